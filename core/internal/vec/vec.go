@@ -1,0 +1,78 @@
+// Package vec holds the vector primitives that formula programs run on.
+//
+// Each algorithm is written once, in the gen module, and emitted for every
+// precision and instruction set, portable Go included.
+//
+// Primitives trust their callers and check no lengths. They accept any
+// alignment and any length, zero included, and touch no memory outside the
+// elements that their documentation names.
+package vec
+
+// Float is a precision that the primitives are emitted for.
+type Float interface{ float32 | float64 }
+
+// Ops is the set of primitives for one precision and instruction set.
+type Ops[T Float] struct {
+	// Element-wise functions write len(dst) elements. Each operand has either
+	// that many elements or exactly one, which is broadcast. dst may be the
+	// same slice as an operand. NaN propagates, through Sign, Min and Max too.
+	// Round takes ties to even, and SinPi(a) is sin(πa).
+	Copy, Neg, Abs, Sign, Round, Sqrt          func(dst, a []T)
+	Exp, Expm1, Log, Log1p, Erfc, SinPi, CosPi func(dst, a []T)
+	Add, Sub, Mul, Div, Min, Max               func(dst, a, b []T)
+	// MulAdd computes a·b + c with one rounding.
+	MulAdd func(dst, a, b, c []T)
+	// MulExp computes exp(a·b)·c, with the same bits as Mul, Exp and Mul.
+	MulExp func(dst, a, b, c []T)
+	// IfLess chooses then where a < b, and otherwise elsewhere.
+	IfLess func(dst, a, b, then, otherwise []T)
+
+	// Sum and Dot keep several partial sums in T and join them in float64.
+	// Callers pass at most a few thousand elements, so nothing drifts.
+	Sum func(a []T) float64
+	Dot func(a, b []T) float64
+
+	// RowSums sets dst[i] = Σ_c a[i·width+c].
+	RowSums func(dst, a []T, width int)
+	// RowSqDist sets dst[i] = Σ_c ((a[i·width+c] − b[i·width+c])·w[c])².
+	// An empty w stands for ones.
+	RowSqDist func(dst, a, b, w []T, width int)
+	// ColSums adds Σ_i a[i·len(sums)+c] to sums[c].
+	ColSums func(sums, a []T)
+	// Transpose sets dst[c·dstStride+r] = src[r·srcStride+c].
+	Transpose func(dst []T, dstStride int, src []T, srcStride, rows, cols int)
+
+	// PairSqDist sets dst[i·Cols+j] = Σ_c ((x_ic − y_jc)·w[c])². An empty w
+	// stands for ones. An entry's bits do not depend on its place in the tile.
+	PairSqDist func(dst []T, p *Pairs[T], w []T)
+	// PairDot sets dst[i·Cols+j] = Σ_c x_ic·y_jc, likewise.
+	PairDot func(dst []T, p *Pairs[T])
+
+	// The rest contract a tile g, laid out as dst above, with the points.
+
+	// RowDot adds Σ_j g_ij·y_jc to sums[i·Width+c]. It does not read X.
+	RowDot func(sums, g []T, p *Pairs[T])
+	// ColDot adds Σ_i g_ij·x_ic to sums[c·Stride+j]. It does not read Y.
+	ColDot func(sums, g []T, p *Pairs[T])
+	// RowDiff adds Σ_j g_ij·(x_ic − y_jc) to sums[i·Width+c].
+	RowDiff func(sums, g []T, p *Pairs[T])
+	// ColDiff adds Σ_i g_ij·(x_ic − y_jc) to sums[c·Stride+j].
+	ColDiff func(sums, g []T, p *Pairs[T])
+	// SqDiff adds Σ_ij g_ij·(x_ic − y_jc)² to sums[c].
+	SqDiff func(sums, g []T, p *Pairs[T])
+}
+
+// PanelAlign is what the stride of a transposed panel must be a multiple of.
+const PanelAlign = 16
+
+// Pairs is a tile of Rows × Cols pairs of points with Width ≥ 1 coordinates.
+type Pairs[T Float] struct {
+	// X holds x_ic at X[i·Width+c].
+	X []T
+	// Y is a transposed panel with y_jc at Y[c·Stride+j]. Primitives may read
+	// the padding from Cols to Stride, whose contents never reach a result,
+	// and may overwrite the padding of sums that have this layout.
+	Y []T
+
+	Rows, Cols, Width, Stride int
+}
