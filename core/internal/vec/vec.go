@@ -8,6 +8,8 @@
 // elements that their documentation names.
 package vec
 
+//go:generate go run -C gen .
+
 // Float is a precision that the primitives are emitted for.
 type Float interface{ float32 | float64 }
 
@@ -26,6 +28,12 @@ type Ops[T Float] struct {
 	MulExp func(dst, a, b, c []T)
 	// IfLess chooses then where a < b, and otherwise elsewhere.
 	IfLess func(dst, a, b, then, otherwise []T)
+
+	// Uniform sets dst[i] to a variate strictly inside (0, 1), symmetric about
+	// 1/2, that depends only on key, stream and first+i, on any processor.
+	// first is a multiple of 64. The variates are the odd multiples of 2⁻²⁴ or
+	// 2⁻⁵³, from Threefry-4×32-12 or Threefry-4×64-12.
+	Uniform func(dst []T, key, stream, first uint64)
 
 	// Sum and Dot keep several partial sums in T and join them in float64.
 	// Callers pass at most a few thousand elements, so nothing drifts.
@@ -64,6 +72,10 @@ type Ops[T Float] struct {
 
 // PanelAlign is what the stride of a transposed panel must be a multiple of.
 const PanelAlign = 16
+
+// RowMultiple is the number of rows whose multiples the pair primitives run
+// fastest on. They work on blocks of six or four rows.
+const RowMultiple = 12
 
 // Pairs is a tile of Rows × Cols pairs of points with Width ≥ 1 coordinates.
 type Pairs[T Float] struct {

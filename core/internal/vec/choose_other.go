@@ -1,0 +1,3 @@
+package vec
+
+func accelerated() []*instructionSet { return nil }

@@ -1,0 +1,86 @@
+// Package algo holds each primitive's algorithm, written once against ir.Func.
+//
+// To add a primitive, add its field to vec.Ops and its line to Primitives, and
+// run go generate.
+package algo
+
+import (
+	"strings"
+
+	"github.com/mercer-ml/mercer/core/internal/vec/gen/ir"
+)
+
+type (
+	vec  = ir.Vec
+	addr = ir.Addr
+)
+
+// Primitive is the recipe for the field of vec.Ops with the same name.
+type Primitive struct {
+	Name   string
+	Params []ir.Param
+	// Chains is the most vectors worth interleaving. Targets that lack the
+	// registers get fewer.
+	Chains int
+	Build  func(*ir.Func)
+}
+
+// Primitives lists everything that is generated.
+var Primitives = []Primitive{
+	unary("Copy", 4, func(_ *ir.Func, a vec) vec { return a }),
+	unary("Neg", 4, neg),
+	unary("Abs", 4, abs),
+	unary("Sign", 4, sign),
+	unary("Round", 4, (*ir.Func).Round),
+	unary("Sqrt", 4, (*ir.Func).Sqrt),
+	unary("Exp", 8, exp),
+	unary("Expm1", 4, expm1),
+	unary("Log", 4, log),
+	unary("Log1p", 4, log1p),
+	unary("Erfc", 4, erfc),
+	unary("SinPi", 4, sinPi),
+	unary("CosPi", 4, cosPi),
+	binary("Add", (*ir.Func).Add),
+	binary("Sub", (*ir.Func).Sub),
+	binary("Mul", (*ir.Func).Mul),
+	binary("Div", (*ir.Func).Div),
+	binary("Min", minimum),
+	binary("Max", maximum),
+	elementwise("MulAdd", "a b c", 4, func(f *ir.Func, in operands) vec {
+		return f.FMA(in(0), in(1), in(2))
+	}),
+	elementwise("MulExp", "a b c", 8, func(f *ir.Func, in operands) vec {
+		return f.Mul(exp(f, f.Mul(in(0), in(1))), in(2))
+	}),
+	elementwise("IfLess", "a b then otherwise", 4, func(f *ir.Func, in operands) vec {
+		return f.Select(f.Less(in(0), in(1)), in(2), in(3))
+	}),
+	{"Uniform", params("dst []T", "key stream first uint64"), 4, uniform},
+
+	{"Sum", params("a []T"), 1, sum},
+	{"Dot", params("a b []T"), 1, dot},
+	{"RowSums", params("dst a []T", "width int"), 1, rowSums},
+	{"RowSqDist", params("dst a b w []T", "width int"), 1, rowSqDist},
+	{"ColSums", params("sums a []T"), 1, colSums},
+	{"Transpose", params("dst []T", "dstStride int", "src []T", "srcStride rows cols int"), 1, transpose},
+
+	{"PairSqDist", params("dst []T", "p *Pairs[T]", "w []T"), 1, pairSqDist},
+	{"PairDot", params("dst []T", "p *Pairs[T]"), 1, pairDot},
+	contraction("RowDot", overColumns, coordinate),
+	contraction("RowDiff", overColumns, difference),
+	contraction("SqDiff", overColumns, squaredDifference),
+	contraction("ColDot", overRows, coordinate),
+	contraction("ColDiff", overRows, difference),
+}
+
+// params reads groups of names, each followed by their type.
+func params(groups ...string) []ir.Param {
+	var list []ir.Param
+	for _, group := range groups {
+		words := strings.Fields(group)
+		for _, name := range words[:len(words)-1] {
+			list = append(list, ir.Param{Name: name, Type: words[len(words)-1]})
+		}
+	}
+	return list
+}

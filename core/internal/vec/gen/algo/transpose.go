@@ -1,0 +1,159 @@
+package algo
+
+import "github.com/mercer-ml/mercer/core/internal/vec/gen/ir"
+
+// transposer holds the arguments of Transpose.
+type transposer struct {
+	*ir.Func
+	dstStride, srcStride, rows, cols ir.Int
+}
+
+func transpose(f *ir.Func) {
+	t := transposer{f, f.Arg("dstStride"), f.Arg("srcStride"), f.Arg("rows"), f.Arg("cols")}
+	if f.Lanes > 1 {
+		lanes := ir.N(f.Lanes)
+		f.If(t.rows, ">=", lanes, func() {
+			f.If(t.cols, ">=", lanes, t.squares)
+			t.tall()
+		})
+		f.If(t.cols, ">=", lanes, t.flat)
+	}
+	t.elements()
+}
+
+// deal hands the elements of v, read as one long vector, round to n piles, and
+// gives the piles one after another. n is a power of two.
+func deal(f *ir.Func, v vec, n int) vec {
+	for ; n > 1 && len(v) > 1; n /= 2 {
+		var evens, odds vec
+		for i := 0; i < len(v); i += 2 {
+			even, odd := f.Unzip(v.One(i), v.One(i+1))
+			evens, odds = append(evens, even...), append(odds, odd...)
+		}
+		v = append(evens, odds...)
+	}
+	return v
+}
+
+// cover visits whole vectors along n ≥ Lanes elements. The last one overlaps
+// its neighbour rather than be partial.
+func (t transposer) cover(n ir.Int, body func(at ir.Int)) {
+	at := t.Copy(ir.N(0))
+	t.While(at, "<", n, func() {
+		last := t.Plus(n, ir.N(-t.Lanes))
+		t.If(at, ">", last, func() { t.Set(at, last) })
+		body(at)
+		advance(t.Func, t.Lanes, at)
+	})
+}
+
+// source points to element (r, 0), and target to where element (0, c) goes.
+func (t transposer) source(r ir.Int) ir.Ptr { return t.Plus(t.Base("src"), t.Times(r, t.srcStride)) }
+func (t transposer) target(c ir.Int) ir.Ptr { return t.Plus(t.Base("dst"), t.Times(c, t.dstStride)) }
+
+func (t transposer) loadRows(p ir.Ptr, n int, part ir.Part) (v vec) {
+	for range n {
+		v = append(v, t.Load(ir.At(p), 1, part)...)
+		t.Advance(p, t.srcStride)
+	}
+	return v
+}
+
+func (t transposer) storeRows(p ir.Ptr, v vec, part ir.Part) {
+	for i := range v {
+		t.Store(ir.At(p), v.One(i), part)
+		t.Advance(p, t.dstStride)
+	}
+}
+
+// squares writes along the rows of dst, which is the likelier to be uncached.
+func (t transposer) squares() {
+	t.cover(t.cols, func(c ir.Int) {
+		t.cover(t.rows, func(r ir.Int) {
+			v := t.loadRows(t.Plus(t.source(r), c), t.Lanes, nil)
+			t.storeRows(t.Plus(t.target(c), r), deal(t.Func, v, t.Lanes), nil)
+		})
+	})
+	t.Return()
+}
+
+// tall takes a matrix with fewer columns than a vector has lanes.
+func (t transposer) tall() {
+	for n := 1; n < t.Lanes; n *= 2 {
+		t.whenDense(t.cols, t.srcStride, n, func() {
+			t.cover(t.rows, func(r ir.Int) {
+				v := t.Load(ir.At(t.source(r)), n, nil)
+				t.storeRows(t.Plus(t.Base("dst"), r), deal(t.Func, v, n), nil)
+			})
+		})
+	}
+	t.If(t.cols, "==", ir.N(0), t.Return)
+	for most := min(4, t.Lanes); most <= t.Lanes; most *= 2 {
+		t.If(t.cols, "<", ir.N(most), func() {
+			part := t.Part(t.cols)
+			t.cover(t.rows, func(r ir.Int) {
+				v := deal(t.Func, t.loadRows(t.source(r), t.Lanes, part), t.Lanes)
+				p := t.Plus(t.Base("dst"), r)
+				for c := range most - 1 {
+					t.If(t.cols, ">", ir.N(c), func() { t.storeRows(p, v.One(c), nil) })
+				}
+			})
+			t.Return()
+		})
+	}
+}
+
+// flat takes a matrix with fewer rows than a vector has lanes. It leaves to
+// elements what would need slow partial stores.
+func (t transposer) flat() {
+	for n := 1; n < t.Lanes; n *= 2 {
+		t.whenDense(t.rows, t.dstStride, n, func() {
+			t.cover(t.cols, func(c ir.Int) {
+				v := t.loadRows(t.Plus(t.Base("src"), c), n, nil)
+				t.Store(ir.At(t.target(c)), deal(t.Func, v, t.Lanes), nil)
+			})
+		})
+	}
+	if !t.Rich {
+		return
+	}
+	t.If(t.rows, ">", ir.N(2), func() {
+		part := t.Part(t.rows)
+		t.cover(t.cols, func(c ir.Int) {
+			var v vec
+			p := t.Plus(t.Base("src"), c)
+			for r := range t.Lanes {
+				v = append(v, t.Load(ir.At(p), 1, nil)...)
+				t.If(t.rows, ">", ir.N(r+1), func() { t.Advance(p, t.srcStride) })
+			}
+			t.storeRows(t.target(c), deal(t.Func, v, t.Lanes), part)
+		})
+		t.Return()
+	})
+}
+
+// whenDense runs body and returns if both size and stride are n.
+func (t transposer) whenDense(size, stride ir.Int, n int, body func()) {
+	t.If(size, "==", ir.N(n), func() {
+		t.If(stride, "==", ir.N(n), func() {
+			body()
+			t.Return()
+		})
+	})
+}
+
+func (t transposer) elements() {
+	src, dst := t.Base("src"), t.Base("dst")
+	t.Consume(t.rows, 1, func() {
+		from, to := t.Copy(src), t.Copy(dst)
+		blocks(t.Func, t.Copy(t.cols), []int{4, 1}, func(n int) {
+			for c := range n {
+				t.StoreLow(ir.At(to), t.LoadLow(ir.At(from).Plus(c), 1), 1)
+				t.Advance(to, t.dstStride)
+			}
+			advance(t.Func, n, from)
+		})
+		t.Advance(src, t.srcStride)
+		advance(t.Func, 1, dst)
+	})
+}

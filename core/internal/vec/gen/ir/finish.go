@@ -1,0 +1,102 @@
+package ir
+
+import (
+	"fmt"
+	"slices"
+)
+
+const maskRegisters = 7
+
+// Finish drops dead code and assigns registers. Nothing is ever spilled: it
+// fails if the function needs more registers than the target has.
+func (f *Func) Finish() error {
+	if !f.Returns {
+		f.Return()
+	}
+	for f.dropDeadCode() {
+	}
+	if f.IntRegisters == 0 {
+		return nil
+	}
+	return f.assignRegisters()
+}
+
+// dropDeadCode removes the writes of variables that nothing else reads.
+func (f *Func) dropDeadCode() (changed bool) {
+	read := map[*Var]bool{}
+	for _, in := range f.Code {
+		for _, v := range in.In {
+			read[v] = read[v] || v != in.Out
+		}
+	}
+	before := len(f.Code)
+	f.Code = slices.DeleteFunc(f.Code, func(in Instr) bool { return in.Out != nil && !read[in.Out] })
+	return len(f.Code) < before
+}
+
+// lifetimes gives the first and last instruction at which each variable lives.
+func (f *Func) lifetimes() (first, last map[*Var]int) {
+	first, last = map[*Var]int{}, map[*Var]int{}
+	var loops []int
+	for i, in := range f.Code {
+		for _, v := range append([]*Var{in.Out}, in.In...) {
+			if v == nil || v.Kind == KindLiteral {
+				continue
+			}
+			if _, seen := first[v]; !seen {
+				first[v] = i
+			}
+			last[v] = i
+		}
+		switch in.Op {
+		case "While":
+			loops = append(loops, i)
+		case "EndWhile":
+			start := loops[len(loops)-1]
+			loops = loops[:len(loops)-1]
+			// What enters a loop must survive until its next turn.
+			for v := range last {
+				if first[v] < start && last[v] > start {
+					last[v] = i
+				}
+			}
+		}
+	}
+	return first, last
+}
+
+// assignRegisters is a linear scan. A result takes over the register of an
+// operand that dies, which suits instructions that overwrite an operand.
+func (f *Func) assignRegisters() error {
+	first, last := f.lifetimes()
+	ints := make([]*Var, f.IntRegisters)
+	holders := map[Kind][]*Var{
+		KindInt: ints, KindPtr: ints,
+		KindVector: make([]*Var, f.Registers), KindMask: make([]*Var, maskRegisters),
+	}
+	for i, in := range f.Code {
+		if in.Out == nil || first[in.Out] != i {
+			continue
+		}
+		class := holders[in.Out.Kind]
+		reg := slices.IndexFunc(class, func(v *Var) bool { return v == nil || last[v] <= i })
+		if reg < 0 {
+			return fmt.Errorf("%s for %s runs out of registers at %s", f.Name, f.Target.Name, in.Op)
+		}
+		for _, v := range slices.Backward(in.overwritable()) {
+			if slices.Contains(class, v) && last[v] == i {
+				reg = v.Reg
+			}
+		}
+		in.Out.Reg, class[reg] = reg, in.Out
+	}
+	return nil
+}
+
+// overwritable lists the operands, the cheapest to overwrite first.
+func (in Instr) overwritable() []*Var {
+	if in.Op == "FMA" || in.Op == "FMS" || in.Op == "MulAdd" {
+		return []*Var{in.In[2], in.In[0], in.In[1]}
+	}
+	return in.In
+}

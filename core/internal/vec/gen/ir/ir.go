@@ -1,0 +1,91 @@
+// Package ir is the small vector machine that algorithms are written against.
+//
+// An algorithm calls the methods of a Func, which records instructions on
+// unlimited variables. Finish then drops dead code and assigns registers.
+package ir
+
+// Target describes an instruction set as far as algorithms need to know it.
+type Target struct {
+	Name string
+	// VectorBytes is zero for a target that works on one element at a time.
+	VectorBytes int
+	// Registers is the number of vector registers that blocks are sized for.
+	Registers int
+	// IntRegisters is zero where the Go compiler assigns the registers.
+	IntRegisters int
+	// Rich targets have mask registers and the operations listed as rich.
+	Rich bool
+	// PartKind is the kind of register that holds a Part.
+	PartKind Kind
+}
+
+// Kind is the type of a variable.
+type Kind int
+
+const (
+	KindInt Kind = iota
+	KindPtr
+	KindVector
+	KindMask
+	KindLiteral
+)
+
+// Var is a variable, or an integer literal.
+type Var struct {
+	Kind    Kind
+	ID      int
+	Literal int
+	// Reg numbers the variable's register within its class.
+	Reg int
+}
+
+// Op names an operation. The Func method of the same name documents it.
+type Op string
+
+// Instr is one operation on single registers. Memory operations address the
+// element In[0] + In[1] + Imm.
+type Instr struct {
+	Op   Op
+	Out  *Var
+	In   []*Var
+	Imm  int
+	Bits []uint64
+	Name string
+}
+
+// Param is a parameter, whose type is "[]T", "int", "uint64" or "*Pairs[T]".
+type Param struct{ Name, Type string }
+
+// Func is one primitive in one precision for one target.
+type Func struct {
+	Target
+	Name   string
+	Params []Param
+	// Returns tells whether there is a float64 result.
+	Returns bool
+	// Bits is the width of an element, and Lanes their number in a vector.
+	Bits, Lanes int
+	// Chains is how many independent vectors a loop should interleave.
+	Chains int
+	// ScratchLen is the number of elements of stack space.
+	ScratchLen int
+	Code       []Instr
+
+	vars int
+}
+
+// New starts a function on elements of the given width.
+func New(target Target, name string, bits, chains int, params []Param) *Func {
+	lanes := max(1, target.VectorBytes*8/bits)
+	return &Func{Target: target, Name: name, Params: params, Bits: bits, Lanes: lanes, Chains: chains}
+}
+
+func (f *Func) emit(in Instr) { f.Code = append(f.Code, in) }
+
+// define emits an instruction whose result is a new variable.
+func (f *Func) define(kind Kind, in Instr) *Var {
+	f.vars++
+	in.Out = &Var{Kind: kind, ID: f.vars}
+	f.emit(in)
+	return in.Out
+}

@@ -1,0 +1,87 @@
+package ir
+
+// Int is a 64-bit integer, and Ptr points to an element. All distances count
+// elements.
+type (
+	Int = *Var
+	Ptr = *Var
+)
+
+// N is a literal. It may stand as the last operand of an integer operation.
+func N(n int) Int { return &Var{Kind: KindLiteral, Literal: n} }
+
+// Arg loads an integer parameter, or a field such as "p.Rows". Loading again
+// at each use is cheap, and saves a register.
+func (f *Func) Arg(name string) Int { return f.define(KindInt, Instr{Op: "Arg", Name: name}) }
+
+// Base points to the start of a slice parameter or field.
+func (f *Func) Base(name string) Ptr { return f.define(KindPtr, Instr{Op: "Base", Name: name}) }
+
+// Len is the length of a slice parameter.
+func (f *Func) Len(name string) Int { return f.define(KindInt, Instr{Op: "Len", Name: name}) }
+
+// Scratch points to n new, aligned and uninitialised elements on the stack.
+// n is a multiple of Lanes.
+func (f *Func) Scratch(n int) Ptr {
+	f.ScratchLen += n
+	return f.define(KindPtr, Instr{Op: "Scratch", Imm: f.ScratchLen - n})
+}
+
+// Copy makes a new variable from an integer, a literal or a pointer.
+func (f *Func) Copy(a *Var) *Var {
+	kind := a.Kind
+	if kind == KindLiteral {
+		kind = KindInt
+	}
+	return f.define(kind, Instr{Op: "Set", In: []*Var{a}})
+}
+
+// Set assigns to an integer or a pointer.
+func (f *Func) Set(dst, a *Var) { f.emit(Instr{Op: "Set", Out: dst, In: []*Var{a}}) }
+
+func (f *Func) scalar(op Op, a, b *Var) *Var {
+	return f.define(a.Kind, Instr{Op: op, In: []*Var{a, b}})
+}
+
+// Plus is a + b, for an integer or a pointer a.
+func (f *Func) Plus(a *Var, b Int) *Var { return f.scalar("Plus", a, b) }
+
+// Minus is a − b.
+func (f *Func) Minus(a, b Int) Int { return f.scalar("Minus", a, b) }
+
+// Times is a·b.
+func (f *Func) Times(a, b Int) Int { return f.scalar("Times", a, b) }
+
+// Masked is a & bits.
+func (f *Func) Masked(a Int, bits int) Int { return f.scalar("Masked", a, N(bits)) }
+
+// Halved is a shifted right by n bits, as an unsigned number.
+func (f *Func) Halved(a Int, n int) Int { return f.scalar("Halved", a, N(n)) }
+
+// Advance adds b to an integer or a pointer in place.
+func (f *Func) Advance(a *Var, b Int) { f.emit(Instr{Op: "Plus", Out: a, In: []*Var{a, b}}) }
+
+// If runs then when "a relation b" holds, the relation being spelled as in Go.
+func (f *Func) If(a Int, relation string, b Int, then func()) {
+	f.emit(Instr{Op: "If", In: []*Var{a, b}, Name: relation})
+	then()
+	f.emit(Instr{Op: "EndIf"})
+}
+
+// While repeats body as long as "a relation b" holds.
+func (f *Func) While(a Int, relation string, b Int, body func()) {
+	f.emit(Instr{Op: "While", In: []*Var{a, b}, Name: relation})
+	body()
+	f.emit(Instr{Op: "EndWhile", In: []*Var{a, b}, Name: relation})
+}
+
+// Consume repeats body while left is at least step, taking step off each time.
+func (f *Func) Consume(left Int, step int, body func()) {
+	f.While(left, ">=", N(step), func() {
+		body()
+		f.Advance(left, N(-step))
+	})
+}
+
+// Return leaves a function that has no result.
+func (f *Func) Return() { f.emit(Instr{Op: "Return"}) }

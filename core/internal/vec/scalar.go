@@ -1,0 +1,34 @@
+package vec
+
+import "math"
+
+// This file has the operations that the portable primitives need and Go lacks.
+
+func choose[T Float](condition bool, then, otherwise T) T {
+	if condition {
+		return then
+	}
+	return otherwise
+}
+
+func fma64(a, b, c float64) float64 { return math.FMA(a, b, c) }
+
+// fma32 rounds the float64 sum to odd, so that rounding it again is harmless.
+func fma32(a, b, c float32) float32 {
+	product, addend := float64(a)*float64(b), float64(c)
+	sum := product + addend
+	bits := math.Float64bits(sum)
+	// Only a sum that ends in many zeros can lie halfway between two float32s.
+	if bits&(1<<28-1) != 0 {
+		return float32(sum)
+	}
+	share := sum - product
+	lost := (product - (sum - share)) + (addend - share)
+	switch outward := lost * math.Copysign(1, sum); {
+	case outward > 0:
+		bits++
+	case outward < 0:
+		bits--
+	}
+	return float32(math.Float64frombits(bits))
+}
