@@ -25,11 +25,7 @@ func transpose(f *ir.Func) {
 // gives the piles one after another. n is a power of two.
 func deal(f *ir.Func, v vec, n int) vec {
 	for ; n > 1 && len(v) > 1; n /= 2 {
-		var evens, odds vec
-		for i := 0; i < len(v); i += 2 {
-			even, odd := f.Unzip(v.One(i), v.One(i+1))
-			evens, odds = append(evens, even...), append(odds, odd...)
-		}
+		evens, odds := unzip(f, v)
 		v = append(evens, odds...)
 	}
 	return v

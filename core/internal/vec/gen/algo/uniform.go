@@ -69,14 +69,10 @@ func threefry(f *ir.Func, key []vec, first ir.Int, chains int) [4]vec {
 	rotations := byPrecision(f,
 		[8][2]int{{10, 26}, {11, 21}, {13, 27}, {23, 5}, {6, 20}, {17, 11}, {25, 10}, {18, 20}},
 		[8][2]int{{14, 16}, {52, 57}, {23, 40}, {5, 37}, {25, 33}, {46, 12}, {58, 22}, {32, 32}})
-	lanes := make([]uint64, f.Lanes)
-	for i := range lanes {
-		lanes[i] = uint64(i)
-	}
 	x := [4]vec{2: key[2], 3: key[3]}
 	for chain := range chains {
 		counter := f.Plus(first, ir.N(chain*f.Lanes))
-		x[0] = append(x[0], f.AddBits(f.AddBits(f.Splat(counter), f.Pattern(lanes...)), key[0])...)
+		x[0] = append(x[0], f.AddBits(f.AddBits(f.Splat(counter), f.Counting(0, 1)), key[0])...)
 		x[1] = append(x[1], f.AddBits(f.Splat(f.Halved(counter, 32)), key[1])...)
 	}
 	for round := range threefryRounds {

@@ -79,24 +79,33 @@ func (f *Func) assignRegisters() error {
 			continue
 		}
 		class := holders[in.Out.Kind]
-		reg := slices.IndexFunc(class, func(v *Var) bool { return v == nil || last[v] <= i })
-		if reg < 0 {
-			return fmt.Errorf("%s for %s runs out of registers at %s", f.Name, f.Target.Name, in.Op)
-		}
-		for _, v := range slices.Backward(in.overwritable()) {
+		reg := slices.IndexFunc(class, func(v *Var) bool { return v == nil || last[v] < i })
+		for _, v := range slices.Backward(f.overwritable(in)) {
 			if slices.Contains(class, v) && last[v] == i {
 				reg = v.Reg
 			}
+		}
+		if reg < 0 {
+			return fmt.Errorf("%s for %s runs out of registers at %s", f.Name, f.Target.Name, in.Op)
 		}
 		in.Out.Reg, class[reg] = reg, in.Out
 	}
 	return nil
 }
 
-// overwritable lists the operands, the cheapest to overwrite first.
-func (in Instr) overwritable() []*Var {
-	if in.Op == "FMA" || in.Op == "FMS" || in.Op == "MulAdd" {
+// overwritable lists the operands whose register the result may take, the
+// cheapest first.
+func (f *Func) overwritable(in Instr) []*Var {
+	switch in.Op {
+	case "FMA", "FMS", "MulAdd":
+		if f.Accumulating {
+			return in.In[2:]
+		}
 		return []*Var{in.In[2], in.In[0], in.In[1]}
+	case "Permute":
+		return in.In[:2]
+	case "Minus", "Times":
+		return in.In[:1]
 	}
 	return in.In
 }

@@ -15,6 +15,8 @@ type Target struct {
 	IntRegisters int
 	// Rich targets have mask registers and the operations listed as rich.
 	Rich bool
+	// Accumulating targets can write a fused product only over its addend.
+	Accumulating bool
 	// PartKind is the kind of register that holds a Part.
 	PartKind Kind
 }
@@ -39,7 +41,8 @@ type Var struct {
 	Reg int
 }
 
-// Op names an operation. The Func method of the same name documents it.
+// Op names an operation. The Func method of the same name documents it, but for
+// Permute, which indexes the lanes of In[0] followed by In[2] with In[1].
 type Op string
 
 // Instr is one operation on single registers. Memory operations address the

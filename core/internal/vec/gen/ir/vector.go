@@ -55,6 +55,15 @@ func (f *Func) Pattern(bits ...uint64) Vec {
 	return Vec{f.define(KindVector, Instr{Op: "Pattern", Bits: bits})}
 }
 
+// Counting has the integer from + i·step in lane i.
+func (f *Func) Counting(from, step int) Vec {
+	bits := make([]uint64, f.Lanes)
+	for i := range bits {
+		bits[i] = uint64(from + i*step)
+	}
+	return f.Pattern(bits...)
+}
+
 // Zeros is a bundle of n zero vectors, fit to accumulate into.
 func (f *Func) Zeros(n int) Vec {
 	v := make(Vec, n)
@@ -142,6 +151,10 @@ func (f *Func) Unzip(a, b Vec) (even, odd Vec) {
 	if f.Lanes == 1 {
 		return a, b
 	}
+	if f.Rich {
+		pick := func(from int) Vec { return f.lanewise("Permute", a, f.Counting(from, 2), b) }
+		return pick(0), pick(1)
+	}
 	return f.each(KindVector, Instr{Op: "Unzip", Imm: 0}, a, b), f.each(KindVector, Instr{Op: "Unzip", Imm: 1}, a, b)
 }
 
@@ -169,5 +182,9 @@ func (f *Func) Lookup(table []float64, index Vec) Vec {
 	for i, x := range table {
 		bits[i] = f.BitsOf(x)
 	}
-	return f.each(KindVector, Instr{Op: "Lookup", Bits: bits}, index, f.Pattern(bits[:f.Lanes]...))
+	low := f.Pattern(bits[:f.Lanes]...)
+	if f.Lanes == len(table) {
+		return f.lanewise("Permute", low, index, low)
+	}
+	return f.lanewise("Permute", low, index, f.Pattern(bits[f.Lanes:]...))
 }
