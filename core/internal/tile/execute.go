@@ -1,0 +1,209 @@
+package tile
+
+import "github.com/mercer-ml/mercer/core/internal/vec"
+
+// execute runs the instructions of one stage.
+func (m *machine[T]) execute(s stage) {
+	for _, v := range m.job.code[s] {
+		switch {
+		case v.op.elementwise():
+			if v.output == nil || !m.computeIntoOutput(v) {
+				dst := m.buffer(v)
+				m.elementwise(v, dst, 0)
+				m.slots[v.slot] = dst
+			}
+		case v.op == opStore:
+			m.store(v)
+		case v.op == opLoad:
+			m.slots[v.slot] = m.load(v)
+		case v.runs != v.home:
+			m.accumulate(v)
+		default:
+			m.slots[v.slot] = m.compute(v)
+		}
+	}
+}
+
+// elementwise computes len(dst) elements of v, from the given one on.
+func (m *machine[T]) elementwise(v *value, dst []T, from int) {
+	arg := func(k int) []T {
+		values := m.slots[v.args[k].slot]
+		if len(values) == 1 {
+			return values
+		}
+		return values[from:][:len(dst)]
+	}
+	switch {
+	case v.op <= opCopy:
+		m.unary[v.op](dst, arg(0))
+	case v.op <= opMax:
+		m.binary[v.op](dst, arg(0), arg(1))
+	case v.op <= opMulExp:
+		m.ternary[v.op](dst, arg(0), arg(1), arg(2))
+	default:
+		m.IfLess(dst, arg(0), arg(1), arg(2), arg(3))
+	}
+}
+
+func (m *machine[T]) arg(v *value, k int) []T { return m.slots[v.args[k].slot] }
+
+// weights returns those of a squared distance, if it has any.
+func (m *machine[T]) weights(v *value) []T {
+	if len(v.args) < 3 {
+		return nil
+	}
+	return m.arg(v, 2)
+}
+
+// tilePairs describes the current tile of the given row points and panel.
+func (m *machine[T]) tilePairs(points ...*value) *vec.Pairs[T] {
+	p := &m.pairs
+	for _, v := range points {
+		if p.Width = v.width; v.op == opPack {
+			p.Y = m.slots[v.slot]
+		} else {
+			p.X = m.slots[v.slot][m.tileRow*v.width:]
+		}
+	}
+	return p
+}
+
+func (m *machine[T]) compute(v *value) []T {
+	if v.op == opPack {
+		panel := m.panel(v)
+		m.Transpose(panel, m.job.stride, m.arg(v, 0), v.width, m.count[colStage], v.width)
+		return panel
+	}
+	dst := m.buffer(v)
+	switch v.op {
+	case opPairSqDist:
+		if p := m.tilePairs(v.args[:2]...); !m.gramSqDist(v, dst, p) {
+			m.PairSqDist(dst, p, m.weights(v))
+		}
+	case opPairDot:
+		m.PairDot(dst, m.tilePairs(v.args...))
+	case opRowSqDist:
+		m.RowSqDist(dst, m.arg(v, 0), m.arg(v, 1), m.weights(v), v.args[0].width)
+	case opConst:
+		if dst[0] = T(v.double); m.job.single {
+			dst[0] = T(v.single)
+		}
+	case opParam:
+		convert(dst, m.job.params[v.operand:])
+	case opImport:
+		convert(dst, m.job.fixed.slots[v.args[0].slot])
+	case opEye:
+		clear(dst)
+		for i := range m.pairs.Rows {
+			if j := m.row0 + m.tileRow + i - m.col0; 0 <= j && j < m.pairs.Cols {
+				dst[i*m.pairs.Cols+j] = 1
+			}
+		}
+	case opRepeatRow, opSpreadCols:
+		repeatRow(dst, m.arg(v, 0))
+	case opSpreadRows:
+		for i := range m.pairs.Rows {
+			m.Copy(dst[i*m.pairs.Cols:][:m.pairs.Cols], m.arg(v, 0)[m.tileRow+i:][:1])
+		}
+	case opUnpack:
+		m.Transpose(dst, v.width, m.arg(v, 0), m.job.stride, v.width, m.count[colSumStage])
+	case opSumCols:
+		m.RowSums(dst, m.arg(v, 0), v.args[0].width)
+	case opTake:
+		take(dst, m.arg(v, 0), v.args[0].width, v.columns)
+	case opConcat:
+		m.concat(v, dst)
+	}
+	return dst
+}
+
+func convert[To, From vec.Float](dst []To, src []From) {
+	for k := range dst {
+		dst[k] = To(src[k])
+	}
+}
+
+func take[T vec.Float](dst, src []T, width int, columns []int) {
+	for k, column := range columns {
+		for to, from := k, column; to < len(dst); to, from = to+len(columns), from+width {
+			dst[to] = src[from]
+		}
+	}
+}
+
+func (m *machine[T]) concat(v *value, dst []T) {
+	whole := block[T]{&dst[0], m.count[v.home], v.width, v.width, 1}
+	first := 0
+	for _, arg := range v.args {
+		part, values := whole.part(0, first, whole.rows, arg.width), m.slots[arg.slot]
+		if len(values) == 1 {
+			for i := range part.rows {
+				*part.at(i, 0) = values[0]
+			}
+		} else {
+			part.write(m.Ops, values)
+		}
+		first += arg.width
+	}
+}
+
+// accumulate adds the current tile or block to a sum.
+func (m *machine[T]) accumulate(v *value) {
+	g := m.arg(v, 0)
+	if v.home == totalStage {
+		m.addToTotals(v, g, m.ledger.totals[v.place:][:v.width])
+		return
+	}
+	sums := m.slots[v.slot]
+	if v.home == rowSumStage {
+		sums = sums[m.tileRow*v.width:][:m.pairs.Rows*v.width]
+	}
+	switch p := m.tilePairs(v.args[1:]...); v.op {
+	case opRowSum:
+		m.RowSums(sums, g, p.Cols) // A block's rows lie in one tile each.
+	case opRowDot:
+		m.RowDot(sums, g, p)
+	case opRowDiff:
+		m.RowDiff(sums, g, p)
+	case opColSum:
+		m.ColSums(sums[:p.Cols], g)
+	case opColDot:
+		m.ColDot(sums, g, p)
+	case opColDiff:
+		m.ColDiff(sums, g, p)
+	}
+}
+
+func (m *machine[T]) addToTotals(v *value, g []T, totals []float64) {
+	switch {
+	case v.op == opTotalProduct:
+		totals[0] += m.Dot(g, m.arg(v, 1))
+	case v.op == opSqDiff:
+		m.SqDiff(m.zeros(v.width), g, m.tilePairs(v.args[1:]...))
+		addTo(totals, m.spare)
+	default:
+		m.addColumns(totals, g)
+	}
+}
+
+// addColumns adds up values, which hold points of len(sums) columns.
+func (m *machine[T]) addColumns(sums []float64, values []T) {
+	if len(sums) == 1 {
+		sums[0] += m.Sum(values)
+		return
+	}
+	m.ColSums(m.zeros(len(sums)), values)
+	addTo(sums, m.spare)
+}
+
+func (m *machine[T]) zeros(n int) []T {
+	m.spare = aligned(m.spare, n)
+	clear(m.spare)
+	return m.spare
+}
+
+func addTo[T vec.Float](sums []float64, values []T) {
+	for k, v := range values[:len(sums)] {
+		sums[k] += float64(v)
+	}
+}

@@ -1,0 +1,164 @@
+package tile
+
+import (
+	"context"
+	"sync"
+	"unsafe"
+
+	"github.com/mercer-ml/mercer/core/internal/fault"
+	"github.com/mercer-ml/mercer/core/internal/formula"
+	"github.com/mercer-ml/mercer/core/internal/parallel"
+	"github.com/mercer-ml/mercer/core/internal/vec"
+)
+
+// job is one call of a plan. Workers only read it.
+type job struct {
+	*schedule
+	shape shape
+	layout
+	params []float64
+	single bool
+	// fixed runs the two float64 stages.
+	fixed machine[float64]
+	// summing is whether tasks keep ledgers.
+	summing bool
+}
+
+var idleJobs = sync.Pool{New: func() any { return &job{fixed: machine[float64]{primitives: doubles}} }}
+
+// narrow is the number of columns below which vectors are better run down the rows.
+const narrow = 16
+
+func run[T vec.Float](ctx context.Context, prims *primitives[T], p *Plan, params []float64, arrays []Array) error {
+	j := idleJobs.Get().(*job)
+	defer j.release()
+	if err := j.shape.measure(p, arrays); err != nil {
+		return err
+	}
+	s := &j.shape
+	if j.schedule = p.upright(); p.domain == formula.Pairs && s.cols < narrow && s.rows > 4*s.cols+narrow {
+		j.schedule = p.swapped()
+	}
+	j.params, j.single = params, sizeOf[T]() == 4
+	j.fixed.bind(j, [stages]int{paramStage: 1, totalStage: 1})
+	j.fixed.execute(paramStage)
+	j.fixed.clearSums(totalStage)
+
+	empty := s.batches == 0 || s.rows == 0 || s.cols == 0
+	if j.layout = (layout{}); !empty {
+		j.cut(j.schedule, s, p.domain, p.program.Symmetric, sizeOf[T]())
+	}
+	if err := j.prepareOutputs(p, arrays, empty); err != nil {
+		return err
+	}
+	if !empty && p.domain != formula.Fixed {
+		if err := runTasks(ctx, prims, j); err != nil {
+			return err
+		}
+	}
+	j.fixed.execute(totalStage)
+	return nil
+}
+
+// release drops the caller's memory before the job is pooled.
+func (j *job) release() {
+	for k := range j.shape.operands {
+		j.shape.operands[k].data = nil
+	}
+	j.params = nil
+	j.fixed.unbind()
+	idleJobs.Put(j)
+}
+
+// prepareOutputs finds the outputs that several blocks add to, and clears them.
+func (j *job) prepareOutputs(p *Plan, arrays []Array, empty bool) error {
+	j.summing = len(j.sums[totalStage]) > 0
+	for k := len(p.program.Arrays); k < len(arrays); k++ {
+		o := &j.shape.operands[k]
+		if o.axes == formula.Fixed {
+			continue
+		}
+		points, crossing := j.shape.rows, j.colBlocks
+		if o.axes == formula.Cols {
+			points = j.shape.cols
+		}
+		if o.axes == formula.Cols != j.swapped {
+			crossing = j.rowBlocks
+		}
+		o.shared = j.shape.repeats(o, points) || o.size != arrays[0].ItemSize
+		if o.axes == formula.Pairs {
+			if o.size != arrays[0].ItemSize {
+				return fault.Typef("an output of pairs must have the precision of the inputs")
+			}
+			o.shared = o.shared || o.inner < j.shape.cols
+		} else {
+			o.shared = o.shared || crossing > 1
+		}
+		if o.shared || empty {
+			clearArray(&arrays[k])
+			j.summing = true
+		}
+	}
+	return nil
+}
+
+func clearArray(a *Array) {
+	if len(a.Shape) > 2 {
+		part := Array{ItemSize: a.ItemSize, Shape: a.Shape[1:], Strides: a.Strides[1:]}
+		for k := range a.Shape[0] {
+			part.Data = unsafe.Add(a.Data, k*a.Strides[0])
+			clearArray(&part)
+		}
+		return
+	}
+	rows, rowStride := a.back(2)
+	cols, colStride := a.back(1)
+	if a.ItemSize == 4 {
+		(&block[float32]{(*float32)(a.Data), rows, cols, rowStride / 4, colStride / 4}).clear()
+	} else {
+		(&block[float64]{(*float64)(a.Data), rows, cols, rowStride / 8, colStride / 8}).clear()
+	}
+}
+
+func (j *job) post(l *ledger) { l.post(&j.shape, j.fixed.scratch[totalStage]) }
+
+func runTasks[T vec.Float](ctx context.Context, prims *primitives[T], j *job) error {
+	workers := parallel.Workers(j.tasks, j.work)
+	if workers == 1 {
+		m := prims.machineFor(j)
+		defer m.release()
+		for task := range j.tasks {
+			m.runTask(task)
+			j.post(m.ledger)
+			if task+1 < j.tasks {
+				if err := ctx.Err(); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	}
+
+	machines := make([]*machine[T], workers)
+	defer func() {
+		for _, m := range machines {
+			if m != nil {
+				m.release()
+			}
+		}
+	}()
+	var fold *parallel.Fold[ledger]
+	if j.summing {
+		fold = parallel.NewFold(j.post)
+	}
+	return parallel.Run(ctx, workers, j.tasks, func(worker, task int) {
+		if machines[worker] == nil {
+			machines[worker] = prims.machineFor(j)
+		}
+		m := machines[worker]
+		if fold != nil {
+			defer func() { m.ledger = fold.Submit(task, m.ledger) }()
+		}
+		m.runTask(task)
+	})
+}

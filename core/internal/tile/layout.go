@@ -1,0 +1,151 @@
+package tile
+
+import (
+	"time"
+
+	"github.com/mercer-ml/mercer/core/internal/formula"
+	"github.com/mercer-ml/mercer/core/internal/vec"
+)
+
+const (
+	// tileBytes keeps a tile's buffers in the level-1 cache.
+	tileBytes = 24 << 10
+	// panelBytes keeps a block's points in the level-2 cache.
+	panelBytes = 256 << 10
+	// longestTask, in nanoseconds, bounds the wait for a cancellation.
+	longestTask = 2e6
+	// shortestTask, in nanoseconds, hides the cost of claiming one.
+	shortestTask = 6e3
+	// tasksWanted balances the load, while each task stays large enough to have
+	// huge pages of a fresh output to itself.
+	tasksWanted = 32
+	// ledgerLength bounds the partial sums that one task holds.
+	ledgerLength = 1 << 15
+)
+
+// layout says how a call is cut into tiles, blocks and tasks.
+type layout struct {
+	// rows and cols are those of the schedule, which may have swapped them.
+	rows, cols           int
+	blockRows, blockCols int
+	rowBlocks, colBlocks int
+	tile                 int
+	// stride is that of a panel of column points.
+	stride int
+	// triangle skips the blocks above the diagonal.
+	triangle bool
+
+	blocksPerBatch, blocks int
+	blocksPerTask, tasks   int
+	work                   time.Duration
+}
+
+func ceilDiv(a, b int) int  { return (a + b - 1) / b }
+func roundUp(a, b int) int  { return ceilDiv(a, b) * b }
+func clamp(v, a, b int) int { return max(a, min(v, b)) }
+
+// evenly returns the size, at most about most, that cuts n into equal parts.
+func evenly(n, most, multiple int) int {
+	if n <= most {
+		return n
+	}
+	return roundUp(ceilDiv(n, ceilDiv(n, most)), multiple)
+}
+
+func (l *layout) cut(s *schedule, shape *shape, domain formula.Axes, symmetric bool, itemSize int) {
+	*l = layout{rows: shape.rows, cols: shape.cols, triangle: symmetric && shape.rows == shape.cols}
+	if s.swapped {
+		l.rows, l.cols = l.cols, l.rows
+	}
+	rowBytes := max(1, s.columns[rowStage]+s.columns[rowSumStage]) * itemSize
+	colBytes := max(1, s.columns[colStage]+s.columns[colSumStage]) * itemSize
+	rowCost, colCost := s.cost[rowStage]+s.cost[rowSumStage], s.cost[colStage]+s.cost[colSumStage]
+
+	if domain == formula.Pairs {
+		l.tile = clamp(tileBytes/(max(1, s.columns[pairStage])*itemSize), 512, 2048)
+		l.cutPairs(s, rowBytes, colBytes, itemSize)
+	} else {
+		most := clamp(tileBytes/rowBytes, min(256, panelBytes/rowBytes+1), 4096)
+		l.blockRows, l.blockCols = evenly(l.rows, most, min(most, vec.PanelAlign)), 1
+	}
+	// A stride that is a large power of two maps a panel onto few cache sets.
+	if l.stride = roundUp(l.blockCols, vec.PanelAlign); l.stride%64 == 0 {
+		l.stride += vec.PanelAlign
+	}
+
+	l.rowBlocks, l.colBlocks = ceilDiv(l.rows, l.blockRows), ceilDiv(l.cols, l.blockCols)
+	l.blocksPerBatch = l.rowBlocks * l.colBlocks
+	if l.triangle {
+		l.blocksPerBatch = l.rowBlocks * (l.rowBlocks + 1) / 2
+	}
+	l.blocks = l.blocksPerBatch * shape.batches
+
+	rows, cols := float64(l.blockRows), float64(l.blockCols)
+	const blockOverhead = 100
+	blockCost := blockOverhead + (rows*rowCost+cols*colCost+rows*cols*s.cost[pairStage])*float64(itemSize)/8
+	l.work = time.Duration(min(blockCost*float64(l.blocks), float64(time.Hour)))
+	l.blocksPerTask = clamp(l.blocks/tasksWanted, int(shortestTask/blockCost)+1, int(longestTask/blockCost))
+	if sums := l.blockCols * s.summed(colSumStage); sums > 0 {
+		l.blocksPerTask = clamp(ledgerLength/sums, 1, l.blocksPerTask)
+	}
+	l.tasks = ceilDiv(l.blocks, l.blocksPerTask)
+}
+
+func (l *layout) cutPairs(s *schedule, rowBytes, colBytes, itemSize int) {
+	// Each block prepares its column points again, so wide points want tall blocks.
+	mostRows := clamp(2*panelBytes/rowBytes, 24, clamp(4*s.widest, 64, 256))
+	mostCols := max(2048/itemSize, l.tile/min(l.rows, 8))
+	mostCols = max(vec.PanelAlign*4, min(mostCols, l.tile, 2*panelBytes/colBytes)) / 64 * 64
+	mostRows = clamp(int(longestTask/(float64(mostCols)*s.cost[pairStage]+1)), 4, mostRows)
+	if l.triangle {
+		// Small blocks waste less above the diagonal.
+		side := clamp(l.rows/6, 64, min(mostCols, 4*mostRows, 128+s.widest))
+		l.blockRows = evenly(l.rows, side, 2*vec.PanelAlign)
+		l.blockCols = l.blockRows
+		return
+	}
+	l.blockCols = evenly(l.cols, mostCols, 2*vec.PanelAlign)
+	l.blockRows = evenly(l.rows, mostRows, 4)
+}
+
+// place says which block a worker is on.
+type place struct {
+	batch, rowBlock, colBlock int
+}
+
+// locate finds a block by its number.
+func (l *layout) locate(index int) place {
+	p := place{batch: index / l.blocksPerBatch}
+	index %= l.blocksPerBatch
+	if !l.triangle {
+		p.rowBlock, p.colBlock = index/l.colBlocks, index%l.colBlocks
+		return p
+	}
+	for index > p.rowBlock {
+		p.rowBlock++
+		index -= p.rowBlock
+	}
+	p.colBlock = index
+	return p
+}
+
+// advance moves to the next block.
+func (l *layout) advance(p *place) {
+	if p.colBlock++; p.colBlock == l.colBlocks || l.triangle && p.colBlock > p.rowBlock {
+		p.colBlock = 0
+		if p.rowBlock++; p.rowBlock == l.rowBlocks {
+			p.rowBlock = 0
+			p.batch++
+		}
+	}
+}
+
+// firstBlock alternates tasks between the halves of a rectangle. Neighbouring
+// tasks that ran together would fault on the same fresh pages, and the kernel
+// would clear each of them twice.
+func (l *layout) firstBlock(task int) int {
+	if !l.triangle {
+		task = task/2 + task%2*ceilDiv(l.tasks, 2)
+	}
+	return task * l.blocksPerTask
+}

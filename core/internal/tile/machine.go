@@ -1,0 +1,171 @@
+package tile
+
+import (
+	"unsafe"
+
+	"github.com/mercer-ml/mercer/core/internal/vec"
+)
+
+// machine is one worker's memory and position.
+type machine[T vec.Float] struct {
+	*primitives[T]
+	job *job
+	// slots holds each value's current result: a buffer, or the caller's memory.
+	slots [][]T
+	arena []T
+	// scratch is each stage's part of the arena. A column takes room elements.
+	scratch [stages][]T
+	room    [stages]int
+	// count is how many points or pairs each stage now covers.
+	count [stages]int
+	// spare is for use within one instruction.
+	spare  []T
+	ledger *ledger
+	// mirrored is the block of a symmetric program's pair input that lies across
+	// the diagonal, transposed.
+	mirrored, mirrorBuffer []T
+
+	place
+	// row0 and col0 are where the block starts, and tileRow where the tile
+	// starts within it.
+	row0, col0, tileRow int
+	pairs               vec.Pairs[T]
+	gram                gram[T]
+}
+
+const cacheLine = 64
+
+// bind lays out scratch memory for a job.
+func (m *machine[T]) bind(j *job, room [stages]int) {
+	m.job, m.room, m.count = j, room, room
+	if cap(m.slots) < j.slots {
+		m.slots = make([][]T, j.slots)
+	}
+	m.slots = m.slots[:j.slots]
+
+	total := 0
+	for s, columns := range j.columns {
+		total += roundUp(columns*room[s], vec.PanelAlign)
+	}
+	m.arena = aligned(m.arena, total)
+	rest := m.arena
+	for s, columns := range j.columns {
+		m.scratch[s], rest = rest[:columns*room[s]], rest[roundUp(columns*room[s], vec.PanelAlign):]
+	}
+}
+
+// aligned returns n elements that start on a cache line, reusing old if it can.
+func aligned[T vec.Float](old []T, n int) []T {
+	if cap(old) >= n {
+		return old[:n]
+	}
+	fresh := make([]T, n+cacheLine/sizeOf[T]())
+	skip := int(-uintptr(unsafe.Pointer(&fresh[0]))%cacheLine) / sizeOf[T]()
+	return fresh[skip:][:n]
+}
+
+func (m *machine[T]) unbind() {
+	clear(m.slots)
+	m.job, m.pairs, m.mirrored = nil, vec.Pairs[T]{}, nil
+}
+
+// machineFor returns a worker that has imported the job's parameters.
+func (p *primitives[T]) machineFor(j *job) *machine[T] {
+	m, _ := p.idle.Get().(*machine[T])
+	if m == nil {
+		m = &machine[T]{primitives: p, ledger: new(ledger)}
+	}
+	rows := roundUp(j.blockRows, min(j.blockRows, vec.PanelAlign))
+	m.bind(j, [stages]int{
+		importStage: 1, rowStage: rows, rowSumStage: rows, colStage: j.stride, colSumStage: j.stride,
+		pairStage: roundUp(j.tileRows(j.blockCols)*j.blockCols, vec.PanelAlign) + vec.PanelAlign,
+	})
+	m.place = place{batch: -1}
+	m.ledger.reset()
+	m.gram.reset()
+	m.execute(importStage)
+	return m
+}
+
+func (m *machine[T]) release() {
+	m.unbind()
+	m.idle.Put(m)
+}
+
+// tileRows is how many rows of a block make a tile.
+func (j *job) tileRows(cols int) int {
+	rows := j.tile / cols
+	if j.widest >= gramWidth {
+		// Wide points are bound by loads, which more rows share.
+		rows = max(rows, 12) / 12 * 12
+	} else if rows > 4 {
+		rows &^= 3
+	}
+	return clamp(rows, 1, j.blockRows)
+}
+
+// buffer returns the memory that belongs to v, as long as its result.
+func (m *machine[T]) buffer(v *value) []T {
+	return m.scratch[v.home][v.place*m.room[v.home]:][:v.width*m.count[v.home]]
+}
+
+// panel returns the same memory as a transposed panel.
+func (m *machine[T]) panel(v *value) []T {
+	return m.scratch[v.home][v.place*m.job.stride:][:v.width*m.job.stride]
+}
+
+func (m *machine[T]) clearSums(home stage) {
+	clear(m.scratch[home][:m.job.summed(home)*m.room[home]])
+	for _, v := range m.job.sums[home] {
+		if home == colSumStage {
+			m.slots[v.slot] = m.panel(v)
+		} else {
+			m.slots[v.slot] = m.buffer(v)
+		}
+	}
+}
+
+func (m *machine[T]) runTask(task int) {
+	j := m.job
+	m.ledger.totals = append(m.ledger.totals[:0], make([]float64, j.summed(totalStage))...)
+	first := j.firstBlock(task)
+	next := j.locate(first)
+	for range min(j.blocksPerTask, j.blocks-first) {
+		m.runBlock(next)
+		j.advance(&next)
+	}
+}
+
+func (m *machine[T]) runBlock(p place) {
+	j := m.job
+	// Points are kept while consecutive blocks share them.
+	newRows := p.batch != m.batch || p.rowBlock != m.rowBlock
+	newCols := p.batch != m.batch || p.colBlock != m.colBlock
+	m.place, m.row0, m.col0 = p, p.rowBlock*j.blockRows, p.colBlock*j.blockCols
+	rows, cols := min(j.blockRows, j.rows-m.row0), min(j.blockCols, j.cols-m.col0)
+	m.count[rowStage], m.count[rowSumStage], m.count[colStage], m.count[colSumStage] = rows, rows, cols, cols
+
+	if newRows {
+		m.execute(rowStage)
+	}
+	if j.tile == 0 {
+		return
+	}
+	if newCols {
+		m.execute(colStage)
+	}
+	m.gram.moved(newRows)
+	m.clearSums(rowSumStage)
+	m.clearSums(colSumStage)
+	step := j.tileRows(j.blockCols)
+	for m.tileRow = 0; m.tileRow < rows; m.tileRow += step {
+		m.pairs.Rows, m.pairs.Cols, m.pairs.Stride = min(step, rows-m.tileRow), cols, j.stride
+		m.count[pairStage] = m.pairs.Rows * cols
+		m.execute(pairStage)
+	}
+	m.execute(rowSumStage)
+	m.execute(colSumStage)
+	if j.triangle {
+		m.mirrorOutputs()
+	}
+}

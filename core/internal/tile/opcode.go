@@ -1,0 +1,124 @@
+package tile
+
+import (
+	"sync"
+
+	"github.com/mercer-ml/mercer/core/internal/formula"
+	"github.com/mercer-ml/mercer/core/internal/vec"
+)
+
+type opcode uint8
+
+const (
+	opAbs opcode = iota
+	opSign
+	opRound
+	opSqrt
+	opExp
+	opExpm1
+	opLog
+	opLog1p
+	opErfc
+	opSinPi
+	opCosPi
+	opCopy
+
+	opAdd
+	opSub
+	opMul
+	opDiv
+	opMin
+	opMax
+
+	opMulAdd
+	opMulExp
+
+	opIfLess
+
+	opConst
+	opParam
+	opImport // a parameter, in the precision of the arrays
+	opLoad
+	opStore
+	opEye
+
+	opRepeatRow  // a vector of parameters, once for each point
+	opSpreadRows // a row point's number, once for each of its pairs
+	opSpreadCols
+	opPack // column points, transposed into a panel
+	opUnpack
+	opTake
+	opConcat
+	opSumCols
+	opRowSqDist
+	opPairSqDist
+	opPairDot
+
+	opTotal // sums over all points or pairs
+	opTotalProduct
+	opSqDiff
+	opRowSum // sums for each row point
+	opRowDot
+	opRowDiff
+	opColSum // sums for each column point, as a panel
+	opColDot
+	opColDiff
+)
+
+func (op opcode) elementwise() bool { return op <= opIfLess }
+
+// direct lists the operations that are one primitive.
+var direct = map[formula.Op]opcode{
+	formula.OpAbs: opAbs, formula.OpSign: opSign, formula.OpRound: opRound, formula.OpSqrt: opSqrt,
+	formula.OpExp: opExp, formula.OpExpm1: opExpm1, formula.OpLog: opLog, formula.OpLog1p: opLog1p,
+	formula.OpErfc: opErfc, formula.OpSinPi: opSinPi, formula.OpCosPi: opCosPi,
+	formula.OpAdd: opAdd, formula.OpSub: opSub, formula.OpMul: opMul, formula.OpDiv: opDiv,
+	formula.OpMin: opMin, formula.OpMax: opMax, formula.OpIfLess: opIfLess, formula.OpSpread: opCopy,
+}
+
+// cost estimates the nanoseconds that op takes for each float64. It only has
+// to be good enough to size tasks.
+func (op opcode) cost() float64 {
+	switch op {
+	case opExp, opExpm1, opMulExp, opSqrt, opSinPi, opCosPi:
+		return 0.3
+	case opLog, opLog1p, opTake, opConcat, opSumCols, opRowSqDist:
+		return 0.4
+	case opErfc:
+		return 1
+	case opLoad, opStore, opDiv, opPack, opUnpack:
+		return 0.15
+	default:
+		return 0.05
+	}
+}
+
+// primitives indexes a set of primitives by opcode.
+type primitives[T vec.Float] struct {
+	*vec.Ops[T]
+	unary   [opCopy + 1]func(dst, a []T)
+	binary  [opMax + 1]func(dst, a, b []T)
+	ternary [opMulExp + 1]func(dst, a, b, c []T)
+	// idle holds machines between calls, for their scratch memory.
+	idle sync.Pool
+}
+
+func newPrimitives[T vec.Float]() *primitives[T] {
+	v := vec.For[T]()
+	return &primitives[T]{
+		Ops: v,
+		unary: [...]func(dst, a []T){
+			opAbs: v.Abs, opSign: v.Sign, opRound: v.Round, opSqrt: v.Sqrt, opExp: v.Exp, opExpm1: v.Expm1,
+			opLog: v.Log, opLog1p: v.Log1p, opErfc: v.Erfc, opSinPi: v.SinPi, opCosPi: v.CosPi, opCopy: v.Copy,
+		},
+		binary: [...]func(dst, a, b []T){
+			opAdd: v.Add, opSub: v.Sub, opMul: v.Mul, opDiv: v.Div, opMin: v.Min, opMax: v.Max,
+		},
+		ternary: [...]func(dst, a, b, c []T){opMulAdd: v.MulAdd, opMulExp: v.MulExp},
+	}
+}
+
+var (
+	singles = newPrimitives[float32]()
+	doubles = newPrimitives[float64]()
+)

@@ -1,0 +1,103 @@
+package tile
+
+import "github.com/mercer-ml/mercer/core/internal/formula"
+
+// schedule is a program's instructions, by stage, with their buffers assigned.
+type schedule struct {
+	swapped bool
+	code    [stages][]*value
+	// sums lists the values that must start from zero, by their home.
+	sums [stages][]*value
+	// pairStores are the outputs that a symmetric program mirrors.
+	pairStores []*value
+	// columns is how many columns of scratch each stage needs for each point.
+	columns [stages]int
+	// cost is the estimated nanoseconds for each point or pair.
+	cost  [stages]float64
+	slots int
+	// widest is the most columns that any value has.
+	widest int
+}
+
+func newSchedule(p *formula.Program, swap bool) *schedule {
+	// Depth-first order finishes one output before it starts the next, so a long
+	// sum and its gradient need few buffers.
+	order := formula.PostOrder(translate(p, swap), func(v *value) []*value { return v.args })
+	s := &schedule{swapped: swap, slots: len(order)}
+	pinned := map[*value]bool{}
+	for slot, v := range order {
+		v.slot = slot
+		s.code[v.runs] = append(s.code[v.runs], v)
+		if v.runs != v.home {
+			s.sums[v.home] = append(s.sums[v.home], v)
+			pinned[v] = true
+		}
+		breadth := v.width
+		for _, arg := range v.args {
+			arg.uses++
+			pinned[arg] = pinned[arg] || arg.home != v.runs
+			breadth = max(breadth, arg.width)
+		}
+		s.cost[v.runs] += v.op.cost() * float64(breadth)
+		s.widest = max(s.widest, breadth)
+	}
+	for _, v := range order {
+		if v.op == opStore && v.args[0].op.elementwise() && v.args[0].uses == 1 {
+			v.args[0].output = v
+		}
+		if v.op == opStore && v.home == pairStage {
+			s.pairStores = append(s.pairStores, v)
+		}
+	}
+	// Sums come first in their scratch, so that one call clears them all.
+	for home, sums := range s.sums {
+		for _, v := range sums {
+			v.place = s.columns[home]
+			s.columns[home] += v.width
+		}
+	}
+	for home := range stages {
+		s.assignBuffers(home, pinned)
+	}
+	return s
+}
+
+// assignBuffers reuses a buffer once its last reader has run, unless it is
+// pinned: needed by another stage.
+func (s *schedule) assignBuffers(home stage, pinned map[*value]bool) {
+	free := map[int][]int{}
+	release := func(v *value) {
+		for _, arg := range v.args {
+			if arg.uses--; arg.uses == 0 && !pinned[arg] {
+				free[arg.width] = append(free[arg.width], arg.place)
+			}
+		}
+	}
+	for _, v := range s.code[home] {
+		// An element-wise operation can work in place. In the float64 stages a
+		// narrower operand may broadcast, but it then has another free list.
+		if v.op.elementwise() {
+			release(v)
+		}
+		if v.home == home && v.op != opStore {
+			if places := free[v.width]; len(places) > 0 {
+				v.place, free[v.width] = places[len(places)-1], places[:len(places)-1]
+			} else {
+				v.place = s.columns[home]
+				s.columns[home] += v.width
+			}
+		}
+		if !v.op.elementwise() {
+			release(v)
+		}
+	}
+}
+
+// summed is how many columns of home's scratch hold sums.
+func (s *schedule) summed(home stage) int {
+	sums := s.sums[home]
+	if len(sums) == 0 {
+		return 0
+	}
+	return sums[len(sums)-1].place + sums[len(sums)-1].width
+}

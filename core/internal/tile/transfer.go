@@ -1,0 +1,108 @@
+package tile
+
+import "github.com/mercer-ml/mercer/core/internal/formula"
+
+// reach returns the points, or rows of pairs, that the current stage covers in
+// an operand, and the columns within them.
+func (m *machine[T]) reach(v *value) (first, col, points, cols int) {
+	switch v.home {
+	case rowStage, rowSumStage:
+		return m.row0, 0, m.count[rowStage], v.width
+	case colStage, colSumStage:
+		return m.col0, 0, m.count[colStage], v.width
+	case pairStage:
+		if v.swapped {
+			return m.col0, m.row0 + m.tileRow, m.pairs.Cols, m.pairs.Rows
+		}
+		return m.row0 + m.tileRow, m.col0, m.pairs.Rows, m.pairs.Cols
+	}
+	return 0, 0, 1, v.width
+}
+
+// window returns the part of its operand that a load or store now covers.
+func (m *machine[T]) window(v *value) block[T] {
+	first, col, points, cols := m.reach(v)
+	b := view[T](&m.job.shape, &m.job.shape.operands[v.operand], max(m.batch, 0), first, col, points, cols)
+	if v.swapped && v.home == pairStage {
+		return b.transposed()
+	}
+	return b
+}
+
+func (m *machine[T]) load(v *value) []T {
+	window, buffer := m.window(v), m.buffer(v)
+	values := window.read(m.Ops, buffer)
+	if v.home != pairStage || !m.job.triangle || m.rowBlock == m.colBlock {
+		return values
+	}
+	// Transposing the whole block at once uses all of each cache line.
+	if m.tileRow == 0 {
+		rows, cols := m.count[rowStage], m.count[colStage]
+		above := view[T](&m.job.shape, &m.job.shape.operands[v.operand], m.batch, m.col0, m.row0, cols, rows)
+		above = above.transposed()
+		m.mirrorBuffer = aligned(m.mirrorBuffer, rows*cols)
+		m.mirrored = above.read(m.Ops, m.mirrorBuffer)
+	}
+	m.Add(buffer, values, m.mirrored[m.tileRow*m.pairs.Cols:][:len(buffer)])
+	return buffer
+}
+
+// longRow is the length from which a call for each row beats a copy.
+const longRow = 64
+
+// computeIntoOutput computes v straight into its output, if the layout allows.
+func (m *machine[T]) computeIntoOutput(v *value) bool {
+	if m.job.shape.operands[v.output.operand].shared {
+		return false
+	}
+	to := m.window(v.output)
+	switch dense := to.dense(); {
+	case dense != nil:
+		m.elementwise(v, dense, 0)
+	case to.colStride == 1 && to.cols >= longRow:
+		for i := range to.rows {
+			m.elementwise(v, to.row(i), i*to.cols)
+		}
+	default:
+		return false
+	}
+	m.slots[v.slot] = nil
+	return true
+}
+
+func (m *machine[T]) store(v *value) {
+	values, o := m.arg(v, 0), &m.job.shape.operands[v.operand]
+	switch {
+	case values == nil: // Computed in place.
+	case !o.shared:
+		to := m.window(v)
+		to.write(m.Ops, values)
+	case o.axes == formula.Pairs:
+		first, col, points, cols := m.reach(v)
+		sums := m.ledger.sums(target{v.operand, m.batch, first, col, points, cols})
+		if v.swapped {
+			m.Transpose(m.zeros(len(values)), cols, values, points, cols, points)
+			values = m.spare
+		}
+		addTo(sums, values)
+	case o.outer == 1:
+		m.addColumns(m.ledger.sums(target{v.operand, m.batch, 0, 0, 1, v.width}), values)
+	default:
+		first, _, points, _ := m.reach(v)
+		addTo(m.ledger.sums(target{v.operand, m.batch, first, 0, points, v.width}), values)
+	}
+}
+
+// mirrorOutputs copies the current block of pairs across the diagonal.
+func (m *machine[T]) mirrorOutputs() {
+	s, rows, cols := &m.job.shape, m.count[rowStage], m.count[colStage]
+	for _, v := range m.job.pairStores {
+		o := &s.operands[v.operand]
+		below := view[T](s, o, m.batch, m.row0, m.col0, rows, cols)
+		if m.rowBlock == m.colBlock {
+			below.symmetrise(m.Ops)
+		} else {
+			below.mirrorTo(m.Ops, view[T](s, o, m.batch, m.col0, m.row0, cols, rows))
+		}
+	}
+}

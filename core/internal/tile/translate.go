@@ -1,0 +1,346 @@
+package tile
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/mercer-ml/mercer/core/internal/formula"
+)
+
+// stage says when an instruction runs, and so how many points it covers.
+type stage uint8
+
+const (
+	paramStage  stage = iota // once for the call, in float64
+	importStage              // once for each worker
+	rowStage                 // for a block of row points
+	colStage                 // for a block of column points
+	pairStage                // for each tile of the block's pairs
+	rowSumStage              // on the block's sums for its row points
+	colSumStage
+	totalStage // once, in float64, on the sums of all blocks
+	stages
+)
+
+// value is an instruction and the result that it leaves.
+type value struct {
+	op    opcode
+	args  []*value
+	width int
+	// runs is when it is computed, and home when it is used. They differ for
+	// sums, which gather over the one stage and are complete in the other.
+	runs, home stage
+
+	columns        []int
+	double, single float64
+	// operand is the position of an array, or the offset of a parameter.
+	operand int
+	// swapped marks pairs whose rows are the array's columns.
+	swapped bool
+
+	uses int
+	// slot numbers the value, and place is its buffer in home's scratch.
+	slot, place int
+	// output is the store that an element-wise value may be computed into.
+	output *value
+}
+
+// partial reports whether v covers only one block's share of a sum.
+func (v *value) partial() bool { return v.home == rowSumStage || v.home == colSumStage }
+
+// translator turns expressions into values, making every broadcast explicit.
+type translator struct {
+	// swap exchanges rows and columns. Vectors run along the columns.
+	swap     bool
+	operands map[int]int
+	uses     map[*formula.Expr]int
+	values   map[*formula.Expr]*value
+	derived  map[derivation]*value
+	one      *value
+}
+
+type derivation struct {
+	op    opcode
+	from  *value
+	home  stage
+	width int
+}
+
+// translate returns the stores of p's outputs.
+func translate(p *formula.Program, swap bool) []*value {
+	t := translator{
+		swap: swap, operands: map[int]int{}, uses: map[*formula.Expr]int{},
+		values: map[*formula.Expr]*value{}, derived: map[derivation]*value{},
+		one: &value{op: opConst, width: 1, double: 1, single: 1},
+	}
+	offset := 0
+	for _, param := range p.Params {
+		t.operands[param.Input.Index] = offset
+		offset += param.Input.Width
+	}
+	for k, array := range p.Arrays {
+		t.operands[array.Index] = k
+	}
+
+	outputs := p.Primitive()
+	order := formula.Sorted(outputs...)
+	for _, e := range order {
+		for _, arg := range e.Args {
+			t.uses[arg]++
+		}
+	}
+	for _, e := range outputs {
+		t.uses[e]++
+	}
+	for _, e := range order {
+		t.values[e] = t.value(e)
+	}
+
+	stores := make([]*value, len(outputs))
+	for k, e := range outputs {
+		v := t.values[e]
+		stores[k] = &value{
+			op: opStore, args: []*value{v}, width: v.width, runs: v.home, home: v.home,
+			operand: len(p.Arrays) + k, swapped: swap,
+		}
+	}
+	return stores
+}
+
+func (t *translator) axes(e *formula.Expr) formula.Axes {
+	if t.swap && (e.Axes == formula.Rows || e.Axes == formula.Cols) {
+		return formula.Pairs &^ e.Axes
+	}
+	return e.Axes
+}
+
+var (
+	plainStage = [...]stage{formula.Fixed: paramStage, formula.Rows: rowStage, formula.Cols: colStage, formula.Pairs: pairStage}
+	sumStage   = [...]stage{formula.Fixed: totalStage, formula.Rows: rowSumStage, formula.Cols: colSumStage}
+)
+
+func (t *translator) value(e *formula.Expr) *value {
+	if e.Op.Reduces() {
+		return t.reduction(e)
+	}
+	v := &value{width: e.Width, home: t.stageOf(e), swapped: t.swap}
+	v.runs = v.home
+	switch e.Op {
+	case formula.OpConst:
+		v.op, v.double, v.single = opConst, e.Value, e.Single
+	case formula.OpInput:
+		v.op, v.operand = opLoad, t.operands[e.Index]
+		if e.Axes == formula.Fixed {
+			v.op = opParam
+		}
+	case formula.OpEye:
+		v.op = opEye
+	case formula.OpTake:
+		v.op, v.columns, v.args = opTake, e.Columns, []*value{t.values[e.Args[0]]}
+	case formula.OpSumCols:
+		v.op, v.args = opSumCols, []*value{t.values[e.Args[0]]}
+	case formula.OpConcat:
+		v.op = opConcat
+		for _, arg := range e.Args {
+			v.args = append(v.args, t.fit(t.values[arg], v.home, arg.Width))
+		}
+	case formula.OpSqDist, formula.OpDot:
+		t.join(e, v)
+	default:
+		t.elementwise(e, v)
+	}
+	return v
+}
+
+// stageOf places e after any sums that it uses. Each block adds its own share
+// to an output, so what follows a block's sums must be linear in them.
+func (t *translator) stageOf(e *formula.Expr) stage {
+	var summed []int
+	for k, arg := range e.Args {
+		if t.values[arg].home >= rowSumStage {
+			summed = append(summed, k)
+		}
+	}
+	if summed == nil {
+		return plainStage[t.axes(e)]
+	}
+	if e.Args[summed[0]].Axes != e.Axes || e.Axes != formula.Fixed && !linear(e, summed) {
+		panic(fmt.Sprintf("tile: %s needs a finished sum, and so a second program", e.Op))
+	}
+	return sumStage[t.axes(e)]
+}
+
+func linear(e *formula.Expr, summed []int) bool {
+	summedOrZeroFrom := func(first int) bool {
+		for k := first; k < len(e.Args); k++ {
+			if !slices.Contains(summed, k) && !e.Args[k].Is(0) {
+				return false
+			}
+		}
+		return summed[0] >= first
+	}
+	switch e.Op {
+	case formula.OpMul:
+		return len(summed) == 1
+	case formula.OpDiv:
+		return len(summed) == 1 && summed[0] == 0
+	case formula.OpIfLess:
+		return summedOrZeroFrom(2)
+	case formula.OpAdd, formula.OpSub, formula.OpConcat, formula.OpTake, formula.OpSumCols, formula.OpSpread:
+		return summedOrZeroFrom(0)
+	}
+	return false
+}
+
+// absorbs reports whether arg is an op that only e uses, over the same points.
+func (t *translator) absorbs(e, arg *formula.Expr, op formula.Op) bool {
+	return arg.Op == op && t.uses[arg] == 1 && arg.Axes == e.Axes && arg.Width == e.Width
+}
+
+// elementwise fills in v, fusing neighbours where a primitive does both.
+func (t *translator) elementwise(e *formula.Expr, v *value) {
+	emit := func(op opcode, args ...*value) {
+		v.op = op
+		for _, arg := range args {
+			v.args = append(v.args, t.fit(arg, v.home, v.width))
+		}
+	}
+	args := func(e *formula.Expr) (found []*value) {
+		for _, arg := range e.Args {
+			found = append(found, t.values[arg])
+		}
+		return found
+	}
+	exponent := func(exp *formula.Expr) []*value {
+		if t.absorbs(exp, exp.Args[0], formula.OpMul) {
+			return args(exp.Args[0])
+		}
+		return append(args(exp), t.one)
+	}
+
+	for k, arg := range e.Args {
+		switch {
+		case e.Op == formula.OpAdd && t.absorbs(e, arg, formula.OpMul) && t.values[arg].op == opMul:
+			emit(opMulAdd, append(args(arg), t.values[e.Args[1-k]])...)
+			return
+		case e.Op == formula.OpMul && t.absorbs(e, arg, formula.OpExp):
+			emit(opMulExp, append(exponent(arg), t.values[e.Args[1-k]])...)
+			return
+		case e.Op == formula.OpExp && t.absorbs(e, arg, formula.OpMul):
+			emit(opMulExp, append(exponent(e), t.one)...)
+			return
+		}
+	}
+	if e.Op == formula.OpRem {
+		step := func(op opcode, args ...*value) *value {
+			return &value{op: op, args: args, width: v.width, runs: v.home, home: v.home}
+		}
+		a, b := t.fit(t.values[e.Args[0]], v.home, v.width), t.values[e.Args[1]]
+		emit(opMulAdd, step(opRound, step(opDiv, a, t.fit(b, v.home, v.width))), t.negate(b), a)
+		return
+	}
+	op, ok := direct[e.Op]
+	if !ok {
+		panic(fmt.Sprintf("tile: no primitive for %s", e.Op))
+	}
+	emit(op, args(e)...)
+}
+
+// fit broadcasts v for use in the given stage and width. A single parameter
+// stays as it is, because primitives broadcast it themselves.
+func (t *translator) fit(v *value, home stage, width int) *value {
+	if v.home == paramStage && home != paramStage && home != totalStage {
+		v = t.derive(opImport, v, importStage, v.width)
+	}
+	switch {
+	case v.home == paramStage || v.home == totalStage || v.home == importStage && v.width == 1:
+		return v
+	case v.home == importStage:
+		return t.derive(opRepeatRow, v, home, width)
+	case home == pairStage && v.home == rowStage:
+		return t.derive(opSpreadRows, v, home, 1)
+	case home == pairStage && v.home == colStage:
+		return t.derive(opSpreadCols, v, home, 1)
+	case v.width != width:
+		wide := t.derive(opTake, v, v.home, width)
+		wide.columns = make([]int, width)
+		return wide
+	}
+	return v
+}
+
+func (t *translator) derive(op opcode, from *value, home stage, width int) *value {
+	key := derivation{op, from, home, width}
+	if t.derived[key] == nil {
+		t.derived[key] = &value{op: op, args: []*value{from}, width: width, runs: home, home: home}
+	}
+	return t.derived[key]
+}
+
+// points returns the row points and the panel of column points among exprs.
+func (t *translator) points(exprs ...*formula.Expr) (found []*value) {
+	for _, e := range exprs {
+		if v := t.values[e]; v.home == colStage {
+			found = append(found, t.derive(opPack, v, colStage, v.width))
+		} else {
+			found = slices.Insert(found, 0, v)
+		}
+	}
+	return found
+}
+
+func (t *translator) join(e *formula.Expr, v *value) {
+	switch {
+	case e.Op == formula.OpDot:
+		v.op, v.args = opPairDot, t.points(e.Args...)
+	case e.Axes == formula.Pairs:
+		v.op, v.args = opPairSqDist, t.points(e.Args[:2]...)
+	default:
+		v.op, v.args = opRowSqDist, []*value{t.values[e.Args[0]], t.values[e.Args[1]]}
+	}
+	if len(e.Args) == 3 {
+		w := t.values[e.Args[2]]
+		v.args = append(v.args, t.derive(opImport, w, importStage, w.width))
+	}
+}
+
+func (t *translator) reduction(e *formula.Expr) *value {
+	summand := e.Args[0]
+	from, axes := t.values[summand], t.axes(e)
+	v := &value{args: append([]*value{from}, t.points(e.Args[1:]...)...), width: e.Width, runs: from.home, home: sumStage[axes]}
+	byAxis := func(rows, cols opcode) opcode {
+		if axes == formula.Rows {
+			return rows
+		}
+		return cols
+	}
+	switch {
+	case e.Op == formula.OpSqSum:
+		v.op = opSqDiff
+	case e.Op == formula.OpApply:
+		v.op = byAxis(opRowDot, opColDot)
+	case e.Op == formula.OpDiffSum:
+		v.op = byAxis(opRowDiff, opColDiff)
+	case axes != formula.Fixed:
+		v.op = byAxis(opRowSum, opColSum)
+	case e.Width == 1 && from.op == opMul && t.uses[summand] == 1 &&
+		from.args[0].home != importStage && from.args[1].home != importStage:
+		v.op, v.args = opTotalProduct, from.args
+	default:
+		v.op = opTotal
+	}
+	if axes != formula.Cols {
+		return v
+	}
+	sums := t.derive(opUnpack, v, colSumStage, v.width)
+	if v.op != opColDiff {
+		return sums
+	}
+	// The primitive takes the column point from the row point.
+	return t.negate(sums)
+}
+
+func (t *translator) negate(v *value) *value {
+	minusOne := t.fit(&value{op: opConst, width: 1, double: -1, single: -1}, v.home, v.width)
+	return &value{op: opMul, args: []*value{v, minusOne}, width: v.width, runs: v.home, home: v.home}
+}
