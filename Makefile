@@ -1,0 +1,52 @@
+# Set PYTHON to use an environment of your own for the targets that set none up.
+PYTHON ?= .venv/bin/python
+export PYTHONPATH := $(CURDIR)/python
+# pybind includes Python.h.
+CGO = CGO_CPPFLAGS="-I$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')"
+
+.PHONY: demo test bench setup extension bindings lint test-go test-python check-generated
+
+.venv/bin/python:
+	python3 -m venv .venv
+
+demo: .venv/bin/python
+	.venv/bin/python -m pip install --quiet .
+	PYTHONPATH= .venv/bin/python -c "import numpy as np; from mercer import EQ; print(repr(EQ().stretch(2)(np.linspace(0, 1, 4))))"
+
+setup: .venv/bin/python
+	.venv/bin/python -m pip install --quiet --no-compile --editable '.[dev]'
+
+test: setup
+	$(MAKE) check-generated lint test-go test-python
+
+bench: setup
+	$(PYTHON) tests/benchmarks/run.py $(ARGS)
+
+extension:
+	$(PYTHON) setup.py --quiet build_ext --inplace
+
+bindings:
+	$(PYTHON) pybind/generate.py
+
+GENERATED = find pybind core/internal/vec -type f -not -name '*.pyc' | sort | xargs cksum
+check-generated:
+	before=$$($(GENERATED)) && $(MAKE) bindings && go generate ./core/... && \
+		{ test "$$before" = "$$($(GENERATED))" || { echo "generated files were out of date"; exit 1; }; }
+
+lint:
+	test -z "$$(gofmt -l core pybind | tee /dev/stderr)"
+	$(CGO) go vet -tags python ./...
+	$(CGO) go tool staticcheck -tags python ./...
+	cd core/internal/vec/gen && go vet ./... && "$$(cd $(CURDIR) && go tool -n staticcheck)" ./...
+	CGO_ENABLED=0 GOARCH=arm64 go vet ./core/...
+	$(PYTHON) -m ruff check .
+	$(PYTHON) -m ruff format --check .
+	$(PYTHON) -m mypy
+
+test-go:
+	CGO_ENABLED=0 go test ./core/...
+	MERCER_SIMD=portable go test ./core/...
+	go test -race ./core/...
+
+test-python:
+	$(PYTHON) -m pytest -q -n 2

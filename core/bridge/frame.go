@@ -1,0 +1,41 @@
+// Package bridge is the flat surface that gopy binds for Python. Go programs
+// have no use for it, and it may change in any release.
+//
+// Its functions take and return only numbers and strings, and keep no state
+// but caches that may vanish. Arrays arrive in a frame, by address. Each
+// function that can fail recovers from panics and returns a value with its
+// error, because gopy leaks on a lone error.
+package bridge
+
+import (
+	"unsafe"
+
+	"github.com/mercer-ml/mercer/core/internal/tile"
+)
+
+// readFrame appends the arrays of the frame at address to arrays. A frame is a
+// list of words: their count, and then for each array its address, item size,
+// rank, shape and strides.
+func readFrame(address int64, arrays []tile.Array) []tile.Array {
+	start := (*int)(pointer(int(address)))
+	for words := unsafe.Slice(start, *start)[1:]; len(words) > 0; {
+		rank, layout := words[2], words[3:]
+		arrays = append(arrays, tile.Array{
+			Data: pointer(words[0]), ItemSize: words[1], Shape: layout[:rank], Strides: layout[rank : 2*rank],
+		})
+		words = layout[2*rank:]
+	}
+	return arrays
+}
+
+// pointer converts the address of memory that the caller keeps alive.
+func pointer(address int) unsafe.Pointer { return *(*unsafe.Pointer)(unsafe.Pointer(&address)) }
+
+// elements returns a contiguous array as a slice.
+func elements[T any](a tile.Array) []T {
+	n := 1
+	for _, size := range a.Shape {
+		n *= size
+	}
+	return unsafe.Slice((*T)(a.Data), n)
+}

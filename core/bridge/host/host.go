@@ -1,0 +1,50 @@
+// Package host is what the bridge needs from the language that calls it.
+package host
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/mercer-ml/mercer/core/internal/fault"
+)
+
+// Interrupted reports whether the user asked to stop. A binding sets it once,
+// when it loads. It may be called from any goroutine.
+var Interrupted = func() bool { return false }
+
+// pollEvery is short to a person, and long beside taking an interpreter's lock.
+const pollEvery = 30 * time.Millisecond
+
+// Context returns the context of one call, which Interrupted cancels. Only its
+// Err method notices, so it must be polled.
+func Context() context.Context { return &polling{Context: context.Background()} }
+
+type polling struct {
+	context.Context
+	due     atomic.Int64
+	stopped atomic.Bool
+}
+
+var epoch = time.Now()
+
+func (p *polling) Err() error {
+	if now, due := int64(time.Since(epoch)), p.due.Load(); now >= due {
+		p.due.Store(now + int64(pollEvery))
+		if due != 0 && Interrupted() {
+			p.stopped.Store(true)
+		}
+	}
+	if p.stopped.Load() {
+		return context.Canceled
+	}
+	return nil
+}
+
+// IsTypeError reports whether err is about an argument's type.
+func IsTypeError(err error) bool { return errors.Is(err, fault.ErrType) }
+
+// IsInternal reports whether err is a bug in Mercer. Other errors are about an
+// argument's value or shape.
+func IsInternal(err error) bool { return errors.Is(err, fault.ErrInternal) }

@@ -1,0 +1,100 @@
+package bridge
+
+import (
+	"encoding/json"
+	"sync"
+
+	"github.com/mercer-ml/mercer/core/bridge/host"
+	"github.com/mercer-ml/mercer/core/internal/fault"
+	"github.com/mercer-ml/mercer/core/internal/formula"
+	"github.com/mercer-ml/mercer/core/internal/tile"
+)
+
+// Run evaluates a program. The frame holds the program, its parameters as
+// float64, its arrays and then its outputs.
+func Run(frame int64) (_ bool, err error) {
+	defer fault.Recover(&err)
+	var few [8]tile.Array
+	arrays := readFrame(frame, few[:0])
+	plan, err := planOf(arrays[0])
+	if err != nil {
+		return false, err
+	}
+	return true, plan.Run(host.Context(), elements[float64](arrays[1]), arrays[2:]...)
+}
+
+// Gradient returns the reverse-mode derivative of the program in the frame.
+// wanted is a JSON pair of lists: the positions of parameters and of arrays.
+func Gradient(frame int64, wanted string) (_ string, err error) {
+	defer fault.Recover(&err)
+	// Differentiating adds to a graph, so it cannot use the cached one.
+	program, err := decodeProgram(readFrame(frame, nil)[0])
+	if err != nil {
+		return "", err
+	}
+	var positions [2][]int
+	if err := json.Unmarshal([]byte(wanted), &positions); err != nil {
+		return "", err
+	}
+	return encode(program.Gradient(positions[0], positions[1]))
+}
+
+// Function returns the program of a function that a program calls, or of one
+// of its derivatives.
+func Function(function string, arity int) (_ string, err error) {
+	defer fault.Recover(&err)
+	var f formula.Function
+	if err := json.Unmarshal([]byte(function), &f); err != nil {
+		return "", err
+	}
+	return encode(f.Program(arity))
+}
+
+func encode(value any) (string, error) {
+	text, err := json.Marshal(value)
+	return string(text), err
+}
+
+// token is the random prefix that stands for a program's text in the cache.
+type token [16]byte
+
+func decodeProgram(blob tile.Array) (*formula.Program, error) {
+	program := new(formula.Program)
+	return program, program.UnmarshalJSON(elements[byte](blob)[len(token{}):])
+}
+
+// plansBytes bounds the text of the cached programs.
+const plansBytes = 4 << 20
+
+var plans = struct {
+	sync.RWMutex
+	known map[token]*tile.Plan
+	bytes int
+}{known: map[token]*tile.Plan{}}
+
+// planOf prepares a program that is given as a token and its JSON.
+func planOf(blob tile.Array) (*tile.Plan, error) {
+	key := token(elements[byte](blob))
+	plans.RLock()
+	plan := plans.known[key]
+	plans.RUnlock()
+	if plan != nil {
+		return plan, nil
+	}
+
+	program, err := decodeProgram(blob)
+	if err != nil {
+		return nil, err
+	}
+	plan = tile.NewPlan(program)
+	plans.Lock()
+	defer plans.Unlock()
+	if plans.bytes > plansBytes {
+		clear(plans.known)
+		plans.bytes = 0
+	}
+	plans.known[key] = plan
+	// One huge program must not evict its own gradient on every call.
+	plans.bytes += min(blob.Shape[0], plansBytes/16)
+	return plan, nil
+}

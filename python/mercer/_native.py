@@ -1,0 +1,74 @@
+"""The Go extension, and a working copy of it after a fork.
+
+Use it as `_native.go.Name(...)`, never by importing `go` itself, which a fork replaces.
+"""
+
+import importlib.machinery
+import importlib.util
+import os
+import shutil
+import tempfile
+import threading
+from typing import Any
+
+_core: Any = importlib.import_module("mercer._core")
+_core.set_main_thread(threading.main_thread().ident)
+
+go: Any = _core
+
+# These two are plain C, so they work in a forked child too.
+describe = _core.describe
+address = _core.address
+
+_threads: int = go.NumThreads()
+
+
+def get_num_threads() -> int:
+    """Return the most threads that one call uses."""
+    return _threads
+
+
+def set_num_threads(n: int) -> None:
+    """Set the most threads that one call uses. Results do not depend on it.
+
+    The default is `OMP_NUM_THREADS`, or else the number of usable cores.
+    """
+    global _threads
+    if isinstance(n, bool) or not hasattr(n, "__index__"):
+        raise TypeError(f"n must be an integer, got {type(n).__name__}")
+    go.SetNumThreads(max(-(2**62), min(int(n), 2**62)))
+    _threads = int(n)
+
+
+def _load_copy() -> Any:
+    """Load the extension again under another path, which starts a new Go runtime."""
+    with tempfile.TemporaryDirectory() as directory:
+        path = shutil.copy(_core.__file__, directory)
+        loader = importlib.machinery.ExtensionFileLoader(_core.__name__, path)
+        return loader.create_module(importlib.machinery.ModuleSpec(loader.name, loader, origin=path))
+
+
+class _AfterFork:
+    """Stands in for `go` in a child, where the threads of the parent's runtime are gone."""
+
+    def __init__(self) -> None:
+        self._loading = threading.Lock()
+
+    def __getattr__(self, name: str) -> Any:
+        global go
+        with self._loading:
+            if go is self:
+                copy = _load_copy()
+                copy.set_main_thread(threading.main_thread().ident)
+                copy.SetNumThreads(_threads)
+                go = copy
+        return getattr(go, name)
+
+
+def _forget_runtime() -> None:
+    global go
+    go = _AfterFork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_runtime)

@@ -1,0 +1,122 @@
+"""Formula programs that Go compiled, and running them natively on NumPy arrays."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Sequence
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mercer import _native
+from mercer._native import address, describe
+
+Array = NDArray[Any]
+Node = dict[str, Any]
+
+# What a value varies with: core/internal/formula's Axes.
+FIXED, ROWS, COLS, PAIRS = range(4)
+
+NO_PARAMS: Array = np.empty(0)
+
+
+class Program:
+    """A straight-line program, in the encoding of core/internal/formula.
+
+    Its inputs are parameters, which are vectors, and then arrays of rank 2 or more. An
+    array holds points and their columns, or pairs. Leading dimensions are a batch, and
+    dimensions of size 1 broadcast.
+    """
+
+    def __init__(self, encoded: dict[str, Any]) -> None:
+        self.nodes: list[Node] = encoded["nodes"]
+        self.params = self.nodes[: encoded["params"]]
+        self.arrays = self.nodes[len(self.params) :][: encoded["arrays"]]
+        self.outputs: list[int] = encoded["outputs"]
+        self.symmetric: bool = encoded["symmetric"]
+        self._encoded = encoded
+        self._gradients: dict[tuple[tuple[int, ...], tuple[int, ...]], Program] = {}
+
+    @cached_property
+    def blob(self) -> bytes:
+        """The program for Go, behind a token under which Go may cache it."""
+        return os.urandom(16) + json.dumps(self._encoded).encode()
+
+    def gradient(self, params: tuple[int, ...], arrays: tuple[int, ...]) -> Program:
+        """Return the reverse-mode derivative for the inputs at the given positions.
+
+        The output's cotangent is its last input. The parameters' gradients, if any are
+        asked for, are packed in its first output.
+        """
+        key = (params, arrays)
+        if key not in self._gradients:
+            frame = describe(self.blob)
+            text = _native.go.Gradient(address(frame), json.dumps(key))
+            self._gradients[key] = Program(json.loads(text))
+        return self._gradients[key]
+
+    def run(self, params: Array, *operands: Array) -> None:
+        """Evaluate in Go. `operands` are the arrays, and then where the outputs go.
+
+        `params` is all parameters in one contiguous float64 vector. Operands are aligned
+        float32 or float64 in native byte order. An output that broadcasts along a
+        dimension receives the sum over it.
+        """
+        frame = describe(self.blob, params, *operands)
+        _native.go.Run(address(frame))
+
+    def output_shape(self, shapes: Sequence[Sequence[int]]) -> tuple[int, ...]:
+        """Return the shape of the first output, for arrays of the given shapes."""
+        output = self.nodes[self.outputs[0]]
+        if output["axes"] == FIXED:
+            return (output["width"],)
+        rows = cols = 1
+        batch: tuple[int, ...] = ()
+        for node, shape in zip(self.arrays, shapes, strict=True):
+            if len(shape) > 2 and shape[:-2] != batch:
+                batch = np.broadcast_shapes(batch, tuple(shape[:-2]))
+            if node["axes"] == COLS:
+                cols = shape[-2] if cols == 1 else cols
+            else:
+                rows = shape[-2] if rows == 1 else rows
+                cols = shape[-1] if cols == 1 and node["axes"] == PAIRS else cols
+        if output["axes"] == PAIRS:
+            return (*batch, rows, cols)
+        return (*batch, rows if output["axes"] == ROWS else cols, output["width"])
+
+    def evaluate(self, params: Array, arrays: Sequence[Array]) -> Array:
+        """Return the one output. It is float64 if it is fixed, or else like the arrays."""
+        shape = self.output_shape([array.shape for array in arrays])
+        output = np.empty(shape, np.float64 if len(shape) == 1 else arrays[0].dtype)
+        self.run(params, *arrays, output)
+        return output
+
+    def backward(
+        self,
+        params: Array,
+        arrays: Sequence[Array],
+        cotangent: Array,
+        wanted_params: tuple[int, ...],
+        wanted_arrays: tuple[int, ...],
+    ) -> tuple[list[Array], list[Array]]:
+        """Return the gradients of Σ cotangent·output for the wanted parameters and arrays."""
+        widths = [self.params[k]["width"] for k in wanted_params]
+        packed = np.empty(sum(widths))
+        gradients = [np.empty(arrays[k].shape, arrays[k].dtype) for k in wanted_arrays]
+        if self.nodes[self.outputs[0]]["axes"] == FIXED:
+            params = np.concatenate([params, cotangent])
+        else:
+            arrays = [*arrays, cotangent]
+        outputs = [packed, *gradients] if widths else gradients
+        self.gradient(wanted_params, wanted_arrays).run(params, *arrays, *outputs)
+        first = 0
+        return [packed[first : (first := first + width)] for width in widths], gradients
+
+
+@cache
+def function_program(function: str, arity: int) -> Program:
+    """Return the body of the function of a "call" node, which is given as JSON."""
+    return Program(json.loads(_native.go.Function(function, arity)))
