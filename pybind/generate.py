@@ -61,6 +61,8 @@ def c_side(scratch: Path) -> str:
         "mod.generate(sys.stdout)",
     ]
     source = subprocess.check_output([sys.executable, "-c", "\n".join(script)], text=True)
+    # This Python 2 shim is unused, and outside the limited API.
+    source = source.replace("typedef PyAsyncMethods* cmpfunc;\n", "")
     return HEADER + source.replace('"bridge_', '"')
 
 

@@ -45,7 +45,9 @@ def _load_copy() -> Any:
     with tempfile.TemporaryDirectory() as directory:
         path = shutil.copy(_core.__file__, directory)
         loader = importlib.machinery.ExtensionFileLoader(_core.__name__, path)
-        return loader.create_module(importlib.machinery.ModuleSpec(loader.name, loader, origin=path))
+        return loader.create_module(
+            importlib.machinery.ModuleSpec(loader.name, loader, origin=path)
+        )
 
 
 class _AfterFork:

@@ -38,7 +38,11 @@ var formulas = map[string]func(v variables) expr{
 			turns := z.Rem(v.w).Div(v.w).Times(2)
 			return formula.Concat(turns.SinPi(), turns.CosPi()).Take(0, 1, 0)
 		}
-		return formula.Dot(features(v.x), features(v.y)).Add(v.x.Graph().Eye().Mul(v.a))
+		dot := formula.Dot(features(v.x), features(v.y))
+		if dot.Axes != formula.Pairs {
+			return dot
+		}
+		return dot.Add(dot.Graph().Eye().Mul(v.a))
 	},
 	"separable": func(v variables) expr {
 		return v.x.Mul(v.w).SumCols().Sub(v.y.Square().SumCols().Mul(v.a)).Mul(v.x.Take(0))

@@ -48,9 +48,7 @@ class Framework:
     # Whether `derivative` works. If not, Go asks for finite differences.
     differentiates = False
 
-    def convert(
-        self, values: dict[str, Any], tensors: Sequence[Any] = ()
-    ) -> tuple[list[Any], Any]:
+    def convert(self, values: dict[str, Any], tensors: Sequence[Any] = ()) -> tuple[list[Any], Any]:
         """Return the named values as arrays to compute on, and the dtype of results.
 
         The arrays share a device and are all float32 or all float64. `tensors` are the
@@ -76,6 +74,10 @@ class Framework:
     def reshape(self, array: Any, shape: Sequence[int]) -> Any:
         """Return `array` in another shape."""
         return array.reshape(shape)
+
+    def transpose(self, array: Any) -> Any:
+        """Swap the last two dimensions."""
+        return array.swapaxes(-1, -2)
 
     def concat(self, arrays: Sequence[Any], axis: int) -> Any:
         """Join arrays along an axis."""
