@@ -42,6 +42,8 @@ func benchmarkOps[T Float](b *testing.B, o *Ops[T]) {
 	for _, op := range lanewiseOps(o) {
 		measure(op.name, n, func() { op.run(dst, in) })
 	}
+	measure("MulShort", 64, func() { o.Mul(dst[:64], x[:64], y[:1]) })
+	measure("ExpShort", 256, func() { o.Exp(dst[:256], x[:256]) })
 	underflow := aligned[T](n)
 	o.Mul(underflow, underflow, []T{byPrecision[T, T](-200, -1400)})
 	measure("ExpUnderflow", n, func() { o.Exp(dst, underflow) })

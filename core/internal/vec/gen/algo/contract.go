@@ -21,7 +21,7 @@ func contraction(name string, loop func(*ir.Func, factor), by factor) Primitive 
 func overColumns(f *ir.Func, by factor) {
 	heights, depths := []int{4, 2, 1}, byRegisters(f, []int{4, 2, 1}, []int{2, 1})
 	if by != coordinate {
-		heights = heights[1:]
+		heights = byRegisters(f, []int{3, 2, 1}, []int{2, 1})
 	}
 	i := f.Copy(ir.N(0))
 	blocks(f, f.Arg("p.Rows"), heights, func(rows int) {

@@ -67,6 +67,15 @@ func signOf(f *ir.Func, a vec) vec { return f.And(a, signBit(f)) }
 func neg(f *ir.Func, a vec) vec    { return f.Xor(a, signBit(f)) }
 func abs(f *ir.Func, a vec) vec    { return f.And(a, f.Pattern(1<<(f.Bits-1)-1)) }
 
+// product has the bits of Mul. Zen processors take several times as long over a
+// multiplication that underflows, but not over a fused one.
+func product(f *ir.Func, a, b vec) vec {
+	if f.Lanes == 1 || f.Accumulating {
+		return f.Mul(a, b)
+	}
+	return f.FMA(a, b, signBit(f))
+}
+
 func sign(f *ir.Func, a vec) vec {
 	return f.Select(f.Less(f.Const(0), abs(f, a)), f.Or(signOf(f, a), f.Const(1)), a)
 }

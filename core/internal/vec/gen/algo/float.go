@@ -34,9 +34,23 @@ func exponentBias(f *ir.Func) float64 { return byPrecision(f, 127.0, 1023) }
 // integer in the low bits of the sum.
 func shifter(f *ir.Func) float64 { return math.Ldexp(1.5, fractionBits(f)) }
 
-// polynomial evaluates the named fit by Horner's rule.
+// polynomial evaluates the named fit. A long one is split into its even and odd
+// terms, which halves the chain of dependence.
 func polynomial(f *ir.Func, name string, x vec) vec {
 	c := coefficients(f, name)
+	if len(c) < 16 {
+		return horner(f, c, x)
+	}
+	var byParity [2][]float64
+	for i := range c {
+		parity := (len(c) - 1 - i) % 2
+		byParity[parity] = append(byParity[parity], c[i])
+	}
+	square := f.Mul(x, x)
+	return f.MulAdd(horner(f, byParity[1], square), x, horner(f, byParity[0], square))
+}
+
+func horner(f *ir.Func, c []float64, x vec) vec {
 	p := f.Const(c[0])
 	for _, next := range c[1:] {
 		p = f.MulAdd(p, x, f.Const(next))
@@ -47,7 +61,7 @@ func polynomial(f *ir.Func, name string, x vec) vec {
 // scale is a·2^n for a whole n of up to twice the exponents' range, with
 // gradual underflow.
 func scale(f *ir.Func, a, n vec) vec {
-	if f.Rich {
+	if f.Rich || f.Lanes == 1 {
 		return f.Scale(a, n)
 	}
 	var out vec
@@ -57,7 +71,7 @@ func scale(f *ir.Func, a, n vec) vec {
 		half := f.Shr(both, 1)
 		rest := f.SubBits(both, half)
 		scaled := f.Mul(a.One(i), f.Shl(half, fractionBits(f)))
-		out = append(out, f.Mul(scaled, f.Shl(rest, fractionBits(f)))...)
+		out = append(out, product(f, scaled, f.Shl(rest, fractionBits(f)))...)
 	}
 	return out
 }

@@ -34,15 +34,15 @@ var Primitives = []Primitive{
 	unary("Round", 4, (*ir.Func).Round),
 	unary("Sqrt", 4, (*ir.Func).Sqrt),
 	unary("Exp", 8, exp),
-	unary("Expm1", 4, expm1),
-	unary("Log", 4, log),
-	unary("Log1p", 4, log1p),
-	unary("Erfc", 4, erfc),
-	unary("SinPi", 4, sinPi),
-	unary("CosPi", 4, cosPi),
+	unary("Expm1", 8, expm1),
+	unary("Log", 8, log),
+	unary("Log1p", 8, log1p),
+	unary("Erfc", 8, erfc),
+	unary("SinPi", 8, sinPi),
+	unary("CosPi", 8, cosPi),
 	binary("Add", (*ir.Func).Add),
 	binary("Sub", (*ir.Func).Sub),
-	binary("Mul", (*ir.Func).Mul),
+	binary("Mul", product),
 	binary("Div", (*ir.Func).Div),
 	binary("Min", minimum),
 	binary("Max", maximum),
@@ -50,7 +50,7 @@ var Primitives = []Primitive{
 		return f.FMA(in(0), in(1), in(2))
 	}),
 	elementwise("MulExp", "a b c", 8, func(f *ir.Func, in operands) vec {
-		return f.Mul(exp(f, f.Mul(in(0), in(1))), in(2))
+		return product(f, exp(f, f.Mul(in(0), in(1))), in(2))
 	}),
 	elementwise("IfLess", "a b then otherwise", 4, func(f *ir.Func, in operands) vec {
 		return f.Select(f.Less(in(0), in(1)), in(2), in(3))

@@ -30,6 +30,7 @@ var goForms = map[ir.Op]goForm{
 	"FMA":     {text: "fma#(F0, F1, F2)"},
 	"FMS":     {text: "fma#(-F0, F1, F2)"},
 	"MulAdd":  {text: "float#(F0*F1) + F2"},
+	"Scale":   {text: "scale#(F0, F1)"},
 	"AtMost":  {text: "choose(F0 > F1, F1, F0)"},
 	"AtLeast": {text: "choose(F0 < F1, F1, F0)"},
 	"Less":    {text: "F0 < F1"},

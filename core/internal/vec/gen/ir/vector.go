@@ -164,10 +164,10 @@ func (f *Func) ReturnTotal(v Vec) {
 	f.emit(Instr{Op: "ReturnTotal", In: v})
 }
 
-// The operations below are for rich targets only.
-
-// Scale is a·2^⌊n⌋.
+// Scale is a·2^⌊n⌋ on rich targets, and for whole n on the portable one.
 func (f *Func) Scale(a, n Vec) Vec { return f.lanewise("Scale", a, n) }
+
+// The operations below are for rich targets only.
 
 // Exponent is ⌊log₂|a|⌋.
 func (f *Func) Exponent(a Vec) Vec { return f.lanewise("Exponent", a) }
