@@ -270,8 +270,6 @@ end28:
 	NEGQ       DX
 	VMASKMOVPS (AX), Y0, Y1
 	VMASKMOVPS Y1, Y0, (CX)
-	LEAQ       32(CX), CX
-	LEAQ       32(AX), AX
 
 end35:
 	VZEROUPPER
@@ -338,8 +336,6 @@ end28:
 	NEGQ       DX
 	VMASKMOVPD (AX), Y0, Y1
 	VMASKMOVPD Y1, Y0, (CX)
-	LEAQ       32(CX), CX
-	LEAQ       32(AX), AX
 
 end35:
 	VZEROUPPER
@@ -415,8 +411,6 @@ end33:
 	VBROADCASTSS constants<>+64(SB), Y2
 	VXORPS       Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (CX)
-	LEAQ         32(CX), CX
-	LEAQ         32(AX), AX
 
 end42:
 	VZEROUPPER
@@ -492,8 +486,6 @@ end33:
 	VBROADCASTSD constants<>+72(SB), Y2
 	VXORPD       Y2, Y1, Y1
 	VMASKMOVPD   Y1, Y0, (CX)
-	LEAQ         32(CX), CX
-	LEAQ         32(AX), AX
 
 end42:
 	VZEROUPPER
@@ -569,8 +561,6 @@ end33:
 	VBROADCASTSS constants<>+80(SB), Y2
 	VANDPS       Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (CX)
-	LEAQ         32(CX), CX
-	LEAQ         32(AX), AX
 
 end42:
 	VZEROUPPER
@@ -646,8 +636,6 @@ end33:
 	VBROADCASTSD constants<>+88(SB), Y2
 	VANDPD       Y2, Y1, Y1
 	VMASKMOVPD   Y1, Y0, (CX)
-	LEAQ         32(CX), CX
-	LEAQ         32(AX), AX
 
 end42:
 	VZEROUPPER
@@ -756,8 +744,6 @@ end52:
 	VORPS        Y4, Y3, Y3
 	VBLENDVPS    Y2, Y3, Y1, Y2
 	VMASKMOVPS   Y2, Y0, (CX)
-	LEAQ         32(CX), CX
-	LEAQ         32(AX), AX
 
 end68:
 	VZEROUPPER
@@ -866,8 +852,6 @@ end52:
 	VORPD        Y4, Y3, Y3
 	VBLENDVPD    Y2, Y3, Y1, Y2
 	VMASKMOVPD   Y2, Y0, (CX)
-	LEAQ         32(CX), CX
-	LEAQ         32(AX), AX
 
 end68:
 	VZEROUPPER
@@ -940,8 +924,6 @@ end32:
 	VMASKMOVPS (AX), Y0, Y1
 	VROUNDPS   $0x08, Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
-	LEAQ       32(CX), CX
-	LEAQ       32(AX), AX
 
 end40:
 	VZEROUPPER
@@ -1014,8 +996,6 @@ end32:
 	VMASKMOVPD (AX), Y0, Y1
 	VROUNDPD   $0x08, Y1, Y1
 	VMASKMOVPD Y1, Y0, (CX)
-	LEAQ       32(CX), CX
-	LEAQ       32(AX), AX
 
 end40:
 	VZEROUPPER
@@ -1088,8 +1068,6 @@ end32:
 	VMASKMOVPS (AX), Y0, Y1
 	VSQRTPS    Y1, Y1
 	VMASKMOVPS Y1, Y0, (CX)
-	LEAQ       32(CX), CX
-	LEAQ       32(AX), AX
 
 end40:
 	VZEROUPPER
@@ -1162,8 +1140,6 @@ end32:
 	VMASKMOVPD (AX), Y0, Y1
 	VSQRTPD    Y1, Y1
 	VMASKMOVPD Y1, Y0, (CX)
-	LEAQ       32(CX), CX
-	LEAQ       32(AX), AX
 
 end40:
 	VZEROUPPER
@@ -1395,8 +1371,6 @@ end121:
 	VBROADCASTSS constants<>+64(SB), Y1
 	VFMADD231PS  Y3, Y4, Y1
 	VMASKMOVPS   Y1, Y0, (CX)
-	LEAQ         32(CX), CX
-	LEAQ         32(AX), AX
 
 end161:
 	VZEROUPPER
@@ -1673,8 +1647,6 @@ end146:
 	VBROADCASTSD constants<>+72(SB), Y1
 	VFMADD231PD  Y3, Y2, Y1
 	VMASKMOVPD   Y1, Y0, (CX)
-	LEAQ         32(CX), CX
-	LEAQ         32(AX), AX
 
 end196:
 	VZEROUPPER
@@ -1908,8 +1880,6 @@ end99:
 	VFMADD231PS  Y4, Y6, Y1
 	VORPS        Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (CX)
-	LEAQ         32(CX), CX
-	LEAQ         32(AX), AX
 
 end153:
 	VZEROUPPER
@@ -2178,8 +2148,6 @@ end114:
 	VFMADD231PD  Y4, Y6, Y1
 	VORPD        Y2, Y1, Y1
 	VMASKMOVPD   Y1, Y0, (CX)
-	LEAQ         32(CX), CX
-	LEAQ         32(AX), AX
 
 end178:
 	VZEROUPPER
@@ -2445,8 +2413,6 @@ end129:
 	VADDPS       Y1, Y4, Y4
 	VFMADD231PS  Y5, Y2, Y4
 	VMASKMOVPS   Y4, Y0, (CX)
-	LEAQ         32(CX), CX
-	LEAQ         32(AX), AX
 
 end184:
 	VZEROUPPER
@@ -2744,8 +2710,6 @@ end145:
 	VADDPD       Y1, Y4, Y4
 	VFMADD231PD  Y5, Y2, Y4
 	VMASKMOVPD   Y4, Y0, (CX)
-	LEAQ         32(CX), CX
-	LEAQ         32(AX), AX
 
 end208:
 	VZEROUPPER
@@ -3027,8 +2991,6 @@ end120:
 	VANDPS       Y2, Y1, Y1
 	VORPS        Y1, Y6, Y6
 	VMASKMOVPS   Y6, Y0, (CX)
-	LEAQ         32(CX), CX
-	LEAQ         32(AX), AX
 
 end188:
 	VZEROUPPER
@@ -3338,8 +3300,6 @@ end132:
 	VANDPD       Y2, Y1, Y1
 	VORPD        Y1, Y6, Y6
 	VMASKMOVPD   Y6, Y0, (CX)
-	LEAQ         32(CX), CX
-	LEAQ         32(AX), AX
 
 end208:
 	VZEROUPPER
@@ -3820,8 +3780,6 @@ end206:
 	VCMPPS       $0x11, Y2, Y1, Y1
 	VBLENDVPS    Y1, Y5, Y3, Y1
 	VMASKMOVPS   Y1, Y0, (CX)
-	LEAQ         32(CX), CX
-	LEAQ         32(AX), AX
 
 end327:
 	VZEROUPPER
@@ -4461,8 +4419,6 @@ end274:
 	VCMPPD       $0x11, Y2, Y1, Y1
 	VBLENDVPD    Y1, Y5, Y3, Y1
 	VMASKMOVPD   Y1, Y0, (CX)
-	LEAQ         32(CX), CX
-	LEAQ         32(AX), AX
 
 end440:
 	VZEROUPPER
@@ -4730,8 +4686,6 @@ end129:
 	VANDPS       Y2, Y1, Y1
 	VXORPS       Y1, Y3, Y3
 	VMASKMOVPS   Y3, Y0, (CX)
-	LEAQ         32(CX), CX
-	LEAQ         32(AX), AX
 
 end184:
 	VZEROUPPER
@@ -5039,8 +4993,6 @@ end149:
 	VANDPD       Y3, Y1, Y1
 	VXORPD       Y1, Y2, Y2
 	VMASKMOVPD   Y2, Y0, (CX)
-	LEAQ         32(CX), CX
-	LEAQ         32(AX), AX
 
 end214:
 	VZEROUPPER
@@ -5287,8 +5239,6 @@ end118:
 	VBROADCASTSS constants<>+96(SB), Y1
 	VADDPS       Y1, Y2, Y2
 	VMASKMOVPS   Y2, Y0, (CX)
-	LEAQ         32(CX), CX
-	LEAQ         32(AX), AX
 
 end168:
 	VZEROUPPER
@@ -5575,8 +5525,6 @@ end138:
 	VBROADCASTSD constants<>+96(SB), Y2
 	VADDPD       Y2, Y1, Y1
 	VMASKMOVPD   Y1, Y0, (CX)
-	LEAQ         32(CX), CX
-	LEAQ         32(AX), AX
 
 end198:
 	VZEROUPPER
@@ -5673,9 +5621,6 @@ end50:
 	VMASKMOVPS (CX), Y0, Y2
 	VADDPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (SI)
-	LEAQ       32(SI), SI
-	LEAQ       32(AX), AX
-	LEAQ       32(CX), CX
 
 end60:
 	VZEROUPPER
@@ -5772,9 +5717,6 @@ end50:
 	VMASKMOVPD (CX), Y0, Y2
 	VADDPD     Y2, Y1, Y1
 	VMASKMOVPD Y1, Y0, (SI)
-	LEAQ       32(SI), SI
-	LEAQ       32(AX), AX
-	LEAQ       32(CX), CX
 
 end60:
 	VZEROUPPER
@@ -5871,9 +5813,6 @@ end50:
 	VMASKMOVPS (CX), Y0, Y2
 	VSUBPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (SI)
-	LEAQ       32(SI), SI
-	LEAQ       32(AX), AX
-	LEAQ       32(CX), CX
 
 end60:
 	VZEROUPPER
@@ -5970,9 +5909,6 @@ end50:
 	VMASKMOVPD (CX), Y0, Y2
 	VSUBPD     Y2, Y1, Y1
 	VMASKMOVPD Y1, Y0, (SI)
-	LEAQ       32(SI), SI
-	LEAQ       32(AX), AX
-	LEAQ       32(CX), CX
 
 end60:
 	VZEROUPPER
@@ -6072,9 +6008,6 @@ end51:
 	VBROADCASTSS constants<>+64(SB), Y3
 	VFMADD231PS  Y2, Y1, Y3
 	VMASKMOVPS   Y3, Y0, (SI)
-	LEAQ         32(SI), SI
-	LEAQ         32(AX), AX
-	LEAQ         32(CX), CX
 
 end62:
 	VZEROUPPER
@@ -6174,9 +6107,6 @@ end51:
 	VBROADCASTSD constants<>+72(SB), Y3
 	VFMADD231PD  Y2, Y1, Y3
 	VMASKMOVPD   Y3, Y0, (SI)
-	LEAQ         32(SI), SI
-	LEAQ         32(AX), AX
-	LEAQ         32(CX), CX
 
 end62:
 	VZEROUPPER
@@ -6273,9 +6203,6 @@ end50:
 	VMASKMOVPS (CX), Y0, Y2
 	VDIVPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (SI)
-	LEAQ       32(SI), SI
-	LEAQ       32(AX), AX
-	LEAQ       32(CX), CX
 
 end60:
 	VZEROUPPER
@@ -6372,9 +6299,6 @@ end50:
 	VMASKMOVPD (CX), Y0, Y2
 	VDIVPD     Y2, Y1, Y1
 	VMASKMOVPD Y1, Y0, (SI)
-	LEAQ       32(SI), SI
-	LEAQ       32(AX), AX
-	LEAQ       32(CX), CX
 
 end60:
 	VZEROUPPER
@@ -6483,9 +6407,6 @@ end58:
 	VMINPS     Y2, Y1, Y2
 	VORPS      Y2, Y3, Y3
 	VMASKMOVPS Y3, Y0, (SI)
-	LEAQ       32(SI), SI
-	LEAQ       32(AX), AX
-	LEAQ       32(CX), CX
 
 end70:
 	VZEROUPPER
@@ -6594,9 +6515,6 @@ end58:
 	VMINPD     Y2, Y1, Y2
 	VORPD      Y2, Y3, Y3
 	VMASKMOVPD Y3, Y0, (SI)
-	LEAQ       32(SI), SI
-	LEAQ       32(AX), AX
-	LEAQ       32(CX), CX
 
 end70:
 	VZEROUPPER
@@ -6732,9 +6650,6 @@ end73:
 	VBROADCASTSS constants<>+64(SB), Y1
 	VXORPS       Y1, Y3, Y3
 	VMASKMOVPS   Y3, Y0, (SI)
-	LEAQ         32(SI), SI
-	LEAQ         32(AX), AX
-	LEAQ         32(CX), CX
 
 end91:
 	VZEROUPPER
@@ -6870,9 +6785,6 @@ end73:
 	VBROADCASTSD constants<>+72(SB), Y1
 	VXORPD       Y1, Y3, Y3
 	VMASKMOVPD   Y3, Y0, (SI)
-	LEAQ         32(SI), SI
-	LEAQ         32(AX), AX
-	LEAQ         32(CX), CX
 
 end91:
 	VZEROUPPER
@@ -6993,10 +6905,6 @@ end68:
 	VMASKMOVPS  (SI), Y0, Y3
 	VFMADD231PS Y2, Y1, Y3
 	VMASKMOVPS  Y3, Y0, (R8)
-	LEAQ        32(R8), R8
-	LEAQ        32(AX), AX
-	LEAQ        32(CX), CX
-	LEAQ        32(SI), SI
 
 end80:
 	VZEROUPPER
@@ -7117,10 +7025,6 @@ end68:
 	VMASKMOVPD  (SI), Y0, Y3
 	VFMADD231PD Y2, Y1, Y3
 	VMASKMOVPD  Y3, Y0, (R8)
-	LEAQ        32(R8), R8
-	LEAQ        32(AX), AX
-	LEAQ        32(CX), CX
-	LEAQ        32(SI), SI
 
 end80:
 	VZEROUPPER
@@ -7415,10 +7319,6 @@ end166:
 	VBROADCASTSS constants<>+64(SB), Y3
 	VFMADD231PS  Y2, Y1, Y3
 	VMASKMOVPS   Y3, Y0, (R8)
-	LEAQ         32(R8), R8
-	LEAQ         32(AX), AX
-	LEAQ         32(CX), CX
-	LEAQ         32(SI), SI
 
 end213:
 	VZEROUPPER
@@ -7758,10 +7658,6 @@ end191:
 	VBROADCASTSD constants<>+72(SB), Y3
 	VFMADD231PD  Y2, Y1, Y3
 	VMASKMOVPD   Y3, Y0, (R8)
-	LEAQ         32(R8), R8
-	LEAQ         32(AX), AX
-	LEAQ         32(CX), CX
-	LEAQ         32(SI), SI
 
 end248:
 	VZEROUPPER
@@ -7912,11 +7808,6 @@ end90:
 	VMASKMOVPS (R8), Y0, Y3
 	VBLENDVPS  Y1, Y2, Y3, Y1
 	VMASKMOVPS Y1, Y0, (R10)
-	LEAQ       32(R10), R10
-	LEAQ       32(AX), AX
-	LEAQ       32(CX), CX
-	LEAQ       32(SI), SI
-	LEAQ       32(R8), R8
 
 end105:
 	VZEROUPPER
@@ -8067,11 +7958,6 @@ end90:
 	VMASKMOVPD (R8), Y0, Y3
 	VBLENDVPD  Y1, Y2, Y3, Y1
 	VMASKMOVPD Y1, Y0, (R10)
-	LEAQ       32(R10), R10
-	LEAQ       32(AX), AX
-	LEAQ       32(CX), CX
-	LEAQ       32(SI), SI
-	LEAQ       32(R8), R8
 
 end105:
 	VZEROUPPER
@@ -8616,94 +8502,94 @@ loop365:
 	VBROADCASTSS constants<>+1576(SB), Y7
 	VPADDD       Y7, Y2, Y7
 	VPADDD       Y7, Y9, Y9
-	CMPQ         SI, BX
-	JGE          end513
-	MOVQ         BX, DI
-	SUBQ         SI, DI
-	CMPQ         DI, $+8
-	JLE          end516
-	MOVQ         $+8, DI
+	LEAQ         (SI), DI
+	CMPQ         DI, BX
+	JGE          end514
+	MOVQ         BX, R8
+	SUBQ         DI, R8
+	CMPQ         R8, $+8
+	JLE          end517
+	MOVQ         $+8, R8
 
-end516:
+end517:
 	LEAQ         constants<>+32(SB), R15
-	NEGQ         DI
-	VMOVUPS      (R15)(DI*4), Y7
-	NEGQ         DI
+	NEGQ         R8
+	VMOVUPS      (R15)(R8*4), Y7
+	NEGQ         R8
 	VPSRLD       $0x09, Y5, Y5
 	VBROADCASTSS constants<>+104(SB), Y10
 	VORPS        Y10, Y5, Y5
 	VBROADCASTSS constants<>+1584(SB), Y10
 	VSUBPS       Y10, Y5, Y5
-	VMASKMOVPS   Y5, Y7, (AX)(SI*4)
+	VMASKMOVPS   Y5, Y7, (AX)(DI*4)
 
-end513:
-	LEAQ 16(SI), SI
-	CMPQ SI, BX
-	JGE  end528
-	MOVQ BX, DI
-	SUBQ SI, DI
-	CMPQ DI, $+8
-	JLE  end531
-	MOVQ $+8, DI
+end514:
+	LEAQ 16(SI), DI
+	CMPQ DI, BX
+	JGE  end529
+	MOVQ BX, R8
+	SUBQ DI, R8
+	CMPQ R8, $+8
+	JLE  end532
+	MOVQ $+8, R8
 
-end531:
+end532:
 	LEAQ         constants<>+32(SB), R15
-	NEGQ         DI
-	VMOVUPS      (R15)(DI*4), Y5
-	NEGQ         DI
+	NEGQ         R8
+	VMOVUPS      (R15)(R8*4), Y5
+	NEGQ         R8
 	VPSRLD       $0x09, Y8, Y8
 	VBROADCASTSS constants<>+104(SB), Y7
 	VORPS        Y7, Y8, Y8
 	VBROADCASTSS constants<>+1584(SB), Y7
 	VSUBPS       Y7, Y8, Y8
-	VMASKMOVPS   Y8, Y5, (AX)(SI*4)
+	VMASKMOVPS   Y8, Y5, (AX)(DI*4)
 
-end528:
-	LEAQ 16(SI), SI
-	CMPQ SI, BX
-	JGE  end543
-	MOVQ BX, DI
-	SUBQ SI, DI
-	CMPQ DI, $+8
-	JLE  end546
-	MOVQ $+8, DI
+end529:
+	LEAQ 32(SI), DI
+	CMPQ DI, BX
+	JGE  end544
+	MOVQ BX, R8
+	SUBQ DI, R8
+	CMPQ R8, $+8
+	JLE  end547
+	MOVQ $+8, R8
 
-end546:
+end547:
 	LEAQ         constants<>+32(SB), R15
-	NEGQ         DI
-	VMOVUPS      (R15)(DI*4), Y5
-	NEGQ         DI
+	NEGQ         R8
+	VMOVUPS      (R15)(R8*4), Y5
+	NEGQ         R8
 	VPSRLD       $0x09, Y6, Y6
 	VBROADCASTSS constants<>+104(SB), Y7
 	VORPS        Y7, Y6, Y6
 	VBROADCASTSS constants<>+1584(SB), Y7
 	VSUBPS       Y7, Y6, Y6
-	VMASKMOVPS   Y6, Y5, (AX)(SI*4)
+	VMASKMOVPS   Y6, Y5, (AX)(DI*4)
 
-end543:
-	LEAQ 16(SI), SI
-	CMPQ SI, BX
-	JGE  end558
-	MOVQ BX, DI
-	SUBQ SI, DI
-	CMPQ DI, $+8
-	JLE  end561
-	MOVQ $+8, DI
+end544:
+	LEAQ 48(SI), DI
+	CMPQ DI, BX
+	JGE  end559
+	MOVQ BX, R8
+	SUBQ DI, R8
+	CMPQ R8, $+8
+	JLE  end562
+	MOVQ $+8, R8
 
-end561:
+end562:
 	LEAQ         constants<>+32(SB), R15
-	NEGQ         DI
-	VMOVUPS      (R15)(DI*4), Y5
-	NEGQ         DI
+	NEGQ         R8
+	VMOVUPS      (R15)(R8*4), Y5
+	NEGQ         R8
 	VPSRLD       $0x09, Y9, Y9
 	VBROADCASTSS constants<>+104(SB), Y6
 	VORPS        Y6, Y9, Y9
 	VBROADCASTSS constants<>+1584(SB), Y6
 	VSUBPS       Y6, Y9, Y9
-	VMASKMOVPS   Y9, Y5, (AX)(SI*4)
+	VMASKMOVPS   Y9, Y5, (AX)(DI*4)
 
-end558:
-	LEAQ   16(SI), SI
+end559:
 	LEAQ   8(DX), DX
 	MOVQ   DX, DI
 	ANDQ   $-16, DI
@@ -9256,94 +9142,94 @@ loop365:
 	VBROADCASTSD constants<>+1576(SB), Y7
 	VPADDQ       Y7, Y2, Y7
 	VPADDQ       Y7, Y9, Y9
-	CMPQ         SI, BX
-	JGE          end513
-	MOVQ         BX, DI
-	SUBQ         SI, DI
-	CMPQ         DI, $+4
-	JLE          end516
-	MOVQ         $+4, DI
+	LEAQ         (SI), DI
+	CMPQ         DI, BX
+	JGE          end514
+	MOVQ         BX, R8
+	SUBQ         DI, R8
+	CMPQ         R8, $+4
+	JLE          end517
+	MOVQ         $+4, R8
 
-end516:
+end517:
 	LEAQ         constants<>+32(SB), R15
-	NEGQ         DI
-	VMOVUPS      (R15)(DI*8), Y7
-	NEGQ         DI
+	NEGQ         R8
+	VMOVUPS      (R15)(R8*8), Y7
+	NEGQ         R8
 	VPSRLQ       $0x0c, Y5, Y5
 	VBROADCASTSD constants<>+112(SB), Y10
 	VORPD        Y10, Y5, Y5
 	VBROADCASTSD constants<>+1632(SB), Y10
 	VSUBPD       Y10, Y5, Y5
-	VMASKMOVPD   Y5, Y7, (AX)(SI*8)
+	VMASKMOVPD   Y5, Y7, (AX)(DI*8)
 
-end513:
-	LEAQ 16(SI), SI
-	CMPQ SI, BX
-	JGE  end528
-	MOVQ BX, DI
-	SUBQ SI, DI
-	CMPQ DI, $+4
-	JLE  end531
-	MOVQ $+4, DI
+end514:
+	LEAQ 16(SI), DI
+	CMPQ DI, BX
+	JGE  end529
+	MOVQ BX, R8
+	SUBQ DI, R8
+	CMPQ R8, $+4
+	JLE  end532
+	MOVQ $+4, R8
 
-end531:
+end532:
 	LEAQ         constants<>+32(SB), R15
-	NEGQ         DI
-	VMOVUPS      (R15)(DI*8), Y5
-	NEGQ         DI
+	NEGQ         R8
+	VMOVUPS      (R15)(R8*8), Y5
+	NEGQ         R8
 	VPSRLQ       $0x0c, Y8, Y8
 	VBROADCASTSD constants<>+112(SB), Y7
 	VORPD        Y7, Y8, Y8
 	VBROADCASTSD constants<>+1632(SB), Y7
 	VSUBPD       Y7, Y8, Y8
-	VMASKMOVPD   Y8, Y5, (AX)(SI*8)
+	VMASKMOVPD   Y8, Y5, (AX)(DI*8)
 
-end528:
-	LEAQ 16(SI), SI
-	CMPQ SI, BX
-	JGE  end543
-	MOVQ BX, DI
-	SUBQ SI, DI
-	CMPQ DI, $+4
-	JLE  end546
-	MOVQ $+4, DI
+end529:
+	LEAQ 32(SI), DI
+	CMPQ DI, BX
+	JGE  end544
+	MOVQ BX, R8
+	SUBQ DI, R8
+	CMPQ R8, $+4
+	JLE  end547
+	MOVQ $+4, R8
 
-end546:
+end547:
 	LEAQ         constants<>+32(SB), R15
-	NEGQ         DI
-	VMOVUPS      (R15)(DI*8), Y5
-	NEGQ         DI
+	NEGQ         R8
+	VMOVUPS      (R15)(R8*8), Y5
+	NEGQ         R8
 	VPSRLQ       $0x0c, Y6, Y6
 	VBROADCASTSD constants<>+112(SB), Y7
 	VORPD        Y7, Y6, Y6
 	VBROADCASTSD constants<>+1632(SB), Y7
 	VSUBPD       Y7, Y6, Y6
-	VMASKMOVPD   Y6, Y5, (AX)(SI*8)
+	VMASKMOVPD   Y6, Y5, (AX)(DI*8)
 
-end543:
-	LEAQ 16(SI), SI
-	CMPQ SI, BX
-	JGE  end558
-	MOVQ BX, DI
-	SUBQ SI, DI
-	CMPQ DI, $+4
-	JLE  end561
-	MOVQ $+4, DI
+end544:
+	LEAQ 48(SI), DI
+	CMPQ DI, BX
+	JGE  end559
+	MOVQ BX, R8
+	SUBQ DI, R8
+	CMPQ R8, $+4
+	JLE  end562
+	MOVQ $+4, R8
 
-end561:
+end562:
 	LEAQ         constants<>+32(SB), R15
-	NEGQ         DI
-	VMOVUPS      (R15)(DI*8), Y5
-	NEGQ         DI
+	NEGQ         R8
+	VMOVUPS      (R15)(R8*8), Y5
+	NEGQ         R8
 	VPSRLQ       $0x0c, Y9, Y9
 	VBROADCASTSD constants<>+112(SB), Y6
 	VORPD        Y6, Y9, Y9
 	VBROADCASTSD constants<>+1632(SB), Y6
 	VSUBPD       Y6, Y9, Y9
-	VMASKMOVPD   Y9, Y5, (AX)(SI*8)
+	VMASKMOVPD   Y9, Y5, (AX)(DI*8)
 
-end558:
-	LEAQ   16(SI), SI
+end559:
 	LEAQ   4(DX), DX
 	MOVQ   DX, DI
 	ANDQ   $-16, DI
@@ -9404,7 +9290,6 @@ end18:
 	NEGQ       BX
 	VMASKMOVPS (AX), Y4, Y4
 	VADDPS     Y4, Y0, Y0
-	LEAQ       32(AX), AX
 
 end24:
 	VEXTRACTF128 $0x01, Y0, X4
@@ -9480,7 +9365,6 @@ end18:
 	NEGQ       BX
 	VMASKMOVPD (AX), Y4, Y4
 	VADDPD     Y4, Y0, Y0
-	LEAQ       32(AX), AX
 
 end24:
 	VADDPD       Y1, Y0, Y0
@@ -9549,8 +9433,6 @@ end24:
 	VMASKMOVPS  (AX), Y4, Y5
 	VMASKMOVPS  (BX), Y4, Y4
 	VFMADD231PS Y4, Y5, Y0
-	LEAQ        32(AX), AX
-	LEAQ        32(BX), BX
 
 end32:
 	VEXTRACTF128 $0x01, Y0, X4
@@ -9635,8 +9517,6 @@ end24:
 	VMASKMOVPD  (AX), Y4, Y5
 	VMASKMOVPD  (BX), Y4, Y4
 	VFMADD231PD Y4, Y5, Y0
-	LEAQ        32(AX), AX
-	LEAQ        32(BX), BX
 
 end32:
 	VADDPD       Y1, Y0, Y0
@@ -9834,8 +9714,6 @@ end95:
 	VADDPS     Y5, Y2, Y2
 	VMASKMOVPS (DI)(CX*4), Y4, Y4
 	VADDPS     Y4, Y3, Y3
-	LEAQ       32(SI), SI
-	LEAQ       32(DI), DI
 
 end108:
 	VSHUFPS $0x88, Y1, Y0, Y4
@@ -9866,9 +9744,9 @@ end108:
 
 end84:
 	CMPQ BX, $+1
-	JLT  end137
+	JLT  end135
 
-loop137:
+loop135:
 	MOVQ   DX, SI
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
@@ -9876,28 +9754,27 @@ loop137:
 	VXORPS X0, X0, X0
 	MOVQ   CX, DI
 	CMPQ   DI, $+8
-	JLT    end143
+	JLT    end141
 
-loop143:
+loop141:
 	VMOVUPS (SI), Y1
 	VADDPS  Y1, Y0, Y0
 	LEAQ    32(SI), SI
 	LEAQ    -8(DI), DI
 	CMPQ    DI, $+8
-	JGE     loop143
+	JGE     loop141
 
-end143:
+end141:
 	CMPQ       DI, $+0
-	JLE        end149
+	JLE        end147
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       DI
 	VMOVUPS    (R15)(DI*4), Y1
 	NEGQ       DI
 	VMASKMOVPS (SI), Y1, Y1
 	VADDPS     Y1, Y0, Y0
-	LEAQ       32(SI), SI
 
-end149:
+end147:
 	VSHUFPS $0x88, Y0, Y0, Y1
 	VPERMPD $0xd8, Y1, Y1
 	VSHUFPS $0xdd, Y0, Y0, Y0
@@ -9917,9 +9794,9 @@ end149:
 	LEAQ    4(AX), AX
 	LEAQ    -1(BX), BX
 	CMPQ    BX, $+1
-	JGE     loop137
+	JGE     loop135
 
-end137:
+end135:
 	VZEROUPPER
 	RET
 
@@ -10050,8 +9927,6 @@ end58:
 	VADDPD     Y5, Y2, Y2
 	VMASKMOVPD (DI)(CX*8), Y4, Y4
 	VADDPD     Y4, Y3, Y3
-	LEAQ       32(SI), SI
-	LEAQ       32(DI), DI
 
 end71:
 	VSHUFPS $0x44, Y1, Y0, Y4
@@ -10077,9 +9952,9 @@ end71:
 
 end47:
 	CMPQ BX, $+1
-	JLT  end97
+	JLT  end95
 
-loop97:
+loop95:
 	MOVQ   DX, SI
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
@@ -10087,28 +9962,27 @@ loop97:
 	VXORPS X0, X0, X0
 	MOVQ   CX, DI
 	CMPQ   DI, $+4
-	JLT    end103
+	JLT    end101
 
-loop103:
+loop101:
 	VMOVUPS (SI), Y1
 	VADDPD  Y1, Y0, Y0
 	LEAQ    32(SI), SI
 	LEAQ    -4(DI), DI
 	CMPQ    DI, $+4
-	JGE     loop103
+	JGE     loop101
 
-end103:
+end101:
 	CMPQ       DI, $+0
-	JLE        end109
+	JLE        end107
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       DI
 	VMOVUPS    (R15)(DI*8), Y1
 	NEGQ       DI
 	VMASKMOVPD (SI), Y1, Y1
 	VADDPD     Y1, Y0, Y0
-	LEAQ       32(SI), SI
 
-end109:
+end107:
 	VSHUFPS $0x44, Y0, Y0, Y1
 	VPERMPD $0xd8, Y1, Y1
 	VSHUFPS $0xee, Y0, Y0, Y0
@@ -10123,9 +9997,9 @@ end109:
 	LEAQ    8(AX), AX
 	LEAQ    -1(BX), BX
 	CMPQ    BX, $+1
-	JGE     loop97
+	JGE     loop95
 
-end97:
+end95:
 	VZEROUPPER
 	RET
 
@@ -10391,10 +10265,6 @@ end152:
 	VMASKMOVPS  (R10)(CX*4), Y4, Y4
 	VSUBPS      Y4, Y5, Y5
 	VFMADD231PS Y5, Y5, Y3
-	LEAQ        32(DI), DI
-	LEAQ        32(R8), R8
-	LEAQ        32(R9), R9
-	LEAQ        32(R10), R10
 
 end175:
 	VSHUFPS $0x88, Y1, Y0, Y4
@@ -10425,9 +10295,9 @@ end175:
 
 end136:
 	CMPQ BX, $+1
-	JLT  end214
+	JLT  end210
 
-loop214:
+loop210:
 	MOVQ   DX, DI
 	MOVQ   CX, R8
 	IMUL3Q $+1, R8, R8
@@ -10439,9 +10309,9 @@ loop214:
 	VXORPS X0, X0, X0
 	MOVQ   CX, R9
 	CMPQ   R9, $+8
-	JLT    end223
+	JLT    end219
 
-loop223:
+loop219:
 	VMOVUPS     (DI), Y1
 	VMOVUPS     (R8), Y2
 	VSUBPS      Y2, Y1, Y1
@@ -10450,11 +10320,11 @@ loop223:
 	LEAQ        32(R8), R8
 	LEAQ        -8(R9), R9
 	CMPQ        R9, $+8
-	JGE         loop223
+	JGE         loop219
 
-end223:
+end219:
 	CMPQ        R9, $+0
-	JLE         end232
+	JLE         end228
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        R9
 	VMOVUPS     (R15)(R9*4), Y1
@@ -10463,10 +10333,8 @@ end223:
 	VMASKMOVPS  (R8), Y1, Y1
 	VSUBPS      Y1, Y2, Y2
 	VFMADD231PS Y2, Y2, Y0
-	LEAQ        32(DI), DI
-	LEAQ        32(R8), R8
 
-end232:
+end228:
 	VSHUFPS $0x88, Y0, Y0, Y1
 	VPERMPD $0xd8, Y1, Y1
 	VSHUFPS $0xdd, Y0, Y0, Y0
@@ -10486,9 +10354,9 @@ end232:
 	LEAQ    4(AX), AX
 	LEAQ    -1(BX), BX
 	CMPQ    BX, $+1
-	JGE     loop214
+	JGE     loop210
 
-end214:
+end210:
 	VZEROUPPER
 	RET
 
@@ -10499,7 +10367,7 @@ end1:
 	MOVQ    a_base+24(FP), DX
 	MOVQ    b_base+48(FP), SI
 	CMPQ    CX, $+1
-	JNE     end261
+	JNE     end255
 	MOVQ    w_base+72(FP), DI
 	LEAQ    32(SP), R8
 	ANDQ    $-32, R8
@@ -10514,9 +10382,9 @@ end1:
 	VMOVSS  X0, 28(R8)
 	VMOVUPS (R8), Y0
 	CMPQ    BX, $+8
-	JLT     end274
+	JLT     end268
 
-loop274:
+loop268:
 	VMOVUPS (DX), Y1
 	VMOVUPS (SI), Y2
 	VSUBPS  Y2, Y1, Y1
@@ -10528,12 +10396,12 @@ loop274:
 	LEAQ    32(AX), AX
 	LEAQ    -8(BX), BX
 	CMPQ    BX, $+8
-	JGE     loop274
+	JGE     loop268
 
-end274:
-end261:
+end268:
+end255:
 	CMPQ    CX, $+2
-	JNE     end287
+	JNE     end281
 	MOVQ    w_base+72(FP), DI
 	LEAQ    64(SP), R8
 	ANDQ    $-32, R8
@@ -10544,9 +10412,9 @@ end261:
 	VMOVSD  X0, 24(R8)
 	VMOVUPS (R8), Y0
 	CMPQ    BX, $+8
-	JLT     end296
+	JLT     end290
 
-loop296:
+loop290:
 	VMOVUPS (DX), Y1
 	VMOVUPS (SI), Y2
 	VSUBPS  Y2, Y1, Y1
@@ -10568,12 +10436,12 @@ loop296:
 	LEAQ    32(AX), AX
 	LEAQ    -8(BX), BX
 	CMPQ    BX, $+8
-	JGE     loop296
+	JGE     loop290
 
-end296:
-end287:
+end290:
+end281:
 	CMPQ    CX, $+4
-	JNE     end317
+	JNE     end311
 	MOVQ    w_base+72(FP), DI
 	LEAQ    96(SP), R8
 	ANDQ    $-32, R8
@@ -10582,9 +10450,9 @@ end287:
 	VMOVUPS X0, 16(R8)
 	VMOVUPS (R8), Y0
 	CMPQ    BX, $+8
-	JLT     end324
+	JLT     end318
 
-loop324:
+loop318:
 	VMOVUPS (DX), Y1
 	VMOVUPS (SI), Y2
 	VSUBPS  Y2, Y1, Y1
@@ -10626,12 +10494,12 @@ loop324:
 	LEAQ    32(AX), AX
 	LEAQ    -8(BX), BX
 	CMPQ    BX, $+8
-	JGE     loop324
+	JGE     loop318
 
-end324:
-end317:
+end318:
+end311:
 	CMPQ    CX, $+8
-	JNE     end361
+	JNE     end355
 	MOVQ    w_base+72(FP), DI
 	LEAQ    128(SP), R8
 	ANDQ    $-32, R8
@@ -10639,9 +10507,9 @@ end317:
 	VMOVUPS Y0, (R8)
 	VMOVUPS (R8), Y0
 	CMPQ    BX, $+8
-	JLT     end367
+	JLT     end361
 
-loop367:
+loop361:
 	VMOVUPS (DX), Y1
 	VMOVUPS (SI), Y2
 	VSUBPS  Y2, Y1, Y1
@@ -10723,14 +10591,14 @@ loop367:
 	LEAQ    32(AX), AX
 	LEAQ    -8(BX), BX
 	CMPQ    BX, $+8
-	JGE     loop367
+	JGE     loop361
 
-end367:
 end361:
+end355:
 	CMPQ BX, $+4
-	JLT  end436
+	JLT  end430
 
-loop436:
+loop430:
 	MOVQ   DX, DI
 	LEAQ   (DI)(CX*4), R8
 	LEAQ   (R8)(CX*4), R8
@@ -10750,9 +10618,9 @@ loop436:
 	VXORPS X3, X3, X3
 	MOVQ   CX, R12
 	CMPQ   R12, $+8
-	JLT    end453
+	JLT    end447
 
-loop453:
+loop447:
 	VMOVUPS     (R11), Y4
 	LEAQ        32(R11), R11
 	VMOVUPS     (DI), Y5
@@ -10781,17 +10649,16 @@ loop453:
 	LEAQ        32(R10), R10
 	LEAQ        -8(R12), R12
 	CMPQ        R12, $+8
-	JGE         loop453
+	JGE         loop447
 
-end453:
+end447:
 	CMPQ        R12, $+0
-	JLE         end482
+	JLE         end476
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        R12
 	VMOVUPS     (R15)(R12*4), Y4
 	NEGQ        R12
 	VMASKMOVPS  (R11), Y4, Y5
-	LEAQ        32(R11), R11
 	VMASKMOVPS  (DI), Y4, Y6
 	VMASKMOVPS  (R9), Y4, Y7
 	VSUBPS      Y7, Y6, Y6
@@ -10812,12 +10679,8 @@ end453:
 	VSUBPS      Y4, Y6, Y6
 	VMULPS      Y5, Y6, Y6
 	VFMADD231PS Y6, Y6, Y3
-	LEAQ        32(DI), DI
-	LEAQ        32(R8), R8
-	LEAQ        32(R9), R9
-	LEAQ        32(R10), R10
 
-end482:
+end476:
 	VSHUFPS $0x88, Y1, Y0, Y4
 	VPERMPD $0xd8, Y4, Y4
 	VSHUFPS $0x88, Y3, Y2, Y5
@@ -10842,13 +10705,13 @@ end482:
 	LEAQ    16(AX), AX
 	LEAQ    -4(BX), BX
 	CMPQ    BX, $+4
-	JGE     loop436
+	JGE     loop430
 
-end436:
+end430:
 	CMPQ BX, $+1
-	JLT  end527
+	JLT  end516
 
-loop527:
+loop516:
 	MOVQ   DX, DI
 	MOVQ   CX, R8
 	IMUL3Q $+1, R8, R8
@@ -10861,9 +10724,9 @@ loop527:
 	VXORPS X0, X0, X0
 	MOVQ   CX, R10
 	CMPQ   R10, $+8
-	JLT    end537
+	JLT    end526
 
-loop537:
+loop526:
 	VMOVUPS     (R9), Y1
 	LEAQ        32(R9), R9
 	VMOVUPS     (DI), Y2
@@ -10875,26 +10738,23 @@ loop537:
 	LEAQ        32(R8), R8
 	LEAQ        -8(R10), R10
 	CMPQ        R10, $+8
-	JGE         loop537
+	JGE         loop526
 
-end537:
+end526:
 	CMPQ        R10, $+0
-	JLE         end549
+	JLE         end538
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        R10
 	VMOVUPS     (R15)(R10*4), Y1
 	NEGQ        R10
 	VMASKMOVPS  (R9), Y1, Y2
-	LEAQ        32(R9), R9
 	VMASKMOVPS  (DI), Y1, Y3
 	VMASKMOVPS  (R8), Y1, Y1
 	VSUBPS      Y1, Y3, Y3
 	VMULPS      Y2, Y3, Y3
 	VFMADD231PS Y3, Y3, Y0
-	LEAQ        32(DI), DI
-	LEAQ        32(R8), R8
 
-end549:
+end538:
 	VSHUFPS $0x88, Y0, Y0, Y1
 	VPERMPD $0xd8, Y1, Y1
 	VSHUFPS $0xdd, Y0, Y0, Y0
@@ -10914,9 +10774,9 @@ end549:
 	LEAQ    4(AX), AX
 	LEAQ    -1(BX), BX
 	CMPQ    BX, $+1
-	JGE     loop527
+	JGE     loop516
 
-end527:
+end516:
 	VZEROUPPER
 	RET
 
@@ -11099,10 +10959,6 @@ end90:
 	VMASKMOVPD  (R10)(CX*8), Y4, Y4
 	VSUBPD      Y4, Y5, Y5
 	VFMADD231PD Y5, Y5, Y3
-	LEAQ        32(DI), DI
-	LEAQ        32(R8), R8
-	LEAQ        32(R9), R9
-	LEAQ        32(R10), R10
 
 end113:
 	VSHUFPS $0x44, Y1, Y0, Y4
@@ -11128,9 +10984,9 @@ end113:
 
 end74:
 	CMPQ BX, $+1
-	JLT  end149
+	JLT  end145
 
-loop149:
+loop145:
 	MOVQ   DX, DI
 	MOVQ   CX, R8
 	IMUL3Q $+1, R8, R8
@@ -11142,9 +10998,9 @@ loop149:
 	VXORPS X0, X0, X0
 	MOVQ   CX, R9
 	CMPQ   R9, $+4
-	JLT    end158
+	JLT    end154
 
-loop158:
+loop154:
 	VMOVUPS     (DI), Y1
 	VMOVUPS     (R8), Y2
 	VSUBPD      Y2, Y1, Y1
@@ -11153,11 +11009,11 @@ loop158:
 	LEAQ        32(R8), R8
 	LEAQ        -4(R9), R9
 	CMPQ        R9, $+4
-	JGE         loop158
+	JGE         loop154
 
-end158:
+end154:
 	CMPQ        R9, $+0
-	JLE         end167
+	JLE         end163
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        R9
 	VMOVUPS     (R15)(R9*8), Y1
@@ -11166,10 +11022,8 @@ end158:
 	VMASKMOVPD  (R8), Y1, Y1
 	VSUBPD      Y1, Y2, Y2
 	VFMADD231PD Y2, Y2, Y0
-	LEAQ        32(DI), DI
-	LEAQ        32(R8), R8
 
-end167:
+end163:
 	VSHUFPS $0x44, Y0, Y0, Y1
 	VPERMPD $0xd8, Y1, Y1
 	VSHUFPS $0xee, Y0, Y0, Y0
@@ -11184,9 +11038,9 @@ end167:
 	LEAQ    8(AX), AX
 	LEAQ    -1(BX), BX
 	CMPQ    BX, $+1
-	JGE     loop149
+	JGE     loop145
 
-end149:
+end145:
 	VZEROUPPER
 	RET
 
@@ -11197,7 +11051,7 @@ end1:
 	MOVQ    a_base+24(FP), DX
 	MOVQ    b_base+48(FP), SI
 	CMPQ    CX, $+1
-	JNE     end193
+	JNE     end187
 	MOVQ    w_base+72(FP), DI
 	LEAQ    32(SP), R8
 	ANDQ    $-32, R8
@@ -11208,9 +11062,9 @@ end1:
 	VMOVSD  X0, 24(R8)
 	VMOVUPS (R8), Y0
 	CMPQ    BX, $+4
-	JLT     end202
+	JLT     end196
 
-loop202:
+loop196:
 	VMOVUPS (DX), Y1
 	VMOVUPS (SI), Y2
 	VSUBPD  Y2, Y1, Y1
@@ -11222,12 +11076,12 @@ loop202:
 	LEAQ    32(AX), AX
 	LEAQ    -4(BX), BX
 	CMPQ    BX, $+4
-	JGE     loop202
+	JGE     loop196
 
-end202:
-end193:
+end196:
+end187:
 	CMPQ    CX, $+2
-	JNE     end215
+	JNE     end209
 	MOVQ    w_base+72(FP), DI
 	LEAQ    64(SP), R8
 	ANDQ    $-32, R8
@@ -11236,9 +11090,9 @@ end193:
 	VMOVUPS X0, 16(R8)
 	VMOVUPS (R8), Y0
 	CMPQ    BX, $+4
-	JLT     end222
+	JLT     end216
 
-loop222:
+loop216:
 	VMOVUPS (DX), Y1
 	VMOVUPS (SI), Y2
 	VSUBPD  Y2, Y1, Y1
@@ -11260,12 +11114,12 @@ loop222:
 	LEAQ    32(AX), AX
 	LEAQ    -4(BX), BX
 	CMPQ    BX, $+4
-	JGE     loop222
+	JGE     loop216
 
-end222:
-end215:
+end216:
+end209:
 	CMPQ    CX, $+4
-	JNE     end243
+	JNE     end237
 	MOVQ    w_base+72(FP), DI
 	LEAQ    96(SP), R8
 	ANDQ    $-32, R8
@@ -11273,9 +11127,9 @@ end215:
 	VMOVUPS Y0, (R8)
 	VMOVUPS (R8), Y0
 	CMPQ    BX, $+4
-	JLT     end249
+	JLT     end243
 
-loop249:
+loop243:
 	VMOVUPS (DX), Y1
 	VMOVUPS (SI), Y2
 	VSUBPD  Y2, Y1, Y1
@@ -11317,14 +11171,14 @@ loop249:
 	LEAQ    32(AX), AX
 	LEAQ    -4(BX), BX
 	CMPQ    BX, $+4
-	JGE     loop249
+	JGE     loop243
 
-end249:
 end243:
+end237:
 	CMPQ BX, $+4
-	JLT  end286
+	JLT  end280
 
-loop286:
+loop280:
 	MOVQ   DX, DI
 	LEAQ   (DI)(CX*8), R8
 	LEAQ   (R8)(CX*8), R8
@@ -11344,9 +11198,9 @@ loop286:
 	VXORPS X3, X3, X3
 	MOVQ   CX, R12
 	CMPQ   R12, $+4
-	JLT    end303
+	JLT    end297
 
-loop303:
+loop297:
 	VMOVUPS     (R11), Y4
 	LEAQ        32(R11), R11
 	VMOVUPS     (DI), Y5
@@ -11375,17 +11229,16 @@ loop303:
 	LEAQ        32(R10), R10
 	LEAQ        -4(R12), R12
 	CMPQ        R12, $+4
-	JGE         loop303
+	JGE         loop297
 
-end303:
+end297:
 	CMPQ        R12, $+0
-	JLE         end332
+	JLE         end326
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        R12
 	VMOVUPS     (R15)(R12*8), Y4
 	NEGQ        R12
 	VMASKMOVPD  (R11), Y4, Y5
-	LEAQ        32(R11), R11
 	VMASKMOVPD  (DI), Y4, Y6
 	VMASKMOVPD  (R9), Y4, Y7
 	VSUBPD      Y7, Y6, Y6
@@ -11406,12 +11259,8 @@ end303:
 	VSUBPD      Y4, Y6, Y6
 	VMULPD      Y5, Y6, Y6
 	VFMADD231PD Y6, Y6, Y3
-	LEAQ        32(DI), DI
-	LEAQ        32(R8), R8
-	LEAQ        32(R9), R9
-	LEAQ        32(R10), R10
 
-end332:
+end326:
 	VSHUFPS $0x44, Y1, Y0, Y4
 	VPERMPD $0xd8, Y4, Y4
 	VSHUFPS $0x44, Y3, Y2, Y5
@@ -11431,13 +11280,13 @@ end332:
 	LEAQ    32(AX), AX
 	LEAQ    -4(BX), BX
 	CMPQ    BX, $+4
-	JGE     loop286
+	JGE     loop280
 
-end286:
+end280:
 	CMPQ BX, $+1
-	JLT  end374
+	JLT  end363
 
-loop374:
+loop363:
 	MOVQ   DX, DI
 	MOVQ   CX, R8
 	IMUL3Q $+1, R8, R8
@@ -11450,9 +11299,9 @@ loop374:
 	VXORPS X0, X0, X0
 	MOVQ   CX, R10
 	CMPQ   R10, $+4
-	JLT    end384
+	JLT    end373
 
-loop384:
+loop373:
 	VMOVUPS     (R9), Y1
 	LEAQ        32(R9), R9
 	VMOVUPS     (DI), Y2
@@ -11464,26 +11313,23 @@ loop384:
 	LEAQ        32(R8), R8
 	LEAQ        -4(R10), R10
 	CMPQ        R10, $+4
-	JGE         loop384
+	JGE         loop373
 
-end384:
+end373:
 	CMPQ        R10, $+0
-	JLE         end396
+	JLE         end385
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        R10
 	VMOVUPS     (R15)(R10*8), Y1
 	NEGQ        R10
 	VMASKMOVPD  (R9), Y1, Y2
-	LEAQ        32(R9), R9
 	VMASKMOVPD  (DI), Y1, Y3
 	VMASKMOVPD  (R8), Y1, Y1
 	VSUBPD      Y1, Y3, Y3
 	VMULPD      Y2, Y3, Y3
 	VFMADD231PD Y3, Y3, Y0
-	LEAQ        32(DI), DI
-	LEAQ        32(R8), R8
 
-end396:
+end385:
 	VSHUFPS $0x44, Y0, Y0, Y1
 	VPERMPD $0xd8, Y1, Y1
 	VSHUFPS $0xee, Y0, Y0, Y0
@@ -11498,9 +11344,9 @@ end396:
 	LEAQ    8(AX), AX
 	LEAQ    -1(BX), BX
 	CMPQ    BX, $+1
-	JGE     loop374
+	JGE     loop363
 
-end374:
+end363:
 	VZEROUPPER
 	RET
 
@@ -11693,34 +11539,33 @@ end92:
 	NEGQ    R10
 	VMOVUPS (R15)(R10*4), Y0
 	NEGQ    R10
-	MOVQ    R8, R10
 	VXORPS  X1, X1, X1
 	MOVQ    BX, R9
 	VXORPS  X2, X2, X2
 	VXORPS  X3, X3, X3
 	VXORPS  X4, X4, X4
-	MOVQ    DX, R11
-	IMUL3Q  $+4, R11, R11
-	CMPQ    R9, R11
+	MOVQ    DX, R10
+	IMUL3Q  $+4, R10, R10
+	CMPQ    R9, R10
 	JLT     end142
 
 loop142:
-	VMASKMOVPS (R10), Y0, Y5
+	VMASKMOVPS (R8), Y0, Y5
 	VADDPS     Y5, Y1, Y1
-	LEAQ       (R10)(DX*4), R10
-	VMASKMOVPS (R10), Y0, Y5
+	LEAQ       (R8)(DX*4), R8
+	VMASKMOVPS (R8), Y0, Y5
 	VADDPS     Y5, Y2, Y2
-	LEAQ       (R10)(DX*4), R10
-	VMASKMOVPS (R10), Y0, Y5
+	LEAQ       (R8)(DX*4), R8
+	VMASKMOVPS (R8), Y0, Y5
 	VADDPS     Y5, Y3, Y3
-	LEAQ       (R10)(DX*4), R10
-	VMASKMOVPS (R10), Y0, Y5
+	LEAQ       (R8)(DX*4), R8
+	VMASKMOVPS (R8), Y0, Y5
 	VADDPS     Y5, Y4, Y4
-	LEAQ       (R10)(DX*4), R10
-	MOVQ       R9, R12
-	SUBQ       R11, R12
-	MOVQ       R12, R9
-	CMPQ       R9, R11
+	LEAQ       (R8)(DX*4), R8
+	MOVQ       R9, R11
+	SUBQ       R10, R11
+	MOVQ       R11, R9
+	CMPQ       R9, R10
 	JGE        loop142
 
 end142:
@@ -11728,12 +11573,12 @@ end142:
 	JLT  end158
 
 loop158:
-	VMASKMOVPS (R10), Y0, Y5
+	VMASKMOVPS (R8), Y0, Y5
 	VADDPS     Y5, Y1, Y1
-	LEAQ       (R10)(DX*4), R10
-	MOVQ       R9, R11
-	SUBQ       DX, R11
-	MOVQ       R11, R9
+	LEAQ       (R8)(DX*4), R8
+	MOVQ       R9, R10
+	SUBQ       DX, R10
+	MOVQ       R10, R9
 	CMPQ       R9, DX
 	JGE        loop158
 
@@ -11744,8 +11589,6 @@ end158:
 	VMASKMOVPS (DI), Y0, Y2
 	VADDPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)
-	LEAQ       32(DI), DI
-	LEAQ       32(R8), R8
 
 end133:
 	MOVQ BX, DI
@@ -11756,9 +11599,9 @@ end133:
 	MOVQ DX, R8
 	MOVQ CX, R9
 	CMPQ R9, $+32
-	JLT  end180
+	JLT  end178
 
-loop180:
+loop178:
 	MOVQ   SI, R10
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
@@ -11772,9 +11615,9 @@ loop180:
 	MOVQ   CX, R11
 	IMUL3Q $+2, R11, R11
 	CMPQ   R8, R11
-	JLT    end192
+	JLT    end190
 
-loop192:
+loop190:
 	VMOVUPS (R10), Y8
 	VMOVUPS 32(R10), Y9
 	VMOVUPS 64(R10), Y10
@@ -11797,13 +11640,13 @@ loop192:
 	SUBQ    R11, R12
 	MOVQ    R12, R8
 	CMPQ    R8, R11
-	JGE     loop192
+	JGE     loop190
 
-end192:
+end190:
 	CMPQ R8, CX
-	JLT  end214
+	JLT  end212
 
-loop214:
+loop212:
 	VMOVUPS (R10), Y8
 	VMOVUPS 32(R10), Y9
 	VMOVUPS 64(R10), Y10
@@ -11817,9 +11660,9 @@ loop214:
 	SUBQ    CX, R11
 	MOVQ    R11, R8
 	CMPQ    R8, CX
-	JGE     loop214
+	JGE     loop212
 
-end214:
+end212:
 	VADDPS  Y4, Y0, Y0
 	VADDPS  Y5, Y1, Y1
 	VADDPS  Y6, Y2, Y2
@@ -11840,13 +11683,13 @@ end214:
 	LEAQ    128(SI), SI
 	LEAQ    -32(R9), R9
 	CMPQ    R9, $+32
-	JGE     loop180
+	JGE     loop178
 
-end180:
+end178:
 	CMPQ R9, $+8
-	JLT  end247
+	JLT  end245
 
-loop247:
+loop245:
 	MOVQ   SI, R10
 	VXORPS X0, X0, X0
 	MOVQ   DX, R8
@@ -11856,9 +11699,9 @@ loop247:
 	MOVQ   CX, R11
 	IMUL3Q $+4, R11, R11
 	CMPQ   R8, R11
-	JLT    end255
+	JLT    end253
 
-loop255:
+loop253:
 	VMOVUPS (R10), Y4
 	VADDPS  Y4, Y0, Y0
 	LEAQ    (R10)(CX*4), R10
@@ -11875,13 +11718,13 @@ loop255:
 	SUBQ    R11, R12
 	MOVQ    R12, R8
 	CMPQ    R8, R11
-	JGE     loop255
+	JGE     loop253
 
-end255:
+end253:
 	CMPQ R8, CX
-	JLT  end271
+	JLT  end269
 
-loop271:
+loop269:
 	VMOVUPS (R10), Y4
 	VADDPS  Y4, Y0, Y0
 	LEAQ    (R10)(CX*4), R10
@@ -11889,9 +11732,9 @@ loop271:
 	SUBQ    CX, R11
 	MOVQ    R11, R8
 	CMPQ    R8, CX
-	JGE     loop271
+	JGE     loop269
 
-end271:
+end269:
 	VADDPS  Y1, Y0, Y0
 	VADDPS  Y2, Y0, Y0
 	VADDPS  Y3, Y0, Y0
@@ -11902,16 +11745,15 @@ end271:
 	LEAQ    32(SI), SI
 	LEAQ    -8(R9), R9
 	CMPQ    R9, $+8
-	JGE     loop247
+	JGE     loop245
 
-end247:
+end245:
 	CMPQ    R9, $+0
-	JLE     end288
+	JLE     end286
 	LEAQ    constants<>+32(SB), R15
 	NEGQ    R9
 	VMOVUPS (R15)(R9*4), Y0
 	NEGQ    R9
-	MOVQ    SI, R9
 	VXORPS  X1, X1, X1
 	MOVQ    DX, R8
 	VXORPS  X2, X2, X2
@@ -11920,61 +11762,59 @@ end247:
 	MOVQ    CX, DX
 	IMUL3Q  $+4, DX, DX
 	CMPQ    R8, DX
-	JLT     end297
+	JLT     end295
 
-loop297:
-	VMASKMOVPS (R9), Y0, Y5
+loop295:
+	VMASKMOVPS (SI), Y0, Y5
 	VADDPS     Y5, Y1, Y1
-	LEAQ       (R9)(CX*4), R9
-	VMASKMOVPS (R9), Y0, Y5
+	LEAQ       (SI)(CX*4), SI
+	VMASKMOVPS (SI), Y0, Y5
 	VADDPS     Y5, Y2, Y2
-	LEAQ       (R9)(CX*4), R9
-	VMASKMOVPS (R9), Y0, Y5
+	LEAQ       (SI)(CX*4), SI
+	VMASKMOVPS (SI), Y0, Y5
 	VADDPS     Y5, Y3, Y3
-	LEAQ       (R9)(CX*4), R9
-	VMASKMOVPS (R9), Y0, Y5
+	LEAQ       (SI)(CX*4), SI
+	VMASKMOVPS (SI), Y0, Y5
 	VADDPS     Y5, Y4, Y4
-	LEAQ       (R9)(CX*4), R9
-	MOVQ       R8, R10
-	SUBQ       DX, R10
-	MOVQ       R10, R8
+	LEAQ       (SI)(CX*4), SI
+	MOVQ       R8, R9
+	SUBQ       DX, R9
+	MOVQ       R9, R8
 	CMPQ       R8, DX
-	JGE        loop297
+	JGE        loop295
 
-end297:
+end295:
 	CMPQ R8, CX
-	JLT  end313
+	JLT  end311
 
-loop313:
-	VMASKMOVPS (R9), Y0, Y5
+loop311:
+	VMASKMOVPS (SI), Y0, Y5
 	VADDPS     Y5, Y1, Y1
-	LEAQ       (R9)(CX*4), R9
+	LEAQ       (SI)(CX*4), SI
 	MOVQ       R8, DX
 	SUBQ       CX, DX
 	MOVQ       DX, R8
 	CMPQ       R8, CX
-	JGE        loop313
+	JGE        loop311
 
-end313:
+end311:
 	VADDPS     Y2, Y1, Y1
 	VADDPS     Y3, Y1, Y1
 	VADDPS     Y4, Y1, Y1
 	VMASKMOVPS (DI), Y0, Y2
 	VADDPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DI)
-	LEAQ       32(DI), DI
-	LEAQ       32(SI), SI
 
-end288:
+end286:
 end6:
 end3:
 	MOVQ sums_base+0(FP), DX
 	MOVQ BX, SI
 	MOVQ CX, DI
 	CMPQ DI, $+32
-	JLT  end334
+	JLT  end330
 
-loop334:
+loop330:
 	MOVQ   AX, R8
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
@@ -11988,9 +11828,9 @@ loop334:
 	MOVQ   CX, R9
 	IMUL3Q $+2, R9, R9
 	CMPQ   SI, R9
-	JLT    end346
+	JLT    end342
 
-loop346:
+loop342:
 	VMOVUPS (R8), Y8
 	VMOVUPS 32(R8), Y9
 	VMOVUPS 64(R8), Y10
@@ -12013,13 +11853,13 @@ loop346:
 	SUBQ    R9, R10
 	MOVQ    R10, SI
 	CMPQ    SI, R9
-	JGE     loop346
+	JGE     loop342
 
-end346:
+end342:
 	CMPQ SI, CX
-	JLT  end368
+	JLT  end364
 
-loop368:
+loop364:
 	VMOVUPS (R8), Y8
 	VMOVUPS 32(R8), Y9
 	VMOVUPS 64(R8), Y10
@@ -12033,9 +11873,9 @@ loop368:
 	SUBQ    CX, R9
 	MOVQ    R9, SI
 	CMPQ    SI, CX
-	JGE     loop368
+	JGE     loop364
 
-end368:
+end364:
 	VADDPS  Y4, Y0, Y0
 	VADDPS  Y5, Y1, Y1
 	VADDPS  Y6, Y2, Y2
@@ -12056,13 +11896,13 @@ end368:
 	LEAQ    128(AX), AX
 	LEAQ    -32(DI), DI
 	CMPQ    DI, $+32
-	JGE     loop334
+	JGE     loop330
 
-end334:
+end330:
 	CMPQ DI, $+8
-	JLT  end401
+	JLT  end397
 
-loop401:
+loop397:
 	MOVQ   AX, R8
 	VXORPS X0, X0, X0
 	MOVQ   BX, SI
@@ -12072,9 +11912,9 @@ loop401:
 	MOVQ   CX, R9
 	IMUL3Q $+4, R9, R9
 	CMPQ   SI, R9
-	JLT    end409
+	JLT    end405
 
-loop409:
+loop405:
 	VMOVUPS (R8), Y4
 	VADDPS  Y4, Y0, Y0
 	LEAQ    (R8)(CX*4), R8
@@ -12091,13 +11931,13 @@ loop409:
 	SUBQ    R9, R10
 	MOVQ    R10, SI
 	CMPQ    SI, R9
-	JGE     loop409
+	JGE     loop405
 
-end409:
+end405:
 	CMPQ SI, CX
-	JLT  end425
+	JLT  end421
 
-loop425:
+loop421:
 	VMOVUPS (R8), Y4
 	VADDPS  Y4, Y0, Y0
 	LEAQ    (R8)(CX*4), R8
@@ -12105,9 +11945,9 @@ loop425:
 	SUBQ    CX, R9
 	MOVQ    R9, SI
 	CMPQ    SI, CX
-	JGE     loop425
+	JGE     loop421
 
-end425:
+end421:
 	VADDPS  Y1, Y0, Y0
 	VADDPS  Y2, Y0, Y0
 	VADDPS  Y3, Y0, Y0
@@ -12118,16 +11958,15 @@ end425:
 	LEAQ    32(AX), AX
 	LEAQ    -8(DI), DI
 	CMPQ    DI, $+8
-	JGE     loop401
+	JGE     loop397
 
-end401:
+end397:
 	CMPQ    DI, $+0
-	JLE     end442
+	JLE     end438
 	LEAQ    constants<>+32(SB), R15
 	NEGQ    DI
 	VMOVUPS (R15)(DI*4), Y0
 	NEGQ    DI
-	MOVQ    AX, DI
 	VXORPS  X1, X1, X1
 	MOVQ    BX, SI
 	VXORPS  X2, X2, X2
@@ -12136,52 +11975,50 @@ end401:
 	MOVQ    CX, BX
 	IMUL3Q  $+4, BX, BX
 	CMPQ    SI, BX
-	JLT     end451
+	JLT     end447
 
-loop451:
-	VMASKMOVPS (DI), Y0, Y5
+loop447:
+	VMASKMOVPS (AX), Y0, Y5
 	VADDPS     Y5, Y1, Y1
-	LEAQ       (DI)(CX*4), DI
-	VMASKMOVPS (DI), Y0, Y5
+	LEAQ       (AX)(CX*4), AX
+	VMASKMOVPS (AX), Y0, Y5
 	VADDPS     Y5, Y2, Y2
-	LEAQ       (DI)(CX*4), DI
-	VMASKMOVPS (DI), Y0, Y5
+	LEAQ       (AX)(CX*4), AX
+	VMASKMOVPS (AX), Y0, Y5
 	VADDPS     Y5, Y3, Y3
-	LEAQ       (DI)(CX*4), DI
-	VMASKMOVPS (DI), Y0, Y5
+	LEAQ       (AX)(CX*4), AX
+	VMASKMOVPS (AX), Y0, Y5
 	VADDPS     Y5, Y4, Y4
-	LEAQ       (DI)(CX*4), DI
-	MOVQ       SI, R8
-	SUBQ       BX, R8
-	MOVQ       R8, SI
+	LEAQ       (AX)(CX*4), AX
+	MOVQ       SI, DI
+	SUBQ       BX, DI
+	MOVQ       DI, SI
 	CMPQ       SI, BX
-	JGE        loop451
+	JGE        loop447
 
-end451:
+end447:
 	CMPQ SI, CX
-	JLT  end467
+	JLT  end463
 
-loop467:
-	VMASKMOVPS (DI), Y0, Y5
+loop463:
+	VMASKMOVPS (AX), Y0, Y5
 	VADDPS     Y5, Y1, Y1
-	LEAQ       (DI)(CX*4), DI
+	LEAQ       (AX)(CX*4), AX
 	MOVQ       SI, BX
 	SUBQ       CX, BX
 	MOVQ       BX, SI
 	CMPQ       SI, CX
-	JGE        loop467
+	JGE        loop463
 
-end467:
+end463:
 	VADDPS     Y2, Y1, Y1
 	VADDPS     Y3, Y1, Y1
 	VADDPS     Y4, Y1, Y1
 	VMASKMOVPS (DX), Y0, Y2
 	VADDPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (DX)
-	LEAQ       32(DX), DX
-	LEAQ       32(AX), AX
 
-end442:
+end438:
 	VZEROUPPER
 	RET
 
@@ -12374,34 +12211,33 @@ end92:
 	NEGQ    R10
 	VMOVUPS (R15)(R10*8), Y0
 	NEGQ    R10
-	MOVQ    R8, R10
 	VXORPS  X1, X1, X1
 	MOVQ    BX, R9
 	VXORPS  X2, X2, X2
 	VXORPS  X3, X3, X3
 	VXORPS  X4, X4, X4
-	MOVQ    DX, R11
-	IMUL3Q  $+4, R11, R11
-	CMPQ    R9, R11
+	MOVQ    DX, R10
+	IMUL3Q  $+4, R10, R10
+	CMPQ    R9, R10
 	JLT     end142
 
 loop142:
-	VMASKMOVPD (R10), Y0, Y5
+	VMASKMOVPD (R8), Y0, Y5
 	VADDPD     Y5, Y1, Y1
-	LEAQ       (R10)(DX*8), R10
-	VMASKMOVPD (R10), Y0, Y5
+	LEAQ       (R8)(DX*8), R8
+	VMASKMOVPD (R8), Y0, Y5
 	VADDPD     Y5, Y2, Y2
-	LEAQ       (R10)(DX*8), R10
-	VMASKMOVPD (R10), Y0, Y5
+	LEAQ       (R8)(DX*8), R8
+	VMASKMOVPD (R8), Y0, Y5
 	VADDPD     Y5, Y3, Y3
-	LEAQ       (R10)(DX*8), R10
-	VMASKMOVPD (R10), Y0, Y5
+	LEAQ       (R8)(DX*8), R8
+	VMASKMOVPD (R8), Y0, Y5
 	VADDPD     Y5, Y4, Y4
-	LEAQ       (R10)(DX*8), R10
-	MOVQ       R9, R12
-	SUBQ       R11, R12
-	MOVQ       R12, R9
-	CMPQ       R9, R11
+	LEAQ       (R8)(DX*8), R8
+	MOVQ       R9, R11
+	SUBQ       R10, R11
+	MOVQ       R11, R9
+	CMPQ       R9, R10
 	JGE        loop142
 
 end142:
@@ -12409,12 +12245,12 @@ end142:
 	JLT  end158
 
 loop158:
-	VMASKMOVPD (R10), Y0, Y5
+	VMASKMOVPD (R8), Y0, Y5
 	VADDPD     Y5, Y1, Y1
-	LEAQ       (R10)(DX*8), R10
-	MOVQ       R9, R11
-	SUBQ       DX, R11
-	MOVQ       R11, R9
+	LEAQ       (R8)(DX*8), R8
+	MOVQ       R9, R10
+	SUBQ       DX, R10
+	MOVQ       R10, R9
 	CMPQ       R9, DX
 	JGE        loop158
 
@@ -12425,8 +12261,6 @@ end158:
 	VMASKMOVPD (DI), Y0, Y2
 	VADDPD     Y2, Y1, Y1
 	VMASKMOVPD Y1, Y0, (DI)
-	LEAQ       32(DI), DI
-	LEAQ       32(R8), R8
 
 end133:
 	MOVQ BX, DI
@@ -12437,9 +12271,9 @@ end133:
 	MOVQ DX, R8
 	MOVQ CX, R9
 	CMPQ R9, $+16
-	JLT  end180
+	JLT  end178
 
-loop180:
+loop178:
 	MOVQ   SI, R10
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
@@ -12453,9 +12287,9 @@ loop180:
 	MOVQ   CX, R11
 	IMUL3Q $+2, R11, R11
 	CMPQ   R8, R11
-	JLT    end192
+	JLT    end190
 
-loop192:
+loop190:
 	VMOVUPS (R10), Y8
 	VMOVUPS 32(R10), Y9
 	VMOVUPS 64(R10), Y10
@@ -12478,13 +12312,13 @@ loop192:
 	SUBQ    R11, R12
 	MOVQ    R12, R8
 	CMPQ    R8, R11
-	JGE     loop192
+	JGE     loop190
 
-end192:
+end190:
 	CMPQ R8, CX
-	JLT  end214
+	JLT  end212
 
-loop214:
+loop212:
 	VMOVUPS (R10), Y8
 	VMOVUPS 32(R10), Y9
 	VMOVUPS 64(R10), Y10
@@ -12498,9 +12332,9 @@ loop214:
 	SUBQ    CX, R11
 	MOVQ    R11, R8
 	CMPQ    R8, CX
-	JGE     loop214
+	JGE     loop212
 
-end214:
+end212:
 	VADDPD  Y4, Y0, Y0
 	VADDPD  Y5, Y1, Y1
 	VADDPD  Y6, Y2, Y2
@@ -12521,13 +12355,13 @@ end214:
 	LEAQ    128(SI), SI
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+16
-	JGE     loop180
+	JGE     loop178
 
-end180:
+end178:
 	CMPQ R9, $+4
-	JLT  end247
+	JLT  end245
 
-loop247:
+loop245:
 	MOVQ   SI, R10
 	VXORPS X0, X0, X0
 	MOVQ   DX, R8
@@ -12537,9 +12371,9 @@ loop247:
 	MOVQ   CX, R11
 	IMUL3Q $+4, R11, R11
 	CMPQ   R8, R11
-	JLT    end255
+	JLT    end253
 
-loop255:
+loop253:
 	VMOVUPS (R10), Y4
 	VADDPD  Y4, Y0, Y0
 	LEAQ    (R10)(CX*8), R10
@@ -12556,13 +12390,13 @@ loop255:
 	SUBQ    R11, R12
 	MOVQ    R12, R8
 	CMPQ    R8, R11
-	JGE     loop255
+	JGE     loop253
 
-end255:
+end253:
 	CMPQ R8, CX
-	JLT  end271
+	JLT  end269
 
-loop271:
+loop269:
 	VMOVUPS (R10), Y4
 	VADDPD  Y4, Y0, Y0
 	LEAQ    (R10)(CX*8), R10
@@ -12570,9 +12404,9 @@ loop271:
 	SUBQ    CX, R11
 	MOVQ    R11, R8
 	CMPQ    R8, CX
-	JGE     loop271
+	JGE     loop269
 
-end271:
+end269:
 	VADDPD  Y1, Y0, Y0
 	VADDPD  Y2, Y0, Y0
 	VADDPD  Y3, Y0, Y0
@@ -12583,16 +12417,15 @@ end271:
 	LEAQ    32(SI), SI
 	LEAQ    -4(R9), R9
 	CMPQ    R9, $+4
-	JGE     loop247
+	JGE     loop245
 
-end247:
+end245:
 	CMPQ    R9, $+0
-	JLE     end288
+	JLE     end286
 	LEAQ    constants<>+32(SB), R15
 	NEGQ    R9
 	VMOVUPS (R15)(R9*8), Y0
 	NEGQ    R9
-	MOVQ    SI, R9
 	VXORPS  X1, X1, X1
 	MOVQ    DX, R8
 	VXORPS  X2, X2, X2
@@ -12601,61 +12434,59 @@ end247:
 	MOVQ    CX, DX
 	IMUL3Q  $+4, DX, DX
 	CMPQ    R8, DX
-	JLT     end297
+	JLT     end295
 
-loop297:
-	VMASKMOVPD (R9), Y0, Y5
+loop295:
+	VMASKMOVPD (SI), Y0, Y5
 	VADDPD     Y5, Y1, Y1
-	LEAQ       (R9)(CX*8), R9
-	VMASKMOVPD (R9), Y0, Y5
+	LEAQ       (SI)(CX*8), SI
+	VMASKMOVPD (SI), Y0, Y5
 	VADDPD     Y5, Y2, Y2
-	LEAQ       (R9)(CX*8), R9
-	VMASKMOVPD (R9), Y0, Y5
+	LEAQ       (SI)(CX*8), SI
+	VMASKMOVPD (SI), Y0, Y5
 	VADDPD     Y5, Y3, Y3
-	LEAQ       (R9)(CX*8), R9
-	VMASKMOVPD (R9), Y0, Y5
+	LEAQ       (SI)(CX*8), SI
+	VMASKMOVPD (SI), Y0, Y5
 	VADDPD     Y5, Y4, Y4
-	LEAQ       (R9)(CX*8), R9
-	MOVQ       R8, R10
-	SUBQ       DX, R10
-	MOVQ       R10, R8
+	LEAQ       (SI)(CX*8), SI
+	MOVQ       R8, R9
+	SUBQ       DX, R9
+	MOVQ       R9, R8
 	CMPQ       R8, DX
-	JGE        loop297
+	JGE        loop295
 
-end297:
+end295:
 	CMPQ R8, CX
-	JLT  end313
+	JLT  end311
 
-loop313:
-	VMASKMOVPD (R9), Y0, Y5
+loop311:
+	VMASKMOVPD (SI), Y0, Y5
 	VADDPD     Y5, Y1, Y1
-	LEAQ       (R9)(CX*8), R9
+	LEAQ       (SI)(CX*8), SI
 	MOVQ       R8, DX
 	SUBQ       CX, DX
 	MOVQ       DX, R8
 	CMPQ       R8, CX
-	JGE        loop313
+	JGE        loop311
 
-end313:
+end311:
 	VADDPD     Y2, Y1, Y1
 	VADDPD     Y3, Y1, Y1
 	VADDPD     Y4, Y1, Y1
 	VMASKMOVPD (DI), Y0, Y2
 	VADDPD     Y2, Y1, Y1
 	VMASKMOVPD Y1, Y0, (DI)
-	LEAQ       32(DI), DI
-	LEAQ       32(SI), SI
 
-end288:
+end286:
 end6:
 end3:
 	MOVQ sums_base+0(FP), DX
 	MOVQ BX, SI
 	MOVQ CX, DI
 	CMPQ DI, $+16
-	JLT  end334
+	JLT  end330
 
-loop334:
+loop330:
 	MOVQ   AX, R8
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
@@ -12669,9 +12500,9 @@ loop334:
 	MOVQ   CX, R9
 	IMUL3Q $+2, R9, R9
 	CMPQ   SI, R9
-	JLT    end346
+	JLT    end342
 
-loop346:
+loop342:
 	VMOVUPS (R8), Y8
 	VMOVUPS 32(R8), Y9
 	VMOVUPS 64(R8), Y10
@@ -12694,13 +12525,13 @@ loop346:
 	SUBQ    R9, R10
 	MOVQ    R10, SI
 	CMPQ    SI, R9
-	JGE     loop346
+	JGE     loop342
 
-end346:
+end342:
 	CMPQ SI, CX
-	JLT  end368
+	JLT  end364
 
-loop368:
+loop364:
 	VMOVUPS (R8), Y8
 	VMOVUPS 32(R8), Y9
 	VMOVUPS 64(R8), Y10
@@ -12714,9 +12545,9 @@ loop368:
 	SUBQ    CX, R9
 	MOVQ    R9, SI
 	CMPQ    SI, CX
-	JGE     loop368
+	JGE     loop364
 
-end368:
+end364:
 	VADDPD  Y4, Y0, Y0
 	VADDPD  Y5, Y1, Y1
 	VADDPD  Y6, Y2, Y2
@@ -12737,13 +12568,13 @@ end368:
 	LEAQ    128(AX), AX
 	LEAQ    -16(DI), DI
 	CMPQ    DI, $+16
-	JGE     loop334
+	JGE     loop330
 
-end334:
+end330:
 	CMPQ DI, $+4
-	JLT  end401
+	JLT  end397
 
-loop401:
+loop397:
 	MOVQ   AX, R8
 	VXORPS X0, X0, X0
 	MOVQ   BX, SI
@@ -12753,9 +12584,9 @@ loop401:
 	MOVQ   CX, R9
 	IMUL3Q $+4, R9, R9
 	CMPQ   SI, R9
-	JLT    end409
+	JLT    end405
 
-loop409:
+loop405:
 	VMOVUPS (R8), Y4
 	VADDPD  Y4, Y0, Y0
 	LEAQ    (R8)(CX*8), R8
@@ -12772,13 +12603,13 @@ loop409:
 	SUBQ    R9, R10
 	MOVQ    R10, SI
 	CMPQ    SI, R9
-	JGE     loop409
+	JGE     loop405
 
-end409:
+end405:
 	CMPQ SI, CX
-	JLT  end425
+	JLT  end421
 
-loop425:
+loop421:
 	VMOVUPS (R8), Y4
 	VADDPD  Y4, Y0, Y0
 	LEAQ    (R8)(CX*8), R8
@@ -12786,9 +12617,9 @@ loop425:
 	SUBQ    CX, R9
 	MOVQ    R9, SI
 	CMPQ    SI, CX
-	JGE     loop425
+	JGE     loop421
 
-end425:
+end421:
 	VADDPD  Y1, Y0, Y0
 	VADDPD  Y2, Y0, Y0
 	VADDPD  Y3, Y0, Y0
@@ -12799,16 +12630,15 @@ end425:
 	LEAQ    32(AX), AX
 	LEAQ    -4(DI), DI
 	CMPQ    DI, $+4
-	JGE     loop401
+	JGE     loop397
 
-end401:
+end397:
 	CMPQ    DI, $+0
-	JLE     end442
+	JLE     end438
 	LEAQ    constants<>+32(SB), R15
 	NEGQ    DI
 	VMOVUPS (R15)(DI*8), Y0
 	NEGQ    DI
-	MOVQ    AX, DI
 	VXORPS  X1, X1, X1
 	MOVQ    BX, SI
 	VXORPS  X2, X2, X2
@@ -12817,52 +12647,50 @@ end401:
 	MOVQ    CX, BX
 	IMUL3Q  $+4, BX, BX
 	CMPQ    SI, BX
-	JLT     end451
+	JLT     end447
 
-loop451:
-	VMASKMOVPD (DI), Y0, Y5
+loop447:
+	VMASKMOVPD (AX), Y0, Y5
 	VADDPD     Y5, Y1, Y1
-	LEAQ       (DI)(CX*8), DI
-	VMASKMOVPD (DI), Y0, Y5
+	LEAQ       (AX)(CX*8), AX
+	VMASKMOVPD (AX), Y0, Y5
 	VADDPD     Y5, Y2, Y2
-	LEAQ       (DI)(CX*8), DI
-	VMASKMOVPD (DI), Y0, Y5
+	LEAQ       (AX)(CX*8), AX
+	VMASKMOVPD (AX), Y0, Y5
 	VADDPD     Y5, Y3, Y3
-	LEAQ       (DI)(CX*8), DI
-	VMASKMOVPD (DI), Y0, Y5
+	LEAQ       (AX)(CX*8), AX
+	VMASKMOVPD (AX), Y0, Y5
 	VADDPD     Y5, Y4, Y4
-	LEAQ       (DI)(CX*8), DI
-	MOVQ       SI, R8
-	SUBQ       BX, R8
-	MOVQ       R8, SI
+	LEAQ       (AX)(CX*8), AX
+	MOVQ       SI, DI
+	SUBQ       BX, DI
+	MOVQ       DI, SI
 	CMPQ       SI, BX
-	JGE        loop451
+	JGE        loop447
 
-end451:
+end447:
 	CMPQ SI, CX
-	JLT  end467
+	JLT  end463
 
-loop467:
-	VMASKMOVPD (DI), Y0, Y5
+loop463:
+	VMASKMOVPD (AX), Y0, Y5
 	VADDPD     Y5, Y1, Y1
-	LEAQ       (DI)(CX*8), DI
+	LEAQ       (AX)(CX*8), AX
 	MOVQ       SI, BX
 	SUBQ       CX, BX
 	MOVQ       BX, SI
 	CMPQ       SI, CX
-	JGE        loop467
+	JGE        loop463
 
-end467:
+end463:
 	VADDPD     Y2, Y1, Y1
 	VADDPD     Y3, Y1, Y1
 	VADDPD     Y4, Y1, Y1
 	VMASKMOVPD (DX), Y0, Y2
 	VADDPD     Y2, Y1, Y1
 	VMASKMOVPD Y1, Y0, (DX)
-	LEAQ       32(DX), DX
-	LEAQ       32(AX), AX
 
-end442:
+end438:
 	VZEROUPPER
 	RET
 
@@ -12919,7 +12747,6 @@ end15:
 	VMOVUPS (R8), Y6
 	LEAQ    (R8)(BX*4), R8
 	VMOVUPS (R8), Y7
-	LEAQ    (R8)(BX*4), R8
 	MOVQ    dst_base+0(FP), R8
 	MOVQ    SI, R9
 	IMULQ   AX, R9
@@ -12988,7 +12815,6 @@ end15:
 	VMOVUPS Y8, (R8)
 	LEAQ    (R8)(AX*4), R8
 	VMOVUPS Y0, (R8)
-	LEAQ    (R8)(AX*4), R8
 	LEAQ    8(DI), DI
 	CMPQ    DI, CX
 	JLT     loop13
@@ -13004,20 +12830,20 @@ end7:
 
 end5:
 	CMPQ DX, $+1
-	JNE  end88
+	JNE  end86
 	CMPQ BX, $+1
-	JNE  end89
+	JNE  end87
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end91
+	JGE  end89
 
-loop91:
+loop89:
 	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end93
+	JLE  end91
 	MOVQ DI, SI
 
-end93:
+end91:
 	MOVQ    src_base+32(FP), DI
 	MOVQ    SI, R8
 	IMULQ   BX, R8
@@ -13026,32 +12852,31 @@ end93:
 	MOVQ    dst_base+0(FP), DI
 	LEAQ    (DI)(SI*4), DI
 	VMOVUPS Y0, (DI)
-	LEAQ    (DI)(AX*4), DI
 	LEAQ    8(SI), SI
 	CMPQ    SI, CX
-	JLT     loop91
+	JLT     loop89
 
-end91:
+end89:
 	VZEROUPPER
 	RET
 
-end89:
-end88:
+end87:
+end86:
 	CMPQ DX, $+2
-	JNE  end109
+	JNE  end106
 	CMPQ BX, $+2
-	JNE  end110
+	JNE  end107
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end112
+	JGE  end109
 
-loop112:
+loop109:
 	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end114
+	JLE  end111
 	MOVQ DI, SI
 
-end114:
+end111:
 	MOVQ    src_base+32(FP), DI
 	MOVQ    SI, R8
 	IMULQ   BX, R8
@@ -13067,32 +12892,31 @@ end114:
 	VMOVUPS Y2, (DI)
 	LEAQ    (DI)(AX*4), DI
 	VMOVUPS Y0, (DI)
-	LEAQ    (DI)(AX*4), DI
 	LEAQ    8(SI), SI
 	CMPQ    SI, CX
-	JLT     loop112
+	JLT     loop109
 
-end112:
+end109:
 	VZEROUPPER
 	RET
 
-end110:
-end109:
+end107:
+end106:
 	CMPQ DX, $+4
-	JNE  end135
+	JNE  end131
 	CMPQ BX, $+4
-	JNE  end136
+	JNE  end132
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end138
+	JGE  end134
 
-loop138:
+loop134:
 	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end140
+	JLE  end136
 	MOVQ DI, SI
 
-end140:
+end136:
 	MOVQ    src_base+32(FP), DI
 	MOVQ    SI, R8
 	IMULQ   BX, R8
@@ -13126,40 +12950,39 @@ end140:
 	VMOVUPS Y4, (DI)
 	LEAQ    (DI)(AX*4), DI
 	VMOVUPS Y0, (DI)
-	LEAQ    (DI)(AX*4), DI
 	LEAQ    8(SI), SI
 	CMPQ    SI, CX
-	JLT     loop138
+	JLT     loop134
 
-end138:
+end134:
 	VZEROUPPER
 	RET
 
-end136:
-end135:
+end132:
+end131:
 	CMPQ DX, $+0
-	JNE  end173
+	JNE  end168
 	VZEROUPPER
 	RET
 
-end173:
+end168:
 	CMPQ    DX, $+4
-	JGE     end176
+	JGE     end171
 	LEAQ    constants<>+32(SB), R15
 	NEGQ    DX
 	VMOVUPS (R15)(DX*4), Y0
 	NEGQ    DX
 	MOVQ    $+0, SI
 	CMPQ    SI, CX
-	JGE     end179
+	JGE     end174
 
-loop179:
+loop174:
 	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end181
+	JLE  end176
 	MOVQ DI, SI
 
-end181:
+end176:
 	MOVQ       src_base+32(FP), DI
 	MOVQ       SI, R8
 	IMULQ      BX, R8
@@ -13179,7 +13002,6 @@ end181:
 	VMASKMOVPS (DI), Y0, Y7
 	LEAQ       (DI)(BX*4), DI
 	VMASKMOVPS (DI), Y0, Y8
-	LEAQ       (DI)(BX*4), DI
 	VSHUFPS    $0x88, Y2, Y1, Y9
 	VPERMPD    $0xd8, Y9, Y9
 	VSHUFPS    $0x88, Y4, Y3, Y10
@@ -13217,49 +13039,48 @@ end181:
 	MOVQ       dst_base+0(FP), DI
 	LEAQ       (DI)(SI*4), DI
 	CMPQ       DX, $+0
-	JLE        end222
+	JLE        end216
 	VMOVUPS    Y2, (DI)
 	LEAQ       (DI)(AX*4), DI
 
-end222:
+end216:
 	CMPQ    DX, $+1
-	JLE     end226
+	JLE     end220
 	VMOVUPS Y1, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end226:
+end220:
 	CMPQ    DX, $+2
-	JLE     end230
+	JLE     end224
 	VMOVUPS Y9, (DI)
-	LEAQ    (DI)(AX*4), DI
 
-end230:
+end224:
 	LEAQ 8(SI), SI
 	CMPQ SI, CX
-	JLT  loop179
+	JLT  loop174
 
-end179:
+end174:
 	VZEROUPPER
 	RET
 
-end176:
+end171:
 	CMPQ    DX, $+8
-	JGE     end238
+	JGE     end231
 	LEAQ    constants<>+32(SB), R15
 	NEGQ    DX
 	VMOVUPS (R15)(DX*4), Y0
 	NEGQ    DX
 	MOVQ    $+0, SI
 	CMPQ    SI, CX
-	JGE     end241
+	JGE     end234
 
-loop241:
+loop234:
 	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end243
+	JLE  end236
 	MOVQ DI, SI
 
-end243:
+end236:
 	MOVQ       src_base+32(FP), DI
 	MOVQ       SI, R8
 	IMULQ      BX, R8
@@ -13279,7 +13100,6 @@ end243:
 	VMASKMOVPS (DI), Y0, Y7
 	LEAQ       (DI)(BX*4), DI
 	VMASKMOVPS (DI), Y0, Y8
-	LEAQ       (DI)(BX*4), DI
 	VSHUFPS    $0x88, Y2, Y1, Y9
 	VPERMPD    $0xd8, Y9, Y9
 	VSHUFPS    $0x88, Y4, Y3, Y10
@@ -13329,78 +13149,76 @@ end243:
 	MOVQ       dst_base+0(FP), DI
 	LEAQ       (DI)(SI*4), DI
 	CMPQ       DX, $+0
-	JLE        end290
+	JLE        end282
 	VMOVUPS    Y3, (DI)
 	LEAQ       (DI)(AX*4), DI
 
-end290:
+end282:
 	CMPQ    DX, $+1
-	JLE     end294
+	JLE     end286
 	VMOVUPS Y7, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end294:
+end286:
 	CMPQ    DX, $+2
-	JLE     end298
+	JLE     end290
 	VMOVUPS Y10, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end298:
+end290:
 	CMPQ    DX, $+3
-	JLE     end302
+	JLE     end294
 	VMOVUPS Y1, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end302:
+end294:
 	CMPQ    DX, $+4
-	JLE     end306
+	JLE     end298
 	VMOVUPS Y2, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end306:
+end298:
 	CMPQ    DX, $+5
-	JLE     end310
+	JLE     end302
 	VMOVUPS Y6, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end310:
+end302:
 	CMPQ    DX, $+6
-	JLE     end314
+	JLE     end306
 	VMOVUPS Y9, (DI)
-	LEAQ    (DI)(AX*4), DI
 
-end314:
+end306:
 	LEAQ 8(SI), SI
 	CMPQ SI, CX
-	JLT  loop241
+	JLT  loop234
 
-end241:
+end234:
 	VZEROUPPER
 	RET
 
-end238:
+end231:
 end4:
 	CMPQ DX, $+8
-	JLT  end323
+	JLT  end314
 	CMPQ CX, $+1
-	JNE  end324
+	JNE  end315
 	CMPQ AX, $+1
-	JNE  end325
+	JNE  end316
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end327
+	JGE  end318
 
-loop327:
+loop318:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JLE  end329
+	JLE  end320
 	MOVQ DI, SI
 
-end329:
+end320:
 	MOVQ    src_base+32(FP), DI
 	LEAQ    (DI)(SI*4), DI
 	VMOVUPS (DI), Y0
-	LEAQ    (DI)(BX*4), DI
 	MOVQ    dst_base+0(FP), DI
 	MOVQ    SI, R8
 	IMULQ   AX, R8
@@ -13408,35 +13226,34 @@ end329:
 	VMOVUPS Y0, (DI)
 	LEAQ    8(SI), SI
 	CMPQ    SI, DX
-	JLT     loop327
+	JLT     loop318
 
-end327:
+end318:
 	VZEROUPPER
 	RET
 
-end325:
-end324:
+end316:
+end315:
 	CMPQ CX, $+2
-	JNE  end345
+	JNE  end335
 	CMPQ AX, $+2
-	JNE  end346
+	JNE  end336
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end348
+	JGE  end338
 
-loop348:
+loop338:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JLE  end350
+	JLE  end340
 	MOVQ DI, SI
 
-end350:
+end340:
 	MOVQ    src_base+32(FP), DI
 	LEAQ    (DI)(SI*4), DI
 	VMOVUPS (DI), Y0
 	LEAQ    (DI)(BX*4), DI
 	VMOVUPS (DI), Y1
-	LEAQ    (DI)(BX*4), DI
 	MOVQ    dst_base+0(FP), DI
 	MOVQ    SI, R8
 	IMULQ   AX, R8
@@ -13457,29 +13274,29 @@ end350:
 	VMOVUPS Y1, 32(DI)
 	LEAQ    8(SI), SI
 	CMPQ    SI, DX
-	JLT     loop348
+	JLT     loop338
 
-end348:
+end338:
 	VZEROUPPER
 	RET
 
-end346:
-end345:
+end336:
+end335:
 	CMPQ CX, $+4
-	JNE  end375
+	JNE  end364
 	CMPQ AX, $+4
-	JNE  end376
+	JNE  end365
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end378
+	JGE  end367
 
-loop378:
+loop367:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JLE  end380
+	JLE  end369
 	MOVQ DI, SI
 
-end380:
+end369:
 	MOVQ    src_base+32(FP), DI
 	LEAQ    (DI)(SI*4), DI
 	VMOVUPS (DI), Y0
@@ -13489,7 +13306,6 @@ end380:
 	VMOVUPS (DI), Y2
 	LEAQ    (DI)(BX*4), DI
 	VMOVUPS (DI), Y3
-	LEAQ    (DI)(BX*4), DI
 	MOVQ    dst_base+0(FP), DI
 	MOVQ    SI, R8
 	IMULQ   AX, R8
@@ -13524,28 +13340,28 @@ end380:
 	VMOVUPS Y4, 96(DI)
 	LEAQ    8(SI), SI
 	CMPQ    SI, DX
-	JLT     loop378
+	JLT     loop367
 
-end378:
+end367:
 	VZEROUPPER
 	RET
 
-end376:
-end375:
-end323:
+end365:
+end364:
+end314:
 	MOVQ src_base+32(FP), SI
 	MOVQ dst_base+0(FP), DI
 	CMPQ CX, $+1
-	JLT  end420
+	JLT  end408
 
-loop420:
+loop408:
 	MOVQ SI, R8
 	MOVQ DI, R9
 	MOVQ DX, R10
 	CMPQ R10, $+4
-	JLT  end424
+	JLT  end412
 
-loop424:
+loop412:
 	VMOVSS (R8), X0
 	VMOVSS X0, (R9)
 	LEAQ   (R9)(AX*4), R9
@@ -13561,29 +13377,29 @@ loop424:
 	LEAQ   16(R8), R8
 	LEAQ   -4(R10), R10
 	CMPQ   R10, $+4
-	JGE    loop424
+	JGE    loop412
 
-end424:
+end412:
 	CMPQ R10, $+1
-	JLT  end440
+	JLT  end428
 
-loop440:
+loop428:
 	VMOVSS (R8), X0
 	VMOVSS X0, (R9)
 	LEAQ   (R9)(AX*4), R9
 	LEAQ   4(R8), R8
 	LEAQ   -1(R10), R10
 	CMPQ   R10, $+1
-	JGE    loop440
+	JGE    loop428
 
-end440:
+end428:
 	LEAQ (SI)(BX*4), SI
 	LEAQ 4(DI), DI
 	LEAQ -1(CX), CX
 	CMPQ CX, $+1
-	JGE  loop420
+	JGE  loop408
 
-end420:
+end408:
 	VZEROUPPER
 	RET
 
@@ -13632,7 +13448,6 @@ end15:
 	VMOVUPS (R8), Y2
 	LEAQ    (R8)(BX*8), R8
 	VMOVUPS (R8), Y3
-	LEAQ    (R8)(BX*8), R8
 	MOVQ    dst_base+0(FP), R8
 	MOVQ    SI, R9
 	IMULQ   AX, R9
@@ -13661,7 +13476,6 @@ end15:
 	VMOVUPS Y4, (R8)
 	LEAQ    (R8)(AX*8), R8
 	VMOVUPS Y0, (R8)
-	LEAQ    (R8)(AX*8), R8
 	LEAQ    4(DI), DI
 	CMPQ    DI, CX
 	JLT     loop13
@@ -13677,20 +13491,20 @@ end7:
 
 end5:
 	CMPQ DX, $+1
-	JNE  end56
+	JNE  end54
 	CMPQ BX, $+1
-	JNE  end57
+	JNE  end55
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end59
+	JGE  end57
 
-loop59:
+loop57:
 	LEAQ -4(CX), DI
 	CMPQ SI, DI
-	JLE  end61
+	JLE  end59
 	MOVQ DI, SI
 
-end61:
+end59:
 	MOVQ    src_base+32(FP), DI
 	MOVQ    SI, R8
 	IMULQ   BX, R8
@@ -13699,32 +13513,31 @@ end61:
 	MOVQ    dst_base+0(FP), DI
 	LEAQ    (DI)(SI*8), DI
 	VMOVUPS Y0, (DI)
-	LEAQ    (DI)(AX*8), DI
 	LEAQ    4(SI), SI
 	CMPQ    SI, CX
-	JLT     loop59
+	JLT     loop57
 
-end59:
+end57:
 	VZEROUPPER
 	RET
 
-end57:
-end56:
+end55:
+end54:
 	CMPQ DX, $+2
-	JNE  end77
+	JNE  end74
 	CMPQ BX, $+2
-	JNE  end78
+	JNE  end75
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end80
+	JGE  end77
 
-loop80:
+loop77:
 	LEAQ -4(CX), DI
 	CMPQ SI, DI
-	JLE  end82
+	JLE  end79
 	MOVQ DI, SI
 
-end82:
+end79:
 	MOVQ    src_base+32(FP), DI
 	MOVQ    SI, R8
 	IMULQ   BX, R8
@@ -13740,40 +13553,39 @@ end82:
 	VMOVUPS Y2, (DI)
 	LEAQ    (DI)(AX*8), DI
 	VMOVUPS Y0, (DI)
-	LEAQ    (DI)(AX*8), DI
 	LEAQ    4(SI), SI
 	CMPQ    SI, CX
-	JLT     loop80
+	JLT     loop77
 
-end80:
-	VZEROUPPER
-	RET
-
-end78:
 end77:
-	CMPQ DX, $+0
-	JNE  end103
 	VZEROUPPER
 	RET
 
-end103:
+end75:
+end74:
+	CMPQ DX, $+0
+	JNE  end99
+	VZEROUPPER
+	RET
+
+end99:
 	CMPQ    DX, $+4
-	JGE     end106
+	JGE     end102
 	LEAQ    constants<>+32(SB), R15
 	NEGQ    DX
 	VMOVUPS (R15)(DX*8), Y0
 	NEGQ    DX
 	MOVQ    $+0, SI
 	CMPQ    SI, CX
-	JGE     end109
+	JGE     end105
 
-loop109:
+loop105:
 	LEAQ -4(CX), DI
 	CMPQ SI, DI
-	JLE  end111
+	JLE  end107
 	MOVQ DI, SI
 
-end111:
+end107:
 	MOVQ       src_base+32(FP), DI
 	MOVQ       SI, R8
 	IMULQ      BX, R8
@@ -13785,7 +13597,6 @@ end111:
 	VMASKMOVPD (DI), Y0, Y3
 	LEAQ       (DI)(BX*8), DI
 	VMASKMOVPD (DI), Y0, Y4
-	LEAQ       (DI)(BX*8), DI
 	VSHUFPS    $0x44, Y2, Y1, Y5
 	VPERMPD    $0xd8, Y5, Y5
 	VSHUFPS    $0x44, Y4, Y3, Y6
@@ -13803,54 +13614,52 @@ end111:
 	MOVQ       dst_base+0(FP), DI
 	LEAQ       (DI)(SI*8), DI
 	CMPQ       DX, $+0
-	JLE        end134
+	JLE        end129
 	VMOVUPS    Y2, (DI)
 	LEAQ       (DI)(AX*8), DI
 
-end134:
+end129:
 	CMPQ    DX, $+1
-	JLE     end138
+	JLE     end133
 	VMOVUPS Y1, (DI)
 	LEAQ    (DI)(AX*8), DI
 
-end138:
+end133:
 	CMPQ    DX, $+2
-	JLE     end142
+	JLE     end137
 	VMOVUPS Y5, (DI)
-	LEAQ    (DI)(AX*8), DI
 
-end142:
+end137:
 	LEAQ 4(SI), SI
 	CMPQ SI, CX
-	JLT  loop109
+	JLT  loop105
 
-end109:
+end105:
 	VZEROUPPER
 	RET
 
-end106:
+end102:
 end4:
 	CMPQ DX, $+4
-	JLT  end151
+	JLT  end145
 	CMPQ CX, $+1
-	JNE  end152
+	JNE  end146
 	CMPQ AX, $+1
-	JNE  end153
+	JNE  end147
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end155
+	JGE  end149
 
-loop155:
+loop149:
 	LEAQ -4(DX), DI
 	CMPQ SI, DI
-	JLE  end157
+	JLE  end151
 	MOVQ DI, SI
 
-end157:
+end151:
 	MOVQ    src_base+32(FP), DI
 	LEAQ    (DI)(SI*8), DI
 	VMOVUPS (DI), Y0
-	LEAQ    (DI)(BX*8), DI
 	MOVQ    dst_base+0(FP), DI
 	MOVQ    SI, R8
 	IMULQ   AX, R8
@@ -13858,35 +13667,34 @@ end157:
 	VMOVUPS Y0, (DI)
 	LEAQ    4(SI), SI
 	CMPQ    SI, DX
-	JLT     loop155
+	JLT     loop149
 
-end155:
+end149:
 	VZEROUPPER
 	RET
 
-end153:
-end152:
+end147:
+end146:
 	CMPQ CX, $+2
-	JNE  end173
+	JNE  end166
 	CMPQ AX, $+2
-	JNE  end174
+	JNE  end167
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end176
+	JGE  end169
 
-loop176:
+loop169:
 	LEAQ -4(DX), DI
 	CMPQ SI, DI
-	JLE  end178
+	JLE  end171
 	MOVQ DI, SI
 
-end178:
+end171:
 	MOVQ    src_base+32(FP), DI
 	LEAQ    (DI)(SI*8), DI
 	VMOVUPS (DI), Y0
 	LEAQ    (DI)(BX*8), DI
 	VMOVUPS (DI), Y1
-	LEAQ    (DI)(BX*8), DI
 	MOVQ    dst_base+0(FP), DI
 	MOVQ    SI, R8
 	IMULQ   AX, R8
@@ -13903,28 +13711,28 @@ end178:
 	VMOVUPS Y2, 32(DI)
 	LEAQ    4(SI), SI
 	CMPQ    SI, DX
-	JLT     loop176
+	JLT     loop169
 
-end176:
+end169:
 	VZEROUPPER
 	RET
 
-end174:
-end173:
-end151:
+end167:
+end166:
+end145:
 	MOVQ src_base+32(FP), SI
 	MOVQ dst_base+0(FP), DI
 	CMPQ CX, $+1
-	JLT  end204
+	JLT  end196
 
-loop204:
+loop196:
 	MOVQ SI, R8
 	MOVQ DI, R9
 	MOVQ DX, R10
 	CMPQ R10, $+4
-	JLT  end208
+	JLT  end200
 
-loop208:
+loop200:
 	VMOVSD (R8), X0
 	VMOVSD X0, (R9)
 	LEAQ   (R9)(AX*8), R9
@@ -13940,29 +13748,29 @@ loop208:
 	LEAQ   32(R8), R8
 	LEAQ   -4(R10), R10
 	CMPQ   R10, $+4
-	JGE    loop208
+	JGE    loop200
 
-end208:
+end200:
 	CMPQ R10, $+1
-	JLT  end224
+	JLT  end216
 
-loop224:
+loop216:
 	VMOVSD (R8), X0
 	VMOVSD X0, (R9)
 	LEAQ   (R9)(AX*8), R9
 	LEAQ   8(R8), R8
 	LEAQ   -1(R10), R10
 	CMPQ   R10, $+1
-	JGE    loop224
+	JGE    loop216
 
-end224:
+end216:
 	LEAQ (SI)(BX*8), SI
 	LEAQ 8(DI), DI
 	LEAQ -1(CX), CX
 	CMPQ CX, $+1
-	JGE  loop204
+	JGE  loop196
 
-end204:
+end196:
 	VZEROUPPER
 	RET
 
@@ -14078,7 +13886,6 @@ end31:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y10, (R9)
 	VMOVUPS Y11, 32(R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
@@ -14086,9 +13893,9 @@ end31:
 
 end10:
 	CMPQ R8, $+8
-	JLT  end93
+	JLT  end92
 
-loop93:
+loop92:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -14105,9 +13912,9 @@ loop93:
 	LEAQ   (R12)(DI*4), R12
 	MOVQ   CX, R13
 	CMPQ   R13, $+1
-	JLT    end108
+	JLT    end107
 
-loop108:
+loop107:
 	VMOVUPS      (R12), Y6
 	VBROADCASTSS (R9), Y7
 	VSUBPS       Y6, Y7, Y7
@@ -14133,9 +13940,9 @@ loop108:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop108
+	JGE          loop107
 
-end108:
+end107:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -14150,15 +13957,14 @@ end108:
 	VMOVUPS Y4, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y5, (R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop93
+	JGE     loop92
 
-end93:
+end92:
 	CMPQ   R8, $+0
-	JLE    end151
+	JLE    end149
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -14175,9 +13981,9 @@ end93:
 	LEAQ   (R11)(DI*4), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end166
+	JLT    end164
 
-loop166:
+loop164:
 	VMOVUPS      (R11), Y6
 	VBROADCASTSS (R8), Y7
 	VSUBPS       Y6, Y7, Y7
@@ -14203,9 +14009,9 @@ loop166:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop166
+	JGE          loop164
 
-end166:
+end164:
 	LEAQ       (BX)(DI*4), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
@@ -14226,10 +14032,8 @@ end166:
 	VMASKMOVPS Y4, Y6, (R8)
 	LEAQ       (R8)(R9*4), R8
 	VMASKMOVPS Y5, Y6, (R8)
-	LEAQ       (R8)(R9*4), R8
-	LEAQ       8(DI), DI
 
-end151:
+end149:
 	MOVQ   CX, DI
 	IMUL3Q $+6, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -14243,16 +14047,16 @@ end151:
 
 end7:
 	CMPQ SI, $+4
-	JLT  end217
+	JLT  end213
 
-loop217:
+loop213:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+16
-	JLT  end220
+	JLT  end216
 
-loop220:
+loop216:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -14269,9 +14073,9 @@ loop220:
 	LEAQ   (R11)(DI*4), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end235
+	JLT    end231
 
-loop235:
+loop231:
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	VBROADCASTSS (R9), Y10
@@ -14299,9 +14103,9 @@ loop235:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop235
+	JGE          loop231
 
-end235:
+end231:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -14316,17 +14120,16 @@ end235:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y6, (R9)
 	VMOVUPS Y7, 32(R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop220
+	JGE     loop216
 
-end220:
+end216:
 	CMPQ R8, $+8
-	JLT  end280
+	JLT  end275
 
-loop280:
+loop275:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -14339,9 +14142,9 @@ loop280:
 	LEAQ   (R11)(DI*4), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end291
+	JLT    end286
 
-loop291:
+loop286:
 	VMOVUPS      (R11), Y4
 	VBROADCASTSS (R9), Y5
 	VSUBPS       Y4, Y5, Y5
@@ -14360,9 +14163,9 @@ loop291:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop291
+	JGE          loop286
 
-end291:
+end286:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -14373,15 +14176,14 @@ end291:
 	VMOVUPS Y2, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y3, (R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop280
+	JGE     loop275
 
-end280:
+end275:
 	CMPQ   R8, $+0
-	JLE    end323
+	JLE    end317
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -14394,9 +14196,9 @@ end280:
 	LEAQ   (R10)(DI*4), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end334
+	JLT    end328
 
-loop334:
+loop328:
 	VMOVUPS      (R10), Y4
 	VBROADCASTSS (R8), Y5
 	VSUBPS       Y4, Y5, Y5
@@ -14415,9 +14217,9 @@ loop334:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop334
+	JGE          loop328
 
-end334:
+end328:
 	LEAQ       (BX)(DI*4), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
@@ -14434,10 +14236,8 @@ end334:
 	VMASKMOVPS Y2, Y4, (R8)
 	LEAQ       (R8)(R9*4), R8
 	VMASKMOVPS Y3, Y4, (R8)
-	LEAQ       (R8)(R9*4), R8
-	LEAQ       8(DI), DI
 
-end323:
+end317:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -14447,20 +14247,20 @@ end323:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop217
+	JGE    loop213
 
-end217:
+end213:
 	CMPQ SI, $+2
-	JLT  end374
+	JLT  end366
 
-loop374:
+loop366:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+16
-	JLT  end377
+	JLT  end369
 
-loop377:
+loop369:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -14471,9 +14271,9 @@ loop377:
 	LEAQ   (R10)(DI*4), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end386
+	JLT    end378
 
-loop386:
+loop378:
 	VMOVUPS      (R10), Y4
 	VMOVUPS      32(R10), Y5
 	VBROADCASTSS (R9), Y6
@@ -14490,9 +14290,9 @@ loop386:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop386
+	JGE          loop378
 
-end386:
+end378:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -14501,17 +14301,16 @@ end386:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y2, (R9)
 	VMOVUPS Y3, 32(R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop377
+	JGE     loop369
 
-end377:
+end369:
 	CMPQ R8, $+8
-	JLT  end414
+	JLT  end405
 
-loop414:
+loop405:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -14520,9 +14319,9 @@ loop414:
 	LEAQ   (R10)(DI*4), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end421
+	JLT    end412
 
-loop421:
+loop412:
 	VMOVUPS      (R10), Y2
 	VBROADCASTSS (R9), Y3
 	VSUBPS       Y2, Y3, Y3
@@ -14534,24 +14333,23 @@ loop421:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop421
+	JGE          loop412
 
-end421:
+end412:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
 	VMOVUPS Y0, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y1, (R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop414
+	JGE     loop405
 
-end414:
+end405:
 	CMPQ   R8, $+0
-	JLE    end442
+	JLE    end432
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R8
@@ -14560,9 +14358,9 @@ end414:
 	LEAQ   (R9)(DI*4), R9
 	MOVQ   CX, R10
 	CMPQ   R10, $+1
-	JLT    end449
+	JLT    end439
 
-loop449:
+loop439:
 	VMOVUPS      (R9), Y2
 	VBROADCASTSS (R8), Y3
 	VSUBPS       Y2, Y3, Y3
@@ -14574,9 +14372,9 @@ loop449:
 	LEAQ         (R9)(DX*4), R9
 	LEAQ         -1(R10), R10
 	CMPQ         R10, $+1
-	JGE          loop449
+	JGE          loop439
 
-end449:
+end439:
 	LEAQ       (BX)(DI*4), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
@@ -14589,10 +14387,8 @@ end449:
 	VMASKMOVPS Y0, Y2, (R8)
 	LEAQ       (R8)(R9*4), R8
 	VMASKMOVPS Y1, Y2, (R8)
-	LEAQ       (R8)(R9*4), R8
-	LEAQ       8(DI), DI
 
-end442:
+end432:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -14602,20 +14398,20 @@ end442:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop374
+	JGE    loop366
 
-end374:
+end366:
 	CMPQ SI, $+1
-	JLT  end478
+	JLT  end466
 
-loop478:
+loop466:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+16
-	JLT  end481
+	JLT  end469
 
-loop481:
+loop469:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -14624,9 +14420,9 @@ loop481:
 	LEAQ   (R10)(DI*4), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end488
+	JLT    end476
 
-loop488:
+loop476:
 	VMOVUPS      (R10), Y2
 	VMOVUPS      32(R10), Y3
 	VBROADCASTSS (R9), Y4
@@ -14638,25 +14434,22 @@ loop488:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop488
+	JGE          loop476
 
-end488:
+end476:
 	LEAQ    (BX)(DI*4), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
 	VMOVUPS Y0, (R9)
 	VMOVUPS Y1, 32(R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop481
+	JGE     loop469
 
-end481:
+end469:
 	CMPQ R8, $+8
-	JLT  end508
+	JLT  end494
 
-loop508:
+loop494:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
@@ -14664,9 +14457,9 @@ loop508:
 	LEAQ   (R10)(DI*4), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end514
+	JLT    end500
 
-loop514:
+loop500:
 	VMOVUPS      (R10), Y1
 	VBROADCASTSS (R9), Y2
 	VSUBPS       Y1, Y2, Y2
@@ -14675,22 +14468,19 @@ loop514:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop514
+	JGE          loop500
 
-end514:
+end500:
 	LEAQ    (BX)(DI*4), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
 	VMOVUPS Y0, (R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop508
+	JGE     loop494
 
-end508:
+end494:
 	CMPQ   R8, $+0
-	JLE    end530
+	JLE    end514
 	VXORPS X0, X0, X0
 	MOVQ   AX, R8
 	MOVQ   p+24(FP), R9
@@ -14698,9 +14488,9 @@ end508:
 	LEAQ   (R9)(DI*4), R9
 	MOVQ   CX, R10
 	CMPQ   R10, $+1
-	JLT    end536
+	JLT    end520
 
-loop536:
+loop520:
 	VMOVUPS      (R9), Y1
 	VBROADCASTSS (R8), Y2
 	VSUBPS       Y1, Y2, Y2
@@ -14709,23 +14499,20 @@ loop536:
 	LEAQ         (R9)(DX*4), R9
 	LEAQ         -1(R10), R10
 	CMPQ         R10, $+1
-	JGE          loop536
+	JGE          loop520
 
-end536:
+end520:
 	LEAQ       (BX)(DI*4), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
-	MOVQ       R9, R10
-	SUBQ       DI, R10
+	SUBQ       DI, R9
 	LEAQ       constants<>+32(SB), R15
-	NEGQ       R10
-	VMOVUPS    (R15)(R10*4), Y1
-	NEGQ       R10
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*4), Y1
+	NEGQ       R9
 	VMASKMOVPS Y0, Y1, (R8)
-	LEAQ       (R8)(R9*4), R8
-	LEAQ       8(DI), DI
 
-end530:
+end514:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -14735,9 +14522,9 @@ end530:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop478
+	JGE    loop466
 
-end478:
+end466:
 	VZEROUPPER
 	RET
 
@@ -14752,16 +14539,16 @@ end1:
 	MOVQ p+24(FP), SI
 	MOVQ 48(SI), SI
 	CMPQ SI, $+4
-	JLT  end567
+	JLT  end549
 
-loop567:
+loop549:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+16
-	JLT  end570
+	JLT  end552
 
-loop570:
+loop552:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -14779,9 +14566,9 @@ loop570:
 	MOVQ   w_base+32(FP), R12
 	MOVQ   CX, R13
 	CMPQ   R13, $+1
-	JLT    end586
+	JLT    end568
 
-loop586:
+loop568:
 	VBROADCASTSS (R12), Y8
 	LEAQ         4(R12), R12
 	VMOVUPS      (R11), Y9
@@ -14819,9 +14606,9 @@ loop586:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop586
+	JGE          loop568
 
-end586:
+end568:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -14836,17 +14623,16 @@ end586:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y6, (R9)
 	VMOVUPS Y7, 32(R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop570
+	JGE     loop552
 
-end570:
+end552:
 	CMPQ R8, $+8
-	JLT  end641
+	JLT  end622
 
-loop641:
+loop622:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -14860,9 +14646,9 @@ loop641:
 	MOVQ   w_base+32(FP), R12
 	MOVQ   CX, R13
 	CMPQ   R13, $+1
-	JLT    end653
+	JLT    end634
 
-loop653:
+loop634:
 	VBROADCASTSS (R12), Y4
 	LEAQ         4(R12), R12
 	VMOVUPS      (R11), Y5
@@ -14887,9 +14673,9 @@ loop653:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop653
+	JGE          loop634
 
-end653:
+end634:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -14900,15 +14686,14 @@ end653:
 	VMOVUPS Y2, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y3, (R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop641
+	JGE     loop622
 
-end641:
+end622:
 	CMPQ   R8, $+0
-	JLE    end691
+	JLE    end671
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -14922,9 +14707,9 @@ end641:
 	MOVQ   w_base+32(FP), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end703
+	JLT    end683
 
-loop703:
+loop683:
 	VBROADCASTSS (R11), Y4
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Y5
@@ -14949,9 +14734,9 @@ loop703:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop703
+	JGE          loop683
 
-end703:
+end683:
 	LEAQ       (BX)(DI*4), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
@@ -14968,10 +14753,8 @@ end703:
 	VMASKMOVPS Y2, Y4, (R8)
 	LEAQ       (R8)(R9*4), R8
 	VMASKMOVPS Y3, Y4, (R8)
-	LEAQ       (R8)(R9*4), R8
-	LEAQ       8(DI), DI
 
-end691:
+end671:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -14981,20 +14764,20 @@ end691:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop567
+	JGE    loop549
 
-end567:
+end549:
 	CMPQ SI, $+2
-	JLT  end749
+	JLT  end727
 
-loop749:
+loop727:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+16
-	JLT  end752
+	JLT  end730
 
-loop752:
+loop730:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -15006,9 +14789,9 @@ loop752:
 	MOVQ   w_base+32(FP), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end762
+	JLT    end740
 
-loop762:
+loop740:
 	VBROADCASTSS (R11), Y4
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Y5
@@ -15031,9 +14814,9 @@ loop762:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop762
+	JGE          loop740
 
-end762:
+end740:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -15042,17 +14825,16 @@ end762:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y2, (R9)
 	VMOVUPS Y3, 32(R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop752
+	JGE     loop730
 
-end752:
+end730:
 	CMPQ R8, $+8
-	JLT  end796
+	JLT  end773
 
-loop796:
+loop773:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -15062,9 +14844,9 @@ loop796:
 	MOVQ   w_base+32(FP), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end804
+	JLT    end781
 
-loop804:
+loop781:
 	VBROADCASTSS (R11), Y2
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Y3
@@ -15080,24 +14862,23 @@ loop804:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop804
+	JGE          loop781
 
-end804:
+end781:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
 	VMOVUPS Y0, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y1, (R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop796
+	JGE     loop773
 
-end796:
+end773:
 	CMPQ   R8, $+0
-	JLE    end829
+	JLE    end805
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R8
@@ -15107,9 +14888,9 @@ end796:
 	MOVQ   w_base+32(FP), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end837
+	JLT    end813
 
-loop837:
+loop813:
 	VBROADCASTSS (R10), Y2
 	LEAQ         4(R10), R10
 	VMOVUPS      (R9), Y3
@@ -15125,9 +14906,9 @@ loop837:
 	LEAQ         (R9)(DX*4), R9
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop837
+	JGE          loop813
 
-end837:
+end813:
 	LEAQ       (BX)(DI*4), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
@@ -15140,10 +14921,8 @@ end837:
 	VMASKMOVPS Y0, Y2, (R8)
 	LEAQ       (R8)(R9*4), R8
 	VMASKMOVPS Y1, Y2, (R8)
-	LEAQ       (R8)(R9*4), R8
-	LEAQ       8(DI), DI
 
-end829:
+end805:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -15153,20 +14932,20 @@ end829:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop749
+	JGE    loop727
 
-end749:
+end727:
 	CMPQ SI, $+1
-	JLT  end870
+	JLT  end844
 
-loop870:
+loop844:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+16
-	JLT  end873
+	JLT  end847
 
-loop873:
+loop847:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -15176,9 +14955,9 @@ loop873:
 	MOVQ   w_base+32(FP), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end881
+	JLT    end855
 
-loop881:
+loop855:
 	VBROADCASTSS (R11), Y2
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Y3
@@ -15194,25 +14973,22 @@ loop881:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop881
+	JGE          loop855
 
-end881:
+end855:
 	LEAQ    (BX)(DI*4), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
 	VMOVUPS Y0, (R9)
 	VMOVUPS Y1, 32(R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop873
+	JGE     loop847
 
-end873:
+end847:
 	CMPQ R8, $+8
-	JLT  end905
+	JLT  end877
 
-loop905:
+loop877:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
@@ -15221,9 +14997,9 @@ loop905:
 	MOVQ   w_base+32(FP), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end912
+	JLT    end884
 
-loop912:
+loop884:
 	VBROADCASTSS (R11), Y1
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Y2
@@ -15235,22 +15011,19 @@ loop912:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop912
+	JGE          loop884
 
-end912:
+end884:
 	LEAQ    (BX)(DI*4), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
 	VMOVUPS Y0, (R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop905
+	JGE     loop877
 
-end905:
+end877:
 	CMPQ   R8, $+0
-	JLE    end931
+	JLE    end901
 	VXORPS X0, X0, X0
 	MOVQ   AX, R8
 	MOVQ   p+24(FP), R9
@@ -15259,9 +15032,9 @@ end905:
 	MOVQ   w_base+32(FP), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end938
+	JLT    end908
 
-loop938:
+loop908:
 	VBROADCASTSS (R10), Y1
 	LEAQ         4(R10), R10
 	VMOVUPS      (R9), Y2
@@ -15273,23 +15046,20 @@ loop938:
 	LEAQ         (R9)(DX*4), R9
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop938
+	JGE          loop908
 
-end938:
+end908:
 	LEAQ       (BX)(DI*4), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
-	MOVQ       R9, R10
-	SUBQ       DI, R10
+	SUBQ       DI, R9
 	LEAQ       constants<>+32(SB), R15
-	NEGQ       R10
-	VMOVUPS    (R15)(R10*4), Y1
-	NEGQ       R10
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*4), Y1
+	NEGQ       R9
 	VMASKMOVPS Y0, Y1, (R8)
-	LEAQ       (R8)(R9*4), R8
-	LEAQ       8(DI), DI
 
-end931:
+end901:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -15299,9 +15069,9 @@ end931:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop870
+	JGE    loop844
 
-end870:
+end844:
 	VZEROUPPER
 	RET
 
@@ -15417,7 +15187,6 @@ end31:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Y10, (R9)
 	VMOVUPS Y11, 32(R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
@@ -15425,9 +15194,9 @@ end31:
 
 end10:
 	CMPQ R8, $+4
-	JLT  end93
+	JLT  end92
 
-loop93:
+loop92:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -15444,9 +15213,9 @@ loop93:
 	LEAQ   (R12)(DI*8), R12
 	MOVQ   CX, R13
 	CMPQ   R13, $+1
-	JLT    end108
+	JLT    end107
 
-loop108:
+loop107:
 	VMOVUPS      (R12), Y6
 	VBROADCASTSD (R9), Y7
 	VSUBPD       Y6, Y7, Y7
@@ -15472,9 +15241,9 @@ loop108:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop108
+	JGE          loop107
 
-end108:
+end107:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -15489,15 +15258,14 @@ end108:
 	VMOVUPS Y4, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Y5, (R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    4(DI), DI
 	LEAQ    -4(R8), R8
 	CMPQ    R8, $+4
-	JGE     loop93
+	JGE     loop92
 
-end93:
+end92:
 	CMPQ   R8, $+0
-	JLE    end151
+	JLE    end149
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -15514,9 +15282,9 @@ end93:
 	LEAQ   (R11)(DI*8), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end166
+	JLT    end164
 
-loop166:
+loop164:
 	VMOVUPS      (R11), Y6
 	VBROADCASTSD (R8), Y7
 	VSUBPD       Y6, Y7, Y7
@@ -15542,9 +15310,9 @@ loop166:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop166
+	JGE          loop164
 
-end166:
+end164:
 	LEAQ       (BX)(DI*8), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
@@ -15565,10 +15333,8 @@ end166:
 	VMASKMOVPD Y4, Y6, (R8)
 	LEAQ       (R8)(R9*8), R8
 	VMASKMOVPD Y5, Y6, (R8)
-	LEAQ       (R8)(R9*8), R8
-	LEAQ       4(DI), DI
 
-end151:
+end149:
 	MOVQ   CX, DI
 	IMUL3Q $+6, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -15582,16 +15348,16 @@ end151:
 
 end7:
 	CMPQ SI, $+4
-	JLT  end217
+	JLT  end213
 
-loop217:
+loop213:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLT  end220
+	JLT  end216
 
-loop220:
+loop216:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -15608,9 +15374,9 @@ loop220:
 	LEAQ   (R11)(DI*8), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end235
+	JLT    end231
 
-loop235:
+loop231:
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	VBROADCASTSD (R9), Y10
@@ -15638,9 +15404,9 @@ loop235:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop235
+	JGE          loop231
 
-end235:
+end231:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -15655,17 +15421,16 @@ end235:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Y6, (R9)
 	VMOVUPS Y7, 32(R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop220
+	JGE     loop216
 
-end220:
+end216:
 	CMPQ R8, $+4
-	JLT  end280
+	JLT  end275
 
-loop280:
+loop275:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -15678,9 +15443,9 @@ loop280:
 	LEAQ   (R11)(DI*8), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end291
+	JLT    end286
 
-loop291:
+loop286:
 	VMOVUPS      (R11), Y4
 	VBROADCASTSD (R9), Y5
 	VSUBPD       Y4, Y5, Y5
@@ -15699,9 +15464,9 @@ loop291:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop291
+	JGE          loop286
 
-end291:
+end286:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -15712,15 +15477,14 @@ end291:
 	VMOVUPS Y2, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Y3, (R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    4(DI), DI
 	LEAQ    -4(R8), R8
 	CMPQ    R8, $+4
-	JGE     loop280
+	JGE     loop275
 
-end280:
+end275:
 	CMPQ   R8, $+0
-	JLE    end323
+	JLE    end317
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -15733,9 +15497,9 @@ end280:
 	LEAQ   (R10)(DI*8), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end334
+	JLT    end328
 
-loop334:
+loop328:
 	VMOVUPS      (R10), Y4
 	VBROADCASTSD (R8), Y5
 	VSUBPD       Y4, Y5, Y5
@@ -15754,9 +15518,9 @@ loop334:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop334
+	JGE          loop328
 
-end334:
+end328:
 	LEAQ       (BX)(DI*8), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
@@ -15773,10 +15537,8 @@ end334:
 	VMASKMOVPD Y2, Y4, (R8)
 	LEAQ       (R8)(R9*8), R8
 	VMASKMOVPD Y3, Y4, (R8)
-	LEAQ       (R8)(R9*8), R8
-	LEAQ       4(DI), DI
 
-end323:
+end317:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -15786,20 +15548,20 @@ end323:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop217
+	JGE    loop213
 
-end217:
+end213:
 	CMPQ SI, $+2
-	JLT  end374
+	JLT  end366
 
-loop374:
+loop366:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLT  end377
+	JLT  end369
 
-loop377:
+loop369:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -15810,9 +15572,9 @@ loop377:
 	LEAQ   (R10)(DI*8), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end386
+	JLT    end378
 
-loop386:
+loop378:
 	VMOVUPS      (R10), Y4
 	VMOVUPS      32(R10), Y5
 	VBROADCASTSD (R9), Y6
@@ -15829,9 +15591,9 @@ loop386:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop386
+	JGE          loop378
 
-end386:
+end378:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -15840,17 +15602,16 @@ end386:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Y2, (R9)
 	VMOVUPS Y3, 32(R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop377
+	JGE     loop369
 
-end377:
+end369:
 	CMPQ R8, $+4
-	JLT  end414
+	JLT  end405
 
-loop414:
+loop405:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -15859,9 +15620,9 @@ loop414:
 	LEAQ   (R10)(DI*8), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end421
+	JLT    end412
 
-loop421:
+loop412:
 	VMOVUPS      (R10), Y2
 	VBROADCASTSD (R9), Y3
 	VSUBPD       Y2, Y3, Y3
@@ -15873,24 +15634,23 @@ loop421:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop421
+	JGE          loop412
 
-end421:
+end412:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
 	VMOVUPS Y0, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Y1, (R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    4(DI), DI
 	LEAQ    -4(R8), R8
 	CMPQ    R8, $+4
-	JGE     loop414
+	JGE     loop405
 
-end414:
+end405:
 	CMPQ   R8, $+0
-	JLE    end442
+	JLE    end432
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R8
@@ -15899,9 +15659,9 @@ end414:
 	LEAQ   (R9)(DI*8), R9
 	MOVQ   CX, R10
 	CMPQ   R10, $+1
-	JLT    end449
+	JLT    end439
 
-loop449:
+loop439:
 	VMOVUPS      (R9), Y2
 	VBROADCASTSD (R8), Y3
 	VSUBPD       Y2, Y3, Y3
@@ -15913,9 +15673,9 @@ loop449:
 	LEAQ         (R9)(DX*8), R9
 	LEAQ         -1(R10), R10
 	CMPQ         R10, $+1
-	JGE          loop449
+	JGE          loop439
 
-end449:
+end439:
 	LEAQ       (BX)(DI*8), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
@@ -15928,10 +15688,8 @@ end449:
 	VMASKMOVPD Y0, Y2, (R8)
 	LEAQ       (R8)(R9*8), R8
 	VMASKMOVPD Y1, Y2, (R8)
-	LEAQ       (R8)(R9*8), R8
-	LEAQ       4(DI), DI
 
-end442:
+end432:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -15941,20 +15699,20 @@ end442:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop374
+	JGE    loop366
 
-end374:
+end366:
 	CMPQ SI, $+1
-	JLT  end478
+	JLT  end466
 
-loop478:
+loop466:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLT  end481
+	JLT  end469
 
-loop481:
+loop469:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -15963,9 +15721,9 @@ loop481:
 	LEAQ   (R10)(DI*8), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end488
+	JLT    end476
 
-loop488:
+loop476:
 	VMOVUPS      (R10), Y2
 	VMOVUPS      32(R10), Y3
 	VBROADCASTSD (R9), Y4
@@ -15977,25 +15735,22 @@ loop488:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop488
+	JGE          loop476
 
-end488:
+end476:
 	LEAQ    (BX)(DI*8), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
 	VMOVUPS Y0, (R9)
 	VMOVUPS Y1, 32(R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop481
+	JGE     loop469
 
-end481:
+end469:
 	CMPQ R8, $+4
-	JLT  end508
+	JLT  end494
 
-loop508:
+loop494:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
@@ -16003,9 +15758,9 @@ loop508:
 	LEAQ   (R10)(DI*8), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end514
+	JLT    end500
 
-loop514:
+loop500:
 	VMOVUPS      (R10), Y1
 	VBROADCASTSD (R9), Y2
 	VSUBPD       Y1, Y2, Y2
@@ -16014,22 +15769,19 @@ loop514:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop514
+	JGE          loop500
 
-end514:
+end500:
 	LEAQ    (BX)(DI*8), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
 	VMOVUPS Y0, (R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    4(DI), DI
 	LEAQ    -4(R8), R8
 	CMPQ    R8, $+4
-	JGE     loop508
+	JGE     loop494
 
-end508:
+end494:
 	CMPQ   R8, $+0
-	JLE    end530
+	JLE    end514
 	VXORPS X0, X0, X0
 	MOVQ   AX, R8
 	MOVQ   p+24(FP), R9
@@ -16037,9 +15789,9 @@ end508:
 	LEAQ   (R9)(DI*8), R9
 	MOVQ   CX, R10
 	CMPQ   R10, $+1
-	JLT    end536
+	JLT    end520
 
-loop536:
+loop520:
 	VMOVUPS      (R9), Y1
 	VBROADCASTSD (R8), Y2
 	VSUBPD       Y1, Y2, Y2
@@ -16048,23 +15800,20 @@ loop536:
 	LEAQ         (R9)(DX*8), R9
 	LEAQ         -1(R10), R10
 	CMPQ         R10, $+1
-	JGE          loop536
+	JGE          loop520
 
-end536:
+end520:
 	LEAQ       (BX)(DI*8), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
-	MOVQ       R9, R10
-	SUBQ       DI, R10
+	SUBQ       DI, R9
 	LEAQ       constants<>+32(SB), R15
-	NEGQ       R10
-	VMOVUPS    (R15)(R10*8), Y1
-	NEGQ       R10
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*8), Y1
+	NEGQ       R9
 	VMASKMOVPD Y0, Y1, (R8)
-	LEAQ       (R8)(R9*8), R8
-	LEAQ       4(DI), DI
 
-end530:
+end514:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -16074,9 +15823,9 @@ end530:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop478
+	JGE    loop466
 
-end478:
+end466:
 	VZEROUPPER
 	RET
 
@@ -16091,16 +15840,16 @@ end1:
 	MOVQ p+24(FP), SI
 	MOVQ 48(SI), SI
 	CMPQ SI, $+4
-	JLT  end567
+	JLT  end549
 
-loop567:
+loop549:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLT  end570
+	JLT  end552
 
-loop570:
+loop552:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -16118,9 +15867,9 @@ loop570:
 	MOVQ   w_base+32(FP), R12
 	MOVQ   CX, R13
 	CMPQ   R13, $+1
-	JLT    end586
+	JLT    end568
 
-loop586:
+loop568:
 	VBROADCASTSD (R12), Y8
 	LEAQ         8(R12), R12
 	VMOVUPS      (R11), Y9
@@ -16158,9 +15907,9 @@ loop586:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop586
+	JGE          loop568
 
-end586:
+end568:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -16175,17 +15924,16 @@ end586:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Y6, (R9)
 	VMOVUPS Y7, 32(R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop570
+	JGE     loop552
 
-end570:
+end552:
 	CMPQ R8, $+4
-	JLT  end641
+	JLT  end622
 
-loop641:
+loop622:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -16199,9 +15947,9 @@ loop641:
 	MOVQ   w_base+32(FP), R12
 	MOVQ   CX, R13
 	CMPQ   R13, $+1
-	JLT    end653
+	JLT    end634
 
-loop653:
+loop634:
 	VBROADCASTSD (R12), Y4
 	LEAQ         8(R12), R12
 	VMOVUPS      (R11), Y5
@@ -16226,9 +15974,9 @@ loop653:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop653
+	JGE          loop634
 
-end653:
+end634:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -16239,15 +15987,14 @@ end653:
 	VMOVUPS Y2, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Y3, (R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    4(DI), DI
 	LEAQ    -4(R8), R8
 	CMPQ    R8, $+4
-	JGE     loop641
+	JGE     loop622
 
-end641:
+end622:
 	CMPQ   R8, $+0
-	JLE    end691
+	JLE    end671
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -16261,9 +16008,9 @@ end641:
 	MOVQ   w_base+32(FP), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end703
+	JLT    end683
 
-loop703:
+loop683:
 	VBROADCASTSD (R11), Y4
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Y5
@@ -16288,9 +16035,9 @@ loop703:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop703
+	JGE          loop683
 
-end703:
+end683:
 	LEAQ       (BX)(DI*8), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
@@ -16307,10 +16054,8 @@ end703:
 	VMASKMOVPD Y2, Y4, (R8)
 	LEAQ       (R8)(R9*8), R8
 	VMASKMOVPD Y3, Y4, (R8)
-	LEAQ       (R8)(R9*8), R8
-	LEAQ       4(DI), DI
 
-end691:
+end671:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -16320,20 +16065,20 @@ end691:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop567
+	JGE    loop549
 
-end567:
+end549:
 	CMPQ SI, $+2
-	JLT  end749
+	JLT  end727
 
-loop749:
+loop727:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLT  end752
+	JLT  end730
 
-loop752:
+loop730:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -16345,9 +16090,9 @@ loop752:
 	MOVQ   w_base+32(FP), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end762
+	JLT    end740
 
-loop762:
+loop740:
 	VBROADCASTSD (R11), Y4
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Y5
@@ -16370,9 +16115,9 @@ loop762:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop762
+	JGE          loop740
 
-end762:
+end740:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -16381,17 +16126,16 @@ end762:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Y2, (R9)
 	VMOVUPS Y3, 32(R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop752
+	JGE     loop730
 
-end752:
+end730:
 	CMPQ R8, $+4
-	JLT  end796
+	JLT  end773
 
-loop796:
+loop773:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -16401,9 +16145,9 @@ loop796:
 	MOVQ   w_base+32(FP), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end804
+	JLT    end781
 
-loop804:
+loop781:
 	VBROADCASTSD (R11), Y2
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Y3
@@ -16419,24 +16163,23 @@ loop804:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop804
+	JGE          loop781
 
-end804:
+end781:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
 	VMOVUPS Y0, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Y1, (R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    4(DI), DI
 	LEAQ    -4(R8), R8
 	CMPQ    R8, $+4
-	JGE     loop796
+	JGE     loop773
 
-end796:
+end773:
 	CMPQ   R8, $+0
-	JLE    end829
+	JLE    end805
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R8
@@ -16446,9 +16189,9 @@ end796:
 	MOVQ   w_base+32(FP), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end837
+	JLT    end813
 
-loop837:
+loop813:
 	VBROADCASTSD (R10), Y2
 	LEAQ         8(R10), R10
 	VMOVUPS      (R9), Y3
@@ -16464,9 +16207,9 @@ loop837:
 	LEAQ         (R9)(DX*8), R9
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop837
+	JGE          loop813
 
-end837:
+end813:
 	LEAQ       (BX)(DI*8), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
@@ -16479,10 +16222,8 @@ end837:
 	VMASKMOVPD Y0, Y2, (R8)
 	LEAQ       (R8)(R9*8), R8
 	VMASKMOVPD Y1, Y2, (R8)
-	LEAQ       (R8)(R9*8), R8
-	LEAQ       4(DI), DI
 
-end829:
+end805:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -16492,20 +16233,20 @@ end829:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop749
+	JGE    loop727
 
-end749:
+end727:
 	CMPQ SI, $+1
-	JLT  end870
+	JLT  end844
 
-loop870:
+loop844:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLT  end873
+	JLT  end847
 
-loop873:
+loop847:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -16515,9 +16256,9 @@ loop873:
 	MOVQ   w_base+32(FP), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end881
+	JLT    end855
 
-loop881:
+loop855:
 	VBROADCASTSD (R11), Y2
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Y3
@@ -16533,25 +16274,22 @@ loop881:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop881
+	JGE          loop855
 
-end881:
+end855:
 	LEAQ    (BX)(DI*8), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
 	VMOVUPS Y0, (R9)
 	VMOVUPS Y1, 32(R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop873
+	JGE     loop847
 
-end873:
+end847:
 	CMPQ R8, $+4
-	JLT  end905
+	JLT  end877
 
-loop905:
+loop877:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
@@ -16560,9 +16298,9 @@ loop905:
 	MOVQ   w_base+32(FP), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end912
+	JLT    end884
 
-loop912:
+loop884:
 	VBROADCASTSD (R11), Y1
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Y2
@@ -16574,22 +16312,19 @@ loop912:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop912
+	JGE          loop884
 
-end912:
+end884:
 	LEAQ    (BX)(DI*8), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
 	VMOVUPS Y0, (R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    4(DI), DI
 	LEAQ    -4(R8), R8
 	CMPQ    R8, $+4
-	JGE     loop905
+	JGE     loop877
 
-end905:
+end877:
 	CMPQ   R8, $+0
-	JLE    end931
+	JLE    end901
 	VXORPS X0, X0, X0
 	MOVQ   AX, R8
 	MOVQ   p+24(FP), R9
@@ -16598,9 +16333,9 @@ end905:
 	MOVQ   w_base+32(FP), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end938
+	JLT    end908
 
-loop938:
+loop908:
 	VBROADCASTSD (R10), Y1
 	LEAQ         8(R10), R10
 	VMOVUPS      (R9), Y2
@@ -16612,23 +16347,20 @@ loop938:
 	LEAQ         (R9)(DX*8), R9
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop938
+	JGE          loop908
 
-end938:
+end908:
 	LEAQ       (BX)(DI*8), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
-	MOVQ       R9, R10
-	SUBQ       DI, R10
+	SUBQ       DI, R9
 	LEAQ       constants<>+32(SB), R15
-	NEGQ       R10
-	VMOVUPS    (R15)(R10*8), Y1
-	NEGQ       R10
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*8), Y1
+	NEGQ       R9
 	VMASKMOVPD Y0, Y1, (R8)
-	LEAQ       (R8)(R9*8), R8
-	LEAQ       4(DI), DI
 
-end931:
+end901:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -16638,9 +16370,9 @@ end931:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop870
+	JGE    loop844
 
-end870:
+end844:
 	VZEROUPPER
 	RET
 
@@ -16741,7 +16473,6 @@ end29:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y10, (R9)
 	VMOVUPS Y11, 32(R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
@@ -16749,9 +16480,9 @@ end29:
 
 end8:
 	CMPQ R8, $+8
-	JLT  end79
+	JLT  end78
 
-loop79:
+loop78:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -16768,9 +16499,9 @@ loop79:
 	LEAQ   (R12)(DI*4), R12
 	MOVQ   CX, R13
 	CMPQ   R13, $+1
-	JLT    end94
+	JLT    end93
 
-loop94:
+loop93:
 	VMOVUPS      (R12), Y6
 	VBROADCASTSS (R9), Y7
 	VFMADD231PS  Y6, Y7, Y0
@@ -16790,9 +16521,9 @@ loop94:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop94
+	JGE          loop93
 
-end94:
+end93:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -16807,15 +16538,14 @@ end94:
 	VMOVUPS Y4, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y5, (R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop79
+	JGE     loop78
 
-end79:
+end78:
 	CMPQ   R8, $+0
-	JLE    end131
+	JLE    end129
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -16832,9 +16562,9 @@ end79:
 	LEAQ   (R11)(DI*4), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end146
+	JLT    end144
 
-loop146:
+loop144:
 	VMOVUPS      (R11), Y6
 	VBROADCASTSS (R8), Y7
 	VFMADD231PS  Y6, Y7, Y0
@@ -16854,9 +16584,9 @@ loop146:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop146
+	JGE          loop144
 
-end146:
+end144:
 	LEAQ       (BX)(DI*4), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
@@ -16877,10 +16607,8 @@ end146:
 	VMASKMOVPS Y4, Y6, (R8)
 	LEAQ       (R8)(R9*4), R8
 	VMASKMOVPS Y5, Y6, (R8)
-	LEAQ       (R8)(R9*4), R8
-	LEAQ       8(DI), DI
 
-end131:
+end129:
 	MOVQ   CX, DI
 	IMUL3Q $+6, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -16894,16 +16622,16 @@ end131:
 
 end5:
 	CMPQ SI, $+4
-	JLT  end191
+	JLT  end187
 
-loop191:
+loop187:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+16
-	JLT  end194
+	JLT  end190
 
-loop194:
+loop190:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -16920,9 +16648,9 @@ loop194:
 	LEAQ   (R11)(DI*4), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end209
+	JLT    end205
 
-loop209:
+loop205:
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	VBROADCASTSS (R9), Y10
@@ -16942,9 +16670,9 @@ loop209:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop209
+	JGE          loop205
 
-end209:
+end205:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -16959,17 +16687,16 @@ end209:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y6, (R9)
 	VMOVUPS Y7, 32(R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop194
+	JGE     loop190
 
-end194:
+end190:
 	CMPQ R8, $+8
-	JLT  end246
+	JLT  end241
 
-loop246:
+loop241:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -16982,9 +16709,9 @@ loop246:
 	LEAQ   (R11)(DI*4), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end257
+	JLT    end252
 
-loop257:
+loop252:
 	VMOVUPS      (R11), Y4
 	VBROADCASTSS (R9), Y5
 	VFMADD231PS  Y4, Y5, Y0
@@ -16999,9 +16726,9 @@ loop257:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop257
+	JGE          loop252
 
-end257:
+end252:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -17012,15 +16739,14 @@ end257:
 	VMOVUPS Y2, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y3, (R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop246
+	JGE     loop241
 
-end246:
+end241:
 	CMPQ   R8, $+0
-	JLE    end285
+	JLE    end279
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -17033,9 +16759,9 @@ end246:
 	LEAQ   (R10)(DI*4), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end296
+	JLT    end290
 
-loop296:
+loop290:
 	VMOVUPS      (R10), Y4
 	VBROADCASTSS (R8), Y5
 	VFMADD231PS  Y4, Y5, Y0
@@ -17050,9 +16776,9 @@ loop296:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop296
+	JGE          loop290
 
-end296:
+end290:
 	LEAQ       (BX)(DI*4), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
@@ -17069,10 +16795,8 @@ end296:
 	VMASKMOVPS Y2, Y4, (R8)
 	LEAQ       (R8)(R9*4), R8
 	VMASKMOVPS Y3, Y4, (R8)
-	LEAQ       (R8)(R9*4), R8
-	LEAQ       8(DI), DI
 
-end285:
+end279:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -17082,20 +16806,20 @@ end285:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop191
+	JGE    loop187
 
-end191:
+end187:
 	CMPQ SI, $+2
-	JLT  end332
+	JLT  end324
 
-loop332:
+loop324:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+16
-	JLT  end335
+	JLT  end327
 
-loop335:
+loop327:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -17106,9 +16830,9 @@ loop335:
 	LEAQ   (R10)(DI*4), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end344
+	JLT    end336
 
-loop344:
+loop336:
 	VMOVUPS      (R10), Y4
 	VMOVUPS      32(R10), Y5
 	VBROADCASTSS (R9), Y6
@@ -17121,9 +16845,9 @@ loop344:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop344
+	JGE          loop336
 
-end344:
+end336:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -17132,17 +16856,16 @@ end344:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y2, (R9)
 	VMOVUPS Y3, 32(R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop335
+	JGE     loop327
 
-end335:
+end327:
 	CMPQ R8, $+8
-	JLT  end368
+	JLT  end359
 
-loop368:
+loop359:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -17151,9 +16874,9 @@ loop368:
 	LEAQ   (R10)(DI*4), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end375
+	JLT    end366
 
-loop375:
+loop366:
 	VMOVUPS      (R10), Y2
 	VBROADCASTSS (R9), Y3
 	VFMADD231PS  Y2, Y3, Y0
@@ -17163,24 +16886,23 @@ loop375:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop375
+	JGE          loop366
 
-end375:
+end366:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
 	VMOVUPS Y0, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y1, (R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop368
+	JGE     loop359
 
-end368:
+end359:
 	CMPQ   R8, $+0
-	JLE    end394
+	JLE    end384
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R8
@@ -17189,9 +16911,9 @@ end368:
 	LEAQ   (R9)(DI*4), R9
 	MOVQ   CX, R10
 	CMPQ   R10, $+1
-	JLT    end401
+	JLT    end391
 
-loop401:
+loop391:
 	VMOVUPS      (R9), Y2
 	VBROADCASTSS (R8), Y3
 	VFMADD231PS  Y2, Y3, Y0
@@ -17201,9 +16923,9 @@ loop401:
 	LEAQ         (R9)(DX*4), R9
 	LEAQ         -1(R10), R10
 	CMPQ         R10, $+1
-	JGE          loop401
+	JGE          loop391
 
-end401:
+end391:
 	LEAQ       (BX)(DI*4), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
@@ -17216,10 +16938,8 @@ end401:
 	VMASKMOVPS Y0, Y2, (R8)
 	LEAQ       (R8)(R9*4), R8
 	VMASKMOVPS Y1, Y2, (R8)
-	LEAQ       (R8)(R9*4), R8
-	LEAQ       8(DI), DI
 
-end394:
+end384:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -17229,20 +16949,20 @@ end394:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop332
+	JGE    loop324
 
-end332:
+end324:
 	CMPQ SI, $+1
-	JLT  end428
+	JLT  end416
 
-loop428:
+loop416:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+16
-	JLT  end431
+	JLT  end419
 
-loop431:
+loop419:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -17251,9 +16971,9 @@ loop431:
 	LEAQ   (R10)(DI*4), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end438
+	JLT    end426
 
-loop438:
+loop426:
 	VMOVUPS      (R10), Y2
 	VMOVUPS      32(R10), Y3
 	VBROADCASTSS (R9), Y4
@@ -17263,25 +16983,22 @@ loop438:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop438
+	JGE          loop426
 
-end438:
+end426:
 	LEAQ    (BX)(DI*4), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
 	VMOVUPS Y0, (R9)
 	VMOVUPS Y1, 32(R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop431
+	JGE     loop419
 
-end431:
+end419:
 	CMPQ R8, $+8
-	JLT  end456
+	JLT  end442
 
-loop456:
+loop442:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
@@ -17289,9 +17006,9 @@ loop456:
 	LEAQ   (R10)(DI*4), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end462
+	JLT    end448
 
-loop462:
+loop448:
 	VMOVUPS      (R10), Y1
 	VBROADCASTSS (R9), Y2
 	VFMADD231PS  Y1, Y2, Y0
@@ -17299,22 +17016,19 @@ loop462:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop462
+	JGE          loop448
 
-end462:
+end448:
 	LEAQ    (BX)(DI*4), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
 	VMOVUPS Y0, (R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop456
+	JGE     loop442
 
-end456:
+end442:
 	CMPQ   R8, $+0
-	JLE    end477
+	JLE    end461
 	VXORPS X0, X0, X0
 	MOVQ   AX, R8
 	MOVQ   p+24(FP), R9
@@ -17322,9 +17036,9 @@ end456:
 	LEAQ   (R9)(DI*4), R9
 	MOVQ   CX, R10
 	CMPQ   R10, $+1
-	JLT    end483
+	JLT    end467
 
-loop483:
+loop467:
 	VMOVUPS      (R9), Y1
 	VBROADCASTSS (R8), Y2
 	VFMADD231PS  Y1, Y2, Y0
@@ -17332,23 +17046,20 @@ loop483:
 	LEAQ         (R9)(DX*4), R9
 	LEAQ         -1(R10), R10
 	CMPQ         R10, $+1
-	JGE          loop483
+	JGE          loop467
 
-end483:
+end467:
 	LEAQ       (BX)(DI*4), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
-	MOVQ       R9, R10
-	SUBQ       DI, R10
+	SUBQ       DI, R9
 	LEAQ       constants<>+32(SB), R15
-	NEGQ       R10
-	VMOVUPS    (R15)(R10*4), Y1
-	NEGQ       R10
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*4), Y1
+	NEGQ       R9
 	VMASKMOVPS Y0, Y1, (R8)
-	LEAQ       (R8)(R9*4), R8
-	LEAQ       8(DI), DI
 
-end477:
+end461:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -17358,9 +17069,9 @@ end477:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop428
+	JGE    loop416
 
-end428:
+end416:
 	VZEROUPPER
 	RET
 
@@ -17461,7 +17172,6 @@ end29:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Y10, (R9)
 	VMOVUPS Y11, 32(R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
@@ -17469,9 +17179,9 @@ end29:
 
 end8:
 	CMPQ R8, $+4
-	JLT  end79
+	JLT  end78
 
-loop79:
+loop78:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -17488,9 +17198,9 @@ loop79:
 	LEAQ   (R12)(DI*8), R12
 	MOVQ   CX, R13
 	CMPQ   R13, $+1
-	JLT    end94
+	JLT    end93
 
-loop94:
+loop93:
 	VMOVUPS      (R12), Y6
 	VBROADCASTSD (R9), Y7
 	VFMADD231PD  Y6, Y7, Y0
@@ -17510,9 +17220,9 @@ loop94:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop94
+	JGE          loop93
 
-end94:
+end93:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -17527,15 +17237,14 @@ end94:
 	VMOVUPS Y4, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Y5, (R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    4(DI), DI
 	LEAQ    -4(R8), R8
 	CMPQ    R8, $+4
-	JGE     loop79
+	JGE     loop78
 
-end79:
+end78:
 	CMPQ   R8, $+0
-	JLE    end131
+	JLE    end129
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -17552,9 +17261,9 @@ end79:
 	LEAQ   (R11)(DI*8), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end146
+	JLT    end144
 
-loop146:
+loop144:
 	VMOVUPS      (R11), Y6
 	VBROADCASTSD (R8), Y7
 	VFMADD231PD  Y6, Y7, Y0
@@ -17574,9 +17283,9 @@ loop146:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop146
+	JGE          loop144
 
-end146:
+end144:
 	LEAQ       (BX)(DI*8), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
@@ -17597,10 +17306,8 @@ end146:
 	VMASKMOVPD Y4, Y6, (R8)
 	LEAQ       (R8)(R9*8), R8
 	VMASKMOVPD Y5, Y6, (R8)
-	LEAQ       (R8)(R9*8), R8
-	LEAQ       4(DI), DI
 
-end131:
+end129:
 	MOVQ   CX, DI
 	IMUL3Q $+6, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -17614,16 +17321,16 @@ end131:
 
 end5:
 	CMPQ SI, $+4
-	JLT  end191
+	JLT  end187
 
-loop191:
+loop187:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLT  end194
+	JLT  end190
 
-loop194:
+loop190:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -17640,9 +17347,9 @@ loop194:
 	LEAQ   (R11)(DI*8), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end209
+	JLT    end205
 
-loop209:
+loop205:
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	VBROADCASTSD (R9), Y10
@@ -17662,9 +17369,9 @@ loop209:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop209
+	JGE          loop205
 
-end209:
+end205:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -17679,17 +17386,16 @@ end209:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Y6, (R9)
 	VMOVUPS Y7, 32(R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop194
+	JGE     loop190
 
-end194:
+end190:
 	CMPQ R8, $+4
-	JLT  end246
+	JLT  end241
 
-loop246:
+loop241:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -17702,9 +17408,9 @@ loop246:
 	LEAQ   (R11)(DI*8), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end257
+	JLT    end252
 
-loop257:
+loop252:
 	VMOVUPS      (R11), Y4
 	VBROADCASTSD (R9), Y5
 	VFMADD231PD  Y4, Y5, Y0
@@ -17719,9 +17425,9 @@ loop257:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop257
+	JGE          loop252
 
-end257:
+end252:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -17732,15 +17438,14 @@ end257:
 	VMOVUPS Y2, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Y3, (R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    4(DI), DI
 	LEAQ    -4(R8), R8
 	CMPQ    R8, $+4
-	JGE     loop246
+	JGE     loop241
 
-end246:
+end241:
 	CMPQ   R8, $+0
-	JLE    end285
+	JLE    end279
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -17753,9 +17458,9 @@ end246:
 	LEAQ   (R10)(DI*8), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end296
+	JLT    end290
 
-loop296:
+loop290:
 	VMOVUPS      (R10), Y4
 	VBROADCASTSD (R8), Y5
 	VFMADD231PD  Y4, Y5, Y0
@@ -17770,9 +17475,9 @@ loop296:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop296
+	JGE          loop290
 
-end296:
+end290:
 	LEAQ       (BX)(DI*8), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
@@ -17789,10 +17494,8 @@ end296:
 	VMASKMOVPD Y2, Y4, (R8)
 	LEAQ       (R8)(R9*8), R8
 	VMASKMOVPD Y3, Y4, (R8)
-	LEAQ       (R8)(R9*8), R8
-	LEAQ       4(DI), DI
 
-end285:
+end279:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -17802,20 +17505,20 @@ end285:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop191
+	JGE    loop187
 
-end191:
+end187:
 	CMPQ SI, $+2
-	JLT  end332
+	JLT  end324
 
-loop332:
+loop324:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLT  end335
+	JLT  end327
 
-loop335:
+loop327:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -17826,9 +17529,9 @@ loop335:
 	LEAQ   (R10)(DI*8), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end344
+	JLT    end336
 
-loop344:
+loop336:
 	VMOVUPS      (R10), Y4
 	VMOVUPS      32(R10), Y5
 	VBROADCASTSD (R9), Y6
@@ -17841,9 +17544,9 @@ loop344:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop344
+	JGE          loop336
 
-end344:
+end336:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -17852,17 +17555,16 @@ end344:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Y2, (R9)
 	VMOVUPS Y3, 32(R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop335
+	JGE     loop327
 
-end335:
+end327:
 	CMPQ R8, $+4
-	JLT  end368
+	JLT  end359
 
-loop368:
+loop359:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -17871,9 +17573,9 @@ loop368:
 	LEAQ   (R10)(DI*8), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end375
+	JLT    end366
 
-loop375:
+loop366:
 	VMOVUPS      (R10), Y2
 	VBROADCASTSD (R9), Y3
 	VFMADD231PD  Y2, Y3, Y0
@@ -17883,24 +17585,23 @@ loop375:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop375
+	JGE          loop366
 
-end375:
+end366:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
 	VMOVUPS Y0, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Y1, (R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    4(DI), DI
 	LEAQ    -4(R8), R8
 	CMPQ    R8, $+4
-	JGE     loop368
+	JGE     loop359
 
-end368:
+end359:
 	CMPQ   R8, $+0
-	JLE    end394
+	JLE    end384
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R8
@@ -17909,9 +17610,9 @@ end368:
 	LEAQ   (R9)(DI*8), R9
 	MOVQ   CX, R10
 	CMPQ   R10, $+1
-	JLT    end401
+	JLT    end391
 
-loop401:
+loop391:
 	VMOVUPS      (R9), Y2
 	VBROADCASTSD (R8), Y3
 	VFMADD231PD  Y2, Y3, Y0
@@ -17921,9 +17622,9 @@ loop401:
 	LEAQ         (R9)(DX*8), R9
 	LEAQ         -1(R10), R10
 	CMPQ         R10, $+1
-	JGE          loop401
+	JGE          loop391
 
-end401:
+end391:
 	LEAQ       (BX)(DI*8), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
@@ -17936,10 +17637,8 @@ end401:
 	VMASKMOVPD Y0, Y2, (R8)
 	LEAQ       (R8)(R9*8), R8
 	VMASKMOVPD Y1, Y2, (R8)
-	LEAQ       (R8)(R9*8), R8
-	LEAQ       4(DI), DI
 
-end394:
+end384:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -17949,20 +17648,20 @@ end394:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop332
+	JGE    loop324
 
-end332:
+end324:
 	CMPQ SI, $+1
-	JLT  end428
+	JLT  end416
 
-loop428:
+loop416:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLT  end431
+	JLT  end419
 
-loop431:
+loop419:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -17971,9 +17670,9 @@ loop431:
 	LEAQ   (R10)(DI*8), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end438
+	JLT    end426
 
-loop438:
+loop426:
 	VMOVUPS      (R10), Y2
 	VMOVUPS      32(R10), Y3
 	VBROADCASTSD (R9), Y4
@@ -17983,25 +17682,22 @@ loop438:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop438
+	JGE          loop426
 
-end438:
+end426:
 	LEAQ    (BX)(DI*8), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
 	VMOVUPS Y0, (R9)
 	VMOVUPS Y1, 32(R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop431
+	JGE     loop419
 
-end431:
+end419:
 	CMPQ R8, $+4
-	JLT  end456
+	JLT  end442
 
-loop456:
+loop442:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
@@ -18009,9 +17705,9 @@ loop456:
 	LEAQ   (R10)(DI*8), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end462
+	JLT    end448
 
-loop462:
+loop448:
 	VMOVUPS      (R10), Y1
 	VBROADCASTSD (R9), Y2
 	VFMADD231PD  Y1, Y2, Y0
@@ -18019,22 +17715,19 @@ loop462:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop462
+	JGE          loop448
 
-end462:
+end448:
 	LEAQ    (BX)(DI*8), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
 	VMOVUPS Y0, (R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    4(DI), DI
 	LEAQ    -4(R8), R8
 	CMPQ    R8, $+4
-	JGE     loop456
+	JGE     loop442
 
-end456:
+end442:
 	CMPQ   R8, $+0
-	JLE    end477
+	JLE    end461
 	VXORPS X0, X0, X0
 	MOVQ   AX, R8
 	MOVQ   p+24(FP), R9
@@ -18042,9 +17735,9 @@ end456:
 	LEAQ   (R9)(DI*8), R9
 	MOVQ   CX, R10
 	CMPQ   R10, $+1
-	JLT    end483
+	JLT    end467
 
-loop483:
+loop467:
 	VMOVUPS      (R9), Y1
 	VBROADCASTSD (R8), Y2
 	VFMADD231PD  Y1, Y2, Y0
@@ -18052,23 +17745,20 @@ loop483:
 	LEAQ         (R9)(DX*8), R9
 	LEAQ         -1(R10), R10
 	CMPQ         R10, $+1
-	JGE          loop483
+	JGE          loop467
 
-end483:
+end467:
 	LEAQ       (BX)(DI*8), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
-	MOVQ       R9, R10
-	SUBQ       DI, R10
+	SUBQ       DI, R9
 	LEAQ       constants<>+32(SB), R15
-	NEGQ       R10
-	VMOVUPS    (R15)(R10*8), Y1
-	NEGQ       R10
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*8), Y1
+	NEGQ       R9
 	VMASKMOVPD Y0, Y1, (R8)
-	LEAQ       (R8)(R9*8), R8
-	LEAQ       4(DI), DI
 
-end477:
+end461:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -18078,9 +17768,9 @@ end477:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop428
+	JGE    loop416
 
-end428:
+end416:
 	VZEROUPPER
 	RET
 
@@ -18173,9 +17863,6 @@ end25:
 	VMASKMOVPS  (R9)(SI*4), Y8, Y8
 	VFMADD231PS Y9, Y8, Y6
 	VFMADD231PS Y10, Y8, Y7
-	LEAQ        32(R8), R8
-	LEAQ        32(R9), R9
-	LEAQ        32(R10), R10
 
 end45:
 	MOVQ    p+48(FP), SI
@@ -18266,9 +17953,9 @@ end45:
 
 end5:
 	CMPQ DX, $+1
-	JLT  end125
+	JLT  end122
 
-loop125:
+loop122:
 	MOVQ   p+48(FP), SI
 	MOVQ   56(SI), SI
 	MOVQ   p+48(FP), DI
@@ -18290,9 +17977,9 @@ loop125:
 	VXORPS X3, X3, X3
 	MOVQ   SI, DI
 	CMPQ   DI, $+8
-	JLT    end141
+	JLT    end138
 
-loop141:
+loop138:
 	VMOVUPS     (R10), Y4
 	VMOVUPS     (R8), Y5
 	VFMADD231PS Y4, Y5, Y0
@@ -18307,11 +17994,11 @@ loop141:
 	LEAQ        32(R10), R10
 	LEAQ        -8(DI), DI
 	CMPQ        DI, $+8
-	JGE         loop141
+	JGE         loop138
 
-end141:
+end138:
 	CMPQ        DI, $+0
-	JLE         end156
+	JLE         end153
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        DI
 	VMOVUPS     (R15)(DI*4), Y4
@@ -18326,11 +18013,8 @@ end141:
 	VFMADD231PS Y5, Y6, Y2
 	VMASKMOVPS  (R9)(SI*4), Y4, Y4
 	VFMADD231PS Y5, Y4, Y3
-	LEAQ        32(R8), R8
-	LEAQ        32(R9), R9
-	LEAQ        32(R10), R10
 
-end156:
+end153:
 	MOVQ    p+48(FP), SI
 	MOVQ    64(SI), SI
 	MOVQ    sums_base+0(FP), DI
@@ -18415,9 +18099,9 @@ end156:
 	LEAQ    1(CX), CX
 	LEAQ    -1(DX), DX
 	CMPQ    DX, $+1
-	JGE     loop125
+	JGE     loop122
 
-end125:
+end122:
 	LEAQ 4(AX), AX
 	LEAQ -4(BX), BX
 	CMPQ BX, $+4
@@ -18425,16 +18109,16 @@ end125:
 
 end2:
 	CMPQ BX, $+2
-	JLT  end233
+	JLT  end227
 
-loop233:
+loop227:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 64(DX), DX
 	CMPQ DX, $+2
-	JLT  end236
+	JLT  end230
 
-loop236:
+loop230:
 	MOVQ   p+48(FP), SI
 	MOVQ   56(SI), SI
 	MOVQ   p+48(FP), DI
@@ -18454,9 +18138,9 @@ loop236:
 	VXORPS X3, X3, X3
 	MOVQ   SI, R10
 	CMPQ   R10, $+8
-	JLT    end250
+	JLT    end244
 
-loop250:
+loop244:
 	VMOVUPS     (R9), Y4
 	VMOVUPS     (R9)(DI*4), Y5
 	VMOVUPS     (R8), Y6
@@ -18469,11 +18153,11 @@ loop250:
 	LEAQ        32(R9), R9
 	LEAQ        -8(R10), R10
 	CMPQ        R10, $+8
-	JGE         loop250
+	JGE         loop244
 
-end250:
+end244:
 	CMPQ        R10, $+0
-	JLE         end263
+	JLE         end257
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        R10
 	VMOVUPS     (R15)(R10*4), Y4
@@ -18488,10 +18172,8 @@ end250:
 	VMASKMOVPS  (R8)(SI*4), Y4, Y4
 	VFMADD231PS Y5, Y4, Y2
 	VFMADD231PS Y6, Y4, Y3
-	LEAQ        32(R8), R8
-	LEAQ        32(R9), R9
 
-end263:
+end257:
 	MOVQ    p+48(FP), SI
 	MOVQ    64(SI), SI
 	MOVQ    sums_base+0(FP), DI
@@ -18538,13 +18220,13 @@ end263:
 	LEAQ    2(CX), CX
 	LEAQ    -2(DX), DX
 	CMPQ    DX, $+2
-	JGE     loop236
+	JGE     loop230
 
-end236:
+end230:
 	CMPQ DX, $+1
-	JLT  end310
+	JLT  end302
 
-loop310:
+loop302:
 	MOVQ   p+48(FP), SI
 	MOVQ   56(SI), SI
 	MOVQ   p+48(FP), DI
@@ -18562,9 +18244,9 @@ loop310:
 	VXORPS X1, X1, X1
 	MOVQ   SI, DI
 	CMPQ   DI, $+8
-	JLT    end322
+	JLT    end314
 
-loop322:
+loop314:
 	VMOVUPS     (R9), Y2
 	VMOVUPS     (R8), Y3
 	VFMADD231PS Y2, Y3, Y0
@@ -18574,11 +18256,11 @@ loop322:
 	LEAQ        32(R9), R9
 	LEAQ        -8(DI), DI
 	CMPQ        DI, $+8
-	JGE         loop322
+	JGE         loop314
 
-end322:
+end314:
 	CMPQ        DI, $+0
-	JLE         end332
+	JLE         end324
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        DI
 	VMOVUPS     (R15)(DI*4), Y2
@@ -18589,10 +18271,8 @@ end322:
 	VFMADD231PS Y3, Y4, Y0
 	VMASKMOVPS  (R8)(SI*4), Y2, Y2
 	VFMADD231PS Y3, Y2, Y1
-	LEAQ        32(R8), R8
-	LEAQ        32(R9), R9
 
-end332:
+end324:
 	MOVQ    p+48(FP), SI
 	MOVQ    64(SI), SI
 	MOVQ    sums_base+0(FP), DI
@@ -18639,26 +18319,26 @@ end332:
 	LEAQ    1(CX), CX
 	LEAQ    -1(DX), DX
 	CMPQ    DX, $+1
-	JGE     loop310
+	JGE     loop302
 
-end310:
+end302:
 	LEAQ 2(AX), AX
 	LEAQ -2(BX), BX
 	CMPQ BX, $+2
-	JGE  loop233
+	JGE  loop227
 
-end233:
+end227:
 	CMPQ BX, $+1
-	JLT  end378
+	JLT  end368
 
-loop378:
+loop368:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 64(DX), DX
 	CMPQ DX, $+2
-	JLT  end381
+	JLT  end371
 
-loop381:
+loop371:
 	MOVQ   p+48(FP), SI
 	MOVQ   56(SI), SI
 	MOVQ   p+48(FP), DI
@@ -18675,9 +18355,9 @@ loop381:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	CMPQ   SI, $+8
-	JLT    end393
+	JLT    end383
 
-loop393:
+loop383:
 	VMOVUPS     (R9), Y2
 	VMOVUPS     (R9)(DI*4), Y3
 	VMOVUPS     (R8), Y4
@@ -18687,11 +18367,11 @@ loop393:
 	LEAQ        32(R9), R9
 	LEAQ        -8(SI), SI
 	CMPQ        SI, $+8
-	JGE         loop393
+	JGE         loop383
 
-end393:
+end383:
 	CMPQ        SI, $+0
-	JLE         end403
+	JLE         end393
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        SI
 	VMOVUPS     (R15)(SI*4), Y2
@@ -18703,10 +18383,8 @@ end393:
 	VMASKMOVPS  (R8), Y2, Y2
 	VFMADD231PS Y3, Y2, Y0
 	VFMADD231PS Y4, Y2, Y1
-	LEAQ        32(R8), R8
-	LEAQ        32(R9), R9
 
-end403:
+end393:
 	MOVQ    p+48(FP), SI
 	MOVQ    64(SI), SI
 	MOVQ    sums_base+0(FP), DI
@@ -18735,13 +18413,13 @@ end403:
 	LEAQ    2(CX), CX
 	LEAQ    -2(DX), DX
 	CMPQ    DX, $+2
-	JGE     loop381
+	JGE     loop371
 
-end381:
+end371:
 	CMPQ DX, $+1
-	JLT  end435
+	JLT  end423
 
-loop435:
+loop423:
 	MOVQ   p+48(FP), SI
 	MOVQ   56(SI), SI
 	MOVQ   p+48(FP), DI
@@ -18757,9 +18435,9 @@ loop435:
 	LEAQ   (R9)(R10*4), R9
 	VXORPS X0, X0, X0
 	CMPQ   SI, $+8
-	JLT    end446
+	JLT    end434
 
-loop446:
+loop434:
 	VMOVUPS     (R9), Y1
 	VMOVUPS     (R8), Y2
 	VFMADD231PS Y1, Y2, Y0
@@ -18767,11 +18445,11 @@ loop446:
 	LEAQ        32(R9), R9
 	LEAQ        -8(SI), SI
 	CMPQ        SI, $+8
-	JGE         loop446
+	JGE         loop434
 
-end446:
+end434:
 	CMPQ        SI, $+0
-	JLE         end454
+	JLE         end442
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        SI
 	VMOVUPS     (R15)(SI*4), Y1
@@ -18780,10 +18458,8 @@ end446:
 	VANDPS      Y1, Y2, Y2
 	VMASKMOVPS  (R8), Y1, Y1
 	VFMADD231PS Y2, Y1, Y0
-	LEAQ        32(R8), R8
-	LEAQ        32(R9), R9
 
-end454:
+end442:
 	MOVQ    p+48(FP), SI
 	MOVQ    64(SI), SI
 	MOVQ    sums_base+0(FP), DI
@@ -18812,15 +18488,15 @@ end454:
 	LEAQ    1(CX), CX
 	LEAQ    -1(DX), DX
 	CMPQ    DX, $+1
-	JGE     loop435
+	JGE     loop423
 
-end435:
+end423:
 	LEAQ 1(AX), AX
 	LEAQ -1(BX), BX
 	CMPQ BX, $+1
-	JGE  loop378
+	JGE  loop368
 
-end378:
+end368:
 	VZEROUPPER
 	RET
 
@@ -18913,9 +18589,6 @@ end25:
 	VMASKMOVPD  (R9)(SI*8), Y8, Y8
 	VFMADD231PD Y9, Y8, Y6
 	VFMADD231PD Y10, Y8, Y7
-	LEAQ        32(R8), R8
-	LEAQ        32(R9), R9
-	LEAQ        32(R10), R10
 
 end45:
 	MOVQ    p+48(FP), SI
@@ -18986,9 +18659,9 @@ end45:
 
 end5:
 	CMPQ DX, $+1
-	JLT  end113
+	JLT  end110
 
-loop113:
+loop110:
 	MOVQ   p+48(FP), SI
 	MOVQ   56(SI), SI
 	MOVQ   p+48(FP), DI
@@ -19010,9 +18683,9 @@ loop113:
 	VXORPS X3, X3, X3
 	MOVQ   SI, DI
 	CMPQ   DI, $+4
-	JLT    end129
+	JLT    end126
 
-loop129:
+loop126:
 	VMOVUPS     (R10), Y4
 	VMOVUPS     (R8), Y5
 	VFMADD231PD Y4, Y5, Y0
@@ -19027,11 +18700,11 @@ loop129:
 	LEAQ        32(R10), R10
 	LEAQ        -4(DI), DI
 	CMPQ        DI, $+4
-	JGE         loop129
+	JGE         loop126
 
-end129:
+end126:
 	CMPQ        DI, $+0
-	JLE         end144
+	JLE         end141
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        DI
 	VMOVUPS     (R15)(DI*8), Y4
@@ -19046,11 +18719,8 @@ end129:
 	VFMADD231PD Y5, Y6, Y2
 	VMASKMOVPD  (R9)(SI*8), Y4, Y4
 	VFMADD231PD Y5, Y4, Y3
-	LEAQ        32(R8), R8
-	LEAQ        32(R9), R9
-	LEAQ        32(R10), R10
 
-end144:
+end141:
 	MOVQ    p+48(FP), SI
 	MOVQ    64(SI), SI
 	MOVQ    sums_base+0(FP), DI
@@ -19115,9 +18785,9 @@ end144:
 	LEAQ    1(CX), CX
 	LEAQ    -1(DX), DX
 	CMPQ    DX, $+1
-	JGE     loop113
+	JGE     loop110
 
-end113:
+end110:
 	LEAQ 4(AX), AX
 	LEAQ -4(BX), BX
 	CMPQ BX, $+4
@@ -19125,16 +18795,16 @@ end113:
 
 end2:
 	CMPQ BX, $+2
-	JLT  end209
+	JLT  end203
 
-loop209:
+loop203:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 64(DX), DX
 	CMPQ DX, $+2
-	JLT  end212
+	JLT  end206
 
-loop212:
+loop206:
 	MOVQ   p+48(FP), SI
 	MOVQ   56(SI), SI
 	MOVQ   p+48(FP), DI
@@ -19154,9 +18824,9 @@ loop212:
 	VXORPS X3, X3, X3
 	MOVQ   SI, R10
 	CMPQ   R10, $+4
-	JLT    end226
+	JLT    end220
 
-loop226:
+loop220:
 	VMOVUPS     (R9), Y4
 	VMOVUPS     (R9)(DI*8), Y5
 	VMOVUPS     (R8), Y6
@@ -19169,11 +18839,11 @@ loop226:
 	LEAQ        32(R9), R9
 	LEAQ        -4(R10), R10
 	CMPQ        R10, $+4
-	JGE         loop226
+	JGE         loop220
 
-end226:
+end220:
 	CMPQ        R10, $+0
-	JLE         end239
+	JLE         end233
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        R10
 	VMOVUPS     (R15)(R10*8), Y4
@@ -19188,10 +18858,8 @@ end226:
 	VMASKMOVPD  (R8)(SI*8), Y4, Y4
 	VFMADD231PD Y5, Y4, Y2
 	VFMADD231PD Y6, Y4, Y3
-	LEAQ        32(R8), R8
-	LEAQ        32(R9), R9
 
-end239:
+end233:
 	MOVQ    p+48(FP), SI
 	MOVQ    64(SI), SI
 	MOVQ    sums_base+0(FP), DI
@@ -19228,13 +18896,13 @@ end239:
 	LEAQ    2(CX), CX
 	LEAQ    -2(DX), DX
 	CMPQ    DX, $+2
-	JGE     loop212
+	JGE     loop206
 
-end212:
+end206:
 	CMPQ DX, $+1
-	JLT  end280
+	JLT  end272
 
-loop280:
+loop272:
 	MOVQ   p+48(FP), SI
 	MOVQ   56(SI), SI
 	MOVQ   p+48(FP), DI
@@ -19252,9 +18920,9 @@ loop280:
 	VXORPS X1, X1, X1
 	MOVQ   SI, DI
 	CMPQ   DI, $+4
-	JLT    end292
+	JLT    end284
 
-loop292:
+loop284:
 	VMOVUPS     (R9), Y2
 	VMOVUPS     (R8), Y3
 	VFMADD231PD Y2, Y3, Y0
@@ -19264,11 +18932,11 @@ loop292:
 	LEAQ        32(R9), R9
 	LEAQ        -4(DI), DI
 	CMPQ        DI, $+4
-	JGE         loop292
+	JGE         loop284
 
-end292:
+end284:
 	CMPQ        DI, $+0
-	JLE         end302
+	JLE         end294
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        DI
 	VMOVUPS     (R15)(DI*8), Y2
@@ -19279,10 +18947,8 @@ end292:
 	VFMADD231PD Y3, Y4, Y0
 	VMASKMOVPD  (R8)(SI*8), Y2, Y2
 	VFMADD231PD Y3, Y2, Y1
-	LEAQ        32(R8), R8
-	LEAQ        32(R9), R9
 
-end302:
+end294:
 	MOVQ    p+48(FP), SI
 	MOVQ    64(SI), SI
 	MOVQ    sums_base+0(FP), DI
@@ -19319,26 +18985,26 @@ end302:
 	LEAQ    1(CX), CX
 	LEAQ    -1(DX), DX
 	CMPQ    DX, $+1
-	JGE     loop280
+	JGE     loop272
 
-end280:
+end272:
 	LEAQ 2(AX), AX
 	LEAQ -2(BX), BX
 	CMPQ BX, $+2
-	JGE  loop209
+	JGE  loop203
 
-end209:
+end203:
 	CMPQ BX, $+1
-	JLT  end342
+	JLT  end332
 
-loop342:
+loop332:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 64(DX), DX
 	CMPQ DX, $+2
-	JLT  end345
+	JLT  end335
 
-loop345:
+loop335:
 	MOVQ   p+48(FP), SI
 	MOVQ   56(SI), SI
 	MOVQ   p+48(FP), DI
@@ -19355,9 +19021,9 @@ loop345:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	CMPQ   SI, $+4
-	JLT    end357
+	JLT    end347
 
-loop357:
+loop347:
 	VMOVUPS     (R9), Y2
 	VMOVUPS     (R9)(DI*8), Y3
 	VMOVUPS     (R8), Y4
@@ -19367,11 +19033,11 @@ loop357:
 	LEAQ        32(R9), R9
 	LEAQ        -4(SI), SI
 	CMPQ        SI, $+4
-	JGE         loop357
+	JGE         loop347
 
-end357:
+end347:
 	CMPQ        SI, $+0
-	JLE         end367
+	JLE         end357
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        SI
 	VMOVUPS     (R15)(SI*8), Y2
@@ -19383,10 +19049,8 @@ end357:
 	VMASKMOVPD  (R8), Y2, Y2
 	VFMADD231PD Y3, Y2, Y0
 	VFMADD231PD Y4, Y2, Y1
-	LEAQ        32(R8), R8
-	LEAQ        32(R9), R9
 
-end367:
+end357:
 	MOVQ    p+48(FP), SI
 	MOVQ    64(SI), SI
 	MOVQ    sums_base+0(FP), DI
@@ -19410,13 +19074,13 @@ end367:
 	LEAQ    2(CX), CX
 	LEAQ    -2(DX), DX
 	CMPQ    DX, $+2
-	JGE     loop345
+	JGE     loop335
 
-end345:
+end335:
 	CMPQ DX, $+1
-	JLT  end396
+	JLT  end384
 
-loop396:
+loop384:
 	MOVQ   p+48(FP), SI
 	MOVQ   56(SI), SI
 	MOVQ   p+48(FP), DI
@@ -19432,9 +19096,9 @@ loop396:
 	LEAQ   (R9)(R10*8), R9
 	VXORPS X0, X0, X0
 	CMPQ   SI, $+4
-	JLT    end407
+	JLT    end395
 
-loop407:
+loop395:
 	VMOVUPS     (R9), Y1
 	VMOVUPS     (R8), Y2
 	VFMADD231PD Y1, Y2, Y0
@@ -19442,11 +19106,11 @@ loop407:
 	LEAQ        32(R9), R9
 	LEAQ        -4(SI), SI
 	CMPQ        SI, $+4
-	JGE         loop407
+	JGE         loop395
 
-end407:
+end395:
 	CMPQ        SI, $+0
-	JLE         end415
+	JLE         end403
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        SI
 	VMOVUPS     (R15)(SI*8), Y1
@@ -19455,10 +19119,8 @@ end407:
 	VANDPS      Y1, Y2, Y2
 	VMASKMOVPD  (R8), Y1, Y1
 	VFMADD231PD Y2, Y1, Y0
-	LEAQ        32(R8), R8
-	LEAQ        32(R9), R9
 
-end415:
+end403:
 	MOVQ    p+48(FP), SI
 	MOVQ    64(SI), SI
 	MOVQ    sums_base+0(FP), DI
@@ -19482,15 +19144,15 @@ end415:
 	LEAQ    1(CX), CX
 	LEAQ    -1(DX), DX
 	CMPQ    DX, $+1
-	JGE     loop396
+	JGE     loop384
 
-end396:
+end384:
 	LEAQ 1(AX), AX
 	LEAQ -1(BX), BX
 	CMPQ BX, $+1
-	JGE  loop342
+	JGE  loop332
 
-end342:
+end332:
 	VZEROUPPER
 	RET
 
@@ -19586,8 +19248,6 @@ end28:
 	VSUBPS      Y10, Y3, Y3
 	VANDPS      Y8, Y3, Y3
 	VFMADD231PS Y3, Y0, Y7
-	LEAQ        32(R8), R8
-	LEAQ        32(R9), R9
 
 end45:
 	MOVQ    p+48(FP), SI
@@ -19640,9 +19300,9 @@ end45:
 
 end5:
 	CMPQ DX, $+1
-	JLT  end98
+	JLT  end96
 
-loop98:
+loop96:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -19670,9 +19330,9 @@ loop98:
 	VXORPS       X3, X3, X3
 	MOVQ         SI, DI
 	CMPQ         DI, $+8
-	JLT          end117
+	JLT          end115
 
-loop117:
+loop115:
 	VMOVUPS     (R9), Y4
 	VMOVUPS     (R8), Y5
 	VSUBPS      Y4, Y0, Y6
@@ -19684,11 +19344,11 @@ loop117:
 	LEAQ        32(R9), R9
 	LEAQ        -8(DI), DI
 	CMPQ        DI, $+8
-	JGE         loop117
+	JGE         loop115
 
-end117:
+end115:
 	CMPQ        DI, $+0
-	JLE         end129
+	JLE         end127
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        DI
 	VMOVUPS     (R15)(DI*4), Y4
@@ -19702,10 +19362,8 @@ end117:
 	VSUBPS      Y5, Y1, Y1
 	VANDPS      Y4, Y1, Y1
 	VFMADD231PS Y1, Y0, Y3
-	LEAQ        32(R8), R8
-	LEAQ        32(R9), R9
 
-end129:
+end127:
 	MOVQ    p+48(FP), SI
 	MOVQ    64(SI), SI
 	MOVQ    sums_base+0(FP), DI
@@ -19752,9 +19410,9 @@ end129:
 	LEAQ    1(CX), CX
 	LEAQ    -1(DX), DX
 	CMPQ    DX, $+1
-	JGE     loop98
+	JGE     loop96
 
-end98:
+end96:
 	LEAQ 2(AX), AX
 	LEAQ -2(BX), BX
 	CMPQ BX, $+2
@@ -19762,16 +19420,16 @@ end98:
 
 end2:
 	CMPQ BX, $+1
-	JLT  end178
+	JLT  end174
 
-loop178:
+loop174:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 64(DX), DX
 	CMPQ DX, $+2
-	JLT  end181
+	JLT  end177
 
-loop181:
+loop177:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -19798,9 +19456,9 @@ loop181:
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
 	CMPQ         SI, $+8
-	JLT          end200
+	JLT          end196
 
-loop200:
+loop196:
 	VMOVUPS     (R9), Y4
 	VMOVUPS     (R9)(DI*4), Y5
 	VMOVUPS     (R8), Y6
@@ -19812,11 +19470,11 @@ loop200:
 	LEAQ        32(R9), R9
 	LEAQ        -8(SI), SI
 	CMPQ        SI, $+8
-	JGE         loop200
+	JGE         loop196
 
-end200:
+end196:
 	CMPQ        SI, $+0
-	JLE         end212
+	JLE         end208
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        SI
 	VMOVUPS     (R15)(SI*4), Y4
@@ -19830,10 +19488,8 @@ end200:
 	VSUBPS      Y6, Y1, Y1
 	VANDPS      Y4, Y1, Y1
 	VFMADD231PS Y1, Y7, Y3
-	LEAQ        32(R8), R8
-	LEAQ        32(R9), R9
 
-end212:
+end208:
 	MOVQ    p+48(FP), SI
 	MOVQ    64(SI), SI
 	MOVQ    sums_base+0(FP), DI
@@ -19862,13 +19518,13 @@ end212:
 	LEAQ    2(CX), CX
 	LEAQ    -2(DX), DX
 	CMPQ    DX, $+2
-	JGE     loop181
+	JGE     loop177
 
-end181:
+end177:
 	CMPQ DX, $+1
-	JLT  end246
+	JLT  end240
 
-loop246:
+loop240:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -19893,9 +19549,9 @@ loop246:
 	LEAQ         (R9)(R10*4), R9
 	VXORPS       X1, X1, X1
 	CMPQ         SI, $+8
-	JLT          end263
+	JLT          end257
 
-loop263:
+loop257:
 	VMOVUPS     (R9), Y2
 	VMOVUPS     (R8), Y3
 	VSUBPS      Y2, Y0, Y2
@@ -19904,11 +19560,11 @@ loop263:
 	LEAQ        32(R9), R9
 	LEAQ        -8(SI), SI
 	CMPQ        SI, $+8
-	JGE         loop263
+	JGE         loop257
 
-end263:
+end257:
 	CMPQ        SI, $+0
-	JLE         end272
+	JLE         end266
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        SI
 	VMOVUPS     (R15)(SI*4), Y2
@@ -19918,10 +19574,8 @@ end263:
 	VSUBPS      Y3, Y0, Y0
 	VANDPS      Y2, Y0, Y0
 	VFMADD231PS Y0, Y4, Y1
-	LEAQ        32(R8), R8
-	LEAQ        32(R9), R9
 
-end272:
+end266:
 	MOVQ    p+48(FP), SI
 	MOVQ    64(SI), SI
 	MOVQ    sums_base+0(FP), DI
@@ -19950,15 +19604,15 @@ end272:
 	LEAQ    1(CX), CX
 	LEAQ    -1(DX), DX
 	CMPQ    DX, $+1
-	JGE     loop246
+	JGE     loop240
 
-end246:
+end240:
 	LEAQ 1(AX), AX
 	LEAQ -1(BX), BX
 	CMPQ BX, $+1
-	JGE  loop178
+	JGE  loop174
 
-end178:
+end174:
 	VZEROUPPER
 	RET
 
@@ -20054,8 +19708,6 @@ end28:
 	VSUBPD      Y10, Y3, Y3
 	VANDPS      Y8, Y3, Y3
 	VFMADD231PD Y3, Y0, Y7
-	LEAQ        32(R8), R8
-	LEAQ        32(R9), R9
 
 end45:
 	MOVQ    p+48(FP), SI
@@ -20098,9 +19750,9 @@ end45:
 
 end5:
 	CMPQ DX, $+1
-	JLT  end92
+	JLT  end90
 
-loop92:
+loop90:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -20128,9 +19780,9 @@ loop92:
 	VXORPS       X3, X3, X3
 	MOVQ         SI, DI
 	CMPQ         DI, $+4
-	JLT          end111
+	JLT          end109
 
-loop111:
+loop109:
 	VMOVUPS     (R9), Y4
 	VMOVUPS     (R8), Y5
 	VSUBPD      Y4, Y0, Y6
@@ -20142,11 +19794,11 @@ loop111:
 	LEAQ        32(R9), R9
 	LEAQ        -4(DI), DI
 	CMPQ        DI, $+4
-	JGE         loop111
+	JGE         loop109
 
-end111:
+end109:
 	CMPQ        DI, $+0
-	JLE         end123
+	JLE         end121
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        DI
 	VMOVUPS     (R15)(DI*8), Y4
@@ -20160,10 +19812,8 @@ end111:
 	VSUBPD      Y5, Y1, Y1
 	VANDPS      Y4, Y1, Y1
 	VFMADD231PD Y1, Y0, Y3
-	LEAQ        32(R8), R8
-	LEAQ        32(R9), R9
 
-end123:
+end121:
 	MOVQ    p+48(FP), SI
 	MOVQ    64(SI), SI
 	MOVQ    sums_base+0(FP), DI
@@ -20200,9 +19850,9 @@ end123:
 	LEAQ    1(CX), CX
 	LEAQ    -1(DX), DX
 	CMPQ    DX, $+1
-	JGE     loop92
+	JGE     loop90
 
-end92:
+end90:
 	LEAQ 2(AX), AX
 	LEAQ -2(BX), BX
 	CMPQ BX, $+2
@@ -20210,16 +19860,16 @@ end92:
 
 end2:
 	CMPQ BX, $+1
-	JLT  end166
+	JLT  end162
 
-loop166:
+loop162:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 64(DX), DX
 	CMPQ DX, $+2
-	JLT  end169
+	JLT  end165
 
-loop169:
+loop165:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -20246,9 +19896,9 @@ loop169:
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
 	CMPQ         SI, $+4
-	JLT          end188
+	JLT          end184
 
-loop188:
+loop184:
 	VMOVUPS     (R9), Y4
 	VMOVUPS     (R9)(DI*8), Y5
 	VMOVUPS     (R8), Y6
@@ -20260,11 +19910,11 @@ loop188:
 	LEAQ        32(R9), R9
 	LEAQ        -4(SI), SI
 	CMPQ        SI, $+4
-	JGE         loop188
+	JGE         loop184
 
-end188:
+end184:
 	CMPQ        SI, $+0
-	JLE         end200
+	JLE         end196
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        SI
 	VMOVUPS     (R15)(SI*8), Y4
@@ -20278,10 +19928,8 @@ end188:
 	VSUBPD      Y6, Y1, Y1
 	VANDPS      Y4, Y1, Y1
 	VFMADD231PD Y1, Y7, Y3
-	LEAQ        32(R8), R8
-	LEAQ        32(R9), R9
 
-end200:
+end196:
 	MOVQ    p+48(FP), SI
 	MOVQ    64(SI), SI
 	MOVQ    sums_base+0(FP), DI
@@ -20305,13 +19953,13 @@ end200:
 	LEAQ    2(CX), CX
 	LEAQ    -2(DX), DX
 	CMPQ    DX, $+2
-	JGE     loop169
+	JGE     loop165
 
-end169:
+end165:
 	CMPQ DX, $+1
-	JLT  end231
+	JLT  end225
 
-loop231:
+loop225:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -20336,9 +19984,9 @@ loop231:
 	LEAQ         (R9)(R10*8), R9
 	VXORPS       X1, X1, X1
 	CMPQ         SI, $+4
-	JLT          end248
+	JLT          end242
 
-loop248:
+loop242:
 	VMOVUPS     (R9), Y2
 	VMOVUPS     (R8), Y3
 	VSUBPD      Y2, Y0, Y2
@@ -20347,11 +19995,11 @@ loop248:
 	LEAQ        32(R9), R9
 	LEAQ        -4(SI), SI
 	CMPQ        SI, $+4
-	JGE         loop248
+	JGE         loop242
 
-end248:
+end242:
 	CMPQ        SI, $+0
-	JLE         end257
+	JLE         end251
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        SI
 	VMOVUPS     (R15)(SI*8), Y2
@@ -20361,10 +20009,8 @@ end248:
 	VSUBPD      Y3, Y0, Y0
 	VANDPS      Y2, Y0, Y0
 	VFMADD231PD Y0, Y4, Y1
-	LEAQ        32(R8), R8
-	LEAQ        32(R9), R9
 
-end257:
+end251:
 	MOVQ    p+48(FP), SI
 	MOVQ    64(SI), SI
 	MOVQ    sums_base+0(FP), DI
@@ -20388,15 +20034,15 @@ end257:
 	LEAQ    1(CX), CX
 	LEAQ    -1(DX), DX
 	CMPQ    DX, $+1
-	JGE     loop231
+	JGE     loop225
 
-end231:
+end225:
 	LEAQ 1(AX), AX
 	LEAQ -1(BX), BX
 	CMPQ BX, $+1
-	JGE  loop166
+	JGE  loop162
 
-end166:
+end162:
 	VZEROUPPER
 	RET
 
@@ -20500,8 +20146,6 @@ end28:
 	VANDPS      Y8, Y3, Y3
 	VMULPS      Y3, Y0, Y0
 	VFMADD231PS Y3, Y0, Y7
-	LEAQ        32(R8), R8
-	LEAQ        32(R9), R9
 
 end49:
 	VADDPS  Y6, Y4, Y4
@@ -20532,9 +20176,9 @@ end49:
 
 end5:
 	CMPQ DX, $+1
-	JLT  end92
+	JLT  end90
 
-loop92:
+loop90:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -20562,9 +20206,9 @@ loop92:
 	VXORPS       X3, X3, X3
 	MOVQ         SI, DI
 	CMPQ         DI, $+8
-	JLT          end111
+	JLT          end109
 
-loop111:
+loop109:
 	VMOVUPS     (R9), Y4
 	VMOVUPS     (R8), Y5
 	VSUBPS      Y4, Y0, Y6
@@ -20578,11 +20222,11 @@ loop111:
 	LEAQ        32(R9), R9
 	LEAQ        -8(DI), DI
 	CMPQ        DI, $+8
-	JGE         loop111
+	JGE         loop109
 
-end111:
+end109:
 	CMPQ        DI, $+0
-	JLE         end125
+	JLE         end123
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        DI
 	VMOVUPS     (R15)(DI*4), Y4
@@ -20598,10 +20242,8 @@ end111:
 	VANDPS      Y4, Y1, Y1
 	VMULPS      Y1, Y0, Y0
 	VFMADD231PS Y1, Y0, Y3
-	LEAQ        32(R8), R8
-	LEAQ        32(R9), R9
 
-end125:
+end123:
 	VADDPS  Y3, Y2, Y2
 	MOVQ    sums_base+0(FP), SI
 	VSHUFPS $0x88, Y2, Y2, Y0
@@ -20625,9 +20267,9 @@ end125:
 	LEAQ    1(CX), CX
 	LEAQ    -1(DX), DX
 	CMPQ    DX, $+1
-	JGE     loop92
+	JGE     loop90
 
-end92:
+end90:
 	LEAQ 2(AX), AX
 	LEAQ -2(BX), BX
 	CMPQ BX, $+2
@@ -20635,16 +20277,16 @@ end92:
 
 end2:
 	CMPQ BX, $+1
-	JLT  end161
+	JLT  end157
 
-loop161:
+loop157:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 64(DX), DX
 	CMPQ DX, $+2
-	JLT  end164
+	JLT  end160
 
-loop164:
+loop160:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -20671,9 +20313,9 @@ loop164:
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
 	CMPQ         SI, $+8
-	JLT          end183
+	JLT          end179
 
-loop183:
+loop179:
 	VMOVUPS     (R9), Y4
 	VMOVUPS     (R9)(DI*4), Y5
 	VMOVUPS     (R8), Y6
@@ -20687,11 +20329,11 @@ loop183:
 	LEAQ        32(R9), R9
 	LEAQ        -8(SI), SI
 	CMPQ        SI, $+8
-	JGE         loop183
+	JGE         loop179
 
-end183:
+end179:
 	CMPQ        SI, $+0
-	JLE         end197
+	JLE         end193
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        SI
 	VMOVUPS     (R15)(SI*4), Y4
@@ -20707,10 +20349,8 @@ end183:
 	VANDPS      Y4, Y1, Y1
 	VMULPS      Y1, Y7, Y7
 	VFMADD231PS Y1, Y7, Y3
-	LEAQ        32(R8), R8
-	LEAQ        32(R9), R9
 
-end197:
+end193:
 	MOVQ    sums_base+0(FP), SI
 	VSHUFPS $0x88, Y3, Y2, Y0
 	VPERMPD $0xd8, Y0, Y0
@@ -20733,13 +20373,13 @@ end197:
 	LEAQ    2(CX), CX
 	LEAQ    -2(DX), DX
 	CMPQ    DX, $+2
-	JGE     loop164
+	JGE     loop160
 
-end164:
+end160:
 	CMPQ DX, $+1
-	JLT  end229
+	JLT  end223
 
-loop229:
+loop223:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -20764,9 +20404,9 @@ loop229:
 	LEAQ         (R9)(R10*4), R9
 	VXORPS       X1, X1, X1
 	CMPQ         SI, $+8
-	JLT          end246
+	JLT          end240
 
-loop246:
+loop240:
 	VMOVUPS     (R9), Y2
 	VMOVUPS     (R8), Y3
 	VSUBPS      Y2, Y0, Y2
@@ -20776,11 +20416,11 @@ loop246:
 	LEAQ        32(R9), R9
 	LEAQ        -8(SI), SI
 	CMPQ        SI, $+8
-	JGE         loop246
+	JGE         loop240
 
-end246:
+end240:
 	CMPQ        SI, $+0
-	JLE         end256
+	JLE         end250
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        SI
 	VMOVUPS     (R15)(SI*4), Y2
@@ -20791,10 +20431,8 @@ end246:
 	VANDPS      Y2, Y0, Y0
 	VMULPS      Y0, Y4, Y4
 	VFMADD231PS Y0, Y4, Y1
-	LEAQ        32(R8), R8
-	LEAQ        32(R9), R9
 
-end256:
+end250:
 	MOVQ    sums_base+0(FP), SI
 	VSHUFPS $0x88, Y1, Y1, Y0
 	VPERMPD $0xd8, Y0, Y0
@@ -20817,15 +20455,15 @@ end256:
 	LEAQ    1(CX), CX
 	LEAQ    -1(DX), DX
 	CMPQ    DX, $+1
-	JGE     loop229
+	JGE     loop223
 
-end229:
+end223:
 	LEAQ 1(AX), AX
 	LEAQ -1(BX), BX
 	CMPQ BX, $+1
-	JGE  loop161
+	JGE  loop157
 
-end161:
+end157:
 	VZEROUPPER
 	RET
 
@@ -20929,8 +20567,6 @@ end28:
 	VANDPS      Y8, Y3, Y3
 	VMULPD      Y3, Y0, Y0
 	VFMADD231PD Y3, Y0, Y7
-	LEAQ        32(R8), R8
-	LEAQ        32(R9), R9
 
 end49:
 	VADDPD  Y6, Y4, Y4
@@ -20956,9 +20592,9 @@ end49:
 
 end5:
 	CMPQ DX, $+1
-	JLT  end89
+	JLT  end87
 
-loop89:
+loop87:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -20986,9 +20622,9 @@ loop89:
 	VXORPS       X3, X3, X3
 	MOVQ         SI, DI
 	CMPQ         DI, $+4
-	JLT          end108
+	JLT          end106
 
-loop108:
+loop106:
 	VMOVUPS     (R9), Y4
 	VMOVUPS     (R8), Y5
 	VSUBPD      Y4, Y0, Y6
@@ -21002,11 +20638,11 @@ loop108:
 	LEAQ        32(R9), R9
 	LEAQ        -4(DI), DI
 	CMPQ        DI, $+4
-	JGE         loop108
+	JGE         loop106
 
-end108:
+end106:
 	CMPQ        DI, $+0
-	JLE         end122
+	JLE         end120
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        DI
 	VMOVUPS     (R15)(DI*8), Y4
@@ -21022,10 +20658,8 @@ end108:
 	VANDPS      Y4, Y1, Y1
 	VMULPD      Y1, Y0, Y0
 	VFMADD231PD Y1, Y0, Y3
-	LEAQ        32(R8), R8
-	LEAQ        32(R9), R9
 
-end122:
+end120:
 	VADDPD  Y3, Y2, Y2
 	MOVQ    sums_base+0(FP), SI
 	VSHUFPS $0x44, Y2, Y2, Y0
@@ -21044,9 +20678,9 @@ end122:
 	LEAQ    1(CX), CX
 	LEAQ    -1(DX), DX
 	CMPQ    DX, $+1
-	JGE     loop89
+	JGE     loop87
 
-end89:
+end87:
 	LEAQ 2(AX), AX
 	LEAQ -2(BX), BX
 	CMPQ BX, $+2
@@ -21054,16 +20688,16 @@ end89:
 
 end2:
 	CMPQ BX, $+1
-	JLT  end155
+	JLT  end151
 
-loop155:
+loop151:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 64(DX), DX
 	CMPQ DX, $+2
-	JLT  end158
+	JLT  end154
 
-loop158:
+loop154:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -21090,9 +20724,9 @@ loop158:
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
 	CMPQ         SI, $+4
-	JLT          end177
+	JLT          end173
 
-loop177:
+loop173:
 	VMOVUPS     (R9), Y4
 	VMOVUPS     (R9)(DI*8), Y5
 	VMOVUPS     (R8), Y6
@@ -21106,11 +20740,11 @@ loop177:
 	LEAQ        32(R9), R9
 	LEAQ        -4(SI), SI
 	CMPQ        SI, $+4
-	JGE         loop177
+	JGE         loop173
 
-end177:
+end173:
 	CMPQ        SI, $+0
-	JLE         end191
+	JLE         end187
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        SI
 	VMOVUPS     (R15)(SI*8), Y4
@@ -21126,10 +20760,8 @@ end177:
 	VANDPS      Y4, Y1, Y1
 	VMULPD      Y1, Y7, Y7
 	VFMADD231PD Y1, Y7, Y3
-	LEAQ        32(R8), R8
-	LEAQ        32(R9), R9
 
-end191:
+end187:
 	MOVQ    sums_base+0(FP), SI
 	VSHUFPS $0x44, Y3, Y2, Y0
 	VPERMPD $0xd8, Y0, Y0
@@ -21147,13 +20779,13 @@ end191:
 	LEAQ    2(CX), CX
 	LEAQ    -2(DX), DX
 	CMPQ    DX, $+2
-	JGE     loop158
+	JGE     loop154
 
-end158:
+end154:
 	CMPQ DX, $+1
-	JLT  end220
+	JLT  end214
 
-loop220:
+loop214:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -21178,9 +20810,9 @@ loop220:
 	LEAQ         (R9)(R10*8), R9
 	VXORPS       X1, X1, X1
 	CMPQ         SI, $+4
-	JLT          end237
+	JLT          end231
 
-loop237:
+loop231:
 	VMOVUPS     (R9), Y2
 	VMOVUPS     (R8), Y3
 	VSUBPD      Y2, Y0, Y2
@@ -21190,11 +20822,11 @@ loop237:
 	LEAQ        32(R9), R9
 	LEAQ        -4(SI), SI
 	CMPQ        SI, $+4
-	JGE         loop237
+	JGE         loop231
 
-end237:
+end231:
 	CMPQ        SI, $+0
-	JLE         end247
+	JLE         end241
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        SI
 	VMOVUPS     (R15)(SI*8), Y2
@@ -21205,10 +20837,8 @@ end237:
 	VANDPS      Y2, Y0, Y0
 	VMULPD      Y0, Y4, Y4
 	VFMADD231PD Y0, Y4, Y1
-	LEAQ        32(R8), R8
-	LEAQ        32(R9), R9
 
-end247:
+end241:
 	MOVQ    sums_base+0(FP), SI
 	VSHUFPS $0x44, Y1, Y1, Y0
 	VPERMPD $0xd8, Y0, Y0
@@ -21226,15 +20856,15 @@ end247:
 	LEAQ    1(CX), CX
 	LEAQ    -1(DX), DX
 	CMPQ    DX, $+1
-	JGE     loop220
+	JGE     loop214
 
-end220:
+end214:
 	LEAQ 1(AX), AX
 	LEAQ -1(BX), BX
 	CMPQ BX, $+1
-	JGE  loop155
+	JGE  loop151
 
-end155:
+end151:
 	VZEROUPPER
 	RET
 
@@ -21404,13 +21034,13 @@ end58:
 	LEAQ    (R8)(AX*4), R8
 	MOVQ    g_base+24(FP), R9
 	LEAQ    (R9)(CX*4), R9
+	MOVQ    p+48(FP), CX
+	MOVQ    64(CX), CX
 	MOVQ    p+48(FP), R10
-	MOVQ    64(R10), R10
+	MOVQ    56(R10), R10
 	MOVQ    p+48(FP), R11
-	MOVQ    56(R11), R11
-	MOVQ    p+48(FP), R12
-	MOVQ    48(R12), R12
-	CMPQ    R12, $+1
+	MOVQ    48(R11), R11
+	CMPQ    R11, $+1
 	JLT     end118
 
 loop118:
@@ -21423,10 +21053,10 @@ loop118:
 	VFMADD231PS  Y6, Y5, Y3
 	VBROADCASTSS 12(R8), Y6
 	VFMADD231PS  Y6, Y5, Y4
-	LEAQ         (R8)(R10*4), R8
-	LEAQ         (R9)(R11*4), R9
-	LEAQ         -1(R12), R12
-	CMPQ         R12, $+1
+	LEAQ         (R8)(CX*4), R8
+	LEAQ         (R9)(R10*4), R9
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
 	JGE          loop118
 
 end118:
@@ -21434,7 +21064,6 @@ end118:
 	VMOVUPS Y2, (SI)(DX*4)
 	VMOVUPS Y3, (DI)
 	VMOVUPS Y4, (DI)(DX*4)
-	LEAQ    8(CX), CX
 
 end98:
 	LEAQ 4(AX), AX
@@ -21444,16 +21073,16 @@ end98:
 
 end2:
 	CMPQ BX, $+2
-	JLT  end141
+	JLT  end140
 
-loop141:
+loop140:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 56(DX), DX
 	CMPQ DX, $+16
-	JLT  end144
+	JLT  end143
 
-loop144:
+loop143:
 	MOVQ    p+48(FP), SI
 	MOVQ    72(SI), SI
 	MOVQ    sums_base+0(FP), DI
@@ -21477,9 +21106,9 @@ loop144:
 	MOVQ    p+48(FP), R12
 	MOVQ    48(R12), R12
 	CMPQ    R12, $+1
-	JLT     end161
+	JLT     end160
 
-loop161:
+loop160:
 	VMOVUPS      (R9), Y4
 	VMOVUPS      32(R9), Y5
 	VBROADCASTSS (R8), Y6
@@ -21492,9 +21121,9 @@ loop161:
 	LEAQ         (R9)(R11*4), R9
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop161
+	JGE          loop160
 
-end161:
+end160:
 	VMOVUPS Y0, (DI)
 	VMOVUPS Y1, 32(DI)
 	VMOVUPS Y2, (DI)(SI*4)
@@ -21502,13 +21131,13 @@ end161:
 	LEAQ    16(CX), CX
 	LEAQ    -16(DX), DX
 	CMPQ    DX, $+16
-	JGE     loop144
+	JGE     loop143
 
-end144:
+end143:
 	CMPQ DX, $+8
-	JLT  end181
+	JLT  end180
 
-loop181:
+loop180:
 	MOVQ    p+48(FP), SI
 	MOVQ    72(SI), SI
 	MOVQ    sums_base+0(FP), DI
@@ -21530,9 +21159,9 @@ loop181:
 	MOVQ    p+48(FP), R12
 	MOVQ    48(R12), R12
 	CMPQ    R12, $+1
-	JLT     end196
+	JLT     end195
 
-loop196:
+loop195:
 	VMOVUPS      (R9), Y2
 	VBROADCASTSS (R8), Y3
 	VFMADD231PS  Y3, Y2, Y0
@@ -21542,19 +21171,19 @@ loop196:
 	LEAQ         (R9)(R11*4), R9
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop196
+	JGE          loop195
 
-end196:
+end195:
 	VMOVUPS Y0, (DI)
 	VMOVUPS Y1, (DI)(SI*4)
 	LEAQ    8(CX), CX
 	LEAQ    -8(DX), DX
 	CMPQ    DX, $+8
-	JGE     loop181
+	JGE     loop180
 
-end181:
+end180:
 	CMPQ    DX, $+0
-	JLE     end211
+	JLE     end210
 	LEAQ    constants<>+32(SB), R15
 	NEGQ    DX
 	VMOVUPS (R15)(DX*4), Y0
@@ -21573,50 +21202,49 @@ end181:
 	LEAQ    (DI)(AX*4), DI
 	MOVQ    g_base+24(FP), R8
 	LEAQ    (R8)(CX*4), R8
+	MOVQ    p+48(FP), CX
+	MOVQ    64(CX), CX
 	MOVQ    p+48(FP), R9
-	MOVQ    64(R9), R9
+	MOVQ    56(R9), R9
 	MOVQ    p+48(FP), R10
-	MOVQ    56(R10), R10
-	MOVQ    p+48(FP), R11
-	MOVQ    48(R11), R11
-	CMPQ    R11, $+1
-	JLT     end227
+	MOVQ    48(R10), R10
+	CMPQ    R10, $+1
+	JLT     end226
 
-loop227:
+loop226:
 	VMASKMOVPS   (R8), Y0, Y3
 	VBROADCASTSS (DI), Y4
 	VFMADD231PS  Y4, Y3, Y1
 	VBROADCASTSS 4(DI), Y4
 	VFMADD231PS  Y4, Y3, Y2
-	LEAQ         (DI)(R9*4), DI
-	LEAQ         (R8)(R10*4), R8
-	LEAQ         -1(R11), R11
-	CMPQ         R11, $+1
-	JGE          loop227
+	LEAQ         (DI)(CX*4), DI
+	LEAQ         (R8)(R9*4), R8
+	LEAQ         -1(R10), R10
+	CMPQ         R10, $+1
+	JGE          loop226
 
-end227:
+end226:
 	VMOVUPS Y1, (SI)
 	VMOVUPS Y2, (SI)(DX*4)
-	LEAQ    8(CX), CX
 
-end211:
+end210:
 	LEAQ 2(AX), AX
 	LEAQ -2(BX), BX
 	CMPQ BX, $+2
-	JGE  loop141
+	JGE  loop140
 
-end141:
+end140:
 	CMPQ BX, $+1
-	JLT  end244
+	JLT  end242
 
-loop244:
+loop242:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 56(DX), DX
 	CMPQ DX, $+16
-	JLT  end247
+	JLT  end245
 
-loop247:
+loop245:
 	MOVQ    p+48(FP), SI
 	MOVQ    72(SI), SI
 	MOVQ    sums_base+0(FP), DI
@@ -21638,9 +21266,9 @@ loop247:
 	MOVQ    p+48(FP), R11
 	MOVQ    48(R11), R11
 	CMPQ    R11, $+1
-	JLT     end262
+	JLT     end260
 
-loop262:
+loop260:
 	VMOVUPS      (R8), Y2
 	VMOVUPS      32(R8), Y3
 	VBROADCASTSS (SI), Y4
@@ -21650,21 +21278,21 @@ loop262:
 	LEAQ         (R8)(R10*4), R8
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop262
+	JGE          loop260
 
-end262:
+end260:
 	VMOVUPS Y0, (DI)
 	VMOVUPS Y1, 32(DI)
 	LEAQ    16(CX), CX
 	LEAQ    -16(DX), DX
 	CMPQ    DX, $+16
-	JGE     loop247
+	JGE     loop245
 
-end247:
+end245:
 	CMPQ DX, $+8
-	JLT  end277
+	JLT  end275
 
-loop277:
+loop275:
 	MOVQ    p+48(FP), SI
 	MOVQ    72(SI), SI
 	MOVQ    sums_base+0(FP), DI
@@ -21685,9 +21313,9 @@ loop277:
 	MOVQ    p+48(FP), R11
 	MOVQ    48(R11), R11
 	CMPQ    R11, $+1
-	JLT     end291
+	JLT     end289
 
-loop291:
+loop289:
 	VMOVUPS      (R8), Y1
 	VBROADCASTSS (SI), Y2
 	VFMADD231PS  Y2, Y1, Y0
@@ -21695,18 +21323,18 @@ loop291:
 	LEAQ         (R8)(R10*4), R8
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop291
+	JGE          loop289
 
-end291:
+end289:
 	VMOVUPS Y0, (DI)
 	LEAQ    8(CX), CX
 	LEAQ    -8(DX), DX
 	CMPQ    DX, $+8
-	JGE     loop277
+	JGE     loop275
 
-end277:
+end275:
 	CMPQ    DX, $+0
-	JLE     end303
+	JLE     end301
 	LEAQ    constants<>+32(SB), R15
 	NEGQ    DX
 	VMOVUPS (R15)(DX*4), Y0
@@ -21724,36 +21352,35 @@ end277:
 	LEAQ    (DX)(AX*4), DX
 	MOVQ    g_base+24(FP), DI
 	LEAQ    (DI)(CX*4), DI
+	MOVQ    p+48(FP), CX
+	MOVQ    64(CX), CX
 	MOVQ    p+48(FP), R8
-	MOVQ    64(R8), R8
+	MOVQ    56(R8), R8
 	MOVQ    p+48(FP), R9
-	MOVQ    56(R9), R9
-	MOVQ    p+48(FP), R10
-	MOVQ    48(R10), R10
-	CMPQ    R10, $+1
-	JLT     end318
+	MOVQ    48(R9), R9
+	CMPQ    R9, $+1
+	JLT     end316
 
-loop318:
+loop316:
 	VMASKMOVPS   (DI), Y0, Y2
 	VBROADCASTSS (DX), Y3
 	VFMADD231PS  Y3, Y2, Y1
-	LEAQ         (DX)(R8*4), DX
-	LEAQ         (DI)(R9*4), DI
-	LEAQ         -1(R10), R10
-	CMPQ         R10, $+1
-	JGE          loop318
+	LEAQ         (DX)(CX*4), DX
+	LEAQ         (DI)(R8*4), DI
+	LEAQ         -1(R9), R9
+	CMPQ         R9, $+1
+	JGE          loop316
 
-end318:
+end316:
 	VMOVUPS Y1, (SI)
-	LEAQ    8(CX), CX
 
-end303:
+end301:
 	LEAQ 1(AX), AX
 	LEAQ -1(BX), BX
 	CMPQ BX, $+1
-	JGE  loop244
+	JGE  loop242
 
-end244:
+end242:
 	VZEROUPPER
 	RET
 
@@ -21923,13 +21550,13 @@ end58:
 	LEAQ    (R8)(AX*8), R8
 	MOVQ    g_base+24(FP), R9
 	LEAQ    (R9)(CX*8), R9
+	MOVQ    p+48(FP), CX
+	MOVQ    64(CX), CX
 	MOVQ    p+48(FP), R10
-	MOVQ    64(R10), R10
+	MOVQ    56(R10), R10
 	MOVQ    p+48(FP), R11
-	MOVQ    56(R11), R11
-	MOVQ    p+48(FP), R12
-	MOVQ    48(R12), R12
-	CMPQ    R12, $+1
+	MOVQ    48(R11), R11
+	CMPQ    R11, $+1
 	JLT     end118
 
 loop118:
@@ -21942,10 +21569,10 @@ loop118:
 	VFMADD231PD  Y6, Y5, Y3
 	VBROADCASTSD 24(R8), Y6
 	VFMADD231PD  Y6, Y5, Y4
-	LEAQ         (R8)(R10*8), R8
-	LEAQ         (R9)(R11*8), R9
-	LEAQ         -1(R12), R12
-	CMPQ         R12, $+1
+	LEAQ         (R8)(CX*8), R8
+	LEAQ         (R9)(R10*8), R9
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
 	JGE          loop118
 
 end118:
@@ -21953,7 +21580,6 @@ end118:
 	VMOVUPS Y2, (SI)(DX*8)
 	VMOVUPS Y3, (DI)
 	VMOVUPS Y4, (DI)(DX*8)
-	LEAQ    4(CX), CX
 
 end98:
 	LEAQ 4(AX), AX
@@ -21963,16 +21589,16 @@ end98:
 
 end2:
 	CMPQ BX, $+2
-	JLT  end141
+	JLT  end140
 
-loop141:
+loop140:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 56(DX), DX
 	CMPQ DX, $+8
-	JLT  end144
+	JLT  end143
 
-loop144:
+loop143:
 	MOVQ    p+48(FP), SI
 	MOVQ    72(SI), SI
 	MOVQ    sums_base+0(FP), DI
@@ -21996,9 +21622,9 @@ loop144:
 	MOVQ    p+48(FP), R12
 	MOVQ    48(R12), R12
 	CMPQ    R12, $+1
-	JLT     end161
+	JLT     end160
 
-loop161:
+loop160:
 	VMOVUPS      (R9), Y4
 	VMOVUPS      32(R9), Y5
 	VBROADCASTSD (R8), Y6
@@ -22011,9 +21637,9 @@ loop161:
 	LEAQ         (R9)(R11*8), R9
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop161
+	JGE          loop160
 
-end161:
+end160:
 	VMOVUPS Y0, (DI)
 	VMOVUPS Y1, 32(DI)
 	VMOVUPS Y2, (DI)(SI*8)
@@ -22021,13 +21647,13 @@ end161:
 	LEAQ    8(CX), CX
 	LEAQ    -8(DX), DX
 	CMPQ    DX, $+8
-	JGE     loop144
+	JGE     loop143
 
-end144:
+end143:
 	CMPQ DX, $+4
-	JLT  end181
+	JLT  end180
 
-loop181:
+loop180:
 	MOVQ    p+48(FP), SI
 	MOVQ    72(SI), SI
 	MOVQ    sums_base+0(FP), DI
@@ -22049,9 +21675,9 @@ loop181:
 	MOVQ    p+48(FP), R12
 	MOVQ    48(R12), R12
 	CMPQ    R12, $+1
-	JLT     end196
+	JLT     end195
 
-loop196:
+loop195:
 	VMOVUPS      (R9), Y2
 	VBROADCASTSD (R8), Y3
 	VFMADD231PD  Y3, Y2, Y0
@@ -22061,19 +21687,19 @@ loop196:
 	LEAQ         (R9)(R11*8), R9
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop196
+	JGE          loop195
 
-end196:
+end195:
 	VMOVUPS Y0, (DI)
 	VMOVUPS Y1, (DI)(SI*8)
 	LEAQ    4(CX), CX
 	LEAQ    -4(DX), DX
 	CMPQ    DX, $+4
-	JGE     loop181
+	JGE     loop180
 
-end181:
+end180:
 	CMPQ    DX, $+0
-	JLE     end211
+	JLE     end210
 	LEAQ    constants<>+32(SB), R15
 	NEGQ    DX
 	VMOVUPS (R15)(DX*8), Y0
@@ -22092,50 +21718,49 @@ end181:
 	LEAQ    (DI)(AX*8), DI
 	MOVQ    g_base+24(FP), R8
 	LEAQ    (R8)(CX*8), R8
+	MOVQ    p+48(FP), CX
+	MOVQ    64(CX), CX
 	MOVQ    p+48(FP), R9
-	MOVQ    64(R9), R9
+	MOVQ    56(R9), R9
 	MOVQ    p+48(FP), R10
-	MOVQ    56(R10), R10
-	MOVQ    p+48(FP), R11
-	MOVQ    48(R11), R11
-	CMPQ    R11, $+1
-	JLT     end227
+	MOVQ    48(R10), R10
+	CMPQ    R10, $+1
+	JLT     end226
 
-loop227:
+loop226:
 	VMASKMOVPD   (R8), Y0, Y3
 	VBROADCASTSD (DI), Y4
 	VFMADD231PD  Y4, Y3, Y1
 	VBROADCASTSD 8(DI), Y4
 	VFMADD231PD  Y4, Y3, Y2
-	LEAQ         (DI)(R9*8), DI
-	LEAQ         (R8)(R10*8), R8
-	LEAQ         -1(R11), R11
-	CMPQ         R11, $+1
-	JGE          loop227
+	LEAQ         (DI)(CX*8), DI
+	LEAQ         (R8)(R9*8), R8
+	LEAQ         -1(R10), R10
+	CMPQ         R10, $+1
+	JGE          loop226
 
-end227:
+end226:
 	VMOVUPS Y1, (SI)
 	VMOVUPS Y2, (SI)(DX*8)
-	LEAQ    4(CX), CX
 
-end211:
+end210:
 	LEAQ 2(AX), AX
 	LEAQ -2(BX), BX
 	CMPQ BX, $+2
-	JGE  loop141
+	JGE  loop140
 
-end141:
+end140:
 	CMPQ BX, $+1
-	JLT  end244
+	JLT  end242
 
-loop244:
+loop242:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 56(DX), DX
 	CMPQ DX, $+8
-	JLT  end247
+	JLT  end245
 
-loop247:
+loop245:
 	MOVQ    p+48(FP), SI
 	MOVQ    72(SI), SI
 	MOVQ    sums_base+0(FP), DI
@@ -22157,9 +21782,9 @@ loop247:
 	MOVQ    p+48(FP), R11
 	MOVQ    48(R11), R11
 	CMPQ    R11, $+1
-	JLT     end262
+	JLT     end260
 
-loop262:
+loop260:
 	VMOVUPS      (R8), Y2
 	VMOVUPS      32(R8), Y3
 	VBROADCASTSD (SI), Y4
@@ -22169,21 +21794,21 @@ loop262:
 	LEAQ         (R8)(R10*8), R8
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop262
+	JGE          loop260
 
-end262:
+end260:
 	VMOVUPS Y0, (DI)
 	VMOVUPS Y1, 32(DI)
 	LEAQ    8(CX), CX
 	LEAQ    -8(DX), DX
 	CMPQ    DX, $+8
-	JGE     loop247
+	JGE     loop245
 
-end247:
+end245:
 	CMPQ DX, $+4
-	JLT  end277
+	JLT  end275
 
-loop277:
+loop275:
 	MOVQ    p+48(FP), SI
 	MOVQ    72(SI), SI
 	MOVQ    sums_base+0(FP), DI
@@ -22204,9 +21829,9 @@ loop277:
 	MOVQ    p+48(FP), R11
 	MOVQ    48(R11), R11
 	CMPQ    R11, $+1
-	JLT     end291
+	JLT     end289
 
-loop291:
+loop289:
 	VMOVUPS      (R8), Y1
 	VBROADCASTSD (SI), Y2
 	VFMADD231PD  Y2, Y1, Y0
@@ -22214,18 +21839,18 @@ loop291:
 	LEAQ         (R8)(R10*8), R8
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop291
+	JGE          loop289
 
-end291:
+end289:
 	VMOVUPS Y0, (DI)
 	LEAQ    4(CX), CX
 	LEAQ    -4(DX), DX
 	CMPQ    DX, $+4
-	JGE     loop277
+	JGE     loop275
 
-end277:
+end275:
 	CMPQ    DX, $+0
-	JLE     end303
+	JLE     end301
 	LEAQ    constants<>+32(SB), R15
 	NEGQ    DX
 	VMOVUPS (R15)(DX*8), Y0
@@ -22243,36 +21868,35 @@ end277:
 	LEAQ    (DX)(AX*8), DX
 	MOVQ    g_base+24(FP), DI
 	LEAQ    (DI)(CX*8), DI
+	MOVQ    p+48(FP), CX
+	MOVQ    64(CX), CX
 	MOVQ    p+48(FP), R8
-	MOVQ    64(R8), R8
+	MOVQ    56(R8), R8
 	MOVQ    p+48(FP), R9
-	MOVQ    56(R9), R9
-	MOVQ    p+48(FP), R10
-	MOVQ    48(R10), R10
-	CMPQ    R10, $+1
-	JLT     end318
+	MOVQ    48(R9), R9
+	CMPQ    R9, $+1
+	JLT     end316
 
-loop318:
+loop316:
 	VMASKMOVPD   (DI), Y0, Y2
 	VBROADCASTSD (DX), Y3
 	VFMADD231PD  Y3, Y2, Y1
-	LEAQ         (DX)(R8*8), DX
-	LEAQ         (DI)(R9*8), DI
-	LEAQ         -1(R10), R10
-	CMPQ         R10, $+1
-	JGE          loop318
+	LEAQ         (DX)(CX*8), DX
+	LEAQ         (DI)(R8*8), DI
+	LEAQ         -1(R9), R9
+	CMPQ         R9, $+1
+	JGE          loop316
 
-end318:
+end316:
 	VMOVUPS Y1, (SI)
-	LEAQ    4(CX), CX
 
-end303:
+end301:
 	LEAQ 1(AX), AX
 	LEAQ -1(BX), BX
 	CMPQ BX, $+1
-	JGE  loop244
+	JGE  loop242
 
-end244:
+end242:
 	VZEROUPPER
 	RET
 
@@ -22450,13 +22074,13 @@ end55:
 	LEAQ    (DI)(AX*4), DI
 	MOVQ    g_base+24(FP), R8
 	LEAQ    (R8)(CX*4), R8
+	MOVQ    p+48(FP), CX
+	MOVQ    64(CX), CX
 	MOVQ    p+48(FP), R9
-	MOVQ    64(R9), R9
+	MOVQ    56(R9), R9
 	MOVQ    p+48(FP), R10
-	MOVQ    56(R10), R10
-	MOVQ    p+48(FP), R11
-	MOVQ    48(R11), R11
-	CMPQ    R11, $+1
+	MOVQ    48(R10), R10
+	CMPQ    R10, $+1
 	JLT     end117
 
 loop117:
@@ -22467,16 +22091,15 @@ loop117:
 	VBROADCASTSS 4(DI), Y6
 	VSUBPS       Y2, Y6, Y6
 	VFMADD231PS  Y6, Y5, Y4
-	LEAQ         (DI)(R9*4), DI
-	LEAQ         (R8)(R10*4), R8
-	LEAQ         -1(R11), R11
-	CMPQ         R11, $+1
+	LEAQ         (DI)(CX*4), DI
+	LEAQ         (R8)(R9*4), R8
+	LEAQ         -1(R10), R10
+	CMPQ         R10, $+1
 	JGE          loop117
 
 end117:
 	VMOVUPS Y3, (SI)
 	VMOVUPS Y4, (SI)(DX*4)
-	LEAQ    8(CX), CX
 
 end94:
 	LEAQ 2(AX), AX
@@ -22486,16 +22109,16 @@ end94:
 
 end2:
 	CMPQ BX, $+1
-	JLT  end136
+	JLT  end135
 
-loop136:
+loop135:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 56(DX), DX
 	CMPQ DX, $+16
-	JLT  end139
+	JLT  end138
 
-loop139:
+loop138:
 	MOVQ    p+48(FP), SI
 	MOVQ    72(SI), SI
 	MOVQ    p+48(FP), DI
@@ -22527,9 +22150,9 @@ loop139:
 	MOVQ    p+48(FP), R11
 	MOVQ    48(R11), R11
 	CMPQ    R11, $+1
-	JLT     end161
+	JLT     end160
 
-loop161:
+loop160:
 	VMOVUPS      (R8), Y4
 	VMOVUPS      32(R8), Y5
 	VBROADCASTSS (SI), Y6
@@ -22541,21 +22164,21 @@ loop161:
 	LEAQ         (R8)(R10*4), R8
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop161
+	JGE          loop160
 
-end161:
+end160:
 	VMOVUPS Y2, (DI)
 	VMOVUPS Y3, 32(DI)
 	LEAQ    16(CX), CX
 	LEAQ    -16(DX), DX
 	CMPQ    DX, $+16
-	JGE     loop139
+	JGE     loop138
 
-end139:
+end138:
 	CMPQ DX, $+8
-	JLT  end178
+	JLT  end177
 
-loop178:
+loop177:
 	MOVQ    p+48(FP), SI
 	MOVQ    72(SI), SI
 	MOVQ    p+48(FP), DI
@@ -22585,9 +22208,9 @@ loop178:
 	MOVQ    p+48(FP), R11
 	MOVQ    48(R11), R11
 	CMPQ    R11, $+1
-	JLT     end198
+	JLT     end197
 
-loop198:
+loop197:
 	VMOVUPS      (R8), Y2
 	VBROADCASTSS (SI), Y3
 	VSUBPS       Y0, Y3, Y3
@@ -22596,18 +22219,18 @@ loop198:
 	LEAQ         (R8)(R10*4), R8
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop198
+	JGE          loop197
 
-end198:
+end197:
 	VMOVUPS Y1, (DI)
 	LEAQ    8(CX), CX
 	LEAQ    -8(DX), DX
 	CMPQ    DX, $+8
-	JGE     loop178
+	JGE     loop177
 
-end178:
+end177:
 	CMPQ    DX, $+0
-	JLE     end211
+	JLE     end210
 	LEAQ    constants<>+32(SB), R15
 	NEGQ    DX
 	VMOVUPS (R15)(DX*4), Y0
@@ -22634,37 +22257,36 @@ end178:
 	LEAQ    (DX)(AX*4), DX
 	MOVQ    g_base+24(FP), DI
 	LEAQ    (DI)(CX*4), DI
+	MOVQ    p+48(FP), CX
+	MOVQ    64(CX), CX
 	MOVQ    p+48(FP), R8
-	MOVQ    64(R8), R8
+	MOVQ    56(R8), R8
 	MOVQ    p+48(FP), R9
-	MOVQ    56(R9), R9
-	MOVQ    p+48(FP), R10
-	MOVQ    48(R10), R10
-	CMPQ    R10, $+1
-	JLT     end232
+	MOVQ    48(R9), R9
+	CMPQ    R9, $+1
+	JLT     end231
 
-loop232:
+loop231:
 	VMASKMOVPS   (DI), Y0, Y3
 	VBROADCASTSS (DX), Y4
 	VSUBPS       Y1, Y4, Y4
 	VFMADD231PS  Y4, Y3, Y2
-	LEAQ         (DX)(R8*4), DX
-	LEAQ         (DI)(R9*4), DI
-	LEAQ         -1(R10), R10
-	CMPQ         R10, $+1
-	JGE          loop232
+	LEAQ         (DX)(CX*4), DX
+	LEAQ         (DI)(R8*4), DI
+	LEAQ         -1(R9), R9
+	CMPQ         R9, $+1
+	JGE          loop231
 
-end232:
+end231:
 	VMOVUPS Y2, (SI)
-	LEAQ    8(CX), CX
 
-end211:
+end210:
 	LEAQ 1(AX), AX
 	LEAQ -1(BX), BX
 	CMPQ BX, $+1
-	JGE  loop136
+	JGE  loop135
 
-end136:
+end135:
 	VZEROUPPER
 	RET
 
@@ -22842,13 +22464,13 @@ end55:
 	LEAQ    (DI)(AX*8), DI
 	MOVQ    g_base+24(FP), R8
 	LEAQ    (R8)(CX*8), R8
+	MOVQ    p+48(FP), CX
+	MOVQ    64(CX), CX
 	MOVQ    p+48(FP), R9
-	MOVQ    64(R9), R9
+	MOVQ    56(R9), R9
 	MOVQ    p+48(FP), R10
-	MOVQ    56(R10), R10
-	MOVQ    p+48(FP), R11
-	MOVQ    48(R11), R11
-	CMPQ    R11, $+1
+	MOVQ    48(R10), R10
+	CMPQ    R10, $+1
 	JLT     end117
 
 loop117:
@@ -22859,16 +22481,15 @@ loop117:
 	VBROADCASTSD 8(DI), Y6
 	VSUBPD       Y2, Y6, Y6
 	VFMADD231PD  Y6, Y5, Y4
-	LEAQ         (DI)(R9*8), DI
-	LEAQ         (R8)(R10*8), R8
-	LEAQ         -1(R11), R11
-	CMPQ         R11, $+1
+	LEAQ         (DI)(CX*8), DI
+	LEAQ         (R8)(R9*8), R8
+	LEAQ         -1(R10), R10
+	CMPQ         R10, $+1
 	JGE          loop117
 
 end117:
 	VMOVUPS Y3, (SI)
 	VMOVUPS Y4, (SI)(DX*8)
-	LEAQ    4(CX), CX
 
 end94:
 	LEAQ 2(AX), AX
@@ -22878,16 +22499,16 @@ end94:
 
 end2:
 	CMPQ BX, $+1
-	JLT  end136
+	JLT  end135
 
-loop136:
+loop135:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 56(DX), DX
 	CMPQ DX, $+8
-	JLT  end139
+	JLT  end138
 
-loop139:
+loop138:
 	MOVQ    p+48(FP), SI
 	MOVQ    72(SI), SI
 	MOVQ    p+48(FP), DI
@@ -22919,9 +22540,9 @@ loop139:
 	MOVQ    p+48(FP), R11
 	MOVQ    48(R11), R11
 	CMPQ    R11, $+1
-	JLT     end161
+	JLT     end160
 
-loop161:
+loop160:
 	VMOVUPS      (R8), Y4
 	VMOVUPS      32(R8), Y5
 	VBROADCASTSD (SI), Y6
@@ -22933,21 +22554,21 @@ loop161:
 	LEAQ         (R8)(R10*8), R8
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop161
+	JGE          loop160
 
-end161:
+end160:
 	VMOVUPS Y2, (DI)
 	VMOVUPS Y3, 32(DI)
 	LEAQ    8(CX), CX
 	LEAQ    -8(DX), DX
 	CMPQ    DX, $+8
-	JGE     loop139
+	JGE     loop138
 
-end139:
+end138:
 	CMPQ DX, $+4
-	JLT  end178
+	JLT  end177
 
-loop178:
+loop177:
 	MOVQ    p+48(FP), SI
 	MOVQ    72(SI), SI
 	MOVQ    p+48(FP), DI
@@ -22977,9 +22598,9 @@ loop178:
 	MOVQ    p+48(FP), R11
 	MOVQ    48(R11), R11
 	CMPQ    R11, $+1
-	JLT     end198
+	JLT     end197
 
-loop198:
+loop197:
 	VMOVUPS      (R8), Y2
 	VBROADCASTSD (SI), Y3
 	VSUBPD       Y0, Y3, Y3
@@ -22988,18 +22609,18 @@ loop198:
 	LEAQ         (R8)(R10*8), R8
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop198
+	JGE          loop197
 
-end198:
+end197:
 	VMOVUPS Y1, (DI)
 	LEAQ    4(CX), CX
 	LEAQ    -4(DX), DX
 	CMPQ    DX, $+4
-	JGE     loop178
+	JGE     loop177
 
-end178:
+end177:
 	CMPQ    DX, $+0
-	JLE     end211
+	JLE     end210
 	LEAQ    constants<>+32(SB), R15
 	NEGQ    DX
 	VMOVUPS (R15)(DX*8), Y0
@@ -23026,36 +22647,35 @@ end178:
 	LEAQ    (DX)(AX*8), DX
 	MOVQ    g_base+24(FP), DI
 	LEAQ    (DI)(CX*8), DI
+	MOVQ    p+48(FP), CX
+	MOVQ    64(CX), CX
 	MOVQ    p+48(FP), R8
-	MOVQ    64(R8), R8
+	MOVQ    56(R8), R8
 	MOVQ    p+48(FP), R9
-	MOVQ    56(R9), R9
-	MOVQ    p+48(FP), R10
-	MOVQ    48(R10), R10
-	CMPQ    R10, $+1
-	JLT     end232
+	MOVQ    48(R9), R9
+	CMPQ    R9, $+1
+	JLT     end231
 
-loop232:
+loop231:
 	VMASKMOVPD   (DI), Y0, Y3
 	VBROADCASTSD (DX), Y4
 	VSUBPD       Y1, Y4, Y4
 	VFMADD231PD  Y4, Y3, Y2
-	LEAQ         (DX)(R8*8), DX
-	LEAQ         (DI)(R9*8), DI
-	LEAQ         -1(R10), R10
-	CMPQ         R10, $+1
-	JGE          loop232
+	LEAQ         (DX)(CX*8), DX
+	LEAQ         (DI)(R8*8), DI
+	LEAQ         -1(R9), R9
+	CMPQ         R9, $+1
+	JGE          loop231
 
-end232:
+end231:
 	VMOVUPS Y2, (SI)
-	LEAQ    4(CX), CX
 
-end211:
+end210:
 	LEAQ 1(AX), AX
 	LEAQ -1(BX), BX
 	CMPQ BX, $+1
-	JGE  loop136
+	JGE  loop135
 
-end136:
+end135:
 	VZEROUPPER
 	RET

@@ -297,8 +297,6 @@ end28:
 	KMOVW     R15, K1
 	VMOVUPS.Z (AX), K1, Z0
 	VMOVUPS   Z0, K1, (CX)
-	LEAQ      64(CX), CX
-	LEAQ      64(AX), AX
 
 end35:
 	VZEROUPPER
@@ -364,8 +362,6 @@ end28:
 	KMOVW     R15, K1
 	VMOVUPD.Z (AX), K1, Z0
 	VMOVUPD   Z0, K1, (CX)
-	LEAQ      64(CX), CX
-	LEAQ      64(AX), AX
 
 end35:
 	VZEROUPPER
@@ -440,8 +436,6 @@ end33:
 	VBROADCASTSS constants<>+0(SB), Z1
 	VXORPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)
-	LEAQ         64(CX), CX
-	LEAQ         64(AX), AX
 
 end42:
 	VZEROUPPER
@@ -516,8 +510,6 @@ end33:
 	VBROADCASTSD constants<>+8(SB), Z1
 	VXORPD       Z1, Z0, Z0
 	VMOVUPD      Z0, K1, (CX)
-	LEAQ         64(CX), CX
-	LEAQ         64(AX), AX
 
 end42:
 	VZEROUPPER
@@ -592,8 +584,6 @@ end33:
 	VBROADCASTSS constants<>+16(SB), Z1
 	VANDPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)
-	LEAQ         64(CX), CX
-	LEAQ         64(AX), AX
 
 end42:
 	VZEROUPPER
@@ -668,8 +658,6 @@ end33:
 	VBROADCASTSD constants<>+24(SB), Z1
 	VANDPD       Z1, Z0, Z0
 	VMOVUPD      Z0, K1, (CX)
-	LEAQ         64(CX), CX
-	LEAQ         64(AX), AX
 
 end42:
 	VZEROUPPER
@@ -777,8 +765,6 @@ end52:
 	VORPS        Z2, Z1, Z1
 	VBLENDMPS    Z1, Z0, K2, Z1
 	VMOVUPS      Z1, K1, (CX)
-	LEAQ         64(CX), CX
-	LEAQ         64(AX), AX
 
 end68:
 	VZEROUPPER
@@ -886,8 +872,6 @@ end52:
 	VORPD        Z2, Z1, Z1
 	VBLENDMPD    Z1, Z0, K2, Z1
 	VMOVUPD      Z1, K1, (CX)
-	LEAQ         64(CX), CX
-	LEAQ         64(AX), AX
 
 end68:
 	VZEROUPPER
@@ -959,8 +943,6 @@ end32:
 	VMOVUPS.Z   (AX), K1, Z0
 	VRNDSCALEPS $0x08, Z0, Z0
 	VMOVUPS     Z0, K1, (CX)
-	LEAQ        64(CX), CX
-	LEAQ        64(AX), AX
 
 end40:
 	VZEROUPPER
@@ -1032,8 +1014,6 @@ end32:
 	VMOVUPD.Z   (AX), K1, Z0
 	VRNDSCALEPD $0x08, Z0, Z0
 	VMOVUPD     Z0, K1, (CX)
-	LEAQ        64(CX), CX
-	LEAQ        64(AX), AX
 
 end40:
 	VZEROUPPER
@@ -1105,8 +1085,6 @@ end32:
 	VMOVUPS.Z (AX), K1, Z0
 	VSQRTPS   Z0, Z0
 	VMOVUPS   Z0, K1, (CX)
-	LEAQ      64(CX), CX
-	LEAQ      64(AX), AX
 
 end40:
 	VZEROUPPER
@@ -1178,8 +1156,6 @@ end32:
 	VMOVUPD.Z (AX), K1, Z0
 	VSQRTPD   Z0, Z0
 	VMOVUPD   Z0, K1, (CX)
-	LEAQ      64(CX), CX
-	LEAQ      64(AX), AX
 
 end40:
 	VZEROUPPER
@@ -1423,8 +1399,6 @@ end149:
 	VFMADD231PS  Z2, Z0, Z3
 	VSCALEFPS    Z1, Z3, Z3
 	VMOVUPS      Z3, K1, (CX)
-	LEAQ         64(CX), CX
-	LEAQ         64(AX), AX
 
 end178:
 	VZEROUPPER
@@ -1713,8 +1687,6 @@ end180:
 	VFMADD231PD  Z4, Z0, Z3
 	VSCALEFPD    Z1, Z3, Z3
 	VMOVUPD      Z3, K1, (CX)
-	LEAQ         64(CX), CX
-	LEAQ         64(AX), AX
 
 end216:
 	VZEROUPPER
@@ -1972,8 +1944,6 @@ end136:
 	VSCALEFPS    Z3, Z5, Z5
 	VORPS        Z1, Z5, Z5
 	VMOVUPS      Z5, K1, (CX)
-	LEAQ         64(CX), CX
-	LEAQ         64(AX), AX
 
 end182:
 	VZEROUPPER
@@ -2276,8 +2246,6 @@ end161:
 	VSCALEFPD    Z3, Z5, Z5
 	VORPD        Z1, Z5, Z5
 	VMOVUPD      Z5, K1, (CX)
-	LEAQ         64(CX), CX
-	LEAQ         64(AX), AX
 
 end217:
 	VZEROUPPER
@@ -2463,8 +2431,6 @@ end99:
 	VADDPS       Z2, Z3, Z3
 	VFMADD231PS  Z4, Z0, Z3
 	VMOVUPS      Z3, K1, (CX)
-	LEAQ         64(CX), CX
-	LEAQ         64(AX), AX
 
 end129:
 	VZEROUPPER
@@ -2686,8 +2652,6 @@ end119:
 	VADDPD       Z2, Z3, Z3
 	VFMADD231PD  Z4, Z0, Z3
 	VMOVUPD      Z3, K1, (CX)
-	LEAQ         64(CX), CX
-	LEAQ         64(AX), AX
 
 end157:
 	VZEROUPPER
@@ -2939,8 +2903,6 @@ end139:
 	VANDPS       Z1, Z0, Z0
 	VORPS        Z0, Z5, Z5
 	VMOVUPS      Z5, K1, (CX)
-	LEAQ         64(CX), CX
-	LEAQ         64(AX), AX
 
 end182:
 	VZEROUPPER
@@ -3228,8 +3190,6 @@ end159:
 	VANDPD       Z1, Z0, Z0
 	VORPD        Z0, Z5, Z5
 	VMOVUPD      Z5, K1, (CX)
-	LEAQ         64(CX), CX
-	LEAQ         64(AX), AX
 
 end210:
 	VZEROUPPER
@@ -3820,8 +3780,6 @@ end323:
 	VCMPPS       $0x11, Z2, Z0, K2
 	VBLENDMPS    Z4, Z1, K2, Z4
 	VMOVUPS      Z4, K1, (CX)
-	LEAQ         64(CX), CX
-	LEAQ         64(AX), AX
 
 end436:
 	VZEROUPPER
@@ -4619,8 +4577,6 @@ end437:
 	VCMPPD       $0x11, Z2, Z0, K2
 	VBLENDMPD    Z4, Z1, K2, Z4
 	VMOVUPD      Z4, K1, (CX)
-	LEAQ         64(CX), CX
-	LEAQ         64(AX), AX
 
 end595:
 	VZEROUPPER
@@ -4920,8 +4876,6 @@ end160:
 	VANDPS       Z2, Z0, Z0
 	VXORPS       Z0, Z1, Z1
 	VMOVUPS      Z1, K1, (CX)
-	LEAQ         64(CX), CX
-	LEAQ         64(AX), AX
 
 end215:
 	VZEROUPPER
@@ -5266,8 +5220,6 @@ end185:
 	VANDPD       Z1, Z0, Z0
 	VXORPD       Z0, Z5, Z5
 	VMOVUPD      Z5, K1, (CX)
-	LEAQ         64(CX), CX
-	LEAQ         64(AX), AX
 
 end250:
 	VZEROUPPER
@@ -5543,8 +5495,6 @@ end146:
 	VBROADCASTSS constants<>+32(SB), Z1
 	VADDPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)
-	LEAQ         64(CX), CX
-	LEAQ         64(AX), AX
 
 end196:
 	VZEROUPPER
@@ -5865,8 +5815,6 @@ end171:
 	VBROADCASTSD constants<>+32(SB), Z0
 	VADDPD       Z0, Z4, Z4
 	VMOVUPD      Z4, K1, (CX)
-	LEAQ         64(CX), CX
-	LEAQ         64(AX), AX
 
 end231:
 	VZEROUPPER
@@ -5962,9 +5910,6 @@ end50:
 	VMOVUPS.Z (CX), K1, Z1
 	VADDPS    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (SI)
-	LEAQ      64(SI), SI
-	LEAQ      64(AX), AX
-	LEAQ      64(CX), CX
 
 end60:
 	VZEROUPPER
@@ -6060,9 +6005,6 @@ end50:
 	VMOVUPD.Z (CX), K1, Z1
 	VADDPD    Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (SI)
-	LEAQ      64(SI), SI
-	LEAQ      64(AX), AX
-	LEAQ      64(CX), CX
 
 end60:
 	VZEROUPPER
@@ -6158,9 +6100,6 @@ end50:
 	VMOVUPS.Z (CX), K1, Z1
 	VSUBPS    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (SI)
-	LEAQ      64(SI), SI
-	LEAQ      64(AX), AX
-	LEAQ      64(CX), CX
 
 end60:
 	VZEROUPPER
@@ -6256,9 +6195,6 @@ end50:
 	VMOVUPD.Z (CX), K1, Z1
 	VSUBPD    Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (SI)
-	LEAQ      64(SI), SI
-	LEAQ      64(AX), AX
-	LEAQ      64(CX), CX
 
 end60:
 	VZEROUPPER
@@ -6357,9 +6293,6 @@ end51:
 	VBROADCASTSS constants<>+0(SB), Z2
 	VFMADD231PS  Z1, Z0, Z2
 	VMOVUPS      Z2, K1, (SI)
-	LEAQ         64(SI), SI
-	LEAQ         64(AX), AX
-	LEAQ         64(CX), CX
 
 end62:
 	VZEROUPPER
@@ -6458,9 +6391,6 @@ end51:
 	VBROADCASTSD constants<>+8(SB), Z2
 	VFMADD231PD  Z1, Z0, Z2
 	VMOVUPD      Z2, K1, (SI)
-	LEAQ         64(SI), SI
-	LEAQ         64(AX), AX
-	LEAQ         64(CX), CX
 
 end62:
 	VZEROUPPER
@@ -6556,9 +6486,6 @@ end50:
 	VMOVUPS.Z (CX), K1, Z1
 	VDIVPS    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (SI)
-	LEAQ      64(SI), SI
-	LEAQ      64(AX), AX
-	LEAQ      64(CX), CX
 
 end60:
 	VZEROUPPER
@@ -6654,9 +6581,6 @@ end50:
 	VMOVUPD.Z (CX), K1, Z1
 	VDIVPD    Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (SI)
-	LEAQ      64(SI), SI
-	LEAQ      64(AX), AX
-	LEAQ      64(CX), CX
 
 end60:
 	VZEROUPPER
@@ -6764,9 +6688,6 @@ end58:
 	VMINPS    Z1, Z0, Z1
 	VORPS     Z1, Z2, Z2
 	VMOVUPS   Z2, K1, (SI)
-	LEAQ      64(SI), SI
-	LEAQ      64(AX), AX
-	LEAQ      64(CX), CX
 
 end70:
 	VZEROUPPER
@@ -6874,9 +6795,6 @@ end58:
 	VMINPD    Z1, Z0, Z1
 	VORPD     Z1, Z2, Z2
 	VMOVUPD   Z2, K1, (SI)
-	LEAQ      64(SI), SI
-	LEAQ      64(AX), AX
-	LEAQ      64(CX), CX
 
 end70:
 	VZEROUPPER
@@ -7011,9 +6929,6 @@ end73:
 	VBROADCASTSS constants<>+0(SB), Z0
 	VXORPS       Z0, Z2, Z2
 	VMOVUPS      Z2, K1, (SI)
-	LEAQ         64(SI), SI
-	LEAQ         64(AX), AX
-	LEAQ         64(CX), CX
 
 end91:
 	VZEROUPPER
@@ -7148,9 +7063,6 @@ end73:
 	VBROADCASTSD constants<>+8(SB), Z0
 	VXORPD       Z0, Z2, Z2
 	VMOVUPD      Z2, K1, (SI)
-	LEAQ         64(SI), SI
-	LEAQ         64(AX), AX
-	LEAQ         64(CX), CX
 
 end91:
 	VZEROUPPER
@@ -7270,10 +7182,6 @@ end68:
 	VMOVUPS.Z   (SI), K1, Z2
 	VFMADD231PS Z1, Z0, Z2
 	VMOVUPS     Z2, K1, (R8)
-	LEAQ        64(R8), R8
-	LEAQ        64(AX), AX
-	LEAQ        64(CX), CX
-	LEAQ        64(SI), SI
 
 end80:
 	VZEROUPPER
@@ -7393,10 +7301,6 @@ end68:
 	VMOVUPD.Z   (SI), K1, Z2
 	VFMADD231PD Z1, Z0, Z2
 	VMOVUPD     Z2, K1, (R8)
-	LEAQ        64(R8), R8
-	LEAQ        64(AX), AX
-	LEAQ        64(CX), CX
-	LEAQ        64(SI), SI
 
 end80:
 	VZEROUPPER
@@ -7727,10 +7631,6 @@ end218:
 	VBROADCASTSS constants<>+0(SB), Z1
 	VFMADD231PS  Z0, Z3, Z1
 	VMOVUPS      Z1, K1, (R8)
-	LEAQ         64(R8), R8
-	LEAQ         64(AX), AX
-	LEAQ         64(CX), CX
-	LEAQ         64(SI), SI
 
 end254:
 	VZEROUPPER
@@ -8106,10 +8006,6 @@ end249:
 	VBROADCASTSD constants<>+8(SB), Z1
 	VFMADD231PD  Z0, Z3, Z1
 	VMOVUPD      Z1, K1, (R8)
-	LEAQ         64(R8), R8
-	LEAQ         64(AX), AX
-	LEAQ         64(CX), CX
-	LEAQ         64(SI), SI
 
 end292:
 	VZEROUPPER
@@ -8259,11 +8155,6 @@ end90:
 	VMOVUPS.Z (R8), K1, Z1
 	VBLENDMPS Z0, Z1, K2, Z0
 	VMOVUPS   Z0, K1, (R10)
-	LEAQ      64(R10), R10
-	LEAQ      64(AX), AX
-	LEAQ      64(CX), CX
-	LEAQ      64(SI), SI
-	LEAQ      64(R8), R8
 
 end105:
 	VZEROUPPER
@@ -8413,11 +8304,6 @@ end90:
 	VMOVUPD.Z (R8), K1, Z1
 	VBLENDMPD Z0, Z1, K2, Z0
 	VMOVUPD   Z0, K1, (R10)
-	LEAQ      64(R10), R10
-	LEAQ      64(AX), AX
-	LEAQ      64(CX), CX
-	LEAQ      64(SI), SI
-	LEAQ      64(R8), R8
 
 end105:
 	VZEROUPPER
@@ -9048,90 +8934,90 @@ loop507:
 	VBROADCASTSS constants<>+1512(SB), Z9
 	VPADDD       Z9, Z2, Z9
 	VPADDD       Z9, Z8, Z8
-	CMPQ         SI, BX
-	JGE          end607
-	MOVQ         BX, DI
-	SUBQ         SI, DI
-	CMPQ         DI, $+16
-	JLE          end610
-	MOVQ         $+16, DI
+	LEAQ         (SI), DI
+	CMPQ         DI, BX
+	JGE          end608
+	MOVQ         BX, R8
+	SUBQ         DI, R8
+	CMPQ         R8, $+16
+	JLE          end611
+	MOVQ         $+16, R8
 
-end610:
+end611:
 	MOVQ         $-1, R15
-	BZHIQ        DI, R15, R15
+	BZHIQ        R8, R15, R15
 	KMOVW        R15, K1
 	VPSRLD       $0x09, Z5, Z5
 	VBROADCASTSS constants<>+40(SB), Z9
 	VORPS        Z9, Z5, Z5
 	VBROADCASTSS constants<>+1520(SB), Z9
 	VSUBPS       Z9, Z5, Z5
-	VMOVUPS      Z5, K1, (AX)(SI*4)
+	VMOVUPS      Z5, K1, (AX)(DI*4)
 
-end607:
-	LEAQ 16(SI), SI
-	CMPQ SI, BX
-	JGE  end622
-	MOVQ BX, DI
-	SUBQ SI, DI
-	CMPQ DI, $+16
-	JLE  end625
-	MOVQ $+16, DI
+end608:
+	LEAQ 16(SI), DI
+	CMPQ DI, BX
+	JGE  end623
+	MOVQ BX, R8
+	SUBQ DI, R8
+	CMPQ R8, $+16
+	JLE  end626
+	MOVQ $+16, R8
 
-end625:
+end626:
 	MOVQ         $-1, R15
-	BZHIQ        DI, R15, R15
+	BZHIQ        R8, R15, R15
 	KMOVW        R15, K1
 	VPSRLD       $0x09, Z6, Z6
 	VBROADCASTSS constants<>+40(SB), Z5
 	VORPS        Z5, Z6, Z6
 	VBROADCASTSS constants<>+1520(SB), Z5
 	VSUBPS       Z5, Z6, Z6
-	VMOVUPS      Z6, K1, (AX)(SI*4)
+	VMOVUPS      Z6, K1, (AX)(DI*4)
 
-end622:
-	LEAQ 16(SI), SI
-	CMPQ SI, BX
-	JGE  end637
-	MOVQ BX, DI
-	SUBQ SI, DI
-	CMPQ DI, $+16
-	JLE  end640
-	MOVQ $+16, DI
+end623:
+	LEAQ 32(SI), DI
+	CMPQ DI, BX
+	JGE  end638
+	MOVQ BX, R8
+	SUBQ DI, R8
+	CMPQ R8, $+16
+	JLE  end641
+	MOVQ $+16, R8
 
-end640:
+end641:
 	MOVQ         $-1, R15
-	BZHIQ        DI, R15, R15
+	BZHIQ        R8, R15, R15
 	KMOVW        R15, K1
 	VPSRLD       $0x09, Z7, Z7
 	VBROADCASTSS constants<>+40(SB), Z5
 	VORPS        Z5, Z7, Z7
 	VBROADCASTSS constants<>+1520(SB), Z5
 	VSUBPS       Z5, Z7, Z7
-	VMOVUPS      Z7, K1, (AX)(SI*4)
+	VMOVUPS      Z7, K1, (AX)(DI*4)
 
-end637:
-	LEAQ 16(SI), SI
-	CMPQ SI, BX
-	JGE  end652
-	MOVQ BX, DI
-	SUBQ SI, DI
-	CMPQ DI, $+16
-	JLE  end655
-	MOVQ $+16, DI
+end638:
+	LEAQ 48(SI), DI
+	CMPQ DI, BX
+	JGE  end653
+	MOVQ BX, R8
+	SUBQ DI, R8
+	CMPQ R8, $+16
+	JLE  end656
+	MOVQ $+16, R8
 
-end655:
+end656:
 	MOVQ         $-1, R15
-	BZHIQ        DI, R15, R15
+	BZHIQ        R8, R15, R15
 	KMOVW        R15, K1
 	VPSRLD       $0x09, Z8, Z8
 	VBROADCASTSS constants<>+40(SB), Z5
 	VORPS        Z5, Z8, Z8
 	VBROADCASTSS constants<>+1520(SB), Z5
 	VSUBPS       Z5, Z8, Z8
-	VMOVUPS      Z8, K1, (AX)(SI*4)
+	VMOVUPS      Z8, K1, (AX)(DI*4)
 
-end652:
-	LEAQ   16(SI), SI
+end653:
 	LEAQ   16(DX), DX
 	MOVQ   DX, DI
 	ANDQ   $-16, DI
@@ -9770,90 +9656,90 @@ loop507:
 	VBROADCASTSD constants<>+1512(SB), Z9
 	VPADDQ       Z9, Z2, Z9
 	VPADDQ       Z9, Z8, Z8
-	CMPQ         SI, BX
-	JGE          end607
-	MOVQ         BX, DI
-	SUBQ         SI, DI
-	CMPQ         DI, $+8
-	JLE          end610
-	MOVQ         $+8, DI
+	LEAQ         (SI), DI
+	CMPQ         DI, BX
+	JGE          end608
+	MOVQ         BX, R8
+	SUBQ         DI, R8
+	CMPQ         R8, $+8
+	JLE          end611
+	MOVQ         $+8, R8
 
-end610:
+end611:
 	MOVQ         $-1, R15
-	BZHIQ        DI, R15, R15
+	BZHIQ        R8, R15, R15
 	KMOVW        R15, K1
 	VPSRLQ       $0x0c, Z5, Z5
 	VBROADCASTSD constants<>+48(SB), Z9
 	VORPD        Z9, Z5, Z5
 	VBROADCASTSD constants<>+1600(SB), Z9
 	VSUBPD       Z9, Z5, Z5
-	VMOVUPD      Z5, K1, (AX)(SI*8)
+	VMOVUPD      Z5, K1, (AX)(DI*8)
 
-end607:
-	LEAQ 16(SI), SI
-	CMPQ SI, BX
-	JGE  end622
-	MOVQ BX, DI
-	SUBQ SI, DI
-	CMPQ DI, $+8
-	JLE  end625
-	MOVQ $+8, DI
+end608:
+	LEAQ 16(SI), DI
+	CMPQ DI, BX
+	JGE  end623
+	MOVQ BX, R8
+	SUBQ DI, R8
+	CMPQ R8, $+8
+	JLE  end626
+	MOVQ $+8, R8
 
-end625:
+end626:
 	MOVQ         $-1, R15
-	BZHIQ        DI, R15, R15
+	BZHIQ        R8, R15, R15
 	KMOVW        R15, K1
 	VPSRLQ       $0x0c, Z6, Z6
 	VBROADCASTSD constants<>+48(SB), Z5
 	VORPD        Z5, Z6, Z6
 	VBROADCASTSD constants<>+1600(SB), Z5
 	VSUBPD       Z5, Z6, Z6
-	VMOVUPD      Z6, K1, (AX)(SI*8)
+	VMOVUPD      Z6, K1, (AX)(DI*8)
 
-end622:
-	LEAQ 16(SI), SI
-	CMPQ SI, BX
-	JGE  end637
-	MOVQ BX, DI
-	SUBQ SI, DI
-	CMPQ DI, $+8
-	JLE  end640
-	MOVQ $+8, DI
+end623:
+	LEAQ 32(SI), DI
+	CMPQ DI, BX
+	JGE  end638
+	MOVQ BX, R8
+	SUBQ DI, R8
+	CMPQ R8, $+8
+	JLE  end641
+	MOVQ $+8, R8
 
-end640:
+end641:
 	MOVQ         $-1, R15
-	BZHIQ        DI, R15, R15
+	BZHIQ        R8, R15, R15
 	KMOVW        R15, K1
 	VPSRLQ       $0x0c, Z7, Z7
 	VBROADCASTSD constants<>+48(SB), Z5
 	VORPD        Z5, Z7, Z7
 	VBROADCASTSD constants<>+1600(SB), Z5
 	VSUBPD       Z5, Z7, Z7
-	VMOVUPD      Z7, K1, (AX)(SI*8)
+	VMOVUPD      Z7, K1, (AX)(DI*8)
 
-end637:
-	LEAQ 16(SI), SI
-	CMPQ SI, BX
-	JGE  end652
-	MOVQ BX, DI
-	SUBQ SI, DI
-	CMPQ DI, $+8
-	JLE  end655
-	MOVQ $+8, DI
+end638:
+	LEAQ 48(SI), DI
+	CMPQ DI, BX
+	JGE  end653
+	MOVQ BX, R8
+	SUBQ DI, R8
+	CMPQ R8, $+8
+	JLE  end656
+	MOVQ $+8, R8
 
-end655:
+end656:
 	MOVQ         $-1, R15
-	BZHIQ        DI, R15, R15
+	BZHIQ        R8, R15, R15
 	KMOVW        R15, K1
 	VPSRLQ       $0x0c, Z8, Z8
 	VBROADCASTSD constants<>+48(SB), Z5
 	VORPD        Z5, Z8, Z8
 	VBROADCASTSD constants<>+1600(SB), Z5
 	VSUBPD       Z5, Z8, Z8
-	VMOVUPD      Z8, K1, (AX)(SI*8)
+	VMOVUPD      Z8, K1, (AX)(DI*8)
 
-end652:
-	LEAQ   16(SI), SI
+end653:
 	LEAQ   8(DX), DX
 	MOVQ   DX, DI
 	ANDQ   $-16, DI
@@ -9913,7 +9799,6 @@ end18:
 	KMOVW     R15, K1
 	VMOVUPS.Z (AX), K1, Z4
 	VADDPS    Z4, Z0, Z0
-	LEAQ      64(AX), AX
 
 end24:
 	VEXTRACTF64X4 $0x01, Z0, Y4
@@ -9990,7 +9875,6 @@ end18:
 	KMOVW     R15, K1
 	VMOVUPD.Z (AX), K1, Z4
 	VADDPD    Z4, Z0, Z0
-	LEAQ      64(AX), AX
 
 end24:
 	VADDPD        Z1, Z0, Z0
@@ -10060,8 +9944,6 @@ end24:
 	VMOVUPS.Z   (AX), K1, Z4
 	VMOVUPS.Z   (BX), K1, Z5
 	VFMADD231PS Z5, Z4, Z0
-	LEAQ        64(AX), AX
-	LEAQ        64(BX), BX
 
 end32:
 	VEXTRACTF64X4 $0x01, Z0, Y4
@@ -10147,8 +10029,6 @@ end24:
 	VMOVUPD.Z   (AX), K1, Z4
 	VMOVUPD.Z   (BX), K1, Z5
 	VFMADD231PD Z5, Z4, Z0
-	LEAQ        64(AX), AX
-	LEAQ        64(BX), BX
 
 end32:
 	VADDPD        Z1, Z0, Z0
@@ -10342,8 +10222,6 @@ end107:
 	VADDPS    Z4, Z2, Z2
 	VMOVUPS.Z (DI)(CX*4), K1, Z4
 	VADDPS    Z4, Z3, Z3
-	LEAQ      64(SI), SI
-	LEAQ      64(DI), DI
 
 end120:
 	VMOVUPS   constants<>+1608(SB), Z4
@@ -10378,9 +10256,9 @@ end120:
 
 end96:
 	CMPQ BX, $+1
-	JLT  end160
+	JLT  end158
 
-loop160:
+loop158:
 	MOVQ   DX, SI
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
@@ -10388,27 +10266,26 @@ loop160:
 	VXORPS X0, X0, X0
 	MOVQ   CX, DI
 	CMPQ   DI, $+16
-	JLT    end166
+	JLT    end164
 
-loop166:
+loop164:
 	VMOVUPS (SI), Z1
 	VADDPS  Z1, Z0, Z0
 	LEAQ    64(SI), SI
 	LEAQ    -16(DI), DI
 	CMPQ    DI, $+16
-	JGE     loop166
+	JGE     loop164
 
-end166:
+end164:
 	CMPQ      DI, $+0
-	JLE       end172
+	JLE       end170
 	MOVQ      $-1, R15
 	BZHIQ     DI, R15, R15
 	KMOVW     R15, K1
 	VMOVUPS.Z (SI), K1, Z1
 	VADDPS    Z1, Z0, Z0
-	LEAQ      64(SI), SI
 
-end172:
+end170:
 	VMOVUPS   constants<>+1608(SB), Z1
 	VPERMI2PS Z0, Z0, Z1
 	VMOVUPS   constants<>+1672(SB), Z2
@@ -10433,9 +10310,9 @@ end172:
 	LEAQ      4(AX), AX
 	LEAQ      -1(BX), BX
 	CMPQ      BX, $+1
-	JGE       loop160
+	JGE       loop158
 
-end160:
+end158:
 	VZEROUPPER
 	RET
 
@@ -10618,8 +10495,6 @@ end107:
 	VADDPD    Z4, Z2, Z2
 	VMOVUPD.Z (DI)(CX*8), K1, Z4
 	VADDPD    Z4, Z3, Z3
-	LEAQ      64(SI), SI
-	LEAQ      64(DI), DI
 
 end120:
 	VMOVUPS   constants<>+1736(SB), Z4
@@ -10649,9 +10524,9 @@ end120:
 
 end96:
 	CMPQ BX, $+1
-	JLT  end155
+	JLT  end153
 
-loop155:
+loop153:
 	MOVQ   DX, SI
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
@@ -10659,27 +10534,26 @@ loop155:
 	VXORPS X0, X0, X0
 	MOVQ   CX, DI
 	CMPQ   DI, $+8
-	JLT    end161
+	JLT    end159
 
-loop161:
+loop159:
 	VMOVUPS (SI), Z1
 	VADDPD  Z1, Z0, Z0
 	LEAQ    64(SI), SI
 	LEAQ    -8(DI), DI
 	CMPQ    DI, $+8
-	JGE     loop161
+	JGE     loop159
 
-end161:
+end159:
 	CMPQ      DI, $+0
-	JLE       end167
+	JLE       end165
 	MOVQ      $-1, R15
 	BZHIQ     DI, R15, R15
 	KMOVW     R15, K1
 	VMOVUPD.Z (SI), K1, Z1
 	VADDPD    Z1, Z0, Z0
-	LEAQ      64(SI), SI
 
-end167:
+end165:
 	VMOVUPS   constants<>+1736(SB), Z1
 	VPERMI2PD Z0, Z0, Z1
 	VMOVUPS   constants<>+1800(SB), Z2
@@ -10699,9 +10573,9 @@ end167:
 	LEAQ      8(AX), AX
 	LEAQ      -1(BX), BX
 	CMPQ      BX, $+1
-	JGE       loop155
+	JGE       loop153
 
-end155:
+end153:
 	VZEROUPPER
 	RET
 
@@ -10961,10 +10835,6 @@ end164:
 	VMOVUPS.Z   (R10)(CX*4), K1, Z5
 	VSUBPS      Z5, Z4, Z4
 	VFMADD231PS Z4, Z4, Z3
-	LEAQ        64(DI), DI
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
 
 end187:
 	VMOVUPS   constants<>+1608(SB), Z4
@@ -10999,9 +10869,9 @@ end187:
 
 end148:
 	CMPQ BX, $+1
-	JLT  end237
+	JLT  end233
 
-loop237:
+loop233:
 	MOVQ   DX, DI
 	MOVQ   CX, R8
 	IMUL3Q $+1, R8, R8
@@ -11013,9 +10883,9 @@ loop237:
 	VXORPS X0, X0, X0
 	MOVQ   CX, R9
 	CMPQ   R9, $+16
-	JLT    end246
+	JLT    end242
 
-loop246:
+loop242:
 	VMOVUPS     (DI), Z1
 	VMOVUPS     (R8), Z2
 	VSUBPS      Z2, Z1, Z1
@@ -11024,11 +10894,11 @@ loop246:
 	LEAQ        64(R8), R8
 	LEAQ        -16(R9), R9
 	CMPQ        R9, $+16
-	JGE         loop246
+	JGE         loop242
 
-end246:
+end242:
 	CMPQ        R9, $+0
-	JLE         end255
+	JLE         end251
 	MOVQ        $-1, R15
 	BZHIQ       R9, R15, R15
 	KMOVW       R15, K1
@@ -11036,10 +10906,8 @@ end246:
 	VMOVUPS.Z   (R8), K1, Z2
 	VSUBPS      Z2, Z1, Z1
 	VFMADD231PS Z1, Z1, Z0
-	LEAQ        64(DI), DI
-	LEAQ        64(R8), R8
 
-end255:
+end251:
 	VMOVUPS   constants<>+1608(SB), Z1
 	VPERMI2PS Z0, Z0, Z1
 	VMOVUPS   constants<>+1672(SB), Z2
@@ -11064,9 +10932,9 @@ end255:
 	LEAQ      4(AX), AX
 	LEAQ      -1(BX), BX
 	CMPQ      BX, $+1
-	JGE       loop237
+	JGE       loop233
 
-end237:
+end233:
 	VZEROUPPER
 	RET
 
@@ -11077,7 +10945,7 @@ end1:
 	MOVQ    a_base+24(FP), DX
 	MOVQ    b_base+48(FP), SI
 	CMPQ    CX, $+1
-	JNE     end295
+	JNE     end289
 	MOVQ    w_base+72(FP), DI
 	LEAQ    64(SP), R8
 	ANDQ    $-64, R8
@@ -11100,9 +10968,9 @@ end1:
 	VMOVSS  X0, 60(R8)
 	VMOVUPS (R8), Z0
 	CMPQ    BX, $+16
-	JLT     end316
+	JLT     end310
 
-loop316:
+loop310:
 	VMOVUPS (DX), Z1
 	VMOVUPS (SI), Z2
 	VSUBPS  Z2, Z1, Z1
@@ -11114,12 +10982,12 @@ loop316:
 	LEAQ    64(AX), AX
 	LEAQ    -16(BX), BX
 	CMPQ    BX, $+16
-	JGE     loop316
+	JGE     loop310
 
-end316:
-end295:
+end310:
+end289:
 	CMPQ    CX, $+2
-	JNE     end329
+	JNE     end323
 	MOVQ    w_base+72(FP), DI
 	LEAQ    128(SP), R8
 	ANDQ    $-64, R8
@@ -11134,9 +11002,9 @@ end295:
 	VMOVSD  X0, 56(R8)
 	VMOVUPS (R8), Z0
 	CMPQ    BX, $+16
-	JLT     end342
+	JLT     end336
 
-loop342:
+loop336:
 	VMOVUPS   (DX), Z1
 	VMOVUPS   (SI), Z2
 	VSUBPS    Z2, Z1, Z1
@@ -11158,12 +11026,12 @@ loop342:
 	LEAQ      64(AX), AX
 	LEAQ      -16(BX), BX
 	CMPQ      BX, $+16
-	JGE       loop342
+	JGE       loop336
 
-end342:
-end329:
+end336:
+end323:
 	CMPQ    CX, $+4
-	JNE     end365
+	JNE     end359
 	MOVQ    w_base+72(FP), DI
 	LEAQ    192(SP), R8
 	ANDQ    $-64, R8
@@ -11174,9 +11042,9 @@ end329:
 	VMOVUPS X0, 48(R8)
 	VMOVUPS (R8), Z0
 	CMPQ    BX, $+16
-	JLT     end374
+	JLT     end368
 
-loop374:
+loop368:
 	VMOVUPS   (DX), Z1
 	VMOVUPS   (SI), Z2
 	VSUBPS    Z2, Z1, Z1
@@ -11217,12 +11085,12 @@ loop374:
 	LEAQ      64(AX), AX
 	LEAQ      -16(BX), BX
 	CMPQ      BX, $+16
-	JGE       loop374
+	JGE       loop368
 
-end374:
-end365:
+end368:
+end359:
 	CMPQ    CX, $+8
-	JNE     end415
+	JNE     end409
 	MOVQ    w_base+72(FP), DI
 	LEAQ    256(SP), R8
 	ANDQ    $-64, R8
@@ -11231,9 +11099,9 @@ end365:
 	VMOVUPS Y0, 32(R8)
 	VMOVUPS (R8), Z0
 	CMPQ    BX, $+16
-	JLT     end422
+	JLT     end416
 
-loop422:
+loop416:
 	VMOVUPS   (DX), Z1
 	VMOVUPS   (SI), Z2
 	VSUBPS    Z2, Z1, Z1
@@ -11311,14 +11179,14 @@ loop422:
 	LEAQ      64(AX), AX
 	LEAQ      -16(BX), BX
 	CMPQ      BX, $+16
-	JGE       loop422
+	JGE       loop416
 
-end422:
-end415:
+end416:
+end409:
 	CMPQ BX, $+4
-	JLT  end497
+	JLT  end491
 
-loop497:
+loop491:
 	MOVQ   DX, DI
 	LEAQ   (DI)(CX*4), R8
 	LEAQ   (R8)(CX*4), R8
@@ -11338,9 +11206,9 @@ loop497:
 	VXORPS X3, X3, X3
 	MOVQ   CX, R12
 	CMPQ   R12, $+16
-	JLT    end514
+	JLT    end508
 
-loop514:
+loop508:
 	VMOVUPS     (R11), Z4
 	LEAQ        64(R11), R11
 	VMOVUPS     (DI), Z5
@@ -11369,16 +11237,15 @@ loop514:
 	LEAQ        64(R10), R10
 	LEAQ        -16(R12), R12
 	CMPQ        R12, $+16
-	JGE         loop514
+	JGE         loop508
 
-end514:
+end508:
 	CMPQ        R12, $+0
-	JLE         end543
+	JLE         end537
 	MOVQ        $-1, R15
 	BZHIQ       R12, R15, R15
 	KMOVW       R15, K1
 	VMOVUPS.Z   (R11), K1, Z4
-	LEAQ        64(R11), R11
 	VMOVUPS.Z   (DI), K1, Z5
 	VMOVUPS.Z   (R9), K1, Z6
 	VSUBPS      Z6, Z5, Z5
@@ -11399,12 +11266,8 @@ end514:
 	VSUBPS      Z6, Z5, Z5
 	VMULPS      Z4, Z5, Z5
 	VFMADD231PS Z5, Z5, Z3
-	LEAQ        64(DI), DI
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
 
-end543:
+end537:
 	VMOVUPS   constants<>+1608(SB), Z4
 	VMOVAPS   Z4, Z5
 	VPERMI2PS Z1, Z0, Z5
@@ -11433,13 +11296,13 @@ end543:
 	LEAQ      16(AX), AX
 	LEAQ      -4(BX), BX
 	CMPQ      BX, $+4
-	JGE       loop497
+	JGE       loop491
 
-end497:
+end491:
 	CMPQ BX, $+1
-	JLT  end599
+	JLT  end588
 
-loop599:
+loop588:
 	MOVQ   DX, DI
 	MOVQ   CX, R8
 	IMUL3Q $+1, R8, R8
@@ -11452,9 +11315,9 @@ loop599:
 	VXORPS X0, X0, X0
 	MOVQ   CX, R10
 	CMPQ   R10, $+16
-	JLT    end609
+	JLT    end598
 
-loop609:
+loop598:
 	VMOVUPS     (R9), Z1
 	LEAQ        64(R9), R9
 	VMOVUPS     (DI), Z2
@@ -11466,25 +11329,22 @@ loop609:
 	LEAQ        64(R8), R8
 	LEAQ        -16(R10), R10
 	CMPQ        R10, $+16
-	JGE         loop609
+	JGE         loop598
 
-end609:
+end598:
 	CMPQ        R10, $+0
-	JLE         end621
+	JLE         end610
 	MOVQ        $-1, R15
 	BZHIQ       R10, R15, R15
 	KMOVW       R15, K1
 	VMOVUPS.Z   (R9), K1, Z1
-	LEAQ        64(R9), R9
 	VMOVUPS.Z   (DI), K1, Z2
 	VMOVUPS.Z   (R8), K1, Z3
 	VSUBPS      Z3, Z2, Z2
 	VMULPS      Z1, Z2, Z2
 	VFMADD231PS Z2, Z2, Z0
-	LEAQ        64(DI), DI
-	LEAQ        64(R8), R8
 
-end621:
+end610:
 	VMOVUPS   constants<>+1608(SB), Z1
 	VPERMI2PS Z0, Z0, Z1
 	VMOVUPS   constants<>+1672(SB), Z2
@@ -11509,9 +11369,9 @@ end621:
 	LEAQ      4(AX), AX
 	LEAQ      -1(BX), BX
 	CMPQ      BX, $+1
-	JGE       loop599
+	JGE       loop588
 
-end599:
+end588:
 	VZEROUPPER
 	RET
 
@@ -11771,10 +11631,6 @@ end164:
 	VMOVUPD.Z   (R10)(CX*8), K1, Z5
 	VSUBPD      Z5, Z4, Z4
 	VFMADD231PD Z4, Z4, Z3
-	LEAQ        64(DI), DI
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
 
 end187:
 	VMOVUPS   constants<>+1736(SB), Z4
@@ -11804,9 +11660,9 @@ end187:
 
 end148:
 	CMPQ BX, $+1
-	JLT  end232
+	JLT  end228
 
-loop232:
+loop228:
 	MOVQ   DX, DI
 	MOVQ   CX, R8
 	IMUL3Q $+1, R8, R8
@@ -11818,9 +11674,9 @@ loop232:
 	VXORPS X0, X0, X0
 	MOVQ   CX, R9
 	CMPQ   R9, $+8
-	JLT    end241
+	JLT    end237
 
-loop241:
+loop237:
 	VMOVUPS     (DI), Z1
 	VMOVUPS     (R8), Z2
 	VSUBPD      Z2, Z1, Z1
@@ -11829,11 +11685,11 @@ loop241:
 	LEAQ        64(R8), R8
 	LEAQ        -8(R9), R9
 	CMPQ        R9, $+8
-	JGE         loop241
+	JGE         loop237
 
-end241:
+end237:
 	CMPQ        R9, $+0
-	JLE         end250
+	JLE         end246
 	MOVQ        $-1, R15
 	BZHIQ       R9, R15, R15
 	KMOVW       R15, K1
@@ -11841,10 +11697,8 @@ end241:
 	VMOVUPD.Z   (R8), K1, Z2
 	VSUBPD      Z2, Z1, Z1
 	VFMADD231PD Z1, Z1, Z0
-	LEAQ        64(DI), DI
-	LEAQ        64(R8), R8
 
-end250:
+end246:
 	VMOVUPS   constants<>+1736(SB), Z1
 	VPERMI2PD Z0, Z0, Z1
 	VMOVUPS   constants<>+1800(SB), Z2
@@ -11864,9 +11718,9 @@ end250:
 	LEAQ      8(AX), AX
 	LEAQ      -1(BX), BX
 	CMPQ      BX, $+1
-	JGE       loop232
+	JGE       loop228
 
-end232:
+end228:
 	VZEROUPPER
 	RET
 
@@ -11877,7 +11731,7 @@ end1:
 	MOVQ    a_base+24(FP), DX
 	MOVQ    b_base+48(FP), SI
 	CMPQ    CX, $+1
-	JNE     end285
+	JNE     end279
 	MOVQ    w_base+72(FP), DI
 	LEAQ    64(SP), R8
 	ANDQ    $-64, R8
@@ -11892,9 +11746,9 @@ end1:
 	VMOVSD  X0, 56(R8)
 	VMOVUPS (R8), Z0
 	CMPQ    BX, $+8
-	JLT     end298
+	JLT     end292
 
-loop298:
+loop292:
 	VMOVUPS (DX), Z1
 	VMOVUPS (SI), Z2
 	VSUBPD  Z2, Z1, Z1
@@ -11906,12 +11760,12 @@ loop298:
 	LEAQ    64(AX), AX
 	LEAQ    -8(BX), BX
 	CMPQ    BX, $+8
-	JGE     loop298
+	JGE     loop292
 
-end298:
-end285:
+end292:
+end279:
 	CMPQ    CX, $+2
-	JNE     end311
+	JNE     end305
 	MOVQ    w_base+72(FP), DI
 	LEAQ    128(SP), R8
 	ANDQ    $-64, R8
@@ -11922,9 +11776,9 @@ end285:
 	VMOVUPS X0, 48(R8)
 	VMOVUPS (R8), Z0
 	CMPQ    BX, $+8
-	JLT     end320
+	JLT     end314
 
-loop320:
+loop314:
 	VMOVUPS   (DX), Z1
 	VMOVUPS   (SI), Z2
 	VSUBPD    Z2, Z1, Z1
@@ -11946,12 +11800,12 @@ loop320:
 	LEAQ      64(AX), AX
 	LEAQ      -8(BX), BX
 	CMPQ      BX, $+8
-	JGE       loop320
+	JGE       loop314
 
-end320:
-end311:
+end314:
+end305:
 	CMPQ    CX, $+4
-	JNE     end343
+	JNE     end337
 	MOVQ    w_base+72(FP), DI
 	LEAQ    192(SP), R8
 	ANDQ    $-64, R8
@@ -11960,9 +11814,9 @@ end311:
 	VMOVUPS Y0, 32(R8)
 	VMOVUPS (R8), Z0
 	CMPQ    BX, $+8
-	JLT     end350
+	JLT     end344
 
-loop350:
+loop344:
 	VMOVUPS   (DX), Z1
 	VMOVUPS   (SI), Z2
 	VSUBPD    Z2, Z1, Z1
@@ -12003,12 +11857,12 @@ loop350:
 	LEAQ      64(AX), AX
 	LEAQ      -8(BX), BX
 	CMPQ      BX, $+8
-	JGE       loop350
+	JGE       loop344
 
-end350:
-end343:
+end344:
+end337:
 	CMPQ    CX, $+8
-	JNE     end391
+	JNE     end385
 	MOVQ    w_base+72(FP), DI
 	LEAQ    256(SP), R8
 	ANDQ    $-64, R8
@@ -12016,9 +11870,9 @@ end343:
 	VMOVUPS Z0, (R8)
 	VMOVUPS (R8), Z0
 	CMPQ    BX, $+8
-	JLT     end397
+	JLT     end391
 
-loop397:
+loop391:
 	VMOVUPS   (DX), Z1
 	VMOVUPS   (SI), Z2
 	VSUBPD    Z2, Z1, Z1
@@ -12096,14 +11950,14 @@ loop397:
 	LEAQ      64(AX), AX
 	LEAQ      -8(BX), BX
 	CMPQ      BX, $+8
-	JGE       loop397
+	JGE       loop391
 
-end397:
 end391:
+end385:
 	CMPQ BX, $+4
-	JLT  end472
+	JLT  end466
 
-loop472:
+loop466:
 	MOVQ   DX, DI
 	LEAQ   (DI)(CX*8), R8
 	LEAQ   (R8)(CX*8), R8
@@ -12123,9 +11977,9 @@ loop472:
 	VXORPS X3, X3, X3
 	MOVQ   CX, R12
 	CMPQ   R12, $+8
-	JLT    end489
+	JLT    end483
 
-loop489:
+loop483:
 	VMOVUPS     (R11), Z4
 	LEAQ        64(R11), R11
 	VMOVUPS     (DI), Z5
@@ -12154,16 +12008,15 @@ loop489:
 	LEAQ        64(R10), R10
 	LEAQ        -8(R12), R12
 	CMPQ        R12, $+8
-	JGE         loop489
+	JGE         loop483
 
-end489:
+end483:
 	CMPQ        R12, $+0
-	JLE         end518
+	JLE         end512
 	MOVQ        $-1, R15
 	BZHIQ       R12, R15, R15
 	KMOVW       R15, K1
 	VMOVUPD.Z   (R11), K1, Z4
-	LEAQ        64(R11), R11
 	VMOVUPD.Z   (DI), K1, Z5
 	VMOVUPD.Z   (R9), K1, Z6
 	VSUBPD      Z6, Z5, Z5
@@ -12184,12 +12037,8 @@ end489:
 	VSUBPD      Z6, Z5, Z5
 	VMULPD      Z4, Z5, Z5
 	VFMADD231PD Z5, Z5, Z3
-	LEAQ        64(DI), DI
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
 
-end518:
+end512:
 	VMOVUPS   constants<>+1736(SB), Z4
 	VMOVAPS   Z4, Z5
 	VPERMI2PD Z1, Z0, Z5
@@ -12213,13 +12062,13 @@ end518:
 	LEAQ      32(AX), AX
 	LEAQ      -4(BX), BX
 	CMPQ      BX, $+4
-	JGE       loop472
+	JGE       loop466
 
-end472:
+end466:
 	CMPQ BX, $+1
-	JLT  end569
+	JLT  end558
 
-loop569:
+loop558:
 	MOVQ   DX, DI
 	MOVQ   CX, R8
 	IMUL3Q $+1, R8, R8
@@ -12232,9 +12081,9 @@ loop569:
 	VXORPS X0, X0, X0
 	MOVQ   CX, R10
 	CMPQ   R10, $+8
-	JLT    end579
+	JLT    end568
 
-loop579:
+loop568:
 	VMOVUPS     (R9), Z1
 	LEAQ        64(R9), R9
 	VMOVUPS     (DI), Z2
@@ -12246,25 +12095,22 @@ loop579:
 	LEAQ        64(R8), R8
 	LEAQ        -8(R10), R10
 	CMPQ        R10, $+8
-	JGE         loop579
+	JGE         loop568
 
-end579:
+end568:
 	CMPQ        R10, $+0
-	JLE         end591
+	JLE         end580
 	MOVQ        $-1, R15
 	BZHIQ       R10, R15, R15
 	KMOVW       R15, K1
 	VMOVUPD.Z   (R9), K1, Z1
-	LEAQ        64(R9), R9
 	VMOVUPD.Z   (DI), K1, Z2
 	VMOVUPD.Z   (R8), K1, Z3
 	VSUBPD      Z3, Z2, Z2
 	VMULPD      Z1, Z2, Z2
 	VFMADD231PD Z2, Z2, Z0
-	LEAQ        64(DI), DI
-	LEAQ        64(R8), R8
 
-end591:
+end580:
 	VMOVUPS   constants<>+1736(SB), Z1
 	VPERMI2PD Z0, Z0, Z1
 	VMOVUPS   constants<>+1800(SB), Z2
@@ -12284,9 +12130,9 @@ end591:
 	LEAQ      8(AX), AX
 	LEAQ      -1(BX), BX
 	CMPQ      BX, $+1
-	JGE       loop569
+	JGE       loop558
 
-end569:
+end558:
 	VZEROUPPER
 	RET
 
@@ -12478,34 +12324,33 @@ end92:
 	MOVQ   $-1, R15
 	BZHIQ  R10, R15, R15
 	KMOVW  R15, K1
-	MOVQ   R8, R10
 	VXORPS X0, X0, X0
 	MOVQ   BX, R9
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	MOVQ   DX, R11
-	IMUL3Q $+4, R11, R11
-	CMPQ   R9, R11
+	MOVQ   DX, R10
+	IMUL3Q $+4, R10, R10
+	CMPQ   R9, R10
 	JLT    end142
 
 loop142:
-	VMOVUPS.Z (R10), K1, Z4
+	VMOVUPS.Z (R8), K1, Z4
 	VADDPS    Z4, Z0, Z0
-	LEAQ      (R10)(DX*4), R10
-	VMOVUPS.Z (R10), K1, Z4
+	LEAQ      (R8)(DX*4), R8
+	VMOVUPS.Z (R8), K1, Z4
 	VADDPS    Z4, Z1, Z1
-	LEAQ      (R10)(DX*4), R10
-	VMOVUPS.Z (R10), K1, Z4
+	LEAQ      (R8)(DX*4), R8
+	VMOVUPS.Z (R8), K1, Z4
 	VADDPS    Z4, Z2, Z2
-	LEAQ      (R10)(DX*4), R10
-	VMOVUPS.Z (R10), K1, Z4
+	LEAQ      (R8)(DX*4), R8
+	VMOVUPS.Z (R8), K1, Z4
 	VADDPS    Z4, Z3, Z3
-	LEAQ      (R10)(DX*4), R10
-	MOVQ      R9, R12
-	SUBQ      R11, R12
-	MOVQ      R12, R9
-	CMPQ      R9, R11
+	LEAQ      (R8)(DX*4), R8
+	MOVQ      R9, R11
+	SUBQ      R10, R11
+	MOVQ      R11, R9
+	CMPQ      R9, R10
 	JGE       loop142
 
 end142:
@@ -12513,12 +12358,12 @@ end142:
 	JLT  end158
 
 loop158:
-	VMOVUPS.Z (R10), K1, Z4
+	VMOVUPS.Z (R8), K1, Z4
 	VADDPS    Z4, Z0, Z0
-	LEAQ      (R10)(DX*4), R10
-	MOVQ      R9, R11
-	SUBQ      DX, R11
-	MOVQ      R11, R9
+	LEAQ      (R8)(DX*4), R8
+	MOVQ      R9, R10
+	SUBQ      DX, R10
+	MOVQ      R10, R9
 	CMPQ      R9, DX
 	JGE       loop158
 
@@ -12529,8 +12374,6 @@ end158:
 	VMOVUPS.Z (DI), K1, Z1
 	VADDPS    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (DI)
-	LEAQ      64(DI), DI
-	LEAQ      64(R8), R8
 
 end133:
 	MOVQ BX, DI
@@ -12541,9 +12384,9 @@ end133:
 	MOVQ DX, R8
 	MOVQ CX, R9
 	CMPQ R9, $+64
-	JLT  end180
+	JLT  end178
 
-loop180:
+loop178:
 	MOVQ   SI, R10
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
@@ -12557,9 +12400,9 @@ loop180:
 	MOVQ   CX, R11
 	IMUL3Q $+2, R11, R11
 	CMPQ   R8, R11
-	JLT    end192
+	JLT    end190
 
-loop192:
+loop190:
 	VMOVUPS (R10), Z8
 	VMOVUPS 64(R10), Z9
 	VMOVUPS 128(R10), Z10
@@ -12582,13 +12425,13 @@ loop192:
 	SUBQ    R11, R12
 	MOVQ    R12, R8
 	CMPQ    R8, R11
-	JGE     loop192
+	JGE     loop190
 
-end192:
+end190:
 	CMPQ R8, CX
-	JLT  end214
+	JLT  end212
 
-loop214:
+loop212:
 	VMOVUPS (R10), Z8
 	VMOVUPS 64(R10), Z9
 	VMOVUPS 128(R10), Z10
@@ -12602,9 +12445,9 @@ loop214:
 	SUBQ    CX, R11
 	MOVQ    R11, R8
 	CMPQ    R8, CX
-	JGE     loop214
+	JGE     loop212
 
-end214:
+end212:
 	VADDPS  Z4, Z0, Z0
 	VADDPS  Z5, Z1, Z1
 	VADDPS  Z6, Z2, Z2
@@ -12625,13 +12468,13 @@ end214:
 	LEAQ    256(SI), SI
 	LEAQ    -64(R9), R9
 	CMPQ    R9, $+64
-	JGE     loop180
+	JGE     loop178
 
-end180:
+end178:
 	CMPQ R9, $+16
-	JLT  end247
+	JLT  end245
 
-loop247:
+loop245:
 	MOVQ   SI, R10
 	VXORPS X0, X0, X0
 	MOVQ   DX, R8
@@ -12641,9 +12484,9 @@ loop247:
 	MOVQ   CX, R11
 	IMUL3Q $+4, R11, R11
 	CMPQ   R8, R11
-	JLT    end255
+	JLT    end253
 
-loop255:
+loop253:
 	VMOVUPS (R10), Z4
 	VADDPS  Z4, Z0, Z0
 	LEAQ    (R10)(CX*4), R10
@@ -12660,13 +12503,13 @@ loop255:
 	SUBQ    R11, R12
 	MOVQ    R12, R8
 	CMPQ    R8, R11
-	JGE     loop255
+	JGE     loop253
 
-end255:
+end253:
 	CMPQ R8, CX
-	JLT  end271
+	JLT  end269
 
-loop271:
+loop269:
 	VMOVUPS (R10), Z4
 	VADDPS  Z4, Z0, Z0
 	LEAQ    (R10)(CX*4), R10
@@ -12674,9 +12517,9 @@ loop271:
 	SUBQ    CX, R11
 	MOVQ    R11, R8
 	CMPQ    R8, CX
-	JGE     loop271
+	JGE     loop269
 
-end271:
+end269:
 	VADDPS  Z1, Z0, Z0
 	VADDPS  Z2, Z0, Z0
 	VADDPS  Z3, Z0, Z0
@@ -12687,15 +12530,14 @@ end271:
 	LEAQ    64(SI), SI
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+16
-	JGE     loop247
+	JGE     loop245
 
-end247:
+end245:
 	CMPQ   R9, $+0
-	JLE    end288
+	JLE    end286
 	MOVQ   $-1, R15
 	BZHIQ  R9, R15, R15
 	KMOVW  R15, K1
-	MOVQ   SI, R9
 	VXORPS X0, X0, X0
 	MOVQ   DX, R8
 	VXORPS X1, X1, X1
@@ -12704,61 +12546,59 @@ end247:
 	MOVQ   CX, DX
 	IMUL3Q $+4, DX, DX
 	CMPQ   R8, DX
-	JLT    end297
+	JLT    end295
 
-loop297:
-	VMOVUPS.Z (R9), K1, Z4
+loop295:
+	VMOVUPS.Z (SI), K1, Z4
 	VADDPS    Z4, Z0, Z0
-	LEAQ      (R9)(CX*4), R9
-	VMOVUPS.Z (R9), K1, Z4
+	LEAQ      (SI)(CX*4), SI
+	VMOVUPS.Z (SI), K1, Z4
 	VADDPS    Z4, Z1, Z1
-	LEAQ      (R9)(CX*4), R9
-	VMOVUPS.Z (R9), K1, Z4
+	LEAQ      (SI)(CX*4), SI
+	VMOVUPS.Z (SI), K1, Z4
 	VADDPS    Z4, Z2, Z2
-	LEAQ      (R9)(CX*4), R9
-	VMOVUPS.Z (R9), K1, Z4
+	LEAQ      (SI)(CX*4), SI
+	VMOVUPS.Z (SI), K1, Z4
 	VADDPS    Z4, Z3, Z3
-	LEAQ      (R9)(CX*4), R9
-	MOVQ      R8, R10
-	SUBQ      DX, R10
-	MOVQ      R10, R8
+	LEAQ      (SI)(CX*4), SI
+	MOVQ      R8, R9
+	SUBQ      DX, R9
+	MOVQ      R9, R8
 	CMPQ      R8, DX
-	JGE       loop297
+	JGE       loop295
 
-end297:
+end295:
 	CMPQ R8, CX
-	JLT  end313
+	JLT  end311
 
-loop313:
-	VMOVUPS.Z (R9), K1, Z4
+loop311:
+	VMOVUPS.Z (SI), K1, Z4
 	VADDPS    Z4, Z0, Z0
-	LEAQ      (R9)(CX*4), R9
+	LEAQ      (SI)(CX*4), SI
 	MOVQ      R8, DX
 	SUBQ      CX, DX
 	MOVQ      DX, R8
 	CMPQ      R8, CX
-	JGE       loop313
+	JGE       loop311
 
-end313:
+end311:
 	VADDPS    Z1, Z0, Z0
 	VADDPS    Z2, Z0, Z0
 	VADDPS    Z3, Z0, Z0
 	VMOVUPS.Z (DI), K1, Z1
 	VADDPS    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (DI)
-	LEAQ      64(DI), DI
-	LEAQ      64(SI), SI
 
-end288:
+end286:
 end6:
 end3:
 	MOVQ sums_base+0(FP), DX
 	MOVQ BX, SI
 	MOVQ CX, DI
 	CMPQ DI, $+64
-	JLT  end334
+	JLT  end330
 
-loop334:
+loop330:
 	MOVQ   AX, R8
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
@@ -12772,9 +12612,9 @@ loop334:
 	MOVQ   CX, R9
 	IMUL3Q $+2, R9, R9
 	CMPQ   SI, R9
-	JLT    end346
+	JLT    end342
 
-loop346:
+loop342:
 	VMOVUPS (R8), Z8
 	VMOVUPS 64(R8), Z9
 	VMOVUPS 128(R8), Z10
@@ -12797,13 +12637,13 @@ loop346:
 	SUBQ    R9, R10
 	MOVQ    R10, SI
 	CMPQ    SI, R9
-	JGE     loop346
+	JGE     loop342
 
-end346:
+end342:
 	CMPQ SI, CX
-	JLT  end368
+	JLT  end364
 
-loop368:
+loop364:
 	VMOVUPS (R8), Z8
 	VMOVUPS 64(R8), Z9
 	VMOVUPS 128(R8), Z10
@@ -12817,9 +12657,9 @@ loop368:
 	SUBQ    CX, R9
 	MOVQ    R9, SI
 	CMPQ    SI, CX
-	JGE     loop368
+	JGE     loop364
 
-end368:
+end364:
 	VADDPS  Z4, Z0, Z0
 	VADDPS  Z5, Z1, Z1
 	VADDPS  Z6, Z2, Z2
@@ -12840,13 +12680,13 @@ end368:
 	LEAQ    256(AX), AX
 	LEAQ    -64(DI), DI
 	CMPQ    DI, $+64
-	JGE     loop334
+	JGE     loop330
 
-end334:
+end330:
 	CMPQ DI, $+16
-	JLT  end401
+	JLT  end397
 
-loop401:
+loop397:
 	MOVQ   AX, R8
 	VXORPS X0, X0, X0
 	MOVQ   BX, SI
@@ -12856,9 +12696,9 @@ loop401:
 	MOVQ   CX, R9
 	IMUL3Q $+4, R9, R9
 	CMPQ   SI, R9
-	JLT    end409
+	JLT    end405
 
-loop409:
+loop405:
 	VMOVUPS (R8), Z4
 	VADDPS  Z4, Z0, Z0
 	LEAQ    (R8)(CX*4), R8
@@ -12875,13 +12715,13 @@ loop409:
 	SUBQ    R9, R10
 	MOVQ    R10, SI
 	CMPQ    SI, R9
-	JGE     loop409
+	JGE     loop405
 
-end409:
+end405:
 	CMPQ SI, CX
-	JLT  end425
+	JLT  end421
 
-loop425:
+loop421:
 	VMOVUPS (R8), Z4
 	VADDPS  Z4, Z0, Z0
 	LEAQ    (R8)(CX*4), R8
@@ -12889,9 +12729,9 @@ loop425:
 	SUBQ    CX, R9
 	MOVQ    R9, SI
 	CMPQ    SI, CX
-	JGE     loop425
+	JGE     loop421
 
-end425:
+end421:
 	VADDPS  Z1, Z0, Z0
 	VADDPS  Z2, Z0, Z0
 	VADDPS  Z3, Z0, Z0
@@ -12902,15 +12742,14 @@ end425:
 	LEAQ    64(AX), AX
 	LEAQ    -16(DI), DI
 	CMPQ    DI, $+16
-	JGE     loop401
+	JGE     loop397
 
-end401:
+end397:
 	CMPQ   DI, $+0
-	JLE    end442
+	JLE    end438
 	MOVQ   $-1, R15
 	BZHIQ  DI, R15, R15
 	KMOVW  R15, K1
-	MOVQ   AX, DI
 	VXORPS X0, X0, X0
 	MOVQ   BX, SI
 	VXORPS X1, X1, X1
@@ -12919,52 +12758,50 @@ end401:
 	MOVQ   CX, BX
 	IMUL3Q $+4, BX, BX
 	CMPQ   SI, BX
-	JLT    end451
+	JLT    end447
 
-loop451:
-	VMOVUPS.Z (DI), K1, Z4
+loop447:
+	VMOVUPS.Z (AX), K1, Z4
 	VADDPS    Z4, Z0, Z0
-	LEAQ      (DI)(CX*4), DI
-	VMOVUPS.Z (DI), K1, Z4
+	LEAQ      (AX)(CX*4), AX
+	VMOVUPS.Z (AX), K1, Z4
 	VADDPS    Z4, Z1, Z1
-	LEAQ      (DI)(CX*4), DI
-	VMOVUPS.Z (DI), K1, Z4
+	LEAQ      (AX)(CX*4), AX
+	VMOVUPS.Z (AX), K1, Z4
 	VADDPS    Z4, Z2, Z2
-	LEAQ      (DI)(CX*4), DI
-	VMOVUPS.Z (DI), K1, Z4
+	LEAQ      (AX)(CX*4), AX
+	VMOVUPS.Z (AX), K1, Z4
 	VADDPS    Z4, Z3, Z3
-	LEAQ      (DI)(CX*4), DI
-	MOVQ      SI, R8
-	SUBQ      BX, R8
-	MOVQ      R8, SI
+	LEAQ      (AX)(CX*4), AX
+	MOVQ      SI, DI
+	SUBQ      BX, DI
+	MOVQ      DI, SI
 	CMPQ      SI, BX
-	JGE       loop451
+	JGE       loop447
 
-end451:
+end447:
 	CMPQ SI, CX
-	JLT  end467
+	JLT  end463
 
-loop467:
-	VMOVUPS.Z (DI), K1, Z4
+loop463:
+	VMOVUPS.Z (AX), K1, Z4
 	VADDPS    Z4, Z0, Z0
-	LEAQ      (DI)(CX*4), DI
+	LEAQ      (AX)(CX*4), AX
 	MOVQ      SI, BX
 	SUBQ      CX, BX
 	MOVQ      BX, SI
 	CMPQ      SI, CX
-	JGE       loop467
+	JGE       loop463
 
-end467:
+end463:
 	VADDPS    Z1, Z0, Z0
 	VADDPS    Z2, Z0, Z0
 	VADDPS    Z3, Z0, Z0
 	VMOVUPS.Z (DX), K1, Z1
 	VADDPS    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (DX)
-	LEAQ      64(DX), DX
-	LEAQ      64(AX), AX
 
-end442:
+end438:
 	VZEROUPPER
 	RET
 
@@ -13156,34 +12993,33 @@ end92:
 	MOVQ   $-1, R15
 	BZHIQ  R10, R15, R15
 	KMOVW  R15, K1
-	MOVQ   R8, R10
 	VXORPS X0, X0, X0
 	MOVQ   BX, R9
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	MOVQ   DX, R11
-	IMUL3Q $+4, R11, R11
-	CMPQ   R9, R11
+	MOVQ   DX, R10
+	IMUL3Q $+4, R10, R10
+	CMPQ   R9, R10
 	JLT    end142
 
 loop142:
-	VMOVUPD.Z (R10), K1, Z4
+	VMOVUPD.Z (R8), K1, Z4
 	VADDPD    Z4, Z0, Z0
-	LEAQ      (R10)(DX*8), R10
-	VMOVUPD.Z (R10), K1, Z4
+	LEAQ      (R8)(DX*8), R8
+	VMOVUPD.Z (R8), K1, Z4
 	VADDPD    Z4, Z1, Z1
-	LEAQ      (R10)(DX*8), R10
-	VMOVUPD.Z (R10), K1, Z4
+	LEAQ      (R8)(DX*8), R8
+	VMOVUPD.Z (R8), K1, Z4
 	VADDPD    Z4, Z2, Z2
-	LEAQ      (R10)(DX*8), R10
-	VMOVUPD.Z (R10), K1, Z4
+	LEAQ      (R8)(DX*8), R8
+	VMOVUPD.Z (R8), K1, Z4
 	VADDPD    Z4, Z3, Z3
-	LEAQ      (R10)(DX*8), R10
-	MOVQ      R9, R12
-	SUBQ      R11, R12
-	MOVQ      R12, R9
-	CMPQ      R9, R11
+	LEAQ      (R8)(DX*8), R8
+	MOVQ      R9, R11
+	SUBQ      R10, R11
+	MOVQ      R11, R9
+	CMPQ      R9, R10
 	JGE       loop142
 
 end142:
@@ -13191,12 +13027,12 @@ end142:
 	JLT  end158
 
 loop158:
-	VMOVUPD.Z (R10), K1, Z4
+	VMOVUPD.Z (R8), K1, Z4
 	VADDPD    Z4, Z0, Z0
-	LEAQ      (R10)(DX*8), R10
-	MOVQ      R9, R11
-	SUBQ      DX, R11
-	MOVQ      R11, R9
+	LEAQ      (R8)(DX*8), R8
+	MOVQ      R9, R10
+	SUBQ      DX, R10
+	MOVQ      R10, R9
 	CMPQ      R9, DX
 	JGE       loop158
 
@@ -13207,8 +13043,6 @@ end158:
 	VMOVUPD.Z (DI), K1, Z1
 	VADDPD    Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (DI)
-	LEAQ      64(DI), DI
-	LEAQ      64(R8), R8
 
 end133:
 	MOVQ BX, DI
@@ -13219,9 +13053,9 @@ end133:
 	MOVQ DX, R8
 	MOVQ CX, R9
 	CMPQ R9, $+32
-	JLT  end180
+	JLT  end178
 
-loop180:
+loop178:
 	MOVQ   SI, R10
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
@@ -13235,9 +13069,9 @@ loop180:
 	MOVQ   CX, R11
 	IMUL3Q $+2, R11, R11
 	CMPQ   R8, R11
-	JLT    end192
+	JLT    end190
 
-loop192:
+loop190:
 	VMOVUPS (R10), Z8
 	VMOVUPS 64(R10), Z9
 	VMOVUPS 128(R10), Z10
@@ -13260,13 +13094,13 @@ loop192:
 	SUBQ    R11, R12
 	MOVQ    R12, R8
 	CMPQ    R8, R11
-	JGE     loop192
+	JGE     loop190
 
-end192:
+end190:
 	CMPQ R8, CX
-	JLT  end214
+	JLT  end212
 
-loop214:
+loop212:
 	VMOVUPS (R10), Z8
 	VMOVUPS 64(R10), Z9
 	VMOVUPS 128(R10), Z10
@@ -13280,9 +13114,9 @@ loop214:
 	SUBQ    CX, R11
 	MOVQ    R11, R8
 	CMPQ    R8, CX
-	JGE     loop214
+	JGE     loop212
 
-end214:
+end212:
 	VADDPD  Z4, Z0, Z0
 	VADDPD  Z5, Z1, Z1
 	VADDPD  Z6, Z2, Z2
@@ -13303,13 +13137,13 @@ end214:
 	LEAQ    256(SI), SI
 	LEAQ    -32(R9), R9
 	CMPQ    R9, $+32
-	JGE     loop180
+	JGE     loop178
 
-end180:
+end178:
 	CMPQ R9, $+8
-	JLT  end247
+	JLT  end245
 
-loop247:
+loop245:
 	MOVQ   SI, R10
 	VXORPS X0, X0, X0
 	MOVQ   DX, R8
@@ -13319,9 +13153,9 @@ loop247:
 	MOVQ   CX, R11
 	IMUL3Q $+4, R11, R11
 	CMPQ   R8, R11
-	JLT    end255
+	JLT    end253
 
-loop255:
+loop253:
 	VMOVUPS (R10), Z4
 	VADDPD  Z4, Z0, Z0
 	LEAQ    (R10)(CX*8), R10
@@ -13338,13 +13172,13 @@ loop255:
 	SUBQ    R11, R12
 	MOVQ    R12, R8
 	CMPQ    R8, R11
-	JGE     loop255
+	JGE     loop253
 
-end255:
+end253:
 	CMPQ R8, CX
-	JLT  end271
+	JLT  end269
 
-loop271:
+loop269:
 	VMOVUPS (R10), Z4
 	VADDPD  Z4, Z0, Z0
 	LEAQ    (R10)(CX*8), R10
@@ -13352,9 +13186,9 @@ loop271:
 	SUBQ    CX, R11
 	MOVQ    R11, R8
 	CMPQ    R8, CX
-	JGE     loop271
+	JGE     loop269
 
-end271:
+end269:
 	VADDPD  Z1, Z0, Z0
 	VADDPD  Z2, Z0, Z0
 	VADDPD  Z3, Z0, Z0
@@ -13365,15 +13199,14 @@ end271:
 	LEAQ    64(SI), SI
 	LEAQ    -8(R9), R9
 	CMPQ    R9, $+8
-	JGE     loop247
+	JGE     loop245
 
-end247:
+end245:
 	CMPQ   R9, $+0
-	JLE    end288
+	JLE    end286
 	MOVQ   $-1, R15
 	BZHIQ  R9, R15, R15
 	KMOVW  R15, K1
-	MOVQ   SI, R9
 	VXORPS X0, X0, X0
 	MOVQ   DX, R8
 	VXORPS X1, X1, X1
@@ -13382,61 +13215,59 @@ end247:
 	MOVQ   CX, DX
 	IMUL3Q $+4, DX, DX
 	CMPQ   R8, DX
-	JLT    end297
+	JLT    end295
 
-loop297:
-	VMOVUPD.Z (R9), K1, Z4
+loop295:
+	VMOVUPD.Z (SI), K1, Z4
 	VADDPD    Z4, Z0, Z0
-	LEAQ      (R9)(CX*8), R9
-	VMOVUPD.Z (R9), K1, Z4
+	LEAQ      (SI)(CX*8), SI
+	VMOVUPD.Z (SI), K1, Z4
 	VADDPD    Z4, Z1, Z1
-	LEAQ      (R9)(CX*8), R9
-	VMOVUPD.Z (R9), K1, Z4
+	LEAQ      (SI)(CX*8), SI
+	VMOVUPD.Z (SI), K1, Z4
 	VADDPD    Z4, Z2, Z2
-	LEAQ      (R9)(CX*8), R9
-	VMOVUPD.Z (R9), K1, Z4
+	LEAQ      (SI)(CX*8), SI
+	VMOVUPD.Z (SI), K1, Z4
 	VADDPD    Z4, Z3, Z3
-	LEAQ      (R9)(CX*8), R9
-	MOVQ      R8, R10
-	SUBQ      DX, R10
-	MOVQ      R10, R8
+	LEAQ      (SI)(CX*8), SI
+	MOVQ      R8, R9
+	SUBQ      DX, R9
+	MOVQ      R9, R8
 	CMPQ      R8, DX
-	JGE       loop297
+	JGE       loop295
 
-end297:
+end295:
 	CMPQ R8, CX
-	JLT  end313
+	JLT  end311
 
-loop313:
-	VMOVUPD.Z (R9), K1, Z4
+loop311:
+	VMOVUPD.Z (SI), K1, Z4
 	VADDPD    Z4, Z0, Z0
-	LEAQ      (R9)(CX*8), R9
+	LEAQ      (SI)(CX*8), SI
 	MOVQ      R8, DX
 	SUBQ      CX, DX
 	MOVQ      DX, R8
 	CMPQ      R8, CX
-	JGE       loop313
+	JGE       loop311
 
-end313:
+end311:
 	VADDPD    Z1, Z0, Z0
 	VADDPD    Z2, Z0, Z0
 	VADDPD    Z3, Z0, Z0
 	VMOVUPD.Z (DI), K1, Z1
 	VADDPD    Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (DI)
-	LEAQ      64(DI), DI
-	LEAQ      64(SI), SI
 
-end288:
+end286:
 end6:
 end3:
 	MOVQ sums_base+0(FP), DX
 	MOVQ BX, SI
 	MOVQ CX, DI
 	CMPQ DI, $+32
-	JLT  end334
+	JLT  end330
 
-loop334:
+loop330:
 	MOVQ   AX, R8
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
@@ -13450,9 +13281,9 @@ loop334:
 	MOVQ   CX, R9
 	IMUL3Q $+2, R9, R9
 	CMPQ   SI, R9
-	JLT    end346
+	JLT    end342
 
-loop346:
+loop342:
 	VMOVUPS (R8), Z8
 	VMOVUPS 64(R8), Z9
 	VMOVUPS 128(R8), Z10
@@ -13475,13 +13306,13 @@ loop346:
 	SUBQ    R9, R10
 	MOVQ    R10, SI
 	CMPQ    SI, R9
-	JGE     loop346
+	JGE     loop342
 
-end346:
+end342:
 	CMPQ SI, CX
-	JLT  end368
+	JLT  end364
 
-loop368:
+loop364:
 	VMOVUPS (R8), Z8
 	VMOVUPS 64(R8), Z9
 	VMOVUPS 128(R8), Z10
@@ -13495,9 +13326,9 @@ loop368:
 	SUBQ    CX, R9
 	MOVQ    R9, SI
 	CMPQ    SI, CX
-	JGE     loop368
+	JGE     loop364
 
-end368:
+end364:
 	VADDPD  Z4, Z0, Z0
 	VADDPD  Z5, Z1, Z1
 	VADDPD  Z6, Z2, Z2
@@ -13518,13 +13349,13 @@ end368:
 	LEAQ    256(AX), AX
 	LEAQ    -32(DI), DI
 	CMPQ    DI, $+32
-	JGE     loop334
+	JGE     loop330
 
-end334:
+end330:
 	CMPQ DI, $+8
-	JLT  end401
+	JLT  end397
 
-loop401:
+loop397:
 	MOVQ   AX, R8
 	VXORPS X0, X0, X0
 	MOVQ   BX, SI
@@ -13534,9 +13365,9 @@ loop401:
 	MOVQ   CX, R9
 	IMUL3Q $+4, R9, R9
 	CMPQ   SI, R9
-	JLT    end409
+	JLT    end405
 
-loop409:
+loop405:
 	VMOVUPS (R8), Z4
 	VADDPD  Z4, Z0, Z0
 	LEAQ    (R8)(CX*8), R8
@@ -13553,13 +13384,13 @@ loop409:
 	SUBQ    R9, R10
 	MOVQ    R10, SI
 	CMPQ    SI, R9
-	JGE     loop409
+	JGE     loop405
 
-end409:
+end405:
 	CMPQ SI, CX
-	JLT  end425
+	JLT  end421
 
-loop425:
+loop421:
 	VMOVUPS (R8), Z4
 	VADDPD  Z4, Z0, Z0
 	LEAQ    (R8)(CX*8), R8
@@ -13567,9 +13398,9 @@ loop425:
 	SUBQ    CX, R9
 	MOVQ    R9, SI
 	CMPQ    SI, CX
-	JGE     loop425
+	JGE     loop421
 
-end425:
+end421:
 	VADDPD  Z1, Z0, Z0
 	VADDPD  Z2, Z0, Z0
 	VADDPD  Z3, Z0, Z0
@@ -13580,15 +13411,14 @@ end425:
 	LEAQ    64(AX), AX
 	LEAQ    -8(DI), DI
 	CMPQ    DI, $+8
-	JGE     loop401
+	JGE     loop397
 
-end401:
+end397:
 	CMPQ   DI, $+0
-	JLE    end442
+	JLE    end438
 	MOVQ   $-1, R15
 	BZHIQ  DI, R15, R15
 	KMOVW  R15, K1
-	MOVQ   AX, DI
 	VXORPS X0, X0, X0
 	MOVQ   BX, SI
 	VXORPS X1, X1, X1
@@ -13597,52 +13427,50 @@ end401:
 	MOVQ   CX, BX
 	IMUL3Q $+4, BX, BX
 	CMPQ   SI, BX
-	JLT    end451
+	JLT    end447
 
-loop451:
-	VMOVUPD.Z (DI), K1, Z4
+loop447:
+	VMOVUPD.Z (AX), K1, Z4
 	VADDPD    Z4, Z0, Z0
-	LEAQ      (DI)(CX*8), DI
-	VMOVUPD.Z (DI), K1, Z4
+	LEAQ      (AX)(CX*8), AX
+	VMOVUPD.Z (AX), K1, Z4
 	VADDPD    Z4, Z1, Z1
-	LEAQ      (DI)(CX*8), DI
-	VMOVUPD.Z (DI), K1, Z4
+	LEAQ      (AX)(CX*8), AX
+	VMOVUPD.Z (AX), K1, Z4
 	VADDPD    Z4, Z2, Z2
-	LEAQ      (DI)(CX*8), DI
-	VMOVUPD.Z (DI), K1, Z4
+	LEAQ      (AX)(CX*8), AX
+	VMOVUPD.Z (AX), K1, Z4
 	VADDPD    Z4, Z3, Z3
-	LEAQ      (DI)(CX*8), DI
-	MOVQ      SI, R8
-	SUBQ      BX, R8
-	MOVQ      R8, SI
+	LEAQ      (AX)(CX*8), AX
+	MOVQ      SI, DI
+	SUBQ      BX, DI
+	MOVQ      DI, SI
 	CMPQ      SI, BX
-	JGE       loop451
+	JGE       loop447
 
-end451:
+end447:
 	CMPQ SI, CX
-	JLT  end467
+	JLT  end463
 
-loop467:
-	VMOVUPD.Z (DI), K1, Z4
+loop463:
+	VMOVUPD.Z (AX), K1, Z4
 	VADDPD    Z4, Z0, Z0
-	LEAQ      (DI)(CX*8), DI
+	LEAQ      (AX)(CX*8), AX
 	MOVQ      SI, BX
 	SUBQ      CX, BX
 	MOVQ      BX, SI
 	CMPQ      SI, CX
-	JGE       loop467
+	JGE       loop463
 
-end467:
+end463:
 	VADDPD    Z1, Z0, Z0
 	VADDPD    Z2, Z0, Z0
 	VADDPD    Z3, Z0, Z0
 	VMOVUPD.Z (DX), K1, Z1
 	VADDPD    Z1, Z0, Z0
 	VMOVUPD   Z0, K1, (DX)
-	LEAQ      64(DX), DX
-	LEAQ      64(AX), AX
 
-end442:
+end438:
 	VZEROUPPER
 	RET
 
@@ -13715,7 +13543,6 @@ end15:
 	VMOVUPS   (R8), Z14
 	LEAQ      (R8)(BX*4), R8
 	VMOVUPS   (R8), Z15
-	LEAQ      (R8)(BX*4), R8
 	MOVQ      dst_base+0(FP), R8
 	MOVQ      SI, R9
 	IMULQ     AX, R9
@@ -13852,7 +13679,6 @@ end15:
 	VMOVUPS   Z17, (R8)
 	LEAQ      (R8)(AX*4), R8
 	VMOVUPS   Z0, (R8)
-	LEAQ      (R8)(AX*4), R8
 	LEAQ      16(DI), DI
 	CMPQ      DI, CX
 	JLT       loop13
@@ -13868,20 +13694,20 @@ end7:
 
 end5:
 	CMPQ DX, $+1
-	JNE  end168
+	JNE  end166
 	CMPQ BX, $+1
-	JNE  end169
+	JNE  end167
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end171
+	JGE  end169
 
-loop171:
+loop169:
 	LEAQ -16(CX), DI
 	CMPQ SI, DI
-	JLE  end173
+	JLE  end171
 	MOVQ DI, SI
 
-end173:
+end171:
 	MOVQ    src_base+32(FP), DI
 	MOVQ    SI, R8
 	IMULQ   BX, R8
@@ -13890,32 +13716,31 @@ end173:
 	MOVQ    dst_base+0(FP), DI
 	LEAQ    (DI)(SI*4), DI
 	VMOVUPS Z0, (DI)
-	LEAQ    (DI)(AX*4), DI
 	LEAQ    16(SI), SI
 	CMPQ    SI, CX
-	JLT     loop171
+	JLT     loop169
 
-end171:
+end169:
 	VZEROUPPER
 	RET
 
-end169:
-end168:
+end167:
+end166:
 	CMPQ DX, $+2
-	JNE  end189
+	JNE  end186
 	CMPQ BX, $+2
-	JNE  end190
+	JNE  end187
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end192
+	JGE  end189
 
-loop192:
+loop189:
 	LEAQ -16(CX), DI
 	CMPQ SI, DI
-	JLE  end194
+	JLE  end191
 	MOVQ DI, SI
 
-end194:
+end191:
 	MOVQ      src_base+32(FP), DI
 	MOVQ      SI, R8
 	IMULQ     BX, R8
@@ -13931,32 +13756,31 @@ end194:
 	VMOVUPS   Z2, (DI)
 	LEAQ      (DI)(AX*4), DI
 	VMOVUPS   Z0, (DI)
-	LEAQ      (DI)(AX*4), DI
 	LEAQ      16(SI), SI
 	CMPQ      SI, CX
-	JLT       loop192
+	JLT       loop189
 
-end192:
+end189:
 	VZEROUPPER
 	RET
 
-end190:
-end189:
+end187:
+end186:
 	CMPQ DX, $+4
-	JNE  end217
+	JNE  end213
 	CMPQ BX, $+4
-	JNE  end218
+	JNE  end214
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end220
+	JGE  end216
 
-loop220:
+loop216:
 	LEAQ -16(CX), DI
 	CMPQ SI, DI
-	JLE  end222
+	JLE  end218
 	MOVQ DI, SI
 
-end222:
+end218:
 	MOVQ      src_base+32(FP), DI
 	MOVQ      SI, R8
 	IMULQ     BX, R8
@@ -13988,32 +13812,31 @@ end222:
 	VMOVUPS   Z5, (DI)
 	LEAQ      (DI)(AX*4), DI
 	VMOVUPS   Z0, (DI)
-	LEAQ      (DI)(AX*4), DI
 	LEAQ      16(SI), SI
 	CMPQ      SI, CX
-	JLT       loop220
+	JLT       loop216
 
-end220:
+end216:
 	VZEROUPPER
 	RET
 
-end218:
-end217:
+end214:
+end213:
 	CMPQ DX, $+8
-	JNE  end259
+	JNE  end254
 	CMPQ BX, $+8
-	JNE  end260
+	JNE  end255
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end262
+	JGE  end257
 
-loop262:
+loop257:
 	LEAQ -16(CX), DI
 	CMPQ SI, DI
-	JLE  end264
+	JLE  end259
 	MOVQ DI, SI
 
-end264:
+end259:
 	MOVQ      src_base+32(FP), DI
 	MOVQ      SI, R8
 	IMULQ     BX, R8
@@ -14082,39 +13905,38 @@ end264:
 	VMOVUPS   Z9, (DI)
 	LEAQ      (DI)(AX*4), DI
 	VMOVUPS   Z0, (DI)
-	LEAQ      (DI)(AX*4), DI
 	LEAQ      16(SI), SI
 	CMPQ      SI, CX
-	JLT       loop262
+	JLT       loop257
 
-end262:
+end257:
 	VZEROUPPER
 	RET
 
-end260:
-end259:
+end255:
+end254:
 	CMPQ DX, $+0
-	JNE  end331
+	JNE  end325
 	VZEROUPPER
 	RET
 
-end331:
+end325:
 	CMPQ  DX, $+4
-	JGE   end334
+	JGE   end328
 	MOVQ  $-1, R15
 	BZHIQ DX, R15, R15
 	KMOVW R15, K1
 	MOVQ  $+0, SI
 	CMPQ  SI, CX
-	JGE   end337
+	JGE   end331
 
-loop337:
+loop331:
 	LEAQ -16(CX), DI
 	CMPQ SI, DI
-	JLE  end339
+	JLE  end333
 	MOVQ DI, SI
 
-end339:
+end333:
 	MOVQ      src_base+32(FP), DI
 	MOVQ      SI, R8
 	IMULQ     BX, R8
@@ -14150,7 +13972,6 @@ end339:
 	VMOVUPS.Z (DI), K1, Z14
 	LEAQ      (DI)(BX*4), DI
 	VMOVUPS.Z (DI), K1, Z15
-	LEAQ      (DI)(BX*4), DI
 	VMOVUPS   constants<>+1608(SB), Z16
 	VMOVAPS   Z16, Z17
 	VPERMI2PS Z1, Z0, Z17
@@ -14208,48 +14029,47 @@ end339:
 	MOVQ      dst_base+0(FP), DI
 	LEAQ      (DI)(SI*4), DI
 	CMPQ      DX, $+0
-	JLE       end422
+	JLE       end415
 	VMOVUPS   Z3, (DI)
 	LEAQ      (DI)(AX*4), DI
 
-end422:
+end415:
 	CMPQ    DX, $+1
-	JLE     end426
+	JLE     end419
 	VMOVUPS Z0, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end426:
+end419:
 	CMPQ    DX, $+2
-	JLE     end430
+	JLE     end423
 	VMOVUPS Z17, (DI)
-	LEAQ    (DI)(AX*4), DI
 
-end430:
+end423:
 	LEAQ 16(SI), SI
 	CMPQ SI, CX
-	JLT  loop337
+	JLT  loop331
 
-end337:
+end331:
 	VZEROUPPER
 	RET
 
-end334:
+end328:
 	CMPQ  DX, $+8
-	JGE   end438
+	JGE   end430
 	MOVQ  $-1, R15
 	BZHIQ DX, R15, R15
 	KMOVW R15, K1
 	MOVQ  $+0, SI
 	CMPQ  SI, CX
-	JGE   end441
+	JGE   end433
 
-loop441:
+loop433:
 	LEAQ -16(CX), DI
 	CMPQ SI, DI
-	JLE  end443
+	JLE  end435
 	MOVQ DI, SI
 
-end443:
+end435:
 	MOVQ      src_base+32(FP), DI
 	MOVQ      SI, R8
 	IMULQ     BX, R8
@@ -14285,7 +14105,6 @@ end443:
 	VMOVUPS.Z (DI), K1, Z14
 	LEAQ      (DI)(BX*4), DI
 	VMOVUPS.Z (DI), K1, Z15
-	LEAQ      (DI)(BX*4), DI
 	VMOVUPS   constants<>+1608(SB), Z16
 	VMOVAPS   Z16, Z17
 	VPERMI2PS Z1, Z0, Z17
@@ -14369,72 +14188,71 @@ end443:
 	MOVQ      dst_base+0(FP), DI
 	LEAQ      (DI)(SI*4), DI
 	CMPQ      DX, $+0
-	JLE       end543
+	JLE       end534
 	VMOVUPS   Z6, (DI)
 	LEAQ      (DI)(AX*4), DI
 
-end543:
+end534:
 	CMPQ    DX, $+1
-	JLE     end547
+	JLE     end538
 	VMOVUPS Z14, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end547:
+end538:
 	CMPQ    DX, $+2
-	JLE     end551
+	JLE     end542
 	VMOVUPS Z18, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end551:
+end542:
 	CMPQ    DX, $+3
-	JLE     end555
+	JLE     end546
 	VMOVUPS Z0, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end555:
+end546:
 	CMPQ    DX, $+4
-	JLE     end559
+	JLE     end550
 	VMOVUPS Z3, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end559:
+end550:
 	CMPQ    DX, $+5
-	JLE     end563
+	JLE     end554
 	VMOVUPS Z11, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end563:
+end554:
 	CMPQ    DX, $+6
-	JLE     end567
+	JLE     end558
 	VMOVUPS Z17, (DI)
-	LEAQ    (DI)(AX*4), DI
 
-end567:
+end558:
 	LEAQ 16(SI), SI
 	CMPQ SI, CX
-	JLT  loop441
+	JLT  loop433
 
-end441:
+end433:
 	VZEROUPPER
 	RET
 
-end438:
+end430:
 	CMPQ  DX, $+16
-	JGE   end575
+	JGE   end565
 	MOVQ  $-1, R15
 	BZHIQ DX, R15, R15
 	KMOVW R15, K1
 	MOVQ  $+0, SI
 	CMPQ  SI, CX
-	JGE   end578
+	JGE   end568
 
-loop578:
+loop568:
 	LEAQ -16(CX), DI
 	CMPQ SI, DI
-	JLE  end580
+	JLE  end570
 	MOVQ DI, SI
 
-end580:
+end570:
 	MOVQ      src_base+32(FP), DI
 	MOVQ      SI, R8
 	IMULQ     BX, R8
@@ -14470,7 +14288,6 @@ end580:
 	VMOVUPS.Z (DI), K1, Z14
 	LEAQ      (DI)(BX*4), DI
 	VMOVUPS.Z (DI), K1, Z15
-	LEAQ      (DI)(BX*4), DI
 	VMOVUPS   constants<>+1608(SB), Z16
 	VMOVAPS   Z16, Z17
 	VPERMI2PS Z1, Z0, Z17
@@ -14573,126 +14390,124 @@ end580:
 	MOVQ      dst_base+0(FP), DI
 	LEAQ      (DI)(SI*4), DI
 	CMPQ      DX, $+0
-	JLE       end691
+	JLE       end680
 	VMOVUPS   Z4, (DI)
 	LEAQ      (DI)(AX*4), DI
 
-end691:
+end680:
 	CMPQ    DX, $+1
-	JLE     end695
+	JLE     end684
 	VMOVUPS Z5, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end695:
+end684:
 	CMPQ    DX, $+2
-	JLE     end699
+	JLE     end688
 	VMOVUPS Z9, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end699:
+end688:
 	CMPQ    DX, $+3
-	JLE     end703
+	JLE     end692
 	VMOVUPS Z12, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end703:
+end692:
 	CMPQ    DX, $+4
-	JLE     end707
+	JLE     end696
 	VMOVUPS Z13, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end707:
+end696:
 	CMPQ    DX, $+5
-	JLE     end711
+	JLE     end700
 	VMOVUPS Z19, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end711:
+end700:
 	CMPQ    DX, $+6
-	JLE     end715
+	JLE     end704
 	VMOVUPS Z23, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end715:
+end704:
 	CMPQ    DX, $+7
-	JLE     end719
+	JLE     end708
 	VMOVUPS Z0, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end719:
+end708:
 	CMPQ    DX, $+8
-	JLE     end723
+	JLE     end712
 	VMOVUPS Z6, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end723:
+end712:
 	CMPQ    DX, $+9
-	JLE     end727
+	JLE     end716
 	VMOVUPS Z14, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end727:
+end716:
 	CMPQ    DX, $+10
-	JLE     end731
+	JLE     end720
 	VMOVUPS Z18, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end731:
+end720:
 	CMPQ    DX, $+11
-	JLE     end735
+	JLE     end724
 	VMOVUPS Z22, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end735:
+end724:
 	CMPQ    DX, $+12
-	JLE     end739
+	JLE     end728
 	VMOVUPS Z3, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end739:
+end728:
 	CMPQ    DX, $+13
-	JLE     end743
+	JLE     end732
 	VMOVUPS Z11, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end743:
+end732:
 	CMPQ    DX, $+14
-	JLE     end747
+	JLE     end736
 	VMOVUPS Z17, (DI)
-	LEAQ    (DI)(AX*4), DI
 
-end747:
+end736:
 	LEAQ 16(SI), SI
 	CMPQ SI, CX
-	JLT  loop578
+	JLT  loop568
 
-end578:
+end568:
 	VZEROUPPER
 	RET
 
-end575:
+end565:
 end4:
 	CMPQ DX, $+16
-	JLT  end756
+	JLT  end744
 	CMPQ CX, $+1
-	JNE  end757
+	JNE  end745
 	CMPQ AX, $+1
-	JNE  end758
+	JNE  end746
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end760
+	JGE  end748
 
-loop760:
+loop748:
 	LEAQ -16(DX), DI
 	CMPQ SI, DI
-	JLE  end762
+	JLE  end750
 	MOVQ DI, SI
 
-end762:
+end750:
 	MOVQ    src_base+32(FP), DI
 	LEAQ    (DI)(SI*4), DI
 	VMOVUPS (DI), Z0
-	LEAQ    (DI)(BX*4), DI
 	MOVQ    dst_base+0(FP), DI
 	MOVQ    SI, R8
 	IMULQ   AX, R8
@@ -14700,35 +14515,34 @@ end762:
 	VMOVUPS Z0, (DI)
 	LEAQ    16(SI), SI
 	CMPQ    SI, DX
-	JLT     loop760
+	JLT     loop748
 
-end760:
+end748:
 	VZEROUPPER
 	RET
 
-end758:
-end757:
+end746:
+end745:
 	CMPQ CX, $+2
-	JNE  end778
+	JNE  end765
 	CMPQ AX, $+2
-	JNE  end779
+	JNE  end766
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end781
+	JGE  end768
 
-loop781:
+loop768:
 	LEAQ -16(DX), DI
 	CMPQ SI, DI
-	JLE  end783
+	JLE  end770
 	MOVQ DI, SI
 
-end783:
+end770:
 	MOVQ      src_base+32(FP), DI
 	LEAQ      (DI)(SI*4), DI
 	VMOVUPS   (DI), Z0
 	LEAQ      (DI)(BX*4), DI
 	VMOVUPS   (DI), Z1
-	LEAQ      (DI)(BX*4), DI
 	MOVQ      dst_base+0(FP), DI
 	MOVQ      SI, R8
 	IMULQ     AX, R8
@@ -14753,29 +14567,29 @@ end783:
 	VMOVUPS   Z0, 64(DI)
 	LEAQ      16(SI), SI
 	CMPQ      SI, DX
-	JLT       loop781
+	JLT       loop768
 
-end781:
+end768:
 	VZEROUPPER
 	RET
 
-end779:
-end778:
+end766:
+end765:
 	CMPQ CX, $+4
-	JNE  end818
+	JNE  end804
 	CMPQ AX, $+4
-	JNE  end819
+	JNE  end805
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end821
+	JGE  end807
 
-loop821:
+loop807:
 	LEAQ -16(DX), DI
 	CMPQ SI, DI
-	JLE  end823
+	JLE  end809
 	MOVQ DI, SI
 
-end823:
+end809:
 	MOVQ      src_base+32(FP), DI
 	LEAQ      (DI)(SI*4), DI
 	VMOVUPS   (DI), Z0
@@ -14785,7 +14599,6 @@ end823:
 	VMOVUPS   (DI), Z2
 	LEAQ      (DI)(BX*4), DI
 	VMOVUPS   (DI), Z3
-	LEAQ      (DI)(BX*4), DI
 	MOVQ      dst_base+0(FP), DI
 	MOVQ      SI, R8
 	IMULQ     AX, R8
@@ -14824,29 +14637,29 @@ end823:
 	VMOVUPS   Z3, 192(DI)
 	LEAQ      16(SI), SI
 	CMPQ      SI, DX
-	JLT       loop821
+	JLT       loop807
 
-end821:
+end807:
 	VZEROUPPER
 	RET
 
-end819:
-end818:
+end805:
+end804:
 	CMPQ CX, $+8
-	JNE  end872
+	JNE  end857
 	CMPQ AX, $+8
-	JNE  end873
+	JNE  end858
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end875
+	JGE  end860
 
-loop875:
+loop860:
 	LEAQ -16(DX), DI
 	CMPQ SI, DI
-	JLE  end877
+	JLE  end862
 	MOVQ DI, SI
 
-end877:
+end862:
 	MOVQ      src_base+32(FP), DI
 	LEAQ      (DI)(SI*4), DI
 	VMOVUPS   (DI), Z0
@@ -14864,7 +14677,6 @@ end877:
 	VMOVUPS   (DI), Z6
 	LEAQ      (DI)(BX*4), DI
 	VMOVUPS   (DI), Z7
-	LEAQ      (DI)(BX*4), DI
 	MOVQ      dst_base+0(FP), DI
 	MOVQ      SI, R8
 	IMULQ     AX, R8
@@ -14931,128 +14743,127 @@ end877:
 	VMOVUPS   Z9, 448(DI)
 	LEAQ      16(SI), SI
 	CMPQ      SI, DX
-	JLT       loop875
+	JLT       loop860
 
-end875:
+end860:
 	VZEROUPPER
 	RET
 
-end873:
-end872:
+end858:
+end857:
 	CMPQ  CX, $+2
-	JLE   end954
+	JLE   end938
 	MOVQ  $-1, R15
 	BZHIQ CX, R15, R15
 	KMOVW R15, K1
 	MOVQ  $+0, SI
 	CMPQ  SI, DX
-	JGE   end957
+	JGE   end941
 
-loop957:
+loop941:
 	LEAQ -16(DX), DI
 	CMPQ SI, DI
-	JLE  end959
+	JLE  end943
 	MOVQ DI, SI
 
-end959:
+end943:
 	MOVQ    src_base+32(FP), DI
 	LEAQ    (DI)(SI*4), DI
 	VMOVUPS (DI), Z0
 	CMPQ    CX, $+1
+	JLE     end949
+	LEAQ    (DI)(BX*4), DI
+
+end949:
+	VMOVUPS (DI), Z1
+	CMPQ    CX, $+2
+	JLE     end953
+	LEAQ    (DI)(BX*4), DI
+
+end953:
+	VMOVUPS (DI), Z2
+	CMPQ    CX, $+3
+	JLE     end957
+	LEAQ    (DI)(BX*4), DI
+
+end957:
+	VMOVUPS (DI), Z3
+	CMPQ    CX, $+4
+	JLE     end961
+	LEAQ    (DI)(BX*4), DI
+
+end961:
+	VMOVUPS (DI), Z4
+	CMPQ    CX, $+5
 	JLE     end965
 	LEAQ    (DI)(BX*4), DI
 
 end965:
-	VMOVUPS (DI), Z1
-	CMPQ    CX, $+2
+	VMOVUPS (DI), Z5
+	CMPQ    CX, $+6
 	JLE     end969
 	LEAQ    (DI)(BX*4), DI
 
 end969:
-	VMOVUPS (DI), Z2
-	CMPQ    CX, $+3
+	VMOVUPS (DI), Z6
+	CMPQ    CX, $+7
 	JLE     end973
 	LEAQ    (DI)(BX*4), DI
 
 end973:
-	VMOVUPS (DI), Z3
-	CMPQ    CX, $+4
+	VMOVUPS (DI), Z7
+	CMPQ    CX, $+8
 	JLE     end977
 	LEAQ    (DI)(BX*4), DI
 
 end977:
-	VMOVUPS (DI), Z4
-	CMPQ    CX, $+5
+	VMOVUPS (DI), Z8
+	CMPQ    CX, $+9
 	JLE     end981
 	LEAQ    (DI)(BX*4), DI
 
 end981:
-	VMOVUPS (DI), Z5
-	CMPQ    CX, $+6
+	VMOVUPS (DI), Z9
+	CMPQ    CX, $+10
 	JLE     end985
 	LEAQ    (DI)(BX*4), DI
 
 end985:
-	VMOVUPS (DI), Z6
-	CMPQ    CX, $+7
+	VMOVUPS (DI), Z10
+	CMPQ    CX, $+11
 	JLE     end989
 	LEAQ    (DI)(BX*4), DI
 
 end989:
-	VMOVUPS (DI), Z7
-	CMPQ    CX, $+8
+	VMOVUPS (DI), Z11
+	CMPQ    CX, $+12
 	JLE     end993
 	LEAQ    (DI)(BX*4), DI
 
 end993:
-	VMOVUPS (DI), Z8
-	CMPQ    CX, $+9
+	VMOVUPS (DI), Z12
+	CMPQ    CX, $+13
 	JLE     end997
 	LEAQ    (DI)(BX*4), DI
 
 end997:
-	VMOVUPS (DI), Z9
-	CMPQ    CX, $+10
+	VMOVUPS (DI), Z13
+	CMPQ    CX, $+14
 	JLE     end1001
 	LEAQ    (DI)(BX*4), DI
 
 end1001:
-	VMOVUPS (DI), Z10
-	CMPQ    CX, $+11
+	VMOVUPS (DI), Z14
+	CMPQ    CX, $+15
 	JLE     end1005
 	LEAQ    (DI)(BX*4), DI
 
 end1005:
-	VMOVUPS (DI), Z11
-	CMPQ    CX, $+12
-	JLE     end1009
-	LEAQ    (DI)(BX*4), DI
-
-end1009:
-	VMOVUPS (DI), Z12
-	CMPQ    CX, $+13
-	JLE     end1013
-	LEAQ    (DI)(BX*4), DI
-
-end1013:
-	VMOVUPS (DI), Z13
-	CMPQ    CX, $+14
-	JLE     end1017
-	LEAQ    (DI)(BX*4), DI
-
-end1017:
-	VMOVUPS (DI), Z14
-	CMPQ    CX, $+15
-	JLE     end1021
-	LEAQ    (DI)(BX*4), DI
-
-end1021:
 	VMOVUPS (DI), Z15
 	CMPQ    CX, $+16
-	JLE     end1025
-	LEAQ    (DI)(BX*4), DI
+	JLE     end1009
 
-end1025:
+end1009:
 	MOVQ      dst_base+0(FP), DI
 	MOVQ      SI, R8
 	IMULQ     AX, R8
@@ -15188,30 +14999,29 @@ end1025:
 	VMOVUPS   Z17, K1, (DI)
 	LEAQ      (DI)(AX*4), DI
 	VMOVUPS   Z0, K1, (DI)
-	LEAQ      (DI)(AX*4), DI
 	LEAQ      16(SI), SI
 	CMPQ      SI, DX
-	JLT       loop957
+	JLT       loop941
 
-end957:
+end941:
 	VZEROUPPER
 	RET
 
-end954:
-end756:
+end938:
+end744:
 	MOVQ src_base+32(FP), SI
 	MOVQ dst_base+0(FP), DI
 	CMPQ CX, $+1
-	JLT  end1142
+	JLT  end1124
 
-loop1142:
+loop1124:
 	MOVQ SI, R8
 	MOVQ DI, R9
 	MOVQ DX, R10
 	CMPQ R10, $+4
-	JLT  end1146
+	JLT  end1128
 
-loop1146:
+loop1128:
 	VMOVSS (R8), X0
 	VMOVSS X0, (R9)
 	LEAQ   (R9)(AX*4), R9
@@ -15227,29 +15037,29 @@ loop1146:
 	LEAQ   16(R8), R8
 	LEAQ   -4(R10), R10
 	CMPQ   R10, $+4
-	JGE    loop1146
+	JGE    loop1128
 
-end1146:
+end1128:
 	CMPQ R10, $+1
-	JLT  end1162
+	JLT  end1144
 
-loop1162:
+loop1144:
 	VMOVSS (R8), X0
 	VMOVSS X0, (R9)
 	LEAQ   (R9)(AX*4), R9
 	LEAQ   4(R8), R8
 	LEAQ   -1(R10), R10
 	CMPQ   R10, $+1
-	JGE    loop1162
+	JGE    loop1144
 
-end1162:
+end1144:
 	LEAQ (SI)(BX*4), SI
 	LEAQ 4(DI), DI
 	LEAQ -1(CX), CX
 	CMPQ CX, $+1
-	JGE  loop1142
+	JGE  loop1124
 
-end1142:
+end1124:
 	VZEROUPPER
 	RET
 
@@ -15306,7 +15116,6 @@ end15:
 	VMOVUPS   (R8), Z6
 	LEAQ      (R8)(BX*8), R8
 	VMOVUPS   (R8), Z7
-	LEAQ      (R8)(BX*8), R8
 	MOVQ      dst_base+0(FP), R8
 	MOVQ      SI, R9
 	IMULQ     AX, R9
@@ -15366,7 +15175,6 @@ end15:
 	VMOVUPS   Z9, (R8)
 	LEAQ      (R8)(AX*8), R8
 	VMOVUPS   Z0, (R8)
-	LEAQ      (R8)(AX*8), R8
 	LEAQ      8(DI), DI
 	CMPQ      DI, CX
 	JLT       loop13
@@ -15382,20 +15190,20 @@ end7:
 
 end5:
 	CMPQ DX, $+1
-	JNE  end94
+	JNE  end92
 	CMPQ BX, $+1
-	JNE  end95
+	JNE  end93
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end97
+	JGE  end95
 
-loop97:
+loop95:
 	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end99
+	JLE  end97
 	MOVQ DI, SI
 
-end99:
+end97:
 	MOVQ    src_base+32(FP), DI
 	MOVQ    SI, R8
 	IMULQ   BX, R8
@@ -15404,32 +15212,31 @@ end99:
 	MOVQ    dst_base+0(FP), DI
 	LEAQ    (DI)(SI*8), DI
 	VMOVUPS Z0, (DI)
-	LEAQ    (DI)(AX*8), DI
 	LEAQ    8(SI), SI
 	CMPQ    SI, CX
-	JLT     loop97
+	JLT     loop95
 
-end97:
+end95:
 	VZEROUPPER
 	RET
 
-end95:
-end94:
+end93:
+end92:
 	CMPQ DX, $+2
-	JNE  end115
+	JNE  end112
 	CMPQ BX, $+2
-	JNE  end116
+	JNE  end113
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end118
+	JGE  end115
 
-loop118:
+loop115:
 	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end120
+	JLE  end117
 	MOVQ DI, SI
 
-end120:
+end117:
 	MOVQ      src_base+32(FP), DI
 	MOVQ      SI, R8
 	IMULQ     BX, R8
@@ -15445,32 +15252,31 @@ end120:
 	VMOVUPS   Z2, (DI)
 	LEAQ      (DI)(AX*8), DI
 	VMOVUPS   Z0, (DI)
-	LEAQ      (DI)(AX*8), DI
 	LEAQ      8(SI), SI
 	CMPQ      SI, CX
-	JLT       loop118
+	JLT       loop115
 
-end118:
+end115:
 	VZEROUPPER
 	RET
 
-end116:
-end115:
+end113:
+end112:
 	CMPQ DX, $+4
-	JNE  end143
+	JNE  end139
 	CMPQ BX, $+4
-	JNE  end144
+	JNE  end140
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end146
+	JGE  end142
 
-loop146:
+loop142:
 	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end148
+	JLE  end144
 	MOVQ DI, SI
 
-end148:
+end144:
 	MOVQ      src_base+32(FP), DI
 	MOVQ      SI, R8
 	IMULQ     BX, R8
@@ -15502,39 +15308,38 @@ end148:
 	VMOVUPS   Z5, (DI)
 	LEAQ      (DI)(AX*8), DI
 	VMOVUPS   Z0, (DI)
-	LEAQ      (DI)(AX*8), DI
 	LEAQ      8(SI), SI
 	CMPQ      SI, CX
-	JLT       loop146
+	JLT       loop142
 
-end146:
+end142:
 	VZEROUPPER
 	RET
 
-end144:
-end143:
+end140:
+end139:
 	CMPQ DX, $+0
-	JNE  end185
+	JNE  end180
 	VZEROUPPER
 	RET
 
-end185:
+end180:
 	CMPQ  DX, $+4
-	JGE   end188
+	JGE   end183
 	MOVQ  $-1, R15
 	BZHIQ DX, R15, R15
 	KMOVW R15, K1
 	MOVQ  $+0, SI
 	CMPQ  SI, CX
-	JGE   end191
+	JGE   end186
 
-loop191:
+loop186:
 	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end193
+	JLE  end188
 	MOVQ DI, SI
 
-end193:
+end188:
 	MOVQ      src_base+32(FP), DI
 	MOVQ      SI, R8
 	IMULQ     BX, R8
@@ -15554,7 +15359,6 @@ end193:
 	VMOVUPD.Z (DI), K1, Z6
 	LEAQ      (DI)(BX*8), DI
 	VMOVUPD.Z (DI), K1, Z7
-	LEAQ      (DI)(BX*8), DI
 	VMOVUPS   constants<>+1736(SB), Z8
 	VMOVAPS   Z8, Z9
 	VPERMI2PD Z1, Z0, Z9
@@ -15585,48 +15389,47 @@ end193:
 	MOVQ      dst_base+0(FP), DI
 	LEAQ      (DI)(SI*8), DI
 	CMPQ      DX, $+0
-	JLE       end239
+	JLE       end233
 	VMOVUPS   Z3, (DI)
 	LEAQ      (DI)(AX*8), DI
 
-end239:
+end233:
 	CMPQ    DX, $+1
-	JLE     end243
+	JLE     end237
 	VMOVUPS Z0, (DI)
 	LEAQ    (DI)(AX*8), DI
 
-end243:
+end237:
 	CMPQ    DX, $+2
-	JLE     end247
+	JLE     end241
 	VMOVUPS Z9, (DI)
-	LEAQ    (DI)(AX*8), DI
 
-end247:
+end241:
 	LEAQ 8(SI), SI
 	CMPQ SI, CX
-	JLT  loop191
+	JLT  loop186
 
-end191:
+end186:
 	VZEROUPPER
 	RET
 
-end188:
+end183:
 	CMPQ  DX, $+8
-	JGE   end255
+	JGE   end248
 	MOVQ  $-1, R15
 	BZHIQ DX, R15, R15
 	KMOVW R15, K1
 	MOVQ  $+0, SI
 	CMPQ  SI, CX
-	JGE   end258
+	JGE   end251
 
-loop258:
+loop251:
 	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end260
+	JLE  end253
 	MOVQ DI, SI
 
-end260:
+end253:
 	MOVQ      src_base+32(FP), DI
 	MOVQ      SI, R8
 	IMULQ     BX, R8
@@ -15646,7 +15449,6 @@ end260:
 	VMOVUPD.Z (DI), K1, Z6
 	LEAQ      (DI)(BX*8), DI
 	VMOVUPD.Z (DI), K1, Z7
-	LEAQ      (DI)(BX*8), DI
 	VMOVUPS   constants<>+1736(SB), Z8
 	VMOVAPS   Z8, Z9
 	VPERMI2PD Z1, Z0, Z9
@@ -15688,78 +15490,76 @@ end260:
 	MOVQ      dst_base+0(FP), DI
 	LEAQ      (DI)(SI*8), DI
 	CMPQ      DX, $+0
-	JLE       end313
+	JLE       end305
 	VMOVUPS   Z6, (DI)
 	LEAQ      (DI)(AX*8), DI
 
-end313:
+end305:
 	CMPQ    DX, $+1
-	JLE     end317
+	JLE     end309
 	VMOVUPS Z8, (DI)
 	LEAQ    (DI)(AX*8), DI
 
-end317:
+end309:
 	CMPQ    DX, $+2
-	JLE     end321
+	JLE     end313
 	VMOVUPS Z10, (DI)
 	LEAQ    (DI)(AX*8), DI
 
-end321:
+end313:
 	CMPQ    DX, $+3
-	JLE     end325
+	JLE     end317
 	VMOVUPS Z0, (DI)
 	LEAQ    (DI)(AX*8), DI
 
-end325:
+end317:
 	CMPQ    DX, $+4
-	JLE     end329
+	JLE     end321
 	VMOVUPS Z3, (DI)
 	LEAQ    (DI)(AX*8), DI
 
-end329:
+end321:
 	CMPQ    DX, $+5
-	JLE     end333
+	JLE     end325
 	VMOVUPS Z7, (DI)
 	LEAQ    (DI)(AX*8), DI
 
-end333:
+end325:
 	CMPQ    DX, $+6
-	JLE     end337
+	JLE     end329
 	VMOVUPS Z9, (DI)
-	LEAQ    (DI)(AX*8), DI
 
-end337:
+end329:
 	LEAQ 8(SI), SI
 	CMPQ SI, CX
-	JLT  loop258
+	JLT  loop251
 
-end258:
+end251:
 	VZEROUPPER
 	RET
 
-end255:
+end248:
 end4:
 	CMPQ DX, $+8
-	JLT  end346
+	JLT  end337
 	CMPQ CX, $+1
-	JNE  end347
+	JNE  end338
 	CMPQ AX, $+1
-	JNE  end348
+	JNE  end339
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end350
+	JGE  end341
 
-loop350:
+loop341:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JLE  end352
+	JLE  end343
 	MOVQ DI, SI
 
-end352:
+end343:
 	MOVQ    src_base+32(FP), DI
 	LEAQ    (DI)(SI*8), DI
 	VMOVUPS (DI), Z0
-	LEAQ    (DI)(BX*8), DI
 	MOVQ    dst_base+0(FP), DI
 	MOVQ    SI, R8
 	IMULQ   AX, R8
@@ -15767,35 +15567,34 @@ end352:
 	VMOVUPS Z0, (DI)
 	LEAQ    8(SI), SI
 	CMPQ    SI, DX
-	JLT     loop350
+	JLT     loop341
 
-end350:
+end341:
 	VZEROUPPER
 	RET
 
-end348:
-end347:
+end339:
+end338:
 	CMPQ CX, $+2
-	JNE  end368
+	JNE  end358
 	CMPQ AX, $+2
-	JNE  end369
+	JNE  end359
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end371
+	JGE  end361
 
-loop371:
+loop361:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JLE  end373
+	JLE  end363
 	MOVQ DI, SI
 
-end373:
+end363:
 	MOVQ      src_base+32(FP), DI
 	LEAQ      (DI)(SI*8), DI
 	VMOVUPS   (DI), Z0
 	LEAQ      (DI)(BX*8), DI
 	VMOVUPS   (DI), Z1
-	LEAQ      (DI)(BX*8), DI
 	MOVQ      dst_base+0(FP), DI
 	MOVQ      SI, R8
 	IMULQ     AX, R8
@@ -15816,29 +15615,29 @@ end373:
 	VMOVUPS   Z1, 64(DI)
 	LEAQ      8(SI), SI
 	CMPQ      SI, DX
-	JLT       loop371
+	JLT       loop361
 
-end371:
+end361:
 	VZEROUPPER
 	RET
 
-end369:
-end368:
+end359:
+end358:
 	CMPQ CX, $+4
-	JNE  end404
+	JNE  end393
 	CMPQ AX, $+4
-	JNE  end405
+	JNE  end394
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end407
+	JGE  end396
 
-loop407:
+loop396:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JLE  end409
+	JLE  end398
 	MOVQ DI, SI
 
-end409:
+end398:
 	MOVQ      src_base+32(FP), DI
 	LEAQ      (DI)(SI*8), DI
 	VMOVUPS   (DI), Z0
@@ -15848,7 +15647,6 @@ end409:
 	VMOVUPS   (DI), Z2
 	LEAQ      (DI)(BX*8), DI
 	VMOVUPS   (DI), Z3
-	LEAQ      (DI)(BX*8), DI
 	MOVQ      dst_base+0(FP), DI
 	MOVQ      SI, R8
 	IMULQ     AX, R8
@@ -15880,80 +15678,79 @@ end409:
 	VMOVUPS   Z5, 192(DI)
 	LEAQ      8(SI), SI
 	CMPQ      SI, DX
-	JLT       loop407
+	JLT       loop396
 
-end407:
+end396:
 	VZEROUPPER
 	RET
 
-end405:
-end404:
+end394:
+end393:
 	CMPQ  CX, $+2
-	JLE   end452
+	JLE   end440
 	MOVQ  $-1, R15
 	BZHIQ CX, R15, R15
 	KMOVW R15, K1
 	MOVQ  $+0, SI
 	CMPQ  SI, DX
-	JGE   end455
+	JGE   end443
 
-loop455:
+loop443:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JLE  end457
+	JLE  end445
 	MOVQ DI, SI
 
-end457:
+end445:
 	MOVQ    src_base+32(FP), DI
 	LEAQ    (DI)(SI*8), DI
 	VMOVUPS (DI), Z0
 	CMPQ    CX, $+1
+	JLE     end451
+	LEAQ    (DI)(BX*8), DI
+
+end451:
+	VMOVUPS (DI), Z1
+	CMPQ    CX, $+2
+	JLE     end455
+	LEAQ    (DI)(BX*8), DI
+
+end455:
+	VMOVUPS (DI), Z2
+	CMPQ    CX, $+3
+	JLE     end459
+	LEAQ    (DI)(BX*8), DI
+
+end459:
+	VMOVUPS (DI), Z3
+	CMPQ    CX, $+4
 	JLE     end463
 	LEAQ    (DI)(BX*8), DI
 
 end463:
-	VMOVUPS (DI), Z1
-	CMPQ    CX, $+2
+	VMOVUPS (DI), Z4
+	CMPQ    CX, $+5
 	JLE     end467
 	LEAQ    (DI)(BX*8), DI
 
 end467:
-	VMOVUPS (DI), Z2
-	CMPQ    CX, $+3
+	VMOVUPS (DI), Z5
+	CMPQ    CX, $+6
 	JLE     end471
 	LEAQ    (DI)(BX*8), DI
 
 end471:
-	VMOVUPS (DI), Z3
-	CMPQ    CX, $+4
+	VMOVUPS (DI), Z6
+	CMPQ    CX, $+7
 	JLE     end475
 	LEAQ    (DI)(BX*8), DI
 
 end475:
-	VMOVUPS (DI), Z4
-	CMPQ    CX, $+5
-	JLE     end479
-	LEAQ    (DI)(BX*8), DI
-
-end479:
-	VMOVUPS (DI), Z5
-	CMPQ    CX, $+6
-	JLE     end483
-	LEAQ    (DI)(BX*8), DI
-
-end483:
-	VMOVUPS (DI), Z6
-	CMPQ    CX, $+7
-	JLE     end487
-	LEAQ    (DI)(BX*8), DI
-
-end487:
 	VMOVUPS (DI), Z7
 	CMPQ    CX, $+8
-	JLE     end491
-	LEAQ    (DI)(BX*8), DI
+	JLE     end479
 
-end491:
+end479:
 	MOVQ      dst_base+0(FP), DI
 	MOVQ      SI, R8
 	IMULQ     AX, R8
@@ -16012,30 +15809,29 @@ end491:
 	VMOVUPD   Z9, K1, (DI)
 	LEAQ      (DI)(AX*8), DI
 	VMOVUPD   Z0, K1, (DI)
-	LEAQ      (DI)(AX*8), DI
 	LEAQ      8(SI), SI
 	CMPQ      SI, DX
-	JLT       loop455
+	JLT       loop443
 
-end455:
+end443:
 	VZEROUPPER
 	RET
 
-end452:
-end346:
+end440:
+end337:
 	MOVQ src_base+32(FP), SI
 	MOVQ dst_base+0(FP), DI
 	CMPQ CX, $+1
-	JLT  end550
+	JLT  end536
 
-loop550:
+loop536:
 	MOVQ SI, R8
 	MOVQ DI, R9
 	MOVQ DX, R10
 	CMPQ R10, $+4
-	JLT  end554
+	JLT  end540
 
-loop554:
+loop540:
 	VMOVSD (R8), X0
 	VMOVSD X0, (R9)
 	LEAQ   (R9)(AX*8), R9
@@ -16051,29 +15847,29 @@ loop554:
 	LEAQ   32(R8), R8
 	LEAQ   -4(R10), R10
 	CMPQ   R10, $+4
-	JGE    loop554
+	JGE    loop540
 
-end554:
+end540:
 	CMPQ R10, $+1
-	JLT  end570
+	JLT  end556
 
-loop570:
+loop556:
 	VMOVSD (R8), X0
 	VMOVSD X0, (R9)
 	LEAQ   (R9)(AX*8), R9
 	LEAQ   8(R8), R8
 	LEAQ   -1(R10), R10
 	CMPQ   R10, $+1
-	JGE    loop570
+	JGE    loop556
 
-end570:
+end556:
 	LEAQ (SI)(BX*8), SI
 	LEAQ 8(DI), DI
 	LEAQ -1(CX), CX
 	CMPQ CX, $+1
-	JGE  loop550
+	JGE  loop536
 
-end550:
+end536:
 	VZEROUPPER
 	RET
 
@@ -16239,7 +16035,6 @@ end43:
 	VMOVUPS Z21, 64(R9)
 	VMOVUPS Z22, 128(R9)
 	VMOVUPS Z23, 192(R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    64(DI), DI
 	LEAQ    -64(R8), R8
 	CMPQ    R8, $+64
@@ -16247,9 +16042,9 @@ end43:
 
 end10:
 	CMPQ R8, $+16
-	JLT  end143
+	JLT  end142
 
-loop143:
+loop142:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -16266,9 +16061,9 @@ loop143:
 	LEAQ   (R12)(DI*4), R12
 	MOVQ   CX, R13
 	CMPQ   R13, $+1
-	JLT    end158
+	JLT    end157
 
-loop158:
+loop157:
 	VMOVUPS      (R12), Z6
 	VBROADCASTSS (R9), Z7
 	VSUBPS       Z6, Z7, Z7
@@ -16294,9 +16089,9 @@ loop158:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop158
+	JGE          loop157
 
-end158:
+end157:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -16311,15 +16106,14 @@ end158:
 	VMOVUPS Z4, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z5, (R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop143
+	JGE     loop142
 
-end143:
+end142:
 	CMPQ   R8, $+0
-	JLE    end201
+	JLE    end199
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -16336,9 +16130,9 @@ end143:
 	LEAQ   (R11)(DI*4), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end216
+	JLT    end214
 
-loop216:
+loop214:
 	VMOVUPS      (R11), Z6
 	VBROADCASTSS (R8), Z7
 	VSUBPS       Z6, Z7, Z7
@@ -16364,9 +16158,9 @@ loop216:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop216
+	JGE          loop214
 
-end216:
+end214:
 	LEAQ    (BX)(DI*4), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
@@ -16386,10 +16180,8 @@ end216:
 	VMOVUPS Z4, K1, (R8)
 	LEAQ    (R8)(R9*4), R8
 	VMOVUPS Z5, K1, (R8)
-	LEAQ    (R8)(R9*4), R8
-	LEAQ    16(DI), DI
 
-end201:
+end199:
 	MOVQ   CX, DI
 	IMUL3Q $+6, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -16403,16 +16195,16 @@ end201:
 
 end7:
 	CMPQ SI, $+4
-	JLT  end267
+	JLT  end263
 
-loop267:
+loop263:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+64
-	JLT  end270
+	JLT  end266
 
-loop270:
+loop266:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -16437,9 +16229,9 @@ loop270:
 	LEAQ   (R11)(DI*4), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end293
+	JLT    end289
 
-loop293:
+loop289:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -16485,9 +16277,9 @@ loop293:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop293
+	JGE          loop289
 
-end293:
+end289:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -16510,17 +16302,16 @@ end293:
 	VMOVUPS Z13, 64(R9)
 	VMOVUPS Z14, 128(R9)
 	VMOVUPS Z15, 192(R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    64(DI), DI
 	LEAQ    -64(R8), R8
 	CMPQ    R8, $+64
-	JGE     loop270
+	JGE     loop266
 
-end270:
+end266:
 	CMPQ R8, $+16
-	JLT  end364
+	JLT  end359
 
-loop364:
+loop359:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -16533,9 +16324,9 @@ loop364:
 	LEAQ   (R11)(DI*4), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end375
+	JLT    end370
 
-loop375:
+loop370:
 	VMOVUPS      (R11), Z4
 	VBROADCASTSS (R9), Z5
 	VSUBPS       Z4, Z5, Z5
@@ -16554,9 +16345,9 @@ loop375:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop375
+	JGE          loop370
 
-end375:
+end370:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -16567,15 +16358,14 @@ end375:
 	VMOVUPS Z2, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z3, (R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop364
+	JGE     loop359
 
-end364:
+end359:
 	CMPQ   R8, $+0
-	JLE    end407
+	JLE    end401
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -16588,9 +16378,9 @@ end364:
 	LEAQ   (R10)(DI*4), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end418
+	JLT    end412
 
-loop418:
+loop412:
 	VMOVUPS      (R10), Z4
 	VBROADCASTSS (R8), Z5
 	VSUBPS       Z4, Z5, Z5
@@ -16609,9 +16399,9 @@ loop418:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop418
+	JGE          loop412
 
-end418:
+end412:
 	LEAQ    (BX)(DI*4), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
@@ -16627,10 +16417,8 @@ end418:
 	VMOVUPS Z2, K1, (R8)
 	LEAQ    (R8)(R9*4), R8
 	VMOVUPS Z3, K1, (R8)
-	LEAQ    (R8)(R9*4), R8
-	LEAQ    16(DI), DI
 
-end407:
+end401:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -16640,20 +16428,20 @@ end407:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop267
+	JGE    loop263
 
-end267:
+end263:
 	CMPQ SI, $+2
-	JLT  end458
+	JLT  end450
 
-loop458:
+loop450:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+64
-	JLT  end461
+	JLT  end453
 
-loop461:
+loop453:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -16668,9 +16456,9 @@ loop461:
 	LEAQ   (R10)(DI*4), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end474
+	JLT    end466
 
-loop474:
+loop466:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      64(R10), Z9
 	VMOVUPS      128(R10), Z10
@@ -16697,9 +16485,9 @@ loop474:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop474
+	JGE          loop466
 
-end474:
+end466:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -16712,17 +16500,16 @@ end474:
 	VMOVUPS Z5, 64(R9)
 	VMOVUPS Z6, 128(R9)
 	VMOVUPS Z7, 192(R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    64(DI), DI
 	LEAQ    -64(R8), R8
 	CMPQ    R8, $+64
-	JGE     loop461
+	JGE     loop453
 
-end461:
+end453:
 	CMPQ R8, $+16
-	JLT  end516
+	JLT  end507
 
-loop516:
+loop507:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -16731,9 +16518,9 @@ loop516:
 	LEAQ   (R10)(DI*4), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end523
+	JLT    end514
 
-loop523:
+loop514:
 	VMOVUPS      (R10), Z2
 	VBROADCASTSS (R9), Z3
 	VSUBPS       Z2, Z3, Z3
@@ -16745,24 +16532,23 @@ loop523:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop523
+	JGE          loop514
 
-end523:
+end514:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
 	VMOVUPS Z0, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z1, (R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop516
+	JGE     loop507
 
-end516:
+end507:
 	CMPQ   R8, $+0
-	JLE    end544
+	JLE    end534
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R8
@@ -16771,9 +16557,9 @@ end516:
 	LEAQ   (R9)(DI*4), R9
 	MOVQ   CX, R10
 	CMPQ   R10, $+1
-	JLT    end551
+	JLT    end541
 
-loop551:
+loop541:
 	VMOVUPS      (R9), Z2
 	VBROADCASTSS (R8), Z3
 	VSUBPS       Z2, Z3, Z3
@@ -16785,9 +16571,9 @@ loop551:
 	LEAQ         (R9)(DX*4), R9
 	LEAQ         -1(R10), R10
 	CMPQ         R10, $+1
-	JGE          loop551
+	JGE          loop541
 
-end551:
+end541:
 	LEAQ    (BX)(DI*4), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
@@ -16799,10 +16585,8 @@ end551:
 	VMOVUPS Z0, K1, (R8)
 	LEAQ    (R8)(R9*4), R8
 	VMOVUPS Z1, K1, (R8)
-	LEAQ    (R8)(R9*4), R8
-	LEAQ    16(DI), DI
 
-end544:
+end534:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -16812,20 +16596,20 @@ end544:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop458
+	JGE    loop450
 
-end458:
+end450:
 	CMPQ SI, $+1
-	JLT  end580
+	JLT  end568
 
-loop580:
+loop568:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+64
-	JLT  end583
+	JLT  end571
 
-loop583:
+loop571:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -16836,9 +16620,9 @@ loop583:
 	LEAQ   (R10)(DI*4), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end592
+	JLT    end580
 
-loop592:
+loop580:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VMOVUPS      128(R10), Z6
@@ -16856,27 +16640,24 @@ loop592:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop592
+	JGE          loop580
 
-end592:
+end580:
 	LEAQ    (BX)(DI*4), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPS Z3, 192(R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    64(DI), DI
 	LEAQ    -64(R8), R8
 	CMPQ    R8, $+64
-	JGE     loop583
+	JGE     loop571
 
-end583:
+end571:
 	CMPQ R8, $+16
-	JLT  end620
+	JLT  end606
 
-loop620:
+loop606:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
@@ -16884,9 +16665,9 @@ loop620:
 	LEAQ   (R10)(DI*4), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end626
+	JLT    end612
 
-loop626:
+loop612:
 	VMOVUPS      (R10), Z1
 	VBROADCASTSS (R9), Z2
 	VSUBPS       Z1, Z2, Z2
@@ -16895,22 +16676,19 @@ loop626:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop626
+	JGE          loop612
 
-end626:
+end612:
 	LEAQ    (BX)(DI*4), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
 	VMOVUPS Z0, (R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop620
+	JGE     loop606
 
-end620:
+end606:
 	CMPQ   R8, $+0
-	JLE    end642
+	JLE    end626
 	VXORPS X0, X0, X0
 	MOVQ   AX, R8
 	MOVQ   p+24(FP), R9
@@ -16918,9 +16696,9 @@ end620:
 	LEAQ   (R9)(DI*4), R9
 	MOVQ   CX, R10
 	CMPQ   R10, $+1
-	JLT    end648
+	JLT    end632
 
-loop648:
+loop632:
 	VMOVUPS      (R9), Z1
 	VBROADCASTSS (R8), Z2
 	VSUBPS       Z1, Z2, Z2
@@ -16929,22 +16707,19 @@ loop648:
 	LEAQ         (R9)(DX*4), R9
 	LEAQ         -1(R10), R10
 	CMPQ         R10, $+1
-	JGE          loop648
+	JGE          loop632
 
-end648:
+end632:
 	LEAQ    (BX)(DI*4), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
-	MOVQ    R9, R10
-	SUBQ    DI, R10
+	SUBQ    DI, R9
 	MOVQ    $-1, R15
-	BZHIQ   R10, R15, R15
+	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	VMOVUPS Z0, K1, (R8)
-	LEAQ    (R8)(R9*4), R8
-	LEAQ    16(DI), DI
 
-end642:
+end626:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -16954,9 +16729,9 @@ end642:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop580
+	JGE    loop568
 
-end580:
+end568:
 	VZEROUPPER
 	RET
 
@@ -16971,16 +16746,16 @@ end1:
 	MOVQ p+24(FP), SI
 	MOVQ 48(SI), SI
 	CMPQ SI, $+4
-	JLT  end679
+	JLT  end661
 
-loop679:
+loop661:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+64
-	JLT  end682
+	JLT  end664
 
-loop682:
+loop664:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -17006,9 +16781,9 @@ loop682:
 	MOVQ   w_base+32(FP), R12
 	MOVQ   CX, R13
 	CMPQ   R13, $+1
-	JLT    end706
+	JLT    end688
 
-loop706:
+loop688:
 	VBROADCASTSS (R12), Z16
 	LEAQ         4(R12), R12
 	VMOVUPS      (R11), Z17
@@ -17072,9 +16847,9 @@ loop706:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop706
+	JGE          loop688
 
-end706:
+end688:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -17097,17 +16872,16 @@ end706:
 	VMOVUPS Z13, 64(R9)
 	VMOVUPS Z14, 128(R9)
 	VMOVUPS Z15, 192(R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    64(DI), DI
 	LEAQ    -64(R8), R8
 	CMPQ    R8, $+64
-	JGE     loop682
+	JGE     loop664
 
-end682:
+end664:
 	CMPQ R8, $+16
-	JLT  end795
+	JLT  end776
 
-loop795:
+loop776:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -17121,9 +16895,9 @@ loop795:
 	MOVQ   w_base+32(FP), R12
 	MOVQ   CX, R13
 	CMPQ   R13, $+1
-	JLT    end807
+	JLT    end788
 
-loop807:
+loop788:
 	VBROADCASTSS (R12), Z4
 	LEAQ         4(R12), R12
 	VMOVUPS      (R11), Z5
@@ -17148,9 +16922,9 @@ loop807:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop807
+	JGE          loop788
 
-end807:
+end788:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -17161,15 +16935,14 @@ end807:
 	VMOVUPS Z2, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z3, (R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop795
+	JGE     loop776
 
-end795:
+end776:
 	CMPQ   R8, $+0
-	JLE    end845
+	JLE    end825
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -17183,9 +16956,9 @@ end795:
 	MOVQ   w_base+32(FP), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end857
+	JLT    end837
 
-loop857:
+loop837:
 	VBROADCASTSS (R11), Z4
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z5
@@ -17210,9 +16983,9 @@ loop857:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop857
+	JGE          loop837
 
-end857:
+end837:
 	LEAQ    (BX)(DI*4), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
@@ -17228,10 +17001,8 @@ end857:
 	VMOVUPS Z2, K1, (R8)
 	LEAQ    (R8)(R9*4), R8
 	VMOVUPS Z3, K1, (R8)
-	LEAQ    (R8)(R9*4), R8
-	LEAQ    16(DI), DI
 
-end845:
+end825:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -17241,20 +17012,20 @@ end845:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop679
+	JGE    loop661
 
-end679:
+end661:
 	CMPQ SI, $+2
-	JLT  end903
+	JLT  end881
 
-loop903:
+loop881:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+64
-	JLT  end906
+	JLT  end884
 
-loop906:
+loop884:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -17270,9 +17041,9 @@ loop906:
 	MOVQ   w_base+32(FP), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end920
+	JLT    end898
 
-loop920:
+loop898:
 	VBROADCASTSS (R11), Z8
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z9
@@ -17309,9 +17080,9 @@ loop920:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop920
+	JGE          loop898
 
-end920:
+end898:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -17324,17 +17095,16 @@ end920:
 	VMOVUPS Z5, 64(R9)
 	VMOVUPS Z6, 128(R9)
 	VMOVUPS Z7, 192(R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    64(DI), DI
 	LEAQ    -64(R8), R8
 	CMPQ    R8, $+64
-	JGE     loop906
+	JGE     loop884
 
-end906:
+end884:
 	CMPQ R8, $+16
-	JLT  end972
+	JLT  end949
 
-loop972:
+loop949:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -17344,9 +17114,9 @@ loop972:
 	MOVQ   w_base+32(FP), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end980
+	JLT    end957
 
-loop980:
+loop957:
 	VBROADCASTSS (R11), Z2
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z3
@@ -17362,24 +17132,23 @@ loop980:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop980
+	JGE          loop957
 
-end980:
+end957:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
 	VMOVUPS Z0, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z1, (R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop972
+	JGE     loop949
 
-end972:
+end949:
 	CMPQ   R8, $+0
-	JLE    end1005
+	JLE    end981
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R8
@@ -17389,9 +17158,9 @@ end972:
 	MOVQ   w_base+32(FP), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end1013
+	JLT    end989
 
-loop1013:
+loop989:
 	VBROADCASTSS (R10), Z2
 	LEAQ         4(R10), R10
 	VMOVUPS      (R9), Z3
@@ -17407,9 +17176,9 @@ loop1013:
 	LEAQ         (R9)(DX*4), R9
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1013
+	JGE          loop989
 
-end1013:
+end989:
 	LEAQ    (BX)(DI*4), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
@@ -17421,10 +17190,8 @@ end1013:
 	VMOVUPS Z0, K1, (R8)
 	LEAQ    (R8)(R9*4), R8
 	VMOVUPS Z1, K1, (R8)
-	LEAQ    (R8)(R9*4), R8
-	LEAQ    16(DI), DI
 
-end1005:
+end981:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -17434,20 +17201,20 @@ end1005:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop903
+	JGE    loop881
 
-end903:
+end881:
 	CMPQ SI, $+1
-	JLT  end1046
+	JLT  end1020
 
-loop1046:
+loop1020:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+64
-	JLT  end1049
+	JLT  end1023
 
-loop1049:
+loop1023:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -17459,9 +17226,9 @@ loop1049:
 	MOVQ   w_base+32(FP), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end1059
+	JLT    end1033
 
-loop1059:
+loop1033:
 	VBROADCASTSS (R11), Z4
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z5
@@ -17485,27 +17252,24 @@ loop1059:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1059
+	JGE          loop1033
 
-end1059:
+end1033:
 	LEAQ    (BX)(DI*4), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPS Z3, 192(R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    64(DI), DI
 	LEAQ    -64(R8), R8
 	CMPQ    R8, $+64
-	JGE     loop1049
+	JGE     loop1023
 
-end1049:
+end1023:
 	CMPQ R8, $+16
-	JLT  end1093
+	JLT  end1065
 
-loop1093:
+loop1065:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
@@ -17514,9 +17278,9 @@ loop1093:
 	MOVQ   w_base+32(FP), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end1100
+	JLT    end1072
 
-loop1100:
+loop1072:
 	VBROADCASTSS (R11), Z1
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z2
@@ -17528,22 +17292,19 @@ loop1100:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1100
+	JGE          loop1072
 
-end1100:
+end1072:
 	LEAQ    (BX)(DI*4), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
 	VMOVUPS Z0, (R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop1093
+	JGE     loop1065
 
-end1093:
+end1065:
 	CMPQ   R8, $+0
-	JLE    end1119
+	JLE    end1089
 	VXORPS X0, X0, X0
 	MOVQ   AX, R8
 	MOVQ   p+24(FP), R9
@@ -17552,9 +17313,9 @@ end1093:
 	MOVQ   w_base+32(FP), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end1126
+	JLT    end1096
 
-loop1126:
+loop1096:
 	VBROADCASTSS (R10), Z1
 	LEAQ         4(R10), R10
 	VMOVUPS      (R9), Z2
@@ -17566,22 +17327,19 @@ loop1126:
 	LEAQ         (R9)(DX*4), R9
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1126
+	JGE          loop1096
 
-end1126:
+end1096:
 	LEAQ    (BX)(DI*4), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
-	MOVQ    R9, R10
-	SUBQ    DI, R10
+	SUBQ    DI, R9
 	MOVQ    $-1, R15
-	BZHIQ   R10, R15, R15
+	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	VMOVUPS Z0, K1, (R8)
-	LEAQ    (R8)(R9*4), R8
-	LEAQ    16(DI), DI
 
-end1119:
+end1089:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -17591,9 +17349,9 @@ end1119:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop1046
+	JGE    loop1020
 
-end1046:
+end1020:
 	VZEROUPPER
 	RET
 
@@ -17759,7 +17517,6 @@ end43:
 	VMOVUPS Z21, 64(R9)
 	VMOVUPS Z22, 128(R9)
 	VMOVUPS Z23, 192(R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    32(DI), DI
 	LEAQ    -32(R8), R8
 	CMPQ    R8, $+32
@@ -17767,9 +17524,9 @@ end43:
 
 end10:
 	CMPQ R8, $+8
-	JLT  end143
+	JLT  end142
 
-loop143:
+loop142:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -17786,9 +17543,9 @@ loop143:
 	LEAQ   (R12)(DI*8), R12
 	MOVQ   CX, R13
 	CMPQ   R13, $+1
-	JLT    end158
+	JLT    end157
 
-loop158:
+loop157:
 	VMOVUPS      (R12), Z6
 	VBROADCASTSD (R9), Z7
 	VSUBPD       Z6, Z7, Z7
@@ -17814,9 +17571,9 @@ loop158:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop158
+	JGE          loop157
 
-end158:
+end157:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -17831,15 +17588,14 @@ end158:
 	VMOVUPS Z4, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z5, (R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop143
+	JGE     loop142
 
-end143:
+end142:
 	CMPQ   R8, $+0
-	JLE    end201
+	JLE    end199
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -17856,9 +17612,9 @@ end143:
 	LEAQ   (R11)(DI*8), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end216
+	JLT    end214
 
-loop216:
+loop214:
 	VMOVUPS      (R11), Z6
 	VBROADCASTSD (R8), Z7
 	VSUBPD       Z6, Z7, Z7
@@ -17884,9 +17640,9 @@ loop216:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop216
+	JGE          loop214
 
-end216:
+end214:
 	LEAQ    (BX)(DI*8), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
@@ -17906,10 +17662,8 @@ end216:
 	VMOVUPD Z4, K1, (R8)
 	LEAQ    (R8)(R9*8), R8
 	VMOVUPD Z5, K1, (R8)
-	LEAQ    (R8)(R9*8), R8
-	LEAQ    8(DI), DI
 
-end201:
+end199:
 	MOVQ   CX, DI
 	IMUL3Q $+6, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -17923,16 +17677,16 @@ end201:
 
 end7:
 	CMPQ SI, $+4
-	JLT  end267
+	JLT  end263
 
-loop267:
+loop263:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+32
-	JLT  end270
+	JLT  end266
 
-loop270:
+loop266:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -17957,9 +17711,9 @@ loop270:
 	LEAQ   (R11)(DI*8), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end293
+	JLT    end289
 
-loop293:
+loop289:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -18005,9 +17759,9 @@ loop293:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop293
+	JGE          loop289
 
-end293:
+end289:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -18030,17 +17784,16 @@ end293:
 	VMOVUPS Z13, 64(R9)
 	VMOVUPS Z14, 128(R9)
 	VMOVUPS Z15, 192(R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    32(DI), DI
 	LEAQ    -32(R8), R8
 	CMPQ    R8, $+32
-	JGE     loop270
+	JGE     loop266
 
-end270:
+end266:
 	CMPQ R8, $+8
-	JLT  end364
+	JLT  end359
 
-loop364:
+loop359:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -18053,9 +17806,9 @@ loop364:
 	LEAQ   (R11)(DI*8), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end375
+	JLT    end370
 
-loop375:
+loop370:
 	VMOVUPS      (R11), Z4
 	VBROADCASTSD (R9), Z5
 	VSUBPD       Z4, Z5, Z5
@@ -18074,9 +17827,9 @@ loop375:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop375
+	JGE          loop370
 
-end375:
+end370:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -18087,15 +17840,14 @@ end375:
 	VMOVUPS Z2, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z3, (R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop364
+	JGE     loop359
 
-end364:
+end359:
 	CMPQ   R8, $+0
-	JLE    end407
+	JLE    end401
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -18108,9 +17860,9 @@ end364:
 	LEAQ   (R10)(DI*8), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end418
+	JLT    end412
 
-loop418:
+loop412:
 	VMOVUPS      (R10), Z4
 	VBROADCASTSD (R8), Z5
 	VSUBPD       Z4, Z5, Z5
@@ -18129,9 +17881,9 @@ loop418:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop418
+	JGE          loop412
 
-end418:
+end412:
 	LEAQ    (BX)(DI*8), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
@@ -18147,10 +17899,8 @@ end418:
 	VMOVUPD Z2, K1, (R8)
 	LEAQ    (R8)(R9*8), R8
 	VMOVUPD Z3, K1, (R8)
-	LEAQ    (R8)(R9*8), R8
-	LEAQ    8(DI), DI
 
-end407:
+end401:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -18160,20 +17910,20 @@ end407:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop267
+	JGE    loop263
 
-end267:
+end263:
 	CMPQ SI, $+2
-	JLT  end458
+	JLT  end450
 
-loop458:
+loop450:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+32
-	JLT  end461
+	JLT  end453
 
-loop461:
+loop453:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -18188,9 +17938,9 @@ loop461:
 	LEAQ   (R10)(DI*8), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end474
+	JLT    end466
 
-loop474:
+loop466:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      64(R10), Z9
 	VMOVUPS      128(R10), Z10
@@ -18217,9 +17967,9 @@ loop474:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop474
+	JGE          loop466
 
-end474:
+end466:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -18232,17 +17982,16 @@ end474:
 	VMOVUPS Z5, 64(R9)
 	VMOVUPS Z6, 128(R9)
 	VMOVUPS Z7, 192(R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    32(DI), DI
 	LEAQ    -32(R8), R8
 	CMPQ    R8, $+32
-	JGE     loop461
+	JGE     loop453
 
-end461:
+end453:
 	CMPQ R8, $+8
-	JLT  end516
+	JLT  end507
 
-loop516:
+loop507:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -18251,9 +18000,9 @@ loop516:
 	LEAQ   (R10)(DI*8), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end523
+	JLT    end514
 
-loop523:
+loop514:
 	VMOVUPS      (R10), Z2
 	VBROADCASTSD (R9), Z3
 	VSUBPD       Z2, Z3, Z3
@@ -18265,24 +18014,23 @@ loop523:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop523
+	JGE          loop514
 
-end523:
+end514:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
 	VMOVUPS Z0, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z1, (R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop516
+	JGE     loop507
 
-end516:
+end507:
 	CMPQ   R8, $+0
-	JLE    end544
+	JLE    end534
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R8
@@ -18291,9 +18039,9 @@ end516:
 	LEAQ   (R9)(DI*8), R9
 	MOVQ   CX, R10
 	CMPQ   R10, $+1
-	JLT    end551
+	JLT    end541
 
-loop551:
+loop541:
 	VMOVUPS      (R9), Z2
 	VBROADCASTSD (R8), Z3
 	VSUBPD       Z2, Z3, Z3
@@ -18305,9 +18053,9 @@ loop551:
 	LEAQ         (R9)(DX*8), R9
 	LEAQ         -1(R10), R10
 	CMPQ         R10, $+1
-	JGE          loop551
+	JGE          loop541
 
-end551:
+end541:
 	LEAQ    (BX)(DI*8), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
@@ -18319,10 +18067,8 @@ end551:
 	VMOVUPD Z0, K1, (R8)
 	LEAQ    (R8)(R9*8), R8
 	VMOVUPD Z1, K1, (R8)
-	LEAQ    (R8)(R9*8), R8
-	LEAQ    8(DI), DI
 
-end544:
+end534:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -18332,20 +18078,20 @@ end544:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop458
+	JGE    loop450
 
-end458:
+end450:
 	CMPQ SI, $+1
-	JLT  end580
+	JLT  end568
 
-loop580:
+loop568:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+32
-	JLT  end583
+	JLT  end571
 
-loop583:
+loop571:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -18356,9 +18102,9 @@ loop583:
 	LEAQ   (R10)(DI*8), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end592
+	JLT    end580
 
-loop592:
+loop580:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VMOVUPS      128(R10), Z6
@@ -18376,27 +18122,24 @@ loop592:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop592
+	JGE          loop580
 
-end592:
+end580:
 	LEAQ    (BX)(DI*8), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPS Z3, 192(R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    32(DI), DI
 	LEAQ    -32(R8), R8
 	CMPQ    R8, $+32
-	JGE     loop583
+	JGE     loop571
 
-end583:
+end571:
 	CMPQ R8, $+8
-	JLT  end620
+	JLT  end606
 
-loop620:
+loop606:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
@@ -18404,9 +18147,9 @@ loop620:
 	LEAQ   (R10)(DI*8), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end626
+	JLT    end612
 
-loop626:
+loop612:
 	VMOVUPS      (R10), Z1
 	VBROADCASTSD (R9), Z2
 	VSUBPD       Z1, Z2, Z2
@@ -18415,22 +18158,19 @@ loop626:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop626
+	JGE          loop612
 
-end626:
+end612:
 	LEAQ    (BX)(DI*8), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
 	VMOVUPS Z0, (R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop620
+	JGE     loop606
 
-end620:
+end606:
 	CMPQ   R8, $+0
-	JLE    end642
+	JLE    end626
 	VXORPS X0, X0, X0
 	MOVQ   AX, R8
 	MOVQ   p+24(FP), R9
@@ -18438,9 +18178,9 @@ end620:
 	LEAQ   (R9)(DI*8), R9
 	MOVQ   CX, R10
 	CMPQ   R10, $+1
-	JLT    end648
+	JLT    end632
 
-loop648:
+loop632:
 	VMOVUPS      (R9), Z1
 	VBROADCASTSD (R8), Z2
 	VSUBPD       Z1, Z2, Z2
@@ -18449,22 +18189,19 @@ loop648:
 	LEAQ         (R9)(DX*8), R9
 	LEAQ         -1(R10), R10
 	CMPQ         R10, $+1
-	JGE          loop648
+	JGE          loop632
 
-end648:
+end632:
 	LEAQ    (BX)(DI*8), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
-	MOVQ    R9, R10
-	SUBQ    DI, R10
+	SUBQ    DI, R9
 	MOVQ    $-1, R15
-	BZHIQ   R10, R15, R15
+	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	VMOVUPD Z0, K1, (R8)
-	LEAQ    (R8)(R9*8), R8
-	LEAQ    8(DI), DI
 
-end642:
+end626:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -18474,9 +18211,9 @@ end642:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop580
+	JGE    loop568
 
-end580:
+end568:
 	VZEROUPPER
 	RET
 
@@ -18491,16 +18228,16 @@ end1:
 	MOVQ p+24(FP), SI
 	MOVQ 48(SI), SI
 	CMPQ SI, $+4
-	JLT  end679
+	JLT  end661
 
-loop679:
+loop661:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+32
-	JLT  end682
+	JLT  end664
 
-loop682:
+loop664:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -18526,9 +18263,9 @@ loop682:
 	MOVQ   w_base+32(FP), R12
 	MOVQ   CX, R13
 	CMPQ   R13, $+1
-	JLT    end706
+	JLT    end688
 
-loop706:
+loop688:
 	VBROADCASTSD (R12), Z16
 	LEAQ         8(R12), R12
 	VMOVUPS      (R11), Z17
@@ -18592,9 +18329,9 @@ loop706:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop706
+	JGE          loop688
 
-end706:
+end688:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -18617,17 +18354,16 @@ end706:
 	VMOVUPS Z13, 64(R9)
 	VMOVUPS Z14, 128(R9)
 	VMOVUPS Z15, 192(R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    32(DI), DI
 	LEAQ    -32(R8), R8
 	CMPQ    R8, $+32
-	JGE     loop682
+	JGE     loop664
 
-end682:
+end664:
 	CMPQ R8, $+8
-	JLT  end795
+	JLT  end776
 
-loop795:
+loop776:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -18641,9 +18377,9 @@ loop795:
 	MOVQ   w_base+32(FP), R12
 	MOVQ   CX, R13
 	CMPQ   R13, $+1
-	JLT    end807
+	JLT    end788
 
-loop807:
+loop788:
 	VBROADCASTSD (R12), Z4
 	LEAQ         8(R12), R12
 	VMOVUPS      (R11), Z5
@@ -18668,9 +18404,9 @@ loop807:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop807
+	JGE          loop788
 
-end807:
+end788:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -18681,15 +18417,14 @@ end807:
 	VMOVUPS Z2, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z3, (R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop795
+	JGE     loop776
 
-end795:
+end776:
 	CMPQ   R8, $+0
-	JLE    end845
+	JLE    end825
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -18703,9 +18438,9 @@ end795:
 	MOVQ   w_base+32(FP), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end857
+	JLT    end837
 
-loop857:
+loop837:
 	VBROADCASTSD (R11), Z4
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z5
@@ -18730,9 +18465,9 @@ loop857:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop857
+	JGE          loop837
 
-end857:
+end837:
 	LEAQ    (BX)(DI*8), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
@@ -18748,10 +18483,8 @@ end857:
 	VMOVUPD Z2, K1, (R8)
 	LEAQ    (R8)(R9*8), R8
 	VMOVUPD Z3, K1, (R8)
-	LEAQ    (R8)(R9*8), R8
-	LEAQ    8(DI), DI
 
-end845:
+end825:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -18761,20 +18494,20 @@ end845:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop679
+	JGE    loop661
 
-end679:
+end661:
 	CMPQ SI, $+2
-	JLT  end903
+	JLT  end881
 
-loop903:
+loop881:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+32
-	JLT  end906
+	JLT  end884
 
-loop906:
+loop884:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -18790,9 +18523,9 @@ loop906:
 	MOVQ   w_base+32(FP), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end920
+	JLT    end898
 
-loop920:
+loop898:
 	VBROADCASTSD (R11), Z8
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z9
@@ -18829,9 +18562,9 @@ loop920:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop920
+	JGE          loop898
 
-end920:
+end898:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -18844,17 +18577,16 @@ end920:
 	VMOVUPS Z5, 64(R9)
 	VMOVUPS Z6, 128(R9)
 	VMOVUPS Z7, 192(R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    32(DI), DI
 	LEAQ    -32(R8), R8
 	CMPQ    R8, $+32
-	JGE     loop906
+	JGE     loop884
 
-end906:
+end884:
 	CMPQ R8, $+8
-	JLT  end972
+	JLT  end949
 
-loop972:
+loop949:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -18864,9 +18596,9 @@ loop972:
 	MOVQ   w_base+32(FP), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end980
+	JLT    end957
 
-loop980:
+loop957:
 	VBROADCASTSD (R11), Z2
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z3
@@ -18882,24 +18614,23 @@ loop980:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop980
+	JGE          loop957
 
-end980:
+end957:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
 	VMOVUPS Z0, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z1, (R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop972
+	JGE     loop949
 
-end972:
+end949:
 	CMPQ   R8, $+0
-	JLE    end1005
+	JLE    end981
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R8
@@ -18909,9 +18640,9 @@ end972:
 	MOVQ   w_base+32(FP), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end1013
+	JLT    end989
 
-loop1013:
+loop989:
 	VBROADCASTSD (R10), Z2
 	LEAQ         8(R10), R10
 	VMOVUPS      (R9), Z3
@@ -18927,9 +18658,9 @@ loop1013:
 	LEAQ         (R9)(DX*8), R9
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1013
+	JGE          loop989
 
-end1013:
+end989:
 	LEAQ    (BX)(DI*8), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
@@ -18941,10 +18672,8 @@ end1013:
 	VMOVUPD Z0, K1, (R8)
 	LEAQ    (R8)(R9*8), R8
 	VMOVUPD Z1, K1, (R8)
-	LEAQ    (R8)(R9*8), R8
-	LEAQ    8(DI), DI
 
-end1005:
+end981:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -18954,20 +18683,20 @@ end1005:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop903
+	JGE    loop881
 
-end903:
+end881:
 	CMPQ SI, $+1
-	JLT  end1046
+	JLT  end1020
 
-loop1046:
+loop1020:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+32
-	JLT  end1049
+	JLT  end1023
 
-loop1049:
+loop1023:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -18979,9 +18708,9 @@ loop1049:
 	MOVQ   w_base+32(FP), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end1059
+	JLT    end1033
 
-loop1059:
+loop1033:
 	VBROADCASTSD (R11), Z4
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z5
@@ -19005,27 +18734,24 @@ loop1059:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1059
+	JGE          loop1033
 
-end1059:
+end1033:
 	LEAQ    (BX)(DI*8), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPS Z3, 192(R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    32(DI), DI
 	LEAQ    -32(R8), R8
 	CMPQ    R8, $+32
-	JGE     loop1049
+	JGE     loop1023
 
-end1049:
+end1023:
 	CMPQ R8, $+8
-	JLT  end1093
+	JLT  end1065
 
-loop1093:
+loop1065:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
@@ -19034,9 +18760,9 @@ loop1093:
 	MOVQ   w_base+32(FP), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end1100
+	JLT    end1072
 
-loop1100:
+loop1072:
 	VBROADCASTSD (R11), Z1
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z2
@@ -19048,22 +18774,19 @@ loop1100:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1100
+	JGE          loop1072
 
-end1100:
+end1072:
 	LEAQ    (BX)(DI*8), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
 	VMOVUPS Z0, (R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop1093
+	JGE     loop1065
 
-end1093:
+end1065:
 	CMPQ   R8, $+0
-	JLE    end1119
+	JLE    end1089
 	VXORPS X0, X0, X0
 	MOVQ   AX, R8
 	MOVQ   p+24(FP), R9
@@ -19072,9 +18795,9 @@ end1093:
 	MOVQ   w_base+32(FP), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end1126
+	JLT    end1096
 
-loop1126:
+loop1096:
 	VBROADCASTSD (R10), Z1
 	LEAQ         8(R10), R10
 	VMOVUPS      (R9), Z2
@@ -19086,22 +18809,19 @@ loop1126:
 	LEAQ         (R9)(DX*8), R9
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1126
+	JGE          loop1096
 
-end1126:
+end1096:
 	LEAQ    (BX)(DI*8), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
-	MOVQ    R9, R10
-	SUBQ    DI, R10
+	SUBQ    DI, R9
 	MOVQ    $-1, R15
-	BZHIQ   R10, R15, R15
+	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	VMOVUPD Z0, K1, (R8)
-	LEAQ    (R8)(R9*8), R8
-	LEAQ    8(DI), DI
 
-end1119:
+end1089:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -19111,9 +18831,9 @@ end1119:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop1046
+	JGE    loop1020
 
-end1046:
+end1020:
 	VZEROUPPER
 	RET
 
@@ -19252,7 +18972,6 @@ end41:
 	VMOVUPS Z21, 64(R9)
 	VMOVUPS Z22, 128(R9)
 	VMOVUPS Z23, 192(R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    64(DI), DI
 	LEAQ    -64(R8), R8
 	CMPQ    R8, $+64
@@ -19260,9 +18979,9 @@ end41:
 
 end8:
 	CMPQ R8, $+16
-	JLT  end117
+	JLT  end116
 
-loop117:
+loop116:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -19279,9 +18998,9 @@ loop117:
 	LEAQ   (R12)(DI*4), R12
 	MOVQ   CX, R13
 	CMPQ   R13, $+1
-	JLT    end132
+	JLT    end131
 
-loop132:
+loop131:
 	VMOVUPS      (R12), Z6
 	VBROADCASTSS (R9), Z7
 	VFMADD231PS  Z6, Z7, Z0
@@ -19301,9 +19020,9 @@ loop132:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop132
+	JGE          loop131
 
-end132:
+end131:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -19318,15 +19037,14 @@ end132:
 	VMOVUPS Z4, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z5, (R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop117
+	JGE     loop116
 
-end117:
+end116:
 	CMPQ   R8, $+0
-	JLE    end169
+	JLE    end167
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -19343,9 +19061,9 @@ end117:
 	LEAQ   (R11)(DI*4), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end184
+	JLT    end182
 
-loop184:
+loop182:
 	VMOVUPS      (R11), Z6
 	VBROADCASTSS (R8), Z7
 	VFMADD231PS  Z6, Z7, Z0
@@ -19365,9 +19083,9 @@ loop184:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop184
+	JGE          loop182
 
-end184:
+end182:
 	LEAQ    (BX)(DI*4), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
@@ -19387,10 +19105,8 @@ end184:
 	VMOVUPS Z4, K1, (R8)
 	LEAQ    (R8)(R9*4), R8
 	VMOVUPS Z5, K1, (R8)
-	LEAQ    (R8)(R9*4), R8
-	LEAQ    16(DI), DI
 
-end169:
+end167:
 	MOVQ   CX, DI
 	IMUL3Q $+6, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -19404,16 +19120,16 @@ end169:
 
 end5:
 	CMPQ SI, $+4
-	JLT  end229
+	JLT  end225
 
-loop229:
+loop225:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+64
-	JLT  end232
+	JLT  end228
 
-loop232:
+loop228:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -19438,9 +19154,9 @@ loop232:
 	LEAQ   (R11)(DI*4), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end255
+	JLT    end251
 
-loop255:
+loop251:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -19470,9 +19186,9 @@ loop255:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop255
+	JGE          loop251
 
-end255:
+end251:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -19495,17 +19211,16 @@ end255:
 	VMOVUPS Z13, 64(R9)
 	VMOVUPS Z14, 128(R9)
 	VMOVUPS Z15, 192(R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    64(DI), DI
 	LEAQ    -64(R8), R8
 	CMPQ    R8, $+64
-	JGE     loop232
+	JGE     loop228
 
-end232:
+end228:
 	CMPQ R8, $+16
-	JLT  end310
+	JLT  end305
 
-loop310:
+loop305:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -19518,9 +19233,9 @@ loop310:
 	LEAQ   (R11)(DI*4), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end321
+	JLT    end316
 
-loop321:
+loop316:
 	VMOVUPS      (R11), Z4
 	VBROADCASTSS (R9), Z5
 	VFMADD231PS  Z4, Z5, Z0
@@ -19535,9 +19250,9 @@ loop321:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop321
+	JGE          loop316
 
-end321:
+end316:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -19548,15 +19263,14 @@ end321:
 	VMOVUPS Z2, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z3, (R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop310
+	JGE     loop305
 
-end310:
+end305:
 	CMPQ   R8, $+0
-	JLE    end349
+	JLE    end343
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -19569,9 +19283,9 @@ end310:
 	LEAQ   (R10)(DI*4), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end360
+	JLT    end354
 
-loop360:
+loop354:
 	VMOVUPS      (R10), Z4
 	VBROADCASTSS (R8), Z5
 	VFMADD231PS  Z4, Z5, Z0
@@ -19586,9 +19300,9 @@ loop360:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop360
+	JGE          loop354
 
-end360:
+end354:
 	LEAQ    (BX)(DI*4), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
@@ -19604,10 +19318,8 @@ end360:
 	VMOVUPS Z2, K1, (R8)
 	LEAQ    (R8)(R9*4), R8
 	VMOVUPS Z3, K1, (R8)
-	LEAQ    (R8)(R9*4), R8
-	LEAQ    16(DI), DI
 
-end349:
+end343:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -19617,20 +19329,20 @@ end349:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop229
+	JGE    loop225
 
-end229:
+end225:
 	CMPQ SI, $+2
-	JLT  end396
+	JLT  end388
 
-loop396:
+loop388:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+64
-	JLT  end399
+	JLT  end391
 
-loop399:
+loop391:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -19645,9 +19357,9 @@ loop399:
 	LEAQ   (R10)(DI*4), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end412
+	JLT    end404
 
-loop412:
+loop404:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      64(R10), Z9
 	VMOVUPS      128(R10), Z10
@@ -19666,9 +19378,9 @@ loop412:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop412
+	JGE          loop404
 
-end412:
+end404:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -19681,17 +19393,16 @@ end412:
 	VMOVUPS Z5, 64(R9)
 	VMOVUPS Z6, 128(R9)
 	VMOVUPS Z7, 192(R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    64(DI), DI
 	LEAQ    -64(R8), R8
 	CMPQ    R8, $+64
-	JGE     loop399
+	JGE     loop391
 
-end399:
+end391:
 	CMPQ R8, $+16
-	JLT  end446
+	JLT  end437
 
-loop446:
+loop437:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -19700,9 +19411,9 @@ loop446:
 	LEAQ   (R10)(DI*4), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end453
+	JLT    end444
 
-loop453:
+loop444:
 	VMOVUPS      (R10), Z2
 	VBROADCASTSS (R9), Z3
 	VFMADD231PS  Z2, Z3, Z0
@@ -19712,24 +19423,23 @@ loop453:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop453
+	JGE          loop444
 
-end453:
+end444:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
 	VMOVUPS Z0, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z1, (R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop446
+	JGE     loop437
 
-end446:
+end437:
 	CMPQ   R8, $+0
-	JLE    end472
+	JLE    end462
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R8
@@ -19738,9 +19448,9 @@ end446:
 	LEAQ   (R9)(DI*4), R9
 	MOVQ   CX, R10
 	CMPQ   R10, $+1
-	JLT    end479
+	JLT    end469
 
-loop479:
+loop469:
 	VMOVUPS      (R9), Z2
 	VBROADCASTSS (R8), Z3
 	VFMADD231PS  Z2, Z3, Z0
@@ -19750,9 +19460,9 @@ loop479:
 	LEAQ         (R9)(DX*4), R9
 	LEAQ         -1(R10), R10
 	CMPQ         R10, $+1
-	JGE          loop479
+	JGE          loop469
 
-end479:
+end469:
 	LEAQ    (BX)(DI*4), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
@@ -19764,10 +19474,8 @@ end479:
 	VMOVUPS Z0, K1, (R8)
 	LEAQ    (R8)(R9*4), R8
 	VMOVUPS Z1, K1, (R8)
-	LEAQ    (R8)(R9*4), R8
-	LEAQ    16(DI), DI
 
-end472:
+end462:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -19777,20 +19485,20 @@ end472:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop396
+	JGE    loop388
 
-end396:
+end388:
 	CMPQ SI, $+1
-	JLT  end506
+	JLT  end494
 
-loop506:
+loop494:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+64
-	JLT  end509
+	JLT  end497
 
-loop509:
+loop497:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -19801,9 +19509,9 @@ loop509:
 	LEAQ   (R10)(DI*4), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end518
+	JLT    end506
 
-loop518:
+loop506:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VMOVUPS      128(R10), Z6
@@ -19817,27 +19525,24 @@ loop518:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop518
+	JGE          loop506
 
-end518:
+end506:
 	LEAQ    (BX)(DI*4), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPS Z3, 192(R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    64(DI), DI
 	LEAQ    -64(R8), R8
 	CMPQ    R8, $+64
-	JGE     loop509
+	JGE     loop497
 
-end509:
+end497:
 	CMPQ R8, $+16
-	JLT  end542
+	JLT  end528
 
-loop542:
+loop528:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
@@ -19845,9 +19550,9 @@ loop542:
 	LEAQ   (R10)(DI*4), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end548
+	JLT    end534
 
-loop548:
+loop534:
 	VMOVUPS      (R10), Z1
 	VBROADCASTSS (R9), Z2
 	VFMADD231PS  Z1, Z2, Z0
@@ -19855,22 +19560,19 @@ loop548:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop548
+	JGE          loop534
 
-end548:
+end534:
 	LEAQ    (BX)(DI*4), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
 	VMOVUPS Z0, (R9)
-	LEAQ    (R9)(R10*4), R9
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop542
+	JGE     loop528
 
-end542:
+end528:
 	CMPQ   R8, $+0
-	JLE    end563
+	JLE    end547
 	VXORPS X0, X0, X0
 	MOVQ   AX, R8
 	MOVQ   p+24(FP), R9
@@ -19878,9 +19580,9 @@ end542:
 	LEAQ   (R9)(DI*4), R9
 	MOVQ   CX, R10
 	CMPQ   R10, $+1
-	JLT    end569
+	JLT    end553
 
-loop569:
+loop553:
 	VMOVUPS      (R9), Z1
 	VBROADCASTSS (R8), Z2
 	VFMADD231PS  Z1, Z2, Z0
@@ -19888,22 +19590,19 @@ loop569:
 	LEAQ         (R9)(DX*4), R9
 	LEAQ         -1(R10), R10
 	CMPQ         R10, $+1
-	JGE          loop569
+	JGE          loop553
 
-end569:
+end553:
 	LEAQ    (BX)(DI*4), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
-	MOVQ    R9, R10
-	SUBQ    DI, R10
+	SUBQ    DI, R9
 	MOVQ    $-1, R15
-	BZHIQ   R10, R15, R15
+	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	VMOVUPS Z0, K1, (R8)
-	LEAQ    (R8)(R9*4), R8
-	LEAQ    16(DI), DI
 
-end563:
+end547:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -19913,9 +19612,9 @@ end563:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop506
+	JGE    loop494
 
-end506:
+end494:
 	VZEROUPPER
 	RET
 
@@ -20054,7 +19753,6 @@ end41:
 	VMOVUPS Z21, 64(R9)
 	VMOVUPS Z22, 128(R9)
 	VMOVUPS Z23, 192(R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    32(DI), DI
 	LEAQ    -32(R8), R8
 	CMPQ    R8, $+32
@@ -20062,9 +19760,9 @@ end41:
 
 end8:
 	CMPQ R8, $+8
-	JLT  end117
+	JLT  end116
 
-loop117:
+loop116:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -20081,9 +19779,9 @@ loop117:
 	LEAQ   (R12)(DI*8), R12
 	MOVQ   CX, R13
 	CMPQ   R13, $+1
-	JLT    end132
+	JLT    end131
 
-loop132:
+loop131:
 	VMOVUPS      (R12), Z6
 	VBROADCASTSD (R9), Z7
 	VFMADD231PD  Z6, Z7, Z0
@@ -20103,9 +19801,9 @@ loop132:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop132
+	JGE          loop131
 
-end132:
+end131:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -20120,15 +19818,14 @@ end132:
 	VMOVUPS Z4, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z5, (R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop117
+	JGE     loop116
 
-end117:
+end116:
 	CMPQ   R8, $+0
-	JLE    end169
+	JLE    end167
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -20145,9 +19842,9 @@ end117:
 	LEAQ   (R11)(DI*8), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end184
+	JLT    end182
 
-loop184:
+loop182:
 	VMOVUPS      (R11), Z6
 	VBROADCASTSD (R8), Z7
 	VFMADD231PD  Z6, Z7, Z0
@@ -20167,9 +19864,9 @@ loop184:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop184
+	JGE          loop182
 
-end184:
+end182:
 	LEAQ    (BX)(DI*8), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
@@ -20189,10 +19886,8 @@ end184:
 	VMOVUPD Z4, K1, (R8)
 	LEAQ    (R8)(R9*8), R8
 	VMOVUPD Z5, K1, (R8)
-	LEAQ    (R8)(R9*8), R8
-	LEAQ    8(DI), DI
 
-end169:
+end167:
 	MOVQ   CX, DI
 	IMUL3Q $+6, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -20206,16 +19901,16 @@ end169:
 
 end5:
 	CMPQ SI, $+4
-	JLT  end229
+	JLT  end225
 
-loop229:
+loop225:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+32
-	JLT  end232
+	JLT  end228
 
-loop232:
+loop228:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -20240,9 +19935,9 @@ loop232:
 	LEAQ   (R11)(DI*8), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end255
+	JLT    end251
 
-loop255:
+loop251:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -20272,9 +19967,9 @@ loop255:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop255
+	JGE          loop251
 
-end255:
+end251:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -20297,17 +19992,16 @@ end255:
 	VMOVUPS Z13, 64(R9)
 	VMOVUPS Z14, 128(R9)
 	VMOVUPS Z15, 192(R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    32(DI), DI
 	LEAQ    -32(R8), R8
 	CMPQ    R8, $+32
-	JGE     loop232
+	JGE     loop228
 
-end232:
+end228:
 	CMPQ R8, $+8
-	JLT  end310
+	JLT  end305
 
-loop310:
+loop305:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -20320,9 +20014,9 @@ loop310:
 	LEAQ   (R11)(DI*8), R11
 	MOVQ   CX, R12
 	CMPQ   R12, $+1
-	JLT    end321
+	JLT    end316
 
-loop321:
+loop316:
 	VMOVUPS      (R11), Z4
 	VBROADCASTSD (R9), Z5
 	VFMADD231PD  Z4, Z5, Z0
@@ -20337,9 +20031,9 @@ loop321:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop321
+	JGE          loop316
 
-end321:
+end316:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -20350,15 +20044,14 @@ end321:
 	VMOVUPS Z2, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z3, (R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop310
+	JGE     loop305
 
-end310:
+end305:
 	CMPQ   R8, $+0
-	JLE    end349
+	JLE    end343
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -20371,9 +20064,9 @@ end310:
 	LEAQ   (R10)(DI*8), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end360
+	JLT    end354
 
-loop360:
+loop354:
 	VMOVUPS      (R10), Z4
 	VBROADCASTSD (R8), Z5
 	VFMADD231PD  Z4, Z5, Z0
@@ -20388,9 +20081,9 @@ loop360:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop360
+	JGE          loop354
 
-end360:
+end354:
 	LEAQ    (BX)(DI*8), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
@@ -20406,10 +20099,8 @@ end360:
 	VMOVUPD Z2, K1, (R8)
 	LEAQ    (R8)(R9*8), R8
 	VMOVUPD Z3, K1, (R8)
-	LEAQ    (R8)(R9*8), R8
-	LEAQ    8(DI), DI
 
-end349:
+end343:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -20419,20 +20110,20 @@ end349:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop229
+	JGE    loop225
 
-end229:
+end225:
 	CMPQ SI, $+2
-	JLT  end396
+	JLT  end388
 
-loop396:
+loop388:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+32
-	JLT  end399
+	JLT  end391
 
-loop399:
+loop391:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -20447,9 +20138,9 @@ loop399:
 	LEAQ   (R10)(DI*8), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end412
+	JLT    end404
 
-loop412:
+loop404:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      64(R10), Z9
 	VMOVUPS      128(R10), Z10
@@ -20468,9 +20159,9 @@ loop412:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop412
+	JGE          loop404
 
-end412:
+end404:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -20483,17 +20174,16 @@ end412:
 	VMOVUPS Z5, 64(R9)
 	VMOVUPS Z6, 128(R9)
 	VMOVUPS Z7, 192(R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    32(DI), DI
 	LEAQ    -32(R8), R8
 	CMPQ    R8, $+32
-	JGE     loop399
+	JGE     loop391
 
-end399:
+end391:
 	CMPQ R8, $+8
-	JLT  end446
+	JLT  end437
 
-loop446:
+loop437:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -20502,9 +20192,9 @@ loop446:
 	LEAQ   (R10)(DI*8), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end453
+	JLT    end444
 
-loop453:
+loop444:
 	VMOVUPS      (R10), Z2
 	VBROADCASTSD (R9), Z3
 	VFMADD231PD  Z2, Z3, Z0
@@ -20514,24 +20204,23 @@ loop453:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop453
+	JGE          loop444
 
-end453:
+end444:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
 	VMOVUPS Z0, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z1, (R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop446
+	JGE     loop437
 
-end446:
+end437:
 	CMPQ   R8, $+0
-	JLE    end472
+	JLE    end462
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R8
@@ -20540,9 +20229,9 @@ end446:
 	LEAQ   (R9)(DI*8), R9
 	MOVQ   CX, R10
 	CMPQ   R10, $+1
-	JLT    end479
+	JLT    end469
 
-loop479:
+loop469:
 	VMOVUPS      (R9), Z2
 	VBROADCASTSD (R8), Z3
 	VFMADD231PD  Z2, Z3, Z0
@@ -20552,9 +20241,9 @@ loop479:
 	LEAQ         (R9)(DX*8), R9
 	LEAQ         -1(R10), R10
 	CMPQ         R10, $+1
-	JGE          loop479
+	JGE          loop469
 
-end479:
+end469:
 	LEAQ    (BX)(DI*8), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
@@ -20566,10 +20255,8 @@ end479:
 	VMOVUPD Z0, K1, (R8)
 	LEAQ    (R8)(R9*8), R8
 	VMOVUPD Z1, K1, (R8)
-	LEAQ    (R8)(R9*8), R8
-	LEAQ    8(DI), DI
 
-end472:
+end462:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -20579,20 +20266,20 @@ end472:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop396
+	JGE    loop388
 
-end396:
+end388:
 	CMPQ SI, $+1
-	JLT  end506
+	JLT  end494
 
-loop506:
+loop494:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+32
-	JLT  end509
+	JLT  end497
 
-loop509:
+loop497:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -20603,9 +20290,9 @@ loop509:
 	LEAQ   (R10)(DI*8), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end518
+	JLT    end506
 
-loop518:
+loop506:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VMOVUPS      128(R10), Z6
@@ -20619,27 +20306,24 @@ loop518:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop518
+	JGE          loop506
 
-end518:
+end506:
 	LEAQ    (BX)(DI*8), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPS Z3, 192(R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    32(DI), DI
 	LEAQ    -32(R8), R8
 	CMPQ    R8, $+32
-	JGE     loop509
+	JGE     loop497
 
-end509:
+end497:
 	CMPQ R8, $+8
-	JLT  end542
+	JLT  end528
 
-loop542:
+loop528:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
@@ -20647,9 +20331,9 @@ loop542:
 	LEAQ   (R10)(DI*8), R10
 	MOVQ   CX, R11
 	CMPQ   R11, $+1
-	JLT    end548
+	JLT    end534
 
-loop548:
+loop534:
 	VMOVUPS      (R10), Z1
 	VBROADCASTSD (R9), Z2
 	VFMADD231PD  Z1, Z2, Z0
@@ -20657,22 +20341,19 @@ loop548:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop548
+	JGE          loop534
 
-end548:
+end534:
 	LEAQ    (BX)(DI*8), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
 	VMOVUPS Z0, (R9)
-	LEAQ    (R9)(R10*8), R9
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop542
+	JGE     loop528
 
-end542:
+end528:
 	CMPQ   R8, $+0
-	JLE    end563
+	JLE    end547
 	VXORPS X0, X0, X0
 	MOVQ   AX, R8
 	MOVQ   p+24(FP), R9
@@ -20680,9 +20361,9 @@ end542:
 	LEAQ   (R9)(DI*8), R9
 	MOVQ   CX, R10
 	CMPQ   R10, $+1
-	JLT    end569
+	JLT    end553
 
-loop569:
+loop553:
 	VMOVUPS      (R9), Z1
 	VBROADCASTSD (R8), Z2
 	VFMADD231PD  Z1, Z2, Z0
@@ -20690,22 +20371,19 @@ loop569:
 	LEAQ         (R9)(DX*8), R9
 	LEAQ         -1(R10), R10
 	CMPQ         R10, $+1
-	JGE          loop569
+	JGE          loop553
 
-end569:
+end553:
 	LEAQ    (BX)(DI*8), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
-	MOVQ    R9, R10
-	SUBQ    DI, R10
+	SUBQ    DI, R9
 	MOVQ    $-1, R15
-	BZHIQ   R10, R15, R15
+	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	VMOVUPD Z0, K1, (R8)
-	LEAQ    (R8)(R9*8), R8
-	LEAQ    8(DI), DI
 
-end563:
+end547:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -20715,9 +20393,9 @@ end563:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop506
+	JGE    loop494
 
-end506:
+end494:
 	VZEROUPPER
 	RET
 
@@ -20842,10 +20520,6 @@ end35:
 	VFMADD231PS Z17, Z20, Z13
 	VFMADD231PS Z18, Z20, Z14
 	VFMADD231PS Z19, Z20, Z15
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
-	LEAQ        64(R11), R11
 
 end66:
 	MOVQ      p+48(FP), SI
@@ -20972,9 +20646,9 @@ end66:
 
 end5:
 	CMPQ DX, $+2
-	JLT  end215
+	JLT  end211
 
-loop215:
+loop211:
 	MOVQ   p+48(FP), SI
 	MOVQ   56(SI), SI
 	MOVQ   p+48(FP), DI
@@ -21000,9 +20674,9 @@ loop215:
 	VXORPS X7, X7, X7
 	MOVQ   SI, R11
 	CMPQ   R11, $+16
-	JLT    end235
+	JLT    end231
 
-loop235:
+loop231:
 	VMOVUPS     (R10), Z8
 	VMOVUPS     (R10)(DI*4), Z9
 	VMOVUPS     (R8), Z10
@@ -21022,11 +20696,11 @@ loop235:
 	LEAQ        64(R10), R10
 	LEAQ        -16(R11), R11
 	CMPQ        R11, $+16
-	JGE         loop235
+	JGE         loop231
 
-end235:
+end231:
 	CMPQ        R11, $+0
-	JLE         end255
+	JLE         end251
 	MOVQ        $-1, R15
 	BZHIQ       R11, R15, R15
 	KMOVW       R15, K1
@@ -21046,11 +20720,8 @@ end235:
 	VMOVUPS.Z   (R9)(SI*4), K1, Z10
 	VFMADD231PS Z8, Z10, Z6
 	VFMADD231PS Z9, Z10, Z7
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
 
-end255:
+end251:
 	MOVQ      p+48(FP), SI
 	MOVQ      64(SI), SI
 	MOVQ      sums_base+0(FP), DI
@@ -21155,13 +20826,13 @@ end255:
 	LEAQ      2(CX), CX
 	LEAQ      -2(DX), DX
 	CMPQ      DX, $+2
-	JGE       loop215
+	JGE       loop211
 
-end215:
+end211:
 	CMPQ DX, $+1
-	JLT  end379
+	JLT  end372
 
-loop379:
+loop372:
 	MOVQ   p+48(FP), SI
 	MOVQ   56(SI), SI
 	MOVQ   p+48(FP), DI
@@ -21183,9 +20854,9 @@ loop379:
 	VXORPS X3, X3, X3
 	MOVQ   SI, DI
 	CMPQ   DI, $+16
-	JLT    end395
+	JLT    end388
 
-loop395:
+loop388:
 	VMOVUPS     (R10), Z4
 	VMOVUPS     (R8), Z5
 	VFMADD231PS Z4, Z5, Z0
@@ -21200,11 +20871,11 @@ loop395:
 	LEAQ        64(R10), R10
 	LEAQ        -16(DI), DI
 	CMPQ        DI, $+16
-	JGE         loop395
+	JGE         loop388
 
-end395:
+end388:
 	CMPQ        DI, $+0
-	JLE         end410
+	JLE         end403
 	MOVQ        $-1, R15
 	BZHIQ       DI, R15, R15
 	KMOVW       R15, K1
@@ -21218,11 +20889,8 @@ end395:
 	VFMADD231PS Z4, Z5, Z2
 	VMOVUPS.Z   (R9)(SI*4), K1, Z5
 	VFMADD231PS Z4, Z5, Z3
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
 
-end410:
+end403:
 	MOVQ      p+48(FP), SI
 	MOVQ      64(SI), SI
 	MOVQ      sums_base+0(FP), DI
@@ -21327,9 +20995,9 @@ end410:
 	LEAQ      1(CX), CX
 	LEAQ      -1(DX), DX
 	CMPQ      DX, $+1
-	JGE       loop379
+	JGE       loop372
 
-end379:
+end372:
 	LEAQ 4(AX), AX
 	LEAQ -4(BX), BX
 	CMPQ BX, $+4
@@ -21337,16 +21005,16 @@ end379:
 
 end2:
 	CMPQ BX, $+2
-	JLT  end531
+	JLT  end521
 
-loop531:
+loop521:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 64(DX), DX
 	CMPQ DX, $+4
-	JLT  end534
+	JLT  end524
 
-loop534:
+loop524:
 	MOVQ   p+48(FP), SI
 	MOVQ   56(SI), SI
 	MOVQ   p+48(FP), DI
@@ -21372,9 +21040,9 @@ loop534:
 	VXORPS X7, X7, X7
 	MOVQ   SI, R11
 	CMPQ   R11, $+16
-	JLT    end554
+	JLT    end544
 
-loop554:
+loop544:
 	VMOVUPS     (R9), Z8
 	VMOVUPS     (R9)(DI*4), Z9
 	VMOVUPS     (R10), Z10
@@ -21394,11 +21062,11 @@ loop554:
 	LEAQ        64(R10), R10
 	LEAQ        -16(R11), R11
 	CMPQ        R11, $+16
-	JGE         loop554
+	JGE         loop544
 
-end554:
+end544:
 	CMPQ        R11, $+0
-	JLE         end574
+	JLE         end564
 	MOVQ        $-1, R15
 	BZHIQ       R11, R15, R15
 	KMOVW       R15, K1
@@ -21420,11 +21088,8 @@ end554:
 	VFMADD231PS Z9, Z12, Z5
 	VFMADD231PS Z10, Z12, Z6
 	VFMADD231PS Z11, Z12, Z7
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
 
-end574:
+end564:
 	MOVQ      p+48(FP), SI
 	MOVQ      64(SI), SI
 	MOVQ      sums_base+0(FP), DI
@@ -21489,13 +21154,13 @@ end574:
 	LEAQ      4(CX), CX
 	LEAQ      -4(DX), DX
 	CMPQ      DX, $+4
-	JGE       loop534
+	JGE       loop524
 
-end534:
+end524:
 	CMPQ DX, $+2
-	JLT  end658
+	JLT  end645
 
-loop658:
+loop645:
 	MOVQ   p+48(FP), SI
 	MOVQ   56(SI), SI
 	MOVQ   p+48(FP), DI
@@ -21515,9 +21180,9 @@ loop658:
 	VXORPS X3, X3, X3
 	MOVQ   SI, R10
 	CMPQ   R10, $+16
-	JLT    end672
+	JLT    end659
 
-loop672:
+loop659:
 	VMOVUPS     (R9), Z4
 	VMOVUPS     (R9)(DI*4), Z5
 	VMOVUPS     (R8), Z6
@@ -21530,11 +21195,11 @@ loop672:
 	LEAQ        64(R9), R9
 	LEAQ        -16(R10), R10
 	CMPQ        R10, $+16
-	JGE         loop672
+	JGE         loop659
 
-end672:
+end659:
 	CMPQ        R10, $+0
-	JLE         end685
+	JLE         end672
 	MOVQ        $-1, R15
 	BZHIQ       R10, R15, R15
 	KMOVW       R15, K1
@@ -21548,10 +21213,8 @@ end672:
 	VMOVUPS.Z   (R8)(SI*4), K1, Z6
 	VFMADD231PS Z4, Z6, Z2
 	VFMADD231PS Z5, Z6, Z3
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
 
-end685:
+end672:
 	MOVQ      p+48(FP), SI
 	MOVQ      64(SI), SI
 	MOVQ      sums_base+0(FP), DI
@@ -21608,13 +21271,13 @@ end685:
 	LEAQ      2(CX), CX
 	LEAQ      -2(DX), DX
 	CMPQ      DX, $+2
-	JGE       loop658
+	JGE       loop645
 
-end658:
+end645:
 	CMPQ DX, $+1
-	JLT  end754
+	JLT  end739
 
-loop754:
+loop739:
 	MOVQ   p+48(FP), SI
 	MOVQ   56(SI), SI
 	MOVQ   p+48(FP), DI
@@ -21632,9 +21295,9 @@ loop754:
 	VXORPS X1, X1, X1
 	MOVQ   SI, DI
 	CMPQ   DI, $+16
-	JLT    end766
+	JLT    end751
 
-loop766:
+loop751:
 	VMOVUPS     (R9), Z2
 	VMOVUPS     (R8), Z3
 	VFMADD231PS Z2, Z3, Z0
@@ -21644,11 +21307,11 @@ loop766:
 	LEAQ        64(R9), R9
 	LEAQ        -16(DI), DI
 	CMPQ        DI, $+16
-	JGE         loop766
+	JGE         loop751
 
-end766:
+end751:
 	CMPQ        DI, $+0
-	JLE         end776
+	JLE         end761
 	MOVQ        $-1, R15
 	BZHIQ       DI, R15, R15
 	KMOVW       R15, K1
@@ -21658,10 +21321,8 @@ end766:
 	VFMADD231PS Z2, Z3, Z0
 	VMOVUPS.Z   (R8)(SI*4), K1, Z3
 	VFMADD231PS Z2, Z3, Z1
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
 
-end776:
+end761:
 	MOVQ      p+48(FP), SI
 	MOVQ      64(SI), SI
 	MOVQ      sums_base+0(FP), DI
@@ -21718,26 +21379,26 @@ end776:
 	LEAQ      1(CX), CX
 	LEAQ      -1(DX), DX
 	CMPQ      DX, $+1
-	JGE       loop754
+	JGE       loop739
 
-end754:
+end739:
 	LEAQ 2(AX), AX
 	LEAQ -2(BX), BX
 	CMPQ BX, $+2
-	JGE  loop531
+	JGE  loop521
 
-end531:
+end521:
 	CMPQ BX, $+1
-	JLT  end844
+	JLT  end827
 
-loop844:
+loop827:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 64(DX), DX
 	CMPQ DX, $+4
-	JLT  end847
+	JLT  end830
 
-loop847:
+loop830:
 	MOVQ   p+48(FP), SI
 	MOVQ   56(SI), SI
 	MOVQ   p+48(FP), DI
@@ -21758,9 +21419,9 @@ loop847:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	CMPQ   SI, $+16
-	JLT    end863
+	JLT    end846
 
-loop863:
+loop846:
 	VMOVUPS     (R9), Z4
 	VMOVUPS     (R9)(DI*4), Z5
 	VMOVUPS     (R10), Z6
@@ -21775,11 +21436,11 @@ loop863:
 	LEAQ        64(R10), R10
 	LEAQ        -16(SI), SI
 	CMPQ        SI, $+16
-	JGE         loop863
+	JGE         loop846
 
-end863:
+end846:
 	CMPQ        SI, $+0
-	JLE         end878
+	JLE         end861
 	MOVQ        $-1, R15
 	BZHIQ       SI, R15, R15
 	KMOVW       R15, K1
@@ -21796,11 +21457,8 @@ end863:
 	VFMADD231PS Z5, Z8, Z1
 	VFMADD231PS Z6, Z8, Z2
 	VFMADD231PS Z7, Z8, Z3
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
 
-end878:
+end861:
 	MOVQ      p+48(FP), SI
 	MOVQ      64(SI), SI
 	MOVQ      sums_base+0(FP), DI
@@ -21838,13 +21496,13 @@ end878:
 	LEAQ      4(CX), CX
 	LEAQ      -4(DX), DX
 	CMPQ      DX, $+4
-	JGE       loop847
+	JGE       loop830
 
-end847:
+end830:
 	CMPQ DX, $+2
-	JLT  end931
+	JLT  end911
 
-loop931:
+loop911:
 	MOVQ   p+48(FP), SI
 	MOVQ   56(SI), SI
 	MOVQ   p+48(FP), DI
@@ -21861,9 +21519,9 @@ loop931:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	CMPQ   SI, $+16
-	JLT    end943
+	JLT    end923
 
-loop943:
+loop923:
 	VMOVUPS     (R9), Z2
 	VMOVUPS     (R9)(DI*4), Z3
 	VMOVUPS     (R8), Z4
@@ -21873,11 +21531,11 @@ loop943:
 	LEAQ        64(R9), R9
 	LEAQ        -16(SI), SI
 	CMPQ        SI, $+16
-	JGE         loop943
+	JGE         loop923
 
-end943:
+end923:
 	CMPQ        SI, $+0
-	JLE         end953
+	JLE         end933
 	MOVQ        $-1, R15
 	BZHIQ       SI, R15, R15
 	KMOVW       R15, K1
@@ -21888,10 +21546,8 @@ end943:
 	VMOVUPS.Z   (R8), K1, Z4
 	VFMADD231PS Z2, Z4, Z0
 	VFMADD231PS Z3, Z4, Z1
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
 
-end953:
+end933:
 	MOVQ      p+48(FP), SI
 	MOVQ      64(SI), SI
 	MOVQ      sums_base+0(FP), DI
@@ -21925,13 +21581,13 @@ end953:
 	LEAQ      2(CX), CX
 	LEAQ      -2(DX), DX
 	CMPQ      DX, $+2
-	JGE       loop931
+	JGE       loop911
 
-end931:
+end911:
 	CMPQ DX, $+1
-	JLT  end996
+	JLT  end974
 
-loop996:
+loop974:
 	MOVQ   p+48(FP), SI
 	MOVQ   56(SI), SI
 	MOVQ   p+48(FP), DI
@@ -21947,9 +21603,9 @@ loop996:
 	LEAQ   (R9)(R10*4), R9
 	VXORPS X0, X0, X0
 	CMPQ   SI, $+16
-	JLT    end1007
+	JLT    end985
 
-loop1007:
+loop985:
 	VMOVUPS     (R9), Z1
 	VMOVUPS     (R8), Z2
 	VFMADD231PS Z1, Z2, Z0
@@ -21957,11 +21613,11 @@ loop1007:
 	LEAQ        64(R9), R9
 	LEAQ        -16(SI), SI
 	CMPQ        SI, $+16
-	JGE         loop1007
+	JGE         loop985
 
-end1007:
+end985:
 	CMPQ        SI, $+0
-	JLE         end1015
+	JLE         end993
 	MOVQ        $-1, R15
 	BZHIQ       SI, R15, R15
 	KMOVW       R15, K1
@@ -21969,10 +21625,8 @@ end1007:
 	VMOVAPS.Z   Z1, K1, Z1
 	VMOVUPS.Z   (R8), K1, Z2
 	VFMADD231PS Z1, Z2, Z0
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
 
-end1015:
+end993:
 	MOVQ      p+48(FP), SI
 	MOVQ      64(SI), SI
 	MOVQ      sums_base+0(FP), DI
@@ -22006,15 +21660,15 @@ end1015:
 	LEAQ      1(CX), CX
 	LEAQ      -1(DX), DX
 	CMPQ      DX, $+1
-	JGE       loop996
+	JGE       loop974
 
-end996:
+end974:
 	LEAQ 1(AX), AX
 	LEAQ -1(BX), BX
 	CMPQ BX, $+1
-	JGE  loop844
+	JGE  loop827
 
-end844:
+end827:
 	VZEROUPPER
 	RET
 
@@ -22139,10 +21793,6 @@ end35:
 	VFMADD231PD Z17, Z20, Z13
 	VFMADD231PD Z18, Z20, Z14
 	VFMADD231PD Z19, Z20, Z15
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
-	LEAQ        64(R11), R11
 
 end66:
 	MOVQ      p+48(FP), SI
@@ -22249,9 +21899,9 @@ end66:
 
 end5:
 	CMPQ DX, $+2
-	JLT  end195
+	JLT  end191
 
-loop195:
+loop191:
 	MOVQ   p+48(FP), SI
 	MOVQ   56(SI), SI
 	MOVQ   p+48(FP), DI
@@ -22277,9 +21927,9 @@ loop195:
 	VXORPS X7, X7, X7
 	MOVQ   SI, R11
 	CMPQ   R11, $+8
-	JLT    end215
+	JLT    end211
 
-loop215:
+loop211:
 	VMOVUPS     (R10), Z8
 	VMOVUPS     (R10)(DI*8), Z9
 	VMOVUPS     (R8), Z10
@@ -22299,11 +21949,11 @@ loop215:
 	LEAQ        64(R10), R10
 	LEAQ        -8(R11), R11
 	CMPQ        R11, $+8
-	JGE         loop215
+	JGE         loop211
 
-end215:
+end211:
 	CMPQ        R11, $+0
-	JLE         end235
+	JLE         end231
 	MOVQ        $-1, R15
 	BZHIQ       R11, R15, R15
 	KMOVW       R15, K1
@@ -22323,11 +21973,8 @@ end215:
 	VMOVUPD.Z   (R9)(SI*8), K1, Z10
 	VFMADD231PD Z8, Z10, Z6
 	VFMADD231PD Z9, Z10, Z7
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
 
-end235:
+end231:
 	MOVQ      p+48(FP), SI
 	MOVQ      64(SI), SI
 	MOVQ      sums_base+0(FP), DI
@@ -22412,13 +22059,13 @@ end235:
 	LEAQ      2(CX), CX
 	LEAQ      -2(DX), DX
 	CMPQ      DX, $+2
-	JGE       loop195
+	JGE       loop191
 
-end195:
+end191:
 	CMPQ DX, $+1
-	JLT  end339
+	JLT  end332
 
-loop339:
+loop332:
 	MOVQ   p+48(FP), SI
 	MOVQ   56(SI), SI
 	MOVQ   p+48(FP), DI
@@ -22440,9 +22087,9 @@ loop339:
 	VXORPS X3, X3, X3
 	MOVQ   SI, DI
 	CMPQ   DI, $+8
-	JLT    end355
+	JLT    end348
 
-loop355:
+loop348:
 	VMOVUPS     (R10), Z4
 	VMOVUPS     (R8), Z5
 	VFMADD231PD Z4, Z5, Z0
@@ -22457,11 +22104,11 @@ loop355:
 	LEAQ        64(R10), R10
 	LEAQ        -8(DI), DI
 	CMPQ        DI, $+8
-	JGE         loop355
+	JGE         loop348
 
-end355:
+end348:
 	CMPQ        DI, $+0
-	JLE         end370
+	JLE         end363
 	MOVQ        $-1, R15
 	BZHIQ       DI, R15, R15
 	KMOVW       R15, K1
@@ -22475,11 +22122,8 @@ end355:
 	VFMADD231PD Z4, Z5, Z2
 	VMOVUPD.Z   (R9)(SI*8), K1, Z5
 	VFMADD231PD Z4, Z5, Z3
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
 
-end370:
+end363:
 	MOVQ      p+48(FP), SI
 	MOVQ      64(SI), SI
 	MOVQ      sums_base+0(FP), DI
@@ -22564,9 +22208,9 @@ end370:
 	LEAQ      1(CX), CX
 	LEAQ      -1(DX), DX
 	CMPQ      DX, $+1
-	JGE       loop339
+	JGE       loop332
 
-end339:
+end332:
 	LEAQ 4(AX), AX
 	LEAQ -4(BX), BX
 	CMPQ BX, $+4
@@ -22574,16 +22218,16 @@ end339:
 
 end2:
 	CMPQ BX, $+2
-	JLT  end471
+	JLT  end461
 
-loop471:
+loop461:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 64(DX), DX
 	CMPQ DX, $+4
-	JLT  end474
+	JLT  end464
 
-loop474:
+loop464:
 	MOVQ   p+48(FP), SI
 	MOVQ   56(SI), SI
 	MOVQ   p+48(FP), DI
@@ -22609,9 +22253,9 @@ loop474:
 	VXORPS X7, X7, X7
 	MOVQ   SI, R11
 	CMPQ   R11, $+8
-	JLT    end494
+	JLT    end484
 
-loop494:
+loop484:
 	VMOVUPS     (R9), Z8
 	VMOVUPS     (R9)(DI*8), Z9
 	VMOVUPS     (R10), Z10
@@ -22631,11 +22275,11 @@ loop494:
 	LEAQ        64(R10), R10
 	LEAQ        -8(R11), R11
 	CMPQ        R11, $+8
-	JGE         loop494
+	JGE         loop484
 
-end494:
+end484:
 	CMPQ        R11, $+0
-	JLE         end514
+	JLE         end504
 	MOVQ        $-1, R15
 	BZHIQ       R11, R15, R15
 	KMOVW       R15, K1
@@ -22657,11 +22301,8 @@ end494:
 	VFMADD231PD Z9, Z12, Z5
 	VFMADD231PD Z10, Z12, Z6
 	VFMADD231PD Z11, Z12, Z7
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
 
-end514:
+end504:
 	MOVQ      p+48(FP), SI
 	MOVQ      64(SI), SI
 	MOVQ      sums_base+0(FP), DI
@@ -22716,13 +22357,13 @@ end514:
 	LEAQ      4(CX), CX
 	LEAQ      -4(DX), DX
 	CMPQ      DX, $+4
-	JGE       loop474
+	JGE       loop464
 
-end474:
+end464:
 	CMPQ DX, $+2
-	JLT  end588
+	JLT  end575
 
-loop588:
+loop575:
 	MOVQ   p+48(FP), SI
 	MOVQ   56(SI), SI
 	MOVQ   p+48(FP), DI
@@ -22742,9 +22383,9 @@ loop588:
 	VXORPS X3, X3, X3
 	MOVQ   SI, R10
 	CMPQ   R10, $+8
-	JLT    end602
+	JLT    end589
 
-loop602:
+loop589:
 	VMOVUPS     (R9), Z4
 	VMOVUPS     (R9)(DI*8), Z5
 	VMOVUPS     (R8), Z6
@@ -22757,11 +22398,11 @@ loop602:
 	LEAQ        64(R9), R9
 	LEAQ        -8(R10), R10
 	CMPQ        R10, $+8
-	JGE         loop602
+	JGE         loop589
 
-end602:
+end589:
 	CMPQ        R10, $+0
-	JLE         end615
+	JLE         end602
 	MOVQ        $-1, R15
 	BZHIQ       R10, R15, R15
 	KMOVW       R15, K1
@@ -22775,10 +22416,8 @@ end602:
 	VMOVUPD.Z   (R8)(SI*8), K1, Z6
 	VFMADD231PD Z4, Z6, Z2
 	VFMADD231PD Z5, Z6, Z3
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
 
-end615:
+end602:
 	MOVQ      p+48(FP), SI
 	MOVQ      64(SI), SI
 	MOVQ      sums_base+0(FP), DI
@@ -22825,13 +22464,13 @@ end615:
 	LEAQ      2(CX), CX
 	LEAQ      -2(DX), DX
 	CMPQ      DX, $+2
-	JGE       loop588
+	JGE       loop575
 
-end588:
+end575:
 	CMPQ DX, $+1
-	JLT  end674
+	JLT  end659
 
-loop674:
+loop659:
 	MOVQ   p+48(FP), SI
 	MOVQ   56(SI), SI
 	MOVQ   p+48(FP), DI
@@ -22849,9 +22488,9 @@ loop674:
 	VXORPS X1, X1, X1
 	MOVQ   SI, DI
 	CMPQ   DI, $+8
-	JLT    end686
+	JLT    end671
 
-loop686:
+loop671:
 	VMOVUPS     (R9), Z2
 	VMOVUPS     (R8), Z3
 	VFMADD231PD Z2, Z3, Z0
@@ -22861,11 +22500,11 @@ loop686:
 	LEAQ        64(R9), R9
 	LEAQ        -8(DI), DI
 	CMPQ        DI, $+8
-	JGE         loop686
+	JGE         loop671
 
-end686:
+end671:
 	CMPQ        DI, $+0
-	JLE         end696
+	JLE         end681
 	MOVQ        $-1, R15
 	BZHIQ       DI, R15, R15
 	KMOVW       R15, K1
@@ -22875,10 +22514,8 @@ end686:
 	VFMADD231PD Z2, Z3, Z0
 	VMOVUPD.Z   (R8)(SI*8), K1, Z3
 	VFMADD231PD Z2, Z3, Z1
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
 
-end696:
+end681:
 	MOVQ      p+48(FP), SI
 	MOVQ      64(SI), SI
 	MOVQ      sums_base+0(FP), DI
@@ -22925,26 +22562,26 @@ end696:
 	LEAQ      1(CX), CX
 	LEAQ      -1(DX), DX
 	CMPQ      DX, $+1
-	JGE       loop674
+	JGE       loop659
 
-end674:
+end659:
 	LEAQ 2(AX), AX
 	LEAQ -2(BX), BX
 	CMPQ BX, $+2
-	JGE  loop471
+	JGE  loop461
 
-end471:
+end461:
 	CMPQ BX, $+1
-	JLT  end754
+	JLT  end737
 
-loop754:
+loop737:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 64(DX), DX
 	CMPQ DX, $+4
-	JLT  end757
+	JLT  end740
 
-loop757:
+loop740:
 	MOVQ   p+48(FP), SI
 	MOVQ   56(SI), SI
 	MOVQ   p+48(FP), DI
@@ -22965,9 +22602,9 @@ loop757:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	CMPQ   SI, $+8
-	JLT    end773
+	JLT    end756
 
-loop773:
+loop756:
 	VMOVUPS     (R9), Z4
 	VMOVUPS     (R9)(DI*8), Z5
 	VMOVUPS     (R10), Z6
@@ -22982,11 +22619,11 @@ loop773:
 	LEAQ        64(R10), R10
 	LEAQ        -8(SI), SI
 	CMPQ        SI, $+8
-	JGE         loop773
+	JGE         loop756
 
-end773:
+end756:
 	CMPQ        SI, $+0
-	JLE         end788
+	JLE         end771
 	MOVQ        $-1, R15
 	BZHIQ       SI, R15, R15
 	KMOVW       R15, K1
@@ -23003,11 +22640,8 @@ end773:
 	VFMADD231PD Z5, Z8, Z1
 	VFMADD231PD Z6, Z8, Z2
 	VFMADD231PD Z7, Z8, Z3
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
 
-end788:
+end771:
 	MOVQ      p+48(FP), SI
 	MOVQ      64(SI), SI
 	MOVQ      sums_base+0(FP), DI
@@ -23040,13 +22674,13 @@ end788:
 	LEAQ      4(CX), CX
 	LEAQ      -4(DX), DX
 	CMPQ      DX, $+4
-	JGE       loop757
+	JGE       loop740
 
-end757:
+end740:
 	CMPQ DX, $+2
-	JLT  end836
+	JLT  end816
 
-loop836:
+loop816:
 	MOVQ   p+48(FP), SI
 	MOVQ   56(SI), SI
 	MOVQ   p+48(FP), DI
@@ -23063,9 +22697,9 @@ loop836:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	CMPQ   SI, $+8
-	JLT    end848
+	JLT    end828
 
-loop848:
+loop828:
 	VMOVUPS     (R9), Z2
 	VMOVUPS     (R9)(DI*8), Z3
 	VMOVUPS     (R8), Z4
@@ -23075,11 +22709,11 @@ loop848:
 	LEAQ        64(R9), R9
 	LEAQ        -8(SI), SI
 	CMPQ        SI, $+8
-	JGE         loop848
+	JGE         loop828
 
-end848:
+end828:
 	CMPQ        SI, $+0
-	JLE         end858
+	JLE         end838
 	MOVQ        $-1, R15
 	BZHIQ       SI, R15, R15
 	KMOVW       R15, K1
@@ -23090,10 +22724,8 @@ end848:
 	VMOVUPD.Z   (R8), K1, Z4
 	VFMADD231PD Z2, Z4, Z0
 	VFMADD231PD Z3, Z4, Z1
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
 
-end858:
+end838:
 	MOVQ      p+48(FP), SI
 	MOVQ      64(SI), SI
 	MOVQ      sums_base+0(FP), DI
@@ -23122,13 +22754,13 @@ end858:
 	LEAQ      2(CX), CX
 	LEAQ      -2(DX), DX
 	CMPQ      DX, $+2
-	JGE       loop836
+	JGE       loop816
 
-end836:
+end816:
 	CMPQ DX, $+1
-	JLT  end896
+	JLT  end874
 
-loop896:
+loop874:
 	MOVQ   p+48(FP), SI
 	MOVQ   56(SI), SI
 	MOVQ   p+48(FP), DI
@@ -23144,9 +22776,9 @@ loop896:
 	LEAQ   (R9)(R10*8), R9
 	VXORPS X0, X0, X0
 	CMPQ   SI, $+8
-	JLT    end907
+	JLT    end885
 
-loop907:
+loop885:
 	VMOVUPS     (R9), Z1
 	VMOVUPS     (R8), Z2
 	VFMADD231PD Z1, Z2, Z0
@@ -23154,11 +22786,11 @@ loop907:
 	LEAQ        64(R9), R9
 	LEAQ        -8(SI), SI
 	CMPQ        SI, $+8
-	JGE         loop907
+	JGE         loop885
 
-end907:
+end885:
 	CMPQ        SI, $+0
-	JLE         end915
+	JLE         end893
 	MOVQ        $-1, R15
 	BZHIQ       SI, R15, R15
 	KMOVW       R15, K1
@@ -23166,10 +22798,8 @@ end907:
 	VMOVAPD.Z   Z1, K1, Z1
 	VMOVUPD.Z   (R8), K1, Z2
 	VFMADD231PD Z1, Z2, Z0
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
 
-end915:
+end893:
 	MOVQ      p+48(FP), SI
 	MOVQ      64(SI), SI
 	MOVQ      sums_base+0(FP), DI
@@ -23198,15 +22828,15 @@ end915:
 	LEAQ      1(CX), CX
 	LEAQ      -1(DX), DX
 	CMPQ      DX, $+1
-	JGE       loop896
+	JGE       loop874
 
-end896:
+end874:
 	LEAQ 1(AX), AX
 	LEAQ -1(BX), BX
 	CMPQ BX, $+1
-	JGE  loop754
+	JGE  loop737
 
-end754:
+end737:
 	VZEROUPPER
 	RET
 
@@ -23371,10 +23001,6 @@ end50:
 	VSUBPS      Z27, Z11, Z11
 	VMOVAPS.Z   Z11, K1, Z11
 	VFMADD231PS Z11, Z0, Z23
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
-	LEAQ        64(R11), R11
 
 end88:
 	MOVQ      p+48(FP), SI
@@ -23474,9 +23100,9 @@ end88:
 
 end5:
 	CMPQ DX, $+2
-	JLT  end226
+	JLT  end222
 
-loop226:
+loop222:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -23516,9 +23142,9 @@ loop226:
 	VXORPS       X11, X11, X11
 	MOVQ         SI, R11
 	CMPQ         R11, $+16
-	JLT          end257
+	JLT          end253
 
-loop257:
+loop253:
 	VMOVUPS     (R10), Z12
 	VMOVUPS     (R10)(DI*4), Z13
 	VMOVUPS     (R8), Z14
@@ -23541,11 +23167,11 @@ loop257:
 	LEAQ        64(R10), R10
 	LEAQ        -16(R11), R11
 	CMPQ        R11, $+16
-	JGE         loop257
+	JGE         loop253
 
-end257:
+end253:
 	CMPQ        R11, $+0
-	JLE         end280
+	JLE         end276
 	MOVQ        $-1, R15
 	BZHIQ       R11, R15, R15
 	KMOVW       R15, K1
@@ -23572,11 +23198,8 @@ end257:
 	VSUBPS      Z13, Z5, Z5
 	VMOVAPS.Z   Z5, K1, Z5
 	VFMADD231PS Z5, Z0, Z11
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
 
-end280:
+end276:
 	MOVQ      p+48(FP), SI
 	MOVQ      64(SI), SI
 	MOVQ      sums_base+0(FP), DI
@@ -23658,13 +23281,13 @@ end280:
 	LEAQ      2(CX), CX
 	LEAQ      -2(DX), DX
 	CMPQ      DX, $+2
-	JGE       loop226
+	JGE       loop222
 
-end226:
+end222:
 	CMPQ DX, $+1
-	JLT  end388
+	JLT  end381
 
-loop388:
+loop381:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -23698,9 +23321,9 @@ loop388:
 	VXORPS       X5, X5, X5
 	MOVQ         SI, DI
 	CMPQ         DI, $+16
-	JLT          end413
+	JLT          end406
 
-loop413:
+loop406:
 	VMOVUPS     (R10), Z6
 	VMOVUPS     (R8), Z7
 	VSUBPS      Z6, Z0, Z8
@@ -23716,11 +23339,11 @@ loop413:
 	LEAQ        64(R10), R10
 	LEAQ        -16(DI), DI
 	CMPQ        DI, $+16
-	JGE         loop413
+	JGE         loop406
 
-end413:
+end406:
 	CMPQ        DI, $+0
-	JLE         end429
+	JLE         end422
 	MOVQ        $-1, R15
 	BZHIQ       DI, R15, R15
 	KMOVW       R15, K1
@@ -23737,11 +23360,8 @@ end413:
 	VSUBPS      Z6, Z2, Z2
 	VMOVAPS.Z   Z2, K1, Z2
 	VFMADD231PS Z2, Z0, Z5
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
 
-end429:
+end422:
 	MOVQ      p+48(FP), SI
 	MOVQ      64(SI), SI
 	MOVQ      sums_base+0(FP), DI
@@ -23823,9 +23443,9 @@ end429:
 	LEAQ      1(CX), CX
 	LEAQ      -1(DX), DX
 	CMPQ      DX, $+1
-	JGE       loop388
+	JGE       loop381
 
-end388:
+end381:
 	LEAQ 3(AX), AX
 	LEAQ -3(BX), BX
 	CMPQ BX, $+3
@@ -23833,16 +23453,16 @@ end388:
 
 end2:
 	CMPQ BX, $+2
-	JLT  end530
+	JLT  end520
 
-loop530:
+loop520:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 64(DX), DX
 	CMPQ DX, $+4
-	JLT  end533
+	JLT  end523
 
-loop533:
+loop523:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -23884,9 +23504,9 @@ loop533:
 	VXORPS       X15, X15, X15
 	MOVQ         SI, R11
 	CMPQ         R11, $+16
-	JLT          end566
+	JLT          end556
 
-loop566:
+loop556:
 	VMOVUPS     (R9), Z16
 	VMOVUPS     (R9)(DI*4), Z17
 	VMOVUPS     (R10), Z18
@@ -23914,11 +23534,11 @@ loop566:
 	LEAQ        64(R10), R10
 	LEAQ        -16(R11), R11
 	CMPQ        R11, $+16
-	JGE         loop566
+	JGE         loop556
 
-end566:
+end556:
 	CMPQ        R11, $+0
-	JLE         end594
+	JLE         end584
 	MOVQ        $-1, R15
 	BZHIQ       R11, R15, R15
 	KMOVW       R15, K1
@@ -23952,11 +23572,8 @@ end566:
 	VSUBPS      Z19, Z7, Z7
 	VMOVAPS.Z   Z7, K1, Z7
 	VFMADD231PS Z7, Z0, Z15
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
 
-end594:
+end584:
 	MOVQ      p+48(FP), SI
 	MOVQ      64(SI), SI
 	MOVQ      sums_base+0(FP), DI
@@ -24021,13 +23638,13 @@ end594:
 	LEAQ      4(CX), CX
 	LEAQ      -4(DX), DX
 	CMPQ      DX, $+4
-	JGE       loop533
+	JGE       loop523
 
-end533:
+end523:
 	CMPQ DX, $+2
-	JLT  end690
+	JLT  end677
 
-loop690:
+loop677:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -24059,9 +23676,9 @@ loop690:
 	VXORPS       X7, X7, X7
 	MOVQ         SI, R10
 	CMPQ         R10, $+16
-	JLT          end713
+	JLT          end700
 
-loop713:
+loop700:
 	VMOVUPS     (R9), Z8
 	VMOVUPS     (R9)(DI*4), Z9
 	VMOVUPS     (R8), Z10
@@ -24078,11 +23695,11 @@ loop713:
 	LEAQ        64(R9), R9
 	LEAQ        -16(R10), R10
 	CMPQ        R10, $+16
-	JGE         loop713
+	JGE         loop700
 
-end713:
+end700:
 	CMPQ        R10, $+0
-	JLE         end730
+	JLE         end717
 	MOVQ        $-1, R15
 	BZHIQ       R10, R15, R15
 	KMOVW       R15, K1
@@ -24102,10 +23719,8 @@ end713:
 	VSUBPS      Z9, Z3, Z3
 	VMOVAPS.Z   Z3, K1, Z3
 	VFMADD231PS Z3, Z0, Z7
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
 
-end730:
+end717:
 	MOVQ      p+48(FP), SI
 	MOVQ      64(SI), SI
 	MOVQ      sums_base+0(FP), DI
@@ -24162,13 +23777,13 @@ end730:
 	LEAQ      2(CX), CX
 	LEAQ      -2(DX), DX
 	CMPQ      DX, $+2
-	JGE       loop690
+	JGE       loop677
 
-end690:
+end677:
 	CMPQ DX, $+1
-	JLT  end805
+	JLT  end790
 
-loop805:
+loop790:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -24196,9 +23811,9 @@ loop805:
 	VXORPS       X3, X3, X3
 	MOVQ         SI, DI
 	CMPQ         DI, $+16
-	JLT          end824
+	JLT          end809
 
-loop824:
+loop809:
 	VMOVUPS     (R9), Z4
 	VMOVUPS     (R8), Z5
 	VSUBPS      Z4, Z0, Z6
@@ -24210,11 +23825,11 @@ loop824:
 	LEAQ        64(R9), R9
 	LEAQ        -16(DI), DI
 	CMPQ        DI, $+16
-	JGE         loop824
+	JGE         loop809
 
-end824:
+end809:
 	CMPQ        DI, $+0
-	JLE         end836
+	JLE         end821
 	MOVQ        $-1, R15
 	BZHIQ       DI, R15, R15
 	KMOVW       R15, K1
@@ -24227,10 +23842,8 @@ end824:
 	VSUBPS      Z4, Z1, Z1
 	VMOVAPS.Z   Z1, K1, Z1
 	VFMADD231PS Z1, Z0, Z3
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
 
-end836:
+end821:
 	MOVQ      p+48(FP), SI
 	MOVQ      64(SI), SI
 	MOVQ      sums_base+0(FP), DI
@@ -24287,26 +23900,26 @@ end836:
 	LEAQ      1(CX), CX
 	LEAQ      -1(DX), DX
 	CMPQ      DX, $+1
-	JGE       loop805
+	JGE       loop790
 
-end805:
+end790:
 	LEAQ 2(AX), AX
 	LEAQ -2(BX), BX
 	CMPQ BX, $+2
-	JGE  loop530
+	JGE  loop520
 
-end530:
+end520:
 	CMPQ BX, $+1
-	JLT  end907
+	JLT  end890
 
-loop907:
+loop890:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 64(DX), DX
 	CMPQ DX, $+4
-	JLT  end910
+	JLT  end893
 
-loop910:
+loop893:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -24339,9 +23952,9 @@ loop910:
 	VXORPS       X6, X6, X6
 	VXORPS       X7, X7, X7
 	CMPQ         SI, $+16
-	JLT          end935
+	JLT          end918
 
-loop935:
+loop918:
 	VMOVUPS     (R9), Z8
 	VMOVUPS     (R9)(DI*4), Z9
 	VMOVUPS     (R10), Z10
@@ -24360,11 +23973,11 @@ loop935:
 	LEAQ        64(R10), R10
 	LEAQ        -16(SI), SI
 	CMPQ        SI, $+16
-	JGE         loop935
+	JGE         loop918
 
-end935:
+end918:
 	CMPQ        SI, $+0
-	JLE         end954
+	JLE         end937
 	MOVQ        $-1, R15
 	BZHIQ       SI, R15, R15
 	KMOVW       R15, K1
@@ -24385,11 +23998,8 @@ end935:
 	VSUBPS      Z11, Z3, Z3
 	VMOVAPS.Z   Z3, K1, Z3
 	VFMADD231PS Z3, Z12, Z7
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
 
-end954:
+end937:
 	MOVQ      p+48(FP), SI
 	MOVQ      64(SI), SI
 	MOVQ      sums_base+0(FP), DI
@@ -24427,13 +24037,13 @@ end954:
 	LEAQ      4(CX), CX
 	LEAQ      -4(DX), DX
 	CMPQ      DX, $+4
-	JGE       loop910
+	JGE       loop893
 
-end910:
+end893:
 	CMPQ DX, $+2
-	JLT  end1011
+	JLT  end991
 
-loop1011:
+loop991:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -24460,9 +24070,9 @@ loop1011:
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
 	CMPQ         SI, $+16
-	JLT          end1030
+	JLT          end1010
 
-loop1030:
+loop1010:
 	VMOVUPS     (R9), Z4
 	VMOVUPS     (R9)(DI*4), Z5
 	VMOVUPS     (R8), Z6
@@ -24474,11 +24084,11 @@ loop1030:
 	LEAQ        64(R9), R9
 	LEAQ        -16(SI), SI
 	CMPQ        SI, $+16
-	JGE         loop1030
+	JGE         loop1010
 
-end1030:
+end1010:
 	CMPQ        SI, $+0
-	JLE         end1042
+	JLE         end1022
 	MOVQ        $-1, R15
 	BZHIQ       SI, R15, R15
 	KMOVW       R15, K1
@@ -24491,10 +24101,8 @@ end1030:
 	VSUBPS      Z5, Z1, Z1
 	VMOVAPS.Z   Z1, K1, Z1
 	VFMADD231PS Z1, Z6, Z3
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
 
-end1042:
+end1022:
 	MOVQ      p+48(FP), SI
 	MOVQ      64(SI), SI
 	MOVQ      sums_base+0(FP), DI
@@ -24528,13 +24136,13 @@ end1042:
 	LEAQ      2(CX), CX
 	LEAQ      -2(DX), DX
 	CMPQ      DX, $+2
-	JGE       loop1011
+	JGE       loop991
 
-end1011:
+end991:
 	CMPQ DX, $+1
-	JLT  end1087
+	JLT  end1065
 
-loop1087:
+loop1065:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -24559,9 +24167,9 @@ loop1087:
 	LEAQ         (R9)(R10*4), R9
 	VXORPS       X1, X1, X1
 	CMPQ         SI, $+16
-	JLT          end1104
+	JLT          end1082
 
-loop1104:
+loop1082:
 	VMOVUPS     (R9), Z2
 	VMOVUPS     (R8), Z3
 	VSUBPS      Z2, Z0, Z2
@@ -24570,11 +24178,11 @@ loop1104:
 	LEAQ        64(R9), R9
 	LEAQ        -16(SI), SI
 	CMPQ        SI, $+16
-	JGE         loop1104
+	JGE         loop1082
 
-end1104:
+end1082:
 	CMPQ        SI, $+0
-	JLE         end1113
+	JLE         end1091
 	MOVQ        $-1, R15
 	BZHIQ       SI, R15, R15
 	KMOVW       R15, K1
@@ -24583,10 +24191,8 @@ end1104:
 	VSUBPS      Z2, Z0, Z0
 	VMOVAPS.Z   Z0, K1, Z0
 	VFMADD231PS Z0, Z3, Z1
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
 
-end1113:
+end1091:
 	MOVQ      p+48(FP), SI
 	MOVQ      64(SI), SI
 	MOVQ      sums_base+0(FP), DI
@@ -24620,15 +24226,15 @@ end1113:
 	LEAQ      1(CX), CX
 	LEAQ      -1(DX), DX
 	CMPQ      DX, $+1
-	JGE       loop1087
+	JGE       loop1065
 
-end1087:
+end1065:
 	LEAQ 1(AX), AX
 	LEAQ -1(BX), BX
 	CMPQ BX, $+1
-	JGE  loop907
+	JGE  loop890
 
-end907:
+end890:
 	VZEROUPPER
 	RET
 
@@ -24793,10 +24399,6 @@ end50:
 	VSUBPD      Z27, Z11, Z11
 	VMOVAPD.Z   Z11, K1, Z11
 	VFMADD231PD Z11, Z0, Z23
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
-	LEAQ        64(R11), R11
 
 end88:
 	MOVQ      p+48(FP), SI
@@ -24881,9 +24483,9 @@ end88:
 
 end5:
 	CMPQ DX, $+2
-	JLT  end211
+	JLT  end207
 
-loop211:
+loop207:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -24923,9 +24525,9 @@ loop211:
 	VXORPS       X11, X11, X11
 	MOVQ         SI, R11
 	CMPQ         R11, $+8
-	JLT          end242
+	JLT          end238
 
-loop242:
+loop238:
 	VMOVUPS     (R10), Z12
 	VMOVUPS     (R10)(DI*8), Z13
 	VMOVUPS     (R8), Z14
@@ -24948,11 +24550,11 @@ loop242:
 	LEAQ        64(R10), R10
 	LEAQ        -8(R11), R11
 	CMPQ        R11, $+8
-	JGE         loop242
+	JGE         loop238
 
-end242:
+end238:
 	CMPQ        R11, $+0
-	JLE         end265
+	JLE         end261
 	MOVQ        $-1, R15
 	BZHIQ       R11, R15, R15
 	KMOVW       R15, K1
@@ -24979,11 +24581,8 @@ end242:
 	VSUBPD      Z13, Z5, Z5
 	VMOVAPD.Z   Z5, K1, Z5
 	VFMADD231PD Z5, Z0, Z11
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
 
-end265:
+end261:
 	MOVQ      p+48(FP), SI
 	MOVQ      64(SI), SI
 	MOVQ      sums_base+0(FP), DI
@@ -25050,13 +24649,13 @@ end265:
 	LEAQ      2(CX), CX
 	LEAQ      -2(DX), DX
 	CMPQ      DX, $+2
-	JGE       loop211
+	JGE       loop207
 
-end211:
+end207:
 	CMPQ DX, $+1
-	JLT  end358
+	JLT  end351
 
-loop358:
+loop351:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -25090,9 +24689,9 @@ loop358:
 	VXORPS       X5, X5, X5
 	MOVQ         SI, DI
 	CMPQ         DI, $+8
-	JLT          end383
+	JLT          end376
 
-loop383:
+loop376:
 	VMOVUPS     (R10), Z6
 	VMOVUPS     (R8), Z7
 	VSUBPD      Z6, Z0, Z8
@@ -25108,11 +24707,11 @@ loop383:
 	LEAQ        64(R10), R10
 	LEAQ        -8(DI), DI
 	CMPQ        DI, $+8
-	JGE         loop383
+	JGE         loop376
 
-end383:
+end376:
 	CMPQ        DI, $+0
-	JLE         end399
+	JLE         end392
 	MOVQ        $-1, R15
 	BZHIQ       DI, R15, R15
 	KMOVW       R15, K1
@@ -25129,11 +24728,8 @@ end383:
 	VSUBPD      Z6, Z2, Z2
 	VMOVAPD.Z   Z2, K1, Z2
 	VFMADD231PD Z2, Z0, Z5
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
 
-end399:
+end392:
 	MOVQ      p+48(FP), SI
 	MOVQ      64(SI), SI
 	MOVQ      sums_base+0(FP), DI
@@ -25200,9 +24796,9 @@ end399:
 	LEAQ      1(CX), CX
 	LEAQ      -1(DX), DX
 	CMPQ      DX, $+1
-	JGE       loop358
+	JGE       loop351
 
-end358:
+end351:
 	LEAQ 3(AX), AX
 	LEAQ -3(BX), BX
 	CMPQ BX, $+3
@@ -25210,16 +24806,16 @@ end358:
 
 end2:
 	CMPQ BX, $+2
-	JLT  end485
+	JLT  end475
 
-loop485:
+loop475:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 64(DX), DX
 	CMPQ DX, $+4
-	JLT  end488
+	JLT  end478
 
-loop488:
+loop478:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -25261,9 +24857,9 @@ loop488:
 	VXORPS       X15, X15, X15
 	MOVQ         SI, R11
 	CMPQ         R11, $+8
-	JLT          end521
+	JLT          end511
 
-loop521:
+loop511:
 	VMOVUPS     (R9), Z16
 	VMOVUPS     (R9)(DI*8), Z17
 	VMOVUPS     (R10), Z18
@@ -25291,11 +24887,11 @@ loop521:
 	LEAQ        64(R10), R10
 	LEAQ        -8(R11), R11
 	CMPQ        R11, $+8
-	JGE         loop521
+	JGE         loop511
 
-end521:
+end511:
 	CMPQ        R11, $+0
-	JLE         end549
+	JLE         end539
 	MOVQ        $-1, R15
 	BZHIQ       R11, R15, R15
 	KMOVW       R15, K1
@@ -25329,11 +24925,8 @@ end521:
 	VSUBPD      Z19, Z7, Z7
 	VMOVAPD.Z   Z7, K1, Z7
 	VFMADD231PD Z7, Z0, Z15
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
 
-end549:
+end539:
 	MOVQ      p+48(FP), SI
 	MOVQ      64(SI), SI
 	MOVQ      sums_base+0(FP), DI
@@ -25388,13 +24981,13 @@ end549:
 	LEAQ      4(CX), CX
 	LEAQ      -4(DX), DX
 	CMPQ      DX, $+4
-	JGE       loop488
+	JGE       loop478
 
-end488:
+end478:
 	CMPQ DX, $+2
-	JLT  end635
+	JLT  end622
 
-loop635:
+loop622:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -25426,9 +25019,9 @@ loop635:
 	VXORPS       X7, X7, X7
 	MOVQ         SI, R10
 	CMPQ         R10, $+8
-	JLT          end658
+	JLT          end645
 
-loop658:
+loop645:
 	VMOVUPS     (R9), Z8
 	VMOVUPS     (R9)(DI*8), Z9
 	VMOVUPS     (R8), Z10
@@ -25445,11 +25038,11 @@ loop658:
 	LEAQ        64(R9), R9
 	LEAQ        -8(R10), R10
 	CMPQ        R10, $+8
-	JGE         loop658
+	JGE         loop645
 
-end658:
+end645:
 	CMPQ        R10, $+0
-	JLE         end675
+	JLE         end662
 	MOVQ        $-1, R15
 	BZHIQ       R10, R15, R15
 	KMOVW       R15, K1
@@ -25469,10 +25062,8 @@ end658:
 	VSUBPD      Z9, Z3, Z3
 	VMOVAPD.Z   Z3, K1, Z3
 	VFMADD231PD Z3, Z0, Z7
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
 
-end675:
+end662:
 	MOVQ      p+48(FP), SI
 	MOVQ      64(SI), SI
 	MOVQ      sums_base+0(FP), DI
@@ -25519,13 +25110,13 @@ end675:
 	LEAQ      2(CX), CX
 	LEAQ      -2(DX), DX
 	CMPQ      DX, $+2
-	JGE       loop635
+	JGE       loop622
 
-end635:
+end622:
 	CMPQ DX, $+1
-	JLT  end740
+	JLT  end725
 
-loop740:
+loop725:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -25553,9 +25144,9 @@ loop740:
 	VXORPS       X3, X3, X3
 	MOVQ         SI, DI
 	CMPQ         DI, $+8
-	JLT          end759
+	JLT          end744
 
-loop759:
+loop744:
 	VMOVUPS     (R9), Z4
 	VMOVUPS     (R8), Z5
 	VSUBPD      Z4, Z0, Z6
@@ -25567,11 +25158,11 @@ loop759:
 	LEAQ        64(R9), R9
 	LEAQ        -8(DI), DI
 	CMPQ        DI, $+8
-	JGE         loop759
+	JGE         loop744
 
-end759:
+end744:
 	CMPQ        DI, $+0
-	JLE         end771
+	JLE         end756
 	MOVQ        $-1, R15
 	BZHIQ       DI, R15, R15
 	KMOVW       R15, K1
@@ -25584,10 +25175,8 @@ end759:
 	VSUBPD      Z4, Z1, Z1
 	VMOVAPD.Z   Z1, K1, Z1
 	VFMADD231PD Z1, Z0, Z3
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
 
-end771:
+end756:
 	MOVQ      p+48(FP), SI
 	MOVQ      64(SI), SI
 	MOVQ      sums_base+0(FP), DI
@@ -25634,26 +25223,26 @@ end771:
 	LEAQ      1(CX), CX
 	LEAQ      -1(DX), DX
 	CMPQ      DX, $+1
-	JGE       loop740
+	JGE       loop725
 
-end740:
+end725:
 	LEAQ 2(AX), AX
 	LEAQ -2(BX), BX
 	CMPQ BX, $+2
-	JGE  loop485
+	JGE  loop475
 
-end485:
+end475:
 	CMPQ BX, $+1
-	JLT  end832
+	JLT  end815
 
-loop832:
+loop815:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 64(DX), DX
 	CMPQ DX, $+4
-	JLT  end835
+	JLT  end818
 
-loop835:
+loop818:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -25686,9 +25275,9 @@ loop835:
 	VXORPS       X6, X6, X6
 	VXORPS       X7, X7, X7
 	CMPQ         SI, $+8
-	JLT          end860
+	JLT          end843
 
-loop860:
+loop843:
 	VMOVUPS     (R9), Z8
 	VMOVUPS     (R9)(DI*8), Z9
 	VMOVUPS     (R10), Z10
@@ -25707,11 +25296,11 @@ loop860:
 	LEAQ        64(R10), R10
 	LEAQ        -8(SI), SI
 	CMPQ        SI, $+8
-	JGE         loop860
+	JGE         loop843
 
-end860:
+end843:
 	CMPQ        SI, $+0
-	JLE         end879
+	JLE         end862
 	MOVQ        $-1, R15
 	BZHIQ       SI, R15, R15
 	KMOVW       R15, K1
@@ -25732,11 +25321,8 @@ end860:
 	VSUBPD      Z11, Z3, Z3
 	VMOVAPD.Z   Z3, K1, Z3
 	VFMADD231PD Z3, Z12, Z7
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
 
-end879:
+end862:
 	MOVQ      p+48(FP), SI
 	MOVQ      64(SI), SI
 	MOVQ      sums_base+0(FP), DI
@@ -25769,13 +25355,13 @@ end879:
 	LEAQ      4(CX), CX
 	LEAQ      -4(DX), DX
 	CMPQ      DX, $+4
-	JGE       loop835
+	JGE       loop818
 
-end835:
+end818:
 	CMPQ DX, $+2
-	JLT  end931
+	JLT  end911
 
-loop931:
+loop911:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -25802,9 +25388,9 @@ loop931:
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
 	CMPQ         SI, $+8
-	JLT          end950
+	JLT          end930
 
-loop950:
+loop930:
 	VMOVUPS     (R9), Z4
 	VMOVUPS     (R9)(DI*8), Z5
 	VMOVUPS     (R8), Z6
@@ -25816,11 +25402,11 @@ loop950:
 	LEAQ        64(R9), R9
 	LEAQ        -8(SI), SI
 	CMPQ        SI, $+8
-	JGE         loop950
+	JGE         loop930
 
-end950:
+end930:
 	CMPQ        SI, $+0
-	JLE         end962
+	JLE         end942
 	MOVQ        $-1, R15
 	BZHIQ       SI, R15, R15
 	KMOVW       R15, K1
@@ -25833,10 +25419,8 @@ end950:
 	VSUBPD      Z5, Z1, Z1
 	VMOVAPD.Z   Z1, K1, Z1
 	VFMADD231PD Z1, Z6, Z3
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
 
-end962:
+end942:
 	MOVQ      p+48(FP), SI
 	MOVQ      64(SI), SI
 	MOVQ      sums_base+0(FP), DI
@@ -25865,13 +25449,13 @@ end962:
 	LEAQ      2(CX), CX
 	LEAQ      -2(DX), DX
 	CMPQ      DX, $+2
-	JGE       loop931
+	JGE       loop911
 
-end931:
+end911:
 	CMPQ DX, $+1
-	JLT  end1002
+	JLT  end980
 
-loop1002:
+loop980:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -25896,9 +25480,9 @@ loop1002:
 	LEAQ         (R9)(R10*8), R9
 	VXORPS       X1, X1, X1
 	CMPQ         SI, $+8
-	JLT          end1019
+	JLT          end997
 
-loop1019:
+loop997:
 	VMOVUPS     (R9), Z2
 	VMOVUPS     (R8), Z3
 	VSUBPD      Z2, Z0, Z2
@@ -25907,11 +25491,11 @@ loop1019:
 	LEAQ        64(R9), R9
 	LEAQ        -8(SI), SI
 	CMPQ        SI, $+8
-	JGE         loop1019
+	JGE         loop997
 
-end1019:
+end997:
 	CMPQ        SI, $+0
-	JLE         end1028
+	JLE         end1006
 	MOVQ        $-1, R15
 	BZHIQ       SI, R15, R15
 	KMOVW       R15, K1
@@ -25920,10 +25504,8 @@ end1019:
 	VSUBPD      Z2, Z0, Z0
 	VMOVAPD.Z   Z0, K1, Z0
 	VFMADD231PD Z0, Z3, Z1
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
 
-end1028:
+end1006:
 	MOVQ      p+48(FP), SI
 	MOVQ      64(SI), SI
 	MOVQ      sums_base+0(FP), DI
@@ -25952,15 +25534,15 @@ end1028:
 	LEAQ      1(CX), CX
 	LEAQ      -1(DX), DX
 	CMPQ      DX, $+1
-	JGE       loop1002
+	JGE       loop980
 
-end1002:
+end980:
 	LEAQ 1(AX), AX
 	LEAQ -1(BX), BX
 	CMPQ BX, $+1
-	JGE  loop832
+	JGE  loop815
 
-end832:
+end815:
 	VZEROUPPER
 	RET
 
@@ -26149,10 +25731,6 @@ end50:
 	VMOVAPS.Z   Z11, K1, Z11
 	VMULPS      Z11, Z0, Z0
 	VFMADD231PS Z11, Z0, Z23
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
-	LEAQ        64(R11), R11
 
 end100:
 	VADDPS    Z16, Z12, Z12
@@ -26198,9 +25776,9 @@ end100:
 
 end5:
 	CMPQ DX, $+2
-	JLT  end200
+	JLT  end196
 
-loop200:
+loop196:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -26240,9 +25818,9 @@ loop200:
 	VXORPS       X11, X11, X11
 	MOVQ         SI, R11
 	CMPQ         R11, $+16
-	JLT          end231
+	JLT          end227
 
-loop231:
+loop227:
 	VMOVUPS     (R10), Z12
 	VMOVUPS     (R10)(DI*4), Z13
 	VMOVUPS     (R8), Z14
@@ -26271,11 +25849,11 @@ loop231:
 	LEAQ        64(R10), R10
 	LEAQ        -16(R11), R11
 	CMPQ        R11, $+16
-	JGE         loop231
+	JGE         loop227
 
-end231:
+end227:
 	CMPQ        R11, $+0
-	JLE         end260
+	JLE         end256
 	MOVQ        $-1, R15
 	BZHIQ       R11, R15, R15
 	KMOVW       R15, K1
@@ -26308,11 +25886,8 @@ end231:
 	VMOVAPS.Z   Z5, K1, Z5
 	VMULPS      Z5, Z0, Z0
 	VFMADD231PS Z5, Z0, Z11
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
 
-end260:
+end256:
 	VADDPS    Z8, Z6, Z6
 	VADDPS    Z9, Z7, Z7
 	VADDPS    Z10, Z6, Z6
@@ -26344,13 +25919,13 @@ end260:
 	LEAQ      2(CX), CX
 	LEAQ      -2(DX), DX
 	CMPQ      DX, $+2
-	JGE       loop200
+	JGE       loop196
 
-end200:
+end196:
 	CMPQ DX, $+1
-	JLT  end326
+	JLT  end319
 
-loop326:
+loop319:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -26384,9 +25959,9 @@ loop326:
 	VXORPS       X5, X5, X5
 	MOVQ         SI, DI
 	CMPQ         DI, $+16
-	JLT          end351
+	JLT          end344
 
-loop351:
+loop344:
 	VMOVUPS     (R10), Z6
 	VMOVUPS     (R8), Z7
 	VSUBPS      Z6, Z0, Z8
@@ -26405,11 +25980,11 @@ loop351:
 	LEAQ        64(R10), R10
 	LEAQ        -16(DI), DI
 	CMPQ        DI, $+16
-	JGE         loop351
+	JGE         loop344
 
-end351:
+end344:
 	CMPQ        DI, $+0
-	JLE         end370
+	JLE         end363
 	MOVQ        $-1, R15
 	BZHIQ       DI, R15, R15
 	KMOVW       R15, K1
@@ -26429,11 +26004,8 @@ end351:
 	VMOVAPS.Z   Z2, K1, Z2
 	VMULPS      Z2, Z0, Z0
 	VFMADD231PS Z2, Z0, Z5
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
 
-end370:
+end363:
 	VADDPS    Z4, Z3, Z3
 	VADDPS    Z5, Z3, Z3
 	MOVQ      sums_base+0(FP), SI
@@ -26463,9 +26035,9 @@ end370:
 	LEAQ      1(CX), CX
 	LEAQ      -1(DX), DX
 	CMPQ      DX, $+1
-	JGE       loop326
+	JGE       loop319
 
-end326:
+end319:
 	LEAQ 3(AX), AX
 	LEAQ -3(BX), BX
 	CMPQ BX, $+3
@@ -26473,16 +26045,16 @@ end326:
 
 end2:
 	CMPQ BX, $+2
-	JLT  end424
+	JLT  end414
 
-loop424:
+loop414:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 64(DX), DX
 	CMPQ DX, $+4
-	JLT  end427
+	JLT  end417
 
-loop427:
+loop417:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -26524,9 +26096,9 @@ loop427:
 	VXORPS       X15, X15, X15
 	MOVQ         SI, R11
 	CMPQ         R11, $+16
-	JLT          end460
+	JLT          end450
 
-loop460:
+loop450:
 	VMOVUPS     (R9), Z16
 	VMOVUPS     (R9)(DI*4), Z17
 	VMOVUPS     (R10), Z18
@@ -26562,11 +26134,11 @@ loop460:
 	LEAQ        64(R10), R10
 	LEAQ        -16(R11), R11
 	CMPQ        R11, $+16
-	JGE         loop460
+	JGE         loop450
 
-end460:
+end450:
 	CMPQ        R11, $+0
-	JLE         end496
+	JLE         end486
 	MOVQ        $-1, R15
 	BZHIQ       R11, R15, R15
 	KMOVW       R15, K1
@@ -26608,11 +26180,8 @@ end460:
 	VMOVAPS.Z   Z7, K1, Z7
 	VMULPS      Z7, Z0, Z0
 	VFMADD231PS Z7, Z0, Z15
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
 
-end496:
+end486:
 	VADDPS    Z12, Z8, Z8
 	VADDPS    Z13, Z9, Z9
 	VADDPS    Z14, Z10, Z10
@@ -26648,13 +26217,13 @@ end496:
 	LEAQ      4(CX), CX
 	LEAQ      -4(DX), DX
 	CMPQ      DX, $+4
-	JGE       loop427
+	JGE       loop417
 
-end427:
+end417:
 	CMPQ DX, $+2
-	JLT  end574
+	JLT  end561
 
-loop574:
+loop561:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -26686,9 +26255,9 @@ loop574:
 	VXORPS       X7, X7, X7
 	MOVQ         SI, R10
 	CMPQ         R10, $+16
-	JLT          end597
+	JLT          end584
 
-loop597:
+loop584:
 	VMOVUPS     (R9), Z8
 	VMOVUPS     (R9)(DI*4), Z9
 	VMOVUPS     (R8), Z10
@@ -26709,11 +26278,11 @@ loop597:
 	LEAQ        64(R9), R9
 	LEAQ        -16(R10), R10
 	CMPQ        R10, $+16
-	JGE         loop597
+	JGE         loop584
 
-end597:
+end584:
 	CMPQ        R10, $+0
-	JLE         end618
+	JLE         end605
 	MOVQ        $-1, R15
 	BZHIQ       R10, R15, R15
 	KMOVW       R15, K1
@@ -26737,10 +26306,8 @@ end597:
 	VMOVAPS.Z   Z3, K1, Z3
 	VMULPS      Z3, Z0, Z0
 	VFMADD231PS Z3, Z0, Z7
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
 
-end618:
+end605:
 	VADDPS    Z6, Z4, Z4
 	VADDPS    Z7, Z5, Z5
 	MOVQ      sums_base+0(FP), SI
@@ -26770,13 +26337,13 @@ end618:
 	LEAQ      2(CX), CX
 	LEAQ      -2(DX), DX
 	CMPQ      DX, $+2
-	JGE       loop574
+	JGE       loop561
 
-end574:
+end561:
 	CMPQ DX, $+1
-	JLT  end672
+	JLT  end657
 
-loop672:
+loop657:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -26804,9 +26371,9 @@ loop672:
 	VXORPS       X3, X3, X3
 	MOVQ         SI, DI
 	CMPQ         DI, $+16
-	JLT          end691
+	JLT          end676
 
-loop691:
+loop676:
 	VMOVUPS     (R9), Z4
 	VMOVUPS     (R8), Z5
 	VSUBPS      Z4, Z0, Z6
@@ -26820,11 +26387,11 @@ loop691:
 	LEAQ        64(R9), R9
 	LEAQ        -16(DI), DI
 	CMPQ        DI, $+16
-	JGE         loop691
+	JGE         loop676
 
-end691:
+end676:
 	CMPQ        DI, $+0
-	JLE         end705
+	JLE         end690
 	MOVQ        $-1, R15
 	BZHIQ       DI, R15, R15
 	KMOVW       R15, K1
@@ -26839,10 +26406,8 @@ end691:
 	VMOVAPS.Z   Z1, K1, Z1
 	VMULPS      Z1, Z0, Z0
 	VFMADD231PS Z1, Z0, Z3
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
 
-end705:
+end690:
 	VADDPS    Z3, Z2, Z2
 	MOVQ      sums_base+0(FP), SI
 	VMOVUPS   constants<>+1608(SB), Z0
@@ -26871,26 +26436,26 @@ end705:
 	LEAQ      1(CX), CX
 	LEAQ      -1(DX), DX
 	CMPQ      DX, $+1
-	JGE       loop672
+	JGE       loop657
 
-end672:
+end657:
 	LEAQ 2(AX), AX
 	LEAQ -2(BX), BX
 	CMPQ BX, $+2
-	JGE  loop424
+	JGE  loop414
 
-end424:
+end414:
 	CMPQ BX, $+1
-	JLT  end752
+	JLT  end735
 
-loop752:
+loop735:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 64(DX), DX
 	CMPQ DX, $+4
-	JLT  end755
+	JLT  end738
 
-loop755:
+loop738:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -26923,9 +26488,9 @@ loop755:
 	VXORPS       X6, X6, X6
 	VXORPS       X7, X7, X7
 	CMPQ         SI, $+16
-	JLT          end780
+	JLT          end763
 
-loop780:
+loop763:
 	VMOVUPS     (R9), Z8
 	VMOVUPS     (R9)(DI*4), Z9
 	VMOVUPS     (R10), Z10
@@ -26948,11 +26513,11 @@ loop780:
 	LEAQ        64(R10), R10
 	LEAQ        -16(SI), SI
 	CMPQ        SI, $+16
-	JGE         loop780
+	JGE         loop763
 
-end780:
+end763:
 	CMPQ        SI, $+0
-	JLE         end803
+	JLE         end786
 	MOVQ        $-1, R15
 	BZHIQ       SI, R15, R15
 	KMOVW       R15, K1
@@ -26977,11 +26542,8 @@ end780:
 	VMOVAPS.Z   Z3, K1, Z3
 	VMULPS      Z3, Z12, Z12
 	VFMADD231PS Z3, Z12, Z7
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
 
-end803:
+end786:
 	MOVQ      sums_base+0(FP), SI
 	VMOVUPS   constants<>+1608(SB), Z0
 	VMOVAPS   Z0, Z1
@@ -27013,13 +26575,13 @@ end803:
 	LEAQ      4(CX), CX
 	LEAQ      -4(DX), DX
 	CMPQ      DX, $+4
-	JGE       loop755
+	JGE       loop738
 
-end755:
+end738:
 	CMPQ DX, $+2
-	JLT  end860
+	JLT  end840
 
-loop860:
+loop840:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -27046,9 +26608,9 @@ loop860:
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
 	CMPQ         SI, $+16
-	JLT          end879
+	JLT          end859
 
-loop879:
+loop859:
 	VMOVUPS     (R9), Z4
 	VMOVUPS     (R9)(DI*4), Z5
 	VMOVUPS     (R8), Z6
@@ -27062,11 +26624,11 @@ loop879:
 	LEAQ        64(R9), R9
 	LEAQ        -16(SI), SI
 	CMPQ        SI, $+16
-	JGE         loop879
+	JGE         loop859
 
-end879:
+end859:
 	CMPQ        SI, $+0
-	JLE         end893
+	JLE         end873
 	MOVQ        $-1, R15
 	BZHIQ       SI, R15, R15
 	KMOVW       R15, K1
@@ -27081,10 +26643,8 @@ end879:
 	VMOVAPS.Z   Z1, K1, Z1
 	VMULPS      Z1, Z6, Z6
 	VFMADD231PS Z1, Z6, Z3
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
 
-end893:
+end873:
 	MOVQ      sums_base+0(FP), SI
 	VMOVUPS   constants<>+1608(SB), Z0
 	VPERMI2PS Z3, Z2, Z0
@@ -27112,13 +26672,13 @@ end893:
 	LEAQ      2(CX), CX
 	LEAQ      -2(DX), DX
 	CMPQ      DX, $+2
-	JGE       loop860
+	JGE       loop840
 
-end860:
+end840:
 	CMPQ DX, $+1
-	JLT  end936
+	JLT  end914
 
-loop936:
+loop914:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -27143,9 +26703,9 @@ loop936:
 	LEAQ         (R9)(R10*4), R9
 	VXORPS       X1, X1, X1
 	CMPQ         SI, $+16
-	JLT          end953
+	JLT          end931
 
-loop953:
+loop931:
 	VMOVUPS     (R9), Z2
 	VMOVUPS     (R8), Z3
 	VSUBPS      Z2, Z0, Z2
@@ -27155,11 +26715,11 @@ loop953:
 	LEAQ        64(R9), R9
 	LEAQ        -16(SI), SI
 	CMPQ        SI, $+16
-	JGE         loop953
+	JGE         loop931
 
-end953:
+end931:
 	CMPQ        SI, $+0
-	JLE         end963
+	JLE         end941
 	MOVQ        $-1, R15
 	BZHIQ       SI, R15, R15
 	KMOVW       R15, K1
@@ -27169,10 +26729,8 @@ end953:
 	VMOVAPS.Z   Z0, K1, Z0
 	VMULPS      Z0, Z3, Z3
 	VFMADD231PS Z0, Z3, Z1
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
 
-end963:
+end941:
 	MOVQ      sums_base+0(FP), SI
 	VMOVUPS   constants<>+1608(SB), Z0
 	VPERMI2PS Z1, Z1, Z0
@@ -27200,15 +26758,15 @@ end963:
 	LEAQ      1(CX), CX
 	LEAQ      -1(DX), DX
 	CMPQ      DX, $+1
-	JGE       loop936
+	JGE       loop914
 
-end936:
+end914:
 	LEAQ 1(AX), AX
 	LEAQ -1(BX), BX
 	CMPQ BX, $+1
-	JGE  loop752
+	JGE  loop735
 
-end752:
+end735:
 	VZEROUPPER
 	RET
 
@@ -27397,10 +26955,6 @@ end50:
 	VMOVAPD.Z   Z11, K1, Z11
 	VMULPD      Z11, Z0, Z0
 	VFMADD231PD Z11, Z0, Z23
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
-	LEAQ        64(R11), R11
 
 end100:
 	VADDPD    Z16, Z12, Z12
@@ -27441,9 +26995,9 @@ end100:
 
 end5:
 	CMPQ DX, $+2
-	JLT  end195
+	JLT  end191
 
-loop195:
+loop191:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -27483,9 +27037,9 @@ loop195:
 	VXORPS       X11, X11, X11
 	MOVQ         SI, R11
 	CMPQ         R11, $+8
-	JLT          end226
+	JLT          end222
 
-loop226:
+loop222:
 	VMOVUPS     (R10), Z12
 	VMOVUPS     (R10)(DI*8), Z13
 	VMOVUPS     (R8), Z14
@@ -27514,11 +27068,11 @@ loop226:
 	LEAQ        64(R10), R10
 	LEAQ        -8(R11), R11
 	CMPQ        R11, $+8
-	JGE         loop226
+	JGE         loop222
 
-end226:
+end222:
 	CMPQ        R11, $+0
-	JLE         end255
+	JLE         end251
 	MOVQ        $-1, R15
 	BZHIQ       R11, R15, R15
 	KMOVW       R15, K1
@@ -27551,11 +27105,8 @@ end226:
 	VMOVAPD.Z   Z5, K1, Z5
 	VMULPD      Z5, Z0, Z0
 	VFMADD231PD Z5, Z0, Z11
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
 
-end255:
+end251:
 	VADDPD    Z8, Z6, Z6
 	VADDPD    Z9, Z7, Z7
 	VADDPD    Z10, Z6, Z6
@@ -27582,13 +27133,13 @@ end255:
 	LEAQ      2(CX), CX
 	LEAQ      -2(DX), DX
 	CMPQ      DX, $+2
-	JGE       loop195
+	JGE       loop191
 
-end195:
+end191:
 	CMPQ DX, $+1
-	JLT  end316
+	JLT  end309
 
-loop316:
+loop309:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -27622,9 +27173,9 @@ loop316:
 	VXORPS       X5, X5, X5
 	MOVQ         SI, DI
 	CMPQ         DI, $+8
-	JLT          end341
+	JLT          end334
 
-loop341:
+loop334:
 	VMOVUPS     (R10), Z6
 	VMOVUPS     (R8), Z7
 	VSUBPD      Z6, Z0, Z8
@@ -27643,11 +27194,11 @@ loop341:
 	LEAQ        64(R10), R10
 	LEAQ        -8(DI), DI
 	CMPQ        DI, $+8
-	JGE         loop341
+	JGE         loop334
 
-end341:
+end334:
 	CMPQ        DI, $+0
-	JLE         end360
+	JLE         end353
 	MOVQ        $-1, R15
 	BZHIQ       DI, R15, R15
 	KMOVW       R15, K1
@@ -27667,11 +27218,8 @@ end341:
 	VMOVAPD.Z   Z2, K1, Z2
 	VMULPD      Z2, Z0, Z0
 	VFMADD231PD Z2, Z0, Z5
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
 
-end360:
+end353:
 	VADDPD    Z4, Z3, Z3
 	VADDPD    Z5, Z3, Z3
 	MOVQ      sums_base+0(FP), SI
@@ -27696,9 +27244,9 @@ end360:
 	LEAQ      1(CX), CX
 	LEAQ      -1(DX), DX
 	CMPQ      DX, $+1
-	JGE       loop316
+	JGE       loop309
 
-end316:
+end309:
 	LEAQ 3(AX), AX
 	LEAQ -3(BX), BX
 	CMPQ BX, $+3
@@ -27706,16 +27254,16 @@ end316:
 
 end2:
 	CMPQ BX, $+2
-	JLT  end409
+	JLT  end399
 
-loop409:
+loop399:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 64(DX), DX
 	CMPQ DX, $+4
-	JLT  end412
+	JLT  end402
 
-loop412:
+loop402:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -27757,9 +27305,9 @@ loop412:
 	VXORPS       X15, X15, X15
 	MOVQ         SI, R11
 	CMPQ         R11, $+8
-	JLT          end445
+	JLT          end435
 
-loop445:
+loop435:
 	VMOVUPS     (R9), Z16
 	VMOVUPS     (R9)(DI*8), Z17
 	VMOVUPS     (R10), Z18
@@ -27795,11 +27343,11 @@ loop445:
 	LEAQ        64(R10), R10
 	LEAQ        -8(R11), R11
 	CMPQ        R11, $+8
-	JGE         loop445
+	JGE         loop435
 
-end445:
+end435:
 	CMPQ        R11, $+0
-	JLE         end481
+	JLE         end471
 	MOVQ        $-1, R15
 	BZHIQ       R11, R15, R15
 	KMOVW       R15, K1
@@ -27841,11 +27389,8 @@ end445:
 	VMOVAPD.Z   Z7, K1, Z7
 	VMULPD      Z7, Z0, Z0
 	VFMADD231PD Z7, Z0, Z15
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
 
-end481:
+end471:
 	VADDPD    Z12, Z8, Z8
 	VADDPD    Z13, Z9, Z9
 	VADDPD    Z14, Z10, Z10
@@ -27876,13 +27421,13 @@ end481:
 	LEAQ      4(CX), CX
 	LEAQ      -4(DX), DX
 	CMPQ      DX, $+4
-	JGE       loop412
+	JGE       loop402
 
-end412:
+end402:
 	CMPQ DX, $+2
-	JLT  end554
+	JLT  end541
 
-loop554:
+loop541:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -27914,9 +27459,9 @@ loop554:
 	VXORPS       X7, X7, X7
 	MOVQ         SI, R10
 	CMPQ         R10, $+8
-	JLT          end577
+	JLT          end564
 
-loop577:
+loop564:
 	VMOVUPS     (R9), Z8
 	VMOVUPS     (R9)(DI*8), Z9
 	VMOVUPS     (R8), Z10
@@ -27937,11 +27482,11 @@ loop577:
 	LEAQ        64(R9), R9
 	LEAQ        -8(R10), R10
 	CMPQ        R10, $+8
-	JGE         loop577
+	JGE         loop564
 
-end577:
+end564:
 	CMPQ        R10, $+0
-	JLE         end598
+	JLE         end585
 	MOVQ        $-1, R15
 	BZHIQ       R10, R15, R15
 	KMOVW       R15, K1
@@ -27965,10 +27510,8 @@ end577:
 	VMOVAPD.Z   Z3, K1, Z3
 	VMULPD      Z3, Z0, Z0
 	VFMADD231PD Z3, Z0, Z7
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
 
-end598:
+end585:
 	VADDPD    Z6, Z4, Z4
 	VADDPD    Z7, Z5, Z5
 	MOVQ      sums_base+0(FP), SI
@@ -27993,13 +27536,13 @@ end598:
 	LEAQ      2(CX), CX
 	LEAQ      -2(DX), DX
 	CMPQ      DX, $+2
-	JGE       loop554
+	JGE       loop541
 
-end554:
+end541:
 	CMPQ DX, $+1
-	JLT  end647
+	JLT  end632
 
-loop647:
+loop632:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -28027,9 +27570,9 @@ loop647:
 	VXORPS       X3, X3, X3
 	MOVQ         SI, DI
 	CMPQ         DI, $+8
-	JLT          end666
+	JLT          end651
 
-loop666:
+loop651:
 	VMOVUPS     (R9), Z4
 	VMOVUPS     (R8), Z5
 	VSUBPD      Z4, Z0, Z6
@@ -28043,11 +27586,11 @@ loop666:
 	LEAQ        64(R9), R9
 	LEAQ        -8(DI), DI
 	CMPQ        DI, $+8
-	JGE         loop666
+	JGE         loop651
 
-end666:
+end651:
 	CMPQ        DI, $+0
-	JLE         end680
+	JLE         end665
 	MOVQ        $-1, R15
 	BZHIQ       DI, R15, R15
 	KMOVW       R15, K1
@@ -28062,10 +27605,8 @@ end666:
 	VMOVAPD.Z   Z1, K1, Z1
 	VMULPD      Z1, Z0, Z0
 	VFMADD231PD Z1, Z0, Z3
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
 
-end680:
+end665:
 	VADDPD    Z3, Z2, Z2
 	MOVQ      sums_base+0(FP), SI
 	VMOVUPS   constants<>+1736(SB), Z0
@@ -28089,26 +27630,26 @@ end680:
 	LEAQ      1(CX), CX
 	LEAQ      -1(DX), DX
 	CMPQ      DX, $+1
-	JGE       loop647
+	JGE       loop632
 
-end647:
+end632:
 	LEAQ 2(AX), AX
 	LEAQ -2(BX), BX
 	CMPQ BX, $+2
-	JGE  loop409
+	JGE  loop399
 
-end409:
+end399:
 	CMPQ BX, $+1
-	JLT  end722
+	JLT  end705
 
-loop722:
+loop705:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 64(DX), DX
 	CMPQ DX, $+4
-	JLT  end725
+	JLT  end708
 
-loop725:
+loop708:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -28141,9 +27682,9 @@ loop725:
 	VXORPS       X6, X6, X6
 	VXORPS       X7, X7, X7
 	CMPQ         SI, $+8
-	JLT          end750
+	JLT          end733
 
-loop750:
+loop733:
 	VMOVUPS     (R9), Z8
 	VMOVUPS     (R9)(DI*8), Z9
 	VMOVUPS     (R10), Z10
@@ -28166,11 +27707,11 @@ loop750:
 	LEAQ        64(R10), R10
 	LEAQ        -8(SI), SI
 	CMPQ        SI, $+8
-	JGE         loop750
+	JGE         loop733
 
-end750:
+end733:
 	CMPQ        SI, $+0
-	JLE         end773
+	JLE         end756
 	MOVQ        $-1, R15
 	BZHIQ       SI, R15, R15
 	KMOVW       R15, K1
@@ -28195,11 +27736,8 @@ end750:
 	VMOVAPD.Z   Z3, K1, Z3
 	VMULPD      Z3, Z12, Z12
 	VFMADD231PD Z3, Z12, Z7
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
-	LEAQ        64(R10), R10
 
-end773:
+end756:
 	MOVQ      sums_base+0(FP), SI
 	VMOVUPS   constants<>+1736(SB), Z0
 	VMOVAPS   Z0, Z1
@@ -28226,13 +27764,13 @@ end773:
 	LEAQ      4(CX), CX
 	LEAQ      -4(DX), DX
 	CMPQ      DX, $+4
-	JGE       loop725
+	JGE       loop708
 
-end725:
+end708:
 	CMPQ DX, $+2
-	JLT  end825
+	JLT  end805
 
-loop825:
+loop805:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -28259,9 +27797,9 @@ loop825:
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
 	CMPQ         SI, $+8
-	JLT          end844
+	JLT          end824
 
-loop844:
+loop824:
 	VMOVUPS     (R9), Z4
 	VMOVUPS     (R9)(DI*8), Z5
 	VMOVUPS     (R8), Z6
@@ -28275,11 +27813,11 @@ loop844:
 	LEAQ        64(R9), R9
 	LEAQ        -8(SI), SI
 	CMPQ        SI, $+8
-	JGE         loop844
+	JGE         loop824
 
-end844:
+end824:
 	CMPQ        SI, $+0
-	JLE         end858
+	JLE         end838
 	MOVQ        $-1, R15
 	BZHIQ       SI, R15, R15
 	KMOVW       R15, K1
@@ -28294,10 +27832,8 @@ end844:
 	VMOVAPD.Z   Z1, K1, Z1
 	VMULPD      Z1, Z6, Z6
 	VFMADD231PD Z1, Z6, Z3
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
 
-end858:
+end838:
 	MOVQ      sums_base+0(FP), SI
 	VMOVUPS   constants<>+1736(SB), Z0
 	VPERMI2PD Z3, Z2, Z0
@@ -28320,13 +27856,13 @@ end858:
 	LEAQ      2(CX), CX
 	LEAQ      -2(DX), DX
 	CMPQ      DX, $+2
-	JGE       loop825
+	JGE       loop805
 
-end825:
+end805:
 	CMPQ DX, $+1
-	JLT  end896
+	JLT  end874
 
-loop896:
+loop874:
 	MOVQ         p+48(FP), SI
 	MOVQ         64(SI), SI
 	MOVQ         p+48(FP), DI
@@ -28351,9 +27887,9 @@ loop896:
 	LEAQ         (R9)(R10*8), R9
 	VXORPS       X1, X1, X1
 	CMPQ         SI, $+8
-	JLT          end913
+	JLT          end891
 
-loop913:
+loop891:
 	VMOVUPS     (R9), Z2
 	VMOVUPS     (R8), Z3
 	VSUBPD      Z2, Z0, Z2
@@ -28363,11 +27899,11 @@ loop913:
 	LEAQ        64(R9), R9
 	LEAQ        -8(SI), SI
 	CMPQ        SI, $+8
-	JGE         loop913
+	JGE         loop891
 
-end913:
+end891:
 	CMPQ        SI, $+0
-	JLE         end923
+	JLE         end901
 	MOVQ        $-1, R15
 	BZHIQ       SI, R15, R15
 	KMOVW       R15, K1
@@ -28377,10 +27913,8 @@ end913:
 	VMOVAPD.Z   Z0, K1, Z0
 	VMULPD      Z0, Z3, Z3
 	VFMADD231PD Z0, Z3, Z1
-	LEAQ        64(R8), R8
-	LEAQ        64(R9), R9
 
-end923:
+end901:
 	MOVQ      sums_base+0(FP), SI
 	VMOVUPS   constants<>+1736(SB), Z0
 	VPERMI2PD Z1, Z1, Z0
@@ -28403,15 +27937,15 @@ end923:
 	LEAQ      1(CX), CX
 	LEAQ      -1(DX), DX
 	CMPQ      DX, $+1
-	JGE       loop896
+	JGE       loop874
 
-end896:
+end874:
 	LEAQ 1(AX), AX
 	LEAQ -1(BX), BX
 	CMPQ BX, $+1
-	JGE  loop722
+	JGE  loop705
 
-end722:
+end705:
 	VZEROUPPER
 	RET
 
@@ -28606,13 +28140,13 @@ end84:
 	LEAQ    (R8)(AX*4), R8
 	MOVQ    g_base+24(FP), R9
 	LEAQ    (R9)(CX*4), R9
+	MOVQ    p+48(FP), CX
+	MOVQ    64(CX), CX
 	MOVQ    p+48(FP), R10
-	MOVQ    64(R10), R10
+	MOVQ    56(R10), R10
 	MOVQ    p+48(FP), R11
-	MOVQ    56(R11), R11
-	MOVQ    p+48(FP), R12
-	MOVQ    48(R12), R12
-	CMPQ    R12, $+1
+	MOVQ    48(R11), R11
+	CMPQ    R11, $+1
 	JLT     end144
 
 loop144:
@@ -28625,10 +28159,10 @@ loop144:
 	VFMADD231PS  Z5, Z4, Z2
 	VBROADCASTSS 12(R8), Z5
 	VFMADD231PS  Z5, Z4, Z3
-	LEAQ         (R8)(R10*4), R8
-	LEAQ         (R9)(R11*4), R9
-	LEAQ         -1(R12), R12
-	CMPQ         R12, $+1
+	LEAQ         (R8)(CX*4), R8
+	LEAQ         (R9)(R10*4), R9
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
 	JGE          loop144
 
 end144:
@@ -28636,7 +28170,6 @@ end144:
 	VMOVUPS Z1, (SI)(DX*4)
 	VMOVUPS Z2, (DI)
 	VMOVUPS Z3, (DI)(DX*4)
-	LEAQ    16(CX), CX
 
 end124:
 	LEAQ 4(AX), AX
@@ -28646,16 +28179,16 @@ end124:
 
 end2:
 	CMPQ BX, $+2
-	JLT  end167
+	JLT  end166
 
-loop167:
+loop166:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 56(DX), DX
 	CMPQ DX, $+64
-	JLT  end170
+	JLT  end169
 
-loop170:
+loop169:
 	MOVQ    p+48(FP), SI
 	MOVQ    72(SI), SI
 	MOVQ    sums_base+0(FP), DI
@@ -28683,9 +28216,9 @@ loop170:
 	MOVQ    p+48(FP), R12
 	MOVQ    48(R12), R12
 	CMPQ    R12, $+1
-	JLT     end191
+	JLT     end190
 
-loop191:
+loop190:
 	VMOVUPS      (R9), Z8
 	VMOVUPS      64(R9), Z9
 	VMOVUPS      128(R9), Z10
@@ -28704,9 +28237,9 @@ loop191:
 	LEAQ         (R9)(R11*4), R9
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop191
+	JGE          loop190
 
-end191:
+end190:
 	VMOVUPS Z0, (DI)
 	VMOVUPS Z1, 64(DI)
 	VMOVUPS Z2, 128(DI)
@@ -28718,13 +28251,13 @@ end191:
 	LEAQ    64(CX), CX
 	LEAQ    -64(DX), DX
 	CMPQ    DX, $+64
-	JGE     loop170
+	JGE     loop169
 
-end170:
+end169:
 	CMPQ DX, $+16
-	JLT  end221
+	JLT  end220
 
-loop221:
+loop220:
 	MOVQ    p+48(FP), SI
 	MOVQ    72(SI), SI
 	MOVQ    sums_base+0(FP), DI
@@ -28746,9 +28279,9 @@ loop221:
 	MOVQ    p+48(FP), R12
 	MOVQ    48(R12), R12
 	CMPQ    R12, $+1
-	JLT     end236
+	JLT     end235
 
-loop236:
+loop235:
 	VMOVUPS      (R9), Z2
 	VBROADCASTSS (R8), Z3
 	VFMADD231PS  Z3, Z2, Z0
@@ -28758,19 +28291,19 @@ loop236:
 	LEAQ         (R9)(R11*4), R9
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop236
+	JGE          loop235
 
-end236:
+end235:
 	VMOVUPS Z0, (DI)
 	VMOVUPS Z1, (DI)(SI*4)
 	LEAQ    16(CX), CX
 	LEAQ    -16(DX), DX
 	CMPQ    DX, $+16
-	JGE     loop221
+	JGE     loop220
 
-end221:
+end220:
 	CMPQ    DX, $+0
-	JLE     end251
+	JLE     end250
 	MOVQ    $-1, R15
 	BZHIQ   DX, R15, R15
 	KMOVW   R15, K1
@@ -28788,50 +28321,49 @@ end221:
 	LEAQ    (DI)(AX*4), DI
 	MOVQ    g_base+24(FP), R8
 	LEAQ    (R8)(CX*4), R8
+	MOVQ    p+48(FP), CX
+	MOVQ    64(CX), CX
 	MOVQ    p+48(FP), R9
-	MOVQ    64(R9), R9
+	MOVQ    56(R9), R9
 	MOVQ    p+48(FP), R10
-	MOVQ    56(R10), R10
-	MOVQ    p+48(FP), R11
-	MOVQ    48(R11), R11
-	CMPQ    R11, $+1
-	JLT     end267
+	MOVQ    48(R10), R10
+	CMPQ    R10, $+1
+	JLT     end266
 
-loop267:
+loop266:
 	VMOVUPS.Z    (R8), K1, Z2
 	VBROADCASTSS (DI), Z3
 	VFMADD231PS  Z3, Z2, Z0
 	VBROADCASTSS 4(DI), Z3
 	VFMADD231PS  Z3, Z2, Z1
-	LEAQ         (DI)(R9*4), DI
-	LEAQ         (R8)(R10*4), R8
-	LEAQ         -1(R11), R11
-	CMPQ         R11, $+1
-	JGE          loop267
+	LEAQ         (DI)(CX*4), DI
+	LEAQ         (R8)(R9*4), R8
+	LEAQ         -1(R10), R10
+	CMPQ         R10, $+1
+	JGE          loop266
 
-end267:
+end266:
 	VMOVUPS Z0, (SI)
 	VMOVUPS Z1, (SI)(DX*4)
-	LEAQ    16(CX), CX
 
-end251:
+end250:
 	LEAQ 2(AX), AX
 	LEAQ -2(BX), BX
 	CMPQ BX, $+2
-	JGE  loop167
+	JGE  loop166
 
-end167:
+end166:
 	CMPQ BX, $+1
-	JLT  end284
+	JLT  end282
 
-loop284:
+loop282:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 56(DX), DX
 	CMPQ DX, $+64
-	JLT  end287
+	JLT  end285
 
-loop287:
+loop285:
 	MOVQ    p+48(FP), SI
 	MOVQ    72(SI), SI
 	MOVQ    sums_base+0(FP), DI
@@ -28855,9 +28387,9 @@ loop287:
 	MOVQ    p+48(FP), R11
 	MOVQ    48(R11), R11
 	CMPQ    R11, $+1
-	JLT     end304
+	JLT     end302
 
-loop304:
+loop302:
 	VMOVUPS      (R8), Z4
 	VMOVUPS      64(R8), Z5
 	VMOVUPS      128(R8), Z6
@@ -28871,9 +28403,9 @@ loop304:
 	LEAQ         (R8)(R10*4), R8
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop304
+	JGE          loop302
 
-end304:
+end302:
 	VMOVUPS Z0, (DI)
 	VMOVUPS Z1, 64(DI)
 	VMOVUPS Z2, 128(DI)
@@ -28881,13 +28413,13 @@ end304:
 	LEAQ    64(CX), CX
 	LEAQ    -64(DX), DX
 	CMPQ    DX, $+64
-	JGE     loop287
+	JGE     loop285
 
-end287:
+end285:
 	CMPQ DX, $+16
-	JLT  end325
+	JLT  end323
 
-loop325:
+loop323:
 	MOVQ    p+48(FP), SI
 	MOVQ    72(SI), SI
 	MOVQ    sums_base+0(FP), DI
@@ -28908,9 +28440,9 @@ loop325:
 	MOVQ    p+48(FP), R11
 	MOVQ    48(R11), R11
 	CMPQ    R11, $+1
-	JLT     end339
+	JLT     end337
 
-loop339:
+loop337:
 	VMOVUPS      (R8), Z1
 	VBROADCASTSS (SI), Z2
 	VFMADD231PS  Z2, Z1, Z0
@@ -28918,18 +28450,18 @@ loop339:
 	LEAQ         (R8)(R10*4), R8
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop339
+	JGE          loop337
 
-end339:
+end337:
 	VMOVUPS Z0, (DI)
 	LEAQ    16(CX), CX
 	LEAQ    -16(DX), DX
 	CMPQ    DX, $+16
-	JGE     loop325
+	JGE     loop323
 
-end325:
+end323:
 	CMPQ    DX, $+0
-	JLE     end351
+	JLE     end349
 	MOVQ    $-1, R15
 	BZHIQ   DX, R15, R15
 	KMOVW   R15, K1
@@ -28946,36 +28478,35 @@ end325:
 	LEAQ    (DX)(AX*4), DX
 	MOVQ    g_base+24(FP), DI
 	LEAQ    (DI)(CX*4), DI
+	MOVQ    p+48(FP), CX
+	MOVQ    64(CX), CX
 	MOVQ    p+48(FP), R8
-	MOVQ    64(R8), R8
+	MOVQ    56(R8), R8
 	MOVQ    p+48(FP), R9
-	MOVQ    56(R9), R9
-	MOVQ    p+48(FP), R10
-	MOVQ    48(R10), R10
-	CMPQ    R10, $+1
-	JLT     end366
+	MOVQ    48(R9), R9
+	CMPQ    R9, $+1
+	JLT     end364
 
-loop366:
+loop364:
 	VMOVUPS.Z    (DI), K1, Z1
 	VBROADCASTSS (DX), Z2
 	VFMADD231PS  Z2, Z1, Z0
-	LEAQ         (DX)(R8*4), DX
-	LEAQ         (DI)(R9*4), DI
-	LEAQ         -1(R10), R10
-	CMPQ         R10, $+1
-	JGE          loop366
+	LEAQ         (DX)(CX*4), DX
+	LEAQ         (DI)(R8*4), DI
+	LEAQ         -1(R9), R9
+	CMPQ         R9, $+1
+	JGE          loop364
 
-end366:
+end364:
 	VMOVUPS Z0, (SI)
-	LEAQ    16(CX), CX
 
-end351:
+end349:
 	LEAQ 1(AX), AX
 	LEAQ -1(BX), BX
 	CMPQ BX, $+1
-	JGE  loop284
+	JGE  loop282
 
-end284:
+end282:
 	VZEROUPPER
 	RET
 
@@ -29170,13 +28701,13 @@ end84:
 	LEAQ    (R8)(AX*8), R8
 	MOVQ    g_base+24(FP), R9
 	LEAQ    (R9)(CX*8), R9
+	MOVQ    p+48(FP), CX
+	MOVQ    64(CX), CX
 	MOVQ    p+48(FP), R10
-	MOVQ    64(R10), R10
+	MOVQ    56(R10), R10
 	MOVQ    p+48(FP), R11
-	MOVQ    56(R11), R11
-	MOVQ    p+48(FP), R12
-	MOVQ    48(R12), R12
-	CMPQ    R12, $+1
+	MOVQ    48(R11), R11
+	CMPQ    R11, $+1
 	JLT     end144
 
 loop144:
@@ -29189,10 +28720,10 @@ loop144:
 	VFMADD231PD  Z5, Z4, Z2
 	VBROADCASTSD 24(R8), Z5
 	VFMADD231PD  Z5, Z4, Z3
-	LEAQ         (R8)(R10*8), R8
-	LEAQ         (R9)(R11*8), R9
-	LEAQ         -1(R12), R12
-	CMPQ         R12, $+1
+	LEAQ         (R8)(CX*8), R8
+	LEAQ         (R9)(R10*8), R9
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
 	JGE          loop144
 
 end144:
@@ -29200,7 +28731,6 @@ end144:
 	VMOVUPS Z1, (SI)(DX*8)
 	VMOVUPS Z2, (DI)
 	VMOVUPS Z3, (DI)(DX*8)
-	LEAQ    8(CX), CX
 
 end124:
 	LEAQ 4(AX), AX
@@ -29210,16 +28740,16 @@ end124:
 
 end2:
 	CMPQ BX, $+2
-	JLT  end167
+	JLT  end166
 
-loop167:
+loop166:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 56(DX), DX
 	CMPQ DX, $+32
-	JLT  end170
+	JLT  end169
 
-loop170:
+loop169:
 	MOVQ    p+48(FP), SI
 	MOVQ    72(SI), SI
 	MOVQ    sums_base+0(FP), DI
@@ -29247,9 +28777,9 @@ loop170:
 	MOVQ    p+48(FP), R12
 	MOVQ    48(R12), R12
 	CMPQ    R12, $+1
-	JLT     end191
+	JLT     end190
 
-loop191:
+loop190:
 	VMOVUPS      (R9), Z8
 	VMOVUPS      64(R9), Z9
 	VMOVUPS      128(R9), Z10
@@ -29268,9 +28798,9 @@ loop191:
 	LEAQ         (R9)(R11*8), R9
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop191
+	JGE          loop190
 
-end191:
+end190:
 	VMOVUPS Z0, (DI)
 	VMOVUPS Z1, 64(DI)
 	VMOVUPS Z2, 128(DI)
@@ -29282,13 +28812,13 @@ end191:
 	LEAQ    32(CX), CX
 	LEAQ    -32(DX), DX
 	CMPQ    DX, $+32
-	JGE     loop170
+	JGE     loop169
 
-end170:
+end169:
 	CMPQ DX, $+8
-	JLT  end221
+	JLT  end220
 
-loop221:
+loop220:
 	MOVQ    p+48(FP), SI
 	MOVQ    72(SI), SI
 	MOVQ    sums_base+0(FP), DI
@@ -29310,9 +28840,9 @@ loop221:
 	MOVQ    p+48(FP), R12
 	MOVQ    48(R12), R12
 	CMPQ    R12, $+1
-	JLT     end236
+	JLT     end235
 
-loop236:
+loop235:
 	VMOVUPS      (R9), Z2
 	VBROADCASTSD (R8), Z3
 	VFMADD231PD  Z3, Z2, Z0
@@ -29322,19 +28852,19 @@ loop236:
 	LEAQ         (R9)(R11*8), R9
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop236
+	JGE          loop235
 
-end236:
+end235:
 	VMOVUPS Z0, (DI)
 	VMOVUPS Z1, (DI)(SI*8)
 	LEAQ    8(CX), CX
 	LEAQ    -8(DX), DX
 	CMPQ    DX, $+8
-	JGE     loop221
+	JGE     loop220
 
-end221:
+end220:
 	CMPQ    DX, $+0
-	JLE     end251
+	JLE     end250
 	MOVQ    $-1, R15
 	BZHIQ   DX, R15, R15
 	KMOVW   R15, K1
@@ -29352,50 +28882,49 @@ end221:
 	LEAQ    (DI)(AX*8), DI
 	MOVQ    g_base+24(FP), R8
 	LEAQ    (R8)(CX*8), R8
+	MOVQ    p+48(FP), CX
+	MOVQ    64(CX), CX
 	MOVQ    p+48(FP), R9
-	MOVQ    64(R9), R9
+	MOVQ    56(R9), R9
 	MOVQ    p+48(FP), R10
-	MOVQ    56(R10), R10
-	MOVQ    p+48(FP), R11
-	MOVQ    48(R11), R11
-	CMPQ    R11, $+1
-	JLT     end267
+	MOVQ    48(R10), R10
+	CMPQ    R10, $+1
+	JLT     end266
 
-loop267:
+loop266:
 	VMOVUPD.Z    (R8), K1, Z2
 	VBROADCASTSD (DI), Z3
 	VFMADD231PD  Z3, Z2, Z0
 	VBROADCASTSD 8(DI), Z3
 	VFMADD231PD  Z3, Z2, Z1
-	LEAQ         (DI)(R9*8), DI
-	LEAQ         (R8)(R10*8), R8
-	LEAQ         -1(R11), R11
-	CMPQ         R11, $+1
-	JGE          loop267
+	LEAQ         (DI)(CX*8), DI
+	LEAQ         (R8)(R9*8), R8
+	LEAQ         -1(R10), R10
+	CMPQ         R10, $+1
+	JGE          loop266
 
-end267:
+end266:
 	VMOVUPS Z0, (SI)
 	VMOVUPS Z1, (SI)(DX*8)
-	LEAQ    8(CX), CX
 
-end251:
+end250:
 	LEAQ 2(AX), AX
 	LEAQ -2(BX), BX
 	CMPQ BX, $+2
-	JGE  loop167
+	JGE  loop166
 
-end167:
+end166:
 	CMPQ BX, $+1
-	JLT  end284
+	JLT  end282
 
-loop284:
+loop282:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 56(DX), DX
 	CMPQ DX, $+32
-	JLT  end287
+	JLT  end285
 
-loop287:
+loop285:
 	MOVQ    p+48(FP), SI
 	MOVQ    72(SI), SI
 	MOVQ    sums_base+0(FP), DI
@@ -29419,9 +28948,9 @@ loop287:
 	MOVQ    p+48(FP), R11
 	MOVQ    48(R11), R11
 	CMPQ    R11, $+1
-	JLT     end304
+	JLT     end302
 
-loop304:
+loop302:
 	VMOVUPS      (R8), Z4
 	VMOVUPS      64(R8), Z5
 	VMOVUPS      128(R8), Z6
@@ -29435,9 +28964,9 @@ loop304:
 	LEAQ         (R8)(R10*8), R8
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop304
+	JGE          loop302
 
-end304:
+end302:
 	VMOVUPS Z0, (DI)
 	VMOVUPS Z1, 64(DI)
 	VMOVUPS Z2, 128(DI)
@@ -29445,13 +28974,13 @@ end304:
 	LEAQ    32(CX), CX
 	LEAQ    -32(DX), DX
 	CMPQ    DX, $+32
-	JGE     loop287
+	JGE     loop285
 
-end287:
+end285:
 	CMPQ DX, $+8
-	JLT  end325
+	JLT  end323
 
-loop325:
+loop323:
 	MOVQ    p+48(FP), SI
 	MOVQ    72(SI), SI
 	MOVQ    sums_base+0(FP), DI
@@ -29472,9 +29001,9 @@ loop325:
 	MOVQ    p+48(FP), R11
 	MOVQ    48(R11), R11
 	CMPQ    R11, $+1
-	JLT     end339
+	JLT     end337
 
-loop339:
+loop337:
 	VMOVUPS      (R8), Z1
 	VBROADCASTSD (SI), Z2
 	VFMADD231PD  Z2, Z1, Z0
@@ -29482,18 +29011,18 @@ loop339:
 	LEAQ         (R8)(R10*8), R8
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop339
+	JGE          loop337
 
-end339:
+end337:
 	VMOVUPS Z0, (DI)
 	LEAQ    8(CX), CX
 	LEAQ    -8(DX), DX
 	CMPQ    DX, $+8
-	JGE     loop325
+	JGE     loop323
 
-end325:
+end323:
 	CMPQ    DX, $+0
-	JLE     end351
+	JLE     end349
 	MOVQ    $-1, R15
 	BZHIQ   DX, R15, R15
 	KMOVW   R15, K1
@@ -29510,36 +29039,35 @@ end325:
 	LEAQ    (DX)(AX*8), DX
 	MOVQ    g_base+24(FP), DI
 	LEAQ    (DI)(CX*8), DI
+	MOVQ    p+48(FP), CX
+	MOVQ    64(CX), CX
 	MOVQ    p+48(FP), R8
-	MOVQ    64(R8), R8
+	MOVQ    56(R8), R8
 	MOVQ    p+48(FP), R9
-	MOVQ    56(R9), R9
-	MOVQ    p+48(FP), R10
-	MOVQ    48(R10), R10
-	CMPQ    R10, $+1
-	JLT     end366
+	MOVQ    48(R9), R9
+	CMPQ    R9, $+1
+	JLT     end364
 
-loop366:
+loop364:
 	VMOVUPD.Z    (DI), K1, Z1
 	VBROADCASTSD (DX), Z2
 	VFMADD231PD  Z2, Z1, Z0
-	LEAQ         (DX)(R8*8), DX
-	LEAQ         (DI)(R9*8), DI
-	LEAQ         -1(R10), R10
-	CMPQ         R10, $+1
-	JGE          loop366
+	LEAQ         (DX)(CX*8), DX
+	LEAQ         (DI)(R8*8), DI
+	LEAQ         -1(R9), R9
+	CMPQ         R9, $+1
+	JGE          loop364
 
-end366:
+end364:
 	VMOVUPS Z0, (SI)
-	LEAQ    8(CX), CX
 
-end351:
+end349:
 	LEAQ 1(AX), AX
 	LEAQ -1(BX), BX
 	CMPQ BX, $+1
-	JGE  loop284
+	JGE  loop282
 
-end284:
+end282:
 	VZEROUPPER
 	RET
 
@@ -29779,13 +29307,13 @@ end102:
 	LEAQ    (R8)(AX*4), R8
 	MOVQ    g_base+24(FP), R9
 	LEAQ    (R9)(CX*4), R9
+	MOVQ    p+48(FP), CX
+	MOVQ    64(CX), CX
 	MOVQ    p+48(FP), R10
-	MOVQ    64(R10), R10
+	MOVQ    56(R10), R10
 	MOVQ    p+48(FP), R11
-	MOVQ    56(R11), R11
-	MOVQ    p+48(FP), R12
-	MOVQ    48(R12), R12
-	CMPQ    R12, $+1
+	MOVQ    48(R11), R11
+	CMPQ    R11, $+1
 	JLT     end180
 
 loop180:
@@ -29799,17 +29327,16 @@ loop180:
 	VBROADCASTSS 8(R8), Z7
 	VSUBPS       Z2, Z7, Z7
 	VFMADD231PS  Z7, Z6, Z5
-	LEAQ         (R8)(R10*4), R8
-	LEAQ         (R9)(R11*4), R9
-	LEAQ         -1(R12), R12
-	CMPQ         R12, $+1
+	LEAQ         (R8)(CX*4), R8
+	LEAQ         (R9)(R10*4), R9
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
 	JGE          loop180
 
 end180:
 	VMOVUPS Z3, (SI)
 	VMOVUPS Z4, (SI)(DX*4)
 	VMOVUPS Z5, (DI)
-	LEAQ    16(CX), CX
 
 end151:
 	LEAQ 3(AX), AX
@@ -29819,16 +29346,16 @@ end151:
 
 end2:
 	CMPQ BX, $+2
-	JLT  end203
+	JLT  end202
 
-loop203:
+loop202:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 56(DX), DX
 	CMPQ DX, $+64
-	JLT  end206
+	JLT  end205
 
-loop206:
+loop205:
 	MOVQ    p+48(FP), SI
 	MOVQ    72(SI), SI
 	MOVQ    p+48(FP), DI
@@ -29872,9 +29399,9 @@ loop206:
 	MOVQ    p+48(FP), R12
 	MOVQ    48(R12), R12
 	CMPQ    R12, $+1
-	JLT     end240
+	JLT     end239
 
-loop240:
+loop239:
 	VMOVUPS      (R9), Z16
 	VMOVUPS      64(R9), Z17
 	VMOVUPS      128(R9), Z18
@@ -29901,9 +29428,9 @@ loop240:
 	LEAQ         (R9)(R11*4), R9
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop240
+	JGE          loop239
 
-end240:
+end239:
 	VMOVUPS Z8, (DI)
 	VMOVUPS Z9, 64(DI)
 	VMOVUPS Z10, 128(DI)
@@ -29915,13 +29442,13 @@ end240:
 	LEAQ    64(CX), CX
 	LEAQ    -64(DX), DX
 	CMPQ    DX, $+64
-	JGE     loop206
+	JGE     loop205
 
-end206:
+end205:
 	CMPQ DX, $+16
-	JLT  end278
+	JLT  end277
 
-loop278:
+loop277:
 	MOVQ    p+48(FP), SI
 	MOVQ    72(SI), SI
 	MOVQ    p+48(FP), DI
@@ -29953,9 +29480,9 @@ loop278:
 	MOVQ    p+48(FP), R12
 	MOVQ    48(R12), R12
 	CMPQ    R12, $+1
-	JLT     end300
+	JLT     end299
 
-loop300:
+loop299:
 	VMOVUPS      (R9), Z4
 	VBROADCASTSS (R8), Z5
 	VSUBPS       Z0, Z5, Z5
@@ -29967,19 +29494,19 @@ loop300:
 	LEAQ         (R9)(R11*4), R9
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop300
+	JGE          loop299
 
-end300:
+end299:
 	VMOVUPS Z2, (DI)
 	VMOVUPS Z3, (DI)(SI*4)
 	LEAQ    16(CX), CX
 	LEAQ    -16(DX), DX
 	CMPQ    DX, $+16
-	JGE     loop278
+	JGE     loop277
 
-end278:
+end277:
 	CMPQ    DX, $+0
-	JLE     end317
+	JLE     end316
 	MOVQ    $-1, R15
 	BZHIQ   DX, R15, R15
 	KMOVW   R15, K1
@@ -30007,16 +29534,16 @@ end278:
 	LEAQ    (DI)(AX*4), DI
 	MOVQ    g_base+24(FP), R8
 	LEAQ    (R8)(CX*4), R8
+	MOVQ    p+48(FP), CX
+	MOVQ    64(CX), CX
 	MOVQ    p+48(FP), R9
-	MOVQ    64(R9), R9
+	MOVQ    56(R9), R9
 	MOVQ    p+48(FP), R10
-	MOVQ    56(R10), R10
-	MOVQ    p+48(FP), R11
-	MOVQ    48(R11), R11
-	CMPQ    R11, $+1
-	JLT     end340
+	MOVQ    48(R10), R10
+	CMPQ    R10, $+1
+	JLT     end339
 
-loop340:
+loop339:
 	VMOVUPS.Z    (R8), K1, Z4
 	VBROADCASTSS (DI), Z5
 	VSUBPS       Z0, Z5, Z5
@@ -30024,35 +29551,34 @@ loop340:
 	VBROADCASTSS 4(DI), Z5
 	VSUBPS       Z1, Z5, Z5
 	VFMADD231PS  Z5, Z4, Z3
-	LEAQ         (DI)(R9*4), DI
-	LEAQ         (R8)(R10*4), R8
-	LEAQ         -1(R11), R11
-	CMPQ         R11, $+1
-	JGE          loop340
+	LEAQ         (DI)(CX*4), DI
+	LEAQ         (R8)(R9*4), R8
+	LEAQ         -1(R10), R10
+	CMPQ         R10, $+1
+	JGE          loop339
 
-end340:
+end339:
 	VMOVUPS Z2, (SI)
 	VMOVUPS Z3, (SI)(DX*4)
-	LEAQ    16(CX), CX
 
-end317:
+end316:
 	LEAQ 2(AX), AX
 	LEAQ -2(BX), BX
 	CMPQ BX, $+2
-	JGE  loop203
+	JGE  loop202
 
-end203:
+end202:
 	CMPQ BX, $+1
-	JLT  end359
+	JLT  end357
 
-loop359:
+loop357:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 56(DX), DX
 	CMPQ DX, $+64
-	JLT  end362
+	JLT  end360
 
-loop362:
+loop360:
 	MOVQ    p+48(FP), SI
 	MOVQ    72(SI), SI
 	MOVQ    p+48(FP), DI
@@ -30088,9 +29614,9 @@ loop362:
 	MOVQ    p+48(FP), R11
 	MOVQ    48(R11), R11
 	CMPQ    R11, $+1
-	JLT     end388
+	JLT     end386
 
-loop388:
+loop386:
 	VMOVUPS      (R8), Z8
 	VMOVUPS      64(R8), Z9
 	VMOVUPS      128(R8), Z10
@@ -30108,9 +29634,9 @@ loop388:
 	LEAQ         (R8)(R10*4), R8
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop388
+	JGE          loop386
 
-end388:
+end386:
 	VMOVUPS Z4, (DI)
 	VMOVUPS Z5, 64(DI)
 	VMOVUPS Z6, 128(DI)
@@ -30118,13 +29644,13 @@ end388:
 	LEAQ    64(CX), CX
 	LEAQ    -64(DX), DX
 	CMPQ    DX, $+64
-	JGE     loop362
+	JGE     loop360
 
-end362:
+end360:
 	CMPQ DX, $+16
-	JLT  end413
+	JLT  end411
 
-loop413:
+loop411:
 	MOVQ    p+48(FP), SI
 	MOVQ    72(SI), SI
 	MOVQ    p+48(FP), DI
@@ -30154,9 +29680,9 @@ loop413:
 	MOVQ    p+48(FP), R11
 	MOVQ    48(R11), R11
 	CMPQ    R11, $+1
-	JLT     end433
+	JLT     end431
 
-loop433:
+loop431:
 	VMOVUPS      (R8), Z2
 	VBROADCASTSS (SI), Z3
 	VSUBPS       Z0, Z3, Z3
@@ -30165,18 +29691,18 @@ loop433:
 	LEAQ         (R8)(R10*4), R8
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop433
+	JGE          loop431
 
-end433:
+end431:
 	VMOVUPS Z1, (DI)
 	LEAQ    16(CX), CX
 	LEAQ    -16(DX), DX
 	CMPQ    DX, $+16
-	JGE     loop413
+	JGE     loop411
 
-end413:
+end411:
 	CMPQ    DX, $+0
-	JLE     end446
+	JLE     end444
 	MOVQ    $-1, R15
 	BZHIQ   DX, R15, R15
 	KMOVW   R15, K1
@@ -30202,37 +29728,36 @@ end413:
 	LEAQ    (DX)(AX*4), DX
 	MOVQ    g_base+24(FP), DI
 	LEAQ    (DI)(CX*4), DI
+	MOVQ    p+48(FP), CX
+	MOVQ    64(CX), CX
 	MOVQ    p+48(FP), R8
-	MOVQ    64(R8), R8
+	MOVQ    56(R8), R8
 	MOVQ    p+48(FP), R9
-	MOVQ    56(R9), R9
-	MOVQ    p+48(FP), R10
-	MOVQ    48(R10), R10
-	CMPQ    R10, $+1
-	JLT     end467
+	MOVQ    48(R9), R9
+	CMPQ    R9, $+1
+	JLT     end465
 
-loop467:
+loop465:
 	VMOVUPS.Z    (DI), K1, Z2
 	VBROADCASTSS (DX), Z3
 	VSUBPS       Z0, Z3, Z3
 	VFMADD231PS  Z3, Z2, Z1
-	LEAQ         (DX)(R8*4), DX
-	LEAQ         (DI)(R9*4), DI
-	LEAQ         -1(R10), R10
-	CMPQ         R10, $+1
-	JGE          loop467
+	LEAQ         (DX)(CX*4), DX
+	LEAQ         (DI)(R8*4), DI
+	LEAQ         -1(R9), R9
+	CMPQ         R9, $+1
+	JGE          loop465
 
-end467:
+end465:
 	VMOVUPS Z1, (SI)
-	LEAQ    16(CX), CX
 
-end446:
+end444:
 	LEAQ 1(AX), AX
 	LEAQ -1(BX), BX
 	CMPQ BX, $+1
-	JGE  loop359
+	JGE  loop357
 
-end359:
+end357:
 	VZEROUPPER
 	RET
 
@@ -30472,13 +29997,13 @@ end102:
 	LEAQ    (R8)(AX*8), R8
 	MOVQ    g_base+24(FP), R9
 	LEAQ    (R9)(CX*8), R9
+	MOVQ    p+48(FP), CX
+	MOVQ    64(CX), CX
 	MOVQ    p+48(FP), R10
-	MOVQ    64(R10), R10
+	MOVQ    56(R10), R10
 	MOVQ    p+48(FP), R11
-	MOVQ    56(R11), R11
-	MOVQ    p+48(FP), R12
-	MOVQ    48(R12), R12
-	CMPQ    R12, $+1
+	MOVQ    48(R11), R11
+	CMPQ    R11, $+1
 	JLT     end180
 
 loop180:
@@ -30492,17 +30017,16 @@ loop180:
 	VBROADCASTSD 16(R8), Z7
 	VSUBPD       Z2, Z7, Z7
 	VFMADD231PD  Z7, Z6, Z5
-	LEAQ         (R8)(R10*8), R8
-	LEAQ         (R9)(R11*8), R9
-	LEAQ         -1(R12), R12
-	CMPQ         R12, $+1
+	LEAQ         (R8)(CX*8), R8
+	LEAQ         (R9)(R10*8), R9
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
 	JGE          loop180
 
 end180:
 	VMOVUPS Z3, (SI)
 	VMOVUPS Z4, (SI)(DX*8)
 	VMOVUPS Z5, (DI)
-	LEAQ    8(CX), CX
 
 end151:
 	LEAQ 3(AX), AX
@@ -30512,16 +30036,16 @@ end151:
 
 end2:
 	CMPQ BX, $+2
-	JLT  end203
+	JLT  end202
 
-loop203:
+loop202:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 56(DX), DX
 	CMPQ DX, $+32
-	JLT  end206
+	JLT  end205
 
-loop206:
+loop205:
 	MOVQ    p+48(FP), SI
 	MOVQ    72(SI), SI
 	MOVQ    p+48(FP), DI
@@ -30565,9 +30089,9 @@ loop206:
 	MOVQ    p+48(FP), R12
 	MOVQ    48(R12), R12
 	CMPQ    R12, $+1
-	JLT     end240
+	JLT     end239
 
-loop240:
+loop239:
 	VMOVUPS      (R9), Z16
 	VMOVUPS      64(R9), Z17
 	VMOVUPS      128(R9), Z18
@@ -30594,9 +30118,9 @@ loop240:
 	LEAQ         (R9)(R11*8), R9
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop240
+	JGE          loop239
 
-end240:
+end239:
 	VMOVUPS Z8, (DI)
 	VMOVUPS Z9, 64(DI)
 	VMOVUPS Z10, 128(DI)
@@ -30608,13 +30132,13 @@ end240:
 	LEAQ    32(CX), CX
 	LEAQ    -32(DX), DX
 	CMPQ    DX, $+32
-	JGE     loop206
+	JGE     loop205
 
-end206:
+end205:
 	CMPQ DX, $+8
-	JLT  end278
+	JLT  end277
 
-loop278:
+loop277:
 	MOVQ    p+48(FP), SI
 	MOVQ    72(SI), SI
 	MOVQ    p+48(FP), DI
@@ -30646,9 +30170,9 @@ loop278:
 	MOVQ    p+48(FP), R12
 	MOVQ    48(R12), R12
 	CMPQ    R12, $+1
-	JLT     end300
+	JLT     end299
 
-loop300:
+loop299:
 	VMOVUPS      (R9), Z4
 	VBROADCASTSD (R8), Z5
 	VSUBPD       Z0, Z5, Z5
@@ -30660,19 +30184,19 @@ loop300:
 	LEAQ         (R9)(R11*8), R9
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop300
+	JGE          loop299
 
-end300:
+end299:
 	VMOVUPS Z2, (DI)
 	VMOVUPS Z3, (DI)(SI*8)
 	LEAQ    8(CX), CX
 	LEAQ    -8(DX), DX
 	CMPQ    DX, $+8
-	JGE     loop278
+	JGE     loop277
 
-end278:
+end277:
 	CMPQ    DX, $+0
-	JLE     end317
+	JLE     end316
 	MOVQ    $-1, R15
 	BZHIQ   DX, R15, R15
 	KMOVW   R15, K1
@@ -30700,16 +30224,16 @@ end278:
 	LEAQ    (DI)(AX*8), DI
 	MOVQ    g_base+24(FP), R8
 	LEAQ    (R8)(CX*8), R8
+	MOVQ    p+48(FP), CX
+	MOVQ    64(CX), CX
 	MOVQ    p+48(FP), R9
-	MOVQ    64(R9), R9
+	MOVQ    56(R9), R9
 	MOVQ    p+48(FP), R10
-	MOVQ    56(R10), R10
-	MOVQ    p+48(FP), R11
-	MOVQ    48(R11), R11
-	CMPQ    R11, $+1
-	JLT     end340
+	MOVQ    48(R10), R10
+	CMPQ    R10, $+1
+	JLT     end339
 
-loop340:
+loop339:
 	VMOVUPD.Z    (R8), K1, Z4
 	VBROADCASTSD (DI), Z5
 	VSUBPD       Z0, Z5, Z5
@@ -30717,35 +30241,34 @@ loop340:
 	VBROADCASTSD 8(DI), Z5
 	VSUBPD       Z1, Z5, Z5
 	VFMADD231PD  Z5, Z4, Z3
-	LEAQ         (DI)(R9*8), DI
-	LEAQ         (R8)(R10*8), R8
-	LEAQ         -1(R11), R11
-	CMPQ         R11, $+1
-	JGE          loop340
+	LEAQ         (DI)(CX*8), DI
+	LEAQ         (R8)(R9*8), R8
+	LEAQ         -1(R10), R10
+	CMPQ         R10, $+1
+	JGE          loop339
 
-end340:
+end339:
 	VMOVUPS Z2, (SI)
 	VMOVUPS Z3, (SI)(DX*8)
-	LEAQ    8(CX), CX
 
-end317:
+end316:
 	LEAQ 2(AX), AX
 	LEAQ -2(BX), BX
 	CMPQ BX, $+2
-	JGE  loop203
+	JGE  loop202
 
-end203:
+end202:
 	CMPQ BX, $+1
-	JLT  end359
+	JLT  end357
 
-loop359:
+loop357:
 	MOVQ $+0, CX
 	MOVQ p+48(FP), DX
 	MOVQ 56(DX), DX
 	CMPQ DX, $+32
-	JLT  end362
+	JLT  end360
 
-loop362:
+loop360:
 	MOVQ    p+48(FP), SI
 	MOVQ    72(SI), SI
 	MOVQ    p+48(FP), DI
@@ -30781,9 +30304,9 @@ loop362:
 	MOVQ    p+48(FP), R11
 	MOVQ    48(R11), R11
 	CMPQ    R11, $+1
-	JLT     end388
+	JLT     end386
 
-loop388:
+loop386:
 	VMOVUPS      (R8), Z8
 	VMOVUPS      64(R8), Z9
 	VMOVUPS      128(R8), Z10
@@ -30801,9 +30324,9 @@ loop388:
 	LEAQ         (R8)(R10*8), R8
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop388
+	JGE          loop386
 
-end388:
+end386:
 	VMOVUPS Z4, (DI)
 	VMOVUPS Z5, 64(DI)
 	VMOVUPS Z6, 128(DI)
@@ -30811,13 +30334,13 @@ end388:
 	LEAQ    32(CX), CX
 	LEAQ    -32(DX), DX
 	CMPQ    DX, $+32
-	JGE     loop362
+	JGE     loop360
 
-end362:
+end360:
 	CMPQ DX, $+8
-	JLT  end413
+	JLT  end411
 
-loop413:
+loop411:
 	MOVQ    p+48(FP), SI
 	MOVQ    72(SI), SI
 	MOVQ    p+48(FP), DI
@@ -30847,9 +30370,9 @@ loop413:
 	MOVQ    p+48(FP), R11
 	MOVQ    48(R11), R11
 	CMPQ    R11, $+1
-	JLT     end433
+	JLT     end431
 
-loop433:
+loop431:
 	VMOVUPS      (R8), Z2
 	VBROADCASTSD (SI), Z3
 	VSUBPD       Z0, Z3, Z3
@@ -30858,18 +30381,18 @@ loop433:
 	LEAQ         (R8)(R10*8), R8
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop433
+	JGE          loop431
 
-end433:
+end431:
 	VMOVUPS Z1, (DI)
 	LEAQ    8(CX), CX
 	LEAQ    -8(DX), DX
 	CMPQ    DX, $+8
-	JGE     loop413
+	JGE     loop411
 
-end413:
+end411:
 	CMPQ    DX, $+0
-	JLE     end446
+	JLE     end444
 	MOVQ    $-1, R15
 	BZHIQ   DX, R15, R15
 	KMOVW   R15, K1
@@ -30895,36 +30418,35 @@ end413:
 	LEAQ    (DX)(AX*8), DX
 	MOVQ    g_base+24(FP), DI
 	LEAQ    (DI)(CX*8), DI
+	MOVQ    p+48(FP), CX
+	MOVQ    64(CX), CX
 	MOVQ    p+48(FP), R8
-	MOVQ    64(R8), R8
+	MOVQ    56(R8), R8
 	MOVQ    p+48(FP), R9
-	MOVQ    56(R9), R9
-	MOVQ    p+48(FP), R10
-	MOVQ    48(R10), R10
-	CMPQ    R10, $+1
-	JLT     end467
+	MOVQ    48(R9), R9
+	CMPQ    R9, $+1
+	JLT     end465
 
-loop467:
+loop465:
 	VMOVUPD.Z    (DI), K1, Z2
 	VBROADCASTSD (DX), Z3
 	VSUBPD       Z0, Z3, Z3
 	VFMADD231PD  Z3, Z2, Z1
-	LEAQ         (DX)(R8*8), DX
-	LEAQ         (DI)(R9*8), DI
-	LEAQ         -1(R10), R10
-	CMPQ         R10, $+1
-	JGE          loop467
+	LEAQ         (DX)(CX*8), DX
+	LEAQ         (DI)(R8*8), DI
+	LEAQ         -1(R9), R9
+	CMPQ         R9, $+1
+	JGE          loop465
 
-end467:
+end465:
 	VMOVUPS Z1, (SI)
-	LEAQ    8(CX), CX
 
-end446:
+end444:
 	LEAQ 1(AX), AX
 	LEAQ -1(BX), BX
 	CMPQ BX, $+1
-	JGE  loop359
+	JGE  loop357
 
-end359:
+end357:
 	VZEROUPPER
 	RET

@@ -79,8 +79,6 @@ part1:
 	ADD $12, R2, R20
 	VST1 V0.S[3], (R20)
 part2:
-	ADD $16, R2, R2
-	ADD $16, R0, R0
 end35:
 	RET
 
@@ -145,8 +143,6 @@ part3:
 	ADD $8, R2, R20
 	VST1 V0.D[1], (R20)
 part4:
-	ADD $16, R2, R2
-	ADD $16, R0, R0
 end35:
 	RET
 
@@ -236,8 +232,6 @@ part5:
 	ADD $12, R2, R20
 	VST1 V0.S[3], (R20)
 part6:
-	ADD $16, R2, R2
-	ADD $16, R0, R0
 end42:
 	RET
 
@@ -311,8 +305,6 @@ part7:
 	ADD $8, R2, R20
 	VST1 V0.D[1], (R20)
 part8:
-	ADD $16, R2, R2
-	ADD $16, R0, R0
 end42:
 	RET
 
@@ -402,8 +394,6 @@ part9:
 	ADD $12, R2, R20
 	VST1 V0.S[3], (R20)
 part10:
-	ADD $16, R2, R2
-	ADD $16, R0, R0
 end42:
 	RET
 
@@ -477,8 +467,6 @@ part11:
 	ADD $8, R2, R20
 	VST1 V0.D[1], (R20)
 part12:
-	ADD $16, R2, R2
-	ADD $16, R0, R0
 end42:
 	RET
 
@@ -601,8 +589,6 @@ part13:
 	ADD $12, R2, R20
 	VST1 V1.S[3], (R20)
 part14:
-	ADD $16, R2, R2
-	ADD $16, R0, R0
 end68:
 	RET
 
@@ -709,8 +695,6 @@ part15:
 	ADD $8, R2, R20
 	VST1 V1.D[1], (R20)
 part16:
-	ADD $16, R2, R2
-	ADD $16, R0, R0
 end68:
 	RET
 
@@ -797,8 +781,6 @@ part17:
 	ADD $12, R2, R20
 	VST1 V0.S[3], (R20)
 part18:
-	ADD $16, R2, R2
-	ADD $16, R0, R0
 end40:
 	RET
 
@@ -869,8 +851,6 @@ part19:
 	ADD $8, R2, R20
 	VST1 V0.D[1], (R20)
 part20:
-	ADD $16, R2, R2
-	ADD $16, R0, R0
 end40:
 	RET
 
@@ -957,8 +937,6 @@ part21:
 	ADD $12, R2, R20
 	VST1 V0.S[3], (R20)
 part22:
-	ADD $16, R2, R2
-	ADD $16, R0, R0
 end40:
 	RET
 
@@ -1029,8 +1007,6 @@ part23:
 	ADD $8, R2, R20
 	VST1 V0.D[1], (R20)
 part24:
-	ADD $16, R2, R2
-	ADD $16, R0, R0
 end40:
 	RET
 
@@ -1407,8 +1383,6 @@ part25:
 	ADD $12, R2, R20
 	VST1 V2.S[3], (R20)
 part26:
-	ADD $16, R2, R2
-	ADD $16, R0, R0
 end244:
 	RET
 
@@ -1869,8 +1843,6 @@ part27:
 	ADD $8, R2, R20
 	VST1 V1.D[1], (R20)
 part28:
-	ADD $16, R2, R2
-	ADD $16, R0, R0
 end299:
 	RET
 
@@ -2197,8 +2169,6 @@ part29:
 	ADD $12, R2, R20
 	VST1 V5.S[3], (R20)
 part30:
-	ADD $16, R2, R2
-	ADD $16, R0, R0
 end214:
 	RET
 
@@ -2569,8 +2539,6 @@ part31:
 	ADD $8, R2, R20
 	VST1 V5.D[1], (R20)
 part32:
-	ADD $16, R2, R2
-	ADD $16, R0, R0
 end249:
 	RET
 
@@ -2894,8 +2862,6 @@ part33:
 	ADD $12, R2, R20
 	VST1 V3.S[3], (R20)
 part34:
-	ADD $16, R2, R2
-	ADD $16, R0, R0
 end215:
 	RET
 
@@ -3251,8 +3217,6 @@ part35:
 	ADD $8, R2, R20
 	VST1 V3.D[1], (R20)
 part36:
-	ADD $16, R2, R2
-	ADD $16, R0, R0
 end243:
 	RET
 
@@ -3642,8 +3606,6 @@ part37:
 	ADD $12, R2, R20
 	VST1 V5.S[3], (R20)
 part38:
-	ADD $16, R2, R2
-	ADD $16, R0, R0
 end268:
 	RET
 
@@ -4065,8 +4027,6 @@ part39:
 	ADD $8, R2, R20
 	VST1 V5.D[1], (R20)
 part40:
-	ADD $16, R2, R2
-	ADD $16, R0, R0
 end296:
 	RET
 
@@ -4765,8 +4725,6 @@ part41:
 	ADD $12, R2, R20
 	VST1 V0.S[3], (R20)
 part42:
-	ADD $16, R2, R2
-	ADD $16, R0, R0
 end468:
 	RET
 
@@ -5716,8 +5674,6 @@ part43:
 	ADD $8, R2, R20
 	VST1 V0.D[1], (R20)
 part44:
-	ADD $16, R2, R2
-	ADD $16, R0, R0
 end627:
 	RET
 
@@ -6050,8 +6006,6 @@ part45:
 	ADD $12, R2, R20
 	VST1 V2.S[3], (R20)
 part46:
-	ADD $16, R2, R2
-	ADD $16, R0, R0
 end215:
 	RET
 
@@ -6428,8 +6382,6 @@ part47:
 	ADD $8, R2, R20
 	VST1 V1.D[1], (R20)
 part48:
-	ADD $16, R2, R2
-	ADD $16, R0, R0
 end250:
 	RET
 
@@ -6738,8 +6690,6 @@ part49:
 	ADD $12, R2, R20
 	VST1 V1.S[3], (R20)
 part50:
-	ADD $16, R2, R2
-	ADD $16, R0, R0
 end196:
 	RET
 
@@ -7092,8 +7042,6 @@ part51:
 	ADD $8, R2, R20
 	VST1 V0.D[1], (R20)
 part52:
-	ADD $16, R2, R2
-	ADD $16, R0, R0
 end231:
 	RET
 
@@ -7215,9 +7163,6 @@ part54:
 	ADD $12, R4, R20
 	VST1 V0.S[3], (R20)
 part55:
-	ADD $16, R4, R4
-	ADD $16, R0, R0
-	ADD $16, R2, R2
 end60:
 	RET
 
@@ -7315,9 +7260,6 @@ part57:
 	ADD $8, R4, R20
 	VST1 V0.D[1], (R20)
 part58:
-	ADD $16, R4, R4
-	ADD $16, R0, R0
-	ADD $16, R2, R2
 end60:
 	RET
 
@@ -7439,9 +7381,6 @@ part60:
 	ADD $12, R4, R20
 	VST1 V0.S[3], (R20)
 part61:
-	ADD $16, R4, R4
-	ADD $16, R0, R0
-	ADD $16, R2, R2
 end60:
 	RET
 
@@ -7539,9 +7478,6 @@ part63:
 	ADD $8, R4, R20
 	VST1 V0.D[1], (R20)
 part64:
-	ADD $16, R4, R4
-	ADD $16, R0, R0
-	ADD $16, R2, R2
 end60:
 	RET
 
@@ -7663,9 +7599,6 @@ part66:
 	ADD $12, R4, R20
 	VST1 V0.S[3], (R20)
 part67:
-	ADD $16, R4, R4
-	ADD $16, R0, R0
-	ADD $16, R2, R2
 end60:
 	RET
 
@@ -7763,9 +7696,6 @@ part69:
 	ADD $8, R4, R20
 	VST1 V0.D[1], (R20)
 part70:
-	ADD $16, R4, R4
-	ADD $16, R0, R0
-	ADD $16, R2, R2
 end60:
 	RET
 
@@ -7887,9 +7817,6 @@ part72:
 	ADD $12, R4, R20
 	VST1 V0.S[3], (R20)
 part73:
-	ADD $16, R4, R4
-	ADD $16, R0, R0
-	ADD $16, R2, R2
 end60:
 	RET
 
@@ -7987,9 +7914,6 @@ part75:
 	ADD $8, R4, R20
 	VST1 V0.D[1], (R20)
 part76:
-	ADD $16, R4, R4
-	ADD $16, R0, R0
-	ADD $16, R2, R2
 end60:
 	RET
 
@@ -8123,9 +8047,6 @@ part78:
 	ADD $12, R4, R20
 	VST1 V2.S[3], (R20)
 part79:
-	ADD $16, R4, R4
-	ADD $16, R0, R0
-	ADD $16, R2, R2
 end70:
 	RET
 
@@ -8235,9 +8156,6 @@ part81:
 	ADD $8, R4, R20
 	VST1 V2.D[1], (R20)
 part82:
-	ADD $16, R4, R4
-	ADD $16, R0, R0
-	ADD $16, R2, R2
 end70:
 	RET
 
@@ -8398,9 +8316,6 @@ part84:
 	ADD $12, R4, R20
 	VST1 V2.S[3], (R20)
 part85:
-	ADD $16, R4, R4
-	ADD $16, R0, R0
-	ADD $16, R2, R2
 end91:
 	RET
 
@@ -8537,9 +8452,6 @@ part87:
 	ADD $8, R4, R20
 	VST1 V2.D[1], (R20)
 part88:
-	ADD $16, R4, R4
-	ADD $16, R0, R0
-	ADD $16, R2, R2
 end91:
 	RET
 
@@ -8696,10 +8608,6 @@ part91:
 	ADD $12, R6, R20
 	VST1 V2.S[3], (R20)
 part92:
-	ADD $16, R6, R6
-	ADD $16, R0, R0
-	ADD $16, R2, R2
-	ADD $16, R4, R4
 end80:
 	RET
 
@@ -8824,10 +8732,6 @@ part95:
 	ADD $8, R6, R20
 	VST1 V2.D[1], (R20)
 part96:
-	ADD $16, R6, R6
-	ADD $16, R0, R0
-	ADD $16, R2, R2
-	ADD $16, R4, R4
 end80:
 	RET
 
@@ -9310,10 +9214,6 @@ part99:
 	ADD $12, R6, R20
 	VST1 V2.S[3], (R20)
 part100:
-	ADD $16, R6, R6
-	ADD $16, R0, R0
-	ADD $16, R2, R2
-	ADD $16, R4, R4
 end318:
 	RET
 
@@ -9864,10 +9764,6 @@ part103:
 	ADD $8, R6, R20
 	VST1 V1.D[1], (R20)
 part104:
-	ADD $16, R6, R6
-	ADD $16, R0, R0
-	ADD $16, R2, R2
-	ADD $16, R4, R4
 end373:
 	RET
 
@@ -10065,11 +9961,6 @@ part108:
 	ADD $12, R8, R20
 	VST1 V0.S[3], (R20)
 part109:
-	ADD $16, R8, R8
-	ADD $16, R0, R0
-	ADD $16, R2, R2
-	ADD $16, R4, R4
-	ADD $16, R6, R6
 end105:
 	RET
 
@@ -10227,11 +10118,6 @@ part113:
 	ADD $8, R8, R20
 	VST1 V0.D[1], (R20)
 part114:
-	ADD $16, R8, R8
-	ADD $16, R0, R0
-	ADD $16, R2, R2
-	ADD $16, R4, R4
-	ADD $16, R6, R6
 end105:
 	RET
 
@@ -11084,134 +10970,134 @@ loop687:
 	FMOVQ 2976(R19), F7
 	VADD V7.S4, V2.S4, V7.S4
 	VADD V7.S4, V9.S4, V9.S4
-	CMP R1, R4
-	BGE end835
-	SUB R4, R1, R5
-	CMP $4, R5
-	BLE end838
-	MOVD $4, R5
-end838:
+	ADD $0, R4, R5
+	CMP R1, R5
+	BGE end836
+	SUB R5, R1, R6
+	CMP $4, R6
+	BLE end839
+	MOVD $4, R6
+end839:
 	VUSHR $9, V5.S4, V5.S4
 	FMOVQ 80(R19), F7
 	VORR V7.B16, V5.B16, V5.B16
 	FMOVQ 2992(R19), F7
 	WORD $0x4ea7d4a5 // V5 = Sub V5 V7
-	ADD R4<<2, R0, R20
+	ADD R5<<2, R0, R20
 	FMOVS F5, (R20)
-	CMP $1, R5
+	CMP $1, R6
 	BLE part115
-	ADD R4<<2, R0, R20
+	ADD R5<<2, R0, R20
 	ADD $4, R20, R20
 	VST1 V5.S[1], (R20)
-	CMP $2, R5
+	CMP $2, R6
 	BLE part115
-	ADD R4<<2, R0, R20
+	ADD R5<<2, R0, R20
 	ADD $8, R20, R20
 	VST1 V5.S[2], (R20)
-	CMP $3, R5
+	CMP $3, R6
 	BLE part115
-	ADD R4<<2, R0, R20
+	ADD R5<<2, R0, R20
 	ADD $12, R20, R20
 	VST1 V5.S[3], (R20)
 part115:
-end835:
-	ADD $16, R4, R4
-	CMP R1, R4
-	BGE end850
-	SUB R4, R1, R5
-	CMP $4, R5
-	BLE end853
-	MOVD $4, R5
-end853:
+end836:
+	ADD $16, R4, R5
+	CMP R1, R5
+	BGE end851
+	SUB R5, R1, R6
+	CMP $4, R6
+	BLE end854
+	MOVD $4, R6
+end854:
 	VUSHR $9, V8.S4, V8.S4
 	FMOVQ 80(R19), F5
 	VORR V5.B16, V8.B16, V8.B16
 	FMOVQ 2992(R19), F5
 	WORD $0x4ea5d508 // V8 = Sub V8 V5
-	ADD R4<<2, R0, R20
+	ADD R5<<2, R0, R20
 	FMOVS F8, (R20)
-	CMP $1, R5
+	CMP $1, R6
 	BLE part116
-	ADD R4<<2, R0, R20
+	ADD R5<<2, R0, R20
 	ADD $4, R20, R20
 	VST1 V8.S[1], (R20)
-	CMP $2, R5
+	CMP $2, R6
 	BLE part116
-	ADD R4<<2, R0, R20
+	ADD R5<<2, R0, R20
 	ADD $8, R20, R20
 	VST1 V8.S[2], (R20)
-	CMP $3, R5
+	CMP $3, R6
 	BLE part116
-	ADD R4<<2, R0, R20
+	ADD R5<<2, R0, R20
 	ADD $12, R20, R20
 	VST1 V8.S[3], (R20)
 part116:
-end850:
-	ADD $16, R4, R4
-	CMP R1, R4
-	BGE end865
-	SUB R4, R1, R5
-	CMP $4, R5
-	BLE end868
-	MOVD $4, R5
-end868:
+end851:
+	ADD $32, R4, R5
+	CMP R1, R5
+	BGE end866
+	SUB R5, R1, R6
+	CMP $4, R6
+	BLE end869
+	MOVD $4, R6
+end869:
 	VUSHR $9, V6.S4, V6.S4
 	FMOVQ 80(R19), F5
 	VORR V5.B16, V6.B16, V6.B16
 	FMOVQ 2992(R19), F5
 	WORD $0x4ea5d4c6 // V6 = Sub V6 V5
-	ADD R4<<2, R0, R20
+	ADD R5<<2, R0, R20
 	FMOVS F6, (R20)
-	CMP $1, R5
+	CMP $1, R6
 	BLE part117
-	ADD R4<<2, R0, R20
+	ADD R5<<2, R0, R20
 	ADD $4, R20, R20
 	VST1 V6.S[1], (R20)
-	CMP $2, R5
+	CMP $2, R6
 	BLE part117
-	ADD R4<<2, R0, R20
+	ADD R5<<2, R0, R20
 	ADD $8, R20, R20
 	VST1 V6.S[2], (R20)
-	CMP $3, R5
+	CMP $3, R6
 	BLE part117
-	ADD R4<<2, R0, R20
+	ADD R5<<2, R0, R20
 	ADD $12, R20, R20
 	VST1 V6.S[3], (R20)
 part117:
-end865:
-	ADD $16, R4, R4
-	CMP R1, R4
-	BGE end880
-	SUB R4, R1, R5
-	CMP $4, R5
-	BLE end883
-	MOVD $4, R5
-end883:
+end866:
+	ADD $48, R4, R5
+	CMP R1, R5
+	BGE end881
+	SUB R5, R1, R6
+	CMP $4, R6
+	BLE end884
+	MOVD $4, R6
+end884:
 	VUSHR $9, V9.S4, V9.S4
 	FMOVQ 80(R19), F5
 	VORR V5.B16, V9.B16, V9.B16
 	FMOVQ 2992(R19), F5
 	WORD $0x4ea5d529 // V9 = Sub V9 V5
-	ADD R4<<2, R0, R20
+	ADD R5<<2, R0, R20
 	FMOVS F9, (R20)
-	CMP $1, R5
+	CMP $1, R6
 	BLE part118
-	ADD R4<<2, R0, R20
+	ADD R5<<2, R0, R20
 	ADD $4, R20, R20
 	VST1 V9.S[1], (R20)
-	CMP $2, R5
+	CMP $2, R6
 	BLE part118
-	ADD R4<<2, R0, R20
+	ADD R5<<2, R0, R20
 	ADD $8, R20, R20
 	VST1 V9.S[2], (R20)
-	CMP $3, R5
+	CMP $3, R6
 	BLE part118
-	ADD R4<<2, R0, R20
+	ADD R5<<2, R0, R20
 	ADD $12, R20, R20
 	VST1 V9.S[3], (R20)
 part118:
-end880:
-	ADD $16, R4, R4
+end881:
 	ADD $4, R3, R3
 	AND $-16, R3, R5
 	MOVD $3, R20
@@ -12072,94 +11958,94 @@ loop687:
 	FMOVQ 3072(R19), F7
 	VADD V7.D2, V2.D2, V7.D2
 	VADD V7.D2, V9.D2, V9.D2
-	CMP R1, R4
-	BGE end835
-	SUB R4, R1, R5
-	CMP $2, R5
-	BLE end838
-	MOVD $2, R5
-end838:
+	ADD $0, R4, R5
+	CMP R1, R5
+	BGE end836
+	SUB R5, R1, R6
+	CMP $2, R6
+	BLE end839
+	MOVD $2, R6
+end839:
 	VUSHR $12, V5.D2, V5.D2
 	FMOVQ 96(R19), F7
 	VORR V7.B16, V5.B16, V5.B16
 	FMOVQ 3088(R19), F7
 	WORD $0x4ee7d4a5 // V5 = Sub V5 V7
-	ADD R4<<3, R0, R20
+	ADD R5<<3, R0, R20
 	FMOVD F5, (R20)
-	CMP $1, R5
+	CMP $1, R6
 	BLE part119
-	ADD R4<<3, R0, R20
+	ADD R5<<3, R0, R20
 	ADD $8, R20, R20
 	VST1 V5.D[1], (R20)
 part119:
-end835:
-	ADD $16, R4, R4
-	CMP R1, R4
-	BGE end850
-	SUB R4, R1, R5
-	CMP $2, R5
-	BLE end853
-	MOVD $2, R5
-end853:
+end836:
+	ADD $16, R4, R5
+	CMP R1, R5
+	BGE end851
+	SUB R5, R1, R6
+	CMP $2, R6
+	BLE end854
+	MOVD $2, R6
+end854:
 	VUSHR $12, V8.D2, V8.D2
 	FMOVQ 96(R19), F5
 	VORR V5.B16, V8.B16, V8.B16
 	FMOVQ 3088(R19), F5
 	WORD $0x4ee5d508 // V8 = Sub V8 V5
-	ADD R4<<3, R0, R20
+	ADD R5<<3, R0, R20
 	FMOVD F8, (R20)
-	CMP $1, R5
+	CMP $1, R6
 	BLE part120
-	ADD R4<<3, R0, R20
+	ADD R5<<3, R0, R20
 	ADD $8, R20, R20
 	VST1 V8.D[1], (R20)
 part120:
-end850:
-	ADD $16, R4, R4
-	CMP R1, R4
-	BGE end865
-	SUB R4, R1, R5
-	CMP $2, R5
-	BLE end868
-	MOVD $2, R5
-end868:
+end851:
+	ADD $32, R4, R5
+	CMP R1, R5
+	BGE end866
+	SUB R5, R1, R6
+	CMP $2, R6
+	BLE end869
+	MOVD $2, R6
+end869:
 	VUSHR $12, V6.D2, V6.D2
 	FMOVQ 96(R19), F5
 	VORR V5.B16, V6.B16, V6.B16
 	FMOVQ 3088(R19), F5
 	WORD $0x4ee5d4c6 // V6 = Sub V6 V5
-	ADD R4<<3, R0, R20
+	ADD R5<<3, R0, R20
 	FMOVD F6, (R20)
-	CMP $1, R5
+	CMP $1, R6
 	BLE part121
-	ADD R4<<3, R0, R20
+	ADD R5<<3, R0, R20
 	ADD $8, R20, R20
 	VST1 V6.D[1], (R20)
 part121:
-end865:
-	ADD $16, R4, R4
-	CMP R1, R4
-	BGE end880
-	SUB R4, R1, R5
-	CMP $2, R5
-	BLE end883
-	MOVD $2, R5
-end883:
+end866:
+	ADD $48, R4, R5
+	CMP R1, R5
+	BGE end881
+	SUB R5, R1, R6
+	CMP $2, R6
+	BLE end884
+	MOVD $2, R6
+end884:
 	VUSHR $12, V9.D2, V9.D2
 	FMOVQ 96(R19), F5
 	VORR V5.B16, V9.B16, V9.B16
 	FMOVQ 3088(R19), F5
 	WORD $0x4ee5d529 // V9 = Sub V9 V5
-	ADD R4<<3, R0, R20
+	ADD R5<<3, R0, R20
 	FMOVD F9, (R20)
-	CMP $1, R5
+	CMP $1, R6
 	BLE part122
-	ADD R4<<3, R0, R20
+	ADD R5<<3, R0, R20
 	ADD $8, R20, R20
 	VST1 V9.D[1], (R20)
 part122:
-end880:
-	ADD $16, R4, R4
+end881:
 	ADD $2, R3, R3
 	AND $-16, R3, R5
 	MOVD $3, R20
@@ -12223,7 +12109,6 @@ end18:
 	VLD1 (R20), V4.S[3]
 part123:
 	WORD $0x4e24d400 // V0 = Add V0 V4
-	ADD $16, R0, R0
 end24:
 	WORD $0x4e617804 // V4 = WidenHigh V0
 	WORD $0x0e617800 // V0 = WidenLow V0
@@ -12288,7 +12173,6 @@ end18:
 	VLD1 (R20), V4.D[1]
 part124:
 	WORD $0x4e64d400 // V0 = Add V0 V4
-	ADD $16, R0, R0
 end24:
 	WORD $0x4e61d400 // V0 = Add V0 V1
 	WORD $0x4e62d400 // V0 = Add V0 V2
@@ -12371,8 +12255,6 @@ part125:
 	VLD1 (R20), V5.S[3]
 part126:
 	VFMLA V5.S4, V4.S4, V0.S4
-	ADD $16, R0, R0
-	ADD $16, R1, R1
 end32:
 	WORD $0x4e617804 // V4 = WidenHigh V0
 	WORD $0x0e617800 // V0 = WidenLow V0
@@ -12451,8 +12333,6 @@ part127:
 	VLD1 (R20), V5.D[1]
 part128:
 	VFMLA V5.D2, V4.D2, V0.D2
-	ADD $16, R0, R0
-	ADD $16, R1, R1
 end32:
 	WORD $0x4e61d400 // V0 = Add V0 V1
 	WORD $0x4e62d400 // V0 = Add V0 V2
@@ -12629,8 +12509,6 @@ part131:
 	VLD1 (R20), V4.S[3]
 part132:
 	WORD $0x4e24d463 // V3 = Add V3 V4
-	ADD $16, R4, R4
-	ADD $16, R5, R5
 end71:
 	VUZP1 V1.S4, V0.S4, V4.S4
 	VUZP1 V3.S4, V2.S4, V5.S4
@@ -12648,8 +12526,8 @@ end71:
 	BGE loop47
 end47:
 	CMP $1, R1
-	BLT end97
-loop97:
+	BLT end95
+loop95:
 	MOVD R3, R4
 	MOVD $1, R20
 	MUL R20, R2, R5
@@ -12657,17 +12535,17 @@ loop97:
 	VMOVI $0, V0.B16
 	MOVD R2, R5
 	CMP $4, R5
-	BLT end103
-loop103:
+	BLT end101
+loop101:
 	FMOVQ 0(R4), F1
 	WORD $0x4e21d400 // V0 = Add V0 V1
 	ADD $16, R4, R4
 	ADD $-4, R5, R5
 	CMP $4, R5
-	BGE loop103
-end103:
+	BGE loop101
+end101:
 	CMP $0, R5
-	BLE end109
+	BLE end107
 	FMOVS (R4), F1
 	CMP $1, R5
 	BLE part133
@@ -12683,8 +12561,7 @@ end103:
 	VLD1 (R20), V1.S[3]
 part133:
 	WORD $0x4e21d400 // V0 = Add V0 V1
-	ADD $16, R4, R4
-end109:
+end107:
 	VUZP1 V0.S4, V0.S4, V1.S4
 	VUZP2 V0.S4, V0.S4, V0.S4
 	WORD $0x4e20d421 // V1 = Add V1 V0
@@ -12695,8 +12572,8 @@ end109:
 	ADD $4, R0, R0
 	ADD $-1, R1, R1
 	CMP $1, R1
-	BGE loop97
-end97:
+	BGE loop95
+end95:
 	RET
 
 // func neonRowSums64(dst []float64, a []float64, width int)
@@ -12805,8 +12682,6 @@ part136:
 	VLD1 (R20), V4.D[1]
 part137:
 	WORD $0x4e64d463 // V3 = Add V3 V4
-	ADD $16, R4, R4
-	ADD $16, R5, R5
 end50:
 	VUZP1 V1.D2, V0.D2, V4.D2
 	VUZP2 V1.D2, V0.D2, V0.D2
@@ -12822,8 +12697,8 @@ end50:
 	BGE loop26
 end26:
 	CMP $1, R1
-	BLT end74
-loop74:
+	BLT end72
+loop72:
 	MOVD R3, R4
 	MOVD $1, R20
 	MUL R20, R2, R5
@@ -12831,17 +12706,17 @@ loop74:
 	VMOVI $0, V0.B16
 	MOVD R2, R5
 	CMP $2, R5
-	BLT end80
-loop80:
+	BLT end78
+loop78:
 	FMOVQ 0(R4), F1
 	WORD $0x4e61d400 // V0 = Add V0 V1
 	ADD $16, R4, R4
 	ADD $-2, R5, R5
 	CMP $2, R5
-	BGE loop80
-end80:
+	BGE loop78
+end78:
 	CMP $0, R5
-	BLE end86
+	BLE end84
 	FMOVD (R4), F1
 	CMP $1, R5
 	BLE part138
@@ -12849,8 +12724,7 @@ end80:
 	VLD1 (R20), V1.D[1]
 part138:
 	WORD $0x4e61d400 // V0 = Add V0 V1
-	ADD $16, R4, R4
-end86:
+end84:
 	VUZP1 V0.D2, V0.D2, V1.D2
 	VUZP2 V0.D2, V0.D2, V0.D2
 	WORD $0x4e60d421 // V1 = Add V1 V0
@@ -12858,8 +12732,8 @@ end86:
 	ADD $8, R0, R0
 	ADD $-1, R1, R1
 	CMP $1, R1
-	BGE loop74
-end74:
+	BGE loop72
+end72:
 	RET
 
 // func neonRowSqDist32(dst []float32, a []float32, b []float32, w []float32, width int)
@@ -13144,10 +13018,6 @@ part145:
 part146:
 	WORD $0x4ea5d484 // V4 = Sub V4 V5
 	VFMLA V4.S4, V4.S4, V3.S4
-	ADD $16, R5, R5
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
 end113:
 	VUZP1 V1.S4, V0.S4, V4.S4
 	VUZP1 V3.S4, V2.S4, V5.S4
@@ -13165,8 +13035,8 @@ end113:
 	BGE loop74
 end74:
 	CMP $1, R1
-	BLT end149
-loop149:
+	BLT end145
+loop145:
 	MOVD R3, R5
 	MOVD $1, R20
 	MUL R20, R2, R6
@@ -13178,8 +13048,8 @@ loop149:
 	VMOVI $0, V0.B16
 	MOVD R2, R7
 	CMP $4, R7
-	BLT end158
-loop158:
+	BLT end154
+loop154:
 	FMOVQ 0(R5), F1
 	FMOVQ 0(R6), F2
 	WORD $0x4ea2d421 // V1 = Sub V1 V2
@@ -13188,10 +13058,10 @@ loop158:
 	ADD $16, R6, R6
 	ADD $-4, R7, R7
 	CMP $4, R7
-	BGE loop158
-end158:
+	BGE loop154
+end154:
 	CMP $0, R7
-	BLE end167
+	BLE end163
 	FMOVS (R5), F1
 	CMP $1, R7
 	BLE part147
@@ -13222,9 +13092,7 @@ part147:
 part148:
 	WORD $0x4ea2d421 // V1 = Sub V1 V2
 	VFMLA V1.S4, V1.S4, V0.S4
-	ADD $16, R5, R5
-	ADD $16, R6, R6
-end167:
+end163:
 	VUZP1 V0.S4, V0.S4, V1.S4
 	VUZP2 V0.S4, V0.S4, V0.S4
 	WORD $0x4e20d421 // V1 = Add V1 V0
@@ -13235,8 +13103,8 @@ end167:
 	ADD $4, R0, R0
 	ADD $-1, R1, R1
 	CMP $1, R1
-	BGE loop149
-end149:
+	BGE loop145
+end145:
 	RET
 end1:
 	MOVD dst_base+0(FP), R0
@@ -13245,7 +13113,7 @@ end1:
 	MOVD a_base+24(FP), R3
 	MOVD b_base+48(FP), R4
 	CMP $1, R2
-	BNE end193
+	BNE end187
 	MOVD w_base+72(FP), R5
 	ADD $16, RSP, R6
 	FMOVS 0(R5), F0
@@ -13255,8 +13123,8 @@ end1:
 	FMOVS F0, 12(R6)
 	FMOVQ 0(R6), F0
 	CMP $4, R1
-	BLT end202
-loop202:
+	BLT end196
+loop196:
 	FMOVQ 0(R3), F1
 	FMOVQ 0(R4), F2
 	WORD $0x4ea2d421 // V1 = Sub V1 V2
@@ -13268,11 +13136,11 @@ loop202:
 	ADD $16, R0, R0
 	ADD $-4, R1, R1
 	CMP $4, R1
-	BGE loop202
-end202:
-end193:
+	BGE loop196
+end196:
+end187:
 	CMP $2, R2
-	BNE end215
+	BNE end209
 	MOVD w_base+72(FP), R5
 	ADD $32, RSP, R6
 	FMOVD 0(R5), F0
@@ -13280,8 +13148,8 @@ end193:
 	FMOVD F0, 8(R6)
 	FMOVQ 0(R6), F0
 	CMP $4, R1
-	BLT end222
-loop222:
+	BLT end216
+loop216:
 	FMOVQ 0(R3), F1
 	FMOVQ 0(R4), F2
 	WORD $0x4ea2d421 // V1 = Sub V1 V2
@@ -13301,19 +13169,19 @@ loop222:
 	ADD $16, R0, R0
 	ADD $-4, R1, R1
 	CMP $4, R1
-	BGE loop222
-end222:
-end215:
+	BGE loop216
+end216:
+end209:
 	CMP $4, R2
-	BNE end243
+	BNE end237
 	MOVD w_base+72(FP), R5
 	ADD $48, RSP, R6
 	FMOVQ 0(R5), F0
 	FMOVQ F0, 0(R6)
 	FMOVQ 0(R6), F0
 	CMP $4, R1
-	BLT end249
-loop249:
+	BLT end243
+loop243:
 	FMOVQ 0(R3), F1
 	FMOVQ 0(R4), F2
 	WORD $0x4ea2d421 // V1 = Sub V1 V2
@@ -13349,12 +13217,12 @@ loop249:
 	ADD $16, R0, R0
 	ADD $-4, R1, R1
 	CMP $4, R1
-	BGE loop249
-end249:
+	BGE loop243
 end243:
+end237:
 	CMP $4, R1
-	BLT end286
-loop286:
+	BLT end280
+loop280:
 	MOVD R3, R5
 	ADD R2<<2, R5, R6
 	ADD R2<<2, R6, R6
@@ -13374,8 +13242,8 @@ loop286:
 	VMOVI $0, V3.B16
 	MOVD R2, R10
 	CMP $4, R10
-	BLT end303
-loop303:
+	BLT end297
+loop297:
 	FMOVQ 0(R9), F4
 	ADD $16, R9, R9
 	FMOVQ 0(R5), F5
@@ -13408,10 +13276,10 @@ loop303:
 	ADD $16, R8, R8
 	ADD $-4, R10, R10
 	CMP $4, R10
-	BGE loop303
-end303:
+	BGE loop297
+end297:
 	CMP $0, R10
-	BLE end332
+	BLE end326
 	FMOVS (R9), F4
 	CMP $1, R10
 	BLE part149
@@ -13426,7 +13294,6 @@ end303:
 	ADD $12, R9, R20
 	VLD1 (R20), V4.S[3]
 part149:
-	ADD $16, R9, R9
 	FMOVS (R5), F5
 	CMP $1, R10
 	BLE part150
@@ -13567,11 +13434,7 @@ part157:
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
 	WORD $0x6e24dca5 // V5 = Mul V5 V4
 	VFMLA V5.S4, V5.S4, V3.S4
-	ADD $16, R5, R5
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
-end332:
+end326:
 	VUZP1 V1.S4, V0.S4, V4.S4
 	VUZP1 V3.S4, V2.S4, V5.S4
 	VUZP2 V1.S4, V0.S4, V0.S4
@@ -13585,11 +13448,11 @@ end332:
 	ADD $16, R0, R0
 	ADD $-4, R1, R1
 	CMP $4, R1
-	BGE loop286
-end286:
+	BGE loop280
+end280:
 	CMP $1, R1
-	BLT end374
-loop374:
+	BLT end363
+loop363:
 	MOVD R3, R5
 	MOVD $1, R20
 	MUL R20, R2, R6
@@ -13602,8 +13465,8 @@ loop374:
 	VMOVI $0, V0.B16
 	MOVD R2, R8
 	CMP $4, R8
-	BLT end384
-loop384:
+	BLT end373
+loop373:
 	FMOVQ 0(R7), F1
 	ADD $16, R7, R7
 	FMOVQ 0(R5), F2
@@ -13615,10 +13478,10 @@ loop384:
 	ADD $16, R6, R6
 	ADD $-4, R8, R8
 	CMP $4, R8
-	BGE loop384
-end384:
+	BGE loop373
+end373:
 	CMP $0, R8
-	BLE end396
+	BLE end385
 	FMOVS (R7), F1
 	CMP $1, R8
 	BLE part158
@@ -13633,7 +13496,6 @@ end384:
 	ADD $12, R7, R20
 	VLD1 (R20), V1.S[3]
 part158:
-	ADD $16, R7, R7
 	FMOVS (R5), F2
 	CMP $1, R8
 	BLE part159
@@ -13665,9 +13527,7 @@ part160:
 	WORD $0x4ea3d442 // V2 = Sub V2 V3
 	WORD $0x6e21dc42 // V2 = Mul V2 V1
 	VFMLA V2.S4, V2.S4, V0.S4
-	ADD $16, R5, R5
-	ADD $16, R6, R6
-end396:
+end385:
 	VUZP1 V0.S4, V0.S4, V1.S4
 	VUZP2 V0.S4, V0.S4, V0.S4
 	WORD $0x4e20d421 // V1 = Add V1 V0
@@ -13678,8 +13538,8 @@ end396:
 	ADD $4, R0, R0
 	ADD $-1, R1, R1
 	CMP $1, R1
-	BGE loop374
-end374:
+	BGE loop363
+end363:
 	RET
 
 // func neonRowSqDist64(dst []float64, a []float64, b []float64, w []float64, width int)
@@ -13853,10 +13713,6 @@ part167:
 part168:
 	WORD $0x4ee5d484 // V4 = Sub V4 V5
 	VFMLA V4.D2, V4.D2, V3.D2
-	ADD $16, R5, R5
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
 end79:
 	VUZP1 V1.D2, V0.D2, V4.D2
 	VUZP2 V1.D2, V0.D2, V0.D2
@@ -13872,8 +13728,8 @@ end79:
 	BGE loop40
 end40:
 	CMP $1, R1
-	BLT end113
-loop113:
+	BLT end109
+loop109:
 	MOVD R3, R5
 	MOVD $1, R20
 	MUL R20, R2, R6
@@ -13885,8 +13741,8 @@ loop113:
 	VMOVI $0, V0.B16
 	MOVD R2, R7
 	CMP $2, R7
-	BLT end122
-loop122:
+	BLT end118
+loop118:
 	FMOVQ 0(R5), F1
 	FMOVQ 0(R6), F2
 	WORD $0x4ee2d421 // V1 = Sub V1 V2
@@ -13895,10 +13751,10 @@ loop122:
 	ADD $16, R6, R6
 	ADD $-2, R7, R7
 	CMP $2, R7
-	BGE loop122
-end122:
+	BGE loop118
+end118:
 	CMP $0, R7
-	BLE end131
+	BLE end127
 	FMOVD (R5), F1
 	CMP $1, R7
 	BLE part169
@@ -13913,9 +13769,7 @@ part169:
 part170:
 	WORD $0x4ee2d421 // V1 = Sub V1 V2
 	VFMLA V1.D2, V1.D2, V0.D2
-	ADD $16, R5, R5
-	ADD $16, R6, R6
-end131:
+end127:
 	VUZP1 V0.D2, V0.D2, V1.D2
 	VUZP2 V0.D2, V0.D2, V0.D2
 	WORD $0x4e60d421 // V1 = Add V1 V0
@@ -13923,8 +13777,8 @@ end131:
 	ADD $8, R0, R0
 	ADD $-1, R1, R1
 	CMP $1, R1
-	BGE loop113
-end113:
+	BGE loop109
+end109:
 	RET
 end1:
 	MOVD dst_base+0(FP), R0
@@ -13933,7 +13787,7 @@ end1:
 	MOVD a_base+24(FP), R3
 	MOVD b_base+48(FP), R4
 	CMP $1, R2
-	BNE end154
+	BNE end148
 	MOVD w_base+72(FP), R5
 	ADD $16, RSP, R6
 	FMOVD 0(R5), F0
@@ -13941,8 +13795,8 @@ end1:
 	FMOVD F0, 8(R6)
 	FMOVQ 0(R6), F0
 	CMP $2, R1
-	BLT end161
-loop161:
+	BLT end155
+loop155:
 	FMOVQ 0(R3), F1
 	FMOVQ 0(R4), F2
 	WORD $0x4ee2d421 // V1 = Sub V1 V2
@@ -13954,19 +13808,19 @@ loop161:
 	ADD $16, R0, R0
 	ADD $-2, R1, R1
 	CMP $2, R1
-	BGE loop161
-end161:
-end154:
+	BGE loop155
+end155:
+end148:
 	CMP $2, R2
-	BNE end174
+	BNE end168
 	MOVD w_base+72(FP), R5
 	ADD $32, RSP, R6
 	FMOVQ 0(R5), F0
 	FMOVQ F0, 0(R6)
 	FMOVQ 0(R6), F0
 	CMP $2, R1
-	BLT end180
-loop180:
+	BLT end174
+loop174:
 	FMOVQ 0(R3), F1
 	FMOVQ 0(R4), F2
 	WORD $0x4ee2d421 // V1 = Sub V1 V2
@@ -13986,12 +13840,12 @@ loop180:
 	ADD $16, R0, R0
 	ADD $-2, R1, R1
 	CMP $2, R1
-	BGE loop180
-end180:
+	BGE loop174
 end174:
+end168:
 	CMP $4, R1
-	BLT end201
-loop201:
+	BLT end195
+loop195:
 	MOVD R3, R5
 	ADD R2<<3, R5, R6
 	ADD R2<<3, R6, R6
@@ -14011,8 +13865,8 @@ loop201:
 	VMOVI $0, V3.B16
 	MOVD R2, R10
 	CMP $2, R10
-	BLT end218
-loop218:
+	BLT end212
+loop212:
 	FMOVQ 0(R9), F4
 	ADD $16, R9, R9
 	FMOVQ 0(R5), F5
@@ -14045,17 +13899,16 @@ loop218:
 	ADD $16, R8, R8
 	ADD $-2, R10, R10
 	CMP $2, R10
-	BGE loop218
-end218:
+	BGE loop212
+end212:
 	CMP $0, R10
-	BLE end247
+	BLE end241
 	FMOVD (R9), F4
 	CMP $1, R10
 	BLE part171
 	ADD $8, R9, R20
 	VLD1 (R20), V4.D[1]
 part171:
-	ADD $16, R9, R9
 	FMOVD (R5), F5
 	CMP $1, R10
 	BLE part172
@@ -14124,11 +13977,7 @@ part179:
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
 	WORD $0x6e64dca5 // V5 = Mul V5 V4
 	VFMLA V5.D2, V5.D2, V3.D2
-	ADD $16, R5, R5
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
-end247:
+end241:
 	VUZP1 V1.D2, V0.D2, V4.D2
 	VUZP2 V1.D2, V0.D2, V0.D2
 	WORD $0x4e60d484 // V4 = Add V4 V0
@@ -14140,11 +13989,11 @@ end247:
 	ADD $32, R0, R0
 	ADD $-4, R1, R1
 	CMP $4, R1
-	BGE loop201
-end201:
+	BGE loop195
+end195:
 	CMP $1, R1
-	BLT end287
-loop287:
+	BLT end276
+loop276:
 	MOVD R3, R5
 	MOVD $1, R20
 	MUL R20, R2, R6
@@ -14157,8 +14006,8 @@ loop287:
 	VMOVI $0, V0.B16
 	MOVD R2, R8
 	CMP $2, R8
-	BLT end297
-loop297:
+	BLT end286
+loop286:
 	FMOVQ 0(R7), F1
 	ADD $16, R7, R7
 	FMOVQ 0(R5), F2
@@ -14170,17 +14019,16 @@ loop297:
 	ADD $16, R6, R6
 	ADD $-2, R8, R8
 	CMP $2, R8
-	BGE loop297
-end297:
+	BGE loop286
+end286:
 	CMP $0, R8
-	BLE end309
+	BLE end298
 	FMOVD (R7), F1
 	CMP $1, R8
 	BLE part180
 	ADD $8, R7, R20
 	VLD1 (R20), V1.D[1]
 part180:
-	ADD $16, R7, R7
 	FMOVD (R5), F2
 	CMP $1, R8
 	BLE part181
@@ -14196,9 +14044,7 @@ part182:
 	WORD $0x4ee3d442 // V2 = Sub V2 V3
 	WORD $0x6e61dc42 // V2 = Mul V2 V1
 	VFMLA V2.D2, V2.D2, V0.D2
-	ADD $16, R5, R5
-	ADD $16, R6, R6
-end309:
+end298:
 	VUZP1 V0.D2, V0.D2, V1.D2
 	VUZP2 V0.D2, V0.D2, V0.D2
 	WORD $0x4e60d421 // V1 = Add V1 V0
@@ -14206,8 +14052,8 @@ end309:
 	ADD $8, R0, R0
 	ADD $-1, R1, R1
 	CMP $1, R1
-	BGE loop287
-end287:
+	BGE loop276
+end276:
 	RET
 
 // func neonColSums32(sums []float32, a []float32)
@@ -14378,107 +14224,106 @@ end116:
 end92:
 	CMP $0, R8
 	BLE end133
-	MOVD R6, R9
 	VMOVI $0, V0.B16
 	MOVD R1, R7
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD $4, R20
-	MUL R20, R3, R10
-	CMP R10, R7
+	MUL R20, R3, R9
+	CMP R9, R7
 	BLT end142
 loop142:
-	FMOVS (R9), F4
+	FMOVS (R6), F4
 	CMP $1, R8
 	BLE part183
-	ADD $4, R9, R20
+	ADD $4, R6, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R8
 	BLE part183
-	ADD $8, R9, R20
+	ADD $8, R6, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R8
 	BLE part183
-	ADD $12, R9, R20
+	ADD $12, R6, R20
 	VLD1 (R20), V4.S[3]
 part183:
 	WORD $0x4e24d400 // V0 = Add V0 V4
-	ADD R3<<2, R9, R9
-	FMOVS (R9), F4
+	ADD R3<<2, R6, R6
+	FMOVS (R6), F4
 	CMP $1, R8
 	BLE part184
-	ADD $4, R9, R20
+	ADD $4, R6, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R8
 	BLE part184
-	ADD $8, R9, R20
+	ADD $8, R6, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R8
 	BLE part184
-	ADD $12, R9, R20
+	ADD $12, R6, R20
 	VLD1 (R20), V4.S[3]
 part184:
 	WORD $0x4e24d421 // V1 = Add V1 V4
-	ADD R3<<2, R9, R9
-	FMOVS (R9), F4
+	ADD R3<<2, R6, R6
+	FMOVS (R6), F4
 	CMP $1, R8
 	BLE part185
-	ADD $4, R9, R20
+	ADD $4, R6, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R8
 	BLE part185
-	ADD $8, R9, R20
+	ADD $8, R6, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R8
 	BLE part185
-	ADD $12, R9, R20
+	ADD $12, R6, R20
 	VLD1 (R20), V4.S[3]
 part185:
 	WORD $0x4e24d442 // V2 = Add V2 V4
-	ADD R3<<2, R9, R9
-	FMOVS (R9), F4
+	ADD R3<<2, R6, R6
+	FMOVS (R6), F4
 	CMP $1, R8
 	BLE part186
-	ADD $4, R9, R20
+	ADD $4, R6, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R8
 	BLE part186
-	ADD $8, R9, R20
+	ADD $8, R6, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R8
 	BLE part186
-	ADD $12, R9, R20
+	ADD $12, R6, R20
 	VLD1 (R20), V4.S[3]
 part186:
 	WORD $0x4e24d463 // V3 = Add V3 V4
-	ADD R3<<2, R9, R9
-	SUB R10, R7, R11
-	MOVD R11, R7
-	CMP R10, R7
+	ADD R3<<2, R6, R6
+	SUB R9, R7, R10
+	MOVD R10, R7
+	CMP R9, R7
 	BGE loop142
 end142:
 	CMP R3, R7
 	BLT end158
 loop158:
-	FMOVS (R9), F4
+	FMOVS (R6), F4
 	CMP $1, R8
 	BLE part187
-	ADD $4, R9, R20
+	ADD $4, R6, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R8
 	BLE part187
-	ADD $8, R9, R20
+	ADD $8, R6, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R8
 	BLE part187
-	ADD $12, R9, R20
+	ADD $12, R6, R20
 	VLD1 (R20), V4.S[3]
 part187:
 	WORD $0x4e24d400 // V0 = Add V0 V4
-	ADD R3<<2, R9, R9
-	SUB R3, R7, R10
-	MOVD R10, R7
+	ADD R3<<2, R6, R6
+	SUB R3, R7, R9
+	MOVD R9, R7
 	CMP R3, R7
 	BGE loop158
 end158:
@@ -14514,8 +14359,6 @@ part188:
 	ADD $12, R5, R20
 	VST1 V0.S[3], (R20)
 part189:
-	ADD $16, R5, R5
-	ADD $16, R6, R6
 end133:
 	SUB R7, R1, R5
 	ADD R5<<2, R0, R0
@@ -14524,8 +14367,8 @@ end133:
 	MOVD R3, R6
 	MOVD R2, R7
 	CMP $16, R7
-	BLT end180
-loop180:
+	BLT end178
+loop178:
 	MOVD R4, R8
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -14539,8 +14382,8 @@ loop180:
 	MOVD $2, R20
 	MUL R20, R2, R9
 	CMP R9, R6
-	BLT end192
-loop192:
+	BLT end190
+loop190:
 	FMOVQ 0(R8), F8
 	FMOVQ 16(R8), F9
 	FMOVQ 32(R8), F10
@@ -14562,11 +14405,11 @@ loop192:
 	SUB R9, R6, R10
 	MOVD R10, R6
 	CMP R9, R6
-	BGE loop192
-end192:
+	BGE loop190
+end190:
 	CMP R2, R6
-	BLT end214
-loop214:
+	BLT end212
+loop212:
 	FMOVQ 0(R8), F8
 	FMOVQ 16(R8), F9
 	FMOVQ 32(R8), F10
@@ -14579,8 +14422,8 @@ loop214:
 	SUB R2, R6, R9
 	MOVD R9, R6
 	CMP R2, R6
-	BGE loop214
-end214:
+	BGE loop212
+end212:
 	WORD $0x4e24d400 // V0 = Add V0 V4
 	WORD $0x4e25d421 // V1 = Add V1 V5
 	WORD $0x4e26d442 // V2 = Add V2 V6
@@ -14601,11 +14444,11 @@ end214:
 	ADD $64, R4, R4
 	ADD $-16, R7, R7
 	CMP $16, R7
-	BGE loop180
-end180:
+	BGE loop178
+end178:
 	CMP $4, R7
-	BLT end247
-loop247:
+	BLT end245
+loop245:
 	MOVD R4, R8
 	VMOVI $0, V0.B16
 	MOVD R3, R6
@@ -14615,8 +14458,8 @@ loop247:
 	MOVD $4, R20
 	MUL R20, R2, R9
 	CMP R9, R6
-	BLT end255
-loop255:
+	BLT end253
+loop253:
 	FMOVQ 0(R8), F4
 	WORD $0x4e24d400 // V0 = Add V0 V4
 	ADD R2<<2, R8, R8
@@ -14632,19 +14475,19 @@ loop255:
 	SUB R9, R6, R10
 	MOVD R10, R6
 	CMP R9, R6
-	BGE loop255
-end255:
+	BGE loop253
+end253:
 	CMP R2, R6
-	BLT end271
-loop271:
+	BLT end269
+loop269:
 	FMOVQ 0(R8), F4
 	WORD $0x4e24d400 // V0 = Add V0 V4
 	ADD R2<<2, R8, R8
 	SUB R2, R6, R9
 	MOVD R9, R6
 	CMP R2, R6
-	BGE loop271
-end271:
+	BGE loop269
+end269:
 	WORD $0x4e21d400 // V0 = Add V0 V1
 	WORD $0x4e22d400 // V0 = Add V0 V2
 	WORD $0x4e23d400 // V0 = Add V0 V3
@@ -14655,11 +14498,10 @@ end271:
 	ADD $16, R4, R4
 	ADD $-4, R7, R7
 	CMP $4, R7
-	BGE loop247
-end247:
+	BGE loop245
+end245:
 	CMP $0, R7
-	BLE end288
-	MOVD R4, R8
+	BLE end286
 	VMOVI $0, V0.B16
 	MOVD R3, R6
 	VMOVI $0, V1.B16
@@ -14668,101 +14510,101 @@ end247:
 	MOVD $4, R20
 	MUL R20, R2, R3
 	CMP R3, R6
-	BLT end297
-loop297:
-	FMOVS (R8), F4
+	BLT end295
+loop295:
+	FMOVS (R4), F4
 	CMP $1, R7
 	BLE part190
-	ADD $4, R8, R20
+	ADD $4, R4, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R7
 	BLE part190
-	ADD $8, R8, R20
+	ADD $8, R4, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R7
 	BLE part190
-	ADD $12, R8, R20
+	ADD $12, R4, R20
 	VLD1 (R20), V4.S[3]
 part190:
 	WORD $0x4e24d400 // V0 = Add V0 V4
-	ADD R2<<2, R8, R8
-	FMOVS (R8), F4
+	ADD R2<<2, R4, R4
+	FMOVS (R4), F4
 	CMP $1, R7
 	BLE part191
-	ADD $4, R8, R20
+	ADD $4, R4, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R7
 	BLE part191
-	ADD $8, R8, R20
+	ADD $8, R4, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R7
 	BLE part191
-	ADD $12, R8, R20
+	ADD $12, R4, R20
 	VLD1 (R20), V4.S[3]
 part191:
 	WORD $0x4e24d421 // V1 = Add V1 V4
-	ADD R2<<2, R8, R8
-	FMOVS (R8), F4
+	ADD R2<<2, R4, R4
+	FMOVS (R4), F4
 	CMP $1, R7
 	BLE part192
-	ADD $4, R8, R20
+	ADD $4, R4, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R7
 	BLE part192
-	ADD $8, R8, R20
+	ADD $8, R4, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R7
 	BLE part192
-	ADD $12, R8, R20
+	ADD $12, R4, R20
 	VLD1 (R20), V4.S[3]
 part192:
 	WORD $0x4e24d442 // V2 = Add V2 V4
-	ADD R2<<2, R8, R8
-	FMOVS (R8), F4
+	ADD R2<<2, R4, R4
+	FMOVS (R4), F4
 	CMP $1, R7
 	BLE part193
-	ADD $4, R8, R20
+	ADD $4, R4, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R7
 	BLE part193
-	ADD $8, R8, R20
+	ADD $8, R4, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R7
 	BLE part193
-	ADD $12, R8, R20
+	ADD $12, R4, R20
 	VLD1 (R20), V4.S[3]
 part193:
 	WORD $0x4e24d463 // V3 = Add V3 V4
-	ADD R2<<2, R8, R8
-	SUB R3, R6, R9
-	MOVD R9, R6
+	ADD R2<<2, R4, R4
+	SUB R3, R6, R8
+	MOVD R8, R6
 	CMP R3, R6
-	BGE loop297
-end297:
+	BGE loop295
+end295:
 	CMP R2, R6
-	BLT end313
-loop313:
-	FMOVS (R8), F4
+	BLT end311
+loop311:
+	FMOVS (R4), F4
 	CMP $1, R7
 	BLE part194
-	ADD $4, R8, R20
+	ADD $4, R4, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R7
 	BLE part194
-	ADD $8, R8, R20
+	ADD $8, R4, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R7
 	BLE part194
-	ADD $12, R8, R20
+	ADD $12, R4, R20
 	VLD1 (R20), V4.S[3]
 part194:
 	WORD $0x4e24d400 // V0 = Add V0 V4
-	ADD R2<<2, R8, R8
+	ADD R2<<2, R4, R4
 	SUB R2, R6, R3
 	MOVD R3, R6
 	CMP R2, R6
-	BGE loop313
-end313:
+	BGE loop311
+end311:
 	WORD $0x4e21d400 // V0 = Add V0 V1
 	WORD $0x4e22d400 // V0 = Add V0 V2
 	WORD $0x4e23d400 // V0 = Add V0 V3
@@ -14795,17 +14637,15 @@ part195:
 	ADD $12, R5, R20
 	VST1 V0.S[3], (R20)
 part196:
-	ADD $16, R5, R5
-	ADD $16, R4, R4
-end288:
+end286:
 end6:
 end3:
 	MOVD sums_base+0(FP), R3
 	MOVD R1, R4
 	MOVD R2, R5
 	CMP $16, R5
-	BLT end334
-loop334:
+	BLT end330
+loop330:
 	MOVD R0, R6
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -14819,8 +14659,8 @@ loop334:
 	MOVD $2, R20
 	MUL R20, R2, R7
 	CMP R7, R4
-	BLT end346
-loop346:
+	BLT end342
+loop342:
 	FMOVQ 0(R6), F8
 	FMOVQ 16(R6), F9
 	FMOVQ 32(R6), F10
@@ -14842,11 +14682,11 @@ loop346:
 	SUB R7, R4, R8
 	MOVD R8, R4
 	CMP R7, R4
-	BGE loop346
-end346:
+	BGE loop342
+end342:
 	CMP R2, R4
-	BLT end368
-loop368:
+	BLT end364
+loop364:
 	FMOVQ 0(R6), F8
 	FMOVQ 16(R6), F9
 	FMOVQ 32(R6), F10
@@ -14859,8 +14699,8 @@ loop368:
 	SUB R2, R4, R7
 	MOVD R7, R4
 	CMP R2, R4
-	BGE loop368
-end368:
+	BGE loop364
+end364:
 	WORD $0x4e24d400 // V0 = Add V0 V4
 	WORD $0x4e25d421 // V1 = Add V1 V5
 	WORD $0x4e26d442 // V2 = Add V2 V6
@@ -14881,11 +14721,11 @@ end368:
 	ADD $64, R0, R0
 	ADD $-16, R5, R5
 	CMP $16, R5
-	BGE loop334
-end334:
+	BGE loop330
+end330:
 	CMP $4, R5
-	BLT end401
-loop401:
+	BLT end397
+loop397:
 	MOVD R0, R6
 	VMOVI $0, V0.B16
 	MOVD R1, R4
@@ -14895,8 +14735,8 @@ loop401:
 	MOVD $4, R20
 	MUL R20, R2, R7
 	CMP R7, R4
-	BLT end409
-loop409:
+	BLT end405
+loop405:
 	FMOVQ 0(R6), F4
 	WORD $0x4e24d400 // V0 = Add V0 V4
 	ADD R2<<2, R6, R6
@@ -14912,19 +14752,19 @@ loop409:
 	SUB R7, R4, R8
 	MOVD R8, R4
 	CMP R7, R4
-	BGE loop409
-end409:
+	BGE loop405
+end405:
 	CMP R2, R4
-	BLT end425
-loop425:
+	BLT end421
+loop421:
 	FMOVQ 0(R6), F4
 	WORD $0x4e24d400 // V0 = Add V0 V4
 	ADD R2<<2, R6, R6
 	SUB R2, R4, R7
 	MOVD R7, R4
 	CMP R2, R4
-	BGE loop425
-end425:
+	BGE loop421
+end421:
 	WORD $0x4e21d400 // V0 = Add V0 V1
 	WORD $0x4e22d400 // V0 = Add V0 V2
 	WORD $0x4e23d400 // V0 = Add V0 V3
@@ -14935,11 +14775,10 @@ end425:
 	ADD $16, R0, R0
 	ADD $-4, R5, R5
 	CMP $4, R5
-	BGE loop401
-end401:
+	BGE loop397
+end397:
 	CMP $0, R5
-	BLE end442
-	MOVD R0, R6
+	BLE end438
 	VMOVI $0, V0.B16
 	MOVD R1, R4
 	VMOVI $0, V1.B16
@@ -14948,101 +14787,101 @@ end401:
 	MOVD $4, R20
 	MUL R20, R2, R1
 	CMP R1, R4
-	BLT end451
-loop451:
-	FMOVS (R6), F4
+	BLT end447
+loop447:
+	FMOVS (R0), F4
 	CMP $1, R5
 	BLE part197
-	ADD $4, R6, R20
+	ADD $4, R0, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R5
 	BLE part197
-	ADD $8, R6, R20
+	ADD $8, R0, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R5
 	BLE part197
-	ADD $12, R6, R20
+	ADD $12, R0, R20
 	VLD1 (R20), V4.S[3]
 part197:
 	WORD $0x4e24d400 // V0 = Add V0 V4
-	ADD R2<<2, R6, R6
-	FMOVS (R6), F4
+	ADD R2<<2, R0, R0
+	FMOVS (R0), F4
 	CMP $1, R5
 	BLE part198
-	ADD $4, R6, R20
+	ADD $4, R0, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R5
 	BLE part198
-	ADD $8, R6, R20
+	ADD $8, R0, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R5
 	BLE part198
-	ADD $12, R6, R20
+	ADD $12, R0, R20
 	VLD1 (R20), V4.S[3]
 part198:
 	WORD $0x4e24d421 // V1 = Add V1 V4
-	ADD R2<<2, R6, R6
-	FMOVS (R6), F4
+	ADD R2<<2, R0, R0
+	FMOVS (R0), F4
 	CMP $1, R5
 	BLE part199
-	ADD $4, R6, R20
+	ADD $4, R0, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R5
 	BLE part199
-	ADD $8, R6, R20
+	ADD $8, R0, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R5
 	BLE part199
-	ADD $12, R6, R20
+	ADD $12, R0, R20
 	VLD1 (R20), V4.S[3]
 part199:
 	WORD $0x4e24d442 // V2 = Add V2 V4
-	ADD R2<<2, R6, R6
-	FMOVS (R6), F4
+	ADD R2<<2, R0, R0
+	FMOVS (R0), F4
 	CMP $1, R5
 	BLE part200
-	ADD $4, R6, R20
+	ADD $4, R0, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R5
 	BLE part200
-	ADD $8, R6, R20
+	ADD $8, R0, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R5
 	BLE part200
-	ADD $12, R6, R20
+	ADD $12, R0, R20
 	VLD1 (R20), V4.S[3]
 part200:
 	WORD $0x4e24d463 // V3 = Add V3 V4
-	ADD R2<<2, R6, R6
-	SUB R1, R4, R7
-	MOVD R7, R4
+	ADD R2<<2, R0, R0
+	SUB R1, R4, R6
+	MOVD R6, R4
 	CMP R1, R4
-	BGE loop451
-end451:
+	BGE loop447
+end447:
 	CMP R2, R4
-	BLT end467
-loop467:
-	FMOVS (R6), F4
+	BLT end463
+loop463:
+	FMOVS (R0), F4
 	CMP $1, R5
 	BLE part201
-	ADD $4, R6, R20
+	ADD $4, R0, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R5
 	BLE part201
-	ADD $8, R6, R20
+	ADD $8, R0, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R5
 	BLE part201
-	ADD $12, R6, R20
+	ADD $12, R0, R20
 	VLD1 (R20), V4.S[3]
 part201:
 	WORD $0x4e24d400 // V0 = Add V0 V4
-	ADD R2<<2, R6, R6
+	ADD R2<<2, R0, R0
 	SUB R2, R4, R1
 	MOVD R1, R4
 	CMP R2, R4
-	BGE loop467
-end467:
+	BGE loop463
+end463:
 	WORD $0x4e21d400 // V0 = Add V0 V1
 	WORD $0x4e22d400 // V0 = Add V0 V2
 	WORD $0x4e23d400 // V0 = Add V0 V3
@@ -15075,9 +14914,7 @@ part202:
 	ADD $12, R3, R20
 	VST1 V0.S[3], (R20)
 part203:
-	ADD $16, R3, R3
-	ADD $16, R0, R0
-end442:
+end438:
 	RET
 
 // func neonColSums64(sums []float64, a []float64)
@@ -15248,67 +15085,66 @@ end116:
 end92:
 	CMP $0, R8
 	BLE end133
-	MOVD R6, R9
 	VMOVI $0, V0.B16
 	MOVD R1, R7
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD $4, R20
-	MUL R20, R3, R10
-	CMP R10, R7
+	MUL R20, R3, R9
+	CMP R9, R7
 	BLT end142
 loop142:
-	FMOVD (R9), F4
+	FMOVD (R6), F4
 	CMP $1, R8
 	BLE part204
-	ADD $8, R9, R20
+	ADD $8, R6, R20
 	VLD1 (R20), V4.D[1]
 part204:
 	WORD $0x4e64d400 // V0 = Add V0 V4
-	ADD R3<<3, R9, R9
-	FMOVD (R9), F4
+	ADD R3<<3, R6, R6
+	FMOVD (R6), F4
 	CMP $1, R8
 	BLE part205
-	ADD $8, R9, R20
+	ADD $8, R6, R20
 	VLD1 (R20), V4.D[1]
 part205:
 	WORD $0x4e64d421 // V1 = Add V1 V4
-	ADD R3<<3, R9, R9
-	FMOVD (R9), F4
+	ADD R3<<3, R6, R6
+	FMOVD (R6), F4
 	CMP $1, R8
 	BLE part206
-	ADD $8, R9, R20
+	ADD $8, R6, R20
 	VLD1 (R20), V4.D[1]
 part206:
 	WORD $0x4e64d442 // V2 = Add V2 V4
-	ADD R3<<3, R9, R9
-	FMOVD (R9), F4
+	ADD R3<<3, R6, R6
+	FMOVD (R6), F4
 	CMP $1, R8
 	BLE part207
-	ADD $8, R9, R20
+	ADD $8, R6, R20
 	VLD1 (R20), V4.D[1]
 part207:
 	WORD $0x4e64d463 // V3 = Add V3 V4
-	ADD R3<<3, R9, R9
-	SUB R10, R7, R11
-	MOVD R11, R7
-	CMP R10, R7
+	ADD R3<<3, R6, R6
+	SUB R9, R7, R10
+	MOVD R10, R7
+	CMP R9, R7
 	BGE loop142
 end142:
 	CMP R3, R7
 	BLT end158
 loop158:
-	FMOVD (R9), F4
+	FMOVD (R6), F4
 	CMP $1, R8
 	BLE part208
-	ADD $8, R9, R20
+	ADD $8, R6, R20
 	VLD1 (R20), V4.D[1]
 part208:
 	WORD $0x4e64d400 // V0 = Add V0 V4
-	ADD R3<<3, R9, R9
-	SUB R3, R7, R10
-	MOVD R10, R7
+	ADD R3<<3, R6, R6
+	SUB R3, R7, R9
+	MOVD R9, R7
 	CMP R3, R7
 	BGE loop158
 end158:
@@ -15328,8 +15164,6 @@ part209:
 	ADD $8, R5, R20
 	VST1 V0.D[1], (R20)
 part210:
-	ADD $16, R5, R5
-	ADD $16, R6, R6
 end133:
 	SUB R7, R1, R5
 	ADD R5<<3, R0, R0
@@ -15338,8 +15172,8 @@ end133:
 	MOVD R3, R6
 	MOVD R2, R7
 	CMP $8, R7
-	BLT end180
-loop180:
+	BLT end178
+loop178:
 	MOVD R4, R8
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -15353,8 +15187,8 @@ loop180:
 	MOVD $2, R20
 	MUL R20, R2, R9
 	CMP R9, R6
-	BLT end192
-loop192:
+	BLT end190
+loop190:
 	FMOVQ 0(R8), F8
 	FMOVQ 16(R8), F9
 	FMOVQ 32(R8), F10
@@ -15376,11 +15210,11 @@ loop192:
 	SUB R9, R6, R10
 	MOVD R10, R6
 	CMP R9, R6
-	BGE loop192
-end192:
+	BGE loop190
+end190:
 	CMP R2, R6
-	BLT end214
-loop214:
+	BLT end212
+loop212:
 	FMOVQ 0(R8), F8
 	FMOVQ 16(R8), F9
 	FMOVQ 32(R8), F10
@@ -15393,8 +15227,8 @@ loop214:
 	SUB R2, R6, R9
 	MOVD R9, R6
 	CMP R2, R6
-	BGE loop214
-end214:
+	BGE loop212
+end212:
 	WORD $0x4e64d400 // V0 = Add V0 V4
 	WORD $0x4e65d421 // V1 = Add V1 V5
 	WORD $0x4e66d442 // V2 = Add V2 V6
@@ -15415,11 +15249,11 @@ end214:
 	ADD $64, R4, R4
 	ADD $-8, R7, R7
 	CMP $8, R7
-	BGE loop180
-end180:
+	BGE loop178
+end178:
 	CMP $2, R7
-	BLT end247
-loop247:
+	BLT end245
+loop245:
 	MOVD R4, R8
 	VMOVI $0, V0.B16
 	MOVD R3, R6
@@ -15429,8 +15263,8 @@ loop247:
 	MOVD $4, R20
 	MUL R20, R2, R9
 	CMP R9, R6
-	BLT end255
-loop255:
+	BLT end253
+loop253:
 	FMOVQ 0(R8), F4
 	WORD $0x4e64d400 // V0 = Add V0 V4
 	ADD R2<<3, R8, R8
@@ -15446,19 +15280,19 @@ loop255:
 	SUB R9, R6, R10
 	MOVD R10, R6
 	CMP R9, R6
-	BGE loop255
-end255:
+	BGE loop253
+end253:
 	CMP R2, R6
-	BLT end271
-loop271:
+	BLT end269
+loop269:
 	FMOVQ 0(R8), F4
 	WORD $0x4e64d400 // V0 = Add V0 V4
 	ADD R2<<3, R8, R8
 	SUB R2, R6, R9
 	MOVD R9, R6
 	CMP R2, R6
-	BGE loop271
-end271:
+	BGE loop269
+end269:
 	WORD $0x4e61d400 // V0 = Add V0 V1
 	WORD $0x4e62d400 // V0 = Add V0 V2
 	WORD $0x4e63d400 // V0 = Add V0 V3
@@ -15469,11 +15303,10 @@ end271:
 	ADD $16, R4, R4
 	ADD $-2, R7, R7
 	CMP $2, R7
-	BGE loop247
-end247:
+	BGE loop245
+end245:
 	CMP $0, R7
-	BLE end288
-	MOVD R4, R8
+	BLE end286
 	VMOVI $0, V0.B16
 	MOVD R3, R6
 	VMOVI $0, V1.B16
@@ -15482,61 +15315,61 @@ end247:
 	MOVD $4, R20
 	MUL R20, R2, R3
 	CMP R3, R6
-	BLT end297
-loop297:
-	FMOVD (R8), F4
+	BLT end295
+loop295:
+	FMOVD (R4), F4
 	CMP $1, R7
 	BLE part211
-	ADD $8, R8, R20
+	ADD $8, R4, R20
 	VLD1 (R20), V4.D[1]
 part211:
 	WORD $0x4e64d400 // V0 = Add V0 V4
-	ADD R2<<3, R8, R8
-	FMOVD (R8), F4
+	ADD R2<<3, R4, R4
+	FMOVD (R4), F4
 	CMP $1, R7
 	BLE part212
-	ADD $8, R8, R20
+	ADD $8, R4, R20
 	VLD1 (R20), V4.D[1]
 part212:
 	WORD $0x4e64d421 // V1 = Add V1 V4
-	ADD R2<<3, R8, R8
-	FMOVD (R8), F4
+	ADD R2<<3, R4, R4
+	FMOVD (R4), F4
 	CMP $1, R7
 	BLE part213
-	ADD $8, R8, R20
+	ADD $8, R4, R20
 	VLD1 (R20), V4.D[1]
 part213:
 	WORD $0x4e64d442 // V2 = Add V2 V4
-	ADD R2<<3, R8, R8
-	FMOVD (R8), F4
+	ADD R2<<3, R4, R4
+	FMOVD (R4), F4
 	CMP $1, R7
 	BLE part214
-	ADD $8, R8, R20
+	ADD $8, R4, R20
 	VLD1 (R20), V4.D[1]
 part214:
 	WORD $0x4e64d463 // V3 = Add V3 V4
-	ADD R2<<3, R8, R8
-	SUB R3, R6, R9
-	MOVD R9, R6
+	ADD R2<<3, R4, R4
+	SUB R3, R6, R8
+	MOVD R8, R6
 	CMP R3, R6
-	BGE loop297
-end297:
+	BGE loop295
+end295:
 	CMP R2, R6
-	BLT end313
-loop313:
-	FMOVD (R8), F4
+	BLT end311
+loop311:
+	FMOVD (R4), F4
 	CMP $1, R7
 	BLE part215
-	ADD $8, R8, R20
+	ADD $8, R4, R20
 	VLD1 (R20), V4.D[1]
 part215:
 	WORD $0x4e64d400 // V0 = Add V0 V4
-	ADD R2<<3, R8, R8
+	ADD R2<<3, R4, R4
 	SUB R2, R6, R3
 	MOVD R3, R6
 	CMP R2, R6
-	BGE loop313
-end313:
+	BGE loop311
+end311:
 	WORD $0x4e61d400 // V0 = Add V0 V1
 	WORD $0x4e62d400 // V0 = Add V0 V2
 	WORD $0x4e63d400 // V0 = Add V0 V3
@@ -15553,17 +15386,15 @@ part216:
 	ADD $8, R5, R20
 	VST1 V0.D[1], (R20)
 part217:
-	ADD $16, R5, R5
-	ADD $16, R4, R4
-end288:
+end286:
 end6:
 end3:
 	MOVD sums_base+0(FP), R3
 	MOVD R1, R4
 	MOVD R2, R5
 	CMP $8, R5
-	BLT end334
-loop334:
+	BLT end330
+loop330:
 	MOVD R0, R6
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -15577,8 +15408,8 @@ loop334:
 	MOVD $2, R20
 	MUL R20, R2, R7
 	CMP R7, R4
-	BLT end346
-loop346:
+	BLT end342
+loop342:
 	FMOVQ 0(R6), F8
 	FMOVQ 16(R6), F9
 	FMOVQ 32(R6), F10
@@ -15600,11 +15431,11 @@ loop346:
 	SUB R7, R4, R8
 	MOVD R8, R4
 	CMP R7, R4
-	BGE loop346
-end346:
+	BGE loop342
+end342:
 	CMP R2, R4
-	BLT end368
-loop368:
+	BLT end364
+loop364:
 	FMOVQ 0(R6), F8
 	FMOVQ 16(R6), F9
 	FMOVQ 32(R6), F10
@@ -15617,8 +15448,8 @@ loop368:
 	SUB R2, R4, R7
 	MOVD R7, R4
 	CMP R2, R4
-	BGE loop368
-end368:
+	BGE loop364
+end364:
 	WORD $0x4e64d400 // V0 = Add V0 V4
 	WORD $0x4e65d421 // V1 = Add V1 V5
 	WORD $0x4e66d442 // V2 = Add V2 V6
@@ -15639,11 +15470,11 @@ end368:
 	ADD $64, R0, R0
 	ADD $-8, R5, R5
 	CMP $8, R5
-	BGE loop334
-end334:
+	BGE loop330
+end330:
 	CMP $2, R5
-	BLT end401
-loop401:
+	BLT end397
+loop397:
 	MOVD R0, R6
 	VMOVI $0, V0.B16
 	MOVD R1, R4
@@ -15653,8 +15484,8 @@ loop401:
 	MOVD $4, R20
 	MUL R20, R2, R7
 	CMP R7, R4
-	BLT end409
-loop409:
+	BLT end405
+loop405:
 	FMOVQ 0(R6), F4
 	WORD $0x4e64d400 // V0 = Add V0 V4
 	ADD R2<<3, R6, R6
@@ -15670,19 +15501,19 @@ loop409:
 	SUB R7, R4, R8
 	MOVD R8, R4
 	CMP R7, R4
-	BGE loop409
-end409:
+	BGE loop405
+end405:
 	CMP R2, R4
-	BLT end425
-loop425:
+	BLT end421
+loop421:
 	FMOVQ 0(R6), F4
 	WORD $0x4e64d400 // V0 = Add V0 V4
 	ADD R2<<3, R6, R6
 	SUB R2, R4, R7
 	MOVD R7, R4
 	CMP R2, R4
-	BGE loop425
-end425:
+	BGE loop421
+end421:
 	WORD $0x4e61d400 // V0 = Add V0 V1
 	WORD $0x4e62d400 // V0 = Add V0 V2
 	WORD $0x4e63d400 // V0 = Add V0 V3
@@ -15693,11 +15524,10 @@ end425:
 	ADD $16, R0, R0
 	ADD $-2, R5, R5
 	CMP $2, R5
-	BGE loop401
-end401:
+	BGE loop397
+end397:
 	CMP $0, R5
-	BLE end442
-	MOVD R0, R6
+	BLE end438
 	VMOVI $0, V0.B16
 	MOVD R1, R4
 	VMOVI $0, V1.B16
@@ -15706,61 +15536,61 @@ end401:
 	MOVD $4, R20
 	MUL R20, R2, R1
 	CMP R1, R4
-	BLT end451
-loop451:
-	FMOVD (R6), F4
+	BLT end447
+loop447:
+	FMOVD (R0), F4
 	CMP $1, R5
 	BLE part218
-	ADD $8, R6, R20
+	ADD $8, R0, R20
 	VLD1 (R20), V4.D[1]
 part218:
 	WORD $0x4e64d400 // V0 = Add V0 V4
-	ADD R2<<3, R6, R6
-	FMOVD (R6), F4
+	ADD R2<<3, R0, R0
+	FMOVD (R0), F4
 	CMP $1, R5
 	BLE part219
-	ADD $8, R6, R20
+	ADD $8, R0, R20
 	VLD1 (R20), V4.D[1]
 part219:
 	WORD $0x4e64d421 // V1 = Add V1 V4
-	ADD R2<<3, R6, R6
-	FMOVD (R6), F4
+	ADD R2<<3, R0, R0
+	FMOVD (R0), F4
 	CMP $1, R5
 	BLE part220
-	ADD $8, R6, R20
+	ADD $8, R0, R20
 	VLD1 (R20), V4.D[1]
 part220:
 	WORD $0x4e64d442 // V2 = Add V2 V4
-	ADD R2<<3, R6, R6
-	FMOVD (R6), F4
+	ADD R2<<3, R0, R0
+	FMOVD (R0), F4
 	CMP $1, R5
 	BLE part221
-	ADD $8, R6, R20
+	ADD $8, R0, R20
 	VLD1 (R20), V4.D[1]
 part221:
 	WORD $0x4e64d463 // V3 = Add V3 V4
-	ADD R2<<3, R6, R6
-	SUB R1, R4, R7
-	MOVD R7, R4
+	ADD R2<<3, R0, R0
+	SUB R1, R4, R6
+	MOVD R6, R4
 	CMP R1, R4
-	BGE loop451
-end451:
+	BGE loop447
+end447:
 	CMP R2, R4
-	BLT end467
-loop467:
-	FMOVD (R6), F4
+	BLT end463
+loop463:
+	FMOVD (R0), F4
 	CMP $1, R5
 	BLE part222
-	ADD $8, R6, R20
+	ADD $8, R0, R20
 	VLD1 (R20), V4.D[1]
 part222:
 	WORD $0x4e64d400 // V0 = Add V0 V4
-	ADD R2<<3, R6, R6
+	ADD R2<<3, R0, R0
 	SUB R2, R4, R1
 	MOVD R1, R4
 	CMP R2, R4
-	BGE loop467
-end467:
+	BGE loop463
+end463:
 	WORD $0x4e61d400 // V0 = Add V0 V1
 	WORD $0x4e62d400 // V0 = Add V0 V2
 	WORD $0x4e63d400 // V0 = Add V0 V3
@@ -15777,9 +15607,7 @@ part223:
 	ADD $8, R3, R20
 	VST1 V0.D[1], (R20)
 part224:
-	ADD $16, R3, R3
-	ADD $16, R0, R0
-end442:
+end438:
 	RET
 
 // func neonTranspose32(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)
@@ -15822,7 +15650,6 @@ end15:
 	FMOVQ 0(R6), F2
 	ADD R1<<2, R6, R6
 	FMOVQ 0(R6), F3
-	ADD R1<<2, R6, R6
 	MOVD dst_base+0(FP), R6
 	MUL R0, R4, R7
 	ADD R7<<2, R6, R6
@@ -15842,7 +15669,6 @@ end15:
 	FMOVQ F4, 0(R6)
 	ADD R0<<2, R6, R6
 	FMOVQ F0, 0(R6)
-	ADD R0<<2, R6, R6
 	ADD $4, R5, R5
 	CMP R2, R5
 	BLT loop13
@@ -15854,18 +15680,18 @@ end7:
 	RET
 end5:
 	CMP $1, R3
-	BNE end56
+	BNE end54
 	CMP $1, R1
-	BNE end57
+	BNE end55
 	MOVD $0, R4
 	CMP R2, R4
-	BGE end59
-loop59:
+	BGE end57
+loop57:
 	ADD $-4, R2, R5
 	CMP R5, R4
-	BLE end61
+	BLE end59
 	MOVD R5, R4
-end61:
+end59:
 	MOVD src_base+32(FP), R5
 	MUL R1, R4, R6
 	ADD R6<<2, R5, R5
@@ -15873,27 +15699,26 @@ end61:
 	MOVD dst_base+0(FP), R5
 	ADD R4<<2, R5, R5
 	FMOVQ F0, 0(R5)
-	ADD R0<<2, R5, R5
 	ADD $4, R4, R4
 	CMP R2, R4
-	BLT loop59
-end59:
-	RET
+	BLT loop57
 end57:
-end56:
+	RET
+end55:
+end54:
 	CMP $2, R3
-	BNE end77
+	BNE end74
 	CMP $2, R1
-	BNE end78
+	BNE end75
 	MOVD $0, R4
 	CMP R2, R4
-	BGE end80
-loop80:
+	BGE end77
+loop77:
 	ADD $-4, R2, R5
 	CMP R5, R4
-	BLE end82
+	BLE end79
 	MOVD R5, R4
-end82:
+end79:
 	MOVD src_base+32(FP), R5
 	MUL R1, R4, R6
 	ADD R6<<2, R5, R5
@@ -15906,30 +15731,29 @@ end82:
 	FMOVQ F2, 0(R5)
 	ADD R0<<2, R5, R5
 	FMOVQ F0, 0(R5)
-	ADD R0<<2, R5, R5
 	ADD $4, R4, R4
 	CMP R2, R4
-	BLT loop80
-end80:
-	RET
-end78:
+	BLT loop77
 end77:
-	CMP $0, R3
-	BNE end103
 	RET
-end103:
+end75:
+end74:
+	CMP $0, R3
+	BNE end99
+	RET
+end99:
 	CMP $4, R3
-	BGE end106
+	BGE end102
 	MOVD R3, R4
 	MOVD $0, R5
 	CMP R2, R5
-	BGE end109
-loop109:
+	BGE end105
+loop105:
 	ADD $-4, R2, R6
 	CMP R6, R5
-	BLE end111
+	BLE end107
 	MOVD R6, R5
-end111:
+end107:
 	MOVD src_base+32(FP), R6
 	MUL R1, R5, R7
 	ADD R7<<2, R6, R6
@@ -15992,7 +15816,6 @@ part227:
 	ADD $12, R6, R20
 	VLD1 (R20), V3.S[3]
 part228:
-	ADD R1<<2, R6, R6
 	VUZP1 V1.S4, V0.S4, V4.S4
 	VUZP1 V3.S4, V2.S4, V5.S4
 	VUZP2 V1.S4, V0.S4, V0.S4
@@ -16003,76 +15826,73 @@ part228:
 	MOVD dst_base+0(FP), R6
 	ADD R5<<2, R6, R6
 	CMP $0, R3
-	BLE end134
+	BLE end129
 	FMOVQ F1, 0(R6)
 	ADD R0<<2, R6, R6
-end134:
+end129:
 	CMP $1, R3
-	BLE end138
+	BLE end133
 	FMOVQ F0, 0(R6)
 	ADD R0<<2, R6, R6
-end138:
+end133:
 	CMP $2, R3
-	BLE end142
+	BLE end137
 	FMOVQ F4, 0(R6)
-	ADD R0<<2, R6, R6
-end142:
+end137:
 	ADD $4, R5, R5
 	CMP R2, R5
-	BLT loop109
-end109:
+	BLT loop105
+end105:
 	RET
-end106:
+end102:
 end4:
 	CMP $4, R3
-	BLT end151
+	BLT end145
 	CMP $1, R2
-	BNE end152
+	BNE end146
 	CMP $1, R0
-	BNE end153
+	BNE end147
 	MOVD $0, R4
 	CMP R3, R4
-	BGE end155
-loop155:
+	BGE end149
+loop149:
 	ADD $-4, R3, R5
 	CMP R5, R4
-	BLE end157
+	BLE end151
 	MOVD R5, R4
-end157:
+end151:
 	MOVD src_base+32(FP), R5
 	ADD R4<<2, R5, R5
 	FMOVQ 0(R5), F0
-	ADD R1<<2, R5, R5
 	MOVD dst_base+0(FP), R5
 	MUL R0, R4, R6
 	ADD R6<<2, R5, R5
 	FMOVQ F0, 0(R5)
 	ADD $4, R4, R4
 	CMP R3, R4
-	BLT loop155
-end155:
+	BLT loop149
+end149:
 	RET
-end153:
-end152:
+end147:
+end146:
 	CMP $2, R2
-	BNE end173
+	BNE end166
 	CMP $2, R0
-	BNE end174
+	BNE end167
 	MOVD $0, R4
 	CMP R3, R4
-	BGE end176
-loop176:
+	BGE end169
+loop169:
 	ADD $-4, R3, R5
 	CMP R5, R4
-	BLE end178
+	BLE end171
 	MOVD R5, R4
-end178:
+end171:
 	MOVD src_base+32(FP), R5
 	ADD R4<<2, R5, R5
 	FMOVQ 0(R5), F0
 	ADD R1<<2, R5, R5
 	FMOVQ 0(R5), F1
-	ADD R1<<2, R5, R5
 	MOVD dst_base+0(FP), R5
 	MUL R0, R4, R6
 	ADD R6<<2, R5, R5
@@ -16084,23 +15904,23 @@ end178:
 	FMOVQ F2, 16(R5)
 	ADD $4, R4, R4
 	CMP R3, R4
-	BLT loop176
-end176:
+	BLT loop169
+end169:
 	RET
-end174:
-end173:
-end151:
+end167:
+end166:
+end145:
 	MOVD src_base+32(FP), R4
 	MOVD dst_base+0(FP), R5
 	CMP $1, R2
-	BLT end204
-loop204:
+	BLT end196
+loop196:
 	MOVD R4, R6
 	MOVD R5, R7
 	MOVD R3, R8
 	CMP $4, R8
-	BLT end208
-loop208:
+	BLT end200
+loop200:
 	FMOVS 0(R6), F0
 	FMOVS F0, 0(R7)
 	ADD R0<<2, R7, R7
@@ -16116,25 +15936,25 @@ loop208:
 	ADD $16, R6, R6
 	ADD $-4, R8, R8
 	CMP $4, R8
-	BGE loop208
-end208:
+	BGE loop200
+end200:
 	CMP $1, R8
-	BLT end224
-loop224:
+	BLT end216
+loop216:
 	FMOVS 0(R6), F0
 	FMOVS F0, 0(R7)
 	ADD R0<<2, R7, R7
 	ADD $4, R6, R6
 	ADD $-1, R8, R8
 	CMP $1, R8
-	BGE loop224
-end224:
+	BGE loop216
+end216:
 	ADD R1<<2, R4, R4
 	ADD $4, R5, R5
 	ADD $-1, R2, R2
 	CMP $1, R2
-	BGE loop204
-end204:
+	BGE loop196
+end196:
 	RET
 
 // func neonTranspose64(dst []float64, dstStride int, src []float64, srcStride int, rows int, cols int)
@@ -16173,7 +15993,6 @@ end15:
 	FMOVQ 0(R6), F0
 	ADD R1<<3, R6, R6
 	FMOVQ 0(R6), F1
-	ADD R1<<3, R6, R6
 	MOVD dst_base+0(FP), R6
 	MUL R0, R4, R7
 	ADD R7<<3, R6, R6
@@ -16183,7 +16002,6 @@ end15:
 	FMOVQ F2, 0(R6)
 	ADD R0<<3, R6, R6
 	FMOVQ F0, 0(R6)
-	ADD R0<<3, R6, R6
 	ADD $2, R5, R5
 	CMP R2, R5
 	BLT loop13
@@ -16195,18 +16013,18 @@ end7:
 	RET
 end5:
 	CMP $1, R3
-	BNE end42
+	BNE end40
 	CMP $1, R1
-	BNE end43
+	BNE end41
 	MOVD $0, R4
 	CMP R2, R4
-	BGE end45
-loop45:
+	BGE end43
+loop43:
 	ADD $-2, R2, R5
 	CMP R5, R4
-	BLE end47
+	BLE end45
 	MOVD R5, R4
-end47:
+end45:
 	MOVD src_base+32(FP), R5
 	MUL R1, R4, R6
 	ADD R6<<3, R5, R5
@@ -16214,30 +16032,29 @@ end47:
 	MOVD dst_base+0(FP), R5
 	ADD R4<<3, R5, R5
 	FMOVQ F0, 0(R5)
-	ADD R0<<3, R5, R5
 	ADD $2, R4, R4
 	CMP R2, R4
-	BLT loop45
-end45:
-	RET
+	BLT loop43
 end43:
-end42:
-	CMP $0, R3
-	BNE end63
 	RET
-end63:
+end41:
+end40:
+	CMP $0, R3
+	BNE end60
+	RET
+end60:
 	CMP $2, R3
-	BGE end66
+	BGE end63
 	MOVD R3, R4
 	MOVD $0, R5
 	CMP R2, R5
-	BGE end69
-loop69:
+	BGE end66
+loop66:
 	ADD $-2, R2, R6
 	CMP R6, R5
-	BLE end71
+	BLE end68
 	MOVD R6, R5
-end71:
+end68:
 	MOVD src_base+32(FP), R6
 	MUL R1, R5, R7
 	ADD R7<<3, R6, R6
@@ -16254,64 +16071,61 @@ part229:
 	ADD $8, R6, R20
 	VLD1 (R20), V1.D[1]
 part230:
-	ADD R1<<3, R6, R6
 	VUZP1 V1.D2, V0.D2, V0.D2
 	MOVD dst_base+0(FP), R6
 	ADD R5<<3, R6, R6
 	CMP $0, R3
-	BLE end84
+	BLE end80
 	FMOVQ F0, 0(R6)
-	ADD R0<<3, R6, R6
-end84:
+end80:
 	ADD $2, R5, R5
 	CMP R2, R5
-	BLT loop69
-end69:
-	RET
+	BLT loop66
 end66:
+	RET
+end63:
 end4:
 	CMP $2, R3
-	BLT end93
+	BLT end88
 	CMP $1, R2
-	BNE end94
+	BNE end89
 	CMP $1, R0
-	BNE end95
+	BNE end90
 	MOVD $0, R4
 	CMP R3, R4
-	BGE end97
-loop97:
+	BGE end92
+loop92:
 	ADD $-2, R3, R5
 	CMP R5, R4
-	BLE end99
+	BLE end94
 	MOVD R5, R4
-end99:
+end94:
 	MOVD src_base+32(FP), R5
 	ADD R4<<3, R5, R5
 	FMOVQ 0(R5), F0
-	ADD R1<<3, R5, R5
 	MOVD dst_base+0(FP), R5
 	MUL R0, R4, R6
 	ADD R6<<3, R5, R5
 	FMOVQ F0, 0(R5)
 	ADD $2, R4, R4
 	CMP R3, R4
-	BLT loop97
-end97:
+	BLT loop92
+end92:
 	RET
-end95:
-end94:
-end93:
+end90:
+end89:
+end88:
 	MOVD src_base+32(FP), R4
 	MOVD dst_base+0(FP), R5
 	CMP $1, R2
-	BLT end118
-loop118:
+	BLT end112
+loop112:
 	MOVD R4, R6
 	MOVD R5, R7
 	MOVD R3, R8
 	CMP $4, R8
-	BLT end122
-loop122:
+	BLT end116
+loop116:
 	FMOVD 0(R6), F0
 	FMOVD F0, 0(R7)
 	ADD R0<<3, R7, R7
@@ -16327,25 +16141,25 @@ loop122:
 	ADD $32, R6, R6
 	ADD $-4, R8, R8
 	CMP $4, R8
-	BGE loop122
-end122:
+	BGE loop116
+end116:
 	CMP $1, R8
-	BLT end138
-loop138:
+	BLT end132
+loop132:
 	FMOVD 0(R6), F0
 	FMOVD F0, 0(R7)
 	ADD R0<<3, R7, R7
 	ADD $8, R6, R6
 	ADD $-1, R8, R8
 	CMP $1, R8
-	BGE loop138
-end138:
+	BGE loop132
+end132:
 	ADD R1<<3, R4, R4
 	ADD $8, R5, R5
 	ADD $-1, R2, R2
 	CMP $1, R2
-	BGE loop118
-end118:
+	BGE loop112
+end112:
 	RET
 
 // func neonPairSqDist32(dst []float32, p *Pairs[float32], w []float32)
@@ -16509,15 +16323,14 @@ end43:
 	FMOVQ F21, 16(R7)
 	FMOVQ F22, 32(R7)
 	FMOVQ F23, 48(R7)
-	ADD R8<<2, R7, R7
 	ADD $16, R5, R5
 	ADD $-16, R6, R6
 	CMP $16, R6
 	BGE loop10
 end10:
 	CMP $4, R6
-	BLT end143
-loop143:
+	BLT end142
+loop142:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -16534,8 +16347,8 @@ loop143:
 	ADD R5<<2, R10, R10
 	MOVD R2, R11
 	CMP $1, R11
-	BLT end158
-loop158:
+	BLT end157
+loop157:
 	FMOVQ 0(R10), F6
 	VLD1R (R7), [V7.S4]
 	WORD $0x4ea6d4e7 // V7 = Sub V7 V6
@@ -16564,8 +16377,8 @@ loop158:
 	ADD R3<<2, R10, R10
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop158
-end158:
+	BGE loop157
+end157:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -16580,14 +16393,13 @@ end158:
 	FMOVQ F4, 0(R7)
 	ADD R8<<2, R7, R7
 	FMOVQ F5, 0(R7)
-	ADD R8<<2, R7, R7
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $4, R6
-	BGE loop143
-end143:
+	BGE loop142
+end142:
 	CMP $0, R6
-	BLE end201
+	BLE end199
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -16604,8 +16416,8 @@ end143:
 	ADD R5<<2, R9, R9
 	MOVD R2, R10
 	CMP $1, R10
-	BLT end216
-loop216:
+	BLT end214
+loop214:
 	FMOVQ 0(R9), F6
 	VLD1R (R6), [V7.S4]
 	WORD $0x4ea6d4e7 // V7 = Sub V7 V6
@@ -16634,8 +16446,8 @@ loop216:
 	ADD R3<<2, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop216
-end216:
+	BGE loop214
+end214:
 	ADD R5<<2, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
@@ -16729,9 +16541,7 @@ part235:
 	ADD $12, R6, R20
 	VST1 V5.S[3], (R20)
 part236:
-	ADD R7<<2, R6, R6
-	ADD $4, R5, R5
-end201:
+end199:
 	MOVD $6, R20
 	MUL R20, R2, R5
 	ADD R5<<2, R0, R0
@@ -16745,14 +16555,14 @@ end201:
 	BGE loop7
 end7:
 	CMP $4, R4
-	BLT end267
-loop267:
+	BLT end263
+loop263:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $16, R6
-	BLT end270
-loop270:
+	BLT end266
+loop266:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -16777,8 +16587,8 @@ loop270:
 	ADD R5<<2, R9, R9
 	MOVD R2, R10
 	CMP $1, R10
-	BLT end293
-loop293:
+	BLT end289
+loop289:
 	FMOVQ 0(R9), F16
 	FMOVQ 16(R9), F17
 	FMOVQ 32(R9), F18
@@ -16826,8 +16636,8 @@ loop293:
 	ADD R3<<2, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop293
-end293:
+	BGE loop289
+end289:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -16850,15 +16660,14 @@ end293:
 	FMOVQ F13, 16(R7)
 	FMOVQ F14, 32(R7)
 	FMOVQ F15, 48(R7)
-	ADD R8<<2, R7, R7
 	ADD $16, R5, R5
 	ADD $-16, R6, R6
 	CMP $16, R6
-	BGE loop270
-end270:
+	BGE loop266
+end266:
 	CMP $4, R6
-	BLT end364
-loop364:
+	BLT end359
+loop359:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -16871,8 +16680,8 @@ loop364:
 	ADD R5<<2, R9, R9
 	MOVD R2, R10
 	CMP $1, R10
-	BLT end375
-loop375:
+	BLT end370
+loop370:
 	FMOVQ 0(R9), F4
 	VLD1R (R7), [V5.S4]
 	WORD $0x4ea4d4a5 // V5 = Sub V5 V4
@@ -16893,8 +16702,8 @@ loop375:
 	ADD R3<<2, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop375
-end375:
+	BGE loop370
+end370:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -16905,14 +16714,13 @@ end375:
 	FMOVQ F2, 0(R7)
 	ADD R8<<2, R7, R7
 	FMOVQ F3, 0(R7)
-	ADD R8<<2, R7, R7
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $4, R6
-	BGE loop364
-end364:
+	BGE loop359
+end359:
 	CMP $0, R6
-	BLE end407
+	BLE end401
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -16925,8 +16733,8 @@ end364:
 	ADD R5<<2, R8, R8
 	MOVD R2, R9
 	CMP $1, R9
-	BLT end418
-loop418:
+	BLT end412
+loop412:
 	FMOVQ 0(R8), F4
 	VLD1R (R6), [V5.S4]
 	WORD $0x4ea4d4a5 // V5 = Sub V5 V4
@@ -16947,8 +16755,8 @@ loop418:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop418
-end418:
+	BGE loop412
+end412:
 	ADD R5<<2, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
@@ -17012,9 +16820,7 @@ part239:
 	ADD $12, R6, R20
 	VST1 V3.S[3], (R20)
 part240:
-	ADD R7<<2, R6, R6
-	ADD $4, R5, R5
-end407:
+end401:
 	MOVD $4, R20
 	MUL R20, R2, R5
 	ADD R5<<2, R0, R0
@@ -17025,17 +16831,17 @@ end407:
 	ADD R5<<2, R1, R1
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop267
-end267:
+	BGE loop263
+end263:
 	CMP $2, R4
-	BLT end458
-loop458:
+	BLT end450
+loop450:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $16, R6
-	BLT end461
-loop461:
+	BLT end453
+loop453:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -17050,8 +16856,8 @@ loop461:
 	ADD R5<<2, R8, R8
 	MOVD R2, R9
 	CMP $1, R9
-	BLT end474
-loop474:
+	BLT end466
+loop466:
 	FMOVQ 0(R8), F8
 	FMOVQ 16(R8), F9
 	FMOVQ 32(R8), F10
@@ -17079,8 +16885,8 @@ loop474:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop474
-end474:
+	BGE loop466
+end466:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -17093,15 +16899,14 @@ end474:
 	FMOVQ F5, 16(R7)
 	FMOVQ F6, 32(R7)
 	FMOVQ F7, 48(R7)
-	ADD R8<<2, R7, R7
 	ADD $16, R5, R5
 	ADD $-16, R6, R6
 	CMP $16, R6
-	BGE loop461
-end461:
+	BGE loop453
+end453:
 	CMP $4, R6
-	BLT end516
-loop516:
+	BLT end507
+loop507:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R7
@@ -17110,8 +16915,8 @@ loop516:
 	ADD R5<<2, R8, R8
 	MOVD R2, R9
 	CMP $1, R9
-	BLT end523
-loop523:
+	BLT end514
+loop514:
 	FMOVQ 0(R8), F2
 	VLD1R (R7), [V3.S4]
 	WORD $0x4ea2d463 // V3 = Sub V3 V2
@@ -17124,22 +16929,21 @@ loop523:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop523
-end523:
+	BGE loop514
+end514:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
 	FMOVQ F0, 0(R7)
 	ADD R8<<2, R7, R7
 	FMOVQ F1, 0(R7)
-	ADD R8<<2, R7, R7
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $4, R6
-	BGE loop516
-end516:
+	BGE loop507
+end507:
 	CMP $0, R6
-	BLE end544
+	BLE end534
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R6
@@ -17148,8 +16952,8 @@ end516:
 	ADD R5<<2, R7, R7
 	MOVD R2, R8
 	CMP $1, R8
-	BLT end551
-loop551:
+	BLT end541
+loop541:
 	FMOVQ 0(R7), F2
 	VLD1R (R6), [V3.S4]
 	WORD $0x4ea2d463 // V3 = Sub V3 V2
@@ -17162,8 +16966,8 @@ loop551:
 	ADD R3<<2, R7, R7
 	ADD $-1, R8, R8
 	CMP $1, R8
-	BGE loop551
-end551:
+	BGE loop541
+end541:
 	ADD R5<<2, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
@@ -17197,9 +17001,7 @@ part241:
 	ADD $12, R6, R20
 	VST1 V1.S[3], (R20)
 part242:
-	ADD R7<<2, R6, R6
-	ADD $4, R5, R5
-end544:
+end534:
 	MOVD $2, R20
 	MUL R20, R2, R5
 	ADD R5<<2, R0, R0
@@ -17210,17 +17012,17 @@ end544:
 	ADD R5<<2, R1, R1
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop458
-end458:
+	BGE loop450
+end450:
 	CMP $1, R4
-	BLT end580
-loop580:
+	BLT end568
+loop568:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $16, R6
-	BLT end583
-loop583:
+	BLT end571
+loop571:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -17231,8 +17033,8 @@ loop583:
 	ADD R5<<2, R8, R8
 	MOVD R2, R9
 	CMP $1, R9
-	BLT end592
-loop592:
+	BLT end580
+loop580:
 	FMOVQ 0(R8), F4
 	FMOVQ 16(R8), F5
 	FMOVQ 32(R8), F6
@@ -17250,24 +17052,21 @@ loop592:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop592
-end592:
+	BGE loop580
+end580:
 	ADD R5<<2, R1, R7
-	MOVD p+24(FP), R8
-	MOVD 56(R8), R8
 	FMOVQ F0, 0(R7)
 	FMOVQ F1, 16(R7)
 	FMOVQ F2, 32(R7)
 	FMOVQ F3, 48(R7)
-	ADD R8<<2, R7, R7
 	ADD $16, R5, R5
 	ADD $-16, R6, R6
 	CMP $16, R6
-	BGE loop583
-end583:
+	BGE loop571
+end571:
 	CMP $4, R6
-	BLT end620
-loop620:
+	BLT end606
+loop606:
 	VMOVI $0, V0.B16
 	MOVD R0, R7
 	MOVD p+24(FP), R8
@@ -17275,8 +17074,8 @@ loop620:
 	ADD R5<<2, R8, R8
 	MOVD R2, R9
 	CMP $1, R9
-	BLT end626
-loop626:
+	BLT end612
+loop612:
 	FMOVQ 0(R8), F1
 	VLD1R (R7), [V2.S4]
 	WORD $0x4ea1d442 // V2 = Sub V2 V1
@@ -17285,20 +17084,17 @@ loop626:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop626
-end626:
+	BGE loop612
+end612:
 	ADD R5<<2, R1, R7
-	MOVD p+24(FP), R8
-	MOVD 56(R8), R8
 	FMOVQ F0, 0(R7)
-	ADD R8<<2, R7, R7
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $4, R6
-	BGE loop620
-end620:
+	BGE loop606
+end606:
 	CMP $0, R6
-	BLE end642
+	BLE end626
 	VMOVI $0, V0.B16
 	MOVD R0, R6
 	MOVD p+24(FP), R7
@@ -17306,8 +17102,8 @@ end620:
 	ADD R5<<2, R7, R7
 	MOVD R2, R8
 	CMP $1, R8
-	BLT end648
-loop648:
+	BLT end632
+loop632:
 	FMOVQ 0(R7), F1
 	VLD1R (R6), [V2.S4]
 	WORD $0x4ea1d442 // V2 = Sub V2 V1
@@ -17316,29 +17112,27 @@ loop648:
 	ADD R3<<2, R7, R7
 	ADD $-1, R8, R8
 	CMP $1, R8
-	BGE loop648
-end648:
+	BGE loop632
+end632:
 	ADD R5<<2, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
-	SUB R5, R7, R8
+	SUB R5, R7, R7
 	FMOVS F0, (R6)
-	CMP $1, R8
+	CMP $1, R7
 	BLE part243
 	ADD $4, R6, R20
 	VST1 V0.S[1], (R20)
-	CMP $2, R8
+	CMP $2, R7
 	BLE part243
 	ADD $8, R6, R20
 	VST1 V0.S[2], (R20)
-	CMP $3, R8
+	CMP $3, R7
 	BLE part243
 	ADD $12, R6, R20
 	VST1 V0.S[3], (R20)
 part243:
-	ADD R7<<2, R6, R6
-	ADD $4, R5, R5
-end642:
+end626:
 	MOVD $1, R20
 	MUL R20, R2, R5
 	ADD R5<<2, R0, R0
@@ -17349,8 +17143,8 @@ end642:
 	ADD R5<<2, R1, R1
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop580
-end580:
+	BGE loop568
+end568:
 	RET
 end1:
 	MOVD p+24(FP), R0
@@ -17363,14 +17157,14 @@ end1:
 	MOVD p+24(FP), R4
 	MOVD 48(R4), R4
 	CMP $4, R4
-	BLT end679
-loop679:
+	BLT end661
+loop661:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $16, R6
-	BLT end682
-loop682:
+	BLT end664
+loop664:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -17396,8 +17190,8 @@ loop682:
 	MOVD w_base+32(FP), R10
 	MOVD R2, R11
 	CMP $1, R11
-	BLT end706
-loop706:
+	BLT end688
+loop688:
 	VLD1R (R10), [V16.S4]
 	ADD $4, R10, R10
 	FMOVQ 0(R9), F17
@@ -17463,8 +17257,8 @@ loop706:
 	ADD R3<<2, R9, R9
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop706
-end706:
+	BGE loop688
+end688:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -17487,15 +17281,14 @@ end706:
 	FMOVQ F13, 16(R7)
 	FMOVQ F14, 32(R7)
 	FMOVQ F15, 48(R7)
-	ADD R8<<2, R7, R7
 	ADD $16, R5, R5
 	ADD $-16, R6, R6
 	CMP $16, R6
-	BGE loop682
-end682:
+	BGE loop664
+end664:
 	CMP $4, R6
-	BLT end795
-loop795:
+	BLT end776
+loop776:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -17509,8 +17302,8 @@ loop795:
 	MOVD w_base+32(FP), R10
 	MOVD R2, R11
 	CMP $1, R11
-	BLT end807
-loop807:
+	BLT end788
+loop788:
 	VLD1R (R10), [V4.S4]
 	ADD $4, R10, R10
 	FMOVQ 0(R9), F5
@@ -17537,8 +17330,8 @@ loop807:
 	ADD R3<<2, R9, R9
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop807
-end807:
+	BGE loop788
+end788:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -17549,14 +17342,13 @@ end807:
 	FMOVQ F2, 0(R7)
 	ADD R8<<2, R7, R7
 	FMOVQ F3, 0(R7)
-	ADD R8<<2, R7, R7
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $4, R6
-	BGE loop795
-end795:
+	BGE loop776
+end776:
 	CMP $0, R6
-	BLE end845
+	BLE end825
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -17570,8 +17362,8 @@ end795:
 	MOVD w_base+32(FP), R9
 	MOVD R2, R10
 	CMP $1, R10
-	BLT end857
-loop857:
+	BLT end837
+loop837:
 	VLD1R (R9), [V4.S4]
 	ADD $4, R9, R9
 	FMOVQ 0(R8), F5
@@ -17598,8 +17390,8 @@ loop857:
 	ADD R3<<2, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop857
-end857:
+	BGE loop837
+end837:
 	ADD R5<<2, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
@@ -17663,9 +17455,7 @@ part246:
 	ADD $12, R6, R20
 	VST1 V3.S[3], (R20)
 part247:
-	ADD R7<<2, R6, R6
-	ADD $4, R5, R5
-end845:
+end825:
 	MOVD $4, R20
 	MUL R20, R2, R5
 	ADD R5<<2, R0, R0
@@ -17676,17 +17466,17 @@ end845:
 	ADD R5<<2, R1, R1
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop679
-end679:
+	BGE loop661
+end661:
 	CMP $2, R4
-	BLT end903
-loop903:
+	BLT end881
+loop881:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $16, R6
-	BLT end906
-loop906:
+	BLT end884
+loop884:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -17702,8 +17492,8 @@ loop906:
 	MOVD w_base+32(FP), R9
 	MOVD R2, R10
 	CMP $1, R10
-	BLT end920
-loop920:
+	BLT end898
+loop898:
 	VLD1R (R9), [V8.S4]
 	ADD $4, R9, R9
 	FMOVQ 0(R8), F9
@@ -17741,8 +17531,8 @@ loop920:
 	ADD R3<<2, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop920
-end920:
+	BGE loop898
+end898:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -17755,15 +17545,14 @@ end920:
 	FMOVQ F5, 16(R7)
 	FMOVQ F6, 32(R7)
 	FMOVQ F7, 48(R7)
-	ADD R8<<2, R7, R7
 	ADD $16, R5, R5
 	ADD $-16, R6, R6
 	CMP $16, R6
-	BGE loop906
-end906:
+	BGE loop884
+end884:
 	CMP $4, R6
-	BLT end972
-loop972:
+	BLT end949
+loop949:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R7
@@ -17773,8 +17562,8 @@ loop972:
 	MOVD w_base+32(FP), R9
 	MOVD R2, R10
 	CMP $1, R10
-	BLT end980
-loop980:
+	BLT end957
+loop957:
 	VLD1R (R9), [V2.S4]
 	ADD $4, R9, R9
 	FMOVQ 0(R8), F3
@@ -17791,22 +17580,21 @@ loop980:
 	ADD R3<<2, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop980
-end980:
+	BGE loop957
+end957:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
 	FMOVQ F0, 0(R7)
 	ADD R8<<2, R7, R7
 	FMOVQ F1, 0(R7)
-	ADD R8<<2, R7, R7
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $4, R6
-	BGE loop972
-end972:
+	BGE loop949
+end949:
 	CMP $0, R6
-	BLE end1005
+	BLE end981
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R6
@@ -17816,8 +17604,8 @@ end972:
 	MOVD w_base+32(FP), R8
 	MOVD R2, R9
 	CMP $1, R9
-	BLT end1013
-loop1013:
+	BLT end989
+loop989:
 	VLD1R (R8), [V2.S4]
 	ADD $4, R8, R8
 	FMOVQ 0(R7), F3
@@ -17834,8 +17622,8 @@ loop1013:
 	ADD R3<<2, R7, R7
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop1013
-end1013:
+	BGE loop989
+end989:
 	ADD R5<<2, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
@@ -17869,9 +17657,7 @@ part248:
 	ADD $12, R6, R20
 	VST1 V1.S[3], (R20)
 part249:
-	ADD R7<<2, R6, R6
-	ADD $4, R5, R5
-end1005:
+end981:
 	MOVD $2, R20
 	MUL R20, R2, R5
 	ADD R5<<2, R0, R0
@@ -17882,17 +17668,17 @@ end1005:
 	ADD R5<<2, R1, R1
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop903
-end903:
+	BGE loop881
+end881:
 	CMP $1, R4
-	BLT end1046
-loop1046:
+	BLT end1020
+loop1020:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $16, R6
-	BLT end1049
-loop1049:
+	BLT end1023
+loop1023:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -17904,8 +17690,8 @@ loop1049:
 	MOVD w_base+32(FP), R9
 	MOVD R2, R10
 	CMP $1, R10
-	BLT end1059
-loop1059:
+	BLT end1033
+loop1033:
 	VLD1R (R9), [V4.S4]
 	ADD $4, R9, R9
 	FMOVQ 0(R8), F5
@@ -17929,24 +17715,21 @@ loop1059:
 	ADD R3<<2, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop1059
-end1059:
+	BGE loop1033
+end1033:
 	ADD R5<<2, R1, R7
-	MOVD p+24(FP), R8
-	MOVD 56(R8), R8
 	FMOVQ F0, 0(R7)
 	FMOVQ F1, 16(R7)
 	FMOVQ F2, 32(R7)
 	FMOVQ F3, 48(R7)
-	ADD R8<<2, R7, R7
 	ADD $16, R5, R5
 	ADD $-16, R6, R6
 	CMP $16, R6
-	BGE loop1049
-end1049:
+	BGE loop1023
+end1023:
 	CMP $4, R6
-	BLT end1093
-loop1093:
+	BLT end1065
+loop1065:
 	VMOVI $0, V0.B16
 	MOVD R0, R7
 	MOVD p+24(FP), R8
@@ -17955,8 +17738,8 @@ loop1093:
 	MOVD w_base+32(FP), R9
 	MOVD R2, R10
 	CMP $1, R10
-	BLT end1100
-loop1100:
+	BLT end1072
+loop1072:
 	VLD1R (R9), [V1.S4]
 	ADD $4, R9, R9
 	FMOVQ 0(R8), F2
@@ -17968,20 +17751,17 @@ loop1100:
 	ADD R3<<2, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop1100
-end1100:
+	BGE loop1072
+end1072:
 	ADD R5<<2, R1, R7
-	MOVD p+24(FP), R8
-	MOVD 56(R8), R8
 	FMOVQ F0, 0(R7)
-	ADD R8<<2, R7, R7
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $4, R6
-	BGE loop1093
-end1093:
+	BGE loop1065
+end1065:
 	CMP $0, R6
-	BLE end1119
+	BLE end1089
 	VMOVI $0, V0.B16
 	MOVD R0, R6
 	MOVD p+24(FP), R7
@@ -17990,8 +17770,8 @@ end1093:
 	MOVD w_base+32(FP), R8
 	MOVD R2, R9
 	CMP $1, R9
-	BLT end1126
-loop1126:
+	BLT end1096
+loop1096:
 	VLD1R (R8), [V1.S4]
 	ADD $4, R8, R8
 	FMOVQ 0(R7), F2
@@ -18003,29 +17783,27 @@ loop1126:
 	ADD R3<<2, R7, R7
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop1126
-end1126:
+	BGE loop1096
+end1096:
 	ADD R5<<2, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
-	SUB R5, R7, R8
+	SUB R5, R7, R7
 	FMOVS F0, (R6)
-	CMP $1, R8
+	CMP $1, R7
 	BLE part250
 	ADD $4, R6, R20
 	VST1 V0.S[1], (R20)
-	CMP $2, R8
+	CMP $2, R7
 	BLE part250
 	ADD $8, R6, R20
 	VST1 V0.S[2], (R20)
-	CMP $3, R8
+	CMP $3, R7
 	BLE part250
 	ADD $12, R6, R20
 	VST1 V0.S[3], (R20)
 part250:
-	ADD R7<<2, R6, R6
-	ADD $4, R5, R5
-end1119:
+end1089:
 	MOVD $1, R20
 	MUL R20, R2, R5
 	ADD R5<<2, R0, R0
@@ -18036,8 +17814,8 @@ end1119:
 	ADD R5<<2, R1, R1
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop1046
-end1046:
+	BGE loop1020
+end1020:
 	RET
 
 // func neonPairSqDist64(dst []float64, p *Pairs[float64], w []float64)
@@ -18201,15 +17979,14 @@ end43:
 	FMOVQ F21, 16(R7)
 	FMOVQ F22, 32(R7)
 	FMOVQ F23, 48(R7)
-	ADD R8<<3, R7, R7
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $8, R6
 	BGE loop10
 end10:
 	CMP $2, R6
-	BLT end143
-loop143:
+	BLT end142
+loop142:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -18226,8 +18003,8 @@ loop143:
 	ADD R5<<3, R10, R10
 	MOVD R2, R11
 	CMP $1, R11
-	BLT end158
-loop158:
+	BLT end157
+loop157:
 	FMOVQ 0(R10), F6
 	VLD1R (R7), [V7.D2]
 	WORD $0x4ee6d4e7 // V7 = Sub V7 V6
@@ -18256,8 +18033,8 @@ loop158:
 	ADD R3<<3, R10, R10
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop158
-end158:
+	BGE loop157
+end157:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -18272,14 +18049,13 @@ end158:
 	FMOVQ F4, 0(R7)
 	ADD R8<<3, R7, R7
 	FMOVQ F5, 0(R7)
-	ADD R8<<3, R7, R7
 	ADD $2, R5, R5
 	ADD $-2, R6, R6
 	CMP $2, R6
-	BGE loop143
-end143:
+	BGE loop142
+end142:
 	CMP $0, R6
-	BLE end201
+	BLE end199
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -18296,8 +18072,8 @@ end143:
 	ADD R5<<3, R9, R9
 	MOVD R2, R10
 	CMP $1, R10
-	BLT end216
-loop216:
+	BLT end214
+loop214:
 	FMOVQ 0(R9), F6
 	VLD1R (R6), [V7.D2]
 	WORD $0x4ee6d4e7 // V7 = Sub V7 V6
@@ -18326,8 +18102,8 @@ loop216:
 	ADD R3<<3, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop216
-end216:
+	BGE loop214
+end214:
 	ADD R5<<3, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
@@ -18373,9 +18149,7 @@ part255:
 	ADD $8, R6, R20
 	VST1 V5.D[1], (R20)
 part256:
-	ADD R7<<3, R6, R6
-	ADD $2, R5, R5
-end201:
+end199:
 	MOVD $6, R20
 	MUL R20, R2, R5
 	ADD R5<<3, R0, R0
@@ -18389,14 +18163,14 @@ end201:
 	BGE loop7
 end7:
 	CMP $4, R4
-	BLT end267
-loop267:
+	BLT end263
+loop263:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $8, R6
-	BLT end270
-loop270:
+	BLT end266
+loop266:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -18421,8 +18195,8 @@ loop270:
 	ADD R5<<3, R9, R9
 	MOVD R2, R10
 	CMP $1, R10
-	BLT end293
-loop293:
+	BLT end289
+loop289:
 	FMOVQ 0(R9), F16
 	FMOVQ 16(R9), F17
 	FMOVQ 32(R9), F18
@@ -18470,8 +18244,8 @@ loop293:
 	ADD R3<<3, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop293
-end293:
+	BGE loop289
+end289:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -18494,15 +18268,14 @@ end293:
 	FMOVQ F13, 16(R7)
 	FMOVQ F14, 32(R7)
 	FMOVQ F15, 48(R7)
-	ADD R8<<3, R7, R7
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $8, R6
-	BGE loop270
-end270:
+	BGE loop266
+end266:
 	CMP $2, R6
-	BLT end364
-loop364:
+	BLT end359
+loop359:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -18515,8 +18288,8 @@ loop364:
 	ADD R5<<3, R9, R9
 	MOVD R2, R10
 	CMP $1, R10
-	BLT end375
-loop375:
+	BLT end370
+loop370:
 	FMOVQ 0(R9), F4
 	VLD1R (R7), [V5.D2]
 	WORD $0x4ee4d4a5 // V5 = Sub V5 V4
@@ -18537,8 +18310,8 @@ loop375:
 	ADD R3<<3, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop375
-end375:
+	BGE loop370
+end370:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -18549,14 +18322,13 @@ end375:
 	FMOVQ F2, 0(R7)
 	ADD R8<<3, R7, R7
 	FMOVQ F3, 0(R7)
-	ADD R8<<3, R7, R7
 	ADD $2, R5, R5
 	ADD $-2, R6, R6
 	CMP $2, R6
-	BGE loop364
-end364:
+	BGE loop359
+end359:
 	CMP $0, R6
-	BLE end407
+	BLE end401
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -18569,8 +18341,8 @@ end364:
 	ADD R5<<3, R8, R8
 	MOVD R2, R9
 	CMP $1, R9
-	BLT end418
-loop418:
+	BLT end412
+loop412:
 	FMOVQ 0(R8), F4
 	VLD1R (R6), [V5.D2]
 	WORD $0x4ee4d4a5 // V5 = Sub V5 V4
@@ -18591,8 +18363,8 @@ loop418:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop418
-end418:
+	BGE loop412
+end412:
 	ADD R5<<3, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
@@ -18624,9 +18396,7 @@ part259:
 	ADD $8, R6, R20
 	VST1 V3.D[1], (R20)
 part260:
-	ADD R7<<3, R6, R6
-	ADD $2, R5, R5
-end407:
+end401:
 	MOVD $4, R20
 	MUL R20, R2, R5
 	ADD R5<<3, R0, R0
@@ -18637,17 +18407,17 @@ end407:
 	ADD R5<<3, R1, R1
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop267
-end267:
+	BGE loop263
+end263:
 	CMP $2, R4
-	BLT end458
-loop458:
+	BLT end450
+loop450:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $8, R6
-	BLT end461
-loop461:
+	BLT end453
+loop453:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -18662,8 +18432,8 @@ loop461:
 	ADD R5<<3, R8, R8
 	MOVD R2, R9
 	CMP $1, R9
-	BLT end474
-loop474:
+	BLT end466
+loop466:
 	FMOVQ 0(R8), F8
 	FMOVQ 16(R8), F9
 	FMOVQ 32(R8), F10
@@ -18691,8 +18461,8 @@ loop474:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop474
-end474:
+	BGE loop466
+end466:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -18705,15 +18475,14 @@ end474:
 	FMOVQ F5, 16(R7)
 	FMOVQ F6, 32(R7)
 	FMOVQ F7, 48(R7)
-	ADD R8<<3, R7, R7
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $8, R6
-	BGE loop461
-end461:
+	BGE loop453
+end453:
 	CMP $2, R6
-	BLT end516
-loop516:
+	BLT end507
+loop507:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R7
@@ -18722,8 +18491,8 @@ loop516:
 	ADD R5<<3, R8, R8
 	MOVD R2, R9
 	CMP $1, R9
-	BLT end523
-loop523:
+	BLT end514
+loop514:
 	FMOVQ 0(R8), F2
 	VLD1R (R7), [V3.D2]
 	WORD $0x4ee2d463 // V3 = Sub V3 V2
@@ -18736,22 +18505,21 @@ loop523:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop523
-end523:
+	BGE loop514
+end514:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
 	FMOVQ F0, 0(R7)
 	ADD R8<<3, R7, R7
 	FMOVQ F1, 0(R7)
-	ADD R8<<3, R7, R7
 	ADD $2, R5, R5
 	ADD $-2, R6, R6
 	CMP $2, R6
-	BGE loop516
-end516:
+	BGE loop507
+end507:
 	CMP $0, R6
-	BLE end544
+	BLE end534
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R6
@@ -18760,8 +18528,8 @@ end516:
 	ADD R5<<3, R7, R7
 	MOVD R2, R8
 	CMP $1, R8
-	BLT end551
-loop551:
+	BLT end541
+loop541:
 	FMOVQ 0(R7), F2
 	VLD1R (R6), [V3.D2]
 	WORD $0x4ee2d463 // V3 = Sub V3 V2
@@ -18774,8 +18542,8 @@ loop551:
 	ADD R3<<3, R7, R7
 	ADD $-1, R8, R8
 	CMP $1, R8
-	BGE loop551
-end551:
+	BGE loop541
+end541:
 	ADD R5<<3, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
@@ -18793,9 +18561,7 @@ part261:
 	ADD $8, R6, R20
 	VST1 V1.D[1], (R20)
 part262:
-	ADD R7<<3, R6, R6
-	ADD $2, R5, R5
-end544:
+end534:
 	MOVD $2, R20
 	MUL R20, R2, R5
 	ADD R5<<3, R0, R0
@@ -18806,17 +18572,17 @@ end544:
 	ADD R5<<3, R1, R1
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop458
-end458:
+	BGE loop450
+end450:
 	CMP $1, R4
-	BLT end580
-loop580:
+	BLT end568
+loop568:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $8, R6
-	BLT end583
-loop583:
+	BLT end571
+loop571:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -18827,8 +18593,8 @@ loop583:
 	ADD R5<<3, R8, R8
 	MOVD R2, R9
 	CMP $1, R9
-	BLT end592
-loop592:
+	BLT end580
+loop580:
 	FMOVQ 0(R8), F4
 	FMOVQ 16(R8), F5
 	FMOVQ 32(R8), F6
@@ -18846,24 +18612,21 @@ loop592:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop592
-end592:
+	BGE loop580
+end580:
 	ADD R5<<3, R1, R7
-	MOVD p+24(FP), R8
-	MOVD 56(R8), R8
 	FMOVQ F0, 0(R7)
 	FMOVQ F1, 16(R7)
 	FMOVQ F2, 32(R7)
 	FMOVQ F3, 48(R7)
-	ADD R8<<3, R7, R7
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $8, R6
-	BGE loop583
-end583:
+	BGE loop571
+end571:
 	CMP $2, R6
-	BLT end620
-loop620:
+	BLT end606
+loop606:
 	VMOVI $0, V0.B16
 	MOVD R0, R7
 	MOVD p+24(FP), R8
@@ -18871,8 +18634,8 @@ loop620:
 	ADD R5<<3, R8, R8
 	MOVD R2, R9
 	CMP $1, R9
-	BLT end626
-loop626:
+	BLT end612
+loop612:
 	FMOVQ 0(R8), F1
 	VLD1R (R7), [V2.D2]
 	WORD $0x4ee1d442 // V2 = Sub V2 V1
@@ -18881,20 +18644,17 @@ loop626:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop626
-end626:
+	BGE loop612
+end612:
 	ADD R5<<3, R1, R7
-	MOVD p+24(FP), R8
-	MOVD 56(R8), R8
 	FMOVQ F0, 0(R7)
-	ADD R8<<3, R7, R7
 	ADD $2, R5, R5
 	ADD $-2, R6, R6
 	CMP $2, R6
-	BGE loop620
-end620:
+	BGE loop606
+end606:
 	CMP $0, R6
-	BLE end642
+	BLE end626
 	VMOVI $0, V0.B16
 	MOVD R0, R6
 	MOVD p+24(FP), R7
@@ -18902,8 +18662,8 @@ end620:
 	ADD R5<<3, R7, R7
 	MOVD R2, R8
 	CMP $1, R8
-	BLT end648
-loop648:
+	BLT end632
+loop632:
 	FMOVQ 0(R7), F1
 	VLD1R (R6), [V2.D2]
 	WORD $0x4ee1d442 // V2 = Sub V2 V1
@@ -18912,21 +18672,19 @@ loop648:
 	ADD R3<<3, R7, R7
 	ADD $-1, R8, R8
 	CMP $1, R8
-	BGE loop648
-end648:
+	BGE loop632
+end632:
 	ADD R5<<3, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
-	SUB R5, R7, R8
+	SUB R5, R7, R7
 	FMOVD F0, (R6)
-	CMP $1, R8
+	CMP $1, R7
 	BLE part263
 	ADD $8, R6, R20
 	VST1 V0.D[1], (R20)
 part263:
-	ADD R7<<3, R6, R6
-	ADD $2, R5, R5
-end642:
+end626:
 	MOVD $1, R20
 	MUL R20, R2, R5
 	ADD R5<<3, R0, R0
@@ -18937,8 +18695,8 @@ end642:
 	ADD R5<<3, R1, R1
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop580
-end580:
+	BGE loop568
+end568:
 	RET
 end1:
 	MOVD p+24(FP), R0
@@ -18951,14 +18709,14 @@ end1:
 	MOVD p+24(FP), R4
 	MOVD 48(R4), R4
 	CMP $4, R4
-	BLT end679
-loop679:
+	BLT end661
+loop661:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $8, R6
-	BLT end682
-loop682:
+	BLT end664
+loop664:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -18984,8 +18742,8 @@ loop682:
 	MOVD w_base+32(FP), R10
 	MOVD R2, R11
 	CMP $1, R11
-	BLT end706
-loop706:
+	BLT end688
+loop688:
 	VLD1R (R10), [V16.D2]
 	ADD $8, R10, R10
 	FMOVQ 0(R9), F17
@@ -19051,8 +18809,8 @@ loop706:
 	ADD R3<<3, R9, R9
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop706
-end706:
+	BGE loop688
+end688:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -19075,15 +18833,14 @@ end706:
 	FMOVQ F13, 16(R7)
 	FMOVQ F14, 32(R7)
 	FMOVQ F15, 48(R7)
-	ADD R8<<3, R7, R7
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $8, R6
-	BGE loop682
-end682:
+	BGE loop664
+end664:
 	CMP $2, R6
-	BLT end795
-loop795:
+	BLT end776
+loop776:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -19097,8 +18854,8 @@ loop795:
 	MOVD w_base+32(FP), R10
 	MOVD R2, R11
 	CMP $1, R11
-	BLT end807
-loop807:
+	BLT end788
+loop788:
 	VLD1R (R10), [V4.D2]
 	ADD $8, R10, R10
 	FMOVQ 0(R9), F5
@@ -19125,8 +18882,8 @@ loop807:
 	ADD R3<<3, R9, R9
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop807
-end807:
+	BGE loop788
+end788:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -19137,14 +18894,13 @@ end807:
 	FMOVQ F2, 0(R7)
 	ADD R8<<3, R7, R7
 	FMOVQ F3, 0(R7)
-	ADD R8<<3, R7, R7
 	ADD $2, R5, R5
 	ADD $-2, R6, R6
 	CMP $2, R6
-	BGE loop795
-end795:
+	BGE loop776
+end776:
 	CMP $0, R6
-	BLE end845
+	BLE end825
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -19158,8 +18914,8 @@ end795:
 	MOVD w_base+32(FP), R9
 	MOVD R2, R10
 	CMP $1, R10
-	BLT end857
-loop857:
+	BLT end837
+loop837:
 	VLD1R (R9), [V4.D2]
 	ADD $8, R9, R9
 	FMOVQ 0(R8), F5
@@ -19186,8 +18942,8 @@ loop857:
 	ADD R3<<3, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop857
-end857:
+	BGE loop837
+end837:
 	ADD R5<<3, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
@@ -19219,9 +18975,7 @@ part266:
 	ADD $8, R6, R20
 	VST1 V3.D[1], (R20)
 part267:
-	ADD R7<<3, R6, R6
-	ADD $2, R5, R5
-end845:
+end825:
 	MOVD $4, R20
 	MUL R20, R2, R5
 	ADD R5<<3, R0, R0
@@ -19232,17 +18986,17 @@ end845:
 	ADD R5<<3, R1, R1
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop679
-end679:
+	BGE loop661
+end661:
 	CMP $2, R4
-	BLT end903
-loop903:
+	BLT end881
+loop881:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $8, R6
-	BLT end906
-loop906:
+	BLT end884
+loop884:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -19258,8 +19012,8 @@ loop906:
 	MOVD w_base+32(FP), R9
 	MOVD R2, R10
 	CMP $1, R10
-	BLT end920
-loop920:
+	BLT end898
+loop898:
 	VLD1R (R9), [V8.D2]
 	ADD $8, R9, R9
 	FMOVQ 0(R8), F9
@@ -19297,8 +19051,8 @@ loop920:
 	ADD R3<<3, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop920
-end920:
+	BGE loop898
+end898:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -19311,15 +19065,14 @@ end920:
 	FMOVQ F5, 16(R7)
 	FMOVQ F6, 32(R7)
 	FMOVQ F7, 48(R7)
-	ADD R8<<3, R7, R7
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $8, R6
-	BGE loop906
-end906:
+	BGE loop884
+end884:
 	CMP $2, R6
-	BLT end972
-loop972:
+	BLT end949
+loop949:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R7
@@ -19329,8 +19082,8 @@ loop972:
 	MOVD w_base+32(FP), R9
 	MOVD R2, R10
 	CMP $1, R10
-	BLT end980
-loop980:
+	BLT end957
+loop957:
 	VLD1R (R9), [V2.D2]
 	ADD $8, R9, R9
 	FMOVQ 0(R8), F3
@@ -19347,22 +19100,21 @@ loop980:
 	ADD R3<<3, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop980
-end980:
+	BGE loop957
+end957:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
 	FMOVQ F0, 0(R7)
 	ADD R8<<3, R7, R7
 	FMOVQ F1, 0(R7)
-	ADD R8<<3, R7, R7
 	ADD $2, R5, R5
 	ADD $-2, R6, R6
 	CMP $2, R6
-	BGE loop972
-end972:
+	BGE loop949
+end949:
 	CMP $0, R6
-	BLE end1005
+	BLE end981
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R6
@@ -19372,8 +19124,8 @@ end972:
 	MOVD w_base+32(FP), R8
 	MOVD R2, R9
 	CMP $1, R9
-	BLT end1013
-loop1013:
+	BLT end989
+loop989:
 	VLD1R (R8), [V2.D2]
 	ADD $8, R8, R8
 	FMOVQ 0(R7), F3
@@ -19390,8 +19142,8 @@ loop1013:
 	ADD R3<<3, R7, R7
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop1013
-end1013:
+	BGE loop989
+end989:
 	ADD R5<<3, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
@@ -19409,9 +19161,7 @@ part268:
 	ADD $8, R6, R20
 	VST1 V1.D[1], (R20)
 part269:
-	ADD R7<<3, R6, R6
-	ADD $2, R5, R5
-end1005:
+end981:
 	MOVD $2, R20
 	MUL R20, R2, R5
 	ADD R5<<3, R0, R0
@@ -19422,17 +19172,17 @@ end1005:
 	ADD R5<<3, R1, R1
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop903
-end903:
+	BGE loop881
+end881:
 	CMP $1, R4
-	BLT end1046
-loop1046:
+	BLT end1020
+loop1020:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $8, R6
-	BLT end1049
-loop1049:
+	BLT end1023
+loop1023:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -19444,8 +19194,8 @@ loop1049:
 	MOVD w_base+32(FP), R9
 	MOVD R2, R10
 	CMP $1, R10
-	BLT end1059
-loop1059:
+	BLT end1033
+loop1033:
 	VLD1R (R9), [V4.D2]
 	ADD $8, R9, R9
 	FMOVQ 0(R8), F5
@@ -19469,24 +19219,21 @@ loop1059:
 	ADD R3<<3, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop1059
-end1059:
+	BGE loop1033
+end1033:
 	ADD R5<<3, R1, R7
-	MOVD p+24(FP), R8
-	MOVD 56(R8), R8
 	FMOVQ F0, 0(R7)
 	FMOVQ F1, 16(R7)
 	FMOVQ F2, 32(R7)
 	FMOVQ F3, 48(R7)
-	ADD R8<<3, R7, R7
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $8, R6
-	BGE loop1049
-end1049:
+	BGE loop1023
+end1023:
 	CMP $2, R6
-	BLT end1093
-loop1093:
+	BLT end1065
+loop1065:
 	VMOVI $0, V0.B16
 	MOVD R0, R7
 	MOVD p+24(FP), R8
@@ -19495,8 +19242,8 @@ loop1093:
 	MOVD w_base+32(FP), R9
 	MOVD R2, R10
 	CMP $1, R10
-	BLT end1100
-loop1100:
+	BLT end1072
+loop1072:
 	VLD1R (R9), [V1.D2]
 	ADD $8, R9, R9
 	FMOVQ 0(R8), F2
@@ -19508,20 +19255,17 @@ loop1100:
 	ADD R3<<3, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop1100
-end1100:
+	BGE loop1072
+end1072:
 	ADD R5<<3, R1, R7
-	MOVD p+24(FP), R8
-	MOVD 56(R8), R8
 	FMOVQ F0, 0(R7)
-	ADD R8<<3, R7, R7
 	ADD $2, R5, R5
 	ADD $-2, R6, R6
 	CMP $2, R6
-	BGE loop1093
-end1093:
+	BGE loop1065
+end1065:
 	CMP $0, R6
-	BLE end1119
+	BLE end1089
 	VMOVI $0, V0.B16
 	MOVD R0, R6
 	MOVD p+24(FP), R7
@@ -19530,8 +19274,8 @@ end1093:
 	MOVD w_base+32(FP), R8
 	MOVD R2, R9
 	CMP $1, R9
-	BLT end1126
-loop1126:
+	BLT end1096
+loop1096:
 	VLD1R (R8), [V1.D2]
 	ADD $8, R8, R8
 	FMOVQ 0(R7), F2
@@ -19543,21 +19287,19 @@ loop1126:
 	ADD R3<<3, R7, R7
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop1126
-end1126:
+	BGE loop1096
+end1096:
 	ADD R5<<3, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
-	SUB R5, R7, R8
+	SUB R5, R7, R7
 	FMOVD F0, (R6)
-	CMP $1, R8
+	CMP $1, R7
 	BLE part270
 	ADD $8, R6, R20
 	VST1 V0.D[1], (R20)
 part270:
-	ADD R7<<3, R6, R6
-	ADD $2, R5, R5
-end1119:
+end1089:
 	MOVD $1, R20
 	MUL R20, R2, R5
 	ADD R5<<3, R0, R0
@@ -19568,8 +19310,8 @@ end1119:
 	ADD R5<<3, R1, R1
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop1046
-end1046:
+	BGE loop1020
+end1020:
 	RET
 
 // func neonPairDot32(dst []float32, p *Pairs[float32])
@@ -19706,15 +19448,14 @@ end41:
 	FMOVQ F21, 16(R7)
 	FMOVQ F22, 32(R7)
 	FMOVQ F23, 48(R7)
-	ADD R8<<2, R7, R7
 	ADD $16, R5, R5
 	ADD $-16, R6, R6
 	CMP $16, R6
 	BGE loop8
 end8:
 	CMP $4, R6
-	BLT end117
-loop117:
+	BLT end116
+loop116:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -19731,8 +19472,8 @@ loop117:
 	ADD R5<<2, R10, R10
 	MOVD R2, R11
 	CMP $1, R11
-	BLT end132
-loop132:
+	BLT end131
+loop131:
 	FMOVQ 0(R10), F6
 	VLD1R (R7), [V7.S4]
 	VFMLA V6.S4, V7.S4, V0.S4
@@ -19755,8 +19496,8 @@ loop132:
 	ADD R3<<2, R10, R10
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop132
-end132:
+	BGE loop131
+end131:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -19771,14 +19512,13 @@ end132:
 	FMOVQ F4, 0(R7)
 	ADD R8<<2, R7, R7
 	FMOVQ F5, 0(R7)
-	ADD R8<<2, R7, R7
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $4, R6
-	BGE loop117
-end117:
+	BGE loop116
+end116:
 	CMP $0, R6
-	BLE end169
+	BLE end167
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -19795,8 +19535,8 @@ end117:
 	ADD R5<<2, R9, R9
 	MOVD R2, R10
 	CMP $1, R10
-	BLT end184
-loop184:
+	BLT end182
+loop182:
 	FMOVQ 0(R9), F6
 	VLD1R (R6), [V7.S4]
 	VFMLA V6.S4, V7.S4, V0.S4
@@ -19819,8 +19559,8 @@ loop184:
 	ADD R3<<2, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop184
-end184:
+	BGE loop182
+end182:
 	ADD R5<<2, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
@@ -19914,9 +19654,7 @@ part275:
 	ADD $12, R6, R20
 	VST1 V5.S[3], (R20)
 part276:
-	ADD R7<<2, R6, R6
-	ADD $4, R5, R5
-end169:
+end167:
 	MOVD $6, R20
 	MUL R20, R2, R5
 	ADD R5<<2, R0, R0
@@ -19930,14 +19668,14 @@ end169:
 	BGE loop5
 end5:
 	CMP $4, R4
-	BLT end229
-loop229:
+	BLT end225
+loop225:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $16, R6
-	BLT end232
-loop232:
+	BLT end228
+loop228:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -19962,8 +19700,8 @@ loop232:
 	ADD R5<<2, R9, R9
 	MOVD R2, R10
 	CMP $1, R10
-	BLT end255
-loop255:
+	BLT end251
+loop251:
 	FMOVQ 0(R9), F16
 	FMOVQ 16(R9), F17
 	FMOVQ 32(R9), F18
@@ -19995,8 +19733,8 @@ loop255:
 	ADD R3<<2, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop255
-end255:
+	BGE loop251
+end251:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -20019,15 +19757,14 @@ end255:
 	FMOVQ F13, 16(R7)
 	FMOVQ F14, 32(R7)
 	FMOVQ F15, 48(R7)
-	ADD R8<<2, R7, R7
 	ADD $16, R5, R5
 	ADD $-16, R6, R6
 	CMP $16, R6
-	BGE loop232
-end232:
+	BGE loop228
+end228:
 	CMP $4, R6
-	BLT end310
-loop310:
+	BLT end305
+loop305:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -20040,8 +19777,8 @@ loop310:
 	ADD R5<<2, R9, R9
 	MOVD R2, R10
 	CMP $1, R10
-	BLT end321
-loop321:
+	BLT end316
+loop316:
 	FMOVQ 0(R9), F4
 	VLD1R (R7), [V5.S4]
 	VFMLA V4.S4, V5.S4, V0.S4
@@ -20058,8 +19795,8 @@ loop321:
 	ADD R3<<2, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop321
-end321:
+	BGE loop316
+end316:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -20070,14 +19807,13 @@ end321:
 	FMOVQ F2, 0(R7)
 	ADD R8<<2, R7, R7
 	FMOVQ F3, 0(R7)
-	ADD R8<<2, R7, R7
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $4, R6
-	BGE loop310
-end310:
+	BGE loop305
+end305:
 	CMP $0, R6
-	BLE end349
+	BLE end343
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -20090,8 +19826,8 @@ end310:
 	ADD R5<<2, R8, R8
 	MOVD R2, R9
 	CMP $1, R9
-	BLT end360
-loop360:
+	BLT end354
+loop354:
 	FMOVQ 0(R8), F4
 	VLD1R (R6), [V5.S4]
 	VFMLA V4.S4, V5.S4, V0.S4
@@ -20108,8 +19844,8 @@ loop360:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop360
-end360:
+	BGE loop354
+end354:
 	ADD R5<<2, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
@@ -20173,9 +19909,7 @@ part279:
 	ADD $12, R6, R20
 	VST1 V3.S[3], (R20)
 part280:
-	ADD R7<<2, R6, R6
-	ADD $4, R5, R5
-end349:
+end343:
 	MOVD $4, R20
 	MUL R20, R2, R5
 	ADD R5<<2, R0, R0
@@ -20186,17 +19920,17 @@ end349:
 	ADD R5<<2, R1, R1
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop229
-end229:
+	BGE loop225
+end225:
 	CMP $2, R4
-	BLT end396
-loop396:
+	BLT end388
+loop388:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $16, R6
-	BLT end399
-loop399:
+	BLT end391
+loop391:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -20211,8 +19945,8 @@ loop399:
 	ADD R5<<2, R8, R8
 	MOVD R2, R9
 	CMP $1, R9
-	BLT end412
-loop412:
+	BLT end404
+loop404:
 	FMOVQ 0(R8), F8
 	FMOVQ 16(R8), F9
 	FMOVQ 32(R8), F10
@@ -20232,8 +19966,8 @@ loop412:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop412
-end412:
+	BGE loop404
+end404:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -20246,15 +19980,14 @@ end412:
 	FMOVQ F5, 16(R7)
 	FMOVQ F6, 32(R7)
 	FMOVQ F7, 48(R7)
-	ADD R8<<2, R7, R7
 	ADD $16, R5, R5
 	ADD $-16, R6, R6
 	CMP $16, R6
-	BGE loop399
-end399:
+	BGE loop391
+end391:
 	CMP $4, R6
-	BLT end446
-loop446:
+	BLT end437
+loop437:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R7
@@ -20263,8 +19996,8 @@ loop446:
 	ADD R5<<2, R8, R8
 	MOVD R2, R9
 	CMP $1, R9
-	BLT end453
-loop453:
+	BLT end444
+loop444:
 	FMOVQ 0(R8), F2
 	VLD1R (R7), [V3.S4]
 	VFMLA V2.S4, V3.S4, V0.S4
@@ -20275,22 +20008,21 @@ loop453:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop453
-end453:
+	BGE loop444
+end444:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
 	FMOVQ F0, 0(R7)
 	ADD R8<<2, R7, R7
 	FMOVQ F1, 0(R7)
-	ADD R8<<2, R7, R7
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $4, R6
-	BGE loop446
-end446:
+	BGE loop437
+end437:
 	CMP $0, R6
-	BLE end472
+	BLE end462
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R6
@@ -20299,8 +20031,8 @@ end446:
 	ADD R5<<2, R7, R7
 	MOVD R2, R8
 	CMP $1, R8
-	BLT end479
-loop479:
+	BLT end469
+loop469:
 	FMOVQ 0(R7), F2
 	VLD1R (R6), [V3.S4]
 	VFMLA V2.S4, V3.S4, V0.S4
@@ -20311,8 +20043,8 @@ loop479:
 	ADD R3<<2, R7, R7
 	ADD $-1, R8, R8
 	CMP $1, R8
-	BGE loop479
-end479:
+	BGE loop469
+end469:
 	ADD R5<<2, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
@@ -20346,9 +20078,7 @@ part281:
 	ADD $12, R6, R20
 	VST1 V1.S[3], (R20)
 part282:
-	ADD R7<<2, R6, R6
-	ADD $4, R5, R5
-end472:
+end462:
 	MOVD $2, R20
 	MUL R20, R2, R5
 	ADD R5<<2, R0, R0
@@ -20359,17 +20089,17 @@ end472:
 	ADD R5<<2, R1, R1
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop396
-end396:
+	BGE loop388
+end388:
 	CMP $1, R4
-	BLT end506
-loop506:
+	BLT end494
+loop494:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $16, R6
-	BLT end509
-loop509:
+	BLT end497
+loop497:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -20380,8 +20110,8 @@ loop509:
 	ADD R5<<2, R8, R8
 	MOVD R2, R9
 	CMP $1, R9
-	BLT end518
-loop518:
+	BLT end506
+loop506:
 	FMOVQ 0(R8), F4
 	FMOVQ 16(R8), F5
 	FMOVQ 32(R8), F6
@@ -20395,24 +20125,21 @@ loop518:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop518
-end518:
+	BGE loop506
+end506:
 	ADD R5<<2, R1, R7
-	MOVD p+24(FP), R8
-	MOVD 56(R8), R8
 	FMOVQ F0, 0(R7)
 	FMOVQ F1, 16(R7)
 	FMOVQ F2, 32(R7)
 	FMOVQ F3, 48(R7)
-	ADD R8<<2, R7, R7
 	ADD $16, R5, R5
 	ADD $-16, R6, R6
 	CMP $16, R6
-	BGE loop509
-end509:
+	BGE loop497
+end497:
 	CMP $4, R6
-	BLT end542
-loop542:
+	BLT end528
+loop528:
 	VMOVI $0, V0.B16
 	MOVD R0, R7
 	MOVD p+24(FP), R8
@@ -20420,8 +20147,8 @@ loop542:
 	ADD R5<<2, R8, R8
 	MOVD R2, R9
 	CMP $1, R9
-	BLT end548
-loop548:
+	BLT end534
+loop534:
 	FMOVQ 0(R8), F1
 	VLD1R (R7), [V2.S4]
 	VFMLA V1.S4, V2.S4, V0.S4
@@ -20429,20 +20156,17 @@ loop548:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop548
-end548:
+	BGE loop534
+end534:
 	ADD R5<<2, R1, R7
-	MOVD p+24(FP), R8
-	MOVD 56(R8), R8
 	FMOVQ F0, 0(R7)
-	ADD R8<<2, R7, R7
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $4, R6
-	BGE loop542
-end542:
+	BGE loop528
+end528:
 	CMP $0, R6
-	BLE end563
+	BLE end547
 	VMOVI $0, V0.B16
 	MOVD R0, R6
 	MOVD p+24(FP), R7
@@ -20450,8 +20174,8 @@ end542:
 	ADD R5<<2, R7, R7
 	MOVD R2, R8
 	CMP $1, R8
-	BLT end569
-loop569:
+	BLT end553
+loop553:
 	FMOVQ 0(R7), F1
 	VLD1R (R6), [V2.S4]
 	VFMLA V1.S4, V2.S4, V0.S4
@@ -20459,29 +20183,27 @@ loop569:
 	ADD R3<<2, R7, R7
 	ADD $-1, R8, R8
 	CMP $1, R8
-	BGE loop569
-end569:
+	BGE loop553
+end553:
 	ADD R5<<2, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
-	SUB R5, R7, R8
+	SUB R5, R7, R7
 	FMOVS F0, (R6)
-	CMP $1, R8
+	CMP $1, R7
 	BLE part283
 	ADD $4, R6, R20
 	VST1 V0.S[1], (R20)
-	CMP $2, R8
+	CMP $2, R7
 	BLE part283
 	ADD $8, R6, R20
 	VST1 V0.S[2], (R20)
-	CMP $3, R8
+	CMP $3, R7
 	BLE part283
 	ADD $12, R6, R20
 	VST1 V0.S[3], (R20)
 part283:
-	ADD R7<<2, R6, R6
-	ADD $4, R5, R5
-end563:
+end547:
 	MOVD $1, R20
 	MUL R20, R2, R5
 	ADD R5<<2, R0, R0
@@ -20492,8 +20214,8 @@ end563:
 	ADD R5<<2, R1, R1
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop506
-end506:
+	BGE loop494
+end494:
 	RET
 
 // func neonPairDot64(dst []float64, p *Pairs[float64])
@@ -20630,15 +20352,14 @@ end41:
 	FMOVQ F21, 16(R7)
 	FMOVQ F22, 32(R7)
 	FMOVQ F23, 48(R7)
-	ADD R8<<3, R7, R7
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $8, R6
 	BGE loop8
 end8:
 	CMP $2, R6
-	BLT end117
-loop117:
+	BLT end116
+loop116:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -20655,8 +20376,8 @@ loop117:
 	ADD R5<<3, R10, R10
 	MOVD R2, R11
 	CMP $1, R11
-	BLT end132
-loop132:
+	BLT end131
+loop131:
 	FMOVQ 0(R10), F6
 	VLD1R (R7), [V7.D2]
 	VFMLA V6.D2, V7.D2, V0.D2
@@ -20679,8 +20400,8 @@ loop132:
 	ADD R3<<3, R10, R10
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop132
-end132:
+	BGE loop131
+end131:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -20695,14 +20416,13 @@ end132:
 	FMOVQ F4, 0(R7)
 	ADD R8<<3, R7, R7
 	FMOVQ F5, 0(R7)
-	ADD R8<<3, R7, R7
 	ADD $2, R5, R5
 	ADD $-2, R6, R6
 	CMP $2, R6
-	BGE loop117
-end117:
+	BGE loop116
+end116:
 	CMP $0, R6
-	BLE end169
+	BLE end167
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -20719,8 +20439,8 @@ end117:
 	ADD R5<<3, R9, R9
 	MOVD R2, R10
 	CMP $1, R10
-	BLT end184
-loop184:
+	BLT end182
+loop182:
 	FMOVQ 0(R9), F6
 	VLD1R (R6), [V7.D2]
 	VFMLA V6.D2, V7.D2, V0.D2
@@ -20743,8 +20463,8 @@ loop184:
 	ADD R3<<3, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop184
-end184:
+	BGE loop182
+end182:
 	ADD R5<<3, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
@@ -20790,9 +20510,7 @@ part288:
 	ADD $8, R6, R20
 	VST1 V5.D[1], (R20)
 part289:
-	ADD R7<<3, R6, R6
-	ADD $2, R5, R5
-end169:
+end167:
 	MOVD $6, R20
 	MUL R20, R2, R5
 	ADD R5<<3, R0, R0
@@ -20806,14 +20524,14 @@ end169:
 	BGE loop5
 end5:
 	CMP $4, R4
-	BLT end229
-loop229:
+	BLT end225
+loop225:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $8, R6
-	BLT end232
-loop232:
+	BLT end228
+loop228:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -20838,8 +20556,8 @@ loop232:
 	ADD R5<<3, R9, R9
 	MOVD R2, R10
 	CMP $1, R10
-	BLT end255
-loop255:
+	BLT end251
+loop251:
 	FMOVQ 0(R9), F16
 	FMOVQ 16(R9), F17
 	FMOVQ 32(R9), F18
@@ -20871,8 +20589,8 @@ loop255:
 	ADD R3<<3, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop255
-end255:
+	BGE loop251
+end251:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -20895,15 +20613,14 @@ end255:
 	FMOVQ F13, 16(R7)
 	FMOVQ F14, 32(R7)
 	FMOVQ F15, 48(R7)
-	ADD R8<<3, R7, R7
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $8, R6
-	BGE loop232
-end232:
+	BGE loop228
+end228:
 	CMP $2, R6
-	BLT end310
-loop310:
+	BLT end305
+loop305:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -20916,8 +20633,8 @@ loop310:
 	ADD R5<<3, R9, R9
 	MOVD R2, R10
 	CMP $1, R10
-	BLT end321
-loop321:
+	BLT end316
+loop316:
 	FMOVQ 0(R9), F4
 	VLD1R (R7), [V5.D2]
 	VFMLA V4.D2, V5.D2, V0.D2
@@ -20934,8 +20651,8 @@ loop321:
 	ADD R3<<3, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop321
-end321:
+	BGE loop316
+end316:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -20946,14 +20663,13 @@ end321:
 	FMOVQ F2, 0(R7)
 	ADD R8<<3, R7, R7
 	FMOVQ F3, 0(R7)
-	ADD R8<<3, R7, R7
 	ADD $2, R5, R5
 	ADD $-2, R6, R6
 	CMP $2, R6
-	BGE loop310
-end310:
+	BGE loop305
+end305:
 	CMP $0, R6
-	BLE end349
+	BLE end343
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -20966,8 +20682,8 @@ end310:
 	ADD R5<<3, R8, R8
 	MOVD R2, R9
 	CMP $1, R9
-	BLT end360
-loop360:
+	BLT end354
+loop354:
 	FMOVQ 0(R8), F4
 	VLD1R (R6), [V5.D2]
 	VFMLA V4.D2, V5.D2, V0.D2
@@ -20984,8 +20700,8 @@ loop360:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop360
-end360:
+	BGE loop354
+end354:
 	ADD R5<<3, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
@@ -21017,9 +20733,7 @@ part292:
 	ADD $8, R6, R20
 	VST1 V3.D[1], (R20)
 part293:
-	ADD R7<<3, R6, R6
-	ADD $2, R5, R5
-end349:
+end343:
 	MOVD $4, R20
 	MUL R20, R2, R5
 	ADD R5<<3, R0, R0
@@ -21030,17 +20744,17 @@ end349:
 	ADD R5<<3, R1, R1
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop229
-end229:
+	BGE loop225
+end225:
 	CMP $2, R4
-	BLT end396
-loop396:
+	BLT end388
+loop388:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $8, R6
-	BLT end399
-loop399:
+	BLT end391
+loop391:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -21055,8 +20769,8 @@ loop399:
 	ADD R5<<3, R8, R8
 	MOVD R2, R9
 	CMP $1, R9
-	BLT end412
-loop412:
+	BLT end404
+loop404:
 	FMOVQ 0(R8), F8
 	FMOVQ 16(R8), F9
 	FMOVQ 32(R8), F10
@@ -21076,8 +20790,8 @@ loop412:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop412
-end412:
+	BGE loop404
+end404:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -21090,15 +20804,14 @@ end412:
 	FMOVQ F5, 16(R7)
 	FMOVQ F6, 32(R7)
 	FMOVQ F7, 48(R7)
-	ADD R8<<3, R7, R7
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $8, R6
-	BGE loop399
-end399:
+	BGE loop391
+end391:
 	CMP $2, R6
-	BLT end446
-loop446:
+	BLT end437
+loop437:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R7
@@ -21107,8 +20820,8 @@ loop446:
 	ADD R5<<3, R8, R8
 	MOVD R2, R9
 	CMP $1, R9
-	BLT end453
-loop453:
+	BLT end444
+loop444:
 	FMOVQ 0(R8), F2
 	VLD1R (R7), [V3.D2]
 	VFMLA V2.D2, V3.D2, V0.D2
@@ -21119,22 +20832,21 @@ loop453:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop453
-end453:
+	BGE loop444
+end444:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
 	FMOVQ F0, 0(R7)
 	ADD R8<<3, R7, R7
 	FMOVQ F1, 0(R7)
-	ADD R8<<3, R7, R7
 	ADD $2, R5, R5
 	ADD $-2, R6, R6
 	CMP $2, R6
-	BGE loop446
-end446:
+	BGE loop437
+end437:
 	CMP $0, R6
-	BLE end472
+	BLE end462
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R6
@@ -21143,8 +20855,8 @@ end446:
 	ADD R5<<3, R7, R7
 	MOVD R2, R8
 	CMP $1, R8
-	BLT end479
-loop479:
+	BLT end469
+loop469:
 	FMOVQ 0(R7), F2
 	VLD1R (R6), [V3.D2]
 	VFMLA V2.D2, V3.D2, V0.D2
@@ -21155,8 +20867,8 @@ loop479:
 	ADD R3<<3, R7, R7
 	ADD $-1, R8, R8
 	CMP $1, R8
-	BGE loop479
-end479:
+	BGE loop469
+end469:
 	ADD R5<<3, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
@@ -21174,9 +20886,7 @@ part294:
 	ADD $8, R6, R20
 	VST1 V1.D[1], (R20)
 part295:
-	ADD R7<<3, R6, R6
-	ADD $2, R5, R5
-end472:
+end462:
 	MOVD $2, R20
 	MUL R20, R2, R5
 	ADD R5<<3, R0, R0
@@ -21187,17 +20897,17 @@ end472:
 	ADD R5<<3, R1, R1
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop396
-end396:
+	BGE loop388
+end388:
 	CMP $1, R4
-	BLT end506
-loop506:
+	BLT end494
+loop494:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $8, R6
-	BLT end509
-loop509:
+	BLT end497
+loop497:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -21208,8 +20918,8 @@ loop509:
 	ADD R5<<3, R8, R8
 	MOVD R2, R9
 	CMP $1, R9
-	BLT end518
-loop518:
+	BLT end506
+loop506:
 	FMOVQ 0(R8), F4
 	FMOVQ 16(R8), F5
 	FMOVQ 32(R8), F6
@@ -21223,24 +20933,21 @@ loop518:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop518
-end518:
+	BGE loop506
+end506:
 	ADD R5<<3, R1, R7
-	MOVD p+24(FP), R8
-	MOVD 56(R8), R8
 	FMOVQ F0, 0(R7)
 	FMOVQ F1, 16(R7)
 	FMOVQ F2, 32(R7)
 	FMOVQ F3, 48(R7)
-	ADD R8<<3, R7, R7
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $8, R6
-	BGE loop509
-end509:
+	BGE loop497
+end497:
 	CMP $2, R6
-	BLT end542
-loop542:
+	BLT end528
+loop528:
 	VMOVI $0, V0.B16
 	MOVD R0, R7
 	MOVD p+24(FP), R8
@@ -21248,8 +20955,8 @@ loop542:
 	ADD R5<<3, R8, R8
 	MOVD R2, R9
 	CMP $1, R9
-	BLT end548
-loop548:
+	BLT end534
+loop534:
 	FMOVQ 0(R8), F1
 	VLD1R (R7), [V2.D2]
 	VFMLA V1.D2, V2.D2, V0.D2
@@ -21257,20 +20964,17 @@ loop548:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop548
-end548:
+	BGE loop534
+end534:
 	ADD R5<<3, R1, R7
-	MOVD p+24(FP), R8
-	MOVD 56(R8), R8
 	FMOVQ F0, 0(R7)
-	ADD R8<<3, R7, R7
 	ADD $2, R5, R5
 	ADD $-2, R6, R6
 	CMP $2, R6
-	BGE loop542
-end542:
+	BGE loop528
+end528:
 	CMP $0, R6
-	BLE end563
+	BLE end547
 	VMOVI $0, V0.B16
 	MOVD R0, R6
 	MOVD p+24(FP), R7
@@ -21278,8 +20982,8 @@ end542:
 	ADD R5<<3, R7, R7
 	MOVD R2, R8
 	CMP $1, R8
-	BLT end569
-loop569:
+	BLT end553
+loop553:
 	FMOVQ 0(R7), F1
 	VLD1R (R6), [V2.D2]
 	VFMLA V1.D2, V2.D2, V0.D2
@@ -21287,21 +20991,19 @@ loop569:
 	ADD R3<<3, R7, R7
 	ADD $-1, R8, R8
 	CMP $1, R8
-	BGE loop569
-end569:
+	BGE loop553
+end553:
 	ADD R5<<3, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
-	SUB R5, R7, R8
+	SUB R5, R7, R7
 	FMOVD F0, (R6)
-	CMP $1, R8
+	CMP $1, R7
 	BLE part296
 	ADD $8, R6, R20
 	VST1 V0.D[1], (R20)
 part296:
-	ADD R7<<3, R6, R6
-	ADD $2, R5, R5
-end563:
+end547:
 	MOVD $1, R20
 	MUL R20, R2, R5
 	ADD R5<<3, R0, R0
@@ -21312,8 +21014,8 @@ end563:
 	ADD R5<<3, R1, R1
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop506
-end506:
+	BGE loop494
+end494:
 	RET
 
 // func neonRowDot32(sums []float32, g []float32, p *Pairs[float32])
@@ -21526,10 +21228,6 @@ part300:
 	VFMLA V17.S4, V20.S4, V13.S4
 	VFMLA V18.S4, V20.S4, V14.S4
 	VFMLA V19.S4, V20.S4, V15.S4
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
-	ADD $16, R9, R9
 end66:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
@@ -21597,8 +21295,8 @@ end66:
 	BGE loop5
 end5:
 	CMP $2, R3
-	BLT end159
-loop159:
+	BLT end155
+loop155:
 	MOVD p+48(FP), R4
 	MOVD 56(R4), R4
 	MOVD p+48(FP), R5
@@ -21622,8 +21320,8 @@ loop159:
 	VMOVI $0, V7.B16
 	MOVD R4, R9
 	CMP $4, R9
-	BLT end179
-loop179:
+	BLT end175
+loop175:
 	FMOVQ 0(R8), F8
 	ADD R5<<2, R8, R20
 	FMOVQ 0(R20), F9
@@ -21646,10 +21344,10 @@ loop179:
 	ADD $16, R8, R8
 	ADD $-4, R9, R9
 	CMP $4, R9
-	BGE loop179
-end179:
+	BGE loop175
+end175:
 	CMP $0, R9
-	BLE end199
+	BLE end195
 	FMOVQ 0(R8), F8
 	ADD R5<<2, R8, R20
 	FMOVQ 0(R20), F9
@@ -21743,10 +21441,7 @@ part303:
 part304:
 	VFMLA V8.S4, V10.S4, V6.S4
 	VFMLA V9.S4, V10.S4, V7.S4
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
-end199:
+end195:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -21798,11 +21493,11 @@ end199:
 	ADD $2, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop159
-end159:
+	BGE loop155
+end155:
 	CMP $1, R3
-	BLT end267
-loop267:
+	BLT end260
+loop260:
 	MOVD p+48(FP), R4
 	MOVD 56(R4), R4
 	MOVD p+48(FP), R5
@@ -21822,8 +21517,8 @@ loop267:
 	VMOVI $0, V3.B16
 	MOVD R4, R5
 	CMP $4, R5
-	BLT end283
-loop283:
+	BLT end276
+loop276:
 	FMOVQ 0(R8), F4
 	FMOVQ 0(R6), F5
 	VFMLA V4.S4, V5.S4, V0.S4
@@ -21840,10 +21535,10 @@ loop283:
 	ADD $16, R8, R8
 	ADD $-4, R5, R5
 	CMP $4, R5
-	BGE loop283
-end283:
+	BGE loop276
+end276:
 	CMP $0, R5
-	BLE end298
+	BLE end291
 	FMOVQ 0(R8), F4
 	CMP $1, R5
 	BGT 2(PC)
@@ -21922,10 +21617,7 @@ part307:
 	VLD1 (R20), V5.S[3]
 part308:
 	VFMLA V4.S4, V5.S4, V3.S4
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
-end298:
+end291:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -21977,22 +21669,22 @@ end298:
 	ADD $1, R2, R2
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop267
-end267:
+	BGE loop260
+end260:
 	ADD $4, R0, R0
 	ADD $-4, R1, R1
 	CMP $4, R1
 	BGE loop2
 end2:
 	CMP $2, R1
-	BLT end363
-loop363:
+	BLT end353
+loop353:
 	MOVD $0, R2
 	MOVD p+48(FP), R3
 	MOVD 64(R3), R3
 	CMP $4, R3
-	BLT end366
-loop366:
+	BLT end356
+loop356:
 	MOVD p+48(FP), R4
 	MOVD 56(R4), R4
 	MOVD p+48(FP), R5
@@ -22016,8 +21708,8 @@ loop366:
 	VMOVI $0, V7.B16
 	MOVD R4, R9
 	CMP $4, R9
-	BLT end386
-loop386:
+	BLT end376
+loop376:
 	FMOVQ 0(R7), F8
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F9
@@ -22040,10 +21732,10 @@ loop386:
 	ADD $16, R8, R8
 	ADD $-4, R9, R9
 	CMP $4, R9
-	BGE loop386
-end386:
+	BGE loop376
+end376:
 	CMP $0, R9
-	BLE end406
+	BLE end396
 	FMOVQ 0(R7), F8
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F9
@@ -22126,10 +21818,7 @@ part310:
 	VFMLA V9.S4, V12.S4, V5.S4
 	VFMLA V10.S4, V12.S4, V6.S4
 	VFMLA V11.S4, V12.S4, V7.S4
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
-end406:
+end396:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -22165,11 +21854,11 @@ end406:
 	ADD $4, R2, R2
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BGE loop366
-end366:
+	BGE loop356
+end356:
 	CMP $2, R3
-	BLT end462
-loop462:
+	BLT end449
+loop449:
 	MOVD p+48(FP), R4
 	MOVD 56(R4), R4
 	MOVD p+48(FP), R5
@@ -22187,8 +21876,8 @@ loop462:
 	VMOVI $0, V3.B16
 	MOVD R4, R8
 	CMP $4, R8
-	BLT end476
-loop476:
+	BLT end463
+loop463:
 	FMOVQ 0(R7), F4
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F5
@@ -22203,10 +21892,10 @@ loop476:
 	ADD $16, R7, R7
 	ADD $-4, R8, R8
 	CMP $4, R8
-	BGE loop476
-end476:
+	BGE loop463
+end463:
 	CMP $0, R8
-	BLE end489
+	BLE end476
 	FMOVQ 0(R7), F4
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F5
@@ -22264,9 +21953,7 @@ part311:
 part312:
 	VFMLA V4.S4, V6.S4, V2.S4
 	VFMLA V5.S4, V6.S4, V3.S4
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-end489:
+end476:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -22296,11 +21983,11 @@ end489:
 	ADD $2, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop462
-end462:
+	BGE loop449
+end449:
 	CMP $1, R3
-	BLT end530
-loop530:
+	BLT end515
+loop515:
 	MOVD p+48(FP), R4
 	MOVD 56(R4), R4
 	MOVD p+48(FP), R5
@@ -22316,8 +22003,8 @@ loop530:
 	VMOVI $0, V1.B16
 	MOVD R4, R5
 	CMP $4, R5
-	BLT end542
-loop542:
+	BLT end527
+loop527:
 	FMOVQ 0(R7), F2
 	FMOVQ 0(R6), F3
 	VFMLA V2.S4, V3.S4, V0.S4
@@ -22328,10 +22015,10 @@ loop542:
 	ADD $16, R7, R7
 	ADD $-4, R5, R5
 	CMP $4, R5
-	BGE loop542
-end542:
+	BGE loop527
+end527:
 	CMP $0, R5
-	BLE end552
+	BLE end537
 	FMOVQ 0(R7), F2
 	CMP $1, R5
 	BGT 2(PC)
@@ -22376,9 +22063,7 @@ part313:
 	VLD1 (R20), V3.S[3]
 part314:
 	VFMLA V2.S4, V3.S4, V1.S4
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-end552:
+end537:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -22408,22 +22093,22 @@ end552:
 	ADD $1, R2, R2
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop530
-end530:
+	BGE loop515
+end515:
 	ADD $2, R0, R0
 	ADD $-2, R1, R1
 	CMP $2, R1
-	BGE loop363
-end363:
+	BGE loop353
+end353:
 	CMP $1, R1
-	BLT end592
-loop592:
+	BLT end575
+loop575:
 	MOVD $0, R2
 	MOVD p+48(FP), R3
 	MOVD 64(R3), R3
 	CMP $4, R3
-	BLT end595
-loop595:
+	BLT end578
+loop578:
 	MOVD p+48(FP), R4
 	MOVD 56(R4), R4
 	MOVD p+48(FP), R5
@@ -22442,8 +22127,8 @@ loop595:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	CMP $4, R4
-	BLT end611
-loop611:
+	BLT end594
+loop594:
 	FMOVQ 0(R7), F4
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F5
@@ -22460,10 +22145,10 @@ loop611:
 	ADD $16, R8, R8
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop611
-end611:
+	BGE loop594
+end594:
 	CMP $0, R4
-	BLE end626
+	BLE end609
 	FMOVQ 0(R7), F4
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F5
@@ -22524,10 +22209,7 @@ part315:
 	VFMLA V5.S4, V8.S4, V1.S4
 	VFMLA V6.S4, V8.S4, V2.S4
 	VFMLA V7.S4, V8.S4, V3.S4
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
-end626:
+end609:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -22549,11 +22231,11 @@ end626:
 	ADD $4, R2, R2
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BGE loop595
-end595:
+	BGE loop578
+end578:
 	CMP $2, R3
-	BLT end665
-loop665:
+	BLT end645
+loop645:
 	MOVD p+48(FP), R4
 	MOVD 56(R4), R4
 	MOVD p+48(FP), R5
@@ -22568,8 +22250,8 @@ loop665:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	CMP $4, R4
-	BLT end677
-loop677:
+	BLT end657
+loop657:
 	FMOVQ 0(R7), F2
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F3
@@ -22580,10 +22262,10 @@ loop677:
 	ADD $16, R7, R7
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop677
-end677:
+	BGE loop657
+end657:
 	CMP $0, R4
-	BLE end687
+	BLE end667
 	FMOVQ 0(R7), F2
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F3
@@ -22621,9 +22303,7 @@ end677:
 part316:
 	VFMLA V2.S4, V4.S4, V0.S4
 	VFMLA V3.S4, V4.S4, V1.S4
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-end687:
+end667:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -22642,11 +22322,11 @@ end687:
 	ADD $2, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop665
-end665:
+	BGE loop645
+end645:
 	CMP $1, R3
-	BLT end716
-loop716:
+	BLT end694
+loop694:
 	MOVD p+48(FP), R4
 	MOVD 56(R4), R4
 	MOVD p+48(FP), R5
@@ -22660,8 +22340,8 @@ loop716:
 	ADD R8<<2, R7, R7
 	VMOVI $0, V0.B16
 	CMP $4, R4
-	BLT end727
-loop727:
+	BLT end705
+loop705:
 	FMOVQ 0(R7), F1
 	FMOVQ 0(R6), F2
 	VFMLA V1.S4, V2.S4, V0.S4
@@ -22669,10 +22349,10 @@ loop727:
 	ADD $16, R7, R7
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop727
-end727:
+	BGE loop705
+end705:
 	CMP $0, R4
-	BLE end735
+	BLE end713
 	FMOVQ 0(R7), F1
 	CMP $1, R4
 	BGT 2(PC)
@@ -22698,9 +22378,7 @@ end727:
 	VLD1 (R20), V2.S[3]
 part317:
 	VFMLA V1.S4, V2.S4, V0.S4
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-end735:
+end713:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -22719,13 +22397,13 @@ end735:
 	ADD $1, R2, R2
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop716
-end716:
+	BGE loop694
+end694:
 	ADD $1, R0, R0
 	ADD $-1, R1, R1
 	CMP $1, R1
-	BGE loop592
-end592:
+	BGE loop575
+end575:
 	RET
 
 // func neonRowDot64(sums []float64, g []float64, p *Pairs[float64])
@@ -22878,10 +22556,6 @@ part321:
 	VFMLA V17.D2, V20.D2, V13.D2
 	VFMLA V18.D2, V20.D2, V14.D2
 	VFMLA V19.D2, V20.D2, V15.D2
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
-	ADD $16, R9, R9
 end66:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
@@ -22953,8 +22627,8 @@ end66:
 	BGE loop5
 end5:
 	CMP $2, R3
-	BLT end159
-loop159:
+	BLT end155
+loop155:
 	MOVD p+48(FP), R4
 	MOVD 56(R4), R4
 	MOVD p+48(FP), R5
@@ -22978,8 +22652,8 @@ loop159:
 	VMOVI $0, V7.B16
 	MOVD R4, R9
 	CMP $2, R9
-	BLT end179
-loop179:
+	BLT end175
+loop175:
 	FMOVQ 0(R8), F8
 	ADD R5<<3, R8, R20
 	FMOVQ 0(R20), F9
@@ -23002,10 +22676,10 @@ loop179:
 	ADD $16, R8, R8
 	ADD $-2, R9, R9
 	CMP $2, R9
-	BGE loop179
-end179:
+	BGE loop175
+end175:
 	CMP $0, R9
-	BLE end199
+	BLE end195
 	FMOVQ 0(R8), F8
 	ADD R5<<3, R8, R20
 	FMOVQ 0(R20), F9
@@ -23051,10 +22725,7 @@ part324:
 part325:
 	VFMLA V8.D2, V10.D2, V6.D2
 	VFMLA V9.D2, V10.D2, V7.D2
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
-end199:
+end195:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -23094,11 +22765,11 @@ end199:
 	ADD $2, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop159
-end159:
+	BGE loop155
+end155:
 	CMP $1, R3
-	BLT end255
-loop255:
+	BLT end248
+loop248:
 	MOVD p+48(FP), R4
 	MOVD 56(R4), R4
 	MOVD p+48(FP), R5
@@ -23118,8 +22789,8 @@ loop255:
 	VMOVI $0, V3.B16
 	MOVD R4, R5
 	CMP $2, R5
-	BLT end271
-loop271:
+	BLT end264
+loop264:
 	FMOVQ 0(R8), F4
 	FMOVQ 0(R6), F5
 	VFMLA V4.D2, V5.D2, V0.D2
@@ -23136,10 +22807,10 @@ loop271:
 	ADD $16, R8, R8
 	ADD $-2, R5, R5
 	CMP $2, R5
-	BGE loop271
-end271:
+	BGE loop264
+end264:
 	CMP $0, R5
-	BLE end286
+	BLE end279
 	FMOVQ 0(R8), F4
 	CMP $1, R5
 	BGT 2(PC)
@@ -23176,10 +22847,7 @@ part328:
 	VLD1 (R20), V5.D[1]
 part329:
 	VFMLA V4.D2, V5.D2, V3.D2
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
-end286:
+end279:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -23219,22 +22887,22 @@ end286:
 	ADD $1, R2, R2
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop255
-end255:
+	BGE loop248
+end248:
 	ADD $4, R0, R0
 	ADD $-4, R1, R1
 	CMP $4, R1
 	BGE loop2
 end2:
 	CMP $2, R1
-	BLT end339
-loop339:
+	BLT end329
+loop329:
 	MOVD $0, R2
 	MOVD p+48(FP), R3
 	MOVD 64(R3), R3
 	CMP $4, R3
-	BLT end342
-loop342:
+	BLT end332
+loop332:
 	MOVD p+48(FP), R4
 	MOVD 56(R4), R4
 	MOVD p+48(FP), R5
@@ -23258,8 +22926,8 @@ loop342:
 	VMOVI $0, V7.B16
 	MOVD R4, R9
 	CMP $2, R9
-	BLT end362
-loop362:
+	BLT end352
+loop352:
 	FMOVQ 0(R7), F8
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F9
@@ -23282,10 +22950,10 @@ loop362:
 	ADD $16, R8, R8
 	ADD $-2, R9, R9
 	CMP $2, R9
-	BGE loop362
-end362:
+	BGE loop352
+end352:
 	CMP $0, R9
-	BLE end382
+	BLE end372
 	FMOVQ 0(R7), F8
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F9
@@ -23326,10 +22994,7 @@ part331:
 	VFMLA V9.D2, V12.D2, V5.D2
 	VFMLA V10.D2, V12.D2, V6.D2
 	VFMLA V11.D2, V12.D2, V7.D2
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
-end382:
+end372:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -23367,11 +23032,11 @@ end382:
 	ADD $4, R2, R2
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BGE loop342
-end342:
+	BGE loop332
+end332:
 	CMP $2, R3
-	BLT end438
-loop438:
+	BLT end425
+loop425:
 	MOVD p+48(FP), R4
 	MOVD 56(R4), R4
 	MOVD p+48(FP), R5
@@ -23389,8 +23054,8 @@ loop438:
 	VMOVI $0, V3.B16
 	MOVD R4, R8
 	CMP $2, R8
-	BLT end452
-loop452:
+	BLT end439
+loop439:
 	FMOVQ 0(R7), F4
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F5
@@ -23405,10 +23070,10 @@ loop452:
 	ADD $16, R7, R7
 	ADD $-2, R8, R8
 	CMP $2, R8
-	BGE loop452
-end452:
+	BGE loop439
+end439:
 	CMP $0, R8
-	BLE end465
+	BLE end452
 	FMOVQ 0(R7), F4
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F5
@@ -23436,9 +23101,7 @@ part332:
 part333:
 	VFMLA V4.D2, V6.D2, V2.D2
 	VFMLA V5.D2, V6.D2, V3.D2
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-end465:
+end452:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -23462,11 +23125,11 @@ end465:
 	ADD $2, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop438
-end438:
+	BGE loop425
+end425:
 	CMP $1, R3
-	BLT end500
-loop500:
+	BLT end485
+loop485:
 	MOVD p+48(FP), R4
 	MOVD 56(R4), R4
 	MOVD p+48(FP), R5
@@ -23482,8 +23145,8 @@ loop500:
 	VMOVI $0, V1.B16
 	MOVD R4, R5
 	CMP $2, R5
-	BLT end512
-loop512:
+	BLT end497
+loop497:
 	FMOVQ 0(R7), F2
 	FMOVQ 0(R6), F3
 	VFMLA V2.D2, V3.D2, V0.D2
@@ -23494,10 +23157,10 @@ loop512:
 	ADD $16, R7, R7
 	ADD $-2, R5, R5
 	CMP $2, R5
-	BGE loop512
-end512:
+	BGE loop497
+end497:
 	CMP $0, R5
-	BLE end522
+	BLE end507
 	FMOVQ 0(R7), F2
 	CMP $1, R5
 	BGT 2(PC)
@@ -23518,9 +23181,7 @@ part334:
 	VLD1 (R20), V3.D[1]
 part335:
 	VFMLA V2.D2, V3.D2, V1.D2
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-end522:
+end507:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -23544,22 +23205,22 @@ end522:
 	ADD $1, R2, R2
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop500
-end500:
+	BGE loop485
+end485:
 	ADD $2, R0, R0
 	ADD $-2, R1, R1
 	CMP $2, R1
-	BGE loop339
-end339:
+	BGE loop329
+end329:
 	CMP $1, R1
-	BLT end556
-loop556:
+	BLT end539
+loop539:
 	MOVD $0, R2
 	MOVD p+48(FP), R3
 	MOVD 64(R3), R3
 	CMP $4, R3
-	BLT end559
-loop559:
+	BLT end542
+loop542:
 	MOVD p+48(FP), R4
 	MOVD 56(R4), R4
 	MOVD p+48(FP), R5
@@ -23578,8 +23239,8 @@ loop559:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	CMP $2, R4
-	BLT end575
-loop575:
+	BLT end558
+loop558:
 	FMOVQ 0(R7), F4
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F5
@@ -23596,10 +23257,10 @@ loop575:
 	ADD $16, R8, R8
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop575
-end575:
+	BGE loop558
+end558:
 	CMP $0, R4
-	BLE end590
+	BLE end573
 	FMOVQ 0(R7), F4
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F5
@@ -23628,10 +23289,7 @@ part336:
 	VFMLA V5.D2, V8.D2, V1.D2
 	VFMLA V6.D2, V8.D2, V2.D2
 	VFMLA V7.D2, V8.D2, V3.D2
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
-end590:
+end573:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -23653,11 +23311,11 @@ end590:
 	ADD $4, R2, R2
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BGE loop559
-end559:
+	BGE loop542
+end542:
 	CMP $2, R3
-	BLT end629
-loop629:
+	BLT end609
+loop609:
 	MOVD p+48(FP), R4
 	MOVD 56(R4), R4
 	MOVD p+48(FP), R5
@@ -23672,8 +23330,8 @@ loop629:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	CMP $2, R4
-	BLT end641
-loop641:
+	BLT end621
+loop621:
 	FMOVQ 0(R7), F2
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F3
@@ -23684,10 +23342,10 @@ loop641:
 	ADD $16, R7, R7
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop641
-end641:
+	BGE loop621
+end621:
 	CMP $0, R4
-	BLE end651
+	BLE end631
 	FMOVQ 0(R7), F2
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F3
@@ -23705,9 +23363,7 @@ end641:
 part337:
 	VFMLA V2.D2, V4.D2, V0.D2
 	VFMLA V3.D2, V4.D2, V1.D2
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-end651:
+end631:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -23723,11 +23379,11 @@ end651:
 	ADD $2, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop629
-end629:
+	BGE loop609
+end609:
 	CMP $1, R3
-	BLT end677
-loop677:
+	BLT end655
+loop655:
 	MOVD p+48(FP), R4
 	MOVD 56(R4), R4
 	MOVD p+48(FP), R5
@@ -23741,8 +23397,8 @@ loop677:
 	ADD R8<<3, R7, R7
 	VMOVI $0, V0.B16
 	CMP $2, R4
-	BLT end688
-loop688:
+	BLT end666
+loop666:
 	FMOVQ 0(R7), F1
 	FMOVQ 0(R6), F2
 	VFMLA V1.D2, V2.D2, V0.D2
@@ -23750,10 +23406,10 @@ loop688:
 	ADD $16, R7, R7
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop688
-end688:
+	BGE loop666
+end666:
 	CMP $0, R4
-	BLE end696
+	BLE end674
 	FMOVQ 0(R7), F1
 	CMP $1, R4
 	BGT 2(PC)
@@ -23765,9 +23421,7 @@ end688:
 	VLD1 (R20), V2.D[1]
 part338:
 	VFMLA V1.D2, V2.D2, V0.D2
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-end696:
+end674:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -23783,13 +23437,13 @@ end696:
 	ADD $1, R2, R2
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop677
-end677:
+	BGE loop655
+end655:
 	ADD $1, R0, R0
 	ADD $-1, R1, R1
 	CMP $1, R1
-	BGE loop556
-end556:
+	BGE loop539
+end539:
 	RET
 
 // func neonRowDiff32(sums []float32, g []float32, p *Pairs[float32])
@@ -24100,10 +23754,6 @@ part341:
 	BGT 2(PC)
 	VMOV ZR, V11.S[3]
 	VFMLA V11.S4, V0.S4, V23.S4
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
-	ADD $16, R9, R9
 end88:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
@@ -24157,8 +23807,8 @@ end88:
 	BGE loop5
 end5:
 	CMP $2, R3
-	BLT end184
-loop184:
+	BLT end180
+loop180:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD p+48(FP), R5
@@ -24200,8 +23850,8 @@ loop184:
 	VMOVI $0, V11.B16
 	MOVD R4, R9
 	CMP $4, R9
-	BLT end215
-loop215:
+	BLT end211
+loop211:
 	FMOVQ 0(R8), F12
 	ADD R5<<2, R8, R20
 	FMOVQ 0(R20), F13
@@ -24226,10 +23876,10 @@ loop215:
 	ADD $16, R8, R8
 	ADD $-4, R9, R9
 	CMP $4, R9
-	BGE loop215
-end215:
+	BGE loop211
+end211:
 	CMP $0, R9
-	BLE end238
+	BLE end234
 	FMOVQ 0(R8), F12
 	ADD R5<<2, R8, R20
 	FMOVQ 0(R20), F13
@@ -24345,10 +23995,7 @@ part344:
 	BGT 2(PC)
 	VMOV ZR, V5.S[3]
 	VFMLA V5.S4, V0.S4, V11.S4
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
-end238:
+end234:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -24389,11 +24036,11 @@ end238:
 	ADD $2, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop184
-end184:
+	BGE loop180
+end180:
 	CMP $1, R3
-	BLT end304
-loop304:
+	BLT end297
+loop297:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD p+48(FP), R5
@@ -24425,8 +24072,8 @@ loop304:
 	VMOVI $0, V5.B16
 	MOVD R4, R5
 	CMP $4, R5
-	BLT end329
-loop329:
+	BLT end322
+loop322:
 	FMOVQ 0(R8), F6
 	FMOVQ 0(R6), F7
 	WORD $0x4ea6d408 // V8 = Sub V0 V6
@@ -24443,10 +24090,10 @@ loop329:
 	ADD $16, R8, R8
 	ADD $-4, R5, R5
 	CMP $4, R5
-	BGE loop329
-end329:
+	BGE loop322
+end322:
 	CMP $0, R5
-	BLE end345
+	BLE end338
 	FMOVQ 0(R8), F6
 	FMOVS (R6), F7
 	CMP $1, R5
@@ -24527,10 +24174,7 @@ part347:
 	BGT 2(PC)
 	VMOV ZR, V2.S[3]
 	VFMLA V2.S4, V0.S4, V5.S4
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
-end345:
+end338:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -24571,22 +24215,22 @@ end345:
 	ADD $1, R2, R2
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop304
-end304:
+	BGE loop297
+end297:
 	ADD $3, R0, R0
 	ADD $-3, R1, R1
 	CMP $3, R1
 	BGE loop2
 end2:
 	CMP $2, R1
-	BLT end404
-loop404:
+	BLT end394
+loop394:
 	MOVD $0, R2
 	MOVD p+48(FP), R3
 	MOVD 64(R3), R3
 	CMP $4, R3
-	BLT end407
-loop407:
+	BLT end397
+loop397:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD p+48(FP), R5
@@ -24635,8 +24279,8 @@ loop407:
 	VMOVI $0, V15.B16
 	MOVD R4, R9
 	CMP $4, R9
-	BLT end440
-loop440:
+	BLT end430
+loop430:
 	FMOVQ 0(R7), F16
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F17
@@ -24667,10 +24311,10 @@ loop440:
 	ADD $16, R8, R8
 	ADD $-4, R9, R9
 	CMP $4, R9
-	BGE loop440
-end440:
+	BGE loop430
+end430:
 	CMP $0, R9
-	BLE end468
+	BLE end458
 	FMOVQ 0(R7), F16
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F17
@@ -24797,10 +24441,7 @@ part349:
 	BGT 2(PC)
 	VMOV ZR, V7.S[3]
 	VFMLA V7.S4, V0.S4, V15.S4
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
-end468:
+end458:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -24836,11 +24477,11 @@ end468:
 	ADD $4, R2, R2
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BGE loop407
-end407:
+	BGE loop397
+end397:
 	CMP $2, R3
-	BLT end536
-loop536:
+	BLT end523
+loop523:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD p+48(FP), R5
@@ -24873,8 +24514,8 @@ loop536:
 	VMOVI $0, V7.B16
 	MOVD R4, R8
 	CMP $4, R8
-	BLT end559
-loop559:
+	BLT end546
+loop546:
 	FMOVQ 0(R7), F8
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F9
@@ -24893,10 +24534,10 @@ loop559:
 	ADD $16, R7, R7
 	ADD $-4, R8, R8
 	CMP $4, R8
-	BGE loop559
-end559:
+	BGE loop546
+end546:
 	CMP $0, R8
-	BLE end576
+	BLE end563
 	FMOVQ 0(R7), F8
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F9
@@ -24976,9 +24617,7 @@ part351:
 	BGT 2(PC)
 	VMOV ZR, V3.S[3]
 	VFMLA V3.S4, V0.S4, V7.S4
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-end576:
+end563:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -25008,11 +24647,11 @@ end576:
 	ADD $2, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop536
-end536:
+	BGE loop523
+end523:
 	CMP $1, R3
-	BLT end623
-loop623:
+	BLT end608
+loop608:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD p+48(FP), R5
@@ -25038,8 +24677,8 @@ loop623:
 	VMOVI $0, V3.B16
 	MOVD R4, R5
 	CMP $4, R5
-	BLT end642
-loop642:
+	BLT end627
+loop627:
 	FMOVQ 0(R7), F4
 	FMOVQ 0(R6), F5
 	WORD $0x4ea4d406 // V6 = Sub V0 V4
@@ -25052,10 +24691,10 @@ loop642:
 	ADD $16, R7, R7
 	ADD $-4, R5, R5
 	CMP $4, R5
-	BGE loop642
-end642:
+	BGE loop627
+end627:
 	CMP $0, R5
-	BLE end654
+	BLE end639
 	FMOVQ 0(R7), F4
 	FMOVS (R6), F5
 	CMP $1, R5
@@ -25111,9 +24750,7 @@ part353:
 	BGT 2(PC)
 	VMOV ZR, V1.S[3]
 	VFMLA V1.S4, V0.S4, V3.S4
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-end654:
+end639:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -25143,22 +24780,22 @@ end654:
 	ADD $1, R2, R2
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop623
-end623:
+	BGE loop608
+end608:
 	ADD $2, R0, R0
 	ADD $-2, R1, R1
 	CMP $2, R1
-	BGE loop404
-end404:
+	BGE loop394
+end394:
 	CMP $1, R1
-	BLT end697
-loop697:
+	BLT end680
+loop680:
 	MOVD $0, R2
 	MOVD p+48(FP), R3
 	MOVD 64(R3), R3
 	CMP $4, R3
-	BLT end700
-loop700:
+	BLT end683
+loop683:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD p+48(FP), R5
@@ -25191,8 +24828,8 @@ loop700:
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
 	CMP $4, R4
-	BLT end725
-loop725:
+	BLT end708
+loop708:
 	FMOVQ 0(R7), F8
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F9
@@ -25213,10 +24850,10 @@ loop725:
 	ADD $16, R8, R8
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop725
-end725:
+	BGE loop708
+end708:
 	CMP $0, R4
-	BLE end744
+	BLE end727
 	FMOVQ 0(R7), F8
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F9
@@ -25281,10 +24918,7 @@ part354:
 	BGT 2(PC)
 	VMOV ZR, V3.S[3]
 	VFMLA V3.S4, V12.S4, V7.S4
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
-end744:
+end727:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -25306,11 +24940,11 @@ end744:
 	ADD $4, R2, R2
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BGE loop700
-end700:
+	BGE loop683
+end683:
 	CMP $2, R3
-	BLT end787
-loop787:
+	BLT end767
+loop767:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD p+48(FP), R5
@@ -25335,8 +24969,8 @@ loop787:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	CMP $4, R4
-	BLT end806
-loop806:
+	BLT end786
+loop786:
 	FMOVQ 0(R7), F4
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F5
@@ -25349,10 +24983,10 @@ loop806:
 	ADD $16, R7, R7
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop806
-end806:
+	BGE loop786
+end786:
 	CMP $0, R4
-	BLE end818
+	BLE end798
 	FMOVQ 0(R7), F4
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F5
@@ -25392,9 +25026,7 @@ part355:
 	BGT 2(PC)
 	VMOV ZR, V1.S[3]
 	VFMLA V1.S4, V6.S4, V3.S4
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-end818:
+end798:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -25413,11 +25045,11 @@ end818:
 	ADD $2, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop787
-end787:
+	BGE loop767
+end767:
 	CMP $1, R3
-	BLT end849
-loop849:
+	BLT end827
+loop827:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD p+48(FP), R5
@@ -25439,8 +25071,8 @@ loop849:
 	ADD R8<<2, R7, R7
 	VMOVI $0, V1.B16
 	CMP $4, R4
-	BLT end866
-loop866:
+	BLT end844
+loop844:
 	FMOVQ 0(R7), F2
 	FMOVQ 0(R6), F3
 	WORD $0x4ea2d402 // V2 = Sub V0 V2
@@ -25449,10 +25081,10 @@ loop866:
 	ADD $16, R7, R7
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop866
-end866:
+	BGE loop844
+end844:
 	CMP $0, R4
-	BLE end875
+	BLE end853
 	FMOVQ 0(R7), F2
 	FMOVS (R6), F3
 	CMP $1, R4
@@ -25479,9 +25111,7 @@ part356:
 	BGT 2(PC)
 	VMOV ZR, V0.S[3]
 	VFMLA V0.S4, V3.S4, V1.S4
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-end875:
+end853:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -25500,13 +25130,13 @@ end875:
 	ADD $1, R2, R2
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop849
-end849:
+	BGE loop827
+end827:
 	ADD $1, R0, R0
 	ADD $-1, R1, R1
 	CMP $1, R1
-	BGE loop697
-end697:
+	BGE loop680
+end680:
 	RET
 
 // func neonRowDiff64(sums []float64, g []float64, p *Pairs[float64])
@@ -25719,10 +25349,6 @@ part359:
 	BGT 2(PC)
 	VMOV ZR, V11.D[1]
 	VFMLA V11.D2, V0.D2, V23.D2
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
-	ADD $16, R9, R9
 end88:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
@@ -25778,8 +25404,8 @@ end88:
 	BGE loop5
 end5:
 	CMP $2, R3
-	BLT end184
-loop184:
+	BLT end180
+loop180:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD p+48(FP), R5
@@ -25821,8 +25447,8 @@ loop184:
 	VMOVI $0, V11.B16
 	MOVD R4, R9
 	CMP $2, R9
-	BLT end215
-loop215:
+	BLT end211
+loop211:
 	FMOVQ 0(R8), F12
 	ADD R5<<3, R8, R20
 	FMOVQ 0(R20), F13
@@ -25847,10 +25473,10 @@ loop215:
 	ADD $16, R8, R8
 	ADD $-2, R9, R9
 	CMP $2, R9
-	BGE loop215
-end215:
+	BGE loop211
+end211:
 	CMP $0, R9
-	BLE end238
+	BLE end234
 	FMOVQ 0(R8), F12
 	ADD R5<<3, R8, R20
 	FMOVQ 0(R20), F13
@@ -25904,10 +25530,7 @@ part362:
 	BGT 2(PC)
 	VMOV ZR, V5.D[1]
 	VFMLA V5.D2, V0.D2, V11.D2
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
-end238:
+end234:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -25939,11 +25562,11 @@ end238:
 	ADD $2, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop184
-end184:
+	BGE loop180
+end180:
 	CMP $1, R3
-	BLT end295
-loop295:
+	BLT end288
+loop288:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD p+48(FP), R5
@@ -25975,8 +25598,8 @@ loop295:
 	VMOVI $0, V5.B16
 	MOVD R4, R5
 	CMP $2, R5
-	BLT end320
-loop320:
+	BLT end313
+loop313:
 	FMOVQ 0(R8), F6
 	FMOVQ 0(R6), F7
 	WORD $0x4ee6d408 // V8 = Sub V0 V6
@@ -25993,10 +25616,10 @@ loop320:
 	ADD $16, R8, R8
 	ADD $-2, R5, R5
 	CMP $2, R5
-	BGE loop320
-end320:
+	BGE loop313
+end313:
 	CMP $0, R5
-	BLE end336
+	BLE end329
 	FMOVQ 0(R8), F6
 	FMOVD (R6), F7
 	CMP $1, R5
@@ -26033,10 +25656,7 @@ part365:
 	BGT 2(PC)
 	VMOV ZR, V2.D[1]
 	VFMLA V2.D2, V0.D2, V5.D2
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
-end336:
+end329:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -26068,22 +25688,22 @@ end336:
 	ADD $1, R2, R2
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop295
-end295:
+	BGE loop288
+end288:
 	ADD $3, R0, R0
 	ADD $-3, R1, R1
 	CMP $3, R1
 	BGE loop2
 end2:
 	CMP $2, R1
-	BLT end386
-loop386:
+	BLT end376
+loop376:
 	MOVD $0, R2
 	MOVD p+48(FP), R3
 	MOVD 64(R3), R3
 	CMP $4, R3
-	BLT end389
-loop389:
+	BLT end379
+loop379:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD p+48(FP), R5
@@ -26132,8 +25752,8 @@ loop389:
 	VMOVI $0, V15.B16
 	MOVD R4, R9
 	CMP $2, R9
-	BLT end422
-loop422:
+	BLT end412
+loop412:
 	FMOVQ 0(R7), F16
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F17
@@ -26164,10 +25784,10 @@ loop422:
 	ADD $16, R8, R8
 	ADD $-2, R9, R9
 	CMP $2, R9
-	BGE loop422
-end422:
+	BGE loop412
+end412:
 	CMP $0, R9
-	BLE end450
+	BLE end440
 	FMOVQ 0(R7), F16
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F17
@@ -26228,10 +25848,7 @@ part367:
 	BGT 2(PC)
 	VMOV ZR, V7.D[1]
 	VFMLA V7.D2, V0.D2, V15.D2
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
-end450:
+end440:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -26269,11 +25886,11 @@ end450:
 	ADD $4, R2, R2
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BGE loop389
-end389:
+	BGE loop379
+end379:
 	CMP $2, R3
-	BLT end518
-loop518:
+	BLT end505
+loop505:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD p+48(FP), R5
@@ -26306,8 +25923,8 @@ loop518:
 	VMOVI $0, V7.B16
 	MOVD R4, R8
 	CMP $2, R8
-	BLT end541
-loop541:
+	BLT end528
+loop528:
 	FMOVQ 0(R7), F8
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F9
@@ -26326,10 +25943,10 @@ loop541:
 	ADD $16, R7, R7
 	ADD $-2, R8, R8
 	CMP $2, R8
-	BGE loop541
-end541:
+	BGE loop528
+end528:
 	CMP $0, R8
-	BLE end558
+	BLE end545
 	FMOVQ 0(R7), F8
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F9
@@ -26367,9 +25984,7 @@ part369:
 	BGT 2(PC)
 	VMOV ZR, V3.D[1]
 	VFMLA V3.D2, V0.D2, V7.D2
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-end558:
+end545:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -26393,11 +26008,11 @@ end558:
 	ADD $2, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop518
-end518:
+	BGE loop505
+end505:
 	CMP $1, R3
-	BLT end599
-loop599:
+	BLT end584
+loop584:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD p+48(FP), R5
@@ -26423,8 +26038,8 @@ loop599:
 	VMOVI $0, V3.B16
 	MOVD R4, R5
 	CMP $2, R5
-	BLT end618
-loop618:
+	BLT end603
+loop603:
 	FMOVQ 0(R7), F4
 	FMOVQ 0(R6), F5
 	WORD $0x4ee4d406 // V6 = Sub V0 V4
@@ -26437,10 +26052,10 @@ loop618:
 	ADD $16, R7, R7
 	ADD $-2, R5, R5
 	CMP $2, R5
-	BGE loop618
-end618:
+	BGE loop603
+end603:
 	CMP $0, R5
-	BLE end630
+	BLE end615
 	FMOVQ 0(R7), F4
 	FMOVD (R6), F5
 	CMP $1, R5
@@ -26466,9 +26081,7 @@ part371:
 	BGT 2(PC)
 	VMOV ZR, V1.D[1]
 	VFMLA V1.D2, V0.D2, V3.D2
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-end630:
+end615:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -26492,22 +26105,22 @@ end630:
 	ADD $1, R2, R2
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop599
-end599:
+	BGE loop584
+end584:
 	ADD $2, R0, R0
 	ADD $-2, R1, R1
 	CMP $2, R1
-	BGE loop386
-end386:
+	BGE loop376
+end376:
 	CMP $1, R1
-	BLT end667
-loop667:
+	BLT end650
+loop650:
 	MOVD $0, R2
 	MOVD p+48(FP), R3
 	MOVD 64(R3), R3
 	CMP $4, R3
-	BLT end670
-loop670:
+	BLT end653
+loop653:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD p+48(FP), R5
@@ -26540,8 +26153,8 @@ loop670:
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
 	CMP $2, R4
-	BLT end695
-loop695:
+	BLT end678
+loop678:
 	FMOVQ 0(R7), F8
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F9
@@ -26562,10 +26175,10 @@ loop695:
 	ADD $16, R8, R8
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop695
-end695:
+	BGE loop678
+end678:
 	CMP $0, R4
-	BLE end714
+	BLE end697
 	FMOVQ 0(R7), F8
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F9
@@ -26598,10 +26211,7 @@ part372:
 	BGT 2(PC)
 	VMOV ZR, V3.D[1]
 	VFMLA V3.D2, V12.D2, V7.D2
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
-end714:
+end697:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -26623,11 +26233,11 @@ end714:
 	ADD $4, R2, R2
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BGE loop670
-end670:
+	BGE loop653
+end653:
 	CMP $2, R3
-	BLT end757
-loop757:
+	BLT end737
+loop737:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD p+48(FP), R5
@@ -26652,8 +26262,8 @@ loop757:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	CMP $2, R4
-	BLT end776
-loop776:
+	BLT end756
+loop756:
 	FMOVQ 0(R7), F4
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F5
@@ -26666,10 +26276,10 @@ loop776:
 	ADD $16, R7, R7
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop776
-end776:
+	BGE loop756
+end756:
 	CMP $0, R4
-	BLE end788
+	BLE end768
 	FMOVQ 0(R7), F4
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F5
@@ -26689,9 +26299,7 @@ part373:
 	BGT 2(PC)
 	VMOV ZR, V1.D[1]
 	VFMLA V1.D2, V6.D2, V3.D2
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-end788:
+end768:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -26707,11 +26315,11 @@ end788:
 	ADD $2, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop757
-end757:
+	BGE loop737
+end737:
 	CMP $1, R3
-	BLT end816
-loop816:
+	BLT end794
+loop794:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD p+48(FP), R5
@@ -26733,8 +26341,8 @@ loop816:
 	ADD R8<<3, R7, R7
 	VMOVI $0, V1.B16
 	CMP $2, R4
-	BLT end833
-loop833:
+	BLT end811
+loop811:
 	FMOVQ 0(R7), F2
 	FMOVQ 0(R6), F3
 	WORD $0x4ee2d402 // V2 = Sub V0 V2
@@ -26743,10 +26351,10 @@ loop833:
 	ADD $16, R7, R7
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop833
-end833:
+	BGE loop811
+end811:
 	CMP $0, R4
-	BLE end842
+	BLE end820
 	FMOVQ 0(R7), F2
 	FMOVD (R6), F3
 	CMP $1, R4
@@ -26759,9 +26367,7 @@ part374:
 	BGT 2(PC)
 	VMOV ZR, V0.D[1]
 	VFMLA V0.D2, V3.D2, V1.D2
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-end842:
+end820:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -26777,13 +26383,13 @@ end842:
 	ADD $1, R2, R2
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop816
-end816:
+	BGE loop794
+end794:
 	ADD $1, R0, R0
 	ADD $-1, R1, R1
 	CMP $1, R1
-	BGE loop667
-end667:
+	BGE loop650
+end650:
 	RET
 
 // func neonSqDiff32(sums []float32, g []float32, p *Pairs[float32])
@@ -27118,10 +26724,6 @@ part377:
 	VMOV ZR, V11.S[3]
 	WORD $0x6e2bdc00 // V0 = Mul V0 V11
 	VFMLA V11.S4, V0.S4, V23.S4
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
-	ADD $16, R9, R9
 end100:
 	WORD $0x4e30d58c // V12 = Add V12 V16
 	WORD $0x4e31d5ad // V13 = Add V13 V17
@@ -27152,8 +26754,8 @@ end100:
 	BGE loop5
 end5:
 	CMP $2, R3
-	BLT end186
-loop186:
+	BLT end182
+loop182:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD p+48(FP), R5
@@ -27195,8 +26797,8 @@ loop186:
 	VMOVI $0, V11.B16
 	MOVD R4, R9
 	CMP $4, R9
-	BLT end217
-loop217:
+	BLT end213
+loop213:
 	FMOVQ 0(R8), F12
 	ADD R5<<2, R8, R20
 	FMOVQ 0(R20), F13
@@ -27227,10 +26829,10 @@ loop217:
 	ADD $16, R8, R8
 	ADD $-4, R9, R9
 	CMP $4, R9
-	BGE loop217
-end217:
+	BGE loop213
+end213:
 	CMP $0, R9
-	BLE end246
+	BLE end242
 	FMOVQ 0(R8), F12
 	ADD R5<<2, R8, R20
 	FMOVQ 0(R20), F13
@@ -27352,10 +26954,7 @@ part380:
 	VMOV ZR, V5.S[3]
 	WORD $0x6e25dc00 // V0 = Mul V0 V5
 	VFMLA V5.S4, V0.S4, V11.S4
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
-end246:
+end242:
 	WORD $0x4e28d4c6 // V6 = Add V6 V8
 	WORD $0x4e29d4e7 // V7 = Add V7 V9
 	WORD $0x4e2ad4c6 // V6 = Add V6 V10
@@ -27375,11 +26974,11 @@ end246:
 	ADD $2, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop186
-end186:
+	BGE loop182
+end182:
 	CMP $1, R3
-	BLT end298
-loop298:
+	BLT end291
+loop291:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD p+48(FP), R5
@@ -27411,8 +27010,8 @@ loop298:
 	VMOVI $0, V5.B16
 	MOVD R4, R5
 	CMP $4, R5
-	BLT end323
-loop323:
+	BLT end316
+loop316:
 	FMOVQ 0(R8), F6
 	FMOVQ 0(R6), F7
 	WORD $0x4ea6d408 // V8 = Sub V0 V6
@@ -27432,10 +27031,10 @@ loop323:
 	ADD $16, R8, R8
 	ADD $-4, R5, R5
 	CMP $4, R5
-	BGE loop323
-end323:
+	BGE loop316
+end316:
 	CMP $0, R5
-	BLE end342
+	BLE end335
 	FMOVQ 0(R8), F6
 	FMOVS (R6), F7
 	CMP $1, R5
@@ -27519,10 +27118,7 @@ part383:
 	VMOV ZR, V2.S[3]
 	WORD $0x6e22dc00 // V0 = Mul V0 V2
 	VFMLA V2.S4, V0.S4, V5.S4
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
-end342:
+end335:
 	WORD $0x4e24d463 // V3 = Add V3 V4
 	WORD $0x4e25d463 // V3 = Add V3 V5
 	MOVD sums_base+0(FP), R4
@@ -27540,22 +27136,22 @@ end342:
 	ADD $1, R2, R2
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop298
-end298:
+	BGE loop291
+end291:
 	ADD $3, R0, R0
 	ADD $-3, R1, R1
 	CMP $3, R1
 	BGE loop2
 end2:
 	CMP $2, R1
-	BLT end382
-loop382:
+	BLT end372
+loop372:
 	MOVD $0, R2
 	MOVD p+48(FP), R3
 	MOVD 64(R3), R3
 	CMP $4, R3
-	BLT end385
-loop385:
+	BLT end375
+loop375:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD p+48(FP), R5
@@ -27604,8 +27200,8 @@ loop385:
 	VMOVI $0, V15.B16
 	MOVD R4, R9
 	CMP $4, R9
-	BLT end418
-loop418:
+	BLT end408
+loop408:
 	FMOVQ 0(R7), F16
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F17
@@ -27644,10 +27240,10 @@ loop418:
 	ADD $16, R8, R8
 	ADD $-4, R9, R9
 	CMP $4, R9
-	BGE loop418
-end418:
+	BGE loop408
+end408:
 	CMP $0, R9
-	BLE end454
+	BLE end444
 	FMOVQ 0(R7), F16
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F17
@@ -27782,10 +27378,7 @@ part385:
 	VMOV ZR, V7.S[3]
 	WORD $0x6e27dc00 // V0 = Mul V0 V7
 	VFMLA V7.S4, V0.S4, V15.S4
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
-end454:
+end444:
 	WORD $0x4e2cd508 // V8 = Add V8 V12
 	WORD $0x4e2dd529 // V9 = Add V9 V13
 	WORD $0x4e2ed54a // V10 = Add V10 V14
@@ -27808,11 +27401,11 @@ end454:
 	ADD $4, R2, R2
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BGE loop385
-end385:
+	BGE loop375
+end375:
 	CMP $2, R3
-	BLT end518
-loop518:
+	BLT end505
+loop505:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD p+48(FP), R5
@@ -27845,8 +27438,8 @@ loop518:
 	VMOVI $0, V7.B16
 	MOVD R4, R8
 	CMP $4, R8
-	BLT end541
-loop541:
+	BLT end528
+loop528:
 	FMOVQ 0(R7), F8
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F9
@@ -27869,10 +27462,10 @@ loop541:
 	ADD $16, R7, R7
 	ADD $-4, R8, R8
 	CMP $4, R8
-	BGE loop541
-end541:
+	BGE loop528
+end528:
 	CMP $0, R8
-	BLE end562
+	BLE end549
 	FMOVQ 0(R7), F8
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F9
@@ -27956,9 +27549,7 @@ part387:
 	VMOV ZR, V3.S[3]
 	WORD $0x6e23dc00 // V0 = Mul V0 V3
 	VFMLA V3.S4, V0.S4, V7.S4
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-end562:
+end549:
 	WORD $0x4e26d484 // V4 = Add V4 V6
 	WORD $0x4e27d4a5 // V5 = Add V5 V7
 	MOVD sums_base+0(FP), R4
@@ -27976,11 +27567,11 @@ end562:
 	ADD $2, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop518
-end518:
+	BGE loop505
+end505:
 	CMP $1, R3
-	BLT end602
-loop602:
+	BLT end587
+loop587:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD p+48(FP), R5
@@ -28006,8 +27597,8 @@ loop602:
 	VMOVI $0, V3.B16
 	MOVD R4, R5
 	CMP $4, R5
-	BLT end621
-loop621:
+	BLT end606
+loop606:
 	FMOVQ 0(R7), F4
 	FMOVQ 0(R6), F5
 	WORD $0x4ea4d406 // V6 = Sub V0 V4
@@ -28022,10 +27613,10 @@ loop621:
 	ADD $16, R7, R7
 	ADD $-4, R5, R5
 	CMP $4, R5
-	BGE loop621
-end621:
+	BGE loop606
+end606:
 	CMP $0, R5
-	BLE end635
+	BLE end620
 	FMOVQ 0(R7), F4
 	FMOVS (R6), F5
 	CMP $1, R5
@@ -28083,9 +27674,7 @@ part389:
 	VMOV ZR, V1.S[3]
 	WORD $0x6e21dc00 // V0 = Mul V0 V1
 	VFMLA V1.S4, V0.S4, V3.S4
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-end635:
+end620:
 	WORD $0x4e23d442 // V2 = Add V2 V3
 	MOVD sums_base+0(FP), R4
 	VUZP1 V2.S4, V2.S4, V0.S4
@@ -28102,22 +27691,22 @@ end635:
 	ADD $1, R2, R2
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop602
-end602:
+	BGE loop587
+end587:
 	ADD $2, R0, R0
 	ADD $-2, R1, R1
 	CMP $2, R1
-	BGE loop382
-end382:
+	BGE loop372
+end372:
 	CMP $1, R1
-	BLT end668
-loop668:
+	BLT end651
+loop651:
 	MOVD $0, R2
 	MOVD p+48(FP), R3
 	MOVD 64(R3), R3
 	CMP $4, R3
-	BLT end671
-loop671:
+	BLT end654
+loop654:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD p+48(FP), R5
@@ -28150,8 +27739,8 @@ loop671:
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
 	CMP $4, R4
-	BLT end696
-loop696:
+	BLT end679
+loop679:
 	FMOVQ 0(R7), F8
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F9
@@ -28176,10 +27765,10 @@ loop696:
 	ADD $16, R8, R8
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop696
-end696:
+	BGE loop679
+end679:
 	CMP $0, R4
-	BLE end719
+	BLE end702
 	FMOVQ 0(R7), F8
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F9
@@ -28248,10 +27837,7 @@ part390:
 	VMOV ZR, V3.S[3]
 	WORD $0x6e23dd8c // V12 = Mul V12 V3
 	VFMLA V3.S4, V12.S4, V7.S4
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
-end719:
+end702:
 	MOVD sums_base+0(FP), R4
 	VUZP1 V5.S4, V4.S4, V0.S4
 	VUZP1 V7.S4, V6.S4, V1.S4
@@ -28270,11 +27856,11 @@ end719:
 	ADD $4, R2, R2
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BGE loop671
-end671:
+	BGE loop654
+end654:
 	CMP $2, R3
-	BLT end762
-loop762:
+	BLT end742
+loop742:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD p+48(FP), R5
@@ -28299,8 +27885,8 @@ loop762:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	CMP $4, R4
-	BLT end781
-loop781:
+	BLT end761
+loop761:
 	FMOVQ 0(R7), F4
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F5
@@ -28315,10 +27901,10 @@ loop781:
 	ADD $16, R7, R7
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop781
-end781:
+	BGE loop761
+end761:
 	CMP $0, R4
-	BLE end795
+	BLE end775
 	FMOVQ 0(R7), F4
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F5
@@ -28360,9 +27946,7 @@ part391:
 	VMOV ZR, V1.S[3]
 	WORD $0x6e21dcc6 // V6 = Mul V6 V1
 	VFMLA V1.S4, V6.S4, V3.S4
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-end795:
+end775:
 	MOVD sums_base+0(FP), R4
 	VUZP1 V3.S4, V2.S4, V0.S4
 	VUZP2 V3.S4, V2.S4, V2.S4
@@ -28378,11 +27962,11 @@ end795:
 	ADD $2, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop762
-end762:
+	BGE loop742
+end742:
 	CMP $1, R3
-	BLT end824
-loop824:
+	BLT end802
+loop802:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD p+48(FP), R5
@@ -28404,8 +27988,8 @@ loop824:
 	ADD R8<<2, R7, R7
 	VMOVI $0, V1.B16
 	CMP $4, R4
-	BLT end841
-loop841:
+	BLT end819
+loop819:
 	FMOVQ 0(R7), F2
 	FMOVQ 0(R6), F3
 	WORD $0x4ea2d402 // V2 = Sub V0 V2
@@ -28415,10 +27999,10 @@ loop841:
 	ADD $16, R7, R7
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop841
-end841:
+	BGE loop819
+end819:
 	CMP $0, R4
-	BLE end851
+	BLE end829
 	FMOVQ 0(R7), F2
 	FMOVS (R6), F3
 	CMP $1, R4
@@ -28446,9 +28030,7 @@ part392:
 	VMOV ZR, V0.S[3]
 	WORD $0x6e20dc63 // V3 = Mul V3 V0
 	VFMLA V0.S4, V3.S4, V1.S4
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-end851:
+end829:
 	MOVD sums_base+0(FP), R4
 	VUZP1 V1.S4, V1.S4, V0.S4
 	VUZP2 V1.S4, V1.S4, V1.S4
@@ -28464,13 +28046,13 @@ end851:
 	ADD $1, R2, R2
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop824
-end824:
+	BGE loop802
+end802:
 	ADD $1, R0, R0
 	ADD $-1, R1, R1
 	CMP $1, R1
-	BGE loop668
-end668:
+	BGE loop651
+end651:
 	RET
 
 // func neonSqDiff64(sums []float64, g []float64, p *Pairs[float64])
@@ -28707,10 +28289,6 @@ part395:
 	VMOV ZR, V11.D[1]
 	WORD $0x6e6bdc00 // V0 = Mul V0 V11
 	VFMLA V11.D2, V0.D2, V23.D2
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
-	ADD $16, R9, R9
 end100:
 	WORD $0x4e70d58c // V12 = Add V12 V16
 	WORD $0x4e71d5ad // V13 = Add V13 V17
@@ -28743,8 +28321,8 @@ end100:
 	BGE loop5
 end5:
 	CMP $2, R3
-	BLT end186
-loop186:
+	BLT end182
+loop182:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD p+48(FP), R5
@@ -28786,8 +28364,8 @@ loop186:
 	VMOVI $0, V11.B16
 	MOVD R4, R9
 	CMP $2, R9
-	BLT end217
-loop217:
+	BLT end213
+loop213:
 	FMOVQ 0(R8), F12
 	ADD R5<<3, R8, R20
 	FMOVQ 0(R20), F13
@@ -28818,10 +28396,10 @@ loop217:
 	ADD $16, R8, R8
 	ADD $-2, R9, R9
 	CMP $2, R9
-	BGE loop217
-end217:
+	BGE loop213
+end213:
 	CMP $0, R9
-	BLE end246
+	BLE end242
 	FMOVQ 0(R8), F12
 	ADD R5<<3, R8, R20
 	FMOVQ 0(R20), F13
@@ -28881,10 +28459,7 @@ part398:
 	VMOV ZR, V5.D[1]
 	WORD $0x6e65dc00 // V0 = Mul V0 V5
 	VFMLA V5.D2, V0.D2, V11.D2
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
-end246:
+end242:
 	WORD $0x4e68d4c6 // V6 = Add V6 V8
 	WORD $0x4e69d4e7 // V7 = Add V7 V9
 	WORD $0x4e6ad4c6 // V6 = Add V6 V10
@@ -28901,11 +28476,11 @@ end246:
 	ADD $2, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop186
-end186:
+	BGE loop182
+end182:
 	CMP $1, R3
-	BLT end295
-loop295:
+	BLT end288
+loop288:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD p+48(FP), R5
@@ -28937,8 +28512,8 @@ loop295:
 	VMOVI $0, V5.B16
 	MOVD R4, R5
 	CMP $2, R5
-	BLT end320
-loop320:
+	BLT end313
+loop313:
 	FMOVQ 0(R8), F6
 	FMOVQ 0(R6), F7
 	WORD $0x4ee6d408 // V8 = Sub V0 V6
@@ -28958,10 +28533,10 @@ loop320:
 	ADD $16, R8, R8
 	ADD $-2, R5, R5
 	CMP $2, R5
-	BGE loop320
-end320:
+	BGE loop313
+end313:
 	CMP $0, R5
-	BLE end339
+	BLE end332
 	FMOVQ 0(R8), F6
 	FMOVD (R6), F7
 	CMP $1, R5
@@ -29001,10 +28576,7 @@ part401:
 	VMOV ZR, V2.D[1]
 	WORD $0x6e62dc00 // V0 = Mul V0 V2
 	VFMLA V2.D2, V0.D2, V5.D2
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
-end339:
+end332:
 	WORD $0x4e64d463 // V3 = Add V3 V4
 	WORD $0x4e65d463 // V3 = Add V3 V5
 	MOVD sums_base+0(FP), R4
@@ -29019,22 +28591,22 @@ end339:
 	ADD $1, R2, R2
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop295
-end295:
+	BGE loop288
+end288:
 	ADD $3, R0, R0
 	ADD $-3, R1, R1
 	CMP $3, R1
 	BGE loop2
 end2:
 	CMP $2, R1
-	BLT end376
-loop376:
+	BLT end366
+loop366:
 	MOVD $0, R2
 	MOVD p+48(FP), R3
 	MOVD 64(R3), R3
 	CMP $4, R3
-	BLT end379
-loop379:
+	BLT end369
+loop369:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD p+48(FP), R5
@@ -29083,8 +28655,8 @@ loop379:
 	VMOVI $0, V15.B16
 	MOVD R4, R9
 	CMP $2, R9
-	BLT end412
-loop412:
+	BLT end402
+loop402:
 	FMOVQ 0(R7), F16
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F17
@@ -29123,10 +28695,10 @@ loop412:
 	ADD $16, R8, R8
 	ADD $-2, R9, R9
 	CMP $2, R9
-	BGE loop412
-end412:
+	BGE loop402
+end402:
 	CMP $0, R9
-	BLE end448
+	BLE end438
 	FMOVQ 0(R7), F16
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F17
@@ -29195,10 +28767,7 @@ part403:
 	VMOV ZR, V7.D[1]
 	WORD $0x6e67dc00 // V0 = Mul V0 V7
 	VFMLA V7.D2, V0.D2, V15.D2
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
-end448:
+end438:
 	WORD $0x4e6cd508 // V8 = Add V8 V12
 	WORD $0x4e6dd529 // V9 = Add V9 V13
 	WORD $0x4e6ed54a // V10 = Add V10 V14
@@ -29223,11 +28792,11 @@ end448:
 	ADD $4, R2, R2
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BGE loop379
-end379:
+	BGE loop369
+end369:
 	CMP $2, R3
-	BLT end512
-loop512:
+	BLT end499
+loop499:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD p+48(FP), R5
@@ -29260,8 +28829,8 @@ loop512:
 	VMOVI $0, V7.B16
 	MOVD R4, R8
 	CMP $2, R8
-	BLT end535
-loop535:
+	BLT end522
+loop522:
 	FMOVQ 0(R7), F8
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F9
@@ -29284,10 +28853,10 @@ loop535:
 	ADD $16, R7, R7
 	ADD $-2, R8, R8
 	CMP $2, R8
-	BGE loop535
-end535:
+	BGE loop522
+end522:
 	CMP $0, R8
-	BLE end556
+	BLE end543
 	FMOVQ 0(R7), F8
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F9
@@ -29329,9 +28898,7 @@ part405:
 	VMOV ZR, V3.D[1]
 	WORD $0x6e63dc00 // V0 = Mul V0 V3
 	VFMLA V3.D2, V0.D2, V7.D2
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-end556:
+end543:
 	WORD $0x4e66d484 // V4 = Add V4 V6
 	WORD $0x4e67d4a5 // V5 = Add V5 V7
 	MOVD sums_base+0(FP), R4
@@ -29346,11 +28913,11 @@ end556:
 	ADD $2, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop512
-end512:
+	BGE loop499
+end499:
 	CMP $1, R3
-	BLT end593
-loop593:
+	BLT end578
+loop578:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD p+48(FP), R5
@@ -29376,8 +28943,8 @@ loop593:
 	VMOVI $0, V3.B16
 	MOVD R4, R5
 	CMP $2, R5
-	BLT end612
-loop612:
+	BLT end597
+loop597:
 	FMOVQ 0(R7), F4
 	FMOVQ 0(R6), F5
 	WORD $0x4ee4d406 // V6 = Sub V0 V4
@@ -29392,10 +28959,10 @@ loop612:
 	ADD $16, R7, R7
 	ADD $-2, R5, R5
 	CMP $2, R5
-	BGE loop612
-end612:
+	BGE loop597
+end597:
 	CMP $0, R5
-	BLE end626
+	BLE end611
 	FMOVQ 0(R7), F4
 	FMOVD (R6), F5
 	CMP $1, R5
@@ -29423,9 +28990,7 @@ part407:
 	VMOV ZR, V1.D[1]
 	WORD $0x6e61dc00 // V0 = Mul V0 V1
 	VFMLA V1.D2, V0.D2, V3.D2
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-end626:
+end611:
 	WORD $0x4e63d442 // V2 = Add V2 V3
 	MOVD sums_base+0(FP), R4
 	VUZP1 V2.D2, V2.D2, V0.D2
@@ -29439,22 +29004,22 @@ end626:
 	ADD $1, R2, R2
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop593
-end593:
+	BGE loop578
+end578:
 	ADD $2, R0, R0
 	ADD $-2, R1, R1
 	CMP $2, R1
-	BGE loop376
-end376:
+	BGE loop366
+end366:
 	CMP $1, R1
-	BLT end656
-loop656:
+	BLT end639
+loop639:
 	MOVD $0, R2
 	MOVD p+48(FP), R3
 	MOVD 64(R3), R3
 	CMP $4, R3
-	BLT end659
-loop659:
+	BLT end642
+loop642:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD p+48(FP), R5
@@ -29487,8 +29052,8 @@ loop659:
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
 	CMP $2, R4
-	BLT end684
-loop684:
+	BLT end667
+loop667:
 	FMOVQ 0(R7), F8
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F9
@@ -29513,10 +29078,10 @@ loop684:
 	ADD $16, R8, R8
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop684
-end684:
+	BGE loop667
+end667:
 	CMP $0, R4
-	BLE end707
+	BLE end690
 	FMOVQ 0(R7), F8
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F9
@@ -29553,10 +29118,7 @@ part408:
 	VMOV ZR, V3.D[1]
 	WORD $0x6e63dd8c // V12 = Mul V12 V3
 	VFMLA V3.D2, V12.D2, V7.D2
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R8, R8
-end707:
+end690:
 	MOVD sums_base+0(FP), R4
 	VUZP1 V5.D2, V4.D2, V0.D2
 	VUZP2 V5.D2, V4.D2, V4.D2
@@ -29577,11 +29139,11 @@ end707:
 	ADD $4, R2, R2
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BGE loop659
-end659:
+	BGE loop642
+end642:
 	CMP $2, R3
-	BLT end750
-loop750:
+	BLT end730
+loop730:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD p+48(FP), R5
@@ -29606,8 +29168,8 @@ loop750:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	CMP $2, R4
-	BLT end769
-loop769:
+	BLT end749
+loop749:
 	FMOVQ 0(R7), F4
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F5
@@ -29622,10 +29184,10 @@ loop769:
 	ADD $16, R7, R7
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop769
-end769:
+	BGE loop749
+end749:
 	CMP $0, R4
-	BLE end783
+	BLE end763
 	FMOVQ 0(R7), F4
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F5
@@ -29647,9 +29209,7 @@ part409:
 	VMOV ZR, V1.D[1]
 	WORD $0x6e61dcc6 // V6 = Mul V6 V1
 	VFMLA V1.D2, V6.D2, V3.D2
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-end783:
+end763:
 	MOVD sums_base+0(FP), R4
 	VUZP1 V3.D2, V2.D2, V0.D2
 	VUZP2 V3.D2, V2.D2, V2.D2
@@ -29662,11 +29222,11 @@ end783:
 	ADD $2, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop750
-end750:
+	BGE loop730
+end730:
 	CMP $1, R3
-	BLT end809
-loop809:
+	BLT end787
+loop787:
 	MOVD p+48(FP), R4
 	MOVD 64(R4), R4
 	MOVD p+48(FP), R5
@@ -29688,8 +29248,8 @@ loop809:
 	ADD R8<<3, R7, R7
 	VMOVI $0, V1.B16
 	CMP $2, R4
-	BLT end826
-loop826:
+	BLT end804
+loop804:
 	FMOVQ 0(R7), F2
 	FMOVQ 0(R6), F3
 	WORD $0x4ee2d402 // V2 = Sub V0 V2
@@ -29699,10 +29259,10 @@ loop826:
 	ADD $16, R7, R7
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop826
-end826:
+	BGE loop804
+end804:
 	CMP $0, R4
-	BLE end836
+	BLE end814
 	FMOVQ 0(R7), F2
 	FMOVD (R6), F3
 	CMP $1, R4
@@ -29716,9 +29276,7 @@ part410:
 	VMOV ZR, V0.D[1]
 	WORD $0x6e60dc63 // V3 = Mul V3 V0
 	VFMLA V0.D2, V3.D2, V1.D2
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-end836:
+end814:
 	MOVD sums_base+0(FP), R4
 	VUZP1 V1.D2, V1.D2, V0.D2
 	VUZP2 V1.D2, V1.D2, V1.D2
@@ -29731,13 +29289,13 @@ end836:
 	ADD $1, R2, R2
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop809
-end809:
+	BGE loop787
+end787:
 	ADD $1, R0, R0
 	ADD $-1, R1, R1
 	CMP $1, R1
-	BGE loop656
-end656:
+	BGE loop639
+end639:
 	RET
 
 // func neonColDot32(sums []float32, g []float32, p *Pairs[float32])
@@ -29944,13 +29502,13 @@ end84:
 	ADD R0<<2, R7, R7
 	MOVD g_base+24(FP), R8
 	ADD R2<<2, R8, R8
+	MOVD p+48(FP), R2
+	MOVD 64(R2), R2
 	MOVD p+48(FP), R9
-	MOVD 64(R9), R9
+	MOVD 56(R9), R9
 	MOVD p+48(FP), R10
-	MOVD 56(R10), R10
-	MOVD p+48(FP), R11
-	MOVD 48(R11), R11
-	CMP $1, R11
+	MOVD 48(R10), R10
+	CMP $1, R10
 	BLT end144
 loop144:
 	FMOVS (R8), F4
@@ -29978,10 +29536,10 @@ part411:
 	ADD $12, R7, R20
 	VLD1R (R20), [V5.S4]
 	VFMLA V5.S4, V4.S4, V3.S4
-	ADD R9<<2, R7, R7
-	ADD R10<<2, R8, R8
-	ADD $-1, R11, R11
-	CMP $1, R11
+	ADD R2<<2, R7, R7
+	ADD R9<<2, R8, R8
+	ADD $-1, R10, R10
+	CMP $1, R10
 	BGE loop144
 end144:
 	FMOVQ F0, 0(R5)
@@ -29990,7 +29548,6 @@ end144:
 	FMOVQ F2, 0(R6)
 	ADD R4<<2, R6, R20
 	FMOVQ F3, 0(R20)
-	ADD $4, R2, R2
 end124:
 	ADD $4, R0, R0
 	ADD $-4, R1, R1
@@ -29998,14 +29555,14 @@ end124:
 	BGE loop2
 end2:
 	CMP $2, R1
-	BLT end167
-loop167:
+	BLT end166
+loop166:
 	MOVD $0, R2
 	MOVD p+48(FP), R3
 	MOVD 56(R3), R3
 	CMP $16, R3
-	BLT end170
-loop170:
+	BLT end169
+loop169:
 	MOVD p+48(FP), R4
 	MOVD 72(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -30036,8 +29593,8 @@ loop170:
 	MOVD p+48(FP), R10
 	MOVD 48(R10), R10
 	CMP $1, R10
-	BLT end191
-loop191:
+	BLT end190
+loop190:
 	FMOVQ 0(R7), F8
 	FMOVQ 16(R7), F9
 	FMOVQ 32(R7), F10
@@ -30057,8 +29614,8 @@ loop191:
 	ADD R9<<2, R7, R7
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop191
-end191:
+	BGE loop190
+end190:
 	FMOVQ F0, 0(R5)
 	FMOVQ F1, 16(R5)
 	FMOVQ F2, 32(R5)
@@ -30074,11 +29631,11 @@ end191:
 	ADD $16, R2, R2
 	ADD $-16, R3, R3
 	CMP $16, R3
-	BGE loop170
-end170:
+	BGE loop169
+end169:
 	CMP $4, R3
-	BLT end221
-loop221:
+	BLT end220
+loop220:
 	MOVD p+48(FP), R4
 	MOVD 72(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -30100,8 +29657,8 @@ loop221:
 	MOVD p+48(FP), R10
 	MOVD 48(R10), R10
 	CMP $1, R10
-	BLT end236
-loop236:
+	BLT end235
+loop235:
 	FMOVQ 0(R7), F2
 	VLD1R (R6), [V3.S4]
 	VFMLA V3.S4, V2.S4, V0.S4
@@ -30112,18 +29669,18 @@ loop236:
 	ADD R9<<2, R7, R7
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop236
-end236:
+	BGE loop235
+end235:
 	FMOVQ F0, 0(R5)
 	ADD R4<<2, R5, R20
 	FMOVQ F1, 0(R20)
 	ADD $4, R2, R2
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BGE loop221
-end221:
+	BGE loop220
+end220:
 	CMP $0, R3
-	BLE end251
+	BLE end250
 	MOVD p+48(FP), R4
 	MOVD 72(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -30138,15 +29695,15 @@ end221:
 	ADD R0<<2, R6, R6
 	MOVD g_base+24(FP), R7
 	ADD R2<<2, R7, R7
+	MOVD p+48(FP), R2
+	MOVD 64(R2), R2
 	MOVD p+48(FP), R8
-	MOVD 64(R8), R8
+	MOVD 56(R8), R8
 	MOVD p+48(FP), R9
-	MOVD 56(R9), R9
-	MOVD p+48(FP), R10
-	MOVD 48(R10), R10
-	CMP $1, R10
-	BLT end267
-loop267:
+	MOVD 48(R9), R9
+	CMP $1, R9
+	BLT end266
+loop266:
 	FMOVS (R7), F2
 	CMP $1, R3
 	BLE part412
@@ -30166,31 +29723,30 @@ part412:
 	ADD $4, R6, R20
 	VLD1R (R20), [V3.S4]
 	VFMLA V3.S4, V2.S4, V1.S4
-	ADD R8<<2, R6, R6
-	ADD R9<<2, R7, R7
-	ADD $-1, R10, R10
-	CMP $1, R10
-	BGE loop267
-end267:
+	ADD R2<<2, R6, R6
+	ADD R8<<2, R7, R7
+	ADD $-1, R9, R9
+	CMP $1, R9
+	BGE loop266
+end266:
 	FMOVQ F0, 0(R5)
 	ADD R4<<2, R5, R20
 	FMOVQ F1, 0(R20)
-	ADD $4, R2, R2
-end251:
+end250:
 	ADD $2, R0, R0
 	ADD $-2, R1, R1
 	CMP $2, R1
-	BGE loop167
-end167:
+	BGE loop166
+end166:
 	CMP $1, R1
-	BLT end284
-loop284:
+	BLT end282
+loop282:
 	MOVD $0, R2
 	MOVD p+48(FP), R3
 	MOVD 56(R3), R3
 	CMP $16, R3
-	BLT end287
-loop287:
+	BLT end285
+loop285:
 	MOVD p+48(FP), R4
 	MOVD 72(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -30213,8 +29769,8 @@ loop287:
 	MOVD p+48(FP), R9
 	MOVD 48(R9), R9
 	CMP $1, R9
-	BLT end304
-loop304:
+	BLT end302
+loop302:
 	FMOVQ 0(R6), F4
 	FMOVQ 16(R6), F5
 	FMOVQ 32(R6), F6
@@ -30228,8 +29784,8 @@ loop304:
 	ADD R8<<2, R6, R6
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop304
-end304:
+	BGE loop302
+end302:
 	FMOVQ F0, 0(R5)
 	FMOVQ F1, 16(R5)
 	FMOVQ F2, 32(R5)
@@ -30237,11 +29793,11 @@ end304:
 	ADD $16, R2, R2
 	ADD $-16, R3, R3
 	CMP $16, R3
-	BGE loop287
-end287:
+	BGE loop285
+end285:
 	CMP $4, R3
-	BLT end325
-loop325:
+	BLT end323
+loop323:
 	MOVD p+48(FP), R4
 	MOVD 72(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -30261,8 +29817,8 @@ loop325:
 	MOVD p+48(FP), R9
 	MOVD 48(R9), R9
 	CMP $1, R9
-	BLT end339
-loop339:
+	BLT end337
+loop337:
 	FMOVQ 0(R6), F1
 	VLD1R (R4), [V2.S4]
 	VFMLA V2.S4, V1.S4, V0.S4
@@ -30270,16 +29826,16 @@ loop339:
 	ADD R8<<2, R6, R6
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop339
-end339:
+	BGE loop337
+end337:
 	FMOVQ F0, 0(R5)
 	ADD $4, R2, R2
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BGE loop325
-end325:
+	BGE loop323
+end323:
 	CMP $0, R3
-	BLE end351
+	BLE end349
 	MOVD p+48(FP), R4
 	MOVD 72(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -30292,15 +29848,15 @@ end325:
 	ADD R0<<2, R4, R4
 	MOVD g_base+24(FP), R6
 	ADD R2<<2, R6, R6
+	MOVD p+48(FP), R2
+	MOVD 64(R2), R2
 	MOVD p+48(FP), R7
-	MOVD 64(R7), R7
+	MOVD 56(R7), R7
 	MOVD p+48(FP), R8
-	MOVD 56(R8), R8
-	MOVD p+48(FP), R9
-	MOVD 48(R9), R9
-	CMP $1, R9
-	BLT end366
-loop366:
+	MOVD 48(R8), R8
+	CMP $1, R8
+	BLT end364
+loop364:
 	FMOVS (R6), F1
 	CMP $1, R3
 	BLE part413
@@ -30317,20 +29873,19 @@ loop366:
 part413:
 	VLD1R (R4), [V2.S4]
 	VFMLA V2.S4, V1.S4, V0.S4
-	ADD R7<<2, R4, R4
-	ADD R8<<2, R6, R6
-	ADD $-1, R9, R9
-	CMP $1, R9
-	BGE loop366
-end366:
+	ADD R2<<2, R4, R4
+	ADD R7<<2, R6, R6
+	ADD $-1, R8, R8
+	CMP $1, R8
+	BGE loop364
+end364:
 	FMOVQ F0, 0(R5)
-	ADD $4, R2, R2
-end351:
+end349:
 	ADD $1, R0, R0
 	ADD $-1, R1, R1
 	CMP $1, R1
-	BGE loop284
-end284:
+	BGE loop282
+end282:
 	RET
 
 // func neonColDot64(sums []float64, g []float64, p *Pairs[float64])
@@ -30537,13 +30092,13 @@ end84:
 	ADD R0<<3, R7, R7
 	MOVD g_base+24(FP), R8
 	ADD R2<<3, R8, R8
+	MOVD p+48(FP), R2
+	MOVD 64(R2), R2
 	MOVD p+48(FP), R9
-	MOVD 64(R9), R9
+	MOVD 56(R9), R9
 	MOVD p+48(FP), R10
-	MOVD 56(R10), R10
-	MOVD p+48(FP), R11
-	MOVD 48(R11), R11
-	CMP $1, R11
+	MOVD 48(R10), R10
+	CMP $1, R10
 	BLT end144
 loop144:
 	FMOVD (R8), F4
@@ -30563,10 +30118,10 @@ part414:
 	ADD $24, R7, R20
 	VLD1R (R20), [V5.D2]
 	VFMLA V5.D2, V4.D2, V3.D2
-	ADD R9<<3, R7, R7
-	ADD R10<<3, R8, R8
-	ADD $-1, R11, R11
-	CMP $1, R11
+	ADD R2<<3, R7, R7
+	ADD R9<<3, R8, R8
+	ADD $-1, R10, R10
+	CMP $1, R10
 	BGE loop144
 end144:
 	FMOVQ F0, 0(R5)
@@ -30575,7 +30130,6 @@ end144:
 	FMOVQ F2, 0(R6)
 	ADD R4<<3, R6, R20
 	FMOVQ F3, 0(R20)
-	ADD $2, R2, R2
 end124:
 	ADD $4, R0, R0
 	ADD $-4, R1, R1
@@ -30583,14 +30137,14 @@ end124:
 	BGE loop2
 end2:
 	CMP $2, R1
-	BLT end167
-loop167:
+	BLT end166
+loop166:
 	MOVD $0, R2
 	MOVD p+48(FP), R3
 	MOVD 56(R3), R3
 	CMP $8, R3
-	BLT end170
-loop170:
+	BLT end169
+loop169:
 	MOVD p+48(FP), R4
 	MOVD 72(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -30621,8 +30175,8 @@ loop170:
 	MOVD p+48(FP), R10
 	MOVD 48(R10), R10
 	CMP $1, R10
-	BLT end191
-loop191:
+	BLT end190
+loop190:
 	FMOVQ 0(R7), F8
 	FMOVQ 16(R7), F9
 	FMOVQ 32(R7), F10
@@ -30642,8 +30196,8 @@ loop191:
 	ADD R9<<3, R7, R7
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop191
-end191:
+	BGE loop190
+end190:
 	FMOVQ F0, 0(R5)
 	FMOVQ F1, 16(R5)
 	FMOVQ F2, 32(R5)
@@ -30659,11 +30213,11 @@ end191:
 	ADD $8, R2, R2
 	ADD $-8, R3, R3
 	CMP $8, R3
-	BGE loop170
-end170:
+	BGE loop169
+end169:
 	CMP $2, R3
-	BLT end221
-loop221:
+	BLT end220
+loop220:
 	MOVD p+48(FP), R4
 	MOVD 72(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -30685,8 +30239,8 @@ loop221:
 	MOVD p+48(FP), R10
 	MOVD 48(R10), R10
 	CMP $1, R10
-	BLT end236
-loop236:
+	BLT end235
+loop235:
 	FMOVQ 0(R7), F2
 	VLD1R (R6), [V3.D2]
 	VFMLA V3.D2, V2.D2, V0.D2
@@ -30697,18 +30251,18 @@ loop236:
 	ADD R9<<3, R7, R7
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop236
-end236:
+	BGE loop235
+end235:
 	FMOVQ F0, 0(R5)
 	ADD R4<<3, R5, R20
 	FMOVQ F1, 0(R20)
 	ADD $2, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop221
-end221:
+	BGE loop220
+end220:
 	CMP $0, R3
-	BLE end251
+	BLE end250
 	MOVD p+48(FP), R4
 	MOVD 72(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -30723,15 +30277,15 @@ end221:
 	ADD R0<<3, R6, R6
 	MOVD g_base+24(FP), R7
 	ADD R2<<3, R7, R7
+	MOVD p+48(FP), R2
+	MOVD 64(R2), R2
 	MOVD p+48(FP), R8
-	MOVD 64(R8), R8
+	MOVD 56(R8), R8
 	MOVD p+48(FP), R9
-	MOVD 56(R9), R9
-	MOVD p+48(FP), R10
-	MOVD 48(R10), R10
-	CMP $1, R10
-	BLT end267
-loop267:
+	MOVD 48(R9), R9
+	CMP $1, R9
+	BLT end266
+loop266:
 	FMOVD (R7), F2
 	CMP $1, R3
 	BLE part415
@@ -30743,31 +30297,30 @@ part415:
 	ADD $8, R6, R20
 	VLD1R (R20), [V3.D2]
 	VFMLA V3.D2, V2.D2, V1.D2
-	ADD R8<<3, R6, R6
-	ADD R9<<3, R7, R7
-	ADD $-1, R10, R10
-	CMP $1, R10
-	BGE loop267
-end267:
+	ADD R2<<3, R6, R6
+	ADD R8<<3, R7, R7
+	ADD $-1, R9, R9
+	CMP $1, R9
+	BGE loop266
+end266:
 	FMOVQ F0, 0(R5)
 	ADD R4<<3, R5, R20
 	FMOVQ F1, 0(R20)
-	ADD $2, R2, R2
-end251:
+end250:
 	ADD $2, R0, R0
 	ADD $-2, R1, R1
 	CMP $2, R1
-	BGE loop167
-end167:
+	BGE loop166
+end166:
 	CMP $1, R1
-	BLT end284
-loop284:
+	BLT end282
+loop282:
 	MOVD $0, R2
 	MOVD p+48(FP), R3
 	MOVD 56(R3), R3
 	CMP $8, R3
-	BLT end287
-loop287:
+	BLT end285
+loop285:
 	MOVD p+48(FP), R4
 	MOVD 72(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -30790,8 +30343,8 @@ loop287:
 	MOVD p+48(FP), R9
 	MOVD 48(R9), R9
 	CMP $1, R9
-	BLT end304
-loop304:
+	BLT end302
+loop302:
 	FMOVQ 0(R6), F4
 	FMOVQ 16(R6), F5
 	FMOVQ 32(R6), F6
@@ -30805,8 +30358,8 @@ loop304:
 	ADD R8<<3, R6, R6
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop304
-end304:
+	BGE loop302
+end302:
 	FMOVQ F0, 0(R5)
 	FMOVQ F1, 16(R5)
 	FMOVQ F2, 32(R5)
@@ -30814,11 +30367,11 @@ end304:
 	ADD $8, R2, R2
 	ADD $-8, R3, R3
 	CMP $8, R3
-	BGE loop287
-end287:
+	BGE loop285
+end285:
 	CMP $2, R3
-	BLT end325
-loop325:
+	BLT end323
+loop323:
 	MOVD p+48(FP), R4
 	MOVD 72(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -30838,8 +30391,8 @@ loop325:
 	MOVD p+48(FP), R9
 	MOVD 48(R9), R9
 	CMP $1, R9
-	BLT end339
-loop339:
+	BLT end337
+loop337:
 	FMOVQ 0(R6), F1
 	VLD1R (R4), [V2.D2]
 	VFMLA V2.D2, V1.D2, V0.D2
@@ -30847,16 +30400,16 @@ loop339:
 	ADD R8<<3, R6, R6
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop339
-end339:
+	BGE loop337
+end337:
 	FMOVQ F0, 0(R5)
 	ADD $2, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop325
-end325:
+	BGE loop323
+end323:
 	CMP $0, R3
-	BLE end351
+	BLE end349
 	MOVD p+48(FP), R4
 	MOVD 72(R4), R4
 	MOVD sums_base+0(FP), R5
@@ -30869,15 +30422,15 @@ end325:
 	ADD R0<<3, R4, R4
 	MOVD g_base+24(FP), R6
 	ADD R2<<3, R6, R6
+	MOVD p+48(FP), R2
+	MOVD 64(R2), R2
 	MOVD p+48(FP), R7
-	MOVD 64(R7), R7
+	MOVD 56(R7), R7
 	MOVD p+48(FP), R8
-	MOVD 56(R8), R8
-	MOVD p+48(FP), R9
-	MOVD 48(R9), R9
-	CMP $1, R9
-	BLT end366
-loop366:
+	MOVD 48(R8), R8
+	CMP $1, R8
+	BLT end364
+loop364:
 	FMOVD (R6), F1
 	CMP $1, R3
 	BLE part416
@@ -30886,20 +30439,19 @@ loop366:
 part416:
 	VLD1R (R4), [V2.D2]
 	VFMLA V2.D2, V1.D2, V0.D2
-	ADD R7<<3, R4, R4
-	ADD R8<<3, R6, R6
-	ADD $-1, R9, R9
-	CMP $1, R9
-	BGE loop366
-end366:
+	ADD R2<<3, R4, R4
+	ADD R7<<3, R6, R6
+	ADD $-1, R8, R8
+	CMP $1, R8
+	BGE loop364
+end364:
 	FMOVQ F0, 0(R5)
-	ADD $2, R2, R2
-end351:
+end349:
 	ADD $1, R0, R0
 	ADD $-1, R1, R1
 	CMP $1, R1
-	BGE loop284
-end284:
+	BGE loop282
+end282:
 	RET
 
 // func neonColDiff32(sums []float32, g []float32, p *Pairs[float32])
@@ -31141,13 +30693,13 @@ end102:
 	ADD R0<<2, R7, R7
 	MOVD g_base+24(FP), R8
 	ADD R2<<2, R8, R8
+	MOVD p+48(FP), R2
+	MOVD 64(R2), R2
 	MOVD p+48(FP), R9
-	MOVD 64(R9), R9
+	MOVD 56(R9), R9
 	MOVD p+48(FP), R10
-	MOVD 56(R10), R10
-	MOVD p+48(FP), R11
-	MOVD 48(R11), R11
-	CMP $1, R11
+	MOVD 48(R10), R10
+	CMP $1, R10
 	BLT end180
 loop180:
 	FMOVS (R8), F6
@@ -31175,17 +30727,16 @@ part417:
 	VLD1R (R20), [V7.S4]
 	WORD $0x4ea2d4e7 // V7 = Sub V7 V2
 	VFMLA V7.S4, V6.S4, V5.S4
-	ADD R9<<2, R7, R7
-	ADD R10<<2, R8, R8
-	ADD $-1, R11, R11
-	CMP $1, R11
+	ADD R2<<2, R7, R7
+	ADD R9<<2, R8, R8
+	ADD $-1, R10, R10
+	CMP $1, R10
 	BGE loop180
 end180:
 	FMOVQ F3, 0(R5)
 	ADD R4<<2, R5, R20
 	FMOVQ F4, 0(R20)
 	FMOVQ F5, 0(R6)
-	ADD $4, R2, R2
 end151:
 	ADD $3, R0, R0
 	ADD $-3, R1, R1
@@ -31193,14 +30744,14 @@ end151:
 	BGE loop2
 end2:
 	CMP $2, R1
-	BLT end203
-loop203:
+	BLT end202
+loop202:
 	MOVD $0, R2
 	MOVD p+48(FP), R3
 	MOVD 56(R3), R3
 	CMP $16, R3
-	BLT end206
-loop206:
+	BLT end205
+loop205:
 	MOVD p+48(FP), R4
 	MOVD 72(R4), R4
 	MOVD p+48(FP), R5
@@ -31250,8 +30801,8 @@ loop206:
 	MOVD p+48(FP), R10
 	MOVD 48(R10), R10
 	CMP $1, R10
-	BLT end240
-loop240:
+	BLT end239
+loop239:
 	FMOVQ 0(R7), F16
 	FMOVQ 16(R7), F17
 	FMOVQ 32(R7), F18
@@ -31279,8 +30830,8 @@ loop240:
 	ADD R9<<2, R7, R7
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop240
-end240:
+	BGE loop239
+end239:
 	FMOVQ F8, 0(R5)
 	FMOVQ F9, 16(R5)
 	FMOVQ F10, 32(R5)
@@ -31296,11 +30847,11 @@ end240:
 	ADD $16, R2, R2
 	ADD $-16, R3, R3
 	CMP $16, R3
-	BGE loop206
-end206:
+	BGE loop205
+end205:
 	CMP $4, R3
-	BLT end278
-loop278:
+	BLT end277
+loop277:
 	MOVD p+48(FP), R4
 	MOVD 72(R4), R4
 	MOVD p+48(FP), R5
@@ -31332,8 +30883,8 @@ loop278:
 	MOVD p+48(FP), R10
 	MOVD 48(R10), R10
 	CMP $1, R10
-	BLT end300
-loop300:
+	BLT end299
+loop299:
 	FMOVQ 0(R7), F4
 	VLD1R (R6), [V5.S4]
 	WORD $0x4ea0d4a5 // V5 = Sub V5 V0
@@ -31346,18 +30897,18 @@ loop300:
 	ADD R9<<2, R7, R7
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop300
-end300:
+	BGE loop299
+end299:
 	FMOVQ F2, 0(R5)
 	ADD R4<<2, R5, R20
 	FMOVQ F3, 0(R20)
 	ADD $4, R2, R2
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BGE loop278
-end278:
+	BGE loop277
+end277:
 	CMP $0, R3
-	BLE end317
+	BLE end316
 	MOVD p+48(FP), R4
 	MOVD 72(R4), R4
 	MOVD p+48(FP), R5
@@ -31382,15 +30933,15 @@ end278:
 	ADD R0<<2, R6, R6
 	MOVD g_base+24(FP), R7
 	ADD R2<<2, R7, R7
+	MOVD p+48(FP), R2
+	MOVD 64(R2), R2
 	MOVD p+48(FP), R8
-	MOVD 64(R8), R8
+	MOVD 56(R8), R8
 	MOVD p+48(FP), R9
-	MOVD 56(R9), R9
-	MOVD p+48(FP), R10
-	MOVD 48(R10), R10
-	CMP $1, R10
-	BLT end340
-loop340:
+	MOVD 48(R9), R9
+	CMP $1, R9
+	BLT end339
+loop339:
 	FMOVS (R7), F4
 	CMP $1, R3
 	BLE part418
@@ -31412,31 +30963,30 @@ part418:
 	VLD1R (R20), [V5.S4]
 	WORD $0x4ea1d4a5 // V5 = Sub V5 V1
 	VFMLA V5.S4, V4.S4, V3.S4
-	ADD R8<<2, R6, R6
-	ADD R9<<2, R7, R7
-	ADD $-1, R10, R10
-	CMP $1, R10
-	BGE loop340
-end340:
+	ADD R2<<2, R6, R6
+	ADD R8<<2, R7, R7
+	ADD $-1, R9, R9
+	CMP $1, R9
+	BGE loop339
+end339:
 	FMOVQ F2, 0(R5)
 	ADD R4<<2, R5, R20
 	FMOVQ F3, 0(R20)
-	ADD $4, R2, R2
-end317:
+end316:
 	ADD $2, R0, R0
 	ADD $-2, R1, R1
 	CMP $2, R1
-	BGE loop203
-end203:
+	BGE loop202
+end202:
 	CMP $1, R1
-	BLT end359
-loop359:
+	BLT end357
+loop357:
 	MOVD $0, R2
 	MOVD p+48(FP), R3
 	MOVD 56(R3), R3
 	CMP $16, R3
-	BLT end362
-loop362:
+	BLT end360
+loop360:
 	MOVD p+48(FP), R4
 	MOVD 72(R4), R4
 	MOVD p+48(FP), R5
@@ -31470,8 +31020,8 @@ loop362:
 	MOVD p+48(FP), R9
 	MOVD 48(R9), R9
 	CMP $1, R9
-	BLT end388
-loop388:
+	BLT end386
+loop386:
 	FMOVQ 0(R6), F8
 	FMOVQ 16(R6), F9
 	FMOVQ 32(R6), F10
@@ -31489,8 +31039,8 @@ loop388:
 	ADD R8<<2, R6, R6
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop388
-end388:
+	BGE loop386
+end386:
 	FMOVQ F4, 0(R5)
 	FMOVQ F5, 16(R5)
 	FMOVQ F6, 32(R5)
@@ -31498,11 +31048,11 @@ end388:
 	ADD $16, R2, R2
 	ADD $-16, R3, R3
 	CMP $16, R3
-	BGE loop362
-end362:
+	BGE loop360
+end360:
 	CMP $4, R3
-	BLT end413
-loop413:
+	BLT end411
+loop411:
 	MOVD p+48(FP), R4
 	MOVD 72(R4), R4
 	MOVD p+48(FP), R5
@@ -31530,8 +31080,8 @@ loop413:
 	MOVD p+48(FP), R9
 	MOVD 48(R9), R9
 	CMP $1, R9
-	BLT end433
-loop433:
+	BLT end431
+loop431:
 	FMOVQ 0(R6), F2
 	VLD1R (R4), [V3.S4]
 	WORD $0x4ea0d463 // V3 = Sub V3 V0
@@ -31540,16 +31090,16 @@ loop433:
 	ADD R8<<2, R6, R6
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop433
-end433:
+	BGE loop431
+end431:
 	FMOVQ F1, 0(R5)
 	ADD $4, R2, R2
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BGE loop413
-end413:
+	BGE loop411
+end411:
 	CMP $0, R3
-	BLE end446
+	BLE end444
 	MOVD p+48(FP), R4
 	MOVD 72(R4), R4
 	MOVD p+48(FP), R5
@@ -31570,15 +31120,15 @@ end413:
 	ADD R0<<2, R4, R4
 	MOVD g_base+24(FP), R6
 	ADD R2<<2, R6, R6
+	MOVD p+48(FP), R2
+	MOVD 64(R2), R2
 	MOVD p+48(FP), R7
-	MOVD 64(R7), R7
+	MOVD 56(R7), R7
 	MOVD p+48(FP), R8
-	MOVD 56(R8), R8
-	MOVD p+48(FP), R9
-	MOVD 48(R9), R9
-	CMP $1, R9
-	BLT end467
-loop467:
+	MOVD 48(R8), R8
+	CMP $1, R8
+	BLT end465
+loop465:
 	FMOVS (R6), F2
 	CMP $1, R3
 	BLE part419
@@ -31596,20 +31146,19 @@ part419:
 	VLD1R (R4), [V3.S4]
 	WORD $0x4ea0d463 // V3 = Sub V3 V0
 	VFMLA V3.S4, V2.S4, V1.S4
-	ADD R7<<2, R4, R4
-	ADD R8<<2, R6, R6
-	ADD $-1, R9, R9
-	CMP $1, R9
-	BGE loop467
-end467:
+	ADD R2<<2, R4, R4
+	ADD R7<<2, R6, R6
+	ADD $-1, R8, R8
+	CMP $1, R8
+	BGE loop465
+end465:
 	FMOVQ F1, 0(R5)
-	ADD $4, R2, R2
-end446:
+end444:
 	ADD $1, R0, R0
 	ADD $-1, R1, R1
 	CMP $1, R1
-	BGE loop359
-end359:
+	BGE loop357
+end357:
 	RET
 
 // func neonColDiff64(sums []float64, g []float64, p *Pairs[float64])
@@ -31851,13 +31400,13 @@ end102:
 	ADD R0<<3, R7, R7
 	MOVD g_base+24(FP), R8
 	ADD R2<<3, R8, R8
+	MOVD p+48(FP), R2
+	MOVD 64(R2), R2
 	MOVD p+48(FP), R9
-	MOVD 64(R9), R9
+	MOVD 56(R9), R9
 	MOVD p+48(FP), R10
-	MOVD 56(R10), R10
-	MOVD p+48(FP), R11
-	MOVD 48(R11), R11
-	CMP $1, R11
+	MOVD 48(R10), R10
+	CMP $1, R10
 	BLT end180
 loop180:
 	FMOVD (R8), F6
@@ -31877,17 +31426,16 @@ part420:
 	VLD1R (R20), [V7.D2]
 	WORD $0x4ee2d4e7 // V7 = Sub V7 V2
 	VFMLA V7.D2, V6.D2, V5.D2
-	ADD R9<<3, R7, R7
-	ADD R10<<3, R8, R8
-	ADD $-1, R11, R11
-	CMP $1, R11
+	ADD R2<<3, R7, R7
+	ADD R9<<3, R8, R8
+	ADD $-1, R10, R10
+	CMP $1, R10
 	BGE loop180
 end180:
 	FMOVQ F3, 0(R5)
 	ADD R4<<3, R5, R20
 	FMOVQ F4, 0(R20)
 	FMOVQ F5, 0(R6)
-	ADD $2, R2, R2
 end151:
 	ADD $3, R0, R0
 	ADD $-3, R1, R1
@@ -31895,14 +31443,14 @@ end151:
 	BGE loop2
 end2:
 	CMP $2, R1
-	BLT end203
-loop203:
+	BLT end202
+loop202:
 	MOVD $0, R2
 	MOVD p+48(FP), R3
 	MOVD 56(R3), R3
 	CMP $8, R3
-	BLT end206
-loop206:
+	BLT end205
+loop205:
 	MOVD p+48(FP), R4
 	MOVD 72(R4), R4
 	MOVD p+48(FP), R5
@@ -31952,8 +31500,8 @@ loop206:
 	MOVD p+48(FP), R10
 	MOVD 48(R10), R10
 	CMP $1, R10
-	BLT end240
-loop240:
+	BLT end239
+loop239:
 	FMOVQ 0(R7), F16
 	FMOVQ 16(R7), F17
 	FMOVQ 32(R7), F18
@@ -31981,8 +31529,8 @@ loop240:
 	ADD R9<<3, R7, R7
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop240
-end240:
+	BGE loop239
+end239:
 	FMOVQ F8, 0(R5)
 	FMOVQ F9, 16(R5)
 	FMOVQ F10, 32(R5)
@@ -31998,11 +31546,11 @@ end240:
 	ADD $8, R2, R2
 	ADD $-8, R3, R3
 	CMP $8, R3
-	BGE loop206
-end206:
+	BGE loop205
+end205:
 	CMP $2, R3
-	BLT end278
-loop278:
+	BLT end277
+loop277:
 	MOVD p+48(FP), R4
 	MOVD 72(R4), R4
 	MOVD p+48(FP), R5
@@ -32034,8 +31582,8 @@ loop278:
 	MOVD p+48(FP), R10
 	MOVD 48(R10), R10
 	CMP $1, R10
-	BLT end300
-loop300:
+	BLT end299
+loop299:
 	FMOVQ 0(R7), F4
 	VLD1R (R6), [V5.D2]
 	WORD $0x4ee0d4a5 // V5 = Sub V5 V0
@@ -32048,18 +31596,18 @@ loop300:
 	ADD R9<<3, R7, R7
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop300
-end300:
+	BGE loop299
+end299:
 	FMOVQ F2, 0(R5)
 	ADD R4<<3, R5, R20
 	FMOVQ F3, 0(R20)
 	ADD $2, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop278
-end278:
+	BGE loop277
+end277:
 	CMP $0, R3
-	BLE end317
+	BLE end316
 	MOVD p+48(FP), R4
 	MOVD 72(R4), R4
 	MOVD p+48(FP), R5
@@ -32084,15 +31632,15 @@ end278:
 	ADD R0<<3, R6, R6
 	MOVD g_base+24(FP), R7
 	ADD R2<<3, R7, R7
+	MOVD p+48(FP), R2
+	MOVD 64(R2), R2
 	MOVD p+48(FP), R8
-	MOVD 64(R8), R8
+	MOVD 56(R8), R8
 	MOVD p+48(FP), R9
-	MOVD 56(R9), R9
-	MOVD p+48(FP), R10
-	MOVD 48(R10), R10
-	CMP $1, R10
-	BLT end340
-loop340:
+	MOVD 48(R9), R9
+	CMP $1, R9
+	BLT end339
+loop339:
 	FMOVD (R7), F4
 	CMP $1, R3
 	BLE part421
@@ -32106,31 +31654,30 @@ part421:
 	VLD1R (R20), [V5.D2]
 	WORD $0x4ee1d4a5 // V5 = Sub V5 V1
 	VFMLA V5.D2, V4.D2, V3.D2
-	ADD R8<<3, R6, R6
-	ADD R9<<3, R7, R7
-	ADD $-1, R10, R10
-	CMP $1, R10
-	BGE loop340
-end340:
+	ADD R2<<3, R6, R6
+	ADD R8<<3, R7, R7
+	ADD $-1, R9, R9
+	CMP $1, R9
+	BGE loop339
+end339:
 	FMOVQ F2, 0(R5)
 	ADD R4<<3, R5, R20
 	FMOVQ F3, 0(R20)
-	ADD $2, R2, R2
-end317:
+end316:
 	ADD $2, R0, R0
 	ADD $-2, R1, R1
 	CMP $2, R1
-	BGE loop203
-end203:
+	BGE loop202
+end202:
 	CMP $1, R1
-	BLT end359
-loop359:
+	BLT end357
+loop357:
 	MOVD $0, R2
 	MOVD p+48(FP), R3
 	MOVD 56(R3), R3
 	CMP $8, R3
-	BLT end362
-loop362:
+	BLT end360
+loop360:
 	MOVD p+48(FP), R4
 	MOVD 72(R4), R4
 	MOVD p+48(FP), R5
@@ -32164,8 +31711,8 @@ loop362:
 	MOVD p+48(FP), R9
 	MOVD 48(R9), R9
 	CMP $1, R9
-	BLT end388
-loop388:
+	BLT end386
+loop386:
 	FMOVQ 0(R6), F8
 	FMOVQ 16(R6), F9
 	FMOVQ 32(R6), F10
@@ -32183,8 +31730,8 @@ loop388:
 	ADD R8<<3, R6, R6
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop388
-end388:
+	BGE loop386
+end386:
 	FMOVQ F4, 0(R5)
 	FMOVQ F5, 16(R5)
 	FMOVQ F6, 32(R5)
@@ -32192,11 +31739,11 @@ end388:
 	ADD $8, R2, R2
 	ADD $-8, R3, R3
 	CMP $8, R3
-	BGE loop362
-end362:
+	BGE loop360
+end360:
 	CMP $2, R3
-	BLT end413
-loop413:
+	BLT end411
+loop411:
 	MOVD p+48(FP), R4
 	MOVD 72(R4), R4
 	MOVD p+48(FP), R5
@@ -32224,8 +31771,8 @@ loop413:
 	MOVD p+48(FP), R9
 	MOVD 48(R9), R9
 	CMP $1, R9
-	BLT end433
-loop433:
+	BLT end431
+loop431:
 	FMOVQ 0(R6), F2
 	VLD1R (R4), [V3.D2]
 	WORD $0x4ee0d463 // V3 = Sub V3 V0
@@ -32234,16 +31781,16 @@ loop433:
 	ADD R8<<3, R6, R6
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop433
-end433:
+	BGE loop431
+end431:
 	FMOVQ F1, 0(R5)
 	ADD $2, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop413
-end413:
+	BGE loop411
+end411:
 	CMP $0, R3
-	BLE end446
+	BLE end444
 	MOVD p+48(FP), R4
 	MOVD 72(R4), R4
 	MOVD p+48(FP), R5
@@ -32264,15 +31811,15 @@ end413:
 	ADD R0<<3, R4, R4
 	MOVD g_base+24(FP), R6
 	ADD R2<<3, R6, R6
+	MOVD p+48(FP), R2
+	MOVD 64(R2), R2
 	MOVD p+48(FP), R7
-	MOVD 64(R7), R7
+	MOVD 56(R7), R7
 	MOVD p+48(FP), R8
-	MOVD 56(R8), R8
-	MOVD p+48(FP), R9
-	MOVD 48(R9), R9
-	CMP $1, R9
-	BLT end467
-loop467:
+	MOVD 48(R8), R8
+	CMP $1, R8
+	BLT end465
+loop465:
 	FMOVD (R6), F2
 	CMP $1, R3
 	BLE part422
@@ -32282,20 +31829,19 @@ part422:
 	VLD1R (R4), [V3.D2]
 	WORD $0x4ee0d463 // V3 = Sub V3 V0
 	VFMLA V3.D2, V2.D2, V1.D2
-	ADD R7<<3, R4, R4
-	ADD R8<<3, R6, R6
-	ADD $-1, R9, R9
-	CMP $1, R9
-	BGE loop467
-end467:
+	ADD R2<<3, R4, R4
+	ADD R7<<3, R6, R6
+	ADD $-1, R8, R8
+	CMP $1, R8
+	BGE loop465
+end465:
 	FMOVQ F1, 0(R5)
-	ADD $2, R2, R2
-end446:
+end444:
 	ADD $1, R0, R0
 	ADD $-1, R1, R1
 	CMP $1, R1
-	BGE loop359
-end359:
+	BGE loop357
+end357:
 	RET
 
 DATA constants<>+0(SB)/8, $0x8000000080000000

@@ -2317,67 +2317,63 @@ func portableUniform32(dst []float32, key uint64, stream uint64, first uint64) {
 		v245 := uint32(0x3)
 		v246 := v6 + v245
 		v247 := v238 + v246
-		if v148 < v17 {
-			v248 := v17 - v148
-			v249 := int64(v248)
-			if v249 > 1 {
-				v249 = int64(1)
+		v248 := v148 + 0
+		if v248 < v17 {
+			v249 := v17 - v248
+			v250 := int64(v249)
+			if v250 > 1 {
 			}
-			v250 := v242 >> 9
-			v251 := float32(1)
-			v252 := v250 | math.Float32bits(v251)
-			v253 := float32(0.99999994)
-			v254 := math.Float32frombits(v252) - v253
-			dst[v16+v148] = v254
+			v251 := v242 >> 9
+			v252 := float32(1)
+			v253 := v251 | math.Float32bits(v252)
+			v254 := float32(0.99999994)
+			v255 := math.Float32frombits(v253) - v254
+			dst[v16+v248] = v255
 		}
-		v148 = v148 + 16
-		if v148 < v17 {
-			v255 := v17 - v148
-			v256 := int64(v255)
-			if v256 > 1 {
-				v256 = int64(1)
+		v256 := v148 + 16
+		if v256 < v17 {
+			v257 := v17 - v256
+			v258 := int64(v257)
+			if v258 > 1 {
 			}
-			v257 := v243 >> 9
-			v258 := float32(1)
-			v259 := v257 | math.Float32bits(v258)
-			v260 := float32(0.99999994)
-			v261 := math.Float32frombits(v259) - v260
-			dst[v16+v148] = v261
+			v259 := v243 >> 9
+			v260 := float32(1)
+			v261 := v259 | math.Float32bits(v260)
+			v262 := float32(0.99999994)
+			v263 := math.Float32frombits(v261) - v262
+			dst[v16+v256] = v263
 		}
-		v148 = v148 + 16
-		if v148 < v17 {
-			v262 := v17 - v148
-			v263 := int64(v262)
-			if v263 > 1 {
-				v263 = int64(1)
+		v264 := v148 + 32
+		if v264 < v17 {
+			v265 := v17 - v264
+			v266 := int64(v265)
+			if v266 > 1 {
 			}
-			v264 := v244 >> 9
-			v265 := float32(1)
-			v266 := v264 | math.Float32bits(v265)
-			v267 := float32(0.99999994)
-			v268 := math.Float32frombits(v266) - v267
-			dst[v16+v148] = v268
+			v267 := v244 >> 9
+			v268 := float32(1)
+			v269 := v267 | math.Float32bits(v268)
+			v270 := float32(0.99999994)
+			v271 := math.Float32frombits(v269) - v270
+			dst[v16+v264] = v271
 		}
-		v148 = v148 + 16
-		if v148 < v17 {
-			v269 := v17 - v148
-			v270 := int64(v269)
-			if v270 > 1 {
-				v270 = int64(1)
+		v272 := v148 + 48
+		if v272 < v17 {
+			v273 := v17 - v272
+			v274 := int64(v273)
+			if v274 > 1 {
 			}
-			v271 := v247 >> 9
-			v272 := float32(1)
-			v273 := v271 | math.Float32bits(v272)
-			v274 := float32(0.99999994)
-			v275 := math.Float32frombits(v273) - v274
-			dst[v16+v148] = v275
+			v275 := v247 >> 9
+			v276 := float32(1)
+			v277 := v275 | math.Float32bits(v276)
+			v278 := float32(0.99999994)
+			v279 := math.Float32frombits(v277) - v278
+			dst[v16+v272] = v279
 		}
-		v148 = v148 + 16
 		v20 = v20 + 1
-		v276 := v20 & -16
-		v277 := v276 * 3
-		v278 := v277 + v20
-		v148 = int64(v278)
+		v280 := v20 & -16
+		v281 := v280 * 3
+		v282 := v281 + v20
+		v148 = int64(v282)
 	}
 }
 
@@ -2638,67 +2634,63 @@ func portableUniform64(dst []float64, key uint64, stream uint64, first uint64) {
 		v245 := uint64(0x3)
 		v246 := v6 + v245
 		v247 := v238 + v246
-		if v148 < v17 {
-			v248 := v17 - v148
-			v249 := int64(v248)
-			if v249 > 1 {
-				v249 = int64(1)
+		v248 := v148 + 0
+		if v248 < v17 {
+			v249 := v17 - v248
+			v250 := int64(v249)
+			if v250 > 1 {
 			}
-			v250 := v242 >> 12
-			v251 := float64(1)
-			v252 := v250 | math.Float64bits(v251)
-			v253 := float64(0.9999999999999999)
-			v254 := math.Float64frombits(v252) - v253
-			dst[v16+v148] = v254
+			v251 := v242 >> 12
+			v252 := float64(1)
+			v253 := v251 | math.Float64bits(v252)
+			v254 := float64(0.9999999999999999)
+			v255 := math.Float64frombits(v253) - v254
+			dst[v16+v248] = v255
 		}
-		v148 = v148 + 16
-		if v148 < v17 {
-			v255 := v17 - v148
-			v256 := int64(v255)
-			if v256 > 1 {
-				v256 = int64(1)
+		v256 := v148 + 16
+		if v256 < v17 {
+			v257 := v17 - v256
+			v258 := int64(v257)
+			if v258 > 1 {
 			}
-			v257 := v243 >> 12
-			v258 := float64(1)
-			v259 := v257 | math.Float64bits(v258)
-			v260 := float64(0.9999999999999999)
-			v261 := math.Float64frombits(v259) - v260
-			dst[v16+v148] = v261
+			v259 := v243 >> 12
+			v260 := float64(1)
+			v261 := v259 | math.Float64bits(v260)
+			v262 := float64(0.9999999999999999)
+			v263 := math.Float64frombits(v261) - v262
+			dst[v16+v256] = v263
 		}
-		v148 = v148 + 16
-		if v148 < v17 {
-			v262 := v17 - v148
-			v263 := int64(v262)
-			if v263 > 1 {
-				v263 = int64(1)
+		v264 := v148 + 32
+		if v264 < v17 {
+			v265 := v17 - v264
+			v266 := int64(v265)
+			if v266 > 1 {
 			}
-			v264 := v244 >> 12
-			v265 := float64(1)
-			v266 := v264 | math.Float64bits(v265)
-			v267 := float64(0.9999999999999999)
-			v268 := math.Float64frombits(v266) - v267
-			dst[v16+v148] = v268
+			v267 := v244 >> 12
+			v268 := float64(1)
+			v269 := v267 | math.Float64bits(v268)
+			v270 := float64(0.9999999999999999)
+			v271 := math.Float64frombits(v269) - v270
+			dst[v16+v264] = v271
 		}
-		v148 = v148 + 16
-		if v148 < v17 {
-			v269 := v17 - v148
-			v270 := int64(v269)
-			if v270 > 1 {
-				v270 = int64(1)
+		v272 := v148 + 48
+		if v272 < v17 {
+			v273 := v17 - v272
+			v274 := int64(v273)
+			if v274 > 1 {
 			}
-			v271 := v247 >> 12
-			v272 := float64(1)
-			v273 := v271 | math.Float64bits(v272)
-			v274 := float64(0.9999999999999999)
-			v275 := math.Float64frombits(v273) - v274
-			dst[v16+v148] = v275
+			v275 := v247 >> 12
+			v276 := float64(1)
+			v277 := v275 | math.Float64bits(v276)
+			v278 := float64(0.9999999999999999)
+			v279 := math.Float64frombits(v277) - v278
+			dst[v16+v272] = v279
 		}
-		v148 = v148 + 16
 		v20 = v20 + 1
-		v276 := v20 & -16
-		v277 := v276 * 3
-		v278 := v277 + v20
-		v148 = int64(v278)
+		v280 := v20 & -16
+		v281 := v280 * 3
+		v282 := v281 + v20
+		v148 = int64(v282)
 	}
 }
 
@@ -3670,7 +3662,6 @@ func portablePairSqDist32(dst []float32, p *Pairs[float32], w []float32) {
 				v49 = v49 + v50
 				dst[v49] = v19
 				dst[v49+1] = v20
-				v49 = v49 + v50
 				v7 = v7 + 2
 				v8 = v8 + -2
 			}
@@ -3728,7 +3719,6 @@ func portablePairSqDist32(dst []float32, p *Pairs[float32], w []float32) {
 				dst[v78] = v55
 				v78 = v78 + v79
 				dst[v78] = v56
-				v78 = v78 + v79
 				v7 = v7 + 1
 				v8 = v8 + -1
 			}
@@ -3798,7 +3788,6 @@ func portablePairSqDist32(dst []float32, p *Pairs[float32], w []float32) {
 				v113 = v113 + v114
 				dst[v113] = v91
 				dst[v113+1] = v92
-				v113 = v113 + v114
 				v83 = v83 + 2
 				v84 = v84 + -2
 			}
@@ -3841,7 +3830,6 @@ func portablePairSqDist32(dst []float32, p *Pairs[float32], w []float32) {
 				dst[v134] = v117
 				v134 = v134 + v135
 				dst[v134] = v118
-				v134 = v134 + v135
 				v83 = v83 + 1
 				v84 = v84 + -1
 			}
@@ -3888,7 +3876,6 @@ func portablePairSqDist32(dst []float32, p *Pairs[float32], w []float32) {
 				v157 = v157 + v158
 				dst[v157] = v143
 				dst[v157+1] = v144
-				v157 = v157 + v158
 				v139 = v139 + 2
 				v140 = v140 + -2
 			}
@@ -3916,7 +3903,6 @@ func portablePairSqDist32(dst []float32, p *Pairs[float32], w []float32) {
 				dst[v170] = v159
 				v170 = v170 + v171
 				dst[v170] = v160
-				v170 = v170 + v171
 				v139 = v139 + 1
 				v140 = v140 + -1
 			}
@@ -3950,10 +3936,8 @@ func portablePairSqDist32(dst []float32, p *Pairs[float32], w []float32) {
 					v182 = v182 + -1
 				}
 				v188 := v3 + v175
-				v189 := int64(p.Cols)
 				dst[v188] = v177
 				dst[v188+1] = v178
-				v188 = v188 + v189
 				v175 = v175 + 2
 				v176 = v176 + -2
 			}
@@ -3973,9 +3957,7 @@ func portablePairSqDist32(dst []float32, p *Pairs[float32], w []float32) {
 					v194 = v194 + -1
 				}
 				v198 := v3 + v175
-				v199 := int64(p.Cols)
 				dst[v198] = v190
-				v198 = v198 + v199
 				v175 = v175 + 1
 				v176 = v176 + -1
 			}
@@ -4063,7 +4045,6 @@ func portablePairSqDist32(dst []float32, p *Pairs[float32], w []float32) {
 			v248 = v248 + v249
 			dst[v248] = v216
 			dst[v248+1] = v217
-			v248 = v248 + v249
 			v208 = v208 + 2
 			v209 = v209 + -2
 		}
@@ -4113,7 +4094,6 @@ func portablePairSqDist32(dst []float32, p *Pairs[float32], w []float32) {
 			dst[v275] = v252
 			v275 = v275 + v276
 			dst[v275] = v253
-			v275 = v275 + v276
 			v208 = v208 + 1
 			v209 = v209 + -1
 		}
@@ -4167,7 +4147,6 @@ func portablePairSqDist32(dst []float32, p *Pairs[float32], w []float32) {
 			v304 = v304 + v305
 			dst[v304] = v284
 			dst[v304+1] = v285
-			v304 = v304 + v305
 			v280 = v280 + 2
 			v281 = v281 + -2
 		}
@@ -4200,7 +4179,6 @@ func portablePairSqDist32(dst []float32, p *Pairs[float32], w []float32) {
 			dst[v321] = v306
 			v321 = v321 + v322
 			dst[v321] = v307
-			v321 = v321 + v322
 			v280 = v280 + 1
 			v281 = v281 + -1
 		}
@@ -4239,10 +4217,8 @@ func portablePairSqDist32(dst []float32, p *Pairs[float32], w []float32) {
 				v334 = v334 + -1
 			}
 			v343 := v204 + v326
-			v344 := int64(p.Cols)
 			dst[v343] = v328
 			dst[v343+1] = v329
-			v343 = v343 + v344
 			v326 = v326 + 2
 			v327 = v327 + -2
 		}
@@ -4266,9 +4242,7 @@ func portablePairSqDist32(dst []float32, p *Pairs[float32], w []float32) {
 				v350 = v350 + -1
 			}
 			v356 := v204 + v326
-			v357 := int64(p.Cols)
 			dst[v356] = v345
-			v356 = v356 + v357
 			v326 = v326 + 1
 			v327 = v327 + -1
 		}
@@ -4371,7 +4345,6 @@ func portablePairSqDist64(dst []float64, p *Pairs[float64], w []float64) {
 				v49 = v49 + v50
 				dst[v49] = v19
 				dst[v49+1] = v20
-				v49 = v49 + v50
 				v7 = v7 + 2
 				v8 = v8 + -2
 			}
@@ -4429,7 +4402,6 @@ func portablePairSqDist64(dst []float64, p *Pairs[float64], w []float64) {
 				dst[v78] = v55
 				v78 = v78 + v79
 				dst[v78] = v56
-				v78 = v78 + v79
 				v7 = v7 + 1
 				v8 = v8 + -1
 			}
@@ -4499,7 +4471,6 @@ func portablePairSqDist64(dst []float64, p *Pairs[float64], w []float64) {
 				v113 = v113 + v114
 				dst[v113] = v91
 				dst[v113+1] = v92
-				v113 = v113 + v114
 				v83 = v83 + 2
 				v84 = v84 + -2
 			}
@@ -4542,7 +4513,6 @@ func portablePairSqDist64(dst []float64, p *Pairs[float64], w []float64) {
 				dst[v134] = v117
 				v134 = v134 + v135
 				dst[v134] = v118
-				v134 = v134 + v135
 				v83 = v83 + 1
 				v84 = v84 + -1
 			}
@@ -4589,7 +4559,6 @@ func portablePairSqDist64(dst []float64, p *Pairs[float64], w []float64) {
 				v157 = v157 + v158
 				dst[v157] = v143
 				dst[v157+1] = v144
-				v157 = v157 + v158
 				v139 = v139 + 2
 				v140 = v140 + -2
 			}
@@ -4617,7 +4586,6 @@ func portablePairSqDist64(dst []float64, p *Pairs[float64], w []float64) {
 				dst[v170] = v159
 				v170 = v170 + v171
 				dst[v170] = v160
-				v170 = v170 + v171
 				v139 = v139 + 1
 				v140 = v140 + -1
 			}
@@ -4651,10 +4619,8 @@ func portablePairSqDist64(dst []float64, p *Pairs[float64], w []float64) {
 					v182 = v182 + -1
 				}
 				v188 := v3 + v175
-				v189 := int64(p.Cols)
 				dst[v188] = v177
 				dst[v188+1] = v178
-				v188 = v188 + v189
 				v175 = v175 + 2
 				v176 = v176 + -2
 			}
@@ -4674,9 +4640,7 @@ func portablePairSqDist64(dst []float64, p *Pairs[float64], w []float64) {
 					v194 = v194 + -1
 				}
 				v198 := v3 + v175
-				v199 := int64(p.Cols)
 				dst[v198] = v190
-				v198 = v198 + v199
 				v175 = v175 + 1
 				v176 = v176 + -1
 			}
@@ -4764,7 +4728,6 @@ func portablePairSqDist64(dst []float64, p *Pairs[float64], w []float64) {
 			v248 = v248 + v249
 			dst[v248] = v216
 			dst[v248+1] = v217
-			v248 = v248 + v249
 			v208 = v208 + 2
 			v209 = v209 + -2
 		}
@@ -4814,7 +4777,6 @@ func portablePairSqDist64(dst []float64, p *Pairs[float64], w []float64) {
 			dst[v275] = v252
 			v275 = v275 + v276
 			dst[v275] = v253
-			v275 = v275 + v276
 			v208 = v208 + 1
 			v209 = v209 + -1
 		}
@@ -4868,7 +4830,6 @@ func portablePairSqDist64(dst []float64, p *Pairs[float64], w []float64) {
 			v304 = v304 + v305
 			dst[v304] = v284
 			dst[v304+1] = v285
-			v304 = v304 + v305
 			v280 = v280 + 2
 			v281 = v281 + -2
 		}
@@ -4901,7 +4862,6 @@ func portablePairSqDist64(dst []float64, p *Pairs[float64], w []float64) {
 			dst[v321] = v306
 			v321 = v321 + v322
 			dst[v321] = v307
-			v321 = v321 + v322
 			v280 = v280 + 1
 			v281 = v281 + -1
 		}
@@ -4940,10 +4900,8 @@ func portablePairSqDist64(dst []float64, p *Pairs[float64], w []float64) {
 				v334 = v334 + -1
 			}
 			v343 := v204 + v326
-			v344 := int64(p.Cols)
 			dst[v343] = v328
 			dst[v343+1] = v329
-			v343 = v343 + v344
 			v326 = v326 + 2
 			v327 = v327 + -2
 		}
@@ -4967,9 +4925,7 @@ func portablePairSqDist64(dst []float64, p *Pairs[float64], w []float64) {
 				v350 = v350 + -1
 			}
 			v356 := v204 + v326
-			v357 := int64(p.Cols)
 			dst[v356] = v345
-			v356 = v356 + v357
 			v326 = v326 + 1
 			v327 = v327 + -1
 		}
@@ -5058,7 +5014,6 @@ func portablePairDot32(dst []float32, p *Pairs[float32]) {
 			v36 = v36 + v37
 			dst[v36] = v18
 			dst[v36+1] = v19
-			v36 = v36 + v37
 			v6 = v6 + 2
 			v7 = v7 + -2
 		}
@@ -5110,7 +5065,6 @@ func portablePairDot32(dst []float32, p *Pairs[float32]) {
 			dst[v59] = v42
 			v59 = v59 + v60
 			dst[v59] = v43
-			v59 = v59 + v60
 			v6 = v6 + 1
 			v7 = v7 + -1
 		}
@@ -5172,7 +5126,6 @@ func portablePairDot32(dst []float32, p *Pairs[float32]) {
 			v86 = v86 + v87
 			dst[v86] = v72
 			dst[v86+1] = v73
-			v86 = v86 + v87
 			v64 = v64 + 2
 			v65 = v65 + -2
 		}
@@ -5211,7 +5164,6 @@ func portablePairDot32(dst []float32, p *Pairs[float32]) {
 			dst[v103] = v90
 			v103 = v103 + v104
 			dst[v103] = v91
-			v103 = v103 + v104
 			v64 = v64 + 1
 			v65 = v65 + -1
 		}
@@ -5254,7 +5206,6 @@ func portablePairDot32(dst []float32, p *Pairs[float32]) {
 			v122 = v122 + v123
 			dst[v122] = v112
 			dst[v122+1] = v113
-			v122 = v122 + v123
 			v108 = v108 + 2
 			v109 = v109 + -2
 		}
@@ -5280,7 +5231,6 @@ func portablePairDot32(dst []float32, p *Pairs[float32]) {
 			dst[v133] = v124
 			v133 = v133 + v134
 			dst[v133] = v125
-			v133 = v133 + v134
 			v108 = v108 + 1
 			v109 = v109 + -1
 		}
@@ -5312,10 +5262,8 @@ func portablePairDot32(dst []float32, p *Pairs[float32]) {
 				v145 = v145 + -1
 			}
 			v149 := v2 + v138
-			v150 := int64(p.Cols)
 			dst[v149] = v140
 			dst[v149+1] = v141
-			v149 = v149 + v150
 			v138 = v138 + 2
 			v139 = v139 + -2
 		}
@@ -5334,9 +5282,7 @@ func portablePairDot32(dst []float32, p *Pairs[float32]) {
 				v155 = v155 + -1
 			}
 			v158 := v2 + v138
-			v159 := int64(p.Cols)
 			dst[v158] = v151
-			v158 = v158 + v159
 			v138 = v138 + 1
 			v139 = v139 + -1
 		}
@@ -5425,7 +5371,6 @@ func portablePairDot64(dst []float64, p *Pairs[float64]) {
 			v36 = v36 + v37
 			dst[v36] = v18
 			dst[v36+1] = v19
-			v36 = v36 + v37
 			v6 = v6 + 2
 			v7 = v7 + -2
 		}
@@ -5477,7 +5422,6 @@ func portablePairDot64(dst []float64, p *Pairs[float64]) {
 			dst[v59] = v42
 			v59 = v59 + v60
 			dst[v59] = v43
-			v59 = v59 + v60
 			v6 = v6 + 1
 			v7 = v7 + -1
 		}
@@ -5539,7 +5483,6 @@ func portablePairDot64(dst []float64, p *Pairs[float64]) {
 			v86 = v86 + v87
 			dst[v86] = v72
 			dst[v86+1] = v73
-			v86 = v86 + v87
 			v64 = v64 + 2
 			v65 = v65 + -2
 		}
@@ -5578,7 +5521,6 @@ func portablePairDot64(dst []float64, p *Pairs[float64]) {
 			dst[v103] = v90
 			v103 = v103 + v104
 			dst[v103] = v91
-			v103 = v103 + v104
 			v64 = v64 + 1
 			v65 = v65 + -1
 		}
@@ -5621,7 +5563,6 @@ func portablePairDot64(dst []float64, p *Pairs[float64]) {
 			v122 = v122 + v123
 			dst[v122] = v112
 			dst[v122+1] = v113
-			v122 = v122 + v123
 			v108 = v108 + 2
 			v109 = v109 + -2
 		}
@@ -5647,7 +5588,6 @@ func portablePairDot64(dst []float64, p *Pairs[float64]) {
 			dst[v133] = v124
 			v133 = v133 + v134
 			dst[v133] = v125
-			v133 = v133 + v134
 			v108 = v108 + 1
 			v109 = v109 + -1
 		}
@@ -5679,10 +5619,8 @@ func portablePairDot64(dst []float64, p *Pairs[float64]) {
 				v145 = v145 + -1
 			}
 			v149 := v2 + v138
-			v150 := int64(p.Cols)
 			dst[v149] = v140
 			dst[v149+1] = v141
-			v149 = v149 + v150
 			v138 = v138 + 2
 			v139 = v139 + -2
 		}
@@ -5701,9 +5639,7 @@ func portablePairDot64(dst []float64, p *Pairs[float64]) {
 				v155 = v155 + -1
 			}
 			v158 := v2 + v138
-			v159 := int64(p.Cols)
 			dst[v158] = v151
-			v158 = v158 + v159
 			v138 = v138 + 1
 			v139 = v139 + -1
 		}

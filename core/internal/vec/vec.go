@@ -74,7 +74,7 @@ type Ops[T Float] struct {
 const PanelAlign = 16
 
 // RowMultiple is the number of rows whose multiples the pair primitives run
-// fastest on. They work on blocks of six or four rows.
+// fastest on. They work on blocks of six, four or three rows by up to 64 columns.
 const RowMultiple = 12
 
 // Pairs is a tile of Rows × Cols pairs of points with Width ≥ 1 coordinates.

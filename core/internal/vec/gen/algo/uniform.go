@@ -33,12 +33,12 @@ func uniform(f *ir.Func) {
 	})
 	next := position(done)
 	f.While(next, "<", length, func() {
-		for _, word := range threefry(f, key, f.Plus(start, done), 1) {
-			f.If(next, "<", length, func() {
-				part := f.Part(capped(f, f.Minus(length, next), ir.N(f.Lanes)))
-				f.Store(addr{Base: dst, Index: next}, unitInterval(f, word), part)
+		for w, word := range threefry(f, key, f.Plus(start, done), 1) {
+			at := f.Plus(next, ir.N(16*w))
+			f.If(at, "<", length, func() {
+				part := f.Part(capped(f, f.Minus(length, at), ir.N(f.Lanes)))
+				f.Store(addr{Base: dst, Index: at}, unitInterval(f, word), part)
 			})
-			advance(f, 16, next)
 		}
 		advance(f, f.Lanes, done)
 		f.Set(next, position(done))

@@ -21,7 +21,7 @@ func (f *Func) Finish() error {
 	return f.assignRegisters()
 }
 
-// dropDeadCode removes the writes of variables that nothing else reads.
+// dropDeadCode removes the writes that nothing reads afterwards.
 func (f *Func) dropDeadCode() (changed bool) {
 	read := map[*Var]bool{}
 	for _, in := range f.Code {
@@ -29,9 +29,15 @@ func (f *Func) dropDeadCode() (changed bool) {
 			read[v] = read[v] || v != in.Out
 		}
 	}
-	before := len(f.Code)
-	f.Code = slices.DeleteFunc(f.Code, func(in Instr) bool { return in.Out != nil && !read[in.Out] })
-	return len(f.Code) < before
+	_, last := f.lifetimes()
+	var live []Instr
+	for i, in := range f.Code {
+		if in.Out == nil || read[in.Out] && last[in.Out] > i {
+			live = append(live, in)
+		}
+	}
+	changed, f.Code = len(live) < len(f.Code), live
+	return changed
 }
 
 // lifetimes gives the first and last instruction at which each variable lives.
