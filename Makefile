@@ -15,6 +15,8 @@ demo: .venv/bin/python
 
 setup: .venv/bin/python
 	.venv/bin/python -m pip install --quiet --no-compile --editable '.[dev]'
+# UQpy is a peer, and pins old NumPy and PyTorch.
+	.venv/bin/python -m pip install --quiet --no-compile --no-deps UQpy==4.2.1
 
 test: setup
 	$(MAKE) check-generated lint test-go test-python
