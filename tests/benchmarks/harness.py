@@ -1,0 +1,171 @@
+"""Times Mercer beside its peers, checks that they agree, and prints the table.
+
+A benchmark module stands beside this one, and yields rows:
+
+    from benchmarks.harness import Row
+
+    def rows(seed, quick):
+        x = np.random.default_rng(seed).normal(size=(500, 3))
+        yield Row(
+            "EQ k(x), n = 500",
+            mercer=lambda: np.asarray(EQ()(x)),
+            peers={"scikit-learn": lambda: partial(RBF(), x)},
+        )
+
+A row is measured before the next one is asked for.
+"""
+
+import math
+import time
+import timeit
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+# A row this close to its floor meets its target, whatever the peers take.
+NEAR_FLOOR = 1.25
+
+Call = Callable[[], object]
+
+
+@dataclass(frozen=True)
+class Row:
+    """One job. Calls return an array, a number, or nested lists and tuples of them."""
+
+    name: str
+    mercer: Call
+    # Each value builds the peer's call, so a row that is filtered out compiles nothing.
+    peers: dict[str, Callable[[], Call]]
+    # The least that the hardware must do. Its result is not compared.
+    floor: Call | None = None
+    # How many times faster than the fastest peer Mercer should be.
+    target: float = 2.0
+    # The allowed difference, relative to a result's largest entry. By default it follows
+    # the precision.
+    tolerance: float | None = None
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The best times of one row, in seconds."""
+
+    name: str
+    target: float
+    mercer: float
+    peers: dict[str, float]
+    floor: float | None
+
+    @property
+    def ratio(self):
+        return min(self.peers.values(), default=math.nan) / self.mercer
+
+    @property
+    def verdict(self):
+        if self.ratio >= self.target:
+            return "met"
+        if self.floor and self.mercer <= NEAR_FLOOR * self.floor:
+            return "at floor"
+        return "missed" if self.peers else "no peer"
+
+
+def measure(row, seconds):
+    """Check `row`, and time each of its contenders for about `seconds`."""
+    peers = {name: build() for name, build in row.peers.items()}
+    mercer, ours = _warm(row.mercer)
+    for name in peers:
+        peers[name], theirs = _warm(peers[name])
+        _check(ours, theirs, row.tolerance, f"{row.name}: Mercer and {name}")
+        del theirs
+    del ours
+
+    calls = [mercer, *peers.values(), *([row.floor] if row.floor else [])]
+    best = [_best(call, seconds / 2) for call in calls]
+    # A second turn keeps a passing disturbance from deciding the row. Slow peers that are
+    # far behind do not need one.
+    far = max(seconds, 2 * min(best[1 : 1 + len(peers)], default=math.inf))
+    for k, call in enumerate(calls):
+        if k == 0 or best[k] < far:
+            best[k] = min(best[k], _best(call, seconds / 2))
+    floor = best.pop() if row.floor else None
+    return Timing(row.name, row.target, best[0], dict(zip(peers, best[1:], strict=True)), floor)
+
+
+def _warm(call):
+    """Make the first call. Return a call that waits for JAX's results, and the results."""
+    leaves = _leaves(call())
+    arrays = [np.asarray(leaf.detach() if hasattr(leaf, "detach") else leaf) for leaf in leaves]
+    if not hasattr(leaves[-1], "block_until_ready"):
+        return call, arrays
+    # All results of one compiled function are ready together, and waiting costs time.
+    return (lambda: _leaves(call())[-1].block_until_ready()), arrays
+
+
+def _leaves(result):
+    if isinstance(result, (list, tuple)):
+        return [leaf for part in result for leaf in _leaves(part)]
+    return [result]
+
+
+def _check(ours, theirs, tolerance, who):
+    if [a.size for a in ours] != [b.size for b in theirs]:
+        shapes = [[leaf.shape for leaf in leaves] for leaves in (ours, theirs)]
+        raise AssertionError(f"{who} give shapes {shapes[0]} and {shapes[1]}")
+    for a, b in zip(ours, theirs, strict=True):
+        allowed = tolerance or (2e-3 if np.float32 in (a.dtype, b.dtype) else 1e-6)
+        difference, size = np.abs(a.ravel() - b.ravel()).max(), np.abs(a).max()
+        if not difference <= allowed * size:
+            raise AssertionError(f"{who} differ by {difference:.3g} in results up to {size:.3g}")
+
+
+def _best(call, seconds):
+    """Return the best time of one call, among groups that are long enough for the clock."""
+    timer = timeit.Timer(call)
+    _settle()
+    end = time.perf_counter() + seconds
+    best = timer.timeit(1)
+    while time.perf_counter() < end:
+        number = math.ceil(1e-3 / best)
+        best = min(best, timer.timeit(number) / number)
+    return best
+
+
+def _settle():
+    """Wait until the last contender's OpenMP and BLAS threads stop spinning."""
+    for _ in range(60):
+        before = time.process_time()
+        time.sleep(0.005)
+        if time.process_time() - before < 0.001:
+            return
+
+
+def table(timings):
+    """Return the timings as Markdown, worst ratio first."""
+    lines = [
+        "| work | Mercer | fastest peer | ratio | floor | target | other peers |",
+        "| --- | --- | --- | --- | --- | --- | --- |",
+    ]
+    ordered = sorted(timings, key=lambda t: t.ratio if t.peers else math.inf)
+    return "\n".join(lines + [line(timing) for timing in ordered])
+
+
+def line(timing):
+    """Return one row of the table."""
+    ranked = sorted(timing.peers.items(), key=lambda peer: peer[1])
+    peers = [f"{_duration(seconds)} {name}" for name, seconds in ranked]
+    cells = [
+        timing.name,
+        _duration(timing.mercer),
+        "".join(peers[:1]),
+        # Rounded down, so that a near miss never reads as the target.
+        f"{math.floor(10 * timing.ratio) / 10:.1f}×" if peers else "",
+        _duration(timing.floor) if timing.floor else "",
+        f"{timing.target:g}×, {timing.verdict}" if peers else "",
+        ", ".join(peers[1:]),
+    ]
+    return "| " + " | ".join(cells) + " |"
+
+
+def _duration(seconds):
+    unit, size = next(u for u in [("s", 1), ("ms", 1e-3), ("µs", 0)] if seconds >= u[1])
+    return f"{float(f'{seconds / (size or 1e-6):.3g}'):g} {unit}"
