@@ -14,6 +14,10 @@ func (m *machine[T]) execute(s stage) {
 			}
 		case v.op == opStore:
 			m.store(v)
+		case v.op == opRaise:
+			m.raise(v)
+		case v.op >= opRowGreatest:
+			m.accumulateGreatest(v)
 		case v.op == opLoad:
 			m.slots[v.slot] = m.load(v)
 		case v.runs != v.home:
@@ -92,6 +96,8 @@ func (m *machine[T]) compute(v *value) []T {
 		convert(dst, m.job.params[v.operand:])
 	case opImport:
 		convert(dst, m.job.fixed.slots[v.args[0].slot])
+	case opUniform, opNormal:
+		m.draw(v, dst)
 	case opEye:
 		clear(dst)
 		for i := range m.pairs.Rows {

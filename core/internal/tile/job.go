@@ -22,6 +22,8 @@ type job struct {
 	fixed machine[float64]
 	// summing is whether tasks keep ledgers.
 	summing bool
+	// raising guards an output of maxima.
+	raising sync.Mutex
 }
 
 var idleJobs = sync.Pool{New: func() any { return &job{fixed: machine[float64]{primitives: doubles}} }}
@@ -75,7 +77,7 @@ func (j *job) prepareOutputs(p *Plan, arrays []Array, empty bool) error {
 	j.summing = len(j.sums[totalStage]) > 0
 	for k := len(p.program.Arrays); k < len(arrays); k++ {
 		o := &j.shape.operands[k]
-		if o.axes == formula.Fixed {
+		if o.axes == formula.Fixed || p.operands[k].Op == formula.OpGreatest {
 			continue
 		}
 		points, crossing := j.shape.rows, j.colBlocks

@@ -40,7 +40,10 @@ const (
 	opImport // a parameter, in the precision of the arrays
 	opLoad
 	opStore
+	opRaise // a store of maxima
 	opEye
+	opUniform
+	opNormal
 
 	opRepeatRow  // a vector of parameters, once for each point
 	opSpreadRows // a row point's number, once for each of its pairs
@@ -63,6 +66,8 @@ const (
 	opColSum // sums for each column point, as a panel
 	opColDot
 	opColDiff
+	opRowGreatest
+	opColGreatest
 )
 
 func (op opcode) elementwise() bool { return op <= opIfLess }
@@ -84,7 +89,7 @@ func (op opcode) cost() float64 {
 		return 0.3
 	case opLog, opLog1p, opTake, opConcat, opSumCols, opRowSqDist:
 		return 0.4
-	case opErfc:
+	case opErfc, opUniform, opNormal:
 		return 1
 	case opLoad, opStore, opDiv, opPack, opUnpack:
 		return 0.15

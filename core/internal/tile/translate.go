@@ -103,6 +103,9 @@ func translate(p *formula.Program, swap bool) []*value {
 			op: opStore, args: []*value{v}, width: v.width, runs: v.home, home: v.home,
 			operand: len(p.Arrays) + k, swapped: swap,
 		}
+		if e.Op == formula.OpGreatest {
+			stores[k].op = opRaise
+		}
 	}
 	return stores
 }
@@ -120,7 +123,7 @@ var (
 )
 
 func (t *translator) value(e *formula.Expr) *value {
-	if e.Op.Reduces() {
+	if e.Op.Reduces() || e.Op == formula.OpGreatest {
 		return t.reduction(e)
 	}
 	v := &value{width: e.Width, home: t.stageOf(e), swapped: t.swap}
@@ -135,6 +138,10 @@ func (t *translator) value(e *formula.Expr) *value {
 		}
 	case formula.OpEye:
 		v.op = opEye
+	case formula.OpUniform, formula.OpNormal:
+		if v.op, v.args = opUniform, []*value{t.values[e.Args[0]], t.values[e.Args[1]]}; e.Op == formula.OpNormal {
+			v.op = opNormal
+		}
 	case formula.OpTake:
 		v.op, v.columns, v.args = opTake, e.Columns, []*value{t.values[e.Args[0]]}
 	case formula.OpSumCols:
@@ -317,6 +324,8 @@ func (t *translator) reduction(e *formula.Expr) *value {
 	switch {
 	case e.Op == formula.OpSqSum:
 		v.op = opSqDiff
+	case e.Op == formula.OpGreatest:
+		v.op = byAxis(opRowGreatest, opColGreatest)
 	case e.Op == formula.OpApply:
 		v.op = byAxis(opRowDot, opColDot)
 	case e.Op == formula.OpDiffSum:

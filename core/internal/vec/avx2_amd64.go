@@ -28,6 +28,7 @@ var avx2 = instructionSet{
 		MulExp:     avx2MulExp32,
 		IfLess:     avx2IfLess32,
 		Uniform:    avx2Uniform32,
+		BoxMuller:  avx2BoxMuller32,
 		Sum:        avx2Sum32,
 		Dot:        avx2Dot32,
 		RowSums:    avx2RowSums32,
@@ -66,6 +67,7 @@ var avx2 = instructionSet{
 		MulExp:     avx2MulExp64,
 		IfLess:     avx2IfLess64,
 		Uniform:    avx2Uniform64,
+		BoxMuller:  avx2BoxMuller64,
 		Sum:        avx2Sum64,
 		Dot:        avx2Dot64,
 		RowSums:    avx2RowSums64,
@@ -219,6 +221,12 @@ func avx2Uniform32(dst []float32, key uint64, stream uint64, first uint64)
 
 //go:noescape
 func avx2Uniform64(dst []float64, key uint64, stream uint64, first uint64)
+
+//go:noescape
+func avx2BoxMuller32(a []float32)
+
+//go:noescape
+func avx2BoxMuller64(a []float64)
 
 //go:noescape
 func avx2Sum32(a []float32) float64

@@ -28,6 +28,7 @@ var avx512 = instructionSet{
 		MulExp:     avx512MulExp32,
 		IfLess:     avx512IfLess32,
 		Uniform:    avx512Uniform32,
+		BoxMuller:  avx512BoxMuller32,
 		Sum:        avx512Sum32,
 		Dot:        avx512Dot32,
 		RowSums:    avx512RowSums32,
@@ -66,6 +67,7 @@ var avx512 = instructionSet{
 		MulExp:     avx512MulExp64,
 		IfLess:     avx512IfLess64,
 		Uniform:    avx512Uniform64,
+		BoxMuller:  avx512BoxMuller64,
 		Sum:        avx512Sum64,
 		Dot:        avx512Dot64,
 		RowSums:    avx512RowSums64,
@@ -219,6 +221,12 @@ func avx512Uniform32(dst []float32, key uint64, stream uint64, first uint64)
 
 //go:noescape
 func avx512Uniform64(dst []float64, key uint64, stream uint64, first uint64)
+
+//go:noescape
+func avx512BoxMuller32(a []float32)
+
+//go:noescape
+func avx512BoxMuller64(a []float64)
 
 //go:noescape
 func avx512Sum32(a []float32) float64

@@ -28,6 +28,7 @@ var neon = instructionSet{
 		MulExp:     neonMulExp32,
 		IfLess:     neonIfLess32,
 		Uniform:    neonUniform32,
+		BoxMuller:  neonBoxMuller32,
 		Sum:        neonSum32,
 		Dot:        neonDot32,
 		RowSums:    neonRowSums32,
@@ -66,6 +67,7 @@ var neon = instructionSet{
 		MulExp:     neonMulExp64,
 		IfLess:     neonIfLess64,
 		Uniform:    neonUniform64,
+		BoxMuller:  neonBoxMuller64,
 		Sum:        neonSum64,
 		Dot:        neonDot64,
 		RowSums:    neonRowSums64,
@@ -219,6 +221,12 @@ func neonUniform32(dst []float32, key uint64, stream uint64, first uint64)
 
 //go:noescape
 func neonUniform64(dst []float64, key uint64, stream uint64, first uint64)
+
+//go:noescape
+func neonBoxMuller32(a []float32)
+
+//go:noescape
+func neonBoxMuller64(a []float64)
 
 //go:noescape
 func neonSum32(a []float32) float64

@@ -33,6 +33,7 @@ var portable = instructionSet{
 		MulExp:     portableMulExp32,
 		IfLess:     portableIfLess32,
 		Uniform:    portableUniform32,
+		BoxMuller:  portableBoxMuller32,
 		Sum:        portableSum32,
 		Dot:        portableDot32,
 		RowSums:    portableRowSums32,
@@ -71,6 +72,7 @@ var portable = instructionSet{
 		MulExp:     portableMulExp64,
 		IfLess:     portableIfLess64,
 		Uniform:    portableUniform64,
+		BoxMuller:  portableBoxMuller64,
 		Sum:        portableSum64,
 		Dot:        portableDot64,
 		RowSums:    portableRowSums64,
@@ -2691,6 +2693,234 @@ func portableUniform64(dst []float64, key uint64, stream uint64, first uint64) {
 		v281 := v280 * 3
 		v282 := v281 + v20
 		v148 = int64(v282)
+	}
+}
+
+func portableBoxMuller32(a []float32) {
+	v1 := int64(0)
+	v2 := int64(len(a))
+	for v2 >= 64 {
+		v3 := int64(32)
+		for v3 >= 1 {
+			v4 := a[v1]
+			v5 := uint32(0x800000)
+			v6 := v4 < math.Float32frombits(v5)
+			v7 := float32(8.388608e+06)
+			v8 := float32(v4 * v7)
+			v9 := choose(v6, v8, v4)
+			v10 := float32(8.388758e+06)
+			v11 := float32(8.388735e+06)
+			v12 := choose(v6, v10, v11)
+			v13 := uint32(0x400000)
+			v14 := math.Float32bits(v9) + v13
+			v15 := v14 >> 23
+			v16 := float32(8.388608e+06)
+			v17 := v15 | math.Float32bits(v16)
+			v18 := math.Float32frombits(v17) - v12
+			v19 := uint32(0x7fffff)
+			v20 := v14 & v19
+			v21 := float32(0.75)
+			v22 := v20 + math.Float32bits(v21)
+			v23 := uint32(0x0)
+			v24 := math.Float32frombits(v23) < v4
+			v25 := uint32(0x7fc00000)
+			v26 := choose(v24, v18, math.Float32frombits(v25))
+			v27 := uint32(0x0)
+			v28 := v4 == math.Float32frombits(v27)
+			v29 := uint32(0xff800000)
+			v30 := choose(v28, math.Float32frombits(v29), v26)
+			v31 := uint32(0x7f800000)
+			v32 := v4 == math.Float32frombits(v31)
+			v33 := choose(v32, v4, v30)
+			v34 := float32(1)
+			v35 := math.Float32frombits(v22) - v34
+			v36 := math.Float32frombits(v22) + v34
+			v37 := v35 / v36
+			v38 := float32(v37 * v37)
+			v39 := float32(0.23747344)
+			v40 := float32(0.28532743)
+			v41 := float32(v39*v38) + v40
+			v42 := float32(0.4000031)
+			v43 := float32(v41*v38) + v42
+			v44 := float32(0.6666667)
+			v45 := float32(v43*v38) + v44
+			v46 := fma32(-v45, v38, v35)
+			v47 := float32(1.4286068e-06)
+			v48 := float32(v33 * v47)
+			v49 := float32(0.69314575)
+			v50 := fma32(-v37, v46, v48)
+			v51 := v35 + v50
+			v52 := float32(v33*v49) + v51
+			v53 := float32(-2)
+			v54 := float32(v52 * v53)
+			v55 := float32(math.Sqrt(float64(v54)))
+			a[v1] = v55
+			v56 := a[v1+32]
+			v57 := float32(0.5)
+			v58 := float32(-0.25)
+			v59 := float32(v56*v57) + v58
+			v60 := float32(v59 * v59)
+			v61 := float32(0.081229575)
+			v62 := float32(-0.5992288)
+			v63 := float32(v61*v60) + v62
+			v64 := float32(2.5501635)
+			v65 := float32(v63*v60) + v64
+			v66 := float32(-5.1677127)
+			v67 := float32(v65*v60) + v66
+			v68 := float32(3.1415925)
+			v69 := float32(v67*v60) + v68
+			v70 := float32(v69 * v59)
+			v71 := float32(0.23212542)
+			v72 := float32(-1.3351378)
+			v73 := float32(v71*v60) + v72
+			v74 := float32(4.0587106)
+			v75 := float32(v73*v60) + v74
+			v76 := float32(-4.934802)
+			v77 := float32(v75*v60) + v76
+			v78 := float32(1)
+			v79 := float32(v77*v60) + v78
+			v80 := v70 + v70
+			v81 := float32(v80 * v79)
+			v82 := float32(1)
+			v83 := fma32(-v80, v70, v82)
+			v84 := v81 + v81
+			v85 := float32(v84 * v83)
+			v86 := float32(1)
+			v87 := fma32(-v84, v81, v86)
+			v88 := a[v1]
+			v89 := float32(v85 * v88)
+			a[v1+32] = v89
+			v90 := a[v1]
+			v91 := float32(v87 * v90)
+			a[v1] = v91
+			v1 = v1 + 1
+			v3 = v3 + -1
+		}
+		v1 = v1 + 32
+		v2 = v2 + -64
+	}
+}
+
+func portableBoxMuller64(a []float64) {
+	v1 := int64(0)
+	v2 := int64(len(a))
+	for v2 >= 64 {
+		v3 := int64(32)
+		for v3 >= 1 {
+			v4 := a[v1]
+			v5 := uint64(0x10000000000000)
+			v6 := v4 < math.Float64frombits(v5)
+			v7 := float64(4.503599627370496e+15)
+			v8 := float64(v4 * v7)
+			v9 := choose(v6, v8, v4)
+			v10 := float64(4.503599627371571e+15)
+			v11 := float64(4.503599627371519e+15)
+			v12 := choose(v6, v10, v11)
+			v13 := uint64(0x8000000000000)
+			v14 := math.Float64bits(v9) + v13
+			v15 := v14 >> 52
+			v16 := float64(4.503599627370496e+15)
+			v17 := v15 | math.Float64bits(v16)
+			v18 := math.Float64frombits(v17) - v12
+			v19 := uint64(0xfffffffffffff)
+			v20 := v14 & v19
+			v21 := float64(0.75)
+			v22 := v20 + math.Float64bits(v21)
+			v23 := uint64(0x0)
+			v24 := math.Float64frombits(v23) < v4
+			v25 := uint64(0x7ff8000000000001)
+			v26 := choose(v24, v18, math.Float64frombits(v25))
+			v27 := uint64(0x0)
+			v28 := v4 == math.Float64frombits(v27)
+			v29 := uint64(0xfff0000000000000)
+			v30 := choose(v28, math.Float64frombits(v29), v26)
+			v31 := uint64(0x7ff0000000000000)
+			v32 := v4 == math.Float64frombits(v31)
+			v33 := choose(v32, v4, v30)
+			v34 := float64(1)
+			v35 := math.Float64frombits(v22) - v34
+			v36 := math.Float64frombits(v22) + v34
+			v37 := v35 / v36
+			v38 := float64(v37 * v37)
+			v39 := float64(0.13604015707124079)
+			v40 := float64(0.1321036048513262)
+			v41 := float64(v39*v38) + v40
+			v42 := float64(0.15388834677801916)
+			v43 := float64(v41*v38) + v42
+			v44 := float64(0.18181738454723026)
+			v45 := float64(v43*v38) + v44
+			v46 := float64(0.22222223037807243)
+			v47 := float64(v45*v38) + v46
+			v48 := float64(0.2857142856733919)
+			v49 := float64(v47*v38) + v48
+			v50 := float64(0.400000000000078)
+			v51 := float64(v49*v38) + v50
+			v52 := float64(0.6666666666666666)
+			v53 := float64(v51*v38) + v52
+			v54 := fma64(-v53, v38, v35)
+			v55 := float64(5.497923018708371e-14)
+			v56 := float64(v33 * v55)
+			v57 := float64(0.6931471805598903)
+			v58 := fma64(-v37, v54, v56)
+			v59 := v35 + v58
+			v60 := float64(v33*v57) + v59
+			v61 := float64(-2)
+			v62 := float64(v60 * v61)
+			v63 := float64(math.Sqrt(float64(v62)))
+			a[v1] = v63
+			v64 := a[v1+32]
+			v65 := float64(0.5)
+			v66 := float64(-0.25)
+			v67 := float64(v64*v65) + v66
+			v68 := float64(v67 * v67)
+			v69 := float64(0.00046221110224187623)
+			v70 := float64(-0.0073701436435937495)
+			v71 := float64(v69*v68) + v70
+			v72 := float64(0.08214587730641625)
+			v73 := float64(v71*v68) + v72
+			v74 := float64(-0.5992645291845385)
+			v75 := float64(v73*v68) + v74
+			v76 := float64(2.5501640398766154)
+			v77 := float64(v75*v68) + v76
+			v78 := float64(-5.167712780049969)
+			v79 := float64(v77*v68) + v78
+			v80 := float64(3.141592653589793)
+			v81 := float64(v79*v68) + v80
+			v82 := float64(v81 * v67)
+			v83 := float64(-0.00010370082971594627)
+			v84 := float64(0.001929493874894941)
+			v85 := float64(v83*v68) + v84
+			v86 := float64(-0.025806887964701878)
+			v87 := float64(v85*v68) + v86
+			v88 := float64(0.23533063028399223)
+			v89 := float64(v87*v68) + v88
+			v90 := float64(-1.3352627688538095)
+			v91 := float64(v89*v68) + v90
+			v92 := float64(4.058712126416765)
+			v93 := float64(v91*v68) + v92
+			v94 := float64(-4.934802200544679)
+			v95 := float64(v93*v68) + v94
+			v96 := float64(1)
+			v97 := float64(v95*v68) + v96
+			v98 := v82 + v82
+			v99 := float64(v98 * v97)
+			v100 := float64(1)
+			v101 := fma64(-v98, v82, v100)
+			v102 := v99 + v99
+			v103 := float64(v102 * v101)
+			v104 := float64(1)
+			v105 := fma64(-v102, v99, v104)
+			v106 := a[v1]
+			v107 := float64(v103 * v106)
+			a[v1+32] = v107
+			v108 := a[v1]
+			v109 := float64(v105 * v108)
+			a[v1] = v109
+			v1 = v1 + 1
+			v3 = v3 + -1
+		}
+		v1 = v1 + 32
+		v2 = v2 + -64
 	}
 }
 

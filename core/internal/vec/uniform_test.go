@@ -66,3 +66,18 @@ func testUniform[T Float](h *harness[T]) {
 		}
 	}
 }
+
+func TestBoxMuller(t *testing.T) { everywhere(t, testBoxMuller, testBoxMuller) }
+
+func testBoxMuller[T Float](h *harness[T]) {
+	got := h.place(640)
+	h.Uniform(got, 1, 2, 0)
+	want := make([]float64, len(got))
+	for i := range got {
+		radius, turn := float64(got[i&^32]), float64(got[i|32])
+		sine, cosine := math.Sincos(2 * math.Pi * (turn - 0.5))
+		want[i] = math.Sqrt(-2*math.Log(radius)) * [2]float64{cosine, sine}[i>>5&1]
+	}
+	h.BoxMuller(got)
+	assert.InDeltaSlice(h.T, want, got, byPrecision[T](3e-6, 1e-14))
+}

@@ -34,6 +34,9 @@ type Ops[T Float] struct {
 	// first is a multiple of 64. The variates are the odd multiples of 2⁻²⁴ or
 	// 2⁻⁵³, from Threefry-4×32-12 or Threefry-4×64-12.
 	Uniform func(dst []T, key, stream, first uint64)
+	// BoxMuller turns uniform variates into standard normal ones, in place.
+	// len(a) is a multiple of 64.
+	BoxMuller func(a []T)
 
 	// Sum and Dot keep several partial sums in T and join them in float64.
 	// Callers pass at most a few thousand elements, so nothing drifts.

@@ -56,6 +56,7 @@ var Primitives = []Primitive{
 		return f.Select(f.Less(in(0), in(1)), in(2), in(3))
 	}),
 	{"Uniform", params("dst []T", "key stream first uint64"), 4, uniform},
+	{"BoxMuller", params("a []T"), 4, boxMuller},
 
 	{"Sum", params("a []T"), 1, sum},
 	{"Dot", params("a b []T"), 1, dot},
