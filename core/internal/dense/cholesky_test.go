@@ -1,0 +1,95 @@
+package dense
+
+import (
+	"context"
+	"math"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"gonum.org/v1/gonum/blas"
+	"gonum.org/v1/gonum/mat"
+)
+
+// Small blocks let small matrices cross every boundary.
+func init() { wholeFactor, factorPanel, solvePanel, inversePanel, leastPanel = 8, 7, 5, 6, 3 }
+
+func random(rows, cols int) *mat.Dense {
+	source, a := rand.New(rand.NewPCG(uint64(rows), uint64(cols))), mat.NewDense(rows, cols, nil)
+	a.Apply(func(_, _ int, _ float64) float64 { return source.NormFloat64() }, a)
+	return a
+}
+
+func gram(n, rank int) *mat.Dense {
+	var a mat.Dense
+	a.Mul(random(n, rank), random(n, rank).T())
+	return &a
+}
+
+func TestCholeskyAgreesWithLU(t *testing.T) {
+	for _, n := range []int{1, 2, 7, 8, 9, 35, 70} {
+		a := gram(n, 2*n+3)
+		c, err := Factorize(t.Context(), mat.DenseCopyOf(a))
+		require.NoError(t, err)
+		assert.Zero(t, c.Jitter)
+		logDet, _ := mat.LogDet(a)
+		assert.InDelta(t, logDet, c.LogDet(), 1e-10)
+
+		var inverse mat.Dense
+		require.NoError(t, inverse.Inverse(a))
+		for _, rows := range []int{1, 4} {
+			var want mat.Dense
+			b := random(rows, n)
+			want.Mul(b, &inverse)
+			require.NoError(t, c.SolveRows(t.Context(), b))
+			assert.True(t, mat.EqualApprox(&want, b, 1e-11), "solve, n = %d", n)
+		}
+		got, err := c.Invert(t.Context())
+		require.NoError(t, err)
+		assert.True(t, mat.EqualApprox(&inverse, got, 1e-11), "inverse, n = %d", n)
+	}
+}
+
+func TestJitterIsTheLeastThatWorks(t *testing.T) {
+	a := gram(40, 3)
+	scale := mat.Trace(a) / 40
+	for deficit, want := range map[float64]float64{0: 1e-12, 3e-9: 1e-8} {
+		short := mat.DenseCopyOf(a)
+		for i := range 40 {
+			short.Set(i, i, a.At(i, i)-deficit*scale)
+		}
+		c, err := Factorize(t.Context(), short)
+		require.NoError(t, err)
+		assert.InEpsilon(t, want*scale, c.Jitter, 1e-6)
+		var product mat.Dense
+		product.Mul(c.Triangle(), c.L.T())
+		assert.True(t, mat.EqualApprox(a, &product, 2*c.Jitter))
+	}
+}
+
+func TestFactorizeRefuses(t *testing.T) {
+	for _, data := range [][]float64{{1, 2, 2, 1}, {0, 0, 0, 0}, {1, 0, 0, math.NaN()}, {1, math.NaN(), math.NaN(), 1}} {
+		_, err := Factorize(t.Context(), mat.NewDense(2, 2, data))
+		assert.ErrorIs(t, err, ErrNotPositive)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err := Factorize(ctx, gram(30, 40))
+	assert.ErrorIs(t, err, context.Canceled)
+}
+
+func TestProducts(t *testing.T) {
+	a, want := random(40, 9), gram(40, 9)
+	for op, operand := range map[blas.Transpose]*mat.Dense{blas.NoTrans: a, blas.Trans: mat.DenseCopyOf(a.T())} {
+		got := mat.NewDense(40, 40, nil)
+		require.NoError(t, AddGram(t.Context(), got, 1, op, operand))
+		MirrorLower(got)
+		assert.True(t, mat.EqualApprox(want, got, 1e-12))
+	}
+	for _, rows := range []int{1, 40} {
+		got := random(rows, 40)
+		require.NoError(t, MulAdd(t.Context(), got, 1, a.Slice(0, rows, 0, 9).(*mat.Dense), blas.Trans, a, 0))
+		assert.True(t, mat.EqualApprox(want.Slice(0, rows, 0, 40), got, 1e-12))
+	}
+}
