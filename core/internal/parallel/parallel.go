@@ -17,9 +17,6 @@ import (
 // MaxThreads bounds SetThreads.
 const MaxThreads = 4096
 
-// workPerThread is the least work that repays waking another thread.
-const workPerThread = 25 * time.Microsecond
-
 var threads atomic.Int64
 
 func init() {
@@ -44,27 +41,30 @@ func SetThreads(n int) error {
 
 // Workers returns how many workers suit tasks that take work in all.
 func Workers(tasks int, work time.Duration) int {
-	return max(1, min(Threads(), tasks, int(work/workPerThread)))
+	most := min(Threads(), tasks, int(work/workToShare))
+	if most <= 1 {
+		return 1
+	}
+	if inLoop() {
+		return most
+	}
+	return max(1, min(most, int(work/workToWake)))
 }
 
 // Run calls do for tasks 0 to tasks−1, which are claimed in order. The caller
 // is worker 0, and alone polls ctx, between tasks. No call of do is in
 // progress when Run returns.
 func Run(ctx context.Context, workers, tasks int, do func(worker, task int)) error {
-	c := &crew{tasks: int64(tasks), do: do}
+	c := &crew{tasks: int64(tasks), workers: int64(workers), do: do}
 	if workers > 1 {
-		for worker := 1; worker < workers; worker++ {
-			go c.work(context.Background(), worker)
-		}
-		// The newest goroutine is kept for this thread, and is the last to be
-		// stolen. An empty one in that place lets the others start at once.
-		go func() {}()
+		recruit(c)
+		defer dismiss(c)
 	}
 	c.work(ctx, 0)
-	// Spinning beats sleeping for the length of one task. Workers that have not
+	// Spinning beats sleeping for the length of one task. Helpers that have not
 	// started by now find nothing to do, and are not waited for.
-	for start := time.Now(); c.active.Load() > 0; {
-		if time.Since(start) > spinLimit {
+	for start := now(); c.active.Load() > 0; {
+		if now()-start > spinLimit {
 			time.Sleep(spinLimit / 4)
 		}
 	}
@@ -74,11 +74,14 @@ func Run(ctx context.Context, workers, tasks int, do func(worker, task int)) err
 	return nil
 }
 
-const spinLimit = 200 * time.Microsecond
+const spinLimit = 500 * time.Microsecond
 
+// crew is the state that the workers of one call share.
 type crew struct {
-	tasks   int64
-	do      func(worker, task int)
+	tasks, workers int64
+	do             func(worker, task int)
+	// joined counts the helpers that have asked for a place.
+	joined  atomic.Int64
 	next    atomic.Int64
 	active  atomic.Int64
 	failure atomic.Pointer[error]

@@ -192,24 +192,47 @@ DATA constants<>+1488(SB)/8, $0x40103c1f081b5ac0
 DATA constants<>+1496(SB)/8, $0xc013bd3cc9be45de
 DATA constants<>+1504(SB)/8, $0x000000004ac00001
 DATA constants<>+1512(SB)/8, $0x4328000000000001
-DATA constants<>+1520(SB)/8, $0x000000001bd11bda
-DATA constants<>+1528(SB)/8, $0x0000000100000000
-DATA constants<>+1536(SB)/8, $0x0000000300000002
-DATA constants<>+1544(SB)/8, $0x0000000500000004
-DATA constants<>+1552(SB)/8, $0x0000000700000006
-DATA constants<>+1560(SB)/8, $0x0000000000000001
-DATA constants<>+1568(SB)/8, $0x0000000000000002
-DATA constants<>+1576(SB)/8, $0x0000000000000003
-DATA constants<>+1584(SB)/8, $0x000000003f7fffff
-DATA constants<>+1592(SB)/8, $0x1bd11bdaa9fc1a22
-DATA constants<>+1600(SB)/8, $0x0000000000000000
-DATA constants<>+1608(SB)/8, $0x0000000000000001
-DATA constants<>+1616(SB)/8, $0x0000000000000002
-DATA constants<>+1624(SB)/8, $0x0000000000000003
-DATA constants<>+1632(SB)/8, $0x3fefffffffffffff
-DATA constants<>+1640(SB)/8, $0x00000000be800000
-DATA constants<>+1648(SB)/8, $0xbfd0000000000000
-GLOBL constants<>(SB), RODATA|NOPTR, $1656
+DATA constants<>+1520(SB)/8, $0x00000000c3180000
+DATA constants<>+1528(SB)/8, $0x000000004b40009f
+DATA constants<>+1536(SB)/8, $0x00000000292209c5
+DATA constants<>+1544(SB)/8, $0x000000002aaf8448
+DATA constants<>+1552(SB)/8, $0x000000002c1d952a
+DATA constants<>+1560(SB)/8, $0x000000002d6357b6
+DATA constants<>+1568(SB)/8, $0x000000002e75fdf0
+DATA constants<>+1576(SB)/8, $0x000000002f317218
+DATA constants<>+1584(SB)/8, $0x000000002f800000
+DATA constants<>+1592(SB)/8, $0xc090d40000000000
+DATA constants<>+1600(SB)/8, $0x433800000000043f
+DATA constants<>+1608(SB)/8, $0x39fe9d3fe3952179
+DATA constants<>+1616(SB)/8, $0x3a3e6063f7217bc6
+DATA constants<>+1624(SB)/8, $0x3a7b524fae627834
+DATA constants<>+1632(SB)/8, $0x3ab62bfd47773353
+DATA constants<>+1640(SB)/8, $0x3aeffcbfc670dcd4
+DATA constants<>+1648(SB)/8, $0x3b2430913096fd9f
+DATA constants<>+1656(SB)/8, $0x3b55d87fe78a5276
+DATA constants<>+1664(SB)/8, $0x3b83b2ab6fba1dda
+DATA constants<>+1672(SB)/8, $0x3bac6b08d704a0c2
+DATA constants<>+1680(SB)/8, $0x3bcebfbdff82c598
+DATA constants<>+1688(SB)/8, $0x3be62e42fefa39ef
+DATA constants<>+1696(SB)/8, $0x3bf0000000000000
+DATA constants<>+1704(SB)/8, $0x000000001bd11bda
+DATA constants<>+1712(SB)/8, $0x0000000100000000
+DATA constants<>+1720(SB)/8, $0x0000000300000002
+DATA constants<>+1728(SB)/8, $0x0000000500000004
+DATA constants<>+1736(SB)/8, $0x0000000700000006
+DATA constants<>+1744(SB)/8, $0x0000000000000001
+DATA constants<>+1752(SB)/8, $0x0000000000000002
+DATA constants<>+1760(SB)/8, $0x0000000000000003
+DATA constants<>+1768(SB)/8, $0x000000003f7fffff
+DATA constants<>+1776(SB)/8, $0x1bd11bdaa9fc1a22
+DATA constants<>+1784(SB)/8, $0x0000000000000000
+DATA constants<>+1792(SB)/8, $0x0000000000000001
+DATA constants<>+1800(SB)/8, $0x0000000000000002
+DATA constants<>+1808(SB)/8, $0x0000000000000003
+DATA constants<>+1816(SB)/8, $0x3fefffffffffffff
+DATA constants<>+1824(SB)/8, $0x00000000be800000
+DATA constants<>+1832(SB)/8, $0xbfd0000000000000
+GLOBL constants<>(SB), RODATA|NOPTR, $1840
 
 // func avx2Copy32(dst []float32, a []float32)
 // Requires: AVX
@@ -7665,6 +7688,477 @@ end248:
 	VZEROUPPER
 	RET
 
+// func avx2Decay32(dst []float32, a []float32, b []float32, c []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2Decay32(SB), $288-96
+	MOVQ         b_base+48(FP), AX
+	VBROADCASTSS (AX), Y0
+	VBROADCASTSS constants<>+144(SB), Y1
+	VMULPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+1520(SB), Y1
+	VDIVPS       Y0, Y1, Y1
+	MOVQ         a_base+24(FP), AX
+	MOVQ         $+32, BX
+	MOVQ         a_len+32(FP), CX
+	CMPQ         CX, $+1
+	JNE          end9
+	VBROADCASTSS (AX), Y2
+	LEAQ         32(SP), CX
+	ANDQ         $-32, CX
+	MOVQ         CX, AX
+	VMOVUPS      Y2, (AX)
+	VMOVUPS      Y2, 32(AX)
+	VMOVUPS      Y2, 64(AX)
+	VMOVUPS      Y2, 96(AX)
+	MOVQ         $+0, BX
+
+end9:
+	MOVQ         c_base+72(FP), CX
+	MOVQ         $+32, DX
+	MOVQ         c_len+80(FP), SI
+	CMPQ         SI, $+1
+	JNE          end22
+	VBROADCASTSS (CX), Y2
+	LEAQ         160(SP), SI
+	ANDQ         $-32, SI
+	MOVQ         SI, CX
+	VMOVUPS      Y2, (CX)
+	VMOVUPS      Y2, 32(CX)
+	VMOVUPS      Y2, 64(CX)
+	VMOVUPS      Y2, 96(CX)
+	MOVQ         $+0, DX
+
+end22:
+	MOVQ dst_base+0(FP), SI
+	MOVQ dst_len+8(FP), DI
+	CMPQ DI, $+32
+	JLT  end34
+
+loop34:
+	VMOVUPS      (AX), Y2
+	VMOVUPS      32(AX), Y3
+	VMOVUPS      64(AX), Y4
+	VMOVUPS      96(AX), Y5
+	VMINPS       Y2, Y1, Y2
+	VMINPS       Y3, Y1, Y3
+	VMINPS       Y4, Y1, Y4
+	VMINPS       Y5, Y1, Y5
+	VBROADCASTSS constants<>+1528(SB), Y6
+	VMOVAPS      Y6, Y7
+	VFMADD231PS  Y0, Y2, Y7
+	VMOVAPS      Y6, Y8
+	VFMADD231PS  Y0, Y3, Y8
+	VMOVAPS      Y6, Y9
+	VFMADD231PS  Y0, Y4, Y9
+	VMOVAPS      Y6, Y10
+	VFMADD231PS  Y0, Y5, Y10
+	VSUBPS       Y7, Y6, Y11
+	VFMADD231PS  Y0, Y2, Y11
+	VSUBPS       Y8, Y6, Y2
+	VFMADD231PS  Y0, Y3, Y2
+	VSUBPS       Y9, Y6, Y3
+	VFMADD231PS  Y0, Y4, Y3
+	VSUBPS       Y10, Y6, Y6
+	VFMADD231PS  Y0, Y5, Y6
+	VPSLLD       $0x17, Y7, Y7
+	VPSLLD       $0x17, Y8, Y8
+	VPSLLD       $0x17, Y9, Y9
+	VPSLLD       $0x17, Y10, Y10
+	VBROADCASTSS constants<>+1536(SB), Y4
+	VBROADCASTSS constants<>+1544(SB), Y5
+	VMOVAPS      Y5, Y12
+	VFMADD231PS  Y11, Y4, Y12
+	VMOVAPS      Y5, Y13
+	VFMADD231PS  Y2, Y4, Y13
+	VMOVAPS      Y5, Y14
+	VFMADD231PS  Y3, Y4, Y14
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS constants<>+1552(SB), Y4
+	VFMADD213PS  Y4, Y11, Y12
+	VFMADD213PS  Y4, Y2, Y13
+	VFMADD213PS  Y4, Y3, Y14
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS constants<>+1560(SB), Y5
+	VFMADD213PS  Y5, Y11, Y12
+	VFMADD213PS  Y5, Y2, Y13
+	VFMADD213PS  Y5, Y3, Y14
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS constants<>+1568(SB), Y4
+	VFMADD213PS  Y4, Y11, Y12
+	VFMADD213PS  Y4, Y2, Y13
+	VFMADD213PS  Y4, Y3, Y14
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS constants<>+1576(SB), Y5
+	VFMADD213PS  Y5, Y11, Y12
+	VFMADD213PS  Y5, Y2, Y13
+	VFMADD213PS  Y5, Y3, Y14
+	VFMADD231PS  Y6, Y4, Y5
+	VBROADCASTSS constants<>+1584(SB), Y4
+	VFMADD213PS  Y4, Y11, Y12
+	VFMADD213PS  Y4, Y2, Y13
+	VFMADD213PS  Y4, Y3, Y14
+	VFMADD231PS  Y6, Y5, Y4
+	VBROADCASTSS constants<>+64(SB), Y2
+	VFMADD213PS  Y2, Y7, Y12
+	VFMADD213PS  Y2, Y8, Y13
+	VFMADD213PS  Y2, Y9, Y14
+	VFMADD231PS  Y10, Y4, Y2
+	VMOVUPS      (CX), Y3
+	VMOVUPS      32(CX), Y4
+	VMOVUPS      64(CX), Y5
+	VMOVUPS      96(CX), Y6
+	VBROADCASTSS constants<>+64(SB), Y7
+	VFMADD213PS  Y7, Y3, Y12
+	VFMADD213PS  Y7, Y4, Y13
+	VFMADD213PS  Y7, Y5, Y14
+	VFMADD231PS  Y6, Y2, Y7
+	VMOVUPS      Y12, (SI)
+	VMOVUPS      Y13, 32(SI)
+	VMOVUPS      Y14, 64(SI)
+	VMOVUPS      Y7, 96(SI)
+	LEAQ         128(SI), SI
+	LEAQ         (AX)(BX*4), AX
+	LEAQ         (CX)(DX*4), CX
+	LEAQ         -32(DI), DI
+	CMPQ         DI, $+32
+	JGE          loop34
+
+end34:
+	CMPQ DI, $+8
+	JLT  end114
+
+loop114:
+	VMOVUPS      (AX), Y2
+	VMINPS       Y2, Y1, Y2
+	VBROADCASTSS constants<>+1528(SB), Y3
+	VMOVAPS      Y3, Y4
+	VFMADD231PS  Y0, Y2, Y4
+	VSUBPS       Y4, Y3, Y3
+	VFMADD231PS  Y0, Y2, Y3
+	VPSLLD       $0x17, Y4, Y4
+	VBROADCASTSS constants<>+1536(SB), Y2
+	VBROADCASTSS constants<>+1544(SB), Y5
+	VFMADD231PS  Y3, Y2, Y5
+	VBROADCASTSS constants<>+1552(SB), Y2
+	VFMADD231PS  Y3, Y5, Y2
+	VBROADCASTSS constants<>+1560(SB), Y5
+	VFMADD231PS  Y3, Y2, Y5
+	VBROADCASTSS constants<>+1568(SB), Y2
+	VFMADD231PS  Y3, Y5, Y2
+	VBROADCASTSS constants<>+1576(SB), Y5
+	VFMADD231PS  Y3, Y2, Y5
+	VBROADCASTSS constants<>+1584(SB), Y2
+	VFMADD231PS  Y3, Y5, Y2
+	VBROADCASTSS constants<>+64(SB), Y3
+	VFMADD231PS  Y4, Y2, Y3
+	VMOVUPS      (CX), Y2
+	VBROADCASTSS constants<>+64(SB), Y4
+	VFMADD231PS  Y2, Y3, Y4
+	VMOVUPS      Y4, (SI)
+	LEAQ         32(SI), SI
+	LEAQ         32(AX), AX
+	LEAQ         32(CX), CX
+	LEAQ         -8(DI), DI
+	CMPQ         DI, $+8
+	JGE          loop114
+
+end114:
+	CMPQ         DI, $+0
+	JLE          end146
+	LEAQ         constants<>+32(SB), R15
+	NEGQ         DI
+	VMOVUPS      (R15)(DI*4), Y2
+	NEGQ         DI
+	VMASKMOVPS   (AX), Y2, Y3
+	VMINPS       Y3, Y1, Y3
+	VBROADCASTSS constants<>+1528(SB), Y1
+	VMOVAPS      Y1, Y4
+	VFMADD231PS  Y0, Y3, Y4
+	VSUBPS       Y4, Y1, Y1
+	VFMADD231PS  Y0, Y3, Y1
+	VPSLLD       $0x17, Y4, Y4
+	VBROADCASTSS constants<>+1536(SB), Y0
+	VBROADCASTSS constants<>+1544(SB), Y3
+	VFMADD231PS  Y1, Y0, Y3
+	VBROADCASTSS constants<>+1552(SB), Y0
+	VFMADD231PS  Y1, Y3, Y0
+	VBROADCASTSS constants<>+1560(SB), Y3
+	VFMADD231PS  Y1, Y0, Y3
+	VBROADCASTSS constants<>+1568(SB), Y0
+	VFMADD231PS  Y1, Y3, Y0
+	VBROADCASTSS constants<>+1576(SB), Y3
+	VFMADD231PS  Y1, Y0, Y3
+	VBROADCASTSS constants<>+1584(SB), Y0
+	VFMADD231PS  Y1, Y3, Y0
+	VBROADCASTSS constants<>+64(SB), Y1
+	VFMADD231PS  Y4, Y0, Y1
+	VMASKMOVPS   (CX), Y2, Y0
+	VBROADCASTSS constants<>+64(SB), Y3
+	VFMADD231PS  Y0, Y1, Y3
+	VMASKMOVPS   Y3, Y2, (SI)
+
+end146:
+	VZEROUPPER
+	RET
+
+// func avx2Decay64(dst []float64, a []float64, b []float64, c []float64)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2Decay64(SB), $288-96
+	MOVQ         b_base+48(FP), AX
+	VBROADCASTSD (AX), Y0
+	VBROADCASTSD constants<>+240(SB), Y1
+	VMULPD       Y1, Y0, Y0
+	VBROADCASTSD constants<>+1592(SB), Y1
+	VDIVPD       Y0, Y1, Y1
+	MOVQ         a_base+24(FP), AX
+	MOVQ         $+16, BX
+	MOVQ         a_len+32(FP), CX
+	CMPQ         CX, $+1
+	JNE          end9
+	VBROADCASTSD (AX), Y2
+	LEAQ         32(SP), CX
+	ANDQ         $-32, CX
+	MOVQ         CX, AX
+	VMOVUPS      Y2, (AX)
+	VMOVUPS      Y2, 32(AX)
+	VMOVUPS      Y2, 64(AX)
+	VMOVUPS      Y2, 96(AX)
+	MOVQ         $+0, BX
+
+end9:
+	MOVQ         c_base+72(FP), CX
+	MOVQ         $+16, DX
+	MOVQ         c_len+80(FP), SI
+	CMPQ         SI, $+1
+	JNE          end22
+	VBROADCASTSD (CX), Y2
+	LEAQ         160(SP), SI
+	ANDQ         $-32, SI
+	MOVQ         SI, CX
+	VMOVUPS      Y2, (CX)
+	VMOVUPS      Y2, 32(CX)
+	VMOVUPS      Y2, 64(CX)
+	VMOVUPS      Y2, 96(CX)
+	MOVQ         $+0, DX
+
+end22:
+	MOVQ dst_base+0(FP), SI
+	MOVQ dst_len+8(FP), DI
+	CMPQ DI, $+16
+	JLT  end34
+
+loop34:
+	VMOVUPS      (AX), Y2
+	VMOVUPS      32(AX), Y3
+	VMOVUPS      64(AX), Y4
+	VMOVUPS      96(AX), Y5
+	VMINPD       Y2, Y1, Y2
+	VMINPD       Y3, Y1, Y3
+	VMINPD       Y4, Y1, Y4
+	VMINPD       Y5, Y1, Y5
+	VBROADCASTSD constants<>+1600(SB), Y6
+	VMOVAPS      Y6, Y7
+	VFMADD231PD  Y0, Y2, Y7
+	VMOVAPS      Y6, Y8
+	VFMADD231PD  Y0, Y3, Y8
+	VMOVAPS      Y6, Y9
+	VFMADD231PD  Y0, Y4, Y9
+	VMOVAPS      Y6, Y10
+	VFMADD231PD  Y0, Y5, Y10
+	VSUBPD       Y7, Y6, Y11
+	VFMADD231PD  Y0, Y2, Y11
+	VSUBPD       Y8, Y6, Y2
+	VFMADD231PD  Y0, Y3, Y2
+	VSUBPD       Y9, Y6, Y3
+	VFMADD231PD  Y0, Y4, Y3
+	VSUBPD       Y10, Y6, Y6
+	VFMADD231PD  Y0, Y5, Y6
+	VPSLLQ       $0x34, Y7, Y7
+	VPSLLQ       $0x34, Y8, Y8
+	VPSLLQ       $0x34, Y9, Y9
+	VPSLLQ       $0x34, Y10, Y10
+	VBROADCASTSD constants<>+1608(SB), Y4
+	VBROADCASTSD constants<>+1616(SB), Y5
+	VMOVAPS      Y5, Y12
+	VFMADD231PD  Y11, Y4, Y12
+	VMOVAPS      Y5, Y13
+	VFMADD231PD  Y2, Y4, Y13
+	VMOVAPS      Y5, Y14
+	VFMADD231PD  Y3, Y4, Y14
+	VFMADD231PD  Y6, Y4, Y5
+	VBROADCASTSD constants<>+1624(SB), Y4
+	VFMADD213PD  Y4, Y11, Y12
+	VFMADD213PD  Y4, Y2, Y13
+	VFMADD213PD  Y4, Y3, Y14
+	VFMADD231PD  Y6, Y5, Y4
+	VBROADCASTSD constants<>+1632(SB), Y5
+	VFMADD213PD  Y5, Y11, Y12
+	VFMADD213PD  Y5, Y2, Y13
+	VFMADD213PD  Y5, Y3, Y14
+	VFMADD231PD  Y6, Y4, Y5
+	VBROADCASTSD constants<>+1640(SB), Y4
+	VFMADD213PD  Y4, Y11, Y12
+	VFMADD213PD  Y4, Y2, Y13
+	VFMADD213PD  Y4, Y3, Y14
+	VFMADD231PD  Y6, Y5, Y4
+	VBROADCASTSD constants<>+1648(SB), Y5
+	VFMADD213PD  Y5, Y11, Y12
+	VFMADD213PD  Y5, Y2, Y13
+	VFMADD213PD  Y5, Y3, Y14
+	VFMADD231PD  Y6, Y4, Y5
+	VBROADCASTSD constants<>+1656(SB), Y4
+	VFMADD213PD  Y4, Y11, Y12
+	VFMADD213PD  Y4, Y2, Y13
+	VFMADD213PD  Y4, Y3, Y14
+	VFMADD231PD  Y6, Y5, Y4
+	VBROADCASTSD constants<>+1664(SB), Y5
+	VFMADD213PD  Y5, Y11, Y12
+	VFMADD213PD  Y5, Y2, Y13
+	VFMADD213PD  Y5, Y3, Y14
+	VFMADD231PD  Y6, Y4, Y5
+	VBROADCASTSD constants<>+1672(SB), Y4
+	VFMADD213PD  Y4, Y11, Y12
+	VFMADD213PD  Y4, Y2, Y13
+	VFMADD213PD  Y4, Y3, Y14
+	VFMADD231PD  Y6, Y5, Y4
+	VBROADCASTSD constants<>+1680(SB), Y5
+	VFMADD213PD  Y5, Y11, Y12
+	VFMADD213PD  Y5, Y2, Y13
+	VFMADD213PD  Y5, Y3, Y14
+	VFMADD231PD  Y6, Y4, Y5
+	VBROADCASTSD constants<>+1688(SB), Y4
+	VFMADD213PD  Y4, Y11, Y12
+	VFMADD213PD  Y4, Y2, Y13
+	VFMADD213PD  Y4, Y3, Y14
+	VFMADD231PD  Y6, Y5, Y4
+	VBROADCASTSD constants<>+1696(SB), Y5
+	VFMADD213PD  Y5, Y11, Y12
+	VFMADD213PD  Y5, Y2, Y13
+	VFMADD213PD  Y5, Y3, Y14
+	VFMADD231PD  Y6, Y4, Y5
+	VBROADCASTSD constants<>+72(SB), Y2
+	VFMADD213PD  Y2, Y7, Y12
+	VFMADD213PD  Y2, Y8, Y13
+	VFMADD213PD  Y2, Y9, Y14
+	VFMADD231PD  Y10, Y5, Y2
+	VMOVUPS      (CX), Y3
+	VMOVUPS      32(CX), Y4
+	VMOVUPS      64(CX), Y5
+	VMOVUPS      96(CX), Y6
+	VBROADCASTSD constants<>+72(SB), Y7
+	VFMADD213PD  Y7, Y3, Y12
+	VFMADD213PD  Y7, Y4, Y13
+	VFMADD213PD  Y7, Y5, Y14
+	VFMADD231PD  Y6, Y2, Y7
+	VMOVUPS      Y12, (SI)
+	VMOVUPS      Y13, 32(SI)
+	VMOVUPS      Y14, 64(SI)
+	VMOVUPS      Y7, 96(SI)
+	LEAQ         128(SI), SI
+	LEAQ         (AX)(BX*8), AX
+	LEAQ         (CX)(DX*8), CX
+	LEAQ         -16(DI), DI
+	CMPQ         DI, $+16
+	JGE          loop34
+
+end34:
+	CMPQ DI, $+4
+	JLT  end139
+
+loop139:
+	VMOVUPS      (AX), Y2
+	VMINPD       Y2, Y1, Y2
+	VBROADCASTSD constants<>+1600(SB), Y3
+	VMOVAPS      Y3, Y4
+	VFMADD231PD  Y0, Y2, Y4
+	VSUBPD       Y4, Y3, Y3
+	VFMADD231PD  Y0, Y2, Y3
+	VPSLLQ       $0x34, Y4, Y4
+	VBROADCASTSD constants<>+1608(SB), Y2
+	VBROADCASTSD constants<>+1616(SB), Y5
+	VFMADD231PD  Y3, Y2, Y5
+	VBROADCASTSD constants<>+1624(SB), Y2
+	VFMADD231PD  Y3, Y5, Y2
+	VBROADCASTSD constants<>+1632(SB), Y5
+	VFMADD231PD  Y3, Y2, Y5
+	VBROADCASTSD constants<>+1640(SB), Y2
+	VFMADD231PD  Y3, Y5, Y2
+	VBROADCASTSD constants<>+1648(SB), Y5
+	VFMADD231PD  Y3, Y2, Y5
+	VBROADCASTSD constants<>+1656(SB), Y2
+	VFMADD231PD  Y3, Y5, Y2
+	VBROADCASTSD constants<>+1664(SB), Y5
+	VFMADD231PD  Y3, Y2, Y5
+	VBROADCASTSD constants<>+1672(SB), Y2
+	VFMADD231PD  Y3, Y5, Y2
+	VBROADCASTSD constants<>+1680(SB), Y5
+	VFMADD231PD  Y3, Y2, Y5
+	VBROADCASTSD constants<>+1688(SB), Y2
+	VFMADD231PD  Y3, Y5, Y2
+	VBROADCASTSD constants<>+1696(SB), Y5
+	VFMADD231PD  Y3, Y2, Y5
+	VBROADCASTSD constants<>+72(SB), Y2
+	VFMADD231PD  Y4, Y5, Y2
+	VMOVUPS      (CX), Y3
+	VBROADCASTSD constants<>+72(SB), Y4
+	VFMADD231PD  Y3, Y2, Y4
+	VMOVUPS      Y4, (SI)
+	LEAQ         32(SI), SI
+	LEAQ         32(AX), AX
+	LEAQ         32(CX), CX
+	LEAQ         -4(DI), DI
+	CMPQ         DI, $+4
+	JGE          loop139
+
+end139:
+	CMPQ         DI, $+0
+	JLE          end181
+	LEAQ         constants<>+32(SB), R15
+	NEGQ         DI
+	VMOVUPS      (R15)(DI*8), Y2
+	NEGQ         DI
+	VMASKMOVPD   (AX), Y2, Y3
+	VMINPD       Y3, Y1, Y3
+	VBROADCASTSD constants<>+1600(SB), Y1
+	VMOVAPS      Y1, Y4
+	VFMADD231PD  Y0, Y3, Y4
+	VSUBPD       Y4, Y1, Y1
+	VFMADD231PD  Y0, Y3, Y1
+	VPSLLQ       $0x34, Y4, Y4
+	VBROADCASTSD constants<>+1608(SB), Y0
+	VBROADCASTSD constants<>+1616(SB), Y3
+	VFMADD231PD  Y1, Y0, Y3
+	VBROADCASTSD constants<>+1624(SB), Y0
+	VFMADD231PD  Y1, Y3, Y0
+	VBROADCASTSD constants<>+1632(SB), Y3
+	VFMADD231PD  Y1, Y0, Y3
+	VBROADCASTSD constants<>+1640(SB), Y0
+	VFMADD231PD  Y1, Y3, Y0
+	VBROADCASTSD constants<>+1648(SB), Y3
+	VFMADD231PD  Y1, Y0, Y3
+	VBROADCASTSD constants<>+1656(SB), Y0
+	VFMADD231PD  Y1, Y3, Y0
+	VBROADCASTSD constants<>+1664(SB), Y3
+	VFMADD231PD  Y1, Y0, Y3
+	VBROADCASTSD constants<>+1672(SB), Y0
+	VFMADD231PD  Y1, Y3, Y0
+	VBROADCASTSD constants<>+1680(SB), Y3
+	VFMADD231PD  Y1, Y0, Y3
+	VBROADCASTSD constants<>+1688(SB), Y0
+	VFMADD231PD  Y1, Y3, Y0
+	VBROADCASTSD constants<>+1696(SB), Y3
+	VFMADD231PD  Y1, Y0, Y3
+	VBROADCASTSD constants<>+72(SB), Y0
+	VFMADD231PD  Y4, Y3, Y0
+	VMASKMOVPD   (CX), Y2, Y1
+	VBROADCASTSD constants<>+72(SB), Y3
+	VFMADD231PD  Y1, Y0, Y3
+	VMASKMOVPD   Y3, Y2, (SI)
+
+end181:
+	VZEROUPPER
+	RET
+
 // func avx2IfLess32(dst []float32, a []float32, b []float32, then []float32, otherwise []float32)
 // Requires: AVX
 TEXT ·avx2IfLess32(SB), $544-120
@@ -7968,7 +8462,7 @@ end105:
 // func avx2Uniform32(dst []float32, key uint64, stream uint64, first uint64)
 // Requires: AVX, AVX2
 TEXT ·avx2Uniform32(SB), $0-48
-	VBROADCASTSS constants<>+1520(SB), Y0
+	VBROADCASTSS constants<>+1704(SB), Y0
 	MOVQ         key+24(FP), AX
 	VMOVQ        AX, X1
 	VPBROADCASTD X1, Y1
@@ -8003,7 +8497,7 @@ loop22:
 	LEAQ         (DI), R8
 	VMOVQ        R8, X5
 	VPBROADCASTD X5, Y5
-	VMOVUPS      constants<>+1528(SB), Y6
+	VMOVUPS      constants<>+1712(SB), Y6
 	VPADDD       Y6, Y5, Y5
 	VPADDD       Y1, Y5, Y5
 	SHRQ         $0x20, R8
@@ -8013,7 +8507,7 @@ loop22:
 	LEAQ         8(DI), DI
 	VMOVQ        DI, X7
 	VPBROADCASTD X7, Y7
-	VMOVUPS      constants<>+1528(SB), Y8
+	VMOVUPS      constants<>+1712(SB), Y8
 	VPADDD       Y8, Y7, Y7
 	VPADDD       Y1, Y7, Y7
 	SHRQ         $0x20, DI
@@ -8098,7 +8592,7 @@ loop22:
 	VPADDD       Y3, Y6, Y6
 	VPADDD       Y4, Y12, Y12
 	VPADDD       Y4, Y8, Y8
-	VBROADCASTSS constants<>+1560(SB), Y13
+	VBROADCASTSS constants<>+1744(SB), Y13
 	VPADDD       Y13, Y0, Y13
 	VPADDD       Y13, Y11, Y11
 	VPADDD       Y13, Y9, Y9
@@ -8188,7 +8682,7 @@ loop22:
 	VPADDD       Y4, Y10, Y10
 	VPADDD       Y0, Y12, Y12
 	VPADDD       Y0, Y8, Y8
-	VBROADCASTSS constants<>+1568(SB), Y11
+	VBROADCASTSS constants<>+1752(SB), Y11
 	VPADDD       Y11, Y1, Y11
 	VPADDD       Y11, Y6, Y6
 	VPADDD       Y11, Y13, Y13
@@ -8278,7 +8772,7 @@ loop22:
 	VPADDD       Y0, Y9, Y9
 	VPADDD       Y1, Y12, Y12
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS constants<>+1576(SB), Y6
+	VBROADCASTSS constants<>+1760(SB), Y6
 	VPADDD       Y6, Y2, Y6
 	VPADDD       Y6, Y10, Y10
 	VPADDD       Y6, Y11, Y11
@@ -8290,25 +8784,25 @@ loop22:
 	VPSRLD       $0x09, Y5, Y5
 	VBROADCASTSS constants<>+104(SB), Y6
 	VORPS        Y6, Y5, Y5
-	VBROADCASTSS constants<>+1584(SB), Y6
+	VBROADCASTSS constants<>+1768(SB), Y6
 	VSUBPS       Y6, Y5, Y5
 	VMOVUPS      Y5, (DI)
 	VPSRLD       $0x09, Y13, Y13
 	VBROADCASTSS constants<>+104(SB), Y5
 	VORPS        Y5, Y13, Y13
-	VBROADCASTSS constants<>+1584(SB), Y5
+	VBROADCASTSS constants<>+1768(SB), Y5
 	VSUBPS       Y5, Y13, Y13
 	VMOVUPS      Y13, 64(DI)
 	VPSRLD       $0x09, Y12, Y12
 	VBROADCASTSS constants<>+104(SB), Y5
 	VORPS        Y5, Y12, Y12
-	VBROADCASTSS constants<>+1584(SB), Y5
+	VBROADCASTSS constants<>+1768(SB), Y5
 	VSUBPS       Y5, Y12, Y12
 	VMOVUPS      Y12, 128(DI)
 	VPSRLD       $0x09, Y10, Y10
 	VBROADCASTSS constants<>+104(SB), Y5
 	VORPS        Y5, Y10, Y10
-	VBROADCASTSS constants<>+1584(SB), Y5
+	VBROADCASTSS constants<>+1768(SB), Y5
 	VSUBPS       Y5, Y10, Y10
 	VMOVUPS      Y10, 192(DI)
 	LEAQ         8(DX), DX
@@ -8320,25 +8814,25 @@ loop22:
 	VPSRLD       $0x09, Y7, Y7
 	VBROADCASTSS constants<>+104(SB), Y5
 	VORPS        Y5, Y7, Y7
-	VBROADCASTSS constants<>+1584(SB), Y5
+	VBROADCASTSS constants<>+1768(SB), Y5
 	VSUBPS       Y5, Y7, Y7
 	VMOVUPS      Y7, (DI)
 	VPSRLD       $0x09, Y9, Y9
 	VBROADCASTSS constants<>+104(SB), Y5
 	VORPS        Y5, Y9, Y9
-	VBROADCASTSS constants<>+1584(SB), Y5
+	VBROADCASTSS constants<>+1768(SB), Y5
 	VSUBPS       Y5, Y9, Y9
 	VMOVUPS      Y9, 64(DI)
 	VPSRLD       $0x09, Y8, Y8
 	VBROADCASTSS constants<>+104(SB), Y5
 	VORPS        Y5, Y8, Y8
-	VBROADCASTSS constants<>+1584(SB), Y5
+	VBROADCASTSS constants<>+1768(SB), Y5
 	VSUBPS       Y5, Y8, Y8
 	VMOVUPS      Y8, 128(DI)
 	VPSRLD       $0x09, Y11, Y11
 	VBROADCASTSS constants<>+104(SB), Y5
 	VORPS        Y5, Y11, Y11
-	VBROADCASTSS constants<>+1584(SB), Y5
+	VBROADCASTSS constants<>+1768(SB), Y5
 	VSUBPS       Y5, Y11, Y11
 	VMOVUPS      Y11, 192(DI)
 	LEAQ         8(DX), DX
@@ -8359,7 +8853,7 @@ loop365:
 	LEAQ         (DI), DI
 	VMOVQ        DI, X5
 	VPBROADCASTD X5, Y5
-	VMOVUPS      constants<>+1528(SB), Y6
+	VMOVUPS      constants<>+1712(SB), Y6
 	VPADDD       Y6, Y5, Y5
 	VPADDD       Y1, Y5, Y5
 	SHRQ         $0x20, DI
@@ -8409,7 +8903,7 @@ loop365:
 	VPADDD       Y2, Y5, Y5
 	VPADDD       Y3, Y8, Y8
 	VPADDD       Y4, Y6, Y6
-	VBROADCASTSS constants<>+1560(SB), Y7
+	VBROADCASTSS constants<>+1744(SB), Y7
 	VPADDD       Y7, Y0, Y7
 	VPADDD       Y7, Y9, Y9
 	VPADDD       Y8, Y5, Y5
@@ -8455,7 +8949,7 @@ loop365:
 	VPADDD       Y3, Y5, Y5
 	VPADDD       Y4, Y8, Y8
 	VPADDD       Y0, Y6, Y6
-	VBROADCASTSS constants<>+1568(SB), Y7
+	VBROADCASTSS constants<>+1752(SB), Y7
 	VPADDD       Y7, Y1, Y7
 	VPADDD       Y7, Y9, Y9
 	VPADDD       Y8, Y5, Y5
@@ -8501,7 +8995,7 @@ loop365:
 	VPADDD       Y4, Y5, Y5
 	VPADDD       Y0, Y8, Y8
 	VPADDD       Y1, Y6, Y6
-	VBROADCASTSS constants<>+1576(SB), Y7
+	VBROADCASTSS constants<>+1760(SB), Y7
 	VPADDD       Y7, Y2, Y7
 	VPADDD       Y7, Y9, Y9
 	LEAQ         (SI), DI
@@ -8521,7 +9015,7 @@ end517:
 	VPSRLD       $0x09, Y5, Y5
 	VBROADCASTSS constants<>+104(SB), Y10
 	VORPS        Y10, Y5, Y5
-	VBROADCASTSS constants<>+1584(SB), Y10
+	VBROADCASTSS constants<>+1768(SB), Y10
 	VSUBPS       Y10, Y5, Y5
 	VMASKMOVPS   Y5, Y7, (AX)(DI*4)
 
@@ -8543,7 +9037,7 @@ end532:
 	VPSRLD       $0x09, Y8, Y8
 	VBROADCASTSS constants<>+104(SB), Y7
 	VORPS        Y7, Y8, Y8
-	VBROADCASTSS constants<>+1584(SB), Y7
+	VBROADCASTSS constants<>+1768(SB), Y7
 	VSUBPS       Y7, Y8, Y8
 	VMASKMOVPS   Y8, Y5, (AX)(DI*4)
 
@@ -8565,7 +9059,7 @@ end547:
 	VPSRLD       $0x09, Y6, Y6
 	VBROADCASTSS constants<>+104(SB), Y7
 	VORPS        Y7, Y6, Y6
-	VBROADCASTSS constants<>+1584(SB), Y7
+	VBROADCASTSS constants<>+1768(SB), Y7
 	VSUBPS       Y7, Y6, Y6
 	VMASKMOVPS   Y6, Y5, (AX)(DI*4)
 
@@ -8587,7 +9081,7 @@ end562:
 	VPSRLD       $0x09, Y9, Y9
 	VBROADCASTSS constants<>+104(SB), Y6
 	VORPS        Y6, Y9, Y9
-	VBROADCASTSS constants<>+1584(SB), Y6
+	VBROADCASTSS constants<>+1768(SB), Y6
 	VSUBPS       Y6, Y9, Y9
 	VMASKMOVPS   Y9, Y5, (AX)(DI*4)
 
@@ -8608,7 +9102,7 @@ end365:
 // func avx2Uniform64(dst []float64, key uint64, stream uint64, first uint64)
 // Requires: AVX, AVX2
 TEXT ·avx2Uniform64(SB), $0-48
-	VBROADCASTSD constants<>+1592(SB), Y0
+	VBROADCASTSD constants<>+1776(SB), Y0
 	MOVQ         key+24(FP), AX
 	VMOVQ        AX, X1
 	VPBROADCASTQ X1, Y1
@@ -8643,7 +9137,7 @@ loop22:
 	LEAQ         (DI), R8
 	VMOVQ        R8, X5
 	VPBROADCASTQ X5, Y5
-	VMOVUPS      constants<>+1600(SB), Y6
+	VMOVUPS      constants<>+1784(SB), Y6
 	VPADDQ       Y6, Y5, Y5
 	VPADDQ       Y1, Y5, Y5
 	SHRQ         $0x20, R8
@@ -8653,7 +9147,7 @@ loop22:
 	LEAQ         4(DI), DI
 	VMOVQ        DI, X7
 	VPBROADCASTQ X7, Y7
-	VMOVUPS      constants<>+1600(SB), Y8
+	VMOVUPS      constants<>+1784(SB), Y8
 	VPADDQ       Y8, Y7, Y7
 	VPADDQ       Y1, Y7, Y7
 	SHRQ         $0x20, DI
@@ -8738,7 +9232,7 @@ loop22:
 	VPADDQ       Y3, Y6, Y6
 	VPADDQ       Y4, Y12, Y12
 	VPADDQ       Y4, Y8, Y8
-	VBROADCASTSD constants<>+1560(SB), Y13
+	VBROADCASTSD constants<>+1744(SB), Y13
 	VPADDQ       Y13, Y0, Y13
 	VPADDQ       Y13, Y11, Y11
 	VPADDQ       Y13, Y9, Y9
@@ -8828,7 +9322,7 @@ loop22:
 	VPADDQ       Y4, Y10, Y10
 	VPADDQ       Y0, Y12, Y12
 	VPADDQ       Y0, Y8, Y8
-	VBROADCASTSD constants<>+1568(SB), Y11
+	VBROADCASTSD constants<>+1752(SB), Y11
 	VPADDQ       Y11, Y1, Y11
 	VPADDQ       Y11, Y6, Y6
 	VPADDQ       Y11, Y13, Y13
@@ -8918,7 +9412,7 @@ loop22:
 	VPADDQ       Y0, Y9, Y9
 	VPADDQ       Y1, Y12, Y12
 	VPADDQ       Y1, Y8, Y8
-	VBROADCASTSD constants<>+1576(SB), Y6
+	VBROADCASTSD constants<>+1760(SB), Y6
 	VPADDQ       Y6, Y2, Y6
 	VPADDQ       Y6, Y10, Y10
 	VPADDQ       Y6, Y11, Y11
@@ -8930,25 +9424,25 @@ loop22:
 	VPSRLQ       $0x0c, Y5, Y5
 	VBROADCASTSD constants<>+112(SB), Y6
 	VORPD        Y6, Y5, Y5
-	VBROADCASTSD constants<>+1632(SB), Y6
+	VBROADCASTSD constants<>+1816(SB), Y6
 	VSUBPD       Y6, Y5, Y5
 	VMOVUPS      Y5, (DI)
 	VPSRLQ       $0x0c, Y13, Y13
 	VBROADCASTSD constants<>+112(SB), Y5
 	VORPD        Y5, Y13, Y13
-	VBROADCASTSD constants<>+1632(SB), Y5
+	VBROADCASTSD constants<>+1816(SB), Y5
 	VSUBPD       Y5, Y13, Y13
 	VMOVUPS      Y13, 128(DI)
 	VPSRLQ       $0x0c, Y12, Y12
 	VBROADCASTSD constants<>+112(SB), Y5
 	VORPD        Y5, Y12, Y12
-	VBROADCASTSD constants<>+1632(SB), Y5
+	VBROADCASTSD constants<>+1816(SB), Y5
 	VSUBPD       Y5, Y12, Y12
 	VMOVUPS      Y12, 256(DI)
 	VPSRLQ       $0x0c, Y10, Y10
 	VBROADCASTSD constants<>+112(SB), Y5
 	VORPD        Y5, Y10, Y10
-	VBROADCASTSD constants<>+1632(SB), Y5
+	VBROADCASTSD constants<>+1816(SB), Y5
 	VSUBPD       Y5, Y10, Y10
 	VMOVUPS      Y10, 384(DI)
 	LEAQ         4(DX), DX
@@ -8960,25 +9454,25 @@ loop22:
 	VPSRLQ       $0x0c, Y7, Y7
 	VBROADCASTSD constants<>+112(SB), Y5
 	VORPD        Y5, Y7, Y7
-	VBROADCASTSD constants<>+1632(SB), Y5
+	VBROADCASTSD constants<>+1816(SB), Y5
 	VSUBPD       Y5, Y7, Y7
 	VMOVUPS      Y7, (DI)
 	VPSRLQ       $0x0c, Y9, Y9
 	VBROADCASTSD constants<>+112(SB), Y5
 	VORPD        Y5, Y9, Y9
-	VBROADCASTSD constants<>+1632(SB), Y5
+	VBROADCASTSD constants<>+1816(SB), Y5
 	VSUBPD       Y5, Y9, Y9
 	VMOVUPS      Y9, 128(DI)
 	VPSRLQ       $0x0c, Y8, Y8
 	VBROADCASTSD constants<>+112(SB), Y5
 	VORPD        Y5, Y8, Y8
-	VBROADCASTSD constants<>+1632(SB), Y5
+	VBROADCASTSD constants<>+1816(SB), Y5
 	VSUBPD       Y5, Y8, Y8
 	VMOVUPS      Y8, 256(DI)
 	VPSRLQ       $0x0c, Y11, Y11
 	VBROADCASTSD constants<>+112(SB), Y5
 	VORPD        Y5, Y11, Y11
-	VBROADCASTSD constants<>+1632(SB), Y5
+	VBROADCASTSD constants<>+1816(SB), Y5
 	VSUBPD       Y5, Y11, Y11
 	VMOVUPS      Y11, 384(DI)
 	LEAQ         4(DX), DX
@@ -8999,7 +9493,7 @@ loop365:
 	LEAQ         (DI), DI
 	VMOVQ        DI, X5
 	VPBROADCASTQ X5, Y5
-	VMOVUPS      constants<>+1600(SB), Y6
+	VMOVUPS      constants<>+1784(SB), Y6
 	VPADDQ       Y6, Y5, Y5
 	VPADDQ       Y1, Y5, Y5
 	SHRQ         $0x20, DI
@@ -9049,7 +9543,7 @@ loop365:
 	VPADDQ       Y2, Y5, Y5
 	VPADDQ       Y3, Y8, Y8
 	VPADDQ       Y4, Y6, Y6
-	VBROADCASTSD constants<>+1560(SB), Y7
+	VBROADCASTSD constants<>+1744(SB), Y7
 	VPADDQ       Y7, Y0, Y7
 	VPADDQ       Y7, Y9, Y9
 	VPADDQ       Y8, Y5, Y5
@@ -9095,7 +9589,7 @@ loop365:
 	VPADDQ       Y3, Y5, Y5
 	VPADDQ       Y4, Y8, Y8
 	VPADDQ       Y0, Y6, Y6
-	VBROADCASTSD constants<>+1568(SB), Y7
+	VBROADCASTSD constants<>+1752(SB), Y7
 	VPADDQ       Y7, Y1, Y7
 	VPADDQ       Y7, Y9, Y9
 	VPADDQ       Y8, Y5, Y5
@@ -9141,7 +9635,7 @@ loop365:
 	VPADDQ       Y4, Y5, Y5
 	VPADDQ       Y0, Y8, Y8
 	VPADDQ       Y1, Y6, Y6
-	VBROADCASTSD constants<>+1576(SB), Y7
+	VBROADCASTSD constants<>+1760(SB), Y7
 	VPADDQ       Y7, Y2, Y7
 	VPADDQ       Y7, Y9, Y9
 	LEAQ         (SI), DI
@@ -9161,7 +9655,7 @@ end517:
 	VPSRLQ       $0x0c, Y5, Y5
 	VBROADCASTSD constants<>+112(SB), Y10
 	VORPD        Y10, Y5, Y5
-	VBROADCASTSD constants<>+1632(SB), Y10
+	VBROADCASTSD constants<>+1816(SB), Y10
 	VSUBPD       Y10, Y5, Y5
 	VMASKMOVPD   Y5, Y7, (AX)(DI*8)
 
@@ -9183,7 +9677,7 @@ end532:
 	VPSRLQ       $0x0c, Y8, Y8
 	VBROADCASTSD constants<>+112(SB), Y7
 	VORPD        Y7, Y8, Y8
-	VBROADCASTSD constants<>+1632(SB), Y7
+	VBROADCASTSD constants<>+1816(SB), Y7
 	VSUBPD       Y7, Y8, Y8
 	VMASKMOVPD   Y8, Y5, (AX)(DI*8)
 
@@ -9205,7 +9699,7 @@ end547:
 	VPSRLQ       $0x0c, Y6, Y6
 	VBROADCASTSD constants<>+112(SB), Y7
 	VORPD        Y7, Y6, Y6
-	VBROADCASTSD constants<>+1632(SB), Y7
+	VBROADCASTSD constants<>+1816(SB), Y7
 	VSUBPD       Y7, Y6, Y6
 	VMASKMOVPD   Y6, Y5, (AX)(DI*8)
 
@@ -9227,7 +9721,7 @@ end562:
 	VPSRLQ       $0x0c, Y9, Y9
 	VBROADCASTSD constants<>+112(SB), Y6
 	VORPD        Y6, Y9, Y9
-	VBROADCASTSD constants<>+1632(SB), Y6
+	VBROADCASTSD constants<>+1816(SB), Y6
 	VSUBPD       Y6, Y9, Y9
 	VMASKMOVPD   Y9, Y5, (AX)(DI*8)
 
@@ -9348,7 +9842,7 @@ loop4:
 	VMOVUPS      128(AX), Y0
 	VMOVUPS      160(AX), Y1
 	VBROADCASTSS constants<>+200(SB), Y2
-	VBROADCASTSS constants<>+1640(SB), Y3
+	VBROADCASTSS constants<>+1824(SB), Y3
 	VFMADD213PS  Y3, Y2, Y0
 	VFMADD231PS  Y2, Y1, Y3
 	VMULPS       Y0, Y0, Y1
@@ -9539,7 +10033,7 @@ loop4:
 	VMOVUPS      256(AX), Y0
 	VMOVUPS      288(AX), Y1
 	VBROADCASTSD constants<>+504(SB), Y2
-	VBROADCASTSD constants<>+1648(SB), Y3
+	VBROADCASTSD constants<>+1832(SB), Y3
 	VFMADD213PD  Y3, Y2, Y0
 	VFMADD231PD  Y2, Y1, Y3
 	VMULPD       Y0, Y0, Y1

@@ -26,6 +26,7 @@ var avx512 = instructionSet{
 		Max:        avx512Max32,
 		MulAdd:     avx512MulAdd32,
 		MulExp:     avx512MulExp32,
+		Decay:      avx512Decay32,
 		IfLess:     avx512IfLess32,
 		Uniform:    avx512Uniform32,
 		BoxMuller:  avx512BoxMuller32,
@@ -65,6 +66,7 @@ var avx512 = instructionSet{
 		Max:        avx512Max64,
 		MulAdd:     avx512MulAdd64,
 		MulExp:     avx512MulExp64,
+		Decay:      avx512Decay64,
 		IfLess:     avx512IfLess64,
 		Uniform:    avx512Uniform64,
 		BoxMuller:  avx512BoxMuller64,
@@ -209,6 +211,12 @@ func avx512MulExp32(dst []float32, a []float32, b []float32, c []float32)
 
 //go:noescape
 func avx512MulExp64(dst []float64, a []float64, b []float64, c []float64)
+
+//go:noescape
+func avx512Decay32(dst []float32, a []float32, b []float32, c []float32)
+
+//go:noescape
+func avx512Decay64(dst []float64, a []float64, b []float64, c []float64)
 
 //go:noescape
 func avx512IfLess32(dst []float32, a []float32, b []float32, then []float32, otherwise []float32)

@@ -5,6 +5,8 @@ import (
 	"math/big"
 	"slices"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 )
 
 // lanewise is an element-wise primitive with its definition.
@@ -112,5 +114,30 @@ func testMulAddRoundsOnce[T Float](h *harness[T]) {
 			h.MulAdd(dst, x[:1], x[1:2], x[2:])
 			h.same([]T{exactMulAdd(x)}, dst, x)
 		}
+	}
+}
+
+func TestDecay(t *testing.T) { everywhere(t, testDecay, testDecay) }
+
+func testDecay[T Float](h *harness[T]) {
+	eps, smallest := byPrecision[T](0x1p-23, 0x1p-52), byPrecision[T](0x1p-149, 0x1p-1074)
+	for _, b := range []T{-0.5, -1.7, -1e30, -1e-30} {
+		for _, n := range lengths {
+			a, c, dst := h.place(n), h.normal(n), h.place(n)
+			for i := range a {
+				a[i] = T(math.Pow(h.rng.Float64(), 4)*byPrecision[T](110.0, 760)) / -b
+			}
+			h.Decay(dst, a, []T{b}, c)
+			for i, got := range dst {
+				x := float64(a[i]) * float64(b)
+				want := math.Exp(x) * (1 + math.FMA(float64(a[i]), float64(b), -x)) * float64(c[i])
+				// Rounding the argument costs a unit in its last place.
+				require.InDelta(h, want, got, (3-x)*eps*math.Abs(want)+8*smallest, "exp(%v)", x)
+			}
+			h.release()
+		}
+		special, dst := []T{0, T(math.Inf(1)), math.MaxFloat32, T(math.NaN())}, h.place(4)
+		h.Decay(dst, special, []T{b}, []T{3})
+		h.same([]T{3, 0, 0, T(math.NaN())}, dst, b)
 	}
 }

@@ -26,6 +26,7 @@ var neon = instructionSet{
 		Max:        neonMax32,
 		MulAdd:     neonMulAdd32,
 		MulExp:     neonMulExp32,
+		Decay:      neonDecay32,
 		IfLess:     neonIfLess32,
 		Uniform:    neonUniform32,
 		BoxMuller:  neonBoxMuller32,
@@ -65,6 +66,7 @@ var neon = instructionSet{
 		Max:        neonMax64,
 		MulAdd:     neonMulAdd64,
 		MulExp:     neonMulExp64,
+		Decay:      neonDecay64,
 		IfLess:     neonIfLess64,
 		Uniform:    neonUniform64,
 		BoxMuller:  neonBoxMuller64,
@@ -209,6 +211,12 @@ func neonMulExp32(dst []float32, a []float32, b []float32, c []float32)
 
 //go:noescape
 func neonMulExp64(dst []float64, a []float64, b []float64, c []float64)
+
+//go:noescape
+func neonDecay32(dst []float32, a []float32, b []float32, c []float32)
+
+//go:noescape
+func neonDecay64(dst []float64, a []float64, b []float64, c []float64)
 
 //go:noescape
 func neonIfLess32(dst []float32, a []float32, b []float32, then []float32, otherwise []float32)

@@ -31,6 +31,7 @@ var portable = instructionSet{
 		Max:        portableMax32,
 		MulAdd:     portableMulAdd32,
 		MulExp:     portableMulExp32,
+		Decay:      portableDecay32,
 		IfLess:     portableIfLess32,
 		Uniform:    portableUniform32,
 		BoxMuller:  portableBoxMuller32,
@@ -70,6 +71,7 @@ var portable = instructionSet{
 		Max:        portableMax64,
 		MulAdd:     portableMulAdd64,
 		MulExp:     portableMulExp64,
+		Decay:      portableDecay64,
 		IfLess:     portableIfLess64,
 		Uniform:    portableUniform64,
 		BoxMuller:  portableBoxMuller64,
@@ -1904,6 +1906,138 @@ func portableMulExp32(dst []float32, a []float32, b []float32, c []float32) {
 }
 
 func portableMulExp64(dst []float64, a []float64, b []float64, c []float64) {
+	v1 := int64(0)
+	v2 := int64(1)
+	v3 := int64(len(a))
+	if v3 == 1 {
+		v2 = int64(0)
+	}
+	v4 := int64(0)
+	v5 := int64(1)
+	v6 := int64(len(b))
+	if v6 == 1 {
+		v5 = int64(0)
+	}
+	v7 := int64(0)
+	v8 := int64(1)
+	v9 := int64(len(c))
+	if v9 == 1 {
+		v8 = int64(0)
+	}
+	v10 := int64(0)
+	v11 := int64(len(dst))
+	for v11 >= 1 {
+		v12 := a[v1]
+		v13 := b[v4]
+		v14 := float64(v12 * v13)
+		v15 := float64(710)
+		v16 := choose(v14 > v15, v15, v14)
+		v17 := float64(-746)
+		v18 := choose(v16 < v17, v17, v16)
+		v19 := float64(6.755399441055744e+15)
+		v20 := float64(1.4426950408889634)
+		v21 := float64(v18*v20) + v19
+		v22 := v21 - v19
+		v23 := float64(-5.497923018708371e-14)
+		v24 := float64(-0.6931471805598903)
+		v25 := float64(v22*v24) + v18
+		v26 := float64(v22*v23) + v25
+		v27 := float64(2.510077433671713e-08)
+		v28 := float64(2.76205940841413e-07)
+		v29 := float64(v27*v26) + v28
+		v30 := float64(2.7557267639224082e-06)
+		v31 := float64(v29*v26) + v30
+		v32 := float64(2.4801520228646452e-05)
+		v33 := float64(v31*v26) + v32
+		v34 := float64(0.00019841269863583974)
+		v35 := float64(v33*v26) + v34
+		v36 := float64(0.0013888888917903373)
+		v37 := float64(v35*v26) + v36
+		v38 := float64(0.008333333333329956)
+		v39 := float64(v37*v26) + v38
+		v40 := float64(0.04166666666662274)
+		v41 := float64(v39*v26) + v40
+		v42 := float64(0.16666666666666669)
+		v43 := float64(v41*v26) + v42
+		v44 := float64(0.5000000000000001)
+		v45 := float64(v43*v26) + v44
+		v46 := float64(1)
+		v47 := float64(v45*v26) + v46
+		v48 := float64(v47*v26) + v46
+		v49 := scale64(v48, v22)
+		v50 := c[v7]
+		v51 := float64(v49 * v50)
+		dst[v10] = v51
+		v10 = v10 + 1
+		v1 = v1 + v2
+		v4 = v4 + v5
+		v7 = v7 + v8
+		v11 = v11 + -1
+	}
+}
+
+func portableDecay32(dst []float32, a []float32, b []float32, c []float32) {
+	v1 := int64(0)
+	v2 := int64(1)
+	v3 := int64(len(a))
+	if v3 == 1 {
+		v2 = int64(0)
+	}
+	v4 := int64(0)
+	v5 := int64(1)
+	v6 := int64(len(b))
+	if v6 == 1 {
+		v5 = int64(0)
+	}
+	v7 := int64(0)
+	v8 := int64(1)
+	v9 := int64(len(c))
+	if v9 == 1 {
+		v8 = int64(0)
+	}
+	v10 := int64(0)
+	v11 := int64(len(dst))
+	for v11 >= 1 {
+		v12 := a[v1]
+		v13 := b[v4]
+		v14 := float32(v12 * v13)
+		v15 := float32(89)
+		v16 := choose(v14 > v15, v15, v14)
+		v17 := float32(-105)
+		v18 := choose(v16 < v17, v17, v16)
+		v19 := float32(1.2582912e+07)
+		v20 := float32(1.442695)
+		v21 := float32(v18*v20) + v19
+		v22 := v21 - v19
+		v23 := float32(-1.4286068e-06)
+		v24 := float32(-0.69314575)
+		v25 := float32(v22*v24) + v18
+		v26 := float32(v22*v23) + v25
+		v27 := float32(0.0013926484)
+		v28 := float32(0.008363419)
+		v29 := float32(v27*v26) + v28
+		v30 := float32(0.041666552)
+		v31 := float32(v29*v26) + v30
+		v32 := float32(0.16666576)
+		v33 := float32(v31*v26) + v32
+		v34 := float32(0.5)
+		v35 := float32(v33*v26) + v34
+		v36 := float32(1)
+		v37 := float32(v35*v26) + v36
+		v38 := float32(v37*v26) + v36
+		v39 := scale32(v38, v22)
+		v40 := c[v7]
+		v41 := float32(v39 * v40)
+		dst[v10] = v41
+		v10 = v10 + 1
+		v1 = v1 + v2
+		v4 = v4 + v5
+		v7 = v7 + v8
+		v11 = v11 + -1
+	}
+}
+
+func portableDecay64(dst []float64, a []float64, b []float64, c []float64) {
 	v1 := int64(0)
 	v2 := int64(1)
 	v3 := int64(len(a))

@@ -26,6 +26,9 @@ type Ops[T Float] struct {
 	MulAdd func(dst, a, b, c []T)
 	// MulExp computes exp(a·b)·c, with the same bits as Mul, Exp and Mul.
 	MulExp func(dst, a, b, c []T)
+	// Decay is a faster MulExp for an a that is not negative, and a single b from
+	// −1e30 to −1e-30. It rounds b/ln 2 in place of a·b.
+	Decay func(dst, a, b, c []T)
 	// IfLess chooses then where a < b, and otherwise elsewhere.
 	IfLess func(dst, a, b, then, otherwise []T)
 

@@ -37,6 +37,11 @@ def exp_tail(r: mpf) -> mpf:
     return (mp.expm1(r) - r) / r**2
 
 
+def exp2_tail(r: mpf) -> mpf:
+    """2^r = 1 + r P(r)."""
+    return mp.expm1(r * mp.ln2) / r
+
+
 def log_tail(z: mpf) -> mpf:
     """log((1 + s) / (1 − s)) = 2s + s³ P(s²)."""
     return (2 * mp.atanh(mp.sqrt(z)) / mp.sqrt(z) - 2) / z
@@ -80,6 +85,7 @@ def tables(digits: int, exponent_bits: int, erfc_end: float) -> dict[str, list[f
         "exp": fit(exp_tail, -wide, wide, 0.2 * eps / wide**2),
         "expm1": fit(exp_tail, -wide, wide, 0.2 * eps / wide),
         "expNarrow": fit(exp_tail, -narrow, narrow, 0.3 * eps / narrow**2),
+        "exp2": fit(exp2_tail, -0.5, 0.5, 0.3 * eps / 0.5),
         "exp2Sixteenths": [float(2 ** (mpf(k) / 16)) for k in range(16)],
         "log": fit(log_tail, 0, 0.04, 0.15 * eps * 2 / 0.04),
         "sin": fit(sin_tail, 0, 0.0625, 0.2 * eps * 2.8 / 0.0625),

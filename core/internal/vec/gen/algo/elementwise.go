@@ -12,27 +12,29 @@ type operands func(i int) vec
 
 // elementwise makes the loop around a formula of the named operands.
 func elementwise(name, names string, chains int, formula func(*ir.Func, operands) vec) Primitive {
-	return Primitive{name, params("dst " + names + " []T"), chains, func(f *ir.Func) {
-		var sources []ir.Ptr
-		var steps []ir.Int
-		for operand := range strings.FieldsSeq(names) {
-			source, step := openOperand(f, operand)
-			sources, steps = append(sources, source), append(steps, step)
-		}
-		dst := f.Base("dst")
-		sweep(f, f.Len("dst"), f.Chains, func(vectors int, part ir.Part) {
-			result := formula(f, func(i int) vec { return f.Load(ir.At(sources[i]), vectors, part) })
-			f.Store(ir.At(dst), result, part)
-			advance(f, vectors*f.Lanes, dst)
-			for i, source := range sources {
-				if vectors == f.Chains {
-					f.Advance(source, steps[i])
-				} else {
-					advance(f, f.Lanes, source)
-				}
+	return Primitive{name, params("dst " + names + " []T"), chains, func(f *ir.Func) { eachElement(f, names, formula) }}
+}
+
+func eachElement(f *ir.Func, names string, formula func(*ir.Func, operands) vec) {
+	var sources []ir.Ptr
+	var steps []ir.Int
+	for operand := range strings.FieldsSeq(names) {
+		source, step := openOperand(f, operand)
+		sources, steps = append(sources, source), append(steps, step)
+	}
+	dst := f.Base("dst")
+	sweep(f, f.Len("dst"), f.Chains, func(vectors int, part ir.Part) {
+		result := formula(f, func(i int) vec { return f.Load(ir.At(sources[i]), vectors, part) })
+		f.Store(ir.At(dst), result, part)
+		advance(f, vectors*f.Lanes, dst)
+		for i, source := range sources {
+			if vectors == f.Chains {
+				f.Advance(source, steps[i])
+			} else {
+				advance(f, f.Lanes, source)
 			}
-		})
-	}}
+		}
+	})
 }
 
 // openOperand gives an operand's start and its step from block to block. One

@@ -45,6 +45,37 @@ func exp(f *ir.Func, x vec) vec {
 	return out
 }
 
+func mulExp(f *ir.Func, in operands) vec { return product(f, exp(f, f.Mul(in(0), in(1))), in(2)) }
+
+// decay is 2^(a·rate)·c. As the power is at most 1, its exponent can be raised
+// and the polynomial lowered by as much, so that one product underflows gradually.
+func decay(f *ir.Func) {
+	if f.Rich || f.Lanes == 1 {
+		// These targets scale in one operation anyway.
+		eachElement(f, "a b c", mulExp)
+		return
+	}
+	raised, lowest := byPrecision(f, 32, 64), byPrecision(f, -152.0, -1077)
+	rate := f.Mul(f.Broadcast(ir.At(f.Base("b"))), f.Const(math.Log2E))
+	limit := f.Div(f.Const(lowest), rate)
+	lowered := coefficients(f, "exp2")
+	for i, c := range lowered {
+		lowered[i] = math.Ldexp(c, -raised)
+	}
+	lowered = append(lowered, math.Ldexp(1, -raised))
+	eachElement(f, "a c", func(f *ir.Func, in operands) vec {
+		a := f.AtMost(in(0), limit)
+		shift := f.Const(shifter(f) + exponentBias(f) + float64(raised))
+		bits := f.FMA(a, rate, shift)
+		var r vec
+		for i := range a {
+			r = append(r, f.FMA(a.One(i), rate, f.Sub(shift, bits.One(i)))...)
+		}
+		power := f.Shl(bits, fractionBits(f))
+		return product(f, product(f, horner(f, lowered, r), power), in(1))
+	})
+}
+
 // expm1 is 2^n·((1 − 2^−n + r) + r²·P(r)), with r in two parts, as the first
 // sum cancels for n = ±1.
 func expm1(f *ir.Func, x vec) vec {

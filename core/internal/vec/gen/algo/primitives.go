@@ -49,9 +49,8 @@ var Primitives = []Primitive{
 	elementwise("MulAdd", "a b c", 4, func(f *ir.Func, in operands) vec {
 		return f.FMA(in(0), in(1), in(2))
 	}),
-	elementwise("MulExp", "a b c", 8, func(f *ir.Func, in operands) vec {
-		return product(f, exp(f, f.Mul(in(0), in(1))), in(2))
-	}),
+	elementwise("MulExp", "a b c", 8, mulExp),
+	{"Decay", params("dst a b c []T"), 8, decay},
 	elementwise("IfLess", "a b then otherwise", 4, func(f *ir.Func, in operands) vec {
 		return f.Select(f.Less(in(0), in(1)), in(2), in(3))
 	}),
