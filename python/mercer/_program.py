@@ -39,6 +39,8 @@ class Program:
         self.symmetric: bool = encoded["symmetric"]
         self._encoded = encoded
         self._gradients: dict[tuple[tuple[int, ...], tuple[int, ...]], Program] = {}
+        # What replay has worked out about this program.
+        self.scripts: dict[Any, Any] = {}
 
     @cached_property
     def blob(self) -> bytes:

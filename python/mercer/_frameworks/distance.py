@@ -1,0 +1,55 @@
+"""Squared distances that hold only a few n × m arrays, forward and backward."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from functools import reduce
+from typing import TYPE_CHECKING, Any
+
+from mercer._frameworks.rule import Rule
+
+if TYPE_CHECKING:
+    from mercer._frameworks.primitives import Primitives
+
+
+def sq_dist(on: Primitives, a: Any, b: Any, *weights: Any) -> Any:
+    """Return Σ_c ((a_c − b_c)·w_c)² for all pairs, by exact differences, a column at a time."""
+    columns = range(a.shape[-1])
+
+    def gap(c: int, a: Any, b: Any, *weights: Any) -> Any:
+        return on.column(a, b, c) * weights[0][c] if weights else on.column(a, b, c)
+
+    def forward(*args: Any) -> Any:
+        return reduce(operator.add, (on.square(gap(c, *args)) for c in columns))
+
+    def pull(args: Sequence[Any], cotangent: Any, wanted: Sequence[bool]) -> list[Any]:
+        def gradients(cotangent: Any, a: Any, b: Any, *weights: Any) -> tuple[Any, ...]:
+            sums: list[list[Any]] = [[], [], []]
+            for c in columns:
+                difference = on.column(a, b, c)
+                share = cotangent * difference
+                if wanted[0]:
+                    sums[0].append(on.total(share, -1))
+                if wanted[1]:
+                    sums[1].append(-on.total(share, -2))
+                if weights and wanted[2]:
+                    sums[2].append(on.total(share * (difference * weights[0][c]), (-2, -1)))
+            found = [2 * on.stack(parts, -1) if parts else None for parts in sums]
+            for w in weights:
+                found[:2] = [None if g is None else g * w * w for g in found[:2]]
+            return tuple(g for g in found if g is not None)
+
+        given = iter(on.recomputed(gradients, cotangent, *args))
+        return [next(given) if want else None for want in wanted]
+
+    def push(args: Sequence[Any], tangents: Sequence[Any]) -> Any:
+        moved = [0 * arg if t is None else t for arg, t in zip(args, tangents, strict=True)]
+
+        def term(c: int) -> Any:
+            speed = gap(c, moved[0], moved[1], *args[2:])
+            return gap(c, *args) * (speed + gap(c, *args[:2], moved[2]) if weights else speed)
+
+        return 2 * reduce(operator.add, map(term, columns))
+
+    return on.custom(Rule(forward, pull, push), a, b, *weights)

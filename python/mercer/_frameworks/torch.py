@@ -1,0 +1,150 @@
+"""PyTorch: plain CPU tensors run in Go, both ways, and all else is replayed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.autograd import forward_ad
+
+from mercer._frameworks.base import Parameters
+from mercer._frameworks.tensors import TensorFramework, evaluate_in_go, gradients_in_go
+from mercer._frameworks.torch_primitives import TorchPrimitives
+from mercer._program import Array, Program
+
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
+_WORKING = (torch.float64, torch.float32)
+
+
+def _in_memory(tensors: Sequence[Any]) -> bool:
+    """Return whether Go may read these tensors, with nothing watching what is done to them."""
+    for tensor in tensors:
+        if type(tensor) not in _PLAIN or not tensor.is_cpu:
+            return False
+    return not (
+        torch._C._are_functorch_transforms_active()
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._is_tracing()
+        or forward_ad._current_level >= 0
+    )
+
+
+def _views(tensors: Sequence[Any]) -> list[Array]:
+    # NumPy has no bfloat16.
+    return [(t if t.dtype in _WORKING else t.double()).numpy(force=True) for t in tensors]
+
+
+class _Native(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, program: Program, params: Parameters, *inputs: Any) -> Any:
+        ctx.save_for_backward(*inputs)
+        ctx.call = program, params
+        return torch.from_numpy(evaluate_in_go(program, params, _views(inputs)))
+
+    @staticmethod
+    def backward(ctx: Any, cotangent: Any) -> tuple[Any, ...]:
+        (program, params), inputs, wanted = ctx.call, ctx.saved_tensors, ctx.needs_input_grad[2:]
+        deeper = torch.is_grad_enabled()
+        # A batch of cotangents has no storage.
+        if deeper or not _in_memory([cotangent]) or not torch._C._has_storage(cotangent):
+            with torch.enable_grad():
+                # Aliases keep apart inputs that are one tensor, or that depend on each other.
+                aliases = [tensor.view_as(tensor) for tensor in inputs]
+                output = FRAMEWORK.replay(program, params, aliases)
+            return None, None, *_pull(output, cotangent, aliases, wanted, deeper)
+        *views, seed = _views([*inputs, cotangent])
+        found = gradients_in_go(program, params, views, seed, wanted)
+        return None, None, *[None if g is None else torch.from_numpy(g) for g in found]
+
+
+def _pull(
+    output: Any, cotangent: Any, inputs: Sequence[Any], wanted: Sequence[bool], deeper: bool
+) -> list[Any]:
+    """Return PyTorch's own gradients for the wanted inputs, with zeros for unused ones."""
+    chosen = [tensor for tensor, want in zip(inputs, wanted, strict=True) if want]
+    found = iter(
+        torch.autograd.grad(output, chosen, cotangent, create_graph=deeper, materialize_grads=True)
+        if output.requires_grad
+        else map(torch.zeros_like, chosen)
+    )
+    return [next(found) if want else None for want in wanted]
+
+
+class Torch(TensorFramework):
+    """The adapter for PyTorch."""
+
+    name = "PyTorch"
+    on = TorchPrimitives()
+    floats = {2: torch.float16, 4: torch.float32, 8: torch.float64}  # noqa: RUF012
+
+    def precision(self, tensor: Any, name: str) -> Any:
+        if tensor.is_complex():
+            raise TypeError(f"{name} must hold real numbers, got a tensor of {tensor.dtype}")
+        if tensor.layout is not torch.strided:
+            raise TypeError(f"{name} must be a dense tensor, got the layout {tensor.layout}")
+        return tensor.dtype if tensor.is_floating_point() else torch.float64
+
+    def leader(self, tensors: Sequence[Any]) -> Any:
+        # As in PyTorch, a scalar on the CPU goes with any device.
+        placed = [tensor for tensor in tensors if tensor.ndim or not tensor.is_cpu] or tensors
+        for tensor in placed[1:]:
+            if tensor.device != placed[0].device:
+                raise ValueError(
+                    f"tensors must be on one device, got {placed[0].device} and {tensor.device}"
+                )
+        return super().leader(placed)
+
+    def place(self, value: Any, dtype: Any, model: Any) -> Any:
+        if not isinstance(value, torch.Tensor):
+            # PyTorch takes neither read-only arrays nor negative strides.
+            plain = np.float64 if dtype is torch.float64 else np.float32
+            value = torch.from_numpy(np.require(value, plain, ["C", "A", "W"]))
+        return value.to(dtype) if model is None else value.to(model.device, dtype)
+
+    def convert(self, values: dict[str, Any], tensors: Sequence[Any] = ()) -> tuple[list[Any], Any]:
+        arrays = list(values.values())
+        dtype = getattr(arrays[0], "dtype", None)
+        for array in arrays:
+            ready = type(array) in _PLAIN and array.is_cpu and array.layout is torch.strided
+            if not ready or array.dtype is not dtype or dtype not in _WORKING:
+                return super().convert(values, tensors)
+        return arrays, dtype
+
+    def cast(self, array: Any, dtype: Any) -> Any:
+        return array if array.dtype is dtype else array.to(dtype)
+
+    def evaluate(self, program: Program, params: Parameters, arrays: Sequence[Any]) -> Any:
+        inputs = [*params.tensors, *arrays]
+        if torch.compiler.is_compiling() or not _in_memory(inputs):
+            return self.replay(program, params, inputs)
+        if torch.is_grad_enabled():
+            for tensor in inputs:
+                if tensor.requires_grad:
+                    return _Native.apply(program, params, *inputs)
+        return torch.from_numpy(evaluate_in_go(program, params, _views(inputs)))
+
+    def replay(self, program: Program, params: Parameters, inputs: Sequence[Any]) -> Any:
+        output = super().replay(program, params, inputs)
+        # It may be an input or a broadcast, which users could not write to.
+        return output.clone() if output._is_view() else output
+
+    def derivative(
+        self, function: Callable[..., Any], argument: int, column: int
+    ) -> Callable[..., Any]:
+        def derivative(*args: Any) -> Any:
+            # Forward mode refuses points that overlap in memory.
+            point = args[argument].contiguous()
+            direction = torch.zeros_like(point)
+            direction[..., column] = 1
+
+            def moved(point: Any) -> Any:
+                return function(*args[:argument], point, *args[argument + 1 :])
+
+            return torch.func.jvp(moved, (point,), (direction,))[1]
+
+        return derivative
+
+
+FRAMEWORK = Torch()
