@@ -1,31 +1,75 @@
 package matrix
 
 import (
-	"errors"
+	"math"
 
+	"gonum.org/v1/gonum/blas/blas64"
 	"gonum.org/v1/gonum/mat"
+
+	"github.com/mercer-ml/mercer/core/internal/structure"
 )
 
-// Factor is the factorisation of a positive definite matrix a.
-type Factor struct{ lower mat.TriDense }
+// Errors about a matrix's values, for errors.Is.
+var (
+	ErrIndefinite error = structure.ErrIndefinite
+	ErrAsymmetric error = structure.ErrAsymmetric
+	ErrSingular   error = structure.ErrSingular
+	ErrNotFinite  error = structure.ErrNotFinite
+)
 
-// Factorize factorises a.
-func Factorize(a mat.Matrix) (*Factor, error) {
-	n, cols := a.Dims()
-	if n != cols {
-		return nil, errors.New("the matrix must be square")
+// Factor is the factorisation of a symmetric positive definite matrix a. For a
+// diagonal plus a low-rank matrix it takes O(n) time and memory. It shares no
+// memory with a, and is safe for concurrent use.
+type Factor struct {
+	factor structure.Factor
+	jitter float64
+}
+
+// Factorize factorises a, as it is.
+func Factorize(a mat.Matrix) (*Factor, error) { return factorize(a, []structure.Jitter{{}}) }
+
+// FactorizeWithJitter factorises a + jitter·I with the least jitter that works, out
+// of zero and 1e-12, 1e-11, …, 1e-4 times the mean of the diagonal.
+func FactorizeWithJitter(a mat.Matrix) (*Factor, error) {
+	jitters := []structure.Jitter{{}}
+	for exponent := -12; exponent <= -4; exponent++ {
+		jitters = append(jitters, structure.Jitter{Absolute: math.Inf(1), Relative: math.Pow10(exponent)})
 	}
-	var cholesky mat.Cholesky
-	if !cholesky.Factorize(mat.NewSymDense(n, mat.DenseCopyOf(a).RawMatrix().Data)) {
-		return nil, errors.New("the matrix is not positive definite")
+	return factorize(a, jitters)
+}
+
+func factorize(a mat.Matrix, jitters []structure.Jitter) (*Factor, error) {
+	sym, symmetric := a.(*mat.SymDense)
+	if symmetric && sym != nil && !sym.IsEmpty() {
+		raw, upper := sym.RawSymmetric(), new(mat.Dense)
+		upper.SetRawMatrix(blas64.General{Rows: raw.N, Cols: raw.N, Stride: raw.Stride, Data: raw.Data})
+		a = upper
 	}
-	f := new(Factor)
-	cholesky.LTo(&f.lower)
-	return f, nil
+	var jitter structure.Array
+	return compute(func(e *engine, m operands) (f structure.Factor) {
+		f, jitter = e.Factorize(m[0], structure.Methods(m[0], jitters), symmetric)
+		return f
+	}, func(_ *engine, f structure.Factor) *Factor { return &Factor{f, values(jitter)[0]} }, a)
+}
+
+// Jitter returns what was added to the diagonal of a.
+func (f *Factor) Jitter() float64 { return f.jitter }
+
+// LogDet returns the logarithm of the determinant of a.
+func (f *Factor) LogDet() float64 { return values(newEngine().FactorLogDet(f.factor))[0] }
+
+// Solve returns a⁻¹b.
+func (f *Factor) Solve(b mat.Matrix) (*mat.Dense, error) {
+	return compute(func(e *engine, m operands) structure.Array { return e.Expand(e.FactorSolve(f.factor, m[0])) }, asDense, b)
+}
+
+// Inverse returns a⁻¹. It is diagonal, or a *Woodbury, if a was factorised as one.
+func (f *Factor) Inverse() mat.Matrix {
+	e := newEngine()
+	return build(e, e.FactorSolve(f.factor, e.Identity(f.factor.Root)))
 }
 
 // Whiten returns W·b for a W with WᵀW = a⁻¹. W may have more rows than a.
 func (f *Factor) Whiten(b mat.Matrix) (*mat.Dense, error) {
-	var x mat.Dense
-	return &x, f.lower.SolveTo(&x, false, b)
+	return compute(func(e *engine, m operands) structure.Array { return e.Expand(e.Whiten(f.factor, m[0])) }, asDense, b)
 }

@@ -1,0 +1,174 @@
+package structure
+
+// Array is a two-dimensional array that a Backend made. A backend may keep
+// batch dimensions in front of these two, and broadcasts them itself.
+type Array struct {
+	Rows, Cols int
+	// Data is the backend's own, and comparable. It is nil in an absent array.
+	Data any
+}
+
+func (a Array) absent() bool { return a.Data == nil }
+
+// Op names an operation on arrays. Entrywise ones broadcast sizes of one.
+type Op string
+
+// The operations that a Backend implements.
+const (
+	opFull        Op = "full"  // Every entry is Step.Number.
+	opNoise       Op = "noise" // A fixed pseudo-random column with entries in [1, 2).
+	opAdd         Op = "add"
+	opSubtract    Op = "subtract"
+	opMultiply    Op = "multiply"
+	opDivide      Op = "divide"
+	opMinimum     Op = "minimum"
+	opPower       Op = "power" // The exponent is Step.Number.
+	opSqrt        Op = "sqrt"
+	opLog         Op = "log"
+	opAbs         Op = "abs"
+	opTranspose   Op = "transpose"
+	opBroadcast   Op = "broadcast"
+	opHead        Op = "head" // The first rows.
+	opBeside      Op = "beside"
+	opAbove       Op = "above"
+	opMatMul      Op = "matmul"
+	opColumnSums  Op = "column_sums"
+	opColumnDots  Op = "column_dots"  // The column sums of an entrywise product.
+	opColumnPairs Op = "column_pairs" // Column i of a times column j of b, for all i, j.
+	opDivideRows  Op = "divide_rows"  // By a column, best stored column by column.
+	opDiagonal    Op = "diagonal"     // As a column.
+	opEmbed       Op = "embed"        // The matrix with a column as its diagonal.
+	opAddDiagonal Op = "add_diagonal" // a + embed(b).
+	opCholesky    Op = "cholesky"     // The lower factor of a + embed(b).
+	opSolveLower  Op = "solve_lower"
+	opSolveUpper  Op = "solve_upper"
+	opSolve       Op = "solve"
+	opLogDet      Op = "logdet"  // Of the determinant's magnitude.
+	opDetach      Op = "detach"  // The same values, constant to differentiation.
+	opRequire     Op = "require" // Fails unless every entry is above zero.
+	opTake        Op = "take"    // The rows at a column of indices.
+	opMatch       Op = "match"   // One where two indices are equal, else zero.
+)
+
+// Step is one operation, with the size of its result.
+type Step struct {
+	Op     Op      `json:"op"`
+	Rows   int     `json:"rows"`
+	Cols   int     `json:"cols"`
+	Number float64 `json:"number"`
+	// Fault is what it means if the step fails.
+	Fault Fault `json:"fault"`
+}
+
+// Backend computes on arrays, and never changes one.
+type Backend interface {
+	// Apply returns the data of the result, or false if the step fails.
+	Apply(step Step, args []Array) (data any, ok bool)
+}
+
+func (e *Engine) apply(step Step, args ...Array) Array {
+	result := Array{Rows: step.Rows, Cols: step.Cols}
+	if e.err == nil {
+		var ok bool
+		if result.Data, ok = e.Backend.Apply(step, args); !ok {
+			e.err = step.Fault
+		}
+	}
+	return result
+}
+
+func (e *Engine) sized(op Op, rows, cols int, args ...Array) Array {
+	return e.apply(Step{Op: op, Rows: rows, Cols: cols}, args...)
+}
+
+func (e *Engine) unary(op Op, a Array) Array { return e.sized(op, a.Rows, a.Cols, a) }
+
+func (e *Engine) binary(op Op, a, b Array) Array {
+	return e.sized(op, broadcastSize(a.Rows, b.Rows), broadcastSize(a.Cols, b.Cols), a, b)
+}
+
+func broadcastSize(a, b int) int {
+	if a == 1 {
+		return b
+	}
+	return a
+}
+
+func (e *Engine) full(value float64, rows, cols int) Array {
+	return e.apply(Step{Op: opFull, Rows: rows, Cols: cols, Number: value})
+}
+
+func (e *Engine) number(value float64) Array { return e.full(value, 1, 1) }
+func (e *Engine) eye(n int) Array            { return e.embed(e.full(1, n, 1)) }
+func (e *Engine) plus(a, b Array) Array      { return e.binary(opAdd, a, b) }
+func (e *Engine) minus(a, b Array) Array     { return e.binary(opSubtract, a, b) }
+func (e *Engine) times(a, b Array) Array     { return e.binary(opMultiply, a, b) }
+func (e *Engine) over(a, b Array) Array      { return e.binary(opDivide, a, b) }
+func (e *Engine) sqrt(a Array) Array         { return e.unary(opSqrt, a) }
+func (e *Engine) abs(a Array) Array          { return e.unary(opAbs, a) }
+func (e *Engine) detach(a Array) Array       { return e.unary(opDetach, a) }
+func (e *Engine) t(a Array) Array            { return e.sized(opTranspose, a.Cols, a.Rows, a) }
+func (e *Engine) embed(a Array) Array        { return e.sized(opEmbed, a.Rows, a.Rows, a) }
+func (e *Engine) columnSums(a Array) Array   { return e.sized(opColumnSums, 1, a.Cols, a) }
+
+func (e *Engine) scaled(by float64, a Array) Array { return e.times(e.number(by), a) }
+
+func (e *Engine) sumOfLogs(a Array) Array { return e.columnSums(e.unary(opLog, a)) }
+
+func (e *Engine) dot(a, b Array) Array { return e.sized(opMatMul, a.Rows, b.Cols, a, b) }
+
+// columnDots returns the diagonal of aᵀb.
+func (e *Engine) columnDots(a, b Array) Array { return e.t(e.sized(opColumnDots, 1, a.Cols, a, b)) }
+
+func (e *Engine) diagonal(a Array) Array { return e.sized(opDiagonal, min(a.Rows, a.Cols), 1, a) }
+
+func (e *Engine) addDiagonal(a, diagonal Array) Array {
+	return e.sized(opAddDiagonal, a.Rows, a.Cols, a, diagonal)
+}
+
+func (e *Engine) beside(a, b Array) Array { return e.sized(opBeside, a.Rows, a.Cols+b.Cols, a, b) }
+func (e *Engine) above(a, b Array) Array  { return e.sized(opAbove, a.Rows+b.Rows, a.Cols, a, b) }
+
+func (e *Engine) columnPairs(a, b Array) Array {
+	return e.sized(opColumnPairs, a.Rows, a.Cols*b.Cols, a, b)
+}
+
+func (e *Engine) take(a, indices Array) Array {
+	return e.sized(opTake, indices.Rows, a.Cols, a, indices)
+}
+
+func (e *Engine) broadcast(a Array, rows, cols int) Array {
+	if a.Rows == rows && a.Cols == cols {
+		return a
+	}
+	return e.sized(opBroadcast, rows, cols, a)
+}
+
+func (e *Engine) head(a Array, rows int) Array {
+	if a.Rows == rows {
+		return a
+	}
+	return e.sized(opHead, rows, a.Cols, a)
+}
+
+func (e *Engine) cholesky(a, shift Array) Array {
+	return e.apply(Step{Op: opCholesky, Rows: a.Rows, Cols: a.Cols, Fault: ErrIndefinite}, a, shift)
+}
+
+// solve returns a⁻¹b by one of opSolve, opSolveLower and opSolveUpper.
+func (e *Engine) solve(op Op, a, b Array) Array {
+	return e.apply(Step{Op: op, Rows: b.Rows, Cols: b.Cols, Fault: ErrSingular}, a, b)
+}
+
+// solveSquared returns (lower·lowerᵀ)⁻¹b.
+func (e *Engine) solveSquared(lower, b Array) Array {
+	return e.solve(opSolveUpper, e.t(lower), e.solve(opSolveLower, lower, b))
+}
+
+// require fails unless all of slack is above zero. It does nothing where values
+// cannot be seen, so what follows must then come out as NaN or infinite.
+func (e *Engine) require(slack Array, fault Fault) {
+	if !e.Blind {
+		e.apply(Step{Op: opRequire, Fault: fault}, slack)
+	}
+}

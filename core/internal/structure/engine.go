@@ -1,0 +1,102 @@
+// Package structure is the algebra of structured matrices: which structure an
+// operation gives, and the identities that compute it.
+//
+// The rules are written once, against Backend. Gonum computes at once. A Trace
+// records a recipe, which another language replays on its own arrays, so a rule
+// may look at kinds and sizes, but never at values.
+package structure
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Fault is a failure that depends on a matrix's values. It completes a sentence
+// that starts with the matrix.
+type Fault string
+
+// The faults. Methods that suit fewer matrices report them too, and give way.
+const (
+	ErrIndefinite Fault = "is not positive definite"
+	ErrAsymmetric Fault = "is not symmetric"
+	ErrSingular   Fault = "is singular"
+	ErrNotFinite  Fault = "has NaN or infinite entries"
+	ErrDiagonal   Fault = "is not positive definite in its diagonal term"
+	ErrDivision   Fault = "cannot be divided by zero or NaN"
+)
+
+func (f Fault) Error() string { return "the matrix " + string(f) }
+
+// Is counts ErrDiagonal as a kind of ErrIndefinite.
+func (f Fault) Is(target error) bool { return f == ErrDiagonal && target == ErrIndefinite }
+
+// Engine runs one operation. After its first error it computes nothing more.
+type Engine struct {
+	Backend Backend
+	// Single is whether the backend computes in float32.
+	Single bool
+	// Blind is whether values are unknown, as under a compiler, so that no step can fail.
+	Blind bool
+	// Attempt counts the methods that have failed for this operation.
+	Attempt int
+
+	// retryOn are the faults after which there is another method to try.
+	retryOn []Fault
+	err     error
+}
+
+// Err returns the first error.
+func (e *Engine) Err() error { return e.err }
+
+// Fail records err, unless an error came before.
+func (e *Engine) Fail(err error) Matrix {
+	if e.err == nil {
+		e.err = err
+	}
+	return Matrix{}
+}
+
+func (e *Engine) failf(format string, args ...any) Matrix { return e.Fail(fmt.Errorf(format, args...)) }
+
+// Retry prepares the next attempt, if the last failed and there is another.
+func (e *Engine) Retry() bool {
+	for _, fault := range e.retryOn {
+		if errors.Is(e.err, fault) {
+			e.Attempt, e.retryOn, e.err = e.Attempt+1, nil, nil
+			return true
+		}
+	}
+	return false
+}
+
+// choose returns which of some methods to use. All but the last give way on
+// these faults. An operation chooses at most once.
+func (e *Engine) choose(methods int, on ...Fault) int {
+	if e.Attempt+1 < methods {
+		e.retryOn = on
+	}
+	return e.Attempt
+}
+
+func (e *Engine) itemSize() float64 {
+	if e.Single {
+		return 4
+	}
+	return 8
+}
+
+// roundoff is the spacing of numbers near one.
+func (e *Engine) roundoff() float64 {
+	if e.Single {
+		return 0x1p-23
+	}
+	return 0x1p-52
+}
+
+// tiny is near the least positive number, and turns "above zero" into "not below".
+func (e *Engine) tiny() Array {
+	if e.Single {
+		return e.number(0x1p-126)
+	}
+	return e.number(0x1p-1022)
+}

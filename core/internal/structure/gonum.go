@@ -1,0 +1,220 @@
+package structure
+
+import (
+	"math"
+	"math/rand/v2"
+
+	"gonum.org/v1/gonum/blas/blas64"
+	"gonum.org/v1/gonum/floats"
+)
+
+// Gonum is the Backend that computes at once, in float64. It has no batches,
+// and no indexing, which gonum's matrices do themselves.
+type Gonum struct{}
+
+// grid is the data of an Array: a matrix stored by rows, or the transpose of one.
+type grid struct {
+	blas64.General
+	transposed bool
+}
+
+// Wrap returns an Array that shares the memory of a.
+func Wrap(a blas64.General) Array { return Array{a.Rows, a.Cols, &grid{General: a}} }
+
+// Unwrap returns an Array of the Gonum backend by rows, with no copy if it lies so.
+func Unwrap(a Array) blas64.General { return a.Data.(*grid).byRows().General }
+
+func newGrid(rows, cols int) *grid {
+	return &grid{General: blas64.General{Rows: rows, Cols: cols, Stride: max(cols, 1), Data: make([]float64, rows*cols)}}
+}
+
+func (g *grid) dims() (rows, cols int) {
+	if g.transposed {
+		return g.Cols, g.Rows
+	}
+	return g.Rows, g.Cols
+}
+
+// steps returns the distances between rows and between columns: zero where they broadcast.
+func (g *grid) steps() (down, across int) {
+	if g.Rows > 1 {
+		down = g.Stride
+	}
+	if g.Cols > 1 {
+		across = 1
+	}
+	if g.transposed {
+		return across, down
+	}
+	return down, across
+}
+
+func (g *grid) at(i, j int) float64 {
+	down, across := g.steps()
+	return g.Data[i*down+j*across]
+}
+
+func (g *grid) t() *grid            { return &grid{g.General, !g.transposed} }
+func (g *grid) row(i int) []float64 { return g.Data[i*g.Stride:][:g.Cols] }
+
+func (g *grid) byRows() *grid {
+	if g.transposed {
+		return g.clone()
+	}
+	return g
+}
+
+// clone returns a copy that is stored by rows.
+func (g *grid) clone() *grid {
+	rows, cols := g.dims()
+	if g.transposed {
+		return zip(rows, cols, g, g, first)
+	}
+	out := newGrid(rows, cols)
+	for i := range rows {
+		copy(out.row(i), g.row(i))
+	}
+	return out
+}
+
+func first(x, _ float64) float64 { return x }
+
+// zip returns f of the entries of a and b, which broadcast.
+func zip(rows, cols int, a, b *grid, f func(x, y float64) float64) *grid {
+	out := newGrid(rows, cols)
+	aDown, aAcross := a.steps()
+	bDown, bAcross := b.steps()
+	for i := range rows {
+		row := out.row(i)
+		for j := range row {
+			row[j] = f(a.Data[i*aDown+j*aAcross], b.Data[i*bDown+j*bAcross])
+		}
+	}
+	return out
+}
+
+func tabulate(rows, cols int, f func(i, j int) float64) *grid {
+	out := newGrid(rows, cols)
+	for i := range rows {
+		for j := range cols {
+			out.Data[i*cols+j] = f(i, j)
+		}
+	}
+	return out
+}
+
+var entrywise = map[Op]func(x, y float64) float64{
+	opAdd:       func(x, y float64) float64 { return x + y },
+	opSubtract:  func(x, y float64) float64 { return x - y },
+	opMultiply:  func(x, y float64) float64 { return x * y },
+	opDivide:    func(x, y float64) float64 { return x / y },
+	opMinimum:   math.Min,
+	opSqrt:      func(x, _ float64) float64 { return math.Sqrt(x) },
+	opLog:       func(x, _ float64) float64 { return logarithm(x) },
+	opAbs:       func(x, _ float64) float64 { return math.Abs(x) },
+	opBroadcast: first,
+	opHead:      first,
+}
+
+// logarithm is math.Log, but right on subnormal numbers too.
+func logarithm(x float64) float64 {
+	if x < 0x1p-1022 {
+		return math.Log(x*0x1p64) - 64*math.Ln2
+	}
+	return math.Log(x)
+}
+
+// Apply implements Backend.
+func (Gonum) Apply(step Step, args []Array) (any, bool) {
+	var a, b *grid
+	if len(args) > 0 {
+		a, b = args[0].Data.(*grid), args[len(args)-1].Data.(*grid)
+	}
+	rows, cols := step.Rows, step.Cols
+	if f, ok := entrywise[step.Op]; ok {
+		return zip(rows, cols, a, b, f), true
+	}
+	switch step.Op {
+	case opFull:
+		out := newGrid(rows, cols)
+		floats.AddConst(step.Number, out.Data)
+		return out, true
+	case opNoise:
+		source := rand.New(rand.NewPCG(0, 0))
+		return tabulate(rows, cols, func(_, _ int) float64 { return 1 + source.Float64() }), true
+	case opPower:
+		return zip(rows, cols, a, a, func(x, _ float64) float64 { return math.Pow(x, step.Number) }), true
+	case opDivideRows:
+		return zip(cols, rows, a.t(), b.t(), entrywise[opDivide]).t(), true
+	case opDetach:
+		return a, true
+	case opTranspose:
+		return a.t(), true
+	case opBeside:
+		return stack(a.t(), b.t()).t(), true
+	case opAbove:
+		return stack(a, b), true
+	case opColumnSums:
+		return columnTotals(a, a, first), true
+	case opColumnDots:
+		return columnTotals(a, b, entrywise[opMultiply]), true
+	case opColumnPairs:
+		n := args[1].Cols
+		return tabulate(rows, cols, func(i, j int) float64 { return a.at(i, j/n) * b.at(i, j%n) }), true
+	case opDiagonal:
+		return tabulate(rows, 1, func(i, _ int) float64 { return a.at(i, i) }), true
+	case opEmbed:
+		return shifted(newGrid(rows, cols), a), true
+	case opAddDiagonal:
+		return shifted(a.clone(), b), true
+	case opRequire:
+		return a, positive(a)
+	}
+	return linearAlgebra(step.Op, a, b)
+}
+
+func stack(a, b *grid) *grid {
+	top, cols := a.dims()
+	bottom, _ := b.dims()
+	return tabulate(top+bottom, cols, func(i, j int) float64 {
+		if i < top {
+			return a.at(i, j)
+		}
+		return b.at(i-top, j)
+	})
+}
+
+// columnTotals sums f down each column, in runs so that long sums stay accurate.
+func columnTotals(a, b *grid, f func(x, y float64) float64) *grid {
+	rows, cols := a.dims()
+	out, partial := newGrid(1, cols), make([]float64, cols)
+	for start := 0; start < rows; start += run {
+		clear(partial)
+		for i := start; i < min(start+run, rows); i++ {
+			for j := range partial {
+				partial[j] += f(a.at(i, j), b.at(i, j))
+			}
+		}
+		floats.Add(out.Data, partial)
+	}
+	return out
+}
+
+// shifted adds a column to the diagonal of a, in place.
+func shifted(a, column *grid) *grid {
+	for i := range a.Rows {
+		a.row(i)[i] += column.at(i, 0)
+	}
+	return a
+}
+
+func positive(a *grid) bool {
+	for i := range a.Rows {
+		for _, x := range a.row(i) {
+			if !(x > 0) {
+				return false
+			}
+		}
+	}
+	return true
+}

@@ -1,0 +1,102 @@
+package structure
+
+import "math"
+
+// ridge factorises I + U·M·Uᵀ, which is a Woodbury matrix after its diagonal
+// term has been scaled to the identity.
+//
+// The textbook identity inverts M and squares the condition number of U. Here a
+// diagonal S is chosen with Δ = I − S⁻¹MS⁻¹ positive semi-definite. Solving with
+// I + US²Uᵀ is then ridge regression: a projection away from the columns of
+// [US; I], which two rounds of Cholesky QR make orthonormal. What M lacks of S²
+// is a second update, by Δ, which is near zero for large positive weights.
+//
+// The result is the same for any S and any first round, so both are constants to
+// differentiation, and gradients are right at zero weights and repeated columns.
+type ridge struct {
+	// [basis; tail] = [US; I]·tail, and gram·gramᵀ is its Gram matrix.
+	basis, tail, gram Array
+	// update = (I − ΔH)⁻¹Δ with H = I − (I + SUᵀUS)⁻¹, and mix·mixᵀ = I + update.
+	// That is positive definite just when the whole matrix is.
+	update, mix Array
+	logDet      Array
+}
+
+func (e *Engine) newRidge(root Array, term Matrix) (r ridge) {
+	rank, none, one := term.rank(), e.number(0), e.number(1)
+	u := e.sized(opDivideRows, term.Rows, rank, term.Left, root)
+	middle := e.middle(term)
+
+	fixed := e.detach(u)
+	inner := e.dot(e.t(fixed), fixed)
+	norms := e.sqrt(e.plus(e.diagonal(inner), one))
+	s := e.sqrt(e.over(e.plus(e.dot(e.abs(e.detach(middle)), norms), e.over(one, norms)), norms))
+	inner = e.times(e.times(s, inner), e.t(s))
+	e.require(e.plus(e.scaled(0, e.diagonal(inner)), one), ErrNotFinite)
+	// The shift covers the rounding errors of inner, which may swamp the identity.
+	shift := 4 * e.roundoff() * float64(rank) * (4 + math.Sqrt(float64(term.Rows)))
+	first := e.cholesky(inner, e.plus(one, e.scaled(shift, e.diagonal(inner))))
+	r.tail = e.t(e.solve(opSolveLower, first, e.eye(rank)))
+	// This order stores the basis by columns, like u.
+	r.basis = e.t(e.dot(e.t(e.times(s, r.tail)), e.t(u)))
+	r.gram = e.cholesky(e.plus(e.dot(e.t(r.basis), r.basis), e.dot(e.t(r.tail), r.tail)), none)
+
+	half := e.solve(opSolveLower, r.gram, e.t(r.tail))
+	kept := e.over(e.over(middle, s), e.t(s))
+	lacking := e.minus(e.eye(rank), kept)
+	pivot := e.plus(kept, e.dot(lacking, e.dot(e.t(half), half)))
+	r.update = e.apply(Step{Op: opSolve, Rows: rank, Cols: rank, Fault: ErrIndefinite}, pivot, lacking)
+	r.mix = e.cholesky(e.scaled(0.5, e.plus(r.update, e.t(r.update))), one)
+
+	r.logDet = e.scaled(2, e.sumOfLogs(e.over(e.diagonal(r.gram), e.diagonal(r.tail))))
+	r.logDet = e.plus(r.logDet, e.sized(opLogDet, 1, 1, pivot))
+	if e.Blind {
+		r.logDet = e.plus(r.logDet, e.scaled(0, e.sumOfLogs(e.detach(e.diagonal(r.mix)))))
+	}
+	return r
+}
+
+// symmetrized returns (a + aᵀ)/2 for a low-rank a, with one factor on both sides.
+func (e *Engine) symmetrized(a Matrix) Matrix {
+	if a.Left == a.Right {
+		return a
+	}
+	// Factors of unlike sizes would give terms that cancel.
+	size := func(factor Array) Array {
+		fixed := e.detach(factor)
+		return e.t(e.sqrt(e.plus(e.columnDots(fixed, fixed), e.number(e.roundoff()*e.roundoff()))))
+	}
+	left, right := size(a.Left), size(a.Right)
+	both := e.beside(e.over(a.Left, left), e.over(a.Right, right))
+	half := e.scaled(0.5, e.times(e.times(e.t(left), e.middle(a)), right))
+	corner := e.full(0, a.rank(), a.rank())
+	return lowRank(both, e.above(e.beside(corner, half), e.beside(e.t(half), corner)), both)
+}
+
+// regress returns the residuals and the coefficients of the ridge regression of b.
+func (e *Engine) regress(f Factor, b Array) (residuals, coefficients Array) {
+	b = e.over(b, f.Root.Values)
+	c := e.solveSquared(f.gram, e.dot(e.t(f.basis), b))
+	return e.minus(b, e.dot(f.basis, c)), e.dot(f.tail, c)
+}
+
+func (e *Engine) ridgeWhiten(f Factor, b Array) Array {
+	residuals, coefficients := e.regress(f, b)
+	return e.above(residuals, e.dot(e.t(f.mix), coefficients))
+}
+
+func (e *Engine) ridgeSolve(f Factor, b Array) Array {
+	residuals, coefficients := e.regress(f, b)
+	// Residuals far smaller than b are mostly rounding error, until projected again.
+	c := e.solveSquared(f.gram, e.minus(e.dot(e.t(f.basis), residuals), e.dot(e.t(f.tail), coefficients)))
+	coefficients = e.plus(coefficients, e.dot(f.tail, c))
+	c = e.minus(c, e.solveSquared(f.gram, e.dot(e.t(f.tail), e.dot(f.update, coefficients))))
+	return e.over(e.minus(residuals, e.dot(f.basis, c)), f.Root.Values)
+}
+
+func (e *Engine) ridgeInverse(f Factor) Matrix {
+	root, across := f.Root.Values, e.solveSquared(f.gram, e.t(f.tail))
+	middle := e.minus(e.dot(across, e.dot(f.update, e.t(across))), e.solveSquared(f.gram, e.eye(f.gram.Rows)))
+	factor := e.over(f.basis, root)
+	return woodbury(e.over(e.number(1), e.times(root, root)), lowRank(factor, middle, factor))
+}

@@ -1,0 +1,121 @@
+package structure
+
+// solvable reports whether a is square and has as many rows as b, and fails if not.
+func (e *Engine) solvable(a, b Matrix) bool {
+	if e.square(a) && a.Rows != b.Rows {
+		e.failf("the right-hand side must have %d rows, like the matrix, got shape (%d, %d)", a.Rows, b.Rows, b.Cols)
+	}
+	return e.err == nil
+}
+
+// mapColumns returns L·b for the linear map L that f applies.
+func (e *Engine) mapColumns(b Matrix, f func(Array) Array) Matrix {
+	switch {
+	case b.Kind == Zero:
+		return b
+	case b.thin() && b.rank() < b.Cols:
+		b = e.term(b)
+		return lowRank(f(b.Left), b.Middle, b.Right)
+	}
+	return dense(f(e.Expand(b)))
+}
+
+// divided returns a⁻¹b for a Diagonal, Lower or Upper a.
+func (e *Engine) divided(a, b Matrix) Matrix {
+	x := Matrix{}
+	switch {
+	case a.Kind == Lower:
+		x = e.mapColumns(b, func(b Array) Array { return e.solve(opSolveLower, a.Values, b) })
+	case a.Kind == Upper:
+		x = e.mapColumns(b, func(b Array) Array { return e.solve(opSolveUpper, a.Values, b) })
+	case b.Kind == Diagonal:
+		return diagonal(e.over(b.Values, a.Values))
+	case b.Kind == Woodbury:
+		return woodbury(e.over(b.Values, a.Values), lowRank(e.over(b.Left, a.Values), b.Middle, b.Right))
+	default:
+		x = e.mapColumns(b, func(b Array) Array { return e.over(b, a.Values) })
+	}
+	if b.stored() {
+		x.Kind = productKind(a.Kind, b.Kind)
+	} else if b.Kind == Diagonal {
+		x.Kind = a.Kind
+	}
+	return x
+}
+
+// Solve returns a⁻¹b for any invertible a. factorize returns the Factor of a,
+// with no jitter and by its structure, for the matrices that are best solved so.
+func (e *Engine) Solve(a, b Matrix, factorize func() Factor) Matrix {
+	if !e.solvable(a, b) {
+		return Matrix{}
+	}
+	switch {
+	case a.Kind == Diagonal || a.Kind == Lower || a.Kind == Upper:
+		e.require(e.abs(e.Diag(a)), ErrSingular)
+		return e.divided(a, b)
+	case a.Kind == Zero || a.thin() && a.rank() < a.Rows:
+		return e.failf("the matrix is singular: it has size %d and rank at most %d; add noise to its diagonal", a.Rows, a.rank())
+	case a.Kind == Woodbury && a.rank() < a.Rows:
+		methods := []func() Matrix{
+			func() Matrix { return e.FactorSolve(factorize(), b) },
+			func() Matrix { return e.solveWoodbury(a, b) },
+			func() Matrix { return e.solveDense(a, b) },
+		}
+		if a.Rows > maxFallback {
+			methods = methods[:2]
+		}
+		if a.Left != a.Right || !a.weighted() {
+			methods = methods[1:]
+		}
+		return methods[e.choose(len(methods), ErrIndefinite, ErrDiagonal, ErrSingular)]()
+	}
+	return e.solveDense(a, b)
+}
+
+func (e *Engine) solveDense(a, b Matrix) Matrix {
+	return e.mapColumns(b, func(b Array) Array { return e.solve(opSolve, e.Expand(a), b) })
+}
+
+// solveWoodbury serves any Woodbury matrix with an invertible diagonal term D:
+// (D + LMRᵀ)⁻¹ = D⁻¹ − D⁻¹L·(I + MRᵀD⁻¹L)⁻¹M·RᵀD⁻¹.
+func (e *Engine) solveWoodbury(a, b Matrix) Matrix {
+	e.require(e.abs(a.Values), ErrSingular)
+	left := e.over(a.Left, a.Values)
+	pivot := e.addDiagonal(e.middleTimes(a, e.dot(e.t(a.Right), left)), e.number(1))
+	middle := e.solve(opSolve, pivot, e.scaled(-1, e.middle(a)))
+	inverse := woodbury(e.over(e.number(1), a.Values), lowRank(left, middle, e.over(a.Right, a.Values)))
+	if b.Kind == Diagonal || b.Kind == Woodbury {
+		return e.MatMul(inverse, b)
+	}
+	return e.mapColumns(b, func(b Array) Array {
+		// One step of refinement wins back what the two terms lose by cancelling.
+		x := e.applied(inverse, b)
+		return e.plus(x, e.applied(inverse, e.minus(b, e.applied(a, x))))
+	})
+}
+
+// Identity returns the identity matrix of the size of a.
+func (e *Engine) Identity(a Matrix) Matrix {
+	e.square(a)
+	return diagonal(e.full(1, a.Rows, 1))
+}
+
+// Root returns an L with L·Lᵀ = a, and as few columns as the structure allows, if a
+// is positive semi-definite by its form. Otherwise it returns false.
+func (e *Engine) Root(a Matrix) (Matrix, bool) {
+	root := func(x Array) Array {
+		e.require(e.plus(x, e.tiny()), ErrIndefinite)
+		return e.sqrt(x)
+	}
+	switch {
+	case !e.square(a) || a.Kind == Zero:
+		return a, true
+	case a.Kind == Diagonal:
+		return diagonal(root(a.Values)), true
+	case a.Kind == Constant:
+		return constant(root(e.over(a.Values, e.number(float64(a.Rows)))), a.Rows, a.Cols), true
+	case a.Kind == LowRank && a.Left == a.Right && a.weighted() && a.rank() < a.Rows:
+		return dense(e.times(a.Left, e.t(root(a.Middle)))), true
+	}
+	return Matrix{}, false
+}

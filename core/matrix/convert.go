@@ -1,0 +1,159 @@
+package matrix
+
+import (
+	"errors"
+
+	"gonum.org/v1/gonum/blas"
+	"gonum.org/v1/gonum/blas/blas64"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/mercer-ml/mercer/core/internal/structure"
+)
+
+var errEmpty = errors.New("the matrix must have rows and columns, got nil or an empty one")
+
+func newEngine() *structure.Engine { return &structure.Engine{Backend: structure.Gonum{}} }
+
+func column(values []float64, n, stride int) structure.Array {
+	return structure.Wrap(blas64.General{Rows: n, Cols: 1, Stride: stride, Data: values})
+}
+
+// describe returns a in the terms of the algebra, sharing memory where it can.
+func describe(e *structure.Engine, a mat.Matrix) structure.Matrix {
+	if isEmpty(a) {
+		return e.Fail(errEmpty)
+	}
+	m := structure.Matrix{Kind: structure.Dense}
+	m.Rows, m.Cols = a.Dims()
+	switch a := a.(type) {
+	case *Zero:
+		m.Kind = structure.Zero
+	case *Constant:
+		m.Kind, m.Values = structure.Constant, column([]float64{a.value}, 1, 1)
+	case *mat.DiagDense:
+		m.Kind, m.Values = structure.Diagonal, diagonalOf(a)
+	case *LowRank:
+		m.Kind = structure.LowRank
+		m.Left, m.Middle, m.Right = a.arrays()
+	case *Woodbury:
+		m.Kind, m.Values = structure.Woodbury, diagonalOf(a.diag)
+		m.Left, m.Middle, m.Right = a.lowRank.arrays()
+	case *mat.TriDense:
+		// The other triangle of a's memory may hold anything.
+		m.Kind, m.Values = structure.Lower, structure.Wrap(mat.DenseCopyOf(a).RawMatrix())
+		if _, kind := a.Triangle(); kind == mat.Upper {
+			m.Kind = structure.Upper
+		}
+	case *mat.VecDense:
+		m.Values = column(a.RawVector().Data, m.Rows, a.RawVector().Inc)
+	case *mat.Dense:
+		m.Values = structure.Wrap(a.RawMatrix())
+	case mat.Untransposer:
+		return e.Transpose(describe(e, a.Untranspose()))
+	default:
+		m.Values = structure.Wrap(mat.DenseCopyOf(a).RawMatrix())
+	}
+	return e.Checked(m)
+}
+
+func isEmpty(a mat.Matrix) bool {
+	switch a := a.(type) {
+	case nil:
+		return true
+	case *mat.Dense:
+		return a == nil || a.IsEmpty()
+	case *mat.DiagDense:
+		return a == nil || a.IsEmpty()
+	case *LowRank:
+		return a == nil || isEmpty(a.left) || isEmpty(a.right)
+	case *Woodbury:
+		return a == nil || isEmpty(a.diag) || isEmpty(a.lowRank)
+	}
+	rows, cols := a.Dims()
+	return rows <= 0 || cols <= 0
+}
+
+func diagonalOf(a *mat.DiagDense) structure.Array {
+	band := a.RawBand()
+	return column(band.Data, band.Rows, band.Stride)
+}
+
+func (a *LowRank) arrays() (left, middle, right structure.Array) {
+	left = structure.Wrap(a.left.RawMatrix())
+	if right = left; a.right != a.left {
+		right = structure.Wrap(a.right.RawMatrix())
+	}
+	if a.weights != nil {
+		middle = column(a.weights, len(a.weights), 1)
+	}
+	return left, middle, right
+}
+
+// build returns the gonum matrix that m describes.
+func build(e *structure.Engine, m structure.Matrix) mat.Matrix {
+	switch m.Kind {
+	case structure.Zero:
+		return NewZero(m.Rows, m.Cols)
+	case structure.Constant:
+		return NewConstant(values(m.Values)[0], m.Rows, m.Cols)
+	case structure.Diagonal:
+		return mat.NewDiagDense(m.Rows, values(m.Values))
+	case structure.LowRank:
+		return buildLowRank(e.Weighted(m))
+	case structure.Woodbury:
+		return NewWoodbury(mat.NewDiagDense(m.Rows, values(m.Values)), buildLowRank(e.Weighted(m)))
+	case structure.Lower, structure.Upper:
+		raw, triangle := structure.Unwrap(m.Values), new(mat.TriDense)
+		uplo := map[structure.Kind]blas.Uplo{structure.Lower: blas.Lower, structure.Upper: blas.Upper}[m.Kind]
+		triangle.SetRawTriangular(blas64.Triangular{N: raw.Rows, Stride: raw.Stride, Data: raw.Data, Uplo: uplo, Diag: blas.NonUnit})
+		return triangle
+	}
+	return denseOf(m.Values)
+}
+
+func buildLowRank(m structure.Matrix) *LowRank {
+	if m.Left == m.Right {
+		return NewLowRank(denseOf(m.Left), nil, values(m.Middle))
+	}
+	return NewLowRank(denseOf(m.Left), denseOf(m.Right), values(m.Middle))
+}
+
+func denseOf(a structure.Array) *mat.Dense {
+	out := new(mat.Dense)
+	out.SetRawMatrix(structure.Unwrap(a))
+	return out
+}
+
+// values returns the entries of a column.
+func values(a structure.Array) []float64 {
+	if raw := structure.Unwrap(a); raw.Stride == 1 {
+		return raw.Data[:raw.Rows]
+	}
+	return mat.Col(nil, 0, denseOf(a))
+}
+
+// compute describes the operands, applies a rule by one method after another until
+// one succeeds, and converts its result.
+func compute[T, R any](rule func(*structure.Engine, []structure.Matrix) T, convert func(*structure.Engine, T) R, operands ...mat.Matrix) (R, error) {
+	var none R
+	e := newEngine()
+	described := make([]structure.Matrix, len(operands))
+	for i, operand := range operands {
+		described[i] = describe(e, operand)
+	}
+	if e.Err() != nil {
+		return none, e.Err()
+	}
+	result := rule(e, described)
+	for e.Retry() {
+		result = rule(e, described)
+	}
+	if e.Err() != nil {
+		return none, e.Err()
+	}
+	return convert(e, result), nil
+}
+
+func asDense(_ *structure.Engine, a structure.Array) *mat.Dense { return denseOf(a) }
+func asVector(_ *structure.Engine, a structure.Array) []float64 { return values(a) }
+func asNumber(_ *structure.Engine, a structure.Array) float64   { return values(a)[0] }
