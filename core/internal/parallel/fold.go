@@ -2,8 +2,9 @@ package parallel
 
 import "sync"
 
-// maxParked bounds the memory that one slow task can hold up.
-const maxParked = 64
+// MaxParked bounds the memory that one slow task can hold up. Up to so many
+// tasks may be run in any order, and more must be claimed in order.
+const MaxParked = 64
 
 // Fold joins the partial results of tasks in task order, whichever finishes
 // first, so that sums have the same bits on any number of threads.
@@ -29,7 +30,7 @@ func NewFold[P any](join func(*P)) *Fold[P] {
 func (f *Fold[P]) Submit(task int, result *P) *P {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for task != f.next && len(f.parked) >= maxParked {
+	for task != f.next && len(f.parked) >= MaxParked {
 		f.turn.Wait()
 	}
 	f.parked[task] = result

@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/mercer-ml/mercer/core/internal/fault"
 )
 
@@ -55,7 +57,21 @@ func Workers(tasks int, work time.Duration) int {
 // is worker 0, and alone polls ctx, between tasks. No call of do is in
 // progress when Run returns.
 func Run(ctx context.Context, workers, tasks int, do func(worker, task int)) error {
-	c := &crew{tasks: int64(tasks), workers: int64(workers), do: do}
+	return run(ctx, workers, tasks, 1, do)
+}
+
+// RunApart is Run in no particular order. Each worker starts on a run of tasks
+// of its own, so that workers seldom write to the same pages or cache lines.
+func RunApart(ctx context.Context, workers, tasks int, do func(worker, task int)) error {
+	return run(ctx, workers, tasks, workers, do)
+}
+
+func run(ctx context.Context, workers, tasks, queues int, do func(worker, task int)) error {
+	c := &crew{workers: int64(workers), do: do, queues: make([]queue, queues)}
+	for k := range c.queues {
+		c.queues[k].next.Store(int64(k * tasks / queues))
+		c.queues[k].end = int64((k + 1) * tasks / queues)
+	}
 	if workers > 1 {
 		recruit(c)
 		defer dismiss(c)
@@ -78,13 +94,20 @@ const spinLimit = 500 * time.Microsecond
 
 // crew is the state that the workers of one call share.
 type crew struct {
-	tasks, workers int64
-	do             func(worker, task int)
+	workers int64
+	do      func(worker, task int)
+	queues  []queue
 	// joined counts the helpers that have asked for a place.
 	joined  atomic.Int64
-	next    atomic.Int64
 	active  atomic.Int64
 	failure atomic.Pointer[error]
+}
+
+// queue is a run of tasks, on a cache line of its own.
+type queue struct {
+	next atomic.Int64
+	end  int64
+	_    cpu.CacheLinePad
 }
 
 func (c *crew) work(ctx context.Context, worker int) {
@@ -93,16 +116,21 @@ func (c *crew) work(ctx context.Context, worker int) {
 	if err := c.claimAll(ctx, worker); err != nil {
 		failure := err
 		c.failure.CompareAndSwap(nil, &failure)
-		c.next.Store(c.tasks)
+		for k := range c.queues {
+			c.queues[k].next.Store(c.queues[k].end)
+		}
 	}
 }
 
 func (c *crew) claimAll(ctx context.Context, worker int) (err error) {
 	defer fault.Recover(&err)
-	for task := c.next.Add(1) - 1; task < c.tasks; task = c.next.Add(1) - 1 {
-		c.do(worker, int(task))
-		if err := ctx.Err(); err != nil {
-			return err
+	for k := range c.queues {
+		q := &c.queues[(worker+k)%len(c.queues)]
+		for task := q.next.Add(1) - 1; task < q.end; task = q.next.Add(1) - 1 {
+			c.do(worker, int(task))
+			if err := ctx.Err(); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -19,7 +19,11 @@ func TestConcurrentCallsRunEachTaskOnce(t *testing.T) {
 		callers.Go(func() {
 			for tasks := range 60 {
 				runs, busy := make([]int, tasks), make([]atomic.Bool, workers)
-				assert.NoError(t, Run(t.Context(), workers, tasks, func(worker, task int) {
+				run := Run
+				if tasks%2 == 1 {
+					run = RunApart
+				}
+				assert.NoError(t, run(t.Context(), workers, tasks, func(worker, task int) {
 					assert.False(t, busy[worker].Swap(true), "two helpers share a number")
 					runs[task]++
 					busy[worker].Store(false)
@@ -69,13 +73,13 @@ func TestWorkersFollowTheWorkAndTheLimit(t *testing.T) {
 func TestFoldJoinsInTaskOrder(t *testing.T) {
 	var joined, want []int
 	fold := NewFold(func(task *int) { joined = append(joined, *task) })
-	require.NoError(t, Run(t.Context(), 4, 3*maxParked, func(_, task int) {
+	require.NoError(t, Run(t.Context(), 4, 3*MaxParked, func(_, task int) {
 		if task == 1 {
 			time.Sleep(5 * time.Millisecond)
 		}
 		fold.Submit(task, &task)
 	}))
-	for task := range 3 * maxParked {
+	for task := range 3 * MaxParked {
 		want = append(want, task)
 	}
 	assert.Equal(t, want, joined)

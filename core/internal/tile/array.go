@@ -49,6 +49,19 @@ func (a *Array) back(k int) (size, stride int) {
 	return a.Shape[k], a.Strides[k]
 }
 
+// isAligned ignores what is never stepped along, as NumPy does.
+func (a *Array) isAligned() bool {
+	bits := int(uintptr(a.Data))
+	for k, size := range a.Shape {
+		if size == 0 {
+			return true
+		} else if size > 1 {
+			bits |= a.Strides[k]
+		}
+	}
+	return bits&(a.ItemSize-1) == 0
+}
+
 func sizeOf[T vec.Float]() int { return int(unsafe.Sizeof(T(0))) }
 
 // block is a rectangle of an array, with strides in elements.
@@ -137,9 +150,7 @@ func (b *block[T]) write(ops *vec.Ops[T], values []T) {
 // add adds values, in row-major order, to the block.
 func (b *block[T]) add(values []float64) {
 	if dense := b.dense(); dense != nil {
-		for k, v := range values {
-			dense[k] += T(v)
-		}
+		addTo(dense, values)
 		return
 	}
 	for i := range b.rows {

@@ -1,6 +1,10 @@
 package tile
 
-import "github.com/mercer-ml/mercer/core/internal/vec"
+import (
+	"unsafe"
+
+	"github.com/mercer-ml/mercer/core/internal/vec"
+)
 
 // execute runs the instructions of one stage.
 func (m *machine[T]) execute(s stage) {
@@ -42,7 +46,7 @@ func (m *machine[T]) elementwise(v *value, dst []T, from int) {
 		m.unary[v.op](dst, arg(0))
 	case v.op <= opMax:
 		m.binary[v.op](dst, arg(0), arg(1))
-	case v.op <= opMulExp:
+	case v.op <= opDecay:
 		m.ternary[v.op](dst, arg(0), arg(1), arg(2))
 	default:
 		m.IfLess(dst, arg(0), arg(1), arg(2), arg(3))
@@ -81,9 +85,9 @@ func (m *machine[T]) compute(v *value) []T {
 	dst := m.buffer(v)
 	switch v.op {
 	case opPairSqDist:
-		if p := m.tilePairs(v.args[:2]...); !m.gramSqDist(v, dst, p) {
-			m.PairSqDist(dst, p, m.weights(v))
-		}
+		m.PairSqDist(dst, m.tilePairs(v.args[:2]...), m.weights(v))
+	case opWideSqDist:
+		return m.wideSqDist(v)
 	case opPairDot:
 		m.PairDot(dst, m.tilePairs(v.args...))
 	case opRowSqDist:
@@ -203,13 +207,19 @@ func (m *machine[T]) addColumns(sums []float64, values []T) {
 }
 
 func (m *machine[T]) zeros(n int) []T {
-	m.spare = aligned(m.spare, n)
-	clear(m.spare)
+	m.spare = zeroed(m.spare, n)
 	return m.spare
 }
 
-func addTo[T vec.Float](sums []float64, values []T) {
-	for k, v := range values[:len(sums)] {
-		sums[k] += float64(v)
+func addTo[To, From vec.Float](sums []To, values []From) {
+	values = values[:len(sums)]
+	if sizeOf[To]() == 8 && sizeOf[From]() == 8 {
+		doubles.Add(asDoubles(sums), asDoubles(sums), asDoubles(values))
+		return
+	}
+	for k, v := range values {
+		sums[k] += To(v)
 	}
 }
+
+func asDoubles[T vec.Float](values []T) []float64 { return *(*[]float64)(unsafe.Pointer(&values)) }

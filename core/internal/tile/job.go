@@ -20,8 +20,10 @@ type job struct {
 	single bool
 	// fixed runs the two float64 stages.
 	fixed machine[float64]
-	// summing is whether tasks keep ledgers.
-	summing bool
+	// sharing is whether several blocks add to one output.
+	sharing bool
+	// partials holds each task's totals, where that is all it leaves. They need no lock.
+	partials []float64
 	// raising guards an output of maxima.
 	raising sync.Mutex
 }
@@ -74,7 +76,7 @@ func (j *job) release() {
 
 // prepareOutputs finds the outputs that several blocks add to, and clears them.
 func (j *job) prepareOutputs(p *Plan, arrays []Array, empty bool) error {
-	j.summing = len(j.sums[totalStage]) > 0
+	j.sharing = false
 	for k := len(p.program.Arrays); k < len(arrays); k++ {
 		o := &j.shape.operands[k]
 		if o.axes == formula.Fixed || p.operands[k].Op == formula.OpGreatest {
@@ -98,7 +100,7 @@ func (j *job) prepareOutputs(p *Plan, arrays []Array, empty bool) error {
 		}
 		if o.shared || empty {
 			clearArray(&arrays[k])
-			j.summing = true
+			j.sharing = true
 		}
 	}
 	return nil
@@ -150,10 +152,13 @@ func runTasks[T vec.Float](ctx context.Context, prims *primitives[T], j *job) er
 		}
 	}()
 	var fold *parallel.Fold[ledger]
-	if j.summing {
-		fold = parallel.NewFold(j.post)
+	run, totals := parallel.RunApart, j.summed(totalStage)
+	if j.partials = j.partials[:0]; !j.sharing && j.tasks*totals <= ledgerLength {
+		j.partials = aligned(j.partials, j.tasks*totals)
+	} else if fold = parallel.NewFold(j.post); j.tasks > parallel.MaxParked {
+		run = parallel.Run
 	}
-	return parallel.Run(ctx, workers, j.tasks, func(worker, task int) {
+	err := run(ctx, workers, j.tasks, func(worker, task int) {
 		if machines[worker] == nil {
 			machines[worker] = prims.machineFor(j)
 		}
@@ -162,5 +167,12 @@ func runTasks[T vec.Float](ctx context.Context, prims *primitives[T], j *job) er
 			defer func() { m.ledger = fold.Submit(task, m.ledger) }()
 		}
 		m.runTask(task)
+		if fold == nil {
+			copy(j.partials[task*totals:], m.ledger.totals)
+		}
 	})
+	for k, partial := range j.partials {
+		j.fixed.scratch[totalStage][k%totals] += partial
+	}
+	return err
 }

@@ -1,9 +1,11 @@
 package tile
 
 import (
+	"math"
 	"time"
 
 	"github.com/mercer-ml/mercer/core/internal/formula"
+	"github.com/mercer-ml/mercer/core/internal/parallel"
 	"github.com/mercer-ml/mercer/core/internal/vec"
 )
 
@@ -15,10 +17,9 @@ const (
 	// longestTask, in nanoseconds, bounds the wait for a cancellation.
 	longestTask = 2e6
 	// shortestTask, in nanoseconds, hides the cost of claiming one.
-	shortestTask = 6e3
-	// tasksWanted balances the load, while each task stays large enough to have
-	// huge pages of a fresh output to itself.
-	tasksWanted = 32
+	shortestTask = 1.5e3
+	// tasksWanted balances the load.
+	tasksWanted = parallel.MaxParked
 	// ledgerLength bounds the partial sums that one task holds.
 	ledgerLength = 1 << 15
 )
@@ -52,8 +53,21 @@ func evenly(n, most, multiple int) int {
 	return roundUp(ceilDiv(n, ceilDiv(n, most)), multiple)
 }
 
+// panelStride avoids large powers of two, which map a panel onto few cache sets.
+func panelStride(cols int) int {
+	stride := roundUp(cols, vec.PanelAlign)
+	if stride%64 == 0 {
+		stride += vec.PanelAlign
+	}
+	return stride
+}
+
 func (l *layout) cut(s *schedule, shape *shape, domain formula.Axes, symmetric bool, itemSize int) {
 	*l = layout{rows: shape.rows, cols: shape.cols, triangle: symmetric && shape.rows == shape.cols}
+	// Within the caches, mirroring a cheap entry takes as long as computing it.
+	if s.mirrorsItself && (l.rows <= 16 || s.cost[pairStage] < 1.6 && l.rows*l.cols*itemSize < 4<<20) {
+		l.triangle = false
+	}
 	if s.swapped {
 		l.rows, l.cols = l.cols, l.rows
 	}
@@ -63,15 +77,12 @@ func (l *layout) cut(s *schedule, shape *shape, domain formula.Axes, symmetric b
 
 	if domain == formula.Pairs {
 		l.tile = clamp(tileBytes/(max(1, s.columns[pairStage])*itemSize), 512, 2048)
-		l.cutPairs(s, rowBytes, colBytes, itemSize)
+		l.cutPairs(s, shape.batches, rowBytes, colBytes, itemSize)
 	} else {
 		most := clamp(tileBytes/rowBytes, min(256, panelBytes/rowBytes+1), 4096)
 		l.blockRows, l.blockCols = evenly(l.rows, most, min(most, vec.PanelAlign)), 1
 	}
-	// A stride that is a large power of two maps a panel onto few cache sets.
-	if l.stride = roundUp(l.blockCols, vec.PanelAlign); l.stride%64 == 0 {
-		l.stride += vec.PanelAlign
-	}
+	l.stride = panelStride(l.blockCols)
 
 	l.rowBlocks, l.colBlocks = ceilDiv(l.rows, l.blockRows), ceilDiv(l.cols, l.blockCols)
 	l.blocksPerBatch = l.rowBlocks * l.colBlocks
@@ -84,28 +95,37 @@ func (l *layout) cut(s *schedule, shape *shape, domain formula.Axes, symmetric b
 	const blockOverhead = 100
 	blockCost := blockOverhead + (rows*rowCost+cols*colCost+rows*cols*s.cost[pairStage])*float64(itemSize)/8
 	l.work = time.Duration(min(blockCost*float64(l.blocks), float64(time.Hour)))
-	l.blocksPerTask = clamp(l.blocks/tasksWanted, int(shortestTask/blockCost)+1, int(longestTask/blockCost))
+	l.blocksPerTask = clamp(ceilDiv(l.blocks, tasksWanted), int(shortestTask/blockCost)+1, int(longestTask/blockCost))
 	if sums := l.blockCols * s.summed(colSumStage); sums > 0 {
 		l.blocksPerTask = clamp(ledgerLength/sums, 1, l.blocksPerTask)
 	}
 	l.tasks = ceilDiv(l.blocks, l.blocksPerTask)
 }
 
-func (l *layout) cutPairs(s *schedule, rowBytes, colBytes, itemSize int) {
+func (l *layout) cutPairs(s *schedule, batches, rowBytes, colBytes, itemSize int) {
 	// Each block prepares its column points again, so wide points want tall blocks.
 	mostRows := clamp(2*panelBytes/rowBytes, 24, clamp(4*s.widest, 64, 256))
-	mostCols := max(2048/itemSize, l.tile/min(l.rows, 8))
+	mostCols := max(4096/itemSize, l.tile/min(l.rows, 8))
 	mostCols = max(vec.PanelAlign*4, min(mostCols, l.tile, 2*panelBytes/colBytes)) / 64 * 64
 	mostRows = clamp(int(longestTask/(float64(mostCols)*s.cost[pairStage]+1)), 4, mostRows)
+	if s.wide > 0 && s.widestPanel < gramWidth {
+		// No panel outlives its use, so only time and the distances bound a block.
+		area := min(gramSide*gramSide*4/float64(s.wide), 10*longestTask/s.cost[pairStage])
+		mostRows = clamp(int(math.Sqrt(area)), vec.PanelAlign, gramSide)
+		mostCols = mostRows
+	}
 	if l.triangle {
 		// Small blocks waste less above the diagonal.
-		side := clamp(l.rows/6, 64, min(mostCols, 4*mostRows, 128+s.widest))
-		l.blockRows = evenly(l.rows, side, 2*vec.PanelAlign)
+		side := clamp(l.rows/5, 48, min(mostCols, 4*mostRows, 256))
+		l.blockRows = evenly(l.rows, side, vec.PanelAlign)
 		l.blockCols = l.blockRows
 		return
 	}
 	l.blockCols = evenly(l.cols, mostCols, 2*vec.PanelAlign)
-	l.blockRows = evenly(l.rows, mostRows, 4)
+	// A small call still needs enough blocks to share evenly.
+	shortest := int(shortestTask/(float64(l.blockCols)*s.cost[pairStage]+1)) + 1
+	balanced := l.rows * ceilDiv(l.cols, l.blockCols) * batches / tasksWanted
+	l.blockRows = evenly(l.rows, min(mostRows, max(balanced, shortest, 2*s.widest, vec.RowMultiple)), 4)
 }
 
 // place says which block a worker is on.
@@ -138,14 +158,4 @@ func (l *layout) advance(p *place) {
 			p.batch++
 		}
 	}
-}
-
-// firstBlock alternates tasks between the halves of a rectangle. Neighbouring
-// tasks that ran together would fault on the same fresh pages, and the kernel
-// would clear each of them twice.
-func (l *layout) firstBlock(task int) int {
-	if !l.triangle {
-		task = task/2 + task%2*ceilDiv(l.tasks, 2)
-	}
-	return task * l.blocksPerTask
 }

@@ -1,6 +1,7 @@
 package tile
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/mercer-ml/mercer/core/internal/vec"
@@ -30,7 +31,10 @@ type machine[T vec.Float] struct {
 	// starts within it.
 	row0, col0, tileRow int
 	pairs               vec.Pairs[T]
-	gram                gram[T]
+
+	gram gram[T]
+	// distances holds the block of each wide distance.
+	distances [][]T
 }
 
 const cacheLine = 64
@@ -64,6 +68,12 @@ func aligned[T vec.Float](old []T, n int) []T {
 	return fresh[skip:][:n]
 }
 
+func zeroed[T vec.Float](old []T, n int) []T {
+	values := aligned(old, n)
+	clear(values)
+	return values
+}
+
 func (m *machine[T]) unbind() {
 	clear(m.slots)
 	m.job, m.pairs, m.mirrored = nil, vec.Pairs[T]{}, nil
@@ -82,7 +92,7 @@ func (p *primitives[T]) machineFor(j *job) *machine[T] {
 	})
 	m.place = place{batch: -1}
 	m.ledger.reset()
-	m.gram.reset()
+	m.distances = slices.Grow(m.distances[:0], j.wide)[:j.wide]
 	m.execute(importStage)
 	return m
 }
@@ -95,9 +105,9 @@ func (m *machine[T]) release() {
 // tileRows is how many rows of a block make a tile.
 func (j *job) tileRows(cols int) int {
 	rows := j.tile / cols
-	if j.widest >= gramWidth {
+	if j.widestPanel >= 32 {
 		// Wide points are bound by loads, which more rows share.
-		rows = max(rows, 12) / 12 * 12
+		rows = max(1, rows/vec.RowMultiple) * vec.RowMultiple
 	} else if rows > 4 {
 		rows &^= 3
 	}
@@ -128,7 +138,7 @@ func (m *machine[T]) clearSums(home stage) {
 func (m *machine[T]) runTask(task int) {
 	j := m.job
 	m.ledger.totals = append(m.ledger.totals[:0], make([]float64, j.summed(totalStage))...)
-	first := j.firstBlock(task)
+	first := task * j.blocksPerTask
 	next := j.locate(first)
 	for range min(j.blocksPerTask, j.blocks-first) {
 		m.runBlock(next)
@@ -154,7 +164,6 @@ func (m *machine[T]) runBlock(p place) {
 	if newCols {
 		m.execute(colStage)
 	}
-	m.gram.moved(newRows)
 	m.clearSums(rowSumStage)
 	m.clearSums(colSumStage)
 	step := j.tileRows(j.blockCols)

@@ -32,6 +32,7 @@ const (
 
 	opMulAdd
 	opMulExp
+	opDecay
 
 	opIfLess
 
@@ -55,6 +56,7 @@ const (
 	opSumCols
 	opRowSqDist
 	opPairSqDist
+	opWideSqDist
 	opPairDot
 
 	opTotal // sums over all points or pairs
@@ -85,16 +87,20 @@ var direct = map[formula.Op]opcode{
 // to be good enough to size tasks.
 func (op opcode) cost() float64 {
 	switch op {
-	case opExp, opExpm1, opMulExp, opSqrt, opSinPi, opCosPi:
-		return 0.3
-	case opLog, opLog1p, opTake, opConcat, opSumCols, opRowSqDist:
-		return 0.4
-	case opErfc, opUniform, opNormal:
-		return 1
-	case opLoad, opStore, opDiv, opPack, opUnpack:
-		return 0.15
-	default:
+	case opExp, opMulExp, opDecay, opSqrt:
+		return 0.7
+	case opExpm1, opLog, opLog1p, opSinPi, opCosPi, opUniform:
+		return 1.2
+	case opErfc, opNormal:
+		return 3
+	case opTake, opConcat:
+		return 0.5
+	case opLoad, opStore, opDiv, opPack, opUnpack, opSumCols, opRowSqDist:
+		return 0.2
+	case opPairSqDist, opWideSqDist, opPairDot, opRowDot, opColDot:
 		return 0.05
+	default:
+		return 0.1
 	}
 }
 
@@ -103,7 +109,7 @@ type primitives[T vec.Float] struct {
 	*vec.Ops[T]
 	unary   [opCopy + 1]func(dst, a []T)
 	binary  [opMax + 1]func(dst, a, b []T)
-	ternary [opMulExp + 1]func(dst, a, b, c []T)
+	ternary [opDecay + 1]func(dst, a, b, c []T)
 	// idle holds machines between calls, for their scratch memory.
 	idle sync.Pool
 }
@@ -119,7 +125,7 @@ func newPrimitives[T vec.Float]() *primitives[T] {
 		binary: [...]func(dst, a, b []T){
 			opAdd: v.Add, opSub: v.Sub, opMul: v.Mul, opDiv: v.Div, opMin: v.Min, opMax: v.Max,
 		},
-		ternary: [...]func(dst, a, b, c []T){opMulAdd: v.MulAdd, opMulExp: v.MulExp},
+		ternary: [...]func(dst, a, b, c []T){opMulAdd: v.MulAdd, opMulExp: v.MulExp, opDecay: decay(v)},
 	}
 }
 

@@ -25,7 +25,9 @@ type expr = *formula.Expr
 // column points, and either pairs or more row points.
 type variables struct{ a, w, x, y, p expr }
 
-func gaussian(v variables) expr { return formula.SqDist(v.x, v.y, v.w).Mul(v.a).Neg().Exp() }
+func gaussian(v variables) expr {
+	return formula.SqDist(v.x, v.y, v.w).Mul(v.a).Times(-1 / float64(v.x.Width)).Exp()
+}
 
 var formulas = map[string]func(v variables) expr{
 	"weighted": gaussian,
@@ -165,7 +167,7 @@ func (p *problem) gradient() (program *formula.Program, cotangent []float64) {
 }
 
 // No columns stands for a program on row points alone.
-var shapes = [][3]int{{1, 1, 1}, {5, 7, 3}, {130, 300, 2}, {700, 3, 2}, {2, 1100, 1}, {30, 70, 40}, {9000, 0, 3}, {7, 0, 90}}
+var shapes = [][3]int{{1, 1, 1}, {5, 7, 3}, {130, 300, 2}, {700, 3, 2}, {2, 1100, 1}, {30, 70, 40}, {50, 60, 150}, {90, 2, 70}, {9000, 0, 3}, {7, 0, 90}}
 
 func eachProblem(t *testing.T, test func(t *testing.T, p *problem)) {
 	for name, build := range formulas {
@@ -256,6 +258,16 @@ func TestBroadcastOutputsReceiveSums(t *testing.T) {
 		assert.Equal(t, c.want, got)
 	}
 	assert.ErrorContains(t, plan.Run(t.Context(), nil, xs, ys, batched(make([]float64, 4), 4, 1)), "does not fit")
+}
+
+func TestMisalignedArraysAreRefused(t *testing.T) {
+	x := formula.NewGraph().Input(formula.Rows, 1)
+	plan := tile.NewPlan(formula.NewProgram(nil, []expr{x}, x.Exp()))
+	shifted, strided := batched(make([]float64, 4), 2, 1), batched(make([]float64, 4), 2, 1)
+	shifted.Data, strided.Strides[0] = unsafe.Add(shifted.Data, 4), 12
+	for _, a := range []tile.Array{shifted, strided} {
+		assert.ErrorContains(t, plan.Run(t.Context(), nil, a, tile.Column(make([]float64, 2))), "multiples of its 8-byte items")
+	}
 }
 
 // countdown is cancelled after it has been polled a number of times.

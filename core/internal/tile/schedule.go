@@ -15,8 +15,13 @@ type schedule struct {
 	// cost is the estimated nanoseconds for each point or pair.
 	cost  [stages]float64
 	slots int
-	// widest is the most columns that any value has.
-	widest int
+	// widest is the most columns that any value has, and widestPanel any panel.
+	widest, widestPanel int
+	// wide counts the distances that are taken a block at a time.
+	wide int
+	// mirrorsItself is whether a symmetric formula gives the same bits on both
+	// sides of the diagonal.
+	mirrorsItself bool
 }
 
 func newSchedule(p *formula.Program, swap bool) *schedule {
@@ -40,7 +45,15 @@ func newSchedule(p *formula.Program, swap bool) *schedule {
 		}
 		s.cost[v.runs] += v.op.cost() * float64(breadth)
 		s.widest = max(s.widest, breadth)
+		switch v.op {
+		case opPack:
+			s.widestPanel = max(s.widestPanel, breadth)
+		case opWideSqDist:
+			v.operand = s.wide
+			s.wide++
+		}
 	}
+	s.mirrorsItself = isFunctionOfDistance(s.code[pairStage])
 	for _, v := range order {
 		if v.op == opStore && v.args[0].op.elementwise() && v.args[0].uses == 1 {
 			v.args[0].output = v
@@ -60,6 +73,19 @@ func newSchedule(p *formula.Program, swap bool) *schedule {
 		s.assignBuffers(home, pinned)
 	}
 	return s
+}
+
+// isFunctionOfDistance reports whether code sees its points through one distance alone.
+func isFunctionOfDistance(code []*value) bool {
+	distances := 0
+	for _, v := range code {
+		if v.op == opPairSqDist {
+			distances++
+		} else if !v.op.elementwise() && v.op != opEye && v.op != opStore {
+			return false
+		}
+	}
+	return distances == 1
 }
 
 // assignBuffers reuses a buffer once its last reader has run, unless it is

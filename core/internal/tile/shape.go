@@ -50,6 +50,10 @@ func (s *shape) measure(p *Plan, arrays []Array) error {
 		if size := arrays[k].ItemSize; size != arrays[0].ItemSize && (isInput || size != 8) || size != 4 && size != 8 {
 			return fault.Typef("operand %d has %d-byte items, expected %d", k, size, arrays[0].ItemSize)
 		}
+		if !arrays[k].isAligned() {
+			return fmt.Errorf("operand %d must have an address and strides that are multiples of its %d-byte items",
+				k, arrays[k].ItemSize)
+		}
 	}
 	for _, n := range s.batch {
 		s.batches *= n

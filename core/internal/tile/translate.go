@@ -33,7 +33,7 @@ type value struct {
 
 	columns        []int
 	double, single float64
-	// operand is the position of an array, or the offset of a parameter.
+	// operand is the position of an array or a wide distance, or the offset of a parameter.
 	operand int
 	// swapped marks pairs whose rows are the array's columns.
 	swapped bool
@@ -55,8 +55,10 @@ type translator struct {
 	operands map[int]int
 	uses     map[*formula.Expr]int
 	values   map[*formula.Expr]*value
-	derived  map[derivation]*value
-	one      *value
+	// magnitudes are the expressions that cannot be negative.
+	magnitudes map[*formula.Expr]bool
+	derived    map[derivation]*value
+	one        *value
 }
 
 type derivation struct {
@@ -69,7 +71,7 @@ type derivation struct {
 // translate returns the stores of p's outputs.
 func translate(p *formula.Program, swap bool) []*value {
 	t := translator{
-		swap: swap, operands: map[int]int{}, uses: map[*formula.Expr]int{},
+		swap: swap, operands: map[int]int{}, uses: map[*formula.Expr]int{}, magnitudes: map[*formula.Expr]bool{},
 		values: map[*formula.Expr]*value{}, derived: map[derivation]*value{},
 		one: &value{op: opConst, width: 1, double: 1, single: 1},
 	}
@@ -93,6 +95,7 @@ func translate(p *formula.Program, swap bool) []*value {
 		t.uses[e]++
 	}
 	for _, e := range order {
+		t.magnitudes[e] = isMagnitude(e, t.magnitudes)
 		t.values[e] = t.value(e)
 	}
 
@@ -218,11 +221,15 @@ func (t *translator) elementwise(e *formula.Expr, v *value) {
 		}
 		return found
 	}
-	exponent := func(exp *formula.Expr) []*value {
-		if t.absorbs(exp, exp.Args[0], formula.OpMul) {
-			return args(exp.Args[0])
+	scaledExp := func(exp *formula.Expr, scale *value) {
+		switch power := exp.Args[0]; {
+		case power.Op == formula.OpMul && t.magnitudes[power.Args[0]] && isNumber(power.Args[1]):
+			emit(opDecay, append(args(power), scale)...)
+		case t.absorbs(exp, power, formula.OpMul):
+			emit(opMulExp, append(args(power), scale)...)
+		default:
+			emit(opMulExp, t.values[power], t.one, scale)
 		}
-		return append(args(exp), t.one)
 	}
 
 	for k, arg := range e.Args {
@@ -231,10 +238,10 @@ func (t *translator) elementwise(e *formula.Expr, v *value) {
 			emit(opMulAdd, append(args(arg), t.values[e.Args[1-k]])...)
 			return
 		case e.Op == formula.OpMul && t.absorbs(e, arg, formula.OpExp):
-			emit(opMulExp, append(exponent(arg), t.values[e.Args[1-k]])...)
+			scaledExp(arg, t.values[e.Args[1-k]])
 			return
-		case e.Op == formula.OpExp && t.absorbs(e, arg, formula.OpMul):
-			emit(opMulExp, append(exponent(e), t.one)...)
+		case e.Op == formula.OpExp && arg.Op == formula.OpMul:
+			scaledExp(e, t.one)
 			return
 		}
 	}
@@ -300,6 +307,11 @@ func (t *translator) join(e *formula.Expr, v *value) {
 	switch {
 	case e.Op == formula.OpDot:
 		v.op, v.args = opPairDot, t.points(e.Args...)
+	case e.Axes == formula.Pairs && e.Args[0].Width >= gramWidth:
+		v.op, v.args = opWideSqDist, []*value{t.values[e.Args[0]], t.values[e.Args[1]]}
+		if t.swap {
+			slices.Reverse(v.args)
+		}
 	case e.Axes == formula.Pairs:
 		v.op, v.args = opPairSqDist, t.points(e.Args[:2]...)
 	default:

@@ -13597,110 +13597,84 @@ loop7:
 	MOVQ DI, SI
 
 end9:
-	MOVQ $+0, DI
-	CMPQ DI, CX
-	JGE  end13
+	MOVQ  src_base+32(FP), DI
+	LEAQ  (DI)(SI*4), DI
+	MOVQ  dst_base+0(FP), R8
+	MOVQ  SI, R9
+	IMULQ AX, R9
+	LEAQ  (R8)(R9*4), R8
+	MOVQ  $+0, R9
+	CMPQ  R9, CX
+	JGE   end18
 
-loop13:
-	LEAQ -8(CX), R8
-	CMPQ DI, R8
-	JLE  end15
-	MOVQ R8, DI
+loop18:
+	LEAQ -8(CX), R10
+	CMPQ R9, R10
+	JLE  end20
+	MOVQ R10, R9
 
-end15:
-	MOVQ    src_base+32(FP), R8
-	MOVQ    DI, R9
-	IMULQ   BX, R9
-	LEAQ    (R8)(R9*4), R8
-	LEAQ    (R8)(SI*4), R8
-	VMOVUPS (R8), Y0
-	LEAQ    (R8)(BX*4), R8
-	VMOVUPS (R8), Y1
-	LEAQ    (R8)(BX*4), R8
-	VMOVUPS (R8), Y2
-	LEAQ    (R8)(BX*4), R8
-	VMOVUPS (R8), Y3
-	LEAQ    (R8)(BX*4), R8
-	VMOVUPS (R8), Y4
-	LEAQ    (R8)(BX*4), R8
-	VMOVUPS (R8), Y5
-	LEAQ    (R8)(BX*4), R8
-	VMOVUPS (R8), Y6
-	LEAQ    (R8)(BX*4), R8
-	VMOVUPS (R8), Y7
-	MOVQ    dst_base+0(FP), R8
-	MOVQ    SI, R9
-	IMULQ   AX, R9
-	LEAQ    (R8)(R9*4), R8
-	LEAQ    (R8)(DI*4), R8
-	VSHUFPS $0x88, Y1, Y0, Y8
-	VPERMPD $0xd8, Y8, Y8
-	VSHUFPS $0x88, Y3, Y2, Y9
-	VPERMPD $0xd8, Y9, Y9
-	VSHUFPS $0x88, Y5, Y4, Y10
-	VPERMPD $0xd8, Y10, Y10
-	VSHUFPS $0x88, Y7, Y6, Y11
-	VPERMPD $0xd8, Y11, Y11
-	VSHUFPS $0xdd, Y1, Y0, Y0
-	VPERMPD $0xd8, Y0, Y0
-	VSHUFPS $0xdd, Y3, Y2, Y2
-	VPERMPD $0xd8, Y2, Y2
-	VSHUFPS $0xdd, Y5, Y4, Y4
-	VPERMPD $0xd8, Y4, Y4
-	VSHUFPS $0xdd, Y7, Y6, Y6
-	VPERMPD $0xd8, Y6, Y6
-	VSHUFPS $0x88, Y9, Y8, Y1
-	VPERMPD $0xd8, Y1, Y1
-	VSHUFPS $0x88, Y11, Y10, Y3
-	VPERMPD $0xd8, Y3, Y3
-	VSHUFPS $0x88, Y2, Y0, Y5
-	VPERMPD $0xd8, Y5, Y5
-	VSHUFPS $0x88, Y6, Y4, Y7
-	VPERMPD $0xd8, Y7, Y7
-	VSHUFPS $0xdd, Y9, Y8, Y8
-	VPERMPD $0xd8, Y8, Y8
-	VSHUFPS $0xdd, Y11, Y10, Y10
-	VPERMPD $0xd8, Y10, Y10
-	VSHUFPS $0xdd, Y2, Y0, Y0
-	VPERMPD $0xd8, Y0, Y0
-	VSHUFPS $0xdd, Y6, Y4, Y4
-	VPERMPD $0xd8, Y4, Y4
-	VSHUFPS $0x88, Y3, Y1, Y2
-	VPERMPD $0xd8, Y2, Y2
-	VSHUFPS $0x88, Y7, Y5, Y6
-	VPERMPD $0xd8, Y6, Y6
-	VSHUFPS $0x88, Y10, Y8, Y9
-	VPERMPD $0xd8, Y9, Y9
-	VSHUFPS $0x88, Y4, Y0, Y11
-	VPERMPD $0xd8, Y11, Y11
-	VSHUFPS $0xdd, Y3, Y1, Y1
-	VPERMPD $0xd8, Y1, Y1
-	VSHUFPS $0xdd, Y7, Y5, Y5
-	VPERMPD $0xd8, Y5, Y5
-	VSHUFPS $0xdd, Y10, Y8, Y8
-	VPERMPD $0xd8, Y8, Y8
-	VSHUFPS $0xdd, Y4, Y0, Y0
-	VPERMPD $0xd8, Y0, Y0
-	VMOVUPS Y2, (R8)
-	LEAQ    (R8)(AX*4), R8
-	VMOVUPS Y6, (R8)
-	LEAQ    (R8)(AX*4), R8
-	VMOVUPS Y9, (R8)
-	LEAQ    (R8)(AX*4), R8
-	VMOVUPS Y11, (R8)
-	LEAQ    (R8)(AX*4), R8
-	VMOVUPS Y1, (R8)
-	LEAQ    (R8)(AX*4), R8
-	VMOVUPS Y5, (R8)
-	LEAQ    (R8)(AX*4), R8
-	VMOVUPS Y8, (R8)
-	LEAQ    (R8)(AX*4), R8
-	VMOVUPS Y0, (R8)
-	LEAQ    8(DI), DI
-	CMPQ    DI, CX
-	JLT     loop13
+end20:
+	LEAQ        (R8)(R9*4), R10
+	MOVQ        R9, R11
+	IMULQ       BX, R11
+	LEAQ        (DI)(R11*4), R11
+	MOVQ        BX, R12
+	IMUL3Q      $+4, R12, R12
+	VMOVUPS     (R11), X0
+	VINSERTF128 $0x01, (R11)(R12*4), Y0, Y0
+	VMOVUPS     16(R11), X1
+	VINSERTF128 $0x01, 16(R11)(R12*4), Y1, Y1
+	LEAQ        (R11)(BX*4), R11
+	VMOVUPS     (R11), X2
+	VINSERTF128 $0x01, (R11)(R12*4), Y2, Y2
+	VMOVUPS     16(R11), X3
+	VINSERTF128 $0x01, 16(R11)(R12*4), Y3, Y3
+	LEAQ        (R11)(BX*4), R11
+	VMOVUPS     (R11), X4
+	VINSERTF128 $0x01, (R11)(R12*4), Y4, Y4
+	VMOVUPS     16(R11), X5
+	VINSERTF128 $0x01, 16(R11)(R12*4), Y5, Y5
+	LEAQ        (R11)(BX*4), R11
+	VMOVUPS     (R11), X6
+	VINSERTF128 $0x01, (R11)(R12*4), Y6, Y6
+	VMOVUPS     16(R11), X7
+	VINSERTF128 $0x01, 16(R11)(R12*4), Y7, Y7
+	VSHUFPS     $0x88, Y2, Y0, Y8
+	VSHUFPS     $0x88, Y6, Y4, Y9
+	VSHUFPS     $0xdd, Y2, Y0, Y0
+	VSHUFPS     $0xdd, Y6, Y4, Y4
+	VSHUFPS     $0x88, Y9, Y8, Y2
+	VSHUFPS     $0x88, Y4, Y0, Y6
+	VSHUFPS     $0xdd, Y9, Y8, Y8
+	VSHUFPS     $0xdd, Y4, Y0, Y0
+	VSHUFPS     $0x88, Y3, Y1, Y4
+	VSHUFPS     $0x88, Y7, Y5, Y9
+	VSHUFPS     $0xdd, Y3, Y1, Y1
+	VSHUFPS     $0xdd, Y7, Y5, Y5
+	VSHUFPS     $0x88, Y9, Y4, Y3
+	VSHUFPS     $0x88, Y5, Y1, Y7
+	VSHUFPS     $0xdd, Y9, Y4, Y4
+	VSHUFPS     $0xdd, Y5, Y1, Y1
+	VMOVUPS     Y2, (R10)
+	LEAQ        (R10)(AX*4), R10
+	VMOVUPS     Y6, (R10)
+	LEAQ        (R10)(AX*4), R10
+	VMOVUPS     Y8, (R10)
+	LEAQ        (R10)(AX*4), R10
+	VMOVUPS     Y0, (R10)
+	LEAQ        (R10)(AX*4), R10
+	VMOVUPS     Y3, (R10)
+	LEAQ        (R10)(AX*4), R10
+	VMOVUPS     Y7, (R10)
+	LEAQ        (R10)(AX*4), R10
+	VMOVUPS     Y4, (R10)
+	LEAQ        (R10)(AX*4), R10
+	VMOVUPS     Y1, (R10)
+	LEAQ        8(R9), R9
+	CMPQ        R9, CX
+	JLT         loop18
 
-end13:
+end18:
 	LEAQ 8(SI), SI
 	CMPQ SI, DX
 	JLT  loop7
@@ -13710,21 +13684,97 @@ end7:
 	RET
 
 end5:
-	CMPQ DX, $+1
-	JNE  end86
-	CMPQ BX, $+1
-	JNE  end87
+	CMPQ DX, $+4
+	JLT  end83
 	MOVQ $+0, SI
-	CMPQ SI, CX
-	JGE  end89
+	CMPQ SI, DX
+	JGE  end85
 
-loop89:
-	LEAQ -8(CX), DI
+loop85:
+	LEAQ -4(DX), DI
 	CMPQ SI, DI
-	JLE  end91
+	JLE  end87
 	MOVQ DI, SI
 
-end91:
+end87:
+	MOVQ  src_base+32(FP), DI
+	LEAQ  (DI)(SI*4), DI
+	MOVQ  dst_base+0(FP), R8
+	MOVQ  SI, R9
+	IMULQ AX, R9
+	LEAQ  (R8)(R9*4), R8
+	MOVQ  $+0, R9
+	CMPQ  R9, CX
+	JGE   end96
+
+loop96:
+	LEAQ -8(CX), R10
+	CMPQ R9, R10
+	JLE  end98
+	MOVQ R10, R9
+
+end98:
+	LEAQ        (R8)(R9*4), R10
+	MOVQ        R9, R11
+	IMULQ       BX, R11
+	LEAQ        (DI)(R11*4), R11
+	MOVQ        BX, R12
+	IMUL3Q      $+4, R12, R12
+	VMOVUPS     (R11), X0
+	VINSERTF128 $0x01, (R11)(R12*4), Y0, Y0
+	LEAQ        (R11)(BX*4), R11
+	VMOVUPS     (R11), X1
+	VINSERTF128 $0x01, (R11)(R12*4), Y1, Y1
+	LEAQ        (R11)(BX*4), R11
+	VMOVUPS     (R11), X2
+	VINSERTF128 $0x01, (R11)(R12*4), Y2, Y2
+	LEAQ        (R11)(BX*4), R11
+	VMOVUPS     (R11), X3
+	VINSERTF128 $0x01, (R11)(R12*4), Y3, Y3
+	VSHUFPS     $0x88, Y1, Y0, Y4
+	VSHUFPS     $0x88, Y3, Y2, Y5
+	VSHUFPS     $0xdd, Y1, Y0, Y0
+	VSHUFPS     $0xdd, Y3, Y2, Y2
+	VSHUFPS     $0x88, Y5, Y4, Y1
+	VSHUFPS     $0x88, Y2, Y0, Y3
+	VSHUFPS     $0xdd, Y5, Y4, Y4
+	VSHUFPS     $0xdd, Y2, Y0, Y0
+	VMOVUPS     Y1, (R10)
+	LEAQ        (R10)(AX*4), R10
+	VMOVUPS     Y3, (R10)
+	LEAQ        (R10)(AX*4), R10
+	VMOVUPS     Y4, (R10)
+	LEAQ        (R10)(AX*4), R10
+	VMOVUPS     Y0, (R10)
+	LEAQ        8(R9), R9
+	CMPQ        R9, CX
+	JLT         loop96
+
+end96:
+	LEAQ 4(SI), SI
+	CMPQ SI, DX
+	JLT  loop85
+
+end85:
+	VZEROUPPER
+	RET
+
+end83:
+	CMPQ DX, $+1
+	JNE  end137
+	CMPQ BX, $+1
+	JNE  end138
+	MOVQ $+0, SI
+	CMPQ SI, CX
+	JGE  end140
+
+loop140:
+	LEAQ -8(CX), DI
+	CMPQ SI, DI
+	JLE  end142
+	MOVQ DI, SI
+
+end142:
 	MOVQ    src_base+32(FP), DI
 	MOVQ    SI, R8
 	IMULQ   BX, R8
@@ -13735,29 +13785,29 @@ end91:
 	VMOVUPS Y0, (DI)
 	LEAQ    8(SI), SI
 	CMPQ    SI, CX
-	JLT     loop89
+	JLT     loop140
 
-end89:
+end140:
 	VZEROUPPER
 	RET
 
-end87:
-end86:
+end138:
+end137:
 	CMPQ DX, $+2
-	JNE  end106
+	JNE  end157
 	CMPQ BX, $+2
-	JNE  end107
+	JNE  end158
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end109
+	JGE  end160
 
-loop109:
+loop160:
 	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end111
+	JLE  end162
 	MOVQ DI, SI
 
-end111:
+end162:
 	MOVQ    src_base+32(FP), DI
 	MOVQ    SI, R8
 	IMULQ   BX, R8
@@ -13775,95 +13825,37 @@ end111:
 	VMOVUPS Y0, (DI)
 	LEAQ    8(SI), SI
 	CMPQ    SI, CX
-	JLT     loop109
+	JLT     loop160
 
-end109:
+end160:
 	VZEROUPPER
 	RET
 
-end107:
-end106:
-	CMPQ DX, $+4
-	JNE  end131
-	CMPQ BX, $+4
-	JNE  end132
-	MOVQ $+0, SI
-	CMPQ SI, CX
-	JGE  end134
-
-loop134:
-	LEAQ -8(CX), DI
-	CMPQ SI, DI
-	JLE  end136
-	MOVQ DI, SI
-
-end136:
-	MOVQ    src_base+32(FP), DI
-	MOVQ    SI, R8
-	IMULQ   BX, R8
-	LEAQ    (DI)(R8*4), DI
-	VMOVUPS (DI), Y0
-	VMOVUPS 32(DI), Y1
-	VMOVUPS 64(DI), Y2
-	VMOVUPS 96(DI), Y3
-	MOVQ    dst_base+0(FP), DI
-	LEAQ    (DI)(SI*4), DI
-	VSHUFPS $0x88, Y1, Y0, Y4
-	VPERMPD $0xd8, Y4, Y4
-	VSHUFPS $0x88, Y3, Y2, Y5
-	VPERMPD $0xd8, Y5, Y5
-	VSHUFPS $0xdd, Y1, Y0, Y0
-	VPERMPD $0xd8, Y0, Y0
-	VSHUFPS $0xdd, Y3, Y2, Y2
-	VPERMPD $0xd8, Y2, Y2
-	VSHUFPS $0x88, Y5, Y4, Y1
-	VPERMPD $0xd8, Y1, Y1
-	VSHUFPS $0x88, Y2, Y0, Y3
-	VPERMPD $0xd8, Y3, Y3
-	VSHUFPS $0xdd, Y5, Y4, Y4
-	VPERMPD $0xd8, Y4, Y4
-	VSHUFPS $0xdd, Y2, Y0, Y0
-	VPERMPD $0xd8, Y0, Y0
-	VMOVUPS Y1, (DI)
-	LEAQ    (DI)(AX*4), DI
-	VMOVUPS Y3, (DI)
-	LEAQ    (DI)(AX*4), DI
-	VMOVUPS Y4, (DI)
-	LEAQ    (DI)(AX*4), DI
-	VMOVUPS Y0, (DI)
-	LEAQ    8(SI), SI
-	CMPQ    SI, CX
-	JLT     loop134
-
-end134:
-	VZEROUPPER
-	RET
-
-end132:
-end131:
+end158:
+end157:
 	CMPQ DX, $+0
-	JNE  end168
+	JNE  end182
 	VZEROUPPER
 	RET
 
-end168:
+end182:
 	CMPQ    DX, $+4
-	JGE     end171
+	JGE     end185
 	LEAQ    constants<>+32(SB), R15
 	NEGQ    DX
 	VMOVUPS (R15)(DX*4), Y0
 	NEGQ    DX
 	MOVQ    $+0, SI
 	CMPQ    SI, CX
-	JGE     end174
+	JGE     end188
 
-loop174:
+loop188:
 	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end176
+	JLE  end190
 	MOVQ DI, SI
 
-end176:
+end190:
 	MOVQ       src_base+32(FP), DI
 	MOVQ       SI, R8
 	IMULQ      BX, R8
@@ -13920,183 +13912,49 @@ end176:
 	MOVQ       dst_base+0(FP), DI
 	LEAQ       (DI)(SI*4), DI
 	CMPQ       DX, $+0
-	JLE        end216
+	JLE        end230
 	VMOVUPS    Y2, (DI)
 	LEAQ       (DI)(AX*4), DI
 
-end216:
+end230:
 	CMPQ    DX, $+1
-	JLE     end220
+	JLE     end234
 	VMOVUPS Y1, (DI)
 	LEAQ    (DI)(AX*4), DI
-
-end220:
-	CMPQ    DX, $+2
-	JLE     end224
-	VMOVUPS Y9, (DI)
-
-end224:
-	LEAQ 8(SI), SI
-	CMPQ SI, CX
-	JLT  loop174
-
-end174:
-	VZEROUPPER
-	RET
-
-end171:
-	CMPQ    DX, $+8
-	JGE     end231
-	LEAQ    constants<>+32(SB), R15
-	NEGQ    DX
-	VMOVUPS (R15)(DX*4), Y0
-	NEGQ    DX
-	MOVQ    $+0, SI
-	CMPQ    SI, CX
-	JGE     end234
-
-loop234:
-	LEAQ -8(CX), DI
-	CMPQ SI, DI
-	JLE  end236
-	MOVQ DI, SI
-
-end236:
-	MOVQ       src_base+32(FP), DI
-	MOVQ       SI, R8
-	IMULQ      BX, R8
-	LEAQ       (DI)(R8*4), DI
-	VMASKMOVPS (DI), Y0, Y1
-	LEAQ       (DI)(BX*4), DI
-	VMASKMOVPS (DI), Y0, Y2
-	LEAQ       (DI)(BX*4), DI
-	VMASKMOVPS (DI), Y0, Y3
-	LEAQ       (DI)(BX*4), DI
-	VMASKMOVPS (DI), Y0, Y4
-	LEAQ       (DI)(BX*4), DI
-	VMASKMOVPS (DI), Y0, Y5
-	LEAQ       (DI)(BX*4), DI
-	VMASKMOVPS (DI), Y0, Y6
-	LEAQ       (DI)(BX*4), DI
-	VMASKMOVPS (DI), Y0, Y7
-	LEAQ       (DI)(BX*4), DI
-	VMASKMOVPS (DI), Y0, Y8
-	VSHUFPS    $0x88, Y2, Y1, Y9
-	VPERMPD    $0xd8, Y9, Y9
-	VSHUFPS    $0x88, Y4, Y3, Y10
-	VPERMPD    $0xd8, Y10, Y10
-	VSHUFPS    $0x88, Y6, Y5, Y11
-	VPERMPD    $0xd8, Y11, Y11
-	VSHUFPS    $0x88, Y8, Y7, Y12
-	VPERMPD    $0xd8, Y12, Y12
-	VSHUFPS    $0xdd, Y2, Y1, Y1
-	VPERMPD    $0xd8, Y1, Y1
-	VSHUFPS    $0xdd, Y4, Y3, Y3
-	VPERMPD    $0xd8, Y3, Y3
-	VSHUFPS    $0xdd, Y6, Y5, Y5
-	VPERMPD    $0xd8, Y5, Y5
-	VSHUFPS    $0xdd, Y8, Y7, Y7
-	VPERMPD    $0xd8, Y7, Y7
-	VSHUFPS    $0x88, Y10, Y9, Y2
-	VPERMPD    $0xd8, Y2, Y2
-	VSHUFPS    $0x88, Y12, Y11, Y4
-	VPERMPD    $0xd8, Y4, Y4
-	VSHUFPS    $0x88, Y3, Y1, Y6
-	VPERMPD    $0xd8, Y6, Y6
-	VSHUFPS    $0x88, Y7, Y5, Y8
-	VPERMPD    $0xd8, Y8, Y8
-	VSHUFPS    $0xdd, Y10, Y9, Y9
-	VPERMPD    $0xd8, Y9, Y9
-	VSHUFPS    $0xdd, Y12, Y11, Y11
-	VPERMPD    $0xd8, Y11, Y11
-	VSHUFPS    $0xdd, Y3, Y1, Y1
-	VPERMPD    $0xd8, Y1, Y1
-	VSHUFPS    $0xdd, Y7, Y5, Y5
-	VPERMPD    $0xd8, Y5, Y5
-	VSHUFPS    $0x88, Y4, Y2, Y3
-	VPERMPD    $0xd8, Y3, Y3
-	VSHUFPS    $0x88, Y8, Y6, Y7
-	VPERMPD    $0xd8, Y7, Y7
-	VSHUFPS    $0x88, Y11, Y9, Y10
-	VPERMPD    $0xd8, Y10, Y10
-	VSHUFPS    $0x88, Y5, Y1, Y1
-	VPERMPD    $0xd8, Y1, Y1
-	VSHUFPS    $0xdd, Y4, Y2, Y2
-	VPERMPD    $0xd8, Y2, Y2
-	VSHUFPS    $0xdd, Y8, Y6, Y6
-	VPERMPD    $0xd8, Y6, Y6
-	VSHUFPS    $0xdd, Y11, Y9, Y9
-	VPERMPD    $0xd8, Y9, Y9
-	MOVQ       dst_base+0(FP), DI
-	LEAQ       (DI)(SI*4), DI
-	CMPQ       DX, $+0
-	JLE        end282
-	VMOVUPS    Y3, (DI)
-	LEAQ       (DI)(AX*4), DI
-
-end282:
-	CMPQ    DX, $+1
-	JLE     end286
-	VMOVUPS Y7, (DI)
-	LEAQ    (DI)(AX*4), DI
-
-end286:
-	CMPQ    DX, $+2
-	JLE     end290
-	VMOVUPS Y10, (DI)
-	LEAQ    (DI)(AX*4), DI
-
-end290:
-	CMPQ    DX, $+3
-	JLE     end294
-	VMOVUPS Y1, (DI)
-	LEAQ    (DI)(AX*4), DI
-
-end294:
-	CMPQ    DX, $+4
-	JLE     end298
-	VMOVUPS Y2, (DI)
-	LEAQ    (DI)(AX*4), DI
-
-end298:
-	CMPQ    DX, $+5
-	JLE     end302
-	VMOVUPS Y6, (DI)
-	LEAQ    (DI)(AX*4), DI
-
-end302:
-	CMPQ    DX, $+6
-	JLE     end306
-	VMOVUPS Y9, (DI)
-
-end306:
-	LEAQ 8(SI), SI
-	CMPQ SI, CX
-	JLT  loop234
 
 end234:
+	CMPQ    DX, $+2
+	JLE     end238
+	VMOVUPS Y9, (DI)
+
+end238:
+	LEAQ 8(SI), SI
+	CMPQ SI, CX
+	JLT  loop188
+
+end188:
 	VZEROUPPER
 	RET
 
-end231:
+end185:
 end4:
 	CMPQ DX, $+8
-	JLT  end314
+	JLT  end246
 	CMPQ CX, $+1
-	JNE  end315
+	JNE  end247
 	CMPQ AX, $+1
-	JNE  end316
+	JNE  end248
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end318
+	JGE  end250
 
-loop318:
+loop250:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JLE  end320
+	JLE  end252
 	MOVQ DI, SI
 
-end320:
+end252:
 	MOVQ    src_base+32(FP), DI
 	LEAQ    (DI)(SI*4), DI
 	VMOVUPS (DI), Y0
@@ -14107,29 +13965,29 @@ end320:
 	VMOVUPS Y0, (DI)
 	LEAQ    8(SI), SI
 	CMPQ    SI, DX
-	JLT     loop318
+	JLT     loop250
 
-end318:
+end250:
 	VZEROUPPER
 	RET
 
-end316:
-end315:
+end248:
+end247:
 	CMPQ CX, $+2
-	JNE  end335
+	JNE  end267
 	CMPQ AX, $+2
-	JNE  end336
+	JNE  end268
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end338
+	JGE  end270
 
-loop338:
+loop270:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JLE  end340
+	JLE  end272
 	MOVQ DI, SI
 
-end340:
+end272:
 	MOVQ    src_base+32(FP), DI
 	LEAQ    (DI)(SI*4), DI
 	VMOVUPS (DI), Y0
@@ -14155,29 +14013,29 @@ end340:
 	VMOVUPS Y1, 32(DI)
 	LEAQ    8(SI), SI
 	CMPQ    SI, DX
-	JLT     loop338
+	JLT     loop270
 
-end338:
+end270:
 	VZEROUPPER
 	RET
 
-end336:
-end335:
+end268:
+end267:
 	CMPQ CX, $+4
-	JNE  end364
+	JNE  end296
 	CMPQ AX, $+4
-	JNE  end365
+	JNE  end297
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end367
+	JGE  end299
 
-loop367:
+loop299:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JLE  end369
+	JLE  end301
 	MOVQ DI, SI
 
-end369:
+end301:
 	MOVQ    src_base+32(FP), DI
 	LEAQ    (DI)(SI*4), DI
 	VMOVUPS (DI), Y0
@@ -14221,28 +14079,28 @@ end369:
 	VMOVUPS Y4, 96(DI)
 	LEAQ    8(SI), SI
 	CMPQ    SI, DX
-	JLT     loop367
+	JLT     loop299
 
-end367:
+end299:
 	VZEROUPPER
 	RET
 
-end365:
-end364:
-end314:
+end297:
+end296:
+end246:
 	MOVQ src_base+32(FP), SI
 	MOVQ dst_base+0(FP), DI
 	CMPQ CX, $+1
-	JLT  end408
+	JLT  end340
 
-loop408:
+loop340:
 	MOVQ SI, R8
 	MOVQ DI, R9
 	MOVQ DX, R10
 	CMPQ R10, $+4
-	JLT  end412
+	JLT  end344
 
-loop412:
+loop344:
 	VMOVSS (R8), X0
 	VMOVSS X0, (R9)
 	LEAQ   (R9)(AX*4), R9
@@ -14258,29 +14116,29 @@ loop412:
 	LEAQ   16(R8), R8
 	LEAQ   -4(R10), R10
 	CMPQ   R10, $+4
-	JGE    loop412
+	JGE    loop344
 
-end412:
+end344:
 	CMPQ R10, $+1
-	JLT  end428
+	JLT  end360
 
-loop428:
+loop360:
 	VMOVSS (R8), X0
 	VMOVSS X0, (R9)
 	LEAQ   (R9)(AX*4), R9
 	LEAQ   4(R8), R8
 	LEAQ   -1(R10), R10
 	CMPQ   R10, $+1
-	JGE    loop428
+	JGE    loop360
 
-end428:
+end360:
 	LEAQ (SI)(BX*4), SI
 	LEAQ 4(DI), DI
 	LEAQ -1(CX), CX
 	CMPQ CX, $+1
-	JGE  loop408
+	JGE  loop340
 
-end408:
+end340:
 	VZEROUPPER
 	RET
 
@@ -14306,62 +14164,54 @@ loop7:
 	MOVQ DI, SI
 
 end9:
-	MOVQ $+0, DI
-	CMPQ DI, CX
-	JGE  end13
+	MOVQ  src_base+32(FP), DI
+	LEAQ  (DI)(SI*8), DI
+	MOVQ  dst_base+0(FP), R8
+	MOVQ  SI, R9
+	IMULQ AX, R9
+	LEAQ  (R8)(R9*8), R8
+	MOVQ  $+0, R9
+	CMPQ  R9, CX
+	JGE   end18
 
-loop13:
-	LEAQ -4(CX), R8
-	CMPQ DI, R8
-	JLE  end15
-	MOVQ R8, DI
+loop18:
+	LEAQ -4(CX), R10
+	CMPQ R9, R10
+	JLE  end20
+	MOVQ R10, R9
 
-end15:
-	MOVQ    src_base+32(FP), R8
-	MOVQ    DI, R9
-	IMULQ   BX, R9
-	LEAQ    (R8)(R9*8), R8
-	LEAQ    (R8)(SI*8), R8
-	VMOVUPS (R8), Y0
-	LEAQ    (R8)(BX*8), R8
-	VMOVUPS (R8), Y1
-	LEAQ    (R8)(BX*8), R8
-	VMOVUPS (R8), Y2
-	LEAQ    (R8)(BX*8), R8
-	VMOVUPS (R8), Y3
-	MOVQ    dst_base+0(FP), R8
-	MOVQ    SI, R9
-	IMULQ   AX, R9
-	LEAQ    (R8)(R9*8), R8
-	LEAQ    (R8)(DI*8), R8
-	VSHUFPS $0x44, Y1, Y0, Y4
-	VPERMPD $0xd8, Y4, Y4
-	VSHUFPS $0x44, Y3, Y2, Y5
-	VPERMPD $0xd8, Y5, Y5
-	VSHUFPS $0xee, Y1, Y0, Y0
-	VPERMPD $0xd8, Y0, Y0
-	VSHUFPS $0xee, Y3, Y2, Y2
-	VPERMPD $0xd8, Y2, Y2
-	VSHUFPS $0x44, Y5, Y4, Y1
-	VPERMPD $0xd8, Y1, Y1
-	VSHUFPS $0x44, Y2, Y0, Y3
-	VPERMPD $0xd8, Y3, Y3
-	VSHUFPS $0xee, Y5, Y4, Y4
-	VPERMPD $0xd8, Y4, Y4
-	VSHUFPS $0xee, Y2, Y0, Y0
-	VPERMPD $0xd8, Y0, Y0
-	VMOVUPS Y1, (R8)
-	LEAQ    (R8)(AX*8), R8
-	VMOVUPS Y3, (R8)
-	LEAQ    (R8)(AX*8), R8
-	VMOVUPS Y4, (R8)
-	LEAQ    (R8)(AX*8), R8
-	VMOVUPS Y0, (R8)
-	LEAQ    4(DI), DI
-	CMPQ    DI, CX
-	JLT     loop13
+end20:
+	LEAQ        (R8)(R9*8), R10
+	MOVQ        R9, R11
+	IMULQ       BX, R11
+	LEAQ        (DI)(R11*8), R11
+	MOVQ        BX, R12
+	IMUL3Q      $+2, R12, R12
+	VMOVUPS     (R11), X0
+	VINSERTF128 $0x01, (R11)(R12*8), Y0, Y0
+	VMOVUPS     16(R11), X1
+	VINSERTF128 $0x01, 16(R11)(R12*8), Y1, Y1
+	LEAQ        (R11)(BX*8), R11
+	VMOVUPS     (R11), X2
+	VINSERTF128 $0x01, (R11)(R12*8), Y2, Y2
+	VMOVUPS     16(R11), X3
+	VINSERTF128 $0x01, 16(R11)(R12*8), Y3, Y3
+	VSHUFPS     $0x44, Y2, Y0, Y4
+	VSHUFPS     $0xee, Y2, Y0, Y0
+	VSHUFPS     $0x44, Y3, Y1, Y2
+	VSHUFPS     $0xee, Y3, Y1, Y1
+	VMOVUPS     Y4, (R10)
+	LEAQ        (R10)(AX*8), R10
+	VMOVUPS     Y0, (R10)
+	LEAQ        (R10)(AX*8), R10
+	VMOVUPS     Y2, (R10)
+	LEAQ        (R10)(AX*8), R10
+	VMOVUPS     Y1, (R10)
+	LEAQ        4(R9), R9
+	CMPQ        R9, CX
+	JLT         loop18
 
-end13:
+end18:
 	LEAQ 4(SI), SI
 	CMPQ SI, DX
 	JLT  loop7
@@ -14371,102 +14221,122 @@ end7:
 	RET
 
 end5:
-	CMPQ DX, $+1
-	JNE  end54
-	CMPQ BX, $+1
-	JNE  end55
+	CMPQ DX, $+2
+	JLT  end53
 	MOVQ $+0, SI
-	CMPQ SI, CX
-	JGE  end57
+	CMPQ SI, DX
+	JGE  end55
 
-loop57:
-	LEAQ -4(CX), DI
+loop55:
+	LEAQ -2(DX), DI
 	CMPQ SI, DI
-	JLE  end59
+	JLE  end57
 	MOVQ DI, SI
-
-end59:
-	MOVQ    src_base+32(FP), DI
-	MOVQ    SI, R8
-	IMULQ   BX, R8
-	LEAQ    (DI)(R8*8), DI
-	VMOVUPS (DI), Y0
-	MOVQ    dst_base+0(FP), DI
-	LEAQ    (DI)(SI*8), DI
-	VMOVUPS Y0, (DI)
-	LEAQ    4(SI), SI
-	CMPQ    SI, CX
-	JLT     loop57
 
 end57:
+	MOVQ  src_base+32(FP), DI
+	LEAQ  (DI)(SI*8), DI
+	MOVQ  dst_base+0(FP), R8
+	MOVQ  SI, R9
+	IMULQ AX, R9
+	LEAQ  (R8)(R9*8), R8
+	MOVQ  $+0, R9
+	CMPQ  R9, CX
+	JGE   end66
+
+loop66:
+	LEAQ -4(CX), R10
+	CMPQ R9, R10
+	JLE  end68
+	MOVQ R10, R9
+
+end68:
+	LEAQ        (R8)(R9*8), R10
+	MOVQ        R9, R11
+	IMULQ       BX, R11
+	LEAQ        (DI)(R11*8), R11
+	MOVQ        BX, R12
+	IMUL3Q      $+2, R12, R12
+	VMOVUPS     (R11), X0
+	VINSERTF128 $0x01, (R11)(R12*8), Y0, Y0
+	LEAQ        (R11)(BX*8), R11
+	VMOVUPS     (R11), X1
+	VINSERTF128 $0x01, (R11)(R12*8), Y1, Y1
+	VSHUFPS     $0x44, Y1, Y0, Y2
+	VSHUFPS     $0xee, Y1, Y0, Y0
+	VMOVUPS     Y2, (R10)
+	LEAQ        (R10)(AX*8), R10
+	VMOVUPS     Y0, (R10)
+	LEAQ        4(R9), R9
+	CMPQ        R9, CX
+	JLT         loop66
+
+end66:
+	LEAQ 2(SI), SI
+	CMPQ SI, DX
+	JLT  loop55
+
+end55:
 	VZEROUPPER
 	RET
 
-end55:
-end54:
-	CMPQ DX, $+2
-	JNE  end74
-	CMPQ BX, $+2
-	JNE  end75
+end53:
+	CMPQ DX, $+1
+	JNE  end91
+	CMPQ BX, $+1
+	JNE  end92
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end77
+	JGE  end94
 
-loop77:
+loop94:
 	LEAQ -4(CX), DI
 	CMPQ SI, DI
-	JLE  end79
+	JLE  end96
 	MOVQ DI, SI
 
-end79:
+end96:
 	MOVQ    src_base+32(FP), DI
 	MOVQ    SI, R8
 	IMULQ   BX, R8
 	LEAQ    (DI)(R8*8), DI
 	VMOVUPS (DI), Y0
-	VMOVUPS 32(DI), Y1
 	MOVQ    dst_base+0(FP), DI
 	LEAQ    (DI)(SI*8), DI
-	VSHUFPS $0x44, Y1, Y0, Y2
-	VPERMPD $0xd8, Y2, Y2
-	VSHUFPS $0xee, Y1, Y0, Y0
-	VPERMPD $0xd8, Y0, Y0
-	VMOVUPS Y2, (DI)
-	LEAQ    (DI)(AX*8), DI
 	VMOVUPS Y0, (DI)
 	LEAQ    4(SI), SI
 	CMPQ    SI, CX
-	JLT     loop77
+	JLT     loop94
 
-end77:
+end94:
 	VZEROUPPER
 	RET
 
-end75:
-end74:
+end92:
+end91:
 	CMPQ DX, $+0
-	JNE  end99
+	JNE  end111
 	VZEROUPPER
 	RET
 
-end99:
-	CMPQ    DX, $+4
-	JGE     end102
+end111:
+	CMPQ    DX, $+2
+	JGE     end114
 	LEAQ    constants<>+32(SB), R15
 	NEGQ    DX
 	VMOVUPS (R15)(DX*8), Y0
 	NEGQ    DX
 	MOVQ    $+0, SI
 	CMPQ    SI, CX
-	JGE     end105
+	JGE     end117
 
-loop105:
+loop117:
 	LEAQ -4(CX), DI
 	CMPQ SI, DI
-	JLE  end107
+	JLE  end119
 	MOVQ DI, SI
 
-end107:
+end119:
 	MOVQ       src_base+32(FP), DI
 	MOVQ       SI, R8
 	IMULQ      BX, R8
@@ -14478,48 +14348,28 @@ end107:
 	VMASKMOVPD (DI), Y0, Y3
 	LEAQ       (DI)(BX*8), DI
 	VMASKMOVPD (DI), Y0, Y4
-	VSHUFPS    $0x44, Y2, Y1, Y5
-	VPERMPD    $0xd8, Y5, Y5
-	VSHUFPS    $0x44, Y4, Y3, Y6
-	VPERMPD    $0xd8, Y6, Y6
-	VSHUFPS    $0xee, Y2, Y1, Y1
+	VSHUFPS    $0x44, Y2, Y1, Y1
 	VPERMPD    $0xd8, Y1, Y1
-	VSHUFPS    $0xee, Y4, Y3, Y3
+	VSHUFPS    $0x44, Y4, Y3, Y3
 	VPERMPD    $0xd8, Y3, Y3
-	VSHUFPS    $0x44, Y6, Y5, Y2
-	VPERMPD    $0xd8, Y2, Y2
 	VSHUFPS    $0x44, Y3, Y1, Y1
 	VPERMPD    $0xd8, Y1, Y1
-	VSHUFPS    $0xee, Y6, Y5, Y5
-	VPERMPD    $0xd8, Y5, Y5
 	MOVQ       dst_base+0(FP), DI
 	LEAQ       (DI)(SI*8), DI
 	CMPQ       DX, $+0
-	JLE        end129
-	VMOVUPS    Y2, (DI)
-	LEAQ       (DI)(AX*8), DI
-
-end129:
-	CMPQ    DX, $+1
-	JLE     end133
-	VMOVUPS Y1, (DI)
-	LEAQ    (DI)(AX*8), DI
-
-end133:
-	CMPQ    DX, $+2
-	JLE     end137
-	VMOVUPS Y5, (DI)
+	JLE        end137
+	VMOVUPS    Y1, (DI)
 
 end137:
 	LEAQ 4(SI), SI
 	CMPQ SI, CX
-	JLT  loop105
+	JLT  loop117
 
-end105:
+end117:
 	VZEROUPPER
 	RET
 
-end102:
+end114:
 end4:
 	CMPQ DX, $+4
 	JLT  end145

@@ -14626,58 +14626,58 @@ loop7:
 	MOVQ DI, SI
 
 end9:
-	MOVQ $+0, DI
-	CMPQ DI, CX
-	JGE  end13
+	MOVQ  src_base+32(FP), DI
+	LEAQ  (DI)(SI*4), DI
+	MOVQ  dst_base+0(FP), R8
+	MOVQ  SI, R9
+	IMULQ AX, R9
+	LEAQ  (R8)(R9*4), R8
+	MOVQ  $+0, R9
+	CMPQ  R9, CX
+	JGE   end18
 
-loop13:
-	LEAQ -16(CX), R8
-	CMPQ DI, R8
-	JLE  end15
-	MOVQ R8, DI
+loop18:
+	LEAQ -16(CX), R10
+	CMPQ R9, R10
+	JLE  end20
+	MOVQ R10, R9
 
-end15:
-	MOVQ      src_base+32(FP), R8
-	MOVQ      DI, R9
-	IMULQ     BX, R9
-	LEAQ      (R8)(R9*4), R8
-	LEAQ      (R8)(SI*4), R8
-	VMOVUPS   (R8), Z0
-	LEAQ      (R8)(BX*4), R8
-	VMOVUPS   (R8), Z1
-	LEAQ      (R8)(BX*4), R8
-	VMOVUPS   (R8), Z2
-	LEAQ      (R8)(BX*4), R8
-	VMOVUPS   (R8), Z3
-	LEAQ      (R8)(BX*4), R8
-	VMOVUPS   (R8), Z4
-	LEAQ      (R8)(BX*4), R8
-	VMOVUPS   (R8), Z5
-	LEAQ      (R8)(BX*4), R8
-	VMOVUPS   (R8), Z6
-	LEAQ      (R8)(BX*4), R8
-	VMOVUPS   (R8), Z7
-	LEAQ      (R8)(BX*4), R8
-	VMOVUPS   (R8), Z8
-	LEAQ      (R8)(BX*4), R8
-	VMOVUPS   (R8), Z9
-	LEAQ      (R8)(BX*4), R8
-	VMOVUPS   (R8), Z10
-	LEAQ      (R8)(BX*4), R8
-	VMOVUPS   (R8), Z11
-	LEAQ      (R8)(BX*4), R8
-	VMOVUPS   (R8), Z12
-	LEAQ      (R8)(BX*4), R8
-	VMOVUPS   (R8), Z13
-	LEAQ      (R8)(BX*4), R8
-	VMOVUPS   (R8), Z14
-	LEAQ      (R8)(BX*4), R8
-	VMOVUPS   (R8), Z15
-	MOVQ      dst_base+0(FP), R8
-	MOVQ      SI, R9
-	IMULQ     AX, R9
-	LEAQ      (R8)(R9*4), R8
-	LEAQ      (R8)(DI*4), R8
+end20:
+	LEAQ      (R8)(R9*4), R10
+	MOVQ      R9, R11
+	IMULQ     BX, R11
+	LEAQ      (DI)(R11*4), R11
+	VMOVUPS   (R11), Z0
+	LEAQ      (R11)(BX*4), R11
+	VMOVUPS   (R11), Z1
+	LEAQ      (R11)(BX*4), R11
+	VMOVUPS   (R11), Z2
+	LEAQ      (R11)(BX*4), R11
+	VMOVUPS   (R11), Z3
+	LEAQ      (R11)(BX*4), R11
+	VMOVUPS   (R11), Z4
+	LEAQ      (R11)(BX*4), R11
+	VMOVUPS   (R11), Z5
+	LEAQ      (R11)(BX*4), R11
+	VMOVUPS   (R11), Z6
+	LEAQ      (R11)(BX*4), R11
+	VMOVUPS   (R11), Z7
+	LEAQ      (R11)(BX*4), R11
+	VMOVUPS   (R11), Z8
+	LEAQ      (R11)(BX*4), R11
+	VMOVUPS   (R11), Z9
+	LEAQ      (R11)(BX*4), R11
+	VMOVUPS   (R11), Z10
+	LEAQ      (R11)(BX*4), R11
+	VMOVUPS   (R11), Z11
+	LEAQ      (R11)(BX*4), R11
+	VMOVUPS   (R11), Z12
+	LEAQ      (R11)(BX*4), R11
+	VMOVUPS   (R11), Z13
+	LEAQ      (R11)(BX*4), R11
+	VMOVUPS   (R11), Z14
+	LEAQ      (R11)(BX*4), R11
+	VMOVUPS   (R11), Z15
 	VMOVUPS   constants<>+1624(SB), Z16
 	VMOVAPS   Z16, Z17
 	VPERMI2PS Z1, Z0, Z17
@@ -14778,42 +14778,42 @@ end15:
 	VPERMT2PS Z15, Z24, Z11
 	VPERMT2PS Z21, Z24, Z17
 	VPERMT2PS Z8, Z24, Z0
-	VMOVUPS   Z4, (R8)
-	LEAQ      (R8)(AX*4), R8
-	VMOVUPS   Z5, (R8)
-	LEAQ      (R8)(AX*4), R8
-	VMOVUPS   Z9, (R8)
-	LEAQ      (R8)(AX*4), R8
-	VMOVUPS   Z12, (R8)
-	LEAQ      (R8)(AX*4), R8
-	VMOVUPS   Z13, (R8)
-	LEAQ      (R8)(AX*4), R8
-	VMOVUPS   Z19, (R8)
-	LEAQ      (R8)(AX*4), R8
-	VMOVUPS   Z23, (R8)
-	LEAQ      (R8)(AX*4), R8
-	VMOVUPS   Z1, (R8)
-	LEAQ      (R8)(AX*4), R8
-	VMOVUPS   Z6, (R8)
-	LEAQ      (R8)(AX*4), R8
-	VMOVUPS   Z14, (R8)
-	LEAQ      (R8)(AX*4), R8
-	VMOVUPS   Z18, (R8)
-	LEAQ      (R8)(AX*4), R8
-	VMOVUPS   Z22, (R8)
-	LEAQ      (R8)(AX*4), R8
-	VMOVUPS   Z3, (R8)
-	LEAQ      (R8)(AX*4), R8
-	VMOVUPS   Z11, (R8)
-	LEAQ      (R8)(AX*4), R8
-	VMOVUPS   Z17, (R8)
-	LEAQ      (R8)(AX*4), R8
-	VMOVUPS   Z0, (R8)
-	LEAQ      16(DI), DI
-	CMPQ      DI, CX
-	JLT       loop13
+	VMOVUPS   Z4, (R10)
+	LEAQ      (R10)(AX*4), R10
+	VMOVUPS   Z5, (R10)
+	LEAQ      (R10)(AX*4), R10
+	VMOVUPS   Z9, (R10)
+	LEAQ      (R10)(AX*4), R10
+	VMOVUPS   Z12, (R10)
+	LEAQ      (R10)(AX*4), R10
+	VMOVUPS   Z13, (R10)
+	LEAQ      (R10)(AX*4), R10
+	VMOVUPS   Z19, (R10)
+	LEAQ      (R10)(AX*4), R10
+	VMOVUPS   Z23, (R10)
+	LEAQ      (R10)(AX*4), R10
+	VMOVUPS   Z1, (R10)
+	LEAQ      (R10)(AX*4), R10
+	VMOVUPS   Z6, (R10)
+	LEAQ      (R10)(AX*4), R10
+	VMOVUPS   Z14, (R10)
+	LEAQ      (R10)(AX*4), R10
+	VMOVUPS   Z18, (R10)
+	LEAQ      (R10)(AX*4), R10
+	VMOVUPS   Z22, (R10)
+	LEAQ      (R10)(AX*4), R10
+	VMOVUPS   Z3, (R10)
+	LEAQ      (R10)(AX*4), R10
+	VMOVUPS   Z11, (R10)
+	LEAQ      (R10)(AX*4), R10
+	VMOVUPS   Z17, (R10)
+	LEAQ      (R10)(AX*4), R10
+	VMOVUPS   Z0, (R10)
+	LEAQ      16(R9), R9
+	CMPQ      R9, CX
+	JLT       loop18
 
-end13:
+end18:
 	LEAQ 16(SI), SI
 	CMPQ SI, DX
 	JLT  loop7
@@ -16215,42 +16215,42 @@ loop7:
 	MOVQ DI, SI
 
 end9:
-	MOVQ $+0, DI
-	CMPQ DI, CX
-	JGE  end13
+	MOVQ  src_base+32(FP), DI
+	LEAQ  (DI)(SI*8), DI
+	MOVQ  dst_base+0(FP), R8
+	MOVQ  SI, R9
+	IMULQ AX, R9
+	LEAQ  (R8)(R9*8), R8
+	MOVQ  $+0, R9
+	CMPQ  R9, CX
+	JGE   end18
 
-loop13:
-	LEAQ -8(CX), R8
-	CMPQ DI, R8
-	JLE  end15
-	MOVQ R8, DI
+loop18:
+	LEAQ -8(CX), R10
+	CMPQ R9, R10
+	JLE  end20
+	MOVQ R10, R9
 
-end15:
-	MOVQ      src_base+32(FP), R8
-	MOVQ      DI, R9
-	IMULQ     BX, R9
-	LEAQ      (R8)(R9*8), R8
-	LEAQ      (R8)(SI*8), R8
-	VMOVUPS   (R8), Z0
-	LEAQ      (R8)(BX*8), R8
-	VMOVUPS   (R8), Z1
-	LEAQ      (R8)(BX*8), R8
-	VMOVUPS   (R8), Z2
-	LEAQ      (R8)(BX*8), R8
-	VMOVUPS   (R8), Z3
-	LEAQ      (R8)(BX*8), R8
-	VMOVUPS   (R8), Z4
-	LEAQ      (R8)(BX*8), R8
-	VMOVUPS   (R8), Z5
-	LEAQ      (R8)(BX*8), R8
-	VMOVUPS   (R8), Z6
-	LEAQ      (R8)(BX*8), R8
-	VMOVUPS   (R8), Z7
-	MOVQ      dst_base+0(FP), R8
-	MOVQ      SI, R9
-	IMULQ     AX, R9
-	LEAQ      (R8)(R9*8), R8
-	LEAQ      (R8)(DI*8), R8
+end20:
+	LEAQ      (R8)(R9*8), R10
+	MOVQ      R9, R11
+	IMULQ     BX, R11
+	LEAQ      (DI)(R11*8), R11
+	VMOVUPS   (R11), Z0
+	LEAQ      (R11)(BX*8), R11
+	VMOVUPS   (R11), Z1
+	LEAQ      (R11)(BX*8), R11
+	VMOVUPS   (R11), Z2
+	LEAQ      (R11)(BX*8), R11
+	VMOVUPS   (R11), Z3
+	LEAQ      (R11)(BX*8), R11
+	VMOVUPS   (R11), Z4
+	LEAQ      (R11)(BX*8), R11
+	VMOVUPS   (R11), Z5
+	LEAQ      (R11)(BX*8), R11
+	VMOVUPS   (R11), Z6
+	LEAQ      (R11)(BX*8), R11
+	VMOVUPS   (R11), Z7
 	VMOVUPS   constants<>+1752(SB), Z8
 	VMOVAPS   Z8, Z9
 	VPERMI2PD Z1, Z0, Z9
@@ -16290,26 +16290,26 @@ end15:
 	VPERMT2PD Z1, Z12, Z7
 	VPERMT2PD Z11, Z12, Z9
 	VPERMT2PD Z4, Z12, Z0
-	VMOVUPS   Z6, (R8)
-	LEAQ      (R8)(AX*8), R8
-	VMOVUPS   Z8, (R8)
-	LEAQ      (R8)(AX*8), R8
-	VMOVUPS   Z10, (R8)
-	LEAQ      (R8)(AX*8), R8
-	VMOVUPS   Z2, (R8)
-	LEAQ      (R8)(AX*8), R8
-	VMOVUPS   Z3, (R8)
-	LEAQ      (R8)(AX*8), R8
-	VMOVUPS   Z7, (R8)
-	LEAQ      (R8)(AX*8), R8
-	VMOVUPS   Z9, (R8)
-	LEAQ      (R8)(AX*8), R8
-	VMOVUPS   Z0, (R8)
-	LEAQ      8(DI), DI
-	CMPQ      DI, CX
-	JLT       loop13
+	VMOVUPS   Z6, (R10)
+	LEAQ      (R10)(AX*8), R10
+	VMOVUPS   Z8, (R10)
+	LEAQ      (R10)(AX*8), R10
+	VMOVUPS   Z10, (R10)
+	LEAQ      (R10)(AX*8), R10
+	VMOVUPS   Z2, (R10)
+	LEAQ      (R10)(AX*8), R10
+	VMOVUPS   Z3, (R10)
+	LEAQ      (R10)(AX*8), R10
+	VMOVUPS   Z7, (R10)
+	LEAQ      (R10)(AX*8), R10
+	VMOVUPS   Z9, (R10)
+	LEAQ      (R10)(AX*8), R10
+	VMOVUPS   Z0, (R10)
+	LEAQ      8(R9), R9
+	CMPQ      R9, CX
+	JLT       loop18
 
-end13:
+end18:
 	LEAQ 8(SI), SI
 	CMPQ SI, DX
 	JLT  loop7

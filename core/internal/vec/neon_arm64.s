@@ -17130,30 +17130,30 @@ loop7:
 	BLE end9
 	MOVD R5, R4
 end9:
-	MOVD $0, R5
-	CMP R2, R5
-	BGE end13
-loop13:
-	ADD $-4, R2, R6
-	CMP R6, R5
-	BLE end15
-	MOVD R6, R5
-end15:
-	MOVD src_base+32(FP), R6
-	MUL R1, R5, R7
-	ADD R7<<2, R6, R6
-	ADD R4<<2, R6, R6
-	FMOVQ 0(R6), F0
-	ADD R1<<2, R6, R6
-	FMOVQ 0(R6), F1
-	ADD R1<<2, R6, R6
-	FMOVQ 0(R6), F2
-	ADD R1<<2, R6, R6
-	FMOVQ 0(R6), F3
+	MOVD src_base+32(FP), R5
+	ADD R4<<2, R5, R5
 	MOVD dst_base+0(FP), R6
 	MUL R0, R4, R7
 	ADD R7<<2, R6, R6
-	ADD R5<<2, R6, R6
+	MOVD $0, R7
+	CMP R2, R7
+	BGE end18
+loop18:
+	ADD $-4, R2, R8
+	CMP R8, R7
+	BLE end20
+	MOVD R8, R7
+end20:
+	ADD R7<<2, R6, R8
+	MUL R1, R7, R9
+	ADD R9<<2, R5, R9
+	FMOVQ 0(R9), F0
+	ADD R1<<2, R9, R9
+	FMOVQ 0(R9), F1
+	ADD R1<<2, R9, R9
+	FMOVQ 0(R9), F2
+	ADD R1<<2, R9, R9
+	FMOVQ 0(R9), F3
 	VUZP1 V1.S4, V0.S4, V4.S4
 	VUZP1 V3.S4, V2.S4, V5.S4
 	VUZP2 V1.S4, V0.S4, V0.S4
@@ -17162,17 +17162,17 @@ end15:
 	VUZP1 V2.S4, V0.S4, V3.S4
 	VUZP2 V5.S4, V4.S4, V4.S4
 	VUZP2 V2.S4, V0.S4, V0.S4
-	FMOVQ F1, 0(R6)
-	ADD R0<<2, R6, R6
-	FMOVQ F3, 0(R6)
-	ADD R0<<2, R6, R6
-	FMOVQ F4, 0(R6)
-	ADD R0<<2, R6, R6
-	FMOVQ F0, 0(R6)
-	ADD $4, R5, R5
-	CMP R2, R5
-	BLT loop13
-end13:
+	FMOVQ F1, 0(R8)
+	ADD R0<<2, R8, R8
+	FMOVQ F3, 0(R8)
+	ADD R0<<2, R8, R8
+	FMOVQ F4, 0(R8)
+	ADD R0<<2, R8, R8
+	FMOVQ F0, 0(R8)
+	ADD $4, R7, R7
+	CMP R2, R7
+	BLT loop18
+end18:
 	ADD $4, R4, R4
 	CMP R3, R4
 	BLT loop7
@@ -17477,35 +17477,35 @@ loop7:
 	BLE end9
 	MOVD R5, R4
 end9:
-	MOVD $0, R5
-	CMP R2, R5
-	BGE end13
-loop13:
-	ADD $-2, R2, R6
-	CMP R6, R5
-	BLE end15
-	MOVD R6, R5
-end15:
-	MOVD src_base+32(FP), R6
-	MUL R1, R5, R7
-	ADD R7<<3, R6, R6
-	ADD R4<<3, R6, R6
-	FMOVQ 0(R6), F0
-	ADD R1<<3, R6, R6
-	FMOVQ 0(R6), F1
+	MOVD src_base+32(FP), R5
+	ADD R4<<3, R5, R5
 	MOVD dst_base+0(FP), R6
 	MUL R0, R4, R7
 	ADD R7<<3, R6, R6
-	ADD R5<<3, R6, R6
+	MOVD $0, R7
+	CMP R2, R7
+	BGE end18
+loop18:
+	ADD $-2, R2, R8
+	CMP R8, R7
+	BLE end20
+	MOVD R8, R7
+end20:
+	ADD R7<<3, R6, R8
+	MUL R1, R7, R9
+	ADD R9<<3, R5, R9
+	FMOVQ 0(R9), F0
+	ADD R1<<3, R9, R9
+	FMOVQ 0(R9), F1
 	VUZP1 V1.D2, V0.D2, V2.D2
 	VUZP2 V1.D2, V0.D2, V0.D2
-	FMOVQ F2, 0(R6)
-	ADD R0<<3, R6, R6
-	FMOVQ F0, 0(R6)
-	ADD $2, R5, R5
-	CMP R2, R5
-	BLT loop13
-end13:
+	FMOVQ F2, 0(R8)
+	ADD R0<<3, R8, R8
+	FMOVQ F0, 0(R8)
+	ADD $2, R7, R7
+	CMP R2, R7
+	BLT loop18
+end18:
 	ADD $2, R4, R4
 	CMP R3, R4
 	BLT loop7

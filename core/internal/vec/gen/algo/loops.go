@@ -70,19 +70,19 @@ func (c rowCursor) advance(f *ir.Func, n int) { advance(f, n, c.pointers...) }
 
 // unzip parts the lanes of v, read as one long vector, into even and odd. A lone
 // vector is read twice.
-func unzip(f *ir.Func, v vec) (evens, odds vec) {
+func unzip(by func(a, b vec) (vec, vec), v vec) (evens, odds vec) {
 	var a, b vec
 	for i := 0; i < len(v); i += 2 {
 		a, b = append(a, v.One(i)...), append(b, v.One(i+1)...)
 	}
-	return f.Unzip(a, b)
+	return by(a, b)
 }
 
 // foldPairs adds neighbouring lanes of v, read as one long vector, until each
 // run of the given power-of-two length is one lane.
 func foldPairs(f *ir.Func, v vec, run int) vec {
 	for ; run > 1; run /= 2 {
-		v = f.Add(unzip(f, v))
+		v = f.Add(unzip(f.Unzip, v))
 	}
 	return v
 }

@@ -13,7 +13,10 @@ func transpose(f *ir.Func) {
 	if f.Lanes > 1 {
 		lanes := ir.N(f.Lanes)
 		f.If(t.rows, ">=", lanes, func() {
-			f.If(t.cols, ">=", lanes, t.squares)
+			f.If(t.cols, ">=", lanes, func() { t.strips(f.Lanes) })
+			if f.Halves {
+				f.If(t.cols, ">=", ir.N(f.Lanes/2), func() { t.strips(f.Lanes / 2) })
+			}
 			t.tall()
 		})
 		f.If(t.cols, ">=", lanes, t.flat)
@@ -23,23 +26,26 @@ func transpose(f *ir.Func) {
 
 // deal hands the elements of v, read as one long vector, round to n piles, and
 // gives the piles one after another. n is a power of two.
-func deal(f *ir.Func, v vec, n int) vec {
+func deal(by func(a, b vec) (vec, vec), v vec, n int) vec {
 	for ; n > 1 && len(v) > 1; n /= 2 {
-		evens, odds := unzip(f, v)
+		evens, odds := unzip(by, v)
 		v = append(evens, odds...)
 	}
 	return v
 }
 
-// cover visits whole vectors along n ≥ Lanes elements. The last one overlaps
+// cover visits whole vectors along n ≥ Lanes elements.
+func (t transposer) cover(n ir.Int, body func(at ir.Int)) { t.coverBy(t.Lanes, n, body) }
+
+// coverBy visits runs of step along n ≥ step elements. The last one overlaps
 // its neighbour rather than be partial.
-func (t transposer) cover(n ir.Int, body func(at ir.Int)) {
+func (t transposer) coverBy(step int, n ir.Int, body func(at ir.Int)) {
 	at := t.Copy(ir.N(0))
 	t.While(at, "<", n, func() {
-		last := t.Plus(n, ir.N(-t.Lanes))
+		last := t.Plus(n, ir.N(-step))
 		t.If(at, ">", last, func() { t.Set(at, last) })
 		body(at)
-		advance(t.Func, t.Lanes, at)
+		advance(t.Func, step, at)
 	})
 }
 
@@ -62,33 +68,58 @@ func (t transposer) storeRows(p ir.Ptr, v vec, part ir.Part) {
 	}
 }
 
-// squares writes along the rows of dst, which is the likelier to be uncached.
-func (t transposer) squares() {
-	t.cover(t.cols, func(c ir.Int) {
+// strips takes so many columns at a time. It writes along the rows of dst,
+// which is the likelier to be uncached.
+func (t transposer) strips(cols int) {
+	t.coverBy(cols, t.cols, func(c ir.Int) {
+		from, to := t.Plus(t.Base("src"), c), t.target(c)
 		t.cover(t.rows, func(r ir.Int) {
-			v := t.loadRows(t.Plus(t.source(r), c), t.Lanes, nil)
-			t.storeRows(t.Plus(t.target(c), r), deal(t.Func, v, t.Lanes), nil)
+			t.storeRows(t.Plus(to, r), t.loadColumns(t.Plus(from, t.Times(r, t.srcStride)), cols), nil)
 		})
 	})
 	t.Return()
 }
 
-// tall takes a matrix with fewer columns than a vector has lanes.
+// loadColumns reads a vector's worth of rows, and gives their columns.
+func (t transposer) loadColumns(p ir.Ptr, cols int) (columns vec) {
+	if !t.Halves {
+		return deal(t.Unzip, t.loadRows(p, t.Lanes, nil), t.Lanes)
+	}
+	half := t.Lanes / 2
+	apart, groups := t.Times(t.srcStride, ir.N(half)), make([]vec, cols/half)
+	for range half {
+		for k := range groups {
+			low := ir.At(p).Plus(k * half)
+			groups[k] = append(groups[k], t.LoadHalves(low, addr{Base: p, Index: apart, Offset: low.Offset})...)
+		}
+		t.Advance(p, t.srcStride)
+	}
+	for _, group := range groups {
+		columns = append(columns, deal(t.UnzipHalves, group, half)...)
+	}
+	return columns
+}
+
+// tall takes a matrix with fewer columns than a strip.
 func (t transposer) tall() {
-	for n := 1; n < t.Lanes; n *= 2 {
+	widest := t.Lanes
+	if t.Halves {
+		widest /= 2
+	}
+	for n := 1; n < widest; n *= 2 {
 		t.whenDense(t.cols, t.srcStride, n, func() {
 			t.cover(t.rows, func(r ir.Int) {
 				v := t.Load(ir.At(t.source(r)), n, nil)
-				t.storeRows(t.Plus(t.Base("dst"), r), deal(t.Func, v, n), nil)
+				t.storeRows(t.Plus(t.Base("dst"), r), deal(t.Unzip, v, n), nil)
 			})
 		})
 	}
 	t.If(t.cols, "==", ir.N(0), t.Return)
-	for most := min(4, t.Lanes); most <= t.Lanes; most *= 2 {
+	for most := min(4, widest); most <= widest; most *= 2 {
 		t.If(t.cols, "<", ir.N(most), func() {
 			part := t.Part(t.cols)
 			t.cover(t.rows, func(r ir.Int) {
-				v := deal(t.Func, t.loadRows(t.source(r), t.Lanes, part), t.Lanes)
+				v := deal(t.Unzip, t.loadRows(t.source(r), t.Lanes, part), t.Lanes)
 				p := t.Plus(t.Base("dst"), r)
 				for c := range most - 1 {
 					t.If(t.cols, ">", ir.N(c), func() { t.storeRows(p, v.One(c), nil) })
@@ -106,7 +137,7 @@ func (t transposer) flat() {
 		t.whenDense(t.rows, t.dstStride, n, func() {
 			t.cover(t.cols, func(c ir.Int) {
 				v := t.loadRows(t.Plus(t.Base("src"), c), n, nil)
-				t.Store(ir.At(t.target(c)), deal(t.Func, v, t.Lanes), nil)
+				t.Store(ir.At(t.target(c)), deal(t.Unzip, v, t.Lanes), nil)
 			})
 		})
 	}
@@ -122,7 +153,7 @@ func (t transposer) flat() {
 				v = append(v, t.Load(ir.At(p), 1, nil)...)
 				t.If(t.rows, ">", ir.N(r+1), func() { t.Advance(p, t.srcStride) })
 			}
-			t.storeRows(t.target(c), deal(t.Func, v, t.Lanes), part)
+			t.storeRows(t.target(c), deal(t.Unzip, v, t.Lanes), part)
 		})
 		t.Return()
 	})

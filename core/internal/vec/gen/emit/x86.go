@@ -162,6 +162,8 @@ func (x x86) memory(in ir.Instr) bool {
 	case "LoadLow":
 		bytes := in.In[2].Literal * size
 		x.move(bytes, address(), x.low(in.Out, bytes))
+	case "LoadHigh":
+		x.VINSERTF128(operand.U8(1), address(), x.op(in.In[2]), x.op(in.Out))
 	case "StoreLow":
 		bytes := in.In[3].Literal * size
 		x.move(bytes, x.low(in.In[2], bytes), address())

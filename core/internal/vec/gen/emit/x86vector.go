@@ -129,11 +129,13 @@ func (x x86) avx2(in ir.Instr, a, b, c, out operand.Op) {
 	case "Splat":
 		x.VMOVQ(a, x.low(in.Out, 16))
 		x.put(x86Form{x.VPBROADCASTD, x.VPBROADCASTQ}, x.low(in.Out, 16), out)
-	case "Unzip":
-		// Shuffles stay within halves, so the middle quarters then change places.
+	case "Unzip", "UnzipHalves":
 		picks := byPrecision(x.f, [2]operand.U8{0x88, 0xdd}, [2]operand.U8{0x44, 0xee})
 		x.VSHUFPS(picks[in.Imm], b, a, out)
-		x.VPERMPD(operand.U8(0xd8), out, out)
+		if in.Op == "Unzip" {
+			// Shuffles stay within halves, so the middle quarters change places.
+			x.VPERMPD(operand.U8(0xd8), out, out)
+		}
 	default:
 		panic("no AVX2 for " + in.Op)
 	}

@@ -15,6 +15,8 @@ type Target struct {
 	IntRegisters int
 	// Rich targets have mask registers and the operations listed as rich.
 	Rich bool
+	// Halves tells that lanes move cheaply only within each half of a vector.
+	Halves bool
 	// Accumulating targets can write a fused product only over its addend.
 	Accumulating bool
 	// PartKind is the kind of register that holds a Part.

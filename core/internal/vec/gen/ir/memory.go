@@ -60,6 +60,11 @@ func (f *Func) LoadLow(a Addr, lanes int) Vec {
 	return Vec{f.define(KindVector, a.instr("LoadLow", N(lanes)))}
 }
 
+// LoadHalves reads half a vector from each address, on targets with Halves.
+func (f *Func) LoadHalves(low, high Addr) Vec {
+	return Vec{f.define(KindVector, high.instr("LoadHigh", f.LoadLow(low, f.Lanes/2)[0]))}
+}
+
 // StoreLow writes a power of two of lanes.
 func (f *Func) StoreLow(a Addr, v Vec, lanes int) { f.emit(a.instr("StoreLow", v[0], N(lanes))) }
 

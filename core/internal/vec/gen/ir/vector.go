@@ -158,6 +158,11 @@ func (f *Func) Unzip(a, b Vec) (even, odd Vec) {
 	return f.each(KindVector, Instr{Op: "Unzip", Imm: 0}, a, b), f.each(KindVector, Instr{Op: "Unzip", Imm: 1}, a, b)
 }
 
+// UnzipHalves is Unzip on the low halves and on the high ones, on targets with Halves.
+func (f *Func) UnzipHalves(a, b Vec) (even, odd Vec) {
+	return f.each(KindVector, Instr{Op: "UnzipHalves", Imm: 0}, a, b), f.each(KindVector, Instr{Op: "UnzipHalves", Imm: 1}, a, b)
+}
+
 // ReturnTotal returns the sum of all lanes of v, taken in float64.
 func (f *Func) ReturnTotal(v Vec) {
 	f.Returns = true

@@ -1,0 +1,48 @@
+package tile_test
+
+import (
+	"math"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/mercer-ml/mercer/core/internal/formula"
+)
+
+func TestWideDistancesKeepTheirDigits(t *testing.T) {
+	const n, width = 100, 300
+	spoilers := map[string]func(x, y []float64){
+		"far from the origin": func(x, y []float64) {
+			for k := range x {
+				x[k], y[k] = x[k]+4096, y[k]+4096
+			}
+		},
+		"nearly equal": func(x, y []float64) {
+			copy(y[5*width:], x[:40*width])
+			y[7*width+3] += 1e-6
+		},
+		"two clusters": func(x, y []float64) {
+			for k := range len(x) / 2 {
+				x[k], y[k] = x[k]+100, y[k]+100
+			}
+		},
+		"not finite":    func(x, y []float64) { x[width+1], y[3*width] = math.NaN(), math.Inf(1) },
+		"spoilt centre": func(x, _ []float64) { x[0] = math.NaN() },
+	}
+	for name, spoil := range spoilers {
+		p := newProblem(func(v variables) expr { return formula.SqDist(v.x, v.y, v.w) }, n, n, width)
+		spoil(p.inputs[p.program.Arrays[0]], p.inputs[p.program.Arrays[1]])
+		for input, values := range p.inputs {
+			p.inputs[input] = converted[float64](converted[float32](values))
+		}
+		doubles, singles := run[float64](t, p, p.program)[0], run[float32](t, p, p.program)[0]
+		for k, want := range p.expected() {
+			close := func(got, tolerance float64) bool {
+				return got == want || math.Abs(got-want) <= tolerance*want || math.IsNaN(got) && math.IsNaN(want)
+			}
+			if !close(doubles[k], 1e-14) || !close(singles[k], 2e-6) {
+				require.Failf(t, name, "pair %d is %v and %v, not %v", k, doubles[k], singles[k], want)
+			}
+		}
+	}
+}
