@@ -144,3 +144,16 @@ def test_second_derivatives(case, mode):
     found = np.concatenate([np.ravel(h) for h in mode(function, args, weights, directions)])
     expected = central_difference(gradients, args, directions, 1e-5)
     np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-7)
+
+
+@pytest.mark.parametrize("mode", REPLAYED)
+@pytest.mark.parametrize(("op", "mean", "variance"), [("uniform", 0.5, 1 / 12), ("normal", 0, 1)])
+def test_draws_have_their_moments_and_streams_are_independent(mode, op, mean, variance):
+    b = Builder()
+    key = b.node("concat", FIXED, 2, b.const(3), b.const(5))
+    first, second = (b.node(op, PAIRS, 1, key, b.const(stream)) for stream in (0, 1))
+    function = b.function(b("add", b("add", first, second), b.g))
+    args = [np.ones(3), np.ones((200, 3)), np.ones((100, 3)), np.zeros((1, 1))]
+    draws = mode(function, args, np.ones((200, 100)))[0]
+    assert draws.mean() == pytest.approx(2 * mean, abs=0.04)
+    assert draws.var() == pytest.approx(2 * variance, rel=0.05)

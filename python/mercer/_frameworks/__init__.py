@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import sys
 from functools import lru_cache
 from typing import Any
 
@@ -20,6 +21,10 @@ _ADAPTERS = {
     ("tensorflow", "Variable"): "tensorflow",
     ("torch", "Tensor"): "torch",
 }
+
+# In `variance * kernel`, AutoGrad acts before Mercer has seen any of its values.
+if "autograd.numpy" in sys.modules:
+    importlib.import_module(f"{__name__}.autograd_operators")
 
 
 @lru_cache(maxsize=1024)

@@ -90,6 +90,10 @@ class AutoGradPrimitives(Primitives):
     def constant(self, value: Any, model: Any) -> Any:
         return np.asarray(value, model.dtype)
 
+    def draw(self, normal: bool, key: Any, stream: int, shape: Shape, model: Any) -> Any:
+        generator = np.random.default_rng([*map(int, getval(key)), stream])
+        return (generator.standard_normal if normal else generator.random)(shape, model.dtype)
+
     def stop(self, array: Any) -> Any:
         return getval(array)
 

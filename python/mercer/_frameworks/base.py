@@ -83,6 +83,14 @@ class Framework:
         """Join arrays along an axis."""
         return np.concatenate(arrays, axis)
 
+    def sum(self, array: Any, axes: tuple[int, ...]) -> Any:
+        """Sum over one or more axes, which stay with size 1."""
+        return array.sum(axes, keepdims=True)
+
+    def greatest(self, array: Any, axes: tuple[int, ...]) -> Any:
+        """Take the maximum over one or more axes, which stay with size 1."""
+        return array.max(axes, keepdims=True)
+
     def evaluate(self, program: Program, params: Parameters, arrays: Sequence[Any]) -> Any:
         """Return the output of `program` in the dtype of the arrays, differentiably.
 

@@ -14,7 +14,7 @@ from jax.custom_derivatives import SymbolicZero
 
 from mercer._frameworks.base import Parameters
 from mercer._frameworks.operations import with_partials
-from mercer._frameworks.primitives import Primitives
+from mercer._frameworks.primitives import Primitives, Shape
 from mercer._frameworks.replay import replay
 from mercer._frameworks.rule import Function, Rule
 from mercer._frameworks.script import Script
@@ -29,6 +29,11 @@ class JaxPrimitives(Primitives):
         array = jnp.asarray(value, model.dtype)
         # Under `jit`, the known numbers come as arrays, which are vectors like all fixed ones.
         return array if type(value) is float else array.reshape(-1)
+
+    def draw(self, normal: bool, key: Any, stream: int, shape: Shape, model: Any) -> Any:
+        words = self.stop(key).astype(jnp.uint32)
+        state = reduce(jax.random.fold_in, (words[1], stream), jax.random.key(words[0]))
+        return (jax.random.normal if normal else jax.random.uniform)(state, shape, model.dtype)
 
     def stop(self, array: Any) -> Any:
         return jax.lax.stop_gradient(array)

@@ -59,6 +59,13 @@ class Primitives:
         """Sum over axes."""
         return self.arrays.sum(array, axis=axes, keepdims=keep)
 
+    def draw(self, normal: bool, key: Any, stream: int, shape: Shape, model: Any) -> Any:
+        """Return standard normal draws, or uniform ones from [0, 1).
+
+        The key is two integers below 2²⁴, as floats in a tensor or in a NumPy array.
+        """
+        raise NotImplementedError
+
     def stop(self, array: Any) -> Any:
         """Return `array` with a derivative of zero."""
         raise NotImplementedError

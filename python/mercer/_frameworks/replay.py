@@ -36,6 +36,7 @@ def replay(on: Primitives, script: Script, numbers: Sequence[Any], inputs: Seque
         values[k] = player.parameter(script.nodes[k], values[k])
     for k, number in zip(script.known, numbers, strict=True):
         values[k] = number if type(number) is float else on.constant(number, player.model)
+    player.numbers = dict(zip(script.known, numbers, strict=True))
     output = player.play(script.steps, values, script.output)
     return player.spread_fully(output, script.nodes[script.output])
 
@@ -68,6 +69,7 @@ class _Player:
         self, on: Primitives, script: Script, arrays: Sequence[Any], differentiable: bool = True
     ) -> None:
         self.on, self.script, self.arrays, self.model = on, script, arrays, arrays[0]
+        self.numbers: dict[int, Any] = {}
         self.elementwise = _smooth(on) if differentiable else _plain(on)
 
     def play(self, steps: Sequence[Step], values: dict[int, Any], root: int) -> Any:
@@ -174,6 +176,22 @@ class _Player:
     def op_dot(self, node: Node, values: dict[int, Any]) -> Any:
         a, b = (values[k] for k in node["args"])
         return self.on.matmul(a, self.on.transpose(b))
+
+    def op_normal(self, node: Node, values: dict[int, Any]) -> Any:
+        key, stream = node["args"]
+        *batch, rows, cols = self.extent
+        return self.on.draw(
+            node["op"] == "normal",
+            self.numbers.get(key, values[key]),
+            int(float(self.script.nodes[stream]["value"])),
+            (*batch, rows, cols if node["axes"] == PAIRS else 1),
+            self.model,
+        )
+
+    def op_uniform(self, node: Node, values: dict[int, Any]) -> Any:
+        # A draw of 0 moves up by less than the spacing of the draws.
+        least = self.array(2.0**-25 if self.script.single else 2.0**-54)
+        return self.on.maximum(self.op_normal(node, values), least)
 
     @cached_property
     def indices(self) -> dict[int, Any]:

@@ -40,6 +40,7 @@ class TensorFlowPrimitives(Primitives):
     def __init__(self) -> None:
         super().__init__(tf, tf.math.erfc)
         self.expm1, self.log, self.log1p = tf.math.expm1, tf.math.log, tf.math.log1p
+        self.amax = tf.reduce_max
         self.isnan, self.concatenate, self.stop = tf.math.is_nan, tf.concat, tf.stop_gradient  # type: ignore[method-assign]
 
     def constant(self, value: Any, model: Any) -> Any:
@@ -47,6 +48,11 @@ class TensorFlowPrimitives(Primitives):
 
     def count(self, n: Any, model: Any) -> Any:
         return tf.range(n)[:, None]
+
+    def draw(self, normal: bool, key: Any, stream: int, shape: Shape, model: Any) -> Any:
+        seed = tf.random.fold_in(tf.cast(key, tf.int32), stream)
+        sample = tf.random.stateless_normal if normal else tf.random.stateless_uniform
+        return sample(shape, seed, dtype=model.dtype)
 
     def shape_of(self, array: Any) -> Shape:
         sizes = enumerate(array.shape)

@@ -72,6 +72,12 @@ class TensorFramework(Framework):
     def concat(self, arrays: Sequence[Any], axis: int) -> Any:
         return self.on.concatenate(list(arrays), axis)
 
+    def sum(self, array: Any, axes: tuple[int, ...]) -> Any:
+        return self.on.total(array, axes, keep=True)
+
+    def greatest(self, array: Any, axes: tuple[int, ...]) -> Any:
+        return self.on.amax(array, axis=axes, keepdims=True)
+
     def replay(self, program: Program, params: Parameters, inputs: Sequence[Any]) -> Any:
         """Evaluate in the framework. `inputs` are the tensor parameters and then the arrays."""
         count, model = len(params.live), inputs[-1]

@@ -18,8 +18,10 @@ _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _WORKING = (torch.float64, torch.float32)
 
 
-def _in_memory(tensors: Sequence[Any]) -> bool:
+def in_memory(tensors: Sequence[Any]) -> bool:
     """Return whether Go may read these tensors, with nothing watching what is done to them."""
+    if torch.compiler.is_compiling():
+        return False
     for tensor in tensors:
         if type(tensor) not in _PLAIN or not tensor.is_cpu:
             return False
@@ -48,7 +50,7 @@ class _Native(torch.autograd.Function):
         (program, params), inputs, wanted = ctx.call, ctx.saved_tensors, ctx.needs_input_grad[2:]
         deeper = torch.is_grad_enabled()
         # A batch of cotangents has no storage.
-        if deeper or not _in_memory([cotangent]) or not torch._C._has_storage(cotangent):
+        if deeper or not in_memory([cotangent]) or not torch._C._has_storage(cotangent):
             with torch.enable_grad():
                 # Aliases keep apart inputs that are one tensor, or that depend on each other.
                 aliases = [tensor.view_as(tensor) for tensor in inputs]
@@ -117,7 +119,7 @@ class Torch(TensorFramework):
 
     def evaluate(self, program: Program, params: Parameters, arrays: Sequence[Any]) -> Any:
         inputs = [*params.tensors, *arrays]
-        if torch.compiler.is_compiling() or not _in_memory(inputs):
+        if not in_memory(inputs):
             return self.replay(program, params, inputs)
         if torch.is_grad_enabled():
             for tensor in inputs:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from mercer._frameworks.primitives import Primitives, Shape
@@ -55,6 +56,15 @@ class TorchPrimitives(Primitives):
 
     def take(self, array: Any, columns: list[int]) -> Any:
         return array[..., columns]
+
+    def draw(self, normal: bool, key: Any, stream: int, shape: Shape, model: Any) -> Any:
+        # A key that is a tensor came from the global generator, which then serves here too.
+        generator = None
+        if isinstance(key, np.ndarray) and not (model.is_meta or torch.compiler.is_compiling()):
+            seed = np.random.SeedSequence([*map(int, key), stream]).generate_state(1, np.uint64)
+            generator = torch.Generator(model.device).manual_seed(int(seed[0]))
+        sample = torch.randn if normal else torch.rand
+        return sample(shape, generator=generator, dtype=model.dtype, device=model.device)
 
     def stop(self, array: Any) -> Any:
         return array.detach()

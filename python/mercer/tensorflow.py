@@ -1,0 +1,6 @@
+"""Everything in `mercer`, with LAB extended to TensorFlow."""
+
+import lab.tensorflow  # noqa: F401
+
+from mercer import *  # noqa: F403
+from mercer import __all__ as __all__
