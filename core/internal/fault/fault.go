@@ -25,10 +25,36 @@ func Typef(format string, args ...any) error {
 	return typeError(fmt.Sprintf(format, args...))
 }
 
-// Recover, when deferred, stores a panic in *err. A panic that escapes any
-// goroutine would abort the host process.
+// raised carries an error up the stack of a recursive algorithm.
+type raised struct{ err error }
+
+// Raise unwinds to the nearest Recover, which returns err as it is.
+func Raise(err error) { panic(raised{err}) }
+
+// Raisef raises an error about a bad value or shape.
+func Raisef(format string, args ...any) { Raise(fmt.Errorf(format, args...)) }
+
+// Check raises err, unless it is nil.
+func Check(err error) {
+	if err != nil {
+		Raise(err)
+	}
+}
+
+// Must returns value, or raises err.
+func Must[T any](value T, err error) T {
+	Check(err)
+	return value
+}
+
+// Recover, when deferred, stores a raised error or a panic in *err. A panic
+// that escapes any goroutine would abort the host process.
 func Recover(err *error) {
-	if cause := recover(); cause != nil {
+	switch cause := recover().(type) {
+	case nil:
+	case raised:
+		*err = cause.err
+	default:
 		*err = fmt.Errorf("%w: %v", ErrInternal, cause)
 	}
 }

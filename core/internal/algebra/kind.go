@@ -1,0 +1,144 @@
+package algebra
+
+import (
+	"github.com/mercer-ml/mercer/core/internal/fault"
+	"github.com/mercer-ml/mercer/core/internal/formula"
+)
+
+// Kind is a kernel, a mean, or an operation on them.
+type Kind struct {
+	Name string
+	Kids int
+	Args []Spec
+	// Sided kinds take one argument for both inputs, or one for each.
+	Sided bool
+	// ForMeans allows means of this kind, and OnlyMeans allows nothing else.
+	ForMeans, OnlyMeans bool
+	Traits              Traits
+	// Smoothness returns how many derivatives exist, counting those by x and
+	// by y together. If it is nil, all do.
+	Smoothness func(n *Node) int
+	// Check returns what is wrong with arguments that are each valid alone.
+	Check func(n *Node) error
+	// Lower writes out the formula.
+	Lower func(s Scope) *formula.Expr
+
+	// build simplifies as it constructs, and adjust corrects Traits.
+	build  func(mean bool, kids []*Node, args []Arg) *Node
+	adjust func(n *Node) Traits
+	// show displays kinds that do not look like a call.
+	show func(d *display, n *Node)
+}
+
+// Spec describes an argument of a kind.
+type Spec struct {
+	Name   string
+	Type   Type
+	Domain formula.Domain
+	// Positive asks a fit to keep a kernel's positive values so.
+	Positive bool
+	// Optional allows None, and Hidden keeps the argument out of displays.
+	Optional, Hidden bool
+	// Exact objects compute their own derivatives.
+	Exact bool
+}
+
+// Type is what an argument holds.
+type Type uint8
+
+// Scalars and vectors are parameters: their values come with each call, and
+// have gradients. The other types are compiled in.
+const (
+	Scalar Type = iota
+	Vector
+	Option
+	Integer
+	Integers
+	Foreign
+)
+
+// Differentiable returns a Smoothness that is the same for all arguments.
+func Differentiable(times int) func(*Node) int { return func(*Node) int { return times } }
+
+var kinds = map[string]*Kind{}
+
+// Register adds a kind. Call it when a package is initialised.
+func Register(kind Kind) *Kind { return define(new(Kind), kind) }
+
+// define fills in a kind that rules refer to before it is initialised.
+func define(at *Kind, kind Kind) *Kind {
+	*at = kind
+	kinds[kind.Name] = at
+	return at
+}
+
+// Lookup returns the kind of the given name.
+func Lookup(name string) *Kind {
+	kind := kinds[name]
+	if kind == nil {
+		fault.Raisef("unknown kind of kernel or mean %q", name)
+	}
+	return kind
+}
+
+// Spec describes argument k of n.
+func (n *Node) Spec(k int) *Spec {
+	if n.Kind.Sided {
+		k = min(k, len(n.Kind.Args)-1)
+	}
+	return &n.Kind.Args[k]
+}
+
+// Build returns a node of this kind, or something simpler that equals it.
+func (kind *Kind) Build(mean bool, kids []*Node, args ...Arg) *Node {
+	if kind.build == nil {
+		return New(kind, mean, kids, args...)
+	}
+	kind.check(&Node{Kind: kind, Mean: mean, Args: args, kids: kids})
+	return kind.build(mean, kids, args)
+}
+
+// Of applies an operation to n, and simplifies.
+func (kind *Kind) Of(n *Node, args ...Arg) *Node { return kind.Build(n.Mean, []*Node{n}, args...) }
+
+func (kind *Kind) check(n *Node) {
+	if n.Mean && !kind.ForMeans && !kind.OnlyMeans || !n.Mean && kind.OnlyMeans {
+		fault.Raise(fault.Typef("%s does not apply to a %s", kind.Name, n.Noun()))
+	}
+	if len(n.kids) != kind.Kids {
+		fault.Raisef("%s needs %d operands, got %d", kind.Name, kind.Kids, len(n.kids))
+	}
+	for _, kid := range n.kids {
+		if kid.Mean != n.Mean {
+			fault.Raise(fault.Typef("cannot combine a %s with a %s: both operands must be kernels, or both means",
+				n.Noun(), kid.Noun()))
+		}
+	}
+	if extra := len(n.Args) - len(kind.Args); extra != 0 && (extra != 1 || !kind.Sided || n.Mean) {
+		if kind.Sided {
+			fault.Raise(fault.Typef("%s takes one argument, or for a kernel two, got %d on a %s",
+				kind.Args[0].Name, len(n.Args), n.Noun()))
+		}
+		fault.Raise(fault.Typef("%s takes %d arguments, got %d", kind.Name, len(kind.Args), len(n.Args)))
+	}
+	for k := range n.Args {
+		n.Spec(k).check(&n.Args[k])
+	}
+	if kind.Check != nil {
+		fault.Check(kind.Check(n))
+	}
+}
+
+func (kind *Kind) traitsOf(n *Node) Traits {
+	traits := kind.Traits
+	if kind.adjust != nil {
+		traits = kind.adjust(n)
+	}
+	if len(n.Args) > len(kind.Args) {
+		traits &^= Radial
+	}
+	if kind.Smoothness != nil {
+		traits |= rough
+	}
+	return traits
+}
