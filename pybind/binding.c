@@ -46,6 +46,60 @@ typedef enum _PyBindGenWrapperFlags {
 
 
 PyObject *
+_wrap__core_bridge_NormBackward(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
+{
+    PyObject *py_retval;
+    bool retval;
+    int64_t frame;
+    double ord;
+    bool relative;
+    PyObject *py_relative;
+    int64_t reduced;
+    double weight;
+    const char *keywords[] = {"frame", "ord", "relative", "reduced", "weight", NULL};
+
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "LdOLd", (char **) keywords, &frame, &ord, &py_relative, &reduced, &weight)) {
+        return NULL;
+    }
+    relative = (bool) PyObject_IsTrue(py_relative);
+    retval = bridge_NormBackward(frame, ord, relative, reduced, weight);
+    if (PyErr_Occurred()) {
+        return NULL;
+    }
+    py_retval = Py_BuildValue((char *) "N", PyBool_FromLong(retval));
+    return py_retval;
+}
+PyObject * _wrap__core_bridge_NormBackward(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
+
+
+PyObject *
+_wrap__core_bridge_NormForward(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
+{
+    PyObject *py_retval;
+    double retval;
+    int64_t frame;
+    double ord;
+    bool relative;
+    PyObject *py_relative;
+    int64_t reduced;
+    double weight;
+    const char *keywords[] = {"frame", "ord", "relative", "reduced", "weight", NULL};
+
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "LdOLd", (char **) keywords, &frame, &ord, &py_relative, &reduced, &weight)) {
+        return NULL;
+    }
+    relative = (bool) PyObject_IsTrue(py_relative);
+    retval = bridge_NormForward(frame, ord, relative, reduced, weight);
+    if (PyErr_Occurred()) {
+        return NULL;
+    }
+    py_retval = Py_BuildValue((char *) "d", retval);
+    return py_retval;
+}
+PyObject * _wrap__core_bridge_NormForward(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
+
+
+PyObject *
 _wrap__core_bridge_NumThreads(PyObject *PYBINDGEN_UNUSED(_args), PyObject *PYBINDGEN_UNUSED(_kwargs))
 {
     PyObject *py_retval;
@@ -83,6 +137,30 @@ PyObject * _wrap__core_bridge_Run(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *
 
 
 PyObject *
+_wrap__core_bridge_RunEach(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
+{
+    PyObject *py_retval;
+    double retval;
+    int64_t frame;
+    int64_t count;
+    int64_t itemSize;
+    int64_t samples;
+    const char *keywords[] = {"frame", "count", "itemSize", "samples", NULL};
+
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "LLLL", (char **) keywords, &frame, &count, &itemSize, &samples)) {
+        return NULL;
+    }
+    retval = bridge_RunEach(frame, count, itemSize, samples);
+    if (PyErr_Occurred()) {
+        return NULL;
+    }
+    py_retval = Py_BuildValue((char *) "d", retval);
+    return py_retval;
+}
+PyObject * _wrap__core_bridge_RunEach(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
+
+
+PyObject *
 _wrap__core_bridge_SetNumThreads(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
 {
     PyObject *py_retval;
@@ -101,6 +179,30 @@ _wrap__core_bridge_SetNumThreads(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *a
     return py_retval;
 }
 PyObject * _wrap__core_bridge_SetNumThreads(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
+
+
+PyObject *
+_wrap__core_bridge_DivergenceProgram(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
+{
+    PyObject *py_retval;
+    char *retval;
+    char *spec;
+    double alpha;
+    const char *keywords[] = {"spec", "alpha", NULL};
+
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "sd", (char **) keywords, &spec, &alpha)) {
+        return NULL;
+    }
+    retval = bridge_DivergenceProgram(spec, alpha);
+    if (PyErr_Occurred()) {
+        if (retval != NULL) free(retval);
+        return NULL;
+    }
+    py_retval = Py_BuildValue((char *) "s", retval);
+    free(retval);
+    return py_retval;
+}
+PyObject * _wrap__core_bridge_DivergenceProgram(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
 
 
 PyObject *
@@ -168,13 +270,44 @@ _wrap__core_bridge_InstructionSet(PyObject *PYBINDGEN_UNUSED(_args), PyObject *P
 }
 PyObject * _wrap__core_bridge_InstructionSet(PyObject *PYBINDGEN_UNUSED(_args), PyObject *PYBINDGEN_UNUSED(_kwargs));
 
+
+PyObject *
+_wrap__core_bridge_NormSteps(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
+{
+    PyObject *py_retval;
+    char *retval;
+    double ord;
+    bool relative;
+    PyObject *py_relative;
+    const char *keywords[] = {"ord", "relative", NULL};
+
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "dO", (char **) keywords, &ord, &py_relative)) {
+        return NULL;
+    }
+    relative = (bool) PyObject_IsTrue(py_relative);
+    retval = bridge_NormSteps(ord, relative);
+    if (PyErr_Occurred()) {
+        if (retval != NULL) free(retval);
+        return NULL;
+    }
+    py_retval = Py_BuildValue((char *) "s", retval);
+    free(retval);
+    return py_retval;
+}
+PyObject * _wrap__core_bridge_NormSteps(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
+
 static PyMethodDef _core_functions[] = {
+    {(char *) "NormBackward", (PyCFunction) _wrap__core_bridge_NormBackward, METH_KEYWORDS|METH_VARARGS, "NormBackward(frame, ord, relative, reduced, weight)\n\ntype: frame: int64_t\ntype: ord: double\ntype: relative: bool\ntype: reduced: int64_t\ntype: weight: double" },
+    {(char *) "NormForward", (PyCFunction) _wrap__core_bridge_NormForward, METH_KEYWORDS|METH_VARARGS, "NormForward(frame, ord, relative, reduced, weight)\n\ntype: frame: int64_t\ntype: ord: double\ntype: relative: bool\ntype: reduced: int64_t\ntype: weight: double" },
     {(char *) "NumThreads", (PyCFunction) _wrap__core_bridge_NumThreads, METH_NOARGS, "NumThreads()\n\n" },
     {(char *) "Run", (PyCFunction) _wrap__core_bridge_Run, METH_KEYWORDS|METH_VARARGS, "Run(frame)\n\ntype: frame: int64_t" },
+    {(char *) "RunEach", (PyCFunction) _wrap__core_bridge_RunEach, METH_KEYWORDS|METH_VARARGS, "RunEach(frame, count, itemSize, samples)\n\ntype: frame: int64_t\ntype: count: int64_t\ntype: itemSize: int64_t\ntype: samples: int64_t" },
     {(char *) "SetNumThreads", (PyCFunction) _wrap__core_bridge_SetNumThreads, METH_KEYWORDS|METH_VARARGS, "SetNumThreads(n)\n\ntype: n: int64_t" },
+    {(char *) "DivergenceProgram", (PyCFunction) _wrap__core_bridge_DivergenceProgram, METH_KEYWORDS|METH_VARARGS, "DivergenceProgram(spec, alpha)\n\ntype: spec: char *\ntype: alpha: double" },
     {(char *) "Function", (PyCFunction) _wrap__core_bridge_Function, METH_KEYWORDS|METH_VARARGS, "Function(function, arity)\n\ntype: function: char *\ntype: arity: int64_t" },
     {(char *) "Gradient", (PyCFunction) _wrap__core_bridge_Gradient, METH_KEYWORDS|METH_VARARGS, "Gradient(frame, wanted)\n\ntype: frame: int64_t\ntype: wanted: char *" },
     {(char *) "InstructionSet", (PyCFunction) _wrap__core_bridge_InstructionSet, METH_NOARGS, "InstructionSet()\n\n" },
+    {(char *) "NormSteps", (PyCFunction) _wrap__core_bridge_NormSteps, METH_KEYWORDS|METH_VARARGS, "NormSteps(ord, relative)\n\ntype: ord: double\ntype: relative: bool" },
     {NULL, NULL, 0, NULL}
 };
 #if PY_VERSION_HEX >= 0x03000000

@@ -13,6 +13,21 @@ import (
 	"github.com/mercer-ml/mercer/core/bridge"
 )
 
+//export bridge_DivergenceProgram
+func bridge_DivergenceProgram(spec *C.char, alpha C.double) *C.char {
+	_saved_thread := C.PyEval_SaveThread()
+	cret, __err := bridge.DivergenceProgram(C.GoString(spec), float64(alpha))
+
+	C.PyEval_RestoreThread(_saved_thread)
+	if __err != nil {
+		estr := C.CString(__err.Error())
+		raise(__err, estr)
+		C.free(unsafe.Pointer(estr))
+		return C.CString("")
+	}
+	return C.CString(cret)
+}
+
 //export bridge_Function
 func bridge_Function(function *C.char, arity C.longlong) *C.char {
 	_saved_thread := C.PyEval_SaveThread()
@@ -51,6 +66,51 @@ func bridge_InstructionSet() *C.char {
 
 }
 
+//export bridge_NormBackward
+func bridge_NormBackward(frame C.longlong, ord C.double, relative C.char, reduced C.longlong, weight C.double) C.char {
+	_saved_thread := C.PyEval_SaveThread()
+	cret, __err := bridge.NormBackward(int64(frame), float64(ord), boolPyToGo(relative), int64(reduced), float64(weight))
+
+	C.PyEval_RestoreThread(_saved_thread)
+	if __err != nil {
+		estr := C.CString(__err.Error())
+		raise(__err, estr)
+		C.free(unsafe.Pointer(estr))
+		return boolGoToPy(false)
+	}
+	return boolGoToPy(cret)
+}
+
+//export bridge_NormForward
+func bridge_NormForward(frame C.longlong, ord C.double, relative C.char, reduced C.longlong, weight C.double) C.double {
+	_saved_thread := C.PyEval_SaveThread()
+	cret, __err := bridge.NormForward(int64(frame), float64(ord), boolPyToGo(relative), int64(reduced), float64(weight))
+
+	C.PyEval_RestoreThread(_saved_thread)
+	if __err != nil {
+		estr := C.CString(__err.Error())
+		raise(__err, estr)
+		C.free(unsafe.Pointer(estr))
+		return C.double(0)
+	}
+	return C.double(cret)
+}
+
+//export bridge_NormSteps
+func bridge_NormSteps(ord C.double, relative C.char) *C.char {
+	_saved_thread := C.PyEval_SaveThread()
+	cret, __err := bridge.NormSteps(float64(ord), boolPyToGo(relative))
+
+	C.PyEval_RestoreThread(_saved_thread)
+	if __err != nil {
+		estr := C.CString(__err.Error())
+		raise(__err, estr)
+		C.free(unsafe.Pointer(estr))
+		return C.CString("")
+	}
+	return C.CString(cret)
+}
+
 //export bridge_NumThreads
 func bridge_NumThreads() C.longlong {
 	_saved_thread := C.PyEval_SaveThread()
@@ -72,6 +132,21 @@ func bridge_Run(frame C.longlong) C.char {
 		return boolGoToPy(false)
 	}
 	return boolGoToPy(cret)
+}
+
+//export bridge_RunEach
+func bridge_RunEach(frame C.longlong, count C.longlong, itemSize C.longlong, samples C.longlong) C.double {
+	_saved_thread := C.PyEval_SaveThread()
+	cret, __err := bridge.RunEach(int64(frame), int(count), int(itemSize), int(samples))
+
+	C.PyEval_RestoreThread(_saved_thread)
+	if __err != nil {
+		estr := C.CString(__err.Error())
+		raise(__err, estr)
+		C.free(unsafe.Pointer(estr))
+		return C.double(0)
+	}
+	return C.double(cret)
 }
 
 //export bridge_SetNumThreads

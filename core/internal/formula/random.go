@@ -25,6 +25,12 @@ type Noise struct {
 	Axes Axes
 }
 
+// Next returns a source that is independent of n.
+func (n Noise) Next() Noise {
+	n.Stream++
+	return n
+}
+
 // Uniform returns draws strictly inside (0, 1).
 func (n Noise) Uniform() *Expr { return n.draw(OpUniform) }
 

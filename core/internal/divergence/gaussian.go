@@ -1,0 +1,42 @@
+package divergence
+
+import "github.com/mercer-ml/mercer/core/internal/family"
+
+// side is a posterior or a prior.
+type side struct {
+	family.Law
+	// below is what the logarithm of Scale lacks, where it was floored.
+	below expr
+}
+
+// comparison gives one law in the standard units of another.
+type comparison struct{ shift, ratio, logRatio expr }
+
+func compare(own, other side) comparison {
+	ratio := own.Scale.Div(other.Scale)
+	return comparison{
+		shift: own.Loc.Sub(other.Loc).Div(other.Scale), ratio: ratio,
+		logRatio: ratio.Log().Add(own.below).Sub(other.below),
+	}
+}
+
+// gaussianKL is KL(own ‖ other) = (r² − 1 + δ²)/2 − log r.
+func (c comparison) gaussianKL() expr {
+	// r − 1 is exact near 1, where the rest cancels.
+	excess := c.ratio.Plus(-1)
+	half := excess.Square().Add(c.shift.Square()).Times(0.5)
+	return excess.Sub(c.logRatio).Add(half)
+}
+
+// geometricJS is (1 − α)·KL(own ‖ M) + α·KL(other ‖ M), for M ∝ ownᵅ·other¹⁻ᵅ.
+// With h = α/r + (1 − α)·r, twice that is
+//
+//	h² − 1 − log h + (2α − 1)·log r + δ²·(α³/r + (1 − α)³·r)/h.
+func (c comparison) geometricJS(alpha expr) expr {
+	beta := alpha.Graph().Const(1).Sub(alpha)
+	a, b := alpha.Div(c.ratio), c.ratio.Mul(beta)
+	h := a.Add(b)
+	means := a.Mul(alpha.Square()).Add(b.Mul(beta.Square())).Div(h).Mul(c.shift.Square())
+	logs := c.logRatio.Mul(alpha.Sub(beta)).Sub(h.Log())
+	return h.Plus(-1).Mul(h.Plus(1)).Add(logs).Add(means).Times(0.5)
+}

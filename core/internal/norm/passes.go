@@ -1,0 +1,134 @@
+package norm
+
+import (
+	"math"
+
+	"github.com/mercer-ml/mercer/core/internal/formula"
+	"github.com/mercer-ml/mercer/core/internal/plans"
+)
+
+type job uint8
+
+// The passes over the elements take x, y and, if scaled, the peaks. Those over
+// the groups take the sums and, if scaled, the peaks.
+const (
+	findPeaks job = iota
+	addTerms
+	countTies
+	// pullTerms also takes each sum's cotangent, and any counts of ties.
+	pullTerms
+
+	// finish gives the weighted total and the number of trusted sums, and if
+	// each is set the losses. Its parameter is the weight.
+	finish
+	// pullFinish also takes the losses' cotangent, and has the same parameter.
+	pullFinish
+)
+
+// pass describes one native program.
+type pass struct {
+	Norm
+	job    job
+	scaled bool
+	each   bool
+	// These say what x, y and the groups vary with.
+	x, y, groups formula.Axes
+	wantX, wantY bool
+}
+
+var passes plans.Cache[pass]
+
+// Program builds the pass.
+func (p pass) Program() *formula.Program {
+	b := &builder{pass: p, g: formula.NewGraph()}
+	var outputs []expr
+	if p.job >= finish {
+		outputs = b.overGroups()
+	} else {
+		outputs = b.overElements()
+	}
+	return formula.NewProgram(b.params, b.arrays, outputs...)
+}
+
+type builder struct {
+	pass
+	g      *formula.Graph
+	params []formula.Param
+	arrays []expr
+}
+
+func (b *builder) input(axes formula.Axes) expr {
+	b.arrays = append(b.arrays, b.g.Input(axes, 1))
+	return b.arrays[len(b.arrays)-1]
+}
+
+// perPart adds an input for each part of each group, or else returns nils.
+func (b *builder) perPart(present bool, axes formula.Axes) []expr {
+	inputs := make([]expr, b.parts())
+	for k := range inputs {
+		if present {
+			inputs[k] = b.input(axes)
+		}
+	}
+	return inputs
+}
+
+func (b *builder) overElements() []expr {
+	x, y := b.input(b.x), b.input(b.y)
+	peaks := b.perPart(b.scaled, b.groups)
+	cotangents := b.perPart(b.job == pullTerms, b.groups)
+	ties := b.perPart(b.job == pullTerms && b.extreme(), b.groups)
+	within, zero := formula.Pairs&^b.groups, b.g.Const(0)
+
+	var outputs []expr
+	pulled := zero
+	for k, d := range b.measured(x, y) {
+		d = d.Spread(formula.Pairs, 1)
+		switch size := b.signedSize(d); {
+		case b.job == findPeaks:
+			outputs = append(outputs, size.Greatest(within))
+		case b.job == addTerms:
+			outputs = append(outputs, b.term(d, peaks[k]).Sum(within))
+		case b.job == countTies:
+			outputs = append(outputs, size.IfLess(peaks[k], zero, b.g.Const(1)).Sum(within))
+		case b.extreme():
+			pulled = pulled.Add(size.IfLess(peaks[k], zero, size).Mul(cotangents[k].Div(ties[k])))
+		default:
+			pulled = pulled.Add(b.term(d, peaks[k]).Mul(cotangents[k]))
+		}
+	}
+	var wanted []expr
+	if b.wantX {
+		wanted = append(wanted, x)
+	}
+	if b.wantY {
+		wanted = append(wanted, y)
+	}
+	return append(outputs, pulled.Gradients(b.g.Const(1), wanted...)...)
+}
+
+func (b *builder) overGroups() []expr {
+	weight := b.g.Input(formula.Fixed, 1)
+	b.params = []formula.Param{{Input: weight}}
+	sums := b.perPart(true, formula.Rows)
+	losses := b.loss(sums, b.perPart(b.scaled, formula.Rows))
+	if b.job == pullFinish {
+		return losses.Gradients(b.input(formula.Rows).Mul(weight), sums...)
+	}
+
+	total, trusted := losses.Sum(formula.Rows).Mul(weight), b.g.Const(0)
+	if b.scaled || b.extreme() {
+		// A mean may be finite where the sum is not.
+		total = total.IfLess(b.g.Const(math.Inf(1)), total, losses.Mul(weight).Sum(formula.Rows))
+	} else {
+		for _, sum := range sums {
+			trusted = trusted.Add(b.trusted(sum))
+		}
+		trusted = trusted.Sum(formula.Rows)
+	}
+	outputs := []expr{formula.Concat(total, trusted)}
+	if b.each {
+		outputs = append(outputs, losses)
+	}
+	return outputs
+}
