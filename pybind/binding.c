@@ -137,6 +137,27 @@ PyObject * _wrap__core_bridge_Run(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *
 
 
 PyObject *
+_wrap__core_bridge_RunCompiled(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
+{
+    PyObject *py_retval;
+    bool retval;
+    int64_t frame;
+    const char *keywords[] = {"frame", NULL};
+
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "L", (char **) keywords, &frame)) {
+        return NULL;
+    }
+    retval = bridge_RunCompiled(frame);
+    if (PyErr_Occurred()) {
+        return NULL;
+    }
+    py_retval = Py_BuildValue((char *) "N", PyBool_FromLong(retval));
+    return py_retval;
+}
+PyObject * _wrap__core_bridge_RunCompiled(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
+
+
+PyObject *
 _wrap__core_bridge_RunEach(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
 {
     PyObject *py_retval;
@@ -301,6 +322,7 @@ static PyMethodDef _core_functions[] = {
     {(char *) "NormForward", (PyCFunction) _wrap__core_bridge_NormForward, METH_KEYWORDS|METH_VARARGS, "NormForward(frame, ord, relative, reduced, weight)\n\ntype: frame: int64_t\ntype: ord: double\ntype: relative: bool\ntype: reduced: int64_t\ntype: weight: double" },
     {(char *) "NumThreads", (PyCFunction) _wrap__core_bridge_NumThreads, METH_NOARGS, "NumThreads()\n\n" },
     {(char *) "Run", (PyCFunction) _wrap__core_bridge_Run, METH_KEYWORDS|METH_VARARGS, "Run(frame)\n\ntype: frame: int64_t" },
+    {(char *) "RunCompiled", (PyCFunction) _wrap__core_bridge_RunCompiled, METH_KEYWORDS|METH_VARARGS, "RunCompiled(frame)\n\ntype: frame: int64_t" },
     {(char *) "RunEach", (PyCFunction) _wrap__core_bridge_RunEach, METH_KEYWORDS|METH_VARARGS, "RunEach(frame, count, itemSize, samples)\n\ntype: frame: int64_t\ntype: count: int64_t\ntype: itemSize: int64_t\ntype: samples: int64_t" },
     {(char *) "SetNumThreads", (PyCFunction) _wrap__core_bridge_SetNumThreads, METH_KEYWORDS|METH_VARARGS, "SetNumThreads(n)\n\ntype: n: int64_t" },
     {(char *) "DivergenceProgram", (PyCFunction) _wrap__core_bridge_DivergenceProgram, METH_KEYWORDS|METH_VARARGS, "DivergenceProgram(spec, alpha)\n\ntype: spec: char *\ntype: alpha: double" },

@@ -134,6 +134,21 @@ func bridge_Run(frame C.longlong) C.char {
 	return boolGoToPy(cret)
 }
 
+//export bridge_RunCompiled
+func bridge_RunCompiled(frame C.longlong) C.char {
+	_saved_thread := C.PyEval_SaveThread()
+	cret, __err := bridge.RunCompiled(int64(frame))
+
+	C.PyEval_RestoreThread(_saved_thread)
+	if __err != nil {
+		estr := C.CString(__err.Error())
+		raise(__err, estr)
+		C.free(unsafe.Pointer(estr))
+		return boolGoToPy(false)
+	}
+	return boolGoToPy(cret)
+}
+
 //export bridge_RunEach
 func bridge_RunEach(frame C.longlong, count C.longlong, itemSize C.longlong, samples C.longlong) C.double {
 	_saved_thread := C.PyEval_SaveThread()

@@ -55,7 +55,7 @@ func encode(value any) (string, error) {
 	return string(text), err
 }
 
-// token is the random prefix that stands for a program's text in the cache.
+// token is the hash that stands for a program's text in the cache.
 type token [16]byte
 
 func decodeProgram(blob tile.Array) (*formula.Program, error) {

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
-import os
 from collections.abc import Sequence
 from functools import cache, cached_property
 from typing import Any
@@ -36,6 +36,7 @@ class Program:
         self.params = self.nodes[: encoded["params"]]
         self.arrays = self.nodes[len(self.params) :][: encoded["arrays"]]
         self.outputs: list[int] = encoded["outputs"]
+        self.output = self.nodes[self.outputs[0]]
         self.symmetric: bool = encoded["symmetric"]
         self._encoded = encoded
         self._gradients: dict[tuple[tuple[int, ...], tuple[int, ...]], Program] = {}
@@ -45,7 +46,8 @@ class Program:
     @cached_property
     def blob(self) -> bytes:
         """The program for Go, behind a token under which Go may cache it."""
-        return os.urandom(16) + json.dumps(self._encoded).encode()
+        text = json.dumps(self._encoded).encode()
+        return hashlib.blake2b(text, digest_size=16).digest() + text
 
     def gradient(self, params: tuple[int, ...], arrays: tuple[int, ...]) -> Program:
         """Return the reverse-mode derivative for the inputs at the given positions.
@@ -72,7 +74,7 @@ class Program:
 
     def output_shape(self, shapes: Sequence[Sequence[int]]) -> tuple[int, ...]:
         """Return the shape of the first output, for arrays of the given shapes."""
-        output = self.nodes[self.outputs[0]]
+        output = self.output
         if output["axes"] == FIXED:
             return (output["width"],)
         rows = cols = 1
@@ -108,7 +110,7 @@ class Program:
         widths = [self.params[k]["width"] for k in wanted_params]
         packed = np.empty(sum(widths))
         gradients = [np.empty(arrays[k].shape, arrays[k].dtype) for k in wanted_arrays]
-        if self.nodes[self.outputs[0]]["axes"] == FIXED:
+        if self.output["axes"] == FIXED:
             params = np.concatenate([params, cotangent])
         else:
             arrays = [*arrays, cotangent]

@@ -17,7 +17,7 @@ from autograd.tracer import getval, isbox
 from mercer._arrays import as_real, precision_of, readable
 from mercer._frameworks.base import Parameters
 from mercer._frameworks.primitives import Primitives, Shape
-from mercer._frameworks.rule import Function, Rule
+from mercer._frameworks.rule import Function, Rule, chosen, placed, restricted
 from mercer._frameworks.tensors import TensorFramework, evaluate_in_go, gradients_in_go
 from mercer._program import Program
 
@@ -50,14 +50,9 @@ def _differentiable(forward: Function, pull: Function, push: Function) -> Functi
 
 def _pull(function: Function, args: Sequence[Any], cotangent: Any, wanted: Sequence[bool]) -> Any:
     """Return AutoGrad's own gradients of a function, for the wanted arguments."""
-
-    def of_wanted(some: Any) -> Any:
-        given = iter(some)
-        return function(*(next(given) if w else a for a, w in zip(args, wanted, strict=True)))
-
-    chosen = traced_tuple([a for a, want in zip(args, wanted, strict=True) if want])
-    found = iter(make_vjp(of_wanted, chosen)[0](cotangent))
-    return [next(found) if want else None for want in wanted]
+    of_wanted = restricted(function, args, wanted)
+    pullback = make_vjp(lambda some: of_wanted(*some), traced_tuple(chosen(args, wanted)))[0]
+    return placed(pullback(cotangent), wanted)
 
 
 def _push(function: Function, args: Sequence[Any], tangents: Sequence[Any]) -> Any:

@@ -40,6 +40,12 @@ class Parameters:
         # All values in one vector, with zeros where the tensors go.
         self.packed: Array = np.array(flat, FLOAT64) if flat else NO_PARAMS
 
+    def without_tensors(self) -> Parameters:
+        """Return a copy that a traced graph may keep, since it holds no tracer."""
+        bare = Parameters()
+        bare.live, bare.offsets, bare.packed = self.live, self.offsets, self.packed
+        return bare
+
 
 class Framework:
     """Runs programs on NumPy arrays. Subclasses do so for the other frameworks."""

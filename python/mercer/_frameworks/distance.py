@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
-from mercer._frameworks.rule import Rule
+from mercer._frameworks.rule import Rule, placed
 
 if TYPE_CHECKING:
     from mercer._frameworks.primitives import Primitives
@@ -40,8 +40,7 @@ def sq_dist(on: Primitives, a: Any, b: Any, *weights: Any) -> Any:
                 found[:2] = [None if g is None else g * w * w for g in found[:2]]
             return tuple(g for g in found if g is not None)
 
-        given = iter(on.recomputed(gradients, cotangent, *args))
-        return [next(given) if want else None for want in wanted]
+        return placed(on.recomputed(gradients, cotangent, *args), wanted)
 
     def push(args: Sequence[Any], tangents: Sequence[Any]) -> Any:
         moved = [0 * arg if t is None else t for arg, t in zip(args, tangents, strict=True)]

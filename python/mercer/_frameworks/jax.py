@@ -1,4 +1,4 @@
-"""JAX: concrete arrays on the CPU run in Go, and all else is replayed under `jit`."""
+"""JAX: with one CPU device, values and gradients run in Go. All else is replayed under `jit`."""
 
 from __future__ import annotations
 
@@ -12,13 +12,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax.custom_derivatives import SymbolicZero
 
+from mercer._arrays import FLOAT32, FLOAT64
 from mercer._frameworks.base import Parameters
+from mercer._frameworks.jax_native import Value
 from mercer._frameworks.operations import with_partials
 from mercer._frameworks.primitives import Primitives, Shape
 from mercer._frameworks.replay import replay
 from mercer._frameworks.rule import Function, Rule
 from mercer._frameworks.script import Script
-from mercer._frameworks.tensors import TensorFramework, evaluate_in_go
+from mercer._frameworks.tensors import TensorFramework
 from mercer._program import Program
 
 
@@ -86,11 +88,10 @@ class JaxPrimitives(Primitives):
         return jnp.concatenate([most, blocks[..., -1, most.shape[-2] - points :, :]], -2)
 
 
-def _in_memory(array: Any) -> bool:
-    if isinstance(array, jax.core.Tracer):
-        return False
-    device, *others = array.devices()
-    return device.platform == "cpu" and not others
+def _on_one_cpu() -> bool:
+    """Return whether all arrays, traced or not, lie whole in memory that Go can read."""
+    alone = jax.default_backend() == "cpu" and jax.device_count() == 1
+    return alone and jax.sharding.get_abstract_mesh().empty
 
 
 class Jax(TensorFramework):
@@ -114,11 +115,11 @@ class Jax(TensorFramework):
         return value if value.dtype == dtype and not value.weak_type else value.astype(dtype)
 
     def evaluate(self, program: Program, params: Parameters, arrays: Sequence[Any]) -> Any:
-        inputs = [*params.tensors, *arrays]
-        if not all(map(_in_memory, inputs)):
-            return self.replay(program, params, inputs)
-        output = evaluate_in_go(program, params, [np.asarray(array) for array in inputs])
-        return jax.device_put(output, arrays[0].sharding if arrays[0].committed else None)
+        if not _on_one_cpu():
+            return self.replay(program, params, [*params.tensors, *arrays])
+        dtype = arrays[0].dtype
+        tensors = [t if t.dtype in (FLOAT64, FLOAT32) else t.astype(dtype) for t in params.tensors]
+        return Value(program, params.without_tensors(), self.replay)(*tensors, *arrays)[0]
 
     def play(self, script: Script, numbers: Sequence[Any], inputs: Sequence[Any]) -> Any:
         if script.compiled is None:

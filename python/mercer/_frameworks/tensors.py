@@ -106,6 +106,16 @@ def evaluate_in_go(program: Program, params: Parameters, views: Sequence[Array])
     return output.astype(views[-1].dtype, copy=False)
 
 
+def positions_wanted(
+    params: Parameters, wanted: Sequence[bool]
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Return the positions in the program of the wanted tensor parameters and arrays."""
+    return (
+        tuple([k for k, want in zip(params.live, wanted, strict=False) if want]),
+        tuple([k for k, want in enumerate(wanted[len(params.live) :]) if want]),
+    )
+
+
 def gradients_in_go(
     program: Program,
     params: Parameters,
@@ -114,13 +124,11 @@ def gradients_in_go(
     wanted: Sequence[bool],
 ) -> list[Any]:
     """Return the gradient for each view that is wanted, and None for the others."""
-    count = len(params.live)
     by_param, by_array = program.backward(
         _packed(params, views),
-        views[count:],
+        views[len(params.live) :],
         cotangent,
-        tuple([k for k, want in zip(params.live, wanted, strict=False) if want]),
-        tuple([k for k, want in enumerate(wanted[count:]) if want]),
+        *positions_wanted(params, wanted),
     )
     found = iter(by_param + by_array)
     return [

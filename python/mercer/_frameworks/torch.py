@@ -10,6 +10,7 @@ import torch
 from torch.autograd import forward_ad
 
 from mercer._frameworks.base import Parameters
+from mercer._frameworks.rule import chosen, placed
 from mercer._frameworks.tensors import TensorFramework, evaluate_in_go, gradients_in_go
 from mercer._frameworks.torch_primitives import TorchPrimitives
 from mercer._program import Array, Program
@@ -65,13 +66,13 @@ def _pull(
     output: Any, cotangent: Any, inputs: Sequence[Any], wanted: Sequence[bool], deeper: bool
 ) -> list[Any]:
     """Return PyTorch's own gradients for the wanted inputs, with zeros for unused ones."""
-    chosen = [tensor for tensor, want in zip(inputs, wanted, strict=True) if want]
-    found = iter(
-        torch.autograd.grad(output, chosen, cotangent, create_graph=deeper, materialize_grads=True)
-        if output.requires_grad
-        else map(torch.zeros_like, chosen)
+    some = chosen(inputs, wanted)
+    if not output.requires_grad:
+        return placed(map(torch.zeros_like, some), wanted)
+    found = torch.autograd.grad(
+        output, some, cotangent, create_graph=deeper, materialize_grads=True
     )
-    return [next(found) if want else None for want in wanted]
+    return placed(found, wanted)
 
 
 class Torch(TensorFramework):

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from mercer._frameworks.primitives import Primitives, Shape
-from mercer._frameworks.rule import Function, Rule
+from mercer._frameworks.rule import Function, Rule, chosen, placed, restricted
 
 
 class _Custom(torch.autograd.Function):
@@ -79,34 +79,25 @@ class TorchPrimitives(Primitives):
         return _Custom.apply(rule, *args)
 
     def recomputed(self, function: Function, *args: Any) -> tuple[Any, ...]:
-        def of_only(chosen: Sequence[bool], args: Sequence[Any]) -> tuple[Function, list[Any]]:
-            def restricted(*some: Any) -> Any:
-                given = iter(some)
-                return function(
-                    *(next(given) if c else a for a, c in zip(args, chosen, strict=True))
-                )
-
-            return restricted, [a for a, c in zip(args, chosen, strict=True) if c]
-
         def pull(args: Sequence[Any], *rest: Any) -> list[Any]:
             *cotangents, wanted = rest
 
             def pullback(*operands: Any) -> Any:
-                restricted, some = of_only(wanted, operands[: len(args)])
-                return torch.func.vjp(restricted, *some)[1](operands[len(args) :])
+                own, seeds = operands[: len(args)], operands[len(args) :]
+                of_wanted = restricted(function, own, wanted)
+                return torch.func.vjp(of_wanted, *chosen(own, wanted))[1](seeds)
 
-            found = iter(self.recomputed(pullback, *args, *cotangents))
-            return [next(found) if want else None for want in wanted]
+            return placed(self.recomputed(pullback, *args, *cotangents), wanted)
 
         def push(args: Sequence[Any], tangents: Sequence[Any]) -> Any:
             moving = [
                 t is not None and a.is_floating_point() for a, t in zip(args, tangents, strict=True)
             ]
-            restricted, some = of_only(moving, args)
+            of_moving = restricted(function, args, moving)
             # Forward mode cannot start again in here, but a pullback's pullback is the same.
-            outputs, pullback = torch.func.vjp(restricted, *some)
+            outputs, pullback = torch.func.vjp(of_moving, *chosen(args, moving))
             again = torch.func.vjp(pullback, tuple(map(torch.zeros_like, outputs)))[1]
-            return again(tuple(t for t, m in zip(tangents, moving, strict=True) if m))[0]
+            return again(tuple(chosen(tangents, moving)))[0]
 
         return self.custom(Rule(function, pull, push), *args)
 

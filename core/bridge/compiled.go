@@ -1,0 +1,77 @@
+package bridge
+
+import (
+	"context"
+	"math"
+	"unsafe"
+
+	"github.com/mercer-ml/mercer/core/bridge/host"
+	"github.com/mercer-ml/mercer/core/internal/fault"
+	"github.com/mercer-ml/mercer/core/internal/formula"
+	"github.com/mercer-ml/mercer/core/internal/tile"
+)
+
+// RunCompiled evaluates a program for code that a framework has compiled, which
+// may have no float64 and cannot catch an error.
+//
+// The frame holds contiguous arrays: the program, the bytes of its parameters,
+// int32 positions among those, for each position the floats that belong there,
+// the program's arrays and its outputs. A parameter outside its domain makes all
+// outputs NaN.
+func RunCompiled(frame int64) (_ bool, err error) {
+	defer fault.Recover(&err)
+	var few [12]tile.Array
+	arrays := readFrame(frame, few[:0])
+	plan, err := planOf(arrays[0])
+	if err != nil {
+		return false, err
+	}
+	params := make([]float64, len(elements[byte](arrays[1]))/8)
+	copy(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(params))), 8*len(params)), elements[byte](arrays[1]))
+	positions := elements[int32](arrays[2])
+	for k, position := range positions {
+		widen(params[position:], arrays[3+k])
+	}
+
+	operands := arrays[3+len(positions):]
+	outputs := operands[len(plan.Program().Arrays):]
+	// Only a first output is ever Fixed, and the runner writes that as float64.
+	first, totals := outputs[0], []float64(nil)
+	if output := plan.Program().Outputs[0]; output.Axes == formula.Fixed && first.ItemSize == 4 {
+		totals = make([]float64, output.Width)
+		outputs[0] = tile.Matrix(totals, 1, len(totals), len(totals))
+	}
+	err = plan.Run(context.Background(), params, operands...)
+	outputs[0] = first
+	for k, total := range totals {
+		elements[float32](first)[k] = float32(total)
+	}
+	if host.IsInternal(err) || host.IsTypeError(err) {
+		return false, err
+	}
+	if err != nil {
+		for _, output := range outputs {
+			spoil(output)
+		}
+	}
+	return true, nil
+}
+
+// widen copies floats of either precision to dst.
+func widen(dst []float64, a tile.Array) {
+	if a.ItemSize == 8 {
+		copy(dst, elements[float64](a))
+		return
+	}
+	for k, v := range elements[float32](a) {
+		dst[k] = float64(v)
+	}
+}
+
+// spoil fills floats of either precision with NaN, which is what all bits set mean.
+func spoil(a tile.Array) {
+	bytes := unsafe.Slice((*byte)(a.Data), len(elements[byte](a))*a.ItemSize)
+	for k := range bytes {
+		bytes[k] = math.MaxUint8
+	}
+}

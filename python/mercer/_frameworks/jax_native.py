@@ -1,0 +1,205 @@
+"""A JAX primitive that runs in Go, under `jit` too, and so does its gradient.
+
+Whatever else JAX does to it (forward mode, deeper derivatives, `vmap`, other platforms) is
+done to the replayed program.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from mercer import _native
+from mercer._frameworks.base import Parameters
+from mercer._frameworks.rule import Function, chosen, placed, restricted
+from mercer._frameworks.tensors import evaluate_in_go, gradients_in_go, positions_wanted
+from mercer._program import FIXED, Array, Program
+
+_TARGET = "mercer_run"
+jax.ffi.register_ffi_target(_TARGET, _native.go.xla_handler(), platform="cpu")
+
+_primitive = Primitive("mercer")
+_primitive.multiple_results = True
+
+
+class Call:
+    """What the primitive computes: a list of arrays."""
+
+    def replayed(self, *args: Any) -> list[Any]:
+        """Compute with JAX's own operations."""
+        raise NotImplementedError
+
+    def shapes(self, *args: Any) -> list[Any]:
+        """Return the results' abstract values."""
+        raise NotImplementedError
+
+    def eager(self, *args: Any) -> list[Any]:
+        """Compute on concrete arrays."""
+        return self.replayed(*args)
+
+    def compiled(self, *args: Any) -> list[Any]:
+        """Compute in code for the CPU."""
+        return self.replayed(*args)
+
+    def jvp(self, args: Sequence[Any], moving: Sequence[bool], tangents: Any) -> tuple[Any, Any]:
+        """Return the results, and their tangents as the arguments that are `moving` move."""
+        return jax.jvp(restricted(self.replayed, args, moving), chosen(args, moving), tangents)
+
+    def transposed(self, cotangents: Sequence[Any], args: Sequence[Any]) -> list[Any]:
+        """Return the cotangents of the undefined arguments, in which the call is linear."""
+        linear = [ad.is_undefined_primal(arg) for arg in args]
+        origin = [ad.zeros_like_aval(arg.aval) for arg in chosen(args, linear)]
+        pullback = jax.vjp(restricted(self.replayed, args, linear), *origin)[1]
+        return placed(pullback(list(cotangents)), linear)
+
+    def __call__(self, *args: Any) -> list[Any]:
+        return _primitive.bind(*args, call=self)
+
+    def __repr__(self) -> str:
+        return type(self).__name__
+
+
+@dataclass(eq=False, repr=False)
+class Value(Call):
+    """A program's output, from its tensor parameters and then its arrays."""
+
+    program: Program
+    params: Parameters
+    replay: Function
+
+    def replayed(self, *inputs: Any) -> list[Any]:
+        return [self.replay(self.program, self.params, inputs)]
+
+    def shapes(self, *inputs: Any) -> list[Any]:
+        shape = self.program.output_shape([a.shape for a in inputs[len(self.params.live) :]])
+        return [jax.core.ShapedArray(shape, inputs[-1].dtype)]
+
+    def eager(self, *inputs: Any) -> list[Any]:
+        return [from_numpy(evaluate_in_go(self.program, self.params, _views(inputs)))]
+
+    def compiled(self, *inputs: Any) -> list[Any]:
+        params = self.params
+        return _run(self.program, params.packed, params.offsets, inputs, self.shapes(*inputs))
+
+    def jvp(self, args: Sequence[Any], moving: Sequence[bool], tangents: Any) -> tuple[Any, Any]:
+        return self(*args), _Tangent(self, moving)(*args, *tangents)
+
+
+@dataclass(eq=False, repr=False)
+class _Tangent(Call):
+    """The tangent of a value, from its inputs and then the tangents of the moving ones."""
+
+    value: Value
+    moving: Sequence[bool]
+
+    def replayed(self, *args: Any) -> list[Any]:
+        inputs, tangents = args[: len(self.moving)], list(args[len(self.moving) :])
+        return Call.jvp(self.value, inputs, self.moving, tangents)[1]
+
+    def shapes(self, *args: Any) -> list[Any]:
+        return self.value.shapes(*args[: len(self.moving)])
+
+    def transposed(self, cotangents: Sequence[Any], args: Sequence[Any]) -> list[Any]:
+        inputs, tangents = args[: len(self.moving)], args[len(self.moving) :]
+        linear = [ad.is_undefined_primal(tangent) for tangent in tangents]
+        wanted = [bool(want) for want in placed(linear, self.moving)]
+        gradients = _Gradient(self.value, wanted)(*inputs, *cotangents)
+        return [None] * len(inputs) + placed(gradients, linear)
+
+
+@dataclass(eq=False, repr=False)
+class _Gradient(Call):
+    """The gradients of a value for the wanted inputs, from all inputs and then a cotangent."""
+
+    value: Value
+    wanted: Sequence[bool]
+
+    def replayed(self, *args: Any) -> list[Any]:
+        *inputs, cotangent = args
+        function = restricted(self.value.replayed, inputs, self.wanted)
+        return list(jax.vjp(function, *chosen(inputs, self.wanted))[1]([cotangent]))
+
+    def shapes(self, *args: Any) -> list[Any]:
+        return [jax.core.ShapedArray(a.shape, a.dtype) for a in chosen(args[:-1], self.wanted)]
+
+    def eager(self, *args: Any) -> list[Any]:
+        *views, cotangent = _views(args)
+        found = gradients_in_go(
+            self.value.program, self.value.params, views, cotangent, self.wanted
+        )
+        return [from_numpy(gradient) for gradient in chosen(found, self.wanted)]
+
+    def compiled(self, *args: Any) -> list[Any]:
+        program, params = self.value.program, self.value.params
+        packed, offsets, operands = params.packed, params.offsets, list(args)
+        if program.output["axes"] == FIXED:
+            # The cotangent is one more parameter.
+            operands.insert(len(offsets), operands.pop())
+            packed, offsets = np.pad(packed, (0, args[-1].size)), [*offsets, len(packed)]
+        positions = positions_wanted(params, self.wanted)
+        shapes, count = self.shapes(*args), len(positions[0])
+        by_param, by_array = shapes[:count], shapes[count:]
+        gradient = program.gradient(*positions)
+        if not by_param:
+            return _run(gradient, packed, offsets, operands, by_array)
+
+        ends = np.cumsum([shape.size for shape in by_param]).tolist()
+        joined = jax.ShapeDtypeStruct((ends[-1],), np.result_type(*(p.dtype for p in by_param)))
+        joined, *rest = _run(gradient, packed, offsets, operands, [joined, *by_array])
+        return [
+            joined[end - shape.size : end].reshape(shape.shape).astype(shape.dtype)
+            for end, shape in zip(ends, by_param, strict=True)
+        ] + rest
+
+
+def from_numpy(array: Array) -> Any:
+    """Return a result of Go's as a JAX array."""
+    return jax.device_put(array)
+
+
+def _views(arrays: Sequence[Any]) -> list[Array]:
+    return [np.asarray(array) for array in arrays]
+
+
+def _run(
+    program: Program, packed: Array, offsets: Sequence[int], operands: Any, shapes: Sequence[Any]
+) -> list[Any]:
+    """Call core/bridge's RunCompiled."""
+    known = np.frombuffer(program.blob, np.uint8), packed.view(np.uint8), np.int32(offsets)
+    results = [jax.ShapeDtypeStruct(shape.shape, shape.dtype) for shape in shapes]
+    return list(jax.ffi.ffi_call(_TARGET, results)(*known, *operands))
+
+
+def _lower(context: Any, *args: Any, call: Call) -> Any:
+    module = context.module_context
+    # An exported function must run where Mercer is not installed.
+    here = tuple(module.platforms) == ("cpu",) and not module.lowering_parameters.for_export
+    return mlir.lower_fun(call.compiled if here else call.replayed)(context, *args)
+
+
+def _jvp(args: Sequence[Any], tangents: Sequence[Any], call: Call) -> tuple[Any, Any]:
+    moving = [type(tangent) is not ad.Zero for tangent in tangents]
+    return call.jvp(args, moving, chosen(tangents, moving))
+
+
+def _transpose(cotangents: Sequence[Any], *args: Any, call: Call) -> list[Any]:
+    return call.transposed([ad.instantiate_zeros(c) for c in cotangents], args)
+
+
+def _batch(args: Sequence[Any], axes: Sequence[Any], call: Call) -> tuple[Any, list[int]]:
+    results = jax.vmap(call.replayed, tuple(axes))(*args)
+    return results, [0] * len(results)
+
+
+_primitive.def_impl(lambda *args, call: call.eager(*args))
+_primitive.def_abstract_eval(lambda *args, call: call.shapes(*args))
+mlir.register_lowering(_primitive, _lower)
+ad.primitive_jvps[_primitive] = _jvp
+ad.primitive_transposes[_primitive] = _transpose
+batching.primitive_batchers[_primitive] = _batch
