@@ -1,10 +1,11 @@
 # Set PYTHON to use an environment of your own for the targets that set none up.
 PYTHON ?= .venv/bin/python
 export PYTHONPATH := $(CURDIR)/python
+QEMU = qemu-aarch64-static
 # pybind includes Python.h.
 CGO = CGO_CPPFLAGS="-I$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')"
 
-.PHONY: demo test bench setup extension bindings lint test-go test-python check-generated
+.PHONY: demo test bench setup extension bindings lint test-go test-neon test-python check-generated
 
 .venv/bin/python:
 	python3 -m venv .venv
@@ -19,7 +20,7 @@ setup: .venv/bin/python
 	.venv/bin/python -m pip install --quiet --no-compile --no-deps UQpy==4.2.1
 
 test: setup
-	$(MAKE) check-generated lint test-go test-python
+	$(MAKE) check-generated lint test-go test-python $(if $(shell command -v $(QEMU)),test-neon)
 
 bench: setup
 	$(PYTHON) tests/benchmarks/run.py $(ARGS)
@@ -49,6 +50,10 @@ test-go:
 	CGO_ENABLED=0 go test ./core/...
 	MERCER_SIMD=portable go test ./core/...
 	go test -race ./core/...
+
+# The arm64 assembly, under emulation.
+test-neon:
+	CGO_ENABLED=0 GOARCH=arm64 go test -exec $(QEMU) ./core/internal/vec ./core/internal/tile
 
 test-python:
 	$(PYTHON) -m pytest -q -n 2
