@@ -3,6 +3,7 @@
 package memory
 
 import (
+	"fmt"
 	"math"
 	"os"
 	"strconv"
@@ -28,3 +29,11 @@ var Limit = sync.OnceValue(func() float64 {
 	}
 	return limit
 })
+
+// Check returns an error if the job that what names needs more bytes than there are.
+func Check(bytes float64, what string) error {
+	if bytes > Limit() {
+		return fmt.Errorf("%s needs %.3g GB of memory, and this machine has %.3g GB", what, bytes/1e9, Limit()/1e9)
+	}
+	return nil
+}

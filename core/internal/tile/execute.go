@@ -63,19 +63,6 @@ func (m *machine[T]) weights(v *value) []T {
 	return m.arg(v, 2)
 }
 
-// tilePairs describes the current tile of the given row points and panel.
-func (m *machine[T]) tilePairs(points ...*value) *vec.Pairs[T] {
-	p := &m.pairs
-	for _, v := range points {
-		if p.Width = v.width; v.op == opPack {
-			p.Y = m.slots[v.slot]
-		} else {
-			p.X = m.slots[v.slot][m.tileRow*v.width:]
-		}
-	}
-	return p
-}
-
 func (m *machine[T]) compute(v *value) []T {
 	if v.op == opPack {
 		panel := m.panel(v)
@@ -84,12 +71,10 @@ func (m *machine[T]) compute(v *value) []T {
 	}
 	dst := m.buffer(v)
 	switch v.op {
-	case opPairSqDist:
-		m.PairSqDist(dst, m.tilePairs(v.args[:2]...), m.weights(v))
+	case opPairSqDist, opPairDot:
+		m.join(v, dst, nil, v.args[:2])
 	case opWideSqDist:
 		return m.wideSqDist(v)
-	case opPairDot:
-		m.PairDot(dst, m.tilePairs(v.args...))
 	case opRowSqDist:
 		m.RowSqDist(dst, m.arg(v, 0), m.arg(v, 1), m.weights(v), v.args[0].width)
 	case opConst:
@@ -105,12 +90,20 @@ func (m *machine[T]) compute(v *value) []T {
 	case opEye:
 		clear(dst)
 		for i := range m.pairs.Rows {
-			if j := m.row0 + m.tileRow + i - m.col0; 0 <= j && j < m.pairs.Cols {
+			j := m.row0 + m.tileRow + i - m.col0
+			if m.job.memberRows > 0 {
+				j %= m.job.memberRows
+			}
+			if 0 <= j && j < m.pairs.Cols {
 				dst[i*m.pairs.Cols+j] = 1
 			}
 		}
-	case opRepeatRow, opSpreadCols:
+	case opRepeatRow:
 		repeatRow(dst, m.arg(v, 0))
+	case opSpreadCols:
+		for k, area := 0, len(dst)/m.members; k < m.members; k++ {
+			repeatRow(dst[k*area:][:area], m.arg(v, 0)[k*m.pairs.Cols:][:m.pairs.Cols])
+		}
 	case opSpreadRows:
 		for i := range m.pairs.Rows {
 			m.Copy(dst[i*m.pairs.Cols:][:m.pairs.Cols], m.arg(v, 0)[m.tileRow+i:][:1])
@@ -168,19 +161,10 @@ func (m *machine[T]) accumulate(v *value) {
 	if v.home == rowSumStage {
 		sums = sums[m.tileRow*v.width:][:m.pairs.Rows*v.width]
 	}
-	switch p := m.tilePairs(v.args[1:]...); v.op {
-	case opRowSum:
-		m.RowSums(sums, g, p.Cols) // A block's rows lie in one tile each.
-	case opRowDot:
-		m.RowDot(sums, g, p)
-	case opRowDiff:
-		m.RowDiff(sums, g, p)
-	case opColSum:
-		m.ColSums(sums[:p.Cols], g)
-	case opColDot:
-		m.ColDot(sums, g, p)
-	case opColDiff:
-		m.ColDiff(sums, g, p)
+	if v.op == opRowSum {
+		m.RowSums(sums, g, m.pairs.Cols) // A block's rows lie in one tile each.
+	} else {
+		m.join(v, g, sums, v.args[1:])
 	}
 }
 
@@ -189,7 +173,7 @@ func (m *machine[T]) addToTotals(v *value, g []T, totals []float64) {
 	case v.op == opTotalProduct:
 		totals[0] += m.Dot(g, m.arg(v, 1))
 	case v.op == opSqDiff:
-		m.SqDiff(m.zeros(v.width), g, m.tilePairs(v.args[1:]...))
+		m.join(v, g, m.zeros(v.width), v.args[1:])
 		addTo(totals, m.spare)
 	default:
 		m.addColumns(totals, g)

@@ -2,11 +2,13 @@ package tile
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"unsafe"
 
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/formula"
+	"github.com/mercer-ml/mercer/core/internal/memory"
 	"github.com/mercer-ml/mercer/core/internal/parallel"
 	"github.com/mercer-ml/mercer/core/internal/vec"
 )
@@ -16,8 +18,9 @@ type job struct {
 	*schedule
 	shape shape
 	layout
-	params []float64
-	single bool
+	params  []float64
+	single  bool
+	workers int
 	// fixed runs the two float64 stages.
 	fixed machine[float64]
 	// sharing is whether several blocks add to one output.
@@ -40,8 +43,17 @@ func run[T vec.Float](ctx context.Context, prims *primitives[T], p *Plan, params
 		return err
 	}
 	s := &j.shape
-	if j.schedule = p.upright(); p.domain == formula.Pairs && s.cols < narrow && s.rows > 4*s.cols+narrow {
+	j.schedule = p.upright()
+	symmetric := p.program.Symmetric && s.rows == s.cols
+	if !symmetric && !j.hasEye && (p.domain == formula.Rows || !j.keepsBatches) {
+		s.mergeBatches()
+	}
+	switch {
+	case p.domain != formula.Pairs:
+	case s.cols < narrow && s.rows > 4*s.cols+narrow:
 		j.schedule = p.swapped()
+	case s.rows*s.cols <= j.tileSize(sizeOf[T]())/2 && !j.keepsBatches && j.wide == 0:
+		s.stackBatches()
 	}
 	j.params, j.single = params, sizeOf[T]() == 4
 	j.fixed.bind(j, [stages]int{paramStage: 1, totalStage: 1})
@@ -50,7 +62,10 @@ func run[T vec.Float](ctx context.Context, prims *primitives[T], p *Plan, params
 
 	empty := s.batches == 0 || s.rows == 0 || s.cols == 0
 	if j.layout = (layout{}); !empty {
-		j.cut(j.schedule, s, p.domain, p.program.Symmetric, sizeOf[T]())
+		j.cut(j.schedule, s, p.domain, symmetric, sizeOf[T]())
+		if err := j.limitWorkers(sizeOf[T]()); err != nil {
+			return err
+		}
 	}
 	if err := j.prepareOutputs(p, arrays, empty); err != nil {
 		return err
@@ -61,6 +76,19 @@ func run[T vec.Float](ctx context.Context, prims *primitives[T], p *Plan, params
 		}
 	}
 	j.fixed.execute(totalStage)
+	return nil
+}
+
+// limitWorkers keeps scratch within the machine's memory, which Go would die of exceeding.
+func (j *job) limitWorkers(itemSize int) error {
+	bytes := 0.0
+	for s, room := range j.room() {
+		bytes += float64(j.columns[s]) * float64(room*itemSize)
+	}
+	if j.workers = parallel.Workers(j.tasks, j.work); bytes > ampleScratch {
+		j.workers = clamp(int(memory.Limit()/4/bytes), 1, j.workers)
+		return memory.Check(2*bytes, fmt.Sprintf("working on points of %d columns", j.widest))
+	}
 	return nil
 }
 
@@ -84,9 +112,9 @@ func (j *job) prepareOutputs(p *Plan, arrays []Array, empty bool) error {
 		}
 		points, crossing := j.shape.rows, j.colBlocks
 		if o.axes == formula.Cols {
-			points = j.shape.cols
+			points = j.shape.cols * j.shape.stacked
 		}
-		if o.axes == formula.Cols != j.swapped {
+		if o.axes == formula.Cols != j.swapped && j.shape.stacked == 1 {
 			crossing = j.rowBlocks
 		}
 		o.shared = j.shape.repeats(o, points) || o.size != arrays[0].ItemSize
@@ -127,7 +155,7 @@ func clearArray(a *Array) {
 func (j *job) post(l *ledger) { l.post(&j.shape, j.fixed.scratch[totalStage]) }
 
 func runTasks[T vec.Float](ctx context.Context, prims *primitives[T], j *job) error {
-	workers := parallel.Workers(j.tasks, j.work)
+	workers := j.workers
 	if workers == 1 {
 		m := prims.machineFor(j)
 		defer m.release()

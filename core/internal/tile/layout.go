@@ -14,6 +14,8 @@ const (
 	tileBytes = 24 << 10
 	// panelBytes keeps a block's points in the level-2 cache.
 	panelBytes = 256 << 10
+	// ampleScratch is the most that a worker takes without need.
+	ampleScratch = 4 << 20
 	// longestTask, in nanoseconds, bounds the wait for a cancellation.
 	longestTask = 2e6
 	// shortestTask, in nanoseconds, hides the cost of claiming one.
@@ -35,6 +37,10 @@ type layout struct {
 	stride int
 	// triangle skips the blocks above the diagonal.
 	triangle bool
+	// mirrors is whether outputs are copied across the diagonal.
+	mirrors bool
+	// memberRows is the rows of each of a block's stacked batches, or else 0.
+	memberRows int
 
 	blocksPerBatch, blocks int
 	blocksPerTask, tasks   int
@@ -62,12 +68,17 @@ func panelStride(cols int) int {
 	return stride
 }
 
+// tileSize is how many pairs make a tile.
+func (s *schedule) tileSize(itemSize int) int {
+	bytes := max(1, s.columns[pairStage]) * itemSize
+	return clamp(tileBytes/bytes, clamp(ampleScratch/bytes, 64, 512), 2048)
+}
+
 func (l *layout) cut(s *schedule, shape *shape, domain formula.Axes, symmetric bool, itemSize int) {
-	*l = layout{rows: shape.rows, cols: shape.cols, triangle: symmetric && shape.rows == shape.cols}
 	// Within the caches, mirroring a cheap entry takes as long as computing it.
-	if s.mirrorsItself && (l.rows <= 16 || s.cost[pairStage] < 1.6 && l.rows*l.cols*itemSize < 4<<20) {
-		l.triangle = false
-	}
+	small := shape.cols <= 16 || shape.stacked > 1 || s.cost[pairStage] < 1.6 && shape.rows*shape.cols*itemSize < 4<<20
+	*l = layout{rows: shape.rows, cols: shape.cols, mirrors: symmetric && !(s.mirrorsItself && small)}
+	l.triangle = l.mirrors && shape.stacked == 1
 	if s.swapped {
 		l.rows, l.cols = l.cols, l.rows
 	}
@@ -75,14 +86,23 @@ func (l *layout) cut(s *schedule, shape *shape, domain formula.Axes, symmetric b
 	colBytes := max(1, s.columns[colStage]+s.columns[colSumStage]) * itemSize
 	rowCost, colCost := s.cost[rowStage]+s.cost[rowSumStage], s.cost[colStage]+s.cost[colSumStage]
 
-	if domain == formula.Pairs {
-		l.tile = clamp(tileBytes/(max(1, s.columns[pairStage])*itemSize), 512, 2048)
+	members := 1
+	switch {
+	case shape.stacked > 1:
+		l.tile, l.memberRows = s.tileSize(itemSize), l.rows/shape.stacked
+		members = min(l.tile/(l.memberRows*l.cols), 2*tileBytes/(l.memberRows*rowBytes+l.cols*colBytes))
+		members = evenly(shape.stacked, max(1, members), 1)
+		l.blockRows, l.blockCols = members*l.memberRows, l.cols
+		// The last member reads a whole vector beyond its columns.
+		l.stride = panelStride(members*l.cols + vec.PanelAlign)
+	case domain == formula.Pairs:
+		l.tile = s.tileSize(itemSize)
 		l.cutPairs(s, shape.batches, rowBytes, colBytes, itemSize)
-	} else {
+		l.stride = panelStride(l.blockCols)
+	default:
 		most := clamp(tileBytes/rowBytes, min(256, panelBytes/rowBytes+1), 4096)
-		l.blockRows, l.blockCols = evenly(l.rows, most, min(most, vec.PanelAlign)), 1
+		l.blockRows, l.blockCols, l.stride = evenly(l.rows, most, min(most, vec.PanelAlign)), 1, vec.PanelAlign
 	}
-	l.stride = panelStride(l.blockCols)
 
 	l.rowBlocks, l.colBlocks = ceilDiv(l.rows, l.blockRows), ceilDiv(l.cols, l.blockCols)
 	l.blocksPerBatch = l.rowBlocks * l.colBlocks
@@ -93,7 +113,7 @@ func (l *layout) cut(s *schedule, shape *shape, domain formula.Axes, symmetric b
 
 	rows, cols := float64(l.blockRows), float64(l.blockCols)
 	const blockOverhead = 100
-	blockCost := blockOverhead + (rows*rowCost+cols*colCost+rows*cols*s.cost[pairStage])*float64(itemSize)/8
+	blockCost := blockOverhead + (rows*rowCost+cols*float64(members)*colCost+rows*cols*s.cost[pairStage])*float64(itemSize)/8
 	l.work = time.Duration(min(blockCost*float64(l.blocks), float64(time.Hour)))
 	l.blocksPerTask = clamp(ceilDiv(l.blocks, tasksWanted), int(shortestTask/blockCost)+1, int(longestTask/blockCost))
 	if sums := l.blockCols * s.summed(colSumStage); sums > 0 {

@@ -31,6 +31,9 @@ type machine[T vec.Float] struct {
 	// starts within it.
 	row0, col0, tileRow int
 	pairs               vec.Pairs[T]
+	// members is how many batches are stacked in the block, and colPoint0 its
+	// first column point.
+	members, colPoint0 int
 
 	gram gram[T]
 	// distances holds the block of each wide distance.
@@ -79,17 +82,22 @@ func (m *machine[T]) unbind() {
 	m.job, m.pairs, m.mirrored = nil, vec.Pairs[T]{}, nil
 }
 
+// room is how many elements a column of each stage's scratch takes in a worker.
+func (j *job) room() [stages]int {
+	rows := roundUp(j.blockRows, min(j.blockRows, vec.PanelAlign))
+	return [stages]int{
+		importStage: 1, rowStage: rows, rowSumStage: rows, colStage: j.stride, colSumStage: j.stride,
+		pairStage: roundUp(j.tileRows(j.blockCols)*j.blockCols, vec.PanelAlign) + vec.PanelAlign,
+	}
+}
+
 // machineFor returns a worker that has imported the job's parameters.
 func (p *primitives[T]) machineFor(j *job) *machine[T] {
 	m, _ := p.idle.Get().(*machine[T])
 	if m == nil {
 		m = &machine[T]{primitives: p, ledger: new(ledger)}
 	}
-	rows := roundUp(j.blockRows, min(j.blockRows, vec.PanelAlign))
-	m.bind(j, [stages]int{
-		importStage: 1, rowStage: rows, rowSumStage: rows, colStage: j.stride, colSumStage: j.stride,
-		pairStage: roundUp(j.tileRows(j.blockCols)*j.blockCols, vec.PanelAlign) + vec.PanelAlign,
-	})
+	m.bind(j, j.room())
 	m.place = place{batch: -1}
 	m.ledger.reset()
 	m.distances = slices.Grow(m.distances[:0], j.wide)[:j.wide]
@@ -104,6 +112,9 @@ func (m *machine[T]) release() {
 
 // tileRows is how many rows of a block make a tile.
 func (j *job) tileRows(cols int) int {
+	if j.memberRows > 0 {
+		return j.blockRows
+	}
 	rows := j.tile / cols
 	if j.widestPanel >= 32 {
 		// Wide points are bound by loads, which more rows share.
@@ -153,7 +164,11 @@ func (m *machine[T]) runBlock(p place) {
 	newCols := p.batch != m.batch || p.colBlock != m.colBlock
 	m.place, m.row0, m.col0 = p, p.rowBlock*j.blockRows, p.colBlock*j.blockCols
 	rows, cols := min(j.blockRows, j.rows-m.row0), min(j.blockCols, j.cols-m.col0)
-	m.count[rowStage], m.count[rowSumStage], m.count[colStage], m.count[colSumStage] = rows, rows, cols, cols
+	if m.members, m.colPoint0 = 1, m.col0; j.memberRows > 0 {
+		m.members, m.colPoint0, newCols = rows/j.memberRows, m.row0/j.memberRows*cols, newRows
+	}
+	m.count[rowStage], m.count[rowSumStage] = rows, rows
+	m.count[colStage], m.count[colSumStage] = m.members*cols, m.members*cols
 
 	if newRows {
 		m.execute(rowStage)
@@ -174,7 +189,7 @@ func (m *machine[T]) runBlock(p place) {
 	}
 	m.execute(rowSumStage)
 	m.execute(colSumStage)
-	if j.triangle {
+	if j.mirrors {
 		m.mirrorOutputs()
 	}
 }

@@ -206,13 +206,19 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 
 func TestThreadsDoNotChangeBits(t *testing.T) {
 	defer func(n int) { require.NoError(t, parallel.SetThreads(n)) }(parallel.Threads())
-	p := newProblem(gaussian, 900, 1100, 3)
-	program, _ := p.gradient()
-	require.NoError(t, parallel.SetThreads(1))
-	want := run[float32](t, p, program)
-	for _, threads := range []int{2, 7} {
-		require.NoError(t, parallel.SetThreads(threads))
-		assert.Equal(t, want, run[float32](t, p, program))
+	for _, p := range []*problem{
+		newProblem(gaussian, 900, 1100, 3), newProblem(gaussian, 300, 520, 70), newProblem(gaussian, 30_000, 5, 2),
+		newProblem(formulas["product"], 700, 1300, 2), newProblem(formulas["total"], 200_000, 0, 2),
+	} {
+		gradient, _ := p.gradient()
+		both := func(threads int) [][]float64 {
+			require.NoError(t, parallel.SetThreads(threads))
+			return append(run[float32](t, p, p.program), run[float32](t, p, gradient)...)
+		}
+		want := both(1)
+		for _, threads := range []int{2, 7} {
+			assert.True(t, slices.EqualFunc(want, both(threads), slices.Equal), "%d × %d on %d threads", p.rows, p.cols, threads)
+		}
 	}
 }
 

@@ -1,6 +1,10 @@
 package tile
 
-import "github.com/mercer-ml/mercer/core/internal/formula"
+import (
+	"slices"
+
+	"github.com/mercer-ml/mercer/core/internal/formula"
+)
 
 // schedule is a program's instructions, by stage, with their buffers assigned.
 type schedule struct {
@@ -22,12 +26,12 @@ type schedule struct {
 	// mirrorsItself is whether a symmetric formula gives the same bits on both
 	// sides of the diagonal.
 	mirrorsItself bool
+	// These two say what would notice if batches were joined.
+	hasEye, keepsBatches bool
 }
 
 func newSchedule(p *formula.Program, swap bool) *schedule {
-	// Depth-first order finishes one output before it starts the next, so a long
-	// sum and its gradient need few buffers.
-	order := formula.PostOrder(translate(p, swap), func(v *value) []*value { return v.args })
+	order := ordered(translate(p, swap))
 	s := &schedule{swapped: swap, slots: len(order)}
 	pinned := map[*value]bool{}
 	for slot, v := range order {
@@ -51,6 +55,10 @@ func newSchedule(p *formula.Program, swap bool) *schedule {
 		case opWideSqDist:
 			v.operand = s.wide
 			s.wide++
+		case opEye:
+			s.hasEye = true
+		case opUniform, opNormal, opRowGreatest, opColGreatest:
+			s.keepsBatches = true
 		}
 	}
 	s.mirrorsItself = isFunctionOfDistance(s.code[pairStage])
@@ -73,6 +81,23 @@ func newSchedule(p *formula.Program, swap bool) *schedule {
 		s.assignBuffers(home, pinned)
 	}
 	return s
+}
+
+// ordered lists the stores and all that they need. It finishes one output before
+// it starts the next, and the deepest argument first, so that a long sum and its
+// gradient need few buffers.
+func ordered(stores []*value) []*value {
+	for _, v := range formula.PostOrder(stores, func(v *value) []*value { return v.args }) {
+		for _, arg := range v.args {
+			v.depth = max(v.depth, arg.depth+1)
+		}
+	}
+	return formula.PostOrder(stores, func(v *value) []*value {
+		if v.op == opConcat {
+			return v.args
+		}
+		return slices.SortedStableFunc(slices.Values(v.args), func(a, b *value) int { return b.depth - a.depth })
+	})
 }
 
 // isFunctionOfDistance reports whether code sees its points through one distance alone.

@@ -15,6 +15,9 @@ type shape struct {
 	// batch lists the batch dimensions, last first.
 	batch   []int
 	batches int
+	// stacked is how many batches lie one below the other in rows. Each has
+	// cols column points of its own.
+	stacked int
 	// operands follow the plan's order.
 	operands []operand
 }
@@ -36,7 +39,7 @@ type operand struct {
 
 // measure broadcasts the arrays, and checks them against the plan.
 func (s *shape) measure(p *Plan, arrays []Array) error {
-	s.rows, s.cols, s.batches, s.batch = 1, 1, 1, s.batch[:0]
+	s.rows, s.cols, s.batches, s.stacked, s.batch = 1, 1, 1, 1, s.batch[:0]
 	if cap(s.operands) < len(arrays) {
 		s.operands = make([]operand, len(arrays))
 	}
@@ -58,7 +61,6 @@ func (s *shape) measure(p *Plan, arrays []Array) error {
 	for _, n := range s.batch {
 		s.batches *= n
 	}
-	s.mergeBatches(p.domain)
 	return nil
 }
 
@@ -104,30 +106,6 @@ func (o *operand) batchStride(k int) int {
 		return o.batchStrides[k]
 	}
 	return 0
-}
-
-// mergeBatches treats batches of points as one run of points where the strides
-// allow, so that many short batches fill whole vectors.
-func (s *shape) mergeBatches(domain formula.Axes) {
-	for k := 0; domain == formula.Rows && s.batches > 0 && k < len(s.batch); k++ {
-		for i := range s.operands {
-			o := &s.operands[i]
-			if s.rows > 1 && s.batch[k] > 1 && o.batchStride(k) != s.rows*o.outerStride*o.size {
-				return
-			}
-		}
-		for i := range s.operands {
-			if o := &s.operands[i]; o.batchStride(k) != 0 {
-				if s.rows == 1 {
-					o.outerStride = o.batchStride(k) / o.size
-				}
-				o.outer *= s.batch[k]
-			}
-		}
-		s.rows *= s.batch[k]
-		s.batches /= s.batch[k]
-		s.batch[k] = 1
-	}
 }
 
 // repeats reports whether several batches or points fall on one element of o.

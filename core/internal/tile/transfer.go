@@ -9,7 +9,7 @@ func (m *machine[T]) reach(v *value) (first, col, points, cols int) {
 	case rowStage, rowSumStage:
 		return m.row0, 0, m.count[rowStage], v.width
 	case colStage, colSumStage:
-		return m.col0, 0, m.count[colStage], v.width
+		return m.colPoint0, 0, m.count[colStage], v.width
 	case pairStage:
 		if v.swapped {
 			return m.col0, m.row0 + m.tileRow, m.pairs.Cols, m.pairs.Rows
@@ -95,14 +95,17 @@ func (m *machine[T]) store(v *value) {
 
 // mirrorOutputs copies the current block of pairs across the diagonal.
 func (m *machine[T]) mirrorOutputs() {
-	s, rows, cols := &m.job.shape, m.count[rowStage], m.count[colStage]
+	s, rows, cols := &m.job.shape, m.count[rowStage], m.pairs.Cols
 	for _, v := range m.job.pairStores {
 		o := &s.operands[v.operand]
 		below := view[T](s, o, m.batch, m.row0, m.col0, rows, cols)
-		if m.rowBlock == m.colBlock {
-			below.symmetrise(m.Ops)
-		} else {
+		if m.job.triangle && m.rowBlock != m.colBlock {
 			below.mirrorTo(m.Ops, view[T](s, o, m.batch, m.col0, m.row0, cols, rows))
+			continue
+		}
+		for k := range m.members {
+			member := below.part(k*cols, 0, cols, cols)
+			member.symmetrise(m.Ops)
 		}
 	}
 }

@@ -38,7 +38,7 @@ type value struct {
 	// swapped marks pairs whose rows are the array's columns.
 	swapped bool
 
-	uses int
+	uses, depth int
 	// slot numbers the value, and place is its buffer in home's scratch.
 	slot, place int
 	// output is the store that an element-wise value may be computed into.
