@@ -47,7 +47,12 @@ const (
 	opDetach      Op = "detach"  // The same values, constant to differentiation.
 	opRequire     Op = "require" // Fails unless every entry is above zero.
 	opTake        Op = "take"    // The rows at a column of indices.
-	opMatch       Op = "match"   // One where two indices are equal, else zero.
+	opUnless      Op = "unless"  // a where the integer b is zero, and elsewhere zero.
+	// Vectors and numbers, with any batch in front, enter and leave a Recipe by these.
+	opFromVector Op = "from_vector"
+	opFromNumber Op = "from_number"
+	opToVector   Op = "to_vector"
+	opToNumber   Op = "to_number"
 )
 
 // Step is one operation, with the size of its result.

@@ -120,6 +120,42 @@ func (e *Engine) ifSymmetric(a Matrix, mean, value Array) Array {
 	return value
 }
 
+// Cholesky returns an L with L·Lᵀ = a. It has as few columns as the structure
+// allows if a is positive semi-definite by its form, and is otherwise triangular.
+func (e *Engine) Cholesky(a Matrix, jitters []Jitter) Matrix {
+	if !e.square(a) || a.Kind == Zero {
+		return a
+	}
+	var methods []func() Matrix
+	if a.Kind == Diagonal || a.Kind == Constant || a.Kind == LowRank && a.Left == a.Right && a.weighted() && a.rank() < a.Rows {
+		methods = append(methods, func() Matrix { return e.root(a) })
+	}
+	if len(methods) == 0 || a.Kind == LowRank && a.Rows <= maxFallback {
+		for _, jitter := range jitters {
+			methods = append(methods, func() Matrix {
+				f, _ := e.factorizeBy(Method{Jitter: jitter, Expand: true}, a, false)
+				return f.Root
+			})
+		}
+	}
+	return methods[e.choose(len(methods), ErrIndefinite)]()
+}
+
+// root takes the square root of the weights of a Diagonal, Constant or symmetric LowRank.
+func (e *Engine) root(a Matrix) Matrix {
+	root := func(x Array) Array {
+		e.require(e.plus(x, e.tiny()), ErrIndefinite)
+		return e.sqrt(x)
+	}
+	switch a.Kind {
+	case Diagonal:
+		return diagonal(root(a.Values))
+	case Constant:
+		return constant(root(e.over(a.Values, e.number(float64(a.Rows)))), a.Rows, a.Cols)
+	}
+	return dense(e.times(a.Left, e.t(root(a.Middle))))
+}
+
 // FactorLogDet returns the logarithm of the determinant.
 func (e *Engine) FactorLogDet(f Factor) Array {
 	logDet := e.scaled(2, e.sumOfLogs(e.Diag(f.Root)))

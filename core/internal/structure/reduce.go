@@ -47,7 +47,7 @@ func (e *Engine) Entries(a Matrix, i, j Array) Array { return e.gather(a, i, j, 
 func (e *Engine) gather(a Matrix, i, j, across Array, read func(Matrix) Array) Array {
 	switch a.Kind {
 	case Diagonal:
-		return e.times(e.take(a.Values, i), e.binary(opMatch, i, across))
+		return e.binary(opUnless, e.take(a.Values, i), e.minus(i, across))
 	case Woodbury:
 		term := e.gather(e.term(a), i, j, across, read)
 		return e.plus(term, e.gather(diagonal(a.Values), i, j, across, read))

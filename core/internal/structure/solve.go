@@ -99,23 +99,3 @@ func (e *Engine) Identity(a Matrix) Matrix {
 	e.square(a)
 	return diagonal(e.full(1, a.Rows, 1))
 }
-
-// Root returns an L with L·Lᵀ = a, and as few columns as the structure allows, if a
-// is positive semi-definite by its form. Otherwise it returns false.
-func (e *Engine) Root(a Matrix) (Matrix, bool) {
-	root := func(x Array) Array {
-		e.require(e.plus(x, e.tiny()), ErrIndefinite)
-		return e.sqrt(x)
-	}
-	switch {
-	case !e.square(a) || a.Kind == Zero:
-		return a, true
-	case a.Kind == Diagonal:
-		return diagonal(root(a.Values)), true
-	case a.Kind == Constant:
-		return constant(root(e.over(a.Values, e.number(float64(a.Rows)))), a.Rows, a.Cols), true
-	case a.Kind == LowRank && a.Left == a.Right && a.weighted() && a.rank() < a.Rows:
-		return dense(e.times(a.Left, e.t(root(a.Middle)))), true
-	}
-	return Matrix{}, false
-}

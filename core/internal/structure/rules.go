@@ -1,0 +1,57 @@
+package structure
+
+// rules are the operations that a Request may name.
+var rules = map[string]func(r *recorder) Matrix{
+	"add":       func(r *recorder) Matrix { return r.Add(r.a, r.b) },
+	"subtract":  func(r *recorder) Matrix { return r.Subtract(r.a, r.b) },
+	"multiply":  func(r *recorder) Matrix { return r.Multiply(r.a, r.b) },
+	"divide":    func(r *recorder) Matrix { return r.Divide(r.a, r.b) },
+	"matmul":    func(r *recorder) Matrix { return r.MatMul(r.a, r.b) },
+	"negative":  func(r *recorder) Matrix { return r.Scale(r.a, -1) },
+	"power":     func(r *recorder) Matrix { return r.Power(r.a, r.request.Number) },
+	"transpose": func(r *recorder) Matrix { return r.Transpose(r.a) },
+	"eye":       func(r *recorder) Matrix { return r.Identity(r.a) },
+
+	"dense":       func(r *recorder) Matrix { return array(r.Expand(r.a)) },
+	"diag":        func(r *recorder) Matrix { return r.vector(r.Diag(r.a)) },
+	"trace":       func(r *recorder) Matrix { return r.scalar(r.Trace(r.a)) },
+	"sum":         func(r *recorder) Matrix { return r.scalar(r.Sum(r.a)) },
+	"column_sums": func(r *recorder) Matrix { return r.vector(r.ColumnSums(r.a)) },
+	"row_sums":    func(r *recorder) Matrix { return r.vector(r.ColumnSums(r.Transpose(r.a))) },
+	"matmul_diag": func(r *recorder) Matrix { return r.vector(r.MatMulDiag(r.a, r.b)) },
+	"block":       func(r *recorder) Matrix { return array(r.Block(r.a, r.b.Values, r.c.Values)) },
+	"entries":     func(r *recorder) Matrix { return r.vector(r.Entries(r.a, r.b.Values, r.c.Values)) },
+
+	"solve":    func(r *recorder) Matrix { return r.Solve(r.a, r.b, r.exactFactor) },
+	"inv":      func(r *recorder) Matrix { return r.Solve(r.a, r.Identity(r.a), r.exactFactor) },
+	"pd_inv":   func(r *recorder) Matrix { return r.FactorSolve(r.factor(), r.Identity(r.a)) },
+	"whiten":   func(r *recorder) Matrix { return array(r.Expand(r.Whiten(r.factor(), r.b))) },
+	"iqf":      func(r *recorder) Matrix { return r.MatMul(r.quadraticForm()) },
+	"iqf_diag": func(r *recorder) Matrix { return r.vector(r.MatMulDiag(r.quadraticForm())) },
+	// The trace of a⁻¹b.
+	"ratio": func(r *recorder) Matrix { return r.scalar(r.Trace(r.FactorSolve(r.factor(), r.b))) },
+	"cholesky": func(r *recorder) Matrix {
+		if r.a.stored() {
+			return r.factor().Root
+		}
+		return r.Cholesky(r.a, r.jitters())
+	},
+	"logdet": func(r *recorder) Matrix {
+		if kind := r.a.Kind; (kind == Lower || kind == Upper) && r.square(r.a) {
+			return r.scalar(r.sumOfLogs(r.abs(r.Diag(r.a))))
+		}
+		return r.scalar(r.FactorLogDet(r.factor()))
+	},
+}
+
+func array(a Array) Matrix                { return filled(plain, a) }
+func (r *recorder) vector(a Array) Matrix { return array(r.unary(opToVector, a)) }
+func (r *recorder) scalar(a Array) Matrix { return array(r.unary(opToNumber, a)) }
+
+// quadraticForm returns two matrices whose product is bᵀa⁻¹c, where c defaults to b.
+func (r *recorder) quadraticForm() (Matrix, Matrix) {
+	if len(r.request.Operands) == 2 {
+		r.c = r.b
+	}
+	return r.quadratic(r.factor(), r.b, r.c)
+}

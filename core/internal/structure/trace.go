@@ -1,0 +1,114 @@
+package structure
+
+import "slices"
+
+// Instruction is a Step of a Recipe. Values are numbered: first the inputs, and
+// then the result of each instruction.
+type Instruction struct {
+	Step
+	Args []int `json:"args"`
+	// Dead are the values that nothing needs afterwards.
+	Dead []int `json:"dead"`
+}
+
+// trace is the Backend that records. The data of an Array is its value's number.
+type trace struct {
+	inputs int
+	steps  []Instruction
+	known  map[traceKey]int
+}
+
+type traceKey struct {
+	Step
+	a, b any
+}
+
+// opInput stands for an input while tracing, since inputs and steps come in any order.
+const opInput Op = "input"
+
+func (t *trace) input(rows, cols int) Array {
+	t.inputs++
+	t.steps = append(t.steps, Instruction{Step: Step{Op: opInput}})
+	return Array{rows, cols, len(t.steps) - 1}
+}
+
+// Apply implements Backend. It records each distinct step once.
+func (t *trace) Apply(step Step, args []Array) (any, bool) {
+	if same, ok := t.shortcut(step, args); ok {
+		return same, true
+	}
+	key, numbers := traceKey{Step: step}, []int{}
+	for _, arg := range args {
+		key.a, key.b = key.b, arg.Data
+		numbers = append(numbers, arg.Data.(int))
+	}
+	if _, ok := t.known[key]; !ok {
+		t.known[key] = len(t.steps)
+		t.steps = append(t.steps, Instruction{Step: step, Args: numbers})
+	}
+	return t.known[key], true
+}
+
+// shortcut returns the value that a step would merely repeat.
+func (t *trace) shortcut(step Step, args []Array) (any, bool) {
+	source := func(k int) Instruction { return t.steps[args[k].Data.(int)] }
+	undoes := map[Op]Op{opTranspose: opTranspose, opToVector: opFromVector, opToNumber: opFromNumber}
+	switch {
+	case len(args) == 1 && source(0).Op == undoes[step.Op]:
+		return source(0).Args[0], true
+	case step.Op == opTranspose && step.Rows == 1 && step.Cols == 1:
+		return args[0].Data, true
+	case step.Op == opMultiply:
+		for k, other := range []Array{args[1], args[0]} {
+			factor := source(k)
+			if factor.Op == opTranspose {
+				factor = t.steps[factor.Args[0]]
+			}
+			if factor.Op == opFull && factor.Number == 1 && other.Rows == step.Rows && other.Cols == step.Cols {
+				return other.Data, true
+			}
+		}
+	}
+	return nil, false
+}
+
+// finish returns the steps that can fail or that the outputs need, and renumbers the outputs.
+func (t *trace) finish(outputs ...[]int) []Instruction {
+	needed := make([]bool, len(t.steps))
+	for _, value := range slices.Concat(outputs...) {
+		needed[value] = true
+	}
+	for k, step := range slices.Backward(t.steps) {
+		if needed[k] || step.Fault != "" {
+			needed[k], t.steps[k].Dead = true, []int{}
+			for _, arg := range step.Args {
+				if !needed[arg] && t.steps[arg].Op != opInput {
+					t.steps[k].Dead = append(t.steps[k].Dead, arg)
+				}
+				needed[arg] = true
+			}
+		}
+	}
+
+	numbers, inputs, kept := make([]int, len(t.steps)), 0, []Instruction{}
+	renumber := func(values []int) {
+		for k, value := range values {
+			values[k] = numbers[value]
+		}
+	}
+	for k, step := range t.steps {
+		if step.Op == opInput {
+			numbers[k] = inputs
+			inputs++
+		} else if needed[k] {
+			renumber(step.Args)
+			renumber(step.Dead)
+			numbers[k] = t.inputs + len(kept)
+			kept = append(kept, step)
+		}
+	}
+	for _, values := range outputs {
+		renumber(values)
+	}
+	return kept
+}
