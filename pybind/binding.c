@@ -293,6 +293,29 @@ PyObject * _wrap__core_bridge_InstructionSet(PyObject *PYBINDGEN_UNUSED(_args), 
 
 
 PyObject *
+_wrap__core_bridge_MatrixRecipe(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
+{
+    PyObject *py_retval;
+    char *retval;
+    char *request;
+    const char *keywords[] = {"request", NULL};
+
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "s", (char **) keywords, &request)) {
+        return NULL;
+    }
+    retval = bridge_MatrixRecipe(request);
+    if (PyErr_Occurred()) {
+        if (retval != NULL) free(retval);
+        return NULL;
+    }
+    py_retval = Py_BuildValue((char *) "s", retval);
+    free(retval);
+    return py_retval;
+}
+PyObject * _wrap__core_bridge_MatrixRecipe(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
+
+
+PyObject *
 _wrap__core_bridge_NormSteps(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
 {
     PyObject *py_retval;
@@ -329,6 +352,7 @@ static PyMethodDef _core_functions[] = {
     {(char *) "Function", (PyCFunction) _wrap__core_bridge_Function, METH_KEYWORDS|METH_VARARGS, "Function(function, arity)\n\ntype: function: char *\ntype: arity: int64_t" },
     {(char *) "Gradient", (PyCFunction) _wrap__core_bridge_Gradient, METH_KEYWORDS|METH_VARARGS, "Gradient(frame, wanted)\n\ntype: frame: int64_t\ntype: wanted: char *" },
     {(char *) "InstructionSet", (PyCFunction) _wrap__core_bridge_InstructionSet, METH_NOARGS, "InstructionSet()\n\n" },
+    {(char *) "MatrixRecipe", (PyCFunction) _wrap__core_bridge_MatrixRecipe, METH_KEYWORDS|METH_VARARGS, "MatrixRecipe(request)\n\ntype: request: char *" },
     {(char *) "NormSteps", (PyCFunction) _wrap__core_bridge_NormSteps, METH_KEYWORDS|METH_VARARGS, "NormSteps(ord, relative)\n\ntype: ord: double\ntype: relative: bool" },
     {NULL, NULL, 0, NULL}
 };

@@ -66,6 +66,21 @@ func bridge_InstructionSet() *C.char {
 
 }
 
+//export bridge_MatrixRecipe
+func bridge_MatrixRecipe(request *C.char) *C.char {
+	_saved_thread := C.PyEval_SaveThread()
+	cret, __err := bridge.MatrixRecipe(C.GoString(request))
+
+	C.PyEval_RestoreThread(_saved_thread)
+	if __err != nil {
+		estr := C.CString(__err.Error())
+		raise(__err, estr)
+		C.free(unsafe.Pointer(estr))
+		return C.CString("")
+	}
+	return C.CString(cret)
+}
+
 //export bridge_NormBackward
 func bridge_NormBackward(frame C.longlong, ord C.double, relative C.char, reduced C.longlong, weight C.double) C.char {
 	_saved_thread := C.PyEval_SaveThread()

@@ -25,7 +25,7 @@ type Factor struct {
 	jitter float64
 }
 
-// Factorize factorises a, as it is.
+// Factorize factorises a, as it is. A *mat.Cholesky gives its own factor.
 func Factorize(a mat.Matrix) (*Factor, error) { return factorize(a, []structure.Jitter{{}}) }
 
 // FactorizeWithJitter factorises a + jitter·I with the least jitter that works, out
@@ -39,6 +39,10 @@ func FactorizeWithJitter(a mat.Matrix) (*Factor, error) {
 }
 
 func factorize(a mat.Matrix, jitters []structure.Jitter) (*Factor, error) {
+	if known, ok := a.(*mat.Cholesky); ok && known != nil && !known.IsEmpty() {
+		return compute(func(_ *engine, m operands) structure.Matrix { return m[0] },
+			func(_ *engine, root structure.Matrix) *Factor { return &Factor{factor: structure.Factor{Root: root}} }, known.RawU().T())
+	}
 	sym, symmetric := a.(*mat.SymDense)
 	if symmetric && sym != nil && !sym.IsEmpty() {
 		raw, upper := sym.RawSymmetric(), new(mat.Dense)

@@ -2,10 +2,12 @@ package structure
 
 import "math"
 
-// Kinds of the operands and results that are not matrices.
+// Kinds of the operands and results that only a Recipe has.
 const (
 	indices Kind = "indices"
 	plain   Kind = "array"
+	// factored is a dense matrix that is given by its lower Cholesky factor.
+	factored Kind = "factored"
 )
 
 // Form is all that rules know of a matrix. It has these arrays, in order: the
@@ -81,6 +83,12 @@ func Record(request Request) (Recipe, error) {
 	operands := []*Matrix{&r.a, &r.b, &r.c}
 	for k, form := range request.Operands {
 		*operands[k] = r.operand(form)
+		if root := operands[k].Values; form.Kind == factored {
+			*operands[k] = dense(r.dot(root, r.t(root)))
+			if k == 0 {
+				r.given.Root = filled(Lower, root)
+			}
+		}
 	}
 	if request.Factor != nil {
 		r.given = r.factorOperand(*request.Factor)
@@ -107,7 +115,7 @@ func (r *recorder) operand(form Form) Matrix {
 		a.Values = r.unary(opFromNumber, r.input(1, 1))
 	case Diagonal, Woodbury, indices:
 		a.Values = r.vectorInput(a.Rows)
-	case Dense, Lower, Upper:
+	case Dense, Lower, Upper, factored:
 		a.Values = r.input(a.Rows, a.Cols)
 	}
 	if form.Kind != LowRank && form.Kind != Woodbury {
@@ -161,7 +169,7 @@ func numbersOf(arrays ...Array) (numbers []int) {
 
 // factor returns the Factor of the first operand.
 func (r *recorder) factor() Factor {
-	if r.request.Factor != nil {
+	if !r.given.Root.Values.absent() {
 		return r.given
 	}
 	methods := Methods(r.a, r.jitters())

@@ -22,8 +22,8 @@ var rules = map[string]func(r *recorder) Matrix{
 	"block":       func(r *recorder) Matrix { return array(r.Block(r.a, r.b.Values, r.c.Values)) },
 	"entries":     func(r *recorder) Matrix { return r.vector(r.Entries(r.a, r.b.Values, r.c.Values)) },
 
-	"solve":    func(r *recorder) Matrix { return r.Solve(r.a, r.b, r.exactFactor) },
-	"inv":      func(r *recorder) Matrix { return r.Solve(r.a, r.Identity(r.a), r.exactFactor) },
+	"solve":    func(r *recorder) Matrix { return r.solved(r.b) },
+	"inv":      func(r *recorder) Matrix { return r.solved(r.Identity(r.a)) },
 	"pd_inv":   func(r *recorder) Matrix { return r.FactorSolve(r.factor(), r.Identity(r.a)) },
 	"whiten":   func(r *recorder) Matrix { return array(r.Expand(r.Whiten(r.factor(), r.b))) },
 	"iqf":      func(r *recorder) Matrix { return r.MatMul(r.quadraticForm()) },
@@ -47,6 +47,13 @@ var rules = map[string]func(r *recorder) Matrix{
 func array(a Array) Matrix                { return filled(plain, a) }
 func (r *recorder) vector(a Array) Matrix { return array(r.unary(opToVector, a)) }
 func (r *recorder) scalar(a Array) Matrix { return array(r.unary(opToNumber, a)) }
+
+func (r *recorder) solved(b Matrix) Matrix {
+	if r.request.Operands[0].Kind == factored {
+		return r.FactorSolve(r.given, b)
+	}
+	return r.Solve(r.a, b, r.exactFactor)
+}
 
 // quadraticForm returns two matrices whose product is bᵀa⁻¹c, where c defaults to b.
 func (r *recorder) quadraticForm() (Matrix, Matrix) {

@@ -13,12 +13,13 @@ def _give_way(name: str) -> None:
     original = getattr(ArrayBox, name)
 
     def operator(self: Any, other: Any) -> Any:
-        if getattr(type(other), "__array_ufunc__", True) is None:
+        kind = type(other)
+        if getattr(kind, "__array_ufunc__", True) is None or kind.__module__ == "mercer.matrix":
             return NotImplemented
         return original(self, other)
 
     setattr(ArrayBox, name, operator)
 
 
-for _name in ("__add__", "__sub__", "__mul__", "__matmul__"):
+for _name in ("__add__", "__sub__", "__mul__", "__truediv__", "__matmul__"):
     _give_way(_name)

@@ -1,66 +1,307 @@
-"""The structured matrix types."""
+"""The structures that a matrix can have."""
 
 from __future__ import annotations
 
+import importlib
+import operator
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from mercer._arrays import is_python_number
+from mercer.matrix._backends import backend_of
+from mercer.matrix._base import AbstractMatrix, as_array, as_matrix, dense
+from mercer.matrix._recipe import AS_VECTOR, NO_FACTOR, Form, ranks_of
+from mercer.matrix._run import batch_of
 
-class AbstractMatrix:
-    """A matrix, or a batch of them."""
+_ndarray = np.ndarray
+_NO_FACTORS = (NO_FACTOR,) * 3
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
-        from mercer.matrix._operations import dense
+# A diagonal middle factor is printed in full up to this size.
+_PRINTED_RANK = 16
 
-        return np.asarray(dense(self), dtype)
+
+def _of_rank(value: Any, rank: int, name: str) -> Any:
+    array = as_array(value, name)
+    if len(array.shape) < rank:
+        wanted = "a vector" if rank == 1 else "a matrix"
+        raise ValueError(f"{name} must be {wanted} or a batch, got shape {tuple(array.shape)}")
+    return array
+
+
+def _size(value: Any, name: str) -> int:
+    if not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, got {type(value).__name__}")
+    if value < 0:
+        raise ValueError(f"{name} must not be negative, got {value}")
+    return operator.index(value)
 
 
 class Dense(AbstractMatrix):
-    """A matrix with no structure."""
+    """A matrix with every entry stored, in `mat`. A vector is a column."""
+
+    _kind = _title = "dense"
 
     def __init__(self, mat: Any) -> None:
+        if type(mat) is not _ndarray or mat.ndim < 2:
+            mat = as_array(mat, "mat")
+            if (rank := len(mat.shape)) < 2:
+                mat = mat[(..., None, None)[: 3 - rank]]
         self.mat = mat
 
+    def _parts(self) -> tuple[Form, Sequence[Any]]:
+        shape = self.mat.shape
+        return (self._kind, shape[-2], shape[-1], NO_FACTOR, NO_FACTOR, NO_FACTOR), (self.mat,)
 
-class LowerTriangular(Dense):
-    """A matrix that is zero above its diagonal."""
+    @classmethod
+    def _assemble(cls, form: Form, arrays: Sequence[Any]) -> Any:
+        matrix = object.__new__(cls)
+        matrix.mat = arrays[0]
+        return matrix
+
+    def _fields(self) -> dict[str, Any]:
+        return {"mat": self.mat}
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(*batch, rows, cols)."""
+        return tuple(self.mat.shape)
+
+    def __getitem__(self, key: Any) -> Any:
+        if type(self.mat) is _ndarray:
+            return self.mat[key]
+        return backend_of(self.mat).index(self.mat, key if isinstance(key, tuple) else (key,))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.mat,)
 
 
-class UpperTriangular(Dense):
-    """A matrix that is zero below its diagonal."""
+class _Triangular(Dense):
+    def __init__(self, mat: Any) -> None:
+        super().__init__(_square(mat, "mat"))
+
+
+def _square(value: Any, name: str) -> Any:
+    array = _of_rank(value, 2, name)
+    if array.shape[-2] != array.shape[-1]:
+        raise ValueError(f"{name} must be square, got shape {tuple(array.shape)}")
+    return array
+
+
+class LowerTriangular(_Triangular):
+    """A square matrix `mat` that is zero above its diagonal."""
+
+    _kind, _title = "lower", "lower-triangular"
+
+
+class UpperTriangular(_Triangular):
+    """A square matrix `mat` that is zero below its diagonal."""
+
+    _kind, _title = "upper", "upper-triangular"
+
+
+class Factored(AbstractMatrix):
+    """root · rootᵀ, for a known Cholesky factor, which is zero above its diagonal."""
+
+    _kind = _title = "factored"
+
+    def __init__(self, root: Any) -> None:
+        root = _square(root, "root")
+        self._form, self._arrays = ("factored", *root.shape[-2:], *_NO_FACTORS), (root,)
+
+    @property
+    def root(self) -> Any:
+        """The Cholesky factor."""
+        return self._arrays[0]
+
+    def _fields(self) -> dict[str, Any]:
+        return {"root": self.root}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.root,)
 
 
 class Diagonal(AbstractMatrix):
-    """diag(diag)."""
+    """The matrix with the vector `diag` on its diagonal, and zeros elsewhere."""
+
+    _kind = _title = "diagonal"
 
     def __init__(self, diag: Any) -> None:
-        self.diag = diag
+        diag = _of_rank(diag, 1, "diag")
+        n = diag.shape[-1]
+        self._form, self._arrays = ("diagonal", n, n, NO_FACTOR, NO_FACTOR, NO_FACTOR), (diag,)
+
+    @property
+    def diag(self) -> Any:
+        """The diagonal, as a vector."""
+        return self._arrays[0]
+
+    def _fields(self) -> dict[str, Any]:
+        return {"diag": self.diag}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.diag,)
 
 
 class LowRank(AbstractMatrix):
-    """left · middle · rightᵀ."""
+    """left · middle · rightᵀ. `right` defaults to `left`, and `middle` to the identity."""
+
+    _kind = _title = "low-rank"
 
     def __init__(self, left: Any, right: Any = None, middle: Any = None) -> None:
-        self.left, self.right, self.middle = left, left if right is None else right, middle
+        symmetric = right is None or right is left
+        left = _of_rank(left, 2, "left")
+        right = left if symmetric else _of_rank(right, 2, "right")
+        ranks = left.shape[-1], right.shape[-1]
+        arrays, width, sizes = [left], NO_FACTOR, (ranks[0], ranks[0])
+        if middle is not None:
+            form, parts = as_matrix(middle, "middle")._parts()
+            weighted, sizes = form[0] == "diagonal", form[1:3]
+            arrays.append(parts[0] if weighted else _of_rank(middle, 2, "middle"))
+            width = AS_VECTOR if weighted else form[2]
+        if sizes != ranks:
+            raise ValueError(
+                f"left and right have {ranks[0]} and {ranks[1]} columns, so middle must have "
+                f"shape {ranks}, got {'none' if middle is None else sizes}"
+            )
+        last = NO_FACTOR if symmetric else ranks[1]
+        self._form = ("low-rank", left.shape[-2], right.shape[-2], ranks[0], width, last)
+        self._arrays = arrays if symmetric else [*arrays, right]
+        if len(left.shape) > 2 or len(right.shape) > 2:
+            batch_of(self._arrays, ranks_of(self._form))
+
+    @property
+    def left(self) -> Any:
+        """The left factor."""
+        return self._arrays[0]
+
+    @property
+    def right(self) -> Any:
+        """The right factor."""
+        return self._arrays[0 if self._form[5] == NO_FACTOR else -1]
+
+    @property
+    def middle(self) -> AbstractMatrix:
+        """The middle factor."""
+        if self._form[4] == NO_FACTOR:
+            return Diagonal(backend_of(self.left).constant(np.ones(self.rank), self.left))
+        return (Diagonal if self._form[4] == AS_VECTOR else Dense)(self._arrays[1])
+
+    @property
+    def rank(self) -> int:
+        """The lesser number of columns of the two factors, which bounds the rank."""
+        return min(self.left.shape[-1], self.right.shape[-1])
+
+    def _fields(self) -> dict[str, Any]:
+        if len(self._arrays) == 1:
+            return {"left": self.left}
+        if self._form[4] == NO_FACTOR:
+            return {"left": self.left, "right": self.right}
+        middle = dense(self.middle) if self.rank <= _PRINTED_RANK else self.middle
+        return {"left": self.left, "middle": middle, "right": self.right}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        middle = None if self._form[4] == NO_FACTOR else self.middle
+        return type(self), (self.left, None if self._form[5] == NO_FACTOR else self.right, middle)
 
 
 class Woodbury(AbstractMatrix):
-    """diag + lr."""
+    """diag + lr: a Diagonal plus a LowRank. It is solved in O(n · rank²) time."""
+
+    _kind, _title = "woodbury", "Woodbury"
 
     def __init__(self, diag: Diagonal, lr: LowRank) -> None:
-        self.diag, self.lr = diag, lr
+        first, vector = as_matrix(diag, "diag")._parts()
+        second, factors = as_matrix(lr, "lr")._parts()
+        if (first[0], second[0]) != ("diagonal", "low-rank"):
+            raise TypeError(
+                "diag and lr must be a Diagonal and a LowRank, "
+                f"got {type(diag).__name__} and {type(lr).__name__}"
+            )
+        if first[1:3] != second[1:3]:
+            raise ValueError(f"diag and lr must have one shape, got {first[1:3]} and {second[1:3]}")
+        self._form, self._arrays = ("woodbury", *second[1:]), (*vector, *factors)
+        if len(vector[0].shape) > 1:
+            batch_of(self._arrays, ranks_of(self._form))
+
+    @property
+    def diag(self) -> Diagonal:
+        """The diagonal term."""
+        return Diagonal(self._arrays[0])
+
+    @property
+    def lr(self) -> LowRank:
+        """The low-rank term."""
+        return LowRank._assemble(("low-rank", *self._form[1:]), self._arrays[1:])
+
+    def _fields(self) -> dict[str, Any]:
+        return {"diag": self.diag, "lr": self.lr}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.diag, self.lr)
 
 
-class Constant(AbstractMatrix):
-    """A matrix full of `const`."""
+class _Filled(AbstractMatrix):
+    def _fill(self, value: Any, rows: int, cols: int) -> None:
+        self._form = (self._kind, _size(rows, "rows"), _size(cols, "cols"), *_NO_FACTORS)
+        self._arrays = (value,)
+
+    @property
+    def rows(self) -> int:
+        """The number of rows."""
+        return self._form[1]
+
+    @property
+    def cols(self) -> int:
+        """The number of columns."""
+        return self._form[2]
+
+
+class Constant(_Filled):
+    """The rows × cols matrix whose every entry is `const`. An array `const` is a batch."""
+
+    _kind = _title = "constant"
 
     def __init__(self, const: Any, rows: int, cols: int) -> None:
-        self.const, self.rows, self.cols = const, rows, cols
+        self._fill(float(const) if is_python_number(const) else as_array(const, "const"), rows, cols)
+
+    @property
+    def const(self) -> Any:
+        """The value of every entry."""
+        return self._arrays[0]
+
+    def _fields(self) -> dict[str, Any]:
+        return {"const": self.const}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.const, self.rows, self.cols)
 
 
-class Zero(AbstractMatrix):
-    """`Zero(dtype, *batch, rows, cols, like=None)`, on the device of the tensor `like`."""
+class Zero(_Filled):
+    """`Zero(dtype, *batch, rows, cols)` is full of zeros.
+
+    It has the framework and the device of the tensor `like`, or else the framework of `dtype`.
+    """
+
+    _kind = _title = "zero"
 
     def __init__(self, dtype: Any, *shape: int, like: Any = None) -> None:
-        self.dtype, self.shape = dtype, shape
+        if len(shape) < 2:
+            raise ValueError(f"the shape must end in rows and columns, got {shape}")
+        batch = tuple(_size(size, "a batch size") for size in shape[:-2])
+        package = type(dtype).__module__.partition(".")[0]
+        if package == "jax" or backend_of(like).framework.name == "JAX":
+            zeros = importlib.import_module("jax.numpy").zeros(batch, dtype)
+        elif package == "torch":
+            device = getattr(like, "device", None)
+            zeros = importlib.import_module(package).zeros(batch, dtype=dtype, device=device)
+        elif package == "tensorflow":
+            zeros = importlib.import_module(package).zeros(batch, dtype)
+        else:
+            zeros = as_array(np.zeros(batch, dtype), "dtype")
+        self._fill(zeros, *shape[-2:])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(type(self), like=self._arrays[0]), (self.dtype, *self.shape)

@@ -1,0 +1,149 @@
+"""Recipes on NumPy arrays, with SciPy's LAPACK."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from mercer._frameworks import NUMPY
+from mercer.matrix._backends.base import Backend
+from mercer.matrix._recipe import Recipe, Step
+
+# Up to this many entries, the cost of a call outweighs that of its arithmetic.
+_FEW = 1024
+
+
+@cache
+def _lapack(name: str, letter: str) -> Any:
+    # SciPy takes a third of a second to import, and most operations never need it.
+    from scipy.linalg import lapack
+
+    return getattr(lapack, {"f": "s", "d": "d"}[letter] + name)
+
+
+def _by_columns(a: Any) -> tuple[Any, bool]:
+    """Return `a` or its transpose, whichever LAPACK reads without a copy, and if the latter."""
+    return (a, False) if a.flags.f_contiguous else (a.T, True)
+
+
+def checksum(array: Any) -> Any:
+    """Return what changes when an array is written to: of a large square one, its diagonal."""
+    if type(array) is not np.ndarray:
+        return None
+    if array.size <= 4 * _FEW:
+        return array.tobytes()
+    square = array.ndim > 1 and array.shape[-1] == array.shape[-2]
+    return (array.diagonal(0, -2, -1) if square else array.sum()).tobytes()
+
+
+class NumPy(Backend):
+    """The backend for NumPy."""
+
+    framework = NUMPY
+    arrays = np
+
+    transpose = operator.methodcaller("swapaxes", -1, -2)  # type: ignore[assignment]
+
+    def play(self, recipe: Recipe, inputs: Sequence[Any]) -> list[Any]:
+        if not recipe.can_fail:
+            return recipe.play(self.bind, inputs)
+        # What these would warn of is raised as an error.
+        with np.errstate(all="ignore"):
+            return recipe.play(self.bind, inputs)
+
+    def expand(self, array: Any, shape: tuple[int, ...]) -> Any:
+        # Users may write to a result, so it cannot be a broadcast view.
+        filled = np.empty(shape, array.dtype)
+        filled[...] = array
+        return filled
+
+    def full(self, step: Step, model: Any) -> Any:
+        if step["number"] == 0:
+            return np.zeros((step["rows"], step["cols"]), model.dtype)
+        filled = np.empty((step["rows"], step["cols"]), model.dtype)
+        filled.fill(step["number"])
+        return filled
+
+    def detach(self, a: Any) -> Any:
+        return a
+
+    def to_number(self, a: Any) -> Any:  # type: ignore[override]
+        return a[0, 0] if a.ndim == 2 else a[..., 0, 0]
+
+    def divide_rows(self, a: Any, b: Any) -> Any:  # type: ignore[override]
+        return np.divide(a.swapaxes(-1, -2), b.swapaxes(-1, -2), order="C").swapaxes(-1, -2)
+
+    def matmul(self, a: Any, b: Any) -> Any:
+        return a * b if a.shape[-1] == 1 else a @ b
+
+    def column_sums(self, a: Any) -> Any:
+        # NumPy adds rows one by one, which would drift in single precision.
+        return np.add.reduce(a, -2, np.float64, keepdims=True).astype(a.dtype, copy=False)
+
+    def column_dots(self, a: Any, b: Any) -> Any:
+        sums = np.einsum("...ij,...ij->...j", a, b, dtype=np.float64)
+        return sums.astype(a.dtype, copy=False)[..., None, :]
+
+    def diagonal(self, a: Any) -> Any:
+        return a.diagonal(0, -2, -1)[..., None].copy()
+
+    def embed(self, a: Any) -> Any:
+        return self._shift(np.zeros((*a.shape[:-1], a.shape[-2]), a.dtype), a)
+
+    def add_diagonal(self, a: Any, b: Any) -> Any:
+        return self._shift(self.batched(a, b)[0].copy() if b.ndim > 2 else a.copy(), b)
+
+    def _shift(self, a: Any, b: Any) -> Any:
+        """Add a column to the diagonal of a contiguous array, in place."""
+        n = a.shape[-1]
+        diagonal = a.reshape(*a.shape[:-2], n * n)[..., :: n + 1]
+        diagonal += b[..., 0]
+        return a
+
+    def cholesky(self, a: Any, shift: Any) -> Any:
+        a = self.add_diagonal(a, shift)
+        if a.ndim > 2 or not a.size:
+            root, failure = np.linalg.cholesky(a), 0
+        else:
+            root, failure = _lapack("potrf", a.dtype.char)(a.T, 0, 1, 1)
+            root = root.T
+        # Not every LAPACK notices NaN or infinity, but both reach the diagonal.
+        if failure or not np.isfinite(root.diagonal(0, -2, -1)).all():
+            raise LinAlgError
+        return root
+
+    def solve_triangular(self, a: Any, b: Any, lower: bool) -> Any:
+        if a.ndim == b.ndim == 2 and b.size:
+            a, flipped = _by_columns(a)
+            x, failure = _lapack("trtrs", a.dtype.char)(a, b, lower != flipped, flipped)
+            if failure:
+                raise LinAlgError
+            return x
+        if a.shape[-1] ** 2 <= _FEW or not b.size:
+            return np.linalg.solve(*self.batched(np.tril(a) if lower else np.triu(a), b))
+        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        a, x = np.broadcast_to(a, batch + a.shape[-2:]), self.expand(b, batch + b.shape[-2:])
+        for index in np.ndindex(batch):
+            x[index] = self.solve_triangular(a[index], x[index], lower)
+        return x
+
+    def solve(self, a: Any, b: Any) -> Any:
+        if a.ndim > 2 or b.ndim > 2 or not b.size:
+            return np.linalg.solve(*self.batched(a, b))
+        a, flipped = _by_columns(a)
+        factors, pivots, failure = _lapack("getrf", a.dtype.char)(a)
+        if failure:
+            raise LinAlgError
+        return _lapack("getrs", a.dtype.char)(factors, pivots, b, flipped)[0]
+
+    def require(self, a: Any) -> None:
+        if not np.minimum.reduce(a, None, initial=1) > 0:
+            raise LinAlgError
+
+
+BACKEND = NumPy()

@@ -1,0 +1,105 @@
+"""Recipes on PyTorch's tensors."""
+
+from __future__ import annotations
+
+import operator
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from numpy.linalg import LinAlgError
+
+from mercer._frameworks.torch import FRAMEWORK
+from mercer.matrix._backends.base import Backend
+from mercer.matrix._recipe import Step
+
+
+class Torch(Backend):
+    """The backend for PyTorch."""
+
+    framework = FRAMEWORK
+    arrays = torch
+
+    matmul = staticmethod(FRAMEWORK.on.matmul)
+    transpose = operator.attrgetter("mT")  # type: ignore[assignment]
+
+    def blind(self, arrays: Sequence[Any]) -> bool:
+        return (
+            torch.compiler.is_compiling()
+            or torch._C._are_functorch_transforms_active()
+            or torch._C._is_tracing()
+            or arrays[0].is_meta
+        )
+
+    def stamp(self, arrays: Sequence[Any]) -> Any:
+        tensors = [array for array in arrays if isinstance(array, torch.Tensor)]
+        if self.blind(tensors) or torch.autograd.forward_ad._current_level >= 0:
+            return None
+        # An optimiser may write to a parameter's `data`, which leaves no trace.
+        if any(t.is_inference() or (t.requires_grad and t.is_leaf) for t in tensors):
+            return None
+        return torch.is_grad_enabled(), tensors[-1].device, [t._version for t in tensors]
+
+    def on_backward(self, kept: Sequence[Any], owner: Any) -> None:
+        # The collector cannot see a cycle that runs through PyTorch's graph.
+        reference = weakref.ref(owner)
+
+        def forget(_: Any) -> None:
+            if (owner := reference()) is not None:
+                owner._factor = None
+
+        for tensor in kept:
+            if tensor.requires_grad:
+                tensor.register_hook(forget)
+
+    def visible(self, array: Any) -> Any:
+        if self.blind([array]):
+            return None
+        # NumPy has no bfloat16.
+        return (array.float() if array.dtype is torch.bfloat16 else array).numpy(force=True)
+
+    def constant(self, value: Any, model: Any) -> Any:
+        return torch.as_tensor(value, dtype=model.dtype, device=model.device)
+
+    def indices(self, value: Any, model: Any) -> Any:
+        return torch.tensor(value, device=model.device)
+
+    def expand(self, array: Any, shape: tuple[int, ...]) -> Any:
+        return array.expand(shape).contiguous()
+
+    def full(self, step: Step, model: Any) -> Any:
+        return model.new_full((step["rows"], step["cols"]), step["number"])
+
+    def divide_rows(self, a: Any, b: Any) -> Any:  # type: ignore[override]
+        return (a.mT.contiguous() / b.mT).mT
+
+    def embed(self, a: Any) -> Any:
+        return torch.diag_embed(a[..., 0])
+
+    def add_diagonal(self, a: Any, b: Any) -> Any:
+        if self.blind([a]):
+            return super().add_diagonal(a, b)
+        total = (self.batched(a, b)[0] if b.ndim > 2 else a).clone()
+        total.diagonal(0, -2, -1).add_(b[..., 0])
+        return total
+
+    def cholesky(self, a: Any, shift: Any) -> Any:
+        root, failure = torch.linalg.cholesky_ex(self.add_diagonal(a, shift))
+        if self.blind([a]):
+            return root * torch.where(failure == 0, 1, torch.nan).to(a.dtype)[..., None, None]
+        if failure.any() or not root.detach().diagonal(0, -2, -1).sum().isfinite():
+            raise LinAlgError
+        return root
+
+    def solve_triangular(self, a: Any, b: Any, lower: bool) -> Any:
+        return torch.linalg.solve_triangular(a, b, upper=not lower)
+
+    def solve(self, a: Any, b: Any) -> Any:
+        x, failure = torch.linalg.solve_ex(*self.batched(a, b))
+        if not self.blind([a]) and failure.any():
+            raise LinAlgError
+        return x
+
+
+BACKEND = Torch()

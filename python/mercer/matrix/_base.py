@@ -1,0 +1,323 @@
+"""What all structured matrices do."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mercer._arrays import FLOAT64, as_real, is_python_number
+from mercer._frameworks import is_tensor
+from mercer.matrix import _display
+from mercer.matrix._backends import backend_of
+from mercer.matrix._indexing import select
+from mercer.matrix._recipe import NO_FACTOR, Form, ranks_of
+from mercer.matrix._run import Factor, batch_of, prepare, run
+
+# The class of each kind of matrix.
+KINDS: dict[str, Any] = {}
+
+_NUMBER: Form = ("constant", 1, 1, NO_FACTOR, NO_FACTOR, NO_FACTOR)
+_ZERO: Form = ("zero", 1, 1, NO_FACTOR, NO_FACTOR, NO_FACTOR)
+_UFUNCS = {np.add: "add", np.subtract: "subtract", np.multiply: "multiply", np.divide: "divide"}
+
+
+def _operator(operation: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
+    def method(self: AbstractMatrix, other: Any) -> Any:
+        if not isinstance(other, AbstractMatrix):
+            # Kernels, among others, may know what to do.
+            if callable(other):
+                return NotImplemented
+            other = _operand(self, other)
+        return apply(operation, other, self) if reflected else apply(operation, self, other)
+
+    return method
+
+
+def _on_entries(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *operands: function(*map(dense, operands))
+
+
+def _of_entries(name: str) -> property:
+    return property(lambda self: getattr(dense(self), name), doc=f"`{name}` of the plain array.")
+
+
+class AbstractMatrix:
+    """A matrix, or a batch of them. Operations keep its structure where they can.
+
+    It holds the arrays that it was given, without copying them. Do not write to those.
+    """
+
+    _kind: ClassVar[str]
+    _title: ClassVar[str]
+    _form: Form
+    _arrays: Sequence[Any]
+    _factor: Factor | None = None
+
+    # Makes the operators of pandas and of sparse matrices give way.
+    __array_priority__ = __pandas_priority__ = 10_000
+
+    def __init_subclass__(cls) -> None:
+        if "_kind" in vars(cls):
+            KINDS[cls._kind] = cls
+        # Pickles name the public module.
+        if cls.__module__.startswith(f"{__package__}."):
+            cls.__module__ = "mercer.matrix"
+
+    def _parts(self) -> tuple[Form, Sequence[Any]]:
+        """Return the matrix as core/internal/structure takes it."""
+        return self._form, self._arrays
+
+    @classmethod
+    def _assemble(cls, form: Form, arrays: Sequence[Any]) -> Any:
+        """Undo `_parts`, with no checks."""
+        matrix = object.__new__(cls)
+        matrix._form, matrix._arrays = form, arrays
+        return matrix
+
+    def _fields(self) -> dict[str, Any]:
+        """Return the parts to print, by name."""
+        return {}
+
+    # TensorFlow's protocol for containers of tensors.
+    def __tf_flatten__(self) -> tuple[Form, tuple[Any, ...]]:
+        form, arrays = self._parts()
+        return form, tuple(arrays)
+
+    @classmethod
+    def __tf_unflatten__(cls, form: Form, arrays: Sequence[Any]) -> Any:
+        return cls._assemble(form, arrays)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(*batch, rows, cols)."""
+        form, arrays = self._parts()
+        return (*batch_of(arrays, ranks_of(form)), form[1], form[2])
+
+    @property
+    def ndim(self) -> int:
+        """The length of `shape`."""
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        """The product of `shape`."""
+        return math.prod(self.shape)
+
+    @property
+    def dtype(self) -> Any:
+        """The type of the entries, in their framework."""
+        arrays = self._parts()[1]
+        dtypes = {array.dtype for array in arrays if type(array) is not float} or {FLOAT64}
+        return dtypes.pop() if len(dtypes) == 1 else prepare(list(arrays))[2]
+
+    @property
+    def T(self) -> AbstractMatrix:
+        """aᵀ, for each matrix of a batch."""
+        return apply("transpose", self)
+
+    mT = T
+
+    def diagonal(self) -> Any:
+        """(a₁₁, a₂₂, …), for each matrix of a batch."""
+        return apply("diag", self)
+
+    def sum(self, axis: int | None = None, **options: Any) -> Any:
+        """Σ aᵢⱼ, over everything or along one axis. Other options are the plain array's."""
+        options = {name: value for name, value in options.items() if value is not None}
+        if options or isinstance(axis, tuple):
+            return dense(self).sum(axis=axis, **options)
+        if axis is None:
+            sums = apply("sum", self)
+            return _total(sums, range(len(sums.shape))) if len(sums.shape) else sums
+        if not -(rank := self.ndim) <= axis < rank:
+            raise ValueError(f"axis must be from {-rank} to {rank - 1}, got {axis}")
+        if axis % rank < rank - 2:
+            return _total(dense(self), [axis % rank])
+        return apply("row_sums" if axis % rank == rank - 1 else "column_sums", self)
+
+    def mean(self, axis: int | None = None, **options: Any) -> Any:
+        """Σ aᵢⱼ / count, over everything or along one axis."""
+        total = self.sum(axis, **options)
+        return total / (self.size // max(1, math.prod(total.shape)))
+
+    all, any, min, max = map(_of_entries, ["all", "any", "min", "max"])
+    std, round, astype, copy = map(_of_entries, ["std", "round", "astype", "copy"])
+    reshape, squeeze, flatten, ravel = map(_of_entries, ["reshape", "squeeze", "flatten", "ravel"])
+    item, tolist = map(_of_entries, ["item", "tolist"])
+
+    def matvec(self, v: Any) -> Any:
+        """a·v as a plain array, which lets SciPy's iterative solvers take the matrix."""
+        return dense(self @ v)
+
+    def rmatvec(self, v: Any) -> Any:
+        """aᵀ·v as a plain array."""
+        return dense(self.T @ v)
+
+    __add__, __radd__ = _operator("add"), _operator("add", True)
+    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
+    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", True)
+    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
+    __lt__, __le__ = _on_entries(operator.lt), _on_entries(operator.le)
+    __gt__, __ge__ = _on_entries(operator.gt), _on_entries(operator.ge)
+    __eq__, __ne__ = _on_entries(operator.eq), _on_entries(operator.ne)  # type: ignore[assignment]
+    __abs__, __bool__ = _on_entries(abs), _on_entries(bool)
+    __hash__ = object.__hash__
+
+    def __matmul__(self, other: Any) -> Any:
+        return NotImplemented if callable(other) else with_vector("matmul", self, other)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        if _is_vector(other):
+            return self.T @ other
+        return apply("matmul", as_matrix(other), self)
+
+    def __neg__(self) -> AbstractMatrix:
+        return apply("negative", self)
+
+    def __pos__(self) -> AbstractMatrix:
+        return self
+
+    def __pow__(self, exponent: Any) -> AbstractMatrix:
+        if isinstance(exponent, (int, float)) and math.isfinite(exponent):
+            return apply("power", self, number=float(exponent))
+        return as_matrix(dense(self) ** dense(exponent))
+
+    def __float__(self) -> float:
+        if self.size != 1:
+            raise TypeError(f"only a matrix of one entry is a number, got shape {self.shape}")
+        return float(self.sum())
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[k] for k in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Any:
+        return select(self, key if isinstance(key, tuple) else (key,))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        entries = dense(self)
+        if type(entries) is not np.ndarray:
+            entries = backend_of(entries).to_numpy(entries)
+        return np.array(entries, dtype) if copy else np.asarray(entries, dtype)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        # NumPy's operators arrive here when its array is on the left.
+        if method == "__call__" and not options:
+            if ufunc is np.matmul:
+                return self @ inputs[1] if inputs[0] is self else self.__rmatmul__(inputs[0])
+            if ufunc in _UFUNCS and not any(map(_is_vector, inputs)):
+                return apply(_UFUNCS[ufunc], *map(as_matrix, inputs))
+        written = [*options.get("out", ()), *(inputs[:1] if method == "at" else ())]
+        if any(isinstance(value, AbstractMatrix) for value in written):
+            return NotImplemented
+        plain = [np.asarray(v) if isinstance(v, AbstractMatrix) else v for v in inputs]
+        return getattr(ufunc, method)(*plain, **options)
+
+    def __str__(self) -> str:
+        return f"<{_display.heading(self)}>"
+
+    def __repr__(self) -> str:
+        return _display.text(self)
+
+    def _repr_html_(self) -> str | None:
+        return _display.heat_map(self)
+
+
+def _is_vector(value: Any) -> bool:
+    return len(value.shape if hasattr(value, "shape") else np.shape(value)) == 1
+
+
+def _total(array: Any, axes: Sequence[int]) -> Any:
+    """Sum a plain array over some axes."""
+    sums = backend_of(array).framework.sum(array, tuple(axes))
+    return sums[tuple(0 if k in axes else slice(None) for k in range(len(array.shape)))]
+
+
+def apply(operation: str, *matrices: AbstractMatrix, number: float = 0.0) -> Any:
+    """Return the result of one of Go's rules: a matrix, or a plain array."""
+    form, arrays = run(operation, matrices, number)
+    return arrays[0] if form[0] == "array" else KINDS[form[0]]._assemble(form, arrays)
+
+
+def with_vector(operation: str, a: AbstractMatrix, b: Any) -> Any:
+    """Apply a rule to `b`, and return a plain vector if it is one."""
+    if isinstance(b, AbstractMatrix):
+        return apply(operation, a, b)
+    result = apply(operation, a, as_matrix(b, "b"))
+    return dense(result)[..., 0] if _is_vector(b) else result
+
+
+def as_array(value: Any, name: str) -> Any:
+    """Return a tensor as it is, and anything else as a NumPy array of floats."""
+    if type(value) is np.ndarray and value.dtype is FLOAT64:
+        return value
+    if is_tensor(value := dense(value)):
+        return value
+    array = as_real(value, name)
+    return array if array.dtype.kind == "f" else array.astype(FLOAT64)
+
+
+def as_matrix(a: Any, name: str = "a") -> AbstractMatrix:
+    """Return `a` as one of Mercer's matrices. A vector is a column, and a number is 1 × 1.
+
+    It takes arrays, tensors, data frames, lists and the types of the `matrix` package.
+    """
+    if isinstance(a, AbstractMatrix):
+        return a
+    if is_python_number(a):
+        return KINDS["constant" if a else "zero"]._assemble(_NUMBER if a else _ZERO, [float(a)])
+    if type(a) is not np.ndarray and is_foreign(a):
+        return _from_foreign(a)
+    a = as_array(a, name)
+    return KINDS["dense"](a) if len(a.shape) else KINDS["constant"]._assemble(_NUMBER, [a])
+
+
+def is_foreign(a: Any) -> bool:
+    """Return whether `a` is a matrix of the `matrix` package."""
+    return type(a).__module__.startswith("matrix.")
+
+
+def _from_foreign(a: Any) -> AbstractMatrix:
+    match type(a).__name__:
+        case "Dense" | "LowerTriangular" | "UpperTriangular" as name:
+            return KINDS[name.removesuffix("Triangular").lower()](a.mat)
+        case "Diagonal":
+            return KINDS["diagonal"](a.diag)
+        case "Constant":
+            return KINDS["constant"](a.const, int(a.rows), int(a.cols))
+        case "Zero":
+            return KINDS["zero"](a.dtype, *map(int, a.shape))
+        case "LowRank":
+            return KINDS["low-rank"](a.left, a.right, a.middle)
+        case "Woodbury":
+            return KINDS["woodbury"](a.diag, a.lr)
+    import lab
+
+    return KINDS["dense"](lab.dense(a))
+
+
+def dense(a: Any) -> Any:
+    """Return every entry of `a`, as a plain array of its framework. Arrays pass through."""
+    if isinstance(a, AbstractMatrix):
+        return a.mat if hasattr(a, "mat") else apply("dense", a)
+    return dense(_from_foreign(a)) if is_foreign(a) else a
+
+
+def _operand(matrix: AbstractMatrix, other: Any) -> AbstractMatrix:
+    """Return the other side of an entrywise operator. A vector lies the way that it fits."""
+    converted = as_matrix(other, "the other operand")
+    if converted._kind != "dense" or not _is_vector(other):
+        return converted
+    (rows, cols), length = matrix.shape[-2:], len(converted)
+    if rows == cols == length > 1:
+        raise ValueError(
+            f"a vector v of length {length} could be a row or a column of this square matrix: "
+            "write v[None, :] or v[:, None]"
+        )
+    return converted.T if length == cols else converted

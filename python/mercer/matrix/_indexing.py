@@ -1,0 +1,92 @@
+"""Indexing a structured matrix as NumPy would, computing only the entries asked for."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from mercer.matrix._backends import backend_of
+from mercer.matrix._run import run
+
+
+def select(matrix: Any, key: tuple[Any, ...]) -> Any:
+    """Return the plain array `dense(matrix)[key]`."""
+    shape = matrix.shape
+    items = _spelt_out(key, shape)
+    row, col = [k for k, item in enumerate(items) if item is not None and item is not ...][-2:]
+    i, j = _positions(items[row], shape[-2]), _positions(items[col], shape[-1])
+
+    if isinstance(items[row], np.ndarray) and isinstance(items[col], np.ndarray):
+        try:
+            paired = np.broadcast_shapes(i.shape, j.shape)
+        except ValueError:
+            raise IndexError(f"indices of shapes {i.shape} and {j.shape} do not broadcast") from None
+        if math.prod(paired) < i.size * j.size:
+            pairs = [np.broadcast_to(index, paired).ravel() for index in (i, j)]
+            entries = run("entries", [matrix], indices=pairs)[1][0]
+            items[row], items[col] = np.arange(math.prod(paired)).reshape(paired), 0
+            return backend_of(entries).index(entries[..., None], tuple(items))
+
+    block = run("block", [matrix], indices=[i.ravel(), j.ravel()])[1][0]
+    # The block is then indexed in the same manner, so the result has NumPy's shape.
+    for k, index in ((row, i), (col, j)):
+        if isinstance(items[k], np.ndarray):
+            items[k] = np.arange(index.size).reshape(index.shape)
+        else:
+            items[k] = slice(None) if isinstance(items[k], slice) else 0
+    return backend_of(block).index(block, tuple(items))
+
+
+def _spelt_out(key: tuple[Any, ...], shape: tuple[int, ...]) -> list[Any]:
+    """Return one integer, slice or array of integers for each axis, among any None."""
+    given = [item if item is None or item is ... else _converted(item) for item in key]
+    spans = [_span(item) for item in given]
+    if sum(item is ... for item in given) > 1 or sum(spans) > len(shape):
+        raise IndexError(f"too many indices for a matrix of shape {shape}")
+    rest = [slice(None)] * (len(shape) - sum(spans))
+    items: list[Any] = []
+    axis = 0
+    for item, span in zip(given, spans, strict=True):
+        if item is ...:
+            # Even where it stands for nothing, it keeps arrays apart.
+            items += rest or [...]
+            axis, rest = axis + len(rest), []
+        elif isinstance(item, np.ndarray) and item.dtype == bool:
+            if item.shape != shape[axis : axis + span]:
+                raise IndexError(f"a mask of shape {item.shape} does not fit the shape {shape}")
+            items += item.nonzero()
+        else:
+            items.append(item)
+        axis += span
+    return items + rest
+
+
+def _converted(item: Any) -> Any:
+    if isinstance(item, slice):
+        return item
+    array = np.asarray(item.cpu() if hasattr(item, "is_cuda") else item)
+    if not array.size and array.dtype != bool:
+        return array.astype(np.intp)
+    if array.dtype.kind not in ("iub" if array.ndim else "iu"):
+        raise IndexError(f"indices must be integers, slices or masks, got {array.dtype}")
+    return array if array.ndim else int(array)
+
+
+def _span(item: Any) -> int:
+    """Return how many axes an item indexes."""
+    if isinstance(item, np.ndarray) and item.dtype == bool:
+        return item.ndim
+    return int(item is not None and item is not ...)
+
+
+def _positions(item: Any, size: int) -> Any:
+    """Return the positions that an item picks along an axis, counted from its start."""
+    if isinstance(item, slice):
+        return np.arange(*item.indices(size))
+    index = np.asarray(item)
+    outside = index[(index < -size) | (index >= size)]
+    if outside.size:
+        raise IndexError(f"index {outside[0]} is out of bounds for an axis of size {size}")
+    return index.astype(np.intp) % max(size, 1)

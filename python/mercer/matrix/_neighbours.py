@@ -1,0 +1,70 @@
+"""Telling other packages about the matrix types, whenever those come to be imported."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+from mercer._imports import when_imported
+from mercer.matrix._base import KINDS, AbstractMatrix, dense
+
+
+def _flatten(matrix: AbstractMatrix) -> tuple[list[Any], Any]:
+    form, arrays = matrix._parts()
+    return list(arrays), form
+
+
+def _tell_jax(jax: Any) -> None:
+    for kind in KINDS.values():
+        jax.tree_util.register_pytree_node(kind, _flatten, kind._assemble)
+
+
+def _tell_torch(torch: Any) -> None:
+    for kind in KINDS.values():
+        torch.utils._pytree.register_pytree_node(
+            kind, _flatten, lambda arrays, form: KINDS[form[0]]._assemble(form, list(arrays))
+        )
+
+
+def _tell_tensorflow(tf: Any) -> None:
+    # In `tensor * matrix`, TensorFlow gives way only if the conversion fails.
+    def refuse(*args: Any, **options: Any) -> Any:
+        raise TypeError("a structured matrix is not a tensor: B.dense(matrix) gives one")
+
+    tf.register_tensor_conversion_function(AbstractMatrix, refuse)
+
+
+def _tell_matrix(matrix: Any) -> None:
+    def converted(a: Any) -> Any:
+        match a._kind:
+            case "diagonal":
+                return matrix.Diagonal(a.diag)
+            case "constant":
+                return matrix.Constant(a.const, a.rows, a.cols)
+            case "zero":
+                return matrix.Zero(importlib.import_module("lab").dtype(a), *a.shape)
+            case "low-rank":
+                return matrix.LowRank(
+                    a.left, None if a.right is a.left else a.right, converted(a.middle)
+                )
+            case "woodbury":
+                return matrix.Woodbury(converted(a.diag), converted(a.lr))
+            case "lower" | "upper":
+                return getattr(matrix, type(a).__name__)(a.mat)
+        return matrix.Dense(dense(a))
+
+    plum = importlib.import_module("plum")
+    plum.add_conversion_method(AbstractMatrix, matrix.AbstractMatrix, converted)
+
+
+def _tell_lab(lab: Any) -> None:
+    # Users have modules of their own by these two names.
+    if hasattr(lab, "cholesky_retry_factor"):
+        importlib.import_module("mercer.matrix._lab")
+        when_imported("matrix", lambda module: hasattr(module, "Woodbury") and _tell_matrix(module))
+
+
+when_imported("jax", _tell_jax)
+when_imported("torch", _tell_torch)
+when_imported("tensorflow", _tell_tensorflow)
+when_imported("lab", _tell_lab)

@@ -1,0 +1,140 @@
+"""Running one of Go's rules on the arrays of some matrices."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mercer._arrays import FLOAT32, FLOAT64
+from mercer.matrix._backends import backend_of
+from mercer.matrix._backends.base import Backend
+from mercer.matrix._backends.numpy import BACKEND as NUMPY
+from mercer.matrix._backends.numpy import checksum
+from mercer.matrix._recipe import NO_FACTOR, Form, Recipe, RetryError, ranks_of, recipe_for
+
+# These may factorise their first operand, or use the factor that it has kept.
+_FACTORISING = {"cholesky", "inv", "iqf", "iqf_diag", "logdet", "pd_inv", "ratio", "solve", "whiten"}
+# How many dimensions of a plain result are not batch, where that is not two.
+_RESULT_RANKS = dict.fromkeys(["logdet", "ratio", "sum", "trace"], 0) | dict.fromkeys(
+    ["column_sums", "diag", "entries", "iqf_diag", "matmul_diag", "row_sums"], 1
+)
+
+
+class Factor(NamedTuple):
+    """A factorisation, and the circumstances in which it holds."""
+
+    form: Any
+    arrays: Sequence[Any]
+    stamp: Any
+
+
+def batch_of(arrays: Sequence[Any], ranks: Sequence[int]) -> tuple[int, ...]:
+    """Return the batch shape that arrays broadcast to."""
+    batch: tuple[int, ...] = ()
+    for array, rank in zip(arrays, ranks, strict=False):
+        shape = getattr(array, "shape", ())
+        if len(shape) > rank and (own := tuple(shape[: len(shape) - rank])) != batch:
+            try:
+                batch = np.broadcast_shapes(batch, own) if batch else own
+            except ValueError:
+                raise ValueError(f"batches {batch} and {own} do not broadcast") from None
+    return batch
+
+
+def prepare(arrays: list[Any]) -> tuple[Backend, list[Any], Any]:
+    """Return the backend, the arrays in the precision to compute in, and the results' dtype."""
+    dtype = getattr(arrays[0], "dtype", FLOAT64)
+    if dtype is FLOAT64 or dtype is FLOAT32:
+        for array in arrays:
+            if type(array) is not np.ndarray or array.dtype is not dtype:
+                break
+        else:
+            return NUMPY, arrays, dtype
+    # Python's numbers have no precision of their own.
+    sized = {f"array {k + 1}": a for k, a in enumerate(arrays) if type(a) is not float}
+    backend = backend_of(*sized.values())
+    converted, dtype = backend.framework.convert(sized or {"": 0.0})
+    model, rest = converted[0], iter(converted)
+    arrays = [backend.constant(a, model) if type(a) is float else next(rest) for a in arrays]
+    return backend, arrays, dtype
+
+
+def run(
+    operation: str, matrices: Sequence[Any], number: float = 0.0, indices: Sequence[Any] = ()
+) -> tuple[Form, list[Any]]:
+    """Return the form and the arrays of an operation's result."""
+    forms: tuple[Form, ...] = ()
+    given: list[Any] = []
+    for matrix in matrices:
+        form, parts = matrix._parts()
+        forms += (form,)
+        given += parts
+    backend, arrays, dtype = prepare(given)
+    model, blind = arrays[0], backend.blind(arrays)
+    for index in indices:
+        forms += (("indices", len(index), 1, NO_FACTOR, NO_FACTOR, NO_FACTOR),)
+        arrays = [*arrays, backend.indices(index, model)]
+
+    request = operation, forms, number, backend.single(model), blind
+    if operation in _FACTORISING:
+        recipe, outputs = _with_factor(backend, request, matrices[0], arrays)
+    else:
+        recipe, outputs = _attempt(backend, request, arrays)
+
+    rank = 0
+    for array in arrays:
+        rank += len(array.shape)
+    if rank != recipe.total_rank:
+        # The result may not depend on every array, as in a sum with a batch of zeros.
+        batch, ranks = batch_of(arrays, recipe.ranks), ranks_of(recipe.result)
+        ranks[0] = _RESULT_RANKS.get(operation, ranks[0])
+        if batch_of(outputs, ranks) != batch:
+            shape = tuple(outputs[0].shape)
+            outputs[0] = backend.expand(outputs[0], batch + shape[len(shape) - ranks[0] :])
+    if model.dtype is not dtype:
+        outputs = [backend.framework.cast(output, dtype) for output in outputs]
+    return recipe.result, outputs
+
+
+def _attempt(
+    backend: Backend, request: tuple[Any, ...], arrays: list[Any], *factoring: Any
+) -> tuple[Recipe, list[Any]]:
+    """Try one method after another."""
+    attempt = 0
+    while True:
+        recipe = recipe_for(*request, attempt, *factoring)
+        try:
+            return recipe, backend.play(recipe, arrays)
+        except RetryError:
+            attempt += 1
+        except Exception:
+            # Say so if the cause is that the batches differ.
+            batch_of(arrays, recipe.ranks)
+            raise
+
+
+def _with_factor(
+    backend: Backend, request: tuple[Any, ...], matrix: Any, arrays: list[Any]
+) -> tuple[Recipe, list[Any]]:
+    """Run an operation that may need the factor of `matrix`, which keeps it."""
+    lab = sys.modules.get("lab")
+    jitter = float(getattr(lab, "epsilon", 1e-12)), float(getattr(lab, "cholesky_retry_factor", 1))
+
+    def stamp(factor: Sequence[Any]) -> Any:
+        watched = [*matrix._parts()[1], factor[0]]
+        own = backend.stamp(watched)
+        return None if own is None else (own, request[3:], jitter, [*map(checksum, watched)])
+
+    kept = matrix._factor
+    if kept and backend_of(*kept.arrays) is backend and kept.stamp == stamp(kept.arrays):
+        recipe, outputs = _attempt(backend, request, [*arrays, *kept.arrays], jitter, kept.form)
+    else:
+        recipe, outputs = _attempt(backend, request, arrays, jitter)
+    factor = outputs[recipe.count :]
+    if factor and (now := stamp(factor)) is not None:
+        matrix._factor = Factor(recipe.factor, factor, now)
+        backend.on_backward(factor, matrix)
+    return recipe, outputs[: recipe.count]
