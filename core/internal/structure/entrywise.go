@@ -137,6 +137,9 @@ func (e *Engine) Divide(a, b Matrix) Matrix {
 	if a, b = e.aligned(a, b); e.err != nil {
 		return Matrix{}
 	}
+	if b.Kind == Zero {
+		b = constant(e.number(0), b.Rows, b.Cols)
+	}
 	if b.Kind == Constant {
 		if !a.stored() && a.Kind != Constant {
 			// The zeros that the structure implies would be NaN.

@@ -13,14 +13,14 @@ var rules = map[string]func(r *recorder) Matrix{
 	"eye":       func(r *recorder) Matrix { return r.Identity(r.a) },
 
 	"dense":       func(r *recorder) Matrix { return array(r.Expand(r.a)) },
-	"diag":        func(r *recorder) Matrix { return r.vector(r.Diag(r.a)) },
+	"diag":        func(r *recorder) Matrix { return r.vector(r.Diag(r.unexpanded())) },
 	"trace":       func(r *recorder) Matrix { return r.scalar(r.Trace(r.a)) },
 	"sum":         func(r *recorder) Matrix { return r.scalar(r.Sum(r.a)) },
 	"column_sums": func(r *recorder) Matrix { return r.vector(r.ColumnSums(r.a)) },
 	"row_sums":    func(r *recorder) Matrix { return r.vector(r.ColumnSums(r.Transpose(r.a))) },
 	"matmul_diag": func(r *recorder) Matrix { return r.vector(r.MatMulDiag(r.a, r.b)) },
-	"block":       func(r *recorder) Matrix { return array(r.Block(r.a, r.b.Values, r.c.Values)) },
-	"entries":     func(r *recorder) Matrix { return r.vector(r.Entries(r.a, r.b.Values, r.c.Values)) },
+	"block":       func(r *recorder) Matrix { return array(r.Block(r.unexpanded(), r.b.Values, r.c.Values)) },
+	"entries":     func(r *recorder) Matrix { return r.vector(r.Entries(r.unexpanded(), r.b.Values, r.c.Values)) },
 
 	"solve":    func(r *recorder) Matrix { return r.solved(r.b) },
 	"inv":      func(r *recorder) Matrix { return r.solved(r.Identity(r.a)) },
@@ -47,6 +47,14 @@ var rules = map[string]func(r *recorder) Matrix{
 func array(a Array) Matrix                { return filled(plain, a) }
 func (r *recorder) vector(a Array) Matrix { return array(r.unary(opToVector, a)) }
 func (r *recorder) scalar(a Array) Matrix { return array(r.unary(opToNumber, a)) }
+
+// unexpanded returns the first operand in a form whose entries are computed one by one.
+func (r *recorder) unexpanded() Matrix {
+	if root := r.given.Root.Values; r.request.Operands[0].Kind == factored {
+		return r.Checked(lowRank(root, Array{}, root))
+	}
+	return r.a
+}
 
 func (r *recorder) solved(b Matrix) Matrix {
 	if r.request.Operands[0].Kind == factored {

@@ -22,7 +22,9 @@ def select(matrix: Any, key: tuple[Any, ...]) -> Any:
         try:
             paired = np.broadcast_shapes(i.shape, j.shape)
         except ValueError:
-            raise IndexError(f"indices of shapes {i.shape} and {j.shape} do not broadcast") from None
+            raise IndexError(
+                f"indices of shapes {i.shape} and {j.shape} do not broadcast"
+            ) from None
         if math.prod(paired) < i.size * j.size:
             pairs = [np.broadcast_to(index, paired).ravel() for index in (i, j)]
             entries = run("entries", [matrix], indices=pairs)[1][0]

@@ -14,8 +14,15 @@ from plum import Signature
 
 from mercer.matrix import _operations
 from mercer.matrix._base import AbstractMatrix, apply, as_matrix, dense
-from mercer.matrix._types import Constant, Dense, Diagonal, LowerTriangular, UpperTriangular
-from mercer.matrix._types import Woodbury, Zero
+from mercer.matrix._types import (
+    Constant,
+    Dense,
+    Diagonal,
+    LowerTriangular,
+    UpperTriangular,
+    Woodbury,
+    Zero,
+)
 
 Function = Callable[..., Any]
 
@@ -30,7 +37,8 @@ def _register(name: str, function: Function, *types: Any, precedence: int = _PRE
         return function(*args, **options)
 
     method.__name__ = method.__qualname__ = name
-    method.__doc__ = function.__doc__
+    # Plum would convert results to the annotated type.
+    method.__doc__, method.__annotations__ = function.__doc__, {}
     return B.dispatch.multi(Signature(*types, precedence=precedence))(method)
 
 

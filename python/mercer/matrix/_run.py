@@ -16,7 +16,17 @@ from mercer.matrix._backends.numpy import checksum
 from mercer.matrix._recipe import NO_FACTOR, Form, Recipe, RetryError, ranks_of, recipe_for
 
 # These may factorise their first operand, or use the factor that it has kept.
-_FACTORISING = {"cholesky", "inv", "iqf", "iqf_diag", "logdet", "pd_inv", "ratio", "solve", "whiten"}
+_FACTORISING = {
+    "cholesky",
+    "inv",
+    "iqf",
+    "iqf_diag",
+    "logdet",
+    "pd_inv",
+    "ratio",
+    "solve",
+    "whiten",
+}
 # How many dimensions of a plain result are not batch, where that is not two.
 _RESULT_RANKS = dict.fromkeys(["logdet", "ratio", "sum", "trace"], 0) | dict.fromkeys(
     ["column_sums", "diag", "entries", "iqf_diag", "matmul_diag", "row_sums"], 1

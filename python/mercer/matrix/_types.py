@@ -265,7 +265,9 @@ class Constant(_Filled):
     _kind = _title = "constant"
 
     def __init__(self, const: Any, rows: int, cols: int) -> None:
-        self._fill(float(const) if is_python_number(const) else as_array(const, "const"), rows, cols)
+        self._fill(
+            float(const) if is_python_number(const) else as_array(const, "const"), rows, cols
+        )
 
     @property
     def const(self) -> Any:

@@ -54,7 +54,9 @@ class TensorFlow(Backend):
             return array[key]
         # TensorFlow takes no arrays as indices, so NumPy works out the positions.
         grids = np.indices(array.shape, sparse=True)
-        return tf.gather_nd(array, np.stack([np.broadcast_to(g, array.shape)[key] for g in grids], -1))
+        return tf.gather_nd(
+            array, np.stack([np.broadcast_to(g, array.shape)[key] for g in grids], -1)
+        )
 
     def shape_of(self, array: Any) -> tuple[Any, ...]:
         return FRAMEWORK.on.shape_of(array)

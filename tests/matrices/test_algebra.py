@@ -10,6 +10,7 @@ import mpmath
 import numpy as np
 import pytest
 
+from matrices.examples import DEFINITE, INVERTIBLE, NAMES, assert_close, examples, t
 from mercer.matrix import (
     Constant,
     Dense,
@@ -22,8 +23,6 @@ from mercer.matrix import (
     solve,
     whiten,
 )
-
-from .examples import DEFINITE, INVERTIBLE, NAMES, assert_close, examples, t
 
 BATCHES = [((), ()), ((3,), ()), ((), (3,)), ((2, 1), (3,))]
 OPERATORS = [operator.add, operator.sub, operator.mul, operator.matmul]
