@@ -6,8 +6,6 @@ import (
 	"gonum.org/v1/gonum/blas"
 	"gonum.org/v1/gonum/blas/blas64"
 	"gonum.org/v1/gonum/mat"
-
-	"github.com/mercer-ml/mercer/core/internal/vec"
 )
 
 // Sizes of blocks, in rows or columns.
@@ -38,28 +36,24 @@ func byRows(ctx context.Context, first, last, products int, do func(first, last 
 func MulAdd(ctx context.Context, c *mat.Dense, alpha float64, a *mat.Dense, op blas.Transpose, b *mat.Dense, beta float64) error {
 	left, out := a.RawMatrix(), c.RawMatrix()
 	if out.Rows == 1 {
-		flipped := blas.Trans
-		if op == blas.Trans {
-			flipped = blas.NoTrans
-		}
-		blas64.Gemv(flipped, alpha, b.RawMatrix(), vector(a.RawRowView(0)), beta, vector(c.RawRowView(0)))
+		blas64.Gemv(flip(op), alpha, b.RawMatrix(), vector(a.RawRowView(0)), beta, vector(c.RawRowView(0)))
 		return nil
 	}
 	return byRows(ctx, 0, out.Rows, left.Cols*out.Cols, func(first, last int) {
-		blas64.Gemm(blas.NoTrans, op, alpha, view(left, first, last, 0, left.Cols), b.RawMatrix(), beta, view(out, first, last, 0, out.Cols))
+		fastest().multiply(view(out, first, last, 0, out.Cols), alpha, view(left, first, last, 0, left.Cols), op, b.RawMatrix(), beta)
 	})
 }
 
 // AddGram adds alpha·op(a)·op(a)ᵀ to the lower triangle of c.
 func AddGram(ctx context.Context, c *mat.Dense, alpha float64, op blas.Transpose, a *mat.Dense) error {
-	g, out := a.RawMatrix(), symmetric(c.RawMatrix())
+	g, out := a.RawMatrix(), c.RawMatrix()
 	if op == blas.Trans {
-		return byRows(ctx, 0, g.Rows, out.N*out.N/2, func(first, last int) {
-			blas64.Syrk(op, alpha, view(g, first, last, 0, g.Cols), 1, out)
+		return byRows(ctx, 0, g.Rows, out.Rows*out.Rows/2, func(first, last int) {
+			fastest().addGram(out, alpha, op, view(g, first, last, 0, g.Cols))
 		})
 	}
-	return byRows(ctx, 0, g.Cols, out.N*out.N/2, func(first, last int) {
-		blas64.Syrk(op, alpha, view(g, 0, g.Rows, first, last), 1, out)
+	return byRows(ctx, 0, g.Cols, out.Rows*out.Rows/2, func(first, last int) {
+		fastest().addGram(out, alpha, op, view(g, 0, g.Rows, first, last))
 	})
 }
 
@@ -84,7 +78,7 @@ func mirror(a blas64.General, step, stride int) {
 }
 
 func transpose(dst, src blas64.General) {
-	vec.For[float64]().Transpose(dst.Data, dst.Stride, src.Data, src.Stride, src.Rows, src.Cols)
+	ops.Transpose(dst.Data, dst.Stride, src.Data, src.Stride, src.Rows, src.Cols)
 }
 
 // view is rows i to k and columns j to l of a. It may be empty.
@@ -101,3 +95,10 @@ func symmetric(a blas64.General) blas64.Symmetric {
 }
 
 func vector(data []float64) blas64.Vector { return blas64.Vector{N: len(data), Inc: 1, Data: data} }
+
+func flip(op blas.Transpose) blas.Transpose {
+	if op == blas.Trans {
+		return blas.NoTrans
+	}
+	return blas.Trans
+}

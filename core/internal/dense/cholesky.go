@@ -1,5 +1,5 @@
 // Package dense is in-place linear algebra on large dense matrices. The
-// arithmetic is that of gonum's blas64 and lapack64, cut into calls that are
+// arithmetic is cut into calls of BLAS and LAPACK routines that are
 // short enough for a context to be polled between them.
 package dense
 
@@ -11,7 +11,6 @@ import (
 
 	"gonum.org/v1/gonum/blas"
 	"gonum.org/v1/gonum/blas/blas64"
-	"gonum.org/v1/gonum/lapack/lapack64"
 	"gonum.org/v1/gonum/mat"
 )
 
@@ -33,11 +32,15 @@ type Cholesky struct {
 // Factorize overwrites the lower triangle of the symmetric matrix a with its
 // factor, adding the least jitter that lifts every pivot above rounding error.
 func Factorize(ctx context.Context, a *mat.Dense) (Cholesky, error) {
+	return FactorizeAtScale(ctx, a, mat.Trace(a)/float64(a.RawMatrix().Rows))
+}
+
+// FactorizeAtScale is Factorize with jitters that are fractions of scale.
+func FactorizeAtScale(ctx context.Context, a *mat.Dense, scale float64) (Cholesky, error) {
 	g := a.RawMatrix()
-	diagonal, scale := make([]float64, g.Rows), 0.0
+	diagonal := make([]float64, g.Rows)
 	for i := range diagonal {
 		diagonal[i] = g.Data[i*g.Stride+i]
-		scale += diagonal[i] / float64(g.Rows)
 	}
 	if math.IsNaN(scale) || math.IsInf(scale, 0) {
 		return Cholesky{}, fmt.Errorf("the matrix is %w: it has %v on its diagonal", ErrNotPositive, scale)
@@ -67,8 +70,8 @@ func factorize(ctx context.Context, a blas64.General, diagonal []float64) (bool,
 	for k := 0; k < n; k += width {
 		end := min(k+width, n)
 		pivot, done := view(a, k, end, k, end), view(a, k, end, 0, k)
-		blas64.Syrk(blas.NoTrans, -1, done, 1, symmetric(pivot))
-		if _, ok := lapack64.Potrf(symmetric(pivot)); !ok {
+		fastest().addGram(pivot, -1, blas.NoTrans, done)
+		if !fastest().factorize(pivot) {
 			return false, nil
 		}
 		for i := k; i < end; i++ {
@@ -78,8 +81,8 @@ func factorize(ctx context.Context, a blas64.General, diagonal []float64) (bool,
 		}
 		err := byRows(ctx, end, n, end*width, func(first, last int) {
 			below := view(a, first, last, k, end)
-			blas64.Gemm(blas.NoTrans, blas.Trans, -1, view(a, first, last, 0, k), done, 1, below)
-			blas64.Trsm(blas.Right, blas.Trans, 1, lower(pivot), below)
+			fastest().multiply(below, -1, view(a, first, last, 0, k), blas.Trans, done, 1)
+			fastest().divide(below, blas.Trans, pivot)
 		})
 		if err != nil {
 			return false, err
@@ -116,8 +119,8 @@ func (c Cholesky) WhitenRows(ctx context.Context, b *mat.Dense) error {
 		end := min(k+solvePanel, l.Rows)
 		err := byRows(ctx, 0, g.Rows, end*solvePanel, func(first, last int) {
 			panel := view(g, first, last, k, end)
-			blas64.Gemm(blas.NoTrans, blas.Trans, -1, view(g, first, last, 0, k), view(l, k, end, 0, k), 1, panel)
-			blas64.Trsm(blas.Right, blas.Trans, 1, lower(view(l, k, end, k, end)), panel)
+			fastest().multiply(panel, -1, view(g, first, last, 0, k), blas.Trans, view(l, k, end, 0, k), 1)
+			fastest().divide(panel, blas.Trans, view(l, k, end, k, end))
 		})
 		if err != nil {
 			return err
@@ -139,9 +142,9 @@ func (c Cholesky) UnwhitenRows(ctx context.Context, b *mat.Dense) error {
 		err := byRows(ctx, 0, g.Rows, (n-k)*solvePanel, func(first, last int) {
 			panel := view(g, first, last, k, end)
 			if end < n {
-				blas64.Gemm(blas.NoTrans, blas.NoTrans, -1, view(g, first, last, end, n), view(l, end, n, k, end), 1, panel)
+				fastest().multiply(panel, -1, view(g, first, last, end, n), blas.NoTrans, view(l, end, n, k, end), 1)
 			}
-			blas64.Trsm(blas.Right, blas.NoTrans, 1, lower(view(l, k, end, k, end)), panel)
+			fastest().divide(panel, blas.NoTrans, view(l, k, end, k, end))
 		})
 		if err != nil {
 			return err
@@ -170,17 +173,17 @@ func (c Cholesky) Invert(ctx context.Context) (*mat.Dense, error) {
 		k := max(end-width, 0)
 		// Cᵀ waits in the place that the mirror image of S₂₁ will take.
 		pivot, below, beside := view(a, k, end, k, end), view(a, end, n, k, end), view(a, k, end, end, n)
-		blas64.Trsm(blas.Right, blas.NoTrans, 1, lower(pivot), below)
+		fastest().divide(below, blas.NoTrans, pivot)
 		transpose(beside, below)
 		err := byRows(ctx, end, n, (n-end)*width, func(first, last int) {
-			blas64.Gemm(blas.NoTrans, blas.Trans, -1, view(a, first, last, end, n), beside, 0, view(a, first, last, k, end))
+			fastest().multiply(view(a, first, last, k, end), -1, view(a, first, last, end, n), blas.Trans, beside, 0)
 		})
 		if err != nil {
 			return nil, err
 		}
-		lapack64.Potri(lower(pivot))
+		fastest().invert(pivot)
 		if end < n {
-			blas64.Gemm(blas.NoTrans, blas.NoTrans, -1, beside, below, 1, pivot)
+			fastest().multiply(pivot, -1, beside, blas.NoTrans, below, 1)
 		}
 		mirrorLower(pivot)
 		transpose(beside, below)

@@ -12,8 +12,14 @@ import (
 	"gonum.org/v1/gonum/mat"
 )
 
-// Small blocks let small matrices cross every boundary.
-func init() { wholeFactor, factorPanel, solvePanel, inversePanel, leastPanel = 8, 7, 5, 6, 3 }
+// useSmallBlocks lets small matrices cross every boundary.
+func useSmallBlocks(t *testing.T) {
+	for size, small := range map[*int]int{&wholeFactor: 8, &factorPanel: 7, &solvePanel: 5, &inversePanel: 6, &leastPanel: 3} {
+		usual := *size
+		*size = small
+		t.Cleanup(func() { *size = usual })
+	}
+}
 
 func random(rows, cols int) *mat.Dense {
 	source, a := rand.New(rand.NewPCG(uint64(rows), uint64(cols))), mat.NewDense(rows, cols, nil)
@@ -28,6 +34,7 @@ func gram(n, rank int) *mat.Dense {
 }
 
 func TestCholeskyAgreesWithLU(t *testing.T) {
+	useSmallBlocks(t)
 	for _, n := range []int{1, 2, 7, 8, 9, 35, 70} {
 		a := gram(n, 2*n+3)
 		c, err := Factorize(t.Context(), mat.DenseCopyOf(a))
@@ -52,6 +59,7 @@ func TestCholeskyAgreesWithLU(t *testing.T) {
 }
 
 func TestJitterIsTheLeastThatWorks(t *testing.T) {
+	useSmallBlocks(t)
 	a := gram(40, 3)
 	scale := mat.Trace(a) / 40
 	for deficit, want := range map[float64]float64{0: 1e-12, 3e-9: 1e-8} {
@@ -69,6 +77,7 @@ func TestJitterIsTheLeastThatWorks(t *testing.T) {
 }
 
 func TestFactorizeRefuses(t *testing.T) {
+	useSmallBlocks(t)
 	for _, data := range [][]float64{{1, 2, 2, 1}, {0, 0, 0, 0}, {1, 0, 0, math.NaN()}, {1, math.NaN(), math.NaN(), 1}} {
 		_, err := Factorize(t.Context(), mat.NewDense(2, 2, data))
 		assert.ErrorIs(t, err, ErrNotPositive)
