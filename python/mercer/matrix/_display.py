@@ -34,10 +34,7 @@ def text(matrix: Any) -> str:
     lines = [heading(matrix)]
     for name, part in matrix._fields().items():
         values = None if hasattr(part, "_fields") else backend_of(part).visible(part)
-        if values is None:
-            shown = repr(part)
-        else:
-            shown = np.array2string(values, precision=3)
+        shown = repr(part) if values is None else np.array_str(values, precision=3)
         first, *rest = shown.split("\n")
         lines += [f" {name}={first}", *(line and " " * (len(name) + 2) + line for line in rest)]
     return "<" + "\n".join(lines) + ">"

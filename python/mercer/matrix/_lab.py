@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import lab as B
 import numpy as np
-from lab.shape import Shape
 from plum import Signature
 
 from mercer.matrix import _operations
@@ -30,8 +28,8 @@ Function = Callable[..., Any]
 _PRECEDENCE = 10**6
 
 
-def _register(name: str, function: Function, *types: Any, precedence: int = _PRECEDENCE) -> Any:
-    """Add a method to one of LAB's functions, which is made if it is new, and return that."""
+def _register(name: str, function: Function, *types: Any, precedence: int = _PRECEDENCE) -> None:
+    """Add a method to one of LAB's functions, which is made if it is new."""
 
     def method(*args: Any, **options: Any) -> Any:
         return function(*args, **options)
@@ -39,7 +37,7 @@ def _register(name: str, function: Function, *types: Any, precedence: int = _PRE
     method.__name__ = method.__qualname__ = name
     # Plum would convert results to the annotated type.
     method.__doc__, method.__annotations__ = function.__doc__, {}
-    return B.dispatch.multi(Signature(*types, precedence=precedence))(method)
+    B.dispatch.multi(Signature(*types, precedence=precedence))(method)
 
 
 def _extend(name: str, function: Function, *counts: int) -> None:
@@ -54,8 +52,8 @@ def _define(name: str, function: Function, *counts: int) -> None:
     """Serve a function that LAB has only once the `matrix` package is imported."""
     _extend(name, function, *counts)
     if not hasattr(B, name):
-        for count in counts:
-            setattr(B, name, _register(name, function, *[object] * count, precedence=0))
+        # That package replaces this with its own function, which has the methods above.
+        setattr(B, name, function)
 
 
 def _rule(operation: str) -> Function:
@@ -135,7 +133,7 @@ def _dtype(a: AbstractMatrix) -> Any:
 
 def _shape_part(part: slice, a: Any, *dims: int) -> Any:
     shape = as_matrix(a).shape[part]
-    return B.squeeze(tuple(shape[dim] for dim in dims)) if dims else Shape(*shape)
+    return B.squeeze(tuple(shape[dim] for dim in dims)) if dims else shape
 
 
 def _reduction(name: str, a: AbstractMatrix, axis: int | None = None, squeeze: bool = True) -> Any:
@@ -175,9 +173,9 @@ _extend("solve", _solve, 2)
 _extend("triangular_solve", _triangular_solve, 2, 3)
 _extend("cholesky_solve", _cholesky_solve, 2)
 _extend("take", _take, 2, 3)
-_extend("shape", lambda a: Shape(*a.shape), 1)
+_extend("shape", lambda a: a.shape, 1)
 _extend("rank", lambda a: a.ndim, 1)
-_extend("length", lambda a: math.prod(a.shape), 1)
+_extend("length", lambda a: a.size, 1)
 _extend("dtype", _dtype, 1)
 _extend("is_scalar", lambda a: False, 1)
 _extend("uprank", lambda a, rank=2: a if rank <= a.ndim else B.uprank(dense(a), rank=rank), 1)
