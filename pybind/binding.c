@@ -46,57 +46,24 @@ typedef enum _PyBindGenWrapperFlags {
 
 
 PyObject *
-_wrap__core_bridge_NormBackward(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
+_wrap__core_bridge_MemoLength(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
 {
     PyObject *py_retval;
-    bool retval;
-    int64_t frame;
-    double ord;
-    bool relative;
-    PyObject *py_relative;
-    int64_t reduced;
-    double weight;
-    const char *keywords[] = {"frame", "ord", "relative", "reduced", "weight", NULL};
+    int64_t retval;
+    int64_t groups;
+    const char *keywords[] = {"groups", NULL};
 
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "LdOLd", (char **) keywords, &frame, &ord, &py_relative, &reduced, &weight)) {
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "L", (char **) keywords, &groups)) {
         return NULL;
     }
-    relative = (bool) PyObject_IsTrue(py_relative);
-    retval = bridge_NormBackward(frame, ord, relative, reduced, weight);
+    retval = bridge_MemoLength(groups);
     if (PyErr_Occurred()) {
         return NULL;
     }
-    py_retval = Py_BuildValue((char *) "N", PyBool_FromLong(retval));
+    py_retval = Py_BuildValue((char *) "L", retval);
     return py_retval;
 }
-PyObject * _wrap__core_bridge_NormBackward(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
-
-
-PyObject *
-_wrap__core_bridge_NormForward(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
-{
-    PyObject *py_retval;
-    double retval;
-    int64_t frame;
-    double ord;
-    bool relative;
-    PyObject *py_relative;
-    int64_t reduced;
-    double weight;
-    const char *keywords[] = {"frame", "ord", "relative", "reduced", "weight", NULL};
-
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "LdOLd", (char **) keywords, &frame, &ord, &py_relative, &reduced, &weight)) {
-        return NULL;
-    }
-    relative = (bool) PyObject_IsTrue(py_relative);
-    retval = bridge_NormForward(frame, ord, relative, reduced, weight);
-    if (PyErr_Occurred()) {
-        return NULL;
-    }
-    py_retval = Py_BuildValue((char *) "d", retval);
-    return py_retval;
-}
-PyObject * _wrap__core_bridge_NormForward(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
+PyObject * _wrap__core_bridge_MemoLength(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
 
 
 PyObject *
@@ -165,13 +132,12 @@ _wrap__core_bridge_RunEach(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, P
     int64_t frame;
     int64_t count;
     int64_t itemSize;
-    int64_t samples;
-    const char *keywords[] = {"frame", "count", "itemSize", "samples", NULL};
+    const char *keywords[] = {"frame", "count", "itemSize", NULL};
 
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "LLLL", (char **) keywords, &frame, &count, &itemSize, &samples)) {
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "LLL", (char **) keywords, &frame, &count, &itemSize)) {
         return NULL;
     }
-    retval = bridge_RunEach(frame, count, itemSize, samples);
+    retval = bridge_RunEach(frame, count, itemSize);
     if (PyErr_Occurred()) {
         return NULL;
     }
@@ -200,30 +166,6 @@ _wrap__core_bridge_SetNumThreads(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *a
     return py_retval;
 }
 PyObject * _wrap__core_bridge_SetNumThreads(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
-
-
-PyObject *
-_wrap__core_bridge_DivergenceProgram(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
-{
-    PyObject *py_retval;
-    char *retval;
-    char *spec;
-    double alpha;
-    const char *keywords[] = {"spec", "alpha", NULL};
-
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "sd", (char **) keywords, &spec, &alpha)) {
-        return NULL;
-    }
-    retval = bridge_DivergenceProgram(spec, alpha);
-    if (PyErr_Occurred()) {
-        if (retval != NULL) free(retval);
-        return NULL;
-    }
-    py_retval = Py_BuildValue((char *) "s", retval);
-    free(retval);
-    return py_retval;
-}
-PyObject * _wrap__core_bridge_DivergenceProgram(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
 
 
 PyObject *
@@ -316,20 +258,18 @@ PyObject * _wrap__core_bridge_MatrixRecipe(PyObject * PYBINDGEN_UNUSED(dummy), P
 
 
 PyObject *
-_wrap__core_bridge_NormSteps(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
+_wrap__core_bridge_RoutineSteps(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
 {
     PyObject *py_retval;
     char *retval;
-    double ord;
-    bool relative;
-    PyObject *py_relative;
-    const char *keywords[] = {"ord", "relative", NULL};
+    char *description;
+    double alpha;
+    const char *keywords[] = {"description", "alpha", NULL};
 
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "dO", (char **) keywords, &ord, &py_relative)) {
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "sd", (char **) keywords, &description, &alpha)) {
         return NULL;
     }
-    relative = (bool) PyObject_IsTrue(py_relative);
-    retval = bridge_NormSteps(ord, relative);
+    retval = bridge_RoutineSteps(description, alpha);
     if (PyErr_Occurred()) {
         if (retval != NULL) free(retval);
         return NULL;
@@ -338,22 +278,20 @@ _wrap__core_bridge_NormSteps(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args,
     free(retval);
     return py_retval;
 }
-PyObject * _wrap__core_bridge_NormSteps(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
+PyObject * _wrap__core_bridge_RoutineSteps(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
 
 static PyMethodDef _core_functions[] = {
-    {(char *) "NormBackward", (PyCFunction) _wrap__core_bridge_NormBackward, METH_KEYWORDS|METH_VARARGS, "NormBackward(frame, ord, relative, reduced, weight)\n\ntype: frame: int64_t\ntype: ord: double\ntype: relative: bool\ntype: reduced: int64_t\ntype: weight: double" },
-    {(char *) "NormForward", (PyCFunction) _wrap__core_bridge_NormForward, METH_KEYWORDS|METH_VARARGS, "NormForward(frame, ord, relative, reduced, weight)\n\ntype: frame: int64_t\ntype: ord: double\ntype: relative: bool\ntype: reduced: int64_t\ntype: weight: double" },
+    {(char *) "MemoLength", (PyCFunction) _wrap__core_bridge_MemoLength, METH_KEYWORDS|METH_VARARGS, "MemoLength(groups)\n\ntype: groups: int64_t" },
     {(char *) "NumThreads", (PyCFunction) _wrap__core_bridge_NumThreads, METH_NOARGS, "NumThreads()\n\n" },
     {(char *) "Run", (PyCFunction) _wrap__core_bridge_Run, METH_KEYWORDS|METH_VARARGS, "Run(frame)\n\ntype: frame: int64_t" },
     {(char *) "RunCompiled", (PyCFunction) _wrap__core_bridge_RunCompiled, METH_KEYWORDS|METH_VARARGS, "RunCompiled(frame)\n\ntype: frame: int64_t" },
-    {(char *) "RunEach", (PyCFunction) _wrap__core_bridge_RunEach, METH_KEYWORDS|METH_VARARGS, "RunEach(frame, count, itemSize, samples)\n\ntype: frame: int64_t\ntype: count: int64_t\ntype: itemSize: int64_t\ntype: samples: int64_t" },
+    {(char *) "RunEach", (PyCFunction) _wrap__core_bridge_RunEach, METH_KEYWORDS|METH_VARARGS, "RunEach(frame, count, itemSize)\n\ntype: frame: int64_t\ntype: count: int64_t\ntype: itemSize: int64_t" },
     {(char *) "SetNumThreads", (PyCFunction) _wrap__core_bridge_SetNumThreads, METH_KEYWORDS|METH_VARARGS, "SetNumThreads(n)\n\ntype: n: int64_t" },
-    {(char *) "DivergenceProgram", (PyCFunction) _wrap__core_bridge_DivergenceProgram, METH_KEYWORDS|METH_VARARGS, "DivergenceProgram(spec, alpha)\n\ntype: spec: char *\ntype: alpha: double" },
     {(char *) "Function", (PyCFunction) _wrap__core_bridge_Function, METH_KEYWORDS|METH_VARARGS, "Function(function, arity)\n\ntype: function: char *\ntype: arity: int64_t" },
     {(char *) "Gradient", (PyCFunction) _wrap__core_bridge_Gradient, METH_KEYWORDS|METH_VARARGS, "Gradient(frame, wanted)\n\ntype: frame: int64_t\ntype: wanted: char *" },
     {(char *) "InstructionSet", (PyCFunction) _wrap__core_bridge_InstructionSet, METH_NOARGS, "InstructionSet()\n\n" },
     {(char *) "MatrixRecipe", (PyCFunction) _wrap__core_bridge_MatrixRecipe, METH_KEYWORDS|METH_VARARGS, "MatrixRecipe(request)\n\ntype: request: char *" },
-    {(char *) "NormSteps", (PyCFunction) _wrap__core_bridge_NormSteps, METH_KEYWORDS|METH_VARARGS, "NormSteps(ord, relative)\n\ntype: ord: double\ntype: relative: bool" },
+    {(char *) "RoutineSteps", (PyCFunction) _wrap__core_bridge_RoutineSteps, METH_KEYWORDS|METH_VARARGS, "RoutineSteps(description, alpha)\n\ntype: description: char *\ntype: alpha: double" },
     {NULL, NULL, 0, NULL}
 };
 #if PY_VERSION_HEX >= 0x03000000

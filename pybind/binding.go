@@ -13,21 +13,6 @@ import (
 	"github.com/mercer-ml/mercer/core/bridge"
 )
 
-//export bridge_DivergenceProgram
-func bridge_DivergenceProgram(spec *C.char, alpha C.double) *C.char {
-	_saved_thread := C.PyEval_SaveThread()
-	cret, __err := bridge.DivergenceProgram(C.GoString(spec), float64(alpha))
-
-	C.PyEval_RestoreThread(_saved_thread)
-	if __err != nil {
-		estr := C.CString(__err.Error())
-		raise(__err, estr)
-		C.free(unsafe.Pointer(estr))
-		return C.CString("")
-	}
-	return C.CString(cret)
-}
-
 //export bridge_Function
 func bridge_Function(function *C.char, arity C.longlong) *C.char {
 	_saved_thread := C.PyEval_SaveThread()
@@ -81,40 +66,26 @@ func bridge_MatrixRecipe(request *C.char) *C.char {
 	return C.CString(cret)
 }
 
-//export bridge_NormBackward
-func bridge_NormBackward(frame C.longlong, ord C.double, relative C.char, reduced C.longlong, weight C.double) C.char {
+//export bridge_MemoLength
+func bridge_MemoLength(groups C.longlong) C.longlong {
 	_saved_thread := C.PyEval_SaveThread()
-	cret, __err := bridge.NormBackward(int64(frame), float64(ord), boolPyToGo(relative), int64(reduced), float64(weight))
+	defer C.PyEval_RestoreThread(_saved_thread)
+	return C.longlong(bridge.MemoLength(int(groups)))
 
-	C.PyEval_RestoreThread(_saved_thread)
-	if __err != nil {
-		estr := C.CString(__err.Error())
-		raise(__err, estr)
-		C.free(unsafe.Pointer(estr))
-		return boolGoToPy(false)
-	}
-	return boolGoToPy(cret)
 }
 
-//export bridge_NormForward
-func bridge_NormForward(frame C.longlong, ord C.double, relative C.char, reduced C.longlong, weight C.double) C.double {
+//export bridge_NumThreads
+func bridge_NumThreads() C.longlong {
 	_saved_thread := C.PyEval_SaveThread()
-	cret, __err := bridge.NormForward(int64(frame), float64(ord), boolPyToGo(relative), int64(reduced), float64(weight))
+	defer C.PyEval_RestoreThread(_saved_thread)
+	return C.longlong(bridge.NumThreads())
 
-	C.PyEval_RestoreThread(_saved_thread)
-	if __err != nil {
-		estr := C.CString(__err.Error())
-		raise(__err, estr)
-		C.free(unsafe.Pointer(estr))
-		return C.double(0)
-	}
-	return C.double(cret)
 }
 
-//export bridge_NormSteps
-func bridge_NormSteps(ord C.double, relative C.char) *C.char {
+//export bridge_RoutineSteps
+func bridge_RoutineSteps(description *C.char, alpha C.double) *C.char {
 	_saved_thread := C.PyEval_SaveThread()
-	cret, __err := bridge.NormSteps(float64(ord), boolPyToGo(relative))
+	cret, __err := bridge.RoutineSteps(C.GoString(description), float64(alpha))
 
 	C.PyEval_RestoreThread(_saved_thread)
 	if __err != nil {
@@ -124,14 +95,6 @@ func bridge_NormSteps(ord C.double, relative C.char) *C.char {
 		return C.CString("")
 	}
 	return C.CString(cret)
-}
-
-//export bridge_NumThreads
-func bridge_NumThreads() C.longlong {
-	_saved_thread := C.PyEval_SaveThread()
-	defer C.PyEval_RestoreThread(_saved_thread)
-	return C.longlong(bridge.NumThreads())
-
 }
 
 //export bridge_Run
@@ -165,9 +128,9 @@ func bridge_RunCompiled(frame C.longlong) C.char {
 }
 
 //export bridge_RunEach
-func bridge_RunEach(frame C.longlong, count C.longlong, itemSize C.longlong, samples C.longlong) C.double {
+func bridge_RunEach(frame C.longlong, count C.longlong, itemSize C.longlong) C.double {
 	_saved_thread := C.PyEval_SaveThread()
-	cret, __err := bridge.RunEach(int64(frame), int(count), int(itemSize), int(samples))
+	cret, __err := bridge.RunEach(int64(frame), int(count), int(itemSize))
 
 	C.PyEval_RestoreThread(_saved_thread)
 	if __err != nil {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/mercer-ml/mercer/core/bridge/host"
 	"github.com/mercer-ml/mercer/core/internal/fault"
-	"github.com/mercer-ml/mercer/core/internal/formula"
 	"github.com/mercer-ml/mercer/core/internal/tile"
 )
 
@@ -34,11 +33,11 @@ func RunCompiled(frame int64) (_ bool, err error) {
 	}
 
 	operands := arrays[3+len(positions):]
-	outputs := operands[len(plan.Program().Arrays):]
+	outputs := operands[plan.arrays:]
 	// Only a first output is ever Fixed, and the runner writes that as float64.
 	first, totals := outputs[0], []float64(nil)
-	if output := plan.Program().Outputs[0]; output.Axes == formula.Fixed && first.ItemSize == 4 {
-		totals = make([]float64, output.Width)
+	if plan.fixed > 0 && first.ItemSize == 4 {
+		totals = make([]float64, plan.fixed)
 		outputs[0] = tile.Matrix(totals, 1, len(totals), len(totals))
 	}
 	err = plan.Run(context.Background(), params, operands...)

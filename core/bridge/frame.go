@@ -32,10 +32,4 @@ func readFrame(address int64, arrays []tile.Array) []tile.Array {
 func pointer(address int) unsafe.Pointer { return *(*unsafe.Pointer)(unsafe.Pointer(&address)) }
 
 // elements returns a contiguous array as a slice.
-func elements[T any](a tile.Array) []T {
-	n := 1
-	for _, size := range a.Shape {
-		n *= size
-	}
-	return unsafe.Slice((*T)(a.Data), n)
-}
+func elements[T any](a tile.Array) []T { return unsafe.Slice((*T)(a.Data), a.Count()) }

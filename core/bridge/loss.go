@@ -1,8 +1,11 @@
 package bridge
 
 import (
+	"context"
 	"encoding/json"
-	"unsafe"
+	"math/bits"
+	"slices"
+	"strconv"
 
 	"github.com/mercer-ml/mercer/core/bridge/host"
 	"github.com/mercer-ml/mercer/core/internal/divergence"
@@ -11,75 +14,143 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/tile"
 )
 
-// NormForward returns the weighted total of a norm's losses. The frame holds x,
-// y, the state and, if they are wanted, where the losses go.
-func NormForward(frame int64, ord float64, relative bool, reduced int64, weight float64) (_ float64, err error) {
-	defer fault.Recover(&err)
-	var arrays [4]tile.Array
-	readFrame(frame, arrays[:0])
-	call := normCall(arrays[:], ord, relative, reduced, weight)
-	return call.Forward(host.Context(), arrays[3])
+// routine is a loss that runs as a program does, on arrays of any rank. Its
+// operands are its inputs, the value, and the gradients that Spec asks for. If
+// Spec.Backward, a cotangent stands in place of the value.
+type routine struct {
+	// Spec is a divergence, unless there is a Norm. That takes from it only
+	// Gradients, Total and Backward.
+	divergence.Spec
+	// Norm may have a memo as its last operand.
+	Norm *norm.Call
+	// Ord is that of the norm, as text, because JSON has no infinity.
+	Ord string
 }
 
-// NormBackward follows NormForward. The frame holds x, y, the state, the
-// cotangent and where the gradients go. One that is not wanted is given as bytes.
-func NormBackward(frame int64, ord float64, relative bool, reduced int64, weight float64) (_ bool, err error) {
-	defer fault.Recover(&err)
-	var arrays [6]tile.Array
-	for k, a := range readFrame(frame, arrays[:0]) {
-		if a.ItemSize == 1 {
-			arrays[k] = tile.Array{}
+func decodeRoutine(text []byte) (r routine, err error) {
+	if err = json.Unmarshal(text, &r); err == nil && r.Norm != nil {
+		r.Norm.Ord, err = strconv.ParseFloat(r.Ord, 64)
+	}
+	return r, err
+}
+
+func (r *routine) inputs() int {
+	if r.Norm != nil {
+		return 2
+	}
+	return bits.OnesCount(r.Arrays)
+}
+
+func (r *routine) arrays() int {
+	if r.Backward {
+		return r.inputs() + 1
+	}
+	return r.inputs()
+}
+
+func (r *routine) run(ctx context.Context, params []float64, operands []tile.Array) error {
+	if r.Norm != nil {
+		return r.runNorm(ctx, operands)
+	}
+	if !r.Total {
+		_, err := r.Run(ctx, params, operands...)
+		return err
+	}
+	var few [8]tile.Array
+	value := operands[r.inputs()]
+	operands = append(append(few[:0], operands[:r.inputs()]...), operands[r.inputs()+1:]...)
+	if r.Backward {
+		params = slices.Clone(params)
+		divergence.Params(params).Scale(value.First())
+	}
+	total, err := r.Run(ctx, params, operands...)
+	if !r.Backward {
+		value.SetFirst(total)
+	}
+	return err
+}
+
+func (r *routine) runNorm(ctx context.Context, operands []tile.Array) error {
+	call, value, rest := *r.Norm, operands[2], operands[3:]
+	call.X, call.Y = operands[0], operands[1]
+	var gradients [2]tile.Array
+	for k := range gradients {
+		if r.Gradients>>k&1 == 1 {
+			gradients[k], rest = rest[0], rest[1:]
 		}
 	}
-	call := normCall(arrays[:], ord, relative, reduced, weight)
-	return true, call.Backward(host.Context(), arrays[3], arrays[4], arrays[5])
-}
-
-func normCall(arrays []tile.Array, ord float64, relative bool, reduced int64, weight float64) norm.Call {
-	return norm.Call{
-		Norm: norm.Norm{Ord: ord, Relative: relative}, Reduced: uint64(reduced), Weight: weight,
-		X: arrays[0], Y: arrays[1], State: arrays[2],
+	if len(rest) > 0 {
+		call.Memo = elements[float64](rest[0])
 	}
-}
-
-// NormSteps returns, by name, the programs from which a host can build a norm.
-func NormSteps(ord float64, relative bool) (_ string, err error) {
-	defer fault.Recover(&err)
-	return encode(norm.Norm{Ord: ord, Relative: relative}.Steps())
-}
-
-// DivergenceProgram returns the program of a divergence.Spec, given as JSON. It
-// serves any α that is 0, 1 or between them as the given one is.
-func DivergenceProgram(spec string, alpha float64) (_ string, err error) {
-	defer fault.Recover(&err)
-	var s divergence.Spec
-	if err := json.Unmarshal([]byte(spec), &s); err != nil {
-		return "", err
+	switch {
+	case r.Backward:
+		return call.Backward(ctx, value, gradients[0], gradients[1])
+	case !r.Total:
+		_, err := call.Forward(ctx, value)
+		return err
 	}
-	s.Measure = s.Measure.At(alpha)
-	return encode(s.Program())
+	total, err := call.Forward(ctx, tile.Array{})
+	value.SetFirst(total)
+	return err
 }
 
-// RunEach runs a program on each tensor of a network, and returns the sum of
-// its totals. The frame holds the program, a row of float64 parameters for each
-// tensor, and a row of words for each: its length, and its operands' addresses.
-func RunEach(frame int64, count, itemSize, samples int) (_ float64, err error) {
+// RunEach runs a divergence's routine on each tensor of a network, with noise of
+// its own, and returns the sum of the totals. The frame holds the routine, a row
+// of float64 parameters for each tensor, a row of words for each (its length, and
+// the addresses of its contiguous inputs), and then each one's outputs.
+func RunEach(frame int64, count, itemSize int) (sum float64, err error) {
 	defer fault.Recover(&err)
-	var arrays [3]tile.Array
-	readFrame(frame, arrays[:0])
+	var few [32]tile.Array
+	arrays := readFrame(frame, few[:0])
 	plan, err := planOf(arrays[0])
 	if err != nil {
 		return 0, err
 	}
-	params, words := elements[float64](arrays[1]), elements[int](arrays[2])
-	paramsEach, wordsEach := len(params)/count, len(words)/count
-	tensors, data := make([]divergence.Tensor, count), make([]unsafe.Pointer, 0, len(words))
-	for k := range tensors {
-		row, first := words[k*wordsEach:][:wordsEach], len(data)
+	params, words, outputs := slices.Clone(elements[float64](arrays[1])), elements[int](arrays[2]), arrays[3:]
+	ctx, strides, operands := host.Context(), []int{itemSize}, make([]tile.Array, 0, 8)
+	for k := range count {
+		row := rowOf(words, k, count)
+		column := tile.Array{ItemSize: itemSize, Shape: row[:1], Strides: strides}
+		operands = operands[:0]
 		for _, address := range row[1:] {
-			data = append(data, pointer(address))
+			column.Data = pointer(address)
+			operands = append(operands, column)
 		}
-		tensors[k] = divergence.Tensor{Params: params[k*paramsEach:][:paramsEach], Length: row[0], Data: data[first:]}
+		for _, output := range rowOf(outputs, k, count) {
+			column.Data = output.Data
+			operands = append(operands, column)
+		}
+		own := divergence.Params(rowOf(params, k, count))
+		own.Step(k)
+		total, err := plan.routine.Run(ctx, own, operands...)
+		if err != nil {
+			return 0, err
+		}
+		sum += total
 	}
-	return divergence.RunEach(host.Context(), plan, itemSize, samples, tensors)
+	return sum, nil
+}
+
+func rowOf[T any](table []T, k, rows int) []T {
+	width := len(table) / rows
+	return table[k*width:][:width]
+}
+
+// MemoLength returns how many float64 a norm's memo has, for so many norms.
+func MemoLength(groups int) int { return norm.MemoLength(groups) }
+
+// RoutineSteps returns the programs from which a host can put a routine
+// together: a norm's steps, or the program of a divergence's elements. That
+// serves any α that is 0, 1 or between them as the given one is.
+func RoutineSteps(description string, alpha float64) (_ string, err error) {
+	defer fault.Recover(&err)
+	r, err := decodeRoutine([]byte(description))
+	if err != nil {
+		return "", err
+	}
+	if r.Norm != nil {
+		return encode(r.Norm.Steps())
+	}
+	r.Measure, r.Total = r.Measure.At(alpha), false
+	return encode(r.Program())
 }

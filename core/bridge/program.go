@@ -68,12 +68,12 @@ const plansBytes = 4 << 20
 
 var plans = struct {
 	sync.RWMutex
-	known map[token]*tile.Plan
+	known map[token]*runner
 	bytes int
-}{known: map[token]*tile.Plan{}}
+}{known: map[token]*runner{}}
 
-// planOf prepares a program that is given as a token and its JSON.
-func planOf(blob tile.Array) (*tile.Plan, error) {
+// planOf prepares a program or a routine that is given as a token and its JSON.
+func planOf(blob tile.Array) (*runner, error) {
 	key := token(elements[byte](blob))
 	plans.RLock()
 	plan := plans.known[key]
@@ -82,11 +82,10 @@ func planOf(blob tile.Array) (*tile.Plan, error) {
 		return plan, nil
 	}
 
-	program, err := decodeProgram(blob)
+	plan, err := newRunner(blob)
 	if err != nil {
 		return nil, err
 	}
-	plan = tile.NewPlan(program)
 	plans.Lock()
 	defer plans.Unlock()
 	if plans.bytes > plansBytes {

@@ -1,25 +1,5 @@
 package divergence
 
-import "github.com/mercer-ml/mercer/core/internal/family"
-
-// side is a posterior or a prior.
-type side struct {
-	family.Law
-	// below is what the logarithm of Scale lacks, where it was floored.
-	below expr
-}
-
-// comparison gives one law in the standard units of another.
-type comparison struct{ shift, ratio, logRatio expr }
-
-func compare(own, other side) comparison {
-	ratio := own.Scale.Div(other.Scale)
-	return comparison{
-		shift: own.Loc.Sub(other.Loc).Div(other.Scale), ratio: ratio,
-		logRatio: ratio.Log().Add(own.below).Sub(other.below),
-	}
-}
-
 // gaussianKL is KL(own ‖ other) = (r² − 1 + δ²)/2 − log r.
 func (c comparison) gaussianKL() expr {
 	// r − 1 is exact near 1, where the rest cancels.

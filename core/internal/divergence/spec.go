@@ -1,10 +1,10 @@
-// Package divergence builds the programs of divergences between distributions,
-// and of single distributions' densities and draws.
+// Package divergence builds and runs the programs of divergences between
+// distributions, and of single distributions' densities and draws.
 package divergence
 
 import (
 	"fmt"
-	"slices"
+	"math"
 
 	"github.com/mercer-ml/mercer/core/internal/family"
 	"github.com/mercer-ml/mercer/core/internal/formula"
@@ -49,25 +49,29 @@ func (m Measure) At(alpha float64) Measure {
 	return m
 }
 
-func (m Measure) sampled() bool { return m == SampledKL || m == ReverseKL || m == GeneralizedJS }
+// Sampled reports whether m is a sum over samples.
+func (m Measure) Sampled() bool { return m == SampledKL || m == ReverseKL || m == GeneralizedJS }
 
-// Spec describes a program. Its parameters are the arguments that are not
-// arrays, then α, a weight that multiplies the result, and a key for noise. Its
-// arrays are the other arguments, and if it is sampled one with a row for each
-// sample and no columns.
+// Spec describes a program.
+//
+// Its parameters are the arguments that are not arrays, then α, a weight that
+// multiplies the result, and a key for noise. Its arrays are the other arguments,
+// then any cotangent, and if it is sampled one with a row for each sample and no
+// columns. Its outputs are the elements, their total and the gradients.
 type Spec struct {
 	Measure          Measure
 	Posterior, Prior family.Name
-	// Arrays has bit k set if argument k is an array.
-	Arrays uint
-	// Pairs makes the arrays pairs, and not points of one column.
-	Pairs bool
 	// Softplus makes the posterior's second argument softplus(ρ), given ρ.
 	Softplus bool
-	// Total sums over the elements.
+	// Arrays has bit k set if argument k is an array, and Gradients if the kth
+	// array's gradient is wanted.
+	Arrays, Gradients uint
+	// Total leaves out the elements.
 	Total bool
-	// Gradients adds the gradient of each array to the outputs.
-	Gradients bool
+	// Backward leaves only the gradients. Those of the elements take a cotangent.
+	Backward bool
+	// Pairs makes the arrays pairs, and not points of one column.
+	Pairs bool
 }
 
 type builder struct {
@@ -84,99 +88,115 @@ func (s Spec) Program() *formula.Program {
 	if s.Pairs {
 		b.axes = formula.Pairs
 	}
-	measure := b.arguments()
-	arguments := slices.Clone(b.arrays)
+	var args, wanted []expr
+	for k, argument := range s.Arguments() {
+		args = append(args, b.argument(k, argument))
+	}
+	for k, array := range b.arrays {
+		if s.Gradients>>k&1 == 1 {
+			wanted = append(wanted, array)
+		}
+	}
 	alpha, weight := b.param(family.Argument{}, 1), b.param(family.Argument{}, 1)
 	noise := formula.Noise{Key: b.param(family.Argument{}, formula.KeyWidth), Axes: b.axes}
-	if s.Measure.sampled() {
+	seed := weight
+	if s.Backward && !s.Total {
+		seed = b.array(b.axes, 1).Mul(weight)
+	}
+	if s.Measure.Sampled() {
 		noise.Axes = formula.Pairs
-		b.arrays = append(b.arrays, b.g.Input(formula.Cols, 0))
+		b.array(formula.Cols, 0)
 	}
 
-	result := measure(alpha, noise).Spread(noise.Axes, 1)
-	if s.Total {
-		result = result.Sum(noise.Axes).Mul(weight)
-	} else if s.Measure.sampled() {
-		result = result.Sum(formula.Cols).Mul(weight)
+	terms := b.measure(args, alpha, noise).Spread(noise.Axes, 1)
+	var outputs []expr
+	if !s.Backward && !s.Total {
+		if outputs = []expr{terms}; s.Measure.Sampled() {
+			outputs[0] = terms.Sum(formula.Cols).Mul(weight)
+		}
 	}
-	outputs := []expr{result}
-	if s.Gradients {
-		outputs = append(outputs, result.Gradients(b.g.Const(1), arguments...)...)
+	if !s.Backward {
+		outputs = append(outputs, terms.Sum(noise.Axes).Mul(weight))
 	}
-	return formula.NewProgram(b.params, b.arrays, outputs...)
+	return formula.NewProgram(b.params, b.arrays, append(outputs, terms.Gradients(seed, wanted...)...)...)
 }
 
-// arguments declares those of the measure, and returns its formula.
-func (b *builder) arguments() func(alpha expr, noise formula.Noise) expr {
+// Arguments lists those of the measure, under the names that users know.
+func (s Spec) Arguments() []family.Argument {
+	if s.Measure == HalfJS {
+		return make([]family.Argument, 2)
+	}
+	var all []family.Argument
+	add := func(owner string, name family.Name) {
+		for k, argument := range name.Family().Arguments {
+			if s.Measure == GaussianKL || s.Measure == GeometricJS {
+				argument.Name = owner + [...]string{"_mu", "_sigma"}[k]
+			} else if s.Prior != "" {
+				argument.Name = "the " + owner + "'s " + argument.Name
+			}
+			all = append(all, argument)
+		}
+	}
+	if add("posterior", s.Posterior); s.Softplus {
+		all[1] = family.Argument{Name: "rho"}
+	}
+	if s.Prior != "" {
+		add("prior", s.Prior)
+	} else if s.Measure == LogDensity || s.Measure == Density {
+		all = append(all, family.Argument{Name: "x"})
+	}
+	return all
+}
+
+// measure returns the formula for one element, or for one of its samples.
+func (b *builder) measure(args []expr, alpha expr, noise formula.Noise) expr {
 	if b.Measure == HalfJS {
-		own, other := b.argument(family.Argument{}), b.argument(family.Argument{})
-		return func(alpha expr, _ formula.Noise) expr {
-			return mixture{alpha}.term(mixture{alpha}.excess(other.Sub(own)))
-		}
+		return mixture{alpha}.term(mixture{alpha}.excess(args[1].Sub(args[0])))
 	}
-	q := b.side(b.Posterior, b.Softplus)
-	var p side
-	var point expr
-	if b.Prior != "" {
-		p = b.side(b.Prior, false)
-	} else if b.Measure == LogDensity || b.Measure == Density {
-		point = b.argument(family.Argument{})
+	count := len(b.Posterior.Family().Arguments)
+	q, rest := sideOf(b.Posterior, args[:count], b.Softplus), args[count:]
+	switch b.Measure {
+	case Scale:
+		return q.Scale
+	case Draw:
+		return q.Draw(noise).Mul(q.Scale).Add(q.Loc)
+	case LogDensity:
+		return q.logDensityAt(rest[0])
+	case Density:
+		return q.logDensityAt(rest[0]).Exp()
 	}
-	logDensity := func() expr { return q.LogDensity(point.Sub(q.Loc).Div(q.Scale)).Sub(q.Scale.Log()) }
-
-	return func(alpha expr, noise formula.Noise) expr {
-		switch b.Measure {
-		case GaussianKL:
-			return compare(q, p).gaussianKL()
-		case GeometricJS:
-			return compare(q, p).geometricJS(alpha)
-		case SampledKL:
-			return logOdds(q, p, noise).Neg()
-		case ReverseKL:
-			return logOdds(p, q, noise).Neg()
-		case GeneralizedJS:
-			// The halves share their noise, which biases neither.
-			m := mixture{alpha}
-			return m.sampledJS(q, p, noise).Add(mixture{m.rest()}.sampledJS(p, q, noise))
-		case Scale:
-			return q.Scale
-		case Draw:
-			return q.Draw(noise).Mul(q.Scale).Add(q.Loc)
-		case LogDensity:
-			return logDensity()
-		case Density:
-			return logDensity().Exp()
-		}
-		panic(fmt.Sprintf("divergence: no measure %q", b.Measure))
+	switch p := sideOf(b.Prior, rest, false); b.Measure {
+	case GaussianKL:
+		return compare(q, p).gaussianKL()
+	case GeometricJS:
+		return compare(q, p).geometricJS(alpha)
+	case SampledKL:
+		return logOdds(q, p, noise).Neg()
+	case ReverseKL:
+		return logOdds(p, q, noise).Neg()
+	case GeneralizedJS:
+		// The halves share their noise, which biases neither.
+		m := mixture{alpha}
+		return m.sampledJS(q, p, noise).Add(mixture{m.rest()}.sampledJS(p, q, noise))
 	}
+	panic(fmt.Sprintf("divergence: no measure %q", b.Measure))
 }
 
-func (b *builder) side(name family.Name, fromRho bool) side {
-	f := name.Family()
-	args := make([]expr, len(f.Arguments))
-	s := side{below: b.g.Const(0)}
-	var below expr
-	for k, argument := range f.Arguments {
-		if fromRho && k == 1 {
-			args[k], below = scaleOf(b.argument(family.Argument{}))
-		} else {
-			args[k] = b.argument(argument)
-		}
-	}
-	if s.Law = f.Law(args); fromRho && s.Scale == args[1] {
-		s.below = below
-	} else {
-		// A negative scale must not cancel against another.
-		s.Scale = s.Scale.Max(b.g.Const(0))
-	}
-	return s
-}
-
-func (b *builder) argument(a family.Argument) expr {
-	if b.Arrays>>(len(b.params)+len(b.arrays))&1 == 0 {
+// argument declares the kth. An array's entries outside its domain become NaN,
+// so that one negative scale does not cancel against another.
+func (b *builder) argument(k int, a family.Argument) expr {
+	if b.Arrays>>k&1 == 0 {
 		return b.param(a, 1)
 	}
-	b.arrays = append(b.arrays, b.g.Input(b.axes, 1))
+	array := b.array(b.axes, 1)
+	if a.Domain == formula.Positive {
+		return b.g.Const(0).IfLess(array, array, b.g.Const(math.NaN()))
+	}
+	return array
+}
+
+func (b *builder) array(axes formula.Axes, width int) expr {
+	b.arrays = append(b.arrays, b.g.Input(axes, width))
 	return b.arrays[len(b.arrays)-1]
 }
 

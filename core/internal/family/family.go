@@ -71,12 +71,16 @@ var families = map[Name]Family{
 	Lognormal:    {[]Argument{{"s", formula.Positive}, loc, scale}, lognormal},
 	ScaleMixture: {[]Argument{loc, scale, {"narrow_scale", formula.Positive}, {"weight", formula.Positive}}, scaleMixture},
 	Interval: {[]Argument{{Name: "low"}, {Name: "high"}}, func(args []expr) Law {
-		return uniform.at(args[0], args[1].Sub(args[0]))
+		g := args[0].Graph()
+		return uniform.at(args[0], args[0].IfLess(args[1], args[1].Sub(args[0]), g.Const(math.NaN())))
 	}},
 	ExpNormal: {[]Argument{loc, scale}, func(args []expr) Law {
 		return lognormal([]expr{args[1], args[0].Graph().Const(0), args[0].Exp()})
 	}},
 }
+
+// Exists reports whether there is a family of that name.
+func (n Name) Exists() bool { return families[n].Law != nil }
 
 // Family returns the family of that name, which must exist.
 func (n Name) Family() Family {

@@ -19,6 +19,9 @@ const (
 	operands
 )
 
+// operandSet holds x, y and their gradients.
+type operandSet [ofGroups]tile.Array
+
 type dimension struct {
 	size    int
 	reduced bool
@@ -41,11 +44,12 @@ const longRun = 1024
 
 // arrange lays out arrays that broadcast. Bit k of reduced stands for the kth
 // dimension from the end. An absent gradient has no dimensions.
-func (l *layout) arrange(reduced uint64, arrays ...tile.Array) {
+func (l *layout) arrange(reduced uint64, arrays *operandSet) {
 	l.dims, l.words, l.groups, l.members = l.dims[:0], l.words[:0], 1, 1
 	for k := range max(len(arrays[ofX].Shape), len(arrays[ofY].Shape)) {
 		d := dimension{size: 1, reduced: reduced>>k&1 == 1}
-		for operand, a := range arrays {
+		for operand := range arrays {
+			a := &arrays[operand]
 			if at := len(a.Shape) - 1 - k; at >= 0 && a.Shape[at] != 1 {
 				d.size, d.strides[operand] = a.Shape[at], a.Strides[at]
 			}

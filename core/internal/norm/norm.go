@@ -1,9 +1,10 @@
 // Package norm computes Lp norms of differences over any dimensions of strided
 // arrays, and their gradients.
 //
-// The elements that share a norm are a group. Powers are first summed as they
-// are, in one pass. If any sum comes near the ends of the range, each group is
-// summed again in units of its dominant element.
+// The elements that share a norm are a group, and groups are taken a slab at a
+// time, so memory does not grow with their number. Powers are first summed as
+// they are, in one pass. If any sum of a slab comes near the ends of the range,
+// each of its groups is summed again in units of its dominant element.
 package norm
 
 import (
@@ -12,245 +13,160 @@ import (
 	"fmt"
 	"math"
 	"sync"
-	"unsafe"
 
 	"github.com/mercer-ml/mercer/core/internal/tile"
-	"github.com/mercer-ml/mercer/core/internal/vec"
 )
 
 // Norm is ‖x − y‖ₚ, or if Relative ‖x − y‖ₚ / ‖y‖ₚ.
 type Norm struct {
 	Ord      float64
 	Relative bool
+	// Complex gives x, y and their gradients one more dimension, which holds the
+	// real and the imaginary part.
+	Complex bool
 }
 
-// Call is one use of a norm. X and Y broadcast, and share a precision.
+// Call is one use of a norm. All its arrays share a precision.
 type Call struct {
 	Norm
+	// X and Y broadcast.
 	X, Y tile.Array
 	// Reduced has bit k set if the norm runs over the kth dimension from the end.
 	Reduced uint64
-	// Weight multiplies the total, and the cotangent.
-	Weight float64
-	// State carries Forward's work to Backward. It is contiguous, with room for
-	// one number, and two more a group, or four if Relative. It has the precision
-	// of X, or is float64, which keeps long sums from drifting.
-	State tile.Array
+	// Mean averages the groups' losses, which are otherwise summed.
+	Mean bool
+	// Memo is optional. It saves Backward from repeating Forward's work.
+	Memo []float64
 }
 
-// work is a call in progress.
+// MemoLength returns that of a Memo for so many groups. Several slabs have none.
+func MemoLength(groups int) int {
+	if groups > slabGroups {
+		return 0
+	}
+	return 1 + 4*groups
+}
+
+// Forward returns the sum or the mean of the groups' losses. Unless each has no
+// data, it also writes them there, contiguously.
+func (c *Call) Forward(ctx context.Context, each tile.Array) (float64, error) {
+	w, err := c.start(ctx, operandSet{})
+	defer w.release()
+	if err != nil || w.groups == 0 {
+		return 0 * w.weight, err
+	}
+	total := 0.0
+	err = w.eachSlab(w.arrays, 0, func(first int) error {
+		part, err := w.measure(skip(each, first))
+		total += part
+		return err
+	})
+	return total, err
+}
+
+// Backward writes the gradients of Σ cotangent·loss, divided by the number of
+// groups if c.Mean. cotangent is contiguous, with one number or one for each
+// group. A gradient has the shape of its input, or else no data if it is not wanted.
+func (c *Call) Backward(ctx context.Context, cotangent, gradX, gradY tile.Array) error {
+	w, err := c.start(ctx, operandSet{ofGradX: gradX, ofGradY: gradY})
+	defer w.release()
+	if err != nil {
+		return err
+	}
+	if w.groups == 0 {
+		return errors.Join(fill(ctx, gradX, 0), fill(ctx, gradY, 0))
+	}
+	if c.Memo != nil && w.remembers {
+		return w.pull(cotangent)
+	}
+	return w.eachSlabOfGradients(func(first int) error {
+		if _, err := w.measure(tile.Array{}); err != nil {
+			return err
+		}
+		if cotangent.Count() == 1 {
+			first = 0
+		}
+		return w.pull(skip(cotangent, first))
+	})
+}
+
+// work is a call in progress, and the slab that it is on.
 type work struct {
-	Call
+	Norm
 	layout
-	ctx      context.Context
+	ctx     context.Context
+	reduced uint64
+	weight  float64
+	arrays  operandSet
+	// imaginary is how many bytes each operand's imaginary parts follow its real ones.
+	imaginary [ofGroups]int
+
+	// state starts with whether the sums are scaled, and then holds them and their peaks.
+	state []float64
+	// stateSize is the precision of the sums, in bytes.
+	stateSize int
+	remembers bool
+
 	operands []tile.Array
 	params   [1]float64
 	summary  [2]float64
+	// own and spare are kept between calls. The first is a state, for lack of a memo.
+	own, spare []float64
 }
 
 var idle = sync.Pool{New: func() any { return new(work) }}
 
-func (c *Call) start(ctx context.Context, gradX, gradY tile.Array) *work {
+func (c *Call) start(ctx context.Context, arrays operandSet) (*work, error) {
 	w := idle.Get().(*work)
-	w.Call, w.ctx, w.params[0] = *c, ctx, c.Weight
-	w.arrange(c.Reduced, c.X, c.Y, gradX, gradY)
-	return w
+	w.Norm, w.ctx, w.reduced = c.Norm, ctx, c.Reduced
+	arrays[ofX], arrays[ofY] = c.X, c.Y
+	if c.Complex && c.Ord == 2 {
+		w.Complex, w.reduced = false, c.Reduced<<1|1
+	}
+	for k := range arrays {
+		if a := &arrays[k]; w.Complex && a.Data != nil {
+			last := len(a.Shape) - 1
+			w.imaginary[k], a.Shape = a.Strides[last], a.Shape[:last]
+		}
+	}
+	w.arrays = arrays
+	w.arrange(w.reduced, &w.arrays)
+	if w.weight = 1; c.Mean {
+		w.weight /= float64(w.groups)
+	}
+	w.params[0] = w.weight
+
+	// Single precision spares conversions, where sums are many and short.
+	if w.stateSize = 8; w.groups >= 64 && w.members <= 4096 && math.Abs(c.Ord) >= 1 {
+		w.stateSize = c.X.ItemSize
+	}
+	room := 1 + 2*c.parts()*min(w.groups, slabGroups)
+	if w.remembers = w.groups <= slabGroups && len(c.Memo) >= room; w.remembers {
+		w.state = c.Memo
+	} else {
+		w.own = grown(w.own, room)
+		w.state = w.own
+	}
+
+	switch {
+	case math.IsNaN(c.Ord):
+		return w, errors.New("ord must be a number, got NaN")
+	case w.members == 0 && (c.Ord < 0 || c.extreme()):
+		return w, fmt.Errorf("a norm with ord %v needs at least one element, got none", c.Ord)
+	}
+	return w, nil
 }
 
 func (w *work) release() {
 	clear(w.operands[:cap(w.operands)])
-	w.Call, w.ctx = Call{}, nil
+	w.arrays, w.state, w.ctx = operandSet{}, nil, nil
 	idle.Put(w)
 }
 
-// Forward returns the weighted total of the groups' losses. Unless each has no
-// data, it also writes them there, in the precision of State.
-func (c *Call) Forward(ctx context.Context, each tile.Array) (float64, error) {
-	w := c.start(ctx, tile.Array{}, tile.Array{})
-	defer w.release()
-	switch {
-	case math.IsNaN(c.Ord):
-		return 0, errors.New("ord must be a number, got NaN")
-	case w.members == 0 && (c.Ord < 0 || c.extreme()):
-		return 0, fmt.Errorf("a norm with ord %v needs at least one element, got none", c.Ord)
-	case w.groups == 0:
-		return 0 * c.Weight, nil
+// grown returns n numbers, reusing old if it can.
+func grown(old []float64, n int) []float64 {
+	if cap(old) < n {
+		return make([]float64, n)
 	}
-
-	sums, peaks := w.halves()
-	*w.scaled() = false
-	if c.extreme() {
-		return w.finish(w.findPeaks(sums), false, each)
-	}
-	// High powers seldom stay in range.
-	if math.Abs(c.Ord) <= mostProducts {
-		total, err := w.finish(w.overElements(pass{job: addTerms}, sums), false, each)
-		if err != nil || c.Ord == 0 || int(w.summary[1]) == w.groups*c.parts() {
-			return total, err
-		}
-	}
-	*w.scaled() = true
-	if err := w.findPeaks(peaks); err != nil {
-		return 0, err
-	}
-	return w.finish(w.overElements(pass{job: addTerms, scaled: true}, w.narrowed(peaks), sums), true, each)
-}
-
-// Backward writes the gradients of Σ cotangent·loss, after Forward. cotangent is
-// contiguous in the precision of State, with one number or one for each group.
-// A gradient has the shape of its input, or else no data if it is not wanted.
-func (c *Call) Backward(ctx context.Context, cotangent, gradX, gradY tile.Array) error {
-	w := c.start(ctx, gradX, gradY)
-	defer w.release()
-	sums, peaks := w.halves()
-	scaled := w.groups > 0 && *w.scaled()
-
-	pulled := w.fresh(c.State.ItemSize)
-	seeds := 1
-	for _, size := range cotangent.Shape {
-		seeds *= size
-	}
-	w.groupInputs(scaled)
-	w.operands = append(w.operands, w.column(cotangent, seeds))
-	w.addColumns(pulled)
-	if err := w.run(pass{job: pullFinish, scaled: scaled}, w.params[:]); err != nil {
-		return err
-	}
-
-	var inputs []tile.Array
-	switch {
-	case c.extreme():
-		ties := w.fresh(c.X.ItemSize)
-		inputs = []tile.Array{w.narrowed(sums), w.narrowed(pulled), ties}
-		if err := w.overElements(pass{job: countTies, scaled: true}, inputs[0], ties); err != nil {
-			return err
-		}
-	case scaled:
-		inputs = []tile.Array{w.narrowed(peaks), w.narrowed(pulled)}
-	default:
-		inputs = []tile.Array{w.narrowed(pulled)}
-	}
-	p := w.elementInputs(pass{job: pullTerms, scaled: scaled || c.extreme()}, inputs)
-	if p.wantX = gradX.Data != nil; p.wantX {
-		w.operands = append(w.operands, w.view(gradX, ofGradX, p.x))
-	}
-	if p.wantY = gradY.Data != nil; p.wantY {
-		w.operands = append(w.operands, w.view(gradY, ofGradY, p.y))
-	}
-	return w.run(p, nil)
-}
-
-func (w *work) run(p pass, params []float64) error {
-	p.Norm = w.Norm
-	return passes.Of(p).Run(w.ctx, params, w.operands...)
-}
-
-// elementInputs starts the operands of a pass over the elements.
-func (w *work) elementInputs(p pass, perGroup []tile.Array) pass {
-	p.x, p.y, p.groups = w.axes()
-	w.operands = append(w.operands[:0], w.view(w.X, ofX, p.x), w.view(w.Y, ofY, p.y))
-	for _, a := range perGroup {
-		for k := range w.parts() {
-			w.operands = append(w.operands, w.view(w.part(a, k), ofGroups, p.groups))
-		}
-	}
-	return p
-}
-
-func (w *work) overElements(p pass, perGroup ...tile.Array) error {
-	return w.run(w.elementInputs(p, perGroup), nil)
-}
-
-func (w *work) findPeaks(peaks tile.Array) error {
-	found := peaks
-	if peaks.ItemSize != w.X.ItemSize {
-		found = w.fresh(w.X.ItemSize)
-	}
-	set(found, w.groups*w.parts(), math.Inf(-1))
-	err := w.overElements(pass{job: findPeaks}, found)
-	if found.Data != peaks.Data {
-		convert(slice[float64](w, peaks), slice[float32](w, found))
-	}
-	return err
-}
-
-// groupInputs starts the operands of a pass over the groups.
-func (w *work) groupInputs(scaled bool) {
-	sums, peaks := w.halves()
-	w.operands = w.operands[:0]
-	if w.addColumns(sums); scaled {
-		w.addColumns(peaks)
-	}
-}
-
-func (w *work) addColumns(a tile.Array) {
-	for k := range w.parts() {
-		w.operands = append(w.operands, w.column(w.part(a, k), w.groups))
-	}
-}
-
-// finish turns the sums into losses, unless summing failed.
-func (w *work) finish(failure error, scaled bool, each tile.Array) (float64, error) {
-	if failure != nil {
-		return 0, failure
-	}
-	w.groupInputs(scaled)
-	summary := w.column(tile.Array{Data: unsafe.Pointer(&w.summary), ItemSize: 8}, 1)
-	summary.Shape[1] = len(w.summary)
-	if w.operands = append(w.operands, summary); each.Data != nil {
-		w.operands = append(w.operands, w.column(each, w.groups))
-	}
-	err := w.run(pass{job: finish, scaled: scaled, each: each.Data != nil}, w.params[:])
-	return w.summary[0], err
-}
-
-// scaled starts the state, and says whether it has peaks.
-func (w *work) scaled() *bool { return (*bool)(w.State.Data) }
-
-// halves returns the rest of the state.
-func (w *work) halves() (sums, peaks tile.Array) {
-	sums = w.State
-	sums.Data = unsafe.Add(sums.Data, min(w.groups, 1)*sums.ItemSize)
-	return sums, w.part(sums, w.parts())
-}
-
-// part skips k numbers a group.
-func (w *work) part(a tile.Array, k int) tile.Array {
-	a.Data = unsafe.Add(a.Data, k*w.groups*a.ItemSize)
-	return a
-}
-
-// fresh allocates a number for each part of each group.
-func (w *work) fresh(itemSize int) tile.Array {
-	words := make([]float64, w.groups*w.parts()*itemSize/8+1)
-	return tile.Array{Data: unsafe.Pointer(&words[0]), ItemSize: itemSize}
-}
-
-// narrowed returns a in the precision of the elements.
-func (w *work) narrowed(a tile.Array) tile.Array {
-	if a.ItemSize == w.X.ItemSize {
-		return a
-	}
-	narrow := w.fresh(w.X.ItemSize)
-	convert(slice[float32](w, narrow), slice[float64](w, a))
-	return narrow
-}
-
-func slice[T vec.Float](w *work, a tile.Array) []T {
-	return unsafe.Slice((*T)(a.Data), w.groups*w.parts())
-}
-
-func convert[To, From vec.Float](dst []To, src []From) {
-	for k, v := range src {
-		dst[k] = To(v)
-	}
-}
-
-// set fills the first n elements of a.
-func set(a tile.Array, n int, value float64) {
-	if a.ItemSize == 4 {
-		vec.For[float32]().Copy(unsafe.Slice((*float32)(a.Data), n), []float32{float32(value)})
-	} else {
-		vec.For[float64]().Copy(unsafe.Slice((*float64)(a.Data), n), []float64{value})
-	}
+	return old[:n]
 }

@@ -15,14 +15,18 @@ const (
 	findPeaks job = iota
 	addTerms
 	countTies
-	// pullTerms also takes each sum's cotangent, and any counts of ties.
+	// pullTerms also takes what pullFinish gave, and any counts of ties.
 	pullTerms
 
 	// finish gives the weighted total and the number of trusted sums, and if
 	// each is set the losses. Its parameter is the weight.
 	finish
 	// pullFinish also takes the losses' cotangent, and has the same parameter.
+	// It gives the cotangent of each sum, divided by its unit.
 	pullFinish
+
+	addArrays
+	fillArray
 )
 
 // pass describes one native program.
@@ -42,9 +46,14 @@ var passes plans.Cache[pass]
 func (p pass) Program() *formula.Program {
 	b := &builder{pass: p, g: formula.NewGraph()}
 	var outputs []expr
-	if p.job >= finish {
+	switch p.job {
+	case addArrays:
+		outputs = []expr{b.input(formula.Pairs).Add(b.input(formula.Pairs))}
+	case fillArray:
+		outputs = []expr{b.param().Spread(formula.Pairs, 1)}
+	case finish, pullFinish:
 		outputs = b.overGroups()
-	} else {
+	default:
 		outputs = b.overElements()
 	}
 	return formula.NewProgram(b.params, b.arrays, outputs...)
@@ -62,6 +71,19 @@ func (b *builder) input(axes formula.Axes) expr {
 	return b.arrays[len(b.arrays)-1]
 }
 
+func (b *builder) param() expr {
+	b.params = append(b.params, formula.Param{Input: b.g.Input(formula.Fixed, 1)})
+	return b.params[len(b.params)-1].Input
+}
+
+// element adds the inputs for x or y.
+func (b *builder) element(axes formula.Axes) number {
+	if b.Complex {
+		return number{b.input(axes), b.input(axes)}
+	}
+	return number{b.input(axes)}
+}
+
 // perPart adds an input for each part of each group, or else returns nils.
 func (b *builder) perPart(present bool, axes formula.Axes) []expr {
 	inputs := make([]expr, b.parts())
@@ -74,7 +96,7 @@ func (b *builder) perPart(present bool, axes formula.Axes) []expr {
 }
 
 func (b *builder) overElements() []expr {
-	x, y := b.input(b.x), b.input(b.y)
+	x, y := b.element(b.x), b.element(b.y)
 	peaks := b.perPart(b.scaled, b.groups)
 	cotangents := b.perPart(b.job == pullTerms, b.groups)
 	ties := b.perPart(b.job == pullTerms && b.extreme(), b.groups)
@@ -94,28 +116,35 @@ func (b *builder) overElements() []expr {
 		case b.extreme():
 			pulled = pulled.Add(size.IfLess(peaks[k], zero, size).Mul(cotangents[k].Div(ties[k])))
 		default:
-			pulled = pulled.Add(b.term(d, peaks[k]).Mul(cotangents[k]))
+			// The unit never multiplies the cotangent, which could then leave the range.
+			inUnits := d.Div(b.unit(b.g, peaks[k])).Mark()
+			slope := power(inUnits, b.Ord).Gradients(cotangents[k], inUnits)[0]
+			pulled = pulled.Add(d.Mul(slope.Stop()))
 		}
 	}
 	var wanted []expr
 	if b.wantX {
-		wanted = append(wanted, x)
+		wanted = append(wanted, x...)
 	}
 	if b.wantY {
-		wanted = append(wanted, y)
+		wanted = append(wanted, y...)
 	}
 	return append(outputs, pulled.Gradients(b.g.Const(1), wanted...)...)
 }
 
 func (b *builder) overGroups() []expr {
-	weight := b.g.Input(formula.Fixed, 1)
-	b.params = []formula.Param{{Input: weight}}
-	sums := b.perPart(true, formula.Rows)
-	losses := b.loss(sums, b.perPart(b.scaled, formula.Rows))
+	weight := b.param()
+	sums, peaks := b.perPart(true, formula.Rows), b.perPart(b.scaled, formula.Rows)
 	if b.job == pullFinish {
-		return losses.Gradients(b.input(formula.Rows).Mul(weight), sums...)
+		pulled := b.loss(sums, make([]expr, 2)).Gradients(b.input(formula.Rows).Mul(weight), sums...)
+		if b.Relative {
+			above, below := b.unit(b.g, peaks[0]), b.unit(b.g, peaks[1])
+			pulled[0], pulled[1] = pulled[0].Div(below), pulled[1].Mul(above.Div(below)).Div(below)
+		}
+		return pulled
 	}
 
+	losses := b.loss(sums, peaks)
 	total, trusted := losses.Sum(formula.Rows).Mul(weight), b.g.Const(0)
 	if b.scaled || b.extreme() {
 		// A mean may be finite where the sum is not.

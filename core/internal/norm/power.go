@@ -27,7 +27,8 @@ var magnitudePower = formula.Define("magnitude_power", func(order int, p float64
 func power(t expr, p float64) expr {
 	switch p {
 	case 0:
-		return t.Sign().Abs()
+		// NaN is not 0 either.
+		return t.Sign().Abs().IfLess(t.Graph().Const(1), t.Graph().Const(0), t.Graph().Const(1))
 	case 1:
 		return t.Abs()
 	case 2:

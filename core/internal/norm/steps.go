@@ -2,6 +2,7 @@ package norm
 
 import (
 	"math"
+	"slices"
 
 	"github.com/mercer-ml/mercer/core/internal/formula"
 )
@@ -21,23 +22,40 @@ func (n Norm) signedSize(d expr) expr {
 // unit returns what to measure a group in, so that its largest term is 1. A
 // nil peak leaves the group as it is.
 func (n Norm) unit(g *formula.Graph, peak expr) expr {
-	one := g.Const(1)
 	if peak == nil || n.Ord == 0 {
-		return one
+		return g.Const(1)
 	}
-	size := peak.Stop().Abs()
-	return g.Const(0).IfLess(size, size.IfLess(g.Const(math.Inf(1)), size, one), one)
+	return unitOf(peak.Abs())
+}
+
+// unitOf returns size if it can be divided by, and otherwise 1.
+func unitOf(size expr) expr {
+	g, size := size.Graph(), size.Stop()
+	return g.Const(0).IfLess(size, size.IfLess(g.Const(math.Inf(1)), size, g.Const(1)), g.Const(1))
 }
 
 // term is what an element adds to the sum of its group.
 func (n Norm) term(d, peak expr) expr { return power(d.Div(n.unit(d.Graph(), peak)), n.Ord) }
 
-// measured lists the vectors whose norms make up a loss.
-func (n Norm) measured(x, y expr) []expr {
-	if n.Relative {
-		return []expr{x.Sub(y), y}
+// number is a real number, or the two parts of a complex one.
+type number []expr
+
+// signed returns z if it is real, and otherwise its modulus.
+func (z number) signed() expr {
+	if len(z) == 1 {
+		return z[0]
 	}
-	return []expr{x.Sub(y)}
+	unit := unitOf(z[0].Abs().Max(z[1].Abs()))
+	return power(z[0].Div(unit).Square().Add(z[1].Div(unit).Square()), 0.5).Mul(unit)
+}
+
+// measured lists the vectors whose norms make up a loss.
+func (n Norm) measured(x, y number) []expr {
+	var gap number
+	for k := range x {
+		gap = append(gap, x[k].Sub(y[k]))
+	}
+	return []expr{gap.signed(), y.signed()}[:n.parts()]
 }
 
 // parts is how many vectors are measured.
@@ -86,31 +104,29 @@ func (n Norm) trusted(sum expr) expr {
 	return least.IfLess(sum, sum.IfLess(most, g.Const(1), g.Const(0)), g.Const(0))
 }
 
-// Steps returns the element-wise programs from which a host can put a norm
-// together with its own sums and maxima:
-//
-//	size(x, y)                   the maximum of a group is its peak
-//	term(x, y, peak)             what is summed over a group
-//	loss(sum, peak[, sum, peak]) where the second pair is that of y alone
-//
-// An extreme norm has no terms, and its loss takes just the peaks.
-func (n Norm) Steps() map[string]*formula.Program {
-	g := formula.NewGraph()
-	input := func() expr { return g.Input(formula.Rows, 1) }
-	x, y, peak := input(), input(), input()
-	steps := map[string]*formula.Program{"size": formula.NewProgram(nil, []expr{x, y}, n.signedSize(x.Sub(y)))}
-	if !n.extreme() {
-		steps["term"] = formula.NewProgram(nil, []expr{x, y, peak}, n.term(x.Sub(y), peak))
-	}
-	var arrays []expr
-	sums, peaks := make([]expr, n.parts()), make([]expr, n.parts())
-	for k := range sums {
-		sums[k] = input()
-		if arrays = append(arrays, sums[k]); !n.extreme() {
-			peaks[k] = input()
-			arrays = append(arrays, peaks[k])
+// Steps are the element-wise programs from which a host can put a norm together
+// with its own sums and maxima. Sizes and Terms have one for each measured vector.
+type Steps struct {
+	// Sizes take x and y. The maximum of a group is its peak.
+	Sizes []*formula.Program
+	// Terms also take the peak, and are summed over a group.
+	Terms []*formula.Program
+	// Loss takes the sums and then the peaks. An extreme norm has no terms, and so no sums.
+	Loss *formula.Program
+}
+
+// Steps returns those of n.
+func (n Norm) Steps() (steps Steps) {
+	b := &builder{pass: pass{Norm: n}, g: formula.NewGraph()}
+	x, y := b.element(formula.Pairs), b.element(formula.Pairs)
+	elements := slices.Concat(x, y)
+	sums, peaks := b.perPart(true, formula.Pairs), b.perPart(!n.extreme(), formula.Pairs)
+	for k, d := range n.measured(x, y) {
+		steps.Sizes = append(steps.Sizes, formula.NewProgram(nil, elements, n.signedSize(d)))
+		if !n.extreme() {
+			steps.Terms = append(steps.Terms, formula.NewProgram(nil, slices.Concat(elements, peaks[k:k+1]), n.term(d, peaks[k])))
 		}
 	}
-	steps["loss"] = formula.NewProgram(nil, arrays, n.loss(sums, peaks))
+	steps.Loss = formula.NewProgram(nil, b.arrays[len(elements):], n.loss(sums, peaks))
 	return steps
 }

@@ -59,6 +59,10 @@ class Primitives:
         """Sum over axes."""
         return self.arrays.sum(array, axis=axes, keepdims=keep)
 
+    def parts(self, array: Any) -> Any:
+        """Return the real and imaginary parts of complex numbers, along a new last axis."""
+        return self.arrays.stack([self.real(array), self.imag(array)], -1)
+
     def draw(self, normal: bool, key: Any, stream: int, shape: Shape, model: Any) -> Any:
         """Return standard normal draws, or uniform ones from [0, 1).
 

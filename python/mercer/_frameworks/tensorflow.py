@@ -40,7 +40,8 @@ class TensorFlowPrimitives(Primitives):
     def __init__(self) -> None:
         super().__init__(tf, tf.math.erfc)
         self.expm1, self.log, self.log1p = tf.math.expm1, tf.math.log, tf.math.log1p
-        self.amax = tf.reduce_max
+        self.amax, self.mean = tf.reduce_max, tf.reduce_mean
+        self.real, self.imag = tf.math.real, tf.math.imag
         self.isnan, self.concatenate, self.stop = tf.math.is_nan, tf.concat, tf.stop_gradient  # type: ignore[method-assign]
 
     def constant(self, value: Any, model: Any) -> Any:

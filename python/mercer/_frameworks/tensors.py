@@ -12,6 +12,7 @@ from mercer._frameworks.primitives import Primitives
 from mercer._frameworks.replay import replay
 from mercer._frameworks.script import Script, script_of
 from mercer._program import Array, Program
+from mercer._routine import Routine
 
 
 class TensorFramework(Framework):
@@ -80,6 +81,8 @@ class TensorFramework(Framework):
 
     def replay(self, program: Program, params: Parameters, inputs: Sequence[Any]) -> Any:
         """Evaluate in the framework. `inputs` are the tensor parameters and then the arrays."""
+        if isinstance(program, Routine):
+            return program.replay(self, params, inputs)
         count, model = len(params.live), inputs[-1]
         script = script_of(program, params.live, model.dtype == self.floats[4])
         placed = [self.place(tensor, model.dtype, model) for tensor in inputs[:count]]

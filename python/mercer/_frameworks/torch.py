@@ -14,6 +14,7 @@ from mercer._frameworks.rule import chosen, placed
 from mercer._frameworks.tensors import TensorFramework, evaluate_in_go, gradients_in_go
 from mercer._frameworks.torch_primitives import TorchPrimitives
 from mercer._program import Array, Program
+from mercer._routine import Routine
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _WORKING = (torch.float64, torch.float32)
@@ -43,6 +44,8 @@ class _Native(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, program: Program, params: Parameters, *inputs: Any) -> Any:
         ctx.save_for_backward(*inputs)
+        if isinstance(program, Routine):
+            program = program.taped(ctx.needs_input_grad[2:])
         ctx.call = program, params
         return torch.from_numpy(evaluate_in_go(program, params, _views(inputs)))
 

@@ -57,6 +57,9 @@ class TorchPrimitives(Primitives):
     def take(self, array: Any, columns: list[int]) -> Any:
         return array[..., columns]
 
+    def parts(self, array: Any) -> Any:
+        return torch.view_as_real(array.resolve_conj())
+
     def draw(self, normal: bool, key: Any, stream: int, shape: Shape, model: Any) -> Any:
         # A key that is a tensor came from the global generator, which then serves here too.
         generator = None

@@ -1,0 +1,37 @@
+package divergence
+
+import "github.com/mercer-ml/mercer/core/internal/family"
+
+// side is a posterior or a prior.
+type side struct {
+	family.Law
+	// below is what the logarithm of Scale lacks, where it was floored.
+	below expr
+}
+
+// sideOf makes a law, whose second argument may be given as ρ.
+func sideOf(name family.Name, args []expr, fromRho bool) side {
+	s, below := side{below: args[0].Graph().Const(0)}, expr(nil)
+	if fromRho {
+		args[1], below = scaleOf(args[1])
+	}
+	if s.Law = name.Family().Law(args); fromRho && s.Scale == args[1] {
+		s.below = below
+	}
+	return s
+}
+
+func (s side) logDensityAt(x expr) expr {
+	return s.LogDensity(x.Sub(s.Loc).Div(s.Scale)).Sub(s.Scale.Log())
+}
+
+// comparison gives one law in the standard units of another.
+type comparison struct{ shift, ratio, logRatio expr }
+
+func compare(own, other side) comparison {
+	ratio := own.Scale.Div(other.Scale)
+	return comparison{
+		shift: own.Loc.Sub(other.Loc).Div(other.Scale), ratio: ratio,
+		logRatio: ratio.Log().Add(own.below).Sub(other.below),
+	}
+}

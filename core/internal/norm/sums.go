@@ -1,0 +1,201 @@
+package norm
+
+import (
+	"math"
+	"unsafe"
+
+	"github.com/mercer-ml/mercer/core/internal/formula"
+	"github.com/mercer-ml/mercer/core/internal/tile"
+	"github.com/mercer-ml/mercer/core/internal/vec"
+)
+
+// measure fills the state for the current slab, and returns its weighted total.
+// Unless each has no data, it also writes the losses there.
+func (w *work) measure(each tile.Array) (float64, error) {
+	sums, peaks := w.halves()
+	w.state[0], w.spare = 0, w.spare[:0]
+	if w.extreme() {
+		return w.finish(w.findPeaks(sums), each)
+	}
+	// High powers seldom stay in range.
+	if math.Abs(w.Ord) <= mostProducts {
+		total, err := w.finish(w.overElements(pass{job: addTerms}, sums), each)
+		if err != nil || w.Ord == 0 || int(w.summary[1]) == w.groups*w.parts() {
+			return total, err
+		}
+	}
+	w.state[0] = 1
+	if err := w.findPeaks(peaks); err != nil {
+		return 0, err
+	}
+	return w.finish(w.overElements(pass{job: addTerms, scaled: true}, w.narrowed(peaks), sums), each)
+}
+
+// pull writes the current slab's gradients, from its state.
+func (w *work) pull(cotangent tile.Array) error {
+	sums, peaks := w.halves()
+	w.spare = w.spare[:0]
+	seeds := min(cotangent.Count(), w.groups)
+	if cotangent.ItemSize != w.stateSize {
+		wide := w.fresh(w.stateSize)
+		convert[float64, float32](wide, cotangent, seeds)
+		cotangent = wide
+	}
+	pulled := w.fresh(w.stateSize)
+	w.groupInputs()
+	w.operands = append(w.operands, w.column(cotangent, seeds))
+	w.addColumns(pulled)
+	if err := w.run(pass{job: pullFinish, scaled: w.scaled()}, w.params[:]); err != nil {
+		return err
+	}
+
+	inputs := append(make([]tile.Array, 0, 3), w.narrowed(pulled))
+	switch {
+	case w.extreme():
+		// A count may be beyond single precision.
+		peaks, ties := w.narrowed(sums), w.fresh(w.stateSize)
+		if err := w.overElements(pass{job: countTies, scaled: true}, peaks, ties); err != nil {
+			return err
+		}
+		inputs = append(inputs[:0], peaks, inputs[0], w.narrowed(ties))
+	case w.scaled():
+		inputs = append(inputs[:0], w.narrowed(peaks), inputs[0])
+	}
+	p := w.elementInputs(pass{job: pullTerms, scaled: w.scaled() || w.extreme()}, inputs)
+	if p.wantX = w.arrays[ofGradX].Data != nil; p.wantX {
+		w.addElements(ofGradX, p.x)
+	}
+	if p.wantY = w.arrays[ofGradY].Data != nil; p.wantY {
+		w.addElements(ofGradY, p.y)
+	}
+	return w.run(p, nil)
+}
+
+func (w *work) run(p pass, params []float64) error {
+	p.Norm = w.Norm
+	return passes.Of(p).Run(w.ctx, params, w.operands...)
+}
+
+// elementInputs starts the operands of a pass over the elements.
+func (w *work) elementInputs(p pass, perGroup []tile.Array) pass {
+	p.x, p.y, p.groups = w.axes()
+	w.operands = w.operands[:0]
+	w.addElements(ofX, p.x)
+	w.addElements(ofY, p.y)
+	for _, a := range perGroup {
+		for k := range w.parts() {
+			w.operands = append(w.operands, w.view(skip(a, k*w.groups), ofGroups, p.groups))
+		}
+	}
+	return p
+}
+
+func (w *work) addElements(operand int, axes formula.Axes) {
+	a := w.view(w.arrays[operand], operand, axes)
+	if w.operands = append(w.operands, a); w.Complex {
+		a.Data = unsafe.Add(a.Data, w.imaginary[operand])
+		w.operands = append(w.operands, a)
+	}
+}
+
+func (w *work) overElements(p pass, perGroup ...tile.Array) error {
+	return w.run(w.elementInputs(p, perGroup), nil)
+}
+
+func (w *work) findPeaks(peaks tile.Array) error {
+	found, n := peaks, w.groups*w.parts()
+	if size := w.arrays[ofX].ItemSize; size != peaks.ItemSize {
+		found = w.fresh(size)
+	}
+	if found.ItemSize == 4 {
+		lowest[float32](found, n)
+	} else {
+		lowest[float64](found, n)
+	}
+	err := w.overElements(pass{job: findPeaks}, found)
+	if found.Data != peaks.Data {
+		convert[float64, float32](peaks, found, n)
+	}
+	return err
+}
+
+// groupInputs starts the operands of a pass over the groups.
+func (w *work) groupInputs() {
+	sums, peaks := w.halves()
+	w.operands = w.operands[:0]
+	if w.addColumns(sums); w.scaled() {
+		w.addColumns(peaks)
+	}
+}
+
+func (w *work) addColumns(a tile.Array) {
+	for k := range w.parts() {
+		w.operands = append(w.operands, w.column(skip(a, k*w.groups), w.groups))
+	}
+}
+
+// finish turns the sums into losses, unless summing failed.
+func (w *work) finish(failure error, each tile.Array) (float64, error) {
+	if failure != nil {
+		return 0, failure
+	}
+	w.groupInputs()
+	summary := w.column(tile.Array{Data: unsafe.Pointer(&w.summary), ItemSize: 8}, 1)
+	summary.Shape[1] = len(w.summary)
+	w.operands = append(w.operands, summary)
+	losses := each
+	if each.Data != nil {
+		if each.ItemSize != w.stateSize {
+			losses = w.fresh(w.stateSize)
+		}
+		w.operands = append(w.operands, w.column(losses, w.groups))
+	}
+	err := w.run(pass{job: finish, scaled: w.scaled(), each: each.Data != nil}, w.params[:])
+	if losses.Data != each.Data {
+		convert[float32, float64](each, losses, w.groups)
+	}
+	return w.summary[0], err
+}
+
+func (w *work) scaled() bool { return w.state[0] == 1 }
+
+// halves returns the rest of the state.
+func (w *work) halves() (sums, peaks tile.Array) {
+	sums = tile.Array{Data: unsafe.Pointer(&w.state[1]), ItemSize: w.stateSize}
+	return sums, skip(sums, w.parts()*w.groups)
+}
+
+// fresh returns a number for each part of each group, until spare is emptied.
+func (w *work) fresh(itemSize int) tile.Array {
+	used, n := len(w.spare), w.groups*w.parts()*itemSize/8+1
+	if cap(w.spare) < used+n {
+		// What was handed out stays where it is.
+		w.spare = make([]float64, 0, 2*used+n)
+	}
+	w.spare = w.spare[:used+n]
+	return tile.Array{Data: unsafe.Pointer(&w.spare[used]), ItemSize: itemSize}
+}
+
+// narrowed returns a in the precision of the elements.
+func (w *work) narrowed(a tile.Array) tile.Array {
+	if a.ItemSize == w.arrays[ofX].ItemSize {
+		return a
+	}
+	narrow := w.fresh(4)
+	convert[float32, float64](narrow, a, w.groups*w.parts())
+	return narrow
+}
+
+func convert[To, From vec.Float](dst, src tile.Array, n int) {
+	to := unsafe.Slice((*To)(dst.Data), n)
+	for k, v := range unsafe.Slice((*From)(src.Data), n) {
+		to[k] = To(v)
+	}
+}
+
+// lowest sets the first n elements of a to −∞.
+func lowest[T vec.Float](a tile.Array, n int) {
+	values := unsafe.Slice((*T)(a.Data), n)
+	values[0] = T(math.Inf(-1))
+	vec.For[T]().Copy(values, values[:1])
+}

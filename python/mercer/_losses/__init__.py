@@ -1,0 +1,1 @@
+"""What stands behind `mercer.functional`, `mercer.distributions` and `mercer.sml`."""

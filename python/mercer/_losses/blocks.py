@@ -1,0 +1,83 @@
+"""Lp norms of Dask arrays: the norm of the blocks' norms."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from mercer._arrays import FLOAT32, as_real
+from mercer._losses import checks
+from mercer._losses.norm import axes_of, check_members, lp
+from mercer._program import Array
+
+
+def lazy_lp(
+    x: Any, y: Any, ord: float, dims: tuple[int, ...], reduction: str, relative: bool
+) -> Any:
+    """Return the loss as a Dask array, and compute nothing."""
+    x, y = _operand(x, "x"), _operand(y, "y")
+    shape = checks.broadcast("xy", [np.shape(x), np.shape(y)])
+    axes = axes_of(dims, shape)
+    check_members(ord, axes, shape)
+    samples = (np.ones(1, a.dtype) if isinstance(a, da.Array) else a for a in (x, y))
+    dtype = lp(*samples, 1, (), "sum", False).dtype
+    working = max(dtype, FLOAT32)
+
+    def norms(of_gap: bool) -> Any:
+        indices = tuple(range(len(shape)))
+        operands = [(a, indices[len(shape) - a.ndim :] if np.ndim(a) else ()) for a in (x, y)]
+        within = da.blockwise(
+            partial(_of_block, ord=ord, axes=axes, of_gap=of_gap, dtype=working),
+            indices,
+            *(item for a, i in operands for item in (a, i if isinstance(a, da.Array) else None)),
+            adjust_chunks=dict.fromkeys(axes, 1),
+            meta=np.empty((0,) * len(shape)),
+            token="lp-loss",
+        )
+        # Counts add up.
+        join = partial(_join, ord=ord or 1)
+        return da.reduction(within, join, join, axes, dtype=np.float64, meta=within._meta)
+
+    losses = norms(True) / norms(False) if relative else norms(True)
+    return {"none": lambda: losses, "sum": losses.sum, "mean": losses.mean}[reduction]().astype(
+        dtype
+    )
+
+
+def _operand(value: Any, name: str) -> Any:
+    if type(value) in (float, int, complex):
+        return value
+    if hasattr(value, "to_dask_array"):
+        raise TypeError(
+            f"{name} must be an array, got a Dask table: use to_dask_array(lengths=True)"
+        )
+    if not isinstance(value, da.Array):
+        value = da.from_array(value if np.iscomplexobj(value) else as_real(value, name))
+    if value.dtype.kind not in "fiubc":
+        raise TypeError(f"{name} must hold numbers, got an array of {value.dtype}")
+    if any(map(math.isnan, value.shape)):
+        raise ValueError(
+            f"{name} must have a known shape, got {value.shape}: use compute_chunk_sizes"
+        )
+    return value
+
+
+def _of_block(x: Any, y: Any, ord: float, axes: tuple[int, ...], of_gap: bool, dtype: Any) -> Array:
+    shape = np.broadcast_shapes(np.shape(x), np.shape(y))
+    kept = [1 if k in axes else size for k, size in enumerate(shape)]
+    if 0 in shape:
+        # An empty block must leave the others' norm as it is.
+        return np.full(kept, math.inf if ord < 0 else 0.0)
+    # A zero of the working precision keeps half precision from rounding each block.
+    zero = np.broadcast_to(np.zeros((), dtype), shape)
+    x, y = (a.astype(dtype) if getattr(a, "dtype", None) == np.float16 else a for a in (x, y))
+    return np.reshape(lp(x if of_gap else zero, y, ord, axes, "none", False), kept).astype(float)
+
+
+def _join(norms: Array, axis: tuple[int, ...], keepdims: bool, ord: float) -> Array:
+    joined = np.asarray(lp(norms, 0.0, ord, axis, "none", False))
+    return np.expand_dims(joined, axis) if keepdims else joined

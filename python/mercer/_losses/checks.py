@@ -1,0 +1,115 @@
+"""Checking the losses' options and shapes."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+Shape = tuple[Any, ...]
+
+MOST_SAMPLES = 2**40
+# Beyond so many elements or draws in one call, a result would take days.
+MOST_TERMS = 2**48
+
+
+def real(value: Any, name: str) -> float:
+    """Return a real number of any type, or an array of rank 0, as a float."""
+    if type(value) is float:
+        return value
+    number = value.item() if getattr(value, "ndim", None) == 0 else value
+    if isinstance(number, bool) or not isinstance(number, numbers.Real):
+        raise TypeError(f"{name} must be a real number, got {type(value).__name__}")
+    return float(number)
+
+
+def integer(value: Any, name: str, least: float = 1, most: float = math.inf) -> int:
+    """Return an integer of any type as an int."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be an integer, got {type(value).__name__}")
+    if not least <= (number := int(value)) <= most:
+        bound = f"at least {least}" if number < least else f"at most {most}"
+        raise ValueError(f"{name} must be {bound}, got {number}")
+    return number
+
+
+def finite(value: Any, name: str, positive: bool = False) -> float:
+    """Return a finite real number as a float."""
+    number = real(value, name)
+    if not math.isfinite(number) or (positive and number <= 0):
+        raise ValueError(f"{name} must be finite{' and positive' * positive}, got {number}")
+    return number
+
+
+def order(ord: Any) -> float:
+    """Return the order of a norm."""
+    if type(ord) is int:
+        return ord
+    if isinstance(ord, str):
+        if ord not in ("inf", "+inf", "-inf"):
+            raise ValueError(f"ord must be a number, 'inf' or '-inf', got {ord!r}")
+        return float(ord)
+    if math.isnan(number := real(ord, "ord")):
+        raise ValueError("ord must be a number, 'inf' or '-inf', got nan")
+    return number
+
+
+def dimensions(dim: Any) -> tuple[int, ...]:
+    """Return the dimensions of a norm. As in PyTorch, none stands for all."""
+    if dim is None:
+        return ()
+    if type(dim) is int:
+        return (dim,)
+    given = dim if isinstance(dim, (tuple, list)) else [dim]
+    return tuple([k if type(k) is int else integer(k, "dim", -math.inf) for k in given])
+
+
+def share(alpha: Any) -> float:
+    """Return the weight of a mixture."""
+    if not 0 <= (number := real(alpha, "alpha")) <= 1:
+        raise ValueError(f"alpha must be from 0 to 1, got {number}")
+    return number
+
+
+def samples(n_samples: Any) -> int:
+    """Return a number of samples."""
+    return integer(n_samples, "n_samples", 1, MOST_SAMPLES)
+
+
+def reduction(name: Any, allowed: Sequence[str] = ("none", "mean", "sum")) -> str:
+    """Return the name of a reduction."""
+    if not isinstance(name, str) or name not in allowed:
+        choices = ", ".join(map(repr, allowed[:-1]))
+        raise ValueError(f"reduction must be {choices} or {allowed[-1]!r}, got {name!r}")
+    return name
+
+
+def broadcast(names: Sequence[str], shapes: Sequence[Shape]) -> Shape:
+    """Return what shapes broadcast to. None is a size that a graph leaves open."""
+    joined: list[Any] = [1] * max(map(len, shapes))
+    for shape in shapes:
+        for k, size in enumerate(shape, len(joined) - len(shape)):
+            if joined[k] == 1 or (joined[k] is None and size != 1):
+                joined[k] = size
+            elif size is not None and size != 1 and size != joined[k]:
+                listed = [f"{n} has shape {tuple(s)}" for n, s in zip(names, shapes, strict=True)]
+                raise ValueError(f"shapes must broadcast, but {' and '.join(listed)}")
+    return tuple(joined)
+
+
+def count(shape: Shape, each: int = 1) -> int | None:
+    """Return the number of elements if it is known, refusing an impossible amount of work."""
+    if not all(type(size) is int for size in shape):
+        return None
+    if (elements := math.prod(shape)) * each > MOST_TERMS:
+        draws = f" with {each} samples each" * (each > 1)
+        raise ValueError(f"a loss takes at most 2**48 terms, got the shape {shape}{draws}")
+    return elements
+
+
+def instance(value: Any, name: str, kind: Any, what: str) -> None:
+    """Refuse a value of another kind, or a class."""
+    if isinstance(value, type) or not isinstance(value, kind):
+        got = f"the class {value.__name__}" if isinstance(value, type) else type(value).__name__
+        raise TypeError(f"{name} must be {what}, got {got}")

@@ -1,0 +1,207 @@
+"""Running the measures of core/internal/divergence on the arrays of any framework."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from functools import lru_cache, partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mercer import _native
+from mercer._arrays import FLOAT32, FLOAT64
+from mercer._frameworks import NUMPY, Parameters, framework_of
+from mercer._frameworks.replay import BLOCK_ENTRIES
+from mercer._losses import checks
+from mercer._losses.checks import Shape
+from mercer._losses.keys import NO_KEY
+from mercer._program import Array, Program
+from mercer._routine import Routine
+
+_SAMPLED = ("sampled_kl", "generalized_js")
+
+
+class Measure(NamedTuple):
+    """What to compute for each element, in the terms of divergence.Spec."""
+
+    name: str
+    posterior: str = ""
+    prior: str = ""
+    softplus: bool = False
+
+    def description(self, arrays: int, total: bool) -> dict[str, Any]:
+        """Return the routine's. `arrays` has a bit set for each argument that is one."""
+        fields = dict(zip(("Measure", "Posterior", "Prior", "Softplus"), self, strict=True))
+        return fields | {"Arrays": arrays, "Total": total}
+
+    def __call__(
+        self,
+        arguments: dict[str, Any],
+        reduction: str = "none",
+        alpha: float = 0.0,
+        samples: int = 1,
+        key: Any = NO_KEY,
+        replayed: bool = False,
+    ) -> Any:
+        """Compute, for arguments that broadcast. Options must have been checked."""
+        values, numbers, mask = {}, [], 0
+        for k, (name, value) in enumerate(arguments.items()):
+            if type(value) is float or type(value) is int:
+                numbers.append(float(value))
+            else:
+                values[name] = value
+                mask |= 1 << k
+        if not values:
+            # A program needs an array, which gives it its precision.
+            values, mask = {next(iter(arguments)): np.array(numbers.pop(0))}, 1
+
+        traced = type(key) is not np.ndarray
+        arrays = list(values.values())
+        if not traced and _are_ready(arrays):
+            framework, dtype = NUMPY, arrays[0].dtype
+        else:
+            framework = framework_of(*arrays, key)
+            arrays, dtype = framework.convert(values)
+        shapes = tuple([tuple(array.shape) for array in arrays])
+        routine = _routine(self, mask, reduction, samples, tuple(values), shapes)
+        numbers += (alpha, routine.weight)
+        if framework is NUMPY:
+            packed = np.array([*numbers, *key.tolist(), samples])
+            return routine.evaluate(packed, arrays).astype(dtype, copy=False)[()]
+        params = Parameters([*numbers, key, samples], [2] * (len(numbers) + 1))
+        if replayed:
+            result = routine.replay(framework, params, [*params.tensors, *arrays])
+        else:
+            result = framework.evaluate(routine, params, arrays)
+        return framework.cast(result, dtype)
+
+
+def _are_ready(arrays: Sequence[Any]) -> bool:
+    """Return whether Go can read these as they are."""
+    dtype = getattr(arrays[0], "dtype", None)
+    for array in arrays:
+        if type(array) is not np.ndarray or array.dtype is not dtype or not array.flags.aligned:
+            return False
+    return dtype is FLOAT64 or dtype is FLOAT32
+
+
+class _Elements(Routine):
+    def __init__(
+        self, measure: Measure, mask: int, reduction: str, samples: int, full: Shape
+    ) -> None:
+        self.measure, self.reduction, self.samples, self.full = measure, reduction, samples, full
+        count = checks.count(full, samples)
+        self.weight = (
+            (1 / count if count else np.nan) / samples if reduction == "mean" else 1 / samples
+        )
+        total = reduction != "none"
+        super().__init__(measure.description(mask, total), () if total else full)
+
+    def taped(self, wanted: Sequence[bool]) -> Routine:
+        if self.reduction == "none":
+            return self
+        return _Taped(self, tuple([k for k, want in enumerate(wanted) if want]))
+
+    def replay(self, framework: Any, params: Any, inputs: Sequence[Any]) -> Any:
+        on, arrays = framework.on, inputs[len(params.live) :]
+        *numbers, alpha, _, high, low, _ = params.packed.tolist()
+        key = inputs[0] if params.live else np.array([high, low])
+        program = _program(json.dumps(self.description), alpha if alpha in (0, 1) else 0.5)
+
+        def play(weight: float, key: Any, *arrays: Any) -> Any:
+            given = Parameters([*numbers, alpha, weight, key], [2] * (len(numbers) + 3))
+            return framework.replay(program, given, [*given.tensors, *arrays])
+
+        shape = reduce(on.join_shapes, map(on.shape_of, arrays))
+        if self.measure.name in _SAMPLED:
+            each = _in_blocks(framework, play, key, arrays, shape, self.samples)
+        else:
+            each = play(1.0, key, *(array[None, ..., None] for array in arrays))
+        if self.reduction == "none":
+            return on.reshape(each, shape)
+        if self.reduction == "mean":
+            return on.mean(each)
+        return on.total(each, tuple(range(len(each.shape))))
+
+
+def _in_blocks(
+    framework: Any, play: Any, key: Any, arrays: Sequence[Any], shape: Shape, samples: int
+) -> Any:
+    """Return each element's mean over the samples, holding only a block of draws at a time."""
+    on, model = framework.on, arrays[0]
+    # An element with very many samples becomes several, which are averaged.
+    copies = -(-samples // BLOCK_ENTRIES)
+    samples = -(-samples // copies)
+    size = BLOCK_ENTRIES // samples
+    rows = [on.reshape(on.broadcast_to(a[..., None], (*shape, copies)), (-1, 1)) for a in arrays]
+
+    def block(key: Any, *rows: Any) -> tuple[Any]:
+        return (play(1 / samples, key, *rows, on.constant(np.empty((samples, 0)), model)),)
+
+    # Halving the key leaves room to add the number of a block exactly.
+    if type(key) is np.ndarray and framework.name not in ("JAX", "TensorFlow"):
+        parts = [
+            on.recomputed(partial(block, key // 2 + k), *(r[first : first + size] for r in rows))[0]
+            for k, first in enumerate(range(0, max(len(rows[0]), 1), size))
+        ]
+        each = on.concatenate(parts, 0)
+    else:
+
+        def numbered(index: Any, *rest: Any) -> tuple[Any]:
+            *rows, key = rest
+            step = framework.place(on.total(index[:1], 0) // size, model.dtype, model)
+            return block(key + step, *rows)
+
+        index = on.count(on.shape_of(rows[0])[0], model)
+        half = on.round(0.5 * framework.place(key, model.dtype, model))
+        each = on.in_blocks(numbered, size, [index, *rows], [half])
+    return on.total(on.reshape(each, (-1, copies)), -1) / copies
+
+
+class _Taped(Routine):
+    """One call of a total, which finds its gradients in the same pass."""
+
+    def __init__(self, elements: _Elements, wanted: tuple[int, ...]) -> None:
+        self.elements, self.wanted = elements, wanted
+        self.gradients: list[Array] = []
+
+    def evaluate(self, params: Array, arrays: Sequence[Array], *more: Array) -> Array:
+        self.gradients = [np.empty_like(arrays[k]) for k in self.wanted]
+        return self.elements.variant(self.wanted, False).evaluate(params, arrays, *self.gradients)
+
+    def backward(self, *args: Any) -> tuple[list[Array], list[Array]]:
+        # Once given away, they may be changed.
+        gradients, self.gradients, cotangent = self.gradients, [], args[2]
+        if not gradients:
+            return self.elements.backward(*args)
+        return [], scaled(gradients, cotangent.item())
+
+    def replay(self, *args: Any) -> Any:
+        return self.elements.replay(*args)
+
+
+def scaled(gradients: list[Array], cotangent: float) -> list[Array]:
+    """Multiply gradients in place by the cotangent of their total."""
+    if cotangent != 1:
+        with np.errstate(all="ignore"):
+            for gradient in gradients:
+                gradient *= cotangent
+    return gradients
+
+
+@lru_cache(maxsize=1024)
+def _routine(
+    measure: Measure,
+    mask: int,
+    reduction: str,
+    samples: int,
+    names: tuple[str, ...],
+    shapes: tuple[Shape, ...],
+) -> _Elements:
+    return _Elements(measure, mask, reduction, samples, checks.broadcast(names, shapes))
+
+
+@lru_cache(maxsize=256)
+def _program(description: str, alpha: float) -> Program:
+    return Program(json.loads(_native.go.RoutineSteps(description, alpha)))

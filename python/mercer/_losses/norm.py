@@ -1,0 +1,173 @@
+"""Lp norms of differences, on the arrays of any framework."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from mercer import _native
+from mercer._arrays import FLOAT32, FLOAT64, as_real
+from mercer._frameworks import NUMPY, Parameters, framework_of, is_tensor
+from mercer._losses import checks
+from mercer._losses.checks import Shape
+from mercer._program import NO_PARAMS, Array, Program
+from mercer._routine import Routine
+
+_NO_PARAMETERS = Parameters()
+
+
+def lp(x: Any, y: Any, ord: float, dims: tuple[int, ...], reduction: str, relative: bool) -> Any:
+    """Return the loss, for options that have been checked."""
+    if type(x) is type(y) is np.ndarray:
+        dtype = x.dtype
+        ready = dtype is y.dtype and (dtype is FLOAT64 or dtype is FLOAT32)
+        if ready and x.flags.aligned and y.flags.aligned:
+            routine = _routine(ord, dims, reduction, relative, False, x.shape, y.shape)
+            return routine.evaluate(NO_PARAMS, (x, y))[()]
+
+    framework, values, is_complex = framework_of(x, y), {"x": x, "y": y}, False
+    try:
+        arrays, dtype = framework.convert(values)
+    except TypeError:
+        if not (is_complex := any(map(_is_complex, values.values()))):
+            raise
+        arrays, dtype = _in_parts(framework, values)
+    shapes = tuple(arrays[0].shape), tuple(arrays[1].shape)
+    routine = _routine(ord, dims, reduction, relative, is_complex, *shapes)
+    result = framework.cast(framework.evaluate(routine, _NO_PARAMETERS, arrays), dtype)
+    return result[()] if framework is NUMPY else result
+
+
+def _is_complex(value: Any) -> bool:
+    dtype = value.dtype if is_tensor(value) and hasattr(value, "dtype") else np.asarray(value).dtype
+    return getattr(dtype, "is_complex", None) or getattr(dtype, "kind", None) == "c"
+
+
+def _in_parts(framework: Any, values: dict[str, Any]) -> tuple[list[Any], Any]:
+    """Convert values, with real and imaginary parts along a new last axis."""
+
+    def parts(value: Any, name: str) -> Any:
+        if is_tensor(value):
+            on = framework.on
+            if _is_complex(value):
+                return on.parts(value)
+            return on.stack([value, on.zeros_like(value)], -1)
+        if not _is_complex(value):
+            real = as_real(value, name)
+            return np.stack([real, np.zeros_like(real)], -1)
+        # This refuses masked entries.
+        array = np.asanyarray(value)
+        return np.asarray(array)[..., None].view(as_real(array.real, name).dtype)
+
+    split = {name: parts(value, name) for name, value in values.items()}
+    # Python's numbers have no precision of their own.
+    precise = {n: a for n, a in split.items() if type(values[n]) not in (complex, float, int)}
+    arrays, dtype = framework.convert(precise or split)
+    return [framework.like(array, name, arrays[0]) for name, array in split.items()], dtype
+
+
+def axes_of(dims: tuple[int, ...], shape: Shape) -> tuple[int, ...]:
+    """Return the axes that a norm runs over, in order, for the shape that x and y broadcast to."""
+    # As in PyTorch, a scalar has the dimension 0.
+    rank = max(len(shape), 1)
+    if not all(-rank <= k < rank for k in dims):
+        given = dims[0] if len(dims) == 1 else dims
+        raise ValueError(
+            f"dim must be from {-rank} to {rank - 1} for the shape {shape}, got {given}"
+        )
+    axes = sorted({k % rank for k in dims})
+    if len(axes) < len(dims):
+        raise ValueError(f"dim must name each dimension once, got {dims} for the shape {shape}")
+    return tuple(axes if dims and shape else range(len(shape)))
+
+
+def check_members(ord: float, axes: tuple[int, ...], shape: Shape) -> None:
+    """Refuse a norm of nothing that has no value."""
+    if (ord < 0 or ord == math.inf) and any(shape[k] == 0 for k in axes):
+        raise ValueError(f"a norm with ord {ord} needs at least one element, got the shape {shape}")
+
+
+class _Norm(Routine):
+    def __init__(
+        self, ord: float, kind: dict[str, bool], dims: tuple[int, ...], reduction: str, full: Shape
+    ) -> None:
+        self.reduction, self.full, self.axes = reduction, full, axes_of(dims, full)
+        self.norm: dict[str, Any] = {"Ord": repr(ord), "Norm": kind}
+        check_members(ord, self.axes, full)
+        checks.count(full)
+        kept = tuple(size for k, size in enumerate(full) if k not in self.axes)
+        self.memo_length: int = _native.go.MemoLength(checks.count(kept) or 0)
+        reduced = sum(1 << (len(full) - 1 - k) for k in self.axes)
+        call = kind | {"Reduced": reduced, "Mean": reduction == "mean"}
+        total = reduction != "none"
+        super().__init__(self.norm | {"Norm": call, "Total": total}, () if total else kept)
+
+    def taped(self, wanted: Sequence[bool]) -> Routine:
+        return _Taped(self)
+
+    def replay(self, framework: Any, params: Any, inputs: Sequence[Any]) -> Any:
+        on, (sizes, terms, loss) = framework.on, _steps(json.dumps(self.norm))
+
+        def play(program: Program, *arrays: Any) -> Any:
+            return framework.replay(program, _NO_PARAMETERS, arrays)
+
+        if self.norm["Norm"]["Complex"]:
+            inputs = [array[..., part] for array in inputs for part in (0, 1)]
+        # Programs take matrices, and a sum needs an axis.
+        pairs = [array[(None,) * (len(self.full) + 2 - len(array.shape))] for array in inputs]
+        axes = (0, 1, *(k + 2 for k in self.axes))
+        empty = any(self.full[k] == 0 for k in self.axes)
+        greatest = framework.sum if empty else framework.greatest
+        peaks = [greatest(play(size, *pairs), axes) for size in sizes]
+        if terms:
+            peaks = [on.stop(peak) for peak in peaks]
+        sums = [framework.sum(play(t, *pairs, p), axes) for t, p in zip(terms, peaks, strict=False)]
+        losses = play(loss, *sums, *peaks)
+        if self.reduction == "mean":
+            return on.mean(losses)
+        return on.total(
+            losses, axes if self.reduction == "none" else tuple(range(len(losses.shape)))
+        )
+
+
+class _Taped(Routine):
+    """One call of a norm, which keeps its sums for its gradients."""
+
+    def __init__(self, norm: _Norm) -> None:
+        self.norm, self.memo = norm, np.empty(norm.memo_length)
+
+    def evaluate(self, params: Array, arrays: Sequence[Array], *more: Array) -> Array:
+        return self.norm.evaluate(params, arrays, self.memo)
+
+    def backward(self, *args: Any) -> tuple[list[Array], list[Array]]:
+        return self.norm.backward(*args, self.memo)
+
+    def replay(self, *args: Any) -> Any:
+        return self.norm.replay(*args)
+
+
+@lru_cache(maxsize=1024)
+def _routine(
+    ord: float,
+    dims: tuple[int, ...],
+    reduction: str,
+    relative: bool,
+    is_complex: bool,
+    x: Shape,
+    y: Shape,
+) -> _Norm:
+    shapes = (x[:-1], y[:-1]) if is_complex else (x, y)
+    kind = {"Relative": relative, "Complex": is_complex}
+    return _Norm(float(ord), kind, dims, reduction, checks.broadcast("xy", shapes))
+
+
+@lru_cache(maxsize=256)
+def _steps(description: str) -> tuple[list[Program], list[Program], Program]:
+    steps = json.loads(_native.go.RoutineSteps(description, 0.0))
+    sizes, terms = ([Program(p) for p in steps[name] or ()] for name in ("Sizes", "Terms"))
+    return sizes, terms, Program(steps["Loss"])

@@ -1,0 +1,62 @@
+"""Losses that Go runs as it does programs, though they may take several passes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mercer._program import PAIRS, Array, Program
+
+
+class Routine(Program):
+    """A routine of core/bridge, on arrays of any rank, whose value has the given shape."""
+
+    output = {"axes": PAIRS}  # noqa: RUF012
+
+    def __init__(self, description: dict[str, Any], shape: tuple[int, ...] = ()) -> None:
+        self.description, self.shape = description, shape
+        # Go tells a routine from a program by its first field.
+        self._encoded = {"Total": description["Total"]} | description
+        self._variants: dict[tuple[tuple[int, ...], bool], Routine] = {}
+
+    def variant(self, arrays: tuple[int, ...], backward: bool) -> Routine:
+        """Return the routine that gives these arrays' gradients: alone, or after the value."""
+        if (arrays, backward) not in self._variants:
+            changes = {"Gradients": sum(1 << k for k in arrays), "Backward": backward}
+            self._variants[arrays, backward] = Routine(self.description | changes)
+        return self._variants[arrays, backward]
+
+    def gradient(self, params: tuple[int, ...], arrays: tuple[int, ...]) -> Program:
+        return self.variant(arrays, True)
+
+    def output_shape(self, shapes: Sequence[Sequence[int]]) -> tuple[int, ...]:
+        return self.shape
+
+    def evaluate(self, params: Array, arrays: Sequence[Array], *more: Array) -> Array:
+        value = np.empty(self.shape, arrays[0].dtype)
+        self.run(params, *arrays, value, *more)
+        return value
+
+    def backward(
+        self,
+        params: Array,
+        arrays: Sequence[Array],
+        cotangent: Array,
+        wanted_params: tuple[int, ...],
+        wanted_arrays: tuple[int, ...],
+        *more: Array,
+    ) -> tuple[list[Array], list[Array]]:
+        gradients = [np.empty_like(arrays[k]) for k in wanted_arrays]
+        seed = np.asarray(cotangent, order="C")
+        self.variant(wanted_arrays, True).run(params, *arrays, seed, *gradients, *more)
+        return [], gradients
+
+    def taped(self, wanted: Sequence[bool]) -> Routine:
+        """Return a routine for one call, whose `evaluate` may work ahead for its `backward`."""
+        return self
+
+    def replay(self, framework: Any, params: Any, inputs: Sequence[Any]) -> Any:
+        """Return the value, by the operations of a framework."""
+        raise NotImplementedError

@@ -1,0 +1,151 @@
+"""Univariate distributions for the sampled divergences, with the arguments of UQpy's.
+
+Arguments are numbers, or arrays of any framework that broadcast. Draws and densities are
+differentiable in them.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mercer._arrays import as_real, is_python_number
+from mercer._frameworks import framework_of, is_tensor
+from mercer._losses import checks
+from mercer._losses.keys import key_of
+from mercer._losses.law import Law
+
+__all__ = [
+    "Cauchy",
+    "Distribution",
+    "Laplace",
+    "Logistic",
+    "Lognormal",
+    "Normal",
+    "ScaleMixture",
+    "Uniform",
+]
+
+
+class Distribution:
+    """What the distributions of this module share. `parameters` holds their arguments by name."""
+
+    _family: ClassVar[str]
+
+    def __init__(self, **parameters: Any) -> None:
+        self.parameters = {
+            name: _checked(value, name, name != "loc") for name, value in parameters.items()
+        }
+        if not all(map(is_python_number, self.parameters.values())):
+            _ = self._law.shape
+
+    @property
+    def _law(self) -> Law:
+        return Law(self._family, self.parameters)
+
+    def pdf(self, x: Any) -> Any:
+        """p(x), where x broadcasts with the arguments."""
+        return self._at("density", x)
+
+    def log_pdf(self, x: Any) -> Any:
+        """log p(x), where x broadcasts with the arguments."""
+        return self._at("log_density", x)
+
+    def _at(self, measure: str, x: Any) -> Any:
+        found = self._law.at(measure, x)
+        # The draws of a single distribution are a column, as in UQpy.
+        is_column = len(found.shape) == 2 and found.shape[1] == 1 and not self._law.shape
+        return found[:, 0] if is_column else found
+
+    def rvs(self, nsamples: int = 1, random_state: Any = None) -> Any:
+        """x ~ p, with a row for each sample. A single distribution gives one column.
+
+        `random_state` is an integer, a NumPy generator or a JAX key. By default the draws
+        follow the global generator of the arguments' framework.
+        """
+        shape = (checks.integer(nsamples, "nsamples", 0), *(self._law.shape or (1,)))
+        key = key_of(random_state, list(self.parameters.values()), "random_state")
+        return self._law.draw(shape, key)
+
+    def __repr__(self) -> str:
+        listed = ", ".join(f"{name}={value!r}" for name, value in self.parameters.items())
+        return f"{type(self).__name__}({listed})"
+
+
+def _checked(value: Any, name: str, positive: bool) -> Any:
+    """Return an argument. A tensor's values are checked when they are used."""
+    if type(value) in (float, int):
+        return checks.finite(value, name, positive)
+    if is_tensor(value):
+        framework_of(value).convert({name: value})
+        return value
+    array = as_real(value, name)
+    if positive and (least := np.fmin.reduce(array.ravel("K"), initial=math.inf, dtype=float)) <= 0:
+        raise ValueError(f"{name} must be finite and positive, got {least}")
+    return array[()]
+
+
+class _LocationScale(Distribution):
+    def __init__(self, loc: Any = 0.0, scale: Any = 1.0) -> None:
+        super().__init__(loc=loc, scale=scale)
+
+
+class Normal(_LocationScale):
+    """p(x) = exp(−z²/2)/(√(2π)·scale), where z = (x − loc)/scale."""
+
+    _family = "normal"
+
+
+class Laplace(_LocationScale):
+    """p(x) = exp(−|z|)/(2·scale), where z = (x − loc)/scale."""
+
+    _family = "laplace"
+
+
+class Logistic(_LocationScale):
+    """p(x) = exp(−z)/((1 + exp(−z))²·scale), where z = (x − loc)/scale."""
+
+    _family = "logistic"
+
+
+class Cauchy(_LocationScale):
+    """p(x) = 1/(π·(1 + z²)·scale), where z = (x − loc)/scale."""
+
+    _family = "cauchy"
+
+
+class Uniform(_LocationScale):
+    """p(x) = 1/scale, from loc to loc + scale."""
+
+    _family = "uniform"
+
+
+class Lognormal(Distribution):
+    """x = loc + scale·exp(s·z), where z is standard normal."""
+
+    _family = "lognormal"
+
+    def __init__(self, s: Any, loc: Any = 0.0, scale: Any = 1.0) -> None:
+        super().__init__(s=s, loc=loc, scale=scale)
+
+
+class ScaleMixture(Distribution):
+    """p = weight·N(loc, scale²) + (1 − weight)·N(loc, narrow_scale²).
+
+    The narrow part pulls small weights of a network towards `loc`. To use other values in a
+    divergence, pass `functools.partial(ScaleMixture, narrow_scale=..., weight=...)`. `weight`
+    is a number, since draws have no derivative in it.
+    """
+
+    _family = "scale_mixture"
+
+    def __init__(
+        self, loc: Any = 0.0, scale: Any = 1.0, narrow_scale: Any = 0.0025, weight: float = 0.5
+    ) -> None:
+        if is_tensor(weight):
+            raise TypeError(f"weight must be a number, got {type(weight).__name__}")
+        if not 0 < (weight := checks.real(weight, "weight")) < 1:
+            raise ValueError(f"weight must be between 0 and 1, got {weight}")
+        super().__init__(loc=loc, scale=scale, narrow_scale=narrow_scale, weight=weight)

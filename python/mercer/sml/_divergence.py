@@ -1,0 +1,161 @@
+"""The divergence of a whole network."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from mercer._frameworks.torch import in_memory
+from mercer._losses import checks
+from mercer._losses.foreign import no_gradient
+from mercer._losses.keys import NO_KEY, TORCH, key_of, torch_words
+from mercer._losses.law import Law, family_of, paired
+from mercer._losses.measure import Measure, scaled
+from mercer._losses.sampled import sampled
+from mercer._routine import Routine
+from mercer.sml._weights import for_go, is_recorded, run_each, weights_of
+
+_SOFTPLUS = Measure("scale", "normal", softplus=True)
+_NUMBERS = (float, int)
+
+Priors = Sequence[tuple[Any, Any]]
+
+
+class Divergence(NamedTuple):
+    """A measure, and what makes a weight's distributions. Closed forms have no samples."""
+
+    measure: str
+    posterior: Any
+    prior: Any
+    alpha: float = 0.0
+    samples: int = 0
+
+    def of(self, network: Any, mean: bool, device: Any) -> Any:
+        """Return the sum or the mean over all Bayesian weights."""
+        tensors, priors = weights_of(network)
+        count = sum([mu.numel() for mu in tensors[::2]])
+        if not count:
+            return torch.zeros((), device=device)
+        if self.samples:
+            checks.count((count,), self.samples)
+        weight = 1 / count if mean else 1.0
+        total = self._in_one_call(tensors, priors, weight)
+        if total is None:
+            total = self.in_groups(tensors, priors) * weight
+        return total if device is None else total.to(device)
+
+    def _in_one_call(self, tensors: list[Any], priors: Priors, weight: float) -> Any:
+        fused = _fused(self.measure, self.posterior, self.prior)
+        if fused is None or (ready := for_go(tensors)) is None:
+            return None
+        routine, before, after = fused
+        samples = self.samples or 1
+        key = torch_words() if self.samples else (0, 0)
+        params, shared = [], (*after, self.alpha, weight / samples, *key, samples)
+        for prior_mu, prior_sigma in priors:
+            if not (isinstance(prior_mu, _NUMBERS) and isinstance(prior_sigma, _NUMBERS)):
+                return None
+            params += (*before, prior_mu, prior_sigma, *shared)
+        if is_recorded(ready):
+            return _Total.apply(
+                (self, routine.variant((0, 1), False), params, priors, weight), *ready
+            )
+        return _scalar(run_each(routine, params, ready, 0)[0], ready[0])
+
+    def in_groups(self, tensors: Sequence[Any], priors: Priors) -> Any:
+        """Return the sum, with one evaluation for the tensors that share a device and a prior."""
+        groups: dict[Any, tuple[Any, list[Any], list[Any]]] = {}
+        for k, prior in enumerate(priors):
+            mu, rho = tensors[2 * k], tensors[2 * k + 1]
+            plain = all(isinstance(value, _NUMBERS) for value in prior)
+            group = groups.setdefault((mu.device, mu.dtype, prior) if plain else k, (prior, [], []))
+            group[1].append(mu)
+            group[2].append(rho)
+        totals = [self._sum(*map(_joined, both), prior) for prior, *both in groups.values()]
+        return functools.reduce(lambda total, part: total + part.to(total.device), totals)
+
+    def _sum(self, mu: Any, rho: Any, prior: tuple[Any, Any]) -> Any:
+        q, p = family_of(self.posterior), family_of(self.prior)
+        if q and p:
+            arguments = paired(_given(q, mu, rho), _given(p, *prior))
+            key = key_of(TORCH, ()) if self.samples else NO_KEY
+            measure = Measure(self.measure, q.family, p.family, softplus=True)
+            return measure(arguments, "sum", self.alpha, self.samples or 1, key)
+
+        sigma = _SOFTPLUS({"mu": 0.0, "rho": rho})
+        if _takes_tensors(self.prior):
+            prior = tuple(
+                torch.as_tensor(value, dtype=mu.dtype, device=mu.device) for value in prior
+            )
+        if _takes_tensors(self.posterior):
+            posterior = self.posterior(mu, sigma)
+        elif is_recorded([mu, sigma]):
+            raise no_gradient("posterior", _unwrapped(self.posterior), "it works on NumPy arrays")
+        else:
+            posterior = list(map(self.posterior, mu.flatten().tolist(), sigma.flatten().tolist()))
+        options = self.alpha, self.samples, "sum", TORCH
+        total = sampled(self.measure, posterior, self.prior(*prior), *options)
+        return torch.as_tensor(total).to(mu)
+
+
+def _joined(tensors: list[Any]) -> Any:
+    """Return tensors as one, in at least single precision: a sum would soon overflow in half."""
+    joined = tensors[0] if len(tensors) == 1 else torch.cat([t.reshape(-1) for t in tensors])
+    return joined if joined.dtype.itemsize > 2 else joined.float()
+
+
+def _given(law: Law, first: Any, second: Any) -> Law:
+    return Law(law.family, law.arguments | dict(zip(law.arguments, (first, second), strict=False)))
+
+
+def _unwrapped(maker: Any) -> Any:
+    return maker.func if isinstance(maker, functools.partial) else maker
+
+
+def _takes_tensors(maker: Any) -> bool:
+    """Return whether it does. UQpy's classes take only numbers."""
+    kind = _unwrapped(maker)
+    return not isinstance(kind, type) or hasattr(kind, "log_prob") or hasattr(kind, "_law")
+
+
+@functools.lru_cache(maxsize=64)
+def _fused(measure: str, posterior: Any, prior: Any) -> tuple[Routine, list[Any], list[Any]] | None:
+    """Return the routine for two classes that Go knows, and their arguments after the first two."""
+    q, p = family_of(posterior), family_of(prior)
+    if q is None or p is None:
+        return None
+    description = Measure(measure, q.family, p.family, softplus=True).description(0b11, total=True)
+    return Routine(description), list(q.arguments.values())[2:], list(p.arguments.values())[2:]
+
+
+def _scalar(value: float, model: Any) -> Any:
+    return torch.full((), value, dtype=torch.float64, device="cpu").to(model.dtype)
+
+
+class _Total(torch.autograd.Function):
+    """The gradients are found in the same pass as the value."""
+
+    @staticmethod
+    def forward(ctx: Any, call: Any, *tensors: Any) -> Any:
+        total, ctx.gradients = run_each(call[1], call[2], tensors, 2)
+        ctx.save_for_backward(*tensors)
+        ctx.call = call
+        return _scalar(total, tensors[0])
+
+    @staticmethod
+    def backward(ctx: Any, cotangent: Any) -> tuple[Any, ...]:
+        divergence, routine, params, priors, weight = ctx.call
+        # Once given away, they may be changed.
+        gradients, ctx.gradients = ctx.gradients, None
+        if torch.is_grad_enabled():
+            aliases = [tensor.view_as(tensor).requires_grad_() for tensor in ctx.saved_tensors]
+            total = divergence.in_groups(aliases, priors) * weight
+            return None, *torch.autograd.grad(total, aliases, cotangent, create_graph=True)
+        gradients = gradients or run_each(routine, params, ctx.saved_tensors, 2)[1]
+        # A batch of cotangents has no storage.
+        if in_memory([cotangent]) and torch._C._has_storage(cotangent):
+            return None, *map(torch.from_numpy, scaled(gradients, cotangent.item()))
+        return None, *(cotangent * torch.from_numpy(gradient) for gradient in gradients)
