@@ -157,6 +157,9 @@ func (l *layout) axes() (x, y, groups formula.Axes) {
 
 // view presents the memory of a as the given operand.
 func (l *layout) view(a tile.Array, operand int, axes formula.Axes) tile.Array {
+	if axes == formula.Fixed {
+		return l.column(a, 1)
+	}
 	rank := len(l.dims)
 	a.Shape, a.Strides = l.take(rank), l.take(rank)
 	for k, d := range l.dims {

@@ -35,6 +35,8 @@ type pass struct {
 	job    job
 	scaled bool
 	each   bool
+	// single is the precision of the elements, where the sums may have another.
+	single bool
 	// These say what x, y and the groups vary with.
 	x, y, groups formula.Axes
 	wantX, wantY bool
@@ -151,7 +153,7 @@ func (b *builder) overGroups() []expr {
 		total = total.IfLess(b.g.Const(math.Inf(1)), total, losses.Mul(weight).Sum(formula.Rows))
 	} else {
 		for _, sum := range sums {
-			trusted = trusted.Add(b.trusted(sum))
+			trusted = trusted.Add(b.trusted(sum, b.single))
 		}
 		trusted = trusted.Sum(formula.Rows)
 	}

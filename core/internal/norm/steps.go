@@ -86,18 +86,18 @@ func (n Norm) loss(sums, peaks []expr) expr {
 }
 
 // trusted is 1 for an unscaled sum that is as accurate as a scaled one, and
-// otherwise 0.
-func (n Norm) trusted(sum expr) expr {
-	g := sum.Graph()
-	single, double := 80.0, 800.0
+// otherwise 0. single is the precision of its terms.
+func (n Norm) trusted(sum expr, single bool) expr {
+	g, reach := sum.Graph(), 800.0
+	if single {
+		reach = 80
+	}
 	if n.Ord != 1 && n.Ord != 2 {
 		// A power by way of a logarithm has an error in proportion to it.
-		single = min(single, 16*math.Abs(n.Ord))
-		double = min(double, 16*math.Abs(n.Ord))
+		reach = min(reach, 16*math.Abs(n.Ord))
 	}
 	const manyTerms = 24
-	least := g.ByPrecision(math.Exp2(-single), math.Exp2(-double))
-	most := g.ByPrecision(math.Exp2(single+manyTerms), math.Exp2(double+manyTerms))
+	least, most := g.Const(math.Exp2(-reach)), g.Const(math.Exp2(reach+manyTerms))
 	if n.Ord == 1 {
 		least = g.Const(-1)
 	}

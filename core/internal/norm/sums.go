@@ -79,6 +79,9 @@ func (w *work) run(p pass, params []float64) error {
 // elementInputs starts the operands of a pass over the elements.
 func (w *work) elementInputs(p pass, perGroup []tile.Array) pass {
 	p.x, p.y, p.groups = w.axes()
+	if w.groups == 1 && p.job == addTerms && !p.scaled {
+		p.groups = formula.Fixed
+	}
 	w.operands = w.operands[:0]
 	w.addElements(ofX, p.x)
 	w.addElements(ofY, p.y)
@@ -150,7 +153,8 @@ func (w *work) finish(failure error, each tile.Array) (float64, error) {
 		}
 		w.operands = append(w.operands, w.column(losses, w.groups))
 	}
-	err := w.run(pass{job: finish, scaled: w.scaled(), each: each.Data != nil}, w.params[:])
+	p := pass{job: finish, scaled: w.scaled(), each: each.Data != nil, single: w.arrays[ofX].ItemSize == 4}
+	err := w.run(p, w.params[:])
 	if losses.Data != each.Data {
 		convert[float32, float64](each, losses, w.groups)
 	}

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import inspect
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +35,8 @@ def _family(kind: type) -> tuple[str, tuple[str, ...]] | None:
     return _FAMILIES.get(kind.__module__.partition(".")[0], {}).get(kind.__name__)
 
 
-class Law(NamedTuple):
+@dataclass(frozen=True)
+class Law:
     """A family, with arguments that are numbers or arrays."""
 
     family: str
