@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 from collections.abc import Sequence
 from functools import cache, cached_property
 from typing import Any
@@ -21,6 +22,15 @@ Node = dict[str, Any]
 FIXED, ROWS, COLS, PAIRS = range(4)
 
 NO_PARAMS: Array = np.empty(0)
+
+
+def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """Return an array to fill. A large one starts on a cache line, or frameworks would copy it."""
+    count = math.prod(shape)
+    if count < 1 << 15:
+        return np.empty(shape, dtype)
+    memory = np.empty(count * dtype.itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
 
 
 class Program:
@@ -94,7 +104,7 @@ class Program:
     def evaluate(self, params: Array, arrays: Sequence[Array]) -> Array:
         """Return the one output. It is float64 if it is fixed, or else like the arrays."""
         shape = self.output_shape([array.shape for array in arrays])
-        output = np.empty(shape, np.float64 if len(shape) == 1 else arrays[0].dtype)
+        output = empty(shape, NO_PARAMS.dtype if len(shape) == 1 else arrays[0].dtype)
         self.run(params, *arrays, output)
         return output
 
@@ -109,7 +119,7 @@ class Program:
         """Return the gradients of Σ cotangent·output for the wanted parameters and arrays."""
         widths = [self.params[k]["width"] for k in wanted_params]
         packed = np.empty(sum(widths))
-        gradients = [np.empty(arrays[k].shape, arrays[k].dtype) for k in wanted_arrays]
+        gradients = [empty(arrays[k].shape, arrays[k].dtype) for k in wanted_arrays]
         if self.output["axes"] == FIXED:
             params = np.concatenate([params, cotangent])
         else:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import jax
@@ -81,7 +82,7 @@ class Value(Call):
         return [jax.core.ShapedArray(shape, inputs[-1].dtype)]
 
     def eager(self, *inputs: Any) -> list[Any]:
-        return [from_numpy(evaluate_in_go(self.program, self.params, _views(inputs)))]
+        return [_from_numpy(evaluate_in_go(self.program, self.params, _views(inputs)))]
 
     def compiled(self, *inputs: Any) -> list[Any]:
         params = self.params
@@ -133,7 +134,7 @@ class _Gradient(Call):
         found = gradients_in_go(
             self.value.program, self.value.params, views, cotangent, self.wanted
         )
-        return [from_numpy(gradient) for gradient in chosen(found, self.wanted)]
+        return [_from_numpy(gradient) for gradient in chosen(found, self.wanted)]
 
     def compiled(self, *args: Any) -> list[Any]:
         program, params = self.value.program, self.value.params
@@ -158,9 +159,14 @@ class _Gradient(Call):
         ] + rest
 
 
-def from_numpy(array: Array) -> Any:
-    """Return a result of Go's as a JAX array."""
-    return jax.device_put(array)
+def _from_numpy(array: Array) -> Any:
+    # This shares memory as `device_put` does, in a third of the time.
+    return jax.make_array_from_callback(array.shape, _sharding(), lambda _: array)
+
+
+@cache
+def _sharding() -> Any:
+    return jax.sharding.SingleDeviceSharding(jax.devices()[0])
 
 
 def _views(arrays: Sequence[Any]) -> list[Array]:
