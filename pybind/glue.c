@@ -50,6 +50,7 @@ static PyObject *describe(PyObject *module, PyObject *const *arrays, Py_ssize_t 
 PyMethodDef mercer_glue[] = {
     {"set_main_thread", set_main_thread, METH_O, NULL},
     {"address", address, METH_O, NULL},
+    {"with_team", mercer_with_team, METH_VARARGS, NULL},
     {"xla_handler", mercer_xla_handler, METH_NOARGS, NULL},
     {"describe", (PyCFunction)(void (*)(void))describe, METH_FASTCALL, NULL},
     {NULL, NULL, 0, NULL},

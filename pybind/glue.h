@@ -1,5 +1,6 @@
 #include <Python.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdlib.h>
 
 // Python functions that are added to the generated module.
@@ -11,3 +12,10 @@ int mercer_interrupted(void);
 
 // Returns the capsule that JAX registers to call Go from compiled code.
 PyObject *mercer_xla_handler(PyObject *module, PyObject *unused);
+
+// with_team(parallel, threads, function, arguments) calls function, during which Go's calls
+// from this thread run on the OpenMP team of the runtime whose GOMP_parallel is given.
+PyObject *mercer_with_team(PyObject *module, PyObject *args);
+
+// Does Go's work on each thread of the lent team, or reports that there is none.
+bool mercer_run_on_team(uintptr_t work);

@@ -2,6 +2,5 @@
 
 import lab.autograd  # noqa: F401
 
-import mercer._frameworks.autograd_operators  # noqa: F401
 from mercer import *  # noqa: F403
 from mercer import __all__ as __all__

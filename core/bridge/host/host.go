@@ -8,11 +8,17 @@ import (
 	"time"
 
 	"github.com/mercer-ml/mercer/core/internal/fault"
+	"github.com/mercer-ml/mercer/core/internal/parallel"
 )
 
 // Interrupted reports whether the user asked to stop. A binding sets it once,
 // when it loads. It may be called from any goroutine.
 var Interrupted = func() bool { return false }
+
+// LendThreads lets calls run on threads of the host's. team does work on the
+// caller and on each of those, or returns false if this caller has none. A
+// binding calls it once, when it loads.
+func LendThreads(team func(work func(isCaller bool)) bool) { parallel.Team = team }
 
 // pollEvery is short to a person, and long beside taking an interpreter's lock.
 const pollEvery = 30 * time.Millisecond

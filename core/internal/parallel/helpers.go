@@ -37,6 +37,28 @@ func inLoop() bool {
 	return t-time.Duration(lastCall.Swap(int64(t))) < linger
 }
 
+// Team, if set, runs work on the caller and on threads of the host's, and waits
+// for them. It returns false at once if the caller has no such threads.
+var Team func(work func(isCaller bool)) bool
+
+// borrow does the work of c on the host's threads, if it lends any.
+func borrow(ctx context.Context, c *crew) bool {
+	return Team != nil && Team(func(isCaller bool) {
+		if isCaller {
+			c.work(ctx, 0)
+		} else {
+			c.join()
+		}
+	})
+}
+
+// join works for c, if it has a place left.
+func (c *crew) join() {
+	if worker := c.joined.Add(1); worker < c.workers {
+		c.work(context.Background(), int(worker))
+	}
+}
+
 // recruit offers c to the watching helpers, and starts as many more as it needs.
 func recruit(c *crew) {
 	missing := c.workers - 1 - watching.Load()
@@ -62,9 +84,7 @@ func dismiss(c *crew) {
 // help joins the calls on offer, until none has come for a moment.
 func help() {
 	for c := watch(nil); c != nil; c = watch(c) {
-		if worker := c.joined.Add(1); worker < c.workers {
-			c.work(context.Background(), int(worker))
-		}
+		c.join()
 		watching.Add(1)
 	}
 }

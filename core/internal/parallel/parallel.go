@@ -72,11 +72,16 @@ func run(ctx context.Context, workers, tasks, queues int, do func(worker, task i
 		c.queues[k].next.Store(int64(k * tasks / queues))
 		c.queues[k].end = int64((k + 1) * tasks / queues)
 	}
-	if workers > 1 {
+	switch {
+	case workers <= 1:
+		c.work(ctx, 0)
+	case borrow(ctx, c):
+		dismiss(c)
+	default:
 		recruit(c)
 		defer dismiss(c)
+		c.work(ctx, 0)
 	}
-	c.work(ctx, 0)
 	// Spinning beats sleeping for the length of one task. Helpers that have not
 	// started by now find nothing to do, and are not waited for.
 	for start := now(); c.active.Load() > 0; {

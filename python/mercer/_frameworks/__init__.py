@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import importlib
-import sys
 from functools import lru_cache
 from typing import Any
 
 from mercer._frameworks.base import NUMPY, Framework, Parameters
+from mercer._imports import when_imported
 
 __all__ = ["NUMPY", "Framework", "Parameters", "framework_of", "is_tensor"]
 
@@ -23,8 +23,7 @@ _ADAPTERS = {
 }
 
 # In `variance * kernel`, AutoGrad acts before Mercer has seen any of its values.
-if "autograd.numpy" in sys.modules:
-    importlib.import_module(f"{__name__}.autograd_operators")
+when_imported("autograd.numpy", lambda _: importlib.import_module(f"{__name__}.autograd_operators"))
 
 
 @lru_cache(maxsize=1024)

@@ -13,6 +13,7 @@ from mercer._frameworks.base import Parameters
 from mercer._frameworks.rule import chosen, placed
 from mercer._frameworks.tensors import TensorFramework, evaluate_in_go, gradients_in_go
 from mercer._frameworks.torch_primitives import TorchPrimitives
+from mercer._frameworks.torch_threads import on_torch_threads
 from mercer._program import Array, Program
 from mercer._routine import Routine
 
@@ -40,6 +41,10 @@ def _views(tensors: Sequence[Any]) -> list[Array]:
     return [(t if t.dtype in _WORKING else t.double()).numpy(force=True) for t in tensors]
 
 
+def _in_go(program: Program, params: Parameters, inputs: Sequence[Any]) -> Any:
+    return torch.from_numpy(on_torch_threads(evaluate_in_go, program, params, _views(inputs)))
+
+
 class _Native(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, program: Program, params: Parameters, *inputs: Any) -> Any:
@@ -47,7 +52,7 @@ class _Native(torch.autograd.Function):
         if isinstance(program, Routine):
             program = program.taped(ctx.needs_input_grad[2:])
         ctx.call = program, params
-        return torch.from_numpy(evaluate_in_go(program, params, _views(inputs)))
+        return _in_go(program, params, inputs)
 
     @staticmethod
     def backward(ctx: Any, cotangent: Any) -> tuple[Any, ...]:
@@ -61,7 +66,7 @@ class _Native(torch.autograd.Function):
                 output = FRAMEWORK.replay(program, params, aliases)
             return None, None, *_pull(output, cotangent, aliases, wanted, deeper)
         *views, seed = _views([*inputs, cotangent])
-        found = gradients_in_go(program, params, views, seed, wanted)
+        found = on_torch_threads(gradients_in_go, program, params, views, seed, wanted)
         return None, None, *[None if g is None else torch.from_numpy(g) for g in found]
 
 
@@ -129,7 +134,7 @@ class Torch(TensorFramework):
             for tensor in inputs:
                 if tensor.requires_grad:
                     return _Native.apply(program, params, *inputs)
-        return torch.from_numpy(evaluate_in_go(program, params, _views(inputs)))
+        return _in_go(program, params, inputs)
 
     def replay(self, program: Program, params: Parameters, inputs: Sequence[Any]) -> Any:
         output = super().replay(program, params, inputs)
