@@ -258,8 +258,8 @@ def network_row(name, widths, target):
         return with_backward(partial(divergence, model), *model.parameters())
 
     weights = network(sml, widths).count_parameters() // 2
-    name = f"{name} of a network, {weights} weights in {2 * len(widths) - 2} tensors, with backward"
-    return Row(name, call(sml), {"UQpy": partial(call, uqpy.sml)}, target=target)
+    label = f"{name} of a network, {weights} weights in {2 * len(widths) - 2} tensors, with backward"
+    return Row(label, call(sml), {"UQpy": partial(call, uqpy.sml)}, target=target)
 
 
 def step_row(widths, batch, steps, fused):
