@@ -96,17 +96,17 @@ func (r *routine) runNorm(ctx context.Context, operands []tile.Array) error {
 
 // RunEach runs a divergence's routine on each tensor of a network, with noise of
 // its own, and returns the sum of the totals. The frame holds the routine, a row
-// of float64 parameters for each tensor, a row of words for each (its length, and
-// the addresses of its contiguous inputs), and then each one's outputs.
+// of float64 parameters for each tensor, and a row of words for each: its length,
+// and the addresses of its operands, which are contiguous.
 func RunEach(frame int64, count, itemSize int) (sum float64, err error) {
 	defer fault.Recover(&err)
-	var few [32]tile.Array
+	var few [3]tile.Array
 	arrays := readFrame(frame, few[:0])
 	plan, err := planOf(arrays[0])
 	if err != nil {
 		return 0, err
 	}
-	params, words, outputs := slices.Clone(elements[float64](arrays[1])), elements[int](arrays[2]), arrays[3:]
+	params, words := slices.Clone(elements[float64](arrays[1])), elements[int](arrays[2])
 	ctx, strides, operands := host.Context(), []int{itemSize}, make([]tile.Array, 0, 8)
 	for k := range count {
 		row := rowOf(words, k, count)
@@ -114,10 +114,6 @@ func RunEach(frame int64, count, itemSize int) (sum float64, err error) {
 		operands = operands[:0]
 		for _, address := range row[1:] {
 			column.Data = pointer(address)
-			operands = append(operands, column)
-		}
-		for _, output := range rowOf(outputs, k, count) {
-			column.Data = output.Data
 			operands = append(operands, column)
 		}
 		own := divergence.Params(rowOf(params, k, count))

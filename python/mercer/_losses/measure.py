@@ -175,19 +175,14 @@ class _Taped(Routine):
         gradients, self.gradients, cotangent = self.gradients, [], args[2]
         if not gradients:
             return self.elements.backward(*args)
-        return [], scaled(gradients, cotangent.item())
+        if cotangent != 1:
+            with np.errstate(all="ignore"):
+                for gradient in gradients:
+                    gradient *= cotangent
+        return [], gradients
 
     def replay(self, *args: Any) -> Any:
         return self.elements.replay(*args)
-
-
-def scaled(gradients: list[Array], cotangent: float) -> list[Array]:
-    """Multiply gradients in place by the cotangent of their total."""
-    if cotangent != 1:
-        with np.errstate(all="ignore"):
-            for gradient in gradients:
-                gradient *= cotangent
-    return gradients
 
 
 @lru_cache(maxsize=1024)

@@ -13,10 +13,10 @@ from mercer._losses import checks
 from mercer._losses.foreign import no_gradient
 from mercer._losses.keys import NO_KEY, TORCH, key_of, torch_words
 from mercer._losses.law import Law, family_of, paired
-from mercer._losses.measure import Measure, scaled
+from mercer._losses.measure import Measure
 from mercer._losses.sampled import sampled
 from mercer._routine import Routine
-from mercer.sml._weights import for_go, is_recorded, run_each, weights_of
+from mercer.sml._weights import is_recorded, run_each, scalar, weights_of
 
 _SOFTPLUS = Measure("scale", "normal", softplus=True)
 _NUMBERS = (float, int)
@@ -36,12 +36,13 @@ class Divergence(NamedTuple):
     def of(self, network: Any, mean: bool, device: Any) -> Any:
         """Return the sum or the mean over all Bayesian weights."""
         tensors, priors = weights_of(network)
-        count = sum([mu.numel() for mu in tensors[::2]])
-        if not count:
+        if not tensors:
             return torch.zeros((), device=device)
-        if self.samples:
+        weight = 1.0
+        if mean or self.samples:
+            count = sum([mu.numel() for mu in tensors[::2]])
             checks.count((count,), self.samples)
-        weight = 1 / count if mean else 1.0
+            weight = 1 / max(count, 1) if mean else 1.0
         total = self._in_one_call(tensors, priors, weight)
         if total is None:
             total = self.in_groups(tensors, priors) * weight
@@ -49,21 +50,22 @@ class Divergence(NamedTuple):
 
     def _in_one_call(self, tensors: list[Any], priors: Priors, weight: float) -> Any:
         fused = _fused(self.measure, self.posterior, self.prior)
-        if fused is None or (ready := for_go(tensors)) is None:
+        if fused is None or not in_memory(tensors):
             return None
-        routine, before, after = fused
+        alone, with_gradients, before, after = fused
         samples = self.samples or 1
         key = torch_words() if self.samples else (0, 0)
-        params, shared = [], (*after, self.alpha, weight / samples, *key, samples)
+        params: list[float] = []
+        shared = (*after, self.alpha, weight / samples, *key, samples)
         for prior_mu, prior_sigma in priors:
             if not (isinstance(prior_mu, _NUMBERS) and isinstance(prior_sigma, _NUMBERS)):
                 return None
             params += (*before, prior_mu, prior_sigma, *shared)
-        if is_recorded(ready):
-            return _Total.apply(
-                (self, routine.variant((0, 1), False), params, priors, weight), *ready
-            )
-        return _scalar(run_each(routine, params, ready, 0)[0], ready[0])
+        if not is_recorded(tensors):
+            found = run_each(alone, params, tensors, 0)
+            return found and scalar(found[0], tensors[0])
+        found = run_each(with_gradients, params, tensors, 2)
+        return found and _Total.apply((found, self, with_gradients, params, priors, weight), *tensors)
 
     def in_groups(self, tensors: Sequence[Any], priors: Priors) -> Any:
         """Return the sum, with one evaluation for the tensors that share a device and a prior."""
@@ -122,28 +124,24 @@ def _takes_tensors(maker: Any) -> bool:
 
 
 @functools.lru_cache(maxsize=64)
-def _fused(measure: str, posterior: Any, prior: Any) -> tuple[Routine, list[Any], list[Any]] | None:
-    """Return the routine for two classes that Go knows, and their arguments after the first two."""
+def _fused(measure: str, posterior: Any, prior: Any) -> Any:
+    """Return routines without and with gradients, and each class's arguments after the first two."""
     q, p = family_of(posterior), family_of(prior)
     if q is None or p is None:
         return None
     description = Measure(measure, q.family, p.family, softplus=True).description(0b11, total=True)
-    return Routine(description), list(q.arguments.values())[2:], list(p.arguments.values())[2:]
-
-
-def _scalar(value: float, model: Any) -> Any:
-    return torch.full((), value, dtype=torch.float64, device="cpu").to(model.dtype)
+    routine, rest = Routine(description), (list(law.arguments.values())[2:] for law in (q, p))
+    return routine, routine.variant((0, 1), False), *rest
 
 
 class _Total(torch.autograd.Function):
-    """The gradients are found in the same pass as the value."""
+    """A total whose gradients were found in the same pass."""
 
     @staticmethod
     def forward(ctx: Any, call: Any, *tensors: Any) -> Any:
-        total, ctx.gradients = run_each(call[1], call[2], tensors, 2)
+        (total, ctx.gradients), *ctx.call = call
         ctx.save_for_backward(*tensors)
-        ctx.call = call
-        return _scalar(total, tensors[0])
+        return scalar(total, tensors[0])
 
     @staticmethod
     def backward(ctx: Any, cotangent: Any) -> tuple[Any, ...]:
@@ -156,6 +154,8 @@ class _Total(torch.autograd.Function):
             return None, *torch.autograd.grad(total, aliases, cotangent, create_graph=True)
         gradients = gradients or run_each(routine, params, ctx.saved_tensors, 2)[1]
         # A batch of cotangents has no storage.
-        if in_memory([cotangent]) and torch._C._has_storage(cotangent):
-            return None, *map(torch.from_numpy, scaled(gradients, cotangent.item()))
-        return None, *(cotangent * torch.from_numpy(gradient) for gradient in gradients)
+        if not (in_memory([cotangent]) and torch._C._has_storage(cotangent)):
+            return None, *(cotangent * gradient for gradient in gradients)
+        if cotangent.item() != 1:
+            torch._foreach_mul_(gradients, cotangent)
+        return None, *gradients

@@ -7,10 +7,11 @@ from typing import Any
 
 import torch
 
+from mercer._frameworks.torch import in_memory
 from mercer._losses.keys import torch_words
 from mercer._losses.measure import Measure
 from mercer._routine import Routine
-from mercer.sml._weights import for_go, is_recorded, run_each
+from mercer.sml._weights import is_recorded, run_each
 
 _DRAW = Routine(Measure("draw", "normal", softplus=True).description(0b11, total=False))
 # Each weight comes with its derivative by ρ.
@@ -20,13 +21,15 @@ _NOISE = Routine(Measure("draw", "normal").description(0b11, total=False))
 
 def draw(tensors: list[Any]) -> Sequence[Any]:
     """Return weights, given μ and ρ of each tensor in turn."""
-    if (ready := for_go(tensors)) is None:
-        pairs = zip(tensors[::2], tensors[1::2], strict=True)
-        return [_reparameterised(mu, rho, torch.randn_like(mu)) for mu, rho in pairs]
-    params = [0, 1, *torch_words(), 1] * (len(tensors) // 2)
-    if is_recorded(ready):
-        return _Draw.apply(params, *ready)
-    return list(map(torch.from_numpy, run_each(_DRAW, params, ready, 1)[1]))
+    if tensors and in_memory(tensors):
+        params = [0, 1, *torch_words(), 1] * (len(tensors) // 2)
+        if not is_recorded(tensors):
+            if found := run_each(_DRAW, params, tensors, 1):
+                return found[1]
+        elif found := run_each(_WITH_SLOPES, params, tensors, 2):
+            return _Draw.apply((params, found[1]), *tensors)
+    pairs = zip(tensors[::2], tensors[1::2], strict=True)
+    return [_reparameterised(mu, rho, torch.randn_like(mu)) for mu, rho in pairs]
 
 
 def _reparameterised(mu: Any, rho: Any, noise: Any) -> Any:
@@ -36,10 +39,9 @@ def _reparameterised(mu: Any, rho: Any, noise: Any) -> Any:
 
 class _Draw(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, params: list[float], *tensors: Any) -> tuple[Any, ...]:
-        found = list(map(torch.from_numpy, run_each(_WITH_SLOPES, params, tensors, 2)[1]))
+    def forward(ctx: Any, call: Any, *tensors: Any) -> tuple[Any, ...]:
+        ctx.params, found = call
         ctx.save_for_backward(*found[1::2], *tensors[1::2])
-        ctx.params = params
         return tuple(found[::2])
 
     @staticmethod
@@ -56,7 +58,7 @@ class _Draw(torch.autograd.Function):
 def _differentiable_slopes(params: list[float], rhos: Sequence[Any]) -> Sequence[Any]:
     """Return the derivatives by ρ again, from the same noise, for deeper derivatives."""
     standard = [make(rho) for rho in rhos for make in (torch.zeros_like, torch.ones_like)]
-    noises = map(torch.from_numpy, run_each(_NOISE, params, standard, 1)[1])
+    noises = run_each(_NOISE, params, standard, 1)[1]
     aliases = [rho.view_as(rho).requires_grad_() for rho in rhos]
     totals = [w.sum() for w in map(_reparameterised, standard[::2], aliases, noises)]
     return torch.autograd.grad(totals, aliases, create_graph=True)

@@ -11,12 +11,11 @@ import torch
 
 from mercer import _native
 from mercer._arrays import FLOAT32, FLOAT64
-from mercer._frameworks.torch import in_memory
 from mercer._native import address, describe
-from mercer._program import Array
 from mercer._routine import Routine
 
 _DTYPES = {torch.float32: FLOAT32, torch.float64: FLOAT64}
+_LARGE = 1 << 19
 
 
 def tensor_of(layer: Any, name: str) -> Any:
@@ -56,34 +55,45 @@ def weights_of(network: Any) -> tuple[list[Any], list[tuple[Any, Any]]]:
     return tensors, priors
 
 
-def for_go(tensors: list[Any]) -> list[Any] | None:
-    """Return pairs of μ and ρ in contiguous memory, or None if Go cannot read them together."""
-    if not tensors or not in_memory(tensors) or (dtype := tensors[0].dtype) not in _DTYPES:
-        return None
-    for k in range(0, len(tensors), 2):
-        mu, rho = tensors[k], tensors[k + 1]
-        if mu.dtype is not dtype or rho.dtype is not dtype or mu.shape != rho.shape:
-            return None
-    return [tensor.contiguous() for tensor in tensors]
-
-
 def run_each(
     routine: Routine, params: Sequence[float], tensors: Sequence[Any], outputs: int
-) -> tuple[float, list[Array]]:
-    """Run a routine on each pair of μ and ρ from `for_go`, with a row of `params` for each.
+) -> Any:
+    """Run a routine on each pair of μ and ρ, with a row of `params` for each.
 
-    Return the sum of the totals, and so many outputs for each pair.
+    They must be `in_memory`. Return the sum of the totals and so many outputs for each pair, or
+    None if the tensors do not share a precision that Go computes in.
     """
-    dtype, words, results = _DTYPES[tensors[0].dtype], [], []
-    for k in range(0, len(tensors), 2):
-        mu = tensors[k]
-        words += (mu.numel(), mu.data_ptr(), tensors[k + 1].data_ptr())
-        shape = mu.shape
+    dtype = tensors[0].dtype
+    if dtype not in _DTYPES:
+        return None
+    words, results, copies, pairs = [], [], [], iter(tensors)
+    for mu in pairs:
+        rho = next(pairs)
+        if mu.dtype is not dtype or rho.dtype is not dtype or mu.shape != rho.shape:
+            return None
+        if not (mu.is_contiguous() and rho.is_contiguous()):
+            mu, rho = mu.detach().contiguous(), rho.detach().contiguous()
+            copies += (mu, rho)
+        count = mu.numel()
+        words += (count, mu.data_ptr(), rho.data_ptr())
         for _ in range(outputs):
-            results.append(np.empty(shape, dtype))
+            result = torch.empty_like(mu) if count < _LARGE else _large_like(mu)
+            results.append(result)
+            words.append(result.data_ptr())
     numbers, rows = array("d", params), array("q", words)
-    frame = describe(routine.blob, numbers, rows, *results)
+    frame = describe(routine.blob, numbers, rows)
     return _native.go.RunEach(address(frame), len(tensors) // 2, dtype.itemsize), results
+
+
+def _large_like(model: Any) -> Any:
+    """Allocate by NumPy, which asks for huge pages."""
+    return torch.from_numpy(np.empty(model.shape, _DTYPES[model.dtype]))
+
+
+def scalar(value: float, model: Any) -> Any:
+    """Return a number in the precision of `model`, where it may be infinite."""
+    dtype = _DTYPES[model.dtype]
+    return torch.from_numpy(np.ndarray((), dtype, array(dtype.char, [value])))
 
 
 def is_recorded(tensors: Sequence[Any]) -> bool:
