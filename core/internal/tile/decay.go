@@ -38,3 +38,12 @@ func decay[T vec.Float](ops *vec.Ops[T]) func(dst, a, b, c []T) {
 		}
 	}
 }
+
+// isDecay reports whether e is the exponential of something that cannot be positive.
+func isDecay(e *formula.Expr, magnitudes map[*formula.Expr]bool) bool {
+	if e.Op != formula.OpExp || e.Args[0].Op != formula.OpMul {
+		return false
+	}
+	rate, isConstant := e.Args[0].Args[1].Constant()
+	return isConstant && rate < 0 && magnitudes[e.Args[0].Args[0]]
+}

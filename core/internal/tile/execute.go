@@ -21,7 +21,9 @@ func (m *machine[T]) execute(s stage) {
 		case v.op == opRaise:
 			m.raise(v)
 		case v.op >= opRowGreatest:
-			m.accumulateGreatest(v)
+			m.accumulateGreatest(v, m.arg(v, 0))
+		case v.op >= opSqGap:
+			m.accumulateGap(v)
 		case v.op == opLoad:
 			m.slots[v.slot] = m.load(v)
 		case v.runs != v.home:
@@ -101,13 +103,14 @@ func (m *machine[T]) compute(v *value) []T {
 	case opRepeatRow:
 		repeatRow(dst, m.arg(v, 0))
 	case opSpreadCols:
+		if m.pairs.Rows == 1 {
+			return m.arg(v, 0)[:len(dst)]
+		}
 		for k, area := 0, len(dst)/m.members; k < m.members; k++ {
 			repeatRow(dst[k*area:][:area], m.arg(v, 0)[k*m.pairs.Cols:][:m.pairs.Cols])
 		}
 	case opSpreadRows:
-		for i := range m.pairs.Rows {
-			m.Copy(dst[i*m.pairs.Cols:][:m.pairs.Cols], m.arg(v, 0)[m.tileRow+i:][:1])
-		}
+		return m.spreadRows(v, dst)
 	case opUnpack:
 		m.Transpose(dst, v.width, m.arg(v, 0), m.job.stride, v.width, m.count[colSumStage])
 	case opSumCols:
@@ -116,6 +119,22 @@ func (m *machine[T]) compute(v *value) []T {
 		take(dst, m.arg(v, 0), v.args[0].width, v.columns)
 	case opConcat:
 		m.concat(v, dst)
+	}
+	return dst
+}
+
+func (m *machine[T]) spreadRows(v *value, dst []T) []T {
+	rows, cols := m.pairs.Rows, m.pairs.Cols
+	numbers := m.arg(v, 0)[m.tileRow:][:rows]
+	switch {
+	case rows == 1 && !v.readWhole:
+		return numbers
+	case cols < narrow:
+		m.Transpose(dst, cols, numbers, 0, cols, rows)
+	default:
+		for i := range rows {
+			m.Copy(dst[i*cols:][:cols], numbers[i:][:1])
+		}
 	}
 	return dst
 }
@@ -161,10 +180,16 @@ func (m *machine[T]) accumulate(v *value) {
 	if v.home == rowSumStage {
 		sums = sums[m.tileRow*v.width:][:m.pairs.Rows*v.width]
 	}
-	if v.op == opRowSum {
-		m.RowSums(sums, g, m.pairs.Cols) // A block's rows lie in one tile each.
-	} else {
+	// A block's rows lie in one tile each.
+	switch cols := m.pairs.Cols; {
+	case v.op != opRowSum:
 		m.join(v, g, sums, v.args[1:])
+	case cols < rowByItself:
+		m.RowSums(sums, g, cols)
+	default:
+		for i := range sums {
+			sums[i] = T(m.Sum(g[i*cols:][:cols]))
+		}
 	}
 }
 

@@ -1,8 +1,8 @@
 package tile
 
 // accumulateGreatest takes the maxima of the current tile.
-func (m *machine[T]) accumulateGreatest(v *value) {
-	g, greatest, rows, cols := m.arg(v, 0), m.slots[v.slot], m.pairs.Rows, m.pairs.Cols
+func (m *machine[T]) accumulateGreatest(v *value, g []T) {
+	greatest, rows, cols := m.slots[v.slot], m.pairs.Rows, m.pairs.Cols
 	m.spare = aligned(m.spare, len(g))
 	switch {
 	case v.op == opColGreatest && m.tileRow == 0:

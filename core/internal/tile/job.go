@@ -50,7 +50,7 @@ func run[T vec.Float](ctx context.Context, prims *primitives[T], p *Plan, params
 	}
 	switch {
 	case p.domain != formula.Pairs:
-	case s.cols < narrow && s.rows > 4*s.cols+narrow:
+	case s.cols < narrow && s.rows > 4*s.cols+narrow && !j.streams:
 		j.schedule = p.swapped()
 	case s.rows*s.cols <= j.tileSize(sizeOf[T]())/2 && !j.keepsBatches && j.wide == 0:
 		s.stackBatches()

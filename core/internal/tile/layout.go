@@ -95,6 +95,9 @@ func (l *layout) cut(s *schedule, shape *shape, domain formula.Axes, symmetric b
 		l.blockRows, l.blockCols = members*l.memberRows, l.cols
 		// The last member reads a whole vector beyond its columns.
 		l.stride = panelStride(members*l.cols + vec.PanelAlign)
+	case s.streams:
+		l.cutStream(s, shape.batches, rowBytes, itemSize)
+		l.stride = panelStride(l.blockCols)
 	case domain == formula.Pairs:
 		l.tile = s.tileSize(itemSize)
 		l.cutPairs(s, shape.batches, rowBytes, colBytes, itemSize)
@@ -146,6 +149,19 @@ func (l *layout) cutPairs(s *schedule, batches, rowBytes, colBytes, itemSize int
 	shortest := int(shortestTask/(float64(l.blockCols)*s.cost[pairStage]+1)) + 1
 	balanced := l.rows * ceilDiv(l.cols, l.blockCols) * batches / tasksWanted
 	l.blockRows = evenly(l.rows, min(mostRows, max(balanced, shortest, 2*s.widest, vec.RowMultiple)), 4)
+}
+
+// cutStream makes tiles of whole rows or of part of one, which need no copying.
+func (l *layout) cutStream(s *schedule, batches, rowBytes, itemSize int) {
+	l.tile = s.tileSize(itemSize)
+	if l.blockCols = evenly(l.cols, 2*l.tile, 4*vec.PanelAlign); l.blockCols < l.cols || l.cols >= l.tile/4 {
+		l.tile = l.blockCols
+	}
+	// Sums for the columns are paid for once a block, so blocks are tall.
+	tileRows := l.tile / l.blockCols
+	balanced := l.rows * ceilDiv(l.cols, l.blockCols) * batches / tasksWanted
+	most := min(clamp(balanced, max(4*tileRows, 16), 64*tileRows), max(tileRows, panelBytes/8/rowBytes))
+	l.blockRows = evenly(l.rows, most, tileRows)
 }
 
 // place says which block a worker is on.

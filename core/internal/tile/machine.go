@@ -19,9 +19,9 @@ type machine[T vec.Float] struct {
 	room    [stages]int
 	// count is how many points or pairs each stage now covers.
 	count [stages]int
-	// spare is for use within one instruction.
-	spare  []T
-	ledger *ledger
+	// spare and gaps are for use within one instruction.
+	spare, gaps []T
+	ledger      *ledger
 	// mirrored is the block of a symmetric program's pair input that lies across
 	// the diagonal, transposed.
 	mirrored, mirrorBuffer []T

@@ -18,6 +18,7 @@ const (
 	opExpm1
 	opLog
 	opLog1p
+	opLog1pUnit
 	opErfc
 	opSinPi
 	opCosPi
@@ -68,6 +69,9 @@ const (
 	opColSum // sums for each column point, as a panel
 	opColDot
 	opColDiff
+	opSqGap // of a difference that is never stored: a total, or for each row point
+	opAbsGap
+	opGreatestGap
 	opRowGreatest
 	opColGreatest
 )
@@ -87,7 +91,7 @@ var direct = map[formula.Op]opcode{
 // to be good enough to size tasks.
 func (op opcode) cost() float64 {
 	switch op {
-	case opExp, opMulExp, opDecay, opSqrt:
+	case opExp, opLog1pUnit, opMulExp, opDecay, opSqrt:
 		return 0.7
 	case opExpm1, opLog, opLog1p, opSinPi, opCosPi, opUniform:
 		return 1.2
@@ -121,6 +125,7 @@ func newPrimitives[T vec.Float]() *primitives[T] {
 		unary: [...]func(dst, a []T){
 			opAbs: v.Abs, opSign: v.Sign, opRound: v.Round, opSqrt: v.Sqrt, opExp: v.Exp, opExpm1: v.Expm1,
 			opLog: v.Log, opLog1p: v.Log1p, opErfc: v.Erfc, opSinPi: v.SinPi, opCosPi: v.CosPi, opCopy: v.Copy,
+			opLog1pUnit: v.Log1pUnit,
 		},
 		binary: [...]func(dst, a, b []T){
 			opAdd: v.Add, opSub: v.Sub, opMul: v.Mul, opDiv: v.Div, opMin: v.Min, opMax: v.Max,

@@ -28,6 +28,8 @@ type schedule struct {
 	mirrorsItself bool
 	// These two say what would notice if batches were joined.
 	hasEye, keepsBatches bool
+	// streams is whether the work is reading arrays of pairs, and not joining points.
+	streams bool
 }
 
 func newSchedule(p *formula.Program, swap bool) *schedule {
@@ -44,6 +46,7 @@ func newSchedule(p *formula.Program, swap bool) *schedule {
 		breadth := v.width
 		for _, arg := range v.args {
 			arg.uses++
+			arg.readWhole = arg.readWhole || !v.op.elementwise()
 			pinned[arg] = pinned[arg] || arg.home != v.runs
 			breadth = max(breadth, arg.width)
 		}
@@ -57,10 +60,15 @@ func newSchedule(p *formula.Program, swap bool) *schedule {
 			s.wide++
 		case opEye:
 			s.hasEye = true
-		case opUniform, opNormal, opRowGreatest, opColGreatest:
+		case opUniform, opNormal, opGreatestGap, opRowGreatest, opColGreatest:
 			s.keepsBatches = true
 		}
 	}
+	uses := func(op opcode) bool {
+		return slices.ContainsFunc(s.code[pairStage], func(v *value) bool { return v.op == op })
+	}
+	// A gradient must number its draws as its value does, which may not stream.
+	s.streams = uses(opLoad) && !p.Symmetric && s.widestPanel == 0 && s.wide == 0 && !uses(opUniform) && !uses(opNormal)
 	s.mirrorsItself = isFunctionOfDistance(s.code[pairStage])
 	for _, v := range order {
 		if v.op == opStore && v.args[0].op.elementwise() && v.args[0].uses == 1 {

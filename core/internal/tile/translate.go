@@ -39,6 +39,8 @@ type value struct {
 	swapped bool
 
 	uses, depth int
+	// readWhole marks a value with a reader that cannot broadcast it.
+	readWhole bool
 	// slot numbers the value, and place is its buffer in home's scratch.
 	slot, place int
 	// output is the store that an element-wise value may be computed into.
@@ -245,6 +247,10 @@ func (t *translator) elementwise(e *formula.Expr, v *value) {
 			return
 		}
 	}
+	if e.Op == formula.OpLog1p && isDecay(e.Args[0], t.magnitudes) {
+		emit(opLog1pUnit, args(e)...)
+		return
+	}
 	if e.Op == formula.OpRem {
 		step := func(op opcode, args ...*value) *value {
 			return &value{op: op, args: args, width: v.width, runs: v.home, home: v.home}
@@ -324,6 +330,9 @@ func (t *translator) join(e *formula.Expr, v *value) {
 }
 
 func (t *translator) reduction(e *formula.Expr) *value {
+	if v := t.gap(e); v != nil {
+		return v
+	}
 	summand := e.Args[0]
 	from, axes := t.values[summand], t.axes(e)
 	v := &value{args: append([]*value{from}, t.points(e.Args[1:]...)...), width: e.Width, runs: from.home, home: sumStage[axes]}

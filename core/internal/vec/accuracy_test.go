@@ -89,3 +89,14 @@ func testExactValues[T Float](h *harness[T]) {
 	assert.Less(h, apply(h.Expm1, overflow-0.01), inf)
 	assert.InEpsilon(h, overflow, apply(h.Log1p, huge), 1e-4)
 }
+
+func TestLog1pUnit(t *testing.T) { everywhere(t, testLog1pUnit, testLog1pUnit) }
+
+func testLog1pUnit[T Float](h *harness[T]) {
+	for k := range 4000 {
+		for _, x := range []T{T(k) / 3999, T(math.Exp(-float64(k) / 5))} {
+			want := T(math.Log1p(float64(x)))
+			require.InDelta(h, want, apply(h.Log1pUnit, x), 2*ulp(want), x)
+		}
+	}
+}

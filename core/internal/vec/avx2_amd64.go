@@ -15,6 +15,7 @@ var avx2 = instructionSet{
 		Expm1:      avx2Expm132,
 		Log:        avx2Log32,
 		Log1p:      avx2Log1p32,
+		Log1pUnit:  avx2Log1pUnit32,
 		Erfc:       avx2Erfc32,
 		SinPi:      avx2SinPi32,
 		CosPi:      avx2CosPi32,
@@ -32,6 +33,8 @@ var avx2 = instructionSet{
 		BoxMuller:  avx2BoxMuller32,
 		Sum:        avx2Sum32,
 		Dot:        avx2Dot32,
+		SqGap:      avx2SqGap32,
+		AbsGap:     avx2AbsGap32,
 		RowSums:    avx2RowSums32,
 		RowSqDist:  avx2RowSqDist32,
 		ColSums:    avx2ColSums32,
@@ -55,6 +58,7 @@ var avx2 = instructionSet{
 		Expm1:      avx2Expm164,
 		Log:        avx2Log64,
 		Log1p:      avx2Log1p64,
+		Log1pUnit:  avx2Log1pUnit64,
 		Erfc:       avx2Erfc64,
 		SinPi:      avx2SinPi64,
 		CosPi:      avx2CosPi64,
@@ -72,6 +76,8 @@ var avx2 = instructionSet{
 		BoxMuller:  avx2BoxMuller64,
 		Sum:        avx2Sum64,
 		Dot:        avx2Dot64,
+		SqGap:      avx2SqGap64,
+		AbsGap:     avx2AbsGap64,
 		RowSums:    avx2RowSums64,
 		RowSqDist:  avx2RowSqDist64,
 		ColSums:    avx2ColSums64,
@@ -145,6 +151,12 @@ func avx2Log1p32(dst []float32, a []float32)
 
 //go:noescape
 func avx2Log1p64(dst []float64, a []float64)
+
+//go:noescape
+func avx2Log1pUnit32(dst []float32, a []float32)
+
+//go:noescape
+func avx2Log1pUnit64(dst []float64, a []float64)
 
 //go:noescape
 func avx2Erfc32(dst []float32, a []float32)
@@ -247,6 +259,18 @@ func avx2Dot32(a []float32, b []float32) float64
 
 //go:noescape
 func avx2Dot64(a []float64, b []float64) float64
+
+//go:noescape
+func avx2SqGap32(a []float32, b []float32) float64
+
+//go:noescape
+func avx2SqGap64(a []float64, b []float64) float64
+
+//go:noescape
+func avx2AbsGap32(peak []float32, a []float32, b []float32) float64
+
+//go:noescape
+func avx2AbsGap64(peak []float64, a []float64, b []float64) float64
 
 //go:noescape
 func avx2RowSums32(dst []float32, a []float32, width int)

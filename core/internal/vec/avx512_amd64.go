@@ -15,6 +15,7 @@ var avx512 = instructionSet{
 		Expm1:      avx512Expm132,
 		Log:        avx512Log32,
 		Log1p:      avx512Log1p32,
+		Log1pUnit:  avx512Log1pUnit32,
 		Erfc:       avx512Erfc32,
 		SinPi:      avx512SinPi32,
 		CosPi:      avx512CosPi32,
@@ -32,6 +33,8 @@ var avx512 = instructionSet{
 		BoxMuller:  avx512BoxMuller32,
 		Sum:        avx512Sum32,
 		Dot:        avx512Dot32,
+		SqGap:      avx512SqGap32,
+		AbsGap:     avx512AbsGap32,
 		RowSums:    avx512RowSums32,
 		RowSqDist:  avx512RowSqDist32,
 		ColSums:    avx512ColSums32,
@@ -55,6 +58,7 @@ var avx512 = instructionSet{
 		Expm1:      avx512Expm164,
 		Log:        avx512Log64,
 		Log1p:      avx512Log1p64,
+		Log1pUnit:  avx512Log1pUnit64,
 		Erfc:       avx512Erfc64,
 		SinPi:      avx512SinPi64,
 		CosPi:      avx512CosPi64,
@@ -72,6 +76,8 @@ var avx512 = instructionSet{
 		BoxMuller:  avx512BoxMuller64,
 		Sum:        avx512Sum64,
 		Dot:        avx512Dot64,
+		SqGap:      avx512SqGap64,
+		AbsGap:     avx512AbsGap64,
 		RowSums:    avx512RowSums64,
 		RowSqDist:  avx512RowSqDist64,
 		ColSums:    avx512ColSums64,
@@ -145,6 +151,12 @@ func avx512Log1p32(dst []float32, a []float32)
 
 //go:noescape
 func avx512Log1p64(dst []float64, a []float64)
+
+//go:noescape
+func avx512Log1pUnit32(dst []float32, a []float32)
+
+//go:noescape
+func avx512Log1pUnit64(dst []float64, a []float64)
 
 //go:noescape
 func avx512Erfc32(dst []float32, a []float32)
@@ -247,6 +259,18 @@ func avx512Dot32(a []float32, b []float32) float64
 
 //go:noescape
 func avx512Dot64(a []float64, b []float64) float64
+
+//go:noescape
+func avx512SqGap32(a []float32, b []float32) float64
+
+//go:noescape
+func avx512SqGap64(a []float64, b []float64) float64
+
+//go:noescape
+func avx512AbsGap32(peak []float32, a []float32, b []float32) float64
+
+//go:noescape
+func avx512AbsGap64(peak []float64, a []float64, b []float64) float64
 
 //go:noescape
 func avx512RowSums32(dst []float32, a []float32, width int)

@@ -38,6 +38,7 @@ func lanewiseOps[T Float](o *Ops[T]) []lanewise[T] {
 		unary("Round", o.Round, math.RoundToEven),
 		unary("Sqrt", o.Sqrt, math.Sqrt),
 		function("Exp", o.Exp), function("Expm1", o.Expm1), function("Log", o.Log), function("Log1p", o.Log1p),
+		function("Log1pUnit", o.Log1pUnit),
 		function("Erfc", o.Erfc), function("SinPi", o.SinPi), function("CosPi", o.CosPi),
 		binary("Add", o.Add, func(a, b T) T { return a + b }),
 		binary("Sub", o.Sub, func(a, b T) T { return a - b }),

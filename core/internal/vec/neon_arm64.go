@@ -15,6 +15,7 @@ var neon = instructionSet{
 		Expm1:      neonExpm132,
 		Log:        neonLog32,
 		Log1p:      neonLog1p32,
+		Log1pUnit:  neonLog1pUnit32,
 		Erfc:       neonErfc32,
 		SinPi:      neonSinPi32,
 		CosPi:      neonCosPi32,
@@ -32,6 +33,8 @@ var neon = instructionSet{
 		BoxMuller:  neonBoxMuller32,
 		Sum:        neonSum32,
 		Dot:        neonDot32,
+		SqGap:      neonSqGap32,
+		AbsGap:     neonAbsGap32,
 		RowSums:    neonRowSums32,
 		RowSqDist:  neonRowSqDist32,
 		ColSums:    neonColSums32,
@@ -55,6 +58,7 @@ var neon = instructionSet{
 		Expm1:      neonExpm164,
 		Log:        neonLog64,
 		Log1p:      neonLog1p64,
+		Log1pUnit:  neonLog1pUnit64,
 		Erfc:       neonErfc64,
 		SinPi:      neonSinPi64,
 		CosPi:      neonCosPi64,
@@ -72,6 +76,8 @@ var neon = instructionSet{
 		BoxMuller:  neonBoxMuller64,
 		Sum:        neonSum64,
 		Dot:        neonDot64,
+		SqGap:      neonSqGap64,
+		AbsGap:     neonAbsGap64,
 		RowSums:    neonRowSums64,
 		RowSqDist:  neonRowSqDist64,
 		ColSums:    neonColSums64,
@@ -145,6 +151,12 @@ func neonLog1p32(dst []float32, a []float32)
 
 //go:noescape
 func neonLog1p64(dst []float64, a []float64)
+
+//go:noescape
+func neonLog1pUnit32(dst []float32, a []float32)
+
+//go:noescape
+func neonLog1pUnit64(dst []float64, a []float64)
 
 //go:noescape
 func neonErfc32(dst []float32, a []float32)
@@ -247,6 +259,18 @@ func neonDot32(a []float32, b []float32) float64
 
 //go:noescape
 func neonDot64(a []float64, b []float64) float64
+
+//go:noescape
+func neonSqGap32(a []float32, b []float32) float64
+
+//go:noescape
+func neonSqGap64(a []float64, b []float64) float64
+
+//go:noescape
+func neonAbsGap32(peak []float32, a []float32, b []float32) float64
+
+//go:noescape
+func neonAbsGap64(peak []float64, a []float64, b []float64) float64
 
 //go:noescape
 func neonRowSums32(dst []float32, a []float32, width int)

@@ -20,6 +20,7 @@ var portable = instructionSet{
 		Expm1:      portableExpm132,
 		Log:        portableLog32,
 		Log1p:      portableLog1p32,
+		Log1pUnit:  portableLog1pUnit32,
 		Erfc:       portableErfc32,
 		SinPi:      portableSinPi32,
 		CosPi:      portableCosPi32,
@@ -37,6 +38,8 @@ var portable = instructionSet{
 		BoxMuller:  portableBoxMuller32,
 		Sum:        portableSum32,
 		Dot:        portableDot32,
+		SqGap:      portableSqGap32,
+		AbsGap:     portableAbsGap32,
 		RowSums:    portableRowSums32,
 		RowSqDist:  portableRowSqDist32,
 		ColSums:    portableColSums32,
@@ -60,6 +63,7 @@ var portable = instructionSet{
 		Expm1:      portableExpm164,
 		Log:        portableLog64,
 		Log1p:      portableLog1p64,
+		Log1pUnit:  portableLog1pUnit64,
 		Erfc:       portableErfc64,
 		SinPi:      portableSinPi64,
 		CosPi:      portableCosPi64,
@@ -77,6 +81,8 @@ var portable = instructionSet{
 		BoxMuller:  portableBoxMuller64,
 		Sum:        portableSum64,
 		Dot:        portableDot64,
+		SqGap:      portableSqGap64,
+		AbsGap:     portableAbsGap64,
 		RowSums:    portableRowSums64,
 		RowSqDist:  portableRowSqDist64,
 		ColSums:    portableColSums64,
@@ -857,6 +863,84 @@ func portableLog1p64(dst []float64, a []float64) {
 		v74 := math.Float64bits(v6) & v73
 		v75 := math.Float64bits(v72) | v74
 		dst[v4] = math.Float64frombits(v75)
+		v4 = v4 + 1
+		v1 = v1 + v2
+		v5 = v5 + -1
+	}
+}
+
+func portableLog1pUnit32(dst []float32, a []float32) {
+	v1 := int64(0)
+	v2 := int64(1)
+	v3 := int64(len(a))
+	if v3 == 1 {
+		v2 = int64(0)
+	}
+	v4 := int64(0)
+	v5 := int64(len(dst))
+	for v5 >= 1 {
+		v6 := a[v1]
+		v7 := float32(2)
+		v8 := v6 + v7
+		v9 := v6 / v8
+		v10 := uint32(0xd800000)
+		v11 := fma32(v9, v9, math.Float32frombits(v10))
+		v12 := float32(0.2322433)
+		v13 := float32(0.21706575)
+		v14 := float32(v12*v11) + v13
+		v15 := float32(0.28592357)
+		v16 := float32(v14*v11) + v15
+		v17 := float32(0.39999706)
+		v18 := float32(v16*v11) + v17
+		v19 := float32(0.6666667)
+		v20 := float32(v18*v11) + v19
+		v21 := fma32(-v20, v11, v6)
+		v22 := fma32(-v9, v21, v6)
+		dst[v4] = v22
+		v4 = v4 + 1
+		v1 = v1 + v2
+		v5 = v5 + -1
+	}
+}
+
+func portableLog1pUnit64(dst []float64, a []float64) {
+	v1 := int64(0)
+	v2 := int64(1)
+	v3 := int64(len(a))
+	if v3 == 1 {
+		v2 = int64(0)
+	}
+	v4 := int64(0)
+	v5 := int64(len(dst))
+	for v5 >= 1 {
+		v6 := a[v1]
+		v7 := float64(2)
+		v8 := v6 + v7
+		v9 := v6 / v8
+		v10 := uint64(0x39b0000000000000)
+		v11 := fma64(v9, v9, math.Float64frombits(v10))
+		v12 := float64(0.1616404561194353)
+		v13 := float64(0.08800738486144674)
+		v14 := float64(v12*v11) + v13
+		v15 := float64(0.12001072809590713)
+		v16 := float64(v14*v11) + v15
+		v17 := float64(0.13314144209654935)
+		v18 := float64(v16*v11) + v17
+		v19 := float64(0.15385570064958623)
+		v20 := float64(v18*v11) + v19
+		v21 := float64(0.18181789436132859)
+		v22 := float64(v20*v11) + v21
+		v23 := float64(0.22222222717427864)
+		v24 := float64(v22*v11) + v23
+		v25 := float64(0.2857142856710876)
+		v26 := float64(v24*v11) + v25
+		v27 := float64(0.40000000000014585)
+		v28 := float64(v26*v11) + v27
+		v29 := float64(0.6666666666666666)
+		v30 := float64(v28*v11) + v29
+		v31 := fma64(-v30, v11, v6)
+		v32 := fma64(-v9, v31, v6)
+		dst[v4] = v32
 		v4 = v4 + 1
 		v1 = v1 + v2
 		v5 = v5 + -1
@@ -3184,6 +3268,314 @@ func portableDot64(a []float64, b []float64) float64 {
 		v7 = v7 + -1
 	}
 	return float64(v3) + float64(v4) + float64(v5) + float64(v6)
+}
+
+func portableSqGap32(a []float32, b []float32) float64 {
+	v1 := int64(0)
+	v2 := int64(0)
+	v3 := float32(0)
+	v4 := float32(0)
+	v5 := float32(0)
+	v6 := float32(0)
+	v7 := float32(0)
+	v8 := float32(0)
+	v9 := float32(0)
+	v10 := float32(0)
+	v11 := int64(len(a))
+	for v11 >= 8 {
+		v12 := a[v1]
+		v13 := b[v2]
+		v14 := v12 - v13
+		v3 = float32(v14*v14) + v3
+		v15 := a[v1+1]
+		v16 := b[v2+1]
+		v17 := v15 - v16
+		v4 = float32(v17*v17) + v4
+		v18 := a[v1+2]
+		v19 := b[v2+2]
+		v20 := v18 - v19
+		v5 = float32(v20*v20) + v5
+		v21 := a[v1+3]
+		v22 := b[v2+3]
+		v23 := v21 - v22
+		v6 = float32(v23*v23) + v6
+		v24 := a[v1+4]
+		v25 := b[v2+4]
+		v26 := v24 - v25
+		v7 = float32(v26*v26) + v7
+		v27 := a[v1+5]
+		v28 := b[v2+5]
+		v29 := v27 - v28
+		v8 = float32(v29*v29) + v8
+		v30 := a[v1+6]
+		v31 := b[v2+6]
+		v32 := v30 - v31
+		v9 = float32(v32*v32) + v9
+		v33 := a[v1+7]
+		v34 := b[v2+7]
+		v35 := v33 - v34
+		v10 = float32(v35*v35) + v10
+		v1 = v1 + 8
+		v2 = v2 + 8
+		v11 = v11 + -8
+	}
+	for v11 >= 1 {
+		v36 := a[v1]
+		v37 := b[v2]
+		v38 := v36 - v37
+		v3 = float32(v38*v38) + v3
+		v1 = v1 + 1
+		v2 = v2 + 1
+		v11 = v11 + -1
+	}
+	return float64(v3) + float64(v4) + float64(v5) + float64(v6) + float64(v7) + float64(v8) + float64(v9) + float64(v10)
+}
+
+func portableSqGap64(a []float64, b []float64) float64 {
+	v1 := int64(0)
+	v2 := int64(0)
+	v3 := float64(0)
+	v4 := float64(0)
+	v5 := float64(0)
+	v6 := float64(0)
+	v7 := float64(0)
+	v8 := float64(0)
+	v9 := float64(0)
+	v10 := float64(0)
+	v11 := int64(len(a))
+	for v11 >= 8 {
+		v12 := a[v1]
+		v13 := b[v2]
+		v14 := v12 - v13
+		v3 = float64(v14*v14) + v3
+		v15 := a[v1+1]
+		v16 := b[v2+1]
+		v17 := v15 - v16
+		v4 = float64(v17*v17) + v4
+		v18 := a[v1+2]
+		v19 := b[v2+2]
+		v20 := v18 - v19
+		v5 = float64(v20*v20) + v5
+		v21 := a[v1+3]
+		v22 := b[v2+3]
+		v23 := v21 - v22
+		v6 = float64(v23*v23) + v6
+		v24 := a[v1+4]
+		v25 := b[v2+4]
+		v26 := v24 - v25
+		v7 = float64(v26*v26) + v7
+		v27 := a[v1+5]
+		v28 := b[v2+5]
+		v29 := v27 - v28
+		v8 = float64(v29*v29) + v8
+		v30 := a[v1+6]
+		v31 := b[v2+6]
+		v32 := v30 - v31
+		v9 = float64(v32*v32) + v9
+		v33 := a[v1+7]
+		v34 := b[v2+7]
+		v35 := v33 - v34
+		v10 = float64(v35*v35) + v10
+		v1 = v1 + 8
+		v2 = v2 + 8
+		v11 = v11 + -8
+	}
+	for v11 >= 1 {
+		v36 := a[v1]
+		v37 := b[v2]
+		v38 := v36 - v37
+		v3 = float64(v38*v38) + v3
+		v1 = v1 + 1
+		v2 = v2 + 1
+		v11 = v11 + -1
+	}
+	return float64(v3) + float64(v4) + float64(v5) + float64(v6) + float64(v7) + float64(v8) + float64(v9) + float64(v10)
+}
+
+func portableAbsGap32(peak []float32, a []float32, b []float32) float64 {
+	v1 := int64(0)
+	v2 := int64(0)
+	v3 := float32(0)
+	v4 := float32(0)
+	v5 := float32(0)
+	v6 := float32(0)
+	v7 := float32(0)
+	v8 := float32(0)
+	v9 := float32(0)
+	v10 := float32(0)
+	v11 := float32(0)
+	v12 := float32(0)
+	v13 := int64(len(a))
+	for v13 >= 8 {
+		v14 := a[v1]
+		v15 := b[v2]
+		v16 := v14 - v15
+		v17 := uint32(0x7fffffff)
+		v18 := math.Float32bits(v16) & v17
+		v3 = v3 + math.Float32frombits(v18)
+		v11 = choose(v11 < math.Float32frombits(v18), math.Float32frombits(v18), v11)
+		v19 := a[v1+1]
+		v20 := b[v2+1]
+		v21 := v19 - v20
+		v22 := uint32(0x7fffffff)
+		v23 := math.Float32bits(v21) & v22
+		v4 = v4 + math.Float32frombits(v23)
+		v12 = choose(v12 < math.Float32frombits(v23), math.Float32frombits(v23), v12)
+		v24 := a[v1+2]
+		v25 := b[v2+2]
+		v26 := v24 - v25
+		v27 := uint32(0x7fffffff)
+		v28 := math.Float32bits(v26) & v27
+		v5 = v5 + math.Float32frombits(v28)
+		v11 = choose(v11 < math.Float32frombits(v28), math.Float32frombits(v28), v11)
+		v29 := a[v1+3]
+		v30 := b[v2+3]
+		v31 := v29 - v30
+		v32 := uint32(0x7fffffff)
+		v33 := math.Float32bits(v31) & v32
+		v6 = v6 + math.Float32frombits(v33)
+		v12 = choose(v12 < math.Float32frombits(v33), math.Float32frombits(v33), v12)
+		v34 := a[v1+4]
+		v35 := b[v2+4]
+		v36 := v34 - v35
+		v37 := uint32(0x7fffffff)
+		v38 := math.Float32bits(v36) & v37
+		v7 = v7 + math.Float32frombits(v38)
+		v11 = choose(v11 < math.Float32frombits(v38), math.Float32frombits(v38), v11)
+		v39 := a[v1+5]
+		v40 := b[v2+5]
+		v41 := v39 - v40
+		v42 := uint32(0x7fffffff)
+		v43 := math.Float32bits(v41) & v42
+		v8 = v8 + math.Float32frombits(v43)
+		v12 = choose(v12 < math.Float32frombits(v43), math.Float32frombits(v43), v12)
+		v44 := a[v1+6]
+		v45 := b[v2+6]
+		v46 := v44 - v45
+		v47 := uint32(0x7fffffff)
+		v48 := math.Float32bits(v46) & v47
+		v9 = v9 + math.Float32frombits(v48)
+		v11 = choose(v11 < math.Float32frombits(v48), math.Float32frombits(v48), v11)
+		v49 := a[v1+7]
+		v50 := b[v2+7]
+		v51 := v49 - v50
+		v52 := uint32(0x7fffffff)
+		v53 := math.Float32bits(v51) & v52
+		v10 = v10 + math.Float32frombits(v53)
+		v12 = choose(v12 < math.Float32frombits(v53), math.Float32frombits(v53), v12)
+		v1 = v1 + 8
+		v2 = v2 + 8
+		v13 = v13 + -8
+	}
+	for v13 >= 1 {
+		v54 := a[v1]
+		v55 := b[v2]
+		v56 := v54 - v55
+		v57 := uint32(0x7fffffff)
+		v58 := math.Float32bits(v56) & v57
+		v3 = v3 + math.Float32frombits(v58)
+		v11 = choose(v11 < math.Float32frombits(v58), math.Float32frombits(v58), v11)
+		v1 = v1 + 1
+		v2 = v2 + 1
+		v13 = v13 + -1
+	}
+	v59 := choose(v11 < v12, v12, v11)
+	v60 := int64(0)
+	peak[v60] = v59
+	return float64(v3) + float64(v4) + float64(v5) + float64(v6) + float64(v7) + float64(v8) + float64(v9) + float64(v10)
+}
+
+func portableAbsGap64(peak []float64, a []float64, b []float64) float64 {
+	v1 := int64(0)
+	v2 := int64(0)
+	v3 := float64(0)
+	v4 := float64(0)
+	v5 := float64(0)
+	v6 := float64(0)
+	v7 := float64(0)
+	v8 := float64(0)
+	v9 := float64(0)
+	v10 := float64(0)
+	v11 := float64(0)
+	v12 := float64(0)
+	v13 := int64(len(a))
+	for v13 >= 8 {
+		v14 := a[v1]
+		v15 := b[v2]
+		v16 := v14 - v15
+		v17 := uint64(0x7fffffffffffffff)
+		v18 := math.Float64bits(v16) & v17
+		v3 = v3 + math.Float64frombits(v18)
+		v11 = choose(v11 < math.Float64frombits(v18), math.Float64frombits(v18), v11)
+		v19 := a[v1+1]
+		v20 := b[v2+1]
+		v21 := v19 - v20
+		v22 := uint64(0x7fffffffffffffff)
+		v23 := math.Float64bits(v21) & v22
+		v4 = v4 + math.Float64frombits(v23)
+		v12 = choose(v12 < math.Float64frombits(v23), math.Float64frombits(v23), v12)
+		v24 := a[v1+2]
+		v25 := b[v2+2]
+		v26 := v24 - v25
+		v27 := uint64(0x7fffffffffffffff)
+		v28 := math.Float64bits(v26) & v27
+		v5 = v5 + math.Float64frombits(v28)
+		v11 = choose(v11 < math.Float64frombits(v28), math.Float64frombits(v28), v11)
+		v29 := a[v1+3]
+		v30 := b[v2+3]
+		v31 := v29 - v30
+		v32 := uint64(0x7fffffffffffffff)
+		v33 := math.Float64bits(v31) & v32
+		v6 = v6 + math.Float64frombits(v33)
+		v12 = choose(v12 < math.Float64frombits(v33), math.Float64frombits(v33), v12)
+		v34 := a[v1+4]
+		v35 := b[v2+4]
+		v36 := v34 - v35
+		v37 := uint64(0x7fffffffffffffff)
+		v38 := math.Float64bits(v36) & v37
+		v7 = v7 + math.Float64frombits(v38)
+		v11 = choose(v11 < math.Float64frombits(v38), math.Float64frombits(v38), v11)
+		v39 := a[v1+5]
+		v40 := b[v2+5]
+		v41 := v39 - v40
+		v42 := uint64(0x7fffffffffffffff)
+		v43 := math.Float64bits(v41) & v42
+		v8 = v8 + math.Float64frombits(v43)
+		v12 = choose(v12 < math.Float64frombits(v43), math.Float64frombits(v43), v12)
+		v44 := a[v1+6]
+		v45 := b[v2+6]
+		v46 := v44 - v45
+		v47 := uint64(0x7fffffffffffffff)
+		v48 := math.Float64bits(v46) & v47
+		v9 = v9 + math.Float64frombits(v48)
+		v11 = choose(v11 < math.Float64frombits(v48), math.Float64frombits(v48), v11)
+		v49 := a[v1+7]
+		v50 := b[v2+7]
+		v51 := v49 - v50
+		v52 := uint64(0x7fffffffffffffff)
+		v53 := math.Float64bits(v51) & v52
+		v10 = v10 + math.Float64frombits(v53)
+		v12 = choose(v12 < math.Float64frombits(v53), math.Float64frombits(v53), v12)
+		v1 = v1 + 8
+		v2 = v2 + 8
+		v13 = v13 + -8
+	}
+	for v13 >= 1 {
+		v54 := a[v1]
+		v55 := b[v2]
+		v56 := v54 - v55
+		v57 := uint64(0x7fffffffffffffff)
+		v58 := math.Float64bits(v56) & v57
+		v3 = v3 + math.Float64frombits(v58)
+		v11 = choose(v11 < math.Float64frombits(v58), math.Float64frombits(v58), v11)
+		v1 = v1 + 1
+		v2 = v2 + 1
+		v13 = v13 + -1
+	}
+	v59 := choose(v11 < v12, v12, v11)
+	v60 := int64(0)
+	peak[v60] = v59
+	return float64(v3) + float64(v4) + float64(v5) + float64(v6) + float64(v7) + float64(v8) + float64(v9) + float64(v10)
 }
 
 func portableRowSums32(dst []float32, a []float32, width int) {

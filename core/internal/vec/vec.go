@@ -22,6 +22,8 @@ type Ops[T Float] struct {
 	Copy, Neg, Abs, Sign, Round, Sqrt          func(dst, a []T)
 	Exp, Expm1, Log, Log1p, Erfc, SinPi, CosPi func(dst, a []T)
 	Add, Sub, Mul, Div, Min, Max               func(dst, a, b []T)
+	// Log1pUnit is a faster Log1p for a from 0 to 1.
+	Log1pUnit func(dst, a []T)
 	// MulAdd computes a·b + c with one rounding.
 	MulAdd func(dst, a, b, c []T)
 	// MulExp computes exp(a·b)·c, with the same bits as Mul, Exp and Mul.
@@ -45,6 +47,10 @@ type Ops[T Float] struct {
 	// Callers pass at most a few thousand elements, so nothing drifts.
 	Sum func(a []T) float64
 	Dot func(a, b []T) float64
+	// SqGap is Σ (a − b)² and AbsGap is Σ |a − b|, summed likewise. AbsGap also
+	// sets peak[0] to the greatest term, unless the sum is NaN.
+	SqGap  func(a, b []T) float64
+	AbsGap func(peak, a, b []T) float64
 
 	// RowSums sets dst[i] = Σ_c a[i·width+c].
 	RowSums func(dst, a []T, width int)

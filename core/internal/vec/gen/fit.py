@@ -88,6 +88,7 @@ def tables(digits: int, exponent_bits: int, erfc_end: float) -> dict[str, list[f
         "exp2": fit(exp2_tail, -0.5, 0.5, 0.3 * eps / 0.5),
         "exp2Sixteenths": [float(2 ** (mpf(k) / 16)) for k in range(16)],
         "log": fit(log_tail, 0, 0.04, 0.15 * eps * 2 / 0.04),
+        "log1pUnit": fit(log_tail, 0, 1 / mpf(9), 0.15 * eps * 2 * 9),
         "sin": fit(sin_tail, 0, 0.0625, 0.2 * eps * 2.8 / 0.0625),
         "cos": fit(cos_tail, 0, 0.0625, 0.2 * eps * 0.7 / 0.0625),
         "erf": fit(erf_tail, 0, 0.25, 0.2 * eps),

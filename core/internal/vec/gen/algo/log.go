@@ -12,6 +12,14 @@ func log1p(f *ir.Func, x vec) vec {
 	return f.Or(logPlus(f, u, lost), signOf(f, x))
 }
 
+// log1pUnit needs no reduction, since d is at most 1. The form is that of logPlus.
+func log1pUnit(f *ir.Func, d vec) vec {
+	s := f.Div(d, f.Add(d, f.Const(2)))
+	// A square that underflows would be slow, and is lost anyway.
+	z := f.FMA(s, s, f.Const(0x1p-100))
+	return f.FMS(s, f.FMS(polynomial(f, "log1pUnit", z), z, d), d)
+}
+
 // logPlus is log x + small, where small may be nil. With x = (1 + d)·2^e and
 // s = d/(2 + d), log(1 + d) is d − s·(d − s²·P(s²)), whose first term is exact.
 func logPlus(f *ir.Func, x, small vec) vec {

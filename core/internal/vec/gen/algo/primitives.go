@@ -37,6 +37,7 @@ var Primitives = []Primitive{
 	unary("Expm1", 8, expm1),
 	unary("Log", 8, log),
 	unary("Log1p", 8, log1p),
+	unary("Log1pUnit", 8, log1pUnit),
 	unary("Erfc", 8, erfc),
 	unary("SinPi", 8, sinPi),
 	unary("CosPi", 8, cosPi),
@@ -59,6 +60,8 @@ var Primitives = []Primitive{
 
 	{"Sum", params("a []T"), 1, sum},
 	{"Dot", params("a b []T"), 1, dot},
+	{"SqGap", params("a b []T"), 1, sqGap},
+	{"AbsGap", params("peak a b []T"), 1, absGap},
 	{"RowSums", params("dst a []T", "width int"), 1, rowSums},
 	{"RowSqDist", params("dst a b w []T", "width int"), 1, rowSqDist},
 	{"ColSums", params("sums a []T"), 1, colSums},
