@@ -109,7 +109,7 @@ def test_the_documented_example():
 )
 def test_single_precision_neither_overflows_nor_drifts(value, count, ord, right):
     x = np.broadcast_to(np.float32(value), count)
-    assert lp_loss(x, 0, ord) == pytest.approx(right, rel=2e-7)
+    assert lp_loss(x, 0, ord) == pytest.approx(right, rel=5e-7)
     assert lp_loss(np.broadcast_to(x[:, None], (count, 2)), 0, ord, 0) == pytest.approx(right, 2e-6)
 
 

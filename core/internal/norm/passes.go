@@ -22,7 +22,7 @@ const (
 	// each is set the losses. Its parameter is the weight.
 	finish
 	// pullFinish also takes the losses' cotangent, and has the same parameter.
-	// It gives the cotangent of each sum, divided by its unit.
+	// It gives the cotangent of each sum, times p and divided by its unit.
 	pullFinish
 
 	addArrays
@@ -119,9 +119,8 @@ func (b *builder) overElements() []expr {
 			pulled = pulled.Add(size.IfLess(peaks[k], zero, size).Mul(cotangents[k].Div(ties[k])))
 		default:
 			// The unit never multiplies the cotangent, which could then leave the range.
-			inUnits := d.Div(b.unit(b.g, peaks[k])).Mark()
-			slope := power(inUnits, b.Ord).Gradients(cotangents[k], inUnits)[0]
-			pulled = pulled.Add(d.Mul(slope.Stop()))
+			rate := slope(d.Div(b.unit(b.g, peaks[k])), b.Ord).Mul(cotangents[k])
+			pulled = pulled.Add(d.Mul(rate.Stop()))
 		}
 	}
 	var wanted []expr
@@ -138,6 +137,9 @@ func (b *builder) overGroups() []expr {
 	weight := b.param()
 	sums, peaks := b.perPart(true, formula.Rows), b.perPart(b.scaled, formula.Rows)
 	if b.job == pullFinish {
+		if !b.extreme() {
+			weight = weight.Times(b.Ord)
+		}
 		pulled := b.loss(sums, make([]expr, 2)).Gradients(b.input(formula.Rows).Mul(weight), sums...)
 		if b.Relative {
 			above, below := b.unit(b.g, peaks[0]), b.unit(b.g, peaks[1])

@@ -10,18 +10,28 @@ type expr = *formula.Expr
 
 // magnitudePower is |t|ᵖ, whose derivative at 0 is 0 for every p.
 var magnitudePower = formula.Define("magnitude_power", func(order int, p float64, args []expr) expr {
-	t := args[0]
+	switch order {
+	case 0:
+		return raise(args[0].Abs(), p)
+	case 1:
+		return slope(args[0], p).Times(p)
+	}
+	return nil
+})
+
+// slope returns the derivative of |t|ᵖ/p.
+func slope(t expr, p float64) expr {
 	size := t.Abs()
 	switch {
-	case order == 0:
-		return raise(size, p)
-	case order > 1:
-		return nil
+	case p == 0:
+		return t.Graph().Const(0)
+	case p == 1:
+		return t.Sign()
 	case p >= 2:
-		return raise(size, p-2).Mul(t).Times(p)
+		return raise(size, p-2).Mul(t)
 	}
-	return t.Graph().Const(0).IfLess(size, raise(size, p-1).Mul(t.Sign()), size).Times(p)
-})
+	return t.Graph().Const(0).IfLess(size, raise(size, p-1).Mul(t.Sign()), size)
+}
 
 // power returns |t|ᵖ, and for p = 0 whether t is not 0.
 func power(t expr, p float64) expr {
