@@ -12,6 +12,20 @@ from mercer._frameworks.rule import Rule, placed
 if TYPE_CHECKING:
     from mercer._frameworks.primitives import Primitives
 
+# A compiler takes too long over more columns than this, if each has its own operations.
+MOST_COLUMNS = 16
+
+
+def wide_sq_dist(on: Primitives, a: Any, b: Any, *weights: Any) -> Any:
+    """Return what `sq_dist` does, from all columns of a few rows at a time."""
+
+    def block(a: Any, b: Any, *weights: Any) -> tuple[Any]:
+        gaps = a[..., :, None, :] - b[..., None, :, :]
+        return (on.total(on.square(gaps * weights[0] if weights else gaps), -1),)
+
+    *_, rows, width = on.shape_of(a)
+    return on.in_blocks(block, 2 * rows // width + 1, [a], [b, *weights])
+
 
 def sq_dist(on: Primitives, a: Any, b: Any, *weights: Any) -> Any:
     """Return Σ_c ((a_c − b_c)·w_c)² for all pairs, by exact differences, a column at a time."""

@@ -27,6 +27,8 @@ from mercer._program import Program
 class JaxPrimitives(Primitives):
     """Replay's operations on JAX arrays."""
 
+    loops = True
+
     def constant(self, value: Any, model: Any) -> Any:
         array = jnp.asarray(value, model.dtype)
         # Under `jit`, the known numbers come as arrays, which are vectors like all fixed ones.

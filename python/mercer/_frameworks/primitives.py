@@ -17,6 +17,9 @@ Shape = tuple[Any, ...]
 class Primitives:
     """One framework's table. The defaults are spelt as in NumPy."""
 
+    # Whether `in_blocks` is a loop in the framework, whose body is traced once.
+    loops = False
+
     def __init__(self, arrays: ModuleType, erfc: Function) -> None:
         self.arrays = arrays
         self.erfc = erfc

@@ -13,6 +13,7 @@ from functools import cache, cached_property, reduce
 from typing import Any
 
 from mercer._frameworks import operations
+from mercer._frameworks.distance import MOST_COLUMNS, wide_sq_dist
 from mercer._frameworks.primitives import Primitives, Shape
 from mercer._frameworks.script import Script, Step, arguments, script_of
 from mercer._program import COLS, FIXED, NO_PARAMS, PAIRS, ROWS, Node, function_program
@@ -167,6 +168,8 @@ class _Player:
 
     def op_sq_dist(self, node: Node, values: dict[int, Any]) -> Any:
         a, b, *weights = (values[k] for k in node["args"])
+        if node["axes"] == PAIRS and a.shape[-1] > MOST_COLUMNS and self.on.loops:
+            return wide_sq_dist(self.on, a, b, *weights)
         if node["axes"] == PAIRS and a.shape[-1] > 1:
             return self.on.sq_dist(a, b, *weights)
         gap = a - (self.on.transpose(b) if node["axes"] == PAIRS else b)

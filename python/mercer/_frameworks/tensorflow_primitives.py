@@ -49,6 +49,8 @@ def with_gradient(forward: Function, pull: Function, *args: Any) -> list[Any]:
 class TensorFlowPrimitives(Primitives):
     """Replay's operations on TensorFlow's tensors, whose sizes a graph may leave open."""
 
+    loops = True
+
     def __init__(self) -> None:
         super().__init__(tf, tf.math.erfc)
         self.expm1, self.log, self.log1p = tf.math.expm1, tf.math.log, tf.math.log1p

@@ -28,12 +28,17 @@ def in_memory(tensors: Sequence[Any]) -> bool:
     for tensor in tensors:
         if type(tensor) not in _PLAIN or not tensor.is_cpu:
             return False
-    return not (
-        torch._C._are_functorch_transforms_active()
-        or torch._C._len_torch_dispatch_stack()
-        or torch._C._is_tracing()
-        or forward_ad._current_level >= 0
-    )
+    return not (_transforming() or torch._C._len_torch_dispatch_stack() or torch._C._is_tracing())
+
+
+def _transforming() -> bool:
+    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+
+
+def _compiling_for_cpu(tensors: Sequence[Any]) -> bool:
+    # An exported program must run where Mercer is not installed.
+    compiling = torch.compiler.is_compiling() and not torch.compiler.is_exporting()
+    return compiling and not _transforming() and all(tensor.is_cpu for tensor in tensors)
 
 
 def _views(tensors: Sequence[Any]) -> list[Array]:
@@ -41,8 +46,18 @@ def _views(tensors: Sequence[Any]) -> list[Array]:
     return [(t if t.dtype in _WORKING else t.double()).numpy(force=True) for t in tensors]
 
 
-def _in_go(program: Program, params: Parameters, inputs: Sequence[Any]) -> Any:
+def native_value(program: Program, params: Parameters, inputs: Sequence[Any]) -> Any:
+    """Return the output for tensors in memory, and record nothing."""
     return torch.from_numpy(on_torch_threads(evaluate_in_go, program, params, _views(inputs)))
+
+
+def native_gradients(
+    program: Program, params: Parameters, inputs: Sequence[Any], seed: Any, wanted: Sequence[bool]
+) -> list[Any]:
+    """Return the gradients for the wanted tensors in memory, and None for the others."""
+    *views, cotangent = _views([*inputs, seed])
+    found = on_torch_threads(gradients_in_go, program, params, views, cotangent, wanted)
+    return [None if gradient is None else torch.from_numpy(gradient) for gradient in found]
 
 
 class _Native(torch.autograd.Function):
@@ -52,7 +67,7 @@ class _Native(torch.autograd.Function):
         if isinstance(program, Routine):
             program = program.taped(ctx.needs_input_grad[2:])
         ctx.call = program, params
-        return _in_go(program, params, inputs)
+        return native_value(program, params, inputs)
 
     @staticmethod
     def backward(ctx: Any, cotangent: Any) -> tuple[Any, ...]:
@@ -65,9 +80,7 @@ class _Native(torch.autograd.Function):
                 aliases = [tensor.view_as(tensor) for tensor in inputs]
                 output = FRAMEWORK.replay(program, params, aliases)
             return None, None, *_pull(output, cotangent, aliases, wanted, deeper)
-        *views, seed = _views([*inputs, cotangent])
-        found = on_torch_threads(gradients_in_go, program, params, views, seed, wanted)
-        return None, None, *[None if g is None else torch.from_numpy(g) for g in found]
+        return None, None, *native_gradients(program, params, inputs, cotangent, wanted)
 
 
 def _pull(
@@ -129,12 +142,16 @@ class Torch(TensorFramework):
     def evaluate(self, program: Program, params: Parameters, arrays: Sequence[Any]) -> Any:
         inputs = [*params.tensors, *arrays]
         if not in_memory(inputs):
+            if _compiling_for_cpu(inputs):
+                from mercer._frameworks import torch_operators
+
+                return torch_operators.evaluate(program, params, inputs)
             return self.replay(program, params, inputs)
         if torch.is_grad_enabled():
             for tensor in inputs:
                 if tensor.requires_grad:
                     return _Native.apply(program, params, *inputs)
-        return _in_go(program, params, inputs)
+        return native_value(program, params, inputs)
 
     def replay(self, program: Program, params: Parameters, inputs: Sequence[Any]) -> Any:
         output = super().replay(program, params, inputs)
