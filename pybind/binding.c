@@ -258,6 +258,29 @@ PyObject * _wrap__core_bridge_MatrixRecipe(PyObject * PYBINDGEN_UNUSED(dummy), P
 
 
 PyObject *
+_wrap__core_bridge_MatrixRun(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
+{
+    PyObject *py_retval;
+    char *retval;
+    int64_t frame;
+    const char *keywords[] = {"frame", NULL};
+
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "L", (char **) keywords, &frame)) {
+        return NULL;
+    }
+    retval = bridge_MatrixRun(frame);
+    if (PyErr_Occurred()) {
+        if (retval != NULL) free(retval);
+        return NULL;
+    }
+    py_retval = Py_BuildValue((char *) "s", retval);
+    free(retval);
+    return py_retval;
+}
+PyObject * _wrap__core_bridge_MatrixRun(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
+
+
+PyObject *
 _wrap__core_bridge_RoutineSteps(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
 {
     PyObject *py_retval;
@@ -291,6 +314,7 @@ static PyMethodDef _core_functions[] = {
     {(char *) "Gradient", (PyCFunction) _wrap__core_bridge_Gradient, METH_KEYWORDS|METH_VARARGS, "Gradient(frame, wanted)\n\ntype: frame: int64_t\ntype: wanted: char *" },
     {(char *) "InstructionSet", (PyCFunction) _wrap__core_bridge_InstructionSet, METH_NOARGS, "InstructionSet()\n\n" },
     {(char *) "MatrixRecipe", (PyCFunction) _wrap__core_bridge_MatrixRecipe, METH_KEYWORDS|METH_VARARGS, "MatrixRecipe(request)\n\ntype: request: char *" },
+    {(char *) "MatrixRun", (PyCFunction) _wrap__core_bridge_MatrixRun, METH_KEYWORDS|METH_VARARGS, "MatrixRun(frame)\n\ntype: frame: int64_t" },
     {(char *) "RoutineSteps", (PyCFunction) _wrap__core_bridge_RoutineSteps, METH_KEYWORDS|METH_VARARGS, "RoutineSteps(description, alpha)\n\ntype: description: char *\ntype: alpha: double" },
     {NULL, NULL, 0, NULL}
 };

@@ -66,6 +66,21 @@ func bridge_MatrixRecipe(request *C.char) *C.char {
 	return C.CString(cret)
 }
 
+//export bridge_MatrixRun
+func bridge_MatrixRun(frame C.longlong) *C.char {
+	_saved_thread := C.PyEval_SaveThread()
+	cret, __err := bridge.MatrixRun(int64(frame))
+
+	C.PyEval_RestoreThread(_saved_thread)
+	if __err != nil {
+		estr := C.CString(__err.Error())
+		raise(__err, estr)
+		C.free(unsafe.Pointer(estr))
+		return C.CString("")
+	}
+	return C.CString(cret)
+}
+
 //export bridge_MemoLength
 func bridge_MemoLength(groups C.longlong) C.longlong {
 	_saved_thread := C.PyEval_SaveThread()

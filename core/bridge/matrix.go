@@ -2,16 +2,84 @@ package bridge
 
 import (
 	"encoding/json"
+	"sync"
+	"unsafe"
 
+	"github.com/mercer-ml/mercer/core/bridge/host"
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/structure"
+	"github.com/mercer-ml/mercer/core/internal/tile"
 )
 
 // MatrixRecipe returns the steps of an operation on structured matrices. The
 // request and the recipe are those of core/internal/structure, as JSON.
 func MatrixRecipe(request string) (_ string, err error) {
 	defer fault.Recover(&err)
+	return encode(recipeFor([]byte(request)))
+}
+
+func recipeFor(request []byte) structure.Recipe {
 	var decoded structure.Request
-	fault.Check(json.Unmarshal([]byte(request), &decoded))
-	return encode(fault.Must(structure.Record(decoded)))
+	fault.Check(json.Unmarshal(request, &decoded))
+	return fault.Must(structure.Record(decoded))
+}
+
+// maxRecipes bounds the cache of plans.
+const maxRecipes = 1024
+
+var matrixPlans = struct {
+	sync.Mutex
+	known map[string]*structure.Plan
+}{known: map[string]*structure.Plan{}}
+
+func matrixPlan(request []byte) *structure.Plan {
+	matrixPlans.Lock()
+	defer matrixPlans.Unlock()
+	plan := matrixPlans.known[string(request)]
+	if plan == nil {
+		if len(matrixPlans.known) >= maxRecipes {
+			clear(matrixPlans.known)
+		}
+		plan = recipeFor(request).Plan
+		matrixPlans.known[string(request)] = plan
+	}
+	return plan
+}
+
+// MatrixRun runs a native recipe. The frame holds its request, its inputs and
+// then the outputs that are not inputs, all float64 and of rank 2 at most. It
+// returns the fault if a step fails, and "layout" if it cannot read an array.
+func MatrixRun(frame int64) (_ string, err error) {
+	defer fault.Recover(&err)
+	arrays := readFrame(frame, make([]tile.Array, 0, 24))
+	matrices := make([]structure.Strided, len(arrays)-1)
+	for k, array := range arrays[1:] {
+		var ok bool
+		if matrices[k], ok = strided(array); !ok {
+			return "layout", nil
+		}
+	}
+	err = matrixPlan(elements[byte](arrays[0])).Run(host.Context(), matrices)
+	if failure, ok := err.(structure.Fault); ok {
+		return string(failure), nil
+	}
+	return "", err
+}
+
+// strided views an array as a matrix, if its rows or its columns are contiguous.
+func strided(a tile.Array) (s structure.Strided, ok bool) {
+	shape, strides := [2]int{1, 1}, [2]int{8, 8}
+	copy(shape[:], a.Shape)
+	copy(strides[:], a.Strides)
+	if s.Transposed = shape[1] > 1 && strides[1] != 8; s.Transposed {
+		shape, strides = [2]int{shape[1], shape[0]}, [2]int{strides[1], strides[0]}
+	}
+	if s.Rows, s.Cols, s.Stride = shape[0], shape[1], strides[0]/8; s.Rows == 1 {
+		s.Stride, strides[0] = s.Cols, 0
+	}
+	if s.Cols > 1 && strides[1] != 8 || s.Stride < s.Cols || (int(uintptr(a.Data))|strides[0])%8 != 0 {
+		return s, false
+	}
+	s.Data = unsafe.Slice((*float64)(a.Data), (s.Rows-1)*s.Stride+s.Cols)
+	return s, true
 }

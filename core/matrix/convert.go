@@ -7,12 +7,11 @@ import (
 	"gonum.org/v1/gonum/blas/blas64"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/structure"
 )
 
 var errEmpty = errors.New("the matrix must have rows and columns, got nil or an empty one")
-
-func newEngine() *structure.Engine { return &structure.Engine{Backend: structure.Gonum{}} }
 
 func column(values []float64, n, stride int) structure.Array {
 	return structure.Wrap(blas64.General{Rows: n, Cols: 1, Stride: stride, Data: values})
@@ -89,19 +88,28 @@ func (a *LowRank) arrays() (left, middle, right structure.Array) {
 	return left, middle, right
 }
 
-// build returns the gonum matrix that m describes.
-func build(e *structure.Engine, m structure.Matrix) mat.Matrix {
+// forced returns m computed, and with a diagonal middle factor if it has one.
+func forced(e *structure.Engine, m structure.Matrix) structure.Matrix {
+	if m.Kind == structure.LowRank || m.Kind == structure.Woodbury {
+		m = e.Weighted(m)
+	}
+	e.Force(&m.Values, &m.Left, &m.Middle, &m.Right)
+	return m
+}
+
+// build returns the gonum matrix that a forced m describes.
+func build(m structure.Matrix) mat.Matrix {
 	switch m.Kind {
 	case structure.Zero:
 		return NewZero(m.Rows, m.Cols)
 	case structure.Constant:
-		return NewConstant(values(m.Values)[0], m.Rows, m.Cols)
+		return NewConstant(number(m.Values), m.Rows, m.Cols)
 	case structure.Diagonal:
 		return mat.NewDiagDense(m.Rows, values(m.Values))
 	case structure.LowRank:
-		return buildLowRank(e.Weighted(m))
+		return buildLowRank(m)
 	case structure.Woodbury:
-		return NewWoodbury(mat.NewDiagDense(m.Rows, values(m.Values)), buildLowRank(e.Weighted(m)))
+		return NewWoodbury(mat.NewDiagDense(m.Rows, values(m.Values)), buildLowRank(m))
 	case structure.Lower, structure.Upper:
 		raw, triangle := structure.Unwrap(m.Values), new(mat.TriDense)
 		uplo := map[structure.Kind]blas.Uplo{structure.Lower: blas.Lower, structure.Upper: blas.Upper}[m.Kind]
@@ -132,28 +140,28 @@ func values(a structure.Array) []float64 {
 	return mat.Col(nil, 0, denseOf(a))
 }
 
-// compute describes the operands, applies a rule by one method after another until
-// one succeeds, and converts its result.
-func compute[T, R any](rule func(*structure.Engine, []structure.Matrix) T, convert func(*structure.Engine, T) R, operands ...mat.Matrix) (R, error) {
-	var none R
-	e := newEngine()
-	described := make([]structure.Matrix, len(operands))
-	for i, operand := range operands {
-		described[i] = describe(e, operand)
-	}
-	if e.Err() != nil {
-		return none, e.Err()
-	}
-	result := rule(e, described)
-	for e.Retry() {
-		result = rule(e, described)
-	}
-	if e.Err() != nil {
-		return none, e.Err()
-	}
-	return convert(e, result), nil
-}
+func number(a structure.Array) float64 { return values(a)[0] }
 
-func asDense(_ *structure.Engine, a structure.Array) *mat.Dense { return denseOf(a) }
-func asVector(_ *structure.Engine, a structure.Array) []float64 { return values(a) }
-func asNumber(_ *structure.Engine, a structure.Array) float64   { return values(a)[0] }
+// compute applies a rule by one method after another until one succeeds, and converts its result.
+func compute[T, R any](rule func(*structure.Engine, []structure.Matrix) T, convert func(T) R, operands ...mat.Matrix) (none R, err error) {
+	defer fault.Recover(&err)
+	rows := 0
+	for _, operand := range operands {
+		if isEmpty(operand) {
+			return none, errEmpty
+		}
+		n, _ := operand.Dims()
+		rows = max(rows, n)
+	}
+	for e := structure.NewEngine(rows); ; {
+		described := make([]structure.Matrix, len(operands))
+		for i, operand := range operands {
+			described[i] = describe(e, operand)
+		}
+		fault.Check(e.Err())
+		if result := rule(e, described); !e.Retry() {
+			fault.Check(e.Err())
+			return convert(result), nil
+		}
+	}
+}

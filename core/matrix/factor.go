@@ -21,8 +21,8 @@ var (
 // diagonal plus a low-rank matrix it takes O(n) time and memory. It shares no
 // memory with a, and is safe for concurrent use.
 type Factor struct {
-	factor structure.Factor
-	jitter float64
+	factor         structure.Factor
+	jitter, logDet float64
 }
 
 // Factorize factorises a, as it is. A *mat.Cholesky gives its own factor.
@@ -39,9 +39,12 @@ func FactorizeWithJitter(a mat.Matrix) (*Factor, error) {
 }
 
 func factorize(a mat.Matrix, jitters []structure.Jitter) (*Factor, error) {
-	if known, ok := a.(*mat.Cholesky); ok && known != nil && !known.IsEmpty() {
-		return compute(func(_ *engine, m operands) structure.Matrix { return m[0] },
-			func(_ *engine, root structure.Matrix) *Factor { return &Factor{factor: structure.Factor{Root: root}} }, known.RawU().T())
+	known, factored := a.(*mat.Cholesky)
+	if factored {
+		if known == nil || known.IsEmpty() {
+			return nil, errEmpty
+		}
+		a = known.RawU().T()
 	}
 	sym, symmetric := a.(*mat.SymDense)
 	if symmetric && sym != nil && !sym.IsEmpty() {
@@ -49,31 +52,35 @@ func factorize(a mat.Matrix, jitters []structure.Jitter) (*Factor, error) {
 		upper.SetRawMatrix(blas64.General{Rows: raw.N, Cols: raw.N, Stride: raw.Stride, Data: raw.Data})
 		a = upper
 	}
-	var jitter structure.Array
+	var jitter, logDet structure.Array
 	return compute(func(e *engine, m operands) (f structure.Factor) {
-		f, jitter = e.Factorize(m[0], structure.Methods(m[0], jitters), symmetric)
+		if f.Root, jitter = m[0], column([]float64{0}, 1, 1); !factored {
+			f, jitter = e.Factorize(m[0], jitters, symmetric)
+		}
+		logDet = e.FactorLogDet(f)
+		e.Force(append(f.Arrays(), &jitter, &logDet)...)
 		return f
-	}, func(_ *engine, f structure.Factor) *Factor { return &Factor{f, values(jitter)[0]} }, a)
+	}, func(f structure.Factor) *Factor { return &Factor{f, number(jitter), number(logDet)} }, a)
 }
 
 // Jitter returns what was added to the diagonal of a.
 func (f *Factor) Jitter() float64 { return f.jitter }
 
 // LogDet returns the logarithm of the determinant of a.
-func (f *Factor) LogDet() float64 { return values(newEngine().FactorLogDet(f.factor))[0] }
+func (f *Factor) LogDet() float64 { return f.logDet }
 
 // Solve returns a⁻¹b.
 func (f *Factor) Solve(b mat.Matrix) (*mat.Dense, error) {
-	return compute(func(e *engine, m operands) structure.Array { return e.Expand(e.FactorSolve(f.factor, m[0])) }, asDense, b)
+	return reduce(func(e *engine, b structure.Matrix) structure.Array { return e.Expand(e.FactorSolve(f.factor, b)) }, denseOf, b)
 }
 
 // Inverse returns a⁻¹. It is diagonal, or a *Woodbury, if a was factorised as one.
 func (f *Factor) Inverse() mat.Matrix {
-	e := newEngine()
-	return build(e, e.FactorSolve(f.factor, e.Identity(f.factor.Root)))
+	e := structure.NewEngine(f.factor.Root.Rows)
+	return build(forced(e, e.FactorSolve(f.factor, e.Identity(f.factor.Root))))
 }
 
 // Whiten returns W·b for a W with WᵀW = a⁻¹. W may have more rows than a.
 func (f *Factor) Whiten(b mat.Matrix) (*mat.Dense, error) {
-	return compute(func(e *engine, m operands) structure.Array { return e.Expand(e.Whiten(f.factor, m[0])) }, asDense, b)
+	return reduce(func(e *engine, b structure.Matrix) structure.Array { return e.Expand(e.Whiten(f.factor, b)) }, denseOf, b)
 }

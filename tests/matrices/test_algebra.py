@@ -74,12 +74,12 @@ def test_solve(name, batches):
         assert_close(B.solve(a, b), np.linalg.inv(entries) @ second)
 
 
-@pytest.mark.parametrize("n", [1, 5, 40])
+@pytest.mark.parametrize("n", [1, 5, 70])
 @pytest.mark.parametrize("batches", BATCHES[:3], ids=str)
 @pytest.mark.parametrize("name", DEFINITE)
 def test_positive_definite_operations(name, batches, n):
     a, entries = examples(n, batches[0])[name]
-    if n == 40 and name in ("covariance", "factored"):
+    if n == 70 and name in ("covariance", "factored"):
         a, entries = a + 9 * B.eye(a), entries + 9 * np.eye(n)
     inverse, c = np.linalg.inv(entries), np.random.default_rng(2).normal(size=(n, n))
     assert_close(B.logdet(a), np.linalg.slogdet(entries)[1])
@@ -102,6 +102,27 @@ def test_roots_of_singular_matrices(name):
     a, entries = examples()[name]
     root = B.cholesky(a)
     assert_close(root @ root.T, entries)
+
+
+def strided(array):
+    return np.repeat(array, 2, -1)[..., ::2]
+
+
+@pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, strided, np.flipud])
+@pytest.mark.parametrize(("n", "rank"), [(70, 1), (1111, 3), (40_000, 7)])
+def test_long_matrices_agree_with_a_batch_of_one(n, rank, layout):
+    """Go computes the first in blocks of rows, and NumPy the second."""
+    rng = np.random.default_rng(0)
+    noise, u, v, y = (layout(rng.uniform(1, 2, s)) for s in [n, (n, rank), (n, rank), (n, 2)])
+
+    def results(noise):
+        a = Diagonal(noise) + LowRank(u - 1.5 + 0 * noise[..., None]) + 1
+        b = Diagonal(noise) + LowRank(u, v)
+        factored = [B.logdet(a), B.iqf(a, y, v), B.iqf_diag(a, y), B.pd_inv(a) @ y, solve(a, y)]
+        return [*factored, solve(b, y), (a * b) @ y, y.T @ (a @ b), B.diag(a - b), b.sum(-1)]
+
+    for got, want in zip(results(noise), results(noise[None]), strict=True):
+        assert_close(got, dense(want)[0])
 
 
 def test_structure_is_kept():
@@ -241,6 +262,7 @@ def test_woodbury_takes_any_signs(weights, least):
 def test_the_factor_is_kept_until_the_entries_change(n):
     entries = np.eye(n) + 1
     a = Dense(entries)
+    B.logdet(a)
     root = B.cholesky(a).mat
     assert B.cholesky(a).mat is root
     root *= 2

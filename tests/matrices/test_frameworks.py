@@ -31,7 +31,9 @@ def woodbury(noise, u, weights):
 def algebra(noise, u, weights, y, scale):
     a, b = woodbury(noise, u, weights), scale * LowRank(u, y) + Constant(scale, N, N)
     c = (a * b - a.T @ b / scale + Dense(y) @ Dense(y).T) ** 2
-    return dense(c - Zero(float, 1, N)) + a[..., ::-1, [0, 0, 1, 2, 3]] + B.sum(a) + a[..., 1:2, 1:2]
+    return (
+        dense(c - Zero(float, 1, N)) + a[..., ::-1, [0, 0, 1, 2, 3]] + B.sum(a) + a[..., 1:2, 1:2]
+    )
 
 
 def structured(noise, u, weights, y, scale):
@@ -71,6 +73,22 @@ def test_gradients_at_zero_weights_and_repeated_columns(differentiate):
     args = arguments(weights=(0.0, -0.05))
     args[1][:, 1] = args[1][:, 0]
     check_gradients(differentiate, structured, args)
+
+
+@pytest.mark.parametrize("batch", [(), (2,)])
+@pytest.mark.parametrize("offset", [0, 100])
+def test_closed_forms_of_gradients(offset, batch):
+    def function(noise, u, weights, y, scale):
+        full = Dense(dense(woodbury(noise, u, weights)))
+        parts = [full, woodbury(noise, u + offset, weights), Woodbury(Diagonal(noise), LowRank(u))]
+        return sum(
+            dense(B.iqf(a, y) + B.iqf(a, u, y) + B.iqf(a, y, u)[..., :1])[..., 0, :]
+            + (B.iqf_diag(a, y) + B.iqf_diag(a, y, u) + dense(solve(a, y))[..., 1, :])
+            + B.logdet(a)[..., None]
+            for a in parts
+        )
+
+    check_gradients(NATIVE[0], function, arguments(batch))
 
 
 @pytest.mark.parametrize("twice", TWICE)
@@ -118,7 +136,6 @@ def test_matrices_pass_through_transformations():
         torch.func.vmap(lambda u: woodbury(torch.tensor(noise), u, torch.tensor(weights)))(
             torch.tensor(u)
         ),
-        tf.function(lambda u: woodbury(noise, u, weights), autograph=False)(tf.constant(u)),
     ):
         assert type(got) is Woodbury
         assert_close(got, want)

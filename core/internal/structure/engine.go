@@ -1,9 +1,9 @@
 // Package structure is the algebra of structured matrices: which structure an
 // operation gives, and the identities that compute it.
 //
-// The rules are written once, against Backend. Gonum computes at once. A Trace
-// records a recipe, which another language replays on its own arrays, so a rule
-// may look at kinds and sizes, but never at values.
+// The rules are written once, against Backend. One backend computes at once.
+// Another records the steps, for a Plan to run in blocks of rows or for another
+// language to replay. So a rule may look at kinds and sizes, but never at values.
 package structure
 
 import (
@@ -22,6 +22,7 @@ const (
 	ErrSingular   Fault = "is singular"
 	ErrNotFinite  Fault = "has NaN or infinite entries"
 	ErrDiagonal   Fault = "is not positive definite in its diagonal term"
+	errCondition  Fault = "is too ill-conditioned for one round of Cholesky QR"
 	ErrDivision   Fault = "cannot be divided by zero or NaN"
 )
 
@@ -63,6 +64,9 @@ func (e *Engine) Retry() bool {
 	for _, fault := range e.retryOn {
 		if errors.Is(e.err, fault) {
 			e.Attempt, e.retryOn, e.err = e.Attempt+1, nil, nil
+			if _, ok := e.Backend.(*deferred); ok {
+				e.Backend = newDeferred()
+			}
 			return true
 		}
 	}

@@ -11,40 +11,55 @@ type Factor struct {
 	// if there is a ridge.
 	Root Matrix
 	ridge
+	// exact is whether it has neither jitter nor ignored structure.
+	exact bool
+}
+
+// Arrays returns the parts of the Factor, in a fixed order.
+func (f *Factor) Arrays() []*Array {
+	if f.basis.absent() {
+		return []*Array{&f.Root.Values}
+	}
+	return append([]*Array{&f.Root.Values}, f.arrays()...)
 }
 
 // Jitter is an addition to a diagonal: the lesser of Absolute, and Relative
 // times the mean of the diagonal.
 type Jitter struct{ Absolute, Relative float64 }
 
-// Method is one way to factorise.
-type Method struct {
-	Jitter Jitter
-	// Expand is whether to ignore structure.
-	Expand bool
+// method is one way to factorise.
+type method struct {
+	jitter Jitter
+	// expand is whether to ignore structure.
+	expand bool
+	// oneRound is whether to take the quick way to a ridge, which may give way.
+	oneRound bool
 }
 
 // maxFallback is the largest size at which a matrix is expanded because a method
 // for its structure failed.
 const maxFallback = 4096
 
-// Methods returns the ways to factorise a with these jitters, in the order to try them.
-func Methods(a Matrix, jitters []Jitter) []Method {
+// methods returns the ways to factorise a with these jitters, in the order to try them.
+func (e *Engine) methods(a Matrix, jitters []Jitter) []method {
 	structured := a.Kind == Diagonal || !a.stored() && a.rank() < a.Rows
-	var methods []Method
+	var methods []method
 	for _, jitter := range jitters {
-		methods = append(methods, Method{Jitter: jitter, Expand: !structured})
+		methods = append(methods, method{jitter: jitter, expand: !structured})
 	}
 	// The low-rank term may make up for a diagonal term that is not positive.
 	if structured && a.Kind == Woodbury && a.Rows <= maxFallback {
-		methods = slices.Insert(methods, 1, Method{Jitter: jitters[0], Expand: true})
+		methods = slices.Insert(methods, 1, method{jitter: jitters[0], expand: true})
+	}
+	if structured && a.Kind != Diagonal && !e.Blind {
+		methods = slices.Insert(methods, 0, method{jitter: jitters[0], oneRound: true})
 	}
 	return methods
 }
 
-// Factorize factorises a by one of the methods, and returns the jitter it added.
+// Factorize factorises a with the first of the jitters that works, and returns what it added.
 // symmetric vouches for a, of which only the upper triangle is then read.
-func (e *Engine) Factorize(a Matrix, methods []Method, symmetric bool) (Factor, Array) {
+func (e *Engine) Factorize(a Matrix, jitters []Jitter, symmetric bool) (Factor, Array) {
 	if !e.square(a) {
 		return Factor{}, Array{}
 	}
@@ -52,42 +67,37 @@ func (e *Engine) Factorize(a Matrix, methods []Method, symmetric bool) (Factor, 
 		e.failf("%w: it is zero", ErrIndefinite)
 		return Factor{}, Array{}
 	}
-	return e.factorizeBy(methods[e.choose(len(methods), ErrIndefinite, ErrDiagonal)], a, symmetric)
+	methods := e.methods(a, jitters)
+	return e.factorizeBy(methods[e.choose(len(methods), ErrIndefinite, ErrDiagonal, errCondition)], a, symmetric)
 }
 
-// FactorizeExactly factorises a Woodbury matrix by its structure, with no jitter.
-func (e *Engine) FactorizeExactly(a Matrix) Factor {
-	f, _ := e.factorizeBy(Method{}, a, false)
-	return f
-}
-
-func (e *Engine) factorizeBy(method Method, a Matrix, symmetric bool) (Factor, Array) {
+func (e *Engine) factorizeBy(how method, a Matrix, symmetric bool) (Factor, Array) {
 	shift, mean := e.number(0), Array{}
 	suspect := !symmetric && (a.stored() || a.Left != a.Right || a.Middle.Cols > 1)
-	if suspect || method.Jitter != (Jitter{}) {
+	if suspect || how.jitter != (Jitter{}) {
 		mean = e.scaled(1/float64(max(a.Rows, 1)), e.columnSums(e.abs(e.detach(e.Diag(a)))))
-		shift = e.jitter(method.Jitter, mean)
+		shift = e.jitter(how.jitter, mean)
 	}
 	if suspect {
 		shift = e.ifSymmetric(a, mean, shift)
 	}
-	if method.Expand {
+	if how.expand {
 		return Factor{Root: filled(Lower, e.cholesky(e.Expand(a), shift))}, shift
 	}
 
 	column, fault := a.Values, ErrDiagonal
 	if a.thin() {
 		column = e.broadcast(shift, a.Rows, 1)
-	} else if method.Jitter != (Jitter{}) || suspect {
+	} else if how.jitter != (Jitter{}) || suspect {
 		column = e.plus(column, shift)
 	}
 	if a.Kind != Woodbury {
 		fault = ErrIndefinite
 	}
 	e.require(column, fault)
-	f := Factor{Root: diagonal(e.sqrt(column))}
+	f := Factor{Root: diagonal(e.sqrt(column)), exact: how.jitter == Jitter{}}
 	if a.Kind != Diagonal {
-		f.ridge = e.newRidge(f.Root.Values, e.symmetrized(e.term(a)))
+		f.ridge = e.newRidge(f.Root.Values, e.symmetrized(e.term(a)), how.oneRound)
 	}
 	return f, shift
 }
@@ -133,7 +143,7 @@ func (e *Engine) Cholesky(a Matrix, jitters []Jitter) Matrix {
 	if len(methods) == 0 || a.Kind == LowRank && a.Rows <= maxFallback {
 		for _, jitter := range jitters {
 			methods = append(methods, func() Matrix {
-				f, _ := e.factorizeBy(Method{Jitter: jitter, Expand: true}, a, false)
+				f, _ := e.factorizeBy(method{jitter: jitter, expand: true}, a, false)
 				return f.Root
 			})
 		}
@@ -175,7 +185,7 @@ func (e *Engine) Whiten(f Factor, b Matrix) Matrix {
 	case b.Kind == Zero:
 		return zero(b.Rows+f.basis.Cols, b.Cols)
 	}
-	return e.mapColumns(b, func(b Array) Array { return e.ridgeWhiten(f, b) })
+	return e.mapColumns(b, func(b Array) Array { return e.above(e.ridgeWhiten(f, b)) })
 }
 
 // FactorSolve returns a⁻¹b.
@@ -183,6 +193,8 @@ func (e *Engine) FactorSolve(f Factor, b Matrix) Matrix {
 	switch {
 	case !e.solvable(f.Root, b):
 		return Matrix{}
+	case f.Root.Kind == Lower && b.Kind == Diagonal:
+		return e.MatMul(dense(e.unary(opInvertSquared, f.Root.Values)), b)
 	case f.basis.absent():
 		return e.divided(e.Transpose(f.Root), e.divided(f.Root, b))
 	case b.Kind == Diagonal || b.Kind == Woodbury:
@@ -191,20 +203,19 @@ func (e *Engine) FactorSolve(f Factor, b Matrix) Matrix {
 	return e.mapColumns(b, func(b Array) Array { return e.ridgeSolve(f, b) })
 }
 
-// quadratic returns two matrices whose product is bᵀa⁻¹c.
-func (e *Engine) quadratic(f Factor, b, c Matrix) (Matrix, Matrix) {
-	if !f.basis.absent() && e.solvable(f.Root, b) {
-		// Whitening these would fill them in.
-		if b.Kind == Diagonal || b.Kind == Woodbury {
-			return e.Transpose(b), e.FactorSolve(f, c)
-		}
-		if c.Kind == Diagonal || c.Kind == Woodbury {
-			return e.Transpose(e.FactorSolve(f, b)), c
-		}
+// quadratic returns bᵀa⁻¹c, or the part of it that product computes of a product.
+func (e *Engine) quadratic(f Factor, b, c Matrix, product func(x, y Matrix) Matrix) Matrix {
+	switch {
+	case f.basis.absent() || !e.solvable(f.Root, b) || !e.solvable(f.Root, c):
+	// Whitening these would fill them in.
+	case b.Kind == Diagonal || b.Kind == Woodbury:
+		return product(e.Transpose(b), e.FactorSolve(f, c))
+	case c.Kind == Diagonal || c.Kind == Woodbury:
+		return product(e.Transpose(e.FactorSolve(f, b)), c)
+	case b.stored() && c.stored():
+		bTop, bBottom := e.ridgeWhiten(f, b.Values)
+		cTop, cBottom := e.ridgeWhiten(f, c.Values)
+		return e.Add(product(dense(e.t(bTop)), dense(cTop)), product(dense(e.t(bBottom)), dense(cBottom)))
 	}
-	white := e.Whiten(f, b)
-	if b == c {
-		return e.Transpose(white), white
-	}
-	return e.Transpose(white), e.Whiten(f, c)
+	return product(e.Transpose(e.Whiten(f, b)), e.Whiten(f, c))
 }

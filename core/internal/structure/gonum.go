@@ -2,15 +2,18 @@ package structure
 
 import (
 	"math"
-	"math/rand/v2"
 
 	"gonum.org/v1/gonum/blas/blas64"
 	"gonum.org/v1/gonum/floats"
+
+	"github.com/mercer-ml/mercer/core/internal/vec"
 )
 
-// Gonum is the Backend that computes at once, in float64. It has no batches,
+var vector = vec.For[float64]()
+
+// eager is the Backend that computes at once, in float64. It has no batches,
 // and no indexing, which gonum's matrices do themselves.
-type Gonum struct{}
+type eager struct{}
 
 // grid is the data of an Array: a matrix stored by rows, or the transpose of one.
 type grid struct {
@@ -21,7 +24,7 @@ type grid struct {
 // Wrap returns an Array that shares the memory of a.
 func Wrap(a blas64.General) Array { return Array{a.Rows, a.Cols, &grid{General: a}} }
 
-// Unwrap returns an Array of the Gonum backend by rows, with no copy if it lies so.
+// Unwrap returns a computed Array by rows, with no copy if it lies so.
 func Unwrap(a Array) blas64.General { return a.Data.(*grid).byRows().General }
 
 func newGrid(rows, cols int) *grid {
@@ -66,15 +69,24 @@ func (g *grid) byRows() *grid {
 
 // clone returns a copy that is stored by rows.
 func (g *grid) clone() *grid {
-	rows, cols := g.dims()
-	if g.transposed {
-		return zip(rows, cols, g, g, first)
-	}
-	out := newGrid(rows, cols)
-	for i := range rows {
-		copy(out.row(i), g.row(i))
-	}
+	out := newGrid(g.dims())
+	out.assign(g)
 	return out
+}
+
+// assign copies the entries of a matrix of the same size.
+func (g *grid) assign(from *grid) {
+	switch {
+	case g.Rows == 0 || g.Cols == 0:
+	case g.transposed != from.transposed:
+		vector.Transpose(g.Data, g.Stride, from.Data, from.Stride, from.Rows, from.Cols)
+	case g.Stride == g.Cols && from.Stride == g.Cols:
+		copy(g.Data[:g.Rows*g.Cols], from.Data)
+	default:
+		for i := range g.Rows {
+			copy(g.row(i), from.row(i))
+		}
+	}
 }
 
 func first(x, _ float64) float64 { return x }
@@ -124,12 +136,24 @@ func logarithm(x float64) float64 {
 	return math.Log(x)
 }
 
+// noise returns a number in [1, 2) that has no simple relation to i.
+func noise(i int) float64 {
+	const golden = 0x9e3779b97f4a7c15
+	mixed := uint64(i+1) * golden
+	return 1 + float64((mixed^mixed>>29)*golden>>12)*0x1p-52
+}
+
 // Apply implements Backend.
-func (Gonum) Apply(step Step, args []Array) (any, bool) {
+func (eager) Apply(step Step, args []Array) (any, bool) {
 	var a, b *grid
 	if len(args) > 0 {
 		a, b = args[0].Data.(*grid), args[len(args)-1].Data.(*grid)
 	}
+	return compute(step, a, b)
+}
+
+// compute does a step on its first and its last operand.
+func compute(step Step, a, b *grid) (*grid, bool) {
 	rows, cols := step.Rows, step.Cols
 	if f, ok := entrywise[step.Op]; ok {
 		return zip(rows, cols, a, b, f), true
@@ -140,13 +164,12 @@ func (Gonum) Apply(step Step, args []Array) (any, bool) {
 		floats.AddConst(step.Number, out.Data)
 		return out, true
 	case opNoise:
-		source := rand.New(rand.NewPCG(0, 0))
-		return tabulate(rows, cols, func(_, _ int) float64 { return 1 + source.Float64() }), true
+		return tabulate(rows, cols, func(i, _ int) float64 { return noise(i) }), true
 	case opPower:
 		return zip(rows, cols, a, a, func(x, _ float64) float64 { return math.Pow(x, step.Number) }), true
 	case opDivideRows:
 		return zip(cols, rows, a.t(), b.t(), entrywise[opDivide]).t(), true
-	case opDetach:
+	case opDetach, opFromVector, opFromNumber, opToVector, opToNumber:
 		return a, true
 	case opTranspose:
 		return a.t(), true
@@ -159,7 +182,7 @@ func (Gonum) Apply(step Step, args []Array) (any, bool) {
 	case opColumnDots:
 		return columnTotals(a, b, entrywise[opMultiply]), true
 	case opColumnPairs:
-		n := args[1].Cols
+		_, n := b.dims()
 		return tabulate(rows, cols, func(i, j int) float64 { return a.at(i, j/n) * b.at(i, j%n) }), true
 	case opDiagonal:
 		return tabulate(rows, 1, func(i, _ int) float64 { return a.at(i, i) }), true
@@ -168,7 +191,7 @@ func (Gonum) Apply(step Step, args []Array) (any, bool) {
 	case opAddDiagonal:
 		return shifted(a.clone(), b), true
 	case opRequire:
-		return a, positive(a)
+		return a, positive(a.clone().Data)
 	}
 	return linearAlgebra(step.Op, a, b)
 }
@@ -208,12 +231,10 @@ func shifted(a, column *grid) *grid {
 	return a
 }
 
-func positive(a *grid) bool {
-	for i := range a.Rows {
-		for _, x := range a.row(i) {
-			if !(x > 0) {
-				return false
-			}
+func positive(a []float64) bool {
+	for _, x := range a {
+		if !(x > 0) {
+			return false
 		}
 	}
 	return true

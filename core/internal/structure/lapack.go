@@ -1,17 +1,22 @@
 package structure
 
 import (
+	"context"
 	"math"
 
 	"gonum.org/v1/gonum/blas"
 	"gonum.org/v1/gonum/blas/blas64"
 	"gonum.org/v1/gonum/lapack/lapack64"
+	"gonum.org/v1/gonum/mat"
+
+	fast "github.com/mercer-ml/mercer/core/internal/dense"
+	"github.com/mercer-ml/mercer/core/internal/fault"
 )
 
 // run is the most terms that are added one after another.
 const run = 1024
 
-// linearAlgebra is the part of the Gonum backend that BLAS and LAPACK do.
+// linearAlgebra is the part of the eager backend that BLAS and LAPACK do.
 func linearAlgebra(op Op, a, b *grid) (*grid, bool) {
 	switch op {
 	case opMatMul:
@@ -20,6 +25,12 @@ func linearAlgebra(op Op, a, b *grid) (*grid, bool) {
 		return cholesky(a, b)
 	case opSolveLower, opSolveUpper:
 		return solveTriangular(a, b, op == opSolveLower), true
+	case opInvertSquared:
+		inverse := a.clone()
+		if a.Rows > 0 {
+			fault.Must(fast.Cholesky{L: inverse.matrix()}.Invert(context.Background()))
+		}
+		return inverse, true
 	case opSolve:
 		lu, pivots, ok := decompose(a)
 		x := b.clone()
@@ -36,6 +47,16 @@ func linearAlgebra(op Op, a, b *grid) (*grid, bool) {
 		return out, true
 	}
 	panic("structure: gonum has no operation " + op)
+}
+
+// manyProducts is the number of multiplications from which package dense beats gonum.
+const manyProducts = 1 << 12
+
+// matrix returns g as it is stored.
+func (g *grid) matrix() *mat.Dense {
+	out := new(mat.Dense)
+	out.SetRawMatrix(g.General)
+	return out
 }
 
 func (g *grid) flag() blas.Transpose {
@@ -70,6 +91,10 @@ func matMul(a, b *grid) *grid {
 	if len(out.Data) == 0 || inner == 0 {
 		return out
 	}
+	if cols > 1 && rows*inner*cols >= manyProducts {
+		fault.Check(fast.MulAdd(context.Background(), out.matrix(), 1, a.byRows().matrix(), b.flag(), b.matrix(), 0))
+		return out
+	}
 	if inner <= 4*run {
 		multiplyInto(out, a, b)
 		return out
@@ -91,28 +116,38 @@ func multiplyInto(out, a, b *grid) {
 	}
 }
 
-// cholesky reads the upper triangle of a as it is stored, on which gonum is faster.
+// cholesky reads the upper triangle of a as it is stored.
 func cholesky(a, shift *grid) (*grid, bool) {
-	n := a.Rows
-	upper := newGrid(n, n)
-	for i := range n {
-		copy(upper.row(i)[i:], a.row(i)[i:])
+	lower := shifted((&grid{a.General, true}).clone(), shift)
+	if a.Rows == 0 {
+		return lower, true
 	}
-	shifted(upper, shift)
-	_, ok := lapack64.Potrf(blas64.Symmetric{N: n, Stride: upper.Stride, Uplo: blas.Upper, Data: upper.Data})
-	// Not every LAPACK notices NaN or infinity, but both reach the diagonal.
-	for i := range n {
-		ok = ok && upper.at(i, i) <= math.MaxFloat64
+	// At a scale of zero there is no jitter.
+	factor, err := fast.FactorizeAtScale(context.Background(), lower.matrix(), 0)
+	if err == nil {
+		factor.Triangle()
 	}
-	return upper.t(), ok
+	return lower, err == nil
 }
 
 func solveTriangular(a, b *grid, lower bool) *grid {
+	if rows, cols := b.dims(); lower != a.transposed && cols > 1 && rows*rows*cols >= manyProducts {
+		x, factor := b.t().clone(), fast.Cholesky{L: a.matrix()}
+		if lower {
+			fault.Check(factor.WhitenRows(context.Background(), x.matrix()))
+		} else {
+			fault.Check(factor.UnwhitenRows(context.Background(), x.matrix()))
+		}
+		return x.t()
+	}
 	triangle := blas64.Triangular{N: a.Rows, Stride: a.Stride, Data: a.Data, Uplo: blas.Upper, Diag: blas.NonUnit}
 	if lower != a.transposed {
 		triangle.Uplo = blas.Lower
 	}
 	x := b.clone()
+	if len(x.Data) == 0 {
+		return x
+	}
 	if x.Cols == 1 {
 		blas64.Trsv(a.flag(), triangle, x.vector())
 	} else {

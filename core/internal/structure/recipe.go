@@ -33,8 +33,7 @@ const (
 type FactorForm struct {
 	Root Kind `json:"root"`
 	// Rank is that of the ridge, or noFactor.
-	Rank int `json:"rank"`
-	// Exact is whether it has neither jitter nor ignored structure.
+	Rank  int  `json:"rank"`
 	Exact bool `json:"exact"`
 }
 
@@ -47,6 +46,9 @@ type Request struct {
 	Factor *FactorForm
 	// Epsilon is the jitter for factorisations. It may grow tenfold until it is Growth times that.
 	Epsilon, Growth float64
+	// Wanted, if given, asks for the gradients of these arrays of the operands. The
+	// cotangent and the operation's result then come after those.
+	Wanted []bool
 	// These are as in an Engine.
 	Single, Blind bool
 	Attempt       int
@@ -54,15 +56,20 @@ type Request struct {
 
 // Recipe is how to do an operation, on any arrays of the forms that were asked about.
 type Recipe struct {
-	Steps []Instruction `json:"steps"`
-	// Outputs are the numbers of the values that make up Result.
-	Result  Form  `json:"result"`
-	Outputs []int `json:"outputs"`
-	// Factor, if there is one, is worth keeping, with the values in Kept.
+	program
+	// Ranks are the inputs' numbers of dimensions, after those of any batch.
+	Ranks []int `json:"ranks"`
+	// The first Count outputs make up Result. The others make up Factor, which is worth keeping.
+	Count  int         `json:"count"`
+	Result Form        `json:"result"`
 	Factor *FactorForm `json:"factor"`
-	Kept   []int       `json:"kept"`
 	// After a step fails with one of these faults, the next attempt may succeed.
 	Retry []Fault `json:"retry"`
+	// Pulls is whether there is a recipe for the gradient.
+	Pulls bool `json:"pulls"`
+	// Native is whether Plan is quicker than a replay, on matrices that are not batches.
+	Native bool  `json:"native"`
+	Plan   *Plan `json:"-"`
 }
 
 // recorder applies a rule to the operands of a request.
@@ -74,6 +81,9 @@ type recorder struct {
 	// The operands, and the Factor of a that came with them.
 	a, b, c Matrix
 	given   Factor
+	// The results.
+	outputs []Array
+	kept    Factor
 }
 
 // Record returns the recipe for a request.
@@ -90,29 +100,48 @@ func Record(request Request) (Recipe, error) {
 			}
 		}
 	}
+	var cotangent, result Array
+	if r.recipe.Pulls = r.pulls(); request.Wanted != nil {
+		cotangent, result = r.resultInput(), r.resultInput()
+	}
 	if request.Factor != nil {
 		r.given = r.factorOperand(*request.Factor)
 	}
-	if r.err == nil {
+	if request.Wanted != nil {
+		r.pull(cotangent, result)
+	} else if r.err == nil {
 		r.emit(rules[request.Operation](r))
 	}
 	if r.err != nil {
 		return Recipe{}, r.err
 	}
-	r.recipe.Steps = r.finish(r.recipe.Outputs, r.recipe.Kept)
-	r.recipe.Retry = append([]Fault{}, r.retryOn...)
+	if r.recipe.Count = len(r.outputs); r.recipe.Factor != nil {
+		for _, array := range r.kept.Arrays() {
+			r.outputs = append(r.outputs, *array)
+		}
+	}
+	r.recipe.program, r.recipe.Retry = r.finish(r.outputs), append([]Fault{}, r.retryOn...)
+	r.recipe.Plan = newPlan(r.recipe.program)
+	r.recipe.Native = !request.Blind && r.recipe.Plan.quick()
 	return r.recipe, nil
 }
 
-func (r *recorder) vectorInput(n int) Array { return r.unary(opFromVector, r.input(n, 1)) }
+func (r *recorder) rankedInput(rank, rows, cols int) Array {
+	r.recipe.Ranks = append(r.recipe.Ranks, rank)
+	return r.trace.input(rows, cols)
+}
+
+func (r *recorder) input(rows, cols int) Array { return r.rankedInput(2, rows, cols) }
+func (r *recorder) vectorInput(n int) Array    { return r.unary(opFromVector, r.rankedInput(1, n, 1)) }
+func (r *recorder) numberInput() Array         { return r.unary(opFromNumber, r.rankedInput(0, 1, 1)) }
 
 func (r *recorder) operand(form Form) Matrix {
 	a := Matrix{Kind: form.Kind, Rows: form.Rows, Cols: form.Cols}
 	switch form.Kind {
 	case Zero:
-		r.input(1, 1)
+		r.numberInput()
 	case Constant:
-		a.Values = r.unary(opFromNumber, r.input(1, 1))
+		a.Values = r.numberInput()
 	case Diagonal, Woodbury, indices:
 		a.Values = r.vectorInput(a.Rows)
 	case Dense, Lower, Upper, factored:
@@ -135,36 +164,24 @@ func (r *recorder) operand(form Form) Matrix {
 
 func (r *recorder) factorOperand(form FactorForm) (f Factor) {
 	n, k := r.a.Rows, form.Rank
-	if form.Root == Lower {
+	if f.exact = form.Exact; form.Root == Lower {
 		f.Root = filled(Lower, r.input(n, n))
 	} else {
 		f.Root = diagonal(r.input(n, 1))
 	}
 	if k != noFactor {
-		f.ridge = ridge{r.input(n, k), r.input(k, k), r.input(k, k), r.input(k, k), r.input(k, k), r.input(1, 1)}
+		f.ridge = ridge{r.input(n, k), r.input(k, k), r.input(k, k), r.input(k, k), r.input(k, k), r.input(k, 1), r.input(1, 1)}
 	}
 	return f
 }
 
 // keep offers a new Factor to the caller.
-func (r *recorder) keep(f Factor, exact bool) Factor {
-	if r.err != nil {
-		return Factor{}
-	}
-	r.recipe.Factor, r.recipe.Kept = &FactorForm{f.Root.Kind, noFactor, exact}, numbersOf(f.Root.Values)
+func (r *recorder) keep(f Factor, _ Array) Factor {
+	r.recipe.Factor, r.kept = &FactorForm{f.Root.Kind, noFactor, f.exact}, f
 	if !f.basis.absent() {
 		r.recipe.Factor.Rank = f.basis.Cols
-		r.recipe.Kept = append(r.recipe.Kept, numbersOf(f.basis, f.tail, f.gram, f.update, f.mix, f.logDet)...)
 	}
 	return f
-}
-
-func numbersOf(arrays ...Array) (numbers []int) {
-	for _, array := range arrays {
-		number, _ := array.Data.(int)
-		numbers = append(numbers, number)
-	}
-	return numbers
 }
 
 // factor returns the Factor of the first operand.
@@ -172,16 +189,20 @@ func (r *recorder) factor() Factor {
 	if !r.given.Root.Values.absent() {
 		return r.given
 	}
-	methods := Methods(r.a, r.jitters())
-	f, _ := r.Factorize(r.a, methods, false)
-	return r.keep(f, methods[r.Attempt] == Method{})
+	return r.keep(r.Factorize(r.a, r.jitters(), false))
 }
 
-func (r *recorder) exactFactor() Factor {
-	if given := r.request.Factor; given != nil && given.Exact {
-		return r.given
+// solved returns a⁻¹b, where a is the first operand or its transpose.
+func (r *recorder) solved(a, b Matrix) Matrix {
+	if r.request.Operands[0].Kind == factored {
+		return r.FactorSolve(r.given, b)
 	}
-	return r.keep(r.FactorizeExactly(r.a), true)
+	return r.solveWith(a, b, func(how method) Factor {
+		if r.given.exact {
+			return r.given
+		}
+		return r.keep(r.factorizeBy(how, a, false))
+	})
 }
 
 // jitters returns what to add to the diagonal of the first operand, in the order to try.
@@ -219,5 +240,5 @@ func (r *recorder) emit(a Matrix) {
 			form.Right, arrays = a.rank(), append(arrays, a.Right)
 		}
 	}
-	r.recipe.Result, r.recipe.Outputs = form, numbersOf(arrays...)
+	r.recipe.Result, r.outputs = form, arrays
 }

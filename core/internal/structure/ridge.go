@@ -11,6 +11,8 @@ import "math"
 // [US; I], which two rounds of Cholesky QR make orthonormal. What M lacks of S²
 // is a second update, by Δ, which is near zero for large positive weights.
 //
+// One round is enough, and is tried first, if the columns are far from dependent.
+//
 // The result is the same for any S and any first round, so both are constants to
 // differentiation, and gradients are right at zero weights and repeated columns.
 type ridge struct {
@@ -19,32 +21,53 @@ type ridge struct {
 	// update = (I − ΔH)⁻¹Δ with H = I − (I + SUᵀUS)⁻¹, and mix·mixᵀ = I + update.
 	// That is positive definite just when the whole matrix is.
 	update, mix Array
-	logDet      Array
+	// s is the diagonal of S.
+	s, logDet Array
 }
 
-func (e *Engine) newRidge(root Array, term Matrix) (r ridge) {
+// arrays returns the parts of the ridge, in a fixed order.
+func (r *ridge) arrays() []*Array {
+	return []*Array{&r.basis, &r.tail, &r.gram, &r.update, &r.mix, &r.s, &r.logDet}
+}
+
+// mostInflation bounds what one round may lose: the diagonal of the inverse of the
+// Gram matrix, once the columns have been scaled to unit length.
+const mostInflation = 32
+
+func (e *Engine) newRidge(root Array, term Matrix, oneRound bool) (r ridge) {
 	rank, none, one := term.rank(), e.number(0), e.number(1)
 	u := e.sized(opDivideRows, term.Rows, rank, term.Left, root)
 	middle := e.middle(term)
 
-	fixed := e.detach(u)
-	inner := e.dot(e.t(fixed), fixed)
-	norms := e.sqrt(e.plus(e.diagonal(inner), one))
+	inner := e.dot(e.t(u), u)
+	fixed := e.detach(inner)
+	norms := e.sqrt(e.plus(e.diagonal(fixed), one))
 	s := e.sqrt(e.over(e.plus(e.dot(e.abs(e.detach(middle)), norms), e.over(one, norms)), norms))
-	inner = e.times(e.times(s, inner), e.t(s))
-	e.require(e.plus(e.scaled(0, e.diagonal(inner)), one), ErrNotFinite)
-	// The shift covers the rounding errors of inner, which may swamp the identity.
-	shift := 4 * e.roundoff() * float64(rank) * (4 + math.Sqrt(float64(term.Rows)))
-	first := e.cholesky(inner, e.plus(one, e.scaled(shift, e.diagonal(inner))))
-	r.tail = e.t(e.solve(opSolveLower, first, e.eye(rank)))
-	// This order stores the basis by columns, like u.
-	r.basis = e.t(e.dot(e.t(e.times(s, r.tail)), e.t(u)))
-	r.gram = e.cholesky(e.plus(e.dot(e.t(r.basis), r.basis), e.dot(e.t(r.tail), r.tail)), none)
+	fixed = e.times(e.times(s, fixed), e.t(s))
+	e.require(e.plus(e.scaled(0, e.diagonal(fixed)), one), ErrNotFinite)
+	if r.s = s; oneRound {
+		reciprocal := e.over(one, s)
+		r.basis, r.tail = u, e.embed(reciprocal)
+		r.gram = e.cholesky(inner, e.times(reciprocal, reciprocal))
+	} else {
+		// The shift covers the rounding errors of inner, which may swamp the identity.
+		shift := 4 * e.roundoff() * float64(rank) * (4 + math.Sqrt(float64(term.Rows)))
+		first := e.cholesky(fixed, e.plus(one, e.scaled(shift, e.diagonal(fixed))))
+		r.tail = e.t(e.solve(opSolveLower, first, e.eye(rank)))
+		// This order stores the basis by columns, like u.
+		r.basis = e.t(e.dot(e.t(e.times(s, r.tail)), e.t(u)))
+		r.gram = e.cholesky(e.plus(e.dot(e.t(r.basis), r.basis), e.dot(e.t(r.tail), r.tail)), none)
+	}
 
 	half := e.solve(opSolveLower, r.gram, e.t(r.tail))
+	covariance := e.dot(e.t(half), half)
+	if oneRound {
+		inflation := e.times(e.diagonal(covariance), e.plus(e.diagonal(fixed), one))
+		e.require(e.minus(e.number(mostInflation), inflation), errCondition)
+	}
 	kept := e.over(e.over(middle, s), e.t(s))
 	lacking := e.minus(e.eye(rank), kept)
-	pivot := e.plus(kept, e.dot(lacking, e.dot(e.t(half), half)))
+	pivot := e.plus(kept, e.dot(lacking, covariance))
 	r.update = e.apply(Step{Op: opSolve, Rows: rank, Cols: rank, Fault: ErrIndefinite}, pivot, lacking)
 	r.mix = e.cholesky(e.scaled(0.5, e.plus(r.update, e.t(r.update))), one)
 
@@ -80,9 +103,18 @@ func (e *Engine) regress(f Factor, b Array) (residuals, coefficients Array) {
 	return e.minus(b, e.dot(f.basis, c)), e.dot(f.tail, c)
 }
 
-func (e *Engine) ridgeWhiten(f Factor, b Array) Array {
+// ridgeWhiten returns the first rows and the last rows of W·b.
+func (e *Engine) ridgeWhiten(f Factor, b Array) (top, bottom Array) {
 	residuals, coefficients := e.regress(f, b)
-	return e.above(residuals, e.dot(e.t(f.mix), coefficients))
+	return residuals, e.dot(e.t(f.mix), coefficients)
+}
+
+// ridgeSolveOwn returns a⁻¹·Left·m, where Left is the factor on both sides of a.
+func (e *Engine) ridgeSolveOwn(f Factor, m Array) Array {
+	across := e.solveSquared(f.gram, e.t(f.tail))
+	m = e.over(m, f.s)
+	m = e.plus(m, e.dot(f.update, e.minus(m, e.dot(f.tail, e.dot(across, m)))))
+	return e.over(e.dot(f.basis, e.dot(across, m)), f.Root.Values)
 }
 
 func (e *Engine) ridgeSolve(f Factor, b Array) Array {

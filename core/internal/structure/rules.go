@@ -22,12 +22,15 @@ var rules = map[string]func(r *recorder) Matrix{
 	"block":       func(r *recorder) Matrix { return array(r.Block(r.unexpanded(), r.b.Values, r.c.Values)) },
 	"entries":     func(r *recorder) Matrix { return r.vector(r.Entries(r.unexpanded(), r.b.Values, r.c.Values)) },
 
-	"solve":    func(r *recorder) Matrix { return r.solved(r.b) },
-	"inv":      func(r *recorder) Matrix { return r.solved(r.Identity(r.a)) },
-	"pd_inv":   func(r *recorder) Matrix { return r.FactorSolve(r.factor(), r.Identity(r.a)) },
-	"whiten":   func(r *recorder) Matrix { return array(r.Expand(r.Whiten(r.factor(), r.b))) },
-	"iqf":      func(r *recorder) Matrix { return r.MatMul(r.quadraticForm()) },
-	"iqf_diag": func(r *recorder) Matrix { return r.vector(r.MatMulDiag(r.quadraticForm())) },
+	"solve":  func(r *recorder) Matrix { return r.solved(r.a, r.b) },
+	"inv":    func(r *recorder) Matrix { return r.solved(r.a, r.Identity(r.a)) },
+	"pd_inv": func(r *recorder) Matrix { return r.FactorSolve(r.factor(), r.Identity(r.a)) },
+	"whiten": func(r *recorder) Matrix { return array(r.Expand(r.Whiten(r.factor(), r.b))) },
+	"iqf":    func(r *recorder) Matrix { return r.quadratic(r.factor(), r.b, r.third(), r.MatMul) },
+	"iqf_diag": func(r *recorder) Matrix {
+		product := func(x, y Matrix) Matrix { return dense(r.MatMulDiag(x, y)) }
+		return r.vector(r.quadratic(r.factor(), r.b, r.third(), product).Values)
+	},
 	// The trace of a⁻¹b.
 	"ratio": func(r *recorder) Matrix { return r.scalar(r.Trace(r.FactorSolve(r.factor(), r.b))) },
 	"cholesky": func(r *recorder) Matrix {
@@ -56,17 +59,10 @@ func (r *recorder) unexpanded() Matrix {
 	return r.a
 }
 
-func (r *recorder) solved(b Matrix) Matrix {
-	if r.request.Operands[0].Kind == factored {
-		return r.FactorSolve(r.given, b)
-	}
-	return r.Solve(r.a, b, r.exactFactor)
-}
-
-// quadraticForm returns two matrices whose product is bᵀa⁻¹c, where c defaults to b.
-func (r *recorder) quadraticForm() (Matrix, Matrix) {
+// third returns the last operand of a quadratic form, which defaults to the one before.
+func (r *recorder) third() Matrix {
 	if len(r.request.Operands) == 2 {
-		r.c = r.b
+		return r.b
 	}
-	return r.quadratic(r.factor(), r.b, r.c)
+	return r.c
 }

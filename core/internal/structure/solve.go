@@ -43,9 +43,16 @@ func (e *Engine) divided(a, b Matrix) Matrix {
 	return x
 }
 
-// Solve returns a⁻¹b for any invertible a. factorize returns the Factor of a,
-// with no jitter and by its structure, for the matrices that are best solved so.
-func (e *Engine) Solve(a, b Matrix, factorize func() Factor) Matrix {
+// Solve returns a⁻¹b for any invertible a.
+func (e *Engine) Solve(a, b Matrix) Matrix {
+	return e.solveWith(a, b, func(how method) Factor {
+		f, _ := e.factorizeBy(how, a, false)
+		return f
+	})
+}
+
+// solveWith is Solve, given how to factorise the matrices that are best solved so.
+func (e *Engine) solveWith(a, b Matrix, factorize func(method) Factor) Matrix {
 	if !e.solvable(a, b) {
 		return Matrix{}
 	}
@@ -57,17 +64,18 @@ func (e *Engine) Solve(a, b Matrix, factorize func() Factor) Matrix {
 		return e.failf("the matrix is singular: it has size %d and rank at most %d; add noise to its diagonal", a.Rows, a.rank())
 	case a.Kind == Woodbury && a.rank() < a.Rows:
 		methods := []func() Matrix{
-			func() Matrix { return e.FactorSolve(factorize(), b) },
+			func() Matrix { return e.FactorSolve(factorize(method{oneRound: !e.Blind}), b) },
+			func() Matrix { return e.FactorSolve(factorize(method{}), b) },
 			func() Matrix { return e.solveWoodbury(a, b) },
 			func() Matrix { return e.solveDense(a, b) },
 		}
 		if a.Rows > maxFallback {
-			methods = methods[:2]
+			methods = methods[:3]
 		}
 		if a.Left != a.Right || !a.weighted() {
-			methods = methods[1:]
+			methods = methods[2:]
 		}
-		return methods[e.choose(len(methods), ErrIndefinite, ErrDiagonal, ErrSingular)]()
+		return methods[e.choose(len(methods), ErrIndefinite, ErrDiagonal, ErrSingular, errCondition)]()
 	}
 	return e.solveDense(a, b)
 }

@@ -11,11 +11,17 @@ type Instruction struct {
 	Dead []int `json:"dead"`
 }
 
+// program is a list of steps from some inputs to some outputs.
+type program struct {
+	inputs  []Step
+	Steps   []Instruction `json:"steps"`
+	Outputs []int         `json:"outputs"`
+}
+
 // trace is the Backend that records. The data of an Array is its value's number.
 type trace struct {
-	inputs int
-	steps  []Instruction
-	known  map[traceKey]int
+	steps []Instruction
+	known map[traceKey]int
 }
 
 type traceKey struct {
@@ -27,8 +33,7 @@ type traceKey struct {
 const opInput Op = "input"
 
 func (t *trace) input(rows, cols int) Array {
-	t.inputs++
-	t.steps = append(t.steps, Instruction{Step: Step{Op: opInput}})
+	t.steps = append(t.steps, Instruction{Step: Step{Op: opInput, Rows: rows, Cols: cols}})
 	return Array{rows, cols, len(t.steps) - 1}
 }
 
@@ -49,10 +54,11 @@ func (t *trace) Apply(step Step, args []Array) (any, bool) {
 	return t.known[key], true
 }
 
+var undoes = map[Op]Op{opTranspose: opTranspose, opToVector: opFromVector, opToNumber: opFromNumber}
+
 // shortcut returns the value that a step would merely repeat.
 func (t *trace) shortcut(step Step, args []Array) (any, bool) {
 	source := func(k int) Instruction { return t.steps[args[k].Data.(int)] }
-	undoes := map[Op]Op{opTranspose: opTranspose, opToVector: opFromVector, opToNumber: opFromNumber}
 	switch {
 	case len(args) == 1 && source(0).Op == undoes[step.Op]:
 		return source(0).Args[0], true
@@ -72,11 +78,13 @@ func (t *trace) shortcut(step Step, args []Array) (any, bool) {
 	return nil, false
 }
 
-// finish returns the steps that can fail or that the outputs need, and renumbers the outputs.
-func (t *trace) finish(outputs ...[]int) []Instruction {
+// finish returns the steps that can fail or that the outputs need.
+func (t *trace) finish(outputs []Array) program {
+	p := program{Steps: []Instruction{}}
 	needed := make([]bool, len(t.steps))
-	for _, value := range slices.Concat(outputs...) {
-		needed[value] = true
+	for _, output := range outputs {
+		p.Outputs = append(p.Outputs, output.Data.(int))
+		needed[output.Data.(int)] = true
 	}
 	for k, step := range slices.Backward(t.steps) {
 		if needed[k] || step.Fault != "" {
@@ -90,7 +98,7 @@ func (t *trace) finish(outputs ...[]int) []Instruction {
 		}
 	}
 
-	numbers, inputs, kept := make([]int, len(t.steps)), 0, []Instruction{}
+	numbers := make([]int, len(t.steps))
 	renumber := func(values []int) {
 		for k, value := range values {
 			values[k] = numbers[value]
@@ -98,17 +106,16 @@ func (t *trace) finish(outputs ...[]int) []Instruction {
 	}
 	for k, step := range t.steps {
 		if step.Op == opInput {
-			numbers[k] = inputs
-			inputs++
-		} else if needed[k] {
-			renumber(step.Args)
-			renumber(step.Dead)
-			numbers[k] = t.inputs + len(kept)
-			kept = append(kept, step)
+			numbers[k], p.inputs = len(p.inputs), append(p.inputs, step.Step)
 		}
 	}
-	for _, values := range outputs {
-		renumber(values)
+	for k, step := range t.steps {
+		if step.Op != opInput && needed[k] {
+			renumber(step.Args)
+			renumber(step.Dead)
+			numbers[k], p.Steps = len(p.inputs)+len(p.Steps), append(p.Steps, step)
+		}
 	}
-	return kept
+	renumber(p.Outputs)
+	return p
 }

@@ -82,15 +82,6 @@ class AbstractMatrix:
         """Return the parts to print, by name."""
         return {}
 
-    # TensorFlow's protocol for containers of tensors.
-    def __tf_flatten__(self) -> tuple[Form, tuple[Any, ...]]:
-        form, arrays = self._parts()
-        return form, tuple(arrays)
-
-    @classmethod
-    def __tf_unflatten__(cls, form: Form, arrays: Sequence[Any]) -> Any:
-        return cls._assemble(form, arrays)
-
     @property
     def shape(self) -> tuple[int, ...]:
         """(*batch, rows, cols)."""

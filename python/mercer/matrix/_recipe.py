@@ -7,9 +7,12 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 from numpy.linalg import LinAlgError
 
 from mercer import _native
+from mercer._arrays import FLOAT64
+from mercer._native import address, describe
 
 Step = dict[str, Any]
 
@@ -34,24 +37,59 @@ class RetryError(Exception):
     """A step failed, but the next attempt may succeed."""
 
 
+def _layout(step: Step, kept: bool) -> tuple[tuple[int, ...], Any]:
+    """Return the shape and order of a step's result. A factor is best read by columns."""
+    shape = step["rows"], step["cols"]
+    rank = {"to_number": 0, "to_vector": 1}.get(step["op"], 2)
+    return shape[:rank], "F" if kept and shape[0] > shape[1] else "C"
+
+
 class Recipe:
     """The steps of one operation."""
 
-    def __init__(self, encoded: dict[str, Any], forms: Sequence[Form], blind: bool) -> None:
+    def __init__(self, request: str, blind: bool) -> None:
+        encoded = json.loads(_native.go.MatrixRecipe(request))
+        ranks: list[int] = encoded["ranks"]
         self.steps: list[Step] = encoded["steps"]
         self.result: Form = tuple(encoded["result"][field] for field in _FIELDS)
-        self.count = len(encoded["outputs"])
+        self.count: int = encoded["count"]
         # The form of a factor that is worth keeping, whose arrays follow the outputs.
         self.factor = encoded["factor"] and tuple(encoded["factor"].items())
+        self.pulls: bool = encoded["pulls"]
+        self.native: bool = encoded["native"]
         self.blind = blind
-        self.can_fail = any(step["fault"] for step in self.steps)
-        self.ranks = [rank for form in forms for rank in ranks_of(form)]
-        self.total_rank = sum(self.ranks)
+        self.factorises = any(s["op"].startswith(("cholesky", "solve")) for s in self.steps)
+        # The numbers of dimensions of the inputs, if none is a batch.
+        self.ranks, self.total_rank = ranks, sum(ranks)
         # What a backend has made of this recipe.
         self.compiled: Any = None
-        self._wanted: list[int] = encoded["outputs"] + (encoded["kept"] or [])
+        self._request = request.encode()
+        self._outputs: list[int] = encoded["outputs"]
         self._retry: list[str] = encoded["retry"]
         self._bound: dict[Any, list[Any]] = {}
+        self._layouts = [
+            _layout(self.steps[value - len(ranks)], k >= self.count)
+            for k, value in enumerate(self._outputs)
+            if value >= len(ranks)
+        ]
+
+    def _failure(self, fault: str) -> Exception:
+        return (RetryError if fault in self._retry else LinAlgError)(f"the matrix {fault}")
+
+    def run(self, inputs: Sequence[Any]) -> list[Any] | None:
+        """Do as `play` in Go, on NumPy arrays. Return None if that is not the quicker way."""
+        if not self.native or sum([array.ndim for array in inputs]) != self.total_rank:
+            return None
+        dtype = inputs[0].dtype
+        doubles = inputs if dtype is FLOAT64 else [array.astype(FLOAT64) for array in inputs]
+        made = [np.empty(shape, FLOAT64, order) for shape, order in self._layouts]
+        frame = describe(self._request, *doubles, *made)
+        if fault := _native.go.MatrixRun(address(frame)):
+            if fault == "layout":
+                return self.run([array.copy() for array in inputs])
+            raise self._failure(fault)
+        rest = iter(made if dtype is FLOAT64 else [array.astype(dtype) for array in made])
+        return [inputs[k] if k < len(inputs) else next(rest) for k in self._outputs]
 
     def play(self, bind: Callable[[Step], Any], inputs: Sequence[Any]) -> list[Any]:
         """Return the outputs and the factor's arrays. `bind` gives each step's function."""
@@ -70,10 +108,8 @@ class Recipe:
                 for number in dead:
                     values[number] = None
         except LinAlgError:
-            fault = self.steps[len(values) - len(inputs)]["fault"]
-            error = RetryError if fault in self._retry else LinAlgError
-            raise error(f"the matrix {fault}") from None
-        return [values[number] for number in self._wanted]
+            raise self._failure(self.steps[len(values) - len(inputs)]["fault"]) from None
+        return [values[number] for number in self._outputs]
 
 
 @lru_cache(maxsize=1024)
@@ -83,6 +119,7 @@ def recipe_for(
     number: float,
     single: bool,
     blind: bool,
+    wanted: tuple[bool, ...] | None,
     attempt: int = 0,
     jitter: tuple[float, float] = (0.0, 0.0),
     factor: Any = None,
@@ -99,9 +136,10 @@ def recipe_for(
         "number": number,
         "single": single,
         "blind": blind,
+        "wanted": wanted,
         "attempt": attempt,
         "epsilon": jitter[0],
         "growth": jitter[1],
         "factor": factor and dict(factor),
     }
-    return Recipe(json.loads(_native.go.MatrixRecipe(json.dumps(request))), forms, blind)
+    return Recipe(json.dumps(request), blind)

@@ -12,7 +12,6 @@ from mercer._arrays import FLOAT32, FLOAT64
 from mercer.matrix._backends import backend_of
 from mercer.matrix._backends.base import Backend
 from mercer.matrix._backends.numpy import BACKEND as NUMPY
-from mercer.matrix._backends.numpy import checksum
 from mercer.matrix._recipe import NO_FACTOR, Form, Recipe, RetryError, ranks_of, recipe_for
 
 # These may factorise their first operand, or use the factor that it has kept.
@@ -38,6 +37,7 @@ class Factor(NamedTuple):
 
     form: Any
     arrays: Sequence[Any]
+    setting: Any
     stamp: Any
 
 
@@ -88,16 +88,18 @@ def run(
         forms += (("indices", len(index), 1, NO_FACTOR, NO_FACTOR, NO_FACTOR),)
         arrays = [*arrays, backend.indices(index, model)]
 
-    request = operation, forms, number, backend.single(model), blind
-    if operation in _FACTORISING:
-        recipe, outputs = _with_factor(backend, request, matrices[0], arrays)
-    else:
+    request = operation, forms, number, backend.single(model), blind, None
+    if operation not in _FACTORISING:
         recipe, outputs = _attempt(backend, request, arrays)
+    elif backend.pulls(arrays) and (recipe := recipe_for(*request, 0, _jitter())).pulls:
+        outputs = [_with_gradient(backend, request, matrices[0], arrays)]
+    else:
+        recipe, outputs = _with_factor(backend, request, matrices[0], arrays)
 
     rank = 0
     for array in arrays:
         rank += len(array.shape)
-    if rank != recipe.total_rank:
+    if rank != sum(recipe.ranks[: len(arrays)]):
         # The result may not depend on every array, as in a sum with a batch of zeros.
         batch, ranks = batch_of(arrays, recipe.ranks), ranks_of(recipe.result)
         ranks[0] = _RESULT_RANKS.get(operation, ranks[0])
@@ -126,25 +128,45 @@ def _attempt(
             raise
 
 
+def _jitter() -> tuple[float, float]:
+    """Return LAB's settings for what a factorisation adds to a diagonal."""
+    lab = sys.modules.get("lab")
+    return float(getattr(lab, "epsilon", 1e-12)), float(getattr(lab, "cholesky_retry_factor", 1))
+
+
 def _with_factor(
     backend: Backend, request: tuple[Any, ...], matrix: Any, arrays: list[Any]
 ) -> tuple[Recipe, list[Any]]:
     """Run an operation that may need the factor of `matrix`, which keeps it."""
-    lab = sys.modules.get("lab")
-    jitter = float(getattr(lab, "epsilon", 1e-12)), float(getattr(lab, "cholesky_retry_factor", 1))
-
-    def stamp(factor: Sequence[Any]) -> Any:
-        watched = [*matrix._parts()[1], factor[0]]
-        own = backend.stamp(watched)
-        return None if own is None else (own, request[3:], jitter, [*map(checksum, watched)])
-
-    kept = matrix._factor
-    if kept and backend_of(*kept.arrays) is backend and kept.stamp == stamp(kept.arrays):
+    jitter, kept = _jitter(), matrix._factor
+    setting = backend, request[3:5], jitter
+    if (
+        kept
+        and kept.setting == setting
+        and kept.stamp == backend.stamp([*matrix._parts()[1], kept.arrays[0]])
+    ):
         recipe, outputs = _attempt(backend, request, [*arrays, *kept.arrays], jitter, kept.form)
     else:
         recipe, outputs = _attempt(backend, request, arrays, jitter)
     factor = outputs[recipe.count :]
-    if factor and (now := stamp(factor)) is not None:
-        matrix._factor = Factor(recipe.factor, factor, now)
+    if factor and (stamp := backend.stamp([*matrix._parts()[1], factor[0]])) is not None:
+        matrix._factor = Factor(recipe.factor, factor, setting, stamp)
         backend.on_backward(factor, matrix)
     return recipe, outputs[: recipe.count]
+
+
+def _with_gradient(
+    backend: Backend, request: tuple[Any, ...], matrix: Any, arrays: list[Any]
+) -> Any:
+    """Run an operation whose gradient has a recipe of its own."""
+
+    def forward(*arrays: Any) -> Any:
+        return _with_factor(backend, request, matrix, [*arrays])[1][0]
+
+    def pull(wanted: tuple[bool, ...], *arrays: Any) -> list[Any]:
+        return _with_factor(backend, (*request[:-1], wanted), matrix, [*arrays])[1]
+
+    def afresh(*arrays: Any) -> Any:
+        return _attempt(backend, request, [*arrays], _jitter())[1][0]
+
+    return backend.differentiable(forward, pull, afresh, arrays)

@@ -18,6 +18,15 @@ Function = Callable[..., Any]
 _SIZED = {"full", "noise", "power", "broadcast", "head"}
 
 
+def _sample(array: Any) -> bytes:
+    """Return some entries, which change if the array is updated. A diagonal is among them."""
+    if array.size <= 1024:
+        return array.tobytes()
+    if array.ndim > 1 and array.shape[-1] == array.shape[-2]:
+        return array.diagonal(0, -2, -1).tobytes()
+    return array.flat[:: array.size // 128 | 1].tobytes()
+
+
 class Backend:
     """Plays recipes on one framework's arrays. A step fails by raising LinAlgError."""
 
@@ -46,7 +55,11 @@ class Backend:
 
     def stamp(self, arrays: Sequence[Any]) -> Any:
         """Return what must stay equal for a factor of these arrays to serve again, or None."""
-        return ()
+        return [_sample(array) for array in arrays if type(array) is np.ndarray]
+
+    def pulls(self, arrays: Sequence[Any]) -> bool:
+        """Return whether gradients are wanted, and `differentiable` can give them."""
+        return False
 
     def on_backward(self, kept: Sequence[Any], owner: Any) -> None:
         """Make `owner` forget its factor once that can no longer carry gradients."""
@@ -154,6 +167,11 @@ class Backend:
 
     def solve_upper(self, a: Any, b: Any) -> Any:
         return self.solve_triangular(a, b, False)
+
+    def invert_squared(self, a: Any) -> Any:
+        identity = self.embed(self.expand(self.constant(1.0, a), (a.shape[-1], 1)))
+        inverse = self.solve_lower(a, identity)
+        return self.matmul(self.transpose(inverse), inverse)
 
     def require(self, a: Any) -> None:
         if not self.arrays.all(a > 0):

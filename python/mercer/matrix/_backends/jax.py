@@ -40,7 +40,7 @@ class Jax(Backend):
         # A tracer must not be left on a matrix that outlives its trace.
         if _traced(arrays[-1:]) and not _traced(arrays[:-1]):
             return None
-        return (jax.extend.core.get_opaque_trace_state(),)
+        return jax.extend.core.get_opaque_trace_state(), super().stamp(arrays)
 
     def visible(self, array: Any) -> Any:
         return None if _traced([array]) else np.asarray(array)

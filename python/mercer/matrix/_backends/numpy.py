@@ -21,24 +21,15 @@ _FEW = 1024
 @cache
 def _lapack(name: str, letter: str) -> Any:
     # SciPy takes a third of a second to import, and most operations never need it.
-    from scipy.linalg import lapack
+    from scipy.linalg import blas, lapack
 
-    return getattr(lapack, {"f": "s", "d": "d"}[letter] + name)
+    library = blas if name in ("gemm", "gemv", "trsm", "trsv") else lapack
+    return getattr(library, {"f": "s", "d": "d"}[letter] + name)
 
 
 def _by_columns(a: Any) -> tuple[Any, bool]:
     """Return `a` or its transpose, whichever LAPACK reads without a copy, and if the latter."""
     return (a, False) if a.flags.f_contiguous else (a.T, True)
-
-
-def checksum(array: Any) -> Any:
-    """Return what changes when an array is written to: of a large square one, its diagonal."""
-    if type(array) is not np.ndarray:
-        return None
-    if array.size <= 4 * _FEW:
-        return array.tobytes()
-    square = array.ndim > 1 and array.shape[-1] == array.shape[-2]
-    return (array.diagonal(0, -2, -1) if square else array.sum()).tobytes()
 
 
 class NumPy(Backend):
@@ -50,11 +41,13 @@ class NumPy(Backend):
     transpose = operator.methodcaller("swapaxes", -1, -2)  # type: ignore[assignment]
 
     def play(self, recipe: Recipe, inputs: Sequence[Any]) -> list[Any]:
-        if not recipe.can_fail:
+        if (outputs := recipe.run(inputs)) is not None:
+            return [array if array.ndim else array[()] for array in outputs]
+        if not recipe.factorises:
             return recipe.play(self.bind, inputs)
         # What these would warn of is raised as an error.
         with np.errstate(all="ignore"):
-            return recipe.play(self.bind, inputs)
+            return recipe.play(_BESIDE_LAPACK.bind, inputs)
 
     def expand(self, array: Any, shape: tuple[int, ...]) -> Any:
         # Users may write to a result, so it cannot be a broadcast view.
@@ -120,10 +113,12 @@ class NumPy(Backend):
     def solve_triangular(self, a: Any, b: Any, lower: bool) -> Any:
         if a.ndim == b.ndim == 2 and b.size:
             a, flipped = _by_columns(a)
-            x, failure = _lapack("trtrs", a.dtype.char)(a, b, lower != flipped, flipped)
-            if failure:
-                raise LinAlgError
-            return x
+            options = {"lower": lower != flipped}
+            if b.shape[1] == 1:
+                return _lapack("trsv", a.dtype.char)(a, b[:, 0], trans=flipped, **options)[:, None]
+            b, side = _by_columns(b)
+            x = _lapack("trsm", a.dtype.char)(1, a, b, side, trans_a=flipped != side, **options)
+            return x.T if side else x
         if a.shape[-1] ** 2 <= _FEW or not b.size:
             return np.linalg.solve(*self.batched(np.tril(a) if lower else np.triu(a), b))
         batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
@@ -131,6 +126,14 @@ class NumPy(Backend):
         for index in np.ndindex(batch):
             x[index] = self.solve_triangular(a[index], x[index], lower)
         return x
+
+    def invert_squared(self, a: Any) -> Any:
+        if a.ndim > 2 or not a.size:
+            return super().invert_squared(a)
+        upper = _lapack("potri", a.dtype.char)(a.T)[0]
+        inverse = upper.T + upper
+        np.fill_diagonal(inverse, upper.diagonal())
+        return inverse
 
     def solve(self, a: Any, b: Any) -> Any:
         if a.ndim > 2 or b.ndim > 2 or not b.size:
@@ -146,4 +149,17 @@ class NumPy(Backend):
             raise LinAlgError
 
 
-BACKEND = NumPy()
+class _BesideLapack(NumPy):
+    """NumPy and SciPy each have a BLAS, whose idle threads would spin against the other's."""
+
+    def matmul(self, a: Any, b: Any) -> Any:
+        if a.ndim > 2 or b.ndim > 2 or min(a.size, b.size) == 0 or a.size + b.size <= _FEW:
+            return super().matmul(a, b)
+        if b.shape[1] == 1:
+            a, flipped = _by_columns(a)
+            return _lapack("gemv", a.dtype.char)(1, a, b[:, 0], trans=flipped)[:, None]
+        (a, flip_a), (b, flip_b) = _by_columns(a.T), _by_columns(b.T)
+        return _lapack("gemm", a.dtype.char)(1, b, a, trans_a=flip_b, trans_b=flip_a).T
+
+
+BACKEND, _BESIDE_LAPACK = NumPy(), _BesideLapack()

@@ -32,7 +32,9 @@ class TensorFlow(Backend):
     def stamp(self, arrays: Sequence[Any]) -> Any:
         # A tape sees only what is computed while it is open.
         moving = any(isinstance(array, tf.Variable) for array in arrays)
-        return None if moving or self.blind(arrays) or could_possibly_record() else ()
+        if moving or self.blind(arrays) or could_possibly_record():
+            return None
+        return super().stamp(arrays)
 
     def to_numpy(self, array: Any) -> Any:
         # TensorFlow's functions convert what they do not know by way of NumPy.
@@ -78,11 +80,13 @@ class TensorFlow(Backend):
         return tf.where(b == 0, a, self.constant(0.0, a))
 
     def logdet(self, a: Any) -> Any:
-        # `slogdet` has no gradient of its gradient. With a⁻¹ constant, log det(a⁻¹a) is
-        # zero and has the derivatives of log det(a), and `det` is safe near the identity.
-        fixed = tf.stop_gradient(a)
-        moving = tf.math.log(tf.linalg.det(self.solve(fixed, a)))
-        return (tf.linalg.slogdet(fixed)[1] + (moving - tf.stop_gradient(moving)))[..., None, None]
+        # TensorFlow differentiates `slogdet` by an SVD, whose own gradient is unsafe.
+        @tf.custom_gradient
+        def logdet(a: Any) -> Any:
+            value = tf.linalg.slogdet(a)[1][..., None, None]
+            return value, lambda g: g * tf.linalg.inv(a, adjoint=True)
+
+        return logdet(a)
 
     def cholesky(self, a: Any, shift: Any) -> Any:
         root = tf.linalg.cholesky(self.add_diagonal(a, shift))

@@ -10,9 +10,31 @@ from typing import Any
 import torch
 from numpy.linalg import LinAlgError
 
-from mercer._frameworks.torch import FRAMEWORK
-from mercer.matrix._backends.base import Backend
-from mercer.matrix._recipe import Step
+from mercer._frameworks.torch import FRAMEWORK, _pull, in_memory
+from mercer.matrix._backends.base import Backend, Function
+from mercer.matrix._recipe import Recipe, Step
+
+
+class _Pulled(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, functions: tuple[Function, ...], *inputs: Any) -> Any:
+        ctx.functions, output = functions, functions[0](*inputs)
+        ctx.save_for_backward(*inputs, output)
+        return output
+
+    @staticmethod
+    def backward(ctx: Any, cotangent: Any) -> tuple[Any, ...]:
+        (*inputs, output), wanted = ctx.saved_tensors, ctx.needs_input_grad[1:]
+        _, pull, afresh = ctx.functions
+        deeper = torch.is_grad_enabled()
+        # A batch of cotangents has no storage.
+        if deeper or not torch._C._has_storage(cotangent):
+            with torch.enable_grad():
+                aliases = [tensor.view_as(tensor) for tensor in inputs]
+                output = afresh(*aliases)
+            return None, *_pull(output, cotangent, aliases, wanted, deeper)
+        found = iter(pull(wanted, *inputs, cotangent, output))
+        return None, *[next(found) if want else None for want in wanted]
 
 
 class Torch(Backend):
@@ -36,10 +58,35 @@ class Torch(Backend):
         tensors = [array for array in arrays if isinstance(array, torch.Tensor)]
         if self.blind(tensors) or torch.autograd.forward_ad._current_level >= 0:
             return None
-        # An optimiser may write to a parameter's `data`, which leaves no trace.
-        if any(t.is_inference() or (t.requires_grad and t.is_leaf) for t in tensors):
+        if any(t.is_inference() for t in tensors):
             return None
-        return torch.is_grad_enabled(), tensors[-1].device, [t._version for t in tensors]
+        # An optimiser may write to a parameter's `data`, which only the values show.
+        if in_memory(tensors):
+            arrays = [self.visible(a) if isinstance(a, torch.Tensor) else a for a in arrays]
+        elif any(t.requires_grad and t.is_leaf for t in tensors):
+            return None
+        states = [(t._version, t.requires_grad) for t in tensors[:-1]]
+        return torch.is_grad_enabled(), tensors[-1].device, states, super().stamp(arrays)
+
+    def pulls(self, arrays: Sequence[Any]) -> bool:
+        moving = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in arrays)
+        return moving and not self.blind(arrays) and torch.autograd.forward_ad._current_level < 0
+
+    def differentiable(
+        self, forward: Function, pull: Function, afresh: Function, arrays: Sequence[Any]
+    ) -> Any:
+        """Return `forward(*arrays)`, with the gradients `pull(wanted, *arrays, cotangent, result)`.
+
+        Deeper derivatives are PyTorch's own, of `afresh`.
+        """
+        return _Pulled.apply((forward, pull, afresh), *arrays)
+
+    def play(self, recipe: Recipe, inputs: Sequence[Any]) -> list[Any]:
+        if recipe.native and in_memory(inputs) and not self.pulls(inputs):
+            outputs = recipe.run([tensor.numpy(force=True) for tensor in inputs])
+            if outputs is not None:
+                return [*map(torch.from_numpy, outputs)]
+        return recipe.play(self.bind, inputs)
 
     def on_backward(self, kept: Sequence[Any], owner: Any) -> None:
         # The collector cannot see a cycle that runs through PyTorch's graph.
@@ -94,6 +141,10 @@ class Torch(Backend):
 
     def solve_triangular(self, a: Any, b: Any, lower: bool) -> Any:
         return torch.linalg.solve_triangular(a, b, upper=not lower)
+
+    def invert_squared(self, a: Any) -> Any:
+        # The quicker way has no rule for `vmap`.
+        return super().invert_squared(a) if self.blind([a]) else torch.cholesky_inverse(a)
 
     def solve(self, a: Any, b: Any) -> Any:
         x, failure = torch.linalg.solve_ex(*self.batched(a, b))

@@ -1,0 +1,98 @@
+package structure
+
+// The gradients of solves, quadratic forms and log-determinants have closed forms,
+// which cost far less than differentiating the steps of a factorisation.
+
+// pulls reports whether pull knows the gradient of the requested operation.
+func (r *recorder) pulls() bool {
+	first := r.request.Operands[0]
+	for _, form := range r.request.Operands[1:] {
+		if form.Kind != Dense {
+			return false
+		}
+	}
+	symmetric := first.Kind == Woodbury && first.Right == noFactor && first.Middle < 0
+	switch r.request.Operation {
+	case "solve":
+		return symmetric
+	case "logdet", "iqf":
+		return symmetric || first.Kind == Dense
+	case "iqf_diag":
+		return (symmetric || first.Kind == Dense) && r.b.Cols == r.third().Cols
+	}
+	return false
+}
+
+// resultInput returns an input that is shaped like the operation's result.
+func (r *recorder) resultInput() Array {
+	switch r.request.Operation {
+	case "solve":
+		return r.input(r.b.Rows, r.b.Cols)
+	case "iqf":
+		return r.input(r.b.Cols, r.third().Cols)
+	case "iqf_diag":
+		return r.vectorInput(r.b.Cols)
+	}
+	return r.numberInput()
+}
+
+// pull makes the outputs the wanted gradients of the sum of g times the result.
+func (r *recorder) pull(g, result Array) {
+	var gradients []Array
+	switch r.request.Operation {
+	case "solve":
+		z := r.solved(r.a, dense(g)).Values
+		gradients = append(r.ofParts(lowRank(z, r.full(-1, z.Cols, 1), result), Array{}), z)
+	case "logdet":
+		gradients = r.ofLogDet(r.factor(), g)
+	default:
+		gradients = r.ofQuadratic(r.factor(), g)
+	}
+	for k, wanted := range r.request.Wanted {
+		if wanted && r.err == nil {
+			r.outputs = append(r.outputs, gradients[k])
+		}
+	}
+}
+
+func (r *recorder) ofLogDet(f Factor, g Array) []Array {
+	inverse := r.rescaled(opMultiply, r.FactorSolve(f, r.Identity(r.a)), g)
+	if f.basis.absent() {
+		return r.ofParts(inverse, Array{})
+	}
+	// The two terms of the inverse all but cancel on the factor.
+	return r.ofParts(inverse, r.ridgeSolveOwn(f, r.times(r.scaled(2, g), r.eye(r.a.rank()))))
+}
+
+func (r *recorder) ofQuadratic(f Factor, g Array) []Array {
+	x, y := r.FactorSolve(f, r.b).Values, r.FactorSolve(f, r.third()).Values
+	weights := diagonal(g)
+	if r.request.Operation == "iqf" {
+		weights = dense(g)
+	}
+	ofB, ofC := r.MatMul(dense(y), r.Transpose(weights)).Values, r.MatMul(dense(x), weights).Values
+	if len(r.request.Operands) == 2 {
+		ofB = r.plus(ofB, ofC)
+		return append(r.ofParts(lowRank(x, r.full(-0.5, x.Cols, 1), ofB), Array{}), ofB)
+	}
+	// A factorisation reads the symmetric part of a matrix.
+	half := lowRank(x, r.full(-0.5, x.Cols, 1), ofB)
+	return append(r.ofParts(r.Add(half, r.Transpose(half)), Array{}), ofB, ofC)
+}
+
+// ofParts turns the gradient G of all entries of the first operand into those of
+// its arrays. both is (G + Gᵀ)·Left, if that is known.
+func (r *recorder) ofParts(gradient Matrix, both Array) []Array {
+	a := r.a
+	if a.Kind == Dense {
+		return []Array{r.Expand(gradient)}
+	}
+	if both.absent() {
+		both = r.plus(r.applied(gradient, a.Left), r.applied(r.Transpose(gradient), a.Left))
+	}
+	parts := []Array{r.unary(opToVector, r.Diag(gradient)), r.times(both, r.t(a.Middle))}
+	if r.request.Operands[0].Middle == noFactor {
+		return parts
+	}
+	return append(parts, r.unary(opToVector, r.scaled(0.5, r.columnDots(a.Left, both))))
+}
