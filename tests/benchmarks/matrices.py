@@ -18,14 +18,13 @@ def peer():
     return matrix
 
 
-def row(name, job, *arrays, floor=None, tolerance=None):
+def row(name, job, *arrays, floor=None):
     """Time job(package, *arrays), where the package supplies the types."""
     return Row(
         name,
         mercer=partial(job, mercer.matrix, *arrays),
         peers={"backends-matrix": lambda: partial(job, peer(), *arrays)},
         floor=floor,
-        tolerance=tolerance,
     )
 
 
@@ -90,7 +89,8 @@ def rows(seed, quick):
         y, noise = rng.normal(size=(n, 1)), rng.uniform(0.1, 1, n)
         parts = noise, rng.normal(size=(n, rank)), rng.uniform(1, 2, rank)
         yield row(f"Woodbury from terms, and its diagonal, {size}", build, *parts[:2])
-        yield row(f"Woodbury @ y, {size}", product, y, *parts)
+        u = parts[1]
+        yield row(f"Woodbury @ y, {size}", product, y, *parts, floor=lambda u=u, y=y: u @ (u.T @ y))
         yield row(f"Woodbury solve, {size}", solve, y, *parts)
         yield row(f"Woodbury logdet and iqf, {size}", woodbury_likelihood, y, *parts)
         yield row(

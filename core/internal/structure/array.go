@@ -1,5 +1,11 @@
 package structure
 
+import (
+	"fmt"
+
+	"github.com/mercer-ml/mercer/core/internal/memory"
+)
+
 // Array is a two-dimensional array that a Backend made. A backend may keep
 // batch dimensions in front of these two, and broadcasts them itself.
 type Array struct {
@@ -121,7 +127,17 @@ func (e *Engine) scaled(by float64, a Array) Array { return e.times(e.number(by)
 
 func (e *Engine) sumOfLogs(a Array) Array { return e.columnSums(e.unary(opLog, a)) }
 
-func (e *Engine) dot(a, b Array) Array { return e.sized(opMatMul, a.Rows, b.Cols, a, b) }
+func (e *Engine) dot(a, b Array) Array {
+	e.reserve("a product", a.Rows, b.Cols)
+	return e.sized(opMatMul, a.Rows, b.Cols, a, b)
+}
+
+// reserve fails unless an array of this size could fit in memory.
+func (e *Engine) reserve(what string, rows, cols int) {
+	if bytes := e.itemSize() * float64(rows) * float64(cols); bytes > memory.Limit() {
+		e.Fail(memory.Check(bytes, fmt.Sprintf("storing every entry of %s of shape (%d, %d)", what, rows, cols)))
+	}
+}
 
 // columnDots returns the diagonal of aᵀb.
 func (e *Engine) columnDots(a, b Array) Array { return e.t(e.sized(opColumnDots, 1, a.Cols, a, b)) }
@@ -136,6 +152,7 @@ func (e *Engine) beside(a, b Array) Array { return e.sized(opBeside, a.Rows, a.C
 func (e *Engine) above(a, b Array) Array  { return e.sized(opAbove, a.Rows+b.Rows, a.Cols, a, b) }
 
 func (e *Engine) columnPairs(a, b Array) Array {
+	e.reserve("a factor", a.Rows, a.Cols*b.Cols)
 	return e.sized(opColumnPairs, a.Rows, a.Cols*b.Cols, a, b)
 }
 

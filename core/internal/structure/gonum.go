@@ -89,18 +89,22 @@ func (g *grid) assign(from *grid) {
 	}
 }
 
-func first(x, _ float64) float64 { return x }
-
 // zip returns f of the entries of a and b, which broadcast.
-func zip(rows, cols int, a, b *grid, f func(x, y float64) float64) *grid {
+func zip(rows, cols int, a, b *grid, f func(dst, a, b []float64)) *grid {
 	out := newGrid(rows, cols)
-	aDown, aAcross := a.steps()
-	bDown, bAcross := b.steps()
+	if len(out.Data) == 0 {
+		return out
+	}
+	a, b = a.byRows(), b.byRows()
+	whole := func(g *grid) bool {
+		return g.Rows*g.Cols == 1 || g.Rows == rows && g.Cols == cols && g.Stride == cols
+	}
+	if whole(a) && whole(b) {
+		f(out.Data, a.Data[:a.Rows*a.Cols], b.Data[:b.Rows*b.Cols])
+		return out
+	}
 	for i := range rows {
-		row := out.row(i)
-		for j := range row {
-			row[j] = f(a.Data[i*aDown+j*aAcross], b.Data[i*bDown+j*bAcross])
-		}
+		f(out.row(i), a.row(min(i, a.Rows-1)), b.row(min(i, b.Rows-1)))
 	}
 	return out
 }
@@ -115,25 +119,14 @@ func tabulate(rows, cols int, f func(i, j int) float64) *grid {
 	return out
 }
 
-var entrywise = map[Op]func(x, y float64) float64{
-	opAdd:       func(x, y float64) float64 { return x + y },
-	opSubtract:  func(x, y float64) float64 { return x - y },
-	opMultiply:  func(x, y float64) float64 { return x * y },
-	opDivide:    func(x, y float64) float64 { return x / y },
-	opMinimum:   math.Min,
-	opSqrt:      func(x, _ float64) float64 { return math.Sqrt(x) },
-	opLog:       func(x, _ float64) float64 { return logarithm(x) },
-	opAbs:       func(x, _ float64) float64 { return math.Abs(x) },
-	opBroadcast: first,
-	opHead:      first,
+func unary(f func(dst, a []float64)) func(dst, a, b []float64) {
+	return func(dst, a, _ []float64) { f(dst, a) }
 }
 
-// logarithm is math.Log, but right on subnormal numbers too.
-func logarithm(x float64) float64 {
-	if x < 0x1p-1022 {
-		return math.Log(x*0x1p64) - 64*math.Ln2
-	}
-	return math.Log(x)
+var entrywise = map[Op]func(dst, a, b []float64){
+	opAdd: vector.Add, opSubtract: vector.Sub, opMultiply: vector.Mul, opMinimum: vector.Min,
+	opDivide: vector.Div, opDivideRows: vector.Div, opBroadcast: unary(vector.Copy),
+	opSqrt: unary(vector.Sqrt), opLog: unary(vector.Log), opAbs: unary(vector.Abs),
 }
 
 // noise returns a number in [1, 2) that has no simple relation to i.
@@ -155,7 +148,7 @@ func (eager) Apply(step Step, args []Array) (any, bool) {
 // compute does a step on its first and its last operand.
 func compute(step Step, a, b *grid) (*grid, bool) {
 	rows, cols := step.Rows, step.Cols
-	if f, ok := entrywise[step.Op]; ok {
+	if f := entrywise[step.Op]; f != nil {
 		return zip(rows, cols, a, b, f), true
 	}
 	switch step.Op {
@@ -166,9 +159,9 @@ func compute(step Step, a, b *grid) (*grid, bool) {
 	case opNoise:
 		return tabulate(rows, cols, func(i, _ int) float64 { return noise(i) }), true
 	case opPower:
-		return zip(rows, cols, a, a, func(x, _ float64) float64 { return math.Pow(x, step.Number) }), true
-	case opDivideRows:
-		return zip(cols, rows, a.t(), b.t(), entrywise[opDivide]).t(), true
+		return tabulate(rows, cols, func(i, j int) float64 { return math.Pow(a.at(i, j), step.Number) }), true
+	case opHead:
+		return a.rowRange(0, rows).clone(), true
 	case opDetach, opFromVector, opFromNumber, opToVector, opToNumber:
 		return a, true
 	case opTranspose:
@@ -178,9 +171,9 @@ func compute(step Step, a, b *grid) (*grid, bool) {
 	case opAbove:
 		return stack(a, b), true
 	case opColumnSums:
-		return columnTotals(a, a, first), true
+		return columnTotals(a, a, func(x, _ float64) float64 { return x }), true
 	case opColumnDots:
-		return columnTotals(a, b, entrywise[opMultiply]), true
+		return columnTotals(a, b, func(x, y float64) float64 { return x * y }), true
 	case opColumnPairs:
 		_, n := b.dims()
 		return tabulate(rows, cols, func(i, j int) float64 { return a.at(i, j/n) * b.at(i, j%n) }), true

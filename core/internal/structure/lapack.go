@@ -32,18 +32,12 @@ func linearAlgebra(op Op, a, b *grid) (*grid, bool) {
 		}
 		return inverse, true
 	case opSolve:
-		lu, pivots, ok := decompose(a)
-		x := b.clone()
-		if ok {
-			lapack64.Getrs(blas.NoTrans, lu.General, x.General, pivots)
-		}
-		return x, ok
+		return solve(a, b)
 	case opLogDet:
 		lu, _, _ := decompose(a)
-		out := newGrid(1, 1)
-		for i := range lu.Rows {
-			out.Data[0] += logarithm(math.Abs(lu.at(i, i)))
-		}
+		pivots, out := tabulate(lu.Rows, 1, func(i, _ int) float64 { return math.Abs(lu.at(i, i)) }).Data, newGrid(1, 1)
+		vector.Log(pivots, pivots)
+		out.Data[0] = vector.Sum(pivots)
 		return out, true
 	}
 	panic("structure: gonum has no operation " + op)
@@ -154,6 +148,19 @@ func solveTriangular(a, b *grid, lower bool) *grid {
 		blas64.Trsm(blas.Left, a.flag(), 1, triangle, x.General)
 	}
 	return x
+}
+
+func solve(a, b *grid) (*grid, bool) {
+	lu, pivots, ok := decompose(a)
+	if !ok {
+		return nil, false
+	}
+	x, upper := b.clone(), lu.t().clone().t()
+	for i, pivot := range pivots {
+		blas64.Implementation().Dswap(x.Cols, x.row(i), 1, x.row(pivot), 1)
+		lu.row(i)[i] = 1
+	}
+	return solveTriangular(upper, solveTriangular(lu, x, true), false), true
 }
 
 func decompose(a *grid) (lu *grid, pivots []int, ok bool) {

@@ -1,7 +1,5 @@
 package structure
 
-import "github.com/mercer-ml/mercer/core/internal/memory"
-
 // Kind names a structure.
 type Kind string
 
@@ -148,9 +146,8 @@ func (e *Engine) middleTimes(a Matrix, b Array) Array {
 
 // Expand returns every entry of a.
 func (e *Engine) Expand(a Matrix) Array {
-	if bytes := e.itemSize() * float64(a.Rows) * float64(a.Cols); !a.stored() && bytes > memory.Limit() {
-		e.failf("this needs every entry of a %s matrix of shape (%d, %d): %.3g GB, but memory is %.3g GB",
-			a.Kind, a.Rows, a.Cols, bytes/1e9, memory.Limit()/1e9)
+	if !a.stored() {
+		e.reserve("a "+string(a.Kind)+" matrix", a.Rows, a.Cols)
 	}
 	switch a.Kind {
 	case Zero:

@@ -110,8 +110,7 @@ func (p *Plan) misfit(step Instruction) bool {
 	case step.Op == opAbove:
 		return step.Cols != p.long
 	}
-	_, entrywise := onBlocks[step.Op]
-	return !entrywise && !isView(step.Op) &&
+	return entrywise[step.Op] == nil && !isView(step.Op) &&
 		!slices.Contains([]Op{opInput, opFull, opNoise, opMatMul, opColumnSums, opColumnDots}, step.Op)
 }
 

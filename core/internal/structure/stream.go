@@ -29,8 +29,8 @@ type move struct {
 	at, a, b int
 }
 
-// cacheFloats is how many numbers a block should have: half a level-2 cache.
-const cacheFloats = 1 << 15
+// A block should fill half a level-2 cache, if that leaves its length within bounds.
+const cacheFloats, shortestBlock, longestBlock = 1 << 15, 176, 1024
 
 // newPass returns the pass for some values, and notes the outputs that it stores.
 func (p *Plan) newPass(wanted []int, stored []bool) (s pass) {
@@ -63,19 +63,9 @@ func (p *Plan) newPass(wanted []int, stored []bool) (s pass) {
 		s.moves, stored[k] = append(s.moves, m), stored[k] || m.store
 	}
 	// An odd multiple of the alignment keeps the vectors from colliding in the cache.
-	lines := min(cacheFloats/max(1, s.vectors), 1024, p.long+vec.PanelAlign-1) / vec.PanelAlign
-	s.length = max(3, lines|1) * vec.PanelAlign
+	length := min(max(cacheFloats/max(1, s.vectors), shortestBlock), longestBlock, p.long+vec.PanelAlign-1)
+	s.length = (length/vec.PanelAlign | 1) * vec.PanelAlign
 	return s
-}
-
-func unary(f func(dst, a []float64)) func(dst, a, b []float64) {
-	return func(dst, a, _ []float64) { f(dst, a) }
-}
-
-var onBlocks = map[Op]func(dst, a, b []float64){
-	opAdd: vector.Add, opSubtract: vector.Sub, opMultiply: vector.Mul, opMinimum: vector.Min,
-	opDivide: vector.Div, opDivideRows: vector.Div, opBroadcast: unary(vector.Copy),
-	opSqrt: unary(vector.Sqrt), opLog: unary(vector.Log), opAbs: unary(vector.Abs),
 }
 
 var scratches = sync.Pool{New: func() any { return new([]float64) }}
@@ -115,11 +105,20 @@ func (x *execution) stream(ctx context.Context, s pass) error {
 		vector.Add(sums[:s.sums], sums[:s.sums], sums[task*stride:][:s.sums])
 	}
 	for _, m := range s.moves {
-		if step := x.values[m.value]; step.Op == opRequire && sums[m.at] > 0 {
+		switch step := x.values[m.value]; {
+		case x.isLong(step.Step):
+		case step.Op == opRequire && sums[m.at] > 0:
 			x.failed = min(x.failed, m.value)
-		} else if !x.isLong(step.Step) {
-			x.grids[m.value] = newGrid(step.Rows, step.Cols)
-			copy(x.grids[m.value].Data, sums[m.at:])
+		case step.Op == opMatMul:
+			x.grids[m.value] = tabulate(step.Rows, step.Cols, func(i, j int) float64 {
+				if m.a == m.b {
+					i, j = max(i, j), min(i, j)
+				}
+				start, _ := m.band(i, step.Cols)
+				return sums[start+j]
+			})
+		default:
+			x.grids[m.value] = tabulate(step.Rows, step.Cols, func(i, j int) float64 { return sums[m.at+i+j] })
 		}
 	}
 	return err
@@ -140,116 +139,4 @@ func (x *execution) coefficients(m move) []float64 {
 		return []float64{step.Number}
 	}
 	return nil
-}
-
-// block is the part of the long arrays that one worker has in hand.
-type block struct {
-	*execution
-	data, sums            []float64
-	first, length, stride int
-	pairs                 vec.Pairs[float64]
-}
-
-func (b *block) vector(k int) []float64 { return b.data[k*b.stride:][:b.length] }
-
-// operand returns vector c of an operand that starts at a vector, or is small. Both broadcast.
-func (b *block) operand(at, width, c int, small []float64) []float64 {
-	if at < 0 {
-		return small[min(c, len(small)-1):][:1]
-	}
-	return b.vector(at + min(c, width-1))
-}
-
-func (b *block) do(m move, small []float64) {
-	step := &b.values[m.value]
-	width, left, right := b.width(step.Step), 0, 0
-	if len(step.Args) > 0 {
-		left, right = b.width(b.values[step.Args[0]].Step), b.width(b.values[step.Args[len(step.Args)-1]].Step)
-	}
-	if m.load {
-		b.exchange(m)
-		return
-	}
-	if !b.isLong(step.Step) {
-		b.reduce(step.Op, m, left, right)
-		return
-	}
-	switch step.Op {
-	case opFull:
-		vector.Copy(b.data[m.at*b.stride:][:width*b.stride], small)
-	case opNoise:
-		for i := range b.length {
-			b.vector(m.at)[i] = noise(b.first + i)
-		}
-	case opMatMul:
-		b.pairs = vec.Pairs[float64]{X: small, Y: b.data[max(m.a, m.b)*b.stride:], Rows: width, Cols: b.stride, Width: len(small) / width, Stride: b.stride}
-		vector.PairDot(b.data[m.at*b.stride:][:width*b.stride], &b.pairs)
-	case opColumnSums:
-		copy(b.vector(m.at), b.vector(m.a))
-		for c := 1; c < left; c++ {
-			vector.Add(b.vector(m.at), b.vector(m.at), b.vector(m.a+c))
-		}
-	case opColumnDots:
-		vector.Mul(b.vector(m.at), b.vector(m.a), b.vector(m.b))
-		for c := 1; c < left; c++ {
-			vector.MulAdd(b.vector(m.at), b.vector(m.a+c), b.vector(m.b+c), b.vector(m.at))
-		}
-	case opBeside, opAbove:
-		copy(b.data[m.at*b.stride:], b.data[m.a*b.stride:][:left*b.stride])
-		copy(b.data[(m.at+left)*b.stride:], b.data[m.b*b.stride:][:right*b.stride])
-	case opColumnPairs:
-		for c := range width {
-			vector.Mul(b.vector(m.at+c), b.vector(m.a+c/right), b.vector(m.b+c%right))
-		}
-	default:
-		for c, f := 0, onBlocks[step.Op]; f != nil && c < width; c++ {
-			f(b.vector(m.at+c), b.operand(m.a, left, c, small), b.operand(m.b, right, c, small))
-		}
-	}
-	if m.store {
-		b.exchange(m)
-	}
-}
-
-// exchange loads or stores a value's vectors.
-func (b *block) exchange(m move) {
-	stored := *b.grids[m.value]
-	if rows, _ := stored.dims(); rows != b.long {
-		stored.transposed = !stored.transposed
-	}
-	if stored.Cols == 1 && stored.Stride == 1 && !stored.transposed {
-		stored.Rows, stored.Cols, stored.Stride, stored.transposed = 1, b.long, b.long, true
-	}
-	own := grid{transposed: true}
-	own.Rows, own.Cols, own.Stride, own.Data = min(stored.Rows, stored.Cols), b.length, b.stride, b.data[m.at*b.stride:]
-	if part := stored.rowRange(b.first, b.first+b.length); m.load {
-		own.assign(part)
-	} else {
-		part.assign(&own)
-	}
-}
-
-func (b *block) reduce(op Op, m move, left, right int) {
-	sums := b.sums[m.at:]
-	if op == opMatMul && b.length == b.stride && left*right >= 16 {
-		b.pairs = vec.Pairs[float64]{Y: b.data[m.b*b.stride:], Rows: left, Cols: b.stride, Width: right, Stride: b.stride}
-		vector.RowDot(sums[:left*right], b.data[m.a*b.stride:][:left*b.stride], &b.pairs)
-		return
-	}
-	for i := range left {
-		switch op {
-		case opColumnSums:
-			sums[i] += vector.Sum(b.vector(m.a + i))
-		case opColumnDots:
-			sums[i] += vector.Dot(b.vector(m.a+i), b.vector(m.b+i))
-		case opMatMul:
-			for j := range right {
-				sums[i*right+j] += vector.Dot(b.vector(m.a+i), b.vector(m.b+j))
-			}
-		case opRequire:
-			if !positive(b.vector(m.a + i)) {
-				sums[0]++
-			}
-		}
-	}
 }

@@ -154,7 +154,7 @@ class AbstractMatrix:
     __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
     __lt__, __le__ = _on_entries(operator.lt), _on_entries(operator.le)
     __gt__, __ge__ = _on_entries(operator.gt), _on_entries(operator.ge)
-    __eq__, __ne__ = _on_entries(operator.eq), _on_entries(operator.ne)  # type: ignore[assignment]
+    __eq__, __ne__ = _on_entries(operator.eq), _on_entries(operator.ne)
     __abs__, __bool__ = _on_entries(abs), _on_entries(bool)
     __hash__ = object.__hash__
 

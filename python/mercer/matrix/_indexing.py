@@ -47,7 +47,7 @@ def _spelt_out(key: tuple[Any, ...], shape: tuple[int, ...]) -> list[Any]:
     spans = [_span(item) for item in given]
     if sum(item is ... for item in given) > 1 or sum(spans) > len(shape):
         raise IndexError(f"too many indices for a matrix of shape {shape}")
-    rest = [slice(None)] * (len(shape) - sum(spans))
+    rest: list[Any] = [slice(None)] * (len(shape) - sum(spans))
     items: list[Any] = []
     axis = 0
     for item, span in zip(given, spans, strict=True):

@@ -53,15 +53,16 @@ def _tell_matrix(matrix: Any) -> None:
                 return getattr(matrix, type(a).__name__)(a.mat)
         return matrix.Dense(dense(a))
 
-    plum = importlib.import_module("plum")
-    plum.add_conversion_method(AbstractMatrix, matrix.AbstractMatrix, converted)
+    # Users have modules of their own called `matrix`, or `lab`.
+    if hasattr(matrix, "Woodbury"):
+        plum = importlib.import_module("plum")
+        plum.add_conversion_method(AbstractMatrix, matrix.AbstractMatrix, converted)
 
 
 def _tell_lab(lab: Any) -> None:
-    # Users have modules of their own by these two names.
     if hasattr(lab, "cholesky_retry_factor"):
         importlib.import_module("mercer.matrix._lab")
-        when_imported("matrix", lambda module: hasattr(module, "Woodbury") and _tell_matrix(module))
+        when_imported("matrix", _tell_matrix)
 
 
 when_imported("jax", _tell_jax)

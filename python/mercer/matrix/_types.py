@@ -109,7 +109,8 @@ class Factored(AbstractMatrix):
 
     def __init__(self, root: Any) -> None:
         root = _square(root, "root")
-        self._form, self._arrays = ("factored", *root.shape[-2:], *_NO_FACTORS), (root,)
+        n = root.shape[-1]
+        self._form, self._arrays = ("factored", n, n, *_NO_FACTORS), (root,)
 
     @property
     def root(self) -> Any:

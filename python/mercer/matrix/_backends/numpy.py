@@ -68,7 +68,7 @@ class NumPy(Backend):
     def to_number(self, a: Any) -> Any:  # type: ignore[override]
         return a[0, 0] if a.ndim == 2 else a[..., 0, 0]
 
-    def divide_rows(self, a: Any, b: Any) -> Any:  # type: ignore[override]
+    def divide_rows(self, a: Any, b: Any) -> Any:
         return np.divide(a.swapaxes(-1, -2), b.swapaxes(-1, -2), order="C").swapaxes(-1, -2)
 
     def matmul(self, a: Any, b: Any) -> Any:

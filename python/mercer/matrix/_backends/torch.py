@@ -118,7 +118,7 @@ class Torch(Backend):
     def full(self, step: Step, model: Any) -> Any:
         return model.new_full((step["rows"], step["cols"]), step["number"])
 
-    def divide_rows(self, a: Any, b: Any) -> Any:  # type: ignore[override]
+    def divide_rows(self, a: Any, b: Any) -> Any:
         return (a.mT.contiguous() / b.mT).mT
 
     def embed(self, a: Any) -> Any:

@@ -1,0 +1,138 @@
+package structure
+
+import "github.com/mercer-ml/mercer/core/internal/vec"
+
+// block is the part of the long arrays that one worker has in hand.
+type block struct {
+	*execution
+	data, sums            []float64
+	first, length, stride int
+	pairs                 vec.Pairs[float64]
+}
+
+func (b *block) vector(k int) []float64 { return b.data[k*b.stride:][:b.length] }
+
+// operand returns vector c of an operand that starts at a vector, or is small. Both broadcast.
+func (b *block) operand(at, width, c int, small []float64) []float64 {
+	if at < 0 {
+		return small[min(c, len(small)-1):][:1]
+	}
+	return b.vector(at + min(c, width-1))
+}
+
+func (b *block) do(m move, small []float64) {
+	step := &b.values[m.value]
+	width, left, right := b.width(step.Step), 0, 0
+	if len(step.Args) > 0 {
+		left, right = b.width(b.values[step.Args[0]].Step), b.width(b.values[step.Args[len(step.Args)-1]].Step)
+	}
+	if m.load {
+		b.exchange(m)
+		return
+	}
+	if !b.isLong(step.Step) {
+		b.reduce(step.Op, m, left, right)
+		return
+	}
+	switch step.Op {
+	case opFull:
+		vector.Copy(b.data[m.at*b.stride:][:width*b.stride], small)
+	case opNoise:
+		for i := range b.length {
+			b.vector(m.at)[i] = noise(b.first + i)
+		}
+	case opMatMul:
+		b.pairs = vec.Pairs[float64]{X: small, Y: b.data[max(m.a, m.b)*b.stride:], Rows: width, Cols: b.stride, Width: len(small) / width, Stride: b.stride}
+		vector.PairDot(b.data[m.at*b.stride:][:width*b.stride], &b.pairs)
+	case opColumnSums:
+		copy(b.vector(m.at), b.vector(m.a))
+		for c := 1; c < left; c++ {
+			vector.Add(b.vector(m.at), b.vector(m.at), b.vector(m.a+c))
+		}
+	case opColumnDots:
+		vector.Mul(b.vector(m.at), b.vector(m.a), b.vector(m.b))
+		for c := 1; c < left; c++ {
+			vector.MulAdd(b.vector(m.at), b.vector(m.a+c), b.vector(m.b+c), b.vector(m.at))
+		}
+	case opBeside, opAbove:
+		copy(b.data[m.at*b.stride:], b.data[m.a*b.stride:][:left*b.stride])
+		copy(b.data[(m.at+left)*b.stride:], b.data[m.b*b.stride:][:right*b.stride])
+	case opColumnPairs:
+		for c := range width {
+			vector.Mul(b.vector(m.at+c), b.vector(m.a+c/right), b.vector(m.b+c%right))
+		}
+	default:
+		for c, f := 0, entrywise[step.Op]; f != nil && c < width; c++ {
+			f(b.vector(m.at+c), b.operand(m.a, left, c, small), b.operand(m.b, right, c, small))
+		}
+	}
+	if m.store {
+		b.exchange(m)
+	}
+}
+
+// exchange loads or stores a value's vectors.
+func (b *block) exchange(m move) {
+	stored := *b.grids[m.value]
+	if rows, _ := stored.dims(); rows != b.long {
+		stored.transposed = !stored.transposed
+	}
+	if stored.Cols == 1 && stored.Stride == 1 && !stored.transposed {
+		stored.Rows, stored.Cols, stored.Stride, stored.transposed = 1, b.long, b.long, true
+	}
+	own := grid{transposed: true}
+	own.Rows, own.Cols, own.Stride, own.Data = min(stored.Rows, stored.Cols), b.length, b.stride, b.data[m.at*b.stride:]
+	if part := stored.rowRange(b.first, b.first+b.length); m.load {
+		own.assign(part)
+	} else {
+		part.assign(&own)
+	}
+}
+
+func (b *block) reduce(op Op, m move, left, right int) {
+	sums := b.sums[m.at:]
+	if op == opMatMul {
+		b.multiply(m, left, right)
+		return
+	}
+	for i := range left {
+		switch op {
+		case opColumnSums:
+			sums[i] += vector.Sum(b.vector(m.a + i))
+		case opColumnDots:
+			sums[i] += vector.Dot(b.vector(m.a+i), b.vector(m.b+i))
+		case opRequire:
+			if !positive(b.vector(m.a + i)) {
+				sums[0]++
+			}
+		}
+	}
+}
+
+// band returns where the sums for row i of a product start, and how many there are.
+// Of a Gram matrix, a band of rows has only the columns up to its own last.
+func (m move) band(i, cols int) (start, width int) {
+	top := i - i%vec.RowMultiple
+	if width = cols; m.a == m.b {
+		width = min(cols, top+vec.RowMultiple)
+	}
+	return m.at + top*cols + (i-top)*width, width
+}
+
+// multiply adds the inner products of the vectors of two operands to the sums.
+func (b *block) multiply(m move, rows, cols int) {
+	for i := 0; i < rows; {
+		start, width := m.band(i, cols)
+		count := 1
+		if b.length == b.stride && rows*cols >= 16 {
+			count = min(vec.RowMultiple, rows-i)
+			b.pairs = vec.Pairs[float64]{Y: b.data[m.b*b.stride:], Rows: count, Cols: b.stride, Width: width, Stride: b.stride}
+			vector.RowDot(b.sums[start:][:count*width], b.data[(m.a+i)*b.stride:][:count*b.stride], &b.pairs)
+		} else {
+			for j := range width {
+				b.sums[start+j] += vector.Dot(b.vector(m.a+i), b.vector(m.b+j))
+			}
+		}
+		i += count
+	}
+}
