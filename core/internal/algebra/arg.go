@@ -66,6 +66,14 @@ func Reals(values ...float64) Arg {
 // Int returns the argument v.
 func Int(v int) Arg { return Arg{Form: Number, Values: []float64{float64(v)}, Whole: true} }
 
+// Flag returns 1 or 0 as an argument.
+func Flag(set bool) Arg {
+	if set {
+		return Int(1)
+	}
+	return Int(0)
+}
+
 // Ints returns a list of integers as an argument.
 func Ints(values ...int) Arg {
 	arg := Arg{Form: List, Whole: true}

@@ -41,6 +41,18 @@ func (d *display) write(text string) { d.text.WriteString(text) }
 func (d *display) arg(a Arg)         { d.write(d.format(a)) }
 func (d *display) name(name string)  { d.either(name, `\mathrm{`+name+`}`) }
 
+// argOf writes argument k of n. Columns and counts are not for users to format.
+func (d *display) argOf(n *Node, k int) {
+	switch arg, kind := n.Args[k], n.Spec(k).Type; {
+	case arg.Form == None:
+		d.name("None")
+	case kind == Integer || kind == Integers:
+		d.write(arg.String())
+	default:
+		d.arg(arg)
+	}
+}
+
 func (d *display) either(text, latex string) {
 	if d.latex {
 		text = latex
@@ -82,10 +94,10 @@ func (d *display) tuple(n *Node) {
 			separator = ", "
 		}
 	}
-	for k, arg := range n.Args {
+	for k := range n.Args {
 		if !n.Spec(k).Hidden {
 			d.write(separator)
-			d.arg(arg)
+			d.argOf(n, k)
 			separator = ", "
 		}
 	}
@@ -107,7 +119,7 @@ func infix(text, latex string) func(*display, *Node) {
 	return func(d *display, n *Node) {
 		d.parenthesised(!n.kids[0].atomic(), n.kids[0])
 		if d.either(text, latex); len(n.Args) == 1 {
-			d.arg(n.Args[0])
+			d.argOf(n, 0)
 		} else {
 			d.tuple(n)
 		}

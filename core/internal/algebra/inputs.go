@@ -61,7 +61,7 @@ func init() {
 		show:   infix(" transform ", ` \circ `),
 		build:  func(_ bool, kids []*Node, args []Arg) *Node { return wrap(Transformed, kids[0], args, nil) },
 		adjust: freeingWidths(Symmetric),
-		Lower:  mapInputs(func(s Scope, k int, p points.Points) points.Points { return points.Of(s.Apply(k, p)) }),
+		Lower:  mapInputs(func(s Scope, k int, p points.Points) points.Points { return s.Apply(k, 0, p) }),
 	})
 	define(Periodic, Kind{
 		Name: "Periodic", Kids: 1,

@@ -19,7 +19,7 @@ func init() {
 			if s.Node.Mean {
 				return s.Call(s.Node, 0, 1, s.X.Value())
 			}
-			return features(s)
+			return features(s, 0)
 		},
 		show: func(d *display, n *Node) {
 			if d.arg(n.Args[0]); len(n.Args) == 2 {
@@ -42,17 +42,18 @@ func init() {
 	})
 
 	section := Spec{Name: "section", Type: Foreign, Exact: true, Hidden: true}
+	width := Spec{Name: "width", Type: Integer, Hidden: true}
 	named := func(name string) func(*display, *Node) {
 		return func(d *display, n *Node) { d.call(name, n) }
 	}
 	define(Subspace, Kind{
-		Name: "Subspace", Sided: true, Args: []Spec{section}, adjust: freeingWidths(Symmetric),
-		Lower: features, show: named("SubspaceKernel"),
+		Name: "Subspace", Sided: true, Args: []Spec{width, section}, adjust: freeingWidths(Symmetric),
+		Lower: sections, show: named("SubspaceKernel"),
 	})
 	define(Posterior, Kind{
 		Name: "Posterior", Kids: 1, Sided: true, adjust: freeingWidths(Symmetric),
 		// own is 1 if the sections are of the prior kernel itself.
-		Args:  []Spec{{Name: "own", Type: Integer, Hidden: true}, section},
+		Args:  []Spec{width, {Name: "own", Type: Integer, Hidden: true}, section},
 		Lower: lowerPosterior, show: named("PosteriorKernel"),
 	})
 	define(PosteriorMean, Kind{
@@ -64,14 +65,16 @@ func init() {
 }
 
 // features returns the inner product of the node's objects at x and at y.
-func features(s Scope) *formula.Expr {
+func features(s Scope, width int) *formula.Expr {
 	forX, forY := s.Node.sides()
-	return points.Dot(points.Of(s.Apply(forX, s.X)), points.Of(s.Apply(forY, s.Y)))
+	return points.Dot(s.Apply(forX, width, s.X), s.Apply(forY, width, s.Y))
 }
+
+func sections(s Scope) *formula.Expr { return features(s, s.Node.Args[0].Int()) }
 
 func lowerPosterior(s Scope) *formula.Expr {
 	prior := s.Kid(0)
-	covariance := prior.Sub(features(s))
+	covariance := prior.Sub(sections(s))
 	if forX, forY := s.Node.sides(); forX != forY {
 		return covariance
 	}
@@ -79,8 +82,22 @@ func lowerPosterior(s Scope) *formula.Expr {
 	// negative. With another kernel as the prior, more than rounding can.
 	zero := s.Const(0)
 	deficit := covariance.Neg().Max(zero)
-	if s.Option(0) == 0 {
+	if s.Option(1) == 0 {
 		deficit = deficit.IfLess(prior.Mul(s.Graph().ByPrecision(1e-2, 1e-6)), deficit, zero)
 	}
 	return covariance.Add(zero.IfLess(s.SqDist(), zero, deficit).Stop())
+}
+
+// Conditioned returns prior(x, y) − left(x)·right(y), or with a nil prior just
+// the product. The sections have width columns, and a nil right is left. own
+// says that they are sections of the prior itself.
+func Conditioned(prior *Node, own bool, width int, left, right Object) *Node {
+	args := []Arg{Holding(left)}
+	if right != nil {
+		args = append(args, Holding(right))
+	}
+	if prior == nil {
+		return New(Subspace, false, nil, append([]Arg{Int(width)}, args...)...)
+	}
+	return New(Posterior, false, []*Node{prior}, append([]Arg{Int(width), Flag(own)}, args...)...)
 }

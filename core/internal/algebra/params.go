@@ -8,7 +8,10 @@ import (
 )
 
 // Slot is an argument by the position of its node in a list, and its own there.
-type Slot struct{ Node, Arg int }
+type Slot struct {
+	Node int `json:"node"`
+	Arg  int `json:"arg"`
+}
 
 // Slots lists the arguments of nodes whose values come with each call.
 func Slots(nodes []*Node) []Slot {
@@ -37,7 +40,7 @@ type Param struct {
 
 // Params lists the parameters of nodes, and for each slot which one it holds.
 func Params(nodes []*Node) (params []Param, ofSlot []int) {
-	pinned := map[Pin]int{}
+	pinned, frozen := map[Pin]int{}, conditioned(nodes)
 	for _, slot := range Slots(nodes) {
 		n := nodes[slot.Node]
 		arg, spec := n.Args[slot.Arg], n.Spec(slot.Arg)
@@ -55,9 +58,24 @@ func Params(nodes []*Node) (params []Param, ofSlot []int) {
 			pinned[*pin] = len(params)
 			param.Fixed, param.Lower, param.Upper = pin.Fixed, pin.Lower, pin.Upper
 		}
+		param.Fixed = param.Fixed || frozen[n]
 		params, ofSlot = append(params, param), append(ofSlot, len(params))
 	}
 	return params, ofSlot
+}
+
+// conditioned finds the parts of posteriors. Their parameters have gone into a
+// factorisation, so a fit must leave them alone.
+func conditioned(nodes []*Node) map[*Node]bool {
+	parts := map[*Node]bool{}
+	for _, n := range slices.Backward(nodes) {
+		if parts[n] || n.Kind == Posterior || n.Kind == PosteriorMean {
+			for _, kid := range n.kids {
+				parts[kid] = true
+			}
+		}
+	}
+	return parts
 }
 
 // WithParams returns root with other values, bounds and fixings for its

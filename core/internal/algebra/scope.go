@@ -44,8 +44,10 @@ func (s Scope) SqDist() *formula.Expr { return points.SqDist(s.X, s.Y) }
 // Dot returns ⟨x, y⟩.
 func (s Scope) Dot() *formula.Expr { return points.Dot(s.X, s.Y) }
 
-// Apply returns the object that is argument k, at p.
-func (s Scope) Apply(k int, p points.Points) *formula.Expr { return s.Call(s.Node, k, 0, p.Value()) }
+// Apply returns the object that is argument k, at p. A width of 0 accepts any.
+func (s Scope) Apply(k, width int, p points.Points) points.Points {
+	return points.Of(s.Call(s.Node, k, width, p.Value()))
+}
 
 // sides returns the positions of the arguments for x and for y of a Sided kind.
 func (n *Node) sides() (forX, forY int) { return len(n.Kind.Args) - 1, len(n.Args) - 1 }

@@ -27,7 +27,7 @@ const (
 	OpSinPi  Op = "sinpi"
 	OpCosPi  Op = "cospi"
 	OpStop   Op = "stop"
-	opMark   Op = "mark"
+	OpMark   Op = "mark"
 )
 
 func elementwise(op Op, detail Detail, args ...*Expr) *Expr {
@@ -192,7 +192,7 @@ func (a *Expr) CosPi() *Expr { return apply(OpCosPi, a) }
 func (a *Expr) Stop() *Expr { return apply(OpStop, a) }
 
 // Mark returns a under a new identity, to differentiate with respect to.
-func (a *Expr) Mark() *Expr { return elementwise(opMark, Detail{Index: a.graph.nextIndex()}, a) }
+func (a *Expr) Mark() *Expr { return elementwise(OpMark, Detail{Index: a.graph.nextIndex()}, a) }
 
 // only returns t where a < b is as wanted, and 0 elsewhere.
 func only(wanted bool, a, b, t *Expr) *Expr {
@@ -215,7 +215,7 @@ func init() {
 	for _, op := range []Op{OpSign, OpRound, OpStop} {
 		unary(op, func(_, _, _ *Expr) *Expr { return nil })
 	}
-	unary(opMark, func(_, _, t *Expr) *Expr { return t })
+	unary(OpMark, func(_, _, t *Expr) *Expr { return t })
 	unary(OpAbs, func(_, a, t *Expr) *Expr { return t.Mul(a.Sign()) })
 	unary(OpSqrt, func(e, _, t *Expr) *Expr { return t.Times(0.5).Div(e) })
 	unary(OpExp, func(e, _, t *Expr) *Expr { return t.Mul(e) })

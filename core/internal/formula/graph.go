@@ -13,6 +13,8 @@ package formula
 import (
 	"fmt"
 	"math"
+
+	"github.com/mercer-ml/mercer/core/internal/fault"
 )
 
 // Axes says what an expression varies with.
@@ -54,6 +56,7 @@ type Detail struct {
 type Graph struct {
 	known   map[identity]*Expr
 	indices int
+	limit   int
 }
 
 type identity struct {
@@ -68,6 +71,10 @@ type identity struct {
 
 // NewGraph returns an empty graph.
 func NewGraph() *Graph { return &Graph{known: map[identity]*Expr{}} }
+
+// Limit makes g raise a fault when it would hold more than n expressions. A
+// limit of 0 is none.
+func (g *Graph) Limit(n int) { g.limit = n }
 
 // Graph returns the graph that e belongs to.
 func (e *Expr) Graph() *Graph { return e.graph }
@@ -90,6 +97,9 @@ func (g *Graph) intern(e Expr) *Expr {
 	}
 	if known, ok := g.known[key]; ok {
 		return known
+	}
+	if len(g.known) == g.limit && g.limit > 0 {
+		fault.Raisef("the formula must have at most %d operations, got more: use fewer terms or derivatives", g.limit)
 	}
 	fresh := e
 	fresh.graph, fresh.id = g, len(g.known)+1

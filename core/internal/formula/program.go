@@ -27,7 +27,7 @@ func NewProgram(params []Param, arrays []*Expr, outputs ...*Expr) *Program {
 }
 
 func unmark(e *Expr, args []*Expr) *Expr {
-	if e.Op == opMark {
+	if e.Op == OpMark {
 		return args[0]
 	}
 	return nil

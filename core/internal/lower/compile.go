@@ -1,0 +1,180 @@
+package lower
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/mercer-ml/mercer/core/internal/algebra"
+	"github.com/mercer-ml/mercer/core/internal/fault"
+	"github.com/mercer-ml/mercer/core/internal/formula"
+	"github.com/mercer-ml/mercer/core/internal/points"
+)
+
+// MaxFormula bounds the operations in a formula. Derivatives of nested
+// products can grow it far beyond the size of the expression.
+const MaxFormula = 2_000_000
+
+type compiler struct {
+	Request
+	graph *formula.Graph
+	plan  Plan
+
+	position map[*algebra.Node]int
+	params   []formula.Param
+	paramAt  map[algebra.Slot]*formula.Expr
+	slotOf   map[*formula.Expr]int
+	lowered  map[application]*formula.Expr
+
+	// yRows is y as row points. It is x if they are the same.
+	x, y, yRows *formula.Expr
+	registers   map[*formula.Expr]int
+	objects
+}
+
+type application struct {
+	node *algebra.Node
+	x, y points.Points
+}
+
+// Compile plans a request on the last of nodes, which list an expression kids
+// first. widths holds what the host has found out about Call.Guess.
+func Compile(nodes []*algebra.Node, request Request, widths map[string]int) (_ *Plan, err error) {
+	defer fault.Recover(&err)
+	c := newCompiler(nodes, request, widths)
+	if err = c.compile(nodes[len(nodes)-1]); err == nil {
+		return &c.plan, nil
+	}
+	if len(c.guessed) == 0 || errors.Is(err, fault.ErrInternal) {
+		return nil, err
+	}
+	c.plan.Err = err
+	for _, call := range c.guessed {
+		c.store(c.toRows(call))
+	}
+	return &c.plan, nil
+}
+
+func newCompiler(nodes []*algebra.Node, request Request, widths map[string]int) *compiler {
+	g := formula.NewGraph()
+	c := &compiler{
+		Request: request, graph: g, objects: newObjects(widths),
+		position: map[*algebra.Node]int{}, paramAt: map[algebra.Slot]*formula.Expr{},
+		slotOf: map[*formula.Expr]int{}, lowered: map[application]*formula.Expr{},
+	}
+	g.Limit(MaxFormula)
+	for k, n := range nodes {
+		c.position[n] = k
+	}
+	for k, slot := range algebra.Slots(nodes) {
+		n := nodes[slot.Node]
+		input, spec := g.Input(formula.Fixed, n.Args[slot.Arg].Width()), n.Spec(slot.Arg)
+		c.params = append(c.params, formula.Param{Input: input, Name: spec.Name, Domain: spec.Domain})
+		c.paramAt[slot], c.slotOf[input] = input, k
+	}
+
+	c.x, c.yRows = g.Input(formula.Rows, request.X), g.Input(formula.Rows, request.Y)
+	if request.Same {
+		c.yRows = c.x
+	}
+	if c.y = c.yRows; request.Job != Elwise {
+		c.y = g.Input(formula.Cols, c.yRows.Width)
+	}
+	c.registers = map[*formula.Expr]int{c.yRows: Y}
+	c.registers[c.x] = X
+	return c
+}
+
+func (c *compiler) compile(root *algebra.Node) (err error) {
+	defer fault.Recover(&err)
+	x, y := points.Of(c.x), points.Of(c.y)
+	x.Original, y.Original = c.Same, c.Same
+	if !root.Has(algebra.TwoWidths) {
+		points.CheckWidths(x, y)
+	}
+	e := c.unmarked(c.Lower(root, x, y))
+
+	if c.Job == Elwise {
+		c.plan.Result.Array = c.output(e.Spread(formula.Rows, 1), c.x, c.y)
+		return nil
+	}
+	if c.Job != Dense && c.outputStructure(e) {
+		return nil
+	}
+	e = e.Spread(formula.Pairs, 1)
+	if c.Job == MatVec {
+		v := c.graph.Input(formula.Cols, c.V)
+		c.registers[v] = V
+		c.plan.Result.Array = c.output(e.Apply(v), c.x, c.y)
+		return nil
+	}
+	c.plan.Result.Array = c.output(e, c.x, c.y)
+	program := c.plan.Steps[len(c.plan.Steps)-1].Program
+	program.Symmetric = c.Same && root.Has(algebra.Symmetric)
+	return nil
+}
+
+func (c *compiler) Graph() *formula.Graph { return c.graph }
+
+func (c *compiler) Input(n *algebra.Node, k int) *formula.Expr {
+	return c.paramAt[algebra.Slot{Node: c.position[n], Arg: k}]
+}
+
+func (c *compiler) Lower(n *algebra.Node, x, y points.Points) *formula.Expr {
+	key := application{n, x, y}
+	if c.lowered[key] == nil {
+		c.lowered[key] = n.Kind.Lower(algebra.Scope{Node: n, X: x, Y: y, Compiler: c})
+	}
+	return c.lowered[key]
+}
+
+// output adds the program for a part of the result, and returns its register.
+// The shaping arrays come first among its inputs, whether it reads them or not.
+func (c *compiler) output(e *formula.Expr, shaping ...*formula.Expr) int {
+	return c.addProgram(c.expand(e, c.Gradient), shaping)
+}
+
+// store returns the register that holds e, an expression of row points or a call.
+func (c *compiler) store(e *formula.Expr) int {
+	register, ok := c.registers[e]
+	if ok {
+		return register
+	}
+	if call := c.calls[e]; call != nil && !c.differenced(call) {
+		register = c.addCall(call)
+	} else {
+		register = c.addProgram(c.expand(e, Nothing), nil)
+	}
+	c.registers[e] = register
+	return register
+}
+
+func (c *compiler) addProgram(e *formula.Expr, arrays []*formula.Expr) int {
+	shaping := slices.Compact(arrays)
+	arrays = shaping
+	var step Step
+	var params []formula.Param
+	for _, input := range formula.Sorted(e) {
+		if slot, ok := c.slotOf[input]; ok {
+			step.Params = append(step.Params, slot)
+		} else if input.Op == formula.OpInput && !slices.Contains(shaping, input) {
+			arrays = append(arrays, input)
+		}
+	}
+	slices.Sort(step.Params)
+	for _, slot := range step.Params {
+		params = append(params, c.params[slot])
+	}
+	for _, array := range arrays {
+		if _, ok := c.registers[array]; !ok && array.Axes == formula.Cols {
+			array = c.toRows(array)
+		}
+		step.Inputs = append(step.Inputs, c.store(array))
+	}
+	step.Program = formula.NewProgram(params, arrays, e)
+	return c.addStep(step)
+}
+
+func (c *compiler) addStep(step Step) int {
+	c.plan.Steps = append(c.plan.Steps, step)
+	return Given + len(c.plan.Steps) - 1
+}

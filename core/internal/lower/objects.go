@@ -1,0 +1,133 @@
+package lower
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/mercer-ml/mercer/core/internal/algebra"
+	"github.com/mercer-ml/mercer/core/internal/formula"
+)
+
+// objects tracks the inputs that stand for calls. A call becomes a step only
+// if the result needs it, and equal calls are one input.
+type objects struct {
+	widths  map[string]int
+	calls   map[*formula.Expr]*call
+	inputs  map[callKey]*formula.Expr
+	guessed []*formula.Expr
+	// The results of rewriting calls' inputs.
+	moved, plain map[*formula.Expr]*formula.Expr
+	expanded     map[expansion]*formula.Expr
+}
+
+type call struct {
+	Call
+	exact bool
+	at    []*formula.Expr
+}
+
+type callKey struct {
+	slot        algebra.Slot
+	partials    string
+	first, last *formula.Expr
+}
+
+func newObjects(widths map[string]int) objects {
+	return objects{
+		widths: widths, calls: map[*formula.Expr]*call{}, inputs: map[callKey]*formula.Expr{},
+		moved: map[*formula.Expr]*formula.Expr{}, plain: map[*formula.Expr]*formula.Expr{},
+		expanded: map[expansion]*formula.Expr{},
+	}
+}
+
+func (c *compiler) Call(n *algebra.Node, k, width int, at ...*formula.Expr) *formula.Expr {
+	made := call{Call{Slot: algebra.Slot{Node: c.position[n], Arg: k}, Width: width}, n.Spec(k).Exact, at}
+	if width > 0 {
+		return c.inputOf(made)
+	}
+	made.Guess = fmt.Sprint(made.Slot, at[0].Width)
+	made.Width = max(1, c.widths[made.Guess])
+	c.guessed = append(c.guessed, c.inputOf(made))
+	return c.inputOf(made)
+}
+
+func (c *compiler) inputOf(made call) *formula.Expr {
+	key := callKey{made.Slot, fmt.Sprint(made.Partials), made.at[0], made.at[len(made.at)-1]}
+	if c.inputs[key] == nil {
+		input := c.graph.Input(key.first.Axes|key.last.Axes, made.Width)
+		c.inputs[key], c.calls[input] = input, &made
+	}
+	return c.inputs[key]
+}
+
+func (c *compiler) Arguments(input *formula.Expr) []*formula.Expr {
+	if call := c.calls[input]; call != nil {
+		return call.at
+	}
+	return nil
+}
+
+func (c *compiler) Partial(input *formula.Expr, k, column int) *formula.Expr {
+	made := *c.calls[input]
+	made.Partials = append(slices.Clone(made.Partials), Partial{k, column})
+	return c.inputOf(made)
+}
+
+func (c *compiler) addCall(made *call) int {
+	step := Step{Call: &made.Call}
+	switch first, last := made.at[0].Axes, made.at[len(made.at)-1].Axes; {
+	case len(made.at) == 1:
+		step.Call.Method = Points
+	case first == last:
+		step.Call.Method = Paired
+	default:
+		step.Call.Method, step.Call.Swapped = Pairwise, first == formula.Cols
+	}
+	for _, at := range made.at {
+		step.Inputs = append(step.Inputs, c.store(c.toRows(at)))
+	}
+	return c.addStep(step)
+}
+
+// rewrite applies replace to e and to the arguments of the calls in it. It
+// drops marks, and remembers the calls in done.
+func (c *compiler) rewrite(e *formula.Expr, done map[*formula.Expr]*formula.Expr,
+	replace func(e *formula.Expr, args []*formula.Expr) *formula.Expr,
+) *formula.Expr {
+	return c.graph.Rewrite([]*formula.Expr{e}, func(e *formula.Expr, args []*formula.Expr) *formula.Expr {
+		switch original := c.calls[e]; {
+		case e.Op == formula.OpMark:
+			return args[0]
+		case original == nil:
+			return replace(e, args)
+		case done[e] == nil:
+			made := *original
+			made.at = nil
+			for _, at := range original.at {
+				made.at = append(made.at, c.rewrite(at, done, replace))
+			}
+			done[e] = c.inputOf(made)
+		}
+		return done[e]
+	})[0]
+}
+
+func (c *compiler) unmarked(e *formula.Expr) *formula.Expr {
+	return c.rewrite(e, c.plain, func(*formula.Expr, []*formula.Expr) *formula.Expr { return nil })
+}
+
+// toRows turns column points into row points, and pairs into their diagonal.
+// If y is x, an expression of y thus becomes its twin of x.
+func (c *compiler) toRows(e *formula.Expr) *formula.Expr {
+	return c.rewrite(e, c.moved, func(e *formula.Expr, args []*formula.Expr) *formula.Expr {
+		switch {
+		case e == c.y:
+			return c.yRows
+		case e.Op == formula.OpEye:
+			return c.graph.Const(1)
+		case e.Op == formula.OpSpread && e.Axes != formula.Fixed:
+			return args[0].Spread(formula.Rows, e.Width)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,116 @@
+// Package lower compiles a kernel or mean, for inputs of given widths, into a
+// plan: formula programs, with calls of users' functions between them. Go and
+// Python run the same plans.
+package lower
+
+import (
+	"github.com/mercer-ml/mercer/core/internal/algebra"
+	"github.com/mercer-ml/mercer/core/internal/formula"
+)
+
+// Job is what a plan computes.
+type Job string
+
+// Matrix and MatVec keep structure where there is any. The result of MatVec is
+// then the matrix, for the host to multiply. Elwise also evaluates a mean.
+const (
+	Matrix Job = "matrix"
+	Dense  Job = "dense"
+	Elwise Job = "elwise"
+	MatVec Job = "matvec"
+)
+
+// Wanted is what the host will ask the gradients of a plan's results for. A
+// framework that differentiates its own steps needs nothing.
+type Wanted int
+
+// Inputs includes Params.
+const (
+	Nothing Wanted = iota
+	Params
+	Inputs
+)
+
+// Request is all that a plan depends on, but for the expression.
+type Request struct {
+	Job Job
+	// X, Y and V are numbers of columns.
+	X, Y, V int
+	// Same says that y is the very same object as x.
+	Same bool
+	// Differentiates says that the host can differentiate users' functions.
+	Differentiates bool
+	Gradient       Wanted
+}
+
+// The registers that a host fills. Each step adds one more. Probe is any one
+// point of one column, for programs that depend on parameters alone.
+const (
+	X = iota
+	Y
+	V
+	Probe
+	Given
+)
+
+// Plan is a list of steps, and what to make of their results.
+type Plan struct {
+	Steps  []Step `json:"steps"`
+	Result Result `json:"result"`
+	// Double asks for float64 whatever the inputs, since the plan takes finite differences.
+	Double bool `json:"double"`
+	// Err stands in for the result, if the calls have the widths that were guessed.
+	Err error `json:"-"`
+}
+
+// Step is a program or a call, on some registers.
+type Step struct {
+	Inputs  []int            `json:"inputs"`
+	Program *formula.Program `json:"program,omitempty"`
+	// Params are the positions of the program's parameters among algebra.Slots.
+	Params []int `json:"params"`
+	Call   *Call `json:"call,omitempty"`
+}
+
+// Method is how an object is called.
+type Method string
+
+// Points maps each point to a point. The others are a kernel's.
+const (
+	Points   Method = "points"
+	Pairwise Method = "pairwise"
+	Paired   Method = "elwise"
+)
+
+// Call evaluates an object, or one of its derivatives.
+type Call struct {
+	Slot     algebra.Slot `json:"slot"`
+	Method   Method       `json:"method"`
+	Partials []Partial    `json:"partials"`
+	// Swapped asks for the transpose of a Pairwise result.
+	Swapped bool `json:"swapped"`
+	// Width is the number of columns of a Points result. If Guess is set and
+	// the result has another, the host compiles again with that width under that name.
+	Width int    `json:"width"`
+	Guess string `json:"guess"`
+}
+
+// Partial is a derivative by one column of one argument.
+type Partial struct {
+	Arg    int `json:"arg"`
+	Column int `json:"column"`
+}
+
+// Result names the registers that make up the result, with 0 for absent parts.
+// If all are absent, it is a matrix of zeros.
+type Result struct {
+	// Array is a dense matrix, a column, or the product with V.
+	Array int `json:"array"`
+	// Constant is the one entry of a constant matrix.
+	Constant int `json:"constant"`
+	// Otherwise the matrix is diag(Diagonal) + Left·diag(Weights)·Rightᵀ.
+	Diagonal int `json:"diagonal"`
+	Left     int `json:"left"`
+	Right    int `json:"right"`
+	Weights  int `json:"weights"`
+}

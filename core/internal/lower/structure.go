@@ -1,0 +1,186 @@
+package lower
+
+import (
+	"slices"
+
+	"github.com/mercer-ml/mercer/core/internal/formula"
+)
+
+// maxProductRank is where a product of low-rank matrices is better kept dense.
+const maxProductRank = 256
+
+// structure is a matrix as diag(diagonal) + Σ terms + constant. Nil parts are
+// absent, and a nil structure is dense.
+type structure struct {
+	diagonal, constant *formula.Expr
+	terms              []term
+}
+
+// term is weight·⟨left, right⟩. A factor of one column broadcasts.
+type term struct{ left, right, weight *formula.Expr }
+
+func (t term) rank() int { return max(t.left.Width, t.right.Width) }
+
+// outputStructure plans the parts of e, and reports whether it has any structure.
+func (c *compiler) outputStructure(e *formula.Expr) bool {
+	s, result := c.structureOf(e), &c.plan.Result
+	if s == nil {
+		return false
+	}
+	probe := c.graph.Input(formula.Rows, 1)
+	c.registers[probe] = Probe
+	onRows := func(e, points *formula.Expr) int { return c.output(e.Spread(formula.Rows, e.Width), points) }
+
+	if s.diagonal == nil && len(s.terms) == 0 {
+		if !s.constant.Is(0) {
+			result.Constant = onRows(s.constant, probe)
+		}
+		return true
+	}
+	if s.diagonal != nil {
+		result.Diagonal = onRows(s.diagonal, c.x)
+	}
+	var lefts, rights, weights []*formula.Expr
+	for _, t := range s.lowRank() {
+		lefts = append(lefts, t.left.Spread(formula.Fixed, t.rank()))
+		rights = append(rights, t.right.Spread(formula.Fixed, t.rank()))
+		weights = append(weights, t.weight.Spread(formula.Fixed, t.rank()))
+	}
+	if len(lefts) == 0 {
+		return true
+	}
+	left, right := c.toRows(formula.Concat(lefts...)), c.toRows(formula.Concat(rights...))
+	result.Left = onRows(left, c.x)
+	if result.Right = result.Left; right != left || !c.Same {
+		result.Right = onRows(right, c.yRows)
+	}
+	if slices.ContainsFunc(s.lowRank(), func(t term) bool { return !t.weight.Is(1) }) {
+		result.Weights = onRows(formula.Concat(weights...), probe)
+	}
+	return true
+}
+
+// lowRank lists the terms, and then the constant as one.
+func (s *structure) lowRank() []term {
+	if s.constant == nil || s.constant.Is(0) {
+		return s.terms
+	}
+	one := s.constant.Graph().Const(1)
+	return append(slices.Clip(s.terms), term{one, one, s.constant})
+}
+
+func (c *compiler) structureOf(root *formula.Expr) *structure {
+	pairArgs := func(e *formula.Expr) []*formula.Expr {
+		if e.Axes == formula.Pairs && e.Op != formula.OpSqDist && e.Op != formula.OpDot {
+			return e.Args
+		}
+		return nil
+	}
+	one, found := c.graph.Const(1), map[*formula.Expr]*structure{}
+	ofPoints := func(e *formula.Expr) *structure {
+		switch e.Axes {
+		case formula.Rows:
+			return &structure{terms: []term{{e, one, one}}}
+		case formula.Cols:
+			return &structure{terms: []term{{one, e, one}}}
+		}
+		return &structure{constant: e}
+	}
+	for _, e := range formula.PostOrder([]*formula.Expr{root}, pairArgs) {
+		switch {
+		case e.Axes != formula.Pairs:
+			found[e] = ofPoints(e)
+		case e.Op == formula.OpEye:
+			found[e] = &structure{diagonal: one}
+		case e.Op == formula.OpDot:
+			found[e] = &structure{terms: []term{{e.Args[0], e.Args[1], one}}}
+		case e.Op == formula.OpSpread:
+			found[e] = found[e.Args[0]]
+		case e.Op == formula.OpAdd:
+			found[e] = found[e.Args[0]].plus(found[e.Args[1]])
+		case e.Op == formula.OpSub:
+			minusOne := one.Neg()
+			found[e] = found[e.Args[0]].plus(c.times(found[e.Args[1]], ofPoints(minusOne), e.Args[1], minusOne))
+		case e.Op == formula.OpMul:
+			found[e] = c.times(found[e.Args[0]], found[e.Args[1]], e.Args[0], e.Args[1])
+		case e.Op == formula.OpDiv && e.Args[1].Axes != formula.Pairs:
+			inverse := e.Args[1].Inv()
+			found[e] = c.times(found[e.Args[0]], ofPoints(inverse), e.Args[0], inverse)
+		}
+	}
+	return found[root]
+}
+
+func sum(a, b *formula.Expr) *formula.Expr {
+	switch {
+	case a == nil:
+		return b
+	case b == nil:
+		return a
+	}
+	return a.Add(b)
+}
+
+func (s *structure) plus(other *structure) *structure {
+	if s == nil || other == nil {
+		return nil
+	}
+	return &structure{sum(s.diagonal, other.diagonal), sum(s.constant, other.constant), slices.Concat(s.terms, other.terms)}
+}
+
+func (s *structure) isDiagonal() bool { return s != nil && s.constant == nil && len(s.terms) == 0 }
+
+func (s *structure) rank() (rank int) {
+	for _, t := range s.lowRank() {
+		rank += t.rank()
+	}
+	return rank
+}
+
+// times returns the entrywise product of a and b, whose formulas are aFormula and bFormula.
+func (c *compiler) times(a, b *structure, aFormula, bFormula *formula.Expr) *structure {
+	switch {
+	case a.isDiagonal():
+		return &structure{diagonal: a.diagonal.Mul(c.toRows(bFormula))}
+	case b.isDiagonal():
+		return c.times(b, a, bFormula, aFormula)
+	case a == nil || b == nil || min(a.rank(), b.rank()) > 1 && a.rank()*b.rank() > maxProductRank:
+		return nil
+	}
+	product := new(structure)
+	if a.diagonal != nil {
+		product.diagonal = a.diagonal.Mul(c.toRows(bFormula))
+	}
+	if b.diagonal != nil {
+		for _, t := range a.lowRank() {
+			onDiagonal := c.toRows(t.left).Mul(c.toRows(t.right)).SumCols().Mul(t.weight)
+			product.diagonal = sum(product.diagonal, onDiagonal.Mul(b.diagonal))
+		}
+	}
+	for i, s := range a.lowRank() {
+		for j, t := range b.lowRank() {
+			if i == len(a.terms) && j == len(b.terms) {
+				product.constant = s.weight.Mul(t.weight)
+			} else {
+				product.terms = append(product.terms, s.times(t))
+			}
+		}
+	}
+	if product.isDiagonal() && product.diagonal == nil {
+		product.constant = c.graph.Const(0)
+	}
+	return product
+}
+
+// times multiplies each column of s by each column of t.
+func (s term) times(t term) term {
+	if s.rank() > 1 && t.rank() > 1 {
+		var ofS, ofT []int
+		for k := range s.rank() * t.rank() {
+			ofS, ofT = append(ofS, k/t.rank()), append(ofT, k%t.rank())
+		}
+		s.left, s.right = s.left.Take(ofS...), s.right.Take(ofS...)
+		t.left, t.right = t.left.Take(ofT...), t.right.Take(ofT...)
+	}
+	return term{s.left.Mul(t.left), s.right.Mul(t.right), s.weight.Mul(t.weight)}
+}
