@@ -57,6 +57,7 @@ def test_heat_map():
     assert "(1000000, 1000000)" in huge._repr_html_()
     assert np.array_equal(picture(huge).sum(-1) < 1.5, np.eye(96))
     assert len(np.unique(picture(Dense([[[-1, 0, 1, np.nan]]] * 2))[0], axis=0)) == 4
+    assert np.ptp(picture(Dense([[1000, 1001]]))[0, :, 0]) > 0.9
     assert picture(Zero(float, 10**12, 2)).shape == (96, 2, 3)
     assert Zero(float, 0, 2)._repr_html_() is None
 

@@ -55,7 +55,7 @@ def heat_map(matrix: Any) -> str | None:
     title, details = heading(matrix).split(": ", 1)
     notes = [details]
     if finite.size:
-        notes.append(f"entries shown: {finite.min():.3g} to {finite.max():.3g}")
+        notes.append(f"entries shown: {finite.min():.5g} to {finite.max():.5g}")
     if finite.size < values.size:
         notes.append("NaN and infinite entries are magenta")
     if values.shape != (rows, cols):
@@ -63,7 +63,7 @@ def heat_map(matrix: Any) -> str | None:
     if batch:
         notes.append("the first matrix of the batch")
     height, width = (max(12, _PIXELS * n // max(rows, cols)) for n in (rows, cols))
-    picture = base64.b64encode(_png(_colours(values, np.abs(finite).max(initial=0)))).decode()
+    picture = base64.b64encode(_png(_colours(values, finite))).decode()
     return (
         '<div style="display:flex;gap:12px;align-items:flex-start">'
         f'<img alt="heat map" src="data:image/png;base64,{picture}" style="width:{width}px;'
@@ -72,9 +72,12 @@ def heat_map(matrix: Any) -> str | None:
     )
 
 
-def _colours(values: Any, greatest: float) -> Any:
+def _colours(values: Any, finite: Any) -> Any:
+    # White is zero or the nearest entry, so that a large constant does not hide the rest.
+    white = np.clip(0, finite.min(), finite.max()) if finite.size and np.ptp(finite) else 0
+    shades = (values - white) / (np.abs(finite - white).max(initial=0) or 1)
     stops = np.linspace(-1, 1, len(_SCALE))
-    colours = np.stack([np.interp(values / (greatest or 1), stops, c) for c in _SCALE.T], -1)
+    colours = np.stack([np.interp(shades, stops, channel) for channel in _SCALE.T], -1)
     colours[~np.isfinite(values)] = _NOT_FINITE
     return colours.round().astype(np.uint8)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -59,8 +60,8 @@ class Recipe:
         self.native: bool = encoded["native"]
         self.blind = blind
         self.factorises = any(s["op"].startswith(("cholesky", "solve")) for s in self.steps)
-        # The numbers of dimensions of the inputs, if none is a batch.
-        self.ranks, self.total_rank = ranks, sum(ranks)
+        # The inputs' numbers of dimensions if none is a batch, and the running sums of those.
+        self.ranks, self.totals = ranks, [*accumulate(ranks, initial=0)]
         # What a backend has made of this recipe.
         self.compiled: Any = None
         self._request = request.encode()
@@ -77,8 +78,8 @@ class Recipe:
         return (RetryError if fault in self._retry else LinAlgError)(f"the matrix {fault}")
 
     def run(self, inputs: Sequence[Any]) -> list[Any] | None:
-        """Do as `play` in Go, on NumPy arrays. Return None if that is not the quicker way."""
-        if not self.native or sum([array.ndim for array in inputs]) != self.total_rank:
+        """Do as `play` in Go, for a native recipe and NumPy arrays. Batches give None."""
+        if sum([array.ndim for array in inputs]) != self.totals[-1]:
             return None
         dtype = inputs[0].dtype
         doubles = inputs if dtype is FLOAT64 else [array.astype(FLOAT64) for array in inputs]

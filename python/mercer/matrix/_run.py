@@ -99,7 +99,7 @@ def run(
     rank = 0
     for array in arrays:
         rank += len(array.shape)
-    if rank != sum(recipe.ranks[: len(arrays)]):
+    if rank != recipe.totals[len(arrays)]:
         # The result may not depend on every array, as in a sum with a batch of zeros.
         batch, ranks = batch_of(arrays, recipe.ranks), ranks_of(recipe.result)
         ranks[0] = _RESULT_RANKS.get(operation, ranks[0])

@@ -41,7 +41,7 @@ class NumPy(Backend):
     transpose = operator.methodcaller("swapaxes", -1, -2)  # type: ignore[assignment]
 
     def play(self, recipe: Recipe, inputs: Sequence[Any]) -> list[Any]:
-        if (outputs := recipe.run(inputs)) is not None:
+        if recipe.native and (outputs := recipe.run(inputs)) is not None:
             return [array if array.ndim else array[()] for array in outputs]
         if not recipe.factorises:
             return recipe.play(self.bind, inputs)

@@ -11,6 +11,7 @@ import torch
 from numpy.linalg import LinAlgError
 
 from mercer._frameworks.torch import FRAMEWORK, _pull, in_memory
+from mercer._frameworks.torch_threads import on_torch_threads
 from mercer.matrix._backends.base import Backend, Function
 from mercer.matrix._recipe import Recipe, Step
 
@@ -83,7 +84,7 @@ class Torch(Backend):
 
     def play(self, recipe: Recipe, inputs: Sequence[Any]) -> list[Any]:
         if recipe.native and in_memory(inputs) and not self.pulls(inputs):
-            outputs = recipe.run([tensor.numpy(force=True) for tensor in inputs])
+            outputs = on_torch_threads(recipe.run, [tensor.numpy(force=True) for tensor in inputs])
             if outputs is not None:
                 return [*map(torch.from_numpy, outputs)]
         return recipe.play(self.bind, inputs)
