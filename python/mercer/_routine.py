@@ -7,7 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from mercer._program import PAIRS, Array, Program
+from mercer._program import PAIRS, Array, Program, empty
+
+
+def empty_like(array: Array) -> Array:
+    """Return room for a gradient, with its dimensions in the same order in memory."""
+    return empty(array.shape, array.dtype) if array.flags.c_contiguous else np.empty_like(array)
 
 
 class Routine(Program):
@@ -35,7 +40,7 @@ class Routine(Program):
         return self.shape
 
     def evaluate(self, params: Array, arrays: Sequence[Array], *more: Array) -> Array:
-        value = np.empty(self.shape, arrays[0].dtype)
+        value = empty(self.shape, arrays[0].dtype)
         self.run(params, *arrays, value, *more)
         return value
 
@@ -48,7 +53,7 @@ class Routine(Program):
         wanted_arrays: tuple[int, ...],
         *more: Array,
     ) -> tuple[list[Array], list[Array]]:
-        gradients = [np.empty_like(arrays[k]) for k in wanted_arrays]
+        gradients = [empty_like(arrays[k]) for k in wanted_arrays]
         seed = np.asarray(cotangent, order="C")
         self.variant(wanted_arrays, True).run(params, *arrays, seed, *gradients, *more)
         return [], gradients

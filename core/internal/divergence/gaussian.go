@@ -1,5 +1,7 @@
 package divergence
 
+import "github.com/mercer-ml/mercer/core/internal/formula"
+
 // gaussianKL is KL(own ‖ other) = (r² − 1 + δ²)/2 − log r.
 func (c comparison) gaussianKL() expr {
 	// r − 1 is exact near 1, where the rest cancels.
@@ -9,14 +11,30 @@ func (c comparison) gaussianKL() expr {
 }
 
 // geometricJS is (1 − α)·KL(own ‖ M) + α·KL(other ‖ M), for M ∝ ownᵅ·other¹⁻ᵅ.
-// With h = α/r + (1 − α)·r, twice that is
-//
-//	h² − 1 − log h + (2α − 1)·log r + δ²·((α/r)³ + (1 − α)³·r)/h.
 func (c comparison) geometricJS(alpha expr) expr {
-	beta := alpha.Graph().Const(1).Sub(alpha)
-	a, b := alpha.Div(c.ratio), c.ratio.Mul(beta)
-	h := a.Add(b)
-	means := a.Mul(c.shift).Square().Mul(a.Div(h)).Add(beta.Mul(c.shift).Square().Mul(b.Div(h)))
-	logs := c.logRatio.Mul(alpha.Sub(beta)).Sub(h.Log())
-	return h.Plus(-1).Mul(h.Plus(1)).Add(logs).Add(means).Times(0.5)
+	return geometricRest.Of(c.ratio, c.shift, alpha).Add(c.logRatio.Mul(alpha.Plus(-0.5)))
 }
+
+// geometricRest is geometricJS without its term (α − ½)·log r. With a = α/r,
+// b = (1 − α)·r and h = a + b, twice that is
+//
+//	h² − 1 − log h + δ²·(a³ + (1 − α)²·b)/h.
+//
+// Its own derivative by r takes a third of the operations of a derived one.
+var geometricRest = formula.Define("geometric_js", func(order int, _ float64, args []expr) expr {
+	ratio, shift, alpha := args[0], args[1], args[2]
+	beta, inverse := alpha.Graph().Const(1).Sub(alpha), ratio.Inv()
+	a, b := inverse.Mul(alpha), ratio.Mul(beta)
+	h := a.Add(b)
+	shareA, shareB := a.Mul(h.Inv()), b.Mul(h.Inv())
+	byA, byB := a.Mul(shift).Square(), shift.Mul(beta).Square()
+	switch order {
+	case 0:
+		rest := h.Plus(-1).Mul(h.Plus(1)).Sub(h.Log())
+		return byA.Mul(shareA).Add(byB.Mul(shareB).Add(rest)).Times(0.5)
+	case 1:
+		means := byB.Sub(byA).Mul(shareB).Sub(byA).Mul(shareA)
+		return h.Inv().Times(-0.5).Add(h).Mul(b.Sub(a)).Add(means).Mul(inverse)
+	}
+	return nil
+})

@@ -17,7 +17,7 @@ from mercer._losses import checks
 from mercer._losses.checks import Shape
 from mercer._losses.keys import NO_KEY
 from mercer._program import Array, Program
-from mercer._routine import Routine
+from mercer._routine import Routine, empty_like
 
 _SAMPLED = ("sampled_kl", "generalized_js")
 
@@ -167,7 +167,7 @@ class _Taped(Routine):
         self.gradients: list[Array] = []
 
     def evaluate(self, params: Array, arrays: Sequence[Array], *more: Array) -> Array:
-        self.gradients = [np.empty_like(arrays[k]) for k in self.wanted]
+        self.gradients = [empty_like(arrays[k]) for k in self.wanted]
         return self.elements.variant(self.wanted, False).evaluate(params, arrays, *self.gradients)
 
     def backward(self, *args: Any) -> tuple[list[Array], list[Array]]:

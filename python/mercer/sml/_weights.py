@@ -11,7 +11,9 @@ import torch
 
 from mercer import _native
 from mercer._arrays import FLOAT32, FLOAT64
+from mercer._frameworks.torch_threads import on_torch_threads
 from mercer._native import address, describe
+from mercer._program import empty
 from mercer._routine import Routine
 
 _DTYPES = {torch.float32: FLOAT32, torch.float64: FLOAT64}
@@ -82,12 +84,13 @@ def run_each(
             words.append(result.data_ptr())
     numbers, rows = array("d", params), array("q", words)
     frame = describe(routine.blob, numbers, rows)
-    return _native.go.RunEach(address(frame), len(tensors) // 2, dtype.itemsize), results
+    call = _native.go.RunEach, address(frame), len(tensors) // 2, dtype.itemsize
+    return on_torch_threads(*call), results
 
 
 def _large_like(model: Any) -> Any:
     """Allocate by NumPy, which asks for huge pages."""
-    return torch.from_numpy(np.empty(model.shape, _DTYPES[model.dtype]))
+    return torch.from_numpy(empty(model.shape, _DTYPES[model.dtype]))
 
 
 def scalar(value: float, model: Any) -> Any:
