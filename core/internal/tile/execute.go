@@ -8,7 +8,13 @@ import (
 
 // execute runs the instructions of one stage.
 func (m *machine[T]) execute(s stage) {
+	if m.ahead = m.ahead[:0]; s == m.job.fetchFor {
+		m.lookAhead(m.job.code[s])
+	}
 	for _, v := range m.job.code[s] {
+		if len(m.ahead) > 0 && v.op != opLoad && v.op != opStore {
+			m.fetchSome()
+		}
 		switch {
 		case v.op.elementwise():
 			if v.output == nil || !m.computeIntoOutput(v) {

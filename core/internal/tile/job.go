@@ -21,6 +21,8 @@ type job struct {
 	params  []float64
 	single  bool
 	workers int
+	// fetchFor is the stage whose memory is fetched ahead, if any.
+	fetchFor stage
 	// fixed runs the two float64 stages.
 	fixed machine[float64]
 	// sharing is whether several blocks add to one output.
@@ -55,7 +57,7 @@ func run[T vec.Float](ctx context.Context, prims *primitives[T], p *Plan, params
 	case s.rows*s.cols <= j.tileSize(sizeOf[T]())/2 && !j.keepsBatches && j.wide == 0:
 		s.stackBatches()
 	}
-	j.params, j.single = params, sizeOf[T]() == 4
+	j.params, j.single, j.fetchFor = params, sizeOf[T]() == 4, stages
 	j.fixed.bind(j, [stages]int{paramStage: 1, totalStage: 1})
 	j.fixed.execute(paramStage)
 	j.fixed.clearSums(totalStage)
@@ -63,6 +65,7 @@ func run[T vec.Float](ctx context.Context, prims *primitives[T], p *Plan, params
 	empty := s.batches == 0 || s.rows == 0 || s.cols == 0
 	if j.layout = (layout{}); !empty {
 		j.cut(j.schedule, s, p.domain, symmetric, sizeOf[T]())
+		j.fetchFor = j.stageToFetchFor(p.domain, sizeOf[T]())
 		if err := j.limitWorkers(sizeOf[T]()); err != nil {
 			return err
 		}

@@ -35,6 +35,10 @@ type machine[T vec.Float] struct {
 	// first column point.
 	members, colPoint0 int
 
+	// ahead is what is left to fetch for the next tile, aheadStep lines at a time.
+	ahead     []lines
+	aheadStep int
+
 	gram gram[T]
 	// distances holds the block of each wide distance.
 	distances [][]T
