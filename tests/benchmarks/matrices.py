@@ -40,6 +40,11 @@ def product(m, y, *parts):
     return B.dense(woodbury(m, *parts) @ y)
 
 
+def product_traffic(y, noise, u):
+    """Read and write what a product must, with BLAS: u and y twice, and the rest once."""
+    return u @ (u.T @ y), noise @ y
+
+
 def solve(m, y, *parts):
     return B.dense(B.solve(woodbury(m, *parts), y))
 
@@ -89,8 +94,8 @@ def rows(seed, quick):
         y, noise = rng.normal(size=(n, 1)), rng.uniform(0.1, 1, n)
         parts = noise, rng.normal(size=(n, rank)), rng.uniform(1, 2, rank)
         yield row(f"Woodbury from terms, and its diagonal, {size}", build, *parts[:2])
-        u = parts[1]
-        yield row(f"Woodbury @ y, {size}", product, y, *parts, floor=lambda u=u, y=y: u @ (u.T @ y))
+        floor = partial(product_traffic, y, *parts[:2])
+        yield row(f"Woodbury @ y, {size}", product, y, *parts, floor=floor)
         yield row(f"Woodbury solve, {size}", solve, y, *parts)
         yield row(f"Woodbury logdet and iqf, {size}", woodbury_likelihood, y, *parts)
         yield row(

@@ -42,7 +42,7 @@ func (r *recorder) pull(g, result Array) {
 	switch r.request.Operation {
 	case "solve":
 		z := r.solved(r.a, dense(g)).Values
-		gradients = append(r.ofParts(lowRank(z, r.full(-1, z.Cols, 1), result), Array{}), z)
+		gradients = append(r.ofParts(lowRank(z, r.full(-1, z.Cols, 1), result)), z)
 	case "logdet":
 		gradients = r.ofLogDet(r.factor(), g)
 	default:
@@ -58,10 +58,16 @@ func (r *recorder) pull(g, result Array) {
 func (r *recorder) ofLogDet(f Factor, g Array) []Array {
 	inverse := r.rescaled(opMultiply, r.FactorSolve(f, r.Identity(r.a)), g)
 	if f.basis.absent() {
-		return r.ofParts(inverse, Array{})
+		return r.ofParts(inverse)
 	}
 	// The two terms of the inverse all but cancel on the factor.
-	return r.ofParts(inverse, r.ridgeSolveOwn(f, r.times(r.scaled(2, g), r.eye(r.a.rank()))))
+	both := r.ridgeSolveOwn(f, r.times(r.scaled(2, g), r.eye(r.a.rank())))
+	if !f.oneRound || !f.exact {
+		return r.ofWoodbury(r.Diag(inverse), both)
+	}
+	// a⁻¹D = I − a⁻¹UMUᵀ saves a product, and is as accurate if U's columns are far from dependent.
+	leverages := r.columnDots(r.t(r.weighed(both)), r.t(r.a.Left))
+	return r.ofWoodbury(r.over(r.minus(g, r.scaled(0.5, leverages)), r.a.Values), both)
 }
 
 func (r *recorder) ofQuadratic(f Factor, g Array) []Array {
@@ -73,26 +79,29 @@ func (r *recorder) ofQuadratic(f Factor, g Array) []Array {
 	ofB, ofC := r.MatMul(dense(y), r.Transpose(weights)).Values, r.MatMul(dense(x), weights).Values
 	if len(r.request.Operands) == 2 {
 		ofB = r.plus(ofB, ofC)
-		return append(r.ofParts(lowRank(x, r.full(-0.5, x.Cols, 1), ofB), Array{}), ofB)
+		return append(r.ofParts(lowRank(x, r.full(-0.5, x.Cols, 1), ofB)), ofB)
 	}
 	// A factorisation reads the symmetric part of a matrix.
 	half := lowRank(x, r.full(-0.5, x.Cols, 1), ofB)
-	return append(r.ofParts(r.Add(half, r.Transpose(half)), Array{}), ofB, ofC)
+	return append(r.ofParts(r.Add(half, r.Transpose(half))), ofB, ofC)
 }
 
-// ofParts turns the gradient G of all entries of the first operand into those of
-// its arrays. both is (G + Gᵀ)·Left, if that is known.
-func (r *recorder) ofParts(gradient Matrix, both Array) []Array {
-	a := r.a
-	if a.Kind == Dense {
+// ofParts turns the gradient G of all entries of the first operand into those of its arrays.
+func (r *recorder) ofParts(gradient Matrix) []Array {
+	if r.a.Kind == Dense {
 		return []Array{r.Expand(gradient)}
 	}
-	if both.absent() {
-		both = r.plus(r.applied(gradient, a.Left), r.applied(r.Transpose(gradient), a.Left))
-	}
-	parts := []Array{r.unary(opToVector, r.Diag(gradient)), r.times(both, r.t(a.Middle))}
+	return r.ofWoodbury(r.Diag(gradient), r.applied(r.Add(gradient, r.Transpose(gradient)), r.a.Left))
+}
+
+// ofWoodbury is ofParts, given the diagonal of G and both = (G + Gᵀ)·Left.
+func (r *recorder) ofWoodbury(diag, both Array) []Array {
+	parts := []Array{r.unary(opToVector, diag), r.weighed(both)}
 	if r.request.Operands[0].Middle == noFactor {
 		return parts
 	}
-	return append(parts, r.unary(opToVector, r.scaled(0.5, r.columnDots(a.Left, both))))
+	return append(parts, r.unary(opToVector, r.scaled(0.5, r.columnDots(r.a.Left, both))))
 }
+
+// weighed multiplies columns by the weights of the first operand.
+func (r *recorder) weighed(columns Array) Array { return r.times(columns, r.t(r.a.Middle)) }

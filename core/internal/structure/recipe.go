@@ -33,8 +33,9 @@ const (
 type FactorForm struct {
 	Root Kind `json:"root"`
 	// Rank is that of the ridge, or noFactor.
-	Rank  int  `json:"rank"`
-	Exact bool `json:"exact"`
+	Rank     int  `json:"rank"`
+	Exact    bool `json:"exact"`
+	OneRound bool `json:"oneRound"`
 }
 
 // Request asks how to do an operation.
@@ -170,14 +171,14 @@ func (r *recorder) factorOperand(form FactorForm) (f Factor) {
 		f.Root = diagonal(r.input(n, 1))
 	}
 	if k != noFactor {
-		f.ridge = ridge{r.input(n, k), r.input(k, k), r.input(k, k), r.input(k, k), r.input(k, k), r.input(k, 1), r.input(1, 1)}
+		f.ridge = ridge{r.input(n, k), r.input(k, k), r.input(k, k), r.input(k, k), r.input(k, k), r.input(k, 1), r.input(1, 1), form.OneRound}
 	}
 	return f
 }
 
 // keep offers a new Factor to the caller.
 func (r *recorder) keep(f Factor, _ Array) Factor {
-	r.recipe.Factor, r.kept = &FactorForm{f.Root.Kind, noFactor, f.exact}, f
+	r.recipe.Factor, r.kept = &FactorForm{f.Root.Kind, noFactor, f.exact, f.oneRound}, f
 	if !f.basis.absent() {
 		r.recipe.Factor.Rank = f.basis.Cols
 	}

@@ -23,6 +23,8 @@ type ridge struct {
 	update, mix Array
 	// s is the diagonal of S.
 	s, logDet Array
+	// oneRound is whether one round was enough.
+	oneRound bool
 }
 
 // arrays returns the parts of the ridge, in a fixed order.
@@ -45,7 +47,7 @@ func (e *Engine) newRidge(root Array, term Matrix, oneRound bool) (r ridge) {
 	s := e.sqrt(e.over(e.plus(e.dot(e.abs(e.detach(middle)), norms), e.over(one, norms)), norms))
 	fixed = e.times(e.times(s, fixed), e.t(s))
 	e.require(e.plus(e.scaled(0, e.diagonal(fixed)), one), ErrNotFinite)
-	if r.s = s; oneRound {
+	if r.s, r.oneRound = s, oneRound; oneRound {
 		reciprocal := e.over(one, s)
 		r.basis, r.tail = u, e.embed(reciprocal)
 		r.gram = e.cholesky(inner, e.times(reciprocal, reciprocal))
