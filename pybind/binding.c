@@ -46,6 +46,27 @@ typedef enum _PyBindGenWrapperFlags {
 
 
 PyObject *
+_wrap__core_bridge_MatrixChecksum(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
+{
+    PyObject *py_retval;
+    int64_t retval;
+    int64_t frame;
+    const char *keywords[] = {"frame", NULL};
+
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "L", (char **) keywords, &frame)) {
+        return NULL;
+    }
+    retval = bridge_MatrixChecksum(frame);
+    if (PyErr_Occurred()) {
+        return NULL;
+    }
+    py_retval = Py_BuildValue((char *) "L", retval);
+    return py_retval;
+}
+PyObject * _wrap__core_bridge_MatrixChecksum(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
+
+
+PyObject *
 _wrap__core_bridge_MemoLength(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
 {
     PyObject *py_retval;
@@ -304,6 +325,7 @@ _wrap__core_bridge_RoutineSteps(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *ar
 PyObject * _wrap__core_bridge_RoutineSteps(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
 
 static PyMethodDef _core_functions[] = {
+    {(char *) "MatrixChecksum", (PyCFunction) _wrap__core_bridge_MatrixChecksum, METH_KEYWORDS|METH_VARARGS, "MatrixChecksum(frame)\n\ntype: frame: int64_t" },
     {(char *) "MemoLength", (PyCFunction) _wrap__core_bridge_MemoLength, METH_KEYWORDS|METH_VARARGS, "MemoLength(groups)\n\ntype: groups: int64_t" },
     {(char *) "NumThreads", (PyCFunction) _wrap__core_bridge_NumThreads, METH_NOARGS, "NumThreads()\n\n" },
     {(char *) "Run", (PyCFunction) _wrap__core_bridge_Run, METH_KEYWORDS|METH_VARARGS, "Run(frame)\n\ntype: frame: int64_t" },

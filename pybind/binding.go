@@ -51,6 +51,21 @@ func bridge_InstructionSet() *C.char {
 
 }
 
+//export bridge_MatrixChecksum
+func bridge_MatrixChecksum(frame C.longlong) C.longlong {
+	_saved_thread := C.PyEval_SaveThread()
+	cret, __err := bridge.MatrixChecksum(int64(frame))
+
+	C.PyEval_RestoreThread(_saved_thread)
+	if __err != nil {
+		estr := C.CString(__err.Error())
+		raise(__err, estr)
+		C.free(unsafe.Pointer(estr))
+		return C.longlong(0)
+	}
+	return C.longlong(cret)
+}
+
 //export bridge_MatrixRecipe
 func bridge_MatrixRecipe(request *C.char) *C.char {
 	_saved_thread := C.PyEval_SaveThread()

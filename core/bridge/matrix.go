@@ -1,12 +1,17 @@
 package bridge
 
 import (
+	"encoding/binary"
 	"encoding/json"
+	"hash/crc32"
+	"slices"
 	"sync"
+	"time"
 	"unsafe"
 
 	"github.com/mercer-ml/mercer/core/bridge/host"
 	"github.com/mercer-ml/mercer/core/internal/fault"
+	"github.com/mercer-ml/mercer/core/internal/parallel"
 	"github.com/mercer-ml/mercer/core/internal/structure"
 	"github.com/mercer-ml/mercer/core/internal/tile"
 )
@@ -82,4 +87,20 @@ func strided(a tile.Array) (s structure.Strided, ok bool) {
 	}
 	s.Data = unsafe.Slice((*float64)(a.Data), (s.Rows-1)*s.Stride+s.Cols)
 	return s, true
+}
+
+// MatrixChecksum returns a checksum of the contiguous array in a frame, which
+// tells whether a matrix has been written to since it was factorised.
+func MatrixChecksum(frame int64) (_ int64, err error) {
+	defer fault.Recover(&err)
+	const chunkBytes, chunkTime = 1 << 18, 8 * time.Microsecond
+	array := readFrame(frame, nil)[0]
+	data := unsafe.Slice((*byte)(array.Data), array.Count()*array.ItemSize)
+	chunks := slices.Collect(slices.Chunk(data, chunkBytes))
+	sums := make([]byte, crc32.Size*len(chunks))
+	workers := parallel.Workers(len(chunks), time.Duration(len(chunks))*chunkTime)
+	err = parallel.RunApart(host.Context(), workers, len(chunks), func(_, k int) {
+		binary.NativeEndian.PutUint32(sums[crc32.Size*k:], crc32.ChecksumIEEE(chunks[k]))
+	})
+	return int64(crc32.Checksum(sums, crc32.MakeTable(crc32.Castagnoli))), err
 }

@@ -269,6 +269,20 @@ def test_the_factor_is_kept_until_the_entries_change(n):
     assert_close(B.logdet(a), np.log(n + 1))
     entries += np.eye(n)
     assert_close(B.logdet(a), np.linalg.slogdet(entries)[1])
+    entries[1, 2] = entries[2, 1] = 0
+    assert_close(B.logdet(a), np.linalg.slogdet(entries)[1])
+
+
+@pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, strided, np.flipud])
+def test_a_write_to_any_entry_of_a_long_matrix_is_noticed(layout):
+    rng = np.random.default_rng(0)
+    noise, u = layout(rng.uniform(1, 2, 70_001)), layout(rng.normal(size=(70_001, 2)))
+    a = Woodbury(Diagonal(noise), LowRank(u))
+    for array, index in [(noise, 1), (u, (35_003, 1)), (u, (-1, -1))]:
+        B.logdet(a)
+        array[index] = 50
+        inner = np.eye(2) + u.T / noise @ u
+        assert_close(B.logdet(a), np.log(noise).sum() + np.linalg.slogdet(inner)[1], 1e-12)
 
 
 def test_jitter_follows_lab_but_never_swamps_the_matrix(monkeypatch):

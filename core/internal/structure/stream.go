@@ -30,7 +30,7 @@ type move struct {
 }
 
 // A block should fill half a level-2 cache, if that leaves its length within bounds.
-const cacheFloats, shortestBlock, longestBlock = 1 << 15, 176, 1024
+const cacheFloats, shortestBlock, longestBlock = 1 << 15, 176, 4096
 
 // newPass returns the pass for some values, and notes the outputs that it stores.
 func (p *Plan) newPass(wanted []int, stored []bool) (s pass) {

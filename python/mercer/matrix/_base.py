@@ -48,7 +48,7 @@ def _of_entries(name: str) -> property:
 class AbstractMatrix:
     """A matrix, or a batch of them. Operations keep its structure where they can.
 
-    It holds the arrays that it was given, without copying them. Do not write to those.
+    It holds the arrays that it was given, without copying them, and sees writes to those.
     """
 
     _kind: ClassVar[str]

@@ -140,16 +140,17 @@ def _with_factor(
     """Run an operation that may need the factor of `matrix`, which keeps it."""
     jitter, kept = _jitter(), matrix._factor
     setting = backend, request[3:5], jitter
+    # Of a factor's arrays, only the last is ever handed to users, who may write to it.
     if (
         kept
         and kept.setting == setting
-        and kept.stamp == backend.stamp([*matrix._parts()[1], kept.arrays[0]])
+        and kept.stamp == backend.stamp([*matrix._parts()[1], kept.arrays[-1]])
     ):
         recipe, outputs = _attempt(backend, request, [*arrays, *kept.arrays], jitter, kept.form)
     else:
         recipe, outputs = _attempt(backend, request, arrays, jitter)
     factor = outputs[recipe.count :]
-    if factor and (stamp := backend.stamp([*matrix._parts()[1], factor[0]])) is not None:
+    if factor and (stamp := backend.stamp([*matrix._parts()[1], factor[-1]])) is not None:
         matrix._factor = Factor(recipe.factor, factor, setting, stamp)
         backend.on_backward(factor, matrix)
     return recipe, outputs[: recipe.count]

@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from mercer import _native
 from mercer._frameworks import Framework
+from mercer._native import address, describe
 from mercer.matrix._recipe import Recipe, Step
 
 Function = Callable[..., Any]
@@ -18,13 +20,13 @@ Function = Callable[..., Any]
 _SIZED = {"full", "noise", "power", "broadcast", "head"}
 
 
-def _sample(array: Any) -> bytes:
-    """Return some entries, which change if the array is updated. A diagonal is among them."""
+def _checksum(array: Any) -> Any:
+    """Return a value that changes if the array is written to."""
     if array.size <= 1024:
         return array.tobytes()
-    if array.ndim > 1 and array.shape[-1] == array.shape[-2]:
-        return array.diagonal(0, -2, -1).tobytes()
-    return array.flat[:: array.size // 128 | 1].tobytes()
+    flat = array.ravel("K")
+    frame = describe(flat)
+    return _native.go.MatrixChecksum(address(frame))
 
 
 class Backend:
@@ -55,7 +57,7 @@ class Backend:
 
     def stamp(self, arrays: Sequence[Any]) -> Any:
         """Return what must stay equal for a factor of these arrays to serve again, or None."""
-        return [_sample(array) for array in arrays if type(array) is np.ndarray]
+        return [_checksum(array) for array in arrays if type(array) is np.ndarray]
 
     def pulls(self, arrays: Sequence[Any]) -> bool:
         """Return whether gradients are wanted, and `differentiable` can give them."""

@@ -67,7 +67,8 @@ class Torch(Backend):
         elif any(t.requires_grad and t.is_leaf for t in tensors):
             return None
         states = [(t._version, t.requires_grad) for t in tensors[:-1]]
-        return torch.is_grad_enabled(), tensors[-1].device, states, super().stamp(arrays)
+        values = on_torch_threads(super().stamp, arrays)
+        return torch.is_grad_enabled(), tensors[-1].device, states, values
 
     def pulls(self, arrays: Sequence[Any]) -> bool:
         moving = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in arrays)
