@@ -55,6 +55,11 @@ type Object interface {
 // Real returns the argument v.
 func Real(v float64) Arg { return Arg{Form: Number, Values: []float64{v}} }
 
+// Free returns v as a parameter that simplification leaves alone.
+func Free(v float64) Arg {
+	return Arg{Form: Number, Values: []float64{v}, Pin: NewPin(false, math.Inf(-1), math.Inf(1))}
+}
+
 // Reals returns a copy of values as an argument: a number if there is just one.
 func Reals(values ...float64) Arg {
 	if len(values) == 1 {

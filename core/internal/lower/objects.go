@@ -73,11 +73,17 @@ func (c *compiler) Partial(input *formula.Expr, k, column int) *formula.Expr {
 	return c.inputOf(made)
 }
 
+// A chunk has a few MB of entries, and enough points for fast triangular solves.
+const chunkEntries, leastChunk = 1 << 19, 256
+
 func (c *compiler) addCall(made *call) int {
 	step := Step{Call: &made.Call}
 	switch first, last := made.at[0].Axes, made.at[len(made.at)-1].Axes; {
 	case len(made.at) == 1:
 		step.Call.Method = Points
+		if c.Job == Elwise && made.exact && made.Width > 1 {
+			c.plan.Chunk = max(leastChunk, chunkEntries/made.Width)
+		}
 	case first == last:
 		step.Call.Method = Paired
 	default:

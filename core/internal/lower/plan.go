@@ -59,6 +59,9 @@ type Plan struct {
 	Result Result `json:"result"`
 	// Double asks for float64 whatever the inputs, since the plan takes finite differences.
 	Double bool `json:"double"`
+	// Chunk, if set, is how many points of an Elwise job to take at a time, so
+	// that the wide results of calls stay small.
+	Chunk int `json:"chunk"`
 	// Err stands in for the result, if the calls have the widths that were guessed.
 	Err error `json:"-"`
 }

@@ -1,0 +1,86 @@
+package evaluate
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/mercer-ml/mercer/core/internal/fault"
+	"github.com/mercer-ml/mercer/core/internal/lower"
+	"github.com/mercer-ml/mercer/core/internal/tile"
+)
+
+// compiled is a plan whose programs are ready to run.
+type compiled struct {
+	*lower.Plan
+	programs []*tile.Plan
+	calls    bool
+
+	// Differentiating adds to the graph that all steps share.
+	differentiating sync.Mutex
+	gradients       map[int]*tile.Plan
+}
+
+type planKey struct {
+	shape, widths string
+	request       lower.Request
+}
+
+// cacheBytes bounds the shapes of the cached plans, and leastBytes is what each counts for.
+const cacheBytes, leastBytes = 1 << 20, 1 << 11
+
+var cache = struct {
+	sync.RWMutex
+	known map[planKey]*compiled
+	bytes int
+}{known: map[planKey]*compiled{}}
+
+func (t *Tree) compile(request lower.Request) *compiled {
+	nodes := t.Nodes()
+	key := planKey{shape: t.shape, request: request}
+	var widths map[string]int
+	if seen := t.widths.Load(); seen != nil {
+		widths, key.widths = *seen, fmt.Sprint(*seen)
+	}
+	cache.RLock()
+	c := cache.known[key]
+	cache.RUnlock()
+	if c != nil {
+		return c
+	}
+
+	c = &compiled{Plan: fault.Must(lower.Compile(nodes, request, widths)), gradients: map[int]*tile.Plan{}}
+	c.programs = make([]*tile.Plan, len(c.Steps))
+	for k, step := range c.Steps {
+		if step.Program != nil {
+			c.programs[k] = tile.NewPlan(step.Program)
+		} else {
+			c.calls = true
+		}
+	}
+	cache.Lock()
+	defer cache.Unlock()
+	if cache.bytes > cacheBytes {
+		clear(cache.known)
+		cache.bytes = 0
+	}
+	cache.known[key] = c
+	// One huge plan must not evict its own gradient on every call.
+	cache.bytes += min(max(len(t.shape), leastBytes), cacheBytes/8)
+	return c
+}
+
+// gradient returns the derivative of a step by all its parameters, and by the
+// arrays at the given positions, which must be the same on every call.
+func (c *compiled) gradient(step int, arrays []int) *tile.Plan {
+	c.differentiating.Lock()
+	defer c.differentiating.Unlock()
+	if c.gradients[step] == nil {
+		program := c.Steps[step].Program
+		params := make([]int, len(program.Params))
+		for k := range params {
+			params[k] = k
+		}
+		c.gradients[step] = tile.NewPlan(program.Gradient(params, arrays))
+	}
+	return c.gradients[step]
+}

@@ -1,0 +1,139 @@
+package evaluate
+
+import (
+	"context"
+	"fmt"
+	"maps"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/mercer-ml/mercer/core/internal/algebra"
+	"github.com/mercer-ml/mercer/core/internal/fault"
+	"github.com/mercer-ml/mercer/core/internal/formula"
+	"github.com/mercer-ml/mercer/core/internal/lower"
+	"github.com/mercer-ml/mercer/core/internal/tile"
+)
+
+// Callable is an object that Go can evaluate.
+type Callable interface {
+	algebra.Object
+	// Call returns a row for each point, or for each pair of a Paired call, or
+	// the matrix of a Pairwise one. It must not change its arguments.
+	Call(ctx context.Context, call *lower.Call, at []*mat.Dense) (mat.Matrix, error)
+}
+
+// run is one pass over a plan.
+type run struct {
+	ctx  context.Context
+	tree *Tree
+	*compiled
+	registers []tile.Array
+}
+
+var probe = tile.Column([]float64{0})
+
+func (p Pair) request(job lower.Job) lower.Request {
+	return lower.Request{Job: job, X: p.X.Shape[1], Y: p.Y.Shape[1], Same: p.Same}
+}
+
+// start runs all steps but that of Result.Array, which the caller may want in
+// memory of its own, or only the gradient of.
+func (t *Tree) start(ctx context.Context, request lower.Request, p Pair, v tile.Array) run {
+	corrected := map[string]bool{}
+	for {
+		r := run{ctx, t, t.compile(request), nil}
+		r.registers = append(make([]tile.Array, 0, lower.Given+len(r.Steps)), p.X, p.Y, v, probe)
+		call, width := r.steps()
+		if call == nil {
+			fault.Check(r.Err)
+			return r
+		}
+		if call.Guess == "" || corrected[call.Guess] {
+			fault.Raisef("%v must return %d values for each point, got %d", r.object(call), call.Width, width)
+		}
+		corrected[call.Guess] = true
+		widths := map[string]int{}
+		if seen := t.widths.Load(); seen != nil {
+			maps.Copy(widths, *seen)
+		}
+		widths[call.Guess] = width
+		t.widths.Store(&widths)
+	}
+}
+
+// steps stops at a call whose result has another width than planned.
+func (r *run) steps() (wrong *lower.Call, width int) {
+	for k, step := range r.Steps {
+		var output tile.Array
+		switch {
+		case step.Call != nil:
+			if output = r.call(step); step.Call.Method == lower.Points && output.Shape[1] != step.Call.Width {
+				return step.Call, output.Shape[1]
+			}
+		case lower.Given+k != r.Result.Array:
+			output = r.program(k, allocate(r.outputShape(k)))
+		}
+		r.registers = append(r.registers, output)
+	}
+	return nil, 0
+}
+
+func (r *run) object(call *lower.Call) algebra.Object {
+	return r.tree.nodes[call.Slot.Node].Args[call.Slot.Arg].Object
+}
+
+func (r *run) call(step lower.Step) tile.Array {
+	var at []*mat.Dense
+	for _, register := range step.Inputs {
+		at = append(at, denseOf(r.registers[register]))
+	}
+	object := r.object(step.Call)
+	output := View(fmt.Sprint("the result of ", object), fault.Must(object.(Callable).Call(r.ctx, step.Call, at)))
+	if step.Call.Swapped {
+		return output.T()
+	}
+	return output
+}
+
+func (r *run) outputShape(k int) (rows, cols int) {
+	step := &r.Steps[k]
+	for i, array := range step.Program.Arrays {
+		if points := r.registers[step.Inputs[i]].Shape[0]; array.Axes == formula.Cols {
+			cols = max(cols, points)
+		} else {
+			rows = max(rows, points)
+		}
+	}
+	if output := step.Program.Outputs[0]; output.Axes != formula.Pairs {
+		cols = output.Width
+	}
+	return rows, cols
+}
+
+// operands returns the parameters and the arrays of step k.
+func (r *run) operands(k int) (params []float64, arrays []tile.Array) {
+	step := &r.Steps[k]
+	for _, slot := range step.Params {
+		params = append(params, r.tree.values[slot]...)
+	}
+	arrays = make([]tile.Array, 0, len(step.Inputs)+1)
+	for _, register := range step.Inputs {
+		arrays = append(arrays, r.registers[register])
+	}
+	return params, arrays
+}
+
+func (r *run) program(k int, output tile.Array) tile.Array {
+	params, arrays := r.operands(k)
+	fault.Check(r.programs[k].Run(r.ctx, params, append(arrays, output)...))
+	return output
+}
+
+// fill computes Result.Array in output.
+func (r *run) fill(output tile.Array) tile.Array {
+	return r.program(r.Result.Array-lower.Given, output)
+}
+
+func (r *run) array() *mat.Dense {
+	return denseOf(r.fill(allocate(r.outputShape(r.Result.Array - lower.Given))))
+}

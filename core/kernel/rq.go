@@ -1,0 +1,20 @@
+package kernel
+
+import (
+	"github.com/mercer-ml/mercer/core/internal/algebra"
+	"github.com/mercer-ml/mercer/core/internal/formula"
+)
+
+// RQ returns the rational quadratic kernel, (1 + ‖x − y‖²/2α)^−α, for α > 0.
+func RQ(alpha float64) Kernel { return leaf(rq, algebra.Real(alpha)) }
+
+var rq = algebra.Register(algebra.Kind{
+	Name: "RQ", Traits: algebra.Radial,
+	Args: []algebra.Spec{{Name: "alpha", Domain: formula.Positive, Positive: true}},
+	Lower: func(s algebra.Scope) *formula.Expr {
+		// Beyond these bounds the kernel is 1, or EQ, to the last digit.
+		g := s.Graph()
+		alpha := s.Param(0).Max(g.ByPrecision(1e-12, 1e-30)).Min(g.ByPrecision(1e15, 1e30))
+		return s.SqDist().Mul(alpha.Inv().Times(0.5)).Log1p().Mul(alpha.Neg()).Exp()
+	},
+})
