@@ -118,7 +118,10 @@ func Record(request Request) (Recipe, error) {
 	}
 	if r.recipe.Count = len(r.outputs); r.recipe.Factor != nil {
 		for _, array := range r.kept.Arrays() {
-			r.outputs = append(r.outputs, *array)
+			// After one round the basis is quicker to compute again than to store.
+			if array != &r.kept.basis || !r.kept.oneRound {
+				r.outputs = append(r.outputs, *array)
+			}
 		}
 	}
 	r.recipe.program, r.recipe.Retry = r.finish(r.outputs), append([]Fault{}, r.retryOn...)
@@ -170,9 +173,15 @@ func (r *recorder) factorOperand(form FactorForm) (f Factor) {
 	} else {
 		f.Root = diagonal(r.input(n, 1))
 	}
-	if k != noFactor {
-		f.ridge = ridge{r.input(n, k), r.input(k, k), r.input(k, k), r.input(k, k), r.input(k, k), r.input(k, 1), r.input(1, 1), form.OneRound}
+	if k == noFactor {
+		return f
 	}
+	if form.OneRound {
+		f.basis = r.firstBasis(f.Root.Values, r.symmetrized(r.term(r.a)))
+	} else {
+		f.basis = r.input(n, k)
+	}
+	f.ridge = ridge{f.basis, r.input(k, k), r.input(k, k), r.input(k, k), r.input(k, k), r.input(k, 1), r.input(1, 1), form.OneRound}
 	return f
 }
 

@@ -36,9 +36,14 @@ func (r *ridge) arrays() []*Array {
 // Gram matrix, once the columns have been scaled to unit length.
 const mostInflation = 32
 
+// firstBasis returns U.
+func (e *Engine) firstBasis(root Array, term Matrix) Array {
+	return e.sized(opDivideRows, term.Rows, term.rank(), term.Left, root)
+}
+
 func (e *Engine) newRidge(root Array, term Matrix, oneRound bool) (r ridge) {
 	rank, none, one := term.rank(), e.number(0), e.number(1)
-	u := e.sized(opDivideRows, term.Rows, rank, term.Left, root)
+	u := e.firstBasis(root, term)
 	middle := e.middle(term)
 
 	inner := e.dot(e.t(u), u)
