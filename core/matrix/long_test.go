@@ -15,7 +15,7 @@ import (
 
 // Long matrices are computed in blocks of rows. Their entries come from At here.
 func TestLongMatricesAgreeWithTheirEntries(t *testing.T) {
-	const n = 2100
+	const n = 4200
 	rng := rand.New(rand.NewPCG(1, 2))
 	u, v, y := random(rng, n, 5), random(rng, n, 5), random(rng, n, 2)
 	offset := mat.DenseCopyOf(u)

@@ -172,7 +172,7 @@ func (e *Engine) FactorLogDet(f Factor) Array {
 	if f.basis.absent() {
 		return logDet
 	}
-	return e.plus(logDet, f.logDet)
+	return e.plus(logDet, e.ridgeLogDet(f.ridge))
 }
 
 // Whiten returns W·b for a W with WᵀW = a⁻¹, which may have more rows than a.

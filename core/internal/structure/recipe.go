@@ -181,7 +181,7 @@ func (r *recorder) factorOperand(form FactorForm) (f Factor) {
 	} else {
 		f.basis = r.input(n, k)
 	}
-	f.ridge = ridge{f.basis, r.input(k, k), r.input(k, k), r.input(k, k), r.input(k, k), r.input(k, 1), r.input(1, 1), form.OneRound}
+	f.ridge = ridge{f.basis, r.input(k, k), r.input(k, k), r.input(k, k), r.input(k, k), r.input(k, 1), r.input(k, k), form.OneRound}
 	return f
 }
 

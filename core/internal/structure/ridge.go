@@ -21,15 +21,15 @@ type ridge struct {
 	// update = (I − ΔH)⁻¹Δ with H = I − (I + SUᵀUS)⁻¹, and mix·mixᵀ = I + update.
 	// That is positive definite just when the whole matrix is.
 	update, mix Array
-	// s is the diagonal of S.
-	s, logDet Array
+	// s is the diagonal of S, and pivot = I − ΔH.
+	s, pivot Array
 	// oneRound is whether one round was enough.
 	oneRound bool
 }
 
 // arrays returns the parts of the ridge, in a fixed order.
 func (r *ridge) arrays() []*Array {
-	return []*Array{&r.basis, &r.tail, &r.gram, &r.update, &r.mix, &r.s, &r.logDet}
+	return []*Array{&r.basis, &r.tail, &r.gram, &r.update, &r.mix, &r.s, &r.pivot}
 }
 
 // mostInflation bounds what one round may lose: the diagonal of the inverse of the
@@ -74,16 +74,19 @@ func (e *Engine) newRidge(root Array, term Matrix, oneRound bool) (r ridge) {
 	}
 	kept := e.over(e.over(middle, s), e.t(s))
 	lacking := e.minus(e.eye(rank), kept)
-	pivot := e.plus(kept, e.dot(lacking, covariance))
-	r.update = e.apply(Step{Op: opSolve, Rows: rank, Cols: rank, Fault: ErrIndefinite}, pivot, lacking)
+	r.pivot = e.plus(kept, e.dot(lacking, covariance))
+	r.update = e.apply(Step{Op: opSolve, Rows: rank, Cols: rank, Fault: ErrIndefinite}, r.pivot, lacking)
 	r.mix = e.cholesky(e.scaled(0.5, e.plus(r.update, e.t(r.update))), one)
-
-	r.logDet = e.scaled(2, e.sumOfLogs(e.over(e.diagonal(r.gram), e.diagonal(r.tail))))
-	r.logDet = e.plus(r.logDet, e.sized(opLogDet, 1, 1, pivot))
-	if e.Blind {
-		r.logDet = e.plus(r.logDet, e.scaled(0, e.sumOfLogs(e.detach(e.diagonal(r.mix)))))
-	}
 	return r
+}
+
+func (e *Engine) ridgeLogDet(r ridge) Array {
+	logDet := e.scaled(2, e.sumOfLogs(e.over(e.diagonal(r.gram), e.diagonal(r.tail))))
+	logDet = e.plus(logDet, e.sized(opLogDet, 1, 1, r.pivot))
+	if e.Blind {
+		return e.plus(logDet, e.scaled(0, e.sumOfLogs(e.detach(e.diagonal(r.mix)))))
+	}
+	return logDet
 }
 
 // symmetrized returns (a + aᵀ)/2 for a low-rank a, with one factor on both sides.
