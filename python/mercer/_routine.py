@@ -19,6 +19,8 @@ class Routine(Program):
     """A routine of core/bridge, on arrays of any rank, whose value has the given shape."""
 
     output = {"axes": PAIRS}  # noqa: RUF012
+    # How many terms it computes. With 0, a graph may have left sizes open, and it must be replayed.
+    terms = 0
 
     def __init__(self, description: dict[str, Any], shape: tuple[int, ...] = ()) -> None:
         self.description, self.shape = description, shape

@@ -21,6 +21,7 @@ from tensorflow.python.ops.control_flow_util import GraphOrParentsInXlaContext
 from mercer._frameworks.rule import Function
 from mercer._frameworks.tensorflow_primitives import with_gradient
 from mercer._program import COLS, Array, Program
+from mercer._routine import Routine
 
 # A graph replays fewer numbers than this faster than it calls back.
 FEWEST_NUMBERS = 100_000
@@ -60,6 +61,8 @@ def _graph_may_call_back() -> bool:
 
 def _work(program: Program, arrays: Sequence[Any]) -> float:
     """Return about how many numbers replay would handle."""
+    if isinstance(program, Routine):
+        return program.terms
     if not all(array.shape.is_fully_defined() for array in arrays):
         return math.inf
     sides = zip(program.arrays, arrays, strict=True)

@@ -75,7 +75,12 @@ def _of_block(x: Any, y: Any, ord: float, axes: tuple[int, ...], of_gap: bool, d
     # A zero of the working precision keeps half precision from rounding each block.
     zero = np.broadcast_to(np.zeros((), dtype), shape)
     x, y = (a.astype(dtype) if getattr(a, "dtype", None) == np.float16 else a for a in (x, y))
-    return np.reshape(lp(x if of_gap else zero, y, ord, axes, "none", False), kept).astype(float)
+    x = x if of_gap else zero
+    norms = lp(x, y, ord, axes, "none", False)
+    if dtype == FLOAT32 and np.isinf(norms).any():
+        # A ratio or a mean of them may still be finite.
+        norms = lp(x + np.float64(0), y, ord, axes, "none", False)
+    return np.reshape(norms, kept).astype(float)
 
 
 def _join(norms: Array, axis: tuple[int, ...], keepdims: bool, ord: float) -> Array:

@@ -95,7 +95,7 @@ class _Elements(Routine):
         self.weight = (
             (1 / count if count else np.nan) / samples if reduction == "mean" else 1 / samples
         )
-        total = reduction != "none"
+        total, self.terms = reduction != "none", (count or 0) * samples
         super().__init__(measure.description(mask, total), () if total else full)
 
     def taped(self, wanted: Sequence[bool]) -> Routine:
@@ -137,7 +137,8 @@ def _in_blocks(
     rows = [on.reshape(on.broadcast_to(a[..., None], (*shape, copies)), (-1, 1)) for a in arrays]
 
     def block(key: Any, *rows: Any) -> tuple[Any]:
-        return (play(1 / samples, key, *rows, on.constant(np.empty((samples, 0)), model)),)
+        draws = on.reshape(on.constant(np.empty(0), model), (samples, 0))
+        return (play(1 / samples, key, *rows, draws),)
 
     # Halving the key leaves room to add the number of a block exactly.
     if type(key) is np.ndarray and framework.name not in ("JAX", "TensorFlow"):

@@ -99,7 +99,7 @@ class _Norm(Routine):
         self.reduction, self.full, self.axes = reduction, full, axes_of(dims, full)
         self.norm: dict[str, Any] = {"Ord": repr(ord), "Norm": kind}
         check_members(ord, self.axes, full)
-        checks.count(full)
+        self.terms = checks.count(full) or 0
         kept = tuple(size for k, size in enumerate(full) if k not in self.axes)
         self.memo_length: int = _native.go.MemoLength(checks.count(kept) or 0)
         reduced = sum(1 << (len(full) - 1 - k) for k in self.axes)
