@@ -26,7 +26,10 @@ def as_real(value: Any, name: str) -> Array:
     except ValueError as error:
         raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
     if array.dtype.kind == "O" and all(isinstance(item, numbers.Real) for item in array.flat):
-        return array.astype(FLOAT64)
+        try:
+            return array.astype(FLOAT64)
+        except OverflowError:
+            raise ValueError(f"{name} must be within the range of float64, got more") from None
     if array.dtype.kind not in "fiub":
         got = f"an array of {array.dtype}" if array.ndim else type(value).__name__
         raise TypeError(f"{name} must hold real numbers, got {got}")

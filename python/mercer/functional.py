@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from mercer._losses import checks
 from mercer._losses.measure import Measure
-from mercer._losses.norm import lp
+from mercer._losses.norm import Options, lp
 from mercer._losses.sampled import sampled
 
 __all__ = [
@@ -43,12 +43,12 @@ def lp_loss(
         reduction: What to do with the norms: keep each, or take their mean or their sum.
         relative: Divide each norm by ‖y‖ₚ, over the same entries.
     """
-    options = checks.order(ord), checks.dimensions(dim), checks.reduction(reduction), bool(relative)
+    options = Options.checked(ord, dim, reduction, relative)
     if hasattr(x, "__dask_graph__") or hasattr(y, "__dask_graph__"):
         from mercer._losses.blocks import lazy_lp
 
-        return lazy_lp(x, y, *options)
-    return lp(x, y, *options)
+        return lazy_lp(x, y, options)
+    return lp(x, y, options)
 
 
 def gaussian_kullback_leibler_divergence(

@@ -11,20 +11,19 @@ import numpy as np
 
 from mercer._arrays import FLOAT32, as_real
 from mercer._losses import checks
-from mercer._losses.norm import axes_of, check_members, lp
+from mercer._losses.norm import Options, axes_of, check_members, lp
 from mercer._program import Array
 
 
-def lazy_lp(
-    x: Any, y: Any, ord: float, dims: tuple[int, ...], reduction: str, relative: bool
-) -> Any:
+def lazy_lp(x: Any, y: Any, options: Options) -> Any:
     """Return the loss as a Dask array, and compute nothing."""
+    ord, dims, reduction, relative = options
     x, y = _operand(x, "x"), _operand(y, "y")
     shape = checks.broadcast("xy", [np.shape(x), np.shape(y)])
     axes = axes_of(dims, shape)
     check_members(ord, axes, shape)
-    samples = (np.ones(1, a.dtype) if isinstance(a, da.Array) else a for a in (x, y))
-    dtype = lp(*samples, 1, (), "sum", False).dtype
+    first, second = (np.ones(1, a.dtype) if isinstance(a, da.Array) else a for a in (x, y))
+    dtype = lp(first, second, Options(1)).dtype
     working = max(dtype, FLOAT32)
 
     def norms(of_gap: bool) -> Any:
@@ -43,9 +42,7 @@ def lazy_lp(
         return da.reduction(within, join, join, axes, dtype=np.float64, meta=within._meta)
 
     losses = norms(True) / norms(False) if relative else norms(True)
-    return {"none": lambda: losses, "sum": losses.sum, "mean": losses.mean}[reduction]().astype(
-        dtype
-    )
+    return (losses if reduction == "none" else getattr(losses, reduction)()).astype(dtype)
 
 
 def _operand(value: Any, name: str) -> Any:
@@ -76,13 +73,13 @@ def _of_block(x: Any, y: Any, ord: float, axes: tuple[int, ...], of_gap: bool, d
     zero = np.broadcast_to(np.zeros((), dtype), shape)
     x, y = (a.astype(dtype) if getattr(a, "dtype", None) == np.float16 else a for a in (x, y))
     x = x if of_gap else zero
-    norms = lp(x, y, ord, axes, "none", False)
+    norms = lp(x, y, Options(ord, axes))
     if dtype == FLOAT32 and np.isinf(norms).any():
         # A ratio or a mean of them may still be finite.
-        norms = lp(x + np.float64(0), y, ord, axes, "none", False)
+        norms = lp(x + np.float64(0), y, Options(ord, axes))
     return np.reshape(norms, kept).astype(float)
 
 
 def _join(norms: Array, axis: tuple[int, ...], keepdims: bool, ord: float) -> Array:
-    joined = np.asarray(lp(norms, 0.0, ord, axis, "none", False))
+    joined = np.asarray(lp(norms, 0.0, Options(ord, axis)))
     return np.expand_dims(joined, axis) if keepdims else joined

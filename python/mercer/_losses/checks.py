@@ -7,6 +7,8 @@ import numbers
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 Shape = tuple[Any, ...]
 
 MOST_SAMPLES = 2**40
@@ -18,10 +20,22 @@ def real(value: Any, name: str) -> float:
     """Return a real number of any type, or an array of rank 0, as a float."""
     if type(value) is float:
         return value
+    if type(value) is int and -(2**53) < value < 2**53:
+        return float(value)
     number = value.item() if getattr(value, "ndim", None) == 0 else value
     if isinstance(number, bool) or not isinstance(number, numbers.Real):
         raise TypeError(f"{name} must be a real number, got {type(value).__name__}")
-    return float(number)
+    try:
+        return float(number)
+    except OverflowError:
+        raise ValueError(f"{name} must be within the range of float64, got more") from None
+
+
+def flag(value: Any, name: str) -> bool:
+    """Return a boolean of Python's or NumPy's."""
+    if not isinstance(value, (bool, np.bool_)):
+        raise TypeError(f"{name} must be True or False, got {type(value).__name__}")
+    return bool(value)
 
 
 def integer(value: Any, name: str, least: float = 1, most: float = math.inf) -> int:
@@ -44,8 +58,6 @@ def finite(value: Any, name: str, positive: bool = False) -> float:
 
 def order(ord: Any) -> float:
     """Return the order of a norm."""
-    if type(ord) is int:
-        return ord
     if isinstance(ord, str):
         if ord not in ("inf", "+inf", "-inf"):
             raise ValueError(f"ord must be a number, 'inf' or '-inf', got {ord!r}")

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer._frameworks import framework_of, is_tensor
+from mercer._frameworks import framework_of
 
 # A key is two integers below this, as floats: core/internal/formula's KeyBits.
 WORD = 1 << 24
@@ -26,8 +26,7 @@ def key_of(seed: Any, values: Sequence[Any], name: str = "seed") -> Any:
         return _fresh("PyTorch", values, name)
     if isinstance(seed, np.random.RandomState):
         return seed.randint(WORD, size=2).astype(float)
-    if is_tensor(seed) and framework_of(seed).name == "JAX":
-        jax = sys.modules["jax"]
+    if (jax := sys.modules.get("jax")) and isinstance(seed, jax.Array):
         key = (jax.random.bits(jax_key(seed), (2,), np.uint32) % WORD).astype(np.float32)
         return key if isinstance(key, jax.core.Tracer) else np.asarray(key, float)
     if isinstance(seed, bool) or not isinstance(seed, (numbers.Integral, np.random.Generator)):

@@ -48,7 +48,7 @@ class Measure(NamedTuple):
         values, numbers, mask = {}, [], 0
         for k, (name, value) in enumerate(arguments.items()):
             if type(value) is float or type(value) is int:
-                numbers.append(float(value))
+                numbers.append(checks.real(value, name))
             else:
                 values[name] = value
                 mask |= 1 << k

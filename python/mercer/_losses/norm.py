@@ -6,7 +6,7 @@ import json
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,13 +21,28 @@ from mercer._routine import Routine
 _NO_PARAMETERS = Parameters()
 
 
-def lp(x: Any, y: Any, ord: float, dims: tuple[int, ...], reduction: str, relative: bool) -> Any:
-    """Return the loss, for options that have been checked."""
+class Options(NamedTuple):
+    """What makes a norm, other than its arrays. No dimensions stand for all."""
+
+    ord: float
+    dims: tuple[int, ...] = ()
+    reduction: str = "none"
+    relative: bool = False
+
+    @staticmethod
+    def checked(ord: Any, dim: Any, reduction: Any, relative: Any) -> Options:
+        """Return the options of users' arguments."""
+        given = checks.order(ord), checks.dimensions(dim), checks.reduction(reduction)
+        return Options(*given, checks.flag(relative, "relative"))
+
+
+def lp(x: Any, y: Any, options: Options) -> Any:
+    """Return the loss."""
     if type(x) is type(y) is np.ndarray:
         dtype = x.dtype
         ready = dtype is y.dtype and (dtype is FLOAT64 or dtype is FLOAT32)
         if ready and x.flags.aligned and y.flags.aligned:
-            routine = _routine(ord, dims, reduction, relative, False, x.shape, y.shape)
+            routine = _routine(options, False, x.shape, y.shape)
             return routine.evaluate(NO_PARAMS, (x, y))[()]
 
     framework, values, is_complex = framework_of(x, y), {"x": x, "y": y}, False
@@ -38,7 +53,7 @@ def lp(x: Any, y: Any, ord: float, dims: tuple[int, ...], reduction: str, relati
             raise
         arrays, dtype = _in_parts(framework, values)
     shapes = tuple(arrays[0].shape), tuple(arrays[1].shape)
-    routine = _routine(ord, dims, reduction, relative, is_complex, *shapes)
+    routine = _routine(options, is_complex, *shapes)
     result = framework.cast(framework.evaluate(routine, _NO_PARAMETERS, arrays), dtype)
     return result[()] if framework is NUMPY else result
 
@@ -152,15 +167,8 @@ class _Taped(Routine):
 
 
 @lru_cache(maxsize=1024)
-def _routine(
-    ord: float,
-    dims: tuple[int, ...],
-    reduction: str,
-    relative: bool,
-    is_complex: bool,
-    x: Shape,
-    y: Shape,
-) -> _Norm:
+def _routine(options: Options, is_complex: bool, x: Shape, y: Shape) -> _Norm:
+    ord, dims, reduction, relative = options
     shapes = (x[:-1], y[:-1]) if is_complex else (x, y)
     kind = {"Relative": relative, "Complex": is_complex}
     return _Norm(float(ord), kind, dims, reduction, checks.broadcast("xy", shapes))

@@ -50,6 +50,11 @@ def weights_of(network: Any) -> tuple[list[Any], list[tuple[Any, Any]]]:
                     f"{type(module).__name__} lists {name!r} in parameter_shapes, "
                     f"so it must have the tensors {name}_mu and {name}_rho"
                 )
+            if mu.shape != rho.shape:
+                raise ValueError(
+                    f"{name}_mu and {name}_rho must have one shape, "
+                    f"got {tuple(mu.shape)} and {tuple(rho.shape)}"
+                )
             if (pair := id(mu) << 64 | id(rho)) not in seen:
                 seen.add(pair)
                 tensors += (mu, rho)

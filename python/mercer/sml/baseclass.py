@@ -49,9 +49,7 @@ class NormalBayesianLayer(nn.Module, ABC):
         dtype: torch.dtype | tuple[torch.dtype, ...] | None = None,
     ) -> None:
         super().__init__()
-        if not isinstance(sampling, bool):
-            raise TypeError(f"sampling must be True or False, got {sampling!r}")
-        self.parameter_shapes, self.sampling = parameter_shapes, sampling
+        self.parameter_shapes, self.sampling = parameter_shapes, checks.flag(sampling, "sampling")
         self.prior_mu = checks.finite(prior_mu, "prior_mu")
         self.prior_sigma = checks.finite(prior_sigma, "prior_sigma", positive=True)
         self.posterior_mu_initial = _start(posterior_mu_initial, "posterior_mu_initial")

@@ -12,6 +12,7 @@ import torch
 
 from mercer._losses import checks
 from mercer._losses.law import family_of
+from mercer._losses.norm import Options
 from mercer.distributions import Normal
 from mercer.functional import _Reduction, lp_loss
 from mercer.sml._divergence import Divergence
@@ -39,10 +40,8 @@ class LpLoss(Loss):
         relative: bool = False,
     ) -> None:
         super().__init__()
-        checks.dimensions(dim)
-        checks.reduction(reduction)
-        self.ord, self.dim, self.reduction = checks.order(ord), dim, reduction
-        self.relative = relative
+        self.ord, _, self.reduction, self.relative = Options.checked(ord, dim, reduction, relative)
+        self.dim = dim
 
     def forward(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         """Return the loss of a prediction x and a target y, which broadcast."""
