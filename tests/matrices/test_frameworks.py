@@ -153,10 +153,13 @@ def test_tensors_stay_on_their_device():
         assert function(*args).is_meta
 
 
-def test_torch_compile():
-    args = arguments()
-    compiled = torch.compile(unstructured, backend="eager")
-    assert_close(compiled(*map(torch.tensor, args)), unstructured(*args))
+@pytest.mark.parametrize("function", [structured, unstructured])
+def test_torch_compile(function):
+    args = [torch.tensor(arg, requires_grad=True) for arg in arguments()]
+    got, want = torch.compile(function, backend="aot_eager")(*args), function(*args)
+    assert_close(got.detach(), want.detach())
+    for pair in zip(*(torch.autograd.grad(v.sum(), args) for v in (got, want)), strict=True):
+        assert_close(*pair)
 
 
 def test_a_kept_factor_never_drops_or_outlives_a_torch_gradient():

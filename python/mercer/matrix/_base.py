@@ -11,11 +11,11 @@ import numpy as np
 
 from mercer._arrays import FLOAT64, as_real, is_python_number
 from mercer._frameworks import is_tensor
-from mercer.matrix import _display
+from mercer.matrix import _display, _run
 from mercer.matrix._backends import backend_of
 from mercer.matrix._indexing import select
 from mercer.matrix._recipe import NO_FACTOR, Form, ranks_of
-from mercer.matrix._run import Factor, batch_of, prepare, run
+from mercer.matrix._run import Factor, batch_of, prepare
 
 # The class of each kind of matrix.
 KINDS: dict[str, Any] = {}
@@ -232,7 +232,7 @@ def _total(array: Any, axes: Sequence[int]) -> Any:
 
 def apply(operation: str, *matrices: AbstractMatrix, number: float = 0.0) -> Any:
     """Return the result of one of Go's rules: a matrix, or a plain array."""
-    form, arrays = run(operation, matrices, number)
+    form, arrays = _run.run(operation, matrices, number)
     return arrays[0] if form[0] == "array" else KINDS[form[0]]._assemble(form, arrays)
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from mercer.matrix import _run
 from mercer.matrix._backends import backend_of
-from mercer.matrix._run import run
 
 
 def select(matrix: Any, key: tuple[Any, ...]) -> Any:
@@ -27,11 +27,11 @@ def select(matrix: Any, key: tuple[Any, ...]) -> Any:
             ) from None
         if math.prod(paired) < i.size * j.size:
             pairs = [np.broadcast_to(index, paired).ravel() for index in (i, j)]
-            entries = run("entries", [matrix], indices=pairs)[1][0]
+            entries = _run.run("entries", [matrix], indices=pairs)[1][0]
             items[row], items[col] = np.arange(math.prod(paired)).reshape(paired), 0
             return backend_of(entries).index(entries[..., None], tuple(items))
 
-    block = run("block", [matrix], indices=[i.ravel(), j.ravel()])[1][0]
+    block = _run.run("block", [matrix], indices=[i.ravel(), j.ravel()])[1][0]
     # The block is then indexed in the same manner, so the result has NumPy's shape.
     for k, index in ((row, i), (col, j)):
         if isinstance(items[k], np.ndarray):

@@ -6,6 +6,7 @@ import importlib
 from typing import Any
 
 from mercer._imports import when_imported
+from mercer.matrix import _run
 from mercer.matrix._base import KINDS, AbstractMatrix, dense
 
 
@@ -24,6 +25,11 @@ def _tell_torch(torch: Any) -> None:
         torch.utils._pytree.register_pytree_node(
             kind, _flatten, lambda arrays, form: KINDS[form[0]]._assemble(form, list(arrays))
         )
+
+
+def _tell_dynamo(dynamo: Any) -> None:
+    # `torch.compile` cannot follow a call of Go, and would compile each step on its own.
+    _run.run = dynamo.disable(_run.run)
 
 
 def _tell_tensorflow(tf: Any) -> None:
@@ -67,5 +73,6 @@ def _tell_lab(lab: Any) -> None:
 
 when_imported("jax", _tell_jax)
 when_imported("torch", _tell_torch)
+when_imported("torch._dynamo", _tell_dynamo)
 when_imported("tensorflow", _tell_tensorflow)
 when_imported("lab", _tell_lab)
