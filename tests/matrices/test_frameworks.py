@@ -91,6 +91,14 @@ def test_closed_forms_of_gradients(offset, batch):
     check_gradients(NATIVE[0], function, arguments(batch))
 
 
+@pytest.mark.parametrize("offset", [0, 30])
+def test_gradients_of_long_matrices(offset):
+    """Go computes these in blocks of rows. The offset makes the columns nearly dependent."""
+    rng, n = np.random.default_rng(0), 4200
+    u, y = rng.normal(size=(n, 2)) + offset, rng.normal(size=(n, 2))
+    check_gradients(NATIVE[0], structured, [rng.uniform(1, 2, n), u, np.ones(2), y, np.array(0.7)])
+
+
 @pytest.mark.parametrize("twice", TWICE)
 def test_second_derivatives(twice):
     args, weights, rng = arguments(), np.array([1.0, -2.0]), np.random.default_rng(1)
