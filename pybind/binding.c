@@ -88,6 +88,22 @@ PyObject * _wrap__core_bridge_MemoLength(PyObject * PYBINDGEN_UNUSED(dummy), PyO
 
 
 PyObject *
+_wrap__core_bridge_MemoryLimit(PyObject *PYBINDGEN_UNUSED(_args), PyObject *PYBINDGEN_UNUSED(_kwargs))
+{
+    PyObject *py_retval;
+    double retval;
+
+    retval = bridge_MemoryLimit();
+    if (PyErr_Occurred()) {
+        return NULL;
+    }
+    py_retval = Py_BuildValue((char *) "d", retval);
+    return py_retval;
+}
+PyObject * _wrap__core_bridge_MemoryLimit(PyObject *PYBINDGEN_UNUSED(_args), PyObject *PYBINDGEN_UNUSED(_kwargs));
+
+
+PyObject *
 _wrap__core_bridge_NumThreads(PyObject *PYBINDGEN_UNUSED(_args), PyObject *PYBINDGEN_UNUSED(_kwargs))
 {
     PyObject *py_retval;
@@ -190,6 +206,30 @@ PyObject * _wrap__core_bridge_SetNumThreads(PyObject * PYBINDGEN_UNUSED(dummy), 
 
 
 PyObject *
+_wrap__core_bridge_Compile(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
+{
+    PyObject *py_retval;
+    char *retval;
+    char *listing;
+    char *request;
+    const char *keywords[] = {"listing", "request", NULL};
+
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "ss", (char **) keywords, &listing, &request)) {
+        return NULL;
+    }
+    retval = bridge_Compile(listing, request);
+    if (PyErr_Occurred()) {
+        if (retval != NULL) free(retval);
+        return NULL;
+    }
+    py_retval = Py_BuildValue((char *) "s", retval);
+    free(retval);
+    return py_retval;
+}
+PyObject * _wrap__core_bridge_Compile(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
+
+
+PyObject *
 _wrap__core_bridge_Function(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
 {
     PyObject *py_retval;
@@ -256,6 +296,33 @@ PyObject * _wrap__core_bridge_InstructionSet(PyObject *PYBINDGEN_UNUSED(_args), 
 
 
 PyObject *
+_wrap__core_bridge_Leaf(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
+{
+    PyObject *py_retval;
+    char *retval;
+    char *kind;
+    bool mean;
+    PyObject *py_mean;
+    char *tokens;
+    const char *keywords[] = {"kind", "mean", "tokens", NULL};
+
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "sOs", (char **) keywords, &kind, &py_mean, &tokens)) {
+        return NULL;
+    }
+    mean = (bool) PyObject_IsTrue(py_mean);
+    retval = bridge_Leaf(kind, mean, tokens);
+    if (PyErr_Occurred()) {
+        if (retval != NULL) free(retval);
+        return NULL;
+    }
+    py_retval = Py_BuildValue((char *) "s", retval);
+    free(retval);
+    return py_retval;
+}
+PyObject * _wrap__core_bridge_Leaf(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
+
+
+PyObject *
 _wrap__core_bridge_MatrixRecipe(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
 {
     PyObject *py_retval;
@@ -302,6 +369,57 @@ PyObject * _wrap__core_bridge_MatrixRun(PyObject * PYBINDGEN_UNUSED(dummy), PyOb
 
 
 PyObject *
+_wrap__core_bridge_Operate(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
+{
+    PyObject *py_retval;
+    char *retval;
+    char *operation;
+    char *views;
+    char *tokens;
+    const char *keywords[] = {"operation", "views", "tokens", NULL};
+
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "sss", (char **) keywords, &operation, &views, &tokens)) {
+        return NULL;
+    }
+    retval = bridge_Operate(operation, views, tokens);
+    if (PyErr_Occurred()) {
+        if (retval != NULL) free(retval);
+        return NULL;
+    }
+    py_retval = Py_BuildValue((char *) "s", retval);
+    free(retval);
+    return py_retval;
+}
+PyObject * _wrap__core_bridge_Operate(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
+
+
+PyObject *
+_wrap__core_bridge_OperateOnListing(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
+{
+    PyObject *py_retval;
+    char *retval;
+    char *operation;
+    char *listing;
+    char *tokens;
+    char *classes;
+    const char *keywords[] = {"operation", "listing", "tokens", "classes", NULL};
+
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "ssss", (char **) keywords, &operation, &listing, &tokens, &classes)) {
+        return NULL;
+    }
+    retval = bridge_OperateOnListing(operation, listing, tokens, classes);
+    if (PyErr_Occurred()) {
+        if (retval != NULL) free(retval);
+        return NULL;
+    }
+    py_retval = Py_BuildValue((char *) "s", retval);
+    free(retval);
+    return py_retval;
+}
+PyObject * _wrap__core_bridge_OperateOnListing(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
+
+
+PyObject *
 _wrap__core_bridge_RoutineSteps(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
 {
     PyObject *py_retval;
@@ -327,16 +445,21 @@ PyObject * _wrap__core_bridge_RoutineSteps(PyObject * PYBINDGEN_UNUSED(dummy), P
 static PyMethodDef _core_functions[] = {
     {(char *) "MatrixChecksum", (PyCFunction) _wrap__core_bridge_MatrixChecksum, METH_KEYWORDS|METH_VARARGS, "MatrixChecksum(frame)\n\ntype: frame: int64_t" },
     {(char *) "MemoLength", (PyCFunction) _wrap__core_bridge_MemoLength, METH_KEYWORDS|METH_VARARGS, "MemoLength(groups)\n\ntype: groups: int64_t" },
+    {(char *) "MemoryLimit", (PyCFunction) _wrap__core_bridge_MemoryLimit, METH_NOARGS, "MemoryLimit()\n\n" },
     {(char *) "NumThreads", (PyCFunction) _wrap__core_bridge_NumThreads, METH_NOARGS, "NumThreads()\n\n" },
     {(char *) "Run", (PyCFunction) _wrap__core_bridge_Run, METH_KEYWORDS|METH_VARARGS, "Run(frame)\n\ntype: frame: int64_t" },
     {(char *) "RunCompiled", (PyCFunction) _wrap__core_bridge_RunCompiled, METH_KEYWORDS|METH_VARARGS, "RunCompiled(frame)\n\ntype: frame: int64_t" },
     {(char *) "RunEach", (PyCFunction) _wrap__core_bridge_RunEach, METH_KEYWORDS|METH_VARARGS, "RunEach(frame, count, itemSize)\n\ntype: frame: int64_t\ntype: count: int64_t\ntype: itemSize: int64_t" },
     {(char *) "SetNumThreads", (PyCFunction) _wrap__core_bridge_SetNumThreads, METH_KEYWORDS|METH_VARARGS, "SetNumThreads(n)\n\ntype: n: int64_t" },
+    {(char *) "Compile", (PyCFunction) _wrap__core_bridge_Compile, METH_KEYWORDS|METH_VARARGS, "Compile(listing, request)\n\ntype: listing: char *\ntype: request: char *" },
     {(char *) "Function", (PyCFunction) _wrap__core_bridge_Function, METH_KEYWORDS|METH_VARARGS, "Function(function, arity)\n\ntype: function: char *\ntype: arity: int64_t" },
     {(char *) "Gradient", (PyCFunction) _wrap__core_bridge_Gradient, METH_KEYWORDS|METH_VARARGS, "Gradient(frame, wanted)\n\ntype: frame: int64_t\ntype: wanted: char *" },
     {(char *) "InstructionSet", (PyCFunction) _wrap__core_bridge_InstructionSet, METH_NOARGS, "InstructionSet()\n\n" },
+    {(char *) "Leaf", (PyCFunction) _wrap__core_bridge_Leaf, METH_KEYWORDS|METH_VARARGS, "Leaf(kind, mean, tokens)\n\ntype: kind: char *\ntype: mean: bool\ntype: tokens: char *" },
     {(char *) "MatrixRecipe", (PyCFunction) _wrap__core_bridge_MatrixRecipe, METH_KEYWORDS|METH_VARARGS, "MatrixRecipe(request)\n\ntype: request: char *" },
     {(char *) "MatrixRun", (PyCFunction) _wrap__core_bridge_MatrixRun, METH_KEYWORDS|METH_VARARGS, "MatrixRun(frame)\n\ntype: frame: int64_t" },
+    {(char *) "Operate", (PyCFunction) _wrap__core_bridge_Operate, METH_KEYWORDS|METH_VARARGS, "Operate(operation, views, tokens)\n\ntype: operation: char *\ntype: views: char *\ntype: tokens: char *" },
+    {(char *) "OperateOnListing", (PyCFunction) _wrap__core_bridge_OperateOnListing, METH_KEYWORDS|METH_VARARGS, "OperateOnListing(operation, listing, tokens, classes)\n\ntype: operation: char *\ntype: listing: char *\ntype: tokens: char *\ntype: classes: char *" },
     {(char *) "RoutineSteps", (PyCFunction) _wrap__core_bridge_RoutineSteps, METH_KEYWORDS|METH_VARARGS, "RoutineSteps(description, alpha)\n\ntype: description: char *\ntype: alpha: double" },
     {NULL, NULL, 0, NULL}
 };

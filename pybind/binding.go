@@ -13,6 +13,21 @@ import (
 	"github.com/mercer-ml/mercer/core/bridge"
 )
 
+//export bridge_Compile
+func bridge_Compile(listing *C.char, request *C.char) *C.char {
+	_saved_thread := C.PyEval_SaveThread()
+	cret, __err := bridge.Compile(C.GoString(listing), C.GoString(request))
+
+	C.PyEval_RestoreThread(_saved_thread)
+	if __err != nil {
+		estr := C.CString(__err.Error())
+		raise(__err, estr)
+		C.free(unsafe.Pointer(estr))
+		return C.CString("")
+	}
+	return C.CString(cret)
+}
+
 //export bridge_Function
 func bridge_Function(function *C.char, arity C.longlong) *C.char {
 	_saved_thread := C.PyEval_SaveThread()
@@ -49,6 +64,21 @@ func bridge_InstructionSet() *C.char {
 	defer C.PyEval_RestoreThread(_saved_thread)
 	return C.CString(bridge.InstructionSet())
 
+}
+
+//export bridge_Leaf
+func bridge_Leaf(kind *C.char, mean C.char, tokens *C.char) *C.char {
+	_saved_thread := C.PyEval_SaveThread()
+	cret, __err := bridge.Leaf(C.GoString(kind), boolPyToGo(mean), C.GoString(tokens))
+
+	C.PyEval_RestoreThread(_saved_thread)
+	if __err != nil {
+		estr := C.CString(__err.Error())
+		raise(__err, estr)
+		C.free(unsafe.Pointer(estr))
+		return C.CString("")
+	}
+	return C.CString(cret)
 }
 
 //export bridge_MatrixChecksum
@@ -104,12 +134,50 @@ func bridge_MemoLength(groups C.longlong) C.longlong {
 
 }
 
+//export bridge_MemoryLimit
+func bridge_MemoryLimit() C.double {
+	_saved_thread := C.PyEval_SaveThread()
+	defer C.PyEval_RestoreThread(_saved_thread)
+	return C.double(bridge.MemoryLimit())
+
+}
+
 //export bridge_NumThreads
 func bridge_NumThreads() C.longlong {
 	_saved_thread := C.PyEval_SaveThread()
 	defer C.PyEval_RestoreThread(_saved_thread)
 	return C.longlong(bridge.NumThreads())
 
+}
+
+//export bridge_Operate
+func bridge_Operate(operation *C.char, views *C.char, tokens *C.char) *C.char {
+	_saved_thread := C.PyEval_SaveThread()
+	cret, __err := bridge.Operate(C.GoString(operation), C.GoString(views), C.GoString(tokens))
+
+	C.PyEval_RestoreThread(_saved_thread)
+	if __err != nil {
+		estr := C.CString(__err.Error())
+		raise(__err, estr)
+		C.free(unsafe.Pointer(estr))
+		return C.CString("")
+	}
+	return C.CString(cret)
+}
+
+//export bridge_OperateOnListing
+func bridge_OperateOnListing(operation *C.char, listing *C.char, tokens *C.char, classes *C.char) *C.char {
+	_saved_thread := C.PyEval_SaveThread()
+	cret, __err := bridge.OperateOnListing(C.GoString(operation), C.GoString(listing), C.GoString(tokens), C.GoString(classes))
+
+	C.PyEval_RestoreThread(_saved_thread)
+	if __err != nil {
+		estr := C.CString(__err.Error())
+		raise(__err, estr)
+		C.free(unsafe.Pointer(estr))
+		return C.CString("")
+	}
+	return C.CString(cret)
 }
 
 //export bridge_RoutineSteps

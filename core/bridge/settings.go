@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"github.com/mercer-ml/mercer/core"
+	"github.com/mercer-ml/mercer/core/internal/memory"
 	"github.com/mercer-ml/mercer/core/internal/vec"
 )
 
@@ -13,3 +14,6 @@ func SetNumThreads(n int) (bool, error) { return true, core.SetNumThreads(n) }
 
 // InstructionSet names the vector instructions in use.
 func InstructionSet() string { return vec.InstructionSet() }
+
+// MemoryLimit returns the most bytes that this process could use.
+func MemoryLimit() float64 { return memory.Limit() }

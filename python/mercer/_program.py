@@ -23,12 +23,20 @@ FIXED, ROWS, COLS, PAIRS = range(4)
 
 NO_PARAMS: Array = np.empty(0)
 
+# The system may grant more than this, and kill the process once it is written to.
+_MEMORY_LIMIT: float = _native.go.MemoryLimit()
+
 
 def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """Return an array to fill. A large one starts on a cache line, or frameworks would copy it."""
     count = math.prod(shape)
     if count < 1 << 15:
         return np.empty(shape, dtype)
+    if count * dtype.itemsize > _MEMORY_LIMIT:
+        raise MemoryError(
+            f"an array of shape {shape} needs {count * dtype.itemsize / 1e9:.3g} GB of memory, "
+            f"and this machine has {_MEMORY_LIMIT / 1e9:.3g} GB"
+        )
     memory = np.empty(count * dtype.itemsize + 64, np.uint8)
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
 

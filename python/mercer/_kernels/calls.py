@@ -1,0 +1,137 @@
+"""Calling users' functions and kernels on behalf of a plan."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mercer._arrays import as_real
+from mercer._frameworks import framework_of, is_tensor
+from mercer._kernels.dispatch import METHODS
+from mercer._kernels.inputs import paired_rows, together
+from mercer._kernels.node import Node
+from mercer.matrix import AbstractMatrix, as_matrix, dense
+
+# Without an `elwise` of its own, a kernel gives the diagonals of blocks of this size.
+_DIAGONAL_BLOCK = 128
+
+
+class Exact:
+    """A function of points that computes its own derivatives."""
+
+    def at(self, x: Any, columns: Sequence[int]) -> Any:
+        """Return a row for each point, differentiated by each of `columns` in turn."""
+        raise NotImplementedError
+
+
+def answer(target: Any, call: dict[str, Any], points: Sequence[Any], rank: int = 2) -> Any:
+    """Return the result of a core/internal/lower Call, in the precision of the points.
+
+    `rank` is that of the user's own inputs.
+    """
+    partials = [(by["arg"], by["column"]) for by in call["partials"] or ()]
+    if isinstance(target, Exact):
+        return _like(target.at(points[0], [column for _, column in partials]), points[0], target)
+    if call["method"] == "points":
+        function = partial(_map_points, target, rank)
+    else:
+        function = partial(_kernel_entries, target, call["method"], rank)
+    for argument, column in partials:
+        function = framework_of(*points).derivative(function, argument, column)  # type: ignore[assignment]
+    result = function(*points)
+    return framework_of(result).transpose(result) if call["swapped"] else result
+
+
+def name_of(target: Any) -> str:
+    """Name a user's function or kernel in a message."""
+    return getattr(target, "__name__", type(target).__name__)
+
+
+def _like(result: Any, model: Any, target: Any) -> Any:
+    name = f"the result of {name_of(target)}"
+    if is_tensor(result) and not is_tensor(model):
+        model = together([model], [result])[1][0]
+    return framework_of(result, model).like(dense(result), name, model)
+
+
+def _lent(points: Any, rank: int) -> Any:
+    """Return points for a user's code, which may write to them, in the rank that they had."""
+    if type(points) is np.ndarray:
+        points = points.copy()
+    if rank < 2 and len(points.shape) == 2 and points.shape[1] == 1:
+        return points[:, 0]
+    return points
+
+
+def _as_rows(result: Any, dimensions: int, rows: int, target: Any) -> Any:
+    shape = tuple(result.shape)
+    if len(shape) < dimensions:
+        result = result[(..., None) if shape else (None, None)]
+    if result.shape[-2] != rows or result.shape[-1] == 0 or len(shape) > dimensions:
+        raise ValueError(
+            f"{name_of(target)} must return a row for each of the {rows} points, got shape {shape}"
+        )
+    return result
+
+
+def _map_points(target: Any, rank: int, x: Any) -> Any:
+    result = target(_lent(x, rank if isinstance(target, Node) else 2))
+    if not is_tensor(result := dense(result)):
+        # A function may hand out memory that it uses again.
+        result = as_real(result, f"the result of {name_of(target)}").copy()
+    return _as_rows(_like(result, x, target), len(x.shape), x.shape[-2], target)
+
+
+def _kernel_entries(k: Any, method: str, rank: int, x: Any, y: Any) -> Any:
+    return _like(dense(custom_kernel(k, method, x, y, rank)), x, k)
+
+
+def custom_kernel(k: Any, method: str, x: Any, y: Any, rank: int) -> Any:
+    """Return the matrix of a user's kernel with its structure, or the column for "elwise"."""
+    first = _lent(x, rank)
+    result = METHODS[method].call(k, first, first if y is x else _lent(y, rank))
+    if result is NotImplemented:
+        return _without_method(k, method, x, y, rank)
+    name = f"the result of {method} for {name_of(k)}"
+    if method == "elwise":
+        column = dense(result)
+        column = column if is_tensor(column) else as_real(column, name)
+        column = _as_rows(column, max(len(x.shape), len(y.shape)), paired_rows(x, y), k)
+        if column.shape[-1] != 1:
+            raise ValueError(f"{name} must be one column, got shape {tuple(column.shape)}")
+        return column
+    matrix, wanted = as_matrix(result, name), (x.shape[-2], y.shape[-2])
+    if tuple(matrix.shape[-2:]) != wanted:
+        raise ValueError(f"{name} must have shape {wanted}, got {tuple(matrix.shape)}")
+    return matrix
+
+
+def _without_method(k: Any, method: str, x: Any, y: Any, rank: int) -> Any:
+    if method == "elwise" and METHODS["pairwise"].function is not None:
+        return _diagonals(k, x, y, rank)
+    if k._inherited is None:
+        raise TypeError(
+            f"{name_of(k)} has no method for inputs of type {type(x).__name__}: "
+            "add one with @pairwise.dispatch"
+        )
+    return k._inherited._evaluate(method, x, y)
+
+
+def rows_of(points: Any, first: int, count: int) -> Any:
+    """Return some points, or the only one if it broadcasts."""
+    return points if points.shape[-2] == 1 else points[..., first : first + count, :]
+
+
+def _diagonals(k: Any, x: Any, y: Any, rank: int) -> Any:
+    columns = []
+    for first in range(0, max(1, paired_rows(x, y)), _DIAGONAL_BLOCK):
+        some = rows_of(x, first, _DIAGONAL_BLOCK)
+        partners = some if y is x else rows_of(y, first, _DIAGONAL_BLOCK)
+        block: AbstractMatrix = custom_kernel(k, "pairwise", some, partners, rank)
+        each = np.arange(paired_rows(some, partners))
+        entries = block[..., each % max(1, block.shape[-2]), each % max(1, block.shape[-1])]
+        columns.append(entries[..., None])
+    return framework_of(*columns).concat(columns, -2)

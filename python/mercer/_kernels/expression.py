@@ -1,0 +1,279 @@
+"""What kernels and means have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, ClassVar, Self, SupportsIndex
+
+import numpy as np
+
+from mercer._arrays import as_real
+from mercer._frameworks import is_tensor
+from mercer._kernels import stored
+from mercer._kernels.display import Formatter, as_latex, as_text, unformatted
+from mercer._kernels.node import CLASSES, Listing, Node, ask, by_identity, make, operate, view_of
+from mercer._kernels.params import Param
+from mercer._kernels.plans import Tree
+from mercer._kernels.tokens import Argument, function, integer, integers, numeric, value_of
+
+_leaf_view = cache(view_of)
+
+
+class Expression(Node):
+    """An immutable kernel or mean."""
+
+    _kind: ClassVar[str]
+    # What a user's subclass of a built-in class would be without its own methods.
+    _inherited: Any = None
+    _cached_tree: Tree | None = None
+    _cached_parts: dict[str, list[Any]] | None = None
+
+    # These make arrays leave `array * kernel` to the kernel, and keep `kernel[0]` from
+    # passing for a sequence.
+    __array_ufunc__ = None
+    __array_priority__ = 1000
+    __iter__ = None
+
+    def __init_subclass__(cls, kind: str | None = None, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if kind is not None:
+            cls._kind = kind
+            CLASSES[f"{kind} {'M' if cls._is_mean else 'K'}"] = cls
+        elif not cls.__module__.startswith("mercer."):
+            cls._is_custom = True
+            for name, member in _CUSTOM_MEMBERS.items():
+                setattr(cls, name, member)
+            if cls.__hash__ is None:
+                cls.__hash__ = Expression.__hash__  # type: ignore[method-assign,unreachable]
+
+    def _build(self, *arguments: Argument, kids: tuple[Any, ...] = ()) -> None:
+        """Become a node of this class's kind."""
+        if arguments or kids:
+            for kid in kids:
+                expect(kid, self._is_mean, "an operand")
+            args, tokens = tuple([a[0] for a in arguments]), " ".join([a[1] for a in arguments])
+            view = view_of(self._kind, self._is_mean, kids, tokens)
+        else:
+            args, view = (), _leaf_view(self._kind, self._is_mean, (), "")
+        if self._is_custom:
+            self._inherited = make(view, kids, args)
+        else:
+            self._view, self._kids, self._args = view, kids, args
+
+    @property
+    def _own(self) -> Any:
+        """The node that holds what this class's constructor was given."""
+        return self if self._inherited is None else self._inherited
+
+    @property
+    def _tree(self) -> Tree:
+        if self._cached_tree is None:
+            self._cached_tree = Tree(self)
+        return self._cached_tree
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        if self._is_custom:
+            return super().__reduce_ex__(protocol)
+        return stored.restore, (self._is_mean, stored.flatten(self))
+
+    def _leaf(self, kind: str, *arguments: Argument) -> Any:
+        leaf: Any = object.__new__(CLASSES[f"{kind} {'M' if self._is_mean else 'K'}"])
+        leaf._build(*arguments)
+        return leaf
+
+    def _operand(self, other: Any) -> Any:
+        """Return the other side of an operator as an expression, or None if it is a number."""
+        if isinstance(other, Expression):
+            return other
+        if isinstance(other, type):
+            hint = f": write {other.__name__}()" if issubclass(other, Expression) else ""
+            raise TypeError(f"an operand must be an instance, got the class {other.__name__}{hint}")
+        if callable(other) and not is_tensor(other):
+            return self._leaf("TensorProduct", function(other, "an operand"))
+        return None
+
+    def _term(self, other: Any) -> Any:
+        if (operand := self._operand(other)) is not None:
+            return operand
+        return operate("Scaled", (self._leaf("One"),), (numeric(other, "a constant"),))
+
+    def __add__(self, other: Any) -> Any:
+        return operate("Sum", (self, self._term(other)))
+
+    def __radd__(self, other: Any) -> Any:
+        return operate("Sum", (self._term(other), self))
+
+    def __sub__(self, other: Any) -> Any:
+        return operate("subtract", (self, self._term(other)))
+
+    def __rsub__(self, other: Any) -> Any:
+        return operate("subtract", (self._term(other), self))
+
+    def __mul__(self, other: Any) -> Any:
+        if (operand := self._operand(other)) is not None:
+            return operate("Product", (self, operand))
+        return operate("Scaled", (self,), (numeric(other, "scale"),))
+
+    def __rmul__(self, other: Any) -> Any:
+        if (operand := self._operand(other)) is not None:
+            return operate("Product", (operand, self))
+        return operate("Scaled", (self,), (numeric(other, "scale"),))
+
+    def __truediv__(self, divisor: Any) -> Any:
+        return operate("Divided", (self,), (numeric(divisor, "divisor"),))
+
+    def __neg__(self) -> Any:
+        return self * -1
+
+    def __pos__(self) -> Self:
+        return self
+
+    def __pow__(self, power: int) -> Any:
+        return operate("power", (self,), (integer(power, "the power"),))
+
+    def _with(
+        self, kind: str, take: Callable[[Any, str], Argument], name: str, values: Sequence[Any]
+    ) -> Any:
+        return operate(kind, (self,), [take(value, name) for value in values])
+
+    def shift(self, *shifts: Any) -> Any:
+        """k(x − c, y − c), or with two arguments k(x − c₁, y − c₂).
+
+        Each is a number, or has an entry for each column.
+        """
+        return self._with("Shifted", numeric, "shift", shifts)
+
+    def stretch(self, *stretches: Any) -> Any:
+        """k(x / c, y / c), or with two arguments k(x / c₁, y / c₂).
+
+        Each is a number, or has an entry for each column.
+        """
+        return self._with("Stretched", numeric, "stretch", stretches)
+
+    def select(self, *dims: Any) -> Any:
+        """k(x[:, dims], y[:, dims]), or with two arguments one list for each input.
+
+        None keeps all columns, and negative numbers count from the end.
+        """
+        return self._with("Selected", integers, "select", dims)
+
+    def transform(self, *fs: Callable[[Any], Any] | None) -> Any:
+        """k(f(x), f(y)), or with two arguments k(f₁(x), f₂(y)). None changes nothing.
+
+        A function takes a matrix with a row for each point, and maps each row by itself.
+        """
+        return self._with("InputTransformed", function, "transform", fs)
+
+    def diff(self, *derivs: int | None) -> Any:
+        """∂²k / ∂x[i] ∂y[i], or with two arguments ∂²k / ∂x[i] ∂y[j]. None takes no derivative."""
+        return self._with("Derivative", integer, "diff", derivs)
+
+    def __getitem__(self, index: int) -> Any:
+        kids = self._own._kids
+        if not -len(kids) <= index < len(kids):
+            raise IndexError(f"{type(self).__name__} wraps {len(kids)} parts, got index {index}")
+        return kids[index]
+
+    def _parts(self, question: str) -> list[Any]:
+        if not self._kids:
+            return [self]
+        known = self._cached_parts = self._cached_parts or {}
+        if question not in known:
+            listing = Listing(self)
+            values = by_identity(listing.nodes)
+            found = [
+                value_of(part, values) if type(part) is str else listing.nodes[part]
+                for part in listing.ask(question)
+            ]
+            # A node that held itself would keep its tensors until a collection.
+            known[question] = found if len(found) > 1 else []
+        return known[question] or [self]
+
+    def _part(self, question: str, i: int) -> Any:
+        parts = self._parts(question)
+        if not -len(parts) <= i < len(parts):
+            raise IndexError(f"there are {len(parts)} {question}, got index {i}")
+        return parts[i]
+
+    @property
+    def num_terms(self) -> int:
+        """The number of terms of a sum, and otherwise 1."""
+        return len(self._parts("terms"))
+
+    def term(self, i: int) -> Any:
+        """Return term `i` of a sum."""
+        return self._part("terms", i)
+
+    @property
+    def num_factors(self) -> int:
+        """The number of factors of a product, scales included, and otherwise 1."""
+        return len(self._parts("factors"))
+
+    def factor(self, i: int) -> Any:
+        """Return factor `i` of a product. A scale comes back as it was given."""
+        return self._part("factors", i)
+
+    @property
+    def params(self) -> list[Param]:
+        """The numbers and vectors that a fit can tune, from the inside out and left to right."""
+        return [
+            Param(name, np.array(values, float), positive, fixed, (float(lower), float(upper)))
+            for name, values, positive, fixed, lower, upper in Listing(self).ask("params")["params"]
+        ]
+
+    def with_values(self, values: Any) -> Any:
+        """Return a copy with other values for all of `params`, which come in one vector."""
+        vector = as_real(values, "values").astype(float).reshape(-1)
+        return operate("with_values", (self,), (numeric(vector, "values"),))
+
+    def __eq__(self, other: object) -> bool:
+        if self is other:
+            return True
+        if not isinstance(other, Expression) or (self._is_custom and other._is_custom):
+            return False
+        return ask("equal", self, other)
+
+    def __hash__(self) -> int:
+        return ask("hash", self)
+
+    def render(self, formatter: Formatter) -> str:
+        """Write this as text. Classes of your own override it."""
+        return f"{type(self).__name__}()" if self._is_custom else as_text(self, formatter)
+
+    def display(self, formatter: Formatter = unformatted) -> str:
+        """Write this as text, with `formatter` applied to each value."""
+        return self.render(formatter)
+
+    def __repr__(self) -> str:
+        return self.display()
+
+    def _repr_latex_(self) -> str | None:
+        return as_latex(self)
+
+
+def argument(position: int | slice) -> Any:
+    """Return a property that reads some of a node's arguments."""
+    return property(lambda self: self._own._args[position])
+
+
+def expect(value: Any, mean: bool, name: str) -> Any:
+    """Return `value`, after checking that it is a mean, or that it is a kernel."""
+    if not isinstance(value, Expression) or value._is_mean != mean:
+        got = f"the class {value.__name__}" if isinstance(value, type) else type(value).__name__
+        raise TypeError(f"{name} must be a {'mean' if mean else 'kernel'}, got {got}")
+    return value
+
+
+def _custom_view(self: Any) -> str:
+    stationary = not self._is_mean and bool(self._stationary)
+    return view_of("Custom", self._is_mean, (), f"o{id(self)} n{stationary:d}")
+
+
+# A user's object can change and be copied, so it stores nothing of Mercer's.
+_CUSTOM_MEMBERS = {
+    "_view": property(_custom_view),
+    "_kids": (),
+    "_args": property(lambda self: (self,)),
+    "_tree": property(Tree),
+}

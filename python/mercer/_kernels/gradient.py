@@ -1,0 +1,46 @@
+"""Gradients of a kernel matrix for NumPy users, who have no framework to ask."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from mercer._frameworks import NUMPY, framework_of
+from mercer._kernels.node import Listing
+from mercer._kernels.plans import INPUTS, PARAMS, Y
+from mercer._kernels.run import Run
+from mercer._program import Array
+from mercer.matrix import dense
+
+
+def gradient(k: Any, x: Any, y: Any, cotangent: Any, inputs: bool) -> tuple[Array, Any, Any]:
+    """Return the gradients of Σ cotangent·k(x, y) for the parameters, for x and for y."""
+    of_slot, cotangent = Listing(k).ask("params")["ofSlot"] or [], dense(cotangent)
+    run = Run(k, "dense", x, y, gradient=INPUTS if inputs else PARAMS)
+    registers = run.registers(run.given, last=False)
+    if (framework := framework_of(cotangent, *registers)) is not NUMPY:
+        raise TypeError(f"gradient takes NumPy arrays, got tensors: use {framework.name}'s own")
+
+    step = run.plan.steps[-1]
+    arrays = [registers[place] for place in step.inputs]
+    shape = step.program.output_shape([array.shape for array in arrays])
+    seed = NUMPY.like(cotangent, "cotangent", arrays[0])
+    if seed.shape != shape:
+        raise ValueError(f"cotangent must have shape {shape}, got {seed.shape}")
+    slots = tuple(range(len(step.slots)))
+    wanted = tuple(k for k, place in enumerate(step.inputs) if inputs and place <= Y)
+    by_slot, by_array = [], []
+    if slots or wanted:
+        packed = run.tree.parameters(step).packed
+        by_slot, by_array = step.program.backward(packed, arrays, seed, slots, wanted)
+
+    by_param = {k: np.zeros(np.size(run.tree.values[slot])) for slot, k in enumerate(of_slot)}
+    for slot, part in zip(step.slots, by_slot, strict=True):
+        by_param[of_slot[slot]] += part
+    by_input: dict[str, Any] = {}
+    for k, part in zip(wanted, by_array, strict=True):
+        name = "xy"[step.inputs[k]]
+        part = run.finished(part.reshape(part.shape[: run.ranks[name]]))
+        by_input[name] = by_input.get(name, 0) + part
+    return np.concatenate([np.empty(0), *by_param.values()]), by_input.get("x"), by_input.get("y")

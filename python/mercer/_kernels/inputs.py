@@ -1,0 +1,57 @@
+"""Reading what users pass as points."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mercer._arrays import as_real
+from mercer._frameworks import Framework, framework_of, is_tensor
+
+
+def as_points(framework: Framework, array: Any, name: str) -> Any:
+    """Return an array with a row for each point."""
+    shape = array.shape
+    if len(shape) < 2:
+        return framework.reshape(array, (-1, 1))
+    if shape[-1] == 0:
+        raise ValueError(f"{name} must have at least one column, got shape {tuple(shape)}")
+    return array
+
+
+def batch_of(named: dict[str, Any]) -> tuple[int, ...]:
+    """Return the batch that some arrays of points broadcast to."""
+    batches = {tuple(array.shape[:-2]) for array in named.values()}
+    if len(batches) == 1:
+        return batches.pop()
+    try:
+        return np.broadcast_shapes(*batches)
+    except ValueError:
+        shapes = " and ".join(str(tuple(array.shape)) for array in named.values())
+        raise ValueError(
+            f"the batches of {' and '.join(named)} must broadcast together, got shapes {shapes}"
+        ) from None
+
+
+def paired_rows(x: Any, y: Any) -> int:
+    """Return the number of points when those of `x` and `y` go one for one."""
+    n, m = x.shape[-2], y.shape[-2]
+    if n != m and n != 1 and m != 1:
+        raise ValueError(
+            f"x and y must have the same number of points, or one of them just one, got {n} and {m}"
+        )
+    return m if n == 1 else n
+
+
+def together(arrays: Sequence[Any], tensors: Sequence[Any] = ()) -> tuple[Framework, list[Any]]:
+    """Return the framework of some arrays and parameters, and the arrays in it."""
+    framework = framework_of(*arrays, *tensors)
+    return framework, framework.convert({str(k): a for k, a in enumerate(arrays)}, tensors)[0]
+
+
+def num_elements(x: Any) -> int:
+    """Return the number of points in `x`."""
+    shape = (x if is_tensor(x) else as_real(x, "x")).shape
+    return shape[-2] if len(shape) > 1 else shape[0] if len(shape) else 1

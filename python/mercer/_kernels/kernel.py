@@ -1,0 +1,146 @@
+"""The base class of kernels."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mercer import _native
+from mercer._arrays import FLOAT32, FLOAT64, as_real, is_python_number
+from mercer._frameworks import is_tensor
+from mercer._kernels.dispatch import METHODS
+from mercer._kernels.expression import Expression
+from mercer._kernels.gradient import gradient
+from mercer._kernels.node import ask, operate
+from mercer._kernels.run import Run
+from mercer._kernels.tokens import numeric
+from mercer._native import address, describe
+from mercer._program import empty
+from mercer.matrix import AbstractMatrix, Dense
+
+if TYPE_CHECKING:
+    from scipy.sparse.linalg import LinearOperator
+
+_ndarray = np.ndarray
+
+
+def _is_array(value: Any) -> bool:
+    return type(value) is _ndarray or is_tensor(value) or is_python_number(value)
+
+
+class Kernel(Expression):
+    """A covariance function k(x, y).
+
+    Inputs have a row for each point. A number is one point, a vector is points of one
+    column, and leading dimensions are a batch.
+
+    For a kernel of your own, subclass this and add a method with `@pairwise.dispatch`.
+    """
+
+    _is_mean = False
+
+    def __call__(self, x: Any, y: Any = None) -> AbstractMatrix:
+        """Return K[i, j] = k(x[i], y[j]), with its structure. `y` defaults to `x`."""
+        return self._evaluate("pairwise", x, y)
+
+    def pairwise(self, x: Any, y: Any = None) -> AbstractMatrix:
+        """Return K[i, j] = k(x[i], y[j]), with its structure. `y` defaults to `x`."""
+        return self._evaluate("pairwise", x, y)
+
+    def elwise(self, x: Any, y: Any = None) -> Any:
+        """Return the column v[i] = k(x[i], y[i]). A single point goes with every point."""
+        return self._evaluate("elwise", x, y)
+
+    def _evaluate(self, method: str, x: Any, y: Any) -> Any:
+        if y is None:
+            y = x
+        key = None
+        if type(x) is _ndarray and type(y) is _ndarray:
+            # Plain matrices of a kind that has been seen skip all conversion.
+            xs, ys, dtype = x.shape, y.shape, x.dtype
+            pairs = method == "pairwise"
+            fits = 0 < len(xs) == len(ys) < 3 and (pairs or xs[0] == ys[0])
+            if fits and x.flags.aligned and y.flags.aligned:
+                key = pairs, xs[1:], ys[1:], dtype, y.dtype, y is x
+                if (tree := self._cached_tree) and (quick := tree.quick.get(key)):
+                    arrays = (x, y) if pairs or y is not x else (x,)
+                    if len(xs) == 1:
+                        arrays = [array[:, None] for array in arrays]  # type: ignore[assignment]
+                    output = empty((xs[0], ys[0] if pairs else 1), dtype)
+                    frame = describe(*quick, *arrays, output)
+                    _native.go.Run(address(frame))
+                    return Dense(output) if pairs else output
+        elif not (_is_array(x) and _is_array(y)):
+            # Users can add methods for inputs of their own.
+            result = METHODS[method].call(self, x, y)
+            if result is not NotImplemented:
+                return result
+
+        run = Run(self, "matrix" if method == "pairwise" else method, x, y)
+        if self._is_custom:
+            return run.custom(self, method)
+        result = run.matrix() if method == "pairwise" else run.column()
+        plan, tree = run.plan, run.tree
+        is_one_program = plan.result["array"] and not plan.calls and not tree.tensors
+        if key and is_one_program and x.dtype == y.dtype in (FLOAT64, FLOAT32):
+            tree.quick[key] = plan.steps[0].program.blob, tree.parameters(plan.steps[0]).packed
+        return result
+
+    def matvec(self, x: Any, y: Any, v: Any) -> Any:
+        """Return k(x, y) @ v for a vector or a matrix `v`, without forming k(x, y)."""
+        return Run(self, "matvec", x, y, as_real(v, "v") if v is None else v).product()
+
+    def operator(self, x: Any, y: Any = None) -> LinearOperator[Any]:
+        """Return k(x, y) as a SciPy LinearOperator, which keeps a copy of the points."""
+        from scipy.sparse.linalg import LinearOperator
+
+        same = y is None or y is x
+        run = Run(self, "matvec", as_real(x, "x"), None if same else as_real(y, "y"))
+        if run.batch:
+            raise ValueError(f"x and y must have no batch, got one of shape {run.batch}")
+        rows = run.given[0].copy()
+        cols, mirror = rows if same else run.given[1].copy(), self.__reversed__()
+
+        def forward(v: Any) -> Any:
+            return self.matvec(rows, cols, v)
+
+        def backward(v: Any) -> Any:
+            return mirror.matvec(cols, rows, v)
+
+        shape = len(rows), len(cols)
+        return LinearOperator(
+            shape,
+            matvec=forward,
+            matmat=forward,
+            rmatvec=backward,
+            rmatmat=backward,
+            dtype=rows.dtype,
+        )
+
+    def gradient(self, x: Any, y: Any, cotangent: Any, inputs: bool = False) -> Any:
+        """Return the gradient of Σ cotangent[i, j] · k(x[i], y[j]), for NumPy arrays.
+
+        It is a vector with an entry for each value of `params`. With `inputs`, the
+        gradients for `x` and `y` follow it. If `y` is `x` or None, the first has both
+        parts and the second is None.
+        """
+        gradients = gradient(self, x, y, cotangent, inputs)
+        return gradients if inputs else gradients[0]
+
+    def periodic(self, period: Any = 1) -> Kernel:
+        """k on (sin 2πx/p, cos 2πx/p). `period` is a number, or has an entry for each column."""
+        return operate("Periodic", (self,), (numeric(period, "period"),))
+
+    def __reversed__(self) -> Kernel:
+        """k(y, x)."""
+        return operate("Reversed", (self,))
+
+    @property
+    def _stationary(self) -> bool:
+        return self._inherited is not None and self._inherited.stationary
+
+    @property
+    def stationary(self) -> bool:
+        """Whether k is known to depend on x − y alone."""
+        return ask("stationary", self)

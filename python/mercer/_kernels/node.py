@@ -1,0 +1,132 @@
+"""The nodes of an expression, and asking Go about them.
+
+A node keeps its operands, its arguments and a view, which is Go's description of it.
+core/internal/algebra/view.go has the formats.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar
+
+from mercer import _native
+from mercer._kernels.tokens import Argument, value_of
+
+# Mercer's own classes, by how their views begin: a kind, and then K or M.
+CLASSES: dict[str, type[Node]] = {}
+
+
+class Node:
+    """A part of a kernel or mean."""
+
+    _view: str
+    _kids: tuple[Any, ...]
+    _args: tuple[Any, ...]
+    _is_mean: ClassVar[bool]
+    # Whether this is of a class that a user wrote.
+    _is_custom: ClassVar[bool] = False
+
+
+def make(view: str, kids: tuple[Node, ...], args: tuple[Any, ...]) -> Any:
+    """Return the node with the given parts."""
+    node = object.__new__(CLASSES[view[: view.index(" ") + 2]])
+    node._view, node._kids, node._args = view, kids, args
+    return node
+
+
+def walk(*roots: Node) -> list[Any]:
+    """List the distinct nodes, kids first, as Go does. A long sum is too deep to recurse."""
+    order, seen = [], set()
+    stack: list[Any] = list(roots[::-1])
+    while stack:
+        node = stack.pop()
+        if node is None:
+            order.append(stack.pop())
+        elif id(node) not in seen:
+            seen.add(id(node))
+            stack += (node, None, *node._kids[::-1])
+    return order
+
+
+def by_identity(nodes: Iterable[Node], more: Iterable[Any] = ()) -> dict[int, Any]:
+    """Return the arguments of nodes, and some more, by id."""
+    return {id(arg): arg for node in nodes for arg in node._args} | {id(arg): arg for arg in more}
+
+
+class Listing:
+    """Whole expressions, as Go reads them."""
+
+    def __init__(self, *roots: Node) -> None:
+        self.nodes = walk(*roots)
+        line = {id(node): str(k) for k, node in enumerate(self.nodes)}
+        lines = [f"{' '.join([line[id(kid)] for kid in n._kids])}|{n._view}" for n in self.nodes]
+        self.text = "\n".join([*lines, " ".join([line[id(root)] for root in roots])])
+
+    def classes(self) -> str:
+        """Return each object's id, and that of the first object that equals it."""
+        pairs: list[int] = []
+        firsts: dict[type, list[Any]] = {}
+        for arg in by_identity(self.nodes).values():
+            first = arg
+            if isinstance(arg, Node):
+                rivals = firsts.setdefault(type(arg), [])
+                first = next((rival for rival in rivals if rival == arg), arg)
+                if first is arg:
+                    rivals.append(arg)
+            pairs += id(arg), id(first)
+        return " ".join(map(str, pairs))
+
+    def ask(self, question: str) -> Any:
+        """Return the answer to one of core/bridge's questions that compares no objects."""
+        return json.loads(_native.go.OperateOnListing(question, self.text, "", ""))
+
+
+def _answer(operation: str, operands: tuple[Node, ...], tokens: str) -> tuple[str, Sequence[Node]]:
+    """Return Go's answer, and the nodes in the order that it numbers them."""
+    answer = _native.go.Operate(operation, "\n".join([node._view for node in operands]), tokens)
+    if answer != "?":
+        return answer, [part for node in operands for part in (node, *node._kids)]
+    return _answer_whole(operation, operands, tokens)
+
+
+def _answer_whole(
+    operation: str, operands: tuple[Node, ...], tokens: str
+) -> tuple[str, Sequence[Node]]:
+    listing = Listing(*operands)
+    answer = _native.go.OperateOnListing(operation, listing.text, tokens, listing.classes())
+    return answer, listing.nodes
+
+
+def ask(question: str, *operands: Node) -> Any:
+    """Return the answer to one of core/bridge's questions."""
+    return json.loads(_answer(question, operands, "")[0])
+
+
+def operate(operation: str, operands: tuple[Node, ...], arguments: Sequence[Argument] = ()) -> Any:
+    """Return the result of an operation, which Go simplifies."""
+    args, tokens = zip(*arguments, strict=True) if arguments else ((), ())
+    answer, held = _answer(operation, operands, " ".join(tokens))
+    return _added(answer, held, args) if answer[0] == "+" else make(answer, operands, args)
+
+
+def _added(answer: str, held: Sequence[Node], args: Sequence[Any]) -> Any:
+    *lines, root = answer[1:].split("\n")
+    known = by_identity(held, args)
+    added: list[Node] = []
+
+    def named(name: str) -> Node:
+        return added[int(name[1:]) - 1] if name[0] == "-" else held[int(name)]
+
+    for line in lines:
+        kids, view = line.split("|", 1)
+        values = tuple([value_of(token, known) for token in view.split("|", 2)[1].split()])
+        added.append(make(view, tuple(map(named, kids.split())), values))
+    return named(root)
+
+
+def view_of(kind: str, mean: bool, kids: Sequence[Node], tokens: str) -> str:
+    """Return the view of a new node, and simplify nothing."""
+    if not kids:
+        return _native.go.Leaf(kind, mean, tokens)
+    return _answer(f"new {kind}", tuple(kids), tokens)[0]

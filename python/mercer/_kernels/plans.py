@@ -1,0 +1,141 @@
+"""The plans that Go compiles for an expression, and the caches that keep them."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mercer import _native
+from mercer._frameworks import Parameters
+from mercer._kernels.node import Listing, Node, walk
+from mercer._kernels.params import Pinned
+from mercer._kernels.tokens import Stack
+from mercer._program import Array, Program
+
+# core/internal/lower's registers, and its kinds of gradient.
+X, Y, V, PROBE = range(4)
+NOTHING, PARAMS, INPUTS = range(3)
+
+# A bound on the cached plans' text, in characters.
+_MOST_TEXT = 4 << 20
+
+_PLAIN = (float, int, np.ndarray)
+
+
+class Request(NamedTuple):
+    """core/internal/lower's Request."""
+
+    job: str
+    x: int
+    y: int
+    same: bool
+    differentiates: bool = False
+    v: int = 0
+    gradient: int = NOTHING
+
+
+class Step:
+    """A program or a call, on some registers."""
+
+    def __init__(self, encoded: dict[str, Any]) -> None:
+        self.inputs: list[int] = encoded["inputs"]
+        self.slots: list[int] = encoded["params"] or []
+        self.call: Any = encoded.get("call")
+        self.program: Any = None if self.call else Program(encoded["program"])
+
+
+class Plan:
+    """core/internal/lower's Plan."""
+
+    def __init__(self, encoded: dict[str, Any]) -> None:
+        self.steps = [Step(step) for step in encoded["steps"] or ()]
+        self.result: dict[str, int] = encoded["result"]
+        self.double: bool = encoded["double"]
+        self.chunk: int = encoded["chunk"]
+        self.error: str = encoded["error"]
+        self.calls = any(step.call for step in self.steps)
+
+
+class _Shape:
+    """What all expressions share that differ only in their values."""
+
+    def __init__(self, listing: Listing) -> None:
+        self.listing = listing.text
+        self.slots = [(slot["node"], slot["arg"]) for slot in listing.ask("slots") or ()]
+        self.plans: dict[tuple[Request, Any], Plan] = {}
+
+
+class _Cache:
+    def __init__(self) -> None:
+        self.shapes: dict[tuple[Any, ...], _Shape] = {}
+        self.text = 0
+
+    def count(self, text: str) -> None:
+        if self.text > _MOST_TEXT:
+            self.shapes, self.text = {}, 0
+        # One huge plan must not evict itself on every call.
+        self.text += min(len(text) + 1000, _MOST_TEXT // 8)
+
+
+_cache = _Cache()
+
+
+class Tree:
+    """An expression's arguments, beside the plans for its shape."""
+
+    __slots__ = ("_parameters", "_shape", "args", "quick", "stacked", "tensors", "values", "widths")
+
+    def __init__(self, root: Node) -> None:
+        nodes = walk(root)
+        place = {id(node): k for k, node in enumerate(nodes)}
+        parts: list[Any] = []
+        for node in nodes:
+            parts.append(node._view.partition("|")[0])
+            parts += [place[id(kid)] for kid in node._kids]
+        if (shape := _cache.shapes.get(key := tuple(parts))) is None:
+            shape = _Shape(Listing(root))
+            _cache.count(shape.listing)
+            _cache.shapes[key] = shape
+        self._shape = shape
+        self.args = [node._args for node in nodes]
+        self.values: list[Any] = []
+        self.tensors: list[Any] = []
+        self.stacked = False
+        for position, k in shape.slots:
+            value = self.args[position][k]
+            kind = type(value)
+            if kind is Pinned:
+                value = value.value
+            elif kind is Stack:
+                self.tensors += value.items
+                self.stacked = True
+            elif kind not in _PLAIN:
+                self.tensors.append(value)
+            self.values.append(value)
+        # The widths that users' functions were last seen to return.
+        self.widths: tuple[tuple[str, int], ...] = ()
+        self._parameters: dict[Step, Parameters] = {}
+        # For plain NumPy calls that are one program: its blob and its parameters.
+        self.quick: dict[tuple[Any, ...], tuple[bytes, Array]] = {}
+
+    def plan(self, request: Request) -> Plan:
+        """Return the plan for a request."""
+        plans, key = self._shape.plans, (request, self.widths)
+        if (plan := plans.get(key)) is None:
+            asked = json.dumps({**request._asdict(), "widths": dict(key[1])})
+            text = _native.go.Compile(self._shape.listing, asked)
+            _cache.count(text)
+            plan = plans[key] = Plan(json.loads(text))
+        return plan
+
+    def parameters(self, step: Step) -> Parameters:
+        """Return the current parameters of a step's program."""
+        if (found := self._parameters.get(step)) is None:
+            values = [self.values[slot] for slot in step.slots]
+            widths = [param["width"] for param in step.program.params]
+            if self.stacked:
+                return Parameters([v.joined() if type(v) is Stack else v for v in values], widths)
+            found = self._parameters[step] = Parameters(values, widths)
+        return found

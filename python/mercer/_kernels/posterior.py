@@ -1,0 +1,136 @@
+"""Kernels and means that are conditioned on points.
+
+Pickles name `Section` and `Update`, so they must stay here with their attributes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mercer._arrays import as_real
+from mercer._frameworks import framework_of, is_tensor
+from mercer._kernels.calls import Exact
+from mercer._kernels.expression import expect
+from mercer._kernels.inputs import as_points, num_elements, together
+from mercer._kernels.kernel import Kernel
+from mercer._kernels.mean import Mean
+from mercer._kernels.tokens import Argument, integer, token_of
+from mercer.matrix import AbstractMatrix, as_matrix, dense, solve, whiten
+
+
+def _kept(value: Any, name: str) -> Any:
+    """Return a copy of plain data, so that later changes to it do not matter."""
+    return value if is_tensor(value) else as_real(value, name).copy()
+
+
+def _factorised(a: Any, name: str, z: Any) -> tuple[AbstractMatrix, int]:
+    """Return `a` as a matrix that holds its factor, and the rows that whitening gives."""
+    is_plain = type(a) in (np.ndarray, list) or hasattr(a, "iloc")
+    matrix, n = as_matrix(_kept(a, name) if is_plain else a, name), num_elements(z)
+    if tuple(matrix.shape[-2:]) != (n, n):
+        raise ValueError(
+            f"{name} must have a row and a column for each of the {n} points of z, "
+            f"got shape {tuple(matrix.shape)}"
+        )
+    try:
+        return matrix, whiten(matrix, np.zeros((n, 1), np.float32)).shape[-2]
+    except ValueError as error:
+        raise type(error)(f"{name}: {error}") from None
+
+
+def _derived(k: Kernel, columns: Sequence[int]) -> Kernel:
+    for column in columns:
+        k = k.diff(None, column)
+    return k
+
+
+def _holding(part: Exact) -> Argument:
+    return part, token_of(part)
+
+
+class Section(Exact):
+    """x ↦ W·k(z, x), where WᵀW is the inverse of a matrix."""
+
+    def __init__(self, k: Kernel, z: Any, matrix: AbstractMatrix) -> None:
+        self.k, self.z, self.matrix = k, z, matrix
+
+    def at(self, x: Any, columns: Sequence[int]) -> Any:
+        whitened = whiten(self.matrix, _derived(self.k, columns)(self.z, x))
+        return framework_of(whitened).transpose(whitened)
+
+
+class Update(Exact):
+    """x ↦ k(z, x)ᵀ·K_z⁻¹·(y − m(z))."""
+
+    def __init__(self, m: Mean, k: Kernel, z: Any, matrix: AbstractMatrix, y: Any) -> None:
+        self.m, self.k, self.z, self.matrix, self.y = m, k, z, matrix, y
+        framework, (observed, expected) = together([y, m(z)])
+        observed = as_points(framework, observed, "y")
+        if observed.shape[-2:] != expected.shape[-2:]:
+            raise ValueError(
+                f"y must be a column with an entry for each of the {expected.shape[-2]} "
+                f"points of z, got shape {tuple(y.shape)}"
+            )
+        self.weights = dense(solve(matrix, observed - expected))
+
+    def at(self, x: Any, columns: Sequence[int]) -> Any:
+        return _derived(self.k, columns).__reversed__().matvec(x, self.z, self.weights)
+
+
+def _of_part(position: int, name: str) -> Any:
+    return property(lambda self: getattr(self._own._args[position], name))
+
+
+def _sections(k_zi: Kernel, k_zj: Kernel, z: Any, a: Any, name: str) -> tuple[Argument, ...]:
+    """Return the width, and then one section, or two if the kernels differ."""
+    kernels = [expect(k_zi, False, "k_zi"), expect(k_zj, False, "k_zj")]
+    matrix, width = _factorised(a, name, z := _kept(z, "z"))
+    sections = (_holding(Section(k, z, matrix)) for k in kernels[: 1 if k_zi == k_zj else 2])
+    return integer(width, "width"), *sections
+
+
+class PosteriorKernel(Kernel, kind="Posterior"):
+    """k_ij(x, y) − k_zi(z, x)ᵀ · K_z⁻¹ · k_zj(z, y). K_z is factorised once."""
+
+    k_zi, k_zj = _of_part(2, "k"), _of_part(-1, "k")
+    z, K_z = _of_part(2, "z"), _of_part(2, "matrix")
+
+    def __init__(self, k_ij: Kernel, k_zi: Kernel, k_zj: Kernel, z: Any, K_z: Any) -> None:
+        width, *sections = _sections(k_zi, k_zj, z, K_z, "K_z")
+        own = integer(int(expect(k_ij, False, "k_ij") == k_zi), "own")
+        self._build(width, own, *sections, kids=(k_ij,))
+
+    @property
+    def k_ij(self) -> Kernel:
+        """The prior kernel."""
+        return self[0]
+
+
+class SubspaceKernel(Kernel, kind="Subspace"):
+    """k_zi(z, x)ᵀ · A⁻¹ · k_zj(z, y). A is factorised once."""
+
+    k_zi, k_zj = _of_part(1, "k"), _of_part(-1, "k")
+    z, A = _of_part(1, "z"), _of_part(1, "matrix")
+
+    def __init__(self, k_zi: Kernel, k_zj: Kernel, z: Any, A: Any) -> None:
+        self._build(*_sections(k_zi, k_zj, z, A, "A"))
+
+
+class PosteriorMean(Mean, kind="PosteriorMean"):
+    """m_i(x) + k_zi(z, x)ᵀ · K_z⁻¹ · (y − m_z(z)). The system is solved once."""
+
+    m_z, k_zi, z = _of_part(0, "m"), _of_part(0, "k"), _of_part(0, "z")
+    K_z, y = _of_part(0, "matrix"), _of_part(0, "y")
+
+    def __init__(self, m_i: Mean, m_z: Mean, k_zi: Kernel, z: Any, K_z: Any, y: Any) -> None:
+        parts = expect(m_z, True, "m_z"), expect(k_zi, False, "k_zi"), _kept(z, "z")
+        update = Update(*parts, _factorised(K_z, "K_z", parts[2])[0], _kept(dense(y), "y"))
+        self._build(_holding(update), kids=(expect(m_i, True, "m_i"),))
+
+    @property
+    def m_i(self) -> Mean:
+        """The prior mean."""
+        return self[0]

@@ -1,0 +1,129 @@
+"""Arguments of kernels and means, and the tokens of core/internal/algebra that stand for them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mercer._arrays import as_real
+from mercer._frameworks import framework_of, is_tensor
+from mercer._kernels.params import Pinned, check_vector, plain_numbers
+
+# An argument as a node keeps it, and its token.
+Argument = tuple[Any, str]
+
+_MOST_WHOLE = 2**53
+
+
+class Stack:
+    """A list with tensors in it. They are joined at each call, so they stay trainable."""
+
+    def __init__(self, items: Sequence[Any]) -> None:
+        self.items = tuple(items)
+
+    def __repr__(self) -> str:
+        return repr(list(self.items))
+
+    def joined(self) -> Any:
+        """Return the current values, as one tensor."""
+        framework = framework_of(*self.items)
+        items, _ = framework.convert({f"entry {k}": item for k, item in enumerate(self.items)})
+        return framework.concat([framework.reshape(item, (1,)) for item in items], 0)
+
+
+def width_of(value: Any) -> int:
+    """Return how many numbers a tensor or a Stack holds."""
+    return len(value.items) if type(value) is Stack else math.prod(value.shape)
+
+
+def token_of(value: Any) -> str:
+    """Return the token of an argument that a node keeps."""
+    kind = type(value)
+    if kind is float or kind is int:
+        return f"n{value!r}"
+    if kind is np.ndarray:
+        return "v" + ",".join(map(repr, value.tolist()))
+    if kind is Pinned:
+        lower, upper = value.bounds
+        return f"p{value.identity}:{value.fixed:d}:{lower!r}:{upper!r}:{token_of(value.value)}"
+    if kind is Stack or is_tensor(value):
+        return f"t{id(value)}:{width_of(value)}"
+    return "-" if value is None else f"o{id(value)}"
+
+
+def value_of(token: str, known: Mapping[int, Any]) -> Any:
+    """Return the argument that a token stands for. `known` has tensors and objects by id."""
+    form, rest = token[0], token[1:]
+    if form in "nv":
+        number = float if "e" in rest or "." in rest else int
+        if form == "n":
+            return number(rest)
+        return plain_numbers([number(entry) for entry in rest.split(",")], "a vector")
+    if form == "p":
+        identity, fixed, lower, upper, inner = rest.split(":")
+        bounds = float(lower), float(upper)
+        return Pinned(value_of(inner, known), fixed == "1", bounds, int(identity))
+    return None if form == "-" else known[int(rest.partition(":")[0])]
+
+
+def numeric(value: Any, name: str) -> Argument:
+    """Take a number, a vector, a tensor, or the result of `param` or `fixed`."""
+    kind = type(value)
+    if kind is float or (kind is int and -_MOST_WHOLE < value < _MOST_WHOLE):
+        return value, f"n{value!r}"
+    if is_tensor(value):
+        check_vector(value.shape, name)
+        framework_of(value).precision(value, name)  # type: ignore[attr-defined]
+    elif (kind is list or kind is tuple) and any(map(is_tensor, value)):
+        for item in value:
+            if math.prod(getattr(item, "shape", ())) != 1:
+                raise ValueError(f"{name} must hold single numbers, got shape {tuple(item.shape)}")
+        value = Stack(value)
+    elif kind is not Pinned:
+        value = plain_numbers(value, name)
+        if type(value) is int and abs(value) >= _MOST_WHOLE:
+            value = float(value)
+    return value, token_of(value)
+
+
+def integer(value: Any, name: str) -> Argument:
+    """Take an integer, or None."""
+    if value is None:
+        return None, "-"
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, got {type(value).__name__}")
+    return numeric(value.__index__(), name)
+
+
+def integers(value: Any, name: str) -> Argument:
+    """Take one or more integers, or None."""
+    if value is None:
+        return None, "-"
+    columns = np.atleast_1d(as_real(value, name))
+    if columns.size and columns.dtype.kind not in "iu":
+        raise TypeError(f"{name} must hold column numbers, which are integers, got {value!r}")
+    return numeric(columns, name)
+
+
+def function(value: Any, name: str) -> Argument:
+    """Take a function, or None."""
+    if value is not None and not callable(value):
+        raise TypeError(f"{name} must be a function, got {type(value).__name__}")
+    return value, token_of(value)
+
+
+def identical(a: Any, b: Any) -> bool:
+    """Return whether two parameters may be treated as one.
+
+    Numbers and NumPy arrays are compared by value, and lists and tuples entry by entry.
+    Tensors can change, so each is identical only to itself.
+    """
+    if a is b:
+        return True
+    if isinstance(a, list | tuple) and isinstance(b, list | tuple):
+        return len(a) == len(b) and all(map(identical, a, b))
+    plain = int | float | np.ndarray | np.generic
+    return isinstance(a, plain) and isinstance(b, plain) and np.array_equal(a, b)
