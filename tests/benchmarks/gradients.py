@@ -1,0 +1,175 @@
+"""Kernel matrices with their gradients, through each framework.
+
+A row's peers run on its framework. Those written by hand take their squared distances both
+from differences and from a matrix product, and the faster counts.
+"""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from benchmarks.harness import Row
+from mercer import Matern52
+from mercer.matrix import dense
+
+ROOT5 = math.sqrt(5)
+
+
+def by_mercer(variance, scales, x):
+    return dense((variance * Matern52().stretch(scales))(x))
+
+
+def by_hand(ops, product, variance, scales, x):
+    """Write the kernel with `ops`: a framework's sum, maximum, square root and exponential."""
+    total, at_least, sqrt, exp = ops
+    a = x / scales
+    if product:
+        norms = total(a * a, -1)
+        squares = norms[:, None] + norms[None, :] - 2 * product(a)
+    else:
+        squares = total((a[:, None, :] - a[None, :, :]) ** 2, -1)
+    r = ROOT5 * sqrt(at_least(squares, 1e-30))
+    return variance * (1 + r + r * r / 3) * exp(-r)
+
+
+def hand_peers(label, build, ops, product):
+    return {
+        f"{label}, {how}": lambda chosen=chosen: build(partial(by_hand, ops, chosen))
+        for how, chosen in [("differences", None), ("product", product)]
+    }
+
+
+def by_mlkernels(variance, scales, x):
+    import lab as B
+    import mlkernels
+
+    return B.dense((variance * mlkernels.Matern52().stretch(scales))(x))
+
+
+def torch_rows(size, data, weights, target):
+    import gpytorch
+    import torch
+
+    import mercer.torch  # noqa: F401
+
+    variance, scales, x = map(torch.tensor, data)
+    leaves, seed = [variance.requires_grad_(), scales.requires_grad_()], torch.tensor(weights)
+    ops = torch.sum, torch.clamp_min, torch.sqrt, torch.exp
+    targets, identity = torch.sin(x[:, :1]), torch.eye(len(x), dtype=x.dtype)
+    module = gpytorch.kernels.MaternKernel(2.5, ard_num_dims=x.shape[1]).double()
+
+    def by_gpytorch(variance, scales, x):
+        return variance * module.forward(x / scales, x / scales)
+
+    def both(kernel):
+        def call():
+            matrix = kernel(variance, scales, x)
+            return matrix, torch.autograd.grad(matrix, leaves, seed)
+
+        return call
+
+    def step(kernel):
+        """Take a step of Adam, at a rate of zero so that all contenders see the same values."""
+        optimiser = torch.optim.Adam(leaves, lr=0.0)
+
+        def call():
+            optimiser.zero_grad()
+            factor = torch.linalg.cholesky(kernel(variance, scales, x) + 0.1 * identity)
+            white = torch.linalg.solve_triangular(factor, targets, upper=False)
+            loss = 0.5 * white.square().sum() + factor.diagonal().log().sum()
+            loss.backward()
+            optimiser.step()
+            return loss, variance.grad.clone(), scales.grad.clone()
+
+        return call
+
+    def peers(build):
+        libraries = {"mlkernels": by_mlkernels, "GPyTorch": by_gpytorch}
+        return {name: partial(build, kernel) for name, kernel in libraries.items()} | hand_peers(
+            "by hand", build, ops, lambda a: a @ a.T
+        )
+
+    module.lengthscale = 1.0
+    yield Row(f"PyTorch, {size}, and backward", both(by_mercer), peers(both), target=target)
+    # The floor is all of the step but the kernel.
+    fixed = by_mercer(variance, scales, x).detach()
+    floor = step(lambda variance, scales, x: fixed * (variance + 0 * scales[0]))
+    yield Row(f"PyTorch, {size}, training step", step(by_mercer), peers(step), floor)
+
+
+def jax_rows(size, data, weights, target):
+    import jax
+    import jax.numpy as jnp
+
+    arrays, seed = [jnp.asarray(a) for a in data], jnp.asarray(weights)
+    ops = jnp.sum, jnp.maximum, jnp.sqrt, jnp.exp
+
+    def both(kernel, seed, variance, scales, x):
+        matrix, pullback = jax.vjp(lambda *params: kernel(*params, x), variance, scales)
+        return matrix, pullback(seed)
+
+    builds = {
+        "jax.jit, {}": lambda kernel: partial(jax.jit(kernel), *arrays),
+        "jax.jit, {}, and backward": lambda k: partial(jax.jit(partial(both, k)), seed, *arrays),
+        "JAX eager, {}": lambda kernel: partial(kernel, *arrays),
+        "JAX eager, {}, and backward": lambda kernel: partial(both, kernel, seed, *arrays),
+    }
+    for name, build in builds.items():
+        peers = hand_peers("by hand", build, ops, lambda a: a @ a.T)
+        yield Row(name.format(size), build(by_mercer), peers, target=target)
+
+
+def tensorflow_rows(size, data, weights, target):
+    import tensorflow as tf
+
+    tensors, seed = [tf.constant(a) for a in data], tf.constant(weights)
+    ops = tf.reduce_sum, tf.maximum, tf.sqrt, tf.exp
+
+    def both(kernel, seed, variance, scales, x):
+        with tf.GradientTape() as tape:
+            tape.watch([variance, scales])
+            matrix = kernel(variance, scales, x)
+        return matrix, tape.gradient(matrix, [variance, scales], seed)
+
+    def graph(function, *args):
+        return partial(tf.function(function, autograph=False), *args)
+
+    builds = {
+        "tf.function, {}": lambda kernel: graph(kernel, *tensors),
+        "tf.function, {}, and backward": lambda k: graph(partial(both, k), seed, *tensors),
+        "TensorFlow eager, {}": lambda kernel: partial(kernel, *tensors),
+        "TensorFlow eager, {}, and backward": lambda k: partial(both, k, seed, *tensors),
+    }
+    for name, build in builds.items():
+        peers = hand_peers("by hand", build, ops, lambda a: tf.matmul(a, a, transpose_b=True))
+        yield Row(name.format(size), build(by_mercer), peers, target=target)
+
+
+def autograd_rows(size, data, weights, target):
+    import autograd
+    import autograd.numpy as anp
+
+    ops = anp.sum, anp.maximum, anp.sqrt, anp.exp
+
+    def both(kernel):
+        def call():
+            pullback, matrix = autograd.make_vjp(lambda p: kernel(p[0], p[1], data[2]))(data[:2])
+            return matrix, pullback(weights)
+
+        return call
+
+    peers = hand_peers("by hand", both, ops, lambda a: anp.dot(a, a.T))
+    yield Row(f"AutoGrad, {size}, and backward", both(by_mercer), peers, target=target)
+
+
+def rows(seed, quick):
+    rng = np.random.default_rng(seed)
+    sizes = [(200, 4, 2), (2000, 8, 4)]
+    if not quick:
+        sizes += [(32, 2, 2), (int(rng.integers(300, 1200)), int(rng.integers(1, 24)), 2)]
+    for n, d, target in sizes:
+        data = np.array(1.3), rng.uniform(1, 2, d), rng.normal(size=(n, d))
+        weights = rng.normal(size=(n, n))
+        for framework in (torch_rows, jax_rows, tensorflow_rows, autograd_rows):
+            yield from framework(f"Matern52, n = {n:,}, {d} length scales", data, weights, target)
