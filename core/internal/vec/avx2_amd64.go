@@ -28,6 +28,7 @@ var avx2 = instructionSet{
 		MulAdd:     avx2MulAdd32,
 		MulExp:     avx2MulExp32,
 		Decay:      avx2Decay32,
+		RootDecay:  avx2RootDecay32,
 		IfLess:     avx2IfLess32,
 		Uniform:    avx2Uniform32,
 		BoxMuller:  avx2BoxMuller32,
@@ -71,6 +72,7 @@ var avx2 = instructionSet{
 		MulAdd:     avx2MulAdd64,
 		MulExp:     avx2MulExp64,
 		Decay:      avx2Decay64,
+		RootDecay:  avx2RootDecay64,
 		IfLess:     avx2IfLess64,
 		Uniform:    avx2Uniform64,
 		BoxMuller:  avx2BoxMuller64,
@@ -229,6 +231,12 @@ func avx2Decay32(dst []float32, a []float32, b []float32, c []float32)
 
 //go:noescape
 func avx2Decay64(dst []float64, a []float64, b []float64, c []float64)
+
+//go:noescape
+func avx2RootDecay32(dst []float32, a []float32, c []float32)
+
+//go:noescape
+func avx2RootDecay64(dst []float64, a []float64, c []float64)
 
 //go:noescape
 func avx2IfLess32(dst []float32, a []float32, b []float32, then []float32, otherwise []float32)

@@ -28,6 +28,7 @@ var avx512 = instructionSet{
 		MulAdd:     avx512MulAdd32,
 		MulExp:     avx512MulExp32,
 		Decay:      avx512Decay32,
+		RootDecay:  avx512RootDecay32,
 		IfLess:     avx512IfLess32,
 		Uniform:    avx512Uniform32,
 		BoxMuller:  avx512BoxMuller32,
@@ -71,6 +72,7 @@ var avx512 = instructionSet{
 		MulAdd:     avx512MulAdd64,
 		MulExp:     avx512MulExp64,
 		Decay:      avx512Decay64,
+		RootDecay:  avx512RootDecay64,
 		IfLess:     avx512IfLess64,
 		Uniform:    avx512Uniform64,
 		BoxMuller:  avx512BoxMuller64,
@@ -229,6 +231,12 @@ func avx512Decay32(dst []float32, a []float32, b []float32, c []float32)
 
 //go:noescape
 func avx512Decay64(dst []float64, a []float64, b []float64, c []float64)
+
+//go:noescape
+func avx512RootDecay32(dst []float32, a []float32, c []float32)
+
+//go:noescape
+func avx512RootDecay64(dst []float64, a []float64, c []float64)
 
 //go:noescape
 func avx512IfLess32(dst []float32, a []float32, b []float32, then []float32, otherwise []float32)

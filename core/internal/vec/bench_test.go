@@ -44,6 +44,7 @@ func benchmarkOps[T Float](b *testing.B, o *Ops[T]) {
 	}
 	rate := []T{-0.5}
 	measure("Decay", n, func() { o.Decay(dst, x, rate, y[:1]) })
+	measure("RootDecay", n, func() { o.RootDecay(dst, x, y[:4]) })
 	measure("MulShort", 64, func() { o.Mul(dst[:64], x[:64], y[:1]) })
 	measure("ExpShort", 256, func() { o.Exp(dst[:256], x[:256]) })
 	underflow := aligned[T](n)

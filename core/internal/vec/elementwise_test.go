@@ -142,3 +142,27 @@ func testDecay[T Float](h *harness[T]) {
 		h.same([]T{3, 0, 0, T(math.NaN())}, dst, b)
 	}
 }
+
+func TestRootDecay(t *testing.T) { everywhere(t, testRootDecay, testRootDecay) }
+
+func testRootDecay[T Float](h *harness[T]) {
+	eps, smallest := byPrecision[T](0x1p-23, 0x1p-52), byPrecision[T](0x1p-149, 0x1p-1074)
+	c := h.place(4)
+	copy(c, []T{4, 3, 2, 0.5})
+	for _, n := range lengths {
+		a, dst := h.place(n), h.place(n)
+		for i := range a {
+			a[i] = T(math.Pow(h.rng.Float64(), 8) * byPrecision[T](3000.0, 150_000))
+		}
+		h.RootDecay(dst, a, c)
+		for i, got := range dst {
+			r := 2 * math.Sqrt(float64(a[i]))
+			factor := 3 + 2*r + r*r/2
+			want := factor * math.Exp(-r)
+			require.InDelta(h, want, got, (4+r)*eps*want+2*factor*smallest, "at r = %v", r)
+		}
+	}
+	special, dst := []T{0, T(math.Inf(1)), math.MaxFloat32, T(math.NaN()), -1}, h.place(5)
+	h.RootDecay(dst, special, c)
+	h.same([]T{3, 0, 0, T(math.NaN()), T(math.NaN())}, dst)
+}

@@ -28,6 +28,7 @@ var neon = instructionSet{
 		MulAdd:     neonMulAdd32,
 		MulExp:     neonMulExp32,
 		Decay:      neonDecay32,
+		RootDecay:  neonRootDecay32,
 		IfLess:     neonIfLess32,
 		Uniform:    neonUniform32,
 		BoxMuller:  neonBoxMuller32,
@@ -71,6 +72,7 @@ var neon = instructionSet{
 		MulAdd:     neonMulAdd64,
 		MulExp:     neonMulExp64,
 		Decay:      neonDecay64,
+		RootDecay:  neonRootDecay64,
 		IfLess:     neonIfLess64,
 		Uniform:    neonUniform64,
 		BoxMuller:  neonBoxMuller64,
@@ -229,6 +231,12 @@ func neonDecay32(dst []float32, a []float32, b []float32, c []float32)
 
 //go:noescape
 func neonDecay64(dst []float64, a []float64, b []float64, c []float64)
+
+//go:noescape
+func neonRootDecay32(dst []float32, a []float32, c []float32)
+
+//go:noescape
+func neonRootDecay64(dst []float64, a []float64, c []float64)
 
 //go:noescape
 func neonIfLess32(dst []float32, a []float32, b []float32, then []float32, otherwise []float32)

@@ -33,6 +33,7 @@ var portable = instructionSet{
 		MulAdd:     portableMulAdd32,
 		MulExp:     portableMulExp32,
 		Decay:      portableDecay32,
+		RootDecay:  portableRootDecay32,
 		IfLess:     portableIfLess32,
 		Uniform:    portableUniform32,
 		BoxMuller:  portableBoxMuller32,
@@ -76,6 +77,7 @@ var portable = instructionSet{
 		MulAdd:     portableMulAdd64,
 		MulExp:     portableMulExp64,
 		Decay:      portableDecay64,
+		RootDecay:  portableRootDecay64,
 		IfLess:     portableIfLess64,
 		Uniform:    portableUniform64,
 		BoxMuller:  portableBoxMuller64,
@@ -2189,6 +2191,290 @@ func portableDecay64(dst []float64, a []float64, b []float64, c []float64) {
 		v4 = v4 + v5
 		v7 = v7 + v8
 		v11 = v11 + -1
+	}
+}
+
+func portableRootDecay32(dst []float32, a []float32, c []float32) {
+	v1 := int64(0)
+	v2 := int64(0)
+	v3 := int64(0)
+	v4 := int64(0)
+	v5 := int64(len(dst))
+	v6 := int64(v5)
+	if v6 > 2 {
+		v6 = int64(2)
+	}
+	v7 := int64(len(dst))
+	v8 := v7 - v6
+	v9 := int64(v6)
+	for v9 >= 1 {
+		v10 := a[v1]
+		v11 := c[v2]
+		v12 := float32(v10 * v11)
+		v13 := float32(math.Sqrt(float64(v12)))
+		dst[v3] = v13
+		v1 = v1 + 1
+		v3 = v3 + 1
+		v9 = v9 + -1
+	}
+	for v8 >= 1 {
+		v14 := a[v1]
+		v15 := c[v2]
+		v16 := float32(v14 * v15)
+		v17 := float32(math.Sqrt(float64(v16)))
+		dst[v3] = v17
+		v1 = v1 + 1
+		v3 = v3 + 1
+		v18 := dst[v4]
+		v19 := float32(105.35837)
+		v20 := choose(v18 > v19, v19, v18)
+		v21 := uint32(0x80000000)
+		v22 := math.Float32bits(v20) ^ v21
+		v23 := float32(89)
+		v24 := choose(math.Float32frombits(v22) > v23, v23, math.Float32frombits(v22))
+		v25 := float32(-105)
+		v26 := choose(v24 < v25, v25, v24)
+		v27 := float32(1.2582912e+07)
+		v28 := float32(1.442695)
+		v29 := float32(v26*v28) + v27
+		v30 := v29 - v27
+		v31 := float32(-1.4286068e-06)
+		v32 := float32(-0.69314575)
+		v33 := float32(v30*v32) + v26
+		v34 := float32(v30*v31) + v33
+		v35 := float32(0.0013926484)
+		v36 := float32(0.008363419)
+		v37 := float32(v35*v34) + v36
+		v38 := float32(0.041666552)
+		v39 := float32(v37*v34) + v38
+		v40 := float32(0.16666576)
+		v41 := float32(v39*v34) + v40
+		v42 := float32(0.5)
+		v43 := float32(v41*v34) + v42
+		v44 := float32(1)
+		v45 := float32(v43*v34) + v44
+		v46 := float32(v45*v34) + v44
+		v47 := scale32(v46, v30)
+		v48 := dst[v4]
+		v49 := float32(105.35837)
+		v50 := choose(v48 > v49, v49, v48)
+		v51 := c[v2+3]
+		v52 := c[v2+2]
+		v53 := float32(v50*v51) + v52
+		v54 := c[v2+1]
+		v55 := float32(v53*v50) + v54
+		v56 := float32(v47 * v55)
+		dst[v4] = v56
+		v4 = v4 + 1
+		v8 = v8 + -1
+	}
+	v57 := int64(v8)
+	for v57 >= 1 {
+		v58 := a[v1]
+		v59 := c[v2]
+		v60 := float32(v58 * v59)
+		v61 := float32(math.Sqrt(float64(v60)))
+		dst[v3] = v61
+		v1 = v1 + 1
+		v3 = v3 + 1
+		v57 = v57 + -1
+	}
+	v62 := v8 + v6
+	for v62 >= 1 {
+		v63 := dst[v4]
+		v64 := float32(105.35837)
+		v65 := choose(v63 > v64, v64, v63)
+		v66 := uint32(0x80000000)
+		v67 := math.Float32bits(v65) ^ v66
+		v68 := float32(89)
+		v69 := choose(math.Float32frombits(v67) > v68, v68, math.Float32frombits(v67))
+		v70 := float32(-105)
+		v71 := choose(v69 < v70, v70, v69)
+		v72 := float32(1.2582912e+07)
+		v73 := float32(1.442695)
+		v74 := float32(v71*v73) + v72
+		v75 := v74 - v72
+		v76 := float32(-1.4286068e-06)
+		v77 := float32(-0.69314575)
+		v78 := float32(v75*v77) + v71
+		v79 := float32(v75*v76) + v78
+		v80 := float32(0.0013926484)
+		v81 := float32(0.008363419)
+		v82 := float32(v80*v79) + v81
+		v83 := float32(0.041666552)
+		v84 := float32(v82*v79) + v83
+		v85 := float32(0.16666576)
+		v86 := float32(v84*v79) + v85
+		v87 := float32(0.5)
+		v88 := float32(v86*v79) + v87
+		v89 := float32(1)
+		v90 := float32(v88*v79) + v89
+		v91 := float32(v90*v79) + v89
+		v92 := scale32(v91, v75)
+		v93 := dst[v4]
+		v94 := float32(105.35837)
+		v95 := choose(v93 > v94, v94, v93)
+		v96 := c[v2+3]
+		v97 := c[v2+2]
+		v98 := float32(v95*v96) + v97
+		v99 := c[v2+1]
+		v100 := float32(v98*v95) + v99
+		v101 := float32(v92 * v100)
+		dst[v4] = v101
+		v4 = v4 + 1
+		v62 = v62 + -1
+	}
+}
+
+func portableRootDecay64(dst []float64, a []float64, c []float64) {
+	v1 := int64(0)
+	v2 := int64(0)
+	v3 := int64(0)
+	v4 := int64(0)
+	v5 := int64(len(dst))
+	v6 := int64(v5)
+	if v6 > 2 {
+		v6 = int64(2)
+	}
+	v7 := int64(len(dst))
+	v8 := v7 - v6
+	v9 := int64(v6)
+	for v9 >= 1 {
+		v10 := a[v1]
+		v11 := c[v2]
+		v12 := float64(v10 * v11)
+		v13 := float64(math.Sqrt(float64(v12)))
+		dst[v3] = v13
+		v1 = v1 + 1
+		v3 = v3 + 1
+		v9 = v9 + -1
+	}
+	for v8 >= 1 {
+		v14 := a[v1]
+		v15 := c[v2]
+		v16 := float64(v14 * v15)
+		v17 := float64(math.Sqrt(float64(v16)))
+		dst[v3] = v17
+		v1 = v1 + 1
+		v3 = v3 + 1
+		v18 := dst[v4]
+		v19 := float64(746.5195134630611)
+		v20 := choose(v18 > v19, v19, v18)
+		v21 := uint64(0x8000000000000000)
+		v22 := math.Float64bits(v20) ^ v21
+		v23 := float64(710)
+		v24 := choose(math.Float64frombits(v22) > v23, v23, math.Float64frombits(v22))
+		v25 := float64(-746)
+		v26 := choose(v24 < v25, v25, v24)
+		v27 := float64(6.755399441055744e+15)
+		v28 := float64(1.4426950408889634)
+		v29 := float64(v26*v28) + v27
+		v30 := v29 - v27
+		v31 := float64(-5.497923018708371e-14)
+		v32 := float64(-0.6931471805598903)
+		v33 := float64(v30*v32) + v26
+		v34 := float64(v30*v31) + v33
+		v35 := float64(2.510077433671713e-08)
+		v36 := float64(2.76205940841413e-07)
+		v37 := float64(v35*v34) + v36
+		v38 := float64(2.7557267639224082e-06)
+		v39 := float64(v37*v34) + v38
+		v40 := float64(2.4801520228646452e-05)
+		v41 := float64(v39*v34) + v40
+		v42 := float64(0.00019841269863583974)
+		v43 := float64(v41*v34) + v42
+		v44 := float64(0.0013888888917903373)
+		v45 := float64(v43*v34) + v44
+		v46 := float64(0.008333333333329956)
+		v47 := float64(v45*v34) + v46
+		v48 := float64(0.04166666666662274)
+		v49 := float64(v47*v34) + v48
+		v50 := float64(0.16666666666666669)
+		v51 := float64(v49*v34) + v50
+		v52 := float64(0.5000000000000001)
+		v53 := float64(v51*v34) + v52
+		v54 := float64(1)
+		v55 := float64(v53*v34) + v54
+		v56 := float64(v55*v34) + v54
+		v57 := scale64(v56, v30)
+		v58 := dst[v4]
+		v59 := float64(746.5195134630611)
+		v60 := choose(v58 > v59, v59, v58)
+		v61 := c[v2+3]
+		v62 := c[v2+2]
+		v63 := float64(v60*v61) + v62
+		v64 := c[v2+1]
+		v65 := float64(v63*v60) + v64
+		v66 := float64(v57 * v65)
+		dst[v4] = v66
+		v4 = v4 + 1
+		v8 = v8 + -1
+	}
+	v67 := int64(v8)
+	for v67 >= 1 {
+		v68 := a[v1]
+		v69 := c[v2]
+		v70 := float64(v68 * v69)
+		v71 := float64(math.Sqrt(float64(v70)))
+		dst[v3] = v71
+		v1 = v1 + 1
+		v3 = v3 + 1
+		v67 = v67 + -1
+	}
+	v72 := v8 + v6
+	for v72 >= 1 {
+		v73 := dst[v4]
+		v74 := float64(746.5195134630611)
+		v75 := choose(v73 > v74, v74, v73)
+		v76 := uint64(0x8000000000000000)
+		v77 := math.Float64bits(v75) ^ v76
+		v78 := float64(710)
+		v79 := choose(math.Float64frombits(v77) > v78, v78, math.Float64frombits(v77))
+		v80 := float64(-746)
+		v81 := choose(v79 < v80, v80, v79)
+		v82 := float64(6.755399441055744e+15)
+		v83 := float64(1.4426950408889634)
+		v84 := float64(v81*v83) + v82
+		v85 := v84 - v82
+		v86 := float64(-5.497923018708371e-14)
+		v87 := float64(-0.6931471805598903)
+		v88 := float64(v85*v87) + v81
+		v89 := float64(v85*v86) + v88
+		v90 := float64(2.510077433671713e-08)
+		v91 := float64(2.76205940841413e-07)
+		v92 := float64(v90*v89) + v91
+		v93 := float64(2.7557267639224082e-06)
+		v94 := float64(v92*v89) + v93
+		v95 := float64(2.4801520228646452e-05)
+		v96 := float64(v94*v89) + v95
+		v97 := float64(0.00019841269863583974)
+		v98 := float64(v96*v89) + v97
+		v99 := float64(0.0013888888917903373)
+		v100 := float64(v98*v89) + v99
+		v101 := float64(0.008333333333329956)
+		v102 := float64(v100*v89) + v101
+		v103 := float64(0.04166666666662274)
+		v104 := float64(v102*v89) + v103
+		v105 := float64(0.16666666666666669)
+		v106 := float64(v104*v89) + v105
+		v107 := float64(0.5000000000000001)
+		v108 := float64(v106*v89) + v107
+		v109 := float64(1)
+		v110 := float64(v108*v89) + v109
+		v111 := float64(v110*v89) + v109
+		v112 := scale64(v111, v85)
+		v113 := dst[v4]
+		v114 := float64(746.5195134630611)
+		v115 := choose(v113 > v114, v114, v113)
+		v116 := c[v2+3]
+		v117 := c[v2+2]
+		v118 := float64(v115*v116) + v117
+		v119 := c[v2+1]
+		v120 := float64(v118*v115) + v119
+		v121 := float64(v112 * v120)
+		dst[v4] = v121
+		v4 = v4 + 1
+		v72 = v72 + -1
 	}
 }
 

@@ -31,6 +31,9 @@ type Ops[T Float] struct {
 	// Decay is a faster MulExp for an a that is not negative, and a single b from
 	// −1e30 to −1e-30. It rounds b/ln 2 in place of a·b.
 	Decay func(dst, a, b, c []T)
+	// RootDecay computes (c[1] + c[2]·r + c[3]·r²)·exp(−r) at r = √(a·c[0]). It is
+	// 0 where r is infinite.
+	RootDecay func(dst, a, c []T)
 	// IfLess chooses then where a < b, and otherwise elsewhere.
 	IfLess func(dst, a, b, then, otherwise []T)
 

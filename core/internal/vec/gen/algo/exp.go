@@ -47,33 +47,73 @@ func exp(f *ir.Func, x vec) vec {
 
 func mulExp(f *ir.Func, in operands) vec { return product(f, exp(f, f.Mul(in(0), in(1))), in(2)) }
 
-// decay is 2^(a·rate)·c. As the power is at most 1, its exponent can be raised
-// and the polynomial lowered by as much, so that one product underflows gradually.
-func decay(f *ir.Func) {
-	if f.Rich || f.Lanes == 1 {
-		// These targets scale in one operation anyway.
-		eachElement(f, "a b c", mulExp)
-		return
-	}
-	raised, lowest := byPrecision(f, 32, 64), byPrecision(f, -152.0, -1077)
-	rate := f.Mul(f.Broadcast(ir.At(f.Base("b"))), f.Const(math.Log2E))
-	limit := f.Div(f.Const(lowest), rate)
-	lowered := coefficients(f, "exp2")
+// scalesAtOnce reports whether the target's exp already scales in one operation.
+func scalesAtOnce(f *ir.Func) bool { return f.Rich || f.Lanes == 1 }
+
+// lowestPower is the power of two from which fadingPower is zero.
+func lowestPower(f *ir.Func) float64 { return byPrecision(f, -152.0, -1077) }
+
+// fadingPower is 2^(a·rate), for a power from lowestPower to 0. Its exponent is
+// raised and the polynomial lowered by as much, so that one product underflows gradually.
+func fadingPower(f *ir.Func, a, rate vec) vec {
+	raised := byPrecision(f, 32, 64)
+	lowered := append(coefficients(f, "exp2"), 1)
 	for i, c := range lowered {
 		lowered[i] = math.Ldexp(c, -raised)
 	}
-	lowered = append(lowered, math.Ldexp(1, -raised))
+	shift := f.Const(shifter(f) + exponentBias(f) + float64(raised))
+	bits := f.FMA(a, rate, shift)
+	var r vec
+	for i := range a {
+		r = append(r, f.FMA(a.One(i), rate, f.Sub(shift, bits.One(i)))...)
+	}
+	power := f.Shl(bits, fractionBits(f))
+	return product(f, horner(f, lowered, r), power)
+}
+
+func decay(f *ir.Func) {
+	if scalesAtOnce(f) {
+		eachElement(f, "a b c", mulExp)
+		return
+	}
+	rate := f.Mul(f.Broadcast(ir.At(f.Base("b"))), f.Const(math.Log2E))
+	limit := f.Div(f.Const(lowestPower(f)), rate)
 	eachElement(f, "a c", func(f *ir.Func, in operands) vec {
-		a := f.AtMost(in(0), limit)
-		shift := f.Const(shifter(f) + exponentBias(f) + float64(raised))
-		bits := f.FMA(a, rate, shift)
-		var r vec
-		for i := range a {
-			r = append(r, f.FMA(a.One(i), rate, f.Sub(shift, bits.One(i)))...)
-		}
-		power := f.Shl(bits, fractionBits(f))
-		return product(f, product(f, horner(f, lowered, r), power), in(1))
+		return product(f, fadingPower(f, f.AtMost(in(0), limit), rate), in(1))
 	})
+}
+
+// rootDecay leaves the roots in dst a few blocks ahead of their use, so that the
+// divider and the multipliers are busy together.
+func rootDecay(f *ir.Func) {
+	a, c, ahead, dst := f.Base("a"), f.Base("c"), f.Base("dst"), f.Base("dst")
+	constant := func(k int) vec { return f.Broadcast(ir.At(c).Plus(k)) }
+	takeRoots := func(vectors int, part ir.Part) {
+		f.Store(ir.At(ahead), f.Sqrt(f.Mul(f.Load(ir.At(a), vectors, part), constant(0))), part)
+		advance(f, vectors*f.Lanes, a, ahead)
+	}
+	finish := func(vectors int, part ir.Part) {
+		roots := func() vec { return f.AtMost(f.Load(ir.At(dst), vectors, part), f.Const(-lowestPower(f)*math.Ln2)) }
+		var e vec
+		if scalesAtOnce(f) {
+			e = exp(f, neg(f, roots()))
+		} else {
+			e = fadingPower(f, roots(), f.Const(-math.Log2E))
+		}
+		r := roots()
+		f.Store(ir.At(dst), product(f, e, f.MulAdd(f.MulAdd(r, constant(3), constant(2)), r, constant(1))), part)
+		advance(f, vectors*f.Lanes, dst)
+	}
+	block := f.Chains * f.Lanes
+	lead := capped(f, f.Len("dst"), ir.N(2*block))
+	left := f.Minus(f.Len("dst"), lead)
+	sweep(f, f.Copy(lead), 1, takeRoots)
+	f.Consume(left, block, func() {
+		takeRoots(f.Chains, nil)
+		finish(f.Chains, nil)
+	})
+	sweep(f, f.Copy(left), 1, takeRoots)
+	sweep(f, f.Plus(left, lead), f.Chains, finish)
 }
 
 // expm1 is 2^n·((1 − 2^−n + r) + r²·P(r)), with r in two parts, as the first

@@ -52,6 +52,7 @@ var Primitives = []Primitive{
 	}),
 	elementwise("MulExp", "a b c", 8, mulExp),
 	{"Decay", params("dst a b c []T"), 8, decay},
+	{"RootDecay", params("dst a c []T"), 8, rootDecay},
 	elementwise("IfLess", "a b then otherwise", 4, func(f *ir.Func, in operands) vec {
 		return f.Select(f.Less(in(0), in(1)), in(2), in(3))
 	}),
