@@ -25,6 +25,7 @@ import numpy as np
 
 # A row this close to its floor meets its target, whatever the peers take.
 NEAR_FLOOR = 1.25
+FAR_BEHIND = 1.6
 
 Call = Callable[[], object]
 
@@ -80,13 +81,14 @@ def measure(row, seconds):
     del ours
 
     calls = [mercer, *peers.values(), *([row.floor] if row.floor else [])]
-    best = [_best(call, seconds / 2) for call in calls]
-    # A second turn keeps a passing disturbance from deciding the row. Slow peers that are
-    # far behind do not need one.
-    far = max(seconds, 2 * min(best[1 : 1 + len(peers)], default=math.inf))
-    for k, call in enumerate(calls):
-        if k == 0 or best[k] < far:
-            best[k] = min(best[k], _best(call, seconds / 2))
+    best = [_best(call, seconds / 5) for call in calls]
+    # Two more turns keep a passing disturbance from deciding the row. Peers that are far
+    # behind do not need them.
+    for _ in range(2):
+        far = FAR_BEHIND * min(best[1 : 1 + len(peers)], default=math.inf)
+        for k, call in enumerate(calls):
+            if not 1 <= k <= len(peers) or best[k] < far:
+                best[k] = min(best[k], _best(call, seconds * 2 / 5))
     floor = best.pop() if row.floor else None
     return Timing(row.name, row.target, best[0], dict(zip(peers, best[1:], strict=True)), floor)
 

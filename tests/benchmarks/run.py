@@ -2,9 +2,14 @@
 
 import argparse
 import importlib
+import importlib.metadata
 import os
+import platform
 import re
 import sys
+import traceback
+import warnings
+from collections import Counter
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -13,26 +18,71 @@ sys.path[0] = str(HERE.parent)
 
 from benchmarks import harness  # noqa: E402
 
+PAGE = HERE.parents[1] / "docs" / "performance.md"
+HEADING = "## Results\n"
+PACKAGES = ["numpy", "scipy", "torch", "jax", "mlkernels", "gpytorch", "scikit-learn", "UQpy"]
 
-def main():
+
+def parse_options():
     areas = [path.stem for path in sorted(HERE.glob("*.py")) if "\ndef rows(" in path.read_text()]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("areas", nargs="*", default=areas, help=f"any of {', '.join(areas)}")
     parser.add_argument("-k", "--filter", default="", help="a regular expression for row names")
     parser.add_argument("--seed", type=int, default=0, help="draws the data and the sweep's sizes")
     parser.add_argument("--quick", action="store_true", help="fewer rows and shorter timings")
+    parser.add_argument("--write", action="store_true", help=f"put the table in docs/{PAGE.name}")
     options = parser.parse_args()
     if unknown := set(options.areas) - set(areas):
         parser.error(f"areas must be among {', '.join(areas)}, got {', '.join(sorted(unknown))}")
-    os.environ.setdefault("JAX_ENABLE_X64", "1")
+    return options
 
-    timings = []
+
+def measure(options):
+    """Return the timings, and the names of the rows that failed."""
+    timings, failed = [], []
     for area in options.areas:
         for row in importlib.import_module(f"benchmarks.{area}").rows(options.seed, options.quick):
-            if re.search(options.filter, row.name):
-                timings.append(harness.measure(row, 0.1 if options.quick else 0.6))
+            if not re.search(options.filter, row.name):
+                continue
+            try:
+                timings.append(harness.measure(row, 0.06 if options.quick else 0.25))
                 print(harness.line(timings[-1]), file=sys.stderr, flush=True)
-    print(harness.table(timings))
+            except Exception:
+                # One row must not cost the results of all the others.
+                traceback.print_exc()
+                failed.append(row.name)
+    return timings, failed
+
+
+def report(timings):
+    """The table, under a note of how it was made."""
+    from mercer import _native
+
+    cpuinfo = Path("/proc/cpuinfo")
+    named = cpuinfo.exists() and re.search(r"model name\s*: (.*)", cpuinfo.read_text())
+    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in PACKAGES)
+    verdicts = Counter(timing.verdict for timing in timings)
+    return (
+        f'- Command: `make bench ARGS="{" ".join(sys.argv[1:])}"`\n'
+        f"- Machine: {named[1] if named else platform.machine()}, {_native.get_num_threads()} "
+        f"cores, {_native.go.InstructionSet().upper()}, {platform.system()}\n"
+        f"- Software: Python {platform.python_version()}, {versions}\n"
+        f"- Rows: {', '.join(f'{count} {verdict}' for verdict, count in verdicts.most_common())}\n"
+        f"\n{harness.table(timings)}\n"
+    )
+
+
+def main():
+    options = parse_options()
+    os.environ.setdefault("JAX_ENABLE_X64", "1")
+    warnings.simplefilter("ignore")
+    timings, failed = measure(options)
+    text = report(timings)
+    print(text, end="")
+    if options.write:
+        PAGE.write_text(f"{PAGE.read_text().partition(HEADING)[0]}{HEADING}\n{text}")
+    if failed:
+        sys.exit("These rows failed:\n" + "\n".join(failed))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,191 @@
+"""Turns a kernel job into a row: Mercer's call, and the best that each peer offers."""
+
+import operator
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import jax
+import jax.numpy as jnp
+import lab as B
+import mlkernels
+import numpy as np
+import torch
+
+import mercer
+import mercer.torch  # Also registers PyTorch with LAB, for mlkernels.
+from benchmarks.harness import Row
+from benchmarks.kernel_cases import CASES
+
+
+class Differences:
+    """Every pair of points, by differences. XLA fuses a few columns best when written out."""
+
+    def spread(self, a, b):
+        return a[..., :, None], b[..., None, :]
+
+    def dot(self, x, y):
+        return x @ y.mT
+
+    def distances(self, x, y):
+        columns = (self.spread(x[..., c], y[..., c]) for c in range(x.shape[-1]))
+        return reduce(operator.add, ((a - b) ** 2 for a, b in columns))
+
+
+class Products(Differences):
+    """Every pair of points, by a matrix product."""
+
+    def distances(self, x, y):
+        a, b = self.spread((x * x).sum(-1), (y * y).sum(-1))
+        return jnp.maximum(a + b - 2 * self.dot(x, y), 0)
+
+
+class Matched:
+    """Each point with its partner."""
+
+    def spread(self, a, b):
+        return a[..., None], b[..., None]
+
+    def dot(self, x, y):
+        return (x * y).sum(-1, keepdims=True)
+
+    def distances(self, x, y):
+        return self.dot(x - y, x - y)
+
+
+@dataclass(frozen=True)
+class Job:
+    """`call` is k(x, y), k(x) or elwise. With `backward`, the scale's gradient is wanted too."""
+
+    kernel: str
+    n: int
+    d: int
+    m: int | None = None
+    call: str = "k(x, y)"
+    batch: tuple[int, ...] = ()
+    dtype: type = np.float64
+    scale_by_column: bool = False
+    backward: bool = False
+    # NumPy, PyTorch or JAX.
+    through: str = "NumPy"
+    # Points this far apart, in length scales.
+    spread: float = 1.0
+
+    def __str__(self):
+        sizes = " × ".join(f"{size:,}" for size in (self.n, self.m) if size)
+        parts = [
+            f"{self.kernel} `{self.call}`",
+            f"{self.batch[0]:,} batches" if self.batch else "",
+            f"n = {sizes}, d = {self.d:,}",
+            "a scale for each column" if self.scale_by_column else "",
+            "float32" if self.dtype == np.float32 else "",
+            "underflowing" if self.spread > 1 else "",
+            "with backward" if self.backward else "",
+            self.through if self.through != "NumPy" else "",
+        ]
+        return ", ".join(filter(None, parts))
+
+
+class Contest:
+    """The data of a job, and each library's call on it."""
+
+    def __init__(self, job, seed):
+        rng = np.random.default_rng(seed)
+        self.job, self.case = job, CASES[job.kernel]
+        m = job.m or job.n
+        self.x, self.y = (
+            job.spread * rng.standard_normal((*job.batch, n, job.d), job.dtype) for n in (job.n, m)
+        )
+        self.points = [self.x] if job.call == "k(x)" else [self.x, self.y]
+        self.scale = 1.1 * job.d**0.5
+        if job.scale_by_column:
+            self.scale = (self.scale * rng.uniform(0.7, 1.4, job.d)).astype(job.dtype)
+        self.shape = (*job.batch, job.n, 1 if job.call == "elwise" else m)
+        self.cotangent = rng.random(self.shape, job.dtype) if job.backward else None
+
+    def mirrored(self, lib, dense):
+        """Mercer's or mlkernels's call. A training step builds its kernel again."""
+        job, build = self.job, partial(self.case.mirrored, lib)
+        convert = {"NumPy": np.asarray, "PyTorch": torch.from_numpy, "JAX": jnp.asarray}
+        points = [convert[job.through](x) for x in self.points]
+
+        def evaluate(k):
+            return k.elwise(*points) if job.call == "elwise" else dense(k(*points))
+
+        if not job.backward:
+            scale = convert[job.through](self.scale) if job.scale_by_column else self.scale
+            return partial(evaluate, build(scale))
+        scale = torch.tensor(np.asarray(self.scale, job.dtype), requires_grad=True)
+        cotangent = torch.from_numpy(self.cotangent)
+
+        def step():
+            values = evaluate(build(scale))
+            return values, torch.autograd.grad(values, scale, cotangent)
+
+        return step
+
+    def sklearn(self):
+        return partial(self.case.sklearn(self.scale), *self.points)
+
+    def gpytorch(self):
+        x, y = torch.from_numpy(self.x), torch.from_numpy(self.points[-1])
+        k = self.case.gpytorch(self.scale).to(x.dtype).requires_grad_(False)
+        # `forward` skips the lazy wrapper.
+        forward = partial(k.forward, x, y, diag=self.job.call == "elwise")
+        if not self.job.backward:
+            return forward
+        raw = k.raw_lengthscale.requires_grad_()
+        cotangent, slope = torch.from_numpy(self.cotangent), torch.sigmoid(raw.detach())
+
+        def step():
+            values = forward()
+            return values, torch.autograd.grad(values, raw, cotangent.view_as(values))[0] / slope
+
+        return step
+
+    def jitted(self, join):
+        def forward(scale, *points):
+            return self.case.jax(join, points[0], points[-1], scale)
+
+        def both(cotangent, scale, *points):
+            values, pull = jax.vjp(lambda scale: forward(scale, *points), scale)
+            return values, pull(cotangent)
+
+        args = [jnp.asarray(a, self.job.dtype) for a in (self.scale, *self.points)]
+        if self.job.backward:
+            return partial(jax.jit(both), jnp.asarray(self.cotangent), *args)
+        return partial(jax.jit(forward), *args)
+
+    def peers(self):
+        job, case, peers = self.job, self.case, {}
+        if job.through in case.mlkernels:
+            peers["mlkernels"] = partial(self.mirrored, mlkernels, B.dense)
+        if job.through != "JAX" and case.gpytorch:
+            peers["GPyTorch"] = self.gpytorch
+        # PyTorch's own fixed cost decides a small call, so it meets only peers that share it.
+        if job.through == "PyTorch" and np.prod(self.shape) < 1e5 and peers:
+            return peers
+        plain = job.call != "elwise" and not job.batch and job.through == "NumPy"
+        if plain and case.sklearn and case.sklearn(self.scale) is not None:
+            peers["scikit-learn"] = self.sklearn
+        if job.call == "elwise":
+            return peers | {"jax.jit": partial(self.jitted, Matched())}
+        if job.d <= 16:
+            peers["jax.jit"] = partial(self.jitted, Differences())
+        return peers | {"jax.jit by products": partial(self.jitted, Products())}
+
+    def floor(self):
+        """A matrix product for wide points, or else reading the points and filling a result."""
+        if self.job.d >= 64 and self.job.call != "elwise" and min(self.shape[-2:]) > 8:
+            return lambda: self.x @ self.y.mT
+        if np.prod(self.shape) + self.x.size + self.y.size < 1e6:
+            return None
+        flat = [x.ravel() for x in self.points]
+        return lambda: ([x @ x for x in flat], np.full(self.shape, 1, self.job.dtype))
+
+
+def row(job, seed, target=2.0):
+    contest = Contest(job, seed)
+    call = contest.mirrored(mercer, np.asarray if job.through == "NumPy" else B.dense)
+    # Peers lose half their digits at a distance of zero.
+    tolerance = 1e-2 if job.dtype == np.float32 else 1e-5
+    return Row(str(job), call, contest.peers(), contest.floor(), target, tolerance)
