@@ -258,7 +258,9 @@ def network_row(name, widths, target):
         return with_backward(partial(divergence, model), *model.parameters())
 
     weights = network(sml, widths).count_parameters() // 2
-    label = f"{name} of a network, {weights} weights in {2 * len(widths) - 2} tensors, with backward"
+    label = (
+        f"{name} of a network, {weights} weights in {2 * len(widths) - 2} tensors, with backward"
+    )
     return Row(label, call(sml), {"UQpy": partial(call, uqpy.sml)}, target=target)
 
 

@@ -112,7 +112,12 @@ def test_nan_reaches_the_result(name, dtype, place):
 
 
 JUNK = [None, "text", b"1", {}, {1}, object(), len, [1, [2]], ["1"], [None], 10**400]
-JUNK += [np.datetime64(1, "D"), np.array(["1"]), np.zeros(2, "f8,f8"), np.ma.masked_equal([1, 2], 2)]
+JUNK += [
+    np.datetime64(1, "D"),
+    np.array(["1"]),
+    np.zeros(2, "f8,f8"),
+    np.ma.masked_equal([1, 2], 2),
+]
 JUNK += [torch.eye(2).to_sparse(), pd.DataFrame({"city": ["Oslo"]})]
 
 
@@ -220,7 +225,11 @@ def test_layers_that_were_tampered_with():
         ("prior_sigma", -1.0, "prior_sigma must be .*positive, got -1"),
         ("prior_mu", "text", "prior.* must hold real numbers"),
         ("bias_rho", None, "must have the tensors bias_mu and bias_rho"),
-        ("bias_rho", torch.nn.Parameter(torch.ones(5)), r"bias_mu and bias_rho .*\(3,\) and \(5,\)"),
+        (
+            "bias_rho",
+            torch.nn.Parameter(torch.ones(5)),
+            r"bias_mu and bias_rho .*\(3,\) and \(5,\)",
+        ),
     ]:
         layer = sml.BayesianLinear(2, 3)
         setattr(layer, name, value)

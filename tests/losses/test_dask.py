@@ -21,7 +21,9 @@ def test_any_chunks_give_the_norm_of_the_whole(seed):
     for _ in range(15):
         dtype = rng.choice(["f8", "f4", "f2", "i4", "c16"])
         shapes = rng.permutation(np.array([(5, 4, 6), [(5, 4, 6), (4, 1), (6,)][seed % 3]], object))
-        x, y = ((10 + k * 5 + rng.normal(size=tuple(s))).astype(dtype) for k, s in enumerate(shapes))
+        x, y = (
+            (10 + k * 5 + rng.normal(size=tuple(s))).astype(dtype) for k, s in enumerate(shapes)
+        )
         lazy = [da.from_array(a, rng.integers(2, 6, a.ndim).tolist()) for a in (x, y)]
         options = {
             "ord": rng.choice([2, 1, 0, 3.5, -2, math.inf, -math.inf]),

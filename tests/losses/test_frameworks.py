@@ -137,7 +137,7 @@ def test_kinds_of_tensor(framework):
         np.testing.assert_array_equal(found, np.array(7, result), strict=True)
     assert lp_loss(tensor(np.zeros(1)), np.array([3 + 4j]), 1) == 5
     assert lp_loss(tensor(np.zeros((0, 3))), 0.0) == gaussian_kl(tensor(np.zeros(0)), 1, 0, 1) == 0
-    with pytest.raises(ValueError, match="posterior_sigma must be .*positive, got -1"):
+    with pytest.raises(ValueError, match=r"posterior_sigma must be .*positive, got -1"):
         gaussian_kl(0.0, tensor([1.0, -1.0]), 0.0, 1.0)
 
 

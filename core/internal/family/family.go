@@ -69,7 +69,7 @@ var families = map[Name]Family{
 	Cauchy:       locationScale(cauchy),
 	Uniform:      locationScale(uniform),
 	Lognormal:    {[]Argument{{"s", formula.Positive}, loc, scale}, lognormal},
-	ScaleMixture: {[]Argument{loc, scale, {"narrow_scale", formula.Positive}, {"weight", formula.Positive}}, scaleMixture},
+	ScaleMixture: {[]Argument{loc, scale, {"narrow_scale", formula.Positive}, {"weight", formula.Fraction}}, scaleMixture},
 	Interval: {[]Argument{{Name: "low"}, {Name: "high"}}, func(args []expr) Law {
 		g := args[0].Graph()
 		return uniform.at(args[0], args[0].IfLess(args[1], args[1].Sub(args[0]), g.Const(math.NaN())))

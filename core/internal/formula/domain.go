@@ -16,6 +16,7 @@ const (
 	Nonzero     Domain = "finite and not zero"
 	Positive    Domain = "finite and positive"
 	Nonnegative Domain = "finite and not negative"
+	Fraction    Domain = "between 0 and 1"
 )
 
 // Check returns an error that names the parameter if a value lies outside d.
@@ -25,7 +26,8 @@ func (d Domain) Check(name string, values []float64) error {
 	}
 	for _, v := range values {
 		finite := math.Abs(v) <= math.MaxFloat64
-		if !finite || v == 0 && (d == Nonzero || d == Positive) || v < 0 && (d == Positive || d == Nonnegative) {
+		if !finite || d == Fraction && (v <= 0 || v >= 1) ||
+			v == 0 && (d == Nonzero || d == Positive) || v < 0 && (d == Positive || d == Nonnegative) {
 			return fmt.Errorf("%s must be %s, got %v", name, d, v)
 		}
 	}

@@ -65,7 +65,9 @@ class Divergence(NamedTuple):
             found = run_each(alone, params, tensors, 0)
             return found and scalar(found[0], tensors[0])
         found = run_each(with_gradients, params, tensors, 2)
-        return found and _Total.apply((found, self, with_gradients, params, priors, weight), *tensors)
+        return found and _Total.apply(
+            (found, self, with_gradients, params, priors, weight), *tensors
+        )
 
     def in_groups(self, tensors: Sequence[Any], priors: Priors) -> Any:
         """Return the sum, with one evaluation for the tensors that share a device and a prior."""
