@@ -46,6 +46,27 @@ typedef enum _PyBindGenWrapperFlags {
 
 
 PyObject *
+_wrap__core_bridge_CloseSession(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
+{
+    PyObject *py_retval;
+    bool retval;
+    int64_t id;
+    const char *keywords[] = {"id", NULL};
+
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "L", (char **) keywords, &id)) {
+        return NULL;
+    }
+    retval = bridge_CloseSession(id);
+    if (PyErr_Occurred()) {
+        return NULL;
+    }
+    py_retval = Py_BuildValue((char *) "N", PyBool_FromLong(retval));
+    return py_retval;
+}
+PyObject * _wrap__core_bridge_CloseSession(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
+
+
+PyObject *
 _wrap__core_bridge_MatrixChecksum(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
 {
     PyObject *py_retval;
@@ -203,6 +224,50 @@ _wrap__core_bridge_SetNumThreads(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *a
     return py_retval;
 }
 PyObject * _wrap__core_bridge_SetNumThreads(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
+
+
+PyObject *
+_wrap__core_bridge_StartGP(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
+{
+    PyObject *py_retval;
+    bool retval;
+    int64_t id;
+    char *request;
+    int64_t frame;
+    const char *keywords[] = {"id", "request", "frame", NULL};
+
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "LsL", (char **) keywords, &id, &request, &frame)) {
+        return NULL;
+    }
+    retval = bridge_StartGP(id, request, frame);
+    if (PyErr_Occurred()) {
+        return NULL;
+    }
+    py_retval = Py_BuildValue((char *) "N", PyBool_FromLong(retval));
+    return py_retval;
+}
+PyObject * _wrap__core_bridge_StartGP(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
+
+
+PyObject *
+_wrap__core_bridge_UseLAPACK(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
+{
+    PyObject *py_retval;
+    bool retval;
+    char *addresses;
+    const char *keywords[] = {"addresses", NULL};
+
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "s", (char **) keywords, &addresses)) {
+        return NULL;
+    }
+    retval = bridge_UseLAPACK(addresses);
+    if (PyErr_Occurred()) {
+        return NULL;
+    }
+    py_retval = Py_BuildValue((char *) "N", PyBool_FromLong(retval));
+    return py_retval;
+}
+PyObject * _wrap__core_bridge_UseLAPACK(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
 
 
 PyObject *
@@ -369,6 +434,30 @@ PyObject * _wrap__core_bridge_MatrixRun(PyObject * PYBINDGEN_UNUSED(dummy), PyOb
 
 
 PyObject *
+_wrap__core_bridge_NextEvent(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
+{
+    PyObject *py_retval;
+    char *retval;
+    int64_t id;
+    int64_t answer;
+    const char *keywords[] = {"id", "answer", NULL};
+
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "LL", (char **) keywords, &id, &answer)) {
+        return NULL;
+    }
+    retval = bridge_NextEvent(id, answer);
+    if (PyErr_Occurred()) {
+        if (retval != NULL) free(retval);
+        return NULL;
+    }
+    py_retval = Py_BuildValue((char *) "s", retval);
+    free(retval);
+    return py_retval;
+}
+PyObject * _wrap__core_bridge_NextEvent(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
+
+
+PyObject *
 _wrap__core_bridge_Operate(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
 {
     PyObject *py_retval;
@@ -443,6 +532,7 @@ _wrap__core_bridge_RoutineSteps(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *ar
 PyObject * _wrap__core_bridge_RoutineSteps(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
 
 static PyMethodDef _core_functions[] = {
+    {(char *) "CloseSession", (PyCFunction) _wrap__core_bridge_CloseSession, METH_KEYWORDS|METH_VARARGS, "CloseSession(id)\n\ntype: id: int64_t" },
     {(char *) "MatrixChecksum", (PyCFunction) _wrap__core_bridge_MatrixChecksum, METH_KEYWORDS|METH_VARARGS, "MatrixChecksum(frame)\n\ntype: frame: int64_t" },
     {(char *) "MemoLength", (PyCFunction) _wrap__core_bridge_MemoLength, METH_KEYWORDS|METH_VARARGS, "MemoLength(groups)\n\ntype: groups: int64_t" },
     {(char *) "MemoryLimit", (PyCFunction) _wrap__core_bridge_MemoryLimit, METH_NOARGS, "MemoryLimit()\n\n" },
@@ -451,6 +541,8 @@ static PyMethodDef _core_functions[] = {
     {(char *) "RunCompiled", (PyCFunction) _wrap__core_bridge_RunCompiled, METH_KEYWORDS|METH_VARARGS, "RunCompiled(frame)\n\ntype: frame: int64_t" },
     {(char *) "RunEach", (PyCFunction) _wrap__core_bridge_RunEach, METH_KEYWORDS|METH_VARARGS, "RunEach(frame, count, itemSize)\n\ntype: frame: int64_t\ntype: count: int64_t\ntype: itemSize: int64_t" },
     {(char *) "SetNumThreads", (PyCFunction) _wrap__core_bridge_SetNumThreads, METH_KEYWORDS|METH_VARARGS, "SetNumThreads(n)\n\ntype: n: int64_t" },
+    {(char *) "StartGP", (PyCFunction) _wrap__core_bridge_StartGP, METH_KEYWORDS|METH_VARARGS, "StartGP(id, request, frame)\n\ntype: id: int64_t\ntype: request: char *\ntype: frame: int64_t" },
+    {(char *) "UseLAPACK", (PyCFunction) _wrap__core_bridge_UseLAPACK, METH_KEYWORDS|METH_VARARGS, "UseLAPACK(addresses)\n\ntype: addresses: char *" },
     {(char *) "Compile", (PyCFunction) _wrap__core_bridge_Compile, METH_KEYWORDS|METH_VARARGS, "Compile(listing, request)\n\ntype: listing: char *\ntype: request: char *" },
     {(char *) "Function", (PyCFunction) _wrap__core_bridge_Function, METH_KEYWORDS|METH_VARARGS, "Function(function, arity)\n\ntype: function: char *\ntype: arity: int64_t" },
     {(char *) "Gradient", (PyCFunction) _wrap__core_bridge_Gradient, METH_KEYWORDS|METH_VARARGS, "Gradient(frame, wanted)\n\ntype: frame: int64_t\ntype: wanted: char *" },
@@ -458,6 +550,7 @@ static PyMethodDef _core_functions[] = {
     {(char *) "Leaf", (PyCFunction) _wrap__core_bridge_Leaf, METH_KEYWORDS|METH_VARARGS, "Leaf(kind, mean, tokens)\n\ntype: kind: char *\ntype: mean: bool\ntype: tokens: char *" },
     {(char *) "MatrixRecipe", (PyCFunction) _wrap__core_bridge_MatrixRecipe, METH_KEYWORDS|METH_VARARGS, "MatrixRecipe(request)\n\ntype: request: char *" },
     {(char *) "MatrixRun", (PyCFunction) _wrap__core_bridge_MatrixRun, METH_KEYWORDS|METH_VARARGS, "MatrixRun(frame)\n\ntype: frame: int64_t" },
+    {(char *) "NextEvent", (PyCFunction) _wrap__core_bridge_NextEvent, METH_KEYWORDS|METH_VARARGS, "NextEvent(id, answer)\n\ntype: id: int64_t\ntype: answer: int64_t" },
     {(char *) "Operate", (PyCFunction) _wrap__core_bridge_Operate, METH_KEYWORDS|METH_VARARGS, "Operate(operation, views, tokens)\n\ntype: operation: char *\ntype: views: char *\ntype: tokens: char *" },
     {(char *) "OperateOnListing", (PyCFunction) _wrap__core_bridge_OperateOnListing, METH_KEYWORDS|METH_VARARGS, "OperateOnListing(operation, listing, tokens, classes)\n\ntype: operation: char *\ntype: listing: char *\ntype: tokens: char *\ntype: classes: char *" },
     {(char *) "RoutineSteps", (PyCFunction) _wrap__core_bridge_RoutineSteps, METH_KEYWORDS|METH_VARARGS, "RoutineSteps(description, alpha)\n\ntype: description: char *\ntype: alpha: double" },

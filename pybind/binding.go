@@ -13,6 +13,14 @@ import (
 	"github.com/mercer-ml/mercer/core/bridge"
 )
 
+//export bridge_CloseSession
+func bridge_CloseSession(id C.longlong) C.char {
+	_saved_thread := C.PyEval_SaveThread()
+	defer C.PyEval_RestoreThread(_saved_thread)
+	return boolGoToPy(bridge.CloseSession(int64(id)))
+
+}
+
 //export bridge_Compile
 func bridge_Compile(listing *C.char, request *C.char) *C.char {
 	_saved_thread := C.PyEval_SaveThread()
@@ -142,6 +150,21 @@ func bridge_MemoryLimit() C.double {
 
 }
 
+//export bridge_NextEvent
+func bridge_NextEvent(id C.longlong, answer C.longlong) *C.char {
+	_saved_thread := C.PyEval_SaveThread()
+	cret, __err := bridge.NextEvent(int64(id), int64(answer))
+
+	C.PyEval_RestoreThread(_saved_thread)
+	if __err != nil {
+		estr := C.CString(__err.Error())
+		raise(__err, estr)
+		C.free(unsafe.Pointer(estr))
+		return C.CString("")
+	}
+	return C.CString(cret)
+}
+
 //export bridge_NumThreads
 func bridge_NumThreads() C.longlong {
 	_saved_thread := C.PyEval_SaveThread()
@@ -244,6 +267,36 @@ func bridge_RunEach(frame C.longlong, count C.longlong, itemSize C.longlong) C.d
 func bridge_SetNumThreads(n C.longlong) C.char {
 	_saved_thread := C.PyEval_SaveThread()
 	cret, __err := bridge.SetNumThreads(int(n))
+
+	C.PyEval_RestoreThread(_saved_thread)
+	if __err != nil {
+		estr := C.CString(__err.Error())
+		raise(__err, estr)
+		C.free(unsafe.Pointer(estr))
+		return boolGoToPy(false)
+	}
+	return boolGoToPy(cret)
+}
+
+//export bridge_StartGP
+func bridge_StartGP(id C.longlong, request *C.char, frame C.longlong) C.char {
+	_saved_thread := C.PyEval_SaveThread()
+	cret, __err := bridge.StartGP(int64(id), C.GoString(request), int64(frame))
+
+	C.PyEval_RestoreThread(_saved_thread)
+	if __err != nil {
+		estr := C.CString(__err.Error())
+		raise(__err, estr)
+		C.free(unsafe.Pointer(estr))
+		return boolGoToPy(false)
+	}
+	return boolGoToPy(cret)
+}
+
+//export bridge_UseLAPACK
+func bridge_UseLAPACK(addresses *C.char) C.char {
+	_saved_thread := C.PyEval_SaveThread()
+	cret, __err := bridge.UseLAPACK(C.GoString(addresses))
 
 	C.PyEval_RestoreThread(_saved_thread)
 	if __err != nil {

@@ -1,5 +1,6 @@
 """Fast, accurate Gaussian-process kernels and Bayesian losses."""
 
+from mercer._files import load, save
 from mercer._kernels.dispatch import elwise, pairwise
 from mercer._kernels.inputs import num_elements
 from mercer._kernels.kernel import Kernel
@@ -106,10 +107,12 @@ __all__ = [
     "fixed",
     "get_num_threads",
     "identical",
+    "load",
     "mean_var",
     "mean_var_diag",
     "num_elements",
     "pairwise",
     "param",
+    "save",
     "set_num_threads",
 ]

@@ -1,0 +1,92 @@
+package bridge
+
+import (
+	"context"
+	"slices"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/mercer-ml/mercer/core/gp"
+	"github.com/mercer-ml/mercer/core/internal/algebra"
+	"github.com/mercer-ml/mercer/core/internal/evaluate"
+	"github.com/mercer-ml/mercer/core/internal/lower"
+	"github.com/mercer-ml/mercer/core/internal/record"
+	"github.com/mercer-ml/mercer/core/internal/tile"
+	"github.com/mercer-ml/mercer/core/kernel"
+	"github.com/mercer-ml/mercer/core/persist"
+)
+
+// model returns the kernel, mean, GP or posterior that the request describes.
+func (j *gpJob) model() any {
+	roots := algebra.ParseListing(j.Listing, func(id uint64) algebra.Object { return askedObject{j, id} })
+	if j.Noise == nil && roots[0].Mean {
+		return kernel.Mean(evaluate.Of(roots[0]))
+	}
+	k := kernel.Kernel(evaluate.Of(roots[0]))
+	if j.Noise == nil {
+		return k
+	}
+	prior := gp.GP{Kernel: k, Mean: kernel.Mean(evaluate.Of(roots[1])), Noise: j.Noise.Restore(j.given)}
+	if j.Posterior == nil {
+		return prior
+	}
+	return j.Posterior.Restore(prior, j.given)
+}
+
+// loaded is a model for Python. Its functions are a kernel, a mean, or both.
+type loaded struct {
+	Functions []string          `json:"functions"`
+	Noise     *record.Noise     `json:"noise"`
+	Posterior *record.Posterior `json:"posterior"`
+	arrays    record.Arrays
+}
+
+func (j *gpJob) load() (any, record.Arrays, error) {
+	model, err := persist.Load[any](j.ctx, string(j.Path))
+	parts := &loaded{arrays: record.Arrays{}}
+	parts.add(model)
+	return parts, parts.arrays, err
+}
+
+func (l *loaded) add(model any) {
+	switch model := model.(type) {
+	case kernel.Kernel:
+		l.Functions = append(l.Functions, additions(evaluate.Expression(model).Tree(false).Root))
+	case kernel.Mean:
+		l.Functions = append(l.Functions, additions(evaluate.Expression(model).Tree(true).Root))
+	case gp.GP:
+		l.add(model.Kernel)
+		l.add(model.Mean)
+		l.Noise = record.OfNoise(model.Noise, l.arrays)
+	case *gp.Posterior:
+		l.add(model.Prior)
+		l.Posterior = record.OfPosterior(model, l.arrays)
+	}
+}
+
+// askedObject is something of Python's, which a session asks it to evaluate.
+type askedObject struct {
+	job *gpJob
+	id  uint64
+}
+
+func (o askedObject) Key() any       { return o.id }
+func (o askedObject) String() string { return o.job.Names[o.id] }
+
+func (o askedObject) Call(_ context.Context, call *lower.Call, at []*mat.Dense) (result mat.Matrix, err error) {
+	// Package evaluate does the transposing.
+	unswapped := *call
+	unswapped.Swapped = false
+	given, same := record.Arrays{"left": mat.DenseCopyOf(at[0])}, false
+	if len(at) == 2 {
+		a, b := at[0].RawMatrix(), at[1].RawMatrix()
+		if same = &a.Data[0] == &b.Data[0] && a.Rows == b.Rows; !same {
+			given["right"] = mat.DenseCopyOf(at[1])
+		}
+	}
+	body := map[string]any{"object": o.id, "call": unswapped, "same": same}
+	err = o.job.ask("call", body, given, func(answer []tile.Array) {
+		result = mat.NewDense(answer[0].Shape[0], answer[0].Shape[1], slices.Clone(elements[float64](answer[0])))
+	})
+	return result, err
+}

@@ -1,0 +1,188 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"github.com/mercer-ml/mercer/core/gp"
+	"github.com/mercer-ml/mercer/core/internal/fault"
+	"github.com/mercer-ml/mercer/core/internal/memory"
+	"github.com/mercer-ml/mercer/core/internal/record"
+	"github.com/mercer-ml/mercer/core/internal/tile"
+)
+
+// A session is a long job in a goroutine, which Python drives by asking for its
+// events and answering them. So Go never calls Python, and Python stays free to
+// handle signals. It lasts for one call of a Python function.
+type session struct {
+	ctx      context.Context
+	cancel   context.CancelFunc
+	events   chan event
+	answers  chan int64
+	finished chan struct{}
+	progress atomic.Pointer[any]
+
+	// asking keeps to one open question.
+	asking sync.Mutex
+	// shown keeps the arrays of the latest event alive while Python reads them.
+	shown event
+}
+
+// event is what a job tells Python.
+type event struct {
+	// Kind is "busy", "allocate", "done", "failed", or a question of the job's own.
+	Kind     string          `json:"kind"`
+	Body     any             `json:"body"`
+	Arrays   map[string]loan `json:"arrays"`
+	Progress *any            `json:"progress"`
+	err      error
+}
+
+// loan is a matrix that Python may read until it asks for the next event.
+type loan struct {
+	Address uintptr `json:"address"`
+	Shape   []int   `json:"shape"`
+	data    []float64
+}
+
+// matrices names the arrays that Python sees as matrices. The others are vectors.
+var matrices = []string{"points", "inducing", "factor", "update", "covariance", "samples", "solution", "left", "right"}
+
+// lend leaves out nil arrays. The others must be contiguous.
+func lend(given record.Arrays) map[string]loan {
+	loans := map[string]loan{}
+	for name, array := range given {
+		if array == nil {
+			continue
+		}
+		raw := array.RawMatrix()
+		shape := []int{raw.Rows * raw.Cols}
+		if slices.Contains(matrices, name) {
+			shape = []int{raw.Rows, raw.Cols}
+		}
+		loans[name] = loan{uintptr(unsafe.Pointer(unsafe.SliceData(raw.Data))), shape, raw.Data}
+	}
+	return loans
+}
+
+// sessions maps the numbers that Python chose to open sessions.
+var sessions sync.Map
+
+// busyEvery is how long Python waits before it looks for signals.
+const busyEvery = 30 * time.Millisecond
+
+// start opens a session. The job returns the body and arrays of its last event.
+func start(id int64, job func(*session) (any, record.Arrays, error)) {
+	s := &session{events: make(chan event, 1), answers: make(chan int64), finished: make(chan struct{})}
+	s.ctx, s.cancel = context.WithCancel(memory.WithAllocator(context.Background(), s.allocate))
+	sessions.Store(id, s)
+	go func() {
+		defer close(s.finished)
+		last := event{Kind: "done"}
+		defer func() { _ = s.send(last) }()
+		defer fault.Recover(&last.err)
+		var results record.Arrays
+		last.Body, results, last.err = job(s)
+		last.Arrays = lend(results)
+	}()
+}
+
+func (s *session) send(e event) error {
+	select {
+	case s.events <- e:
+		return nil
+	case <-s.ctx.Done():
+		return s.ctx.Err()
+	}
+}
+
+// report sets the progress that later events carry.
+func (s *session) report(progress any) { s.progress.Store(&progress) }
+
+// ask waits for Python's answer to a question. Its arrays last while read runs.
+func (s *session) ask(kind string, body any, given record.Arrays, read func([]tile.Array)) error {
+	s.asking.Lock()
+	defer s.asking.Unlock()
+	if err := s.send(event{Kind: kind, Body: body, Arrays: lend(given)}); err != nil {
+		return err
+	}
+	select {
+	case frame := <-s.answers:
+		read(readFrame(frame, nil))
+		return nil
+	case <-s.ctx.Done():
+		return s.ctx.Err()
+	}
+}
+
+// allocate returns memory that Python keeps until the session is closed.
+func (s *session) allocate(n int) (floats []float64, err error) {
+	err = s.ask("allocate", n, nil, func(answer []tile.Array) { floats = elements[float64](answer[0]) })
+	return floats, err
+}
+
+// NextEvent passes on the frame that answers the last event, unless it is 0,
+// and returns the next event as JSON. It returns within busyEvery.
+func NextEvent(id, answer int64) (_ string, err error) {
+	defer fault.Recover(&err)
+	found, ok := sessions.Load(id)
+	if !ok {
+		return "", errors.New("a computation cannot go on in a process that was forked during it")
+	}
+	s := found.(*session)
+	if answer != 0 {
+		s.answers <- answer
+	}
+	select {
+	case s.shown = <-s.events:
+	case <-time.After(busyEvery):
+		s.shown = event{Kind: "busy"}
+	}
+	if err := s.shown.err; err != nil {
+		f := failureOf(err)
+		if f == nil {
+			return "", err
+		}
+		s.shown = event{Kind: "failed", Body: f}
+	}
+	s.shown.Progress = s.progress.Load()
+	return encode(s.shown)
+}
+
+// failure is an error for which Python has a class that the binding does not raise.
+type failure struct {
+	Cause   string        `json:"cause"`
+	Message string        `json:"message"`
+	Errno   syscall.Errno `json:"errno"`
+}
+
+func failureOf(err error) *failure {
+	f := &failure{Message: err.Error()}
+	switch {
+	case errors.Is(err, gp.ErrTooLarge):
+		f.Cause = "memory"
+	case errors.Is(err, gp.ErrNotPositive):
+		f.Cause = "indefinite"
+	case !errors.As(err, &f.Errno):
+		return nil
+	}
+	return f
+}
+
+// CloseSession stops a session's job, and waits until it no longer touches
+// Python's memory. It reports whether the session was open.
+func CloseSession(id int64) bool {
+	found, open := sessions.LoadAndDelete(id)
+	if open {
+		s := found.(*session)
+		s.cancel()
+		<-s.finished
+	}
+	return open
+}

@@ -1,0 +1,135 @@
+package gp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"gonum.org/v1/gonum/mat"
+	"gonum.org/v1/gonum/optimize"
+)
+
+// Search says how the parameters of a fit were found.
+type Search struct {
+	// Converged is about the best of the searches.
+	Converged bool
+	// Failure says why that search stopped, if it did not converge.
+	Failure string
+	// Iterations and Evaluations count all searches.
+	Iterations, Evaluations int
+}
+
+// Fit maximises the log marginal likelihood over every parameter that is not
+// fixed, and conditions on the data. The fitted GP is the posterior's Prior.
+// A search that does not converge is no error: see the posterior's Search.
+func (g GP) Fit(ctx context.Context, x mat.Matrix, y []float64, options *Options) (*Posterior, error) {
+	d, o, err := g.prepare(x, y, options)
+	if err != nil {
+		return nil, err
+	}
+	l, err := g.inference(ctx, d, o)
+	if err != nil {
+		return nil, err
+	}
+	report := &Search{Converged: true}
+	if axes := g.axes(d); len(axes) > 0 {
+		if g, err = g.maximize(ctx, l, axes, len(y), o, report); err != nil {
+			return nil, err
+		}
+	}
+	p, err := checked(l.condition(ctx, g))
+	if err != nil {
+		return nil, err
+	}
+	p.Search = report
+	return p, nil
+}
+
+func (g GP) maximize(ctx context.Context, l inference, axes []axis, points int, o Options, report *Search) (GP, error) {
+	s := &search{negligible: 1e-9 * float64(points), maxIterations: o.MaxIterations}
+	first := make([]float64, len(axes))
+	for i, a := range axes {
+		first[i] = a.coordinate(a.start)
+		s.lower, s.upper = append(s.lower, a.coordinate(a.lower)), append(s.upper, a.coordinate(a.upper))
+		s.longest = append(s.longest, a.longestStep())
+	}
+	s.objective = func(x []float64) (float64, []float64, error) {
+		report.Evaluations++
+		return g.loss(ctx, l, axes, x)
+	}
+	s.afterStep = func(loss float64) {
+		report.Iterations++
+		o.Progress(Progress{report.Iterations, -loss})
+	}
+
+	var best *optimize.Location
+	random := newRandom(o.Seed)
+	for restart := 0; restart <= o.Restarts; restart++ {
+		at := &optimize.Location{X: slices.Clone(first)}
+		if restart > 0 {
+			for i, a := range axes {
+				at.X[i] = a.draw(random)
+			}
+		}
+		var err error
+		if at.F, at.Gradient, err = s.objective(at.X); restart > 0 && errors.Is(err, errInfeasible) {
+			continue
+		} else if err != nil {
+			return g, err
+		}
+		failure, err := s.run(at)
+		if err != nil {
+			return g, err
+		}
+		if best == nil || at.F < best.F {
+			best, report.Failure, report.Converged = at, failure, failure == ""
+		}
+	}
+	return g.at(axes, best.X)
+}
+
+// at returns g at the coordinates x.
+func (g GP) at(axes []axis, x []float64) (GP, error) {
+	values := g.Values()
+	for i, a := range axes {
+		for _, place := range a.places {
+			values[place] = a.value(x[i])
+		}
+	}
+	return g.WithValues(values)
+}
+
+// loss is minus the log marginal likelihood at the coordinates x, with its gradient.
+func (g GP) loss(ctx context.Context, l inference, axes []axis, x []float64) (float64, []float64, error) {
+	if err := ctx.Err(); err != nil {
+		return 0, nil, err
+	}
+	moved, err := g.at(axes, x)
+	if err != nil {
+		return 0, nil, infeasible{err}
+	}
+	likelihood, err := l.gradient(ctx, moved)
+	value, byValue := likelihood.Value, likelihood.Gradient
+	if errors.Is(err, ErrNotPositive) || errors.Is(err, errNotFinite) {
+		return 0, nil, infeasible{err}
+	} else if err != nil {
+		return 0, nil, err
+	}
+	gradient := make([]float64, len(axes))
+	for i, a := range axes {
+		derivative := 0.0
+		for _, place := range a.places {
+			derivative += byValue[place]
+		}
+		if gradient[i] = -derivative * a.slope(x[i]); isNotFinite(gradient[i]) || isNotFinite(value) {
+			return 0, nil, infeasible{fmt.Errorf("the log marginal likelihood and its derivative by %s must be finite, got %v and %v", a.name, value, derivative)}
+		}
+	}
+	return -value, gradient, nil
+}
+
+// infeasible marks an error as errInfeasible, and keeps its message.
+type infeasible struct{ error }
+
+func (e infeasible) Unwrap() []error { return []error{e.error, errInfeasible} }

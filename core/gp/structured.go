@@ -1,0 +1,185 @@
+package gp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/mercer-ml/mercer/core/matrix"
+)
+
+// structured is exact inference in O(n), with a covariance that is a diagonal
+// plus a low-rank matrix.
+type structured struct{ data }
+
+// isStructured reports whether k(x, x) has a structure that pays.
+func isStructured(ctx context.Context, g GP, x *mat.Dense) (bool, error) {
+	sample, err := g.Kernel.Pairwise(ctx, rowsOf(x, 0, min(count(x), 2)), nil)
+	rank := 1
+	switch sample := sample.(type) {
+	case *mat.DiagDense, *matrix.Constant, *matrix.Zero:
+	case *matrix.LowRank:
+		rank = sample.Rank()
+	case *matrix.Woodbury:
+		_, lowRank := sample.Terms()
+		rank = lowRank.Rank()
+	default:
+		return false, err
+	}
+	return 8*rank <= count(x), err
+}
+
+func factorizeStructured(ctx context.Context, g GP, x *mat.Dense) (*matrix.Factor, error) {
+	covariance, err := g.Kernel.Pairwise(ctx, x, nil)
+	if err != nil {
+		return nil, err
+	}
+	noise := make([]float64, count(x))
+	for i := range noise {
+		noise[i] = g.Noise.at(i)
+	}
+	if covariance, err = matrix.Add(covariance, mat.NewDiagDense(len(noise), noise)); err != nil {
+		return nil, err
+	}
+	factor, err := matrix.FactorizeWithJitter(covariance)
+	if errors.Is(err, matrix.ErrIndefinite) || errors.Is(err, matrix.ErrNotFinite) {
+		return nil, g.notACovariance(fmt.Errorf("the matrix is %w", ErrNotPositive))
+	}
+	return factor, err
+}
+
+// solve returns the factor, K⁻¹·(y − m) and the log marginal likelihood.
+func (s structured) solve(ctx context.Context, g GP) (*matrix.Factor, []float64, float64, error) {
+	residual, err := s.residual(ctx, g)
+	if err != nil {
+		return nil, nil, 0, err
+	}
+	factor, err := factorizeStructured(ctx, g, s.x)
+	if err != nil {
+		return nil, nil, 0, err
+	}
+	r := residual.RawRowView(0)
+	solution, err := factor.Solve(mat.NewDense(len(r), 1, r))
+	if err != nil {
+		return nil, nil, 0, err
+	}
+	weights := mat.Col(nil, 0, solution)
+	return factor, weights, logNormal(float64(len(r)), floats.Dot(r, weights), factor.LogDet()), nil
+}
+
+func (s structured) condition(ctx context.Context, g GP) (*Posterior, error) {
+	factor, weights, value, err := s.solve(ctx, g)
+	if err != nil {
+		return nil, err
+	}
+	p := newPosterior(g, Exact, s.data, weights)
+	p.Jitter, p.LogMarginalLikelihood = factor.Jitter(), value
+	return p, nil
+}
+
+func (s structured) gradient(ctx context.Context, g GP) (Likelihood, error) {
+	factor, weights, value, err := s.solve(ctx, g)
+	if err != nil {
+		return Likelihood{}, err
+	}
+	n := len(weights)
+	cotangent, err := matrix.Sub(factor.Inverse(), matrix.NewLowRank(mat.NewDense(n, 1, weights), nil, nil))
+	if err != nil {
+		return Likelihood{}, err
+	}
+	trace, err := matrix.Trace(cotangent)
+	if err != nil {
+		return Likelihood{}, err
+	}
+	share, err := jitterShare(ctx, g, s.x, factor.Jitter())
+	if err != nil {
+		return Likelihood{}, err
+	}
+	if share > 0 {
+		if cotangent, err = matrix.Add(cotangent, mat.NewDiagDense(n, slices.Repeat([]float64{share * trace}, n))); err != nil {
+			return Likelihood{}, err
+		}
+	}
+	gradient, err := g.pullBack(ctx, s.x, cotangent, trace*(1+share*float64(n)), weights)
+	return Likelihood{value, gradient, factor.Jitter()}, err
+}
+
+// structuredPredictor keeps k(x, Points) low-rank where the kernel gives it so.
+type structuredPredictor struct {
+	*Posterior
+	factor *matrix.Factor
+	// The low-rank form is left·rightᵀ, where right depends on Points alone.
+	// pull is rightᵀ·Weights, and inner is rightᵀ·K⁻¹·right.
+	pull  *mat.VecDense
+	inner *mat.Dense
+}
+
+func (p *Posterior) newStructuredPredictor(ctx context.Context) (*predictor, error) {
+	factor, err := factorizeStructured(ctx, p.Prior, p.Points)
+	if err != nil {
+		return nil, err
+	}
+	s := &structuredPredictor{Posterior: p, factor: factor}
+	_, right, err := s.cross(ctx, mat.DenseCopyOf(rowsOf(p.Points, 0, 1)))
+	if err != nil {
+		return nil, err
+	}
+	if right == nil {
+		return p.densePredictor(s.explain), nil
+	}
+	white, err := factor.Whiten(right)
+	if err != nil {
+		return nil, err
+	}
+	s.pull, s.inner = new(mat.VecDense), new(mat.Dense)
+	s.pull.MulVec(right.T(), mat.NewVecDense(len(p.Weights), p.Weights))
+	s.inner.Mul(white.T(), white)
+	// Every block evaluates right again, so blocks are long.
+	return &predictor{rows: 1 << 16, update: s.update}, nil
+}
+
+// cross returns the factors of k(x, Points), or nils if it has none.
+func (s *structuredPredictor) cross(ctx context.Context, x *mat.Dense) (left, right *mat.Dense, err error) {
+	cross, err := s.Prior.Kernel.Pairwise(ctx, x, s.Points)
+	column := func(n int, value float64) *mat.Dense { return mat.NewDense(n, 1, slices.Repeat([]float64{value}, n)) }
+	switch cross := cross.(type) {
+	case *matrix.Zero, *matrix.Constant:
+		return column(count(x), cross.At(0, 0)), column(count(s.Points), 1), err
+	case *matrix.LowRank:
+		left, right, weights := cross.Factors()
+		if weights != nil {
+			left = mat.DenseCopyOf(left)
+			for i := range count(left) {
+				floats.Mul(left.RawRowView(i), weights)
+			}
+		}
+		return left, right, err
+	}
+	return nil, nil, err
+}
+
+func (s *structuredPredictor) update(ctx context.Context, x *mat.Dense, mean []float64) ([]product, error) {
+	left, _, err := s.cross(ctx, x)
+	if err != nil {
+		return nil, err
+	}
+	var shift mat.VecDense
+	shift.MulVec(left, s.pull)
+	floats.Add(mean, shift.RawVector().Data)
+	var right mat.Dense
+	right.Mul(left, s.inner)
+	return []product{{-1, left, &right}}, nil
+}
+
+func (s *structuredPredictor) explain(_ context.Context, cross *mat.Dense) ([]product, error) {
+	white, err := s.factor.Whiten(cross.T())
+	if err != nil {
+		return nil, err
+	}
+	rows := mat.DenseCopyOf(white.T())
+	return []product{{-1, rows, rows}}, nil
+}

@@ -1,0 +1,96 @@
+// Package record describes the noise and the posterior of a GP as JSON and named
+// arrays. Saved files, Python's objects and their pickles all hold this form, so
+// a change to it needs a new version of the format.
+package record
+
+import (
+	"math"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/mercer-ml/mercer/core/gp"
+)
+
+// Arrays are matrices by name. A vector is one row, and nil is no array.
+type Arrays map[string]*mat.Dense
+
+// Row returns a vector as an array.
+func Row(values []float64) *mat.Dense {
+	if len(values) == 0 {
+		return nil
+	}
+	return mat.NewDense(1, len(values), values)
+}
+
+// Vector returns the entries of a contiguous array, or nil.
+func (a Arrays) Vector(name string) []float64 {
+	if array := a[name]; array != nil {
+		return array.RawMatrix().Data
+	}
+	return nil
+}
+
+// Noise goes with the array "noise", if it is given per point.
+type Noise struct {
+	Variance float64 `json:"variance"`
+	Fixed    bool    `json:"fixed,omitempty"`
+	Lower    float64 `json:"lower,omitempty"`
+	Upper    float64 `json:"upper,omitempty"`
+}
+
+// OfNoise describes n, and adds its array to arrays.
+func OfNoise(n gp.Noise, arrays Arrays) *Noise {
+	if arrays["noise"] = Row(n.PerPoint); math.IsInf(n.Upper, 1) {
+		n.Upper = 0
+	}
+	return &Noise{n.Variance, n.Fixed, max(n.Lower, 0), n.Upper}
+}
+
+// Restore inverts OfNoise.
+func (n *Noise) Restore(arrays Arrays) gp.Noise {
+	return gp.Noise{Variance: n.Variance, Fixed: n.Fixed, Lower: n.Lower, Upper: n.Upper, PerPoint: arrays.Vector("noise")}
+}
+
+// Posterior is what a posterior adds to its prior, but for its arrays.
+type Posterior struct {
+	Method                gp.Method `json:"method"`
+	Jitter                float64   `json:"jitter"`
+	Tolerance             float64   `json:"tolerance,omitempty"`
+	MaxIterations         int       `json:"max_iterations,omitempty"`
+	LogMarginalLikelihood *float64  `json:"log_marginal_likelihood,omitempty"`
+	Columns               []string  `json:"columns,omitempty"`
+	Search                *Search   `json:"search,omitempty"`
+}
+
+// Search is a gp.Search.
+type Search struct {
+	Converged   bool   `json:"converged"`
+	Failure     string `json:"failure,omitempty"`
+	Iterations  int    `json:"iterations"`
+	Evaluations int    `json:"evaluations"`
+}
+
+// OfPosterior describes p, and adds its arrays to arrays.
+func OfPosterior(p *gp.Posterior, arrays Arrays) *Posterior {
+	arrays["points"], arrays["observations"], arrays["weights"] = p.Points, Row(p.Observations), Row(p.Weights)
+	arrays["factor"], arrays["update"] = p.Factor, p.Update
+	r := &Posterior{p.Method, p.Jitter, p.Tolerance, p.MaxIterations, nil, p.Columns, (*Search)(p.Search)}
+	if !math.IsNaN(p.LogMarginalLikelihood) {
+		r.LogMarginalLikelihood = &p.LogMarginalLikelihood
+	}
+	return r
+}
+
+// Restore inverts OfPosterior.
+func (r *Posterior) Restore(prior gp.GP, arrays Arrays) *gp.Posterior {
+	p := &gp.Posterior{
+		Prior: prior, Method: r.Method, Columns: r.Columns, Search: (*gp.Search)(r.Search),
+		Points: arrays["points"], Observations: arrays.Vector("observations"), Weights: arrays.Vector("weights"),
+		Factor: arrays["factor"], Update: arrays["update"],
+		Jitter: r.Jitter, Tolerance: r.Tolerance, MaxIterations: r.MaxIterations, LogMarginalLikelihood: math.NaN(),
+	}
+	if r.LogMarginalLikelihood != nil {
+		p.LogMarginalLikelihood = *r.LogMarginalLikelihood
+	}
+	return p
+}

@@ -1,0 +1,69 @@
+"""Saving and loading. The format is core/persist's. `mercer.gp` is imported on first use."""
+
+from __future__ import annotations
+
+import base64
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from mercer._kernels.kernel import Kernel
+from mercer._kernels.mean import Mean
+from mercer._kernels.node import Listing, _added
+
+if TYPE_CHECKING:
+    from mercer.gp import GP, Posterior
+
+Path = str | bytes | os.PathLike[Any]
+
+
+def save(model: Kernel | Mean | GP | Posterior, path: Path) -> None:
+    """Write `model` to a file that Python and Go both load.
+
+    Saving is atomic: whatever fails, `path` holds what it held before, or the whole
+    model. A model that holds a Python function is a TypeError that names the function.
+    """
+    from mercer.gp import GP, Posterior
+    from mercer.gp._job import run
+
+    if not isinstance(model, Kernel | Mean | GP | Posterior):
+        raise TypeError(
+            f"model must be a kernel, a mean, a GP or a posterior, got {type(model).__name__}"
+        )
+    with _encoded(path) as encoded:
+        if isinstance(model, Posterior):
+            model._run("save", {}, path=encoded)
+        elif isinstance(model, GP):
+            model._model.run("save", path=encoded)
+        else:
+            run("save", Listing(model), {}, path=encoded)
+
+
+def load(path: Path) -> Any:
+    """Return the kernel, mean, GP or posterior that is saved at `path`.
+
+    Loading runs no code from the file. One that is damaged, too deep or from a newer
+    release is a ValueError that says so.
+    """
+    from mercer.gp import GP, Posterior
+    from mercer.gp._job import Model, run
+
+    with _encoded(path) as encoded:
+        parts, arrays = run("load", None, {}, path=encoded)
+    functions = [_added(text, (), ()) for text in parts["functions"]]
+    if parts["noise"] is None:
+        return functions[0]
+    per_point = {"noise": arrays.pop("noise")} if "noise" in arrays else {}
+    prior = GP._of(Model(functions[0], functions[1], parts["noise"], per_point))
+    return prior if parts["posterior"] is None else Posterior(prior, parts["posterior"], arrays)
+
+
+@contextmanager
+def _encoded(path: Path) -> Iterator[str]:
+    """Yield a path as JSON holds bytes, and name it in errors of the system."""
+    try:
+        yield base64.b64encode(os.fsencode(path)).decode()
+    except OSError as error:
+        error.filename = os.fspath(path)
+        raise

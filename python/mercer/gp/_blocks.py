@@ -1,0 +1,115 @@
+"""Data in Dask arrays: sums over their blocks, and lazy predictions."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mercer._program import Array
+from mercer.gp._data import as_points, as_vector, is_lazy
+from mercer.gp._job import Model, frozen
+from mercer.gp._session import Arrays
+
+if TYPE_CHECKING:
+    from mercer.gp._posterior import Posterior
+
+# Go chooses inducing points among this many rows for each, and no fewer than the least.
+_ROWS_PER_POINT, _LEAST_ROWS = 10, 2000
+# How many partial sums one task adds.
+_FAN_IN = 8
+
+
+def in_rows(x: Any, name: str) -> Any:
+    """Return a Dask matrix whose blocks are whole rows, of known number."""
+    import dask.array as da
+
+    x = x.to_dask_array(lengths=True) if hasattr(x, "to_dask_array") else da.asarray(x)
+    if x.ndim not in (1, 2):
+        raise ValueError(f"{name} must have shape (n,) or (n, d), got {x.shape}")
+    if math.isnan(x.size):
+        x = x.copy().compute_chunk_sizes()
+    return x[:, None] if x.ndim == 1 else x.rechunk({1: -1})
+
+
+class Blocks:
+    """Observations that stay where Dask keeps them. Only sums and a sample travel."""
+
+    def __init__(self, model: Model, x: Any, y: Any) -> None:
+        import dask
+
+        x = in_rows(x if is_lazy(x) else as_points(x, "x"), "x")
+        y = in_rows(y if is_lazy(y) else as_vector(y, "y"), "y")
+        self._count = n = x.shape[0]
+        if y.shape != (n, 1) or n == 0:
+            raise ValueError(
+                f"y must have one value for each row of x, got shapes {y.shape} and {x.shape}"
+            )
+        noise = model.arrays.get("noise")
+        if noise is not None and len(noise) != n:
+            raise ValueError(
+                f"noise must be one value, or one for each of the {n} points, got {len(noise)}"
+            )
+        self._model = Model(model.kernel, model.mean, model.noise, {})
+        self._blocks = []
+        starts = np.cumsum([0, *x.chunks[0]]).tolist()
+        parts = [a.to_delayed().ravel() for a in (x, y.rechunk((x.chunks[0], 1)))]
+        for first, last, *block in zip(starts, starts[1:], *parts, strict=False):
+            if first < last:
+                own = {} if noise is None else {"noise": noise[first:last]}
+                self._blocks.append(dask.delayed(_gather)(first, *block, own))
+
+    def sample(self, inducing: int) -> Arrays:
+        """Return a random sample of the rows, after checking them all."""
+        import dask
+
+        share = max(_ROWS_PER_POINT * inducing, _LEAST_ROWS) / self._count
+        pick = dask.delayed(_sample)
+        samples = dask.compute(*(pick(self._model, block, share) for block in self._blocks))
+        return {name: np.concatenate([s[name] for s in samples]) for name in samples[0]}
+
+    def sum(self, inducing: Array, values: Array | None = None, **totals: Array) -> Array:
+        """Answer Go's question for a sum over all the data."""
+        import dask
+
+        model = self._model if values is None else self._model.with_values(values)
+        shared = dask.delayed((model, {"inducing": inducing, **totals}), traverse=False)
+        sums = [dask.delayed(_sum)(shared, block) for block in self._blocks]
+        while len(sums) > 1:
+            sums = [dask.delayed(sum)(sums[k : k + _FAN_IN]) for k in range(0, len(sums), _FAN_IN)]
+        return as_vector(sums[0].compute(), "the sum")
+
+
+def _gather(first: int, x: Any, y: Any, noise: Arrays) -> tuple[int, Arrays]:
+    return first, {"x": as_points(x, "x"), "y": as_vector(y, "y"), **noise}
+
+
+def _sample(model: Model, block: tuple[int, Arrays], share: float) -> Arrays:
+    first, data = block
+    try:
+        model.run("check", frozen(data))
+    except ValueError as error:
+        raise ValueError(f"{error} of the block that starts at row {first}") from None
+    n = len(data["y"])
+    rows = np.random.default_rng(first).choice(n, min(n, math.ceil(share * n)), replace=False)
+    return {name: data[name][np.sort(rows)] for name in ("x", "y")}
+
+
+def _sum(shared: tuple[Model, Arrays], block: tuple[int, Arrays]) -> Array:
+    model, arrays = shared
+    return model.run("sum", frozen(arrays | block[1]))[1]["sum"]
+
+
+def predict_lazily(posterior: Posterior, method: str, count: int, x: Any, **options: Any) -> Any:
+    """Return the `count` results of a method of `posterior`, as the columns of a Dask array."""
+    import dask
+
+    x = in_rows(x, "x")
+    shared = dask.delayed(posterior, traverse=False)
+    layout = {"chunks": (x.chunks[0], (count,)), "meta": np.empty((0, count))}
+    return x.map_blocks(_predict, shared, method, options, **layout)
+
+
+def _predict(x: Array, posterior: Posterior, method: str, options: dict[str, Any]) -> Array:
+    return np.atleast_2d(getattr(posterior, method)(x, **options)).T

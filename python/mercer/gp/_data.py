@@ -1,0 +1,70 @@
+"""Turning users' data and options into what a job takes. Go checks the values."""
+
+from __future__ import annotations
+
+import numbers
+import operator
+import secrets
+from typing import Any
+
+import numpy as np
+
+from mercer._arrays import FLOAT64, as_real, readable
+from mercer._program import Array
+
+
+def packed(array: Array) -> Array:
+    """Return `array` as Go reads it, without a copy if it is so."""
+    return readable(np.ascontiguousarray(array, FLOAT64), FLOAT64)
+
+
+def as_points(x: Any, name: str) -> Array:
+    """Return a matrix with a row for each point. A vector is points of one column."""
+    points = as_real(x, name)
+    if points.ndim > 2:
+        raise ValueError(f"{name} must have shape (n,) or (n, d), got {points.shape}")
+    return packed(points if points.ndim == 2 else points.reshape(-1, 1))
+
+
+def as_vector(y: Any, name: str) -> Array:
+    """Return one value for each point, from a vector or a single column."""
+    values = as_real(y, name)
+    if values.shape[1:] not in ((), (1,)):
+        raise ValueError(f"{name} must have shape (n,) or (n, 1), got {values.shape}")
+    return packed(values.reshape(-1))
+
+
+def is_lazy(x: Any) -> bool:
+    """Return whether `x` is one of Dask's collections."""
+    return hasattr(x, "__dask_graph__")
+
+
+def column_names(x: Any) -> list[str]:
+    """Return the names of a data frame's columns, if it names them all."""
+    names = list(getattr(x, "columns", ()))
+    return names if all(isinstance(name, str) for name in names) else []
+
+
+def as_count(value: Any, name: str, least: int) -> int:
+    """Return an integer option."""
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, got {type(value).__name__}")
+    if not least <= (count := operator.index(value)) < 2**63:
+        raise ValueError(f"{name} must be from {least} to 2**63 - 1, got {count}")
+    return count
+
+
+def as_number(value: Any, name: str) -> float:
+    """Return a finite option."""
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, got {type(value).__name__}")
+    if not np.isfinite(number := float(value)):
+        raise ValueError(f"{name} must be finite, got {number}")
+    return number
+
+
+def as_seed(seed: int | np.random.Generator | None) -> int:
+    """Return a seed for Go. None gives a fresh one."""
+    if isinstance(seed, np.random.Generator):
+        return int(seed.integers(2**63))
+    return secrets.randbits(63) if seed is None else as_count(seed, "seed", 0)

@@ -1,0 +1,96 @@
+"""A GP as the Go core takes it, and running a job on it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mercer._kernels import calls
+from mercer._kernels.kernel import Kernel
+from mercer._kernels.mean import Mean
+from mercer._kernels.node import Listing, by_identity
+from mercer._program import Array
+from mercer.gp._data import as_count, as_number, as_points, as_seed, packed
+from mercer.gp._progress import Progress
+from mercer.gp._session import Arrays, drive
+
+if TYPE_CHECKING:
+    from mercer.gp._blocks import Blocks
+
+
+class Model:
+    """A kernel, a mean, and noise with its array as core/internal/record describes them."""
+
+    def __init__(self, kernel: Kernel, mean: Mean, noise: dict[str, Any], arrays: Arrays) -> None:
+        self.kernel, self.mean, self.noise, self.arrays = kernel, mean, noise, frozen(arrays)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.kernel, self.mean, self.noise, self.arrays)
+
+    @cached_property
+    def _listing(self) -> Listing:
+        return Listing(self.kernel, self.mean)
+
+    def with_values(self, values: Array) -> Model:
+        """Return the model with other values for its parameters."""
+        counts = [sum(len(p.values) for p in part.params) for part in (self.kernel, self.mean)]
+        in_kernel, in_mean, rest = np.split(values, np.cumsum(counts))
+        noise = {**self.noise, "variance": as_number(rest[0], "noise")} if len(rest) else self.noise
+        return Model(
+            self.kernel.with_values(in_kernel), self.mean.with_values(in_mean), noise, self.arrays
+        )
+
+    def run(self, job: str, arrays: Arrays | None = None, **request: Any) -> tuple[Any, Arrays]:
+        """Run a job of core/bridge/gp.go on this model."""
+        return run(job, self._listing, self.arrays | (arrays or {}), noise=self.noise, **request)
+
+    def sample(
+        self, x: Array, num: int, seed: Any, arrays: Arrays | None = None, **request: Any
+    ) -> Array:
+        """Draw from the prior, or from the posterior that `request` and `arrays` describe."""
+        request |= {"count": as_count(num, "num", 1), "options": {"Seed": as_seed(seed)}}
+        if len(x) == 0:
+            return np.empty((0, num))
+        return self.run("sample", {**(arrays or {}), "x": x}, **request)[1]["samples"]
+
+
+def frozen(arrays: Arrays) -> Arrays:
+    """Return read-only views of arrays that Go can read, whatever a pickle made of them."""
+    views = {name: packed(a).view() for name, a in arrays.items()}
+    for view in views.values():
+        view.flags.writeable = False
+    return views
+
+
+def _is_object(arg: Any) -> bool:
+    return callable(arg) or isinstance(arg, calls.Exact)
+
+
+def run(
+    job: str,
+    listing: Listing | None,
+    arrays: Arrays,
+    blocks: Blocks | None = None,
+    progress: str | None = None,
+    **request: Any,
+) -> tuple[Any, Arrays]:
+    """Run a job. `progress` names the value that a progress bar shows."""
+    request |= {"job": job, "inBlocks": blocks is not None}
+    objects = {}
+    if listing is not None:
+        objects = {key: arg for key, arg in by_identity(listing.nodes).items() if _is_object(arg)}
+        names = {key: calls.name_of(target) for key, target in objects.items()}
+        request |= {"listing": listing.text, "names": names}
+
+    def answer(kind: str, body: Any, given: Arrays) -> Sequence[Array]:
+        if blocks is not None and kind == "sum":
+            return [blocks.sum(**given)]
+        target = objects[body["object"]]
+        result = calls.answer(target, body["call"], list(given.values()))
+        return [as_points(result, f"the result of {calls.name_of(target)}")]
+
+    with Progress(job, progress) as show:
+        return drive(request, arrays, answer, show)

@@ -1,0 +1,63 @@
+"""Drawing a posterior."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mercer._program import Array
+from mercer.gp._data import as_count, as_points
+
+if TYPE_CHECKING:
+    from mercer.gp._posterior import Posterior
+
+# More points than this hide the curve, and take long to draw.
+MOST_POINTS = 2000
+_GRID, _MARGIN = 400, 0.1
+_QUANTILE = 1.959963984540054
+
+
+def thin(*arrays: Array) -> list[Array]:
+    """Return copies of the same few rows of each array."""
+    n = len(arrays[0])
+    rows = np.random.default_rng(0).choice(n, min(n, MOST_POINTS), replace=False)
+    return [array[rows] for array in arrays]
+
+
+def draw(
+    posterior: Posterior, data: list[Array] | None, x: Any, column: int, noise: Any, ax: Any
+) -> Any:
+    """Draw what `Posterior.plot` describes."""
+    import matplotlib.pyplot as plt
+
+    points = posterior.points
+    if as_count(column, "column", 0) >= (width := points.shape[1]):
+        raise ValueError(f"column must be less than {width}, got {column}")
+    if x is None:
+        x = _line_through(points if data is None else data[0], column)
+    mean, variance = posterior.predict(x, noise=noise)
+    along = as_points(x, "x")[:, column]
+    order = np.argsort(along)
+    along, mean, spread = along[order], mean[order], _QUANTILE * np.sqrt(variance[order])
+
+    ax = plt.gca() if ax is None else ax
+    (curve,) = ax.plot(along, mean, linewidth=1.2, label="mean")
+    band = {"color": curve.get_color(), "alpha": 0.25, "linewidth": 0, "label": "95% band"}
+    ax.fill_between(along, mean - spread, mean + spread, **band)
+    if data is not None:
+        size = 16 if len(data[1]) <= 100 else 3
+        ax.scatter(data[0][:, column], data[1], size, "0.2", linewidths=0, label="data")
+    label = (posterior.columns or ["x" if width == 1 else f"x[{column}]"] * width)[column]
+    held = width > 1 and np.ptp(np.delete(as_points(x, "x"), column, 1), axis=0).max() == 0
+    ax.set_xlabel(label + " (other columns held fixed)" * bool(held), parse_math=False)
+    ax.legend()
+    return ax
+
+
+def _line_through(points: Array, column: int) -> Array:
+    low, high = points[:, column].min(), points[:, column].max()
+    margin = _MARGIN * (high - low) or 1.0
+    line = np.tile(np.median(points, axis=0), (_GRID, 1))
+    line[:, column] = np.linspace(low - margin, high + margin, _GRID)
+    return line

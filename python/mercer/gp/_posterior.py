@@ -1,0 +1,207 @@
+"""A GP given data."""
+
+from __future__ import annotations
+
+import warnings
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mercer._kernels.kernel import Kernel
+from mercer._kernels.mean import Mean
+from mercer._program import Array
+from mercer.gp import _blocks, _functions, _plot, _table
+from mercer.gp._data import as_points, as_vector, column_names, is_lazy
+from mercer.gp._job import frozen
+from mercer.gp._session import Arrays
+
+if TYPE_CHECKING:
+    from mercer.gp._prior import GP
+
+
+class ConvergenceWarning(RuntimeWarning):
+    """A fit stopped short of a maximum."""
+
+
+class JitterWarning(RuntimeWarning):
+    """A covariance could be factorised only with an addition to its diagonal."""
+
+
+def warn_of_jitter(jitter: float, stacklevel: int = 3) -> None:
+    """Report a jitter, unless it is zero."""
+    if jitter:
+        message = f"the covariance is singular to rounding: {jitter:.3g} was added to its diagonal"
+        warnings.warn(message, JitterWarning, stacklevel)
+
+
+class Posterior:
+    """p(f | y), as `GP.condition` and `GP.fit` return it.
+
+    It is immutable, holds copies of the data that it needs, and is safe to share
+    between threads.
+    """
+
+    def __init__(self, prior: GP, facts: dict[str, Any], arrays: Arrays) -> None:
+        """Take the parts that core/internal/record describes. Not for direct use."""
+        self._prior, self._facts, self._arrays = prior, facts, frozen(arrays)
+        # With inducing points the data are not kept, but for a few rows to plot.
+        self._plotted: list[Array] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Posterior, (self._prior, self._facts, self._arrays)
+
+    @property
+    def prior(self) -> GP:
+        """The GP that was conditioned. After `fit`, it has the fitted parameters."""
+        return self._prior
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        """k(x, y) − k(x, z)·K⁻¹·k(z, y): the posterior covariance of f, as a kernel."""
+        return _functions.posterior_kernel(self)
+
+    @cached_property
+    def mean(self) -> Mean:
+        """m(x) + k(x, z)·K⁻¹·(y − m(z)): the posterior mean of f, as a mean."""
+        return _functions.posterior_mean(self)
+
+    @property
+    def method(self) -> str:
+        """How it was conditioned: "exact", "cg" or "inducing"."""
+        return self._facts["method"]
+
+    @property
+    def points(self) -> Array:
+        """The training points, or the inducing points, one in each row."""
+        return self._arrays["points"]
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the columns, if the training points were a data frame."""
+        return list(self._facts.get("columns", ()))
+
+    @property
+    def log_marginal_likelihood(self) -> float | None:
+        """log p(y | x). It is a lower bound for "inducing", and None for "cg"."""
+        return self._facts.get("log_marginal_likelihood")
+
+    @property
+    def jitter(self) -> float:
+        """What had to be added to the diagonal of the covariance to factorise it."""
+        return float(self._facts["jitter"])
+
+    @property
+    def converged(self) -> bool | None:
+        """Whether the best search of `fit` reached a maximum. None after `condition`."""
+        return self._facts.get("search", {}).get("converged")
+
+    @property
+    def iterations(self) -> int:
+        """How many iterations the searches of `fit` took in all."""
+        return self._facts.get("search", {}).get("iterations", 0)
+
+    def _warn(self) -> None:
+        warn_of_jitter(self.jitter, stacklevel=5)
+        if self.converged is False:
+            message = f"the fit did not converge: {self._facts['search']['failure']}"
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+
+    def predict(self, x: Any, *, noise: Any = False, full_cov: bool = False) -> tuple[Any, Any]:
+        """E[f(x) | y] and Var[f(x) | y], each of shape (n,).
+
+        Args:
+            x: Points. A Dask array gives lazy results.
+            noise: True adds the GP's noise to the variance, which is then that of a new
+                observation. A number, or one for each point, adds that instead.
+            full_cov: Return the (n, n) covariance in place of the variances.
+        """
+        self._check_columns(x)
+        if is_lazy(x) and not full_cov:
+            both = _blocks.predict_lazily(self, "predict", 2, x)
+            return both[:, 0], both[:, 1] + self._noise_to_add(noise, len(both))
+        points = as_points(x, "x")
+        added = self._noise_to_add(noise, len(points))
+        if len(points) == 0:
+            return np.empty(0), np.empty((0, 0) if full_cov else 0)
+        results = self._run("joint" if full_cov else "marginals", {"x": points})
+        variance = results["covariance" if full_cov else "variance"]
+        diagonal = np.einsum("ii->i", variance) if full_cov else variance
+        diagonal += added
+        return results["mean"], variance
+
+    def predict_mean(self, x: Any) -> Any:
+        """E[f(x) | y], of shape (n,). It costs far less than the variance."""
+        self._check_columns(x)
+        if is_lazy(x):
+            return _blocks.predict_lazily(self, "predict_mean", 1, x)[:, 0]
+        points = as_points(x, "x")
+        return self._run("mean", {"x": points})["mean"] if len(points) else np.empty(0)
+
+    def sample(
+        self, x: Any, num: int = 1, *, seed: int | np.random.Generator | None = None
+    ) -> Array:
+        """f(x) | y: `num` joint draws, in an array of shape (n, num)."""
+        self._check_columns(x)
+        points = as_points(x, "x")
+        return self._prior._model.sample(points, num, seed, self._arrays, posterior=self._facts)
+
+    def plot(self, x: Any = None, *, column: int = 0, noise: Any = False, ax: Any = None) -> Any:
+        """Draw the mean ± 1.96 standard deviations, and the data. Return the axes.
+
+        Args:
+            x: Where to predict. By default this spans the data along `column`, with the
+                other columns at their medians.
+            column: The column on the horizontal axis.
+            noise: As in `predict`.
+            ax: Matplotlib axes, by default the current ones.
+        """
+        data = self._plotted
+        if "observations" in self._arrays:
+            data = _plot.thin(self.points, self._arrays["observations"])
+        return _plot.draw(self, data, x, column, noise, ax)
+
+    def _run(self, job: str, arrays: Arrays, **request: Any) -> Arrays:
+        arrays = self._arrays | arrays
+        return self._prior._model.run(job, arrays, posterior=self._facts, **request)[1]
+
+    def _check_columns(self, x: Any) -> None:
+        if (names := column_names(x)) and self.columns and names != self.columns:
+            raise ValueError(f"x must have the columns {self.columns} in that order, got {names}")
+
+    def _noise_to_add(self, noise: Any, count: int) -> Any:
+        if isinstance(noise, bool | np.bool_):
+            if noise and np.ndim(self._prior.noise):
+                raise ValueError(
+                    "noise=True needs one variance for all points, and this GP has one for "
+                    "each training point: give the variances at x as noise"
+                )
+            return self._prior.noise if noise else 0.0
+        variances = as_vector(noise, "noise")
+        if len(variances) not in (1, count):
+            raise ValueError(
+                f"noise must be one value, or one for each of the {count} points, "
+                f"got {len(variances)}"
+            )
+        if (bad := ~(np.isfinite(variances) & (variances >= 0))).any():
+            raise ValueError(f"noise must be finite and not negative, got {variances[bad][0]}")
+        return variances
+
+    def _summary(self) -> dict[str, str]:
+        summary = {"method": self.method, "points": str(len(self.points))}
+        if (value := self.log_marginal_likelihood) is not None:
+            bound = "lower bound on the " * (self.method == "inducing")
+            summary[f"{bound}log marginal likelihood"] = f"{value:.6g}"
+        if self.jitter:
+            summary["jitter"] = f"{self.jitter:.3g}"
+        if self.converged is not None:
+            outcome = "converged" if self.converged else "did not converge"
+            summary["fit"] = f"{outcome} in {self.iterations} iterations"
+        return summary
+
+    def __repr__(self) -> str:
+        summary = ", ".join(f"{name}: {fact}" for name, fact in self._summary().items())
+        return f"<Posterior of {self._prior!r}; {summary}>"
+
+    def _repr_html_(self) -> str:
+        return _table.render("Posterior", self._prior, self._summary(), self.columns)

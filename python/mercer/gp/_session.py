@@ -1,0 +1,89 @@
+"""Driving a long Go job: answering its questions, showing progress, and stopping it."""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import json
+import math
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from mercer import _native
+from mercer._native import address, describe
+from mercer._program import Array
+from mercer.gp._lapack import lend_lapack
+
+Arrays = dict[str, Array]
+
+_ids = itertools.count()
+_ERRORS = {"memory": MemoryError, "indefinite": np.linalg.LinAlgError}
+
+# What each running job may be touching. Were a second Ctrl-C to skip the closing of a
+# session, its memory would stay here instead of being freed under the job.
+_lent: dict[int, dict[Any, Any]] = {}
+
+
+def drive(
+    request: dict[str, Any],
+    arrays: Arrays,
+    answer: Callable[[str, Any, Arrays], Sequence[Array]],
+    show: Callable[..., None],
+) -> tuple[Any, Arrays]:
+    """Run a job, and return its result and arrays.
+
+    `arrays` are contiguous float64 vectors and matrices. `answer` takes the job's own
+    questions, and `show` its progress.
+    """
+    session = next(_ids)
+    frame = describe(*arrays.values())
+    text = json.dumps({**request, "arrays": list(arrays)})
+    # After a fork, only a look-up turns `go` into the child's own copy.
+    start = _native.go.StartGP
+    lend_lapack(_native.go)
+    lent: dict[Any, Any] = {"inputs": (arrays, frame)}
+    _lent[session] = lent
+    try:
+        start(session, text, address(frame))
+        reply = 0
+        while True:
+            event, reply = json.loads(_native.go.NextEvent(session, reply)), 0
+            kind, body = event["kind"], event["body"]
+            if event["progress"] is not None:
+                show(*event["progress"])
+            if kind == "busy":
+                continue
+            if kind == "failed":
+                raise _error(**body)
+            given = {name: _take(lent, **loan) for name, loan in event["arrays"].items()}
+            if kind == "call" and body["same"]:
+                given["right"] = given["left"]
+            if kind == "done":
+                return body, given
+            if kind == "allocate":
+                results: Sequence[Array] = [np.empty(body)]
+                lent[results[0].ctypes.data] = results[0]
+            else:
+                results = answer(kind, body, given)
+            lent["answer"] = (results, describe(*results))
+            reply = address(lent["answer"][1])
+    finally:
+        _native.go.CloseSession(session)
+        del _lent[session]
+        lent.clear()
+
+
+def _error(cause: str, message: str, errno: int) -> Exception:
+    return OSError(errno, os.strerror(errno)) if errno else _ERRORS[cause](message)
+
+
+def _take(lent: dict[Any, Any], address: int, shape: list[int]) -> Array:
+    """Return an array of the job's, copied unless it is a whole allocation of ours."""
+    if address in lent and lent[address].size == math.prod(shape):
+        return lent[address].reshape(shape)
+    array = np.empty(shape)
+    ctypes.memmove(array.ctypes.data, address, array.nbytes)
+    return array

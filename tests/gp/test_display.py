@@ -1,0 +1,64 @@
+"""Tables and plots."""
+
+import xml.etree.ElementTree as ET
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+
+import mercer
+from mercer import EQ
+from mercer.gp import GP
+
+
+def parse(model):
+    return ET.fromstring(model._repr_html_().replace("<br>", "\n"))
+
+
+def test_table_lists_parameters():
+    kernel = mercer.fixed(2.0) * EQ().stretch(mercer.param([1.5, 3], bounds=(1, 9)))
+    rows = [[cell.text for cell in row] for row in parse(GP(kernel, 4.0, 0.1)).iter("tr")]
+    assert rows[1:] == [
+        ["kernel", "stretch", "1.5, 3", "1 to 9"],
+        ["kernel", "scale", "2", "fixed"],
+        ["mean", "scale", "4", None],
+        ["noise", "variance", "0.1", "positive"],
+    ]
+
+
+def test_users_names_stay_text(data):
+    def function(x):
+        return x
+
+    function.__name__ = function.__qualname__ = "<script>f</script>"
+    frame = pd.DataFrame(data[0], columns=["<img src='a'/>", r"$\b & c$"])
+    post = GP(EQ().stretch([1, 2]).transform(function), noise=0.1).fit(frame, data[1])
+    page = parse(post)
+    assert not {"script", "img"} & {element.tag for element in page.iter()}
+    for name in [function.__name__, *frame.columns]:
+        assert name in "".join(page.itertext())
+    figure = Figure()
+    assert post.plot(column=1, ax=figure.subplots()).get_xlabel().startswith(frame.columns[1])
+    figure.draw_without_rendering()
+
+
+def test_large_models_make_small_tables():
+    kernel = sum(EQ().stretch(np.full(50, 1.0 + k)) for k in range(200))
+    assert len(GP(kernel, noise=np.ones(10**5))._repr_html_()) < 20_000
+
+
+@pytest.mark.parametrize("options", [{}, {"inducing": 8}])
+def test_plot_shows_data_mean_and_band(options):
+    x = np.linspace(0, 5, 30)
+    post = GP(EQ(), noise=0.1).condition(x, np.sin(x), **options)
+    ax = post.plot(ax=Figure().subplots())
+    grid, curve = ax.lines[0].get_data()
+    mean, variance = post.predict(grid)
+    band, points = ax.collections
+    assert_allclose(curve, mean)
+    assert band.get_paths()[0].vertices[:, 1].max() == pytest.approx(
+        np.max(mean + 1.96 * np.sqrt(variance)), rel=1e-3
+    )
+    assert_allclose(sorted(points.get_offsets().tolist()), np.c_[x, np.sin(x)])
