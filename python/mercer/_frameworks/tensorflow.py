@@ -76,12 +76,17 @@ class TensorFlow(TensorFramework):
         def derivative(*args: Any) -> Any:
             # The alias moves alone, even if another argument is the same tensor.
             point = tf.identity(args[argument])
-            direction = tf.zeros_like(point) + tf.one_hot(
-                column, point.shape[-1], dtype=point.dtype
-            )
-            with tf.autodiff.ForwardAccumulator(point, direction) as accumulator:
-                output = function(*args[:argument], point, *args[argument + 1 :])
-            return accumulator.jvp(tf.convert_to_tensor(output), ZERO)
+            unit = tf.one_hot(column, point.shape[-1], dtype=point.dtype)
+            # Nested ForwardAccumulators break a tape, but a pullback's pullback is forward mode.
+            with tf.GradientTape(watch_accessed_variables=False) as outer:
+                with tf.GradientTape(watch_accessed_variables=False) as inner:
+                    inner.watch(point)
+                    output = function(*args[:argument], point, *args[argument + 1 :])
+                seed = tf.zeros_like(output)
+                outer.watch(seed)
+                pulled = tf.convert_to_tensor(inner.gradient(output, point, seed, ZERO))
+            direction = tf.zeros_like(point) + unit
+            return tf.convert_to_tensor(outer.gradient(pulled, seed, direction, ZERO))
 
         return derivative
 
