@@ -361,6 +361,30 @@ PyObject * _wrap__core_bridge_InstructionSet(PyObject *PYBINDGEN_UNUSED(_args), 
 
 
 PyObject *
+_wrap__core_bridge_Jacobian(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
+{
+    PyObject *py_retval;
+    char *retval;
+    int64_t frame;
+    char *directions;
+    const char *keywords[] = {"frame", "directions", NULL};
+
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "Ls", (char **) keywords, &frame, &directions)) {
+        return NULL;
+    }
+    retval = bridge_Jacobian(frame, directions);
+    if (PyErr_Occurred()) {
+        if (retval != NULL) free(retval);
+        return NULL;
+    }
+    py_retval = Py_BuildValue((char *) "s", retval);
+    free(retval);
+    return py_retval;
+}
+PyObject * _wrap__core_bridge_Jacobian(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
+
+
+PyObject *
 _wrap__core_bridge_Leaf(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
 {
     PyObject *py_retval;
@@ -547,6 +571,7 @@ static PyMethodDef _core_functions[] = {
     {(char *) "Function", (PyCFunction) _wrap__core_bridge_Function, METH_KEYWORDS|METH_VARARGS, "Function(function, arity)\n\ntype: function: char *\ntype: arity: int64_t" },
     {(char *) "Gradient", (PyCFunction) _wrap__core_bridge_Gradient, METH_KEYWORDS|METH_VARARGS, "Gradient(frame, wanted)\n\ntype: frame: int64_t\ntype: wanted: char *" },
     {(char *) "InstructionSet", (PyCFunction) _wrap__core_bridge_InstructionSet, METH_NOARGS, "InstructionSet()\n\n" },
+    {(char *) "Jacobian", (PyCFunction) _wrap__core_bridge_Jacobian, METH_KEYWORDS|METH_VARARGS, "Jacobian(frame, directions)\n\ntype: frame: int64_t\ntype: directions: char *" },
     {(char *) "Leaf", (PyCFunction) _wrap__core_bridge_Leaf, METH_KEYWORDS|METH_VARARGS, "Leaf(kind, mean, tokens)\n\ntype: kind: char *\ntype: mean: bool\ntype: tokens: char *" },
     {(char *) "MatrixRecipe", (PyCFunction) _wrap__core_bridge_MatrixRecipe, METH_KEYWORDS|METH_VARARGS, "MatrixRecipe(request)\n\ntype: request: char *" },
     {(char *) "MatrixRun", (PyCFunction) _wrap__core_bridge_MatrixRun, METH_KEYWORDS|METH_VARARGS, "MatrixRun(frame)\n\ntype: frame: int64_t" },

@@ -74,6 +74,21 @@ func bridge_InstructionSet() *C.char {
 
 }
 
+//export bridge_Jacobian
+func bridge_Jacobian(frame C.longlong, directions *C.char) *C.char {
+	_saved_thread := C.PyEval_SaveThread()
+	cret, __err := bridge.Jacobian(int64(frame), C.GoString(directions))
+
+	C.PyEval_RestoreThread(_saved_thread)
+	if __err != nil {
+		estr := C.CString(__err.Error())
+		raise(__err, estr)
+		C.free(unsafe.Pointer(estr))
+		return C.CString("")
+	}
+	return C.CString(cret)
+}
+
 //export bridge_Leaf
 func bridge_Leaf(kind *C.char, mean C.char, tokens *C.char) *C.char {
 	_saved_thread := C.PyEval_SaveThread()

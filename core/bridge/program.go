@@ -39,6 +39,15 @@ func Gradient(frame int64, wanted string) (_ string, err error) {
 	return encode(program.Gradient(positions[0], positions[1]))
 }
 
+// Jacobian returns the program in the frame, with its derivatives as further
+// outputs. directions is a JSON list of formula.Direction.
+func Jacobian(frame int64, directions string) (_ string, err error) {
+	defer fault.Recover(&err)
+	var decoded []formula.Direction
+	fault.Check(json.Unmarshal([]byte(directions), &decoded))
+	return encode(fault.Must(decodeProgram(readFrame(frame, nil)[0])).Jacobian(decoded))
+}
+
 // Function returns the program of a function that a program calls, or of one
 // of its derivatives.
 func Function(function string, arity int) (_ string, err error) {

@@ -57,7 +57,7 @@ class Program:
         self.output = self.nodes[self.outputs[0]]
         self.symmetric: bool = encoded["symmetric"]
         self._encoded = encoded
-        self._gradients: dict[tuple[tuple[int, ...], tuple[int, ...]], Program] = {}
+        self._gradients: dict[object, Program] = {}
         # What replay has worked out about this program.
         self.scripts: dict[Any, Any] = {}
 
@@ -79,6 +79,17 @@ class Program:
             text = _native.go.Gradient(address(frame), json.dumps(key))
             self._gradients[key] = Program(json.loads(text))
         return self._gradients[key]
+
+    def jacobian(self, directions: str) -> Program:
+        """Return this program with its derivatives as further outputs.
+
+        `directions` is a JSON list of core/internal/formula's Direction.
+        """
+        if directions not in self._gradients:
+            frame = describe(self.blob)
+            text = _native.go.Jacobian(address(frame), directions)
+            self._gradients[directions] = Program(json.loads(text))
+        return self._gradients[directions]
 
     def run(self, params: Array, *operands: Array) -> None:
         """Evaluate in Go. `operands` are the arrays, and then where the outputs go.

@@ -88,14 +88,15 @@ func pullSqDist(e *Expr, k int, adjoint *Expr) *Expr {
 }
 
 func pushSqDist(e *Expr, k int, t tangent) tangent {
-	if k == 2 {
-		panic("formula: forward derivative with respect to the weights of a distance")
-	}
-	own, other := e.Args[k], e.Args[1-k]
+	own, other := e.Args[k%2], e.Args[1-k%2]
 	total := e.graph.Const(0)
 	for _, c := range t.moving {
-		w := e.weights().Take(c)
-		total = total.Add(own.Take(c).Sub(other.Take(c)).Mul(w).Mul(t.value.Take(c).Mul(w.Times(2))))
+		w, gap, move := e.weights().Take(c), own.Take(c).Sub(other.Take(c)), t.value.Take(c)
+		if k == 2 {
+			total = total.Add(SqDist(own.Take(c), other.Take(c), w).Mul(move.Div(w).Times(2)))
+		} else {
+			total = total.Add(gap.Mul(w).Mul(move.Mul(w.Times(2))))
+		}
 	}
 	return tangent{total, []int{0}}
 }

@@ -46,8 +46,8 @@ type Opaque interface {
 	Partial(input *Expr, k, column int) *Expr
 }
 
-// Derivative returns ∂e/∂x[column] at each point, where x comes from Mark.
-// opaque may be nil.
+// Derivative returns ∂e/∂x[column] at each point, where x comes from Mark or
+// is a parameter. opaque may be nil.
 func (e *Expr) Derivative(x *Expr, column int, opaque Opaque) *Expr {
 	g := e.graph
 	argsOf := func(node *Expr) []*Expr {

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from mercer._frameworks import NUMPY, framework_of
 from mercer._kernels.node import Listing
 from mercer._kernels.plans import INPUTS, PARAMS, Y
 from mercer._kernels.run import Run
-from mercer._program import Array
+from mercer._program import Array, empty
 from mercer.matrix import dense
 
 
@@ -44,3 +46,26 @@ def gradient(k: Any, x: Any, y: Any, cotangent: Any, inputs: bool) -> tuple[Arra
         part = run.finished(part.reshape(part.shape[: run.ranks[name]]))
         by_input[name] = by_input.get(name, 0) + part
     return np.concatenate([np.empty(0), *by_param.values()]), by_input.get("x"), by_input.get("y")
+
+
+def jacobian(k: Any, x: Any, logs: Mapping[int, bool]) -> Array:
+    """Return k(x, x), stacked on its derivatives by each value of some parameters.
+
+    `logs` has their places in `params`, and whether to differentiate by the logarithm.
+    """
+    described = Listing(k).ask("params")
+    run = Run(k, "dense", x, None, gradient=PARAMS)
+    registers = run.registers(run.given, last=False)
+    step = run.plan.steps[-1]
+    held = [described["ofSlot"][slot] for slot in step.slots]
+    directions = [
+        {"params": [i for i, each in enumerate(held) if each == p], "column": column, "log": log}
+        for p, log in logs.items()
+        for column in range(len(described["params"][p][1]))
+    ]
+    arrays = [registers[place] for place in step.inputs]
+    shape = step.program.output_shape([array.shape for array in arrays])
+    outputs = empty((1 + len(directions), *shape), arrays[0].dtype)
+    program = step.program.jacobian(json.dumps(directions))
+    program.run(run.tree.parameters(step).packed, *arrays, *outputs)
+    return outputs
