@@ -1,0 +1,117 @@
+"""Speeding up programs that are built on mlkernels, such as Stheno, without changing them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from functools import wraps
+from typing import Any
+
+import lab as B
+import matrix
+import mlkernels
+import numpy as np
+import plum
+
+import mercer
+from mercer._arrays import precision_of
+from mercer._frameworks import is_tensor
+
+__all__ = ["accelerate_mlkernels"]
+
+# These have Mercer's class of the same name. Its constructor takes their operands, and then
+# this attribute. The other kernels hold users' functions or other kernels' matrices.
+_ATTRIBUTES = {
+    "CEQ": "alpha",
+    "DecayingKernel": "alpha beta",
+    "Delta": "epsilon",
+    "DerivativeKernel": "derivs",
+    "EQ": "",
+    "Linear": "",
+    "LogKernel": "",
+    "Matern12": "",
+    "Matern32": "",
+    "Matern52": "",
+    "OneKernel": "",
+    "PeriodicKernel": "period",
+    "ProductKernel": "",
+    "RQ": "alpha",
+    "ReversedKernel": "",
+    "ScaledKernel": "scale",
+    "SelectedKernel": "dims",
+    "ShiftedKernel": "shifts",
+    "StretchedKernel": "stretches",
+    "SumKernel": "",
+    "ZeroKernel": "",
+}
+_NAMES = {getattr(mlkernels, name): name for name in _ATTRIBUTES}
+_ARITHMETIC = ("SumKernel", "ProductKernel", "ScaledKernel")
+
+
+def accelerate_mlkernels(enabled: bool = True) -> None:
+    """Have Mercer evaluate mlkernels' kernels in this process, or with False no longer.
+
+    Results are still the `matrix` package's types, and still carry gradients. Whatever
+    Mercer cannot translate stays with mlkernels, and its parts are accelerated one by one.
+    """
+    for function in mlkernels.pairwise, mlkernels.elwise:
+        for method in list(function.methods):
+            stock = getattr(method.implementation, "stock", method.implementation)
+            kind = method.signature.types[0]
+            if kind in _NAMES and stock.__module__ == kind.__module__:
+                chosen = _accelerated(function, kind, stock) if enabled else stock
+                function.dispatch_multi(method.signature)(chosen)
+
+
+def _accelerated(function: Any, kind: type, stock: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a method that takes the place of mlkernels' own for one class."""
+
+    @wraps(stock)
+    def method(k: Any, x: Any, y: Any) -> Any:
+        if (size := _float_size(x)) and size == _float_size(y):
+            # A class is left alone if its method has been replaced by somebody else's.
+            served = {getattr(m.implementation, "kind", None) for m in function.methods}
+            try:
+                result = getattr(_translated(k, served, size), function.__name__)(x, y)
+            except (TypeError, ValueError):
+                # mlkernels takes more: batches of parameters, say, or a stretch of zero.
+                pass
+            else:
+                is_matrix = isinstance(result, mercer.AbstractMatrix)
+                return plum.convert(result, matrix.AbstractMatrix) if is_matrix else result
+        return stock(k, x, y)
+
+    vars(method).update(stock=stock, kind=kind)
+    return method
+
+
+def _float_size(value: Any) -> int:
+    """Return the bytes of each result on `value`, or 0 if the two libraries might differ."""
+    if type(value) is np.ndarray or isinstance(value, np.generic):
+        size = precision_of(value).itemsize if value.dtype.kind in "fi" else 0  # type: ignore[arg-type]
+        return size if size > 2 else 0
+    if is_tensor(value):
+        dtype = B.dtype(value)
+        return 8 if "float64" in str(dtype) else 4 if "float32" in str(dtype) else 0
+    return 0
+
+
+def _translated(k: Any, served: Collection[Any], size: int, moved: bool = False) -> Any:
+    """Return Mercer's twin of `k`. `moved` says that a wrapper has changed its inputs."""
+    kind = plum.type_unparametrized(k)
+    if kind not in served:
+        raise TypeError(f"{kind.__name__} has no twin")
+    name = _NAMES[kind]
+    values = [getattr(k, attribute) for attribute in _ATTRIBUTES[name].split()]
+    if values and type(values[0]) is tuple:
+        values = list(values[0])
+    if name == "Delta" and moved:
+        raise ValueError("the libraries differ on when moved inputs are still the same")
+    if name == "DecayingKernel" and (is_tensor(k.beta) or np.ndim(k.beta) or k.beta < 0):
+        raise ValueError("the libraries agree only on a positive number for beta")
+    if name not in ("SelectedKernel", "DerivativeKernel"):
+        for value in values:
+            if hasattr(value, "dtype") and (len(value.shape) > 1 or _float_size(value) > size):
+                raise ValueError("in mlkernels a parameter can raise a result's rank or precision")
+    moved = moved or name not in _ARITHMETIC
+    operands = [vars(k)[key] for key in ("e", "e1", "e2") if key in vars(k)]
+    return getattr(mercer, name)(*[_translated(e, served, size, moved) for e in operands], *values)
