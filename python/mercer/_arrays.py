@@ -53,6 +53,11 @@ def precision_of(array: Array) -> np.dtype[Any]:
     return {2: FLOAT16, 4: FLOAT32}.get(array.dtype.itemsize, FLOAT64)
 
 
+def is_lazy(value: Any) -> bool:
+    """Return whether `value` is one of Dask's collections."""
+    return type(value).__module__.startswith("dask.")
+
+
 def is_python_number(value: Any) -> bool:
     """Return whether `value` is a number that has no precision of its own."""
     return type(value) in (float, int, bool)

@@ -87,7 +87,7 @@ func newCompiler(nodes []*algebra.Node, request Request, widths map[string]int) 
 func (c *compiler) compile(root *algebra.Node) (err error) {
 	defer fault.Recover(&err)
 	x, y := points.Of(c.x), points.Of(c.y)
-	x.Original, y.Original = c.Same, c.Same
+	x.Original, y.Original = c.Same || c.Apart, c.Same || c.Apart
 	if !root.Has(algebra.TwoWidths) {
 		points.CheckWidths(x, y)
 	}

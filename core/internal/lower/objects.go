@@ -119,7 +119,12 @@ func (c *compiler) rewrite(e *formula.Expr, done map[*formula.Expr]*formula.Expr
 }
 
 func (c *compiler) unmarked(e *formula.Expr) *formula.Expr {
-	return c.rewrite(e, c.plain, func(*formula.Expr, []*formula.Expr) *formula.Expr { return nil })
+	return c.rewrite(e, c.plain, func(e *formula.Expr, _ []*formula.Expr) *formula.Expr {
+		if c.Apart && e.Op == formula.OpEye {
+			return c.graph.Const(0)
+		}
+		return nil
+	})
 }
 
 // toRows turns column points into row points, and pairs into their diagonal.

@@ -38,6 +38,9 @@ type Request struct {
 	X, Y, V int
 	// Same says that y is the very same object as x.
 	Same bool
+	// Apart says that x and y are different observations even where their
+	// values agree, as are two blocks of one array. Noise does not join them.
+	Apart bool
 	// Differentiates says that the host can differentiate users' functions.
 	Differentiates bool
 	Gradient       Wanted

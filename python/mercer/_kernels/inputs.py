@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer._arrays import as_real
+from mercer._arrays import as_real, is_lazy
 from mercer._frameworks import Framework, framework_of, is_tensor
 
 
@@ -53,5 +53,5 @@ def together(arrays: Sequence[Any], tensors: Sequence[Any] = ()) -> tuple[Framew
 
 def num_elements(x: Any) -> int:
     """Return the number of points in `x`."""
-    shape = (x if is_tensor(x) else as_real(x, "x")).shape
+    shape = (x if is_tensor(x) or is_lazy(x) else as_real(x, "x")).shape
     return shape[-2] if len(shape) > 1 else shape[0] if len(shape) else 1

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mercer import _native
-from mercer._arrays import FLOAT32, FLOAT64, as_real, is_python_number
+from mercer._arrays import FLOAT32, FLOAT64, as_real, is_lazy, is_python_number
 from mercer._frameworks import is_tensor
+from mercer._kernels import lazy
 from mercer._kernels.dispatch import METHODS
 from mercer._kernels.expression import Expression
 from mercer._kernels.gradient import gradient
@@ -72,6 +73,8 @@ class Kernel(Expression):
                     _native.go.Run(address(frame))
                     return Dense(output) if pairs else output
         elif not (_is_array(x) and _is_array(y)):
+            if is_lazy(x) or is_lazy(y):
+                return getattr(lazy, method)(self, x, y)
             # Users can add methods for inputs of their own.
             result = METHODS[method].call(self, x, y)
             if result is not NotImplemented:
@@ -89,6 +92,8 @@ class Kernel(Expression):
 
     def matvec(self, x: Any, y: Any, v: Any) -> Any:
         """Return k(x, y) @ v for a vector or a matrix `v`, without forming k(x, y)."""
+        if is_lazy(x) or is_lazy(y) or is_lazy(v):
+            return lazy.matvec(self, x, y, v)
         return Run(self, "matvec", x, y, as_real(v, "v") if v is None else v).product()
 
     def operator(self, x: Any, y: Any = None) -> LinearOperator[Any]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from mercer._arrays import is_lazy
+from mercer._kernels import lazy
 from mercer._kernels.expression import Expression, expect
 from mercer._kernels.kernel import Kernel
 from mercer._kernels.run import Run
@@ -19,6 +21,8 @@ class Mean(Expression):
         """Return the column v[i] = m(x[i])."""
         if self._own._is_custom:
             raise TypeError(f"{type(self).__name__} must define __call__ for {type(x).__name__}")
+        if is_lazy(x):
+            return lazy.elwise(self._own, x, x)
         return Run(self._own, "elwise", x, None).column()
 
 

@@ -34,6 +34,7 @@ class Request(NamedTuple):
     differentiates: bool = False
     v: int = 0
     gradient: int = NOTHING
+    apart: bool = False
 
 
 class Step:

@@ -47,6 +47,11 @@ class Run:
         columns = 0 if v is None else v.shape[-1]
         self.request = Request(job, *widths, same, differentiates, columns, gradient)
 
+    def apart(self) -> Run:
+        """Take x and y as different observations even where they agree: no noise joins them."""
+        self.request = self.request._replace(same=False, apart=True)
+        return self
+
     def registers(self, given: Sequence[Any], last: bool = True) -> list[Any]:
         """Run the plan, and its last step unless told not to."""
         corrected: set[str] = set()

@@ -1,0 +1,148 @@
+"""Kernels and means on Dask arrays, block by block. Nothing here computes a result."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from mercer._arrays import as_real, is_lazy, is_python_number, precision_of
+from mercer._frameworks import NUMPY, framework_of
+from mercer._kernels.run import Run
+from mercer._program import Array
+from mercer.matrix import dense
+
+
+def as_lazy(value: Any, name: str) -> Any:
+    """Return a Dask array of real numbers, with the sizes of its blocks known."""
+    import dask.array as da
+
+    if not is_lazy(value):
+        return da.from_array(as_real(value, name).copy())
+    if hasattr(type(value), "to_dask_array"):
+        value = value.astype(as_real(value._meta, name).dtype).to_dask_array()
+    if not isinstance(value, da.Array):
+        raise TypeError(f"{name} must be an array or a table, got {type(value).__name__}")
+    as_real(np.empty(0, value.dtype), name)
+    return value.copy().compute_chunk_sizes() if math.isnan(value.size) else value
+
+
+class _Job:
+    """Checks a call on stand-ins, and holds its inputs as blocks of whole points."""
+
+    def __init__(self, expression: Any, job: str, **given: Any) -> None:
+        import dask
+
+        framework = framework_of(*given.values(), *expression._tree.tensors)
+        if framework is not NUMPY:
+            raise TypeError(f"Dask arrays go with numbers and NumPy, got {framework.name} tensors")
+        if same := given["y"] is None or given["y"] is given["x"]:
+            del given["y"]
+        arrays = {name: as_lazy(value, name) for name, value in given.items()}
+        stand_ins = {name: np.broadcast_to(0.0, array.shape) for name, array in arrays.items()}
+        run = Run(expression, job, *map(stand_ins.get, "xyv"))
+        run.tree.plan(run.request)
+        self.dtype = max(precision_of(arrays[n]) for n in given if not is_python_number(given[n]))
+        points = {name: self._points(array) for name, array in arrays.items()}
+        self.x, self.y, self.v = points["x"], points.get("y", points["x"]), points.get("v")
+        self.batch, self.ranks = [f"batch {k}" for k in range(len(run.batch))], run.ranks
+        # One key holds the expression, so it travels to each worker once.
+        self.shared = dask.delayed(_Blocks(expression, job, same, run.rank), traverse=False)
+
+    def _points(self, array: Any) -> Any:
+        array = array.astype(self.dtype)
+        return array.reshape(-1, 1) if array.ndim < 2 else array.rechunk({array.ndim - 1: -1})
+
+    def indexed(self, array: Any, rows: str, columns: str) -> tuple[Any, tuple[Any, ...]]:
+        """Return an array and its indices, for `blockwise`."""
+        return array, (*self.batch[len(self.batch) + 2 - array.ndim :], rows, columns)
+
+    def over_pairs(self, *more: Any, last: str = "", dtype: Any) -> Any:
+        """Return a block for each block of x with each block of y."""
+        import dask.array as da
+
+        x_rows, y_rows = (da.arange(a.shape[-2], chunks=(a.chunks[-2],)) for a in (self.x, self.y))
+        return self.blockwise(
+            _Blocks.of_pair,
+            ("i", "j", *last),
+            *(*self.indexed(self.x, "i", "a"), x_rows, "i"),
+            *(*self.indexed(self.y, "j", "b"), y_rows, "j"),
+            *more,
+            dtype=dtype,
+            adjust_chunks={"j": 1} if last else None,
+        )
+
+    def blockwise(self, method: Any, indices: Any, *arrays: Any, dtype: Any, **options: Any) -> Any:
+        """Apply a method of `_Blocks`."""
+        import dask.array as da
+
+        indices = (*self.batch, *indices)
+        meta = np.empty((0,) * len(indices), dtype)
+        options |= {"concatenate": True, "meta": meta, "token": "kernel"}
+        return da.blockwise(method, indices, self.shared, None, *arrays, **options)
+
+
+class _Blocks:
+    """What runs on the workers."""
+
+    def __init__(self, expression: Any, job: str, same: bool, rank: int) -> None:
+        self.expression, self.job, self.same, self.rank = expression, job, same, rank
+
+    def _run(self, x: Array, y: Array | None, v: Array | None = None) -> Run:
+        # Dask may hand over one object for two blocks, which must not pass for the same input.
+        run = Run(self.expression, self.job, x, None if y is None else y.view(), v)
+        run.rank = self.rank
+        return run
+
+    def of_rows(self, x: Array, y: Array | None = None) -> Array:
+        """Return a block of a column."""
+        return self._run(x, y).column()
+
+    def of_pair(self, x: Array, x_rows: Array, y: Array, y_rows: Array, v: Any = None) -> Array:
+        """Return a block of the matrix, or its product with `v` as one term of a sum."""
+        if self.same and np.array_equal(x_rows, y_rows):
+            run = self._run(x, None, v)
+        else:
+            run = self._run(x, y, v).apart() if self.same else self._run(x, y, v)
+        return dense(run.matrix()) if v is None else run.product()[..., None, :]
+
+
+def _split(points: Any, most: int) -> Any:
+    """Split the blocks that have more than `most` points."""
+    sizes = [
+        min(most, size - first)
+        for size in points.chunks[-2]
+        for first in range(0, max(size, 1), most)
+    ]
+    return points.rechunk({points.ndim - 2: tuple(sizes)})
+
+
+def pairwise(k: Any, x: Any, y: Any) -> Any:
+    """Return the matrix, in blocks of at most Dask's `array.chunk-size`."""
+    import dask
+
+    job = _Job(k, "matrix", x=x, y=y)
+    members = max(1, *(math.prod(a.chunksize[:-2]) for a in (job.x, job.y)))
+    size = dask.utils.parse_bytes(dask.config.get("array.chunk-size"))
+    entries = max(1, size // (job.dtype.itemsize * members))
+    shorter = max(1, min(math.isqrt(entries), job.x.chunksize[-2], job.y.chunksize[-2]))
+    job.x, job.y = (_split(points, entries // shorter) for points in (job.x, job.y))
+    return job.over_pairs(dtype=job.dtype)
+
+
+def elwise(expression: Any, x: Any, y: Any) -> Any:
+    """Return the column of a kernel or a mean."""
+    job = _Job(expression, "elwise", x=x, y=y)
+    arrays = [*job.indexed(job.x, "i", "a")]
+    if "y" in job.ranks:
+        arrays += job.indexed(job.y, "i", "b")
+    return job.blockwise(_Blocks.of_rows, "ic", *arrays, dtype=job.dtype, new_axes={"c": 1})
+
+
+def matvec(k: Any, x: Any, y: Any, v: Any) -> Any:
+    """Return k(x, y) @ v."""
+    job = _Job(k, "matvec", x=x, y=y, v=v)
+    v = job.v.rechunk({job.v.ndim - 2: job.y.chunks[-2]})
+    product = job.over_pairs(*job.indexed(v, "j", "c"), last="c", dtype=job.dtype).sum(-2)
+    return product if job.ranks["v"] > 1 else product[..., 0]
