@@ -43,6 +43,7 @@ func (g gaussian) Eval(x, y []float64) float64 {
 
 var (
 	bend  = kernel.Func("bend", func(x []float64) []float64 { return []float64{math.Sin(x[0]), x[0] * x[1], x[1]} })
+	sign  = kernel.Func("sign", func(x []float64) []float64 { return []float64{0.5 + math.Copysign(0.5, x[0])} })
 	swell = kernel.Func("swell", func(x []float64) []float64 { return []float64{2 + math.Cos(x[0])} })
 )
 
@@ -58,6 +59,12 @@ func examples() []kernel.Kernel {
 		linear.Stretch(1.5).Add(kernel.Constant(2)).Pow(3),
 		kernel.Matern52().Stretch(1.5, 0.7).Diff(1), kernel.Matern32().Stretch(2).Diff(0), kernel.RQ(3).Diff(0).Diff(1),
 		eq.Stretch(1, 2, 3).Transform(bend).Stretch(1.5), kernel.TensorProduct(swell).Shift(0.3).Mul(eq),
+		kernel.Matern(0.3), kernel.Matern(1).Stretch(2), kernel.Matern(2.2).Stretch(0.5, 2).Diff(0), kernel.Matern(40).Stretch(2),
+		kernel.Polynomial(3, 0.5), kernel.Cosine(1.5, 4), kernel.Wiener().Stretch(2), kernel.Gibbs(swell).Stretch(2),
+		kernel.SpectralMixture([]float64{1, 2}, randomMatrix(2, 2, 2), point(0.2, 0.1).T()).Stretch(2),
+		kernel.Wendland(0).Stretch(3), kernel.Wendland(2).Stretch(3, 2), kernel.Wendland(3).Stretch(4).Diff(1),
+		kernel.ChangePoint(eq.Stretch(2), linear, 0.2, 3, -1),
+		kernel.Coregion(randomMatrix(3, 2, 3), 0.5, 0.1).Transform(sign).Mul(eq),
 		kernel.TensorProduct(bend).Stretch(2), kernel.Custom(gaussian{2}).Stretch(0.5, 1.5).Scale(2).Add(linear),
 	}
 }

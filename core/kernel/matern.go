@@ -1,9 +1,16 @@
 package kernel
 
 import (
+	"math"
+
 	"github.com/mercer-ml/mercer/core/internal/algebra"
+	"github.com/mercer-ml/mercer/core/internal/bessel"
 	"github.com/mercer-ml/mercer/core/internal/formula"
 )
+
+// Matern returns the Matérn kernel of any order ν > 0: 2(z/2)^ν·K_ν(z)/Γ(ν) with
+// z = √(2ν)‖x − y‖. ν is not among its Params.
+func Matern(nu float64) Kernel { return leaf(matern, algebra.Real(nu)) }
 
 // Matern12 returns the Matérn-1/2 kernel, exp(−‖x − y‖).
 func Matern12() Kernel { return leaf(matern12) }
@@ -15,27 +22,43 @@ func Matern32() Kernel { return leaf(matern32) }
 func Matern52() Kernel { return leaf(matern52) }
 
 var (
-	matern12 = halfIntegerMatern("Matern12", [][]float64{{1}})
-	matern32 = halfIntegerMatern("Matern32", [][]float64{{1, 1}, {-1.0 / 2}})
-	matern52 = halfIntegerMatern("Matern52", [][]float64{{1, 1, 1.0 / 3}, {-1.0 / 6, -1.0 / 6}, {1.0 / 12}})
+	matern = registerMatern("Matern", func(n *algebra.Node) float64 { return n.Args[0].Values[0] },
+		algebra.Spec{Name: "nu", Type: algebra.Option, Domain: formula.Positive})
+	matern12 = registerMatern("Matern12", func(*algebra.Node) float64 { return 0.5 })
+	matern32 = registerMatern("Matern32", func(*algebra.Node) float64 { return 1.5 })
+	matern52 = registerMatern("Matern52", func(*algebra.Node) float64 { return 2.5 })
 )
 
-// halfIntegerMatern registers the kernel whose profile in r², and each derivative
-// of it that is finite at 0, is one of the polynomials in r times exp(−r).
-func halfIntegerMatern(name string, polynomials [][]float64) *algebra.Kind {
-	profile := formula.Define(name, func(order int, _ float64, args []*formula.Expr) *formula.Expr {
-		if order >= len(polynomials) {
-			return nil
-		}
-		r := boundedRoot(args[0])
-		return r.Poly(polynomials[order]...).Mul(r.Neg().Exp())
-	})
-	twiceNu := 2*len(polynomials) - 1
+func registerMatern(name string, nuOf func(*algebra.Node) float64, args ...algebra.Spec) *algebra.Kind {
 	return algebra.Register(algebra.Kind{
-		Name: name, Traits: algebra.Radial, Smoothness: algebra.Differentiable(twiceNu - 1),
-		Lower: func(s algebra.Scope) *formula.Expr { return profile.Of(s.SqDist().Times(float64(twiceNu))) },
+		Name: name, Args: args, Traits: algebra.Radial,
+		Smoothness: func(n *algebra.Node) int { return int(min(math.Ceil(2*nuOf(n))-1, 1000)) },
+		Lower: func(s algebra.Scope) *formula.Expr {
+			return maternProfile.With(min(nuOf(s.Node), 1e300)).Of(s.SqDist())
+		},
 	})
 }
+
+// closedForms has φ for half-integer orders, as polynomials in z that multiply exp(−z).
+var closedForms = map[float64][]float64{
+	0.5: {1}, 1.5: {1, 1}, 2.5: {1, 1, 1.0 / 3}, 3.5: {1, 1, 2.0 / 5, 1.0 / 15}, 4.5: {1, 1, 3.0 / 7, 2.0 / 21, 1.0 / 105},
+}
+
+// The derivative of φ by z² is −1/4(ν − 1) times the φ of order ν − 1.
+var maternProfile = formula.Define("matern", func(order int, nu float64, args []*formula.Expr) *formula.Expr {
+	rate, factor := 2*nu, 1.0
+	for range order {
+		if nu--; nu <= 0 {
+			return nil
+		}
+		factor *= -rate / (4 * nu)
+	}
+	if polynomial := closedForms[nu]; polynomial != nil {
+		r := boundedRoot(args[0].Times(rate))
+		return r.Poly(polynomial...).Mul(r.Neg().Exp()).Times(factor)
+	}
+	return bessel.Normalised(nu, rate, args[0]).Times(factor)
+})
 
 // boundedRoot returns √s, held below where its powers would overflow. By then
 // exp(−√s) is long zero.

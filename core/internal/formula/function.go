@@ -36,6 +36,12 @@ func Define(name string, definition Definition) Function {
 	return Function{Name: name}
 }
 
+// With picks one of the family that f belongs to.
+func (f Function) With(option float64) Function {
+	f.Option = option
+	return f
+}
+
 // Of applies f to args.
 func (f Function) Of(args ...*Expr) *Expr { return elementwise(OpCall, Detail{Function: f}, args...) }
 

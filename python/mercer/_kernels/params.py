@@ -64,7 +64,11 @@ def check_vector(shape: Any, name: str) -> None:
 def _pin(value: Any, fixed: bool, bounds: tuple[float, float]) -> Pinned:
     if is_tensor(value):
         raise TypeError(f"value must be a number or a NumPy array, got {type(value).__name__}")
-    value = plain_numbers(value, "value")
+    shape = as_real(value, "value").shape
+    # Some kernels take a matrix.
+    is_matrix = len(shape) == 2 and shape[0] > 1
+    value = plain_numbers(np.ravel(value) if is_matrix else value, "value")
+    value = value.reshape(shape) if is_matrix else value
     if not np.all((bounds[0] <= value) & (value <= bounds[1])):
         raise ValueError(f"value must lie within its bounds {bounds}, got {value}")
     return Pinned(value, fixed, bounds, secrets.randbits(63))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -35,8 +36,10 @@ class Stack:
 
 
 def width_of(value: Any) -> int:
-    """Return how many numbers a tensor or a Stack holds."""
-    return len(value.items) if type(value) is Stack else math.prod(value.shape)
+    """Return how many numbers an argument holds."""
+    if type(value) is Pinned:
+        value = value.value
+    return len(value.items) if type(value) is Stack else math.prod(getattr(value, "shape", ()))
 
 
 def token_of(value: Any) -> str:
@@ -82,11 +85,31 @@ def numeric(value: Any, name: str) -> Argument:
             if math.prod(getattr(item, "shape", ())) != 1:
                 raise ValueError(f"{name} must hold single numbers, got shape {tuple(item.shape)}")
         value = Stack(value)
-    elif kind is not Pinned:
+    elif kind is Pinned:
+        if np.ndim(value.value) > 1:
+            value = replace(value, value=plain_numbers(value.value, name))
+    else:
         value = plain_numbers(value, name)
         if type(value) is int and abs(value) >= _MOST_WHOLE:
             value = float(value)
     return value, token_of(value)
+
+
+def table(value: Any, name: str, rows: int | None = None) -> tuple[Argument, int]:
+    """Take a matrix, or a vector as a column, and count its rows."""
+    plain = value.value if type(value) is Pinned else value
+    is_stack = type(plain) in (list, tuple) and any(map(is_tensor, plain))
+    if not is_stack and not is_tensor(plain):
+        plain = as_real(plain, name)
+    shape = (len(plain),) if is_stack else tuple(plain.shape) or (1,)
+    if len(shape) > 2 or (rows is not None and shape[0] != rows):
+        wanted = "a matrix" if rows is None else f"a matrix with {rows} rows"
+        raise ValueError(f"{name} must be {wanted}, got shape {shape}")
+    if is_tensor(plain):
+        return (plain, token_of(plain)), shape[0]
+    if type(value) is Pinned:
+        return numeric(replace(value, value=plain_numbers(plain.ravel(), name)), name), shape[0]
+    return numeric(plain if is_stack else plain.ravel(), name), shape[0]
 
 
 def integer(value: Any, name: str) -> Argument:

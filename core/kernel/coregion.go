@@ -1,0 +1,63 @@
+package kernel
+
+import (
+	"fmt"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/mercer-ml/mercer/core/internal/algebra"
+	"github.com/mercer-ml/mercer/core/internal/evaluate"
+	"github.com/mercer-ml/mercer/core/internal/fault"
+	"github.com/mercer-ml/mercer/core/internal/formula"
+	"github.com/mercer-ml/mercer/core/internal/points"
+)
+
+// Coregion returns the kernel B[x, y] between the outputs of a multi-output
+// process, with B = W·Wᵀ + diag(kappa). Its inputs are one column of output
+// numbers from 0, and any other value gives NaN. W has a row for each output.
+// kappa is one number, or one for each output.
+func Coregion(W mat.Matrix, kappa ...float64) Kernel {
+	return build(func() *algebra.Node {
+		outputs := evaluate.View("W", W).Shape[0]
+		return algebra.New(coregion, false, nil, table("W", W, outputs), algebra.Reals(kappa...), algebra.Int(outputs))
+	})
+}
+
+var coregion = algebra.Register(algebra.Kind{
+	Name: "Coregion", Traits: algebra.Symmetric, Smoothness: algebra.Differentiable(0),
+	Args: []algebra.Spec{
+		{Name: "W", Type: algebra.Vector, Domain: formula.Finite},
+		{Name: "kappa", Type: algebra.Vector, Domain: formula.Nonnegative, Positive: true},
+		{Name: "outputs", Type: algebra.Integer, Domain: formula.Positive, Hidden: true},
+	},
+	Check: func(n *algebra.Node) error {
+		switch outputs, kappas := n.Args[2].Int(), n.Args[1].Width(); {
+		case n.Args[0].Width()%outputs != 0:
+			return fmt.Errorf("W must have a row for each of the %d outputs, got %d entries", outputs, n.Args[0].Width())
+		case kappas != 1 && kappas != outputs:
+			return fmt.Errorf("kappa must be one number, or one for each of the %d outputs, got %d", outputs, kappas)
+		}
+		return nil
+	},
+	Lower: func(s algebra.Scope) *formula.Expr {
+		if points.CheckWidths(s.X, s.Y); s.X.Width() != 1 {
+			fault.Raisef("Coregion needs one column of output numbers, got %d columns: select it", s.X.Width())
+		}
+		outputs, x, y := s.Node.Args[2].Int(), s.X.Value().Stop(), s.Y.Value().Stop()
+		rank := s.Param(0).Width / outputs
+		rowOfW := func(k int) *formula.Expr { return s.Param(0).Take(formula.Range(k*rank, rank)...) }
+		kappa := lookUp(x, outputs, func(k int) *formula.Expr { return s.Param(1).Take(k) })
+		own := x.Sub(y).Abs().IfLess(s.Const(0.5), kappa, s.Const(0))
+		return formula.Dot(lookUp(x, outputs, rowOfW), lookUp(y, outputs, rowOfW)).Add(own)
+	},
+})
+
+// lookUp returns entry(label), or NaN if label is not one of the first count integers.
+func lookUp(label *formula.Expr, count int, entry func(int) *formula.Expr) *formula.Expr {
+	zero := label.Sub(label)
+	found := zero.Div(zero)
+	for k := range count {
+		found = label.Plus(-float64(k)).Abs().IfLess(label.Graph().Const(1e-3), entry(k), found)
+	}
+	return found
+}

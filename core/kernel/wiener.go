@@ -1,0 +1,25 @@
+package kernel
+
+import (
+	"github.com/mercer-ml/mercer/core/internal/algebra"
+	"github.com/mercer-ml/mercer/core/internal/formula"
+	"github.com/mercer-ml/mercer/core/internal/points"
+)
+
+// Wiener returns the kernel of Brownian motion, min(x, y). The motion is
+// two-sided: it is min(|x|, |y|) for inputs of one sign, and otherwise 0. Several
+// columns give the product over them, the Brownian sheet.
+func Wiener() Kernel { return leaf(wiener) }
+
+var wiener = algebra.Register(algebra.Kind{
+	Name: "Wiener", Traits: algebra.Symmetric, Smoothness: algebra.Differentiable(0),
+	Lower: func(s algebra.Scope) *formula.Expr {
+		points.CheckWidths(s.X, s.Y)
+		zero, factors := s.Const(0), make([]*formula.Expr, s.X.Width())
+		for c := range factors {
+			x, y := s.X.Value().Take(c), s.Y.Value().Take(c)
+			factors[c] = x.Max(zero).Min(y.Max(zero)).Add(x.Neg().Max(zero).Min(y.Neg().Max(zero)))
+		}
+		return formula.Fold(factors, (*formula.Expr).Mul)
+	},
+})
