@@ -250,27 +250,6 @@ PyObject * _wrap__core_bridge_StartGP(PyObject * PYBINDGEN_UNUSED(dummy), PyObje
 
 
 PyObject *
-_wrap__core_bridge_UseLAPACK(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
-{
-    PyObject *py_retval;
-    bool retval;
-    char *addresses;
-    const char *keywords[] = {"addresses", NULL};
-
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "s", (char **) keywords, &addresses)) {
-        return NULL;
-    }
-    retval = bridge_UseLAPACK(addresses);
-    if (PyErr_Occurred()) {
-        return NULL;
-    }
-    py_retval = Py_BuildValue((char *) "N", PyBool_FromLong(retval));
-    return py_retval;
-}
-PyObject * _wrap__core_bridge_UseLAPACK(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
-
-
-PyObject *
 _wrap__core_bridge_Compile(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
 {
     PyObject *py_retval;
@@ -566,7 +545,6 @@ static PyMethodDef _core_functions[] = {
     {(char *) "RunEach", (PyCFunction) _wrap__core_bridge_RunEach, METH_KEYWORDS|METH_VARARGS, "RunEach(frame, count, itemSize)\n\ntype: frame: int64_t\ntype: count: int64_t\ntype: itemSize: int64_t" },
     {(char *) "SetNumThreads", (PyCFunction) _wrap__core_bridge_SetNumThreads, METH_KEYWORDS|METH_VARARGS, "SetNumThreads(n)\n\ntype: n: int64_t" },
     {(char *) "StartGP", (PyCFunction) _wrap__core_bridge_StartGP, METH_KEYWORDS|METH_VARARGS, "StartGP(id, request, frame)\n\ntype: id: int64_t\ntype: request: char *\ntype: frame: int64_t" },
-    {(char *) "UseLAPACK", (PyCFunction) _wrap__core_bridge_UseLAPACK, METH_KEYWORDS|METH_VARARGS, "UseLAPACK(addresses)\n\ntype: addresses: char *" },
     {(char *) "Compile", (PyCFunction) _wrap__core_bridge_Compile, METH_KEYWORDS|METH_VARARGS, "Compile(listing, request)\n\ntype: listing: char *\ntype: request: char *" },
     {(char *) "Function", (PyCFunction) _wrap__core_bridge_Function, METH_KEYWORDS|METH_VARARGS, "Function(function, arity)\n\ntype: function: char *\ntype: arity: int64_t" },
     {(char *) "Gradient", (PyCFunction) _wrap__core_bridge_Gradient, METH_KEYWORDS|METH_VARARGS, "Gradient(frame, wanted)\n\ntype: frame: int64_t\ntype: wanted: char *" },

@@ -307,18 +307,3 @@ func bridge_StartGP(id C.longlong, request *C.char, frame C.longlong) C.char {
 	}
 	return boolGoToPy(cret)
 }
-
-//export bridge_UseLAPACK
-func bridge_UseLAPACK(addresses *C.char) C.char {
-	_saved_thread := C.PyEval_SaveThread()
-	cret, __err := bridge.UseLAPACK(C.GoString(addresses))
-
-	C.PyEval_RestoreThread(_saved_thread)
-	if __err != nil {
-		estr := C.CString(__err.Error())
-		raise(__err, estr)
-		C.free(unsafe.Pointer(estr))
-		return boolGoToPy(false)
-	}
-	return boolGoToPy(cret)
-}

@@ -2,7 +2,7 @@
 // and sampling. Points are the rows of a matrix.
 //
 // Inference is exact unless [Options] ask for conjugate gradients or inducing
-// points. Dense linear algebra goes through gonum's blas64 and lapack64.
+// points.
 package gp
 
 import (

@@ -1,6 +1,7 @@
-// Package dense is in-place linear algebra on large dense matrices. The
-// arithmetic is cut into calls of BLAS and LAPACK routines that are
-// short enough for a context to be polled between them.
+// Package dense is in-place linear algebra on large dense matrices, on the
+// vector primitives. Its results do not depend on the number of threads.
+//
+// gonum's own BLAS has no vectorised product, and takes many times as long.
 package dense
 
 import (
@@ -12,6 +13,8 @@ import (
 	"gonum.org/v1/gonum/blas"
 	"gonum.org/v1/gonum/blas/blas64"
 	"gonum.org/v1/gonum/mat"
+
+	"github.com/mercer-ml/mercer/core/internal/fault"
 )
 
 // ErrNotPositive marks a matrix that no small jitter makes positive definite.
@@ -36,59 +39,66 @@ func Factorize(ctx context.Context, a *mat.Dense) (Cholesky, error) {
 }
 
 // FactorizeAtScale is Factorize with jitters that are fractions of scale.
-func FactorizeAtScale(ctx context.Context, a *mat.Dense, scale float64) (Cholesky, error) {
+func FactorizeAtScale(ctx context.Context, a *mat.Dense, scale float64) (_ Cholesky, err error) {
+	defer fault.Recover(&err)
 	g := a.RawMatrix()
-	diagonal := make([]float64, g.Rows)
+	diagonal, floors := make([]float64, g.Rows), make([]float64, g.Rows)
 	for i := range diagonal {
-		diagonal[i] = g.Data[i*g.Stride+i]
+		diagonal[i] = row(g, i)[i]
+		floors[i] = max(0, float64(g.Rows)*epsilon*diagonal[i])
 	}
 	if math.IsNaN(scale) || math.IsInf(scale, 0) {
 		return Cholesky{}, fmt.Errorf("the matrix is %w: it has %v on its diagonal", ErrNotPositive, scale)
 	}
 	for power, jitter := leastJitter, 0.0; ; power++ {
-		ok, err := factorize(ctx, g, diagonal)
-		if ok || err != nil {
-			return Cholesky{a, jitter}, err
+		if factorize(ctx, g, floors) {
+			return Cholesky{a, jitter}, nil
 		}
 		if power > mostJitter || scale <= 0 {
 			return Cholesky{}, fmt.Errorf("the matrix is %w, even with %.3g added to its diagonal", ErrNotPositive, jitter)
 		}
 		jitter = scale * math.Pow10(power)
-		restoreLower(g)
+		mirror(g, false)
 		for i, entry := range diagonal {
 			g.Data[i*g.Stride+i] = entry + jitter
 		}
 	}
 }
 
-// factorize works left to right by panels of columns, and reports success.
-func factorize(ctx context.Context, a blas64.General, diagonal []float64) (bool, error) {
-	n, width := a.Rows, factorPanel
-	if n <= wholeFactor {
-		width = n
+// factorize reports whether every squared pivot came out above its floor.
+func factorize(ctx context.Context, a blas64.General, floors []float64) bool {
+	const whole = 16
+	n := a.Rows
+	if n <= whole {
+		return factorizeSmall(a, floors)
 	}
-	for k := 0; k < n; k += width {
-		end := min(k+width, n)
-		pivot, done := view(a, k, end, k, end), view(a, k, end, 0, k)
-		fastest().addGram(pivot, -1, blas.NoTrans, done)
-		if !fastest().factorize(pivot) {
-			return false, nil
-		}
-		for i := k; i < end; i++ {
-			if root := a.Data[i*a.Stride+i]; !(root*root > float64(n)*epsilon*diagonal[i]) {
-				return false, nil
+	half := min(wholeSolve, 8*ceil(n, 16))
+	pivot, below, rest := view(a, 0, half, 0, half), view(a, half, n, 0, half), view(a, half, n, half, n)
+	if !factorize(ctx, pivot, floors) {
+		return false
+	}
+	divide(ctx, below, blas.Trans, pivot)
+	addGram(ctx, rest, -1, operand{below, blas.NoTrans})
+	return factorize(ctx, rest, floors[half:])
+}
+
+func factorizeSmall(a blas64.General, floors []float64) bool {
+	for j := range a.Rows {
+		done := row(a, j)[:j+1]
+		for i := j; i < a.Rows; i++ {
+			own := row(a, i)[:j+1]
+			left := own[j]
+			for k, entry := range done[:j] {
+				left -= entry * own[k]
+			}
+			if i > j {
+				own[j] = left / done[j]
+			} else if own[j] = math.Sqrt(left); !(left > floors[j]) {
+				return false
 			}
 		}
-		err := byRows(ctx, end, n, end*width, func(first, last int) {
-			below := view(a, first, last, k, end)
-			fastest().multiply(below, -1, view(a, first, last, 0, k), blas.Trans, done, 1)
-			fastest().divide(below, blas.Trans, pivot)
-		})
-		if err != nil {
-			return false, err
-		}
 	}
-	return true, nil
+	return true
 }
 
 // LogDet returns the logarithm of the determinant of L·Lᵀ.
@@ -109,47 +119,17 @@ func (c Cholesky) Triangle() *mat.Dense {
 }
 
 // WhitenRows replaces each row r of b by L⁻¹·r.
-func (c Cholesky) WhitenRows(ctx context.Context, b *mat.Dense) error {
-	l, g := c.L.RawMatrix(), b.RawMatrix()
-	if g.Rows == 1 {
-		blas64.Trsv(blas.NoTrans, lower(l), vector(g.Data[:g.Cols]))
-		return nil
-	}
-	for k := 0; k < l.Rows; k += solvePanel {
-		end := min(k+solvePanel, l.Rows)
-		err := byRows(ctx, 0, g.Rows, end*solvePanel, func(first, last int) {
-			panel := view(g, first, last, k, end)
-			fastest().multiply(panel, -1, view(g, first, last, 0, k), blas.Trans, view(l, k, end, 0, k), 1)
-			fastest().divide(panel, blas.Trans, view(l, k, end, k, end))
-		})
-		if err != nil {
-			return err
-		}
-	}
+func (c Cholesky) WhitenRows(ctx context.Context, b *mat.Dense) (err error) {
+	defer fault.Recover(&err)
+	divide(ctx, b.RawMatrix(), blas.Trans, c.L.RawMatrix())
 	return nil
 }
 
 // UnwhitenRows replaces each row r of b by L⁻ᵀ·r. After WhitenRows, it
 // completes a solve.
-func (c Cholesky) UnwhitenRows(ctx context.Context, b *mat.Dense) error {
-	l, g := c.L.RawMatrix(), b.RawMatrix()
-	if g.Rows == 1 {
-		blas64.Trsv(blas.Trans, lower(l), vector(g.Data[:g.Cols]))
-		return nil
-	}
-	for n, end := l.Rows, l.Rows; end > 0; end -= solvePanel {
-		k := max(end-solvePanel, 0)
-		err := byRows(ctx, 0, g.Rows, (n-k)*solvePanel, func(first, last int) {
-			panel := view(g, first, last, k, end)
-			if end < n {
-				fastest().multiply(panel, -1, view(g, first, last, end, n), blas.NoTrans, view(l, end, n, k, end), 1)
-			}
-			fastest().divide(panel, blas.NoTrans, view(l, k, end, k, end))
-		})
-		if err != nil {
-			return err
-		}
-	}
+func (c Cholesky) UnwhitenRows(ctx context.Context, b *mat.Dense) (err error) {
+	defer fault.Recover(&err)
+	divide(ctx, b.RawMatrix(), blas.NoTrans, c.L.RawMatrix())
 	return nil
 }
 
@@ -162,31 +142,49 @@ func (c Cholesky) SolveRows(ctx context.Context, b *mat.Dense) error {
 }
 
 // Invert overwrites all of L with (L·Lᵀ)⁻¹, and returns it.
-//
-// It grows the inverse S from the bottom right. With C = L₂₁·L₁₁⁻¹, the next
+func (c Cholesky) Invert(ctx context.Context) (_ *mat.Dense, err error) {
+	defer fault.Recover(&err)
+	invert(ctx, c.L.RawMatrix())
+	return c.L, nil
+}
+
+// invert grows the inverse S from the bottom right. With C = L₂₁·L₁₁⁻¹, the next
 // panel is S₂₁ = −S₂₂·C and S₁₁ = (L₁₁·L₁₁ᵀ)⁻¹ − Cᵀ·S₂₁.
-func (c Cholesky) Invert(ctx context.Context) (*mat.Dense, error) {
-	a := c.L.RawMatrix()
+func invert(ctx context.Context, a blas64.General) {
 	n := a.Rows
-	width := min(inversePanel, max(n/8, leastPanel))
-	for end := n; end > 0; end -= width {
-		k := max(end-width, 0)
-		// Cᵀ waits in the place that the mirror image of S₂₁ will take.
+	if n <= sliverCols {
+		invertSmall(ctx, a)
+		return
+	}
+	width := min(panelCols, sliverCols*ceil(n, 8*sliverCols))
+	for k := (n - 1) / width * width; k >= 0; k -= width {
+		end := min(k+width, n)
 		pivot, below, beside := view(a, k, end, k, end), view(a, end, n, k, end), view(a, k, end, end, n)
-		fastest().divide(below, blas.NoTrans, pivot)
+		if end == n {
+			invert(ctx, pivot)
+			continue
+		}
+		// Cᵀ waits in the place that the mirror image of S₂₁ will take.
+		divide(ctx, below, blas.NoTrans, pivot)
 		transpose(beside, below)
-		err := byRows(ctx, end, n, (n-end)*width, func(first, last int) {
-			fastest().multiply(view(a, first, last, k, end), -1, view(a, first, last, end, n), blas.Trans, beside, 0)
-		})
-		if err != nil {
-			return nil, err
-		}
-		fastest().invert(pivot)
-		if end < n {
-			fastest().multiply(pivot, -1, beside, blas.NoTrans, below, 1)
-		}
-		mirrorLower(pivot)
+		multiply(ctx, below, -1, view(a, end, n, end, n), operand{beside, blas.Trans}, 0)
+		invert(ctx, pivot)
+		(&product{pivot, operand{beside, blas.NoTrans}, operand{below, blas.NoTrans}, n - end, minusOne, 1, true}).run(ctx)
+		mirror(pivot, true)
 		transpose(beside, below)
 	}
-	return c.L, nil
+}
+
+// invertSmall takes three times the arithmetic that it must.
+func invertSmall(ctx context.Context, l blas64.General) {
+	inverse := square(l.Rows)
+	for i := range l.Rows {
+		row(inverse, i)[i] = 1
+	}
+	divide(ctx, inverse, blas.Trans, l)
+	divide(ctx, inverse, blas.NoTrans, l)
+	for i := range l.Rows {
+		copy(row(l, i), row(inverse, i)[:i+1])
+	}
+	mirror(l, true)
 }

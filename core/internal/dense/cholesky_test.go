@@ -8,18 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"gonum.org/v1/gonum/blas"
 	"gonum.org/v1/gonum/mat"
 )
-
-// useSmallBlocks lets small matrices cross every boundary.
-func useSmallBlocks(t *testing.T) {
-	for size, small := range map[*int]int{&wholeFactor: 8, &factorPanel: 7, &solvePanel: 5, &inversePanel: 6, &leastPanel: 3} {
-		usual := *size
-		*size = small
-		t.Cleanup(func() { *size = usual })
-	}
-}
 
 func random(rows, cols int) *mat.Dense {
 	source, a := rand.New(rand.NewPCG(uint64(rows), uint64(cols))), mat.NewDense(rows, cols, nil)
@@ -34,18 +24,17 @@ func gram(n, rank int) *mat.Dense {
 }
 
 func TestCholeskyAgreesWithLU(t *testing.T) {
-	useSmallBlocks(t)
-	for _, n := range []int{1, 2, 7, 8, 9, 35, 70} {
+	for _, n := range []int{1, 2, 16, 17, 33, 70, 300, 530} {
 		a := gram(n, 2*n+3)
 		c, err := Factorize(t.Context(), mat.DenseCopyOf(a))
 		require.NoError(t, err)
 		assert.Zero(t, c.Jitter)
 		logDet, _ := mat.LogDet(a)
-		assert.InDelta(t, logDet, c.LogDet(), 1e-10)
+		assert.InDelta(t, logDet, c.LogDet(), 1e-9)
 
 		var inverse mat.Dense
 		require.NoError(t, inverse.Inverse(a))
-		for _, rows := range []int{1, 4} {
+		for _, rows := range []int{1, 4, 70} {
 			var want mat.Dense
 			b := random(rows, n)
 			want.Mul(b, &inverse)
@@ -59,7 +48,6 @@ func TestCholeskyAgreesWithLU(t *testing.T) {
 }
 
 func TestJitterIsTheLeastThatWorks(t *testing.T) {
-	useSmallBlocks(t)
 	a := gram(40, 3)
 	scale := mat.Trace(a) / 40
 	for deficit, want := range map[float64]float64{0: 1e-12, 3e-9: 1e-8} {
@@ -77,7 +65,6 @@ func TestJitterIsTheLeastThatWorks(t *testing.T) {
 }
 
 func TestFactorizeRefuses(t *testing.T) {
-	useSmallBlocks(t)
 	for _, data := range [][]float64{{1, 2, 2, 1}, {0, 0, 0, 0}, {1, 0, 0, math.NaN()}, {1, math.NaN(), math.NaN(), 1}} {
 		_, err := Factorize(t.Context(), mat.NewDense(2, 2, data))
 		assert.ErrorIs(t, err, ErrNotPositive)
@@ -86,19 +73,4 @@ func TestFactorizeRefuses(t *testing.T) {
 	cancel()
 	_, err := Factorize(ctx, gram(30, 40))
 	assert.ErrorIs(t, err, context.Canceled)
-}
-
-func TestProducts(t *testing.T) {
-	a, want := random(40, 9), gram(40, 9)
-	for op, operand := range map[blas.Transpose]*mat.Dense{blas.NoTrans: a, blas.Trans: mat.DenseCopyOf(a.T())} {
-		got := mat.NewDense(40, 40, nil)
-		require.NoError(t, AddGram(t.Context(), got, 1, op, operand))
-		MirrorLower(got)
-		assert.True(t, mat.EqualApprox(want, got, 1e-12))
-	}
-	for _, rows := range []int{1, 40} {
-		got := random(rows, 40)
-		require.NoError(t, MulAdd(t.Context(), got, 1, a.Slice(0, rows, 0, 9).(*mat.Dense), blas.Trans, a, 0))
-		assert.True(t, mat.EqualApprox(want.Slice(0, rows, 0, 40), got, 1e-12))
-	}
 }

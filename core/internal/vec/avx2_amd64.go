@@ -42,6 +42,7 @@ var avx2 = instructionSet{
 		Transpose:  avx2Transpose32,
 		PairSqDist: avx2PairSqDist32,
 		PairDot:    avx2PairDot32,
+		PairDotAdd: avx2PairDotAdd32,
 		RowDot:     avx2RowDot32,
 		RowDiff:    avx2RowDiff32,
 		SqDiff:     avx2SqDiff32,
@@ -86,6 +87,7 @@ var avx2 = instructionSet{
 		Transpose:  avx2Transpose64,
 		PairSqDist: avx2PairSqDist64,
 		PairDot:    avx2PairDot64,
+		PairDotAdd: avx2PairDotAdd64,
 		RowDot:     avx2RowDot64,
 		RowDiff:    avx2RowDiff64,
 		SqDiff:     avx2SqDiff64,
@@ -315,6 +317,12 @@ func avx2PairDot32(dst []float32, p *Pairs[float32])
 
 //go:noescape
 func avx2PairDot64(dst []float64, p *Pairs[float64])
+
+//go:noescape
+func avx2PairDotAdd32(dst []float32, p *Pairs[float32], scale []float32, dstStride int, xStride int)
+
+//go:noescape
+func avx2PairDotAdd64(dst []float64, p *Pairs[float64], scale []float64, dstStride int, xStride int)
 
 //go:noescape
 func avx2RowDot32(sums []float32, g []float32, p *Pairs[float32])

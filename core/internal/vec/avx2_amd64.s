@@ -16325,7 +16325,8 @@ loop10:
 	MOVQ   p+24(FP), R12
 	MOVQ   24(R12), R12
 	LEAQ   (R12)(DI*4), R12
-	MOVQ   CX, R13
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
 	JLT    end31
 
@@ -16415,7 +16416,8 @@ loop92:
 	MOVQ   p+24(FP), R12
 	MOVQ   24(R12), R12
 	LEAQ   (R12)(DI*4), R12
-	MOVQ   CX, R13
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
 	JLT    end107
 
@@ -16484,7 +16486,8 @@ end92:
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*4), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
 	JLT    end164
 
@@ -16520,7 +16523,8 @@ end164:
 	LEAQ       (BX)(DI*4), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
-	MOVQ       R9, R10
+	MOVQ       p+24(FP), R10
+	MOVQ       56(R10), R10
 	SUBQ       DI, R10
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R10
@@ -16552,16 +16556,16 @@ end149:
 
 end7:
 	CMPQ SI, $+4
-	JLT  end213
+	JLT  end214
 
-loop213:
+loop214:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+16
-	JLT  end216
+	JLT  end217
 
-loop216:
+loop217:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -16576,11 +16580,12 @@ loop216:
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*4), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end231
+	JLT    end232
 
-loop231:
+loop232:
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	VBROADCASTSS (R9), Y10
@@ -16608,9 +16613,9 @@ loop231:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop231
+	JGE          loop232
 
-end231:
+end232:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -16628,13 +16633,13 @@ end231:
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop216
+	JGE     loop217
 
-end216:
+end217:
 	CMPQ R8, $+8
-	JLT  end275
+	JLT  end276
 
-loop275:
+loop276:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -16645,11 +16650,12 @@ loop275:
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*4), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end286
+	JLT    end287
 
-loop286:
+loop287:
 	VMOVUPS      (R11), Y4
 	VBROADCASTSS (R9), Y5
 	VSUBPS       Y4, Y5, Y5
@@ -16668,9 +16674,9 @@ loop286:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop286
+	JGE          loop287
 
-end286:
+end287:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -16684,11 +16690,11 @@ end286:
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop275
+	JGE     loop276
 
-end275:
+end276:
 	CMPQ   R8, $+0
-	JLE    end317
+	JLE    end318
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -16699,11 +16705,12 @@ end275:
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end328
+	JLT    end329
 
-loop328:
+loop329:
 	VMOVUPS      (R10), Y4
 	VBROADCASTSS (R8), Y5
 	VSUBPS       Y4, Y5, Y5
@@ -16722,13 +16729,14 @@ loop328:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop328
+	JGE          loop329
 
-end328:
+end329:
 	LEAQ       (BX)(DI*4), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
-	MOVQ       R9, R10
+	MOVQ       p+24(FP), R10
+	MOVQ       56(R10), R10
 	SUBQ       DI, R10
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R10
@@ -16742,7 +16750,7 @@ end328:
 	LEAQ       (R8)(R9*4), R8
 	VMASKMOVPS Y3, Y4, (R8)
 
-end317:
+end318:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -16752,20 +16760,20 @@ end317:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop213
+	JGE    loop214
 
-end213:
+end214:
 	CMPQ SI, $+2
-	JLT  end366
+	JLT  end368
 
-loop366:
+loop368:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+16
-	JLT  end369
+	JLT  end371
 
-loop369:
+loop371:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -16774,11 +16782,12 @@ loop369:
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end378
+	JLT    end380
 
-loop378:
+loop380:
 	VMOVUPS      (R10), Y4
 	VMOVUPS      32(R10), Y5
 	VBROADCASTSS (R9), Y6
@@ -16795,9 +16804,9 @@ loop378:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop378
+	JGE          loop380
 
-end378:
+end380:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -16809,24 +16818,25 @@ end378:
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop369
+	JGE     loop371
 
-end369:
+end371:
 	CMPQ R8, $+8
-	JLT  end405
+	JLT  end407
 
-loop405:
+loop407:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end412
+	JLT    end414
 
-loop412:
+loop414:
 	VMOVUPS      (R10), Y2
 	VBROADCASTSS (R9), Y3
 	VSUBPS       Y2, Y3, Y3
@@ -16838,9 +16848,9 @@ loop412:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop412
+	JGE          loop414
 
-end412:
+end414:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -16850,22 +16860,23 @@ end412:
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop405
+	JGE     loop407
 
-end405:
+end407:
 	CMPQ   R8, $+0
-	JLE    end432
+	JLE    end434
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R8
 	MOVQ   p+24(FP), R9
 	MOVQ   24(R9), R9
 	LEAQ   (R9)(DI*4), R9
-	MOVQ   CX, R10
+	MOVQ   p+24(FP), R10
+	MOVQ   64(R10), R10
 	CMPQ   R10, $+1
-	JLT    end439
+	JLT    end441
 
-loop439:
+loop441:
 	VMOVUPS      (R9), Y2
 	VBROADCASTSS (R8), Y3
 	VSUBPS       Y2, Y3, Y3
@@ -16877,13 +16888,14 @@ loop439:
 	LEAQ         (R9)(DX*4), R9
 	LEAQ         -1(R10), R10
 	CMPQ         R10, $+1
-	JGE          loop439
+	JGE          loop441
 
-end439:
+end441:
 	LEAQ       (BX)(DI*4), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
-	MOVQ       R9, R10
+	MOVQ       p+24(FP), R10
+	MOVQ       56(R10), R10
 	SUBQ       DI, R10
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R10
@@ -16893,7 +16905,7 @@ end439:
 	LEAQ       (R8)(R9*4), R8
 	VMASKMOVPS Y1, Y2, (R8)
 
-end432:
+end434:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -16903,31 +16915,32 @@ end432:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop366
+	JGE    loop368
 
-end366:
+end368:
 	CMPQ SI, $+1
-	JLT  end466
+	JLT  end469
 
-loop466:
+loop469:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+16
-	JLT  end469
+	JLT  end472
 
-loop469:
+loop472:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end476
+	JLT    end479
 
-loop476:
+loop479:
 	VMOVUPS      (R10), Y2
 	VMOVUPS      32(R10), Y3
 	VBROADCASTSS (R9), Y4
@@ -16939,32 +16952,33 @@ loop476:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop476
+	JGE          loop479
 
-end476:
+end479:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Y0, (R9)
 	VMOVUPS Y1, 32(R9)
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop469
+	JGE     loop472
 
-end469:
+end472:
 	CMPQ R8, $+8
-	JLT  end494
+	JLT  end497
 
-loop494:
+loop497:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end500
+	JLT    end503
 
-loop500:
+loop503:
 	VMOVUPS      (R10), Y1
 	VBROADCASTSS (R9), Y2
 	VSUBPS       Y1, Y2, Y2
@@ -16973,29 +16987,30 @@ loop500:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop500
+	JGE          loop503
 
-end500:
+end503:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Y0, (R9)
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop494
+	JGE     loop497
 
-end494:
+end497:
 	CMPQ   R8, $+0
-	JLE    end514
+	JLE    end517
 	VXORPS X0, X0, X0
 	MOVQ   AX, R8
 	MOVQ   p+24(FP), R9
 	MOVQ   24(R9), R9
 	LEAQ   (R9)(DI*4), R9
-	MOVQ   CX, R10
+	MOVQ   p+24(FP), R10
+	MOVQ   64(R10), R10
 	CMPQ   R10, $+1
-	JLT    end520
+	JLT    end523
 
-loop520:
+loop523:
 	VMOVUPS      (R9), Y1
 	VBROADCASTSS (R8), Y2
 	VSUBPS       Y1, Y2, Y2
@@ -17004,9 +17019,9 @@ loop520:
 	LEAQ         (R9)(DX*4), R9
 	LEAQ         -1(R10), R10
 	CMPQ         R10, $+1
-	JGE          loop520
+	JGE          loop523
 
-end520:
+end523:
 	LEAQ       (BX)(DI*4), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
@@ -17017,7 +17032,7 @@ end520:
 	NEGQ       R9
 	VMASKMOVPS Y0, Y1, (R8)
 
-end514:
+end517:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -17027,9 +17042,9 @@ end514:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop466
+	JGE    loop469
 
-end466:
+end469:
 	VZEROUPPER
 	RET
 
@@ -17044,16 +17059,16 @@ end1:
 	MOVQ p+24(FP), SI
 	MOVQ 48(SI), SI
 	CMPQ SI, $+4
-	JLT  end549
+	JLT  end552
 
-loop549:
+loop552:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+16
-	JLT  end552
+	JLT  end555
 
-loop552:
+loop555:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -17069,11 +17084,12 @@ loop552:
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*4), R11
 	MOVQ   w_base+32(FP), R12
-	MOVQ   CX, R13
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end568
+	JLT    end571
 
-loop568:
+loop571:
 	VBROADCASTSS (R12), Y8
 	LEAQ         4(R12), R12
 	VMOVUPS      (R11), Y9
@@ -17111,9 +17127,9 @@ loop568:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop568
+	JGE          loop571
 
-end568:
+end571:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -17131,13 +17147,13 @@ end568:
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop552
+	JGE     loop555
 
-end552:
+end555:
 	CMPQ R8, $+8
-	JLT  end622
+	JLT  end625
 
-loop622:
+loop625:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -17149,11 +17165,12 @@ loop622:
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*4), R11
 	MOVQ   w_base+32(FP), R12
-	MOVQ   CX, R13
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end634
+	JLT    end637
 
-loop634:
+loop637:
 	VBROADCASTSS (R12), Y4
 	LEAQ         4(R12), R12
 	VMOVUPS      (R11), Y5
@@ -17178,9 +17195,9 @@ loop634:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop634
+	JGE          loop637
 
-end634:
+end637:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -17194,11 +17211,11 @@ end634:
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop622
+	JGE     loop625
 
-end622:
+end625:
 	CMPQ   R8, $+0
-	JLE    end671
+	JLE    end674
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -17210,11 +17227,12 @@ end622:
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
 	MOVQ   w_base+32(FP), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end683
+	JLT    end686
 
-loop683:
+loop686:
 	VBROADCASTSS (R11), Y4
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Y5
@@ -17239,13 +17257,14 @@ loop683:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop683
+	JGE          loop686
 
-end683:
+end686:
 	LEAQ       (BX)(DI*4), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
-	MOVQ       R9, R10
+	MOVQ       p+24(FP), R10
+	MOVQ       56(R10), R10
 	SUBQ       DI, R10
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R10
@@ -17259,7 +17278,7 @@ end683:
 	LEAQ       (R8)(R9*4), R8
 	VMASKMOVPS Y3, Y4, (R8)
 
-end671:
+end674:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -17269,20 +17288,20 @@ end671:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop549
+	JGE    loop552
 
-end549:
+end552:
 	CMPQ SI, $+2
-	JLT  end727
+	JLT  end731
 
-loop727:
+loop731:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+16
-	JLT  end730
+	JLT  end734
 
-loop730:
+loop734:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -17292,11 +17311,12 @@ loop730:
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
 	MOVQ   w_base+32(FP), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end740
+	JLT    end744
 
-loop740:
+loop744:
 	VBROADCASTSS (R11), Y4
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Y5
@@ -17319,9 +17339,9 @@ loop740:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop740
+	JGE          loop744
 
-end740:
+end744:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -17333,13 +17353,13 @@ end740:
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop730
+	JGE     loop734
 
-end730:
+end734:
 	CMPQ R8, $+8
-	JLT  end773
+	JLT  end777
 
-loop773:
+loop777:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -17347,11 +17367,12 @@ loop773:
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
 	MOVQ   w_base+32(FP), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end781
+	JLT    end785
 
-loop781:
+loop785:
 	VBROADCASTSS (R11), Y2
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Y3
@@ -17367,9 +17388,9 @@ loop781:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop781
+	JGE          loop785
 
-end781:
+end785:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -17379,11 +17400,11 @@ end781:
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop773
+	JGE     loop777
 
-end773:
+end777:
 	CMPQ   R8, $+0
-	JLE    end805
+	JLE    end809
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R8
@@ -17391,11 +17412,12 @@ end773:
 	MOVQ   24(R9), R9
 	LEAQ   (R9)(DI*4), R9
 	MOVQ   w_base+32(FP), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end813
+	JLT    end817
 
-loop813:
+loop817:
 	VBROADCASTSS (R10), Y2
 	LEAQ         4(R10), R10
 	VMOVUPS      (R9), Y3
@@ -17411,13 +17433,14 @@ loop813:
 	LEAQ         (R9)(DX*4), R9
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop813
+	JGE          loop817
 
-end813:
+end817:
 	LEAQ       (BX)(DI*4), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
-	MOVQ       R9, R10
+	MOVQ       p+24(FP), R10
+	MOVQ       56(R10), R10
 	SUBQ       DI, R10
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R10
@@ -17427,7 +17450,7 @@ end813:
 	LEAQ       (R8)(R9*4), R8
 	VMASKMOVPS Y1, Y2, (R8)
 
-end805:
+end809:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -17437,20 +17460,20 @@ end805:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop727
+	JGE    loop731
 
-end727:
+end731:
 	CMPQ SI, $+1
-	JLT  end844
+	JLT  end849
 
-loop844:
+loop849:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+16
-	JLT  end847
+	JLT  end852
 
-loop847:
+loop852:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -17458,11 +17481,12 @@ loop847:
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
 	MOVQ   w_base+32(FP), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end855
+	JLT    end860
 
-loop855:
+loop860:
 	VBROADCASTSS (R11), Y2
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Y3
@@ -17478,33 +17502,34 @@ loop855:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop855
+	JGE          loop860
 
-end855:
+end860:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Y0, (R9)
 	VMOVUPS Y1, 32(R9)
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop847
+	JGE     loop852
 
-end847:
+end852:
 	CMPQ R8, $+8
-	JLT  end877
+	JLT  end882
 
-loop877:
+loop882:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
 	MOVQ   w_base+32(FP), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end884
+	JLT    end889
 
-loop884:
+loop889:
 	VBROADCASTSS (R11), Y1
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Y2
@@ -17516,30 +17541,31 @@ loop884:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop884
+	JGE          loop889
 
-end884:
+end889:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Y0, (R9)
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop877
+	JGE     loop882
 
-end877:
+end882:
 	CMPQ   R8, $+0
-	JLE    end901
+	JLE    end906
 	VXORPS X0, X0, X0
 	MOVQ   AX, R8
 	MOVQ   p+24(FP), R9
 	MOVQ   24(R9), R9
 	LEAQ   (R9)(DI*4), R9
 	MOVQ   w_base+32(FP), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end908
+	JLT    end913
 
-loop908:
+loop913:
 	VBROADCASTSS (R10), Y1
 	LEAQ         4(R10), R10
 	VMOVUPS      (R9), Y2
@@ -17551,9 +17577,9 @@ loop908:
 	LEAQ         (R9)(DX*4), R9
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop908
+	JGE          loop913
 
-end908:
+end913:
 	LEAQ       (BX)(DI*4), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
@@ -17564,7 +17590,7 @@ end908:
 	NEGQ       R9
 	VMASKMOVPS Y0, Y1, (R8)
 
-end901:
+end906:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -17574,9 +17600,9 @@ end901:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop844
+	JGE    loop849
 
-end844:
+end849:
 	VZEROUPPER
 	RET
 
@@ -17626,7 +17652,8 @@ loop10:
 	MOVQ   p+24(FP), R12
 	MOVQ   24(R12), R12
 	LEAQ   (R12)(DI*8), R12
-	MOVQ   CX, R13
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
 	JLT    end31
 
@@ -17716,7 +17743,8 @@ loop92:
 	MOVQ   p+24(FP), R12
 	MOVQ   24(R12), R12
 	LEAQ   (R12)(DI*8), R12
-	MOVQ   CX, R13
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
 	JLT    end107
 
@@ -17785,7 +17813,8 @@ end92:
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*8), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
 	JLT    end164
 
@@ -17821,7 +17850,8 @@ end164:
 	LEAQ       (BX)(DI*8), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
-	MOVQ       R9, R10
+	MOVQ       p+24(FP), R10
+	MOVQ       56(R10), R10
 	SUBQ       DI, R10
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R10
@@ -17853,16 +17883,16 @@ end149:
 
 end7:
 	CMPQ SI, $+4
-	JLT  end213
+	JLT  end214
 
-loop213:
+loop214:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLT  end216
+	JLT  end217
 
-loop216:
+loop217:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -17877,11 +17907,12 @@ loop216:
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*8), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end231
+	JLT    end232
 
-loop231:
+loop232:
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	VBROADCASTSD (R9), Y10
@@ -17909,9 +17940,9 @@ loop231:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop231
+	JGE          loop232
 
-end231:
+end232:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -17929,13 +17960,13 @@ end231:
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop216
+	JGE     loop217
 
-end216:
+end217:
 	CMPQ R8, $+4
-	JLT  end275
+	JLT  end276
 
-loop275:
+loop276:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -17946,11 +17977,12 @@ loop275:
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*8), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end286
+	JLT    end287
 
-loop286:
+loop287:
 	VMOVUPS      (R11), Y4
 	VBROADCASTSD (R9), Y5
 	VSUBPD       Y4, Y5, Y5
@@ -17969,9 +18001,9 @@ loop286:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop286
+	JGE          loop287
 
-end286:
+end287:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -17985,11 +18017,11 @@ end286:
 	LEAQ    4(DI), DI
 	LEAQ    -4(R8), R8
 	CMPQ    R8, $+4
-	JGE     loop275
+	JGE     loop276
 
-end275:
+end276:
 	CMPQ   R8, $+0
-	JLE    end317
+	JLE    end318
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -18000,11 +18032,12 @@ end275:
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end328
+	JLT    end329
 
-loop328:
+loop329:
 	VMOVUPS      (R10), Y4
 	VBROADCASTSD (R8), Y5
 	VSUBPD       Y4, Y5, Y5
@@ -18023,13 +18056,14 @@ loop328:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop328
+	JGE          loop329
 
-end328:
+end329:
 	LEAQ       (BX)(DI*8), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
-	MOVQ       R9, R10
+	MOVQ       p+24(FP), R10
+	MOVQ       56(R10), R10
 	SUBQ       DI, R10
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R10
@@ -18043,7 +18077,7 @@ end328:
 	LEAQ       (R8)(R9*8), R8
 	VMASKMOVPD Y3, Y4, (R8)
 
-end317:
+end318:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -18053,20 +18087,20 @@ end317:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop213
+	JGE    loop214
 
-end213:
+end214:
 	CMPQ SI, $+2
-	JLT  end366
+	JLT  end368
 
-loop366:
+loop368:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLT  end369
+	JLT  end371
 
-loop369:
+loop371:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -18075,11 +18109,12 @@ loop369:
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end378
+	JLT    end380
 
-loop378:
+loop380:
 	VMOVUPS      (R10), Y4
 	VMOVUPS      32(R10), Y5
 	VBROADCASTSD (R9), Y6
@@ -18096,9 +18131,9 @@ loop378:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop378
+	JGE          loop380
 
-end378:
+end380:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -18110,24 +18145,25 @@ end378:
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop369
+	JGE     loop371
 
-end369:
+end371:
 	CMPQ R8, $+4
-	JLT  end405
+	JLT  end407
 
-loop405:
+loop407:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end412
+	JLT    end414
 
-loop412:
+loop414:
 	VMOVUPS      (R10), Y2
 	VBROADCASTSD (R9), Y3
 	VSUBPD       Y2, Y3, Y3
@@ -18139,9 +18175,9 @@ loop412:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop412
+	JGE          loop414
 
-end412:
+end414:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -18151,22 +18187,23 @@ end412:
 	LEAQ    4(DI), DI
 	LEAQ    -4(R8), R8
 	CMPQ    R8, $+4
-	JGE     loop405
+	JGE     loop407
 
-end405:
+end407:
 	CMPQ   R8, $+0
-	JLE    end432
+	JLE    end434
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R8
 	MOVQ   p+24(FP), R9
 	MOVQ   24(R9), R9
 	LEAQ   (R9)(DI*8), R9
-	MOVQ   CX, R10
+	MOVQ   p+24(FP), R10
+	MOVQ   64(R10), R10
 	CMPQ   R10, $+1
-	JLT    end439
+	JLT    end441
 
-loop439:
+loop441:
 	VMOVUPS      (R9), Y2
 	VBROADCASTSD (R8), Y3
 	VSUBPD       Y2, Y3, Y3
@@ -18178,13 +18215,14 @@ loop439:
 	LEAQ         (R9)(DX*8), R9
 	LEAQ         -1(R10), R10
 	CMPQ         R10, $+1
-	JGE          loop439
+	JGE          loop441
 
-end439:
+end441:
 	LEAQ       (BX)(DI*8), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
-	MOVQ       R9, R10
+	MOVQ       p+24(FP), R10
+	MOVQ       56(R10), R10
 	SUBQ       DI, R10
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R10
@@ -18194,7 +18232,7 @@ end439:
 	LEAQ       (R8)(R9*8), R8
 	VMASKMOVPD Y1, Y2, (R8)
 
-end432:
+end434:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -18204,31 +18242,32 @@ end432:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop366
+	JGE    loop368
 
-end366:
+end368:
 	CMPQ SI, $+1
-	JLT  end466
+	JLT  end469
 
-loop466:
+loop469:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLT  end469
+	JLT  end472
 
-loop469:
+loop472:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end476
+	JLT    end479
 
-loop476:
+loop479:
 	VMOVUPS      (R10), Y2
 	VMOVUPS      32(R10), Y3
 	VBROADCASTSD (R9), Y4
@@ -18240,32 +18279,33 @@ loop476:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop476
+	JGE          loop479
 
-end476:
+end479:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Y0, (R9)
 	VMOVUPS Y1, 32(R9)
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop469
+	JGE     loop472
 
-end469:
+end472:
 	CMPQ R8, $+4
-	JLT  end494
+	JLT  end497
 
-loop494:
+loop497:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end500
+	JLT    end503
 
-loop500:
+loop503:
 	VMOVUPS      (R10), Y1
 	VBROADCASTSD (R9), Y2
 	VSUBPD       Y1, Y2, Y2
@@ -18274,29 +18314,30 @@ loop500:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop500
+	JGE          loop503
 
-end500:
+end503:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Y0, (R9)
 	LEAQ    4(DI), DI
 	LEAQ    -4(R8), R8
 	CMPQ    R8, $+4
-	JGE     loop494
+	JGE     loop497
 
-end494:
+end497:
 	CMPQ   R8, $+0
-	JLE    end514
+	JLE    end517
 	VXORPS X0, X0, X0
 	MOVQ   AX, R8
 	MOVQ   p+24(FP), R9
 	MOVQ   24(R9), R9
 	LEAQ   (R9)(DI*8), R9
-	MOVQ   CX, R10
+	MOVQ   p+24(FP), R10
+	MOVQ   64(R10), R10
 	CMPQ   R10, $+1
-	JLT    end520
+	JLT    end523
 
-loop520:
+loop523:
 	VMOVUPS      (R9), Y1
 	VBROADCASTSD (R8), Y2
 	VSUBPD       Y1, Y2, Y2
@@ -18305,9 +18346,9 @@ loop520:
 	LEAQ         (R9)(DX*8), R9
 	LEAQ         -1(R10), R10
 	CMPQ         R10, $+1
-	JGE          loop520
+	JGE          loop523
 
-end520:
+end523:
 	LEAQ       (BX)(DI*8), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
@@ -18318,7 +18359,7 @@ end520:
 	NEGQ       R9
 	VMASKMOVPD Y0, Y1, (R8)
 
-end514:
+end517:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -18328,9 +18369,9 @@ end514:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop466
+	JGE    loop469
 
-end466:
+end469:
 	VZEROUPPER
 	RET
 
@@ -18345,16 +18386,16 @@ end1:
 	MOVQ p+24(FP), SI
 	MOVQ 48(SI), SI
 	CMPQ SI, $+4
-	JLT  end549
+	JLT  end552
 
-loop549:
+loop552:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLT  end552
+	JLT  end555
 
-loop552:
+loop555:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -18370,11 +18411,12 @@ loop552:
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*8), R11
 	MOVQ   w_base+32(FP), R12
-	MOVQ   CX, R13
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end568
+	JLT    end571
 
-loop568:
+loop571:
 	VBROADCASTSD (R12), Y8
 	LEAQ         8(R12), R12
 	VMOVUPS      (R11), Y9
@@ -18412,9 +18454,9 @@ loop568:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop568
+	JGE          loop571
 
-end568:
+end571:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -18432,13 +18474,13 @@ end568:
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop552
+	JGE     loop555
 
-end552:
+end555:
 	CMPQ R8, $+4
-	JLT  end622
+	JLT  end625
 
-loop622:
+loop625:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -18450,11 +18492,12 @@ loop622:
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*8), R11
 	MOVQ   w_base+32(FP), R12
-	MOVQ   CX, R13
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end634
+	JLT    end637
 
-loop634:
+loop637:
 	VBROADCASTSD (R12), Y4
 	LEAQ         8(R12), R12
 	VMOVUPS      (R11), Y5
@@ -18479,9 +18522,9 @@ loop634:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop634
+	JGE          loop637
 
-end634:
+end637:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -18495,11 +18538,11 @@ end634:
 	LEAQ    4(DI), DI
 	LEAQ    -4(R8), R8
 	CMPQ    R8, $+4
-	JGE     loop622
+	JGE     loop625
 
-end622:
+end625:
 	CMPQ   R8, $+0
-	JLE    end671
+	JLE    end674
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -18511,11 +18554,12 @@ end622:
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
 	MOVQ   w_base+32(FP), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end683
+	JLT    end686
 
-loop683:
+loop686:
 	VBROADCASTSD (R11), Y4
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Y5
@@ -18540,13 +18584,14 @@ loop683:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop683
+	JGE          loop686
 
-end683:
+end686:
 	LEAQ       (BX)(DI*8), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
-	MOVQ       R9, R10
+	MOVQ       p+24(FP), R10
+	MOVQ       56(R10), R10
 	SUBQ       DI, R10
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R10
@@ -18560,7 +18605,7 @@ end683:
 	LEAQ       (R8)(R9*8), R8
 	VMASKMOVPD Y3, Y4, (R8)
 
-end671:
+end674:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -18570,20 +18615,20 @@ end671:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop549
+	JGE    loop552
 
-end549:
+end552:
 	CMPQ SI, $+2
-	JLT  end727
+	JLT  end731
 
-loop727:
+loop731:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLT  end730
+	JLT  end734
 
-loop730:
+loop734:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -18593,11 +18638,12 @@ loop730:
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
 	MOVQ   w_base+32(FP), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end740
+	JLT    end744
 
-loop740:
+loop744:
 	VBROADCASTSD (R11), Y4
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Y5
@@ -18620,9 +18666,9 @@ loop740:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop740
+	JGE          loop744
 
-end740:
+end744:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -18634,13 +18680,13 @@ end740:
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop730
+	JGE     loop734
 
-end730:
+end734:
 	CMPQ R8, $+4
-	JLT  end773
+	JLT  end777
 
-loop773:
+loop777:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -18648,11 +18694,12 @@ loop773:
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
 	MOVQ   w_base+32(FP), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end781
+	JLT    end785
 
-loop781:
+loop785:
 	VBROADCASTSD (R11), Y2
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Y3
@@ -18668,9 +18715,9 @@ loop781:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop781
+	JGE          loop785
 
-end781:
+end785:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -18680,11 +18727,11 @@ end781:
 	LEAQ    4(DI), DI
 	LEAQ    -4(R8), R8
 	CMPQ    R8, $+4
-	JGE     loop773
+	JGE     loop777
 
-end773:
+end777:
 	CMPQ   R8, $+0
-	JLE    end805
+	JLE    end809
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R8
@@ -18692,11 +18739,12 @@ end773:
 	MOVQ   24(R9), R9
 	LEAQ   (R9)(DI*8), R9
 	MOVQ   w_base+32(FP), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end813
+	JLT    end817
 
-loop813:
+loop817:
 	VBROADCASTSD (R10), Y2
 	LEAQ         8(R10), R10
 	VMOVUPS      (R9), Y3
@@ -18712,13 +18760,14 @@ loop813:
 	LEAQ         (R9)(DX*8), R9
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop813
+	JGE          loop817
 
-end813:
+end817:
 	LEAQ       (BX)(DI*8), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
-	MOVQ       R9, R10
+	MOVQ       p+24(FP), R10
+	MOVQ       56(R10), R10
 	SUBQ       DI, R10
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R10
@@ -18728,7 +18777,7 @@ end813:
 	LEAQ       (R8)(R9*8), R8
 	VMASKMOVPD Y1, Y2, (R8)
 
-end805:
+end809:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -18738,20 +18787,20 @@ end805:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop727
+	JGE    loop731
 
-end727:
+end731:
 	CMPQ SI, $+1
-	JLT  end844
+	JLT  end849
 
-loop844:
+loop849:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLT  end847
+	JLT  end852
 
-loop847:
+loop852:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -18759,11 +18808,12 @@ loop847:
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
 	MOVQ   w_base+32(FP), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end855
+	JLT    end860
 
-loop855:
+loop860:
 	VBROADCASTSD (R11), Y2
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Y3
@@ -18779,33 +18829,34 @@ loop855:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop855
+	JGE          loop860
 
-end855:
+end860:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Y0, (R9)
 	VMOVUPS Y1, 32(R9)
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop847
+	JGE     loop852
 
-end847:
+end852:
 	CMPQ R8, $+4
-	JLT  end877
+	JLT  end882
 
-loop877:
+loop882:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
 	MOVQ   w_base+32(FP), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end884
+	JLT    end889
 
-loop884:
+loop889:
 	VBROADCASTSD (R11), Y1
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Y2
@@ -18817,30 +18868,31 @@ loop884:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop884
+	JGE          loop889
 
-end884:
+end889:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Y0, (R9)
 	LEAQ    4(DI), DI
 	LEAQ    -4(R8), R8
 	CMPQ    R8, $+4
-	JGE     loop877
+	JGE     loop882
 
-end877:
+end882:
 	CMPQ   R8, $+0
-	JLE    end901
+	JLE    end906
 	VXORPS X0, X0, X0
 	MOVQ   AX, R8
 	MOVQ   p+24(FP), R9
 	MOVQ   24(R9), R9
 	LEAQ   (R9)(DI*8), R9
 	MOVQ   w_base+32(FP), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end908
+	JLT    end913
 
-loop908:
+loop913:
 	VBROADCASTSD (R10), Y1
 	LEAQ         8(R10), R10
 	VMOVUPS      (R9), Y2
@@ -18852,9 +18904,9 @@ loop908:
 	LEAQ         (R9)(DX*8), R9
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop908
+	JGE          loop913
 
-end908:
+end913:
 	LEAQ       (BX)(DI*8), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
@@ -18865,7 +18917,7 @@ end908:
 	NEGQ       R9
 	VMASKMOVPD Y0, Y1, (R8)
 
-end901:
+end906:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -18875,9 +18927,9 @@ end901:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop844
+	JGE    loop849
 
-end844:
+end849:
 	VZEROUPPER
 	RET
 
@@ -18924,7 +18976,8 @@ loop8:
 	MOVQ   p+24(FP), R12
 	MOVQ   24(R12), R12
 	LEAQ   (R12)(DI*4), R12
-	MOVQ   CX, R13
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
 	JLT    end29
 
@@ -19002,7 +19055,8 @@ loop78:
 	MOVQ   p+24(FP), R12
 	MOVQ   24(R12), R12
 	LEAQ   (R12)(DI*4), R12
-	MOVQ   CX, R13
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
 	JLT    end93
 
@@ -19065,7 +19119,8 @@ end78:
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*4), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
 	JLT    end144
 
@@ -19095,7 +19150,8 @@ end144:
 	LEAQ       (BX)(DI*4), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
-	MOVQ       R9, R10
+	MOVQ       p+24(FP), R10
+	MOVQ       56(R10), R10
 	SUBQ       DI, R10
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R10
@@ -19127,16 +19183,16 @@ end129:
 
 end5:
 	CMPQ SI, $+4
-	JLT  end187
+	JLT  end188
 
-loop187:
+loop188:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+16
-	JLT  end190
+	JLT  end191
 
-loop190:
+loop191:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -19151,11 +19207,12 @@ loop190:
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*4), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end205
+	JLT    end206
 
-loop205:
+loop206:
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	VBROADCASTSS (R9), Y10
@@ -19175,9 +19232,9 @@ loop205:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop205
+	JGE          loop206
 
-end205:
+end206:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -19195,13 +19252,13 @@ end205:
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop190
+	JGE     loop191
 
-end190:
+end191:
 	CMPQ R8, $+8
-	JLT  end241
+	JLT  end242
 
-loop241:
+loop242:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -19212,11 +19269,12 @@ loop241:
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*4), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end252
+	JLT    end253
 
-loop252:
+loop253:
 	VMOVUPS      (R11), Y4
 	VBROADCASTSS (R9), Y5
 	VFMADD231PS  Y4, Y5, Y0
@@ -19231,9 +19289,9 @@ loop252:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop252
+	JGE          loop253
 
-end252:
+end253:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -19247,11 +19305,11 @@ end252:
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop241
+	JGE     loop242
 
-end241:
+end242:
 	CMPQ   R8, $+0
-	JLE    end279
+	JLE    end280
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -19262,11 +19320,12 @@ end241:
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end290
+	JLT    end291
 
-loop290:
+loop291:
 	VMOVUPS      (R10), Y4
 	VBROADCASTSS (R8), Y5
 	VFMADD231PS  Y4, Y5, Y0
@@ -19281,13 +19340,14 @@ loop290:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop290
+	JGE          loop291
 
-end290:
+end291:
 	LEAQ       (BX)(DI*4), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
-	MOVQ       R9, R10
+	MOVQ       p+24(FP), R10
+	MOVQ       56(R10), R10
 	SUBQ       DI, R10
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R10
@@ -19301,7 +19361,7 @@ end290:
 	LEAQ       (R8)(R9*4), R8
 	VMASKMOVPS Y3, Y4, (R8)
 
-end279:
+end280:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -19311,20 +19371,20 @@ end279:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop187
+	JGE    loop188
 
-end187:
+end188:
 	CMPQ SI, $+2
-	JLT  end324
+	JLT  end326
 
-loop324:
+loop326:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+16
-	JLT  end327
+	JLT  end329
 
-loop327:
+loop329:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -19333,11 +19393,12 @@ loop327:
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end336
+	JLT    end338
 
-loop336:
+loop338:
 	VMOVUPS      (R10), Y4
 	VMOVUPS      32(R10), Y5
 	VBROADCASTSS (R9), Y6
@@ -19350,9 +19411,9 @@ loop336:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop336
+	JGE          loop338
 
-end336:
+end338:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -19364,24 +19425,25 @@ end336:
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop327
+	JGE     loop329
 
-end327:
+end329:
 	CMPQ R8, $+8
-	JLT  end359
+	JLT  end361
 
-loop359:
+loop361:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end366
+	JLT    end368
 
-loop366:
+loop368:
 	VMOVUPS      (R10), Y2
 	VBROADCASTSS (R9), Y3
 	VFMADD231PS  Y2, Y3, Y0
@@ -19391,9 +19453,9 @@ loop366:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop366
+	JGE          loop368
 
-end366:
+end368:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -19403,22 +19465,23 @@ end366:
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop359
+	JGE     loop361
 
-end359:
+end361:
 	CMPQ   R8, $+0
-	JLE    end384
+	JLE    end386
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R8
 	MOVQ   p+24(FP), R9
 	MOVQ   24(R9), R9
 	LEAQ   (R9)(DI*4), R9
-	MOVQ   CX, R10
+	MOVQ   p+24(FP), R10
+	MOVQ   64(R10), R10
 	CMPQ   R10, $+1
-	JLT    end391
+	JLT    end393
 
-loop391:
+loop393:
 	VMOVUPS      (R9), Y2
 	VBROADCASTSS (R8), Y3
 	VFMADD231PS  Y2, Y3, Y0
@@ -19428,13 +19491,14 @@ loop391:
 	LEAQ         (R9)(DX*4), R9
 	LEAQ         -1(R10), R10
 	CMPQ         R10, $+1
-	JGE          loop391
+	JGE          loop393
 
-end391:
+end393:
 	LEAQ       (BX)(DI*4), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
-	MOVQ       R9, R10
+	MOVQ       p+24(FP), R10
+	MOVQ       56(R10), R10
 	SUBQ       DI, R10
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R10
@@ -19444,7 +19508,7 @@ end391:
 	LEAQ       (R8)(R9*4), R8
 	VMASKMOVPS Y1, Y2, (R8)
 
-end384:
+end386:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -19454,31 +19518,32 @@ end384:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop324
+	JGE    loop326
 
-end324:
+end326:
 	CMPQ SI, $+1
-	JLT  end416
+	JLT  end419
 
-loop416:
+loop419:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+16
-	JLT  end419
+	JLT  end422
 
-loop419:
+loop422:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end426
+	JLT    end429
 
-loop426:
+loop429:
 	VMOVUPS      (R10), Y2
 	VMOVUPS      32(R10), Y3
 	VBROADCASTSS (R9), Y4
@@ -19488,32 +19553,33 @@ loop426:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop426
+	JGE          loop429
 
-end426:
+end429:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Y0, (R9)
 	VMOVUPS Y1, 32(R9)
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop419
+	JGE     loop422
 
-end419:
+end422:
 	CMPQ R8, $+8
-	JLT  end442
+	JLT  end445
 
-loop442:
+loop445:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end448
+	JLT    end451
 
-loop448:
+loop451:
 	VMOVUPS      (R10), Y1
 	VBROADCASTSS (R9), Y2
 	VFMADD231PS  Y1, Y2, Y0
@@ -19521,29 +19587,30 @@ loop448:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop448
+	JGE          loop451
 
-end448:
+end451:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Y0, (R9)
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop442
+	JGE     loop445
 
-end442:
+end445:
 	CMPQ   R8, $+0
-	JLE    end461
+	JLE    end464
 	VXORPS X0, X0, X0
 	MOVQ   AX, R8
 	MOVQ   p+24(FP), R9
 	MOVQ   24(R9), R9
 	LEAQ   (R9)(DI*4), R9
-	MOVQ   CX, R10
+	MOVQ   p+24(FP), R10
+	MOVQ   64(R10), R10
 	CMPQ   R10, $+1
-	JLT    end467
+	JLT    end470
 
-loop467:
+loop470:
 	VMOVUPS      (R9), Y1
 	VBROADCASTSS (R8), Y2
 	VFMADD231PS  Y1, Y2, Y0
@@ -19551,9 +19618,9 @@ loop467:
 	LEAQ         (R9)(DX*4), R9
 	LEAQ         -1(R10), R10
 	CMPQ         R10, $+1
-	JGE          loop467
+	JGE          loop470
 
-end467:
+end470:
 	LEAQ       (BX)(DI*4), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
@@ -19564,7 +19631,7 @@ end467:
 	NEGQ       R9
 	VMASKMOVPS Y0, Y1, (R8)
 
-end461:
+end464:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -19574,9 +19641,9 @@ end461:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop416
+	JGE    loop419
 
-end416:
+end419:
 	VZEROUPPER
 	RET
 
@@ -19623,7 +19690,8 @@ loop8:
 	MOVQ   p+24(FP), R12
 	MOVQ   24(R12), R12
 	LEAQ   (R12)(DI*8), R12
-	MOVQ   CX, R13
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
 	JLT    end29
 
@@ -19701,7 +19769,8 @@ loop78:
 	MOVQ   p+24(FP), R12
 	MOVQ   24(R12), R12
 	LEAQ   (R12)(DI*8), R12
-	MOVQ   CX, R13
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
 	JLT    end93
 
@@ -19764,7 +19833,8 @@ end78:
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*8), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
 	JLT    end144
 
@@ -19794,7 +19864,8 @@ end144:
 	LEAQ       (BX)(DI*8), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
-	MOVQ       R9, R10
+	MOVQ       p+24(FP), R10
+	MOVQ       56(R10), R10
 	SUBQ       DI, R10
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R10
@@ -19826,16 +19897,16 @@ end129:
 
 end5:
 	CMPQ SI, $+4
-	JLT  end187
+	JLT  end188
 
-loop187:
+loop188:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLT  end190
+	JLT  end191
 
-loop190:
+loop191:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -19850,11 +19921,12 @@ loop190:
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*8), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end205
+	JLT    end206
 
-loop205:
+loop206:
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	VBROADCASTSD (R9), Y10
@@ -19874,9 +19946,9 @@ loop205:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop205
+	JGE          loop206
 
-end205:
+end206:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -19894,13 +19966,13 @@ end205:
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop190
+	JGE     loop191
 
-end190:
+end191:
 	CMPQ R8, $+4
-	JLT  end241
+	JLT  end242
 
-loop241:
+loop242:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -19911,11 +19983,12 @@ loop241:
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*8), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end252
+	JLT    end253
 
-loop252:
+loop253:
 	VMOVUPS      (R11), Y4
 	VBROADCASTSD (R9), Y5
 	VFMADD231PD  Y4, Y5, Y0
@@ -19930,9 +20003,9 @@ loop252:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop252
+	JGE          loop253
 
-end252:
+end253:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -19946,11 +20019,11 @@ end252:
 	LEAQ    4(DI), DI
 	LEAQ    -4(R8), R8
 	CMPQ    R8, $+4
-	JGE     loop241
+	JGE     loop242
 
-end241:
+end242:
 	CMPQ   R8, $+0
-	JLE    end279
+	JLE    end280
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -19961,11 +20034,12 @@ end241:
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end290
+	JLT    end291
 
-loop290:
+loop291:
 	VMOVUPS      (R10), Y4
 	VBROADCASTSD (R8), Y5
 	VFMADD231PD  Y4, Y5, Y0
@@ -19980,13 +20054,14 @@ loop290:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop290
+	JGE          loop291
 
-end290:
+end291:
 	LEAQ       (BX)(DI*8), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
-	MOVQ       R9, R10
+	MOVQ       p+24(FP), R10
+	MOVQ       56(R10), R10
 	SUBQ       DI, R10
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R10
@@ -20000,7 +20075,7 @@ end290:
 	LEAQ       (R8)(R9*8), R8
 	VMASKMOVPD Y3, Y4, (R8)
 
-end279:
+end280:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -20010,20 +20085,20 @@ end279:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop187
+	JGE    loop188
 
-end187:
+end188:
 	CMPQ SI, $+2
-	JLT  end324
+	JLT  end326
 
-loop324:
+loop326:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLT  end327
+	JLT  end329
 
-loop327:
+loop329:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -20032,11 +20107,12 @@ loop327:
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end336
+	JLT    end338
 
-loop336:
+loop338:
 	VMOVUPS      (R10), Y4
 	VMOVUPS      32(R10), Y5
 	VBROADCASTSD (R9), Y6
@@ -20049,9 +20125,9 @@ loop336:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop336
+	JGE          loop338
 
-end336:
+end338:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -20063,24 +20139,25 @@ end336:
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop327
+	JGE     loop329
 
-end327:
+end329:
 	CMPQ R8, $+4
-	JLT  end359
+	JLT  end361
 
-loop359:
+loop361:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end366
+	JLT    end368
 
-loop366:
+loop368:
 	VMOVUPS      (R10), Y2
 	VBROADCASTSD (R9), Y3
 	VFMADD231PD  Y2, Y3, Y0
@@ -20090,9 +20167,9 @@ loop366:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop366
+	JGE          loop368
 
-end366:
+end368:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -20102,22 +20179,23 @@ end366:
 	LEAQ    4(DI), DI
 	LEAQ    -4(R8), R8
 	CMPQ    R8, $+4
-	JGE     loop359
+	JGE     loop361
 
-end359:
+end361:
 	CMPQ   R8, $+0
-	JLE    end384
+	JLE    end386
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R8
 	MOVQ   p+24(FP), R9
 	MOVQ   24(R9), R9
 	LEAQ   (R9)(DI*8), R9
-	MOVQ   CX, R10
+	MOVQ   p+24(FP), R10
+	MOVQ   64(R10), R10
 	CMPQ   R10, $+1
-	JLT    end391
+	JLT    end393
 
-loop391:
+loop393:
 	VMOVUPS      (R9), Y2
 	VBROADCASTSD (R8), Y3
 	VFMADD231PD  Y2, Y3, Y0
@@ -20127,13 +20205,14 @@ loop391:
 	LEAQ         (R9)(DX*8), R9
 	LEAQ         -1(R10), R10
 	CMPQ         R10, $+1
-	JGE          loop391
+	JGE          loop393
 
-end391:
+end393:
 	LEAQ       (BX)(DI*8), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
-	MOVQ       R9, R10
+	MOVQ       p+24(FP), R10
+	MOVQ       56(R10), R10
 	SUBQ       DI, R10
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R10
@@ -20143,7 +20222,7 @@ end391:
 	LEAQ       (R8)(R9*8), R8
 	VMASKMOVPD Y1, Y2, (R8)
 
-end384:
+end386:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -20153,31 +20232,32 @@ end384:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop324
+	JGE    loop326
 
-end324:
+end326:
 	CMPQ SI, $+1
-	JLT  end416
+	JLT  end419
 
-loop416:
+loop419:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLT  end419
+	JLT  end422
 
-loop419:
+loop422:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end426
+	JLT    end429
 
-loop426:
+loop429:
 	VMOVUPS      (R10), Y2
 	VMOVUPS      32(R10), Y3
 	VBROADCASTSD (R9), Y4
@@ -20187,32 +20267,33 @@ loop426:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop426
+	JGE          loop429
 
-end426:
+end429:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Y0, (R9)
 	VMOVUPS Y1, 32(R9)
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop419
+	JGE     loop422
 
-end419:
+end422:
 	CMPQ R8, $+4
-	JLT  end442
+	JLT  end445
 
-loop442:
+loop445:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end448
+	JLT    end451
 
-loop448:
+loop451:
 	VMOVUPS      (R10), Y1
 	VBROADCASTSD (R9), Y2
 	VFMADD231PD  Y1, Y2, Y0
@@ -20220,29 +20301,30 @@ loop448:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop448
+	JGE          loop451
 
-end448:
+end451:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Y0, (R9)
 	LEAQ    4(DI), DI
 	LEAQ    -4(R8), R8
 	CMPQ    R8, $+4
-	JGE     loop442
+	JGE     loop445
 
-end442:
+end445:
 	CMPQ   R8, $+0
-	JLE    end461
+	JLE    end464
 	VXORPS X0, X0, X0
 	MOVQ   AX, R8
 	MOVQ   p+24(FP), R9
 	MOVQ   24(R9), R9
 	LEAQ   (R9)(DI*8), R9
-	MOVQ   CX, R10
+	MOVQ   p+24(FP), R10
+	MOVQ   64(R10), R10
 	CMPQ   R10, $+1
-	JLT    end467
+	JLT    end470
 
-loop467:
+loop470:
 	VMOVUPS      (R9), Y1
 	VBROADCASTSD (R8), Y2
 	VFMADD231PD  Y1, Y2, Y0
@@ -20250,9 +20332,9 @@ loop467:
 	LEAQ         (R9)(DX*8), R9
 	LEAQ         -1(R10), R10
 	CMPQ         R10, $+1
-	JGE          loop467
+	JGE          loop470
 
-end467:
+end470:
 	LEAQ       (BX)(DI*8), R8
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
@@ -20263,7 +20345,7 @@ end467:
 	NEGQ       R9
 	VMASKMOVPD Y0, Y1, (R8)
 
-end461:
+end464:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -20273,9 +20355,1825 @@ end461:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop416
+	JGE    loop419
 
-end416:
+end419:
+	VZEROUPPER
+	RET
+
+// func avx2PairDotAdd32(dst []float32, p *struct{}, scale []float32, dstStride int, xStride int)
+// Requires: AVX, FMA3
+TEXT ·avx2PairDotAdd32(SB), $0-72
+	MOVQ p+24(FP), AX
+	MOVQ (AX), AX
+	MOVQ dst_base+0(FP), BX
+	MOVQ xStride+64(FP), CX
+	MOVQ p+24(FP), DX
+	MOVQ 72(DX), DX
+	MOVQ p+24(FP), SI
+	MOVQ 48(SI), SI
+	CMPQ SI, $+6
+	JLT  end5
+
+loop5:
+	MOVQ $+0, DI
+	MOVQ p+24(FP), R8
+	MOVQ 56(R8), R8
+	CMPQ R8, $+16
+	JLT  end8
+
+loop8:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	LEAQ   (R10)(CX*4), R11
+	LEAQ   (R11)(CX*4), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*4), R12
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
+	CMPQ   R13, $+1
+	JLT    end29
+
+loop29:
+	VMOVUPS      (R12), Y12
+	VMOVUPS      32(R12), Y13
+	VBROADCASTSS (R9), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (R9)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (R10), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (R10)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (R11), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (R11)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	LEAQ         4(R9), R9
+	LEAQ         4(R10), R10
+	LEAQ         4(R11), R11
+	LEAQ         (R12)(DX*4), R12
+	LEAQ         -1(R13), R13
+	CMPQ         R13, $+1
+	JGE          loop29
+
+end29:
+	LEAQ         (BX)(DI*4), R9
+	MOVQ         dstStride+56(FP), R10
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Y12
+	VMOVUPS      (R9), Y13
+	VFMADD231PS  Y12, Y0, Y13
+	VMOVUPS      Y13, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Y0
+	VMOVUPS      32(R9), Y12
+	VFMADD231PS  Y0, Y1, Y12
+	VMOVUPS      Y12, 32(R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Y0
+	VMOVUPS      (R9), Y1
+	VFMADD231PS  Y0, Y2, Y1
+	VMOVUPS      Y1, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Y0
+	VMOVUPS      32(R9), Y1
+	VFMADD231PS  Y0, Y3, Y1
+	VMOVUPS      Y1, 32(R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Y0
+	VMOVUPS      (R9), Y1
+	VFMADD231PS  Y0, Y4, Y1
+	VMOVUPS      Y1, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Y0
+	VMOVUPS      32(R9), Y1
+	VFMADD231PS  Y0, Y5, Y1
+	VMOVUPS      Y1, 32(R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Y0
+	VMOVUPS      (R9), Y1
+	VFMADD231PS  Y0, Y6, Y1
+	VMOVUPS      Y1, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Y0
+	VMOVUPS      32(R9), Y1
+	VFMADD231PS  Y0, Y7, Y1
+	VMOVUPS      Y1, 32(R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Y0
+	VMOVUPS      (R9), Y1
+	VFMADD231PS  Y0, Y8, Y1
+	VMOVUPS      Y1, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Y0
+	VMOVUPS      32(R9), Y1
+	VFMADD231PS  Y0, Y9, Y1
+	VMOVUPS      Y1, 32(R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSS (R10), Y0
+	VMOVUPS      (R9), Y1
+	VFMADD231PS  Y0, Y10, Y1
+	VMOVUPS      Y1, (R9)
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSS (R10), Y0
+	VMOVUPS      32(R9), Y1
+	VFMADD231PS  Y0, Y11, Y1
+	VMOVUPS      Y1, 32(R9)
+	LEAQ         16(DI), DI
+	LEAQ         -16(R8), R8
+	CMPQ         R8, $+16
+	JGE          loop8
+
+end8:
+	CMPQ R8, $+8
+	JLT  end126
+
+loop126:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	LEAQ   (R10)(CX*4), R11
+	LEAQ   (R11)(CX*4), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*4), R12
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
+	CMPQ   R13, $+1
+	JLT    end141
+
+loop141:
+	VMOVUPS      (R12), Y6
+	VBROADCASTSS (R9), Y7
+	VFMADD231PS  Y6, Y7, Y0
+	VBROADCASTSS (R9)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y1
+	VBROADCASTSS (R10), Y7
+	VFMADD231PS  Y6, Y7, Y2
+	VBROADCASTSS (R10)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y3
+	VBROADCASTSS (R11), Y7
+	VFMADD231PS  Y6, Y7, Y4
+	VBROADCASTSS (R11)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y5
+	LEAQ         4(R9), R9
+	LEAQ         4(R10), R10
+	LEAQ         4(R11), R11
+	LEAQ         (R12)(DX*4), R12
+	LEAQ         -1(R13), R13
+	CMPQ         R13, $+1
+	JGE          loop141
+
+end141:
+	LEAQ         (BX)(DI*4), R9
+	MOVQ         dstStride+56(FP), R10
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Y6
+	VMOVUPS      (R9), Y7
+	VFMADD231PS  Y6, Y0, Y7
+	VMOVUPS      Y7, (R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Y0
+	VMOVUPS      (R9), Y6
+	VFMADD231PS  Y0, Y1, Y6
+	VMOVUPS      Y6, (R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Y0
+	VMOVUPS      (R9), Y1
+	VFMADD231PS  Y0, Y2, Y1
+	VMOVUPS      Y1, (R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Y0
+	VMOVUPS      (R9), Y1
+	VFMADD231PS  Y0, Y3, Y1
+	VMOVUPS      Y1, (R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Y0
+	VMOVUPS      (R9), Y1
+	VFMADD231PS  Y0, Y4, Y1
+	VMOVUPS      Y1, (R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSS (R10), Y0
+	VMOVUPS      (R9), Y1
+	VFMADD231PS  Y0, Y5, Y1
+	VMOVUPS      Y1, (R9)
+	LEAQ         8(DI), DI
+	LEAQ         -8(R8), R8
+	CMPQ         R8, $+8
+	JGE          loop126
+
+end126:
+	CMPQ   R8, $+0
+	JLE    end201
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	MOVQ   AX, R8
+	LEAQ   (R8)(CX*4), R9
+	LEAQ   (R9)(CX*4), R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*4), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
+	CMPQ   R12, $+1
+	JLT    end216
+
+loop216:
+	VMOVUPS      (R11), Y6
+	VBROADCASTSS (R8), Y7
+	VFMADD231PS  Y6, Y7, Y0
+	VBROADCASTSS (R8)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y1
+	VBROADCASTSS (R9), Y7
+	VFMADD231PS  Y6, Y7, Y2
+	VBROADCASTSS (R9)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y3
+	VBROADCASTSS (R10), Y7
+	VFMADD231PS  Y6, Y7, Y4
+	VBROADCASTSS (R10)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y5
+	LEAQ         4(R8), R8
+	LEAQ         4(R9), R9
+	LEAQ         4(R10), R10
+	LEAQ         (R11)(DX*4), R11
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+1
+	JGE          loop216
+
+end216:
+	LEAQ         (BX)(DI*4), R8
+	MOVQ         dstStride+56(FP), R9
+	MOVQ         p+24(FP), R10
+	MOVQ         56(R10), R10
+	SUBQ         DI, R10
+	LEAQ         constants<>+32(SB), R15
+	NEGQ         R10
+	VMOVUPS      (R15)(R10*4), Y6
+	NEGQ         R10
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSS (DI), Y7
+	VMASKMOVPS   (R8), Y6, Y8
+	VFMADD231PS  Y7, Y0, Y8
+	VMASKMOVPS   Y8, Y6, (R8)
+	LEAQ         (R8)(R9*4), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSS (DI), Y0
+	VMASKMOVPS   (R8), Y6, Y7
+	VFMADD231PS  Y0, Y1, Y7
+	VMASKMOVPS   Y7, Y6, (R8)
+	LEAQ         (R8)(R9*4), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSS (DI), Y0
+	VMASKMOVPS   (R8), Y6, Y1
+	VFMADD231PS  Y0, Y2, Y1
+	VMASKMOVPS   Y1, Y6, (R8)
+	LEAQ         (R8)(R9*4), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSS (DI), Y0
+	VMASKMOVPS   (R8), Y6, Y1
+	VFMADD231PS  Y0, Y3, Y1
+	VMASKMOVPS   Y1, Y6, (R8)
+	LEAQ         (R8)(R9*4), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSS (DI), Y0
+	VMASKMOVPS   (R8), Y6, Y1
+	VFMADD231PS  Y0, Y4, Y1
+	VMASKMOVPS   Y1, Y6, (R8)
+	LEAQ         (R8)(R9*4), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSS (DI), Y0
+	VMASKMOVPS   (R8), Y6, Y1
+	VFMADD231PS  Y0, Y5, Y1
+	VMASKMOVPS   Y1, Y6, (R8)
+
+end201:
+	MOVQ   CX, DI
+	IMUL3Q $+6, DI, DI
+	LEAQ   (AX)(DI*4), AX
+	MOVQ   dstStride+56(FP), DI
+	IMUL3Q $+6, DI, DI
+	LEAQ   (BX)(DI*4), BX
+	LEAQ   -6(SI), SI
+	CMPQ   SI, $+6
+	JGE    loop5
+
+end5:
+	CMPQ SI, $+4
+	JLT  end284
+
+loop284:
+	MOVQ $+0, DI
+	MOVQ p+24(FP), R8
+	MOVQ 56(R8), R8
+	CMPQ R8, $+16
+	JLT  end287
+
+loop287:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*4), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
+	CMPQ   R12, $+1
+	JLT    end302
+
+loop302:
+	VMOVUPS      (R11), Y8
+	VMOVUPS      32(R11), Y9
+	VBROADCASTSS (R9), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (R9)(CX*4), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS (R10), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (R10)(CX*4), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	LEAQ         4(R9), R9
+	LEAQ         4(R10), R10
+	LEAQ         (R11)(DX*4), R11
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+1
+	JGE          loop302
+
+end302:
+	LEAQ         (BX)(DI*4), R9
+	MOVQ         dstStride+56(FP), R10
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Y8
+	VMOVUPS      (R9), Y9
+	VFMADD231PS  Y8, Y0, Y9
+	VMOVUPS      Y9, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Y0
+	VMOVUPS      32(R9), Y8
+	VFMADD231PS  Y0, Y1, Y8
+	VMOVUPS      Y8, 32(R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Y0
+	VMOVUPS      (R9), Y1
+	VFMADD231PS  Y0, Y2, Y1
+	VMOVUPS      Y1, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Y0
+	VMOVUPS      32(R9), Y1
+	VFMADD231PS  Y0, Y3, Y1
+	VMOVUPS      Y1, 32(R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Y0
+	VMOVUPS      (R9), Y1
+	VFMADD231PS  Y0, Y4, Y1
+	VMOVUPS      Y1, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Y0
+	VMOVUPS      32(R9), Y1
+	VFMADD231PS  Y0, Y5, Y1
+	VMOVUPS      Y1, 32(R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSS (R10), Y0
+	VMOVUPS      (R9), Y1
+	VFMADD231PS  Y0, Y6, Y1
+	VMOVUPS      Y1, (R9)
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSS (R10), Y0
+	VMOVUPS      32(R9), Y1
+	VFMADD231PS  Y0, Y7, Y1
+	VMOVUPS      Y1, 32(R9)
+	LEAQ         16(DI), DI
+	LEAQ         -16(R8), R8
+	CMPQ         R8, $+16
+	JGE          loop287
+
+end287:
+	CMPQ R8, $+8
+	JLT  end370
+
+loop370:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*4), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
+	CMPQ   R12, $+1
+	JLT    end381
+
+loop381:
+	VMOVUPS      (R11), Y4
+	VBROADCASTSS (R9), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VBROADCASTSS (R9)(CX*4), Y5
+	VFMADD231PS  Y4, Y5, Y1
+	VBROADCASTSS (R10), Y5
+	VFMADD231PS  Y4, Y5, Y2
+	VBROADCASTSS (R10)(CX*4), Y5
+	VFMADD231PS  Y4, Y5, Y3
+	LEAQ         4(R9), R9
+	LEAQ         4(R10), R10
+	LEAQ         (R11)(DX*4), R11
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+1
+	JGE          loop381
+
+end381:
+	LEAQ         (BX)(DI*4), R9
+	MOVQ         dstStride+56(FP), R10
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Y4
+	VMOVUPS      (R9), Y5
+	VFMADD231PS  Y4, Y0, Y5
+	VMOVUPS      Y5, (R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Y0
+	VMOVUPS      (R9), Y4
+	VFMADD231PS  Y0, Y1, Y4
+	VMOVUPS      Y4, (R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Y0
+	VMOVUPS      (R9), Y1
+	VFMADD231PS  Y0, Y2, Y1
+	VMOVUPS      Y1, (R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSS (R10), Y0
+	VMOVUPS      (R9), Y1
+	VFMADD231PS  Y0, Y3, Y1
+	VMOVUPS      Y1, (R9)
+	LEAQ         8(DI), DI
+	LEAQ         -8(R8), R8
+	CMPQ         R8, $+8
+	JGE          loop370
+
+end370:
+	CMPQ   R8, $+0
+	JLE    end424
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   AX, R8
+	LEAQ   (R8)(CX*4), R9
+	LEAQ   (R9)(CX*4), R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
+	CMPQ   R11, $+1
+	JLT    end435
+
+loop435:
+	VMOVUPS      (R10), Y4
+	VBROADCASTSS (R8), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VBROADCASTSS (R8)(CX*4), Y5
+	VFMADD231PS  Y4, Y5, Y1
+	VBROADCASTSS (R9), Y5
+	VFMADD231PS  Y4, Y5, Y2
+	VBROADCASTSS (R9)(CX*4), Y5
+	VFMADD231PS  Y4, Y5, Y3
+	LEAQ         4(R8), R8
+	LEAQ         4(R9), R9
+	LEAQ         (R10)(DX*4), R10
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
+	JGE          loop435
+
+end435:
+	LEAQ         (BX)(DI*4), R8
+	MOVQ         dstStride+56(FP), R9
+	MOVQ         p+24(FP), R10
+	MOVQ         56(R10), R10
+	SUBQ         DI, R10
+	LEAQ         constants<>+32(SB), R15
+	NEGQ         R10
+	VMOVUPS      (R15)(R10*4), Y4
+	NEGQ         R10
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSS (DI), Y5
+	VMASKMOVPS   (R8), Y4, Y6
+	VFMADD231PS  Y5, Y0, Y6
+	VMASKMOVPS   Y6, Y4, (R8)
+	LEAQ         (R8)(R9*4), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSS (DI), Y0
+	VMASKMOVPS   (R8), Y4, Y5
+	VFMADD231PS  Y0, Y1, Y5
+	VMASKMOVPS   Y5, Y4, (R8)
+	LEAQ         (R8)(R9*4), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSS (DI), Y0
+	VMASKMOVPS   (R8), Y4, Y1
+	VFMADD231PS  Y0, Y2, Y1
+	VMASKMOVPS   Y1, Y4, (R8)
+	LEAQ         (R8)(R9*4), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSS (DI), Y0
+	VMASKMOVPS   (R8), Y4, Y1
+	VFMADD231PS  Y0, Y3, Y1
+	VMASKMOVPS   Y1, Y4, (R8)
+
+end424:
+	MOVQ   CX, DI
+	IMUL3Q $+4, DI, DI
+	LEAQ   (AX)(DI*4), AX
+	MOVQ   dstStride+56(FP), DI
+	IMUL3Q $+4, DI, DI
+	LEAQ   (BX)(DI*4), BX
+	LEAQ   -4(SI), SI
+	CMPQ   SI, $+4
+	JGE    loop284
+
+end284:
+	CMPQ SI, $+2
+	JLT  end486
+
+loop486:
+	MOVQ $+0, DI
+	MOVQ p+24(FP), R8
+	MOVQ 56(R8), R8
+	CMPQ R8, $+16
+	JLT  end489
+
+loop489:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
+	CMPQ   R11, $+1
+	JLT    end498
+
+loop498:
+	VMOVUPS      (R10), Y4
+	VMOVUPS      32(R10), Y5
+	VBROADCASTSS (R9), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VBROADCASTSS (R9)(CX*4), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	LEAQ         4(R9), R9
+	LEAQ         (R10)(DX*4), R10
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
+	JGE          loop498
+
+end498:
+	LEAQ         (BX)(DI*4), R9
+	MOVQ         dstStride+56(FP), R10
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Y4
+	VMOVUPS      (R9), Y5
+	VFMADD231PS  Y4, Y0, Y5
+	VMOVUPS      Y5, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Y0
+	VMOVUPS      32(R9), Y4
+	VFMADD231PS  Y0, Y1, Y4
+	VMOVUPS      Y4, 32(R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSS (R10), Y0
+	VMOVUPS      (R9), Y1
+	VFMADD231PS  Y0, Y2, Y1
+	VMOVUPS      Y1, (R9)
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSS (R10), Y0
+	VMOVUPS      32(R9), Y1
+	VFMADD231PS  Y0, Y3, Y1
+	VMOVUPS      Y1, 32(R9)
+	LEAQ         16(DI), DI
+	LEAQ         -16(R8), R8
+	CMPQ         R8, $+16
+	JGE          loop489
+
+end489:
+	CMPQ R8, $+8
+	JLT  end537
+
+loop537:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
+	CMPQ   R11, $+1
+	JLT    end544
+
+loop544:
+	VMOVUPS      (R10), Y2
+	VBROADCASTSS (R9), Y3
+	VFMADD231PS  Y2, Y3, Y0
+	VBROADCASTSS (R9)(CX*4), Y3
+	VFMADD231PS  Y2, Y3, Y1
+	LEAQ         4(R9), R9
+	LEAQ         (R10)(DX*4), R10
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
+	JGE          loop544
+
+end544:
+	LEAQ         (BX)(DI*4), R9
+	MOVQ         dstStride+56(FP), R10
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Y2
+	VMOVUPS      (R9), Y3
+	VFMADD231PS  Y2, Y0, Y3
+	VMOVUPS      Y3, (R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSS (R10), Y0
+	VMOVUPS      (R9), Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VMOVUPS      Y2, (R9)
+	LEAQ         8(DI), DI
+	LEAQ         -8(R8), R8
+	CMPQ         R8, $+8
+	JGE          loop537
+
+end537:
+	CMPQ   R8, $+0
+	JLE    end570
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   AX, R8
+	MOVQ   p+24(FP), R9
+	MOVQ   24(R9), R9
+	LEAQ   (R9)(DI*4), R9
+	MOVQ   p+24(FP), R10
+	MOVQ   64(R10), R10
+	CMPQ   R10, $+1
+	JLT    end577
+
+loop577:
+	VMOVUPS      (R9), Y2
+	VBROADCASTSS (R8), Y3
+	VFMADD231PS  Y2, Y3, Y0
+	VBROADCASTSS (R8)(CX*4), Y3
+	VFMADD231PS  Y2, Y3, Y1
+	LEAQ         4(R8), R8
+	LEAQ         (R9)(DX*4), R9
+	LEAQ         -1(R10), R10
+	CMPQ         R10, $+1
+	JGE          loop577
+
+end577:
+	LEAQ         (BX)(DI*4), R8
+	MOVQ         dstStride+56(FP), R9
+	MOVQ         p+24(FP), R10
+	MOVQ         56(R10), R10
+	SUBQ         DI, R10
+	LEAQ         constants<>+32(SB), R15
+	NEGQ         R10
+	VMOVUPS      (R15)(R10*4), Y2
+	NEGQ         R10
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSS (DI), Y3
+	VMASKMOVPS   (R8), Y2, Y4
+	VFMADD231PS  Y3, Y0, Y4
+	VMASKMOVPS   Y4, Y2, (R8)
+	LEAQ         (R8)(R9*4), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSS (DI), Y0
+	VMASKMOVPS   (R8), Y2, Y3
+	VFMADD231PS  Y0, Y1, Y3
+	VMASKMOVPS   Y3, Y2, (R8)
+
+end570:
+	MOVQ   CX, DI
+	IMUL3Q $+2, DI, DI
+	LEAQ   (AX)(DI*4), AX
+	MOVQ   dstStride+56(FP), DI
+	IMUL3Q $+2, DI, DI
+	LEAQ   (BX)(DI*4), BX
+	LEAQ   -2(SI), SI
+	CMPQ   SI, $+2
+	JGE    loop486
+
+end486:
+	CMPQ SI, $+1
+	JLT  end611
+
+loop611:
+	MOVQ $+0, DI
+	MOVQ p+24(FP), R8
+	MOVQ 56(R8), R8
+	CMPQ R8, $+16
+	JLT  end614
+
+loop614:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
+	CMPQ   R11, $+1
+	JLT    end621
+
+loop621:
+	VMOVUPS      (R10), Y2
+	VMOVUPS      32(R10), Y3
+	VBROADCASTSS (R9), Y4
+	VFMADD231PS  Y2, Y4, Y0
+	VFMADD231PS  Y3, Y4, Y1
+	LEAQ         4(R9), R9
+	LEAQ         (R10)(DX*4), R10
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
+	JGE          loop621
+
+end621:
+	LEAQ         (BX)(DI*4), R9
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSS (R10), Y2
+	VMOVUPS      (R9), Y3
+	VFMADD231PS  Y2, Y0, Y3
+	VMOVUPS      Y3, (R9)
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSS (R10), Y0
+	VMOVUPS      32(R9), Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VMOVUPS      Y2, 32(R9)
+	LEAQ         16(DI), DI
+	LEAQ         -16(R8), R8
+	CMPQ         R8, $+16
+	JGE          loop614
+
+end614:
+	CMPQ R8, $+8
+	JLT  end645
+
+loop645:
+	VXORPS X0, X0, X0
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
+	CMPQ   R11, $+1
+	JLT    end651
+
+loop651:
+	VMOVUPS      (R10), Y1
+	VBROADCASTSS (R9), Y2
+	VFMADD231PS  Y1, Y2, Y0
+	LEAQ         4(R9), R9
+	LEAQ         (R10)(DX*4), R10
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
+	JGE          loop651
+
+end651:
+	LEAQ         (BX)(DI*4), R9
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSS (R10), Y1
+	VMOVUPS      (R9), Y2
+	VFMADD231PS  Y1, Y0, Y2
+	VMOVUPS      Y2, (R9)
+	LEAQ         8(DI), DI
+	LEAQ         -8(R8), R8
+	CMPQ         R8, $+8
+	JGE          loop645
+
+end645:
+	CMPQ   R8, $+0
+	JLE    end668
+	VXORPS X0, X0, X0
+	MOVQ   AX, R8
+	MOVQ   p+24(FP), R9
+	MOVQ   24(R9), R9
+	LEAQ   (R9)(DI*4), R9
+	MOVQ   p+24(FP), R10
+	MOVQ   64(R10), R10
+	CMPQ   R10, $+1
+	JLT    end674
+
+loop674:
+	VMOVUPS      (R9), Y1
+	VBROADCASTSS (R8), Y2
+	VFMADD231PS  Y1, Y2, Y0
+	LEAQ         4(R8), R8
+	LEAQ         (R9)(DX*4), R9
+	LEAQ         -1(R10), R10
+	CMPQ         R10, $+1
+	JGE          loop674
+
+end674:
+	LEAQ         (BX)(DI*4), R8
+	MOVQ         p+24(FP), R9
+	MOVQ         56(R9), R9
+	SUBQ         DI, R9
+	LEAQ         constants<>+32(SB), R15
+	NEGQ         R9
+	VMOVUPS      (R15)(R9*4), Y1
+	NEGQ         R9
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSS (DI), Y2
+	VMASKMOVPS   (R8), Y1, Y3
+	VFMADD231PS  Y2, Y0, Y3
+	VMASKMOVPS   Y3, Y1, (R8)
+
+end668:
+	MOVQ   CX, DI
+	IMUL3Q $+1, DI, DI
+	LEAQ   (AX)(DI*4), AX
+	MOVQ   dstStride+56(FP), DI
+	IMUL3Q $+1, DI, DI
+	LEAQ   (BX)(DI*4), BX
+	LEAQ   -1(SI), SI
+	CMPQ   SI, $+1
+	JGE    loop611
+
+end611:
+	VZEROUPPER
+	RET
+
+// func avx2PairDotAdd64(dst []float64, p *struct{}, scale []float64, dstStride int, xStride int)
+// Requires: AVX, FMA3
+TEXT ·avx2PairDotAdd64(SB), $0-72
+	MOVQ p+24(FP), AX
+	MOVQ (AX), AX
+	MOVQ dst_base+0(FP), BX
+	MOVQ xStride+64(FP), CX
+	MOVQ p+24(FP), DX
+	MOVQ 72(DX), DX
+	MOVQ p+24(FP), SI
+	MOVQ 48(SI), SI
+	CMPQ SI, $+6
+	JLT  end5
+
+loop5:
+	MOVQ $+0, DI
+	MOVQ p+24(FP), R8
+	MOVQ 56(R8), R8
+	CMPQ R8, $+8
+	JLT  end8
+
+loop8:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	LEAQ   (R10)(CX*8), R11
+	LEAQ   (R11)(CX*8), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*8), R12
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
+	CMPQ   R13, $+1
+	JLT    end29
+
+loop29:
+	VMOVUPS      (R12), Y12
+	VMOVUPS      32(R12), Y13
+	VBROADCASTSD (R9), Y14
+	VFMADD231PD  Y12, Y14, Y0
+	VFMADD231PD  Y13, Y14, Y1
+	VBROADCASTSD (R9)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y2
+	VFMADD231PD  Y13, Y14, Y3
+	VBROADCASTSD (R10), Y14
+	VFMADD231PD  Y12, Y14, Y4
+	VFMADD231PD  Y13, Y14, Y5
+	VBROADCASTSD (R10)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y6
+	VFMADD231PD  Y13, Y14, Y7
+	VBROADCASTSD (R11), Y14
+	VFMADD231PD  Y12, Y14, Y8
+	VFMADD231PD  Y13, Y14, Y9
+	VBROADCASTSD (R11)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y10
+	VFMADD231PD  Y13, Y14, Y11
+	LEAQ         8(R9), R9
+	LEAQ         8(R10), R10
+	LEAQ         8(R11), R11
+	LEAQ         (R12)(DX*8), R12
+	LEAQ         -1(R13), R13
+	CMPQ         R13, $+1
+	JGE          loop29
+
+end29:
+	LEAQ         (BX)(DI*8), R9
+	MOVQ         dstStride+56(FP), R10
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Y12
+	VMOVUPS      (R9), Y13
+	VFMADD231PD  Y12, Y0, Y13
+	VMOVUPS      Y13, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Y0
+	VMOVUPS      32(R9), Y12
+	VFMADD231PD  Y0, Y1, Y12
+	VMOVUPS      Y12, 32(R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Y0
+	VMOVUPS      (R9), Y1
+	VFMADD231PD  Y0, Y2, Y1
+	VMOVUPS      Y1, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Y0
+	VMOVUPS      32(R9), Y1
+	VFMADD231PD  Y0, Y3, Y1
+	VMOVUPS      Y1, 32(R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Y0
+	VMOVUPS      (R9), Y1
+	VFMADD231PD  Y0, Y4, Y1
+	VMOVUPS      Y1, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Y0
+	VMOVUPS      32(R9), Y1
+	VFMADD231PD  Y0, Y5, Y1
+	VMOVUPS      Y1, 32(R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Y0
+	VMOVUPS      (R9), Y1
+	VFMADD231PD  Y0, Y6, Y1
+	VMOVUPS      Y1, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Y0
+	VMOVUPS      32(R9), Y1
+	VFMADD231PD  Y0, Y7, Y1
+	VMOVUPS      Y1, 32(R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Y0
+	VMOVUPS      (R9), Y1
+	VFMADD231PD  Y0, Y8, Y1
+	VMOVUPS      Y1, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Y0
+	VMOVUPS      32(R9), Y1
+	VFMADD231PD  Y0, Y9, Y1
+	VMOVUPS      Y1, 32(R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSD (R10), Y0
+	VMOVUPS      (R9), Y1
+	VFMADD231PD  Y0, Y10, Y1
+	VMOVUPS      Y1, (R9)
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSD (R10), Y0
+	VMOVUPS      32(R9), Y1
+	VFMADD231PD  Y0, Y11, Y1
+	VMOVUPS      Y1, 32(R9)
+	LEAQ         8(DI), DI
+	LEAQ         -8(R8), R8
+	CMPQ         R8, $+8
+	JGE          loop8
+
+end8:
+	CMPQ R8, $+4
+	JLT  end126
+
+loop126:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	LEAQ   (R10)(CX*8), R11
+	LEAQ   (R11)(CX*8), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*8), R12
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
+	CMPQ   R13, $+1
+	JLT    end141
+
+loop141:
+	VMOVUPS      (R12), Y6
+	VBROADCASTSD (R9), Y7
+	VFMADD231PD  Y6, Y7, Y0
+	VBROADCASTSD (R9)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y1
+	VBROADCASTSD (R10), Y7
+	VFMADD231PD  Y6, Y7, Y2
+	VBROADCASTSD (R10)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y3
+	VBROADCASTSD (R11), Y7
+	VFMADD231PD  Y6, Y7, Y4
+	VBROADCASTSD (R11)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y5
+	LEAQ         8(R9), R9
+	LEAQ         8(R10), R10
+	LEAQ         8(R11), R11
+	LEAQ         (R12)(DX*8), R12
+	LEAQ         -1(R13), R13
+	CMPQ         R13, $+1
+	JGE          loop141
+
+end141:
+	LEAQ         (BX)(DI*8), R9
+	MOVQ         dstStride+56(FP), R10
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Y6
+	VMOVUPS      (R9), Y7
+	VFMADD231PD  Y6, Y0, Y7
+	VMOVUPS      Y7, (R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Y0
+	VMOVUPS      (R9), Y6
+	VFMADD231PD  Y0, Y1, Y6
+	VMOVUPS      Y6, (R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Y0
+	VMOVUPS      (R9), Y1
+	VFMADD231PD  Y0, Y2, Y1
+	VMOVUPS      Y1, (R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Y0
+	VMOVUPS      (R9), Y1
+	VFMADD231PD  Y0, Y3, Y1
+	VMOVUPS      Y1, (R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Y0
+	VMOVUPS      (R9), Y1
+	VFMADD231PD  Y0, Y4, Y1
+	VMOVUPS      Y1, (R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSD (R10), Y0
+	VMOVUPS      (R9), Y1
+	VFMADD231PD  Y0, Y5, Y1
+	VMOVUPS      Y1, (R9)
+	LEAQ         4(DI), DI
+	LEAQ         -4(R8), R8
+	CMPQ         R8, $+4
+	JGE          loop126
+
+end126:
+	CMPQ   R8, $+0
+	JLE    end201
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	MOVQ   AX, R8
+	LEAQ   (R8)(CX*8), R9
+	LEAQ   (R9)(CX*8), R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*8), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
+	CMPQ   R12, $+1
+	JLT    end216
+
+loop216:
+	VMOVUPS      (R11), Y6
+	VBROADCASTSD (R8), Y7
+	VFMADD231PD  Y6, Y7, Y0
+	VBROADCASTSD (R8)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y1
+	VBROADCASTSD (R9), Y7
+	VFMADD231PD  Y6, Y7, Y2
+	VBROADCASTSD (R9)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y3
+	VBROADCASTSD (R10), Y7
+	VFMADD231PD  Y6, Y7, Y4
+	VBROADCASTSD (R10)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y5
+	LEAQ         8(R8), R8
+	LEAQ         8(R9), R9
+	LEAQ         8(R10), R10
+	LEAQ         (R11)(DX*8), R11
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+1
+	JGE          loop216
+
+end216:
+	LEAQ         (BX)(DI*8), R8
+	MOVQ         dstStride+56(FP), R9
+	MOVQ         p+24(FP), R10
+	MOVQ         56(R10), R10
+	SUBQ         DI, R10
+	LEAQ         constants<>+32(SB), R15
+	NEGQ         R10
+	VMOVUPS      (R15)(R10*8), Y6
+	NEGQ         R10
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSD (DI), Y7
+	VMASKMOVPD   (R8), Y6, Y8
+	VFMADD231PD  Y7, Y0, Y8
+	VMASKMOVPD   Y8, Y6, (R8)
+	LEAQ         (R8)(R9*8), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSD (DI), Y0
+	VMASKMOVPD   (R8), Y6, Y7
+	VFMADD231PD  Y0, Y1, Y7
+	VMASKMOVPD   Y7, Y6, (R8)
+	LEAQ         (R8)(R9*8), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSD (DI), Y0
+	VMASKMOVPD   (R8), Y6, Y1
+	VFMADD231PD  Y0, Y2, Y1
+	VMASKMOVPD   Y1, Y6, (R8)
+	LEAQ         (R8)(R9*8), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSD (DI), Y0
+	VMASKMOVPD   (R8), Y6, Y1
+	VFMADD231PD  Y0, Y3, Y1
+	VMASKMOVPD   Y1, Y6, (R8)
+	LEAQ         (R8)(R9*8), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSD (DI), Y0
+	VMASKMOVPD   (R8), Y6, Y1
+	VFMADD231PD  Y0, Y4, Y1
+	VMASKMOVPD   Y1, Y6, (R8)
+	LEAQ         (R8)(R9*8), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSD (DI), Y0
+	VMASKMOVPD   (R8), Y6, Y1
+	VFMADD231PD  Y0, Y5, Y1
+	VMASKMOVPD   Y1, Y6, (R8)
+
+end201:
+	MOVQ   CX, DI
+	IMUL3Q $+6, DI, DI
+	LEAQ   (AX)(DI*8), AX
+	MOVQ   dstStride+56(FP), DI
+	IMUL3Q $+6, DI, DI
+	LEAQ   (BX)(DI*8), BX
+	LEAQ   -6(SI), SI
+	CMPQ   SI, $+6
+	JGE    loop5
+
+end5:
+	CMPQ SI, $+4
+	JLT  end284
+
+loop284:
+	MOVQ $+0, DI
+	MOVQ p+24(FP), R8
+	MOVQ 56(R8), R8
+	CMPQ R8, $+8
+	JLT  end287
+
+loop287:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*8), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
+	CMPQ   R12, $+1
+	JLT    end302
+
+loop302:
+	VMOVUPS      (R11), Y8
+	VMOVUPS      32(R11), Y9
+	VBROADCASTSD (R9), Y10
+	VFMADD231PD  Y8, Y10, Y0
+	VFMADD231PD  Y9, Y10, Y1
+	VBROADCASTSD (R9)(CX*8), Y10
+	VFMADD231PD  Y8, Y10, Y2
+	VFMADD231PD  Y9, Y10, Y3
+	VBROADCASTSD (R10), Y10
+	VFMADD231PD  Y8, Y10, Y4
+	VFMADD231PD  Y9, Y10, Y5
+	VBROADCASTSD (R10)(CX*8), Y10
+	VFMADD231PD  Y8, Y10, Y6
+	VFMADD231PD  Y9, Y10, Y7
+	LEAQ         8(R9), R9
+	LEAQ         8(R10), R10
+	LEAQ         (R11)(DX*8), R11
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+1
+	JGE          loop302
+
+end302:
+	LEAQ         (BX)(DI*8), R9
+	MOVQ         dstStride+56(FP), R10
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Y8
+	VMOVUPS      (R9), Y9
+	VFMADD231PD  Y8, Y0, Y9
+	VMOVUPS      Y9, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Y0
+	VMOVUPS      32(R9), Y8
+	VFMADD231PD  Y0, Y1, Y8
+	VMOVUPS      Y8, 32(R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Y0
+	VMOVUPS      (R9), Y1
+	VFMADD231PD  Y0, Y2, Y1
+	VMOVUPS      Y1, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Y0
+	VMOVUPS      32(R9), Y1
+	VFMADD231PD  Y0, Y3, Y1
+	VMOVUPS      Y1, 32(R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Y0
+	VMOVUPS      (R9), Y1
+	VFMADD231PD  Y0, Y4, Y1
+	VMOVUPS      Y1, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Y0
+	VMOVUPS      32(R9), Y1
+	VFMADD231PD  Y0, Y5, Y1
+	VMOVUPS      Y1, 32(R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSD (R10), Y0
+	VMOVUPS      (R9), Y1
+	VFMADD231PD  Y0, Y6, Y1
+	VMOVUPS      Y1, (R9)
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSD (R10), Y0
+	VMOVUPS      32(R9), Y1
+	VFMADD231PD  Y0, Y7, Y1
+	VMOVUPS      Y1, 32(R9)
+	LEAQ         8(DI), DI
+	LEAQ         -8(R8), R8
+	CMPQ         R8, $+8
+	JGE          loop287
+
+end287:
+	CMPQ R8, $+4
+	JLT  end370
+
+loop370:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*8), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
+	CMPQ   R12, $+1
+	JLT    end381
+
+loop381:
+	VMOVUPS      (R11), Y4
+	VBROADCASTSD (R9), Y5
+	VFMADD231PD  Y4, Y5, Y0
+	VBROADCASTSD (R9)(CX*8), Y5
+	VFMADD231PD  Y4, Y5, Y1
+	VBROADCASTSD (R10), Y5
+	VFMADD231PD  Y4, Y5, Y2
+	VBROADCASTSD (R10)(CX*8), Y5
+	VFMADD231PD  Y4, Y5, Y3
+	LEAQ         8(R9), R9
+	LEAQ         8(R10), R10
+	LEAQ         (R11)(DX*8), R11
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+1
+	JGE          loop381
+
+end381:
+	LEAQ         (BX)(DI*8), R9
+	MOVQ         dstStride+56(FP), R10
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Y4
+	VMOVUPS      (R9), Y5
+	VFMADD231PD  Y4, Y0, Y5
+	VMOVUPS      Y5, (R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Y0
+	VMOVUPS      (R9), Y4
+	VFMADD231PD  Y0, Y1, Y4
+	VMOVUPS      Y4, (R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Y0
+	VMOVUPS      (R9), Y1
+	VFMADD231PD  Y0, Y2, Y1
+	VMOVUPS      Y1, (R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSD (R10), Y0
+	VMOVUPS      (R9), Y1
+	VFMADD231PD  Y0, Y3, Y1
+	VMOVUPS      Y1, (R9)
+	LEAQ         4(DI), DI
+	LEAQ         -4(R8), R8
+	CMPQ         R8, $+4
+	JGE          loop370
+
+end370:
+	CMPQ   R8, $+0
+	JLE    end424
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   AX, R8
+	LEAQ   (R8)(CX*8), R9
+	LEAQ   (R9)(CX*8), R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
+	CMPQ   R11, $+1
+	JLT    end435
+
+loop435:
+	VMOVUPS      (R10), Y4
+	VBROADCASTSD (R8), Y5
+	VFMADD231PD  Y4, Y5, Y0
+	VBROADCASTSD (R8)(CX*8), Y5
+	VFMADD231PD  Y4, Y5, Y1
+	VBROADCASTSD (R9), Y5
+	VFMADD231PD  Y4, Y5, Y2
+	VBROADCASTSD (R9)(CX*8), Y5
+	VFMADD231PD  Y4, Y5, Y3
+	LEAQ         8(R8), R8
+	LEAQ         8(R9), R9
+	LEAQ         (R10)(DX*8), R10
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
+	JGE          loop435
+
+end435:
+	LEAQ         (BX)(DI*8), R8
+	MOVQ         dstStride+56(FP), R9
+	MOVQ         p+24(FP), R10
+	MOVQ         56(R10), R10
+	SUBQ         DI, R10
+	LEAQ         constants<>+32(SB), R15
+	NEGQ         R10
+	VMOVUPS      (R15)(R10*8), Y4
+	NEGQ         R10
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSD (DI), Y5
+	VMASKMOVPD   (R8), Y4, Y6
+	VFMADD231PD  Y5, Y0, Y6
+	VMASKMOVPD   Y6, Y4, (R8)
+	LEAQ         (R8)(R9*8), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSD (DI), Y0
+	VMASKMOVPD   (R8), Y4, Y5
+	VFMADD231PD  Y0, Y1, Y5
+	VMASKMOVPD   Y5, Y4, (R8)
+	LEAQ         (R8)(R9*8), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSD (DI), Y0
+	VMASKMOVPD   (R8), Y4, Y1
+	VFMADD231PD  Y0, Y2, Y1
+	VMASKMOVPD   Y1, Y4, (R8)
+	LEAQ         (R8)(R9*8), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSD (DI), Y0
+	VMASKMOVPD   (R8), Y4, Y1
+	VFMADD231PD  Y0, Y3, Y1
+	VMASKMOVPD   Y1, Y4, (R8)
+
+end424:
+	MOVQ   CX, DI
+	IMUL3Q $+4, DI, DI
+	LEAQ   (AX)(DI*8), AX
+	MOVQ   dstStride+56(FP), DI
+	IMUL3Q $+4, DI, DI
+	LEAQ   (BX)(DI*8), BX
+	LEAQ   -4(SI), SI
+	CMPQ   SI, $+4
+	JGE    loop284
+
+end284:
+	CMPQ SI, $+2
+	JLT  end486
+
+loop486:
+	MOVQ $+0, DI
+	MOVQ p+24(FP), R8
+	MOVQ 56(R8), R8
+	CMPQ R8, $+8
+	JLT  end489
+
+loop489:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
+	CMPQ   R11, $+1
+	JLT    end498
+
+loop498:
+	VMOVUPS      (R10), Y4
+	VMOVUPS      32(R10), Y5
+	VBROADCASTSD (R9), Y6
+	VFMADD231PD  Y4, Y6, Y0
+	VFMADD231PD  Y5, Y6, Y1
+	VBROADCASTSD (R9)(CX*8), Y6
+	VFMADD231PD  Y4, Y6, Y2
+	VFMADD231PD  Y5, Y6, Y3
+	LEAQ         8(R9), R9
+	LEAQ         (R10)(DX*8), R10
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
+	JGE          loop498
+
+end498:
+	LEAQ         (BX)(DI*8), R9
+	MOVQ         dstStride+56(FP), R10
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Y4
+	VMOVUPS      (R9), Y5
+	VFMADD231PD  Y4, Y0, Y5
+	VMOVUPS      Y5, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Y0
+	VMOVUPS      32(R9), Y4
+	VFMADD231PD  Y0, Y1, Y4
+	VMOVUPS      Y4, 32(R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSD (R10), Y0
+	VMOVUPS      (R9), Y1
+	VFMADD231PD  Y0, Y2, Y1
+	VMOVUPS      Y1, (R9)
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSD (R10), Y0
+	VMOVUPS      32(R9), Y1
+	VFMADD231PD  Y0, Y3, Y1
+	VMOVUPS      Y1, 32(R9)
+	LEAQ         8(DI), DI
+	LEAQ         -8(R8), R8
+	CMPQ         R8, $+8
+	JGE          loop489
+
+end489:
+	CMPQ R8, $+4
+	JLT  end537
+
+loop537:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
+	CMPQ   R11, $+1
+	JLT    end544
+
+loop544:
+	VMOVUPS      (R10), Y2
+	VBROADCASTSD (R9), Y3
+	VFMADD231PD  Y2, Y3, Y0
+	VBROADCASTSD (R9)(CX*8), Y3
+	VFMADD231PD  Y2, Y3, Y1
+	LEAQ         8(R9), R9
+	LEAQ         (R10)(DX*8), R10
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
+	JGE          loop544
+
+end544:
+	LEAQ         (BX)(DI*8), R9
+	MOVQ         dstStride+56(FP), R10
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Y2
+	VMOVUPS      (R9), Y3
+	VFMADD231PD  Y2, Y0, Y3
+	VMOVUPS      Y3, (R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSD (R10), Y0
+	VMOVUPS      (R9), Y2
+	VFMADD231PD  Y0, Y1, Y2
+	VMOVUPS      Y2, (R9)
+	LEAQ         4(DI), DI
+	LEAQ         -4(R8), R8
+	CMPQ         R8, $+4
+	JGE          loop537
+
+end537:
+	CMPQ   R8, $+0
+	JLE    end570
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   AX, R8
+	MOVQ   p+24(FP), R9
+	MOVQ   24(R9), R9
+	LEAQ   (R9)(DI*8), R9
+	MOVQ   p+24(FP), R10
+	MOVQ   64(R10), R10
+	CMPQ   R10, $+1
+	JLT    end577
+
+loop577:
+	VMOVUPS      (R9), Y2
+	VBROADCASTSD (R8), Y3
+	VFMADD231PD  Y2, Y3, Y0
+	VBROADCASTSD (R8)(CX*8), Y3
+	VFMADD231PD  Y2, Y3, Y1
+	LEAQ         8(R8), R8
+	LEAQ         (R9)(DX*8), R9
+	LEAQ         -1(R10), R10
+	CMPQ         R10, $+1
+	JGE          loop577
+
+end577:
+	LEAQ         (BX)(DI*8), R8
+	MOVQ         dstStride+56(FP), R9
+	MOVQ         p+24(FP), R10
+	MOVQ         56(R10), R10
+	SUBQ         DI, R10
+	LEAQ         constants<>+32(SB), R15
+	NEGQ         R10
+	VMOVUPS      (R15)(R10*8), Y2
+	NEGQ         R10
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSD (DI), Y3
+	VMASKMOVPD   (R8), Y2, Y4
+	VFMADD231PD  Y3, Y0, Y4
+	VMASKMOVPD   Y4, Y2, (R8)
+	LEAQ         (R8)(R9*8), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSD (DI), Y0
+	VMASKMOVPD   (R8), Y2, Y3
+	VFMADD231PD  Y0, Y1, Y3
+	VMASKMOVPD   Y3, Y2, (R8)
+
+end570:
+	MOVQ   CX, DI
+	IMUL3Q $+2, DI, DI
+	LEAQ   (AX)(DI*8), AX
+	MOVQ   dstStride+56(FP), DI
+	IMUL3Q $+2, DI, DI
+	LEAQ   (BX)(DI*8), BX
+	LEAQ   -2(SI), SI
+	CMPQ   SI, $+2
+	JGE    loop486
+
+end486:
+	CMPQ SI, $+1
+	JLT  end611
+
+loop611:
+	MOVQ $+0, DI
+	MOVQ p+24(FP), R8
+	MOVQ 56(R8), R8
+	CMPQ R8, $+8
+	JLT  end614
+
+loop614:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
+	CMPQ   R11, $+1
+	JLT    end621
+
+loop621:
+	VMOVUPS      (R10), Y2
+	VMOVUPS      32(R10), Y3
+	VBROADCASTSD (R9), Y4
+	VFMADD231PD  Y2, Y4, Y0
+	VFMADD231PD  Y3, Y4, Y1
+	LEAQ         8(R9), R9
+	LEAQ         (R10)(DX*8), R10
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
+	JGE          loop621
+
+end621:
+	LEAQ         (BX)(DI*8), R9
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSD (R10), Y2
+	VMOVUPS      (R9), Y3
+	VFMADD231PD  Y2, Y0, Y3
+	VMOVUPS      Y3, (R9)
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSD (R10), Y0
+	VMOVUPS      32(R9), Y2
+	VFMADD231PD  Y0, Y1, Y2
+	VMOVUPS      Y2, 32(R9)
+	LEAQ         8(DI), DI
+	LEAQ         -8(R8), R8
+	CMPQ         R8, $+8
+	JGE          loop614
+
+end614:
+	CMPQ R8, $+4
+	JLT  end645
+
+loop645:
+	VXORPS X0, X0, X0
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
+	CMPQ   R11, $+1
+	JLT    end651
+
+loop651:
+	VMOVUPS      (R10), Y1
+	VBROADCASTSD (R9), Y2
+	VFMADD231PD  Y1, Y2, Y0
+	LEAQ         8(R9), R9
+	LEAQ         (R10)(DX*8), R10
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
+	JGE          loop651
+
+end651:
+	LEAQ         (BX)(DI*8), R9
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSD (R10), Y1
+	VMOVUPS      (R9), Y2
+	VFMADD231PD  Y1, Y0, Y2
+	VMOVUPS      Y2, (R9)
+	LEAQ         4(DI), DI
+	LEAQ         -4(R8), R8
+	CMPQ         R8, $+4
+	JGE          loop645
+
+end645:
+	CMPQ   R8, $+0
+	JLE    end668
+	VXORPS X0, X0, X0
+	MOVQ   AX, R8
+	MOVQ   p+24(FP), R9
+	MOVQ   24(R9), R9
+	LEAQ   (R9)(DI*8), R9
+	MOVQ   p+24(FP), R10
+	MOVQ   64(R10), R10
+	CMPQ   R10, $+1
+	JLT    end674
+
+loop674:
+	VMOVUPS      (R9), Y1
+	VBROADCASTSD (R8), Y2
+	VFMADD231PD  Y1, Y2, Y0
+	LEAQ         8(R8), R8
+	LEAQ         (R9)(DX*8), R9
+	LEAQ         -1(R10), R10
+	CMPQ         R10, $+1
+	JGE          loop674
+
+end674:
+	LEAQ         (BX)(DI*8), R8
+	MOVQ         p+24(FP), R9
+	MOVQ         56(R9), R9
+	SUBQ         DI, R9
+	LEAQ         constants<>+32(SB), R15
+	NEGQ         R9
+	VMOVUPS      (R15)(R9*8), Y1
+	NEGQ         R9
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSD (DI), Y2
+	VMASKMOVPD   (R8), Y1, Y3
+	VFMADD231PD  Y2, Y0, Y3
+	VMASKMOVPD   Y3, Y1, (R8)
+
+end668:
+	MOVQ   CX, DI
+	IMUL3Q $+1, DI, DI
+	LEAQ   (AX)(DI*8), AX
+	MOVQ   dstStride+56(FP), DI
+	IMUL3Q $+1, DI, DI
+	LEAQ   (BX)(DI*8), BX
+	LEAQ   -1(SI), SI
+	CMPQ   SI, $+1
+	JGE    loop611
+
+end611:
 	VZEROUPPER
 	RET
 

@@ -42,6 +42,7 @@ var avx512 = instructionSet{
 		Transpose:  avx512Transpose32,
 		PairSqDist: avx512PairSqDist32,
 		PairDot:    avx512PairDot32,
+		PairDotAdd: avx512PairDotAdd32,
 		RowDot:     avx512RowDot32,
 		RowDiff:    avx512RowDiff32,
 		SqDiff:     avx512SqDiff32,
@@ -86,6 +87,7 @@ var avx512 = instructionSet{
 		Transpose:  avx512Transpose64,
 		PairSqDist: avx512PairSqDist64,
 		PairDot:    avx512PairDot64,
+		PairDotAdd: avx512PairDotAdd64,
 		RowDot:     avx512RowDot64,
 		RowDiff:    avx512RowDiff64,
 		SqDiff:     avx512SqDiff64,
@@ -315,6 +317,12 @@ func avx512PairDot32(dst []float32, p *Pairs[float32])
 
 //go:noescape
 func avx512PairDot64(dst []float64, p *Pairs[float64])
+
+//go:noescape
+func avx512PairDotAdd32(dst []float32, p *Pairs[float32], scale []float32, dstStride int, xStride int)
+
+//go:noescape
+func avx512PairDotAdd64(dst []float64, p *Pairs[float64], scale []float64, dstStride int, xStride int)
 
 //go:noescape
 func avx512RowDot32(sums []float32, g []float32, p *Pairs[float32])

@@ -19342,7 +19342,8 @@ loop10:
 	MOVQ   p+24(FP), R12
 	MOVQ   24(R12), R12
 	LEAQ   (R12)(DI*4), R12
-	MOVQ   CX, R13
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
 	JLT    end43
 
@@ -19470,7 +19471,8 @@ loop142:
 	MOVQ   p+24(FP), R12
 	MOVQ   24(R12), R12
 	LEAQ   (R12)(DI*4), R12
-	MOVQ   CX, R13
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
 	JLT    end157
 
@@ -19539,7 +19541,8 @@ end142:
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*4), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
 	JLT    end214
 
@@ -19575,7 +19578,8 @@ end214:
 	LEAQ    (BX)(DI*4), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
-	MOVQ    R9, R10
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
 	SUBQ    DI, R10
 	MOVQ    $-1, R15
 	BZHIQ   R10, R15, R15
@@ -19606,16 +19610,16 @@ end199:
 
 end7:
 	CMPQ SI, $+4
-	JLT  end263
+	JLT  end264
 
-loop263:
+loop264:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+64
-	JLT  end266
+	JLT  end267
 
-loop266:
+loop267:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -19638,11 +19642,12 @@ loop266:
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*4), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end289
+	JLT    end290
 
-loop289:
+loop290:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -19688,9 +19693,9 @@ loop289:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop289
+	JGE          loop290
 
-end289:
+end290:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -19716,13 +19721,13 @@ end289:
 	LEAQ    64(DI), DI
 	LEAQ    -64(R8), R8
 	CMPQ    R8, $+64
-	JGE     loop266
+	JGE     loop267
 
-end266:
+end267:
 	CMPQ R8, $+16
-	JLT  end359
+	JLT  end360
 
-loop359:
+loop360:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -19733,11 +19738,12 @@ loop359:
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*4), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end370
+	JLT    end371
 
-loop370:
+loop371:
 	VMOVUPS      (R11), Z4
 	VBROADCASTSS (R9), Z5
 	VSUBPS       Z4, Z5, Z5
@@ -19756,9 +19762,9 @@ loop370:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop370
+	JGE          loop371
 
-end370:
+end371:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -19772,11 +19778,11 @@ end370:
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop359
+	JGE     loop360
 
-end359:
+end360:
 	CMPQ   R8, $+0
-	JLE    end401
+	JLE    end402
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -19787,11 +19793,12 @@ end359:
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end412
+	JLT    end413
 
-loop412:
+loop413:
 	VMOVUPS      (R10), Z4
 	VBROADCASTSS (R8), Z5
 	VSUBPS       Z4, Z5, Z5
@@ -19810,13 +19817,14 @@ loop412:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop412
+	JGE          loop413
 
-end412:
+end413:
 	LEAQ    (BX)(DI*4), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
-	MOVQ    R9, R10
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
 	SUBQ    DI, R10
 	MOVQ    $-1, R15
 	BZHIQ   R10, R15, R15
@@ -19829,7 +19837,7 @@ end412:
 	LEAQ    (R8)(R9*4), R8
 	VMOVUPS Z3, K1, (R8)
 
-end401:
+end402:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -19839,20 +19847,20 @@ end401:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop263
+	JGE    loop264
 
-end263:
+end264:
 	CMPQ SI, $+2
-	JLT  end450
+	JLT  end452
 
-loop450:
+loop452:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+64
-	JLT  end453
+	JLT  end455
 
-loop453:
+loop455:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -19865,11 +19873,12 @@ loop453:
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end466
+	JLT    end468
 
-loop466:
+loop468:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      64(R10), Z9
 	VMOVUPS      128(R10), Z10
@@ -19896,9 +19905,9 @@ loop466:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop466
+	JGE          loop468
 
-end466:
+end468:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -19914,24 +19923,25 @@ end466:
 	LEAQ    64(DI), DI
 	LEAQ    -64(R8), R8
 	CMPQ    R8, $+64
-	JGE     loop453
+	JGE     loop455
 
-end453:
+end455:
 	CMPQ R8, $+16
-	JLT  end507
+	JLT  end509
 
-loop507:
+loop509:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end514
+	JLT    end516
 
-loop514:
+loop516:
 	VMOVUPS      (R10), Z2
 	VBROADCASTSS (R9), Z3
 	VSUBPS       Z2, Z3, Z3
@@ -19943,9 +19953,9 @@ loop514:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop514
+	JGE          loop516
 
-end514:
+end516:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -19955,22 +19965,23 @@ end514:
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop507
+	JGE     loop509
 
-end507:
+end509:
 	CMPQ   R8, $+0
-	JLE    end534
+	JLE    end536
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R8
 	MOVQ   p+24(FP), R9
 	MOVQ   24(R9), R9
 	LEAQ   (R9)(DI*4), R9
-	MOVQ   CX, R10
+	MOVQ   p+24(FP), R10
+	MOVQ   64(R10), R10
 	CMPQ   R10, $+1
-	JLT    end541
+	JLT    end543
 
-loop541:
+loop543:
 	VMOVUPS      (R9), Z2
 	VBROADCASTSS (R8), Z3
 	VSUBPS       Z2, Z3, Z3
@@ -19982,13 +19993,14 @@ loop541:
 	LEAQ         (R9)(DX*4), R9
 	LEAQ         -1(R10), R10
 	CMPQ         R10, $+1
-	JGE          loop541
+	JGE          loop543
 
-end541:
+end543:
 	LEAQ    (BX)(DI*4), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
-	MOVQ    R9, R10
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
 	SUBQ    DI, R10
 	MOVQ    $-1, R15
 	BZHIQ   R10, R15, R15
@@ -19997,7 +20009,7 @@ end541:
 	LEAQ    (R8)(R9*4), R8
 	VMOVUPS Z1, K1, (R8)
 
-end534:
+end536:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -20007,20 +20019,20 @@ end534:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop450
+	JGE    loop452
 
-end450:
+end452:
 	CMPQ SI, $+1
-	JLT  end568
+	JLT  end571
 
-loop568:
+loop571:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+64
-	JLT  end571
+	JLT  end574
 
-loop571:
+loop574:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -20029,11 +20041,12 @@ loop571:
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end580
+	JLT    end583
 
-loop580:
+loop583:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VMOVUPS      128(R10), Z6
@@ -20051,9 +20064,9 @@ loop580:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop580
+	JGE          loop583
 
-end580:
+end583:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
@@ -20062,23 +20075,24 @@ end580:
 	LEAQ    64(DI), DI
 	LEAQ    -64(R8), R8
 	CMPQ    R8, $+64
-	JGE     loop571
+	JGE     loop574
 
-end571:
+end574:
 	CMPQ R8, $+16
-	JLT  end606
+	JLT  end609
 
-loop606:
+loop609:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end612
+	JLT    end615
 
-loop612:
+loop615:
 	VMOVUPS      (R10), Z1
 	VBROADCASTSS (R9), Z2
 	VSUBPS       Z1, Z2, Z2
@@ -20087,29 +20101,30 @@ loop612:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop612
+	JGE          loop615
 
-end612:
+end615:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop606
+	JGE     loop609
 
-end606:
+end609:
 	CMPQ   R8, $+0
-	JLE    end626
+	JLE    end629
 	VXORPS X0, X0, X0
 	MOVQ   AX, R8
 	MOVQ   p+24(FP), R9
 	MOVQ   24(R9), R9
 	LEAQ   (R9)(DI*4), R9
-	MOVQ   CX, R10
+	MOVQ   p+24(FP), R10
+	MOVQ   64(R10), R10
 	CMPQ   R10, $+1
-	JLT    end632
+	JLT    end635
 
-loop632:
+loop635:
 	VMOVUPS      (R9), Z1
 	VBROADCASTSS (R8), Z2
 	VSUBPS       Z1, Z2, Z2
@@ -20118,9 +20133,9 @@ loop632:
 	LEAQ         (R9)(DX*4), R9
 	LEAQ         -1(R10), R10
 	CMPQ         R10, $+1
-	JGE          loop632
+	JGE          loop635
 
-end632:
+end635:
 	LEAQ    (BX)(DI*4), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
@@ -20130,7 +20145,7 @@ end632:
 	KMOVW   R15, K1
 	VMOVUPS Z0, K1, (R8)
 
-end626:
+end629:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -20140,9 +20155,9 @@ end626:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop568
+	JGE    loop571
 
-end568:
+end571:
 	VZEROUPPER
 	RET
 
@@ -20157,16 +20172,16 @@ end1:
 	MOVQ p+24(FP), SI
 	MOVQ 48(SI), SI
 	CMPQ SI, $+4
-	JLT  end661
+	JLT  end664
 
-loop661:
+loop664:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+64
-	JLT  end664
+	JLT  end667
 
-loop664:
+loop667:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -20190,11 +20205,12 @@ loop664:
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*4), R11
 	MOVQ   w_base+32(FP), R12
-	MOVQ   CX, R13
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end688
+	JLT    end691
 
-loop688:
+loop691:
 	VBROADCASTSS (R12), Z16
 	LEAQ         4(R12), R12
 	VMOVUPS      (R11), Z17
@@ -20258,9 +20274,9 @@ loop688:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop688
+	JGE          loop691
 
-end688:
+end691:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -20286,13 +20302,13 @@ end688:
 	LEAQ    64(DI), DI
 	LEAQ    -64(R8), R8
 	CMPQ    R8, $+64
-	JGE     loop664
+	JGE     loop667
 
-end664:
+end667:
 	CMPQ R8, $+16
-	JLT  end776
+	JLT  end779
 
-loop776:
+loop779:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -20304,11 +20320,12 @@ loop776:
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*4), R11
 	MOVQ   w_base+32(FP), R12
-	MOVQ   CX, R13
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end788
+	JLT    end791
 
-loop788:
+loop791:
 	VBROADCASTSS (R12), Z4
 	LEAQ         4(R12), R12
 	VMOVUPS      (R11), Z5
@@ -20333,9 +20350,9 @@ loop788:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop788
+	JGE          loop791
 
-end788:
+end791:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -20349,11 +20366,11 @@ end788:
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop776
+	JGE     loop779
 
-end776:
+end779:
 	CMPQ   R8, $+0
-	JLE    end825
+	JLE    end828
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -20365,11 +20382,12 @@ end776:
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
 	MOVQ   w_base+32(FP), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end837
+	JLT    end840
 
-loop837:
+loop840:
 	VBROADCASTSS (R11), Z4
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z5
@@ -20394,13 +20412,14 @@ loop837:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop837
+	JGE          loop840
 
-end837:
+end840:
 	LEAQ    (BX)(DI*4), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
-	MOVQ    R9, R10
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
 	SUBQ    DI, R10
 	MOVQ    $-1, R15
 	BZHIQ   R10, R15, R15
@@ -20413,7 +20432,7 @@ end837:
 	LEAQ    (R8)(R9*4), R8
 	VMOVUPS Z3, K1, (R8)
 
-end825:
+end828:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -20423,20 +20442,20 @@ end825:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop661
+	JGE    loop664
 
-end661:
+end664:
 	CMPQ SI, $+2
-	JLT  end881
+	JLT  end885
 
-loop881:
+loop885:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+64
-	JLT  end884
+	JLT  end888
 
-loop884:
+loop888:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -20450,11 +20469,12 @@ loop884:
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
 	MOVQ   w_base+32(FP), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end898
+	JLT    end902
 
-loop898:
+loop902:
 	VBROADCASTSS (R11), Z8
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z9
@@ -20491,9 +20511,9 @@ loop898:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop898
+	JGE          loop902
 
-end898:
+end902:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -20509,13 +20529,13 @@ end898:
 	LEAQ    64(DI), DI
 	LEAQ    -64(R8), R8
 	CMPQ    R8, $+64
-	JGE     loop884
+	JGE     loop888
 
-end884:
+end888:
 	CMPQ R8, $+16
-	JLT  end949
+	JLT  end953
 
-loop949:
+loop953:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -20523,11 +20543,12 @@ loop949:
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
 	MOVQ   w_base+32(FP), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end957
+	JLT    end961
 
-loop957:
+loop961:
 	VBROADCASTSS (R11), Z2
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z3
@@ -20543,9 +20564,9 @@ loop957:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop957
+	JGE          loop961
 
-end957:
+end961:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -20555,11 +20576,11 @@ end957:
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop949
+	JGE     loop953
 
-end949:
+end953:
 	CMPQ   R8, $+0
-	JLE    end981
+	JLE    end985
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R8
@@ -20567,11 +20588,12 @@ end949:
 	MOVQ   24(R9), R9
 	LEAQ   (R9)(DI*4), R9
 	MOVQ   w_base+32(FP), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end989
+	JLT    end993
 
-loop989:
+loop993:
 	VBROADCASTSS (R10), Z2
 	LEAQ         4(R10), R10
 	VMOVUPS      (R9), Z3
@@ -20587,13 +20609,14 @@ loop989:
 	LEAQ         (R9)(DX*4), R9
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop989
+	JGE          loop993
 
-end989:
+end993:
 	LEAQ    (BX)(DI*4), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
-	MOVQ    R9, R10
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
 	SUBQ    DI, R10
 	MOVQ    $-1, R15
 	BZHIQ   R10, R15, R15
@@ -20602,7 +20625,7 @@ end989:
 	LEAQ    (R8)(R9*4), R8
 	VMOVUPS Z1, K1, (R8)
 
-end981:
+end985:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -20612,20 +20635,20 @@ end981:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop881
+	JGE    loop885
 
-end881:
+end885:
 	CMPQ SI, $+1
-	JLT  end1020
+	JLT  end1025
 
-loop1020:
+loop1025:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+64
-	JLT  end1023
+	JLT  end1028
 
-loop1023:
+loop1028:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -20635,11 +20658,12 @@ loop1023:
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
 	MOVQ   w_base+32(FP), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end1033
+	JLT    end1038
 
-loop1033:
+loop1038:
 	VBROADCASTSS (R11), Z4
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z5
@@ -20663,9 +20687,9 @@ loop1033:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1033
+	JGE          loop1038
 
-end1033:
+end1038:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
@@ -20674,24 +20698,25 @@ end1033:
 	LEAQ    64(DI), DI
 	LEAQ    -64(R8), R8
 	CMPQ    R8, $+64
-	JGE     loop1023
+	JGE     loop1028
 
-end1023:
+end1028:
 	CMPQ R8, $+16
-	JLT  end1065
+	JLT  end1070
 
-loop1065:
+loop1070:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
 	MOVQ   w_base+32(FP), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end1072
+	JLT    end1077
 
-loop1072:
+loop1077:
 	VBROADCASTSS (R11), Z1
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z2
@@ -20703,30 +20728,31 @@ loop1072:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1072
+	JGE          loop1077
 
-end1072:
+end1077:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop1065
+	JGE     loop1070
 
-end1065:
+end1070:
 	CMPQ   R8, $+0
-	JLE    end1089
+	JLE    end1094
 	VXORPS X0, X0, X0
 	MOVQ   AX, R8
 	MOVQ   p+24(FP), R9
 	MOVQ   24(R9), R9
 	LEAQ   (R9)(DI*4), R9
 	MOVQ   w_base+32(FP), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1096
+	JLT    end1101
 
-loop1096:
+loop1101:
 	VBROADCASTSS (R10), Z1
 	LEAQ         4(R10), R10
 	VMOVUPS      (R9), Z2
@@ -20738,9 +20764,9 @@ loop1096:
 	LEAQ         (R9)(DX*4), R9
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1096
+	JGE          loop1101
 
-end1096:
+end1101:
 	LEAQ    (BX)(DI*4), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
@@ -20750,7 +20776,7 @@ end1096:
 	KMOVW   R15, K1
 	VMOVUPS Z0, K1, (R8)
 
-end1089:
+end1094:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -20760,9 +20786,9 @@ end1089:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop1020
+	JGE    loop1025
 
-end1020:
+end1025:
 	VZEROUPPER
 	RET
 
@@ -20824,7 +20850,8 @@ loop10:
 	MOVQ   p+24(FP), R12
 	MOVQ   24(R12), R12
 	LEAQ   (R12)(DI*8), R12
-	MOVQ   CX, R13
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
 	JLT    end43
 
@@ -20952,7 +20979,8 @@ loop142:
 	MOVQ   p+24(FP), R12
 	MOVQ   24(R12), R12
 	LEAQ   (R12)(DI*8), R12
-	MOVQ   CX, R13
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
 	JLT    end157
 
@@ -21021,7 +21049,8 @@ end142:
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*8), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
 	JLT    end214
 
@@ -21057,7 +21086,8 @@ end214:
 	LEAQ    (BX)(DI*8), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
-	MOVQ    R9, R10
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
 	SUBQ    DI, R10
 	MOVQ    $-1, R15
 	BZHIQ   R10, R15, R15
@@ -21088,16 +21118,16 @@ end199:
 
 end7:
 	CMPQ SI, $+4
-	JLT  end263
+	JLT  end264
 
-loop263:
+loop264:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+32
-	JLT  end266
+	JLT  end267
 
-loop266:
+loop267:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -21120,11 +21150,12 @@ loop266:
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*8), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end289
+	JLT    end290
 
-loop289:
+loop290:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -21170,9 +21201,9 @@ loop289:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop289
+	JGE          loop290
 
-end289:
+end290:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -21198,13 +21229,13 @@ end289:
 	LEAQ    32(DI), DI
 	LEAQ    -32(R8), R8
 	CMPQ    R8, $+32
-	JGE     loop266
+	JGE     loop267
 
-end266:
+end267:
 	CMPQ R8, $+8
-	JLT  end359
+	JLT  end360
 
-loop359:
+loop360:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -21215,11 +21246,12 @@ loop359:
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*8), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end370
+	JLT    end371
 
-loop370:
+loop371:
 	VMOVUPS      (R11), Z4
 	VBROADCASTSD (R9), Z5
 	VSUBPD       Z4, Z5, Z5
@@ -21238,9 +21270,9 @@ loop370:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop370
+	JGE          loop371
 
-end370:
+end371:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -21254,11 +21286,11 @@ end370:
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop359
+	JGE     loop360
 
-end359:
+end360:
 	CMPQ   R8, $+0
-	JLE    end401
+	JLE    end402
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -21269,11 +21301,12 @@ end359:
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end412
+	JLT    end413
 
-loop412:
+loop413:
 	VMOVUPS      (R10), Z4
 	VBROADCASTSD (R8), Z5
 	VSUBPD       Z4, Z5, Z5
@@ -21292,13 +21325,14 @@ loop412:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop412
+	JGE          loop413
 
-end412:
+end413:
 	LEAQ    (BX)(DI*8), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
-	MOVQ    R9, R10
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
 	SUBQ    DI, R10
 	MOVQ    $-1, R15
 	BZHIQ   R10, R15, R15
@@ -21311,7 +21345,7 @@ end412:
 	LEAQ    (R8)(R9*8), R8
 	VMOVUPD Z3, K1, (R8)
 
-end401:
+end402:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -21321,20 +21355,20 @@ end401:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop263
+	JGE    loop264
 
-end263:
+end264:
 	CMPQ SI, $+2
-	JLT  end450
+	JLT  end452
 
-loop450:
+loop452:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+32
-	JLT  end453
+	JLT  end455
 
-loop453:
+loop455:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -21347,11 +21381,12 @@ loop453:
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end466
+	JLT    end468
 
-loop466:
+loop468:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      64(R10), Z9
 	VMOVUPS      128(R10), Z10
@@ -21378,9 +21413,9 @@ loop466:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop466
+	JGE          loop468
 
-end466:
+end468:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -21396,24 +21431,25 @@ end466:
 	LEAQ    32(DI), DI
 	LEAQ    -32(R8), R8
 	CMPQ    R8, $+32
-	JGE     loop453
+	JGE     loop455
 
-end453:
+end455:
 	CMPQ R8, $+8
-	JLT  end507
+	JLT  end509
 
-loop507:
+loop509:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end514
+	JLT    end516
 
-loop514:
+loop516:
 	VMOVUPS      (R10), Z2
 	VBROADCASTSD (R9), Z3
 	VSUBPD       Z2, Z3, Z3
@@ -21425,9 +21461,9 @@ loop514:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop514
+	JGE          loop516
 
-end514:
+end516:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -21437,22 +21473,23 @@ end514:
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop507
+	JGE     loop509
 
-end507:
+end509:
 	CMPQ   R8, $+0
-	JLE    end534
+	JLE    end536
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R8
 	MOVQ   p+24(FP), R9
 	MOVQ   24(R9), R9
 	LEAQ   (R9)(DI*8), R9
-	MOVQ   CX, R10
+	MOVQ   p+24(FP), R10
+	MOVQ   64(R10), R10
 	CMPQ   R10, $+1
-	JLT    end541
+	JLT    end543
 
-loop541:
+loop543:
 	VMOVUPS      (R9), Z2
 	VBROADCASTSD (R8), Z3
 	VSUBPD       Z2, Z3, Z3
@@ -21464,13 +21501,14 @@ loop541:
 	LEAQ         (R9)(DX*8), R9
 	LEAQ         -1(R10), R10
 	CMPQ         R10, $+1
-	JGE          loop541
+	JGE          loop543
 
-end541:
+end543:
 	LEAQ    (BX)(DI*8), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
-	MOVQ    R9, R10
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
 	SUBQ    DI, R10
 	MOVQ    $-1, R15
 	BZHIQ   R10, R15, R15
@@ -21479,7 +21517,7 @@ end541:
 	LEAQ    (R8)(R9*8), R8
 	VMOVUPD Z1, K1, (R8)
 
-end534:
+end536:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -21489,20 +21527,20 @@ end534:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop450
+	JGE    loop452
 
-end450:
+end452:
 	CMPQ SI, $+1
-	JLT  end568
+	JLT  end571
 
-loop568:
+loop571:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+32
-	JLT  end571
+	JLT  end574
 
-loop571:
+loop574:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -21511,11 +21549,12 @@ loop571:
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end580
+	JLT    end583
 
-loop580:
+loop583:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VMOVUPS      128(R10), Z6
@@ -21533,9 +21572,9 @@ loop580:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop580
+	JGE          loop583
 
-end580:
+end583:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
@@ -21544,23 +21583,24 @@ end580:
 	LEAQ    32(DI), DI
 	LEAQ    -32(R8), R8
 	CMPQ    R8, $+32
-	JGE     loop571
+	JGE     loop574
 
-end571:
+end574:
 	CMPQ R8, $+8
-	JLT  end606
+	JLT  end609
 
-loop606:
+loop609:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end612
+	JLT    end615
 
-loop612:
+loop615:
 	VMOVUPS      (R10), Z1
 	VBROADCASTSD (R9), Z2
 	VSUBPD       Z1, Z2, Z2
@@ -21569,29 +21609,30 @@ loop612:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop612
+	JGE          loop615
 
-end612:
+end615:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop606
+	JGE     loop609
 
-end606:
+end609:
 	CMPQ   R8, $+0
-	JLE    end626
+	JLE    end629
 	VXORPS X0, X0, X0
 	MOVQ   AX, R8
 	MOVQ   p+24(FP), R9
 	MOVQ   24(R9), R9
 	LEAQ   (R9)(DI*8), R9
-	MOVQ   CX, R10
+	MOVQ   p+24(FP), R10
+	MOVQ   64(R10), R10
 	CMPQ   R10, $+1
-	JLT    end632
+	JLT    end635
 
-loop632:
+loop635:
 	VMOVUPS      (R9), Z1
 	VBROADCASTSD (R8), Z2
 	VSUBPD       Z1, Z2, Z2
@@ -21600,9 +21641,9 @@ loop632:
 	LEAQ         (R9)(DX*8), R9
 	LEAQ         -1(R10), R10
 	CMPQ         R10, $+1
-	JGE          loop632
+	JGE          loop635
 
-end632:
+end635:
 	LEAQ    (BX)(DI*8), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
@@ -21612,7 +21653,7 @@ end632:
 	KMOVW   R15, K1
 	VMOVUPD Z0, K1, (R8)
 
-end626:
+end629:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -21622,9 +21663,9 @@ end626:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop568
+	JGE    loop571
 
-end568:
+end571:
 	VZEROUPPER
 	RET
 
@@ -21639,16 +21680,16 @@ end1:
 	MOVQ p+24(FP), SI
 	MOVQ 48(SI), SI
 	CMPQ SI, $+4
-	JLT  end661
+	JLT  end664
 
-loop661:
+loop664:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+32
-	JLT  end664
+	JLT  end667
 
-loop664:
+loop667:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -21672,11 +21713,12 @@ loop664:
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*8), R11
 	MOVQ   w_base+32(FP), R12
-	MOVQ   CX, R13
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end688
+	JLT    end691
 
-loop688:
+loop691:
 	VBROADCASTSD (R12), Z16
 	LEAQ         8(R12), R12
 	VMOVUPS      (R11), Z17
@@ -21740,9 +21782,9 @@ loop688:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop688
+	JGE          loop691
 
-end688:
+end691:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -21768,13 +21810,13 @@ end688:
 	LEAQ    32(DI), DI
 	LEAQ    -32(R8), R8
 	CMPQ    R8, $+32
-	JGE     loop664
+	JGE     loop667
 
-end664:
+end667:
 	CMPQ R8, $+8
-	JLT  end776
+	JLT  end779
 
-loop776:
+loop779:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -21786,11 +21828,12 @@ loop776:
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*8), R11
 	MOVQ   w_base+32(FP), R12
-	MOVQ   CX, R13
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end788
+	JLT    end791
 
-loop788:
+loop791:
 	VBROADCASTSD (R12), Z4
 	LEAQ         8(R12), R12
 	VMOVUPS      (R11), Z5
@@ -21815,9 +21858,9 @@ loop788:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop788
+	JGE          loop791
 
-end788:
+end791:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -21831,11 +21874,11 @@ end788:
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop776
+	JGE     loop779
 
-end776:
+end779:
 	CMPQ   R8, $+0
-	JLE    end825
+	JLE    end828
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -21847,11 +21890,12 @@ end776:
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
 	MOVQ   w_base+32(FP), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end837
+	JLT    end840
 
-loop837:
+loop840:
 	VBROADCASTSD (R11), Z4
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z5
@@ -21876,13 +21920,14 @@ loop837:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop837
+	JGE          loop840
 
-end837:
+end840:
 	LEAQ    (BX)(DI*8), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
-	MOVQ    R9, R10
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
 	SUBQ    DI, R10
 	MOVQ    $-1, R15
 	BZHIQ   R10, R15, R15
@@ -21895,7 +21940,7 @@ end837:
 	LEAQ    (R8)(R9*8), R8
 	VMOVUPD Z3, K1, (R8)
 
-end825:
+end828:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -21905,20 +21950,20 @@ end825:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop661
+	JGE    loop664
 
-end661:
+end664:
 	CMPQ SI, $+2
-	JLT  end881
+	JLT  end885
 
-loop881:
+loop885:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+32
-	JLT  end884
+	JLT  end888
 
-loop884:
+loop888:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -21932,11 +21977,12 @@ loop884:
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
 	MOVQ   w_base+32(FP), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end898
+	JLT    end902
 
-loop898:
+loop902:
 	VBROADCASTSD (R11), Z8
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z9
@@ -21973,9 +22019,9 @@ loop898:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop898
+	JGE          loop902
 
-end898:
+end902:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -21991,13 +22037,13 @@ end898:
 	LEAQ    32(DI), DI
 	LEAQ    -32(R8), R8
 	CMPQ    R8, $+32
-	JGE     loop884
+	JGE     loop888
 
-end884:
+end888:
 	CMPQ R8, $+8
-	JLT  end949
+	JLT  end953
 
-loop949:
+loop953:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -22005,11 +22051,12 @@ loop949:
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
 	MOVQ   w_base+32(FP), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end957
+	JLT    end961
 
-loop957:
+loop961:
 	VBROADCASTSD (R11), Z2
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z3
@@ -22025,9 +22072,9 @@ loop957:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop957
+	JGE          loop961
 
-end957:
+end961:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -22037,11 +22084,11 @@ end957:
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop949
+	JGE     loop953
 
-end949:
+end953:
 	CMPQ   R8, $+0
-	JLE    end981
+	JLE    end985
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R8
@@ -22049,11 +22096,12 @@ end949:
 	MOVQ   24(R9), R9
 	LEAQ   (R9)(DI*8), R9
 	MOVQ   w_base+32(FP), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end989
+	JLT    end993
 
-loop989:
+loop993:
 	VBROADCASTSD (R10), Z2
 	LEAQ         8(R10), R10
 	VMOVUPS      (R9), Z3
@@ -22069,13 +22117,14 @@ loop989:
 	LEAQ         (R9)(DX*8), R9
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop989
+	JGE          loop993
 
-end989:
+end993:
 	LEAQ    (BX)(DI*8), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
-	MOVQ    R9, R10
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
 	SUBQ    DI, R10
 	MOVQ    $-1, R15
 	BZHIQ   R10, R15, R15
@@ -22084,7 +22133,7 @@ end989:
 	LEAQ    (R8)(R9*8), R8
 	VMOVUPD Z1, K1, (R8)
 
-end981:
+end985:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -22094,20 +22143,20 @@ end981:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop881
+	JGE    loop885
 
-end881:
+end885:
 	CMPQ SI, $+1
-	JLT  end1020
+	JLT  end1025
 
-loop1020:
+loop1025:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+32
-	JLT  end1023
+	JLT  end1028
 
-loop1023:
+loop1028:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -22117,11 +22166,12 @@ loop1023:
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
 	MOVQ   w_base+32(FP), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end1033
+	JLT    end1038
 
-loop1033:
+loop1038:
 	VBROADCASTSD (R11), Z4
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z5
@@ -22145,9 +22195,9 @@ loop1033:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1033
+	JGE          loop1038
 
-end1033:
+end1038:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
@@ -22156,24 +22206,25 @@ end1033:
 	LEAQ    32(DI), DI
 	LEAQ    -32(R8), R8
 	CMPQ    R8, $+32
-	JGE     loop1023
+	JGE     loop1028
 
-end1023:
+end1028:
 	CMPQ R8, $+8
-	JLT  end1065
+	JLT  end1070
 
-loop1065:
+loop1070:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
 	MOVQ   w_base+32(FP), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end1072
+	JLT    end1077
 
-loop1072:
+loop1077:
 	VBROADCASTSD (R11), Z1
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z2
@@ -22185,30 +22236,31 @@ loop1072:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1072
+	JGE          loop1077
 
-end1072:
+end1077:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop1065
+	JGE     loop1070
 
-end1065:
+end1070:
 	CMPQ   R8, $+0
-	JLE    end1089
+	JLE    end1094
 	VXORPS X0, X0, X0
 	MOVQ   AX, R8
 	MOVQ   p+24(FP), R9
 	MOVQ   24(R9), R9
 	LEAQ   (R9)(DI*8), R9
 	MOVQ   w_base+32(FP), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1096
+	JLT    end1101
 
-loop1096:
+loop1101:
 	VBROADCASTSD (R10), Z1
 	LEAQ         8(R10), R10
 	VMOVUPS      (R9), Z2
@@ -22220,9 +22272,9 @@ loop1096:
 	LEAQ         (R9)(DX*8), R9
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1096
+	JGE          loop1101
 
-end1096:
+end1101:
 	LEAQ    (BX)(DI*8), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
@@ -22232,7 +22284,7 @@ end1096:
 	KMOVW   R15, K1
 	VMOVUPD Z0, K1, (R8)
 
-end1089:
+end1094:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -22242,9 +22294,9 @@ end1089:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop1020
+	JGE    loop1025
 
-end1020:
+end1025:
 	VZEROUPPER
 	RET
 
@@ -22303,7 +22355,8 @@ loop8:
 	MOVQ   p+24(FP), R12
 	MOVQ   24(R12), R12
 	LEAQ   (R12)(DI*4), R12
-	MOVQ   CX, R13
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
 	JLT    end41
 
@@ -22407,7 +22460,8 @@ loop116:
 	MOVQ   p+24(FP), R12
 	MOVQ   24(R12), R12
 	LEAQ   (R12)(DI*4), R12
-	MOVQ   CX, R13
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
 	JLT    end131
 
@@ -22470,7 +22524,8 @@ end116:
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*4), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
 	JLT    end182
 
@@ -22500,7 +22555,8 @@ end182:
 	LEAQ    (BX)(DI*4), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
-	MOVQ    R9, R10
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
 	SUBQ    DI, R10
 	MOVQ    $-1, R15
 	BZHIQ   R10, R15, R15
@@ -22531,16 +22587,16 @@ end167:
 
 end5:
 	CMPQ SI, $+4
-	JLT  end225
+	JLT  end226
 
-loop225:
+loop226:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+64
-	JLT  end228
+	JLT  end229
 
-loop228:
+loop229:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -22563,11 +22619,12 @@ loop228:
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*4), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end251
+	JLT    end252
 
-loop251:
+loop252:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -22597,9 +22654,9 @@ loop251:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop251
+	JGE          loop252
 
-end251:
+end252:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -22625,13 +22682,13 @@ end251:
 	LEAQ    64(DI), DI
 	LEAQ    -64(R8), R8
 	CMPQ    R8, $+64
-	JGE     loop228
+	JGE     loop229
 
-end228:
+end229:
 	CMPQ R8, $+16
-	JLT  end305
+	JLT  end306
 
-loop305:
+loop306:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -22642,11 +22699,12 @@ loop305:
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*4), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end316
+	JLT    end317
 
-loop316:
+loop317:
 	VMOVUPS      (R11), Z4
 	VBROADCASTSS (R9), Z5
 	VFMADD231PS  Z4, Z5, Z0
@@ -22661,9 +22719,9 @@ loop316:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop316
+	JGE          loop317
 
-end316:
+end317:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -22677,11 +22735,11 @@ end316:
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop305
+	JGE     loop306
 
-end305:
+end306:
 	CMPQ   R8, $+0
-	JLE    end343
+	JLE    end344
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -22692,11 +22750,12 @@ end305:
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end354
+	JLT    end355
 
-loop354:
+loop355:
 	VMOVUPS      (R10), Z4
 	VBROADCASTSS (R8), Z5
 	VFMADD231PS  Z4, Z5, Z0
@@ -22711,13 +22770,14 @@ loop354:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop354
+	JGE          loop355
 
-end354:
+end355:
 	LEAQ    (BX)(DI*4), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
-	MOVQ    R9, R10
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
 	SUBQ    DI, R10
 	MOVQ    $-1, R15
 	BZHIQ   R10, R15, R15
@@ -22730,7 +22790,7 @@ end354:
 	LEAQ    (R8)(R9*4), R8
 	VMOVUPS Z3, K1, (R8)
 
-end343:
+end344:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -22740,20 +22800,20 @@ end343:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop225
+	JGE    loop226
 
-end225:
+end226:
 	CMPQ SI, $+2
-	JLT  end388
+	JLT  end390
 
-loop388:
+loop390:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+64
-	JLT  end391
+	JLT  end393
 
-loop391:
+loop393:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -22766,11 +22826,12 @@ loop391:
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end404
+	JLT    end406
 
-loop404:
+loop406:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      64(R10), Z9
 	VMOVUPS      128(R10), Z10
@@ -22789,9 +22850,9 @@ loop404:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop404
+	JGE          loop406
 
-end404:
+end406:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -22807,24 +22868,25 @@ end404:
 	LEAQ    64(DI), DI
 	LEAQ    -64(R8), R8
 	CMPQ    R8, $+64
-	JGE     loop391
+	JGE     loop393
 
-end391:
+end393:
 	CMPQ R8, $+16
-	JLT  end437
+	JLT  end439
 
-loop437:
+loop439:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end444
+	JLT    end446
 
-loop444:
+loop446:
 	VMOVUPS      (R10), Z2
 	VBROADCASTSS (R9), Z3
 	VFMADD231PS  Z2, Z3, Z0
@@ -22834,9 +22896,9 @@ loop444:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop444
+	JGE          loop446
 
-end444:
+end446:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -22846,22 +22908,23 @@ end444:
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop437
+	JGE     loop439
 
-end437:
+end439:
 	CMPQ   R8, $+0
-	JLE    end462
+	JLE    end464
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R8
 	MOVQ   p+24(FP), R9
 	MOVQ   24(R9), R9
 	LEAQ   (R9)(DI*4), R9
-	MOVQ   CX, R10
+	MOVQ   p+24(FP), R10
+	MOVQ   64(R10), R10
 	CMPQ   R10, $+1
-	JLT    end469
+	JLT    end471
 
-loop469:
+loop471:
 	VMOVUPS      (R9), Z2
 	VBROADCASTSS (R8), Z3
 	VFMADD231PS  Z2, Z3, Z0
@@ -22871,13 +22934,14 @@ loop469:
 	LEAQ         (R9)(DX*4), R9
 	LEAQ         -1(R10), R10
 	CMPQ         R10, $+1
-	JGE          loop469
+	JGE          loop471
 
-end469:
+end471:
 	LEAQ    (BX)(DI*4), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
-	MOVQ    R9, R10
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
 	SUBQ    DI, R10
 	MOVQ    $-1, R15
 	BZHIQ   R10, R15, R15
@@ -22886,7 +22950,7 @@ end469:
 	LEAQ    (R8)(R9*4), R8
 	VMOVUPS Z1, K1, (R8)
 
-end462:
+end464:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -22896,20 +22960,20 @@ end462:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop388
+	JGE    loop390
 
-end388:
+end390:
 	CMPQ SI, $+1
-	JLT  end494
+	JLT  end497
 
-loop494:
+loop497:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+64
-	JLT  end497
+	JLT  end500
 
-loop497:
+loop500:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -22918,11 +22982,12 @@ loop497:
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end506
+	JLT    end509
 
-loop506:
+loop509:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VMOVUPS      128(R10), Z6
@@ -22936,9 +23001,9 @@ loop506:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop506
+	JGE          loop509
 
-end506:
+end509:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
@@ -22947,23 +23012,24 @@ end506:
 	LEAQ    64(DI), DI
 	LEAQ    -64(R8), R8
 	CMPQ    R8, $+64
-	JGE     loop497
+	JGE     loop500
 
-end497:
+end500:
 	CMPQ R8, $+16
-	JLT  end528
+	JLT  end531
 
-loop528:
+loop531:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end534
+	JLT    end537
 
-loop534:
+loop537:
 	VMOVUPS      (R10), Z1
 	VBROADCASTSS (R9), Z2
 	VFMADD231PS  Z1, Z2, Z0
@@ -22971,29 +23037,30 @@ loop534:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop534
+	JGE          loop537
 
-end534:
+end537:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	LEAQ    16(DI), DI
 	LEAQ    -16(R8), R8
 	CMPQ    R8, $+16
-	JGE     loop528
+	JGE     loop531
 
-end528:
+end531:
 	CMPQ   R8, $+0
-	JLE    end547
+	JLE    end550
 	VXORPS X0, X0, X0
 	MOVQ   AX, R8
 	MOVQ   p+24(FP), R9
 	MOVQ   24(R9), R9
 	LEAQ   (R9)(DI*4), R9
-	MOVQ   CX, R10
+	MOVQ   p+24(FP), R10
+	MOVQ   64(R10), R10
 	CMPQ   R10, $+1
-	JLT    end553
+	JLT    end556
 
-loop553:
+loop556:
 	VMOVUPS      (R9), Z1
 	VBROADCASTSS (R8), Z2
 	VFMADD231PS  Z1, Z2, Z0
@@ -23001,9 +23068,9 @@ loop553:
 	LEAQ         (R9)(DX*4), R9
 	LEAQ         -1(R10), R10
 	CMPQ         R10, $+1
-	JGE          loop553
+	JGE          loop556
 
-end553:
+end556:
 	LEAQ    (BX)(DI*4), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
@@ -23013,7 +23080,7 @@ end553:
 	KMOVW   R15, K1
 	VMOVUPS Z0, K1, (R8)
 
-end547:
+end550:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -23023,9 +23090,9 @@ end547:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop494
+	JGE    loop497
 
-end494:
+end497:
 	VZEROUPPER
 	RET
 
@@ -23084,7 +23151,8 @@ loop8:
 	MOVQ   p+24(FP), R12
 	MOVQ   24(R12), R12
 	LEAQ   (R12)(DI*8), R12
-	MOVQ   CX, R13
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
 	JLT    end41
 
@@ -23188,7 +23256,8 @@ loop116:
 	MOVQ   p+24(FP), R12
 	MOVQ   24(R12), R12
 	LEAQ   (R12)(DI*8), R12
-	MOVQ   CX, R13
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
 	JLT    end131
 
@@ -23251,7 +23320,8 @@ end116:
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*8), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
 	JLT    end182
 
@@ -23281,7 +23351,8 @@ end182:
 	LEAQ    (BX)(DI*8), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
-	MOVQ    R9, R10
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
 	SUBQ    DI, R10
 	MOVQ    $-1, R15
 	BZHIQ   R10, R15, R15
@@ -23312,16 +23383,16 @@ end167:
 
 end5:
 	CMPQ SI, $+4
-	JLT  end225
+	JLT  end226
 
-loop225:
+loop226:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+32
-	JLT  end228
+	JLT  end229
 
-loop228:
+loop229:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -23344,11 +23415,12 @@ loop228:
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*8), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end251
+	JLT    end252
 
-loop251:
+loop252:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -23378,9 +23450,9 @@ loop251:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop251
+	JGE          loop252
 
-end251:
+end252:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -23406,13 +23478,13 @@ end251:
 	LEAQ    32(DI), DI
 	LEAQ    -32(R8), R8
 	CMPQ    R8, $+32
-	JGE     loop228
+	JGE     loop229
 
-end228:
+end229:
 	CMPQ R8, $+8
-	JLT  end305
+	JLT  end306
 
-loop305:
+loop306:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -23423,11 +23495,12 @@ loop305:
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*8), R11
-	MOVQ   CX, R12
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end316
+	JLT    end317
 
-loop316:
+loop317:
 	VMOVUPS      (R11), Z4
 	VBROADCASTSD (R9), Z5
 	VFMADD231PD  Z4, Z5, Z0
@@ -23442,9 +23515,9 @@ loop316:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop316
+	JGE          loop317
 
-end316:
+end317:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -23458,11 +23531,11 @@ end316:
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop305
+	JGE     loop306
 
-end305:
+end306:
 	CMPQ   R8, $+0
-	JLE    end343
+	JLE    end344
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -23473,11 +23546,12 @@ end305:
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end354
+	JLT    end355
 
-loop354:
+loop355:
 	VMOVUPS      (R10), Z4
 	VBROADCASTSD (R8), Z5
 	VFMADD231PD  Z4, Z5, Z0
@@ -23492,13 +23566,14 @@ loop354:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop354
+	JGE          loop355
 
-end354:
+end355:
 	LEAQ    (BX)(DI*8), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
-	MOVQ    R9, R10
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
 	SUBQ    DI, R10
 	MOVQ    $-1, R15
 	BZHIQ   R10, R15, R15
@@ -23511,7 +23586,7 @@ end354:
 	LEAQ    (R8)(R9*8), R8
 	VMOVUPD Z3, K1, (R8)
 
-end343:
+end344:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -23521,20 +23596,20 @@ end343:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop225
+	JGE    loop226
 
-end225:
+end226:
 	CMPQ SI, $+2
-	JLT  end388
+	JLT  end390
 
-loop388:
+loop390:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+32
-	JLT  end391
+	JLT  end393
 
-loop391:
+loop393:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -23547,11 +23622,12 @@ loop391:
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end404
+	JLT    end406
 
-loop404:
+loop406:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      64(R10), Z9
 	VMOVUPS      128(R10), Z10
@@ -23570,9 +23646,9 @@ loop404:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop404
+	JGE          loop406
 
-end404:
+end406:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -23588,24 +23664,25 @@ end404:
 	LEAQ    32(DI), DI
 	LEAQ    -32(R8), R8
 	CMPQ    R8, $+32
-	JGE     loop391
+	JGE     loop393
 
-end391:
+end393:
 	CMPQ R8, $+8
-	JLT  end437
+	JLT  end439
 
-loop437:
+loop439:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end444
+	JLT    end446
 
-loop444:
+loop446:
 	VMOVUPS      (R10), Z2
 	VBROADCASTSD (R9), Z3
 	VFMADD231PD  Z2, Z3, Z0
@@ -23615,9 +23692,9 @@ loop444:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop444
+	JGE          loop446
 
-end444:
+end446:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -23627,22 +23704,23 @@ end444:
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop437
+	JGE     loop439
 
-end437:
+end439:
 	CMPQ   R8, $+0
-	JLE    end462
+	JLE    end464
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R8
 	MOVQ   p+24(FP), R9
 	MOVQ   24(R9), R9
 	LEAQ   (R9)(DI*8), R9
-	MOVQ   CX, R10
+	MOVQ   p+24(FP), R10
+	MOVQ   64(R10), R10
 	CMPQ   R10, $+1
-	JLT    end469
+	JLT    end471
 
-loop469:
+loop471:
 	VMOVUPS      (R9), Z2
 	VBROADCASTSD (R8), Z3
 	VFMADD231PD  Z2, Z3, Z0
@@ -23652,13 +23730,14 @@ loop469:
 	LEAQ         (R9)(DX*8), R9
 	LEAQ         -1(R10), R10
 	CMPQ         R10, $+1
-	JGE          loop469
+	JGE          loop471
 
-end469:
+end471:
 	LEAQ    (BX)(DI*8), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
-	MOVQ    R9, R10
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
 	SUBQ    DI, R10
 	MOVQ    $-1, R15
 	BZHIQ   R10, R15, R15
@@ -23667,7 +23746,7 @@ end469:
 	LEAQ    (R8)(R9*8), R8
 	VMOVUPD Z1, K1, (R8)
 
-end462:
+end464:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -23677,20 +23756,20 @@ end462:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop388
+	JGE    loop390
 
-end388:
+end390:
 	CMPQ SI, $+1
-	JLT  end494
+	JLT  end497
 
-loop494:
+loop497:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+32
-	JLT  end497
+	JLT  end500
 
-loop497:
+loop500:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -23699,11 +23778,12 @@ loop497:
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end506
+	JLT    end509
 
-loop506:
+loop509:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VMOVUPS      128(R10), Z6
@@ -23717,9 +23797,9 @@ loop506:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop506
+	JGE          loop509
 
-end506:
+end509:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
@@ -23728,23 +23808,24 @@ end506:
 	LEAQ    32(DI), DI
 	LEAQ    -32(R8), R8
 	CMPQ    R8, $+32
-	JGE     loop497
+	JGE     loop500
 
-end497:
+end500:
 	CMPQ R8, $+8
-	JLT  end528
+	JLT  end531
 
-loop528:
+loop531:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
-	MOVQ   CX, R11
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end534
+	JLT    end537
 
-loop534:
+loop537:
 	VMOVUPS      (R10), Z1
 	VBROADCASTSD (R9), Z2
 	VFMADD231PD  Z1, Z2, Z0
@@ -23752,29 +23833,30 @@ loop534:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop534
+	JGE          loop537
 
-end534:
+end537:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	LEAQ    8(DI), DI
 	LEAQ    -8(R8), R8
 	CMPQ    R8, $+8
-	JGE     loop528
+	JGE     loop531
 
-end528:
+end531:
 	CMPQ   R8, $+0
-	JLE    end547
+	JLE    end550
 	VXORPS X0, X0, X0
 	MOVQ   AX, R8
 	MOVQ   p+24(FP), R9
 	MOVQ   24(R9), R9
 	LEAQ   (R9)(DI*8), R9
-	MOVQ   CX, R10
+	MOVQ   p+24(FP), R10
+	MOVQ   64(R10), R10
 	CMPQ   R10, $+1
-	JLT    end553
+	JLT    end556
 
-loop553:
+loop556:
 	VMOVUPS      (R9), Z1
 	VBROADCASTSD (R8), Z2
 	VFMADD231PD  Z1, Z2, Z0
@@ -23782,9 +23864,9 @@ loop553:
 	LEAQ         (R9)(DX*8), R9
 	LEAQ         -1(R10), R10
 	CMPQ         R10, $+1
-	JGE          loop553
+	JGE          loop556
 
-end553:
+end556:
 	LEAQ    (BX)(DI*8), R8
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
@@ -23794,7 +23876,7 @@ end553:
 	KMOVW   R15, K1
 	VMOVUPD Z0, K1, (R8)
 
-end547:
+end550:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -23804,9 +23886,2197 @@ end547:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop494
+	JGE    loop497
 
-end494:
+end497:
+	VZEROUPPER
+	RET
+
+// func avx512PairDotAdd32(dst []float32, p *struct{}, scale []float32, dstStride int, xStride int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·avx512PairDotAdd32(SB), $0-72
+	MOVQ p+24(FP), AX
+	MOVQ (AX), AX
+	MOVQ dst_base+0(FP), BX
+	MOVQ xStride+64(FP), CX
+	MOVQ p+24(FP), DX
+	MOVQ 72(DX), DX
+	MOVQ p+24(FP), SI
+	MOVQ 48(SI), SI
+	CMPQ SI, $+6
+	JLT  end5
+
+loop5:
+	MOVQ $+0, DI
+	MOVQ p+24(FP), R8
+	MOVQ 56(R8), R8
+	CMPQ R8, $+64
+	JLT  end8
+
+loop8:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
+	VXORPS X16, X16, X16
+	VXORPS X17, X17, X17
+	VXORPS X18, X18, X18
+	VXORPS X19, X19, X19
+	VXORPS X20, X20, X20
+	VXORPS X21, X21, X21
+	VXORPS X22, X22, X22
+	VXORPS X23, X23, X23
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	LEAQ   (R10)(CX*4), R11
+	LEAQ   (R11)(CX*4), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*4), R12
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
+	CMPQ   R13, $+1
+	JLT    end41
+
+loop41:
+	VMOVUPS      (R12), Z24
+	VMOVUPS      64(R12), Z25
+	VMOVUPS      128(R12), Z26
+	VMOVUPS      192(R12), Z27
+	VBROADCASTSS (R9), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS (R9)(CX*4), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS (R10), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS (R10)(CX*4), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS (R11), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (R11)(CX*4), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	LEAQ         4(R9), R9
+	LEAQ         4(R10), R10
+	LEAQ         4(R11), R11
+	LEAQ         (R12)(DX*4), R12
+	LEAQ         -1(R13), R13
+	CMPQ         R13, $+1
+	JGE          loop41
+
+end41:
+	LEAQ         (BX)(DI*4), R9
+	MOVQ         dstStride+56(FP), R10
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z24
+	VMOVUPS      (R9), Z25
+	VFMADD231PS  Z24, Z0, Z25
+	VMOVUPS      Z25, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      64(R9), Z24
+	VFMADD231PS  Z0, Z1, Z24
+	VMOVUPS      Z24, 64(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      128(R9), Z1
+	VFMADD231PS  Z0, Z2, Z1
+	VMOVUPS      Z1, 128(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      192(R9), Z1
+	VFMADD231PS  Z0, Z3, Z1
+	VMOVUPS      Z1, 192(R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      (R9), Z1
+	VFMADD231PS  Z0, Z4, Z1
+	VMOVUPS      Z1, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      64(R9), Z1
+	VFMADD231PS  Z0, Z5, Z1
+	VMOVUPS      Z1, 64(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      128(R9), Z1
+	VFMADD231PS  Z0, Z6, Z1
+	VMOVUPS      Z1, 128(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      192(R9), Z1
+	VFMADD231PS  Z0, Z7, Z1
+	VMOVUPS      Z1, 192(R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      (R9), Z1
+	VFMADD231PS  Z0, Z8, Z1
+	VMOVUPS      Z1, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      64(R9), Z1
+	VFMADD231PS  Z0, Z9, Z1
+	VMOVUPS      Z1, 64(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      128(R9), Z1
+	VFMADD231PS  Z0, Z10, Z1
+	VMOVUPS      Z1, 128(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      192(R9), Z1
+	VFMADD231PS  Z0, Z11, Z1
+	VMOVUPS      Z1, 192(R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      (R9), Z1
+	VFMADD231PS  Z0, Z12, Z1
+	VMOVUPS      Z1, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      64(R9), Z1
+	VFMADD231PS  Z0, Z13, Z1
+	VMOVUPS      Z1, 64(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      128(R9), Z1
+	VFMADD231PS  Z0, Z14, Z1
+	VMOVUPS      Z1, 128(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      192(R9), Z1
+	VFMADD231PS  Z0, Z15, Z1
+	VMOVUPS      Z1, 192(R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      (R9), Z1
+	VFMADD231PS  Z0, Z16, Z1
+	VMOVUPS      Z1, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      64(R9), Z1
+	VFMADD231PS  Z0, Z17, Z1
+	VMOVUPS      Z1, 64(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      128(R9), Z1
+	VFMADD231PS  Z0, Z18, Z1
+	VMOVUPS      Z1, 128(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      192(R9), Z1
+	VFMADD231PS  Z0, Z19, Z1
+	VMOVUPS      Z1, 192(R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSS (R10), Z0
+	VMOVUPS      (R9), Z1
+	VFMADD231PS  Z0, Z20, Z1
+	VMOVUPS      Z1, (R9)
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSS (R10), Z0
+	VMOVUPS      64(R9), Z1
+	VFMADD231PS  Z0, Z21, Z1
+	VMOVUPS      Z1, 64(R9)
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSS (R10), Z0
+	VMOVUPS      128(R9), Z1
+	VFMADD231PS  Z0, Z22, Z1
+	VMOVUPS      Z1, 128(R9)
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSS (R10), Z0
+	VMOVUPS      192(R9), Z1
+	VFMADD231PS  Z0, Z23, Z1
+	VMOVUPS      Z1, 192(R9)
+	LEAQ         64(DI), DI
+	LEAQ         -64(R8), R8
+	CMPQ         R8, $+64
+	JGE          loop8
+
+end8:
+	CMPQ R8, $+16
+	JLT  end212
+
+loop212:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	LEAQ   (R10)(CX*4), R11
+	LEAQ   (R11)(CX*4), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*4), R12
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
+	CMPQ   R13, $+1
+	JLT    end227
+
+loop227:
+	VMOVUPS      (R12), Z6
+	VBROADCASTSS (R9), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VBROADCASTSS (R9)(CX*4), Z7
+	VFMADD231PS  Z6, Z7, Z1
+	VBROADCASTSS (R10), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VBROADCASTSS (R10)(CX*4), Z7
+	VFMADD231PS  Z6, Z7, Z3
+	VBROADCASTSS (R11), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VBROADCASTSS (R11)(CX*4), Z7
+	VFMADD231PS  Z6, Z7, Z5
+	LEAQ         4(R9), R9
+	LEAQ         4(R10), R10
+	LEAQ         4(R11), R11
+	LEAQ         (R12)(DX*4), R12
+	LEAQ         -1(R13), R13
+	CMPQ         R13, $+1
+	JGE          loop227
+
+end227:
+	LEAQ         (BX)(DI*4), R9
+	MOVQ         dstStride+56(FP), R10
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z6
+	VMOVUPS      (R9), Z7
+	VFMADD231PS  Z6, Z0, Z7
+	VMOVUPS      Z7, (R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      (R9), Z6
+	VFMADD231PS  Z0, Z1, Z6
+	VMOVUPS      Z6, (R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      (R9), Z1
+	VFMADD231PS  Z0, Z2, Z1
+	VMOVUPS      Z1, (R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      (R9), Z1
+	VFMADD231PS  Z0, Z3, Z1
+	VMOVUPS      Z1, (R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      (R9), Z1
+	VFMADD231PS  Z0, Z4, Z1
+	VMOVUPS      Z1, (R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSS (R10), Z0
+	VMOVUPS      (R9), Z1
+	VFMADD231PS  Z0, Z5, Z1
+	VMOVUPS      Z1, (R9)
+	LEAQ         16(DI), DI
+	LEAQ         -16(R8), R8
+	CMPQ         R8, $+16
+	JGE          loop212
+
+end212:
+	CMPQ   R8, $+0
+	JLE    end287
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	MOVQ   AX, R8
+	LEAQ   (R8)(CX*4), R9
+	LEAQ   (R9)(CX*4), R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*4), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
+	CMPQ   R12, $+1
+	JLT    end302
+
+loop302:
+	VMOVUPS      (R11), Z6
+	VBROADCASTSS (R8), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VBROADCASTSS (R8)(CX*4), Z7
+	VFMADD231PS  Z6, Z7, Z1
+	VBROADCASTSS (R9), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VBROADCASTSS (R9)(CX*4), Z7
+	VFMADD231PS  Z6, Z7, Z3
+	VBROADCASTSS (R10), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VBROADCASTSS (R10)(CX*4), Z7
+	VFMADD231PS  Z6, Z7, Z5
+	LEAQ         4(R8), R8
+	LEAQ         4(R9), R9
+	LEAQ         4(R10), R10
+	LEAQ         (R11)(DX*4), R11
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+1
+	JGE          loop302
+
+end302:
+	LEAQ         (BX)(DI*4), R8
+	MOVQ         dstStride+56(FP), R9
+	MOVQ         p+24(FP), R10
+	MOVQ         56(R10), R10
+	SUBQ         DI, R10
+	MOVQ         $-1, R15
+	BZHIQ        R10, R15, R15
+	KMOVW        R15, K1
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSS (DI), Z6
+	VMOVUPS.Z    (R8), K1, Z7
+	VFMADD231PS  Z6, Z0, Z7
+	VMOVUPS      Z7, K1, (R8)
+	LEAQ         (R8)(R9*4), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSS (DI), Z0
+	VMOVUPS.Z    (R8), K1, Z6
+	VFMADD231PS  Z0, Z1, Z6
+	VMOVUPS      Z6, K1, (R8)
+	LEAQ         (R8)(R9*4), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSS (DI), Z0
+	VMOVUPS.Z    (R8), K1, Z1
+	VFMADD231PS  Z0, Z2, Z1
+	VMOVUPS      Z1, K1, (R8)
+	LEAQ         (R8)(R9*4), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSS (DI), Z0
+	VMOVUPS.Z    (R8), K1, Z1
+	VFMADD231PS  Z0, Z3, Z1
+	VMOVUPS      Z1, K1, (R8)
+	LEAQ         (R8)(R9*4), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSS (DI), Z0
+	VMOVUPS.Z    (R8), K1, Z1
+	VFMADD231PS  Z0, Z4, Z1
+	VMOVUPS      Z1, K1, (R8)
+	LEAQ         (R8)(R9*4), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSS (DI), Z0
+	VMOVUPS.Z    (R8), K1, Z1
+	VFMADD231PS  Z0, Z5, Z1
+	VMOVUPS      Z1, K1, (R8)
+
+end287:
+	MOVQ   CX, DI
+	IMUL3Q $+6, DI, DI
+	LEAQ   (AX)(DI*4), AX
+	MOVQ   dstStride+56(FP), DI
+	IMUL3Q $+6, DI, DI
+	LEAQ   (BX)(DI*4), BX
+	LEAQ   -6(SI), SI
+	CMPQ   SI, $+6
+	JGE    loop5
+
+end5:
+	CMPQ SI, $+4
+	JLT  end370
+
+loop370:
+	MOVQ $+0, DI
+	MOVQ p+24(FP), R8
+	MOVQ 56(R8), R8
+	CMPQ R8, $+64
+	JLT  end373
+
+loop373:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*4), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
+	CMPQ   R12, $+1
+	JLT    end396
+
+loop396:
+	VMOVUPS      (R11), Z16
+	VMOVUPS      64(R11), Z17
+	VMOVUPS      128(R11), Z18
+	VMOVUPS      192(R11), Z19
+	VBROADCASTSS (R9), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS (R9)(CX*4), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS (R10), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS (R10)(CX*4), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
+	LEAQ         4(R9), R9
+	LEAQ         4(R10), R10
+	LEAQ         (R11)(DX*4), R11
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+1
+	JGE          loop396
+
+end396:
+	LEAQ         (BX)(DI*4), R9
+	MOVQ         dstStride+56(FP), R10
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z16
+	VMOVUPS      (R9), Z17
+	VFMADD231PS  Z16, Z0, Z17
+	VMOVUPS      Z17, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      64(R9), Z16
+	VFMADD231PS  Z0, Z1, Z16
+	VMOVUPS      Z16, 64(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      128(R9), Z1
+	VFMADD231PS  Z0, Z2, Z1
+	VMOVUPS      Z1, 128(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      192(R9), Z1
+	VFMADD231PS  Z0, Z3, Z1
+	VMOVUPS      Z1, 192(R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      (R9), Z1
+	VFMADD231PS  Z0, Z4, Z1
+	VMOVUPS      Z1, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      64(R9), Z1
+	VFMADD231PS  Z0, Z5, Z1
+	VMOVUPS      Z1, 64(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      128(R9), Z1
+	VFMADD231PS  Z0, Z6, Z1
+	VMOVUPS      Z1, 128(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      192(R9), Z1
+	VFMADD231PS  Z0, Z7, Z1
+	VMOVUPS      Z1, 192(R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      (R9), Z1
+	VFMADD231PS  Z0, Z8, Z1
+	VMOVUPS      Z1, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      64(R9), Z1
+	VFMADD231PS  Z0, Z9, Z1
+	VMOVUPS      Z1, 64(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      128(R9), Z1
+	VFMADD231PS  Z0, Z10, Z1
+	VMOVUPS      Z1, 128(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      192(R9), Z1
+	VFMADD231PS  Z0, Z11, Z1
+	VMOVUPS      Z1, 192(R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSS (R10), Z0
+	VMOVUPS      (R9), Z1
+	VFMADD231PS  Z0, Z12, Z1
+	VMOVUPS      Z1, (R9)
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSS (R10), Z0
+	VMOVUPS      64(R9), Z1
+	VFMADD231PS  Z0, Z13, Z1
+	VMOVUPS      Z1, 64(R9)
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSS (R10), Z0
+	VMOVUPS      128(R9), Z1
+	VFMADD231PS  Z0, Z14, Z1
+	VMOVUPS      Z1, 128(R9)
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSS (R10), Z0
+	VMOVUPS      192(R9), Z1
+	VFMADD231PS  Z0, Z15, Z1
+	VMOVUPS      Z1, 192(R9)
+	LEAQ         64(DI), DI
+	LEAQ         -64(R8), R8
+	CMPQ         R8, $+64
+	JGE          loop373
+
+end373:
+	CMPQ R8, $+16
+	JLT  end514
+
+loop514:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*4), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
+	CMPQ   R12, $+1
+	JLT    end525
+
+loop525:
+	VMOVUPS      (R11), Z4
+	VBROADCASTSS (R9), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VBROADCASTSS (R9)(CX*4), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VBROADCASTSS (R10), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VBROADCASTSS (R10)(CX*4), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	LEAQ         4(R9), R9
+	LEAQ         4(R10), R10
+	LEAQ         (R11)(DX*4), R11
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+1
+	JGE          loop525
+
+end525:
+	LEAQ         (BX)(DI*4), R9
+	MOVQ         dstStride+56(FP), R10
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z4
+	VMOVUPS      (R9), Z5
+	VFMADD231PS  Z4, Z0, Z5
+	VMOVUPS      Z5, (R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      (R9), Z4
+	VFMADD231PS  Z0, Z1, Z4
+	VMOVUPS      Z4, (R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      (R9), Z1
+	VFMADD231PS  Z0, Z2, Z1
+	VMOVUPS      Z1, (R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSS (R10), Z0
+	VMOVUPS      (R9), Z1
+	VFMADD231PS  Z0, Z3, Z1
+	VMOVUPS      Z1, (R9)
+	LEAQ         16(DI), DI
+	LEAQ         -16(R8), R8
+	CMPQ         R8, $+16
+	JGE          loop514
+
+end514:
+	CMPQ   R8, $+0
+	JLE    end568
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   AX, R8
+	LEAQ   (R8)(CX*4), R9
+	LEAQ   (R9)(CX*4), R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
+	CMPQ   R11, $+1
+	JLT    end579
+
+loop579:
+	VMOVUPS      (R10), Z4
+	VBROADCASTSS (R8), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VBROADCASTSS (R8)(CX*4), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VBROADCASTSS (R9), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VBROADCASTSS (R9)(CX*4), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	LEAQ         4(R8), R8
+	LEAQ         4(R9), R9
+	LEAQ         (R10)(DX*4), R10
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
+	JGE          loop579
+
+end579:
+	LEAQ         (BX)(DI*4), R8
+	MOVQ         dstStride+56(FP), R9
+	MOVQ         p+24(FP), R10
+	MOVQ         56(R10), R10
+	SUBQ         DI, R10
+	MOVQ         $-1, R15
+	BZHIQ        R10, R15, R15
+	KMOVW        R15, K1
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSS (DI), Z4
+	VMOVUPS.Z    (R8), K1, Z5
+	VFMADD231PS  Z4, Z0, Z5
+	VMOVUPS      Z5, K1, (R8)
+	LEAQ         (R8)(R9*4), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSS (DI), Z0
+	VMOVUPS.Z    (R8), K1, Z4
+	VFMADD231PS  Z0, Z1, Z4
+	VMOVUPS      Z4, K1, (R8)
+	LEAQ         (R8)(R9*4), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSS (DI), Z0
+	VMOVUPS.Z    (R8), K1, Z1
+	VFMADD231PS  Z0, Z2, Z1
+	VMOVUPS      Z1, K1, (R8)
+	LEAQ         (R8)(R9*4), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSS (DI), Z0
+	VMOVUPS.Z    (R8), K1, Z1
+	VFMADD231PS  Z0, Z3, Z1
+	VMOVUPS      Z1, K1, (R8)
+
+end568:
+	MOVQ   CX, DI
+	IMUL3Q $+4, DI, DI
+	LEAQ   (AX)(DI*4), AX
+	MOVQ   dstStride+56(FP), DI
+	IMUL3Q $+4, DI, DI
+	LEAQ   (BX)(DI*4), BX
+	LEAQ   -4(SI), SI
+	CMPQ   SI, $+4
+	JGE    loop370
+
+end370:
+	CMPQ SI, $+2
+	JLT  end630
+
+loop630:
+	MOVQ $+0, DI
+	MOVQ p+24(FP), R8
+	MOVQ 56(R8), R8
+	CMPQ R8, $+64
+	JLT  end633
+
+loop633:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
+	CMPQ   R11, $+1
+	JLT    end646
+
+loop646:
+	VMOVUPS      (R10), Z8
+	VMOVUPS      64(R10), Z9
+	VMOVUPS      128(R10), Z10
+	VMOVUPS      192(R10), Z11
+	VBROADCASTSS (R9), Z12
+	VFMADD231PS  Z8, Z12, Z0
+	VFMADD231PS  Z9, Z12, Z1
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS (R9)(CX*4), Z12
+	VFMADD231PS  Z8, Z12, Z4
+	VFMADD231PS  Z9, Z12, Z5
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	LEAQ         4(R9), R9
+	LEAQ         (R10)(DX*4), R10
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
+	JGE          loop646
+
+end646:
+	LEAQ         (BX)(DI*4), R9
+	MOVQ         dstStride+56(FP), R10
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z8
+	VMOVUPS      (R9), Z9
+	VFMADD231PS  Z8, Z0, Z9
+	VMOVUPS      Z9, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      64(R9), Z8
+	VFMADD231PS  Z0, Z1, Z8
+	VMOVUPS      Z8, 64(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      128(R9), Z1
+	VFMADD231PS  Z0, Z2, Z1
+	VMOVUPS      Z1, 128(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      192(R9), Z1
+	VFMADD231PS  Z0, Z3, Z1
+	VMOVUPS      Z1, 192(R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSS (R10), Z0
+	VMOVUPS      (R9), Z1
+	VFMADD231PS  Z0, Z4, Z1
+	VMOVUPS      Z1, (R9)
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSS (R10), Z0
+	VMOVUPS      64(R9), Z1
+	VFMADD231PS  Z0, Z5, Z1
+	VMOVUPS      Z1, 64(R9)
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSS (R10), Z0
+	VMOVUPS      128(R9), Z1
+	VFMADD231PS  Z0, Z6, Z1
+	VMOVUPS      Z1, 128(R9)
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSS (R10), Z0
+	VMOVUPS      192(R9), Z1
+	VFMADD231PS  Z0, Z7, Z1
+	VMOVUPS      Z1, 192(R9)
+	LEAQ         64(DI), DI
+	LEAQ         -64(R8), R8
+	CMPQ         R8, $+64
+	JGE          loop633
+
+end633:
+	CMPQ R8, $+16
+	JLT  end711
+
+loop711:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
+	CMPQ   R11, $+1
+	JLT    end718
+
+loop718:
+	VMOVUPS      (R10), Z2
+	VBROADCASTSS (R9), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VBROADCASTSS (R9)(CX*4), Z3
+	VFMADD231PS  Z2, Z3, Z1
+	LEAQ         4(R9), R9
+	LEAQ         (R10)(DX*4), R10
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
+	JGE          loop718
+
+end718:
+	LEAQ         (BX)(DI*4), R9
+	MOVQ         dstStride+56(FP), R10
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSS (R11), Z2
+	VMOVUPS      (R9), Z3
+	VFMADD231PS  Z2, Z0, Z3
+	VMOVUPS      Z3, (R9)
+	LEAQ         (R9)(R10*4), R9
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSS (R10), Z0
+	VMOVUPS      (R9), Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VMOVUPS      Z2, (R9)
+	LEAQ         16(DI), DI
+	LEAQ         -16(R8), R8
+	CMPQ         R8, $+16
+	JGE          loop711
+
+end711:
+	CMPQ   R8, $+0
+	JLE    end744
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   AX, R8
+	MOVQ   p+24(FP), R9
+	MOVQ   24(R9), R9
+	LEAQ   (R9)(DI*4), R9
+	MOVQ   p+24(FP), R10
+	MOVQ   64(R10), R10
+	CMPQ   R10, $+1
+	JLT    end751
+
+loop751:
+	VMOVUPS      (R9), Z2
+	VBROADCASTSS (R8), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VBROADCASTSS (R8)(CX*4), Z3
+	VFMADD231PS  Z2, Z3, Z1
+	LEAQ         4(R8), R8
+	LEAQ         (R9)(DX*4), R9
+	LEAQ         -1(R10), R10
+	CMPQ         R10, $+1
+	JGE          loop751
+
+end751:
+	LEAQ         (BX)(DI*4), R8
+	MOVQ         dstStride+56(FP), R9
+	MOVQ         p+24(FP), R10
+	MOVQ         56(R10), R10
+	SUBQ         DI, R10
+	MOVQ         $-1, R15
+	BZHIQ        R10, R15, R15
+	KMOVW        R15, K1
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSS (DI), Z2
+	VMOVUPS.Z    (R8), K1, Z3
+	VFMADD231PS  Z2, Z0, Z3
+	VMOVUPS      Z3, K1, (R8)
+	LEAQ         (R8)(R9*4), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSS (DI), Z0
+	VMOVUPS.Z    (R8), K1, Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VMOVUPS      Z2, K1, (R8)
+
+end744:
+	MOVQ   CX, DI
+	IMUL3Q $+2, DI, DI
+	LEAQ   (AX)(DI*4), AX
+	MOVQ   dstStride+56(FP), DI
+	IMUL3Q $+2, DI, DI
+	LEAQ   (BX)(DI*4), BX
+	LEAQ   -2(SI), SI
+	CMPQ   SI, $+2
+	JGE    loop630
+
+end630:
+	CMPQ SI, $+1
+	JLT  end785
+
+loop785:
+	MOVQ $+0, DI
+	MOVQ p+24(FP), R8
+	MOVQ 56(R8), R8
+	CMPQ R8, $+64
+	JLT  end788
+
+loop788:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
+	CMPQ   R11, $+1
+	JLT    end797
+
+loop797:
+	VMOVUPS      (R10), Z4
+	VMOVUPS      64(R10), Z5
+	VMOVUPS      128(R10), Z6
+	VMOVUPS      192(R10), Z7
+	VBROADCASTSS (R9), Z8
+	VFMADD231PS  Z4, Z8, Z0
+	VFMADD231PS  Z5, Z8, Z1
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	LEAQ         4(R9), R9
+	LEAQ         (R10)(DX*4), R10
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
+	JGE          loop797
+
+end797:
+	LEAQ         (BX)(DI*4), R9
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSS (R10), Z4
+	VMOVUPS      (R9), Z5
+	VFMADD231PS  Z4, Z0, Z5
+	VMOVUPS      Z5, (R9)
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSS (R10), Z0
+	VMOVUPS      64(R9), Z4
+	VFMADD231PS  Z0, Z1, Z4
+	VMOVUPS      Z4, 64(R9)
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSS (R10), Z0
+	VMOVUPS      128(R9), Z1
+	VFMADD231PS  Z0, Z2, Z1
+	VMOVUPS      Z1, 128(R9)
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSS (R10), Z0
+	VMOVUPS      192(R9), Z1
+	VFMADD231PS  Z0, Z3, Z1
+	VMOVUPS      Z1, 192(R9)
+	LEAQ         64(DI), DI
+	LEAQ         -64(R8), R8
+	CMPQ         R8, $+64
+	JGE          loop788
+
+end788:
+	CMPQ R8, $+16
+	JLT  end835
+
+loop835:
+	VXORPS X0, X0, X0
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
+	CMPQ   R11, $+1
+	JLT    end841
+
+loop841:
+	VMOVUPS      (R10), Z1
+	VBROADCASTSS (R9), Z2
+	VFMADD231PS  Z1, Z2, Z0
+	LEAQ         4(R9), R9
+	LEAQ         (R10)(DX*4), R10
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
+	JGE          loop841
+
+end841:
+	LEAQ         (BX)(DI*4), R9
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSS (R10), Z1
+	VMOVUPS      (R9), Z2
+	VFMADD231PS  Z1, Z0, Z2
+	VMOVUPS      Z2, (R9)
+	LEAQ         16(DI), DI
+	LEAQ         -16(R8), R8
+	CMPQ         R8, $+16
+	JGE          loop835
+
+end835:
+	CMPQ   R8, $+0
+	JLE    end858
+	VXORPS X0, X0, X0
+	MOVQ   AX, R8
+	MOVQ   p+24(FP), R9
+	MOVQ   24(R9), R9
+	LEAQ   (R9)(DI*4), R9
+	MOVQ   p+24(FP), R10
+	MOVQ   64(R10), R10
+	CMPQ   R10, $+1
+	JLT    end864
+
+loop864:
+	VMOVUPS      (R9), Z1
+	VBROADCASTSS (R8), Z2
+	VFMADD231PS  Z1, Z2, Z0
+	LEAQ         4(R8), R8
+	LEAQ         (R9)(DX*4), R9
+	LEAQ         -1(R10), R10
+	CMPQ         R10, $+1
+	JGE          loop864
+
+end864:
+	LEAQ         (BX)(DI*4), R8
+	MOVQ         p+24(FP), R9
+	MOVQ         56(R9), R9
+	SUBQ         DI, R9
+	MOVQ         $-1, R15
+	BZHIQ        R9, R15, R15
+	KMOVW        R15, K1
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSS (DI), Z1
+	VMOVUPS.Z    (R8), K1, Z2
+	VFMADD231PS  Z1, Z0, Z2
+	VMOVUPS      Z2, K1, (R8)
+
+end858:
+	MOVQ   CX, DI
+	IMUL3Q $+1, DI, DI
+	LEAQ   (AX)(DI*4), AX
+	MOVQ   dstStride+56(FP), DI
+	IMUL3Q $+1, DI, DI
+	LEAQ   (BX)(DI*4), BX
+	LEAQ   -1(SI), SI
+	CMPQ   SI, $+1
+	JGE    loop785
+
+end785:
+	VZEROUPPER
+	RET
+
+// func avx512PairDotAdd64(dst []float64, p *struct{}, scale []float64, dstStride int, xStride int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·avx512PairDotAdd64(SB), $0-72
+	MOVQ p+24(FP), AX
+	MOVQ (AX), AX
+	MOVQ dst_base+0(FP), BX
+	MOVQ xStride+64(FP), CX
+	MOVQ p+24(FP), DX
+	MOVQ 72(DX), DX
+	MOVQ p+24(FP), SI
+	MOVQ 48(SI), SI
+	CMPQ SI, $+6
+	JLT  end5
+
+loop5:
+	MOVQ $+0, DI
+	MOVQ p+24(FP), R8
+	MOVQ 56(R8), R8
+	CMPQ R8, $+32
+	JLT  end8
+
+loop8:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
+	VXORPS X16, X16, X16
+	VXORPS X17, X17, X17
+	VXORPS X18, X18, X18
+	VXORPS X19, X19, X19
+	VXORPS X20, X20, X20
+	VXORPS X21, X21, X21
+	VXORPS X22, X22, X22
+	VXORPS X23, X23, X23
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	LEAQ   (R10)(CX*8), R11
+	LEAQ   (R11)(CX*8), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*8), R12
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
+	CMPQ   R13, $+1
+	JLT    end41
+
+loop41:
+	VMOVUPS      (R12), Z24
+	VMOVUPS      64(R12), Z25
+	VMOVUPS      128(R12), Z26
+	VMOVUPS      192(R12), Z27
+	VBROADCASTSD (R9), Z28
+	VFMADD231PD  Z24, Z28, Z0
+	VFMADD231PD  Z25, Z28, Z1
+	VFMADD231PD  Z26, Z28, Z2
+	VFMADD231PD  Z27, Z28, Z3
+	VBROADCASTSD (R9)(CX*8), Z28
+	VFMADD231PD  Z24, Z28, Z4
+	VFMADD231PD  Z25, Z28, Z5
+	VFMADD231PD  Z26, Z28, Z6
+	VFMADD231PD  Z27, Z28, Z7
+	VBROADCASTSD (R10), Z28
+	VFMADD231PD  Z24, Z28, Z8
+	VFMADD231PD  Z25, Z28, Z9
+	VFMADD231PD  Z26, Z28, Z10
+	VFMADD231PD  Z27, Z28, Z11
+	VBROADCASTSD (R10)(CX*8), Z28
+	VFMADD231PD  Z24, Z28, Z12
+	VFMADD231PD  Z25, Z28, Z13
+	VFMADD231PD  Z26, Z28, Z14
+	VFMADD231PD  Z27, Z28, Z15
+	VBROADCASTSD (R11), Z28
+	VFMADD231PD  Z24, Z28, Z16
+	VFMADD231PD  Z25, Z28, Z17
+	VFMADD231PD  Z26, Z28, Z18
+	VFMADD231PD  Z27, Z28, Z19
+	VBROADCASTSD (R11)(CX*8), Z28
+	VFMADD231PD  Z24, Z28, Z20
+	VFMADD231PD  Z25, Z28, Z21
+	VFMADD231PD  Z26, Z28, Z22
+	VFMADD231PD  Z27, Z28, Z23
+	LEAQ         8(R9), R9
+	LEAQ         8(R10), R10
+	LEAQ         8(R11), R11
+	LEAQ         (R12)(DX*8), R12
+	LEAQ         -1(R13), R13
+	CMPQ         R13, $+1
+	JGE          loop41
+
+end41:
+	LEAQ         (BX)(DI*8), R9
+	MOVQ         dstStride+56(FP), R10
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z24
+	VMOVUPS      (R9), Z25
+	VFMADD231PD  Z24, Z0, Z25
+	VMOVUPS      Z25, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      64(R9), Z24
+	VFMADD231PD  Z0, Z1, Z24
+	VMOVUPS      Z24, 64(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      128(R9), Z1
+	VFMADD231PD  Z0, Z2, Z1
+	VMOVUPS      Z1, 128(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      192(R9), Z1
+	VFMADD231PD  Z0, Z3, Z1
+	VMOVUPS      Z1, 192(R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      (R9), Z1
+	VFMADD231PD  Z0, Z4, Z1
+	VMOVUPS      Z1, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      64(R9), Z1
+	VFMADD231PD  Z0, Z5, Z1
+	VMOVUPS      Z1, 64(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      128(R9), Z1
+	VFMADD231PD  Z0, Z6, Z1
+	VMOVUPS      Z1, 128(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      192(R9), Z1
+	VFMADD231PD  Z0, Z7, Z1
+	VMOVUPS      Z1, 192(R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      (R9), Z1
+	VFMADD231PD  Z0, Z8, Z1
+	VMOVUPS      Z1, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      64(R9), Z1
+	VFMADD231PD  Z0, Z9, Z1
+	VMOVUPS      Z1, 64(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      128(R9), Z1
+	VFMADD231PD  Z0, Z10, Z1
+	VMOVUPS      Z1, 128(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      192(R9), Z1
+	VFMADD231PD  Z0, Z11, Z1
+	VMOVUPS      Z1, 192(R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      (R9), Z1
+	VFMADD231PD  Z0, Z12, Z1
+	VMOVUPS      Z1, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      64(R9), Z1
+	VFMADD231PD  Z0, Z13, Z1
+	VMOVUPS      Z1, 64(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      128(R9), Z1
+	VFMADD231PD  Z0, Z14, Z1
+	VMOVUPS      Z1, 128(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      192(R9), Z1
+	VFMADD231PD  Z0, Z15, Z1
+	VMOVUPS      Z1, 192(R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      (R9), Z1
+	VFMADD231PD  Z0, Z16, Z1
+	VMOVUPS      Z1, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      64(R9), Z1
+	VFMADD231PD  Z0, Z17, Z1
+	VMOVUPS      Z1, 64(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      128(R9), Z1
+	VFMADD231PD  Z0, Z18, Z1
+	VMOVUPS      Z1, 128(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      192(R9), Z1
+	VFMADD231PD  Z0, Z19, Z1
+	VMOVUPS      Z1, 192(R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSD (R10), Z0
+	VMOVUPS      (R9), Z1
+	VFMADD231PD  Z0, Z20, Z1
+	VMOVUPS      Z1, (R9)
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSD (R10), Z0
+	VMOVUPS      64(R9), Z1
+	VFMADD231PD  Z0, Z21, Z1
+	VMOVUPS      Z1, 64(R9)
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSD (R10), Z0
+	VMOVUPS      128(R9), Z1
+	VFMADD231PD  Z0, Z22, Z1
+	VMOVUPS      Z1, 128(R9)
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSD (R10), Z0
+	VMOVUPS      192(R9), Z1
+	VFMADD231PD  Z0, Z23, Z1
+	VMOVUPS      Z1, 192(R9)
+	LEAQ         32(DI), DI
+	LEAQ         -32(R8), R8
+	CMPQ         R8, $+32
+	JGE          loop8
+
+end8:
+	CMPQ R8, $+8
+	JLT  end212
+
+loop212:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	LEAQ   (R10)(CX*8), R11
+	LEAQ   (R11)(CX*8), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*8), R12
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
+	CMPQ   R13, $+1
+	JLT    end227
+
+loop227:
+	VMOVUPS      (R12), Z6
+	VBROADCASTSD (R9), Z7
+	VFMADD231PD  Z6, Z7, Z0
+	VBROADCASTSD (R9)(CX*8), Z7
+	VFMADD231PD  Z6, Z7, Z1
+	VBROADCASTSD (R10), Z7
+	VFMADD231PD  Z6, Z7, Z2
+	VBROADCASTSD (R10)(CX*8), Z7
+	VFMADD231PD  Z6, Z7, Z3
+	VBROADCASTSD (R11), Z7
+	VFMADD231PD  Z6, Z7, Z4
+	VBROADCASTSD (R11)(CX*8), Z7
+	VFMADD231PD  Z6, Z7, Z5
+	LEAQ         8(R9), R9
+	LEAQ         8(R10), R10
+	LEAQ         8(R11), R11
+	LEAQ         (R12)(DX*8), R12
+	LEAQ         -1(R13), R13
+	CMPQ         R13, $+1
+	JGE          loop227
+
+end227:
+	LEAQ         (BX)(DI*8), R9
+	MOVQ         dstStride+56(FP), R10
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z6
+	VMOVUPS      (R9), Z7
+	VFMADD231PD  Z6, Z0, Z7
+	VMOVUPS      Z7, (R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      (R9), Z6
+	VFMADD231PD  Z0, Z1, Z6
+	VMOVUPS      Z6, (R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      (R9), Z1
+	VFMADD231PD  Z0, Z2, Z1
+	VMOVUPS      Z1, (R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      (R9), Z1
+	VFMADD231PD  Z0, Z3, Z1
+	VMOVUPS      Z1, (R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      (R9), Z1
+	VFMADD231PD  Z0, Z4, Z1
+	VMOVUPS      Z1, (R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSD (R10), Z0
+	VMOVUPS      (R9), Z1
+	VFMADD231PD  Z0, Z5, Z1
+	VMOVUPS      Z1, (R9)
+	LEAQ         8(DI), DI
+	LEAQ         -8(R8), R8
+	CMPQ         R8, $+8
+	JGE          loop212
+
+end212:
+	CMPQ   R8, $+0
+	JLE    end287
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	MOVQ   AX, R8
+	LEAQ   (R8)(CX*8), R9
+	LEAQ   (R9)(CX*8), R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*8), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
+	CMPQ   R12, $+1
+	JLT    end302
+
+loop302:
+	VMOVUPS      (R11), Z6
+	VBROADCASTSD (R8), Z7
+	VFMADD231PD  Z6, Z7, Z0
+	VBROADCASTSD (R8)(CX*8), Z7
+	VFMADD231PD  Z6, Z7, Z1
+	VBROADCASTSD (R9), Z7
+	VFMADD231PD  Z6, Z7, Z2
+	VBROADCASTSD (R9)(CX*8), Z7
+	VFMADD231PD  Z6, Z7, Z3
+	VBROADCASTSD (R10), Z7
+	VFMADD231PD  Z6, Z7, Z4
+	VBROADCASTSD (R10)(CX*8), Z7
+	VFMADD231PD  Z6, Z7, Z5
+	LEAQ         8(R8), R8
+	LEAQ         8(R9), R9
+	LEAQ         8(R10), R10
+	LEAQ         (R11)(DX*8), R11
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+1
+	JGE          loop302
+
+end302:
+	LEAQ         (BX)(DI*8), R8
+	MOVQ         dstStride+56(FP), R9
+	MOVQ         p+24(FP), R10
+	MOVQ         56(R10), R10
+	SUBQ         DI, R10
+	MOVQ         $-1, R15
+	BZHIQ        R10, R15, R15
+	KMOVW        R15, K1
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSD (DI), Z6
+	VMOVUPD.Z    (R8), K1, Z7
+	VFMADD231PD  Z6, Z0, Z7
+	VMOVUPD      Z7, K1, (R8)
+	LEAQ         (R8)(R9*8), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSD (DI), Z0
+	VMOVUPD.Z    (R8), K1, Z6
+	VFMADD231PD  Z0, Z1, Z6
+	VMOVUPD      Z6, K1, (R8)
+	LEAQ         (R8)(R9*8), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSD (DI), Z0
+	VMOVUPD.Z    (R8), K1, Z1
+	VFMADD231PD  Z0, Z2, Z1
+	VMOVUPD      Z1, K1, (R8)
+	LEAQ         (R8)(R9*8), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSD (DI), Z0
+	VMOVUPD.Z    (R8), K1, Z1
+	VFMADD231PD  Z0, Z3, Z1
+	VMOVUPD      Z1, K1, (R8)
+	LEAQ         (R8)(R9*8), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSD (DI), Z0
+	VMOVUPD.Z    (R8), K1, Z1
+	VFMADD231PD  Z0, Z4, Z1
+	VMOVUPD      Z1, K1, (R8)
+	LEAQ         (R8)(R9*8), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSD (DI), Z0
+	VMOVUPD.Z    (R8), K1, Z1
+	VFMADD231PD  Z0, Z5, Z1
+	VMOVUPD      Z1, K1, (R8)
+
+end287:
+	MOVQ   CX, DI
+	IMUL3Q $+6, DI, DI
+	LEAQ   (AX)(DI*8), AX
+	MOVQ   dstStride+56(FP), DI
+	IMUL3Q $+6, DI, DI
+	LEAQ   (BX)(DI*8), BX
+	LEAQ   -6(SI), SI
+	CMPQ   SI, $+6
+	JGE    loop5
+
+end5:
+	CMPQ SI, $+4
+	JLT  end370
+
+loop370:
+	MOVQ $+0, DI
+	MOVQ p+24(FP), R8
+	MOVQ 56(R8), R8
+	CMPQ R8, $+32
+	JLT  end373
+
+loop373:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*8), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
+	CMPQ   R12, $+1
+	JLT    end396
+
+loop396:
+	VMOVUPS      (R11), Z16
+	VMOVUPS      64(R11), Z17
+	VMOVUPS      128(R11), Z18
+	VMOVUPS      192(R11), Z19
+	VBROADCASTSD (R9), Z20
+	VFMADD231PD  Z16, Z20, Z0
+	VFMADD231PD  Z17, Z20, Z1
+	VFMADD231PD  Z18, Z20, Z2
+	VFMADD231PD  Z19, Z20, Z3
+	VBROADCASTSD (R9)(CX*8), Z20
+	VFMADD231PD  Z16, Z20, Z4
+	VFMADD231PD  Z17, Z20, Z5
+	VFMADD231PD  Z18, Z20, Z6
+	VFMADD231PD  Z19, Z20, Z7
+	VBROADCASTSD (R10), Z20
+	VFMADD231PD  Z16, Z20, Z8
+	VFMADD231PD  Z17, Z20, Z9
+	VFMADD231PD  Z18, Z20, Z10
+	VFMADD231PD  Z19, Z20, Z11
+	VBROADCASTSD (R10)(CX*8), Z20
+	VFMADD231PD  Z16, Z20, Z12
+	VFMADD231PD  Z17, Z20, Z13
+	VFMADD231PD  Z18, Z20, Z14
+	VFMADD231PD  Z19, Z20, Z15
+	LEAQ         8(R9), R9
+	LEAQ         8(R10), R10
+	LEAQ         (R11)(DX*8), R11
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+1
+	JGE          loop396
+
+end396:
+	LEAQ         (BX)(DI*8), R9
+	MOVQ         dstStride+56(FP), R10
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z16
+	VMOVUPS      (R9), Z17
+	VFMADD231PD  Z16, Z0, Z17
+	VMOVUPS      Z17, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      64(R9), Z16
+	VFMADD231PD  Z0, Z1, Z16
+	VMOVUPS      Z16, 64(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      128(R9), Z1
+	VFMADD231PD  Z0, Z2, Z1
+	VMOVUPS      Z1, 128(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      192(R9), Z1
+	VFMADD231PD  Z0, Z3, Z1
+	VMOVUPS      Z1, 192(R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      (R9), Z1
+	VFMADD231PD  Z0, Z4, Z1
+	VMOVUPS      Z1, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      64(R9), Z1
+	VFMADD231PD  Z0, Z5, Z1
+	VMOVUPS      Z1, 64(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      128(R9), Z1
+	VFMADD231PD  Z0, Z6, Z1
+	VMOVUPS      Z1, 128(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      192(R9), Z1
+	VFMADD231PD  Z0, Z7, Z1
+	VMOVUPS      Z1, 192(R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      (R9), Z1
+	VFMADD231PD  Z0, Z8, Z1
+	VMOVUPS      Z1, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      64(R9), Z1
+	VFMADD231PD  Z0, Z9, Z1
+	VMOVUPS      Z1, 64(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      128(R9), Z1
+	VFMADD231PD  Z0, Z10, Z1
+	VMOVUPS      Z1, 128(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      192(R9), Z1
+	VFMADD231PD  Z0, Z11, Z1
+	VMOVUPS      Z1, 192(R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSD (R10), Z0
+	VMOVUPS      (R9), Z1
+	VFMADD231PD  Z0, Z12, Z1
+	VMOVUPS      Z1, (R9)
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSD (R10), Z0
+	VMOVUPS      64(R9), Z1
+	VFMADD231PD  Z0, Z13, Z1
+	VMOVUPS      Z1, 64(R9)
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSD (R10), Z0
+	VMOVUPS      128(R9), Z1
+	VFMADD231PD  Z0, Z14, Z1
+	VMOVUPS      Z1, 128(R9)
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSD (R10), Z0
+	VMOVUPS      192(R9), Z1
+	VFMADD231PD  Z0, Z15, Z1
+	VMOVUPS      Z1, 192(R9)
+	LEAQ         32(DI), DI
+	LEAQ         -32(R8), R8
+	CMPQ         R8, $+32
+	JGE          loop373
+
+end373:
+	CMPQ R8, $+8
+	JLT  end514
+
+loop514:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*8), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
+	CMPQ   R12, $+1
+	JLT    end525
+
+loop525:
+	VMOVUPS      (R11), Z4
+	VBROADCASTSD (R9), Z5
+	VFMADD231PD  Z4, Z5, Z0
+	VBROADCASTSD (R9)(CX*8), Z5
+	VFMADD231PD  Z4, Z5, Z1
+	VBROADCASTSD (R10), Z5
+	VFMADD231PD  Z4, Z5, Z2
+	VBROADCASTSD (R10)(CX*8), Z5
+	VFMADD231PD  Z4, Z5, Z3
+	LEAQ         8(R9), R9
+	LEAQ         8(R10), R10
+	LEAQ         (R11)(DX*8), R11
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+1
+	JGE          loop525
+
+end525:
+	LEAQ         (BX)(DI*8), R9
+	MOVQ         dstStride+56(FP), R10
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z4
+	VMOVUPS      (R9), Z5
+	VFMADD231PD  Z4, Z0, Z5
+	VMOVUPS      Z5, (R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      (R9), Z4
+	VFMADD231PD  Z0, Z1, Z4
+	VMOVUPS      Z4, (R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      (R9), Z1
+	VFMADD231PD  Z0, Z2, Z1
+	VMOVUPS      Z1, (R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSD (R10), Z0
+	VMOVUPS      (R9), Z1
+	VFMADD231PD  Z0, Z3, Z1
+	VMOVUPS      Z1, (R9)
+	LEAQ         8(DI), DI
+	LEAQ         -8(R8), R8
+	CMPQ         R8, $+8
+	JGE          loop514
+
+end514:
+	CMPQ   R8, $+0
+	JLE    end568
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   AX, R8
+	LEAQ   (R8)(CX*8), R9
+	LEAQ   (R9)(CX*8), R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
+	CMPQ   R11, $+1
+	JLT    end579
+
+loop579:
+	VMOVUPS      (R10), Z4
+	VBROADCASTSD (R8), Z5
+	VFMADD231PD  Z4, Z5, Z0
+	VBROADCASTSD (R8)(CX*8), Z5
+	VFMADD231PD  Z4, Z5, Z1
+	VBROADCASTSD (R9), Z5
+	VFMADD231PD  Z4, Z5, Z2
+	VBROADCASTSD (R9)(CX*8), Z5
+	VFMADD231PD  Z4, Z5, Z3
+	LEAQ         8(R8), R8
+	LEAQ         8(R9), R9
+	LEAQ         (R10)(DX*8), R10
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
+	JGE          loop579
+
+end579:
+	LEAQ         (BX)(DI*8), R8
+	MOVQ         dstStride+56(FP), R9
+	MOVQ         p+24(FP), R10
+	MOVQ         56(R10), R10
+	SUBQ         DI, R10
+	MOVQ         $-1, R15
+	BZHIQ        R10, R15, R15
+	KMOVW        R15, K1
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSD (DI), Z4
+	VMOVUPD.Z    (R8), K1, Z5
+	VFMADD231PD  Z4, Z0, Z5
+	VMOVUPD      Z5, K1, (R8)
+	LEAQ         (R8)(R9*8), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSD (DI), Z0
+	VMOVUPD.Z    (R8), K1, Z4
+	VFMADD231PD  Z0, Z1, Z4
+	VMOVUPD      Z4, K1, (R8)
+	LEAQ         (R8)(R9*8), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSD (DI), Z0
+	VMOVUPD.Z    (R8), K1, Z1
+	VFMADD231PD  Z0, Z2, Z1
+	VMOVUPD      Z1, K1, (R8)
+	LEAQ         (R8)(R9*8), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSD (DI), Z0
+	VMOVUPD.Z    (R8), K1, Z1
+	VFMADD231PD  Z0, Z3, Z1
+	VMOVUPD      Z1, K1, (R8)
+
+end568:
+	MOVQ   CX, DI
+	IMUL3Q $+4, DI, DI
+	LEAQ   (AX)(DI*8), AX
+	MOVQ   dstStride+56(FP), DI
+	IMUL3Q $+4, DI, DI
+	LEAQ   (BX)(DI*8), BX
+	LEAQ   -4(SI), SI
+	CMPQ   SI, $+4
+	JGE    loop370
+
+end370:
+	CMPQ SI, $+2
+	JLT  end630
+
+loop630:
+	MOVQ $+0, DI
+	MOVQ p+24(FP), R8
+	MOVQ 56(R8), R8
+	CMPQ R8, $+32
+	JLT  end633
+
+loop633:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
+	CMPQ   R11, $+1
+	JLT    end646
+
+loop646:
+	VMOVUPS      (R10), Z8
+	VMOVUPS      64(R10), Z9
+	VMOVUPS      128(R10), Z10
+	VMOVUPS      192(R10), Z11
+	VBROADCASTSD (R9), Z12
+	VFMADD231PD  Z8, Z12, Z0
+	VFMADD231PD  Z9, Z12, Z1
+	VFMADD231PD  Z10, Z12, Z2
+	VFMADD231PD  Z11, Z12, Z3
+	VBROADCASTSD (R9)(CX*8), Z12
+	VFMADD231PD  Z8, Z12, Z4
+	VFMADD231PD  Z9, Z12, Z5
+	VFMADD231PD  Z10, Z12, Z6
+	VFMADD231PD  Z11, Z12, Z7
+	LEAQ         8(R9), R9
+	LEAQ         (R10)(DX*8), R10
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
+	JGE          loop646
+
+end646:
+	LEAQ         (BX)(DI*8), R9
+	MOVQ         dstStride+56(FP), R10
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z8
+	VMOVUPS      (R9), Z9
+	VFMADD231PD  Z8, Z0, Z9
+	VMOVUPS      Z9, (R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      64(R9), Z8
+	VFMADD231PD  Z0, Z1, Z8
+	VMOVUPS      Z8, 64(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      128(R9), Z1
+	VFMADD231PD  Z0, Z2, Z1
+	VMOVUPS      Z1, 128(R9)
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z0
+	VMOVUPS      192(R9), Z1
+	VFMADD231PD  Z0, Z3, Z1
+	VMOVUPS      Z1, 192(R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSD (R10), Z0
+	VMOVUPS      (R9), Z1
+	VFMADD231PD  Z0, Z4, Z1
+	VMOVUPS      Z1, (R9)
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSD (R10), Z0
+	VMOVUPS      64(R9), Z1
+	VFMADD231PD  Z0, Z5, Z1
+	VMOVUPS      Z1, 64(R9)
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSD (R10), Z0
+	VMOVUPS      128(R9), Z1
+	VFMADD231PD  Z0, Z6, Z1
+	VMOVUPS      Z1, 128(R9)
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSD (R10), Z0
+	VMOVUPS      192(R9), Z1
+	VFMADD231PD  Z0, Z7, Z1
+	VMOVUPS      Z1, 192(R9)
+	LEAQ         32(DI), DI
+	LEAQ         -32(R8), R8
+	CMPQ         R8, $+32
+	JGE          loop633
+
+end633:
+	CMPQ R8, $+8
+	JLT  end711
+
+loop711:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
+	CMPQ   R11, $+1
+	JLT    end718
+
+loop718:
+	VMOVUPS      (R10), Z2
+	VBROADCASTSD (R9), Z3
+	VFMADD231PD  Z2, Z3, Z0
+	VBROADCASTSD (R9)(CX*8), Z3
+	VFMADD231PD  Z2, Z3, Z1
+	LEAQ         8(R9), R9
+	LEAQ         (R10)(DX*8), R10
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
+	JGE          loop718
+
+end718:
+	LEAQ         (BX)(DI*8), R9
+	MOVQ         dstStride+56(FP), R10
+	MOVQ         scale_base+32(FP), R11
+	VBROADCASTSD (R11), Z2
+	VMOVUPS      (R9), Z3
+	VFMADD231PD  Z2, Z0, Z3
+	VMOVUPS      Z3, (R9)
+	LEAQ         (R9)(R10*8), R9
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSD (R10), Z0
+	VMOVUPS      (R9), Z2
+	VFMADD231PD  Z0, Z1, Z2
+	VMOVUPS      Z2, (R9)
+	LEAQ         8(DI), DI
+	LEAQ         -8(R8), R8
+	CMPQ         R8, $+8
+	JGE          loop711
+
+end711:
+	CMPQ   R8, $+0
+	JLE    end744
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   AX, R8
+	MOVQ   p+24(FP), R9
+	MOVQ   24(R9), R9
+	LEAQ   (R9)(DI*8), R9
+	MOVQ   p+24(FP), R10
+	MOVQ   64(R10), R10
+	CMPQ   R10, $+1
+	JLT    end751
+
+loop751:
+	VMOVUPS      (R9), Z2
+	VBROADCASTSD (R8), Z3
+	VFMADD231PD  Z2, Z3, Z0
+	VBROADCASTSD (R8)(CX*8), Z3
+	VFMADD231PD  Z2, Z3, Z1
+	LEAQ         8(R8), R8
+	LEAQ         (R9)(DX*8), R9
+	LEAQ         -1(R10), R10
+	CMPQ         R10, $+1
+	JGE          loop751
+
+end751:
+	LEAQ         (BX)(DI*8), R8
+	MOVQ         dstStride+56(FP), R9
+	MOVQ         p+24(FP), R10
+	MOVQ         56(R10), R10
+	SUBQ         DI, R10
+	MOVQ         $-1, R15
+	BZHIQ        R10, R15, R15
+	KMOVW        R15, K1
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSD (DI), Z2
+	VMOVUPD.Z    (R8), K1, Z3
+	VFMADD231PD  Z2, Z0, Z3
+	VMOVUPD      Z3, K1, (R8)
+	LEAQ         (R8)(R9*8), R8
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSD (DI), Z0
+	VMOVUPD.Z    (R8), K1, Z2
+	VFMADD231PD  Z0, Z1, Z2
+	VMOVUPD      Z2, K1, (R8)
+
+end744:
+	MOVQ   CX, DI
+	IMUL3Q $+2, DI, DI
+	LEAQ   (AX)(DI*8), AX
+	MOVQ   dstStride+56(FP), DI
+	IMUL3Q $+2, DI, DI
+	LEAQ   (BX)(DI*8), BX
+	LEAQ   -2(SI), SI
+	CMPQ   SI, $+2
+	JGE    loop630
+
+end630:
+	CMPQ SI, $+1
+	JLT  end785
+
+loop785:
+	MOVQ $+0, DI
+	MOVQ p+24(FP), R8
+	MOVQ 56(R8), R8
+	CMPQ R8, $+32
+	JLT  end788
+
+loop788:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
+	CMPQ   R11, $+1
+	JLT    end797
+
+loop797:
+	VMOVUPS      (R10), Z4
+	VMOVUPS      64(R10), Z5
+	VMOVUPS      128(R10), Z6
+	VMOVUPS      192(R10), Z7
+	VBROADCASTSD (R9), Z8
+	VFMADD231PD  Z4, Z8, Z0
+	VFMADD231PD  Z5, Z8, Z1
+	VFMADD231PD  Z6, Z8, Z2
+	VFMADD231PD  Z7, Z8, Z3
+	LEAQ         8(R9), R9
+	LEAQ         (R10)(DX*8), R10
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
+	JGE          loop797
+
+end797:
+	LEAQ         (BX)(DI*8), R9
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSD (R10), Z4
+	VMOVUPS      (R9), Z5
+	VFMADD231PD  Z4, Z0, Z5
+	VMOVUPS      Z5, (R9)
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSD (R10), Z0
+	VMOVUPS      64(R9), Z4
+	VFMADD231PD  Z0, Z1, Z4
+	VMOVUPS      Z4, 64(R9)
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSD (R10), Z0
+	VMOVUPS      128(R9), Z1
+	VFMADD231PD  Z0, Z2, Z1
+	VMOVUPS      Z1, 128(R9)
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSD (R10), Z0
+	VMOVUPS      192(R9), Z1
+	VFMADD231PD  Z0, Z3, Z1
+	VMOVUPS      Z1, 192(R9)
+	LEAQ         32(DI), DI
+	LEAQ         -32(R8), R8
+	CMPQ         R8, $+32
+	JGE          loop788
+
+end788:
+	CMPQ R8, $+8
+	JLT  end835
+
+loop835:
+	VXORPS X0, X0, X0
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
+	CMPQ   R11, $+1
+	JLT    end841
+
+loop841:
+	VMOVUPS      (R10), Z1
+	VBROADCASTSD (R9), Z2
+	VFMADD231PD  Z1, Z2, Z0
+	LEAQ         8(R9), R9
+	LEAQ         (R10)(DX*8), R10
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
+	JGE          loop841
+
+end841:
+	LEAQ         (BX)(DI*8), R9
+	MOVQ         scale_base+32(FP), R10
+	VBROADCASTSD (R10), Z1
+	VMOVUPS      (R9), Z2
+	VFMADD231PD  Z1, Z0, Z2
+	VMOVUPS      Z2, (R9)
+	LEAQ         8(DI), DI
+	LEAQ         -8(R8), R8
+	CMPQ         R8, $+8
+	JGE          loop835
+
+end835:
+	CMPQ   R8, $+0
+	JLE    end858
+	VXORPS X0, X0, X0
+	MOVQ   AX, R8
+	MOVQ   p+24(FP), R9
+	MOVQ   24(R9), R9
+	LEAQ   (R9)(DI*8), R9
+	MOVQ   p+24(FP), R10
+	MOVQ   64(R10), R10
+	CMPQ   R10, $+1
+	JLT    end864
+
+loop864:
+	VMOVUPS      (R9), Z1
+	VBROADCASTSD (R8), Z2
+	VFMADD231PD  Z1, Z2, Z0
+	LEAQ         8(R8), R8
+	LEAQ         (R9)(DX*8), R9
+	LEAQ         -1(R10), R10
+	CMPQ         R10, $+1
+	JGE          loop864
+
+end864:
+	LEAQ         (BX)(DI*8), R8
+	MOVQ         p+24(FP), R9
+	MOVQ         56(R9), R9
+	SUBQ         DI, R9
+	MOVQ         $-1, R15
+	BZHIQ        R9, R15, R15
+	KMOVW        R15, K1
+	MOVQ         scale_base+32(FP), DI
+	VBROADCASTSD (DI), Z1
+	VMOVUPD.Z    (R8), K1, Z2
+	VFMADD231PD  Z1, Z0, Z2
+	VMOVUPD      Z2, K1, (R8)
+
+end858:
+	MOVQ   CX, DI
+	IMUL3Q $+1, DI, DI
+	LEAQ   (AX)(DI*8), AX
+	MOVQ   dstStride+56(FP), DI
+	IMUL3Q $+1, DI, DI
+	LEAQ   (BX)(DI*8), BX
+	LEAQ   -1(SI), SI
+	CMPQ   SI, $+1
+	JGE    loop785
+
+end785:
 	VZEROUPPER
 	RET
 

@@ -42,6 +42,7 @@ var neon = instructionSet{
 		Transpose:  neonTranspose32,
 		PairSqDist: neonPairSqDist32,
 		PairDot:    neonPairDot32,
+		PairDotAdd: neonPairDotAdd32,
 		RowDot:     neonRowDot32,
 		RowDiff:    neonRowDiff32,
 		SqDiff:     neonSqDiff32,
@@ -86,6 +87,7 @@ var neon = instructionSet{
 		Transpose:  neonTranspose64,
 		PairSqDist: neonPairSqDist64,
 		PairDot:    neonPairDot64,
+		PairDotAdd: neonPairDotAdd64,
 		RowDot:     neonRowDot64,
 		RowDiff:    neonRowDiff64,
 		SqDiff:     neonSqDiff64,
@@ -315,6 +317,12 @@ func neonPairDot32(dst []float32, p *Pairs[float32])
 
 //go:noescape
 func neonPairDot64(dst []float64, p *Pairs[float64])
+
+//go:noescape
+func neonPairDotAdd32(dst []float32, p *Pairs[float32], scale []float32, dstStride int, xStride int)
+
+//go:noescape
+func neonPairDotAdd64(dst []float64, p *Pairs[float64], scale []float64, dstStride int, xStride int)
 
 //go:noescape
 func neonRowDot32(sums []float32, g []float32, p *Pairs[float32])

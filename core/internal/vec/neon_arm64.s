@@ -20297,7 +20297,8 @@ loop10:
 	MOVD p+24(FP), R10
 	MOVD 24(R10), R10
 	ADD R5<<2, R10, R10
-	MOVD R2, R11
+	MOVD p+24(FP), R11
+	MOVD 64(R11), R11
 	CMP $1, R11
 	BLT end43
 loop43:
@@ -20424,7 +20425,8 @@ loop142:
 	MOVD p+24(FP), R10
 	MOVD 24(R10), R10
 	ADD R5<<2, R10, R10
-	MOVD R2, R11
+	MOVD p+24(FP), R11
+	MOVD 64(R11), R11
 	CMP $1, R11
 	BLT end157
 loop157:
@@ -20493,7 +20495,8 @@ end142:
 	MOVD p+24(FP), R9
 	MOVD 24(R9), R9
 	ADD R5<<2, R9, R9
-	MOVD R2, R10
+	MOVD p+24(FP), R10
+	MOVD 64(R10), R10
 	CMP $1, R10
 	BLT end214
 loop214:
@@ -20530,7 +20533,9 @@ end214:
 	ADD R5<<2, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
-	SUB R5, R7, R8
+	MOVD p+24(FP), R8
+	MOVD 56(R8), R8
+	SUB R5, R8, R8
 	FMOVS F0, (R6)
 	CMP $1, R8
 	BLE part263
@@ -20634,14 +20639,14 @@ end199:
 	BGE loop7
 end7:
 	CMP $4, R4
-	BLT end263
-loop263:
+	BLT end264
+loop264:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $16, R6
-	BLT end266
-loop266:
+	BLT end267
+loop267:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -20664,10 +20669,11 @@ loop266:
 	MOVD p+24(FP), R9
 	MOVD 24(R9), R9
 	ADD R5<<2, R9, R9
-	MOVD R2, R10
+	MOVD p+24(FP), R10
+	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end289
-loop289:
+	BLT end290
+loop290:
 	FMOVQ 0(R9), F16
 	FMOVQ 16(R9), F17
 	FMOVQ 32(R9), F18
@@ -20715,8 +20721,8 @@ loop289:
 	ADD R3<<2, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop289
-end289:
+	BGE loop290
+end290:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -20742,11 +20748,11 @@ end289:
 	ADD $16, R5, R5
 	ADD $-16, R6, R6
 	CMP $16, R6
-	BGE loop266
-end266:
+	BGE loop267
+end267:
 	CMP $4, R6
-	BLT end359
-loop359:
+	BLT end360
+loop360:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -20757,10 +20763,11 @@ loop359:
 	MOVD p+24(FP), R9
 	MOVD 24(R9), R9
 	ADD R5<<2, R9, R9
-	MOVD R2, R10
+	MOVD p+24(FP), R10
+	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end370
-loop370:
+	BLT end371
+loop371:
 	FMOVQ 0(R9), F4
 	VLD1R (R7), [V5.S4]
 	WORD $0x4ea4d4a5 // V5 = Sub V5 V4
@@ -20781,8 +20788,8 @@ loop370:
 	ADD R3<<2, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop370
-end370:
+	BGE loop371
+end371:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -20796,10 +20803,10 @@ end370:
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $4, R6
-	BGE loop359
-end359:
+	BGE loop360
+end360:
 	CMP $0, R6
-	BLE end401
+	BLE end402
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -20810,10 +20817,11 @@ end359:
 	MOVD p+24(FP), R8
 	MOVD 24(R8), R8
 	ADD R5<<2, R8, R8
-	MOVD R2, R9
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end412
-loop412:
+	BLT end413
+loop413:
 	FMOVQ 0(R8), F4
 	VLD1R (R6), [V5.S4]
 	WORD $0x4ea4d4a5 // V5 = Sub V5 V4
@@ -20834,12 +20842,14 @@ loop412:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop412
-end412:
+	BGE loop413
+end413:
 	ADD R5<<2, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
-	SUB R5, R7, R8
+	MOVD p+24(FP), R8
+	MOVD 56(R8), R8
+	SUB R5, R8, R8
 	FMOVS F0, (R6)
 	CMP $1, R8
 	BLE part269
@@ -20899,7 +20909,7 @@ part271:
 	ADD $12, R6, R20
 	VST1 V3.S[3], (R20)
 part272:
-end401:
+end402:
 	MOVD $4, R20
 	MUL R20, R2, R5
 	ADD R5<<2, R0, R0
@@ -20910,17 +20920,17 @@ end401:
 	ADD R5<<2, R1, R1
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop263
-end263:
+	BGE loop264
+end264:
 	CMP $2, R4
-	BLT end450
-loop450:
+	BLT end452
+loop452:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $16, R6
-	BLT end453
-loop453:
+	BLT end455
+loop455:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -20933,10 +20943,11 @@ loop453:
 	MOVD p+24(FP), R8
 	MOVD 24(R8), R8
 	ADD R5<<2, R8, R8
-	MOVD R2, R9
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end466
-loop466:
+	BLT end468
+loop468:
 	FMOVQ 0(R8), F8
 	FMOVQ 16(R8), F9
 	FMOVQ 32(R8), F10
@@ -20964,8 +20975,8 @@ loop466:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop466
-end466:
+	BGE loop468
+end468:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -20981,21 +20992,22 @@ end466:
 	ADD $16, R5, R5
 	ADD $-16, R6, R6
 	CMP $16, R6
-	BGE loop453
-end453:
+	BGE loop455
+end455:
 	CMP $4, R6
-	BLT end507
-loop507:
+	BLT end509
+loop509:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R7
 	MOVD p+24(FP), R8
 	MOVD 24(R8), R8
 	ADD R5<<2, R8, R8
-	MOVD R2, R9
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end514
-loop514:
+	BLT end516
+loop516:
 	FMOVQ 0(R8), F2
 	VLD1R (R7), [V3.S4]
 	WORD $0x4ea2d463 // V3 = Sub V3 V2
@@ -21008,8 +21020,8 @@ loop514:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop514
-end514:
+	BGE loop516
+end516:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -21019,20 +21031,21 @@ end514:
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $4, R6
-	BGE loop507
-end507:
+	BGE loop509
+end509:
 	CMP $0, R6
-	BLE end534
+	BLE end536
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R6
 	MOVD p+24(FP), R7
 	MOVD 24(R7), R7
 	ADD R5<<2, R7, R7
-	MOVD R2, R8
+	MOVD p+24(FP), R8
+	MOVD 64(R8), R8
 	CMP $1, R8
-	BLT end541
-loop541:
+	BLT end543
+loop543:
 	FMOVQ 0(R7), F2
 	VLD1R (R6), [V3.S4]
 	WORD $0x4ea2d463 // V3 = Sub V3 V2
@@ -21045,12 +21058,14 @@ loop541:
 	ADD R3<<2, R7, R7
 	ADD $-1, R8, R8
 	CMP $1, R8
-	BGE loop541
-end541:
+	BGE loop543
+end543:
 	ADD R5<<2, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
-	SUB R5, R7, R8
+	MOVD p+24(FP), R8
+	MOVD 56(R8), R8
+	SUB R5, R8, R8
 	FMOVS F0, (R6)
 	CMP $1, R8
 	BLE part273
@@ -21080,7 +21095,7 @@ part273:
 	ADD $12, R6, R20
 	VST1 V1.S[3], (R20)
 part274:
-end534:
+end536:
 	MOVD $2, R20
 	MUL R20, R2, R5
 	ADD R5<<2, R0, R0
@@ -21091,17 +21106,17 @@ end534:
 	ADD R5<<2, R1, R1
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop450
-end450:
+	BGE loop452
+end452:
 	CMP $1, R4
-	BLT end568
-loop568:
+	BLT end571
+loop571:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $16, R6
-	BLT end571
-loop571:
+	BLT end574
+loop574:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -21110,10 +21125,11 @@ loop571:
 	MOVD p+24(FP), R8
 	MOVD 24(R8), R8
 	ADD R5<<2, R8, R8
-	MOVD R2, R9
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end580
-loop580:
+	BLT end583
+loop583:
 	FMOVQ 0(R8), F4
 	FMOVQ 16(R8), F5
 	FMOVQ 32(R8), F6
@@ -21131,8 +21147,8 @@ loop580:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop580
-end580:
+	BGE loop583
+end583:
 	ADD R5<<2, R1, R7
 	FMOVQ F0, 0(R7)
 	FMOVQ F1, 16(R7)
@@ -21141,20 +21157,21 @@ end580:
 	ADD $16, R5, R5
 	ADD $-16, R6, R6
 	CMP $16, R6
-	BGE loop571
-end571:
+	BGE loop574
+end574:
 	CMP $4, R6
-	BLT end606
-loop606:
+	BLT end609
+loop609:
 	VMOVI $0, V0.B16
 	MOVD R0, R7
 	MOVD p+24(FP), R8
 	MOVD 24(R8), R8
 	ADD R5<<2, R8, R8
-	MOVD R2, R9
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end612
-loop612:
+	BLT end615
+loop615:
 	FMOVQ 0(R8), F1
 	VLD1R (R7), [V2.S4]
 	WORD $0x4ea1d442 // V2 = Sub V2 V1
@@ -21163,26 +21180,27 @@ loop612:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop612
-end612:
+	BGE loop615
+end615:
 	ADD R5<<2, R1, R7
 	FMOVQ F0, 0(R7)
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $4, R6
-	BGE loop606
-end606:
+	BGE loop609
+end609:
 	CMP $0, R6
-	BLE end626
+	BLE end629
 	VMOVI $0, V0.B16
 	MOVD R0, R6
 	MOVD p+24(FP), R7
 	MOVD 24(R7), R7
 	ADD R5<<2, R7, R7
-	MOVD R2, R8
+	MOVD p+24(FP), R8
+	MOVD 64(R8), R8
 	CMP $1, R8
-	BLT end632
-loop632:
+	BLT end635
+loop635:
 	FMOVQ 0(R7), F1
 	VLD1R (R6), [V2.S4]
 	WORD $0x4ea1d442 // V2 = Sub V2 V1
@@ -21191,8 +21209,8 @@ loop632:
 	ADD R3<<2, R7, R7
 	ADD $-1, R8, R8
 	CMP $1, R8
-	BGE loop632
-end632:
+	BGE loop635
+end635:
 	ADD R5<<2, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
@@ -21211,7 +21229,7 @@ end632:
 	ADD $12, R6, R20
 	VST1 V0.S[3], (R20)
 part275:
-end626:
+end629:
 	MOVD $1, R20
 	MUL R20, R2, R5
 	ADD R5<<2, R0, R0
@@ -21222,8 +21240,8 @@ end626:
 	ADD R5<<2, R1, R1
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop568
-end568:
+	BGE loop571
+end571:
 	RET
 end1:
 	MOVD p+24(FP), R0
@@ -21236,14 +21254,14 @@ end1:
 	MOVD p+24(FP), R4
 	MOVD 48(R4), R4
 	CMP $4, R4
-	BLT end661
-loop661:
+	BLT end664
+loop664:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $16, R6
-	BLT end664
-loop664:
+	BLT end667
+loop667:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -21267,10 +21285,11 @@ loop664:
 	MOVD 24(R9), R9
 	ADD R5<<2, R9, R9
 	MOVD w_base+32(FP), R10
-	MOVD R2, R11
+	MOVD p+24(FP), R11
+	MOVD 64(R11), R11
 	CMP $1, R11
-	BLT end688
-loop688:
+	BLT end691
+loop691:
 	VLD1R (R10), [V16.S4]
 	ADD $4, R10, R10
 	FMOVQ 0(R9), F17
@@ -21336,8 +21355,8 @@ loop688:
 	ADD R3<<2, R9, R9
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop688
-end688:
+	BGE loop691
+end691:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -21363,11 +21382,11 @@ end688:
 	ADD $16, R5, R5
 	ADD $-16, R6, R6
 	CMP $16, R6
-	BGE loop664
-end664:
+	BGE loop667
+end667:
 	CMP $4, R6
-	BLT end776
-loop776:
+	BLT end779
+loop779:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -21379,10 +21398,11 @@ loop776:
 	MOVD 24(R9), R9
 	ADD R5<<2, R9, R9
 	MOVD w_base+32(FP), R10
-	MOVD R2, R11
+	MOVD p+24(FP), R11
+	MOVD 64(R11), R11
 	CMP $1, R11
-	BLT end788
-loop788:
+	BLT end791
+loop791:
 	VLD1R (R10), [V4.S4]
 	ADD $4, R10, R10
 	FMOVQ 0(R9), F5
@@ -21409,8 +21429,8 @@ loop788:
 	ADD R3<<2, R9, R9
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop788
-end788:
+	BGE loop791
+end791:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -21424,10 +21444,10 @@ end788:
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $4, R6
-	BGE loop776
-end776:
+	BGE loop779
+end779:
 	CMP $0, R6
-	BLE end825
+	BLE end828
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -21439,10 +21459,11 @@ end776:
 	MOVD 24(R8), R8
 	ADD R5<<2, R8, R8
 	MOVD w_base+32(FP), R9
-	MOVD R2, R10
+	MOVD p+24(FP), R10
+	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end837
-loop837:
+	BLT end840
+loop840:
 	VLD1R (R9), [V4.S4]
 	ADD $4, R9, R9
 	FMOVQ 0(R8), F5
@@ -21469,12 +21490,14 @@ loop837:
 	ADD R3<<2, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop837
-end837:
+	BGE loop840
+end840:
 	ADD R5<<2, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
-	SUB R5, R7, R8
+	MOVD p+24(FP), R8
+	MOVD 56(R8), R8
+	SUB R5, R8, R8
 	FMOVS F0, (R6)
 	CMP $1, R8
 	BLE part276
@@ -21534,7 +21557,7 @@ part278:
 	ADD $12, R6, R20
 	VST1 V3.S[3], (R20)
 part279:
-end825:
+end828:
 	MOVD $4, R20
 	MUL R20, R2, R5
 	ADD R5<<2, R0, R0
@@ -21545,17 +21568,17 @@ end825:
 	ADD R5<<2, R1, R1
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop661
-end661:
+	BGE loop664
+end664:
 	CMP $2, R4
-	BLT end881
-loop881:
+	BLT end885
+loop885:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $16, R6
-	BLT end884
-loop884:
+	BLT end888
+loop888:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -21569,10 +21592,11 @@ loop884:
 	MOVD 24(R8), R8
 	ADD R5<<2, R8, R8
 	MOVD w_base+32(FP), R9
-	MOVD R2, R10
+	MOVD p+24(FP), R10
+	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end898
-loop898:
+	BLT end902
+loop902:
 	VLD1R (R9), [V8.S4]
 	ADD $4, R9, R9
 	FMOVQ 0(R8), F9
@@ -21610,8 +21634,8 @@ loop898:
 	ADD R3<<2, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop898
-end898:
+	BGE loop902
+end902:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -21627,11 +21651,11 @@ end898:
 	ADD $16, R5, R5
 	ADD $-16, R6, R6
 	CMP $16, R6
-	BGE loop884
-end884:
+	BGE loop888
+end888:
 	CMP $4, R6
-	BLT end949
-loop949:
+	BLT end953
+loop953:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R7
@@ -21639,10 +21663,11 @@ loop949:
 	MOVD 24(R8), R8
 	ADD R5<<2, R8, R8
 	MOVD w_base+32(FP), R9
-	MOVD R2, R10
+	MOVD p+24(FP), R10
+	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end957
-loop957:
+	BLT end961
+loop961:
 	VLD1R (R9), [V2.S4]
 	ADD $4, R9, R9
 	FMOVQ 0(R8), F3
@@ -21659,8 +21684,8 @@ loop957:
 	ADD R3<<2, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop957
-end957:
+	BGE loop961
+end961:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -21670,10 +21695,10 @@ end957:
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $4, R6
-	BGE loop949
-end949:
+	BGE loop953
+end953:
 	CMP $0, R6
-	BLE end981
+	BLE end985
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R6
@@ -21681,10 +21706,11 @@ end949:
 	MOVD 24(R7), R7
 	ADD R5<<2, R7, R7
 	MOVD w_base+32(FP), R8
-	MOVD R2, R9
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end989
-loop989:
+	BLT end993
+loop993:
 	VLD1R (R8), [V2.S4]
 	ADD $4, R8, R8
 	FMOVQ 0(R7), F3
@@ -21701,12 +21727,14 @@ loop989:
 	ADD R3<<2, R7, R7
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop989
-end989:
+	BGE loop993
+end993:
 	ADD R5<<2, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
-	SUB R5, R7, R8
+	MOVD p+24(FP), R8
+	MOVD 56(R8), R8
+	SUB R5, R8, R8
 	FMOVS F0, (R6)
 	CMP $1, R8
 	BLE part280
@@ -21736,7 +21764,7 @@ part280:
 	ADD $12, R6, R20
 	VST1 V1.S[3], (R20)
 part281:
-end981:
+end985:
 	MOVD $2, R20
 	MUL R20, R2, R5
 	ADD R5<<2, R0, R0
@@ -21747,17 +21775,17 @@ end981:
 	ADD R5<<2, R1, R1
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop881
-end881:
+	BGE loop885
+end885:
 	CMP $1, R4
-	BLT end1020
-loop1020:
+	BLT end1025
+loop1025:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $16, R6
-	BLT end1023
-loop1023:
+	BLT end1028
+loop1028:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -21767,10 +21795,11 @@ loop1023:
 	MOVD 24(R8), R8
 	ADD R5<<2, R8, R8
 	MOVD w_base+32(FP), R9
-	MOVD R2, R10
+	MOVD p+24(FP), R10
+	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end1033
-loop1033:
+	BLT end1038
+loop1038:
 	VLD1R (R9), [V4.S4]
 	ADD $4, R9, R9
 	FMOVQ 0(R8), F5
@@ -21794,8 +21823,8 @@ loop1033:
 	ADD R3<<2, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop1033
-end1033:
+	BGE loop1038
+end1038:
 	ADD R5<<2, R1, R7
 	FMOVQ F0, 0(R7)
 	FMOVQ F1, 16(R7)
@@ -21804,21 +21833,22 @@ end1033:
 	ADD $16, R5, R5
 	ADD $-16, R6, R6
 	CMP $16, R6
-	BGE loop1023
-end1023:
+	BGE loop1028
+end1028:
 	CMP $4, R6
-	BLT end1065
-loop1065:
+	BLT end1070
+loop1070:
 	VMOVI $0, V0.B16
 	MOVD R0, R7
 	MOVD p+24(FP), R8
 	MOVD 24(R8), R8
 	ADD R5<<2, R8, R8
 	MOVD w_base+32(FP), R9
-	MOVD R2, R10
+	MOVD p+24(FP), R10
+	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end1072
-loop1072:
+	BLT end1077
+loop1077:
 	VLD1R (R9), [V1.S4]
 	ADD $4, R9, R9
 	FMOVQ 0(R8), F2
@@ -21830,27 +21860,28 @@ loop1072:
 	ADD R3<<2, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop1072
-end1072:
+	BGE loop1077
+end1077:
 	ADD R5<<2, R1, R7
 	FMOVQ F0, 0(R7)
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $4, R6
-	BGE loop1065
-end1065:
+	BGE loop1070
+end1070:
 	CMP $0, R6
-	BLE end1089
+	BLE end1094
 	VMOVI $0, V0.B16
 	MOVD R0, R6
 	MOVD p+24(FP), R7
 	MOVD 24(R7), R7
 	ADD R5<<2, R7, R7
 	MOVD w_base+32(FP), R8
-	MOVD R2, R9
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end1096
-loop1096:
+	BLT end1101
+loop1101:
 	VLD1R (R8), [V1.S4]
 	ADD $4, R8, R8
 	FMOVQ 0(R7), F2
@@ -21862,8 +21893,8 @@ loop1096:
 	ADD R3<<2, R7, R7
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop1096
-end1096:
+	BGE loop1101
+end1101:
 	ADD R5<<2, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
@@ -21882,7 +21913,7 @@ end1096:
 	ADD $12, R6, R20
 	VST1 V0.S[3], (R20)
 part282:
-end1089:
+end1094:
 	MOVD $1, R20
 	MUL R20, R2, R5
 	ADD R5<<2, R0, R0
@@ -21893,8 +21924,8 @@ end1089:
 	ADD R5<<2, R1, R1
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop1020
-end1020:
+	BGE loop1025
+end1025:
 	RET
 
 // func neonPairSqDist64(dst []float64, p *Pairs[float64], w []float64)
@@ -21953,7 +21984,8 @@ loop10:
 	MOVD p+24(FP), R10
 	MOVD 24(R10), R10
 	ADD R5<<3, R10, R10
-	MOVD R2, R11
+	MOVD p+24(FP), R11
+	MOVD 64(R11), R11
 	CMP $1, R11
 	BLT end43
 loop43:
@@ -22080,7 +22112,8 @@ loop142:
 	MOVD p+24(FP), R10
 	MOVD 24(R10), R10
 	ADD R5<<3, R10, R10
-	MOVD R2, R11
+	MOVD p+24(FP), R11
+	MOVD 64(R11), R11
 	CMP $1, R11
 	BLT end157
 loop157:
@@ -22149,7 +22182,8 @@ end142:
 	MOVD p+24(FP), R9
 	MOVD 24(R9), R9
 	ADD R5<<3, R9, R9
-	MOVD R2, R10
+	MOVD p+24(FP), R10
+	MOVD 64(R10), R10
 	CMP $1, R10
 	BLT end214
 loop214:
@@ -22186,7 +22220,9 @@ end214:
 	ADD R5<<3, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
-	SUB R5, R7, R8
+	MOVD p+24(FP), R8
+	MOVD 56(R8), R8
+	SUB R5, R8, R8
 	FMOVD F0, (R6)
 	CMP $1, R8
 	BLE part283
@@ -22242,14 +22278,14 @@ end199:
 	BGE loop7
 end7:
 	CMP $4, R4
-	BLT end263
-loop263:
+	BLT end264
+loop264:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $8, R6
-	BLT end266
-loop266:
+	BLT end267
+loop267:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -22272,10 +22308,11 @@ loop266:
 	MOVD p+24(FP), R9
 	MOVD 24(R9), R9
 	ADD R5<<3, R9, R9
-	MOVD R2, R10
+	MOVD p+24(FP), R10
+	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end289
-loop289:
+	BLT end290
+loop290:
 	FMOVQ 0(R9), F16
 	FMOVQ 16(R9), F17
 	FMOVQ 32(R9), F18
@@ -22323,8 +22360,8 @@ loop289:
 	ADD R3<<3, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop289
-end289:
+	BGE loop290
+end290:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -22350,11 +22387,11 @@ end289:
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $8, R6
-	BGE loop266
-end266:
+	BGE loop267
+end267:
 	CMP $2, R6
-	BLT end359
-loop359:
+	BLT end360
+loop360:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -22365,10 +22402,11 @@ loop359:
 	MOVD p+24(FP), R9
 	MOVD 24(R9), R9
 	ADD R5<<3, R9, R9
-	MOVD R2, R10
+	MOVD p+24(FP), R10
+	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end370
-loop370:
+	BLT end371
+loop371:
 	FMOVQ 0(R9), F4
 	VLD1R (R7), [V5.D2]
 	WORD $0x4ee4d4a5 // V5 = Sub V5 V4
@@ -22389,8 +22427,8 @@ loop370:
 	ADD R3<<3, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop370
-end370:
+	BGE loop371
+end371:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -22404,10 +22442,10 @@ end370:
 	ADD $2, R5, R5
 	ADD $-2, R6, R6
 	CMP $2, R6
-	BGE loop359
-end359:
+	BGE loop360
+end360:
 	CMP $0, R6
-	BLE end401
+	BLE end402
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -22418,10 +22456,11 @@ end359:
 	MOVD p+24(FP), R8
 	MOVD 24(R8), R8
 	ADD R5<<3, R8, R8
-	MOVD R2, R9
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end412
-loop412:
+	BLT end413
+loop413:
 	FMOVQ 0(R8), F4
 	VLD1R (R6), [V5.D2]
 	WORD $0x4ee4d4a5 // V5 = Sub V5 V4
@@ -22442,12 +22481,14 @@ loop412:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop412
-end412:
+	BGE loop413
+end413:
 	ADD R5<<3, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
-	SUB R5, R7, R8
+	MOVD p+24(FP), R8
+	MOVD 56(R8), R8
+	SUB R5, R8, R8
 	FMOVD F0, (R6)
 	CMP $1, R8
 	BLE part289
@@ -22475,7 +22516,7 @@ part291:
 	ADD $8, R6, R20
 	VST1 V3.D[1], (R20)
 part292:
-end401:
+end402:
 	MOVD $4, R20
 	MUL R20, R2, R5
 	ADD R5<<3, R0, R0
@@ -22486,17 +22527,17 @@ end401:
 	ADD R5<<3, R1, R1
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop263
-end263:
+	BGE loop264
+end264:
 	CMP $2, R4
-	BLT end450
-loop450:
+	BLT end452
+loop452:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $8, R6
-	BLT end453
-loop453:
+	BLT end455
+loop455:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -22509,10 +22550,11 @@ loop453:
 	MOVD p+24(FP), R8
 	MOVD 24(R8), R8
 	ADD R5<<3, R8, R8
-	MOVD R2, R9
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end466
-loop466:
+	BLT end468
+loop468:
 	FMOVQ 0(R8), F8
 	FMOVQ 16(R8), F9
 	FMOVQ 32(R8), F10
@@ -22540,8 +22582,8 @@ loop466:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop466
-end466:
+	BGE loop468
+end468:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -22557,21 +22599,22 @@ end466:
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $8, R6
-	BGE loop453
-end453:
+	BGE loop455
+end455:
 	CMP $2, R6
-	BLT end507
-loop507:
+	BLT end509
+loop509:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R7
 	MOVD p+24(FP), R8
 	MOVD 24(R8), R8
 	ADD R5<<3, R8, R8
-	MOVD R2, R9
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end514
-loop514:
+	BLT end516
+loop516:
 	FMOVQ 0(R8), F2
 	VLD1R (R7), [V3.D2]
 	WORD $0x4ee2d463 // V3 = Sub V3 V2
@@ -22584,8 +22627,8 @@ loop514:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop514
-end514:
+	BGE loop516
+end516:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -22595,20 +22638,21 @@ end514:
 	ADD $2, R5, R5
 	ADD $-2, R6, R6
 	CMP $2, R6
-	BGE loop507
-end507:
+	BGE loop509
+end509:
 	CMP $0, R6
-	BLE end534
+	BLE end536
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R6
 	MOVD p+24(FP), R7
 	MOVD 24(R7), R7
 	ADD R5<<3, R7, R7
-	MOVD R2, R8
+	MOVD p+24(FP), R8
+	MOVD 64(R8), R8
 	CMP $1, R8
-	BLT end541
-loop541:
+	BLT end543
+loop543:
 	FMOVQ 0(R7), F2
 	VLD1R (R6), [V3.D2]
 	WORD $0x4ee2d463 // V3 = Sub V3 V2
@@ -22621,12 +22665,14 @@ loop541:
 	ADD R3<<3, R7, R7
 	ADD $-1, R8, R8
 	CMP $1, R8
-	BGE loop541
-end541:
+	BGE loop543
+end543:
 	ADD R5<<3, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
-	SUB R5, R7, R8
+	MOVD p+24(FP), R8
+	MOVD 56(R8), R8
+	SUB R5, R8, R8
 	FMOVD F0, (R6)
 	CMP $1, R8
 	BLE part293
@@ -22640,7 +22686,7 @@ part293:
 	ADD $8, R6, R20
 	VST1 V1.D[1], (R20)
 part294:
-end534:
+end536:
 	MOVD $2, R20
 	MUL R20, R2, R5
 	ADD R5<<3, R0, R0
@@ -22651,17 +22697,17 @@ end534:
 	ADD R5<<3, R1, R1
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop450
-end450:
+	BGE loop452
+end452:
 	CMP $1, R4
-	BLT end568
-loop568:
+	BLT end571
+loop571:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $8, R6
-	BLT end571
-loop571:
+	BLT end574
+loop574:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -22670,10 +22716,11 @@ loop571:
 	MOVD p+24(FP), R8
 	MOVD 24(R8), R8
 	ADD R5<<3, R8, R8
-	MOVD R2, R9
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end580
-loop580:
+	BLT end583
+loop583:
 	FMOVQ 0(R8), F4
 	FMOVQ 16(R8), F5
 	FMOVQ 32(R8), F6
@@ -22691,8 +22738,8 @@ loop580:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop580
-end580:
+	BGE loop583
+end583:
 	ADD R5<<3, R1, R7
 	FMOVQ F0, 0(R7)
 	FMOVQ F1, 16(R7)
@@ -22701,20 +22748,21 @@ end580:
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $8, R6
-	BGE loop571
-end571:
+	BGE loop574
+end574:
 	CMP $2, R6
-	BLT end606
-loop606:
+	BLT end609
+loop609:
 	VMOVI $0, V0.B16
 	MOVD R0, R7
 	MOVD p+24(FP), R8
 	MOVD 24(R8), R8
 	ADD R5<<3, R8, R8
-	MOVD R2, R9
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end612
-loop612:
+	BLT end615
+loop615:
 	FMOVQ 0(R8), F1
 	VLD1R (R7), [V2.D2]
 	WORD $0x4ee1d442 // V2 = Sub V2 V1
@@ -22723,26 +22771,27 @@ loop612:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop612
-end612:
+	BGE loop615
+end615:
 	ADD R5<<3, R1, R7
 	FMOVQ F0, 0(R7)
 	ADD $2, R5, R5
 	ADD $-2, R6, R6
 	CMP $2, R6
-	BGE loop606
-end606:
+	BGE loop609
+end609:
 	CMP $0, R6
-	BLE end626
+	BLE end629
 	VMOVI $0, V0.B16
 	MOVD R0, R6
 	MOVD p+24(FP), R7
 	MOVD 24(R7), R7
 	ADD R5<<3, R7, R7
-	MOVD R2, R8
+	MOVD p+24(FP), R8
+	MOVD 64(R8), R8
 	CMP $1, R8
-	BLT end632
-loop632:
+	BLT end635
+loop635:
 	FMOVQ 0(R7), F1
 	VLD1R (R6), [V2.D2]
 	WORD $0x4ee1d442 // V2 = Sub V2 V1
@@ -22751,8 +22800,8 @@ loop632:
 	ADD R3<<3, R7, R7
 	ADD $-1, R8, R8
 	CMP $1, R8
-	BGE loop632
-end632:
+	BGE loop635
+end635:
 	ADD R5<<3, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
@@ -22763,7 +22812,7 @@ end632:
 	ADD $8, R6, R20
 	VST1 V0.D[1], (R20)
 part295:
-end626:
+end629:
 	MOVD $1, R20
 	MUL R20, R2, R5
 	ADD R5<<3, R0, R0
@@ -22774,8 +22823,8 @@ end626:
 	ADD R5<<3, R1, R1
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop568
-end568:
+	BGE loop571
+end571:
 	RET
 end1:
 	MOVD p+24(FP), R0
@@ -22788,14 +22837,14 @@ end1:
 	MOVD p+24(FP), R4
 	MOVD 48(R4), R4
 	CMP $4, R4
-	BLT end661
-loop661:
+	BLT end664
+loop664:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $8, R6
-	BLT end664
-loop664:
+	BLT end667
+loop667:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -22819,10 +22868,11 @@ loop664:
 	MOVD 24(R9), R9
 	ADD R5<<3, R9, R9
 	MOVD w_base+32(FP), R10
-	MOVD R2, R11
+	MOVD p+24(FP), R11
+	MOVD 64(R11), R11
 	CMP $1, R11
-	BLT end688
-loop688:
+	BLT end691
+loop691:
 	VLD1R (R10), [V16.D2]
 	ADD $8, R10, R10
 	FMOVQ 0(R9), F17
@@ -22888,8 +22938,8 @@ loop688:
 	ADD R3<<3, R9, R9
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop688
-end688:
+	BGE loop691
+end691:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -22915,11 +22965,11 @@ end688:
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $8, R6
-	BGE loop664
-end664:
+	BGE loop667
+end667:
 	CMP $2, R6
-	BLT end776
-loop776:
+	BLT end779
+loop779:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -22931,10 +22981,11 @@ loop776:
 	MOVD 24(R9), R9
 	ADD R5<<3, R9, R9
 	MOVD w_base+32(FP), R10
-	MOVD R2, R11
+	MOVD p+24(FP), R11
+	MOVD 64(R11), R11
 	CMP $1, R11
-	BLT end788
-loop788:
+	BLT end791
+loop791:
 	VLD1R (R10), [V4.D2]
 	ADD $8, R10, R10
 	FMOVQ 0(R9), F5
@@ -22961,8 +23012,8 @@ loop788:
 	ADD R3<<3, R9, R9
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop788
-end788:
+	BGE loop791
+end791:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -22976,10 +23027,10 @@ end788:
 	ADD $2, R5, R5
 	ADD $-2, R6, R6
 	CMP $2, R6
-	BGE loop776
-end776:
+	BGE loop779
+end779:
 	CMP $0, R6
-	BLE end825
+	BLE end828
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -22991,10 +23042,11 @@ end776:
 	MOVD 24(R8), R8
 	ADD R5<<3, R8, R8
 	MOVD w_base+32(FP), R9
-	MOVD R2, R10
+	MOVD p+24(FP), R10
+	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end837
-loop837:
+	BLT end840
+loop840:
 	VLD1R (R9), [V4.D2]
 	ADD $8, R9, R9
 	FMOVQ 0(R8), F5
@@ -23021,12 +23073,14 @@ loop837:
 	ADD R3<<3, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop837
-end837:
+	BGE loop840
+end840:
 	ADD R5<<3, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
-	SUB R5, R7, R8
+	MOVD p+24(FP), R8
+	MOVD 56(R8), R8
+	SUB R5, R8, R8
 	FMOVD F0, (R6)
 	CMP $1, R8
 	BLE part296
@@ -23054,7 +23108,7 @@ part298:
 	ADD $8, R6, R20
 	VST1 V3.D[1], (R20)
 part299:
-end825:
+end828:
 	MOVD $4, R20
 	MUL R20, R2, R5
 	ADD R5<<3, R0, R0
@@ -23065,17 +23119,17 @@ end825:
 	ADD R5<<3, R1, R1
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop661
-end661:
+	BGE loop664
+end664:
 	CMP $2, R4
-	BLT end881
-loop881:
+	BLT end885
+loop885:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $8, R6
-	BLT end884
-loop884:
+	BLT end888
+loop888:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -23089,10 +23143,11 @@ loop884:
 	MOVD 24(R8), R8
 	ADD R5<<3, R8, R8
 	MOVD w_base+32(FP), R9
-	MOVD R2, R10
+	MOVD p+24(FP), R10
+	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end898
-loop898:
+	BLT end902
+loop902:
 	VLD1R (R9), [V8.D2]
 	ADD $8, R9, R9
 	FMOVQ 0(R8), F9
@@ -23130,8 +23185,8 @@ loop898:
 	ADD R3<<3, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop898
-end898:
+	BGE loop902
+end902:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -23147,11 +23202,11 @@ end898:
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $8, R6
-	BGE loop884
-end884:
+	BGE loop888
+end888:
 	CMP $2, R6
-	BLT end949
-loop949:
+	BLT end953
+loop953:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R7
@@ -23159,10 +23214,11 @@ loop949:
 	MOVD 24(R8), R8
 	ADD R5<<3, R8, R8
 	MOVD w_base+32(FP), R9
-	MOVD R2, R10
+	MOVD p+24(FP), R10
+	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end957
-loop957:
+	BLT end961
+loop961:
 	VLD1R (R9), [V2.D2]
 	ADD $8, R9, R9
 	FMOVQ 0(R8), F3
@@ -23179,8 +23235,8 @@ loop957:
 	ADD R3<<3, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop957
-end957:
+	BGE loop961
+end961:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -23190,10 +23246,10 @@ end957:
 	ADD $2, R5, R5
 	ADD $-2, R6, R6
 	CMP $2, R6
-	BGE loop949
-end949:
+	BGE loop953
+end953:
 	CMP $0, R6
-	BLE end981
+	BLE end985
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R6
@@ -23201,10 +23257,11 @@ end949:
 	MOVD 24(R7), R7
 	ADD R5<<3, R7, R7
 	MOVD w_base+32(FP), R8
-	MOVD R2, R9
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end989
-loop989:
+	BLT end993
+loop993:
 	VLD1R (R8), [V2.D2]
 	ADD $8, R8, R8
 	FMOVQ 0(R7), F3
@@ -23221,12 +23278,14 @@ loop989:
 	ADD R3<<3, R7, R7
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop989
-end989:
+	BGE loop993
+end993:
 	ADD R5<<3, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
-	SUB R5, R7, R8
+	MOVD p+24(FP), R8
+	MOVD 56(R8), R8
+	SUB R5, R8, R8
 	FMOVD F0, (R6)
 	CMP $1, R8
 	BLE part300
@@ -23240,7 +23299,7 @@ part300:
 	ADD $8, R6, R20
 	VST1 V1.D[1], (R20)
 part301:
-end981:
+end985:
 	MOVD $2, R20
 	MUL R20, R2, R5
 	ADD R5<<3, R0, R0
@@ -23251,17 +23310,17 @@ end981:
 	ADD R5<<3, R1, R1
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop881
-end881:
+	BGE loop885
+end885:
 	CMP $1, R4
-	BLT end1020
-loop1020:
+	BLT end1025
+loop1025:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $8, R6
-	BLT end1023
-loop1023:
+	BLT end1028
+loop1028:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -23271,10 +23330,11 @@ loop1023:
 	MOVD 24(R8), R8
 	ADD R5<<3, R8, R8
 	MOVD w_base+32(FP), R9
-	MOVD R2, R10
+	MOVD p+24(FP), R10
+	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end1033
-loop1033:
+	BLT end1038
+loop1038:
 	VLD1R (R9), [V4.D2]
 	ADD $8, R9, R9
 	FMOVQ 0(R8), F5
@@ -23298,8 +23358,8 @@ loop1033:
 	ADD R3<<3, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop1033
-end1033:
+	BGE loop1038
+end1038:
 	ADD R5<<3, R1, R7
 	FMOVQ F0, 0(R7)
 	FMOVQ F1, 16(R7)
@@ -23308,21 +23368,22 @@ end1033:
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $8, R6
-	BGE loop1023
-end1023:
+	BGE loop1028
+end1028:
 	CMP $2, R6
-	BLT end1065
-loop1065:
+	BLT end1070
+loop1070:
 	VMOVI $0, V0.B16
 	MOVD R0, R7
 	MOVD p+24(FP), R8
 	MOVD 24(R8), R8
 	ADD R5<<3, R8, R8
 	MOVD w_base+32(FP), R9
-	MOVD R2, R10
+	MOVD p+24(FP), R10
+	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end1072
-loop1072:
+	BLT end1077
+loop1077:
 	VLD1R (R9), [V1.D2]
 	ADD $8, R9, R9
 	FMOVQ 0(R8), F2
@@ -23334,27 +23395,28 @@ loop1072:
 	ADD R3<<3, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop1072
-end1072:
+	BGE loop1077
+end1077:
 	ADD R5<<3, R1, R7
 	FMOVQ F0, 0(R7)
 	ADD $2, R5, R5
 	ADD $-2, R6, R6
 	CMP $2, R6
-	BGE loop1065
-end1065:
+	BGE loop1070
+end1070:
 	CMP $0, R6
-	BLE end1089
+	BLE end1094
 	VMOVI $0, V0.B16
 	MOVD R0, R6
 	MOVD p+24(FP), R7
 	MOVD 24(R7), R7
 	ADD R5<<3, R7, R7
 	MOVD w_base+32(FP), R8
-	MOVD R2, R9
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end1096
-loop1096:
+	BLT end1101
+loop1101:
 	VLD1R (R8), [V1.D2]
 	ADD $8, R8, R8
 	FMOVQ 0(R7), F2
@@ -23366,8 +23428,8 @@ loop1096:
 	ADD R3<<3, R7, R7
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop1096
-end1096:
+	BGE loop1101
+end1101:
 	ADD R5<<3, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
@@ -23378,7 +23440,7 @@ end1096:
 	ADD $8, R6, R20
 	VST1 V0.D[1], (R20)
 part302:
-end1089:
+end1094:
 	MOVD $1, R20
 	MUL R20, R2, R5
 	ADD R5<<3, R0, R0
@@ -23389,8 +23451,8 @@ end1089:
 	ADD R5<<3, R1, R1
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop1020
-end1020:
+	BGE loop1025
+end1025:
 	RET
 
 // func neonPairDot32(dst []float32, p *Pairs[float32])
@@ -23446,7 +23508,8 @@ loop8:
 	MOVD p+24(FP), R10
 	MOVD 24(R10), R10
 	ADD R5<<2, R10, R10
-	MOVD R2, R11
+	MOVD p+24(FP), R11
+	MOVD 64(R11), R11
 	CMP $1, R11
 	BLT end41
 loop41:
@@ -23549,7 +23612,8 @@ loop116:
 	MOVD p+24(FP), R10
 	MOVD 24(R10), R10
 	ADD R5<<2, R10, R10
-	MOVD R2, R11
+	MOVD p+24(FP), R11
+	MOVD 64(R11), R11
 	CMP $1, R11
 	BLT end131
 loop131:
@@ -23612,7 +23676,8 @@ end116:
 	MOVD p+24(FP), R9
 	MOVD 24(R9), R9
 	ADD R5<<2, R9, R9
-	MOVD R2, R10
+	MOVD p+24(FP), R10
+	MOVD 64(R10), R10
 	CMP $1, R10
 	BLT end182
 loop182:
@@ -23643,7 +23708,9 @@ end182:
 	ADD R5<<2, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
-	SUB R5, R7, R8
+	MOVD p+24(FP), R8
+	MOVD 56(R8), R8
+	SUB R5, R8, R8
 	FMOVS F0, (R6)
 	CMP $1, R8
 	BLE part303
@@ -23747,14 +23814,14 @@ end167:
 	BGE loop5
 end5:
 	CMP $4, R4
-	BLT end225
-loop225:
+	BLT end226
+loop226:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $16, R6
-	BLT end228
-loop228:
+	BLT end229
+loop229:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -23777,10 +23844,11 @@ loop228:
 	MOVD p+24(FP), R9
 	MOVD 24(R9), R9
 	ADD R5<<2, R9, R9
-	MOVD R2, R10
+	MOVD p+24(FP), R10
+	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end251
-loop251:
+	BLT end252
+loop252:
 	FMOVQ 0(R9), F16
 	FMOVQ 16(R9), F17
 	FMOVQ 32(R9), F18
@@ -23812,8 +23880,8 @@ loop251:
 	ADD R3<<2, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop251
-end251:
+	BGE loop252
+end252:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -23839,11 +23907,11 @@ end251:
 	ADD $16, R5, R5
 	ADD $-16, R6, R6
 	CMP $16, R6
-	BGE loop228
-end228:
+	BGE loop229
+end229:
 	CMP $4, R6
-	BLT end305
-loop305:
+	BLT end306
+loop306:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -23854,10 +23922,11 @@ loop305:
 	MOVD p+24(FP), R9
 	MOVD 24(R9), R9
 	ADD R5<<2, R9, R9
-	MOVD R2, R10
+	MOVD p+24(FP), R10
+	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end316
-loop316:
+	BLT end317
+loop317:
 	FMOVQ 0(R9), F4
 	VLD1R (R7), [V5.S4]
 	VFMLA V4.S4, V5.S4, V0.S4
@@ -23874,8 +23943,8 @@ loop316:
 	ADD R3<<2, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop316
-end316:
+	BGE loop317
+end317:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -23889,10 +23958,10 @@ end316:
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $4, R6
-	BGE loop305
-end305:
+	BGE loop306
+end306:
 	CMP $0, R6
-	BLE end343
+	BLE end344
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -23903,10 +23972,11 @@ end305:
 	MOVD p+24(FP), R8
 	MOVD 24(R8), R8
 	ADD R5<<2, R8, R8
-	MOVD R2, R9
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end354
-loop354:
+	BLT end355
+loop355:
 	FMOVQ 0(R8), F4
 	VLD1R (R6), [V5.S4]
 	VFMLA V4.S4, V5.S4, V0.S4
@@ -23923,12 +23993,14 @@ loop354:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop354
-end354:
+	BGE loop355
+end355:
 	ADD R5<<2, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
-	SUB R5, R7, R8
+	MOVD p+24(FP), R8
+	MOVD 56(R8), R8
+	SUB R5, R8, R8
 	FMOVS F0, (R6)
 	CMP $1, R8
 	BLE part309
@@ -23988,7 +24060,7 @@ part311:
 	ADD $12, R6, R20
 	VST1 V3.S[3], (R20)
 part312:
-end343:
+end344:
 	MOVD $4, R20
 	MUL R20, R2, R5
 	ADD R5<<2, R0, R0
@@ -23999,17 +24071,17 @@ end343:
 	ADD R5<<2, R1, R1
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop225
-end225:
+	BGE loop226
+end226:
 	CMP $2, R4
-	BLT end388
-loop388:
+	BLT end390
+loop390:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $16, R6
-	BLT end391
-loop391:
+	BLT end393
+loop393:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -24022,10 +24094,11 @@ loop391:
 	MOVD p+24(FP), R8
 	MOVD 24(R8), R8
 	ADD R5<<2, R8, R8
-	MOVD R2, R9
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end404
-loop404:
+	BLT end406
+loop406:
 	FMOVQ 0(R8), F8
 	FMOVQ 16(R8), F9
 	FMOVQ 32(R8), F10
@@ -24045,8 +24118,8 @@ loop404:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop404
-end404:
+	BGE loop406
+end406:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -24062,21 +24135,22 @@ end404:
 	ADD $16, R5, R5
 	ADD $-16, R6, R6
 	CMP $16, R6
-	BGE loop391
-end391:
+	BGE loop393
+end393:
 	CMP $4, R6
-	BLT end437
-loop437:
+	BLT end439
+loop439:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R7
 	MOVD p+24(FP), R8
 	MOVD 24(R8), R8
 	ADD R5<<2, R8, R8
-	MOVD R2, R9
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end444
-loop444:
+	BLT end446
+loop446:
 	FMOVQ 0(R8), F2
 	VLD1R (R7), [V3.S4]
 	VFMLA V2.S4, V3.S4, V0.S4
@@ -24087,8 +24161,8 @@ loop444:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop444
-end444:
+	BGE loop446
+end446:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -24098,20 +24172,21 @@ end444:
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $4, R6
-	BGE loop437
-end437:
+	BGE loop439
+end439:
 	CMP $0, R6
-	BLE end462
+	BLE end464
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R6
 	MOVD p+24(FP), R7
 	MOVD 24(R7), R7
 	ADD R5<<2, R7, R7
-	MOVD R2, R8
+	MOVD p+24(FP), R8
+	MOVD 64(R8), R8
 	CMP $1, R8
-	BLT end469
-loop469:
+	BLT end471
+loop471:
 	FMOVQ 0(R7), F2
 	VLD1R (R6), [V3.S4]
 	VFMLA V2.S4, V3.S4, V0.S4
@@ -24122,12 +24197,14 @@ loop469:
 	ADD R3<<2, R7, R7
 	ADD $-1, R8, R8
 	CMP $1, R8
-	BGE loop469
-end469:
+	BGE loop471
+end471:
 	ADD R5<<2, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
-	SUB R5, R7, R8
+	MOVD p+24(FP), R8
+	MOVD 56(R8), R8
+	SUB R5, R8, R8
 	FMOVS F0, (R6)
 	CMP $1, R8
 	BLE part313
@@ -24157,7 +24234,7 @@ part313:
 	ADD $12, R6, R20
 	VST1 V1.S[3], (R20)
 part314:
-end462:
+end464:
 	MOVD $2, R20
 	MUL R20, R2, R5
 	ADD R5<<2, R0, R0
@@ -24168,17 +24245,17 @@ end462:
 	ADD R5<<2, R1, R1
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop388
-end388:
+	BGE loop390
+end390:
 	CMP $1, R4
-	BLT end494
-loop494:
+	BLT end497
+loop497:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $16, R6
-	BLT end497
-loop497:
+	BLT end500
+loop500:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -24187,10 +24264,11 @@ loop497:
 	MOVD p+24(FP), R8
 	MOVD 24(R8), R8
 	ADD R5<<2, R8, R8
-	MOVD R2, R9
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end506
-loop506:
+	BLT end509
+loop509:
 	FMOVQ 0(R8), F4
 	FMOVQ 16(R8), F5
 	FMOVQ 32(R8), F6
@@ -24204,8 +24282,8 @@ loop506:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop506
-end506:
+	BGE loop509
+end509:
 	ADD R5<<2, R1, R7
 	FMOVQ F0, 0(R7)
 	FMOVQ F1, 16(R7)
@@ -24214,20 +24292,21 @@ end506:
 	ADD $16, R5, R5
 	ADD $-16, R6, R6
 	CMP $16, R6
-	BGE loop497
-end497:
+	BGE loop500
+end500:
 	CMP $4, R6
-	BLT end528
-loop528:
+	BLT end531
+loop531:
 	VMOVI $0, V0.B16
 	MOVD R0, R7
 	MOVD p+24(FP), R8
 	MOVD 24(R8), R8
 	ADD R5<<2, R8, R8
-	MOVD R2, R9
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end534
-loop534:
+	BLT end537
+loop537:
 	FMOVQ 0(R8), F1
 	VLD1R (R7), [V2.S4]
 	VFMLA V1.S4, V2.S4, V0.S4
@@ -24235,26 +24314,27 @@ loop534:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop534
-end534:
+	BGE loop537
+end537:
 	ADD R5<<2, R1, R7
 	FMOVQ F0, 0(R7)
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $4, R6
-	BGE loop528
-end528:
+	BGE loop531
+end531:
 	CMP $0, R6
-	BLE end547
+	BLE end550
 	VMOVI $0, V0.B16
 	MOVD R0, R6
 	MOVD p+24(FP), R7
 	MOVD 24(R7), R7
 	ADD R5<<2, R7, R7
-	MOVD R2, R8
+	MOVD p+24(FP), R8
+	MOVD 64(R8), R8
 	CMP $1, R8
-	BLT end553
-loop553:
+	BLT end556
+loop556:
 	FMOVQ 0(R7), F1
 	VLD1R (R6), [V2.S4]
 	VFMLA V1.S4, V2.S4, V0.S4
@@ -24262,8 +24342,8 @@ loop553:
 	ADD R3<<2, R7, R7
 	ADD $-1, R8, R8
 	CMP $1, R8
-	BGE loop553
-end553:
+	BGE loop556
+end556:
 	ADD R5<<2, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
@@ -24282,7 +24362,7 @@ end553:
 	ADD $12, R6, R20
 	VST1 V0.S[3], (R20)
 part315:
-end547:
+end550:
 	MOVD $1, R20
 	MUL R20, R2, R5
 	ADD R5<<2, R0, R0
@@ -24293,8 +24373,8 @@ end547:
 	ADD R5<<2, R1, R1
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop494
-end494:
+	BGE loop497
+end497:
 	RET
 
 // func neonPairDot64(dst []float64, p *Pairs[float64])
@@ -24350,7 +24430,8 @@ loop8:
 	MOVD p+24(FP), R10
 	MOVD 24(R10), R10
 	ADD R5<<3, R10, R10
-	MOVD R2, R11
+	MOVD p+24(FP), R11
+	MOVD 64(R11), R11
 	CMP $1, R11
 	BLT end41
 loop41:
@@ -24453,7 +24534,8 @@ loop116:
 	MOVD p+24(FP), R10
 	MOVD 24(R10), R10
 	ADD R5<<3, R10, R10
-	MOVD R2, R11
+	MOVD p+24(FP), R11
+	MOVD 64(R11), R11
 	CMP $1, R11
 	BLT end131
 loop131:
@@ -24516,7 +24598,8 @@ end116:
 	MOVD p+24(FP), R9
 	MOVD 24(R9), R9
 	ADD R5<<3, R9, R9
-	MOVD R2, R10
+	MOVD p+24(FP), R10
+	MOVD 64(R10), R10
 	CMP $1, R10
 	BLT end182
 loop182:
@@ -24547,7 +24630,9 @@ end182:
 	ADD R5<<3, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
-	SUB R5, R7, R8
+	MOVD p+24(FP), R8
+	MOVD 56(R8), R8
+	SUB R5, R8, R8
 	FMOVD F0, (R6)
 	CMP $1, R8
 	BLE part316
@@ -24603,14 +24688,14 @@ end167:
 	BGE loop5
 end5:
 	CMP $4, R4
-	BLT end225
-loop225:
+	BLT end226
+loop226:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $8, R6
-	BLT end228
-loop228:
+	BLT end229
+loop229:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -24633,10 +24718,11 @@ loop228:
 	MOVD p+24(FP), R9
 	MOVD 24(R9), R9
 	ADD R5<<3, R9, R9
-	MOVD R2, R10
+	MOVD p+24(FP), R10
+	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end251
-loop251:
+	BLT end252
+loop252:
 	FMOVQ 0(R9), F16
 	FMOVQ 16(R9), F17
 	FMOVQ 32(R9), F18
@@ -24668,8 +24754,8 @@ loop251:
 	ADD R3<<3, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop251
-end251:
+	BGE loop252
+end252:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -24695,11 +24781,11 @@ end251:
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $8, R6
-	BGE loop228
-end228:
+	BGE loop229
+end229:
 	CMP $2, R6
-	BLT end305
-loop305:
+	BLT end306
+loop306:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -24710,10 +24796,11 @@ loop305:
 	MOVD p+24(FP), R9
 	MOVD 24(R9), R9
 	ADD R5<<3, R9, R9
-	MOVD R2, R10
+	MOVD p+24(FP), R10
+	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end316
-loop316:
+	BLT end317
+loop317:
 	FMOVQ 0(R9), F4
 	VLD1R (R7), [V5.D2]
 	VFMLA V4.D2, V5.D2, V0.D2
@@ -24730,8 +24817,8 @@ loop316:
 	ADD R3<<3, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop316
-end316:
+	BGE loop317
+end317:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -24745,10 +24832,10 @@ end316:
 	ADD $2, R5, R5
 	ADD $-2, R6, R6
 	CMP $2, R6
-	BGE loop305
-end305:
+	BGE loop306
+end306:
 	CMP $0, R6
-	BLE end343
+	BLE end344
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -24759,10 +24846,11 @@ end305:
 	MOVD p+24(FP), R8
 	MOVD 24(R8), R8
 	ADD R5<<3, R8, R8
-	MOVD R2, R9
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end354
-loop354:
+	BLT end355
+loop355:
 	FMOVQ 0(R8), F4
 	VLD1R (R6), [V5.D2]
 	VFMLA V4.D2, V5.D2, V0.D2
@@ -24779,12 +24867,14 @@ loop354:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop354
-end354:
+	BGE loop355
+end355:
 	ADD R5<<3, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
-	SUB R5, R7, R8
+	MOVD p+24(FP), R8
+	MOVD 56(R8), R8
+	SUB R5, R8, R8
 	FMOVD F0, (R6)
 	CMP $1, R8
 	BLE part322
@@ -24812,7 +24902,7 @@ part324:
 	ADD $8, R6, R20
 	VST1 V3.D[1], (R20)
 part325:
-end343:
+end344:
 	MOVD $4, R20
 	MUL R20, R2, R5
 	ADD R5<<3, R0, R0
@@ -24823,17 +24913,17 @@ end343:
 	ADD R5<<3, R1, R1
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop225
-end225:
+	BGE loop226
+end226:
 	CMP $2, R4
-	BLT end388
-loop388:
+	BLT end390
+loop390:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $8, R6
-	BLT end391
-loop391:
+	BLT end393
+loop393:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -24846,10 +24936,11 @@ loop391:
 	MOVD p+24(FP), R8
 	MOVD 24(R8), R8
 	ADD R5<<3, R8, R8
-	MOVD R2, R9
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end404
-loop404:
+	BLT end406
+loop406:
 	FMOVQ 0(R8), F8
 	FMOVQ 16(R8), F9
 	FMOVQ 32(R8), F10
@@ -24869,8 +24960,8 @@ loop404:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop404
-end404:
+	BGE loop406
+end406:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -24886,21 +24977,22 @@ end404:
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $8, R6
-	BGE loop391
-end391:
+	BGE loop393
+end393:
 	CMP $2, R6
-	BLT end437
-loop437:
+	BLT end439
+loop439:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R7
 	MOVD p+24(FP), R8
 	MOVD 24(R8), R8
 	ADD R5<<3, R8, R8
-	MOVD R2, R9
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end444
-loop444:
+	BLT end446
+loop446:
 	FMOVQ 0(R8), F2
 	VLD1R (R7), [V3.D2]
 	VFMLA V2.D2, V3.D2, V0.D2
@@ -24911,8 +25003,8 @@ loop444:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop444
-end444:
+	BGE loop446
+end446:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -24922,20 +25014,21 @@ end444:
 	ADD $2, R5, R5
 	ADD $-2, R6, R6
 	CMP $2, R6
-	BGE loop437
-end437:
+	BGE loop439
+end439:
 	CMP $0, R6
-	BLE end462
+	BLE end464
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R6
 	MOVD p+24(FP), R7
 	MOVD 24(R7), R7
 	ADD R5<<3, R7, R7
-	MOVD R2, R8
+	MOVD p+24(FP), R8
+	MOVD 64(R8), R8
 	CMP $1, R8
-	BLT end469
-loop469:
+	BLT end471
+loop471:
 	FMOVQ 0(R7), F2
 	VLD1R (R6), [V3.D2]
 	VFMLA V2.D2, V3.D2, V0.D2
@@ -24946,12 +25039,14 @@ loop469:
 	ADD R3<<3, R7, R7
 	ADD $-1, R8, R8
 	CMP $1, R8
-	BGE loop469
-end469:
+	BGE loop471
+end471:
 	ADD R5<<3, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
-	SUB R5, R7, R8
+	MOVD p+24(FP), R8
+	MOVD 56(R8), R8
+	SUB R5, R8, R8
 	FMOVD F0, (R6)
 	CMP $1, R8
 	BLE part326
@@ -24965,7 +25060,7 @@ part326:
 	ADD $8, R6, R20
 	VST1 V1.D[1], (R20)
 part327:
-end462:
+end464:
 	MOVD $2, R20
 	MUL R20, R2, R5
 	ADD R5<<3, R0, R0
@@ -24976,17 +25071,17 @@ end462:
 	ADD R5<<3, R1, R1
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop388
-end388:
+	BGE loop390
+end390:
 	CMP $1, R4
-	BLT end494
-loop494:
+	BLT end497
+loop497:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $8, R6
-	BLT end497
-loop497:
+	BLT end500
+loop500:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -24995,10 +25090,11 @@ loop497:
 	MOVD p+24(FP), R8
 	MOVD 24(R8), R8
 	ADD R5<<3, R8, R8
-	MOVD R2, R9
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end506
-loop506:
+	BLT end509
+loop509:
 	FMOVQ 0(R8), F4
 	FMOVQ 16(R8), F5
 	FMOVQ 32(R8), F6
@@ -25012,8 +25108,8 @@ loop506:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop506
-end506:
+	BGE loop509
+end509:
 	ADD R5<<3, R1, R7
 	FMOVQ F0, 0(R7)
 	FMOVQ F1, 16(R7)
@@ -25022,20 +25118,21 @@ end506:
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $8, R6
-	BGE loop497
-end497:
+	BGE loop500
+end500:
 	CMP $2, R6
-	BLT end528
-loop528:
+	BLT end531
+loop531:
 	VMOVI $0, V0.B16
 	MOVD R0, R7
 	MOVD p+24(FP), R8
 	MOVD 24(R8), R8
 	ADD R5<<3, R8, R8
-	MOVD R2, R9
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end534
-loop534:
+	BLT end537
+loop537:
 	FMOVQ 0(R8), F1
 	VLD1R (R7), [V2.D2]
 	VFMLA V1.D2, V2.D2, V0.D2
@@ -25043,26 +25140,27 @@ loop534:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop534
-end534:
+	BGE loop537
+end537:
 	ADD R5<<3, R1, R7
 	FMOVQ F0, 0(R7)
 	ADD $2, R5, R5
 	ADD $-2, R6, R6
 	CMP $2, R6
-	BGE loop528
-end528:
+	BGE loop531
+end531:
 	CMP $0, R6
-	BLE end547
+	BLE end550
 	VMOVI $0, V0.B16
 	MOVD R0, R6
 	MOVD p+24(FP), R7
 	MOVD 24(R7), R7
 	ADD R5<<3, R7, R7
-	MOVD R2, R8
+	MOVD p+24(FP), R8
+	MOVD 64(R8), R8
 	CMP $1, R8
-	BLT end553
-loop553:
+	BLT end556
+loop556:
 	FMOVQ 0(R7), F1
 	VLD1R (R6), [V2.D2]
 	VFMLA V1.D2, V2.D2, V0.D2
@@ -25070,8 +25168,8 @@ loop553:
 	ADD R3<<3, R7, R7
 	ADD $-1, R8, R8
 	CMP $1, R8
-	BGE loop553
-end553:
+	BGE loop556
+end556:
 	ADD R5<<3, R1, R6
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
@@ -25082,7 +25180,7 @@ end553:
 	ADD $8, R6, R20
 	VST1 V0.D[1], (R20)
 part328:
-end547:
+end550:
 	MOVD $1, R20
 	MUL R20, R2, R5
 	ADD R5<<3, R0, R0
@@ -25093,8 +25191,2578 @@ end547:
 	ADD R5<<3, R1, R1
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop494
-end494:
+	BGE loop497
+end497:
+	RET
+
+// func neonPairDotAdd32(dst []float32, p *Pairs[float32], scale []float32, dstStride int, xStride int)
+TEXT ·neonPairDotAdd32(SB), $0-72
+	MOVD $constants<>(SB), R19
+	MOVD p+24(FP), R0
+	MOVD 0(R0), R0
+	MOVD dst_base+0(FP), R1
+	MOVD xStride+64(FP), R2
+	MOVD p+24(FP), R3
+	MOVD 72(R3), R3
+	MOVD p+24(FP), R4
+	MOVD 48(R4), R4
+	CMP $6, R4
+	BLT end5
+loop5:
+	MOVD $0, R5
+	MOVD p+24(FP), R6
+	MOVD 56(R6), R6
+	CMP $16, R6
+	BLT end8
+loop8:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	VMOVI $0, V18.B16
+	VMOVI $0, V19.B16
+	VMOVI $0, V20.B16
+	VMOVI $0, V21.B16
+	VMOVI $0, V22.B16
+	VMOVI $0, V23.B16
+	MOVD R0, R7
+	ADD R2<<2, R7, R8
+	ADD R2<<2, R8, R8
+	ADD R2<<2, R8, R9
+	ADD R2<<2, R9, R9
+	MOVD p+24(FP), R10
+	MOVD 24(R10), R10
+	ADD R5<<2, R10, R10
+	MOVD p+24(FP), R11
+	MOVD 64(R11), R11
+	CMP $1, R11
+	BLT end41
+loop41:
+	FMOVQ 0(R10), F24
+	FMOVQ 16(R10), F25
+	FMOVQ 32(R10), F26
+	FMOVQ 48(R10), F27
+	VLD1R (R7), [V28.S4]
+	VFMLA V24.S4, V28.S4, V0.S4
+	VFMLA V25.S4, V28.S4, V1.S4
+	VFMLA V26.S4, V28.S4, V2.S4
+	VFMLA V27.S4, V28.S4, V3.S4
+	ADD R2<<2, R7, R20
+	VLD1R (R20), [V28.S4]
+	VFMLA V24.S4, V28.S4, V4.S4
+	VFMLA V25.S4, V28.S4, V5.S4
+	VFMLA V26.S4, V28.S4, V6.S4
+	VFMLA V27.S4, V28.S4, V7.S4
+	VLD1R (R8), [V28.S4]
+	VFMLA V24.S4, V28.S4, V8.S4
+	VFMLA V25.S4, V28.S4, V9.S4
+	VFMLA V26.S4, V28.S4, V10.S4
+	VFMLA V27.S4, V28.S4, V11.S4
+	ADD R2<<2, R8, R20
+	VLD1R (R20), [V28.S4]
+	VFMLA V24.S4, V28.S4, V12.S4
+	VFMLA V25.S4, V28.S4, V13.S4
+	VFMLA V26.S4, V28.S4, V14.S4
+	VFMLA V27.S4, V28.S4, V15.S4
+	VLD1R (R9), [V28.S4]
+	VFMLA V24.S4, V28.S4, V16.S4
+	VFMLA V25.S4, V28.S4, V17.S4
+	VFMLA V26.S4, V28.S4, V18.S4
+	VFMLA V27.S4, V28.S4, V19.S4
+	ADD R2<<2, R9, R20
+	VLD1R (R20), [V28.S4]
+	VFMLA V24.S4, V28.S4, V20.S4
+	VFMLA V25.S4, V28.S4, V21.S4
+	VFMLA V26.S4, V28.S4, V22.S4
+	VFMLA V27.S4, V28.S4, V23.S4
+	ADD $4, R7, R7
+	ADD $4, R8, R8
+	ADD $4, R9, R9
+	ADD R3<<2, R10, R10
+	ADD $-1, R11, R11
+	CMP $1, R11
+	BGE loop41
+end41:
+	ADD R5<<2, R1, R7
+	MOVD dstStride+56(FP), R8
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V24.S4]
+	FMOVQ 0(R7), F25
+	VFMLA V24.S4, V0.S4, V25.S4
+	FMOVQ F25, 0(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 16(R7), F24
+	VFMLA V0.S4, V1.S4, V24.S4
+	FMOVQ F24, 16(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 32(R7), F1
+	VFMLA V0.S4, V2.S4, V1.S4
+	FMOVQ F1, 32(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 48(R7), F1
+	VFMLA V0.S4, V3.S4, V1.S4
+	FMOVQ F1, 48(R7)
+	ADD R8<<2, R7, R7
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 0(R7), F1
+	VFMLA V0.S4, V4.S4, V1.S4
+	FMOVQ F1, 0(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 16(R7), F1
+	VFMLA V0.S4, V5.S4, V1.S4
+	FMOVQ F1, 16(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 32(R7), F1
+	VFMLA V0.S4, V6.S4, V1.S4
+	FMOVQ F1, 32(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 48(R7), F1
+	VFMLA V0.S4, V7.S4, V1.S4
+	FMOVQ F1, 48(R7)
+	ADD R8<<2, R7, R7
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 0(R7), F1
+	VFMLA V0.S4, V8.S4, V1.S4
+	FMOVQ F1, 0(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 16(R7), F1
+	VFMLA V0.S4, V9.S4, V1.S4
+	FMOVQ F1, 16(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 32(R7), F1
+	VFMLA V0.S4, V10.S4, V1.S4
+	FMOVQ F1, 32(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 48(R7), F1
+	VFMLA V0.S4, V11.S4, V1.S4
+	FMOVQ F1, 48(R7)
+	ADD R8<<2, R7, R7
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 0(R7), F1
+	VFMLA V0.S4, V12.S4, V1.S4
+	FMOVQ F1, 0(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 16(R7), F1
+	VFMLA V0.S4, V13.S4, V1.S4
+	FMOVQ F1, 16(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 32(R7), F1
+	VFMLA V0.S4, V14.S4, V1.S4
+	FMOVQ F1, 32(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 48(R7), F1
+	VFMLA V0.S4, V15.S4, V1.S4
+	FMOVQ F1, 48(R7)
+	ADD R8<<2, R7, R7
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 0(R7), F1
+	VFMLA V0.S4, V16.S4, V1.S4
+	FMOVQ F1, 0(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 16(R7), F1
+	VFMLA V0.S4, V17.S4, V1.S4
+	FMOVQ F1, 16(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 32(R7), F1
+	VFMLA V0.S4, V18.S4, V1.S4
+	FMOVQ F1, 32(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 48(R7), F1
+	VFMLA V0.S4, V19.S4, V1.S4
+	FMOVQ F1, 48(R7)
+	ADD R8<<2, R7, R7
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.S4]
+	FMOVQ 0(R7), F1
+	VFMLA V0.S4, V20.S4, V1.S4
+	FMOVQ F1, 0(R7)
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.S4]
+	FMOVQ 16(R7), F1
+	VFMLA V0.S4, V21.S4, V1.S4
+	FMOVQ F1, 16(R7)
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.S4]
+	FMOVQ 32(R7), F1
+	VFMLA V0.S4, V22.S4, V1.S4
+	FMOVQ F1, 32(R7)
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.S4]
+	FMOVQ 48(R7), F1
+	VFMLA V0.S4, V23.S4, V1.S4
+	FMOVQ F1, 48(R7)
+	ADD $16, R5, R5
+	ADD $-16, R6, R6
+	CMP $16, R6
+	BGE loop8
+end8:
+	CMP $4, R6
+	BLT end212
+loop212:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	MOVD R0, R7
+	ADD R2<<2, R7, R8
+	ADD R2<<2, R8, R8
+	ADD R2<<2, R8, R9
+	ADD R2<<2, R9, R9
+	MOVD p+24(FP), R10
+	MOVD 24(R10), R10
+	ADD R5<<2, R10, R10
+	MOVD p+24(FP), R11
+	MOVD 64(R11), R11
+	CMP $1, R11
+	BLT end227
+loop227:
+	FMOVQ 0(R10), F6
+	VLD1R (R7), [V7.S4]
+	VFMLA V6.S4, V7.S4, V0.S4
+	ADD R2<<2, R7, R20
+	VLD1R (R20), [V7.S4]
+	VFMLA V6.S4, V7.S4, V1.S4
+	VLD1R (R8), [V7.S4]
+	VFMLA V6.S4, V7.S4, V2.S4
+	ADD R2<<2, R8, R20
+	VLD1R (R20), [V7.S4]
+	VFMLA V6.S4, V7.S4, V3.S4
+	VLD1R (R9), [V7.S4]
+	VFMLA V6.S4, V7.S4, V4.S4
+	ADD R2<<2, R9, R20
+	VLD1R (R20), [V7.S4]
+	VFMLA V6.S4, V7.S4, V5.S4
+	ADD $4, R7, R7
+	ADD $4, R8, R8
+	ADD $4, R9, R9
+	ADD R3<<2, R10, R10
+	ADD $-1, R11, R11
+	CMP $1, R11
+	BGE loop227
+end227:
+	ADD R5<<2, R1, R7
+	MOVD dstStride+56(FP), R8
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V6.S4]
+	FMOVQ 0(R7), F7
+	VFMLA V6.S4, V0.S4, V7.S4
+	FMOVQ F7, 0(R7)
+	ADD R8<<2, R7, R7
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 0(R7), F6
+	VFMLA V0.S4, V1.S4, V6.S4
+	FMOVQ F6, 0(R7)
+	ADD R8<<2, R7, R7
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 0(R7), F1
+	VFMLA V0.S4, V2.S4, V1.S4
+	FMOVQ F1, 0(R7)
+	ADD R8<<2, R7, R7
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 0(R7), F1
+	VFMLA V0.S4, V3.S4, V1.S4
+	FMOVQ F1, 0(R7)
+	ADD R8<<2, R7, R7
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 0(R7), F1
+	VFMLA V0.S4, V4.S4, V1.S4
+	FMOVQ F1, 0(R7)
+	ADD R8<<2, R7, R7
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.S4]
+	FMOVQ 0(R7), F1
+	VFMLA V0.S4, V5.S4, V1.S4
+	FMOVQ F1, 0(R7)
+	ADD $4, R5, R5
+	ADD $-4, R6, R6
+	CMP $4, R6
+	BGE loop212
+end212:
+	CMP $0, R6
+	BLE end287
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	MOVD R0, R6
+	ADD R2<<2, R6, R7
+	ADD R2<<2, R7, R7
+	ADD R2<<2, R7, R8
+	ADD R2<<2, R8, R8
+	MOVD p+24(FP), R9
+	MOVD 24(R9), R9
+	ADD R5<<2, R9, R9
+	MOVD p+24(FP), R10
+	MOVD 64(R10), R10
+	CMP $1, R10
+	BLT end302
+loop302:
+	FMOVQ 0(R9), F6
+	VLD1R (R6), [V7.S4]
+	VFMLA V6.S4, V7.S4, V0.S4
+	ADD R2<<2, R6, R20
+	VLD1R (R20), [V7.S4]
+	VFMLA V6.S4, V7.S4, V1.S4
+	VLD1R (R7), [V7.S4]
+	VFMLA V6.S4, V7.S4, V2.S4
+	ADD R2<<2, R7, R20
+	VLD1R (R20), [V7.S4]
+	VFMLA V6.S4, V7.S4, V3.S4
+	VLD1R (R8), [V7.S4]
+	VFMLA V6.S4, V7.S4, V4.S4
+	ADD R2<<2, R8, R20
+	VLD1R (R20), [V7.S4]
+	VFMLA V6.S4, V7.S4, V5.S4
+	ADD $4, R6, R6
+	ADD $4, R7, R7
+	ADD $4, R8, R8
+	ADD R3<<2, R9, R9
+	ADD $-1, R10, R10
+	CMP $1, R10
+	BGE loop302
+end302:
+	ADD R5<<2, R1, R6
+	MOVD dstStride+56(FP), R7
+	MOVD p+24(FP), R8
+	MOVD 56(R8), R8
+	SUB R5, R8, R8
+	MOVD scale_base+32(FP), R5
+	VLD1R (R5), [V6.S4]
+	FMOVS (R6), F7
+	CMP $1, R8
+	BLE part329
+	ADD $4, R6, R20
+	VLD1 (R20), V7.S[1]
+	CMP $2, R8
+	BLE part329
+	ADD $8, R6, R20
+	VLD1 (R20), V7.S[2]
+	CMP $3, R8
+	BLE part329
+	ADD $12, R6, R20
+	VLD1 (R20), V7.S[3]
+part329:
+	VFMLA V6.S4, V0.S4, V7.S4
+	FMOVS F7, (R6)
+	CMP $1, R8
+	BLE part330
+	ADD $4, R6, R20
+	VST1 V7.S[1], (R20)
+	CMP $2, R8
+	BLE part330
+	ADD $8, R6, R20
+	VST1 V7.S[2], (R20)
+	CMP $3, R8
+	BLE part330
+	ADD $12, R6, R20
+	VST1 V7.S[3], (R20)
+part330:
+	ADD R7<<2, R6, R6
+	MOVD scale_base+32(FP), R5
+	VLD1R (R5), [V0.S4]
+	FMOVS (R6), F6
+	CMP $1, R8
+	BLE part331
+	ADD $4, R6, R20
+	VLD1 (R20), V6.S[1]
+	CMP $2, R8
+	BLE part331
+	ADD $8, R6, R20
+	VLD1 (R20), V6.S[2]
+	CMP $3, R8
+	BLE part331
+	ADD $12, R6, R20
+	VLD1 (R20), V6.S[3]
+part331:
+	VFMLA V0.S4, V1.S4, V6.S4
+	FMOVS F6, (R6)
+	CMP $1, R8
+	BLE part332
+	ADD $4, R6, R20
+	VST1 V6.S[1], (R20)
+	CMP $2, R8
+	BLE part332
+	ADD $8, R6, R20
+	VST1 V6.S[2], (R20)
+	CMP $3, R8
+	BLE part332
+	ADD $12, R6, R20
+	VST1 V6.S[3], (R20)
+part332:
+	ADD R7<<2, R6, R6
+	MOVD scale_base+32(FP), R5
+	VLD1R (R5), [V0.S4]
+	FMOVS (R6), F1
+	CMP $1, R8
+	BLE part333
+	ADD $4, R6, R20
+	VLD1 (R20), V1.S[1]
+	CMP $2, R8
+	BLE part333
+	ADD $8, R6, R20
+	VLD1 (R20), V1.S[2]
+	CMP $3, R8
+	BLE part333
+	ADD $12, R6, R20
+	VLD1 (R20), V1.S[3]
+part333:
+	VFMLA V0.S4, V2.S4, V1.S4
+	FMOVS F1, (R6)
+	CMP $1, R8
+	BLE part334
+	ADD $4, R6, R20
+	VST1 V1.S[1], (R20)
+	CMP $2, R8
+	BLE part334
+	ADD $8, R6, R20
+	VST1 V1.S[2], (R20)
+	CMP $3, R8
+	BLE part334
+	ADD $12, R6, R20
+	VST1 V1.S[3], (R20)
+part334:
+	ADD R7<<2, R6, R6
+	MOVD scale_base+32(FP), R5
+	VLD1R (R5), [V0.S4]
+	FMOVS (R6), F1
+	CMP $1, R8
+	BLE part335
+	ADD $4, R6, R20
+	VLD1 (R20), V1.S[1]
+	CMP $2, R8
+	BLE part335
+	ADD $8, R6, R20
+	VLD1 (R20), V1.S[2]
+	CMP $3, R8
+	BLE part335
+	ADD $12, R6, R20
+	VLD1 (R20), V1.S[3]
+part335:
+	VFMLA V0.S4, V3.S4, V1.S4
+	FMOVS F1, (R6)
+	CMP $1, R8
+	BLE part336
+	ADD $4, R6, R20
+	VST1 V1.S[1], (R20)
+	CMP $2, R8
+	BLE part336
+	ADD $8, R6, R20
+	VST1 V1.S[2], (R20)
+	CMP $3, R8
+	BLE part336
+	ADD $12, R6, R20
+	VST1 V1.S[3], (R20)
+part336:
+	ADD R7<<2, R6, R6
+	MOVD scale_base+32(FP), R5
+	VLD1R (R5), [V0.S4]
+	FMOVS (R6), F1
+	CMP $1, R8
+	BLE part337
+	ADD $4, R6, R20
+	VLD1 (R20), V1.S[1]
+	CMP $2, R8
+	BLE part337
+	ADD $8, R6, R20
+	VLD1 (R20), V1.S[2]
+	CMP $3, R8
+	BLE part337
+	ADD $12, R6, R20
+	VLD1 (R20), V1.S[3]
+part337:
+	VFMLA V0.S4, V4.S4, V1.S4
+	FMOVS F1, (R6)
+	CMP $1, R8
+	BLE part338
+	ADD $4, R6, R20
+	VST1 V1.S[1], (R20)
+	CMP $2, R8
+	BLE part338
+	ADD $8, R6, R20
+	VST1 V1.S[2], (R20)
+	CMP $3, R8
+	BLE part338
+	ADD $12, R6, R20
+	VST1 V1.S[3], (R20)
+part338:
+	ADD R7<<2, R6, R6
+	MOVD scale_base+32(FP), R5
+	VLD1R (R5), [V0.S4]
+	FMOVS (R6), F1
+	CMP $1, R8
+	BLE part339
+	ADD $4, R6, R20
+	VLD1 (R20), V1.S[1]
+	CMP $2, R8
+	BLE part339
+	ADD $8, R6, R20
+	VLD1 (R20), V1.S[2]
+	CMP $3, R8
+	BLE part339
+	ADD $12, R6, R20
+	VLD1 (R20), V1.S[3]
+part339:
+	VFMLA V0.S4, V5.S4, V1.S4
+	FMOVS F1, (R6)
+	CMP $1, R8
+	BLE part340
+	ADD $4, R6, R20
+	VST1 V1.S[1], (R20)
+	CMP $2, R8
+	BLE part340
+	ADD $8, R6, R20
+	VST1 V1.S[2], (R20)
+	CMP $3, R8
+	BLE part340
+	ADD $12, R6, R20
+	VST1 V1.S[3], (R20)
+part340:
+end287:
+	MOVD $6, R20
+	MUL R20, R2, R5
+	ADD R5<<2, R0, R0
+	MOVD dstStride+56(FP), R5
+	MOVD $6, R20
+	MUL R20, R5, R5
+	ADD R5<<2, R1, R1
+	ADD $-6, R4, R4
+	CMP $6, R4
+	BGE loop5
+end5:
+	CMP $4, R4
+	BLT end370
+loop370:
+	MOVD $0, R5
+	MOVD p+24(FP), R6
+	MOVD 56(R6), R6
+	CMP $16, R6
+	BLT end373
+loop373:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	MOVD R0, R7
+	ADD R2<<2, R7, R8
+	ADD R2<<2, R8, R8
+	MOVD p+24(FP), R9
+	MOVD 24(R9), R9
+	ADD R5<<2, R9, R9
+	MOVD p+24(FP), R10
+	MOVD 64(R10), R10
+	CMP $1, R10
+	BLT end396
+loop396:
+	FMOVQ 0(R9), F16
+	FMOVQ 16(R9), F17
+	FMOVQ 32(R9), F18
+	FMOVQ 48(R9), F19
+	VLD1R (R7), [V20.S4]
+	VFMLA V16.S4, V20.S4, V0.S4
+	VFMLA V17.S4, V20.S4, V1.S4
+	VFMLA V18.S4, V20.S4, V2.S4
+	VFMLA V19.S4, V20.S4, V3.S4
+	ADD R2<<2, R7, R20
+	VLD1R (R20), [V20.S4]
+	VFMLA V16.S4, V20.S4, V4.S4
+	VFMLA V17.S4, V20.S4, V5.S4
+	VFMLA V18.S4, V20.S4, V6.S4
+	VFMLA V19.S4, V20.S4, V7.S4
+	VLD1R (R8), [V20.S4]
+	VFMLA V16.S4, V20.S4, V8.S4
+	VFMLA V17.S4, V20.S4, V9.S4
+	VFMLA V18.S4, V20.S4, V10.S4
+	VFMLA V19.S4, V20.S4, V11.S4
+	ADD R2<<2, R8, R20
+	VLD1R (R20), [V20.S4]
+	VFMLA V16.S4, V20.S4, V12.S4
+	VFMLA V17.S4, V20.S4, V13.S4
+	VFMLA V18.S4, V20.S4, V14.S4
+	VFMLA V19.S4, V20.S4, V15.S4
+	ADD $4, R7, R7
+	ADD $4, R8, R8
+	ADD R3<<2, R9, R9
+	ADD $-1, R10, R10
+	CMP $1, R10
+	BGE loop396
+end396:
+	ADD R5<<2, R1, R7
+	MOVD dstStride+56(FP), R8
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V16.S4]
+	FMOVQ 0(R7), F17
+	VFMLA V16.S4, V0.S4, V17.S4
+	FMOVQ F17, 0(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 16(R7), F16
+	VFMLA V0.S4, V1.S4, V16.S4
+	FMOVQ F16, 16(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 32(R7), F1
+	VFMLA V0.S4, V2.S4, V1.S4
+	FMOVQ F1, 32(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 48(R7), F1
+	VFMLA V0.S4, V3.S4, V1.S4
+	FMOVQ F1, 48(R7)
+	ADD R8<<2, R7, R7
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 0(R7), F1
+	VFMLA V0.S4, V4.S4, V1.S4
+	FMOVQ F1, 0(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 16(R7), F1
+	VFMLA V0.S4, V5.S4, V1.S4
+	FMOVQ F1, 16(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 32(R7), F1
+	VFMLA V0.S4, V6.S4, V1.S4
+	FMOVQ F1, 32(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 48(R7), F1
+	VFMLA V0.S4, V7.S4, V1.S4
+	FMOVQ F1, 48(R7)
+	ADD R8<<2, R7, R7
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 0(R7), F1
+	VFMLA V0.S4, V8.S4, V1.S4
+	FMOVQ F1, 0(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 16(R7), F1
+	VFMLA V0.S4, V9.S4, V1.S4
+	FMOVQ F1, 16(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 32(R7), F1
+	VFMLA V0.S4, V10.S4, V1.S4
+	FMOVQ F1, 32(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 48(R7), F1
+	VFMLA V0.S4, V11.S4, V1.S4
+	FMOVQ F1, 48(R7)
+	ADD R8<<2, R7, R7
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.S4]
+	FMOVQ 0(R7), F1
+	VFMLA V0.S4, V12.S4, V1.S4
+	FMOVQ F1, 0(R7)
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.S4]
+	FMOVQ 16(R7), F1
+	VFMLA V0.S4, V13.S4, V1.S4
+	FMOVQ F1, 16(R7)
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.S4]
+	FMOVQ 32(R7), F1
+	VFMLA V0.S4, V14.S4, V1.S4
+	FMOVQ F1, 32(R7)
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.S4]
+	FMOVQ 48(R7), F1
+	VFMLA V0.S4, V15.S4, V1.S4
+	FMOVQ F1, 48(R7)
+	ADD $16, R5, R5
+	ADD $-16, R6, R6
+	CMP $16, R6
+	BGE loop373
+end373:
+	CMP $4, R6
+	BLT end514
+loop514:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD R0, R7
+	ADD R2<<2, R7, R8
+	ADD R2<<2, R8, R8
+	MOVD p+24(FP), R9
+	MOVD 24(R9), R9
+	ADD R5<<2, R9, R9
+	MOVD p+24(FP), R10
+	MOVD 64(R10), R10
+	CMP $1, R10
+	BLT end525
+loop525:
+	FMOVQ 0(R9), F4
+	VLD1R (R7), [V5.S4]
+	VFMLA V4.S4, V5.S4, V0.S4
+	ADD R2<<2, R7, R20
+	VLD1R (R20), [V5.S4]
+	VFMLA V4.S4, V5.S4, V1.S4
+	VLD1R (R8), [V5.S4]
+	VFMLA V4.S4, V5.S4, V2.S4
+	ADD R2<<2, R8, R20
+	VLD1R (R20), [V5.S4]
+	VFMLA V4.S4, V5.S4, V3.S4
+	ADD $4, R7, R7
+	ADD $4, R8, R8
+	ADD R3<<2, R9, R9
+	ADD $-1, R10, R10
+	CMP $1, R10
+	BGE loop525
+end525:
+	ADD R5<<2, R1, R7
+	MOVD dstStride+56(FP), R8
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V4.S4]
+	FMOVQ 0(R7), F5
+	VFMLA V4.S4, V0.S4, V5.S4
+	FMOVQ F5, 0(R7)
+	ADD R8<<2, R7, R7
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 0(R7), F4
+	VFMLA V0.S4, V1.S4, V4.S4
+	FMOVQ F4, 0(R7)
+	ADD R8<<2, R7, R7
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 0(R7), F1
+	VFMLA V0.S4, V2.S4, V1.S4
+	FMOVQ F1, 0(R7)
+	ADD R8<<2, R7, R7
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.S4]
+	FMOVQ 0(R7), F1
+	VFMLA V0.S4, V3.S4, V1.S4
+	FMOVQ F1, 0(R7)
+	ADD $4, R5, R5
+	ADD $-4, R6, R6
+	CMP $4, R6
+	BGE loop514
+end514:
+	CMP $0, R6
+	BLE end568
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD R0, R6
+	ADD R2<<2, R6, R7
+	ADD R2<<2, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 24(R8), R8
+	ADD R5<<2, R8, R8
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
+	CMP $1, R9
+	BLT end579
+loop579:
+	FMOVQ 0(R8), F4
+	VLD1R (R6), [V5.S4]
+	VFMLA V4.S4, V5.S4, V0.S4
+	ADD R2<<2, R6, R20
+	VLD1R (R20), [V5.S4]
+	VFMLA V4.S4, V5.S4, V1.S4
+	VLD1R (R7), [V5.S4]
+	VFMLA V4.S4, V5.S4, V2.S4
+	ADD R2<<2, R7, R20
+	VLD1R (R20), [V5.S4]
+	VFMLA V4.S4, V5.S4, V3.S4
+	ADD $4, R6, R6
+	ADD $4, R7, R7
+	ADD R3<<2, R8, R8
+	ADD $-1, R9, R9
+	CMP $1, R9
+	BGE loop579
+end579:
+	ADD R5<<2, R1, R6
+	MOVD dstStride+56(FP), R7
+	MOVD p+24(FP), R8
+	MOVD 56(R8), R8
+	SUB R5, R8, R8
+	MOVD scale_base+32(FP), R5
+	VLD1R (R5), [V4.S4]
+	FMOVS (R6), F5
+	CMP $1, R8
+	BLE part341
+	ADD $4, R6, R20
+	VLD1 (R20), V5.S[1]
+	CMP $2, R8
+	BLE part341
+	ADD $8, R6, R20
+	VLD1 (R20), V5.S[2]
+	CMP $3, R8
+	BLE part341
+	ADD $12, R6, R20
+	VLD1 (R20), V5.S[3]
+part341:
+	VFMLA V4.S4, V0.S4, V5.S4
+	FMOVS F5, (R6)
+	CMP $1, R8
+	BLE part342
+	ADD $4, R6, R20
+	VST1 V5.S[1], (R20)
+	CMP $2, R8
+	BLE part342
+	ADD $8, R6, R20
+	VST1 V5.S[2], (R20)
+	CMP $3, R8
+	BLE part342
+	ADD $12, R6, R20
+	VST1 V5.S[3], (R20)
+part342:
+	ADD R7<<2, R6, R6
+	MOVD scale_base+32(FP), R5
+	VLD1R (R5), [V0.S4]
+	FMOVS (R6), F4
+	CMP $1, R8
+	BLE part343
+	ADD $4, R6, R20
+	VLD1 (R20), V4.S[1]
+	CMP $2, R8
+	BLE part343
+	ADD $8, R6, R20
+	VLD1 (R20), V4.S[2]
+	CMP $3, R8
+	BLE part343
+	ADD $12, R6, R20
+	VLD1 (R20), V4.S[3]
+part343:
+	VFMLA V0.S4, V1.S4, V4.S4
+	FMOVS F4, (R6)
+	CMP $1, R8
+	BLE part344
+	ADD $4, R6, R20
+	VST1 V4.S[1], (R20)
+	CMP $2, R8
+	BLE part344
+	ADD $8, R6, R20
+	VST1 V4.S[2], (R20)
+	CMP $3, R8
+	BLE part344
+	ADD $12, R6, R20
+	VST1 V4.S[3], (R20)
+part344:
+	ADD R7<<2, R6, R6
+	MOVD scale_base+32(FP), R5
+	VLD1R (R5), [V0.S4]
+	FMOVS (R6), F1
+	CMP $1, R8
+	BLE part345
+	ADD $4, R6, R20
+	VLD1 (R20), V1.S[1]
+	CMP $2, R8
+	BLE part345
+	ADD $8, R6, R20
+	VLD1 (R20), V1.S[2]
+	CMP $3, R8
+	BLE part345
+	ADD $12, R6, R20
+	VLD1 (R20), V1.S[3]
+part345:
+	VFMLA V0.S4, V2.S4, V1.S4
+	FMOVS F1, (R6)
+	CMP $1, R8
+	BLE part346
+	ADD $4, R6, R20
+	VST1 V1.S[1], (R20)
+	CMP $2, R8
+	BLE part346
+	ADD $8, R6, R20
+	VST1 V1.S[2], (R20)
+	CMP $3, R8
+	BLE part346
+	ADD $12, R6, R20
+	VST1 V1.S[3], (R20)
+part346:
+	ADD R7<<2, R6, R6
+	MOVD scale_base+32(FP), R5
+	VLD1R (R5), [V0.S4]
+	FMOVS (R6), F1
+	CMP $1, R8
+	BLE part347
+	ADD $4, R6, R20
+	VLD1 (R20), V1.S[1]
+	CMP $2, R8
+	BLE part347
+	ADD $8, R6, R20
+	VLD1 (R20), V1.S[2]
+	CMP $3, R8
+	BLE part347
+	ADD $12, R6, R20
+	VLD1 (R20), V1.S[3]
+part347:
+	VFMLA V0.S4, V3.S4, V1.S4
+	FMOVS F1, (R6)
+	CMP $1, R8
+	BLE part348
+	ADD $4, R6, R20
+	VST1 V1.S[1], (R20)
+	CMP $2, R8
+	BLE part348
+	ADD $8, R6, R20
+	VST1 V1.S[2], (R20)
+	CMP $3, R8
+	BLE part348
+	ADD $12, R6, R20
+	VST1 V1.S[3], (R20)
+part348:
+end568:
+	MOVD $4, R20
+	MUL R20, R2, R5
+	ADD R5<<2, R0, R0
+	MOVD dstStride+56(FP), R5
+	MOVD $4, R20
+	MUL R20, R5, R5
+	ADD R5<<2, R1, R1
+	ADD $-4, R4, R4
+	CMP $4, R4
+	BGE loop370
+end370:
+	CMP $2, R4
+	BLT end630
+loop630:
+	MOVD $0, R5
+	MOVD p+24(FP), R6
+	MOVD 56(R6), R6
+	CMP $16, R6
+	BLT end633
+loop633:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD R0, R7
+	MOVD p+24(FP), R8
+	MOVD 24(R8), R8
+	ADD R5<<2, R8, R8
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
+	CMP $1, R9
+	BLT end646
+loop646:
+	FMOVQ 0(R8), F8
+	FMOVQ 16(R8), F9
+	FMOVQ 32(R8), F10
+	FMOVQ 48(R8), F11
+	VLD1R (R7), [V12.S4]
+	VFMLA V8.S4, V12.S4, V0.S4
+	VFMLA V9.S4, V12.S4, V1.S4
+	VFMLA V10.S4, V12.S4, V2.S4
+	VFMLA V11.S4, V12.S4, V3.S4
+	ADD R2<<2, R7, R20
+	VLD1R (R20), [V12.S4]
+	VFMLA V8.S4, V12.S4, V4.S4
+	VFMLA V9.S4, V12.S4, V5.S4
+	VFMLA V10.S4, V12.S4, V6.S4
+	VFMLA V11.S4, V12.S4, V7.S4
+	ADD $4, R7, R7
+	ADD R3<<2, R8, R8
+	ADD $-1, R9, R9
+	CMP $1, R9
+	BGE loop646
+end646:
+	ADD R5<<2, R1, R7
+	MOVD dstStride+56(FP), R8
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V8.S4]
+	FMOVQ 0(R7), F9
+	VFMLA V8.S4, V0.S4, V9.S4
+	FMOVQ F9, 0(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 16(R7), F8
+	VFMLA V0.S4, V1.S4, V8.S4
+	FMOVQ F8, 16(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 32(R7), F1
+	VFMLA V0.S4, V2.S4, V1.S4
+	FMOVQ F1, 32(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.S4]
+	FMOVQ 48(R7), F1
+	VFMLA V0.S4, V3.S4, V1.S4
+	FMOVQ F1, 48(R7)
+	ADD R8<<2, R7, R7
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.S4]
+	FMOVQ 0(R7), F1
+	VFMLA V0.S4, V4.S4, V1.S4
+	FMOVQ F1, 0(R7)
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.S4]
+	FMOVQ 16(R7), F1
+	VFMLA V0.S4, V5.S4, V1.S4
+	FMOVQ F1, 16(R7)
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.S4]
+	FMOVQ 32(R7), F1
+	VFMLA V0.S4, V6.S4, V1.S4
+	FMOVQ F1, 32(R7)
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.S4]
+	FMOVQ 48(R7), F1
+	VFMLA V0.S4, V7.S4, V1.S4
+	FMOVQ F1, 48(R7)
+	ADD $16, R5, R5
+	ADD $-16, R6, R6
+	CMP $16, R6
+	BGE loop633
+end633:
+	CMP $4, R6
+	BLT end711
+loop711:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD R0, R7
+	MOVD p+24(FP), R8
+	MOVD 24(R8), R8
+	ADD R5<<2, R8, R8
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
+	CMP $1, R9
+	BLT end718
+loop718:
+	FMOVQ 0(R8), F2
+	VLD1R (R7), [V3.S4]
+	VFMLA V2.S4, V3.S4, V0.S4
+	ADD R2<<2, R7, R20
+	VLD1R (R20), [V3.S4]
+	VFMLA V2.S4, V3.S4, V1.S4
+	ADD $4, R7, R7
+	ADD R3<<2, R8, R8
+	ADD $-1, R9, R9
+	CMP $1, R9
+	BGE loop718
+end718:
+	ADD R5<<2, R1, R7
+	MOVD dstStride+56(FP), R8
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V2.S4]
+	FMOVQ 0(R7), F3
+	VFMLA V2.S4, V0.S4, V3.S4
+	FMOVQ F3, 0(R7)
+	ADD R8<<2, R7, R7
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.S4]
+	FMOVQ 0(R7), F2
+	VFMLA V0.S4, V1.S4, V2.S4
+	FMOVQ F2, 0(R7)
+	ADD $4, R5, R5
+	ADD $-4, R6, R6
+	CMP $4, R6
+	BGE loop711
+end711:
+	CMP $0, R6
+	BLE end744
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD R0, R6
+	MOVD p+24(FP), R7
+	MOVD 24(R7), R7
+	ADD R5<<2, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 64(R8), R8
+	CMP $1, R8
+	BLT end751
+loop751:
+	FMOVQ 0(R7), F2
+	VLD1R (R6), [V3.S4]
+	VFMLA V2.S4, V3.S4, V0.S4
+	ADD R2<<2, R6, R20
+	VLD1R (R20), [V3.S4]
+	VFMLA V2.S4, V3.S4, V1.S4
+	ADD $4, R6, R6
+	ADD R3<<2, R7, R7
+	ADD $-1, R8, R8
+	CMP $1, R8
+	BGE loop751
+end751:
+	ADD R5<<2, R1, R6
+	MOVD dstStride+56(FP), R7
+	MOVD p+24(FP), R8
+	MOVD 56(R8), R8
+	SUB R5, R8, R8
+	MOVD scale_base+32(FP), R5
+	VLD1R (R5), [V2.S4]
+	FMOVS (R6), F3
+	CMP $1, R8
+	BLE part349
+	ADD $4, R6, R20
+	VLD1 (R20), V3.S[1]
+	CMP $2, R8
+	BLE part349
+	ADD $8, R6, R20
+	VLD1 (R20), V3.S[2]
+	CMP $3, R8
+	BLE part349
+	ADD $12, R6, R20
+	VLD1 (R20), V3.S[3]
+part349:
+	VFMLA V2.S4, V0.S4, V3.S4
+	FMOVS F3, (R6)
+	CMP $1, R8
+	BLE part350
+	ADD $4, R6, R20
+	VST1 V3.S[1], (R20)
+	CMP $2, R8
+	BLE part350
+	ADD $8, R6, R20
+	VST1 V3.S[2], (R20)
+	CMP $3, R8
+	BLE part350
+	ADD $12, R6, R20
+	VST1 V3.S[3], (R20)
+part350:
+	ADD R7<<2, R6, R6
+	MOVD scale_base+32(FP), R5
+	VLD1R (R5), [V0.S4]
+	FMOVS (R6), F2
+	CMP $1, R8
+	BLE part351
+	ADD $4, R6, R20
+	VLD1 (R20), V2.S[1]
+	CMP $2, R8
+	BLE part351
+	ADD $8, R6, R20
+	VLD1 (R20), V2.S[2]
+	CMP $3, R8
+	BLE part351
+	ADD $12, R6, R20
+	VLD1 (R20), V2.S[3]
+part351:
+	VFMLA V0.S4, V1.S4, V2.S4
+	FMOVS F2, (R6)
+	CMP $1, R8
+	BLE part352
+	ADD $4, R6, R20
+	VST1 V2.S[1], (R20)
+	CMP $2, R8
+	BLE part352
+	ADD $8, R6, R20
+	VST1 V2.S[2], (R20)
+	CMP $3, R8
+	BLE part352
+	ADD $12, R6, R20
+	VST1 V2.S[3], (R20)
+part352:
+end744:
+	MOVD $2, R20
+	MUL R20, R2, R5
+	ADD R5<<2, R0, R0
+	MOVD dstStride+56(FP), R5
+	MOVD $2, R20
+	MUL R20, R5, R5
+	ADD R5<<2, R1, R1
+	ADD $-2, R4, R4
+	CMP $2, R4
+	BGE loop630
+end630:
+	CMP $1, R4
+	BLT end785
+loop785:
+	MOVD $0, R5
+	MOVD p+24(FP), R6
+	MOVD 56(R6), R6
+	CMP $16, R6
+	BLT end788
+loop788:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD R0, R7
+	MOVD p+24(FP), R8
+	MOVD 24(R8), R8
+	ADD R5<<2, R8, R8
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
+	CMP $1, R9
+	BLT end797
+loop797:
+	FMOVQ 0(R8), F4
+	FMOVQ 16(R8), F5
+	FMOVQ 32(R8), F6
+	FMOVQ 48(R8), F7
+	VLD1R (R7), [V8.S4]
+	VFMLA V4.S4, V8.S4, V0.S4
+	VFMLA V5.S4, V8.S4, V1.S4
+	VFMLA V6.S4, V8.S4, V2.S4
+	VFMLA V7.S4, V8.S4, V3.S4
+	ADD $4, R7, R7
+	ADD R3<<2, R8, R8
+	ADD $-1, R9, R9
+	CMP $1, R9
+	BGE loop797
+end797:
+	ADD R5<<2, R1, R7
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V4.S4]
+	FMOVQ 0(R7), F5
+	VFMLA V4.S4, V0.S4, V5.S4
+	FMOVQ F5, 0(R7)
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.S4]
+	FMOVQ 16(R7), F4
+	VFMLA V0.S4, V1.S4, V4.S4
+	FMOVQ F4, 16(R7)
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.S4]
+	FMOVQ 32(R7), F1
+	VFMLA V0.S4, V2.S4, V1.S4
+	FMOVQ F1, 32(R7)
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.S4]
+	FMOVQ 48(R7), F1
+	VFMLA V0.S4, V3.S4, V1.S4
+	FMOVQ F1, 48(R7)
+	ADD $16, R5, R5
+	ADD $-16, R6, R6
+	CMP $16, R6
+	BGE loop788
+end788:
+	CMP $4, R6
+	BLT end835
+loop835:
+	VMOVI $0, V0.B16
+	MOVD R0, R7
+	MOVD p+24(FP), R8
+	MOVD 24(R8), R8
+	ADD R5<<2, R8, R8
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
+	CMP $1, R9
+	BLT end841
+loop841:
+	FMOVQ 0(R8), F1
+	VLD1R (R7), [V2.S4]
+	VFMLA V1.S4, V2.S4, V0.S4
+	ADD $4, R7, R7
+	ADD R3<<2, R8, R8
+	ADD $-1, R9, R9
+	CMP $1, R9
+	BGE loop841
+end841:
+	ADD R5<<2, R1, R7
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V1.S4]
+	FMOVQ 0(R7), F2
+	VFMLA V1.S4, V0.S4, V2.S4
+	FMOVQ F2, 0(R7)
+	ADD $4, R5, R5
+	ADD $-4, R6, R6
+	CMP $4, R6
+	BGE loop835
+end835:
+	CMP $0, R6
+	BLE end858
+	VMOVI $0, V0.B16
+	MOVD R0, R6
+	MOVD p+24(FP), R7
+	MOVD 24(R7), R7
+	ADD R5<<2, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 64(R8), R8
+	CMP $1, R8
+	BLT end864
+loop864:
+	FMOVQ 0(R7), F1
+	VLD1R (R6), [V2.S4]
+	VFMLA V1.S4, V2.S4, V0.S4
+	ADD $4, R6, R6
+	ADD R3<<2, R7, R7
+	ADD $-1, R8, R8
+	CMP $1, R8
+	BGE loop864
+end864:
+	ADD R5<<2, R1, R6
+	MOVD p+24(FP), R7
+	MOVD 56(R7), R7
+	SUB R5, R7, R7
+	MOVD scale_base+32(FP), R5
+	VLD1R (R5), [V1.S4]
+	FMOVS (R6), F2
+	CMP $1, R7
+	BLE part353
+	ADD $4, R6, R20
+	VLD1 (R20), V2.S[1]
+	CMP $2, R7
+	BLE part353
+	ADD $8, R6, R20
+	VLD1 (R20), V2.S[2]
+	CMP $3, R7
+	BLE part353
+	ADD $12, R6, R20
+	VLD1 (R20), V2.S[3]
+part353:
+	VFMLA V1.S4, V0.S4, V2.S4
+	FMOVS F2, (R6)
+	CMP $1, R7
+	BLE part354
+	ADD $4, R6, R20
+	VST1 V2.S[1], (R20)
+	CMP $2, R7
+	BLE part354
+	ADD $8, R6, R20
+	VST1 V2.S[2], (R20)
+	CMP $3, R7
+	BLE part354
+	ADD $12, R6, R20
+	VST1 V2.S[3], (R20)
+part354:
+end858:
+	MOVD $1, R20
+	MUL R20, R2, R5
+	ADD R5<<2, R0, R0
+	MOVD dstStride+56(FP), R5
+	MOVD $1, R20
+	MUL R20, R5, R5
+	ADD R5<<2, R1, R1
+	ADD $-1, R4, R4
+	CMP $1, R4
+	BGE loop785
+end785:
+	RET
+
+// func neonPairDotAdd64(dst []float64, p *Pairs[float64], scale []float64, dstStride int, xStride int)
+TEXT ·neonPairDotAdd64(SB), $0-72
+	MOVD $constants<>(SB), R19
+	MOVD p+24(FP), R0
+	MOVD 0(R0), R0
+	MOVD dst_base+0(FP), R1
+	MOVD xStride+64(FP), R2
+	MOVD p+24(FP), R3
+	MOVD 72(R3), R3
+	MOVD p+24(FP), R4
+	MOVD 48(R4), R4
+	CMP $6, R4
+	BLT end5
+loop5:
+	MOVD $0, R5
+	MOVD p+24(FP), R6
+	MOVD 56(R6), R6
+	CMP $8, R6
+	BLT end8
+loop8:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	VMOVI $0, V18.B16
+	VMOVI $0, V19.B16
+	VMOVI $0, V20.B16
+	VMOVI $0, V21.B16
+	VMOVI $0, V22.B16
+	VMOVI $0, V23.B16
+	MOVD R0, R7
+	ADD R2<<3, R7, R8
+	ADD R2<<3, R8, R8
+	ADD R2<<3, R8, R9
+	ADD R2<<3, R9, R9
+	MOVD p+24(FP), R10
+	MOVD 24(R10), R10
+	ADD R5<<3, R10, R10
+	MOVD p+24(FP), R11
+	MOVD 64(R11), R11
+	CMP $1, R11
+	BLT end41
+loop41:
+	FMOVQ 0(R10), F24
+	FMOVQ 16(R10), F25
+	FMOVQ 32(R10), F26
+	FMOVQ 48(R10), F27
+	VLD1R (R7), [V28.D2]
+	VFMLA V24.D2, V28.D2, V0.D2
+	VFMLA V25.D2, V28.D2, V1.D2
+	VFMLA V26.D2, V28.D2, V2.D2
+	VFMLA V27.D2, V28.D2, V3.D2
+	ADD R2<<3, R7, R20
+	VLD1R (R20), [V28.D2]
+	VFMLA V24.D2, V28.D2, V4.D2
+	VFMLA V25.D2, V28.D2, V5.D2
+	VFMLA V26.D2, V28.D2, V6.D2
+	VFMLA V27.D2, V28.D2, V7.D2
+	VLD1R (R8), [V28.D2]
+	VFMLA V24.D2, V28.D2, V8.D2
+	VFMLA V25.D2, V28.D2, V9.D2
+	VFMLA V26.D2, V28.D2, V10.D2
+	VFMLA V27.D2, V28.D2, V11.D2
+	ADD R2<<3, R8, R20
+	VLD1R (R20), [V28.D2]
+	VFMLA V24.D2, V28.D2, V12.D2
+	VFMLA V25.D2, V28.D2, V13.D2
+	VFMLA V26.D2, V28.D2, V14.D2
+	VFMLA V27.D2, V28.D2, V15.D2
+	VLD1R (R9), [V28.D2]
+	VFMLA V24.D2, V28.D2, V16.D2
+	VFMLA V25.D2, V28.D2, V17.D2
+	VFMLA V26.D2, V28.D2, V18.D2
+	VFMLA V27.D2, V28.D2, V19.D2
+	ADD R2<<3, R9, R20
+	VLD1R (R20), [V28.D2]
+	VFMLA V24.D2, V28.D2, V20.D2
+	VFMLA V25.D2, V28.D2, V21.D2
+	VFMLA V26.D2, V28.D2, V22.D2
+	VFMLA V27.D2, V28.D2, V23.D2
+	ADD $8, R7, R7
+	ADD $8, R8, R8
+	ADD $8, R9, R9
+	ADD R3<<3, R10, R10
+	ADD $-1, R11, R11
+	CMP $1, R11
+	BGE loop41
+end41:
+	ADD R5<<3, R1, R7
+	MOVD dstStride+56(FP), R8
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V24.D2]
+	FMOVQ 0(R7), F25
+	VFMLA V24.D2, V0.D2, V25.D2
+	FMOVQ F25, 0(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 16(R7), F24
+	VFMLA V0.D2, V1.D2, V24.D2
+	FMOVQ F24, 16(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 32(R7), F1
+	VFMLA V0.D2, V2.D2, V1.D2
+	FMOVQ F1, 32(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 48(R7), F1
+	VFMLA V0.D2, V3.D2, V1.D2
+	FMOVQ F1, 48(R7)
+	ADD R8<<3, R7, R7
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 0(R7), F1
+	VFMLA V0.D2, V4.D2, V1.D2
+	FMOVQ F1, 0(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 16(R7), F1
+	VFMLA V0.D2, V5.D2, V1.D2
+	FMOVQ F1, 16(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 32(R7), F1
+	VFMLA V0.D2, V6.D2, V1.D2
+	FMOVQ F1, 32(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 48(R7), F1
+	VFMLA V0.D2, V7.D2, V1.D2
+	FMOVQ F1, 48(R7)
+	ADD R8<<3, R7, R7
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 0(R7), F1
+	VFMLA V0.D2, V8.D2, V1.D2
+	FMOVQ F1, 0(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 16(R7), F1
+	VFMLA V0.D2, V9.D2, V1.D2
+	FMOVQ F1, 16(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 32(R7), F1
+	VFMLA V0.D2, V10.D2, V1.D2
+	FMOVQ F1, 32(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 48(R7), F1
+	VFMLA V0.D2, V11.D2, V1.D2
+	FMOVQ F1, 48(R7)
+	ADD R8<<3, R7, R7
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 0(R7), F1
+	VFMLA V0.D2, V12.D2, V1.D2
+	FMOVQ F1, 0(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 16(R7), F1
+	VFMLA V0.D2, V13.D2, V1.D2
+	FMOVQ F1, 16(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 32(R7), F1
+	VFMLA V0.D2, V14.D2, V1.D2
+	FMOVQ F1, 32(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 48(R7), F1
+	VFMLA V0.D2, V15.D2, V1.D2
+	FMOVQ F1, 48(R7)
+	ADD R8<<3, R7, R7
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 0(R7), F1
+	VFMLA V0.D2, V16.D2, V1.D2
+	FMOVQ F1, 0(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 16(R7), F1
+	VFMLA V0.D2, V17.D2, V1.D2
+	FMOVQ F1, 16(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 32(R7), F1
+	VFMLA V0.D2, V18.D2, V1.D2
+	FMOVQ F1, 32(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 48(R7), F1
+	VFMLA V0.D2, V19.D2, V1.D2
+	FMOVQ F1, 48(R7)
+	ADD R8<<3, R7, R7
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.D2]
+	FMOVQ 0(R7), F1
+	VFMLA V0.D2, V20.D2, V1.D2
+	FMOVQ F1, 0(R7)
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.D2]
+	FMOVQ 16(R7), F1
+	VFMLA V0.D2, V21.D2, V1.D2
+	FMOVQ F1, 16(R7)
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.D2]
+	FMOVQ 32(R7), F1
+	VFMLA V0.D2, V22.D2, V1.D2
+	FMOVQ F1, 32(R7)
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.D2]
+	FMOVQ 48(R7), F1
+	VFMLA V0.D2, V23.D2, V1.D2
+	FMOVQ F1, 48(R7)
+	ADD $8, R5, R5
+	ADD $-8, R6, R6
+	CMP $8, R6
+	BGE loop8
+end8:
+	CMP $2, R6
+	BLT end212
+loop212:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	MOVD R0, R7
+	ADD R2<<3, R7, R8
+	ADD R2<<3, R8, R8
+	ADD R2<<3, R8, R9
+	ADD R2<<3, R9, R9
+	MOVD p+24(FP), R10
+	MOVD 24(R10), R10
+	ADD R5<<3, R10, R10
+	MOVD p+24(FP), R11
+	MOVD 64(R11), R11
+	CMP $1, R11
+	BLT end227
+loop227:
+	FMOVQ 0(R10), F6
+	VLD1R (R7), [V7.D2]
+	VFMLA V6.D2, V7.D2, V0.D2
+	ADD R2<<3, R7, R20
+	VLD1R (R20), [V7.D2]
+	VFMLA V6.D2, V7.D2, V1.D2
+	VLD1R (R8), [V7.D2]
+	VFMLA V6.D2, V7.D2, V2.D2
+	ADD R2<<3, R8, R20
+	VLD1R (R20), [V7.D2]
+	VFMLA V6.D2, V7.D2, V3.D2
+	VLD1R (R9), [V7.D2]
+	VFMLA V6.D2, V7.D2, V4.D2
+	ADD R2<<3, R9, R20
+	VLD1R (R20), [V7.D2]
+	VFMLA V6.D2, V7.D2, V5.D2
+	ADD $8, R7, R7
+	ADD $8, R8, R8
+	ADD $8, R9, R9
+	ADD R3<<3, R10, R10
+	ADD $-1, R11, R11
+	CMP $1, R11
+	BGE loop227
+end227:
+	ADD R5<<3, R1, R7
+	MOVD dstStride+56(FP), R8
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V6.D2]
+	FMOVQ 0(R7), F7
+	VFMLA V6.D2, V0.D2, V7.D2
+	FMOVQ F7, 0(R7)
+	ADD R8<<3, R7, R7
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 0(R7), F6
+	VFMLA V0.D2, V1.D2, V6.D2
+	FMOVQ F6, 0(R7)
+	ADD R8<<3, R7, R7
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 0(R7), F1
+	VFMLA V0.D2, V2.D2, V1.D2
+	FMOVQ F1, 0(R7)
+	ADD R8<<3, R7, R7
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 0(R7), F1
+	VFMLA V0.D2, V3.D2, V1.D2
+	FMOVQ F1, 0(R7)
+	ADD R8<<3, R7, R7
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 0(R7), F1
+	VFMLA V0.D2, V4.D2, V1.D2
+	FMOVQ F1, 0(R7)
+	ADD R8<<3, R7, R7
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.D2]
+	FMOVQ 0(R7), F1
+	VFMLA V0.D2, V5.D2, V1.D2
+	FMOVQ F1, 0(R7)
+	ADD $2, R5, R5
+	ADD $-2, R6, R6
+	CMP $2, R6
+	BGE loop212
+end212:
+	CMP $0, R6
+	BLE end287
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	MOVD R0, R6
+	ADD R2<<3, R6, R7
+	ADD R2<<3, R7, R7
+	ADD R2<<3, R7, R8
+	ADD R2<<3, R8, R8
+	MOVD p+24(FP), R9
+	MOVD 24(R9), R9
+	ADD R5<<3, R9, R9
+	MOVD p+24(FP), R10
+	MOVD 64(R10), R10
+	CMP $1, R10
+	BLT end302
+loop302:
+	FMOVQ 0(R9), F6
+	VLD1R (R6), [V7.D2]
+	VFMLA V6.D2, V7.D2, V0.D2
+	ADD R2<<3, R6, R20
+	VLD1R (R20), [V7.D2]
+	VFMLA V6.D2, V7.D2, V1.D2
+	VLD1R (R7), [V7.D2]
+	VFMLA V6.D2, V7.D2, V2.D2
+	ADD R2<<3, R7, R20
+	VLD1R (R20), [V7.D2]
+	VFMLA V6.D2, V7.D2, V3.D2
+	VLD1R (R8), [V7.D2]
+	VFMLA V6.D2, V7.D2, V4.D2
+	ADD R2<<3, R8, R20
+	VLD1R (R20), [V7.D2]
+	VFMLA V6.D2, V7.D2, V5.D2
+	ADD $8, R6, R6
+	ADD $8, R7, R7
+	ADD $8, R8, R8
+	ADD R3<<3, R9, R9
+	ADD $-1, R10, R10
+	CMP $1, R10
+	BGE loop302
+end302:
+	ADD R5<<3, R1, R6
+	MOVD dstStride+56(FP), R7
+	MOVD p+24(FP), R8
+	MOVD 56(R8), R8
+	SUB R5, R8, R8
+	MOVD scale_base+32(FP), R5
+	VLD1R (R5), [V6.D2]
+	FMOVD (R6), F7
+	CMP $1, R8
+	BLE part355
+	ADD $8, R6, R20
+	VLD1 (R20), V7.D[1]
+part355:
+	VFMLA V6.D2, V0.D2, V7.D2
+	FMOVD F7, (R6)
+	CMP $1, R8
+	BLE part356
+	ADD $8, R6, R20
+	VST1 V7.D[1], (R20)
+part356:
+	ADD R7<<3, R6, R6
+	MOVD scale_base+32(FP), R5
+	VLD1R (R5), [V0.D2]
+	FMOVD (R6), F6
+	CMP $1, R8
+	BLE part357
+	ADD $8, R6, R20
+	VLD1 (R20), V6.D[1]
+part357:
+	VFMLA V0.D2, V1.D2, V6.D2
+	FMOVD F6, (R6)
+	CMP $1, R8
+	BLE part358
+	ADD $8, R6, R20
+	VST1 V6.D[1], (R20)
+part358:
+	ADD R7<<3, R6, R6
+	MOVD scale_base+32(FP), R5
+	VLD1R (R5), [V0.D2]
+	FMOVD (R6), F1
+	CMP $1, R8
+	BLE part359
+	ADD $8, R6, R20
+	VLD1 (R20), V1.D[1]
+part359:
+	VFMLA V0.D2, V2.D2, V1.D2
+	FMOVD F1, (R6)
+	CMP $1, R8
+	BLE part360
+	ADD $8, R6, R20
+	VST1 V1.D[1], (R20)
+part360:
+	ADD R7<<3, R6, R6
+	MOVD scale_base+32(FP), R5
+	VLD1R (R5), [V0.D2]
+	FMOVD (R6), F1
+	CMP $1, R8
+	BLE part361
+	ADD $8, R6, R20
+	VLD1 (R20), V1.D[1]
+part361:
+	VFMLA V0.D2, V3.D2, V1.D2
+	FMOVD F1, (R6)
+	CMP $1, R8
+	BLE part362
+	ADD $8, R6, R20
+	VST1 V1.D[1], (R20)
+part362:
+	ADD R7<<3, R6, R6
+	MOVD scale_base+32(FP), R5
+	VLD1R (R5), [V0.D2]
+	FMOVD (R6), F1
+	CMP $1, R8
+	BLE part363
+	ADD $8, R6, R20
+	VLD1 (R20), V1.D[1]
+part363:
+	VFMLA V0.D2, V4.D2, V1.D2
+	FMOVD F1, (R6)
+	CMP $1, R8
+	BLE part364
+	ADD $8, R6, R20
+	VST1 V1.D[1], (R20)
+part364:
+	ADD R7<<3, R6, R6
+	MOVD scale_base+32(FP), R5
+	VLD1R (R5), [V0.D2]
+	FMOVD (R6), F1
+	CMP $1, R8
+	BLE part365
+	ADD $8, R6, R20
+	VLD1 (R20), V1.D[1]
+part365:
+	VFMLA V0.D2, V5.D2, V1.D2
+	FMOVD F1, (R6)
+	CMP $1, R8
+	BLE part366
+	ADD $8, R6, R20
+	VST1 V1.D[1], (R20)
+part366:
+end287:
+	MOVD $6, R20
+	MUL R20, R2, R5
+	ADD R5<<3, R0, R0
+	MOVD dstStride+56(FP), R5
+	MOVD $6, R20
+	MUL R20, R5, R5
+	ADD R5<<3, R1, R1
+	ADD $-6, R4, R4
+	CMP $6, R4
+	BGE loop5
+end5:
+	CMP $4, R4
+	BLT end370
+loop370:
+	MOVD $0, R5
+	MOVD p+24(FP), R6
+	MOVD 56(R6), R6
+	CMP $8, R6
+	BLT end373
+loop373:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	MOVD R0, R7
+	ADD R2<<3, R7, R8
+	ADD R2<<3, R8, R8
+	MOVD p+24(FP), R9
+	MOVD 24(R9), R9
+	ADD R5<<3, R9, R9
+	MOVD p+24(FP), R10
+	MOVD 64(R10), R10
+	CMP $1, R10
+	BLT end396
+loop396:
+	FMOVQ 0(R9), F16
+	FMOVQ 16(R9), F17
+	FMOVQ 32(R9), F18
+	FMOVQ 48(R9), F19
+	VLD1R (R7), [V20.D2]
+	VFMLA V16.D2, V20.D2, V0.D2
+	VFMLA V17.D2, V20.D2, V1.D2
+	VFMLA V18.D2, V20.D2, V2.D2
+	VFMLA V19.D2, V20.D2, V3.D2
+	ADD R2<<3, R7, R20
+	VLD1R (R20), [V20.D2]
+	VFMLA V16.D2, V20.D2, V4.D2
+	VFMLA V17.D2, V20.D2, V5.D2
+	VFMLA V18.D2, V20.D2, V6.D2
+	VFMLA V19.D2, V20.D2, V7.D2
+	VLD1R (R8), [V20.D2]
+	VFMLA V16.D2, V20.D2, V8.D2
+	VFMLA V17.D2, V20.D2, V9.D2
+	VFMLA V18.D2, V20.D2, V10.D2
+	VFMLA V19.D2, V20.D2, V11.D2
+	ADD R2<<3, R8, R20
+	VLD1R (R20), [V20.D2]
+	VFMLA V16.D2, V20.D2, V12.D2
+	VFMLA V17.D2, V20.D2, V13.D2
+	VFMLA V18.D2, V20.D2, V14.D2
+	VFMLA V19.D2, V20.D2, V15.D2
+	ADD $8, R7, R7
+	ADD $8, R8, R8
+	ADD R3<<3, R9, R9
+	ADD $-1, R10, R10
+	CMP $1, R10
+	BGE loop396
+end396:
+	ADD R5<<3, R1, R7
+	MOVD dstStride+56(FP), R8
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V16.D2]
+	FMOVQ 0(R7), F17
+	VFMLA V16.D2, V0.D2, V17.D2
+	FMOVQ F17, 0(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 16(R7), F16
+	VFMLA V0.D2, V1.D2, V16.D2
+	FMOVQ F16, 16(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 32(R7), F1
+	VFMLA V0.D2, V2.D2, V1.D2
+	FMOVQ F1, 32(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 48(R7), F1
+	VFMLA V0.D2, V3.D2, V1.D2
+	FMOVQ F1, 48(R7)
+	ADD R8<<3, R7, R7
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 0(R7), F1
+	VFMLA V0.D2, V4.D2, V1.D2
+	FMOVQ F1, 0(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 16(R7), F1
+	VFMLA V0.D2, V5.D2, V1.D2
+	FMOVQ F1, 16(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 32(R7), F1
+	VFMLA V0.D2, V6.D2, V1.D2
+	FMOVQ F1, 32(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 48(R7), F1
+	VFMLA V0.D2, V7.D2, V1.D2
+	FMOVQ F1, 48(R7)
+	ADD R8<<3, R7, R7
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 0(R7), F1
+	VFMLA V0.D2, V8.D2, V1.D2
+	FMOVQ F1, 0(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 16(R7), F1
+	VFMLA V0.D2, V9.D2, V1.D2
+	FMOVQ F1, 16(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 32(R7), F1
+	VFMLA V0.D2, V10.D2, V1.D2
+	FMOVQ F1, 32(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 48(R7), F1
+	VFMLA V0.D2, V11.D2, V1.D2
+	FMOVQ F1, 48(R7)
+	ADD R8<<3, R7, R7
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.D2]
+	FMOVQ 0(R7), F1
+	VFMLA V0.D2, V12.D2, V1.D2
+	FMOVQ F1, 0(R7)
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.D2]
+	FMOVQ 16(R7), F1
+	VFMLA V0.D2, V13.D2, V1.D2
+	FMOVQ F1, 16(R7)
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.D2]
+	FMOVQ 32(R7), F1
+	VFMLA V0.D2, V14.D2, V1.D2
+	FMOVQ F1, 32(R7)
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.D2]
+	FMOVQ 48(R7), F1
+	VFMLA V0.D2, V15.D2, V1.D2
+	FMOVQ F1, 48(R7)
+	ADD $8, R5, R5
+	ADD $-8, R6, R6
+	CMP $8, R6
+	BGE loop373
+end373:
+	CMP $2, R6
+	BLT end514
+loop514:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD R0, R7
+	ADD R2<<3, R7, R8
+	ADD R2<<3, R8, R8
+	MOVD p+24(FP), R9
+	MOVD 24(R9), R9
+	ADD R5<<3, R9, R9
+	MOVD p+24(FP), R10
+	MOVD 64(R10), R10
+	CMP $1, R10
+	BLT end525
+loop525:
+	FMOVQ 0(R9), F4
+	VLD1R (R7), [V5.D2]
+	VFMLA V4.D2, V5.D2, V0.D2
+	ADD R2<<3, R7, R20
+	VLD1R (R20), [V5.D2]
+	VFMLA V4.D2, V5.D2, V1.D2
+	VLD1R (R8), [V5.D2]
+	VFMLA V4.D2, V5.D2, V2.D2
+	ADD R2<<3, R8, R20
+	VLD1R (R20), [V5.D2]
+	VFMLA V4.D2, V5.D2, V3.D2
+	ADD $8, R7, R7
+	ADD $8, R8, R8
+	ADD R3<<3, R9, R9
+	ADD $-1, R10, R10
+	CMP $1, R10
+	BGE loop525
+end525:
+	ADD R5<<3, R1, R7
+	MOVD dstStride+56(FP), R8
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V4.D2]
+	FMOVQ 0(R7), F5
+	VFMLA V4.D2, V0.D2, V5.D2
+	FMOVQ F5, 0(R7)
+	ADD R8<<3, R7, R7
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 0(R7), F4
+	VFMLA V0.D2, V1.D2, V4.D2
+	FMOVQ F4, 0(R7)
+	ADD R8<<3, R7, R7
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 0(R7), F1
+	VFMLA V0.D2, V2.D2, V1.D2
+	FMOVQ F1, 0(R7)
+	ADD R8<<3, R7, R7
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.D2]
+	FMOVQ 0(R7), F1
+	VFMLA V0.D2, V3.D2, V1.D2
+	FMOVQ F1, 0(R7)
+	ADD $2, R5, R5
+	ADD $-2, R6, R6
+	CMP $2, R6
+	BGE loop514
+end514:
+	CMP $0, R6
+	BLE end568
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD R0, R6
+	ADD R2<<3, R6, R7
+	ADD R2<<3, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 24(R8), R8
+	ADD R5<<3, R8, R8
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
+	CMP $1, R9
+	BLT end579
+loop579:
+	FMOVQ 0(R8), F4
+	VLD1R (R6), [V5.D2]
+	VFMLA V4.D2, V5.D2, V0.D2
+	ADD R2<<3, R6, R20
+	VLD1R (R20), [V5.D2]
+	VFMLA V4.D2, V5.D2, V1.D2
+	VLD1R (R7), [V5.D2]
+	VFMLA V4.D2, V5.D2, V2.D2
+	ADD R2<<3, R7, R20
+	VLD1R (R20), [V5.D2]
+	VFMLA V4.D2, V5.D2, V3.D2
+	ADD $8, R6, R6
+	ADD $8, R7, R7
+	ADD R3<<3, R8, R8
+	ADD $-1, R9, R9
+	CMP $1, R9
+	BGE loop579
+end579:
+	ADD R5<<3, R1, R6
+	MOVD dstStride+56(FP), R7
+	MOVD p+24(FP), R8
+	MOVD 56(R8), R8
+	SUB R5, R8, R8
+	MOVD scale_base+32(FP), R5
+	VLD1R (R5), [V4.D2]
+	FMOVD (R6), F5
+	CMP $1, R8
+	BLE part367
+	ADD $8, R6, R20
+	VLD1 (R20), V5.D[1]
+part367:
+	VFMLA V4.D2, V0.D2, V5.D2
+	FMOVD F5, (R6)
+	CMP $1, R8
+	BLE part368
+	ADD $8, R6, R20
+	VST1 V5.D[1], (R20)
+part368:
+	ADD R7<<3, R6, R6
+	MOVD scale_base+32(FP), R5
+	VLD1R (R5), [V0.D2]
+	FMOVD (R6), F4
+	CMP $1, R8
+	BLE part369
+	ADD $8, R6, R20
+	VLD1 (R20), V4.D[1]
+part369:
+	VFMLA V0.D2, V1.D2, V4.D2
+	FMOVD F4, (R6)
+	CMP $1, R8
+	BLE part370
+	ADD $8, R6, R20
+	VST1 V4.D[1], (R20)
+part370:
+	ADD R7<<3, R6, R6
+	MOVD scale_base+32(FP), R5
+	VLD1R (R5), [V0.D2]
+	FMOVD (R6), F1
+	CMP $1, R8
+	BLE part371
+	ADD $8, R6, R20
+	VLD1 (R20), V1.D[1]
+part371:
+	VFMLA V0.D2, V2.D2, V1.D2
+	FMOVD F1, (R6)
+	CMP $1, R8
+	BLE part372
+	ADD $8, R6, R20
+	VST1 V1.D[1], (R20)
+part372:
+	ADD R7<<3, R6, R6
+	MOVD scale_base+32(FP), R5
+	VLD1R (R5), [V0.D2]
+	FMOVD (R6), F1
+	CMP $1, R8
+	BLE part373
+	ADD $8, R6, R20
+	VLD1 (R20), V1.D[1]
+part373:
+	VFMLA V0.D2, V3.D2, V1.D2
+	FMOVD F1, (R6)
+	CMP $1, R8
+	BLE part374
+	ADD $8, R6, R20
+	VST1 V1.D[1], (R20)
+part374:
+end568:
+	MOVD $4, R20
+	MUL R20, R2, R5
+	ADD R5<<3, R0, R0
+	MOVD dstStride+56(FP), R5
+	MOVD $4, R20
+	MUL R20, R5, R5
+	ADD R5<<3, R1, R1
+	ADD $-4, R4, R4
+	CMP $4, R4
+	BGE loop370
+end370:
+	CMP $2, R4
+	BLT end630
+loop630:
+	MOVD $0, R5
+	MOVD p+24(FP), R6
+	MOVD 56(R6), R6
+	CMP $8, R6
+	BLT end633
+loop633:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD R0, R7
+	MOVD p+24(FP), R8
+	MOVD 24(R8), R8
+	ADD R5<<3, R8, R8
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
+	CMP $1, R9
+	BLT end646
+loop646:
+	FMOVQ 0(R8), F8
+	FMOVQ 16(R8), F9
+	FMOVQ 32(R8), F10
+	FMOVQ 48(R8), F11
+	VLD1R (R7), [V12.D2]
+	VFMLA V8.D2, V12.D2, V0.D2
+	VFMLA V9.D2, V12.D2, V1.D2
+	VFMLA V10.D2, V12.D2, V2.D2
+	VFMLA V11.D2, V12.D2, V3.D2
+	ADD R2<<3, R7, R20
+	VLD1R (R20), [V12.D2]
+	VFMLA V8.D2, V12.D2, V4.D2
+	VFMLA V9.D2, V12.D2, V5.D2
+	VFMLA V10.D2, V12.D2, V6.D2
+	VFMLA V11.D2, V12.D2, V7.D2
+	ADD $8, R7, R7
+	ADD R3<<3, R8, R8
+	ADD $-1, R9, R9
+	CMP $1, R9
+	BGE loop646
+end646:
+	ADD R5<<3, R1, R7
+	MOVD dstStride+56(FP), R8
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V8.D2]
+	FMOVQ 0(R7), F9
+	VFMLA V8.D2, V0.D2, V9.D2
+	FMOVQ F9, 0(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 16(R7), F8
+	VFMLA V0.D2, V1.D2, V8.D2
+	FMOVQ F8, 16(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 32(R7), F1
+	VFMLA V0.D2, V2.D2, V1.D2
+	FMOVQ F1, 32(R7)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V0.D2]
+	FMOVQ 48(R7), F1
+	VFMLA V0.D2, V3.D2, V1.D2
+	FMOVQ F1, 48(R7)
+	ADD R8<<3, R7, R7
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.D2]
+	FMOVQ 0(R7), F1
+	VFMLA V0.D2, V4.D2, V1.D2
+	FMOVQ F1, 0(R7)
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.D2]
+	FMOVQ 16(R7), F1
+	VFMLA V0.D2, V5.D2, V1.D2
+	FMOVQ F1, 16(R7)
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.D2]
+	FMOVQ 32(R7), F1
+	VFMLA V0.D2, V6.D2, V1.D2
+	FMOVQ F1, 32(R7)
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.D2]
+	FMOVQ 48(R7), F1
+	VFMLA V0.D2, V7.D2, V1.D2
+	FMOVQ F1, 48(R7)
+	ADD $8, R5, R5
+	ADD $-8, R6, R6
+	CMP $8, R6
+	BGE loop633
+end633:
+	CMP $2, R6
+	BLT end711
+loop711:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD R0, R7
+	MOVD p+24(FP), R8
+	MOVD 24(R8), R8
+	ADD R5<<3, R8, R8
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
+	CMP $1, R9
+	BLT end718
+loop718:
+	FMOVQ 0(R8), F2
+	VLD1R (R7), [V3.D2]
+	VFMLA V2.D2, V3.D2, V0.D2
+	ADD R2<<3, R7, R20
+	VLD1R (R20), [V3.D2]
+	VFMLA V2.D2, V3.D2, V1.D2
+	ADD $8, R7, R7
+	ADD R3<<3, R8, R8
+	ADD $-1, R9, R9
+	CMP $1, R9
+	BGE loop718
+end718:
+	ADD R5<<3, R1, R7
+	MOVD dstStride+56(FP), R8
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V2.D2]
+	FMOVQ 0(R7), F3
+	VFMLA V2.D2, V0.D2, V3.D2
+	FMOVQ F3, 0(R7)
+	ADD R8<<3, R7, R7
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.D2]
+	FMOVQ 0(R7), F2
+	VFMLA V0.D2, V1.D2, V2.D2
+	FMOVQ F2, 0(R7)
+	ADD $2, R5, R5
+	ADD $-2, R6, R6
+	CMP $2, R6
+	BGE loop711
+end711:
+	CMP $0, R6
+	BLE end744
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD R0, R6
+	MOVD p+24(FP), R7
+	MOVD 24(R7), R7
+	ADD R5<<3, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 64(R8), R8
+	CMP $1, R8
+	BLT end751
+loop751:
+	FMOVQ 0(R7), F2
+	VLD1R (R6), [V3.D2]
+	VFMLA V2.D2, V3.D2, V0.D2
+	ADD R2<<3, R6, R20
+	VLD1R (R20), [V3.D2]
+	VFMLA V2.D2, V3.D2, V1.D2
+	ADD $8, R6, R6
+	ADD R3<<3, R7, R7
+	ADD $-1, R8, R8
+	CMP $1, R8
+	BGE loop751
+end751:
+	ADD R5<<3, R1, R6
+	MOVD dstStride+56(FP), R7
+	MOVD p+24(FP), R8
+	MOVD 56(R8), R8
+	SUB R5, R8, R8
+	MOVD scale_base+32(FP), R5
+	VLD1R (R5), [V2.D2]
+	FMOVD (R6), F3
+	CMP $1, R8
+	BLE part375
+	ADD $8, R6, R20
+	VLD1 (R20), V3.D[1]
+part375:
+	VFMLA V2.D2, V0.D2, V3.D2
+	FMOVD F3, (R6)
+	CMP $1, R8
+	BLE part376
+	ADD $8, R6, R20
+	VST1 V3.D[1], (R20)
+part376:
+	ADD R7<<3, R6, R6
+	MOVD scale_base+32(FP), R5
+	VLD1R (R5), [V0.D2]
+	FMOVD (R6), F2
+	CMP $1, R8
+	BLE part377
+	ADD $8, R6, R20
+	VLD1 (R20), V2.D[1]
+part377:
+	VFMLA V0.D2, V1.D2, V2.D2
+	FMOVD F2, (R6)
+	CMP $1, R8
+	BLE part378
+	ADD $8, R6, R20
+	VST1 V2.D[1], (R20)
+part378:
+end744:
+	MOVD $2, R20
+	MUL R20, R2, R5
+	ADD R5<<3, R0, R0
+	MOVD dstStride+56(FP), R5
+	MOVD $2, R20
+	MUL R20, R5, R5
+	ADD R5<<3, R1, R1
+	ADD $-2, R4, R4
+	CMP $2, R4
+	BGE loop630
+end630:
+	CMP $1, R4
+	BLT end785
+loop785:
+	MOVD $0, R5
+	MOVD p+24(FP), R6
+	MOVD 56(R6), R6
+	CMP $8, R6
+	BLT end788
+loop788:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD R0, R7
+	MOVD p+24(FP), R8
+	MOVD 24(R8), R8
+	ADD R5<<3, R8, R8
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
+	CMP $1, R9
+	BLT end797
+loop797:
+	FMOVQ 0(R8), F4
+	FMOVQ 16(R8), F5
+	FMOVQ 32(R8), F6
+	FMOVQ 48(R8), F7
+	VLD1R (R7), [V8.D2]
+	VFMLA V4.D2, V8.D2, V0.D2
+	VFMLA V5.D2, V8.D2, V1.D2
+	VFMLA V6.D2, V8.D2, V2.D2
+	VFMLA V7.D2, V8.D2, V3.D2
+	ADD $8, R7, R7
+	ADD R3<<3, R8, R8
+	ADD $-1, R9, R9
+	CMP $1, R9
+	BGE loop797
+end797:
+	ADD R5<<3, R1, R7
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V4.D2]
+	FMOVQ 0(R7), F5
+	VFMLA V4.D2, V0.D2, V5.D2
+	FMOVQ F5, 0(R7)
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.D2]
+	FMOVQ 16(R7), F4
+	VFMLA V0.D2, V1.D2, V4.D2
+	FMOVQ F4, 16(R7)
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.D2]
+	FMOVQ 32(R7), F1
+	VFMLA V0.D2, V2.D2, V1.D2
+	FMOVQ F1, 32(R7)
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V0.D2]
+	FMOVQ 48(R7), F1
+	VFMLA V0.D2, V3.D2, V1.D2
+	FMOVQ F1, 48(R7)
+	ADD $8, R5, R5
+	ADD $-8, R6, R6
+	CMP $8, R6
+	BGE loop788
+end788:
+	CMP $2, R6
+	BLT end835
+loop835:
+	VMOVI $0, V0.B16
+	MOVD R0, R7
+	MOVD p+24(FP), R8
+	MOVD 24(R8), R8
+	ADD R5<<3, R8, R8
+	MOVD p+24(FP), R9
+	MOVD 64(R9), R9
+	CMP $1, R9
+	BLT end841
+loop841:
+	FMOVQ 0(R8), F1
+	VLD1R (R7), [V2.D2]
+	VFMLA V1.D2, V2.D2, V0.D2
+	ADD $8, R7, R7
+	ADD R3<<3, R8, R8
+	ADD $-1, R9, R9
+	CMP $1, R9
+	BGE loop841
+end841:
+	ADD R5<<3, R1, R7
+	MOVD scale_base+32(FP), R8
+	VLD1R (R8), [V1.D2]
+	FMOVQ 0(R7), F2
+	VFMLA V1.D2, V0.D2, V2.D2
+	FMOVQ F2, 0(R7)
+	ADD $2, R5, R5
+	ADD $-2, R6, R6
+	CMP $2, R6
+	BGE loop835
+end835:
+	CMP $0, R6
+	BLE end858
+	VMOVI $0, V0.B16
+	MOVD R0, R6
+	MOVD p+24(FP), R7
+	MOVD 24(R7), R7
+	ADD R5<<3, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 64(R8), R8
+	CMP $1, R8
+	BLT end864
+loop864:
+	FMOVQ 0(R7), F1
+	VLD1R (R6), [V2.D2]
+	VFMLA V1.D2, V2.D2, V0.D2
+	ADD $8, R6, R6
+	ADD R3<<3, R7, R7
+	ADD $-1, R8, R8
+	CMP $1, R8
+	BGE loop864
+end864:
+	ADD R5<<3, R1, R6
+	MOVD p+24(FP), R7
+	MOVD 56(R7), R7
+	SUB R5, R7, R7
+	MOVD scale_base+32(FP), R5
+	VLD1R (R5), [V1.D2]
+	FMOVD (R6), F2
+	CMP $1, R7
+	BLE part379
+	ADD $8, R6, R20
+	VLD1 (R20), V2.D[1]
+part379:
+	VFMLA V1.D2, V0.D2, V2.D2
+	FMOVD F2, (R6)
+	CMP $1, R7
+	BLE part380
+	ADD $8, R6, R20
+	VST1 V2.D[1], (R20)
+part380:
+end858:
+	MOVD $1, R20
+	MUL R20, R2, R5
+	ADD R5<<3, R0, R0
+	MOVD dstStride+56(FP), R5
+	MOVD $1, R20
+	MUL R20, R5, R5
+	ADD R5<<3, R1, R1
+	ADD $-1, R4, R4
+	CMP $1, R4
+	BGE loop785
+end785:
 	RET
 
 // func neonRowDot32(sums []float32, g []float32, p *Pairs[float32])
@@ -25229,18 +27897,18 @@ end35:
 	VMOV ZR, V19.S[3]
 	FMOVS (R6), F20
 	CMP $1, R10
-	BLE part329
+	BLE part381
 	ADD $4, R6, R20
 	VLD1 (R20), V20.S[1]
 	CMP $2, R10
-	BLE part329
+	BLE part381
 	ADD $8, R6, R20
 	VLD1 (R20), V20.S[2]
 	CMP $3, R10
-	BLE part329
+	BLE part381
 	ADD $12, R6, R20
 	VLD1 (R20), V20.S[3]
-part329:
+part381:
 	VFMLA V16.S4, V20.S4, V0.S4
 	VFMLA V17.S4, V20.S4, V1.S4
 	VFMLA V18.S4, V20.S4, V2.S4
@@ -25248,39 +27916,39 @@ part329:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F20
 	CMP $1, R10
-	BLE part330
+	BLE part382
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V20.S[1]
 	CMP $2, R10
-	BLE part330
+	BLE part382
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V20.S[2]
 	CMP $3, R10
-	BLE part330
+	BLE part382
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V20.S[3]
-part330:
+part382:
 	VFMLA V16.S4, V20.S4, V4.S4
 	VFMLA V17.S4, V20.S4, V5.S4
 	VFMLA V18.S4, V20.S4, V6.S4
 	VFMLA V19.S4, V20.S4, V7.S4
 	FMOVS (R7), F20
 	CMP $1, R10
-	BLE part331
+	BLE part383
 	ADD $4, R7, R20
 	VLD1 (R20), V20.S[1]
 	CMP $2, R10
-	BLE part331
+	BLE part383
 	ADD $8, R7, R20
 	VLD1 (R20), V20.S[2]
 	CMP $3, R10
-	BLE part331
+	BLE part383
 	ADD $12, R7, R20
 	VLD1 (R20), V20.S[3]
-part331:
+part383:
 	VFMLA V16.S4, V20.S4, V8.S4
 	VFMLA V17.S4, V20.S4, V9.S4
 	VFMLA V18.S4, V20.S4, V10.S4
@@ -25288,21 +27956,21 @@ part331:
 	ADD R4<<2, R7, R20
 	FMOVS (R20), F20
 	CMP $1, R10
-	BLE part332
+	BLE part384
 	ADD R4<<2, R7, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V20.S[1]
 	CMP $2, R10
-	BLE part332
+	BLE part384
 	ADD R4<<2, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V20.S[2]
 	CMP $3, R10
-	BLE part332
+	BLE part384
 	ADD R4<<2, R7, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V20.S[3]
-part332:
+part384:
 	VFMLA V16.S4, V20.S4, V12.S4
 	VFMLA V17.S4, V20.S4, V13.S4
 	VFMLA V18.S4, V20.S4, V14.S4
@@ -25450,74 +28118,74 @@ end175:
 	VMOV ZR, V9.S[3]
 	FMOVS (R6), F10
 	CMP $1, R9
-	BLE part333
+	BLE part385
 	ADD $4, R6, R20
 	VLD1 (R20), V10.S[1]
 	CMP $2, R9
-	BLE part333
+	BLE part385
 	ADD $8, R6, R20
 	VLD1 (R20), V10.S[2]
 	CMP $3, R9
-	BLE part333
+	BLE part385
 	ADD $12, R6, R20
 	VLD1 (R20), V10.S[3]
-part333:
+part385:
 	VFMLA V8.S4, V10.S4, V0.S4
 	VFMLA V9.S4, V10.S4, V1.S4
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F10
 	CMP $1, R9
-	BLE part334
+	BLE part386
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V10.S[1]
 	CMP $2, R9
-	BLE part334
+	BLE part386
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V10.S[2]
 	CMP $3, R9
-	BLE part334
+	BLE part386
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V10.S[3]
-part334:
+part386:
 	VFMLA V8.S4, V10.S4, V2.S4
 	VFMLA V9.S4, V10.S4, V3.S4
 	FMOVS (R7), F10
 	CMP $1, R9
-	BLE part335
+	BLE part387
 	ADD $4, R7, R20
 	VLD1 (R20), V10.S[1]
 	CMP $2, R9
-	BLE part335
+	BLE part387
 	ADD $8, R7, R20
 	VLD1 (R20), V10.S[2]
 	CMP $3, R9
-	BLE part335
+	BLE part387
 	ADD $12, R7, R20
 	VLD1 (R20), V10.S[3]
-part335:
+part387:
 	VFMLA V8.S4, V10.S4, V4.S4
 	VFMLA V9.S4, V10.S4, V5.S4
 	ADD R4<<2, R7, R20
 	FMOVS (R20), F10
 	CMP $1, R9
-	BLE part336
+	BLE part388
 	ADD R4<<2, R7, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V10.S[1]
 	CMP $2, R9
-	BLE part336
+	BLE part388
 	ADD R4<<2, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V10.S[2]
 	CMP $3, R9
-	BLE part336
+	BLE part388
 	ADD R4<<2, R7, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V10.S[3]
-part336:
+part388:
 	VFMLA V8.S4, V10.S4, V6.S4
 	VFMLA V9.S4, V10.S4, V7.S4
 end195:
@@ -25630,71 +28298,71 @@ end276:
 	VMOV ZR, V4.S[3]
 	FMOVS (R6), F5
 	CMP $1, R5
-	BLE part337
+	BLE part389
 	ADD $4, R6, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R5
-	BLE part337
+	BLE part389
 	ADD $8, R6, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R5
-	BLE part337
+	BLE part389
 	ADD $12, R6, R20
 	VLD1 (R20), V5.S[3]
-part337:
+part389:
 	VFMLA V4.S4, V5.S4, V0.S4
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F5
 	CMP $1, R5
-	BLE part338
+	BLE part390
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R5
-	BLE part338
+	BLE part390
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R5
-	BLE part338
+	BLE part390
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V5.S[3]
-part338:
+part390:
 	VFMLA V4.S4, V5.S4, V1.S4
 	FMOVS (R7), F5
 	CMP $1, R5
-	BLE part339
+	BLE part391
 	ADD $4, R7, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R5
-	BLE part339
+	BLE part391
 	ADD $8, R7, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R5
-	BLE part339
+	BLE part391
 	ADD $12, R7, R20
 	VLD1 (R20), V5.S[3]
-part339:
+part391:
 	VFMLA V4.S4, V5.S4, V2.S4
 	ADD R4<<2, R7, R20
 	FMOVS (R20), F5
 	CMP $1, R5
-	BLE part340
+	BLE part392
 	ADD R4<<2, R7, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R5
-	BLE part340
+	BLE part392
 	ADD R4<<2, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R5
-	BLE part340
+	BLE part392
 	ADD R4<<2, R7, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V5.S[3]
-part340:
+part392:
 	VFMLA V4.S4, V5.S4, V3.S4
 end291:
 	MOVD p+48(FP), R4
@@ -25859,18 +28527,18 @@ end376:
 	VMOV ZR, V11.S[3]
 	FMOVS (R6), F12
 	CMP $1, R9
-	BLE part341
+	BLE part393
 	ADD $4, R6, R20
 	VLD1 (R20), V12.S[1]
 	CMP $2, R9
-	BLE part341
+	BLE part393
 	ADD $8, R6, R20
 	VLD1 (R20), V12.S[2]
 	CMP $3, R9
-	BLE part341
+	BLE part393
 	ADD $12, R6, R20
 	VLD1 (R20), V12.S[3]
-part341:
+part393:
 	VFMLA V8.S4, V12.S4, V0.S4
 	VFMLA V9.S4, V12.S4, V1.S4
 	VFMLA V10.S4, V12.S4, V2.S4
@@ -25878,21 +28546,21 @@ part341:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F12
 	CMP $1, R9
-	BLE part342
+	BLE part394
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V12.S[1]
 	CMP $2, R9
-	BLE part342
+	BLE part394
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V12.S[2]
 	CMP $3, R9
-	BLE part342
+	BLE part394
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V12.S[3]
-part342:
+part394:
 	VFMLA V8.S4, V12.S4, V4.S4
 	VFMLA V9.S4, V12.S4, V5.S4
 	VFMLA V10.S4, V12.S4, V6.S4
@@ -25998,38 +28666,38 @@ end463:
 	VMOV ZR, V5.S[3]
 	FMOVS (R6), F6
 	CMP $1, R8
-	BLE part343
+	BLE part395
 	ADD $4, R6, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R8
-	BLE part343
+	BLE part395
 	ADD $8, R6, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R8
-	BLE part343
+	BLE part395
 	ADD $12, R6, R20
 	VLD1 (R20), V6.S[3]
-part343:
+part395:
 	VFMLA V4.S4, V6.S4, V0.S4
 	VFMLA V5.S4, V6.S4, V1.S4
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F6
 	CMP $1, R8
-	BLE part344
+	BLE part396
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R8
-	BLE part344
+	BLE part396
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R8
-	BLE part344
+	BLE part396
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V6.S[3]
-part344:
+part396:
 	VFMLA V4.S4, V6.S4, V2.S4
 	VFMLA V5.S4, V6.S4, V3.S4
 end476:
@@ -26110,37 +28778,37 @@ end527:
 	VMOV ZR, V2.S[3]
 	FMOVS (R6), F3
 	CMP $1, R5
-	BLE part345
+	BLE part397
 	ADD $4, R6, R20
 	VLD1 (R20), V3.S[1]
 	CMP $2, R5
-	BLE part345
+	BLE part397
 	ADD $8, R6, R20
 	VLD1 (R20), V3.S[2]
 	CMP $3, R5
-	BLE part345
+	BLE part397
 	ADD $12, R6, R20
 	VLD1 (R20), V3.S[3]
-part345:
+part397:
 	VFMLA V2.S4, V3.S4, V0.S4
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F3
 	CMP $1, R5
-	BLE part346
+	BLE part398
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V3.S[1]
 	CMP $2, R5
-	BLE part346
+	BLE part398
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V3.S[2]
 	CMP $3, R5
-	BLE part346
+	BLE part398
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V3.S[3]
-part346:
+part398:
 	VFMLA V2.S4, V3.S4, V1.S4
 end537:
 	MOVD p+48(FP), R4
@@ -26272,18 +28940,18 @@ end594:
 	VMOV ZR, V7.S[3]
 	FMOVS (R6), F8
 	CMP $1, R4
-	BLE part347
+	BLE part399
 	ADD $4, R6, R20
 	VLD1 (R20), V8.S[1]
 	CMP $2, R4
-	BLE part347
+	BLE part399
 	ADD $8, R6, R20
 	VLD1 (R20), V8.S[2]
 	CMP $3, R4
-	BLE part347
+	BLE part399
 	ADD $12, R6, R20
 	VLD1 (R20), V8.S[3]
-part347:
+part399:
 	VFMLA V4.S4, V8.S4, V0.S4
 	VFMLA V5.S4, V8.S4, V1.S4
 	VFMLA V6.S4, V8.S4, V2.S4
@@ -26368,18 +29036,18 @@ end657:
 	VMOV ZR, V3.S[3]
 	FMOVS (R6), F4
 	CMP $1, R4
-	BLE part348
+	BLE part400
 	ADD $4, R6, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R4
-	BLE part348
+	BLE part400
 	ADD $8, R6, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R4
-	BLE part348
+	BLE part400
 	ADD $12, R6, R20
 	VLD1 (R20), V4.S[3]
-part348:
+part400:
 	VFMLA V2.S4, V4.S4, V0.S4
 	VFMLA V3.S4, V4.S4, V1.S4
 end667:
@@ -26444,18 +29112,18 @@ end705:
 	VMOV ZR, V1.S[3]
 	FMOVS (R6), F2
 	CMP $1, R4
-	BLE part349
+	BLE part401
 	ADD $4, R6, R20
 	VLD1 (R20), V2.S[1]
 	CMP $2, R4
-	BLE part349
+	BLE part401
 	ADD $8, R6, R20
 	VLD1 (R20), V2.S[2]
 	CMP $3, R4
-	BLE part349
+	BLE part401
 	ADD $12, R6, R20
 	VLD1 (R20), V2.S[3]
-part349:
+part401:
 	VFMLA V1.S4, V2.S4, V0.S4
 end713:
 	MOVD p+48(FP), R4
@@ -26593,10 +29261,10 @@ end35:
 	VMOV ZR, V19.D[1]
 	FMOVD (R6), F20
 	CMP $1, R10
-	BLE part350
+	BLE part402
 	ADD $8, R6, R20
 	VLD1 (R20), V20.D[1]
-part350:
+part402:
 	VFMLA V16.D2, V20.D2, V0.D2
 	VFMLA V17.D2, V20.D2, V1.D2
 	VFMLA V18.D2, V20.D2, V2.D2
@@ -26604,21 +29272,21 @@ part350:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F20
 	CMP $1, R10
-	BLE part351
+	BLE part403
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V20.D[1]
-part351:
+part403:
 	VFMLA V16.D2, V20.D2, V4.D2
 	VFMLA V17.D2, V20.D2, V5.D2
 	VFMLA V18.D2, V20.D2, V6.D2
 	VFMLA V19.D2, V20.D2, V7.D2
 	FMOVD (R7), F20
 	CMP $1, R10
-	BLE part352
+	BLE part404
 	ADD $8, R7, R20
 	VLD1 (R20), V20.D[1]
-part352:
+part404:
 	VFMLA V16.D2, V20.D2, V8.D2
 	VFMLA V17.D2, V20.D2, V9.D2
 	VFMLA V18.D2, V20.D2, V10.D2
@@ -26626,11 +29294,11 @@ part352:
 	ADD R4<<3, R7, R20
 	FMOVD (R20), F20
 	CMP $1, R10
-	BLE part353
+	BLE part405
 	ADD R4<<3, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V20.D[1]
-part353:
+part405:
 	VFMLA V16.D2, V20.D2, V12.D2
 	VFMLA V17.D2, V20.D2, V13.D2
 	VFMLA V18.D2, V20.D2, V14.D2
@@ -26770,38 +29438,38 @@ end175:
 	VMOV ZR, V9.D[1]
 	FMOVD (R6), F10
 	CMP $1, R9
-	BLE part354
+	BLE part406
 	ADD $8, R6, R20
 	VLD1 (R20), V10.D[1]
-part354:
+part406:
 	VFMLA V8.D2, V10.D2, V0.D2
 	VFMLA V9.D2, V10.D2, V1.D2
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F10
 	CMP $1, R9
-	BLE part355
+	BLE part407
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V10.D[1]
-part355:
+part407:
 	VFMLA V8.D2, V10.D2, V2.D2
 	VFMLA V9.D2, V10.D2, V3.D2
 	FMOVD (R7), F10
 	CMP $1, R9
-	BLE part356
+	BLE part408
 	ADD $8, R7, R20
 	VLD1 (R20), V10.D[1]
-part356:
+part408:
 	VFMLA V8.D2, V10.D2, V4.D2
 	VFMLA V9.D2, V10.D2, V5.D2
 	ADD R4<<3, R7, R20
 	FMOVD (R20), F10
 	CMP $1, R9
-	BLE part357
+	BLE part409
 	ADD R4<<3, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V10.D[1]
-part357:
+part409:
 	VFMLA V8.D2, V10.D2, V6.D2
 	VFMLA V9.D2, V10.D2, V7.D2
 end195:
@@ -26896,35 +29564,35 @@ end264:
 	VMOV ZR, V4.D[1]
 	FMOVD (R6), F5
 	CMP $1, R5
-	BLE part358
+	BLE part410
 	ADD $8, R6, R20
 	VLD1 (R20), V5.D[1]
-part358:
+part410:
 	VFMLA V4.D2, V5.D2, V0.D2
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F5
 	CMP $1, R5
-	BLE part359
+	BLE part411
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.D[1]
-part359:
+part411:
 	VFMLA V4.D2, V5.D2, V1.D2
 	FMOVD (R7), F5
 	CMP $1, R5
-	BLE part360
+	BLE part412
 	ADD $8, R7, R20
 	VLD1 (R20), V5.D[1]
-part360:
+part412:
 	VFMLA V4.D2, V5.D2, V2.D2
 	ADD R4<<3, R7, R20
 	FMOVD (R20), F5
 	CMP $1, R5
-	BLE part361
+	BLE part413
 	ADD R4<<3, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.D[1]
-part361:
+part413:
 	VFMLA V4.D2, V5.D2, V3.D2
 end279:
 	MOVD p+48(FP), R4
@@ -27053,10 +29721,10 @@ end352:
 	VMOV ZR, V11.D[1]
 	FMOVD (R6), F12
 	CMP $1, R9
-	BLE part362
+	BLE part414
 	ADD $8, R6, R20
 	VLD1 (R20), V12.D[1]
-part362:
+part414:
 	VFMLA V8.D2, V12.D2, V0.D2
 	VFMLA V9.D2, V12.D2, V1.D2
 	VFMLA V10.D2, V12.D2, V2.D2
@@ -27064,11 +29732,11 @@ part362:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F12
 	CMP $1, R9
-	BLE part363
+	BLE part415
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V12.D[1]
-part363:
+part415:
 	VFMLA V8.D2, V12.D2, V4.D2
 	VFMLA V9.D2, V12.D2, V5.D2
 	VFMLA V10.D2, V12.D2, V6.D2
@@ -27164,20 +29832,20 @@ end439:
 	VMOV ZR, V5.D[1]
 	FMOVD (R6), F6
 	CMP $1, R8
-	BLE part364
+	BLE part416
 	ADD $8, R6, R20
 	VLD1 (R20), V6.D[1]
-part364:
+part416:
 	VFMLA V4.D2, V6.D2, V0.D2
 	VFMLA V5.D2, V6.D2, V1.D2
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F6
 	CMP $1, R8
-	BLE part365
+	BLE part417
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.D[1]
-part365:
+part417:
 	VFMLA V4.D2, V6.D2, V2.D2
 	VFMLA V5.D2, V6.D2, V3.D2
 end452:
@@ -27246,19 +29914,19 @@ end497:
 	VMOV ZR, V2.D[1]
 	FMOVD (R6), F3
 	CMP $1, R5
-	BLE part366
+	BLE part418
 	ADD $8, R6, R20
 	VLD1 (R20), V3.D[1]
-part366:
+part418:
 	VFMLA V2.D2, V3.D2, V0.D2
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F3
 	CMP $1, R5
-	BLE part367
+	BLE part419
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V3.D[1]
-part367:
+part419:
 	VFMLA V2.D2, V3.D2, V1.D2
 end507:
 	MOVD p+48(FP), R4
@@ -27360,10 +30028,10 @@ end558:
 	VMOV ZR, V7.D[1]
 	FMOVD (R6), F8
 	CMP $1, R4
-	BLE part368
+	BLE part420
 	ADD $8, R6, R20
 	VLD1 (R20), V8.D[1]
-part368:
+part420:
 	VFMLA V4.D2, V8.D2, V0.D2
 	VFMLA V5.D2, V8.D2, V1.D2
 	VFMLA V6.D2, V8.D2, V2.D2
@@ -27436,10 +30104,10 @@ end621:
 	VMOV ZR, V3.D[1]
 	FMOVD (R6), F4
 	CMP $1, R4
-	BLE part369
+	BLE part421
 	ADD $8, R6, R20
 	VLD1 (R20), V4.D[1]
-part369:
+part421:
 	VFMLA V2.D2, V4.D2, V0.D2
 	VFMLA V3.D2, V4.D2, V1.D2
 end631:
@@ -27495,10 +30163,10 @@ end666:
 	VMOV ZR, V1.D[1]
 	FMOVD (R6), F2
 	CMP $1, R4
-	BLE part370
+	BLE part422
 	ADD $8, R6, R20
 	VLD1 (R20), V2.D[1]
-part370:
+part422:
 	VFMLA V1.D2, V2.D2, V0.D2
 end674:
 	MOVD p+48(FP), R4
@@ -27657,18 +30325,18 @@ end50:
 	FMOVQ 0(R20), F27
 	FMOVS (R6), F28
 	CMP $1, R10
-	BLE part371
+	BLE part423
 	ADD $4, R6, R20
 	VLD1 (R20), V28.S[1]
 	CMP $2, R10
-	BLE part371
+	BLE part423
 	ADD $8, R6, R20
 	VLD1 (R20), V28.S[2]
 	CMP $3, R10
-	BLE part371
+	BLE part423
 	ADD $12, R6, R20
 	VLD1 (R20), V28.S[3]
-part371:
+part423:
 	WORD $0x4eb8d400 // V0 = Sub V0 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -27716,21 +30384,21 @@ part371:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R10
-	BLE part372
+	BLE part424
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R10
-	BLE part372
+	BLE part424
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R10
-	BLE part372
+	BLE part424
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part372:
+part424:
 	WORD $0x4eb8d484 // V4 = Sub V4 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -27777,18 +30445,18 @@ part372:
 	VFMLA V7.S4, V0.S4, V19.S4
 	FMOVS (R7), F0
 	CMP $1, R10
-	BLE part373
+	BLE part425
 	ADD $4, R7, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R10
-	BLE part373
+	BLE part425
 	ADD $8, R7, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R10
-	BLE part373
+	BLE part425
 	ADD $12, R7, R20
 	VLD1 (R20), V0.S[3]
-part373:
+part425:
 	WORD $0x4eb8d508 // V8 = Sub V8 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -27964,18 +30632,18 @@ end211:
 	FMOVQ 0(R20), F13
 	FMOVS (R6), F14
 	CMP $1, R9
-	BLE part374
+	BLE part426
 	ADD $4, R6, R20
 	VLD1 (R20), V14.S[1]
 	CMP $2, R9
-	BLE part374
+	BLE part426
 	ADD $8, R6, R20
 	VLD1 (R20), V14.S[2]
 	CMP $3, R9
-	BLE part374
+	BLE part426
 	ADD $12, R6, R20
 	VLD1 (R20), V14.S[3]
-part374:
+part426:
 	WORD $0x4eacd400 // V0 = Sub V0 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -28001,21 +30669,21 @@ part374:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R9
-	BLE part375
+	BLE part427
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R9
-	BLE part375
+	BLE part427
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R9
-	BLE part375
+	BLE part427
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part375:
+part427:
 	WORD $0x4eacd442 // V2 = Sub V2 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -28040,18 +30708,18 @@ part375:
 	VFMLA V3.S4, V0.S4, V9.S4
 	FMOVS (R7), F0
 	CMP $1, R9
-	BLE part376
+	BLE part428
 	ADD $4, R7, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R9
-	BLE part376
+	BLE part428
 	ADD $8, R7, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R9
-	BLE part376
+	BLE part428
 	ADD $12, R7, R20
 	VLD1 (R20), V0.S[3]
-part376:
+part428:
 	WORD $0x4eacd484 // V4 = Sub V4 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -28176,18 +30844,18 @@ end322:
 	FMOVQ 0(R8), F6
 	FMOVS (R6), F7
 	CMP $1, R5
-	BLE part377
+	BLE part429
 	ADD $4, R6, R20
 	VLD1 (R20), V7.S[1]
 	CMP $2, R5
-	BLE part377
+	BLE part429
 	ADD $8, R6, R20
 	VLD1 (R20), V7.S[2]
 	CMP $3, R5
-	BLE part377
+	BLE part429
 	ADD $12, R6, R20
 	VLD1 (R20), V7.S[3]
-part377:
+part429:
 	WORD $0x4ea6d400 // V0 = Sub V0 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -28202,21 +30870,21 @@ part377:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R5
-	BLE part378
+	BLE part430
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R5
-	BLE part378
+	BLE part430
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R5
-	BLE part378
+	BLE part430
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part378:
+part430:
 	WORD $0x4ea6d421 // V1 = Sub V1 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -28230,18 +30898,18 @@ part378:
 	VFMLA V1.S4, V0.S4, V4.S4
 	FMOVS (R7), F0
 	CMP $1, R5
-	BLE part379
+	BLE part431
 	ADD $4, R7, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R5
-	BLE part379
+	BLE part431
 	ADD $8, R7, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R5
-	BLE part379
+	BLE part431
 	ADD $12, R7, R20
 	VLD1 (R20), V0.S[3]
-part379:
+part431:
 	WORD $0x4ea6d442 // V2 = Sub V2 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -28402,18 +31070,18 @@ end430:
 	FMOVQ 0(R20), F19
 	FMOVS (R6), F20
 	CMP $1, R9
-	BLE part380
+	BLE part432
 	ADD $4, R6, R20
 	VLD1 (R20), V20.S[1]
 	CMP $2, R9
-	BLE part380
+	BLE part432
 	ADD $8, R6, R20
 	VLD1 (R20), V20.S[2]
 	CMP $3, R9
-	BLE part380
+	BLE part432
 	ADD $12, R6, R20
 	VLD1 (R20), V20.S[3]
-part380:
+part432:
 	WORD $0x4eb0d400 // V0 = Sub V0 V16
 	CMP $1, R9
 	BGT 2(PC)
@@ -28461,21 +31129,21 @@ part380:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R9
-	BLE part381
+	BLE part433
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R9
-	BLE part381
+	BLE part433
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R9
-	BLE part381
+	BLE part433
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part381:
+part433:
 	WORD $0x4eb0d484 // V4 = Sub V4 V16
 	CMP $1, R9
 	BGT 2(PC)
@@ -28622,18 +31290,18 @@ end546:
 	FMOVQ 0(R20), F9
 	FMOVS (R6), F10
 	CMP $1, R8
-	BLE part382
+	BLE part434
 	ADD $4, R6, R20
 	VLD1 (R20), V10.S[1]
 	CMP $2, R8
-	BLE part382
+	BLE part434
 	ADD $8, R6, R20
 	VLD1 (R20), V10.S[2]
 	CMP $3, R8
-	BLE part382
+	BLE part434
 	ADD $12, R6, R20
 	VLD1 (R20), V10.S[3]
-part382:
+part434:
 	WORD $0x4ea8d400 // V0 = Sub V0 V8
 	CMP $1, R8
 	BGT 2(PC)
@@ -28659,21 +31327,21 @@ part382:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R8
-	BLE part383
+	BLE part435
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R8
-	BLE part383
+	BLE part435
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R8
-	BLE part383
+	BLE part435
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part383:
+part435:
 	WORD $0x4ea8d442 // V2 = Sub V2 V8
 	CMP $1, R8
 	BGT 2(PC)
@@ -28777,18 +31445,18 @@ end627:
 	FMOVQ 0(R7), F4
 	FMOVS (R6), F5
 	CMP $1, R5
-	BLE part384
+	BLE part436
 	ADD $4, R6, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R5
-	BLE part384
+	BLE part436
 	ADD $8, R6, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R5
-	BLE part384
+	BLE part436
 	ADD $12, R6, R20
 	VLD1 (R20), V5.S[3]
-part384:
+part436:
 	WORD $0x4ea4d400 // V0 = Sub V0 V4
 	CMP $1, R5
 	BGT 2(PC)
@@ -28803,21 +31471,21 @@ part384:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R5
-	BLE part385
+	BLE part437
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R5
-	BLE part385
+	BLE part437
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R5
-	BLE part385
+	BLE part437
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part385:
+part437:
 	WORD $0x4ea4d421 // V1 = Sub V1 V4
 	CMP $1, R5
 	BGT 2(PC)
@@ -28941,18 +31609,18 @@ end708:
 	FMOVQ 0(R20), F11
 	FMOVS (R6), F12
 	CMP $1, R4
-	BLE part386
+	BLE part438
 	ADD $4, R6, R20
 	VLD1 (R20), V12.S[1]
 	CMP $2, R4
-	BLE part386
+	BLE part438
 	ADD $8, R6, R20
 	VLD1 (R20), V12.S[2]
 	CMP $3, R4
-	BLE part386
+	BLE part438
 	ADD $12, R6, R20
 	VLD1 (R20), V12.S[3]
-part386:
+part438:
 	WORD $0x4ea8d400 // V0 = Sub V0 V8
 	CMP $1, R4
 	BGT 2(PC)
@@ -29071,18 +31739,18 @@ end786:
 	FMOVQ 0(R20), F5
 	FMOVS (R6), F6
 	CMP $1, R4
-	BLE part387
+	BLE part439
 	ADD $4, R6, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R4
-	BLE part387
+	BLE part439
 	ADD $8, R6, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R4
-	BLE part387
+	BLE part439
 	ADD $12, R6, R20
 	VLD1 (R20), V6.S[3]
-part387:
+part439:
 	WORD $0x4ea4d400 // V0 = Sub V0 V4
 	CMP $1, R4
 	BGT 2(PC)
@@ -29167,18 +31835,18 @@ end844:
 	FMOVQ 0(R7), F2
 	FMOVS (R6), F3
 	CMP $1, R4
-	BLE part388
+	BLE part440
 	ADD $4, R6, R20
 	VLD1 (R20), V3.S[1]
 	CMP $2, R4
-	BLE part388
+	BLE part440
 	ADD $8, R6, R20
 	VLD1 (R20), V3.S[2]
 	CMP $3, R4
-	BLE part388
+	BLE part440
 	ADD $12, R6, R20
 	VLD1 (R20), V3.S[3]
-part388:
+part440:
 	WORD $0x4ea2d400 // V0 = Sub V0 V2
 	CMP $1, R4
 	BGT 2(PC)
@@ -29350,10 +32018,10 @@ end50:
 	FMOVQ 0(R20), F27
 	FMOVD (R6), F28
 	CMP $1, R10
-	BLE part389
+	BLE part441
 	ADD $8, R6, R20
 	VLD1 (R20), V28.D[1]
-part389:
+part441:
 	WORD $0x4ef8d400 // V0 = Sub V0 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -29377,11 +32045,11 @@ part389:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R10
-	BLE part390
+	BLE part442
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part390:
+part442:
 	WORD $0x4ef8d484 // V4 = Sub V4 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -29404,10 +32072,10 @@ part390:
 	VFMLA V7.D2, V0.D2, V19.D2
 	FMOVD (R7), F0
 	CMP $1, R10
-	BLE part391
+	BLE part443
 	ADD $8, R7, R20
 	VLD1 (R20), V0.D[1]
-part391:
+part443:
 	WORD $0x4ef8d508 // V8 = Sub V8 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -29561,10 +32229,10 @@ end211:
 	FMOVQ 0(R20), F13
 	FMOVD (R6), F14
 	CMP $1, R9
-	BLE part392
+	BLE part444
 	ADD $8, R6, R20
 	VLD1 (R20), V14.D[1]
-part392:
+part444:
 	WORD $0x4eecd400 // V0 = Sub V0 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -29578,11 +32246,11 @@ part392:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R9
-	BLE part393
+	BLE part445
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part393:
+part445:
 	WORD $0x4eecd442 // V2 = Sub V2 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -29595,10 +32263,10 @@ part393:
 	VFMLA V3.D2, V0.D2, V9.D2
 	FMOVD (R7), F0
 	CMP $1, R9
-	BLE part394
+	BLE part446
 	ADD $8, R7, R20
 	VLD1 (R20), V0.D[1]
-part394:
+part446:
 	WORD $0x4eecd484 // V4 = Sub V4 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -29702,10 +32370,10 @@ end313:
 	FMOVQ 0(R8), F6
 	FMOVD (R6), F7
 	CMP $1, R5
-	BLE part395
+	BLE part447
 	ADD $8, R6, R20
 	VLD1 (R20), V7.D[1]
-part395:
+part447:
 	WORD $0x4ee6d400 // V0 = Sub V0 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -29714,11 +32382,11 @@ part395:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R5
-	BLE part396
+	BLE part448
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part396:
+part448:
 	WORD $0x4ee6d421 // V1 = Sub V1 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -29726,10 +32394,10 @@ part396:
 	VFMLA V1.D2, V0.D2, V4.D2
 	FMOVD (R7), F0
 	CMP $1, R5
-	BLE part397
+	BLE part449
 	ADD $8, R7, R20
 	VLD1 (R20), V0.D[1]
-part397:
+part449:
 	WORD $0x4ee6d442 // V2 = Sub V2 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -29875,10 +32543,10 @@ end412:
 	FMOVQ 0(R20), F19
 	FMOVD (R6), F20
 	CMP $1, R9
-	BLE part398
+	BLE part450
 	ADD $8, R6, R20
 	VLD1 (R20), V20.D[1]
-part398:
+part450:
 	WORD $0x4ef0d400 // V0 = Sub V0 V16
 	CMP $1, R9
 	BGT 2(PC)
@@ -29902,11 +32570,11 @@ part398:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R9
-	BLE part399
+	BLE part451
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part399:
+part451:
 	WORD $0x4ef0d484 // V4 = Sub V4 V16
 	CMP $1, R9
 	BGT 2(PC)
@@ -30031,10 +32699,10 @@ end528:
 	FMOVQ 0(R20), F9
 	FMOVD (R6), F10
 	CMP $1, R8
-	BLE part400
+	BLE part452
 	ADD $8, R6, R20
 	VLD1 (R20), V10.D[1]
-part400:
+part452:
 	WORD $0x4ee8d400 // V0 = Sub V0 V8
 	CMP $1, R8
 	BGT 2(PC)
@@ -30048,11 +32716,11 @@ part400:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R8
-	BLE part401
+	BLE part453
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part401:
+part453:
 	WORD $0x4ee8d442 // V2 = Sub V2 V8
 	CMP $1, R8
 	BGT 2(PC)
@@ -30138,10 +32806,10 @@ end603:
 	FMOVQ 0(R7), F4
 	FMOVD (R6), F5
 	CMP $1, R5
-	BLE part402
+	BLE part454
 	ADD $8, R6, R20
 	VLD1 (R20), V5.D[1]
-part402:
+part454:
 	WORD $0x4ee4d400 // V0 = Sub V0 V4
 	CMP $1, R5
 	BGT 2(PC)
@@ -30150,11 +32818,11 @@ part402:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R5
-	BLE part403
+	BLE part455
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part403:
+part455:
 	WORD $0x4ee4d421 // V1 = Sub V1 V4
 	CMP $1, R5
 	BGT 2(PC)
@@ -30266,10 +32934,10 @@ end678:
 	FMOVQ 0(R20), F11
 	FMOVD (R6), F12
 	CMP $1, R4
-	BLE part404
+	BLE part456
 	ADD $8, R6, R20
 	VLD1 (R20), V12.D[1]
-part404:
+part456:
 	WORD $0x4ee8d400 // V0 = Sub V0 V8
 	CMP $1, R4
 	BGT 2(PC)
@@ -30364,10 +33032,10 @@ end756:
 	FMOVQ 0(R20), F5
 	FMOVD (R6), F6
 	CMP $1, R4
-	BLE part405
+	BLE part457
 	ADD $8, R6, R20
 	VLD1 (R20), V6.D[1]
-part405:
+part457:
 	WORD $0x4ee4d400 // V0 = Sub V0 V4
 	CMP $1, R4
 	BGT 2(PC)
@@ -30437,10 +33105,10 @@ end811:
 	FMOVQ 0(R7), F2
 	FMOVD (R6), F3
 	CMP $1, R4
-	BLE part406
+	BLE part458
 	ADD $8, R6, R20
 	VLD1 (R20), V3.D[1]
-part406:
+part458:
 	WORD $0x4ee2d400 // V0 = Sub V0 V2
 	CMP $1, R4
 	BGT 2(PC)
@@ -30615,18 +33283,18 @@ end50:
 	FMOVQ 0(R20), F27
 	FMOVS (R6), F28
 	CMP $1, R10
-	BLE part407
+	BLE part459
 	ADD $4, R6, R20
 	VLD1 (R20), V28.S[1]
 	CMP $2, R10
-	BLE part407
+	BLE part459
 	ADD $8, R6, R20
 	VLD1 (R20), V28.S[2]
 	CMP $3, R10
-	BLE part407
+	BLE part459
 	ADD $12, R6, R20
 	VLD1 (R20), V28.S[3]
-part407:
+part459:
 	WORD $0x4eb8d400 // V0 = Sub V0 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -30678,21 +33346,21 @@ part407:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R10
-	BLE part408
+	BLE part460
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R10
-	BLE part408
+	BLE part460
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R10
-	BLE part408
+	BLE part460
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part408:
+part460:
 	WORD $0x4eb8d484 // V4 = Sub V4 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -30743,18 +33411,18 @@ part408:
 	VFMLA V7.S4, V0.S4, V19.S4
 	FMOVS (R7), F0
 	CMP $1, R10
-	BLE part409
+	BLE part461
 	ADD $4, R7, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R10
-	BLE part409
+	BLE part461
 	ADD $8, R7, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R10
-	BLE part409
+	BLE part461
 	ADD $12, R7, R20
 	VLD1 (R20), V0.S[3]
-part409:
+part461:
 	WORD $0x4eb8d508 // V8 = Sub V8 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -30917,18 +33585,18 @@ end213:
 	FMOVQ 0(R20), F13
 	FMOVS (R6), F14
 	CMP $1, R9
-	BLE part410
+	BLE part462
 	ADD $4, R6, R20
 	VLD1 (R20), V14.S[1]
 	CMP $2, R9
-	BLE part410
+	BLE part462
 	ADD $8, R6, R20
 	VLD1 (R20), V14.S[2]
 	CMP $3, R9
-	BLE part410
+	BLE part462
 	ADD $12, R6, R20
 	VLD1 (R20), V14.S[3]
-part410:
+part462:
 	WORD $0x4eacd400 // V0 = Sub V0 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -30956,21 +33624,21 @@ part410:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R9
-	BLE part411
+	BLE part463
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R9
-	BLE part411
+	BLE part463
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R9
-	BLE part411
+	BLE part463
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part411:
+part463:
 	WORD $0x4eacd442 // V2 = Sub V2 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -30997,18 +33665,18 @@ part411:
 	VFMLA V3.S4, V0.S4, V9.S4
 	FMOVS (R7), F0
 	CMP $1, R9
-	BLE part412
+	BLE part464
 	ADD $4, R7, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R9
-	BLE part412
+	BLE part464
 	ADD $8, R7, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R9
-	BLE part412
+	BLE part464
 	ADD $12, R7, R20
 	VLD1 (R20), V0.S[3]
-part412:
+part464:
 	WORD $0x4eacd484 // V4 = Sub V4 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -31117,18 +33785,18 @@ end316:
 	FMOVQ 0(R8), F6
 	FMOVS (R6), F7
 	CMP $1, R5
-	BLE part413
+	BLE part465
 	ADD $4, R6, R20
 	VLD1 (R20), V7.S[1]
 	CMP $2, R5
-	BLE part413
+	BLE part465
 	ADD $8, R6, R20
 	VLD1 (R20), V7.S[2]
 	CMP $3, R5
-	BLE part413
+	BLE part465
 	ADD $12, R6, R20
 	VLD1 (R20), V7.S[3]
-part413:
+part465:
 	WORD $0x4ea6d400 // V0 = Sub V0 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -31144,21 +33812,21 @@ part413:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R5
-	BLE part414
+	BLE part466
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R5
-	BLE part414
+	BLE part466
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R5
-	BLE part414
+	BLE part466
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part414:
+part466:
 	WORD $0x4ea6d421 // V1 = Sub V1 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -31173,18 +33841,18 @@ part414:
 	VFMLA V1.S4, V0.S4, V4.S4
 	FMOVS (R7), F0
 	CMP $1, R5
-	BLE part415
+	BLE part467
 	ADD $4, R7, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R5
-	BLE part415
+	BLE part467
 	ADD $8, R7, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R5
-	BLE part415
+	BLE part467
 	ADD $12, R7, R20
 	VLD1 (R20), V0.S[3]
-part415:
+part467:
 	WORD $0x4ea6d442 // V2 = Sub V2 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -31331,18 +33999,18 @@ end408:
 	FMOVQ 0(R20), F19
 	FMOVS (R6), F20
 	CMP $1, R9
-	BLE part416
+	BLE part468
 	ADD $4, R6, R20
 	VLD1 (R20), V20.S[1]
 	CMP $2, R9
-	BLE part416
+	BLE part468
 	ADD $8, R6, R20
 	VLD1 (R20), V20.S[2]
 	CMP $3, R9
-	BLE part416
+	BLE part468
 	ADD $12, R6, R20
 	VLD1 (R20), V20.S[3]
-part416:
+part468:
 	WORD $0x4eb0d400 // V0 = Sub V0 V16
 	CMP $1, R9
 	BGT 2(PC)
@@ -31394,21 +34062,21 @@ part416:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R9
-	BLE part417
+	BLE part469
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R9
-	BLE part417
+	BLE part469
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R9
-	BLE part417
+	BLE part469
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part417:
+part469:
 	WORD $0x4eb0d484 // V4 = Sub V4 V16
 	CMP $1, R9
 	BGT 2(PC)
@@ -31550,18 +34218,18 @@ end528:
 	FMOVQ 0(R20), F9
 	FMOVS (R6), F10
 	CMP $1, R8
-	BLE part418
+	BLE part470
 	ADD $4, R6, R20
 	VLD1 (R20), V10.S[1]
 	CMP $2, R8
-	BLE part418
+	BLE part470
 	ADD $8, R6, R20
 	VLD1 (R20), V10.S[2]
 	CMP $3, R8
-	BLE part418
+	BLE part470
 	ADD $12, R6, R20
 	VLD1 (R20), V10.S[3]
-part418:
+part470:
 	WORD $0x4ea8d400 // V0 = Sub V0 V8
 	CMP $1, R8
 	BGT 2(PC)
@@ -31589,21 +34257,21 @@ part418:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R8
-	BLE part419
+	BLE part471
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R8
-	BLE part419
+	BLE part471
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R8
-	BLE part419
+	BLE part471
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part419:
+part471:
 	WORD $0x4ea8d442 // V2 = Sub V2 V8
 	CMP $1, R8
 	BGT 2(PC)
@@ -31699,18 +34367,18 @@ end606:
 	FMOVQ 0(R7), F4
 	FMOVS (R6), F5
 	CMP $1, R5
-	BLE part420
+	BLE part472
 	ADD $4, R6, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R5
-	BLE part420
+	BLE part472
 	ADD $8, R6, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R5
-	BLE part420
+	BLE part472
 	ADD $12, R6, R20
 	VLD1 (R20), V5.S[3]
-part420:
+part472:
 	WORD $0x4ea4d400 // V0 = Sub V0 V4
 	CMP $1, R5
 	BGT 2(PC)
@@ -31726,21 +34394,21 @@ part420:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R5
-	BLE part421
+	BLE part473
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R5
-	BLE part421
+	BLE part473
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R5
-	BLE part421
+	BLE part473
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part421:
+part473:
 	WORD $0x4ea4d421 // V1 = Sub V1 V4
 	CMP $1, R5
 	BGT 2(PC)
@@ -31856,18 +34524,18 @@ end679:
 	FMOVQ 0(R20), F11
 	FMOVS (R6), F12
 	CMP $1, R4
-	BLE part422
+	BLE part474
 	ADD $4, R6, R20
 	VLD1 (R20), V12.S[1]
 	CMP $2, R4
-	BLE part422
+	BLE part474
 	ADD $8, R6, R20
 	VLD1 (R20), V12.S[2]
 	CMP $3, R4
-	BLE part422
+	BLE part474
 	ADD $12, R6, R20
 	VLD1 (R20), V12.S[3]
-part422:
+part474:
 	WORD $0x4ea8d400 // V0 = Sub V0 V8
 	CMP $1, R4
 	BGT 2(PC)
@@ -31989,18 +34657,18 @@ end761:
 	FMOVQ 0(R20), F5
 	FMOVS (R6), F6
 	CMP $1, R4
-	BLE part423
+	BLE part475
 	ADD $4, R6, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R4
-	BLE part423
+	BLE part475
 	ADD $8, R6, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R4
-	BLE part423
+	BLE part475
 	ADD $12, R6, R20
 	VLD1 (R20), V6.S[3]
-part423:
+part475:
 	WORD $0x4ea4d400 // V0 = Sub V0 V4
 	CMP $1, R4
 	BGT 2(PC)
@@ -32085,18 +34753,18 @@ end819:
 	FMOVQ 0(R7), F2
 	FMOVS (R6), F3
 	CMP $1, R4
-	BLE part424
+	BLE part476
 	ADD $4, R6, R20
 	VLD1 (R20), V3.S[1]
 	CMP $2, R4
-	BLE part424
+	BLE part476
 	ADD $8, R6, R20
 	VLD1 (R20), V3.S[2]
 	CMP $3, R4
-	BLE part424
+	BLE part476
 	ADD $12, R6, R20
 	VLD1 (R20), V3.S[3]
-part424:
+part476:
 	WORD $0x4ea2d400 // V0 = Sub V0 V2
 	CMP $1, R4
 	BGT 2(PC)
@@ -32278,10 +34946,10 @@ end50:
 	FMOVQ 0(R20), F27
 	FMOVD (R6), F28
 	CMP $1, R10
-	BLE part425
+	BLE part477
 	ADD $8, R6, R20
 	VLD1 (R20), V28.D[1]
-part425:
+part477:
 	WORD $0x4ef8d400 // V0 = Sub V0 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -32309,11 +34977,11 @@ part425:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R10
-	BLE part426
+	BLE part478
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part426:
+part478:
 	WORD $0x4ef8d484 // V4 = Sub V4 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -32340,10 +35008,10 @@ part426:
 	VFMLA V7.D2, V0.D2, V19.D2
 	FMOVD (R7), F0
 	CMP $1, R10
-	BLE part427
+	BLE part479
 	ADD $8, R7, R20
 	VLD1 (R20), V0.D[1]
-part427:
+part479:
 	WORD $0x4ef8d508 // V8 = Sub V8 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -32484,10 +35152,10 @@ end213:
 	FMOVQ 0(R20), F13
 	FMOVD (R6), F14
 	CMP $1, R9
-	BLE part428
+	BLE part480
 	ADD $8, R6, R20
 	VLD1 (R20), V14.D[1]
-part428:
+part480:
 	WORD $0x4eecd400 // V0 = Sub V0 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -32503,11 +35171,11 @@ part428:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R9
-	BLE part429
+	BLE part481
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part429:
+part481:
 	WORD $0x4eecd442 // V2 = Sub V2 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -32522,10 +35190,10 @@ part429:
 	VFMLA V3.D2, V0.D2, V9.D2
 	FMOVD (R7), F0
 	CMP $1, R9
-	BLE part430
+	BLE part482
 	ADD $8, R7, R20
 	VLD1 (R20), V0.D[1]
-part430:
+part482:
 	WORD $0x4eecd484 // V4 = Sub V4 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -32619,10 +35287,10 @@ end313:
 	FMOVQ 0(R8), F6
 	FMOVD (R6), F7
 	CMP $1, R5
-	BLE part431
+	BLE part483
 	ADD $8, R6, R20
 	VLD1 (R20), V7.D[1]
-part431:
+part483:
 	WORD $0x4ee6d400 // V0 = Sub V0 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -32632,11 +35300,11 @@ part431:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R5
-	BLE part432
+	BLE part484
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part432:
+part484:
 	WORD $0x4ee6d421 // V1 = Sub V1 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -32645,10 +35313,10 @@ part432:
 	VFMLA V1.D2, V0.D2, V4.D2
 	FMOVD (R7), F0
 	CMP $1, R5
-	BLE part433
+	BLE part485
 	ADD $8, R7, R20
 	VLD1 (R20), V0.D[1]
-part433:
+part485:
 	WORD $0x4ee6d442 // V2 = Sub V2 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -32786,10 +35454,10 @@ end402:
 	FMOVQ 0(R20), F19
 	FMOVD (R6), F20
 	CMP $1, R9
-	BLE part434
+	BLE part486
 	ADD $8, R6, R20
 	VLD1 (R20), V20.D[1]
-part434:
+part486:
 	WORD $0x4ef0d400 // V0 = Sub V0 V16
 	CMP $1, R9
 	BGT 2(PC)
@@ -32817,11 +35485,11 @@ part434:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R9
-	BLE part435
+	BLE part487
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part435:
+part487:
 	WORD $0x4ef0d484 // V4 = Sub V4 V16
 	CMP $1, R9
 	BGT 2(PC)
@@ -32941,10 +35609,10 @@ end522:
 	FMOVQ 0(R20), F9
 	FMOVD (R6), F10
 	CMP $1, R8
-	BLE part436
+	BLE part488
 	ADD $8, R6, R20
 	VLD1 (R20), V10.D[1]
-part436:
+part488:
 	WORD $0x4ee8d400 // V0 = Sub V0 V8
 	CMP $1, R8
 	BGT 2(PC)
@@ -32960,11 +35628,11 @@ part436:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R8
-	BLE part437
+	BLE part489
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part437:
+part489:
 	WORD $0x4ee8d442 // V2 = Sub V2 V8
 	CMP $1, R8
 	BGT 2(PC)
@@ -33045,10 +35713,10 @@ end597:
 	FMOVQ 0(R7), F4
 	FMOVD (R6), F5
 	CMP $1, R5
-	BLE part438
+	BLE part490
 	ADD $8, R6, R20
 	VLD1 (R20), V5.D[1]
-part438:
+part490:
 	WORD $0x4ee4d400 // V0 = Sub V0 V4
 	CMP $1, R5
 	BGT 2(PC)
@@ -33058,11 +35726,11 @@ part438:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R5
-	BLE part439
+	BLE part491
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part439:
+part491:
 	WORD $0x4ee4d421 // V1 = Sub V1 V4
 	CMP $1, R5
 	BGT 2(PC)
@@ -33169,10 +35837,10 @@ end667:
 	FMOVQ 0(R20), F11
 	FMOVD (R6), F12
 	CMP $1, R4
-	BLE part440
+	BLE part492
 	ADD $8, R6, R20
 	VLD1 (R20), V12.D[1]
-part440:
+part492:
 	WORD $0x4ee8d400 // V0 = Sub V0 V8
 	CMP $1, R4
 	BGT 2(PC)
@@ -33272,10 +35940,10 @@ end749:
 	FMOVQ 0(R20), F5
 	FMOVD (R6), F6
 	CMP $1, R4
-	BLE part441
+	BLE part493
 	ADD $8, R6, R20
 	VLD1 (R20), V6.D[1]
-part441:
+part493:
 	WORD $0x4ee4d400 // V0 = Sub V0 V4
 	CMP $1, R4
 	BGT 2(PC)
@@ -33345,10 +36013,10 @@ end804:
 	FMOVQ 0(R7), F2
 	FMOVD (R6), F3
 	CMP $1, R4
-	BLE part442
+	BLE part494
 	ADD $8, R6, R20
 	VLD1 (R20), V3.D[1]
-part442:
+part494:
 	WORD $0x4ee2d400 // V0 = Sub V0 V2
 	CMP $1, R4
 	BGT 2(PC)
@@ -33592,18 +36260,18 @@ end84:
 loop144:
 	FMOVS (R8), F4
 	CMP $1, R3
-	BLE part443
+	BLE part495
 	ADD $4, R8, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R3
-	BLE part443
+	BLE part495
 	ADD $8, R8, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R3
-	BLE part443
+	BLE part495
 	ADD $12, R8, R20
 	VLD1 (R20), V4.S[3]
-part443:
+part495:
 	VLD1R (R7), [V5.S4]
 	VFMLA V5.S4, V4.S4, V0.S4
 	ADD $4, R7, R20
@@ -33785,18 +36453,18 @@ end220:
 loop266:
 	FMOVS (R7), F2
 	CMP $1, R3
-	BLE part444
+	BLE part496
 	ADD $4, R7, R20
 	VLD1 (R20), V2.S[1]
 	CMP $2, R3
-	BLE part444
+	BLE part496
 	ADD $8, R7, R20
 	VLD1 (R20), V2.S[2]
 	CMP $3, R3
-	BLE part444
+	BLE part496
 	ADD $12, R7, R20
 	VLD1 (R20), V2.S[3]
-part444:
+part496:
 	VLD1R (R6), [V3.S4]
 	VFMLA V3.S4, V2.S4, V0.S4
 	ADD $4, R6, R20
@@ -33938,18 +36606,18 @@ end323:
 loop364:
 	FMOVS (R6), F1
 	CMP $1, R3
-	BLE part445
+	BLE part497
 	ADD $4, R6, R20
 	VLD1 (R20), V1.S[1]
 	CMP $2, R3
-	BLE part445
+	BLE part497
 	ADD $8, R6, R20
 	VLD1 (R20), V1.S[2]
 	CMP $3, R3
-	BLE part445
+	BLE part497
 	ADD $12, R6, R20
 	VLD1 (R20), V1.S[3]
-part445:
+part497:
 	VLD1R (R4), [V2.S4]
 	VFMLA V2.S4, V1.S4, V0.S4
 	ADD R2<<2, R4, R4
@@ -34182,10 +36850,10 @@ end84:
 loop144:
 	FMOVD (R8), F4
 	CMP $1, R3
-	BLE part446
+	BLE part498
 	ADD $8, R8, R20
 	VLD1 (R20), V4.D[1]
-part446:
+part498:
 	VLD1R (R7), [V5.D2]
 	VFMLA V5.D2, V4.D2, V0.D2
 	ADD $8, R7, R20
@@ -34367,10 +37035,10 @@ end220:
 loop266:
 	FMOVD (R7), F2
 	CMP $1, R3
-	BLE part447
+	BLE part499
 	ADD $8, R7, R20
 	VLD1 (R20), V2.D[1]
-part447:
+part499:
 	VLD1R (R6), [V3.D2]
 	VFMLA V3.D2, V2.D2, V0.D2
 	ADD $8, R6, R20
@@ -34512,10 +37180,10 @@ end323:
 loop364:
 	FMOVD (R6), F1
 	CMP $1, R3
-	BLE part448
+	BLE part500
 	ADD $8, R6, R20
 	VLD1 (R20), V1.D[1]
-part448:
+part500:
 	VLD1R (R4), [V2.D2]
 	VFMLA V2.D2, V1.D2, V0.D2
 	ADD R2<<3, R4, R4
@@ -34783,18 +37451,18 @@ end102:
 loop180:
 	FMOVS (R8), F6
 	CMP $1, R3
-	BLE part449
+	BLE part501
 	ADD $4, R8, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R3
-	BLE part449
+	BLE part501
 	ADD $8, R8, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R3
-	BLE part449
+	BLE part501
 	ADD $12, R8, R20
 	VLD1 (R20), V6.S[3]
-part449:
+part501:
 	VLD1R (R7), [V7.S4]
 	WORD $0x4ea0d4e7 // V7 = Sub V7 V0
 	VFMLA V7.S4, V6.S4, V3.S4
@@ -35023,18 +37691,18 @@ end277:
 loop339:
 	FMOVS (R7), F4
 	CMP $1, R3
-	BLE part450
+	BLE part502
 	ADD $4, R7, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R3
-	BLE part450
+	BLE part502
 	ADD $8, R7, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R3
-	BLE part450
+	BLE part502
 	ADD $12, R7, R20
 	VLD1 (R20), V4.S[3]
-part450:
+part502:
 	VLD1R (R6), [V5.S4]
 	WORD $0x4ea0d4a5 // V5 = Sub V5 V0
 	VFMLA V5.S4, V4.S4, V2.S4
@@ -35210,18 +37878,18 @@ end411:
 loop465:
 	FMOVS (R6), F2
 	CMP $1, R3
-	BLE part451
+	BLE part503
 	ADD $4, R6, R20
 	VLD1 (R20), V2.S[1]
 	CMP $2, R3
-	BLE part451
+	BLE part503
 	ADD $8, R6, R20
 	VLD1 (R20), V2.S[2]
 	CMP $3, R3
-	BLE part451
+	BLE part503
 	ADD $12, R6, R20
 	VLD1 (R20), V2.S[3]
-part451:
+part503:
 	VLD1R (R4), [V3.S4]
 	WORD $0x4ea0d463 // V3 = Sub V3 V0
 	VFMLA V3.S4, V2.S4, V1.S4
@@ -35490,10 +38158,10 @@ end102:
 loop180:
 	FMOVD (R8), F6
 	CMP $1, R3
-	BLE part452
+	BLE part504
 	ADD $8, R8, R20
 	VLD1 (R20), V6.D[1]
-part452:
+part504:
 	VLD1R (R7), [V7.D2]
 	WORD $0x4ee0d4e7 // V7 = Sub V7 V0
 	VFMLA V7.D2, V6.D2, V3.D2
@@ -35722,10 +38390,10 @@ end277:
 loop339:
 	FMOVD (R7), F4
 	CMP $1, R3
-	BLE part453
+	BLE part505
 	ADD $8, R7, R20
 	VLD1 (R20), V4.D[1]
-part453:
+part505:
 	VLD1R (R6), [V5.D2]
 	WORD $0x4ee0d4a5 // V5 = Sub V5 V0
 	VFMLA V5.D2, V4.D2, V2.D2
@@ -35901,10 +38569,10 @@ end411:
 loop465:
 	FMOVD (R6), F2
 	CMP $1, R3
-	BLE part454
+	BLE part506
 	ADD $8, R6, R20
 	VLD1 (R20), V2.D[1]
-part454:
+part506:
 	VLD1R (R4), [V3.D2]
 	WORD $0x4ee0d463 // V3 = Sub V3 V0
 	VFMLA V3.D2, V2.D2, V1.D2

@@ -48,7 +48,7 @@ func checkPairs[T Float](h *harness[T], p *Pairs[T]) {
 	points := layout{len(p.X), func(i, _, c int) int { return i*p.Width + c }}
 	panel := layout{len(p.Y), func(_, j, c int) int { return c*p.Stride + j }}
 	coordinates := layout{p.Width, func(_, _, c int) int { return c }}
-	noX, noY := *p, *p
+	added, noX, noY := tile, *p, *p
 	noX.X, noY.Y = nil, nil
 
 	for _, test := range []struct {
@@ -60,6 +60,7 @@ func checkPairs[T Float](h *harness[T], p *Pairs[T]) {
 		{"PairSqDist", &tile, func(out []T) { h.PairSqDist(out, p, nil) }, func(_, x, y, _ T) T { return (x - y) * (x - y) }},
 		{"weighted PairSqDist", &tile, func(out []T) { h.PairSqDist(out, p, w) }, func(_, x, y, w T) T { return (x - y) * (x - y) * w * w }},
 		{"PairDot", &tile, func(out []T) { h.PairDot(out, p) }, func(_, x, y, _ T) T { return x * y }},
+		{"PairDotAdd", &added, func(out []T) { h.PairDotAdd(out, p, w[:1], p.Cols, p.Width) }, func(_, x, y, _ T) T { return w[0] * x * y }},
 		{"RowDot", &points, func(out []T) { h.RowDot(out, g, &noX) }, func(g, _, y, _ T) T { return g * y }},
 		{"ColDot", &panel, func(out []T) { h.ColDot(out, g, &noY) }, func(g, x, _, _ T) T { return g * x }},
 		{"RowDiff", &points, func(out []T) { h.RowDiff(out, g, p) }, func(g, x, y, _ T) T { return g * (x - y) }},

@@ -70,6 +70,9 @@ type Ops[T Float] struct {
 	PairSqDist func(dst []T, p *Pairs[T], w []T)
 	// PairDot sets dst[i·Cols+j] = Σ_c x_ic·y_jc, likewise.
 	PairDot func(dst []T, p *Pairs[T])
+	// PairDotAdd adds scale[0]·Σ_c x_ic·y_jc to dst[i·dstStride+j], with x_ic at
+	// X[i·xStride+c]. It is the inner loop of matrix products.
+	PairDotAdd func(dst []T, p *Pairs[T], scale []T, dstStride, xStride int)
 
 	// The rest contract a tile g, laid out as dst above, with the points.
 

@@ -15,7 +15,6 @@ import numpy as np
 from mercer import _native
 from mercer._native import address, describe
 from mercer._program import Array
-from mercer.gp._lapack import lend_lapack
 
 Arrays = dict[str, Array]
 
@@ -41,13 +40,10 @@ def drive(
     session = next(_ids)
     frame = describe(*arrays.values())
     text = json.dumps({**request, "arrays": list(arrays)})
-    # After a fork, only a look-up turns `go` into the child's own copy.
-    start = _native.go.StartGP
-    lend_lapack(_native.go)
     lent: dict[Any, Any] = {"inputs": (arrays, frame)}
     _lent[session] = lent
     try:
-        start(session, text, address(frame))
+        _native.go.StartGP(session, text, address(frame))
         reply = 0
         while True:
             event, reply = json.loads(_native.go.NextEvent(session, reply)), 0

@@ -1,0 +1,221 @@
+package dense
+
+import (
+	"context"
+	"sync"
+	"time"
+	"unsafe"
+
+	"gonum.org/v1/gonum/blas"
+	"gonum.org/v1/gonum/blas/blas64"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/mercer-ml/mercer/core/internal/fault"
+	"github.com/mercer-ml/mercer/core/internal/parallel"
+	"github.com/mercer-ml/mercer/core/internal/prefetch"
+	"github.com/mercer-ml/mercer/core/internal/vec"
+)
+
+var ops = vec.For[float64]()
+
+const (
+	// A panel of the right operand stays in the level-2 cache, as slivers that are
+	// each read in one sweep. A band of the left operand passes over them.
+	panelDepth, panelCols, sliverCols, bandRows = 256, 256, 32, 6
+	// taskRows repays the copying of a panel.
+	taskRows = 160 * bandRows
+
+	productsPerNanosecond = 30
+)
+
+// scratch is one worker's memory. It is large enough to begin on a page.
+type scratch struct {
+	panel [panelDepth * panelCols]float64
+	band  [transposedRows * panelDepth]float64
+	edge  [bandRows * sliverCols]float64
+}
+
+// transposedRows is how many rows of a transposed left operand are copied at once.
+const transposedRows = 4 * bandRows
+
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
+
+func workersFor(tasks, products int) int {
+	return parallel.Workers(tasks, time.Duration(products/productsPerNanosecond))
+}
+
+func share(ctx context.Context, workers, tasks int, do func(s *scratch, task int)) {
+	fault.Check(parallel.Run(ctx, workers, tasks, func(_, task int) {
+		s := scratches.Get().(*scratch)
+		do(s, task)
+		scratches.Put(s)
+	}))
+}
+
+// MulAdd sets c to alpha·a·op(b) + beta·c.
+func MulAdd(ctx context.Context, c *mat.Dense, alpha float64, a *mat.Dense, op blas.Transpose, b *mat.Dense, beta float64) (err error) {
+	defer fault.Recover(&err)
+	multiply(ctx, c.RawMatrix(), alpha, a.RawMatrix(), operand{b.RawMatrix(), op}, beta)
+	return nil
+}
+
+// AddGram adds alpha·op(a)·op(a)ᵀ to the lower triangle of c.
+func AddGram(ctx context.Context, c *mat.Dense, alpha float64, op blas.Transpose, a *mat.Dense) (err error) {
+	defer fault.Recover(&err)
+	addGram(ctx, c.RawMatrix(), alpha, operand{a.RawMatrix(), op})
+	return nil
+}
+
+func multiply(ctx context.Context, c blas64.General, alpha float64, a blas64.General, b operand, beta float64) {
+	if c.Rows == 1 {
+		multiplyRow(ctx, row(c, 0), alpha, row(a, 0), b, beta)
+		return
+	}
+	(&product{c, operand{a, blas.NoTrans}, b, a.Cols, []float64{alpha}, beta, false}).run(ctx)
+}
+
+func addGram(ctx context.Context, c blas64.General, alpha float64, a operand) {
+	depth := a.Cols
+	if a.op == blas.Trans {
+		depth = a.Rows
+	}
+	(&product{c, a, a.transposed(), depth, []float64{alpha}, 1, true}).run(ctx)
+}
+
+// multiplyRow is bound by the reading of b, so it copies none of it.
+func multiplyRow(ctx context.Context, c []float64, alpha float64, a []float64, b operand, beta float64) {
+	const productsPerRead, leastCols = 16, 256
+	scale(c, beta)
+	workers := workersFor(ceil(len(c), leastCols), productsPerRead*len(c)*len(a))
+	fault.Check(parallel.Run(ctx, workers, workers, func(_, task int) {
+		first, last := task*len(c)/workers, (task+1)*len(c)/workers
+		if b.op == blas.Trans {
+			for j := first; j < last; j++ {
+				c[j] += alpha * ops.Dot(a, row(b.General, j))
+			}
+			return
+		}
+		factor := make([]float64, 1)
+		for k, entry := range a {
+			factor[0] = alpha * entry
+			ops.MulAdd(c[first:last], row(b.General, k)[first:last], factor, c[first:last])
+		}
+	}))
+}
+
+func scale(values []float64, by float64) {
+	switch by {
+	case 0:
+		clear(values)
+	case 1:
+	default:
+		ops.Mul(values, values, []float64{by})
+	}
+}
+
+// product adds alpha·a·b to beta·c, or to its lower triangle.
+type product struct {
+	c     blas64.General
+	a, b  operand
+	depth int
+	alpha []float64
+	beta  float64
+	lower bool
+}
+
+// run cuts c into tiles. An entry's bits do not depend on its tile.
+func (p *product) run(ctx context.Context) {
+	// longestPass keeps a task short enough for its context to be polled.
+	const tasksPerWorker, longestPass = 4, 16 * panelDepth
+	rows, cols := p.c.Rows, p.c.Cols
+	if rows == 0 || cols == 0 {
+		return
+	}
+	workers := workersFor(rows, rows*cols*p.depth)
+	down, across := ceil(rows, taskRows), ceil(cols, panelCols)
+	for workers > 1 && down*across < tasksPerWorker*workers {
+		if rows/down < cols/across && cols/across > sliverCols {
+			across++
+		} else {
+			down++
+		}
+	}
+	height, width := bandRows*ceil(rows, down*bandRows), sliverCols*ceil(cols, sliverCols*across)
+	for first := 0; first < max(p.depth, 1); first += longestPass {
+		share(ctx, workers, down*across, func(s *scratch, task int) {
+			// The last rows of a triangle are the longest, so they go first.
+			i, j := (down-1-task/across)*height, task%across*width
+			p.tile(s, i, min(i+height, rows), j, min(j+width, cols), first, min(first+longestPass, p.depth))
+		})
+	}
+}
+
+// tile adds the terms from first to last, in rows top to bottom and columns left to right.
+func (p *product) tile(s *scratch, top, bottom, left, right, first, last int) {
+	if p.lower {
+		top, right = max(top, left), min(right, bottom)
+	}
+	if top >= bottom || left >= right {
+		return
+	}
+	for i := top; i < bottom && first == 0; i++ {
+		scale(row(p.c, i)[left:right], p.beta)
+	}
+	pairs := &vec.Pairs[float64]{Stride: sliverCols}
+	for k := first; k < last; k += pairs.Width {
+		pairs.Width = ceil(last-k, ceil(last-k, panelDepth))
+		for j := left; j < right; j += sliverCols {
+			p.b.copyTo(s.panel[(j-left)*pairs.Width:], sliverCols, k, j, pairs.Width, min(sliverCols, right-j))
+		}
+		for i := top; i < bottom; i += bandRows {
+			pairs.Rows = min(bandRows, bottom-i)
+			stride := p.a.Stride
+			if p.a.op == blas.NoTrans {
+				pairs.X = p.a.Data[i*stride+k:]
+			} else {
+				within := (i - top) % transposedRows
+				if stride = pairs.Width; within == 0 {
+					p.a.copyTo(s.band[:], stride, i, k, min(transposedRows, bottom-i), pairs.Width)
+				}
+				pairs.X = s.band[within*stride:]
+			}
+			p.band(s, pairs, stride, i, left, right)
+		}
+	}
+}
+
+// band adds the products of some rows of a, from row i on, with the panel.
+func (p *product) band(s *scratch, pairs *vec.Pairs[float64], stride, i, left, right int) {
+	if p.lower {
+		right = min(right, i+pairs.Rows)
+	}
+	for j := left; j < right; j += sliverCols {
+		pairs.Y, pairs.Cols = s.panel[(j-left)*pairs.Width:], min(sliverCols, right-j)
+		out := p.c.Data[i*p.c.Stride+j:]
+		for r := range pairs.Rows {
+			fetch(out, r*p.c.Stride, sliverCols+1)
+		}
+		if next := (j - left) / sliverCols; next < bandRows && p.a.op == blas.NoTrans {
+			fetch(pairs.X, (bandRows+next)*stride, pairs.Width)
+		}
+		if !p.lower || j+pairs.Cols <= i+1 {
+			ops.PairDotAdd(out, pairs, p.alpha, p.c.Stride, stride)
+			continue
+		}
+		// What lies above the diagonal must stay as it is.
+		below := func(r int) []float64 { return out[r*p.c.Stride:][:max(0, min(pairs.Cols, i+r+1-j))] }
+		clear(s.edge[:])
+		for r := range pairs.Rows {
+			copy(s.edge[r*sliverCols:], below(r))
+		}
+		ops.PairDotAdd(s.edge[:], pairs, p.alpha, sliverCols, stride)
+		for r := range pairs.Rows {
+			copy(below(r), s.edge[r*sliverCols:])
+		}
+	}
+}
+
+// fetch starts to load n values from a place, which may lie past the end.
+func fetch(values []float64, place, n int) {
+	prefetch.Lines(uintptr(unsafe.Pointer(&values[0]))+uintptr(8*place), ceil(8*n, prefetch.Line))
+}
