@@ -97,11 +97,11 @@ func (c *compiler) compile(root *algebra.Node) (err error) {
 		c.plan.Result.Array = c.output(e.Spread(formula.Rows, 1), c.x, c.y)
 		return nil
 	}
-	if c.Job != Dense && c.outputStructure(e) {
+	if (c.Job == Matrix || c.Job == MatVec) && c.outputStructure(e) {
 		return nil
 	}
 	e = e.Spread(formula.Pairs, 1)
-	if c.Job == MatVec {
+	if c.Job == MatVec || c.Job == DenseMatVec {
 		v := c.graph.Input(formula.Cols, c.V)
 		c.registers[v] = V
 		c.plan.Result.Array = c.output(e.Apply(v), c.x, c.y)

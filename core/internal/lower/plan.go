@@ -12,12 +12,14 @@ import (
 type Job string
 
 // Matrix and MatVec keep structure where there is any. The result of MatVec is
-// then the matrix, for the host to multiply. Elwise also evaluates a mean.
+// then the matrix, for the host to multiply. Dense and DenseMatVec ignore it.
+// Elwise also evaluates a mean.
 const (
-	Matrix Job = "matrix"
-	Dense  Job = "dense"
-	Elwise Job = "elwise"
-	MatVec Job = "matvec"
+	Matrix      Job = "matrix"
+	Dense       Job = "dense"
+	Elwise      Job = "elwise"
+	MatVec      Job = "matvec"
+	DenseMatVec Job = "dense matvec"
 )
 
 // Wanted is what the host will ask the gradients of a plan's results for. A

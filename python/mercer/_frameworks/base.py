@@ -53,6 +53,8 @@ class Framework:
     name = "NumPy"
     # Whether `derivative` works. If not, Go asks for finite differences.
     differentiates = False
+    # Whether a size can be None.
+    leaves_sizes_open = False
 
     def convert(self, values: dict[str, Any], tensors: Sequence[Any] = ()) -> tuple[list[Any], Any]:
         """Return the named values as arrays to compute on, and the dtype of results.

@@ -24,6 +24,7 @@ class TensorFlow(TensorFramework):
     """The adapter for TensorFlow."""
 
     name = "TensorFlow"
+    leaves_sizes_open = True
     on = TensorFlowPrimitives()
     floats = {2: tf.float16, 4: tf.float32, 8: tf.float64}  # noqa: RUF012
 
@@ -31,6 +32,8 @@ class TensorFlow(TensorFramework):
         dtype = tensor.dtype
         if not (dtype.is_floating or dtype.is_integer or dtype.is_bool):
             raise TypeError(f"{name} must hold real numbers, got a tensor of {dtype.name}")
+        if tensor.shape.rank is None:
+            raise ValueError(f"{name} must have a known rank, got a tensor of unknown shape")
         return dtype if dtype.is_floating else tf.float64
 
     def place(self, value: Any, dtype: Any, model: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 from mercer._arrays import as_real
 from mercer._frameworks import framework_of, is_tensor
 from mercer._kernels.dispatch import METHODS
-from mercer._kernels.inputs import paired_rows, together
+from mercer._kernels.inputs import differ, is_open, paired_rows, together
 from mercer._kernels.node import Node
 from mercer.matrix import AbstractMatrix, as_matrix, dense
 
@@ -27,10 +27,12 @@ class Exact:
         raise NotImplementedError
 
 
-def answer(target: Any, call: dict[str, Any], points: Sequence[Any], rank: int = 2) -> Any:
+def answer(
+    target: Any, call: dict[str, Any], points: Sequence[Any], rank: int = 2, half: Any = None
+) -> Any:
     """Return the result of a core/internal/lower Call, in the precision of the points.
 
-    `rank` is that of the user's own inputs.
+    `rank` is that of the user's own inputs, and `half` their dtype if it is a half precision.
     """
     partials = [(by["arg"], by["column"]) for by in call["partials"] or ()]
     if isinstance(target, Exact):
@@ -39,10 +41,19 @@ def answer(target: Any, call: dict[str, Any], points: Sequence[Any], rank: int =
         function = partial(_map_points, target, rank)
     else:
         function = partial(_kernel_entries, target, call["method"], rank)
+    if half is not None:
+        function = partial(_in_half, function, half)
     for argument, column in partials:
         function = framework_of(*points).derivative(function, argument, column)  # type: ignore[assignment]
     result = function(*points)
     return framework_of(result).transpose(result) if call["swapped"] else result
+
+
+def _in_half(function: Callable[..., Any], half: Any, *points: Any) -> Any:
+    """Give a user's code the precision that the user chose, as a network's weights need."""
+    framework = framework_of(*points)
+    halved = {id(array): framework.cast(array, half) for array in points}
+    return framework.cast(function(*[halved[id(array)] for array in points]), points[0].dtype)
 
 
 def name_of(target: Any) -> str:
@@ -70,7 +81,7 @@ def _as_rows(result: Any, dimensions: int, rows: int, target: Any) -> Any:
     shape = tuple(result.shape)
     if len(shape) < dimensions:
         result = result[(..., None) if shape else (None, None)]
-    if result.shape[-2] != rows or result.shape[-1] == 0 or len(shape) > dimensions:
+    if differ(result.shape[-2], rows) or result.shape[-1] == 0 or len(shape) > dimensions:
         raise ValueError(
             f"{name_of(target)} must return a row for each of the {rows} points, got shape {shape}"
         )
@@ -104,13 +115,18 @@ def custom_kernel(k: Any, method: str, x: Any, y: Any, rank: int) -> Any:
             raise ValueError(f"{name} must be one column, got shape {tuple(column.shape)}")
         return column
     matrix, wanted = as_matrix(result, name), (x.shape[-2], y.shape[-2])
-    if tuple(matrix.shape[-2:]) != wanted:
+    if any(map(differ, matrix.shape[-2:], wanted)):
         raise ValueError(f"{name} must have shape {wanted}, got {tuple(matrix.shape)}")
     return matrix
 
 
 def _without_method(k: Any, method: str, x: Any, y: Any, rank: int) -> Any:
     if method == "elwise" and METHODS["pairwise"].function is not None:
+        if is_open(x) or is_open(y):
+            raise TypeError(
+                f"{name_of(k)} needs a method from @elwise.dispatch for inputs of unknown size, "
+                f"got shapes {tuple(x.shape)} and {tuple(y.shape)}"
+            )
         return _diagonals(k, x, y, rank)
     if k._inherited is None:
         raise TypeError(

@@ -16,18 +16,29 @@ def as_points(framework: Framework, array: Any, name: str) -> Any:
     shape = array.shape
     if len(shape) < 2:
         return framework.reshape(array, (-1, 1))
-    if shape[-1] == 0:
-        raise ValueError(f"{name} must have at least one column, got shape {tuple(shape)}")
+    if not shape[-1]:
+        wanted = "a known number of columns" if shape[-1] is None else "at least one column"
+        raise ValueError(f"{name} must have {wanted}, got shape {tuple(shape)}")
     return array
 
 
+def is_open(array: Any) -> bool:
+    """Return whether a graph has left a size of `array` unknown."""
+    return any(size is None for size in array.shape)
+
+
+def differ(a: int | None, b: int | None) -> bool:
+    """Return whether two sizes are known to differ."""
+    return a is not None and b is not None and a != b
+
+
 def batch_of(named: dict[str, Any]) -> tuple[int, ...]:
-    """Return the batch that some arrays of points broadcast to."""
-    batches = {tuple(array.shape[:-2]) for array in named.values()}
-    if len(batches) == 1:
-        return batches.pop()
+    """Return the batch that some arrays of points broadcast to, as far as it is known."""
+    batches = [tuple(array.shape[:-2]) for array in named.values()]
+    if batches.count(batches[0]) == len(batches):
+        return batches[0]
     try:
-        return np.broadcast_shapes(*batches)
+        return np.broadcast_shapes(*([1 if n is None else n for n in batch] for batch in batches))
     except ValueError:
         shapes = " and ".join(str(tuple(array.shape)) for array in named.values())
         raise ValueError(
@@ -38,7 +49,7 @@ def batch_of(named: dict[str, Any]) -> tuple[int, ...]:
 def paired_rows(x: Any, y: Any) -> int:
     """Return the number of points when those of `x` and `y` go one for one."""
     n, m = x.shape[-2], y.shape[-2]
-    if n != m and n != 1 and m != 1:
+    if differ(n, m) and n != 1 and m != 1:
         raise ValueError(
             f"x and y must have the same number of points, or one of them just one, got {n} and {m}"
         )

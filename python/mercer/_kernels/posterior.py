@@ -14,7 +14,7 @@ from mercer._arrays import as_real
 from mercer._frameworks import framework_of, is_tensor
 from mercer._kernels.calls import Exact
 from mercer._kernels.expression import expect
-from mercer._kernels.inputs import as_points, num_elements, together
+from mercer._kernels.inputs import as_points, is_open, num_elements, together
 from mercer._kernels.kernel import Kernel
 from mercer._kernels.mean import Mean
 from mercer._kernels.tokens import Argument, integer, token_of
@@ -30,6 +30,8 @@ def _factorised(a: Any, name: str, z: Any) -> tuple[AbstractMatrix, int]:
     """Return `a` as a matrix that holds its factor, and the rows that whitening gives."""
     is_plain = type(a) in (np.ndarray, list) or hasattr(a, "iloc")
     matrix, n = as_matrix(_kept(a, name) if is_plain else a, name), num_elements(z)
+    if n is None:
+        raise ValueError(f"z must have a known number of points, got shape {tuple(z.shape)}")
     if tuple(matrix.shape[-2:]) != (n, n):
         raise ValueError(
             f"{name} must have a row and a column for each of the {n} points of z, "
@@ -58,7 +60,14 @@ class Section(Exact):
         self.k, self.z, self.matrix = k, z, matrix
 
     def at(self, x: Any, columns: Sequence[int]) -> Any:
-        whitened = whiten(self.matrix, _derived(self.k, columns)(self.z, x))
+        cross = _derived(self.k, columns)(self.z, x)
+        if is_open(cross):
+            # A solve needs its sizes, and a product does not.
+            w = whiten(self.matrix, np.eye(cross.shape[-2], dtype=np.float32))
+            framework: Any
+            framework, (w, cross) = together([w, dense(cross)])
+            return framework.transpose(framework.on.matmul(w, cross))
+        whitened = whiten(self.matrix, cross)
         return framework_of(whitened).transpose(whitened)
 
 
@@ -67,17 +76,23 @@ class Update(Exact):
 
     def __init__(self, m: Mean, k: Kernel, z: Any, matrix: AbstractMatrix, y: Any) -> None:
         self.m, self.k, self.z, self.matrix, self.y = m, k, z, matrix, y
-        framework, (observed, expected) = together([y, m(z)])
+        weights = self._solved()
+        # Tensors can change, and a gradient needs the solve to be part of each call.
+        self.weights = None if is_tensor(weights) else weights
+
+    def _solved(self) -> Any:
+        framework, (observed, expected) = together([self.y, self.m(self.z)])
         observed = as_points(framework, observed, "y")
         if observed.shape[-2:] != expected.shape[-2:]:
             raise ValueError(
                 f"y must be a column with an entry for each of the {expected.shape[-2]} "
-                f"points of z, got shape {tuple(y.shape)}"
+                f"points of z, got shape {tuple(self.y.shape)}"
             )
-        self.weights = dense(solve(matrix, observed - expected))
+        return dense(solve(self.matrix, observed - expected))
 
     def at(self, x: Any, columns: Sequence[int]) -> Any:
-        return _derived(self.k, columns).__reversed__().matvec(x, self.z, self.weights)
+        weights = self._solved() if self.weights is None else self.weights
+        return _derived(self.k, columns).__reversed__().matvec(x, self.z, weights)
 
 
 def _of_part(position: int, name: str) -> Any:
@@ -120,7 +135,7 @@ class SubspaceKernel(Kernel, kind="Subspace"):
 
 
 class PosteriorMean(Mean, kind="PosteriorMean"):
-    """m_i(x) + k_zi(z, x)ᵀ · K_z⁻¹ · (y − m_z(z)). The system is solved once."""
+    """m_i(x) + k_zi(z, x)ᵀ · K_z⁻¹ · (y − m_z(z)). K_z is factorised once."""
 
     m_z, k_zi, z = _of_part(0, "m"), _of_part(0, "k"), _of_part(0, "z")
     K_z, y = _of_part(0, "matrix"), _of_part(0, "y")

@@ -9,9 +9,12 @@ import numpy as np
 
 from mercer._frameworks import NUMPY, framework_of
 from mercer._kernels.calls import answer, custom_kernel, name_of, rows_of
-from mercer._kernels.inputs import as_points, batch_of, paired_rows, together
+from mercer._kernels.inputs import as_points, batch_of, differ, is_open, paired_rows, together
 from mercer._kernels.plans import NOTHING, PROBE, Request, Step, Tree, V, X, Y
 from mercer.matrix import Constant, Dense, Diagonal, LowRank, Woodbury, Zero, dense, matmul
+
+# Structured matrices need their sizes, which a graph may leave open.
+_WITHOUT_STRUCTURE = {"matrix": "dense", "matvec": "dense matvec"}
 
 
 class Run:
@@ -36,15 +39,20 @@ class Run:
         y, v = named.get("y", x), named.get("v")
         if job == "elwise":
             paired_rows(x, y)
-        elif v is not None and v.shape[-2] != y.shape[-2]:
+        elif v is not None and differ(v.shape[-2], y.shape[-2]):
             raise ValueError(
                 f"v must have a row for each of the {y.shape[-2]} points of y, got {v.shape[-2]}"
             )
         self.given = [x, y, v]
+        self.open = framework.leaves_sizes_open and any(map(is_open, named.values()))
+        if self.open:
+            job = _WITHOUT_STRUCTURE.get(job, job)
+        self.half = None if framework is NUMPY or x.dtype == self.dtype else self.dtype
         self.rank = max(self.ranks["x"], self.ranks.get("y", 0))
         differentiates = framework.differentiates and gradient == NOTHING
-        widths = x.shape[-1], y.shape[-1]
-        columns = 0 if v is None else v.shape[-1]
+        # A compiler's symbolic widths become plain numbers.
+        widths = int(x.shape[-1]), int(y.shape[-1])
+        columns = 0 if v is None else int(v.shape[-1])
         self.request = Request(job, *widths, same, differentiates, columns, gradient)
 
     def apart(self) -> Run:
@@ -95,7 +103,7 @@ class Run:
         if step.call:
             if len(arrays) > 1 and framework_of(arrays[0]) is not framework_of(arrays[1]):
                 arrays = together(arrays)[1]
-            return answer(self._target(step.call), step.call, arrays, self.rank)
+            return answer(self._target(step.call), step.call, arrays, self.rank, self.half)
         framework, params = self.framework, self.tree.parameters(step)
         if self.plan.calls or (params.live and framework_of(*params.tensors) is not framework):
             framework, arrays = together(arrays, params.tensors)
@@ -112,7 +120,7 @@ class Run:
         """Return the result of an "elwise" job."""
         x, y, _ = self.given
         chunk = self.tree.plan(self.request).chunk
-        if not chunk or paired_rows(x, y) <= chunk:
+        if not chunk or self.open or paired_rows(x, y) <= chunk:
             return self.finished(self.registers(self.given)[self.plan.result["array"]])
         parts = []
         for first in range(0, paired_rows(x, y), chunk):
@@ -160,4 +168,7 @@ class Run:
 
     def custom(self, k: Any, method: str) -> Any:
         """Return the result of a user's kernel as it comes, with its structure."""
-        return custom_kernel(k, method, self.given[X], self.given[Y], self.rank)
+        x, y = self.given[X], self.given[Y]
+        if self.half is not None:
+            x, y = self.finished(x), self.finished(y)
+        return custom_kernel(k, method, x, x if self.request.same else y, self.rank)

@@ -78,8 +78,8 @@ def numeric(value: Any, name: str) -> Argument:
     if kind is float or (kind is int and -_MOST_WHOLE < value < _MOST_WHOLE):
         return value, f"n{value!r}"
     if is_tensor(value):
-        check_vector(value.shape, name)
         framework_of(value).precision(value, name)  # type: ignore[attr-defined]
+        check_vector(value.shape, name)
     elif (kind is list or kind is tuple) and any(map(is_tensor, value)):
         for item in value:
             if math.prod(getattr(item, "shape", ())) != 1:
