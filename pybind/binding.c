@@ -88,27 +88,6 @@ PyObject * _wrap__core_bridge_MatrixChecksum(PyObject * PYBINDGEN_UNUSED(dummy),
 
 
 PyObject *
-_wrap__core_bridge_MemoLength(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
-{
-    PyObject *py_retval;
-    int64_t retval;
-    int64_t groups;
-    const char *keywords[] = {"groups", NULL};
-
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "L", (char **) keywords, &groups)) {
-        return NULL;
-    }
-    retval = bridge_MemoLength(groups);
-    if (PyErr_Occurred()) {
-        return NULL;
-    }
-    py_retval = Py_BuildValue((char *) "L", retval);
-    return py_retval;
-}
-PyObject * _wrap__core_bridge_MemoLength(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
-
-
-PyObject *
 _wrap__core_bridge_MemoryLimit(PyObject *PYBINDGEN_UNUSED(_args), PyObject *PYBINDGEN_UNUSED(_kwargs))
 {
     PyObject *py_retval;
@@ -189,13 +168,14 @@ _wrap__core_bridge_RunEach(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, P
     double retval;
     int64_t frame;
     int64_t count;
+    int64_t paramRows;
     int64_t itemSize;
-    const char *keywords[] = {"frame", "count", "itemSize", NULL};
+    const char *keywords[] = {"frame", "count", "paramRows", "itemSize", NULL};
 
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "LLL", (char **) keywords, &frame, &count, &itemSize)) {
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "LLLL", (char **) keywords, &frame, &count, &paramRows, &itemSize)) {
         return NULL;
     }
-    retval = bridge_RunEach(frame, count, itemSize);
+    retval = bridge_RunEach(frame, count, paramRows, itemSize);
     if (PyErr_Occurred()) {
         return NULL;
     }
@@ -537,12 +517,11 @@ PyObject * _wrap__core_bridge_RoutineSteps(PyObject * PYBINDGEN_UNUSED(dummy), P
 static PyMethodDef _core_functions[] = {
     {(char *) "CloseSession", (PyCFunction) _wrap__core_bridge_CloseSession, METH_KEYWORDS|METH_VARARGS, "CloseSession(id)\n\ntype: id: int64_t" },
     {(char *) "MatrixChecksum", (PyCFunction) _wrap__core_bridge_MatrixChecksum, METH_KEYWORDS|METH_VARARGS, "MatrixChecksum(frame)\n\ntype: frame: int64_t" },
-    {(char *) "MemoLength", (PyCFunction) _wrap__core_bridge_MemoLength, METH_KEYWORDS|METH_VARARGS, "MemoLength(groups)\n\ntype: groups: int64_t" },
     {(char *) "MemoryLimit", (PyCFunction) _wrap__core_bridge_MemoryLimit, METH_NOARGS, "MemoryLimit()\n\n" },
     {(char *) "NumThreads", (PyCFunction) _wrap__core_bridge_NumThreads, METH_NOARGS, "NumThreads()\n\n" },
     {(char *) "Run", (PyCFunction) _wrap__core_bridge_Run, METH_KEYWORDS|METH_VARARGS, "Run(frame)\n\ntype: frame: int64_t" },
     {(char *) "RunCompiled", (PyCFunction) _wrap__core_bridge_RunCompiled, METH_KEYWORDS|METH_VARARGS, "RunCompiled(frame)\n\ntype: frame: int64_t" },
-    {(char *) "RunEach", (PyCFunction) _wrap__core_bridge_RunEach, METH_KEYWORDS|METH_VARARGS, "RunEach(frame, count, itemSize)\n\ntype: frame: int64_t\ntype: count: int64_t\ntype: itemSize: int64_t" },
+    {(char *) "RunEach", (PyCFunction) _wrap__core_bridge_RunEach, METH_KEYWORDS|METH_VARARGS, "RunEach(frame, count, paramRows, itemSize)\n\ntype: frame: int64_t\ntype: count: int64_t\ntype: paramRows: int64_t\ntype: itemSize: int64_t" },
     {(char *) "SetNumThreads", (PyCFunction) _wrap__core_bridge_SetNumThreads, METH_KEYWORDS|METH_VARARGS, "SetNumThreads(n)\n\ntype: n: int64_t" },
     {(char *) "StartGP", (PyCFunction) _wrap__core_bridge_StartGP, METH_KEYWORDS|METH_VARARGS, "StartGP(id, request, frame)\n\ntype: id: int64_t\ntype: request: char *\ntype: frame: int64_t" },
     {(char *) "Compile", (PyCFunction) _wrap__core_bridge_Compile, METH_KEYWORDS|METH_VARARGS, "Compile(listing, request)\n\ntype: listing: char *\ntype: request: char *" },

@@ -149,14 +149,6 @@ func bridge_MatrixRun(frame C.longlong) *C.char {
 	return C.CString(cret)
 }
 
-//export bridge_MemoLength
-func bridge_MemoLength(groups C.longlong) C.longlong {
-	_saved_thread := C.PyEval_SaveThread()
-	defer C.PyEval_RestoreThread(_saved_thread)
-	return C.longlong(bridge.MemoLength(int(groups)))
-
-}
-
 //export bridge_MemoryLimit
 func bridge_MemoryLimit() C.double {
 	_saved_thread := C.PyEval_SaveThread()
@@ -264,9 +256,9 @@ func bridge_RunCompiled(frame C.longlong) C.char {
 }
 
 //export bridge_RunEach
-func bridge_RunEach(frame C.longlong, count C.longlong, itemSize C.longlong) C.double {
+func bridge_RunEach(frame C.longlong, count C.longlong, paramRows C.longlong, itemSize C.longlong) C.double {
 	_saved_thread := C.PyEval_SaveThread()
-	cret, __err := bridge.RunEach(int64(frame), int(count), int(itemSize))
+	cret, __err := bridge.RunEach(int64(frame), int(count), int(paramRows), int(itemSize))
 
 	C.PyEval_RestoreThread(_saved_thread)
 	if __err != nil {

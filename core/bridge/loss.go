@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/mercer-ml/mercer/core/bridge/host"
 	"github.com/mercer-ml/mercer/core/internal/divergence"
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/norm"
@@ -21,7 +20,6 @@ type routine struct {
 	// Spec is a divergence, unless there is a Norm. That takes from it only
 	// Gradients, Total and Backward.
 	divergence.Spec
-	// Norm may have a memo as its last operand.
 	Norm *norm.Call
 	// Ord is that of the norm, as text, because JSON has no infinity.
 	Ord string
@@ -70,7 +68,7 @@ func (r *routine) run(ctx context.Context, params []float64, operands []tile.Arr
 	return err
 }
 
-func (r *routine) runNorm(ctx context.Context, operands []tile.Array) error {
+func (r *routine) runNorm(ctx context.Context, operands []tile.Array) (err error) {
 	call, value, rest := *r.Norm, operands[2], operands[3:]
 	call.X, call.Y = operands[0], operands[1]
 	var gradients [2]tile.Array
@@ -79,61 +77,22 @@ func (r *routine) runNorm(ctx context.Context, operands []tile.Array) error {
 			gradients[k], rest = rest[0], rest[1:]
 		}
 	}
-	if len(rest) > 0 {
-		call.Memo = elements[float64](rest[0])
-	}
+	var total float64
 	switch {
 	case r.Backward:
-		return call.Backward(ctx, value, gradients[0], gradients[1])
-	case !r.Total:
-		_, err := call.Forward(ctx, value)
+		_, err = call.Backward(ctx, value, gradients[0], gradients[1])
 		return err
+	case !r.Total:
+		_, err = call.Forward(ctx, value)
+		return err
+	case r.Gradients == 0:
+		total, err = call.Forward(ctx, tile.Array{})
+	default:
+		total, err = call.Gradients(ctx, gradients[0], gradients[1])
 	}
-	total, err := call.Forward(ctx, tile.Array{})
 	value.SetFirst(total)
 	return err
 }
-
-// RunEach runs a divergence's routine on each tensor of a network, with noise of
-// its own, and returns the sum of the totals. The frame holds the routine, a row
-// of float64 parameters for each tensor, and a row of words for each: its length,
-// and the addresses of its operands, which are contiguous.
-func RunEach(frame int64, count, itemSize int) (sum float64, err error) {
-	defer fault.Recover(&err)
-	var few [3]tile.Array
-	arrays := readFrame(frame, few[:0])
-	plan, err := planOf(arrays[0])
-	if err != nil {
-		return 0, err
-	}
-	params, words := slices.Clone(elements[float64](arrays[1])), elements[int](arrays[2])
-	ctx, strides, operands := host.Context(), []int{itemSize}, make([]tile.Array, 0, 8)
-	for k := range count {
-		row := rowOf(words, k, count)
-		column := tile.Array{ItemSize: itemSize, Shape: row[:1], Strides: strides}
-		operands = operands[:0]
-		for _, address := range row[1:] {
-			column.Data = pointer(address)
-			operands = append(operands, column)
-		}
-		own := divergence.Params(rowOf(params, k, count))
-		own.Step(k)
-		total, err := plan.routine.Run(ctx, own, operands...)
-		if err != nil {
-			return 0, err
-		}
-		sum += total
-	}
-	return sum, nil
-}
-
-func rowOf[T any](table []T, k, rows int) []T {
-	width := len(table) / rows
-	return table[k*width:][:width]
-}
-
-// MemoLength returns how many float64 a norm's memo has, for so many norms.
-func MemoLength(groups int) int { return norm.MemoLength(groups) }
 
 // RoutineSteps returns the programs from which a host can put a routine
 // together: a norm's steps, or the program of a divergence's elements. That

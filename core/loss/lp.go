@@ -61,14 +61,12 @@ func (l Lp[T]) Gradient(ctx context.Context, gradX, gradY, x, y []T) (float64, e
 	if gradX != nil && len(gradX) != len(x) || gradY != nil && len(gradY) != len(y) {
 		return 0, fmt.Errorf("gradients must have lengths %d and %d, got %d and %d", len(x), len(y), len(gradX), len(gradY))
 	}
-	call.Memo = make([]float64, norm.MemoLength(call.X.Shape[0]))
-	value, err := call.Forward(ctx, tile.Array{})
-	if err != nil || gradX == nil && gradY == nil {
-		return value, err
+	if gradX == nil && gradY == nil {
+		return call.Forward(ctx, tile.Array{})
 	}
 	byX, byY := call.X, call.Y
 	byX.Data, byY.Data = unsafe.Pointer(unsafe.SliceData(gradX)), unsafe.Pointer(unsafe.SliceData(gradY))
-	return value, call.Backward(ctx, tile.Column([]T{1}), byX, byY)
+	return call.Gradients(ctx, byX, byY)
 }
 
 func (l Lp[T]) call(x, y []T) (norm.Call, error) {

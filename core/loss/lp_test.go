@@ -120,7 +120,7 @@ func TestLpRefusesBadInput(t *testing.T) {
 		"at least one element":        errorOf(lp{Ord: -1}.Value(ctx, nil, nil)),
 		"gradients must have lengths": errorOf(lp{}.Gradient(ctx, make([]float64, 5), nil, x, x)),
 		"dst must have length 2":      lp{Width: 3}.Each(ctx, nil, x, x),
-		"context canceled":            errorOf(lp{Ord: 2}.Value(cancelled, x, x)),
+		"context canceled":            errorOf(lp{Ord: 3}.Value(cancelled, x, x)),
 	} {
 		assert.ErrorContains(t, err, message)
 	}

@@ -24,8 +24,9 @@ class Routine(Program):
 
     def __init__(self, description: dict[str, Any], shape: tuple[int, ...] = ()) -> None:
         self.description, self.shape = description, shape
+        self.is_total: bool = description["Total"]
         # Go tells a routine from a program by its first field.
-        self._encoded = {"Total": description["Total"]} | description
+        self._encoded = {"Total": self.is_total} | description
         self._variants: dict[tuple[tuple[int, ...], bool], Routine] = {}
 
     def variant(self, arrays: tuple[int, ...], backward: bool) -> Routine:
@@ -41,10 +42,18 @@ class Routine(Program):
     def output_shape(self, shapes: Sequence[Sequence[int]]) -> tuple[int, ...]:
         return self.shape
 
-    def evaluate(self, params: Array, arrays: Sequence[Array], *more: Array) -> Array:
-        value = empty(self.shape, arrays[0].dtype)
-        self.run(params, *arrays, value, *more)
+    def evaluate(self, params: Array, arrays: Sequence[Array]) -> Array:
+        value = (empty if self.shape else np.empty)(self.shape, arrays[0].dtype)
+        self.run(params, *arrays, value)
         return value
+
+    def with_gradients(
+        self, params: Array, arrays: Sequence[Array], wanted: tuple[int, ...]
+    ) -> tuple[Array, list[Array]]:
+        """Return a total, and from the same call its gradients for the wanted arrays."""
+        value, gradients = np.empty((), arrays[0].dtype), [empty_like(arrays[k]) for k in wanted]
+        self.variant(wanted, False).run(params, *arrays, value, *gradients)
+        return value, gradients
 
     def backward(
         self,
@@ -53,16 +62,11 @@ class Routine(Program):
         cotangent: Array,
         wanted_params: tuple[int, ...],
         wanted_arrays: tuple[int, ...],
-        *more: Array,
     ) -> tuple[list[Array], list[Array]]:
         gradients = [empty_like(arrays[k]) for k in wanted_arrays]
         seed = np.asarray(cotangent, order="C")
-        self.variant(wanted_arrays, True).run(params, *arrays, seed, *gradients, *more)
+        self.variant(wanted_arrays, True).run(params, *arrays, seed, *gradients)
         return [], gradients
-
-    def taped(self, wanted: Sequence[bool]) -> Routine:
-        """Return a routine for one call, whose `evaluate` may work ahead for its `backward`."""
-        return self
 
     def replay(self, framework: Any, params: Any, inputs: Sequence[Any]) -> Any:
         """Return the value, by the operations of a framework."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import Any, Literal
 
 from mercer._losses import checks
+from mercer._losses.compiling import in_graphs
 from mercer._losses.measure import Measure
 from mercer._losses.norm import Options, lp
 from mercer._losses.sampled import sampled
@@ -25,6 +26,7 @@ _GAUSSIAN_KL = Measure("gaussian_kl", "normal", "normal")
 _GEOMETRIC_JS = Measure("geometric_js", "normal", "normal")
 
 
+@in_graphs
 def lp_loss(
     x: Any,
     y: Any,
@@ -51,6 +53,7 @@ def lp_loss(
     return lp(x, y, options)
 
 
+@in_graphs
 def gaussian_kullback_leibler_divergence(
     posterior_mu: Any,
     posterior_sigma: Any,
@@ -66,6 +69,7 @@ def gaussian_kullback_leibler_divergence(
     return _GAUSSIAN_KL(arguments, checks.reduction(reduction))
 
 
+@in_graphs
 def geometric_jensen_shannon_divergence(
     posterior_mu: Any,
     posterior_sigma: Any,

@@ -237,12 +237,13 @@ def test_layers_that_were_tampered_with():
             divergence(layer)
 
 
-def test_an_input_that_changes_before_the_backward_pass_is_an_error():
-    x = torch.ones(3, requires_grad=True) * 2
-    value = lp_loss(x, torch.ones(3))
-    x += 1
+def test_an_input_that_changes_before_the_backward_pass_gives_no_wrong_gradient():
+    x, y = torch.tensor([3.0, 4.0], requires_grad=True), torch.zeros(2)
+    total, each = lp_loss(x, y), lp_loss(x, y, reduction="none")
+    y += 1
+    torch.testing.assert_close(torch.autograd.grad(total, x)[0], torch.tensor([0.6, 0.8]))
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
-        value.backward()
+        each.backward()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak in Linux's units")

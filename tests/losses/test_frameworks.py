@@ -152,13 +152,25 @@ def test_a_compiled_training_step():
     loss, divergence, x = sml.LpLoss(3, 1), sml.GeometricJensenShannonDivergence(), torch.ones(4, 3)
 
     def objective():
-        return loss(model(x), x[:, :2]) + divergence(model)
+        sampled = sampled_kl(Normal(model.bias_mu), Laplace(), 10, seed=0)
+        return loss(model(x), x[:, :2]) + divergence(model) + sampled
 
     found = [
         (value := call(), torch.autograd.grad(value, list(model.parameters())))
         for call in (objective, torch.compile(objective, backend="aot_eager"))
     ]
     torch.testing.assert_close(*found)
+
+
+def test_closed_forms_compile_to_one_graph_for_any_size():
+    def objective(x, y):
+        return lp_loss(x, y, 3, 1) + gaussian_kl(x, y, 0.0, 2.0, "mean")
+
+    compiled = torch.compile(objective, backend="aot_eager", fullgraph=True)
+    for rows in (2, 3, 4):
+        args = [torch.rand(shape).add(1).requires_grad_() for shape in [(rows, 5), (5,)]]
+        values = compiled(*args), objective(*args)
+        torch.testing.assert_close(*((v, torch.autograd.grad(v, args)) for v in values))
 
 
 def test_tensors_on_another_device_stay_there():

@@ -86,6 +86,9 @@ func spanned(dims []dimension, operand int) int {
 	return n
 }
 
+// spans reports whether an operand has a place for each element.
+func (l *layout) spans(operand int) bool { return spanned(l.dims, operand) == l.groups*l.members }
+
 func (d *dimension) distance(lead int) int {
 	stride := cmp.Or(d.strides[lead], d.strides[ofX+ofY-lead])
 	return max(stride, -stride)

@@ -35,21 +35,16 @@ type Call struct {
 	Reduced uint64
 	// Mean averages the groups' losses, which are otherwise summed.
 	Mean bool
-	// Memo is optional. It saves Backward from repeating Forward's work.
-	Memo []float64
-}
-
-// MemoLength returns that of a Memo for so many groups. Several slabs have none.
-func MemoLength(groups int) int {
-	if groups > slabGroups {
-		return 0
-	}
-	return 1 + 4*groups
 }
 
 // Forward returns the sum or the mean of the groups' losses. Unless each has no
 // data, it also writes them there, contiguously.
 func (c *Call) Forward(ctx context.Context, each tile.Array) (float64, error) {
+	if each.Data == nil {
+		if total, ok := c.short(0, tile.Array{}, tile.Array{}); ok {
+			return total, nil
+		}
+	}
 	w, err := c.start(ctx, operandSet{})
 	defer w.release()
 	if err != nil || w.groups == 0 {
@@ -64,30 +59,43 @@ func (c *Call) Forward(ctx context.Context, each tile.Array) (float64, error) {
 	return total, err
 }
 
-// Backward writes the gradients of Σ cotangent·loss, divided by the number of
-// groups if c.Mean. cotangent is contiguous, with one number or one for each
-// group. A gradient has the shape of its input, or else no data if it is not wanted.
-func (c *Call) Backward(ctx context.Context, cotangent, gradX, gradY tile.Array) error {
+var ones = [...]tile.Array{4: tile.Column([]float32{1}), 8: tile.Column([]float64{1})}
+
+// Gradients is Backward with a cotangent of 1.
+func (c *Call) Gradients(ctx context.Context, gradX, gradY tile.Array) (float64, error) {
+	return c.Backward(ctx, ones[c.X.ItemSize], gradX, gradY)
+}
+
+// Backward returns what Forward does, and writes the gradients of Σ cotangent·loss,
+// divided by the number of groups if c.Mean. cotangent is contiguous, with one number
+// or one for each group. A gradient has the shape of its input, or else no data if it
+// is not wanted.
+func (c *Call) Backward(ctx context.Context, cotangent, gradX, gradY tile.Array) (float64, error) {
+	if cotangent.Count() == 1 {
+		if total, ok := c.short(cotangent.First(), gradX, gradY); ok {
+			return total, nil
+		}
+	}
 	w, err := c.start(ctx, operandSet{ofGradX: gradX, ofGradY: gradY})
 	defer w.release()
 	if err != nil {
-		return err
+		return 0, err
 	}
 	if w.groups == 0 {
-		return errors.Join(fill(ctx, gradX, 0), fill(ctx, gradY, 0))
+		return 0 * w.weight, errors.Join(fill(ctx, gradX, 0), fill(ctx, gradY, 0))
 	}
-	if c.Memo != nil && w.remembers {
-		return w.pull(cotangent)
-	}
-	return w.eachSlabOfGradients(func(first int) error {
-		if _, err := w.measure(tile.Array{}); err != nil {
+	total := 0.0
+	err = w.eachSlabOfGradients(func(first int) error {
+		part, err := w.measure(tile.Array{})
+		if err != nil {
 			return err
 		}
-		if cotangent.Count() == 1 {
+		if total += part; cotangent.Count() == 1 {
 			first = 0
 		}
 		return w.pull(skip(cotangent, first))
 	})
+	return total, err
 }
 
 // work is a call in progress, and the slab that it is on.
@@ -101,17 +109,18 @@ type work struct {
 	// imaginary is how many bytes each operand's imaginary parts follow its real ones.
 	imaginary [ofGroups]int
 
-	// state starts with whether the sums are scaled, and then holds them and their peaks.
+	// state holds the sums, and then if they are scaled their peaks.
 	state []float64
 	// stateSize is the precision of the sums, in bytes.
 	stateSize int
-	remembers bool
+	scaled    bool
+	// slopesIn is the gradient that holds the terms' slopes, or else 0.
+	slopesIn int
 
 	operands []tile.Array
 	params   [1]float64
 	summary  [2]float64
-	// own and spare are kept between calls. The first is a state, for lack of a memo.
-	own, spare []float64
+	spare    []float64
 }
 
 var idle = sync.Pool{New: func() any { return new(work) }}
@@ -140,13 +149,7 @@ func (c *Call) start(ctx context.Context, arrays operandSet) (*work, error) {
 	if w.stateSize = 8; w.groups >= 64 && w.members <= 4096 && math.Abs(c.Ord) >= 1 {
 		w.stateSize = c.X.ItemSize
 	}
-	room := 1 + 2*c.parts()*min(w.groups, slabGroups)
-	if w.remembers = w.groups <= slabGroups && len(c.Memo) >= room; w.remembers {
-		w.state = c.Memo
-	} else {
-		w.own = grown(w.own, room)
-		w.state = w.own
-	}
+	w.state = grown(w.state, 2*c.parts()*min(w.groups, slabGroups))
 
 	switch {
 	case math.IsNaN(c.Ord):
@@ -159,7 +162,7 @@ func (c *Call) start(ctx context.Context, arrays operandSet) (*work, error) {
 
 func (w *work) release() {
 	clear(w.operands[:cap(w.operands)])
-	w.arrays, w.state, w.ctx = operandSet{}, nil, nil
+	w.arrays, w.ctx = operandSet{}, nil
 	idle.Put(w)
 }
 

@@ -2,6 +2,7 @@ package norm
 
 import (
 	"math"
+	"slices"
 
 	"github.com/mercer-ml/mercer/core/internal/formula"
 	"github.com/mercer-ml/mercer/core/internal/plans"
@@ -35,6 +36,8 @@ type pass struct {
 	job    job
 	scaled bool
 	each   bool
+	// slopes makes those of x − y the last output of addTerms, or the last input of pullTerms.
+	slopes bool
 	// single is the precision of the elements, where the sums may have another.
 	single bool
 	// These say what x, y and the groups vary with.
@@ -104,19 +107,24 @@ func (b *builder) overElements() []expr {
 	ties := b.perPart(b.job == pullTerms && b.extreme(), b.groups)
 	within, zero := formula.Pairs&^b.groups, b.g.Const(0)
 
-	var outputs []expr
+	var outputs, slopes []expr
 	pulled := zero
 	for k, d := range b.measured(x, y) {
 		d = d.Spread(formula.Pairs, 1)
 		switch size := b.signedSize(d); {
 		case b.job == findPeaks:
 			outputs = append(outputs, size.Greatest(within))
+		case b.job == addTerms && b.slopes && k == 0:
+			slopes = []expr{slope(d, b.Ord)}
+			outputs = append(outputs, slopes[0].Mul(d).Sum(within))
 		case b.job == addTerms:
 			outputs = append(outputs, b.term(d, peaks[k]).Sum(within))
 		case b.job == countTies:
 			outputs = append(outputs, size.IfLess(peaks[k], zero, b.g.Const(1)).Sum(within))
 		case b.extreme():
 			pulled = pulled.Add(size.IfLess(peaks[k], zero, size).Mul(cotangents[k].Div(ties[k])))
+		case b.slopes && k == 0:
+			pulled = d.Mul(b.input(formula.Pairs).Mul(cotangents[k]).Stop())
 		default:
 			// The unit never multiplies the cotangent, which could then leave the range.
 			rate := slope(d.Div(b.unit(b.g, peaks[k])), b.Ord).Mul(cotangents[k])
@@ -130,7 +138,7 @@ func (b *builder) overElements() []expr {
 	if b.wantY {
 		wanted = append(wanted, y...)
 	}
-	return append(outputs, pulled.Gradients(b.g.Const(1), wanted...)...)
+	return slices.Concat(outputs, slopes, pulled.Gradients(b.g.Const(1), wanted...))
 }
 
 func (b *builder) overGroups() []expr {

@@ -88,7 +88,13 @@ func (n Norm) loss(sums, peaks []expr) expr {
 // trusted is 1 for an unscaled sum that is as accurate as a scaled one, and
 // otherwise 0. single is the precision of its terms.
 func (n Norm) trusted(sum expr, single bool) expr {
-	g, reach := sum.Graph(), 800.0
+	g := sum.Graph()
+	least, most := n.trustedRange(single)
+	return g.Const(least).IfLess(sum, sum.IfLess(g.Const(most), g.Const(1), g.Const(0)), g.Const(0))
+}
+
+func (n Norm) trustedRange(single bool) (least, most float64) {
+	reach := 800.0
 	if single {
 		reach = 80
 	}
@@ -97,11 +103,10 @@ func (n Norm) trusted(sum expr, single bool) expr {
 		reach = min(reach, 16*math.Abs(n.Ord))
 	}
 	const manyTerms = 24
-	least, most := g.Const(math.Exp2(-reach)), g.Const(math.Exp2(reach+manyTerms))
-	if n.Ord == 1 {
-		least = g.Const(-1)
+	if least = math.Ldexp(1, -int(reach)); n.Ord == 1 {
+		least = -1
 	}
-	return least.IfLess(sum, sum.IfLess(most, g.Const(1), g.Const(0)), g.Const(0))
+	return least, math.Ldexp(1, int(reach)+manyTerms)
 }
 
 // Steps are the element-wise programs from which a host can put a norm together

@@ -13,22 +13,40 @@ import (
 // Unless each has no data, it also writes the losses there.
 func (w *work) measure(each tile.Array) (float64, error) {
 	sums, peaks := w.halves()
-	w.state[0], w.spare = 0, w.spare[:0]
+	w.scaled, w.slopesIn, w.spare = false, 0, w.spare[:0]
 	if w.extreme() {
 		return w.finish(w.findPeaks(sums), each)
 	}
 	// High powers seldom stay in range.
 	if math.Abs(w.Ord) <= mostProducts {
-		total, err := w.finish(w.overElements(pass{job: addTerms}, sums), each)
+		total, err := w.finish(w.addPlainTerms(sums), each)
 		if err != nil || w.Ord == 0 || int(w.summary[1]) == w.groups*w.parts() {
 			return total, err
 		}
 	}
-	w.state[0] = 1
+	w.scaled, w.slopesIn = true, 0
 	if err := w.findPeaks(peaks); err != nil {
 		return 0, err
 	}
 	return w.finish(w.overElements(pass{job: addTerms, scaled: true}, w.narrowed(peaks), sums), each)
+}
+
+// addPlainTerms sums the terms as they are. If a gradient has room, it leaves
+// their slopes there, so that pull need not read x and y or take powers again.
+func (w *work) addPlainTerms(sums tile.Array) error {
+	cheap := w.Ord == 1 || w.Ord == 2
+	if w.Ord >= 1 && !w.Complex && (!cheap || w.spans(ofX) && w.spans(ofY)) {
+		for _, gradient := range [...]int{ofGradY, ofGradX} {
+			if w.arrays[gradient].Data != nil && w.spans(gradient) {
+				w.slopesIn = gradient
+			}
+		}
+	}
+	p := w.elementInputs(pass{job: addTerms, slopes: w.slopesIn != 0}, []tile.Array{sums})
+	if p.slopes {
+		w.addElements(w.slopesIn, formula.Pairs)
+	}
+	return w.run(p, nil)
 }
 
 // pull writes the current slab's gradients, from its state.
@@ -45,7 +63,7 @@ func (w *work) pull(cotangent tile.Array) error {
 	w.groupInputs()
 	w.operands = append(w.operands, w.column(cotangent, seeds))
 	w.addColumns(pulled)
-	if err := w.run(pass{job: pullFinish, scaled: w.scaled()}, w.params[:]); err != nil {
+	if err := w.run(pass{job: pullFinish, scaled: w.scaled}, w.params[:]); err != nil {
 		return err
 	}
 
@@ -58,10 +76,13 @@ func (w *work) pull(cotangent tile.Array) error {
 			return err
 		}
 		inputs = append(inputs[:0], peaks, inputs[0], w.narrowed(ties))
-	case w.scaled():
+	case w.scaled:
 		inputs = append(inputs[:0], w.narrowed(peaks), inputs[0])
 	}
-	p := w.elementInputs(pass{job: pullTerms, scaled: w.scaled() || w.extreme()}, inputs)
+	p := w.elementInputs(pass{job: pullTerms, scaled: w.scaled || w.extreme()}, inputs)
+	if p.slopes = w.slopesIn != 0; p.slopes {
+		w.addElements(w.slopesIn, formula.Pairs)
+	}
 	if p.wantX = w.arrays[ofGradX].Data != nil; p.wantX {
 		w.addElements(ofGradX, p.x)
 	}
@@ -126,7 +147,7 @@ func (w *work) findPeaks(peaks tile.Array) error {
 func (w *work) groupInputs() {
 	sums, peaks := w.halves()
 	w.operands = w.operands[:0]
-	if w.addColumns(sums); w.scaled() {
+	if w.addColumns(sums); w.scaled {
 		w.addColumns(peaks)
 	}
 }
@@ -153,7 +174,7 @@ func (w *work) finish(failure error, each tile.Array) (float64, error) {
 		}
 		w.operands = append(w.operands, w.column(losses, w.groups))
 	}
-	p := pass{job: finish, scaled: w.scaled(), each: each.Data != nil, single: w.arrays[ofX].ItemSize == 4}
+	p := pass{job: finish, scaled: w.scaled, each: each.Data != nil, single: w.arrays[ofX].ItemSize == 4}
 	err := w.run(p, w.params[:])
 	if losses.Data != each.Data {
 		convert[float32, float64](each, losses, w.groups)
@@ -161,11 +182,9 @@ func (w *work) finish(failure error, each tile.Array) (float64, error) {
 	return w.summary[0], err
 }
 
-func (w *work) scaled() bool { return w.state[0] == 1 }
-
-// halves returns the rest of the state.
+// halves returns those of the state.
 func (w *work) halves() (sums, peaks tile.Array) {
-	sums = tile.Array{Data: unsafe.Pointer(&w.state[1]), ItemSize: w.stateSize}
+	sums = tile.Array{Data: unsafe.Pointer(&w.state[0]), ItemSize: w.stateSize}
 	return sums, skip(sums, w.parts()*w.groups)
 }
 

@@ -19,8 +19,9 @@ from jax.interpreters import ad, batching, mlir
 from mercer import _native
 from mercer._frameworks.base import Parameters
 from mercer._frameworks.rule import Function, chosen, placed, restricted
-from mercer._frameworks.tensors import evaluate_in_go, gradients_in_go, positions_wanted
+from mercer._frameworks.tensors import evaluate_in_go, gradients_in_go, packed_with, positions_wanted
 from mercer._program import FIXED, Array, Program
+from mercer._routine import Routine
 
 _TARGET = "mercer_run"
 jax.ffi.register_ffi_target(_TARGET, _native.go.xla_handler(), platform="cpu")
@@ -89,7 +90,47 @@ class Value(Call):
         return _run(self.program, params.packed, params.offsets, inputs, self.shapes(*inputs))
 
     def jvp(self, args: Sequence[Any], moving: Sequence[bool], tangents: Any) -> tuple[Any, Any]:
-        return self(*args), _Tangent(self, moving)(*args, *tangents)
+        if not (isinstance(self.program, Routine) and self.program.is_total):
+            return self(*args), _Tangent(self, moving)(*args, *tangents)
+        # A loss's only tensor parameter is a key, which has no gradient.
+        keys = len(self.params.live)
+        wanted = [False] * keys + list(moving[keys:])
+        value, *gradients = _WithGradients(self, wanted)(*args)
+        pairs = zip(gradients, tangents[sum(moving[:keys]) :], strict=True)
+        return [value], [sum(((g * t).sum() for g, t in pairs), jax.numpy.zeros_like(value))]
+
+
+@dataclass(eq=False, repr=False)
+class _WithGradients(Call):
+    """The total of a loss, and from the same call its gradients for the wanted inputs."""
+
+    value: Value
+    wanted: Sequence[bool]
+
+    def replayed(self, *inputs: Any) -> list[Any]:
+        function = restricted(self.value.replayed, inputs, self.wanted)
+        (total,), pullback = jax.vjp(function, *chosen(inputs, self.wanted))
+        return [total, *pullback([jax.numpy.ones_like(total)])]
+
+    def shapes(self, *inputs: Any) -> list[Any]:
+        gradients = [jax.core.ShapedArray(a.shape, a.dtype) for a in chosen(inputs, self.wanted)]
+        return self.value.shapes(*inputs) + gradients
+
+    def eager(self, *inputs: Any) -> list[Any]:
+        routine: Any = self.value.program
+        params, views = self.value.params, _views(inputs)
+        total, gradients = routine.with_gradients(
+            packed_with(params, views),
+            views[len(params.live) :],
+            positions_wanted(params, self.wanted)[1],
+        )
+        return [_from_numpy(array) for array in (total, *gradients)]
+
+    def compiled(self, *inputs: Any) -> list[Any]:
+        routine: Any = self.value.program
+        params = self.value.params
+        both = routine.variant(positions_wanted(params, self.wanted)[1], False)
+        return _run(both, params.packed, params.offsets, inputs, self.shapes(*inputs))
 
 
 @dataclass(eq=False, repr=False)

@@ -93,7 +93,7 @@ class TensorFramework(Framework):
         return replay(self.on, script, numbers, inputs)
 
 
-def _packed(params: Parameters, views: Sequence[Array]) -> Array:
+def packed_with(params: Parameters, views: Sequence[Array]) -> Array:
     """Return all parameters in one vector. The first views are of the tensors among them."""
     if not params.live:
         return params.packed
@@ -105,7 +105,7 @@ def _packed(params: Parameters, views: Sequence[Array]) -> Array:
 
 def evaluate_in_go(program: Program, params: Parameters, views: Sequence[Array]) -> Array:
     """Return the output, given views of the tensor parameters and then of the arrays."""
-    output = program.evaluate(_packed(params, views), views[len(params.live) :])
+    output = program.evaluate(packed_with(params, views), views[len(params.live) :])
     return output.astype(views[-1].dtype, copy=False)
 
 
@@ -128,7 +128,7 @@ def gradients_in_go(
 ) -> list[Any]:
     """Return the gradient for each view that is wanted, and None for the others."""
     by_param, by_array = program.backward(
-        _packed(params, views),
+        packed_with(params, views),
         views[len(params.live) :],
         cotangent,
         *positions_wanted(params, wanted),

@@ -64,8 +64,6 @@ class _Native(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, program: Program, params: Parameters, *inputs: Any) -> Any:
         ctx.save_for_backward(*inputs)
-        if isinstance(program, Routine):
-            program = program.taped(ctx.needs_input_grad[2:])
         ctx.call = program, params
         return native_value(program, params, inputs)
 
@@ -142,7 +140,7 @@ class Torch(TensorFramework):
     def evaluate(self, program: Program, params: Parameters, arrays: Sequence[Any]) -> Any:
         inputs = [*params.tensors, *arrays]
         if not in_memory(inputs):
-            if _compiling_for_cpu(inputs):
+            if _compiling_for_cpu(inputs) and (not isinstance(program, Routine) or program.terms):
                 from mercer._frameworks import torch_operators
 
                 return torch_operators.evaluate(program, params, inputs)

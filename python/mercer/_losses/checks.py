@@ -97,6 +97,11 @@ def reduction(name: Any, allowed: Sequence[str] = ("none", "mean", "sum")) -> st
     return name
 
 
+def shape_of(array: Any) -> Shape:
+    """Return a shape, with None for each size that a graph leaves open."""
+    return tuple([size if type(size) is int else None for size in array.shape])
+
+
 def broadcast(names: Sequence[str], shapes: Sequence[Shape]) -> Shape:
     """Return what shapes broadcast to. None is a size that a graph leaves open."""
     joined: list[Any] = [1] * max(map(len, shapes))

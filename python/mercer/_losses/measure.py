@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mercer import _native
-from mercer._arrays import FLOAT32, FLOAT64
 from mercer._frameworks import NUMPY, Parameters, framework_of
 from mercer._frameworks.replay import BLOCK_ENTRIES
 from mercer._losses import checks
 from mercer._losses.checks import Shape
 from mercer._losses.keys import NO_KEY
-from mercer._program import Array, Program
-from mercer._routine import Routine, empty_like
+from mercer._losses.ready import way_of
+from mercer._program import Program
+from mercer._routine import Routine
 
 _SAMPLED = ("sampled_kl", "generalized_js")
 
@@ -47,7 +47,9 @@ class Measure(NamedTuple):
         """Compute, for arguments that broadcast. Options must have been checked."""
         values, numbers, mask = {}, [], 0
         for k, (name, value) in enumerate(arguments.items()):
-            if type(value) is float or type(value) is int:
+            if type(value) is float:
+                numbers.append(value)
+            elif type(value) is int:
                 numbers.append(checks.real(value, name))
             else:
                 values[name] = value
@@ -56,34 +58,24 @@ class Measure(NamedTuple):
             # A program needs an array, which gives it its precision.
             values, mask = {next(iter(arguments)): np.array(numbers.pop(0))}, 1
 
-        traced = type(key) is not np.ndarray
-        arrays = list(values.values())
-        if not traced and _are_ready(arrays):
-            framework, dtype = NUMPY, arrays[0].dtype
-        else:
-            framework = framework_of(*arrays, key)
-            arrays, dtype = framework.convert(values)
-        shapes = tuple([tuple(array.shape) for array in arrays])
-        routine = _routine(self, mask, reduction, samples, tuple(values), shapes)
+        arrays, names = list(values.values()), tuple(values)
+        way = type(key) is np.ndarray and not replayed and way_of(type(arrays[0]))
+        if way and (views := way.views_of(arrays)):
+            routine = _routine(self, mask, reduction, samples, names, *[v.shape for v in views])
+            packed = np.array([*numbers, alpha, routine.weight, *key.tolist(), samples])
+            return way.evaluate(routine, packed, arrays, views)
+
+        framework = framework_of(*arrays, key)
+        arrays, dtype = framework.convert(values)
+        routine = _routine(self, mask, reduction, samples, names, *map(checks.shape_of, arrays))
         numbers += (alpha, routine.weight)
-        if framework is NUMPY:
-            packed = np.array([*numbers, *key.tolist(), samples])
-            return routine.evaluate(packed, arrays).astype(dtype, copy=False)[()]
         params = Parameters([*numbers, key, samples], [2] * (len(numbers) + 1))
-        if replayed:
+        if replayed and framework is not NUMPY:
             result = routine.replay(framework, params, [*params.tensors, *arrays])
         else:
             result = framework.evaluate(routine, params, arrays)
-        return framework.cast(result, dtype)
-
-
-def _are_ready(arrays: Sequence[Any]) -> bool:
-    """Return whether Go can read these as they are."""
-    dtype = getattr(arrays[0], "dtype", None)
-    for array in arrays:
-        if type(array) is not np.ndarray or array.dtype is not dtype or not array.flags.aligned:
-            return False
-    return dtype is FLOAT64 or dtype is FLOAT32
+        result = framework.cast(result, dtype)
+        return result[()] if framework is NUMPY else result
 
 
 class _Elements(Routine):
@@ -97,11 +89,6 @@ class _Elements(Routine):
         )
         total, self.terms = reduction != "none", (count or 0) * samples
         super().__init__(measure.description(mask, total), () if total else full)
-
-    def taped(self, wanted: Sequence[bool]) -> Routine:
-        if self.reduction == "none":
-            return self
-        return _Taped(self, tuple([k for k, want in enumerate(wanted) if want]))
 
     def replay(self, framework: Any, params: Any, inputs: Sequence[Any]) -> Any:
         on, arrays = framework.on, inputs[len(params.live) :]
@@ -160,32 +147,6 @@ def _in_blocks(
     return on.total(on.reshape(each, (-1, copies)), -1) / copies
 
 
-class _Taped(Routine):
-    """One call of a total, which finds its gradients in the same pass."""
-
-    def __init__(self, elements: _Elements, wanted: tuple[int, ...]) -> None:
-        self.elements, self.wanted = elements, wanted
-        self.gradients: list[Array] = []
-
-    def evaluate(self, params: Array, arrays: Sequence[Array], *more: Array) -> Array:
-        self.gradients = [empty_like(arrays[k]) for k in self.wanted]
-        return self.elements.variant(self.wanted, False).evaluate(params, arrays, *self.gradients)
-
-    def backward(self, *args: Any) -> tuple[list[Array], list[Array]]:
-        # Once given away, they may be changed.
-        gradients, self.gradients, cotangent = self.gradients, [], args[2]
-        if not gradients:
-            return self.elements.backward(*args)
-        if cotangent != 1:
-            with np.errstate(all="ignore"):
-                for gradient in gradients:
-                    gradient *= cotangent
-        return [], gradients
-
-    def replay(self, *args: Any) -> Any:
-        return self.elements.replay(*args)
-
-
 @lru_cache(maxsize=1024)
 def _routine(
     measure: Measure,
@@ -193,7 +154,7 @@ def _routine(
     reduction: str,
     samples: int,
     names: tuple[str, ...],
-    shapes: tuple[Shape, ...],
+    *shapes: Shape,
 ) -> _Elements:
     return _Elements(measure, mask, reduction, samples, checks.broadcast(names, shapes))
 

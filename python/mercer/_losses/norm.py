@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mercer import _native
-from mercer._arrays import FLOAT32, FLOAT64, as_real
+from mercer._arrays import as_real
 from mercer._frameworks import NUMPY, Parameters, framework_of, is_tensor
 from mercer._losses import checks
 from mercer._losses.checks import Shape
-from mercer._program import NO_PARAMS, Array, Program
+from mercer._losses.ready import way_of
+from mercer._program import NO_PARAMS, Program
 from mercer._routine import Routine
 
 _NO_PARAMETERS = Parameters()
@@ -32,18 +33,26 @@ class Options(NamedTuple):
     @staticmethod
     def checked(ord: Any, dim: Any, reduction: Any, relative: Any) -> Options:
         """Return the options of users' arguments."""
-        given = checks.order(ord), checks.dimensions(dim), checks.reduction(reduction)
-        return Options(*given, checks.flag(relative, "relative"))
+        plain = type(ord) in _PLAIN and type(dim) in _PLAIN and type(reduction) is str
+        return (_remembered if plain and type(relative) is bool else _checked)(
+            ord, dim, reduction, relative
+        )
+
+
+def _checked(ord: Any, dim: Any, reduction: Any, relative: Any) -> Options:
+    given = checks.order(ord), checks.dimensions(dim), checks.reduction(reduction)
+    return Options(*given, checks.flag(relative, "relative"))
+
+
+_PLAIN = {int, float, str, type(None)}
+_remembered = lru_cache(maxsize=256, typed=True)(_checked)
 
 
 def lp(x: Any, y: Any, options: Options) -> Any:
     """Return the loss."""
-    if type(x) is type(y) is np.ndarray:
-        dtype = x.dtype
-        ready = dtype is y.dtype and (dtype is FLOAT64 or dtype is FLOAT32)
-        if ready and x.flags.aligned and y.flags.aligned:
-            routine = _routine(options, False, x.shape, y.shape)
-            return routine.evaluate(NO_PARAMS, (x, y))[()]
+    if (way := way_of(type(x))) and (views := way.views_of((x, y))):
+        routine = _routine(options, False, views[0].shape, views[1].shape)
+        return way.evaluate(routine, NO_PARAMS, (x, y), views)
 
     framework, values, is_complex = framework_of(x, y), {"x": x, "y": y}, False
     try:
@@ -52,7 +61,7 @@ def lp(x: Any, y: Any, options: Options) -> Any:
         if not (is_complex := any(map(_is_complex, values.values()))):
             raise
         arrays, dtype = _in_parts(framework, values)
-    shapes = tuple(arrays[0].shape), tuple(arrays[1].shape)
+    shapes = map(checks.shape_of, arrays)
     routine = _routine(options, is_complex, *shapes)
     result = framework.cast(framework.evaluate(routine, _NO_PARAMETERS, arrays), dtype)
     return result[()] if framework is NUMPY else result
@@ -116,14 +125,10 @@ class _Norm(Routine):
         check_members(ord, self.axes, full)
         self.terms = checks.count(full) or 0
         kept = tuple(size for k, size in enumerate(full) if k not in self.axes)
-        self.memo_length: int = _native.go.MemoLength(checks.count(kept) or 0)
         reduced = sum(1 << (len(full) - 1 - k) for k in self.axes)
         call = kind | {"Reduced": reduced, "Mean": reduction == "mean"}
         total = reduction != "none"
         super().__init__(self.norm | {"Norm": call, "Total": total}, () if total else kept)
-
-    def taped(self, wanted: Sequence[bool]) -> Routine:
-        return _Taped(self)
 
     def replay(self, framework: Any, params: Any, inputs: Sequence[Any]) -> Any:
         on, (sizes, terms, loss) = framework.on, _steps(json.dumps(self.norm))
@@ -148,22 +153,6 @@ class _Norm(Routine):
         return on.total(
             losses, axes if self.reduction == "none" else tuple(range(len(losses.shape)))
         )
-
-
-class _Taped(Routine):
-    """One call of a norm, which keeps its sums for its gradients."""
-
-    def __init__(self, norm: _Norm) -> None:
-        self.norm, self.memo = norm, np.empty(norm.memo_length)
-
-    def evaluate(self, params: Array, arrays: Sequence[Array], *more: Array) -> Array:
-        return self.norm.evaluate(params, arrays, self.memo)
-
-    def backward(self, *args: Any) -> tuple[list[Array], list[Array]]:
-        return self.norm.backward(*args, self.memo)
-
-    def replay(self, *args: Any) -> Any:
-        return self.norm.replay(*args)
 
 
 @lru_cache(maxsize=1024)

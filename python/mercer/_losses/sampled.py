@@ -12,11 +12,13 @@ import numpy as np
 
 from mercer._frameworks import NUMPY, framework_of
 from mercer._losses import foreign
+from mercer._losses.compiling import between_graphs
 from mercer._losses.keys import generator_of, is_given, jax_key, key_of
 from mercer._losses.law import Law, law_of, paired
 from mercer._losses.measure import Measure
 
 
+@between_graphs
 def sampled(
     measure: str, posterior: Any, prior: Any, alpha: float, samples: int, reduction: str, seed: Any
 ) -> Any:

@@ -10,11 +10,13 @@ import torch
 
 from mercer._frameworks.torch import in_memory
 from mercer._losses import checks
+from mercer._losses.compiling import between_graphs
 from mercer._losses.foreign import no_gradient
 from mercer._losses.keys import NO_KEY, TORCH, key_of, torch_words
 from mercer._losses.law import Law, family_of, paired
 from mercer._losses.measure import Measure
 from mercer._losses.sampled import sampled
+from mercer._losses.torch import Total
 from mercer._routine import Routine
 from mercer.sml._weights import is_recorded, run_each, scalar, weights_of
 
@@ -33,6 +35,7 @@ class Divergence(NamedTuple):
     alpha: float = 0.0
     samples: int = 0
 
+    @between_graphs
     def of(self, network: Any, mean: bool, device: Any) -> Any:
         """Return the sum or the mean over all Bayesian weights."""
         tensors, priors = weights_of(network)
@@ -55,19 +58,20 @@ class Divergence(NamedTuple):
         alone, with_gradients, before, after = fused
         samples = self.samples or 1
         key = torch_words() if self.samples else (0, 0)
-        params: list[float] = []
+        params = []
         shared = (*after, self.alpha, weight / samples, *key, samples)
-        for prior_mu, prior_sigma in priors:
+        for prior_mu, prior_sigma in priors[:1] if _are_equal(priors) else priors:
             if not (isinstance(prior_mu, _NUMBERS) and isinstance(prior_sigma, _NUMBERS)):
                 return None
-            params += (*before, prior_mu, prior_sigma, *shared)
+            params.append((*before, prior_mu, prior_sigma, *shared))
         if not is_recorded(tensors):
             found = run_each(alone, params, tensors, 0)
             return found and scalar(found[0], tensors[0])
-        found = run_each(with_gradients, params, tensors, 2)
-        return found and _Total.apply(
-            (found, self, with_gradients, params, priors, weight), *tensors
-        )
+        if not (found := run_each(with_gradients, params, tensors, 2)):
+            return None
+        context = with_gradients, params, self, priors, weight
+        call = scalar(found[0], tensors[0]), found[1], _again, _replayed, context
+        return Total.apply(call, *tensors)
 
     def in_groups(self, tensors: Sequence[Any], priors: Priors) -> Any:
         """Return the sum, with one evaluation for the tensors that share a device and a prior."""
@@ -105,6 +109,14 @@ class Divergence(NamedTuple):
         return torch.as_tensor(total).to(mu)
 
 
+def _are_equal(priors: Priors) -> bool:
+    # A set compares no tensors, whose hashes all differ.
+    try:
+        return len(set(priors)) == 1
+    except TypeError:
+        return False
+
+
 def _joined(tensors: list[Any]) -> Any:
     """Return tensors as one, in at least single precision: a sum would soon overflow in half."""
     joined = tensors[0] if len(tensors) == 1 else torch.cat([t.reshape(-1) for t in tensors])
@@ -127,7 +139,7 @@ def _takes_tensors(maker: Any) -> bool:
 
 @functools.lru_cache(maxsize=64)
 def _fused(measure: str, posterior: Any, prior: Any) -> Any:
-    """Return routines without and with gradients, and each class's arguments after the first two."""
+    """Return routines without and with gradients, and each class's further arguments."""
     q, p = family_of(posterior), family_of(prior)
     if q is None or p is None:
         return None
@@ -136,28 +148,10 @@ def _fused(measure: str, posterior: Any, prior: Any) -> Any:
     return routine, routine.variant((0, 1), False), *rest
 
 
-class _Total(torch.autograd.Function):
-    """A total whose gradients were found in the same pass."""
+def _again(routine: Routine, params: Any, *rest: Any) -> Any:
+    return run_each(routine, params, rest[-1], 2)[1]
 
-    @staticmethod
-    def forward(ctx: Any, call: Any, *tensors: Any) -> Any:
-        (total, ctx.gradients), *ctx.call = call
-        ctx.save_for_backward(*tensors)
-        return scalar(total, tensors[0])
 
-    @staticmethod
-    def backward(ctx: Any, cotangent: Any) -> tuple[Any, ...]:
-        divergence, routine, params, priors, weight = ctx.call
-        # Once given away, they may be changed.
-        gradients, ctx.gradients = ctx.gradients, None
-        if torch.is_grad_enabled():
-            aliases = [tensor.view_as(tensor).requires_grad_() for tensor in ctx.saved_tensors]
-            total = divergence.in_groups(aliases, priors) * weight
-            return None, *torch.autograd.grad(total, aliases, cotangent, create_graph=True)
-        gradients = gradients or run_each(routine, params, ctx.saved_tensors, 2)[1]
-        # A batch of cotangents has no storage.
-        if not (in_memory([cotangent]) and torch._C._has_storage(cotangent)):
-            return None, *(cotangent * gradient for gradient in gradients)
-        if cotangent.item() != 1:
-            torch._foreach_mul_(gradients, cotangent)
-        return None, *gradients
+def _replayed(*context: Any) -> Any:
+    _, _, divergence, priors, weight, tensors = context
+    return divergence.in_groups(tensors, priors) * weight

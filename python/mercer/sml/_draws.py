@@ -22,7 +22,7 @@ _NOISE = Routine(Measure("draw", "normal").description(0b11, total=False))
 def draw(tensors: list[Any]) -> Sequence[Any]:
     """Return weights, given μ and ρ of each tensor in turn."""
     if tensors and in_memory(tensors):
-        params = [0, 1, *torch_words(), 1] * (len(tensors) // 2)
+        params = [(0, 1, *torch_words(), 1)]
         if not is_recorded(tensors):
             if found := run_each(_DRAW, params, tensors, 1):
                 return found[1]
@@ -55,7 +55,7 @@ class _Draw(torch.autograd.Function):
         return tuple(gradients)
 
 
-def _differentiable_slopes(params: list[float], rhos: Sequence[Any]) -> Sequence[Any]:
+def _differentiable_slopes(params: Any, rhos: Sequence[Any]) -> Sequence[Any]:
     """Return the derivatives by ρ again, from the same noise, for deeper derivatives."""
     standard = [make(rho) for rho in rhos for make in (torch.zeros_like, torch.ones_like)]
     noises = run_each(_NOISE, params, standard, 1)[1]

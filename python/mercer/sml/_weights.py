@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Sequence
+from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,7 @@ from mercer._routine import Routine
 
 _DTYPES = {torch.float32: FLOAT32, torch.float64: FLOAT64}
 _LARGE = 1 << 19
+_Tensor, _dtype_of = torch.Tensor, attrgetter("dtype")
 
 
 def tensor_of(layer: Any, name: str) -> Any:
@@ -27,74 +30,78 @@ def tensor_of(layer: Any, name: str) -> Any:
 
 
 def weights_of(network: Any) -> tuple[list[Any], list[tuple[Any, Any]]]:
-    """Return μ and ρ of each tensor of weights in turn, and each one's prior. Repeats are left out."""
+    """Return μ and ρ of each tensor of weights in turn, and each one's prior, without repeats."""
     if not isinstance(network, torch.nn.Module):
         raise TypeError(f"network must be a torch.nn.Module, got {type(network).__name__}")
     tensors: list[Any] = []
-    priors, seen, modules = [], {id(network)}, [network]
+    seen: set[Any] = {id(network), id(None)}
+    priors, modules = [], [network]
     for module in modules:
         own = module.__dict__
         for child in own["_modules"].values():
-            if child is not None and id(child) not in seen:
-                seen.add(id(child))
+            if (key := id(child)) not in seen:
+                seen.add(key)
                 modules.append(child)
         # A failing `getattr` on a module is slow.
         if "parameter_shapes" not in own and not hasattr(type(module), "parameter_shapes"):
             continue
+        prior, parameters = (module.prior_mu, module.prior_sigma), own["_parameters"]
         for name, shape in module.parameter_shapes.items():
             if shape is None:
                 continue
-            mu, rho = tensor_of(module, name + "_mu"), tensor_of(module, name + "_rho")
-            if mu is None or rho is None:
-                raise TypeError(
-                    f"{type(module).__name__} lists {name!r} in parameter_shapes, "
-                    f"so it must have the tensors {name}_mu and {name}_rho"
-                )
-            if mu.shape != rho.shape:
-                raise ValueError(
-                    f"{name}_mu and {name}_rho must have one shape, "
-                    f"got {tuple(mu.shape)} and {tuple(rho.shape)}"
-                )
-            if (pair := id(mu) << 64 | id(rho)) not in seen:
+            mu, rho = parameters.get(name + "_mu"), parameters.get(name + "_rho")
+            if mu is None or rho is None or mu.shape != rho.shape:
+                mu, rho = _pair_of(module, name)
+            if (pair := (id(mu), id(rho))) not in seen:
                 seen.add(pair)
                 tensors += (mu, rho)
-                priors.append((module.prior_mu, module.prior_sigma))
+                priors.append(prior)
     return tensors, priors
 
 
-def run_each(
-    routine: Routine, params: Sequence[float], tensors: Sequence[Any], outputs: int
-) -> Any:
-    """Run a routine on each pair of μ and ρ, with a row of `params` for each.
+def _pair_of(layer: Any, name: str) -> tuple[Any, Any]:
+    mu, rho = tensor_of(layer, name + "_mu"), tensor_of(layer, name + "_rho")
+    if mu is None or rho is None:
+        raise TypeError(
+            f"{type(layer).__name__} lists {name!r} in parameter_shapes, "
+            f"so it must have the tensors {name}_mu and {name}_rho"
+        )
+    if mu.shape != rho.shape:
+        raise ValueError(
+            f"{name}_mu and {name}_rho must have one shape, "
+            f"got {tuple(mu.shape)} and {tuple(rho.shape)}"
+        )
+    return mu, rho
 
-    They must be `in_memory`. Return the sum of the totals and so many outputs for each pair, or
+
+def run_each(
+    routine: Routine, params: Sequence[Sequence[float]], tensors: Sequence[Any], outputs: int
+) -> Any:
+    """Run a routine on each pair of μ and ρ, with a row of `params` for each or one for all.
+
+    They must be `in_memory`. Return the sum of the totals and one or two outputs for each pair, or
     None if the tensors do not share a precision that Go computes in.
     """
-    dtype = tensors[0].dtype
-    if dtype not in _DTYPES:
+    # Loops in Python would take longer than the arithmetic of a small network.
+    dtype, *others = set(map(_dtype_of, tensors))
+    counts = list(map(_Tensor.numel, tensors))
+    if others or dtype not in _DTYPES or (words := counts[::2]) != counts[1::2]:
         return None
-    words, results, copies, pairs = [], [], [], iter(tensors)
-    for mu in pairs:
-        rho = next(pairs)
-        if mu.dtype is not dtype or rho.dtype is not dtype or mu.shape != rho.shape:
-            return None
-        if not (mu.is_contiguous() and rho.is_contiguous()):
-            mu, rho = mu.detach().contiguous(), rho.detach().contiguous()
-            copies += (mu, rho)
-        count = mu.numel()
-        words += (count, mu.data_ptr(), rho.data_ptr())
-        for _ in range(outputs):
-            result = torch.empty_like(mu) if count < _LARGE else _large_like(mu)
-            results.append(result)
-            words.append(result.data_ptr())
-    numbers, rows = array("d", params), array("q", words)
+    if not all(map(_Tensor.is_contiguous, tensors)):
+        tensors = [tensor.detach().contiguous() for tensor in tensors]
+    like = torch.empty_like if max(words) < _LARGE else _room_like
+    results = list(map(like, tensors[:: 2 // outputs])) if outputs else []
+    words += map(_Tensor.data_ptr, [*tensors, *results])
+    numbers, rows = array("d", params[0] if len(params) == 1 else chain(*params)), array("q", words)
     frame = describe(routine.blob, numbers, rows)
-    call = _native.go.RunEach, address(frame), len(tensors) // 2, dtype.itemsize
+    call = _native.go.RunEach, address(frame), len(tensors) // 2, len(params), dtype.itemsize
     return on_torch_threads(*call), results
 
 
-def _large_like(model: Any) -> Any:
-    """Allocate by NumPy, which asks for huge pages."""
+def _room_like(model: Any) -> Any:
+    """Allocate large tensors by NumPy, which asks for huge pages."""
+    if model.numel() < _LARGE:
+        return torch.empty_like(model)
     return torch.from_numpy(empty(model.shape, _DTYPES[model.dtype]))
 
 

@@ -1,0 +1,124 @@
+package bridge
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"unsafe"
+
+	"github.com/mercer-ml/mercer/core/bridge/host"
+	"github.com/mercer-ml/mercer/core/internal/divergence"
+	"github.com/mercer-ml/mercer/core/internal/fault"
+	"github.com/mercer-ml/mercer/core/internal/tile"
+)
+
+// Small tensors are copied side by side and run as one, which costs less than a run for each.
+const (
+	smallBytes  = 8 << 10
+	packedBytes = 32 << 10
+)
+
+// tensor has the addresses of contiguous operands: μ, ρ and the outputs.
+type tensor struct {
+	length    int
+	addresses [4]int
+}
+
+// network is the memory of one call of RunEach.
+type network struct {
+	routine *routine
+	// count is how many operands a tensor has.
+	count    int
+	operands []tile.Array
+	params   divergence.Params
+	// length and itemSize are the shape and the strides of the operands.
+	length, itemSize [1]int
+	packed           [4][packedBytes / 8]float64
+}
+
+var idleNetworks = sync.Pool{New: func() any { return new(network) }}
+
+// RunEach runs a divergence's routine on each tensor of a network, with noise of
+// its own, and returns the sum of the totals. The frame holds the routine, a row
+// of float64 parameters for each tensor or one for all, and words: the tensors'
+// lengths, the addresses of each one's inputs, and those of each one's outputs.
+func RunEach(frame int64, count, paramRows, itemSize int) (sum float64, err error) {
+	defer fault.Recover(&err)
+	var few [3]tile.Array
+	arrays := readFrame(frame, few[:0])
+	plan, err := planOf(arrays[0])
+	if err != nil {
+		return 0, err
+	}
+	n, ctx := idleNetworks.Get().(*network), host.Context()
+	defer idleNetworks.Put(n)
+	n.routine, n.itemSize[0] = &plan.routine, itemSize
+
+	params, words := elements[float64](arrays[1]), elements[int](arrays[2])
+	inputs, outputs := words[count:3*count], words[3*count:]
+	n.count = 2 + len(outputs)/count
+	bytes := func(k int) int { return words[k] * itemSize }
+	paramsOf := func(k int) []float64 { return rowOf(params, k%paramRows, paramRows) }
+	tensorOf := func(k int) tensor {
+		t := tensor{length: words[k]}
+		copy(t.addresses[copy(t.addresses[:], rowOf(inputs, k, count)):], rowOf(outputs, k, count))
+		return t
+	}
+	var group [32]tensor
+	for first := 0; first < count; {
+		members, room := append(group[:0], tensorOf(first)), packedBytes-bytes(first)
+		n.params = append(n.params[:0], paramsOf(first)...)
+		for k := first + 1; k < count && max(bytes(first), bytes(k)) <= smallBytes; k++ {
+			if room -= bytes(k); room < 0 || !slices.Equal(n.params, paramsOf(k)) {
+				break
+			}
+			members = append(members, tensorOf(k))
+		}
+		n.params.Step(first)
+		total, err := n.runTogether(ctx, members)
+		if err != nil {
+			return 0, err
+		}
+		sum, first = sum+total, first+len(members)
+	}
+	return sum, nil
+}
+
+func (n *network) runTogether(ctx context.Context, members []tensor) (float64, error) {
+	if len(members) == 1 {
+		return n.run(ctx, members[0].length, func(k int) unsafe.Pointer { return pointer(members[0].addresses[k]) })
+	}
+	start := func(k int) unsafe.Pointer { return unsafe.Pointer(&n.packed[k]) }
+	// each visits the memory of one operand in each member, and its place in the packed one.
+	each := func(k int, visit func(own, packed []byte)) (length int) {
+		packed := unsafe.Slice((*byte)(start(k)), packedBytes)
+		for _, t := range members {
+			visit(unsafe.Slice((*byte)(pointer(t.addresses[k])), t.length*n.itemSize[0]), packed[length*n.itemSize[0]:])
+			length += t.length
+		}
+		return length
+	}
+	length := 0
+	for k := range n.routine.inputs() {
+		length = each(k, func(own, packed []byte) { copy(packed, own) })
+	}
+	total, err := n.run(ctx, length, start)
+	for k := n.routine.inputs(); k < n.count; k++ {
+		each(k, func(own, packed []byte) { copy(own, packed) })
+	}
+	return total, err
+}
+
+func (n *network) run(ctx context.Context, length int, start func(int) unsafe.Pointer) (float64, error) {
+	n.length[0], n.operands = length, n.operands[:0]
+	for k := range n.count {
+		n.operands = append(n.operands, tile.Array{Data: start(k), ItemSize: n.itemSize[0], Shape: n.length[:], Strides: n.itemSize[:]})
+	}
+	defer clear(n.operands)
+	return n.routine.Run(ctx, n.params, n.operands...)
+}
+
+func rowOf[T any](table []T, k, rows int) []T {
+	width := len(table) / rows
+	return table[k*width:][:width]
+}
