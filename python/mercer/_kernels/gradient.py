@@ -49,7 +49,7 @@ def gradient(k: Any, x: Any, y: Any, cotangent: Any, inputs: bool) -> tuple[Arra
 
 
 def jacobian(k: Any, x: Any, logs: Mapping[int, bool]) -> Array:
-    """Return k(x, x), stacked on its derivatives by each value of some parameters.
+    """Return k(x, x) and its derivatives by each value of some parameters, along a last axis.
 
     `logs` has their places in `params`, and whether to differentiate by the logarithm.
     """
@@ -68,4 +68,5 @@ def jacobian(k: Any, x: Any, logs: Mapping[int, bool]) -> Array:
     outputs = empty((1 + len(directions), *shape), arrays[0].dtype)
     program = step.program.jacobian(json.dumps(directions))
     program.run(run.tree.parameters(step).packed, *arrays, *outputs)
-    return outputs
+    # scikit-learn sums over the transpose, which a symmetric kernel gives for nothing.
+    return outputs.T if program.symmetric else np.moveaxis(outputs, 0, -1)

@@ -133,6 +133,31 @@ class Kernel(Expression):
         gradients = gradient(self, x, y, cotangent, inputs)
         return gradients if inputs else gradients[0]
 
+    def plot(
+        self,
+        x: Any = None,
+        *,
+        at: Any = None,
+        column: int = 0,
+        draws: int = 3,
+        seed: int | np.random.Generator | None = 0,
+        axes: Any = None,
+    ) -> Any:
+        """Draw k(x, at) beside draws of f ~ GP(0, k), with matplotlib. Return the axes.
+
+        Args:
+            x: Positions on the horizontal axis, by default a few length scales around `at`.
+            at: A point, with all its columns. By default they are 0 if k is stationary, and
+                otherwise 1.
+            column: The column that `x` runs along. The others stay as they are in `at`.
+            draws: How many functions to draw. With 0 there is only the first panel.
+            seed: Decides the draws.
+            axes: A pair of axes, by default those of a new figure.
+        """
+        from mercer._kernels.plot import draw
+
+        return draw(self, x, at, column, draws, seed, axes)
+
     def periodic(self, period: Any = 1) -> Kernel:
         """k on (sin 2πx/p, cos 2πx/p). `period` is a number, or has an entry for each column."""
         return operate("Periodic", (self,), (numeric(period, "period"),))
