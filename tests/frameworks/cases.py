@@ -11,22 +11,31 @@ from mercer import (
     CEQ,
     EQ,
     RQ,
+    ChangePoint,
+    Coregion,
+    Cosine,
     DecayingKernel,
     Delta,
+    Gibbs,
     Kernel,
     Linear,
     LogKernel,
+    Matern,
     Matern12,
     Matern32,
     Matern52,
     Mean,
     OneKernel,
     OneMean,
+    Polynomial,
     PosteriorKernel,
     PosteriorMean,
+    SpectralMixture,
     SubspaceKernel,
     TensorProductKernel,
     TensorProductMean,
+    Wendland,
+    Wiener,
     ZeroKernel,
     ZeroMean,
     dense,
@@ -63,6 +72,10 @@ def wave(x):
     return B.sin(x[..., :1] + 2 * x[..., 1:])
 
 
+def side(x):
+    return B.cast(B.dtype(x), x[..., :1] > 1)
+
+
 def posterior(a, b, s):
     k = a * EQ().stretch(s)
     return PosteriorKernel(k, k, k, Z, (k + b * Delta())(Z))
@@ -87,6 +100,15 @@ KERNELS = {
     "Matern52": lambda a, b, s: Matern52().stretch(s).stretch(a),
     "LogKernel": lambda a, b, s: LogKernel().stretch(s),
     "DecayingKernel": lambda a, b, s: DecayingKernel(a, s),
+    "Matern": lambda a, b, s: Matern(1.2).stretch(s) + Matern(3.5).stretch(a),
+    "Polynomial": lambda a, b, s: Polynomial(3, a).stretch(s),
+    "Cosine": lambda a, b, s: Cosine(s),
+    "SpectralMixture": lambda a, b, s: SpectralMixture(s, [s, [a, 0.2]], [b / 4, a / 8]),
+    "Wiener": lambda a, b, s: Wiener().shift(-a).stretch(s),
+    "Wendland": lambda a, b, s: Wendland(2).stretch(s),
+    "Gibbs": lambda a, b, s: Gibbs(lambda x: a + x * x).stretch(s),
+    "ChangePoint": lambda a, b, s: ChangePoint(EQ().stretch(s), Linear(), b, a, 1),
+    "Coregion": lambda a, b, s: Coregion([s, [a, b]], s).transform(side),
     "Linear": lambda a, b, s: a * Linear().shift(s) + b,
     "Delta": lambda a, b, s: a * Delta(),
     "Woodbury": lambda a, b, s: Linear().stretch(s) + Delta() * b,

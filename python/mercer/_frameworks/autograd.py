@@ -66,14 +66,18 @@ def _push(function: Function, args: Sequence[Any], tangents: Sequence[Any]) -> A
     return make_jvp(along, 0.0)(1.0)[1]
 
 
-def _forward(rule: Rule, *args: Any) -> Any:
-    # Go's formulas compute branches that they then discard.
-    with np.errstate(all="ignore"):
-        return rule.forward(*args)
+def _quietly(function: Function) -> Function:
+    """Silence NumPy, since Go's formulas compute branches that they then discard."""
+
+    def quiet(*args: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return function(*args)
+
+    return quiet
 
 
 _custom = _differentiable(
-    _forward,
+    _quietly(lambda rule, *args: rule.forward(*args)),
     lambda rule, *rest: rule.pull(*rest),
     lambda rule, *rest: rule.push(*rest),
 )
@@ -109,7 +113,7 @@ class AutoGradPrimitives(Primitives):
 
 
 def _replayed(call: tuple[Program, Parameters]) -> Function:
-    return lambda *inputs: FRAMEWORK.replay(*call, inputs)
+    return _quietly(lambda *inputs: FRAMEWORK.replay(*call, inputs))
 
 
 def _pull_natively(

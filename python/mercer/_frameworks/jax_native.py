@@ -218,7 +218,11 @@ def _run(
     program: Program, packed: Array, offsets: Sequence[int], operands: Any, shapes: Sequence[Any]
 ) -> list[Any]:
     """Call core/bridge's RunCompiled."""
-    known = np.frombuffer(program.blob, np.uint8), packed.view(np.uint8), np.int32(offsets)
+    known = (
+        np.frombuffer(program.blob, np.uint8),
+        packed.view(np.uint8),
+        np.array(offsets, np.int32),
+    )
     results = [jax.ShapeDtypeStruct(shape.shape, shape.dtype) for shape in shapes]
     return list(jax.ffi.ffi_call(_TARGET, results)(*known, *operands))
 

@@ -13,6 +13,7 @@ from mercer._frameworks import framework_of, is_tensor
 from mercer._kernels.dispatch import METHODS
 from mercer._kernels.inputs import differ, is_open, paired_rows, together
 from mercer._kernels.node import Node
+from mercer._kernels.stack import joined
 from mercer.matrix import AbstractMatrix, as_matrix, dense
 
 # Without an `elwise` of its own, a kernel gives the diagonals of blocks of this size.
@@ -90,7 +91,7 @@ def _as_rows(result: Any, dimensions: int, rows: int, target: Any) -> Any:
 
 def _map_points(target: Any, rank: int, x: Any) -> Any:
     result = target(_lent(x, rank if isinstance(target, Node) else 2))
-    if not is_tensor(result := dense(result)):
+    if not is_tensor(result := joined(dense(result), "a function's result")):
         # A function may hand out memory that it uses again.
         result = as_real(result, f"the result of {name_of(target)}").copy()
     return _as_rows(_like(result, x, target), len(x.shape), x.shape[-2], target)

@@ -11,7 +11,8 @@ import numpy as np
 from mercer._frameworks import is_tensor
 from mercer._kernels.node import Listing, Node, by_identity
 from mercer._kernels.params import Pinned
-from mercer._kernels.tokens import Stack, value_of
+from mercer._kernels.stack import Stack
+from mercer._kernels.tokens import value_of
 
 Formatter = Callable[[Any], Any]
 

@@ -15,6 +15,7 @@ from mercer._kernels.display import Formatter, as_latex, as_text, unformatted
 from mercer._kernels.node import CLASSES, Listing, Node, ask, by_identity, make, operate, view_of
 from mercer._kernels.params import Param
 from mercer._kernels.plans import Tree
+from mercer._kernels.stack import is_stack
 from mercer._kernels.tokens import Argument, function, integer, integers, numeric, value_of
 
 _leaf_view = cache(view_of)
@@ -224,6 +225,8 @@ class Expression(Node):
 
     def with_values(self, values: Any) -> Any:
         """Return a copy with other values for all of `params`, which come in one vector."""
+        if is_tensor(values) or is_stack(values):
+            raise TypeError("values must be plain numbers, got tensors: build a kernel of those")
         vector = as_real(values, "values").astype(float).reshape(-1)
         return operate("with_values", (self,), (numeric(vector, "values"),))
 

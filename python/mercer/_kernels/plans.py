@@ -11,7 +11,7 @@ from mercer import _native
 from mercer._frameworks import Parameters
 from mercer._kernels.node import Listing, Node, walk
 from mercer._kernels.params import Pinned
-from mercer._kernels.tokens import Stack
+from mercer._kernels.stack import Stack
 from mercer._program import Array, Program
 
 # core/internal/lower's registers, and its kinds of gradient.
@@ -110,7 +110,7 @@ class Tree:
             if kind is Pinned:
                 value = value.value
             elif kind is Stack:
-                self.tensors += value.items
+                self.tensors += value.tensors
                 self.stacked = True
             elif kind not in _PLAIN:
                 self.tensors.append(value)

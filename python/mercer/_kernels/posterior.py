@@ -17,12 +17,14 @@ from mercer._kernels.expression import expect
 from mercer._kernels.inputs import as_points, is_open, num_elements, together
 from mercer._kernels.kernel import Kernel
 from mercer._kernels.mean import Mean
+from mercer._kernels.stack import joined
 from mercer._kernels.tokens import Argument, integer, token_of
 from mercer.matrix import AbstractMatrix, as_matrix, dense, solve, whiten
 
 
 def _kept(value: Any, name: str) -> Any:
     """Return a copy of plain data, so that later changes to it do not matter."""
+    value = joined(value, name)
     return value if is_tensor(value) else as_real(value, name).copy()
 
 

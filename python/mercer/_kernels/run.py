@@ -11,6 +11,7 @@ from mercer._frameworks import NUMPY, framework_of
 from mercer._kernels.calls import answer, custom_kernel, name_of, rows_of
 from mercer._kernels.inputs import as_points, batch_of, differ, is_open, paired_rows, together
 from mercer._kernels.plans import NOTHING, PROBE, Request, Step, Tree, V, X, Y
+from mercer._kernels.stack import joined
 from mercer.matrix import Constant, Dense, Diagonal, LowRank, Woodbury, Zero, dense, matmul
 
 # Structured matrices need their sizes, which a graph may leave open.
@@ -28,6 +29,9 @@ class Run:
         named = {"x": x} if same else {"x": x, "y": y}
         if v is not None:
             named["v"] = v
+        for name, value in named.items():
+            if type(value) in (list, tuple):
+                named[name] = joined(value, name)
         # Inputs stay with their framework for as long as users' functions may see them.
         self.framework = framework = framework_of(*named.values())
         arrays, self.dtype = framework.convert(named, self.tree.tensors)

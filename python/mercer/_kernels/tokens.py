@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 from mercer._arrays import as_real
 from mercer._frameworks import framework_of, is_tensor
 from mercer._kernels.params import Pinned, check_vector, plain_numbers
+from mercer._kernels.stack import Stack, is_stack
 
 # An argument as a node keeps it, and its token.
 Argument = tuple[Any, str]
@@ -19,27 +20,11 @@ Argument = tuple[Any, str]
 _MOST_WHOLE = 2**53
 
 
-class Stack:
-    """A list with tensors in it. They are joined at each call, so they stay trainable."""
-
-    def __init__(self, items: Sequence[Any]) -> None:
-        self.items = tuple(items)
-
-    def __repr__(self) -> str:
-        return repr(list(self.items))
-
-    def joined(self) -> Any:
-        """Return the current values, as one tensor."""
-        framework = framework_of(*self.items)
-        items, _ = framework.convert({f"entry {k}": item for k, item in enumerate(self.items)})
-        return framework.concat([framework.reshape(item, (1,)) for item in items], 0)
-
-
 def width_of(value: Any) -> int:
     """Return how many numbers an argument holds."""
     if type(value) is Pinned:
         value = value.value
-    return len(value.items) if type(value) is Stack else math.prod(getattr(value, "shape", ()))
+    return int(math.prod(getattr(value, "shape", ())))
 
 
 def token_of(value: Any) -> str:
@@ -80,11 +65,10 @@ def numeric(value: Any, name: str) -> Argument:
     if is_tensor(value):
         framework_of(value).precision(value, name)  # type: ignore[attr-defined]
         check_vector(value.shape, name)
-    elif (kind is list or kind is tuple) and any(map(is_tensor, value)):
-        for item in value:
-            if math.prod(getattr(item, "shape", ())) != 1:
-                raise ValueError(f"{name} must hold single numbers, got shape {tuple(item.shape)}")
-        value = Stack(value)
+    elif is_stack(value):
+        value = Stack(value, name)
+        if math.prod(value.shape[1:]) != 1:
+            check_vector(value.shape, name)
     elif kind is Pinned:
         if np.ndim(value.value) > 1:
             value = replace(value, value=plain_numbers(value.value, name))
@@ -98,18 +82,21 @@ def numeric(value: Any, name: str) -> Argument:
 def table(value: Any, name: str, rows: int | None = None) -> tuple[Argument, int]:
     """Take a matrix, or a vector as a column, and count its rows."""
     plain = value.value if type(value) is Pinned else value
-    is_stack = type(plain) in (list, tuple) and any(map(is_tensor, plain))
-    if not is_stack and not is_tensor(plain):
+    if is_stack(plain):
+        plain = Stack(plain, name)
+    elif is_tensor(plain):
+        framework_of(plain).precision(plain, name)  # type: ignore[attr-defined]
+    else:
         plain = as_real(plain, name)
-    shape = (len(plain),) if is_stack else tuple(plain.shape) or (1,)
+    shape = tuple(plain.shape) or (1,)
     if len(shape) > 2 or (rows is not None and shape[0] != rows):
         wanted = "a matrix" if rows is None else f"a matrix with {rows} rows"
         raise ValueError(f"{name} must be {wanted}, got shape {shape}")
-    if is_tensor(plain):
+    if type(plain) is not np.ndarray:
         return (plain, token_of(plain)), shape[0]
     if type(value) is Pinned:
         return numeric(replace(value, value=plain_numbers(plain.ravel(), name)), name), shape[0]
-    return numeric(plain if is_stack else plain.ravel(), name), shape[0]
+    return numeric(plain.ravel(), name), shape[0]
 
 
 def integer(value: Any, name: str) -> Argument:
