@@ -17,6 +17,11 @@ func (m *machine[T]) execute(s stage) {
 		}
 		switch {
 		case v.op.elementwise():
+			if v.chain != nil {
+				for _, stored := range v.chain.stored {
+					m.slots[stored.slot] = m.buffer(stored)
+				}
+			}
 			if v.output == nil || !m.computeIntoOutput(v) {
 				dst := m.buffer(v)
 				m.elementwise(v, dst, 0)
@@ -50,6 +55,8 @@ func (m *machine[T]) elementwise(v *value, dst []T, from int) {
 		return values[from:][:len(dst)]
 	}
 	switch {
+	case v.chain != nil:
+		m.Chain(dst, from, v.chain.code, m.slots)
 	case v.op <= opCopy:
 		m.unary[v.op](dst, arg(0))
 	case v.op <= opMax:

@@ -86,7 +86,9 @@ func newSchedule(p *formula.Program, swap bool) *schedule {
 		}
 	}
 	for home := range stages {
+		s.code[home] = formChains(s.code[home], pinned)
 		s.assignBuffers(home, pinned)
+		s.code[home] = slices.DeleteFunc(s.code[home], func(v *value) bool { return v.linked })
 	}
 	return s
 }
@@ -127,7 +129,7 @@ func (s *schedule) assignBuffers(home stage, pinned map[*value]bool) {
 	free := map[int][]int{}
 	release := func(v *value) {
 		for _, arg := range v.args {
-			if arg.uses--; arg.uses == 0 && !pinned[arg] {
+			if arg.uses--; arg.uses == 0 && !pinned[arg] && !arg.transient {
 				free[arg.width] = append(free[arg.width], arg.place)
 			}
 		}
@@ -138,7 +140,7 @@ func (s *schedule) assignBuffers(home stage, pinned map[*value]bool) {
 		if v.op.elementwise() {
 			release(v)
 		}
-		if v.home == home && v.op != opStore {
+		if v.home == home && v.op != opStore && !v.transient {
 			if places := free[v.width]; len(places) > 0 {
 				v.place, free[v.width] = places[len(places)-1], places[:len(places)-1]
 			} else {

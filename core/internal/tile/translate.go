@@ -45,6 +45,10 @@ type value struct {
 	slot, place int
 	// output is the store that an element-wise value may be computed into.
 	output *value
+	// chain is set in the last value of one, and linked in the others. Of those,
+	// a transient one never leaves the registers.
+	chain             *chain
+	linked, transient bool
 }
 
 // partial reports whether v covers only one block's share of a sum.

@@ -30,6 +30,7 @@ var avx2 = instructionSet{
 		Decay:      avx2Decay32,
 		RootDecay:  avx2RootDecay32,
 		IfLess:     avx2IfLess32,
+		Chain:      avx2Chain32,
 		Uniform:    avx2Uniform32,
 		BoxMuller:  avx2BoxMuller32,
 		Sum:        avx2Sum32,
@@ -75,6 +76,7 @@ var avx2 = instructionSet{
 		Decay:      avx2Decay64,
 		RootDecay:  avx2RootDecay64,
 		IfLess:     avx2IfLess64,
+		Chain:      avx2Chain64,
 		Uniform:    avx2Uniform64,
 		BoxMuller:  avx2BoxMuller64,
 		Sum:        avx2Sum64,
@@ -245,6 +247,12 @@ func avx2IfLess32(dst []float32, a []float32, b []float32, then []float32, other
 
 //go:noescape
 func avx2IfLess64(dst []float64, a []float64, b []float64, then []float64, otherwise []float64)
+
+//go:noescape
+func avx2Chain32(dst []float32, from int, code []int, slots [][]float32)
+
+//go:noescape
+func avx2Chain64(dst []float64, from int, code []int, slots [][]float64)
 
 //go:noescape
 func avx2Uniform32(dst []float32, key uint64, stream uint64, first uint64)

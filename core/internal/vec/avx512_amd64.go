@@ -30,6 +30,7 @@ var avx512 = instructionSet{
 		Decay:      avx512Decay32,
 		RootDecay:  avx512RootDecay32,
 		IfLess:     avx512IfLess32,
+		Chain:      avx512Chain32,
 		Uniform:    avx512Uniform32,
 		BoxMuller:  avx512BoxMuller32,
 		Sum:        avx512Sum32,
@@ -75,6 +76,7 @@ var avx512 = instructionSet{
 		Decay:      avx512Decay64,
 		RootDecay:  avx512RootDecay64,
 		IfLess:     avx512IfLess64,
+		Chain:      avx512Chain64,
 		Uniform:    avx512Uniform64,
 		BoxMuller:  avx512BoxMuller64,
 		Sum:        avx512Sum64,
@@ -245,6 +247,12 @@ func avx512IfLess32(dst []float32, a []float32, b []float32, then []float32, oth
 
 //go:noescape
 func avx512IfLess64(dst []float64, a []float64, b []float64, then []float64, otherwise []float64)
+
+//go:noescape
+func avx512Chain32(dst []float32, from int, code []int, slots [][]float32)
+
+//go:noescape
+func avx512Chain64(dst []float64, from int, code []int, slots [][]float64)
 
 //go:noescape
 func avx512Uniform32(dst []float32, key uint64, stream uint64, first uint64)

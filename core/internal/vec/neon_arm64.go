@@ -30,6 +30,7 @@ var neon = instructionSet{
 		Decay:      neonDecay32,
 		RootDecay:  neonRootDecay32,
 		IfLess:     neonIfLess32,
+		Chain:      neonChain32,
 		Uniform:    neonUniform32,
 		BoxMuller:  neonBoxMuller32,
 		Sum:        neonSum32,
@@ -75,6 +76,7 @@ var neon = instructionSet{
 		Decay:      neonDecay64,
 		RootDecay:  neonRootDecay64,
 		IfLess:     neonIfLess64,
+		Chain:      neonChain64,
 		Uniform:    neonUniform64,
 		BoxMuller:  neonBoxMuller64,
 		Sum:        neonSum64,
@@ -245,6 +247,12 @@ func neonIfLess32(dst []float32, a []float32, b []float32, then []float32, other
 
 //go:noescape
 func neonIfLess64(dst []float64, a []float64, b []float64, then []float64, otherwise []float64)
+
+//go:noescape
+func neonChain32(dst []float32, from int, code []int, slots [][]float32)
+
+//go:noescape
+func neonChain64(dst []float64, from int, code []int, slots [][]float64)
 
 //go:noescape
 func neonUniform32(dst []float32, key uint64, stream uint64, first uint64)

@@ -35,6 +35,7 @@ var portable = instructionSet{
 		Decay:      portableDecay32,
 		RootDecay:  portableRootDecay32,
 		IfLess:     portableIfLess32,
+		Chain:      portableChain32,
 		Uniform:    portableUniform32,
 		BoxMuller:  portableBoxMuller32,
 		Sum:        portableSum32,
@@ -80,6 +81,7 @@ var portable = instructionSet{
 		Decay:      portableDecay64,
 		RootDecay:  portableRootDecay64,
 		IfLess:     portableIfLess64,
+		Chain:      portableChain64,
 		Uniform:    portableUniform64,
 		BoxMuller:  portableBoxMuller64,
 		Sum:        portableSum64,
@@ -2565,6 +2567,3850 @@ func portableIfLess64(dst []float64, a []float64, b []float64, then []float64, o
 		v7 = v7 + v8
 		v10 = v10 + v11
 		v14 = v14 + -1
+	}
+}
+
+func portableChain32(dst []float32, from int, code []int, slots [][]float32) {
+	v1 := int64(0)
+	v2 := int64(from)
+	v3 := int64(len(dst))
+	for v3 >= 8 {
+		v4 := float32(0)
+		v5 := float32(0)
+		v6 := float32(0)
+		v7 := float32(0)
+		v8 := float32(0)
+		v9 := float32(0)
+		v10 := float32(0)
+		v11 := float32(0)
+		v12 := int64(0)
+		v13 := int64(len(code))
+		for v12 < v13 {
+			v14 := int64(code[v12])
+			v12 = v12 + 1
+			if v14 < 8 {
+				if v14 < 4 {
+					if v14 < 2 {
+						if v14 < 1 {
+							v15 := int64(code[v12])
+							v12 = v12 + 1
+							s16 := slots[v15]
+							v16 := int64(0)
+							v17 := int64(len(slots[v15]))
+							if v17 == 1 {
+								v18 := s16[v16]
+								v4 = v18
+								v19 := s16[v16]
+								v5 = v19
+								v20 := s16[v16]
+								v6 = v20
+								v21 := s16[v16]
+								v7 = v21
+								v22 := s16[v16]
+								v8 = v22
+								v23 := s16[v16]
+								v9 = v23
+								v24 := s16[v16]
+								v10 = v24
+								v25 := s16[v16]
+								v11 = v25
+							} else {
+								v16 = v16 + v2
+								v26 := s16[v16]
+								v4 = v26
+								v27 := s16[v16+1]
+								v5 = v27
+								v28 := s16[v16+2]
+								v6 = v28
+								v29 := s16[v16+3]
+								v7 = v29
+								v30 := s16[v16+4]
+								v8 = v30
+								v31 := s16[v16+5]
+								v9 = v31
+								v32 := s16[v16+6]
+								v10 = v32
+								v33 := s16[v16+7]
+								v11 = v33
+							}
+						} else {
+							v34 := int64(code[v12])
+							v12 = v12 + 1
+							s35 := slots[v34]
+							v35 := int64(0)
+							v36 := int64(len(slots[v34]))
+							if v36 == 1 {
+								v37 := s35[v35]
+								v38 := float32(v4 * v37)
+								v4 = v38
+								v39 := s35[v35]
+								v40 := float32(v5 * v39)
+								v5 = v40
+								v41 := s35[v35]
+								v42 := float32(v6 * v41)
+								v6 = v42
+								v43 := s35[v35]
+								v44 := float32(v7 * v43)
+								v7 = v44
+								v45 := s35[v35]
+								v46 := float32(v8 * v45)
+								v8 = v46
+								v47 := s35[v35]
+								v48 := float32(v9 * v47)
+								v9 = v48
+								v49 := s35[v35]
+								v50 := float32(v10 * v49)
+								v10 = v50
+								v51 := s35[v35]
+								v52 := float32(v11 * v51)
+								v11 = v52
+							} else {
+								v35 = v35 + v2
+								v53 := s35[v35]
+								v54 := float32(v4 * v53)
+								v4 = v54
+								v55 := s35[v35+1]
+								v56 := float32(v5 * v55)
+								v5 = v56
+								v57 := s35[v35+2]
+								v58 := float32(v6 * v57)
+								v6 = v58
+								v59 := s35[v35+3]
+								v60 := float32(v7 * v59)
+								v7 = v60
+								v61 := s35[v35+4]
+								v62 := float32(v8 * v61)
+								v8 = v62
+								v63 := s35[v35+5]
+								v64 := float32(v9 * v63)
+								v9 = v64
+								v65 := s35[v35+6]
+								v66 := float32(v10 * v65)
+								v10 = v66
+								v67 := s35[v35+7]
+								v68 := float32(v11 * v67)
+								v11 = v68
+							}
+						}
+					} else {
+						if v14 < 3 {
+							v69 := int64(code[v12])
+							v12 = v12 + 1
+							s70 := slots[v69]
+							v70 := int64(0)
+							v71 := int64(len(slots[v69]))
+							if v71 == 1 {
+								v72 := s70[v70]
+								v73 := int64(code[v12])
+								v12 = v12 + 1
+								s74 := slots[v73]
+								v74 := int64(0)
+								v75 := int64(len(slots[v73]))
+								if v75 == 1 {
+									v76 := s74[v74]
+									v77 := fma32(v4, v72, v76)
+									v4 = v77
+									v78 := fma32(v5, v72, v76)
+									v5 = v78
+									v79 := fma32(v6, v72, v76)
+									v6 = v79
+									v80 := fma32(v7, v72, v76)
+									v7 = v80
+									v81 := fma32(v8, v72, v76)
+									v8 = v81
+									v82 := fma32(v9, v72, v76)
+									v9 = v82
+									v83 := fma32(v10, v72, v76)
+									v10 = v83
+									v84 := fma32(v11, v72, v76)
+									v11 = v84
+								} else {
+									v74 = v74 + v2
+									v85 := s74[v74]
+									v86 := fma32(v4, v72, v85)
+									v4 = v86
+									v87 := s74[v74+1]
+									v88 := fma32(v5, v72, v87)
+									v5 = v88
+									v89 := s74[v74+2]
+									v90 := fma32(v6, v72, v89)
+									v6 = v90
+									v91 := s74[v74+3]
+									v92 := fma32(v7, v72, v91)
+									v7 = v92
+									v93 := s74[v74+4]
+									v94 := fma32(v8, v72, v93)
+									v8 = v94
+									v95 := s74[v74+5]
+									v96 := fma32(v9, v72, v95)
+									v9 = v96
+									v97 := s74[v74+6]
+									v98 := fma32(v10, v72, v97)
+									v10 = v98
+									v99 := s74[v74+7]
+									v100 := fma32(v11, v72, v99)
+									v11 = v100
+								}
+							} else {
+								v70 = v70 + v2
+								v101 := int64(code[v12])
+								v12 = v12 + 1
+								s102 := slots[v101]
+								v102 := int64(0)
+								v103 := int64(len(slots[v101]))
+								if v103 == 1 {
+									v104 := s102[v102]
+									v105 := s70[v70]
+									v106 := fma32(v4, v105, v104)
+									v4 = v106
+									v107 := s70[v70+1]
+									v108 := fma32(v5, v107, v104)
+									v5 = v108
+									v109 := s70[v70+2]
+									v110 := fma32(v6, v109, v104)
+									v6 = v110
+									v111 := s70[v70+3]
+									v112 := fma32(v7, v111, v104)
+									v7 = v112
+									v113 := s70[v70+4]
+									v114 := fma32(v8, v113, v104)
+									v8 = v114
+									v115 := s70[v70+5]
+									v116 := fma32(v9, v115, v104)
+									v9 = v116
+									v117 := s70[v70+6]
+									v118 := fma32(v10, v117, v104)
+									v10 = v118
+									v119 := s70[v70+7]
+									v120 := fma32(v11, v119, v104)
+									v11 = v120
+								} else {
+									v102 = v102 + v2
+									v121 := s70[v70]
+									v122 := s102[v102]
+									v123 := fma32(v4, v121, v122)
+									v4 = v123
+									v124 := s70[v70+1]
+									v125 := s102[v102+1]
+									v126 := fma32(v5, v124, v125)
+									v5 = v126
+									v127 := s70[v70+2]
+									v128 := s102[v102+2]
+									v129 := fma32(v6, v127, v128)
+									v6 = v129
+									v130 := s70[v70+3]
+									v131 := s102[v102+3]
+									v132 := fma32(v7, v130, v131)
+									v7 = v132
+									v133 := s70[v70+4]
+									v134 := s102[v102+4]
+									v135 := fma32(v8, v133, v134)
+									v8 = v135
+									v136 := s70[v70+5]
+									v137 := s102[v102+5]
+									v138 := fma32(v9, v136, v137)
+									v9 = v138
+									v139 := s70[v70+6]
+									v140 := s102[v102+6]
+									v141 := fma32(v10, v139, v140)
+									v10 = v141
+									v142 := s70[v70+7]
+									v143 := s102[v102+7]
+									v144 := fma32(v11, v142, v143)
+									v11 = v144
+								}
+							}
+						} else {
+							v145 := int64(code[v12])
+							v12 = v12 + 1
+							s146 := slots[v145]
+							v146 := int64(0)
+							v147 := int64(len(slots[v145]))
+							if v147 == 1 {
+								v148 := s146[v146]
+								v149 := int64(code[v12])
+								v12 = v12 + 1
+								s150 := slots[v149]
+								v150 := int64(0)
+								v151 := int64(len(slots[v149]))
+								if v151 == 1 {
+									v152 := s150[v150]
+									v153 := fma32(v148, v152, v4)
+									v4 = v153
+									v154 := fma32(v148, v152, v5)
+									v5 = v154
+									v155 := fma32(v148, v152, v6)
+									v6 = v155
+									v156 := fma32(v148, v152, v7)
+									v7 = v156
+									v157 := fma32(v148, v152, v8)
+									v8 = v157
+									v158 := fma32(v148, v152, v9)
+									v9 = v158
+									v159 := fma32(v148, v152, v10)
+									v10 = v159
+									v160 := fma32(v148, v152, v11)
+									v11 = v160
+								} else {
+									v150 = v150 + v2
+									v161 := s150[v150]
+									v162 := fma32(v148, v161, v4)
+									v4 = v162
+									v163 := s150[v150+1]
+									v164 := fma32(v148, v163, v5)
+									v5 = v164
+									v165 := s150[v150+2]
+									v166 := fma32(v148, v165, v6)
+									v6 = v166
+									v167 := s150[v150+3]
+									v168 := fma32(v148, v167, v7)
+									v7 = v168
+									v169 := s150[v150+4]
+									v170 := fma32(v148, v169, v8)
+									v8 = v170
+									v171 := s150[v150+5]
+									v172 := fma32(v148, v171, v9)
+									v9 = v172
+									v173 := s150[v150+6]
+									v174 := fma32(v148, v173, v10)
+									v10 = v174
+									v175 := s150[v150+7]
+									v176 := fma32(v148, v175, v11)
+									v11 = v176
+								}
+							} else {
+								v146 = v146 + v2
+								v177 := int64(code[v12])
+								v12 = v12 + 1
+								s178 := slots[v177]
+								v178 := int64(0)
+								v179 := int64(len(slots[v177]))
+								if v179 == 1 {
+									v180 := s178[v178]
+									v181 := s146[v146]
+									v182 := fma32(v181, v180, v4)
+									v4 = v182
+									v183 := s146[v146+1]
+									v184 := fma32(v183, v180, v5)
+									v5 = v184
+									v185 := s146[v146+2]
+									v186 := fma32(v185, v180, v6)
+									v6 = v186
+									v187 := s146[v146+3]
+									v188 := fma32(v187, v180, v7)
+									v7 = v188
+									v189 := s146[v146+4]
+									v190 := fma32(v189, v180, v8)
+									v8 = v190
+									v191 := s146[v146+5]
+									v192 := fma32(v191, v180, v9)
+									v9 = v192
+									v193 := s146[v146+6]
+									v194 := fma32(v193, v180, v10)
+									v10 = v194
+									v195 := s146[v146+7]
+									v196 := fma32(v195, v180, v11)
+									v11 = v196
+								} else {
+									v178 = v178 + v2
+									v197 := s146[v146]
+									v198 := s178[v178]
+									v199 := fma32(v197, v198, v4)
+									v4 = v199
+									v200 := s146[v146+1]
+									v201 := s178[v178+1]
+									v202 := fma32(v200, v201, v5)
+									v5 = v202
+									v203 := s146[v146+2]
+									v204 := s178[v178+2]
+									v205 := fma32(v203, v204, v6)
+									v6 = v205
+									v206 := s146[v146+3]
+									v207 := s178[v178+3]
+									v208 := fma32(v206, v207, v7)
+									v7 = v208
+									v209 := s146[v146+4]
+									v210 := s178[v178+4]
+									v211 := fma32(v209, v210, v8)
+									v8 = v211
+									v212 := s146[v146+5]
+									v213 := s178[v178+5]
+									v214 := fma32(v212, v213, v9)
+									v9 = v214
+									v215 := s146[v146+6]
+									v216 := s178[v178+6]
+									v217 := fma32(v215, v216, v10)
+									v10 = v217
+									v218 := s146[v146+7]
+									v219 := s178[v178+7]
+									v220 := fma32(v218, v219, v11)
+									v11 = v220
+								}
+							}
+						}
+					}
+				} else {
+					if v14 < 6 {
+						if v14 < 5 {
+							v221 := int64(code[v12])
+							v12 = v12 + 1
+							s222 := slots[v221]
+							v222 := int64(0)
+							v223 := int64(len(slots[v221]))
+							if v223 == 1 {
+								v224 := s222[v222]
+								v225 := v4 + v224
+								v4 = v225
+								v226 := s222[v222]
+								v227 := v5 + v226
+								v5 = v227
+								v228 := s222[v222]
+								v229 := v6 + v228
+								v6 = v229
+								v230 := s222[v222]
+								v231 := v7 + v230
+								v7 = v231
+								v232 := s222[v222]
+								v233 := v8 + v232
+								v8 = v233
+								v234 := s222[v222]
+								v235 := v9 + v234
+								v9 = v235
+								v236 := s222[v222]
+								v237 := v10 + v236
+								v10 = v237
+								v238 := s222[v222]
+								v239 := v11 + v238
+								v11 = v239
+							} else {
+								v222 = v222 + v2
+								v240 := s222[v222]
+								v241 := v4 + v240
+								v4 = v241
+								v242 := s222[v222+1]
+								v243 := v5 + v242
+								v5 = v243
+								v244 := s222[v222+2]
+								v245 := v6 + v244
+								v6 = v245
+								v246 := s222[v222+3]
+								v247 := v7 + v246
+								v7 = v247
+								v248 := s222[v222+4]
+								v249 := v8 + v248
+								v8 = v249
+								v250 := s222[v222+5]
+								v251 := v9 + v250
+								v9 = v251
+								v252 := s222[v222+6]
+								v253 := v10 + v252
+								v10 = v253
+								v254 := s222[v222+7]
+								v255 := v11 + v254
+								v11 = v255
+							}
+						} else {
+							v256 := int64(code[v12])
+							v12 = v12 + 1
+							s257 := slots[v256]
+							v257 := int64(0)
+							v258 := int64(len(slots[v256]))
+							if v258 == 1 {
+								v259 := s257[v257]
+								v260 := v4 - v259
+								v4 = v260
+								v261 := s257[v257]
+								v262 := v5 - v261
+								v5 = v262
+								v263 := s257[v257]
+								v264 := v6 - v263
+								v6 = v264
+								v265 := s257[v257]
+								v266 := v7 - v265
+								v7 = v266
+								v267 := s257[v257]
+								v268 := v8 - v267
+								v8 = v268
+								v269 := s257[v257]
+								v270 := v9 - v269
+								v9 = v270
+								v271 := s257[v257]
+								v272 := v10 - v271
+								v10 = v272
+								v273 := s257[v257]
+								v274 := v11 - v273
+								v11 = v274
+							} else {
+								v257 = v257 + v2
+								v275 := s257[v257]
+								v276 := v4 - v275
+								v4 = v276
+								v277 := s257[v257+1]
+								v278 := v5 - v277
+								v5 = v278
+								v279 := s257[v257+2]
+								v280 := v6 - v279
+								v6 = v280
+								v281 := s257[v257+3]
+								v282 := v7 - v281
+								v7 = v282
+								v283 := s257[v257+4]
+								v284 := v8 - v283
+								v8 = v284
+								v285 := s257[v257+5]
+								v286 := v9 - v285
+								v9 = v286
+								v287 := s257[v257+6]
+								v288 := v10 - v287
+								v10 = v288
+								v289 := s257[v257+7]
+								v290 := v11 - v289
+								v11 = v290
+							}
+						}
+					} else {
+						if v14 < 7 {
+							v291 := int64(code[v12])
+							v12 = v12 + 1
+							s292 := slots[v291]
+							v292 := int64(0)
+							v293 := int64(len(slots[v291]))
+							if v293 == 1 {
+								v294 := s292[v292]
+								v295 := v294 - v4
+								v4 = v295
+								v296 := s292[v292]
+								v297 := v296 - v5
+								v5 = v297
+								v298 := s292[v292]
+								v299 := v298 - v6
+								v6 = v299
+								v300 := s292[v292]
+								v301 := v300 - v7
+								v7 = v301
+								v302 := s292[v292]
+								v303 := v302 - v8
+								v8 = v303
+								v304 := s292[v292]
+								v305 := v304 - v9
+								v9 = v305
+								v306 := s292[v292]
+								v307 := v306 - v10
+								v10 = v307
+								v308 := s292[v292]
+								v309 := v308 - v11
+								v11 = v309
+							} else {
+								v292 = v292 + v2
+								v310 := s292[v292]
+								v311 := v310 - v4
+								v4 = v311
+								v312 := s292[v292+1]
+								v313 := v312 - v5
+								v5 = v313
+								v314 := s292[v292+2]
+								v315 := v314 - v6
+								v6 = v315
+								v316 := s292[v292+3]
+								v317 := v316 - v7
+								v7 = v317
+								v318 := s292[v292+4]
+								v319 := v318 - v8
+								v8 = v319
+								v320 := s292[v292+5]
+								v321 := v320 - v9
+								v9 = v321
+								v322 := s292[v292+6]
+								v323 := v322 - v10
+								v10 = v323
+								v324 := s292[v292+7]
+								v325 := v324 - v11
+								v11 = v325
+							}
+						} else {
+							v326 := float32(v4 * v4)
+							v4 = v326
+							v327 := float32(v5 * v5)
+							v5 = v327
+							v328 := float32(v6 * v6)
+							v6 = v328
+							v329 := float32(v7 * v7)
+							v7 = v329
+							v330 := float32(v8 * v8)
+							v8 = v330
+							v331 := float32(v9 * v9)
+							v9 = v331
+							v332 := float32(v10 * v10)
+							v10 = v332
+							v333 := float32(v11 * v11)
+							v11 = v333
+						}
+					}
+				}
+			} else {
+				if v14 < 12 {
+					if v14 < 10 {
+						if v14 < 9 {
+							v334 := int64(code[v12])
+							v12 = v12 + 1
+							s335 := slots[v334]
+							v335 := int64(0)
+							v336 := int64(len(slots[v334]))
+							if v336 == 1 {
+								v337 := s335[v335]
+								v338 := v4 / v337
+								v4 = v338
+								v339 := s335[v335]
+								v340 := v5 / v339
+								v5 = v340
+								v341 := s335[v335]
+								v342 := v6 / v341
+								v6 = v342
+								v343 := s335[v335]
+								v344 := v7 / v343
+								v7 = v344
+								v345 := s335[v335]
+								v346 := v8 / v345
+								v8 = v346
+								v347 := s335[v335]
+								v348 := v9 / v347
+								v9 = v348
+								v349 := s335[v335]
+								v350 := v10 / v349
+								v10 = v350
+								v351 := s335[v335]
+								v352 := v11 / v351
+								v11 = v352
+							} else {
+								v335 = v335 + v2
+								v353 := s335[v335]
+								v354 := v4 / v353
+								v4 = v354
+								v355 := s335[v335+1]
+								v356 := v5 / v355
+								v5 = v356
+								v357 := s335[v335+2]
+								v358 := v6 / v357
+								v6 = v358
+								v359 := s335[v335+3]
+								v360 := v7 / v359
+								v7 = v360
+								v361 := s335[v335+4]
+								v362 := v8 / v361
+								v8 = v362
+								v363 := s335[v335+5]
+								v364 := v9 / v363
+								v9 = v364
+								v365 := s335[v335+6]
+								v366 := v10 / v365
+								v10 = v366
+								v367 := s335[v335+7]
+								v368 := v11 / v367
+								v11 = v368
+							}
+						} else {
+							v369 := int64(code[v12])
+							v12 = v12 + 1
+							s370 := slots[v369]
+							v370 := int64(0)
+							v371 := int64(len(slots[v369]))
+							if v371 == 1 {
+								v372 := s370[v370]
+								v373 := v372 / v4
+								v4 = v373
+								v374 := s370[v370]
+								v375 := v374 / v5
+								v5 = v375
+								v376 := s370[v370]
+								v377 := v376 / v6
+								v6 = v377
+								v378 := s370[v370]
+								v379 := v378 / v7
+								v7 = v379
+								v380 := s370[v370]
+								v381 := v380 / v8
+								v8 = v381
+								v382 := s370[v370]
+								v383 := v382 / v9
+								v9 = v383
+								v384 := s370[v370]
+								v385 := v384 / v10
+								v10 = v385
+								v386 := s370[v370]
+								v387 := v386 / v11
+								v11 = v387
+							} else {
+								v370 = v370 + v2
+								v388 := s370[v370]
+								v389 := v388 / v4
+								v4 = v389
+								v390 := s370[v370+1]
+								v391 := v390 / v5
+								v5 = v391
+								v392 := s370[v370+2]
+								v393 := v392 / v6
+								v6 = v393
+								v394 := s370[v370+3]
+								v395 := v394 / v7
+								v7 = v395
+								v396 := s370[v370+4]
+								v397 := v396 / v8
+								v8 = v397
+								v398 := s370[v370+5]
+								v399 := v398 / v9
+								v9 = v399
+								v400 := s370[v370+6]
+								v401 := v400 / v10
+								v10 = v401
+								v402 := s370[v370+7]
+								v403 := v402 / v11
+								v11 = v403
+							}
+						}
+					} else {
+						if v14 < 11 {
+							v404 := int64(code[v12])
+							v12 = v12 + 1
+							s405 := slots[v404]
+							v405 := int64(0)
+							v406 := int64(len(slots[v404]))
+							if v406 == 1 {
+								v407 := s405[v405]
+								v408 := choose(v4 > v407, v407, v4)
+								v409 := choose(v407 > v4, v4, v407)
+								v410 := math.Float32bits(v408) | math.Float32bits(v409)
+								v4 = math.Float32frombits(v410)
+								v411 := s405[v405]
+								v412 := choose(v5 > v411, v411, v5)
+								v413 := choose(v411 > v5, v5, v411)
+								v414 := math.Float32bits(v412) | math.Float32bits(v413)
+								v5 = math.Float32frombits(v414)
+								v415 := s405[v405]
+								v416 := choose(v6 > v415, v415, v6)
+								v417 := choose(v415 > v6, v6, v415)
+								v418 := math.Float32bits(v416) | math.Float32bits(v417)
+								v6 = math.Float32frombits(v418)
+								v419 := s405[v405]
+								v420 := choose(v7 > v419, v419, v7)
+								v421 := choose(v419 > v7, v7, v419)
+								v422 := math.Float32bits(v420) | math.Float32bits(v421)
+								v7 = math.Float32frombits(v422)
+								v423 := s405[v405]
+								v424 := choose(v8 > v423, v423, v8)
+								v425 := choose(v423 > v8, v8, v423)
+								v426 := math.Float32bits(v424) | math.Float32bits(v425)
+								v8 = math.Float32frombits(v426)
+								v427 := s405[v405]
+								v428 := choose(v9 > v427, v427, v9)
+								v429 := choose(v427 > v9, v9, v427)
+								v430 := math.Float32bits(v428) | math.Float32bits(v429)
+								v9 = math.Float32frombits(v430)
+								v431 := s405[v405]
+								v432 := choose(v10 > v431, v431, v10)
+								v433 := choose(v431 > v10, v10, v431)
+								v434 := math.Float32bits(v432) | math.Float32bits(v433)
+								v10 = math.Float32frombits(v434)
+								v435 := s405[v405]
+								v436 := choose(v11 > v435, v435, v11)
+								v437 := choose(v435 > v11, v11, v435)
+								v438 := math.Float32bits(v436) | math.Float32bits(v437)
+								v11 = math.Float32frombits(v438)
+							} else {
+								v405 = v405 + v2
+								v439 := s405[v405]
+								v440 := choose(v4 > v439, v439, v4)
+								v441 := choose(v439 > v4, v4, v439)
+								v442 := math.Float32bits(v440) | math.Float32bits(v441)
+								v4 = math.Float32frombits(v442)
+								v443 := s405[v405+1]
+								v444 := choose(v5 > v443, v443, v5)
+								v445 := choose(v443 > v5, v5, v443)
+								v446 := math.Float32bits(v444) | math.Float32bits(v445)
+								v5 = math.Float32frombits(v446)
+								v447 := s405[v405+2]
+								v448 := choose(v6 > v447, v447, v6)
+								v449 := choose(v447 > v6, v6, v447)
+								v450 := math.Float32bits(v448) | math.Float32bits(v449)
+								v6 = math.Float32frombits(v450)
+								v451 := s405[v405+3]
+								v452 := choose(v7 > v451, v451, v7)
+								v453 := choose(v451 > v7, v7, v451)
+								v454 := math.Float32bits(v452) | math.Float32bits(v453)
+								v7 = math.Float32frombits(v454)
+								v455 := s405[v405+4]
+								v456 := choose(v8 > v455, v455, v8)
+								v457 := choose(v455 > v8, v8, v455)
+								v458 := math.Float32bits(v456) | math.Float32bits(v457)
+								v8 = math.Float32frombits(v458)
+								v459 := s405[v405+5]
+								v460 := choose(v9 > v459, v459, v9)
+								v461 := choose(v459 > v9, v9, v459)
+								v462 := math.Float32bits(v460) | math.Float32bits(v461)
+								v9 = math.Float32frombits(v462)
+								v463 := s405[v405+6]
+								v464 := choose(v10 > v463, v463, v10)
+								v465 := choose(v463 > v10, v10, v463)
+								v466 := math.Float32bits(v464) | math.Float32bits(v465)
+								v10 = math.Float32frombits(v466)
+								v467 := s405[v405+7]
+								v468 := choose(v11 > v467, v467, v11)
+								v469 := choose(v467 > v11, v11, v467)
+								v470 := math.Float32bits(v468) | math.Float32bits(v469)
+								v11 = math.Float32frombits(v470)
+							}
+						} else {
+							v471 := int64(code[v12])
+							v12 = v12 + 1
+							s472 := slots[v471]
+							v472 := int64(0)
+							v473 := int64(len(slots[v471]))
+							if v473 == 1 {
+								v474 := s472[v472]
+								v475 := uint32(0x80000000)
+								v476 := math.Float32bits(v4) ^ v475
+								v477 := uint32(0x80000000)
+								v478 := math.Float32bits(v474) ^ v477
+								v479 := choose(math.Float32frombits(v476) > math.Float32frombits(v478), math.Float32frombits(v478), math.Float32frombits(v476))
+								v480 := choose(math.Float32frombits(v478) > math.Float32frombits(v476), math.Float32frombits(v476), math.Float32frombits(v478))
+								v481 := math.Float32bits(v479) | math.Float32bits(v480)
+								v482 := uint32(0x80000000)
+								v483 := v481 ^ v482
+								v4 = math.Float32frombits(v483)
+								v484 := s472[v472]
+								v485 := uint32(0x80000000)
+								v486 := math.Float32bits(v5) ^ v485
+								v487 := uint32(0x80000000)
+								v488 := math.Float32bits(v484) ^ v487
+								v489 := choose(math.Float32frombits(v486) > math.Float32frombits(v488), math.Float32frombits(v488), math.Float32frombits(v486))
+								v490 := choose(math.Float32frombits(v488) > math.Float32frombits(v486), math.Float32frombits(v486), math.Float32frombits(v488))
+								v491 := math.Float32bits(v489) | math.Float32bits(v490)
+								v492 := uint32(0x80000000)
+								v493 := v491 ^ v492
+								v5 = math.Float32frombits(v493)
+								v494 := s472[v472]
+								v495 := uint32(0x80000000)
+								v496 := math.Float32bits(v6) ^ v495
+								v497 := uint32(0x80000000)
+								v498 := math.Float32bits(v494) ^ v497
+								v499 := choose(math.Float32frombits(v496) > math.Float32frombits(v498), math.Float32frombits(v498), math.Float32frombits(v496))
+								v500 := choose(math.Float32frombits(v498) > math.Float32frombits(v496), math.Float32frombits(v496), math.Float32frombits(v498))
+								v501 := math.Float32bits(v499) | math.Float32bits(v500)
+								v502 := uint32(0x80000000)
+								v503 := v501 ^ v502
+								v6 = math.Float32frombits(v503)
+								v504 := s472[v472]
+								v505 := uint32(0x80000000)
+								v506 := math.Float32bits(v7) ^ v505
+								v507 := uint32(0x80000000)
+								v508 := math.Float32bits(v504) ^ v507
+								v509 := choose(math.Float32frombits(v506) > math.Float32frombits(v508), math.Float32frombits(v508), math.Float32frombits(v506))
+								v510 := choose(math.Float32frombits(v508) > math.Float32frombits(v506), math.Float32frombits(v506), math.Float32frombits(v508))
+								v511 := math.Float32bits(v509) | math.Float32bits(v510)
+								v512 := uint32(0x80000000)
+								v513 := v511 ^ v512
+								v7 = math.Float32frombits(v513)
+								v514 := s472[v472]
+								v515 := uint32(0x80000000)
+								v516 := math.Float32bits(v8) ^ v515
+								v517 := uint32(0x80000000)
+								v518 := math.Float32bits(v514) ^ v517
+								v519 := choose(math.Float32frombits(v516) > math.Float32frombits(v518), math.Float32frombits(v518), math.Float32frombits(v516))
+								v520 := choose(math.Float32frombits(v518) > math.Float32frombits(v516), math.Float32frombits(v516), math.Float32frombits(v518))
+								v521 := math.Float32bits(v519) | math.Float32bits(v520)
+								v522 := uint32(0x80000000)
+								v523 := v521 ^ v522
+								v8 = math.Float32frombits(v523)
+								v524 := s472[v472]
+								v525 := uint32(0x80000000)
+								v526 := math.Float32bits(v9) ^ v525
+								v527 := uint32(0x80000000)
+								v528 := math.Float32bits(v524) ^ v527
+								v529 := choose(math.Float32frombits(v526) > math.Float32frombits(v528), math.Float32frombits(v528), math.Float32frombits(v526))
+								v530 := choose(math.Float32frombits(v528) > math.Float32frombits(v526), math.Float32frombits(v526), math.Float32frombits(v528))
+								v531 := math.Float32bits(v529) | math.Float32bits(v530)
+								v532 := uint32(0x80000000)
+								v533 := v531 ^ v532
+								v9 = math.Float32frombits(v533)
+								v534 := s472[v472]
+								v535 := uint32(0x80000000)
+								v536 := math.Float32bits(v10) ^ v535
+								v537 := uint32(0x80000000)
+								v538 := math.Float32bits(v534) ^ v537
+								v539 := choose(math.Float32frombits(v536) > math.Float32frombits(v538), math.Float32frombits(v538), math.Float32frombits(v536))
+								v540 := choose(math.Float32frombits(v538) > math.Float32frombits(v536), math.Float32frombits(v536), math.Float32frombits(v538))
+								v541 := math.Float32bits(v539) | math.Float32bits(v540)
+								v542 := uint32(0x80000000)
+								v543 := v541 ^ v542
+								v10 = math.Float32frombits(v543)
+								v544 := s472[v472]
+								v545 := uint32(0x80000000)
+								v546 := math.Float32bits(v11) ^ v545
+								v547 := uint32(0x80000000)
+								v548 := math.Float32bits(v544) ^ v547
+								v549 := choose(math.Float32frombits(v546) > math.Float32frombits(v548), math.Float32frombits(v548), math.Float32frombits(v546))
+								v550 := choose(math.Float32frombits(v548) > math.Float32frombits(v546), math.Float32frombits(v546), math.Float32frombits(v548))
+								v551 := math.Float32bits(v549) | math.Float32bits(v550)
+								v552 := uint32(0x80000000)
+								v553 := v551 ^ v552
+								v11 = math.Float32frombits(v553)
+							} else {
+								v472 = v472 + v2
+								v554 := s472[v472]
+								v555 := uint32(0x80000000)
+								v556 := math.Float32bits(v4) ^ v555
+								v557 := uint32(0x80000000)
+								v558 := math.Float32bits(v554) ^ v557
+								v559 := choose(math.Float32frombits(v556) > math.Float32frombits(v558), math.Float32frombits(v558), math.Float32frombits(v556))
+								v560 := choose(math.Float32frombits(v558) > math.Float32frombits(v556), math.Float32frombits(v556), math.Float32frombits(v558))
+								v561 := math.Float32bits(v559) | math.Float32bits(v560)
+								v562 := uint32(0x80000000)
+								v563 := v561 ^ v562
+								v4 = math.Float32frombits(v563)
+								v564 := s472[v472+1]
+								v565 := uint32(0x80000000)
+								v566 := math.Float32bits(v5) ^ v565
+								v567 := uint32(0x80000000)
+								v568 := math.Float32bits(v564) ^ v567
+								v569 := choose(math.Float32frombits(v566) > math.Float32frombits(v568), math.Float32frombits(v568), math.Float32frombits(v566))
+								v570 := choose(math.Float32frombits(v568) > math.Float32frombits(v566), math.Float32frombits(v566), math.Float32frombits(v568))
+								v571 := math.Float32bits(v569) | math.Float32bits(v570)
+								v572 := uint32(0x80000000)
+								v573 := v571 ^ v572
+								v5 = math.Float32frombits(v573)
+								v574 := s472[v472+2]
+								v575 := uint32(0x80000000)
+								v576 := math.Float32bits(v6) ^ v575
+								v577 := uint32(0x80000000)
+								v578 := math.Float32bits(v574) ^ v577
+								v579 := choose(math.Float32frombits(v576) > math.Float32frombits(v578), math.Float32frombits(v578), math.Float32frombits(v576))
+								v580 := choose(math.Float32frombits(v578) > math.Float32frombits(v576), math.Float32frombits(v576), math.Float32frombits(v578))
+								v581 := math.Float32bits(v579) | math.Float32bits(v580)
+								v582 := uint32(0x80000000)
+								v583 := v581 ^ v582
+								v6 = math.Float32frombits(v583)
+								v584 := s472[v472+3]
+								v585 := uint32(0x80000000)
+								v586 := math.Float32bits(v7) ^ v585
+								v587 := uint32(0x80000000)
+								v588 := math.Float32bits(v584) ^ v587
+								v589 := choose(math.Float32frombits(v586) > math.Float32frombits(v588), math.Float32frombits(v588), math.Float32frombits(v586))
+								v590 := choose(math.Float32frombits(v588) > math.Float32frombits(v586), math.Float32frombits(v586), math.Float32frombits(v588))
+								v591 := math.Float32bits(v589) | math.Float32bits(v590)
+								v592 := uint32(0x80000000)
+								v593 := v591 ^ v592
+								v7 = math.Float32frombits(v593)
+								v594 := s472[v472+4]
+								v595 := uint32(0x80000000)
+								v596 := math.Float32bits(v8) ^ v595
+								v597 := uint32(0x80000000)
+								v598 := math.Float32bits(v594) ^ v597
+								v599 := choose(math.Float32frombits(v596) > math.Float32frombits(v598), math.Float32frombits(v598), math.Float32frombits(v596))
+								v600 := choose(math.Float32frombits(v598) > math.Float32frombits(v596), math.Float32frombits(v596), math.Float32frombits(v598))
+								v601 := math.Float32bits(v599) | math.Float32bits(v600)
+								v602 := uint32(0x80000000)
+								v603 := v601 ^ v602
+								v8 = math.Float32frombits(v603)
+								v604 := s472[v472+5]
+								v605 := uint32(0x80000000)
+								v606 := math.Float32bits(v9) ^ v605
+								v607 := uint32(0x80000000)
+								v608 := math.Float32bits(v604) ^ v607
+								v609 := choose(math.Float32frombits(v606) > math.Float32frombits(v608), math.Float32frombits(v608), math.Float32frombits(v606))
+								v610 := choose(math.Float32frombits(v608) > math.Float32frombits(v606), math.Float32frombits(v606), math.Float32frombits(v608))
+								v611 := math.Float32bits(v609) | math.Float32bits(v610)
+								v612 := uint32(0x80000000)
+								v613 := v611 ^ v612
+								v9 = math.Float32frombits(v613)
+								v614 := s472[v472+6]
+								v615 := uint32(0x80000000)
+								v616 := math.Float32bits(v10) ^ v615
+								v617 := uint32(0x80000000)
+								v618 := math.Float32bits(v614) ^ v617
+								v619 := choose(math.Float32frombits(v616) > math.Float32frombits(v618), math.Float32frombits(v618), math.Float32frombits(v616))
+								v620 := choose(math.Float32frombits(v618) > math.Float32frombits(v616), math.Float32frombits(v616), math.Float32frombits(v618))
+								v621 := math.Float32bits(v619) | math.Float32bits(v620)
+								v622 := uint32(0x80000000)
+								v623 := v621 ^ v622
+								v10 = math.Float32frombits(v623)
+								v624 := s472[v472+7]
+								v625 := uint32(0x80000000)
+								v626 := math.Float32bits(v11) ^ v625
+								v627 := uint32(0x80000000)
+								v628 := math.Float32bits(v624) ^ v627
+								v629 := choose(math.Float32frombits(v626) > math.Float32frombits(v628), math.Float32frombits(v628), math.Float32frombits(v626))
+								v630 := choose(math.Float32frombits(v628) > math.Float32frombits(v626), math.Float32frombits(v626), math.Float32frombits(v628))
+								v631 := math.Float32bits(v629) | math.Float32bits(v630)
+								v632 := uint32(0x80000000)
+								v633 := v631 ^ v632
+								v11 = math.Float32frombits(v633)
+							}
+						}
+					}
+				} else {
+					if v14 < 14 {
+						if v14 < 13 {
+							v634 := uint32(0x7fffffff)
+							v635 := math.Float32bits(v4) & v634
+							v4 = math.Float32frombits(v635)
+							v636 := uint32(0x7fffffff)
+							v637 := math.Float32bits(v5) & v636
+							v5 = math.Float32frombits(v637)
+							v638 := uint32(0x7fffffff)
+							v639 := math.Float32bits(v6) & v638
+							v6 = math.Float32frombits(v639)
+							v640 := uint32(0x7fffffff)
+							v641 := math.Float32bits(v7) & v640
+							v7 = math.Float32frombits(v641)
+							v642 := uint32(0x7fffffff)
+							v643 := math.Float32bits(v8) & v642
+							v8 = math.Float32frombits(v643)
+							v644 := uint32(0x7fffffff)
+							v645 := math.Float32bits(v9) & v644
+							v9 = math.Float32frombits(v645)
+							v646 := uint32(0x7fffffff)
+							v647 := math.Float32bits(v10) & v646
+							v10 = math.Float32frombits(v647)
+							v648 := uint32(0x7fffffff)
+							v649 := math.Float32bits(v11) & v648
+							v11 = math.Float32frombits(v649)
+						} else {
+							v650 := float32(math.RoundToEven(float64(v4)))
+							v4 = v650
+							v651 := float32(math.RoundToEven(float64(v5)))
+							v5 = v651
+							v652 := float32(math.RoundToEven(float64(v6)))
+							v6 = v652
+							v653 := float32(math.RoundToEven(float64(v7)))
+							v7 = v653
+							v654 := float32(math.RoundToEven(float64(v8)))
+							v8 = v654
+							v655 := float32(math.RoundToEven(float64(v9)))
+							v9 = v655
+							v656 := float32(math.RoundToEven(float64(v10)))
+							v10 = v656
+							v657 := float32(math.RoundToEven(float64(v11)))
+							v11 = v657
+						}
+					} else {
+						if v14 < 15 {
+							v658 := int64(code[v12])
+							v12 = v12 + 1
+							s659 := slots[v658]
+							v659 := int64(0)
+							v660 := int64(len(slots[v658]))
+							if v660 == 1 {
+								v661 := int64(code[v12])
+								v12 = v12 + 1
+								s662 := slots[v661]
+								v662 := int64(0)
+								v663 := int64(len(slots[v661]))
+								if v663 == 1 {
+									v664 := int64(code[v12])
+									v12 = v12 + 1
+									s665 := slots[v664]
+									v665 := int64(0)
+									v666 := int64(len(slots[v664]))
+									if v666 == 1 {
+										v667 := s659[v659]
+										v668 := v4 < v667
+										v669 := s662[v662]
+										v670 := s665[v665]
+										v671 := choose(v668, v669, v670)
+										v4 = v671
+										v672 := s659[v659]
+										v673 := v5 < v672
+										v674 := s662[v662]
+										v675 := s665[v665]
+										v676 := choose(v673, v674, v675)
+										v5 = v676
+										v677 := s659[v659]
+										v678 := v6 < v677
+										v679 := s662[v662]
+										v680 := s665[v665]
+										v681 := choose(v678, v679, v680)
+										v6 = v681
+										v682 := s659[v659]
+										v683 := v7 < v682
+										v684 := s662[v662]
+										v685 := s665[v665]
+										v686 := choose(v683, v684, v685)
+										v7 = v686
+										v687 := s659[v659]
+										v688 := v8 < v687
+										v689 := s662[v662]
+										v690 := s665[v665]
+										v691 := choose(v688, v689, v690)
+										v8 = v691
+										v692 := s659[v659]
+										v693 := v9 < v692
+										v694 := s662[v662]
+										v695 := s665[v665]
+										v696 := choose(v693, v694, v695)
+										v9 = v696
+										v697 := s659[v659]
+										v698 := v10 < v697
+										v699 := s662[v662]
+										v700 := s665[v665]
+										v701 := choose(v698, v699, v700)
+										v10 = v701
+										v702 := s659[v659]
+										v703 := v11 < v702
+										v704 := s662[v662]
+										v705 := s665[v665]
+										v706 := choose(v703, v704, v705)
+										v11 = v706
+									} else {
+										v665 = v665 + v2
+										v707 := s659[v659]
+										v708 := v4 < v707
+										v709 := s662[v662]
+										v710 := s665[v665]
+										v711 := choose(v708, v709, v710)
+										v4 = v711
+										v712 := s659[v659]
+										v713 := v5 < v712
+										v714 := s662[v662]
+										v715 := s665[v665+1]
+										v716 := choose(v713, v714, v715)
+										v5 = v716
+										v717 := s659[v659]
+										v718 := v6 < v717
+										v719 := s662[v662]
+										v720 := s665[v665+2]
+										v721 := choose(v718, v719, v720)
+										v6 = v721
+										v722 := s659[v659]
+										v723 := v7 < v722
+										v724 := s662[v662]
+										v725 := s665[v665+3]
+										v726 := choose(v723, v724, v725)
+										v7 = v726
+										v727 := s659[v659]
+										v728 := v8 < v727
+										v729 := s662[v662]
+										v730 := s665[v665+4]
+										v731 := choose(v728, v729, v730)
+										v8 = v731
+										v732 := s659[v659]
+										v733 := v9 < v732
+										v734 := s662[v662]
+										v735 := s665[v665+5]
+										v736 := choose(v733, v734, v735)
+										v9 = v736
+										v737 := s659[v659]
+										v738 := v10 < v737
+										v739 := s662[v662]
+										v740 := s665[v665+6]
+										v741 := choose(v738, v739, v740)
+										v10 = v741
+										v742 := s659[v659]
+										v743 := v11 < v742
+										v744 := s662[v662]
+										v745 := s665[v665+7]
+										v746 := choose(v743, v744, v745)
+										v11 = v746
+									}
+								} else {
+									v662 = v662 + v2
+									v747 := int64(code[v12])
+									v12 = v12 + 1
+									s748 := slots[v747]
+									v748 := int64(0)
+									v749 := int64(len(slots[v747]))
+									if v749 == 1 {
+										v750 := s659[v659]
+										v751 := v4 < v750
+										v752 := s662[v662]
+										v753 := s748[v748]
+										v754 := choose(v751, v752, v753)
+										v4 = v754
+										v755 := s659[v659]
+										v756 := v5 < v755
+										v757 := s662[v662+1]
+										v758 := s748[v748]
+										v759 := choose(v756, v757, v758)
+										v5 = v759
+										v760 := s659[v659]
+										v761 := v6 < v760
+										v762 := s662[v662+2]
+										v763 := s748[v748]
+										v764 := choose(v761, v762, v763)
+										v6 = v764
+										v765 := s659[v659]
+										v766 := v7 < v765
+										v767 := s662[v662+3]
+										v768 := s748[v748]
+										v769 := choose(v766, v767, v768)
+										v7 = v769
+										v770 := s659[v659]
+										v771 := v8 < v770
+										v772 := s662[v662+4]
+										v773 := s748[v748]
+										v774 := choose(v771, v772, v773)
+										v8 = v774
+										v775 := s659[v659]
+										v776 := v9 < v775
+										v777 := s662[v662+5]
+										v778 := s748[v748]
+										v779 := choose(v776, v777, v778)
+										v9 = v779
+										v780 := s659[v659]
+										v781 := v10 < v780
+										v782 := s662[v662+6]
+										v783 := s748[v748]
+										v784 := choose(v781, v782, v783)
+										v10 = v784
+										v785 := s659[v659]
+										v786 := v11 < v785
+										v787 := s662[v662+7]
+										v788 := s748[v748]
+										v789 := choose(v786, v787, v788)
+										v11 = v789
+									} else {
+										v748 = v748 + v2
+										v790 := s659[v659]
+										v791 := v4 < v790
+										v792 := s662[v662]
+										v793 := s748[v748]
+										v794 := choose(v791, v792, v793)
+										v4 = v794
+										v795 := s659[v659]
+										v796 := v5 < v795
+										v797 := s662[v662+1]
+										v798 := s748[v748+1]
+										v799 := choose(v796, v797, v798)
+										v5 = v799
+										v800 := s659[v659]
+										v801 := v6 < v800
+										v802 := s662[v662+2]
+										v803 := s748[v748+2]
+										v804 := choose(v801, v802, v803)
+										v6 = v804
+										v805 := s659[v659]
+										v806 := v7 < v805
+										v807 := s662[v662+3]
+										v808 := s748[v748+3]
+										v809 := choose(v806, v807, v808)
+										v7 = v809
+										v810 := s659[v659]
+										v811 := v8 < v810
+										v812 := s662[v662+4]
+										v813 := s748[v748+4]
+										v814 := choose(v811, v812, v813)
+										v8 = v814
+										v815 := s659[v659]
+										v816 := v9 < v815
+										v817 := s662[v662+5]
+										v818 := s748[v748+5]
+										v819 := choose(v816, v817, v818)
+										v9 = v819
+										v820 := s659[v659]
+										v821 := v10 < v820
+										v822 := s662[v662+6]
+										v823 := s748[v748+6]
+										v824 := choose(v821, v822, v823)
+										v10 = v824
+										v825 := s659[v659]
+										v826 := v11 < v825
+										v827 := s662[v662+7]
+										v828 := s748[v748+7]
+										v829 := choose(v826, v827, v828)
+										v11 = v829
+									}
+								}
+							} else {
+								v659 = v659 + v2
+								v830 := int64(code[v12])
+								v12 = v12 + 1
+								s831 := slots[v830]
+								v831 := int64(0)
+								v832 := int64(len(slots[v830]))
+								if v832 == 1 {
+									v833 := int64(code[v12])
+									v12 = v12 + 1
+									s834 := slots[v833]
+									v834 := int64(0)
+									v835 := int64(len(slots[v833]))
+									if v835 == 1 {
+										v836 := s659[v659]
+										v837 := v4 < v836
+										v838 := s831[v831]
+										v839 := s834[v834]
+										v840 := choose(v837, v838, v839)
+										v4 = v840
+										v841 := s659[v659+1]
+										v842 := v5 < v841
+										v843 := s831[v831]
+										v844 := s834[v834]
+										v845 := choose(v842, v843, v844)
+										v5 = v845
+										v846 := s659[v659+2]
+										v847 := v6 < v846
+										v848 := s831[v831]
+										v849 := s834[v834]
+										v850 := choose(v847, v848, v849)
+										v6 = v850
+										v851 := s659[v659+3]
+										v852 := v7 < v851
+										v853 := s831[v831]
+										v854 := s834[v834]
+										v855 := choose(v852, v853, v854)
+										v7 = v855
+										v856 := s659[v659+4]
+										v857 := v8 < v856
+										v858 := s831[v831]
+										v859 := s834[v834]
+										v860 := choose(v857, v858, v859)
+										v8 = v860
+										v861 := s659[v659+5]
+										v862 := v9 < v861
+										v863 := s831[v831]
+										v864 := s834[v834]
+										v865 := choose(v862, v863, v864)
+										v9 = v865
+										v866 := s659[v659+6]
+										v867 := v10 < v866
+										v868 := s831[v831]
+										v869 := s834[v834]
+										v870 := choose(v867, v868, v869)
+										v10 = v870
+										v871 := s659[v659+7]
+										v872 := v11 < v871
+										v873 := s831[v831]
+										v874 := s834[v834]
+										v875 := choose(v872, v873, v874)
+										v11 = v875
+									} else {
+										v834 = v834 + v2
+										v876 := s659[v659]
+										v877 := v4 < v876
+										v878 := s831[v831]
+										v879 := s834[v834]
+										v880 := choose(v877, v878, v879)
+										v4 = v880
+										v881 := s659[v659+1]
+										v882 := v5 < v881
+										v883 := s831[v831]
+										v884 := s834[v834+1]
+										v885 := choose(v882, v883, v884)
+										v5 = v885
+										v886 := s659[v659+2]
+										v887 := v6 < v886
+										v888 := s831[v831]
+										v889 := s834[v834+2]
+										v890 := choose(v887, v888, v889)
+										v6 = v890
+										v891 := s659[v659+3]
+										v892 := v7 < v891
+										v893 := s831[v831]
+										v894 := s834[v834+3]
+										v895 := choose(v892, v893, v894)
+										v7 = v895
+										v896 := s659[v659+4]
+										v897 := v8 < v896
+										v898 := s831[v831]
+										v899 := s834[v834+4]
+										v900 := choose(v897, v898, v899)
+										v8 = v900
+										v901 := s659[v659+5]
+										v902 := v9 < v901
+										v903 := s831[v831]
+										v904 := s834[v834+5]
+										v905 := choose(v902, v903, v904)
+										v9 = v905
+										v906 := s659[v659+6]
+										v907 := v10 < v906
+										v908 := s831[v831]
+										v909 := s834[v834+6]
+										v910 := choose(v907, v908, v909)
+										v10 = v910
+										v911 := s659[v659+7]
+										v912 := v11 < v911
+										v913 := s831[v831]
+										v914 := s834[v834+7]
+										v915 := choose(v912, v913, v914)
+										v11 = v915
+									}
+								} else {
+									v831 = v831 + v2
+									v916 := int64(code[v12])
+									v12 = v12 + 1
+									s917 := slots[v916]
+									v917 := int64(0)
+									v918 := int64(len(slots[v916]))
+									if v918 == 1 {
+										v919 := s659[v659]
+										v920 := v4 < v919
+										v921 := s831[v831]
+										v922 := s917[v917]
+										v923 := choose(v920, v921, v922)
+										v4 = v923
+										v924 := s659[v659+1]
+										v925 := v5 < v924
+										v926 := s831[v831+1]
+										v927 := s917[v917]
+										v928 := choose(v925, v926, v927)
+										v5 = v928
+										v929 := s659[v659+2]
+										v930 := v6 < v929
+										v931 := s831[v831+2]
+										v932 := s917[v917]
+										v933 := choose(v930, v931, v932)
+										v6 = v933
+										v934 := s659[v659+3]
+										v935 := v7 < v934
+										v936 := s831[v831+3]
+										v937 := s917[v917]
+										v938 := choose(v935, v936, v937)
+										v7 = v938
+										v939 := s659[v659+4]
+										v940 := v8 < v939
+										v941 := s831[v831+4]
+										v942 := s917[v917]
+										v943 := choose(v940, v941, v942)
+										v8 = v943
+										v944 := s659[v659+5]
+										v945 := v9 < v944
+										v946 := s831[v831+5]
+										v947 := s917[v917]
+										v948 := choose(v945, v946, v947)
+										v9 = v948
+										v949 := s659[v659+6]
+										v950 := v10 < v949
+										v951 := s831[v831+6]
+										v952 := s917[v917]
+										v953 := choose(v950, v951, v952)
+										v10 = v953
+										v954 := s659[v659+7]
+										v955 := v11 < v954
+										v956 := s831[v831+7]
+										v957 := s917[v917]
+										v958 := choose(v955, v956, v957)
+										v11 = v958
+									} else {
+										v917 = v917 + v2
+										v959 := s659[v659]
+										v960 := v4 < v959
+										v961 := s831[v831]
+										v962 := s917[v917]
+										v963 := choose(v960, v961, v962)
+										v4 = v963
+										v964 := s659[v659+1]
+										v965 := v5 < v964
+										v966 := s831[v831+1]
+										v967 := s917[v917+1]
+										v968 := choose(v965, v966, v967)
+										v5 = v968
+										v969 := s659[v659+2]
+										v970 := v6 < v969
+										v971 := s831[v831+2]
+										v972 := s917[v917+2]
+										v973 := choose(v970, v971, v972)
+										v6 = v973
+										v974 := s659[v659+3]
+										v975 := v7 < v974
+										v976 := s831[v831+3]
+										v977 := s917[v917+3]
+										v978 := choose(v975, v976, v977)
+										v7 = v978
+										v979 := s659[v659+4]
+										v980 := v8 < v979
+										v981 := s831[v831+4]
+										v982 := s917[v917+4]
+										v983 := choose(v980, v981, v982)
+										v8 = v983
+										v984 := s659[v659+5]
+										v985 := v9 < v984
+										v986 := s831[v831+5]
+										v987 := s917[v917+5]
+										v988 := choose(v985, v986, v987)
+										v9 = v988
+										v989 := s659[v659+6]
+										v990 := v10 < v989
+										v991 := s831[v831+6]
+										v992 := s917[v917+6]
+										v993 := choose(v990, v991, v992)
+										v10 = v993
+										v994 := s659[v659+7]
+										v995 := v11 < v994
+										v996 := s831[v831+7]
+										v997 := s917[v917+7]
+										v998 := choose(v995, v996, v997)
+										v11 = v998
+									}
+								}
+							}
+						} else {
+							v999 := int64(code[v12])
+							v12 = v12 + 1
+							s1000 := slots[v999]
+							v1000 := int64(0)
+							v1001 := v1000 + v2
+							s1000[v1001] = v4
+							s1000[v1001+1] = v5
+							s1000[v1001+2] = v6
+							s1000[v1001+3] = v7
+							s1000[v1001+4] = v8
+							s1000[v1001+5] = v9
+							s1000[v1001+6] = v10
+							s1000[v1001+7] = v11
+						}
+					}
+				}
+			}
+		}
+		dst[v1] = v4
+		dst[v1+1] = v5
+		dst[v1+2] = v6
+		dst[v1+3] = v7
+		dst[v1+4] = v8
+		dst[v1+5] = v9
+		dst[v1+6] = v10
+		dst[v1+7] = v11
+		v1 = v1 + 8
+		v2 = v2 + 8
+		v3 = v3 + -8
+	}
+	for v3 >= 1 {
+		v1002 := float32(0)
+		v1003 := int64(0)
+		v1004 := int64(len(code))
+		for v1003 < v1004 {
+			v1005 := int64(code[v1003])
+			v1003 = v1003 + 1
+			if v1005 < 8 {
+				if v1005 < 4 {
+					if v1005 < 2 {
+						if v1005 < 1 {
+							v1006 := int64(code[v1003])
+							v1003 = v1003 + 1
+							s1007 := slots[v1006]
+							v1007 := int64(0)
+							v1008 := int64(len(slots[v1006]))
+							if v1008 == 1 {
+								v1009 := s1007[v1007]
+								v1002 = v1009
+							} else {
+								v1007 = v1007 + v2
+								v1010 := s1007[v1007]
+								v1002 = v1010
+							}
+						} else {
+							v1011 := int64(code[v1003])
+							v1003 = v1003 + 1
+							s1012 := slots[v1011]
+							v1012 := int64(0)
+							v1013 := int64(len(slots[v1011]))
+							if v1013 == 1 {
+								v1014 := s1012[v1012]
+								v1015 := float32(v1002 * v1014)
+								v1002 = v1015
+							} else {
+								v1012 = v1012 + v2
+								v1016 := s1012[v1012]
+								v1017 := float32(v1002 * v1016)
+								v1002 = v1017
+							}
+						}
+					} else {
+						if v1005 < 3 {
+							v1018 := int64(code[v1003])
+							v1003 = v1003 + 1
+							s1019 := slots[v1018]
+							v1019 := int64(0)
+							v1020 := int64(len(slots[v1018]))
+							if v1020 == 1 {
+								v1021 := s1019[v1019]
+								v1022 := int64(code[v1003])
+								v1003 = v1003 + 1
+								s1023 := slots[v1022]
+								v1023 := int64(0)
+								v1024 := int64(len(slots[v1022]))
+								if v1024 == 1 {
+									v1025 := s1023[v1023]
+									v1026 := fma32(v1002, v1021, v1025)
+									v1002 = v1026
+								} else {
+									v1023 = v1023 + v2
+									v1027 := s1023[v1023]
+									v1028 := fma32(v1002, v1021, v1027)
+									v1002 = v1028
+								}
+							} else {
+								v1019 = v1019 + v2
+								v1029 := int64(code[v1003])
+								v1003 = v1003 + 1
+								s1030 := slots[v1029]
+								v1030 := int64(0)
+								v1031 := int64(len(slots[v1029]))
+								if v1031 == 1 {
+									v1032 := s1030[v1030]
+									v1033 := s1019[v1019]
+									v1034 := fma32(v1002, v1033, v1032)
+									v1002 = v1034
+								} else {
+									v1030 = v1030 + v2
+									v1035 := s1019[v1019]
+									v1036 := s1030[v1030]
+									v1037 := fma32(v1002, v1035, v1036)
+									v1002 = v1037
+								}
+							}
+						} else {
+							v1038 := int64(code[v1003])
+							v1003 = v1003 + 1
+							s1039 := slots[v1038]
+							v1039 := int64(0)
+							v1040 := int64(len(slots[v1038]))
+							if v1040 == 1 {
+								v1041 := s1039[v1039]
+								v1042 := int64(code[v1003])
+								v1003 = v1003 + 1
+								s1043 := slots[v1042]
+								v1043 := int64(0)
+								v1044 := int64(len(slots[v1042]))
+								if v1044 == 1 {
+									v1045 := s1043[v1043]
+									v1046 := fma32(v1041, v1045, v1002)
+									v1002 = v1046
+								} else {
+									v1043 = v1043 + v2
+									v1047 := s1043[v1043]
+									v1048 := fma32(v1041, v1047, v1002)
+									v1002 = v1048
+								}
+							} else {
+								v1039 = v1039 + v2
+								v1049 := int64(code[v1003])
+								v1003 = v1003 + 1
+								s1050 := slots[v1049]
+								v1050 := int64(0)
+								v1051 := int64(len(slots[v1049]))
+								if v1051 == 1 {
+									v1052 := s1050[v1050]
+									v1053 := s1039[v1039]
+									v1054 := fma32(v1053, v1052, v1002)
+									v1002 = v1054
+								} else {
+									v1050 = v1050 + v2
+									v1055 := s1039[v1039]
+									v1056 := s1050[v1050]
+									v1057 := fma32(v1055, v1056, v1002)
+									v1002 = v1057
+								}
+							}
+						}
+					}
+				} else {
+					if v1005 < 6 {
+						if v1005 < 5 {
+							v1058 := int64(code[v1003])
+							v1003 = v1003 + 1
+							s1059 := slots[v1058]
+							v1059 := int64(0)
+							v1060 := int64(len(slots[v1058]))
+							if v1060 == 1 {
+								v1061 := s1059[v1059]
+								v1062 := v1002 + v1061
+								v1002 = v1062
+							} else {
+								v1059 = v1059 + v2
+								v1063 := s1059[v1059]
+								v1064 := v1002 + v1063
+								v1002 = v1064
+							}
+						} else {
+							v1065 := int64(code[v1003])
+							v1003 = v1003 + 1
+							s1066 := slots[v1065]
+							v1066 := int64(0)
+							v1067 := int64(len(slots[v1065]))
+							if v1067 == 1 {
+								v1068 := s1066[v1066]
+								v1069 := v1002 - v1068
+								v1002 = v1069
+							} else {
+								v1066 = v1066 + v2
+								v1070 := s1066[v1066]
+								v1071 := v1002 - v1070
+								v1002 = v1071
+							}
+						}
+					} else {
+						if v1005 < 7 {
+							v1072 := int64(code[v1003])
+							v1003 = v1003 + 1
+							s1073 := slots[v1072]
+							v1073 := int64(0)
+							v1074 := int64(len(slots[v1072]))
+							if v1074 == 1 {
+								v1075 := s1073[v1073]
+								v1076 := v1075 - v1002
+								v1002 = v1076
+							} else {
+								v1073 = v1073 + v2
+								v1077 := s1073[v1073]
+								v1078 := v1077 - v1002
+								v1002 = v1078
+							}
+						} else {
+							v1079 := float32(v1002 * v1002)
+							v1002 = v1079
+						}
+					}
+				}
+			} else {
+				if v1005 < 12 {
+					if v1005 < 10 {
+						if v1005 < 9 {
+							v1080 := int64(code[v1003])
+							v1003 = v1003 + 1
+							s1081 := slots[v1080]
+							v1081 := int64(0)
+							v1082 := int64(len(slots[v1080]))
+							if v1082 == 1 {
+								v1083 := s1081[v1081]
+								v1084 := v1002 / v1083
+								v1002 = v1084
+							} else {
+								v1081 = v1081 + v2
+								v1085 := s1081[v1081]
+								v1086 := v1002 / v1085
+								v1002 = v1086
+							}
+						} else {
+							v1087 := int64(code[v1003])
+							v1003 = v1003 + 1
+							s1088 := slots[v1087]
+							v1088 := int64(0)
+							v1089 := int64(len(slots[v1087]))
+							if v1089 == 1 {
+								v1090 := s1088[v1088]
+								v1091 := v1090 / v1002
+								v1002 = v1091
+							} else {
+								v1088 = v1088 + v2
+								v1092 := s1088[v1088]
+								v1093 := v1092 / v1002
+								v1002 = v1093
+							}
+						}
+					} else {
+						if v1005 < 11 {
+							v1094 := int64(code[v1003])
+							v1003 = v1003 + 1
+							s1095 := slots[v1094]
+							v1095 := int64(0)
+							v1096 := int64(len(slots[v1094]))
+							if v1096 == 1 {
+								v1097 := s1095[v1095]
+								v1098 := choose(v1002 > v1097, v1097, v1002)
+								v1099 := choose(v1097 > v1002, v1002, v1097)
+								v1100 := math.Float32bits(v1098) | math.Float32bits(v1099)
+								v1002 = math.Float32frombits(v1100)
+							} else {
+								v1095 = v1095 + v2
+								v1101 := s1095[v1095]
+								v1102 := choose(v1002 > v1101, v1101, v1002)
+								v1103 := choose(v1101 > v1002, v1002, v1101)
+								v1104 := math.Float32bits(v1102) | math.Float32bits(v1103)
+								v1002 = math.Float32frombits(v1104)
+							}
+						} else {
+							v1105 := int64(code[v1003])
+							v1003 = v1003 + 1
+							s1106 := slots[v1105]
+							v1106 := int64(0)
+							v1107 := int64(len(slots[v1105]))
+							if v1107 == 1 {
+								v1108 := s1106[v1106]
+								v1109 := uint32(0x80000000)
+								v1110 := math.Float32bits(v1002) ^ v1109
+								v1111 := uint32(0x80000000)
+								v1112 := math.Float32bits(v1108) ^ v1111
+								v1113 := choose(math.Float32frombits(v1110) > math.Float32frombits(v1112), math.Float32frombits(v1112), math.Float32frombits(v1110))
+								v1114 := choose(math.Float32frombits(v1112) > math.Float32frombits(v1110), math.Float32frombits(v1110), math.Float32frombits(v1112))
+								v1115 := math.Float32bits(v1113) | math.Float32bits(v1114)
+								v1116 := uint32(0x80000000)
+								v1117 := v1115 ^ v1116
+								v1002 = math.Float32frombits(v1117)
+							} else {
+								v1106 = v1106 + v2
+								v1118 := s1106[v1106]
+								v1119 := uint32(0x80000000)
+								v1120 := math.Float32bits(v1002) ^ v1119
+								v1121 := uint32(0x80000000)
+								v1122 := math.Float32bits(v1118) ^ v1121
+								v1123 := choose(math.Float32frombits(v1120) > math.Float32frombits(v1122), math.Float32frombits(v1122), math.Float32frombits(v1120))
+								v1124 := choose(math.Float32frombits(v1122) > math.Float32frombits(v1120), math.Float32frombits(v1120), math.Float32frombits(v1122))
+								v1125 := math.Float32bits(v1123) | math.Float32bits(v1124)
+								v1126 := uint32(0x80000000)
+								v1127 := v1125 ^ v1126
+								v1002 = math.Float32frombits(v1127)
+							}
+						}
+					}
+				} else {
+					if v1005 < 14 {
+						if v1005 < 13 {
+							v1128 := uint32(0x7fffffff)
+							v1129 := math.Float32bits(v1002) & v1128
+							v1002 = math.Float32frombits(v1129)
+						} else {
+							v1130 := float32(math.RoundToEven(float64(v1002)))
+							v1002 = v1130
+						}
+					} else {
+						if v1005 < 15 {
+							v1131 := int64(code[v1003])
+							v1003 = v1003 + 1
+							s1132 := slots[v1131]
+							v1132 := int64(0)
+							v1133 := int64(len(slots[v1131]))
+							if v1133 == 1 {
+								v1134 := int64(code[v1003])
+								v1003 = v1003 + 1
+								s1135 := slots[v1134]
+								v1135 := int64(0)
+								v1136 := int64(len(slots[v1134]))
+								if v1136 == 1 {
+									v1137 := int64(code[v1003])
+									v1003 = v1003 + 1
+									s1138 := slots[v1137]
+									v1138 := int64(0)
+									v1139 := int64(len(slots[v1137]))
+									if v1139 == 1 {
+										v1140 := s1132[v1132]
+										v1141 := v1002 < v1140
+										v1142 := s1135[v1135]
+										v1143 := s1138[v1138]
+										v1144 := choose(v1141, v1142, v1143)
+										v1002 = v1144
+									} else {
+										v1138 = v1138 + v2
+										v1145 := s1132[v1132]
+										v1146 := v1002 < v1145
+										v1147 := s1135[v1135]
+										v1148 := s1138[v1138]
+										v1149 := choose(v1146, v1147, v1148)
+										v1002 = v1149
+									}
+								} else {
+									v1135 = v1135 + v2
+									v1150 := int64(code[v1003])
+									v1003 = v1003 + 1
+									s1151 := slots[v1150]
+									v1151 := int64(0)
+									v1152 := int64(len(slots[v1150]))
+									if v1152 == 1 {
+										v1153 := s1132[v1132]
+										v1154 := v1002 < v1153
+										v1155 := s1135[v1135]
+										v1156 := s1151[v1151]
+										v1157 := choose(v1154, v1155, v1156)
+										v1002 = v1157
+									} else {
+										v1151 = v1151 + v2
+										v1158 := s1132[v1132]
+										v1159 := v1002 < v1158
+										v1160 := s1135[v1135]
+										v1161 := s1151[v1151]
+										v1162 := choose(v1159, v1160, v1161)
+										v1002 = v1162
+									}
+								}
+							} else {
+								v1132 = v1132 + v2
+								v1163 := int64(code[v1003])
+								v1003 = v1003 + 1
+								s1164 := slots[v1163]
+								v1164 := int64(0)
+								v1165 := int64(len(slots[v1163]))
+								if v1165 == 1 {
+									v1166 := int64(code[v1003])
+									v1003 = v1003 + 1
+									s1167 := slots[v1166]
+									v1167 := int64(0)
+									v1168 := int64(len(slots[v1166]))
+									if v1168 == 1 {
+										v1169 := s1132[v1132]
+										v1170 := v1002 < v1169
+										v1171 := s1164[v1164]
+										v1172 := s1167[v1167]
+										v1173 := choose(v1170, v1171, v1172)
+										v1002 = v1173
+									} else {
+										v1167 = v1167 + v2
+										v1174 := s1132[v1132]
+										v1175 := v1002 < v1174
+										v1176 := s1164[v1164]
+										v1177 := s1167[v1167]
+										v1178 := choose(v1175, v1176, v1177)
+										v1002 = v1178
+									}
+								} else {
+									v1164 = v1164 + v2
+									v1179 := int64(code[v1003])
+									v1003 = v1003 + 1
+									s1180 := slots[v1179]
+									v1180 := int64(0)
+									v1181 := int64(len(slots[v1179]))
+									if v1181 == 1 {
+										v1182 := s1132[v1132]
+										v1183 := v1002 < v1182
+										v1184 := s1164[v1164]
+										v1185 := s1180[v1180]
+										v1186 := choose(v1183, v1184, v1185)
+										v1002 = v1186
+									} else {
+										v1180 = v1180 + v2
+										v1187 := s1132[v1132]
+										v1188 := v1002 < v1187
+										v1189 := s1164[v1164]
+										v1190 := s1180[v1180]
+										v1191 := choose(v1188, v1189, v1190)
+										v1002 = v1191
+									}
+								}
+							}
+						} else {
+							v1192 := int64(code[v1003])
+							v1003 = v1003 + 1
+							s1193 := slots[v1192]
+							v1193 := int64(0)
+							v1194 := v1193 + v2
+							s1193[v1194] = v1002
+						}
+					}
+				}
+			}
+		}
+		dst[v1] = v1002
+		v1 = v1 + 1
+		v2 = v2 + 1
+		v3 = v3 + -1
+	}
+}
+
+func portableChain64(dst []float64, from int, code []int, slots [][]float64) {
+	v1 := int64(0)
+	v2 := int64(from)
+	v3 := int64(len(dst))
+	for v3 >= 8 {
+		v4 := float64(0)
+		v5 := float64(0)
+		v6 := float64(0)
+		v7 := float64(0)
+		v8 := float64(0)
+		v9 := float64(0)
+		v10 := float64(0)
+		v11 := float64(0)
+		v12 := int64(0)
+		v13 := int64(len(code))
+		for v12 < v13 {
+			v14 := int64(code[v12])
+			v12 = v12 + 1
+			if v14 < 8 {
+				if v14 < 4 {
+					if v14 < 2 {
+						if v14 < 1 {
+							v15 := int64(code[v12])
+							v12 = v12 + 1
+							s16 := slots[v15]
+							v16 := int64(0)
+							v17 := int64(len(slots[v15]))
+							if v17 == 1 {
+								v18 := s16[v16]
+								v4 = v18
+								v19 := s16[v16]
+								v5 = v19
+								v20 := s16[v16]
+								v6 = v20
+								v21 := s16[v16]
+								v7 = v21
+								v22 := s16[v16]
+								v8 = v22
+								v23 := s16[v16]
+								v9 = v23
+								v24 := s16[v16]
+								v10 = v24
+								v25 := s16[v16]
+								v11 = v25
+							} else {
+								v16 = v16 + v2
+								v26 := s16[v16]
+								v4 = v26
+								v27 := s16[v16+1]
+								v5 = v27
+								v28 := s16[v16+2]
+								v6 = v28
+								v29 := s16[v16+3]
+								v7 = v29
+								v30 := s16[v16+4]
+								v8 = v30
+								v31 := s16[v16+5]
+								v9 = v31
+								v32 := s16[v16+6]
+								v10 = v32
+								v33 := s16[v16+7]
+								v11 = v33
+							}
+						} else {
+							v34 := int64(code[v12])
+							v12 = v12 + 1
+							s35 := slots[v34]
+							v35 := int64(0)
+							v36 := int64(len(slots[v34]))
+							if v36 == 1 {
+								v37 := s35[v35]
+								v38 := float64(v4 * v37)
+								v4 = v38
+								v39 := s35[v35]
+								v40 := float64(v5 * v39)
+								v5 = v40
+								v41 := s35[v35]
+								v42 := float64(v6 * v41)
+								v6 = v42
+								v43 := s35[v35]
+								v44 := float64(v7 * v43)
+								v7 = v44
+								v45 := s35[v35]
+								v46 := float64(v8 * v45)
+								v8 = v46
+								v47 := s35[v35]
+								v48 := float64(v9 * v47)
+								v9 = v48
+								v49 := s35[v35]
+								v50 := float64(v10 * v49)
+								v10 = v50
+								v51 := s35[v35]
+								v52 := float64(v11 * v51)
+								v11 = v52
+							} else {
+								v35 = v35 + v2
+								v53 := s35[v35]
+								v54 := float64(v4 * v53)
+								v4 = v54
+								v55 := s35[v35+1]
+								v56 := float64(v5 * v55)
+								v5 = v56
+								v57 := s35[v35+2]
+								v58 := float64(v6 * v57)
+								v6 = v58
+								v59 := s35[v35+3]
+								v60 := float64(v7 * v59)
+								v7 = v60
+								v61 := s35[v35+4]
+								v62 := float64(v8 * v61)
+								v8 = v62
+								v63 := s35[v35+5]
+								v64 := float64(v9 * v63)
+								v9 = v64
+								v65 := s35[v35+6]
+								v66 := float64(v10 * v65)
+								v10 = v66
+								v67 := s35[v35+7]
+								v68 := float64(v11 * v67)
+								v11 = v68
+							}
+						}
+					} else {
+						if v14 < 3 {
+							v69 := int64(code[v12])
+							v12 = v12 + 1
+							s70 := slots[v69]
+							v70 := int64(0)
+							v71 := int64(len(slots[v69]))
+							if v71 == 1 {
+								v72 := s70[v70]
+								v73 := int64(code[v12])
+								v12 = v12 + 1
+								s74 := slots[v73]
+								v74 := int64(0)
+								v75 := int64(len(slots[v73]))
+								if v75 == 1 {
+									v76 := s74[v74]
+									v77 := fma64(v4, v72, v76)
+									v4 = v77
+									v78 := fma64(v5, v72, v76)
+									v5 = v78
+									v79 := fma64(v6, v72, v76)
+									v6 = v79
+									v80 := fma64(v7, v72, v76)
+									v7 = v80
+									v81 := fma64(v8, v72, v76)
+									v8 = v81
+									v82 := fma64(v9, v72, v76)
+									v9 = v82
+									v83 := fma64(v10, v72, v76)
+									v10 = v83
+									v84 := fma64(v11, v72, v76)
+									v11 = v84
+								} else {
+									v74 = v74 + v2
+									v85 := s74[v74]
+									v86 := fma64(v4, v72, v85)
+									v4 = v86
+									v87 := s74[v74+1]
+									v88 := fma64(v5, v72, v87)
+									v5 = v88
+									v89 := s74[v74+2]
+									v90 := fma64(v6, v72, v89)
+									v6 = v90
+									v91 := s74[v74+3]
+									v92 := fma64(v7, v72, v91)
+									v7 = v92
+									v93 := s74[v74+4]
+									v94 := fma64(v8, v72, v93)
+									v8 = v94
+									v95 := s74[v74+5]
+									v96 := fma64(v9, v72, v95)
+									v9 = v96
+									v97 := s74[v74+6]
+									v98 := fma64(v10, v72, v97)
+									v10 = v98
+									v99 := s74[v74+7]
+									v100 := fma64(v11, v72, v99)
+									v11 = v100
+								}
+							} else {
+								v70 = v70 + v2
+								v101 := int64(code[v12])
+								v12 = v12 + 1
+								s102 := slots[v101]
+								v102 := int64(0)
+								v103 := int64(len(slots[v101]))
+								if v103 == 1 {
+									v104 := s102[v102]
+									v105 := s70[v70]
+									v106 := fma64(v4, v105, v104)
+									v4 = v106
+									v107 := s70[v70+1]
+									v108 := fma64(v5, v107, v104)
+									v5 = v108
+									v109 := s70[v70+2]
+									v110 := fma64(v6, v109, v104)
+									v6 = v110
+									v111 := s70[v70+3]
+									v112 := fma64(v7, v111, v104)
+									v7 = v112
+									v113 := s70[v70+4]
+									v114 := fma64(v8, v113, v104)
+									v8 = v114
+									v115 := s70[v70+5]
+									v116 := fma64(v9, v115, v104)
+									v9 = v116
+									v117 := s70[v70+6]
+									v118 := fma64(v10, v117, v104)
+									v10 = v118
+									v119 := s70[v70+7]
+									v120 := fma64(v11, v119, v104)
+									v11 = v120
+								} else {
+									v102 = v102 + v2
+									v121 := s70[v70]
+									v122 := s102[v102]
+									v123 := fma64(v4, v121, v122)
+									v4 = v123
+									v124 := s70[v70+1]
+									v125 := s102[v102+1]
+									v126 := fma64(v5, v124, v125)
+									v5 = v126
+									v127 := s70[v70+2]
+									v128 := s102[v102+2]
+									v129 := fma64(v6, v127, v128)
+									v6 = v129
+									v130 := s70[v70+3]
+									v131 := s102[v102+3]
+									v132 := fma64(v7, v130, v131)
+									v7 = v132
+									v133 := s70[v70+4]
+									v134 := s102[v102+4]
+									v135 := fma64(v8, v133, v134)
+									v8 = v135
+									v136 := s70[v70+5]
+									v137 := s102[v102+5]
+									v138 := fma64(v9, v136, v137)
+									v9 = v138
+									v139 := s70[v70+6]
+									v140 := s102[v102+6]
+									v141 := fma64(v10, v139, v140)
+									v10 = v141
+									v142 := s70[v70+7]
+									v143 := s102[v102+7]
+									v144 := fma64(v11, v142, v143)
+									v11 = v144
+								}
+							}
+						} else {
+							v145 := int64(code[v12])
+							v12 = v12 + 1
+							s146 := slots[v145]
+							v146 := int64(0)
+							v147 := int64(len(slots[v145]))
+							if v147 == 1 {
+								v148 := s146[v146]
+								v149 := int64(code[v12])
+								v12 = v12 + 1
+								s150 := slots[v149]
+								v150 := int64(0)
+								v151 := int64(len(slots[v149]))
+								if v151 == 1 {
+									v152 := s150[v150]
+									v153 := fma64(v148, v152, v4)
+									v4 = v153
+									v154 := fma64(v148, v152, v5)
+									v5 = v154
+									v155 := fma64(v148, v152, v6)
+									v6 = v155
+									v156 := fma64(v148, v152, v7)
+									v7 = v156
+									v157 := fma64(v148, v152, v8)
+									v8 = v157
+									v158 := fma64(v148, v152, v9)
+									v9 = v158
+									v159 := fma64(v148, v152, v10)
+									v10 = v159
+									v160 := fma64(v148, v152, v11)
+									v11 = v160
+								} else {
+									v150 = v150 + v2
+									v161 := s150[v150]
+									v162 := fma64(v148, v161, v4)
+									v4 = v162
+									v163 := s150[v150+1]
+									v164 := fma64(v148, v163, v5)
+									v5 = v164
+									v165 := s150[v150+2]
+									v166 := fma64(v148, v165, v6)
+									v6 = v166
+									v167 := s150[v150+3]
+									v168 := fma64(v148, v167, v7)
+									v7 = v168
+									v169 := s150[v150+4]
+									v170 := fma64(v148, v169, v8)
+									v8 = v170
+									v171 := s150[v150+5]
+									v172 := fma64(v148, v171, v9)
+									v9 = v172
+									v173 := s150[v150+6]
+									v174 := fma64(v148, v173, v10)
+									v10 = v174
+									v175 := s150[v150+7]
+									v176 := fma64(v148, v175, v11)
+									v11 = v176
+								}
+							} else {
+								v146 = v146 + v2
+								v177 := int64(code[v12])
+								v12 = v12 + 1
+								s178 := slots[v177]
+								v178 := int64(0)
+								v179 := int64(len(slots[v177]))
+								if v179 == 1 {
+									v180 := s178[v178]
+									v181 := s146[v146]
+									v182 := fma64(v181, v180, v4)
+									v4 = v182
+									v183 := s146[v146+1]
+									v184 := fma64(v183, v180, v5)
+									v5 = v184
+									v185 := s146[v146+2]
+									v186 := fma64(v185, v180, v6)
+									v6 = v186
+									v187 := s146[v146+3]
+									v188 := fma64(v187, v180, v7)
+									v7 = v188
+									v189 := s146[v146+4]
+									v190 := fma64(v189, v180, v8)
+									v8 = v190
+									v191 := s146[v146+5]
+									v192 := fma64(v191, v180, v9)
+									v9 = v192
+									v193 := s146[v146+6]
+									v194 := fma64(v193, v180, v10)
+									v10 = v194
+									v195 := s146[v146+7]
+									v196 := fma64(v195, v180, v11)
+									v11 = v196
+								} else {
+									v178 = v178 + v2
+									v197 := s146[v146]
+									v198 := s178[v178]
+									v199 := fma64(v197, v198, v4)
+									v4 = v199
+									v200 := s146[v146+1]
+									v201 := s178[v178+1]
+									v202 := fma64(v200, v201, v5)
+									v5 = v202
+									v203 := s146[v146+2]
+									v204 := s178[v178+2]
+									v205 := fma64(v203, v204, v6)
+									v6 = v205
+									v206 := s146[v146+3]
+									v207 := s178[v178+3]
+									v208 := fma64(v206, v207, v7)
+									v7 = v208
+									v209 := s146[v146+4]
+									v210 := s178[v178+4]
+									v211 := fma64(v209, v210, v8)
+									v8 = v211
+									v212 := s146[v146+5]
+									v213 := s178[v178+5]
+									v214 := fma64(v212, v213, v9)
+									v9 = v214
+									v215 := s146[v146+6]
+									v216 := s178[v178+6]
+									v217 := fma64(v215, v216, v10)
+									v10 = v217
+									v218 := s146[v146+7]
+									v219 := s178[v178+7]
+									v220 := fma64(v218, v219, v11)
+									v11 = v220
+								}
+							}
+						}
+					}
+				} else {
+					if v14 < 6 {
+						if v14 < 5 {
+							v221 := int64(code[v12])
+							v12 = v12 + 1
+							s222 := slots[v221]
+							v222 := int64(0)
+							v223 := int64(len(slots[v221]))
+							if v223 == 1 {
+								v224 := s222[v222]
+								v225 := v4 + v224
+								v4 = v225
+								v226 := s222[v222]
+								v227 := v5 + v226
+								v5 = v227
+								v228 := s222[v222]
+								v229 := v6 + v228
+								v6 = v229
+								v230 := s222[v222]
+								v231 := v7 + v230
+								v7 = v231
+								v232 := s222[v222]
+								v233 := v8 + v232
+								v8 = v233
+								v234 := s222[v222]
+								v235 := v9 + v234
+								v9 = v235
+								v236 := s222[v222]
+								v237 := v10 + v236
+								v10 = v237
+								v238 := s222[v222]
+								v239 := v11 + v238
+								v11 = v239
+							} else {
+								v222 = v222 + v2
+								v240 := s222[v222]
+								v241 := v4 + v240
+								v4 = v241
+								v242 := s222[v222+1]
+								v243 := v5 + v242
+								v5 = v243
+								v244 := s222[v222+2]
+								v245 := v6 + v244
+								v6 = v245
+								v246 := s222[v222+3]
+								v247 := v7 + v246
+								v7 = v247
+								v248 := s222[v222+4]
+								v249 := v8 + v248
+								v8 = v249
+								v250 := s222[v222+5]
+								v251 := v9 + v250
+								v9 = v251
+								v252 := s222[v222+6]
+								v253 := v10 + v252
+								v10 = v253
+								v254 := s222[v222+7]
+								v255 := v11 + v254
+								v11 = v255
+							}
+						} else {
+							v256 := int64(code[v12])
+							v12 = v12 + 1
+							s257 := slots[v256]
+							v257 := int64(0)
+							v258 := int64(len(slots[v256]))
+							if v258 == 1 {
+								v259 := s257[v257]
+								v260 := v4 - v259
+								v4 = v260
+								v261 := s257[v257]
+								v262 := v5 - v261
+								v5 = v262
+								v263 := s257[v257]
+								v264 := v6 - v263
+								v6 = v264
+								v265 := s257[v257]
+								v266 := v7 - v265
+								v7 = v266
+								v267 := s257[v257]
+								v268 := v8 - v267
+								v8 = v268
+								v269 := s257[v257]
+								v270 := v9 - v269
+								v9 = v270
+								v271 := s257[v257]
+								v272 := v10 - v271
+								v10 = v272
+								v273 := s257[v257]
+								v274 := v11 - v273
+								v11 = v274
+							} else {
+								v257 = v257 + v2
+								v275 := s257[v257]
+								v276 := v4 - v275
+								v4 = v276
+								v277 := s257[v257+1]
+								v278 := v5 - v277
+								v5 = v278
+								v279 := s257[v257+2]
+								v280 := v6 - v279
+								v6 = v280
+								v281 := s257[v257+3]
+								v282 := v7 - v281
+								v7 = v282
+								v283 := s257[v257+4]
+								v284 := v8 - v283
+								v8 = v284
+								v285 := s257[v257+5]
+								v286 := v9 - v285
+								v9 = v286
+								v287 := s257[v257+6]
+								v288 := v10 - v287
+								v10 = v288
+								v289 := s257[v257+7]
+								v290 := v11 - v289
+								v11 = v290
+							}
+						}
+					} else {
+						if v14 < 7 {
+							v291 := int64(code[v12])
+							v12 = v12 + 1
+							s292 := slots[v291]
+							v292 := int64(0)
+							v293 := int64(len(slots[v291]))
+							if v293 == 1 {
+								v294 := s292[v292]
+								v295 := v294 - v4
+								v4 = v295
+								v296 := s292[v292]
+								v297 := v296 - v5
+								v5 = v297
+								v298 := s292[v292]
+								v299 := v298 - v6
+								v6 = v299
+								v300 := s292[v292]
+								v301 := v300 - v7
+								v7 = v301
+								v302 := s292[v292]
+								v303 := v302 - v8
+								v8 = v303
+								v304 := s292[v292]
+								v305 := v304 - v9
+								v9 = v305
+								v306 := s292[v292]
+								v307 := v306 - v10
+								v10 = v307
+								v308 := s292[v292]
+								v309 := v308 - v11
+								v11 = v309
+							} else {
+								v292 = v292 + v2
+								v310 := s292[v292]
+								v311 := v310 - v4
+								v4 = v311
+								v312 := s292[v292+1]
+								v313 := v312 - v5
+								v5 = v313
+								v314 := s292[v292+2]
+								v315 := v314 - v6
+								v6 = v315
+								v316 := s292[v292+3]
+								v317 := v316 - v7
+								v7 = v317
+								v318 := s292[v292+4]
+								v319 := v318 - v8
+								v8 = v319
+								v320 := s292[v292+5]
+								v321 := v320 - v9
+								v9 = v321
+								v322 := s292[v292+6]
+								v323 := v322 - v10
+								v10 = v323
+								v324 := s292[v292+7]
+								v325 := v324 - v11
+								v11 = v325
+							}
+						} else {
+							v326 := float64(v4 * v4)
+							v4 = v326
+							v327 := float64(v5 * v5)
+							v5 = v327
+							v328 := float64(v6 * v6)
+							v6 = v328
+							v329 := float64(v7 * v7)
+							v7 = v329
+							v330 := float64(v8 * v8)
+							v8 = v330
+							v331 := float64(v9 * v9)
+							v9 = v331
+							v332 := float64(v10 * v10)
+							v10 = v332
+							v333 := float64(v11 * v11)
+							v11 = v333
+						}
+					}
+				}
+			} else {
+				if v14 < 12 {
+					if v14 < 10 {
+						if v14 < 9 {
+							v334 := int64(code[v12])
+							v12 = v12 + 1
+							s335 := slots[v334]
+							v335 := int64(0)
+							v336 := int64(len(slots[v334]))
+							if v336 == 1 {
+								v337 := s335[v335]
+								v338 := v4 / v337
+								v4 = v338
+								v339 := s335[v335]
+								v340 := v5 / v339
+								v5 = v340
+								v341 := s335[v335]
+								v342 := v6 / v341
+								v6 = v342
+								v343 := s335[v335]
+								v344 := v7 / v343
+								v7 = v344
+								v345 := s335[v335]
+								v346 := v8 / v345
+								v8 = v346
+								v347 := s335[v335]
+								v348 := v9 / v347
+								v9 = v348
+								v349 := s335[v335]
+								v350 := v10 / v349
+								v10 = v350
+								v351 := s335[v335]
+								v352 := v11 / v351
+								v11 = v352
+							} else {
+								v335 = v335 + v2
+								v353 := s335[v335]
+								v354 := v4 / v353
+								v4 = v354
+								v355 := s335[v335+1]
+								v356 := v5 / v355
+								v5 = v356
+								v357 := s335[v335+2]
+								v358 := v6 / v357
+								v6 = v358
+								v359 := s335[v335+3]
+								v360 := v7 / v359
+								v7 = v360
+								v361 := s335[v335+4]
+								v362 := v8 / v361
+								v8 = v362
+								v363 := s335[v335+5]
+								v364 := v9 / v363
+								v9 = v364
+								v365 := s335[v335+6]
+								v366 := v10 / v365
+								v10 = v366
+								v367 := s335[v335+7]
+								v368 := v11 / v367
+								v11 = v368
+							}
+						} else {
+							v369 := int64(code[v12])
+							v12 = v12 + 1
+							s370 := slots[v369]
+							v370 := int64(0)
+							v371 := int64(len(slots[v369]))
+							if v371 == 1 {
+								v372 := s370[v370]
+								v373 := v372 / v4
+								v4 = v373
+								v374 := s370[v370]
+								v375 := v374 / v5
+								v5 = v375
+								v376 := s370[v370]
+								v377 := v376 / v6
+								v6 = v377
+								v378 := s370[v370]
+								v379 := v378 / v7
+								v7 = v379
+								v380 := s370[v370]
+								v381 := v380 / v8
+								v8 = v381
+								v382 := s370[v370]
+								v383 := v382 / v9
+								v9 = v383
+								v384 := s370[v370]
+								v385 := v384 / v10
+								v10 = v385
+								v386 := s370[v370]
+								v387 := v386 / v11
+								v11 = v387
+							} else {
+								v370 = v370 + v2
+								v388 := s370[v370]
+								v389 := v388 / v4
+								v4 = v389
+								v390 := s370[v370+1]
+								v391 := v390 / v5
+								v5 = v391
+								v392 := s370[v370+2]
+								v393 := v392 / v6
+								v6 = v393
+								v394 := s370[v370+3]
+								v395 := v394 / v7
+								v7 = v395
+								v396 := s370[v370+4]
+								v397 := v396 / v8
+								v8 = v397
+								v398 := s370[v370+5]
+								v399 := v398 / v9
+								v9 = v399
+								v400 := s370[v370+6]
+								v401 := v400 / v10
+								v10 = v401
+								v402 := s370[v370+7]
+								v403 := v402 / v11
+								v11 = v403
+							}
+						}
+					} else {
+						if v14 < 11 {
+							v404 := int64(code[v12])
+							v12 = v12 + 1
+							s405 := slots[v404]
+							v405 := int64(0)
+							v406 := int64(len(slots[v404]))
+							if v406 == 1 {
+								v407 := s405[v405]
+								v408 := choose(v4 > v407, v407, v4)
+								v409 := choose(v407 > v4, v4, v407)
+								v410 := math.Float64bits(v408) | math.Float64bits(v409)
+								v4 = math.Float64frombits(v410)
+								v411 := s405[v405]
+								v412 := choose(v5 > v411, v411, v5)
+								v413 := choose(v411 > v5, v5, v411)
+								v414 := math.Float64bits(v412) | math.Float64bits(v413)
+								v5 = math.Float64frombits(v414)
+								v415 := s405[v405]
+								v416 := choose(v6 > v415, v415, v6)
+								v417 := choose(v415 > v6, v6, v415)
+								v418 := math.Float64bits(v416) | math.Float64bits(v417)
+								v6 = math.Float64frombits(v418)
+								v419 := s405[v405]
+								v420 := choose(v7 > v419, v419, v7)
+								v421 := choose(v419 > v7, v7, v419)
+								v422 := math.Float64bits(v420) | math.Float64bits(v421)
+								v7 = math.Float64frombits(v422)
+								v423 := s405[v405]
+								v424 := choose(v8 > v423, v423, v8)
+								v425 := choose(v423 > v8, v8, v423)
+								v426 := math.Float64bits(v424) | math.Float64bits(v425)
+								v8 = math.Float64frombits(v426)
+								v427 := s405[v405]
+								v428 := choose(v9 > v427, v427, v9)
+								v429 := choose(v427 > v9, v9, v427)
+								v430 := math.Float64bits(v428) | math.Float64bits(v429)
+								v9 = math.Float64frombits(v430)
+								v431 := s405[v405]
+								v432 := choose(v10 > v431, v431, v10)
+								v433 := choose(v431 > v10, v10, v431)
+								v434 := math.Float64bits(v432) | math.Float64bits(v433)
+								v10 = math.Float64frombits(v434)
+								v435 := s405[v405]
+								v436 := choose(v11 > v435, v435, v11)
+								v437 := choose(v435 > v11, v11, v435)
+								v438 := math.Float64bits(v436) | math.Float64bits(v437)
+								v11 = math.Float64frombits(v438)
+							} else {
+								v405 = v405 + v2
+								v439 := s405[v405]
+								v440 := choose(v4 > v439, v439, v4)
+								v441 := choose(v439 > v4, v4, v439)
+								v442 := math.Float64bits(v440) | math.Float64bits(v441)
+								v4 = math.Float64frombits(v442)
+								v443 := s405[v405+1]
+								v444 := choose(v5 > v443, v443, v5)
+								v445 := choose(v443 > v5, v5, v443)
+								v446 := math.Float64bits(v444) | math.Float64bits(v445)
+								v5 = math.Float64frombits(v446)
+								v447 := s405[v405+2]
+								v448 := choose(v6 > v447, v447, v6)
+								v449 := choose(v447 > v6, v6, v447)
+								v450 := math.Float64bits(v448) | math.Float64bits(v449)
+								v6 = math.Float64frombits(v450)
+								v451 := s405[v405+3]
+								v452 := choose(v7 > v451, v451, v7)
+								v453 := choose(v451 > v7, v7, v451)
+								v454 := math.Float64bits(v452) | math.Float64bits(v453)
+								v7 = math.Float64frombits(v454)
+								v455 := s405[v405+4]
+								v456 := choose(v8 > v455, v455, v8)
+								v457 := choose(v455 > v8, v8, v455)
+								v458 := math.Float64bits(v456) | math.Float64bits(v457)
+								v8 = math.Float64frombits(v458)
+								v459 := s405[v405+5]
+								v460 := choose(v9 > v459, v459, v9)
+								v461 := choose(v459 > v9, v9, v459)
+								v462 := math.Float64bits(v460) | math.Float64bits(v461)
+								v9 = math.Float64frombits(v462)
+								v463 := s405[v405+6]
+								v464 := choose(v10 > v463, v463, v10)
+								v465 := choose(v463 > v10, v10, v463)
+								v466 := math.Float64bits(v464) | math.Float64bits(v465)
+								v10 = math.Float64frombits(v466)
+								v467 := s405[v405+7]
+								v468 := choose(v11 > v467, v467, v11)
+								v469 := choose(v467 > v11, v11, v467)
+								v470 := math.Float64bits(v468) | math.Float64bits(v469)
+								v11 = math.Float64frombits(v470)
+							}
+						} else {
+							v471 := int64(code[v12])
+							v12 = v12 + 1
+							s472 := slots[v471]
+							v472 := int64(0)
+							v473 := int64(len(slots[v471]))
+							if v473 == 1 {
+								v474 := s472[v472]
+								v475 := uint64(0x8000000000000000)
+								v476 := math.Float64bits(v4) ^ v475
+								v477 := uint64(0x8000000000000000)
+								v478 := math.Float64bits(v474) ^ v477
+								v479 := choose(math.Float64frombits(v476) > math.Float64frombits(v478), math.Float64frombits(v478), math.Float64frombits(v476))
+								v480 := choose(math.Float64frombits(v478) > math.Float64frombits(v476), math.Float64frombits(v476), math.Float64frombits(v478))
+								v481 := math.Float64bits(v479) | math.Float64bits(v480)
+								v482 := uint64(0x8000000000000000)
+								v483 := v481 ^ v482
+								v4 = math.Float64frombits(v483)
+								v484 := s472[v472]
+								v485 := uint64(0x8000000000000000)
+								v486 := math.Float64bits(v5) ^ v485
+								v487 := uint64(0x8000000000000000)
+								v488 := math.Float64bits(v484) ^ v487
+								v489 := choose(math.Float64frombits(v486) > math.Float64frombits(v488), math.Float64frombits(v488), math.Float64frombits(v486))
+								v490 := choose(math.Float64frombits(v488) > math.Float64frombits(v486), math.Float64frombits(v486), math.Float64frombits(v488))
+								v491 := math.Float64bits(v489) | math.Float64bits(v490)
+								v492 := uint64(0x8000000000000000)
+								v493 := v491 ^ v492
+								v5 = math.Float64frombits(v493)
+								v494 := s472[v472]
+								v495 := uint64(0x8000000000000000)
+								v496 := math.Float64bits(v6) ^ v495
+								v497 := uint64(0x8000000000000000)
+								v498 := math.Float64bits(v494) ^ v497
+								v499 := choose(math.Float64frombits(v496) > math.Float64frombits(v498), math.Float64frombits(v498), math.Float64frombits(v496))
+								v500 := choose(math.Float64frombits(v498) > math.Float64frombits(v496), math.Float64frombits(v496), math.Float64frombits(v498))
+								v501 := math.Float64bits(v499) | math.Float64bits(v500)
+								v502 := uint64(0x8000000000000000)
+								v503 := v501 ^ v502
+								v6 = math.Float64frombits(v503)
+								v504 := s472[v472]
+								v505 := uint64(0x8000000000000000)
+								v506 := math.Float64bits(v7) ^ v505
+								v507 := uint64(0x8000000000000000)
+								v508 := math.Float64bits(v504) ^ v507
+								v509 := choose(math.Float64frombits(v506) > math.Float64frombits(v508), math.Float64frombits(v508), math.Float64frombits(v506))
+								v510 := choose(math.Float64frombits(v508) > math.Float64frombits(v506), math.Float64frombits(v506), math.Float64frombits(v508))
+								v511 := math.Float64bits(v509) | math.Float64bits(v510)
+								v512 := uint64(0x8000000000000000)
+								v513 := v511 ^ v512
+								v7 = math.Float64frombits(v513)
+								v514 := s472[v472]
+								v515 := uint64(0x8000000000000000)
+								v516 := math.Float64bits(v8) ^ v515
+								v517 := uint64(0x8000000000000000)
+								v518 := math.Float64bits(v514) ^ v517
+								v519 := choose(math.Float64frombits(v516) > math.Float64frombits(v518), math.Float64frombits(v518), math.Float64frombits(v516))
+								v520 := choose(math.Float64frombits(v518) > math.Float64frombits(v516), math.Float64frombits(v516), math.Float64frombits(v518))
+								v521 := math.Float64bits(v519) | math.Float64bits(v520)
+								v522 := uint64(0x8000000000000000)
+								v523 := v521 ^ v522
+								v8 = math.Float64frombits(v523)
+								v524 := s472[v472]
+								v525 := uint64(0x8000000000000000)
+								v526 := math.Float64bits(v9) ^ v525
+								v527 := uint64(0x8000000000000000)
+								v528 := math.Float64bits(v524) ^ v527
+								v529 := choose(math.Float64frombits(v526) > math.Float64frombits(v528), math.Float64frombits(v528), math.Float64frombits(v526))
+								v530 := choose(math.Float64frombits(v528) > math.Float64frombits(v526), math.Float64frombits(v526), math.Float64frombits(v528))
+								v531 := math.Float64bits(v529) | math.Float64bits(v530)
+								v532 := uint64(0x8000000000000000)
+								v533 := v531 ^ v532
+								v9 = math.Float64frombits(v533)
+								v534 := s472[v472]
+								v535 := uint64(0x8000000000000000)
+								v536 := math.Float64bits(v10) ^ v535
+								v537 := uint64(0x8000000000000000)
+								v538 := math.Float64bits(v534) ^ v537
+								v539 := choose(math.Float64frombits(v536) > math.Float64frombits(v538), math.Float64frombits(v538), math.Float64frombits(v536))
+								v540 := choose(math.Float64frombits(v538) > math.Float64frombits(v536), math.Float64frombits(v536), math.Float64frombits(v538))
+								v541 := math.Float64bits(v539) | math.Float64bits(v540)
+								v542 := uint64(0x8000000000000000)
+								v543 := v541 ^ v542
+								v10 = math.Float64frombits(v543)
+								v544 := s472[v472]
+								v545 := uint64(0x8000000000000000)
+								v546 := math.Float64bits(v11) ^ v545
+								v547 := uint64(0x8000000000000000)
+								v548 := math.Float64bits(v544) ^ v547
+								v549 := choose(math.Float64frombits(v546) > math.Float64frombits(v548), math.Float64frombits(v548), math.Float64frombits(v546))
+								v550 := choose(math.Float64frombits(v548) > math.Float64frombits(v546), math.Float64frombits(v546), math.Float64frombits(v548))
+								v551 := math.Float64bits(v549) | math.Float64bits(v550)
+								v552 := uint64(0x8000000000000000)
+								v553 := v551 ^ v552
+								v11 = math.Float64frombits(v553)
+							} else {
+								v472 = v472 + v2
+								v554 := s472[v472]
+								v555 := uint64(0x8000000000000000)
+								v556 := math.Float64bits(v4) ^ v555
+								v557 := uint64(0x8000000000000000)
+								v558 := math.Float64bits(v554) ^ v557
+								v559 := choose(math.Float64frombits(v556) > math.Float64frombits(v558), math.Float64frombits(v558), math.Float64frombits(v556))
+								v560 := choose(math.Float64frombits(v558) > math.Float64frombits(v556), math.Float64frombits(v556), math.Float64frombits(v558))
+								v561 := math.Float64bits(v559) | math.Float64bits(v560)
+								v562 := uint64(0x8000000000000000)
+								v563 := v561 ^ v562
+								v4 = math.Float64frombits(v563)
+								v564 := s472[v472+1]
+								v565 := uint64(0x8000000000000000)
+								v566 := math.Float64bits(v5) ^ v565
+								v567 := uint64(0x8000000000000000)
+								v568 := math.Float64bits(v564) ^ v567
+								v569 := choose(math.Float64frombits(v566) > math.Float64frombits(v568), math.Float64frombits(v568), math.Float64frombits(v566))
+								v570 := choose(math.Float64frombits(v568) > math.Float64frombits(v566), math.Float64frombits(v566), math.Float64frombits(v568))
+								v571 := math.Float64bits(v569) | math.Float64bits(v570)
+								v572 := uint64(0x8000000000000000)
+								v573 := v571 ^ v572
+								v5 = math.Float64frombits(v573)
+								v574 := s472[v472+2]
+								v575 := uint64(0x8000000000000000)
+								v576 := math.Float64bits(v6) ^ v575
+								v577 := uint64(0x8000000000000000)
+								v578 := math.Float64bits(v574) ^ v577
+								v579 := choose(math.Float64frombits(v576) > math.Float64frombits(v578), math.Float64frombits(v578), math.Float64frombits(v576))
+								v580 := choose(math.Float64frombits(v578) > math.Float64frombits(v576), math.Float64frombits(v576), math.Float64frombits(v578))
+								v581 := math.Float64bits(v579) | math.Float64bits(v580)
+								v582 := uint64(0x8000000000000000)
+								v583 := v581 ^ v582
+								v6 = math.Float64frombits(v583)
+								v584 := s472[v472+3]
+								v585 := uint64(0x8000000000000000)
+								v586 := math.Float64bits(v7) ^ v585
+								v587 := uint64(0x8000000000000000)
+								v588 := math.Float64bits(v584) ^ v587
+								v589 := choose(math.Float64frombits(v586) > math.Float64frombits(v588), math.Float64frombits(v588), math.Float64frombits(v586))
+								v590 := choose(math.Float64frombits(v588) > math.Float64frombits(v586), math.Float64frombits(v586), math.Float64frombits(v588))
+								v591 := math.Float64bits(v589) | math.Float64bits(v590)
+								v592 := uint64(0x8000000000000000)
+								v593 := v591 ^ v592
+								v7 = math.Float64frombits(v593)
+								v594 := s472[v472+4]
+								v595 := uint64(0x8000000000000000)
+								v596 := math.Float64bits(v8) ^ v595
+								v597 := uint64(0x8000000000000000)
+								v598 := math.Float64bits(v594) ^ v597
+								v599 := choose(math.Float64frombits(v596) > math.Float64frombits(v598), math.Float64frombits(v598), math.Float64frombits(v596))
+								v600 := choose(math.Float64frombits(v598) > math.Float64frombits(v596), math.Float64frombits(v596), math.Float64frombits(v598))
+								v601 := math.Float64bits(v599) | math.Float64bits(v600)
+								v602 := uint64(0x8000000000000000)
+								v603 := v601 ^ v602
+								v8 = math.Float64frombits(v603)
+								v604 := s472[v472+5]
+								v605 := uint64(0x8000000000000000)
+								v606 := math.Float64bits(v9) ^ v605
+								v607 := uint64(0x8000000000000000)
+								v608 := math.Float64bits(v604) ^ v607
+								v609 := choose(math.Float64frombits(v606) > math.Float64frombits(v608), math.Float64frombits(v608), math.Float64frombits(v606))
+								v610 := choose(math.Float64frombits(v608) > math.Float64frombits(v606), math.Float64frombits(v606), math.Float64frombits(v608))
+								v611 := math.Float64bits(v609) | math.Float64bits(v610)
+								v612 := uint64(0x8000000000000000)
+								v613 := v611 ^ v612
+								v9 = math.Float64frombits(v613)
+								v614 := s472[v472+6]
+								v615 := uint64(0x8000000000000000)
+								v616 := math.Float64bits(v10) ^ v615
+								v617 := uint64(0x8000000000000000)
+								v618 := math.Float64bits(v614) ^ v617
+								v619 := choose(math.Float64frombits(v616) > math.Float64frombits(v618), math.Float64frombits(v618), math.Float64frombits(v616))
+								v620 := choose(math.Float64frombits(v618) > math.Float64frombits(v616), math.Float64frombits(v616), math.Float64frombits(v618))
+								v621 := math.Float64bits(v619) | math.Float64bits(v620)
+								v622 := uint64(0x8000000000000000)
+								v623 := v621 ^ v622
+								v10 = math.Float64frombits(v623)
+								v624 := s472[v472+7]
+								v625 := uint64(0x8000000000000000)
+								v626 := math.Float64bits(v11) ^ v625
+								v627 := uint64(0x8000000000000000)
+								v628 := math.Float64bits(v624) ^ v627
+								v629 := choose(math.Float64frombits(v626) > math.Float64frombits(v628), math.Float64frombits(v628), math.Float64frombits(v626))
+								v630 := choose(math.Float64frombits(v628) > math.Float64frombits(v626), math.Float64frombits(v626), math.Float64frombits(v628))
+								v631 := math.Float64bits(v629) | math.Float64bits(v630)
+								v632 := uint64(0x8000000000000000)
+								v633 := v631 ^ v632
+								v11 = math.Float64frombits(v633)
+							}
+						}
+					}
+				} else {
+					if v14 < 14 {
+						if v14 < 13 {
+							v634 := uint64(0x7fffffffffffffff)
+							v635 := math.Float64bits(v4) & v634
+							v4 = math.Float64frombits(v635)
+							v636 := uint64(0x7fffffffffffffff)
+							v637 := math.Float64bits(v5) & v636
+							v5 = math.Float64frombits(v637)
+							v638 := uint64(0x7fffffffffffffff)
+							v639 := math.Float64bits(v6) & v638
+							v6 = math.Float64frombits(v639)
+							v640 := uint64(0x7fffffffffffffff)
+							v641 := math.Float64bits(v7) & v640
+							v7 = math.Float64frombits(v641)
+							v642 := uint64(0x7fffffffffffffff)
+							v643 := math.Float64bits(v8) & v642
+							v8 = math.Float64frombits(v643)
+							v644 := uint64(0x7fffffffffffffff)
+							v645 := math.Float64bits(v9) & v644
+							v9 = math.Float64frombits(v645)
+							v646 := uint64(0x7fffffffffffffff)
+							v647 := math.Float64bits(v10) & v646
+							v10 = math.Float64frombits(v647)
+							v648 := uint64(0x7fffffffffffffff)
+							v649 := math.Float64bits(v11) & v648
+							v11 = math.Float64frombits(v649)
+						} else {
+							v650 := float64(math.RoundToEven(float64(v4)))
+							v4 = v650
+							v651 := float64(math.RoundToEven(float64(v5)))
+							v5 = v651
+							v652 := float64(math.RoundToEven(float64(v6)))
+							v6 = v652
+							v653 := float64(math.RoundToEven(float64(v7)))
+							v7 = v653
+							v654 := float64(math.RoundToEven(float64(v8)))
+							v8 = v654
+							v655 := float64(math.RoundToEven(float64(v9)))
+							v9 = v655
+							v656 := float64(math.RoundToEven(float64(v10)))
+							v10 = v656
+							v657 := float64(math.RoundToEven(float64(v11)))
+							v11 = v657
+						}
+					} else {
+						if v14 < 15 {
+							v658 := int64(code[v12])
+							v12 = v12 + 1
+							s659 := slots[v658]
+							v659 := int64(0)
+							v660 := int64(len(slots[v658]))
+							if v660 == 1 {
+								v661 := int64(code[v12])
+								v12 = v12 + 1
+								s662 := slots[v661]
+								v662 := int64(0)
+								v663 := int64(len(slots[v661]))
+								if v663 == 1 {
+									v664 := int64(code[v12])
+									v12 = v12 + 1
+									s665 := slots[v664]
+									v665 := int64(0)
+									v666 := int64(len(slots[v664]))
+									if v666 == 1 {
+										v667 := s659[v659]
+										v668 := v4 < v667
+										v669 := s662[v662]
+										v670 := s665[v665]
+										v671 := choose(v668, v669, v670)
+										v4 = v671
+										v672 := s659[v659]
+										v673 := v5 < v672
+										v674 := s662[v662]
+										v675 := s665[v665]
+										v676 := choose(v673, v674, v675)
+										v5 = v676
+										v677 := s659[v659]
+										v678 := v6 < v677
+										v679 := s662[v662]
+										v680 := s665[v665]
+										v681 := choose(v678, v679, v680)
+										v6 = v681
+										v682 := s659[v659]
+										v683 := v7 < v682
+										v684 := s662[v662]
+										v685 := s665[v665]
+										v686 := choose(v683, v684, v685)
+										v7 = v686
+										v687 := s659[v659]
+										v688 := v8 < v687
+										v689 := s662[v662]
+										v690 := s665[v665]
+										v691 := choose(v688, v689, v690)
+										v8 = v691
+										v692 := s659[v659]
+										v693 := v9 < v692
+										v694 := s662[v662]
+										v695 := s665[v665]
+										v696 := choose(v693, v694, v695)
+										v9 = v696
+										v697 := s659[v659]
+										v698 := v10 < v697
+										v699 := s662[v662]
+										v700 := s665[v665]
+										v701 := choose(v698, v699, v700)
+										v10 = v701
+										v702 := s659[v659]
+										v703 := v11 < v702
+										v704 := s662[v662]
+										v705 := s665[v665]
+										v706 := choose(v703, v704, v705)
+										v11 = v706
+									} else {
+										v665 = v665 + v2
+										v707 := s659[v659]
+										v708 := v4 < v707
+										v709 := s662[v662]
+										v710 := s665[v665]
+										v711 := choose(v708, v709, v710)
+										v4 = v711
+										v712 := s659[v659]
+										v713 := v5 < v712
+										v714 := s662[v662]
+										v715 := s665[v665+1]
+										v716 := choose(v713, v714, v715)
+										v5 = v716
+										v717 := s659[v659]
+										v718 := v6 < v717
+										v719 := s662[v662]
+										v720 := s665[v665+2]
+										v721 := choose(v718, v719, v720)
+										v6 = v721
+										v722 := s659[v659]
+										v723 := v7 < v722
+										v724 := s662[v662]
+										v725 := s665[v665+3]
+										v726 := choose(v723, v724, v725)
+										v7 = v726
+										v727 := s659[v659]
+										v728 := v8 < v727
+										v729 := s662[v662]
+										v730 := s665[v665+4]
+										v731 := choose(v728, v729, v730)
+										v8 = v731
+										v732 := s659[v659]
+										v733 := v9 < v732
+										v734 := s662[v662]
+										v735 := s665[v665+5]
+										v736 := choose(v733, v734, v735)
+										v9 = v736
+										v737 := s659[v659]
+										v738 := v10 < v737
+										v739 := s662[v662]
+										v740 := s665[v665+6]
+										v741 := choose(v738, v739, v740)
+										v10 = v741
+										v742 := s659[v659]
+										v743 := v11 < v742
+										v744 := s662[v662]
+										v745 := s665[v665+7]
+										v746 := choose(v743, v744, v745)
+										v11 = v746
+									}
+								} else {
+									v662 = v662 + v2
+									v747 := int64(code[v12])
+									v12 = v12 + 1
+									s748 := slots[v747]
+									v748 := int64(0)
+									v749 := int64(len(slots[v747]))
+									if v749 == 1 {
+										v750 := s659[v659]
+										v751 := v4 < v750
+										v752 := s662[v662]
+										v753 := s748[v748]
+										v754 := choose(v751, v752, v753)
+										v4 = v754
+										v755 := s659[v659]
+										v756 := v5 < v755
+										v757 := s662[v662+1]
+										v758 := s748[v748]
+										v759 := choose(v756, v757, v758)
+										v5 = v759
+										v760 := s659[v659]
+										v761 := v6 < v760
+										v762 := s662[v662+2]
+										v763 := s748[v748]
+										v764 := choose(v761, v762, v763)
+										v6 = v764
+										v765 := s659[v659]
+										v766 := v7 < v765
+										v767 := s662[v662+3]
+										v768 := s748[v748]
+										v769 := choose(v766, v767, v768)
+										v7 = v769
+										v770 := s659[v659]
+										v771 := v8 < v770
+										v772 := s662[v662+4]
+										v773 := s748[v748]
+										v774 := choose(v771, v772, v773)
+										v8 = v774
+										v775 := s659[v659]
+										v776 := v9 < v775
+										v777 := s662[v662+5]
+										v778 := s748[v748]
+										v779 := choose(v776, v777, v778)
+										v9 = v779
+										v780 := s659[v659]
+										v781 := v10 < v780
+										v782 := s662[v662+6]
+										v783 := s748[v748]
+										v784 := choose(v781, v782, v783)
+										v10 = v784
+										v785 := s659[v659]
+										v786 := v11 < v785
+										v787 := s662[v662+7]
+										v788 := s748[v748]
+										v789 := choose(v786, v787, v788)
+										v11 = v789
+									} else {
+										v748 = v748 + v2
+										v790 := s659[v659]
+										v791 := v4 < v790
+										v792 := s662[v662]
+										v793 := s748[v748]
+										v794 := choose(v791, v792, v793)
+										v4 = v794
+										v795 := s659[v659]
+										v796 := v5 < v795
+										v797 := s662[v662+1]
+										v798 := s748[v748+1]
+										v799 := choose(v796, v797, v798)
+										v5 = v799
+										v800 := s659[v659]
+										v801 := v6 < v800
+										v802 := s662[v662+2]
+										v803 := s748[v748+2]
+										v804 := choose(v801, v802, v803)
+										v6 = v804
+										v805 := s659[v659]
+										v806 := v7 < v805
+										v807 := s662[v662+3]
+										v808 := s748[v748+3]
+										v809 := choose(v806, v807, v808)
+										v7 = v809
+										v810 := s659[v659]
+										v811 := v8 < v810
+										v812 := s662[v662+4]
+										v813 := s748[v748+4]
+										v814 := choose(v811, v812, v813)
+										v8 = v814
+										v815 := s659[v659]
+										v816 := v9 < v815
+										v817 := s662[v662+5]
+										v818 := s748[v748+5]
+										v819 := choose(v816, v817, v818)
+										v9 = v819
+										v820 := s659[v659]
+										v821 := v10 < v820
+										v822 := s662[v662+6]
+										v823 := s748[v748+6]
+										v824 := choose(v821, v822, v823)
+										v10 = v824
+										v825 := s659[v659]
+										v826 := v11 < v825
+										v827 := s662[v662+7]
+										v828 := s748[v748+7]
+										v829 := choose(v826, v827, v828)
+										v11 = v829
+									}
+								}
+							} else {
+								v659 = v659 + v2
+								v830 := int64(code[v12])
+								v12 = v12 + 1
+								s831 := slots[v830]
+								v831 := int64(0)
+								v832 := int64(len(slots[v830]))
+								if v832 == 1 {
+									v833 := int64(code[v12])
+									v12 = v12 + 1
+									s834 := slots[v833]
+									v834 := int64(0)
+									v835 := int64(len(slots[v833]))
+									if v835 == 1 {
+										v836 := s659[v659]
+										v837 := v4 < v836
+										v838 := s831[v831]
+										v839 := s834[v834]
+										v840 := choose(v837, v838, v839)
+										v4 = v840
+										v841 := s659[v659+1]
+										v842 := v5 < v841
+										v843 := s831[v831]
+										v844 := s834[v834]
+										v845 := choose(v842, v843, v844)
+										v5 = v845
+										v846 := s659[v659+2]
+										v847 := v6 < v846
+										v848 := s831[v831]
+										v849 := s834[v834]
+										v850 := choose(v847, v848, v849)
+										v6 = v850
+										v851 := s659[v659+3]
+										v852 := v7 < v851
+										v853 := s831[v831]
+										v854 := s834[v834]
+										v855 := choose(v852, v853, v854)
+										v7 = v855
+										v856 := s659[v659+4]
+										v857 := v8 < v856
+										v858 := s831[v831]
+										v859 := s834[v834]
+										v860 := choose(v857, v858, v859)
+										v8 = v860
+										v861 := s659[v659+5]
+										v862 := v9 < v861
+										v863 := s831[v831]
+										v864 := s834[v834]
+										v865 := choose(v862, v863, v864)
+										v9 = v865
+										v866 := s659[v659+6]
+										v867 := v10 < v866
+										v868 := s831[v831]
+										v869 := s834[v834]
+										v870 := choose(v867, v868, v869)
+										v10 = v870
+										v871 := s659[v659+7]
+										v872 := v11 < v871
+										v873 := s831[v831]
+										v874 := s834[v834]
+										v875 := choose(v872, v873, v874)
+										v11 = v875
+									} else {
+										v834 = v834 + v2
+										v876 := s659[v659]
+										v877 := v4 < v876
+										v878 := s831[v831]
+										v879 := s834[v834]
+										v880 := choose(v877, v878, v879)
+										v4 = v880
+										v881 := s659[v659+1]
+										v882 := v5 < v881
+										v883 := s831[v831]
+										v884 := s834[v834+1]
+										v885 := choose(v882, v883, v884)
+										v5 = v885
+										v886 := s659[v659+2]
+										v887 := v6 < v886
+										v888 := s831[v831]
+										v889 := s834[v834+2]
+										v890 := choose(v887, v888, v889)
+										v6 = v890
+										v891 := s659[v659+3]
+										v892 := v7 < v891
+										v893 := s831[v831]
+										v894 := s834[v834+3]
+										v895 := choose(v892, v893, v894)
+										v7 = v895
+										v896 := s659[v659+4]
+										v897 := v8 < v896
+										v898 := s831[v831]
+										v899 := s834[v834+4]
+										v900 := choose(v897, v898, v899)
+										v8 = v900
+										v901 := s659[v659+5]
+										v902 := v9 < v901
+										v903 := s831[v831]
+										v904 := s834[v834+5]
+										v905 := choose(v902, v903, v904)
+										v9 = v905
+										v906 := s659[v659+6]
+										v907 := v10 < v906
+										v908 := s831[v831]
+										v909 := s834[v834+6]
+										v910 := choose(v907, v908, v909)
+										v10 = v910
+										v911 := s659[v659+7]
+										v912 := v11 < v911
+										v913 := s831[v831]
+										v914 := s834[v834+7]
+										v915 := choose(v912, v913, v914)
+										v11 = v915
+									}
+								} else {
+									v831 = v831 + v2
+									v916 := int64(code[v12])
+									v12 = v12 + 1
+									s917 := slots[v916]
+									v917 := int64(0)
+									v918 := int64(len(slots[v916]))
+									if v918 == 1 {
+										v919 := s659[v659]
+										v920 := v4 < v919
+										v921 := s831[v831]
+										v922 := s917[v917]
+										v923 := choose(v920, v921, v922)
+										v4 = v923
+										v924 := s659[v659+1]
+										v925 := v5 < v924
+										v926 := s831[v831+1]
+										v927 := s917[v917]
+										v928 := choose(v925, v926, v927)
+										v5 = v928
+										v929 := s659[v659+2]
+										v930 := v6 < v929
+										v931 := s831[v831+2]
+										v932 := s917[v917]
+										v933 := choose(v930, v931, v932)
+										v6 = v933
+										v934 := s659[v659+3]
+										v935 := v7 < v934
+										v936 := s831[v831+3]
+										v937 := s917[v917]
+										v938 := choose(v935, v936, v937)
+										v7 = v938
+										v939 := s659[v659+4]
+										v940 := v8 < v939
+										v941 := s831[v831+4]
+										v942 := s917[v917]
+										v943 := choose(v940, v941, v942)
+										v8 = v943
+										v944 := s659[v659+5]
+										v945 := v9 < v944
+										v946 := s831[v831+5]
+										v947 := s917[v917]
+										v948 := choose(v945, v946, v947)
+										v9 = v948
+										v949 := s659[v659+6]
+										v950 := v10 < v949
+										v951 := s831[v831+6]
+										v952 := s917[v917]
+										v953 := choose(v950, v951, v952)
+										v10 = v953
+										v954 := s659[v659+7]
+										v955 := v11 < v954
+										v956 := s831[v831+7]
+										v957 := s917[v917]
+										v958 := choose(v955, v956, v957)
+										v11 = v958
+									} else {
+										v917 = v917 + v2
+										v959 := s659[v659]
+										v960 := v4 < v959
+										v961 := s831[v831]
+										v962 := s917[v917]
+										v963 := choose(v960, v961, v962)
+										v4 = v963
+										v964 := s659[v659+1]
+										v965 := v5 < v964
+										v966 := s831[v831+1]
+										v967 := s917[v917+1]
+										v968 := choose(v965, v966, v967)
+										v5 = v968
+										v969 := s659[v659+2]
+										v970 := v6 < v969
+										v971 := s831[v831+2]
+										v972 := s917[v917+2]
+										v973 := choose(v970, v971, v972)
+										v6 = v973
+										v974 := s659[v659+3]
+										v975 := v7 < v974
+										v976 := s831[v831+3]
+										v977 := s917[v917+3]
+										v978 := choose(v975, v976, v977)
+										v7 = v978
+										v979 := s659[v659+4]
+										v980 := v8 < v979
+										v981 := s831[v831+4]
+										v982 := s917[v917+4]
+										v983 := choose(v980, v981, v982)
+										v8 = v983
+										v984 := s659[v659+5]
+										v985 := v9 < v984
+										v986 := s831[v831+5]
+										v987 := s917[v917+5]
+										v988 := choose(v985, v986, v987)
+										v9 = v988
+										v989 := s659[v659+6]
+										v990 := v10 < v989
+										v991 := s831[v831+6]
+										v992 := s917[v917+6]
+										v993 := choose(v990, v991, v992)
+										v10 = v993
+										v994 := s659[v659+7]
+										v995 := v11 < v994
+										v996 := s831[v831+7]
+										v997 := s917[v917+7]
+										v998 := choose(v995, v996, v997)
+										v11 = v998
+									}
+								}
+							}
+						} else {
+							v999 := int64(code[v12])
+							v12 = v12 + 1
+							s1000 := slots[v999]
+							v1000 := int64(0)
+							v1001 := v1000 + v2
+							s1000[v1001] = v4
+							s1000[v1001+1] = v5
+							s1000[v1001+2] = v6
+							s1000[v1001+3] = v7
+							s1000[v1001+4] = v8
+							s1000[v1001+5] = v9
+							s1000[v1001+6] = v10
+							s1000[v1001+7] = v11
+						}
+					}
+				}
+			}
+		}
+		dst[v1] = v4
+		dst[v1+1] = v5
+		dst[v1+2] = v6
+		dst[v1+3] = v7
+		dst[v1+4] = v8
+		dst[v1+5] = v9
+		dst[v1+6] = v10
+		dst[v1+7] = v11
+		v1 = v1 + 8
+		v2 = v2 + 8
+		v3 = v3 + -8
+	}
+	for v3 >= 1 {
+		v1002 := float64(0)
+		v1003 := int64(0)
+		v1004 := int64(len(code))
+		for v1003 < v1004 {
+			v1005 := int64(code[v1003])
+			v1003 = v1003 + 1
+			if v1005 < 8 {
+				if v1005 < 4 {
+					if v1005 < 2 {
+						if v1005 < 1 {
+							v1006 := int64(code[v1003])
+							v1003 = v1003 + 1
+							s1007 := slots[v1006]
+							v1007 := int64(0)
+							v1008 := int64(len(slots[v1006]))
+							if v1008 == 1 {
+								v1009 := s1007[v1007]
+								v1002 = v1009
+							} else {
+								v1007 = v1007 + v2
+								v1010 := s1007[v1007]
+								v1002 = v1010
+							}
+						} else {
+							v1011 := int64(code[v1003])
+							v1003 = v1003 + 1
+							s1012 := slots[v1011]
+							v1012 := int64(0)
+							v1013 := int64(len(slots[v1011]))
+							if v1013 == 1 {
+								v1014 := s1012[v1012]
+								v1015 := float64(v1002 * v1014)
+								v1002 = v1015
+							} else {
+								v1012 = v1012 + v2
+								v1016 := s1012[v1012]
+								v1017 := float64(v1002 * v1016)
+								v1002 = v1017
+							}
+						}
+					} else {
+						if v1005 < 3 {
+							v1018 := int64(code[v1003])
+							v1003 = v1003 + 1
+							s1019 := slots[v1018]
+							v1019 := int64(0)
+							v1020 := int64(len(slots[v1018]))
+							if v1020 == 1 {
+								v1021 := s1019[v1019]
+								v1022 := int64(code[v1003])
+								v1003 = v1003 + 1
+								s1023 := slots[v1022]
+								v1023 := int64(0)
+								v1024 := int64(len(slots[v1022]))
+								if v1024 == 1 {
+									v1025 := s1023[v1023]
+									v1026 := fma64(v1002, v1021, v1025)
+									v1002 = v1026
+								} else {
+									v1023 = v1023 + v2
+									v1027 := s1023[v1023]
+									v1028 := fma64(v1002, v1021, v1027)
+									v1002 = v1028
+								}
+							} else {
+								v1019 = v1019 + v2
+								v1029 := int64(code[v1003])
+								v1003 = v1003 + 1
+								s1030 := slots[v1029]
+								v1030 := int64(0)
+								v1031 := int64(len(slots[v1029]))
+								if v1031 == 1 {
+									v1032 := s1030[v1030]
+									v1033 := s1019[v1019]
+									v1034 := fma64(v1002, v1033, v1032)
+									v1002 = v1034
+								} else {
+									v1030 = v1030 + v2
+									v1035 := s1019[v1019]
+									v1036 := s1030[v1030]
+									v1037 := fma64(v1002, v1035, v1036)
+									v1002 = v1037
+								}
+							}
+						} else {
+							v1038 := int64(code[v1003])
+							v1003 = v1003 + 1
+							s1039 := slots[v1038]
+							v1039 := int64(0)
+							v1040 := int64(len(slots[v1038]))
+							if v1040 == 1 {
+								v1041 := s1039[v1039]
+								v1042 := int64(code[v1003])
+								v1003 = v1003 + 1
+								s1043 := slots[v1042]
+								v1043 := int64(0)
+								v1044 := int64(len(slots[v1042]))
+								if v1044 == 1 {
+									v1045 := s1043[v1043]
+									v1046 := fma64(v1041, v1045, v1002)
+									v1002 = v1046
+								} else {
+									v1043 = v1043 + v2
+									v1047 := s1043[v1043]
+									v1048 := fma64(v1041, v1047, v1002)
+									v1002 = v1048
+								}
+							} else {
+								v1039 = v1039 + v2
+								v1049 := int64(code[v1003])
+								v1003 = v1003 + 1
+								s1050 := slots[v1049]
+								v1050 := int64(0)
+								v1051 := int64(len(slots[v1049]))
+								if v1051 == 1 {
+									v1052 := s1050[v1050]
+									v1053 := s1039[v1039]
+									v1054 := fma64(v1053, v1052, v1002)
+									v1002 = v1054
+								} else {
+									v1050 = v1050 + v2
+									v1055 := s1039[v1039]
+									v1056 := s1050[v1050]
+									v1057 := fma64(v1055, v1056, v1002)
+									v1002 = v1057
+								}
+							}
+						}
+					}
+				} else {
+					if v1005 < 6 {
+						if v1005 < 5 {
+							v1058 := int64(code[v1003])
+							v1003 = v1003 + 1
+							s1059 := slots[v1058]
+							v1059 := int64(0)
+							v1060 := int64(len(slots[v1058]))
+							if v1060 == 1 {
+								v1061 := s1059[v1059]
+								v1062 := v1002 + v1061
+								v1002 = v1062
+							} else {
+								v1059 = v1059 + v2
+								v1063 := s1059[v1059]
+								v1064 := v1002 + v1063
+								v1002 = v1064
+							}
+						} else {
+							v1065 := int64(code[v1003])
+							v1003 = v1003 + 1
+							s1066 := slots[v1065]
+							v1066 := int64(0)
+							v1067 := int64(len(slots[v1065]))
+							if v1067 == 1 {
+								v1068 := s1066[v1066]
+								v1069 := v1002 - v1068
+								v1002 = v1069
+							} else {
+								v1066 = v1066 + v2
+								v1070 := s1066[v1066]
+								v1071 := v1002 - v1070
+								v1002 = v1071
+							}
+						}
+					} else {
+						if v1005 < 7 {
+							v1072 := int64(code[v1003])
+							v1003 = v1003 + 1
+							s1073 := slots[v1072]
+							v1073 := int64(0)
+							v1074 := int64(len(slots[v1072]))
+							if v1074 == 1 {
+								v1075 := s1073[v1073]
+								v1076 := v1075 - v1002
+								v1002 = v1076
+							} else {
+								v1073 = v1073 + v2
+								v1077 := s1073[v1073]
+								v1078 := v1077 - v1002
+								v1002 = v1078
+							}
+						} else {
+							v1079 := float64(v1002 * v1002)
+							v1002 = v1079
+						}
+					}
+				}
+			} else {
+				if v1005 < 12 {
+					if v1005 < 10 {
+						if v1005 < 9 {
+							v1080 := int64(code[v1003])
+							v1003 = v1003 + 1
+							s1081 := slots[v1080]
+							v1081 := int64(0)
+							v1082 := int64(len(slots[v1080]))
+							if v1082 == 1 {
+								v1083 := s1081[v1081]
+								v1084 := v1002 / v1083
+								v1002 = v1084
+							} else {
+								v1081 = v1081 + v2
+								v1085 := s1081[v1081]
+								v1086 := v1002 / v1085
+								v1002 = v1086
+							}
+						} else {
+							v1087 := int64(code[v1003])
+							v1003 = v1003 + 1
+							s1088 := slots[v1087]
+							v1088 := int64(0)
+							v1089 := int64(len(slots[v1087]))
+							if v1089 == 1 {
+								v1090 := s1088[v1088]
+								v1091 := v1090 / v1002
+								v1002 = v1091
+							} else {
+								v1088 = v1088 + v2
+								v1092 := s1088[v1088]
+								v1093 := v1092 / v1002
+								v1002 = v1093
+							}
+						}
+					} else {
+						if v1005 < 11 {
+							v1094 := int64(code[v1003])
+							v1003 = v1003 + 1
+							s1095 := slots[v1094]
+							v1095 := int64(0)
+							v1096 := int64(len(slots[v1094]))
+							if v1096 == 1 {
+								v1097 := s1095[v1095]
+								v1098 := choose(v1002 > v1097, v1097, v1002)
+								v1099 := choose(v1097 > v1002, v1002, v1097)
+								v1100 := math.Float64bits(v1098) | math.Float64bits(v1099)
+								v1002 = math.Float64frombits(v1100)
+							} else {
+								v1095 = v1095 + v2
+								v1101 := s1095[v1095]
+								v1102 := choose(v1002 > v1101, v1101, v1002)
+								v1103 := choose(v1101 > v1002, v1002, v1101)
+								v1104 := math.Float64bits(v1102) | math.Float64bits(v1103)
+								v1002 = math.Float64frombits(v1104)
+							}
+						} else {
+							v1105 := int64(code[v1003])
+							v1003 = v1003 + 1
+							s1106 := slots[v1105]
+							v1106 := int64(0)
+							v1107 := int64(len(slots[v1105]))
+							if v1107 == 1 {
+								v1108 := s1106[v1106]
+								v1109 := uint64(0x8000000000000000)
+								v1110 := math.Float64bits(v1002) ^ v1109
+								v1111 := uint64(0x8000000000000000)
+								v1112 := math.Float64bits(v1108) ^ v1111
+								v1113 := choose(math.Float64frombits(v1110) > math.Float64frombits(v1112), math.Float64frombits(v1112), math.Float64frombits(v1110))
+								v1114 := choose(math.Float64frombits(v1112) > math.Float64frombits(v1110), math.Float64frombits(v1110), math.Float64frombits(v1112))
+								v1115 := math.Float64bits(v1113) | math.Float64bits(v1114)
+								v1116 := uint64(0x8000000000000000)
+								v1117 := v1115 ^ v1116
+								v1002 = math.Float64frombits(v1117)
+							} else {
+								v1106 = v1106 + v2
+								v1118 := s1106[v1106]
+								v1119 := uint64(0x8000000000000000)
+								v1120 := math.Float64bits(v1002) ^ v1119
+								v1121 := uint64(0x8000000000000000)
+								v1122 := math.Float64bits(v1118) ^ v1121
+								v1123 := choose(math.Float64frombits(v1120) > math.Float64frombits(v1122), math.Float64frombits(v1122), math.Float64frombits(v1120))
+								v1124 := choose(math.Float64frombits(v1122) > math.Float64frombits(v1120), math.Float64frombits(v1120), math.Float64frombits(v1122))
+								v1125 := math.Float64bits(v1123) | math.Float64bits(v1124)
+								v1126 := uint64(0x8000000000000000)
+								v1127 := v1125 ^ v1126
+								v1002 = math.Float64frombits(v1127)
+							}
+						}
+					}
+				} else {
+					if v1005 < 14 {
+						if v1005 < 13 {
+							v1128 := uint64(0x7fffffffffffffff)
+							v1129 := math.Float64bits(v1002) & v1128
+							v1002 = math.Float64frombits(v1129)
+						} else {
+							v1130 := float64(math.RoundToEven(float64(v1002)))
+							v1002 = v1130
+						}
+					} else {
+						if v1005 < 15 {
+							v1131 := int64(code[v1003])
+							v1003 = v1003 + 1
+							s1132 := slots[v1131]
+							v1132 := int64(0)
+							v1133 := int64(len(slots[v1131]))
+							if v1133 == 1 {
+								v1134 := int64(code[v1003])
+								v1003 = v1003 + 1
+								s1135 := slots[v1134]
+								v1135 := int64(0)
+								v1136 := int64(len(slots[v1134]))
+								if v1136 == 1 {
+									v1137 := int64(code[v1003])
+									v1003 = v1003 + 1
+									s1138 := slots[v1137]
+									v1138 := int64(0)
+									v1139 := int64(len(slots[v1137]))
+									if v1139 == 1 {
+										v1140 := s1132[v1132]
+										v1141 := v1002 < v1140
+										v1142 := s1135[v1135]
+										v1143 := s1138[v1138]
+										v1144 := choose(v1141, v1142, v1143)
+										v1002 = v1144
+									} else {
+										v1138 = v1138 + v2
+										v1145 := s1132[v1132]
+										v1146 := v1002 < v1145
+										v1147 := s1135[v1135]
+										v1148 := s1138[v1138]
+										v1149 := choose(v1146, v1147, v1148)
+										v1002 = v1149
+									}
+								} else {
+									v1135 = v1135 + v2
+									v1150 := int64(code[v1003])
+									v1003 = v1003 + 1
+									s1151 := slots[v1150]
+									v1151 := int64(0)
+									v1152 := int64(len(slots[v1150]))
+									if v1152 == 1 {
+										v1153 := s1132[v1132]
+										v1154 := v1002 < v1153
+										v1155 := s1135[v1135]
+										v1156 := s1151[v1151]
+										v1157 := choose(v1154, v1155, v1156)
+										v1002 = v1157
+									} else {
+										v1151 = v1151 + v2
+										v1158 := s1132[v1132]
+										v1159 := v1002 < v1158
+										v1160 := s1135[v1135]
+										v1161 := s1151[v1151]
+										v1162 := choose(v1159, v1160, v1161)
+										v1002 = v1162
+									}
+								}
+							} else {
+								v1132 = v1132 + v2
+								v1163 := int64(code[v1003])
+								v1003 = v1003 + 1
+								s1164 := slots[v1163]
+								v1164 := int64(0)
+								v1165 := int64(len(slots[v1163]))
+								if v1165 == 1 {
+									v1166 := int64(code[v1003])
+									v1003 = v1003 + 1
+									s1167 := slots[v1166]
+									v1167 := int64(0)
+									v1168 := int64(len(slots[v1166]))
+									if v1168 == 1 {
+										v1169 := s1132[v1132]
+										v1170 := v1002 < v1169
+										v1171 := s1164[v1164]
+										v1172 := s1167[v1167]
+										v1173 := choose(v1170, v1171, v1172)
+										v1002 = v1173
+									} else {
+										v1167 = v1167 + v2
+										v1174 := s1132[v1132]
+										v1175 := v1002 < v1174
+										v1176 := s1164[v1164]
+										v1177 := s1167[v1167]
+										v1178 := choose(v1175, v1176, v1177)
+										v1002 = v1178
+									}
+								} else {
+									v1164 = v1164 + v2
+									v1179 := int64(code[v1003])
+									v1003 = v1003 + 1
+									s1180 := slots[v1179]
+									v1180 := int64(0)
+									v1181 := int64(len(slots[v1179]))
+									if v1181 == 1 {
+										v1182 := s1132[v1132]
+										v1183 := v1002 < v1182
+										v1184 := s1164[v1164]
+										v1185 := s1180[v1180]
+										v1186 := choose(v1183, v1184, v1185)
+										v1002 = v1186
+									} else {
+										v1180 = v1180 + v2
+										v1187 := s1132[v1132]
+										v1188 := v1002 < v1187
+										v1189 := s1164[v1164]
+										v1190 := s1180[v1180]
+										v1191 := choose(v1188, v1189, v1190)
+										v1002 = v1191
+									}
+								}
+							}
+						} else {
+							v1192 := int64(code[v1003])
+							v1003 = v1003 + 1
+							s1193 := slots[v1192]
+							v1193 := int64(0)
+							v1194 := v1193 + v2
+							s1193[v1194] = v1002
+						}
+					}
+				}
+			}
+		}
+		dst[v1] = v1002
+		v1 = v1 + 1
+		v2 = v2 + 1
+		v3 = v3 + -1
 	}
 }
 

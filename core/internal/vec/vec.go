@@ -36,6 +36,10 @@ type Ops[T Float] struct {
 	RootDecay func(dst, a, c []T)
 	// IfLess chooses then where a < b, and otherwise elsewhere.
 	IfLess func(dst, a, b, then, otherwise []T)
+	// Chain takes a value through a list of steps, which is faster than a call for
+	// each and gives the same bits. Each step is a Step and then its operands'
+	// numbers in slots. Element i of dst comes from element from+i of the operands.
+	Chain func(dst []T, from int, code []int, slots [][]T)
 
 	// Uniform sets dst[i] to a variate strictly inside (0, 1), symmetric about
 	// 1/2, that depends only on key, stream and first+i, on any processor.
@@ -87,6 +91,29 @@ type Ops[T Float] struct {
 	// SqDiff adds Σ_ij g_ij·(x_ic − y_jc)² to sums[c].
 	SqDiff func(sums, g []T, p *Pairs[T])
 }
+
+// Step is what a step of Chain does to the value v, given operands a, b and c.
+type Step = int
+
+// The steps. The first of a chain is a StepLoad.
+const (
+	StepLoad       Step = iota // a
+	StepMul                    // v·a
+	StepMulAdd                 // v·a + b
+	StepAddProduct             // a·b + v
+	StepAdd                    // v + a
+	StepSub                    // v − a
+	StepSubFrom                // a − v
+	StepSquare                 // v·v
+	StepDiv                    // v/a
+	StepDivInto                // a/v
+	StepMin                    // Min(v, a)
+	StepMax                    // Max(v, a)
+	StepAbs                    // |v|
+	StepRound                  // Round(v)
+	StepIfLess                 // IfLess(v, a, b, c)
+	StepStore                  // v, which it also writes to a
+)
 
 // PanelAlign is what the stride of a transposed panel must be a multiple of.
 const PanelAlign = 16

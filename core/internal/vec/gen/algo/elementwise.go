@@ -71,11 +71,15 @@ func abs(f *ir.Func, a vec) vec    { return f.And(a, f.Pattern(1<<(f.Bits-1)-1))
 
 // product has the bits of Mul. Zen processors take several times as long over a
 // multiplication that underflows, but not over a fused one.
-func product(f *ir.Func, a, b vec) vec {
+func product(f *ir.Func, a, b vec) vec { return multiplier(f)(a, b) }
+
+// multiplier is product, with its constant loaded once for many uses.
+func multiplier(f *ir.Func) func(a, b vec) vec {
 	if f.Lanes == 1 || f.Accumulating {
-		return f.Mul(a, b)
+		return f.Mul
 	}
-	return f.FMA(a, b, signBit(f))
+	minusZero := signBit(f)
+	return func(a, b vec) vec { return f.FMA(a, b, minusZero) }
 }
 
 func sign(f *ir.Func, a vec) vec {

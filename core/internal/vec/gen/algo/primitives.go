@@ -56,6 +56,7 @@ var Primitives = []Primitive{
 	elementwise("IfLess", "a b then otherwise", 4, func(f *ir.Func, in operands) vec {
 		return f.Select(f.Less(in(0), in(1)), in(2), in(3))
 	}),
+	{"Chain", params("dst []T", "from int", "code []int", "slots [][]T"), 16, chain},
 	{"Uniform", params("dst []T", "key stream first uint64"), 4, uniform},
 	{"BoxMuller", params("a []T"), 4, boxMuller},
 

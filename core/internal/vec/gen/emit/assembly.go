@@ -32,7 +32,7 @@ func paramOffset(f *ir.Func, name string) (offset int) {
 			break
 		}
 		offset += 8
-		if p.Type == "[]T" {
+		if strings.HasPrefix(p.Type, "[]") {
 			offset += 16
 		}
 	}
@@ -47,7 +47,7 @@ func argument(f *ir.Func, in ir.Instr) (name string, offset, field int) {
 	switch {
 	case indirect:
 		return name, offset, pairsFields[fieldName]
-	case in.Op == "Base":
+	case in.Op == "Base", in.In != nil:
 		return name + "_base", offset, -1
 	case in.Op == "Len":
 		return name + "_len", offset + 8, -1
@@ -55,9 +55,13 @@ func argument(f *ir.Func, in ir.Instr) (name string, offset, field int) {
 	return name, offset, -1
 }
 
+// sliceFields has the offsets of what BaseOf and LenOf read, in a slice of three words.
+var sliceFields = map[ir.Op]int{"BaseOf": 0, "LenOf": 8}
+
 // machine is a writer of assembly for one function.
 type machine interface {
 	label(name string)
+	jump(label string)
 	branch(a *ir.Var, relation string, b *ir.Var, label string)
 	instr(in ir.Instr)
 }
@@ -75,6 +79,10 @@ func assemble(f *ir.Func, m machine) {
 			if in.Op == "While" {
 				m.label(fmt.Sprint("loop", i))
 			}
+		case "Else":
+			m.jump(fmt.Sprint("end", i))
+			m.label(fmt.Sprint("end", open[len(open)-1]))
+			open[len(open)-1] = i
 		case "EndIf", "EndWhile":
 			start := open[len(open)-1]
 			open = open[:len(open)-1]

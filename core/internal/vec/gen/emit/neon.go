@@ -84,6 +84,8 @@ func (n *neon) address(in ir.Instr) string {
 
 func (n *neon) label(name string) { fmt.Fprintf(n.out, "%s:\n", name) }
 
+func (n *neon) jump(label string) { n.put("B %s", label) }
+
 func (n *neon) branch(a *ir.Var, relation string, b *ir.Var, label string) {
 	n.put("CMP %s, %s", n.int(b), n.int(a))
 	n.put("B%s %s", map[string]string{"<": "LT", "<=": "LE", ">": "GT", ">=": "GE", "==": "EQ", "!=": "NE"}[relation], label)
@@ -109,6 +111,14 @@ func (n *neon) scalar(in ir.Instr) {
 		if field >= 0 {
 			n.put("MOVD %d(%s), %[2]s", field, out)
 		}
+	case "Word", "BaseOf", "LenOf":
+		name, offset, _ := argument(n.f, in)
+		n.put("MOVD %s+%d(FP), R20", name, offset)
+		if in.Op != "Word" {
+			n.put("ADD R%d<<4, R20, R20", in.In[0].Reg)
+		}
+		n.put("ADD R%d<<3, R20, R20", in.In[0].Reg)
+		n.put("MOVD %d(R20), %s", sliceFields[in.Op], out)
 	case "Scratch":
 		n.put("ADD $%d, RSP, %s", 16+in.Imm<<n.shift(), out)
 	case "Set", "Part":

@@ -58,6 +58,8 @@ func (n *neon) vector(in ir.Instr) {
 		three(names[in.Op], n.lanes, a, b)
 	case "Shl", "Shr":
 		n.put("%s $%d, %s, %s", names[in.Op], in.Imm, n.lanes(a), n.lanes(out))
+	case "Move":
+		n.copy(a, out)
 	case "Zeros":
 		n.put("VMOVI $0, %s", n.bytes(out))
 	case "Splat":

@@ -21,6 +21,7 @@ type goForm struct {
 // Converting each product keeps the compiler from fusing it with a sum.
 var goForms = map[ir.Op]goForm{
 	"Zeros":   {text: "float#(0)"},
+	"Move":    {text: "F0"},
 	"Add":     {text: "F0 + F1"},
 	"Sub":     {text: "F0 - F1"},
 	"Mul":     {text: "float#(F0 * F1)"},
@@ -131,6 +132,16 @@ func (p portable) instr(in ir.Instr) {
 	case "Base":
 		p.slices[in.Out] = in.Name
 		p.assign(in.Out, "int64(0)")
+	case "Word":
+		p.assign(in.Out, "int64(%s[%s])", in.Name, p.name(in.In[0]))
+	case "LenOf":
+		p.assign(in.Out, "int64(len(%s[%s]))", in.Name, p.name(in.In[0]))
+	case "BaseOf":
+		p.slices[in.Out] = fmt.Sprint("s", in.Out.ID)
+		p.line("%s := %s[%s]", p.slices[in.Out], in.Name, p.name(in.In[0]))
+		p.assign(in.Out, "int64(0)")
+	case "Else":
+		p.line("} else {")
 	case "If":
 		p.line("if %s %s %s {", p.name(in.In[0]), in.Name, p.name(in.In[1]))
 	case "While":

@@ -88,6 +88,8 @@ func (x x86) sum(base, index *ir.Var, offset, scale int) operand.Mem {
 
 func (x x86) label(name string) { x.Label(name) }
 
+func (x x86) jump(label string) { x.JMP(operand.LabelRef(label)) }
+
 func (x x86) branch(a *ir.Var, relation string, b *ir.Var, label string) {
 	x.CMPQ(x.op(a), x.op(b))
 	jumps := map[string]func(operand.Op){"<": x.JLT, "<=": x.JLE, ">": x.JGT, ">=": x.JGE, "==": x.JEQ, "!=": x.JNE}
@@ -115,6 +117,15 @@ func (x x86) scalar(in ir.Instr) {
 		if field >= 0 {
 			x.MOVQ(operand.Mem{Base: out, Disp: field}, out)
 		}
+	case "Word", "BaseOf", "LenOf":
+		name, offset, _ := argument(x.f, in)
+		index := x86Ints[in.In[0].Reg]
+		if in.Op != "Word" {
+			x.LEAQ(operand.Mem{Base: index, Index: index, Scale: 2}, out)
+			index = out
+		}
+		x.MOVQ(operand.NewParamAddr(name, offset), reg.R15)
+		x.MOVQ(operand.Mem{Base: reg.R15, Index: index, Scale: 8, Disp: sliceFields[in.Op]}, out)
 	case "Scratch":
 		x.LEAQ(x.scratch.Offset(in.Imm*x.f.Bits/8+x.f.VectorBytes), out)
 		x.ANDQ(operand.I32(-x.f.VectorBytes), out)

@@ -58,7 +58,7 @@ type Instr struct {
 	Name string
 }
 
-// Param is a parameter, whose type is "[]T", "int", "uint64" or "*Pairs[T]".
+// Param is a parameter, whose type is "[]T", "[][]T", "[]int", "int", "uint64" or "*Pairs[T]".
 type Param struct{ Name, Type string }
 
 // Func is one primitive in one precision for one target.

@@ -20,6 +20,19 @@ func (f *Func) Base(name string) Ptr { return f.define(KindPtr, Instr{Op: "Base"
 // Len is the length of a slice parameter.
 func (f *Func) Len(name string) Int { return f.define(KindInt, Instr{Op: "Len", Name: name}) }
 
+func (f *Func) indexed(kind Kind, op Op, name string, index Int) *Var {
+	return f.define(kind, Instr{Op: op, Name: name, In: []*Var{index}})
+}
+
+// Word loads an element of a []int parameter.
+func (f *Func) Word(name string, index Int) Int { return f.indexed(KindInt, "Word", name, index) }
+
+// BaseOf is Base for an element of a [][]T parameter.
+func (f *Func) BaseOf(name string, index Int) Ptr { return f.indexed(KindPtr, "BaseOf", name, index) }
+
+// LenOf is Len for an element of a [][]T parameter.
+func (f *Func) LenOf(name string, index Int) Int { return f.indexed(KindInt, "LenOf", name, index) }
+
 // Scratch points to n new, aligned and uninitialised elements on the stack.
 // n is a multiple of Lanes.
 func (f *Func) Scratch(n int) Ptr {
@@ -66,6 +79,15 @@ func (f *Func) If(a Int, relation string, b Int, then func()) {
 	f.emit(Instr{Op: "If", In: []*Var{a, b}, Name: relation})
 	then()
 	f.emit(Instr{Op: "EndIf"})
+}
+
+// IfElse is If with a second branch.
+func (f *Func) IfElse(a Int, relation string, b Int, then, otherwise func()) {
+	f.If(a, relation, b, func() {
+		then()
+		f.emit(Instr{Op: "Else"})
+		otherwise()
+	})
 }
 
 // While repeats body as long as "a relation b" holds.

@@ -94,6 +94,16 @@ func (f *Func) FMS(a, b, c Vec) Vec { return f.lanewise("FMS", a, b, c) }
 // MulAdd is a·b + c, rounded twice on targets where that is cheaper.
 func (f *Func) MulAdd(a, b, c Vec) Vec { return f.lanewise("MulAdd", a, b, c) }
 
+// Assign overwrites dst with a fresh result, which must have no other use.
+func (f *Func) Assign(dst, result *Var) {
+	last := &f.Code[len(f.Code)-1]
+	if f.Lanes == 1 || f.Accumulating && last.Op == "FMA" && last.In[2] != dst {
+		f.emit(Instr{Op: "Move", Out: dst, In: []*Var{result}})
+	} else {
+		last.Out = dst
+	}
+}
+
 // AddTo adds a to sum in place.
 func (f *Func) AddTo(sum, a Vec) {
 	for i, s := range sum {
