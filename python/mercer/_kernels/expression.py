@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import lru_cache
 from typing import Any, ClassVar, Self, SupportsIndex
 
 import numpy as np
@@ -12,13 +12,25 @@ from mercer._arrays import as_real
 from mercer._frameworks import is_tensor
 from mercer._kernels import stored
 from mercer._kernels.display import Formatter, as_latex, as_text, unformatted
-from mercer._kernels.node import CLASSES, Listing, Node, ask, by_identity, make, operate, view_of
+from mercer._kernels.node import (
+    CLASSES,
+    Listing,
+    Node,
+    ask,
+    by_identity,
+    make,
+    operate,
+    split,
+    view_of,
+)
 from mercer._kernels.params import Param
 from mercer._kernels.plans import Tree
 from mercer._kernels.stack import is_stack
 from mercer._kernels.tokens import Argument, function, integer, integers, numeric, value_of
 
-_leaf_view = cache(view_of)
+# Leaves such as `Delta()` come again and again.
+_leaf_view = lru_cache(maxsize=256)(view_of)
+_SHORT = 64
 
 
 class Expression(Node):
@@ -50,13 +62,11 @@ class Expression(Node):
 
     def _build(self, *arguments: Argument, kids: tuple[Any, ...] = ()) -> None:
         """Become a node of this class's kind."""
-        if arguments or kids:
-            for kid in kids:
-                expect(kid, self._is_mean, "an operand")
-            args, tokens = tuple([a[0] for a in arguments]), " ".join([a[1] for a in arguments])
-            view = view_of(self._kind, self._is_mean, kids, tokens)
-        else:
-            args, view = (), _leaf_view(self._kind, self._is_mean, (), "")
+        for kid in kids:
+            expect(kid, self._is_mean, "an operand")
+        args, tokens = split(arguments) if arguments else ((), "")
+        describe = view_of if kids or len(tokens) > _SHORT else _leaf_view
+        view = describe(self._kind, self._is_mean, kids, tokens)
         if self._is_custom:
             self._inherited = make(view, kids, args)
         else:
@@ -85,6 +95,8 @@ class Expression(Node):
 
     def _operand(self, other: Any) -> Any:
         """Return the other side of an operator as an expression, or None if it is a number."""
+        if type(other) is float:
+            return None
         if isinstance(other, Expression):
             return other
         if isinstance(other, type):
@@ -136,6 +148,8 @@ class Expression(Node):
     def _with(
         self, kind: str, take: Callable[[Any, str], Argument], name: str, values: Sequence[Any]
     ) -> Any:
+        if len(values) == 1:
+            return operate(kind, (self,), (take(values[0], name),))
         return operate(kind, (self,), [take(value, name) for value in values])
 
     def shift(self, *shifts: Any) -> Any:

@@ -6,18 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mercer import _native
-from mercer._arrays import FLOAT32, FLOAT64, as_real, is_lazy, is_python_number
+from mercer._arrays import as_real, is_lazy, is_python_number
 from mercer._frameworks import is_tensor
-from mercer._kernels import lazy
+from mercer._kernels import direct, lazy
 from mercer._kernels.dispatch import METHODS
 from mercer._kernels.expression import Expression
 from mercer._kernels.gradient import gradient
 from mercer._kernels.node import ask, operate
 from mercer._kernels.run import Run
 from mercer._kernels.tokens import numeric
-from mercer._native import address, describe
-from mercer._program import empty
 from mercer.matrix import AbstractMatrix, Dense
 
 if TYPE_CHECKING:
@@ -56,22 +53,11 @@ class Kernel(Expression):
     def _evaluate(self, method: str, x: Any, y: Any) -> Any:
         if y is None:
             y = x
-        key = None
-        if type(x) is _ndarray and type(y) is _ndarray:
-            # Plain matrices of a kind that has been seen skip all conversion.
-            xs, ys, dtype = x.shape, y.shape, x.dtype
-            pairs = method == "pairwise"
-            fits = 0 < len(xs) == len(ys) < 3 and (pairs or xs[0] == ys[0])
-            if fits and x.flags.aligned and y.flags.aligned:
-                key = pairs, xs[1:], ys[1:], dtype, y.dtype, y is x
-                if (tree := self._cached_tree) and (quick := tree.quick.get(key)):
-                    arrays = (x, y) if pairs or y is not x else (x,)
-                    if len(xs) == 1:
-                        arrays = [array[:, None] for array in arrays]  # type: ignore[assignment]
-                    output = empty((xs[0], ys[0] if pairs else 1), dtype)
-                    frame = describe(*quick, *arrays, output)
-                    _native.go.Run(address(frame))
-                    return Dense(output) if pairs else output
+        job = "matrix" if method == "pairwise" else method
+        if type(x) is _ndarray and type(y) is _ndarray and not self._is_custom:
+            output = direct.evaluate(self._cached_tree or self._tree, job, x, y)
+            if output is not None:
+                return Dense(output) if job == "matrix" else output
         elif not (_is_array(x) and _is_array(y)):
             if is_lazy(x) or is_lazy(y):
                 return getattr(lazy, method)(self, x, y)
@@ -80,19 +66,18 @@ class Kernel(Expression):
             if result is not NotImplemented:
                 return result
 
-        run = Run(self, "matrix" if method == "pairwise" else method, x, y)
+        run = Run(self, job, x, y)
         if self._is_custom:
             return run.custom(self, method)
-        result = run.matrix() if method == "pairwise" else run.column()
-        plan, tree = run.plan, run.tree
-        is_one_program = plan.result["array"] and not plan.calls and not tree.tensors
-        if key and is_one_program and x.dtype == y.dtype in (FLOAT64, FLOAT32):
-            tree.quick[key] = plan.steps[0].program.blob, tree.parameters(plan.steps[0]).packed
-        return result
+        return run.matrix() if job == "matrix" else run.column()
 
     def matvec(self, x: Any, y: Any, v: Any) -> Any:
         """Return k(x, y) @ v for a vector or a matrix `v`, without forming k(x, y)."""
-        if is_lazy(x) or is_lazy(y) or is_lazy(v):
+        if type(x) is type(y) is type(v) is _ndarray:
+            output = direct.evaluate(self._tree, "matvec", x, y, v[:, None] if v.ndim == 1 else v)
+            if output is not None:
+                return output[:, 0] if v.ndim == 1 else output
+        elif is_lazy(x) or is_lazy(y) or is_lazy(v):
             return lazy.matvec(self, x, y, v)
         return Run(self, "matvec", x, y, as_real(v, "v") if v is None else v).product()
 

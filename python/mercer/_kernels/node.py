@@ -83,16 +83,12 @@ class Listing:
 
 
 def _answer(operation: str, operands: tuple[Node, ...], tokens: str) -> tuple[str, Sequence[Node]]:
-    """Return Go's answer, and the nodes in the order that it numbers them."""
-    answer = _native.go.Operate(operation, "\n".join([node._view for node in operands]), tokens)
-    if answer != "?":
-        return answer, [part for node in operands for part in (node, *node._kids)]
-    return _answer_whole(operation, operands, tokens)
-
-
-def _answer_whole(
-    operation: str, operands: tuple[Node, ...], tokens: str
-) -> tuple[str, Sequence[Node]]:
+    """Return Go's answer, and all the nodes if it needed more than the operands' views."""
+    views = operands[0]._view
+    for node in operands[1:]:
+        views += "\n" + node._view
+    if (answer := _native.go.Operate(operation, views, tokens)) != "?":
+        return answer, ()
     listing = Listing(*operands)
     answer = _native.go.OperateOnListing(operation, listing.text, tokens, listing.classes())
     return answer, listing.nodes
@@ -105,9 +101,21 @@ def ask(question: str, *operands: Node) -> Any:
 
 def operate(operation: str, operands: tuple[Node, ...], arguments: Sequence[Argument] = ()) -> Any:
     """Return the result of an operation, which Go simplifies."""
-    args, tokens = zip(*arguments, strict=True) if arguments else ((), ())
-    answer, held = _answer(operation, operands, " ".join(tokens))
-    return _added(answer, held, args) if answer[0] == "+" else make(answer, operands, args)
+    args, tokens = split(arguments)
+    answer, listed = _answer(operation, operands, tokens)
+    if answer[0] != "+":
+        return make(answer, operands, args)
+    held = listed or [part for node in operands for part in (node, *node._kids)]
+    return _added(answer, held, args)
+
+
+def split(arguments: Sequence[Argument]) -> tuple[tuple[Any, ...], str]:
+    """Return the values of some arguments, and their tokens as one text."""
+    values: tuple[Any, ...] = ()
+    tokens = ""
+    for value, token in arguments:
+        values, tokens = (*values, value), f"{tokens} {token}" if tokens else token
+    return values, tokens
 
 
 def _added(answer: str, held: Sequence[Node], args: Sequence[Any]) -> Any:

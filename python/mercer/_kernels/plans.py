@@ -9,10 +9,10 @@ import numpy as np
 
 from mercer import _native
 from mercer._frameworks import Parameters
-from mercer._kernels.node import Listing, Node, walk
+from mercer._kernels.node import Listing, Node
 from mercer._kernels.params import Pinned
 from mercer._kernels.stack import Stack
-from mercer._program import Array, Program
+from mercer._program import Program
 
 # core/internal/lower's registers, and its kinds of gradient.
 X, Y, V, PROBE = range(4)
@@ -45,6 +45,7 @@ class Step:
         self.slots: list[int] = encoded["params"] or []
         self.call: Any = encoded.get("call")
         self.program: Any = None if self.call else Program(encoded["program"])
+        self.widths = [] if self.call else [param["width"] for param in self.program.params]
 
 
 class Plan:
@@ -62,7 +63,9 @@ class Plan:
 class _Shape:
     """What all expressions share that differ only in their values."""
 
-    def __init__(self, listing: Listing) -> None:
+    def __init__(self, listing: Listing, places: dict[int, int]) -> None:
+        # Where `Tree` reaches each line of the listing.
+        self.order = [places[id(node)] for node in listing.nodes]
         self.listing = listing.text
         self.slots = [(slot["node"], slot["arg"]) for slot in listing.ask("slots") or ()]
         self.plans: dict[tuple[Request, Any], Plan] = {}
@@ -86,21 +89,34 @@ _cache = _Cache()
 class Tree:
     """An expression's arguments, beside the plans for its shape."""
 
-    __slots__ = ("_parameters", "_shape", "args", "quick", "stacked", "tensors", "values", "widths")
+    __slots__ = (
+        "_parameters",
+        "_shape",
+        "args",
+        "direct",
+        "stacked",
+        "tensors",
+        "values",
+        "widths",
+    )
 
     def __init__(self, root: Node) -> None:
-        nodes = walk(root)
-        place = {id(node): k for k, node in enumerate(nodes)}
+        # Breadth first is the quickest order that tells shapes apart.
+        reached: list[Node] = [root]
+        first: dict[int, int] = {}
         parts: list[Any] = []
-        for node in nodes:
-            parts.append(node._view.partition("|")[0])
-            parts += [place[id(kid)] for kid in node._kids]
+        for k, node in enumerate(reached):
+            if (place := first.setdefault(id(node), k)) == k:
+                parts.append(node._view.partition("|")[0])
+                reached += node._kids
+            else:
+                parts.append(place)
         if (shape := _cache.shapes.get(key := tuple(parts))) is None:
-            shape = _Shape(Listing(root))
+            shape = _Shape(Listing(root), first)
             _cache.count(shape.listing)
             _cache.shapes[key] = shape
         self._shape = shape
-        self.args = [node._args for node in nodes]
+        self.args = [reached[k]._args for k in shape.order]
         self.values: list[Any] = []
         self.tensors: list[Any] = []
         self.stacked = False
@@ -118,8 +134,8 @@ class Tree:
         # The widths that users' functions were last seen to return.
         self.widths: tuple[tuple[str, int], ...] = ()
         self._parameters: dict[Step, Parameters] = {}
-        # For plain NumPy calls that are one program: its blob and its parameters.
-        self.quick: dict[tuple[Any, ...], tuple[bytes, Array]] = {}
+        # What the module `direct` has prepared.
+        self.direct: dict[tuple[Any, ...], tuple[Any, ...]] = {}
 
     def plan(self, request: Request) -> Plan:
         """Return the plan for a request."""
@@ -135,8 +151,8 @@ class Tree:
         """Return the current parameters of a step's program."""
         if (found := self._parameters.get(step)) is None:
             values = [self.values[slot] for slot in step.slots]
-            widths = [param["width"] for param in step.program.params]
             if self.stacked:
-                return Parameters([v.joined() if type(v) is Stack else v for v in values], widths)
-            found = self._parameters[step] = Parameters(values, widths)
+                joined = [v.joined() if type(v) is Stack else v for v in values]
+                return Parameters(joined, step.widths)
+            found = self._parameters[step] = Parameters(values, step.widths)
         return found

@@ -69,6 +69,11 @@ class Dense(AbstractMatrix):
         """(*batch, rows, cols)."""
         return tuple(self.mat.shape)
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        if type(self.mat) is _ndarray and dtype is None and not copy:
+            return self.mat
+        return super().__array__(dtype, copy)
+
     def __getitem__(self, key: Any) -> Any:
         if type(self.mat) is _ndarray:
             return self.mat[key]

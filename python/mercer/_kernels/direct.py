@@ -1,0 +1,62 @@
+"""A short way to Go for common calls: one program, on NumPy arrays that need no conversion."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from mercer import _native
+from mercer._arrays import FLOAT32, FLOAT64
+from mercer._kernels.plans import PROBE, Request, Tree
+from mercer._native import address, describe
+from mercer._program import Array, empty
+
+
+def evaluate(tree: Tree, job: str, x: Array, y: Array, v: Any = None) -> Array | None:
+    """Return the result of a job of `Run`'s, or None if it takes more than this."""
+    if x.ndim == 1 == y.ndim:
+        x, y = (x[:, None],) * 2 if y is x else (x[:, None], y[:, None])
+    xs, ys, dtype = x.shape, y.shape, x.dtype
+    rank = len(xs)
+    if rank < 2 or len(ys) != rank or y.dtype != dtype:
+        return None
+    if not (x.flags.aligned and y.flags.aligned):
+        return None
+    if job == "matrix":
+        shape, columns = (xs[-2], ys[-2]), 0
+    elif job == "elwise" and xs[-2] == ys[-2]:
+        shape, columns = (xs[-2], 1), 0
+    elif job == "matvec" and v.shape[:-1] == ys[:-1] and v.dtype == dtype and v.flags.aligned:
+        shape = xs[-2], (columns := v.shape[-1])
+    else:
+        return None
+    if rank > 2:
+        if xs[:-2] != ys[:-2]:
+            return None
+        shape = xs[:-2] + shape  # type: ignore[assignment]
+
+    key = job, xs[-1], ys[-1], y is x, columns, dtype
+    if (found := tree.direct.get(key)) is None:
+        found = tree.direct[key] = _prepare(tree, *key)
+    if not found:
+        return None
+    blob, params, count = found
+    output = empty(shape, dtype)
+    frame = describe(blob, params, *(x, y, v)[:count], output)
+    _native.go.Run(address(frame))
+    return output
+
+
+def _prepare(
+    tree: Tree, job: str, x: int, y: int, same: bool, columns: int, dtype: Any
+) -> tuple[Any, ...]:
+    """Return the program, its parameters and how many of x, y and v it reads, if that is all."""
+    is_empty = not (x and y and (columns or job != "matvec"))
+    if tree.tensors or is_empty or dtype not in (FLOAT64, FLOAT32):
+        return ()
+    plan = tree.plan(Request(job, x, y, same, False, columns))
+    if plan.calls or len(plan.steps) != 1 or not plan.result["array"]:
+        return ()
+    step = plan.steps[0]
+    if PROBE in step.inputs:
+        return ()
+    return step.program.blob, tree.parameters(step).packed, len(step.inputs)
