@@ -63,6 +63,8 @@ func (m *machine[T]) elementwise(v *value, dst []T, from int) {
 		m.binary[v.op](dst, arg(0), arg(1))
 	case v.op <= opDecay:
 		m.ternary[v.op](dst, arg(0), arg(1), arg(2))
+	case v.op == opRootDecay:
+		m.RootDecay(dst, arg(0), m.arg(v, 1))
 	default:
 		m.IfLess(dst, arg(0), arg(1), arg(2), arg(3))
 	}

@@ -20,6 +20,7 @@ var scalar = map[formula.Op]func(a ...float64) float64{
 	formula.OpMul:    func(a ...float64) float64 { return a[0] * a[1] },
 	formula.OpDiv:    func(a ...float64) float64 { return a[0] / a[1] },
 	formula.OpMax:    func(a ...float64) float64 { return max(a[0], a[1]) },
+	formula.OpMin:    func(a ...float64) float64 { return min(a[0], a[1]) },
 	formula.OpRem:    func(a ...float64) float64 { return math.Remainder(a[0], a[1]) },
 	formula.OpAbs:    func(a ...float64) float64 { return math.Abs(a[0]) },
 	formula.OpExp:    func(a ...float64) float64 { return math.Exp(a[0]) },

@@ -35,6 +35,7 @@ const (
 	opMulExp
 	opDecay
 
+	opRootDecay
 	opIfLess
 
 	opConst
@@ -93,7 +94,7 @@ func (op opcode) cost() float64 {
 	switch op {
 	case opExp, opLog1pUnit, opMulExp, opDecay, opSqrt:
 		return 0.7
-	case opExpm1, opLog, opLog1p, opSinPi, opCosPi, opUniform:
+	case opRootDecay, opExpm1, opLog, opLog1p, opSinPi, opCosPi, opUniform:
 		return 1.2
 	case opErfc, opNormal:
 		return 3

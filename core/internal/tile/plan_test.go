@@ -35,6 +35,13 @@ var formulas = map[string]func(v variables) expr{
 		s := formula.SqDist(v.x, v.y, nil)
 		return s.Mul(v.a).Log1p().Add(s.Plus(1).Sqrt().Times(0.1).Erfc().Mul(v.p))
 	},
+	"rooted": func(v variables) expr {
+		root := func(scale expr) expr {
+			return formula.SqDist(v.x, v.y, v.w).Plus(0.5).Mul(scale).Sqrt().Min(v.a.Graph().Const(1e6))
+		}
+		r, q := root(v.a.Square()), root(v.a.Graph().Const(1))
+		return r.Poly(1, 2, 0.5).Mul(r.Neg().Exp()).Times(3).Add(q.Neg().Exp().Mul(v.p))
+	},
 	"features": func(v variables) expr {
 		features := func(z expr) expr {
 			turns := z.Rem(v.w).Div(v.w).Times(2)

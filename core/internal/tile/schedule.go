@@ -46,9 +46,11 @@ func newSchedule(p *formula.Program, swap bool) *schedule {
 		breadth := v.width
 		for _, arg := range v.args {
 			arg.uses++
-			arg.readWhole = arg.readWhole || !v.op.elementwise()
+			arg.readWhole = arg.readWhole || !v.op.elementwise() || v.op == opRootDecay
 			pinned[arg] = pinned[arg] || arg.home != v.runs
-			breadth = max(breadth, arg.width)
+			if arg.home != importStage {
+				breadth = max(breadth, arg.width)
+			}
 		}
 		s.cost[v.runs] += v.op.cost() * float64(breadth)
 		s.widest = max(s.widest, breadth)

@@ -63,6 +63,7 @@ type translator struct {
 	values   map[*formula.Expr]*value
 	// magnitudes are the expressions that cannot be negative.
 	magnitudes map[*formula.Expr]bool
+	rootTerms  map[*formula.Expr]*rootTerm
 	derived    map[derivation]*value
 	one        *value
 }
@@ -78,7 +79,7 @@ type derivation struct {
 func translate(p *formula.Program, swap bool) []*value {
 	t := translator{
 		swap: swap, operands: map[int]int{}, uses: map[*formula.Expr]int{}, magnitudes: map[*formula.Expr]bool{},
-		values: map[*formula.Expr]*value{}, derived: map[derivation]*value{},
+		values: map[*formula.Expr]*value{}, derived: map[derivation]*value{}, rootTerms: map[*formula.Expr]*rootTerm{},
 		one: &value{op: opConst, width: 1, double: 1, single: 1},
 	}
 	offset := 0
@@ -102,6 +103,7 @@ func translate(p *formula.Program, swap bool) []*value {
 	}
 	for _, e := range order {
 		t.magnitudes[e] = isMagnitude(e, t.magnitudes)
+		t.rootTerms[e] = t.asRootTerm(e)
 		t.values[e] = t.value(e)
 	}
 
@@ -163,7 +165,9 @@ func (t *translator) value(e *formula.Expr) *value {
 	case formula.OpSqDist, formula.OpDot:
 		t.join(e, v)
 	default:
-		t.elementwise(e, v)
+		if !t.rootDecay(e, v) {
+			t.elementwise(e, v)
+		}
 	}
 	return v
 }
@@ -243,7 +247,7 @@ func (t *translator) elementwise(e *formula.Expr, v *value) {
 		case e.Op == formula.OpAdd && t.absorbs(e, arg, formula.OpMul) && t.values[arg].op == opMul:
 			emit(opMulAdd, append(args(arg), t.values[e.Args[1-k]])...)
 			return
-		case e.Op == formula.OpMul && t.absorbs(e, arg, formula.OpExp):
+		case e.Op == formula.OpMul && t.absorbs(e, arg, formula.OpExp) && t.values[arg].op != opRootDecay:
 			scaledExp(arg, t.values[e.Args[1-k]])
 			return
 		case e.Op == formula.OpExp && arg.Op == formula.OpMul:
