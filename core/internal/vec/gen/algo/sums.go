@@ -84,22 +84,21 @@ func reduceRows(f *ir.Func, weighted bool, names ...string) {
 		return f.Sub(in(0), in(1))
 	}
 
-	// Rows that tile a vector are read as one stream.
-	for run := 1; run <= min(f.Lanes, 8) && f.Lanes > 1; run *= 2 {
+	for _, run := range denseWidths(f, min(f.Lanes, 8)) {
 		f.If(width, "==", ir.N(run), func() {
-			var w, terms vec
+			w, terms := make(vec, 1), vec{}
 			if weighted {
 				w = repeated(f, f.Base("w"), run)
 			}
 			f.Consume(left, f.Lanes, func() {
 				for i := range run {
-					t := term(func(k int) vec { return f.Load(ir.At(sources[k]).Plus(i*f.Lanes), 1, nil) }, w)
+					t := term(func(k int) vec { return f.Load(ir.At(sources[k]).Plus(i*f.Lanes), 1, nil) }, w.One(i))
 					if len(names) == 2 {
 						t = f.Mul(t, t)
 					}
 					terms = append(terms, t...)
 				}
-				f.Store(ir.At(dst), foldPairs(f, terms, run), nil)
+				f.Store(ir.At(dst), sumsOfRows(f, terms), nil)
 				advance(f, run*f.Lanes, sources...)
 				advance(f, f.Lanes, dst)
 			})
@@ -140,8 +139,25 @@ func reduceRows(f *ir.Func, weighted bool, names ...string) {
 	})
 }
 
-// repeated fills a vector with copies of the n elements at p.
+// sumsOfRows adds up the rows of len(v) elements that fill v, neighbours first.
+func sumsOfRows(f *ir.Func, v vec) vec {
+	if f.Lanes%len(v) == 0 {
+		return foldPairs(f, v, len(v))
+	}
+	v = columns(f, v)
+	for gap := 1; gap < len(v); gap *= 2 {
+		for c := 0; c+gap < len(v); c += 2 * gap {
+			v[c] = f.Add(v.One(c), v.One(c+gap))[0]
+		}
+	}
+	return v.One(0)
+}
+
+// repeated fills whole vectors with copies of the n elements at p.
 func repeated(f *ir.Func, p ir.Ptr, n int) vec {
+	if f.Lanes%n != 0 {
+		return f.Cycle(f.Load(ir.At(p), 1, f.Part(f.Copy(ir.N(n)))), n)
+	}
 	copies, v := ir.At(f.Scratch(f.Lanes)), f.LoadLow(ir.At(p), n)
 	for i := 0; i < f.Lanes; i += n {
 		f.StoreLow(copies.Plus(i), v, n)

@@ -1,6 +1,10 @@
 package algo
 
-import "github.com/mercer-ml/mercer/core/internal/vec/gen/ir"
+import (
+	"math/bits"
+
+	"github.com/mercer-ml/mercer/core/internal/vec/gen/ir"
+)
 
 // transposer holds the arguments of Transpose.
 type transposer struct {
@@ -32,6 +36,29 @@ func deal(by func(a, b vec) (vec, vec), v vec, n int) vec {
 		v = append(evens, odds...)
 	}
 	return v
+}
+
+// denseWidths lists the lengths of short rows that are read as one stream, up to
+// limit for powers of two.
+func denseWidths(f *ir.Func, limit int) (widths []int) {
+	for n := 1; n <= limit && f.Lanes > 1; n *= 2 {
+		widths = append(widths, n)
+	}
+	if f.Rich {
+		widths = append(widths, 3, 5, 6)
+	}
+	return widths
+}
+
+// columns parts the rows of len(v) elements that fill v.
+func columns(f *ir.Func, v vec) (parted vec) {
+	if bits.OnesCount(uint(len(v))) == 1 {
+		return deal(f.Unzip, v, len(v))
+	}
+	for c := range v {
+		parted = append(parted, f.Column(v, c)...)
+	}
+	return parted
 }
 
 // cover visits whole vectors along n ≥ Lanes elements.
@@ -106,11 +133,11 @@ func (t transposer) tall() {
 	if t.Halves {
 		widest /= 2
 	}
-	for n := 1; n < widest; n *= 2 {
+	for _, n := range denseWidths(t.Func, widest-1) {
 		t.whenDense(t.cols, t.srcStride, n, func() {
 			t.cover(t.rows, func(r ir.Int) {
 				v := t.Load(ir.At(t.source(r)), n, nil)
-				t.storeRows(t.Plus(t.Base("dst"), r), deal(t.Unzip, v, n), nil)
+				t.storeRows(t.Plus(t.Base("dst"), r), columns(t.Func, v), nil)
 			})
 		})
 	}

@@ -198,6 +198,38 @@ func (f *Func) Exponent(a Vec) Vec { return f.lanewise("Exponent", a) }
 // and +Inf, and NaN for negative a.
 func (f *Func) Mantissa(a Vec) Vec { return f.lanewise("Mantissa", a) }
 
+// Column picks column c of the rows of len(v) elements that fill v.
+func (f *Func) Column(v Vec, c int) Vec {
+	picked := v.One(0)
+	for k := 1; k < len(v); k++ {
+		indices := make([]uint64, f.Lanes)
+		for lane := range indices {
+			switch at := lane*len(v) + c; {
+			case at/f.Lanes == k:
+				indices[lane] = uint64(f.Lanes + at%f.Lanes)
+			case k == 1:
+				indices[lane] = uint64(at % f.Lanes)
+			default:
+				indices[lane] = uint64(lane)
+			}
+		}
+		picked = f.lanewise("Permute", picked, f.Pattern(indices...), v.One(k))
+	}
+	return picked
+}
+
+// Cycle fills n vectors with copies of the first n lanes of v.
+func (f *Func) Cycle(v Vec, n int) (copies Vec) {
+	for k := range n {
+		indices := make([]uint64, f.Lanes)
+		for lane := range indices {
+			indices[lane] = uint64((k*f.Lanes + lane) % n)
+		}
+		copies = append(copies, f.lanewise("Permute", v, f.Pattern(indices...), v)...)
+	}
+	return copies
+}
+
 // Lookup indexes a table of 16 numbers by the low four bits of each lane.
 func (f *Func) Lookup(table []float64, index Vec) Vec {
 	bits := make([]uint64, len(table))
