@@ -75,8 +75,9 @@ func (s *schedule) tileSize(itemSize int) int {
 }
 
 func (l *layout) cut(s *schedule, shape *shape, domain formula.Axes, symmetric bool, itemSize int) {
-	// Within the caches, mirroring a cheap entry takes as long as computing it.
-	small := shape.cols <= 16 || shape.stacked > 1 || s.cost[pairStage] < 1.6 && shape.rows*shape.cols*itemSize < 4<<20
+	// Mirroring an entry takes as long as one exponential, and in a small matrix longer.
+	cheap := s.cost[pairStage] < 1.3 || s.cost[pairStage] < 2 && shape.rows*shape.cols*itemSize < 2<<20
+	small := shape.cols <= 16 || shape.stacked > 1 || cheap
 	*l = layout{rows: shape.rows, cols: shape.cols, mirrors: symmetric && !(s.mirrorsItself && small)}
 	l.triangle = l.mirrors && shape.stacked == 1
 	if s.swapped {

@@ -29,7 +29,7 @@ type schedule struct {
 	// These two say what would notice if batches were joined.
 	hasEye, keepsBatches bool
 	// streams is whether the work is reading arrays of pairs, and not joining points.
-	streams bool
+	streams, readsPairs bool
 }
 
 func newSchedule(p *formula.Program, swap bool) *schedule {
@@ -70,7 +70,8 @@ func newSchedule(p *formula.Program, swap bool) *schedule {
 		return slices.ContainsFunc(s.code[pairStage], func(v *value) bool { return v.op == op })
 	}
 	// A gradient must number its draws as its value does, which may not stream.
-	s.streams = uses(opLoad) && !p.Symmetric && s.widestPanel == 0 && s.wide == 0 && !uses(opUniform) && !uses(opNormal)
+	s.readsPairs = uses(opLoad)
+	s.streams = s.readsPairs && !p.Symmetric && s.widestPanel == 0 && s.wide == 0 && !uses(opUniform) && !uses(opNormal)
 	s.mirrorsItself = isFunctionOfDistance(s.code[pairStage])
 	for _, v := range order {
 		if v.op == opStore && v.args[0].op.elementwise() && v.args[0].uses == 1 {

@@ -6,26 +6,28 @@ import "github.com/mercer-ml/mercer/core/internal/vec/gen/ir"
 type step struct {
 	operands int
 	formula  func(current vec, in operands) vec
+	// loads marks the step whose result is its operand.
+	loads bool
 }
 
 // chainSteps follows the order of vec's Step constants, but for StepStore, which is last.
 func chainSteps(f *ir.Func, times func(a, b vec) vec) []step {
 	return []step{
-		{1, func(_ vec, in operands) vec { return in(0) }},
-		{1, func(v vec, in operands) vec { return times(v, in(0)) }},
-		{2, func(v vec, in operands) vec { return f.FMA(v, in(0), in(1)) }},
-		{2, func(v vec, in operands) vec { return f.FMA(in(0), in(1), v) }},
-		{1, func(v vec, in operands) vec { return f.Add(v, in(0)) }},
-		{1, func(v vec, in operands) vec { return f.Sub(v, in(0)) }},
-		{1, func(v vec, in operands) vec { return f.Sub(in(0), v) }},
-		{0, func(v vec, _ operands) vec { return times(v, v) }},
-		{1, func(v vec, in operands) vec { return f.Div(v, in(0)) }},
-		{1, func(v vec, in operands) vec { return f.Div(in(0), v) }},
-		{1, func(v vec, in operands) vec { return minimum(f, v, in(0)) }},
-		{1, func(v vec, in operands) vec { return maximum(f, v, in(0)) }},
-		{0, func(v vec, _ operands) vec { return abs(f, v) }},
-		{0, func(v vec, _ operands) vec { return f.Round(v) }},
-		{3, func(v vec, in operands) vec { return f.Select(f.Less(v, in(0)), in(1), in(2)) }},
+		{1, func(_ vec, in operands) vec { return in(0) }, true},
+		{1, func(v vec, in operands) vec { return times(v, in(0)) }, false},
+		{2, func(v vec, in operands) vec { return f.FMA(v, in(0), in(1)) }, false},
+		{2, func(v vec, in operands) vec { return f.FMA(in(0), in(1), v) }, false},
+		{1, func(v vec, in operands) vec { return f.Add(v, in(0)) }, false},
+		{1, func(v vec, in operands) vec { return f.Sub(v, in(0)) }, false},
+		{1, func(v vec, in operands) vec { return f.Sub(in(0), v) }, false},
+		{0, func(v vec, _ operands) vec { return times(v, v) }, false},
+		{1, func(v vec, in operands) vec { return f.Div(v, in(0)) }, false},
+		{1, func(v vec, in operands) vec { return f.Div(in(0), v) }, false},
+		{1, func(v vec, in operands) vec { return minimum(f, v, in(0)) }, false},
+		{1, func(v vec, in operands) vec { return maximum(f, v, in(0)) }, false},
+		{0, func(v vec, _ operands) vec { return abs(f, v) }, false},
+		{0, func(v vec, _ operands) vec { return f.Round(v) }, false},
+		{3, func(v vec, in operands) vec { return f.Select(f.Less(v, in(0)), in(1), in(2)) }, false},
 	}
 }
 
@@ -85,8 +87,8 @@ func (b chainBlock) take(s step, opened []func(vector int) vec) {
 	source := b.BaseOf("slots", slot)
 	b.IfElse(b.LenOf("slots", slot), "==", ir.N(1), func() {
 		load := func(int) vec { return b.Broadcast(ir.At(source)) }
-		if s.operands == 2 {
-			// Two loads for each vector would take longer than the arithmetic.
+		if !s.loads && s.operands <= byRegisters(b.Func, 3, 2) {
+			// A load for each vector would take longer than the arithmetic.
 			loaded := load(0)
 			load = func(int) vec { return loaded }
 		}
