@@ -1,6 +1,9 @@
 """Fast, accurate Gaussian-process kernels and Bayesian losses."""
 
 from mercer._files import load, save
+from importlib import import_module as _import_module
+
+from mercer._imports import when_imported as _when_imported
 from mercer._kernels.dispatch import elwise, pairwise
 from mercer._kernels.inputs import num_elements
 from mercer._kernels.kernel import Kernel
@@ -60,6 +63,8 @@ from mercer._kernels.wrappers import (
 )
 from mercer._native import get_num_threads, set_num_threads
 from mercer.matrix import AbstractMatrix, Constant, Dense, Diagonal, LowRank, Woodbury, Zero, dense
+
+_when_imported("torch._dynamo", lambda _: _import_module("mercer._kernels.traced"))
 
 __all__ = [
     "CEQ",

@@ -19,7 +19,12 @@ from jax.interpreters import ad, batching, mlir
 from mercer import _native
 from mercer._frameworks.base import Parameters
 from mercer._frameworks.rule import Function, chosen, placed, restricted
-from mercer._frameworks.tensors import evaluate_in_go, gradients_in_go, packed_with, positions_wanted
+from mercer._frameworks.tensors import (
+    evaluate_in_go,
+    gradients_in_go,
+    packed_with,
+    positions_wanted,
+)
 from mercer._program import FIXED, Array, Program
 from mercer._routine import Routine
 

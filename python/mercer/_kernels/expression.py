@@ -32,6 +32,15 @@ from mercer._kernels.tokens import Argument, function, integer, integers, numeri
 _leaf_view = lru_cache(maxsize=256)(view_of)
 _SHORT = 64
 
+# The method that answers each of a tensor's operators.
+_REFLECTED = {name: f"__r{name}__" for name in ("add", "sub", "mul")} | {
+    "radd": "__add__",
+    "rsub": "__sub__",
+    "rmul": "__mul__",
+    "rdiv": "__truediv__",
+    "rtruediv": "__truediv__",
+}
+
 
 class Expression(Node):
     """An immutable kernel or mean."""
@@ -135,6 +144,14 @@ class Expression(Node):
 
     def __truediv__(self, divisor: Any) -> Any:
         return operate("Divided", (self,), (numeric(divisor, "divisor"),))
+
+    @classmethod
+    def __torch_function__(cls, function: Any, _: Any, args: Any = (), options: Any = None) -> Any:
+        # PyTorch's operators would give way too, but only by a slow error that breaks a graph.
+        name = _REFLECTED.get(function.__name__.strip("_"))
+        if name is None or options or len(args) != 2 or not isinstance(args[1], Expression):
+            return NotImplemented
+        return getattr(args[1], name)(args[0])
 
     def __neg__(self) -> Any:
         return self * -1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,14 +25,18 @@ def flatten(root: Node) -> list[Any]:
     ]
 
 
+def node_of(kind: str, mean: bool, kids: Sequence[Node], args: Sequence[Any]) -> Any:
+    """Return the node with these parts, and simplify nothing."""
+    args = tuple(plain_numbers(a, kind) if type(a) is np.ndarray else a for a in args)
+    return make(view_of(kind, mean, kids, " ".join(map(token_of, args))), tuple(kids), args)
+
+
 def restore(mean: bool, parts: list[Any]) -> Any:
     """Return the expression that `flatten` listed."""
     nodes: list[Node] = []
     for part in parts:
         if not isinstance(part, Node):
             kind, places, args = part
-            args = tuple(plain_numbers(a, kind) if type(a) is np.ndarray else a for a in args)
-            kids = tuple(nodes[place] for place in places)
-            part = make(view_of(kind, mean, kids, " ".join(map(token_of, args))), kids, args)
+            part = node_of(kind, mean, [nodes[place] for place in places], args)
         nodes.append(part)
     return nodes[-1]
