@@ -124,6 +124,10 @@ TIED = param(1.3)
         Matern52().stretch([2, 3]).diff(0, 1),
         EQ().stretch(2).transform(np.sin).stretch([0.7, 1.4]),
         2 * Ripple().stretch(3) - 0.5 * EQ().stretch(2, 3).shift(1, 0),
+        mercer.ChangePoint(mercer.Cosine([2, 3]), mercer.Matern(0.8).stretch(2), -0.5, 3),
+        mercer.SpectralMixture([1, 2], [[0.1, 0.2], [0.3, 0.4]], [0.2, 0.3]),
+        mercer.Coregion([[1, -2], [0.5, 3]], 0.2).transform(lambda x: x[:, 0] > 0),
+        mercer.Polynomial(3, 0.5) + mercer.Wendland().stretch([2, 3]) + mercer.Wiener().stretch(2),
         mercer.DecayingKernel(2, [0.5, 1]) + mercer.LogKernel().stretch([3]).select([1]),
     ],
     ids=str,
@@ -205,6 +209,15 @@ def test_the_regressor_agrees_with_scikit_learns(normalize_y):
     stock.set_params(kernel=theirs + sk.WhiteKernel(0.1), alpha=0, optimizer="fmin_l_bfgs_b")
     close(ours.log_marginal_likelihood_value_, stock.fit(X, y).log_marginal_likelihood_value_, 1e-6)
     close(ours.noise_, stock.kernel_.k2.noise_level, 1e-3)
+
+
+def test_white_noise_is_not_mistaken_for_signal_at_a_training_point():
+    theirs = sk.RBF() + sk.WhiteKernel(0.5)
+    ours = GPRegressor(from_sklearn(theirs), noise=0, optimize=False).fit(X, Y)
+    stock = GaussianProcessRegressor(theirs, alpha=0, optimizer=None).fit(X, Y)
+    for options in {"return_std": True}, {"return_cov": True}:
+        close(*(np.c_[model.predict(X, **options)] for model in (ours, stock)))
+    close(MercerKernel(EQ() + 0.5 * Delta())(X, X), theirs(X, X))
 
 
 def test_a_search_over_kernels_in_a_pipeline_on_two_processes():

@@ -60,7 +60,7 @@ class Delta(Kernel, kind="Delta"):
     """1 where ‖x − y‖ < ε, and 0 elsewhere: the Kronecker delta kernel.
 
     On the very same inputs, reached through sums, products and scales alone, it is
-    noise: the identity matrix, even where points repeat.
+    noise: the identity matrix, even where points repeat. With ε = 0 it is nothing else.
     """
 
     epsilon = argument(0)

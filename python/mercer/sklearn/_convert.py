@@ -37,7 +37,7 @@ def from_sklearn(kernel: kernels.Kernel, *, n_features: int | None = None) -> me
             case kernels.ConstantKernel:
                 return _pinned(k, "constant_value") * mercer.OneKernel()
             case kernels.WhiteKernel:
-                return _pinned(k, "noise_level") * mercer.Delta()
+                return _pinned(k, "noise_level") * mercer.Delta(0)
             case kernels.DotProduct:
                 return _pinned(k, "sigma_0", power=2) + mercer.Linear()
             case kernels.RBF:
