@@ -79,7 +79,8 @@ func (d *display) parenthesised(wanted bool, n *Node) {
 // call writes a name and then the arguments. A kind that was registered from
 // outside shows its operands first.
 func (d *display) call(name string, n *Node) {
-	if d.name(name); !d.latex || n.Kind.show == nil && len(n.kids)+len(n.Args) > 0 {
+	shown := len(n.kids) > 0 || len(n.Args) > 0 && !n.Spec(0).Hidden
+	if d.name(name); !d.latex || n.Kind.show == nil && shown {
 		d.tuple(n)
 	}
 }

@@ -288,7 +288,7 @@ class Expression(Node):
 
 def argument(position: int | slice) -> Any:
     """Return a property that reads some of a node's arguments."""
-    return property(lambda self: self._own._args[position])
+    return property(lambda self: self._own._args[position], doc="The value that was given.")
 
 
 def expect(value: Any, mean: bool, name: str) -> Any:

@@ -98,7 +98,8 @@ class Update(Exact):
 
 
 def _of_part(position: int, name: str) -> Any:
-    return property(lambda self: getattr(self._own._args[position], name))
+    doc = "This part of the formula."
+    return property(lambda self: getattr(self._own._args[position], name), doc=doc)
 
 
 def _sections(k_zi: Kernel, k_zj: Kernel, z: Any, a: Any, name: str) -> tuple[Argument, ...]:
