@@ -47,7 +47,7 @@ func (g GP) Fit(ctx context.Context, x mat.Matrix, y []float64, options *Options
 }
 
 func (g GP) maximize(ctx context.Context, l inference, axes []axis, points int, o Options, report *Search) (GP, error) {
-	s := &search{negligible: 1e-9 * float64(points), maxIterations: o.MaxIterations}
+	s := &search{rounding: 1e-14 * float64(points), maxIterations: o.MaxIterations}
 	first := make([]float64, len(axes))
 	for i, a := range axes {
 		first[i] = a.coordinate(a.start)

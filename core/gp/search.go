@@ -14,8 +14,9 @@ const (
 	remembered = 100
 	// trialsPerLine bounds the evaluations of one line search.
 	trialsPerLine = 12
-	// flat is a gradient that counts as zero.
-	flat = 1e-5
+	// flat is a gradient that counts as zero. One that is gentle does too, once
+	// several iterations in a row have gained no more than negligible.
+	flat, gentle, negligible = 1e-5, 1e-2, 1e-6
 )
 
 // errInfeasible marks a point at which an objective has no value.
@@ -28,8 +29,8 @@ type search struct {
 	lower, upper []float64
 	// longest bounds how far each coordinate moves in one iteration.
 	longest []float64
-	// negligible is a decrease too small to pursue.
-	negligible    float64
+	// rounding is a decrease too small to see.
+	rounding      float64
 	maxIterations int
 	afterStep     func(value float64)
 }
@@ -41,7 +42,7 @@ func (s *search) run(at *optimize.Location) (failure string, err error) {
 	fresh, stalls := true, 0
 	for range s.maxIterations {
 		free, nowHeld := s.project(at)
-		if floats.Norm(free.Gradient, math.Inf(1)) <= flat {
+		if steepest := floats.Norm(free.Gradient, math.Inf(1)); steepest <= flat || steepest <= gentle && stalls >= 3 {
 			return "", nil
 		}
 		var step float64
@@ -67,14 +68,11 @@ func (s *search) run(at *optimize.Location) (failure string, err error) {
 		}
 		// L-BFGS needs positive curvature along the step.
 		fresh = !(floats.Dot(next.Gradient, direction) > floats.Dot(at.Gradient, direction))
-		if stalls++; at.F-next.F > s.negligible {
+		if stalls++; at.F-next.F > negligible {
 			stalls = 0
 		}
 		*at = *next
 		s.afterStep(at.F)
-		if stalls == 3 {
-			return "", nil
-		}
 	}
 	return "it reached the limit on iterations", nil
 }
@@ -127,11 +125,11 @@ func (s *search) alongLine(from *optimize.Location, direction []float64, step fl
 		} else if err != nil {
 			return nil, false, err
 		}
-		if trial.F <= from.F && (best == nil || trial.F < best.F) {
+		if trial.F < from.F && (best == nil || trial.F < best.F) {
 			best = trial
 		}
 		operation, next, failure := line.Iterate(trial.F, floats.Dot(trial.Gradient, direction))
-		if step = next; failure != nil || operation == optimize.MajorIteration || !(-slope*step > s.negligible) {
+		if step = next; failure != nil || operation == optimize.MajorIteration || !(-slope*step > s.rounding) {
 			break
 		}
 	}
