@@ -93,6 +93,20 @@ def test_more_norms_than_are_taken_at_once(x, y, dim, ord, dtype):
     assert_like_torch(x, y, ord=ord, dim=dim, reduction="none" if ord == 2 else "mean")
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("size", [1, 2049, 16_385, 600_001])
+@pytest.mark.parametrize("ord", [2, 1, 2.3])
+def test_one_norm_of_contiguous_arrays(ord, size, dtype):
+    torch.manual_seed(0)
+    x, y = torch.randn(2, size, dtype=dtype)
+    assert_like_torch(x, y, ord=ord)
+    value, *both = with_gradients(lp_loss, x, y, ord=ord)
+    for k, expected in enumerate(both):
+        args = [a.detach().requires_grad_(k == place) for place, a in enumerate((x, y))]
+        torch.testing.assert_close(torch.autograd.grad(lp_loss(*args, ord) / 2, args[k])[0], expected)
+    torch.testing.assert_close(lp_loss(x, y, ord), value)
+
+
 def test_the_documented_example():
     x = torch.randn(3, 5, requires_grad=True)
     y = torch.randn(3, 5)
@@ -176,4 +190,5 @@ def test_results_do_not_depend_on_the_threads(threads):
     for count in (1, 3):
         set_num_threads(count)
         found.append([with_gradients(lp_loss, x, x[0], ord=2.5, dim=dim) for dim in (None, 0, 1)])
+        found[-1].append(with_gradients(lp_loss, x, x.flip(0)))
     torch.testing.assert_close(*found, rtol=0, atol=0)

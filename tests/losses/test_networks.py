@@ -5,6 +5,7 @@ import functools
 import io
 import math
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -39,14 +40,16 @@ def with_gradients(divergence, model):
     return value.detach(), torch.autograd.grad(0.3 * value, bayesian(model))
 
 
-def kl_by_torch(model):
-    total = 0
-    for layer in (model.network[0], model.network[3]):
-        tensors = bayesian(layer)
-        for mu, rho in zip(tensors[::2], tensors[1::2], strict=True):
-            prior = D.Normal(layer.prior_mu + 0 * mu, layer.prior_sigma)
-            total = total + D.kl_divergence(D.Normal(mu, rho.exp().log1p()), prior).sum()
+def kl_of_layer(layer):
+    total, tensors = 0, bayesian(layer)
+    for mu, rho in zip(tensors[::2], tensors[1::2], strict=True):
+        prior = D.Normal(layer.prior_mu + 0 * mu, layer.prior_sigma)
+        total = total + D.kl_divergence(D.Normal(mu, rho.exp().log1p()), prior).sum()
     return total
+
+
+def kl_by_torch(model):
+    return kl_of_layer(model.network[0]) + kl_of_layer(model.network[3])
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
@@ -122,6 +125,32 @@ def test_tensors_of_one_call_have_independent_noise():
     layer = sml.BayesianLinear(1, 5000, True, True, 0.0, 0.1, (0.0, 0.0), (0.0, 0.0))
     weight, bias = (w.detach().flatten() / math.log(2) for w in layer.get_bayesian_weights())
     torch.testing.assert_close(torch.stack([weight, bias]).cov(), torch.eye(2), rtol=0, atol=0.1)
+
+
+def test_small_tensors_that_run_together_keep_their_own_priors_and_gradients():
+    torch.manual_seed(0)
+    sizes = [3, 1, 900, 5000, *[700] * 9, *[2] * 40]
+    layers = nn.ModuleList(
+        sml.BayesianLinear(n, 1, prior_sigma=1 + k // 20, dtype=torch.float64)
+        for k, n in enumerate(sizes)
+    )
+    apart = with_gradients(lambda layers: sum(kl_of_layer(layer) for layer in layers), layers)
+    torch.testing.assert_close(with_gradients(KL(), layers), apart)
+
+
+def test_a_network_draws_afresh_for_each_use_of_each_layer():
+    torch.manual_seed(0)
+    first, second = (sml.BayesianLinear(9, 9, False, True, 0, 1, (0, 0), (0, 0)) for _ in "12")
+    model, used = sml.FeedForwardNeuralNetwork(nn.Sequential(first, second, first)), []
+    for layer in (first, second):
+        layer.register_forward_hook(lambda _, x, y: used.append(y) or x[0])
+    for _ in range(2):
+        model(torch.eye(9))
+    assert np.abs(np.corrcoef([w.detach().ravel() for w in used]) - np.eye(6)).max() < 0.5
+    # With μ = ρ = 0, a weight is ε·log 2, and its derivative by ρ is ε/2.
+    for _ in range(2):
+        (gradient,) = torch.autograd.grad(used[1].sum(), second.weight_rho, retain_graph=True)
+        torch.testing.assert_close(gradient, used[1].T / math.log(4))
 
 
 def test_networks_that_go_cannot_take_in_one_call():

@@ -63,6 +63,14 @@ def test_history_is_uqpys():
     torch.testing.assert_close(*histories, rtol=1e-4, atol=0)
 
 
+def test_a_divergence_is_the_same_after_a_trainer_has_used_it():
+    trainer = plain_trainer()
+    trainer.run(diabetes()[0], epochs=1, beta=0.003, progress=False)
+    values = [d(trainer.model) for d in (trainer.divergence, type(trainer.divergence)())]
+    gradients = [torch.autograd.grad(value, trainer.model[0].weight_rho) for value in values]
+    torch.testing.assert_close(*zip(values, gradients, strict=True), rtol=0, atol=0)
+
+
 def plain_trainer():
     model = nn.Sequential(sml.BayesianLinear(10, 1, sampling=False))
     optimizer = torch.optim.SGD(model.parameters(), 0.01)

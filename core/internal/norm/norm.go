@@ -41,8 +41,8 @@ type Call struct {
 // data, it also writes them there, contiguously.
 func (c *Call) Forward(ctx context.Context, each tile.Array) (float64, error) {
 	if each.Data == nil {
-		if total, ok := c.short(0, tile.Array{}, tile.Array{}); ok {
-			return total, nil
+		if total, done, err := c.euclidean(ctx, 0, tile.Array{}, tile.Array{}); done {
+			return total, err
 		}
 	}
 	w, err := c.start(ctx, operandSet{})
@@ -72,8 +72,8 @@ func (c *Call) Gradients(ctx context.Context, gradX, gradY tile.Array) (float64,
 // is not wanted.
 func (c *Call) Backward(ctx context.Context, cotangent, gradX, gradY tile.Array) (float64, error) {
 	if cotangent.Count() == 1 {
-		if total, ok := c.short(cotangent.First(), gradX, gradY); ok {
-			return total, nil
+		if total, done, err := c.euclidean(ctx, cotangent.First(), gradX, gradY); done {
+			return total, err
 		}
 	}
 	w, err := c.start(ctx, operandSet{ofGradX: gradX, ofGradY: gradY})

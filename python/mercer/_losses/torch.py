@@ -28,6 +28,11 @@ def views_of(tensors: Sequence[Any]) -> list[Array] | None:
     return views
 
 
+def are_plain(cotangents: Sequence[Any]) -> bool:
+    """Return whether cotangents are in memory. A batch of them has no storage."""
+    return in_memory(cotangents) and all(map(torch._C._has_storage, cotangents))
+
+
 def evaluate(routine: Routine, params: Array, tensors: Sequence[Any], views: list[Array]) -> Any:
     """Return the value of a routine, differentiably."""
     wanted = torch.is_grad_enabled() and tuple([k for k, t in enumerate(tensors) if t.requires_grad])
@@ -36,7 +41,7 @@ def evaluate(routine: Routine, params: Array, tensors: Sequence[Any], views: lis
     if not routine.is_total:
         return FRAMEWORK.evaluate(routine, Parameters([params], [len(params)]), tensors)
     found = _with_gradients(routine, params, wanted, views)
-    return Total.apply((*found, _again, _replayed, (routine, params, wanted)), *tensors)
+    return Total.apply((*found, 1.0, _again, _replayed, (routine, params, wanted)), *tensors)
 
 
 def _with_gradients(routine: Routine, params: Array, wanted: Any, views: list[Array]) -> Any:
@@ -58,9 +63,9 @@ def _replayed(routine: Routine, params: Array, _: Any, tensors: Sequence[Any]) -
 class Total(torch.autograd.Function):
     """A number whose gradients are known already.
 
-    It takes (value, gradients, again, replayed, context) and then the tensors. The two functions
-    take (*context, tensors). One finds the gradients again, and one the value by PyTorch's own
-    operations, for deeper derivatives.
+    It takes (value, gradients, cotangent, again, replayed, context) and then the tensors. The
+    gradients are for the cotangent that is expected. The two functions take (*context, tensors).
+    One finds those gradients again, and one the value by PyTorch's own operations.
     """
 
     @staticmethod
@@ -71,7 +76,7 @@ class Total(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, cotangent: Any) -> tuple[Any, ...]:
-        again, replayed, context = ctx.call
+        expected, again, replayed, context = ctx.call
         # Once given away, they may be changed.
         gradients, ctx.gradients = ctx.gradients, None
         if torch.is_grad_enabled():
@@ -81,9 +86,8 @@ class Total(torch.autograd.Function):
             options = {"create_graph": True, "materialize_grads": True}
             return None, *torch.autograd.grad(total, aliases, cotangent, **options)
         gradients = gradients or again(*context, ctx.saved_tensors)
-        # A batch of cotangents has no storage.
-        if not (in_memory([cotangent]) and torch._C._has_storage(cotangent)):
-            return None, *(g if g is None else cotangent * g for g in gradients)
-        if cotangent.item() != 1:
-            torch._foreach_mul_([g for g in gradients if g is not None], cotangent)
+        if not are_plain([cotangent]):
+            return None, *(g if g is None else cotangent / expected * g for g in gradients)
+        if (factor := cotangent.item() / expected) != 1:
+            torch._foreach_mul_([g for g in gradients if g is not None], factor)
         return None, *gradients

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from array import array
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -36,8 +37,11 @@ class Divergence(NamedTuple):
     samples: int = 0
 
     @between_graphs
-    def of(self, network: Any, mean: bool, device: Any) -> Any:
-        """Return the sum or the mean over all Bayesian weights."""
+    def of(self, network: Any, mean: bool, device: Any, beta: float) -> Any:
+        """Return the sum or the mean over all Bayesian weights.
+
+        If it is then multiplied by `beta`, its gradients need no second pass.
+        """
         tensors, priors = weights_of(network)
         if not tensors:
             return torch.zeros((), device=device)
@@ -46,31 +50,31 @@ class Divergence(NamedTuple):
             count = sum([mu.numel() for mu in tensors[::2]])
             checks.count((count,), self.samples)
             weight = 1 / max(count, 1) if mean else 1.0
-        total = self._in_one_call(tensors, priors, weight)
+        total = self._in_one_call(tensors, priors, weight, beta)
         if total is None:
             total = self.in_groups(tensors, priors) * weight
         return total if device is None else total.to(device)
 
-    def _in_one_call(self, tensors: list[Any], priors: Priors, weight: float) -> Any:
+    def _in_one_call(self, tensors: list[Any], priors: Priors, weight: float, beta: float) -> Any:
         fused = _fused(self.measure, self.posterior, self.prior)
         if fused is None or not in_memory(tensors):
             return None
         alone, with_gradients, before, after = fused
-        samples = self.samples or 1
+        samples, beta = self.samples or 1, _rounded(beta, tensors[0].dtype) if beta != 1 else 1.0
         key = torch_words() if self.samples else (0, 0)
         params = []
-        shared = (*after, self.alpha, weight / samples, *key, samples)
+        shared = (*after, self.alpha, beta * weight / samples, *key, samples)
         for prior_mu, prior_sigma in priors[:1] if _are_equal(priors) else priors:
             if not (isinstance(prior_mu, _NUMBERS) and isinstance(prior_sigma, _NUMBERS)):
                 return None
             params.append((*before, prior_mu, prior_sigma, *shared))
         if not is_recorded(tensors):
             found = run_each(alone, params, tensors, 0)
-            return found and scalar(found[0], tensors[0])
+            return found and scalar(found[0] / beta, tensors[0])
         if not (found := run_each(with_gradients, params, tensors, 2)):
             return None
         context = with_gradients, params, self, priors, weight
-        call = scalar(found[0], tensors[0]), found[1], _again, _replayed, context
+        call = scalar(found[0] / beta, tensors[0]), found[1], beta, _again, _replayed, context
         return Total.apply(call, *tensors)
 
     def in_groups(self, tensors: Sequence[Any], priors: Priors) -> Any:
@@ -107,6 +111,13 @@ class Divergence(NamedTuple):
         options = self.alpha, self.samples, "sum", TORCH
         total = sampled(self.measure, posterior, self.prior(*prior), *options)
         return torch.as_tensor(total).to(mu)
+
+
+def _rounded(beta: float, dtype: Any) -> float:
+    """Return β as a cotangent will hold it, or 1 if it could take gradients out of range."""
+    if not 1e-12 < beta < 1e3:
+        return 1.0
+    return array("f", [beta])[0] if dtype is torch.float32 else beta
 
 
 def _are_equal(priors: Priors) -> bool:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterable, Sequence
+from itertools import chain, islice
 from typing import Any
 
 import torch
@@ -10,9 +12,11 @@ import torch
 from mercer._frameworks.torch import in_memory
 from mercer._losses.keys import torch_words
 from mercer._losses.measure import Measure
+from mercer._losses.torch import are_plain
 from mercer._routine import Routine
-from mercer.sml._weights import is_recorded, run_each
+from mercer.sml._weights import is_recorded, run_each, tensor_of
 
+_SMALL = 1 << 14
 _DRAW = Routine(Measure("draw", "normal", softplus=True).description(0b11, total=False))
 # Each weight comes with its derivative by ρ.
 _WITH_SLOPES = _DRAW.variant((1,), False)
@@ -32,6 +36,44 @@ def draw(tensors: list[Any]) -> Sequence[Any]:
     return [_reparameterised(mu, rho, torch.randn_like(mu)) for mu, rho in pairs]
 
 
+def pairs_of(layer: Any) -> list[Any]:
+    """Return μ and ρ of each of a layer's tensors of weights in turn."""
+    tensors: list[Any] = []
+    for name, shape in layer.parameter_shapes.items():
+        if shape is not None:
+            tensors += (tensor_of(layer, name + "_mu"), tensor_of(layer, name + "_rho"))
+    return tensors
+
+
+class _Ahead(threading.local):
+    """Weights that were drawn for layers, by their identities, until they ask for them."""
+
+    weights: dict[int, Sequence[Any]] | None = None
+
+
+_ahead = _Ahead()
+
+
+def weights_for(layer: Any) -> Sequence[Any]:
+    """Return a fresh draw of a layer's weights."""
+    ahead = not torch.compiler.is_compiling() and _ahead.weights
+    return (ahead and ahead.pop(id(layer), None)) or draw(pairs_of(layer))
+
+
+def with_draws_ahead(layers: Iterable[Any], function: Any, *args: Any, **options: Any) -> Any:
+    """Make a call in which these layers will ask for weights, and draw for the small ones at once.
+
+    A draw for each would cost a small network more than its arithmetic.
+    """
+    small = {id(layer): own for layer in layers if (own := pairs_of(layer))[0].numel() < _SMALL}
+    drawn, before = iter(draw([*chain(*small.values())])), _ahead.weights
+    _ahead.weights = {key: list(islice(drawn, len(own) // 2)) for key, own in small.items()}
+    try:
+        return function(*args, **options)
+    finally:
+        _ahead.weights = before
+
+
 def _reparameterised(mu: Any, rho: Any, noise: Any) -> Any:
     # Three of PyTorch's kernels, where a replayed program would launch a dozen.
     return torch.addcmul(mu, torch.nn.functional.softplus(rho, threshold=40), noise)
@@ -41,22 +83,24 @@ class _Draw(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, call: Any, *tensors: Any) -> tuple[Any, ...]:
         ctx.params, found = call
-        ctx.save_for_backward(*found[1::2], *tensors[1::2])
+        ctx.slopes = found[1::2]
+        ctx.save_for_backward(*tensors[1::2])
         return tuple(found[::2])
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
-        slopes = ctx.saved_tensors
-        if torch.is_grad_enabled():
-            slopes = _differentiable_slopes(ctx.params, slopes[len(cotangents) :])
-        gradients = [None]
-        for cotangent, slope in zip(cotangents, slopes, strict=False):
-            gradients += (cotangent, cotangent * slope)
-        return tuple(gradients)
+        # The slopes become gradients, so a second pass must find them again.
+        slopes, ctx.slopes = ctx.slopes, None
+        if slopes and not torch.is_grad_enabled() and are_plain(cotangents):
+            torch._foreach_mul_(slopes, cotangents)
+        else:
+            slopes = map(torch.mul, cotangents, _slopes_again(ctx.params, ctx.saved_tensors))
+        return None, *chain.from_iterable(zip(cotangents, slopes, strict=True))
 
 
-def _differentiable_slopes(params: Any, rhos: Sequence[Any]) -> Sequence[Any]:
-    """Return the derivatives by ρ again, from the same noise, for deeper derivatives."""
+@torch.enable_grad()
+def _slopes_again(params: Any, rhos: Sequence[Any]) -> Sequence[Any]:
+    """Return the derivatives by ρ from the same noise, differentiably."""
     standard = [make(rho) for rho in rhos for make in (torch.zeros_like, torch.ones_like)]
     noises = run_each(_NOISE, params, standard, 1)[1]
     aliases = [rho.view_as(rho).requires_grad_() for rho in rhos]

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from mercer._losses import checks
-from mercer.sml._draws import draw
+from mercer.sml._draws import weights_for
 from mercer.sml._weights import set_flag, tensor_of
 
 __all__ = ["Loss", "NeuralNetwork", "NormalBayesianLayer"]
@@ -78,15 +78,11 @@ class NormalBayesianLayer(nn.Module, ABC):
 
     def get_bayesian_weights(self) -> tuple[Any, ...]:
         """μ + σ·ε with ε ~ N(0, 1) if `sampling`, or else μ: a tensor or None for each name."""
-        means = [tensor_of(self, f"{name}_mu") for name in self.parameter_shapes]
+        shapes = self.parameter_shapes
         if not self.sampling:
-            return tuple(means)
-        tensors = []
-        for name, mean in zip(self.parameter_shapes, means, strict=True):
-            if mean is not None:
-                tensors += (mean, tensor_of(self, f"{name}_rho"))
-        drawn = iter(draw(tensors))
-        return tuple([None if mean is None else next(drawn) for mean in means])
+            return tuple([tensor_of(self, f"{name}_mu") for name in shapes])
+        drawn = iter(weights_for(self))
+        return tuple([None if shape is None else next(drawn) for shape in shapes.values()])
 
     def sample(self, mode: bool = True) -> Self:
         """Draw weights from now on, or with False use their means."""

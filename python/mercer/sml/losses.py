@@ -57,6 +57,9 @@ def _listed(loss: Loss, *names: str) -> str:
 
 
 class _NetworkDivergence(Loss):
+    # What a trainer is going to multiply the result by. Only speed depends on it.
+    _beta = 1.0
+
     def __init__(self, reduction: _OverWeights, device: _Device) -> None:
         super().__init__()
         self.reduction = checks.reduction(reduction, ("mean", "sum"))
@@ -70,7 +73,7 @@ class _NetworkDivergence(Loss):
     def forward(self, network: torch.nn.Module) -> torch.Tensor:
         """Return the divergence of all the Bayesian weights in a layer or a network."""
         mean = checks.reduction(self.reduction, ("mean", "sum")) == "mean"
-        return self._divergence().of(network, mean, self.device)
+        return self._divergence().of(network, mean, self.device, self._beta)
 
     def extra_repr(self) -> str:
         options = (

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ from tqdm import tqdm
 
 from mercer._losses import checks
 from mercer.sml._weights import set_flag
-from mercer.sml.losses import GaussianKullbackLeiblerDivergence
+from mercer.sml.losses import GaussianKullbackLeiblerDivergence, _NetworkDivergence
 
 _Batches = Iterable[Sequence[Any]]
 _TRAINING = ("train_loss", "train_nll", "train_divergence")
@@ -82,7 +83,8 @@ class BBBTrainer:
         names = _TRAINING * (train_data is not None) + ("test_nll",) * (test_data is not None)
         self.history |= {name: torch.full((epochs,), math.nan, device="cpu") for name in names}
 
-        with tqdm(range(epochs), unit="epoch", disable=not progress) as bar:
+        bar = tqdm(range(epochs), unit="epoch", disable=not progress)
+        with bar, _weighted(self.divergence, beta):
             for epoch in bar:
                 means = [] if train_data is None else self._train(train_data, draws, beta)
                 self.model.eval()
@@ -120,6 +122,17 @@ class BBBTrainer:
     def _test(self, batches: _Batches) -> list[float]:
         found = [(self.loss_function(self.model(*x), y).item(),) for *x, y in batches]
         return _means(found, "test_data")
+
+
+@contextmanager
+def _weighted(divergence: Any, beta: float) -> Iterator[None]:
+    """Tell a divergence of Mercer's what it will be multiplied by."""
+    own = vars(divergence) if isinstance(divergence, _NetworkDivergence) else {}
+    own["_beta"] = beta
+    try:
+        yield
+    finally:
+        own["_beta"] = 1.0
 
 
 def _means(rows: Sequence[Sequence[float]], name: str) -> list[float]:
