@@ -12,7 +12,8 @@ A benchmark module stands beside this one, and yields rows:
             peers={"scikit-learn": lambda: partial(RBF(), x)},
         )
 
-A row is measured before the next one is asked for.
+A row is measured before the next one is asked for. A module that times another process
+yields a Timing instead.
 """
 
 import math
@@ -38,8 +39,9 @@ class Row:
     mercer: Call
     # Each value builds the peer's call, so a row that is filtered out compiles nothing.
     peers: dict[str, Callable[[], Call]]
-    # The least that the hardware must do. Its result is not compared.
-    floor: Call | None = None
+    # The least that the hardware must do, or several ways of doing it, of which the fastest
+    # counts. Its result is not compared.
+    floor: Call | list[Call] | None = None
     # How many times faster than the fastest peer Mercer should be.
     target: float = 2.0
     # The allowed difference, relative to a result's largest entry. By default it follows
@@ -80,7 +82,8 @@ def measure(row, seconds):
         del theirs
     del ours
 
-    calls = [mercer, *peers.values(), *([row.floor] if row.floor else [])]
+    floors = [row.floor] if callable(row.floor) else row.floor or []
+    calls = [mercer, *peers.values(), *floors]
     best = [_best(call, seconds / 5) for call in calls]
     # Two more turns keep a passing disturbance from deciding the row. Peers that are far
     # behind do not need them.
@@ -89,8 +92,8 @@ def measure(row, seconds):
         for k, call in enumerate(calls):
             if not 1 <= k <= len(peers) or best[k] < far:
                 best[k] = min(best[k], _best(call, seconds * 2 / 5))
-    floor = best.pop() if row.floor else None
-    return Timing(row.name, row.target, best[0], dict(zip(peers, best[1:], strict=True)), floor)
+    floor = min(best[1 + len(peers) :], default=None)
+    return Timing(row.name, row.target, best[0], dict(zip(peers, best[1:], strict=False)), floor)
 
 
 def _warm(call):

@@ -1,14 +1,16 @@
 """The kernels that the benchmarks time, as each library writes them."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import gpytorch.kernels as gpy
 import jax.numpy as jnp
 import numpy as np
 import sklearn.gaussian_process.kernels as sk
 import torch
-from jax.scipy.special import erfc
+from jax.scipy.special import erfc, expit
 
 
 @dataclass(frozen=True)
@@ -18,11 +20,15 @@ class Case:
     # From the module, which is mercer or mlkernels, and the scale.
     mirrored: Callable
     # From a way to join points, as in kernel_rows.py, the points, and the scale.
-    jax: Callable
+    jax: Callable | None
     sklearn: Callable | None = None
     gpytorch: Callable | None = None
     # Where mlkernels can compute the same.
     mlkernels: tuple[str, ...] = ("NumPy", "PyTorch")
+    # How many times fewer entries the peers can afford.
+    weight: int = 1
+    # Beyond this, products over the columns leave the range of floats, or peers compile for long.
+    most_columns: int = 2000
 
 
 def _root(s):
@@ -70,6 +76,10 @@ def _radial(kernel, profile, *peers, **options):
     )
 
 
+# For the kernels that mlkernels lacks.
+_added = partial(Case, mlkernels=())
+
+
 def _circle(x, period):
     angle = 2 * np.pi / period * x
     return jnp.concatenate([jnp.sin(angle), jnp.cos(angle)], axis=-1)
@@ -90,7 +100,69 @@ def _decaying(join, x, y, scale):
     return jnp.exp(-1.5 * jnp.log1p((a + b) / scale))
 
 
+def _wendland(join, x, y, scale):
+    j = x.shape[-1] // 2 + 3
+    r = jnp.minimum(_root(join.distances(x / scale, y / scale)) / 3, 1)
+    return (1 - r) ** (j + 2) * (1 + (j + 2) * r + (j + 1) * (j + 3) / 3 * r * r)
+
+
+def _wiener(join, x, y, scale):
+    columns = (join.spread(x[..., c] / scale, y[..., c] / scale) for c in range(x.shape[-1]))
+    return math.prod(jnp.where(a * b > 0, jnp.minimum(abs(a), abs(b)), 0) for a, b in columns)
+
+
+def _wave(join, x, y):
+    a, b = join.spread(x.sum(-1), y.sum(-1))
+    return jnp.cos(2 * np.pi * (a - b))
+
+
+# Weights, means and scales.
+MIXTURE = [1.0, 0.5, 0.25], [0.1, 0.4, 0.9], [0.2, 0.1, 0.3]
+
+
+def _mixture(join, x, y, scale):
+    s = -2 * np.pi**2 * join.distances(x / scale, y / scale)
+    return sum(
+        weight * jnp.exp(s * spread**2) * _wave(join, x * (mean / scale), y * (mean / scale))
+        for weight, mean, spread in zip(*MIXTURE, strict=True)
+    )
+
+
+def _lengths(x):
+    return 1 + x[..., :1] * x[..., :1]
+
+
+def _gibbs(join, x, y, scale):
+    a, b = join.spread(_lengths(x)[..., 0], _lengths(y)[..., 0])
+    w = a * a + b * b
+    return scale * jnp.sqrt(2 * a * b / w) ** x.shape[-1] * jnp.exp(-join.distances(x, y) / w)
+
+
+def _change_point(join, x, y, scale):
+    s = join.distances(x / scale, y / scale)
+    a, b = join.spread(expit(2 * x[..., 0] - 1), expit(2 * y[..., 0] - 1))
+    return (1 - a) * (1 - b) * _eq(s) + a * b * _matern32(s)
+
+
+FACTORS = np.array([[1.0, 0.2], [0.5, -0.7], [0.1, 0.9]])
+
+
+def _labels(x):
+    return (x[..., :1] > 0) * 1.0 + (x[..., :1] > 1) * 1.0
+
+
+def _coregion(join, x, y, scale):
+    table = jnp.asarray(FACTORS @ FACTORS.T + 0.1 * np.eye(3), x.dtype)
+    a, b = join.spread(_labels(x)[..., 0].astype(int), _labels(y)[..., 0].astype(int))
+    return table[a, b] * _eq(join.distances(x / scale, y / scale))
+
+
 DEPTHS = [1 + k / 4 for k in range(20)]
+
+
+def _many(s):
+    return sum(_eq(s / depth**2) for depth in DEPTHS)
+
 
 CASES = {
     "EQ": _radial(lambda lib: lib.EQ(), _eq, sk.RBF, _scaled(gpy.RBFKernel)),
@@ -148,20 +220,55 @@ CASES = {
             + 0.5 * lib.Matern32().stretch(scale)
         ),
         _composite,
+        weight=4,
     ),
     "sum of 20 EQ": Case(
         lambda lib, scale: sum(lib.EQ().stretch(scale * depth) for depth in DEPTHS),
         lambda join, x, y, scale: _many(join.distances(x / scale, y / scale)),
+        weight=16,
+    ),
+    "transformed EQ": Case(
+        lambda lib, scale: lib.EQ().stretch(scale).transform(lambda x: x * x),
+        lambda join, x, y, scale: _eq(join.distances(x * x / scale, y * y / scale)),
     ),
     # mlkernels differentiates only in TensorFlow.
     "EQ.diff(0)": Case(
         lambda lib, scale: lib.EQ().stretch(scale).diff(0), _second_derivative, mlkernels=()
     ),
+    "Matern(1.2)": Case(
+        lambda lib, scale: lib.Matern(1.2).stretch(scale),
+        None,
+        lambda scale: sk.Matern(scale, nu=1.2),
+        mlkernels=(),
+        weight=100,
+    ),
+    "Polynomial": _added(
+        lambda lib, scale: lib.Polynomial(3).stretch(scale),
+        lambda join, x, y, scale: (join.dot(x / scale, y / scale) + 1) ** 3,
+    ),
+    "Cosine": _added(
+        lambda lib, scale: lib.Cosine(scale),
+        lambda join, x, y, scale: _wave(join, x / scale, y / scale),
+    ),
+    "SpectralMixture": _added(
+        lambda lib, scale: lib.SpectralMixture(*MIXTURE).stretch(scale), _mixture, weight=8
+    ),
+    "Wiener": _added(lambda lib, scale: lib.Wiener().stretch(scale), _wiener, most_columns=6),
+    "Wendland": _added(
+        lambda lib, scale: lib.Wendland(2).stretch(3 * scale), _wendland, most_columns=24
+    ),
+    "Gibbs": _added(lambda lib, scale: scale * lib.Gibbs(_lengths), _gibbs, most_columns=24),
+    "ChangePoint": _added(
+        lambda lib, scale: lib.ChangePoint(
+            lib.EQ().stretch(scale), lib.Matern32().stretch(scale), 0.5, 2.0
+        ),
+        _change_point,
+    ),
+    "Coregion * EQ": _added(
+        lambda lib, scale: lib.Coregion(FACTORS, 0.1).transform(_labels) * lib.EQ().stretch(scale),
+        _coregion,
+    ),
 }
 
 # These also take a length scale for each column.
 RADIAL = ["EQ", "Matern12", "Matern32", "Matern52", "RQ", "CEQ", "LogKernel"]
-
-
-def _many(s):
-    return sum(_eq(s / depth**2) for depth in DEPTHS)

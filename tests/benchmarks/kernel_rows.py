@@ -16,6 +16,8 @@ import mercer.torch  # Also registers PyTorch with LAB, for mlkernels.
 from benchmarks.harness import Row
 from benchmarks.kernel_cases import CASES
 
+BAND_ENTRIES = 1 << 20
+
 
 class Differences:
     """Every pair of points, by differences. XLA fuses a few columns best when written out."""
@@ -54,7 +56,7 @@ class Matched:
 
 @dataclass(frozen=True)
 class Job:
-    """`call` is k(x, y), k(x) or elwise. With `backward`, the scale's gradient is wanted too."""
+    """`call` is k(x, y), k(x), elwise or matvec. `backward` adds the scale's gradient."""
 
     kernel: str
     n: int
@@ -65,7 +67,7 @@ class Job:
     dtype: type = np.float64
     scale_by_column: bool = False
     backward: bool = False
-    # NumPy, PyTorch or JAX.
+    # NumPy, PyTorch or jax.jit.
     through: str = "NumPy"
     # Points this far apart, in length scales.
     spread: float = 1.0
@@ -96,29 +98,37 @@ class Contest:
             job.spread * rng.standard_normal((*job.batch, n, job.d), job.dtype) for n in (job.n, m)
         )
         self.points = [self.x] if job.call == "k(x)" else [self.x, self.y]
+        if job.call == "matvec":
+            self.points.append(rng.standard_normal(m, job.dtype))
         self.scale = 1.1 * job.d**0.5
         if job.scale_by_column:
             self.scale = (self.scale * rng.uniform(0.7, 1.4, job.d)).astype(job.dtype)
-        self.shape = (*job.batch, job.n, 1 if job.call == "elwise" else m)
+        self.shape = (*job.batch, job.n, 1 if job.call in ("elwise", "matvec") else m)
         self.cotangent = rng.random(self.shape, job.dtype) if job.backward else None
+
+    def evaluate(self, k, dense, points):
+        if self.job.call in ("elwise", "matvec"):
+            return getattr(k, self.job.call)(*points)
+        return dense(k(*points))
 
     def mirrored(self, lib, dense):
         """Mercer's or mlkernels's call. A training step builds its kernel again."""
         job, build = self.job, partial(self.case.mirrored, lib)
-        convert = {"NumPy": np.asarray, "PyTorch": torch.from_numpy, "JAX": jnp.asarray}
-        points = [convert[job.through](x) for x in self.points]
-
-        def evaluate(k):
-            return k.elwise(*points) if job.call == "elwise" else dense(k(*points))
-
+        if job.through == "jax.jit":
+            return self.jitted(lambda scale, *points: self.evaluate(build(scale), dense, points))
+        convert = np.asarray if job.through == "NumPy" else torch.from_numpy
+        points = [convert(x) for x in self.points]
         if not job.backward:
-            scale = convert[job.through](self.scale) if job.scale_by_column else self.scale
-            return partial(evaluate, build(scale))
+            scale = convert(self.scale) if job.scale_by_column else self.scale
+            k = build(scale)
+            if job.call in ("elwise", "matvec"):
+                return partial(getattr(k, job.call), *points)
+            return lambda: dense(k(*points))
         scale = torch.tensor(np.asarray(self.scale, job.dtype), requires_grad=True)
         cotangent = torch.from_numpy(self.cotangent)
 
         def step():
-            values = evaluate(build(scale))
+            values = self.evaluate(build(scale), dense, points)
             return values, torch.autograd.grad(values, scale, cotangent)
 
         return step
@@ -142,10 +152,25 @@ class Contest:
 
         return step
 
-    def jitted(self, join):
-        def forward(scale, *points):
+    def by_hand(self, join):
+        def matrix(scale, *points):
             return self.case.jax(join, points[0], points[-1], scale)
 
+        def product(scale, x, y, v):
+            """In bands of rows, as the whole matrix may not fit."""
+            rows = max(1, BAND_ENTRIES // len(y))
+            padded = jnp.pad(x, ((0, -len(x) % rows), (0, 0))).reshape(-1, rows, x.shape[1])
+            bands = jax.lax.map(lambda band: matrix(scale, band, y) @ v, padded)
+            return bands.ravel()[: len(x)]
+
+        def whole(scale, x, y, v):
+            return matrix(scale, x, y) @ v
+
+        if self.job.call != "matvec":
+            return self.jitted(matrix)
+        return self.jitted(product if len(self.x) * len(self.y) > BAND_ENTRIES else whole)
+
+    def jitted(self, forward):
         def both(cotangent, scale, *points):
             values, pull = jax.vjp(lambda scale: forward(scale, *points), scale)
             return values, pull(cotangent)
@@ -157,30 +182,44 @@ class Contest:
 
     def peers(self):
         job, case, peers = self.job, self.case, {}
-        if job.through in case.mlkernels:
-            peers["mlkernels"] = partial(self.mirrored, mlkernels, B.dense)
-        if job.through != "JAX" and case.gpytorch:
-            peers["GPyTorch"] = self.gpytorch
-        # PyTorch's own fixed cost decides a small call, so it meets only peers that share it.
-        if job.through == "PyTorch" and np.prod(self.shape) < 1e5 and peers:
-            return peers
-        plain = job.call != "elwise" and not job.batch and job.through == "NumPy"
+        # Only JAX multiplies by a kernel matrix without storing it.
+        if job.call != "matvec":
+            if job.through in case.mlkernels:
+                peers["mlkernels"] = partial(self.mirrored, mlkernels, B.dense)
+            if job.through != "jax.jit" and case.gpytorch:
+                peers["GPyTorch"] = self.gpytorch
+        plain = job.call.startswith("k") and not job.batch and job.through == "NumPy"
         if plain and case.sklearn and case.sklearn(self.scale) is not None:
             peers["scikit-learn"] = self.sklearn
+        # PyTorch's own fixed cost decides a small call, so it meets only peers that share it.
+        if not case.jax or (job.through == "PyTorch" and self.is_small() and peers):
+            return peers
         if job.call == "elwise":
-            return peers | {"jax.jit": partial(self.jitted, Matched())}
+            return peers | {"jax.jit": partial(self.by_hand, Matched())}
         if job.d <= 16:
-            peers["jax.jit"] = partial(self.jitted, Differences())
-        return peers | {"jax.jit by products": partial(self.jitted, Products())}
+            peers["jax.jit"] = partial(self.by_hand, Differences())
+        return peers | {"jax.jit by products": partial(self.by_hand, Products())}
 
-    def floor(self):
+    def is_small(self):
+        return np.prod(self.shape) < 1e5
+
+    def floors(self):
         """A matrix product for wide points, or else reading the points and filling a result."""
-        if self.job.d >= 64 and self.job.call != "elwise" and min(self.shape[-2:]) > 8:
-            return lambda: self.x @ self.y.mT
-        if np.prod(self.shape) + self.x.size + self.y.size < 1e6:
-            return None
-        flat = [x.ravel() for x in self.points]
-        return lambda: ([x @ x for x in flat], np.full(self.shape, 1, self.job.dtype))
+        job = self.job
+        if job.d >= 64 and job.call.startswith("k") and min(self.shape[-2:]) > 8:
+            x, y = torch.from_numpy(self.x), torch.from_numpy(self.y)
+            return [lambda: self.x @ self.y.mT, lambda: x @ y.mT]
+        if job.call == "matvec" or np.prod(self.shape) + self.x.size + self.y.size < 1e6:
+            return []
+        read = [a.ravel() for a in [*self.points, *[self.cotangent] * job.backward]]
+        tensors = [torch.from_numpy(a) for a in read]
+        return [
+            lambda: ([a @ a for a in read], np.full(self.shape, 1, job.dtype)),
+            lambda: (
+                [a @ a for a in tensors],
+                torch.from_numpy(np.empty(self.shape, job.dtype)).fill_(1),
+            ),
+        ]
 
 
 def row(job, seed, target=2.0):
@@ -188,4 +227,4 @@ def row(job, seed, target=2.0):
     call = contest.mirrored(mercer, np.asarray if job.through == "NumPy" else B.dense)
     # Peers lose half their digits at a distance of zero.
     tolerance = 1e-2 if job.dtype == np.float32 else 1e-5
-    return Row(str(job), call, contest.peers(), contest.floor(), target, tolerance)
+    return Row(str(job), call, contest.peers(), contest.floors(), target, tolerance)

@@ -1,9 +1,11 @@
 """Kernel matrices at fixed sizes, building an expression, and starting up."""
 
+import itertools
 import subprocess
 import sys
 from functools import partial
 
+import lab as B
 import mlkernels
 import numpy as np
 
@@ -26,6 +28,8 @@ JOBS = {
     Job("EQ", 4000, 3, dtype=np.float32): 4,
     Job("EQ", 4000, 16): 4,
     Job("EQ", 2000, 256): 2,
+    Job("EQ", 20_000, 3, call="matvec"): 3,
+    Job("Matern52", 100, 3, call="matvec"): 2,
     Job("EQ", 1000, 3, spread=20): 2,
     Job("EQ", 1, 3, m=1_000_000): 2,
     Job("EQ", 30, 3, batch=(1000,)): 2,
@@ -38,12 +42,19 @@ JOBS = {
 }
 
 
-def _build(lib):
-    def build():
-        2.0 * lib.EQ().stretch(1.5) + 0.1 * lib.Delta()
-        return 1
+def _rebuilt(lib, use):
+    """A call that builds a kernel with new values, as each step of a fit does, and uses it."""
+    values = itertools.cycle(np.random.default_rng(0).uniform(1, 2, (10_000, 3)).tolist())
 
-    return build
+    def call():
+        variance, scale, noise = next(values)
+        return use(variance * lib.EQ().stretch(scale) + noise * lib.Delta())
+
+    return call
+
+
+def _rebuilt_row(name, use):
+    return Row(name, _rebuilt(mercer, use), {"mlkernels": partial(_rebuilt, mlkernels, use)})
 
 
 def _start(name):
@@ -54,7 +65,9 @@ def _start(name):
 def rows(seed, quick):
     for job, target in JOBS.items():
         yield row(job, seed, target)
-    name = "building `2.0 * EQ().stretch(1.5) + 0.1 * Delta()`"
-    yield Row(name, _build(mercer), {"mlkernels": partial(_build, mlkernels)})
+    x = np.random.default_rng(seed).standard_normal((32, 2))
+    name = "building `a * EQ().stretch(b) + c * Delta()` with new values"
+    yield _rebuilt_row(name, lambda k: 1)
+    yield _rebuilt_row(f"{name}, and `k(x)`, n = 32, d = 2", lambda k: B.dense(k(x)))
     name = "starting Python, importing, and the first call"
     yield Row(name, _start("mercer"), {"mlkernels": partial(_start, "mlkernels")})

@@ -40,12 +40,14 @@ def parse_options():
 def measure(options):
     """Return the timings, and the names of the rows that failed."""
     timings, failed = [], []
+    seconds = 0.06 if options.quick else 0.25
     for area in options.areas:
         for row in importlib.import_module(f"benchmarks.{area}").rows(options.seed, options.quick):
             if not re.search(options.filter, row.name):
                 continue
             try:
-                timings.append(harness.measure(row, 0.06 if options.quick else 0.25))
+                is_timed = isinstance(row, harness.Timing)
+                timings.append(row if is_timed else harness.measure(row, seconds))
                 print(harness.line(timings[-1]), file=sys.stderr, flush=True)
             except Exception:
                 # One row must not cost the results of all the others.

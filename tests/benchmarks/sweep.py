@@ -16,9 +16,9 @@ def _size(rng, low, high):
     return int(math.exp(rng.uniform(math.log(low), math.log(high + 1))))
 
 
-def _shape(rng, kind, entries):
+def _shape(rng, kind, entries, most_columns):
     """Sizes of the given kind, for at most about so many entries."""
-    d = _size(rng, 1, 24)
+    d = _size(rng, 1, min(24, most_columns))
     entries = entries * 8 // (8 + d)
     side = math.isqrt(entries)
     if kind == "small":
@@ -32,35 +32,39 @@ def _shape(rng, kind, entries):
         sizes = rng.permutation([short, _size(rng, 1000, min(entries // (short + d), 1_000_000))])
         return {"n": int(sizes[0]), "m": int(sizes[1]), "d": d}
     if kind == "oblong":
-        n = _size(rng, 2000, 20_000)
+        n = _size(rng, side, min(20_000, entries // 40))
         return {"n": n, "m": _size(rng, 40, entries // n), "d": d}
     if kind == "wide points":
-        d = _size(rng, 24, 2000)
-        return {"n": _size(rng, 10, math.isqrt(entries * 24 // d)), "d": d}
+        d = _size(rng, min(24, most_columns), most_columns)
+        return {"n": _size(rng, 10, math.isqrt(entries * 24 // max(d, 24))), "d": d}
     if kind == "batched":
         n = _size(rng, 2, 60)
         return {"batch": (_size(rng, 10, min(5000, entries // n**2)),), "n": n, "d": d}
+    if kind == "product":
+        return {"n": _size(rng, 10, 2 * side), "d": d, "call": "matvec"}
     return {"n": _size(rng, 10, entries // (4 + d)), "d": d, "call": "elwise"}
 
 
-KINDS = ["small", "square", "symmetric", "thin", "oblong", "wide points", "batched", "elwise"]
+MATRICES = ["small", "square", "symmetric", "thin", "oblong", "wide points"]
+KINDS = [*MATRICES, "batched", "elwise", "product"]
 # How often each interface is drawn, and whether with a backward pass.
-INTERFACES = [("NumPy", False)] * 4 + [("PyTorch", True)] * 2 + [("PyTorch", False), ("JAX", False)]
+INTERFACES = [("NumPy", False)] * 5 + [("PyTorch", True)] * 2
+INTERFACES += [("PyTorch", False), ("jax.jit", False), ("jax.jit", True)]
 
 
 def jobs(seed, quick):
-    """Each kernel with several kinds of shape. In full mode, with every kind."""
+    """Each kernel with three kinds of shape. In full mode, with every kind."""
     rng = np.random.default_rng(seed)
-    for kernel in CASES:
-        for kind in rng.permutation(KINDS)[: 3 if quick else None]:
-            through, backward = INTERFACES[rng.integers(len(INTERFACES))]
+    for kernel, case in CASES.items():
+        for kind in rng.permutation(KINDS if case.jax else MATRICES)[: 3 if quick else None]:
+            through, backward = INTERFACES[rng.integers(len(INTERFACES)) if case.jax else 0]
             entries = MOST_ENTRIES // (4 if quick or backward or kernel not in RADIAL else 1)
             yield Job(
                 kernel,
-                **_shape(rng, kind, entries // (4 if "sum" in kernel else 1)),
+                **_shape(rng, kind, entries // case.weight, case.most_columns),
                 dtype=np.float32 if rng.random() < 0.35 else np.float64,
                 scale_by_column=kernel in RADIAL and rng.random() < 0.4,
-                backward=backward,
+                backward=backward and kind != "product",
                 through=through,
             )
 
