@@ -18,13 +18,29 @@ def _numpy(value, gradients):
 def torch_backward(function, args, weights):
     tensors = [torch.tensor(arg, requires_grad=True) for arg in args]
     value = function(*tensors)
-    gradients = torch.autograd.grad(value, tensors, torch.tensor(weights), materialize_grads=True)
+    # A constant has no graph.
+    total = (value * torch.tensor(weights)).sum() + 0 * tensors[0].sum()
+    gradients = torch.autograd.grad(total, tensors, materialize_grads=True)
     return _numpy(value.detach(), gradients)
 
 
 def torch_func(function, args, weights):
     value, pullback = torch.func.vjp(function, *map(torch.tensor, args))
     return _numpy(value, pullback(torch.tensor(weights)))
+
+
+def jax_eager(function, args, weights):
+    value, pullback = jax.vjp(function, *map(jnp.asarray, args))
+    return _numpy(value, pullback(jnp.asarray(weights)))
+
+
+def jax_vmap(function, args, weights):
+    def both(*args):
+        value, pullback = jax.vjp(function, *args)
+        return value, pullback(jnp.asarray(weights))
+
+    batched = jax.jit(jax.vmap(both))(*(arg[None] for arg in args))
+    return _numpy(*jax.tree.map(lambda array: np.asarray(array)[0], batched))
 
 
 def jax_jit(function, args, weights):

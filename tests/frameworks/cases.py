@@ -41,6 +41,7 @@ from mercer import (
     dense,
     pairwise,
 )
+from mercer._frameworks import framework_of
 
 Z = np.array([[0.1, 0.9], [0.8, 0.3], [1.4, 1.2]])
 
@@ -132,6 +133,7 @@ KERNELS = {
 }
 
 MEANS = {
+    "zero mean": lambda a, b, s: ZeroMean() * a,
     "constant mean": lambda a, b, s: a + ZeroMean() - OneMean() / b,
     "mean": lambda a, b, s: (a * TensorProductMean(wave) ** 2).stretch(s).shift(b).select([1, 0]),
     "custom mean": lambda a, b, s: (Bowl(a) * wave).transform(lambda x: x * s).diff(0),
@@ -140,11 +142,13 @@ MEANS = {
 }
 
 
-def arguments(batch=()):
-    """Return a, b, s, x and y."""
-    rng = np.random.default_rng(0)
+def arguments(batch=(), seed=0):
+    """Return a, b, s, x and y. Two points of x repeat, and y has that point too."""
+    rng = np.random.default_rng(seed)
+    a, b, s = (np.array(rng.uniform(0.7, 1.7, shape)) for shape in [(), (), 2])
     x, y = rng.uniform(0.1, 2, (*batch, 4, 2)), rng.uniform(0.1, 2, (4, 2))
-    return [np.array(1.3), np.array(0.7), np.array([0.8, 1.7]), x, y]
+    x[..., :2, :] = y[0]
+    return [a, b, s, x, y]
 
 
 JOBS = {
@@ -153,10 +157,15 @@ JOBS = {
     "elwise": lambda k, x, y: k.elwise(x, y),
     "matvec": lambda k, x, y: k.matvec(x, y, y * y),
 }
+NAMES = [*KERNELS, *MEANS]
 
 
-def function_of(name, job="pairs"):
-    """Return the function of `arguments` that builds an expression and evaluates it."""
-    if name in MEANS:
-        return lambda a, b, s, x, y: MEANS[name](a, b, s)(x)
-    return lambda a, b, s, x, y: JOBS[job](KERNELS[name](a, b, s), x, y)
+def function_of(name, *jobs):
+    """Return the function of `arguments` that builds an expression, and does all the jobs."""
+
+    def of_kernel(a, b, s, x, y):
+        k = KERNELS[name](a, b, s)
+        results = [JOBS[job](k, x, y) for job in jobs or JOBS]
+        return framework_of(*results).concat(results, -1) if len(results) > 1 else results[0]
+
+    return of_kernel if name in KERNELS else lambda a, b, s, x, y: MEANS[name](a, b, s)(x)

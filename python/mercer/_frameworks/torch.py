@@ -160,15 +160,14 @@ class Torch(TensorFramework):
         self, function: Callable[..., Any], argument: int, column: int
     ) -> Callable[..., Any]:
         def derivative(*args: Any) -> Any:
-            # Forward mode refuses points that overlap in memory.
-            point = args[argument].contiguous()
-            direction = torch.zeros_like(point)
-            direction[..., column] = 1
-
             def moved(point: Any) -> Any:
                 return function(*args[:argument], point, *args[argument + 1 :])
 
-            return torch.func.jvp(moved, (point,), (direction,))[1]
+            direction = torch.zeros_like(args[argument])
+            direction[..., column] = 1
+            # Forward mode does not nest in `forward_ad`, but a pullback's pullback is the same.
+            output, pullback = torch.func.vjp(moved, args[argument])
+            return torch.func.vjp(pullback, torch.zeros_like(output))[1]((direction,))[0]
 
         return derivative
 

@@ -161,8 +161,9 @@ def _traced(method: Callable[..., Any], name: str, self: Any, args: Any, options
             result: Any = object.__new__(_RecordedMean if self._is_mean else _RecordedKernel)
             result._record = record
             return result
-    elif name in _EVALUATIONS and any(isinstance(value, torch.Tensor) for value in args):
-        if record := _record_call("method", name, (self, *args), options):
+    elif name in _EVALUATIONS:
+        on_tensors = any(isinstance(value, torch.Tensor) for value in (*args, *options.values()))
+        if on_tensors and (record := _record_call("method", name, (self, *args), options)):
             return _played(record)
     return _outside(method, self, *args, **options)
 
@@ -187,7 +188,7 @@ def _set_up() -> None:
     Expression._record = None  # type: ignore[attr-defined]
     for name in ("_view", "_kids", "_args"):
         setattr(Expression, name, _Part(name))
-    for cls in {base for cls in CLASSES.values() for base in cls.__mro__}:
+    for cls in {base for kind in CLASSES.values() for base in kind.__mro__}:
         for name, member in list(vars(cls).items()):
             if not isinstance(method := getattr(member, "fget", member), FunctionType):
                 continue
