@@ -1,0 +1,206 @@
+"""Values against their definitions, at 50 digits."""
+
+import mpmath as mp
+import numpy as np
+import pytest
+
+import mercer as m
+from mercer import EQ, Delta, Linear, Matern12, Matern32, Matern52, dense
+
+mp.mp.dps = 50
+PRECISIONS = [(np.float64, 1e-12), (np.float32, 1e-5)]
+
+
+def between(k, x, y, dtype=float):
+    return dense(k(np.array([x], dtype), np.array([y], dtype))).item()
+
+
+def matern(nu):
+    def profile(r):
+        z = mp.sqrt(2 * mp.mpf(nu)) * r
+        return 2 * (z / 2) ** nu * mp.besselk(nu, z) / mp.gamma(nu) if r else 1
+
+    return profile
+
+
+def wendland(q, j):
+    """Integrate the truncated power q times, which is Wendland's own definition."""
+
+    def integral(r):
+        return mp.quad(lambda t: t * (1 - t) ** j * (t * t - r * r) ** (q - 1), [r, 1])
+
+    return lambda r: integral(r) / integral(0) if r < 1 else 0
+
+
+PROFILES = [
+    (EQ(), lambda r: mp.exp(-r * r / 2)),
+    (m.CEQ(1.5), lambda r: mp.erfc(r * 1.5 / 4) * mp.exp(-r * r / 2)),
+    (m.RQ(0.25), lambda r: (1 + 2 * r * r) ** -0.25),
+    (m.RQ(2**40), lambda r: (1 + r * r / 2**41) ** -(2**40)),
+    (m.LogKernel(), lambda r: mp.log1p(r) / r if r else 1),
+    (Matern12(), matern(0.5)),
+    (Matern32(), matern(1.5)),
+    (Matern52(), matern(2.5)),
+    *((m.Matern(nu), matern(nu)) for nu in (0.01, 0.3, 1, 1 + 1e-9, 3.5, 4.5, 7.25, 19.9, 33.3)),
+    (m.Matern(1e30), lambda r: mp.exp(-r * r / 2)),
+    *((m.Wendland(q), wendland(q, q + 2)) for q in (1, 2, 3)),
+]
+
+
+@pytest.mark.parametrize(("k", "profile"), PROFILES, ids=lambda value: str(value)[:20])
+def test_radial_kernels(k, profile):
+    distances = np.float32([0, 1e-12, 1e-5, 0.03, 0.124, 0.126, 0.4, 0.75, 1.5, 3, 6, 1e3, 1e15])
+    wanted = np.array([float(profile(mp.mpf(float(r)))) for r in distances])
+    for dtype, tolerance in PRECISIONS:
+        x = np.stack([distances, 0 * distances], 1).astype(dtype)
+        found = dense(k(x, x[:1]))[:, 0]
+        np.testing.assert_allclose(found, wanted, rtol=tolerance, atol=np.finfo(dtype).tiny)
+        assert found[0] == 1
+        assert between(k, [np.inf, 0], [0, 0], dtype) == pytest.approx(0, abs=1e-27)
+
+
+@pytest.mark.parametrize(("k", "profile"), PROFILES[:-3], ids=lambda value: str(value)[:20])
+def test_slopes_of_radial_kernels(k, profile):
+    for r in (1e-3, 0.11, 0.7, 2.5):
+        _, found, _ = k.gradient([r], [0], [[1]], inputs=True)
+        wanted = (profile(r + mp.mpf(1e-15)) - profile(r - mp.mpf(1e-15))) / mp.mpf(2e-15)
+        assert found.item() == pytest.approx(float(wanted), rel=1e-10)
+
+
+def test_other_definitions():
+    x, y = np.array([0.5, -1.25]), np.array([2, -0.5])
+    tau, means, scales = x - y, np.array([[0.3, 1], [2, -0.4]]), np.array([[0.1, 0.2], [0.3, 0]])
+    waves = np.exp(-2 * np.pi**2 * scales**2 @ tau**2) * np.cos(2 * np.pi * means @ tau)
+    after = 1 / (1 + np.exp(-3 * (np.array([x[1], y[1]]) + 1)))
+    spreads = x**2 + y**2
+    gibbs = np.prod(np.sqrt(2 * abs(x * y) / spreads)) * np.exp(-np.sum(tau**2 / spreads))
+    for k, wanted in [
+        (Linear(), 1.625),
+        (m.Polynomial(3, 2), 3.625**3),
+        (m.DecayingKernel(1.5, [1, 2]), (3 / 7.25) ** 1.5),
+        (m.DecayingKernel(2, 0.75), (0.75 / 5) ** 2),
+        (m.Cosine([2, 5]), np.cos(2 * np.pi * np.sum(tau / [2, 5]))),
+        (m.SpectralMixture([2, 3], means, scales), waves @ [2, 3]),
+        (m.Wiener(), 0.25),
+        (m.Wiener().shift(1), 0),
+        (m.Wendland(0).stretch(2), (1 - np.hypot(*tau) / 2) ** 2),
+        (m.Gibbs(lambda p: p), gibbs),
+        (m.Gibbs(lambda p: 0 * p[:, 0] + 2), np.exp(-tau @ tau / 8)),
+        (
+            m.ChangePoint(Linear(), 2 * m.OneKernel(), -1, 3, column=1),
+            1.625 * np.prod(1 - after) + 2 * np.prod(after),
+        ),
+    ]:
+        assert between(k, x, y) == pytest.approx(wanted, rel=1e-13), k
+
+
+def test_coregion_looks_up_its_matrix():
+    w, labels = np.array([[1, 2], [3, -4], [0.5, 0]]), np.array([2, 0, 0, 1])
+    table = w @ w.T + np.diag([0.1, 0.2, 0.3])
+    k = m.Coregion(w, [0.1, 0.2, 0.3])
+    np.testing.assert_allclose(dense(k(labels)), table[np.ix_(labels, labels)], rtol=1e-14)
+    assert np.isnan(dense(k([3, 0.5, -1], labels))).all()
+
+
+@pytest.mark.parametrize(
+    ("k", "x", "y", "dtype", "wanted"),
+    [
+        (EQ(), [1e8, 1e8], [1e8 + 1, 1e8], float, 0.6065306597126334),
+        (EQ(), [2000, 2000], [2000.5, 2000], np.float32, 0.8824969),
+        (m.LogKernel(), [3], [3], np.float32, 1),
+        (Matern52(), [1, 1], [2, 2], float, 0.3172833639540438),
+        (m.CEQ(8), [0], [5], float, 7.783069138417087e-51),
+        (m.RQ(1e12), [0], [1], float, 0.6065306597127092),
+        (EQ().diff(0), [2], [2], float, 1),
+        (Matern32().diff(0), [2], [2], float, 3),
+        (Matern52().diff(0), [2], [2], float, 5 / 3),
+        (Matern52().diff(0).diff(0), [2], [2], float, 25),
+        (m.Matern(1.25).diff(0), [2], [2], float, 5),
+    ],
+    ids=str,
+)
+def test_values_that_other_libraries_miss(k, x, y, dtype, wanted):
+    assert between(k, x, y, dtype) == pytest.approx(
+        wanted, rel=dict(PRECISIONS).get(dtype, 1e-12), abs=0
+    )
+
+
+def test_periodic_works_in_each_column():
+    np.testing.assert_array_equal(
+        dense(EQ().periodic(1)([[0, 0], [1, 0], [0, 1]])), np.ones((3, 3))
+    )
+
+
+def test_gradients_of_length_scales():
+    found = Matern52().stretch(1.0).gradient([0, 0, 1], None, np.ones((3, 3)))
+    np.testing.assert_allclose(found, [2.305761551541183], rtol=1e-13)
+    found = EQ().stretch([5, 6]).gradient([[1, 2]], [[3, 4]], [[1]])
+    np.testing.assert_allclose(found, [0.02794338076054578, 0.01617093794013066], rtol=1e-13)
+
+
+def test_unix_times_lose_nothing():
+    start, gap = 1.7e9 + 0.125, 100_000.25
+    phase = mp.sinpi(mp.mpf(gap) / 86_400)
+    for k, wanted in [
+        (EQ().stretch(7e4), mp.exp(-((mp.mpf(gap) / 7e4) ** 2) / 2)),
+        (EQ().stretch(7e4).shift(0.1, 0.3), mp.exp(-(((mp.mpf(gap) + 0.1 - 0.3) / 7e4) ** 2) / 2)),
+        (EQ().periodic(86_400), mp.exp(-2 * phase**2)),
+        (EQ().periodic(24).stretch(3600), mp.exp(-2 * phase**2)),
+        (m.Cosine(86_400), 1 - 2 * phase**2),
+        (m.SpectralMixture([1], [2**-16], [0]), mp.cospi(mp.mpf(gap) / 2**15)),
+    ]:
+        assert between(k, [start], [start + gap]) == pytest.approx(float(wanted), rel=1e-13), k
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), PRECISIONS)
+def test_nearly_equal_points_in_many_dimensions(dtype, tolerance):
+    rng = np.random.default_rng(0)
+    x = rng.normal(100, 1, (70, 400)).astype(dtype)
+    y = (x + 1e-4 * rng.normal(size=x.shape)).astype(dtype)
+    distances = np.linalg.norm(x[:, None].astype(np.longdouble) - y, axis=2)
+    found = dense(Matern12().stretch(8)(x, y))
+    np.testing.assert_allclose(found, np.exp(-distances / 8), rtol=tolerance)
+
+
+@pytest.mark.parametrize("columns", [1, 3, 200])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_own_matrix_is_exactly_symmetric_with_an_exact_diagonal(columns, dtype):
+    x = np.random.default_rng(1).normal(size=(500, columns)).astype(dtype)
+    lengths = np.linspace(1, 2, columns) * columns**0.5
+    for k in (Matern12(), Matern52().stretch(lengths), EQ().periodic(3) * m.Cosine(2), m.RQ(2)):
+        found = dense(k(x))
+        np.testing.assert_array_equal(found, found.T)
+        np.testing.assert_array_equal(np.diag(found), 1)
+
+
+@pytest.mark.parametrize("columns", [3, 200])
+def test_nan_spoils_only_its_row(columns):
+    x, y = np.random.default_rng(2).normal(size=(2, 90, columns))
+    x[7, 1] = np.nan
+    for k in (EQ(), Matern52(), m.Matern(0.8), m.LogKernel(), Delta(), Linear(), m.Wendland()):
+        spoilt = np.isnan(dense(k(x, y)))
+        assert spoilt[7].all() and spoilt.sum() == 90, k
+
+
+def test_delta_is_noise_only_on_the_very_same_inputs():
+    x = 1e3 * np.random.default_rng(3).normal(size=(500, 3))
+    assert np.trace(dense(Delta()(x, x.copy()))) == 500
+    repeats = np.array([[0.0, 5], [0, 5], [1, 5]])
+    matches = np.array([[1, 1, 0], [1, 1, 0], [0, 0, 1]])
+    for k in (Delta(), Delta() * EQ(), (2 * Delta() + EQ()) / 2 - EQ() / 2):
+        for _ in range(2):
+            np.testing.assert_allclose(dense(k(repeats)), np.eye(3), atol=1e-15)
+            np.testing.assert_allclose(dense(k(repeats, repeats)), np.eye(3), atol=1e-15)
+            np.testing.assert_allclose(dense(k(repeats, repeats.copy())), matches, atol=1e-15)
+    for k in (Delta().stretch(2), Delta().transform(np.sin), Delta().periodic(7)):
+        np.testing.assert_array_equal(dense(k(repeats)), matches)
+    np.testing.assert_array_equal(dense(Delta().select([1])(repeats)), np.ones((3, 3)))
+    assert between(Delta(0.5), [0], [0.4]) == between(Delta(1e-300), [1], [1]) == 1
+
+
+def test_extreme_length_scales():
+    for length in (1e-200, 1e200):
+        assert between(EQ().stretch(length), [0], [length]) == pytest.approx(np.exp(-0.5))
+    for length in (1e-25, 1e25):
+        found = between(Matern12().stretch(length), [0], [length], np.float32)
+        assert found == pytest.approx(np.exp(-1), rel=1e-5)
