@@ -199,7 +199,7 @@ def test_deep_nesting_works_up_to_its_limit():
         (lambda: EQ().stretch(0), ValueError, "stretch must be finite and not zero, got 0"),
         (lambda: RQ(-1), ValueError, "alpha must be finite and positive, got -1"),
         (lambda: A * np.nan, ValueError, "scale must be finite"),
-        (lambda: A * 10**400, ValueError, "scale must be finite"),
+        (lambda: A * 10**400, ValueError, "scale must be within the range"),
         (lambda: A / 0, ValueError, "divisor"),
         (lambda: A.periodic(-1), ValueError, "period"),
         (lambda: 2 * EQ() * Linear, TypeError, r"write Linear\(\)"),

@@ -109,7 +109,8 @@ def test_coregion_looks_up_its_matrix():
         (EQ(), [2000, 2000], [2000.5, 2000], np.float32, 0.8824969),
         (m.LogKernel(), [3], [3], np.float32, 1),
         (Matern52(), [1, 1], [2, 2], float, 0.3172833639540438),
-        (m.CEQ(8), [0], [5], float, 7.783069138417087e-51),
+        # 1 − erf(10) cancels 45 digits, so even at 50 this must come from erfc.
+        (m.CEQ(8), [0], [5], float, float(mp.erfc(10) * mp.exp(-12.5))),
         (m.RQ(1e12), [0], [1], float, 0.6065306597127092),
         (EQ().diff(0), [2], [2], float, 1),
         (Matern32().diff(0), [2], [2], float, 3),

@@ -103,9 +103,9 @@ def integer(value: Any, name: str) -> Argument:
     """Take an integer, or None."""
     if value is None:
         return None, "-"
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
         raise TypeError(f"{name} must be an integer, got {type(value).__name__}")
-    return numeric(value.__index__(), name)
+    return numeric(int(value), name)
 
 
 def integers(value: Any, name: str) -> Argument:
