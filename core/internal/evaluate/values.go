@@ -46,7 +46,7 @@ func (t *Tree) Elwise(ctx context.Context, p Pair) []float64 {
 	chunk := cmp.Or(t.compile(request).Chunk, n)
 	for first := 0; first < n; first += chunk {
 		count := min(chunk, n-first)
-		r := t.start(ctx, request, Pair{rowsOf(p.X, first, count), rowsOf(p.Y, first, count), p.Same}, tile.Array{})
+		r := t.start(ctx, request, Pair{rowsOf(p.X, first, count), rowsOf(p.Y, first, count), p.Same, p.Apart}, tile.Array{})
 		r.fill(tile.Column(values[first:][:count]))
 	}
 	return values
