@@ -4,12 +4,13 @@ from functools import lru_cache, partial
 
 import dask.array as da
 import lab as B
+import matrix
 import numpy as np
 import stheno
 import torch
 from scipy.spatial.distance import cdist
 from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import RBF, Matern, RationalQuadratic, WhiteKernel
+from sklearn.gaussian_process.kernels import Matern, RationalQuadratic, WhiteKernel
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
@@ -28,12 +29,31 @@ def data(rng, n, d):
     return x, np.sin(x).sum(1) + 0.2 * rng.normal(size=n)
 
 
-def stheno_row(name, job):
+def stheno_row(name, job, floor=None):
     def run(accelerated):
         switch(accelerated)
         return job()
 
-    return Row(f"Stheno: {name}", partial(run, True), {"Stheno": lambda: partial(run, False)})
+    peers = {"Stheno": lambda: partial(run, False)}
+    return Row(f"Stheno: {name}", partial(run, True), peers, floor)
+
+
+class Remembered(stheno.Kernel):
+    """A kernel that costs nothing after its first call, which leaves Stheno's own work."""
+
+    def __init__(self, k):
+        self.k, self.results = k, {}
+
+    def _result(self, method, *inputs):
+        if (key := (method, *map(len, inputs))) not in self.results:
+            self.results[key] = B.dense(getattr(self.k, method)(*inputs)).requires_grad_()
+        return self.results[key]
+
+    def pairwise(self, *inputs):
+        return matrix.Dense(self._result("pairwise", *inputs))
+
+    def elwise(self, *inputs):
+        return self._result("elwise", *inputs)
 
 
 def seasonal(variance, lengths):
@@ -50,6 +70,9 @@ def stheno_rows(rng):
         values = [torch.ones(shape, dtype=x.dtype, requires_grad=True) for shape in [(), (3,)]]
         value = objective(stheno.GP(seasonal(*values)), x, y)
         return value, *torch.autograd.grad(value, values)
+
+    def without_the_kernel(k, objective, x, y):
+        return torch.autograd.grad(objective(stheno.GP(k), x, y), list(k.results.values()))
 
     def exact(f, x, y):
         return f(x, 0.1).logpdf(y)
@@ -68,8 +91,9 @@ def stheno_rows(rng):
         ("log-likelihood", exact, 1000),
         ("bound on 100 inducing points", sparse, 10_000),
     ]:
-        job = partial(with_gradients, objective, *map(torch.tensor, data(rng, n, 3)))
-        yield stheno_row(f"{name} and backward, n = {n:,}", job)
+        args = objective, *map(torch.tensor, data(rng, n, 3))
+        floor = partial(without_the_kernel, Remembered(seasonal(1.0, torch.ones(3))), *args)
+        yield stheno_row(f"{name} and backward, n = {n:,}", partial(with_gradients, *args), floor)
     switch(False)
 
 
@@ -84,8 +108,8 @@ def sklearn_rows(rng):
 
     def with_gradient(x, kernel):
         # The two order their parameters differently, so only the last, the noise, is compared.
-        matrix, gradient = kernel(x, eval_gradient=True)
-        return matrix, gradient[..., -1]
+        values, gradient = kernel(x, eval_gradient=True)
+        return values, gradient[..., -1]
 
     for n in 32, 1000:
         job = partial(with_gradient, data(rng, n, 4)[0])
@@ -98,8 +122,10 @@ def sklearn_rows(rng):
         name = f"{type(model).__name__}.fit, n = 300"
         yield sklearn_row(name, lambda m: m.fit(x, y).predict(x[:9]), model, stock, tolerance=1e-3)
 
-    def predict(model, new=data(rng, 5000, 4)[0]):  # noqa: B008
-        return model.predict(new, return_std=True)
+    points, _ = data(rng, 5000, 4)
+
+    def predict(model):
+        return model.predict(points, return_std=True)
 
     stock = GaussianProcessRegressor(theirs, optimizer=None).fit(x, y)
     model = GPRegressor(k, noise=0, optimize=False).fit(x, y)
@@ -113,11 +139,13 @@ def sklearn_rows(rng):
         SVC(gamma=0.5),
         tolerance=1e-2,
     )
-    stock = KernelRidge(kernel="rbf", gamma=0.5)
+    stock, given = KernelRidge(kernel="rbf", gamma=0.5), KernelRidge(kernel="precomputed")
+    square, cross = k(x), k(new, x)
     yield Row(
         "scikit-learn: KernelRidge fit and predict at 4,000 points, n = 1,000",
-        lambda: KernelRidge(kernel="precomputed").fit(k(x), y).predict(k(new, x)),
+        lambda: given.fit(k(x), y).predict(k(new, x)),
         {"scikit-learn": lambda: lambda: stock.fit(x, y).predict(new)},
+        floor=lambda: given.fit(square, y).predict(cross),
     )
 
 
@@ -126,8 +154,8 @@ def dask_rows(rng):
         return np.exp(-0.5 * cdist(x, y, "sqeuclidean"))
 
     def stock(of_blocks, job):
-        matrix = da.blockwise(of_blocks, "ij", x, "ia", x, "jb", concatenate=True, dtype=float)
-        return job(matrix).compute
+        lazy = da.blockwise(of_blocks, "ij", x, "ia", x, "jb", concatenate=True, dtype=float)
+        return job(lazy).compute
 
     def peers(job):
         ways = {"scikit-learn": partial(rbf_kernel, gamma=0.5), "SciPy": by_cdist}
