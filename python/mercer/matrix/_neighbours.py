@@ -68,7 +68,6 @@ def _tell_matrix(matrix: Any) -> None:
 def _tell_lab(lab: Any) -> None:
     if hasattr(lab, "cholesky_retry_factor"):
         importlib.import_module("mercer.matrix._lab")
-        when_imported("matrix", _tell_matrix)
 
 
 when_imported("jax", _tell_jax)
@@ -76,3 +75,4 @@ when_imported("torch", _tell_torch)
 when_imported("torch._dynamo", _tell_dynamo)
 when_imported("tensorflow", _tell_tensorflow)
 when_imported("lab", _tell_lab)
+when_imported("matrix", _tell_matrix)
