@@ -19,7 +19,7 @@ from mercer._frameworks import is_tensor
 __all__ = ["accelerate_mlkernels"]
 
 # These have Mercer's class of the same name. Its constructor takes their operands, and then
-# this attribute. The other kernels hold users' functions or other kernels' matrices.
+# these attributes. The other kernels hold users' functions or other kernels' matrices.
 _ATTRIBUTES = {
     "CEQ": "alpha",
     "DecayingKernel": "alpha beta",
@@ -56,31 +56,34 @@ def accelerate_mlkernels(enabled: bool = True) -> None:
     for function in mlkernels.pairwise, mlkernels.elwise:
         for method in list(function.methods):
             stock = getattr(method.implementation, "stock", method.implementation)
-            kind = method.signature.types[0]
-            if kind in _NAMES and stock.__module__ == kind.__module__:
-                chosen = _accelerated(function, kind, stock) if enabled else stock
+            kind, *inputs = method.signature.types
+            # Taking k(x) before it becomes k(x, x) saves a dispatch, which is most of a small call.
+            is_wanted = kind in _NAMES or (kind is mlkernels.Kernel and len(inputs) == 1)
+            if is_wanted and stock.__module__ == kind.__module__:
+                chosen = _accelerated(function, stock) if enabled else stock
                 function.dispatch_multi(method.signature)(chosen)
 
 
-def _accelerated(function: Any, kind: type, stock: Callable[..., Any]) -> Callable[..., Any]:
-    """Return a method that takes the place of mlkernels' own for one class."""
+def _accelerated(function: Any, stock: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a method that takes the place of one of mlkernels' own."""
 
     @wraps(stock)
-    def method(k: Any, x: Any, y: Any) -> Any:
-        if (size := _float_size(x)) and size == _float_size(y):
-            # A class is left alone if its method has been replaced by somebody else's.
-            served = {getattr(m.implementation, "kind", None) for m in function.methods}
+    def method(k: Any, *inputs: Any) -> Any:
+        if (size := _float_size(inputs[0])) and size == _float_size(inputs[-1]):
+            # A class for which somebody else has written a method is left alone.
+            others = [m for m in function.methods if not hasattr(m.implementation, "stock")]
+            served = _NAMES.keys() - {m.signature.types[0] for m in others}
             try:
-                result = getattr(_translated(k, served, size), function.__name__)(x, y)
+                result = getattr(_translated(k, served, size), function.__name__)(*inputs)
             except (TypeError, ValueError):
-                # mlkernels takes more: batches of parameters, say, or a stretch of zero.
+                # mlkernels takes more: a stretch for each point, say, or one of zero.
                 pass
             else:
                 is_matrix = isinstance(result, mercer.AbstractMatrix)
                 return plum.convert(result, matrix.AbstractMatrix) if is_matrix else result
-        return stock(k, x, y)
+        return stock(k, *inputs)
 
-    vars(method).update(stock=stock, kind=kind)
+    vars(method)["stock"] = stock
     return method
 
 

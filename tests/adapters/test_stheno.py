@@ -1,5 +1,8 @@
 """mlkernels and Stheno with `accelerate_mlkernels`, against themselves without it."""
 
+import subprocess
+import sys
+
 import lab as B
 import matrix
 import mlkernels as ml
@@ -116,6 +119,15 @@ def test_somebody_elses_method_is_kept(seen):
         np.testing.assert_array_equal(B.dense((2 * ml.LogKernel())(X)), 14)
     finally:
         replace(stock.implementation)
+
+
+def test_stheno_may_be_imported_after_mercer():
+    script = (
+        "import mercer, stheno, mercer.interop; mercer.interop.accelerate_mlkernels();"
+        "print(stheno.EQ()(stheno.B.ones(2)))"
+    )
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert run.stdout.startswith("<dense matrix"), run.stderr
 
 
 def test_derivatives_need_no_tensorflow(seen):
