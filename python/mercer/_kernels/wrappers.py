@@ -21,40 +21,50 @@ class _Constant(Expression):
         self._build()
 
 
+def _part(position: int) -> Any:
+    return property(lambda self: self[position])
+
+
+class _Wrapper(Expression):
+    e = _part(0)
+
+
 class _Join(Expression):
+    e1, e2 = _part(0), _part(1)
+
     def __init__(self, e1: Any, e2: Any) -> None:
         self._build(kids=(e1, e2))
 
 
-class _Scaled(Expression):
+class _Scaled(_Wrapper):
     scale = argument(0)
 
     def __init__(self, e: Any, scale: Any) -> None:
         self._build(numeric(scale, "scale"), kids=(e,))
 
 
-class _Divided(Expression):
+class _Divided(_Wrapper):
     divisor = argument(0)
 
     def __init__(self, e: Any, divisor: Any) -> None:
         self._build(numeric(divisor, "divisor"), kids=(e,))
 
 
-class _Shifted(Expression):
+class _Shifted(_Wrapper):
     shifts = argument(_ALL)
 
     def __init__(self, e: Any, *shifts: Any) -> None:
         self._build(*(numeric(c, "shift") for c in shifts), kids=(e,))
 
 
-class _Stretched(Expression):
+class _Stretched(_Wrapper):
     stretches = argument(_ALL)
 
     def __init__(self, e: Any, *stretches: Any) -> None:
         self._build(*(numeric(c, "stretch") for c in stretches), kids=(e,))
 
 
-class _Selected(Expression):
+class _Selected(_Wrapper):
     def __init__(self, e: Any, *dims: Any) -> None:
         self._build(*(integers(columns, "select") for columns in dims), kids=(e,))
 
@@ -64,14 +74,14 @@ class _Selected(Expression):
         return tuple(None if columns is None else columns.tolist() for columns in self._own._args)
 
 
-class _Transformed(Expression):
+class _Transformed(_Wrapper):
     fs = argument(_ALL)
 
     def __init__(self, e: Any, *fs: Callable[[Any], Any] | None) -> None:
         self._build(*(function(f, "transform") for f in fs), kids=(e,))
 
 
-class _Derivative(Expression):
+class _Derivative(_Wrapper):
     derivs = argument(_ALL)
 
     def __init__(self, e: Any, *derivs: int | None) -> None:
@@ -133,7 +143,7 @@ class TensorProductKernel(_TensorProduct, Kernel, kind="TensorProduct"):
     """f(x) · f(y), or with two functions f₁(x) · f₂(y). Several columns give an inner product."""
 
 
-class PeriodicKernel(Kernel, kind="Periodic"):
+class PeriodicKernel(_Wrapper, Kernel, kind="Periodic"):
     """k on (sin 2πx/p, cos 2πx/p) and (sin 2πy/p, cos 2πy/p)."""
 
     period = argument(0)
@@ -142,7 +152,7 @@ class PeriodicKernel(Kernel, kind="Periodic"):
         self._build(numeric(period, "period"), kids=(k,))
 
 
-class ReversedKernel(Kernel, kind="Reversed"):
+class ReversedKernel(_Wrapper, Kernel, kind="Reversed"):
     """k(y, x)."""
 
     def __init__(self, e: Kernel) -> None:
