@@ -14,7 +14,7 @@ var chainSteps = map[opcode][]vec.Step{
 	opAdd: {vec.StepAdd, vec.StepAdd}, opSub: {vec.StepSub, vec.StepSubFrom},
 	opMul: {vec.StepMul, vec.StepMul}, opDiv: {vec.StepDiv, vec.StepDivInto},
 	opMin: {vec.StepMin, vec.StepMin}, opMax: {vec.StepMax, vec.StepMax},
-	opAbs: {vec.StepAbs}, opRound: {vec.StepRound}, opIfLess: {vec.StepIfLess},
+	opAbs: {vec.StepAbs}, opRound: {vec.StepRound}, opSqrt: {vec.StepSqrt}, opIfLess: {vec.StepIfLess},
 	opMulAdd: {vec.StepMulAdd, vec.StepMulAdd, vec.StepAddProduct},
 }
 

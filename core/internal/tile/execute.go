@@ -121,7 +121,8 @@ func (m *machine[T]) compute(v *value) []T {
 		if m.pairs.Rows == 1 {
 			return m.arg(v, 0)[:len(dst)]
 		}
-		for k, area := 0, len(dst)/m.members; k < m.members; k++ {
+		// The block's first tile is its largest, and a kept buffer serves the others.
+		for k, area := 0, len(dst)/m.members; k < m.members && !(v.kept && m.tileRow > 0); k++ {
 			repeatRow(dst[k*area:][:area], m.arg(v, 0)[k*m.pairs.Cols:][:m.pairs.Cols])
 		}
 	case opSpreadRows:
@@ -141,16 +142,10 @@ func (m *machine[T]) compute(v *value) []T {
 func (m *machine[T]) spreadRows(v *value, dst []T) []T {
 	rows, cols := m.pairs.Rows, m.pairs.Cols
 	numbers := m.arg(v, 0)[m.tileRow:][:rows]
-	switch {
-	case rows == 1 && !v.readWhole:
+	if rows == 1 && !v.readWhole {
 		return numbers
-	case cols < narrow:
-		m.Transpose(dst, cols, numbers, 0, cols, rows)
-	default:
-		for i := range rows {
-			m.Copy(dst[i*cols:][:cols], numbers[i:][:1])
-		}
 	}
+	m.Repeat(dst, numbers, cols)
 	return dst
 }
 

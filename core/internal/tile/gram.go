@@ -10,10 +10,12 @@ const (
 	// gramWidth is the width from which distances are taken a block at a time.
 	gramWidth = 64
 	// gramSide is the side of such a block, and gramPoints the least that repays centring.
-	gramSide, gramPoints = 256, 48
+	gramSide, gramPoints = 256, 40
 	// depthBytes is how much of each point is used at once, so that a panel stays
 	// in the level-2 cache.
 	depthBytes = 1024
+	// fewRows is the most that do not repay a panel.
+	fewRows = 3
 	// samples is how many points give the centre, and how many pairs are probed.
 	samples = 24
 )
@@ -47,6 +49,10 @@ func (m *machine[T]) wideSqDist(v *value) []T {
 }
 
 func (g *gram[T]) fill(dst []T) {
+	if g.rows <= fewRows {
+		g.fillByRows(dst)
+		return
+	}
 	product := min(g.rows, g.cols) >= gramPoints && g.findCentre()
 	g.xNorms, g.yNorms = zeroed(g.xNorms, g.rows), zeroed(g.yNorms, g.cols)
 	step := evenly(g.width, depthBytes/sizeOf[T](), vec.PanelAlign)
@@ -112,36 +118,38 @@ func (g *gram[T]) newPanel(width int) *vec.Pairs[T] {
 	return p
 }
 
-// eachBand adds up what compute gives for each band of rows, from the given row on.
-func (g *gram[T]) eachBand(dst []T, isFirst bool, compute func(band []T, row int)) {
+// eachBand visits the bands of rows.
+func (g *gram[T]) eachBand(dst []T, visit func(band []T, row int)) {
 	for row := 0; row < g.rows; row += vec.RowMultiple {
 		g.pairs.Rows = min(vec.RowMultiple, g.rows-row)
-		band := dst[row*g.cols:][:g.pairs.Rows*g.cols]
-		if isFirst {
-			compute(band, row)
-			continue
-		}
-		g.share = aligned(g.share, len(band))
-		compute(g.share, row)
-		g.Add(band, band, g.share)
+		visit(dst[row*g.cols:][:g.pairs.Rows*g.cols], row)
 	}
 }
 
 func (g *gram[T]) addDifferences(dst []T, first, depth int) {
 	p := g.newPanel(depth)
 	g.Transpose(p.Y, p.Stride, g.y[first:], g.width, g.cols, depth)
-	g.eachBand(dst, first == 0, func(band []T, row int) {
+	g.eachBand(dst, func(band []T, row int) {
 		for i := range p.Rows {
 			copy(p.X[i*depth:][:depth], g.point(g.x, row+i)[first:])
 		}
-		g.PairSqDist(band, p, g.weights(first, depth))
+		if first == 0 {
+			g.PairSqDist(band, p, g.weights(first, depth))
+			return
+		}
+		g.share = aligned(g.share, len(band))
+		g.PairSqDist(g.share, p, g.weights(first, depth))
+		g.Add(band, band, g.share)
 	})
 }
 
-// addProducts multiplies the points (x, |x|², 1) and (−2y, 1, |y|²).
+// addProducts adds −2 times the products of the points (x, −|x|²/2, 1) and (y, 1, −|y|²/2).
 func (g *gram[T]) addProducts(dst []T, first, depth int) {
 	width := depth + 2
-	p := g.newPanel(width)
+	// Centred points start on a cache line.
+	stride := roundUp(width, vec.PanelAlign)
+	p := g.newPanel(stride)
+	p.Width = width
 	centre := func(to, point []T) (norm T) {
 		g.Sub(to, point[first:][:depth], g.centre[first:][:depth])
 		if g.w != nil {
@@ -149,27 +157,41 @@ func (g *gram[T]) addProducts(dst []T, first, depth int) {
 		}
 		return T(g.Dot(to, to))
 	}
-	g.centred, g.share = aligned(g.centred, vec.PanelAlign*width), append(g.share[:0], -2)
+	g.centred, g.share = aligned(g.centred, vec.PanelAlign*stride), append(g.share[:0], -2)
 	for col := 0; col < g.cols; col += vec.PanelAlign {
 		n := min(vec.PanelAlign, g.cols-col)
 		for j := range n {
-			y := g.centred[j*width:][:width]
+			y := g.centred[j*stride:][:width]
 			norm := centre(y[:depth], g.point(g.y, col+j))
-			y[depth], y[depth+1] = -0.5, -0.5*norm
+			y[depth], y[depth+1] = 1, -0.5*norm
 			g.yNorms[col+j] += norm
 		}
-		g.Mul(g.centred[:n*width], g.centred[:n*width], g.share)
-		g.Transpose(p.Y[col:], p.Stride, g.centred, width, n, width)
+		g.Transpose(p.Y[col:], p.Stride, g.centred, stride, n, width)
 	}
-	g.eachBand(dst, first == 0, func(band []T, row int) {
+	g.eachBand(dst, func(band []T, row int) {
 		for i := range p.Rows {
-			x := p.X[i*width:][:width]
+			x := p.X[i*stride:][:width]
 			norm := centre(x[:depth], g.point(g.x, row+i))
-			x[depth], x[depth+1] = norm, 1
+			x[depth], x[depth+1] = -0.5*norm, 1
 			g.xNorms[row+i] += norm
 		}
-		g.PairDot(band, p)
+		if first == 0 {
+			clear(band)
+		}
+		g.PairDotAdd(band, p, g.share, g.cols, stride)
 	})
+}
+
+// fillByRows takes each of a few row points to all column points, which then need no transposing.
+func (g *gram[T]) fillByRows(dst []T) {
+	const together = 4
+	g.centred = aligned(g.centred, together*g.width)
+	for i := range g.rows {
+		repeatRow(g.centred, g.point(g.x, i))
+		for j := 0; j < g.cols; j += together {
+			g.RowSqDist(dst[i*g.cols+j:][:min(together, g.cols-j)], g.centred, g.y[j*g.width:], g.w, g.width)
+		}
+	}
 }
 
 // redoCancelled looks only at the columns whose least distance may have cancelled.

@@ -9,6 +9,13 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/formula"
 )
 
+func TestWideDistancesToFewPoints(t *testing.T) {
+	for _, size := range [][2]int{{1, 301}, {3, 6}, {301, 2}} {
+		p := newProblem(func(v variables) expr { return formula.SqDist(v.x, v.y, v.w) }, size[0], size[1], 70)
+		require.InEpsilonSlice(t, p.expected(), run[float64](t, p, p.program)[0], 1e-14)
+	}
+}
+
 func TestWideDistancesKeepTheirDigits(t *testing.T) {
 	const n, width = 100, 300
 	spoilers := map[string]func(x, y []float64){

@@ -36,7 +36,14 @@ type job struct {
 var idleJobs = sync.Pool{New: func() any { return &job{fixed: machine[float64]{primitives: doubles}} }}
 
 // narrow is the number of columns below which vectors are better run down the rows.
-const narrow = 16
+func (s *schedule) narrow() int {
+	// An output of pairs would have to be transposed. But draws are numbered in
+	// the order that they run, in which a value and its gradient must agree.
+	if len(s.pairStores) > 0 && s.wide == 0 && !s.draws {
+		return 5
+	}
+	return 16
+}
 
 func run[T vec.Float](ctx context.Context, prims *primitives[T], p *Plan, params []float64, arrays []Array) error {
 	j := idleJobs.Get().(*job)
@@ -52,7 +59,7 @@ func run[T vec.Float](ctx context.Context, prims *primitives[T], p *Plan, params
 	}
 	switch {
 	case p.domain != formula.Pairs:
-	case s.cols < narrow && s.rows > 4*s.cols+narrow && !j.streams:
+	case s.cols < j.narrow() && s.rows > 4*s.cols+16 && !j.streams:
 		j.schedule = p.swapped()
 	case s.rows*s.cols <= j.tileSize(sizeOf[T]())/2 && !j.keepsBatches && j.wide == 0:
 		s.stackBatches()

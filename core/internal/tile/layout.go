@@ -137,10 +137,17 @@ func (l *layout) cutPairs(s *schedule, batches, rowBytes, colBytes, itemSize int
 		area := min(gramSide*gramSide*4/float64(s.wide), 10*longestTask/s.cost[pairStage])
 		mostRows = clamp(int(math.Sqrt(area)), vec.PanelAlign, gramSide)
 		mostCols = mostRows
+		if batches == 1 && max(l.rows, l.cols) <= mostRows && min(l.rows, l.cols) > 2*gramPoints {
+			// One block would leave the other cores idle.
+			mostRows = roundUp(ceilDiv(l.rows, 2), vec.RowMultiple)
+		}
 	}
 	if l.triangle {
 		// Small blocks waste less above the diagonal.
 		side := clamp(l.rows/5, 48, min(mostCols, 4*mostRows, 256))
+		if s.wide > 0 {
+			side = clamp(l.rows/3, side, mostCols)
+		}
 		l.blockRows = evenly(l.rows, side, vec.PanelAlign)
 		l.blockCols = l.blockRows
 		return

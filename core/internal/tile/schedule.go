@@ -29,7 +29,7 @@ type schedule struct {
 	// These two say what would notice if batches were joined.
 	hasEye, keepsBatches bool
 	// streams is whether the work is reading arrays of pairs, and not joining points.
-	streams, readsPairs bool
+	streams, readsPairs, draws bool
 }
 
 func newSchedule(p *formula.Program, swap bool) *schedule {
@@ -70,8 +70,8 @@ func newSchedule(p *formula.Program, swap bool) *schedule {
 		return slices.ContainsFunc(s.code[pairStage], func(v *value) bool { return v.op == op })
 	}
 	// A gradient must number its draws as its value does, which may not stream.
-	s.readsPairs = uses(opLoad)
-	s.streams = s.readsPairs && !p.Symmetric && s.widestPanel == 0 && s.wide == 0 && !uses(opUniform) && !uses(opNormal)
+	s.readsPairs, s.draws = uses(opLoad), uses(opUniform) || uses(opNormal)
+	s.streams = s.readsPairs && !p.Symmetric && s.widestPanel == 0 && s.wide == 0 && !s.draws
 	s.mirrorsItself = isFunctionOfDistance(s.code[pairStage])
 	for _, v := range order {
 		if v.op == opStore && v.args[0].op.elementwise() && v.args[0].uses == 1 {
@@ -88,12 +88,24 @@ func newSchedule(p *formula.Program, swap bool) *schedule {
 			s.columns[home] += v.width
 		}
 	}
+	s.keepSpreadCols(pinned)
 	for home := range stages {
 		s.code[home] = formChains(s.code[home], pinned)
 		s.assignBuffers(home, pinned)
 		s.code[home] = slices.DeleteFunc(s.code[home], func(v *value) bool { return v.linked })
 	}
 	return s
+}
+
+// mostKept bounds what kept buffers take of the level-1 cache.
+const mostKept = 4
+
+// keepSpreadCols saves spreading the same column points for each tile, if they are few.
+func (s *schedule) keepSpreadCols(pinned map[*value]bool) {
+	spreads := slices.DeleteFunc(slices.Clone(s.code[pairStage]), func(v *value) bool { return v.op != opSpreadCols })
+	for _, v := range spreads[:min(len(spreads), mostKept)] {
+		v.kept, pinned[v] = true, true
+	}
 }
 
 // ordered lists the stores and all that they need. It finishes one output before
@@ -144,7 +156,7 @@ func (s *schedule) assignBuffers(home stage, pinned map[*value]bool) {
 			release(v)
 		}
 		if v.home == home && v.op != opStore && !v.transient {
-			if places := free[v.width]; len(places) > 0 {
+			if places := free[v.width]; len(places) > 0 && !v.kept {
 				v.place, free[v.width] = places[len(places)-1], places[:len(places)-1]
 			} else {
 				v.place = s.columns[home]

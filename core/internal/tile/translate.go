@@ -41,6 +41,8 @@ type value struct {
 	uses, depth int
 	// readWhole marks a value with a reader that cannot broadcast it.
 	readWhole bool
+	// kept marks a buffer that no other value uses.
+	kept bool
 	// slot numbers the value, and place is its buffer in home's scratch.
 	slot, place int
 	// output is the store that an element-wise value may be computed into.

@@ -40,6 +40,7 @@ var avx2 = instructionSet{
 		RowSums:    avx2RowSums32,
 		RowSqDist:  avx2RowSqDist32,
 		ColSums:    avx2ColSums32,
+		Repeat:     avx2Repeat32,
 		Transpose:  avx2Transpose32,
 		PairSqDist: avx2PairSqDist32,
 		PairDot:    avx2PairDot32,
@@ -86,6 +87,7 @@ var avx2 = instructionSet{
 		RowSums:    avx2RowSums64,
 		RowSqDist:  avx2RowSqDist64,
 		ColSums:    avx2ColSums64,
+		Repeat:     avx2Repeat64,
 		Transpose:  avx2Transpose64,
 		PairSqDist: avx2PairSqDist64,
 		PairDot:    avx2PairDot64,
@@ -307,6 +309,12 @@ func avx2ColSums32(sums []float32, a []float32)
 
 //go:noescape
 func avx2ColSums64(sums []float64, a []float64)
+
+//go:noescape
+func avx2Repeat32(dst []float32, a []float32, width int)
+
+//go:noescape
+func avx2Repeat64(dst []float64, a []float64, width int)
 
 //go:noescape
 func avx2Transpose32(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)

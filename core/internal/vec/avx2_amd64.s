@@ -10789,8 +10789,24 @@ end906:
 	JMP end919
 
 end882:
-	CMPQ         DI, $+15
-	JGE          end920
+	CMPQ    DI, $+15
+	JGE     end920
+	VSQRTPS Y0, Y0
+	VSQRTPS Y1, Y1
+	VSQRTPS Y2, Y2
+	VSQRTPS Y3, Y3
+	VSQRTPS Y4, Y4
+	VSQRTPS Y5, Y5
+	VSQRTPS Y6, Y6
+	VSQRTPS Y7, Y7
+	VSQRTPS Y8, Y8
+	VSQRTPS Y9, Y9
+	VSQRTPS Y10, Y10
+	JMP     end932
+
+end920:
+	CMPQ         DI, $+16
+	JGE          end933
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
@@ -10801,7 +10817,7 @@ end882:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end925
+	JNE          end938
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
@@ -10812,7 +10828,7 @@ end882:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end930
+	JNE          end943
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
@@ -10823,7 +10839,7 @@ end882:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end935
+	JNE          end948
 	VBROADCASTSS (R8), Y12
 	VCMPPS       $0x11, Y12, Y0, Y12
 	VBROADCASTSS (R9), Y13
@@ -10879,9 +10895,9 @@ end882:
 	VBROADCASTSS (R9), Y13
 	VBROADCASTSS (R10), Y14
 	VBLENDVPS    Y12, Y13, Y14, Y10
-	JMP          end991
+	JMP          end1004
 
-end935:
+end948:
 	LEAQ         (R10)(BX*4), R10
 	VBROADCASTSS (R8), Y12
 	VCMPPS       $0x11, Y12, Y0, Y12
@@ -10939,10 +10955,10 @@ end935:
 	VMOVUPS      320(R10), Y14
 	VBLENDVPS    Y12, Y13, Y14, Y10
 
-end991:
-	JMP end1049
+end1004:
+	JMP end1062
 
-end930:
+end943:
 	LEAQ         (R9)(BX*4), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -10954,7 +10970,7 @@ end930:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end1055
+	JNE          end1068
 	VBROADCASTSS (R8), Y12
 	VCMPPS       $0x11, Y12, Y0, Y12
 	VMOVUPS      (R9), Y13
@@ -11010,9 +11026,9 @@ end930:
 	VMOVUPS      320(R9), Y13
 	VBROADCASTSS (R10), Y14
 	VBLENDVPS    Y12, Y13, Y14, Y10
-	JMP          end1111
+	JMP          end1124
 
-end1055:
+end1068:
 	LEAQ         (R10)(BX*4), R10
 	VBROADCASTSS (R8), Y12
 	VCMPPS       $0x11, Y12, Y0, Y12
@@ -11070,11 +11086,11 @@ end1055:
 	VMOVUPS      320(R10), Y14
 	VBLENDVPS    Y12, Y13, Y14, Y10
 
-end1111:
-end1049:
-	JMP end1170
+end1124:
+end1062:
+	JMP end1183
 
-end925:
+end938:
 	LEAQ         (R8)(BX*4), R8
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -11086,7 +11102,7 @@ end925:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end1176
+	JNE          end1189
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
@@ -11097,7 +11113,7 @@ end925:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end1181
+	JNE          end1194
 	VMOVUPS      (R8), Y12
 	VCMPPS       $0x11, Y12, Y0, Y12
 	VBROADCASTSS (R9), Y13
@@ -11153,9 +11169,9 @@ end925:
 	VBROADCASTSS (R9), Y13
 	VBROADCASTSS (R10), Y14
 	VBLENDVPS    Y12, Y13, Y14, Y10
-	JMP          end1237
+	JMP          end1250
 
-end1181:
+end1194:
 	LEAQ         (R10)(BX*4), R10
 	VMOVUPS      (R8), Y12
 	VCMPPS       $0x11, Y12, Y0, Y12
@@ -11213,10 +11229,10 @@ end1181:
 	VMOVUPS      320(R10), Y14
 	VBLENDVPS    Y12, Y13, Y14, Y10
 
-end1237:
-	JMP end1295
+end1250:
+	JMP end1308
 
-end1176:
+end1189:
 	LEAQ         (R9)(BX*4), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -11228,7 +11244,7 @@ end1176:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end1301
+	JNE          end1314
 	VMOVUPS      (R8), Y12
 	VCMPPS       $0x11, Y12, Y0, Y12
 	VMOVUPS      (R9), Y13
@@ -11284,9 +11300,9 @@ end1176:
 	VMOVUPS      320(R9), Y13
 	VBROADCASTSS (R10), Y14
 	VBLENDVPS    Y12, Y13, Y14, Y10
-	JMP          end1357
+	JMP          end1370
 
-end1301:
+end1314:
 	LEAQ      (R10)(BX*4), R10
 	VMOVUPS   (R8), Y12
 	VCMPPS    $0x11, Y12, Y0, Y12
@@ -11344,12 +11360,12 @@ end1301:
 	VMOVUPS   320(R10), Y14
 	VBLENDVPS Y12, Y13, Y14, Y10
 
-end1357:
-end1295:
-end1170:
-	JMP end1417
+end1370:
+end1308:
+end1183:
+	JMP end1430
 
-end920:
+end933:
 	MOVQ    code_base+32(FP), R15
 	MOVQ    (R15)(DX*8), DI
 	LEAQ    1(DX), DX
@@ -11369,7 +11385,8 @@ end920:
 	VMOVUPS Y9, 288(DI)
 	VMOVUPS Y10, 320(DI)
 
-end1417:
+end1430:
+end932:
 end919:
 end881:
 end482:
@@ -11396,9 +11413,9 @@ end18:
 
 end3:
 	CMPQ CX, $+32
-	JLT  end1453
+	JLT  end1467
 
-loop1453:
+loop1467:
 	VXORPS       X0, X0, X0
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
@@ -11407,20 +11424,20 @@ loop1453:
 	VBROADCASTSS constants<>+64(SB), Y4
 	MOVQ         code_len+40(FP), SI
 	CMPQ         DX, SI
-	JGE          end1461
+	JGE          end1475
 
-loop1461:
+loop1475:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
 	CMPQ         DI, $+8
-	JGE          end1464
+	JGE          end1478
 	CMPQ         DI, $+4
-	JGE          end1465
+	JGE          end1479
 	CMPQ         DI, $+2
-	JGE          end1466
+	JGE          end1480
 	CMPQ         DI, $+1
-	JGE          end1467
+	JGE          end1481
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -11431,24 +11448,24 @@ loop1461:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1472
+	JNE          end1486
 	VBROADCASTSS (R9), Y0
 	VBROADCASTSS (R9), Y1
 	VBROADCASTSS (R9), Y2
 	VBROADCASTSS (R9), Y3
-	JMP          end1477
+	JMP          end1491
 
-end1472:
+end1486:
 	LEAQ    (R9)(BX*4), R9
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
 	VMOVUPS 96(R9), Y3
 
-end1477:
-	JMP end1484
+end1491:
+	JMP end1498
 
-end1467:
+end1481:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -11459,15 +11476,15 @@ end1467:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1489
+	JNE          end1503
 	VBROADCASTSS (R9), Y5
 	VFMADD213PS  Y4, Y5, Y0
 	VFMADD213PS  Y4, Y5, Y1
 	VFMADD213PS  Y4, Y5, Y2
 	VFMADD213PS  Y4, Y5, Y3
-	JMP          end1495
+	JMP          end1509
 
-end1489:
+end1503:
 	LEAQ        (R9)(BX*4), R9
 	VMOVUPS     (R9), Y5
 	VFMADD213PS Y4, Y5, Y0
@@ -11478,13 +11495,13 @@ end1489:
 	VMOVUPS     96(R9), Y5
 	VFMADD213PS Y4, Y5, Y3
 
-end1495:
-end1484:
-	JMP end1507
+end1509:
+end1498:
+	JMP end1521
 
-end1466:
+end1480:
 	CMPQ         DI, $+3
-	JGE          end1508
+	JGE          end1522
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -11495,7 +11512,7 @@ end1466:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1513
+	JNE          end1527
 	VBROADCASTSS (R9), Y5
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
@@ -11507,15 +11524,15 @@ end1466:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1519
+	JNE          end1533
 	VBROADCASTSS (R10), Y6
 	VFMADD213PS  Y6, Y5, Y0
 	VFMADD213PS  Y6, Y5, Y1
 	VFMADD213PS  Y6, Y5, Y2
 	VFMADD213PS  Y6, Y5, Y3
-	JMP          end1525
+	JMP          end1539
 
-end1519:
+end1533:
 	LEAQ        (R10)(BX*4), R10
 	VMOVUPS     (R10), Y6
 	VFMADD213PS Y6, Y5, Y0
@@ -11526,10 +11543,10 @@ end1519:
 	VMOVUPS     96(R10), Y6
 	VFMADD213PS Y6, Y5, Y3
 
-end1525:
-	JMP end1536
+end1539:
+	JMP end1550
 
-end1513:
+end1527:
 	LEAQ         (R9)(BX*4), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
@@ -11541,7 +11558,7 @@ end1513:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1542
+	JNE          end1556
 	VBROADCASTSS (R10), Y5
 	VMOVUPS      (R9), Y6
 	VFMADD213PS  Y5, Y6, Y0
@@ -11551,9 +11568,9 @@ end1513:
 	VFMADD213PS  Y5, Y6, Y2
 	VMOVUPS      96(R9), Y6
 	VFMADD213PS  Y5, Y6, Y3
-	JMP          end1552
+	JMP          end1566
 
-end1542:
+end1556:
 	LEAQ        (R10)(BX*4), R10
 	VMOVUPS     (R9), Y5
 	VMOVUPS     (R10), Y6
@@ -11568,11 +11585,11 @@ end1542:
 	VMOVUPS     96(R10), Y6
 	VFMADD213PS Y6, Y5, Y3
 
-end1552:
-end1536:
-	JMP end1568
+end1566:
+end1550:
+	JMP end1582
 
-end1508:
+end1522:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -11583,7 +11600,7 @@ end1508:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1573
+	JNE          end1587
 	VBROADCASTSS (R9), Y5
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
@@ -11595,15 +11612,15 @@ end1508:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1579
+	JNE          end1593
 	VBROADCASTSS (R10), Y6
 	VFMADD231PS  Y6, Y5, Y0
 	VFMADD231PS  Y6, Y5, Y1
 	VFMADD231PS  Y6, Y5, Y2
 	VFMADD231PS  Y6, Y5, Y3
-	JMP          end1585
+	JMP          end1599
 
-end1579:
+end1593:
 	LEAQ        (R10)(BX*4), R10
 	VMOVUPS     (R10), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -11614,10 +11631,10 @@ end1579:
 	VMOVUPS     96(R10), Y6
 	VFMADD231PS Y6, Y5, Y3
 
-end1585:
-	JMP end1596
+end1599:
+	JMP end1610
 
-end1573:
+end1587:
 	LEAQ         (R9)(BX*4), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
@@ -11629,7 +11646,7 @@ end1573:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1602
+	JNE          end1616
 	VBROADCASTSS (R10), Y5
 	VMOVUPS      (R9), Y6
 	VFMADD231PS  Y5, Y6, Y0
@@ -11639,9 +11656,9 @@ end1573:
 	VFMADD231PS  Y5, Y6, Y2
 	VMOVUPS      96(R9), Y6
 	VFMADD231PS  Y5, Y6, Y3
-	JMP          end1612
+	JMP          end1626
 
-end1602:
+end1616:
 	LEAQ        (R10)(BX*4), R10
 	VMOVUPS     (R9), Y5
 	VMOVUPS     (R10), Y6
@@ -11656,17 +11673,17 @@ end1602:
 	VMOVUPS     96(R10), Y6
 	VFMADD231PS Y6, Y5, Y3
 
-end1612:
-end1596:
-end1568:
-end1507:
-	JMP end1630
+end1626:
+end1610:
+end1582:
+end1521:
+	JMP end1644
 
-end1465:
+end1479:
 	CMPQ         DI, $+6
-	JGE          end1631
+	JGE          end1645
 	CMPQ         DI, $+5
-	JGE          end1632
+	JGE          end1646
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -11677,15 +11694,15 @@ end1465:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1637
+	JNE          end1651
 	VBROADCASTSS (R9), Y5
 	VADDPS       Y5, Y0, Y0
 	VADDPS       Y5, Y1, Y1
 	VADDPS       Y5, Y2, Y2
 	VADDPS       Y5, Y3, Y3
-	JMP          end1643
+	JMP          end1657
 
-end1637:
+end1651:
 	LEAQ    (R9)(BX*4), R9
 	VMOVUPS (R9), Y5
 	VADDPS  Y5, Y0, Y0
@@ -11696,10 +11713,10 @@ end1637:
 	VMOVUPS 96(R9), Y5
 	VADDPS  Y5, Y3, Y3
 
-end1643:
-	JMP end1654
+end1657:
+	JMP end1668
 
-end1632:
+end1646:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -11710,15 +11727,15 @@ end1632:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1659
+	JNE          end1673
 	VBROADCASTSS (R9), Y5
 	VSUBPS       Y5, Y0, Y0
 	VSUBPS       Y5, Y1, Y1
 	VSUBPS       Y5, Y2, Y2
 	VSUBPS       Y5, Y3, Y3
-	JMP          end1665
+	JMP          end1679
 
-end1659:
+end1673:
 	LEAQ    (R9)(BX*4), R9
 	VMOVUPS (R9), Y5
 	VSUBPS  Y5, Y0, Y0
@@ -11729,13 +11746,13 @@ end1659:
 	VMOVUPS 96(R9), Y5
 	VSUBPS  Y5, Y3, Y3
 
-end1665:
-end1654:
-	JMP end1677
+end1679:
+end1668:
+	JMP end1691
 
-end1631:
+end1645:
 	CMPQ         DI, $+7
-	JGE          end1678
+	JGE          end1692
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -11746,15 +11763,15 @@ end1631:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1683
+	JNE          end1697
 	VBROADCASTSS (R9), Y5
 	VSUBPS       Y0, Y5, Y0
 	VSUBPS       Y1, Y5, Y1
 	VSUBPS       Y2, Y5, Y2
 	VSUBPS       Y3, Y5, Y3
-	JMP          end1689
+	JMP          end1703
 
-end1683:
+end1697:
 	LEAQ    (R9)(BX*4), R9
 	VMOVUPS (R9), Y5
 	VSUBPS  Y0, Y5, Y0
@@ -11765,27 +11782,27 @@ end1683:
 	VMOVUPS 96(R9), Y5
 	VSUBPS  Y3, Y5, Y3
 
-end1689:
-	JMP end1700
+end1703:
+	JMP end1714
 
-end1678:
+end1692:
 	VFMADD213PS Y4, Y0, Y0
 	VFMADD213PS Y4, Y1, Y1
 	VFMADD213PS Y4, Y2, Y2
 	VFMADD213PS Y4, Y3, Y3
 
-end1700:
-end1677:
-end1630:
-	JMP end1708
+end1714:
+end1691:
+end1644:
+	JMP end1722
 
-end1464:
+end1478:
 	CMPQ         DI, $+12
-	JGE          end1709
+	JGE          end1723
 	CMPQ         DI, $+10
-	JGE          end1710
+	JGE          end1724
 	CMPQ         DI, $+9
-	JGE          end1711
+	JGE          end1725
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -11796,15 +11813,15 @@ end1464:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1716
+	JNE          end1730
 	VBROADCASTSS (R9), Y5
 	VDIVPS       Y5, Y0, Y0
 	VDIVPS       Y5, Y1, Y1
 	VDIVPS       Y5, Y2, Y2
 	VDIVPS       Y5, Y3, Y3
-	JMP          end1722
+	JMP          end1736
 
-end1716:
+end1730:
 	LEAQ    (R9)(BX*4), R9
 	VMOVUPS (R9), Y5
 	VDIVPS  Y5, Y0, Y0
@@ -11815,10 +11832,10 @@ end1716:
 	VMOVUPS 96(R9), Y5
 	VDIVPS  Y5, Y3, Y3
 
-end1722:
-	JMP end1733
+end1736:
+	JMP end1747
 
-end1711:
+end1725:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -11829,15 +11846,15 @@ end1711:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1738
+	JNE          end1752
 	VBROADCASTSS (R9), Y5
 	VDIVPS       Y0, Y5, Y0
 	VDIVPS       Y1, Y5, Y1
 	VDIVPS       Y2, Y5, Y2
 	VDIVPS       Y3, Y5, Y3
-	JMP          end1744
+	JMP          end1758
 
-end1738:
+end1752:
 	LEAQ    (R9)(BX*4), R9
 	VMOVUPS (R9), Y5
 	VDIVPS  Y0, Y5, Y0
@@ -11848,13 +11865,13 @@ end1738:
 	VMOVUPS 96(R9), Y5
 	VDIVPS  Y3, Y5, Y3
 
-end1744:
-end1733:
-	JMP end1756
+end1758:
+end1747:
+	JMP end1770
 
-end1710:
+end1724:
 	CMPQ         DI, $+11
-	JGE          end1757
+	JGE          end1771
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -11865,7 +11882,7 @@ end1710:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1762
+	JNE          end1776
 	VBROADCASTSS (R9), Y5
 	VMINPS       Y0, Y5, Y6
 	VMINPS       Y5, Y0, Y7
@@ -11879,9 +11896,9 @@ end1710:
 	VMINPS       Y3, Y5, Y6
 	VMINPS       Y5, Y3, Y5
 	VORPS        Y5, Y6, Y3
-	JMP          end1776
+	JMP          end1790
 
-end1762:
+end1776:
 	LEAQ    (R9)(BX*4), R9
 	VMOVUPS (R9), Y5
 	VMINPS  Y0, Y5, Y6
@@ -11900,10 +11917,10 @@ end1762:
 	VMINPS  Y5, Y3, Y5
 	VORPS   Y5, Y6, Y3
 
-end1776:
-	JMP end1795
+end1790:
+	JMP end1809
 
-end1757:
+end1771:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -11914,7 +11931,7 @@ end1757:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1800
+	JNE          end1814
 	VBROADCASTSS (R9), Y5
 	VBROADCASTSS constants<>+64(SB), Y6
 	VXORPS       Y6, Y0, Y6
@@ -11952,9 +11969,9 @@ end1757:
 	VORPS        Y5, Y7, Y7
 	VBROADCASTSS constants<>+64(SB), Y5
 	VXORPS       Y5, Y7, Y3
-	JMP          end1838
+	JMP          end1852
 
-end1800:
+end1814:
 	LEAQ         (R9)(BX*4), R9
 	VMOVUPS      (R9), Y5
 	VBROADCASTSS constants<>+64(SB), Y6
@@ -11997,16 +12014,16 @@ end1800:
 	VBROADCASTSS constants<>+64(SB), Y5
 	VXORPS       Y5, Y7, Y3
 
-end1838:
-end1795:
-end1756:
-	JMP end1883
+end1852:
+end1809:
+end1770:
+	JMP end1897
 
-end1709:
+end1723:
 	CMPQ         DI, $+14
-	JGE          end1884
+	JGE          end1898
 	CMPQ         DI, $+13
-	JGE          end1885
+	JGE          end1899
 	VBROADCASTSS constants<>+80(SB), Y5
 	VANDPS       Y5, Y0, Y0
 	VBROADCASTSS constants<>+80(SB), Y5
@@ -12015,20 +12032,29 @@ end1709:
 	VANDPS       Y5, Y2, Y2
 	VBROADCASTSS constants<>+80(SB), Y5
 	VANDPS       Y5, Y3, Y3
-	JMP          end1894
+	JMP          end1908
 
-end1885:
+end1899:
 	VROUNDPS $0x08, Y0, Y0
 	VROUNDPS $0x08, Y1, Y1
 	VROUNDPS $0x08, Y2, Y2
 	VROUNDPS $0x08, Y3, Y3
 
-end1894:
-	JMP end1900
+end1908:
+	JMP end1914
 
-end1884:
-	CMPQ         DI, $+15
-	JGE          end1901
+end1898:
+	CMPQ    DI, $+15
+	JGE     end1915
+	VSQRTPS Y0, Y0
+	VSQRTPS Y1, Y1
+	VSQRTPS Y2, Y2
+	VSQRTPS Y3, Y3
+	JMP     end1920
+
+end1915:
+	CMPQ         DI, $+16
+	JGE          end1921
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
@@ -12039,7 +12065,7 @@ end1884:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end1906
+	JNE          end1926
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
@@ -12050,7 +12076,7 @@ end1884:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end1911
+	JNE          end1931
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
@@ -12061,7 +12087,7 @@ end1884:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end1916
+	JNE          end1936
 	VBROADCASTSS (R8), Y5
 	VCMPPS       $0x11, Y5, Y0, Y5
 	VBROADCASTSS (R9), Y6
@@ -12082,9 +12108,9 @@ end1884:
 	VBROADCASTSS (R9), Y6
 	VBROADCASTSS (R10), Y7
 	VBLENDVPS    Y5, Y6, Y7, Y3
-	JMP          end1937
+	JMP          end1957
 
-end1916:
+end1936:
 	LEAQ         (R10)(BX*4), R10
 	VBROADCASTSS (R8), Y5
 	VCMPPS       $0x11, Y5, Y0, Y5
@@ -12107,10 +12133,10 @@ end1916:
 	VMOVUPS      96(R10), Y7
 	VBLENDVPS    Y5, Y6, Y7, Y3
 
-end1937:
-	JMP end1960
+end1957:
+	JMP end1980
 
-end1911:
+end1931:
 	LEAQ         (R9)(BX*4), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -12122,7 +12148,7 @@ end1911:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end1966
+	JNE          end1986
 	VBROADCASTSS (R8), Y5
 	VCMPPS       $0x11, Y5, Y0, Y5
 	VMOVUPS      (R9), Y6
@@ -12143,9 +12169,9 @@ end1911:
 	VMOVUPS      96(R9), Y6
 	VBROADCASTSS (R10), Y7
 	VBLENDVPS    Y5, Y6, Y7, Y3
-	JMP          end1987
+	JMP          end2007
 
-end1966:
+end1986:
 	LEAQ         (R10)(BX*4), R10
 	VBROADCASTSS (R8), Y5
 	VCMPPS       $0x11, Y5, Y0, Y5
@@ -12168,11 +12194,11 @@ end1966:
 	VMOVUPS      96(R10), Y7
 	VBLENDVPS    Y5, Y6, Y7, Y3
 
-end1987:
-end1960:
-	JMP end2011
+end2007:
+end1980:
+	JMP end2031
 
-end1906:
+end1926:
 	LEAQ         (R8)(BX*4), R8
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -12184,7 +12210,7 @@ end1906:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2017
+	JNE          end2037
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
@@ -12195,7 +12221,7 @@ end1906:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2022
+	JNE          end2042
 	VMOVUPS      (R8), Y5
 	VCMPPS       $0x11, Y5, Y0, Y5
 	VBROADCASTSS (R9), Y6
@@ -12216,9 +12242,9 @@ end1906:
 	VBROADCASTSS (R9), Y6
 	VBROADCASTSS (R10), Y7
 	VBLENDVPS    Y5, Y6, Y7, Y3
-	JMP          end2043
+	JMP          end2063
 
-end2022:
+end2042:
 	LEAQ         (R10)(BX*4), R10
 	VMOVUPS      (R8), Y5
 	VCMPPS       $0x11, Y5, Y0, Y5
@@ -12241,10 +12267,10 @@ end2022:
 	VMOVUPS      96(R10), Y7
 	VBLENDVPS    Y5, Y6, Y7, Y3
 
-end2043:
-	JMP end2066
+end2063:
+	JMP end2086
 
-end2017:
+end2037:
 	LEAQ         (R9)(BX*4), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -12256,7 +12282,7 @@ end2017:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2072
+	JNE          end2092
 	VMOVUPS      (R8), Y5
 	VCMPPS       $0x11, Y5, Y0, Y5
 	VMOVUPS      (R9), Y6
@@ -12277,9 +12303,9 @@ end2017:
 	VMOVUPS      96(R9), Y6
 	VBROADCASTSS (R10), Y7
 	VBLENDVPS    Y5, Y6, Y7, Y3
-	JMP          end2093
+	JMP          end2113
 
-end2072:
+end2092:
 	LEAQ      (R10)(BX*4), R10
 	VMOVUPS   (R8), Y5
 	VCMPPS    $0x11, Y5, Y0, Y5
@@ -12302,12 +12328,12 @@ end2072:
 	VMOVUPS   96(R10), Y7
 	VBLENDVPS Y5, Y6, Y7, Y3
 
-end2093:
-end2066:
-end2011:
-	JMP end2118
+end2113:
+end2086:
+end2031:
+	JMP end2138
 
-end1901:
+end1921:
 	MOVQ    code_base+32(FP), R15
 	MOVQ    (R15)(DX*8), DI
 	LEAQ    1(DX), DX
@@ -12320,14 +12346,15 @@ end1901:
 	VMOVUPS Y2, 64(DI)
 	VMOVUPS Y3, 96(DI)
 
-end2118:
-end1900:
-end1883:
-end1708:
+end2138:
+end1920:
+end1914:
+end1897:
+end1722:
 	CMPQ DX, SI
-	JLT  loop1461
+	JLT  loop1475
 
-end1461:
+end1475:
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y1, 32(AX)
 	VMOVUPS Y2, 64(AX)
@@ -12336,32 +12363,32 @@ end1461:
 	LEAQ    32(BX), BX
 	LEAQ    -32(CX), CX
 	CMPQ    CX, $+32
-	JGE     loop1453
+	JGE     loop1467
 
-end1453:
+end1467:
 	CMPQ CX, $+8
-	JLT  end2140
+	JLT  end2161
 
-loop2140:
+loop2161:
 	VXORPS       X0, X0, X0
 	MOVQ         $+0, DX
 	VBROADCASTSS constants<>+64(SB), Y1
 	MOVQ         code_len+40(FP), SI
 	CMPQ         DX, SI
-	JGE          end2145
+	JGE          end2166
 
-loop2145:
+loop2166:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
 	CMPQ         DI, $+8
-	JGE          end2148
+	JGE          end2169
 	CMPQ         DI, $+4
-	JGE          end2149
+	JGE          end2170
 	CMPQ         DI, $+2
-	JGE          end2150
+	JGE          end2171
 	CMPQ         DI, $+1
-	JGE          end2151
+	JGE          end2172
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -12372,81 +12399,81 @@ loop2145:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2156
+	JNE          end2177
 	VBROADCASTSS (R9), Y0
-	JMP          end2158
+	JMP          end2179
 
-end2156:
+end2177:
 	LEAQ    (R9)(BX*4), R9
 	VMOVUPS (R9), Y0
 
-end2158:
-	JMP end2162
+end2179:
+	JMP end2183
 
-end2151:
+end2172:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
 	LEAQ         (R8)(R8*2), R9
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         (R15)(R9*8), R9
-	LEAQ         (R8)(R8*2), R8
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         8(R15)(R8*8), R8
-	CMPQ         R8, $+1
-	JNE          end2167
-	VBROADCASTSS (R9), Y2
-	VFMADD213PS  Y1, Y2, Y0
-	JMP          end2170
-
-end2167:
-	LEAQ        (R9)(BX*4), R9
-	VMOVUPS     (R9), Y2
-	VFMADD213PS Y1, Y2, Y0
-
-end2170:
-end2162:
-	JMP end2176
-
-end2150:
-	CMPQ         DI, $+3
-	JGE          end2177
-	MOVQ         code_base+32(FP), R15
-	MOVQ         (R15)(DX*8), R8
-	LEAQ         1(DX), DX
-	LEAQ         (R8)(R8*2), R9
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         (R15)(R9*8), R9
-	LEAQ         (R8)(R8*2), R8
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         8(R15)(R8*8), R8
-	CMPQ         R8, $+1
-	JNE          end2182
-	VBROADCASTSS (R9), Y2
-	MOVQ         code_base+32(FP), R15
-	MOVQ         (R15)(DX*8), R8
-	LEAQ         1(DX), DX
-	LEAQ         (R8)(R8*2), R10
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         (R15)(R10*8), R10
 	LEAQ         (R8)(R8*2), R8
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
 	JNE          end2188
-	VBROADCASTSS (R10), Y3
-	VFMADD213PS  Y3, Y2, Y0
+	VBROADCASTSS (R9), Y2
+	VFMADD213PS  Y1, Y2, Y0
 	JMP          end2191
 
 end2188:
+	LEAQ        (R9)(BX*4), R9
+	VMOVUPS     (R9), Y2
+	VFMADD213PS Y1, Y2, Y0
+
+end2191:
+end2183:
+	JMP end2197
+
+end2171:
+	CMPQ         DI, $+3
+	JGE          end2198
+	MOVQ         code_base+32(FP), R15
+	MOVQ         (R15)(DX*8), R8
+	LEAQ         1(DX), DX
+	LEAQ         (R8)(R8*2), R9
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         (R15)(R9*8), R9
+	LEAQ         (R8)(R8*2), R8
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         8(R15)(R8*8), R8
+	CMPQ         R8, $+1
+	JNE          end2203
+	VBROADCASTSS (R9), Y2
+	MOVQ         code_base+32(FP), R15
+	MOVQ         (R15)(DX*8), R8
+	LEAQ         1(DX), DX
+	LEAQ         (R8)(R8*2), R10
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         (R15)(R10*8), R10
+	LEAQ         (R8)(R8*2), R8
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         8(R15)(R8*8), R8
+	CMPQ         R8, $+1
+	JNE          end2209
+	VBROADCASTSS (R10), Y3
+	VFMADD213PS  Y3, Y2, Y0
+	JMP          end2212
+
+end2209:
 	LEAQ        (R10)(BX*4), R10
 	VMOVUPS     (R10), Y3
 	VFMADD213PS Y3, Y2, Y0
 
-end2191:
-	JMP end2196
+end2212:
+	JMP end2217
 
-end2182:
+end2203:
 	LEAQ         (R9)(BX*4), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
@@ -12458,23 +12485,23 @@ end2182:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2202
+	JNE          end2223
 	VBROADCASTSS (R10), Y2
 	VMOVUPS      (R9), Y3
 	VFMADD213PS  Y2, Y3, Y0
-	JMP          end2206
+	JMP          end2227
 
-end2202:
+end2223:
 	LEAQ        (R10)(BX*4), R10
 	VMOVUPS     (R9), Y2
 	VMOVUPS     (R10), Y3
 	VFMADD213PS Y3, Y2, Y0
 
-end2206:
-end2196:
-	JMP end2213
+end2227:
+end2217:
+	JMP end2234
 
-end2177:
+end2198:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -12485,7 +12512,7 @@ end2177:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2218
+	JNE          end2239
 	VBROADCASTSS (R9), Y2
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
@@ -12497,20 +12524,20 @@ end2177:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2224
+	JNE          end2245
 	VBROADCASTSS (R10), Y3
 	VFMADD231PS  Y3, Y2, Y0
-	JMP          end2227
+	JMP          end2248
 
-end2224:
+end2245:
 	LEAQ        (R10)(BX*4), R10
 	VMOVUPS     (R10), Y3
 	VFMADD231PS Y3, Y2, Y0
 
-end2227:
-	JMP end2232
+end2248:
+	JMP end2253
 
-end2218:
+end2239:
 	LEAQ         (R9)(BX*4), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
@@ -12522,29 +12549,29 @@ end2218:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2238
+	JNE          end2259
 	VBROADCASTSS (R10), Y2
 	VMOVUPS      (R9), Y3
 	VFMADD231PS  Y2, Y3, Y0
-	JMP          end2242
+	JMP          end2263
 
-end2238:
+end2259:
 	LEAQ        (R10)(BX*4), R10
 	VMOVUPS     (R9), Y2
 	VMOVUPS     (R10), Y3
 	VFMADD231PS Y3, Y2, Y0
 
-end2242:
-end2232:
-end2213:
-end2176:
-	JMP end2251
+end2263:
+end2253:
+end2234:
+end2197:
+	JMP end2272
 
-end2149:
+end2170:
 	CMPQ         DI, $+6
-	JGE          end2252
+	JGE          end2273
 	CMPQ         DI, $+5
-	JGE          end2253
+	JGE          end2274
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -12555,20 +12582,20 @@ end2149:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2258
+	JNE          end2279
 	VBROADCASTSS (R9), Y2
 	VADDPS       Y2, Y0, Y0
-	JMP          end2261
+	JMP          end2282
 
-end2258:
+end2279:
 	LEAQ    (R9)(BX*4), R9
 	VMOVUPS (R9), Y2
 	VADDPS  Y2, Y0, Y0
 
-end2261:
-	JMP end2266
+end2282:
+	JMP end2287
 
-end2253:
+end2274:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -12579,60 +12606,22 @@ end2253:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2271
+	JNE          end2292
 	VBROADCASTSS (R9), Y2
 	VSUBPS       Y2, Y0, Y0
-	JMP          end2274
+	JMP          end2295
 
-end2271:
+end2292:
 	LEAQ    (R9)(BX*4), R9
 	VMOVUPS (R9), Y2
 	VSUBPS  Y2, Y0, Y0
 
-end2274:
-end2266:
-	JMP end2280
+end2295:
+end2287:
+	JMP end2301
 
-end2252:
+end2273:
 	CMPQ         DI, $+7
-	JGE          end2281
-	MOVQ         code_base+32(FP), R15
-	MOVQ         (R15)(DX*8), R8
-	LEAQ         1(DX), DX
-	LEAQ         (R8)(R8*2), R9
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         (R15)(R9*8), R9
-	LEAQ         (R8)(R8*2), R8
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         8(R15)(R8*8), R8
-	CMPQ         R8, $+1
-	JNE          end2286
-	VBROADCASTSS (R9), Y2
-	VSUBPS       Y0, Y2, Y0
-	JMP          end2289
-
-end2286:
-	LEAQ    (R9)(BX*4), R9
-	VMOVUPS (R9), Y2
-	VSUBPS  Y0, Y2, Y0
-
-end2289:
-	JMP end2294
-
-end2281:
-	VFMADD213PS Y1, Y0, Y0
-
-end2294:
-end2280:
-end2251:
-	JMP end2299
-
-end2148:
-	CMPQ         DI, $+12
-	JGE          end2300
-	CMPQ         DI, $+10
-	JGE          end2301
-	CMPQ         DI, $+9
 	JGE          end2302
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
@@ -12646,18 +12635,32 @@ end2148:
 	CMPQ         R8, $+1
 	JNE          end2307
 	VBROADCASTSS (R9), Y2
-	VDIVPS       Y2, Y0, Y0
+	VSUBPS       Y0, Y2, Y0
 	JMP          end2310
 
 end2307:
 	LEAQ    (R9)(BX*4), R9
 	VMOVUPS (R9), Y2
-	VDIVPS  Y2, Y0, Y0
+	VSUBPS  Y0, Y2, Y0
 
 end2310:
 	JMP end2315
 
 end2302:
+	VFMADD213PS Y1, Y0, Y0
+
+end2315:
+end2301:
+end2272:
+	JMP end2320
+
+end2169:
+	CMPQ         DI, $+12
+	JGE          end2321
+	CMPQ         DI, $+10
+	JGE          end2322
+	CMPQ         DI, $+9
+	JGE          end2323
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -12668,23 +12671,47 @@ end2302:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2320
+	JNE          end2328
+	VBROADCASTSS (R9), Y2
+	VDIVPS       Y2, Y0, Y0
+	JMP          end2331
+
+end2328:
+	LEAQ    (R9)(BX*4), R9
+	VMOVUPS (R9), Y2
+	VDIVPS  Y2, Y0, Y0
+
+end2331:
+	JMP end2336
+
+end2323:
+	MOVQ         code_base+32(FP), R15
+	MOVQ         (R15)(DX*8), R8
+	LEAQ         1(DX), DX
+	LEAQ         (R8)(R8*2), R9
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         (R15)(R9*8), R9
+	LEAQ         (R8)(R8*2), R8
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         8(R15)(R8*8), R8
+	CMPQ         R8, $+1
+	JNE          end2341
 	VBROADCASTSS (R9), Y2
 	VDIVPS       Y0, Y2, Y0
-	JMP          end2323
+	JMP          end2344
 
-end2320:
+end2341:
 	LEAQ    (R9)(BX*4), R9
 	VMOVUPS (R9), Y2
 	VDIVPS  Y0, Y2, Y0
 
-end2323:
-end2315:
-	JMP end2329
+end2344:
+end2336:
+	JMP end2350
 
-end2301:
+end2322:
 	CMPQ         DI, $+11
-	JGE          end2330
+	JGE          end2351
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -12695,24 +12722,24 @@ end2301:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2335
+	JNE          end2356
 	VBROADCASTSS (R9), Y2
 	VMINPS       Y0, Y2, Y3
 	VMINPS       Y2, Y0, Y2
 	VORPS        Y2, Y3, Y0
-	JMP          end2340
+	JMP          end2361
 
-end2335:
+end2356:
 	LEAQ    (R9)(BX*4), R9
 	VMOVUPS (R9), Y2
 	VMINPS  Y0, Y2, Y3
 	VMINPS  Y2, Y0, Y2
 	VORPS   Y2, Y3, Y0
 
-end2340:
-	JMP end2347
+end2361:
+	JMP end2368
 
-end2330:
+end2351:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -12723,7 +12750,7 @@ end2330:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2352
+	JNE          end2373
 	VBROADCASTSS (R9), Y2
 	VBROADCASTSS constants<>+64(SB), Y3
 	VXORPS       Y3, Y0, Y3
@@ -12734,9 +12761,9 @@ end2330:
 	VORPS        Y2, Y4, Y4
 	VBROADCASTSS constants<>+64(SB), Y2
 	VXORPS       Y2, Y4, Y0
-	JMP          end2363
+	JMP          end2384
 
-end2352:
+end2373:
 	LEAQ         (R9)(BX*4), R9
 	VMOVUPS      (R9), Y2
 	VBROADCASTSS constants<>+64(SB), Y3
@@ -12749,29 +12776,35 @@ end2352:
 	VBROADCASTSS constants<>+64(SB), Y2
 	VXORPS       Y2, Y4, Y0
 
-end2363:
-end2347:
-end2329:
-	JMP end2378
+end2384:
+end2368:
+end2350:
+	JMP end2399
 
-end2300:
+end2321:
 	CMPQ         DI, $+14
-	JGE          end2379
+	JGE          end2400
 	CMPQ         DI, $+13
-	JGE          end2380
+	JGE          end2401
 	VBROADCASTSS constants<>+80(SB), Y2
 	VANDPS       Y2, Y0, Y0
-	JMP          end2383
+	JMP          end2404
 
-end2380:
+end2401:
 	VROUNDPS $0x08, Y0, Y0
 
-end2383:
-	JMP end2386
+end2404:
+	JMP end2407
 
-end2379:
-	CMPQ         DI, $+15
-	JGE          end2387
+end2400:
+	CMPQ    DI, $+15
+	JGE     end2408
+	VSQRTPS Y0, Y0
+	JMP     end2410
+
+end2408:
+	CMPQ         DI, $+16
+	JGE          end2411
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
@@ -12782,7 +12815,7 @@ end2379:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2392
+	JNE          end2416
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
@@ -12793,7 +12826,7 @@ end2379:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2397
+	JNE          end2421
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
@@ -12804,15 +12837,15 @@ end2379:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2402
+	JNE          end2426
 	VBROADCASTSS (R8), Y2
 	VCMPPS       $0x11, Y2, Y0, Y2
 	VBROADCASTSS (R9), Y3
 	VBROADCASTSS (R10), Y4
 	VBLENDVPS    Y2, Y3, Y4, Y0
-	JMP          end2408
+	JMP          end2432
 
-end2402:
+end2426:
 	LEAQ         (R10)(BX*4), R10
 	VBROADCASTSS (R8), Y2
 	VCMPPS       $0x11, Y2, Y0, Y2
@@ -12820,10 +12853,10 @@ end2402:
 	VMOVUPS      (R10), Y4
 	VBLENDVPS    Y2, Y3, Y4, Y0
 
-end2408:
-	JMP end2416
+end2432:
+	JMP end2440
 
-end2397:
+end2421:
 	LEAQ         (R9)(BX*4), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -12835,15 +12868,15 @@ end2397:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2422
+	JNE          end2446
 	VBROADCASTSS (R8), Y2
 	VCMPPS       $0x11, Y2, Y0, Y2
 	VMOVUPS      (R9), Y3
 	VBROADCASTSS (R10), Y4
 	VBLENDVPS    Y2, Y3, Y4, Y0
-	JMP          end2428
+	JMP          end2452
 
-end2422:
+end2446:
 	LEAQ         (R10)(BX*4), R10
 	VBROADCASTSS (R8), Y2
 	VCMPPS       $0x11, Y2, Y0, Y2
@@ -12851,11 +12884,11 @@ end2422:
 	VMOVUPS      (R10), Y4
 	VBLENDVPS    Y2, Y3, Y4, Y0
 
-end2428:
-end2416:
-	JMP end2437
+end2452:
+end2440:
+	JMP end2461
 
-end2392:
+end2416:
 	LEAQ         (R8)(BX*4), R8
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -12867,7 +12900,7 @@ end2392:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2443
+	JNE          end2467
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
@@ -12878,15 +12911,15 @@ end2392:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2448
+	JNE          end2472
 	VMOVUPS      (R8), Y2
 	VCMPPS       $0x11, Y2, Y0, Y2
 	VBROADCASTSS (R9), Y3
 	VBROADCASTSS (R10), Y4
 	VBLENDVPS    Y2, Y3, Y4, Y0
-	JMP          end2454
+	JMP          end2478
 
-end2448:
+end2472:
 	LEAQ         (R10)(BX*4), R10
 	VMOVUPS      (R8), Y2
 	VCMPPS       $0x11, Y2, Y0, Y2
@@ -12894,10 +12927,10 @@ end2448:
 	VMOVUPS      (R10), Y4
 	VBLENDVPS    Y2, Y3, Y4, Y0
 
-end2454:
-	JMP end2462
+end2478:
+	JMP end2486
 
-end2443:
+end2467:
 	LEAQ         (R9)(BX*4), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -12909,15 +12942,15 @@ end2443:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2468
+	JNE          end2492
 	VMOVUPS      (R8), Y2
 	VCMPPS       $0x11, Y2, Y0, Y2
 	VMOVUPS      (R9), Y3
 	VBROADCASTSS (R10), Y4
 	VBLENDVPS    Y2, Y3, Y4, Y0
-	JMP          end2474
+	JMP          end2498
 
-end2468:
+end2492:
 	LEAQ      (R10)(BX*4), R10
 	VMOVUPS   (R8), Y2
 	VCMPPS    $0x11, Y2, Y0, Y2
@@ -12925,12 +12958,12 @@ end2468:
 	VMOVUPS   (R10), Y4
 	VBLENDVPS Y2, Y3, Y4, Y0
 
-end2474:
-end2462:
-end2437:
-	JMP end2484
+end2498:
+end2486:
+end2461:
+	JMP end2508
 
-end2387:
+end2411:
 	MOVQ    code_base+32(FP), R15
 	MOVQ    (R15)(DX*8), DI
 	LEAQ    1(DX), DX
@@ -12940,24 +12973,25 @@ end2387:
 	LEAQ    (DI)(BX*4), DI
 	VMOVUPS Y0, (DI)
 
-end2484:
-end2386:
-end2378:
-end2299:
+end2508:
+end2410:
+end2407:
+end2399:
+end2320:
 	CMPQ DX, SI
-	JLT  loop2145
+	JLT  loop2166
 
-end2145:
+end2166:
 	VMOVUPS Y0, (AX)
 	LEAQ    32(AX), AX
 	LEAQ    8(BX), BX
 	LEAQ    -8(CX), CX
 	CMPQ    CX, $+8
-	JGE     loop2140
+	JGE     loop2161
 
-end2140:
+end2161:
 	CMPQ         CX, $+0
-	JLE          end2500
+	JLE          end2525
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         CX
 	VMOVUPS      (R15)(CX*4), Y0
@@ -12967,20 +13001,20 @@ end2140:
 	VBROADCASTSS constants<>+64(SB), Y2
 	MOVQ         code_len+40(FP), DX
 	CMPQ         CX, DX
-	JGE          end2506
+	JGE          end2531
 
-loop2506:
+loop2531:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), SI
 	LEAQ         1(CX), CX
 	CMPQ         SI, $+8
-	JGE          end2509
+	JGE          end2534
 	CMPQ         SI, $+4
-	JGE          end2510
+	JGE          end2535
 	CMPQ         SI, $+2
-	JGE          end2511
+	JGE          end2536
 	CMPQ         SI, $+1
-	JGE          end2512
+	JGE          end2537
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -12991,18 +13025,18 @@ loop2506:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2517
+	JNE          end2542
 	VBROADCASTSS (R8), Y1
-	JMP          end2519
+	JMP          end2544
 
-end2517:
+end2542:
 	LEAQ       (R8)(BX*4), R8
 	VMASKMOVPS (R8), Y0, Y1
 
-end2519:
-	JMP end2523
+end2544:
+	JMP end2548
 
-end2512:
+end2537:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -13013,23 +13047,23 @@ end2512:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2528
+	JNE          end2553
 	VBROADCASTSS (R8), Y3
 	VFMADD213PS  Y2, Y3, Y1
-	JMP          end2531
+	JMP          end2556
 
-end2528:
+end2553:
 	LEAQ        (R8)(BX*4), R8
 	VMASKMOVPS  (R8), Y0, Y3
 	VFMADD213PS Y2, Y3, Y1
 
-end2531:
-end2523:
-	JMP end2537
+end2556:
+end2548:
+	JMP end2562
 
-end2511:
+end2536:
 	CMPQ         SI, $+3
-	JGE          end2538
+	JGE          end2563
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -13040,7 +13074,7 @@ end2511:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2543
+	JNE          end2568
 	VBROADCASTSS (R8), Y3
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
@@ -13052,20 +13086,20 @@ end2511:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2549
+	JNE          end2574
 	VBROADCASTSS (R9), Y4
 	VFMADD213PS  Y4, Y3, Y1
-	JMP          end2552
+	JMP          end2577
 
-end2549:
+end2574:
 	LEAQ        (R9)(BX*4), R9
 	VMASKMOVPS  (R9), Y0, Y4
 	VFMADD213PS Y4, Y3, Y1
 
-end2552:
-	JMP end2557
+end2577:
+	JMP end2582
 
-end2543:
+end2568:
 	LEAQ         (R8)(BX*4), R8
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
@@ -13077,23 +13111,23 @@ end2543:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2563
+	JNE          end2588
 	VBROADCASTSS (R9), Y3
 	VMASKMOVPS   (R8), Y0, Y4
 	VFMADD213PS  Y3, Y4, Y1
-	JMP          end2567
+	JMP          end2592
 
-end2563:
+end2588:
 	LEAQ        (R9)(BX*4), R9
 	VMASKMOVPS  (R8), Y0, Y3
 	VMASKMOVPS  (R9), Y0, Y4
 	VFMADD213PS Y4, Y3, Y1
 
-end2567:
-end2557:
-	JMP end2574
+end2592:
+end2582:
+	JMP end2599
 
-end2538:
+end2563:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -13104,7 +13138,7 @@ end2538:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2579
+	JNE          end2604
 	VBROADCASTSS (R8), Y3
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
@@ -13116,20 +13150,20 @@ end2538:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2585
+	JNE          end2610
 	VBROADCASTSS (R9), Y4
 	VFMADD231PS  Y4, Y3, Y1
-	JMP          end2588
+	JMP          end2613
 
-end2585:
+end2610:
 	LEAQ        (R9)(BX*4), R9
 	VMASKMOVPS  (R9), Y0, Y4
 	VFMADD231PS Y4, Y3, Y1
 
-end2588:
-	JMP end2593
+end2613:
+	JMP end2618
 
-end2579:
+end2604:
 	LEAQ         (R8)(BX*4), R8
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
@@ -13141,29 +13175,29 @@ end2579:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2599
+	JNE          end2624
 	VBROADCASTSS (R9), Y3
 	VMASKMOVPS   (R8), Y0, Y4
 	VFMADD231PS  Y3, Y4, Y1
-	JMP          end2603
+	JMP          end2628
 
-end2599:
+end2624:
 	LEAQ        (R9)(BX*4), R9
 	VMASKMOVPS  (R8), Y0, Y3
 	VMASKMOVPS  (R9), Y0, Y4
 	VFMADD231PS Y4, Y3, Y1
 
-end2603:
-end2593:
-end2574:
-end2537:
-	JMP end2612
+end2628:
+end2618:
+end2599:
+end2562:
+	JMP end2637
 
-end2510:
+end2535:
 	CMPQ         SI, $+6
-	JGE          end2613
+	JGE          end2638
 	CMPQ         SI, $+5
-	JGE          end2614
+	JGE          end2639
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -13174,20 +13208,20 @@ end2510:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2619
+	JNE          end2644
 	VBROADCASTSS (R8), Y3
 	VADDPS       Y3, Y1, Y1
-	JMP          end2622
+	JMP          end2647
 
-end2619:
+end2644:
 	LEAQ       (R8)(BX*4), R8
 	VMASKMOVPS (R8), Y0, Y3
 	VADDPS     Y3, Y1, Y1
 
-end2622:
-	JMP end2627
+end2647:
+	JMP end2652
 
-end2614:
+end2639:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -13198,23 +13232,23 @@ end2614:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2632
+	JNE          end2657
 	VBROADCASTSS (R8), Y3
 	VSUBPS       Y3, Y1, Y1
-	JMP          end2635
+	JMP          end2660
 
-end2632:
+end2657:
 	LEAQ       (R8)(BX*4), R8
 	VMASKMOVPS (R8), Y0, Y3
 	VSUBPS     Y3, Y1, Y1
 
-end2635:
-end2627:
-	JMP end2641
+end2660:
+end2652:
+	JMP end2666
 
-end2613:
+end2638:
 	CMPQ         SI, $+7
-	JGE          end2642
+	JGE          end2667
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -13225,34 +13259,34 @@ end2613:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2647
+	JNE          end2672
 	VBROADCASTSS (R8), Y3
 	VSUBPS       Y1, Y3, Y1
-	JMP          end2650
+	JMP          end2675
 
-end2647:
+end2672:
 	LEAQ       (R8)(BX*4), R8
 	VMASKMOVPS (R8), Y0, Y3
 	VSUBPS     Y1, Y3, Y1
 
-end2650:
-	JMP end2655
+end2675:
+	JMP end2680
 
-end2642:
+end2667:
 	VFMADD213PS Y2, Y1, Y1
 
-end2655:
-end2641:
-end2612:
-	JMP end2660
+end2680:
+end2666:
+end2637:
+	JMP end2685
 
-end2509:
+end2534:
 	CMPQ         SI, $+12
-	JGE          end2661
+	JGE          end2686
 	CMPQ         SI, $+10
-	JGE          end2662
+	JGE          end2687
 	CMPQ         SI, $+9
-	JGE          end2663
+	JGE          end2688
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -13263,20 +13297,20 @@ end2509:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2668
+	JNE          end2693
 	VBROADCASTSS (R8), Y3
 	VDIVPS       Y3, Y1, Y1
-	JMP          end2671
+	JMP          end2696
 
-end2668:
+end2693:
 	LEAQ       (R8)(BX*4), R8
 	VMASKMOVPS (R8), Y0, Y3
 	VDIVPS     Y3, Y1, Y1
 
-end2671:
-	JMP end2676
+end2696:
+	JMP end2701
 
-end2663:
+end2688:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -13287,23 +13321,23 @@ end2663:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2681
+	JNE          end2706
 	VBROADCASTSS (R8), Y3
 	VDIVPS       Y1, Y3, Y1
-	JMP          end2684
+	JMP          end2709
 
-end2681:
+end2706:
 	LEAQ       (R8)(BX*4), R8
 	VMASKMOVPS (R8), Y0, Y3
 	VDIVPS     Y1, Y3, Y1
 
-end2684:
-end2676:
-	JMP end2690
+end2709:
+end2701:
+	JMP end2715
 
-end2662:
+end2687:
 	CMPQ         SI, $+11
-	JGE          end2691
+	JGE          end2716
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -13314,24 +13348,24 @@ end2662:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2696
+	JNE          end2721
 	VBROADCASTSS (R8), Y3
 	VMINPS       Y1, Y3, Y4
 	VMINPS       Y3, Y1, Y3
 	VORPS        Y3, Y4, Y1
-	JMP          end2701
+	JMP          end2726
 
-end2696:
+end2721:
 	LEAQ       (R8)(BX*4), R8
 	VMASKMOVPS (R8), Y0, Y3
 	VMINPS     Y1, Y3, Y4
 	VMINPS     Y3, Y1, Y3
 	VORPS      Y3, Y4, Y1
 
-end2701:
-	JMP end2708
+end2726:
+	JMP end2733
 
-end2691:
+end2716:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -13342,7 +13376,7 @@ end2691:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2713
+	JNE          end2738
 	VBROADCASTSS (R8), Y3
 	VBROADCASTSS constants<>+64(SB), Y4
 	VXORPS       Y4, Y1, Y4
@@ -13353,9 +13387,9 @@ end2691:
 	VORPS        Y3, Y5, Y5
 	VBROADCASTSS constants<>+64(SB), Y3
 	VXORPS       Y3, Y5, Y1
-	JMP          end2724
+	JMP          end2749
 
-end2713:
+end2738:
 	LEAQ         (R8)(BX*4), R8
 	VMASKMOVPS   (R8), Y0, Y3
 	VBROADCASTSS constants<>+64(SB), Y4
@@ -13368,29 +13402,35 @@ end2713:
 	VBROADCASTSS constants<>+64(SB), Y3
 	VXORPS       Y3, Y5, Y1
 
-end2724:
-end2708:
-end2690:
-	JMP end2739
+end2749:
+end2733:
+end2715:
+	JMP end2764
 
-end2661:
+end2686:
 	CMPQ         SI, $+14
-	JGE          end2740
+	JGE          end2765
 	CMPQ         SI, $+13
-	JGE          end2741
+	JGE          end2766
 	VBROADCASTSS constants<>+80(SB), Y3
 	VANDPS       Y3, Y1, Y1
-	JMP          end2744
+	JMP          end2769
 
-end2741:
+end2766:
 	VROUNDPS $0x08, Y1, Y1
 
-end2744:
-	JMP end2747
+end2769:
+	JMP end2772
 
-end2740:
-	CMPQ         SI, $+15
-	JGE          end2748
+end2765:
+	CMPQ    SI, $+15
+	JGE     end2773
+	VSQRTPS Y1, Y1
+	JMP     end2775
+
+end2773:
+	CMPQ         SI, $+16
+	JGE          end2776
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), SI
 	LEAQ         1(CX), CX
@@ -13401,7 +13441,7 @@ end2740:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(SI*8), SI
 	CMPQ         SI, $+1
-	JNE          end2753
+	JNE          end2781
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), SI
 	LEAQ         1(CX), CX
@@ -13412,7 +13452,7 @@ end2740:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(SI*8), SI
 	CMPQ         SI, $+1
-	JNE          end2758
+	JNE          end2786
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), SI
 	LEAQ         1(CX), CX
@@ -13423,15 +13463,15 @@ end2740:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(SI*8), SI
 	CMPQ         SI, $+1
-	JNE          end2763
+	JNE          end2791
 	VBROADCASTSS (DI), Y3
 	VCMPPS       $0x11, Y3, Y1, Y3
 	VBROADCASTSS (R8), Y4
 	VBROADCASTSS (R9), Y5
 	VBLENDVPS    Y3, Y4, Y5, Y1
-	JMP          end2769
+	JMP          end2797
 
-end2763:
+end2791:
 	LEAQ         (R9)(BX*4), R9
 	VBROADCASTSS (DI), Y3
 	VCMPPS       $0x11, Y3, Y1, Y3
@@ -13439,10 +13479,10 @@ end2763:
 	VMASKMOVPS   (R9), Y0, Y5
 	VBLENDVPS    Y3, Y4, Y5, Y1
 
-end2769:
-	JMP end2777
+end2797:
+	JMP end2805
 
-end2758:
+end2786:
 	LEAQ         (R8)(BX*4), R8
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), SI
@@ -13454,15 +13494,15 @@ end2758:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(SI*8), SI
 	CMPQ         SI, $+1
-	JNE          end2783
+	JNE          end2811
 	VBROADCASTSS (DI), Y3
 	VCMPPS       $0x11, Y3, Y1, Y3
 	VMASKMOVPS   (R8), Y0, Y4
 	VBROADCASTSS (R9), Y5
 	VBLENDVPS    Y3, Y4, Y5, Y1
-	JMP          end2789
+	JMP          end2817
 
-end2783:
+end2811:
 	LEAQ         (R9)(BX*4), R9
 	VBROADCASTSS (DI), Y3
 	VCMPPS       $0x11, Y3, Y1, Y3
@@ -13470,11 +13510,11 @@ end2783:
 	VMASKMOVPS   (R9), Y0, Y5
 	VBLENDVPS    Y3, Y4, Y5, Y1
 
-end2789:
-end2777:
-	JMP end2798
+end2817:
+end2805:
+	JMP end2826
 
-end2753:
+end2781:
 	LEAQ         (DI)(BX*4), DI
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), SI
@@ -13486,7 +13526,7 @@ end2753:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(SI*8), SI
 	CMPQ         SI, $+1
-	JNE          end2804
+	JNE          end2832
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), SI
 	LEAQ         1(CX), CX
@@ -13497,15 +13537,15 @@ end2753:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(SI*8), SI
 	CMPQ         SI, $+1
-	JNE          end2809
+	JNE          end2837
 	VMASKMOVPS   (DI), Y0, Y3
 	VCMPPS       $0x11, Y3, Y1, Y3
 	VBROADCASTSS (R8), Y4
 	VBROADCASTSS (R9), Y5
 	VBLENDVPS    Y3, Y4, Y5, Y1
-	JMP          end2815
+	JMP          end2843
 
-end2809:
+end2837:
 	LEAQ         (R9)(BX*4), R9
 	VMASKMOVPS   (DI), Y0, Y3
 	VCMPPS       $0x11, Y3, Y1, Y3
@@ -13513,10 +13553,10 @@ end2809:
 	VMASKMOVPS   (R9), Y0, Y5
 	VBLENDVPS    Y3, Y4, Y5, Y1
 
-end2815:
-	JMP end2823
+end2843:
+	JMP end2851
 
-end2804:
+end2832:
 	LEAQ         (R8)(BX*4), R8
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), SI
@@ -13528,15 +13568,15 @@ end2804:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(SI*8), SI
 	CMPQ         SI, $+1
-	JNE          end2829
+	JNE          end2857
 	VMASKMOVPS   (DI), Y0, Y3
 	VCMPPS       $0x11, Y3, Y1, Y3
 	VMASKMOVPS   (R8), Y0, Y4
 	VBROADCASTSS (R9), Y5
 	VBLENDVPS    Y3, Y4, Y5, Y1
-	JMP          end2835
+	JMP          end2863
 
-end2829:
+end2857:
 	LEAQ       (R9)(BX*4), R9
 	VMASKMOVPS (DI), Y0, Y3
 	VCMPPS     $0x11, Y3, Y1, Y3
@@ -13544,12 +13584,12 @@ end2829:
 	VMASKMOVPS (R9), Y0, Y5
 	VBLENDVPS  Y3, Y4, Y5, Y1
 
-end2835:
-end2823:
-end2798:
-	JMP end2845
+end2863:
+end2851:
+end2826:
+	JMP end2873
 
-end2748:
+end2776:
 	MOVQ       code_base+32(FP), R15
 	MOVQ       (R15)(CX*8), SI
 	LEAQ       1(CX), CX
@@ -13559,17 +13599,18 @@ end2748:
 	LEAQ       (SI)(BX*4), SI
 	VMASKMOVPS Y1, Y0, (SI)
 
-end2845:
-end2747:
-end2739:
-end2660:
+end2873:
+end2775:
+end2772:
+end2764:
+end2685:
 	CMPQ CX, DX
-	JLT  loop2506
+	JLT  loop2531
 
-end2506:
+end2531:
 	VMASKMOVPS Y1, Y0, (AX)
 
-end2500:
+end2525:
 	VZEROUPPER
 	RET
 
@@ -14680,8 +14721,24 @@ end906:
 	JMP end919
 
 end882:
-	CMPQ         DI, $+15
-	JGE          end920
+	CMPQ    DI, $+15
+	JGE     end920
+	VSQRTPD Y0, Y0
+	VSQRTPD Y1, Y1
+	VSQRTPD Y2, Y2
+	VSQRTPD Y3, Y3
+	VSQRTPD Y4, Y4
+	VSQRTPD Y5, Y5
+	VSQRTPD Y6, Y6
+	VSQRTPD Y7, Y7
+	VSQRTPD Y8, Y8
+	VSQRTPD Y9, Y9
+	VSQRTPD Y10, Y10
+	JMP     end932
+
+end920:
+	CMPQ         DI, $+16
+	JGE          end933
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
@@ -14692,7 +14749,7 @@ end882:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end925
+	JNE          end938
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
@@ -14703,7 +14760,7 @@ end882:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end930
+	JNE          end943
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
@@ -14714,7 +14771,7 @@ end882:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end935
+	JNE          end948
 	VBROADCASTSD (R8), Y12
 	VCMPPD       $0x11, Y12, Y0, Y12
 	VBROADCASTSD (R9), Y13
@@ -14770,9 +14827,9 @@ end882:
 	VBROADCASTSD (R9), Y13
 	VBROADCASTSD (R10), Y14
 	VBLENDVPD    Y12, Y13, Y14, Y10
-	JMP          end991
+	JMP          end1004
 
-end935:
+end948:
 	LEAQ         (R10)(BX*8), R10
 	VBROADCASTSD (R8), Y12
 	VCMPPD       $0x11, Y12, Y0, Y12
@@ -14830,10 +14887,10 @@ end935:
 	VMOVUPS      320(R10), Y14
 	VBLENDVPD    Y12, Y13, Y14, Y10
 
-end991:
-	JMP end1049
+end1004:
+	JMP end1062
 
-end930:
+end943:
 	LEAQ         (R9)(BX*8), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -14845,7 +14902,7 @@ end930:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end1055
+	JNE          end1068
 	VBROADCASTSD (R8), Y12
 	VCMPPD       $0x11, Y12, Y0, Y12
 	VMOVUPS      (R9), Y13
@@ -14901,9 +14958,9 @@ end930:
 	VMOVUPS      320(R9), Y13
 	VBROADCASTSD (R10), Y14
 	VBLENDVPD    Y12, Y13, Y14, Y10
-	JMP          end1111
+	JMP          end1124
 
-end1055:
+end1068:
 	LEAQ         (R10)(BX*8), R10
 	VBROADCASTSD (R8), Y12
 	VCMPPD       $0x11, Y12, Y0, Y12
@@ -14961,11 +15018,11 @@ end1055:
 	VMOVUPS      320(R10), Y14
 	VBLENDVPD    Y12, Y13, Y14, Y10
 
-end1111:
-end1049:
-	JMP end1170
+end1124:
+end1062:
+	JMP end1183
 
-end925:
+end938:
 	LEAQ         (R8)(BX*8), R8
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -14977,7 +15034,7 @@ end925:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end1176
+	JNE          end1189
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
@@ -14988,7 +15045,7 @@ end925:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end1181
+	JNE          end1194
 	VMOVUPS      (R8), Y12
 	VCMPPD       $0x11, Y12, Y0, Y12
 	VBROADCASTSD (R9), Y13
@@ -15044,9 +15101,9 @@ end925:
 	VBROADCASTSD (R9), Y13
 	VBROADCASTSD (R10), Y14
 	VBLENDVPD    Y12, Y13, Y14, Y10
-	JMP          end1237
+	JMP          end1250
 
-end1181:
+end1194:
 	LEAQ         (R10)(BX*8), R10
 	VMOVUPS      (R8), Y12
 	VCMPPD       $0x11, Y12, Y0, Y12
@@ -15104,10 +15161,10 @@ end1181:
 	VMOVUPS      320(R10), Y14
 	VBLENDVPD    Y12, Y13, Y14, Y10
 
-end1237:
-	JMP end1295
+end1250:
+	JMP end1308
 
-end1176:
+end1189:
 	LEAQ         (R9)(BX*8), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -15119,7 +15176,7 @@ end1176:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end1301
+	JNE          end1314
 	VMOVUPS      (R8), Y12
 	VCMPPD       $0x11, Y12, Y0, Y12
 	VMOVUPS      (R9), Y13
@@ -15175,9 +15232,9 @@ end1176:
 	VMOVUPS      320(R9), Y13
 	VBROADCASTSD (R10), Y14
 	VBLENDVPD    Y12, Y13, Y14, Y10
-	JMP          end1357
+	JMP          end1370
 
-end1301:
+end1314:
 	LEAQ      (R10)(BX*8), R10
 	VMOVUPS   (R8), Y12
 	VCMPPD    $0x11, Y12, Y0, Y12
@@ -15235,12 +15292,12 @@ end1301:
 	VMOVUPS   320(R10), Y14
 	VBLENDVPD Y12, Y13, Y14, Y10
 
-end1357:
-end1295:
-end1170:
-	JMP end1417
+end1370:
+end1308:
+end1183:
+	JMP end1430
 
-end920:
+end933:
 	MOVQ    code_base+32(FP), R15
 	MOVQ    (R15)(DX*8), DI
 	LEAQ    1(DX), DX
@@ -15260,7 +15317,8 @@ end920:
 	VMOVUPS Y9, 288(DI)
 	VMOVUPS Y10, 320(DI)
 
-end1417:
+end1430:
+end932:
 end919:
 end881:
 end482:
@@ -15287,9 +15345,9 @@ end18:
 
 end3:
 	CMPQ CX, $+16
-	JLT  end1453
+	JLT  end1467
 
-loop1453:
+loop1467:
 	VXORPS       X0, X0, X0
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
@@ -15298,20 +15356,20 @@ loop1453:
 	VBROADCASTSD constants<>+72(SB), Y4
 	MOVQ         code_len+40(FP), SI
 	CMPQ         DX, SI
-	JGE          end1461
+	JGE          end1475
 
-loop1461:
+loop1475:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
 	CMPQ         DI, $+8
-	JGE          end1464
+	JGE          end1478
 	CMPQ         DI, $+4
-	JGE          end1465
+	JGE          end1479
 	CMPQ         DI, $+2
-	JGE          end1466
+	JGE          end1480
 	CMPQ         DI, $+1
-	JGE          end1467
+	JGE          end1481
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -15322,24 +15380,24 @@ loop1461:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1472
+	JNE          end1486
 	VBROADCASTSD (R9), Y0
 	VBROADCASTSD (R9), Y1
 	VBROADCASTSD (R9), Y2
 	VBROADCASTSD (R9), Y3
-	JMP          end1477
+	JMP          end1491
 
-end1472:
+end1486:
 	LEAQ    (R9)(BX*8), R9
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
 	VMOVUPS 64(R9), Y2
 	VMOVUPS 96(R9), Y3
 
-end1477:
-	JMP end1484
+end1491:
+	JMP end1498
 
-end1467:
+end1481:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -15350,15 +15408,15 @@ end1467:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1489
+	JNE          end1503
 	VBROADCASTSD (R9), Y5
 	VFMADD213PD  Y4, Y5, Y0
 	VFMADD213PD  Y4, Y5, Y1
 	VFMADD213PD  Y4, Y5, Y2
 	VFMADD213PD  Y4, Y5, Y3
-	JMP          end1495
+	JMP          end1509
 
-end1489:
+end1503:
 	LEAQ        (R9)(BX*8), R9
 	VMOVUPS     (R9), Y5
 	VFMADD213PD Y4, Y5, Y0
@@ -15369,13 +15427,13 @@ end1489:
 	VMOVUPS     96(R9), Y5
 	VFMADD213PD Y4, Y5, Y3
 
-end1495:
-end1484:
-	JMP end1507
+end1509:
+end1498:
+	JMP end1521
 
-end1466:
+end1480:
 	CMPQ         DI, $+3
-	JGE          end1508
+	JGE          end1522
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -15386,7 +15444,7 @@ end1466:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1513
+	JNE          end1527
 	VBROADCASTSD (R9), Y5
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
@@ -15398,15 +15456,15 @@ end1466:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1519
+	JNE          end1533
 	VBROADCASTSD (R10), Y6
 	VFMADD213PD  Y6, Y5, Y0
 	VFMADD213PD  Y6, Y5, Y1
 	VFMADD213PD  Y6, Y5, Y2
 	VFMADD213PD  Y6, Y5, Y3
-	JMP          end1525
+	JMP          end1539
 
-end1519:
+end1533:
 	LEAQ        (R10)(BX*8), R10
 	VMOVUPS     (R10), Y6
 	VFMADD213PD Y6, Y5, Y0
@@ -15417,10 +15475,10 @@ end1519:
 	VMOVUPS     96(R10), Y6
 	VFMADD213PD Y6, Y5, Y3
 
-end1525:
-	JMP end1536
+end1539:
+	JMP end1550
 
-end1513:
+end1527:
 	LEAQ         (R9)(BX*8), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
@@ -15432,7 +15490,7 @@ end1513:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1542
+	JNE          end1556
 	VBROADCASTSD (R10), Y5
 	VMOVUPS      (R9), Y6
 	VFMADD213PD  Y5, Y6, Y0
@@ -15442,9 +15500,9 @@ end1513:
 	VFMADD213PD  Y5, Y6, Y2
 	VMOVUPS      96(R9), Y6
 	VFMADD213PD  Y5, Y6, Y3
-	JMP          end1552
+	JMP          end1566
 
-end1542:
+end1556:
 	LEAQ        (R10)(BX*8), R10
 	VMOVUPS     (R9), Y5
 	VMOVUPS     (R10), Y6
@@ -15459,11 +15517,11 @@ end1542:
 	VMOVUPS     96(R10), Y6
 	VFMADD213PD Y6, Y5, Y3
 
-end1552:
-end1536:
-	JMP end1568
+end1566:
+end1550:
+	JMP end1582
 
-end1508:
+end1522:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -15474,7 +15532,7 @@ end1508:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1573
+	JNE          end1587
 	VBROADCASTSD (R9), Y5
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
@@ -15486,15 +15544,15 @@ end1508:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1579
+	JNE          end1593
 	VBROADCASTSD (R10), Y6
 	VFMADD231PD  Y6, Y5, Y0
 	VFMADD231PD  Y6, Y5, Y1
 	VFMADD231PD  Y6, Y5, Y2
 	VFMADD231PD  Y6, Y5, Y3
-	JMP          end1585
+	JMP          end1599
 
-end1579:
+end1593:
 	LEAQ        (R10)(BX*8), R10
 	VMOVUPS     (R10), Y6
 	VFMADD231PD Y6, Y5, Y0
@@ -15505,10 +15563,10 @@ end1579:
 	VMOVUPS     96(R10), Y6
 	VFMADD231PD Y6, Y5, Y3
 
-end1585:
-	JMP end1596
+end1599:
+	JMP end1610
 
-end1573:
+end1587:
 	LEAQ         (R9)(BX*8), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
@@ -15520,7 +15578,7 @@ end1573:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1602
+	JNE          end1616
 	VBROADCASTSD (R10), Y5
 	VMOVUPS      (R9), Y6
 	VFMADD231PD  Y5, Y6, Y0
@@ -15530,9 +15588,9 @@ end1573:
 	VFMADD231PD  Y5, Y6, Y2
 	VMOVUPS      96(R9), Y6
 	VFMADD231PD  Y5, Y6, Y3
-	JMP          end1612
+	JMP          end1626
 
-end1602:
+end1616:
 	LEAQ        (R10)(BX*8), R10
 	VMOVUPS     (R9), Y5
 	VMOVUPS     (R10), Y6
@@ -15547,17 +15605,17 @@ end1602:
 	VMOVUPS     96(R10), Y6
 	VFMADD231PD Y6, Y5, Y3
 
-end1612:
-end1596:
-end1568:
-end1507:
-	JMP end1630
+end1626:
+end1610:
+end1582:
+end1521:
+	JMP end1644
 
-end1465:
+end1479:
 	CMPQ         DI, $+6
-	JGE          end1631
+	JGE          end1645
 	CMPQ         DI, $+5
-	JGE          end1632
+	JGE          end1646
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -15568,15 +15626,15 @@ end1465:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1637
+	JNE          end1651
 	VBROADCASTSD (R9), Y5
 	VADDPD       Y5, Y0, Y0
 	VADDPD       Y5, Y1, Y1
 	VADDPD       Y5, Y2, Y2
 	VADDPD       Y5, Y3, Y3
-	JMP          end1643
+	JMP          end1657
 
-end1637:
+end1651:
 	LEAQ    (R9)(BX*8), R9
 	VMOVUPS (R9), Y5
 	VADDPD  Y5, Y0, Y0
@@ -15587,10 +15645,10 @@ end1637:
 	VMOVUPS 96(R9), Y5
 	VADDPD  Y5, Y3, Y3
 
-end1643:
-	JMP end1654
+end1657:
+	JMP end1668
 
-end1632:
+end1646:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -15601,15 +15659,15 @@ end1632:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1659
+	JNE          end1673
 	VBROADCASTSD (R9), Y5
 	VSUBPD       Y5, Y0, Y0
 	VSUBPD       Y5, Y1, Y1
 	VSUBPD       Y5, Y2, Y2
 	VSUBPD       Y5, Y3, Y3
-	JMP          end1665
+	JMP          end1679
 
-end1659:
+end1673:
 	LEAQ    (R9)(BX*8), R9
 	VMOVUPS (R9), Y5
 	VSUBPD  Y5, Y0, Y0
@@ -15620,13 +15678,13 @@ end1659:
 	VMOVUPS 96(R9), Y5
 	VSUBPD  Y5, Y3, Y3
 
-end1665:
-end1654:
-	JMP end1677
+end1679:
+end1668:
+	JMP end1691
 
-end1631:
+end1645:
 	CMPQ         DI, $+7
-	JGE          end1678
+	JGE          end1692
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -15637,15 +15695,15 @@ end1631:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1683
+	JNE          end1697
 	VBROADCASTSD (R9), Y5
 	VSUBPD       Y0, Y5, Y0
 	VSUBPD       Y1, Y5, Y1
 	VSUBPD       Y2, Y5, Y2
 	VSUBPD       Y3, Y5, Y3
-	JMP          end1689
+	JMP          end1703
 
-end1683:
+end1697:
 	LEAQ    (R9)(BX*8), R9
 	VMOVUPS (R9), Y5
 	VSUBPD  Y0, Y5, Y0
@@ -15656,27 +15714,27 @@ end1683:
 	VMOVUPS 96(R9), Y5
 	VSUBPD  Y3, Y5, Y3
 
-end1689:
-	JMP end1700
+end1703:
+	JMP end1714
 
-end1678:
+end1692:
 	VFMADD213PD Y4, Y0, Y0
 	VFMADD213PD Y4, Y1, Y1
 	VFMADD213PD Y4, Y2, Y2
 	VFMADD213PD Y4, Y3, Y3
 
-end1700:
-end1677:
-end1630:
-	JMP end1708
+end1714:
+end1691:
+end1644:
+	JMP end1722
 
-end1464:
+end1478:
 	CMPQ         DI, $+12
-	JGE          end1709
+	JGE          end1723
 	CMPQ         DI, $+10
-	JGE          end1710
+	JGE          end1724
 	CMPQ         DI, $+9
-	JGE          end1711
+	JGE          end1725
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -15687,15 +15745,15 @@ end1464:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1716
+	JNE          end1730
 	VBROADCASTSD (R9), Y5
 	VDIVPD       Y5, Y0, Y0
 	VDIVPD       Y5, Y1, Y1
 	VDIVPD       Y5, Y2, Y2
 	VDIVPD       Y5, Y3, Y3
-	JMP          end1722
+	JMP          end1736
 
-end1716:
+end1730:
 	LEAQ    (R9)(BX*8), R9
 	VMOVUPS (R9), Y5
 	VDIVPD  Y5, Y0, Y0
@@ -15706,10 +15764,10 @@ end1716:
 	VMOVUPS 96(R9), Y5
 	VDIVPD  Y5, Y3, Y3
 
-end1722:
-	JMP end1733
+end1736:
+	JMP end1747
 
-end1711:
+end1725:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -15720,15 +15778,15 @@ end1711:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1738
+	JNE          end1752
 	VBROADCASTSD (R9), Y5
 	VDIVPD       Y0, Y5, Y0
 	VDIVPD       Y1, Y5, Y1
 	VDIVPD       Y2, Y5, Y2
 	VDIVPD       Y3, Y5, Y3
-	JMP          end1744
+	JMP          end1758
 
-end1738:
+end1752:
 	LEAQ    (R9)(BX*8), R9
 	VMOVUPS (R9), Y5
 	VDIVPD  Y0, Y5, Y0
@@ -15739,13 +15797,13 @@ end1738:
 	VMOVUPS 96(R9), Y5
 	VDIVPD  Y3, Y5, Y3
 
-end1744:
-end1733:
-	JMP end1756
+end1758:
+end1747:
+	JMP end1770
 
-end1710:
+end1724:
 	CMPQ         DI, $+11
-	JGE          end1757
+	JGE          end1771
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -15756,7 +15814,7 @@ end1710:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1762
+	JNE          end1776
 	VBROADCASTSD (R9), Y5
 	VMINPD       Y0, Y5, Y6
 	VMINPD       Y5, Y0, Y7
@@ -15770,9 +15828,9 @@ end1710:
 	VMINPD       Y3, Y5, Y6
 	VMINPD       Y5, Y3, Y5
 	VORPD        Y5, Y6, Y3
-	JMP          end1776
+	JMP          end1790
 
-end1762:
+end1776:
 	LEAQ    (R9)(BX*8), R9
 	VMOVUPS (R9), Y5
 	VMINPD  Y0, Y5, Y6
@@ -15791,10 +15849,10 @@ end1762:
 	VMINPD  Y5, Y3, Y5
 	VORPD   Y5, Y6, Y3
 
-end1776:
-	JMP end1795
+end1790:
+	JMP end1809
 
-end1757:
+end1771:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -15805,7 +15863,7 @@ end1757:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1800
+	JNE          end1814
 	VBROADCASTSD (R9), Y5
 	VBROADCASTSD constants<>+72(SB), Y6
 	VXORPD       Y6, Y0, Y6
@@ -15843,9 +15901,9 @@ end1757:
 	VORPD        Y5, Y7, Y7
 	VBROADCASTSD constants<>+72(SB), Y5
 	VXORPD       Y5, Y7, Y3
-	JMP          end1838
+	JMP          end1852
 
-end1800:
+end1814:
 	LEAQ         (R9)(BX*8), R9
 	VMOVUPS      (R9), Y5
 	VBROADCASTSD constants<>+72(SB), Y6
@@ -15888,16 +15946,16 @@ end1800:
 	VBROADCASTSD constants<>+72(SB), Y5
 	VXORPD       Y5, Y7, Y3
 
-end1838:
-end1795:
-end1756:
-	JMP end1883
+end1852:
+end1809:
+end1770:
+	JMP end1897
 
-end1709:
+end1723:
 	CMPQ         DI, $+14
-	JGE          end1884
+	JGE          end1898
 	CMPQ         DI, $+13
-	JGE          end1885
+	JGE          end1899
 	VBROADCASTSD constants<>+88(SB), Y5
 	VANDPD       Y5, Y0, Y0
 	VBROADCASTSD constants<>+88(SB), Y5
@@ -15906,20 +15964,29 @@ end1709:
 	VANDPD       Y5, Y2, Y2
 	VBROADCASTSD constants<>+88(SB), Y5
 	VANDPD       Y5, Y3, Y3
-	JMP          end1894
+	JMP          end1908
 
-end1885:
+end1899:
 	VROUNDPD $0x08, Y0, Y0
 	VROUNDPD $0x08, Y1, Y1
 	VROUNDPD $0x08, Y2, Y2
 	VROUNDPD $0x08, Y3, Y3
 
-end1894:
-	JMP end1900
+end1908:
+	JMP end1914
 
-end1884:
-	CMPQ         DI, $+15
-	JGE          end1901
+end1898:
+	CMPQ    DI, $+15
+	JGE     end1915
+	VSQRTPD Y0, Y0
+	VSQRTPD Y1, Y1
+	VSQRTPD Y2, Y2
+	VSQRTPD Y3, Y3
+	JMP     end1920
+
+end1915:
+	CMPQ         DI, $+16
+	JGE          end1921
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
@@ -15930,7 +15997,7 @@ end1884:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end1906
+	JNE          end1926
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
@@ -15941,7 +16008,7 @@ end1884:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end1911
+	JNE          end1931
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
@@ -15952,7 +16019,7 @@ end1884:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end1916
+	JNE          end1936
 	VBROADCASTSD (R8), Y5
 	VCMPPD       $0x11, Y5, Y0, Y5
 	VBROADCASTSD (R9), Y6
@@ -15973,9 +16040,9 @@ end1884:
 	VBROADCASTSD (R9), Y6
 	VBROADCASTSD (R10), Y7
 	VBLENDVPD    Y5, Y6, Y7, Y3
-	JMP          end1937
+	JMP          end1957
 
-end1916:
+end1936:
 	LEAQ         (R10)(BX*8), R10
 	VBROADCASTSD (R8), Y5
 	VCMPPD       $0x11, Y5, Y0, Y5
@@ -15998,10 +16065,10 @@ end1916:
 	VMOVUPS      96(R10), Y7
 	VBLENDVPD    Y5, Y6, Y7, Y3
 
-end1937:
-	JMP end1960
+end1957:
+	JMP end1980
 
-end1911:
+end1931:
 	LEAQ         (R9)(BX*8), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -16013,7 +16080,7 @@ end1911:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end1966
+	JNE          end1986
 	VBROADCASTSD (R8), Y5
 	VCMPPD       $0x11, Y5, Y0, Y5
 	VMOVUPS      (R9), Y6
@@ -16034,9 +16101,9 @@ end1911:
 	VMOVUPS      96(R9), Y6
 	VBROADCASTSD (R10), Y7
 	VBLENDVPD    Y5, Y6, Y7, Y3
-	JMP          end1987
+	JMP          end2007
 
-end1966:
+end1986:
 	LEAQ         (R10)(BX*8), R10
 	VBROADCASTSD (R8), Y5
 	VCMPPD       $0x11, Y5, Y0, Y5
@@ -16059,11 +16126,11 @@ end1966:
 	VMOVUPS      96(R10), Y7
 	VBLENDVPD    Y5, Y6, Y7, Y3
 
-end1987:
-end1960:
-	JMP end2011
+end2007:
+end1980:
+	JMP end2031
 
-end1906:
+end1926:
 	LEAQ         (R8)(BX*8), R8
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -16075,7 +16142,7 @@ end1906:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2017
+	JNE          end2037
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
@@ -16086,7 +16153,7 @@ end1906:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2022
+	JNE          end2042
 	VMOVUPS      (R8), Y5
 	VCMPPD       $0x11, Y5, Y0, Y5
 	VBROADCASTSD (R9), Y6
@@ -16107,9 +16174,9 @@ end1906:
 	VBROADCASTSD (R9), Y6
 	VBROADCASTSD (R10), Y7
 	VBLENDVPD    Y5, Y6, Y7, Y3
-	JMP          end2043
+	JMP          end2063
 
-end2022:
+end2042:
 	LEAQ         (R10)(BX*8), R10
 	VMOVUPS      (R8), Y5
 	VCMPPD       $0x11, Y5, Y0, Y5
@@ -16132,10 +16199,10 @@ end2022:
 	VMOVUPS      96(R10), Y7
 	VBLENDVPD    Y5, Y6, Y7, Y3
 
-end2043:
-	JMP end2066
+end2063:
+	JMP end2086
 
-end2017:
+end2037:
 	LEAQ         (R9)(BX*8), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -16147,7 +16214,7 @@ end2017:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2072
+	JNE          end2092
 	VMOVUPS      (R8), Y5
 	VCMPPD       $0x11, Y5, Y0, Y5
 	VMOVUPS      (R9), Y6
@@ -16168,9 +16235,9 @@ end2017:
 	VMOVUPS      96(R9), Y6
 	VBROADCASTSD (R10), Y7
 	VBLENDVPD    Y5, Y6, Y7, Y3
-	JMP          end2093
+	JMP          end2113
 
-end2072:
+end2092:
 	LEAQ      (R10)(BX*8), R10
 	VMOVUPS   (R8), Y5
 	VCMPPD    $0x11, Y5, Y0, Y5
@@ -16193,12 +16260,12 @@ end2072:
 	VMOVUPS   96(R10), Y7
 	VBLENDVPD Y5, Y6, Y7, Y3
 
-end2093:
-end2066:
-end2011:
-	JMP end2118
+end2113:
+end2086:
+end2031:
+	JMP end2138
 
-end1901:
+end1921:
 	MOVQ    code_base+32(FP), R15
 	MOVQ    (R15)(DX*8), DI
 	LEAQ    1(DX), DX
@@ -16211,14 +16278,15 @@ end1901:
 	VMOVUPS Y2, 64(DI)
 	VMOVUPS Y3, 96(DI)
 
-end2118:
-end1900:
-end1883:
-end1708:
+end2138:
+end1920:
+end1914:
+end1897:
+end1722:
 	CMPQ DX, SI
-	JLT  loop1461
+	JLT  loop1475
 
-end1461:
+end1475:
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y1, 32(AX)
 	VMOVUPS Y2, 64(AX)
@@ -16227,32 +16295,32 @@ end1461:
 	LEAQ    16(BX), BX
 	LEAQ    -16(CX), CX
 	CMPQ    CX, $+16
-	JGE     loop1453
+	JGE     loop1467
 
-end1453:
+end1467:
 	CMPQ CX, $+4
-	JLT  end2140
+	JLT  end2161
 
-loop2140:
+loop2161:
 	VXORPS       X0, X0, X0
 	MOVQ         $+0, DX
 	VBROADCASTSD constants<>+72(SB), Y1
 	MOVQ         code_len+40(FP), SI
 	CMPQ         DX, SI
-	JGE          end2145
+	JGE          end2166
 
-loop2145:
+loop2166:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
 	CMPQ         DI, $+8
-	JGE          end2148
+	JGE          end2169
 	CMPQ         DI, $+4
-	JGE          end2149
+	JGE          end2170
 	CMPQ         DI, $+2
-	JGE          end2150
+	JGE          end2171
 	CMPQ         DI, $+1
-	JGE          end2151
+	JGE          end2172
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -16263,81 +16331,81 @@ loop2145:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2156
+	JNE          end2177
 	VBROADCASTSD (R9), Y0
-	JMP          end2158
+	JMP          end2179
 
-end2156:
+end2177:
 	LEAQ    (R9)(BX*8), R9
 	VMOVUPS (R9), Y0
 
-end2158:
-	JMP end2162
+end2179:
+	JMP end2183
 
-end2151:
+end2172:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
 	LEAQ         (R8)(R8*2), R9
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         (R15)(R9*8), R9
-	LEAQ         (R8)(R8*2), R8
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         8(R15)(R8*8), R8
-	CMPQ         R8, $+1
-	JNE          end2167
-	VBROADCASTSD (R9), Y2
-	VFMADD213PD  Y1, Y2, Y0
-	JMP          end2170
-
-end2167:
-	LEAQ        (R9)(BX*8), R9
-	VMOVUPS     (R9), Y2
-	VFMADD213PD Y1, Y2, Y0
-
-end2170:
-end2162:
-	JMP end2176
-
-end2150:
-	CMPQ         DI, $+3
-	JGE          end2177
-	MOVQ         code_base+32(FP), R15
-	MOVQ         (R15)(DX*8), R8
-	LEAQ         1(DX), DX
-	LEAQ         (R8)(R8*2), R9
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         (R15)(R9*8), R9
-	LEAQ         (R8)(R8*2), R8
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         8(R15)(R8*8), R8
-	CMPQ         R8, $+1
-	JNE          end2182
-	VBROADCASTSD (R9), Y2
-	MOVQ         code_base+32(FP), R15
-	MOVQ         (R15)(DX*8), R8
-	LEAQ         1(DX), DX
-	LEAQ         (R8)(R8*2), R10
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         (R15)(R10*8), R10
 	LEAQ         (R8)(R8*2), R8
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
 	JNE          end2188
-	VBROADCASTSD (R10), Y3
-	VFMADD213PD  Y3, Y2, Y0
+	VBROADCASTSD (R9), Y2
+	VFMADD213PD  Y1, Y2, Y0
 	JMP          end2191
 
 end2188:
+	LEAQ        (R9)(BX*8), R9
+	VMOVUPS     (R9), Y2
+	VFMADD213PD Y1, Y2, Y0
+
+end2191:
+end2183:
+	JMP end2197
+
+end2171:
+	CMPQ         DI, $+3
+	JGE          end2198
+	MOVQ         code_base+32(FP), R15
+	MOVQ         (R15)(DX*8), R8
+	LEAQ         1(DX), DX
+	LEAQ         (R8)(R8*2), R9
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         (R15)(R9*8), R9
+	LEAQ         (R8)(R8*2), R8
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         8(R15)(R8*8), R8
+	CMPQ         R8, $+1
+	JNE          end2203
+	VBROADCASTSD (R9), Y2
+	MOVQ         code_base+32(FP), R15
+	MOVQ         (R15)(DX*8), R8
+	LEAQ         1(DX), DX
+	LEAQ         (R8)(R8*2), R10
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         (R15)(R10*8), R10
+	LEAQ         (R8)(R8*2), R8
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         8(R15)(R8*8), R8
+	CMPQ         R8, $+1
+	JNE          end2209
+	VBROADCASTSD (R10), Y3
+	VFMADD213PD  Y3, Y2, Y0
+	JMP          end2212
+
+end2209:
 	LEAQ        (R10)(BX*8), R10
 	VMOVUPS     (R10), Y3
 	VFMADD213PD Y3, Y2, Y0
 
-end2191:
-	JMP end2196
+end2212:
+	JMP end2217
 
-end2182:
+end2203:
 	LEAQ         (R9)(BX*8), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
@@ -16349,23 +16417,23 @@ end2182:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2202
+	JNE          end2223
 	VBROADCASTSD (R10), Y2
 	VMOVUPS      (R9), Y3
 	VFMADD213PD  Y2, Y3, Y0
-	JMP          end2206
+	JMP          end2227
 
-end2202:
+end2223:
 	LEAQ        (R10)(BX*8), R10
 	VMOVUPS     (R9), Y2
 	VMOVUPS     (R10), Y3
 	VFMADD213PD Y3, Y2, Y0
 
-end2206:
-end2196:
-	JMP end2213
+end2227:
+end2217:
+	JMP end2234
 
-end2177:
+end2198:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -16376,7 +16444,7 @@ end2177:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2218
+	JNE          end2239
 	VBROADCASTSD (R9), Y2
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
@@ -16388,20 +16456,20 @@ end2177:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2224
+	JNE          end2245
 	VBROADCASTSD (R10), Y3
 	VFMADD231PD  Y3, Y2, Y0
-	JMP          end2227
+	JMP          end2248
 
-end2224:
+end2245:
 	LEAQ        (R10)(BX*8), R10
 	VMOVUPS     (R10), Y3
 	VFMADD231PD Y3, Y2, Y0
 
-end2227:
-	JMP end2232
+end2248:
+	JMP end2253
 
-end2218:
+end2239:
 	LEAQ         (R9)(BX*8), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
@@ -16413,29 +16481,29 @@ end2218:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2238
+	JNE          end2259
 	VBROADCASTSD (R10), Y2
 	VMOVUPS      (R9), Y3
 	VFMADD231PD  Y2, Y3, Y0
-	JMP          end2242
+	JMP          end2263
 
-end2238:
+end2259:
 	LEAQ        (R10)(BX*8), R10
 	VMOVUPS     (R9), Y2
 	VMOVUPS     (R10), Y3
 	VFMADD231PD Y3, Y2, Y0
 
-end2242:
-end2232:
-end2213:
-end2176:
-	JMP end2251
+end2263:
+end2253:
+end2234:
+end2197:
+	JMP end2272
 
-end2149:
+end2170:
 	CMPQ         DI, $+6
-	JGE          end2252
+	JGE          end2273
 	CMPQ         DI, $+5
-	JGE          end2253
+	JGE          end2274
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -16446,20 +16514,20 @@ end2149:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2258
+	JNE          end2279
 	VBROADCASTSD (R9), Y2
 	VADDPD       Y2, Y0, Y0
-	JMP          end2261
+	JMP          end2282
 
-end2258:
+end2279:
 	LEAQ    (R9)(BX*8), R9
 	VMOVUPS (R9), Y2
 	VADDPD  Y2, Y0, Y0
 
-end2261:
-	JMP end2266
+end2282:
+	JMP end2287
 
-end2253:
+end2274:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -16470,60 +16538,22 @@ end2253:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2271
+	JNE          end2292
 	VBROADCASTSD (R9), Y2
 	VSUBPD       Y2, Y0, Y0
-	JMP          end2274
+	JMP          end2295
 
-end2271:
+end2292:
 	LEAQ    (R9)(BX*8), R9
 	VMOVUPS (R9), Y2
 	VSUBPD  Y2, Y0, Y0
 
-end2274:
-end2266:
-	JMP end2280
+end2295:
+end2287:
+	JMP end2301
 
-end2252:
+end2273:
 	CMPQ         DI, $+7
-	JGE          end2281
-	MOVQ         code_base+32(FP), R15
-	MOVQ         (R15)(DX*8), R8
-	LEAQ         1(DX), DX
-	LEAQ         (R8)(R8*2), R9
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         (R15)(R9*8), R9
-	LEAQ         (R8)(R8*2), R8
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         8(R15)(R8*8), R8
-	CMPQ         R8, $+1
-	JNE          end2286
-	VBROADCASTSD (R9), Y2
-	VSUBPD       Y0, Y2, Y0
-	JMP          end2289
-
-end2286:
-	LEAQ    (R9)(BX*8), R9
-	VMOVUPS (R9), Y2
-	VSUBPD  Y0, Y2, Y0
-
-end2289:
-	JMP end2294
-
-end2281:
-	VFMADD213PD Y1, Y0, Y0
-
-end2294:
-end2280:
-end2251:
-	JMP end2299
-
-end2148:
-	CMPQ         DI, $+12
-	JGE          end2300
-	CMPQ         DI, $+10
-	JGE          end2301
-	CMPQ         DI, $+9
 	JGE          end2302
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
@@ -16537,18 +16567,32 @@ end2148:
 	CMPQ         R8, $+1
 	JNE          end2307
 	VBROADCASTSD (R9), Y2
-	VDIVPD       Y2, Y0, Y0
+	VSUBPD       Y0, Y2, Y0
 	JMP          end2310
 
 end2307:
 	LEAQ    (R9)(BX*8), R9
 	VMOVUPS (R9), Y2
-	VDIVPD  Y2, Y0, Y0
+	VSUBPD  Y0, Y2, Y0
 
 end2310:
 	JMP end2315
 
 end2302:
+	VFMADD213PD Y1, Y0, Y0
+
+end2315:
+end2301:
+end2272:
+	JMP end2320
+
+end2169:
+	CMPQ         DI, $+12
+	JGE          end2321
+	CMPQ         DI, $+10
+	JGE          end2322
+	CMPQ         DI, $+9
+	JGE          end2323
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -16559,23 +16603,47 @@ end2302:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2320
+	JNE          end2328
+	VBROADCASTSD (R9), Y2
+	VDIVPD       Y2, Y0, Y0
+	JMP          end2331
+
+end2328:
+	LEAQ    (R9)(BX*8), R9
+	VMOVUPS (R9), Y2
+	VDIVPD  Y2, Y0, Y0
+
+end2331:
+	JMP end2336
+
+end2323:
+	MOVQ         code_base+32(FP), R15
+	MOVQ         (R15)(DX*8), R8
+	LEAQ         1(DX), DX
+	LEAQ         (R8)(R8*2), R9
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         (R15)(R9*8), R9
+	LEAQ         (R8)(R8*2), R8
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         8(R15)(R8*8), R8
+	CMPQ         R8, $+1
+	JNE          end2341
 	VBROADCASTSD (R9), Y2
 	VDIVPD       Y0, Y2, Y0
-	JMP          end2323
+	JMP          end2344
 
-end2320:
+end2341:
 	LEAQ    (R9)(BX*8), R9
 	VMOVUPS (R9), Y2
 	VDIVPD  Y0, Y2, Y0
 
-end2323:
-end2315:
-	JMP end2329
+end2344:
+end2336:
+	JMP end2350
 
-end2301:
+end2322:
 	CMPQ         DI, $+11
-	JGE          end2330
+	JGE          end2351
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -16586,24 +16654,24 @@ end2301:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2335
+	JNE          end2356
 	VBROADCASTSD (R9), Y2
 	VMINPD       Y0, Y2, Y3
 	VMINPD       Y2, Y0, Y2
 	VORPD        Y2, Y3, Y0
-	JMP          end2340
+	JMP          end2361
 
-end2335:
+end2356:
 	LEAQ    (R9)(BX*8), R9
 	VMOVUPS (R9), Y2
 	VMINPD  Y0, Y2, Y3
 	VMINPD  Y2, Y0, Y2
 	VORPD   Y2, Y3, Y0
 
-end2340:
-	JMP end2347
+end2361:
+	JMP end2368
 
-end2330:
+end2351:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -16614,7 +16682,7 @@ end2330:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2352
+	JNE          end2373
 	VBROADCASTSD (R9), Y2
 	VBROADCASTSD constants<>+72(SB), Y3
 	VXORPD       Y3, Y0, Y3
@@ -16625,9 +16693,9 @@ end2330:
 	VORPD        Y2, Y4, Y4
 	VBROADCASTSD constants<>+72(SB), Y2
 	VXORPD       Y2, Y4, Y0
-	JMP          end2363
+	JMP          end2384
 
-end2352:
+end2373:
 	LEAQ         (R9)(BX*8), R9
 	VMOVUPS      (R9), Y2
 	VBROADCASTSD constants<>+72(SB), Y3
@@ -16640,29 +16708,35 @@ end2352:
 	VBROADCASTSD constants<>+72(SB), Y2
 	VXORPD       Y2, Y4, Y0
 
-end2363:
-end2347:
-end2329:
-	JMP end2378
+end2384:
+end2368:
+end2350:
+	JMP end2399
 
-end2300:
+end2321:
 	CMPQ         DI, $+14
-	JGE          end2379
+	JGE          end2400
 	CMPQ         DI, $+13
-	JGE          end2380
+	JGE          end2401
 	VBROADCASTSD constants<>+88(SB), Y2
 	VANDPD       Y2, Y0, Y0
-	JMP          end2383
+	JMP          end2404
 
-end2380:
+end2401:
 	VROUNDPD $0x08, Y0, Y0
 
-end2383:
-	JMP end2386
+end2404:
+	JMP end2407
 
-end2379:
-	CMPQ         DI, $+15
-	JGE          end2387
+end2400:
+	CMPQ    DI, $+15
+	JGE     end2408
+	VSQRTPD Y0, Y0
+	JMP     end2410
+
+end2408:
+	CMPQ         DI, $+16
+	JGE          end2411
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
@@ -16673,7 +16747,7 @@ end2379:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2392
+	JNE          end2416
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
@@ -16684,7 +16758,7 @@ end2379:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2397
+	JNE          end2421
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
@@ -16695,15 +16769,15 @@ end2379:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2402
+	JNE          end2426
 	VBROADCASTSD (R8), Y2
 	VCMPPD       $0x11, Y2, Y0, Y2
 	VBROADCASTSD (R9), Y3
 	VBROADCASTSD (R10), Y4
 	VBLENDVPD    Y2, Y3, Y4, Y0
-	JMP          end2408
+	JMP          end2432
 
-end2402:
+end2426:
 	LEAQ         (R10)(BX*8), R10
 	VBROADCASTSD (R8), Y2
 	VCMPPD       $0x11, Y2, Y0, Y2
@@ -16711,10 +16785,10 @@ end2402:
 	VMOVUPS      (R10), Y4
 	VBLENDVPD    Y2, Y3, Y4, Y0
 
-end2408:
-	JMP end2416
+end2432:
+	JMP end2440
 
-end2397:
+end2421:
 	LEAQ         (R9)(BX*8), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -16726,15 +16800,15 @@ end2397:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2422
+	JNE          end2446
 	VBROADCASTSD (R8), Y2
 	VCMPPD       $0x11, Y2, Y0, Y2
 	VMOVUPS      (R9), Y3
 	VBROADCASTSD (R10), Y4
 	VBLENDVPD    Y2, Y3, Y4, Y0
-	JMP          end2428
+	JMP          end2452
 
-end2422:
+end2446:
 	LEAQ         (R10)(BX*8), R10
 	VBROADCASTSD (R8), Y2
 	VCMPPD       $0x11, Y2, Y0, Y2
@@ -16742,11 +16816,11 @@ end2422:
 	VMOVUPS      (R10), Y4
 	VBLENDVPD    Y2, Y3, Y4, Y0
 
-end2428:
-end2416:
-	JMP end2437
+end2452:
+end2440:
+	JMP end2461
 
-end2392:
+end2416:
 	LEAQ         (R8)(BX*8), R8
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -16758,7 +16832,7 @@ end2392:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2443
+	JNE          end2467
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
@@ -16769,15 +16843,15 @@ end2392:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2448
+	JNE          end2472
 	VMOVUPS      (R8), Y2
 	VCMPPD       $0x11, Y2, Y0, Y2
 	VBROADCASTSD (R9), Y3
 	VBROADCASTSD (R10), Y4
 	VBLENDVPD    Y2, Y3, Y4, Y0
-	JMP          end2454
+	JMP          end2478
 
-end2448:
+end2472:
 	LEAQ         (R10)(BX*8), R10
 	VMOVUPS      (R8), Y2
 	VCMPPD       $0x11, Y2, Y0, Y2
@@ -16785,10 +16859,10 @@ end2448:
 	VMOVUPS      (R10), Y4
 	VBLENDVPD    Y2, Y3, Y4, Y0
 
-end2454:
-	JMP end2462
+end2478:
+	JMP end2486
 
-end2443:
+end2467:
 	LEAQ         (R9)(BX*8), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -16800,15 +16874,15 @@ end2443:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2468
+	JNE          end2492
 	VMOVUPS      (R8), Y2
 	VCMPPD       $0x11, Y2, Y0, Y2
 	VMOVUPS      (R9), Y3
 	VBROADCASTSD (R10), Y4
 	VBLENDVPD    Y2, Y3, Y4, Y0
-	JMP          end2474
+	JMP          end2498
 
-end2468:
+end2492:
 	LEAQ      (R10)(BX*8), R10
 	VMOVUPS   (R8), Y2
 	VCMPPD    $0x11, Y2, Y0, Y2
@@ -16816,12 +16890,12 @@ end2468:
 	VMOVUPS   (R10), Y4
 	VBLENDVPD Y2, Y3, Y4, Y0
 
-end2474:
-end2462:
-end2437:
-	JMP end2484
+end2498:
+end2486:
+end2461:
+	JMP end2508
 
-end2387:
+end2411:
 	MOVQ    code_base+32(FP), R15
 	MOVQ    (R15)(DX*8), DI
 	LEAQ    1(DX), DX
@@ -16831,24 +16905,25 @@ end2387:
 	LEAQ    (DI)(BX*8), DI
 	VMOVUPS Y0, (DI)
 
-end2484:
-end2386:
-end2378:
-end2299:
+end2508:
+end2410:
+end2407:
+end2399:
+end2320:
 	CMPQ DX, SI
-	JLT  loop2145
+	JLT  loop2166
 
-end2145:
+end2166:
 	VMOVUPS Y0, (AX)
 	LEAQ    32(AX), AX
 	LEAQ    4(BX), BX
 	LEAQ    -4(CX), CX
 	CMPQ    CX, $+4
-	JGE     loop2140
+	JGE     loop2161
 
-end2140:
+end2161:
 	CMPQ         CX, $+0
-	JLE          end2500
+	JLE          end2525
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         CX
 	VMOVUPS      (R15)(CX*8), Y0
@@ -16858,20 +16933,20 @@ end2140:
 	VBROADCASTSD constants<>+72(SB), Y2
 	MOVQ         code_len+40(FP), DX
 	CMPQ         CX, DX
-	JGE          end2506
+	JGE          end2531
 
-loop2506:
+loop2531:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), SI
 	LEAQ         1(CX), CX
 	CMPQ         SI, $+8
-	JGE          end2509
+	JGE          end2534
 	CMPQ         SI, $+4
-	JGE          end2510
+	JGE          end2535
 	CMPQ         SI, $+2
-	JGE          end2511
+	JGE          end2536
 	CMPQ         SI, $+1
-	JGE          end2512
+	JGE          end2537
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -16882,18 +16957,18 @@ loop2506:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2517
+	JNE          end2542
 	VBROADCASTSD (R8), Y1
-	JMP          end2519
+	JMP          end2544
 
-end2517:
+end2542:
 	LEAQ       (R8)(BX*8), R8
 	VMASKMOVPD (R8), Y0, Y1
 
-end2519:
-	JMP end2523
+end2544:
+	JMP end2548
 
-end2512:
+end2537:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -16904,23 +16979,23 @@ end2512:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2528
+	JNE          end2553
 	VBROADCASTSD (R8), Y3
 	VFMADD213PD  Y2, Y3, Y1
-	JMP          end2531
+	JMP          end2556
 
-end2528:
+end2553:
 	LEAQ        (R8)(BX*8), R8
 	VMASKMOVPD  (R8), Y0, Y3
 	VFMADD213PD Y2, Y3, Y1
 
-end2531:
-end2523:
-	JMP end2537
+end2556:
+end2548:
+	JMP end2562
 
-end2511:
+end2536:
 	CMPQ         SI, $+3
-	JGE          end2538
+	JGE          end2563
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -16931,7 +17006,7 @@ end2511:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2543
+	JNE          end2568
 	VBROADCASTSD (R8), Y3
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
@@ -16943,20 +17018,20 @@ end2511:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2549
+	JNE          end2574
 	VBROADCASTSD (R9), Y4
 	VFMADD213PD  Y4, Y3, Y1
-	JMP          end2552
+	JMP          end2577
 
-end2549:
+end2574:
 	LEAQ        (R9)(BX*8), R9
 	VMASKMOVPD  (R9), Y0, Y4
 	VFMADD213PD Y4, Y3, Y1
 
-end2552:
-	JMP end2557
+end2577:
+	JMP end2582
 
-end2543:
+end2568:
 	LEAQ         (R8)(BX*8), R8
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
@@ -16968,23 +17043,23 @@ end2543:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2563
+	JNE          end2588
 	VBROADCASTSD (R9), Y3
 	VMASKMOVPD   (R8), Y0, Y4
 	VFMADD213PD  Y3, Y4, Y1
-	JMP          end2567
+	JMP          end2592
 
-end2563:
+end2588:
 	LEAQ        (R9)(BX*8), R9
 	VMASKMOVPD  (R8), Y0, Y3
 	VMASKMOVPD  (R9), Y0, Y4
 	VFMADD213PD Y4, Y3, Y1
 
-end2567:
-end2557:
-	JMP end2574
+end2592:
+end2582:
+	JMP end2599
 
-end2538:
+end2563:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -16995,7 +17070,7 @@ end2538:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2579
+	JNE          end2604
 	VBROADCASTSD (R8), Y3
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
@@ -17007,20 +17082,20 @@ end2538:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2585
+	JNE          end2610
 	VBROADCASTSD (R9), Y4
 	VFMADD231PD  Y4, Y3, Y1
-	JMP          end2588
+	JMP          end2613
 
-end2585:
+end2610:
 	LEAQ        (R9)(BX*8), R9
 	VMASKMOVPD  (R9), Y0, Y4
 	VFMADD231PD Y4, Y3, Y1
 
-end2588:
-	JMP end2593
+end2613:
+	JMP end2618
 
-end2579:
+end2604:
 	LEAQ         (R8)(BX*8), R8
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
@@ -17032,29 +17107,29 @@ end2579:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2599
+	JNE          end2624
 	VBROADCASTSD (R9), Y3
 	VMASKMOVPD   (R8), Y0, Y4
 	VFMADD231PD  Y3, Y4, Y1
-	JMP          end2603
+	JMP          end2628
 
-end2599:
+end2624:
 	LEAQ        (R9)(BX*8), R9
 	VMASKMOVPD  (R8), Y0, Y3
 	VMASKMOVPD  (R9), Y0, Y4
 	VFMADD231PD Y4, Y3, Y1
 
-end2603:
-end2593:
-end2574:
-end2537:
-	JMP end2612
+end2628:
+end2618:
+end2599:
+end2562:
+	JMP end2637
 
-end2510:
+end2535:
 	CMPQ         SI, $+6
-	JGE          end2613
+	JGE          end2638
 	CMPQ         SI, $+5
-	JGE          end2614
+	JGE          end2639
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -17065,20 +17140,20 @@ end2510:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2619
+	JNE          end2644
 	VBROADCASTSD (R8), Y3
 	VADDPD       Y3, Y1, Y1
-	JMP          end2622
+	JMP          end2647
 
-end2619:
+end2644:
 	LEAQ       (R8)(BX*8), R8
 	VMASKMOVPD (R8), Y0, Y3
 	VADDPD     Y3, Y1, Y1
 
-end2622:
-	JMP end2627
+end2647:
+	JMP end2652
 
-end2614:
+end2639:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -17089,23 +17164,23 @@ end2614:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2632
+	JNE          end2657
 	VBROADCASTSD (R8), Y3
 	VSUBPD       Y3, Y1, Y1
-	JMP          end2635
+	JMP          end2660
 
-end2632:
+end2657:
 	LEAQ       (R8)(BX*8), R8
 	VMASKMOVPD (R8), Y0, Y3
 	VSUBPD     Y3, Y1, Y1
 
-end2635:
-end2627:
-	JMP end2641
+end2660:
+end2652:
+	JMP end2666
 
-end2613:
+end2638:
 	CMPQ         SI, $+7
-	JGE          end2642
+	JGE          end2667
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -17116,34 +17191,34 @@ end2613:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2647
+	JNE          end2672
 	VBROADCASTSD (R8), Y3
 	VSUBPD       Y1, Y3, Y1
-	JMP          end2650
+	JMP          end2675
 
-end2647:
+end2672:
 	LEAQ       (R8)(BX*8), R8
 	VMASKMOVPD (R8), Y0, Y3
 	VSUBPD     Y1, Y3, Y1
 
-end2650:
-	JMP end2655
+end2675:
+	JMP end2680
 
-end2642:
+end2667:
 	VFMADD213PD Y2, Y1, Y1
 
-end2655:
-end2641:
-end2612:
-	JMP end2660
+end2680:
+end2666:
+end2637:
+	JMP end2685
 
-end2509:
+end2534:
 	CMPQ         SI, $+12
-	JGE          end2661
+	JGE          end2686
 	CMPQ         SI, $+10
-	JGE          end2662
+	JGE          end2687
 	CMPQ         SI, $+9
-	JGE          end2663
+	JGE          end2688
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -17154,20 +17229,20 @@ end2509:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2668
+	JNE          end2693
 	VBROADCASTSD (R8), Y3
 	VDIVPD       Y3, Y1, Y1
-	JMP          end2671
+	JMP          end2696
 
-end2668:
+end2693:
 	LEAQ       (R8)(BX*8), R8
 	VMASKMOVPD (R8), Y0, Y3
 	VDIVPD     Y3, Y1, Y1
 
-end2671:
-	JMP end2676
+end2696:
+	JMP end2701
 
-end2663:
+end2688:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -17178,23 +17253,23 @@ end2663:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2681
+	JNE          end2706
 	VBROADCASTSD (R8), Y3
 	VDIVPD       Y1, Y3, Y1
-	JMP          end2684
+	JMP          end2709
 
-end2681:
+end2706:
 	LEAQ       (R8)(BX*8), R8
 	VMASKMOVPD (R8), Y0, Y3
 	VDIVPD     Y1, Y3, Y1
 
-end2684:
-end2676:
-	JMP end2690
+end2709:
+end2701:
+	JMP end2715
 
-end2662:
+end2687:
 	CMPQ         SI, $+11
-	JGE          end2691
+	JGE          end2716
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -17205,24 +17280,24 @@ end2662:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2696
+	JNE          end2721
 	VBROADCASTSD (R8), Y3
 	VMINPD       Y1, Y3, Y4
 	VMINPD       Y3, Y1, Y3
 	VORPD        Y3, Y4, Y1
-	JMP          end2701
+	JMP          end2726
 
-end2696:
+end2721:
 	LEAQ       (R8)(BX*8), R8
 	VMASKMOVPD (R8), Y0, Y3
 	VMINPD     Y1, Y3, Y4
 	VMINPD     Y3, Y1, Y3
 	VORPD      Y3, Y4, Y1
 
-end2701:
-	JMP end2708
+end2726:
+	JMP end2733
 
-end2691:
+end2716:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -17233,7 +17308,7 @@ end2691:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2713
+	JNE          end2738
 	VBROADCASTSD (R8), Y3
 	VBROADCASTSD constants<>+72(SB), Y4
 	VXORPD       Y4, Y1, Y4
@@ -17244,9 +17319,9 @@ end2691:
 	VORPD        Y3, Y5, Y5
 	VBROADCASTSD constants<>+72(SB), Y3
 	VXORPD       Y3, Y5, Y1
-	JMP          end2724
+	JMP          end2749
 
-end2713:
+end2738:
 	LEAQ         (R8)(BX*8), R8
 	VMASKMOVPD   (R8), Y0, Y3
 	VBROADCASTSD constants<>+72(SB), Y4
@@ -17259,29 +17334,35 @@ end2713:
 	VBROADCASTSD constants<>+72(SB), Y3
 	VXORPD       Y3, Y5, Y1
 
-end2724:
-end2708:
-end2690:
-	JMP end2739
+end2749:
+end2733:
+end2715:
+	JMP end2764
 
-end2661:
+end2686:
 	CMPQ         SI, $+14
-	JGE          end2740
+	JGE          end2765
 	CMPQ         SI, $+13
-	JGE          end2741
+	JGE          end2766
 	VBROADCASTSD constants<>+88(SB), Y3
 	VANDPD       Y3, Y1, Y1
-	JMP          end2744
+	JMP          end2769
 
-end2741:
+end2766:
 	VROUNDPD $0x08, Y1, Y1
 
-end2744:
-	JMP end2747
+end2769:
+	JMP end2772
 
-end2740:
-	CMPQ         SI, $+15
-	JGE          end2748
+end2765:
+	CMPQ    SI, $+15
+	JGE     end2773
+	VSQRTPD Y1, Y1
+	JMP     end2775
+
+end2773:
+	CMPQ         SI, $+16
+	JGE          end2776
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), SI
 	LEAQ         1(CX), CX
@@ -17292,7 +17373,7 @@ end2740:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(SI*8), SI
 	CMPQ         SI, $+1
-	JNE          end2753
+	JNE          end2781
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), SI
 	LEAQ         1(CX), CX
@@ -17303,7 +17384,7 @@ end2740:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(SI*8), SI
 	CMPQ         SI, $+1
-	JNE          end2758
+	JNE          end2786
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), SI
 	LEAQ         1(CX), CX
@@ -17314,15 +17395,15 @@ end2740:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(SI*8), SI
 	CMPQ         SI, $+1
-	JNE          end2763
+	JNE          end2791
 	VBROADCASTSD (DI), Y3
 	VCMPPD       $0x11, Y3, Y1, Y3
 	VBROADCASTSD (R8), Y4
 	VBROADCASTSD (R9), Y5
 	VBLENDVPD    Y3, Y4, Y5, Y1
-	JMP          end2769
+	JMP          end2797
 
-end2763:
+end2791:
 	LEAQ         (R9)(BX*8), R9
 	VBROADCASTSD (DI), Y3
 	VCMPPD       $0x11, Y3, Y1, Y3
@@ -17330,10 +17411,10 @@ end2763:
 	VMASKMOVPD   (R9), Y0, Y5
 	VBLENDVPD    Y3, Y4, Y5, Y1
 
-end2769:
-	JMP end2777
+end2797:
+	JMP end2805
 
-end2758:
+end2786:
 	LEAQ         (R8)(BX*8), R8
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), SI
@@ -17345,15 +17426,15 @@ end2758:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(SI*8), SI
 	CMPQ         SI, $+1
-	JNE          end2783
+	JNE          end2811
 	VBROADCASTSD (DI), Y3
 	VCMPPD       $0x11, Y3, Y1, Y3
 	VMASKMOVPD   (R8), Y0, Y4
 	VBROADCASTSD (R9), Y5
 	VBLENDVPD    Y3, Y4, Y5, Y1
-	JMP          end2789
+	JMP          end2817
 
-end2783:
+end2811:
 	LEAQ         (R9)(BX*8), R9
 	VBROADCASTSD (DI), Y3
 	VCMPPD       $0x11, Y3, Y1, Y3
@@ -17361,11 +17442,11 @@ end2783:
 	VMASKMOVPD   (R9), Y0, Y5
 	VBLENDVPD    Y3, Y4, Y5, Y1
 
-end2789:
-end2777:
-	JMP end2798
+end2817:
+end2805:
+	JMP end2826
 
-end2753:
+end2781:
 	LEAQ         (DI)(BX*8), DI
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), SI
@@ -17377,7 +17458,7 @@ end2753:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(SI*8), SI
 	CMPQ         SI, $+1
-	JNE          end2804
+	JNE          end2832
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), SI
 	LEAQ         1(CX), CX
@@ -17388,15 +17469,15 @@ end2753:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(SI*8), SI
 	CMPQ         SI, $+1
-	JNE          end2809
+	JNE          end2837
 	VMASKMOVPD   (DI), Y0, Y3
 	VCMPPD       $0x11, Y3, Y1, Y3
 	VBROADCASTSD (R8), Y4
 	VBROADCASTSD (R9), Y5
 	VBLENDVPD    Y3, Y4, Y5, Y1
-	JMP          end2815
+	JMP          end2843
 
-end2809:
+end2837:
 	LEAQ         (R9)(BX*8), R9
 	VMASKMOVPD   (DI), Y0, Y3
 	VCMPPD       $0x11, Y3, Y1, Y3
@@ -17404,10 +17485,10 @@ end2809:
 	VMASKMOVPD   (R9), Y0, Y5
 	VBLENDVPD    Y3, Y4, Y5, Y1
 
-end2815:
-	JMP end2823
+end2843:
+	JMP end2851
 
-end2804:
+end2832:
 	LEAQ         (R8)(BX*8), R8
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), SI
@@ -17419,15 +17500,15 @@ end2804:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(SI*8), SI
 	CMPQ         SI, $+1
-	JNE          end2829
+	JNE          end2857
 	VMASKMOVPD   (DI), Y0, Y3
 	VCMPPD       $0x11, Y3, Y1, Y3
 	VMASKMOVPD   (R8), Y0, Y4
 	VBROADCASTSD (R9), Y5
 	VBLENDVPD    Y3, Y4, Y5, Y1
-	JMP          end2835
+	JMP          end2863
 
-end2829:
+end2857:
 	LEAQ       (R9)(BX*8), R9
 	VMASKMOVPD (DI), Y0, Y3
 	VCMPPD     $0x11, Y3, Y1, Y3
@@ -17435,12 +17516,12 @@ end2829:
 	VMASKMOVPD (R9), Y0, Y5
 	VBLENDVPD  Y3, Y4, Y5, Y1
 
-end2835:
-end2823:
-end2798:
-	JMP end2845
+end2863:
+end2851:
+end2826:
+	JMP end2873
 
-end2748:
+end2776:
 	MOVQ       code_base+32(FP), R15
 	MOVQ       (R15)(CX*8), SI
 	LEAQ       1(CX), CX
@@ -17450,17 +17531,18 @@ end2748:
 	LEAQ       (SI)(BX*8), SI
 	VMASKMOVPD Y1, Y0, (SI)
 
-end2845:
-end2747:
-end2739:
-end2660:
+end2873:
+end2775:
+end2772:
+end2764:
+end2685:
 	CMPQ CX, DX
-	JLT  loop2506
+	JLT  loop2531
 
-end2506:
+end2531:
 	VMASKMOVPD Y1, Y0, (AX)
 
-end2500:
+end2525:
 	VZEROUPPER
 	RET
 
@@ -23128,6 +23210,146 @@ end463:
 	VMASKMOVPD Y1, Y0, (DX)
 
 end438:
+	VZEROUPPER
+	RET
+
+// func avx2Repeat32(dst []float32, a []float32, width int)
+// Requires: AVX
+TEXT ·avx2Repeat32(SB), $0-56
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), BX
+	MOVQ dst_len+8(FP), CX
+	MOVQ width+48(FP), DX
+	LEAQ 7(DX), SI
+	MOVQ a_len+32(FP), DI
+	CMPQ DI, $+1
+	JLT  end6
+
+loop6:
+	VBROADCASTSS (BX), Y0
+	MOVQ         AX, R8
+	MOVQ         DX, R9
+	CMPQ         CX, SI
+	JLT          end10
+	MOVQ         SI, R10
+	ANDQ         $-8, R10
+	MOVQ         R10, R9
+
+end10:
+	CMPQ R9, $+32
+	JLT  end14
+
+loop14:
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y0, 32(R8)
+	VMOVUPS Y0, 64(R8)
+	VMOVUPS Y0, 96(R8)
+	LEAQ    128(R8), R8
+	LEAQ    -32(R9), R9
+	CMPQ    R9, $+32
+	JGE     loop14
+
+end14:
+	CMPQ R9, $+8
+	JLT  end22
+
+loop22:
+	VMOVUPS Y0, (R8)
+	LEAQ    32(R8), R8
+	LEAQ    -8(R9), R9
+	CMPQ    R9, $+8
+	JGE     loop22
+
+end22:
+	CMPQ       R9, $+0
+	JLE        end27
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*4), Y1
+	NEGQ       R9
+	VMASKMOVPS Y0, Y1, (R8)
+
+end27:
+	LEAQ 4(BX), BX
+	LEAQ (AX)(DX*4), AX
+	MOVQ CX, R8
+	SUBQ DX, R8
+	MOVQ R8, CX
+	LEAQ -1(DI), DI
+	CMPQ DI, $+1
+	JGE  loop6
+
+end6:
+	VZEROUPPER
+	RET
+
+// func avx2Repeat64(dst []float64, a []float64, width int)
+// Requires: AVX
+TEXT ·avx2Repeat64(SB), $0-56
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), BX
+	MOVQ dst_len+8(FP), CX
+	MOVQ width+48(FP), DX
+	LEAQ 3(DX), SI
+	MOVQ a_len+32(FP), DI
+	CMPQ DI, $+1
+	JLT  end6
+
+loop6:
+	VBROADCASTSD (BX), Y0
+	MOVQ         AX, R8
+	MOVQ         DX, R9
+	CMPQ         CX, SI
+	JLT          end10
+	MOVQ         SI, R10
+	ANDQ         $-4, R10
+	MOVQ         R10, R9
+
+end10:
+	CMPQ R9, $+16
+	JLT  end14
+
+loop14:
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y0, 32(R8)
+	VMOVUPS Y0, 64(R8)
+	VMOVUPS Y0, 96(R8)
+	LEAQ    128(R8), R8
+	LEAQ    -16(R9), R9
+	CMPQ    R9, $+16
+	JGE     loop14
+
+end14:
+	CMPQ R9, $+4
+	JLT  end22
+
+loop22:
+	VMOVUPS Y0, (R8)
+	LEAQ    32(R8), R8
+	LEAQ    -4(R9), R9
+	CMPQ    R9, $+4
+	JGE     loop22
+
+end22:
+	CMPQ       R9, $+0
+	JLE        end27
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*8), Y1
+	NEGQ       R9
+	VMASKMOVPD Y0, Y1, (R8)
+
+end27:
+	LEAQ 8(BX), BX
+	LEAQ (AX)(DX*8), AX
+	MOVQ CX, R8
+	SUBQ DX, R8
+	MOVQ R8, CX
+	LEAQ -1(DI), DI
+	CMPQ DI, $+1
+	JGE  loop6
+
+end6:
 	VZEROUPPER
 	RET
 

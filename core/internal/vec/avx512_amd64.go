@@ -40,6 +40,7 @@ var avx512 = instructionSet{
 		RowSums:    avx512RowSums32,
 		RowSqDist:  avx512RowSqDist32,
 		ColSums:    avx512ColSums32,
+		Repeat:     avx512Repeat32,
 		Transpose:  avx512Transpose32,
 		PairSqDist: avx512PairSqDist32,
 		PairDot:    avx512PairDot32,
@@ -86,6 +87,7 @@ var avx512 = instructionSet{
 		RowSums:    avx512RowSums64,
 		RowSqDist:  avx512RowSqDist64,
 		ColSums:    avx512ColSums64,
+		Repeat:     avx512Repeat64,
 		Transpose:  avx512Transpose64,
 		PairSqDist: avx512PairSqDist64,
 		PairDot:    avx512PairDot64,
@@ -307,6 +309,12 @@ func avx512ColSums32(sums []float32, a []float32)
 
 //go:noescape
 func avx512ColSums64(sums []float64, a []float64)
+
+//go:noescape
+func avx512Repeat32(dst []float32, a []float32, width int)
+
+//go:noescape
+func avx512Repeat64(dst []float64, a []float64, width int)
 
 //go:noescape
 func avx512Transpose32(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)

@@ -13206,8 +13206,29 @@ end1236:
 	JMP end1254
 
 end1202:
-	CMPQ         DI, $+15
-	JGE          end1255
+	CMPQ    DI, $+15
+	JGE     end1255
+	VSQRTPS Z0, Z0
+	VSQRTPS Z1, Z1
+	VSQRTPS Z2, Z2
+	VSQRTPS Z3, Z3
+	VSQRTPS Z4, Z4
+	VSQRTPS Z5, Z5
+	VSQRTPS Z6, Z6
+	VSQRTPS Z7, Z7
+	VSQRTPS Z8, Z8
+	VSQRTPS Z9, Z9
+	VSQRTPS Z10, Z10
+	VSQRTPS Z11, Z11
+	VSQRTPS Z12, Z12
+	VSQRTPS Z13, Z13
+	VSQRTPS Z14, Z14
+	VSQRTPS Z15, Z15
+	JMP     end1272
+
+end1255:
+	CMPQ         DI, $+16
+	JGE          end1273
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
@@ -13218,7 +13239,7 @@ end1202:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end1260
+	JNE          end1278
 	VBROADCASTSS (R8), Z17
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -13230,7 +13251,7 @@ end1202:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end1266
+	JNE          end1284
 	VBROADCASTSS (R9), Z18
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -13242,7 +13263,7 @@ end1202:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end1272
+	JNE          end1290
 	VBROADCASTSS (R10), Z19
 	VCMPPS       $0x11, Z17, Z0, K1
 	VBLENDMPS    Z18, Z19, K1, Z0
@@ -13276,9 +13297,9 @@ end1202:
 	VBLENDMPS    Z18, Z19, K1, Z14
 	VCMPPS       $0x11, Z17, Z15, K1
 	VBLENDMPS    Z18, Z19, K1, Z15
-	JMP          end1306
+	JMP          end1324
 
-end1272:
+end1290:
 	LEAQ      (R10)(BX*4), R10
 	VCMPPS    $0x11, Z17, Z0, K1
 	VMOVUPS   (R10), Z19
@@ -13329,10 +13350,10 @@ end1272:
 	VMOVUPS   960(R10), Z19
 	VBLENDMPS Z18, Z19, K1, Z15
 
-end1306:
-	JMP end1357
+end1324:
+	JMP end1375
 
-end1266:
+end1284:
 	LEAQ         (R9)(BX*4), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -13344,7 +13365,7 @@ end1266:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end1363
+	JNE          end1381
 	VBROADCASTSS (R10), Z18
 	VCMPPS       $0x11, Z17, Z0, K1
 	VMOVUPS      (R9), Z19
@@ -13394,9 +13415,9 @@ end1266:
 	VCMPPS       $0x11, Z17, Z15, K1
 	VMOVUPS      960(R9), Z19
 	VBLENDMPS    Z19, Z18, K1, Z15
-	JMP          end1413
+	JMP          end1431
 
-end1363:
+end1381:
 	LEAQ      (R10)(BX*4), R10
 	VCMPPS    $0x11, Z17, Z0, K1
 	VMOVUPS   (R9), Z18
@@ -13463,11 +13484,11 @@ end1363:
 	VMOVUPS   960(R10), Z18
 	VBLENDMPS Z17, Z18, K1, Z15
 
-end1413:
-end1357:
-	JMP end1481
+end1431:
+end1375:
+	JMP end1499
 
-end1260:
+end1278:
 	LEAQ         (R8)(BX*4), R8
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -13479,7 +13500,7 @@ end1260:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end1487
+	JNE          end1505
 	VBROADCASTSS (R9), Z17
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -13491,7 +13512,7 @@ end1260:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end1493
+	JNE          end1511
 	VBROADCASTSS (R10), Z18
 	VMOVUPS      (R8), Z19
 	VCMPPS       $0x11, Z19, Z0, K1
@@ -13541,9 +13562,9 @@ end1260:
 	VMOVUPS      960(R8), Z19
 	VCMPPS       $0x11, Z19, Z15, K1
 	VBLENDMPS    Z17, Z18, K1, Z15
-	JMP          end1543
+	JMP          end1561
 
-end1493:
+end1511:
 	LEAQ      (R10)(BX*4), R10
 	VMOVUPS   (R8), Z18
 	VCMPPS    $0x11, Z18, Z0, K1
@@ -13610,10 +13631,10 @@ end1493:
 	VMOVUPS   960(R10), Z18
 	VBLENDMPS Z17, Z18, K1, Z15
 
-end1543:
-	JMP end1610
+end1561:
+	JMP end1628
 
-end1487:
+end1505:
 	LEAQ         (R9)(BX*4), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -13625,7 +13646,7 @@ end1487:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end1616
+	JNE          end1634
 	VBROADCASTSS (R10), Z17
 	VMOVUPS      (R8), Z18
 	VCMPPS       $0x11, Z18, Z0, K1
@@ -13691,9 +13712,9 @@ end1487:
 	VCMPPS       $0x11, Z18, Z15, K1
 	VMOVUPS      960(R9), Z18
 	VBLENDMPS    Z18, Z17, K1, Z15
-	JMP          end1682
+	JMP          end1700
 
-end1616:
+end1634:
 	LEAQ      (R10)(BX*4), R10
 	VMOVUPS   (R8), Z17
 	VCMPPS    $0x11, Z17, Z0, K1
@@ -13776,12 +13797,12 @@ end1616:
 	VMOVUPS   960(R10), Z18
 	VBLENDMPS Z17, Z18, K1, Z15
 
-end1682:
-end1610:
-end1481:
-	JMP end1767
+end1700:
+end1628:
+end1499:
+	JMP end1785
 
-end1255:
+end1273:
 	MOVQ    code_base+32(FP), R15
 	MOVQ    (R15)(DX*8), DI
 	LEAQ    1(DX), DX
@@ -13806,7 +13827,8 @@ end1255:
 	VMOVUPS Z14, 896(DI)
 	VMOVUPS Z15, 960(DI)
 
-end1767:
+end1785:
+end1272:
 end1254:
 end1201:
 end642:
@@ -13838,9 +13860,9 @@ end23:
 
 end3:
 	CMPQ CX, $+64
-	JLT  end1813
+	JLT  end1832
 
-loop1813:
+loop1832:
 	VXORPS       X0, X0, X0
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
@@ -13849,20 +13871,20 @@ loop1813:
 	VBROADCASTSS constants<>+0(SB), Z4
 	MOVQ         code_len+40(FP), SI
 	CMPQ         DX, SI
-	JGE          end1821
+	JGE          end1840
 
-loop1821:
+loop1840:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
 	CMPQ         DI, $+8
-	JGE          end1824
+	JGE          end1843
 	CMPQ         DI, $+4
-	JGE          end1825
+	JGE          end1844
 	CMPQ         DI, $+2
-	JGE          end1826
+	JGE          end1845
 	CMPQ         DI, $+1
-	JGE          end1827
+	JGE          end1846
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -13873,24 +13895,24 @@ loop1821:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1832
+	JNE          end1851
 	VBROADCASTSS (R9), Z0
 	VBROADCASTSS (R9), Z1
 	VBROADCASTSS (R9), Z2
 	VBROADCASTSS (R9), Z3
-	JMP          end1837
+	JMP          end1856
 
-end1832:
+end1851:
 	LEAQ    (R9)(BX*4), R9
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
 	VMOVUPS 192(R9), Z3
 
-end1837:
-	JMP end1844
+end1856:
+	JMP end1863
 
-end1827:
+end1846:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -13901,15 +13923,15 @@ end1827:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1849
+	JNE          end1868
 	VBROADCASTSS (R9), Z5
 	VFMADD213PS  Z4, Z5, Z0
 	VFMADD213PS  Z4, Z5, Z1
 	VFMADD213PS  Z4, Z5, Z2
 	VFMADD213PS  Z4, Z5, Z3
-	JMP          end1855
+	JMP          end1874
 
-end1849:
+end1868:
 	LEAQ        (R9)(BX*4), R9
 	VMOVUPS     (R9), Z5
 	VFMADD213PS Z4, Z5, Z0
@@ -13920,13 +13942,13 @@ end1849:
 	VMOVUPS     192(R9), Z5
 	VFMADD213PS Z4, Z5, Z3
 
-end1855:
-end1844:
-	JMP end1867
+end1874:
+end1863:
+	JMP end1886
 
-end1826:
+end1845:
 	CMPQ         DI, $+3
-	JGE          end1868
+	JGE          end1887
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -13937,7 +13959,7 @@ end1826:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1873
+	JNE          end1892
 	VBROADCASTSS (R9), Z5
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
@@ -13949,15 +13971,15 @@ end1826:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1879
+	JNE          end1898
 	VBROADCASTSS (R10), Z6
 	VFMADD213PS  Z6, Z5, Z0
 	VFMADD213PS  Z6, Z5, Z1
 	VFMADD213PS  Z6, Z5, Z2
 	VFMADD213PS  Z6, Z5, Z3
-	JMP          end1885
+	JMP          end1904
 
-end1879:
+end1898:
 	LEAQ        (R10)(BX*4), R10
 	VMOVUPS     (R10), Z6
 	VFMADD213PS Z6, Z5, Z0
@@ -13968,10 +13990,10 @@ end1879:
 	VMOVUPS     192(R10), Z6
 	VFMADD213PS Z6, Z5, Z3
 
-end1885:
-	JMP end1896
+end1904:
+	JMP end1915
 
-end1873:
+end1892:
 	LEAQ         (R9)(BX*4), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
@@ -13983,7 +14005,7 @@ end1873:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1902
+	JNE          end1921
 	VBROADCASTSS (R10), Z5
 	VMOVUPS      (R9), Z6
 	VFMADD213PS  Z5, Z6, Z0
@@ -13993,9 +14015,9 @@ end1873:
 	VFMADD213PS  Z5, Z6, Z2
 	VMOVUPS      192(R9), Z6
 	VFMADD213PS  Z5, Z6, Z3
-	JMP          end1912
+	JMP          end1931
 
-end1902:
+end1921:
 	LEAQ        (R10)(BX*4), R10
 	VMOVUPS     (R9), Z5
 	VMOVUPS     (R10), Z6
@@ -14010,11 +14032,11 @@ end1902:
 	VMOVUPS     192(R10), Z6
 	VFMADD213PS Z6, Z5, Z3
 
-end1912:
-end1896:
-	JMP end1928
+end1931:
+end1915:
+	JMP end1947
 
-end1868:
+end1887:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -14025,7 +14047,7 @@ end1868:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1933
+	JNE          end1952
 	VBROADCASTSS (R9), Z5
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
@@ -14037,15 +14059,15 @@ end1868:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1939
+	JNE          end1958
 	VBROADCASTSS (R10), Z6
 	VFMADD231PS  Z6, Z5, Z0
 	VFMADD231PS  Z6, Z5, Z1
 	VFMADD231PS  Z6, Z5, Z2
 	VFMADD231PS  Z6, Z5, Z3
-	JMP          end1945
+	JMP          end1964
 
-end1939:
+end1958:
 	LEAQ        (R10)(BX*4), R10
 	VMOVUPS     (R10), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -14056,10 +14078,10 @@ end1939:
 	VMOVUPS     192(R10), Z6
 	VFMADD231PS Z6, Z5, Z3
 
-end1945:
-	JMP end1956
+end1964:
+	JMP end1975
 
-end1933:
+end1952:
 	LEAQ         (R9)(BX*4), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
@@ -14071,7 +14093,7 @@ end1933:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1962
+	JNE          end1981
 	VBROADCASTSS (R10), Z5
 	VMOVUPS      (R9), Z6
 	VFMADD231PS  Z5, Z6, Z0
@@ -14081,9 +14103,9 @@ end1933:
 	VFMADD231PS  Z5, Z6, Z2
 	VMOVUPS      192(R9), Z6
 	VFMADD231PS  Z5, Z6, Z3
-	JMP          end1972
+	JMP          end1991
 
-end1962:
+end1981:
 	LEAQ        (R10)(BX*4), R10
 	VMOVUPS     (R9), Z5
 	VMOVUPS     (R10), Z6
@@ -14098,17 +14120,17 @@ end1962:
 	VMOVUPS     192(R10), Z6
 	VFMADD231PS Z6, Z5, Z3
 
-end1972:
-end1956:
-end1928:
-end1867:
-	JMP end1990
+end1991:
+end1975:
+end1947:
+end1886:
+	JMP end2009
 
-end1825:
+end1844:
 	CMPQ         DI, $+6
-	JGE          end1991
+	JGE          end2010
 	CMPQ         DI, $+5
-	JGE          end1992
+	JGE          end2011
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -14119,15 +14141,15 @@ end1825:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1997
+	JNE          end2016
 	VBROADCASTSS (R9), Z5
 	VADDPS       Z5, Z0, Z0
 	VADDPS       Z5, Z1, Z1
 	VADDPS       Z5, Z2, Z2
 	VADDPS       Z5, Z3, Z3
-	JMP          end2003
+	JMP          end2022
 
-end1997:
+end2016:
 	LEAQ    (R9)(BX*4), R9
 	VMOVUPS (R9), Z5
 	VADDPS  Z5, Z0, Z0
@@ -14138,10 +14160,10 @@ end1997:
 	VMOVUPS 192(R9), Z5
 	VADDPS  Z5, Z3, Z3
 
-end2003:
-	JMP end2014
+end2022:
+	JMP end2033
 
-end1992:
+end2011:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -14152,15 +14174,15 @@ end1992:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2019
+	JNE          end2038
 	VBROADCASTSS (R9), Z5
 	VSUBPS       Z5, Z0, Z0
 	VSUBPS       Z5, Z1, Z1
 	VSUBPS       Z5, Z2, Z2
 	VSUBPS       Z5, Z3, Z3
-	JMP          end2025
+	JMP          end2044
 
-end2019:
+end2038:
 	LEAQ    (R9)(BX*4), R9
 	VMOVUPS (R9), Z5
 	VSUBPS  Z5, Z0, Z0
@@ -14171,13 +14193,13 @@ end2019:
 	VMOVUPS 192(R9), Z5
 	VSUBPS  Z5, Z3, Z3
 
-end2025:
-end2014:
-	JMP end2037
+end2044:
+end2033:
+	JMP end2056
 
-end1991:
+end2010:
 	CMPQ         DI, $+7
-	JGE          end2038
+	JGE          end2057
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -14188,15 +14210,15 @@ end1991:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2043
+	JNE          end2062
 	VBROADCASTSS (R9), Z5
 	VSUBPS       Z0, Z5, Z0
 	VSUBPS       Z1, Z5, Z1
 	VSUBPS       Z2, Z5, Z2
 	VSUBPS       Z3, Z5, Z3
-	JMP          end2049
+	JMP          end2068
 
-end2043:
+end2062:
 	LEAQ    (R9)(BX*4), R9
 	VMOVUPS (R9), Z5
 	VSUBPS  Z0, Z5, Z0
@@ -14207,27 +14229,27 @@ end2043:
 	VMOVUPS 192(R9), Z5
 	VSUBPS  Z3, Z5, Z3
 
-end2049:
-	JMP end2060
+end2068:
+	JMP end2079
 
-end2038:
+end2057:
 	VFMADD213PS Z4, Z0, Z0
 	VFMADD213PS Z4, Z1, Z1
 	VFMADD213PS Z4, Z2, Z2
 	VFMADD213PS Z4, Z3, Z3
 
-end2060:
-end2037:
-end1990:
-	JMP end2068
+end2079:
+end2056:
+end2009:
+	JMP end2087
 
-end1824:
+end1843:
 	CMPQ         DI, $+12
-	JGE          end2069
+	JGE          end2088
 	CMPQ         DI, $+10
-	JGE          end2070
+	JGE          end2089
 	CMPQ         DI, $+9
-	JGE          end2071
+	JGE          end2090
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -14238,15 +14260,15 @@ end1824:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2076
+	JNE          end2095
 	VBROADCASTSS (R9), Z5
 	VDIVPS       Z5, Z0, Z0
 	VDIVPS       Z5, Z1, Z1
 	VDIVPS       Z5, Z2, Z2
 	VDIVPS       Z5, Z3, Z3
-	JMP          end2082
+	JMP          end2101
 
-end2076:
+end2095:
 	LEAQ    (R9)(BX*4), R9
 	VMOVUPS (R9), Z5
 	VDIVPS  Z5, Z0, Z0
@@ -14257,10 +14279,10 @@ end2076:
 	VMOVUPS 192(R9), Z5
 	VDIVPS  Z5, Z3, Z3
 
-end2082:
-	JMP end2093
+end2101:
+	JMP end2112
 
-end2071:
+end2090:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -14271,15 +14293,15 @@ end2071:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2098
+	JNE          end2117
 	VBROADCASTSS (R9), Z5
 	VDIVPS       Z0, Z5, Z0
 	VDIVPS       Z1, Z5, Z1
 	VDIVPS       Z2, Z5, Z2
 	VDIVPS       Z3, Z5, Z3
-	JMP          end2104
+	JMP          end2123
 
-end2098:
+end2117:
 	LEAQ    (R9)(BX*4), R9
 	VMOVUPS (R9), Z5
 	VDIVPS  Z0, Z5, Z0
@@ -14290,13 +14312,13 @@ end2098:
 	VMOVUPS 192(R9), Z5
 	VDIVPS  Z3, Z5, Z3
 
-end2104:
-end2093:
-	JMP end2116
+end2123:
+end2112:
+	JMP end2135
 
-end2070:
+end2089:
 	CMPQ         DI, $+11
-	JGE          end2117
+	JGE          end2136
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -14307,7 +14329,7 @@ end2070:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2122
+	JNE          end2141
 	VBROADCASTSS (R9), Z5
 	VMINPS       Z0, Z5, Z6
 	VMINPS       Z5, Z0, Z7
@@ -14321,9 +14343,9 @@ end2070:
 	VMINPS       Z3, Z5, Z6
 	VMINPS       Z5, Z3, Z5
 	VORPS        Z5, Z6, Z3
-	JMP          end2136
+	JMP          end2155
 
-end2122:
+end2141:
 	LEAQ    (R9)(BX*4), R9
 	VMOVUPS (R9), Z5
 	VMINPS  Z0, Z5, Z6
@@ -14342,10 +14364,10 @@ end2122:
 	VMINPS  Z5, Z3, Z5
 	VORPS   Z5, Z6, Z3
 
-end2136:
-	JMP end2155
+end2155:
+	JMP end2174
 
-end2117:
+end2136:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -14356,7 +14378,7 @@ end2117:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2160
+	JNE          end2179
 	VBROADCASTSS (R9), Z5
 	VBROADCASTSS constants<>+0(SB), Z6
 	VXORPS       Z6, Z0, Z6
@@ -14394,9 +14416,9 @@ end2117:
 	VORPS        Z5, Z7, Z7
 	VBROADCASTSS constants<>+0(SB), Z5
 	VXORPS       Z5, Z7, Z3
-	JMP          end2198
+	JMP          end2217
 
-end2160:
+end2179:
 	LEAQ         (R9)(BX*4), R9
 	VMOVUPS      (R9), Z5
 	VBROADCASTSS constants<>+0(SB), Z6
@@ -14439,16 +14461,16 @@ end2160:
 	VBROADCASTSS constants<>+0(SB), Z5
 	VXORPS       Z5, Z7, Z3
 
-end2198:
-end2155:
-end2116:
-	JMP end2243
+end2217:
+end2174:
+end2135:
+	JMP end2262
 
-end2069:
+end2088:
 	CMPQ         DI, $+14
-	JGE          end2244
+	JGE          end2263
 	CMPQ         DI, $+13
-	JGE          end2245
+	JGE          end2264
 	VBROADCASTSS constants<>+16(SB), Z5
 	VANDPS       Z5, Z0, Z0
 	VBROADCASTSS constants<>+16(SB), Z5
@@ -14457,20 +14479,29 @@ end2069:
 	VANDPS       Z5, Z2, Z2
 	VBROADCASTSS constants<>+16(SB), Z5
 	VANDPS       Z5, Z3, Z3
-	JMP          end2254
+	JMP          end2273
 
-end2245:
+end2264:
 	VRNDSCALEPS $0x08, Z0, Z0
 	VRNDSCALEPS $0x08, Z1, Z1
 	VRNDSCALEPS $0x08, Z2, Z2
 	VRNDSCALEPS $0x08, Z3, Z3
 
-end2254:
-	JMP end2260
+end2273:
+	JMP end2279
 
-end2244:
-	CMPQ         DI, $+15
-	JGE          end2261
+end2263:
+	CMPQ    DI, $+15
+	JGE     end2280
+	VSQRTPS Z0, Z0
+	VSQRTPS Z1, Z1
+	VSQRTPS Z2, Z2
+	VSQRTPS Z3, Z3
+	JMP     end2285
+
+end2280:
+	CMPQ         DI, $+16
+	JGE          end2286
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
@@ -14481,7 +14512,7 @@ end2244:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2266
+	JNE          end2291
 	VBROADCASTSS (R8), Z5
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -14493,7 +14524,7 @@ end2244:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2272
+	JNE          end2297
 	VBROADCASTSS (R9), Z6
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -14505,7 +14536,7 @@ end2244:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2278
+	JNE          end2303
 	VBROADCASTSS (R10), Z7
 	VCMPPS       $0x11, Z5, Z0, K1
 	VBLENDMPS    Z6, Z7, K1, Z0
@@ -14515,9 +14546,9 @@ end2244:
 	VBLENDMPS    Z6, Z7, K1, Z2
 	VCMPPS       $0x11, Z5, Z3, K1
 	VBLENDMPS    Z6, Z7, K1, Z3
-	JMP          end2288
+	JMP          end2313
 
-end2278:
+end2303:
 	LEAQ      (R10)(BX*4), R10
 	VCMPPS    $0x11, Z5, Z0, K1
 	VMOVUPS   (R10), Z7
@@ -14532,10 +14563,10 @@ end2278:
 	VMOVUPS   192(R10), Z7
 	VBLENDMPS Z6, Z7, K1, Z3
 
-end2288:
-	JMP end2303
+end2313:
+	JMP end2328
 
-end2272:
+end2297:
 	LEAQ         (R9)(BX*4), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -14547,7 +14578,7 @@ end2272:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2309
+	JNE          end2334
 	VBROADCASTSS (R10), Z6
 	VCMPPS       $0x11, Z5, Z0, K1
 	VMOVUPS      (R9), Z7
@@ -14561,9 +14592,9 @@ end2272:
 	VCMPPS       $0x11, Z5, Z3, K1
 	VMOVUPS      192(R9), Z7
 	VBLENDMPS    Z7, Z6, K1, Z3
-	JMP          end2323
+	JMP          end2348
 
-end2309:
+end2334:
 	LEAQ      (R10)(BX*4), R10
 	VCMPPS    $0x11, Z5, Z0, K1
 	VMOVUPS   (R9), Z6
@@ -14582,11 +14613,11 @@ end2309:
 	VMOVUPS   192(R10), Z6
 	VBLENDMPS Z5, Z6, K1, Z3
 
-end2323:
-end2303:
-	JMP end2343
+end2348:
+end2328:
+	JMP end2368
 
-end2266:
+end2291:
 	LEAQ         (R8)(BX*4), R8
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -14598,7 +14629,7 @@ end2266:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2349
+	JNE          end2374
 	VBROADCASTSS (R9), Z5
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -14610,7 +14641,7 @@ end2266:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2355
+	JNE          end2380
 	VBROADCASTSS (R10), Z6
 	VMOVUPS      (R8), Z7
 	VCMPPS       $0x11, Z7, Z0, K1
@@ -14624,9 +14655,9 @@ end2266:
 	VMOVUPS      192(R8), Z7
 	VCMPPS       $0x11, Z7, Z3, K1
 	VBLENDMPS    Z5, Z6, K1, Z3
-	JMP          end2369
+	JMP          end2394
 
-end2355:
+end2380:
 	LEAQ      (R10)(BX*4), R10
 	VMOVUPS   (R8), Z6
 	VCMPPS    $0x11, Z6, Z0, K1
@@ -14645,10 +14676,10 @@ end2355:
 	VMOVUPS   192(R10), Z6
 	VBLENDMPS Z5, Z6, K1, Z3
 
-end2369:
-	JMP end2388
+end2394:
+	JMP end2413
 
-end2349:
+end2374:
 	LEAQ         (R9)(BX*4), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -14660,7 +14691,7 @@ end2349:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2394
+	JNE          end2419
 	VBROADCASTSS (R10), Z5
 	VMOVUPS      (R8), Z6
 	VCMPPS       $0x11, Z6, Z0, K1
@@ -14678,9 +14709,9 @@ end2349:
 	VCMPPS       $0x11, Z6, Z3, K1
 	VMOVUPS      192(R9), Z6
 	VBLENDMPS    Z6, Z5, K1, Z3
-	JMP          end2412
+	JMP          end2437
 
-end2394:
+end2419:
 	LEAQ      (R10)(BX*4), R10
 	VMOVUPS   (R8), Z5
 	VCMPPS    $0x11, Z5, Z0, K1
@@ -14703,12 +14734,12 @@ end2394:
 	VMOVUPS   192(R10), Z6
 	VBLENDMPS Z5, Z6, K1, Z3
 
-end2412:
-end2388:
-end2343:
-	JMP end2437
+end2437:
+end2413:
+end2368:
+	JMP end2462
 
-end2261:
+end2286:
 	MOVQ    code_base+32(FP), R15
 	MOVQ    (R15)(DX*8), DI
 	LEAQ    1(DX), DX
@@ -14721,14 +14752,15 @@ end2261:
 	VMOVUPS Z2, 128(DI)
 	VMOVUPS Z3, 192(DI)
 
-end2437:
-end2260:
-end2243:
-end2068:
+end2462:
+end2285:
+end2279:
+end2262:
+end2087:
 	CMPQ DX, SI
-	JLT  loop1821
+	JLT  loop1840
 
-end1821:
+end1840:
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
 	VMOVUPS Z2, 128(AX)
@@ -14737,80 +14769,31 @@ end1821:
 	LEAQ    64(BX), BX
 	LEAQ    -64(CX), CX
 	CMPQ    CX, $+64
-	JGE     loop1813
+	JGE     loop1832
 
-end1813:
+end1832:
 	CMPQ CX, $+16
-	JLT  end2459
+	JLT  end2485
 
-loop2459:
+loop2485:
 	VXORPS       X0, X0, X0
 	MOVQ         $+0, DX
 	VBROADCASTSS constants<>+0(SB), Z1
 	MOVQ         code_len+40(FP), SI
 	CMPQ         DX, SI
-	JGE          end2464
+	JGE          end2490
 
-loop2464:
+loop2490:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
 	CMPQ         DI, $+8
-	JGE          end2467
+	JGE          end2493
 	CMPQ         DI, $+4
-	JGE          end2468
+	JGE          end2494
 	CMPQ         DI, $+2
-	JGE          end2469
+	JGE          end2495
 	CMPQ         DI, $+1
-	JGE          end2470
-	MOVQ         code_base+32(FP), R15
-	MOVQ         (R15)(DX*8), R8
-	LEAQ         1(DX), DX
-	LEAQ         (R8)(R8*2), R9
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         (R15)(R9*8), R9
-	LEAQ         (R8)(R8*2), R8
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         8(R15)(R8*8), R8
-	CMPQ         R8, $+1
-	JNE          end2475
-	VBROADCASTSS (R9), Z0
-	JMP          end2477
-
-end2475:
-	LEAQ    (R9)(BX*4), R9
-	VMOVUPS (R9), Z0
-
-end2477:
-	JMP end2481
-
-end2470:
-	MOVQ         code_base+32(FP), R15
-	MOVQ         (R15)(DX*8), R8
-	LEAQ         1(DX), DX
-	LEAQ         (R8)(R8*2), R9
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         (R15)(R9*8), R9
-	LEAQ         (R8)(R8*2), R8
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         8(R15)(R8*8), R8
-	CMPQ         R8, $+1
-	JNE          end2486
-	VBROADCASTSS (R9), Z2
-	VFMADD213PS  Z1, Z2, Z0
-	JMP          end2489
-
-end2486:
-	LEAQ        (R9)(BX*4), R9
-	VMOVUPS     (R9), Z2
-	VFMADD213PS Z1, Z2, Z0
-
-end2489:
-end2481:
-	JMP end2495
-
-end2469:
-	CMPQ         DI, $+3
 	JGE          end2496
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
@@ -14823,57 +14806,15 @@ end2469:
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
 	JNE          end2501
-	VBROADCASTSS (R9), Z2
-	MOVQ         code_base+32(FP), R15
-	MOVQ         (R15)(DX*8), R8
-	LEAQ         1(DX), DX
-	LEAQ         (R8)(R8*2), R10
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         (R15)(R10*8), R10
-	LEAQ         (R8)(R8*2), R8
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         8(R15)(R8*8), R8
-	CMPQ         R8, $+1
-	JNE          end2507
-	VBROADCASTSS (R10), Z3
-	VFMADD213PS  Z3, Z2, Z0
-	JMP          end2510
-
-end2507:
-	LEAQ        (R10)(BX*4), R10
-	VMOVUPS     (R10), Z3
-	VFMADD213PS Z3, Z2, Z0
-
-end2510:
-	JMP end2515
+	VBROADCASTSS (R9), Z0
+	JMP          end2503
 
 end2501:
-	LEAQ         (R9)(BX*4), R9
-	MOVQ         code_base+32(FP), R15
-	MOVQ         (R15)(DX*8), R8
-	LEAQ         1(DX), DX
-	LEAQ         (R8)(R8*2), R10
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         (R15)(R10*8), R10
-	LEAQ         (R8)(R8*2), R8
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         8(R15)(R8*8), R8
-	CMPQ         R8, $+1
-	JNE          end2521
-	VBROADCASTSS (R10), Z2
-	VMOVUPS      (R9), Z3
-	VFMADD213PS  Z2, Z3, Z0
-	JMP          end2525
+	LEAQ    (R9)(BX*4), R9
+	VMOVUPS (R9), Z0
 
-end2521:
-	LEAQ        (R10)(BX*4), R10
-	VMOVUPS     (R9), Z2
-	VMOVUPS     (R10), Z3
-	VFMADD213PS Z3, Z2, Z0
-
-end2525:
-end2515:
-	JMP end2532
+end2503:
+	JMP end2507
 
 end2496:
 	MOVQ         code_base+32(FP), R15
@@ -14886,7 +14827,34 @@ end2496:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2537
+	JNE          end2512
+	VBROADCASTSS (R9), Z2
+	VFMADD213PS  Z1, Z2, Z0
+	JMP          end2515
+
+end2512:
+	LEAQ        (R9)(BX*4), R9
+	VMOVUPS     (R9), Z2
+	VFMADD213PS Z1, Z2, Z0
+
+end2515:
+end2507:
+	JMP end2521
+
+end2495:
+	CMPQ         DI, $+3
+	JGE          end2522
+	MOVQ         code_base+32(FP), R15
+	MOVQ         (R15)(DX*8), R8
+	LEAQ         1(DX), DX
+	LEAQ         (R8)(R8*2), R9
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         (R15)(R9*8), R9
+	LEAQ         (R8)(R8*2), R8
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         8(R15)(R8*8), R8
+	CMPQ         R8, $+1
+	JNE          end2527
 	VBROADCASTSS (R9), Z2
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
@@ -14898,20 +14866,20 @@ end2496:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2543
+	JNE          end2533
 	VBROADCASTSS (R10), Z3
-	VFMADD231PS  Z3, Z2, Z0
-	JMP          end2546
+	VFMADD213PS  Z3, Z2, Z0
+	JMP          end2536
 
-end2543:
+end2533:
 	LEAQ        (R10)(BX*4), R10
 	VMOVUPS     (R10), Z3
-	VFMADD231PS Z3, Z2, Z0
+	VFMADD213PS Z3, Z2, Z0
 
-end2546:
-	JMP end2551
+end2536:
+	JMP end2541
 
-end2537:
+end2527:
 	LEAQ         (R9)(BX*4), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
@@ -14923,29 +14891,93 @@ end2537:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2557
+	JNE          end2547
+	VBROADCASTSS (R10), Z2
+	VMOVUPS      (R9), Z3
+	VFMADD213PS  Z2, Z3, Z0
+	JMP          end2551
+
+end2547:
+	LEAQ        (R10)(BX*4), R10
+	VMOVUPS     (R9), Z2
+	VMOVUPS     (R10), Z3
+	VFMADD213PS Z3, Z2, Z0
+
+end2551:
+end2541:
+	JMP end2558
+
+end2522:
+	MOVQ         code_base+32(FP), R15
+	MOVQ         (R15)(DX*8), R8
+	LEAQ         1(DX), DX
+	LEAQ         (R8)(R8*2), R9
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         (R15)(R9*8), R9
+	LEAQ         (R8)(R8*2), R8
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         8(R15)(R8*8), R8
+	CMPQ         R8, $+1
+	JNE          end2563
+	VBROADCASTSS (R9), Z2
+	MOVQ         code_base+32(FP), R15
+	MOVQ         (R15)(DX*8), R8
+	LEAQ         1(DX), DX
+	LEAQ         (R8)(R8*2), R10
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         (R15)(R10*8), R10
+	LEAQ         (R8)(R8*2), R8
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         8(R15)(R8*8), R8
+	CMPQ         R8, $+1
+	JNE          end2569
+	VBROADCASTSS (R10), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	JMP          end2572
+
+end2569:
+	LEAQ        (R10)(BX*4), R10
+	VMOVUPS     (R10), Z3
+	VFMADD231PS Z3, Z2, Z0
+
+end2572:
+	JMP end2577
+
+end2563:
+	LEAQ         (R9)(BX*4), R9
+	MOVQ         code_base+32(FP), R15
+	MOVQ         (R15)(DX*8), R8
+	LEAQ         1(DX), DX
+	LEAQ         (R8)(R8*2), R10
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         (R15)(R10*8), R10
+	LEAQ         (R8)(R8*2), R8
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         8(R15)(R8*8), R8
+	CMPQ         R8, $+1
+	JNE          end2583
 	VBROADCASTSS (R10), Z2
 	VMOVUPS      (R9), Z3
 	VFMADD231PS  Z2, Z3, Z0
-	JMP          end2561
+	JMP          end2587
 
-end2557:
+end2583:
 	LEAQ        (R10)(BX*4), R10
 	VMOVUPS     (R9), Z2
 	VMOVUPS     (R10), Z3
 	VFMADD231PS Z3, Z2, Z0
 
-end2561:
-end2551:
-end2532:
-end2495:
-	JMP end2570
+end2587:
+end2577:
+end2558:
+end2521:
+	JMP end2596
 
-end2468:
+end2494:
 	CMPQ         DI, $+6
-	JGE          end2571
+	JGE          end2597
 	CMPQ         DI, $+5
-	JGE          end2572
+	JGE          end2598
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -14956,20 +14988,20 @@ end2468:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2577
+	JNE          end2603
 	VBROADCASTSS (R9), Z2
 	VADDPS       Z2, Z0, Z0
-	JMP          end2580
+	JMP          end2606
 
-end2577:
+end2603:
 	LEAQ    (R9)(BX*4), R9
 	VMOVUPS (R9), Z2
 	VADDPS  Z2, Z0, Z0
 
-end2580:
-	JMP end2585
+end2606:
+	JMP end2611
 
-end2572:
+end2598:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -14980,23 +15012,23 @@ end2572:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2590
+	JNE          end2616
 	VBROADCASTSS (R9), Z2
 	VSUBPS       Z2, Z0, Z0
-	JMP          end2593
+	JMP          end2619
 
-end2590:
+end2616:
 	LEAQ    (R9)(BX*4), R9
 	VMOVUPS (R9), Z2
 	VSUBPS  Z2, Z0, Z0
 
-end2593:
-end2585:
-	JMP end2599
+end2619:
+end2611:
+	JMP end2625
 
-end2571:
+end2597:
 	CMPQ         DI, $+7
-	JGE          end2600
+	JGE          end2626
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -15007,34 +15039,34 @@ end2571:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2605
+	JNE          end2631
 	VBROADCASTSS (R9), Z2
 	VSUBPS       Z0, Z2, Z0
-	JMP          end2608
+	JMP          end2634
 
-end2605:
+end2631:
 	LEAQ    (R9)(BX*4), R9
 	VMOVUPS (R9), Z2
 	VSUBPS  Z0, Z2, Z0
 
-end2608:
-	JMP end2613
+end2634:
+	JMP end2639
 
-end2600:
+end2626:
 	VFMADD213PS Z1, Z0, Z0
 
-end2613:
-end2599:
-end2570:
-	JMP end2618
+end2639:
+end2625:
+end2596:
+	JMP end2644
 
-end2467:
+end2493:
 	CMPQ         DI, $+12
-	JGE          end2619
+	JGE          end2645
 	CMPQ         DI, $+10
-	JGE          end2620
+	JGE          end2646
 	CMPQ         DI, $+9
-	JGE          end2621
+	JGE          end2647
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -15045,20 +15077,20 @@ end2467:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2626
+	JNE          end2652
 	VBROADCASTSS (R9), Z2
 	VDIVPS       Z2, Z0, Z0
-	JMP          end2629
+	JMP          end2655
 
-end2626:
+end2652:
 	LEAQ    (R9)(BX*4), R9
 	VMOVUPS (R9), Z2
 	VDIVPS  Z2, Z0, Z0
 
-end2629:
-	JMP end2634
+end2655:
+	JMP end2660
 
-end2621:
+end2647:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -15069,23 +15101,23 @@ end2621:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2639
+	JNE          end2665
 	VBROADCASTSS (R9), Z2
 	VDIVPS       Z0, Z2, Z0
-	JMP          end2642
+	JMP          end2668
 
-end2639:
+end2665:
 	LEAQ    (R9)(BX*4), R9
 	VMOVUPS (R9), Z2
 	VDIVPS  Z0, Z2, Z0
 
-end2642:
-end2634:
-	JMP end2648
+end2668:
+end2660:
+	JMP end2674
 
-end2620:
+end2646:
 	CMPQ         DI, $+11
-	JGE          end2649
+	JGE          end2675
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -15096,24 +15128,24 @@ end2620:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2654
+	JNE          end2680
 	VBROADCASTSS (R9), Z2
 	VMINPS       Z0, Z2, Z3
 	VMINPS       Z2, Z0, Z2
 	VORPS        Z2, Z3, Z0
-	JMP          end2659
+	JMP          end2685
 
-end2654:
+end2680:
 	LEAQ    (R9)(BX*4), R9
 	VMOVUPS (R9), Z2
 	VMINPS  Z0, Z2, Z3
 	VMINPS  Z2, Z0, Z2
 	VORPS   Z2, Z3, Z0
 
-end2659:
-	JMP end2666
+end2685:
+	JMP end2692
 
-end2649:
+end2675:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -15124,7 +15156,7 @@ end2649:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2671
+	JNE          end2697
 	VBROADCASTSS (R9), Z2
 	VBROADCASTSS constants<>+0(SB), Z3
 	VXORPS       Z3, Z0, Z3
@@ -15135,9 +15167,9 @@ end2649:
 	VORPS        Z2, Z4, Z4
 	VBROADCASTSS constants<>+0(SB), Z2
 	VXORPS       Z2, Z4, Z0
-	JMP          end2682
+	JMP          end2708
 
-end2671:
+end2697:
 	LEAQ         (R9)(BX*4), R9
 	VMOVUPS      (R9), Z2
 	VBROADCASTSS constants<>+0(SB), Z3
@@ -15150,29 +15182,35 @@ end2671:
 	VBROADCASTSS constants<>+0(SB), Z2
 	VXORPS       Z2, Z4, Z0
 
-end2682:
-end2666:
-end2648:
-	JMP end2697
+end2708:
+end2692:
+end2674:
+	JMP end2723
 
-end2619:
+end2645:
 	CMPQ         DI, $+14
-	JGE          end2698
+	JGE          end2724
 	CMPQ         DI, $+13
-	JGE          end2699
+	JGE          end2725
 	VBROADCASTSS constants<>+16(SB), Z2
 	VANDPS       Z2, Z0, Z0
-	JMP          end2702
+	JMP          end2728
 
-end2699:
+end2725:
 	VRNDSCALEPS $0x08, Z0, Z0
 
-end2702:
-	JMP end2705
+end2728:
+	JMP end2731
 
-end2698:
-	CMPQ         DI, $+15
-	JGE          end2706
+end2724:
+	CMPQ    DI, $+15
+	JGE     end2732
+	VSQRTPS Z0, Z0
+	JMP     end2734
+
+end2732:
+	CMPQ         DI, $+16
+	JGE          end2735
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
@@ -15183,7 +15221,7 @@ end2698:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2711
+	JNE          end2740
 	VBROADCASTSS (R8), Z2
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -15195,7 +15233,7 @@ end2698:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2717
+	JNE          end2746
 	VBROADCASTSS (R9), Z3
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -15207,22 +15245,22 @@ end2698:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2723
+	JNE          end2752
 	VBROADCASTSS (R10), Z4
 	VCMPPS       $0x11, Z2, Z0, K1
 	VBLENDMPS    Z3, Z4, K1, Z0
-	JMP          end2727
+	JMP          end2756
 
-end2723:
+end2752:
 	LEAQ      (R10)(BX*4), R10
 	VCMPPS    $0x11, Z2, Z0, K1
 	VMOVUPS   (R10), Z4
 	VBLENDMPS Z3, Z4, K1, Z0
 
-end2727:
-	JMP end2733
+end2756:
+	JMP end2762
 
-end2717:
+end2746:
 	LEAQ         (R9)(BX*4), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -15234,25 +15272,25 @@ end2717:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2739
+	JNE          end2768
 	VBROADCASTSS (R10), Z3
 	VCMPPS       $0x11, Z2, Z0, K1
 	VMOVUPS      (R9), Z4
 	VBLENDMPS    Z4, Z3, K1, Z0
-	JMP          end2744
+	JMP          end2773
 
-end2739:
+end2768:
 	LEAQ      (R10)(BX*4), R10
 	VCMPPS    $0x11, Z2, Z0, K1
 	VMOVUPS   (R9), Z2
 	VMOVUPS   (R10), Z3
 	VBLENDMPS Z2, Z3, K1, Z0
 
-end2744:
-end2733:
-	JMP end2752
+end2773:
+end2762:
+	JMP end2781
 
-end2711:
+end2740:
 	LEAQ         (R8)(BX*4), R8
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -15264,7 +15302,7 @@ end2711:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2758
+	JNE          end2787
 	VBROADCASTSS (R9), Z2
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -15276,24 +15314,24 @@ end2711:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2764
+	JNE          end2793
 	VBROADCASTSS (R10), Z3
 	VMOVUPS      (R8), Z4
 	VCMPPS       $0x11, Z4, Z0, K1
 	VBLENDMPS    Z2, Z3, K1, Z0
-	JMP          end2769
+	JMP          end2798
 
-end2764:
+end2793:
 	LEAQ      (R10)(BX*4), R10
 	VMOVUPS   (R8), Z3
 	VCMPPS    $0x11, Z3, Z0, K1
 	VMOVUPS   (R10), Z3
 	VBLENDMPS Z2, Z3, K1, Z0
 
-end2769:
-	JMP end2776
+end2798:
+	JMP end2805
 
-end2758:
+end2787:
 	LEAQ         (R9)(BX*4), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -15305,15 +15343,15 @@ end2758:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2782
+	JNE          end2811
 	VBROADCASTSS (R10), Z2
 	VMOVUPS      (R8), Z3
 	VCMPPS       $0x11, Z3, Z0, K1
 	VMOVUPS      (R9), Z3
 	VBLENDMPS    Z3, Z2, K1, Z0
-	JMP          end2788
+	JMP          end2817
 
-end2782:
+end2811:
 	LEAQ      (R10)(BX*4), R10
 	VMOVUPS   (R8), Z2
 	VCMPPS    $0x11, Z2, Z0, K1
@@ -15321,12 +15359,12 @@ end2782:
 	VMOVUPS   (R10), Z3
 	VBLENDMPS Z2, Z3, K1, Z0
 
-end2788:
-end2776:
-end2752:
-	JMP end2798
+end2817:
+end2805:
+end2781:
+	JMP end2827
 
-end2706:
+end2735:
 	MOVQ    code_base+32(FP), R15
 	MOVQ    (R15)(DX*8), DI
 	LEAQ    1(DX), DX
@@ -15336,24 +15374,25 @@ end2706:
 	LEAQ    (DI)(BX*4), DI
 	VMOVUPS Z0, (DI)
 
-end2798:
-end2705:
-end2697:
-end2618:
+end2827:
+end2734:
+end2731:
+end2723:
+end2644:
 	CMPQ DX, SI
-	JLT  loop2464
+	JLT  loop2490
 
-end2464:
+end2490:
 	VMOVUPS Z0, (AX)
 	LEAQ    64(AX), AX
 	LEAQ    16(BX), BX
 	LEAQ    -16(CX), CX
 	CMPQ    CX, $+16
-	JGE     loop2459
+	JGE     loop2485
 
-end2459:
+end2485:
 	CMPQ         CX, $+0
-	JLE          end2814
+	JLE          end2844
 	MOVQ         $-1, R15
 	BZHIQ        CX, R15, R15
 	KMOVW        R15, K1
@@ -15362,20 +15401,20 @@ end2459:
 	VBROADCASTSS constants<>+0(SB), Z1
 	MOVQ         code_len+40(FP), DX
 	CMPQ         CX, DX
-	JGE          end2820
+	JGE          end2850
 
-loop2820:
+loop2850:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), SI
 	LEAQ         1(CX), CX
 	CMPQ         SI, $+8
-	JGE          end2823
+	JGE          end2853
 	CMPQ         SI, $+4
-	JGE          end2824
+	JGE          end2854
 	CMPQ         SI, $+2
-	JGE          end2825
+	JGE          end2855
 	CMPQ         SI, $+1
-	JGE          end2826
+	JGE          end2856
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -15386,18 +15425,18 @@ loop2820:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2831
+	JNE          end2861
 	VBROADCASTSS (R8), Z0
-	JMP          end2833
+	JMP          end2863
 
-end2831:
+end2861:
 	LEAQ      (R8)(BX*4), R8
 	VMOVUPS.Z (R8), K1, Z0
 
-end2833:
-	JMP end2837
+end2863:
+	JMP end2867
 
-end2826:
+end2856:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -15408,23 +15447,23 @@ end2826:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2842
+	JNE          end2872
 	VBROADCASTSS (R8), Z2
 	VFMADD213PS  Z1, Z2, Z0
-	JMP          end2845
+	JMP          end2875
 
-end2842:
+end2872:
 	LEAQ        (R8)(BX*4), R8
 	VMOVUPS.Z   (R8), K1, Z2
 	VFMADD213PS Z1, Z2, Z0
 
-end2845:
-end2837:
-	JMP end2851
+end2875:
+end2867:
+	JMP end2881
 
-end2825:
+end2855:
 	CMPQ         SI, $+3
-	JGE          end2852
+	JGE          end2882
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -15435,7 +15474,7 @@ end2825:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2857
+	JNE          end2887
 	VBROADCASTSS (R8), Z2
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
@@ -15443,88 +15482,24 @@ end2825:
 	LEAQ         (DI)(DI*2), R9
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         (R15)(R9*8), R9
-	LEAQ         (DI)(DI*2), DI
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         8(R15)(DI*8), DI
-	CMPQ         DI, $+1
-	JNE          end2863
-	VBROADCASTSS (R9), Z3
-	VFMADD213PS  Z3, Z2, Z0
-	JMP          end2866
-
-end2863:
-	LEAQ        (R9)(BX*4), R9
-	VMOVUPS.Z   (R9), K1, Z3
-	VFMADD213PS Z3, Z2, Z0
-
-end2866:
-	JMP end2871
-
-end2857:
-	LEAQ         (R8)(BX*4), R8
-	MOVQ         code_base+32(FP), R15
-	MOVQ         (R15)(CX*8), DI
-	LEAQ         1(CX), CX
-	LEAQ         (DI)(DI*2), R9
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         (R15)(R9*8), R9
-	LEAQ         (DI)(DI*2), DI
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         8(R15)(DI*8), DI
-	CMPQ         DI, $+1
-	JNE          end2877
-	VBROADCASTSS (R9), Z2
-	VMOVUPS.Z    (R8), K1, Z3
-	VFMADD213PS  Z2, Z3, Z0
-	JMP          end2881
-
-end2877:
-	LEAQ        (R9)(BX*4), R9
-	VMOVUPS.Z   (R8), K1, Z2
-	VMOVUPS.Z   (R9), K1, Z3
-	VFMADD213PS Z3, Z2, Z0
-
-end2881:
-end2871:
-	JMP end2888
-
-end2852:
-	MOVQ         code_base+32(FP), R15
-	MOVQ         (R15)(CX*8), DI
-	LEAQ         1(CX), CX
-	LEAQ         (DI)(DI*2), R8
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         (R15)(R8*8), R8
 	LEAQ         (DI)(DI*2), DI
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
 	JNE          end2893
-	VBROADCASTSS (R8), Z2
-	MOVQ         code_base+32(FP), R15
-	MOVQ         (R15)(CX*8), DI
-	LEAQ         1(CX), CX
-	LEAQ         (DI)(DI*2), R9
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         (R15)(R9*8), R9
-	LEAQ         (DI)(DI*2), DI
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         8(R15)(DI*8), DI
-	CMPQ         DI, $+1
-	JNE          end2899
 	VBROADCASTSS (R9), Z3
-	VFMADD231PS  Z3, Z2, Z0
-	JMP          end2902
-
-end2899:
-	LEAQ        (R9)(BX*4), R9
-	VMOVUPS.Z   (R9), K1, Z3
-	VFMADD231PS Z3, Z2, Z0
-
-end2902:
-	JMP end2907
+	VFMADD213PS  Z3, Z2, Z0
+	JMP          end2896
 
 end2893:
+	LEAQ        (R9)(BX*4), R9
+	VMOVUPS.Z   (R9), K1, Z3
+	VFMADD213PS Z3, Z2, Z0
+
+end2896:
+	JMP end2901
+
+end2887:
 	LEAQ         (R8)(BX*4), R8
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
@@ -15536,29 +15511,93 @@ end2893:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2913
+	JNE          end2907
+	VBROADCASTSS (R9), Z2
+	VMOVUPS.Z    (R8), K1, Z3
+	VFMADD213PS  Z2, Z3, Z0
+	JMP          end2911
+
+end2907:
+	LEAQ        (R9)(BX*4), R9
+	VMOVUPS.Z   (R8), K1, Z2
+	VMOVUPS.Z   (R9), K1, Z3
+	VFMADD213PS Z3, Z2, Z0
+
+end2911:
+end2901:
+	JMP end2918
+
+end2882:
+	MOVQ         code_base+32(FP), R15
+	MOVQ         (R15)(CX*8), DI
+	LEAQ         1(CX), CX
+	LEAQ         (DI)(DI*2), R8
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         (R15)(R8*8), R8
+	LEAQ         (DI)(DI*2), DI
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         8(R15)(DI*8), DI
+	CMPQ         DI, $+1
+	JNE          end2923
+	VBROADCASTSS (R8), Z2
+	MOVQ         code_base+32(FP), R15
+	MOVQ         (R15)(CX*8), DI
+	LEAQ         1(CX), CX
+	LEAQ         (DI)(DI*2), R9
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         (R15)(R9*8), R9
+	LEAQ         (DI)(DI*2), DI
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         8(R15)(DI*8), DI
+	CMPQ         DI, $+1
+	JNE          end2929
+	VBROADCASTSS (R9), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	JMP          end2932
+
+end2929:
+	LEAQ        (R9)(BX*4), R9
+	VMOVUPS.Z   (R9), K1, Z3
+	VFMADD231PS Z3, Z2, Z0
+
+end2932:
+	JMP end2937
+
+end2923:
+	LEAQ         (R8)(BX*4), R8
+	MOVQ         code_base+32(FP), R15
+	MOVQ         (R15)(CX*8), DI
+	LEAQ         1(CX), CX
+	LEAQ         (DI)(DI*2), R9
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         (R15)(R9*8), R9
+	LEAQ         (DI)(DI*2), DI
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         8(R15)(DI*8), DI
+	CMPQ         DI, $+1
+	JNE          end2943
 	VBROADCASTSS (R9), Z2
 	VMOVUPS.Z    (R8), K1, Z3
 	VFMADD231PS  Z2, Z3, Z0
-	JMP          end2917
+	JMP          end2947
 
-end2913:
+end2943:
 	LEAQ        (R9)(BX*4), R9
 	VMOVUPS.Z   (R8), K1, Z2
 	VMOVUPS.Z   (R9), K1, Z3
 	VFMADD231PS Z3, Z2, Z0
 
-end2917:
-end2907:
-end2888:
-end2851:
-	JMP end2926
+end2947:
+end2937:
+end2918:
+end2881:
+	JMP end2956
 
-end2824:
+end2854:
 	CMPQ         SI, $+6
-	JGE          end2927
+	JGE          end2957
 	CMPQ         SI, $+5
-	JGE          end2928
+	JGE          end2958
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -15569,20 +15608,20 @@ end2824:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2933
+	JNE          end2963
 	VBROADCASTSS (R8), Z2
 	VADDPS       Z2, Z0, Z0
-	JMP          end2936
+	JMP          end2966
 
-end2933:
+end2963:
 	LEAQ      (R8)(BX*4), R8
 	VMOVUPS.Z (R8), K1, Z2
 	VADDPS    Z2, Z0, Z0
 
-end2936:
-	JMP end2941
+end2966:
+	JMP end2971
 
-end2928:
+end2958:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -15593,23 +15632,23 @@ end2928:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2946
+	JNE          end2976
 	VBROADCASTSS (R8), Z2
 	VSUBPS       Z2, Z0, Z0
-	JMP          end2949
+	JMP          end2979
 
-end2946:
+end2976:
 	LEAQ      (R8)(BX*4), R8
 	VMOVUPS.Z (R8), K1, Z2
 	VSUBPS    Z2, Z0, Z0
 
-end2949:
-end2941:
-	JMP end2955
+end2979:
+end2971:
+	JMP end2985
 
-end2927:
+end2957:
 	CMPQ         SI, $+7
-	JGE          end2956
+	JGE          end2986
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -15620,34 +15659,34 @@ end2927:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2961
+	JNE          end2991
 	VBROADCASTSS (R8), Z2
 	VSUBPS       Z0, Z2, Z0
-	JMP          end2964
+	JMP          end2994
 
-end2961:
+end2991:
 	LEAQ      (R8)(BX*4), R8
 	VMOVUPS.Z (R8), K1, Z2
 	VSUBPS    Z0, Z2, Z0
 
-end2964:
-	JMP end2969
+end2994:
+	JMP end2999
 
-end2956:
+end2986:
 	VFMADD213PS Z1, Z0, Z0
 
-end2969:
-end2955:
-end2926:
-	JMP end2974
+end2999:
+end2985:
+end2956:
+	JMP end3004
 
-end2823:
+end2853:
 	CMPQ         SI, $+12
-	JGE          end2975
+	JGE          end3005
 	CMPQ         SI, $+10
-	JGE          end2976
+	JGE          end3006
 	CMPQ         SI, $+9
-	JGE          end2977
+	JGE          end3007
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -15658,20 +15697,20 @@ end2823:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2982
+	JNE          end3012
 	VBROADCASTSS (R8), Z2
 	VDIVPS       Z2, Z0, Z0
-	JMP          end2985
+	JMP          end3015
 
-end2982:
+end3012:
 	LEAQ      (R8)(BX*4), R8
 	VMOVUPS.Z (R8), K1, Z2
 	VDIVPS    Z2, Z0, Z0
 
-end2985:
-	JMP end2990
+end3015:
+	JMP end3020
 
-end2977:
+end3007:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -15682,23 +15721,23 @@ end2977:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2995
+	JNE          end3025
 	VBROADCASTSS (R8), Z2
 	VDIVPS       Z0, Z2, Z0
-	JMP          end2998
+	JMP          end3028
 
-end2995:
+end3025:
 	LEAQ      (R8)(BX*4), R8
 	VMOVUPS.Z (R8), K1, Z2
 	VDIVPS    Z0, Z2, Z0
 
-end2998:
-end2990:
-	JMP end3004
+end3028:
+end3020:
+	JMP end3034
 
-end2976:
+end3006:
 	CMPQ         SI, $+11
-	JGE          end3005
+	JGE          end3035
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -15709,24 +15748,24 @@ end2976:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end3010
+	JNE          end3040
 	VBROADCASTSS (R8), Z2
 	VMINPS       Z0, Z2, Z3
 	VMINPS       Z2, Z0, Z2
 	VORPS        Z2, Z3, Z0
-	JMP          end3015
+	JMP          end3045
 
-end3010:
+end3040:
 	LEAQ      (R8)(BX*4), R8
 	VMOVUPS.Z (R8), K1, Z2
 	VMINPS    Z0, Z2, Z3
 	VMINPS    Z2, Z0, Z2
 	VORPS     Z2, Z3, Z0
 
-end3015:
-	JMP end3022
+end3045:
+	JMP end3052
 
-end3005:
+end3035:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -15737,7 +15776,7 @@ end3005:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end3027
+	JNE          end3057
 	VBROADCASTSS (R8), Z2
 	VBROADCASTSS constants<>+0(SB), Z3
 	VXORPS       Z3, Z0, Z3
@@ -15748,9 +15787,9 @@ end3005:
 	VORPS        Z2, Z4, Z4
 	VBROADCASTSS constants<>+0(SB), Z2
 	VXORPS       Z2, Z4, Z0
-	JMP          end3038
+	JMP          end3068
 
-end3027:
+end3057:
 	LEAQ         (R8)(BX*4), R8
 	VMOVUPS.Z    (R8), K1, Z2
 	VBROADCASTSS constants<>+0(SB), Z3
@@ -15763,29 +15802,35 @@ end3027:
 	VBROADCASTSS constants<>+0(SB), Z2
 	VXORPS       Z2, Z4, Z0
 
-end3038:
-end3022:
-end3004:
-	JMP end3053
+end3068:
+end3052:
+end3034:
+	JMP end3083
 
-end2975:
+end3005:
 	CMPQ         SI, $+14
-	JGE          end3054
+	JGE          end3084
 	CMPQ         SI, $+13
-	JGE          end3055
+	JGE          end3085
 	VBROADCASTSS constants<>+16(SB), Z2
 	VANDPS       Z2, Z0, Z0
-	JMP          end3058
+	JMP          end3088
 
-end3055:
+end3085:
 	VRNDSCALEPS $0x08, Z0, Z0
 
-end3058:
-	JMP end3061
+end3088:
+	JMP end3091
 
-end3054:
-	CMPQ         SI, $+15
-	JGE          end3062
+end3084:
+	CMPQ    SI, $+15
+	JGE     end3092
+	VSQRTPS Z0, Z0
+	JMP     end3094
+
+end3092:
+	CMPQ         SI, $+16
+	JGE          end3095
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), SI
 	LEAQ         1(CX), CX
@@ -15796,7 +15841,7 @@ end3054:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(SI*8), SI
 	CMPQ         SI, $+1
-	JNE          end3067
+	JNE          end3100
 	VBROADCASTSS (DI), Z2
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), SI
@@ -15808,7 +15853,7 @@ end3054:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(SI*8), SI
 	CMPQ         SI, $+1
-	JNE          end3073
+	JNE          end3106
 	VBROADCASTSS (R8), Z3
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), SI
@@ -15820,22 +15865,22 @@ end3054:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(SI*8), SI
 	CMPQ         SI, $+1
-	JNE          end3079
+	JNE          end3112
 	VBROADCASTSS (R9), Z4
 	VCMPPS       $0x11, Z2, Z0, K2
 	VBLENDMPS    Z3, Z4, K2, Z0
-	JMP          end3083
+	JMP          end3116
 
-end3079:
+end3112:
 	LEAQ      (R9)(BX*4), R9
 	VCMPPS    $0x11, Z2, Z0, K2
 	VMOVUPS.Z (R9), K1, Z4
 	VBLENDMPS Z3, Z4, K2, Z0
 
-end3083:
-	JMP end3089
+end3116:
+	JMP end3122
 
-end3073:
+end3106:
 	LEAQ         (R8)(BX*4), R8
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), SI
@@ -15847,25 +15892,25 @@ end3073:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(SI*8), SI
 	CMPQ         SI, $+1
-	JNE          end3095
+	JNE          end3128
 	VBROADCASTSS (R9), Z3
 	VCMPPS       $0x11, Z2, Z0, K2
 	VMOVUPS.Z    (R8), K1, Z4
 	VBLENDMPS    Z4, Z3, K2, Z0
-	JMP          end3100
+	JMP          end3133
 
-end3095:
+end3128:
 	LEAQ      (R9)(BX*4), R9
 	VCMPPS    $0x11, Z2, Z0, K2
 	VMOVUPS.Z (R8), K1, Z2
 	VMOVUPS.Z (R9), K1, Z3
 	VBLENDMPS Z2, Z3, K2, Z0
 
-end3100:
-end3089:
-	JMP end3108
+end3133:
+end3122:
+	JMP end3141
 
-end3067:
+end3100:
 	LEAQ         (DI)(BX*4), DI
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), SI
@@ -15877,7 +15922,7 @@ end3067:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(SI*8), SI
 	CMPQ         SI, $+1
-	JNE          end3114
+	JNE          end3147
 	VBROADCASTSS (R8), Z2
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), SI
@@ -15889,24 +15934,24 @@ end3067:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(SI*8), SI
 	CMPQ         SI, $+1
-	JNE          end3120
+	JNE          end3153
 	VBROADCASTSS (R9), Z3
 	VMOVUPS.Z    (DI), K1, Z4
 	VCMPPS       $0x11, Z4, Z0, K2
 	VBLENDMPS    Z2, Z3, K2, Z0
-	JMP          end3125
+	JMP          end3158
 
-end3120:
+end3153:
 	LEAQ      (R9)(BX*4), R9
 	VMOVUPS.Z (DI), K1, Z3
 	VCMPPS    $0x11, Z3, Z0, K2
 	VMOVUPS.Z (R9), K1, Z3
 	VBLENDMPS Z2, Z3, K2, Z0
 
-end3125:
-	JMP end3132
+end3158:
+	JMP end3165
 
-end3114:
+end3147:
 	LEAQ         (R8)(BX*4), R8
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), SI
@@ -15918,15 +15963,15 @@ end3114:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(SI*8), SI
 	CMPQ         SI, $+1
-	JNE          end3138
+	JNE          end3171
 	VBROADCASTSS (R9), Z2
 	VMOVUPS.Z    (DI), K1, Z3
 	VCMPPS       $0x11, Z3, Z0, K2
 	VMOVUPS.Z    (R8), K1, Z3
 	VBLENDMPS    Z3, Z2, K2, Z0
-	JMP          end3144
+	JMP          end3177
 
-end3138:
+end3171:
 	LEAQ      (R9)(BX*4), R9
 	VMOVUPS.Z (DI), K1, Z2
 	VCMPPS    $0x11, Z2, Z0, K2
@@ -15934,12 +15979,12 @@ end3138:
 	VMOVUPS.Z (R9), K1, Z3
 	VBLENDMPS Z2, Z3, K2, Z0
 
-end3144:
-end3132:
-end3108:
-	JMP end3154
+end3177:
+end3165:
+end3141:
+	JMP end3187
 
-end3062:
+end3095:
 	MOVQ    code_base+32(FP), R15
 	MOVQ    (R15)(CX*8), SI
 	LEAQ    1(CX), CX
@@ -15949,17 +15994,18 @@ end3062:
 	LEAQ    (SI)(BX*4), SI
 	VMOVUPS Z0, K1, (SI)
 
-end3154:
-end3061:
-end3053:
-end2974:
+end3187:
+end3094:
+end3091:
+end3083:
+end3004:
 	CMPQ CX, DX
-	JLT  loop2820
+	JLT  loop2850
 
-end2820:
+end2850:
 	VMOVUPS Z0, K1, (AX)
 
-end2814:
+end2844:
 	VZEROUPPER
 	RET
 
@@ -17405,8 +17451,29 @@ end1236:
 	JMP end1254
 
 end1202:
-	CMPQ         DI, $+15
-	JGE          end1255
+	CMPQ    DI, $+15
+	JGE     end1255
+	VSQRTPD Z0, Z0
+	VSQRTPD Z1, Z1
+	VSQRTPD Z2, Z2
+	VSQRTPD Z3, Z3
+	VSQRTPD Z4, Z4
+	VSQRTPD Z5, Z5
+	VSQRTPD Z6, Z6
+	VSQRTPD Z7, Z7
+	VSQRTPD Z8, Z8
+	VSQRTPD Z9, Z9
+	VSQRTPD Z10, Z10
+	VSQRTPD Z11, Z11
+	VSQRTPD Z12, Z12
+	VSQRTPD Z13, Z13
+	VSQRTPD Z14, Z14
+	VSQRTPD Z15, Z15
+	JMP     end1272
+
+end1255:
+	CMPQ         DI, $+16
+	JGE          end1273
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
@@ -17417,7 +17484,7 @@ end1202:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end1260
+	JNE          end1278
 	VBROADCASTSD (R8), Z17
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -17429,7 +17496,7 @@ end1202:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end1266
+	JNE          end1284
 	VBROADCASTSD (R9), Z18
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -17441,7 +17508,7 @@ end1202:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end1272
+	JNE          end1290
 	VBROADCASTSD (R10), Z19
 	VCMPPD       $0x11, Z17, Z0, K1
 	VBLENDMPD    Z18, Z19, K1, Z0
@@ -17475,9 +17542,9 @@ end1202:
 	VBLENDMPD    Z18, Z19, K1, Z14
 	VCMPPD       $0x11, Z17, Z15, K1
 	VBLENDMPD    Z18, Z19, K1, Z15
-	JMP          end1306
+	JMP          end1324
 
-end1272:
+end1290:
 	LEAQ      (R10)(BX*8), R10
 	VCMPPD    $0x11, Z17, Z0, K1
 	VMOVUPS   (R10), Z19
@@ -17528,10 +17595,10 @@ end1272:
 	VMOVUPS   960(R10), Z19
 	VBLENDMPD Z18, Z19, K1, Z15
 
-end1306:
-	JMP end1357
+end1324:
+	JMP end1375
 
-end1266:
+end1284:
 	LEAQ         (R9)(BX*8), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -17543,7 +17610,7 @@ end1266:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end1363
+	JNE          end1381
 	VBROADCASTSD (R10), Z18
 	VCMPPD       $0x11, Z17, Z0, K1
 	VMOVUPS      (R9), Z19
@@ -17593,9 +17660,9 @@ end1266:
 	VCMPPD       $0x11, Z17, Z15, K1
 	VMOVUPS      960(R9), Z19
 	VBLENDMPD    Z19, Z18, K1, Z15
-	JMP          end1413
+	JMP          end1431
 
-end1363:
+end1381:
 	LEAQ      (R10)(BX*8), R10
 	VCMPPD    $0x11, Z17, Z0, K1
 	VMOVUPS   (R9), Z18
@@ -17662,11 +17729,11 @@ end1363:
 	VMOVUPS   960(R10), Z18
 	VBLENDMPD Z17, Z18, K1, Z15
 
-end1413:
-end1357:
-	JMP end1481
+end1431:
+end1375:
+	JMP end1499
 
-end1260:
+end1278:
 	LEAQ         (R8)(BX*8), R8
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -17678,7 +17745,7 @@ end1260:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end1487
+	JNE          end1505
 	VBROADCASTSD (R9), Z17
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -17690,7 +17757,7 @@ end1260:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end1493
+	JNE          end1511
 	VBROADCASTSD (R10), Z18
 	VMOVUPS      (R8), Z19
 	VCMPPD       $0x11, Z19, Z0, K1
@@ -17740,9 +17807,9 @@ end1260:
 	VMOVUPS      960(R8), Z19
 	VCMPPD       $0x11, Z19, Z15, K1
 	VBLENDMPD    Z17, Z18, K1, Z15
-	JMP          end1543
+	JMP          end1561
 
-end1493:
+end1511:
 	LEAQ      (R10)(BX*8), R10
 	VMOVUPS   (R8), Z18
 	VCMPPD    $0x11, Z18, Z0, K1
@@ -17809,10 +17876,10 @@ end1493:
 	VMOVUPS   960(R10), Z18
 	VBLENDMPD Z17, Z18, K1, Z15
 
-end1543:
-	JMP end1610
+end1561:
+	JMP end1628
 
-end1487:
+end1505:
 	LEAQ         (R9)(BX*8), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -17824,7 +17891,7 @@ end1487:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end1616
+	JNE          end1634
 	VBROADCASTSD (R10), Z17
 	VMOVUPS      (R8), Z18
 	VCMPPD       $0x11, Z18, Z0, K1
@@ -17890,9 +17957,9 @@ end1487:
 	VCMPPD       $0x11, Z18, Z15, K1
 	VMOVUPS      960(R9), Z18
 	VBLENDMPD    Z18, Z17, K1, Z15
-	JMP          end1682
+	JMP          end1700
 
-end1616:
+end1634:
 	LEAQ      (R10)(BX*8), R10
 	VMOVUPS   (R8), Z17
 	VCMPPD    $0x11, Z17, Z0, K1
@@ -17975,12 +18042,12 @@ end1616:
 	VMOVUPS   960(R10), Z18
 	VBLENDMPD Z17, Z18, K1, Z15
 
-end1682:
-end1610:
-end1481:
-	JMP end1767
+end1700:
+end1628:
+end1499:
+	JMP end1785
 
-end1255:
+end1273:
 	MOVQ    code_base+32(FP), R15
 	MOVQ    (R15)(DX*8), DI
 	LEAQ    1(DX), DX
@@ -18005,7 +18072,8 @@ end1255:
 	VMOVUPS Z14, 896(DI)
 	VMOVUPS Z15, 960(DI)
 
-end1767:
+end1785:
+end1272:
 end1254:
 end1201:
 end642:
@@ -18037,9 +18105,9 @@ end23:
 
 end3:
 	CMPQ CX, $+32
-	JLT  end1813
+	JLT  end1832
 
-loop1813:
+loop1832:
 	VXORPS       X0, X0, X0
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
@@ -18048,20 +18116,20 @@ loop1813:
 	VBROADCASTSD constants<>+8(SB), Z4
 	MOVQ         code_len+40(FP), SI
 	CMPQ         DX, SI
-	JGE          end1821
+	JGE          end1840
 
-loop1821:
+loop1840:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
 	CMPQ         DI, $+8
-	JGE          end1824
+	JGE          end1843
 	CMPQ         DI, $+4
-	JGE          end1825
+	JGE          end1844
 	CMPQ         DI, $+2
-	JGE          end1826
+	JGE          end1845
 	CMPQ         DI, $+1
-	JGE          end1827
+	JGE          end1846
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -18072,24 +18140,24 @@ loop1821:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1832
+	JNE          end1851
 	VBROADCASTSD (R9), Z0
 	VBROADCASTSD (R9), Z1
 	VBROADCASTSD (R9), Z2
 	VBROADCASTSD (R9), Z3
-	JMP          end1837
+	JMP          end1856
 
-end1832:
+end1851:
 	LEAQ    (R9)(BX*8), R9
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
 	VMOVUPS 192(R9), Z3
 
-end1837:
-	JMP end1844
+end1856:
+	JMP end1863
 
-end1827:
+end1846:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -18100,15 +18168,15 @@ end1827:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1849
+	JNE          end1868
 	VBROADCASTSD (R9), Z5
 	VFMADD213PD  Z4, Z5, Z0
 	VFMADD213PD  Z4, Z5, Z1
 	VFMADD213PD  Z4, Z5, Z2
 	VFMADD213PD  Z4, Z5, Z3
-	JMP          end1855
+	JMP          end1874
 
-end1849:
+end1868:
 	LEAQ        (R9)(BX*8), R9
 	VMOVUPS     (R9), Z5
 	VFMADD213PD Z4, Z5, Z0
@@ -18119,13 +18187,13 @@ end1849:
 	VMOVUPS     192(R9), Z5
 	VFMADD213PD Z4, Z5, Z3
 
-end1855:
-end1844:
-	JMP end1867
+end1874:
+end1863:
+	JMP end1886
 
-end1826:
+end1845:
 	CMPQ         DI, $+3
-	JGE          end1868
+	JGE          end1887
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -18136,7 +18204,7 @@ end1826:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1873
+	JNE          end1892
 	VBROADCASTSD (R9), Z5
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
@@ -18148,15 +18216,15 @@ end1826:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1879
+	JNE          end1898
 	VBROADCASTSD (R10), Z6
 	VFMADD213PD  Z6, Z5, Z0
 	VFMADD213PD  Z6, Z5, Z1
 	VFMADD213PD  Z6, Z5, Z2
 	VFMADD213PD  Z6, Z5, Z3
-	JMP          end1885
+	JMP          end1904
 
-end1879:
+end1898:
 	LEAQ        (R10)(BX*8), R10
 	VMOVUPS     (R10), Z6
 	VFMADD213PD Z6, Z5, Z0
@@ -18167,10 +18235,10 @@ end1879:
 	VMOVUPS     192(R10), Z6
 	VFMADD213PD Z6, Z5, Z3
 
-end1885:
-	JMP end1896
+end1904:
+	JMP end1915
 
-end1873:
+end1892:
 	LEAQ         (R9)(BX*8), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
@@ -18182,7 +18250,7 @@ end1873:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1902
+	JNE          end1921
 	VBROADCASTSD (R10), Z5
 	VMOVUPS      (R9), Z6
 	VFMADD213PD  Z5, Z6, Z0
@@ -18192,9 +18260,9 @@ end1873:
 	VFMADD213PD  Z5, Z6, Z2
 	VMOVUPS      192(R9), Z6
 	VFMADD213PD  Z5, Z6, Z3
-	JMP          end1912
+	JMP          end1931
 
-end1902:
+end1921:
 	LEAQ        (R10)(BX*8), R10
 	VMOVUPS     (R9), Z5
 	VMOVUPS     (R10), Z6
@@ -18209,11 +18277,11 @@ end1902:
 	VMOVUPS     192(R10), Z6
 	VFMADD213PD Z6, Z5, Z3
 
-end1912:
-end1896:
-	JMP end1928
+end1931:
+end1915:
+	JMP end1947
 
-end1868:
+end1887:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -18224,7 +18292,7 @@ end1868:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1933
+	JNE          end1952
 	VBROADCASTSD (R9), Z5
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
@@ -18236,15 +18304,15 @@ end1868:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1939
+	JNE          end1958
 	VBROADCASTSD (R10), Z6
 	VFMADD231PD  Z6, Z5, Z0
 	VFMADD231PD  Z6, Z5, Z1
 	VFMADD231PD  Z6, Z5, Z2
 	VFMADD231PD  Z6, Z5, Z3
-	JMP          end1945
+	JMP          end1964
 
-end1939:
+end1958:
 	LEAQ        (R10)(BX*8), R10
 	VMOVUPS     (R10), Z6
 	VFMADD231PD Z6, Z5, Z0
@@ -18255,10 +18323,10 @@ end1939:
 	VMOVUPS     192(R10), Z6
 	VFMADD231PD Z6, Z5, Z3
 
-end1945:
-	JMP end1956
+end1964:
+	JMP end1975
 
-end1933:
+end1952:
 	LEAQ         (R9)(BX*8), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
@@ -18270,7 +18338,7 @@ end1933:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1962
+	JNE          end1981
 	VBROADCASTSD (R10), Z5
 	VMOVUPS      (R9), Z6
 	VFMADD231PD  Z5, Z6, Z0
@@ -18280,9 +18348,9 @@ end1933:
 	VFMADD231PD  Z5, Z6, Z2
 	VMOVUPS      192(R9), Z6
 	VFMADD231PD  Z5, Z6, Z3
-	JMP          end1972
+	JMP          end1991
 
-end1962:
+end1981:
 	LEAQ        (R10)(BX*8), R10
 	VMOVUPS     (R9), Z5
 	VMOVUPS     (R10), Z6
@@ -18297,17 +18365,17 @@ end1962:
 	VMOVUPS     192(R10), Z6
 	VFMADD231PD Z6, Z5, Z3
 
-end1972:
-end1956:
-end1928:
-end1867:
-	JMP end1990
+end1991:
+end1975:
+end1947:
+end1886:
+	JMP end2009
 
-end1825:
+end1844:
 	CMPQ         DI, $+6
-	JGE          end1991
+	JGE          end2010
 	CMPQ         DI, $+5
-	JGE          end1992
+	JGE          end2011
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -18318,15 +18386,15 @@ end1825:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end1997
+	JNE          end2016
 	VBROADCASTSD (R9), Z5
 	VADDPD       Z5, Z0, Z0
 	VADDPD       Z5, Z1, Z1
 	VADDPD       Z5, Z2, Z2
 	VADDPD       Z5, Z3, Z3
-	JMP          end2003
+	JMP          end2022
 
-end1997:
+end2016:
 	LEAQ    (R9)(BX*8), R9
 	VMOVUPS (R9), Z5
 	VADDPD  Z5, Z0, Z0
@@ -18337,10 +18405,10 @@ end1997:
 	VMOVUPS 192(R9), Z5
 	VADDPD  Z5, Z3, Z3
 
-end2003:
-	JMP end2014
+end2022:
+	JMP end2033
 
-end1992:
+end2011:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -18351,15 +18419,15 @@ end1992:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2019
+	JNE          end2038
 	VBROADCASTSD (R9), Z5
 	VSUBPD       Z5, Z0, Z0
 	VSUBPD       Z5, Z1, Z1
 	VSUBPD       Z5, Z2, Z2
 	VSUBPD       Z5, Z3, Z3
-	JMP          end2025
+	JMP          end2044
 
-end2019:
+end2038:
 	LEAQ    (R9)(BX*8), R9
 	VMOVUPS (R9), Z5
 	VSUBPD  Z5, Z0, Z0
@@ -18370,13 +18438,13 @@ end2019:
 	VMOVUPS 192(R9), Z5
 	VSUBPD  Z5, Z3, Z3
 
-end2025:
-end2014:
-	JMP end2037
+end2044:
+end2033:
+	JMP end2056
 
-end1991:
+end2010:
 	CMPQ         DI, $+7
-	JGE          end2038
+	JGE          end2057
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -18387,15 +18455,15 @@ end1991:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2043
+	JNE          end2062
 	VBROADCASTSD (R9), Z5
 	VSUBPD       Z0, Z5, Z0
 	VSUBPD       Z1, Z5, Z1
 	VSUBPD       Z2, Z5, Z2
 	VSUBPD       Z3, Z5, Z3
-	JMP          end2049
+	JMP          end2068
 
-end2043:
+end2062:
 	LEAQ    (R9)(BX*8), R9
 	VMOVUPS (R9), Z5
 	VSUBPD  Z0, Z5, Z0
@@ -18406,27 +18474,27 @@ end2043:
 	VMOVUPS 192(R9), Z5
 	VSUBPD  Z3, Z5, Z3
 
-end2049:
-	JMP end2060
+end2068:
+	JMP end2079
 
-end2038:
+end2057:
 	VFMADD213PD Z4, Z0, Z0
 	VFMADD213PD Z4, Z1, Z1
 	VFMADD213PD Z4, Z2, Z2
 	VFMADD213PD Z4, Z3, Z3
 
-end2060:
-end2037:
-end1990:
-	JMP end2068
+end2079:
+end2056:
+end2009:
+	JMP end2087
 
-end1824:
+end1843:
 	CMPQ         DI, $+12
-	JGE          end2069
+	JGE          end2088
 	CMPQ         DI, $+10
-	JGE          end2070
+	JGE          end2089
 	CMPQ         DI, $+9
-	JGE          end2071
+	JGE          end2090
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -18437,15 +18505,15 @@ end1824:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2076
+	JNE          end2095
 	VBROADCASTSD (R9), Z5
 	VDIVPD       Z5, Z0, Z0
 	VDIVPD       Z5, Z1, Z1
 	VDIVPD       Z5, Z2, Z2
 	VDIVPD       Z5, Z3, Z3
-	JMP          end2082
+	JMP          end2101
 
-end2076:
+end2095:
 	LEAQ    (R9)(BX*8), R9
 	VMOVUPS (R9), Z5
 	VDIVPD  Z5, Z0, Z0
@@ -18456,10 +18524,10 @@ end2076:
 	VMOVUPS 192(R9), Z5
 	VDIVPD  Z5, Z3, Z3
 
-end2082:
-	JMP end2093
+end2101:
+	JMP end2112
 
-end2071:
+end2090:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -18470,15 +18538,15 @@ end2071:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2098
+	JNE          end2117
 	VBROADCASTSD (R9), Z5
 	VDIVPD       Z0, Z5, Z0
 	VDIVPD       Z1, Z5, Z1
 	VDIVPD       Z2, Z5, Z2
 	VDIVPD       Z3, Z5, Z3
-	JMP          end2104
+	JMP          end2123
 
-end2098:
+end2117:
 	LEAQ    (R9)(BX*8), R9
 	VMOVUPS (R9), Z5
 	VDIVPD  Z0, Z5, Z0
@@ -18489,13 +18557,13 @@ end2098:
 	VMOVUPS 192(R9), Z5
 	VDIVPD  Z3, Z5, Z3
 
-end2104:
-end2093:
-	JMP end2116
+end2123:
+end2112:
+	JMP end2135
 
-end2070:
+end2089:
 	CMPQ         DI, $+11
-	JGE          end2117
+	JGE          end2136
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -18506,7 +18574,7 @@ end2070:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2122
+	JNE          end2141
 	VBROADCASTSD (R9), Z5
 	VMINPD       Z0, Z5, Z6
 	VMINPD       Z5, Z0, Z7
@@ -18520,9 +18588,9 @@ end2070:
 	VMINPD       Z3, Z5, Z6
 	VMINPD       Z5, Z3, Z5
 	VORPD        Z5, Z6, Z3
-	JMP          end2136
+	JMP          end2155
 
-end2122:
+end2141:
 	LEAQ    (R9)(BX*8), R9
 	VMOVUPS (R9), Z5
 	VMINPD  Z0, Z5, Z6
@@ -18541,10 +18609,10 @@ end2122:
 	VMINPD  Z5, Z3, Z5
 	VORPD   Z5, Z6, Z3
 
-end2136:
-	JMP end2155
+end2155:
+	JMP end2174
 
-end2117:
+end2136:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -18555,7 +18623,7 @@ end2117:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2160
+	JNE          end2179
 	VBROADCASTSD (R9), Z5
 	VBROADCASTSD constants<>+8(SB), Z6
 	VXORPD       Z6, Z0, Z6
@@ -18593,9 +18661,9 @@ end2117:
 	VORPD        Z5, Z7, Z7
 	VBROADCASTSD constants<>+8(SB), Z5
 	VXORPD       Z5, Z7, Z3
-	JMP          end2198
+	JMP          end2217
 
-end2160:
+end2179:
 	LEAQ         (R9)(BX*8), R9
 	VMOVUPS      (R9), Z5
 	VBROADCASTSD constants<>+8(SB), Z6
@@ -18638,16 +18706,16 @@ end2160:
 	VBROADCASTSD constants<>+8(SB), Z5
 	VXORPD       Z5, Z7, Z3
 
-end2198:
-end2155:
-end2116:
-	JMP end2243
+end2217:
+end2174:
+end2135:
+	JMP end2262
 
-end2069:
+end2088:
 	CMPQ         DI, $+14
-	JGE          end2244
+	JGE          end2263
 	CMPQ         DI, $+13
-	JGE          end2245
+	JGE          end2264
 	VBROADCASTSD constants<>+24(SB), Z5
 	VANDPD       Z5, Z0, Z0
 	VBROADCASTSD constants<>+24(SB), Z5
@@ -18656,20 +18724,29 @@ end2069:
 	VANDPD       Z5, Z2, Z2
 	VBROADCASTSD constants<>+24(SB), Z5
 	VANDPD       Z5, Z3, Z3
-	JMP          end2254
+	JMP          end2273
 
-end2245:
+end2264:
 	VRNDSCALEPD $0x08, Z0, Z0
 	VRNDSCALEPD $0x08, Z1, Z1
 	VRNDSCALEPD $0x08, Z2, Z2
 	VRNDSCALEPD $0x08, Z3, Z3
 
-end2254:
-	JMP end2260
+end2273:
+	JMP end2279
 
-end2244:
-	CMPQ         DI, $+15
-	JGE          end2261
+end2263:
+	CMPQ    DI, $+15
+	JGE     end2280
+	VSQRTPD Z0, Z0
+	VSQRTPD Z1, Z1
+	VSQRTPD Z2, Z2
+	VSQRTPD Z3, Z3
+	JMP     end2285
+
+end2280:
+	CMPQ         DI, $+16
+	JGE          end2286
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
@@ -18680,7 +18757,7 @@ end2244:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2266
+	JNE          end2291
 	VBROADCASTSD (R8), Z5
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -18692,7 +18769,7 @@ end2244:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2272
+	JNE          end2297
 	VBROADCASTSD (R9), Z6
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -18704,7 +18781,7 @@ end2244:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2278
+	JNE          end2303
 	VBROADCASTSD (R10), Z7
 	VCMPPD       $0x11, Z5, Z0, K1
 	VBLENDMPD    Z6, Z7, K1, Z0
@@ -18714,9 +18791,9 @@ end2244:
 	VBLENDMPD    Z6, Z7, K1, Z2
 	VCMPPD       $0x11, Z5, Z3, K1
 	VBLENDMPD    Z6, Z7, K1, Z3
-	JMP          end2288
+	JMP          end2313
 
-end2278:
+end2303:
 	LEAQ      (R10)(BX*8), R10
 	VCMPPD    $0x11, Z5, Z0, K1
 	VMOVUPS   (R10), Z7
@@ -18731,10 +18808,10 @@ end2278:
 	VMOVUPS   192(R10), Z7
 	VBLENDMPD Z6, Z7, K1, Z3
 
-end2288:
-	JMP end2303
+end2313:
+	JMP end2328
 
-end2272:
+end2297:
 	LEAQ         (R9)(BX*8), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -18746,7 +18823,7 @@ end2272:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2309
+	JNE          end2334
 	VBROADCASTSD (R10), Z6
 	VCMPPD       $0x11, Z5, Z0, K1
 	VMOVUPS      (R9), Z7
@@ -18760,9 +18837,9 @@ end2272:
 	VCMPPD       $0x11, Z5, Z3, K1
 	VMOVUPS      192(R9), Z7
 	VBLENDMPD    Z7, Z6, K1, Z3
-	JMP          end2323
+	JMP          end2348
 
-end2309:
+end2334:
 	LEAQ      (R10)(BX*8), R10
 	VCMPPD    $0x11, Z5, Z0, K1
 	VMOVUPS   (R9), Z6
@@ -18781,11 +18858,11 @@ end2309:
 	VMOVUPS   192(R10), Z6
 	VBLENDMPD Z5, Z6, K1, Z3
 
-end2323:
-end2303:
-	JMP end2343
+end2348:
+end2328:
+	JMP end2368
 
-end2266:
+end2291:
 	LEAQ         (R8)(BX*8), R8
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -18797,7 +18874,7 @@ end2266:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2349
+	JNE          end2374
 	VBROADCASTSD (R9), Z5
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -18809,7 +18886,7 @@ end2266:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2355
+	JNE          end2380
 	VBROADCASTSD (R10), Z6
 	VMOVUPS      (R8), Z7
 	VCMPPD       $0x11, Z7, Z0, K1
@@ -18823,9 +18900,9 @@ end2266:
 	VMOVUPS      192(R8), Z7
 	VCMPPD       $0x11, Z7, Z3, K1
 	VBLENDMPD    Z5, Z6, K1, Z3
-	JMP          end2369
+	JMP          end2394
 
-end2355:
+end2380:
 	LEAQ      (R10)(BX*8), R10
 	VMOVUPS   (R8), Z6
 	VCMPPD    $0x11, Z6, Z0, K1
@@ -18844,10 +18921,10 @@ end2355:
 	VMOVUPS   192(R10), Z6
 	VBLENDMPD Z5, Z6, K1, Z3
 
-end2369:
-	JMP end2388
+end2394:
+	JMP end2413
 
-end2349:
+end2374:
 	LEAQ         (R9)(BX*8), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -18859,7 +18936,7 @@ end2349:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2394
+	JNE          end2419
 	VBROADCASTSD (R10), Z5
 	VMOVUPS      (R8), Z6
 	VCMPPD       $0x11, Z6, Z0, K1
@@ -18877,9 +18954,9 @@ end2349:
 	VCMPPD       $0x11, Z6, Z3, K1
 	VMOVUPS      192(R9), Z6
 	VBLENDMPD    Z6, Z5, K1, Z3
-	JMP          end2412
+	JMP          end2437
 
-end2394:
+end2419:
 	LEAQ      (R10)(BX*8), R10
 	VMOVUPS   (R8), Z5
 	VCMPPD    $0x11, Z5, Z0, K1
@@ -18902,12 +18979,12 @@ end2394:
 	VMOVUPS   192(R10), Z6
 	VBLENDMPD Z5, Z6, K1, Z3
 
-end2412:
-end2388:
-end2343:
-	JMP end2437
+end2437:
+end2413:
+end2368:
+	JMP end2462
 
-end2261:
+end2286:
 	MOVQ    code_base+32(FP), R15
 	MOVQ    (R15)(DX*8), DI
 	LEAQ    1(DX), DX
@@ -18920,14 +18997,15 @@ end2261:
 	VMOVUPS Z2, 128(DI)
 	VMOVUPS Z3, 192(DI)
 
-end2437:
-end2260:
-end2243:
-end2068:
+end2462:
+end2285:
+end2279:
+end2262:
+end2087:
 	CMPQ DX, SI
-	JLT  loop1821
+	JLT  loop1840
 
-end1821:
+end1840:
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
 	VMOVUPS Z2, 128(AX)
@@ -18936,80 +19014,31 @@ end1821:
 	LEAQ    32(BX), BX
 	LEAQ    -32(CX), CX
 	CMPQ    CX, $+32
-	JGE     loop1813
+	JGE     loop1832
 
-end1813:
+end1832:
 	CMPQ CX, $+8
-	JLT  end2459
+	JLT  end2485
 
-loop2459:
+loop2485:
 	VXORPS       X0, X0, X0
 	MOVQ         $+0, DX
 	VBROADCASTSD constants<>+8(SB), Z1
 	MOVQ         code_len+40(FP), SI
 	CMPQ         DX, SI
-	JGE          end2464
+	JGE          end2490
 
-loop2464:
+loop2490:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
 	CMPQ         DI, $+8
-	JGE          end2467
+	JGE          end2493
 	CMPQ         DI, $+4
-	JGE          end2468
+	JGE          end2494
 	CMPQ         DI, $+2
-	JGE          end2469
+	JGE          end2495
 	CMPQ         DI, $+1
-	JGE          end2470
-	MOVQ         code_base+32(FP), R15
-	MOVQ         (R15)(DX*8), R8
-	LEAQ         1(DX), DX
-	LEAQ         (R8)(R8*2), R9
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         (R15)(R9*8), R9
-	LEAQ         (R8)(R8*2), R8
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         8(R15)(R8*8), R8
-	CMPQ         R8, $+1
-	JNE          end2475
-	VBROADCASTSD (R9), Z0
-	JMP          end2477
-
-end2475:
-	LEAQ    (R9)(BX*8), R9
-	VMOVUPS (R9), Z0
-
-end2477:
-	JMP end2481
-
-end2470:
-	MOVQ         code_base+32(FP), R15
-	MOVQ         (R15)(DX*8), R8
-	LEAQ         1(DX), DX
-	LEAQ         (R8)(R8*2), R9
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         (R15)(R9*8), R9
-	LEAQ         (R8)(R8*2), R8
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         8(R15)(R8*8), R8
-	CMPQ         R8, $+1
-	JNE          end2486
-	VBROADCASTSD (R9), Z2
-	VFMADD213PD  Z1, Z2, Z0
-	JMP          end2489
-
-end2486:
-	LEAQ        (R9)(BX*8), R9
-	VMOVUPS     (R9), Z2
-	VFMADD213PD Z1, Z2, Z0
-
-end2489:
-end2481:
-	JMP end2495
-
-end2469:
-	CMPQ         DI, $+3
 	JGE          end2496
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
@@ -19022,57 +19051,15 @@ end2469:
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
 	JNE          end2501
-	VBROADCASTSD (R9), Z2
-	MOVQ         code_base+32(FP), R15
-	MOVQ         (R15)(DX*8), R8
-	LEAQ         1(DX), DX
-	LEAQ         (R8)(R8*2), R10
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         (R15)(R10*8), R10
-	LEAQ         (R8)(R8*2), R8
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         8(R15)(R8*8), R8
-	CMPQ         R8, $+1
-	JNE          end2507
-	VBROADCASTSD (R10), Z3
-	VFMADD213PD  Z3, Z2, Z0
-	JMP          end2510
-
-end2507:
-	LEAQ        (R10)(BX*8), R10
-	VMOVUPS     (R10), Z3
-	VFMADD213PD Z3, Z2, Z0
-
-end2510:
-	JMP end2515
+	VBROADCASTSD (R9), Z0
+	JMP          end2503
 
 end2501:
-	LEAQ         (R9)(BX*8), R9
-	MOVQ         code_base+32(FP), R15
-	MOVQ         (R15)(DX*8), R8
-	LEAQ         1(DX), DX
-	LEAQ         (R8)(R8*2), R10
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         (R15)(R10*8), R10
-	LEAQ         (R8)(R8*2), R8
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         8(R15)(R8*8), R8
-	CMPQ         R8, $+1
-	JNE          end2521
-	VBROADCASTSD (R10), Z2
-	VMOVUPS      (R9), Z3
-	VFMADD213PD  Z2, Z3, Z0
-	JMP          end2525
+	LEAQ    (R9)(BX*8), R9
+	VMOVUPS (R9), Z0
 
-end2521:
-	LEAQ        (R10)(BX*8), R10
-	VMOVUPS     (R9), Z2
-	VMOVUPS     (R10), Z3
-	VFMADD213PD Z3, Z2, Z0
-
-end2525:
-end2515:
-	JMP end2532
+end2503:
+	JMP end2507
 
 end2496:
 	MOVQ         code_base+32(FP), R15
@@ -19085,7 +19072,34 @@ end2496:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2537
+	JNE          end2512
+	VBROADCASTSD (R9), Z2
+	VFMADD213PD  Z1, Z2, Z0
+	JMP          end2515
+
+end2512:
+	LEAQ        (R9)(BX*8), R9
+	VMOVUPS     (R9), Z2
+	VFMADD213PD Z1, Z2, Z0
+
+end2515:
+end2507:
+	JMP end2521
+
+end2495:
+	CMPQ         DI, $+3
+	JGE          end2522
+	MOVQ         code_base+32(FP), R15
+	MOVQ         (R15)(DX*8), R8
+	LEAQ         1(DX), DX
+	LEAQ         (R8)(R8*2), R9
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         (R15)(R9*8), R9
+	LEAQ         (R8)(R8*2), R8
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         8(R15)(R8*8), R8
+	CMPQ         R8, $+1
+	JNE          end2527
 	VBROADCASTSD (R9), Z2
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
@@ -19097,20 +19111,20 @@ end2496:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2543
+	JNE          end2533
 	VBROADCASTSD (R10), Z3
-	VFMADD231PD  Z3, Z2, Z0
-	JMP          end2546
+	VFMADD213PD  Z3, Z2, Z0
+	JMP          end2536
 
-end2543:
+end2533:
 	LEAQ        (R10)(BX*8), R10
 	VMOVUPS     (R10), Z3
-	VFMADD231PD Z3, Z2, Z0
+	VFMADD213PD Z3, Z2, Z0
 
-end2546:
-	JMP end2551
+end2536:
+	JMP end2541
 
-end2537:
+end2527:
 	LEAQ         (R9)(BX*8), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
@@ -19122,29 +19136,93 @@ end2537:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2557
+	JNE          end2547
+	VBROADCASTSD (R10), Z2
+	VMOVUPS      (R9), Z3
+	VFMADD213PD  Z2, Z3, Z0
+	JMP          end2551
+
+end2547:
+	LEAQ        (R10)(BX*8), R10
+	VMOVUPS     (R9), Z2
+	VMOVUPS     (R10), Z3
+	VFMADD213PD Z3, Z2, Z0
+
+end2551:
+end2541:
+	JMP end2558
+
+end2522:
+	MOVQ         code_base+32(FP), R15
+	MOVQ         (R15)(DX*8), R8
+	LEAQ         1(DX), DX
+	LEAQ         (R8)(R8*2), R9
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         (R15)(R9*8), R9
+	LEAQ         (R8)(R8*2), R8
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         8(R15)(R8*8), R8
+	CMPQ         R8, $+1
+	JNE          end2563
+	VBROADCASTSD (R9), Z2
+	MOVQ         code_base+32(FP), R15
+	MOVQ         (R15)(DX*8), R8
+	LEAQ         1(DX), DX
+	LEAQ         (R8)(R8*2), R10
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         (R15)(R10*8), R10
+	LEAQ         (R8)(R8*2), R8
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         8(R15)(R8*8), R8
+	CMPQ         R8, $+1
+	JNE          end2569
+	VBROADCASTSD (R10), Z3
+	VFMADD231PD  Z3, Z2, Z0
+	JMP          end2572
+
+end2569:
+	LEAQ        (R10)(BX*8), R10
+	VMOVUPS     (R10), Z3
+	VFMADD231PD Z3, Z2, Z0
+
+end2572:
+	JMP end2577
+
+end2563:
+	LEAQ         (R9)(BX*8), R9
+	MOVQ         code_base+32(FP), R15
+	MOVQ         (R15)(DX*8), R8
+	LEAQ         1(DX), DX
+	LEAQ         (R8)(R8*2), R10
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         (R15)(R10*8), R10
+	LEAQ         (R8)(R8*2), R8
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         8(R15)(R8*8), R8
+	CMPQ         R8, $+1
+	JNE          end2583
 	VBROADCASTSD (R10), Z2
 	VMOVUPS      (R9), Z3
 	VFMADD231PD  Z2, Z3, Z0
-	JMP          end2561
+	JMP          end2587
 
-end2557:
+end2583:
 	LEAQ        (R10)(BX*8), R10
 	VMOVUPS     (R9), Z2
 	VMOVUPS     (R10), Z3
 	VFMADD231PD Z3, Z2, Z0
 
-end2561:
-end2551:
-end2532:
-end2495:
-	JMP end2570
+end2587:
+end2577:
+end2558:
+end2521:
+	JMP end2596
 
-end2468:
+end2494:
 	CMPQ         DI, $+6
-	JGE          end2571
+	JGE          end2597
 	CMPQ         DI, $+5
-	JGE          end2572
+	JGE          end2598
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -19155,20 +19233,20 @@ end2468:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2577
+	JNE          end2603
 	VBROADCASTSD (R9), Z2
 	VADDPD       Z2, Z0, Z0
-	JMP          end2580
+	JMP          end2606
 
-end2577:
+end2603:
 	LEAQ    (R9)(BX*8), R9
 	VMOVUPS (R9), Z2
 	VADDPD  Z2, Z0, Z0
 
-end2580:
-	JMP end2585
+end2606:
+	JMP end2611
 
-end2572:
+end2598:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -19179,23 +19257,23 @@ end2572:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2590
+	JNE          end2616
 	VBROADCASTSD (R9), Z2
 	VSUBPD       Z2, Z0, Z0
-	JMP          end2593
+	JMP          end2619
 
-end2590:
+end2616:
 	LEAQ    (R9)(BX*8), R9
 	VMOVUPS (R9), Z2
 	VSUBPD  Z2, Z0, Z0
 
-end2593:
-end2585:
-	JMP end2599
+end2619:
+end2611:
+	JMP end2625
 
-end2571:
+end2597:
 	CMPQ         DI, $+7
-	JGE          end2600
+	JGE          end2626
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -19206,34 +19284,34 @@ end2571:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2605
+	JNE          end2631
 	VBROADCASTSD (R9), Z2
 	VSUBPD       Z0, Z2, Z0
-	JMP          end2608
+	JMP          end2634
 
-end2605:
+end2631:
 	LEAQ    (R9)(BX*8), R9
 	VMOVUPS (R9), Z2
 	VSUBPD  Z0, Z2, Z0
 
-end2608:
-	JMP end2613
+end2634:
+	JMP end2639
 
-end2600:
+end2626:
 	VFMADD213PD Z1, Z0, Z0
 
-end2613:
-end2599:
-end2570:
-	JMP end2618
+end2639:
+end2625:
+end2596:
+	JMP end2644
 
-end2467:
+end2493:
 	CMPQ         DI, $+12
-	JGE          end2619
+	JGE          end2645
 	CMPQ         DI, $+10
-	JGE          end2620
+	JGE          end2646
 	CMPQ         DI, $+9
-	JGE          end2621
+	JGE          end2647
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -19244,20 +19322,20 @@ end2467:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2626
+	JNE          end2652
 	VBROADCASTSD (R9), Z2
 	VDIVPD       Z2, Z0, Z0
-	JMP          end2629
+	JMP          end2655
 
-end2626:
+end2652:
 	LEAQ    (R9)(BX*8), R9
 	VMOVUPS (R9), Z2
 	VDIVPD  Z2, Z0, Z0
 
-end2629:
-	JMP end2634
+end2655:
+	JMP end2660
 
-end2621:
+end2647:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -19268,23 +19346,23 @@ end2621:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2639
+	JNE          end2665
 	VBROADCASTSD (R9), Z2
 	VDIVPD       Z0, Z2, Z0
-	JMP          end2642
+	JMP          end2668
 
-end2639:
+end2665:
 	LEAQ    (R9)(BX*8), R9
 	VMOVUPS (R9), Z2
 	VDIVPD  Z0, Z2, Z0
 
-end2642:
-end2634:
-	JMP end2648
+end2668:
+end2660:
+	JMP end2674
 
-end2620:
+end2646:
 	CMPQ         DI, $+11
-	JGE          end2649
+	JGE          end2675
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -19295,24 +19373,24 @@ end2620:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2654
+	JNE          end2680
 	VBROADCASTSD (R9), Z2
 	VMINPD       Z0, Z2, Z3
 	VMINPD       Z2, Z0, Z2
 	VORPD        Z2, Z3, Z0
-	JMP          end2659
+	JMP          end2685
 
-end2654:
+end2680:
 	LEAQ    (R9)(BX*8), R9
 	VMOVUPS (R9), Z2
 	VMINPD  Z0, Z2, Z3
 	VMINPD  Z2, Z0, Z2
 	VORPD   Z2, Z3, Z0
 
-end2659:
-	JMP end2666
+end2685:
+	JMP end2692
 
-end2649:
+end2675:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), R8
 	LEAQ         1(DX), DX
@@ -19323,7 +19401,7 @@ end2649:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(R8*8), R8
 	CMPQ         R8, $+1
-	JNE          end2671
+	JNE          end2697
 	VBROADCASTSD (R9), Z2
 	VBROADCASTSD constants<>+8(SB), Z3
 	VXORPD       Z3, Z0, Z3
@@ -19334,9 +19412,9 @@ end2649:
 	VORPD        Z2, Z4, Z4
 	VBROADCASTSD constants<>+8(SB), Z2
 	VXORPD       Z2, Z4, Z0
-	JMP          end2682
+	JMP          end2708
 
-end2671:
+end2697:
 	LEAQ         (R9)(BX*8), R9
 	VMOVUPS      (R9), Z2
 	VBROADCASTSD constants<>+8(SB), Z3
@@ -19349,29 +19427,35 @@ end2671:
 	VBROADCASTSD constants<>+8(SB), Z2
 	VXORPD       Z2, Z4, Z0
 
-end2682:
-end2666:
-end2648:
-	JMP end2697
+end2708:
+end2692:
+end2674:
+	JMP end2723
 
-end2619:
+end2645:
 	CMPQ         DI, $+14
-	JGE          end2698
+	JGE          end2724
 	CMPQ         DI, $+13
-	JGE          end2699
+	JGE          end2725
 	VBROADCASTSD constants<>+24(SB), Z2
 	VANDPD       Z2, Z0, Z0
-	JMP          end2702
+	JMP          end2728
 
-end2699:
+end2725:
 	VRNDSCALEPD $0x08, Z0, Z0
 
-end2702:
-	JMP end2705
+end2728:
+	JMP end2731
 
-end2698:
-	CMPQ         DI, $+15
-	JGE          end2706
+end2724:
+	CMPQ    DI, $+15
+	JGE     end2732
+	VSQRTPD Z0, Z0
+	JMP     end2734
+
+end2732:
+	CMPQ         DI, $+16
+	JGE          end2735
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
 	LEAQ         1(DX), DX
@@ -19382,7 +19466,7 @@ end2698:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2711
+	JNE          end2740
 	VBROADCASTSD (R8), Z2
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -19394,7 +19478,7 @@ end2698:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2717
+	JNE          end2746
 	VBROADCASTSD (R9), Z3
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -19406,22 +19490,22 @@ end2698:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2723
+	JNE          end2752
 	VBROADCASTSD (R10), Z4
 	VCMPPD       $0x11, Z2, Z0, K1
 	VBLENDMPD    Z3, Z4, K1, Z0
-	JMP          end2727
+	JMP          end2756
 
-end2723:
+end2752:
 	LEAQ      (R10)(BX*8), R10
 	VCMPPD    $0x11, Z2, Z0, K1
 	VMOVUPS   (R10), Z4
 	VBLENDMPD Z3, Z4, K1, Z0
 
-end2727:
-	JMP end2733
+end2756:
+	JMP end2762
 
-end2717:
+end2746:
 	LEAQ         (R9)(BX*8), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -19433,25 +19517,25 @@ end2717:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2739
+	JNE          end2768
 	VBROADCASTSD (R10), Z3
 	VCMPPD       $0x11, Z2, Z0, K1
 	VMOVUPS      (R9), Z4
 	VBLENDMPD    Z4, Z3, K1, Z0
-	JMP          end2744
+	JMP          end2773
 
-end2739:
+end2768:
 	LEAQ      (R10)(BX*8), R10
 	VCMPPD    $0x11, Z2, Z0, K1
 	VMOVUPS   (R9), Z2
 	VMOVUPS   (R10), Z3
 	VBLENDMPD Z2, Z3, K1, Z0
 
-end2744:
-end2733:
-	JMP end2752
+end2773:
+end2762:
+	JMP end2781
 
-end2711:
+end2740:
 	LEAQ         (R8)(BX*8), R8
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -19463,7 +19547,7 @@ end2711:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2758
+	JNE          end2787
 	VBROADCASTSD (R9), Z2
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -19475,24 +19559,24 @@ end2711:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2764
+	JNE          end2793
 	VBROADCASTSD (R10), Z3
 	VMOVUPS      (R8), Z4
 	VCMPPD       $0x11, Z4, Z0, K1
 	VBLENDMPD    Z2, Z3, K1, Z0
-	JMP          end2769
+	JMP          end2798
 
-end2764:
+end2793:
 	LEAQ      (R10)(BX*8), R10
 	VMOVUPS   (R8), Z3
 	VCMPPD    $0x11, Z3, Z0, K1
 	VMOVUPS   (R10), Z3
 	VBLENDMPD Z2, Z3, K1, Z0
 
-end2769:
-	JMP end2776
+end2798:
+	JMP end2805
 
-end2758:
+end2787:
 	LEAQ         (R9)(BX*8), R9
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(DX*8), DI
@@ -19504,15 +19588,15 @@ end2758:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2782
+	JNE          end2811
 	VBROADCASTSD (R10), Z2
 	VMOVUPS      (R8), Z3
 	VCMPPD       $0x11, Z3, Z0, K1
 	VMOVUPS      (R9), Z3
 	VBLENDMPD    Z3, Z2, K1, Z0
-	JMP          end2788
+	JMP          end2817
 
-end2782:
+end2811:
 	LEAQ      (R10)(BX*8), R10
 	VMOVUPS   (R8), Z2
 	VCMPPD    $0x11, Z2, Z0, K1
@@ -19520,12 +19604,12 @@ end2782:
 	VMOVUPS   (R10), Z3
 	VBLENDMPD Z2, Z3, K1, Z0
 
-end2788:
-end2776:
-end2752:
-	JMP end2798
+end2817:
+end2805:
+end2781:
+	JMP end2827
 
-end2706:
+end2735:
 	MOVQ    code_base+32(FP), R15
 	MOVQ    (R15)(DX*8), DI
 	LEAQ    1(DX), DX
@@ -19535,24 +19619,25 @@ end2706:
 	LEAQ    (DI)(BX*8), DI
 	VMOVUPS Z0, (DI)
 
-end2798:
-end2705:
-end2697:
-end2618:
+end2827:
+end2734:
+end2731:
+end2723:
+end2644:
 	CMPQ DX, SI
-	JLT  loop2464
+	JLT  loop2490
 
-end2464:
+end2490:
 	VMOVUPS Z0, (AX)
 	LEAQ    64(AX), AX
 	LEAQ    8(BX), BX
 	LEAQ    -8(CX), CX
 	CMPQ    CX, $+8
-	JGE     loop2459
+	JGE     loop2485
 
-end2459:
+end2485:
 	CMPQ         CX, $+0
-	JLE          end2814
+	JLE          end2844
 	MOVQ         $-1, R15
 	BZHIQ        CX, R15, R15
 	KMOVW        R15, K1
@@ -19561,20 +19646,20 @@ end2459:
 	VBROADCASTSD constants<>+8(SB), Z1
 	MOVQ         code_len+40(FP), DX
 	CMPQ         CX, DX
-	JGE          end2820
+	JGE          end2850
 
-loop2820:
+loop2850:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), SI
 	LEAQ         1(CX), CX
 	CMPQ         SI, $+8
-	JGE          end2823
+	JGE          end2853
 	CMPQ         SI, $+4
-	JGE          end2824
+	JGE          end2854
 	CMPQ         SI, $+2
-	JGE          end2825
+	JGE          end2855
 	CMPQ         SI, $+1
-	JGE          end2826
+	JGE          end2856
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -19585,18 +19670,18 @@ loop2820:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2831
+	JNE          end2861
 	VBROADCASTSD (R8), Z0
-	JMP          end2833
+	JMP          end2863
 
-end2831:
+end2861:
 	LEAQ      (R8)(BX*8), R8
 	VMOVUPD.Z (R8), K1, Z0
 
-end2833:
-	JMP end2837
+end2863:
+	JMP end2867
 
-end2826:
+end2856:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -19607,23 +19692,23 @@ end2826:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2842
+	JNE          end2872
 	VBROADCASTSD (R8), Z2
 	VFMADD213PD  Z1, Z2, Z0
-	JMP          end2845
+	JMP          end2875
 
-end2842:
+end2872:
 	LEAQ        (R8)(BX*8), R8
 	VMOVUPD.Z   (R8), K1, Z2
 	VFMADD213PD Z1, Z2, Z0
 
-end2845:
-end2837:
-	JMP end2851
+end2875:
+end2867:
+	JMP end2881
 
-end2825:
+end2855:
 	CMPQ         SI, $+3
-	JGE          end2852
+	JGE          end2882
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -19634,7 +19719,7 @@ end2825:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2857
+	JNE          end2887
 	VBROADCASTSD (R8), Z2
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
@@ -19642,88 +19727,24 @@ end2825:
 	LEAQ         (DI)(DI*2), R9
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         (R15)(R9*8), R9
-	LEAQ         (DI)(DI*2), DI
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         8(R15)(DI*8), DI
-	CMPQ         DI, $+1
-	JNE          end2863
-	VBROADCASTSD (R9), Z3
-	VFMADD213PD  Z3, Z2, Z0
-	JMP          end2866
-
-end2863:
-	LEAQ        (R9)(BX*8), R9
-	VMOVUPD.Z   (R9), K1, Z3
-	VFMADD213PD Z3, Z2, Z0
-
-end2866:
-	JMP end2871
-
-end2857:
-	LEAQ         (R8)(BX*8), R8
-	MOVQ         code_base+32(FP), R15
-	MOVQ         (R15)(CX*8), DI
-	LEAQ         1(CX), CX
-	LEAQ         (DI)(DI*2), R9
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         (R15)(R9*8), R9
-	LEAQ         (DI)(DI*2), DI
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         8(R15)(DI*8), DI
-	CMPQ         DI, $+1
-	JNE          end2877
-	VBROADCASTSD (R9), Z2
-	VMOVUPD.Z    (R8), K1, Z3
-	VFMADD213PD  Z2, Z3, Z0
-	JMP          end2881
-
-end2877:
-	LEAQ        (R9)(BX*8), R9
-	VMOVUPD.Z   (R8), K1, Z2
-	VMOVUPD.Z   (R9), K1, Z3
-	VFMADD213PD Z3, Z2, Z0
-
-end2881:
-end2871:
-	JMP end2888
-
-end2852:
-	MOVQ         code_base+32(FP), R15
-	MOVQ         (R15)(CX*8), DI
-	LEAQ         1(CX), CX
-	LEAQ         (DI)(DI*2), R8
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         (R15)(R8*8), R8
 	LEAQ         (DI)(DI*2), DI
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
 	JNE          end2893
-	VBROADCASTSD (R8), Z2
-	MOVQ         code_base+32(FP), R15
-	MOVQ         (R15)(CX*8), DI
-	LEAQ         1(CX), CX
-	LEAQ         (DI)(DI*2), R9
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         (R15)(R9*8), R9
-	LEAQ         (DI)(DI*2), DI
-	MOVQ         slots_base+56(FP), R15
-	MOVQ         8(R15)(DI*8), DI
-	CMPQ         DI, $+1
-	JNE          end2899
 	VBROADCASTSD (R9), Z3
-	VFMADD231PD  Z3, Z2, Z0
-	JMP          end2902
-
-end2899:
-	LEAQ        (R9)(BX*8), R9
-	VMOVUPD.Z   (R9), K1, Z3
-	VFMADD231PD Z3, Z2, Z0
-
-end2902:
-	JMP end2907
+	VFMADD213PD  Z3, Z2, Z0
+	JMP          end2896
 
 end2893:
+	LEAQ        (R9)(BX*8), R9
+	VMOVUPD.Z   (R9), K1, Z3
+	VFMADD213PD Z3, Z2, Z0
+
+end2896:
+	JMP end2901
+
+end2887:
 	LEAQ         (R8)(BX*8), R8
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
@@ -19735,29 +19756,93 @@ end2893:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2913
+	JNE          end2907
+	VBROADCASTSD (R9), Z2
+	VMOVUPD.Z    (R8), K1, Z3
+	VFMADD213PD  Z2, Z3, Z0
+	JMP          end2911
+
+end2907:
+	LEAQ        (R9)(BX*8), R9
+	VMOVUPD.Z   (R8), K1, Z2
+	VMOVUPD.Z   (R9), K1, Z3
+	VFMADD213PD Z3, Z2, Z0
+
+end2911:
+end2901:
+	JMP end2918
+
+end2882:
+	MOVQ         code_base+32(FP), R15
+	MOVQ         (R15)(CX*8), DI
+	LEAQ         1(CX), CX
+	LEAQ         (DI)(DI*2), R8
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         (R15)(R8*8), R8
+	LEAQ         (DI)(DI*2), DI
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         8(R15)(DI*8), DI
+	CMPQ         DI, $+1
+	JNE          end2923
+	VBROADCASTSD (R8), Z2
+	MOVQ         code_base+32(FP), R15
+	MOVQ         (R15)(CX*8), DI
+	LEAQ         1(CX), CX
+	LEAQ         (DI)(DI*2), R9
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         (R15)(R9*8), R9
+	LEAQ         (DI)(DI*2), DI
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         8(R15)(DI*8), DI
+	CMPQ         DI, $+1
+	JNE          end2929
+	VBROADCASTSD (R9), Z3
+	VFMADD231PD  Z3, Z2, Z0
+	JMP          end2932
+
+end2929:
+	LEAQ        (R9)(BX*8), R9
+	VMOVUPD.Z   (R9), K1, Z3
+	VFMADD231PD Z3, Z2, Z0
+
+end2932:
+	JMP end2937
+
+end2923:
+	LEAQ         (R8)(BX*8), R8
+	MOVQ         code_base+32(FP), R15
+	MOVQ         (R15)(CX*8), DI
+	LEAQ         1(CX), CX
+	LEAQ         (DI)(DI*2), R9
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         (R15)(R9*8), R9
+	LEAQ         (DI)(DI*2), DI
+	MOVQ         slots_base+56(FP), R15
+	MOVQ         8(R15)(DI*8), DI
+	CMPQ         DI, $+1
+	JNE          end2943
 	VBROADCASTSD (R9), Z2
 	VMOVUPD.Z    (R8), K1, Z3
 	VFMADD231PD  Z2, Z3, Z0
-	JMP          end2917
+	JMP          end2947
 
-end2913:
+end2943:
 	LEAQ        (R9)(BX*8), R9
 	VMOVUPD.Z   (R8), K1, Z2
 	VMOVUPD.Z   (R9), K1, Z3
 	VFMADD231PD Z3, Z2, Z0
 
-end2917:
-end2907:
-end2888:
-end2851:
-	JMP end2926
+end2947:
+end2937:
+end2918:
+end2881:
+	JMP end2956
 
-end2824:
+end2854:
 	CMPQ         SI, $+6
-	JGE          end2927
+	JGE          end2957
 	CMPQ         SI, $+5
-	JGE          end2928
+	JGE          end2958
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -19768,20 +19853,20 @@ end2824:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2933
+	JNE          end2963
 	VBROADCASTSD (R8), Z2
 	VADDPD       Z2, Z0, Z0
-	JMP          end2936
+	JMP          end2966
 
-end2933:
+end2963:
 	LEAQ      (R8)(BX*8), R8
 	VMOVUPD.Z (R8), K1, Z2
 	VADDPD    Z2, Z0, Z0
 
-end2936:
-	JMP end2941
+end2966:
+	JMP end2971
 
-end2928:
+end2958:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -19792,23 +19877,23 @@ end2928:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2946
+	JNE          end2976
 	VBROADCASTSD (R8), Z2
 	VSUBPD       Z2, Z0, Z0
-	JMP          end2949
+	JMP          end2979
 
-end2946:
+end2976:
 	LEAQ      (R8)(BX*8), R8
 	VMOVUPD.Z (R8), K1, Z2
 	VSUBPD    Z2, Z0, Z0
 
-end2949:
-end2941:
-	JMP end2955
+end2979:
+end2971:
+	JMP end2985
 
-end2927:
+end2957:
 	CMPQ         SI, $+7
-	JGE          end2956
+	JGE          end2986
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -19819,34 +19904,34 @@ end2927:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2961
+	JNE          end2991
 	VBROADCASTSD (R8), Z2
 	VSUBPD       Z0, Z2, Z0
-	JMP          end2964
+	JMP          end2994
 
-end2961:
+end2991:
 	LEAQ      (R8)(BX*8), R8
 	VMOVUPD.Z (R8), K1, Z2
 	VSUBPD    Z0, Z2, Z0
 
-end2964:
-	JMP end2969
+end2994:
+	JMP end2999
 
-end2956:
+end2986:
 	VFMADD213PD Z1, Z0, Z0
 
-end2969:
-end2955:
-end2926:
-	JMP end2974
+end2999:
+end2985:
+end2956:
+	JMP end3004
 
-end2823:
+end2853:
 	CMPQ         SI, $+12
-	JGE          end2975
+	JGE          end3005
 	CMPQ         SI, $+10
-	JGE          end2976
+	JGE          end3006
 	CMPQ         SI, $+9
-	JGE          end2977
+	JGE          end3007
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -19857,20 +19942,20 @@ end2823:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2982
+	JNE          end3012
 	VBROADCASTSD (R8), Z2
 	VDIVPD       Z2, Z0, Z0
-	JMP          end2985
+	JMP          end3015
 
-end2982:
+end3012:
 	LEAQ      (R8)(BX*8), R8
 	VMOVUPD.Z (R8), K1, Z2
 	VDIVPD    Z2, Z0, Z0
 
-end2985:
-	JMP end2990
+end3015:
+	JMP end3020
 
-end2977:
+end3007:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -19881,23 +19966,23 @@ end2977:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end2995
+	JNE          end3025
 	VBROADCASTSD (R8), Z2
 	VDIVPD       Z0, Z2, Z0
-	JMP          end2998
+	JMP          end3028
 
-end2995:
+end3025:
 	LEAQ      (R8)(BX*8), R8
 	VMOVUPD.Z (R8), K1, Z2
 	VDIVPD    Z0, Z2, Z0
 
-end2998:
-end2990:
-	JMP end3004
+end3028:
+end3020:
+	JMP end3034
 
-end2976:
+end3006:
 	CMPQ         SI, $+11
-	JGE          end3005
+	JGE          end3035
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -19908,24 +19993,24 @@ end2976:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end3010
+	JNE          end3040
 	VBROADCASTSD (R8), Z2
 	VMINPD       Z0, Z2, Z3
 	VMINPD       Z2, Z0, Z2
 	VORPD        Z2, Z3, Z0
-	JMP          end3015
+	JMP          end3045
 
-end3010:
+end3040:
 	LEAQ      (R8)(BX*8), R8
 	VMOVUPD.Z (R8), K1, Z2
 	VMINPD    Z0, Z2, Z3
 	VMINPD    Z2, Z0, Z2
 	VORPD     Z2, Z3, Z0
 
-end3015:
-	JMP end3022
+end3045:
+	JMP end3052
 
-end3005:
+end3035:
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), DI
 	LEAQ         1(CX), CX
@@ -19936,7 +20021,7 @@ end3005:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(DI*8), DI
 	CMPQ         DI, $+1
-	JNE          end3027
+	JNE          end3057
 	VBROADCASTSD (R8), Z2
 	VBROADCASTSD constants<>+8(SB), Z3
 	VXORPD       Z3, Z0, Z3
@@ -19947,9 +20032,9 @@ end3005:
 	VORPD        Z2, Z4, Z4
 	VBROADCASTSD constants<>+8(SB), Z2
 	VXORPD       Z2, Z4, Z0
-	JMP          end3038
+	JMP          end3068
 
-end3027:
+end3057:
 	LEAQ         (R8)(BX*8), R8
 	VMOVUPD.Z    (R8), K1, Z2
 	VBROADCASTSD constants<>+8(SB), Z3
@@ -19962,29 +20047,35 @@ end3027:
 	VBROADCASTSD constants<>+8(SB), Z2
 	VXORPD       Z2, Z4, Z0
 
-end3038:
-end3022:
-end3004:
-	JMP end3053
+end3068:
+end3052:
+end3034:
+	JMP end3083
 
-end2975:
+end3005:
 	CMPQ         SI, $+14
-	JGE          end3054
+	JGE          end3084
 	CMPQ         SI, $+13
-	JGE          end3055
+	JGE          end3085
 	VBROADCASTSD constants<>+24(SB), Z2
 	VANDPD       Z2, Z0, Z0
-	JMP          end3058
+	JMP          end3088
 
-end3055:
+end3085:
 	VRNDSCALEPD $0x08, Z0, Z0
 
-end3058:
-	JMP end3061
+end3088:
+	JMP end3091
 
-end3054:
-	CMPQ         SI, $+15
-	JGE          end3062
+end3084:
+	CMPQ    SI, $+15
+	JGE     end3092
+	VSQRTPD Z0, Z0
+	JMP     end3094
+
+end3092:
+	CMPQ         SI, $+16
+	JGE          end3095
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), SI
 	LEAQ         1(CX), CX
@@ -19995,7 +20086,7 @@ end3054:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(SI*8), SI
 	CMPQ         SI, $+1
-	JNE          end3067
+	JNE          end3100
 	VBROADCASTSD (DI), Z2
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), SI
@@ -20007,7 +20098,7 @@ end3054:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(SI*8), SI
 	CMPQ         SI, $+1
-	JNE          end3073
+	JNE          end3106
 	VBROADCASTSD (R8), Z3
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), SI
@@ -20019,22 +20110,22 @@ end3054:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(SI*8), SI
 	CMPQ         SI, $+1
-	JNE          end3079
+	JNE          end3112
 	VBROADCASTSD (R9), Z4
 	VCMPPD       $0x11, Z2, Z0, K2
 	VBLENDMPD    Z3, Z4, K2, Z0
-	JMP          end3083
+	JMP          end3116
 
-end3079:
+end3112:
 	LEAQ      (R9)(BX*8), R9
 	VCMPPD    $0x11, Z2, Z0, K2
 	VMOVUPD.Z (R9), K1, Z4
 	VBLENDMPD Z3, Z4, K2, Z0
 
-end3083:
-	JMP end3089
+end3116:
+	JMP end3122
 
-end3073:
+end3106:
 	LEAQ         (R8)(BX*8), R8
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), SI
@@ -20046,25 +20137,25 @@ end3073:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(SI*8), SI
 	CMPQ         SI, $+1
-	JNE          end3095
+	JNE          end3128
 	VBROADCASTSD (R9), Z3
 	VCMPPD       $0x11, Z2, Z0, K2
 	VMOVUPD.Z    (R8), K1, Z4
 	VBLENDMPD    Z4, Z3, K2, Z0
-	JMP          end3100
+	JMP          end3133
 
-end3095:
+end3128:
 	LEAQ      (R9)(BX*8), R9
 	VCMPPD    $0x11, Z2, Z0, K2
 	VMOVUPD.Z (R8), K1, Z2
 	VMOVUPD.Z (R9), K1, Z3
 	VBLENDMPD Z2, Z3, K2, Z0
 
-end3100:
-end3089:
-	JMP end3108
+end3133:
+end3122:
+	JMP end3141
 
-end3067:
+end3100:
 	LEAQ         (DI)(BX*8), DI
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), SI
@@ -20076,7 +20167,7 @@ end3067:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(SI*8), SI
 	CMPQ         SI, $+1
-	JNE          end3114
+	JNE          end3147
 	VBROADCASTSD (R8), Z2
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), SI
@@ -20088,24 +20179,24 @@ end3067:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(SI*8), SI
 	CMPQ         SI, $+1
-	JNE          end3120
+	JNE          end3153
 	VBROADCASTSD (R9), Z3
 	VMOVUPD.Z    (DI), K1, Z4
 	VCMPPD       $0x11, Z4, Z0, K2
 	VBLENDMPD    Z2, Z3, K2, Z0
-	JMP          end3125
+	JMP          end3158
 
-end3120:
+end3153:
 	LEAQ      (R9)(BX*8), R9
 	VMOVUPD.Z (DI), K1, Z3
 	VCMPPD    $0x11, Z3, Z0, K2
 	VMOVUPD.Z (R9), K1, Z3
 	VBLENDMPD Z2, Z3, K2, Z0
 
-end3125:
-	JMP end3132
+end3158:
+	JMP end3165
 
-end3114:
+end3147:
 	LEAQ         (R8)(BX*8), R8
 	MOVQ         code_base+32(FP), R15
 	MOVQ         (R15)(CX*8), SI
@@ -20117,15 +20208,15 @@ end3114:
 	MOVQ         slots_base+56(FP), R15
 	MOVQ         8(R15)(SI*8), SI
 	CMPQ         SI, $+1
-	JNE          end3138
+	JNE          end3171
 	VBROADCASTSD (R9), Z2
 	VMOVUPD.Z    (DI), K1, Z3
 	VCMPPD       $0x11, Z3, Z0, K2
 	VMOVUPD.Z    (R8), K1, Z3
 	VBLENDMPD    Z3, Z2, K2, Z0
-	JMP          end3144
+	JMP          end3177
 
-end3138:
+end3171:
 	LEAQ      (R9)(BX*8), R9
 	VMOVUPD.Z (DI), K1, Z2
 	VCMPPD    $0x11, Z2, Z0, K2
@@ -20133,12 +20224,12 @@ end3138:
 	VMOVUPD.Z (R9), K1, Z3
 	VBLENDMPD Z2, Z3, K2, Z0
 
-end3144:
-end3132:
-end3108:
-	JMP end3154
+end3177:
+end3165:
+end3141:
+	JMP end3187
 
-end3062:
+end3095:
 	MOVQ    code_base+32(FP), R15
 	MOVQ    (R15)(CX*8), SI
 	LEAQ    1(CX), CX
@@ -20148,17 +20239,18 @@ end3062:
 	LEAQ    (SI)(BX*8), SI
 	VMOVUPD Z0, K1, (SI)
 
-end3154:
-end3061:
-end3053:
-end2974:
+end3187:
+end3094:
+end3091:
+end3083:
+end3004:
 	CMPQ CX, DX
-	JLT  loop2820
+	JLT  loop2850
 
-end2820:
+end2850:
 	VMOVUPD Z0, K1, (AX)
 
-end2814:
+end2844:
 	VZEROUPPER
 	RET
 
@@ -27704,6 +27796,144 @@ end463:
 	VMOVUPD   Z0, K1, (DX)
 
 end438:
+	VZEROUPPER
+	RET
+
+// func avx512Repeat32(dst []float32, a []float32, width int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·avx512Repeat32(SB), $0-56
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), BX
+	MOVQ dst_len+8(FP), CX
+	MOVQ width+48(FP), DX
+	LEAQ 15(DX), SI
+	MOVQ a_len+32(FP), DI
+	CMPQ DI, $+1
+	JLT  end6
+
+loop6:
+	VBROADCASTSS (BX), Z0
+	MOVQ         AX, R8
+	MOVQ         DX, R9
+	CMPQ         CX, SI
+	JLT          end10
+	MOVQ         SI, R10
+	ANDQ         $-16, R10
+	MOVQ         R10, R9
+
+end10:
+	CMPQ R9, $+64
+	JLT  end14
+
+loop14:
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z0, 64(R8)
+	VMOVUPS Z0, 128(R8)
+	VMOVUPS Z0, 192(R8)
+	LEAQ    256(R8), R8
+	LEAQ    -64(R9), R9
+	CMPQ    R9, $+64
+	JGE     loop14
+
+end14:
+	CMPQ R9, $+16
+	JLT  end22
+
+loop22:
+	VMOVUPS Z0, (R8)
+	LEAQ    64(R8), R8
+	LEAQ    -16(R9), R9
+	CMPQ    R9, $+16
+	JGE     loop22
+
+end22:
+	CMPQ    R9, $+0
+	JLE     end27
+	MOVQ    $-1, R15
+	BZHIQ   R9, R15, R15
+	KMOVW   R15, K1
+	VMOVUPS Z0, K1, (R8)
+
+end27:
+	LEAQ 4(BX), BX
+	LEAQ (AX)(DX*4), AX
+	MOVQ CX, R8
+	SUBQ DX, R8
+	MOVQ R8, CX
+	LEAQ -1(DI), DI
+	CMPQ DI, $+1
+	JGE  loop6
+
+end6:
+	VZEROUPPER
+	RET
+
+// func avx512Repeat64(dst []float64, a []float64, width int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·avx512Repeat64(SB), $0-56
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), BX
+	MOVQ dst_len+8(FP), CX
+	MOVQ width+48(FP), DX
+	LEAQ 7(DX), SI
+	MOVQ a_len+32(FP), DI
+	CMPQ DI, $+1
+	JLT  end6
+
+loop6:
+	VBROADCASTSD (BX), Z0
+	MOVQ         AX, R8
+	MOVQ         DX, R9
+	CMPQ         CX, SI
+	JLT          end10
+	MOVQ         SI, R10
+	ANDQ         $-8, R10
+	MOVQ         R10, R9
+
+end10:
+	CMPQ R9, $+32
+	JLT  end14
+
+loop14:
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z0, 64(R8)
+	VMOVUPS Z0, 128(R8)
+	VMOVUPS Z0, 192(R8)
+	LEAQ    256(R8), R8
+	LEAQ    -32(R9), R9
+	CMPQ    R9, $+32
+	JGE     loop14
+
+end14:
+	CMPQ R9, $+8
+	JLT  end22
+
+loop22:
+	VMOVUPS Z0, (R8)
+	LEAQ    64(R8), R8
+	LEAQ    -8(R9), R9
+	CMPQ    R9, $+8
+	JGE     loop22
+
+end22:
+	CMPQ    R9, $+0
+	JLE     end27
+	MOVQ    $-1, R15
+	BZHIQ   R9, R15, R15
+	KMOVW   R15, K1
+	VMOVUPD Z0, K1, (R8)
+
+end27:
+	LEAQ 8(BX), BX
+	LEAQ (AX)(DX*8), AX
+	MOVQ CX, R8
+	SUBQ DX, R8
+	MOVQ R8, CX
+	LEAQ -1(DI), DI
+	CMPQ DI, $+1
+	JGE  loop6
+
+end6:
 	VZEROUPPER
 	RET
 

@@ -28,6 +28,7 @@ func testChain[T Float](h *harness[T]) {
 		StepMax:        {1, func(v []T, in [][]T) { h.Max(v, v, in[0]) }},
 		StepAbs:        {0, func(v []T, _ [][]T) { h.Abs(v, v) }},
 		StepRound:      {0, func(v []T, _ [][]T) { h.Round(v, v) }},
+		StepSqrt:       {0, func(v []T, _ [][]T) { h.Sqrt(v, v) }},
 		StepIfLess:     {3, func(v []T, in [][]T) { h.IfLess(v, v, in[0], in[1], in[2]) }},
 		StepStore:      {1, func(v []T, in [][]T) { copy(in[0], v) }},
 	}

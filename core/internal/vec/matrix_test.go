@@ -99,3 +99,19 @@ func testTranspose[T Float](h *harness[T]) {
 		}
 	}
 }
+
+func TestRepeat(t *testing.T) { everywhere(t, testRepeat, testRepeat) }
+
+func testRepeat[T Float](h *harness[T]) {
+	for _, width := range widths {
+		for rows := range 20 {
+			a, got, want := h.normal(rows), h.place(rows*width), make([]T, rows*width)
+			for k := range want {
+				want[k] = a[k/width]
+			}
+			h.Repeat(got, a, width)
+			h.same(want, got, rows, width)
+			h.release()
+		}
+	}
+}

@@ -40,6 +40,7 @@ var neon = instructionSet{
 		RowSums:    neonRowSums32,
 		RowSqDist:  neonRowSqDist32,
 		ColSums:    neonColSums32,
+		Repeat:     neonRepeat32,
 		Transpose:  neonTranspose32,
 		PairSqDist: neonPairSqDist32,
 		PairDot:    neonPairDot32,
@@ -86,6 +87,7 @@ var neon = instructionSet{
 		RowSums:    neonRowSums64,
 		RowSqDist:  neonRowSqDist64,
 		ColSums:    neonColSums64,
+		Repeat:     neonRepeat64,
 		Transpose:  neonTranspose64,
 		PairSqDist: neonPairSqDist64,
 		PairDot:    neonPairDot64,
@@ -307,6 +309,12 @@ func neonColSums32(sums []float32, a []float32)
 
 //go:noescape
 func neonColSums64(sums []float64, a []float64)
+
+//go:noescape
+func neonRepeat32(dst []float32, a []float32, width int)
+
+//go:noescape
+func neonRepeat64(dst []float64, a []float64, width int)
 
 //go:noescape
 func neonTranspose32(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)

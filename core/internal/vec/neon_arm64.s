@@ -14464,6 +14464,26 @@ end1299:
 end1265:
 	CMP $15, R5
 	BGE end1318
+	WORD $0x6ea1f800 // V0 = Sqrt V0
+	WORD $0x6ea1f821 // V1 = Sqrt V1
+	WORD $0x6ea1f842 // V2 = Sqrt V2
+	WORD $0x6ea1f863 // V3 = Sqrt V3
+	WORD $0x6ea1f884 // V4 = Sqrt V4
+	WORD $0x6ea1f8a5 // V5 = Sqrt V5
+	WORD $0x6ea1f8c6 // V6 = Sqrt V6
+	WORD $0x6ea1f8e7 // V7 = Sqrt V7
+	WORD $0x6ea1f908 // V8 = Sqrt V8
+	WORD $0x6ea1f929 // V9 = Sqrt V9
+	WORD $0x6ea1f94a // V10 = Sqrt V10
+	WORD $0x6ea1f96b // V11 = Sqrt V11
+	WORD $0x6ea1f98c // V12 = Sqrt V12
+	WORD $0x6ea1f9ad // V13 = Sqrt V13
+	WORD $0x6ea1f9ce // V14 = Sqrt V14
+	WORD $0x6ea1f9ef // V15 = Sqrt V15
+	B end1335
+end1318:
+	CMP $16, R5
+	BGE end1336
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R5
@@ -14477,7 +14497,7 @@ end1265:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end1323
+	BNE end1341
 	VLD1R (R6), [V16.S4]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -14492,7 +14512,7 @@ end1265:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end1329
+	BNE end1347
 	VLD1R (R7), [V17.S4]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -14507,7 +14527,7 @@ end1265:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end1335
+	BNE end1353
 	VLD1R (R8), [V18.S4]
 	WORD $0x6ea0e613 // V19 = Greater V16 V0
 	VMOV V19.B16, V0.B16
@@ -14557,8 +14577,8 @@ end1265:
 	WORD $0x6eafe613 // V19 = Greater V16 V15
 	VMOV V19.B16, V15.B16
 	VBSL V18.B16, V17.B16, V15.B16
-	B end1369
-end1335:
+	B end1387
+end1353:
 	ADD R1<<2, R8, R8
 	WORD $0x6ea0e612 // V18 = Greater V16 V0
 	FMOVQ 0(R8), F19
@@ -14624,9 +14644,9 @@ end1335:
 	FMOVQ 240(R8), F19
 	VMOV V18.B16, V15.B16
 	VBSL V19.B16, V17.B16, V15.B16
-end1369:
-	B end1420
-end1329:
+end1387:
+	B end1438
+end1347:
 	ADD R1<<2, R7, R7
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -14641,7 +14661,7 @@ end1329:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end1426
+	BNE end1444
 	VLD1R (R8), [V17.S4]
 	WORD $0x6ea0e612 // V18 = Greater V16 V0
 	FMOVQ 0(R7), F19
@@ -14707,8 +14727,8 @@ end1329:
 	FMOVQ 240(R7), F19
 	VMOV V18.B16, V15.B16
 	VBSL V17.B16, V19.B16, V15.B16
-	B end1476
-end1426:
+	B end1494
+end1444:
 	ADD R1<<2, R8, R8
 	WORD $0x6ea0e611 // V17 = Greater V16 V0
 	FMOVQ 0(R7), F18
@@ -14790,10 +14810,10 @@ end1426:
 	FMOVQ 240(R8), F18
 	VMOV V16.B16, V15.B16
 	VBSL V18.B16, V17.B16, V15.B16
-end1476:
-end1420:
-	B end1544
-end1323:
+end1494:
+end1438:
+	B end1562
+end1341:
 	ADD R1<<2, R6, R6
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -14808,7 +14828,7 @@ end1323:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end1550
+	BNE end1568
 	VLD1R (R7), [V16.S4]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -14823,7 +14843,7 @@ end1323:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end1556
+	BNE end1574
 	VLD1R (R8), [V17.S4]
 	FMOVQ 0(R6), F18
 	WORD $0x6ea0e652 // V18 = Greater V18 V0
@@ -14889,8 +14909,8 @@ end1323:
 	WORD $0x6eafe652 // V18 = Greater V18 V15
 	VMOV V18.B16, V15.B16
 	VBSL V17.B16, V16.B16, V15.B16
-	B end1606
-end1556:
+	B end1624
+end1574:
 	ADD R1<<2, R8, R8
 	FMOVQ 0(R6), F17
 	WORD $0x6ea0e631 // V17 = Greater V17 V0
@@ -14972,9 +14992,9 @@ end1556:
 	FMOVQ 240(R8), F18
 	VMOV V17.B16, V15.B16
 	VBSL V18.B16, V16.B16, V15.B16
-end1606:
-	B end1673
-end1550:
+end1624:
+	B end1691
+end1568:
 	ADD R1<<2, R7, R7
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -14989,7 +15009,7 @@ end1550:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end1679
+	BNE end1697
 	VLD1R (R8), [V16.S4]
 	FMOVQ 0(R6), F17
 	WORD $0x6ea0e631 // V17 = Greater V17 V0
@@ -15071,8 +15091,8 @@ end1550:
 	FMOVQ 240(R7), F18
 	VMOV V17.B16, V15.B16
 	VBSL V16.B16, V18.B16, V15.B16
-	B end1745
-end1679:
+	B end1763
+end1697:
 	ADD R1<<2, R8, R8
 	FMOVQ 0(R6), F16
 	WORD $0x6ea0e610 // V16 = Greater V16 V0
@@ -15170,11 +15190,11 @@ end1679:
 	FMOVQ 240(R8), F18
 	VMOV V16.B16, V15.B16
 	VBSL V18.B16, V17.B16, V15.B16
-end1745:
-end1673:
-end1544:
-	B end1830
-end1318:
+end1763:
+end1691:
+end1562:
+	B end1848
+end1336:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R5
@@ -15200,7 +15220,8 @@ end1318:
 	FMOVQ F13, 208(R5)
 	FMOVQ F14, 224(R5)
 	FMOVQ F15, 240(R5)
-end1830:
+end1848:
+end1335:
 end1317:
 end1264:
 end705:
@@ -15230,8 +15251,8 @@ end22:
 	BGE loop3
 end3:
 	CMP $16, R2
-	BLT end1876
-loop1876:
+	BLT end1895
+loop1895:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -15239,20 +15260,20 @@ loop1876:
 	MOVD $0, R3
 	MOVD code_len+40(FP), R4
 	CMP R4, R3
-	BGE end1883
-loop1883:
+	BGE end1902
+loop1902:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R5
 	ADD $1, R3, R3
 	CMP $8, R5
-	BGE end1886
+	BGE end1905
 	CMP $4, R5
-	BGE end1887
+	BGE end1906
 	CMP $2, R5
-	BGE end1888
+	BGE end1907
 	CMP $1, R5
-	BGE end1889
+	BGE end1908
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -15266,21 +15287,21 @@ loop1883:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end1894
+	BNE end1913
 	VLD1R (R7), [V0.S4]
 	VLD1R (R7), [V1.S4]
 	VLD1R (R7), [V2.S4]
 	VLD1R (R7), [V3.S4]
-	B end1899
-end1894:
+	B end1918
+end1913:
 	ADD R1<<2, R7, R7
 	FMOVQ 0(R7), F0
 	FMOVQ 16(R7), F1
 	FMOVQ 32(R7), F2
 	FMOVQ 48(R7), F3
-end1899:
-	B end1906
-end1889:
+end1918:
+	B end1925
+end1908:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -15294,14 +15315,14 @@ end1889:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end1911
+	BNE end1930
 	VLD1R (R7), [V4.S4]
 	WORD $0x6e24dc00 // V0 = Mul V0 V4
 	WORD $0x6e24dc21 // V1 = Mul V1 V4
 	WORD $0x6e24dc42 // V2 = Mul V2 V4
 	WORD $0x6e24dc63 // V3 = Mul V3 V4
-	B end1917
-end1911:
+	B end1936
+end1930:
 	ADD R1<<2, R7, R7
 	FMOVQ 0(R7), F4
 	WORD $0x6e24dc00 // V0 = Mul V0 V4
@@ -15311,12 +15332,12 @@ end1911:
 	WORD $0x6e24dc42 // V2 = Mul V2 V4
 	FMOVQ 48(R7), F4
 	WORD $0x6e24dc63 // V3 = Mul V3 V4
-end1917:
-end1906:
-	B end1929
-end1888:
+end1936:
+end1925:
+	B end1948
+end1907:
 	CMP $3, R5
-	BGE end1930
+	BGE end1949
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -15330,7 +15351,7 @@ end1888:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end1935
+	BNE end1954
 	VLD1R (R7), [V4.S4]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -15345,7 +15366,7 @@ end1888:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end1941
+	BNE end1960
 	VLD1R (R8), [V5.S4]
 	VMOV V5.B16, V6.B16
 	VFMLA V4.S4, V0.S4, V6.S4
@@ -15358,8 +15379,8 @@ end1888:
 	VMOV V6.B16, V2.B16
 	VFMLA V4.S4, V3.S4, V5.S4
 	VMOV V5.B16, V3.B16
-	B end1951
-end1941:
+	B end1970
+end1960:
 	ADD R1<<2, R8, R8
 	FMOVQ 0(R8), F5
 	VFMLA V4.S4, V0.S4, V5.S4
@@ -15373,9 +15394,9 @@ end1941:
 	FMOVQ 48(R8), F5
 	VFMLA V4.S4, V3.S4, V5.S4
 	VMOV V5.B16, V3.B16
-end1951:
-	B end1966
-end1935:
+end1970:
+	B end1985
+end1954:
 	ADD R1<<2, R7, R7
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -15390,7 +15411,7 @@ end1935:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end1972
+	BNE end1991
 	VLD1R (R8), [V4.S4]
 	FMOVQ 0(R7), F5
 	VMOV V4.B16, V6.B16
@@ -15407,8 +15428,8 @@ end1935:
 	FMOVQ 48(R7), F5
 	VFMLA V5.S4, V3.S4, V4.S4
 	VMOV V4.B16, V3.B16
-	B end1986
-end1972:
+	B end2005
+end1991:
 	ADD R1<<2, R8, R8
 	FMOVQ 0(R7), F4
 	FMOVQ 0(R8), F5
@@ -15426,10 +15447,10 @@ end1972:
 	FMOVQ 48(R8), F5
 	VFMLA V4.S4, V3.S4, V5.S4
 	VMOV V5.B16, V3.B16
-end1986:
-end1966:
-	B end2006
-end1930:
+end2005:
+end1985:
+	B end2025
+end1949:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -15443,7 +15464,7 @@ end1930:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2011
+	BNE end2030
 	VLD1R (R7), [V4.S4]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -15458,14 +15479,14 @@ end1930:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2017
+	BNE end2036
 	VLD1R (R8), [V5.S4]
 	VFMLA V5.S4, V4.S4, V0.S4
 	VFMLA V5.S4, V4.S4, V1.S4
 	VFMLA V5.S4, V4.S4, V2.S4
 	VFMLA V5.S4, V4.S4, V3.S4
-	B end2023
-end2017:
+	B end2042
+end2036:
 	ADD R1<<2, R8, R8
 	FMOVQ 0(R8), F5
 	VFMLA V5.S4, V4.S4, V0.S4
@@ -15475,9 +15496,9 @@ end2017:
 	VFMLA V5.S4, V4.S4, V2.S4
 	FMOVQ 48(R8), F5
 	VFMLA V5.S4, V4.S4, V3.S4
-end2023:
-	B end2034
-end2011:
+end2042:
+	B end2053
+end2030:
 	ADD R1<<2, R7, R7
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -15492,7 +15513,7 @@ end2011:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2040
+	BNE end2059
 	VLD1R (R8), [V4.S4]
 	FMOVQ 0(R7), F5
 	VFMLA V4.S4, V5.S4, V0.S4
@@ -15502,8 +15523,8 @@ end2011:
 	VFMLA V4.S4, V5.S4, V2.S4
 	FMOVQ 48(R7), F5
 	VFMLA V4.S4, V5.S4, V3.S4
-	B end2050
-end2040:
+	B end2069
+end2059:
 	ADD R1<<2, R8, R8
 	FMOVQ 0(R7), F4
 	FMOVQ 0(R8), F5
@@ -15517,85 +15538,16 @@ end2040:
 	FMOVQ 48(R7), F4
 	FMOVQ 48(R8), F5
 	VFMLA V5.S4, V4.S4, V3.S4
-end2050:
-end2034:
-end2006:
-end1929:
-	B end2068
-end1887:
-	CMP $6, R5
-	BGE end2069
-	CMP $5, R5
-	BGE end2070
-	MOVD code_base+32(FP), R20
-	ADD R3<<3, R20, R20
-	MOVD 0(R20), R6
-	ADD $1, R3, R3
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 0(R20), R7
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 8(R20), R6
-	CMP $1, R6
-	BNE end2075
-	VLD1R (R7), [V4.S4]
-	WORD $0x4e24d400 // V0 = Add V0 V4
-	WORD $0x4e24d421 // V1 = Add V1 V4
-	WORD $0x4e24d442 // V2 = Add V2 V4
-	WORD $0x4e24d463 // V3 = Add V3 V4
-	B end2081
-end2075:
-	ADD R1<<2, R7, R7
-	FMOVQ 0(R7), F4
-	WORD $0x4e24d400 // V0 = Add V0 V4
-	FMOVQ 16(R7), F4
-	WORD $0x4e24d421 // V1 = Add V1 V4
-	FMOVQ 32(R7), F4
-	WORD $0x4e24d442 // V2 = Add V2 V4
-	FMOVQ 48(R7), F4
-	WORD $0x4e24d463 // V3 = Add V3 V4
-end2081:
-	B end2092
-end2070:
-	MOVD code_base+32(FP), R20
-	ADD R3<<3, R20, R20
-	MOVD 0(R20), R6
-	ADD $1, R3, R3
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 0(R20), R7
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 8(R20), R6
-	CMP $1, R6
-	BNE end2097
-	VLD1R (R7), [V4.S4]
-	WORD $0x4ea4d400 // V0 = Sub V0 V4
-	WORD $0x4ea4d421 // V1 = Sub V1 V4
-	WORD $0x4ea4d442 // V2 = Sub V2 V4
-	WORD $0x4ea4d463 // V3 = Sub V3 V4
-	B end2103
-end2097:
-	ADD R1<<2, R7, R7
-	FMOVQ 0(R7), F4
-	WORD $0x4ea4d400 // V0 = Sub V0 V4
-	FMOVQ 16(R7), F4
-	WORD $0x4ea4d421 // V1 = Sub V1 V4
-	FMOVQ 32(R7), F4
-	WORD $0x4ea4d442 // V2 = Sub V2 V4
-	FMOVQ 48(R7), F4
-	WORD $0x4ea4d463 // V3 = Sub V3 V4
-end2103:
-end2092:
-	B end2115
 end2069:
-	CMP $7, R5
-	BGE end2116
+end2053:
+end2025:
+end1948:
+	B end2087
+end1906:
+	CMP $6, R5
+	BGE end2088
+	CMP $5, R5
+	BGE end2089
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -15609,14 +15561,83 @@ end2069:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2121
+	BNE end2094
+	VLD1R (R7), [V4.S4]
+	WORD $0x4e24d400 // V0 = Add V0 V4
+	WORD $0x4e24d421 // V1 = Add V1 V4
+	WORD $0x4e24d442 // V2 = Add V2 V4
+	WORD $0x4e24d463 // V3 = Add V3 V4
+	B end2100
+end2094:
+	ADD R1<<2, R7, R7
+	FMOVQ 0(R7), F4
+	WORD $0x4e24d400 // V0 = Add V0 V4
+	FMOVQ 16(R7), F4
+	WORD $0x4e24d421 // V1 = Add V1 V4
+	FMOVQ 32(R7), F4
+	WORD $0x4e24d442 // V2 = Add V2 V4
+	FMOVQ 48(R7), F4
+	WORD $0x4e24d463 // V3 = Add V3 V4
+end2100:
+	B end2111
+end2089:
+	MOVD code_base+32(FP), R20
+	ADD R3<<3, R20, R20
+	MOVD 0(R20), R6
+	ADD $1, R3, R3
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 0(R20), R7
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 8(R20), R6
+	CMP $1, R6
+	BNE end2116
+	VLD1R (R7), [V4.S4]
+	WORD $0x4ea4d400 // V0 = Sub V0 V4
+	WORD $0x4ea4d421 // V1 = Sub V1 V4
+	WORD $0x4ea4d442 // V2 = Sub V2 V4
+	WORD $0x4ea4d463 // V3 = Sub V3 V4
+	B end2122
+end2116:
+	ADD R1<<2, R7, R7
+	FMOVQ 0(R7), F4
+	WORD $0x4ea4d400 // V0 = Sub V0 V4
+	FMOVQ 16(R7), F4
+	WORD $0x4ea4d421 // V1 = Sub V1 V4
+	FMOVQ 32(R7), F4
+	WORD $0x4ea4d442 // V2 = Sub V2 V4
+	FMOVQ 48(R7), F4
+	WORD $0x4ea4d463 // V3 = Sub V3 V4
+end2122:
+end2111:
+	B end2134
+end2088:
+	CMP $7, R5
+	BGE end2135
+	MOVD code_base+32(FP), R20
+	ADD R3<<3, R20, R20
+	MOVD 0(R20), R6
+	ADD $1, R3, R3
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 0(R20), R7
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 8(R20), R6
+	CMP $1, R6
+	BNE end2140
 	VLD1R (R7), [V4.S4]
 	WORD $0x4ea0d480 // V0 = Sub V4 V0
 	WORD $0x4ea1d481 // V1 = Sub V4 V1
 	WORD $0x4ea2d482 // V2 = Sub V4 V2
 	WORD $0x4ea3d483 // V3 = Sub V4 V3
-	B end2127
-end2121:
+	B end2146
+end2140:
 	ADD R1<<2, R7, R7
 	FMOVQ 0(R7), F4
 	WORD $0x4ea0d480 // V0 = Sub V4 V0
@@ -15626,24 +15647,24 @@ end2121:
 	WORD $0x4ea2d482 // V2 = Sub V4 V2
 	FMOVQ 48(R7), F4
 	WORD $0x4ea3d483 // V3 = Sub V4 V3
-end2127:
-	B end2138
-end2116:
+end2146:
+	B end2157
+end2135:
 	WORD $0x6e20dc00 // V0 = Mul V0 V0
 	WORD $0x6e21dc21 // V1 = Mul V1 V1
 	WORD $0x6e22dc42 // V2 = Mul V2 V2
 	WORD $0x6e23dc63 // V3 = Mul V3 V3
-end2138:
-end2115:
-end2068:
-	B end2146
-end1886:
+end2157:
+end2134:
+end2087:
+	B end2165
+end1905:
 	CMP $12, R5
-	BGE end2147
+	BGE end2166
 	CMP $10, R5
-	BGE end2148
+	BGE end2167
 	CMP $9, R5
-	BGE end2149
+	BGE end2168
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -15657,14 +15678,14 @@ end1886:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2154
+	BNE end2173
 	VLD1R (R7), [V4.S4]
 	WORD $0x6e24fc00 // V0 = Div V0 V4
 	WORD $0x6e24fc21 // V1 = Div V1 V4
 	WORD $0x6e24fc42 // V2 = Div V2 V4
 	WORD $0x6e24fc63 // V3 = Div V3 V4
-	B end2160
-end2154:
+	B end2179
+end2173:
 	ADD R1<<2, R7, R7
 	FMOVQ 0(R7), F4
 	WORD $0x6e24fc00 // V0 = Div V0 V4
@@ -15674,9 +15695,9 @@ end2154:
 	WORD $0x6e24fc42 // V2 = Div V2 V4
 	FMOVQ 48(R7), F4
 	WORD $0x6e24fc63 // V3 = Div V3 V4
-end2160:
-	B end2171
-end2149:
+end2179:
+	B end2190
+end2168:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -15690,14 +15711,14 @@ end2149:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2176
+	BNE end2195
 	VLD1R (R7), [V4.S4]
 	WORD $0x6e20fc80 // V0 = Div V4 V0
 	WORD $0x6e21fc81 // V1 = Div V4 V1
 	WORD $0x6e22fc82 // V2 = Div V4 V2
 	WORD $0x6e23fc83 // V3 = Div V4 V3
-	B end2182
-end2176:
+	B end2201
+end2195:
 	ADD R1<<2, R7, R7
 	FMOVQ 0(R7), F4
 	WORD $0x6e20fc80 // V0 = Div V4 V0
@@ -15707,12 +15728,12 @@ end2176:
 	WORD $0x6e22fc82 // V2 = Div V4 V2
 	FMOVQ 48(R7), F4
 	WORD $0x6e23fc83 // V3 = Div V4 V3
-end2182:
-end2171:
-	B end2194
-end2148:
+end2201:
+end2190:
+	B end2213
+end2167:
 	CMP $11, R5
-	BGE end2195
+	BGE end2214
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -15726,7 +15747,7 @@ end2148:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2200
+	BNE end2219
 	VLD1R (R7), [V4.S4]
 	WORD $0x4ea4f405 // V5 = AtMost V0 V4
 	WORD $0x4ea0f486 // V6 = AtMost V4 V0
@@ -15740,8 +15761,8 @@ end2148:
 	WORD $0x4ea4f465 // V5 = AtMost V3 V4
 	WORD $0x4ea3f484 // V4 = AtMost V4 V3
 	VORR V4.B16, V5.B16, V3.B16
-	B end2214
-end2200:
+	B end2233
+end2219:
 	ADD R1<<2, R7, R7
 	FMOVQ 0(R7), F4
 	WORD $0x4ea4f405 // V5 = AtMost V0 V4
@@ -15759,9 +15780,9 @@ end2200:
 	WORD $0x4ea4f465 // V5 = AtMost V3 V4
 	WORD $0x4ea3f484 // V4 = AtMost V4 V3
 	VORR V4.B16, V5.B16, V3.B16
+end2233:
+	B end2252
 end2214:
-	B end2233
-end2195:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -15775,7 +15796,7 @@ end2195:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2238
+	BNE end2257
 	VLD1R (R7), [V4.S4]
 	FMOVQ 0(R19), F5
 	VEOR V5.B16, V0.B16, V5.B16
@@ -15813,8 +15834,8 @@ end2195:
 	VORR V4.B16, V6.B16, V6.B16
 	FMOVQ 0(R19), F4
 	VEOR V4.B16, V6.B16, V3.B16
-	B end2276
-end2238:
+	B end2295
+end2257:
 	ADD R1<<2, R7, R7
 	FMOVQ 0(R7), F4
 	FMOVQ 0(R19), F5
@@ -15856,15 +15877,15 @@ end2238:
 	VORR V4.B16, V6.B16, V6.B16
 	FMOVQ 0(R19), F4
 	VEOR V4.B16, V6.B16, V3.B16
-end2276:
-end2233:
-end2194:
-	B end2321
-end2147:
+end2295:
+end2252:
+end2213:
+	B end2340
+end2166:
 	CMP $14, R5
-	BGE end2322
+	BGE end2341
 	CMP $13, R5
-	BGE end2323
+	BGE end2342
 	FMOVQ 32(R19), F4
 	VAND V4.B16, V0.B16, V0.B16
 	FMOVQ 32(R19), F4
@@ -15873,17 +15894,25 @@ end2147:
 	VAND V4.B16, V2.B16, V2.B16
 	FMOVQ 32(R19), F4
 	VAND V4.B16, V3.B16, V3.B16
-	B end2332
-end2323:
+	B end2351
+end2342:
 	WORD $0x4e218800 // V0 = Round V0
 	WORD $0x4e218821 // V1 = Round V1
 	WORD $0x4e218842 // V2 = Round V2
 	WORD $0x4e218863 // V3 = Round V3
-end2332:
-	B end2338
-end2322:
+end2351:
+	B end2357
+end2341:
 	CMP $15, R5
-	BGE end2339
+	BGE end2358
+	WORD $0x6ea1f800 // V0 = Sqrt V0
+	WORD $0x6ea1f821 // V1 = Sqrt V1
+	WORD $0x6ea1f842 // V2 = Sqrt V2
+	WORD $0x6ea1f863 // V3 = Sqrt V3
+	B end2363
+end2358:
+	CMP $16, R5
+	BGE end2364
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R5
@@ -15897,7 +15926,7 @@ end2322:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end2344
+	BNE end2369
 	VLD1R (R6), [V4.S4]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -15912,7 +15941,7 @@ end2322:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end2350
+	BNE end2375
 	VLD1R (R7), [V5.S4]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -15927,7 +15956,7 @@ end2322:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end2356
+	BNE end2381
 	VLD1R (R8), [V6.S4]
 	WORD $0x6ea0e487 // V7 = Greater V4 V0
 	VMOV V7.B16, V0.B16
@@ -15941,8 +15970,8 @@ end2322:
 	WORD $0x6ea3e487 // V7 = Greater V4 V3
 	VMOV V7.B16, V3.B16
 	VBSL V6.B16, V5.B16, V3.B16
-	B end2366
-end2356:
+	B end2391
+end2381:
 	ADD R1<<2, R8, R8
 	WORD $0x6ea0e486 // V6 = Greater V4 V0
 	FMOVQ 0(R8), F7
@@ -15960,9 +15989,9 @@ end2356:
 	FMOVQ 48(R8), F7
 	VMOV V6.B16, V3.B16
 	VBSL V7.B16, V5.B16, V3.B16
-end2366:
-	B end2381
-end2350:
+end2391:
+	B end2406
+end2375:
 	ADD R1<<2, R7, R7
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -15977,7 +16006,7 @@ end2350:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end2387
+	BNE end2412
 	VLD1R (R8), [V5.S4]
 	WORD $0x6ea0e486 // V6 = Greater V4 V0
 	FMOVQ 0(R7), F7
@@ -15995,8 +16024,8 @@ end2350:
 	FMOVQ 48(R7), F7
 	VMOV V6.B16, V3.B16
 	VBSL V5.B16, V7.B16, V3.B16
-	B end2401
-end2387:
+	B end2426
+end2412:
 	ADD R1<<2, R8, R8
 	WORD $0x6ea0e485 // V5 = Greater V4 V0
 	FMOVQ 0(R7), F6
@@ -16018,10 +16047,10 @@ end2387:
 	FMOVQ 48(R8), F6
 	VMOV V4.B16, V3.B16
 	VBSL V6.B16, V5.B16, V3.B16
-end2401:
-end2381:
-	B end2421
-end2344:
+end2426:
+end2406:
+	B end2446
+end2369:
 	ADD R1<<2, R6, R6
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -16036,7 +16065,7 @@ end2344:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end2427
+	BNE end2452
 	VLD1R (R7), [V4.S4]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -16051,7 +16080,7 @@ end2344:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end2433
+	BNE end2458
 	VLD1R (R8), [V5.S4]
 	FMOVQ 0(R6), F6
 	WORD $0x6ea0e4c6 // V6 = Greater V6 V0
@@ -16069,8 +16098,8 @@ end2344:
 	WORD $0x6ea3e4c6 // V6 = Greater V6 V3
 	VMOV V6.B16, V3.B16
 	VBSL V5.B16, V4.B16, V3.B16
-	B end2447
-end2433:
+	B end2472
+end2458:
 	ADD R1<<2, R8, R8
 	FMOVQ 0(R6), F5
 	WORD $0x6ea0e4a5 // V5 = Greater V5 V0
@@ -16092,9 +16121,9 @@ end2433:
 	FMOVQ 48(R8), F6
 	VMOV V5.B16, V3.B16
 	VBSL V6.B16, V4.B16, V3.B16
-end2447:
-	B end2466
-end2427:
+end2472:
+	B end2491
+end2452:
 	ADD R1<<2, R7, R7
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -16109,7 +16138,7 @@ end2427:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end2472
+	BNE end2497
 	VLD1R (R8), [V4.S4]
 	FMOVQ 0(R6), F5
 	WORD $0x6ea0e4a5 // V5 = Greater V5 V0
@@ -16131,8 +16160,8 @@ end2427:
 	FMOVQ 48(R7), F6
 	VMOV V5.B16, V3.B16
 	VBSL V4.B16, V6.B16, V3.B16
-	B end2490
-end2472:
+	B end2515
+end2497:
 	ADD R1<<2, R8, R8
 	FMOVQ 0(R6), F4
 	WORD $0x6ea0e484 // V4 = Greater V4 V0
@@ -16158,11 +16187,11 @@ end2472:
 	FMOVQ 48(R8), F6
 	VMOV V4.B16, V3.B16
 	VBSL V6.B16, V5.B16, V3.B16
-end2490:
-end2466:
-end2421:
-	B end2515
-end2339:
+end2515:
+end2491:
+end2446:
+	B end2540
+end2364:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R5
@@ -16176,13 +16205,14 @@ end2339:
 	FMOVQ F1, 16(R5)
 	FMOVQ F2, 32(R5)
 	FMOVQ F3, 48(R5)
-end2515:
-end2338:
-end2321:
-end2146:
+end2540:
+end2363:
+end2357:
+end2340:
+end2165:
 	CMP R4, R3
-	BLT loop1883
-end1883:
+	BLT loop1902
+end1902:
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 16(R0)
 	FMOVQ F2, 32(R0)
@@ -16191,77 +16221,28 @@ end1883:
 	ADD $16, R1, R1
 	ADD $-16, R2, R2
 	CMP $16, R2
-	BGE loop1876
-end1876:
+	BGE loop1895
+end1895:
 	CMP $4, R2
-	BLT end2537
-loop2537:
+	BLT end2563
+loop2563:
 	VMOVI $0, V0.B16
 	MOVD $0, R3
 	MOVD code_len+40(FP), R4
 	CMP R4, R3
-	BGE end2541
-loop2541:
+	BGE end2567
+loop2567:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R5
 	ADD $1, R3, R3
 	CMP $8, R5
-	BGE end2544
+	BGE end2570
 	CMP $4, R5
-	BGE end2545
+	BGE end2571
 	CMP $2, R5
-	BGE end2546
+	BGE end2572
 	CMP $1, R5
-	BGE end2547
-	MOVD code_base+32(FP), R20
-	ADD R3<<3, R20, R20
-	MOVD 0(R20), R6
-	ADD $1, R3, R3
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 0(R20), R7
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 8(R20), R6
-	CMP $1, R6
-	BNE end2552
-	VLD1R (R7), [V0.S4]
-	B end2554
-end2552:
-	ADD R1<<2, R7, R7
-	FMOVQ 0(R7), F0
-end2554:
-	B end2558
-end2547:
-	MOVD code_base+32(FP), R20
-	ADD R3<<3, R20, R20
-	MOVD 0(R20), R6
-	ADD $1, R3, R3
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 0(R20), R7
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 8(R20), R6
-	CMP $1, R6
-	BNE end2563
-	VLD1R (R7), [V1.S4]
-	WORD $0x6e21dc00 // V0 = Mul V0 V1
-	B end2566
-end2563:
-	ADD R1<<2, R7, R7
-	FMOVQ 0(R7), F1
-	WORD $0x6e21dc00 // V0 = Mul V0 V1
-end2566:
-end2558:
-	B end2572
-end2546:
-	CMP $3, R5
 	BGE end2573
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -16277,62 +16258,13 @@ end2546:
 	MOVD 8(R20), R6
 	CMP $1, R6
 	BNE end2578
-	VLD1R (R7), [V1.S4]
-	MOVD code_base+32(FP), R20
-	ADD R3<<3, R20, R20
-	MOVD 0(R20), R6
-	ADD $1, R3, R3
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 0(R20), R8
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 8(R20), R6
-	CMP $1, R6
-	BNE end2584
-	VLD1R (R8), [V2.S4]
-	VFMLA V1.S4, V0.S4, V2.S4
-	VMOV V2.B16, V0.B16
-	B end2588
-end2584:
-	ADD R1<<2, R8, R8
-	FMOVQ 0(R8), F2
-	VFMLA V1.S4, V0.S4, V2.S4
-	VMOV V2.B16, V0.B16
-end2588:
-	B end2594
+	VLD1R (R7), [V0.S4]
+	B end2580
 end2578:
 	ADD R1<<2, R7, R7
-	MOVD code_base+32(FP), R20
-	ADD R3<<3, R20, R20
-	MOVD 0(R20), R6
-	ADD $1, R3, R3
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 0(R20), R8
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 8(R20), R6
-	CMP $1, R6
-	BNE end2600
-	VLD1R (R8), [V1.S4]
-	FMOVQ 0(R7), F2
-	VFMLA V2.S4, V0.S4, V1.S4
-	VMOV V1.B16, V0.B16
-	B end2605
-end2600:
-	ADD R1<<2, R8, R8
-	FMOVQ 0(R7), F1
-	FMOVQ 0(R8), F2
-	VFMLA V1.S4, V0.S4, V2.S4
-	VMOV V2.B16, V0.B16
-end2605:
-end2594:
-	B end2613
+	FMOVQ 0(R7), F0
+end2580:
+	B end2584
 end2573:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -16347,7 +16279,34 @@ end2573:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2618
+	BNE end2589
+	VLD1R (R7), [V1.S4]
+	WORD $0x6e21dc00 // V0 = Mul V0 V1
+	B end2592
+end2589:
+	ADD R1<<2, R7, R7
+	FMOVQ 0(R7), F1
+	WORD $0x6e21dc00 // V0 = Mul V0 V1
+end2592:
+end2584:
+	B end2598
+end2572:
+	CMP $3, R5
+	BGE end2599
+	MOVD code_base+32(FP), R20
+	ADD R3<<3, R20, R20
+	MOVD 0(R20), R6
+	ADD $1, R3, R3
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 0(R20), R7
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 8(R20), R6
+	CMP $1, R6
+	BNE end2604
 	VLD1R (R7), [V1.S4]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -16362,17 +16321,19 @@ end2573:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2624
+	BNE end2610
 	VLD1R (R8), [V2.S4]
-	VFMLA V2.S4, V1.S4, V0.S4
-	B end2627
-end2624:
+	VFMLA V1.S4, V0.S4, V2.S4
+	VMOV V2.B16, V0.B16
+	B end2614
+end2610:
 	ADD R1<<2, R8, R8
 	FMOVQ 0(R8), F2
-	VFMLA V2.S4, V1.S4, V0.S4
-end2627:
-	B end2632
-end2618:
+	VFMLA V1.S4, V0.S4, V2.S4
+	VMOV V2.B16, V0.B16
+end2614:
+	B end2620
+end2604:
 	ADD R1<<2, R7, R7
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -16387,50 +16348,119 @@ end2618:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2638
+	BNE end2626
+	VLD1R (R8), [V1.S4]
+	FMOVQ 0(R7), F2
+	VFMLA V2.S4, V0.S4, V1.S4
+	VMOV V1.B16, V0.B16
+	B end2631
+end2626:
+	ADD R1<<2, R8, R8
+	FMOVQ 0(R7), F1
+	FMOVQ 0(R8), F2
+	VFMLA V1.S4, V0.S4, V2.S4
+	VMOV V2.B16, V0.B16
+end2631:
+end2620:
+	B end2639
+end2599:
+	MOVD code_base+32(FP), R20
+	ADD R3<<3, R20, R20
+	MOVD 0(R20), R6
+	ADD $1, R3, R3
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 0(R20), R7
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 8(R20), R6
+	CMP $1, R6
+	BNE end2644
+	VLD1R (R7), [V1.S4]
+	MOVD code_base+32(FP), R20
+	ADD R3<<3, R20, R20
+	MOVD 0(R20), R6
+	ADD $1, R3, R3
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 0(R20), R8
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 8(R20), R6
+	CMP $1, R6
+	BNE end2650
+	VLD1R (R8), [V2.S4]
+	VFMLA V2.S4, V1.S4, V0.S4
+	B end2653
+end2650:
+	ADD R1<<2, R8, R8
+	FMOVQ 0(R8), F2
+	VFMLA V2.S4, V1.S4, V0.S4
+end2653:
+	B end2658
+end2644:
+	ADD R1<<2, R7, R7
+	MOVD code_base+32(FP), R20
+	ADD R3<<3, R20, R20
+	MOVD 0(R20), R6
+	ADD $1, R3, R3
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 0(R20), R8
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 8(R20), R6
+	CMP $1, R6
+	BNE end2664
 	VLD1R (R8), [V1.S4]
 	FMOVQ 0(R7), F2
 	VFMLA V1.S4, V2.S4, V0.S4
-	B end2642
-end2638:
+	B end2668
+end2664:
 	ADD R1<<2, R8, R8
 	FMOVQ 0(R7), F1
 	FMOVQ 0(R8), F2
 	VFMLA V2.S4, V1.S4, V0.S4
-end2642:
-end2632:
-end2613:
-end2572:
-	B end2651
-end2545:
-	CMP $6, R5
-	BGE end2652
-	CMP $5, R5
-	BGE end2653
-	MOVD code_base+32(FP), R20
-	ADD R3<<3, R20, R20
-	MOVD 0(R20), R6
-	ADD $1, R3, R3
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 0(R20), R7
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 8(R20), R6
-	CMP $1, R6
-	BNE end2658
-	VLD1R (R7), [V1.S4]
-	WORD $0x4e21d400 // V0 = Add V0 V1
-	B end2661
+end2668:
 end2658:
+end2639:
+end2598:
+	B end2677
+end2571:
+	CMP $6, R5
+	BGE end2678
+	CMP $5, R5
+	BGE end2679
+	MOVD code_base+32(FP), R20
+	ADD R3<<3, R20, R20
+	MOVD 0(R20), R6
+	ADD $1, R3, R3
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 0(R20), R7
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 8(R20), R6
+	CMP $1, R6
+	BNE end2684
+	VLD1R (R7), [V1.S4]
+	WORD $0x4e21d400 // V0 = Add V0 V1
+	B end2687
+end2684:
 	ADD R1<<2, R7, R7
 	FMOVQ 0(R7), F1
 	WORD $0x4e21d400 // V0 = Add V0 V1
-end2661:
-	B end2666
-end2653:
+end2687:
+	B end2692
+end2679:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -16444,191 +16474,196 @@ end2653:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2671
+	BNE end2697
 	VLD1R (R7), [V1.S4]
 	WORD $0x4ea1d400 // V0 = Sub V0 V1
-	B end2674
-end2671:
+	B end2700
+end2697:
 	ADD R1<<2, R7, R7
 	FMOVQ 0(R7), F1
 	WORD $0x4ea1d400 // V0 = Sub V0 V1
-end2674:
-end2666:
-	B end2680
-end2652:
-	CMP $7, R5
-	BGE end2681
-	MOVD code_base+32(FP), R20
-	ADD R3<<3, R20, R20
-	MOVD 0(R20), R6
-	ADD $1, R3, R3
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 0(R20), R7
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 8(R20), R6
-	CMP $1, R6
-	BNE end2686
-	VLD1R (R7), [V1.S4]
-	WORD $0x4ea0d420 // V0 = Sub V1 V0
-	B end2689
-end2686:
-	ADD R1<<2, R7, R7
-	FMOVQ 0(R7), F1
-	WORD $0x4ea0d420 // V0 = Sub V1 V0
-end2689:
-	B end2694
-end2681:
-	WORD $0x6e20dc00 // V0 = Mul V0 V0
-end2694:
-end2680:
-end2651:
-	B end2699
-end2544:
-	CMP $12, R5
-	BGE end2700
-	CMP $10, R5
-	BGE end2701
-	CMP $9, R5
-	BGE end2702
-	MOVD code_base+32(FP), R20
-	ADD R3<<3, R20, R20
-	MOVD 0(R20), R6
-	ADD $1, R3, R3
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 0(R20), R7
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 8(R20), R6
-	CMP $1, R6
-	BNE end2707
-	VLD1R (R7), [V1.S4]
-	WORD $0x6e21fc00 // V0 = Div V0 V1
-	B end2710
-end2707:
-	ADD R1<<2, R7, R7
-	FMOVQ 0(R7), F1
-	WORD $0x6e21fc00 // V0 = Div V0 V1
-end2710:
-	B end2715
-end2702:
-	MOVD code_base+32(FP), R20
-	ADD R3<<3, R20, R20
-	MOVD 0(R20), R6
-	ADD $1, R3, R3
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 0(R20), R7
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 8(R20), R6
-	CMP $1, R6
-	BNE end2720
-	VLD1R (R7), [V1.S4]
-	WORD $0x6e20fc20 // V0 = Div V1 V0
-	B end2723
-end2720:
-	ADD R1<<2, R7, R7
-	FMOVQ 0(R7), F1
-	WORD $0x6e20fc20 // V0 = Div V1 V0
-end2723:
-end2715:
-	B end2729
-end2701:
-	CMP $11, R5
-	BGE end2730
-	MOVD code_base+32(FP), R20
-	ADD R3<<3, R20, R20
-	MOVD 0(R20), R6
-	ADD $1, R3, R3
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 0(R20), R7
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 8(R20), R6
-	CMP $1, R6
-	BNE end2735
-	VLD1R (R7), [V1.S4]
-	WORD $0x4ea1f402 // V2 = AtMost V0 V1
-	WORD $0x4ea0f421 // V1 = AtMost V1 V0
-	VORR V1.B16, V2.B16, V0.B16
-	B end2740
-end2735:
-	ADD R1<<2, R7, R7
-	FMOVQ 0(R7), F1
-	WORD $0x4ea1f402 // V2 = AtMost V0 V1
-	WORD $0x4ea0f421 // V1 = AtMost V1 V0
-	VORR V1.B16, V2.B16, V0.B16
-end2740:
-	B end2747
-end2730:
-	MOVD code_base+32(FP), R20
-	ADD R3<<3, R20, R20
-	MOVD 0(R20), R6
-	ADD $1, R3, R3
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 0(R20), R7
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 8(R20), R6
-	CMP $1, R6
-	BNE end2752
-	VLD1R (R7), [V1.S4]
-	FMOVQ 0(R19), F2
-	VEOR V2.B16, V0.B16, V2.B16
-	FMOVQ 0(R19), F3
-	VEOR V3.B16, V1.B16, V1.B16
-	WORD $0x4ea1f443 // V3 = AtMost V2 V1
-	WORD $0x4ea2f421 // V1 = AtMost V1 V2
-	VORR V1.B16, V3.B16, V3.B16
-	FMOVQ 0(R19), F1
-	VEOR V1.B16, V3.B16, V0.B16
-	B end2763
-end2752:
-	ADD R1<<2, R7, R7
-	FMOVQ 0(R7), F1
-	FMOVQ 0(R19), F2
-	VEOR V2.B16, V0.B16, V2.B16
-	FMOVQ 0(R19), F3
-	VEOR V3.B16, V1.B16, V1.B16
-	WORD $0x4ea1f443 // V3 = AtMost V2 V1
-	WORD $0x4ea2f421 // V1 = AtMost V1 V2
-	VORR V1.B16, V3.B16, V3.B16
-	FMOVQ 0(R19), F1
-	VEOR V1.B16, V3.B16, V0.B16
-end2763:
-end2747:
-end2729:
-	B end2778
 end2700:
+end2692:
+	B end2706
+end2678:
+	CMP $7, R5
+	BGE end2707
+	MOVD code_base+32(FP), R20
+	ADD R3<<3, R20, R20
+	MOVD 0(R20), R6
+	ADD $1, R3, R3
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 0(R20), R7
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 8(R20), R6
+	CMP $1, R6
+	BNE end2712
+	VLD1R (R7), [V1.S4]
+	WORD $0x4ea0d420 // V0 = Sub V1 V0
+	B end2715
+end2712:
+	ADD R1<<2, R7, R7
+	FMOVQ 0(R7), F1
+	WORD $0x4ea0d420 // V0 = Sub V1 V0
+end2715:
+	B end2720
+end2707:
+	WORD $0x6e20dc00 // V0 = Mul V0 V0
+end2720:
+end2706:
+end2677:
+	B end2725
+end2570:
+	CMP $12, R5
+	BGE end2726
+	CMP $10, R5
+	BGE end2727
+	CMP $9, R5
+	BGE end2728
+	MOVD code_base+32(FP), R20
+	ADD R3<<3, R20, R20
+	MOVD 0(R20), R6
+	ADD $1, R3, R3
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 0(R20), R7
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 8(R20), R6
+	CMP $1, R6
+	BNE end2733
+	VLD1R (R7), [V1.S4]
+	WORD $0x6e21fc00 // V0 = Div V0 V1
+	B end2736
+end2733:
+	ADD R1<<2, R7, R7
+	FMOVQ 0(R7), F1
+	WORD $0x6e21fc00 // V0 = Div V0 V1
+end2736:
+	B end2741
+end2728:
+	MOVD code_base+32(FP), R20
+	ADD R3<<3, R20, R20
+	MOVD 0(R20), R6
+	ADD $1, R3, R3
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 0(R20), R7
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 8(R20), R6
+	CMP $1, R6
+	BNE end2746
+	VLD1R (R7), [V1.S4]
+	WORD $0x6e20fc20 // V0 = Div V1 V0
+	B end2749
+end2746:
+	ADD R1<<2, R7, R7
+	FMOVQ 0(R7), F1
+	WORD $0x6e20fc20 // V0 = Div V1 V0
+end2749:
+end2741:
+	B end2755
+end2727:
+	CMP $11, R5
+	BGE end2756
+	MOVD code_base+32(FP), R20
+	ADD R3<<3, R20, R20
+	MOVD 0(R20), R6
+	ADD $1, R3, R3
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 0(R20), R7
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 8(R20), R6
+	CMP $1, R6
+	BNE end2761
+	VLD1R (R7), [V1.S4]
+	WORD $0x4ea1f402 // V2 = AtMost V0 V1
+	WORD $0x4ea0f421 // V1 = AtMost V1 V0
+	VORR V1.B16, V2.B16, V0.B16
+	B end2766
+end2761:
+	ADD R1<<2, R7, R7
+	FMOVQ 0(R7), F1
+	WORD $0x4ea1f402 // V2 = AtMost V0 V1
+	WORD $0x4ea0f421 // V1 = AtMost V1 V0
+	VORR V1.B16, V2.B16, V0.B16
+end2766:
+	B end2773
+end2756:
+	MOVD code_base+32(FP), R20
+	ADD R3<<3, R20, R20
+	MOVD 0(R20), R6
+	ADD $1, R3, R3
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 0(R20), R7
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 8(R20), R6
+	CMP $1, R6
+	BNE end2778
+	VLD1R (R7), [V1.S4]
+	FMOVQ 0(R19), F2
+	VEOR V2.B16, V0.B16, V2.B16
+	FMOVQ 0(R19), F3
+	VEOR V3.B16, V1.B16, V1.B16
+	WORD $0x4ea1f443 // V3 = AtMost V2 V1
+	WORD $0x4ea2f421 // V1 = AtMost V1 V2
+	VORR V1.B16, V3.B16, V3.B16
+	FMOVQ 0(R19), F1
+	VEOR V1.B16, V3.B16, V0.B16
+	B end2789
+end2778:
+	ADD R1<<2, R7, R7
+	FMOVQ 0(R7), F1
+	FMOVQ 0(R19), F2
+	VEOR V2.B16, V0.B16, V2.B16
+	FMOVQ 0(R19), F3
+	VEOR V3.B16, V1.B16, V1.B16
+	WORD $0x4ea1f443 // V3 = AtMost V2 V1
+	WORD $0x4ea2f421 // V1 = AtMost V1 V2
+	VORR V1.B16, V3.B16, V3.B16
+	FMOVQ 0(R19), F1
+	VEOR V1.B16, V3.B16, V0.B16
+end2789:
+end2773:
+end2755:
+	B end2804
+end2726:
 	CMP $14, R5
-	BGE end2779
+	BGE end2805
 	CMP $13, R5
-	BGE end2780
+	BGE end2806
 	FMOVQ 32(R19), F1
 	VAND V1.B16, V0.B16, V0.B16
-	B end2783
-end2780:
+	B end2809
+end2806:
 	WORD $0x4e218800 // V0 = Round V0
-end2783:
-	B end2786
-end2779:
+end2809:
+	B end2812
+end2805:
 	CMP $15, R5
-	BGE end2787
+	BGE end2813
+	WORD $0x6ea1f800 // V0 = Sqrt V0
+	B end2815
+end2813:
+	CMP $16, R5
+	BGE end2816
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R5
@@ -16642,7 +16677,7 @@ end2779:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end2792
+	BNE end2821
 	VLD1R (R6), [V1.S4]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -16657,7 +16692,7 @@ end2779:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end2798
+	BNE end2827
 	VLD1R (R7), [V2.S4]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -16672,21 +16707,21 @@ end2779:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end2804
+	BNE end2833
 	VLD1R (R8), [V3.S4]
 	WORD $0x6ea0e424 // V4 = Greater V1 V0
 	VMOV V4.B16, V0.B16
 	VBSL V3.B16, V2.B16, V0.B16
-	B end2808
-end2804:
+	B end2837
+end2833:
 	ADD R1<<2, R8, R8
 	WORD $0x6ea0e423 // V3 = Greater V1 V0
 	FMOVQ 0(R8), F4
 	VMOV V3.B16, V0.B16
 	VBSL V4.B16, V2.B16, V0.B16
-end2808:
-	B end2814
-end2798:
+end2837:
+	B end2843
+end2827:
 	ADD R1<<2, R7, R7
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -16701,24 +16736,24 @@ end2798:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end2820
+	BNE end2849
 	VLD1R (R8), [V2.S4]
 	WORD $0x6ea0e423 // V3 = Greater V1 V0
 	FMOVQ 0(R7), F4
 	VMOV V3.B16, V0.B16
 	VBSL V2.B16, V4.B16, V0.B16
-	B end2825
-end2820:
+	B end2854
+end2849:
 	ADD R1<<2, R8, R8
 	WORD $0x6ea0e421 // V1 = Greater V1 V0
 	FMOVQ 0(R7), F2
 	FMOVQ 0(R8), F3
 	VMOV V1.B16, V0.B16
 	VBSL V3.B16, V2.B16, V0.B16
-end2825:
-end2814:
-	B end2833
-end2792:
+end2854:
+end2843:
+	B end2862
+end2821:
 	ADD R1<<2, R6, R6
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -16733,7 +16768,7 @@ end2792:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end2839
+	BNE end2868
 	VLD1R (R7), [V1.S4]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -16748,23 +16783,23 @@ end2792:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end2845
+	BNE end2874
 	VLD1R (R8), [V2.S4]
 	FMOVQ 0(R6), F3
 	WORD $0x6ea0e463 // V3 = Greater V3 V0
 	VMOV V3.B16, V0.B16
 	VBSL V2.B16, V1.B16, V0.B16
-	B end2850
-end2845:
+	B end2879
+end2874:
 	ADD R1<<2, R8, R8
 	FMOVQ 0(R6), F2
 	WORD $0x6ea0e442 // V2 = Greater V2 V0
 	FMOVQ 0(R8), F3
 	VMOV V2.B16, V0.B16
 	VBSL V3.B16, V1.B16, V0.B16
-end2850:
-	B end2857
-end2839:
+end2879:
+	B end2886
+end2868:
 	ADD R1<<2, R7, R7
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -16779,15 +16814,15 @@ end2839:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end2863
+	BNE end2892
 	VLD1R (R8), [V1.S4]
 	FMOVQ 0(R6), F2
 	WORD $0x6ea0e442 // V2 = Greater V2 V0
 	FMOVQ 0(R7), F3
 	VMOV V2.B16, V0.B16
 	VBSL V1.B16, V3.B16, V0.B16
-	B end2869
-end2863:
+	B end2898
+end2892:
 	ADD R1<<2, R8, R8
 	FMOVQ 0(R6), F1
 	WORD $0x6ea0e421 // V1 = Greater V1 V0
@@ -16795,11 +16830,11 @@ end2863:
 	FMOVQ 0(R8), F3
 	VMOV V1.B16, V0.B16
 	VBSL V3.B16, V2.B16, V0.B16
-end2869:
-end2857:
-end2833:
-	B end2879
-end2787:
+end2898:
+end2886:
+end2862:
+	B end2908
+end2816:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R5
@@ -16810,40 +16845,41 @@ end2787:
 	MOVD 0(R20), R5
 	ADD R1<<2, R5, R5
 	FMOVQ F0, 0(R5)
-end2879:
-end2786:
-end2778:
-end2699:
+end2908:
+end2815:
+end2812:
+end2804:
+end2725:
 	CMP R4, R3
-	BLT loop2541
-end2541:
+	BLT loop2567
+end2567:
 	FMOVQ F0, 0(R0)
 	ADD $16, R0, R0
 	ADD $4, R1, R1
 	ADD $-4, R2, R2
 	CMP $4, R2
-	BGE loop2537
-end2537:
+	BGE loop2563
+end2563:
 	CMP $0, R2
-	BLE end2895
+	BLE end2925
 	VMOVI $0, V0.B16
 	MOVD $0, R3
 	MOVD code_len+40(FP), R4
 	CMP R4, R3
-	BGE end2900
-loop2900:
+	BGE end2930
+loop2930:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R5
 	ADD $1, R3, R3
 	CMP $8, R5
-	BGE end2903
+	BGE end2933
 	CMP $4, R5
-	BGE end2904
+	BGE end2934
 	CMP $2, R5
-	BGE end2905
+	BGE end2935
 	CMP $1, R5
-	BGE end2906
+	BGE end2936
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -16857,10 +16893,10 @@ loop2900:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2911
+	BNE end2941
 	VLD1R (R7), [V0.S4]
-	B end2913
-end2911:
+	B end2943
+end2941:
 	ADD R1<<2, R7, R7
 	FMOVS (R7), F0
 	CMP $1, R2
@@ -16876,9 +16912,9 @@ end2911:
 	ADD $12, R7, R20
 	VLD1 (R20), V0.S[3]
 part139:
-end2913:
-	B end2917
-end2906:
+end2943:
+	B end2947
+end2936:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -16892,11 +16928,11 @@ end2906:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2922
+	BNE end2952
 	VLD1R (R7), [V1.S4]
 	WORD $0x6e21dc00 // V0 = Mul V0 V1
-	B end2925
-end2922:
+	B end2955
+end2952:
 	ADD R1<<2, R7, R7
 	FMOVS (R7), F1
 	CMP $1, R2
@@ -16913,12 +16949,12 @@ end2922:
 	VLD1 (R20), V1.S[3]
 part140:
 	WORD $0x6e21dc00 // V0 = Mul V0 V1
-end2925:
-end2917:
-	B end2931
-end2905:
+end2955:
+end2947:
+	B end2961
+end2935:
 	CMP $3, R5
-	BGE end2932
+	BGE end2962
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -16932,7 +16968,7 @@ end2905:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2937
+	BNE end2967
 	VLD1R (R7), [V1.S4]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -16947,12 +16983,12 @@ end2905:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2943
+	BNE end2973
 	VLD1R (R8), [V2.S4]
 	VFMLA V1.S4, V0.S4, V2.S4
 	VMOV V2.B16, V0.B16
-	B end2947
-end2943:
+	B end2977
+end2973:
 	ADD R1<<2, R8, R8
 	FMOVS (R8), F2
 	CMP $1, R2
@@ -16970,9 +17006,9 @@ end2943:
 part141:
 	VFMLA V1.S4, V0.S4, V2.S4
 	VMOV V2.B16, V0.B16
-end2947:
-	B end2953
-end2937:
+end2977:
+	B end2983
+end2967:
 	ADD R1<<2, R7, R7
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -16987,7 +17023,7 @@ end2937:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2959
+	BNE end2989
 	VLD1R (R8), [V1.S4]
 	FMOVS (R7), F2
 	CMP $1, R2
@@ -17005,8 +17041,8 @@ end2937:
 part142:
 	VFMLA V2.S4, V0.S4, V1.S4
 	VMOV V1.B16, V0.B16
-	B end2964
-end2959:
+	B end2994
+end2989:
 	ADD R1<<2, R8, R8
 	FMOVS (R7), F1
 	CMP $1, R2
@@ -17038,10 +17074,10 @@ part143:
 part144:
 	VFMLA V1.S4, V0.S4, V2.S4
 	VMOV V2.B16, V0.B16
-end2964:
-end2953:
-	B end2972
-end2932:
+end2994:
+end2983:
+	B end3002
+end2962:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -17055,7 +17091,7 @@ end2932:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2977
+	BNE end3007
 	VLD1R (R7), [V1.S4]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -17070,11 +17106,11 @@ end2932:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2983
+	BNE end3013
 	VLD1R (R8), [V2.S4]
 	VFMLA V2.S4, V1.S4, V0.S4
-	B end2986
-end2983:
+	B end3016
+end3013:
 	ADD R1<<2, R8, R8
 	FMOVS (R8), F2
 	CMP $1, R2
@@ -17091,9 +17127,9 @@ end2983:
 	VLD1 (R20), V2.S[3]
 part145:
 	VFMLA V2.S4, V1.S4, V0.S4
-end2986:
-	B end2991
-end2977:
+end3016:
+	B end3021
+end3007:
 	ADD R1<<2, R7, R7
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -17108,7 +17144,7 @@ end2977:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2997
+	BNE end3027
 	VLD1R (R8), [V1.S4]
 	FMOVS (R7), F2
 	CMP $1, R2
@@ -17125,8 +17161,8 @@ end2977:
 	VLD1 (R20), V2.S[3]
 part146:
 	VFMLA V1.S4, V2.S4, V0.S4
-	B end3001
-end2997:
+	B end3031
+end3027:
 	ADD R1<<2, R8, R8
 	FMOVS (R7), F1
 	CMP $1, R2
@@ -17157,16 +17193,16 @@ part147:
 	VLD1 (R20), V2.S[3]
 part148:
 	VFMLA V2.S4, V1.S4, V0.S4
-end3001:
-end2991:
-end2972:
-end2931:
-	B end3010
-end2904:
+end3031:
+end3021:
+end3002:
+end2961:
+	B end3040
+end2934:
 	CMP $6, R5
-	BGE end3011
+	BGE end3041
 	CMP $5, R5
-	BGE end3012
+	BGE end3042
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -17180,11 +17216,11 @@ end2904:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end3017
+	BNE end3047
 	VLD1R (R7), [V1.S4]
 	WORD $0x4e21d400 // V0 = Add V0 V1
-	B end3020
-end3017:
+	B end3050
+end3047:
 	ADD R1<<2, R7, R7
 	FMOVS (R7), F1
 	CMP $1, R2
@@ -17201,9 +17237,9 @@ end3017:
 	VLD1 (R20), V1.S[3]
 part149:
 	WORD $0x4e21d400 // V0 = Add V0 V1
-end3020:
-	B end3025
-end3012:
+end3050:
+	B end3055
+end3042:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -17217,11 +17253,11 @@ end3012:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end3030
+	BNE end3060
 	VLD1R (R7), [V1.S4]
 	WORD $0x4ea1d400 // V0 = Sub V0 V1
-	B end3033
-end3030:
+	B end3063
+end3060:
 	ADD R1<<2, R7, R7
 	FMOVS (R7), F1
 	CMP $1, R2
@@ -17238,12 +17274,12 @@ end3030:
 	VLD1 (R20), V1.S[3]
 part150:
 	WORD $0x4ea1d400 // V0 = Sub V0 V1
-end3033:
-end3025:
-	B end3039
-end3011:
+end3063:
+end3055:
+	B end3069
+end3041:
 	CMP $7, R5
-	BGE end3040
+	BGE end3070
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -17257,11 +17293,11 @@ end3011:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end3045
+	BNE end3075
 	VLD1R (R7), [V1.S4]
 	WORD $0x4ea0d420 // V0 = Sub V1 V0
-	B end3048
-end3045:
+	B end3078
+end3075:
 	ADD R1<<2, R7, R7
 	FMOVS (R7), F1
 	CMP $1, R2
@@ -17278,21 +17314,21 @@ end3045:
 	VLD1 (R20), V1.S[3]
 part151:
 	WORD $0x4ea0d420 // V0 = Sub V1 V0
-end3048:
-	B end3053
-end3040:
+end3078:
+	B end3083
+end3070:
 	WORD $0x6e20dc00 // V0 = Mul V0 V0
-end3053:
-end3039:
-end3010:
-	B end3058
-end2903:
+end3083:
+end3069:
+end3040:
+	B end3088
+end2933:
 	CMP $12, R5
-	BGE end3059
+	BGE end3089
 	CMP $10, R5
-	BGE end3060
+	BGE end3090
 	CMP $9, R5
-	BGE end3061
+	BGE end3091
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -17306,11 +17342,11 @@ end2903:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end3066
+	BNE end3096
 	VLD1R (R7), [V1.S4]
 	WORD $0x6e21fc00 // V0 = Div V0 V1
-	B end3069
-end3066:
+	B end3099
+end3096:
 	ADD R1<<2, R7, R7
 	FMOVS (R7), F1
 	CMP $1, R2
@@ -17327,9 +17363,9 @@ end3066:
 	VLD1 (R20), V1.S[3]
 part152:
 	WORD $0x6e21fc00 // V0 = Div V0 V1
-end3069:
-	B end3074
-end3061:
+end3099:
+	B end3104
+end3091:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -17343,11 +17379,11 @@ end3061:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end3079
+	BNE end3109
 	VLD1R (R7), [V1.S4]
 	WORD $0x6e20fc20 // V0 = Div V1 V0
-	B end3082
-end3079:
+	B end3112
+end3109:
 	ADD R1<<2, R7, R7
 	FMOVS (R7), F1
 	CMP $1, R2
@@ -17364,12 +17400,12 @@ end3079:
 	VLD1 (R20), V1.S[3]
 part153:
 	WORD $0x6e20fc20 // V0 = Div V1 V0
-end3082:
-end3074:
-	B end3088
-end3060:
+end3112:
+end3104:
+	B end3118
+end3090:
 	CMP $11, R5
-	BGE end3089
+	BGE end3119
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -17383,13 +17419,13 @@ end3060:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end3094
+	BNE end3124
 	VLD1R (R7), [V1.S4]
 	WORD $0x4ea1f402 // V2 = AtMost V0 V1
 	WORD $0x4ea0f421 // V1 = AtMost V1 V0
 	VORR V1.B16, V2.B16, V0.B16
-	B end3099
-end3094:
+	B end3129
+end3124:
 	ADD R1<<2, R7, R7
 	FMOVS (R7), F1
 	CMP $1, R2
@@ -17408,9 +17444,9 @@ part154:
 	WORD $0x4ea1f402 // V2 = AtMost V0 V1
 	WORD $0x4ea0f421 // V1 = AtMost V1 V0
 	VORR V1.B16, V2.B16, V0.B16
-end3099:
-	B end3106
-end3089:
+end3129:
+	B end3136
+end3119:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -17424,7 +17460,7 @@ end3089:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end3111
+	BNE end3141
 	VLD1R (R7), [V1.S4]
 	FMOVQ 0(R19), F2
 	VEOR V2.B16, V0.B16, V2.B16
@@ -17435,8 +17471,8 @@ end3089:
 	VORR V1.B16, V3.B16, V3.B16
 	FMOVQ 0(R19), F1
 	VEOR V1.B16, V3.B16, V0.B16
-	B end3122
-end3111:
+	B end3152
+end3141:
 	ADD R1<<2, R7, R7
 	FMOVS (R7), F1
 	CMP $1, R2
@@ -17461,25 +17497,30 @@ part155:
 	VORR V1.B16, V3.B16, V3.B16
 	FMOVQ 0(R19), F1
 	VEOR V1.B16, V3.B16, V0.B16
-end3122:
-end3106:
-end3088:
-	B end3137
-end3059:
+end3152:
+end3136:
+end3118:
+	B end3167
+end3089:
 	CMP $14, R5
-	BGE end3138
+	BGE end3168
 	CMP $13, R5
-	BGE end3139
+	BGE end3169
 	FMOVQ 32(R19), F1
 	VAND V1.B16, V0.B16, V0.B16
-	B end3142
-end3139:
+	B end3172
+end3169:
 	WORD $0x4e218800 // V0 = Round V0
-end3142:
-	B end3145
-end3138:
+end3172:
+	B end3175
+end3168:
 	CMP $15, R5
-	BGE end3146
+	BGE end3176
+	WORD $0x6ea1f800 // V0 = Sqrt V0
+	B end3178
+end3176:
+	CMP $16, R5
+	BGE end3179
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R5
@@ -17493,7 +17534,7 @@ end3138:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end3151
+	BNE end3184
 	VLD1R (R6), [V1.S4]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -17508,7 +17549,7 @@ end3138:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end3157
+	BNE end3190
 	VLD1R (R7), [V2.S4]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -17523,13 +17564,13 @@ end3138:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end3163
+	BNE end3196
 	VLD1R (R8), [V3.S4]
 	WORD $0x6ea0e424 // V4 = Greater V1 V0
 	VMOV V4.B16, V0.B16
 	VBSL V3.B16, V2.B16, V0.B16
-	B end3167
-end3163:
+	B end3200
+end3196:
 	ADD R1<<2, R8, R8
 	WORD $0x6ea0e423 // V3 = Greater V1 V0
 	FMOVS (R8), F4
@@ -17548,9 +17589,9 @@ end3163:
 part156:
 	VMOV V3.B16, V0.B16
 	VBSL V4.B16, V2.B16, V0.B16
-end3167:
-	B end3173
-end3157:
+end3200:
+	B end3206
+end3190:
 	ADD R1<<2, R7, R7
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -17565,7 +17606,7 @@ end3157:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end3179
+	BNE end3212
 	VLD1R (R8), [V2.S4]
 	WORD $0x6ea0e423 // V3 = Greater V1 V0
 	FMOVS (R7), F4
@@ -17584,8 +17625,8 @@ end3157:
 part157:
 	VMOV V3.B16, V0.B16
 	VBSL V2.B16, V4.B16, V0.B16
-	B end3184
-end3179:
+	B end3217
+end3212:
 	ADD R1<<2, R8, R8
 	WORD $0x6ea0e421 // V1 = Greater V1 V0
 	FMOVS (R7), F2
@@ -17618,10 +17659,10 @@ part158:
 part159:
 	VMOV V1.B16, V0.B16
 	VBSL V3.B16, V2.B16, V0.B16
+end3217:
+end3206:
+	B end3225
 end3184:
-end3173:
-	B end3192
-end3151:
 	ADD R1<<2, R6, R6
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -17636,7 +17677,7 @@ end3151:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end3198
+	BNE end3231
 	VLD1R (R7), [V1.S4]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -17651,7 +17692,7 @@ end3151:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end3204
+	BNE end3237
 	VLD1R (R8), [V2.S4]
 	FMOVS (R6), F3
 	CMP $1, R2
@@ -17670,8 +17711,8 @@ part160:
 	WORD $0x6ea0e463 // V3 = Greater V3 V0
 	VMOV V3.B16, V0.B16
 	VBSL V2.B16, V1.B16, V0.B16
-	B end3209
-end3204:
+	B end3242
+end3237:
 	ADD R1<<2, R8, R8
 	FMOVS (R6), F2
 	CMP $1, R2
@@ -17704,9 +17745,9 @@ part161:
 part162:
 	VMOV V2.B16, V0.B16
 	VBSL V3.B16, V1.B16, V0.B16
-end3209:
-	B end3216
-end3198:
+end3242:
+	B end3249
+end3231:
 	ADD R1<<2, R7, R7
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -17721,7 +17762,7 @@ end3198:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end3222
+	BNE end3255
 	VLD1R (R8), [V1.S4]
 	FMOVS (R6), F2
 	CMP $1, R2
@@ -17754,8 +17795,8 @@ part163:
 part164:
 	VMOV V2.B16, V0.B16
 	VBSL V1.B16, V3.B16, V0.B16
-	B end3228
-end3222:
+	B end3261
+end3255:
 	ADD R1<<2, R8, R8
 	FMOVS (R6), F1
 	CMP $1, R2
@@ -17802,11 +17843,11 @@ part166:
 part167:
 	VMOV V1.B16, V0.B16
 	VBSL V3.B16, V2.B16, V0.B16
-end3228:
-end3216:
-end3192:
-	B end3238
-end3146:
+end3261:
+end3249:
+end3225:
+	B end3271
+end3179:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R5
@@ -17830,13 +17871,14 @@ end3146:
 	ADD $12, R5, R20
 	VST1 V0.S[3], (R20)
 part168:
-end3238:
-end3145:
-end3137:
-end3058:
+end3271:
+end3178:
+end3175:
+end3167:
+end3088:
 	CMP R4, R3
-	BLT loop2900
-end2900:
+	BLT loop2930
+end2930:
 	FMOVS F0, (R0)
 	CMP $1, R2
 	BLE part169
@@ -17851,7 +17893,7 @@ end2900:
 	ADD $12, R0, R20
 	VST1 V0.S[3], (R20)
 part169:
-end2895:
+end2925:
 	RET
 
 // func neonChain64(dst []float64, from int, code []int, slots [][]float64)
@@ -19391,6 +19433,26 @@ end1299:
 end1265:
 	CMP $15, R5
 	BGE end1318
+	WORD $0x6ee1f800 // V0 = Sqrt V0
+	WORD $0x6ee1f821 // V1 = Sqrt V1
+	WORD $0x6ee1f842 // V2 = Sqrt V2
+	WORD $0x6ee1f863 // V3 = Sqrt V3
+	WORD $0x6ee1f884 // V4 = Sqrt V4
+	WORD $0x6ee1f8a5 // V5 = Sqrt V5
+	WORD $0x6ee1f8c6 // V6 = Sqrt V6
+	WORD $0x6ee1f8e7 // V7 = Sqrt V7
+	WORD $0x6ee1f908 // V8 = Sqrt V8
+	WORD $0x6ee1f929 // V9 = Sqrt V9
+	WORD $0x6ee1f94a // V10 = Sqrt V10
+	WORD $0x6ee1f96b // V11 = Sqrt V11
+	WORD $0x6ee1f98c // V12 = Sqrt V12
+	WORD $0x6ee1f9ad // V13 = Sqrt V13
+	WORD $0x6ee1f9ce // V14 = Sqrt V14
+	WORD $0x6ee1f9ef // V15 = Sqrt V15
+	B end1335
+end1318:
+	CMP $16, R5
+	BGE end1336
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R5
@@ -19404,7 +19466,7 @@ end1265:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end1323
+	BNE end1341
 	VLD1R (R6), [V16.D2]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -19419,7 +19481,7 @@ end1265:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end1329
+	BNE end1347
 	VLD1R (R7), [V17.D2]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -19434,7 +19496,7 @@ end1265:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end1335
+	BNE end1353
 	VLD1R (R8), [V18.D2]
 	WORD $0x6ee0e613 // V19 = Greater V16 V0
 	VMOV V19.B16, V0.B16
@@ -19484,8 +19546,8 @@ end1265:
 	WORD $0x6eefe613 // V19 = Greater V16 V15
 	VMOV V19.B16, V15.B16
 	VBSL V18.B16, V17.B16, V15.B16
-	B end1369
-end1335:
+	B end1387
+end1353:
 	ADD R1<<3, R8, R8
 	WORD $0x6ee0e612 // V18 = Greater V16 V0
 	FMOVQ 0(R8), F19
@@ -19551,9 +19613,9 @@ end1335:
 	FMOVQ 240(R8), F19
 	VMOV V18.B16, V15.B16
 	VBSL V19.B16, V17.B16, V15.B16
-end1369:
-	B end1420
-end1329:
+end1387:
+	B end1438
+end1347:
 	ADD R1<<3, R7, R7
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -19568,7 +19630,7 @@ end1329:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end1426
+	BNE end1444
 	VLD1R (R8), [V17.D2]
 	WORD $0x6ee0e612 // V18 = Greater V16 V0
 	FMOVQ 0(R7), F19
@@ -19634,8 +19696,8 @@ end1329:
 	FMOVQ 240(R7), F19
 	VMOV V18.B16, V15.B16
 	VBSL V17.B16, V19.B16, V15.B16
-	B end1476
-end1426:
+	B end1494
+end1444:
 	ADD R1<<3, R8, R8
 	WORD $0x6ee0e611 // V17 = Greater V16 V0
 	FMOVQ 0(R7), F18
@@ -19717,10 +19779,10 @@ end1426:
 	FMOVQ 240(R8), F18
 	VMOV V16.B16, V15.B16
 	VBSL V18.B16, V17.B16, V15.B16
-end1476:
-end1420:
-	B end1544
-end1323:
+end1494:
+end1438:
+	B end1562
+end1341:
 	ADD R1<<3, R6, R6
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -19735,7 +19797,7 @@ end1323:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end1550
+	BNE end1568
 	VLD1R (R7), [V16.D2]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -19750,7 +19812,7 @@ end1323:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end1556
+	BNE end1574
 	VLD1R (R8), [V17.D2]
 	FMOVQ 0(R6), F18
 	WORD $0x6ee0e652 // V18 = Greater V18 V0
@@ -19816,8 +19878,8 @@ end1323:
 	WORD $0x6eefe652 // V18 = Greater V18 V15
 	VMOV V18.B16, V15.B16
 	VBSL V17.B16, V16.B16, V15.B16
-	B end1606
-end1556:
+	B end1624
+end1574:
 	ADD R1<<3, R8, R8
 	FMOVQ 0(R6), F17
 	WORD $0x6ee0e631 // V17 = Greater V17 V0
@@ -19899,9 +19961,9 @@ end1556:
 	FMOVQ 240(R8), F18
 	VMOV V17.B16, V15.B16
 	VBSL V18.B16, V16.B16, V15.B16
-end1606:
-	B end1673
-end1550:
+end1624:
+	B end1691
+end1568:
 	ADD R1<<3, R7, R7
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -19916,7 +19978,7 @@ end1550:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end1679
+	BNE end1697
 	VLD1R (R8), [V16.D2]
 	FMOVQ 0(R6), F17
 	WORD $0x6ee0e631 // V17 = Greater V17 V0
@@ -19998,8 +20060,8 @@ end1550:
 	FMOVQ 240(R7), F18
 	VMOV V17.B16, V15.B16
 	VBSL V16.B16, V18.B16, V15.B16
-	B end1745
-end1679:
+	B end1763
+end1697:
 	ADD R1<<3, R8, R8
 	FMOVQ 0(R6), F16
 	WORD $0x6ee0e610 // V16 = Greater V16 V0
@@ -20097,11 +20159,11 @@ end1679:
 	FMOVQ 240(R8), F18
 	VMOV V16.B16, V15.B16
 	VBSL V18.B16, V17.B16, V15.B16
-end1745:
-end1673:
-end1544:
-	B end1830
-end1318:
+end1763:
+end1691:
+end1562:
+	B end1848
+end1336:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R5
@@ -20127,7 +20189,8 @@ end1318:
 	FMOVQ F13, 208(R5)
 	FMOVQ F14, 224(R5)
 	FMOVQ F15, 240(R5)
-end1830:
+end1848:
+end1335:
 end1317:
 end1264:
 end705:
@@ -20157,8 +20220,8 @@ end22:
 	BGE loop3
 end3:
 	CMP $8, R2
-	BLT end1876
-loop1876:
+	BLT end1895
+loop1895:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -20166,20 +20229,20 @@ loop1876:
 	MOVD $0, R3
 	MOVD code_len+40(FP), R4
 	CMP R4, R3
-	BGE end1883
-loop1883:
+	BGE end1902
+loop1902:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R5
 	ADD $1, R3, R3
 	CMP $8, R5
-	BGE end1886
+	BGE end1905
 	CMP $4, R5
-	BGE end1887
+	BGE end1906
 	CMP $2, R5
-	BGE end1888
+	BGE end1907
 	CMP $1, R5
-	BGE end1889
+	BGE end1908
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -20193,21 +20256,21 @@ loop1883:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end1894
+	BNE end1913
 	VLD1R (R7), [V0.D2]
 	VLD1R (R7), [V1.D2]
 	VLD1R (R7), [V2.D2]
 	VLD1R (R7), [V3.D2]
-	B end1899
-end1894:
+	B end1918
+end1913:
 	ADD R1<<3, R7, R7
 	FMOVQ 0(R7), F0
 	FMOVQ 16(R7), F1
 	FMOVQ 32(R7), F2
 	FMOVQ 48(R7), F3
-end1899:
-	B end1906
-end1889:
+end1918:
+	B end1925
+end1908:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -20221,14 +20284,14 @@ end1889:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end1911
+	BNE end1930
 	VLD1R (R7), [V4.D2]
 	WORD $0x6e64dc00 // V0 = Mul V0 V4
 	WORD $0x6e64dc21 // V1 = Mul V1 V4
 	WORD $0x6e64dc42 // V2 = Mul V2 V4
 	WORD $0x6e64dc63 // V3 = Mul V3 V4
-	B end1917
-end1911:
+	B end1936
+end1930:
 	ADD R1<<3, R7, R7
 	FMOVQ 0(R7), F4
 	WORD $0x6e64dc00 // V0 = Mul V0 V4
@@ -20238,12 +20301,12 @@ end1911:
 	WORD $0x6e64dc42 // V2 = Mul V2 V4
 	FMOVQ 48(R7), F4
 	WORD $0x6e64dc63 // V3 = Mul V3 V4
-end1917:
-end1906:
-	B end1929
-end1888:
+end1936:
+end1925:
+	B end1948
+end1907:
 	CMP $3, R5
-	BGE end1930
+	BGE end1949
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -20257,7 +20320,7 @@ end1888:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end1935
+	BNE end1954
 	VLD1R (R7), [V4.D2]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -20272,7 +20335,7 @@ end1888:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end1941
+	BNE end1960
 	VLD1R (R8), [V5.D2]
 	VMOV V5.B16, V6.B16
 	VFMLA V4.D2, V0.D2, V6.D2
@@ -20285,8 +20348,8 @@ end1888:
 	VMOV V6.B16, V2.B16
 	VFMLA V4.D2, V3.D2, V5.D2
 	VMOV V5.B16, V3.B16
-	B end1951
-end1941:
+	B end1970
+end1960:
 	ADD R1<<3, R8, R8
 	FMOVQ 0(R8), F5
 	VFMLA V4.D2, V0.D2, V5.D2
@@ -20300,9 +20363,9 @@ end1941:
 	FMOVQ 48(R8), F5
 	VFMLA V4.D2, V3.D2, V5.D2
 	VMOV V5.B16, V3.B16
-end1951:
-	B end1966
-end1935:
+end1970:
+	B end1985
+end1954:
 	ADD R1<<3, R7, R7
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -20317,7 +20380,7 @@ end1935:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end1972
+	BNE end1991
 	VLD1R (R8), [V4.D2]
 	FMOVQ 0(R7), F5
 	VMOV V4.B16, V6.B16
@@ -20334,8 +20397,8 @@ end1935:
 	FMOVQ 48(R7), F5
 	VFMLA V5.D2, V3.D2, V4.D2
 	VMOV V4.B16, V3.B16
-	B end1986
-end1972:
+	B end2005
+end1991:
 	ADD R1<<3, R8, R8
 	FMOVQ 0(R7), F4
 	FMOVQ 0(R8), F5
@@ -20353,10 +20416,10 @@ end1972:
 	FMOVQ 48(R8), F5
 	VFMLA V4.D2, V3.D2, V5.D2
 	VMOV V5.B16, V3.B16
-end1986:
-end1966:
-	B end2006
-end1930:
+end2005:
+end1985:
+	B end2025
+end1949:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -20370,7 +20433,7 @@ end1930:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2011
+	BNE end2030
 	VLD1R (R7), [V4.D2]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -20385,14 +20448,14 @@ end1930:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2017
+	BNE end2036
 	VLD1R (R8), [V5.D2]
 	VFMLA V5.D2, V4.D2, V0.D2
 	VFMLA V5.D2, V4.D2, V1.D2
 	VFMLA V5.D2, V4.D2, V2.D2
 	VFMLA V5.D2, V4.D2, V3.D2
-	B end2023
-end2017:
+	B end2042
+end2036:
 	ADD R1<<3, R8, R8
 	FMOVQ 0(R8), F5
 	VFMLA V5.D2, V4.D2, V0.D2
@@ -20402,9 +20465,9 @@ end2017:
 	VFMLA V5.D2, V4.D2, V2.D2
 	FMOVQ 48(R8), F5
 	VFMLA V5.D2, V4.D2, V3.D2
-end2023:
-	B end2034
-end2011:
+end2042:
+	B end2053
+end2030:
 	ADD R1<<3, R7, R7
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -20419,7 +20482,7 @@ end2011:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2040
+	BNE end2059
 	VLD1R (R8), [V4.D2]
 	FMOVQ 0(R7), F5
 	VFMLA V4.D2, V5.D2, V0.D2
@@ -20429,8 +20492,8 @@ end2011:
 	VFMLA V4.D2, V5.D2, V2.D2
 	FMOVQ 48(R7), F5
 	VFMLA V4.D2, V5.D2, V3.D2
-	B end2050
-end2040:
+	B end2069
+end2059:
 	ADD R1<<3, R8, R8
 	FMOVQ 0(R7), F4
 	FMOVQ 0(R8), F5
@@ -20444,85 +20507,16 @@ end2040:
 	FMOVQ 48(R7), F4
 	FMOVQ 48(R8), F5
 	VFMLA V5.D2, V4.D2, V3.D2
-end2050:
-end2034:
-end2006:
-end1929:
-	B end2068
-end1887:
-	CMP $6, R5
-	BGE end2069
-	CMP $5, R5
-	BGE end2070
-	MOVD code_base+32(FP), R20
-	ADD R3<<3, R20, R20
-	MOVD 0(R20), R6
-	ADD $1, R3, R3
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 0(R20), R7
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 8(R20), R6
-	CMP $1, R6
-	BNE end2075
-	VLD1R (R7), [V4.D2]
-	WORD $0x4e64d400 // V0 = Add V0 V4
-	WORD $0x4e64d421 // V1 = Add V1 V4
-	WORD $0x4e64d442 // V2 = Add V2 V4
-	WORD $0x4e64d463 // V3 = Add V3 V4
-	B end2081
-end2075:
-	ADD R1<<3, R7, R7
-	FMOVQ 0(R7), F4
-	WORD $0x4e64d400 // V0 = Add V0 V4
-	FMOVQ 16(R7), F4
-	WORD $0x4e64d421 // V1 = Add V1 V4
-	FMOVQ 32(R7), F4
-	WORD $0x4e64d442 // V2 = Add V2 V4
-	FMOVQ 48(R7), F4
-	WORD $0x4e64d463 // V3 = Add V3 V4
-end2081:
-	B end2092
-end2070:
-	MOVD code_base+32(FP), R20
-	ADD R3<<3, R20, R20
-	MOVD 0(R20), R6
-	ADD $1, R3, R3
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 0(R20), R7
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 8(R20), R6
-	CMP $1, R6
-	BNE end2097
-	VLD1R (R7), [V4.D2]
-	WORD $0x4ee4d400 // V0 = Sub V0 V4
-	WORD $0x4ee4d421 // V1 = Sub V1 V4
-	WORD $0x4ee4d442 // V2 = Sub V2 V4
-	WORD $0x4ee4d463 // V3 = Sub V3 V4
-	B end2103
-end2097:
-	ADD R1<<3, R7, R7
-	FMOVQ 0(R7), F4
-	WORD $0x4ee4d400 // V0 = Sub V0 V4
-	FMOVQ 16(R7), F4
-	WORD $0x4ee4d421 // V1 = Sub V1 V4
-	FMOVQ 32(R7), F4
-	WORD $0x4ee4d442 // V2 = Sub V2 V4
-	FMOVQ 48(R7), F4
-	WORD $0x4ee4d463 // V3 = Sub V3 V4
-end2103:
-end2092:
-	B end2115
 end2069:
-	CMP $7, R5
-	BGE end2116
+end2053:
+end2025:
+end1948:
+	B end2087
+end1906:
+	CMP $6, R5
+	BGE end2088
+	CMP $5, R5
+	BGE end2089
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -20536,14 +20530,83 @@ end2069:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2121
+	BNE end2094
+	VLD1R (R7), [V4.D2]
+	WORD $0x4e64d400 // V0 = Add V0 V4
+	WORD $0x4e64d421 // V1 = Add V1 V4
+	WORD $0x4e64d442 // V2 = Add V2 V4
+	WORD $0x4e64d463 // V3 = Add V3 V4
+	B end2100
+end2094:
+	ADD R1<<3, R7, R7
+	FMOVQ 0(R7), F4
+	WORD $0x4e64d400 // V0 = Add V0 V4
+	FMOVQ 16(R7), F4
+	WORD $0x4e64d421 // V1 = Add V1 V4
+	FMOVQ 32(R7), F4
+	WORD $0x4e64d442 // V2 = Add V2 V4
+	FMOVQ 48(R7), F4
+	WORD $0x4e64d463 // V3 = Add V3 V4
+end2100:
+	B end2111
+end2089:
+	MOVD code_base+32(FP), R20
+	ADD R3<<3, R20, R20
+	MOVD 0(R20), R6
+	ADD $1, R3, R3
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 0(R20), R7
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 8(R20), R6
+	CMP $1, R6
+	BNE end2116
+	VLD1R (R7), [V4.D2]
+	WORD $0x4ee4d400 // V0 = Sub V0 V4
+	WORD $0x4ee4d421 // V1 = Sub V1 V4
+	WORD $0x4ee4d442 // V2 = Sub V2 V4
+	WORD $0x4ee4d463 // V3 = Sub V3 V4
+	B end2122
+end2116:
+	ADD R1<<3, R7, R7
+	FMOVQ 0(R7), F4
+	WORD $0x4ee4d400 // V0 = Sub V0 V4
+	FMOVQ 16(R7), F4
+	WORD $0x4ee4d421 // V1 = Sub V1 V4
+	FMOVQ 32(R7), F4
+	WORD $0x4ee4d442 // V2 = Sub V2 V4
+	FMOVQ 48(R7), F4
+	WORD $0x4ee4d463 // V3 = Sub V3 V4
+end2122:
+end2111:
+	B end2134
+end2088:
+	CMP $7, R5
+	BGE end2135
+	MOVD code_base+32(FP), R20
+	ADD R3<<3, R20, R20
+	MOVD 0(R20), R6
+	ADD $1, R3, R3
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 0(R20), R7
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 8(R20), R6
+	CMP $1, R6
+	BNE end2140
 	VLD1R (R7), [V4.D2]
 	WORD $0x4ee0d480 // V0 = Sub V4 V0
 	WORD $0x4ee1d481 // V1 = Sub V4 V1
 	WORD $0x4ee2d482 // V2 = Sub V4 V2
 	WORD $0x4ee3d483 // V3 = Sub V4 V3
-	B end2127
-end2121:
+	B end2146
+end2140:
 	ADD R1<<3, R7, R7
 	FMOVQ 0(R7), F4
 	WORD $0x4ee0d480 // V0 = Sub V4 V0
@@ -20553,24 +20616,24 @@ end2121:
 	WORD $0x4ee2d482 // V2 = Sub V4 V2
 	FMOVQ 48(R7), F4
 	WORD $0x4ee3d483 // V3 = Sub V4 V3
-end2127:
-	B end2138
-end2116:
+end2146:
+	B end2157
+end2135:
 	WORD $0x6e60dc00 // V0 = Mul V0 V0
 	WORD $0x6e61dc21 // V1 = Mul V1 V1
 	WORD $0x6e62dc42 // V2 = Mul V2 V2
 	WORD $0x6e63dc63 // V3 = Mul V3 V3
-end2138:
-end2115:
-end2068:
-	B end2146
-end1886:
+end2157:
+end2134:
+end2087:
+	B end2165
+end1905:
 	CMP $12, R5
-	BGE end2147
+	BGE end2166
 	CMP $10, R5
-	BGE end2148
+	BGE end2167
 	CMP $9, R5
-	BGE end2149
+	BGE end2168
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -20584,14 +20647,14 @@ end1886:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2154
+	BNE end2173
 	VLD1R (R7), [V4.D2]
 	WORD $0x6e64fc00 // V0 = Div V0 V4
 	WORD $0x6e64fc21 // V1 = Div V1 V4
 	WORD $0x6e64fc42 // V2 = Div V2 V4
 	WORD $0x6e64fc63 // V3 = Div V3 V4
-	B end2160
-end2154:
+	B end2179
+end2173:
 	ADD R1<<3, R7, R7
 	FMOVQ 0(R7), F4
 	WORD $0x6e64fc00 // V0 = Div V0 V4
@@ -20601,9 +20664,9 @@ end2154:
 	WORD $0x6e64fc42 // V2 = Div V2 V4
 	FMOVQ 48(R7), F4
 	WORD $0x6e64fc63 // V3 = Div V3 V4
-end2160:
-	B end2171
-end2149:
+end2179:
+	B end2190
+end2168:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -20617,14 +20680,14 @@ end2149:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2176
+	BNE end2195
 	VLD1R (R7), [V4.D2]
 	WORD $0x6e60fc80 // V0 = Div V4 V0
 	WORD $0x6e61fc81 // V1 = Div V4 V1
 	WORD $0x6e62fc82 // V2 = Div V4 V2
 	WORD $0x6e63fc83 // V3 = Div V4 V3
-	B end2182
-end2176:
+	B end2201
+end2195:
 	ADD R1<<3, R7, R7
 	FMOVQ 0(R7), F4
 	WORD $0x6e60fc80 // V0 = Div V4 V0
@@ -20634,12 +20697,12 @@ end2176:
 	WORD $0x6e62fc82 // V2 = Div V4 V2
 	FMOVQ 48(R7), F4
 	WORD $0x6e63fc83 // V3 = Div V4 V3
-end2182:
-end2171:
-	B end2194
-end2148:
+end2201:
+end2190:
+	B end2213
+end2167:
 	CMP $11, R5
-	BGE end2195
+	BGE end2214
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -20653,7 +20716,7 @@ end2148:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2200
+	BNE end2219
 	VLD1R (R7), [V4.D2]
 	WORD $0x4ee4f405 // V5 = AtMost V0 V4
 	WORD $0x4ee0f486 // V6 = AtMost V4 V0
@@ -20667,8 +20730,8 @@ end2148:
 	WORD $0x4ee4f465 // V5 = AtMost V3 V4
 	WORD $0x4ee3f484 // V4 = AtMost V4 V3
 	VORR V4.B16, V5.B16, V3.B16
-	B end2214
-end2200:
+	B end2233
+end2219:
 	ADD R1<<3, R7, R7
 	FMOVQ 0(R7), F4
 	WORD $0x4ee4f405 // V5 = AtMost V0 V4
@@ -20686,9 +20749,9 @@ end2200:
 	WORD $0x4ee4f465 // V5 = AtMost V3 V4
 	WORD $0x4ee3f484 // V4 = AtMost V4 V3
 	VORR V4.B16, V5.B16, V3.B16
+end2233:
+	B end2252
 end2214:
-	B end2233
-end2195:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -20702,7 +20765,7 @@ end2195:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2238
+	BNE end2257
 	VLD1R (R7), [V4.D2]
 	FMOVQ 16(R19), F5
 	VEOR V5.B16, V0.B16, V5.B16
@@ -20740,8 +20803,8 @@ end2195:
 	VORR V4.B16, V6.B16, V6.B16
 	FMOVQ 16(R19), F4
 	VEOR V4.B16, V6.B16, V3.B16
-	B end2276
-end2238:
+	B end2295
+end2257:
 	ADD R1<<3, R7, R7
 	FMOVQ 0(R7), F4
 	FMOVQ 16(R19), F5
@@ -20783,15 +20846,15 @@ end2238:
 	VORR V4.B16, V6.B16, V6.B16
 	FMOVQ 16(R19), F4
 	VEOR V4.B16, V6.B16, V3.B16
-end2276:
-end2233:
-end2194:
-	B end2321
-end2147:
+end2295:
+end2252:
+end2213:
+	B end2340
+end2166:
 	CMP $14, R5
-	BGE end2322
+	BGE end2341
 	CMP $13, R5
-	BGE end2323
+	BGE end2342
 	FMOVQ 48(R19), F4
 	VAND V4.B16, V0.B16, V0.B16
 	FMOVQ 48(R19), F4
@@ -20800,17 +20863,25 @@ end2147:
 	VAND V4.B16, V2.B16, V2.B16
 	FMOVQ 48(R19), F4
 	VAND V4.B16, V3.B16, V3.B16
-	B end2332
-end2323:
+	B end2351
+end2342:
 	WORD $0x4e618800 // V0 = Round V0
 	WORD $0x4e618821 // V1 = Round V1
 	WORD $0x4e618842 // V2 = Round V2
 	WORD $0x4e618863 // V3 = Round V3
-end2332:
-	B end2338
-end2322:
+end2351:
+	B end2357
+end2341:
 	CMP $15, R5
-	BGE end2339
+	BGE end2358
+	WORD $0x6ee1f800 // V0 = Sqrt V0
+	WORD $0x6ee1f821 // V1 = Sqrt V1
+	WORD $0x6ee1f842 // V2 = Sqrt V2
+	WORD $0x6ee1f863 // V3 = Sqrt V3
+	B end2363
+end2358:
+	CMP $16, R5
+	BGE end2364
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R5
@@ -20824,7 +20895,7 @@ end2322:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end2344
+	BNE end2369
 	VLD1R (R6), [V4.D2]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -20839,7 +20910,7 @@ end2322:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end2350
+	BNE end2375
 	VLD1R (R7), [V5.D2]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -20854,7 +20925,7 @@ end2322:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end2356
+	BNE end2381
 	VLD1R (R8), [V6.D2]
 	WORD $0x6ee0e487 // V7 = Greater V4 V0
 	VMOV V7.B16, V0.B16
@@ -20868,8 +20939,8 @@ end2322:
 	WORD $0x6ee3e487 // V7 = Greater V4 V3
 	VMOV V7.B16, V3.B16
 	VBSL V6.B16, V5.B16, V3.B16
-	B end2366
-end2356:
+	B end2391
+end2381:
 	ADD R1<<3, R8, R8
 	WORD $0x6ee0e486 // V6 = Greater V4 V0
 	FMOVQ 0(R8), F7
@@ -20887,9 +20958,9 @@ end2356:
 	FMOVQ 48(R8), F7
 	VMOV V6.B16, V3.B16
 	VBSL V7.B16, V5.B16, V3.B16
-end2366:
-	B end2381
-end2350:
+end2391:
+	B end2406
+end2375:
 	ADD R1<<3, R7, R7
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -20904,7 +20975,7 @@ end2350:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end2387
+	BNE end2412
 	VLD1R (R8), [V5.D2]
 	WORD $0x6ee0e486 // V6 = Greater V4 V0
 	FMOVQ 0(R7), F7
@@ -20922,8 +20993,8 @@ end2350:
 	FMOVQ 48(R7), F7
 	VMOV V6.B16, V3.B16
 	VBSL V5.B16, V7.B16, V3.B16
-	B end2401
-end2387:
+	B end2426
+end2412:
 	ADD R1<<3, R8, R8
 	WORD $0x6ee0e485 // V5 = Greater V4 V0
 	FMOVQ 0(R7), F6
@@ -20945,10 +21016,10 @@ end2387:
 	FMOVQ 48(R8), F6
 	VMOV V4.B16, V3.B16
 	VBSL V6.B16, V5.B16, V3.B16
-end2401:
-end2381:
-	B end2421
-end2344:
+end2426:
+end2406:
+	B end2446
+end2369:
 	ADD R1<<3, R6, R6
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -20963,7 +21034,7 @@ end2344:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end2427
+	BNE end2452
 	VLD1R (R7), [V4.D2]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -20978,7 +21049,7 @@ end2344:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end2433
+	BNE end2458
 	VLD1R (R8), [V5.D2]
 	FMOVQ 0(R6), F6
 	WORD $0x6ee0e4c6 // V6 = Greater V6 V0
@@ -20996,8 +21067,8 @@ end2344:
 	WORD $0x6ee3e4c6 // V6 = Greater V6 V3
 	VMOV V6.B16, V3.B16
 	VBSL V5.B16, V4.B16, V3.B16
-	B end2447
-end2433:
+	B end2472
+end2458:
 	ADD R1<<3, R8, R8
 	FMOVQ 0(R6), F5
 	WORD $0x6ee0e4a5 // V5 = Greater V5 V0
@@ -21019,9 +21090,9 @@ end2433:
 	FMOVQ 48(R8), F6
 	VMOV V5.B16, V3.B16
 	VBSL V6.B16, V4.B16, V3.B16
-end2447:
-	B end2466
-end2427:
+end2472:
+	B end2491
+end2452:
 	ADD R1<<3, R7, R7
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -21036,7 +21107,7 @@ end2427:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end2472
+	BNE end2497
 	VLD1R (R8), [V4.D2]
 	FMOVQ 0(R6), F5
 	WORD $0x6ee0e4a5 // V5 = Greater V5 V0
@@ -21058,8 +21129,8 @@ end2427:
 	FMOVQ 48(R7), F6
 	VMOV V5.B16, V3.B16
 	VBSL V4.B16, V6.B16, V3.B16
-	B end2490
-end2472:
+	B end2515
+end2497:
 	ADD R1<<3, R8, R8
 	FMOVQ 0(R6), F4
 	WORD $0x6ee0e484 // V4 = Greater V4 V0
@@ -21085,11 +21156,11 @@ end2472:
 	FMOVQ 48(R8), F6
 	VMOV V4.B16, V3.B16
 	VBSL V6.B16, V5.B16, V3.B16
-end2490:
-end2466:
-end2421:
-	B end2515
-end2339:
+end2515:
+end2491:
+end2446:
+	B end2540
+end2364:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R5
@@ -21103,13 +21174,14 @@ end2339:
 	FMOVQ F1, 16(R5)
 	FMOVQ F2, 32(R5)
 	FMOVQ F3, 48(R5)
-end2515:
-end2338:
-end2321:
-end2146:
+end2540:
+end2363:
+end2357:
+end2340:
+end2165:
 	CMP R4, R3
-	BLT loop1883
-end1883:
+	BLT loop1902
+end1902:
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 16(R0)
 	FMOVQ F2, 32(R0)
@@ -21118,77 +21190,28 @@ end1883:
 	ADD $8, R1, R1
 	ADD $-8, R2, R2
 	CMP $8, R2
-	BGE loop1876
-end1876:
+	BGE loop1895
+end1895:
 	CMP $2, R2
-	BLT end2537
-loop2537:
+	BLT end2563
+loop2563:
 	VMOVI $0, V0.B16
 	MOVD $0, R3
 	MOVD code_len+40(FP), R4
 	CMP R4, R3
-	BGE end2541
-loop2541:
+	BGE end2567
+loop2567:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R5
 	ADD $1, R3, R3
 	CMP $8, R5
-	BGE end2544
+	BGE end2570
 	CMP $4, R5
-	BGE end2545
+	BGE end2571
 	CMP $2, R5
-	BGE end2546
+	BGE end2572
 	CMP $1, R5
-	BGE end2547
-	MOVD code_base+32(FP), R20
-	ADD R3<<3, R20, R20
-	MOVD 0(R20), R6
-	ADD $1, R3, R3
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 0(R20), R7
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 8(R20), R6
-	CMP $1, R6
-	BNE end2552
-	VLD1R (R7), [V0.D2]
-	B end2554
-end2552:
-	ADD R1<<3, R7, R7
-	FMOVQ 0(R7), F0
-end2554:
-	B end2558
-end2547:
-	MOVD code_base+32(FP), R20
-	ADD R3<<3, R20, R20
-	MOVD 0(R20), R6
-	ADD $1, R3, R3
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 0(R20), R7
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 8(R20), R6
-	CMP $1, R6
-	BNE end2563
-	VLD1R (R7), [V1.D2]
-	WORD $0x6e61dc00 // V0 = Mul V0 V1
-	B end2566
-end2563:
-	ADD R1<<3, R7, R7
-	FMOVQ 0(R7), F1
-	WORD $0x6e61dc00 // V0 = Mul V0 V1
-end2566:
-end2558:
-	B end2572
-end2546:
-	CMP $3, R5
 	BGE end2573
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -21204,62 +21227,13 @@ end2546:
 	MOVD 8(R20), R6
 	CMP $1, R6
 	BNE end2578
-	VLD1R (R7), [V1.D2]
-	MOVD code_base+32(FP), R20
-	ADD R3<<3, R20, R20
-	MOVD 0(R20), R6
-	ADD $1, R3, R3
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 0(R20), R8
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 8(R20), R6
-	CMP $1, R6
-	BNE end2584
-	VLD1R (R8), [V2.D2]
-	VFMLA V1.D2, V0.D2, V2.D2
-	VMOV V2.B16, V0.B16
-	B end2588
-end2584:
-	ADD R1<<3, R8, R8
-	FMOVQ 0(R8), F2
-	VFMLA V1.D2, V0.D2, V2.D2
-	VMOV V2.B16, V0.B16
-end2588:
-	B end2594
+	VLD1R (R7), [V0.D2]
+	B end2580
 end2578:
 	ADD R1<<3, R7, R7
-	MOVD code_base+32(FP), R20
-	ADD R3<<3, R20, R20
-	MOVD 0(R20), R6
-	ADD $1, R3, R3
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 0(R20), R8
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 8(R20), R6
-	CMP $1, R6
-	BNE end2600
-	VLD1R (R8), [V1.D2]
-	FMOVQ 0(R7), F2
-	VFMLA V2.D2, V0.D2, V1.D2
-	VMOV V1.B16, V0.B16
-	B end2605
-end2600:
-	ADD R1<<3, R8, R8
-	FMOVQ 0(R7), F1
-	FMOVQ 0(R8), F2
-	VFMLA V1.D2, V0.D2, V2.D2
-	VMOV V2.B16, V0.B16
-end2605:
-end2594:
-	B end2613
+	FMOVQ 0(R7), F0
+end2580:
+	B end2584
 end2573:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -21274,7 +21248,34 @@ end2573:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2618
+	BNE end2589
+	VLD1R (R7), [V1.D2]
+	WORD $0x6e61dc00 // V0 = Mul V0 V1
+	B end2592
+end2589:
+	ADD R1<<3, R7, R7
+	FMOVQ 0(R7), F1
+	WORD $0x6e61dc00 // V0 = Mul V0 V1
+end2592:
+end2584:
+	B end2598
+end2572:
+	CMP $3, R5
+	BGE end2599
+	MOVD code_base+32(FP), R20
+	ADD R3<<3, R20, R20
+	MOVD 0(R20), R6
+	ADD $1, R3, R3
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 0(R20), R7
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 8(R20), R6
+	CMP $1, R6
+	BNE end2604
 	VLD1R (R7), [V1.D2]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -21289,17 +21290,19 @@ end2573:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2624
+	BNE end2610
 	VLD1R (R8), [V2.D2]
-	VFMLA V2.D2, V1.D2, V0.D2
-	B end2627
-end2624:
+	VFMLA V1.D2, V0.D2, V2.D2
+	VMOV V2.B16, V0.B16
+	B end2614
+end2610:
 	ADD R1<<3, R8, R8
 	FMOVQ 0(R8), F2
-	VFMLA V2.D2, V1.D2, V0.D2
-end2627:
-	B end2632
-end2618:
+	VFMLA V1.D2, V0.D2, V2.D2
+	VMOV V2.B16, V0.B16
+end2614:
+	B end2620
+end2604:
 	ADD R1<<3, R7, R7
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -21314,50 +21317,119 @@ end2618:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2638
+	BNE end2626
+	VLD1R (R8), [V1.D2]
+	FMOVQ 0(R7), F2
+	VFMLA V2.D2, V0.D2, V1.D2
+	VMOV V1.B16, V0.B16
+	B end2631
+end2626:
+	ADD R1<<3, R8, R8
+	FMOVQ 0(R7), F1
+	FMOVQ 0(R8), F2
+	VFMLA V1.D2, V0.D2, V2.D2
+	VMOV V2.B16, V0.B16
+end2631:
+end2620:
+	B end2639
+end2599:
+	MOVD code_base+32(FP), R20
+	ADD R3<<3, R20, R20
+	MOVD 0(R20), R6
+	ADD $1, R3, R3
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 0(R20), R7
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 8(R20), R6
+	CMP $1, R6
+	BNE end2644
+	VLD1R (R7), [V1.D2]
+	MOVD code_base+32(FP), R20
+	ADD R3<<3, R20, R20
+	MOVD 0(R20), R6
+	ADD $1, R3, R3
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 0(R20), R8
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 8(R20), R6
+	CMP $1, R6
+	BNE end2650
+	VLD1R (R8), [V2.D2]
+	VFMLA V2.D2, V1.D2, V0.D2
+	B end2653
+end2650:
+	ADD R1<<3, R8, R8
+	FMOVQ 0(R8), F2
+	VFMLA V2.D2, V1.D2, V0.D2
+end2653:
+	B end2658
+end2644:
+	ADD R1<<3, R7, R7
+	MOVD code_base+32(FP), R20
+	ADD R3<<3, R20, R20
+	MOVD 0(R20), R6
+	ADD $1, R3, R3
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 0(R20), R8
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 8(R20), R6
+	CMP $1, R6
+	BNE end2664
 	VLD1R (R8), [V1.D2]
 	FMOVQ 0(R7), F2
 	VFMLA V1.D2, V2.D2, V0.D2
-	B end2642
-end2638:
+	B end2668
+end2664:
 	ADD R1<<3, R8, R8
 	FMOVQ 0(R7), F1
 	FMOVQ 0(R8), F2
 	VFMLA V2.D2, V1.D2, V0.D2
-end2642:
-end2632:
-end2613:
-end2572:
-	B end2651
-end2545:
-	CMP $6, R5
-	BGE end2652
-	CMP $5, R5
-	BGE end2653
-	MOVD code_base+32(FP), R20
-	ADD R3<<3, R20, R20
-	MOVD 0(R20), R6
-	ADD $1, R3, R3
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 0(R20), R7
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 8(R20), R6
-	CMP $1, R6
-	BNE end2658
-	VLD1R (R7), [V1.D2]
-	WORD $0x4e61d400 // V0 = Add V0 V1
-	B end2661
+end2668:
 end2658:
+end2639:
+end2598:
+	B end2677
+end2571:
+	CMP $6, R5
+	BGE end2678
+	CMP $5, R5
+	BGE end2679
+	MOVD code_base+32(FP), R20
+	ADD R3<<3, R20, R20
+	MOVD 0(R20), R6
+	ADD $1, R3, R3
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 0(R20), R7
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 8(R20), R6
+	CMP $1, R6
+	BNE end2684
+	VLD1R (R7), [V1.D2]
+	WORD $0x4e61d400 // V0 = Add V0 V1
+	B end2687
+end2684:
 	ADD R1<<3, R7, R7
 	FMOVQ 0(R7), F1
 	WORD $0x4e61d400 // V0 = Add V0 V1
-end2661:
-	B end2666
-end2653:
+end2687:
+	B end2692
+end2679:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -21371,191 +21443,196 @@ end2653:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2671
+	BNE end2697
 	VLD1R (R7), [V1.D2]
 	WORD $0x4ee1d400 // V0 = Sub V0 V1
-	B end2674
-end2671:
+	B end2700
+end2697:
 	ADD R1<<3, R7, R7
 	FMOVQ 0(R7), F1
 	WORD $0x4ee1d400 // V0 = Sub V0 V1
-end2674:
-end2666:
-	B end2680
-end2652:
-	CMP $7, R5
-	BGE end2681
-	MOVD code_base+32(FP), R20
-	ADD R3<<3, R20, R20
-	MOVD 0(R20), R6
-	ADD $1, R3, R3
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 0(R20), R7
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 8(R20), R6
-	CMP $1, R6
-	BNE end2686
-	VLD1R (R7), [V1.D2]
-	WORD $0x4ee0d420 // V0 = Sub V1 V0
-	B end2689
-end2686:
-	ADD R1<<3, R7, R7
-	FMOVQ 0(R7), F1
-	WORD $0x4ee0d420 // V0 = Sub V1 V0
-end2689:
-	B end2694
-end2681:
-	WORD $0x6e60dc00 // V0 = Mul V0 V0
-end2694:
-end2680:
-end2651:
-	B end2699
-end2544:
-	CMP $12, R5
-	BGE end2700
-	CMP $10, R5
-	BGE end2701
-	CMP $9, R5
-	BGE end2702
-	MOVD code_base+32(FP), R20
-	ADD R3<<3, R20, R20
-	MOVD 0(R20), R6
-	ADD $1, R3, R3
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 0(R20), R7
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 8(R20), R6
-	CMP $1, R6
-	BNE end2707
-	VLD1R (R7), [V1.D2]
-	WORD $0x6e61fc00 // V0 = Div V0 V1
-	B end2710
-end2707:
-	ADD R1<<3, R7, R7
-	FMOVQ 0(R7), F1
-	WORD $0x6e61fc00 // V0 = Div V0 V1
-end2710:
-	B end2715
-end2702:
-	MOVD code_base+32(FP), R20
-	ADD R3<<3, R20, R20
-	MOVD 0(R20), R6
-	ADD $1, R3, R3
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 0(R20), R7
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 8(R20), R6
-	CMP $1, R6
-	BNE end2720
-	VLD1R (R7), [V1.D2]
-	WORD $0x6e60fc20 // V0 = Div V1 V0
-	B end2723
-end2720:
-	ADD R1<<3, R7, R7
-	FMOVQ 0(R7), F1
-	WORD $0x6e60fc20 // V0 = Div V1 V0
-end2723:
-end2715:
-	B end2729
-end2701:
-	CMP $11, R5
-	BGE end2730
-	MOVD code_base+32(FP), R20
-	ADD R3<<3, R20, R20
-	MOVD 0(R20), R6
-	ADD $1, R3, R3
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 0(R20), R7
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 8(R20), R6
-	CMP $1, R6
-	BNE end2735
-	VLD1R (R7), [V1.D2]
-	WORD $0x4ee1f402 // V2 = AtMost V0 V1
-	WORD $0x4ee0f421 // V1 = AtMost V1 V0
-	VORR V1.B16, V2.B16, V0.B16
-	B end2740
-end2735:
-	ADD R1<<3, R7, R7
-	FMOVQ 0(R7), F1
-	WORD $0x4ee1f402 // V2 = AtMost V0 V1
-	WORD $0x4ee0f421 // V1 = AtMost V1 V0
-	VORR V1.B16, V2.B16, V0.B16
-end2740:
-	B end2747
-end2730:
-	MOVD code_base+32(FP), R20
-	ADD R3<<3, R20, R20
-	MOVD 0(R20), R6
-	ADD $1, R3, R3
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 0(R20), R7
-	MOVD slots_base+56(FP), R20
-	ADD R6<<4, R20, R20
-	ADD R6<<3, R20, R20
-	MOVD 8(R20), R6
-	CMP $1, R6
-	BNE end2752
-	VLD1R (R7), [V1.D2]
-	FMOVQ 16(R19), F2
-	VEOR V2.B16, V0.B16, V2.B16
-	FMOVQ 16(R19), F3
-	VEOR V3.B16, V1.B16, V1.B16
-	WORD $0x4ee1f443 // V3 = AtMost V2 V1
-	WORD $0x4ee2f421 // V1 = AtMost V1 V2
-	VORR V1.B16, V3.B16, V3.B16
-	FMOVQ 16(R19), F1
-	VEOR V1.B16, V3.B16, V0.B16
-	B end2763
-end2752:
-	ADD R1<<3, R7, R7
-	FMOVQ 0(R7), F1
-	FMOVQ 16(R19), F2
-	VEOR V2.B16, V0.B16, V2.B16
-	FMOVQ 16(R19), F3
-	VEOR V3.B16, V1.B16, V1.B16
-	WORD $0x4ee1f443 // V3 = AtMost V2 V1
-	WORD $0x4ee2f421 // V1 = AtMost V1 V2
-	VORR V1.B16, V3.B16, V3.B16
-	FMOVQ 16(R19), F1
-	VEOR V1.B16, V3.B16, V0.B16
-end2763:
-end2747:
-end2729:
-	B end2778
 end2700:
+end2692:
+	B end2706
+end2678:
+	CMP $7, R5
+	BGE end2707
+	MOVD code_base+32(FP), R20
+	ADD R3<<3, R20, R20
+	MOVD 0(R20), R6
+	ADD $1, R3, R3
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 0(R20), R7
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 8(R20), R6
+	CMP $1, R6
+	BNE end2712
+	VLD1R (R7), [V1.D2]
+	WORD $0x4ee0d420 // V0 = Sub V1 V0
+	B end2715
+end2712:
+	ADD R1<<3, R7, R7
+	FMOVQ 0(R7), F1
+	WORD $0x4ee0d420 // V0 = Sub V1 V0
+end2715:
+	B end2720
+end2707:
+	WORD $0x6e60dc00 // V0 = Mul V0 V0
+end2720:
+end2706:
+end2677:
+	B end2725
+end2570:
+	CMP $12, R5
+	BGE end2726
+	CMP $10, R5
+	BGE end2727
+	CMP $9, R5
+	BGE end2728
+	MOVD code_base+32(FP), R20
+	ADD R3<<3, R20, R20
+	MOVD 0(R20), R6
+	ADD $1, R3, R3
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 0(R20), R7
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 8(R20), R6
+	CMP $1, R6
+	BNE end2733
+	VLD1R (R7), [V1.D2]
+	WORD $0x6e61fc00 // V0 = Div V0 V1
+	B end2736
+end2733:
+	ADD R1<<3, R7, R7
+	FMOVQ 0(R7), F1
+	WORD $0x6e61fc00 // V0 = Div V0 V1
+end2736:
+	B end2741
+end2728:
+	MOVD code_base+32(FP), R20
+	ADD R3<<3, R20, R20
+	MOVD 0(R20), R6
+	ADD $1, R3, R3
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 0(R20), R7
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 8(R20), R6
+	CMP $1, R6
+	BNE end2746
+	VLD1R (R7), [V1.D2]
+	WORD $0x6e60fc20 // V0 = Div V1 V0
+	B end2749
+end2746:
+	ADD R1<<3, R7, R7
+	FMOVQ 0(R7), F1
+	WORD $0x6e60fc20 // V0 = Div V1 V0
+end2749:
+end2741:
+	B end2755
+end2727:
+	CMP $11, R5
+	BGE end2756
+	MOVD code_base+32(FP), R20
+	ADD R3<<3, R20, R20
+	MOVD 0(R20), R6
+	ADD $1, R3, R3
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 0(R20), R7
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 8(R20), R6
+	CMP $1, R6
+	BNE end2761
+	VLD1R (R7), [V1.D2]
+	WORD $0x4ee1f402 // V2 = AtMost V0 V1
+	WORD $0x4ee0f421 // V1 = AtMost V1 V0
+	VORR V1.B16, V2.B16, V0.B16
+	B end2766
+end2761:
+	ADD R1<<3, R7, R7
+	FMOVQ 0(R7), F1
+	WORD $0x4ee1f402 // V2 = AtMost V0 V1
+	WORD $0x4ee0f421 // V1 = AtMost V1 V0
+	VORR V1.B16, V2.B16, V0.B16
+end2766:
+	B end2773
+end2756:
+	MOVD code_base+32(FP), R20
+	ADD R3<<3, R20, R20
+	MOVD 0(R20), R6
+	ADD $1, R3, R3
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 0(R20), R7
+	MOVD slots_base+56(FP), R20
+	ADD R6<<4, R20, R20
+	ADD R6<<3, R20, R20
+	MOVD 8(R20), R6
+	CMP $1, R6
+	BNE end2778
+	VLD1R (R7), [V1.D2]
+	FMOVQ 16(R19), F2
+	VEOR V2.B16, V0.B16, V2.B16
+	FMOVQ 16(R19), F3
+	VEOR V3.B16, V1.B16, V1.B16
+	WORD $0x4ee1f443 // V3 = AtMost V2 V1
+	WORD $0x4ee2f421 // V1 = AtMost V1 V2
+	VORR V1.B16, V3.B16, V3.B16
+	FMOVQ 16(R19), F1
+	VEOR V1.B16, V3.B16, V0.B16
+	B end2789
+end2778:
+	ADD R1<<3, R7, R7
+	FMOVQ 0(R7), F1
+	FMOVQ 16(R19), F2
+	VEOR V2.B16, V0.B16, V2.B16
+	FMOVQ 16(R19), F3
+	VEOR V3.B16, V1.B16, V1.B16
+	WORD $0x4ee1f443 // V3 = AtMost V2 V1
+	WORD $0x4ee2f421 // V1 = AtMost V1 V2
+	VORR V1.B16, V3.B16, V3.B16
+	FMOVQ 16(R19), F1
+	VEOR V1.B16, V3.B16, V0.B16
+end2789:
+end2773:
+end2755:
+	B end2804
+end2726:
 	CMP $14, R5
-	BGE end2779
+	BGE end2805
 	CMP $13, R5
-	BGE end2780
+	BGE end2806
 	FMOVQ 48(R19), F1
 	VAND V1.B16, V0.B16, V0.B16
-	B end2783
-end2780:
+	B end2809
+end2806:
 	WORD $0x4e618800 // V0 = Round V0
-end2783:
-	B end2786
-end2779:
+end2809:
+	B end2812
+end2805:
 	CMP $15, R5
-	BGE end2787
+	BGE end2813
+	WORD $0x6ee1f800 // V0 = Sqrt V0
+	B end2815
+end2813:
+	CMP $16, R5
+	BGE end2816
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R5
@@ -21569,7 +21646,7 @@ end2779:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end2792
+	BNE end2821
 	VLD1R (R6), [V1.D2]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -21584,7 +21661,7 @@ end2779:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end2798
+	BNE end2827
 	VLD1R (R7), [V2.D2]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -21599,21 +21676,21 @@ end2779:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end2804
+	BNE end2833
 	VLD1R (R8), [V3.D2]
 	WORD $0x6ee0e424 // V4 = Greater V1 V0
 	VMOV V4.B16, V0.B16
 	VBSL V3.B16, V2.B16, V0.B16
-	B end2808
-end2804:
+	B end2837
+end2833:
 	ADD R1<<3, R8, R8
 	WORD $0x6ee0e423 // V3 = Greater V1 V0
 	FMOVQ 0(R8), F4
 	VMOV V3.B16, V0.B16
 	VBSL V4.B16, V2.B16, V0.B16
-end2808:
-	B end2814
-end2798:
+end2837:
+	B end2843
+end2827:
 	ADD R1<<3, R7, R7
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -21628,24 +21705,24 @@ end2798:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end2820
+	BNE end2849
 	VLD1R (R8), [V2.D2]
 	WORD $0x6ee0e423 // V3 = Greater V1 V0
 	FMOVQ 0(R7), F4
 	VMOV V3.B16, V0.B16
 	VBSL V2.B16, V4.B16, V0.B16
-	B end2825
-end2820:
+	B end2854
+end2849:
 	ADD R1<<3, R8, R8
 	WORD $0x6ee0e421 // V1 = Greater V1 V0
 	FMOVQ 0(R7), F2
 	FMOVQ 0(R8), F3
 	VMOV V1.B16, V0.B16
 	VBSL V3.B16, V2.B16, V0.B16
-end2825:
-end2814:
-	B end2833
-end2792:
+end2854:
+end2843:
+	B end2862
+end2821:
 	ADD R1<<3, R6, R6
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -21660,7 +21737,7 @@ end2792:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end2839
+	BNE end2868
 	VLD1R (R7), [V1.D2]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -21675,23 +21752,23 @@ end2792:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end2845
+	BNE end2874
 	VLD1R (R8), [V2.D2]
 	FMOVQ 0(R6), F3
 	WORD $0x6ee0e463 // V3 = Greater V3 V0
 	VMOV V3.B16, V0.B16
 	VBSL V2.B16, V1.B16, V0.B16
-	B end2850
-end2845:
+	B end2879
+end2874:
 	ADD R1<<3, R8, R8
 	FMOVQ 0(R6), F2
 	WORD $0x6ee0e442 // V2 = Greater V2 V0
 	FMOVQ 0(R8), F3
 	VMOV V2.B16, V0.B16
 	VBSL V3.B16, V1.B16, V0.B16
-end2850:
-	B end2857
-end2839:
+end2879:
+	B end2886
+end2868:
 	ADD R1<<3, R7, R7
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -21706,15 +21783,15 @@ end2839:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end2863
+	BNE end2892
 	VLD1R (R8), [V1.D2]
 	FMOVQ 0(R6), F2
 	WORD $0x6ee0e442 // V2 = Greater V2 V0
 	FMOVQ 0(R7), F3
 	VMOV V2.B16, V0.B16
 	VBSL V1.B16, V3.B16, V0.B16
-	B end2869
-end2863:
+	B end2898
+end2892:
 	ADD R1<<3, R8, R8
 	FMOVQ 0(R6), F1
 	WORD $0x6ee0e421 // V1 = Greater V1 V0
@@ -21722,11 +21799,11 @@ end2863:
 	FMOVQ 0(R8), F3
 	VMOV V1.B16, V0.B16
 	VBSL V3.B16, V2.B16, V0.B16
-end2869:
-end2857:
-end2833:
-	B end2879
-end2787:
+end2898:
+end2886:
+end2862:
+	B end2908
+end2816:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R5
@@ -21737,40 +21814,41 @@ end2787:
 	MOVD 0(R20), R5
 	ADD R1<<3, R5, R5
 	FMOVQ F0, 0(R5)
-end2879:
-end2786:
-end2778:
-end2699:
+end2908:
+end2815:
+end2812:
+end2804:
+end2725:
 	CMP R4, R3
-	BLT loop2541
-end2541:
+	BLT loop2567
+end2567:
 	FMOVQ F0, 0(R0)
 	ADD $16, R0, R0
 	ADD $2, R1, R1
 	ADD $-2, R2, R2
 	CMP $2, R2
-	BGE loop2537
-end2537:
+	BGE loop2563
+end2563:
 	CMP $0, R2
-	BLE end2895
+	BLE end2925
 	VMOVI $0, V0.B16
 	MOVD $0, R3
 	MOVD code_len+40(FP), R4
 	CMP R4, R3
-	BGE end2900
-loop2900:
+	BGE end2930
+loop2930:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R5
 	ADD $1, R3, R3
 	CMP $8, R5
-	BGE end2903
+	BGE end2933
 	CMP $4, R5
-	BGE end2904
+	BGE end2934
 	CMP $2, R5
-	BGE end2905
+	BGE end2935
 	CMP $1, R5
-	BGE end2906
+	BGE end2936
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -21784,10 +21862,10 @@ loop2900:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2911
+	BNE end2941
 	VLD1R (R7), [V0.D2]
-	B end2913
-end2911:
+	B end2943
+end2941:
 	ADD R1<<3, R7, R7
 	FMOVD (R7), F0
 	CMP $1, R2
@@ -21795,9 +21873,9 @@ end2911:
 	ADD $8, R7, R20
 	VLD1 (R20), V0.D[1]
 part170:
-end2913:
-	B end2917
-end2906:
+end2943:
+	B end2947
+end2936:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -21811,11 +21889,11 @@ end2906:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2922
+	BNE end2952
 	VLD1R (R7), [V1.D2]
 	WORD $0x6e61dc00 // V0 = Mul V0 V1
-	B end2925
-end2922:
+	B end2955
+end2952:
 	ADD R1<<3, R7, R7
 	FMOVD (R7), F1
 	CMP $1, R2
@@ -21824,12 +21902,12 @@ end2922:
 	VLD1 (R20), V1.D[1]
 part171:
 	WORD $0x6e61dc00 // V0 = Mul V0 V1
-end2925:
-end2917:
-	B end2931
-end2905:
+end2955:
+end2947:
+	B end2961
+end2935:
 	CMP $3, R5
-	BGE end2932
+	BGE end2962
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -21843,7 +21921,7 @@ end2905:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2937
+	BNE end2967
 	VLD1R (R7), [V1.D2]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -21858,12 +21936,12 @@ end2905:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2943
+	BNE end2973
 	VLD1R (R8), [V2.D2]
 	VFMLA V1.D2, V0.D2, V2.D2
 	VMOV V2.B16, V0.B16
-	B end2947
-end2943:
+	B end2977
+end2973:
 	ADD R1<<3, R8, R8
 	FMOVD (R8), F2
 	CMP $1, R2
@@ -21873,9 +21951,9 @@ end2943:
 part172:
 	VFMLA V1.D2, V0.D2, V2.D2
 	VMOV V2.B16, V0.B16
-end2947:
-	B end2953
-end2937:
+end2977:
+	B end2983
+end2967:
 	ADD R1<<3, R7, R7
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -21890,7 +21968,7 @@ end2937:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2959
+	BNE end2989
 	VLD1R (R8), [V1.D2]
 	FMOVD (R7), F2
 	CMP $1, R2
@@ -21900,8 +21978,8 @@ end2937:
 part173:
 	VFMLA V2.D2, V0.D2, V1.D2
 	VMOV V1.B16, V0.B16
-	B end2964
-end2959:
+	B end2994
+end2989:
 	ADD R1<<3, R8, R8
 	FMOVD (R7), F1
 	CMP $1, R2
@@ -21917,10 +21995,10 @@ part174:
 part175:
 	VFMLA V1.D2, V0.D2, V2.D2
 	VMOV V2.B16, V0.B16
-end2964:
-end2953:
-	B end2972
-end2932:
+end2994:
+end2983:
+	B end3002
+end2962:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -21934,7 +22012,7 @@ end2932:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2977
+	BNE end3007
 	VLD1R (R7), [V1.D2]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -21949,11 +22027,11 @@ end2932:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2983
+	BNE end3013
 	VLD1R (R8), [V2.D2]
 	VFMLA V2.D2, V1.D2, V0.D2
-	B end2986
-end2983:
+	B end3016
+end3013:
 	ADD R1<<3, R8, R8
 	FMOVD (R8), F2
 	CMP $1, R2
@@ -21962,9 +22040,9 @@ end2983:
 	VLD1 (R20), V2.D[1]
 part176:
 	VFMLA V2.D2, V1.D2, V0.D2
-end2986:
-	B end2991
-end2977:
+end3016:
+	B end3021
+end3007:
 	ADD R1<<3, R7, R7
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -21979,7 +22057,7 @@ end2977:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end2997
+	BNE end3027
 	VLD1R (R8), [V1.D2]
 	FMOVD (R7), F2
 	CMP $1, R2
@@ -21988,8 +22066,8 @@ end2977:
 	VLD1 (R20), V2.D[1]
 part177:
 	VFMLA V1.D2, V2.D2, V0.D2
-	B end3001
-end2997:
+	B end3031
+end3027:
 	ADD R1<<3, R8, R8
 	FMOVD (R7), F1
 	CMP $1, R2
@@ -22004,16 +22082,16 @@ part178:
 	VLD1 (R20), V2.D[1]
 part179:
 	VFMLA V2.D2, V1.D2, V0.D2
-end3001:
-end2991:
-end2972:
-end2931:
-	B end3010
-end2904:
+end3031:
+end3021:
+end3002:
+end2961:
+	B end3040
+end2934:
 	CMP $6, R5
-	BGE end3011
+	BGE end3041
 	CMP $5, R5
-	BGE end3012
+	BGE end3042
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -22027,11 +22105,11 @@ end2904:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end3017
+	BNE end3047
 	VLD1R (R7), [V1.D2]
 	WORD $0x4e61d400 // V0 = Add V0 V1
-	B end3020
-end3017:
+	B end3050
+end3047:
 	ADD R1<<3, R7, R7
 	FMOVD (R7), F1
 	CMP $1, R2
@@ -22040,9 +22118,9 @@ end3017:
 	VLD1 (R20), V1.D[1]
 part180:
 	WORD $0x4e61d400 // V0 = Add V0 V1
-end3020:
-	B end3025
-end3012:
+end3050:
+	B end3055
+end3042:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -22056,11 +22134,11 @@ end3012:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end3030
+	BNE end3060
 	VLD1R (R7), [V1.D2]
 	WORD $0x4ee1d400 // V0 = Sub V0 V1
-	B end3033
-end3030:
+	B end3063
+end3060:
 	ADD R1<<3, R7, R7
 	FMOVD (R7), F1
 	CMP $1, R2
@@ -22069,12 +22147,12 @@ end3030:
 	VLD1 (R20), V1.D[1]
 part181:
 	WORD $0x4ee1d400 // V0 = Sub V0 V1
-end3033:
-end3025:
-	B end3039
-end3011:
+end3063:
+end3055:
+	B end3069
+end3041:
 	CMP $7, R5
-	BGE end3040
+	BGE end3070
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -22088,11 +22166,11 @@ end3011:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end3045
+	BNE end3075
 	VLD1R (R7), [V1.D2]
 	WORD $0x4ee0d420 // V0 = Sub V1 V0
-	B end3048
-end3045:
+	B end3078
+end3075:
 	ADD R1<<3, R7, R7
 	FMOVD (R7), F1
 	CMP $1, R2
@@ -22101,21 +22179,21 @@ end3045:
 	VLD1 (R20), V1.D[1]
 part182:
 	WORD $0x4ee0d420 // V0 = Sub V1 V0
-end3048:
-	B end3053
-end3040:
+end3078:
+	B end3083
+end3070:
 	WORD $0x6e60dc00 // V0 = Mul V0 V0
-end3053:
-end3039:
-end3010:
-	B end3058
-end2903:
+end3083:
+end3069:
+end3040:
+	B end3088
+end2933:
 	CMP $12, R5
-	BGE end3059
+	BGE end3089
 	CMP $10, R5
-	BGE end3060
+	BGE end3090
 	CMP $9, R5
-	BGE end3061
+	BGE end3091
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -22129,11 +22207,11 @@ end2903:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end3066
+	BNE end3096
 	VLD1R (R7), [V1.D2]
 	WORD $0x6e61fc00 // V0 = Div V0 V1
-	B end3069
-end3066:
+	B end3099
+end3096:
 	ADD R1<<3, R7, R7
 	FMOVD (R7), F1
 	CMP $1, R2
@@ -22142,9 +22220,9 @@ end3066:
 	VLD1 (R20), V1.D[1]
 part183:
 	WORD $0x6e61fc00 // V0 = Div V0 V1
-end3069:
-	B end3074
-end3061:
+end3099:
+	B end3104
+end3091:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -22158,11 +22236,11 @@ end3061:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end3079
+	BNE end3109
 	VLD1R (R7), [V1.D2]
 	WORD $0x6e60fc20 // V0 = Div V1 V0
-	B end3082
-end3079:
+	B end3112
+end3109:
 	ADD R1<<3, R7, R7
 	FMOVD (R7), F1
 	CMP $1, R2
@@ -22171,12 +22249,12 @@ end3079:
 	VLD1 (R20), V1.D[1]
 part184:
 	WORD $0x6e60fc20 // V0 = Div V1 V0
-end3082:
-end3074:
-	B end3088
-end3060:
+end3112:
+end3104:
+	B end3118
+end3090:
 	CMP $11, R5
-	BGE end3089
+	BGE end3119
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -22190,13 +22268,13 @@ end3060:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end3094
+	BNE end3124
 	VLD1R (R7), [V1.D2]
 	WORD $0x4ee1f402 // V2 = AtMost V0 V1
 	WORD $0x4ee0f421 // V1 = AtMost V1 V0
 	VORR V1.B16, V2.B16, V0.B16
-	B end3099
-end3094:
+	B end3129
+end3124:
 	ADD R1<<3, R7, R7
 	FMOVD (R7), F1
 	CMP $1, R2
@@ -22207,9 +22285,9 @@ part185:
 	WORD $0x4ee1f402 // V2 = AtMost V0 V1
 	WORD $0x4ee0f421 // V1 = AtMost V1 V0
 	VORR V1.B16, V2.B16, V0.B16
-end3099:
-	B end3106
-end3089:
+end3129:
+	B end3136
+end3119:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R6
@@ -22223,7 +22301,7 @@ end3089:
 	ADD R6<<3, R20, R20
 	MOVD 8(R20), R6
 	CMP $1, R6
-	BNE end3111
+	BNE end3141
 	VLD1R (R7), [V1.D2]
 	FMOVQ 16(R19), F2
 	VEOR V2.B16, V0.B16, V2.B16
@@ -22234,8 +22312,8 @@ end3089:
 	VORR V1.B16, V3.B16, V3.B16
 	FMOVQ 16(R19), F1
 	VEOR V1.B16, V3.B16, V0.B16
-	B end3122
-end3111:
+	B end3152
+end3141:
 	ADD R1<<3, R7, R7
 	FMOVD (R7), F1
 	CMP $1, R2
@@ -22252,25 +22330,30 @@ part186:
 	VORR V1.B16, V3.B16, V3.B16
 	FMOVQ 16(R19), F1
 	VEOR V1.B16, V3.B16, V0.B16
-end3122:
-end3106:
-end3088:
-	B end3137
-end3059:
+end3152:
+end3136:
+end3118:
+	B end3167
+end3089:
 	CMP $14, R5
-	BGE end3138
+	BGE end3168
 	CMP $13, R5
-	BGE end3139
+	BGE end3169
 	FMOVQ 48(R19), F1
 	VAND V1.B16, V0.B16, V0.B16
-	B end3142
-end3139:
+	B end3172
+end3169:
 	WORD $0x4e618800 // V0 = Round V0
-end3142:
-	B end3145
-end3138:
+end3172:
+	B end3175
+end3168:
 	CMP $15, R5
-	BGE end3146
+	BGE end3176
+	WORD $0x6ee1f800 // V0 = Sqrt V0
+	B end3178
+end3176:
+	CMP $16, R5
+	BGE end3179
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R5
@@ -22284,7 +22367,7 @@ end3138:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end3151
+	BNE end3184
 	VLD1R (R6), [V1.D2]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -22299,7 +22382,7 @@ end3138:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end3157
+	BNE end3190
 	VLD1R (R7), [V2.D2]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -22314,13 +22397,13 @@ end3138:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end3163
+	BNE end3196
 	VLD1R (R8), [V3.D2]
 	WORD $0x6ee0e424 // V4 = Greater V1 V0
 	VMOV V4.B16, V0.B16
 	VBSL V3.B16, V2.B16, V0.B16
-	B end3167
-end3163:
+	B end3200
+end3196:
 	ADD R1<<3, R8, R8
 	WORD $0x6ee0e423 // V3 = Greater V1 V0
 	FMOVD (R8), F4
@@ -22331,9 +22414,9 @@ end3163:
 part187:
 	VMOV V3.B16, V0.B16
 	VBSL V4.B16, V2.B16, V0.B16
-end3167:
-	B end3173
-end3157:
+end3200:
+	B end3206
+end3190:
 	ADD R1<<3, R7, R7
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -22348,7 +22431,7 @@ end3157:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end3179
+	BNE end3212
 	VLD1R (R8), [V2.D2]
 	WORD $0x6ee0e423 // V3 = Greater V1 V0
 	FMOVD (R7), F4
@@ -22359,8 +22442,8 @@ end3157:
 part188:
 	VMOV V3.B16, V0.B16
 	VBSL V2.B16, V4.B16, V0.B16
-	B end3184
-end3179:
+	B end3217
+end3212:
 	ADD R1<<3, R8, R8
 	WORD $0x6ee0e421 // V1 = Greater V1 V0
 	FMOVD (R7), F2
@@ -22377,10 +22460,10 @@ part189:
 part190:
 	VMOV V1.B16, V0.B16
 	VBSL V3.B16, V2.B16, V0.B16
+end3217:
+end3206:
+	B end3225
 end3184:
-end3173:
-	B end3192
-end3151:
 	ADD R1<<3, R6, R6
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -22395,7 +22478,7 @@ end3151:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end3198
+	BNE end3231
 	VLD1R (R7), [V1.D2]
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -22410,7 +22493,7 @@ end3151:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end3204
+	BNE end3237
 	VLD1R (R8), [V2.D2]
 	FMOVD (R6), F3
 	CMP $1, R2
@@ -22421,8 +22504,8 @@ part191:
 	WORD $0x6ee0e463 // V3 = Greater V3 V0
 	VMOV V3.B16, V0.B16
 	VBSL V2.B16, V1.B16, V0.B16
-	B end3209
-end3204:
+	B end3242
+end3237:
 	ADD R1<<3, R8, R8
 	FMOVD (R6), F2
 	CMP $1, R2
@@ -22439,9 +22522,9 @@ part192:
 part193:
 	VMOV V2.B16, V0.B16
 	VBSL V3.B16, V1.B16, V0.B16
-end3209:
-	B end3216
-end3198:
+end3242:
+	B end3249
+end3231:
 	ADD R1<<3, R7, R7
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
@@ -22456,7 +22539,7 @@ end3198:
 	ADD R5<<3, R20, R20
 	MOVD 8(R20), R5
 	CMP $1, R5
-	BNE end3222
+	BNE end3255
 	VLD1R (R8), [V1.D2]
 	FMOVD (R6), F2
 	CMP $1, R2
@@ -22473,8 +22556,8 @@ part194:
 part195:
 	VMOV V2.B16, V0.B16
 	VBSL V1.B16, V3.B16, V0.B16
-	B end3228
-end3222:
+	B end3261
+end3255:
 	ADD R1<<3, R8, R8
 	FMOVD (R6), F1
 	CMP $1, R2
@@ -22497,11 +22580,11 @@ part197:
 part198:
 	VMOV V1.B16, V0.B16
 	VBSL V3.B16, V2.B16, V0.B16
-end3228:
-end3216:
-end3192:
-	B end3238
-end3146:
+end3261:
+end3249:
+end3225:
+	B end3271
+end3179:
 	MOVD code_base+32(FP), R20
 	ADD R3<<3, R20, R20
 	MOVD 0(R20), R5
@@ -22517,20 +22600,21 @@ end3146:
 	ADD $8, R5, R20
 	VST1 V0.D[1], (R20)
 part199:
-end3238:
-end3145:
-end3137:
-end3058:
+end3271:
+end3178:
+end3175:
+end3167:
+end3088:
 	CMP R4, R3
-	BLT loop2900
-end2900:
+	BLT loop2930
+end2930:
 	FMOVD F0, (R0)
 	CMP $1, R2
 	BLE part200
 	ADD $8, R0, R20
 	VST1 V0.D[1], (R20)
 part200:
-end2895:
+end2925:
 	RET
 
 // func neonUniform32(dst []float32, key uint64, stream uint64, first uint64)
@@ -29295,6 +29379,134 @@ part318:
 end438:
 	RET
 
+// func neonRepeat32(dst []float32, a []float32, width int)
+TEXT ·neonRepeat32(SB), $0-56
+	MOVD $constants<>(SB), R19
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD width+48(FP), R3
+	ADD $3, R3, R4
+	MOVD a_len+32(FP), R5
+	CMP $1, R5
+	BLT end6
+loop6:
+	VLD1R (R1), [V0.S4]
+	MOVD R0, R6
+	MOVD R3, R7
+	CMP R4, R2
+	BLT end10
+	AND $-4, R4, R8
+	MOVD R8, R7
+end10:
+	CMP $16, R7
+	BLT end14
+loop14:
+	FMOVQ F0, 0(R6)
+	FMOVQ F0, 16(R6)
+	FMOVQ F0, 32(R6)
+	FMOVQ F0, 48(R6)
+	ADD $64, R6, R6
+	ADD $-16, R7, R7
+	CMP $16, R7
+	BGE loop14
+end14:
+	CMP $4, R7
+	BLT end22
+loop22:
+	FMOVQ F0, 0(R6)
+	ADD $16, R6, R6
+	ADD $-4, R7, R7
+	CMP $4, R7
+	BGE loop22
+end22:
+	CMP $0, R7
+	BLE end27
+	FMOVS F0, (R6)
+	CMP $1, R7
+	BLE part319
+	ADD $4, R6, R20
+	VST1 V0.S[1], (R20)
+	CMP $2, R7
+	BLE part319
+	ADD $8, R6, R20
+	VST1 V0.S[2], (R20)
+	CMP $3, R7
+	BLE part319
+	ADD $12, R6, R20
+	VST1 V0.S[3], (R20)
+part319:
+end27:
+	ADD $4, R1, R1
+	ADD R3<<2, R0, R0
+	SUB R3, R2, R6
+	MOVD R6, R2
+	ADD $-1, R5, R5
+	CMP $1, R5
+	BGE loop6
+end6:
+	RET
+
+// func neonRepeat64(dst []float64, a []float64, width int)
+TEXT ·neonRepeat64(SB), $0-56
+	MOVD $constants<>(SB), R19
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD width+48(FP), R3
+	ADD $1, R3, R4
+	MOVD a_len+32(FP), R5
+	CMP $1, R5
+	BLT end6
+loop6:
+	VLD1R (R1), [V0.D2]
+	MOVD R0, R6
+	MOVD R3, R7
+	CMP R4, R2
+	BLT end10
+	AND $-2, R4, R8
+	MOVD R8, R7
+end10:
+	CMP $8, R7
+	BLT end14
+loop14:
+	FMOVQ F0, 0(R6)
+	FMOVQ F0, 16(R6)
+	FMOVQ F0, 32(R6)
+	FMOVQ F0, 48(R6)
+	ADD $64, R6, R6
+	ADD $-8, R7, R7
+	CMP $8, R7
+	BGE loop14
+end14:
+	CMP $2, R7
+	BLT end22
+loop22:
+	FMOVQ F0, 0(R6)
+	ADD $16, R6, R6
+	ADD $-2, R7, R7
+	CMP $2, R7
+	BGE loop22
+end22:
+	CMP $0, R7
+	BLE end27
+	FMOVD F0, (R6)
+	CMP $1, R7
+	BLE part320
+	ADD $8, R6, R20
+	VST1 V0.D[1], (R20)
+part320:
+end27:
+	ADD $8, R1, R1
+	ADD R3<<3, R0, R0
+	SUB R3, R2, R6
+	MOVD R6, R2
+	ADD $-1, R5, R5
+	CMP $1, R5
+	BGE loop6
+end6:
+	RET
+
 // func neonTranspose32(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)
 TEXT ·neonTranspose32(SB), $0-80
 	MOVD $constants<>(SB), R19
@@ -29444,63 +29656,63 @@ end107:
 	ADD R7<<2, R6, R6
 	FMOVS (R6), F0
 	CMP $1, R4
-	BLE part319
+	BLE part321
 	ADD $4, R6, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R4
-	BLE part319
+	BLE part321
 	ADD $8, R6, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R4
-	BLE part319
+	BLE part321
 	ADD $12, R6, R20
 	VLD1 (R20), V0.S[3]
-part319:
+part321:
 	ADD R1<<2, R6, R6
 	FMOVS (R6), F1
 	CMP $1, R4
-	BLE part320
+	BLE part322
 	ADD $4, R6, R20
 	VLD1 (R20), V1.S[1]
 	CMP $2, R4
-	BLE part320
+	BLE part322
 	ADD $8, R6, R20
 	VLD1 (R20), V1.S[2]
 	CMP $3, R4
-	BLE part320
+	BLE part322
 	ADD $12, R6, R20
 	VLD1 (R20), V1.S[3]
-part320:
+part322:
 	ADD R1<<2, R6, R6
 	FMOVS (R6), F2
 	CMP $1, R4
-	BLE part321
+	BLE part323
 	ADD $4, R6, R20
 	VLD1 (R20), V2.S[1]
 	CMP $2, R4
-	BLE part321
+	BLE part323
 	ADD $8, R6, R20
 	VLD1 (R20), V2.S[2]
 	CMP $3, R4
-	BLE part321
+	BLE part323
 	ADD $12, R6, R20
 	VLD1 (R20), V2.S[3]
-part321:
+part323:
 	ADD R1<<2, R6, R6
 	FMOVS (R6), F3
 	CMP $1, R4
-	BLE part322
+	BLE part324
 	ADD $4, R6, R20
 	VLD1 (R20), V3.S[1]
 	CMP $2, R4
-	BLE part322
+	BLE part324
 	ADD $8, R6, R20
 	VLD1 (R20), V3.S[2]
 	CMP $3, R4
-	BLE part322
+	BLE part324
 	ADD $12, R6, R20
 	VLD1 (R20), V3.S[3]
-part322:
+part324:
 	VUZP1 V1.S4, V0.S4, V4.S4
 	VUZP1 V3.S4, V2.S4, V5.S4
 	VUZP2 V1.S4, V0.S4, V0.S4
@@ -29745,17 +29957,17 @@ end68:
 	ADD R7<<3, R6, R6
 	FMOVD (R6), F0
 	CMP $1, R4
-	BLE part323
+	BLE part325
 	ADD $8, R6, R20
 	VLD1 (R20), V0.D[1]
-part323:
+part325:
 	ADD R1<<3, R6, R6
 	FMOVD (R6), F1
 	CMP $1, R4
-	BLE part324
+	BLE part326
 	ADD $8, R6, R20
 	VLD1 (R20), V1.D[1]
-part324:
+part326:
 	VUZP1 V1.D2, V0.D2, V0.D2
 	MOVD dst_base+0(FP), R6
 	ADD R5<<3, R6, R6
@@ -30144,93 +30356,93 @@ end214:
 	SUB R5, R8, R8
 	FMOVS F0, (R6)
 	CMP $1, R8
-	BLE part325
+	BLE part327
 	ADD $4, R6, R20
 	VST1 V0.S[1], (R20)
 	CMP $2, R8
-	BLE part325
+	BLE part327
 	ADD $8, R6, R20
 	VST1 V0.S[2], (R20)
 	CMP $3, R8
-	BLE part325
+	BLE part327
 	ADD $12, R6, R20
 	VST1 V0.S[3], (R20)
-part325:
+part327:
 	ADD R7<<2, R6, R6
 	FMOVS F1, (R6)
 	CMP $1, R8
-	BLE part326
+	BLE part328
 	ADD $4, R6, R20
 	VST1 V1.S[1], (R20)
 	CMP $2, R8
-	BLE part326
+	BLE part328
 	ADD $8, R6, R20
 	VST1 V1.S[2], (R20)
 	CMP $3, R8
-	BLE part326
+	BLE part328
 	ADD $12, R6, R20
 	VST1 V1.S[3], (R20)
-part326:
+part328:
 	ADD R7<<2, R6, R6
 	FMOVS F2, (R6)
 	CMP $1, R8
-	BLE part327
+	BLE part329
 	ADD $4, R6, R20
 	VST1 V2.S[1], (R20)
 	CMP $2, R8
-	BLE part327
+	BLE part329
 	ADD $8, R6, R20
 	VST1 V2.S[2], (R20)
 	CMP $3, R8
-	BLE part327
+	BLE part329
 	ADD $12, R6, R20
 	VST1 V2.S[3], (R20)
-part327:
+part329:
 	ADD R7<<2, R6, R6
 	FMOVS F3, (R6)
 	CMP $1, R8
-	BLE part328
+	BLE part330
 	ADD $4, R6, R20
 	VST1 V3.S[1], (R20)
 	CMP $2, R8
-	BLE part328
+	BLE part330
 	ADD $8, R6, R20
 	VST1 V3.S[2], (R20)
 	CMP $3, R8
-	BLE part328
+	BLE part330
 	ADD $12, R6, R20
 	VST1 V3.S[3], (R20)
-part328:
+part330:
 	ADD R7<<2, R6, R6
 	FMOVS F4, (R6)
 	CMP $1, R8
-	BLE part329
+	BLE part331
 	ADD $4, R6, R20
 	VST1 V4.S[1], (R20)
 	CMP $2, R8
-	BLE part329
+	BLE part331
 	ADD $8, R6, R20
 	VST1 V4.S[2], (R20)
 	CMP $3, R8
-	BLE part329
+	BLE part331
 	ADD $12, R6, R20
 	VST1 V4.S[3], (R20)
-part329:
+part331:
 	ADD R7<<2, R6, R6
 	FMOVS F5, (R6)
 	CMP $1, R8
-	BLE part330
+	BLE part332
 	ADD $4, R6, R20
 	VST1 V5.S[1], (R20)
 	CMP $2, R8
-	BLE part330
+	BLE part332
 	ADD $8, R6, R20
 	VST1 V5.S[2], (R20)
 	CMP $3, R8
-	BLE part330
+	BLE part332
 	ADD $12, R6, R20
 	VST1 V5.S[3], (R20)
-part330:
+part332:
 end199:
 	MOVD $6, R20
 	MUL R20, R2, R5
@@ -30458,63 +30670,63 @@ end413:
 	SUB R5, R8, R8
 	FMOVS F0, (R6)
 	CMP $1, R8
-	BLE part331
+	BLE part333
 	ADD $4, R6, R20
 	VST1 V0.S[1], (R20)
 	CMP $2, R8
-	BLE part331
+	BLE part333
 	ADD $8, R6, R20
 	VST1 V0.S[2], (R20)
 	CMP $3, R8
-	BLE part331
+	BLE part333
 	ADD $12, R6, R20
 	VST1 V0.S[3], (R20)
-part331:
+part333:
 	ADD R7<<2, R6, R6
 	FMOVS F1, (R6)
 	CMP $1, R8
-	BLE part332
+	BLE part334
 	ADD $4, R6, R20
 	VST1 V1.S[1], (R20)
 	CMP $2, R8
-	BLE part332
+	BLE part334
 	ADD $8, R6, R20
 	VST1 V1.S[2], (R20)
 	CMP $3, R8
-	BLE part332
+	BLE part334
 	ADD $12, R6, R20
 	VST1 V1.S[3], (R20)
-part332:
+part334:
 	ADD R7<<2, R6, R6
 	FMOVS F2, (R6)
 	CMP $1, R8
-	BLE part333
+	BLE part335
 	ADD $4, R6, R20
 	VST1 V2.S[1], (R20)
 	CMP $2, R8
-	BLE part333
+	BLE part335
 	ADD $8, R6, R20
 	VST1 V2.S[2], (R20)
 	CMP $3, R8
-	BLE part333
+	BLE part335
 	ADD $12, R6, R20
 	VST1 V2.S[3], (R20)
-part333:
+part335:
 	ADD R7<<2, R6, R6
 	FMOVS F3, (R6)
 	CMP $1, R8
-	BLE part334
+	BLE part336
 	ADD $4, R6, R20
 	VST1 V3.S[1], (R20)
 	CMP $2, R8
-	BLE part334
+	BLE part336
 	ADD $8, R6, R20
 	VST1 V3.S[2], (R20)
 	CMP $3, R8
-	BLE part334
+	BLE part336
 	ADD $12, R6, R20
 	VST1 V3.S[3], (R20)
-part334:
+part336:
 end402:
 	MOVD $4, R20
 	MUL R20, R2, R5
@@ -30674,33 +30886,33 @@ end543:
 	SUB R5, R8, R8
 	FMOVS F0, (R6)
 	CMP $1, R8
-	BLE part335
+	BLE part337
 	ADD $4, R6, R20
 	VST1 V0.S[1], (R20)
 	CMP $2, R8
-	BLE part335
+	BLE part337
 	ADD $8, R6, R20
 	VST1 V0.S[2], (R20)
 	CMP $3, R8
-	BLE part335
+	BLE part337
 	ADD $12, R6, R20
 	VST1 V0.S[3], (R20)
-part335:
+part337:
 	ADD R7<<2, R6, R6
 	FMOVS F1, (R6)
 	CMP $1, R8
-	BLE part336
+	BLE part338
 	ADD $4, R6, R20
 	VST1 V1.S[1], (R20)
 	CMP $2, R8
-	BLE part336
+	BLE part338
 	ADD $8, R6, R20
 	VST1 V1.S[2], (R20)
 	CMP $3, R8
-	BLE part336
+	BLE part338
 	ADD $12, R6, R20
 	VST1 V1.S[3], (R20)
-part336:
+part338:
 end536:
 	MOVD $2, R20
 	MUL R20, R2, R5
@@ -30823,18 +31035,18 @@ end635:
 	SUB R5, R7, R7
 	FMOVS F0, (R6)
 	CMP $1, R7
-	BLE part337
+	BLE part339
 	ADD $4, R6, R20
 	VST1 V0.S[1], (R20)
 	CMP $2, R7
-	BLE part337
+	BLE part339
 	ADD $8, R6, R20
 	VST1 V0.S[2], (R20)
 	CMP $3, R7
-	BLE part337
+	BLE part339
 	ADD $12, R6, R20
 	VST1 V0.S[3], (R20)
-part337:
+part339:
 end629:
 	MOVD $1, R20
 	MUL R20, R2, R5
@@ -31106,63 +31318,63 @@ end840:
 	SUB R5, R8, R8
 	FMOVS F0, (R6)
 	CMP $1, R8
-	BLE part338
+	BLE part340
 	ADD $4, R6, R20
 	VST1 V0.S[1], (R20)
 	CMP $2, R8
-	BLE part338
+	BLE part340
 	ADD $8, R6, R20
 	VST1 V0.S[2], (R20)
 	CMP $3, R8
-	BLE part338
+	BLE part340
 	ADD $12, R6, R20
 	VST1 V0.S[3], (R20)
-part338:
+part340:
 	ADD R7<<2, R6, R6
 	FMOVS F1, (R6)
 	CMP $1, R8
-	BLE part339
+	BLE part341
 	ADD $4, R6, R20
 	VST1 V1.S[1], (R20)
 	CMP $2, R8
-	BLE part339
+	BLE part341
 	ADD $8, R6, R20
 	VST1 V1.S[2], (R20)
 	CMP $3, R8
-	BLE part339
+	BLE part341
 	ADD $12, R6, R20
 	VST1 V1.S[3], (R20)
-part339:
+part341:
 	ADD R7<<2, R6, R6
 	FMOVS F2, (R6)
 	CMP $1, R8
-	BLE part340
+	BLE part342
 	ADD $4, R6, R20
 	VST1 V2.S[1], (R20)
 	CMP $2, R8
-	BLE part340
+	BLE part342
 	ADD $8, R6, R20
 	VST1 V2.S[2], (R20)
 	CMP $3, R8
-	BLE part340
+	BLE part342
 	ADD $12, R6, R20
 	VST1 V2.S[3], (R20)
-part340:
+part342:
 	ADD R7<<2, R6, R6
 	FMOVS F3, (R6)
 	CMP $1, R8
-	BLE part341
+	BLE part343
 	ADD $4, R6, R20
 	VST1 V3.S[1], (R20)
 	CMP $2, R8
-	BLE part341
+	BLE part343
 	ADD $8, R6, R20
 	VST1 V3.S[2], (R20)
 	CMP $3, R8
-	BLE part341
+	BLE part343
 	ADD $12, R6, R20
 	VST1 V3.S[3], (R20)
-part341:
+part343:
 end828:
 	MOVD $4, R20
 	MUL R20, R2, R5
@@ -31343,33 +31555,33 @@ end993:
 	SUB R5, R8, R8
 	FMOVS F0, (R6)
 	CMP $1, R8
-	BLE part342
+	BLE part344
 	ADD $4, R6, R20
 	VST1 V0.S[1], (R20)
 	CMP $2, R8
-	BLE part342
+	BLE part344
 	ADD $8, R6, R20
 	VST1 V0.S[2], (R20)
 	CMP $3, R8
-	BLE part342
+	BLE part344
 	ADD $12, R6, R20
 	VST1 V0.S[3], (R20)
-part342:
+part344:
 	ADD R7<<2, R6, R6
 	FMOVS F1, (R6)
 	CMP $1, R8
-	BLE part343
+	BLE part345
 	ADD $4, R6, R20
 	VST1 V1.S[1], (R20)
 	CMP $2, R8
-	BLE part343
+	BLE part345
 	ADD $8, R6, R20
 	VST1 V1.S[2], (R20)
 	CMP $3, R8
-	BLE part343
+	BLE part345
 	ADD $12, R6, R20
 	VST1 V1.S[3], (R20)
-part343:
+part345:
 end985:
 	MOVD $2, R20
 	MUL R20, R2, R5
@@ -31507,18 +31719,18 @@ end1101:
 	SUB R5, R7, R7
 	FMOVS F0, (R6)
 	CMP $1, R7
-	BLE part344
+	BLE part346
 	ADD $4, R6, R20
 	VST1 V0.S[1], (R20)
 	CMP $2, R7
-	BLE part344
+	BLE part346
 	ADD $8, R6, R20
 	VST1 V0.S[2], (R20)
 	CMP $3, R7
-	BLE part344
+	BLE part346
 	ADD $12, R6, R20
 	VST1 V0.S[3], (R20)
-part344:
+part346:
 end1094:
 	MOVD $1, R20
 	MUL R20, R2, R5
@@ -31831,45 +32043,45 @@ end214:
 	SUB R5, R8, R8
 	FMOVD F0, (R6)
 	CMP $1, R8
-	BLE part345
+	BLE part347
 	ADD $8, R6, R20
 	VST1 V0.D[1], (R20)
-part345:
+part347:
 	ADD R7<<3, R6, R6
 	FMOVD F1, (R6)
 	CMP $1, R8
-	BLE part346
+	BLE part348
 	ADD $8, R6, R20
 	VST1 V1.D[1], (R20)
-part346:
+part348:
 	ADD R7<<3, R6, R6
 	FMOVD F2, (R6)
 	CMP $1, R8
-	BLE part347
+	BLE part349
 	ADD $8, R6, R20
 	VST1 V2.D[1], (R20)
-part347:
+part349:
 	ADD R7<<3, R6, R6
 	FMOVD F3, (R6)
 	CMP $1, R8
-	BLE part348
+	BLE part350
 	ADD $8, R6, R20
 	VST1 V3.D[1], (R20)
-part348:
+part350:
 	ADD R7<<3, R6, R6
 	FMOVD F4, (R6)
 	CMP $1, R8
-	BLE part349
+	BLE part351
 	ADD $8, R6, R20
 	VST1 V4.D[1], (R20)
-part349:
+part351:
 	ADD R7<<3, R6, R6
 	FMOVD F5, (R6)
 	CMP $1, R8
-	BLE part350
+	BLE part352
 	ADD $8, R6, R20
 	VST1 V5.D[1], (R20)
-part350:
+part352:
 end199:
 	MOVD $6, R20
 	MUL R20, R2, R5
@@ -32097,31 +32309,31 @@ end413:
 	SUB R5, R8, R8
 	FMOVD F0, (R6)
 	CMP $1, R8
-	BLE part351
+	BLE part353
 	ADD $8, R6, R20
 	VST1 V0.D[1], (R20)
-part351:
+part353:
 	ADD R7<<3, R6, R6
 	FMOVD F1, (R6)
 	CMP $1, R8
-	BLE part352
+	BLE part354
 	ADD $8, R6, R20
 	VST1 V1.D[1], (R20)
-part352:
+part354:
 	ADD R7<<3, R6, R6
 	FMOVD F2, (R6)
 	CMP $1, R8
-	BLE part353
+	BLE part355
 	ADD $8, R6, R20
 	VST1 V2.D[1], (R20)
-part353:
+part355:
 	ADD R7<<3, R6, R6
 	FMOVD F3, (R6)
 	CMP $1, R8
-	BLE part354
+	BLE part356
 	ADD $8, R6, R20
 	VST1 V3.D[1], (R20)
-part354:
+part356:
 end402:
 	MOVD $4, R20
 	MUL R20, R2, R5
@@ -32281,17 +32493,17 @@ end543:
 	SUB R5, R8, R8
 	FMOVD F0, (R6)
 	CMP $1, R8
-	BLE part355
+	BLE part357
 	ADD $8, R6, R20
 	VST1 V0.D[1], (R20)
-part355:
+part357:
 	ADD R7<<3, R6, R6
 	FMOVD F1, (R6)
 	CMP $1, R8
-	BLE part356
+	BLE part358
 	ADD $8, R6, R20
 	VST1 V1.D[1], (R20)
-part356:
+part358:
 end536:
 	MOVD $2, R20
 	MUL R20, R2, R5
@@ -32414,10 +32626,10 @@ end635:
 	SUB R5, R7, R7
 	FMOVD F0, (R6)
 	CMP $1, R7
-	BLE part357
+	BLE part359
 	ADD $8, R6, R20
 	VST1 V0.D[1], (R20)
-part357:
+part359:
 end629:
 	MOVD $1, R20
 	MUL R20, R2, R5
@@ -32689,31 +32901,31 @@ end840:
 	SUB R5, R8, R8
 	FMOVD F0, (R6)
 	CMP $1, R8
-	BLE part358
+	BLE part360
 	ADD $8, R6, R20
 	VST1 V0.D[1], (R20)
-part358:
+part360:
 	ADD R7<<3, R6, R6
 	FMOVD F1, (R6)
 	CMP $1, R8
-	BLE part359
+	BLE part361
 	ADD $8, R6, R20
 	VST1 V1.D[1], (R20)
-part359:
+part361:
 	ADD R7<<3, R6, R6
 	FMOVD F2, (R6)
 	CMP $1, R8
-	BLE part360
+	BLE part362
 	ADD $8, R6, R20
 	VST1 V2.D[1], (R20)
-part360:
+part362:
 	ADD R7<<3, R6, R6
 	FMOVD F3, (R6)
 	CMP $1, R8
-	BLE part361
+	BLE part363
 	ADD $8, R6, R20
 	VST1 V3.D[1], (R20)
-part361:
+part363:
 end828:
 	MOVD $4, R20
 	MUL R20, R2, R5
@@ -32894,17 +33106,17 @@ end993:
 	SUB R5, R8, R8
 	FMOVD F0, (R6)
 	CMP $1, R8
-	BLE part362
+	BLE part364
 	ADD $8, R6, R20
 	VST1 V0.D[1], (R20)
-part362:
+part364:
 	ADD R7<<3, R6, R6
 	FMOVD F1, (R6)
 	CMP $1, R8
-	BLE part363
+	BLE part365
 	ADD $8, R6, R20
 	VST1 V1.D[1], (R20)
-part363:
+part365:
 end985:
 	MOVD $2, R20
 	MUL R20, R2, R5
@@ -33042,10 +33254,10 @@ end1101:
 	SUB R5, R7, R7
 	FMOVD F0, (R6)
 	CMP $1, R7
-	BLE part364
+	BLE part366
 	ADD $8, R6, R20
 	VST1 V0.D[1], (R20)
-part364:
+part366:
 end1094:
 	MOVD $1, R20
 	MUL R20, R2, R5
@@ -33319,93 +33531,93 @@ end182:
 	SUB R5, R8, R8
 	FMOVS F0, (R6)
 	CMP $1, R8
-	BLE part365
+	BLE part367
 	ADD $4, R6, R20
 	VST1 V0.S[1], (R20)
 	CMP $2, R8
-	BLE part365
+	BLE part367
 	ADD $8, R6, R20
 	VST1 V0.S[2], (R20)
 	CMP $3, R8
-	BLE part365
+	BLE part367
 	ADD $12, R6, R20
 	VST1 V0.S[3], (R20)
-part365:
+part367:
 	ADD R7<<2, R6, R6
 	FMOVS F1, (R6)
 	CMP $1, R8
-	BLE part366
+	BLE part368
 	ADD $4, R6, R20
 	VST1 V1.S[1], (R20)
 	CMP $2, R8
-	BLE part366
+	BLE part368
 	ADD $8, R6, R20
 	VST1 V1.S[2], (R20)
 	CMP $3, R8
-	BLE part366
+	BLE part368
 	ADD $12, R6, R20
 	VST1 V1.S[3], (R20)
-part366:
+part368:
 	ADD R7<<2, R6, R6
 	FMOVS F2, (R6)
 	CMP $1, R8
-	BLE part367
+	BLE part369
 	ADD $4, R6, R20
 	VST1 V2.S[1], (R20)
 	CMP $2, R8
-	BLE part367
+	BLE part369
 	ADD $8, R6, R20
 	VST1 V2.S[2], (R20)
 	CMP $3, R8
-	BLE part367
+	BLE part369
 	ADD $12, R6, R20
 	VST1 V2.S[3], (R20)
-part367:
+part369:
 	ADD R7<<2, R6, R6
 	FMOVS F3, (R6)
 	CMP $1, R8
-	BLE part368
+	BLE part370
 	ADD $4, R6, R20
 	VST1 V3.S[1], (R20)
 	CMP $2, R8
-	BLE part368
+	BLE part370
 	ADD $8, R6, R20
 	VST1 V3.S[2], (R20)
 	CMP $3, R8
-	BLE part368
+	BLE part370
 	ADD $12, R6, R20
 	VST1 V3.S[3], (R20)
-part368:
+part370:
 	ADD R7<<2, R6, R6
 	FMOVS F4, (R6)
 	CMP $1, R8
-	BLE part369
+	BLE part371
 	ADD $4, R6, R20
 	VST1 V4.S[1], (R20)
 	CMP $2, R8
-	BLE part369
+	BLE part371
 	ADD $8, R6, R20
 	VST1 V4.S[2], (R20)
 	CMP $3, R8
-	BLE part369
+	BLE part371
 	ADD $12, R6, R20
 	VST1 V4.S[3], (R20)
-part369:
+part371:
 	ADD R7<<2, R6, R6
 	FMOVS F5, (R6)
 	CMP $1, R8
-	BLE part370
+	BLE part372
 	ADD $4, R6, R20
 	VST1 V5.S[1], (R20)
 	CMP $2, R8
-	BLE part370
+	BLE part372
 	ADD $8, R6, R20
 	VST1 V5.S[2], (R20)
 	CMP $3, R8
-	BLE part370
+	BLE part372
 	ADD $12, R6, R20
 	VST1 V5.S[3], (R20)
-part370:
+part372:
 end167:
 	MOVD $6, R20
 	MUL R20, R2, R5
@@ -33609,63 +33821,63 @@ end355:
 	SUB R5, R8, R8
 	FMOVS F0, (R6)
 	CMP $1, R8
-	BLE part371
+	BLE part373
 	ADD $4, R6, R20
 	VST1 V0.S[1], (R20)
 	CMP $2, R8
-	BLE part371
+	BLE part373
 	ADD $8, R6, R20
 	VST1 V0.S[2], (R20)
 	CMP $3, R8
-	BLE part371
+	BLE part373
 	ADD $12, R6, R20
 	VST1 V0.S[3], (R20)
-part371:
+part373:
 	ADD R7<<2, R6, R6
 	FMOVS F1, (R6)
 	CMP $1, R8
-	BLE part372
+	BLE part374
 	ADD $4, R6, R20
 	VST1 V1.S[1], (R20)
 	CMP $2, R8
-	BLE part372
+	BLE part374
 	ADD $8, R6, R20
 	VST1 V1.S[2], (R20)
 	CMP $3, R8
-	BLE part372
+	BLE part374
 	ADD $12, R6, R20
 	VST1 V1.S[3], (R20)
-part372:
+part374:
 	ADD R7<<2, R6, R6
 	FMOVS F2, (R6)
 	CMP $1, R8
-	BLE part373
+	BLE part375
 	ADD $4, R6, R20
 	VST1 V2.S[1], (R20)
 	CMP $2, R8
-	BLE part373
+	BLE part375
 	ADD $8, R6, R20
 	VST1 V2.S[2], (R20)
 	CMP $3, R8
-	BLE part373
+	BLE part375
 	ADD $12, R6, R20
 	VST1 V2.S[3], (R20)
-part373:
+part375:
 	ADD R7<<2, R6, R6
 	FMOVS F3, (R6)
 	CMP $1, R8
-	BLE part374
+	BLE part376
 	ADD $4, R6, R20
 	VST1 V3.S[1], (R20)
 	CMP $2, R8
-	BLE part374
+	BLE part376
 	ADD $8, R6, R20
 	VST1 V3.S[2], (R20)
 	CMP $3, R8
-	BLE part374
+	BLE part376
 	ADD $12, R6, R20
 	VST1 V3.S[3], (R20)
-part374:
+part376:
 end344:
 	MOVD $4, R20
 	MUL R20, R2, R5
@@ -33813,33 +34025,33 @@ end471:
 	SUB R5, R8, R8
 	FMOVS F0, (R6)
 	CMP $1, R8
-	BLE part375
+	BLE part377
 	ADD $4, R6, R20
 	VST1 V0.S[1], (R20)
 	CMP $2, R8
-	BLE part375
+	BLE part377
 	ADD $8, R6, R20
 	VST1 V0.S[2], (R20)
 	CMP $3, R8
-	BLE part375
+	BLE part377
 	ADD $12, R6, R20
 	VST1 V0.S[3], (R20)
-part375:
+part377:
 	ADD R7<<2, R6, R6
 	FMOVS F1, (R6)
 	CMP $1, R8
-	BLE part376
+	BLE part378
 	ADD $4, R6, R20
 	VST1 V1.S[1], (R20)
 	CMP $2, R8
-	BLE part376
+	BLE part378
 	ADD $8, R6, R20
 	VST1 V1.S[2], (R20)
 	CMP $3, R8
-	BLE part376
+	BLE part378
 	ADD $12, R6, R20
 	VST1 V1.S[3], (R20)
-part376:
+part378:
 end464:
 	MOVD $2, R20
 	MUL R20, R2, R5
@@ -33956,18 +34168,18 @@ end556:
 	SUB R5, R7, R7
 	FMOVS F0, (R6)
 	CMP $1, R7
-	BLE part377
+	BLE part379
 	ADD $4, R6, R20
 	VST1 V0.S[1], (R20)
 	CMP $2, R7
-	BLE part377
+	BLE part379
 	ADD $8, R6, R20
 	VST1 V0.S[2], (R20)
 	CMP $3, R7
-	BLE part377
+	BLE part379
 	ADD $12, R6, R20
 	VST1 V0.S[3], (R20)
-part377:
+part379:
 end550:
 	MOVD $1, R20
 	MUL R20, R2, R5
@@ -34241,45 +34453,45 @@ end182:
 	SUB R5, R8, R8
 	FMOVD F0, (R6)
 	CMP $1, R8
-	BLE part378
+	BLE part380
 	ADD $8, R6, R20
 	VST1 V0.D[1], (R20)
-part378:
+part380:
 	ADD R7<<3, R6, R6
 	FMOVD F1, (R6)
 	CMP $1, R8
-	BLE part379
+	BLE part381
 	ADD $8, R6, R20
 	VST1 V1.D[1], (R20)
-part379:
+part381:
 	ADD R7<<3, R6, R6
 	FMOVD F2, (R6)
 	CMP $1, R8
-	BLE part380
+	BLE part382
 	ADD $8, R6, R20
 	VST1 V2.D[1], (R20)
-part380:
+part382:
 	ADD R7<<3, R6, R6
 	FMOVD F3, (R6)
 	CMP $1, R8
-	BLE part381
+	BLE part383
 	ADD $8, R6, R20
 	VST1 V3.D[1], (R20)
-part381:
+part383:
 	ADD R7<<3, R6, R6
 	FMOVD F4, (R6)
 	CMP $1, R8
-	BLE part382
+	BLE part384
 	ADD $8, R6, R20
 	VST1 V4.D[1], (R20)
-part382:
+part384:
 	ADD R7<<3, R6, R6
 	FMOVD F5, (R6)
 	CMP $1, R8
-	BLE part383
+	BLE part385
 	ADD $8, R6, R20
 	VST1 V5.D[1], (R20)
-part383:
+part385:
 end167:
 	MOVD $6, R20
 	MUL R20, R2, R5
@@ -34483,31 +34695,31 @@ end355:
 	SUB R5, R8, R8
 	FMOVD F0, (R6)
 	CMP $1, R8
-	BLE part384
+	BLE part386
 	ADD $8, R6, R20
 	VST1 V0.D[1], (R20)
-part384:
+part386:
 	ADD R7<<3, R6, R6
 	FMOVD F1, (R6)
 	CMP $1, R8
-	BLE part385
+	BLE part387
 	ADD $8, R6, R20
 	VST1 V1.D[1], (R20)
-part385:
+part387:
 	ADD R7<<3, R6, R6
 	FMOVD F2, (R6)
 	CMP $1, R8
-	BLE part386
+	BLE part388
 	ADD $8, R6, R20
 	VST1 V2.D[1], (R20)
-part386:
+part388:
 	ADD R7<<3, R6, R6
 	FMOVD F3, (R6)
 	CMP $1, R8
-	BLE part387
+	BLE part389
 	ADD $8, R6, R20
 	VST1 V3.D[1], (R20)
-part387:
+part389:
 end344:
 	MOVD $4, R20
 	MUL R20, R2, R5
@@ -34655,17 +34867,17 @@ end471:
 	SUB R5, R8, R8
 	FMOVD F0, (R6)
 	CMP $1, R8
-	BLE part388
+	BLE part390
 	ADD $8, R6, R20
 	VST1 V0.D[1], (R20)
-part388:
+part390:
 	ADD R7<<3, R6, R6
 	FMOVD F1, (R6)
 	CMP $1, R8
-	BLE part389
+	BLE part391
 	ADD $8, R6, R20
 	VST1 V1.D[1], (R20)
-part389:
+part391:
 end464:
 	MOVD $2, R20
 	MUL R20, R2, R5
@@ -34782,10 +34994,10 @@ end556:
 	SUB R5, R7, R7
 	FMOVD F0, (R6)
 	CMP $1, R7
-	BLE part390
+	BLE part392
 	ADD $8, R6, R20
 	VST1 V0.D[1], (R20)
-part390:
+part392:
 end550:
 	MOVD $1, R20
 	MUL R20, R2, R5
@@ -35177,96 +35389,64 @@ end302:
 	VLD1R (R5), [V6.S4]
 	FMOVS (R6), F7
 	CMP $1, R8
-	BLE part391
+	BLE part393
 	ADD $4, R6, R20
 	VLD1 (R20), V7.S[1]
 	CMP $2, R8
-	BLE part391
+	BLE part393
 	ADD $8, R6, R20
 	VLD1 (R20), V7.S[2]
 	CMP $3, R8
-	BLE part391
+	BLE part393
 	ADD $12, R6, R20
 	VLD1 (R20), V7.S[3]
-part391:
+part393:
 	VFMLA V6.S4, V0.S4, V7.S4
 	FMOVS F7, (R6)
 	CMP $1, R8
-	BLE part392
+	BLE part394
 	ADD $4, R6, R20
 	VST1 V7.S[1], (R20)
 	CMP $2, R8
-	BLE part392
+	BLE part394
 	ADD $8, R6, R20
 	VST1 V7.S[2], (R20)
 	CMP $3, R8
-	BLE part392
+	BLE part394
 	ADD $12, R6, R20
 	VST1 V7.S[3], (R20)
-part392:
+part394:
 	ADD R7<<2, R6, R6
 	MOVD scale_base+32(FP), R5
 	VLD1R (R5), [V0.S4]
 	FMOVS (R6), F6
 	CMP $1, R8
-	BLE part393
+	BLE part395
 	ADD $4, R6, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R8
-	BLE part393
+	BLE part395
 	ADD $8, R6, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R8
-	BLE part393
+	BLE part395
 	ADD $12, R6, R20
 	VLD1 (R20), V6.S[3]
-part393:
+part395:
 	VFMLA V0.S4, V1.S4, V6.S4
 	FMOVS F6, (R6)
 	CMP $1, R8
-	BLE part394
+	BLE part396
 	ADD $4, R6, R20
 	VST1 V6.S[1], (R20)
 	CMP $2, R8
-	BLE part394
+	BLE part396
 	ADD $8, R6, R20
 	VST1 V6.S[2], (R20)
 	CMP $3, R8
-	BLE part394
+	BLE part396
 	ADD $12, R6, R20
 	VST1 V6.S[3], (R20)
-part394:
-	ADD R7<<2, R6, R6
-	MOVD scale_base+32(FP), R5
-	VLD1R (R5), [V0.S4]
-	FMOVS (R6), F1
-	CMP $1, R8
-	BLE part395
-	ADD $4, R6, R20
-	VLD1 (R20), V1.S[1]
-	CMP $2, R8
-	BLE part395
-	ADD $8, R6, R20
-	VLD1 (R20), V1.S[2]
-	CMP $3, R8
-	BLE part395
-	ADD $12, R6, R20
-	VLD1 (R20), V1.S[3]
-part395:
-	VFMLA V0.S4, V2.S4, V1.S4
-	FMOVS F1, (R6)
-	CMP $1, R8
-	BLE part396
-	ADD $4, R6, R20
-	VST1 V1.S[1], (R20)
-	CMP $2, R8
-	BLE part396
-	ADD $8, R6, R20
-	VST1 V1.S[2], (R20)
-	CMP $3, R8
-	BLE part396
-	ADD $12, R6, R20
-	VST1 V1.S[3], (R20)
 part396:
 	ADD R7<<2, R6, R6
 	MOVD scale_base+32(FP), R5
@@ -35285,7 +35465,7 @@ part396:
 	ADD $12, R6, R20
 	VLD1 (R20), V1.S[3]
 part397:
-	VFMLA V0.S4, V3.S4, V1.S4
+	VFMLA V0.S4, V2.S4, V1.S4
 	FMOVS F1, (R6)
 	CMP $1, R8
 	BLE part398
@@ -35317,7 +35497,7 @@ part398:
 	ADD $12, R6, R20
 	VLD1 (R20), V1.S[3]
 part399:
-	VFMLA V0.S4, V4.S4, V1.S4
+	VFMLA V0.S4, V3.S4, V1.S4
 	FMOVS F1, (R6)
 	CMP $1, R8
 	BLE part400
@@ -35349,7 +35529,7 @@ part400:
 	ADD $12, R6, R20
 	VLD1 (R20), V1.S[3]
 part401:
-	VFMLA V0.S4, V5.S4, V1.S4
+	VFMLA V0.S4, V4.S4, V1.S4
 	FMOVS F1, (R6)
 	CMP $1, R8
 	BLE part402
@@ -35364,6 +35544,38 @@ part401:
 	ADD $12, R6, R20
 	VST1 V1.S[3], (R20)
 part402:
+	ADD R7<<2, R6, R6
+	MOVD scale_base+32(FP), R5
+	VLD1R (R5), [V0.S4]
+	FMOVS (R6), F1
+	CMP $1, R8
+	BLE part403
+	ADD $4, R6, R20
+	VLD1 (R20), V1.S[1]
+	CMP $2, R8
+	BLE part403
+	ADD $8, R6, R20
+	VLD1 (R20), V1.S[2]
+	CMP $3, R8
+	BLE part403
+	ADD $12, R6, R20
+	VLD1 (R20), V1.S[3]
+part403:
+	VFMLA V0.S4, V5.S4, V1.S4
+	FMOVS F1, (R6)
+	CMP $1, R8
+	BLE part404
+	ADD $4, R6, R20
+	VST1 V1.S[1], (R20)
+	CMP $2, R8
+	BLE part404
+	ADD $8, R6, R20
+	VST1 V1.S[2], (R20)
+	CMP $3, R8
+	BLE part404
+	ADD $12, R6, R20
+	VST1 V1.S[3], (R20)
+part404:
 end287:
 	MOVD $6, R20
 	MUL R20, R2, R5
@@ -35645,96 +35857,64 @@ end579:
 	VLD1R (R5), [V4.S4]
 	FMOVS (R6), F5
 	CMP $1, R8
-	BLE part403
+	BLE part405
 	ADD $4, R6, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R8
-	BLE part403
+	BLE part405
 	ADD $8, R6, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R8
-	BLE part403
+	BLE part405
 	ADD $12, R6, R20
 	VLD1 (R20), V5.S[3]
-part403:
+part405:
 	VFMLA V4.S4, V0.S4, V5.S4
 	FMOVS F5, (R6)
 	CMP $1, R8
-	BLE part404
+	BLE part406
 	ADD $4, R6, R20
 	VST1 V5.S[1], (R20)
 	CMP $2, R8
-	BLE part404
+	BLE part406
 	ADD $8, R6, R20
 	VST1 V5.S[2], (R20)
 	CMP $3, R8
-	BLE part404
+	BLE part406
 	ADD $12, R6, R20
 	VST1 V5.S[3], (R20)
-part404:
+part406:
 	ADD R7<<2, R6, R6
 	MOVD scale_base+32(FP), R5
 	VLD1R (R5), [V0.S4]
 	FMOVS (R6), F4
 	CMP $1, R8
-	BLE part405
+	BLE part407
 	ADD $4, R6, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R8
-	BLE part405
+	BLE part407
 	ADD $8, R6, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R8
-	BLE part405
+	BLE part407
 	ADD $12, R6, R20
 	VLD1 (R20), V4.S[3]
-part405:
+part407:
 	VFMLA V0.S4, V1.S4, V4.S4
 	FMOVS F4, (R6)
 	CMP $1, R8
-	BLE part406
+	BLE part408
 	ADD $4, R6, R20
 	VST1 V4.S[1], (R20)
 	CMP $2, R8
-	BLE part406
+	BLE part408
 	ADD $8, R6, R20
 	VST1 V4.S[2], (R20)
 	CMP $3, R8
-	BLE part406
+	BLE part408
 	ADD $12, R6, R20
 	VST1 V4.S[3], (R20)
-part406:
-	ADD R7<<2, R6, R6
-	MOVD scale_base+32(FP), R5
-	VLD1R (R5), [V0.S4]
-	FMOVS (R6), F1
-	CMP $1, R8
-	BLE part407
-	ADD $4, R6, R20
-	VLD1 (R20), V1.S[1]
-	CMP $2, R8
-	BLE part407
-	ADD $8, R6, R20
-	VLD1 (R20), V1.S[2]
-	CMP $3, R8
-	BLE part407
-	ADD $12, R6, R20
-	VLD1 (R20), V1.S[3]
-part407:
-	VFMLA V0.S4, V2.S4, V1.S4
-	FMOVS F1, (R6)
-	CMP $1, R8
-	BLE part408
-	ADD $4, R6, R20
-	VST1 V1.S[1], (R20)
-	CMP $2, R8
-	BLE part408
-	ADD $8, R6, R20
-	VST1 V1.S[2], (R20)
-	CMP $3, R8
-	BLE part408
-	ADD $12, R6, R20
-	VST1 V1.S[3], (R20)
 part408:
 	ADD R7<<2, R6, R6
 	MOVD scale_base+32(FP), R5
@@ -35753,7 +35933,7 @@ part408:
 	ADD $12, R6, R20
 	VLD1 (R20), V1.S[3]
 part409:
-	VFMLA V0.S4, V3.S4, V1.S4
+	VFMLA V0.S4, V2.S4, V1.S4
 	FMOVS F1, (R6)
 	CMP $1, R8
 	BLE part410
@@ -35768,6 +35948,38 @@ part409:
 	ADD $12, R6, R20
 	VST1 V1.S[3], (R20)
 part410:
+	ADD R7<<2, R6, R6
+	MOVD scale_base+32(FP), R5
+	VLD1R (R5), [V0.S4]
+	FMOVS (R6), F1
+	CMP $1, R8
+	BLE part411
+	ADD $4, R6, R20
+	VLD1 (R20), V1.S[1]
+	CMP $2, R8
+	BLE part411
+	ADD $8, R6, R20
+	VLD1 (R20), V1.S[2]
+	CMP $3, R8
+	BLE part411
+	ADD $12, R6, R20
+	VLD1 (R20), V1.S[3]
+part411:
+	VFMLA V0.S4, V3.S4, V1.S4
+	FMOVS F1, (R6)
+	CMP $1, R8
+	BLE part412
+	ADD $4, R6, R20
+	VST1 V1.S[1], (R20)
+	CMP $2, R8
+	BLE part412
+	ADD $8, R6, R20
+	VST1 V1.S[2], (R20)
+	CMP $3, R8
+	BLE part412
+	ADD $12, R6, R20
+	VST1 V1.S[3], (R20)
+part412:
 end568:
 	MOVD $4, R20
 	MUL R20, R2, R5
@@ -35953,65 +36165,65 @@ end751:
 	VLD1R (R5), [V2.S4]
 	FMOVS (R6), F3
 	CMP $1, R8
-	BLE part411
+	BLE part413
 	ADD $4, R6, R20
 	VLD1 (R20), V3.S[1]
 	CMP $2, R8
-	BLE part411
+	BLE part413
 	ADD $8, R6, R20
 	VLD1 (R20), V3.S[2]
 	CMP $3, R8
-	BLE part411
+	BLE part413
 	ADD $12, R6, R20
 	VLD1 (R20), V3.S[3]
-part411:
+part413:
 	VFMLA V2.S4, V0.S4, V3.S4
 	FMOVS F3, (R6)
 	CMP $1, R8
-	BLE part412
+	BLE part414
 	ADD $4, R6, R20
 	VST1 V3.S[1], (R20)
 	CMP $2, R8
-	BLE part412
+	BLE part414
 	ADD $8, R6, R20
 	VST1 V3.S[2], (R20)
 	CMP $3, R8
-	BLE part412
+	BLE part414
 	ADD $12, R6, R20
 	VST1 V3.S[3], (R20)
-part412:
+part414:
 	ADD R7<<2, R6, R6
 	MOVD scale_base+32(FP), R5
 	VLD1R (R5), [V0.S4]
 	FMOVS (R6), F2
 	CMP $1, R8
-	BLE part413
+	BLE part415
 	ADD $4, R6, R20
 	VLD1 (R20), V2.S[1]
 	CMP $2, R8
-	BLE part413
+	BLE part415
 	ADD $8, R6, R20
 	VLD1 (R20), V2.S[2]
 	CMP $3, R8
-	BLE part413
+	BLE part415
 	ADD $12, R6, R20
 	VLD1 (R20), V2.S[3]
-part413:
+part415:
 	VFMLA V0.S4, V1.S4, V2.S4
 	FMOVS F2, (R6)
 	CMP $1, R8
-	BLE part414
+	BLE part416
 	ADD $4, R6, R20
 	VST1 V2.S[1], (R20)
 	CMP $2, R8
-	BLE part414
+	BLE part416
 	ADD $8, R6, R20
 	VST1 V2.S[2], (R20)
 	CMP $3, R8
-	BLE part414
+	BLE part416
 	ADD $12, R6, R20
 	VST1 V2.S[3], (R20)
-part414:
+part416:
 end744:
 	MOVD $2, R20
 	MUL R20, R2, R5
@@ -36149,33 +36361,33 @@ end864:
 	VLD1R (R5), [V1.S4]
 	FMOVS (R6), F2
 	CMP $1, R7
-	BLE part415
+	BLE part417
 	ADD $4, R6, R20
 	VLD1 (R20), V2.S[1]
 	CMP $2, R7
-	BLE part415
+	BLE part417
 	ADD $8, R6, R20
 	VLD1 (R20), V2.S[2]
 	CMP $3, R7
-	BLE part415
+	BLE part417
 	ADD $12, R6, R20
 	VLD1 (R20), V2.S[3]
-part415:
+part417:
 	VFMLA V1.S4, V0.S4, V2.S4
 	FMOVS F2, (R6)
 	CMP $1, R7
-	BLE part416
+	BLE part418
 	ADD $4, R6, R20
 	VST1 V2.S[1], (R20)
 	CMP $2, R7
-	BLE part416
+	BLE part418
 	ADD $8, R6, R20
 	VST1 V2.S[2], (R20)
 	CMP $3, R7
-	BLE part416
+	BLE part418
 	ADD $12, R6, R20
 	VST1 V2.S[3], (R20)
-part416:
+part418:
 end858:
 	MOVD $1, R20
 	MUL R20, R2, R5
@@ -36566,48 +36778,32 @@ end302:
 	VLD1R (R5), [V6.D2]
 	FMOVD (R6), F7
 	CMP $1, R8
-	BLE part417
+	BLE part419
 	ADD $8, R6, R20
 	VLD1 (R20), V7.D[1]
-part417:
+part419:
 	VFMLA V6.D2, V0.D2, V7.D2
 	FMOVD F7, (R6)
 	CMP $1, R8
-	BLE part418
+	BLE part420
 	ADD $8, R6, R20
 	VST1 V7.D[1], (R20)
-part418:
+part420:
 	ADD R7<<3, R6, R6
 	MOVD scale_base+32(FP), R5
 	VLD1R (R5), [V0.D2]
 	FMOVD (R6), F6
 	CMP $1, R8
-	BLE part419
+	BLE part421
 	ADD $8, R6, R20
 	VLD1 (R20), V6.D[1]
-part419:
+part421:
 	VFMLA V0.D2, V1.D2, V6.D2
 	FMOVD F6, (R6)
 	CMP $1, R8
-	BLE part420
-	ADD $8, R6, R20
-	VST1 V6.D[1], (R20)
-part420:
-	ADD R7<<3, R6, R6
-	MOVD scale_base+32(FP), R5
-	VLD1R (R5), [V0.D2]
-	FMOVD (R6), F1
-	CMP $1, R8
-	BLE part421
-	ADD $8, R6, R20
-	VLD1 (R20), V1.D[1]
-part421:
-	VFMLA V0.D2, V2.D2, V1.D2
-	FMOVD F1, (R6)
-	CMP $1, R8
 	BLE part422
 	ADD $8, R6, R20
-	VST1 V1.D[1], (R20)
+	VST1 V6.D[1], (R20)
 part422:
 	ADD R7<<3, R6, R6
 	MOVD scale_base+32(FP), R5
@@ -36618,7 +36814,7 @@ part422:
 	ADD $8, R6, R20
 	VLD1 (R20), V1.D[1]
 part423:
-	VFMLA V0.D2, V3.D2, V1.D2
+	VFMLA V0.D2, V2.D2, V1.D2
 	FMOVD F1, (R6)
 	CMP $1, R8
 	BLE part424
@@ -36634,7 +36830,7 @@ part424:
 	ADD $8, R6, R20
 	VLD1 (R20), V1.D[1]
 part425:
-	VFMLA V0.D2, V4.D2, V1.D2
+	VFMLA V0.D2, V3.D2, V1.D2
 	FMOVD F1, (R6)
 	CMP $1, R8
 	BLE part426
@@ -36650,13 +36846,29 @@ part426:
 	ADD $8, R6, R20
 	VLD1 (R20), V1.D[1]
 part427:
-	VFMLA V0.D2, V5.D2, V1.D2
+	VFMLA V0.D2, V4.D2, V1.D2
 	FMOVD F1, (R6)
 	CMP $1, R8
 	BLE part428
 	ADD $8, R6, R20
 	VST1 V1.D[1], (R20)
 part428:
+	ADD R7<<3, R6, R6
+	MOVD scale_base+32(FP), R5
+	VLD1R (R5), [V0.D2]
+	FMOVD (R6), F1
+	CMP $1, R8
+	BLE part429
+	ADD $8, R6, R20
+	VLD1 (R20), V1.D[1]
+part429:
+	VFMLA V0.D2, V5.D2, V1.D2
+	FMOVD F1, (R6)
+	CMP $1, R8
+	BLE part430
+	ADD $8, R6, R20
+	VST1 V1.D[1], (R20)
+part430:
 end287:
 	MOVD $6, R20
 	MUL R20, R2, R5
@@ -36938,48 +37150,32 @@ end579:
 	VLD1R (R5), [V4.D2]
 	FMOVD (R6), F5
 	CMP $1, R8
-	BLE part429
+	BLE part431
 	ADD $8, R6, R20
 	VLD1 (R20), V5.D[1]
-part429:
+part431:
 	VFMLA V4.D2, V0.D2, V5.D2
 	FMOVD F5, (R6)
 	CMP $1, R8
-	BLE part430
+	BLE part432
 	ADD $8, R6, R20
 	VST1 V5.D[1], (R20)
-part430:
+part432:
 	ADD R7<<3, R6, R6
 	MOVD scale_base+32(FP), R5
 	VLD1R (R5), [V0.D2]
 	FMOVD (R6), F4
 	CMP $1, R8
-	BLE part431
+	BLE part433
 	ADD $8, R6, R20
 	VLD1 (R20), V4.D[1]
-part431:
+part433:
 	VFMLA V0.D2, V1.D2, V4.D2
 	FMOVD F4, (R6)
 	CMP $1, R8
-	BLE part432
-	ADD $8, R6, R20
-	VST1 V4.D[1], (R20)
-part432:
-	ADD R7<<3, R6, R6
-	MOVD scale_base+32(FP), R5
-	VLD1R (R5), [V0.D2]
-	FMOVD (R6), F1
-	CMP $1, R8
-	BLE part433
-	ADD $8, R6, R20
-	VLD1 (R20), V1.D[1]
-part433:
-	VFMLA V0.D2, V2.D2, V1.D2
-	FMOVD F1, (R6)
-	CMP $1, R8
 	BLE part434
 	ADD $8, R6, R20
-	VST1 V1.D[1], (R20)
+	VST1 V4.D[1], (R20)
 part434:
 	ADD R7<<3, R6, R6
 	MOVD scale_base+32(FP), R5
@@ -36990,13 +37186,29 @@ part434:
 	ADD $8, R6, R20
 	VLD1 (R20), V1.D[1]
 part435:
-	VFMLA V0.D2, V3.D2, V1.D2
+	VFMLA V0.D2, V2.D2, V1.D2
 	FMOVD F1, (R6)
 	CMP $1, R8
 	BLE part436
 	ADD $8, R6, R20
 	VST1 V1.D[1], (R20)
 part436:
+	ADD R7<<3, R6, R6
+	MOVD scale_base+32(FP), R5
+	VLD1R (R5), [V0.D2]
+	FMOVD (R6), F1
+	CMP $1, R8
+	BLE part437
+	ADD $8, R6, R20
+	VLD1 (R20), V1.D[1]
+part437:
+	VFMLA V0.D2, V3.D2, V1.D2
+	FMOVD F1, (R6)
+	CMP $1, R8
+	BLE part438
+	ADD $8, R6, R20
+	VST1 V1.D[1], (R20)
+part438:
 end568:
 	MOVD $4, R20
 	MUL R20, R2, R5
@@ -37182,33 +37394,33 @@ end751:
 	VLD1R (R5), [V2.D2]
 	FMOVD (R6), F3
 	CMP $1, R8
-	BLE part437
+	BLE part439
 	ADD $8, R6, R20
 	VLD1 (R20), V3.D[1]
-part437:
+part439:
 	VFMLA V2.D2, V0.D2, V3.D2
 	FMOVD F3, (R6)
 	CMP $1, R8
-	BLE part438
+	BLE part440
 	ADD $8, R6, R20
 	VST1 V3.D[1], (R20)
-part438:
+part440:
 	ADD R7<<3, R6, R6
 	MOVD scale_base+32(FP), R5
 	VLD1R (R5), [V0.D2]
 	FMOVD (R6), F2
 	CMP $1, R8
-	BLE part439
+	BLE part441
 	ADD $8, R6, R20
 	VLD1 (R20), V2.D[1]
-part439:
+part441:
 	VFMLA V0.D2, V1.D2, V2.D2
 	FMOVD F2, (R6)
 	CMP $1, R8
-	BLE part440
+	BLE part442
 	ADD $8, R6, R20
 	VST1 V2.D[1], (R20)
-part440:
+part442:
 end744:
 	MOVD $2, R20
 	MUL R20, R2, R5
@@ -37346,17 +37558,17 @@ end864:
 	VLD1R (R5), [V1.D2]
 	FMOVD (R6), F2
 	CMP $1, R7
-	BLE part441
+	BLE part443
 	ADD $8, R6, R20
 	VLD1 (R20), V2.D[1]
-part441:
+part443:
 	VFMLA V1.D2, V0.D2, V2.D2
 	FMOVD F2, (R6)
 	CMP $1, R7
-	BLE part442
+	BLE part444
 	ADD $8, R6, R20
 	VST1 V2.D[1], (R20)
-part442:
+part444:
 end858:
 	MOVD $1, R20
 	MUL R20, R2, R5
@@ -37503,18 +37715,18 @@ end35:
 	VMOV ZR, V19.S[3]
 	FMOVS (R6), F20
 	CMP $1, R10
-	BLE part443
+	BLE part445
 	ADD $4, R6, R20
 	VLD1 (R20), V20.S[1]
 	CMP $2, R10
-	BLE part443
+	BLE part445
 	ADD $8, R6, R20
 	VLD1 (R20), V20.S[2]
 	CMP $3, R10
-	BLE part443
+	BLE part445
 	ADD $12, R6, R20
 	VLD1 (R20), V20.S[3]
-part443:
+part445:
 	VFMLA V16.S4, V20.S4, V0.S4
 	VFMLA V17.S4, V20.S4, V1.S4
 	VFMLA V18.S4, V20.S4, V2.S4
@@ -37522,39 +37734,39 @@ part443:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F20
 	CMP $1, R10
-	BLE part444
+	BLE part446
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V20.S[1]
 	CMP $2, R10
-	BLE part444
+	BLE part446
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V20.S[2]
 	CMP $3, R10
-	BLE part444
+	BLE part446
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V20.S[3]
-part444:
+part446:
 	VFMLA V16.S4, V20.S4, V4.S4
 	VFMLA V17.S4, V20.S4, V5.S4
 	VFMLA V18.S4, V20.S4, V6.S4
 	VFMLA V19.S4, V20.S4, V7.S4
 	FMOVS (R7), F20
 	CMP $1, R10
-	BLE part445
+	BLE part447
 	ADD $4, R7, R20
 	VLD1 (R20), V20.S[1]
 	CMP $2, R10
-	BLE part445
+	BLE part447
 	ADD $8, R7, R20
 	VLD1 (R20), V20.S[2]
 	CMP $3, R10
-	BLE part445
+	BLE part447
 	ADD $12, R7, R20
 	VLD1 (R20), V20.S[3]
-part445:
+part447:
 	VFMLA V16.S4, V20.S4, V8.S4
 	VFMLA V17.S4, V20.S4, V9.S4
 	VFMLA V18.S4, V20.S4, V10.S4
@@ -37562,21 +37774,21 @@ part445:
 	ADD R4<<2, R7, R20
 	FMOVS (R20), F20
 	CMP $1, R10
-	BLE part446
+	BLE part448
 	ADD R4<<2, R7, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V20.S[1]
 	CMP $2, R10
-	BLE part446
+	BLE part448
 	ADD R4<<2, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V20.S[2]
 	CMP $3, R10
-	BLE part446
+	BLE part448
 	ADD R4<<2, R7, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V20.S[3]
-part446:
+part448:
 	VFMLA V16.S4, V20.S4, V12.S4
 	VFMLA V17.S4, V20.S4, V13.S4
 	VFMLA V18.S4, V20.S4, V14.S4
@@ -37724,74 +37936,74 @@ end175:
 	VMOV ZR, V9.S[3]
 	FMOVS (R6), F10
 	CMP $1, R9
-	BLE part447
+	BLE part449
 	ADD $4, R6, R20
 	VLD1 (R20), V10.S[1]
 	CMP $2, R9
-	BLE part447
+	BLE part449
 	ADD $8, R6, R20
 	VLD1 (R20), V10.S[2]
 	CMP $3, R9
-	BLE part447
+	BLE part449
 	ADD $12, R6, R20
 	VLD1 (R20), V10.S[3]
-part447:
+part449:
 	VFMLA V8.S4, V10.S4, V0.S4
 	VFMLA V9.S4, V10.S4, V1.S4
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F10
 	CMP $1, R9
-	BLE part448
+	BLE part450
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V10.S[1]
 	CMP $2, R9
-	BLE part448
+	BLE part450
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V10.S[2]
 	CMP $3, R9
-	BLE part448
+	BLE part450
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V10.S[3]
-part448:
+part450:
 	VFMLA V8.S4, V10.S4, V2.S4
 	VFMLA V9.S4, V10.S4, V3.S4
 	FMOVS (R7), F10
 	CMP $1, R9
-	BLE part449
+	BLE part451
 	ADD $4, R7, R20
 	VLD1 (R20), V10.S[1]
 	CMP $2, R9
-	BLE part449
+	BLE part451
 	ADD $8, R7, R20
 	VLD1 (R20), V10.S[2]
 	CMP $3, R9
-	BLE part449
+	BLE part451
 	ADD $12, R7, R20
 	VLD1 (R20), V10.S[3]
-part449:
+part451:
 	VFMLA V8.S4, V10.S4, V4.S4
 	VFMLA V9.S4, V10.S4, V5.S4
 	ADD R4<<2, R7, R20
 	FMOVS (R20), F10
 	CMP $1, R9
-	BLE part450
+	BLE part452
 	ADD R4<<2, R7, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V10.S[1]
 	CMP $2, R9
-	BLE part450
+	BLE part452
 	ADD R4<<2, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V10.S[2]
 	CMP $3, R9
-	BLE part450
+	BLE part452
 	ADD R4<<2, R7, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V10.S[3]
-part450:
+part452:
 	VFMLA V8.S4, V10.S4, V6.S4
 	VFMLA V9.S4, V10.S4, V7.S4
 end195:
@@ -37904,71 +38116,71 @@ end276:
 	VMOV ZR, V4.S[3]
 	FMOVS (R6), F5
 	CMP $1, R5
-	BLE part451
+	BLE part453
 	ADD $4, R6, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R5
-	BLE part451
+	BLE part453
 	ADD $8, R6, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R5
-	BLE part451
+	BLE part453
 	ADD $12, R6, R20
 	VLD1 (R20), V5.S[3]
-part451:
+part453:
 	VFMLA V4.S4, V5.S4, V0.S4
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F5
 	CMP $1, R5
-	BLE part452
+	BLE part454
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R5
-	BLE part452
+	BLE part454
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R5
-	BLE part452
+	BLE part454
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V5.S[3]
-part452:
+part454:
 	VFMLA V4.S4, V5.S4, V1.S4
 	FMOVS (R7), F5
 	CMP $1, R5
-	BLE part453
+	BLE part455
 	ADD $4, R7, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R5
-	BLE part453
+	BLE part455
 	ADD $8, R7, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R5
-	BLE part453
+	BLE part455
 	ADD $12, R7, R20
 	VLD1 (R20), V5.S[3]
-part453:
+part455:
 	VFMLA V4.S4, V5.S4, V2.S4
 	ADD R4<<2, R7, R20
 	FMOVS (R20), F5
 	CMP $1, R5
-	BLE part454
+	BLE part456
 	ADD R4<<2, R7, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R5
-	BLE part454
+	BLE part456
 	ADD R4<<2, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R5
-	BLE part454
+	BLE part456
 	ADD R4<<2, R7, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V5.S[3]
-part454:
+part456:
 	VFMLA V4.S4, V5.S4, V3.S4
 end291:
 	MOVD p+48(FP), R4
@@ -38133,18 +38345,18 @@ end376:
 	VMOV ZR, V11.S[3]
 	FMOVS (R6), F12
 	CMP $1, R9
-	BLE part455
+	BLE part457
 	ADD $4, R6, R20
 	VLD1 (R20), V12.S[1]
 	CMP $2, R9
-	BLE part455
+	BLE part457
 	ADD $8, R6, R20
 	VLD1 (R20), V12.S[2]
 	CMP $3, R9
-	BLE part455
+	BLE part457
 	ADD $12, R6, R20
 	VLD1 (R20), V12.S[3]
-part455:
+part457:
 	VFMLA V8.S4, V12.S4, V0.S4
 	VFMLA V9.S4, V12.S4, V1.S4
 	VFMLA V10.S4, V12.S4, V2.S4
@@ -38152,21 +38364,21 @@ part455:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F12
 	CMP $1, R9
-	BLE part456
+	BLE part458
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V12.S[1]
 	CMP $2, R9
-	BLE part456
+	BLE part458
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V12.S[2]
 	CMP $3, R9
-	BLE part456
+	BLE part458
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V12.S[3]
-part456:
+part458:
 	VFMLA V8.S4, V12.S4, V4.S4
 	VFMLA V9.S4, V12.S4, V5.S4
 	VFMLA V10.S4, V12.S4, V6.S4
@@ -38272,38 +38484,38 @@ end463:
 	VMOV ZR, V5.S[3]
 	FMOVS (R6), F6
 	CMP $1, R8
-	BLE part457
+	BLE part459
 	ADD $4, R6, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R8
-	BLE part457
+	BLE part459
 	ADD $8, R6, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R8
-	BLE part457
+	BLE part459
 	ADD $12, R6, R20
 	VLD1 (R20), V6.S[3]
-part457:
+part459:
 	VFMLA V4.S4, V6.S4, V0.S4
 	VFMLA V5.S4, V6.S4, V1.S4
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F6
 	CMP $1, R8
-	BLE part458
+	BLE part460
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R8
-	BLE part458
+	BLE part460
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R8
-	BLE part458
+	BLE part460
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V6.S[3]
-part458:
+part460:
 	VFMLA V4.S4, V6.S4, V2.S4
 	VFMLA V5.S4, V6.S4, V3.S4
 end476:
@@ -38384,37 +38596,37 @@ end527:
 	VMOV ZR, V2.S[3]
 	FMOVS (R6), F3
 	CMP $1, R5
-	BLE part459
+	BLE part461
 	ADD $4, R6, R20
 	VLD1 (R20), V3.S[1]
 	CMP $2, R5
-	BLE part459
+	BLE part461
 	ADD $8, R6, R20
 	VLD1 (R20), V3.S[2]
 	CMP $3, R5
-	BLE part459
+	BLE part461
 	ADD $12, R6, R20
 	VLD1 (R20), V3.S[3]
-part459:
+part461:
 	VFMLA V2.S4, V3.S4, V0.S4
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F3
 	CMP $1, R5
-	BLE part460
+	BLE part462
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V3.S[1]
 	CMP $2, R5
-	BLE part460
+	BLE part462
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V3.S[2]
 	CMP $3, R5
-	BLE part460
+	BLE part462
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V3.S[3]
-part460:
+part462:
 	VFMLA V2.S4, V3.S4, V1.S4
 end537:
 	MOVD p+48(FP), R4
@@ -38546,18 +38758,18 @@ end594:
 	VMOV ZR, V7.S[3]
 	FMOVS (R6), F8
 	CMP $1, R4
-	BLE part461
+	BLE part463
 	ADD $4, R6, R20
 	VLD1 (R20), V8.S[1]
 	CMP $2, R4
-	BLE part461
+	BLE part463
 	ADD $8, R6, R20
 	VLD1 (R20), V8.S[2]
 	CMP $3, R4
-	BLE part461
+	BLE part463
 	ADD $12, R6, R20
 	VLD1 (R20), V8.S[3]
-part461:
+part463:
 	VFMLA V4.S4, V8.S4, V0.S4
 	VFMLA V5.S4, V8.S4, V1.S4
 	VFMLA V6.S4, V8.S4, V2.S4
@@ -38642,18 +38854,18 @@ end657:
 	VMOV ZR, V3.S[3]
 	FMOVS (R6), F4
 	CMP $1, R4
-	BLE part462
+	BLE part464
 	ADD $4, R6, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R4
-	BLE part462
+	BLE part464
 	ADD $8, R6, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R4
-	BLE part462
+	BLE part464
 	ADD $12, R6, R20
 	VLD1 (R20), V4.S[3]
-part462:
+part464:
 	VFMLA V2.S4, V4.S4, V0.S4
 	VFMLA V3.S4, V4.S4, V1.S4
 end667:
@@ -38718,18 +38930,18 @@ end705:
 	VMOV ZR, V1.S[3]
 	FMOVS (R6), F2
 	CMP $1, R4
-	BLE part463
+	BLE part465
 	ADD $4, R6, R20
 	VLD1 (R20), V2.S[1]
 	CMP $2, R4
-	BLE part463
+	BLE part465
 	ADD $8, R6, R20
 	VLD1 (R20), V2.S[2]
 	CMP $3, R4
-	BLE part463
+	BLE part465
 	ADD $12, R6, R20
 	VLD1 (R20), V2.S[3]
-part463:
+part465:
 	VFMLA V1.S4, V2.S4, V0.S4
 end713:
 	MOVD p+48(FP), R4
@@ -38867,10 +39079,10 @@ end35:
 	VMOV ZR, V19.D[1]
 	FMOVD (R6), F20
 	CMP $1, R10
-	BLE part464
+	BLE part466
 	ADD $8, R6, R20
 	VLD1 (R20), V20.D[1]
-part464:
+part466:
 	VFMLA V16.D2, V20.D2, V0.D2
 	VFMLA V17.D2, V20.D2, V1.D2
 	VFMLA V18.D2, V20.D2, V2.D2
@@ -38878,21 +39090,21 @@ part464:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F20
 	CMP $1, R10
-	BLE part465
+	BLE part467
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V20.D[1]
-part465:
+part467:
 	VFMLA V16.D2, V20.D2, V4.D2
 	VFMLA V17.D2, V20.D2, V5.D2
 	VFMLA V18.D2, V20.D2, V6.D2
 	VFMLA V19.D2, V20.D2, V7.D2
 	FMOVD (R7), F20
 	CMP $1, R10
-	BLE part466
+	BLE part468
 	ADD $8, R7, R20
 	VLD1 (R20), V20.D[1]
-part466:
+part468:
 	VFMLA V16.D2, V20.D2, V8.D2
 	VFMLA V17.D2, V20.D2, V9.D2
 	VFMLA V18.D2, V20.D2, V10.D2
@@ -38900,11 +39112,11 @@ part466:
 	ADD R4<<3, R7, R20
 	FMOVD (R20), F20
 	CMP $1, R10
-	BLE part467
+	BLE part469
 	ADD R4<<3, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V20.D[1]
-part467:
+part469:
 	VFMLA V16.D2, V20.D2, V12.D2
 	VFMLA V17.D2, V20.D2, V13.D2
 	VFMLA V18.D2, V20.D2, V14.D2
@@ -39044,38 +39256,38 @@ end175:
 	VMOV ZR, V9.D[1]
 	FMOVD (R6), F10
 	CMP $1, R9
-	BLE part468
+	BLE part470
 	ADD $8, R6, R20
 	VLD1 (R20), V10.D[1]
-part468:
+part470:
 	VFMLA V8.D2, V10.D2, V0.D2
 	VFMLA V9.D2, V10.D2, V1.D2
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F10
 	CMP $1, R9
-	BLE part469
+	BLE part471
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V10.D[1]
-part469:
+part471:
 	VFMLA V8.D2, V10.D2, V2.D2
 	VFMLA V9.D2, V10.D2, V3.D2
 	FMOVD (R7), F10
 	CMP $1, R9
-	BLE part470
+	BLE part472
 	ADD $8, R7, R20
 	VLD1 (R20), V10.D[1]
-part470:
+part472:
 	VFMLA V8.D2, V10.D2, V4.D2
 	VFMLA V9.D2, V10.D2, V5.D2
 	ADD R4<<3, R7, R20
 	FMOVD (R20), F10
 	CMP $1, R9
-	BLE part471
+	BLE part473
 	ADD R4<<3, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V10.D[1]
-part471:
+part473:
 	VFMLA V8.D2, V10.D2, V6.D2
 	VFMLA V9.D2, V10.D2, V7.D2
 end195:
@@ -39170,35 +39382,35 @@ end264:
 	VMOV ZR, V4.D[1]
 	FMOVD (R6), F5
 	CMP $1, R5
-	BLE part472
+	BLE part474
 	ADD $8, R6, R20
 	VLD1 (R20), V5.D[1]
-part472:
+part474:
 	VFMLA V4.D2, V5.D2, V0.D2
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F5
 	CMP $1, R5
-	BLE part473
+	BLE part475
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.D[1]
-part473:
+part475:
 	VFMLA V4.D2, V5.D2, V1.D2
 	FMOVD (R7), F5
 	CMP $1, R5
-	BLE part474
+	BLE part476
 	ADD $8, R7, R20
 	VLD1 (R20), V5.D[1]
-part474:
+part476:
 	VFMLA V4.D2, V5.D2, V2.D2
 	ADD R4<<3, R7, R20
 	FMOVD (R20), F5
 	CMP $1, R5
-	BLE part475
+	BLE part477
 	ADD R4<<3, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.D[1]
-part475:
+part477:
 	VFMLA V4.D2, V5.D2, V3.D2
 end279:
 	MOVD p+48(FP), R4
@@ -39327,10 +39539,10 @@ end352:
 	VMOV ZR, V11.D[1]
 	FMOVD (R6), F12
 	CMP $1, R9
-	BLE part476
+	BLE part478
 	ADD $8, R6, R20
 	VLD1 (R20), V12.D[1]
-part476:
+part478:
 	VFMLA V8.D2, V12.D2, V0.D2
 	VFMLA V9.D2, V12.D2, V1.D2
 	VFMLA V10.D2, V12.D2, V2.D2
@@ -39338,11 +39550,11 @@ part476:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F12
 	CMP $1, R9
-	BLE part477
+	BLE part479
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V12.D[1]
-part477:
+part479:
 	VFMLA V8.D2, V12.D2, V4.D2
 	VFMLA V9.D2, V12.D2, V5.D2
 	VFMLA V10.D2, V12.D2, V6.D2
@@ -39438,20 +39650,20 @@ end439:
 	VMOV ZR, V5.D[1]
 	FMOVD (R6), F6
 	CMP $1, R8
-	BLE part478
+	BLE part480
 	ADD $8, R6, R20
 	VLD1 (R20), V6.D[1]
-part478:
+part480:
 	VFMLA V4.D2, V6.D2, V0.D2
 	VFMLA V5.D2, V6.D2, V1.D2
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F6
 	CMP $1, R8
-	BLE part479
+	BLE part481
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.D[1]
-part479:
+part481:
 	VFMLA V4.D2, V6.D2, V2.D2
 	VFMLA V5.D2, V6.D2, V3.D2
 end452:
@@ -39520,19 +39732,19 @@ end497:
 	VMOV ZR, V2.D[1]
 	FMOVD (R6), F3
 	CMP $1, R5
-	BLE part480
+	BLE part482
 	ADD $8, R6, R20
 	VLD1 (R20), V3.D[1]
-part480:
+part482:
 	VFMLA V2.D2, V3.D2, V0.D2
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F3
 	CMP $1, R5
-	BLE part481
+	BLE part483
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V3.D[1]
-part481:
+part483:
 	VFMLA V2.D2, V3.D2, V1.D2
 end507:
 	MOVD p+48(FP), R4
@@ -39634,10 +39846,10 @@ end558:
 	VMOV ZR, V7.D[1]
 	FMOVD (R6), F8
 	CMP $1, R4
-	BLE part482
+	BLE part484
 	ADD $8, R6, R20
 	VLD1 (R20), V8.D[1]
-part482:
+part484:
 	VFMLA V4.D2, V8.D2, V0.D2
 	VFMLA V5.D2, V8.D2, V1.D2
 	VFMLA V6.D2, V8.D2, V2.D2
@@ -39710,10 +39922,10 @@ end621:
 	VMOV ZR, V3.D[1]
 	FMOVD (R6), F4
 	CMP $1, R4
-	BLE part483
+	BLE part485
 	ADD $8, R6, R20
 	VLD1 (R20), V4.D[1]
-part483:
+part485:
 	VFMLA V2.D2, V4.D2, V0.D2
 	VFMLA V3.D2, V4.D2, V1.D2
 end631:
@@ -39769,10 +39981,10 @@ end666:
 	VMOV ZR, V1.D[1]
 	FMOVD (R6), F2
 	CMP $1, R4
-	BLE part484
+	BLE part486
 	ADD $8, R6, R20
 	VLD1 (R20), V2.D[1]
-part484:
+part486:
 	VFMLA V1.D2, V2.D2, V0.D2
 end674:
 	MOVD p+48(FP), R4
@@ -39931,18 +40143,18 @@ end50:
 	FMOVQ 0(R20), F27
 	FMOVS (R6), F28
 	CMP $1, R10
-	BLE part485
+	BLE part487
 	ADD $4, R6, R20
 	VLD1 (R20), V28.S[1]
 	CMP $2, R10
-	BLE part485
+	BLE part487
 	ADD $8, R6, R20
 	VLD1 (R20), V28.S[2]
 	CMP $3, R10
-	BLE part485
+	BLE part487
 	ADD $12, R6, R20
 	VLD1 (R20), V28.S[3]
-part485:
+part487:
 	WORD $0x4eb8d400 // V0 = Sub V0 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -39990,21 +40202,21 @@ part485:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R10
-	BLE part486
+	BLE part488
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R10
-	BLE part486
+	BLE part488
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R10
-	BLE part486
+	BLE part488
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part486:
+part488:
 	WORD $0x4eb8d484 // V4 = Sub V4 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -40051,18 +40263,18 @@ part486:
 	VFMLA V7.S4, V0.S4, V19.S4
 	FMOVS (R7), F0
 	CMP $1, R10
-	BLE part487
+	BLE part489
 	ADD $4, R7, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R10
-	BLE part487
+	BLE part489
 	ADD $8, R7, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R10
-	BLE part487
+	BLE part489
 	ADD $12, R7, R20
 	VLD1 (R20), V0.S[3]
-part487:
+part489:
 	WORD $0x4eb8d508 // V8 = Sub V8 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -40238,18 +40450,18 @@ end211:
 	FMOVQ 0(R20), F13
 	FMOVS (R6), F14
 	CMP $1, R9
-	BLE part488
+	BLE part490
 	ADD $4, R6, R20
 	VLD1 (R20), V14.S[1]
 	CMP $2, R9
-	BLE part488
+	BLE part490
 	ADD $8, R6, R20
 	VLD1 (R20), V14.S[2]
 	CMP $3, R9
-	BLE part488
+	BLE part490
 	ADD $12, R6, R20
 	VLD1 (R20), V14.S[3]
-part488:
+part490:
 	WORD $0x4eacd400 // V0 = Sub V0 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -40275,21 +40487,21 @@ part488:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R9
-	BLE part489
+	BLE part491
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R9
-	BLE part489
+	BLE part491
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R9
-	BLE part489
+	BLE part491
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part489:
+part491:
 	WORD $0x4eacd442 // V2 = Sub V2 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -40314,18 +40526,18 @@ part489:
 	VFMLA V3.S4, V0.S4, V9.S4
 	FMOVS (R7), F0
 	CMP $1, R9
-	BLE part490
+	BLE part492
 	ADD $4, R7, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R9
-	BLE part490
+	BLE part492
 	ADD $8, R7, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R9
-	BLE part490
+	BLE part492
 	ADD $12, R7, R20
 	VLD1 (R20), V0.S[3]
-part490:
+part492:
 	WORD $0x4eacd484 // V4 = Sub V4 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -40450,18 +40662,18 @@ end322:
 	FMOVQ 0(R8), F6
 	FMOVS (R6), F7
 	CMP $1, R5
-	BLE part491
+	BLE part493
 	ADD $4, R6, R20
 	VLD1 (R20), V7.S[1]
 	CMP $2, R5
-	BLE part491
+	BLE part493
 	ADD $8, R6, R20
 	VLD1 (R20), V7.S[2]
 	CMP $3, R5
-	BLE part491
+	BLE part493
 	ADD $12, R6, R20
 	VLD1 (R20), V7.S[3]
-part491:
+part493:
 	WORD $0x4ea6d400 // V0 = Sub V0 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -40476,21 +40688,21 @@ part491:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R5
-	BLE part492
+	BLE part494
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R5
-	BLE part492
+	BLE part494
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R5
-	BLE part492
+	BLE part494
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part492:
+part494:
 	WORD $0x4ea6d421 // V1 = Sub V1 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -40504,18 +40716,18 @@ part492:
 	VFMLA V1.S4, V0.S4, V4.S4
 	FMOVS (R7), F0
 	CMP $1, R5
-	BLE part493
+	BLE part495
 	ADD $4, R7, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R5
-	BLE part493
+	BLE part495
 	ADD $8, R7, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R5
-	BLE part493
+	BLE part495
 	ADD $12, R7, R20
 	VLD1 (R20), V0.S[3]
-part493:
+part495:
 	WORD $0x4ea6d442 // V2 = Sub V2 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -40676,18 +40888,18 @@ end430:
 	FMOVQ 0(R20), F19
 	FMOVS (R6), F20
 	CMP $1, R9
-	BLE part494
+	BLE part496
 	ADD $4, R6, R20
 	VLD1 (R20), V20.S[1]
 	CMP $2, R9
-	BLE part494
+	BLE part496
 	ADD $8, R6, R20
 	VLD1 (R20), V20.S[2]
 	CMP $3, R9
-	BLE part494
+	BLE part496
 	ADD $12, R6, R20
 	VLD1 (R20), V20.S[3]
-part494:
+part496:
 	WORD $0x4eb0d400 // V0 = Sub V0 V16
 	CMP $1, R9
 	BGT 2(PC)
@@ -40735,21 +40947,21 @@ part494:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R9
-	BLE part495
+	BLE part497
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R9
-	BLE part495
+	BLE part497
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R9
-	BLE part495
+	BLE part497
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part495:
+part497:
 	WORD $0x4eb0d484 // V4 = Sub V4 V16
 	CMP $1, R9
 	BGT 2(PC)
@@ -40896,18 +41108,18 @@ end546:
 	FMOVQ 0(R20), F9
 	FMOVS (R6), F10
 	CMP $1, R8
-	BLE part496
+	BLE part498
 	ADD $4, R6, R20
 	VLD1 (R20), V10.S[1]
 	CMP $2, R8
-	BLE part496
+	BLE part498
 	ADD $8, R6, R20
 	VLD1 (R20), V10.S[2]
 	CMP $3, R8
-	BLE part496
+	BLE part498
 	ADD $12, R6, R20
 	VLD1 (R20), V10.S[3]
-part496:
+part498:
 	WORD $0x4ea8d400 // V0 = Sub V0 V8
 	CMP $1, R8
 	BGT 2(PC)
@@ -40933,21 +41145,21 @@ part496:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R8
-	BLE part497
+	BLE part499
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R8
-	BLE part497
+	BLE part499
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R8
-	BLE part497
+	BLE part499
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part497:
+part499:
 	WORD $0x4ea8d442 // V2 = Sub V2 V8
 	CMP $1, R8
 	BGT 2(PC)
@@ -41051,18 +41263,18 @@ end627:
 	FMOVQ 0(R7), F4
 	FMOVS (R6), F5
 	CMP $1, R5
-	BLE part498
+	BLE part500
 	ADD $4, R6, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R5
-	BLE part498
+	BLE part500
 	ADD $8, R6, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R5
-	BLE part498
+	BLE part500
 	ADD $12, R6, R20
 	VLD1 (R20), V5.S[3]
-part498:
+part500:
 	WORD $0x4ea4d400 // V0 = Sub V0 V4
 	CMP $1, R5
 	BGT 2(PC)
@@ -41077,21 +41289,21 @@ part498:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R5
-	BLE part499
+	BLE part501
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R5
-	BLE part499
+	BLE part501
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R5
-	BLE part499
+	BLE part501
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part499:
+part501:
 	WORD $0x4ea4d421 // V1 = Sub V1 V4
 	CMP $1, R5
 	BGT 2(PC)
@@ -41215,18 +41427,18 @@ end708:
 	FMOVQ 0(R20), F11
 	FMOVS (R6), F12
 	CMP $1, R4
-	BLE part500
+	BLE part502
 	ADD $4, R6, R20
 	VLD1 (R20), V12.S[1]
 	CMP $2, R4
-	BLE part500
+	BLE part502
 	ADD $8, R6, R20
 	VLD1 (R20), V12.S[2]
 	CMP $3, R4
-	BLE part500
+	BLE part502
 	ADD $12, R6, R20
 	VLD1 (R20), V12.S[3]
-part500:
+part502:
 	WORD $0x4ea8d400 // V0 = Sub V0 V8
 	CMP $1, R4
 	BGT 2(PC)
@@ -41345,18 +41557,18 @@ end786:
 	FMOVQ 0(R20), F5
 	FMOVS (R6), F6
 	CMP $1, R4
-	BLE part501
+	BLE part503
 	ADD $4, R6, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R4
-	BLE part501
+	BLE part503
 	ADD $8, R6, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R4
-	BLE part501
+	BLE part503
 	ADD $12, R6, R20
 	VLD1 (R20), V6.S[3]
-part501:
+part503:
 	WORD $0x4ea4d400 // V0 = Sub V0 V4
 	CMP $1, R4
 	BGT 2(PC)
@@ -41441,18 +41653,18 @@ end844:
 	FMOVQ 0(R7), F2
 	FMOVS (R6), F3
 	CMP $1, R4
-	BLE part502
+	BLE part504
 	ADD $4, R6, R20
 	VLD1 (R20), V3.S[1]
 	CMP $2, R4
-	BLE part502
+	BLE part504
 	ADD $8, R6, R20
 	VLD1 (R20), V3.S[2]
 	CMP $3, R4
-	BLE part502
+	BLE part504
 	ADD $12, R6, R20
 	VLD1 (R20), V3.S[3]
-part502:
+part504:
 	WORD $0x4ea2d400 // V0 = Sub V0 V2
 	CMP $1, R4
 	BGT 2(PC)
@@ -41624,10 +41836,10 @@ end50:
 	FMOVQ 0(R20), F27
 	FMOVD (R6), F28
 	CMP $1, R10
-	BLE part503
+	BLE part505
 	ADD $8, R6, R20
 	VLD1 (R20), V28.D[1]
-part503:
+part505:
 	WORD $0x4ef8d400 // V0 = Sub V0 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -41651,11 +41863,11 @@ part503:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R10
-	BLE part504
+	BLE part506
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part504:
+part506:
 	WORD $0x4ef8d484 // V4 = Sub V4 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -41678,10 +41890,10 @@ part504:
 	VFMLA V7.D2, V0.D2, V19.D2
 	FMOVD (R7), F0
 	CMP $1, R10
-	BLE part505
+	BLE part507
 	ADD $8, R7, R20
 	VLD1 (R20), V0.D[1]
-part505:
+part507:
 	WORD $0x4ef8d508 // V8 = Sub V8 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -41835,10 +42047,10 @@ end211:
 	FMOVQ 0(R20), F13
 	FMOVD (R6), F14
 	CMP $1, R9
-	BLE part506
+	BLE part508
 	ADD $8, R6, R20
 	VLD1 (R20), V14.D[1]
-part506:
+part508:
 	WORD $0x4eecd400 // V0 = Sub V0 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -41852,11 +42064,11 @@ part506:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R9
-	BLE part507
+	BLE part509
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part507:
+part509:
 	WORD $0x4eecd442 // V2 = Sub V2 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -41869,10 +42081,10 @@ part507:
 	VFMLA V3.D2, V0.D2, V9.D2
 	FMOVD (R7), F0
 	CMP $1, R9
-	BLE part508
+	BLE part510
 	ADD $8, R7, R20
 	VLD1 (R20), V0.D[1]
-part508:
+part510:
 	WORD $0x4eecd484 // V4 = Sub V4 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -41976,10 +42188,10 @@ end313:
 	FMOVQ 0(R8), F6
 	FMOVD (R6), F7
 	CMP $1, R5
-	BLE part509
+	BLE part511
 	ADD $8, R6, R20
 	VLD1 (R20), V7.D[1]
-part509:
+part511:
 	WORD $0x4ee6d400 // V0 = Sub V0 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -41988,11 +42200,11 @@ part509:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R5
-	BLE part510
+	BLE part512
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part510:
+part512:
 	WORD $0x4ee6d421 // V1 = Sub V1 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -42000,10 +42212,10 @@ part510:
 	VFMLA V1.D2, V0.D2, V4.D2
 	FMOVD (R7), F0
 	CMP $1, R5
-	BLE part511
+	BLE part513
 	ADD $8, R7, R20
 	VLD1 (R20), V0.D[1]
-part511:
+part513:
 	WORD $0x4ee6d442 // V2 = Sub V2 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -42149,10 +42361,10 @@ end412:
 	FMOVQ 0(R20), F19
 	FMOVD (R6), F20
 	CMP $1, R9
-	BLE part512
+	BLE part514
 	ADD $8, R6, R20
 	VLD1 (R20), V20.D[1]
-part512:
+part514:
 	WORD $0x4ef0d400 // V0 = Sub V0 V16
 	CMP $1, R9
 	BGT 2(PC)
@@ -42176,11 +42388,11 @@ part512:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R9
-	BLE part513
+	BLE part515
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part513:
+part515:
 	WORD $0x4ef0d484 // V4 = Sub V4 V16
 	CMP $1, R9
 	BGT 2(PC)
@@ -42305,10 +42517,10 @@ end528:
 	FMOVQ 0(R20), F9
 	FMOVD (R6), F10
 	CMP $1, R8
-	BLE part514
+	BLE part516
 	ADD $8, R6, R20
 	VLD1 (R20), V10.D[1]
-part514:
+part516:
 	WORD $0x4ee8d400 // V0 = Sub V0 V8
 	CMP $1, R8
 	BGT 2(PC)
@@ -42322,11 +42534,11 @@ part514:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R8
-	BLE part515
+	BLE part517
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part515:
+part517:
 	WORD $0x4ee8d442 // V2 = Sub V2 V8
 	CMP $1, R8
 	BGT 2(PC)
@@ -42412,10 +42624,10 @@ end603:
 	FMOVQ 0(R7), F4
 	FMOVD (R6), F5
 	CMP $1, R5
-	BLE part516
+	BLE part518
 	ADD $8, R6, R20
 	VLD1 (R20), V5.D[1]
-part516:
+part518:
 	WORD $0x4ee4d400 // V0 = Sub V0 V4
 	CMP $1, R5
 	BGT 2(PC)
@@ -42424,11 +42636,11 @@ part516:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R5
-	BLE part517
+	BLE part519
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part517:
+part519:
 	WORD $0x4ee4d421 // V1 = Sub V1 V4
 	CMP $1, R5
 	BGT 2(PC)
@@ -42540,10 +42752,10 @@ end678:
 	FMOVQ 0(R20), F11
 	FMOVD (R6), F12
 	CMP $1, R4
-	BLE part518
+	BLE part520
 	ADD $8, R6, R20
 	VLD1 (R20), V12.D[1]
-part518:
+part520:
 	WORD $0x4ee8d400 // V0 = Sub V0 V8
 	CMP $1, R4
 	BGT 2(PC)
@@ -42638,10 +42850,10 @@ end756:
 	FMOVQ 0(R20), F5
 	FMOVD (R6), F6
 	CMP $1, R4
-	BLE part519
+	BLE part521
 	ADD $8, R6, R20
 	VLD1 (R20), V6.D[1]
-part519:
+part521:
 	WORD $0x4ee4d400 // V0 = Sub V0 V4
 	CMP $1, R4
 	BGT 2(PC)
@@ -42711,10 +42923,10 @@ end811:
 	FMOVQ 0(R7), F2
 	FMOVD (R6), F3
 	CMP $1, R4
-	BLE part520
+	BLE part522
 	ADD $8, R6, R20
 	VLD1 (R20), V3.D[1]
-part520:
+part522:
 	WORD $0x4ee2d400 // V0 = Sub V0 V2
 	CMP $1, R4
 	BGT 2(PC)
@@ -42889,18 +43101,18 @@ end50:
 	FMOVQ 0(R20), F27
 	FMOVS (R6), F28
 	CMP $1, R10
-	BLE part521
+	BLE part523
 	ADD $4, R6, R20
 	VLD1 (R20), V28.S[1]
 	CMP $2, R10
-	BLE part521
+	BLE part523
 	ADD $8, R6, R20
 	VLD1 (R20), V28.S[2]
 	CMP $3, R10
-	BLE part521
+	BLE part523
 	ADD $12, R6, R20
 	VLD1 (R20), V28.S[3]
-part521:
+part523:
 	WORD $0x4eb8d400 // V0 = Sub V0 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -42952,21 +43164,21 @@ part521:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R10
-	BLE part522
+	BLE part524
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R10
-	BLE part522
+	BLE part524
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R10
-	BLE part522
+	BLE part524
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part522:
+part524:
 	WORD $0x4eb8d484 // V4 = Sub V4 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -43017,18 +43229,18 @@ part522:
 	VFMLA V7.S4, V0.S4, V19.S4
 	FMOVS (R7), F0
 	CMP $1, R10
-	BLE part523
+	BLE part525
 	ADD $4, R7, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R10
-	BLE part523
+	BLE part525
 	ADD $8, R7, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R10
-	BLE part523
+	BLE part525
 	ADD $12, R7, R20
 	VLD1 (R20), V0.S[3]
-part523:
+part525:
 	WORD $0x4eb8d508 // V8 = Sub V8 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -43191,18 +43403,18 @@ end213:
 	FMOVQ 0(R20), F13
 	FMOVS (R6), F14
 	CMP $1, R9
-	BLE part524
+	BLE part526
 	ADD $4, R6, R20
 	VLD1 (R20), V14.S[1]
 	CMP $2, R9
-	BLE part524
+	BLE part526
 	ADD $8, R6, R20
 	VLD1 (R20), V14.S[2]
 	CMP $3, R9
-	BLE part524
+	BLE part526
 	ADD $12, R6, R20
 	VLD1 (R20), V14.S[3]
-part524:
+part526:
 	WORD $0x4eacd400 // V0 = Sub V0 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -43230,21 +43442,21 @@ part524:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R9
-	BLE part525
+	BLE part527
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R9
-	BLE part525
+	BLE part527
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R9
-	BLE part525
+	BLE part527
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part525:
+part527:
 	WORD $0x4eacd442 // V2 = Sub V2 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -43271,18 +43483,18 @@ part525:
 	VFMLA V3.S4, V0.S4, V9.S4
 	FMOVS (R7), F0
 	CMP $1, R9
-	BLE part526
+	BLE part528
 	ADD $4, R7, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R9
-	BLE part526
+	BLE part528
 	ADD $8, R7, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R9
-	BLE part526
+	BLE part528
 	ADD $12, R7, R20
 	VLD1 (R20), V0.S[3]
-part526:
+part528:
 	WORD $0x4eacd484 // V4 = Sub V4 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -43391,18 +43603,18 @@ end316:
 	FMOVQ 0(R8), F6
 	FMOVS (R6), F7
 	CMP $1, R5
-	BLE part527
+	BLE part529
 	ADD $4, R6, R20
 	VLD1 (R20), V7.S[1]
 	CMP $2, R5
-	BLE part527
+	BLE part529
 	ADD $8, R6, R20
 	VLD1 (R20), V7.S[2]
 	CMP $3, R5
-	BLE part527
+	BLE part529
 	ADD $12, R6, R20
 	VLD1 (R20), V7.S[3]
-part527:
+part529:
 	WORD $0x4ea6d400 // V0 = Sub V0 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -43418,21 +43630,21 @@ part527:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R5
-	BLE part528
+	BLE part530
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R5
-	BLE part528
+	BLE part530
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R5
-	BLE part528
+	BLE part530
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part528:
+part530:
 	WORD $0x4ea6d421 // V1 = Sub V1 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -43447,18 +43659,18 @@ part528:
 	VFMLA V1.S4, V0.S4, V4.S4
 	FMOVS (R7), F0
 	CMP $1, R5
-	BLE part529
+	BLE part531
 	ADD $4, R7, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R5
-	BLE part529
+	BLE part531
 	ADD $8, R7, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R5
-	BLE part529
+	BLE part531
 	ADD $12, R7, R20
 	VLD1 (R20), V0.S[3]
-part529:
+part531:
 	WORD $0x4ea6d442 // V2 = Sub V2 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -43605,18 +43817,18 @@ end408:
 	FMOVQ 0(R20), F19
 	FMOVS (R6), F20
 	CMP $1, R9
-	BLE part530
+	BLE part532
 	ADD $4, R6, R20
 	VLD1 (R20), V20.S[1]
 	CMP $2, R9
-	BLE part530
+	BLE part532
 	ADD $8, R6, R20
 	VLD1 (R20), V20.S[2]
 	CMP $3, R9
-	BLE part530
+	BLE part532
 	ADD $12, R6, R20
 	VLD1 (R20), V20.S[3]
-part530:
+part532:
 	WORD $0x4eb0d400 // V0 = Sub V0 V16
 	CMP $1, R9
 	BGT 2(PC)
@@ -43668,21 +43880,21 @@ part530:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R9
-	BLE part531
+	BLE part533
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R9
-	BLE part531
+	BLE part533
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R9
-	BLE part531
+	BLE part533
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part531:
+part533:
 	WORD $0x4eb0d484 // V4 = Sub V4 V16
 	CMP $1, R9
 	BGT 2(PC)
@@ -43824,18 +44036,18 @@ end528:
 	FMOVQ 0(R20), F9
 	FMOVS (R6), F10
 	CMP $1, R8
-	BLE part532
+	BLE part534
 	ADD $4, R6, R20
 	VLD1 (R20), V10.S[1]
 	CMP $2, R8
-	BLE part532
+	BLE part534
 	ADD $8, R6, R20
 	VLD1 (R20), V10.S[2]
 	CMP $3, R8
-	BLE part532
+	BLE part534
 	ADD $12, R6, R20
 	VLD1 (R20), V10.S[3]
-part532:
+part534:
 	WORD $0x4ea8d400 // V0 = Sub V0 V8
 	CMP $1, R8
 	BGT 2(PC)
@@ -43863,21 +44075,21 @@ part532:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R8
-	BLE part533
+	BLE part535
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R8
-	BLE part533
+	BLE part535
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R8
-	BLE part533
+	BLE part535
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part533:
+part535:
 	WORD $0x4ea8d442 // V2 = Sub V2 V8
 	CMP $1, R8
 	BGT 2(PC)
@@ -43973,18 +44185,18 @@ end606:
 	FMOVQ 0(R7), F4
 	FMOVS (R6), F5
 	CMP $1, R5
-	BLE part534
+	BLE part536
 	ADD $4, R6, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R5
-	BLE part534
+	BLE part536
 	ADD $8, R6, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R5
-	BLE part534
+	BLE part536
 	ADD $12, R6, R20
 	VLD1 (R20), V5.S[3]
-part534:
+part536:
 	WORD $0x4ea4d400 // V0 = Sub V0 V4
 	CMP $1, R5
 	BGT 2(PC)
@@ -44000,21 +44212,21 @@ part534:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R5
-	BLE part535
+	BLE part537
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R5
-	BLE part535
+	BLE part537
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R5
-	BLE part535
+	BLE part537
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part535:
+part537:
 	WORD $0x4ea4d421 // V1 = Sub V1 V4
 	CMP $1, R5
 	BGT 2(PC)
@@ -44130,18 +44342,18 @@ end679:
 	FMOVQ 0(R20), F11
 	FMOVS (R6), F12
 	CMP $1, R4
-	BLE part536
+	BLE part538
 	ADD $4, R6, R20
 	VLD1 (R20), V12.S[1]
 	CMP $2, R4
-	BLE part536
+	BLE part538
 	ADD $8, R6, R20
 	VLD1 (R20), V12.S[2]
 	CMP $3, R4
-	BLE part536
+	BLE part538
 	ADD $12, R6, R20
 	VLD1 (R20), V12.S[3]
-part536:
+part538:
 	WORD $0x4ea8d400 // V0 = Sub V0 V8
 	CMP $1, R4
 	BGT 2(PC)
@@ -44263,18 +44475,18 @@ end761:
 	FMOVQ 0(R20), F5
 	FMOVS (R6), F6
 	CMP $1, R4
-	BLE part537
+	BLE part539
 	ADD $4, R6, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R4
-	BLE part537
+	BLE part539
 	ADD $8, R6, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R4
-	BLE part537
+	BLE part539
 	ADD $12, R6, R20
 	VLD1 (R20), V6.S[3]
-part537:
+part539:
 	WORD $0x4ea4d400 // V0 = Sub V0 V4
 	CMP $1, R4
 	BGT 2(PC)
@@ -44359,18 +44571,18 @@ end819:
 	FMOVQ 0(R7), F2
 	FMOVS (R6), F3
 	CMP $1, R4
-	BLE part538
+	BLE part540
 	ADD $4, R6, R20
 	VLD1 (R20), V3.S[1]
 	CMP $2, R4
-	BLE part538
+	BLE part540
 	ADD $8, R6, R20
 	VLD1 (R20), V3.S[2]
 	CMP $3, R4
-	BLE part538
+	BLE part540
 	ADD $12, R6, R20
 	VLD1 (R20), V3.S[3]
-part538:
+part540:
 	WORD $0x4ea2d400 // V0 = Sub V0 V2
 	CMP $1, R4
 	BGT 2(PC)
@@ -44552,10 +44764,10 @@ end50:
 	FMOVQ 0(R20), F27
 	FMOVD (R6), F28
 	CMP $1, R10
-	BLE part539
+	BLE part541
 	ADD $8, R6, R20
 	VLD1 (R20), V28.D[1]
-part539:
+part541:
 	WORD $0x4ef8d400 // V0 = Sub V0 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -44583,11 +44795,11 @@ part539:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R10
-	BLE part540
+	BLE part542
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part540:
+part542:
 	WORD $0x4ef8d484 // V4 = Sub V4 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -44614,10 +44826,10 @@ part540:
 	VFMLA V7.D2, V0.D2, V19.D2
 	FMOVD (R7), F0
 	CMP $1, R10
-	BLE part541
+	BLE part543
 	ADD $8, R7, R20
 	VLD1 (R20), V0.D[1]
-part541:
+part543:
 	WORD $0x4ef8d508 // V8 = Sub V8 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -44758,10 +44970,10 @@ end213:
 	FMOVQ 0(R20), F13
 	FMOVD (R6), F14
 	CMP $1, R9
-	BLE part542
+	BLE part544
 	ADD $8, R6, R20
 	VLD1 (R20), V14.D[1]
-part542:
+part544:
 	WORD $0x4eecd400 // V0 = Sub V0 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -44777,11 +44989,11 @@ part542:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R9
-	BLE part543
+	BLE part545
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part543:
+part545:
 	WORD $0x4eecd442 // V2 = Sub V2 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -44796,10 +45008,10 @@ part543:
 	VFMLA V3.D2, V0.D2, V9.D2
 	FMOVD (R7), F0
 	CMP $1, R9
-	BLE part544
+	BLE part546
 	ADD $8, R7, R20
 	VLD1 (R20), V0.D[1]
-part544:
+part546:
 	WORD $0x4eecd484 // V4 = Sub V4 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -44893,10 +45105,10 @@ end313:
 	FMOVQ 0(R8), F6
 	FMOVD (R6), F7
 	CMP $1, R5
-	BLE part545
+	BLE part547
 	ADD $8, R6, R20
 	VLD1 (R20), V7.D[1]
-part545:
+part547:
 	WORD $0x4ee6d400 // V0 = Sub V0 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -44906,11 +45118,11 @@ part545:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R5
-	BLE part546
+	BLE part548
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part546:
+part548:
 	WORD $0x4ee6d421 // V1 = Sub V1 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -44919,10 +45131,10 @@ part546:
 	VFMLA V1.D2, V0.D2, V4.D2
 	FMOVD (R7), F0
 	CMP $1, R5
-	BLE part547
+	BLE part549
 	ADD $8, R7, R20
 	VLD1 (R20), V0.D[1]
-part547:
+part549:
 	WORD $0x4ee6d442 // V2 = Sub V2 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -45060,10 +45272,10 @@ end402:
 	FMOVQ 0(R20), F19
 	FMOVD (R6), F20
 	CMP $1, R9
-	BLE part548
+	BLE part550
 	ADD $8, R6, R20
 	VLD1 (R20), V20.D[1]
-part548:
+part550:
 	WORD $0x4ef0d400 // V0 = Sub V0 V16
 	CMP $1, R9
 	BGT 2(PC)
@@ -45091,11 +45303,11 @@ part548:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R9
-	BLE part549
+	BLE part551
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part549:
+part551:
 	WORD $0x4ef0d484 // V4 = Sub V4 V16
 	CMP $1, R9
 	BGT 2(PC)
@@ -45215,10 +45427,10 @@ end522:
 	FMOVQ 0(R20), F9
 	FMOVD (R6), F10
 	CMP $1, R8
-	BLE part550
+	BLE part552
 	ADD $8, R6, R20
 	VLD1 (R20), V10.D[1]
-part550:
+part552:
 	WORD $0x4ee8d400 // V0 = Sub V0 V8
 	CMP $1, R8
 	BGT 2(PC)
@@ -45234,11 +45446,11 @@ part550:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R8
-	BLE part551
+	BLE part553
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part551:
+part553:
 	WORD $0x4ee8d442 // V2 = Sub V2 V8
 	CMP $1, R8
 	BGT 2(PC)
@@ -45319,10 +45531,10 @@ end597:
 	FMOVQ 0(R7), F4
 	FMOVD (R6), F5
 	CMP $1, R5
-	BLE part552
+	BLE part554
 	ADD $8, R6, R20
 	VLD1 (R20), V5.D[1]
-part552:
+part554:
 	WORD $0x4ee4d400 // V0 = Sub V0 V4
 	CMP $1, R5
 	BGT 2(PC)
@@ -45332,11 +45544,11 @@ part552:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R5
-	BLE part553
+	BLE part555
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part553:
+part555:
 	WORD $0x4ee4d421 // V1 = Sub V1 V4
 	CMP $1, R5
 	BGT 2(PC)
@@ -45443,10 +45655,10 @@ end667:
 	FMOVQ 0(R20), F11
 	FMOVD (R6), F12
 	CMP $1, R4
-	BLE part554
+	BLE part556
 	ADD $8, R6, R20
 	VLD1 (R20), V12.D[1]
-part554:
+part556:
 	WORD $0x4ee8d400 // V0 = Sub V0 V8
 	CMP $1, R4
 	BGT 2(PC)
@@ -45546,10 +45758,10 @@ end749:
 	FMOVQ 0(R20), F5
 	FMOVD (R6), F6
 	CMP $1, R4
-	BLE part555
+	BLE part557
 	ADD $8, R6, R20
 	VLD1 (R20), V6.D[1]
-part555:
+part557:
 	WORD $0x4ee4d400 // V0 = Sub V0 V4
 	CMP $1, R4
 	BGT 2(PC)
@@ -45619,10 +45831,10 @@ end804:
 	FMOVQ 0(R7), F2
 	FMOVD (R6), F3
 	CMP $1, R4
-	BLE part556
+	BLE part558
 	ADD $8, R6, R20
 	VLD1 (R20), V3.D[1]
-part556:
+part558:
 	WORD $0x4ee2d400 // V0 = Sub V0 V2
 	CMP $1, R4
 	BGT 2(PC)
@@ -45866,18 +46078,18 @@ end84:
 loop144:
 	FMOVS (R8), F4
 	CMP $1, R3
-	BLE part557
+	BLE part559
 	ADD $4, R8, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R3
-	BLE part557
+	BLE part559
 	ADD $8, R8, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R3
-	BLE part557
+	BLE part559
 	ADD $12, R8, R20
 	VLD1 (R20), V4.S[3]
-part557:
+part559:
 	VLD1R (R7), [V5.S4]
 	VFMLA V5.S4, V4.S4, V0.S4
 	ADD $4, R7, R20
@@ -46059,18 +46271,18 @@ end220:
 loop266:
 	FMOVS (R7), F2
 	CMP $1, R3
-	BLE part558
+	BLE part560
 	ADD $4, R7, R20
 	VLD1 (R20), V2.S[1]
 	CMP $2, R3
-	BLE part558
+	BLE part560
 	ADD $8, R7, R20
 	VLD1 (R20), V2.S[2]
 	CMP $3, R3
-	BLE part558
+	BLE part560
 	ADD $12, R7, R20
 	VLD1 (R20), V2.S[3]
-part558:
+part560:
 	VLD1R (R6), [V3.S4]
 	VFMLA V3.S4, V2.S4, V0.S4
 	ADD $4, R6, R20
@@ -46212,18 +46424,18 @@ end323:
 loop364:
 	FMOVS (R6), F1
 	CMP $1, R3
-	BLE part559
+	BLE part561
 	ADD $4, R6, R20
 	VLD1 (R20), V1.S[1]
 	CMP $2, R3
-	BLE part559
+	BLE part561
 	ADD $8, R6, R20
 	VLD1 (R20), V1.S[2]
 	CMP $3, R3
-	BLE part559
+	BLE part561
 	ADD $12, R6, R20
 	VLD1 (R20), V1.S[3]
-part559:
+part561:
 	VLD1R (R4), [V2.S4]
 	VFMLA V2.S4, V1.S4, V0.S4
 	ADD R2<<2, R4, R4
@@ -46456,10 +46668,10 @@ end84:
 loop144:
 	FMOVD (R8), F4
 	CMP $1, R3
-	BLE part560
+	BLE part562
 	ADD $8, R8, R20
 	VLD1 (R20), V4.D[1]
-part560:
+part562:
 	VLD1R (R7), [V5.D2]
 	VFMLA V5.D2, V4.D2, V0.D2
 	ADD $8, R7, R20
@@ -46641,10 +46853,10 @@ end220:
 loop266:
 	FMOVD (R7), F2
 	CMP $1, R3
-	BLE part561
+	BLE part563
 	ADD $8, R7, R20
 	VLD1 (R20), V2.D[1]
-part561:
+part563:
 	VLD1R (R6), [V3.D2]
 	VFMLA V3.D2, V2.D2, V0.D2
 	ADD $8, R6, R20
@@ -46786,10 +46998,10 @@ end323:
 loop364:
 	FMOVD (R6), F1
 	CMP $1, R3
-	BLE part562
+	BLE part564
 	ADD $8, R6, R20
 	VLD1 (R20), V1.D[1]
-part562:
+part564:
 	VLD1R (R4), [V2.D2]
 	VFMLA V2.D2, V1.D2, V0.D2
 	ADD R2<<3, R4, R4
@@ -47057,18 +47269,18 @@ end102:
 loop180:
 	FMOVS (R8), F6
 	CMP $1, R3
-	BLE part563
+	BLE part565
 	ADD $4, R8, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R3
-	BLE part563
+	BLE part565
 	ADD $8, R8, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R3
-	BLE part563
+	BLE part565
 	ADD $12, R8, R20
 	VLD1 (R20), V6.S[3]
-part563:
+part565:
 	VLD1R (R7), [V7.S4]
 	WORD $0x4ea0d4e7 // V7 = Sub V7 V0
 	VFMLA V7.S4, V6.S4, V3.S4
@@ -47297,18 +47509,18 @@ end277:
 loop339:
 	FMOVS (R7), F4
 	CMP $1, R3
-	BLE part564
+	BLE part566
 	ADD $4, R7, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R3
-	BLE part564
+	BLE part566
 	ADD $8, R7, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R3
-	BLE part564
+	BLE part566
 	ADD $12, R7, R20
 	VLD1 (R20), V4.S[3]
-part564:
+part566:
 	VLD1R (R6), [V5.S4]
 	WORD $0x4ea0d4a5 // V5 = Sub V5 V0
 	VFMLA V5.S4, V4.S4, V2.S4
@@ -47484,18 +47696,18 @@ end411:
 loop465:
 	FMOVS (R6), F2
 	CMP $1, R3
-	BLE part565
+	BLE part567
 	ADD $4, R6, R20
 	VLD1 (R20), V2.S[1]
 	CMP $2, R3
-	BLE part565
+	BLE part567
 	ADD $8, R6, R20
 	VLD1 (R20), V2.S[2]
 	CMP $3, R3
-	BLE part565
+	BLE part567
 	ADD $12, R6, R20
 	VLD1 (R20), V2.S[3]
-part565:
+part567:
 	VLD1R (R4), [V3.S4]
 	WORD $0x4ea0d463 // V3 = Sub V3 V0
 	VFMLA V3.S4, V2.S4, V1.S4
@@ -47764,10 +47976,10 @@ end102:
 loop180:
 	FMOVD (R8), F6
 	CMP $1, R3
-	BLE part566
+	BLE part568
 	ADD $8, R8, R20
 	VLD1 (R20), V6.D[1]
-part566:
+part568:
 	VLD1R (R7), [V7.D2]
 	WORD $0x4ee0d4e7 // V7 = Sub V7 V0
 	VFMLA V7.D2, V6.D2, V3.D2
@@ -47996,10 +48208,10 @@ end277:
 loop339:
 	FMOVD (R7), F4
 	CMP $1, R3
-	BLE part567
+	BLE part569
 	ADD $8, R7, R20
 	VLD1 (R20), V4.D[1]
-part567:
+part569:
 	VLD1R (R6), [V5.D2]
 	WORD $0x4ee0d4a5 // V5 = Sub V5 V0
 	VFMLA V5.D2, V4.D2, V2.D2
@@ -48175,10 +48387,10 @@ end411:
 loop465:
 	FMOVD (R6), F2
 	CMP $1, R3
-	BLE part568
+	BLE part570
 	ADD $8, R6, R20
 	VLD1 (R20), V2.D[1]
-part568:
+part570:
 	VLD1R (R4), [V3.D2]
 	WORD $0x4ee0d463 // V3 = Sub V3 V0
 	VFMLA V3.D2, V2.D2, V1.D2

@@ -66,6 +66,8 @@ type Ops[T Float] struct {
 	RowSqDist func(dst, a, b, w []T, width int)
 	// ColSums adds Σ_i a[i·len(sums)+c] to sums[c].
 	ColSums func(sums, a []T)
+	// Repeat sets dst[i·width+c] = a[i].
+	Repeat func(dst, a []T, width int)
 	// Transpose sets dst[c·dstStride+r] = src[r·srcStride+c].
 	Transpose func(dst []T, dstStride int, src []T, srcStride, rows, cols int)
 
@@ -111,6 +113,7 @@ const (
 	StepMax                    // Max(v, a)
 	StepAbs                    // |v|
 	StepRound                  // Round(v)
+	StepSqrt                   // √v
 	StepIfLess                 // IfLess(v, a, b, c)
 	StepStore                  // v, which it also writes to a
 )

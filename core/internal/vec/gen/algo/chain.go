@@ -27,6 +27,7 @@ func chainSteps(f *ir.Func, times func(a, b vec) vec) []step {
 		{1, func(v vec, in operands) vec { return maximum(f, v, in(0)) }, false},
 		{0, func(v vec, _ operands) vec { return abs(f, v) }, false},
 		{0, func(v vec, _ operands) vec { return f.Round(v) }, false},
+		{0, func(v vec, _ operands) vec { return f.Sqrt(v) }, false},
 		{3, func(v vec, in operands) vec { return f.Select(f.Less(v, in(0)), in(1), in(2)) }, false},
 	}
 }

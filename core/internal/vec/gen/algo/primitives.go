@@ -67,6 +67,7 @@ var Primitives = []Primitive{
 	{"RowSums", params("dst a []T", "width int"), 1, rowSums},
 	{"RowSqDist", params("dst a b w []T", "width int"), 1, rowSqDist},
 	{"ColSums", params("sums a []T"), 1, colSums},
+	{"Repeat", params("dst a []T", "width int"), 1, repeat},
 	{"Transpose", params("dst []T", "dstStride int", "src []T", "srcStride rows cols int"), 1, transpose},
 
 	{"PairSqDist", params("dst []T", "p *Pairs[T]", "w []T"), 1, pairSqDist},

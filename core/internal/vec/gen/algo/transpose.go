@@ -2,6 +2,7 @@ package algo
 
 import (
 	"math/bits"
+	"slices"
 
 	"github.com/mercer-ml/mercer/core/internal/vec/gen/ir"
 )
@@ -209,5 +210,22 @@ func (t transposer) elements() {
 		})
 		t.Advance(src, t.srcStride)
 		advance(t.Func, 1, dst)
+	})
+}
+
+// repeat lets a row's last vector spill into the next row, while there is room.
+func repeat(f *ir.Func) {
+	dst, a, room, width := f.Base("dst"), f.Base("a"), f.Len("dst"), f.Arg("width")
+	spilling := f.Plus(width, ir.N(f.Lanes-1))
+	f.Consume(f.Len("a"), 1, func() {
+		value, to, left := f.Broadcast(ir.At(a)), f.Copy(dst), f.Copy(width)
+		f.If(room, ">=", spilling, func() { f.Set(left, f.Masked(spilling, -f.Lanes)) })
+		sweep(f, left, 4, func(vectors int, part ir.Part) {
+			f.Store(ir.At(to), slices.Repeat(value, vectors), part)
+			advance(f, vectors*f.Lanes, to)
+		})
+		advance(f, 1, a)
+		f.Advance(dst, width)
+		f.Set(room, f.Minus(room, width))
 	})
 }
