@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import sklearn.gaussian_process.kernels as sk
 import torch
-from jax.scipy.special import erfc, expit
+from jax.scipy import special
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Case:
     # From the module, which is mercer or mlkernels, and the scale.
     mirrored: Callable
     # From a way to join points, as in kernel_rows.py, the points, and the scale.
-    jax: Callable | None
+    by_hand: Callable | None
     sklearn: Callable | None = None
     gpytorch: Callable | None = None
     # Where mlkernels can compute the same.
@@ -31,27 +31,47 @@ class Case:
     most_columns: int = 2000
 
 
+def _on_either(name):
+    """A function for JAX's arrays and PyTorch's alike, so that a formula serves both."""
+    by_jax, by_torch = (
+        getattr(special, name, None) or getattr(jnp, name),
+        getattr(torch, name, None),
+    )
+    by_torch = by_torch or getattr(torch.special, name)
+
+    def function(first, *rest, **options):
+        is_tensor = isinstance(first[0] if isinstance(first, list) else first, torch.Tensor)
+        return (by_torch if is_tensor else by_jax)(first, *rest, **options)
+
+    return function
+
+
+sqrt, exp, log1p, erfc, expit = map(_on_either, ["sqrt", "exp", "log1p", "erfc", "expit"])
+sin, cos, clip, minimum, where = map(_on_either, ["sin", "cos", "clip", "minimum", "where"])
+concatenate = _on_either("concatenate")
+
+
 def _root(s):
     """A square root whose derivative at 0 is finite."""
-    return jnp.sqrt(jnp.maximum(s, 1e-30))
+    return sqrt(clip(s, min=1e-30))
 
 
 def _eq(s):
-    return jnp.exp(-0.5 * s)
+    return exp(-0.5 * s)
 
 
 def _matern32(s):
     r = _root(3 * s)
-    return (1 + r) * jnp.exp(-r)
+    return (1 + r) * exp(-r)
 
 
 def _matern52(s):
     r = _root(5 * s)
-    return (1 + r + r * r / 3) * jnp.exp(-r)
+    return (1 + r + r * r / 3) * exp(-r)
 
 
 def _rq(s):
-    return jnp.exp(-1.5 * jnp.log1p(s / 3))
+    return exp(-1.5 * log1p(s / 3))
 
 
 def _scaled(kernel, **options):
@@ -82,7 +102,7 @@ _added = partial(Case, mlkernels=())
 
 def _circle(x, period):
     angle = 2 * np.pi / period * x
-    return jnp.concatenate([jnp.sin(angle), jnp.cos(angle)], axis=-1)
+    return concatenate([sin(angle), cos(angle)], axis=-1)
 
 
 def _composite(join, x, y, scale):
@@ -96,24 +116,24 @@ def _second_derivative(join, x, y, scale):
 
 
 def _decaying(join, x, y, scale):
-    a, b = join.spread(jnp.abs(x).sum(-1), jnp.abs(y).sum(-1))
-    return jnp.exp(-1.5 * jnp.log1p((a + b) / scale))
+    a, b = join.spread(abs(x).sum(-1), abs(y).sum(-1))
+    return exp(-1.5 * log1p((a + b) / scale))
 
 
 def _wendland(join, x, y, scale):
     j = x.shape[-1] // 2 + 3
-    r = jnp.minimum(_root(join.distances(x / scale, y / scale)) / 3, 1)
+    r = clip(_root(join.distances(x / scale, y / scale)) / 3, max=1)
     return (1 - r) ** (j + 2) * (1 + (j + 2) * r + (j + 1) * (j + 3) / 3 * r * r)
 
 
 def _wiener(join, x, y, scale):
     columns = (join.spread(x[..., c] / scale, y[..., c] / scale) for c in range(x.shape[-1]))
-    return math.prod(jnp.where(a * b > 0, jnp.minimum(abs(a), abs(b)), 0) for a, b in columns)
+    return math.prod(where(a * b > 0, minimum(abs(a), abs(b)), 0) for a, b in columns)
 
 
 def _wave(join, x, y):
     a, b = join.spread(x.sum(-1), y.sum(-1))
-    return jnp.cos(2 * np.pi * (a - b))
+    return cos(2 * np.pi * (a - b))
 
 
 # Weights, means and scales.
@@ -123,7 +143,7 @@ MIXTURE = [1.0, 0.5, 0.25], [0.1, 0.4, 0.9], [0.2, 0.1, 0.3]
 def _mixture(join, x, y, scale):
     s = -2 * np.pi**2 * join.distances(x / scale, y / scale)
     return sum(
-        weight * jnp.exp(s * spread**2) * _wave(join, x * (mean / scale), y * (mean / scale))
+        weight * exp(s * spread**2) * _wave(join, x * (mean / scale), y * (mean / scale))
         for weight, mean, spread in zip(*MIXTURE, strict=True)
     )
 
@@ -135,7 +155,7 @@ def _lengths(x):
 def _gibbs(join, x, y, scale):
     a, b = join.spread(_lengths(x)[..., 0], _lengths(y)[..., 0])
     w = a * a + b * b
-    return scale * jnp.sqrt(2 * a * b / w) ** x.shape[-1] * jnp.exp(-join.distances(x, y) / w)
+    return scale * sqrt(2 * a * b / w) ** x.shape[-1] * exp(-join.distances(x, y) / w)
 
 
 def _change_point(join, x, y, scale):
@@ -152,8 +172,9 @@ def _labels(x):
 
 
 def _coregion(join, x, y, scale):
-    table = jnp.asarray(FACTORS @ FACTORS.T + 0.1 * np.eye(3), x.dtype)
-    a, b = join.spread(_labels(x)[..., 0].astype(int), _labels(y)[..., 0].astype(int))
+    lib = torch if isinstance(x, torch.Tensor) else jnp
+    table = lib.asarray(FACTORS @ FACTORS.T + 0.1 * np.eye(3), dtype=x.dtype)
+    a, b = join.spread(*(lib.asarray(_labels(z)[..., 0], dtype=lib.int32) for z in (x, y)))
     return table[a, b] * _eq(join.distances(x / scale, y / scale))
 
 
@@ -168,7 +189,7 @@ CASES = {
     "EQ": _radial(lambda lib: lib.EQ(), _eq, sk.RBF, _scaled(gpy.RBFKernel)),
     "Matern12": _radial(
         lambda lib: lib.Matern12(),
-        lambda s: jnp.exp(-_root(s)),
+        lambda s: exp(-_root(s)),
         lambda scale: sk.Matern(scale, nu=0.5),
         _scaled(gpy.MaternKernel, nu=0.5),
     ),
@@ -192,7 +213,7 @@ CASES = {
     ),
     "CEQ": _radial(lambda lib: lib.CEQ(2.0), lambda s: erfc(_root(s) / 2) * _eq(s)),
     "LogKernel": _radial(
-        lambda lib: lib.LogKernel(), lambda s: jnp.log1p(_root(s)) / _root(s), mlkernels=("NumPy",)
+        lambda lib: lib.LogKernel(), lambda s: log1p(_root(s)) / _root(s), mlkernels=("NumPy",)
     ),
     # mlkernels has another formula.
     "DecayingKernel": Case(

@@ -14,7 +14,7 @@ import torch
 import mercer
 import mercer.torch  # Also registers PyTorch with LAB, for mlkernels.
 from benchmarks.harness import Row
-from benchmarks.kernel_cases import CASES
+from benchmarks.kernel_cases import CASES, clip
 
 BAND_ENTRIES = 1 << 20
 
@@ -38,7 +38,7 @@ class Products(Differences):
 
     def distances(self, x, y):
         a, b = self.spread((x * x).sum(-1), (y * y).sum(-1))
-        return jnp.maximum(a + b - 2 * self.dot(x, y), 0)
+        return clip(a + b - 2 * self.dot(x, y), min=0)
 
 
 class Matched:
@@ -124,14 +124,31 @@ class Contest:
             if job.call in ("elwise", "matvec"):
                 return partial(getattr(k, job.call), *points)
             return lambda: dense(k(*points))
-        scale = torch.tensor(np.asarray(self.scale, job.dtype), requires_grad=True)
+        return self.with_backward(lambda scale: self.evaluate(build(scale), dense, points))
+
+    def with_backward(self, forward):
+        scale = torch.tensor(np.asarray(self.scale, self.job.dtype), requires_grad=True)
         cotangent = torch.from_numpy(self.cotangent)
 
         def step():
-            values = self.evaluate(build(scale), dense, points)
+            values = forward(scale)
             return values, torch.autograd.grad(values, scale, cotangent)
 
         return step
+
+    def in_torch(self):
+        x, y = (torch.from_numpy(self.points[k]) for k in (0, self.job.call != "k(x)"))
+        join = Matched() if self.job.call == "elwise" else Products()
+        forward = partial(self.case.by_hand, join, x, y)
+        if self.job.backward:
+            return self.with_backward(forward)
+        scale, v = (
+            torch.tensor(np.asarray(self.scale, self.job.dtype)),
+            torch.tensor(self.points[-1]),
+        )
+        return (
+            (lambda: forward(scale) @ v) if self.job.call == "matvec" else partial(forward, scale)
+        )
 
     def sklearn(self):
         return partial(self.case.sklearn(self.scale), *self.points)
@@ -154,7 +171,7 @@ class Contest:
 
     def by_hand(self, join):
         def matrix(scale, *points):
-            return self.case.jax(join, points[0], points[-1], scale)
+            return self.case.by_hand(join, points[0], points[-1], scale)
 
         def product(scale, x, y, v):
             """In bands of rows, as the whole matrix may not fit."""
@@ -191,9 +208,11 @@ class Contest:
         plain = job.call.startswith("k") and not job.batch and job.through == "NumPy"
         if plain and case.sklearn and case.sklearn(self.scale) is not None:
             peers["scikit-learn"] = self.sklearn
-        # PyTorch's own fixed cost decides a small call, so it meets only peers that share it.
-        if not case.jax or (job.through == "PyTorch" and self.is_small() and peers):
+        if not case.by_hand:
             return peers
+        # PyTorch's own fixed cost decides a small call, so it meets only peers that share it.
+        if job.through == "PyTorch" and self.is_small():
+            return peers | {"PyTorch by hand": self.in_torch}
         if job.call == "elwise":
             return peers | {"jax.jit": partial(self.by_hand, Matched())}
         if job.d <= 16:
@@ -201,7 +220,7 @@ class Contest:
         return peers | {"jax.jit by products": partial(self.by_hand, Products())}
 
     def is_small(self):
-        return np.prod(self.shape) < 1e5
+        return np.prod(self.shape) * (len(self.y) if self.job.call == "matvec" else 1) < 1e5
 
     def floors(self):
         """A matrix product for wide points, or else reading the points and filling a result."""

@@ -56,8 +56,8 @@ def jobs(seed, quick):
     """Each kernel with three kinds of shape. In full mode, with every kind."""
     rng = np.random.default_rng(seed)
     for kernel, case in CASES.items():
-        for kind in rng.permutation(KINDS if case.jax else MATRICES)[: 3 if quick else None]:
-            through, backward = INTERFACES[rng.integers(len(INTERFACES)) if case.jax else 0]
+        for kind in rng.permutation(KINDS if case.by_hand else MATRICES)[: 3 if quick else None]:
+            through, backward = INTERFACES[rng.integers(len(INTERFACES)) if case.by_hand else 0]
             entries = MOST_ENTRIES // (4 if quick or backward or kernel not in RADIAL else 1)
             yield Job(
                 kernel,
