@@ -90,8 +90,16 @@ def torch_rows(size, data, weights, target):
             "by hand", build, ops, lambda a: a @ a.T
         )
 
+    def alone(kernel):
+        return partial(kernel, variance, scales, x)
+
     module.lengthscale = 1.0
+    yield Row(f"PyTorch, {size}", alone(by_mercer), peers(alone), target=target)
     yield Row(f"PyTorch, {size}, and backward", both(by_mercer), peers(both), target=target)
+    compiled = lambda kernel: both(torch.compile(kernel, dynamic=False))  # noqa: E731
+    torch.compiler.reset()
+    by_hand_compiled = hand_peers("by hand", compiled, ops, lambda a: a @ a.T)
+    yield Row(f"torch.compile, {size}, and backward", compiled(by_mercer), by_hand_compiled)
     # The floor is all of the step but the kernel.
     fixed = by_mercer(variance, scales, x).detach()
     floor = step(lambda variance, scales, x: fixed * (variance + 0 * scales[0]))
@@ -103,6 +111,7 @@ def jax_rows(size, data, weights, target):
     import jax.numpy as jnp
 
     arrays, seed = [jnp.asarray(a) for a in data], jnp.asarray(weights)
+    pairs = [jnp.stack([a, 2 * a]) for a in arrays[:2]]
     ops = jnp.sum, jnp.maximum, jnp.sqrt, jnp.exp
 
     def both(kernel, seed, variance, scales, x):
@@ -112,6 +121,9 @@ def jax_rows(size, data, weights, target):
     builds = {
         "jax.jit, {}": lambda kernel: partial(jax.jit(kernel), *arrays),
         "jax.jit, {}, and backward": lambda k: partial(jax.jit(partial(both, k)), seed, *arrays),
+        "jax.jit of vmap, {}, and backward": lambda kernel: partial(
+            jax.jit(jax.vmap(partial(both, kernel), (None, 0, 0, None))), seed, *pairs, arrays[2]
+        ),
         "JAX eager, {}": lambda kernel: partial(kernel, *arrays),
         "JAX eager, {}, and backward": lambda kernel: partial(both, kernel, seed, *arrays),
     }
@@ -132,18 +144,25 @@ def tensorflow_rows(size, data, weights, target):
             matrix = kernel(variance, scales, x)
         return matrix, tape.gradient(matrix, [variance, scales], seed)
 
-    def graph(function, *args):
-        return partial(tf.function(function, autograph=False), *args)
+    def graph(function, *args, xla=False):
+        return partial(tf.function(function, autograph=False, jit_compile=xla), *args)
 
     builds = {
         "tf.function, {}": lambda kernel: graph(kernel, *tensors),
         "tf.function, {}, and backward": lambda k: graph(partial(both, k), seed, *tensors),
+        "tf.function with XLA, {}": lambda kernel: graph(kernel, *tensors, xla=True),
+        "tf.function with XLA, {}, and backward": lambda kernel: graph(
+            partial(both, kernel), seed, *tensors, xla=True
+        ),
         "TensorFlow eager, {}": lambda kernel: partial(kernel, *tensors),
         "TensorFlow eager, {}, and backward": lambda k: partial(both, k, seed, *tensors),
     }
     for name, build in builds.items():
         peers = hand_peers("by hand", build, ops, lambda a: tf.matmul(a, a, transpose_b=True))
-        yield Row(name.format(size), build(by_mercer), peers, target=target)
+        # Calling a graph has a cost of its own, so the floor is one that only fills a matrix.
+        floor = build(lambda variance, scales, x: seed * (variance + scales[0]))
+        floor = floor if name.startswith("tf.function") else None
+        yield Row(name.format(size), build(by_mercer), peers, floor, target)
 
 
 def autograd_rows(size, data, weights, target):

@@ -56,6 +56,10 @@ class Framework:
     # Whether a size can be None.
     leaves_sizes_open = False
 
+    def ready(self, arrays: Sequence[Any]) -> bool:
+        """Return whether these are tensors that `convert` would leave as they are."""
+        return False
+
     def convert(self, values: dict[str, Any], tensors: Sequence[Any] = ()) -> tuple[list[Any], Any]:
         """Return the named values as arrays to compute on, and the dtype of results.
 

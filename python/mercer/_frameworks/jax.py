@@ -110,6 +110,11 @@ class Jax(TensorFramework):
             raise TypeError(f"{name} must hold real numbers, got an array of {tensor.dtype}")
         return self.floats[8]
 
+    def ready(self, arrays: Sequence[Any]) -> bool:
+        dtype = getattr(arrays[0], "dtype", None)
+        plain = (isinstance(a, jax.Array) and a.dtype is dtype and not a.weak_type for a in arrays)
+        return (dtype is FLOAT64 or dtype is FLOAT32) and all(plain)
+
     def place(self, value: Any, dtype: Any, model: Any) -> Any:
         dtype = jax.dtypes.canonicalize_dtype(dtype)
         if isinstance(value, np.ndarray):

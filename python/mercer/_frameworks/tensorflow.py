@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.framework.ops import EagerTensor
 
 from mercer._frameworks.base import Parameters
 from mercer._frameworks.rule import chosen, placed
@@ -35,6 +36,11 @@ class TensorFlow(TensorFramework):
         if tensor.shape.rank is None:
             raise ValueError(f"{name} must have a known rank, got a tensor of unknown shape")
         return dtype if dtype.is_floating else tf.float64
+
+    def ready(self, arrays: Sequence[Any]) -> bool:
+        dtype = getattr(arrays[0], "dtype", None)
+        plain = (type(array) is EagerTensor and array.dtype is dtype for array in arrays)
+        return (dtype is tf.float64 or dtype is tf.float32) and all(plain)
 
     def place(self, value: Any, dtype: Any, model: Any) -> Any:
         if isinstance(value, np.ndarray):

@@ -32,6 +32,8 @@ class TensorFramework(Framework):
         raise NotImplementedError
 
     def convert(self, values: dict[str, Any], tensors: Sequence[Any] = ()) -> tuple[list[Any], Any]:
+        if self.ready(given := [*values.values()]):
+            return given, given[0].dtype
         found, precisions, models = [], set(), []
         for name, value in values.items():
             if is_tensor(value):

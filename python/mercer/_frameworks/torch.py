@@ -11,14 +11,13 @@ from torch.autograd import forward_ad
 
 from mercer._frameworks.base import Parameters
 from mercer._frameworks.rule import chosen, placed
-from mercer._frameworks.tensors import TensorFramework, evaluate_in_go, gradients_in_go
+from mercer._frameworks.tensors import TensorFramework, positions_wanted
 from mercer._frameworks.torch_primitives import TorchPrimitives
 from mercer._frameworks.torch_threads import on_torch_threads
 from mercer._program import Array, Program
 from mercer._routine import Routine
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
-_WORKING = (torch.float64, torch.float32)
 
 
 def in_memory(tensors: Sequence[Any]) -> bool:
@@ -42,43 +41,81 @@ def _compiling_for_cpu(tensors: Sequence[Any]) -> bool:
 
 
 def _views(tensors: Sequence[Any]) -> list[Array]:
-    # NumPy has no bfloat16.
-    return [(t if t.dtype in _WORKING else t.double()).numpy(force=True) for t in tensors]
+    views: list[Array] = []
+    last = None
+    for tensor in tensors:
+        views.append(views[-1] if tensor is last else tensor.numpy(force=True))
+        last = tensor
+    return views
 
 
-def native_value(program: Program, params: Parameters, inputs: Sequence[Any]) -> Any:
+def _packed(params: Parameters, inputs: Sequence[Any]) -> Array:
+    """Return all parameters in one vector. Reading a few numbers is quicker than a view."""
+    if not params.live:
+        return params.packed
+    packed = params.packed.copy()
+    for first, tensor in zip(params.offsets, inputs, strict=False):
+        if rank := tensor.ndim:
+            values = (tensor if rank == 1 else tensor.reshape(-1)).tolist()
+            packed[first : first + len(values)] = values
+        else:
+            packed[first] = tensor.item()
+    return packed
+
+
+def native_value(
+    program: Program, params: Parameters, inputs: Sequence[Any], packed: Array | None = None
+) -> Any:
     """Return the output for tensors in memory, and record nothing."""
-    return torch.from_numpy(on_torch_threads(evaluate_in_go, program, params, _views(inputs)))
+    packed = _packed(params, inputs) if packed is None else packed
+    views = _views(inputs[len(params.live) :])
+    output = on_torch_threads(program.evaluate, packed, views)
+    return torch.from_numpy(output.astype(views[0].dtype, copy=False))
 
 
 def native_gradients(
-    program: Program, params: Parameters, inputs: Sequence[Any], seed: Any, wanted: Sequence[bool]
+    program: Program,
+    params: Parameters,
+    inputs: Sequence[Any],
+    seed: Any,
+    wanted: Sequence[bool],
+    packed: Array | None = None,
 ) -> list[Any]:
-    """Return the gradients for the wanted tensors in memory, and None for the others."""
-    *views, cotangent = _views([*inputs, seed])
-    found = on_torch_threads(gradients_in_go, program, params, views, cotangent, wanted)
-    return [None if gradient is None else torch.from_numpy(gradient) for gradient in found]
+    """Return the gradients for the wanted tensors in memory, and None for the others.
+
+    Those of parameters are float64.
+    """
+    packed = _packed(params, inputs) if packed is None else packed
+    *views, cotangent = _views([*inputs[len(params.live) :], seed])
+    by_param, by_array = on_torch_threads(
+        program.backward, packed, views, cotangent, *positions_wanted(params, wanted)
+    )
+    found = iter(by_param + by_array)
+    return [
+        torch.from_numpy(next(found).reshape(tensor.shape)) if want else None
+        for tensor, want in zip(inputs, wanted, strict=True)
+    ]
 
 
 class _Native(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, program: Program, params: Parameters, *inputs: Any) -> Any:
+    def forward(ctx: Any, call: tuple[Program, Parameters, Array], *inputs: Any) -> Any:
         ctx.save_for_backward(*inputs)
-        ctx.call = program, params
-        return native_value(program, params, inputs)
+        ctx.call = program, params, packed = call
+        return native_value(program, params, inputs, packed)
 
     @staticmethod
     def backward(ctx: Any, cotangent: Any) -> tuple[Any, ...]:
-        (program, params), inputs, wanted = ctx.call, ctx.saved_tensors, ctx.needs_input_grad[2:]
-        deeper = torch.is_grad_enabled()
+        (program, params, packed), inputs = ctx.call, ctx.saved_tensors
+        wanted, deeper = ctx.needs_input_grad[1:], torch.is_grad_enabled()
         # A batch of cotangents has no storage.
         if deeper or not in_memory([cotangent]) or not torch._C._has_storage(cotangent):
             with torch.enable_grad():
                 # Aliases keep apart inputs that are one tensor, or that depend on each other.
                 aliases = [tensor.view_as(tensor) for tensor in inputs]
                 output = FRAMEWORK.replay(program, params, aliases)
-            return None, None, *_pull(output, cotangent, aliases, wanted, deeper)
-        return None, None, *native_gradients(program, params, inputs, cotangent, wanted)
+            return None, *_pull(output, cotangent, aliases, wanted, deeper)
+        return None, *native_gradients(program, params, inputs, cotangent, wanted, packed)
 
 
 def _pull(
@@ -125,14 +162,13 @@ class Torch(TensorFramework):
             value = torch.from_numpy(np.require(value, plain, ["C", "A", "W"]))
         return value.to(dtype) if model is None else value.to(model.device, dtype)
 
-    def convert(self, values: dict[str, Any], tensors: Sequence[Any] = ()) -> tuple[list[Any], Any]:
-        arrays = list(values.values())
+    def ready(self, arrays: Sequence[Any]) -> bool:
         dtype = getattr(arrays[0], "dtype", None)
         for array in arrays:
-            ready = type(array) in _PLAIN and array.is_cpu and array.layout is torch.strided
-            if not ready or array.dtype is not dtype or dtype not in _WORKING:
-                return super().convert(values, tensors)
-        return arrays, dtype
+            plain = type(array) in _PLAIN and array.is_cpu and array.layout is torch.strided
+            if not plain or array.dtype is not dtype:
+                return False
+        return dtype is torch.float64 or dtype is torch.float32
 
     def cast(self, array: Any, dtype: Any) -> Any:
         return array if array.dtype is dtype else array.to(dtype)
@@ -148,7 +184,7 @@ class Torch(TensorFramework):
         if torch.is_grad_enabled():
             for tensor in inputs:
                 if tensor.requires_grad:
-                    return _Native.apply(program, params, *inputs)
+                    return _Native.apply((program, params, _packed(params, inputs)), *inputs)
         return native_value(program, params, inputs)
 
     def replay(self, program: Program, params: Parameters, inputs: Sequence[Any]) -> Any:

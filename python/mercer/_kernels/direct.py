@@ -1,4 +1,4 @@
-"""A short way to Go for common calls: one program, on NumPy arrays that need no conversion."""
+"""A short way to Go for common calls: one program, on arrays that need no conversion."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ from typing import Any
 
 from mercer import _native
 from mercer._arrays import FLOAT32, FLOAT64
-from mercer._kernels.plans import PROBE, Request, Tree
+from mercer._frameworks import framework_of
+from mercer._kernels.plans import Request, Tree
 from mercer._native import address, describe
 from mercer._program import Array, empty
 
@@ -46,6 +47,18 @@ def evaluate(tree: Tree, job: str, x: Array, y: Array, v: Any = None) -> Array |
     return output
 
 
+def on_tensors(tree: Tree, job: str, x: Any, y: Any) -> Any:
+    """Return the dense matrix or the column for two plain matrices, or None if that takes more."""
+    framework = framework_of(x, y, *tree.tensors)
+    if not framework.ready((x,) if y is x else (x, y)):
+        return None
+    xs, ys = x.shape, y.shape
+    if not (len(xs) == len(ys) == 2 and xs[1] and ys[1] and (job == "matrix" or xs[0] == ys[0])):
+        return None
+    step = tree.plan(Request(job, int(xs[1]), int(ys[1]), y is x, True)).only
+    return step and framework.evaluate(step.program, tree.parameters(step), (x, y)[: len(step.inputs)])
+
+
 def _prepare(
     tree: Tree, job: str, x: int, y: int, same: bool, columns: int, dtype: Any
 ) -> tuple[Any, ...]:
@@ -53,10 +66,7 @@ def _prepare(
     is_empty = not (x and y and (columns or job != "matvec"))
     if tree.tensors or is_empty or dtype not in (FLOAT64, FLOAT32):
         return ()
-    plan = tree.plan(Request(job, x, y, same, False, columns))
-    if plan.calls or len(plan.steps) != 1 or not plan.result["array"]:
-        return ()
-    step = plan.steps[0]
-    if PROBE in step.inputs:
+    step = tree.plan(Request(job, x, y, same, False, columns)).only
+    if step is None:
         return ()
     return step.program.blob, tree.parameters(step).packed, len(step.inputs)

@@ -54,8 +54,10 @@ class Kernel(Expression):
         if y is None:
             y = x
         job = "matrix" if method == "pairwise" else method
-        if type(x) is _ndarray and type(y) is _ndarray and not self._is_custom:
-            output = direct.evaluate(self._cached_tree or self._tree, job, x, y)
+        plain = type(x) is _ndarray and type(y) is _ndarray
+        if (plain or is_tensor(x)) and type(x) is type(y) and not self._is_custom:
+            way = direct.evaluate if plain else direct.on_tensors
+            output = way(self._cached_tree or self._tree, job, x, y)
             if output is not None:
                 return Dense(output) if job == "matrix" else output
         elif not (_is_array(x) and _is_array(y)):

@@ -57,9 +57,9 @@ def plain_numbers(value: Any, name: str) -> Any:
 
 def check_vector(shape: Any, name: str) -> None:
     """Raise unless `shape` is that of a number, a vector or one row."""
-    if any(size is None for size in shape):
+    if None in shape:
         raise ValueError(f"{name} must have a known size, got shape {tuple(shape)}")
-    if any(size != 1 for size in shape[:-1]):
+    if len(shape) > 1 and math.prod(shape[:-1]) != 1:
         raise ValueError(f"{name} must be a number or a vector, got shape {tuple(shape)}")
 
 

@@ -58,6 +58,9 @@ class Plan:
         self.chunk: int = encoded["chunk"]
         self.error: str = encoded["error"]
         self.calls = any(step.call for step in self.steps)
+        # The step whose output is the result, if that is all and it reads only the user's arrays.
+        alone = len(self.steps) == 1 and self.result["array"] and not self.calls
+        self.only = self.steps[0] if alone and PROBE not in self.steps[0].inputs else None
 
 
 class _Shape:

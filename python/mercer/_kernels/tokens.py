@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mercer._arrays import as_real
-from mercer._frameworks import framework_of, is_tensor
+from mercer._frameworks import NUMPY, framework_of, is_tensor
 from mercer._kernels.params import Pinned, check_vector, plain_numbers
 from mercer._kernels.stack import Stack, is_stack
 
@@ -62,9 +62,9 @@ def numeric(value: Any, name: str) -> Argument:
     kind = type(value)
     if kind is float or (kind is int and -_MOST_WHOLE < value < _MOST_WHOLE):
         return value, f"n{value!r}"
-    if is_tensor(value):
-        framework_of(value).precision(value, name)  # type: ignore[attr-defined]
-        check_vector(value.shape, name)
+    if (framework := framework_of(value)) is not NUMPY:
+        framework.precision(value, name)  # type: ignore[attr-defined]
+        check_vector(tuple(value.shape), name)
     elif is_stack(value):
         value = Stack(value, name)
         if math.prod(value.shape[1:]) != 1:
