@@ -8,6 +8,7 @@ import (
 
 	"github.com/mercer-ml/mercer/core/internal/algebra"
 	"github.com/mercer-ml/mercer/core/internal/evaluate"
+	"github.com/mercer-ml/mercer/core/internal/formula"
 )
 
 // axis is a value that Fit tunes. Its coordinate is its logarithm if it must be
@@ -29,7 +30,9 @@ func (g GP) axes(d data) (axes []axis) {
 		k     int
 		value float64
 	}
-	pins := append(pinsOf(evaluate.Expression(g.Kernel).Tree(false)), pinsOf(evaluate.Expression(g.Mean).Tree(true))...)
+	sources := append(sourcesOf(evaluate.Expression(g.Kernel).Tree(false)), sourcesOf(evaluate.Expression(g.Mean).Tree(true))...)
+	// The noise comes last, if at all.
+	sources = append(sources, source{})
 	place, inKernel, known := -1, len(valuesOf(g.Kernel.Params())), map[entry]int{}
 	spread := stat.PopStdDev(d.y, nil)
 	for i, param := range g.Params() {
@@ -40,14 +43,16 @@ func (g GP) axes(d data) (axes []axis) {
 			a := axis{param.Name, []int{place}, param.Positive || param.Lower > 0, value, param.Lower, param.Upper, 1}
 			if a.logarithmic {
 				a.lower, a.upper = min(max(a.lower, tiny), value), max(min(a.upper, huge), value)
+			} else if sources[i].unsigned && value >= 0 {
+				a.lower = max(a.lower, 0)
 			} else if place >= inKernel && spread > 0 {
 				a.unit = spread
 			}
 			if a.lower >= a.upper {
 				continue
 			}
-			if i < len(pins) && pins[i] != nil {
-				key := entry{*pins[i], k, value}
+			if pin := sources[i].pin; pin != nil {
+				key := entry{*pin, k, value}
 				if first, tied := known[key]; tied {
 					axes[first].places = append(axes[first].places, place)
 					continue
@@ -60,15 +65,25 @@ func (g GP) axes(d data) (axes []axis) {
 	return axes
 }
 
-// pinsOf returns the pin of each parameter, or nil for one that has none.
-func pinsOf(t *evaluate.Tree) []*algebra.Pin {
+// source is what an expression knows of a parameter beyond its Param.
+type source struct {
+	pin *algebra.Pin
+	// unsigned marks a variance or the like, which must not pass below zero even
+	// if it starts there.
+	unsigned bool
+}
+
+func sourcesOf(t *evaluate.Tree) []source {
 	nodes := t.Nodes()
 	params, ofSlot := algebra.Params(nodes)
-	pins := make([]*algebra.Pin, len(params))
+	sources := make([]source, len(params))
 	for i, slot := range algebra.Slots(nodes) {
-		pins[ofSlot[i]] = nodes[slot.Node].Args[slot.Arg].Pin
+		n, s := nodes[slot.Node], &sources[ofSlot[i]]
+		spec := n.Spec(slot.Arg)
+		s.pin = n.Args[slot.Arg].Pin
+		s.unsigned = s.unsigned || spec.Positive && !n.Mean || spec.Domain == formula.Nonnegative
 	}
-	return pins
+	return sources
 }
 
 func (a axis) coordinate(value float64) float64 {

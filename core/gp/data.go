@@ -7,8 +7,10 @@ import (
 	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/mercer-ml/mercer/core/internal/algebra"
 	"github.com/mercer-ml/mercer/core/internal/dense"
 	"github.com/mercer-ml/mercer/core/internal/memory"
 	"github.com/mercer-ml/mercer/core/internal/vec"
@@ -58,6 +60,33 @@ func (d data) residual(ctx context.Context, g GP) (*mat.Dense, error) {
 		mean[i] = value - mean[i]
 	}
 	return asRow(mean), nil
+}
+
+// checkSymmetric tries a few points, unless the kernel is symmetric by its form.
+// Factorisations read one triangle, so they would not notice.
+func (g GP) checkSymmetric(ctx context.Context, x *mat.Dense) error {
+	const points, tolerance = 16, 1e-4
+	if cross(g.Kernel).tree().Root.Has(algebra.Symmetric) {
+		return nil
+	}
+	rows := make([]int, min(points, count(x)))
+	for i := range rows {
+		rows[i] = i * count(x) / len(rows)
+	}
+	k := mat.NewDense(len(rows), len(rows), nil)
+	if err := g.Kernel.PairwiseTo(ctx, k, pick(x, rows), nil); err != nil {
+		return err
+	}
+	allowed := tolerance * floats.Norm(k.RawMatrix().Data, math.Inf(1))
+	for i := range rows {
+		for j := range i {
+			if math.Abs(k.At(i, j)-k.At(j, i)) > allowed {
+				return fmt.Errorf("the kernel must be symmetric, got %v and %v from %v between rows %d and %d",
+					k.At(i, j), k.At(j, i), g.Kernel, rows[i], rows[j])
+			}
+		}
+	}
+	return nil
 }
 
 func (g GP) meanAt(ctx context.Context, x *mat.Dense) ([]float64, error) {

@@ -24,7 +24,7 @@ type Search struct {
 // fixed, and conditions on the data. The fitted GP is the posterior's Prior.
 // A search that does not converge is no error: see the posterior's Search.
 func (g GP) Fit(ctx context.Context, x mat.Matrix, y []float64, options *Options) (*Posterior, error) {
-	d, o, err := g.prepare(x, y, options)
+	d, o, err := g.prepare(ctx, x, y, options)
 	if err != nil {
 		return nil, err
 	}
@@ -84,6 +84,11 @@ func (g GP) maximize(ctx context.Context, l inference, axes []axis, points int, 
 		}
 		if best == nil || at.F < best.F {
 			best, report.Failure, report.Converged = at, failure, failure == ""
+		}
+	}
+	for i, a := range axes {
+		if a.value(best.X[i]) == huge {
+			report.Converged, report.Failure = false, fmt.Sprintf("%s grew to %g, so rescale the data", a.name, huge)
 		}
 	}
 	return g.at(axes, best.X)

@@ -179,7 +179,7 @@ func (g GP) inference(ctx context.Context, d data, o Options) (inference, error)
 }
 
 // prepare checks the arguments of a call.
-func (g GP) prepare(x mat.Matrix, y []float64, options *Options) (data, Options, error) {
+func (g GP) prepare(ctx context.Context, x mat.Matrix, y []float64, options *Options) (data, Options, error) {
 	o, err := options.withDefaults()
 	if err != nil {
 		return data{}, o, err
@@ -189,13 +189,16 @@ func (g GP) prepare(x mat.Matrix, y []float64, options *Options) (data, Options,
 		g.Noise.PerPoint = nil
 	}
 	d, err := g.observe(x, y)
-	return d, o, err
+	if err != nil {
+		return d, o, err
+	}
+	return d, o, g.checkSymmetric(ctx, d.x)
 }
 
 // Condition returns the posterior given the observations y at x, with the
 // parameters as they are.
 func (g GP) Condition(ctx context.Context, x mat.Matrix, y []float64, options *Options) (*Posterior, error) {
-	d, o, err := g.prepare(x, y, options)
+	d, o, err := g.prepare(ctx, x, y, options)
 	if err != nil {
 		return nil, err
 	}
@@ -270,7 +273,7 @@ func (g GP) Check(x mat.Matrix, y []float64) error {
 }
 
 func (g GP) bind(ctx context.Context, x mat.Matrix, y []float64, options *Options) (inference, error) {
-	d, o, err := g.prepare(x, y, options)
+	d, o, err := g.prepare(ctx, x, y, options)
 	if err != nil {
 		return nil, err
 	}

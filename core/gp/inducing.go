@@ -126,7 +126,7 @@ func (d data) eachRun(ctx context.Context, g GP, z *mat.Dense, prior dense.Chole
 	for first := 0; first < n; first += step {
 		x := rowsOf(d.x, first, min(first+step, n))
 		features := rowsOf(work, 0, count(x))
-		if err := g.Kernel.PairwiseTo(ctx, features, x, z); err != nil {
+		if err := cross(g.Kernel).pairwiseTo(ctx, features, x, z); err != nil {
 			return err
 		}
 		if err := prior.WhitenRows(ctx, features); err != nil {
@@ -259,7 +259,7 @@ func (d data) partialGradient(ctx context.Context, g GP, z *mat.Dense, s *summar
 			ops.MulAdd(row, weights, []float64{misfit}, row)
 			ops.Mul(row, row, []float64{1 / noise})
 		}
-		run, err := g.Kernel.Gradient(ctx, x, z, cotangent)
+		run, err := cross(g.Kernel).gradient(ctx, x, z, cotangent)
 		if err == nil {
 			floats.Add(byKernel, run)
 		}

@@ -31,8 +31,8 @@ type pivoted struct {
 	pivots      []int
 	unexplained []float64
 	// scale is the mean prior variance.
-	scale, nugget float64
-	random        *rand.Rand
+	scale  float64
+	random *rand.Rand
 }
 
 // newPivoted makes room for rank pivots. The nugget is a fraction of the scale.
@@ -42,8 +42,7 @@ func newPivoted(ctx context.Context, g GP, x *mat.Dense, rank int, nugget float6
 		return nil, err
 	}
 	p := &pivoted{g: g, x: x, unexplained: variances, scale: floats.Sum(variances) / float64(len(variances)), random: random}
-	p.nugget = nugget * p.scale
-	floats.AddConst(p.nugget, variances)
+	floats.AddConst(nugget*p.scale, variances)
 	p.factor, err = allocate(ctx, count(x), rank)
 	return p, err
 }
@@ -65,7 +64,9 @@ func (p *pivoted) grow(ctx context.Context) (bool, error) {
 	if err := p.unexplainedCovariance(ctx, block, pick(p.x, candidates), pick(p.factor, candidates), candidates); err != nil {
 		return false, err
 	}
-	addToDiagonal(block, func(int) float64 { return p.nugget })
+	for i, candidate := range candidates {
+		block.Set(i, i, p.unexplained[candidate])
+	}
 	order, symmetric := make([]int, c), blas64.Symmetric{Uplo: blas.Lower, N: c, Stride: c, Data: block.RawMatrix().Data}
 	_, found, _ := lapack64.Pstrf(symmetric, order, negligible, make([]float64, 2*c))
 	if found = min(found, room); found == 0 {
@@ -83,6 +84,11 @@ func (p *pivoted) grow(ctx context.Context) (bool, error) {
 	if err := (dense.Cholesky{L: block.Slice(0, found, 0, found).(*mat.Dense)}).WhitenRows(ctx, added); err != nil {
 		return false, err
 	}
+	for i, pivot := range chosen {
+		// Only the block knows a point's covariance with itself.
+		row := added.RawRowView(pivot)
+		clear(row[copy(row, block.RawRowView(i)[:i+1]):])
+	}
 	for i := range p.unexplained {
 		row := added.RawRowView(i)
 		p.unexplained[i] = max(0, p.unexplained[i]-ops.Dot(row, row))
@@ -97,7 +103,7 @@ func (p *pivoted) grow(ctx context.Context) (bool, error) {
 // unexplainedCovariance sets dst to what the pivots leave of the covariance
 // between points, which have the given rows of the factor, and some rows of x.
 func (p *pivoted) unexplainedCovariance(ctx context.Context, dst, points, factor *mat.Dense, rows []int) error {
-	if err := p.g.Kernel.PairwiseTo(ctx, dst, points, pick(p.x, rows)); err != nil || len(p.pivots) == 0 {
+	if err := cross(p.g.Kernel).pairwiseTo(ctx, dst, points, pick(p.x, rows)); err != nil || len(p.pivots) == 0 {
 		return err
 	}
 	rank := len(p.pivots)

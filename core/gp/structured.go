@@ -124,7 +124,7 @@ func (p *Posterior) newStructuredPredictor(ctx context.Context) (*predictor, err
 		return nil, err
 	}
 	s := &structuredPredictor{Posterior: p, factor: factor}
-	_, right, err := s.cross(ctx, mat.DenseCopyOf(rowsOf(p.Points, 0, 1)))
+	_, right, err := s.factors(ctx, mat.DenseCopyOf(rowsOf(p.Points, 0, 1)))
 	if err != nil {
 		return nil, err
 	}
@@ -142,15 +142,15 @@ func (p *Posterior) newStructuredPredictor(ctx context.Context) (*predictor, err
 	return &predictor{rows: 1 << 16, update: s.update}, nil
 }
 
-// cross returns the factors of k(x, Points), or nils if it has none.
-func (s *structuredPredictor) cross(ctx context.Context, x *mat.Dense) (left, right *mat.Dense, err error) {
-	cross, err := s.Prior.Kernel.Pairwise(ctx, x, s.Points)
+// factors returns the factors of k(x, Points), or nils if it has none.
+func (s *structuredPredictor) factors(ctx context.Context, x *mat.Dense) (left, right *mat.Dense, err error) {
+	k, err := cross(s.Prior.Kernel).pairwise(ctx, x, s.Points)
 	column := func(n int, value float64) *mat.Dense { return mat.NewDense(n, 1, slices.Repeat([]float64{value}, n)) }
-	switch cross := cross.(type) {
+	switch k := k.(type) {
 	case *matrix.Zero, *matrix.Constant:
-		return column(count(x), cross.At(0, 0)), column(count(s.Points), 1), err
+		return column(count(x), k.At(0, 0)), column(count(s.Points), 1), err
 	case *matrix.LowRank:
-		left, right, weights := cross.Factors()
+		left, right, weights := k.Factors()
 		if weights != nil {
 			left = mat.DenseCopyOf(left)
 			for i := range count(left) {
@@ -163,7 +163,7 @@ func (s *structuredPredictor) cross(ctx context.Context, x *mat.Dense) (left, ri
 }
 
 func (s *structuredPredictor) update(ctx context.Context, x *mat.Dense, mean []float64) ([]product, error) {
-	left, _, err := s.cross(ctx, x)
+	left, _, err := s.factors(ctx, x)
 	if err != nil {
 		return nil, err
 	}
@@ -175,8 +175,8 @@ func (s *structuredPredictor) update(ctx context.Context, x *mat.Dense, mean []f
 	return []product{{-1, left, &right}}, nil
 }
 
-func (s *structuredPredictor) explain(_ context.Context, cross *mat.Dense) ([]product, error) {
-	white, err := s.factor.Whiten(cross.T())
+func (s *structuredPredictor) explain(_ context.Context, k *mat.Dense) ([]product, error) {
+	white, err := s.factor.Whiten(k.T())
 	if err != nil {
 		return nil, err
 	}

@@ -129,7 +129,7 @@ func readContents(ctx context.Context, file io.ReaderAt, size int64) (c contents
 
 	c.arrays = record.Arrays{}
 	for _, l := range c.Arrays {
-		if l.Rows < 1 || l.Cols < 1 || l.Triangular && l.Rows != l.Cols || l.entries() > left/8 {
+		if l.Rows < 1 || l.Cols < 1 || l.Triangular != triangular[l.Name] || l.Triangular && l.Rows != l.Cols || l.entries() > left/8 {
 			invalid("array %q cannot have shape (%d, %d)", l.Name, l.Rows, l.Cols)
 		}
 		left -= 8 * l.entries()

@@ -2,6 +2,7 @@ package persist
 
 import (
 	"math"
+	"slices"
 
 	"github.com/mercer-ml/mercer/core/internal/algebra"
 	"github.com/mercer-ml/mercer/core/internal/fault"
@@ -109,11 +110,12 @@ func buildNodes(listed []node, mean bool, pins []*algebra.Pin) *algebra.Node {
 	if len(listed) == 0 {
 		fault.Raisef("it lacks a kernel or a mean")
 	}
+	checkSize(listed)
 	var built []*algebra.Node
 	for _, entry := range listed {
 		var kids []*algebra.Node
 		for _, place := range entry.Operands {
-			kids = append(kids, at(built, place, "operand"))
+			kids = append(kids, built[place])
 		}
 		var args []algebra.Arg
 		for _, described := range entry.Arguments {
@@ -122,6 +124,25 @@ func buildNodes(listed []node, mean bool, pins []*algebra.Pin) *algebra.Node {
 		built = append(built, algebra.New(algebra.Lookup(entry.Kind), mean, kids, args...))
 	}
 	return built[len(built)-1]
+}
+
+// checkSize bounds the work of building, which may walk all of a node's operands.
+func checkSize(listed []node) {
+	var sizes []int
+	used := make([]bool, len(listed))
+	for _, entry := range listed {
+		size := 1
+		for _, place := range entry.Operands {
+			size += at(sizes, place, "operand")
+			used[place] = true
+		}
+		if sizes = append(sizes, size); size > algebra.MaxSize {
+			fault.Raisef("an expression may have at most %d parts, got %d", algebra.MaxSize, size)
+		}
+	}
+	if place := slices.Index(used, false); place < len(listed)-1 {
+		fault.Raisef("node %d is no part of the expression", place)
+	}
 }
 
 func (a *argument) restore(pins []*algebra.Pin) algebra.Arg {

@@ -38,7 +38,7 @@ func Read[M any](ctx context.Context, file io.ReaderAt, size int64) (model M, er
 	c := readContents(ctx, file, size)
 	restored, err := c.restore()
 	if err != nil {
-		return model, fmt.Errorf("%w: %v", ErrInvalid, err)
+		return model, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
 	model, ok := restored.(M)
 	if !ok {

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mercer._kernels.lazy import as_lazy
 from mercer._program import Array
-from mercer.gp._data import as_points, as_vector, is_lazy
+from mercer.gp._data import as_points, as_vector
 from mercer.gp._job import Model, frozen
 from mercer.gp._session import Arrays
 
@@ -23,13 +24,9 @@ _FAN_IN = 8
 
 def in_rows(x: Any, name: str) -> Any:
     """Return a Dask matrix whose blocks are whole rows, of known number."""
-    import dask.array as da
-
-    x = x.to_dask_array(lengths=True) if hasattr(x, "to_dask_array") else da.asarray(x)
+    x = as_lazy(x, name)
     if x.ndim not in (1, 2):
         raise ValueError(f"{name} must have shape (n,) or (n, d), got {x.shape}")
-    if math.isnan(x.size):
-        x = x.copy().compute_chunk_sizes()
     return x[:, None] if x.ndim == 1 else x.rechunk({1: -1})
 
 
@@ -39,8 +36,7 @@ class Blocks:
     def __init__(self, model: Model, x: Any, y: Any) -> None:
         import dask
 
-        x = in_rows(x if is_lazy(x) else as_points(x, "x"), "x")
-        y = in_rows(y if is_lazy(y) else as_vector(y, "y"), "y")
+        x, y = in_rows(x, "x"), in_rows(y, "y")
         self._count = n = x.shape[0]
         if y.shape != (n, 1) or n == 0:
             raise ValueError(
@@ -101,15 +97,15 @@ def _sum(shared: tuple[Model, Arrays], block: tuple[int, Arrays]) -> Array:
     return model.run("sum", frozen(arrays | block[1]))[1]["sum"]
 
 
-def predict_lazily(posterior: Posterior, method: str, count: int, x: Any, **options: Any) -> Any:
+def predict_lazily(posterior: Posterior, method: str, count: int, x: Any) -> Any:
     """Return the `count` results of a method of `posterior`, as the columns of a Dask array."""
     import dask
 
     x = in_rows(x, "x")
     shared = dask.delayed(posterior, traverse=False)
     layout = {"chunks": (x.chunks[0], (count,)), "meta": np.empty((0, count))}
-    return x.map_blocks(_predict, shared, method, options, **layout)
+    return x.map_blocks(_predict, shared, method, **layout)
 
 
-def _predict(x: Array, posterior: Posterior, method: str, options: dict[str, Any]) -> Array:
-    return np.atleast_2d(getattr(posterior, method)(x, **options)).T
+def _predict(x: Array, posterior: Posterior, method: str) -> Array:
+    return np.atleast_2d(getattr(posterior, method)(x)).T

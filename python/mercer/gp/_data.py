@@ -34,15 +34,16 @@ def as_vector(y: Any, name: str) -> Array:
     return packed(values.reshape(-1))
 
 
-def is_lazy(x: Any) -> bool:
-    """Return whether `x` is one of Dask's collections."""
-    return hasattr(x, "__dask_graph__")
-
-
 def column_names(x: Any) -> list[str]:
-    """Return the names of a data frame's columns, if it names them all."""
-    names = list(getattr(x, "columns", ()))
-    return names if all(isinstance(name, str) for name in names) else []
+    """Return the labels of a data frame's columns, unless they are just their positions."""
+    labels = list(getattr(x, "columns", ()))
+    return [] if labels == list(range(len(labels))) else [str(label) for label in labels]
+
+
+def check_columns(x: Any, name: str, expected: list[str]) -> None:
+    """Raise if `x` names other columns than those expected."""
+    if (names := column_names(x)) and expected and names != expected:
+        raise ValueError(f"{name} must have the columns {expected} in that order, got {names}")
 
 
 def as_count(value: Any, name: str, least: int) -> int:

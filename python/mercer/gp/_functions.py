@@ -1,6 +1,6 @@
 """A posterior as an ordinary kernel and mean.
 
-Pickles name `Solved`, so it must stay here with its attributes.
+Pickles name the classes here, so they must stay with their attributes.
 """
 
 from __future__ import annotations
@@ -10,49 +10,46 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mercer._frameworks import framework_of
 from mercer._kernels.kernel import Kernel
 from mercer._kernels.mean import Mean
-from mercer._kernels.posterior import PosteriorKernel, PosteriorMean, Section, SubspaceKernel
-from mercer._kernels.tokens import integer, token_of
+from mercer._kernels.posterior import (
+    PosteriorKernel,
+    PosteriorMean,
+    Section,
+    SubspaceKernel,
+    Update,
+    _derived,
+    _holding,
+)
+from mercer._kernels.run import Run
+from mercer._kernels.tokens import integer
 from mercer._kernels.wrappers import ZeroMean
 from mercer.gp._job import frozen
-from mercer.matrix import Diagonal, Factored
+from mercer.matrix import Diagonal, Factored, whiten
 
 if TYPE_CHECKING:
     from mercer.gp._posterior import Posterior
 
 
-def _identity(post: Posterior) -> Diagonal:
-    return Diagonal(np.ones(len(post.points)))
+class Weighted(Update):
+    """x ↦ k(x, z)·weights, with no noise between x and z."""
+
+    def at(self, x: Any, columns: Sequence[int]) -> Any:
+        mirror = _derived(self.k, columns).__reversed__()
+        return Run(mirror, "matvec", x, self.z, self.weights).apart().product()
 
 
-def posterior_mean(post: Posterior) -> Mean:
-    """Return the mean, from weights that are already solved for."""
-    prior, weights = post.prior, post._arrays["weights"]
-    return PosteriorMean(
-        prior.mean, ZeroMean(), prior.kernel, post.points, _identity(post), weights
-    )
+class Whitened(Section):
+    """x ↦ W·k(z, x), with no noise between x and z."""
+
+    def at(self, x: Any, columns: Sequence[int]) -> Any:
+        cross = Run(_derived(self.k, columns), "matrix", self.z, x).apart().matrix()
+        whitened = whiten(self.matrix, cross)
+        return framework_of(whitened).transpose(whitened)
 
 
-def posterior_kernel(post: Posterior) -> Kernel:
-    """Return the kernel, from the factors that the posterior has."""
-    k, z, arrays = post.prior.kernel, post.points, post._arrays
-    if post.method == "cg":
-        sections = Section(k, z, _identity(post)), Solved(post)
-        counts = integer(len(z), "width"), integer(1, "own")
-        kernel = PosteriorKernel.__new__(PosteriorKernel)
-        kernel._build(*counts, *[(section, token_of(section)) for section in sections], kids=(k,))
-        return kernel
-    if "factor" not in arrays:
-        noise = np.full(len(z), post.prior.noise + post.jitter)
-        return PosteriorKernel(k, k, k, z, k(z) + Diagonal(noise))
-    kernel = PosteriorKernel(k, k, k, z, Factored(arrays["factor"]))
-    if "update" not in arrays:
-        return kernel
-    return kernel + SubspaceKernel(k, k, z, Factored(arrays["factor"] @ arrays["update"]))
-
-
-class Solved(Section):
+class Solved(Whitened):
     """x ↦ K⁻¹·k(z, x), by conjugate gradients."""
 
     def __init__(self, post: Posterior) -> None:
@@ -67,3 +64,39 @@ class Solved(Section):
         arrays = frozen({**self.arrays, "x": np.asarray(cross).reshape(-1, len(self.z))})
         _, results = self.model.run("solve", arrays, posterior=self.facts)
         return results["solution"].reshape(cross.shape)
+
+
+def _identity(post: Posterior) -> Diagonal:
+    return Diagonal(np.ones(len(post.points)))
+
+
+def _node(cls: Any, *arguments: Any, kids: tuple[Any, ...] = ()) -> Any:
+    node = cls.__new__(cls)
+    node._build(*arguments, kids=kids)
+    return node
+
+
+def posterior_mean(post: Posterior) -> Mean:
+    """Return the mean, from weights that are already solved for."""
+    prior, weights = post.prior, post._arrays["weights"]
+    update = Weighted(ZeroMean(), prior.kernel, post.points, _identity(post), weights)
+    return _node(PosteriorMean, _holding(update), kids=(prior.mean,))
+
+
+def posterior_kernel(post: Posterior) -> Kernel:
+    """Return the kernel, from the factors that the posterior has."""
+    k, z, factor = post.prior.kernel, post.points, post._arrays.get("factor")
+    matrix: Any
+    if post.method == "cg":
+        matrix = _identity(post)
+    elif factor is None:
+        matrix = k(z) + Diagonal(np.full(len(z), post.prior.noise + post.jitter))
+    else:
+        matrix = Factored(factor)
+    sections = [Whitened(k, z, matrix), *([Solved(post)] if post.method == "cg" else [])]
+    width = integer(len(whiten(matrix, np.zeros((len(z), 1)))), "width")
+    kernel = _node(PosteriorKernel, width, integer(1, "own"), *map(_holding, sections), kids=(k,))
+    if post.method != "inducing":
+        return kernel
+    kept = Whitened(k, z, Factored(factor @ post._arrays["update"]))
+    return kernel + _node(SubspaceKernel, width, _holding(kept))

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mercer._arrays import is_lazy
 from mercer._kernels.kernel import Kernel
 from mercer._kernels.mean import Mean
 from mercer._program import Array
 from mercer.gp import _blocks, _functions, _plot, _table
-from mercer.gp._data import as_points, as_vector, column_names, is_lazy
+from mercer.gp._data import as_points, as_vector, check_columns
 from mercer.gp._job import frozen
 from mercer.gp._session import Arrays
 
@@ -116,7 +117,7 @@ class Posterior:
                 observation. A number, or one for each point, adds that instead.
             full_cov: Return the (n, n) covariance in place of the variances.
         """
-        self._check_columns(x)
+        check_columns(x, "x", self.columns)
         if is_lazy(x) and not full_cov:
             both = _blocks.predict_lazily(self, "predict", 2, x)
             return both[:, 0], both[:, 1] + self._noise_to_add(noise, len(both))
@@ -132,7 +133,7 @@ class Posterior:
 
     def predict_mean(self, x: Any) -> Any:
         """E[f(x) | y], of shape (n,). It costs far less than the variance."""
-        self._check_columns(x)
+        check_columns(x, "x", self.columns)
         if is_lazy(x):
             return _blocks.predict_lazily(self, "predict_mean", 1, x)[:, 0]
         points = as_points(x, "x")
@@ -142,7 +143,7 @@ class Posterior:
         self, x: Any, num: int = 1, *, seed: int | np.random.Generator | None = None
     ) -> Array:
         """f(x) | y: `num` joint draws, in an array of shape (n, num)."""
-        self._check_columns(x)
+        check_columns(x, "x", self.columns)
         points = as_points(x, "x")
         return self._prior._model.sample(points, num, seed, self._arrays, posterior=self._facts)
 
@@ -164,10 +165,6 @@ class Posterior:
     def _run(self, job: str, arrays: Arrays, **request: Any) -> Arrays:
         arrays = self._arrays | arrays
         return self._prior._model.run(job, arrays, posterior=self._facts, **request)[1]
-
-    def _check_columns(self, x: Any) -> None:
-        if (names := column_names(x)) and self.columns and names != self.columns:
-            raise ValueError(f"x must have the columns {self.columns} in that order, got {names}")
 
     def _noise_to_add(self, noise: Any, count: int) -> Any:
         if isinstance(noise, bool | np.bool_):

@@ -9,6 +9,7 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
+from mercer._arrays import is_lazy
 from mercer._kernels.kernel import Kernel
 from mercer._kernels.mean import Mean
 from mercer._kernels.node import walk
@@ -22,8 +23,8 @@ from mercer.gp._data import (
     as_points,
     as_seed,
     as_vector,
+    check_columns,
     column_names,
-    is_lazy,
 )
 from mercer.gp._job import Model
 from mercer.gp._plot import thin
@@ -283,5 +284,6 @@ def _observe(
     if isinstance(inducing, numbers.Number):
         request["count"] = as_count(inducing, "inducing", 1)
     elif inducing is not None:
+        check_columns(inducing, "inducing", column_names(x))
         data["inducing"] = as_points(inducing, "inducing")
     return data, request

@@ -1,0 +1,204 @@
+package gp_test
+
+import (
+	"context"
+	"math"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+	"gonum.org/v1/gonum/stat"
+	"gonum.org/v1/gonum/stat/distmv"
+
+	"github.com/mercer-ml/mercer/core/gp"
+	"github.com/mercer-ml/mercer/core/kernel"
+)
+
+// textbook conditions with gonum's own normal distribution and LU solve.
+func textbook(t *testing.T, g gp.GP, x *mat.Dense, y []float64, at *mat.Dense) (likelihood float64, mean []float64, joint *mat.Dense) {
+	k, cross := covariance(t, g.Kernel, x, nil), covariance(t, g.Kernel, x, at)
+	for i := range y {
+		noise := g.Noise.Variance
+		if g.Noise.PerPoint != nil {
+			noise = g.Noise.PerPoint[i]
+		}
+		k.Set(i, i, k.At(i, i)+noise)
+	}
+	prior := must(g.Mean.Eval(t.Context(), x))
+	normal, ok := distmv.NewNormal(prior, mat.NewSymDense(len(y), k.RawMatrix().Data), nil)
+	require.True(t, ok)
+	var gain, explained mat.Dense
+	require.NoError(t, gain.Solve(k, cross))
+	mean, residual := must(g.Mean.Eval(t.Context(), at)), floats.SubTo(make([]float64, len(y)), y, prior)
+	for i := range mean {
+		mean[i] += floats.Dot(mat.Col(nil, i, &gain), residual)
+	}
+	explained.Mul(cross.T(), &gain)
+	joint = covariance(t, g.Kernel, at, nil)
+	joint.Sub(joint, &explained)
+	return normal.LogProb(y), mean, joint
+}
+
+func requirePredicts(t *testing.T, post *gp.Posterior, at *mat.Dense, mean []float64, joint *mat.Dense, tolerance float64) {
+	ctx := t.Context()
+	marginalMean, variance, err := post.Predict(ctx, at)
+	require.NoError(t, err)
+	jointMean, full, err := post.PredictJoint(ctx, at)
+	require.NoError(t, err)
+	for _, got := range [][]float64{marginalMean, jointMean, must(post.PredictMean(ctx, at)), must(post.Mean().Eval(ctx, at))} {
+		assert.InDeltaSlice(t, mean, got, tolerance)
+	}
+	assert.InDeltaSlice(t, diagonal(joint), variance, tolerance)
+	assert.InDeltaSlice(t, diagonal(joint), must(post.Kernel().Elwise(ctx, at, nil)), tolerance)
+	requireClose(t, joint, full, tolerance)
+	requireClose(t, joint, covariance(t, post.Kernel(), at, nil), tolerance)
+}
+
+func TestPosteriorIsTheTextbooks(t *testing.T) {
+	x, y := observations(60, 2)
+	at, _ := observations(7, 2)
+	for name, g := range models {
+		t.Run(name, func(t *testing.T) {
+			likelihood, mean, joint := textbook(t, g, x, y, at)
+			assert.InEpsilon(t, likelihood, must(g.LogMarginalLikelihood(t.Context(), x, y, nil)).Value, 1e-11)
+			for _, options := range []*gp.Options{nil, {Method: gp.ConjugateGradients, Tolerance: 1e-12}} {
+				post := must(g.Condition(t.Context(), x, y, options))
+				requirePredicts(t, post, at, mean, joint, 1e-9)
+				prior := must(g.Mean.Eval(t.Context(), x))
+				solved := must(post.SolveRows(t.Context(), mat.NewDense(1, 60, floats.SubTo(prior, y, prior))))
+				assert.InDeltaSlice(t, post.Weights, solved.RawRowView(0), 1e-8)
+			}
+		})
+	}
+}
+
+func TestAllPointsAsInducingPointsAreExact(t *testing.T) {
+	x, y := observations(60, 2)
+	at, _ := observations(7, 2)
+	g := models["dense"]
+	likelihood, mean, joint := textbook(t, g, x, y, at)
+	post := must(g.Condition(t.Context(), x, y, &gp.Options{Method: gp.Inducing, Inducing: x}))
+	assert.InDelta(t, likelihood, post.LogMarginalLikelihood, 1e-5)
+	requirePredicts(t, post, at, mean, joint, 1e-7)
+
+	previous := math.Inf(-1)
+	for _, m := range []int{5, 20, 50} {
+		z := must(g.ChooseInducing(t.Context(), x, m, 0))
+		bound := must(g.LogMarginalLikelihood(t.Context(), x, y, &gp.Options{Method: gp.Inducing, Inducing: z})).Value
+		assert.True(t, previous < bound && bound < likelihood, "%d points give %v", m, bound)
+		previous = bound
+	}
+}
+
+func TestDeltaIsNoiseAtRepeatedPoints(t *testing.T) {
+	x, y := mat.NewDense(4, 1, []float64{0, 0, 1, 1}), []float64{0, 1, 2, 4}
+	at := mat.NewDense(3, 1, []float64{0, 0.5, 1})
+	_, mean, joint := textbook(t, gp.GP{Kernel: kernel.EQ(), Noise: gp.Noise{Variance: 0.3}}, x, y, at)
+	joint.Add(joint, mat.NewDiagDense(3, []float64{0.3, 0.3, 0.3}))
+	g := gp.GP{Kernel: kernel.EQ().Add(kernel.Delta().Scale(0.3))}
+	for _, method := range []gp.Method{gp.Exact, gp.ConjugateGradients} {
+		requirePredicts(t, must(g.Condition(t.Context(), x, y, &gp.Options{Method: method, Tolerance: 1e-10})), at, mean, joint, 1e-8)
+	}
+}
+
+func TestPosteriorFunctionsHaveDerivatives(t *testing.T) {
+	const step = 1e-4
+	x, y := observations(60, 2)
+	post := must(models["dense"].Condition(t.Context(), x, y, nil))
+	at := mat.NewDense(1, 2, []float64{0.3, 0.5})
+	mean, joint, err := post.PredictJoint(t.Context(), mat.NewDense(2, 2, []float64{0.3 - step/2, 0.5, 0.3 + step/2, 0.5}))
+	require.NoError(t, err)
+	assert.InDelta(t, (mean[1]-mean[0])/step, must(post.Mean().Diff(0).Eval(t.Context(), at))[0], 1e-6)
+	variance := (mat.Trace(joint) - 2*joint.At(0, 1)) / (step * step)
+	assert.InDelta(t, variance, must(post.Kernel().Diff(0).Elwise(t.Context(), at, nil))[0], 1e-3)
+}
+
+func TestConjugateGradientsIterateToTheirTolerance(t *testing.T) {
+	x, y := observations(900, 4)
+	rough := kernel.Matern32().Stretch(1.5)
+	for _, g := range []gp.GP{{Kernel: rough, Noise: gp.Noise{Variance: 1e-3}}, {Kernel: rough.Add(kernel.Delta().Scale(0.01))}} {
+		iterations := 0
+		options := &gp.Options{Method: gp.ConjugateGradients, Tolerance: 1e-8, Progress: func(p gp.Progress) { iterations = p.Iterations }}
+		post := must(g.Condition(t.Context(), x, y, options))
+		assert.True(t, 2 < iterations && iterations < 150, "%d iterations", iterations)
+		var fitted mat.VecDense
+		fitted.MulVec(covariance(t, g.Kernel, x, nil), mat.NewVecDense(len(y), post.Weights))
+		floats.AddScaled(fitted.RawVector().Data, g.Noise.Variance, post.Weights)
+		assert.Less(t, floats.Distance(fitted.RawVector().Data, y, 2), 1e-8*floats.Norm(y, 2))
+
+		options.MaxIterations = 2
+		_, err := g.Condition(t.Context(), x, y, options)
+		assert.ErrorContains(t, err, "after 2 iterations, short of the tolerance")
+	}
+}
+
+func TestSamplesHaveThePosteriorsMoments(t *testing.T) {
+	x, y := observations(8, 2)
+	at, _ := observations(4, 2)
+	_, mean, joint := textbook(t, models["dense"], x, y, at)
+	draws := must(must(models["dense"].Condition(t.Context(), x, y, nil)).Sample(t.Context(), at, 50_000, 1))
+	var moments mat.SymDense
+	stat.CovarianceMatrix(&moments, draws.T(), nil)
+	requireClose(t, joint, &moments, 0.03)
+	for i, want := range mean {
+		assert.InDelta(t, want, stat.Mean(draws.RawRowView(i), nil), 0.02)
+	}
+}
+
+func TestPosteriorServesGoroutines(t *testing.T) {
+	x, y := observations(60, 2)
+	for _, options := range []*gp.Options{nil, {Method: gp.ConjugateGradients}, {Method: gp.Inducing, Inducing: x.Slice(0, 9, 0, 2)}} {
+		post := must(models["dense"].Condition(t.Context(), x, y, options))
+		_, want, err := post.Predict(t.Context(), x)
+		require.NoError(t, err)
+		var group sync.WaitGroup
+		for range 4 {
+			group.Go(func() {
+				_, got, err := post.Predict(t.Context(), x)
+				assert.NoError(t, err)
+				assert.Equal(t, want, got)
+			})
+		}
+		group.Wait()
+	}
+}
+
+func TestBadInputIsAnError(t *testing.T) {
+	x, y := observations(3, 2)
+	g := gp.GP{Kernel: kernel.EQ(), Noise: gp.Noise{Variance: 0.1}}
+	failure := func(g gp.GP, x mat.Matrix, y []float64, options *gp.Options) error {
+		_, err := g.Fit(t.Context(), x, y, options)
+		return err
+	}
+	_, _, ofNil := (*gp.Posterior)(nil).Predict(t.Context(), x)
+	_, _, ofEmpty := new(gp.Posterior).Predict(t.Context(), x)
+	for message, err := range map[string]error{
+		"x must be a matrix of points, got nil": failure(g, (*mat.Dense)(nil), y, nil),
+		"at least one point":                    failure(g, new(mat.Dense), nil, nil),
+		"got shapes (2,) and (3, 2)":            failure(g, x, y[:2], nil),
+		"y must be finite, got NaN in row 1":    failure(g, x, []float64{0, math.NaN(), 0}, nil),
+		"stretch must be finite and not zero":   failure(gp.GP{Kernel: kernel.EQ().Stretch(0)}, x, y, nil),
+		"the kernel must be symmetric":          failure(gp.GP{Kernel: kernel.EQ().ShiftEach([]float64{0}, []float64{1})}, x, y, nil),
+		"noise must be within its bounds":       failure(gp.GP{Noise: gp.Noise{Variance: 2, Upper: 1}}, x, y, nil),
+		"needs inducing points":                 failure(g, x, y, &gp.Options{Method: gp.Inducing}),
+		"only conditions and predicts":          failure(g, x, y, &gp.Options{Method: gp.ConjugateGradients}),
+		"expected a posterior, got nil":         ofNil,
+		"a posterior must have points":          ofEmpty,
+	} {
+		assert.ErrorContains(t, err, message)
+	}
+	assert.ErrorIs(t, failure(gp.GP{Kernel: kernel.EQ().Scale(-1)}, x, y, nil), gp.ErrNotPositive)
+	assert.ErrorIs(t, failure(g, mat.NewDense(2e6, 1, nil), make([]float64, 2e6), nil), gp.ErrTooLarge)
+}
+
+func TestCancellingStopsAFit(t *testing.T) {
+	x, y := observations(60, 2)
+	ctx, cancel := context.WithCancel(t.Context())
+	iterations := 0
+	_, err := models["dense"].Fit(ctx, x, y, &gp.Options{Progress: func(gp.Progress) { iterations++; cancel() }})
+	assert.ErrorIs(t, err, context.Canceled)
+	assert.Equal(t, 1, iterations)
+}
