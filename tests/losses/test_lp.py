@@ -107,6 +107,28 @@ def test_one_norm_of_contiguous_arrays(ord, size, dtype):
     torch.testing.assert_close(lp_loss(x, y, ord), value)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_euclidean_norms_of_contiguous_arrays(seed):
+    rng = np.random.default_rng(seed)
+    torch.manual_seed(seed)
+    shapes = [(3, 40_000), (17, 9000), (70, 513), (301, 512), (900, 17), (9001, 3), (5000, 1)]
+    for shape in [*shapes, (3, 5, 2100), (2, 256, 300), (90, 7, 65), (1, 2, 64), (2, 1100, 130)]:
+        x, y = torch.randn(2, *shape, dtype=[torch.float32, torch.float64][seed % 2])
+        if seed >= 4:
+            # One group that needs rescaling sends all to the general passes.
+            x[-1], y[-1] = 1e30 * x[-1], 1e30 * y[-1]
+        y = y[0] if len(shape) == 2 and rng.random() < 0.4 else y
+        options = {"dim": 1, "reduction": str(rng.choice(["none", "mean"])), "relative": seed == 2}
+        options["relative"] |= bool(rng.random() < 0.3)
+        assert_like_torch(x, y, **options)
+        for k in (0, 1):
+            args = [a.detach().requires_grad_(k == place) for place, a in enumerate((x, y))]
+            values = lp_loss(*args, **options), by_torch(*(a.double() for a in args), **options)
+            weights = torch.rand_like(values[0])
+            found, expected = (torch.autograd.grad(v, args[k], weights)[0] for v in values)
+            torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-5 * expected.abs().max())
+
+
 def test_the_documented_example():
     x = torch.randn(3, 5, requires_grad=True)
     y = torch.randn(3, 5)
@@ -190,5 +212,5 @@ def test_results_do_not_depend_on_the_threads(threads):
     for count in (1, 3):
         set_num_threads(count)
         found.append([with_gradients(lp_loss, x, x[0], ord=2.5, dim=dim) for dim in (None, 0, 1)])
-        found[-1].append(with_gradients(lp_loss, x, x.flip(0)))
+        found[-1] += [with_gradients(lp_loss, x, x.flip(0), dim=dim) for dim in (None, 0, 1)]
     torch.testing.assert_close(*found, rtol=0, atol=0)

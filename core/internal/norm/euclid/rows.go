@@ -1,0 +1,137 @@
+package euclid
+
+import "github.com/mercer-ml/mercer/core/internal/vec"
+
+const (
+	// block is the most elements of short rows, or columns, that are taken together.
+	block = 2048
+	// longestInBlock is the length above which a row is summed by calls of its own.
+	longestInBlock = 512
+	// shortestScaled is the length from which a row is scaled by a call of its own.
+	shortestScaled = 16
+)
+
+// room is one worker's scratch.
+type room[T vec.Float] struct {
+	sums, sumsOfY, spare, zeros [block]T
+	number                      [1]T
+	slots                       [3][]T
+}
+
+var gapTimes = []int{vec.StepLoad, 0, vec.StepSub, 1, vec.StepMul, 2}
+
+// scaledGaps writes the gradients from the given element on, with a factor for each element.
+func (r *run[T]) scaledGaps(room *room[T], at int, x, y, factors []T) {
+	room.slots = [...][]T{x, y, factors}
+	r.Chain(r.first[at:][:len(x)], 0, gapTimes, room.slots[:])
+	clear(room.slots[:])
+	r.negate(at, len(x))
+}
+
+// longRows gives each row to a worker, or if they are few or huge shares out each in turn.
+func (r *run[T]) longRows() (total float64, err error) {
+	const fewRows = 16
+	if r.Members <= mostTask && (r.Outer >= fewRows || r.Outer > 1 && r.Members <= 2*leastTask) {
+		total, _, err = r.spread((*run[T]).wholeRows, 0, r.Outer, r.Members, 1)
+		return total, err
+	}
+	for row := 0; row < r.Outer && err == nil && !r.untrusted.Load(); row++ {
+		var squares, squaresOfY, loss float64
+		squares, squaresOfY, err = r.spread((*run[T]).squares, row*r.Members, r.Members, 1, longestSum)
+		loss, r.factor[0] = r.finishOne(row, squares, squaresOfY)
+		if total += loss; r.first != nil && err == nil {
+			_, _, err = r.spread((*run[T]).scale, row*r.Members, r.Members, 1, longestSum)
+		}
+	}
+	return total, err
+}
+
+func (r *run[T]) wholeRows(room *room[T], from, to int) (total, _ float64) {
+	for row := from; row < to; row++ {
+		first := row * r.Members
+		squares, squaresOfY := r.squares(room, first, first+r.Members)
+		loss, factor := r.finishOne(row, squares, squaresOfY)
+		if total += loss; r.first != nil {
+			room.number[0] = factor
+			r.scaleBy(room.number[:], first, r.Members)
+		}
+	}
+	return total, 0
+}
+
+// squares sums over part of a row, and leaves its differences in the first gradient.
+func (r *run[T]) squares(_ *room[T], from, to int) (sum, sumOfY float64) {
+	for rest := r.Y[from%len(r.Y):]; from < to; from += longestSum {
+		x := r.X[from:min(to, from+longestSum)]
+		y := rest[:len(x)]
+		if rest = rest[len(x):]; r.first != nil {
+			r.Sub(r.first[from:][:len(x)], x, y)
+		}
+		if sum += r.SqGap(x, y); r.Relative {
+			sumOfY += r.Dot(y, y)
+		}
+	}
+	return sum, sumOfY
+}
+
+func (r *run[T]) scale(_ *room[T], from, to int) (_, _ float64) {
+	r.scaleBy(r.factor[:], from, to-from)
+	return 0, 0
+}
+
+func (r *run[T]) scaleBy(factors []T, from, n int) {
+	gaps := r.first[from:][:n]
+	r.Mul(gaps, gaps, factors)
+	r.negate(from, n)
+}
+
+// shortRows takes blocks of whole rows.
+func (r *run[T]) shortRows() (total float64, err error) {
+	if r.repeated = r.repeated[:0]; len(r.Y) < len(r.X) {
+		for range min(r.Outer, r.rowsInBlock()) {
+			r.repeated = append(r.repeated, r.Y...)
+		}
+	}
+	total, _, err = r.spread((*run[T]).blocksOfRows, 0, r.Outer, r.Members, r.rowsInBlock())
+	return total, err
+}
+
+// rowsInBlock is a multiple of the four that RowSqDist takes together.
+func (r *run[T]) rowsInBlock() int { return block / r.Members &^ 3 }
+
+func (r *run[T]) blocksOfRows(room *room[T], from, to int) (total, _ float64) {
+	width, step := r.Members, r.rowsInBlock()
+	// Finishing pays for itself only on many rows at once.
+	together := step * max(1, 32/step)
+	gaps := func(row, rows int) (x, y []T) {
+		if x = r.X[row*width:][:rows*width]; len(r.repeated) > 0 {
+			return x, r.repeated[:len(x)]
+		}
+		return x, r.Y[row*width:][:len(x)]
+	}
+	for ; from < to; from += together {
+		n := min(together, to-from)
+		for k := 0; k < n; k += step {
+			rows := min(step, n-k)
+			x, y := gaps(from+k, rows)
+			if r.RowSqDist(room.sums[k:][:rows], x, y, nil, width); r.Relative {
+				r.RowSqDist(room.sumsOfY[k:][:rows], y, room.zeros[:len(y)], nil, width)
+			}
+		}
+		total += r.finish(room, from, n)
+		for k := 0; k < n && r.first != nil; k += step {
+			rows, first := min(step, n-k), (from+k)*width
+			x, y := gaps(from+k, rows)
+			if width < shortestScaled {
+				r.Transpose(room.spare[:len(x)], width, room.sums[k:][:rows], 0, width, rows)
+				r.scaledGaps(room, first, x, y, room.spare[:len(x)])
+				continue
+			}
+			r.Sub(r.first[first:][:len(x)], x, y)
+			for i := range rows {
+				r.scaleBy(room.sums[k+i:][:1], first+i*width, width)
+			}
+		}
+	}
+	return total, 0
+}
