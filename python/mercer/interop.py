@@ -60,8 +60,8 @@ def accelerate_mlkernels(enabled: bool = True) -> None:
             # Taking k(x) before it becomes k(x, x) saves a dispatch, which is most of a small call.
             is_wanted = kind in _NAMES or (kind is mlkernels.Kernel and len(inputs) == 1)
             if is_wanted and stock.__module__ == kind.__module__:
-                chosen = _accelerated(function, stock) if enabled else stock
-                function.dispatch_multi(method.signature)(chosen)
+                # By annotations, not by signature: LAB's types grow as frameworks are imported.
+                function.dispatch(_accelerated(function, stock) if enabled else stock)
 
 
 def _accelerated(function: Any, stock: Callable[..., Any]) -> Callable[..., Any]:

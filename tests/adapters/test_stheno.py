@@ -112,22 +112,34 @@ def test_changes_to_a_parameter_are_seen(seen):
 
 def test_somebody_elses_method_is_kept(seen):
     (stock,) = (m for m in ml.pairwise.methods if m.signature.types[0] is ml.LogKernel)
-    replace = ml.pairwise.dispatch_multi(stock.signature)
-    replace(lambda k, x, y: matrix.Dense(np.full((6, 6), 7.0)))
+
+    @ml.pairwise.dispatch
+    def _(k: ml.LogKernel, x: B.Numeric, y: B.Numeric):
+        return matrix.Dense(np.full((6, 6), 7.0))
+
     try:
         accelerate_mlkernels()
         np.testing.assert_array_equal(B.dense((2 * ml.LogKernel())(X)), 14)
     finally:
-        replace(stock.implementation)
+        ml.pairwise.dispatch(stock.implementation)
 
 
-def test_stheno_may_be_imported_after_mercer():
-    script = (
-        "import mercer, stheno, mercer.interop; mercer.interop.accelerate_mlkernels();"
-        "print(stheno.EQ()(stheno.B.ones(2)))"
-    )
-    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert run.stdout.startswith("<dense matrix"), run.stderr
+LATE_IMPORTS = """
+import mercer, stheno
+from mercer.interop import accelerate_mlkernels
+
+accelerate_mlkernels()
+print(stheno.EQ()(stheno.B.ones(2)))
+import mercer.autograd
+for enabled in True, False:
+    accelerate_mlkernels(enabled)
+    print(stheno.EQ()(stheno.B.ones(2), stheno.B.ones(3)))
+"""
+
+
+def test_stheno_and_frameworks_may_be_imported_late():
+    run = subprocess.run([sys.executable, "-c", LATE_IMPORTS], capture_output=True, text=True)
+    assert run.stdout.count("<dense matrix") == 3, run.stderr
 
 
 def test_derivatives_need_no_tensorflow(seen):

@@ -41,11 +41,12 @@ class _Job:
             del given["y"]
         arrays = {name: as_lazy(value, name) for name, value in given.items()}
         stand_ins = {name: np.broadcast_to(0.0, array.shape) for name, array in arrays.items()}
-        run = Run(expression, job, *map(stand_ins.get, "xyv"))
+        run = Run(expression, job, stand_ins["x"], stand_ins.get("y"), stand_ins.get("v"))
         run.tree.plan(run.request)
         self.dtype = max(precision_of(arrays[n]) for n in given if not is_python_number(given[n]))
         points = {name: self._points(array) for name, array in arrays.items()}
-        self.x, self.y, self.v = points["x"], points.get("y", points["x"]), points.get("v")
+        self.x, self.y = points["x"], points.get("y", points["x"])
+        self.v: Any = points.get("v")
         self.batch, self.ranks = [f"batch {k}" for k in range(len(run.batch))], run.ranks
         # One key holds the expression, so it travels to each worker once.
         self.shared = dask.delayed(_Blocks(expression, job, same, run.rank), traverse=False)

@@ -22,6 +22,7 @@ def from_sklearn(kernel: kernels.Kernel, *, n_features: int | None = None) -> me
     """
 
     def converted(k: Any) -> mercer.Kernel:
+        shape: mercer.Kernel
         # A subclass may have another formula, so types must match exactly.
         match type(k):
             case kernels.Sum:
