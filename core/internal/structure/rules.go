@@ -22,11 +22,12 @@ var rules = map[string]func(r *recorder) Matrix{
 	"block":       func(r *recorder) Matrix { return array(r.Block(r.unexpanded(), r.b.Values, r.c.Values)) },
 	"entries":     func(r *recorder) Matrix { return r.vector(r.Entries(r.unexpanded(), r.b.Values, r.c.Values)) },
 
-	"solve":  func(r *recorder) Matrix { return r.solved(r.a, r.b) },
-	"inv":    func(r *recorder) Matrix { return r.solved(r.a, r.Identity(r.a)) },
-	"pd_inv": func(r *recorder) Matrix { return r.FactorSolve(r.factor(), r.Identity(r.a)) },
-	"whiten": func(r *recorder) Matrix { return array(r.Expand(r.Whiten(r.factor(), r.b))) },
-	"iqf":    func(r *recorder) Matrix { return r.quadratic(r.factor(), r.b, r.third(), r.MatMul) },
+	"solve":    func(r *recorder) Matrix { return r.solved(r.a, r.b) },
+	"inv":      func(r *recorder) Matrix { return r.solved(r.a, r.Identity(r.a)) },
+	"pd_inv":   func(r *recorder) Matrix { return r.FactorSolve(r.factor(), r.Identity(r.a)) },
+	"pd_solve": func(r *recorder) Matrix { return r.FactorSolve(r.factor(), r.b) },
+	"whiten":   func(r *recorder) Matrix { return array(r.Expand(r.Whiten(r.factor(), r.b))) },
+	"iqf":      func(r *recorder) Matrix { return r.quadratic(r.factor(), r.b, r.third(), r.MatMul) },
 	"iqf_diag": func(r *recorder) Matrix {
 		product := func(x, y Matrix) Matrix { return dense(r.MatMulDiag(x, y)) }
 		return r.vector(r.quadratic(r.factor(), r.b, r.third(), product).Values)

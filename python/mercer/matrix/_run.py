@@ -22,6 +22,7 @@ _FACTORISING = {
     "iqf_diag",
     "logdet",
     "pd_inv",
+    "pd_solve",
     "ratio",
     "solve",
     "whiten",
