@@ -15,7 +15,7 @@ import (
 )
 
 // Posterior returns the kernel kij(x, y) − kzi(z, x)ᵀ·Kz⁻¹·kzj(z, y). It copies z,
-// and factorises Kz once. Kz may be a *mat.Cholesky.
+// and factorises Kz once, with no jitter. Kz may be a *mat.Cholesky.
 func Posterior(kij, kzi, kzj Kernel, z, Kz mat.Matrix) Kernel {
 	return build(func() *algebra.Node { return conditioned(kij.root(), kzi, kzj, observe(z, "Kz", Kz)) })
 }

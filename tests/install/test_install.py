@@ -43,8 +43,12 @@ def dist(tmp_path_factory):
 
 
 def test_git_url(tmp_path):
-    python = new_python(tmp_path)
-    install(python, f"git+{ROOT.as_uri()}")
+    repository, python = tmp_path / "mercer.git", new_python(tmp_path)
+    run("git", "init", "--bare", repository)
+    git = "git", "--git-dir", repository, "--work-tree", ROOT
+    run(*git, "add", "--all")
+    run(*git, "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-m", "All")
+    install(python, f"git+{repository.as_uri()}")
     run(python, MAIN_JOB, env=NO_TOOLS, cwd=tmp_path)
 
 

@@ -115,7 +115,8 @@ def test_means():
         (f.diff(0).diff(0), -np.cos(column)),
         (m.TensorProductMean(lambda x: x[:, 1]), X[:, 1:2]),
     ]:
-        np.testing.assert_allclose(mean(X), wanted, atol=1e-8, strict=True, err_msg=str(mean))
+        assert mean(X).shape == (5, 1)
+        np.testing.assert_allclose(mean(X), wanted, atol=1e-8, err_msg=str(mean))
     values, covariance = m.mean_var(f, EQ(), X)
     np.testing.assert_allclose(dense(covariance), naive(X, X))
     np.testing.assert_array_equal(m.mean_var_diag(f, EQ(), X), [values, 0 * column + 1])

@@ -85,3 +85,10 @@ def test_faults_are_named():
         PosteriorMean(m.ZeroMean(), m.ZeroMean(), K, Z, K(Z), [1, 2])
     with pytest.raises(TypeError, match="m_i must be a mean, got StretchedKernel"):
         PosteriorMean(K, m.ZeroMean(), K, Z, K(Z), Z[:, 0])
+
+
+def test_repeated_points_without_noise():
+    z, k = np.array([0, 0, 1, 1, 2]), EQ()
+    mean = PosteriorMean(m.ZeroMean(), m.ZeroMean(), k, z, k(z), z**2)
+    np.testing.assert_allclose(mean(z)[:, 0], z**2, atol=1e-9)
+    np.testing.assert_allclose(PosteriorKernel(k, k, k, z, k(z)).elwise(z), 0, atol=1e-9)

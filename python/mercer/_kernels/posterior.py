@@ -19,7 +19,8 @@ from mercer._kernels.kernel import Kernel
 from mercer._kernels.mean import Mean
 from mercer._kernels.stack import joined
 from mercer._kernels.tokens import Argument, integer, token_of
-from mercer.matrix import AbstractMatrix, as_matrix, dense, solve, whiten
+from mercer.matrix import AbstractMatrix, as_matrix, dense, whiten
+from mercer.matrix._base import apply
 
 
 def _kept(value: Any, name: str) -> Any:
@@ -90,7 +91,7 @@ class Update(Exact):
                 f"y must be a column with an entry for each of the {expected.shape[-2]} "
                 f"points of z, got shape {tuple(self.y.shape)}"
             )
-        return dense(solve(self.matrix, observed - expected))
+        return dense(apply("pd_solve", self.matrix, as_matrix(observed - expected)))
 
     def at(self, x: Any, columns: Sequence[int]) -> Any:
         weights = self._solved() if self.weights is None else self.weights
