@@ -22,7 +22,7 @@ class _Constant(Expression):
 
 
 def _part(position: int) -> Any:
-    return property(lambda self: self[position])
+    return property(lambda self: self[position], doc="The kernel or mean that this is made from.")
 
 
 class _Wrapper(Expression):
