@@ -96,7 +96,7 @@ func (r *routine) runNorm(ctx context.Context, operands []tile.Array) (err error
 
 // RoutineSteps returns the programs from which a host can put a routine
 // together: a norm's steps, or the program of a divergence's elements. That
-// serves any α that is 0, 1 or between them as the given one is.
+// serves any α, unless the given one is 0, ½ or 1.
 func RoutineSteps(description string, alpha float64) (_ string, err error) {
 	defer fault.Recover(&err)
 	r, err := decodeRoutine([]byte(description))

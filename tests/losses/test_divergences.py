@@ -26,7 +26,7 @@ def js_by_torch(mu0, sigma0, mu1, sigma1, alpha):
     return (1 - alpha) * next(sides) + alpha * next(sides)
 
 
-@pytest.mark.parametrize("alpha", [None, 0, 0.3, 1])
+@pytest.mark.parametrize("alpha", [None, 0, 0.3, 0.5, 1])
 @pytest.mark.parametrize("reduction", ["none", "mean", "sum"])
 @pytest.mark.parametrize(
     "shapes", [[(37, 5)] * 4, [(2000,), (2000,), (), ()], [(3, 1, 4), (5, 1), (4,), (1,)], [()] * 4]

@@ -108,18 +108,19 @@ def test_one_norm_of_contiguous_arrays(ord, size, dtype):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_euclidean_norms_of_contiguous_arrays(seed):
+@pytest.mark.parametrize("ord", [1, 2])
+def test_the_usual_norms_of_contiguous_arrays(ord, seed):
     rng = np.random.default_rng(seed)
     torch.manual_seed(seed)
     shapes = [(3, 40_000), (17, 9000), (70, 513), (301, 512), (900, 17), (9001, 3), (5000, 1)]
-    for shape in [*shapes, (3, 5, 2100), (2, 256, 300), (90, 7, 65), (1, 2, 64), (2, 1100, 130)]:
+    for shape in [*shapes, (3, 5, 2100), (2, 256, 300), (90, 7, 65), (1, 2, 64), (2, 1100, 130), (1, 9000, 3), (1, 5, 4)]:
         x, y = torch.randn(2, *shape, dtype=[torch.float32, torch.float64][seed % 2])
         if seed >= 4:
             # One group that needs rescaling sends all to the general passes.
             x[-1], y[-1] = 1e30 * x[-1], 1e30 * y[-1]
         y = y[0] if len(shape) == 2 and rng.random() < 0.4 else y
-        options = {"dim": 1, "reduction": str(rng.choice(["none", "mean"])), "relative": seed == 2}
-        options["relative"] |= bool(rng.random() < 0.3)
+        options = {"dim": 1, "reduction": str(rng.choice(["none", "mean"]))}
+        options |= {"ord": ord, "relative": seed == 2 or rng.random() < 0.3}
         assert_like_torch(x, y, **options)
         for k in (0, 1):
             args = [a.detach().requires_grad_(k == place) for place, a in enumerate((x, y))]

@@ -15,6 +15,10 @@ func (c comparison) geometricJS(alpha expr) expr {
 	return geometricRest.Of(c.ratio, c.shift, alpha).Add(c.logRatio.Mul(alpha.Plus(-0.5)))
 }
 
+func (c comparison) evenJS() expr {
+	return geometricRest.Of(c.ratio, c.shift, c.ratio.Graph().Const(0.5))
+}
+
 // geometricRest is geometricJS without its term (α − ½)·log r. With a = α/r,
 // b = (1 − α)·r and h = a + b, twice that is
 //

@@ -20,6 +20,8 @@ type Measure string
 const (
 	GaussianKL  Measure = "gaussian_kl"
 	GeometricJS Measure = "geometric_js"
+	// EvenJS is GeometricJS at α = ½, which needs one logarithm less.
+	EvenJS Measure = "even_js"
 	// SampledKL, ReverseKL and GeneralizedJS give the sum over the samples.
 	SampledKL     Measure = "sampled_kl"
 	ReverseKL     Measure = "reverse_kl"
@@ -41,6 +43,8 @@ func (m Measure) At(alpha float64) Measure {
 	switch {
 	case m == GeometricJS && alpha == 0:
 		return GaussianKL
+	case m == GeometricJS && alpha == 0.5:
+		return EvenJS
 	case m == GeneralizedJS && alpha == 0:
 		return SampledKL
 	case m == GeneralizedJS && alpha == 1:
@@ -129,7 +133,7 @@ func (s Spec) Arguments() []family.Argument {
 	var all []family.Argument
 	add := func(owner string, name family.Name) {
 		for k, argument := range name.Family().Arguments {
-			if s.Measure == GaussianKL || s.Measure == GeometricJS {
+			if s.Measure == GaussianKL || s.Measure == GeometricJS || s.Measure == EvenJS {
 				argument.Name = owner + [...]string{"_mu", "_sigma"}[k]
 			} else if s.Prior != "" {
 				argument.Name = "the " + owner + "'s " + argument.Name
@@ -170,6 +174,8 @@ func (b *builder) measure(args []expr, alpha expr, noise formula.Noise) expr {
 		return compare(q, p).gaussianKL()
 	case GeometricJS:
 		return compare(q, p).geometricJS(alpha)
+	case EvenJS:
+		return compare(q, p).evenJS()
 	case SampledKL:
 		return logOdds(q, p, noise).Neg()
 	case ReverseKL:

@@ -40,7 +40,7 @@ type Call struct {
 // Forward returns the sum or the mean of the groups' losses. Unless each has no
 // data, it also writes them there, contiguously.
 func (c *Call) Forward(ctx context.Context, each tile.Array) (float64, error) {
-	if total, done, err := c.euclidean(ctx, &outputs{each: each}); done {
+	if total, done, err := c.directly(ctx, &outputs{each: each}); done {
 		return total, err
 	}
 	w, err := c.start(ctx, operandSet{})
@@ -69,7 +69,7 @@ func (c *Call) Gradients(ctx context.Context, gradX, gradY tile.Array) (float64,
 // or one for each group. A gradient has the shape of its input, or else no data if it
 // is not wanted.
 func (c *Call) Backward(ctx context.Context, cotangent, gradX, gradY tile.Array) (float64, error) {
-	if total, done, err := c.euclidean(ctx, &outputs{cotangent: cotangent, gradX: gradX, gradY: gradY}); done {
+	if total, done, err := c.directly(ctx, &outputs{cotangent: cotangent, gradX: gradX, gradY: gradY}); done {
 		return total, err
 	}
 	w, err := c.start(ctx, operandSet{ofGradX: gradX, ofGradY: gradY})

@@ -94,7 +94,7 @@ class _Elements(Routine):
         on, arrays = framework.on, inputs[len(params.live) :]
         *numbers, alpha, _, high, low, _ = params.packed.tolist()
         key = inputs[0] if params.live else np.array([high, low])
-        program = _program(json.dumps(self.description), alpha if alpha in (0, 1) else 0.5)
+        program = _program(json.dumps(self.description), alpha if alpha in (0, 0.5, 1) else 0.25)
 
         def play(weight: float, key: Any, *arrays: Any) -> Any:
             given = Parameters([*numbers, alpha, weight, key], [2] * (len(numbers) + 3))

@@ -1,4 +1,4 @@
-package euclid
+package direct
 
 import "github.com/mercer-ml/mercer/core/internal/vec"
 
@@ -15,17 +15,6 @@ const (
 type room[T vec.Float] struct {
 	sums, sumsOfY, spare, zeros [block]T
 	number                      [1]T
-	slots                       [3][]T
-}
-
-var gapTimes = []int{vec.StepLoad, 0, vec.StepSub, 1, vec.StepMul, 2}
-
-// scaledGaps writes the gradients from the given element on, with a factor for each element.
-func (r *run[T]) scaledGaps(room *room[T], at int, x, y, factors []T) {
-	room.slots = [...][]T{x, y, factors}
-	r.Chain(r.first[at:][:len(x)], 0, gapTimes, room.slots[:])
-	clear(room.slots[:])
-	r.negate(at, len(x))
 }
 
 // longRows gives each row to a worker, or if they are few or huge shares out each in turn.
@@ -36,9 +25,9 @@ func (r *run[T]) longRows() (total float64, err error) {
 		return total, err
 	}
 	for row := 0; row < r.Outer && err == nil && !r.untrusted.Load(); row++ {
-		var squares, squaresOfY, loss float64
-		squares, squaresOfY, err = r.spread((*run[T]).squares, row*r.Members, r.Members, 1, longestSum)
-		loss, r.factor[0] = r.finishOne(row, squares, squaresOfY)
+		var sum, sumOfY, loss float64
+		sum, sumOfY, err = r.spread((*run[T]).sumPart, row*r.Members, r.Members, 1, longestSum)
+		loss, r.factor[0] = r.finishOne(row, sum, sumOfY)
 		if total += loss; r.first != nil && err == nil {
 			_, _, err = r.spread((*run[T]).scale, row*r.Members, r.Members, 1, longestSum)
 		}
@@ -49,8 +38,8 @@ func (r *run[T]) longRows() (total float64, err error) {
 func (r *run[T]) wholeRows(room *room[T], from, to int) (total, _ float64) {
 	for row := from; row < to; row++ {
 		first := row * r.Members
-		squares, squaresOfY := r.squares(room, first, first+r.Members)
-		loss, factor := r.finishOne(row, squares, squaresOfY)
+		sum, sumOfY := r.sumPart(room, first, first+r.Members)
+		loss, factor := r.finishOne(row, sum, sumOfY)
 		if total += loss; r.first != nil {
 			room.number[0] = factor
 			r.scaleBy(room.number[:], first, r.Members)
@@ -59,16 +48,16 @@ func (r *run[T]) wholeRows(room *room[T], from, to int) (total, _ float64) {
 	return total, 0
 }
 
-// squares sums over part of a row, and leaves its differences in the first gradient.
-func (r *run[T]) squares(_ *room[T], from, to int) (sum, sumOfY float64) {
+// sumPart sums over part of a row, and leaves its slopes in the first gradient.
+func (r *run[T]) sumPart(room *room[T], from, to int) (sum, sumOfY float64) {
 	for rest := r.Y[from%len(r.Y):]; from < to; from += longestSum {
 		x := r.X[from:min(to, from+longestSum)]
 		y := rest[:len(x)]
 		if rest = rest[len(x):]; r.first != nil {
-			r.Sub(r.first[from:][:len(x)], x, y)
+			r.slopes(r.first[from:][:len(x)], x, y)
 		}
-		if sum += r.SqGap(x, y); r.Relative {
-			sumOfY += r.Dot(y, y)
+		if sum += r.sum(room, x, y); r.Relative {
+			sumOfY += r.sum(room, y, room.zeros[:len(y)])
 		}
 	}
 	return sum, sumOfY
@@ -80,8 +69,8 @@ func (r *run[T]) scale(_ *room[T], from, to int) (_, _ float64) {
 }
 
 func (r *run[T]) scaleBy(factors []T, from, n int) {
-	gaps := r.first[from:][:n]
-	r.Mul(gaps, gaps, factors)
+	slopes := r.first[from:][:n]
+	r.Mul(slopes, slopes, factors)
 	r.negate(from, n)
 }
 
@@ -99,6 +88,15 @@ func (r *run[T]) shortRows() (total float64, err error) {
 // rowsInBlock is a multiple of the four that RowSqDist takes together.
 func (r *run[T]) rowsInBlock() int { return block / r.Members &^ 3 }
 
+func (r *run[T]) sumRows(room *room[T], sums, x, y []T) {
+	if r.Squared {
+		r.RowSqDist(sums, x, y, nil, r.Members)
+		return
+	}
+	r.terms(room.spare[:len(x)], x, y)
+	r.RowSums(sums, room.spare[:len(x)], r.Members)
+}
+
 func (r *run[T]) blocksOfRows(room *room[T], from, to int) (total, _ float64) {
 	width, step := r.Members, r.rowsInBlock()
 	// Finishing pays for itself only on many rows at once.
@@ -114,20 +112,19 @@ func (r *run[T]) blocksOfRows(room *room[T], from, to int) (total, _ float64) {
 		for k := 0; k < n; k += step {
 			rows := min(step, n-k)
 			x, y := gaps(from+k, rows)
-			if r.RowSqDist(room.sums[k:][:rows], x, y, nil, width); r.Relative {
-				r.RowSqDist(room.sumsOfY[k:][:rows], y, room.zeros[:len(y)], nil, width)
+			if r.sumRows(room, room.sums[k:][:rows], x, y); r.Relative {
+				r.sumRows(room, room.sumsOfY[k:][:rows], y, room.zeros[:len(y)])
 			}
 		}
 		total += r.finish(room, from, n)
 		for k := 0; k < n && r.first != nil; k += step {
 			rows, first := min(step, n-k), (from+k)*width
 			x, y := gaps(from+k, rows)
-			if width < shortestScaled {
+			if r.slopes(r.first[first:][:len(x)], x, y); width < shortestScaled {
 				r.Transpose(room.spare[:len(x)], width, room.sums[k:][:rows], 0, width, rows)
-				r.scaledGaps(room, first, x, y, room.spare[:len(x)])
+				r.scaleBy(room.spare[:len(x)], first, len(x))
 				continue
 			}
-			r.Sub(r.first[first:][:len(x)], x, y)
 			for i := range rows {
 				r.scaleBy(room.sums[k+i:][:1], first+i*width, width)
 			}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/mercer-ml/mercer/core/internal/norm/euclid"
+	"github.com/mercer-ml/mercer/core/internal/norm/direct"
 	"github.com/mercer-ml/mercer/core/internal/tile"
 	"github.com/mercer-ml/mercer/core/internal/vec"
 )
@@ -13,24 +13,24 @@ import (
 // outputs are those of Forward or of Backward. The others have no data.
 type outputs struct{ each, cotangent, gradX, gradY tile.Array }
 
-// euclidean does the call by package euclid, if that can.
-func (c *Call) euclidean(ctx context.Context, o *outputs) (total float64, done bool, err error) {
+// directly does the call by package direct, if that can.
+func (c *Call) directly(ctx context.Context, o *outputs) (total float64, done bool, err error) {
 	switch {
-	case c.Ord != 2 || c.Complex:
+	case c.Ord != 1 && c.Ord != 2 || c.Complex:
 		return 0, false, nil
 	case c.X.ItemSize == 4:
-		return euclideanIn[float32](ctx, c, o)
+		return directlyIn[float32](ctx, c, o)
 	}
-	return euclideanIn[float64](ctx, c, o)
+	return directlyIn[float64](ctx, c, o)
 }
 
-func euclideanIn[T vec.Float](ctx context.Context, c *Call, o *outputs) (float64, bool, error) {
+func directlyIn[T vec.Float](ctx context.Context, c *Call, o *outputs) (float64, bool, error) {
 	outer, members, inner, ok := c.runs()
 	full := slices.Equal(c.X.Shape, c.Y.Shape)
 	extra := len(c.X.Shape) - len(c.Y.Shape)
 	isRow := inner == 1 && c.Y.Count() == members && extra >= 0 && slices.Equal(c.X.Shape[extra:], c.Y.Shape)
 	if !ok || !full && !isRow || o.gradY.Data != nil && (!full || c.Relative) ||
-		!euclid.Suits(outer, members, inner) {
+		!direct.Suits(outer, members, inner) {
 		return 0, false, nil
 	}
 	elements := func(a *tile.Array) []T {
@@ -42,8 +42,8 @@ func euclideanIn[T vec.Float](ctx context.Context, c *Call, o *outputs) (float64
 		}
 		return unsafe.Slice((*T)(a.Data), a.Count())
 	}
-	call := euclid.Call[T]{
-		Outer: outer, Members: members, Inner: inner, Relative: c.Relative, Weight: 1,
+	call := direct.Call[T]{
+		Outer: outer, Members: members, Inner: inner, Squared: c.Ord == 2, Relative: c.Relative, Weight: 1,
 		X: elements(&c.X), Y: elements(&c.Y), Each: elements(&o.each),
 		Cotangent: elements(&o.cotangent), GradX: elements(&o.gradX), GradY: elements(&o.gradY),
 	}

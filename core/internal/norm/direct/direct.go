@@ -1,12 +1,12 @@
-// Package euclid takes Euclidean norms of contiguous differences, and their
+// Package direct takes L1 and L2 norms of contiguous differences, and their
 // gradients, by direct calls of the vector primitives.
 //
-// That is the usual loss, and package norm's general passes suit it badly: on a
+// Those are the usual losses, which package norm's general passes suit badly: on a
 // small batch, laying them out takes longer than the arithmetic, and on a large
 // one they read everything twice. Here a group's gradient follows its sum while
 // it is still in the cache. Nothing is rescaled, so a sum near the ends of the
 // range leaves the call to the general passes.
-package euclid
+package direct
 
 import (
 	"context"
@@ -25,11 +25,13 @@ type Call[T vec.Float] struct {
 	Outer, Members, Inner int
 	// X has the shape Outer × Members × Inner. So has Y, or if Inner is 1 it may be one row.
 	X, Y []T
+	// Squared picks the L2 norm.
+	Squared bool
 	// Relative divides by the norms of Y.
 	Relative bool
 	// Weight multiplies the total and the gradients.
 	Weight float64
-	// Sums of squares are trusted between Least and Most.
+	// Sums are trusted between Least and Most.
 	Least, Most float64
 
 	// Each, if it is not nil, receives the losses.
@@ -55,7 +57,7 @@ type run[T vec.Float] struct {
 	Call[T]
 	*vec.Ops[T]
 	ctx context.Context
-	// first receives x − y, and then with second the gradients. sign is that of the first.
+	// first receives the slopes, and then with second the gradients. sign is that of the first.
 	first, second []T
 	sign          float64
 	// repeated is a block of copies of a Y that is one row.
@@ -64,6 +66,7 @@ type run[T vec.Float] struct {
 	totals    []float64
 	// factor is that of the long row that is being scaled.
 	factor [1]T
+	one    [1]T
 	// partials has the sums of the pieces of a tall matrix, which are joined in wide.
 	partials []T
 	wide     []float64
@@ -77,7 +80,7 @@ func (c *Call[T]) Run(ctx context.Context) (total float64, trusted bool, err err
 	pool := &idle[unsafe.Sizeof(T(0))/8]
 	r, _ := pool.Get().(*run[T])
 	if r == nil {
-		r = &run[T]{Ops: vec.For[T]()}
+		r = &run[T]{Ops: vec.For[T](), one: [1]T{1}}
 	}
 	r.Call, r.ctx, r.first, r.second, r.sign = *c, ctx, c.GradX, c.GradY, 1
 	if c.GradX == nil {
@@ -133,20 +136,24 @@ func (r *run[T]) spread(do job[T], first, items, size, step int) (a, b float64, 
 	return a, b, err
 }
 
-// finishOne returns a group's loss, and what to multiply its differences by.
-func (r *run[T]) finishOne(group int, squares, squaresOfY float64) (loss float64, factor T) {
+// finishOne returns a group's loss, and what to multiply its slopes by.
+func (r *run[T]) finishOne(group int, norm, below float64) (loss float64, factor T) {
 	if !r.Relative {
-		squaresOfY = 1
+		below = 1
 	}
-	if !(r.Least < min(squares, squaresOfY) && max(squares, squaresOfY) < r.Most) {
+	if !(r.Least < min(norm, below) && max(norm, below) < r.Most) {
 		r.untrusted.Store(true)
 	}
-	norm, below := math.Sqrt(squares), math.Sqrt(squaresOfY)
+	divisor := below
+	if r.Squared {
+		norm, below = math.Sqrt(norm), math.Sqrt(below)
+		divisor = norm * below
+	}
 	if r.Each != nil {
 		r.Each[group] = T(norm / below)
 	}
 	if r.first != nil {
-		factor = T(r.sign * r.Weight * float64(r.Cotangent[min(group, len(r.Cotangent)-1)]) / (norm * below))
+		factor = T(r.sign * r.Weight * float64(r.Cotangent[min(group, len(r.Cotangent)-1)]) / divisor)
 	}
 	return norm / below, factor
 }
@@ -168,20 +175,26 @@ func (r *run[T]) finish(room *room[T], group, n int) float64 {
 	if r.first == nil {
 		return total
 	}
-	if r.Relative {
-		r.Mul(norms, norms, below)
+	divisors := norms
+	switch {
+	case r.Squared && r.Relative:
+		r.Mul(divisors, norms, below)
+	case r.Relative:
+		divisors = below
+	case !r.Squared:
+		divisors = r.one[:]
 	}
 	cotangent := r.Cotangent
 	if len(cotangent) > 1 {
 		cotangent = cotangent[group:][:n]
 	}
 	room.number[0] = T(r.sign * r.Weight)
-	r.Div(norms, room.number[:], norms)
+	r.Div(norms, room.number[:], divisors)
 	r.Mul(norms, norms, cotangent)
 	return total
 }
 
-// root replaces sums by their square roots, and notes if any cannot be trusted.
+// root replaces sums by their norms, and notes if any cannot be trusted.
 func (r *run[T]) root(room *room[T], sums []T) {
 	// Clamping changes only sums that are out of range, and NaN stays.
 	clamped := room.spare[:len(sums)]
@@ -192,7 +205,33 @@ func (r *run[T]) root(room *room[T], sums []T) {
 	if r.AbsGap(room.number[:], clamped, sums) != 0 {
 		r.untrusted.Store(true)
 	}
-	r.Sqrt(sums, sums)
+	if r.Squared {
+		r.Sqrt(sums, sums)
+	}
+}
+
+// slopes sets dst to x − y, or for the L1 norm to its sign.
+func (r *run[T]) slopes(dst, x, y []T) {
+	if r.Sub(dst, x, y); !r.Squared {
+		r.Sign(dst, dst)
+	}
+}
+
+// terms sets dst to (x − y)² or |x − y|.
+func (r *run[T]) terms(dst, x, y []T) {
+	if r.Sub(dst, x, y); r.Squared {
+		r.Mul(dst, dst, dst)
+	} else {
+		r.Abs(dst, dst)
+	}
+}
+
+// sum adds up the terms of at most longestSum elements.
+func (r *run[T]) sum(room *room[T], x, y []T) float64 {
+	if r.Squared {
+		return r.SqGap(x, y)
+	}
+	return r.AbsGap(room.number[:], x, y)
 }
 
 // negate makes the second gradient from the first, if both are wanted.

@@ -1,4 +1,4 @@
-package euclid
+package direct
 
 const (
 	// mostAcross is the most rows that are added up in their own precision.
@@ -7,6 +7,8 @@ const (
 	cached = 48 << 10
 	// fewestColumns is the width below which a call for each row costs too much.
 	fewestColumns = 64
+	// fewestTallColumns is the same for a call on each piece of a tall matrix.
+	fewestTallColumns = 2
 	// mostPartials bounds the sums that the pieces of a tall matrix leave.
 	mostPartials = 1 << 18
 )
@@ -14,9 +16,9 @@ const (
 // Suits reports whether norms of this layout are taken faster here.
 func Suits(outer, members, inner int) bool {
 	if inner == 1 || members <= mostAcross {
-		return inner == 1 || inner >= fewestColumns
+		return inner == 1 || outer == 1 && inner*members <= block || inner >= fewestColumns
 	}
-	return fewestColumns <= inner && inner <= block && (outer == 1 || members*inner >= mostTask/8) &&
+	return fewestTallColumns <= inner && inner <= block && (outer == 1 || members*inner >= mostTask/8) &&
 		members/mostAcross*inner <= mostPartials
 }
 
@@ -118,27 +120,31 @@ func (r *run[T]) sumColumns(room *room[T], first, rows, n int) {
 	for row := 0; row < rows; row += step {
 		at, terms := first+row*r.Inner, room.spare[:min(step, rows-row)*n]
 		x, y := r.X[at:][:len(terms)], r.Y[at:][:len(terms)]
-		if r.Sub(terms, x, y); len(terms) == n {
-			r.MulAdd(sums, terms, terms, sums)
-		} else {
-			r.Mul(terms, terms, terms)
-			r.ColSums(sums, terms)
-		}
-		if r.Relative {
-			r.Mul(terms, y, y)
-			r.ColSums(sumsOfY, terms)
+		if r.addToColumns(sums, terms, x, y); r.Relative {
+			r.addToColumns(sumsOfY, terms, y, room.zeros[:len(y)])
 		}
 	}
+}
+
+func (r *run[T]) addToColumns(sums, terms, x, y []T) {
+	if r.Squared && len(terms) == len(sums) {
+		r.Sub(terms, x, y)
+		r.MulAdd(sums, terms, terms, sums)
+		return
+	}
+	r.terms(terms, x, y)
+	r.ColSums(sums, terms)
 }
 
 // scaleColumns writes the gradients of as many columns as there are factors.
 func (r *run[T]) scaleColumns(room *room[T], first, rows int, factors []T) {
 	n, step := len(factors), min(rows, r.rowsTogether(len(factors)))
-	for k := range step {
-		copy(room.spare[k*n:], factors)
+	for filled := copy(room.spare[:], factors); filled < step*n; filled *= 2 {
+		copy(room.spare[filled:step*n], room.spare[:filled])
 	}
 	for row := 0; row < rows; row += step {
 		at, length := first+row*r.Inner, min(step, rows-row)*n
-		r.scaledGaps(room, at, r.X[at:][:length], r.Y[at:][:length], room.spare[:length])
+		r.slopes(r.first[at:][:length], r.X[at:][:length], r.Y[at:][:length])
+		r.scaleBy(room.spare[:length], at, length)
 	}
 }
