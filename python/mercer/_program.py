@@ -120,6 +120,12 @@ class Program:
             return (*batch, rows, cols)
         return (*batch, rows if output["axes"] == ROWS else cols, output["width"])
 
+    def work(self, shapes: Sequence[Sequence[int]]) -> int:
+        """Return about how many numbers are handled, for arrays of the given shapes."""
+        sides = zip(self.arrays, shapes, strict=True)
+        others = max((shape[-2] for node, shape in sides if node["axes"] == COLS), default=1)
+        return math.prod(shapes[0]) * others
+
     def evaluate(self, params: Array, arrays: Sequence[Array]) -> Array:
         """Return the one output. It is float64 if it is fixed, or else like the arrays."""
         shape = self.output_shape([array.shape for array in arrays])

@@ -39,6 +39,9 @@ class Routine(Program):
     def gradient(self, params: tuple[int, ...], arrays: tuple[int, ...]) -> Program:
         return self.variant(arrays, True)
 
+    def work(self, shapes: Sequence[Sequence[int]]) -> int:
+        return self.terms
+
     def output_shape(self, shapes: Sequence[Sequence[int]]) -> tuple[int, ...]:
         return self.shape
 

@@ -160,7 +160,7 @@ def tensorflow_rows(size, data, weights, target):
     for name, build in builds.items():
         peers = hand_peers("by hand", build, ops, lambda a: tf.matmul(a, a, transpose_b=True))
         # Calling a graph has a cost of its own, so the floor is one that only fills a matrix.
-        floor = build(lambda variance, scales, x: seed * (variance + scales[0]))
+        floor = build(lambda variance, scales, x: tf.fill(weights.shape, variance))
         floor = floor if name.startswith("tf.function") else None
         yield Row(name.format(size), build(by_mercer), peers, floor, target)
 

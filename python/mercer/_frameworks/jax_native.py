@@ -1,6 +1,6 @@
 """A JAX primitive that runs in Go, under `jit` too, and so does its gradient.
 
-Whatever else JAX does to it (forward mode, deeper derivatives, `vmap`, other platforms) is
+Whatever else JAX does to it (forward mode, deeper derivatives, other platforms) is
 done to the replayed program.
 """
 
@@ -31,6 +31,9 @@ from mercer._routine import Routine
 _TARGET = "mercer_run"
 jax.ffi.register_ffi_target(_TARGET, _native.go.xla_handler(), platform="cpu")
 
+# With less work for each member, a batch is replayed sooner than it is looped over.
+_LEAST_COMPILED_WORK, _LEAST_EAGER_WORK = 2_000, 100_000
+
 _primitive = Primitive("mercer")
 _primitive.multiple_results = True
 
@@ -45,6 +48,10 @@ class Call:
     def shapes(self, *args: Any) -> list[Any]:
         """Return the results' abstract values."""
         raise NotImplementedError
+
+    def work(self, *args: Any) -> int:
+        """Return about how many numbers one call of Go would handle, or 0 if there is none."""
+        return 0
 
     def eager(self, *args: Any) -> list[Any]:
         """Compute on concrete arrays."""
@@ -87,6 +94,9 @@ class Value(Call):
         shape = self.program.output_shape([a.shape for a in inputs[len(self.params.live) :]])
         return [jax.core.ShapedArray(shape, inputs[-1].dtype)]
 
+    def work(self, *inputs: Any) -> int:
+        return self.program.work([a.shape for a in inputs[len(self.params.live) :]])
+
     def eager(self, *inputs: Any) -> list[Any]:
         return [_from_numpy(evaluate_in_go(self.program, self.params, _views(inputs)))]
 
@@ -120,6 +130,9 @@ class _WithGradients(Call):
     def shapes(self, *inputs: Any) -> list[Any]:
         gradients = [jax.core.ShapedArray(a.shape, a.dtype) for a in chosen(inputs, self.wanted)]
         return self.value.shapes(*inputs) + gradients
+
+    def work(self, *inputs: Any) -> int:
+        return self.value.work(*inputs)
 
     def eager(self, *inputs: Any) -> list[Any]:
         routine: Any = self.value.program
@@ -175,6 +188,9 @@ class _Gradient(Call):
     def shapes(self, *args: Any) -> list[Any]:
         return [jax.core.ShapedArray(a.shape, a.dtype) for a in chosen(args[:-1], self.wanted)]
 
+    def work(self, *args: Any) -> int:
+        return self.value.work(*args[:-1])
+
     def eager(self, *args: Any) -> list[Any]:
         *views, cotangent = _views(args)
         found = gradients_in_go(
@@ -203,6 +219,70 @@ class _Gradient(Call):
             joined[end - shape.size : end].reshape(shape.shape).astype(shape.dtype)
             for end, shape in zip(ends, by_param, strict=True)
         ] + rest
+
+
+@dataclass(eq=False, repr=False)
+class _Mapped(Call):
+    """Another call for each member of a batch: the first axis of the `mapped` arguments."""
+
+    call: Call
+    mapped: Sequence[bool]
+
+    @property
+    def axes(self) -> tuple[int | None, ...]:
+        return tuple(0 if each else None for each in self.mapped)
+
+    def _member(self, args: Sequence[Any]) -> list[Any]:
+        pairs = zip(args, self.mapped, strict=True)
+        return [jax.core.ShapedArray(a.shape[each:], a.dtype) for a, each in pairs]
+
+    def work(self, *args: Any) -> int:
+        return self.call.work(*self._member(args))
+
+    def replayed(self, *args: Any) -> list[Any]:
+        return jax.vmap(self.call.replayed, self.axes)(*args)
+
+    def shapes(self, *args: Any) -> list[Any]:
+        count = chosen(args, self.mapped)[0].shape[0]
+        shapes = self.call.shapes(*self._member(args))
+        return [jax.core.ShapedArray((count, *shape.shape), shape.dtype) for shape in shapes]
+
+    def eager(self, *args: Any) -> list[Any]:
+        views = _views(args)
+        members = [*zip(*chosen(views, self.mapped), strict=True)]
+        if self.work(*args) < _LEAST_EAGER_WORK or not members:
+            return self.replayed(*args)
+        one = restricted(self.call.eager, views, self.mapped)
+        results = zip(*(one(*member) for member in members), strict=True)
+        return [_from_numpy(np.stack(parts)) for parts in results]
+
+    def compiled(self, *args: Any) -> list[Any]:
+        if self.work(*args) < _LEAST_COMPILED_WORK:
+            return self.replayed(*args)
+        one = restricted(self.call.compiled, args, self.mapped)
+        return jax.lax.map(lambda member: one(*member), chosen(args, self.mapped))
+
+    def jvp(self, args: Sequence[Any], moving: Sequence[bool], tangents: Any) -> tuple[Any, Any]:
+        def one(args: Any, tangents: Any) -> tuple[Any, Any]:
+            return self.call.jvp(args, moving, tangents)
+
+        axes = list(self.axes), chosen(self.axes, moving)
+        return jax.vmap(one, axes)(list(args), list(tangents))
+
+    def transposed(self, cotangents: Sequence[Any], args: Sequence[Any]) -> list[Any]:
+        linear = [ad.is_undefined_primal(arg) for arg in args]
+        known = [not each for each in linear]
+        shapes = self._member([getattr(arg, "aval", arg) for arg in args])
+
+        def one(cotangents: Any, some: Any) -> list[Any]:
+            given = iter(some)
+            pairs = zip(shapes, linear, strict=True)
+            member = [ad.UndefinedPrimal(shape) if each else next(given) for shape, each in pairs]
+            return chosen(self.call.transposed(cotangents, member), linear)
+
+        found = jax.vmap(one, (0, chosen(self.axes, known)))(list(cotangents), chosen(args, known))
+        pairs = zip(found, chosen(self.mapped, linear), strict=True)
+        return placed([each if mapped else each.sum(0) for each, mapped in pairs], linear)
 
 
 def _from_numpy(array: Array) -> Any:
@@ -249,7 +329,9 @@ def _transpose(cotangents: Sequence[Any], *args: Any, call: Call) -> list[Any]:
 
 
 def _batch(args: Sequence[Any], axes: Sequence[Any], call: Call) -> tuple[Any, list[int]]:
-    results = jax.vmap(call.replayed, tuple(axes))(*args)
+    pairs = zip(args, axes, strict=True)
+    leading = [arg if axis is None else jax.numpy.moveaxis(arg, axis, 0) for arg, axis in pairs]
+    results = _Mapped(call, [axis is not None for axis in axes])(*leading)
     return results, [0] * len(results)
 
 

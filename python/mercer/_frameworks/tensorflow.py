@@ -10,8 +10,8 @@ import tensorflow as tf
 from tensorflow.python.framework.ops import EagerTensor
 
 from mercer._frameworks.base import Parameters
-from mercer._frameworks.rule import chosen, placed
-from mercer._frameworks.tensorflow_native import Task, reach_go
+from mercer._frameworks.rule import chosen
+from mercer._frameworks.tensorflow_native import Task, gradient_groups, reach_go
 from mercer._frameworks.tensorflow_primitives import (
     ZERO,
     TensorFlowPrimitives,
@@ -57,25 +57,32 @@ class TensorFlow(TensorFramework):
             return self.replay(program, params, inputs)
         # A graph keeps the functions below, and must not keep the user's variables.
         params = params.without_tensors()
-        wanted = [tensor.dtype.is_floating for tensor in inputs]
-
         value = Task(
             lambda *views: [evaluate_in_go(program, params, views)],
             lambda *inputs: [self.replay(program, params, inputs)],
         )
-        gradients = Task(
-            lambda seed, *views: chosen(
-                gradients_in_go(program, params, views, seed, wanted), wanted
-            ),
-            lambda seed, *inputs: chosen(own_gradients(value.replayed, inputs, [seed]), wanted),
-        )
+        groups = gradient_groups(inputs)
 
-        def deeper(args: Sequence[Any], *cotangents: Any) -> list[Any]:
-            return own_gradients(gradients.replayed, args, list(cotangents))
+        def pull_some(wanted: Sequence[bool], args: Sequence[Any]) -> list[Any]:
+            gradients = Task(
+                lambda seed, *views: chosen(
+                    gradients_in_go(program, params, views, seed, wanted), wanted
+                ),
+                lambda seed, *inputs: chosen(own_gradients(value.replayed, inputs, [seed]), wanted),
+            )
+
+            def deeper(args: Sequence[Any], *cotangents: Any) -> list[Any]:
+                return own_gradients(gradients.replayed, args, list(cotangents))
+
+            return go(gradients, deeper, args, chosen(args[1:], wanted))
 
         def pull(inputs: Sequence[Any], cotangent: Any) -> list[Any]:
-            args = [tf.convert_to_tensor(cotangent), *inputs]
-            return placed(go(gradients, deeper, args, chosen(inputs, wanted)), wanted)
+            args, found = [tf.convert_to_tensor(cotangent), *inputs], {}
+            for wanted in groups:
+                found.update(
+                    zip(chosen(range(len(inputs)), wanted), pull_some(wanted, args), strict=True)
+                )
+            return [found.get(k) for k in range(len(inputs))]
 
         return go(value, pull, inputs, ())[0]
 

@@ -17,10 +17,11 @@ import tensorflow as tf
 from tensorflow.python.eager import record
 from tensorflow.python.ops.control_flow_switch_case import execute_fn_for_device
 from tensorflow.python.ops.control_flow_util import GraphOrParentsInXlaContext
+from tensorflow.python.ops.gradients_util import PossibleTapeGradientTypes
 
 from mercer._frameworks.rule import Function
 from mercer._frameworks.tensorflow_primitives import with_gradient
-from mercer._program import COLS, Array, Program
+from mercer._program import Array, Program
 from mercer._routine import Routine
 
 # A graph replays fewer numbers than this faster than it calls back.
@@ -47,6 +48,18 @@ def reach_go(program: Program, inputs: Sequence[Any], parameters: int) -> Functi
     return _in_graph
 
 
+def gradient_groups(inputs: Sequence[Any]) -> list[list[bool]]:
+    """Return which inputs get their gradients from each backward call.
+
+    The first are those that a tape watches. A graph may be asked for the others later, and
+    drops their call if it is not.
+    """
+    watched = [PossibleTapeGradientTypes([tensor]) > 0 for tensor in inputs]
+    others = [t.dtype.is_floating and not seen for t, seen in zip(inputs, watched, strict=True)]
+    groups = [watched] if tf.executing_eagerly() else [watched, others]
+    return [group for group in groups if any(group)]
+
+
 def _in_memory(tensors: Sequence[Any]) -> bool:
     return tf.executing_eagerly() and all("CPU" in tensor.device for tensor in tensors)
 
@@ -61,13 +74,9 @@ def _graph_may_call_back() -> bool:
 
 def _work(program: Program, arrays: Sequence[Any]) -> float:
     """Return about how many numbers replay would handle."""
-    if isinstance(program, Routine):
-        return program.terms
-    if not all(array.shape.is_fully_defined() for array in arrays):
-        return math.inf
-    sides = zip(program.arrays, arrays, strict=True)
-    others = max((array.shape[-2] for node, array in sides if node["axes"] == COLS), default=1)
-    return arrays[0].shape.num_elements() * others
+    if isinstance(program, Routine) or all(array.shape.is_fully_defined() for array in arrays):
+        return program.work([array.shape for array in arrays])
+    return math.inf
 
 
 class _Shared:

@@ -56,7 +56,9 @@ def on_tensors(tree: Tree, job: str, x: Any, y: Any) -> Any:
     if not (len(xs) == len(ys) == 2 and xs[1] and ys[1] and (job == "matrix" or xs[0] == ys[0])):
         return None
     step = tree.plan(Request(job, int(xs[1]), int(ys[1]), y is x, True)).only
-    return step and framework.evaluate(step.program, tree.parameters(step), (x, y)[: len(step.inputs)])
+    return step and framework.evaluate(
+        step.program, tree.parameters(step), (x, y)[: len(step.inputs)]
+    )
 
 
 def _prepare(
