@@ -1,11 +1,18 @@
-"""Gaussian-process likelihoods, fits and predictions."""
+"""Gaussian-process likelihoods, fits and predictions, from Python and from Go."""
 
+import json
+import subprocess
+import tempfile
 import warnings
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from scipy.linalg import lapack
 
+import mercer
 from benchmarks.harness import Row
 from gp import mauna_loa
 from mercer import EQ
@@ -16,14 +23,40 @@ SCALE, NOISE = 2.0, 0.1
 
 def rows(seed, quick):
     rng = np.random.default_rng(seed)
-    for n, d, target in [(100, 2, 2), (2000, 8, 3)][: 1 if quick else None]:
-        x, x_new = rng.normal(size=(2, n, d))
-        y = np.sin(x.sum(axis=1)) + 0.3 * rng.normal(size=n)
-        lengths = rng.uniform(1, 2, d)
-        yield likelihood(x, y, lengths, target)
-        yield prediction(x, y, lengths, x_new)
+
+    def problem(n, d):
+        x = rng.normal(size=(n, d))
+        return x, np.sin(x.sum(axis=1)) + 0.3 * rng.normal(size=n), rng.uniform(1, 2, d)
+
+    for n, d, target in [(100, 2, 2), (500, 4, 2), (2000, 8, 3)][: 1 if quick else None]:
+        x, y, lengths = problem(n, d)
+        yield from likelihood(x, y, lengths, target)
+        yield prediction(x, y, lengths, rng.normal(size=(n, d)))
     if not quick:
-        yield fit()
+        yield from fit()
+        yield inducing(*problem(50_000, 6), 256)
+
+
+@contextmanager
+def from_go(post, job):
+    """Yield a call that has a Go program do a job. Its time includes a line through a pipe."""
+    with tempfile.TemporaryDirectory() as directory:
+        program, path = Path(directory, "gpdriver"), Path(directory, "model")
+        source = Path(__file__).with_name("gpdriver")
+        subprocess.run(["go", "build", "-o", program, "."], cwd=source, check=True)
+        mercer.save(post, path)
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen([program, path], **pipes) as go:
+
+            def call():
+                print(job, file=go.stdin, flush=True)
+                return json.loads(go.stdout.readline())
+
+            yield call
+
+
+def model(lengths):
+    return GP(SCALE * EQ().stretch(lengths), noise=NOISE)
 
 
 def scikit_learn(x, y, lengths):
@@ -34,8 +67,8 @@ def scikit_learn(x, y, lengths):
     return GaussianProcessRegressor(kernel, alpha=0, optimizer=None).fit(x, y)
 
 
-def gpytorch_model(x, y, lengths):
-    """Return an exact GP whose raw parameters are logarithms, in Mercer's order."""
+def gpytorch_gradient(x, y, lengths, z=None):
+    """Return a call for the likelihood and its gradient by logarithms, in Mercer's order."""
     import gpytorch
     import torch
 
@@ -47,40 +80,43 @@ def gpytorch_model(x, y, lengths):
             return gpytorch.distributions.MultivariateNormal(x.new_zeros(len(x)), self.kernel(x))
 
     noise = gpytorch.likelihoods.GaussianLikelihood(noise_constraint=positive())
-    model = Model(torch.tensor(x), torch.tensor(y), noise)
+    peer = Model(torch.tensor(x), torch.tensor(y), noise)
     radial = gpytorch.kernels.RBFKernel(len(lengths), lengthscale_constraint=positive())
-    model.kernel = gpytorch.kernels.ScaleKernel(radial, outputscale_constraint=positive())
-    model.double()
-    radial.lengthscale, model.kernel.outputscale, noise.noise = torch.tensor(lengths), SCALE, NOISE
-    return model, [radial.raw_lengthscale, model.kernel.raw_outputscale, noise.raw_noise]
+    peer.kernel = scaled = gpytorch.kernels.ScaleKernel(radial, outputscale_constraint=positive())
+    if z is not None:
+        peer.kernel = gpytorch.kernels.InducingPointKernel(scaled, torch.tensor(z), noise)
+        peer.kernel.inducing_points.requires_grad_(False)
+    peer.double()
+    radial.lengthscale, scaled.outputscale, noise.noise = torch.tensor(lengths), SCALE, NOISE
+    params = [radial.raw_lengthscale, scaled.raw_outputscale, noise.raw_noise]
+    per_point = gpytorch.mlls.ExactMarginalLogLikelihood(noise, peer)
+
+    def call():
+        # Otherwise it only estimates the likelihood.
+        with gpytorch.settings.max_cholesky_size(len(x)):
+            value = len(x) * per_point(peer(*peer.train_inputs), peer.train_targets)
+            return value, torch.cat([g.ravel() for g in torch.autograd.grad(value, params)])
+
+    return call
+
+
+def by_logarithms(gp, x, y, **options):
+    """Return a call for the likelihood, with its gradient as the peers give it."""
+    values = gp.values
+
+    def call():
+        value, gradient = gp.log_marginal_likelihood(x, y, gradient=True, **options)
+        return value, gradient * values
+
+    return call
 
 
 def likelihood(x, y, lengths, target):
-    """The gradient is by the logarithms of the parameters, as the peers give it."""
-    gp = GP(SCALE * EQ().stretch(lengths), noise=NOISE)
-    values = gp.values
-
-    def mercer():
-        value, gradient = gp.log_marginal_likelihood(x, y, gradient=True)
-        return value, gradient * values
+    gp = model(lengths)
 
     def with_scikit_learn():
-        model = scikit_learn(x, y, lengths)
-        return partial(model.log_marginal_likelihood, model.kernel_.theta, True, False)
-
-    def with_gpytorch():
-        import gpytorch
-        import torch
-
-        model, params = gpytorch_model(x, y, lengths)
-
-        def call():
-            # Otherwise it only estimates the likelihood.
-            with gpytorch.settings.max_cholesky_size(len(x)):
-                value = model.likelihood(model(*model.train_inputs)).log_prob(model.train_targets)
-                return value, torch.cat([g.ravel() for g in torch.autograd.grad(value, params)])
-
-        return call
+        peer = scikit_learn(x, y, lengths)
+        return partial(peer.log_marginal_likelihood, peer.kernel_.theta, True, False)
 
     covariance = np.asfortranarray(np.asarray(gp.kernel(x)) + NOISE * np.eye(len(x)))
     work = covariance.copy("F")
@@ -89,25 +125,42 @@ def likelihood(x, y, lengths, target):
         np.copyto(work, covariance)
         lapack.dpotri(lapack.dpotrf(work, clean=False, overwrite_a=True)[0], overwrite_c=True)
 
+    name = f"GP log-likelihood and gradient, n = {len(x):,}, d = {len(lengths)}"
+    peers = {
+        "scikit-learn": with_scikit_learn,
+        "GPyTorch": partial(gpytorch_gradient, x, y, lengths),
+    }
+    yield (row := Row(name, by_logarithms(gp, x, y), peers, floor, target))
+
+    with from_go(gp.condition(x, y), "gradient") as go:
+        values = gp.values
+
+        def call():
+            value, *gradient = go()
+            return value, gradient * values
+
+        yield replace(row, name=f"{name}, from Go", mercer=call)
+
+
+def inducing(x, y, lengths, m):
     return Row(
-        f"GP log-likelihood and gradient, n = {len(x):,}, d = {len(lengths)}",
-        mercer=mercer,
-        peers={"scikit-learn": with_scikit_learn, "GPyTorch": with_gpytorch},
-        floor=floor,
-        target=target,
+        f"GP bound and gradient, {m} inducing points, n = {len(x):,}, d = {len(lengths)}",
+        mercer=by_logarithms(model(lengths), x, y, inducing=x[:m]),
+        peers={"GPyTorch": partial(gpytorch_gradient, x, y, lengths, x[:m])},
+        tolerance=1e-5,
     )
 
 
 def prediction(x, y, lengths, x_new):
-    post = GP(SCALE * EQ().stretch(lengths), noise=NOISE).condition(x, y)
+    post = model(lengths).condition(x, y)
 
-    def mercer():
+    def call():
         mean, variance = post.predict(x_new, noise=True)
         return mean, np.sqrt(variance)
 
     return Row(
         f"GP mean and variance at {len(x_new):,} points, n = {len(x):,}, d = {len(lengths)}",
-        mercer=mercer,
+        mercer=call,
         peers={"scikit-learn": lambda: partial(scikit_learn(x, y, lengths).predict, x_new, True)},
     )
 
@@ -119,10 +172,13 @@ def fit():
         with warnings.catch_warnings(action="ignore"):
             return mauna_loa.scikit_learn_model().fit(x, y).log_marginal_likelihood_value_
 
-    return Row(
+    row = Row(
         "Mauna Loa fit, 521 points, 11 parameters",
         mercer=lambda: mauna_loa.model().fit(x, y).log_marginal_likelihood,
         peers={"scikit-learn": lambda: with_scikit_learn},
         target=5,
         tolerance=1e-4,
     )
+    yield row
+    with from_go(mauna_loa.model().condition(x, y), "fit") as go:
+        yield replace(row, name=f"{row.name}, from Go", mercer=go)

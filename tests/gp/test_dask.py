@@ -1,5 +1,7 @@
 """Inducing points on Dask arrays."""
 
+import os
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -35,15 +37,29 @@ def test_bad_blocks_are_named(data):
         gp.fit(lazy, y)
 
 
-def test_fit_and_predict_on_a_cluster_of_processes(data):
+def test_fit_and_predict_on_a_cluster_that_loses_a_worker(data, tmp_path):
     x, y, x_new = data
-    gp = GP(2.0 * EQ().stretch(1.5), noise=0.1)
+    caller, calls, loss = os.getpid(), tmp_path / "calls", tmp_path / "loss"
+
+    def mean(at):
+        """Ends the worker that makes the twentieth call, in the middle of a sum."""
+        if os.getpid() != caller:
+            with calls.open("a") as tally:
+                tally.write(".")
+            if calls.stat().st_size >= 20 and not loss.exists():
+                loss.touch()
+                os._exit(1)
+        return 0.5 * at[:, 1]
+
+    gp = GP(2.0 * EQ().stretch(1.5), mean, noise=0.1)
     want = gp.fit(x, y, inducing=15)
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with LocalCluster(n_workers=2, processes=True, **options) as cluster, Client(cluster):
         lazy = [part.persist() for part in (da.from_array(x, 20), da.from_array(y, 20))]
-        post = gp.fit(*lazy, inducing=15)
-        mean, variance = post.predict(da.from_array(x_new, 4), noise=True)
-        assert isinstance(mean, da.Array)
-        assert_allclose(da.compute(mean, variance), want.predict(x_new, noise=True), atol=1e-6)
-        assert_allclose(post.predict_mean(lazy[0]).compute(), want.predict_mean(x), atol=1e-6)
+        post = gp.fit(*lazy, inducing=15, progress=False)
+        assert loss.exists()
+        assert_allclose(post.prior.values, want.prior.values, rtol=1e-4)
+        mean_at, variance = post.predict(da.from_array(x_new, 4), noise=True)
+        assert isinstance(mean_at, da.Array)
+        assert_allclose(da.compute(mean_at, variance), want.predict(x_new, noise=True), atol=1e-5)
+        assert_allclose(post.predict_mean(lazy[0]).compute(), want.predict_mean(x), atol=1e-5)

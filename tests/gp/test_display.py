@@ -28,6 +28,12 @@ def test_table_lists_parameters():
     ]
 
 
+def test_table_names_the_terms_of_a_sum():
+    page = parse(GP(EQ().stretch([1 / 3, 2]) + mercer.RQ(0.5)))
+    assert page.find(".//code").text == "EQ() > [0.3333, 2] + RQ(0.5)"
+    assert [row[0].text for row in page.iter("tr")][1:3] == ["kernel.term(0)", "kernel.term(1)"]
+
+
 def test_users_names_stay_text(data):
     def function(x):
         return x

@@ -56,9 +56,11 @@ shared = mercer.param(0.7, bounds=(0.1, np.inf))
         RQ(mercer.fixed(0.5)).periodic(2.5).diff(0, None),
         shared * EQ() + Matern52().stretch(shared),
         sum(EQ().stretch(1.0 + k) for k in range(1500)),
+        mercer.ChangePoint(mercer.Matern(0.8), mercer.Polynomial(3) * mercer.Wendland(1), 2, 1, -1),
+        mercer.Coregion(mercer.param([[1.0, 2], [3, 4]])) * mercer.SpectralMixture([1], [2], [3]),
         -3.5 * OneMean(),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_kernels_and_means_come_back(function, path):
     loaded = round_trip(function, path)
@@ -167,5 +169,5 @@ def test_another_go_module_serves_what_python_fitted(data, tmp_path):
         mercer.save(post, paths[0])
         request = json.dumps(x_new.ravel().tolist())
         reply = subprocess.check_output([tmp_path / "server", *paths], input=request, text=True)
-        assert_allclose(json.loads(reply), post.predict(x_new), atol=1e-10)
+        assert_array_equal(json.loads(reply), post.predict(x_new))
         assert paths[0].read_bytes() == paths[1].read_bytes()

@@ -17,6 +17,9 @@ MODELS = {
     "dense": lambda: GP(2.0 * Matern52().stretch([0.8, 1.7]) + RQ(0.7), mean=0.4, noise=0.05),
     "periodic": lambda: GP(EQ().stretch(1.2).periodic([3.0, 5.0]), noise=np.linspace(0.1, 1, 60)),
     "structured": lambda: GP(0.5 * Linear().stretch([1, 2]) + 2 + 0.1 * Delta(), 0.4, 0.05),
+    "changing": lambda: GP(
+        mercer.ChangePoint(mercer.Matern(0.8), mercer.Polynomial(2, 0.5), 0.2, 3.0), noise=0.1
+    ),
     "functions": lambda: GP(
         1.5 * EQ().stretch(0.7).transform(np.tanh).stretch(2.0),
         mean=0.3 * OneMean() * (lambda x: x[:, :1] ** 2),
@@ -98,6 +101,15 @@ def test_one_param_is_one_value_everywhere(data):
         GP(shared * EQ(), noise=shared)
 
 
+def test_two_outputs_learn_that_they_are_opposite():
+    t = np.linspace(0, 6, 40)
+    x = np.r_[np.c_[t, np.zeros(40)], np.c_[t[:20], np.ones(20)]]
+    y = np.r_[np.sin(2 * t), -np.sin(2 * t[:20])] + 0.02 * np.random.default_rng(0).normal(size=60)
+    kernel = EQ().stretch(1.0).select([0]) * mercer.Coregion([[1.0], [0.1]]).select([1])
+    post = GP(kernel, noise=0.1).fit(x, y)
+    assert_allclose(post.predict_mean(np.c_[t, np.ones(40)]), -np.sin(2 * t), atol=0.06)
+
+
 def test_restarts_leave_a_poor_optimum():
     x = np.linspace(0, 10, 80)
     y = np.sin(6 * x) + 0.05 * np.random.default_rng(0).normal(size=80)
@@ -112,6 +124,8 @@ def test_short_fit_says_so(data):
         post = MODELS["dense"]().fit(*data[:2], max_iterations=2)
     assert (post.converged, post.iterations) == (False, 2)
     assert "did not converge" in repr(post)
+    with pytest.warns(ConvergenceWarning, match="scale grew to 1e.100"):
+        GP(2.0 * EQ(), noise=mercer.fixed(1.0)).fit(data[0], 1e60 * data[1])
 
 
 def test_only_long_fits_show_progress(data, capsys, monkeypatch):

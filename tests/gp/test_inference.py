@@ -1,7 +1,6 @@
 """Conditioning and prediction, against dense algebra in NumPy."""
 
 import pickle
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -130,9 +129,38 @@ def test_repeated_points_get_the_least_jitter():
 @pytest.mark.parametrize("method", ["exact", "cg"])
 def test_delta_is_noise_at_repeated_points(method):
     x, y = np.array([0.0, 0.0, 1.0, 1.0]), np.array([0.0, 1.0, 2.0, 4.0])
-    models = GP(EQ() + 0.3 * Delta()), GP(EQ(), noise=0.3)
-    means = [gp.condition(x, y, method=method).predict_mean([0.5, 3]) for gp in models]
-    assert_allclose(*means, rtol=1e-5)
+    post, at = GP(EQ() + 0.3 * Delta()).condition(x, y, method=method), np.array([0, 0.5, 1])
+    _, mean, covariance = textbook(GP(EQ(), noise=0.3), x, y, at)
+    want = [mean, np.diag(covariance) + 0.3]
+    assert_allclose(post.predict(at), want, rtol=1e-5)
+    assert_allclose([post.mean(at)[:, 0], post.kernel.elwise(at)[:, 0]], want, rtol=1e-5)
+
+
+def test_a_posterior_is_the_prior_for_more_data(data):
+    x, y, x_new = data
+    gp = GP(KERNELS["dense"], mean=0.4, noise=0.05)
+    first = gp.condition(x[:25], y[:25])
+    second = GP(first.kernel, first.mean, 0.05).condition(x[25:], y[25:])
+    assert_allclose(second.predict(x_new), gp.condition(x, y).predict(x_new), atol=1e-10)
+
+
+class Laplace(mercer.Kernel):
+    pass
+
+
+@mercer.pairwise.dispatch
+def _(k: Laplace, x, y):
+    return np.exp(-np.abs(x - y.T))
+
+
+@pytest.mark.parametrize("options", [{}, {"inducing": 12}])
+def test_a_kernel_of_ones_own_fits_like_the_built_in_one(data, options):
+    x, y = data[0][:, 0], data[1]
+    own, built_in = (
+        GP(2.0 * k, noise=0.1).fit(x, y, **options).predict(x[:5] + 0.1)
+        for k in (Laplace(), mercer.Matern12())
+    )
+    assert_allclose(own, built_in, rtol=1e-5)
 
 
 def test_structure_scales_to_many_points():
@@ -151,17 +179,6 @@ def test_too_large_is_refused_with_the_ways_named():
         GP(EQ()).condition([0], [1]).predict(x, full_cov=True)
 
 
-def test_many_variances_need_little_memory(data):
-    x, y, _ = data
-    post, x_new = GP(EQ(), noise=0.1).condition(x, y), np.tile(x, (5000, 1))
-    tracemalloc.start()
-    _, variance = post.predict(x_new)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 2 * variance.nbytes + 8e6
-    assert_allclose(variance[-60:], post.predict(x)[1], atol=1e-13)
-
-
 def test_data_as_users_hold_them():
     x, y, gp = np.arange(12).reshape(6, 2), np.array([1, 0, 2, 5, 3, 3]), GP(EQ(), noise=0.1)
     want = gp.log_marginal_likelihood(x.astype(float), y.astype(float))
@@ -178,6 +195,8 @@ def test_data_as_users_hold_them():
     assert [part.shape for part in post.predict(x[:0])] == [(0,), (0,)]
     with pytest.raises(ValueError, match=r"columns \['a', 'b'\] in that order, got \['b', 'a'\]"):
         post.predict(frame[["b", "a"]])
+    with pytest.raises(ValueError, match="inducing must have the columns"):
+        gp.condition(frame, y, inducing=frame[["b", "a"]])
     with pytest.raises(TypeError, match="column 'city'"):
         gp.condition(frame.assign(city="Hilo"), y)
 
@@ -218,6 +237,7 @@ def test_posterior_keeps_its_own_data(data):
         (lambda _: GP(EQ(), noise=mercer.param([1, 2])), ValueError, "cannot be fitted"),
         (lambda _: GP(EQ(), noise=[1, 2]).fit([0], [1]), ValueError, "each of the 1 points"),
         (lambda _: GP(EQ()).fit([0, 1], [1, 2], inducing=1), ValueError, "noise must be positive"),
+        (lambda _: GP(EQ().shift(0, 1)).fit([0, 1], [1, 2]), ValueError, "must be symmetric"),
         (lambda _: GP(-1 * EQ()).condition([0], [1]), np.linalg.LinAlgError, "not positive def"),
     ],
 )

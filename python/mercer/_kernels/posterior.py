@@ -62,8 +62,11 @@ class Section(Exact):
     def __init__(self, k: Kernel, z: Any, matrix: AbstractMatrix) -> None:
         self.k, self.z, self.matrix = k, z, matrix
 
+    def _cross(self, k: Kernel, x: Any) -> AbstractMatrix:
+        return k(self.z, x)
+
     def at(self, x: Any, columns: Sequence[int]) -> Any:
-        cross = _derived(self.k, columns)(self.z, x)
+        cross = self._cross(_derived(self.k, columns), x)
         if is_open(cross):
             # A solve needs its sizes, and a product does not.
             w = whiten(self.matrix, np.eye(cross.shape[-2], dtype=np.float32))

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mercer._frameworks import framework_of
 from mercer._kernels.kernel import Kernel
 from mercer._kernels.mean import Mean
 from mercer._kernels.posterior import (
@@ -26,7 +25,7 @@ from mercer._kernels.run import Run
 from mercer._kernels.tokens import integer
 from mercer._kernels.wrappers import ZeroMean
 from mercer.gp._job import frozen
-from mercer.matrix import Diagonal, Factored, whiten
+from mercer.matrix import AbstractMatrix, Diagonal, Factored, whiten
 
 if TYPE_CHECKING:
     from mercer.gp._posterior import Posterior
@@ -43,10 +42,8 @@ class Weighted(Update):
 class Whitened(Section):
     """x ↦ W·k(z, x), with no noise between x and z."""
 
-    def at(self, x: Any, columns: Sequence[int]) -> Any:
-        cross = Run(_derived(self.k, columns), "matrix", self.z, x).apart().matrix()
-        whitened = whiten(self.matrix, cross)
-        return framework_of(whitened).transpose(whitened)
+    def _cross(self, k: Kernel, x: Any) -> AbstractMatrix:
+        return Run(k, "matrix", self.z, x).apart().matrix()
 
 
 class Solved(Whitened):
@@ -78,9 +75,8 @@ def _node(cls: Any, *arguments: Any, kids: tuple[Any, ...] = ()) -> Any:
 
 def posterior_mean(post: Posterior) -> Mean:
     """Return the mean, from weights that are already solved for."""
-    prior, weights = post.prior, post._arrays["weights"]
-    update = Weighted(ZeroMean(), prior.kernel, post.points, _identity(post), weights)
-    return _node(PosteriorMean, _holding(update), kids=(prior.mean,))
+    update = Weighted(ZeroMean(), post.prior.kernel, post.points, _identity(post), post.weights)
+    return _node(PosteriorMean, _holding(update), kids=(post.prior.mean,))
 
 
 def posterior_kernel(post: Posterior) -> Kernel:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 # More points than this hide the curve, and take long to draw.
 MOST_POINTS = 2000
-_GRID, _MARGIN = 400, 0.1
+_GRID, _MARGIN = 800, 0.1
 _QUANTILE = 1.959963984540054
 
 
@@ -47,7 +47,7 @@ def draw(
     ax.fill_between(along, mean - spread, mean + spread, **band)
     if data is not None:
         size = 16 if len(data[1]) <= 100 else 3
-        ax.scatter(data[0][:, column], data[1], size, "0.2", linewidths=0, label="data")
+        ax.scatter(data[0][:, column], data[1], size, "0.2", linewidths=0, zorder=3, label="data")
     label = (posterior.columns or ["x" if width == 1 else f"x[{column}]"] * width)[column]
     held = width > 1 and np.ptp(np.delete(as_points(x, "x"), column, 1), axis=0).max() == 0
     ax.set_xlabel(label + " (other columns held fixed)" * bool(held), parse_math=False)

@@ -78,6 +78,11 @@ class Posterior:
         return self._arrays["points"]
 
     @property
+    def weights(self) -> Array:
+        """w, where the posterior mean is m(x) + k(x, points)·w."""
+        return self._arrays["weights"]
+
+    @property
     def columns(self) -> list[str]:
         """The names of the columns, if the training points were a data frame."""
         return list(self._facts.get("columns", ()))

@@ -17,7 +17,7 @@ _MOST_ROWS, _MOST_VALUES, _MOST_TEXT = 60, 12, 600
 
 def render(title: str, gp: GP, facts: dict[str, str], columns: Sequence[str] = ()) -> str:
     """Return HTML in which all text is escaped."""
-    params = [("kernel", param) for param in gp.kernel.params]
+    params = _by_term(gp.kernel)
     params += [("mean", param) for param in gp.mean.params]
     rows = [_row(part, param, columns) for part, param in params[:_MOST_ROWS]]
     if len(params) > _MOST_ROWS:
@@ -27,7 +27,7 @@ def render(title: str, gp: GP, facts: dict[str, str], columns: Sequence[str] = (
     else:
         rows.append(["noise", "variance", *_row("noise", gp.params[-1], ())[2:]])
 
-    facts = {"kernel": str(gp.kernel), "mean": str(gp.mean), **facts}
+    facts = {"kernel": gp.kernel.display(_rounded), "mean": gp.mean.display(_rounded), **facts}
     summary = "".join(f"<br>{name}: <code>{_text(fact)}</code>" for name, fact in facts.items())
     lines = [_line("th", ["part", "parameter", "value", "constraint"])]
     lines += [_line("td", row) for row in rows]
@@ -36,6 +36,18 @@ def render(title: str, gp: GP, facts: dict[str, str], columns: Sequence[str] = (
         f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{_text(title)}</b>{summary}</p>'
         f"<table>{''.join(lines)}</table></div>"
     )
+
+
+def _by_term(kernel: Any) -> list[tuple[str, Any]]:
+    """Label each parameter with its term of a sum, unless terms share parameters."""
+    params, count = kernel.params, kernel.num_terms
+    terms = range(count) if 1 < count <= _MOST_ROWS else ()
+    labelled = [(f"kernel.term({i})", param) for i in terms for param in kernel.term(i).params]
+    return labelled if len(labelled) == len(params) else [("kernel", param) for param in params]
+
+
+def _rounded(value: Any) -> str:
+    return f"[{_values(np.ravel(value), ())}]" if np.ndim(value) else f"{value:.4g}"
 
 
 def _row(part: str, param: Any, columns: Sequence[str]) -> list[str]:
