@@ -9,6 +9,8 @@ import os
 import shutil
 import tempfile
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 _core: Any = importlib.import_module("mercer._core")
@@ -21,6 +23,8 @@ describe = _core.describe
 address = _core.address
 
 _threads: int = go.NumThreads()
+# How many forks lie behind this process.
+_forks = 0
 
 
 def get_num_threads() -> int:
@@ -40,10 +44,22 @@ def set_num_threads(n: int) -> None:
     _threads = int(n)
 
 
+@contextmanager
+def _new_path() -> Iterator[str]:
+    """Give a file under a name that no ancestor has loaded."""
+    if hasattr(os, "memfd_create"):
+        # A temporary directory may forbid running what is in it.
+        with open(os.memfd_create("mercer")) as file:
+            yield f"/proc/self/fd/{'./' * _forks}{file.fileno()}"
+    else:
+        with tempfile.TemporaryDirectory() as directory:
+            yield os.path.join(directory, "core.so")
+
+
 def _load_copy() -> Any:
     """Load the extension again under another path, which starts a new Go runtime."""
-    with tempfile.TemporaryDirectory() as directory:
-        path = shutil.copy(_core.__file__, directory)
+    with _new_path() as path:
+        shutil.copyfile(_core.__file__, path)
         loader = importlib.machinery.ExtensionFileLoader(_core.__name__, path)
         return loader.create_module(
             importlib.machinery.ModuleSpec(loader.name, loader, origin=path)
@@ -68,8 +84,8 @@ class _AfterFork:
 
 
 def _forget_runtime() -> None:
-    global go
-    go = _AfterFork()
+    global go, _forks
+    go, _forks = _AfterFork(), _forks + 1
 
 
 if hasattr(os, "register_at_fork"):

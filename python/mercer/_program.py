@@ -6,13 +6,14 @@ import hashlib
 import json
 import math
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mercer import _native
+from mercer._cached import cached_property
 from mercer._native import address, describe
 
 Array = NDArray[Any]

@@ -9,9 +9,10 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Sequence
-from functools import cache, cached_property, reduce
+from functools import cache, reduce
 from typing import Any
 
+from mercer._cached import cached_property
 from mercer._frameworks import operations
 from mercer._frameworks.distance import MOST_COLUMNS, wide_sq_dist
 from mercer._frameworks.primitives import Primitives, Shape

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import warnings
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mercer._arrays import is_lazy
+from mercer._cached import cached_property
 from mercer._kernels.kernel import Kernel
 from mercer._kernels.mean import Mean
 from mercer._program import Array
