@@ -72,8 +72,8 @@ func decodeProgram(blob tile.Array) (*formula.Program, error) {
 	return program, program.UnmarshalJSON(elements[byte](blob)[len(token{}):])
 }
 
-// plansBytes bounds the text of the cached programs.
-const plansBytes = 4 << 20
+// plansBytes bounds the text of the cached programs, which take about 20 times as much.
+const plansBytes = 1 << 20
 
 var plans = struct {
 	sync.RWMutex
@@ -103,6 +103,6 @@ func planOf(blob tile.Array) (*runner, error) {
 	}
 	plans.known[key] = plan
 	// One huge program must not evict its own gradient on every call.
-	plans.bytes += min(blob.Shape[0], plansBytes/16)
+	plans.bytes += min(blob.Shape[0], plansBytes/32)
 	return plan, nil
 }

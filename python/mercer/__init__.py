@@ -1,8 +1,8 @@
 """Fast, accurate Gaussian-process kernels and Bayesian losses."""
 
-from mercer._files import load, save
 from importlib import import_module as _import_module
 
+from mercer._files import load, save
 from mercer._imports import when_imported as _when_imported
 from mercer._kernels.dispatch import elwise, pairwise
 from mercer._kernels.inputs import num_elements

@@ -19,7 +19,7 @@ X, Y, V, PROBE = range(4)
 NOTHING, PARAMS, INPUTS = range(3)
 
 # A bound on the cached plans' text, in characters.
-_MOST_TEXT = 4 << 20
+_MOST_TEXT = 1 << 20
 
 _PLAIN = (float, int, np.ndarray)
 
@@ -83,7 +83,7 @@ class _Cache:
         if self.text > _MOST_TEXT:
             self.shapes, self.text = {}, 0
         # One huge plan must not evict itself on every call.
-        self.text += min(len(text) + 1000, _MOST_TEXT // 8)
+        self.text += min(len(text) + 1000, _MOST_TEXT // 32)
 
 
 _cache = _Cache()
