@@ -1,12 +1,11 @@
 """The Go runtime inside Python: threads, forks and signals."""
 
-import multiprocessing
 import os
 import signal
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -63,36 +62,28 @@ def test_python_threads_may_call_at_once():
             np.testing.assert_array_equal(result, matrix(n))
 
 
-@pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_child_computes():
-    expected = matrix(700)
-    with multiprocessing.get_context("fork").Pool(2) as pool:
-        for result in pool.map_async(matrix, [700] * 4).get(timeout=60):
-            np.testing.assert_array_equal(result, expected)
+SCENARIOS = [
+    "ctrl_c",
+    "ctrl_c_in_a_child",
+    "fork_before_any_call",
+    "fork_in_a_fork",
+    "fork_among_threads",
+    "spawn",
+    "joblib_backends",
+    "exit_among_threads",
+    "everything_with_torch",
+]
 
 
-def long_product():
-    x = np.zeros((1_000_000, 2))
-    EQ().matvec(x, x, x[:, 0])
-
-
-def wide_product():
-    x = np.zeros((60_000, 300))
-    EQ().matvec(x, x, x[:, 0])
-
-
-@pytest.mark.parametrize("call", [long_product, wide_product])
-def test_ctrl_c_stops_a_long_call(call):
-    # Not SIGINT itself, which a test runner may handle or ignore.
-    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_REAL, 0.2)
-    start = time.monotonic()
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            call()
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, before)
-    # To its end, the call takes minutes. The margin is for a busy machine.
-    assert time.monotonic() - start < 10
-    assert matrix(1)[0, 0] == 1.5
+@pytest.mark.skipif(sys.platform == "win32", reason="forks, and sends signals")
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_a_process_survives(name):
+    command = [sys.executable, "-W", "ignore", Path(__file__).with_name("scenarios.py"), name]
+    # A group of its own lets a timeout end its children too.
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, process_group=0) as process:
+        try:
+            errors = process.communicate(timeout=120)[1]
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise
+    assert (process.returncode, errors) == (0, "")
