@@ -33,7 +33,7 @@ var coregion = algebra.Register(algebra.Kind{
 	Check: func(n *algebra.Node) error {
 		switch outputs, kappas := n.Args[2].Int(), n.Args[1].Width(); {
 		case n.Args[0].Width()%outputs != 0:
-			return fmt.Errorf("W must have a row for each of the %d outputs, got %d entries", outputs, n.Args[0].Width())
+			return fmt.Errorf("the matrix W must have a row for each of the %d outputs, got %d entries", outputs, n.Args[0].Width())
 		case kappas != 1 && kappas != outputs:
 			return fmt.Errorf("kappa must be one number, or one for each of the %d outputs, got %d", outputs, kappas)
 		}

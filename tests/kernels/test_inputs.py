@@ -210,3 +210,19 @@ def test_anything_gives_a_result_or_a_clear_error(k, call, first, second):
             assert dense(result(X[:, :2])).shape == (5, 5)
     except (TypeError, ValueError) as error:
         assert any(word in str(error) for word in ("must", "cannot", "out of range", "needs"))
+
+
+def test_finding_the_widths_of_many_functions_takes_few_calls():
+    calls = []
+
+    def build():
+        def first_two(i):
+            return lambda x: calls.append(i) or i * x[:, :2]
+
+        return sum(EQ().stretch([1, 2]).transform(first_two(i)) for i in range(40))
+
+    wanted = sum(naive(i * X[:, :2] / [1, 2], i * X[:, :2] / [1, 2]) for i in range(40))
+    np.testing.assert_allclose(dense(build()(X)), wanted)
+    assert len(calls) == 2 * 40
+    build()(X)
+    assert len(calls) == 3 * 40

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -39,43 +40,52 @@ func (p Pair) request(job lower.Job) lower.Request {
 // start runs all steps but that of Result.Array, which the caller may want in
 // memory of its own, or only the gradient of.
 func (t *Tree) start(ctx context.Context, request lower.Request, p Pair, v tile.Array) run {
-	corrected := map[string]bool{}
+	var corrected map[string]int
 	for {
 		r := run{ctx, t, t.compile(request), nil}
 		r.registers = append(make([]tile.Array, 0, lower.Given+len(r.Steps)), p.X, p.Y, v, probe)
-		call, width := r.steps()
-		if call == nil {
+		found := r.steps(corrected)
+		if found == nil {
 			fault.Check(r.Err)
 			return r
 		}
-		if call.Guess == "" || corrected[call.Guess] {
-			fault.Raisef("%v must return %d values for each point, got %d", r.object(call), call.Width, width)
-		}
-		corrected[call.Guess] = true
+		maps.Copy(found, corrected)
+		corrected = found
 		widths := map[string]int{}
 		if seen := t.widths.Load(); seen != nil {
 			maps.Copy(widths, *seen)
 		}
-		widths[call.Guess] = width
+		maps.Copy(widths, found)
 		t.widths.Store(&widths)
 	}
 }
 
-// steps stops at a call whose result has another width than planned.
-func (r *run) steps() (wrong *lower.Call, width int) {
+// steps returns the true widths of the calls that were guessed wrongly. No
+// guess may be wrong again once it has been corrected.
+func (r *run) steps(corrected map[string]int) (found map[string]int) {
+	spoilt := map[int]bool{}
 	for k, step := range r.Steps {
 		var output tile.Array
-		switch {
-		case step.Call != nil:
-			if output = r.call(step); step.Call.Method == lower.Points && output.Shape[1] != step.Call.Width {
-				return step.Call, output.Shape[1]
+		switch call := step.Call; {
+		case slices.ContainsFunc(step.Inputs, func(register int) bool { return spoilt[register] }):
+			spoilt[lower.Given+k] = true
+		case call != nil:
+			if output = r.call(step); call.Method != lower.Points || output.Shape[1] == call.Width {
+				break
 			}
+			if call.Guess == "" || corrected[call.Guess] != 0 {
+				fault.Raisef("%v must return %d values for each point, got %d", r.object(call), call.Width, output.Shape[1])
+			}
+			if spoilt[lower.Given+k] = true; found == nil {
+				found = map[string]int{}
+			}
+			found[call.Guess] = output.Shape[1]
 		case lower.Given+k != r.Result.Array:
 			output = r.program(k, allocate(r.outputShape(k)))
 		}
 		r.registers = append(r.registers, output)
 	}
-	return nil, 0
+	return found
 }
 
 func (r *run) object(call *lower.Call) algebra.Object {

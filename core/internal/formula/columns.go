@@ -25,7 +25,7 @@ func (a *Expr) Spread(axes Axes, width int) *Expr {
 // its own selection.
 func (a *Expr) Take(columns ...int) *Expr {
 	switch {
-	case a.Width == 1 || slices.Equal(columns, Range(0, a.Width)):
+	case a.Width == 1 || len(columns) == a.Width && slices.Equal(columns, Range(0, a.Width)):
 		return a
 	case a.Op == OpTake:
 		return a.Args[0].Take(pick(a.Columns, columns)...)
@@ -108,7 +108,6 @@ func init() {
 		rebuild: func(e *Expr, args []*Expr) *Expr { return args[0].Spread(e.Axes, e.Width) },
 	}
 	ops[OpTake] = rules{
-		pull: func(e *Expr, _ int, adjoint *Expr) *Expr { return adjoint.place(e.Columns, e.Args[0].Width) },
 		push: func(e *Expr, _ int, t tangent) tangent {
 			return tangent{t.value.Take(e.Columns...), pickMoving(t.moving, e.Columns)}
 		},

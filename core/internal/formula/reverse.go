@@ -17,18 +17,29 @@ func (e *Expr) Gradients(seed *Expr, inputs ...*Expr) []*Expr {
 	}
 
 	adjoints := map[*Expr]*Expr{e: seed}
+	receive := func(node, share *Expr) {
+		if adjoints[node] == nil {
+			adjoints[node] = share
+		} else if share != nil {
+			adjoints[node] = adjoints[node].Add(share)
+		}
+	}
+	// The adjoints of all selections from a node are placed at once. One at a
+	// time, each would be as wide as the node.
+	taken, columns := map[*Expr][]*Expr{}, map[*Expr][]int{}
 	for _, node := range slices.Backward(order) {
+		if taken[node] != nil {
+			receive(node, Concat(taken[node]...).place(columns[node], node.Width))
+		}
 		adjoint := adjoints[node]
 		for k, arg := range node.Args {
-			if adjoint == nil || !needed[arg] {
-				continue
-			}
-			switch share := node.pull(k, adjoint); {
-			case share == nil:
-			case adjoints[arg] == nil:
-				adjoints[arg] = share
+			switch {
+			case adjoint == nil || !needed[arg]:
+			case node.Op == OpTake:
+				taken[arg] = append(taken[arg], adjoint.Spread(Fixed, node.Width))
+				columns[arg] = append(columns[arg], node.Columns...)
 			default:
-				adjoints[arg] = adjoints[arg].Add(share)
+				receive(arg, node.pull(k, adjoint))
 			}
 		}
 	}

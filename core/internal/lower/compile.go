@@ -1,18 +1,21 @@
 package lower
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
 	"github.com/mercer-ml/mercer/core/internal/algebra"
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/formula"
+	"github.com/mercer-ml/mercer/core/internal/memory"
 	"github.com/mercer-ml/mercer/core/internal/points"
 )
 
-// MaxFormula bounds the operations in a formula. Derivatives of nested
-// products can grow it far beyond the size of the expression.
-const MaxFormula = 2_000_000
+// maxFormula bounds the operations in a formula. Derivatives of nested products
+// can grow it far beyond the size of the expression. Each operation may take
+// operationBytes, with its gradient and its copies in a host.
+const maxFormula, operationBytes = 1_000_000, 10_000
 
 type compiler struct {
 	Request
@@ -61,7 +64,7 @@ func newCompiler(nodes []*algebra.Node, request Request, widths map[string]int) 
 		position: map[*algebra.Node]int{}, paramAt: map[algebra.Slot]*formula.Expr{},
 		slotOf: map[*formula.Expr]int{}, lowered: map[application]*formula.Expr{},
 	}
-	g.Limit(MaxFormula)
+	g.Limit(int(min(maxFormula, memory.Limit()/operationBytes)))
 	for k, n := range nodes {
 		c.position[n] = k
 	}
@@ -92,6 +95,7 @@ func (c *compiler) compile(root *algebra.Node) (err error) {
 		points.CheckWidths(x, y)
 	}
 	e := c.unmarked(c.Lower(root, x, y))
+	fault.Check(c.doubt)
 
 	if c.Job == Elwise {
 		c.plan.Result.Array = c.output(e.Spread(formula.Rows, 1), c.x, c.y)
@@ -122,9 +126,23 @@ func (c *compiler) Input(n *algebra.Node, k int) *formula.Expr {
 func (c *compiler) Lower(n *algebra.Node, x, y points.Points) *formula.Expr {
 	key := application{n, x, y}
 	if c.lowered[key] == nil {
-		c.lowered[key] = n.Kind.Lower(algebra.Scope{Node: n, X: x, Y: y, Compiler: c})
+		e, err := c.attempt(n, x, y)
+		// A wrong guess may be the cause. Going on finds the other calls, so that
+		// one run of them corrects every guess.
+		if err != nil {
+			if len(c.guessed) == 0 || errors.Is(err, fault.ErrInternal) {
+				fault.Raise(err)
+			}
+			e, c.doubt = c.graph.Const(0), cmp.Or(c.doubt, err)
+		}
+		c.lowered[key] = e
 	}
 	return c.lowered[key]
+}
+
+func (c *compiler) attempt(n *algebra.Node, x, y points.Points) (_ *formula.Expr, err error) {
+	defer fault.Recover(&err)
+	return n.Kind.Lower(algebra.Scope{Node: n, X: x, Y: y, Compiler: c}), nil
 }
 
 // output adds the program for a part of the result, and returns its register.

@@ -15,6 +15,8 @@ type objects struct {
 	calls   map[*formula.Expr]*call
 	inputs  map[callKey]*formula.Expr
 	guessed []*formula.Expr
+	// doubt is the first error that came after a guess.
+	doubt error
 	// The results of rewriting calls' inputs.
 	moved, plain map[*formula.Expr]*formula.Expr
 	expanded     map[expansion]*formula.Expr

@@ -98,7 +98,8 @@ type Call struct {
 	// Swapped asks for the transpose of a Pairwise result.
 	Swapped bool `json:"swapped"`
 	// Width is the number of columns of a Points result. If Guess is set and
-	// the result has another, the host compiles again with that width under that name.
+	// the result has another, the host skips the steps that depend on it, and then
+	// compiles again with that width under that name.
 	Width int    `json:"width"`
 	Guess string `json:"guess"`
 }

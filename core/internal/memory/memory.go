@@ -4,7 +4,6 @@ package memory
 
 import (
 	"fmt"
-	"math"
 	"os"
 	"strconv"
 	"strings"
@@ -13,12 +12,12 @@ import (
 	"github.com/pbnjay/memory"
 )
 
-// Limit returns the bytes of physical memory, or a container's limit if that
-// is less.
+// Limit returns the bytes of physical memory, or the limit of a container or of
+// the process if that is less.
 var Limit = sync.OnceValue(func() float64 {
-	limit := math.Inf(1)
+	limit := processLimit()
 	if total := memory.TotalMemory(); total > 0 {
-		limit = float64(total)
+		limit = min(limit, float64(total))
 	}
 	for _, path := range []string{"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"} {
 		// A missing file, like the word "max", is no limit.

@@ -72,6 +72,8 @@ class _Shape:
         self.listing = listing.text
         self.slots = [(slot["node"], slot["arg"]) for slot in listing.ask("slots") or ()]
         self.plans: dict[tuple[Request, Any], Plan] = {}
+        # The widths that users' functions were last seen to return.
+        self.widths: tuple[tuple[str, int], ...] = ()
 
 
 class _Cache:
@@ -134,8 +136,7 @@ class Tree:
             elif kind not in _PLAIN:
                 self.tensors.append(value)
             self.values.append(value)
-        # The widths that users' functions were last seen to return.
-        self.widths: tuple[tuple[str, int], ...] = ()
+        self.widths = shape.widths
         self._parameters: dict[Step, Parameters] = {}
         # What the module `direct` has prepared.
         self.direct: dict[tuple[Any, ...], tuple[Any, ...]] = {}
@@ -149,6 +150,10 @@ class Tree:
             _cache.count(text)
             plan = plans[key] = Plan(json.loads(text))
         return plan
+
+    def correct(self, widths: dict[str, int]) -> None:
+        """Plan for these widths from now on, as will the next expression of this shape."""
+        self.widths = self._shape.widths = tuple((dict(self.widths) | widths).items())
 
     def parameters(self, step: Step) -> Parameters:
         """Return the current parameters of a step's program."""

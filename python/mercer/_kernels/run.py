@@ -66,37 +66,41 @@ class Run:
 
     def registers(self, given: Sequence[Any], last: bool = True) -> list[Any]:
         """Run the plan, and its last step unless told not to."""
-        corrected: set[str] = set()
+        corrected: dict[str, int] = {}
         while True:
             self.plan = plan = self.tree.plan(self.request)
             registers = [*given, None]
             if plan.double:
                 registers = [a if a is None else np.asarray(a, np.float64) for a in registers]
                 registers[Y] = registers[X if self.request.same else Y]
+            # The true widths of functions' results, where the plan guessed wrongly.
+            found: dict[str, int] = {}
             for step in plan.steps if last or plan.error else plan.steps[:-1]:
-                registers.append(self._step(step, registers))
-                if step.call and self._misjudged(step.call, registers[-1], corrected):
-                    break
-            else:
+                result = None
+                if not found or all(k == PROBE or registers[k] is not None for k in step.inputs):
+                    result = self._step(step, registers)
+                    if step.call and self._misjudged(step.call, result.shape[-1], corrected):
+                        found[step.call["guess"]], result = int(result.shape[-1]), None
+                registers.append(result)
+            if not found:
                 if plan.error:
                     raise ValueError(plan.error)
                 return registers
+            corrected |= found
+            self.tree.correct(found)
 
     def _target(self, call: dict[str, Any]) -> Any:
         return self.tree.args[call["slot"]["node"]][call["slot"]["arg"]]
 
-    def _misjudged(self, call: dict[str, Any], result: Any, corrected: set[str]) -> bool:
-        """Return whether a function's result is not as wide as planned, and plan again."""
-        width, guess = result.shape[-1], call["guess"]
+    def _misjudged(self, call: dict[str, Any], width: int, corrected: dict[str, int]) -> bool:
+        """Return whether a function's result is not as wide as a plan first guessed."""
         if call["method"] != "points" or width == call["width"]:
             return False
-        if not guess or guess in corrected:
+        if not call["guess"] or call["guess"] in corrected:
             raise ValueError(
                 f"{name_of(self._target(call))} must return {call['width']} "
                 f"column{'s' * (call['width'] > 1)}, got {width}"
             )
-        corrected.add(guess)
-        self.tree.widths = tuple({**dict(self.tree.widths), guess: width}.items())
         return True
 
     def _step(self, step: Step, registers: list[Any]) -> Any:
