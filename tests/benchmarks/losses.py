@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from itertools import pairwise
 
 import jax
 import jax.numpy as jnp
@@ -229,9 +230,10 @@ def layer_row(name, weights, samples, target):
     layer = sml.BayesianLinear(weights // 1000, 1000, bias=False)
     divergence = module(*NORMALS, n_samples=samples) if samples else module()
     arrays = [parameter.detach().numpy().ravel() for parameter in layer.parameters()]
+    size = f"{weights:,} weights{f' × {samples} samples' * bool(samples)}"
     by_hand = by_hand_divergences(kind, samples, softplus=True)
     return Row(
-        f"{name} of a layer, float32, {weights:g} weights{f' × {samples} samples' * bool(samples)}, with backward",
+        f"{name} of a layer, float32, {size}, with backward",
         with_backward(partial(divergence, layer), *layer.parameters()),
         {
             "jax.jit": partial(through, "JAX", by_hand["JAX"], arrays, 2),
@@ -244,7 +246,7 @@ def layer_row(name, weights, samples, target):
 
 def network(library, widths):
     torch.manual_seed(0)
-    layers = [library.BayesianLinear(a, b) for a, b in zip(widths, widths[1:], strict=False)]
+    layers = [library.BayesianLinear(a, b) for a, b in pairwise(widths)]
     between = [part for layer in layers for part in (layer, nn.ReLU())]
     return library.FeedForwardNeuralNetwork(nn.Sequential(*between[:-1]))
 
@@ -261,7 +263,9 @@ def network_row(name, widths, target):
     label = (
         f"{name} of a network, {weights} weights in {2 * len(widths) - 2} tensors, with backward"
     )
-    return Row(label, call(sml), {"UQpy": partial(call, uqpy.sml)}, target=target)
+    tensors = list(network(sml, widths).parameters())
+    floor = with_backward(partial(_Nothing.apply, *tensors), *tensors)
+    return Row(label, call(sml), {"UQpy": partial(call, uqpy.sml)}, floor, target)
 
 
 def step_row(widths, batch, steps, fused):

@@ -53,13 +53,17 @@ def test_an_array_beyond_memory_is_only_a_graph():
     assert lp_loss(x, x[0], dim=1, reduction="none").shape == (10**6,)
 
 
+def test_an_array_of_unknown_length():
+    x = da.arange(-3, 5, chunks=3)
+    assert lp_loss(x[x > 2], 0).compute() == 5
+
+
 def test_mistakes_show_before_anything_is_computed():
     x = da.ones((4, 3), chunks=2)
     for args, kind, message in [
         ((x, np.ones(2)), ValueError, r"x has shape \(4, 3\) and y has shape \(2,\)"),
         ((x, x, 2, 2), ValueError, "dim must be from -2 to 1"),
-        ((x[x > 0], 0), ValueError, "x must have a known shape"),
-        ((x, x.astype(str)), TypeError, "y must hold numbers"),
+        ((x, x.astype(str)), TypeError, "y must hold real numbers"),
     ]:
         with dask.config.set(scheduler=refuse), pytest.raises(kind, match=message):
             lp_loss(*args)

@@ -103,7 +103,9 @@ def test_one_norm_of_contiguous_arrays(ord, size, dtype):
     value, *both = with_gradients(lp_loss, x, y, ord=ord)
     for k, expected in enumerate(both):
         args = [a.detach().requires_grad_(k == place) for place, a in enumerate((x, y))]
-        torch.testing.assert_close(torch.autograd.grad(lp_loss(*args, ord) / 2, args[k])[0], expected)
+        torch.testing.assert_close(
+            torch.autograd.grad(lp_loss(*args, ord) / 2, args[k])[0], expected
+        )
     torch.testing.assert_close(lp_loss(x, y, ord), value)
 
 
@@ -113,7 +115,16 @@ def test_the_usual_norms_of_contiguous_arrays(ord, seed):
     rng = np.random.default_rng(seed)
     torch.manual_seed(seed)
     shapes = [(3, 40_000), (17, 9000), (70, 513), (301, 512), (900, 17), (9001, 3), (5000, 1)]
-    for shape in [*shapes, (3, 5, 2100), (2, 256, 300), (90, 7, 65), (1, 2, 64), (2, 1100, 130), (1, 9000, 3), (1, 5, 4)]:
+    for shape in [
+        *shapes,
+        (3, 5, 2100),
+        (2, 256, 300),
+        (90, 7, 65),
+        (1, 2, 64),
+        (2, 1100, 130),
+        (1, 9000, 3),
+        (1, 5, 4),
+    ]:
         x, y = torch.randn(2, *shape, dtype=[torch.float32, torch.float64][seed % 2])
         if seed >= 4:
             # One group that needs rescaling sends all to the general passes.

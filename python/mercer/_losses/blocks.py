@@ -9,7 +9,8 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from mercer._arrays import FLOAT32, as_real
+from mercer._arrays import FLOAT32
+from mercer._kernels.lazy import as_lazy
 from mercer._losses import checks
 from mercer._losses.norm import Options, axes_of, check_members, lp
 from mercer._program import Array
@@ -48,19 +49,8 @@ def lazy_lp(x: Any, y: Any, options: Options) -> Any:
 def _operand(value: Any, name: str) -> Any:
     if type(value) in (float, int, complex):
         return value
-    if hasattr(value, "to_dask_array"):
-        raise TypeError(
-            f"{name} must be an array, got a Dask table: use to_dask_array(lengths=True)"
-        )
-    if not isinstance(value, da.Array):
-        value = da.from_array(value if np.iscomplexobj(value) else as_real(value, name))
-    if value.dtype.kind not in "fiubc":
-        raise TypeError(f"{name} must hold numbers, got an array of {value.dtype}")
-    if any(map(math.isnan, value.shape)):
-        raise ValueError(
-            f"{name} must have a known shape, got {value.shape}: use compute_chunk_sizes"
-        )
-    return value
+    is_complex = getattr(getattr(value, "dtype", None), "kind", None) == "c"
+    return da.asarray(value) if is_complex else as_lazy(value, name)
 
 
 def _of_block(x: Any, y: Any, ord: float, axes: tuple[int, ...], of_gap: bool, dtype: Any) -> Array:

@@ -35,7 +35,9 @@ def are_plain(cotangents: Sequence[Any]) -> bool:
 
 def evaluate(routine: Routine, params: Array, tensors: Sequence[Any], views: list[Array]) -> Any:
     """Return the value of a routine, differentiably."""
-    wanted = torch.is_grad_enabled() and tuple([k for k, t in enumerate(tensors) if t.requires_grad])
+    wanted = torch.is_grad_enabled() and tuple(
+        [k for k, t in enumerate(tensors) if t.requires_grad]
+    )
     if not wanted:
         return torch.from_numpy(on_torch_threads(routine.evaluate, params, views))
     if not routine.is_total:
