@@ -1,6 +1,7 @@
 """Fast, accurate Gaussian-process kernels and Bayesian losses."""
 
 from importlib import import_module as _import_module
+from typing import Any as _Any
 
 from mercer._files import load, save
 from mercer._imports import when_imported as _when_imported
@@ -139,3 +140,12 @@ __all__ = [
     "save",
     "set_num_threads",
 ]
+
+# These are imported on first use, to keep `import mercer` quick.
+_SUBMODULES = "distributions", "functional", "gp", "interop", "sklearn", "sml", "testing"
+
+
+def __getattr__(name: str) -> _Any:
+    if name not in _SUBMODULES:
+        raise AttributeError(f"module 'mercer' has no attribute {name!r}")
+    return _import_module(f"mercer.{name}")

@@ -7,7 +7,6 @@ import lab as B
 import numpy as np
 
 import mercer
-from mercer.functional import lp_loss
 from mercer.gp import GP
 
 
@@ -19,7 +18,7 @@ if __name__ == "__main__":
     x = np.linspace(0, 1, 300)
     assert "site-packages" in mercer.__file__
     np.testing.assert_allclose(corner(x), np.exp(-1 / 8), rtol=1e-14)
-    np.testing.assert_allclose(lp_loss(x, 0 * x), np.linalg.norm(x), rtol=1e-14)
+    np.testing.assert_allclose(mercer.functional.lp_loss(x, 0 * x), np.linalg.norm(x), rtol=1e-14)
     np.testing.assert_allclose(B.logdet((2 * mercer.Delta())(x)), 300 * np.log(2))
 
     mean, _ = GP(mercer.Matern52().stretch(0.5), noise=1e-4).condition(x, np.sin(x)).predict([0.5])

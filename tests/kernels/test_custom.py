@@ -125,3 +125,17 @@ def test_faults_in_a_users_class_are_named():
 def test_identical():
     assert identical(2, 2.0) and identical([1, np.ones(2)], (1, np.ones(2)))
     assert not identical(np.ones(2), np.ones(3)) and not identical(object(), object())
+
+
+def test_recipe_with_the_packages_that_mlkernels_uses():
+    import matrix
+
+    class Theirs(Kernel):
+        pass
+
+    @pairwise.dispatch
+    def _(k: Theirs, x: B.Numeric, y: B.Numeric):
+        return matrix.Dense(B.exp(-B.pw_dists2(x, y) / 2))
+
+    np.testing.assert_allclose(B.dense(Theirs()(X)), dense(EQ()(X)))
+    np.testing.assert_allclose(B.dense((Theirs() * RQ(2))(X)), dense((EQ() * RQ(2))(X)))
