@@ -33,7 +33,7 @@ def evaluate(tree: Tree, job: str, x: Array, y: Array, v: Any = None) -> Array |
     if rank > 2:
         if xs[:-2] != ys[:-2]:
             return None
-        shape = xs[:-2] + shape  # type: ignore[assignment]
+        shape = xs[:-2] + shape
 
     key = job, xs[-1], ys[-1], y is x, columns, dtype
     if (found := tree.direct.get(key)) is None:

@@ -67,7 +67,7 @@ class Expression(Node):
             for name, member in _CUSTOM_MEMBERS.items():
                 setattr(cls, name, member)
             if cls.__hash__ is None:
-                cls.__hash__ = Expression.__hash__  # type: ignore[method-assign,unreachable]
+                cls.__hash__ = Expression.__hash__
 
     def _build(self, *arguments: Argument, kids: tuple[Any, ...] = ()) -> None:
         """Become a node of this class's kind."""

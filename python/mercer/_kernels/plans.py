@@ -44,8 +44,9 @@ class Step:
         self.inputs: list[int] = encoded["inputs"]
         self.slots: list[int] = encoded["params"] or []
         self.call: Any = encoded.get("call")
-        self.program: Any = None if self.call else Program(encoded["program"])
-        self.widths = [] if self.call else [param["width"] for param in self.program.params]
+        program = None if self.call else Program(encoded["program"])
+        self.program: Any = program
+        self.widths = [param["width"] for param in program.params] if program else []
 
 
 class Plan:
