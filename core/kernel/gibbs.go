@@ -26,7 +26,8 @@ var gibbs = algebra.Register(algebra.Kind{
 			if len(factors) > 1 {
 				square, columns = points.Difference(s.X, s.Y, c).Square(), 1
 			}
-			factors[c] = a.Times(2).Mul(b).Div(w).Sqrt().Pow(columns).Mul(square.Div(w).Neg().Exp())
+			overlap := a.Times(2).Mul(b).Div(w)
+			factors[c] = overlap.Pow(columns / 2).Mul(overlap.Sqrt().Pow(columns % 2)).Mul(square.Div(w).Neg().Exp())
 		}
 		return formula.Fold(factors, (*formula.Expr).Mul)
 	},

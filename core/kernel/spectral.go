@@ -57,13 +57,8 @@ var spectralMixture = algebra.Register(algebra.Kind{
 				return s.X.Fit(s.Node.Spec(k).Name, s.Param(k).Take(formula.Range(q*width, width)...))
 			}
 			means, scales := row(1), row(2)
-			turns, squares := make([]*formula.Expr, s.X.Width()), make([]*formula.Expr, s.X.Width())
-			for c := range turns {
-				tau := points.Difference(s.X, s.Y, c)
-				turns[c], squares[c] = tau.Mul(means.Take(c).Times(2)), tau.Mul(scales.Take(c)).Square()
-			}
-			envelope := formula.Fold(squares, (*formula.Expr).Add).Times(-2 * math.Pi * math.Pi).Exp()
-			components[q] = envelope.Mul(s.Param(0).Take(q)).Mul(formula.Fold(turns, (*formula.Expr).Add).CosPi())
+			envelope := points.WeightedSqDist(s.X, s.Y, scales).Times(-2 * math.Pi * math.Pi).Exp()
+			components[q] = envelope.Mul(s.Param(0).Take(q)).Mul(points.Along(s.X, s.Y, means.Times(2)).CosPi())
 		}
 		return formula.Fold(components, (*formula.Expr).Add)
 	},

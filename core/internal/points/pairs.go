@@ -25,11 +25,7 @@ func SqDist(x, y Points) *formula.Expr {
 	case x.length != y.length || x.lengths != y.lengths:
 		return formula.SqDist(x.Value(), y.Value(), nil)
 	case x.shift != y.shift:
-		squares := make([]*formula.Expr, x.Width())
-		for column := range squares {
-			squares[column] = Difference(x, y, column).Square()
-		}
-		return formula.Fold(squares, (*formula.Expr).Add)
+		return sumOver(x, func(c int) *formula.Expr { return Difference(x, y, c).Square() })
 	}
 	var weights *formula.Expr
 	if x.lengths != nil {
@@ -40,6 +36,33 @@ func SqDist(x, y Points) *formula.Expr {
 		s = s.Mul(x.length.Inv().Square())
 	}
 	return s
+}
+
+// WeightedSqDist returns ‖w·(x − y)‖², for a number w or one for each column.
+func WeightedSqDist(x, y Points, w *formula.Expr) *formula.Expr {
+	CheckWidths(x, y)
+	if x.unit() != y.unit() || x.shift != y.shift {
+		return sumOver(x, func(c int) *formula.Expr { return Difference(x, y, c).Mul(w.Take(c)).Square() })
+	}
+	return formula.SqDist(x.base, y.base, w.Div(x.unit()))
+}
+
+// Along returns ⟨w, x − y⟩, for a number w or one for each column.
+func Along(x, y Points, w *formula.Expr) *formula.Expr {
+	if w.Width == 1 {
+		// Several of these then share their sum.
+		return sumOver(x, func(c int) *formula.Expr { return Difference(x, y, c) }).Mul(w)
+	}
+	return sumOver(x, func(c int) *formula.Expr { return Difference(x, y, c).Mul(w.Take(c)) })
+}
+
+// sumOver adds up a term for each column of p.
+func sumOver(p Points, term func(column int) *formula.Expr) *formula.Expr {
+	terms := make([]*formula.Expr, p.Width())
+	for column := range terms {
+		terms[column] = term(column)
+	}
+	return formula.Fold(terms, (*formula.Expr).Add)
 }
 
 // Difference returns x − y in one column.
