@@ -75,8 +75,8 @@ func (s *schedule) tileSize(itemSize int) int {
 }
 
 func (l *layout) cut(s *schedule, shape *shape, domain formula.Axes, symmetric bool, itemSize int) {
-	// Mirroring an entry takes as long as one exponential, and in a small matrix longer.
-	cheap := s.cost[pairStage] < 1.3 || s.cost[pairStage] < 2 && shape.rows*shape.cols*itemSize < 2<<20
+	// Mirroring an entry takes as long as one exponential, and in float32 or a small matrix longer.
+	cheap := s.cost[pairStage] < 1.3 || s.cost[pairStage] < 2 && (itemSize == 4 || shape.rows*shape.cols < 1<<18)
 	small := shape.cols <= 16 || shape.stacked > 1 || cheap
 	*l = layout{rows: shape.rows, cols: shape.cols, mirrors: symmetric && !(s.mirrorsItself && small)}
 	l.triangle = l.mirrors && shape.stacked == 1
@@ -128,7 +128,7 @@ func (l *layout) cut(s *schedule, shape *shape, domain formula.Axes, symmetric b
 
 func (l *layout) cutPairs(s *schedule, batches, rowBytes, colBytes, itemSize int) {
 	// Each block prepares its column points again, so wide points want tall blocks.
-	mostRows := clamp(2*panelBytes/rowBytes, 24, clamp(4*s.widest, 64, 256))
+	mostRows := clamp(2*panelBytes/rowBytes, 24, clamp(4*s.widest, 128, 256))
 	mostCols := max(4096/itemSize, l.tile/min(l.rows, 8))
 	mostCols = max(vec.PanelAlign*4, min(mostCols, l.tile, 2*panelBytes/colBytes)) / 64 * 64
 	mostRows = clamp(int(longestTask/(float64(mostCols)*s.cost[pairStage]+1)), 4, mostRows)

@@ -120,11 +120,13 @@ func (j *job) tileRows(cols int) int {
 		return j.blockRows
 	}
 	rows := j.tile / cols
-	if j.widestPanel >= 32 {
-		// Wide points are bound by loads, which more rows share.
+	// Joining points is bound by loads, which more rows share. That is worth more
+	// than the level-1 cache, unless there are many buffers to fill.
+	switch roomy := j.columns[pairStage] <= 32 && j.spreads <= mostKept; {
+	case j.widestPanel >= 32 || j.widestPanel >= 8 && roomy:
 		rows = max(1, rows/vec.RowMultiple) * vec.RowMultiple
-	} else if rows > 4 {
-		rows &^= 3
+	case rows > 4 || j.widestPanel > 0 && roomy:
+		rows = max(4, rows&^3)
 	}
 	return clamp(rows, 1, j.blockRows)
 }

@@ -23,6 +23,8 @@ type schedule struct {
 	widest, widestPanel int
 	// wide counts the distances that are taken a block at a time.
 	wide int
+	// spreads counts the numbers of column points that are spread over pairs.
+	spreads int
 	// mirrorsItself is whether a symmetric formula gives the same bits on both
 	// sides of the diagonal.
 	mirrorsItself bool
@@ -103,7 +105,8 @@ const mostKept = 4
 // keepSpreadCols saves spreading the same column points for each tile, if they are few.
 func (s *schedule) keepSpreadCols(pinned map[*value]bool) {
 	spreads := slices.DeleteFunc(slices.Clone(s.code[pairStage]), func(v *value) bool { return v.op != opSpreadCols })
-	for _, v := range spreads[:min(len(spreads), mostKept)] {
+	s.spreads = len(spreads)
+	for _, v := range spreads[:min(s.spreads, mostKept)] {
 		v.kept, pinned[v] = true, true
 	}
 }
