@@ -14,6 +14,8 @@ FLOAT64, FLOAT32, FLOAT16 = (np.dtype(name) for name in ("float64", "float32", "
 
 def as_real(value: Any, name: str) -> Array:
     """Return `value` as an array of real numbers, without a copy if it is one."""
+    if type(value) is np.ndarray and value.dtype.kind == "f":
+        return value
     if hasattr(value, "iloc"):
         value = _from_pandas(value, name)
     if hasattr(value, "mask") and np.ma.is_masked(value):

@@ -66,6 +66,14 @@ class Framework:
         The arrays share a device and are all float32 or all float64. `tensors` are the
         parameters, which give the device if no value does, but never the precision.
         """
+        arrays = list(values.values())
+        dtype = getattr(arrays[0], "dtype", None)
+        for array in arrays:
+            if type(array) is not np.ndarray or array.dtype is not dtype or not array.flags.aligned:
+                break
+        else:
+            if dtype is FLOAT64 or dtype is FLOAT32:
+                return arrays, dtype
         arrays = [as_real(value, name) for name, value in values.items()]
         precisions = [
             precision_of(array)

@@ -18,8 +18,10 @@ from mercer.matrix import dense
 
 def gradient(k: Any, x: Any, y: Any, cotangent: Any, inputs: bool) -> tuple[Array, Any, Any]:
     """Return the gradients of Σ cotangent·k(x, y) for the parameters, for x and for y."""
-    of_slot, cotangent = Listing(k).ask("params")["ofSlot"] or [], dense(cotangent)
     run = Run(k, "dense", x, y, gradient=INPUTS if inputs else PARAMS)
+    if run.tree.of_slot is None:
+        run.tree.of_slot = Listing(k).ask("params")["ofSlot"] or []
+    of_slot, cotangent = run.tree.of_slot, dense(cotangent)
     registers = run.registers(run.given, last=False)
     if (framework := framework_of(cotangent, *registers)) is not NUMPY:
         raise TypeError(f"gradient takes NumPy arrays, got tensors: use {framework.name}'s own")

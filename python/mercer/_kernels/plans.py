@@ -100,6 +100,7 @@ class Tree:
         "_shape",
         "args",
         "direct",
+        "of_slot",
         "stacked",
         "tensors",
         "values",
@@ -139,6 +140,8 @@ class Tree:
             self.values.append(value)
         self.widths = shape.widths
         self._parameters: dict[Step, Parameters] = {}
+        # The place in `params` of each value, once a gradient has asked.
+        self.of_slot: Any = None
         # What the module `direct` has prepared.
         self.direct: dict[tuple[Any, ...], tuple[Any, ...]] = {}
 
