@@ -92,7 +92,8 @@ def measure(row, seconds):
         for k, call in enumerate(calls):
             if not 1 <= k <= len(peers) or best[k] < far:
                 best[k] = min(best[k], _best(call, seconds * 2 / 5))
-    floor = min(best[1 + len(peers) :], default=None)
+    # A peer that beats the floor has shown that the hardware can do better.
+    floor = min(best[1:]) if floors else None
     return Timing(row.name, row.target, best[0], dict(zip(peers, best[1:], strict=False)), floor)
 
 

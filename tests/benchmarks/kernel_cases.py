@@ -29,6 +29,8 @@ class Case:
     weight: int = 1
     # Beyond this, products over the columns leave the range of floats, or peers compile for long.
     most_columns: int = 2000
+    # Whether each pair needs every column, as in a matrix product.
+    joins_columns: bool = True
 
 
 def _on_either(name):
@@ -217,7 +219,10 @@ CASES = {
     ),
     # mlkernels has another formula.
     "DecayingKernel": Case(
-        lambda lib, scale: lib.DecayingKernel(1.5, scale), _decaying, mlkernels=()
+        lambda lib, scale: lib.DecayingKernel(1.5, scale),
+        _decaying,
+        mlkernels=(),
+        joins_columns=False,
     ),
     "periodic EQ": Case(
         lambda lib, scale: lib.EQ().stretch(scale).periodic(3.0),
@@ -233,6 +238,7 @@ CASES = {
         lambda join, x, y, scale: _eq(
             join.distances((x[..., :1] - 0.5) / scale, (y[..., :1] + 0.5) / scale)
         ),
+        joins_columns=False,
     ),
     "three-part sum": Case(
         lambda lib, scale: (
@@ -270,6 +276,7 @@ CASES = {
     "Cosine": _added(
         lambda lib, scale: lib.Cosine(scale),
         lambda join, x, y, scale: _wave(join, x / scale, y / scale),
+        joins_columns=False,
     ),
     "SpectralMixture": _added(
         lambda lib, scale: lib.SpectralMixture(*MIXTURE).stretch(scale), _mixture, weight=8

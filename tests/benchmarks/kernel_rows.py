@@ -225,9 +225,16 @@ class Contest:
     def floors(self):
         """A matrix product for wide points, or else reading the points and filling a result."""
         job = self.job
-        if job.d >= 64 and job.call.startswith("k") and min(self.shape[-2:]) > 8:
+        is_wide = job.d >= 64 and self.case.joins_columns
+        if is_wide and job.call.startswith("k") and min(self.shape[-2:]) > 8:
             x, y = torch.from_numpy(self.x), torch.from_numpy(self.y)
-            return [lambda: self.x @ self.y.mT, lambda: x @ y.mT]
+            jitted = partial(jax.jit(Products().dot), jnp.asarray(self.x), jnp.asarray(self.y))
+            jitted()
+            return [
+                lambda: self.x @ self.y.mT,
+                lambda: x @ y.mT,
+                lambda: jitted().block_until_ready(),
+            ]
         if job.call == "matvec" or np.prod(self.shape) + self.x.size + self.y.size < 1e6:
             return []
         read = [a.ravel() for a in [*self.points, *[self.cotangent] * job.backward]]
