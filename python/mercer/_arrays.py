@@ -18,6 +18,11 @@ def as_real(value: Any, name: str) -> Array:
         return value
     if hasattr(value, "iloc"):
         value = _from_pandas(value, name)
+    if hasattr(value, "trainable"):
+        raise TypeError(
+            f"{name} must be plain numbers here, got a {type(value).__name__}, "
+            "whose gradient would be lost"
+        )
     if hasattr(value, "mask") and np.ma.is_masked(value):
         raise ValueError(
             f"{name} must have no masked entries, got {np.ma.count_masked(value)}: "

@@ -8,7 +8,10 @@ import numpy as np
 import tensorflow as tf
 import torch
 
-jax.config.update("jax_enable_x64", True)
+import mercer.autograd
+import mercer.jax
+import mercer.tensorflow
+import mercer.torch  # noqa: F401
 
 
 def _numpy(value, gradients):

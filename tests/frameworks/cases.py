@@ -1,12 +1,11 @@
-"""Every kernel, mean and operation, as a function of two numbers, a vector and points."""
+"""Every kernel, mean and operation, as a function of two numbers, a vector and points.
+
+The users' functions here are written in LAB, so a test imports `mercer.torch` or its like.
+"""
 
 import lab as B
 import numpy as np
 
-import mercer.autograd
-import mercer.jax
-import mercer.tensorflow
-import mercer.torch  # noqa: F401
 from mercer import (
     CEQ,
     EQ,

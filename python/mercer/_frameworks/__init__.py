@@ -6,24 +6,24 @@ import importlib
 from functools import lru_cache
 from typing import Any
 
+from mercer._frameworks import hooks
 from mercer._frameworks.base import NUMPY, Framework, Parameters
-from mercer._imports import when_imported
 
 __all__ = ["NUMPY", "Framework", "Parameters", "framework_of", "is_tensor"]
 
 # The base class of each framework's tensors, by package and name, and its adapter.
 _ADAPTERS = {
-    ("autograd", "Box"): "autograd",
+    ("autograd", "ArrayBox"): "autograd",
     ("jax", "Array"): "jax",
     ("jax", "Tracer"): "jax",
     ("jaxlib", "ArrayImpl"): "jax",
     ("tensorflow", "Tensor"): "tensorflow",
     ("tensorflow", "Variable"): "tensorflow",
+    ("tensorflow_probability", "DeferredTensor"): "tensorflow",
     ("torch", "Tensor"): "torch",
 }
 
-# In `variance * kernel`, AutoGrad acts before Mercer has seen any of its values.
-when_imported("autograd.numpy", lambda _: importlib.import_module(f"{__name__}.autograd_operators"))
+hooks.install()
 
 
 @lru_cache(maxsize=1024)

@@ -60,6 +60,10 @@ class Framework:
         """Return whether these are tensors that `convert` would leave as they are."""
         return False
 
+    def drops_gradient(self, tensor: Any) -> bool:
+        """Return whether NumPy would take `tensor` without complaint, and lose its gradient."""
+        return False
+
     def convert(self, values: dict[str, Any], tensors: Sequence[Any] = ()) -> tuple[list[Any], Any]:
         """Return the named values as arrays to compute on, and the dtype of results.
 

@@ -11,7 +11,7 @@ from tensorflow.python.framework.ops import EagerTensor
 
 from mercer._frameworks.base import Parameters
 from mercer._frameworks.rule import chosen
-from mercer._frameworks.tensorflow_native import Task, gradient_groups, reach_go
+from mercer._frameworks.tensorflow_native import Task, gradient_groups, is_watched, reach_go
 from mercer._frameworks.tensorflow_primitives import (
     ZERO,
     TensorFlowPrimitives,
@@ -30,7 +30,8 @@ class TensorFlow(TensorFramework):
     floats = {2: tf.float16, 4: tf.float32, 8: tf.float64}  # noqa: RUF012
 
     def precision(self, tensor: Any, name: str) -> Any:
-        dtype = tensor.dtype
+        # Keras names its variables' types.
+        dtype = tf.as_dtype(tensor.dtype)
         if not (dtype.is_floating or dtype.is_integer or dtype.is_bool):
             raise TypeError(f"{name} must hold real numbers, got a tensor of {dtype.name}")
         if tensor.shape.rank is None:
@@ -48,8 +49,9 @@ class TensorFlow(TensorFramework):
         value = tf.convert_to_tensor(value)
         return value if value.dtype == dtype else tf.cast(value, dtype)
 
-    # Converting takes seconds, and no control flow here depends on a tensor.
-    @tf.autograph.experimental.do_not_convert
+    def drops_gradient(self, tensor: Any) -> bool:
+        return is_watched(tensor)
+
     def evaluate(self, program: Program, params: Parameters, arrays: Sequence[Any]) -> Any:
         inputs = [*map(tf.convert_to_tensor, params.tensors), *arrays]
         go = reach_go(program, inputs, len(params.live))

@@ -48,13 +48,18 @@ def reach_go(program: Program, inputs: Sequence[Any], parameters: int) -> Functi
     return _in_graph
 
 
+def is_watched(tensor: Any) -> bool:
+    """Return whether a tape or a forward accumulator follows `tensor`."""
+    return PossibleTapeGradientTypes([tensor]) > 0
+
+
 def gradient_groups(inputs: Sequence[Any]) -> list[list[bool]]:
     """Return which inputs get their gradients from each backward call.
 
     The first are those that a tape watches. A graph may be asked for the others later, and
     drops their call if it is not.
     """
-    watched = [PossibleTapeGradientTypes([tensor]) > 0 for tensor in inputs]
+    watched = [*map(is_watched, inputs)]
     others = [t.dtype.is_floating and not seen for t, seen in zip(inputs, watched, strict=True)]
     groups = [watched] if tf.executing_eagerly() else [watched, others]
     return [group for group in groups if any(group)]

@@ -180,6 +180,9 @@ class Torch(TensorFramework):
                 from mercer._frameworks import torch_operators
 
                 return torch_operators.evaluate(program, params, inputs)
+            if arrays[0].is_cpu:
+                # Parameters on a GPU must not be moved off it.
+                self.leader(inputs)
             return self.replay(program, params, inputs)
         if torch.is_grad_enabled():
             for tensor in inputs:

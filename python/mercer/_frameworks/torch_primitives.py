@@ -32,9 +32,19 @@ class _Custom(torch.autograd.Function):
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: Any) -> Any:
         # PyTorch turns forward mode off here, which would drop the tangents of outer levels.
-        args = [torch.autograd.forward_ad.unpack_dual(a).primal for a in ctx.saved_tensors]
+        args = [*map(_primal, ctx.saved_tensors)]
         with torch.autograd.forward_ad._set_fwd_grad_enabled(True):
             return ctx.rule.push(args, tangents)
+
+
+def _primal(tensor: Any) -> Any:
+    """Return a tensor without its innermost tangent. `vmap` has no rule for that."""
+    functorch = torch._C._functorch
+    if not functorch.is_batchedtensor(tensor):
+        return torch.autograd.forward_ad.unpack_dual(tensor).primal
+    level = functorch.maybe_get_level(tensor)
+    members, axis = functorch._unwrap_batched(tensor, level)
+    return functorch._add_batch_dim(_primal(members), axis, level)
 
 
 class TorchPrimitives(Primitives):

@@ -37,7 +37,7 @@ def answer(
     """
     partials = [(by["arg"], by["column"]) for by in call["partials"] or ()]
     if isinstance(target, Exact):
-        return _like(target.at(points[0], [column for _, column in partials]), points[0], target)
+        return _like(target.at(points[0], [column for _, column in partials]), target, points[0])
     if call["method"] == "points":
         function = partial(_map_points, target, rank)
     else:
@@ -62,8 +62,14 @@ def name_of(target: Any) -> str:
     return getattr(target, "__name__", type(target).__name__)
 
 
-def _like(result: Any, model: Any, target: Any) -> Any:
+def _like(result: Any, target: Any, model: Any, *others: Any) -> Any:
+    """Return what `target` made of some points, in the framework and precision of `model`."""
     name = f"the result of {name_of(target)}"
+    if not is_tensor(result) and any(framework_of(p).drops_gradient(p) for p in (model, *others)):
+        raise TypeError(
+            f"{name} must be a tensor for a derivative to pass through, got "
+            f"{type(result).__name__}: write it with the operations of {framework_of(model).name}"
+        )
     if is_tensor(result) and not is_tensor(model):
         model = together([model], [result])[1][0]
     return framework_of(result, model).like(dense(result), name, model)
@@ -94,11 +100,11 @@ def _map_points(target: Any, rank: int, x: Any) -> Any:
     if not is_tensor(result := joined(dense(result), "a function's result")):
         # A function may hand out memory that it uses again.
         result = as_real(result, f"the result of {name_of(target)}").copy()
-    return _as_rows(_like(result, x, target), len(x.shape), x.shape[-2], target)
+    return _as_rows(_like(result, target, x), len(x.shape), x.shape[-2], target)
 
 
 def _kernel_entries(k: Any, method: str, rank: int, x: Any, y: Any) -> Any:
-    return _like(dense(custom_kernel(k, method, x, y, rank)), x, k)
+    return _like(dense(custom_kernel(k, method, x, y, rank)), k, x, y)
 
 
 def custom_kernel(k: Any, method: str, x: Any, y: Any, rank: int) -> Any:

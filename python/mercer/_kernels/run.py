@@ -30,8 +30,7 @@ class Run:
         if v is not None:
             named["v"] = v
         for name, value in named.items():
-            if type(value) in (list, tuple):
-                named[name] = joined(value, name)
+            named[name] = joined(value, name)
         # Inputs stay with their framework for as long as users' functions may see them.
         self.framework = framework = framework_of(*named.values())
         arrays, self.dtype = framework.convert(named, self.tree.tensors)

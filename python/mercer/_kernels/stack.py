@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -14,18 +15,28 @@ from mercer._frameworks import framework_of, is_tensor
 _DEEPEST = 64
 
 
-def is_stack(value: Any) -> bool:
-    """Return whether `value` is a list or tuple with a tensor in it, at any depth."""
-    if type(value) is not list and type(value) is not tuple:
+@lru_cache(maxsize=1024)
+def _is_sequence(kind: Any) -> bool:
+    """Return whether NumPy reads a type item by item. Frameworks have lists of their own."""
+    if issubclass(kind, str | bytes | Mapping) or hasattr(kind, "shape"):
         return False
-    level = value
+    return (
+        hasattr(kind, "__len__") and hasattr(kind, "__getitem__") and not hasattr(kind, "__array__")
+    )
+
+
+def is_stack(value: Any) -> bool:
+    """Return whether `value` is a sequence with a tensor in it, at any depth."""
+    if not _is_sequence(type(value)):
+        return False
+    level = [*value]
     for _ in range(_DEEPEST):
         examples = dict(zip(map(type, level), level, strict=True))
         if any(map(is_tensor, examples.values())):
             return True
-        if list not in examples and tuple not in examples:
+        if not (kinds := {*filter(_is_sequence, examples)}):
             break
-        nested = {id(item): item for item in level if type(item) in (list, tuple)}
+        nested = {id(item): item for item in level if type(item) in kinds}
         level = [*chain.from_iterable(nested.values())]
     return False
 
@@ -40,7 +51,7 @@ class Stack:
         self.tensors = [item for item in self.items if is_tensor(item)]
 
     def _add(self, value: Any, name: str) -> tuple[int, ...]:
-        if type(value) not in (list, tuple):
+        if not _is_sequence(type(value)):
             if is_tensor(value):
                 framework_of(value).precision(value, name)  # type: ignore[attr-defined]
             elif type(value) not in (float, int):

@@ -1,0 +1,129 @@
+"""Kernels in TensorFlow's graphs."""
+
+import logging
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from frameworks.adapters import torch_backward
+from frameworks.cases import Cauchy, arguments, function_of
+from mercer import EQ, Linear, Matern52, dense
+from mercer.matrix import logdet
+
+# Enough points for a graph to call Go.
+X = np.random.default_rng(0).normal(size=(300, 2))
+
+
+def spec(*shape):
+    return tf.TensorSpec(shape, tf.float64)
+
+
+def matrix(lengths, x):
+    return dense(Matern52().stretch(lengths)(x))
+
+
+@pytest.mark.parametrize(
+    ("name", "job", "batch"),
+    [
+        ("EQ", "pairs", (None,)),
+        ("Matern52", "matvec", (None,)),
+        ("Woodbury", "same", ()),
+        ("Linear", "matvec", ()),
+        ("constant", "pairs", (None,)),
+        ("function", "elwise", ()),
+        ("wrapped custom", "same", ()),
+        ("posterior", "elwise", ()),
+        ("subspace", "pairs", (None,)),
+        ("posterior mean", "pairs", ()),
+    ],
+)
+def test_unknown_sizes(name, job, batch):
+    function = function_of(name, job)
+
+    @tf.function(input_signature=[spec(), spec(), spec(2), spec(*batch, None, 2), spec(None, 2)])
+    def graph(*args):
+        with tf.GradientTape() as tape:
+            tape.watch(args)
+            value = function(*args)
+        return value, tape.gradient(value, args, unconnected_gradients="zero")
+
+    *parameters, x, y = arguments((3,) * len(batch))
+    for n in (4, 1):
+        args = [*parameters, x[..., -n:, :], y[-n:]]
+        expected = torch_backward(function, args, np.ones(function(*args).shape))
+        for pair in zip(*map(tf.nest.flatten, (graph(*args), expected)), strict=True):
+            np.testing.assert_allclose(*pair, atol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("error", "message", "function", "shape"),
+    [
+        (ValueError, "x must have a known number of columns", EQ().elwise, (3, None)),
+        (ValueError, "x must have a known rank", EQ().elwise, None),
+        (ValueError, "stretch must have a known size", EQ().stretch, (None,)),
+        (ValueError, "known sizes", lambda x: logdet(EQ()(x)), (None, 2)),
+        (TypeError, "Cauchy needs a method from @elwise", Cauchy(1).elwise, (None, 2)),
+    ],
+)
+def test_sizes_that_must_be_known(error, message, function, shape):
+    with pytest.raises(error, match=message):
+        tf.function(lambda x: function(x)).get_concrete_function(tf.TensorSpec(shape))
+
+
+@pytest.mark.parametrize("xla", [False, True])
+def test_tapes_inside_and_outside_a_graph(xla, caplog):
+    lengths, x = tf.Variable(np.array([1.0, 2.0])), tf.constant(X)
+
+    @tf.function(jit_compile=xla)
+    def graph(x):
+        with tf.GradientTape() as inner:
+            value = matrix(lengths, x)
+        return value, inner.gradient(value, lengths)
+
+    with caplog.at_level(logging.WARNING), tf.GradientTape() as outer:
+        outer.watch(x)
+        value, by_lengths = graph(x)
+    assert "AutoGraph" not in caplog.text
+    expected = torch_backward(matrix, [lengths.numpy(), X], np.ones((300, 300)))
+    np.testing.assert_allclose(value, expected[0], atol=1e-14)
+    np.testing.assert_allclose(by_lengths, expected[1][0])
+    np.testing.assert_allclose(outer.gradient(value, x), expected[1][1], atol=1e-11)
+
+
+def test_jacobians_forward_mode_and_vectorized_map():
+    lengths, x = tf.constant([1.0, 2.0], tf.float64), X[:3]
+    with tf.GradientTape() as tape, tf.autodiff.ForwardAccumulator(lengths, lengths) as forward:
+        tape.watch(lengths)
+        value = matrix(lengths, x)
+    expected = (matrix(lengths * (1 + 1e-6), x) - matrix(lengths * (1 - 1e-6), x)) / 2e-6
+    np.testing.assert_allclose(forward.jvp(value), expected, atol=1e-9)
+    np.testing.assert_allclose(tape.jacobian(value, lengths).numpy() @ [1, 2], expected, atol=1e-9)
+    mapped = tf.vectorized_map(lambda each: matrix(each, x), tf.stack([2 * lengths, lengths]))
+    np.testing.assert_allclose(mapped[1], value)
+
+
+def test_a_function_in_numpy_never_drops_a_gradient():
+    k, x = Linear().transform(np.sin), tf.constant(X[:3])
+    np.testing.assert_allclose(dense(k(x)), dense(k(X[:3])))
+    with pytest.raises(TypeError, match="result of sin must be a tensor"):
+        k.diff(0)(x)
+    with tf.GradientTape() as tape, pytest.raises(TypeError, match="must be a tensor"):
+        tape.watch(x)
+        k(x)
+
+
+def test_a_saved_model_runs_without_mercer(tmp_path):
+    model = tf.Module()
+    model.lengths = tf.Variable(np.array([1.0, 2.0]))
+    model.call = tf.function(lambda x: matrix(model.lengths, x), input_signature=[spec(None, 2)])
+    tf.saved_model.save(model, tmp_path)
+    code = (
+        "import sys, tensorflow as tf; model = tf.saved_model.load(sys.argv[1]); "
+        "print(float(model.call([[0.0, 0.0], [1.0, 1.0]])[0, 1]), 'mercer' in sys.modules)"
+    )
+    value, imported = subprocess.check_output([sys.executable, "-c", code, tmp_path]).split()
+    assert imported == b"False"
+    assert float(value) == pytest.approx(matrix([1, 2], [[0, 0], [1, 1]])[0, 1], rel=1e-14)
