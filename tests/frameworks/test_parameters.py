@@ -25,9 +25,13 @@ CONVERTERS = [torch.tensor, jnp.asarray, tf.constant]
 VARIABLES = [
     (lambda v: torch.tensor(v, requires_grad=True), lambda t, v: t.data.copy_(torch.tensor(v))),
     (tf.Variable, lambda t, v: t.assign(v)),
-    (lambda v: tfp.util.TransformedVariable(v, tfp.bijectors.Sinh()), lambda t, v: t.assign(v)),
+    (lambda v: Parameter(v, tfp.bijectors.Sinh()), lambda t, v: t.assign(v)),
     (lambda v: keras.Variable(v, dtype="float64"), lambda t, v: t.assign(v)),
 ]
+
+
+class Parameter(tfp.util.TransformedVariable):
+    """A user's own kind of variable."""
 
 
 def values(result):

@@ -27,6 +27,18 @@ def _give_way(cls: type) -> None:
         setattr(cls, name, _giving_way(getattr(cls, name)))
 
 
+def _defer_operators(module: Any) -> None:
+    # Each subclass gets operators of its own, so those are changed too.
+    deferred = module.DeferredTensor
+    for cls in (deferred, *_subclasses(deferred)):
+        _give_way(cls)
+    deferred.__init_subclass__ = classmethod(_give_way)
+
+
+def _subclasses(cls: type) -> list[type]:
+    return [each for child in cls.__subclasses__() for each in (child, *_subclasses(child))]
+
+
 def _skip_conversion(config: Any) -> None:
     # AutoGraph would take seconds over Mercer's code, where no control flow depends on a tensor.
     config.CONVERSION_RULES = (config.DoNotConvert("mercer"), *config.CONVERSION_RULES)
@@ -37,8 +49,5 @@ def install() -> None:
     when_imported("autograd.numpy.numpy_boxes", lambda boxes: _give_way(boxes.ArrayBox))
     when_imported("keras.src.backend.common.variables", lambda module: _give_way(module.Variable))
     when_imported("tensorflow", lambda tf: _give_way(tf.Variable))
-    when_imported(
-        "tensorflow_probability.python.util.deferred_tensor",
-        lambda module: _give_way(module.DeferredTensor),
-    )
+    when_imported("tensorflow_probability.python.util.deferred_tensor", _defer_operators)
     when_imported("tensorflow.python.autograph.core.config", _skip_conversion)
