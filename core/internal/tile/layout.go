@@ -104,7 +104,7 @@ func (l *layout) cut(s *schedule, shape *shape, domain formula.Axes, symmetric b
 		l.cutPairs(s, shape.batches, rowBytes, colBytes, itemSize)
 		l.stride = panelStride(l.blockCols)
 	default:
-		most := clamp(tileBytes/rowBytes, min(256, panelBytes/rowBytes+1), 4096)
+		most := clamp(tileBytes/rowBytes, min(512, panelBytes/rowBytes+1), 4096)
 		l.blockRows, l.blockCols, l.stride = evenly(l.rows, most, min(most, vec.PanelAlign)), 1, vec.PanelAlign
 	}
 
