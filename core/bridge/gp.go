@@ -53,11 +53,22 @@ func StartGP(id int64, request string, frame int64) (_ bool, err error) {
 	for k, array := range readFrame(frame, nil) {
 		job.given[job.Arrays[k]] = denseOf(array)
 	}
-	start(id, func(s *session) (any, record.Arrays, error) {
-		job.session = s
-		return job.run()
-	})
+	if job.session = openSession(id); job.isBrief() {
+		return true, job.runHere(job.do)
+	}
+	go job.run(job.do)
 	return true, nil
+}
+
+// isBrief reports whether the job is small, and needs nothing from Python.
+func (j *gpJob) isBrief() bool {
+	const mostRows = 300
+	for _, array := range j.given {
+		if array.RawMatrix().Rows > mostRows {
+			return false
+		}
+	}
+	return len(j.Names) == 0 && !j.InBlocks && !slices.Contains([]string{"fit", "sample", "load", "save"}, j.Job)
 }
 
 // denseOf takes a vector as a row. Unlike mat.NewDense, it allows no entries.
@@ -67,7 +78,7 @@ func denseOf(a tile.Array) *mat.Dense {
 	return dense
 }
 
-func (j *gpJob) run() (any, record.Arrays, error) {
+func (j *gpJob) do() (any, record.Arrays, error) {
 	if j.Job == "load" {
 		return j.load()
 	}

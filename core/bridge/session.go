@@ -10,6 +10,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/mercer-ml/mercer/core/bridge/host"
 	"github.com/mercer-ml/mercer/core/gp"
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/memory"
@@ -77,20 +78,32 @@ var sessions sync.Map
 // busyEvery is how long Python waits before it looks for signals.
 const busyEvery = 30 * time.Millisecond
 
-// start opens a session. The job returns the body and arrays of its last event.
-func start(id int64, job func(*session) (any, record.Arrays, error)) {
+// task returns the body and the arrays of its session's last event.
+type task func() (any, record.Arrays, error)
+
+func openSession(id int64) *session {
 	s := &session{events: make(chan event, 1), answers: make(chan int64), finished: make(chan struct{})}
 	s.ctx, s.cancel = context.WithCancel(memory.WithAllocator(context.Background(), s.allocate))
 	sessions.Store(id, s)
-	go func() {
-		defer close(s.finished)
-		last := event{Kind: "done"}
-		defer func() { _ = s.send(last) }()
-		defer fault.Recover(&last.err)
-		var results record.Arrays
-		last.Body, results, last.err = job(s)
-		last.Arrays = lend(results)
-	}()
+	return s
+}
+
+// runHere does a task that has no questions on the caller's thread. Waking
+// another takes longer than a small prediction.
+func (s *session) runHere(do task) error {
+	s.ctx = host.Context()
+	s.run(do)
+	return s.ctx.Err()
+}
+
+func (s *session) run(do task) {
+	defer close(s.finished)
+	last := event{Kind: "done"}
+	defer func() { _ = s.send(last) }()
+	defer fault.Recover(&last.err)
+	var results record.Arrays
+	last.Body, results, last.err = do()
+	last.Arrays = lend(results)
 }
 
 func (s *session) send(e event) error {

@@ -158,10 +158,14 @@ def prediction(x, y, lengths, x_new):
         mean, variance = post.predict(x_new, noise=True)
         return mean, np.sqrt(variance)
 
+    covariance = np.asarray(post.prior.kernel(x)) + NOISE * np.eye(len(x))
+    root = np.asfortranarray(np.linalg.cholesky(covariance))
+    cross = np.asfortranarray(post.prior.kernel(x, x_new))
     return Row(
         f"GP mean and variance at {len(x_new):,} points, n = {len(x):,}, d = {len(lengths)}",
         mercer=call,
         peers={"scikit-learn": lambda: partial(scikit_learn(x, y, lengths).predict, x_new, True)},
+        floor=partial(lapack.dtrtrs, root, cross, lower=True),
     )
 
 
