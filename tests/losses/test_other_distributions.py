@@ -78,7 +78,9 @@ def test_an_edge_of_support_has_a_value_but_no_gradient():
     assert found == pytest.approx(generalized_js(stats.norm(1), stats.expon(), 100_000), abs=0.01)
 
 
-def test_torchs_own_parameterisations():
+def test_torchs_own_parameterisations(monkeypatch):
+    # Using torch.compile turns PyTorch's checks off for the whole process.
+    monkeypatch.setattr(D.Distribution, "_validate_args", True)
     pairs = [
         (D.Uniform(1.0, 2.0), D.Uniform(0.0, 4.0)),
         (D.LogNormal(0.3, 0.5), D.LogNormal(0.0, 1.0)),

@@ -141,7 +141,8 @@ def estimate(
         for first in range(0, samples, size):
             for own, other, share in halves:
                 if share < 1:
-                    part = run(own, other, share, min(size, samples - first), seeds.integers(2**32))
+                    count = min(size, samples - first)
+                    part = run(own, other, share, count, int(seeds.integers(2**32)))
                     total = total + (part.double() if _is_single_tensor(part) else part)
     return total.to(part.dtype) if _is_single_tensor(part) else total
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +24,7 @@ _UQPY = _SHARED | {
 }
 # By package and class: the family in core/internal/family, and the names of its arguments.
 # A subclass is not among them, since it may have another density.
-_FAMILIES = {
+_FAMILIES: dict[str, Mapping[str, tuple[str, tuple[str, ...]]]] = {
     "UQpy": _UQPY,
     "mercer": _UQPY | {"ScaleMixture": ("scale_mixture", (*_PLAIN, "narrow_scale", "weight"))},
     "torch": _SHARED

@@ -59,7 +59,7 @@ class Measure(NamedTuple):
             values, mask = {next(iter(arguments)): np.array(numbers.pop(0))}, 1
 
         arrays, names = list(values.values()), tuple(values)
-        way = type(key) is np.ndarray and not replayed and way_of(type(arrays[0]))
+        way = type(key) is np.ndarray and not replayed and way_of(arrays[0].__class__)
         if way and (views := way.views_of(arrays)):
             routine = _routine(self, mask, reduction, samples, names, *[v.shape for v in views])
             packed = np.array([*numbers, alpha, routine.weight, *key.tolist(), samples])

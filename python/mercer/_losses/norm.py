@@ -50,7 +50,7 @@ _remembered = lru_cache(maxsize=256, typed=True)(_checked)
 
 def lp(x: Any, y: Any, options: Options) -> Any:
     """Return the loss."""
-    if (way := way_of(type(x))) and (views := way.views_of((x, y))):
+    if (way := way_of(x.__class__)) and (views := way.views_of((x, y))):
         routine = _routine(options, False, views[0].shape, views[1].shape)
         return way.evaluate(routine, NO_PARAMS, (x, y), views)
 

@@ -36,7 +36,7 @@ def _evaluate(routine: Routine, params: Array, _: Any, views: Sequence[Array]) -
 
 
 @lru_cache(maxsize=256)
-def way_of(kind: type) -> Way | None:
+def way_of(kind: Any) -> Way | None:
     """Return the short way for arrays, by the type of the first, if there is one."""
     if kind is np.ndarray:
         return Way(_views_of, _evaluate)

@@ -86,7 +86,7 @@ class Divergence(NamedTuple):
             group = groups.setdefault((mu.device, mu.dtype, prior) if plain else k, (prior, [], []))
             group[1].append(mu)
             group[2].append(rho)
-        totals = [self._sum(*map(_joined, both), prior) for prior, *both in groups.values()]
+        totals = [self._sum(_joined(mu), _joined(rho), prior) for prior, mu, rho in groups.values()]
         return functools.reduce(lambda total, part: total + part.to(total.device), totals)
 
     def _sum(self, mu: Any, rho: Any, prior: tuple[Any, Any]) -> Any:
