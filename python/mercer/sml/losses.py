@@ -6,7 +6,7 @@ import functools
 import inspect
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import torch
 
@@ -19,7 +19,7 @@ from mercer.sml._divergence import Divergence
 from mercer.sml.baseclass import Loss
 
 _OverWeights = Literal["mean", "sum"]
-_Device = torch.device | str | None
+_Device: TypeAlias = torch.device | str | None
 
 
 class LpLoss(Loss):
@@ -40,8 +40,8 @@ class LpLoss(Loss):
         relative: bool = False,
     ) -> None:
         super().__init__()
-        self.ord, _, self.reduction, self.relative = Options.checked(ord, dim, reduction, relative)
-        self.dim = dim
+        self.ord, _, _, self.relative = Options.checked(ord, dim, reduction, relative)
+        self.dim, self.reduction = dim, reduction
 
     def forward(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         """Return the loss of a prediction x and a target y, which broadcast."""

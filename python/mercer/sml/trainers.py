@@ -43,7 +43,7 @@ class BBBTrainer:
         divergence: Callable[[nn.Module], torch.Tensor] | None = None,
     ) -> None:
         self.model, self.optimizer = model, optimizer
-        self.scheduler = [scheduler] if hasattr(scheduler, "step") else scheduler
+        self.scheduler: Any = [scheduler] if hasattr(scheduler, "step") else scheduler
         self.loss_function = nn.MSELoss() if loss_function is None else loss_function
         self.divergence = GaussianKullbackLeiblerDivergence() if divergence is None else divergence
         checks.instance(model, "model", nn.Module, "a torch.nn.Module")
@@ -127,7 +127,7 @@ class BBBTrainer:
 @contextmanager
 def _weighted(divergence: Any, beta: float) -> Iterator[None]:
     """Tell a divergence of Mercer's what it will be multiplied by."""
-    own = vars(divergence) if isinstance(divergence, _NetworkDivergence) else {}
+    own: Any = vars(divergence) if isinstance(divergence, _NetworkDivergence) else {}
     own["_beta"] = beta
     try:
         yield
