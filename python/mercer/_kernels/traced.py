@@ -57,6 +57,10 @@ class _RecordedMean(Mean):
     """The result of a recorded operation."""
 
 
+class _EmptyError(AttributeError, TypeError):
+    """The tracer keeps an empty twin of each new object, and may try to hash that."""
+
+
 class _Part:
     """Builds an expression that has left the graph as a record, when a part is first read."""
 
@@ -66,7 +70,7 @@ class _Part:
     @torch.compiler.disable
     def __get__(self, node: Any, _: Any = None) -> Any:
         if node is None or node._record is None:
-            raise AttributeError(self.name)
+            raise _EmptyError(self.name)
         built = _run(node._record)
         node.__class__ = type(built)
         node._view, node._kids, node._args = built._view, built._kids, built._args
