@@ -22,7 +22,7 @@ const (
 // iterative solves with the covariance of the data by conjugate gradients.
 //
 // The preconditioner is S⁻¹·(I + F·Fᵀ)·S⁻¹: a partial Cholesky factorisation,
-// plus a diagonal that holds the noise and the variance that it leaves.
+// plus a diagonal that holds the noise and the mean variance that it leaves.
 type iterative struct {
 	g GP
 	x *mat.Dense
@@ -60,8 +60,10 @@ func newIterative(ctx context.Context, g GP, x *mat.Dense, o Options) (*iterativ
 	}
 
 	it := &iterative{g: g, x: x, o: o, scales: make([]float64, n)}
-	for i, variance := range p.unexplained {
-		it.scales[i] = 1 / math.Sqrt(noiseAt(i)+variance)
+	// Each point's own variance in place of the mean costs up to twice the iterations.
+	left := floats.Sum(p.unexplained) / float64(n)
+	for i := range it.scales {
+		it.scales[i] = 1 / math.Sqrt(noiseAt(i)+left)
 	}
 	if rank = len(p.pivots); rank == 0 {
 		return it, nil
