@@ -12,8 +12,8 @@ from torch._dynamo.testing import CompileCounterWithBackend
 from torch.nn.functional import softplus
 
 from frameworks.adapters import central_difference, torch_backward
-from frameworks.cases import JOBS, NAMES, arguments, function_of
-from mercer import EQ, Delta, Linear, Matern52, ScaledKernel, dense, fixed
+from frameworks.cases import NAMES, arguments, function_of
+from mercer import EQ, Delta, Linear, Matern52, ScaledKernel, dense, fixed, pairwise
 from mercer._frameworks import replay
 
 X = np.random.default_rng(0).normal(size=(5, 2))
@@ -150,13 +150,19 @@ def test_compile(name):
     assert_alike(compiled, function, arguments())
 
 
-@pytest.mark.parametrize("job", JOBS)
-def test_compile_keeps_noise_apart_from_equal_points(job):
+def test_compile_every_way_to_evaluate():
     def function(a, b, s, x, y):
-        return JOBS[job](a * EQ() + Delta() * b, x, x if job == "elwise" else y)
+        k = a * EQ() + Delta(epsilon=1e-3) * b
+        # Points repeat, so noise differs from a comparison of values.
+        matrices = [k(x), k(x, y=x), pairwise(k, x, x), k.pairwise(x, x + 0)]
+        return torch.cat([*map(dense, matrices), k.elwise(x, y), k.matvec(x, x, y)], -1)
 
-    compiled = torch.compile(function, backend="aot_eager", fullgraph=True)
-    assert_alike(compiled, function, arguments())
+    def on_tensors(*args):
+        return function(*map(torch.as_tensor, args))
+
+    assert_alike(
+        torch.compile(function, backend="aot_eager", fullgraph=True), on_tensors, arguments()
+    )
 
 
 def test_compile_a_module_once_for_all_sizes_and_values():

@@ -29,19 +29,21 @@ from mercer._kernels.node import CLASSES
 from mercer._kernels.params import Pinned
 from mercer._kernels.tokens import value_of
 
-# A program for a stack: each step is (action, detail, how many values it takes).
-Record = tuple[tuple[str, Any, int], ...]
+# A program for a stack, and the values that it pushes. Each line has an action, how many values
+# it takes, and details. The tracer handles text far sooner than tuples.
+Record = tuple[str, tuple[Any, ...]]
 
 _OPERATIONS = (
     *(f"__{side}{name}__" for name in ("add", "sub", "mul") for side in ("", "r")),
     *("__truediv__", "__pow__", "__reversed__"),
     *("diff", "periodic", "select", "shift", "stretch", "transform"),
 )
-_EVALUATIONS = ("__call__", "elwise", "matvec", "pairwise")
+_EVALUATIONS = ("__call__", "_evaluate", "matvec")
 # These only call the methods above.
-_TRANSPARENT = ("__neg__", "__pos__")
+_TRANSPARENT = ("__neg__", "__pos__", "elwise", "pairwise")
 # Tracing a longer record would take minutes.
-_MOST_STEPS = 4000
+_MOST_TEXT = 50_000
+_BY_NAME = {cls.__name__: cls for cls in CLASSES.values()}
 
 
 @torch.compiler.disable(reason="a graph takes Mercer's own kernels, on tensors and Python numbers")
@@ -90,60 +92,57 @@ def _frozen(value: Any) -> Any:
 def _record_of(root: Any) -> Record | None:
     """Return the steps that make a value, or None if it holds what a graph cannot take."""
     if not isinstance(root, Expression):
-        return (("value", _frozen(root), 0),) if _is_plain(root) else None
-    steps: list[Any] = []
-    waiting: list[Any] = [root]
+        return ("value 0\n", (_frozen(root),)) if _is_plain(root) else None
+    text, waiting = "", [root]
+    values: tuple[Any, ...] = ()
     while waiting:
         node = waiting.pop()
-        if node._is_custom or len(steps) > _MOST_STEPS:
+        if node._is_custom or len(text) > _MOST_TEXT:
             return None
         if node._record is not None:
-            steps += node._record[::-1]
+            text, values = node._record[0] + text, node._record[1] + values
             continue
-        shape = node._kind, node._is_mean, len(node._kids)
-        steps.append(("node", shape, len(node._kids) + len(node._args)))
-        for k in reversed(range(len(node._args))):
-            if isinstance(node._args[k], (np.ndarray, Pinned)):
-                steps.append(("token", node._view.split("|")[1].split()[k], 0))
-            elif _is_plain(node._args[k]):
-                steps.append(("value", node._args[k], 0))
+        kids, args = node._kids, node._args
+        text = f"node {len(kids) + len(args)} {node._kind} {int(node._is_mean)} {len(kids)}\n{text}"
+        for k in reversed(range(len(args))):
+            if isinstance(args[k], (np.ndarray, Pinned)):
+                text = f"token 0 {node._view.split('|')[1].split()[k]}\n{text}"
+            elif _is_plain(args[k]):
+                text, values = f"value 0\n{text}", (args[k], *values)
             else:
                 return None
-        waiting += node._kids
-    return tuple(steps[::-1])
+        waiting += kids
+    return text, values
 
 
 def _record_call(action: str, name: str, args: Any, options: dict[str, Any]) -> Record | None:
-    steps: Record = ()
+    text = ""
+    values: tuple[Any, ...] = ()
     for value in (*args, *options.values()):
-        # The very same points are not the same as equal ones.
-        again = len(args) > 2 and len(steps) and isinstance(value, torch.Tensor)
-        part = (("again", None, 0),) if again and value is steps[-1][1] else _record_of(value)
-        if part is None:
+        if (part := _record_of(value)) is None:
             return None
-        steps += part
-    return (*steps, (action, (name, *options), len(args) + len(options)))
+        text, values = text + part[0], values + part[1]
+    return f"{text}{action} {len(args) + len(options)} {' '.join([name, *options])}\n", values
 
 
 def _run(record: Record) -> Any:
     stack: list[Any] = []
-    for action, detail, count in record:
-        values = stack[len(stack) - count :]
-        del stack[len(stack) - count :]
+    values = iter(record[1])
+    for line in record[0].splitlines():
+        action, count, *details = line.split()
+        taken = [stack.pop() for _ in range(int(count))][::-1]
         if action == "value":
-            stack.append(detail)
-        elif action == "again":
-            stack.append(stack[-1])
+            stack.append(next(values))
         elif action == "token":
-            stack.append(value_of(detail, {}))
+            stack.append(value_of(details[0], {}))
         elif action == "node":
-            kind, mean, kids = detail
-            stack.append(stored.node_of(kind, mean, values[:kids], values[kids:]))
+            kind, mean, kids = details[0], details[1] == "1", int(details[2])
+            stack.append(stored.node_of(kind, mean, taken[:kids], taken[kids:]))
         else:
-            name, *keys = detail
-            args, options = values[: count - len(keys)], values[count - len(keys) :]
-            function = CLASSES[name] if action == "new" else getattr(args.pop(0), name)
-            stack.append(function(*args, **dict(zip(keys, options, strict=True))))
+            name, *keys = details
+            options = {key: taken.pop() for key in reversed(keys)}
+            function = getattr(taken.pop(0), name) if action == "method" else _BY_NAME[name]
+            stack.append(function(*taken, **options))
     return stack.pop()
 
 
@@ -156,8 +155,7 @@ def _played(record: Record) -> Any:
 def _traced(method: Callable[..., Any], name: str, self: Any, args: Any, options: Any) -> Any:
     """Do what a call of `method` stands for while the tracer is at work."""
     if name == "__init__" and not self._is_custom:
-        kind = f"{self._kind} {'M' if self._is_mean else 'K'}"
-        if record := _record_call("new", kind, args, options):
+        if record := _record_call("new", type(self).__name__, args, options):
             self._record = record
             return None
     elif name in _OPERATIONS:
