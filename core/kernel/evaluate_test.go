@@ -152,6 +152,18 @@ func TestPosteriors(t *testing.T) {
 	assert.ErrorIs(t, kernel.Posterior(k, k, k, z, mat.NewDense(4, 4, nil)).Err(), matrix.ErrIndefinite)
 }
 
+func TestLongChainOfPosteriorsIsOnePosterior(t *testing.T) {
+	const n = 25
+	k, z, x := kernel.EQ(), randomMatrix(1, n, 2), randomMatrix(2, 3, 2)
+	noisy := func(k kernel.Kernel, z mat.Matrix) *mat.Dense { return dense(t, k.Add(kernel.Delta()), z, nil) }
+	whole := kernel.Posterior(k, k, k, z, noisy(k, z))
+	for i := range n {
+		next := z.Slice(i, i+1, 0, 2)
+		k = kernel.Posterior(k, k, k, next, noisy(k, next))
+	}
+	requireClose(t, dense(t, whole, x, nil), dense(t, k, x, nil), 1e-12)
+}
+
 func second[T any](_ T, err error) error { return err }
 
 func TestBadInputsAreErrors(t *testing.T) {

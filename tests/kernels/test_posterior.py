@@ -92,3 +92,40 @@ def test_repeated_points_without_noise():
     mean = PosteriorMean(m.ZeroMean(), m.ZeroMean(), k, z, k(z), z**2)
     np.testing.assert_allclose(mean(z)[:, 0], z**2, atol=1e-9)
     np.testing.assert_allclose(PosteriorKernel(k, k, k, z, k(z)).elwise(z), 0, atol=1e-9)
+
+
+def conditioned_in_turn(k, z, y):
+    mean = m.ZeroMean()
+    for i in range(len(z)):
+        parts = z[i : i + 1], k(z[i : i + 1]) + 0.1 * np.eye(1)
+        mean = PosteriorMean(mean, mean, k, *parts, y[i : i + 1])
+        k = PosteriorKernel(k, k, k, *parts)
+    return mean, k
+
+
+def test_a_long_chain_of_posteriors_is_one_posterior():
+    z, y = np.random.default_rng(1).normal(size=(2, 25))
+    gain = np.linalg.solve(dense(K(z)) + 0.1 * np.eye(25), dense(K(z, X[:, 0])))
+    mean, k = conditioned_in_turn(K, z, y)
+    np.testing.assert_allclose(mean(X[:, 0])[:, 0], y @ gain)
+    np.testing.assert_allclose(dense(k(X[:, 0])), dense(K(X[:, 0])) - dense(K(X[:, 0], z)) @ gain)
+
+
+def test_a_chain_of_posteriors_follows_its_tensors():
+    import torch
+
+    z, y = np.random.default_rng(1).normal(size=(2, 14))
+    length = torch.tensor(1.5, dtype=torch.float64, requires_grad=True)
+    prior = EQ().stretch(length)
+    whole = PosteriorMean(m.ZeroMean(), m.ZeroMean(), prior, z, (prior + 0.1 * Delta())(z), y)
+    slopes = [
+        torch.autograd.grad(mean(X[:, 0]).sum(), length)
+        for mean in (whole, conditioned_in_turn(prior, z, y)[0])
+    ]
+    torch.testing.assert_close(*slopes)
+
+
+def test_no_observations_leave_the_prior():
+    nothing = Z[:0], K(Z[:0])
+    np.testing.assert_array_equal(dense(PosteriorKernel(K, K, K, *nothing)(X)), dense(K(X)))
+    np.testing.assert_array_equal(PosteriorMean(m.OneMean(), m.ZeroMean(), K, *nothing, [])(X), 1)

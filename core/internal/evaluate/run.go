@@ -98,7 +98,13 @@ func (r *run) call(step lower.Step) tile.Array {
 		at = append(at, denseOf(r.registers[register]))
 	}
 	object := r.object(step.Call)
-	output := View(fmt.Sprint("the result of ", object), fault.Must(object.(Callable).Call(r.ctx, step.Call, at)))
+	var result mat.Matrix
+	if slot := step.Call.Slot; r.tree.nodes[slot.Node].Spec(slot.Arg).Exact {
+		result = r.callOnce(object, step.Call, at[0])
+	} else {
+		result = fault.Must(object.(Callable).Call(r.ctx, step.Call, at))
+	}
+	output := View(fmt.Sprint("the result of ", object), result)
 	if step.Call.Swapped {
 		return output.T()
 	}

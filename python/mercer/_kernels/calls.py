@@ -10,6 +10,7 @@ import numpy as np
 
 from mercer._arrays import as_real
 from mercer._frameworks import framework_of, is_tensor
+from mercer._kernels import known
 from mercer._kernels.dispatch import METHODS
 from mercer._kernels.inputs import differ, is_open, paired_rows, together
 from mercer._kernels.node import Node
@@ -37,7 +38,9 @@ def answer(
     """
     partials = [(by["arg"], by["column"]) for by in call["partials"] or ()]
     if isinstance(target, Exact):
-        return _like(target.at(points[0], [column for _, column in partials]), target, points[0])
+        x, columns = points[0], tuple(column for _, column in partials)
+        rows = known.once((target, columns, known.key_of(x)), target.at, x, columns)
+        return _like(rows, target, x)
     if call["method"] == "points":
         function = partial(_map_points, target, rank)
     else:
@@ -46,7 +49,8 @@ def answer(
         function = partial(_in_half, function, half)
     for argument, column in partials:
         function = framework_of(*points).derivative(function, argument, column)  # type: ignore[assignment]
-    result = function(*points)
+    # A user's code may start a trace or stop gradients, so it shares no tensors with the rest.
+    result = known.using(None, function, *points)
     return framework_of(result).transpose(result) if call["swapped"] else result
 
 

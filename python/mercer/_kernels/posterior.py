@@ -12,6 +12,7 @@ import numpy as np
 
 from mercer._arrays import as_real
 from mercer._frameworks import framework_of, is_tensor
+from mercer._kernels import known
 from mercer._kernels.calls import Exact
 from mercer._kernels.expression import expect
 from mercer._kernels.inputs import as_points, is_open, num_elements, together
@@ -56,17 +57,45 @@ def _holding(part: Exact) -> Argument:
     return part, token_of(part)
 
 
-class Section(Exact):
+class _Observed(Exact):
+    """A function that compares its points with z."""
+
+    z: Any
+    # What earlier posteriors gave at z, as far as that is NumPy arrays and cannot change.
+    _at_z: known.Table | None = None
+
+    def _between(self, z: Any, x: Any, columns: Sequence[int]) -> Any:
+        raise NotImplementedError
+
+    def _z_beside(self, x: Any) -> Any:
+        framework, (z, _) = together([self.z, x])
+        return as_points(framework, z, "z")
+
+    def at(self, x: Any, columns: Sequence[int]) -> Any:
+        z = known.once((self, type(x), x.dtype), self._z_beside, x)
+        (table := known.current()).update(self._at_z or {})
+        rows = self._between(z, x, columns)
+        if self._at_z is None and type(z) is np.ndarray:
+            own = known.key_of(z)
+            self._at_z = {
+                key: (result, ())
+                for key, (result, _) in table.items()
+                if type(key[-1]) is tuple and key[-1] == own and type(result) is np.ndarray
+            }
+        return rows
+
+
+class Section(_Observed):
     """x ↦ W·k(z, x), where WᵀW is the inverse of a matrix."""
 
     def __init__(self, k: Kernel, z: Any, matrix: AbstractMatrix) -> None:
         self.k, self.z, self.matrix = k, z, matrix
 
-    def _cross(self, k: Kernel, x: Any) -> AbstractMatrix:
-        return k(self.z, x)
+    def _cross(self, k: Kernel, z: Any, x: Any) -> AbstractMatrix:
+        return k(z, x)
 
-    def at(self, x: Any, columns: Sequence[int]) -> Any:
-        cross = self._cross(_derived(self.k, columns), x)
+    def _between(self, z: Any, x: Any, columns: Sequence[int]) -> Any:
+        cross = self._cross(_derived(self.k, columns), z, x)
         if is_open(cross):
             # A solve needs its sizes, and a product does not.
             w = whiten(self.matrix, np.eye(cross.shape[-2], dtype=np.float32))
@@ -74,10 +103,14 @@ class Section(Exact):
             framework, (w, cross) = together([w, dense(cross)])
             return framework.transpose(framework.on.matmul(w, cross))
         whitened = whiten(self.matrix, cross)
-        return framework_of(whitened).transpose(whitened)
+        framework = framework_of(whitened)
+        # A plan has no columns of width 0, so no observations give one of zeros.
+        return framework.transpose(
+            whitened if whitened.shape[-2] else framework.sum(whitened, (-2,))
+        )
 
 
-class Update(Exact):
+class Update(_Observed):
     """x ↦ k(z, x)ᵀ·K_z⁻¹·(y − m(z))."""
 
     def __init__(self, m: Mean, k: Kernel, z: Any, matrix: AbstractMatrix, y: Any) -> None:
@@ -96,9 +129,9 @@ class Update(Exact):
             )
         return dense(apply("pd_solve", self.matrix, as_matrix(observed - expected)))
 
-    def at(self, x: Any, columns: Sequence[int]) -> Any:
-        weights = self._solved() if self.weights is None else self.weights
-        return _derived(self.k, columns).__reversed__().matvec(x, self.z, weights)
+    def _between(self, z: Any, x: Any, columns: Sequence[int]) -> Any:
+        weights = known.once((self,), self._solved) if self.weights is None else self.weights
+        return _derived(self.k, columns).__reversed__().matvec(x, z, weights)
 
 
 def _of_part(position: int, name: str) -> Any:
@@ -111,7 +144,7 @@ def _sections(k_zi: Kernel, k_zj: Kernel, z: Any, a: Any, name: str) -> tuple[Ar
     kernels = [expect(k_zi, False, "k_zi"), expect(k_zj, False, "k_zj")]
     matrix, width = _factorised(a, name, z := _kept(z, "z"))
     sections = (_holding(Section(k, z, matrix)) for k in kernels[: 1 if k_zi == k_zj else 2])
-    return integer(width, "width"), *sections
+    return integer(max(width, 1), "width"), *sections
 
 
 class PosteriorKernel(Kernel, kind="Posterior"):

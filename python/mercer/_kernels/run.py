@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mercer._frameworks import NUMPY, framework_of
+from mercer._kernels import known
 from mercer._kernels.calls import answer, custom_kernel, name_of, rows_of
 from mercer._kernels.inputs import as_points, batch_of, differ, is_open, paired_rows, together
 from mercer._kernels.plans import NOTHING, PROBE, Request, Step, Tree, V, X, Y
@@ -65,6 +66,9 @@ class Run:
 
     def registers(self, given: Sequence[Any], last: bool = True) -> list[Any]:
         """Run the plan, and its last step unless told not to."""
+        return known.using(known.current(), self._registers, given, last)
+
+    def _registers(self, given: Sequence[Any], last: bool) -> list[Any]:
         corrected: dict[str, int] = {}
         while True:
             self.plan = plan = self.tree.plan(self.request)

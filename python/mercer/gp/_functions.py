@@ -34,16 +34,16 @@ if TYPE_CHECKING:
 class Weighted(Update):
     """x ↦ k(x, z)·weights, with no noise between x and z."""
 
-    def at(self, x: Any, columns: Sequence[int]) -> Any:
+    def _between(self, z: Any, x: Any, columns: Sequence[int]) -> Any:
         mirror = _derived(self.k, columns).__reversed__()
-        return Run(mirror, "matvec", x, self.z, self.weights).apart().product()
+        return Run(mirror, "matvec", x, z, self.weights).apart().product()
 
 
 class Whitened(Section):
     """x ↦ W·k(z, x), with no noise between x and z."""
 
-    def _cross(self, k: Kernel, x: Any) -> AbstractMatrix:
-        return Run(k, "matrix", self.z, x).apart().matrix()
+    def _cross(self, k: Kernel, z: Any, x: Any) -> AbstractMatrix:
+        return Run(k, "matrix", z, x).apart().matrix()
 
 
 class Solved(Whitened):
