@@ -14,14 +14,14 @@ from mercer._program import Array, empty
 
 def evaluate(tree: Tree, job: str, x: Array, y: Array, v: Any = None) -> Array | None:
     """Return the result of a job of `Run`'s, or None if it takes more than this."""
-    if x.ndim == 1 == y.ndim:
-        x, y = (x[:, None],) * 2 if y is x else (x[:, None], y[:, None])
     xs, ys, dtype = x.shape, y.shape, x.dtype
-    rank = len(xs)
-    if rank < 2 or len(ys) != rank or y.dtype != dtype:
+    if (rank := len(xs)) != len(ys) or not rank or y.dtype != dtype:
         return None
     if not (x.flags.aligned and y.flags.aligned):
         return None
+    if rank == 1:
+        x, y = (x[:, None],) * 2 if y is x else (x[:, None], y[:, None])
+        xs, ys = x.shape, y.shape
     if job == "matrix":
         shape, columns = (xs[-2], ys[-2]), 0
     elif job == "elwise" and xs[-2] == ys[-2]:
@@ -42,7 +42,10 @@ def evaluate(tree: Tree, job: str, x: Array, y: Array, v: Any = None) -> Array |
         return None
     blob, params, count = found
     output = empty(shape, dtype)
-    frame = describe(blob, params, *(x, y, v)[:count], output)
+    if count == 2:
+        frame = describe(blob, params, x, y, output)
+    else:
+        frame = describe(blob, params, *(x, y, v)[:count], output)
     _native.go.Run(address(frame))
     return output
 
