@@ -3,13 +3,16 @@
 import argparse
 import importlib
 import importlib.metadata
+import multiprocessing
 import os
 import platform
 import re
 import sys
+import time
 import traceback
 import warnings
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -37,22 +40,37 @@ def parse_options():
     return options
 
 
-def measure(options):
-    """Return the timings, and the names of the rows that failed."""
+def measure(area, options):
+    """Return the timings of an area, and the names of the rows that failed."""
+    warnings.simplefilter("ignore")
+    timings, failed, start = [], [], time.monotonic()
+    seconds = 0.06 if options.quick else 0.12
+    for row in importlib.import_module(f"benchmarks.{area}").rows(options.seed, options.quick):
+        if not re.search(options.filter, row.name):
+            continue
+        try:
+            is_timed = isinstance(row, harness.Timing)
+            timings.append(row if is_timed else harness.measure(row, seconds))
+            print(harness.line(timings[-1]), file=sys.stderr, flush=True)
+        except Exception:
+            # One row must not cost the results of all the others.
+            traceback.print_exc()
+            failed.append(row.name)
+    print(f"{area} took {time.monotonic() - start:.0f} s", file=sys.stderr, flush=True)
+    return timings, failed
+
+
+def measure_apart(options):
+    """Give each area a process, so that none meets the threads and imports of another."""
     timings, failed = [], []
-    seconds = 0.06 if options.quick else 0.25
     for area in options.areas:
-        for row in importlib.import_module(f"benchmarks.{area}").rows(options.seed, options.quick):
-            if not re.search(options.filter, row.name):
-                continue
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             try:
-                is_timed = isinstance(row, harness.Timing)
-                timings.append(row if is_timed else harness.measure(row, seconds))
-                print(harness.line(timings[-1]), file=sys.stderr, flush=True)
+                found, names = pool.submit(measure, area, options).result()
             except Exception:
-                # One row must not cost the results of all the others.
                 traceback.print_exc()
-                failed.append(row.name)
+                found, names = [], [f"all of {area}"]
+        timings, failed = timings + found, failed + names
     return timings, failed
 
 
@@ -77,8 +95,7 @@ def report(timings):
 def main():
     options = parse_options()
     os.environ.setdefault("JAX_ENABLE_X64", "1")
-    warnings.simplefilter("ignore")
-    timings, failed = measure(options)
+    timings, failed = measure_apart(options)
     text = report(timings)
     print(text, end="")
     if options.write:

@@ -53,10 +53,10 @@ INTERFACES += [("PyTorch", False), ("jax.jit", False), ("jax.jit", True)]
 
 
 def jobs(seed, quick):
-    """Each kernel with three kinds of shape. In full mode, with every kind."""
+    """Each kernel with five kinds of shape, or in quick mode two."""
     rng = np.random.default_rng(seed)
     for kernel, case in CASES.items():
-        for kind in rng.permutation(KINDS if case.by_hand else MATRICES)[: 3 if quick else None]:
+        for kind in rng.permutation(KINDS if case.by_hand else MATRICES)[: 2 if quick else 5]:
             through, backward = INTERFACES[rng.integers(len(INTERFACES)) if case.by_hand else 0]
             entries = MOST_ENTRIES // (4 if quick or backward or kernel not in RADIAL else 1)
             yield Job(
