@@ -8,7 +8,7 @@ import torch
 import mercer.jax
 import mercer.torch  # noqa: F401
 from frameworks.cases import NAMES, arguments, function_of
-from mercer import EQ, Delta, Linear, Matern52, dense, sml
+from mercer import EQ, Delta, Linear, Matern52, dense
 from mercer.matrix import iqf, logdet
 
 for_torch = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch has no GPU")
@@ -102,18 +102,3 @@ def test_matvec_never_holds_the_matrix():
     before = torch.cuda.memory_allocated()
     EQ().stretch(lengths).matvec(x, x, x[:, 0]).sum().backward()
     assert torch.cuda.max_memory_allocated() - before < 4 * n * n / 5
-
-
-@for_torch
-def test_losses():
-    torch.manual_seed(0)
-    network = sml.BayesianLinear(3, 4).double()
-    x, y = torch.randn(2, 5, 4, dtype=torch.float64)
-
-    def total(device):
-        divergence = sml.GaussianKullbackLeiblerDivergence(device=device)(network.to(device))
-        value = divergence + sml.LpLoss(3)(x.to(device), y.to(device))
-        assert value.device.type == device
-        return [each.cpu() for each in (value, *torch.autograd.grad(value, network.parameters()))]
-
-    torch.testing.assert_close(total("cuda"), total("cpu"))

@@ -67,6 +67,16 @@ def test_a_hessian_at_repeated_points():
     np.testing.assert_allclose(jax.jit(jax.hessian(function))(LENGTHS[0]), expected, rtol=1e-8)
 
 
+def test_python_numbers_as_arguments():
+    def function(a, length):
+        return dense((a * EQ().stretch(length))(0.0, 1.0))[0, 0]
+
+    for transform in (jax.hessian, jax.jacfwd, jax.jacrev):
+        found = transform(function, (0, 1))(2.0, 0.7)
+        expected = transform(lambda a, length: a * jnp.exp(-0.5 / length**2), (0, 1))(2.0, 0.7)
+        np.testing.assert_allclose(found, expected, rtol=1e-13)
+
+
 def test_compiled_code_calls_go_and_exported_code_does_not():
     function = jax.jit(jax.value_and_grad(total(by_mercer)))
     assert function.lower(LENGTHS[0], X).as_text().count("@mercer_run") == 2

@@ -35,7 +35,7 @@ def _defer_operators(module: Any) -> None:
     deferred.__init_subclass__ = classmethod(_give_way)
 
 
-def _subclasses(cls: type) -> list[type]:
+def _subclasses(cls: Any) -> list[type]:
     return [each for child in cls.__subclasses__() for each in (child, *_subclasses(child))]
 
 

@@ -312,6 +312,11 @@ def _run(
     return list(jax.ffi.ffi_call(_TARGET, results)(*known, *operands))
 
 
+def _arrays(args: Sequence[Any]) -> list[Any]:
+    """Give Python's numbers a shape. JAX hands them to a primitive's rules as they came."""
+    return [jax.numpy.asarray(arg) if isinstance(arg, int | float) else arg for arg in args]
+
+
 def _lower(context: Any, *args: Any, call: Call) -> Any:
     module = context.module_context
     # An exported function must run where Mercer is not installed.
@@ -321,21 +326,21 @@ def _lower(context: Any, *args: Any, call: Call) -> Any:
 
 def _jvp(args: Sequence[Any], tangents: Sequence[Any], call: Call) -> tuple[Any, Any]:
     moving = [type(tangent) is not ad.Zero for tangent in tangents]
-    return call.jvp(args, moving, chosen(tangents, moving))
+    return call.jvp(_arrays(args), moving, _arrays(chosen(tangents, moving)))
 
 
 def _transpose(cotangents: Sequence[Any], *args: Any, call: Call) -> list[Any]:
-    return call.transposed([ad.instantiate_zeros(c) for c in cotangents], args)
+    return call.transposed([ad.instantiate_zeros(c) for c in cotangents], _arrays(args))
 
 
 def _batch(args: Sequence[Any], axes: Sequence[Any], call: Call) -> tuple[Any, list[int]]:
-    pairs = zip(args, axes, strict=True)
+    pairs = zip(_arrays(args), axes, strict=True)
     leading = [arg if axis is None else jax.numpy.moveaxis(arg, axis, 0) for arg, axis in pairs]
     results = _Mapped(call, [axis is not None for axis in axes])(*leading)
     return results, [0] * len(results)
 
 
-_primitive.def_impl(lambda *args, call: call.eager(*args))
+_primitive.def_impl(lambda *args, call: call.eager(*_arrays(args)))
 _primitive.def_abstract_eval(lambda *args, call: call.shapes(*args))
 mlir.register_lowering(_primitive, _lower)
 ad.primitive_jvps[_primitive] = _jvp

@@ -79,12 +79,12 @@ class TensorFlow(TensorFramework):
             return go(gradients, deeper, args, chosen(args[1:], wanted))
 
         def pull(inputs: Sequence[Any], cotangent: Any) -> list[Any]:
-            args, found = [tf.convert_to_tensor(cotangent), *inputs], {}
+            args = [tf.convert_to_tensor(cotangent), *inputs]
+            found: list[Any] = [None] * len(inputs)
             for wanted in groups:
-                found.update(
-                    zip(chosen(range(len(inputs)), wanted), pull_some(wanted, args), strict=True)
-                )
-            return [found.get(k) for k in range(len(inputs))]
+                gradients = iter(pull_some(wanted, args))
+                found = [next(gradients) if w else g for g, w in zip(found, wanted, strict=True)]
+            return found
 
         return go(value, pull, inputs, ())[0]
 

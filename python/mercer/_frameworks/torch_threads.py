@@ -27,7 +27,7 @@ def _openmp() -> int:
     if int(status.read_bytes().rpartition(b")")[2].split()[6]) & _FORKED_WITHOUT_EXEC:
         return 0
     start = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
-    return ctypes.cast(start, ctypes.c_void_p).value or 0
+    return 0 if start is None else ctypes.cast(start, ctypes.c_void_p).value or 0
 
 
 if hasattr(os, "register_at_fork"):

@@ -27,7 +27,7 @@ def _is_sequence(kind: Any) -> bool:
 
 def is_stack(value: Any) -> bool:
     """Return whether `value` is a sequence with a tensor in it, at any depth."""
-    if not _is_sequence(type(value)):
+    if not _is_sequence(type(value)):  # type: ignore[arg-type]
         return False
     level = [*value]
     for _ in range(_DEEPEST):
@@ -51,7 +51,7 @@ class Stack:
         self.tensors = [item for item in self.items if is_tensor(item)]
 
     def _add(self, value: Any, name: str) -> tuple[int, ...]:
-        if not _is_sequence(type(value)):
+        if not _is_sequence(type(value)):  # type: ignore[arg-type]
             if is_tensor(value):
                 framework_of(value).precision(value, name)  # type: ignore[attr-defined]
             elif type(value) not in (float, int):

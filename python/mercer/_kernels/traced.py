@@ -93,7 +93,8 @@ def _record_of(root: Any) -> Record | None:
     """Return the steps that make a value, or None if it holds what a graph cannot take."""
     if not isinstance(root, Expression):
         return ("value 0\n", (_frozen(root),)) if _is_plain(root) else None
-    text, waiting = "", [root]
+    text = ""
+    waiting: list[Any] = [root]
     values: tuple[Any, ...] = ()
     while waiting:
         node = waiting.pop()
