@@ -47,15 +47,15 @@ func exp(f *ir.Func, x vec) vec {
 
 func mulExp(f *ir.Func, in operands) vec { return product(f, exp(f, f.Mul(in(0), in(1))), in(2)) }
 
-// scalesAtOnce reports whether the target's exp already scales in one operation.
-func scalesAtOnce(f *ir.Func) bool { return f.Rich || f.Lanes == 1 }
-
 // lowestPower is the power of two from which fadingPower is zero.
 func lowestPower(f *ir.Func) float64 { return byPrecision(f, -152.0, -1077) }
 
 // fadingPower is 2^(a·rate), for a power from lowestPower to 0. Its exponent is
 // raised and the polynomial lowered by as much, so that one product underflows gradually.
 func fadingPower(f *ir.Func, a, rate vec) vec {
+	if f.Rich {
+		return tabledPower(f, a, rate)
+	}
 	raised := byPrecision(f, 32, 64)
 	lowered := append(coefficients(f, "exp2"), 1)
 	for i, c := range lowered {
@@ -71,8 +71,27 @@ func fadingPower(f *ir.Func, a, rate vec) vec {
 	return product(f, horner(f, lowered, r), power)
 }
 
+// tabledPower is exp's way on rich targets, for a power of two, which needs less reduction.
+func tabledPower(f *ir.Func, a, rate vec) (out vec) {
+	c := append(coefficients(f, "expNarrow"), 1)
+	for i := range c {
+		c[i] *= math.Pow(-math.Ln2, float64(len(c)-i))
+	}
+	shift := f.Const(shifter(f) / 16)
+	bits := f.FMA(a, rate, shift)
+	n := f.Sub(bits, shift)
+	excess := f.FMS(a, rate, n)
+	power := f.Lookup(coefficients(f, "exp2Sixteenths"), bits)
+	for i := 0; i < len(a); i += 4 {
+		j := min(i+4, len(a))
+		p := horner(f, c, excess[i:j])
+		out = append(out, f.Scale(f.FMA(f.Mul(excess[i:j], power[i:j]), p, power[i:j]), n[i:j])...)
+	}
+	return out
+}
+
 func decay(f *ir.Func) {
-	if scalesAtOnce(f) {
+	if f.Lanes == 1 {
 		eachElement(f, "a b c", mulExp)
 		return
 	}
@@ -95,7 +114,7 @@ func rootDecay(f *ir.Func) {
 	finish := func(vectors int, part ir.Part) {
 		roots := func() vec { return f.AtMost(f.Load(ir.At(dst), vectors, part), f.Const(-lowestPower(f)*math.Ln2)) }
 		var e vec
-		if scalesAtOnce(f) {
+		if f.Lanes == 1 {
 			e = exp(f, neg(f, roots()))
 		} else {
 			e = fadingPower(f, roots(), f.Const(-math.Log2E))
