@@ -135,7 +135,7 @@ func (l *layout) cutPairs(s *schedule, batches, rowBytes, colBytes, itemSize int
 	if s.wide > 0 && s.widestPanel < gramWidth {
 		// No panel outlives its use, so only time and the distances bound a block.
 		area := min(gramSide*gramSide*4/float64(s.wide), 10*longestTask/s.cost[pairStage])
-		mostRows = clamp(int(math.Sqrt(area)), vec.PanelAlign, gramSide)
+		mostRows = clamp(int(math.Sqrt(area)), vec.PanelAlign, clamp(min(l.rows, l.cols)/5, gramSide, gramSide*3/2))
 		mostCols = mostRows
 		if batches == 1 && max(l.rows, l.cols) <= mostRows && min(l.rows, l.cols) > 2*gramPoints {
 			// One block would leave the other cores idle.
