@@ -1,6 +1,8 @@
 # Set PYTHON to use an environment of your own for the targets that set none up.
 PYTHON ?= .venv/bin/python
 export PYTHONPATH := $(CURDIR)/python
+# Tests start many interpreters, and packages are installed without their bytecode.
+unexport PYTHONDONTWRITEBYTECODE
 QEMU = qemu-aarch64-static
 # pybind includes Python.h.
 CGO = CGO_CPPFLAGS="-I$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')"
@@ -56,5 +58,6 @@ test-go:
 test-neon:
 	CGO_ENABLED=0 GOARCH=arm64 go test -exec $(QEMU) ./core/internal/vec ./core/internal/tile
 
+# Threads that spin while they wait would starve the other worker.
 test-python:
-	$(PYTHON) -m pytest -q -n 2
+	OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4 $(PYTHON) -m pytest -q -n 2
