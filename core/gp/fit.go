@@ -48,29 +48,24 @@ func (g GP) Fit(ctx context.Context, x mat.Matrix, y []float64, options *Options
 
 func (g GP) maximize(ctx context.Context, l inference, axes []axis, points int, o Options, report *Search) (GP, error) {
 	s := &search{rounding: 1e-14 * float64(points), maxIterations: o.MaxIterations}
-	first := make([]float64, len(axes))
-	for i, a := range axes {
-		first[i] = a.coordinate(a.start)
-		s.lower, s.upper = append(s.lower, a.coordinate(a.lower)), append(s.upper, a.coordinate(a.upper))
-		s.longest = append(s.longest, a.longestStep())
-	}
-	s.objective = func(x []float64) (float64, []float64, error) {
-		report.Evaluations++
-		return g.loss(ctx, l, axes, x)
-	}
 	s.afterStep = func(loss float64) {
 		report.Iterations++
 		o.Progress(Progress{report.Iterations, -loss})
 	}
 
 	var best *optimize.Location
+	var bestAxes []axis
 	random := newRandom(o.Seed)
 	for restart := 0; restart <= o.Restarts; restart++ {
-		at := &optimize.Location{X: slices.Clone(first)}
-		if restart > 0 {
-			for i, a := range axes {
+		at, own := &optimize.Location{X: make([]float64, len(axes))}, slices.Clone(axes)
+		for i, a := range axes {
+			if at.X[i] = a.coordinate(a.start); restart > 0 {
 				at.X[i] = a.draw(random)
 			}
+		}
+		s.objective = func(x []float64) (float64, []float64, error) {
+			report.Evaluations++
+			return g.loss(ctx, l, own, x)
 		}
 		var err error
 		if at.F, at.Gradient, err = s.objective(at.X); restart > 0 && errors.Is(err, errInfeasible) {
@@ -78,20 +73,38 @@ func (g GP) maximize(ctx context.Context, l inference, axes []axis, points int, 
 		} else if err != nil {
 			return g, err
 		}
-		failure, err := s.run(at)
+		failure, err := descend(s, own, at)
 		if err != nil {
 			return g, err
 		}
 		if best == nil || at.F < best.F {
-			best, report.Failure, report.Converged = at, failure, failure == ""
+			best, bestAxes, report.Failure, report.Converged = at, own, failure, failure == ""
 		}
 	}
-	for i, a := range axes {
+	for i, a := range bestAxes {
 		if a.value(best.X[i]) == huge {
 			report.Converged, report.Failure = false, fmt.Sprintf("%s grew to %g, so rescale the data", a.name, huge)
 		}
 	}
-	return g.at(axes, best.X)
+	return g.at(bestAxes, best.X)
+}
+
+// descend runs a search, and runs it again if the units of its axes turn out not to
+// suit the place where it stopped.
+func descend(s *search, axes []axis, at *optimize.Location) (failure string, err error) {
+	const mostRounds = 6
+	for round := 0; round < mostRounds && failure == "" && err == nil; round++ {
+		if changed, err := fitUnits(s.objective, axes, at); err != nil || round > 0 && !changed {
+			return "", err
+		}
+		s.lower, s.upper, s.longest = nil, nil, nil
+		for _, a := range axes {
+			s.lower, s.upper = append(s.lower, a.coordinate(a.lower)), append(s.upper, a.coordinate(a.upper))
+			s.longest = append(s.longest, a.longestStep())
+		}
+		failure, err = s.run(at)
+	}
+	return failure, err
 }
 
 // at returns g at the coordinates x.

@@ -25,7 +25,7 @@ var errInfeasible = errors.New("infeasible")
 // search minimises within a box by gonum's L-BFGS directions and line search.
 // A coordinate that the gradient presses against a bound is held there.
 type search struct {
-	objective    func(x []float64) (float64, []float64, error)
+	objective    objective
 	lower, upper []float64
 	// longest bounds how far each coordinate moves in one iteration.
 	longest []float64
