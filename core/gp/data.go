@@ -213,6 +213,14 @@ func asRow(values []float64) *mat.Dense { return mat.NewDense(1, len(values), va
 
 func count(a *mat.Dense) int { return a.RawMatrix().Rows }
 
+func diagonalOf(a *mat.Dense) []float64 {
+	diagonal := make([]float64, count(a))
+	for i := range diagonal {
+		diagonal[i] = a.At(i, i)
+	}
+	return diagonal
+}
+
 func addToDiagonal(a *mat.Dense, amount func(i int) float64) {
 	for i := range count(a) {
 		a.RawRowView(i)[i] += amount(i)

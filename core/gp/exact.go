@@ -42,6 +42,9 @@ func (e exact) solve(ctx context.Context, g GP) (factor dense.Cholesky, weights 
 		return factor, nil, 0, err
 	}
 	addToDiagonal(e.work, g.Noise.at)
+	if err := checkFinite("the kernel's variance", diagonalOf(e.work), 1); err != nil {
+		return factor, nil, 0, g.notACovariance(fmt.Errorf("it is %w: %w", ErrNotPositive, err))
+	}
 	if factor, err = dense.Factorize(ctx, e.work); err != nil {
 		return factor, nil, 0, g.notACovariance(err)
 	}

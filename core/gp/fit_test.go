@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -55,6 +56,38 @@ func TestFitFindsAClosedForm(t *testing.T) {
 	mean, variance := stat.PopMeanVariance(y, nil)
 	assert.True(t, post.Search.Converged)
 	assert.InEpsilonSlice(t, []float64{mean, variance}, post.Prior.Values(), 1e-4)
+}
+
+func TestFitDoesNotDependOnUnits(t *testing.T) {
+	x, y := observations(60, 1)
+	best := func(unit, level float64) float64 {
+		var scaled mat.Dense
+		scaled.Scale(unit, x)
+		raised := slices.Clone(y)
+		floats.AddConst(level, raised)
+		k := kernel.ChangePoint(kernel.Constant(0.5), kernel.EQ().Stretch(0.8*unit).Scale(2), -unit, 2/unit, 0)
+		g := gp.GP{Kernel: k, Mean: kernel.ConstantMean(level + 1), Noise: gp.Noise{Variance: 0.1}}
+		return must(g.Fit(t.Context(), &scaled, raised, nil)).LogMarginalLikelihood
+	}
+	want := best(1, 0)
+	assert.InDelta(t, want, best(1e9, 1e6), 1e-2)
+	assert.InDelta(t, want, best(1e-9, 0), 1e-2)
+
+	g := gp.GP{Kernel: kernel.EQ().Stretch(0.8).Scale(2), Mean: kernel.ConstantMean(0), Noise: gp.Noise{Variance: 0.1}}
+	want = must(g.Fit(t.Context(), x, y, nil)).LogMarginalLikelihood
+	floats.AddConst(5e3, y)
+	assert.InDelta(t, want, must(g.Fit(t.Context(), x, y, nil)).LogMarginalLikelihood, 1e-2)
+}
+
+func TestGradientOfALineFarFromTheOrigin(t *testing.T) {
+	x, y := observations(60, 1)
+	floats.AddConst(1.7e9, x.RawMatrix().Data)
+	g := gp.GP{Kernel: kernel.Linear().Scale(2).Add(kernel.Constant(3)), Noise: gp.Noise{Variance: 0.1}}
+	value := func(values []float64) float64 {
+		return must(must(g.WithValues(values)).LogMarginalLikelihood(t.Context(), x, y, nil)).Value
+	}
+	want := fd.Gradient(nil, value, g.Values(), &fd.Settings{Formula: fd.Central, Step: 1e-6})
+	assert.InDeltaSlice(t, want, must(g.Gradient(t.Context(), x, y, nil)).Gradient, 1e-4)
 }
 
 // The noise bends the likelihood of many points far more than a scale does, so

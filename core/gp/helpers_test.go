@@ -37,6 +37,9 @@ var models = map[string]gp.GP{
 		Kernel: kernel.Linear().Scale(0.5).Add(kernel.Constant(2)).Add(kernel.Delta().Scale(0.1)),
 		Mean:   kernel.ConstantMean(-1), Noise: gp.Noise{Variance: 0.05},
 	},
+	"structured, with a negative weight": {
+		Kernel: kernel.Linear().Add(kernel.Linear().Select(0).Scale(-0.5)), Noise: gp.Noise{Variance: 0.05},
+	},
 	"function": {
 		Kernel: kernel.EQ().Stretch(0.7).Transform(kernel.Func("squash", func(x []float64) []float64 {
 			return []float64{math.Tanh(x[0]), x[1], x[0] * x[1]}

@@ -75,6 +75,33 @@ func TestPosteriorIsTheTextbooks(t *testing.T) {
 	}
 }
 
+// Under a prior that is all but flat, the posterior of a line is that of least squares.
+func TestLinesFarFromTheOrigin(t *testing.T) {
+	const n, now, noise = 50, 1.7e9, 0.25
+	near, y := observations(n, 1)
+	offsets := near.RawMatrix().Data
+	x := mat.NewDense(n, 1, nil)
+	for i := range offsets {
+		x.Set(i, 0, now+1e3*offsets[i])
+		offsets[i] = x.At(i, 0) - now
+	}
+	intercept, slope := stat.LinearRegression(offsets, y, nil, false)
+	centre, spread := stat.PopMeanVariance(offsets, nil)
+	variance := noise / n * (1 + centre*centre/spread)
+
+	g := gp.GP{Kernel: kernel.Linear().Scale(1e6).Add(kernel.Constant(1e24)), Noise: gp.Noise{Variance: noise}}
+	post, at := must(g.Condition(t.Context(), x, y, nil)), mat.NewDense(2, 1, []float64{now, now + 500})
+	mean, variances, err := post.Predict(t.Context(), at)
+	require.NoError(t, err)
+	_, joint, err := post.PredictJoint(t.Context(), at)
+	require.NoError(t, err)
+	for _, got := range [][]float64{mean, must(post.PredictMean(t.Context(), at))} {
+		assert.InDeltaSlice(t, []float64{intercept, intercept + 500*slope}, got, 1e-8)
+	}
+	assert.InEpsilonSlice(t, []float64{variance, variance}, []float64{variances[0], joint.At(0, 0)}, 1e-8)
+	assert.InEpsilon(t, variance, stat.Variance(must(post.Sample(t.Context(), at, 4000, 0)).RawRowView(0), nil), 0.1)
+}
+
 func TestAllPointsAsInducingPointsAreExact(t *testing.T) {
 	x, y := observations(60, 2)
 	at, _ := observations(7, 2)

@@ -18,6 +18,8 @@ type predictor struct {
 	// update adds to the prior mean at x, and returns what to add to the prior
 	// covariance. That lasts until its next call.
 	update func(ctx context.Context, x *mat.Dense, mean []float64) ([]product, error)
+	// kept, if it is set, returns the diagonal that takes the place of the prior covariance.
+	kept func(ctx context.Context, x *mat.Dense) ([]float64, error)
 }
 
 // product is sign·left·rightᵀ, which is symmetric.
@@ -79,7 +81,7 @@ func (p *Posterior) densePredictor(explain func(ctx context.Context, rows *mat.D
 		}
 		return explain(ctx, rows)
 	}
-	return &predictor{blockRows(count(p.Points)), update}
+	return &predictor{rows: blockRows(count(p.Points)), update: update}
 }
 
 func (p *Posterior) testPoints(x mat.Matrix) (*mat.Dense, error) {
@@ -94,6 +96,12 @@ func (p *Posterior) PredictMean(ctx context.Context, x mat.Matrix) ([]float64, e
 	points, err := p.testPoints(x)
 	if err != nil {
 		return nil, err
+	}
+	if regression, err := p.newRegression(ctx); err != nil {
+		return nil, err
+	} else if regression != nil {
+		mean, _, err := p.marginals(ctx, regression, points)
+		return mean, err
 	}
 	mean, err := p.Prior.meanAt(ctx, points)
 	if err != nil {
@@ -120,6 +128,10 @@ func (p *Posterior) Predict(ctx context.Context, x mat.Matrix) (mean, variance [
 	if err != nil {
 		return nil, nil, err
 	}
+	return p.marginals(ctx, predictor, points)
+}
+
+func (p *Posterior) marginals(ctx context.Context, predictor *predictor, points *mat.Dense) (mean, variance []float64, err error) {
 	n := count(points)
 	if mean, err = memory.Floats(ctx, n); err != nil {
 		return nil, nil, err
@@ -142,6 +154,9 @@ func (p *Posterior) predictBlock(ctx context.Context, predictor *predictor, x *m
 		return err
 	}
 	priorVariance, err := p.Prior.varianceAt(ctx, x)
+	if err == nil && predictor.kept != nil {
+		priorVariance, err = predictor.kept(ctx, x)
+	}
 	if err != nil {
 		return err
 	}
@@ -165,23 +180,38 @@ func (p *Posterior) PredictJoint(ctx context.Context, x mat.Matrix) (mean []floa
 	if err != nil {
 		return nil, nil, err
 	}
+	mean, covariance, _, err = p.joint(ctx, points)
+	return mean, covariance, err
+}
+
+// joint also returns the variances whose rounding errors the covariance has. Those
+// are the prior's if it comes by subtracting from them, however small it is itself.
+func (p *Posterior) joint(ctx context.Context, points *mat.Dense) (mean []float64, covariance *mat.Dense, scales []float64, err error) {
 	n, width := float64(count(points)), float64(count(p.Points))
 	if p.Method == Exact && p.Factor == nil {
 		width = 0
 	}
 	if err := reserve(n*(n+2*width), fmt.Sprintf("the joint covariance of %.0f points", n), "Use fewer points, or only their variances"); err != nil {
-		return nil, nil, err
+		return nil, nil, nil, err
 	}
 	predictor, err := p.predictor(ctx)
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, nil, err
 	}
 	if mean, covariance, err = p.Prior.joint(ctx, points); err != nil {
-		return nil, nil, err
+		return nil, nil, nil, err
+	}
+	if scales = diagonalOf(covariance); predictor.kept != nil {
+		kept, err := predictor.kept(ctx, points)
+		if err != nil {
+			return nil, nil, nil, err
+		}
+		covariance.Zero()
+		addToDiagonal(covariance, func(i int) float64 { return kept[i] })
 	}
 	products, err := predictor.update(ctx, points, mean)
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, nil, err
 	}
 	for _, term := range products {
 		if term.left == term.right {
@@ -190,12 +220,15 @@ func (p *Posterior) PredictJoint(ctx context.Context, x mat.Matrix) (mean []floa
 			err = dense.MulAdd(ctx, covariance, term.sign, term.left, blas.Trans, term.right, 1)
 		}
 		if err != nil {
-			return nil, nil, err
+			return nil, nil, nil, err
 		}
 	}
 	dense.MirrorLower(covariance)
 	addToDiagonal(covariance, func(i int) float64 { return max(0, -covariance.At(i, i)) })
-	return mean, covariance, nil
+	if predictor.kept != nil {
+		scales = diagonalOf(covariance)
+	}
+	return mean, covariance, scales, nil
 }
 
 // joint returns the prior mean and covariance of the latent function.

@@ -28,7 +28,7 @@ func (g GP) Sample(ctx context.Context, x mat.Matrix, draws int, seed uint64) (*
 	if err != nil {
 		return nil, err
 	}
-	return g.draw(ctx, points, mean, covariance, draws, seed)
+	return g.draw(ctx, mean, covariance, diagonalOf(covariance), draws, seed)
 }
 
 // Sample returns joint draws of the latent function at x, one in each column.
@@ -40,11 +40,11 @@ func (p *Posterior) Sample(ctx context.Context, x mat.Matrix, draws int, seed ui
 	if err := reserveDraws(count(points), draws); err != nil {
 		return nil, err
 	}
-	mean, covariance, err := p.PredictJoint(ctx, points)
+	mean, covariance, scales, err := p.joint(ctx, points)
 	if err != nil {
 		return nil, err
 	}
-	return p.Prior.draw(ctx, points, mean, covariance, draws, seed)
+	return p.Prior.draw(ctx, mean, covariance, scales, draws, seed)
 }
 
 func reserveDraws(points, draws int) error {
@@ -55,13 +55,10 @@ func reserveDraws(points, draws int) error {
 	return reserve(n*(n+2*float64(draws)), fmt.Sprintf("drawing %d joint samples at %d points", draws, points), "Use fewer")
 }
 
-// draw samples a normal distribution that is g's at x, or a posterior of it.
-//
-// A posterior covariance has the rounding errors of the prior's, however small
-// it is itself. So its jitter is a fraction of the prior variance.
-func (g GP) draw(ctx context.Context, x *mat.Dense, mean []float64, covariance *mat.Dense, draws int, seed uint64) (*mat.Dense, error) {
-	variances, err := g.varianceAt(ctx, x)
-	if err != nil {
+// draw samples a normal distribution that is g's, or a posterior of it. Its jitter is a
+// fraction of the variances, whose rounding errors the covariance has.
+func (g GP) draw(ctx context.Context, mean []float64, covariance *mat.Dense, variances []float64, draws int, seed uint64) (*mat.Dense, error) {
+	if err := checkFinite("the kernel's variance", variances, 1); err != nil {
 		return nil, err
 	}
 	n := len(mean)

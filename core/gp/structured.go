@@ -9,6 +9,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/mercer-ml/mercer/core/internal/evaluate"
 	"github.com/mercer-ml/mercer/core/matrix"
 )
 
@@ -104,82 +105,36 @@ func (s structured) gradient(ctx context.Context, g GP) (Likelihood, error) {
 			return Likelihood{}, err
 		}
 	}
-	gradient, err := g.pullBack(ctx, s.x, cotangent, trace*(1+share*float64(n)), weights)
+	times := func(b *mat.Dense) (*mat.Dense, error) {
+		product, err := factor.Solve(b)
+		if err != nil {
+			return nil, err
+		}
+		w, along := mat.NewVecDense(n, weights), new(mat.VecDense)
+		along.MulVec(b.T(), w)
+		product.RankOne(product, -1, w, along)
+		if share > 0 {
+			var spread mat.Dense
+			spread.Scale(share*trace, b)
+			product.Add(product, &spread)
+		}
+		return product, nil
+	}
+	gradient, err := g.pullBack(ctx, s.x, evaluate.Operator{Matrix: cotangent, Times: times}, trace*(1+share*float64(n)), weights)
 	return Likelihood{value, gradient, factor.Jitter()}, err
 }
 
-// structuredPredictor keeps k(x, Points) low-rank where the kernel gives it so.
-type structuredPredictor struct {
-	*Posterior
-	factor *matrix.Factor
-	// The low-rank form is left·rightᵀ, where right depends on Points alone.
-	// pull is rightᵀ·Weights, and inner is rightᵀ·K⁻¹·right.
-	pull  *mat.VecDense
-	inner *mat.Dense
-}
-
 func (p *Posterior) newStructuredPredictor(ctx context.Context) (*predictor, error) {
+	if regression, err := p.newRegression(ctx); regression != nil || err != nil {
+		return regression, err
+	}
 	factor, err := factorizeStructured(ctx, p.Prior, p.Points)
-	if err != nil {
-		return nil, err
-	}
-	s := &structuredPredictor{Posterior: p, factor: factor}
-	_, right, err := s.factors(ctx, mat.DenseCopyOf(rowsOf(p.Points, 0, 1)))
-	if err != nil {
-		return nil, err
-	}
-	if right == nil {
-		return p.densePredictor(s.explain), nil
-	}
-	white, err := factor.Whiten(right)
-	if err != nil {
-		return nil, err
-	}
-	s.pull, s.inner = new(mat.VecDense), new(mat.Dense)
-	s.pull.MulVec(right.T(), mat.NewVecDense(len(p.Weights), p.Weights))
-	s.inner.Mul(white.T(), white)
-	// Every block evaluates right again, so blocks are long.
-	return &predictor{rows: 1 << 16, update: s.update}, nil
-}
-
-// factors returns the factors of k(x, Points), or nils if it has none.
-func (s *structuredPredictor) factors(ctx context.Context, x *mat.Dense) (left, right *mat.Dense, err error) {
-	k, err := cross(s.Prior.Kernel).pairwise(ctx, x, s.Points)
-	column := func(n int, value float64) *mat.Dense { return mat.NewDense(n, 1, slices.Repeat([]float64{value}, n)) }
-	switch k := k.(type) {
-	case *matrix.Zero, *matrix.Constant:
-		return column(count(x), k.At(0, 0)), column(count(s.Points), 1), err
-	case *matrix.LowRank:
-		left, right, weights := k.Factors()
-		if weights != nil {
-			left = mat.DenseCopyOf(left)
-			for i := range count(left) {
-				floats.Mul(left.RawRowView(i), weights)
-			}
+	return p.densePredictor(func(_ context.Context, k *mat.Dense) ([]product, error) {
+		white, err := factor.Whiten(k.T())
+		if err != nil {
+			return nil, err
 		}
-		return left, right, err
-	}
-	return nil, nil, err
-}
-
-func (s *structuredPredictor) update(ctx context.Context, x *mat.Dense, mean []float64) ([]product, error) {
-	left, _, err := s.factors(ctx, x)
-	if err != nil {
-		return nil, err
-	}
-	var shift mat.VecDense
-	shift.MulVec(left, s.pull)
-	floats.Add(mean, shift.RawVector().Data)
-	var right mat.Dense
-	right.Mul(left, s.inner)
-	return []product{{-1, left, &right}}, nil
-}
-
-func (s *structuredPredictor) explain(_ context.Context, k *mat.Dense) ([]product, error) {
-	white, err := s.factor.Whiten(k.T())
-	if err != nil {
-		return nil, err
-	}
-	rows := mat.DenseCopyOf(white.T())
-	return []product{{-1, rows, rows}}, nil
+		rows := mat.DenseCopyOf(white.T())
+		return []product{{-1, rows, rows}}, nil
+	}), err
 }

@@ -54,7 +54,10 @@ func FactorizeAtScale(ctx context.Context, a *mat.Dense, scale float64) (_ Chole
 		if factorize(ctx, g, floors) {
 			return Cholesky{a, jitter}, nil
 		}
-		if power > mostJitter || scale <= 0 {
+		if scale <= 0 {
+			return Cholesky{}, fmt.Errorf("the matrix is %w: the mean of its diagonal is %.3g", ErrNotPositive, scale)
+		}
+		if power > mostJitter {
 			return Cholesky{}, fmt.Errorf("the matrix is %w, even with %.3g added to its diagonal", ErrNotPositive, jitter)
 		}
 		jitter = scale * math.Pow10(power)

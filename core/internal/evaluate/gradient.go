@@ -2,6 +2,7 @@ package evaluate
 
 import (
 	"context"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
@@ -19,6 +20,13 @@ type Gradients struct {
 	Params []float64
 	// X and Y are set if they were wanted. If y is x, X has both parts and Y is nil.
 	X, Y *mat.Dense
+}
+
+// Operator is a symmetric cotangent with a product of its own. An inverse has one that
+// is far more accurate than what its entries give.
+type Operator struct {
+	mat.Matrix
+	Times func(b *mat.Dense) (*mat.Dense, error)
 }
 
 // backward adds up gradients over the results of a run.
@@ -103,7 +111,9 @@ func (t *Tree) Gradient(ctx context.Context, p Pair, cotangent mat.Matrix, wante
 	request, v := p.request(lower.Matrix), tile.Array{}
 	request.Gradient = wanted
 	seed := cotangent
-	if lowRank, ok := cotangent.(*matrix.LowRank); ok {
+	if operator, ok := cotangent.(Operator); ok {
+		seed = operator.Matrix
+	} else if lowRank, ok := cotangent.(*matrix.LowRank); ok {
 		// Σ (LWRᵀ)∘K is Σ (LW)∘(KR).
 		left, right, weights := lowRank.Factors()
 		request.Job, request.V, v, seed = lower.MatVec, lowRank.Rank(), View("cotangent", right), weighted(left, weights)
@@ -127,8 +137,16 @@ func weighted(a *mat.Dense, weights []float64) *mat.Dense {
 
 func (b *backward) pullStructure(cotangent mat.Matrix) {
 	result := b.Result
+	times := func(a *mat.Dense) *mat.Dense { return product(cotangent, a) }
+	transposedTimes := func(a *mat.Dense) *mat.Dense { return product(cotangent.T(), a) }
+	if operator, ok := cotangent.(Operator); ok {
+		times = func(a *mat.Dense) *mat.Dense { return fault.Must(operator.Times(a)) }
+		cotangent, transposedTimes = operator.Matrix, times
+	}
 	if result.Constant != 0 {
-		b.pull(result.Constant, tile.Column([]float64{fault.Must(matrix.Sum(cotangent))}))
+		_, m := cotangent.Dims()
+		ones := mat.NewDense(m, 1, slices.Repeat([]float64{1}, m))
+		b.pull(result.Constant, tile.Column([]float64{mat.Sum(times(ones))}))
 	}
 	if result.Diagonal != 0 {
 		b.pull(result.Diagonal, tile.Column(fault.Must(matrix.Diag(cotangent))))
@@ -137,9 +155,9 @@ func (b *backward) pullStructure(cotangent mat.Matrix) {
 		return
 	}
 	left, right := denseOf(b.registers[result.Left]), denseOf(b.registers[result.Right])
-	weights, byLeft := b.vector(result.Weights), product(cotangent, right)
+	weights, byLeft := b.vector(result.Weights), times(right)
 	b.pull(result.Left, viewOf(weighted(byLeft, weights)))
-	b.pull(result.Right, viewOf(weighted(product(cotangent.T(), left), weights)))
+	b.pull(result.Right, viewOf(weighted(transposedTimes(left), weights)))
 	if weights != nil {
 		byWeight := make([]float64, len(weights))
 		for k := range byWeight {
