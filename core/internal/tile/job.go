@@ -37,9 +37,14 @@ var idleJobs = sync.Pool{New: func() any { return &job{fixed: machine[float64]{p
 
 // narrow is the number of columns below which vectors are better run down the rows.
 func (s *schedule) narrow() int {
-	// An output of pairs would have to be transposed. But draws are numbered in
-	// the order that they run, in which a value and its gradient must agree.
-	if len(s.pairStores) > 0 && s.wide == 0 && !s.draws {
+	switch {
+	case s.draws:
+		// They are numbered as they run, in which a value and its gradient must agree.
+	case s.spreads > mostKept:
+		// Spreading costs nothing in a tile of one long row.
+		return 128
+	case len(s.pairStores) > 0 && s.wide == 0:
+		// The output would have to be transposed.
 		return 5
 	}
 	return 16
