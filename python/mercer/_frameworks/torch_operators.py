@@ -1,6 +1,6 @@
 """Operators through which code from `torch.compile` calls Go, both ways."""
 
-# PyTorch reads the annotations here, so they are not postponed.
+from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
@@ -25,21 +25,28 @@ def evaluate(program: Program, params: Parameters, inputs: Sequence[Any]) -> Any
     content = program.blob + repr((params.live, shape)).encode() + params.packed.tobytes()
     name = hashlib.blake2b(content, digest_size=16).hexdigest()
     _calls[name] = program, params.without_tensors()
-    return _value(name, list(inputs))
+    return torch.ops.mercer.value(name, list(inputs))
 
 
-@torch.library.custom_op("mercer::value", mutates_args=())
+# `custom_op` would add checks that take longer than a small matrix does.
+torch.library.define("mercer::value", "(str name, Tensor[] inputs) -> Tensor")
+torch.library.define(
+    "mercer::gradients", "(str name, Tensor[] inputs, Tensor cotangent, bool[] wanted) -> Tensor[]"
+)
+
+
+@torch.library.impl("mercer::value", "cpu")
 def _value(name: str, inputs: list[torch.Tensor]) -> torch.Tensor:
     return native_value(*_calls[name], inputs)
 
 
-@_value.register_fake
+@torch.library.register_fake("mercer::value")
 def _fake_value(name: str, inputs: list[torch.Tensor]) -> torch.Tensor:
     program, params = _calls[name]
     return inputs[-1].new_empty(program.output_shape([a.shape for a in inputs[len(params.live) :]]))
 
 
-@torch.library.custom_op("mercer::gradients", mutates_args=())
+@torch.library.impl("mercer::gradients", "cpu")
 def _gradients(
     name: str, inputs: list[torch.Tensor], cotangent: torch.Tensor, wanted: list[bool]
 ) -> list[torch.Tensor]:
@@ -51,7 +58,7 @@ def _gradients(
     ]
 
 
-@_gradients.register_fake
+@torch.library.register_fake("mercer::gradients")
 def _fake_gradients(
     name: str, inputs: list[torch.Tensor], cotangent: torch.Tensor, wanted: list[bool]
 ) -> list[torch.Tensor]:
@@ -65,8 +72,8 @@ def _keep(ctx: Any, inputs: tuple[str, list[torch.Tensor]], output: torch.Tensor
 
 
 def _backward(ctx: Any, cotangent: torch.Tensor) -> tuple[None, list[Any]]:
-    found = _gradients(ctx.call, list(ctx.saved_tensors), cotangent, ctx.wanted)
+    found = torch.ops.mercer.gradients(ctx.call, list(ctx.saved_tensors), cotangent, ctx.wanted)
     return None, placed(found, ctx.wanted)
 
 
-_value.register_autograd(_backward, setup_context=_keep)
+torch.library.register_autograd("mercer::value", _backward, setup_context=_keep)
