@@ -53,9 +53,6 @@ type value struct {
 	linked, transient bool
 }
 
-// partial reports whether v covers only one block's share of a sum.
-func (v *value) partial() bool { return v.home == rowSumStage || v.home == colSumStage }
-
 // translator turns expressions into values, making every broadcast explicit.
 type translator struct {
 	// swap exchanges rows and columns. Vectors run along the columns.
