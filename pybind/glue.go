@@ -23,6 +23,8 @@ func raise(err error, message *C.char) {
 	case C.PyErr_Occurred() != nil:
 	case host.IsTypeError(err):
 		C.PyErr_SetString(C.PyExc_TypeError, message)
+	case host.IsMemoryError(err):
+		C.PyErr_SetString(C.PyExc_MemoryError, message)
 	case host.IsInternal(err):
 		C.PyErr_SetString(C.PyExc_RuntimeError, message)
 	default:

@@ -109,3 +109,20 @@ LOOPS = {
 def test_many_small_calls_leave_nothing_behind(name):
     body, steps, allowed = LOOPS[name]
     assert run(FLAT.format(body=body, steps=steps)) < allowed
+
+
+CAPPED = """
+import resource
+from mercer.gp import GP
+x = rng.random((500_000, 40))
+cap = status("VmSize") + 300_000_000
+resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+try:
+    GP(2 * Linear() + 1, noise=0.1).fit(x, x[:, 0])
+except MemoryError:
+    print(1)
+"""
+
+
+def test_a_job_past_what_is_left_of_a_cap_is_refused():
+    assert run(CAPPED) == 1

@@ -168,21 +168,16 @@ func NextEvent(id, answer int64) (_ string, err error) {
 	return encode(s.shown)
 }
 
-// failure is an error for which Python has a class that the binding does not raise.
+// failure is an error for which Python has a class that the binding does not raise:
+// an OSError if it has an Errno, and otherwise a LinAlgError.
 type failure struct {
-	Cause   string        `json:"cause"`
 	Message string        `json:"message"`
 	Errno   syscall.Errno `json:"errno"`
 }
 
 func failureOf(err error) *failure {
 	f := &failure{Message: err.Error()}
-	switch {
-	case errors.Is(err, gp.ErrTooLarge):
-		f.Cause = "memory"
-	case errors.Is(err, gp.ErrNotPositive):
-		f.Cause = "indefinite"
-	case !errors.As(err, &f.Errno):
+	if !errors.Is(err, gp.ErrNotPositive) && !errors.As(err, &f.Errno) {
 		return nil
 	}
 	return f

@@ -23,11 +23,6 @@ func apart(x, z *mat.Dense) evaluate.Pair {
 	return evaluate.Pair{X: evaluate.View("x", x), Y: evaluate.View("z", z), Apart: true}
 }
 
-func (c cross) pairwise(ctx context.Context, x, z *mat.Dense) (_ mat.Matrix, err error) {
-	defer fault.Recover(&err)
-	return c.tree().Pairwise(ctx, apart(x, z)), nil
-}
-
 func (c cross) pairwiseTo(ctx context.Context, dst, x, z *mat.Dense) (err error) {
 	defer fault.Recover(&err)
 	c.tree().PairwiseTo(ctx, evaluate.View("dst", dst), apart(x, z))

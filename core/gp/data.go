@@ -12,12 +12,13 @@ import (
 
 	"github.com/mercer-ml/mercer/core/internal/algebra"
 	"github.com/mercer-ml/mercer/core/internal/dense"
+	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/memory"
 	"github.com/mercer-ml/mercer/core/internal/vec"
 )
 
 // ErrTooLarge marks a computation that was refused because memory cannot hold it.
-var ErrTooLarge = errors.New("too large for memory")
+var ErrTooLarge = fault.ErrMemory
 
 // ErrNotPositive marks a covariance that no small jitter makes positive definite.
 var ErrNotPositive = dense.ErrNotPositive
@@ -178,7 +179,7 @@ const usableShare = 0.8
 
 // reserve refuses a computation on more floats than memory holds.
 func reserve(floats float64, what, advice string) error {
-	if need, have := 8*floats, usableShare*memory.Limit(); need > have {
+	if need, have := 8*floats, usableShare*memory.Available(8*floats); need > have {
 		return fmt.Errorf("%s is %w: it needs %.1f GB, and %.1f GB can be had. %s", what, ErrTooLarge, need/1e9, have/1e9, advice)
 	}
 	return nil

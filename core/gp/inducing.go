@@ -52,6 +52,11 @@ type inducing struct {
 }
 
 func newInducing(d data, o Options) (inference, error) {
+	const floatsForEachPoint = 16
+	what := fmt.Sprintf("inference on %d points at once", count(d.x))
+	if err := reserve(floatsForEachPoint*float64(count(d.x)), what, "Give the data in blocks, as Dask does"); err != nil {
+		return nil, err
+	}
 	z, err := inducingPoints(o.Inducing, d.x)
 	if o.Blocks == nil {
 		o.Blocks = d.sum

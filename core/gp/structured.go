@@ -17,7 +17,7 @@ import (
 // plus a low-rank matrix.
 type structured struct{ data }
 
-// isStructured reports whether k(x, x) has a structure that pays.
+// isStructured reports whether k(x, x) has a structure that pays, and if memory cannot hold that, an error.
 func isStructured(ctx context.Context, g GP, x *mat.Dense) (bool, error) {
 	sample, err := g.Kernel.Pairwise(ctx, rowsOf(x, 0, min(count(x), 2)), nil)
 	rank := 1
@@ -31,7 +31,13 @@ func isStructured(ctx context.Context, g GP, x *mat.Dense) (bool, error) {
 	default:
 		return false, err
 	}
-	return 8*rank <= count(x), err
+	if 8*rank > count(x) {
+		return false, nil
+	}
+	// This many copies of the factor are alive at the peak of a gradient, garbage included.
+	const copies = 15
+	what := fmt.Sprintf("exact inference on %d points with a kernel of rank %d", count(x), rank)
+	return true, reserve(copies*float64(count(x))*float64(rank+1), what, "Use fewer points, or inducing points")
 }
 
 func factorizeStructured(ctx context.Context, g GP, x *mat.Dense) (*matrix.Factor, error) {

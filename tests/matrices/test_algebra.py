@@ -228,7 +228,7 @@ def test_a_million_points_take_linear_memory():
     assert_close(0.1 * solution + u @ (u.T @ solution), y, 1e-8)
     assert_close(logdet, n * np.log(0.1) + np.linalg.slogdet(np.eye(2) + 10 * u.T @ u)[1], 1e-12)
     assert_close(a[-1, -2:], u[-2:] @ u[-1] + [0, 0.1])
-    with pytest.raises(ValueError, match="every entry"):
+    with pytest.raises(MemoryError, match="every entry"):
         np.asarray(a)
 
 

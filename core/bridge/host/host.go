@@ -51,6 +51,9 @@ func (p *polling) Err() error {
 // IsTypeError reports whether err is about an argument's type.
 func IsTypeError(err error) bool { return errors.Is(err, fault.ErrType) }
 
+// IsMemoryError reports whether err is about a job that memory cannot hold.
+func IsMemoryError(err error) bool { return errors.Is(err, fault.ErrMemory) }
+
 // IsInternal reports whether err is a bug in Mercer. Other errors are about an
 // argument's value or shape.
 func IsInternal(err error) bool { return errors.Is(err, fault.ErrInternal) }

@@ -7,10 +7,12 @@ import (
 	"fmt"
 )
 
-// An error of neither kind is about a bad value or shape.
+// An error of none of these kinds is about a bad value or shape.
 var (
 	// ErrType marks an argument of the wrong type.
 	ErrType = errors.New("wrong type")
+	// ErrMemory marks a job that was refused because memory cannot hold it.
+	ErrMemory = errors.New("too large for memory")
 	// ErrInternal marks a bug in Mercer.
 	ErrInternal = errors.New("internal error")
 )

@@ -4,12 +4,16 @@ package memory
 
 import (
 	"fmt"
+	"math"
 	"os"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
 
 	"github.com/pbnjay/memory"
+
+	"github.com/mercer-ml/mercer/core/internal/fault"
 )
 
 // Limit returns the bytes of physical memory, or the limit of a container or of
@@ -29,10 +33,23 @@ var Limit = sync.OnceValue(func() float64 {
 	return limit
 })
 
+// Available returns the bytes that a job which needs so many can have. Under ulimit,
+// that leaves out what the process holds already.
+func Available(need float64) float64 {
+	const negligible = 1 << 24
+	if need < negligible || math.IsInf(processLimit(), 1) {
+		return Limit()
+	}
+	runtime.GC()
+	var heap runtime.MemStats
+	runtime.ReadMemStats(&heap)
+	return min(Limit(), processRoom()+float64(heap.HeapIdle))
+}
+
 // Check returns an error if the job that what names needs more bytes than there are.
 func Check(bytes float64, what string) error {
-	if bytes > Limit() {
-		return fmt.Errorf("%s needs %.3g GB of memory, and this machine has %.3g GB", what, bytes/1e9, Limit()/1e9)
+	if have := Available(bytes); bytes > have {
+		return fmt.Errorf("%s is %w: it needs %.3g GB of memory, and %.3g GB can be had", what, fault.ErrMemory, bytes/1e9, have/1e9)
 	}
 	return nil
 }

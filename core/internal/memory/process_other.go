@@ -5,3 +5,5 @@ package memory
 import "math"
 
 func processLimit() float64 { return math.Inf(1) }
+
+func processRoom() float64 { return math.Inf(1) }

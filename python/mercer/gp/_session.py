@@ -19,7 +19,6 @@ from mercer._program import Array
 Arrays = dict[str, Array]
 
 _ids = itertools.count()
-_ERRORS = {"memory": MemoryError, "indefinite": np.linalg.LinAlgError}
 
 # What each running job may be touching. Were a second Ctrl-C to skip the closing of a
 # session, its memory would stay here instead of being freed under the job.
@@ -72,8 +71,8 @@ def drive(
         lent.clear()
 
 
-def _error(cause: str, message: str, errno: int) -> Exception:
-    return OSError(errno, os.strerror(errno)) if errno else _ERRORS[cause](message)
+def _error(message: str, errno: int) -> Exception:
+    return OSError(errno, os.strerror(errno)) if errno else np.linalg.LinAlgError(message)
 
 
 def _take(lent: dict[Any, Any], address: int, shape: list[int]) -> Array:
