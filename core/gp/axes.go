@@ -17,7 +17,7 @@ type axis struct {
 	name string
 	// places are its positions among the Values: two if the kernel and the mean share it.
 	places                    []int
-	logarithmic               bool
+	logarithmic, ofMean       bool
 	start, lower, upper, unit float64
 }
 
@@ -40,7 +40,7 @@ func (g GP) axes(d data) (axes []axis) {
 			if place++; param.Fixed {
 				continue
 			}
-			a := axis{param.Name, []int{place}, param.Positive || param.Lower > 0, value, param.Lower, param.Upper, 1}
+			a := axis{param.Name, []int{place}, param.Positive || param.Lower > 0, place >= inKernel && i < len(sources)-1, value, param.Lower, param.Upper, 1}
 			if a.logarithmic {
 				a.lower, a.upper = min(max(a.lower, tiny), value), max(min(a.upper, huge), value)
 			} else if sources[i].unsigned && value >= 0 {

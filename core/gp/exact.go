@@ -43,7 +43,7 @@ func (e exact) solve(ctx context.Context, g GP) (factor dense.Cholesky, weights 
 	}
 	addToDiagonal(e.work, g.Noise.at)
 	if err := checkFinite("the kernel's variance", diagonalOf(e.work), 1); err != nil {
-		return factor, nil, 0, g.notACovariance(fmt.Errorf("it is %w: %w", ErrNotPositive, err))
+		return factor, nil, 0, g.notACovariance(fmt.Errorf("the matrix is %w: %w", ErrNotPositive, err))
 	}
 	if factor, err = dense.Factorize(ctx, e.work); err != nil {
 		return factor, nil, 0, g.notACovariance(err)

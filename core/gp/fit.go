@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"gonum.org/v1/gonum/mat"
@@ -97,14 +98,37 @@ func descend(s *search, axes []axis, at *optimize.Location) (failure string, err
 		if changed, err := fitUnits(s.objective, axes, at); err != nil || round > 0 && !changed {
 			return "", err
 		}
-		s.lower, s.upper, s.longest = nil, nil, nil
-		for _, a := range axes {
-			s.lower, s.upper = append(s.lower, a.coordinate(a.lower)), append(s.upper, a.coordinate(a.upper))
-			s.longest = append(s.longest, a.longestStep())
+		// A mean that is far off moves first, or the kernel would swell to explain the gap.
+		if round == 0 && isMeanFarOff(axes, at) {
+			if _, err := s.runAlong(axes, at, func(a axis) bool { return a.ofMean }); err != nil {
+				return "", err
+			}
 		}
-		failure, err = s.run(at)
+		failure, err = s.runAlong(axes, at, func(axis) bool { return true })
 	}
 	return failure, err
+}
+
+func isMeanFarOff(axes []axis, at *optimize.Location) bool {
+	// In units that fit, a gradient is about the number of standard errors to go.
+	const far = 100
+	for i, a := range axes {
+		if a.ofMean && math.Abs(at.Gradient[i]) > far {
+			return true
+		}
+	}
+	return false
+}
+
+// runAlong runs the search on some axes, and holds the others.
+func (s *search) runAlong(axes []axis, at *optimize.Location, moves func(axis) bool) (failure string, err error) {
+	s.lower, s.upper, s.longest = slices.Clone(at.X), slices.Clone(at.X), make([]float64, len(axes))
+	for i, a := range axes {
+		if s.longest[i] = a.longestStep(); moves(a) {
+			s.lower[i], s.upper[i] = a.coordinate(a.lower), a.coordinate(a.upper)
+		}
+	}
+	return s.run(at)
 }
 
 // at returns g at the coordinates x.

@@ -75,7 +75,7 @@ func TestFitDoesNotDependOnUnits(t *testing.T) {
 
 	g := gp.GP{Kernel: kernel.EQ().Stretch(0.8).Scale(2), Mean: kernel.ConstantMean(0), Noise: gp.Noise{Variance: 0.1}}
 	want = must(g.Fit(t.Context(), x, y, nil)).LogMarginalLikelihood
-	floats.AddConst(5e3, y)
+	floats.AddConst(1e6, y)
 	assert.InDelta(t, want, must(g.Fit(t.Context(), x, y, nil)).LogMarginalLikelihood, 1e-2)
 }
 

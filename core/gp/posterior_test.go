@@ -3,6 +3,7 @@ package gp_test
 import (
 	"context"
 	"math"
+	"slices"
 	"sync"
 	"testing"
 
@@ -72,6 +73,17 @@ func TestPosteriorIsTheTextbooks(t *testing.T) {
 				assert.InDeltaSlice(t, post.Weights, solved.RawRowView(0), 1e-8)
 			}
 		})
+	}
+}
+
+func TestALineThroughAnExactObservation(t *testing.T) {
+	x, y := observations(60, 2)
+	at, _ := observations(7, 2)
+	for _, least := range []float64{0, 1e-18, 1e-12, 1e-6} {
+		g := gp.GP{Kernel: kernel.Linear().Add(kernel.Constant(1)), Noise: gp.Noise{PerPoint: slices.Repeat([]float64{1}, 60)}}
+		g.Noise.PerPoint[30] = least
+		_, mean, joint := textbook(t, g, x, y, at)
+		requirePredicts(t, must(g.Condition(t.Context(), x, y, nil)), at, mean, joint, 1e-8)
 	}
 }
 

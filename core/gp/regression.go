@@ -29,12 +29,15 @@ func (g GP) features(ctx context.Context, x *mat.Dense) (d []float64, phi *mat.D
 	}
 	switch k := k.(type) {
 	case *matrix.Zero, *matrix.Constant:
+		if k.At(0, 0) < 0 {
+			return nil, nil, nil
+		}
 		floats.AddConst(math.Sqrt(k.At(0, 0)), phi.RawMatrix().Data)
 	case *mat.DiagDense:
 		d = k.RawBand().Data
 	case *matrix.LowRank:
 		left, right, weights := k.Factors()
-		if left != right {
+		if left != right || weights != nil && slices.Min(weights) < 0 {
 			return nil, nil, nil
 		}
 		phi = mat.DenseCopyOf(left)
@@ -65,11 +68,12 @@ func (p *Posterior) newRegression(ctx context.Context) (*predictor, error) {
 	for i := range d {
 		d[i] = 1 / math.Sqrt(d[i]+p.Prior.Noise.at(i)+p.Jitter)
 	}
-	root, white := leastSquares(phi, residual.RawRowView(0), d)
-	if slices.ContainsFunc(white, isNotFinite) {
-		// A weight is negative, or an observation has no noise.
+	// Rounding in a row with almost no noise would drown the others.
+	const mostUneven = 1e4
+	if !(slices.Max(d)/slices.Min(d) <= mostUneven) {
 		return nil, nil
 	}
+	root, white := leastSquares(phi, residual.RawRowView(0), d)
 	update := func(ctx context.Context, x *mat.Dense, mean []float64) ([]product, error) {
 		_, rows, err := p.Prior.features(ctx, x)
 		if err != nil {

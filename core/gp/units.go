@@ -60,8 +60,11 @@ func bendingStep(loss objective, a axis, i int, at *optimize.Location) (float64,
 		// A huge loss must bend by more, to show above its rounding errors.
 		bend := math.Abs(value-at.F-at.Gradient[i]*(x[i]-at.X[i])) / max(1, 1e-10*math.Abs(at.F))
 		factor := min(max(1/math.Sqrt(bend), 1e-3), 1e3)
-		if factor > 1.0/unitTolerance && (factor < unitTolerance || step == math.Abs(room)) {
+		if factor > 1.0/unitTolerance && factor < unitTolerance {
 			return step, nil
+		}
+		if factor > 1 && step == math.Abs(room) {
+			return max(step, 1), nil
 		}
 		step *= factor
 	}
