@@ -239,3 +239,8 @@ def test_the_regressors_edges():
         GPRegressor(sk.RBF()).fit(X, Y)
     with pytest.raises(ValueError, match="at most one of"):
         flat.predict(X, return_std=True, return_cov=True)
+
+
+def test_their_kernels_do_not_pass_for_functions():
+    with pytest.raises(TypeError, match=r"got the kernel sklearn\..*RBF"):
+        EQ() * sk.RBF()

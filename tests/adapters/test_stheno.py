@@ -186,3 +186,8 @@ def test_models_give_the_same_answers_and_gradients(seen, model):
         for stock, fast in zip(*stock_and_fast(job), strict=True):
             np.testing.assert_allclose(fast, stock, 1e-7, 1e-8)
         assert seen
+
+
+def test_their_kernels_do_not_pass_for_functions():
+    with pytest.raises(TypeError, match=r"got the kernel mlkernels\..*EQ"):
+        mercer.EQ() + ml.EQ()

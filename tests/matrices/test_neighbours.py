@@ -102,6 +102,7 @@ def test_matrices_stand_in_for_arrays(name):
 
 
 LAB_USES = [
+    lambda a: B.broadcast_to(a, 2, *a.shape),
     *(B.exp, B.abs, B.max, B.det, B.to_numpy, B.flatten, B.uprank, B.zeros, B.ones, B.eye),
     *(B.shape, B.rank, B.length, B.shape_matrix, B.shape_batch, B.reg, B.negative, B.transpose),
     lambda k: B.shape(k, -1) + B.shape_matrix(k, 0),

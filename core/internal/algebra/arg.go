@@ -182,6 +182,9 @@ func (spec *Spec) check(a *Arg) {
 		if spec.Type == Scalar && a.Width() > 1 {
 			fault.Raisef("%s must be one number, got %d", spec.Name, a.Width())
 		}
+		if a.Pin != nil {
+			fault.Raise(fault.Typef("%s is never fitted, so it must be %s, got %s from param or fixed", spec.Name, expected[spec.Type], a))
+		}
 		fault.Raise(fault.Typef("%s must be %s, got %s", spec.Name, expected[spec.Type], a))
 	}
 	fault.Check(spec.Domain.Check(spec.Name, a.Values))

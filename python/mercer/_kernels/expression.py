@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, ClassVar, Self, SupportsIndex
@@ -202,7 +203,7 @@ class Expression(Node):
         return self._with("Derivative", integer, "diff", derivs)
 
     def __getitem__(self, index: int) -> Any:
-        kids = self._own._kids
+        kids, index = self._own._kids, operator.index(index)
         if not -len(kids) <= index < len(kids):
             raise IndexError(f"{type(self).__name__} wraps {len(kids)} parts, got index {index}")
         return kids[index]

@@ -32,7 +32,7 @@ def using(table: Table | None, function: Callable[..., Any], *args: Any) -> Any:
         _table.reset(token)
 
 
-def once(key: Hashable, function: Callable[..., Any], *args: Any) -> Any:
+def once(key: tuple[Any, ...], function: Callable[..., Any], *args: Any) -> Any:
     """Return function(*args), unless this evaluation has a result under `key`."""
     table = current()
     if key not in table:

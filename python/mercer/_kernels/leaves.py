@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Never
 
 from mercer._kernels.expression import argument
 from mercer._kernels.kernel import Kernel
@@ -11,7 +11,13 @@ from mercer._kernels.tokens import function, integer, numeric, table, width_of
 
 
 class _Plain(Kernel):
-    def __init__(self) -> None:
+    def __init__(self, *nothing: Never) -> None:
+        if nothing:
+            call = f"{type(self).__name__}()"
+            raise TypeError(
+                f"{call} takes no argument, got {len(nothing)}: "
+                f"write {call}.stretch(length) for a length scale, or {call}(x) for its matrix"
+            )
         self._build()
 
 

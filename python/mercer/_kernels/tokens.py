@@ -19,6 +19,10 @@ Argument = tuple[Any, str]
 
 _MOST_WHOLE = 2**53
 
+# A kernel would pass for a function, since k(x) has a row for each point. These tell those
+# of Mercer and mlkernels, of scikit-learn and GPyTorch, and of GPflow.
+_OF_KERNELS = "elwise", "is_stationary", "K_diag"
+
 
 def width_of(value: Any) -> int:
     """Return how many numbers an argument holds."""
@@ -122,6 +126,12 @@ def function(value: Any, name: str) -> Argument:
     """Take a function, or None."""
     if value is not None and not callable(value):
         raise TypeError(f"{name} must be a function, got {type(value).__name__}")
+    if any(hasattr(value, method) for method in _OF_KERNELS):
+        kind = type(value)
+        raise TypeError(
+            f"{name} must be a function of one point, got the kernel {kind.__module__}."
+            f"{kind.__name__}: only Mercer's own kernels combine, and only by +, - and *"
+        )
     return value, token_of(value)
 
 

@@ -50,7 +50,9 @@ class GP:
     def __init__(self, kernel: Kernel, mean: Any = 0, noise: Any = 0.0) -> None:
         if not isinstance(kernel, Kernel):
             hint = f": write {kernel.__name__}()" if isinstance(kernel, type) else ""
-            raise TypeError(f"kernel must be a Kernel, got {type(kernel).__name__}{hint}")
+            raise TypeError(
+                f"kernel must be one of Mercer's kernels, got {type(kernel).__name__}{hint}"
+            )
         self._model = Model(kernel, _as_mean(mean), *_as_noise(noise))
         self._model.run("check")
         if isinstance(noise, Pinned) and not noise.fixed:

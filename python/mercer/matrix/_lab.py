@@ -202,5 +202,5 @@ for _name in (
     _extend(_name, _densely(_name), 1)
 for _name in ("cast", "minimum", "maximum", "lt", "le", "gt", "ge", "kron"):
     _extend(_name, _densely(_name), 2)
-for _name in ("reshape", "tile", "concat", "stack"):
+for _name in ("reshape", "tile", "concat", "stack", "broadcast_to"):
     _extend(_name, _densely(_name), 2, 3, 4)
