@@ -137,7 +137,7 @@ def test_precision_follows_the_inputs(convert):
     assert EQ()(single, double).dtype == EQ()(convert(np.arange(3))).dtype == double.dtype
 
 
-@pytest.mark.parametrize(("first", "second"), itertools.combinations(CONVERTERS, 2))
+@pytest.mark.parametrize(("first", "second"), list(itertools.combinations(CONVERTERS, 2)))
 def test_frameworks_do_not_mix(first, second):
     for call in (
         lambda: EQ()(first(X), second(X)),

@@ -4,9 +4,9 @@ import copy
 
 import numpy as np
 import pytest
-from kernels.examples import bend, swell
 
 import mercer as m
+from kernels.examples import bend, swell
 from mercer import EQ, RQ, Delta, Linear, Matern12, Matern32, TensorProductMean, dense
 
 A, B, C = Matern32(), RQ(2), Linear()

@@ -4,8 +4,8 @@ import pickle
 import lab as B
 import numpy as np
 import pytest
-from kernels.examples import Gaussian, covariances
 
+from kernels.examples import Gaussian, covariances
 from mercer import EQ, Kernel, Matern12, Polynomial, dense, elwise, pairwise
 from mercer.testing import check_kernel
 

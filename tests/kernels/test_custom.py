@@ -3,9 +3,9 @@
 import lab as B
 import numpy as np
 import pytest
-from kernels.examples import Gaussian
 
 import mercer as m
+from kernels.examples import Gaussian
 from mercer import EQ, RQ, Diagonal, Kernel, Linear, Mean, dense, identical, pairwise
 
 X = np.random.default_rng(0).normal(size=(300, 2))

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
-from kernels.examples import bend, covariances, swell
 
 import mercer as m
+from kernels.examples import bend, covariances, swell
 from mercer import EQ, Delta, Linear, dense
 from mercer.matrix import logdet, solve
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from kernels.examples import Gaussian
 
 import mercer as m
+from kernels.examples import Gaussian
 from mercer import dense
 
 
