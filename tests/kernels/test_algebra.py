@@ -222,7 +222,7 @@ def test_deep_nesting_works_up_to_its_limit():
         (lambda: (A + Delta()).diff(None, 0), ValueError, "Delta"),
         (lambda: m.DecayingKernel(1, 0), ValueError, "beta"),
         (lambda: m.Matern(0), ValueError, "nu"),
-        (lambda: m.Matern(m.param(1)), TypeError, "nu must be one plain number"),
+        (lambda: m.Matern(m.param(1)), TypeError, "nu is never fitted"),
         (lambda: m.Polynomial(0), ValueError, "degree must be from 1"),
         (lambda: m.Wendland(4), ValueError, "q must be from 0 to 3"),
         (lambda: m.SpectralMixture([1, 2], [1, 2, 3, 4], [1, 1]), ValueError, "2 rows"),

@@ -180,7 +180,6 @@ def test_operator():
         (lambda: EQ().matvec(X, Y, None), TypeError, "v must hold"),
         (lambda: EQ().gradient(X, Y, X), ValueError, r"cotangent must have shape \(5, 4\)"),
         (lambda: EQ(2.0), TypeError, r"write EQ\(\).stretch\(length\)"),
-        (lambda: m.Matern(m.param(1.0)), TypeError, "nu is never fitted"),
         (lambda: EQ().transform(EQ()), TypeError, "function of one point, got the kernel"),
         (lambda: m.pairwise(EQ, X), TypeError, "kernel, got the class EQ"),
     ],
