@@ -132,6 +132,8 @@ func (j *gpJob) onPosterior(p *gp.Posterior) (record.Arrays, error) {
 	case "joint":
 		mean, covariance, err := p.PredictJoint(ctx, x)
 		return record.Arrays{"mean": record.Row(mean), "covariance": covariance}, err
+	case "functions":
+		return nil, p.Mean().Err()
 	case "solve":
 		solution, err := p.SolveRows(ctx, x)
 		return record.Arrays{"solution": solution}, err

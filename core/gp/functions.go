@@ -3,7 +3,9 @@ package gp
 import (
 	"context"
 	"fmt"
+	"math"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/mercer-ml/mercer/core/internal/algebra"
@@ -17,7 +19,7 @@ import (
 // Mean returns the posterior mean of the latent function, as an ordinary mean.
 func (p *Posterior) Mean() kernel.Mean {
 	return kernel.Mean(evaluate.Build(func() *algebra.Node {
-		fault.Check(p.Err())
+		p.checkFunctions()
 		prior := evaluate.Expression(p.Prior.Mean).Tree(true).Root
 		return algebra.New(algebra.PosteriorMean, true, []*algebra.Node{prior}, algebra.Holding(&update{p}))
 	}))
@@ -26,7 +28,7 @@ func (p *Posterior) Mean() kernel.Mean {
 // Kernel returns the posterior covariance of the latent function, as an ordinary kernel.
 func (p *Posterior) Kernel() kernel.Kernel {
 	return kernel.Kernel(evaluate.Build(func() *algebra.Node {
-		fault.Check(p.Err())
+		p.checkFunctions()
 		prior, n := cross(p.Prior.Kernel).tree().Root, count(p.Points)
 		if p.Factor == nil {
 			return algebra.Conditioned(prior, true, n, &section{p: p}, &section{p: p, solves: true})
@@ -37,6 +39,30 @@ func (p *Posterior) Kernel() kernel.Kernel {
 		}
 		return algebra.Add(k, algebra.Conditioned(nil, false, n, &section{p: p, factors: []*mat.Dense{p.Factor, p.Update}}, nil))
 	}))
+}
+
+// checkFunctions raises a fault if Mean and Kernel would lose digits that Predict
+// keeps. They go through the prior covariance, which Predict avoids for a kernel
+// of low rank.
+func (p *Posterior) checkFunctions() {
+	fault.Check(p.Err())
+	ctx := context.Background()
+	regression := fault.Must(p.newRegression(ctx))
+	if regression == nil {
+		return
+	}
+	const samples, tolerance, rounding = 16, 1e-6, 0x1p-52
+	x := rowsOf(p.Points, 0, min(count(p.Points), samples))
+	right, _, err := p.marginals(ctx, regression, x)
+	fault.Check(err)
+	mean := fault.Must(p.Prior.meanAt(ctx, x))
+	floats.Add(mean, fault.Must(cross(p.Prior.Kernel).matVec(ctx, x, p.Points, p.Weights)).RawMatrix().Data)
+	prior := floats.Max(fault.Must(p.Prior.varianceAt(ctx, p.Points)))
+	size := max(floats.Norm(p.Observations, math.Inf(1)), math.Sqrt(p.Prior.Noise.at(0)+p.Jitter))
+	if floats.Distance(mean, right, math.Inf(1)) > tolerance*size || rounding*prior > tolerance*size*size {
+		fault.Raisef("this posterior's mean and kernel would be lost to rounding, with a prior variance of %.3g for data of size %.3g: "+
+			"centre and scale the inputs, as Linear().shift(c) does, or use predict", prior, size)
+	}
 }
 
 // SolveRows returns K⁻¹·r for each row r of b, where K is the covariance of the

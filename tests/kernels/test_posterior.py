@@ -129,3 +129,14 @@ def test_no_observations_leave_the_prior():
     nothing = Z[:0], K(Z[:0])
     np.testing.assert_array_equal(dense(PosteriorKernel(K, K, K, *nothing)(X)), dense(K(X)))
     np.testing.assert_array_equal(PosteriorMean(m.OneMean(), m.ZeroMean(), K, *nothing, [])(X), 1)
+
+
+def test_values_that_went_into_a_factorisation_cannot_change():
+    k = 2 * PosteriorKernel(K, K, K, Z, K(Z))
+    assert [p.fixed for p in k.params] == [True, False]
+    np.testing.assert_allclose(dense(k.with_values([1.5, 6])(X)), 3 * dense(k(X)))
+    with pytest.raises(ValueError, match="build the posterior again"):
+        k.with_values([4, 2])
+    tied = m.param(1.5)
+    posterior = PosteriorKernel(EQ().stretch(tied), K, K, Z, K(Z))
+    assert [p.fixed for p in (m.Matern12().stretch(tied) + posterior).params] == [True]

@@ -52,6 +52,7 @@ func Params(nodes []*Node) (params []Param, ofSlot []int) {
 		if pin := arg.Pin; pin != nil {
 			if k, ok := pinned[*pin]; ok && slices.Equal(params[k].Values, arg.Values) {
 				params[k].Positive = params[k].Positive || positive
+				params[k].Fixed = params[k].Fixed || frozen[n]
 				ofSlot = append(ofSlot, k)
 				continue
 			}
@@ -86,7 +87,7 @@ func WithParams(root *Node, params []Param) *Node {
 	if len(params) != len(old) {
 		fault.Raisef("expected %d parameters, got %d", len(old), len(params))
 	}
-	changed, pins := map[*Node][]Arg{}, map[int]*Pin{}
+	changed, pins, frozen := map[*Node][]Arg{}, map[int]*Pin{}, conditioned(nodes)
 	for i, slot := range Slots(nodes) {
 		n, k := nodes[slot.Node], ofSlot[i]
 		if changed[n] == nil {
@@ -97,6 +98,10 @@ func WithParams(root *Node, params []Param) *Node {
 			fault.Raisef("%s must have %d values, got %d", was.Name, len(was.Values), len(now.Values))
 		}
 		if !slices.Equal(now.Values, was.Values) {
+			if frozen[n] {
+				fault.Raisef("%s must stay %v, since a posterior was conditioned with it, got %v: build the posterior again",
+					was.Name, was.Values, now.Values)
+			}
 			arg.Values, arg.Whole = slices.Clone(now.Values), false
 		}
 		if now.Fixed != was.Fixed || now.Lower != was.Lower || now.Upper != was.Upper {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"slices"
 
 	"gonum.org/v1/gonum/diff/fd"
 	"gonum.org/v1/gonum/floats"
@@ -93,20 +92,22 @@ func diagonal(a *mat.Dense) mat.Matrix {
 }
 
 func (c checker) gradient() {
-	var values []float64
-	for _, param := range c.k.Params() {
-		values = slices.Concat(values, param.Values)
-	}
-	if values == nil {
-		return
-	}
 	n, _ := c.x.Dims()
 	random, cotangent := rand.New(rand.NewPCG(1, 2)), mat.NewDense(n, n, nil)
 	cotangent.Apply(func(int, int, float64) float64 { return random.NormFloat64() }, cotangent)
-	objective := func(values []float64) float64 {
-		return floats.Dot(c.matrix(c.k.WithValues(values), c.x, nil).RawMatrix().Data, cotangent.RawMatrix().Data)
-	}
-	want := fd.Gradient(nil, objective, values, &fd.Settings{Formula: fd.Central})
 	got := fault.Must(c.k.Gradient(c.ctx, c.x, nil, cotangent))
-	c.agree("Gradient must match finite differences", column(got), column(want), 1e-5)
+	for k, param := range c.k.Params() {
+		for i, value := range param.Values {
+			// Only a value that can move both ways has a central difference.
+			if !param.Fixed && value != 0 && param.Lower < value && value < param.Upper {
+				want := fd.Derivative(func(moved float64) float64 {
+					params := c.k.Params()
+					params[k].Values[i] = moved
+					return floats.Dot(c.matrix(c.k.WithParams(params), c.x, nil).RawMatrix().Data, cotangent.RawMatrix().Data)
+				}, value, &fd.Settings{Formula: fd.Central, Step: 1e-6 * math.Abs(value)})
+				c.agree("the gradient for "+param.Name+" must match finite differences", column(got[i:i+1]), column([]float64{want}), 1e-5)
+			}
+		}
+		got = got[len(param.Values):]
+	}
 }

@@ -70,6 +70,11 @@ class Expression(Node):
             if cls.__hash__ is None:
                 cls.__hash__ = Expression.__hash__
 
+    def __init__(self) -> None:
+        if not self._is_custom:
+            raise TypeError(f"{type(self).__name__} cannot be built directly: subclass it")
+        super().__init__()
+
     def _build(self, *arguments: Argument, kids: tuple[Any, ...] = ()) -> None:
         """Become a node of this class's kind."""
         for kid in kids:

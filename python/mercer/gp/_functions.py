@@ -75,12 +75,14 @@ def _node(cls: Any, *arguments: Any, kids: tuple[Any, ...] = ()) -> Any:
 
 def posterior_mean(post: Posterior) -> Mean:
     """Return the mean, from weights that are already solved for."""
+    post._run("functions", {})
     update = Weighted(ZeroMean(), post.prior.kernel, post.points, _identity(post), post.weights)
     return _node(PosteriorMean, _holding(update), kids=(post.prior.mean,))
 
 
 def posterior_kernel(post: Posterior) -> Kernel:
     """Return the kernel, from the factors that the posterior has."""
+    post._run("functions", {})
     k, z, factor = post.prior.kernel, post.points, post._arrays.get("factor")
     matrix: Any
     if post.method == "cg":
