@@ -29,6 +29,12 @@ func (a *Expr) Take(columns ...int) *Expr {
 		return a
 	case a.Op == OpTake:
 		return a.Args[0].Take(pick(a.Columns, columns)...)
+	case a.Op == OpConcat && a.Axes == Fixed && len(columns) == 1 && len(a.Args) == 2:
+		// This is how place pads, and a constant that it placed can then fold.
+		if first := a.Args[0]; columns[0] >= first.Width {
+			return a.Args[1].Take(columns[0] - first.Width)
+		}
+		return a.Args[0].Take(columns[0])
 	}
 	return a.graph.intern(Expr{
 		Op: OpTake, Args: []*Expr{a}, Axes: a.Axes, Width: len(columns), Detail: Detail{Columns: columns},

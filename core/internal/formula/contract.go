@@ -88,14 +88,14 @@ func pullSqDist(e *Expr, k int, adjoint *Expr) *Expr {
 }
 
 func pushSqDist(e *Expr, k int, t tangent) tangent {
-	own, other := e.Args[k%2], e.Args[1-k%2]
 	total := e.graph.Const(0)
 	for _, c := range t.moving {
-		w, gap, move := e.weights().Take(c), own.Take(c).Sub(other.Take(c)), t.value.Take(c)
+		a, b, w, move := e.Args[0].Take(c), e.Args[1].Take(c), e.weights().Take(c), t.value.Take(c)
 		if k == 2 {
-			total = total.Add(SqDist(own.Take(c), other.Take(c), w).Mul(move.Div(w).Times(2)))
+			total = total.Add(SqDist(a, b, w).Mul(move.Div(w).Times(2)))
 		} else {
-			total = total.Add(gap.Mul(w).Mul(move.Mul(w.Times(2))))
+			// The derivatives by a and by b share one difference.
+			total = total.Add(a.Sub(b).Mul(w).Mul(move.Mul(w.Times(float64(2 - 4*k)))))
 		}
 	}
 	return tangent{total, []int{0}}
