@@ -18,8 +18,9 @@ var wiener = algebra.Register(algebra.Kind{
 		zero, factors := s.Const(0), make([]*formula.Expr, s.X.Width())
 		for c := range factors {
 			x, y := s.X.Value().Take(c), s.Y.Value().Take(c)
-			factors[c] = x.Max(zero).Min(y.Max(zero)).Add(x.Neg().Max(zero).Min(y.Neg().Max(zero)))
+			// This is y, held between 0 and x.
+			factors[c] = y.Max(x.Min(zero)).Min(x.Max(zero))
 		}
-		return formula.Fold(factors, (*formula.Expr).Mul)
+		return formula.Fold(factors, (*formula.Expr).Mul).Abs()
 	},
 })
