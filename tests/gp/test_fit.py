@@ -64,10 +64,12 @@ def test_fit_finds_what_scipy_finds(data, inducing):
     def loss(logs):
         return -gp.with_values(np.exp(logs)).log_marginal_likelihood(x, y, **options)
 
-    best = minimize(loss, np.log(gp.values), method="BFGS")
+    # The optimum lies on a flat ridge, where SciPy's default differences see only rounding.
+    steps = {"finite_diff_rel_step": 1e-4}
+    best = minimize(loss, np.log(gp.values), method="BFGS", jac="3-point", options=steps)
     post = gp.fit(x, y, **options)
     assert post.log_marginal_likelihood >= -best.fun - 1e-5
-    assert_allclose(post.prior.values, np.exp(best.x), rtol=0.02)
+    assert_allclose(post.prior.values, np.exp(best.x), rtol=1e-3)
     assert_allclose(gp.values, [1, 1, 2, 0.1])
 
 
