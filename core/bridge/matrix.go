@@ -5,11 +5,11 @@ import (
 	"encoding/json"
 	"hash/crc32"
 	"slices"
-	"sync"
 	"time"
 	"unsafe"
 
 	"github.com/mercer-ml/mercer/core/bridge/host"
+	"github.com/mercer-ml/mercer/core/internal/cache"
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/parallel"
 	"github.com/mercer-ml/mercer/core/internal/structure"
@@ -32,21 +32,14 @@ func recipeFor(request []byte) structure.Recipe {
 // maxRecipes bounds the cache of plans.
 const maxRecipes = 1024
 
-var matrixPlans = struct {
-	sync.Mutex
-	known map[string]*structure.Plan
-}{known: map[string]*structure.Plan{}}
+var matrixPlans cache.Cache[string, structure.Plan]
 
 func matrixPlan(request []byte) *structure.Plan {
-	matrixPlans.Lock()
-	defer matrixPlans.Unlock()
-	plan := matrixPlans.known[string(request)]
+	// Only a key that is kept needs a copy.
+	plan := matrixPlans.Get(unsafe.String(unsafe.SliceData(request), len(request)))
 	if plan == nil {
-		if len(matrixPlans.known) >= maxRecipes {
-			clear(matrixPlans.known)
-		}
 		plan = recipeFor(request).Plan
-		matrixPlans.known[string(request)] = plan
+		matrixPlans.Put(string(request), plan, 1, maxRecipes)
 	}
 	return plan
 }

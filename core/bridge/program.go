@@ -2,9 +2,9 @@ package bridge
 
 import (
 	"encoding/json"
-	"sync"
 
 	"github.com/mercer-ml/mercer/core/bridge/host"
+	"github.com/mercer-ml/mercer/core/internal/cache"
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/formula"
 	"github.com/mercer-ml/mercer/core/internal/tile"
@@ -75,34 +75,19 @@ func decodeProgram(blob tile.Array) (*formula.Program, error) {
 // plansBytes bounds the text of the cached programs, which take about 20 times as much.
 const plansBytes = 1 << 20
 
-var plans = struct {
-	sync.RWMutex
-	known map[token]*runner
-	bytes int
-}{known: map[token]*runner{}}
+var plans cache.Cache[token, runner]
 
 // planOf prepares a program or a routine that is given as a token and its JSON.
 func planOf(blob tile.Array) (*runner, error) {
 	key := token(elements[byte](blob))
-	plans.RLock()
-	plan := plans.known[key]
-	plans.RUnlock()
-	if plan != nil {
+	if plan := plans.Get(key); plan != nil {
 		return plan, nil
 	}
-
 	plan, err := newRunner(blob)
 	if err != nil {
 		return nil, err
 	}
-	plans.Lock()
-	defer plans.Unlock()
-	if plans.bytes > plansBytes {
-		clear(plans.known)
-		plans.bytes = 0
-	}
-	plans.known[key] = plan
 	// One huge program must not evict its own gradient on every call.
-	plans.bytes += min(blob.Shape[0], plansBytes/32)
+	plans.Put(key, plan, min(blob.Shape[0], plansBytes/32), plansBytes)
 	return plan, nil
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/mercer-ml/mercer/core/internal/cache"
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/lower"
 	"github.com/mercer-ml/mercer/core/internal/tile"
@@ -28,11 +29,7 @@ type planKey struct {
 // cacheBytes bounds the shapes of the cached plans, and leastBytes is what each counts for.
 const cacheBytes, leastBytes = 1 << 20, 1 << 11
 
-var cache = struct {
-	sync.RWMutex
-	known map[planKey]*compiled
-	bytes int
-}{known: map[planKey]*compiled{}}
+var plans cache.Cache[planKey, compiled]
 
 func (t *Tree) compile(request lower.Request) *compiled {
 	nodes := t.Nodes()
@@ -41,9 +38,7 @@ func (t *Tree) compile(request lower.Request) *compiled {
 	if seen := t.widths.Load(); seen != nil {
 		widths, key.widths = *seen, fmt.Sprint(*seen)
 	}
-	cache.RLock()
-	c := cache.known[key]
-	cache.RUnlock()
+	c := plans.Get(key)
 	if c != nil {
 		return c
 	}
@@ -57,15 +52,8 @@ func (t *Tree) compile(request lower.Request) *compiled {
 			c.calls = true
 		}
 	}
-	cache.Lock()
-	defer cache.Unlock()
-	if cache.bytes > cacheBytes {
-		clear(cache.known)
-		cache.bytes = 0
-	}
-	cache.known[key] = c
 	// One huge plan must not evict its own gradient on every call.
-	cache.bytes += min(max(len(t.shape), leastBytes), cacheBytes/8)
+	plans.Put(key, c, min(max(len(t.shape), leastBytes), cacheBytes/8), cacheBytes)
 	return c
 }
 

@@ -2,8 +2,7 @@
 package plans
 
 import (
-	"sync"
-
+	"github.com/mercer-ml/mercer/core/internal/cache"
 	"github.com/mercer-ml/mercer/core/internal/formula"
 	"github.com/mercer-ml/mercer/core/internal/tile"
 )
@@ -18,22 +17,14 @@ type Description interface {
 }
 
 // Cache is safe for concurrent use, and its zero value is empty.
-type Cache[D Description] struct {
-	mu    sync.Mutex
-	known map[D]*tile.Plan
-}
+type Cache[D Description] struct{ known cache.Cache[D, tile.Plan] }
 
 // Of returns the plan of a description.
 func (c *Cache[D]) Of(d D) *tile.Plan {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	plan := c.known[d]
+	plan := c.known.Get(d)
 	if plan == nil {
-		if len(c.known)%most == 0 {
-			c.known = map[D]*tile.Plan{}
-		}
 		plan = tile.NewPlan(d.Program())
-		c.known[d] = plan
+		c.known.Put(d, plan, 1, most)
 	}
 	return plan
 }
