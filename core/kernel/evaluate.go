@@ -84,7 +84,7 @@ func (k Kernel) InputGradient(ctx context.Context, x, y, cotangent mat.Matrix) (
 // ElwiseGradient returns the gradient of Σᵢ cotangentᵢ·k(xᵢ, yᵢ), in the order of Params.
 func (k Kernel) ElwiseGradient(ctx context.Context, x, y mat.Matrix, cotangent []float64) (_ []float64, err error) {
 	defer fault.Recover(&err)
-	return k.tree().ElwiseGradient(ctx, evaluate.PairOf(x, y), cotangent, lower.Params).Params, nil
+	return k.tree().ElwiseGradient(ctx, evaluate.PairOf(x, y), cotangent), nil
 }
 
 // Eval returns m at each row of x.
@@ -96,5 +96,5 @@ func (m Mean) Eval(ctx context.Context, x mat.Matrix) (_ []float64, err error) {
 // Gradient returns the gradient of Σᵢ cotangentᵢ·m(xᵢ), in the order of Params.
 func (m Mean) Gradient(ctx context.Context, x mat.Matrix, cotangent []float64) (_ []float64, err error) {
 	defer fault.Recover(&err)
-	return m.tree().ElwiseGradient(ctx, evaluate.PairOf(x, nil), cotangent, lower.Params).Params, nil
+	return m.tree().ElwiseGradient(ctx, evaluate.PairOf(x, nil), cotangent), nil
 }

@@ -87,16 +87,16 @@ func (b *backward) pull(register int, cotangent tile.Array) {
 	}
 }
 
-// ElwiseGradient differentiates Elwise.
-func (t *Tree) ElwiseGradient(ctx context.Context, p Pair, cotangent []float64, wanted lower.Wanted) Gradients {
+// ElwiseGradient differentiates Elwise by the parameters.
+func (t *Tree) ElwiseGradient(ctx context.Context, p Pair, cotangent []float64) []float64 {
 	if n := p.paired(); len(cotangent) != n {
 		fault.Raisef("cotangent must have an entry for each of the %d points, got %d", n, len(cotangent))
 	}
 	request := p.request(lower.Elwise)
-	request.Gradient = wanted
+	request.Gradient = lower.Params
 	b := t.startBackward(ctx, request, p, tile.Array{})
 	b.pull(b.Result.Array, tile.Column(cotangent))
-	return b.Gradients
+	return b.Params
 }
 
 // Gradient differentiates Pairwise. It forms no matrix if the kernel has
