@@ -6,8 +6,8 @@ import (
 	"unsafe"
 
 	"github.com/mercer-ml/mercer/core/bridge/host"
+	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/fault"
-	"github.com/mercer-ml/mercer/core/internal/tile"
 )
 
 // RunCompiled evaluates a program for code that a framework has compiled, which

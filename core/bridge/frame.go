@@ -10,7 +10,7 @@ package bridge
 import (
 	"unsafe"
 
-	"github.com/mercer-ml/mercer/core/internal/tile"
+	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 )
 
 // readFrame appends the arrays of the frame at address to arrays. A frame is a

@@ -10,9 +10,9 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/mercer-ml/mercer/core/gp"
+	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/record"
-	"github.com/mercer-ml/mercer/core/internal/tile"
 	"github.com/mercer-ml/mercer/core/persist"
 )
 

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/divergence"
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/norm"
-	"github.com/mercer-ml/mercer/core/internal/tile"
 )
 
 // routine is a loss that runs as a program does, on arrays of any rank. Its

@@ -9,11 +9,11 @@ import (
 	"unsafe"
 
 	"github.com/mercer-ml/mercer/core/bridge/host"
+	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/cache"
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/parallel"
 	"github.com/mercer-ml/mercer/core/internal/structure"
-	"github.com/mercer-ml/mercer/core/internal/tile"
 )
 
 // MatrixRecipe returns the steps of an operation on structured matrices. The

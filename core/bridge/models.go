@@ -8,10 +8,10 @@ import (
 
 	"github.com/mercer-ml/mercer/core/gp"
 	"github.com/mercer-ml/mercer/core/internal/algebra"
+	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/evaluate"
 	"github.com/mercer-ml/mercer/core/internal/lower"
 	"github.com/mercer-ml/mercer/core/internal/record"
-	"github.com/mercer-ml/mercer/core/internal/tile"
 	"github.com/mercer-ml/mercer/core/kernel"
 	"github.com/mercer-ml/mercer/core/persist"
 )

@@ -7,9 +7,9 @@ import (
 	"unsafe"
 
 	"github.com/mercer-ml/mercer/core/bridge/host"
+	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/divergence"
 	"github.com/mercer-ml/mercer/core/internal/fault"
-	"github.com/mercer-ml/mercer/core/internal/tile"
 )
 
 // Small tensors are copied side by side and run as one, which costs less than a run for each.

@@ -4,10 +4,10 @@ import (
 	"encoding/json"
 
 	"github.com/mercer-ml/mercer/core/bridge/host"
+	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/cache"
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/formula"
-	"github.com/mercer-ml/mercer/core/internal/tile"
 )
 
 // Run evaluates a program. The frame holds the program, its parameters as

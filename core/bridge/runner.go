@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"context"
 
+	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/formula"
-	"github.com/mercer-ml/mercer/core/internal/tile"
 )
 
 // runner is a program or a routine that is ready to run.

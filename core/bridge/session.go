@@ -12,10 +12,10 @@ import (
 
 	"github.com/mercer-ml/mercer/core/bridge/host"
 	"github.com/mercer-ml/mercer/core/gp"
+	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/memory"
 	"github.com/mercer-ml/mercer/core/internal/record"
-	"github.com/mercer-ml/mercer/core/internal/tile"
 )
 
 // A session is a long job in a goroutine, which Python drives by asking for its

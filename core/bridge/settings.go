@@ -3,7 +3,7 @@ package bridge
 import (
 	"github.com/mercer-ml/mercer/core"
 	"github.com/mercer-ml/mercer/core/internal/memory"
-	"github.com/mercer-ml/mercer/core/internal/vec"
+	"github.com/mercer-ml/mercer/core/internal/simd"
 )
 
 // NumThreads returns the most threads that one call uses.
@@ -13,7 +13,7 @@ func NumThreads() int { return core.NumThreads() }
 func SetNumThreads(n int) (bool, error) { return true, core.SetNumThreads(n) }
 
 // InstructionSet names the vector instructions in use.
-func InstructionSet() string { return vec.InstructionSet() }
+func InstructionSet() string { return simd.InstructionSet() }
 
 // MemoryLimit returns the most bytes that this process could use.
 func MemoryLimit() float64 { return memory.Limit() }

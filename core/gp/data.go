@@ -14,7 +14,7 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/dense"
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/memory"
-	"github.com/mercer-ml/mercer/core/internal/vec"
+	"github.com/mercer-ml/mercer/core/internal/simd"
 )
 
 // ErrTooLarge marks a computation that was refused because memory cannot hold it.
@@ -25,7 +25,7 @@ var ErrNotPositive = dense.ErrNotPositive
 
 var errNotFinite = errors.New("must be finite")
 
-var ops = vec.For[float64]()
+var ops = simd.For[float64]()
 
 // data are checked observations. They may share memory with the caller's.
 type data struct {

@@ -2,8 +2,8 @@ package kernel
 
 import (
 	"github.com/mercer-ml/mercer/core/internal/algebra"
+	"github.com/mercer-ml/mercer/core/internal/distance"
 	"github.com/mercer-ml/mercer/core/internal/formula"
-	"github.com/mercer-ml/mercer/core/internal/points"
 )
 
 // ChangePoint returns the kernel that passes from before to after around a
@@ -25,7 +25,7 @@ var changePoint = algebra.Register(algebra.Kind{
 		{Name: "column", Type: algebra.Integer},
 	},
 	Lower: func(s algebra.Scope) *formula.Expr {
-		past := func(p points.Points) *formula.Expr {
+		past := func(p distance.Points) *formula.Expr {
 			column := p.Column("column", s.Node.Args[2].Int())
 			return p.Select([]int{column}).Shift(s.Param(0)).Value().Mul(s.Param(1))
 		}

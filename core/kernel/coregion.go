@@ -6,10 +6,10 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/mercer-ml/mercer/core/internal/algebra"
+	"github.com/mercer-ml/mercer/core/internal/distance"
 	"github.com/mercer-ml/mercer/core/internal/evaluate"
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/formula"
-	"github.com/mercer-ml/mercer/core/internal/points"
 )
 
 // Coregion returns the kernel B[x, y] between the outputs of a multi-output
@@ -40,7 +40,7 @@ var coregion = algebra.Register(algebra.Kind{
 		return nil
 	},
 	Lower: func(s algebra.Scope) *formula.Expr {
-		if points.CheckWidths(s.X, s.Y); s.X.Width() != 1 {
+		if distance.CheckWidths(s.X, s.Y); s.X.Width() != 1 {
 			fault.Raisef("Coregion needs one column of output numbers, got %d columns: select it", s.X.Width())
 		}
 		outputs, x, y := s.Node.Args[2].Int(), s.X.Value().Stop(), s.Y.Value().Stop()

@@ -2,8 +2,8 @@ package kernel
 
 import (
 	"github.com/mercer-ml/mercer/core/internal/algebra"
+	"github.com/mercer-ml/mercer/core/internal/distance"
 	"github.com/mercer-ml/mercer/core/internal/formula"
-	"github.com/mercer-ml/mercer/core/internal/points"
 )
 
 // Cosine returns the kernel cos(2π Σ_c (x_c − y_c)/period_c): a plane wave, and so
@@ -14,7 +14,7 @@ var cosine = algebra.Register(algebra.Kind{
 	Name: "Cosine", Traits: algebra.Stationary | algebra.Symmetric,
 	Args: []algebra.Spec{{Name: "period", Type: algebra.Vector, Domain: formula.Nonzero, Positive: true}},
 	Lower: func(s algebra.Scope) *formula.Expr {
-		points.CheckWidths(s.X, s.Y)
+		distance.CheckWidths(s.X, s.Y)
 		period := s.X.Fit("period", s.Param(0))
 		return s.X.Phase(period).SumCols().Sub(s.Y.Phase(period).SumCols()).CosPi()
 	},

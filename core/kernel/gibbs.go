@@ -2,8 +2,8 @@ package kernel
 
 import (
 	"github.com/mercer-ml/mercer/core/internal/algebra"
+	"github.com/mercer-ml/mercer/core/internal/distance"
 	"github.com/mercer-ml/mercer/core/internal/formula"
-	"github.com/mercer-ml/mercer/core/internal/points"
 )
 
 // Gibbs returns the kernel whose length scale ℓ varies from point to point:
@@ -24,7 +24,7 @@ var gibbs = algebra.Register(algebra.Kind{
 			w := a.Square().Add(b.Square())
 			square, columns := s.SqDist(), s.X.Width()
 			if len(factors) > 1 {
-				square, columns = points.Difference(s.X, s.Y, c).Square(), 1
+				square, columns = distance.Difference(s.X, s.Y, c).Square(), 1
 			}
 			overlap := a.Times(2).Mul(b).Div(w)
 			factors[c] = overlap.Pow(columns / 2).Mul(overlap.Sqrt().Pow(columns % 2)).Mul(square.Div(w).Neg().Exp())

@@ -7,10 +7,10 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/mercer-ml/mercer/core/internal/algebra"
+	"github.com/mercer-ml/mercer/core/internal/distance"
 	"github.com/mercer-ml/mercer/core/internal/evaluate"
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/formula"
-	"github.com/mercer-ml/mercer/core/internal/points"
 )
 
 // SpectralMixture returns Wilson and Adams's kernel, whose spectrum is a mixture
@@ -57,8 +57,8 @@ var spectralMixture = algebra.Register(algebra.Kind{
 				return s.X.Fit(s.Node.Spec(k).Name, s.Param(k).Take(formula.Range(q*width, width)...))
 			}
 			means, scales := row(1), row(2)
-			envelope := points.WeightedSqDist(s.X, s.Y, scales).Times(-2 * math.Pi * math.Pi).Exp()
-			components[q] = envelope.Mul(s.Param(0).Take(q)).Mul(points.Along(s.X, s.Y, means.Times(2)).CosPi())
+			envelope := distance.WeightedSqDist(s.X, s.Y, scales).Times(-2 * math.Pi * math.Pi).Exp()
+			components[q] = envelope.Mul(s.Param(0).Take(q)).Mul(distance.Along(s.X, s.Y, means.Times(2)).CosPi())
 		}
 		return formula.Fold(components, (*formula.Expr).Add)
 	},

@@ -2,8 +2,8 @@ package kernel
 
 import (
 	"github.com/mercer-ml/mercer/core/internal/algebra"
+	"github.com/mercer-ml/mercer/core/internal/distance"
 	"github.com/mercer-ml/mercer/core/internal/formula"
-	"github.com/mercer-ml/mercer/core/internal/points"
 )
 
 // Wiener returns the kernel of Brownian motion, min(x, y). The motion is
@@ -14,7 +14,7 @@ func Wiener() Kernel { return leaf(wiener) }
 var wiener = algebra.Register(algebra.Kind{
 	Name: "Wiener", Traits: algebra.Symmetric, Smoothness: algebra.Differentiable(0),
 	Lower: func(s algebra.Scope) *formula.Expr {
-		points.CheckWidths(s.X, s.Y)
+		distance.CheckWidths(s.X, s.Y)
 		zero, factors := s.Const(0), make([]*formula.Expr, s.X.Width())
 		for c := range factors {
 			x, y := s.X.Value().Take(c), s.Y.Value().Take(c)

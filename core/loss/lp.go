@@ -9,8 +9,8 @@ import (
 	"unsafe"
 
 	"github.com/mercer-ml/mercer/core/dist"
+	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/norm"
-	"github.com/mercer-ml/mercer/core/internal/tile"
 )
 
 // Lp is ‖x − y‖ₚ = (Σ |x − y|ᵖ)^(1/p) for each row of x and y. Nothing

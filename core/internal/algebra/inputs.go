@@ -3,8 +3,8 @@ package algebra
 import (
 	"slices"
 
+	"github.com/mercer-ml/mercer/core/internal/distance"
 	"github.com/mercer-ml/mercer/core/internal/formula"
-	"github.com/mercer-ml/mercer/core/internal/points"
 )
 
 // The kinds that change the inputs of a kernel or mean.
@@ -25,7 +25,7 @@ func init() {
 			}
 			return wrap(Shifted, kids[0], args, plus)
 		},
-		Lower: mapInputs(func(s Scope, k int, p points.Points) points.Points {
+		Lower: mapInputs(func(s Scope, k int, p distance.Points) distance.Points {
 			p.Original = p.Original && len(s.Node.Args) == 1
 			return p.Shift(s.Param(k))
 		}),
@@ -41,7 +41,7 @@ func init() {
 			}
 			return Radial
 		},
-		Lower: mapInputs(func(s Scope, k int, p points.Points) points.Points {
+		Lower: mapInputs(func(s Scope, k int, p distance.Points) distance.Points {
 			return p.Stretch(s.Param(k), s.Node.Args[k].extreme())
 		}),
 	})
@@ -51,7 +51,7 @@ func init() {
 		show:   infix(" : ", ` : `),
 		build:  func(_ bool, kids []*Node, args []Arg) *Node { return wrap(Selected, kids[0], args, nil) },
 		adjust: freeingWidths(Stationary | Symmetric),
-		Lower: mapInputs(func(s Scope, k int, p points.Points) points.Points {
+		Lower: mapInputs(func(s Scope, k int, p distance.Points) distance.Points {
 			return p.Select(s.Node.Args[k].Ints())
 		}),
 	})
@@ -61,7 +61,7 @@ func init() {
 		show:   infix(" transform ", ` \circ `),
 		build:  func(_ bool, kids []*Node, args []Arg) *Node { return wrap(Transformed, kids[0], args, nil) },
 		adjust: freeingWidths(Symmetric),
-		Lower:  mapInputs(func(s Scope, k int, p points.Points) points.Points { return s.Apply(k, 0, p) }),
+		Lower:  mapInputs(func(s Scope, k int, p distance.Points) distance.Points { return s.Apply(k, 0, p) }),
 	})
 	define(Periodic, Kind{
 		Name: "Periodic", Kids: 1,
@@ -74,7 +74,7 @@ func init() {
 			}
 			return Symmetric
 		},
-		Lower: mapInputs(func(s Scope, k int, p points.Points) points.Points { return p.Periodic(s.Param(k)) }),
+		Lower: mapInputs(func(s Scope, k int, p distance.Points) distance.Points { return p.Periodic(s.Param(k)) }),
 	})
 	define(Reversed, Kind{
 		Name: "Reversed", Kids: 1, Traits: Radial,
@@ -99,9 +99,9 @@ func freeingWidths(traits Traits) func(*Node) Traits {
 }
 
 // mapInputs lowers the operand at changed points. An argument of None changes nothing.
-func mapInputs(change func(s Scope, k int, p points.Points) points.Points) func(Scope) *formula.Expr {
+func mapInputs(change func(s Scope, k int, p distance.Points) distance.Points) func(Scope) *formula.Expr {
 	return func(s Scope) *formula.Expr {
-		side := func(k int, p points.Points) points.Points {
+		side := func(k int, p distance.Points) distance.Points {
 			if s.Node.Args[k].Form == None {
 				p.Original = false
 				return p

@@ -1,8 +1,8 @@
 package algebra
 
 import (
+	"github.com/mercer-ml/mercer/core/internal/distance"
 	"github.com/mercer-ml/mercer/core/internal/formula"
-	"github.com/mercer-ml/mercer/core/internal/points"
 )
 
 // The kinds whose values come from objects that a host evaluates.
@@ -67,7 +67,7 @@ func init() {
 // features returns the inner product of the node's objects at x and at y.
 func features(s Scope, width int) *formula.Expr {
 	forX, forY := s.Node.sides()
-	return points.Dot(s.Apply(forX, width, s.X), s.Apply(forY, width, s.Y))
+	return distance.Dot(s.Apply(forX, width, s.X), s.Apply(forY, width, s.Y))
 }
 
 func sections(s Scope) *formula.Expr { return features(s, s.Node.Args[0].Int()) }

@@ -1,15 +1,15 @@
 package algebra
 
 import (
+	"github.com/mercer-ml/mercer/core/internal/distance"
 	"github.com/mercer-ml/mercer/core/internal/formula"
-	"github.com/mercer-ml/mercer/core/internal/points"
 )
 
 // Scope is what the formula of a node is written in terms of. A mean has
 // Y equal to X.
 type Scope struct {
 	Node *Node
-	X, Y points.Points
+	X, Y distance.Points
 	Compiler
 }
 
@@ -18,7 +18,7 @@ type Compiler interface {
 	formula.Opaque
 	Graph() *formula.Graph
 	// Lower returns the formula of n at the given points.
-	Lower(n *Node, x, y points.Points) *formula.Expr
+	Lower(n *Node, x, y distance.Points) *formula.Expr
 	// Input returns the parameter that is argument k of n.
 	Input(n *Node, k int) *formula.Expr
 	// Call returns the value of the object that is argument k of n, at one
@@ -39,14 +39,14 @@ func (s Scope) Option(k int) float64 { return s.Node.Args[k].Values[0] }
 func (s Scope) Kid(k int) *formula.Expr { return s.Lower(s.Node.kids[k], s.X, s.Y) }
 
 // SqDist returns ‖x − y‖².
-func (s Scope) SqDist() *formula.Expr { return points.SqDist(s.X, s.Y) }
+func (s Scope) SqDist() *formula.Expr { return distance.SqDist(s.X, s.Y) }
 
 // Dot returns ⟨x, y⟩.
-func (s Scope) Dot() *formula.Expr { return points.Dot(s.X, s.Y) }
+func (s Scope) Dot() *formula.Expr { return distance.Dot(s.X, s.Y) }
 
 // Apply returns the object that is argument k, at p. A width of 0 accepts any.
-func (s Scope) Apply(k, width int, p points.Points) points.Points {
-	return points.Of(s.Call(s.Node, k, width, p.Value()))
+func (s Scope) Apply(k, width int, p distance.Points) distance.Points {
+	return distance.Of(s.Call(s.Node, k, width, p.Value()))
 }
 
 // sides returns the positions of the arguments for x and for y of a Sided kind.

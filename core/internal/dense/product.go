@@ -13,10 +13,10 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/parallel"
 	"github.com/mercer-ml/mercer/core/internal/prefetch"
-	"github.com/mercer-ml/mercer/core/internal/vec"
+	"github.com/mercer-ml/mercer/core/internal/simd"
 )
 
-var ops = vec.For[float64]()
+var ops = simd.For[float64]()
 
 const (
 	// A panel of the right operand stays in the level-2 cache, as slivers that are
@@ -161,7 +161,7 @@ func (p *product) tile(s *scratch, top, bottom, left, right, first, last int) {
 	for i := top; i < bottom && first == 0; i++ {
 		scale(row(p.c, i)[left:right], p.beta)
 	}
-	pairs := &vec.Pairs[float64]{Stride: sliverCols}
+	pairs := &simd.Pairs[float64]{Stride: sliverCols}
 	for k := first; k < last; k += pairs.Width {
 		pairs.Width = ceil(last-k, ceil(last-k, panelDepth))
 		for j := left; j < right; j += sliverCols {
@@ -185,7 +185,7 @@ func (p *product) tile(s *scratch, top, bottom, left, right, first, last int) {
 }
 
 // band adds the products of some rows of a, from row i on, with the panel.
-func (p *product) band(s *scratch, pairs *vec.Pairs[float64], stride, i, left, right int) {
+func (p *product) band(s *scratch, pairs *simd.Pairs[float64], stride, i, left, right int) {
 	if p.lower {
 		right = min(right, i+pairs.Rows)
 	}

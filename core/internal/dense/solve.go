@@ -6,7 +6,7 @@ import (
 	"gonum.org/v1/gonum/blas"
 	"gonum.org/v1/gonum/blas/blas64"
 
-	"github.com/mercer-ml/mercer/core/internal/vec"
+	"github.com/mercer-ml/mercer/core/internal/simd"
 )
 
 // A triangular solve takes stripRows right-hand sides at once. It halves
@@ -67,7 +67,7 @@ var minusOne = []float64{-1}
 func (s *scratch) substitute(b, equations blas64.General, backwards bool) {
 	n := equations.Rows
 	ops.Transpose(s.panel[:], stripRows, b.Data, b.Stride, b.Rows, n)
-	pairs := &vec.Pairs[float64]{Cols: b.Rows, Stride: stripRows}
+	pairs := &simd.Pairs[float64]{Cols: b.Rows, Stride: stripRows}
 	// Both functions count from the end where the solve begins.
 	start := func(first, last int) int {
 		if backwards {

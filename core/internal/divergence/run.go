@@ -7,9 +7,9 @@ import (
 	"sync"
 	"unsafe"
 
+	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/formula"
 	"github.com/mercer-ml/mercer/core/internal/plans"
-	"github.com/mercer-ml/mercer/core/internal/tile"
 )
 
 var programs plans.Cache[Spec]

@@ -6,13 +6,13 @@ import (
 	"math"
 	"math/rand/v2"
 
+	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/family"
-	"github.com/mercer-ml/mercer/core/internal/tile"
-	"github.com/mercer-ml/mercer/core/internal/vec"
+	"github.com/mercer-ml/mercer/core/internal/simd"
 )
 
 // Slices is a call on slices, each with a value for every element or one for all.
-type Slices[T vec.Float] struct {
+type Slices[T simd.Float] struct {
 	// Spec needs only the measure, the families and Softplus.
 	Spec
 	Args [][]T

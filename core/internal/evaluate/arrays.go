@@ -9,9 +9,9 @@ import (
 	"gonum.org/v1/gonum/blas/blas64"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/memory"
-	"github.com/mercer-ml/mercer/core/internal/tile"
 	"github.com/mercer-ml/mercer/core/matrix"
 )
 

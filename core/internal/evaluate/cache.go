@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/cache"
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/lower"
-	"github.com/mercer-ml/mercer/core/internal/tile"
 )
 
 // compiled is a plan whose programs are ready to run.

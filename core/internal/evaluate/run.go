@@ -9,10 +9,10 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/mercer-ml/mercer/core/internal/algebra"
+	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/formula"
 	"github.com/mercer-ml/mercer/core/internal/lower"
-	"github.com/mercer-ml/mercer/core/internal/tile"
 )
 
 // Callable is an object that Go can evaluate.

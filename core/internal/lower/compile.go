@@ -6,10 +6,10 @@ import (
 	"slices"
 
 	"github.com/mercer-ml/mercer/core/internal/algebra"
+	"github.com/mercer-ml/mercer/core/internal/distance"
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/formula"
 	"github.com/mercer-ml/mercer/core/internal/memory"
-	"github.com/mercer-ml/mercer/core/internal/points"
 )
 
 // maxFormula bounds the operations in a formula. Derivatives of nested products
@@ -36,7 +36,7 @@ type compiler struct {
 
 type application struct {
 	node *algebra.Node
-	x, y points.Points
+	x, y distance.Points
 }
 
 // Compile plans a request on the last of nodes, which list an expression kids
@@ -89,10 +89,10 @@ func newCompiler(nodes []*algebra.Node, request Request, widths map[string]int) 
 
 func (c *compiler) compile(root *algebra.Node) (err error) {
 	defer fault.Recover(&err)
-	x, y := points.Of(c.x), points.Of(c.y)
+	x, y := distance.Of(c.x), distance.Of(c.y)
 	x.Original, y.Original = c.Same || c.Apart, c.Same || c.Apart
 	if !root.Has(algebra.TwoWidths) {
-		points.CheckWidths(x, y)
+		distance.CheckWidths(x, y)
 	}
 	e := c.unmarked(c.Lower(root, x, y))
 	fault.Check(c.doubt)
@@ -123,7 +123,7 @@ func (c *compiler) Input(n *algebra.Node, k int) *formula.Expr {
 	return c.paramAt[algebra.Slot{Node: c.position[n], Arg: k}]
 }
 
-func (c *compiler) Lower(n *algebra.Node, x, y points.Points) *formula.Expr {
+func (c *compiler) Lower(n *algebra.Node, x, y distance.Points) *formula.Expr {
 	key := application{n, x, y}
 	if c.lowered[key] == nil {
 		e, err := c.attempt(n, x, y)
@@ -140,7 +140,7 @@ func (c *compiler) Lower(n *algebra.Node, x, y points.Points) *formula.Expr {
 	return c.lowered[key]
 }
 
-func (c *compiler) attempt(n *algebra.Node, x, y points.Points) (_ *formula.Expr, err error) {
+func (c *compiler) attempt(n *algebra.Node, x, y distance.Points) (_ *formula.Expr, err error) {
 	defer fault.Recover(&err)
 	return n.Kind.Lower(algebra.Scope{Node: n, X: x, Y: y, Compiler: c}), nil
 }

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/norm/direct"
-	"github.com/mercer-ml/mercer/core/internal/tile"
-	"github.com/mercer-ml/mercer/core/internal/vec"
+	"github.com/mercer-ml/mercer/core/internal/simd"
 )
 
 // outputs are those of Forward or of Backward. The others have no data.
@@ -24,7 +24,7 @@ func (c *Call) directly(ctx context.Context, o *outputs) (total float64, done bo
 	return directlyIn[float64](ctx, c, o)
 }
 
-func directlyIn[T vec.Float](ctx context.Context, c *Call, o *outputs) (float64, bool, error) {
+func directlyIn[T simd.Float](ctx context.Context, c *Call, o *outputs) (float64, bool, error) {
 	outer, members, inner, ok := c.runs()
 	full := slices.Equal(c.X.Shape, c.Y.Shape)
 	extra := len(c.X.Shape) - len(c.Y.Shape)

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/formula"
-	"github.com/mercer-ml/mercer/core/internal/tile"
 )
 
 // The operands whose strides a dimension holds. Those of the groups count

@@ -14,7 +14,7 @@ import (
 	"math"
 	"sync"
 
-	"github.com/mercer-ml/mercer/core/internal/tile"
+	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 )
 
 // Norm is ‖x − y‖ₚ, or if Relative ‖x − y‖ₚ / ‖y‖ₚ.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/mercer-ml/mercer/core/internal/tile"
+	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 )
 
 // slabGroups keeps a slab's sums, and for short groups its elements, in the caches.

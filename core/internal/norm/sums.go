@@ -4,9 +4,9 @@ import (
 	"math"
 	"unsafe"
 
+	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/formula"
-	"github.com/mercer-ml/mercer/core/internal/tile"
-	"github.com/mercer-ml/mercer/core/internal/vec"
+	"github.com/mercer-ml/mercer/core/internal/simd"
 )
 
 // measure fills the state for the current slab, and returns its weighted total.
@@ -209,7 +209,7 @@ func (w *work) narrowed(a tile.Array) tile.Array {
 	return narrow
 }
 
-func convert[To, From vec.Float](dst, src tile.Array, n int) {
+func convert[To, From simd.Float](dst, src tile.Array, n int) {
 	to := unsafe.Slice((*To)(dst.Data), n)
 	for k, v := range unsafe.Slice((*From)(src.Data), n) {
 		to[k] = To(v)
@@ -217,8 +217,8 @@ func convert[To, From vec.Float](dst, src tile.Array, n int) {
 }
 
 // lowest sets the first n elements of a to −∞.
-func lowest[T vec.Float](a tile.Array, n int) {
+func lowest[T simd.Float](a tile.Array, n int) {
 	values := unsafe.Slice((*T)(a.Data), n)
 	values[0] = T(math.Inf(-1))
-	vec.For[T]().Copy(values, values[:1])
+	simd.For[T]().Copy(values, values[:1])
 }

@@ -2,9 +2,9 @@
 package plans
 
 import (
+	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/cache"
 	"github.com/mercer-ml/mercer/core/internal/formula"
-	"github.com/mercer-ml/mercer/core/internal/tile"
 )
 
 // most bounds a cache, for callers whose every call is different.

@@ -1,13 +1,13 @@
 package structure
 
-import "github.com/mercer-ml/mercer/core/internal/vec"
+import "github.com/mercer-ml/mercer/core/internal/simd"
 
 // block is the part of the long arrays that one worker has in hand.
 type block struct {
 	*execution
 	data, sums            []float64
 	first, length, stride int
-	pairs                 vec.Pairs[float64]
+	pairs                 simd.Pairs[float64]
 }
 
 func (b *block) vector(k int) []float64 { return b.data[k*b.stride:][:b.length] }
@@ -42,7 +42,7 @@ func (b *block) do(m move, small []float64) {
 			b.vector(m.at)[i] = noise(b.first + i)
 		}
 	case opMatMul:
-		b.pairs = vec.Pairs[float64]{X: small, Y: b.data[max(m.a, m.b)*b.stride:], Rows: width, Cols: b.stride, Width: len(small) / width, Stride: b.stride}
+		b.pairs = simd.Pairs[float64]{X: small, Y: b.data[max(m.a, m.b)*b.stride:], Rows: width, Cols: b.stride, Width: len(small) / width, Stride: b.stride}
 		vector.PairDot(b.data[m.at*b.stride:][:width*b.stride], &b.pairs)
 	case opColumnSums:
 		copy(b.vector(m.at), b.vector(m.a))
@@ -112,9 +112,9 @@ func (b *block) reduce(op Op, m move, left, right int) {
 // band returns where the sums for row i of a product start, and how many there are.
 // Of a Gram matrix, a band of rows has only the columns up to its own last.
 func (m move) band(i, cols int) (start, width int) {
-	top := i - i%vec.RowMultiple
+	top := i - i%simd.RowMultiple
 	if width = cols; m.a == m.b {
-		width = min(cols, top+vec.RowMultiple)
+		width = min(cols, top+simd.RowMultiple)
 	}
 	return m.at + top*cols + (i-top)*width, width
 }
@@ -125,8 +125,8 @@ func (b *block) multiply(m move, rows, cols int) {
 		start, width := m.band(i, cols)
 		count := 1
 		if b.length == b.stride && rows*cols >= 16 {
-			count = min(vec.RowMultiple, rows-i)
-			b.pairs = vec.Pairs[float64]{Y: b.data[m.b*b.stride:], Rows: count, Cols: b.stride, Width: width, Stride: b.stride}
+			count = min(simd.RowMultiple, rows-i)
+			b.pairs = simd.Pairs[float64]{Y: b.data[m.b*b.stride:], Rows: count, Cols: b.stride, Width: width, Stride: b.stride}
 			vector.RowDot(b.sums[start:][:count*width], b.data[(m.a+i)*b.stride:][:count*b.stride], &b.pairs)
 		} else {
 			for j := range width {

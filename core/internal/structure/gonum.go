@@ -6,10 +6,10 @@ import (
 	"gonum.org/v1/gonum/blas/blas64"
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/mercer-ml/mercer/core/internal/vec"
+	"github.com/mercer-ml/mercer/core/internal/simd"
 )
 
-var vector = vec.For[float64]()
+var vector = simd.For[float64]()
 
 // eager is the Backend that computes at once, in float64. It has no batches,
 // and no indexing, which gonum's matrices do themselves.

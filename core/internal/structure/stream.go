@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/mercer-ml/mercer/core/internal/parallel"
-	"github.com/mercer-ml/mercer/core/internal/vec"
+	"github.com/mercer-ml/mercer/core/internal/simd"
 )
 
 // pass computes some long arrays, block by block, and sums over them. In a
@@ -63,8 +63,8 @@ func (p *Plan) newPass(wanted []int, stored []bool) (s pass) {
 		s.moves, stored[k] = append(s.moves, m), stored[k] || m.store
 	}
 	// An odd multiple of the alignment keeps the vectors from colliding in the cache.
-	length := min(max(cacheFloats/max(1, s.vectors), shortestBlock), longestBlock, p.long+vec.PanelAlign-1)
-	s.length = (length/vec.PanelAlign | 1) * vec.PanelAlign
+	length := min(max(cacheFloats/max(1, s.vectors), shortestBlock), longestBlock, p.long+simd.PanelAlign-1)
+	s.length = (length/simd.PanelAlign | 1) * simd.PanelAlign
 	return s
 }
 

@@ -17,11 +17,11 @@ import (
 	"unsafe"
 
 	"github.com/mercer-ml/mercer/core/internal/parallel"
-	"github.com/mercer-ml/mercer/core/internal/vec"
+	"github.com/mercer-ml/mercer/core/internal/simd"
 )
 
 // Call is Outer × Inner norms, each over Members elements.
-type Call[T vec.Float] struct {
+type Call[T simd.Float] struct {
 	Outer, Members, Inner int
 	// X has the shape Outer × Members × Inner. So has Y, or if Inner is 1 it may be one row.
 	X, Y []T
@@ -53,9 +53,9 @@ const (
 )
 
 // run is a call in progress. It is pooled, so that a small call allocates nothing.
-type run[T vec.Float] struct {
+type run[T simd.Float] struct {
 	Call[T]
-	*vec.Ops[T]
+	*simd.Ops[T]
 	ctx context.Context
 	// first receives the slopes, and then with second the gradients. sign is that of the first.
 	first, second []T
@@ -80,7 +80,7 @@ func (c *Call[T]) Run(ctx context.Context) (total float64, trusted bool, err err
 	pool := &idle[unsafe.Sizeof(T(0))/8]
 	r, _ := pool.Get().(*run[T])
 	if r == nil {
-		r = &run[T]{Ops: vec.For[T](), one: [1]T{1}}
+		r = &run[T]{Ops: simd.For[T](), one: [1]T{1}}
 	}
 	r.Call, r.ctx, r.first, r.second, r.sign = *c, ctx, c.GradX, c.GradY, 1
 	if c.GradX == nil {
@@ -102,7 +102,7 @@ func (c *Call[T]) Run(ctx context.Context) (total float64, trusted bool, err err
 }
 
 // A job does the items from one to another, and returns two sums.
-type job[T vec.Float] func(r *run[T], room *room[T], from, to int) (float64, float64)
+type job[T simd.Float] func(r *run[T], room *room[T], from, to int) (float64, float64)
 
 // spread runs a job on items of the given size, in tasks that do not depend on
 // the threads and that hold a multiple of step items. It adds up their sums.

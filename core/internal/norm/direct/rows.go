@@ -1,6 +1,6 @@
 package direct
 
-import "github.com/mercer-ml/mercer/core/internal/vec"
+import "github.com/mercer-ml/mercer/core/internal/simd"
 
 const (
 	// block is the most elements of short rows, or columns, that are taken together.
@@ -12,7 +12,7 @@ const (
 )
 
 // room is one worker's scratch.
-type room[T vec.Float] struct {
+type room[T simd.Float] struct {
 	sums, sumsOfY, spare, zeros [block]T
 	number                      [1]T
 }

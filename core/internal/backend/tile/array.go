@@ -1,0 +1,214 @@
+package tile
+
+import (
+	"unsafe"
+
+	"github.com/mercer-ml/mercer/core/internal/simd"
+)
+
+// Array is a strided view of floats that someone else owns. Its last two
+// dimensions are points and their columns, or the rows and columns of pairs.
+// Those before them are a batch. Dimensions of size 1 broadcast.
+type Array struct {
+	Data     unsafe.Pointer
+	ItemSize int
+	Shape    []int
+	// Strides are in bytes, and are multiples of ItemSize.
+	Strides []int
+}
+
+// Matrix views data as a row-major matrix whose rows are stride apart.
+func Matrix[T simd.Float](data []T, rows, cols, stride int) Array {
+	if rows > 0 && cols > 0 {
+		_ = data[(rows-1)*stride+cols-1]
+	}
+	size := sizeOf[T]()
+	layout := []int{rows, cols, stride * size, size}
+	return Array{unsafe.Pointer(unsafe.SliceData(data)), size, layout[:2:2], layout[2:]}
+}
+
+// Column views data as points of one column.
+func Column[T simd.Float](data []T) Array { return Matrix(data, len(data), 1, 1) }
+
+// T swaps the last two dimensions of a.
+func (a Array) T() Array {
+	swap := func(list []int) []int {
+		n := len(list)
+		return append(list[:n-2:n-2], list[n-1], list[n-2])
+	}
+	a.Shape, a.Strides = swap(a.Shape), swap(a.Strides)
+	return a
+}
+
+// back returns the size and stride of the kth dimension from the end, where
+// the last is 1. A dimension that broadcasts has a stride of 0.
+func (a *Array) back(k int) (size, stride int) {
+	if k = len(a.Shape) - k; k < 0 || a.Shape[k] == 1 {
+		return 1, 0
+	}
+	return a.Shape[k], a.Strides[k]
+}
+
+// isAligned ignores what is never stepped along, as NumPy does.
+func (a *Array) isAligned() bool {
+	bits := int(uintptr(a.Data))
+	for k, size := range a.Shape {
+		if size == 0 {
+			return true
+		} else if size > 1 {
+			bits |= a.Strides[k]
+		}
+	}
+	return bits&(a.ItemSize-1) == 0
+}
+
+func sizeOf[T simd.Float]() int { return int(unsafe.Sizeof(T(0))) }
+
+// block is a rectangle of an array, with strides in elements.
+type block[T simd.Float] struct {
+	first                *T
+	rows, cols           int
+	rowStride, colStride int
+}
+
+func (b *block[T]) at(row, col int) *T {
+	return (*T)(unsafe.Add(unsafe.Pointer(b.first), (row*b.rowStride+col*b.colStride)*sizeOf[T]()))
+}
+
+func (b *block[T]) rowsAreDense() bool { return b.cols == 1 || b.colStride == 1 }
+
+// dense returns the block as a slice, or nil if it is not contiguous.
+func (b *block[T]) dense() []T {
+	if b.rowsAreDense() && (b.rows == 1 || b.rowStride == b.cols) {
+		return unsafe.Slice(b.first, b.rows*b.cols)
+	}
+	return nil
+}
+
+// span returns all memory from the first element to the last.
+func (b *block[T]) span() []T {
+	return unsafe.Slice(b.first, (b.rows-1)*b.rowStride+(b.cols-1)*b.colStride+1)
+}
+
+func (b *block[T]) row(row int) []T { return unsafe.Slice(b.at(row, 0), b.cols) }
+
+func (b *block[T]) transposed() block[T] {
+	return block[T]{b.first, b.cols, b.rows, b.colStride, b.rowStride}
+}
+
+// shortRow is the length below which a loop beats a call for each row.
+const shortRow = 8
+
+// read returns the block's elements in row-major order: its own memory if that
+// is contiguous, or else a copy in buffer.
+func (b *block[T]) read(ops *simd.Ops[T], buffer []T) []T {
+	if dense := b.dense(); dense != nil {
+		return dense
+	}
+	buffer = buffer[:b.rows*b.cols]
+	switch {
+	case b.rowStride == 0 && b.colStride == 0:
+		ops.Copy(buffer, unsafe.Slice(b.first, 1))
+	case b.colStride == 1 && b.rowStride == 0:
+		repeatRow(buffer, b.row(0))
+	case b.colStride == 1 && b.cols >= shortRow:
+		for i := range b.rows {
+			copy(buffer[i*b.cols:], b.row(i))
+		}
+	case b.rowStride == 1 && b.colStride > 0:
+		ops.Transpose(buffer, b.cols, b.span(), b.colStride, b.cols, b.rows)
+	default:
+		for j := range b.cols {
+			for i := range b.rows {
+				buffer[i*b.cols+j] = *b.at(i, j)
+			}
+		}
+	}
+	return buffer
+}
+
+// write copies values, in row-major order, into the block.
+func (b *block[T]) write(ops *simd.Ops[T], values []T) {
+	switch dense := b.dense(); {
+	case dense != nil:
+		copy(dense, values)
+	case b.colStride == 1 && b.cols >= shortRow:
+		for i := range b.rows {
+			copy(b.row(i), values[i*b.cols:])
+		}
+	case b.rowStride == 1 && b.colStride > 0:
+		ops.Transpose(b.span(), b.colStride, values, b.cols, b.rows, b.cols)
+	default:
+		for j := range b.cols {
+			for i := range b.rows {
+				*b.at(i, j) = values[i*b.cols+j]
+			}
+		}
+	}
+}
+
+// add adds values, in row-major order, to the block.
+func (b *block[T]) add(values []float64) {
+	if dense := b.dense(); dense != nil {
+		addTo(dense, values)
+		return
+	}
+	for i := range b.rows {
+		for j, v := range values[i*b.cols:][:b.cols] {
+			*b.at(i, j) += T(v)
+		}
+	}
+}
+
+func (b *block[T]) clear() {
+	if dense := b.dense(); dense != nil {
+		clear(dense)
+		return
+	}
+	for i := range b.rows {
+		for j := range b.cols {
+			*b.at(i, j) = 0
+		}
+	}
+}
+
+func (b *block[T]) part(row, col, rows, cols int) block[T] {
+	return block[T]{b.at(row, col), rows, cols, b.rowStride, b.colStride}
+}
+
+// mirrorTo writes the transpose of b to dst.
+func (b *block[T]) mirrorTo(ops *simd.Ops[T], dst block[T]) {
+	if b.colStride == 1 && b.rowStride > 0 {
+		ops.Transpose(dst.span(), dst.rowStride, b.span(), b.rowStride, b.rows, b.cols)
+		return
+	}
+	for i := range b.rows {
+		for j := range b.cols {
+			*dst.at(j, i) = *b.at(i, j)
+		}
+	}
+}
+
+// symmetrise copies the lower triangle of a square block over the upper one.
+func (b *block[T]) symmetrise(ops *simd.Ops[T]) {
+	const step = 8
+	for first := 0; first < b.rows; first += step {
+		n := min(step, b.rows-first)
+		if first > 0 {
+			band := b.part(first, 0, n, first)
+			band.mirrorTo(ops, b.part(0, first, first, n))
+		}
+		for i := first + 1; i < first+n; i++ {
+			for j := first; j < i; j++ {
+				*b.at(j, i) = *b.at(i, j)
+			}
+		}
+	}
+}
+
+// repeatRow fills dst with copies of row, doubling the filled part each time.
+func repeatRow[T simd.Float](dst, row []T) {
+	for filled := copy(dst, row); filled < len(dst); filled *= 2 {
+		copy(dst[filled:], dst[:filled])
+	}
+}

@@ -1,0 +1,49 @@
+package tile
+
+import (
+	"github.com/mercer-ml/mercer/core/internal/formula"
+	"github.com/mercer-ml/mercer/core/internal/simd"
+)
+
+// isMagnitude reports whether e is a rounded result that cannot be negative,
+// such as a distance, given the same of its arguments.
+func isMagnitude(e *formula.Expr, known map[*formula.Expr]bool) bool {
+	switch e.Op {
+	case formula.OpSqDist, formula.OpSqrt:
+		return true
+	case formula.OpConst:
+		return e.Value >= 0 && e.Single >= 0
+	case formula.OpAbs:
+		return e.Args[0].Op != formula.OpInput
+	case formula.OpLog1p, formula.OpSumCols, formula.OpSpread:
+		return known[e.Args[0]]
+	case formula.OpAdd, formula.OpMul, formula.OpDiv, formula.OpMin:
+		return known[e.Args[0]] && known[e.Args[1]] || e.Op == formula.OpMul && e.Args[0] == e.Args[1]
+	case formula.OpMax:
+		return known[e.Args[0]] || known[e.Args[1]]
+	}
+	return false
+}
+
+func isNumber(e *formula.Expr) bool { return e.Axes == formula.Fixed && e.Width == 1 }
+
+// decay returns MulExp for a magnitude times a parameter, which is faster if
+// that parameter is negative.
+func decay[T simd.Float](ops *simd.Ops[T]) func(dst, a, b, c []T) {
+	return func(dst, a, b, c []T) {
+		if -1e30 <= b[0] && b[0] <= -1e-30 {
+			ops.Decay(dst, a, b, c)
+		} else {
+			ops.MulExp(dst, a, b, c)
+		}
+	}
+}
+
+// isDecay reports whether e is the exponential of something that cannot be positive.
+func isDecay(e *formula.Expr, magnitudes map[*formula.Expr]bool) bool {
+	if e.Op != formula.OpExp || e.Args[0].Op != formula.OpMul {
+		return false
+	}
+	rate, isConstant := e.Args[0].Args[1].Constant()
+	return isConstant && rate < 0 && magnitudes[e.Args[0].Args[0]]
+}

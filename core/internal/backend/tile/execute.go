@@ -1,0 +1,244 @@
+package tile
+
+import (
+	"unsafe"
+
+	"github.com/mercer-ml/mercer/core/internal/simd"
+)
+
+// execute runs the instructions of one stage.
+func (m *machine[T]) execute(s stage) {
+	if m.ahead = m.ahead[:0]; s == m.job.fetchFor {
+		m.lookAhead(m.job.code[s])
+	}
+	for _, v := range m.job.code[s] {
+		if len(m.ahead) > 0 && v.op != opLoad && v.op != opStore {
+			m.fetchSome()
+		}
+		switch {
+		case v.op.elementwise():
+			if v.chain != nil {
+				for _, stored := range v.chain.stored {
+					m.slots[stored.slot] = m.buffer(stored)
+				}
+			}
+			if v.output == nil || !m.computeIntoOutput(v) {
+				dst := m.buffer(v)
+				m.elementwise(v, dst, 0)
+				m.slots[v.slot] = dst
+			}
+		case v.op == opStore:
+			m.store(v)
+		case v.op == opRaise:
+			m.raise(v)
+		case v.op >= opRowGreatest:
+			m.accumulateGreatest(v, m.arg(v, 0))
+		case v.op >= opSqGap:
+			m.accumulateGap(v)
+		case v.op == opLoad:
+			m.slots[v.slot] = m.load(v)
+		case v.runs != v.home:
+			m.accumulate(v)
+		default:
+			m.slots[v.slot] = m.compute(v)
+		}
+	}
+}
+
+// elementwise computes len(dst) elements of v, from the given one on.
+func (m *machine[T]) elementwise(v *value, dst []T, from int) {
+	arg := func(k int) []T {
+		values := m.slots[v.args[k].slot]
+		if len(values) == 1 {
+			return values
+		}
+		return values[from:][:len(dst)]
+	}
+	switch {
+	case v.chain != nil:
+		m.Chain(dst, from, v.chain.code, m.slots)
+	case v.op <= opCopy:
+		m.unary[v.op](dst, arg(0))
+	case v.op <= opMax:
+		m.binary[v.op](dst, arg(0), arg(1))
+	case v.op <= opDecay:
+		m.ternary[v.op](dst, arg(0), arg(1), arg(2))
+	case v.op == opRootDecay:
+		m.RootDecay(dst, arg(0), m.arg(v, 1))
+	default:
+		m.IfLess(dst, arg(0), arg(1), arg(2), arg(3))
+	}
+}
+
+func (m *machine[T]) arg(v *value, k int) []T { return m.slots[v.args[k].slot] }
+
+// weights returns those of a squared distance, if it has any.
+func (m *machine[T]) weights(v *value) []T {
+	if len(v.args) < 3 {
+		return nil
+	}
+	return m.arg(v, 2)
+}
+
+func (m *machine[T]) compute(v *value) []T {
+	if v.op == opPack {
+		panel := m.panel(v)
+		m.Transpose(panel, m.job.stride, m.arg(v, 0), v.width, m.count[colStage], v.width)
+		return panel
+	}
+	dst := m.buffer(v)
+	switch v.op {
+	case opPairSqDist, opPairDot:
+		m.join(v, dst, nil, v.args[:2])
+	case opWideSqDist:
+		return m.wideSqDist(v)
+	case opRowSqDist:
+		m.RowSqDist(dst, m.arg(v, 0), m.arg(v, 1), m.weights(v), v.args[0].width)
+	case opConst:
+		if dst[0] = T(v.double); m.job.single {
+			dst[0] = T(v.single)
+		}
+	case opParam:
+		convert(dst, m.job.params[v.operand:])
+	case opImport:
+		convert(dst, m.job.fixed.slots[v.args[0].slot])
+	case opUniform, opNormal:
+		m.draw(v, dst)
+	case opEye:
+		clear(dst)
+		for i := range m.pairs.Rows {
+			j := m.row0 + m.tileRow + i - m.col0
+			if m.job.memberRows > 0 {
+				j %= m.job.memberRows
+			}
+			if 0 <= j && j < m.pairs.Cols {
+				dst[i*m.pairs.Cols+j] = 1
+			}
+		}
+	case opRepeatRow:
+		repeatRow(dst, m.arg(v, 0))
+	case opSpreadCols:
+		if m.pairs.Rows == 1 {
+			return m.arg(v, 0)[:len(dst)]
+		}
+		// The block's first tile is its largest, and a kept buffer serves the others.
+		for k, area := 0, len(dst)/m.members; k < m.members && !(v.kept && m.tileRow > 0); k++ {
+			repeatRow(dst[k*area:][:area], m.arg(v, 0)[k*m.pairs.Cols:][:m.pairs.Cols])
+		}
+	case opSpreadRows:
+		return m.spreadRows(v, dst)
+	case opUnpack:
+		m.Transpose(dst, v.width, m.arg(v, 0), m.job.stride, v.width, m.count[colSumStage])
+	case opSumCols:
+		m.RowSums(dst, m.arg(v, 0), v.args[0].width)
+	case opTake:
+		take(dst, m.arg(v, 0), v.args[0].width, v.columns)
+	case opConcat:
+		m.concat(v, dst)
+	}
+	return dst
+}
+
+func (m *machine[T]) spreadRows(v *value, dst []T) []T {
+	rows, cols := m.pairs.Rows, m.pairs.Cols
+	numbers := m.arg(v, 0)[m.tileRow:][:rows]
+	if rows == 1 && !v.readWhole {
+		return numbers
+	}
+	m.Repeat(dst, numbers, cols)
+	return dst
+}
+
+func convert[To, From simd.Float](dst []To, src []From) {
+	for k := range dst {
+		dst[k] = To(src[k])
+	}
+}
+
+func take[T simd.Float](dst, src []T, width int, columns []int) {
+	for k, column := range columns {
+		for to, from := k, column; to < len(dst); to, from = to+len(columns), from+width {
+			dst[to] = src[from]
+		}
+	}
+}
+
+func (m *machine[T]) concat(v *value, dst []T) {
+	whole := block[T]{&dst[0], m.count[v.home], v.width, v.width, 1}
+	first := 0
+	for _, arg := range v.args {
+		part, values := whole.part(0, first, whole.rows, arg.width), m.slots[arg.slot]
+		if len(values) == 1 {
+			for i := range part.rows {
+				*part.at(i, 0) = values[0]
+			}
+		} else {
+			part.write(m.Ops, values)
+		}
+		first += arg.width
+	}
+}
+
+// accumulate adds the current tile or block to a sum.
+func (m *machine[T]) accumulate(v *value) {
+	g := m.arg(v, 0)
+	if v.home == totalStage {
+		m.addToTotals(v, g, m.ledger.totals[v.place:][:v.width])
+		return
+	}
+	sums := m.slots[v.slot]
+	if v.home == rowSumStage {
+		sums = sums[m.tileRow*v.width:][:m.pairs.Rows*v.width]
+	}
+	// A block's rows lie in one tile each.
+	switch cols := m.pairs.Cols; {
+	case v.op != opRowSum:
+		m.join(v, g, sums, v.args[1:])
+	case cols < rowByItself:
+		m.RowSums(sums, g, cols)
+	default:
+		for i := range sums {
+			sums[i] = T(m.Sum(g[i*cols:][:cols]))
+		}
+	}
+}
+
+func (m *machine[T]) addToTotals(v *value, g []T, totals []float64) {
+	switch {
+	case v.op == opTotalProduct:
+		totals[0] += m.Dot(g, m.arg(v, 1))
+	case v.op == opSqDiff:
+		m.join(v, g, m.zeros(v.width), v.args[1:])
+		addTo(totals, m.spare)
+	default:
+		m.addColumns(totals, g)
+	}
+}
+
+// addColumns adds up values, which hold points of len(sums) columns.
+func (m *machine[T]) addColumns(sums []float64, values []T) {
+	if len(sums) == 1 {
+		sums[0] += m.Sum(values)
+		return
+	}
+	m.ColSums(m.zeros(len(sums)), values)
+	addTo(sums, m.spare)
+}
+
+func (m *machine[T]) zeros(n int) []T {
+	m.spare = zeroed(m.spare, n)
+	return m.spare
+}
+
+func addTo[To, From simd.Float](sums []To, values []From) {
+	values = values[:len(sums)]
+	if sizeOf[To]() == 8 && sizeOf[From]() == 8 {
+		doubles.Add(asDoubles(sums), asDoubles(sums), asDoubles(values))
+		return
+	}
+	for k, v := range values {
+		sums[k] += To(v)
+	}
+}
+
+func asDoubles[T simd.Float](values []T) []float64 { return *(*[]float64)(unsafe.Pointer(&values)) }

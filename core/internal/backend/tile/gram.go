@@ -1,0 +1,214 @@
+package tile
+
+import (
+	"slices"
+
+	"github.com/mercer-ml/mercer/core/internal/simd"
+)
+
+const (
+	// gramWidth is the width from which distances are taken a block at a time.
+	gramWidth = 64
+	// gramSide is the usual side of such a block, and gramPoints the least that repays centring.
+	gramSide, gramPoints = 256, 40
+	// depthBytes is how much of each point is used at once, so that a panel stays
+	// in the level-2 cache.
+	depthBytes = 1024
+	// fewRows is the most that do not repay a panel.
+	fewRows = 3
+	// samples is how many points give the centre, and how many pairs are probed.
+	samples = 24
+)
+
+// gram takes the squared distances between blocks of wide points as
+// |x|² + |y|² − 2x·y, which is half the arithmetic of differences or less. It
+// centres the points first, and takes differences for the pairs that still cancel.
+type gram[T simd.Float] struct {
+	*simd.Ops[T]
+	x, y, w           []T
+	rows, cols, width int
+
+	centre, xNorms, yNorms []T
+	// The rest are for the coordinates in use.
+	pairs          simd.Pairs[T]
+	centred, share []T
+}
+
+// wideSqDist returns the current tile of distances, and computes them with the block's first.
+func (m *machine[T]) wideSqDist(v *value) []T {
+	g := &m.gram
+	rows, cols := m.count[rowStage], m.count[colStage]
+	if m.tileRow == 0 {
+		g.x, g.y, g.w = m.arg(v, 0), m.arg(v, 1), m.weights(v)
+		g.Ops, g.rows, g.cols, g.width = m.Ops, rows, cols, v.args[0].width
+		m.distances[v.operand] = aligned(m.distances[v.operand], rows*cols)
+		g.fill(m.distances[v.operand])
+		g.x, g.y = nil, nil
+	}
+	return m.distances[v.operand][m.tileRow*cols:][:m.count[pairStage]]
+}
+
+func (g *gram[T]) fill(dst []T) {
+	if g.rows <= fewRows {
+		g.fillByRows(dst)
+		return
+	}
+	product := min(g.rows, g.cols) >= gramPoints && g.findCentre()
+	g.xNorms, g.yNorms = zeroed(g.xNorms, g.rows), zeroed(g.yNorms, g.cols)
+	step := evenly(g.width, depthBytes/sizeOf[T](), simd.PanelAlign)
+	for first := 0; first < g.width; first += step {
+		if depth := min(step, g.width-first); product {
+			g.addProducts(dst, first, depth)
+		} else {
+			g.addDifferences(dst, first, depth)
+		}
+	}
+	if product {
+		g.redoCancelled(dst)
+	}
+}
+
+func (g *gram[T]) point(points []T, i int) []T { return points[i*g.width:][:g.width] }
+
+func (g *gram[T]) exact(a, b []T) T {
+	g.share = aligned(g.share, 1)
+	g.RowSqDist(g.share, a, b, g.w, g.width)
+	return g.share[0]
+}
+
+// cancels reports whether a squared distance is too small a part of the squared
+// norms to be taken from them, or is not finite.
+func cancels[T simd.Float](distance, norms T) bool {
+	if sizeOf[T]() == 4 {
+		norms *= 4
+	}
+	return !(distance > norms/16 && distance < 4*norms)
+}
+
+// findCentre reports whether few pairs seem to cancel around the centre that it finds.
+func (g *gram[T]) findCentre() bool {
+	g.centre = zeroed(g.centre, g.width)
+	g.share = append(g.share[:0], 1.0/samples)
+	for k := range samples {
+		g.MulAdd(g.centre, g.point(g.x, k*g.rows/samples), g.share, g.centre)
+	}
+	cancelled := 0
+	for k := range samples {
+		x, y := g.point(g.x, k*g.rows/samples), g.point(g.y, k*7%samples*g.cols/samples+1)
+		if cancels(g.exact(x, y), g.exact(x, g.centre)+g.exact(y, g.centre)) {
+			cancelled++
+		}
+	}
+	return cancelled < 2
+}
+
+// weights returns those of the coordinates in use, if there are any.
+func (g *gram[T]) weights(first, depth int) []T {
+	if g.w == nil {
+		return nil
+	}
+	return g.w[first:][:depth]
+}
+
+// newPanel makes room for the column points, and for one band of row points.
+func (g *gram[T]) newPanel(width int) *simd.Pairs[T] {
+	p := &g.pairs
+	p.Cols, p.Width, p.Stride = g.cols, width, panelStride(g.cols)
+	p.Y, p.X = aligned(p.Y, width*p.Stride), aligned(p.X, simd.RowMultiple*width)
+	return p
+}
+
+// eachBand visits the bands of rows.
+func (g *gram[T]) eachBand(dst []T, visit func(band []T, row int)) {
+	for row := 0; row < g.rows; row += simd.RowMultiple {
+		g.pairs.Rows = min(simd.RowMultiple, g.rows-row)
+		visit(dst[row*g.cols:][:g.pairs.Rows*g.cols], row)
+	}
+}
+
+func (g *gram[T]) addDifferences(dst []T, first, depth int) {
+	p := g.newPanel(depth)
+	g.Transpose(p.Y, p.Stride, g.y[first:], g.width, g.cols, depth)
+	g.eachBand(dst, func(band []T, row int) {
+		for i := range p.Rows {
+			copy(p.X[i*depth:][:depth], g.point(g.x, row+i)[first:])
+		}
+		if first == 0 {
+			g.PairSqDist(band, p, g.weights(first, depth))
+			return
+		}
+		g.share = aligned(g.share, len(band))
+		g.PairSqDist(g.share, p, g.weights(first, depth))
+		g.Add(band, band, g.share)
+	})
+}
+
+// addProducts adds −2 times the products of the points (x, −|x|²/2, 1) and (y, 1, −|y|²/2).
+func (g *gram[T]) addProducts(dst []T, first, depth int) {
+	width := depth + 2
+	// Centred points start on a cache line.
+	stride := roundUp(width, simd.PanelAlign)
+	p := g.newPanel(stride)
+	p.Width = width
+	centre := func(to, point []T) (norm T) {
+		g.Sub(to, point[first:][:depth], g.centre[first:][:depth])
+		if g.w != nil {
+			g.Mul(to, to, g.weights(first, depth))
+		}
+		return T(g.Dot(to, to))
+	}
+	g.centred, g.share = aligned(g.centred, simd.PanelAlign*stride), append(g.share[:0], -2)
+	for col := 0; col < g.cols; col += simd.PanelAlign {
+		n := min(simd.PanelAlign, g.cols-col)
+		for j := range n {
+			y := g.centred[j*stride:][:width]
+			norm := centre(y[:depth], g.point(g.y, col+j))
+			y[depth], y[depth+1] = 1, -0.5*norm
+			g.yNorms[col+j] += norm
+		}
+		g.Transpose(p.Y[col:], p.Stride, g.centred, stride, n, width)
+	}
+	g.eachBand(dst, func(band []T, row int) {
+		for i := range p.Rows {
+			x := p.X[i*stride:][:width]
+			norm := centre(x[:depth], g.point(g.x, row+i))
+			x[depth], x[depth+1] = -0.5*norm, 1
+			g.xNorms[row+i] += norm
+		}
+		if first == 0 {
+			clear(band)
+		}
+		g.PairDotAdd(band, p, g.share, g.cols, stride)
+	})
+}
+
+// fillByRows takes each of a few row points to all column points, which then need no transposing.
+func (g *gram[T]) fillByRows(dst []T) {
+	const together = 4
+	g.centred = aligned(g.centred, together*g.width)
+	for i := range g.rows {
+		repeatRow(g.centred, g.point(g.x, i))
+		for j := 0; j < g.cols; j += together {
+			g.RowSqDist(dst[i*g.cols+j:][:min(together, g.cols-j)], g.centred, g.y[j*g.width:], g.w, g.width)
+		}
+	}
+}
+
+// redoCancelled looks only at the columns whose least distance may have cancelled.
+func (g *gram[T]) redoCancelled(dst []T) {
+	g.centred = append(g.centred[:0], dst[:g.cols]...)
+	least, greatestNorm := g.centred, slices.Max(g.xNorms)
+	for i := 1; i < g.rows; i++ {
+		g.Min(least, least, dst[i*g.cols:][:g.cols])
+	}
+	for j, norm := range g.yNorms {
+		if !cancels(least[j], greatestNorm+norm) {
+			continue
+		}
+		for i, other := range g.xNorms {
+			if distance := &dst[i*g.cols+j]; cancels(*distance, other+norm) {
+				*distance = g.exact(g.point(g.x, i), g.point(g.y, j))
+			}
+		}
+	}
+}

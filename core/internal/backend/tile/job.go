@@ -1,0 +1,221 @@
+package tile
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"unsafe"
+
+	"github.com/mercer-ml/mercer/core/internal/fault"
+	"github.com/mercer-ml/mercer/core/internal/formula"
+	"github.com/mercer-ml/mercer/core/internal/memory"
+	"github.com/mercer-ml/mercer/core/internal/parallel"
+	"github.com/mercer-ml/mercer/core/internal/simd"
+)
+
+// job is one call of a plan. Workers only read it.
+type job struct {
+	*schedule
+	shape shape
+	layout
+	params  []float64
+	single  bool
+	workers int
+	// fetchFor is the stage whose memory is fetched ahead, if any.
+	fetchFor stage
+	// fixed runs the two float64 stages.
+	fixed machine[float64]
+	// sharing is whether several blocks add to one output.
+	sharing bool
+	// partials holds each task's totals, where that is all it leaves. They need no lock.
+	partials []float64
+	// raising guards an output of maxima.
+	raising sync.Mutex
+}
+
+var idleJobs = sync.Pool{New: func() any { return &job{fixed: machine[float64]{primitives: doubles}} }}
+
+// narrow is the number of columns below which vectors are better run down the rows.
+func (s *schedule) narrow() int {
+	switch {
+	case s.draws:
+		// They are numbered as they run, in which a value and its gradient must agree.
+	case s.spreads > mostKept:
+		// Spreading costs nothing in a tile of one long row.
+		return 128
+	case len(s.pairStores) > 0 && s.wide == 0:
+		// The output would have to be transposed.
+		return 5
+	}
+	return 16
+}
+
+func run[T simd.Float](ctx context.Context, prims *primitives[T], p *Plan, params []float64, arrays []Array) error {
+	j := idleJobs.Get().(*job)
+	defer j.release()
+	if err := j.shape.measure(p, arrays); err != nil {
+		return err
+	}
+	s := &j.shape
+	j.schedule = p.upright()
+	symmetric := p.program.Symmetric && s.rows == s.cols
+	if !symmetric && !j.hasEye && (p.domain == formula.Rows || !j.keepsBatches) {
+		s.mergeBatches()
+	}
+	switch {
+	case p.domain != formula.Pairs:
+	case s.cols < j.narrow() && s.rows > 4*s.cols+16 && !j.streams:
+		j.schedule = p.swapped()
+	case s.rows*s.cols <= j.tileSize(sizeOf[T]())/2 && !j.keepsBatches && j.wide == 0:
+		s.stackBatches()
+	}
+	j.params, j.single, j.fetchFor = params, sizeOf[T]() == 4, stages
+	j.fixed.bind(j, [stages]int{paramStage: 1, totalStage: 1})
+	j.fixed.execute(paramStage)
+	j.fixed.clearSums(totalStage)
+
+	empty := s.batches == 0 || s.rows == 0 || s.cols == 0
+	if j.layout = (layout{}); !empty {
+		j.cut(j.schedule, s, p.domain, symmetric, sizeOf[T]())
+		j.fetchFor = j.stageToFetchFor(p.domain, sizeOf[T]())
+		if err := j.limitWorkers(sizeOf[T]()); err != nil {
+			return err
+		}
+	}
+	if err := j.prepareOutputs(p, arrays, empty); err != nil {
+		return err
+	}
+	if !empty && p.domain != formula.Fixed {
+		if err := runTasks(ctx, prims, j); err != nil {
+			return err
+		}
+	}
+	j.fixed.execute(totalStage)
+	return nil
+}
+
+// limitWorkers keeps scratch within the machine's memory, which Go would die of exceeding.
+func (j *job) limitWorkers(itemSize int) error {
+	bytes := 0.0
+	for s, room := range j.room() {
+		bytes += float64(j.columns[s]) * float64(room*itemSize)
+	}
+	if j.workers = parallel.Workers(j.tasks, j.work); bytes > ampleScratch {
+		j.workers = clamp(int(memory.Limit()/4/bytes), 1, j.workers)
+		return memory.Check(2*bytes, fmt.Sprintf("working on points of %d columns", j.widest))
+	}
+	return nil
+}
+
+// release drops the caller's memory before the job is pooled.
+func (j *job) release() {
+	for k := range j.shape.operands {
+		j.shape.operands[k].data = nil
+	}
+	j.params = nil
+	j.fixed.unbind()
+	idleJobs.Put(j)
+}
+
+// prepareOutputs finds the outputs that several blocks add to, and clears them.
+func (j *job) prepareOutputs(p *Plan, arrays []Array, empty bool) error {
+	j.sharing = false
+	for k := len(p.program.Arrays); k < len(arrays); k++ {
+		o := &j.shape.operands[k]
+		if o.axes == formula.Fixed || p.operands[k].Op == formula.OpGreatest {
+			continue
+		}
+		points, crossing := j.shape.rows, j.colBlocks
+		if o.axes == formula.Cols {
+			points = j.shape.cols * j.shape.stacked
+		}
+		if o.axes == formula.Cols != j.swapped && j.shape.stacked == 1 {
+			crossing = j.rowBlocks
+		}
+		o.shared = j.shape.repeats(o, points) || o.size != arrays[0].ItemSize
+		if o.axes == formula.Pairs {
+			if o.size != arrays[0].ItemSize {
+				return fault.Typef("an output of pairs must have the precision of the inputs")
+			}
+			o.shared = o.shared || o.inner < j.shape.cols
+		} else {
+			o.shared = o.shared || crossing > 1
+		}
+		if o.shared || empty {
+			clearArray(&arrays[k])
+			j.sharing = true
+		}
+	}
+	return nil
+}
+
+func clearArray(a *Array) {
+	if len(a.Shape) > 2 {
+		part := Array{ItemSize: a.ItemSize, Shape: a.Shape[1:], Strides: a.Strides[1:]}
+		for k := range a.Shape[0] {
+			part.Data = unsafe.Add(a.Data, k*a.Strides[0])
+			clearArray(&part)
+		}
+		return
+	}
+	rows, rowStride := a.back(2)
+	cols, colStride := a.back(1)
+	if a.ItemSize == 4 {
+		(&block[float32]{(*float32)(a.Data), rows, cols, rowStride / 4, colStride / 4}).clear()
+	} else {
+		(&block[float64]{(*float64)(a.Data), rows, cols, rowStride / 8, colStride / 8}).clear()
+	}
+}
+
+func (j *job) post(l *ledger) { l.post(&j.shape, j.fixed.scratch[totalStage]) }
+
+func runTasks[T simd.Float](ctx context.Context, prims *primitives[T], j *job) error {
+	workers := j.workers
+	if workers == 1 {
+		m := prims.machineFor(j)
+		defer m.release()
+		for task := range j.tasks {
+			m.runTask(task)
+			j.post(m.ledger)
+			if task+1 < j.tasks {
+				if err := ctx.Err(); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	}
+
+	machines := make([]*machine[T], workers)
+	defer func() {
+		for _, m := range machines {
+			if m != nil {
+				m.release()
+			}
+		}
+	}()
+	var fold *parallel.Fold[ledger]
+	run, totals := parallel.RunApart, j.summed(totalStage)
+	if j.partials = j.partials[:0]; !j.sharing && j.tasks*totals <= ledgerLength {
+		j.partials = aligned(j.partials, j.tasks*totals)
+	} else if fold = parallel.NewFold(j.post); j.tasks > parallel.MaxParked {
+		run = parallel.Run
+	}
+	err := run(ctx, workers, j.tasks, func(worker, task int) {
+		if machines[worker] == nil {
+			machines[worker] = prims.machineFor(j)
+		}
+		m := machines[worker]
+		if fold != nil {
+			defer func() { m.ledger = fold.Submit(task, m.ledger) }()
+		}
+		m.runTask(task)
+		if fold == nil {
+			copy(j.partials[task*totals:], m.ledger.totals)
+		}
+	})
+	for k, partial := range j.partials {
+		j.fixed.scratch[totalStage][k%totals] += partial
+	}
+	return err
+}

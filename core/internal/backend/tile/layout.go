@@ -1,0 +1,205 @@
+package tile
+
+import (
+	"math"
+	"time"
+
+	"github.com/mercer-ml/mercer/core/internal/formula"
+	"github.com/mercer-ml/mercer/core/internal/parallel"
+	"github.com/mercer-ml/mercer/core/internal/simd"
+)
+
+const (
+	// tileBytes keeps a tile's buffers in the level-1 cache.
+	tileBytes = 24 << 10
+	// panelBytes keeps a block's points in the level-2 cache.
+	panelBytes = 256 << 10
+	// ampleScratch is the most that a worker takes without need.
+	ampleScratch = 4 << 20
+	// longestTask, in nanoseconds, bounds the wait for a cancellation.
+	longestTask = 2e6
+	// shortestTask, in nanoseconds, hides the cost of claiming one.
+	shortestTask = 1.5e3
+	// tasksWanted balances the load.
+	tasksWanted = parallel.MaxParked
+	// ledgerLength bounds the partial sums that one task holds.
+	ledgerLength = 1 << 15
+)
+
+// layout says how a call is cut into tiles, blocks and tasks.
+type layout struct {
+	// rows and cols are those of the schedule, which may have swapped them.
+	rows, cols           int
+	blockRows, blockCols int
+	rowBlocks, colBlocks int
+	tile                 int
+	// stride is that of a panel of column points.
+	stride int
+	// triangle skips the blocks above the diagonal.
+	triangle bool
+	// mirrors is whether outputs are copied across the diagonal.
+	mirrors bool
+	// memberRows is the rows of each of a block's stacked batches, or else 0.
+	memberRows int
+
+	blocksPerBatch, blocks int
+	blocksPerTask, tasks   int
+	work                   time.Duration
+}
+
+func ceilDiv(a, b int) int  { return (a + b - 1) / b }
+func roundUp(a, b int) int  { return ceilDiv(a, b) * b }
+func clamp(v, a, b int) int { return max(a, min(v, b)) }
+
+// evenly returns the size, at most about most, that cuts n into equal parts.
+func evenly(n, most, multiple int) int {
+	if n <= most {
+		return n
+	}
+	return roundUp(ceilDiv(n, ceilDiv(n, most)), multiple)
+}
+
+// panelStride avoids large powers of two, which map a panel onto few cache sets.
+func panelStride(cols int) int {
+	stride := roundUp(cols, simd.PanelAlign)
+	if stride%64 == 0 {
+		stride += simd.PanelAlign
+	}
+	return stride
+}
+
+// tileSize is how many pairs make a tile.
+func (s *schedule) tileSize(itemSize int) int {
+	bytes := max(1, s.columns[pairStage]) * itemSize
+	return clamp(tileBytes/bytes, clamp(ampleScratch/bytes, 64, 512), 2048)
+}
+
+func (l *layout) cut(s *schedule, shape *shape, domain formula.Axes, symmetric bool, itemSize int) {
+	// Mirroring an entry takes as long as one exponential, and in float32 or a small matrix longer.
+	cheap := s.cost[pairStage] < 1.3 || s.cost[pairStage] < 2 && (itemSize == 4 || shape.rows*shape.cols < 1<<18)
+	small := shape.cols <= 16 || shape.stacked > 1 || cheap
+	*l = layout{rows: shape.rows, cols: shape.cols, mirrors: symmetric && !(s.mirrorsItself && small)}
+	l.triangle = l.mirrors && shape.stacked == 1
+	if s.swapped {
+		l.rows, l.cols = l.cols, l.rows
+	}
+	rowBytes := max(1, s.columns[rowStage]+s.columns[rowSumStage]) * itemSize
+	colBytes := max(1, s.columns[colStage]+s.columns[colSumStage]) * itemSize
+	rowCost, colCost := s.cost[rowStage]+s.cost[rowSumStage], s.cost[colStage]+s.cost[colSumStage]
+
+	members := 1
+	switch {
+	case shape.stacked > 1:
+		l.tile, l.memberRows = s.tileSize(itemSize), l.rows/shape.stacked
+		members = min(l.tile/(l.memberRows*l.cols), 2*tileBytes/(l.memberRows*rowBytes+l.cols*colBytes))
+		members = evenly(shape.stacked, max(1, members), 1)
+		l.blockRows, l.blockCols = members*l.memberRows, l.cols
+		// The last member reads a whole vector beyond its columns.
+		l.stride = panelStride(members*l.cols + simd.PanelAlign)
+	case s.streams:
+		l.cutStream(s, shape.batches, rowBytes, itemSize)
+		l.stride = panelStride(l.blockCols)
+	case domain == formula.Pairs:
+		l.tile = s.tileSize(itemSize)
+		l.cutPairs(s, shape.batches, rowBytes, colBytes, itemSize)
+		l.stride = panelStride(l.blockCols)
+	default:
+		most := clamp(tileBytes/rowBytes, min(512, panelBytes/rowBytes+1), 4096)
+		l.blockRows, l.blockCols, l.stride = evenly(l.rows, most, min(most, simd.PanelAlign)), 1, simd.PanelAlign
+	}
+
+	l.rowBlocks, l.colBlocks = ceilDiv(l.rows, l.blockRows), ceilDiv(l.cols, l.blockCols)
+	l.blocksPerBatch = l.rowBlocks * l.colBlocks
+	if l.triangle {
+		l.blocksPerBatch = l.rowBlocks * (l.rowBlocks + 1) / 2
+	}
+	l.blocks = l.blocksPerBatch * shape.batches
+
+	rows, cols := float64(l.blockRows), float64(l.blockCols)
+	const blockOverhead = 100
+	blockCost := blockOverhead + (rows*rowCost+cols*float64(members)*colCost+rows*cols*s.cost[pairStage])*float64(itemSize)/8
+	l.work = time.Duration(min(blockCost*float64(l.blocks), float64(time.Hour)))
+	l.blocksPerTask = clamp(ceilDiv(l.blocks, tasksWanted), int(shortestTask/blockCost)+1, int(longestTask/blockCost))
+	if sums := l.blockCols * s.summed(colSumStage); sums > 0 {
+		l.blocksPerTask = clamp(ledgerLength/sums, 1, l.blocksPerTask)
+	}
+	l.tasks = ceilDiv(l.blocks, l.blocksPerTask)
+}
+
+func (l *layout) cutPairs(s *schedule, batches, rowBytes, colBytes, itemSize int) {
+	// Each block prepares its column points again, so wide points want tall blocks.
+	mostRows := clamp(2*panelBytes/rowBytes, 24, clamp(4*s.widest, 128, 256))
+	mostCols := max(4096/itemSize, l.tile/min(l.rows, 8))
+	mostCols = max(simd.PanelAlign*4, min(mostCols, l.tile, 2*panelBytes/colBytes)) / 64 * 64
+	mostRows = clamp(int(longestTask/(float64(mostCols)*s.cost[pairStage]+1)), 4, mostRows)
+	if s.wide > 0 && s.widestPanel < gramWidth {
+		// No panel outlives its use, so only time and the distances bound a block.
+		area := min(gramSide*gramSide*4/float64(s.wide), 10*longestTask/s.cost[pairStage])
+		mostRows = clamp(int(math.Sqrt(area)), simd.PanelAlign, clamp(min(l.rows, l.cols)/5, gramSide, gramSide*3/2))
+		mostCols = mostRows
+		if batches == 1 && max(l.rows, l.cols) <= mostRows && min(l.rows, l.cols) > 2*gramPoints {
+			// One block would leave the other cores idle.
+			mostRows = roundUp(ceilDiv(l.rows, 2), simd.RowMultiple)
+		}
+	}
+	if l.triangle {
+		// Small blocks waste less above the diagonal.
+		side := clamp(l.rows/5, 48, min(mostCols, 4*mostRows, 256))
+		if s.wide > 0 {
+			side = clamp(l.rows/3, side, mostCols)
+		}
+		l.blockRows = evenly(l.rows, side, simd.PanelAlign)
+		l.blockCols = l.blockRows
+		return
+	}
+	l.blockCols = evenly(l.cols, mostCols, 2*simd.PanelAlign)
+	// A small call still needs enough blocks to share evenly.
+	shortest := int(shortestTask/(float64(l.blockCols)*s.cost[pairStage]+1)) + 1
+	balanced := l.rows * ceilDiv(l.cols, l.blockCols) * batches / tasksWanted
+	l.blockRows = evenly(l.rows, min(mostRows, max(balanced, shortest, 2*s.widest, simd.RowMultiple)), 4)
+}
+
+// cutStream makes tiles of whole rows or of part of one, which need no copying.
+func (l *layout) cutStream(s *schedule, batches, rowBytes, itemSize int) {
+	l.tile = s.tileSize(itemSize)
+	if l.blockCols = evenly(l.cols, 2*l.tile, 4*simd.PanelAlign); l.blockCols < l.cols || l.cols >= l.tile/4 {
+		l.tile = l.blockCols
+	}
+	// Sums for the columns are paid for once a block, so blocks are tall.
+	tileRows := l.tile / l.blockCols
+	balanced := l.rows * ceilDiv(l.cols, l.blockCols) * batches / tasksWanted
+	most := min(clamp(balanced, max(4*tileRows, 16), 64*tileRows), max(tileRows, panelBytes/8/rowBytes))
+	l.blockRows = evenly(l.rows, most, tileRows)
+}
+
+// place says which block a worker is on.
+type place struct {
+	batch, rowBlock, colBlock int
+}
+
+// locate finds a block by its number.
+func (l *layout) locate(index int) place {
+	p := place{batch: index / l.blocksPerBatch}
+	index %= l.blocksPerBatch
+	if !l.triangle {
+		p.rowBlock, p.colBlock = index/l.colBlocks, index%l.colBlocks
+		return p
+	}
+	for index > p.rowBlock {
+		p.rowBlock++
+		index -= p.rowBlock
+	}
+	p.colBlock = index
+	return p
+}
+
+// advance moves to the next block.
+func (l *layout) advance(p *place) {
+	if p.colBlock++; p.colBlock == l.colBlocks || l.triangle && p.colBlock > p.rowBlock {
+		p.colBlock = 0
+		if p.rowBlock++; p.rowBlock == l.rowBlocks {
+			p.rowBlock = 0
+			p.batch++
+		}
+	}
+}

@@ -1,0 +1,201 @@
+package tile
+
+import (
+	"slices"
+	"unsafe"
+
+	"github.com/mercer-ml/mercer/core/internal/simd"
+)
+
+// machine is one worker's memory and position.
+type machine[T simd.Float] struct {
+	*primitives[T]
+	job *job
+	// slots holds each value's current result: a buffer, or the caller's memory.
+	slots [][]T
+	arena []T
+	// scratch is each stage's part of the arena. A column takes room elements.
+	scratch [stages][]T
+	room    [stages]int
+	// count is how many points or pairs each stage now covers.
+	count [stages]int
+	// spare and gaps are for use within one instruction.
+	spare, gaps []T
+	ledger      *ledger
+	// mirrored is the block of a symmetric program's pair input that lies across
+	// the diagonal, transposed.
+	mirrored, mirrorBuffer []T
+
+	place
+	// row0 and col0 are where the block starts, and tileRow where the tile
+	// starts within it.
+	row0, col0, tileRow int
+	pairs               simd.Pairs[T]
+	// members is how many batches are stacked in the block, and colPoint0 its
+	// first column point.
+	members, colPoint0 int
+
+	// ahead is what is left to fetch for the next tile, aheadStep lines at a time.
+	ahead     []lines
+	aheadStep int
+
+	gram gram[T]
+	// distances holds the block of each wide distance.
+	distances [][]T
+}
+
+const cacheLine = 64
+
+// bind lays out scratch memory for a job.
+func (m *machine[T]) bind(j *job, room [stages]int) {
+	m.job, m.room, m.count = j, room, room
+	if cap(m.slots) < j.slots {
+		m.slots = make([][]T, j.slots)
+	}
+	m.slots = m.slots[:j.slots]
+
+	total := 0
+	for s, columns := range j.columns {
+		total += roundUp(columns*room[s], simd.PanelAlign)
+	}
+	m.arena = aligned(m.arena, total)
+	rest := m.arena
+	for s, columns := range j.columns {
+		m.scratch[s], rest = rest[:columns*room[s]], rest[roundUp(columns*room[s], simd.PanelAlign):]
+	}
+}
+
+// aligned returns n elements that start on a cache line, reusing old if it can.
+func aligned[T simd.Float](old []T, n int) []T {
+	if cap(old) >= n {
+		return old[:n]
+	}
+	fresh := make([]T, n+cacheLine/sizeOf[T]())
+	skip := int(-uintptr(unsafe.Pointer(&fresh[0]))%cacheLine) / sizeOf[T]()
+	return fresh[skip:][:n]
+}
+
+func zeroed[T simd.Float](old []T, n int) []T {
+	values := aligned(old, n)
+	clear(values)
+	return values
+}
+
+func (m *machine[T]) unbind() {
+	clear(m.slots)
+	m.job, m.pairs, m.mirrored = nil, simd.Pairs[T]{}, nil
+}
+
+// room is how many elements a column of each stage's scratch takes in a worker.
+func (j *job) room() [stages]int {
+	rows := roundUp(j.blockRows, min(j.blockRows, simd.PanelAlign))
+	return [stages]int{
+		importStage: 1, rowStage: rows, rowSumStage: rows, colStage: j.stride, colSumStage: j.stride,
+		pairStage: roundUp(j.tileRows(j.blockCols)*j.blockCols, simd.PanelAlign) + simd.PanelAlign,
+	}
+}
+
+// machineFor returns a worker that has imported the job's parameters.
+func (p *primitives[T]) machineFor(j *job) *machine[T] {
+	m, _ := p.idle.Get().(*machine[T])
+	if m == nil {
+		m = &machine[T]{primitives: p, ledger: new(ledger)}
+	}
+	m.bind(j, j.room())
+	m.place = place{batch: -1}
+	m.ledger.reset()
+	m.distances = slices.Grow(m.distances[:0], j.wide)[:j.wide]
+	m.execute(importStage)
+	return m
+}
+
+func (m *machine[T]) release() {
+	m.unbind()
+	m.idle.Put(m)
+}
+
+// tileRows is how many rows of a block make a tile.
+func (j *job) tileRows(cols int) int {
+	if j.memberRows > 0 {
+		return j.blockRows
+	}
+	rows := j.tile / cols
+	// Joining points is bound by loads, which more rows share. That is worth more
+	// than the level-1 cache, unless there are many buffers to fill.
+	switch roomy := j.columns[pairStage] <= 32 && j.spreads <= mostKept; {
+	case j.widestPanel >= 32 || j.widestPanel >= 8 && roomy:
+		rows = max(1, rows/simd.RowMultiple) * simd.RowMultiple
+	case rows > 4 || j.widestPanel > 0 && roomy:
+		rows = max(4, rows&^3)
+	}
+	return clamp(rows, 1, j.blockRows)
+}
+
+// buffer returns the memory that belongs to v, as long as its result.
+func (m *machine[T]) buffer(v *value) []T {
+	return m.scratch[v.home][v.place*m.room[v.home]:][:v.width*m.count[v.home]]
+}
+
+// panel returns the same memory as a transposed panel.
+func (m *machine[T]) panel(v *value) []T {
+	return m.scratch[v.home][v.place*m.job.stride:][:v.width*m.job.stride]
+}
+
+func (m *machine[T]) clearSums(home stage) {
+	clear(m.scratch[home][:m.job.summed(home)*m.room[home]])
+	for _, v := range m.job.sums[home] {
+		if home == colSumStage {
+			m.slots[v.slot] = m.panel(v)
+		} else {
+			m.slots[v.slot] = m.buffer(v)
+		}
+	}
+}
+
+func (m *machine[T]) runTask(task int) {
+	j := m.job
+	m.ledger.totals = append(m.ledger.totals[:0], make([]float64, j.summed(totalStage))...)
+	first := task * j.blocksPerTask
+	next := j.locate(first)
+	for range min(j.blocksPerTask, j.blocks-first) {
+		m.runBlock(next)
+		j.advance(&next)
+	}
+}
+
+func (m *machine[T]) runBlock(p place) {
+	j := m.job
+	// Points are kept while consecutive blocks share them.
+	newRows := p.batch != m.batch || p.rowBlock != m.rowBlock
+	newCols := p.batch != m.batch || p.colBlock != m.colBlock
+	m.place, m.row0, m.col0 = p, p.rowBlock*j.blockRows, p.colBlock*j.blockCols
+	rows, cols := min(j.blockRows, j.rows-m.row0), min(j.blockCols, j.cols-m.col0)
+	if m.members, m.colPoint0 = 1, m.col0; j.memberRows > 0 {
+		m.members, m.colPoint0, newCols = rows/j.memberRows, m.row0/j.memberRows*cols, newRows
+	}
+	m.count[rowStage], m.count[rowSumStage] = rows, rows
+	m.count[colStage], m.count[colSumStage] = m.members*cols, m.members*cols
+
+	if newRows {
+		m.execute(rowStage)
+	}
+	if j.tile == 0 {
+		return
+	}
+	if newCols {
+		m.execute(colStage)
+	}
+	m.clearSums(rowSumStage)
+	m.clearSums(colSumStage)
+	step := j.tileRows(j.blockCols)
+	for m.tileRow = 0; m.tileRow < rows; m.tileRow += step {
+		m.pairs.Rows, m.pairs.Cols, m.pairs.Stride = min(step, rows-m.tileRow), cols, j.stride
+		m.count[pairStage] = m.pairs.Rows * cols
+		m.execute(pairStage)
+	}
+	m.execute(rowSumStage)
+	m.execute(colSumStage)
+	if j.mirrors {
+		m.mirrorOutputs()
+	}
+}

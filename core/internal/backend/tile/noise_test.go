@@ -1,0 +1,67 @@
+package tile_test
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"gonum.org/v1/gonum/mat"
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/mercer-ml/mercer/core/internal/backend/tile"
+	"github.com/mercer-ml/mercer/core/internal/formula"
+)
+
+var cutShapes = [][2]int{{1, 5000}, {3000, 1}, {700, 5}, {40, 100}, {70, 1001}}
+
+func TestNoiseIsFreshAndItsGradientSeesTheSameDraws(t *testing.T) {
+	for _, shape := range cutShapes {
+		rows, cols := shape[0], shape[1]
+		g := formula.NewGraph()
+		key, x, samples := g.Input(formula.Fixed, formula.KeyWidth), g.Input(formula.Rows, 1), g.Input(formula.Cols, 0)
+		scaled := formula.Noise{Key: key, Axes: formula.Pairs}.Normal().Mul(x)
+		program := formula.NewProgram([]formula.Param{{Input: key}}, []expr{x, samples}, scaled)
+		inputs := []tile.Array{tile.Column(slices.Repeat([]float64{1}, rows)), tile.Matrix[float64](nil, cols, 0, 0)}
+
+		draws, squares := make([]float64, rows*cols), make([]float64, rows)
+		inputs = append(inputs, tile.Matrix(draws, rows, cols, cols))
+		require.NoError(t, tile.NewPlan(program).Run(t.Context(), []float64{1, 2}, inputs...))
+		gradient := tile.NewPlan(program.Gradient(nil, []int{0}))
+		require.NoError(t, gradient.Run(t.Context(), []float64{1, 2}, append(inputs, tile.Column(squares))...))
+
+		for i, got := range squares {
+			row := mat.NewVecDense(cols, draws[i*cols:][:cols])
+			require.InEpsilon(t, mat.Dot(row, row), got, 1e-12, shape)
+		}
+		mean, variance := stat.MeanVariance(draws, nil)
+		assert.InDelta(t, 0, mean, 4/math.Sqrt(float64(len(draws))), shape)
+		assert.InDelta(t, 1, variance, 6/math.Sqrt(float64(len(draws))), shape)
+		assert.Len(t, slices.Compact(slices.Sorted(slices.Values(draws))), len(draws), shape)
+	}
+}
+
+func TestGreatest(t *testing.T) {
+	rng := rand.New(rand.NewPCG(3, 4))
+	for _, shape := range cutShapes {
+		pairs := mat.NewDense(shape[0], shape[1], nil)
+		pairs.Apply(func(_, _ int, _ float64) float64 { return -rng.Float64() }, pairs)
+		for over, lines := range map[formula.Axes]mat.Matrix{formula.Cols: pairs, formula.Rows: pairs.T()} {
+			input := formula.NewGraph().Input(formula.Pairs, 1)
+			plan := tile.NewPlan(formula.NewProgram(nil, []expr{input}, input.Greatest(over)))
+			run := func(n int) []float64 {
+				got := slices.Repeat([]float64{math.Inf(-1)}, n)
+				array := tile.Matrix(pairs.RawMatrix().Data, shape[0], shape[1], shape[1])
+				require.NoError(t, plan.Run(t.Context(), nil, array, tile.Column(got)))
+				return got
+			}
+			n, _ := lines.Dims()
+			for i, got := range run(n) {
+				require.Equal(t, slices.Max(mat.Row(nil, i, lines)), got, shape)
+			}
+			assert.Equal(t, mat.Max(pairs), run(1)[0], shape)
+		}
+	}
+}

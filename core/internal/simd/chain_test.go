@@ -1,0 +1,64 @@
+package simd
+
+import (
+	"math"
+	"slices"
+	"testing"
+)
+
+func TestChain(t *testing.T) { everywhere(t, testChain, testChain) }
+
+// testChain runs random steps, and compares them with a call for each.
+func testChain[T Float](h *harness[T]) {
+	steps := map[Step]struct {
+		operands int
+		run      func(v []T, in [][]T)
+	}{
+		StepLoad:       {1, func(v []T, in [][]T) { h.Copy(v, in[0]) }},
+		StepMul:        {1, func(v []T, in [][]T) { h.Mul(v, v, in[0]) }},
+		StepMulAdd:     {2, func(v []T, in [][]T) { h.MulAdd(v, v, in[0], in[1]) }},
+		StepAddProduct: {2, func(v []T, in [][]T) { h.MulAdd(v, in[0], in[1], v) }},
+		StepAdd:        {1, func(v []T, in [][]T) { h.Add(v, v, in[0]) }},
+		StepSub:        {1, func(v []T, in [][]T) { h.Sub(v, v, in[0]) }},
+		StepSubFrom:    {1, func(v []T, in [][]T) { h.Sub(v, in[0], v) }},
+		StepSquare:     {0, func(v []T, _ [][]T) { h.Mul(v, v, v) }},
+		StepDiv:        {1, func(v []T, in [][]T) { h.Div(v, v, in[0]) }},
+		StepDivInto:    {1, func(v []T, in [][]T) { h.Div(v, in[0], v) }},
+		StepMin:        {1, func(v []T, in [][]T) { h.Min(v, v, in[0]) }},
+		StepMax:        {1, func(v []T, in [][]T) { h.Max(v, v, in[0]) }},
+		StepAbs:        {0, func(v []T, _ [][]T) { h.Abs(v, v) }},
+		StepRound:      {0, func(v []T, _ [][]T) { h.Round(v, v) }},
+		StepSqrt:       {0, func(v []T, _ [][]T) { h.Sqrt(v, v) }},
+		StepIfLess:     {3, func(v []T, in [][]T) { h.IfLess(v, v, in[0], in[1], in[2]) }},
+		StepStore:      {1, func(v []T, in [][]T) { copy(in[0], v) }},
+	}
+	const from, vectors = 3, 3
+	for _, n := range slices.Repeat(append(lengths[1:], 400), 12) {
+		slots := [][]T{h.normal(from + n), h.normal(from + n), h.normal(from + n), h.normal(1), h.normal(1), h.normal(1)}
+		slots[0][from+h.rng.IntN(n)] = T(math.NaN())
+		var copies [][]T
+		for _, slot := range slots {
+			copies = append(copies, slices.Clone(slot[min(from, len(slot)-1):]))
+		}
+		want, dst := make([]T, n), h.place(n)
+		var code []int
+		for step := StepLoad; len(code) < 16; step = h.rng.IntN(len(steps)) {
+			code = append(code, step)
+			var in [][]T
+			for range steps[step].operands {
+				slot := h.rng.IntN(len(slots))
+				if step == StepStore {
+					slot %= vectors
+				}
+				code, in = append(code, slot), append(in, copies[slot])
+			}
+			steps[step].run(want, in)
+		}
+		h.Chain(dst, from, code, slots)
+		h.same(want, dst, n, code)
+		for k := range vectors {
+			h.same(copies[k], slots[k][from:], n, code, k)
+		}
+		h.release()
+	}
+}

@@ -1,0 +1,93 @@
+// Package algo holds each primitive's algorithm, written once against ir.Func.
+//
+// To add a primitive, add its field to simd.Ops and its line to Primitives, and
+// run go generate.
+package algo
+
+import (
+	"strings"
+
+	"github.com/mercer-ml/mercer/core/internal/simd/gen/ir"
+)
+
+type (
+	vec  = ir.Vec
+	addr = ir.Addr
+)
+
+// Primitive is the recipe for the field of simd.Ops with the same name.
+type Primitive struct {
+	Name   string
+	Params []ir.Param
+	// Chains is the most vectors worth interleaving. Targets that lack the
+	// registers get fewer.
+	Chains int
+	Build  func(*ir.Func)
+}
+
+// Primitives lists everything that is generated.
+var Primitives = []Primitive{
+	unary("Copy", 4, func(_ *ir.Func, a vec) vec { return a }),
+	unary("Neg", 4, neg),
+	unary("Abs", 4, abs),
+	unary("Sign", 4, sign),
+	unary("Round", 4, (*ir.Func).Round),
+	unary("Sqrt", 4, (*ir.Func).Sqrt),
+	unary("Exp", 8, exp),
+	unary("Expm1", 8, expm1),
+	unary("Log", 8, log),
+	unary("Log1p", 8, log1p),
+	unary("Log1pUnit", 8, log1pUnit),
+	unary("Erfc", 8, erfc),
+	unary("SinPi", 8, sinPi),
+	unary("CosPi", 8, cosPi),
+	binary("Add", (*ir.Func).Add),
+	binary("Sub", (*ir.Func).Sub),
+	binary("Mul", product),
+	binary("Div", (*ir.Func).Div),
+	binary("Min", minimum),
+	binary("Max", maximum),
+	elementwise("MulAdd", "a b c", 4, func(f *ir.Func, in operands) vec {
+		return f.FMA(in(0), in(1), in(2))
+	}),
+	elementwise("MulExp", "a b c", 8, mulExp),
+	{"Decay", params("dst a b c []T"), 8, decay},
+	{"RootDecay", params("dst a c []T"), 8, rootDecay},
+	elementwise("IfLess", "a b then otherwise", 4, func(f *ir.Func, in operands) vec {
+		return f.Select(f.Less(in(0), in(1)), in(2), in(3))
+	}),
+	{"Chain", params("dst []T", "from int", "code []int", "slots [][]T"), 16, chain},
+	{"Uniform", params("dst []T", "key stream first uint64"), 4, uniform},
+	{"BoxMuller", params("a []T"), 4, boxMuller},
+
+	{"Sum", params("a []T"), 1, sum},
+	{"Dot", params("a b []T"), 1, dot},
+	{"SqGap", params("a b []T"), 1, sqGap},
+	{"AbsGap", params("peak a b []T"), 1, absGap},
+	{"RowSums", params("dst a []T", "width int"), 1, rowSums},
+	{"RowSqDist", params("dst a b w []T", "width int"), 1, rowSqDist},
+	{"ColSums", params("sums a []T"), 1, colSums},
+	{"Repeat", params("dst a []T", "width int"), 1, repeat},
+	{"Transpose", params("dst []T", "dstStride int", "src []T", "srcStride rows cols int"), 1, transpose},
+
+	{"PairSqDist", params("dst []T", "p *Pairs[T]", "w []T"), 1, pairSqDist},
+	{"PairDot", params("dst []T", "p *Pairs[T]"), 1, pairDot},
+	{"PairDotAdd", params("dst []T", "p *Pairs[T]", "scale []T", "dstStride xStride int"), 1, pairDotAdd},
+	contraction("RowDot", overColumns, coordinate),
+	contraction("RowDiff", overColumns, difference),
+	contraction("SqDiff", overColumns, squaredDifference),
+	contraction("ColDot", overRows, coordinate),
+	contraction("ColDiff", overRows, difference),
+}
+
+// params reads groups of names, each followed by their type.
+func params(groups ...string) []ir.Param {
+	var list []ir.Param
+	for _, group := range groups {
+		words := strings.Fields(group)
+		for _, name := range words[:len(words)-1] {
+			list = append(list, ir.Param{Name: name, Type: words[len(words)-1]})
+		}
+	}
+	return list
+}

@@ -1,0 +1,112 @@
+package simd
+
+import (
+	"math"
+	"slices"
+	"testing"
+)
+
+// newPairs draws points, and pads the panel with NaN.
+func newPairs[T Float](rows, cols, width int, draw func(n int) []T) *Pairs[T] {
+	stride := (cols + PanelAlign - 1) / PanelAlign * PanelAlign
+	p := &Pairs[T]{X: draw(rows * width), Y: draw(width * stride), Rows: rows, Cols: cols, Width: width, Stride: stride}
+	spoilPadding(p, p.Y)
+	return p
+}
+
+func spoilPadding[T Float](p *Pairs[T], panel []T) {
+	for c := range p.Width {
+		fill(panel[c*p.Stride+p.Cols:(c+1)*p.Stride], T(math.NaN()))
+	}
+}
+
+func TestPairs(t *testing.T) { everywhere(t, testPairs, testPairs) }
+
+func testPairs[T Float](h *harness[T]) {
+	for _, rows := range []int{0, 1, 2, 5, 9, 13} {
+		for _, cols := range []int{0, 1, 3, 8, 16, 30, 64, 85} {
+			for _, width := range []int{1, 2, 3, 4, 7, 11} {
+				p := newPairs(rows, cols, width, h.whole)
+				if rows == 5 {
+					p.X[width] = T(math.Inf(1))
+				}
+				checkPairs(h, p)
+				h.release()
+			}
+		}
+	}
+}
+
+func checkPairs[T Float](h *harness[T], p *Pairs[T]) {
+	g, w := h.whole(p.Rows*p.Cols), h.whole(p.Width)
+	// layout is the length of a result, and where a term goes in it.
+	type layout struct {
+		size  int
+		index func(i, j, c int) int
+	}
+	tile := layout{len(g), func(i, j, _ int) int { return i*p.Cols + j }}
+	points := layout{len(p.X), func(i, _, c int) int { return i*p.Width + c }}
+	panel := layout{len(p.Y), func(_, j, c int) int { return c*p.Stride + j }}
+	coordinates := layout{p.Width, func(_, _, c int) int { return c }}
+	added, noX, noY := tile, *p, *p
+	noX.X, noY.Y = nil, nil
+
+	for _, test := range []struct {
+		name string
+		into *layout
+		run  func(out []T)
+		term func(g, x, y, w T) T
+	}{
+		{"PairSqDist", &tile, func(out []T) { h.PairSqDist(out, p, nil) }, func(_, x, y, _ T) T { return (x - y) * (x - y) }},
+		{"weighted PairSqDist", &tile, func(out []T) { h.PairSqDist(out, p, w) }, func(_, x, y, w T) T { return (x - y) * (x - y) * w * w }},
+		{"PairDot", &tile, func(out []T) { h.PairDot(out, p) }, func(_, x, y, _ T) T { return x * y }},
+		{"PairDotAdd", &added, func(out []T) { h.PairDotAdd(out, p, w[:1], p.Cols, p.Width) }, func(_, x, y, _ T) T { return w[0] * x * y }},
+		{"RowDot", &points, func(out []T) { h.RowDot(out, g, &noX) }, func(g, _, y, _ T) T { return g * y }},
+		{"ColDot", &panel, func(out []T) { h.ColDot(out, g, &noY) }, func(g, x, _, _ T) T { return g * x }},
+		{"RowDiff", &points, func(out []T) { h.RowDiff(out, g, p) }, func(g, x, y, _ T) T { return g * (x - y) }},
+		{"ColDiff", &panel, func(out []T) { h.ColDiff(out, g, p) }, func(g, x, y, _ T) T { return g * (x - y) }},
+		{"SqDiff", &coordinates, func(out []T) { h.SqDiff(out, g, p) }, func(g, x, y, _ T) T { return g * (x - y) * (x - y) }},
+	} {
+		got := h.whole(test.into.size)
+		want := slices.Clone(got)
+		if test.into == &tile {
+			clear(want)
+		}
+		for k := range g {
+			i, j := k/p.Cols, k%p.Cols
+			for c := range p.Width {
+				want[test.into.index(i, j, c)] += test.term(g[k], p.X[i*p.Width+c], p.Y[c*p.Stride+j], w[c])
+			}
+		}
+		test.run(got)
+		if test.into == &panel {
+			spoilPadding(p, want)
+			spoilPadding(p, got)
+		}
+		h.equal(want, got, test.name, p.Rows, p.Cols, p.Width)
+	}
+}
+
+func TestPairBitsIgnorePlace(t *testing.T) {
+	everywhere(t, testPairBitsIgnorePlace, testPairBitsIgnorePlace)
+}
+
+// Swapping the two points must not matter either, or k(x) is not symmetric.
+func testPairBitsIgnorePlace[T Float](h *harness[T]) {
+	p, w := newPairs(13, 85, 9, h.normal), h.normal(9)
+	swapped := newPairs(p.Cols, p.Rows, p.Width, h.place)
+	h.Transpose(swapped.X, p.Width, p.Y, p.Stride, p.Width, p.Cols)
+	h.Transpose(swapped.Y, swapped.Stride, p.X, p.Width, p.Rows, p.Width)
+	for name, run := range map[string]func(dst []T, p *Pairs[T]){
+		"PairDot":             h.PairDot,
+		"PairSqDist":          func(dst []T, p *Pairs[T]) { h.PairSqDist(dst, p, nil) },
+		"weighted PairSqDist": func(dst []T, p *Pairs[T]) { h.PairSqDist(dst, p, w) },
+	} {
+		n := p.Rows * p.Cols
+		want, mirror, got := h.place(n), h.place(n), h.place(n)
+		run(want, p)
+		run(mirror, swapped)
+		h.Transpose(got, p.Cols, mirror, p.Rows, p.Cols, p.Rows)
+		h.same(want, got, name)
+	}
+}

@@ -1,0 +1,138 @@
+// Package simd holds the vector primitives that formula programs run on.
+//
+// Each algorithm is written once, in the gen module, and emitted for every
+// precision and instruction set, portable Go included.
+//
+// Primitives trust their callers and check no lengths. They accept any
+// alignment and any length, zero included, and touch no memory outside the
+// elements that their documentation names.
+package simd
+
+//go:generate go run -C gen .
+
+// Float is a precision that the primitives are emitted for.
+type Float interface{ float32 | float64 }
+
+// Ops is the set of primitives for one precision and instruction set.
+type Ops[T Float] struct {
+	// Element-wise functions write len(dst) elements. Each operand has either
+	// that many elements or exactly one, which is broadcast. dst may be the
+	// same slice as an operand. NaN propagates, through Sign, Min and Max too.
+	// Round takes ties to even, and SinPi(a) is sin(πa).
+	Copy, Neg, Abs, Sign, Round, Sqrt          func(dst, a []T)
+	Exp, Expm1, Log, Log1p, Erfc, SinPi, CosPi func(dst, a []T)
+	Add, Sub, Mul, Div, Min, Max               func(dst, a, b []T)
+	// Log1pUnit is a faster Log1p for a from 0 to 1.
+	Log1pUnit func(dst, a []T)
+	// MulAdd computes a·b + c with one rounding.
+	MulAdd func(dst, a, b, c []T)
+	// MulExp computes exp(a·b)·c, with the same bits as Mul, Exp and Mul.
+	MulExp func(dst, a, b, c []T)
+	// Decay is a faster MulExp for an a that is not negative, and a single b from
+	// −1e30 to −1e-30. It rounds b/ln 2 in place of a·b.
+	Decay func(dst, a, b, c []T)
+	// RootDecay computes (c[1] + c[2]·r + c[3]·r²)·exp(−r) at r = √(a·c[0]). It is
+	// 0 where r is infinite.
+	RootDecay func(dst, a, c []T)
+	// IfLess chooses then where a < b, and otherwise elsewhere.
+	IfLess func(dst, a, b, then, otherwise []T)
+	// Chain takes a value through a list of steps, which is faster than a call for
+	// each and gives the same bits. Each step is a Step and then its operands'
+	// numbers in slots. Element i of dst comes from element from+i of the operands.
+	Chain func(dst []T, from int, code []int, slots [][]T)
+
+	// Uniform sets dst[i] to a variate strictly inside (0, 1), symmetric about
+	// 1/2, that depends only on key, stream and first+i, on any processor.
+	// first is a multiple of 64. The variates are the odd multiples of 2⁻²⁴ or
+	// 2⁻⁵³, from Threefry-4×32-12 or Threefry-4×64-12.
+	Uniform func(dst []T, key, stream, first uint64)
+	// BoxMuller turns uniform variates into standard normal ones, in place.
+	// len(a) is a multiple of 64.
+	BoxMuller func(a []T)
+
+	// Sum and Dot keep several partial sums in T and join them in float64.
+	// Callers pass at most a few thousand elements, so nothing drifts.
+	Sum func(a []T) float64
+	Dot func(a, b []T) float64
+	// SqGap is Σ (a − b)² and AbsGap is Σ |a − b|, summed likewise. AbsGap also
+	// sets peak[0] to the greatest term, unless the sum is NaN.
+	SqGap  func(a, b []T) float64
+	AbsGap func(peak, a, b []T) float64
+
+	// RowSums sets dst[i] = Σ_c a[i·width+c].
+	RowSums func(dst, a []T, width int)
+	// RowSqDist sets dst[i] = Σ_c ((a[i·width+c] − b[i·width+c])·w[c])².
+	// An empty w stands for ones.
+	RowSqDist func(dst, a, b, w []T, width int)
+	// ColSums adds Σ_i a[i·len(sums)+c] to sums[c].
+	ColSums func(sums, a []T)
+	// Repeat sets dst[i·width+c] = a[i].
+	Repeat func(dst, a []T, width int)
+	// Transpose sets dst[c·dstStride+r] = src[r·srcStride+c].
+	Transpose func(dst []T, dstStride int, src []T, srcStride, rows, cols int)
+
+	// PairSqDist sets dst[i·Cols+j] = Σ_c ((x_ic − y_jc)·w[c])². An empty w
+	// stands for ones. An entry's bits do not depend on its place in the tile.
+	PairSqDist func(dst []T, p *Pairs[T], w []T)
+	// PairDot sets dst[i·Cols+j] = Σ_c x_ic·y_jc, likewise.
+	PairDot func(dst []T, p *Pairs[T])
+	// PairDotAdd adds scale[0]·Σ_c x_ic·y_jc to dst[i·dstStride+j], with x_ic at
+	// X[i·xStride+c]. It is the inner loop of matrix products.
+	PairDotAdd func(dst []T, p *Pairs[T], scale []T, dstStride, xStride int)
+
+	// The rest contract a tile g, laid out as dst above, with the points.
+
+	// RowDot adds Σ_j g_ij·y_jc to sums[i·Width+c]. It does not read X.
+	RowDot func(sums, g []T, p *Pairs[T])
+	// ColDot adds Σ_i g_ij·x_ic to sums[c·Stride+j]. It does not read Y.
+	ColDot func(sums, g []T, p *Pairs[T])
+	// RowDiff adds Σ_j g_ij·(x_ic − y_jc) to sums[i·Width+c].
+	RowDiff func(sums, g []T, p *Pairs[T])
+	// ColDiff adds Σ_i g_ij·(x_ic − y_jc) to sums[c·Stride+j].
+	ColDiff func(sums, g []T, p *Pairs[T])
+	// SqDiff adds Σ_ij g_ij·(x_ic − y_jc)² to sums[c].
+	SqDiff func(sums, g []T, p *Pairs[T])
+}
+
+// Step is what a step of Chain does to the value v, given operands a, b and c.
+type Step = int
+
+// The steps. The first of a chain is a StepLoad.
+const (
+	StepLoad       Step = iota // a
+	StepMul                    // v·a
+	StepMulAdd                 // v·a + b
+	StepAddProduct             // a·b + v
+	StepAdd                    // v + a
+	StepSub                    // v − a
+	StepSubFrom                // a − v
+	StepSquare                 // v·v
+	StepDiv                    // v/a
+	StepDivInto                // a/v
+	StepMin                    // Min(v, a)
+	StepMax                    // Max(v, a)
+	StepAbs                    // |v|
+	StepRound                  // Round(v)
+	StepSqrt                   // √v
+	StepIfLess                 // IfLess(v, a, b, c)
+	StepStore                  // v, which it also writes to a
+)
+
+// PanelAlign is what the stride of a transposed panel must be a multiple of.
+const PanelAlign = 16
+
+// RowMultiple is the number of rows whose multiples the pair primitives run
+// fastest on. They work on blocks of six, four or three rows by up to 64 columns.
+const RowMultiple = 12
+
+// Pairs is a tile of Rows × Cols pairs of points with Width ≥ 1 coordinates.
+type Pairs[T Float] struct {
+	// X holds x_ic at X[i·Width+c].
+	X []T
+	// Y is a transposed panel with y_jc at Y[c·Stride+j]. Primitives may read
+	// the padding from Cols to Stride, whose contents never reach a result,
+	// and may overwrite the padding of sums that have this layout.
+	Y []T
+
+	Rows, Cols, Width, Stride int
+}

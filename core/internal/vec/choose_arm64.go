@@ -1,4 +1,0 @@
-package vec
-
-// Every arm64 processor that Go runs on has NEON.
-func accelerated() []*instructionSet { return []*instructionSet{&neon} }

@@ -1,7 +1,0 @@
-//go:build !unix
-
-package vec
-
-func guarded[T Float](*harness[T]) map[string]func(n int) []T {
-	return map[string]func(n int) []T{}
-}
