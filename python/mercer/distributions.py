@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mercer._arrays import as_real, is_python_number
-from mercer._frameworks import framework_of, is_tensor
+from mercer._backends import framework_of, is_tensor
 from mercer._losses import checks
 from mercer._losses.keys import key_of
 from mercer._losses.law import Law

@@ -14,7 +14,7 @@ import plum
 
 import mercer
 from mercer._arrays import precision_of
-from mercer._frameworks import is_tensor
+from mercer._backends import is_tensor
 
 __all__ = ["accelerate_mlkernels"]
 

@@ -40,7 +40,7 @@ from mercer import (
     dense,
     pairwise,
 )
-from mercer._frameworks import framework_of
+from mercer._backends import framework_of
 
 Z = np.array([[0.1, 0.9], [0.8, 0.3], [1.4, 1.2]])
 

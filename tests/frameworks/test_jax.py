@@ -7,7 +7,7 @@ import pytest
 
 from frameworks.adapters import central_difference
 from mercer import EQ, Linear, Matern52, dense
-from mercer._frameworks import jax_native
+from mercer._backends import jax_native
 
 X, Y = np.random.default_rng(0).normal(size=(2, 5, 2))
 LENGTHS = np.array([[1.0, 2.0], [0.5, 1.5], [3.0, 1.0]])

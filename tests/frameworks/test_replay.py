@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from frameworks.adapters import NATIVE, REPLAYED, TWICE, autograd_vjp, central_difference
-from mercer._frameworks import Parameters, framework_of, replay
+from mercer._backends import Parameters, framework_of, replay
 from mercer._program import COLS, FIXED, PAIRS, ROWS, Program
 
 

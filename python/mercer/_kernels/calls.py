@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mercer._arrays import as_real
-from mercer._frameworks import framework_of, is_tensor
+from mercer._backends import framework_of, is_tensor
 from mercer._kernels import known
 from mercer._kernels.dispatch import METHODS
 from mercer._kernels.inputs import differ, is_open, paired_rows, together

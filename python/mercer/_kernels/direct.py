@@ -6,7 +6,7 @@ from typing import Any
 
 from mercer import _native
 from mercer._arrays import FLOAT32, FLOAT64
-from mercer._frameworks import framework_of
+from mercer._backends import framework_of
 from mercer._kernels.plans import Request, Tree
 from mercer._native import address, describe
 from mercer._program import Array, empty

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer._frameworks import is_tensor
+from mercer._backends import is_tensor
 from mercer._kernels.node import Listing, Node, by_identity
 from mercer._kernels.params import Pinned
 from mercer._kernels.stack import Stack

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self, SupportsIndex
 import numpy as np
 
 from mercer._arrays import as_real
-from mercer._frameworks import is_tensor
+from mercer._backends import is_tensor
 from mercer._kernels import stored
 from mercer._kernels.display import Formatter, as_latex, as_text, unformatted
 from mercer._kernels.node import (

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer._frameworks import NUMPY, framework_of
+from mercer._backends import NUMPY, framework_of
 from mercer._kernels.node import Listing
 from mercer._kernels.plans import INPUTS, PARAMS, Y
 from mercer._kernels.run import Run

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mercer._arrays import as_real, is_lazy
-from mercer._frameworks import Framework, framework_of, is_tensor
+from mercer._backends import Framework, framework_of, is_tensor
 
 
 def as_points(framework: Framework, array: Any, name: str) -> Any:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mercer._arrays import as_real, is_lazy, is_python_number
-from mercer._frameworks import is_tensor
+from mercer._backends import is_tensor
 from mercer._kernels import direct, lazy
 from mercer._kernels.dispatch import METHODS
 from mercer._kernels.expression import Expression

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mercer._arrays import as_real, is_lazy, is_python_number, precision_of
-from mercer._frameworks import NUMPY, framework_of
+from mercer._backends import NUMPY, framework_of
 from mercer._kernels.run import Run
 from mercer._program import Array
 from mercer.matrix import dense

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mercer._arrays import as_real
-from mercer._frameworks import is_tensor
+from mercer._backends import is_tensor
 from mercer._program import Array
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mercer import _native
-from mercer._frameworks import Parameters
+from mercer._backends import Parameters
 from mercer._kernels.node import Listing, Node
 from mercer._kernels.params import Pinned
 from mercer._kernels.stack import Stack

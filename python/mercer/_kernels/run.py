@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer._frameworks import NUMPY, framework_of
+from mercer._backends import NUMPY, framework_of
 from mercer._kernels import known
 from mercer._kernels.calls import answer, custom_kernel, name_of, rows_of
 from mercer._kernels.inputs import as_points, batch_of, differ, is_open, paired_rows, together

@@ -9,7 +9,7 @@ from itertools import chain
 from typing import Any
 
 from mercer._arrays import as_real
-from mercer._frameworks import framework_of, is_tensor
+from mercer._backends import framework_of, is_tensor
 
 # NumPy's limit on dimensions. A list that holds itself ends here too.
 _DEEPEST = 64

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mercer._arrays import as_real
-from mercer._frameworks import NUMPY, framework_of, is_tensor
+from mercer._backends import NUMPY, framework_of, is_tensor
 from mercer._kernels.params import Pinned, check_vector, plain_numbers
 from mercer._kernels.stack import Stack, is_stack
 

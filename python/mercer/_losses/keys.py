@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer._frameworks import framework_of
+from mercer._backends import framework_of
 
 # A key is two integers below this, as floats: core/internal/formula's KeyBits.
 WORD = 1 << 24
@@ -63,7 +63,7 @@ def torch_words() -> list[int]:
 
 def _fresh(framework: str, values: Sequence[Any], name: str) -> Any:
     if framework == "PyTorch":
-        from mercer._frameworks.torch import in_memory
+        from mercer._backends.torch import in_memory
 
         if in_memory(()):
             return np.array(torch_words(), float)

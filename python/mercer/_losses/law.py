@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer._frameworks import NUMPY, framework_of, is_tensor
+from mercer._backends import NUMPY, framework_of, is_tensor
 from mercer._losses import checks
 from mercer._losses.checks import Shape
 from mercer._losses.measure import Measure

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mercer import _native
-from mercer._frameworks import NUMPY, Parameters, framework_of
-from mercer._frameworks.replay import BLOCK_ENTRIES
+from mercer._backends import NUMPY, Parameters, framework_of
+from mercer._backends.replay import BLOCK_ENTRIES
 from mercer._losses import checks
 from mercer._losses.checks import Shape
 from mercer._losses.keys import NO_KEY

@@ -12,7 +12,7 @@ import numpy as np
 
 from mercer import _native
 from mercer._arrays import as_real
-from mercer._frameworks import NUMPY, Parameters, framework_of, is_tensor
+from mercer._backends import NUMPY, Parameters, framework_of, is_tensor
 from mercer._losses import checks
 from mercer._losses.checks import Shape
 from mercer._losses.ready import way_of

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer._frameworks import NUMPY, framework_of
+from mercer._backends import NUMPY, framework_of
 from mercer._losses import foreign
 from mercer._losses.compiling import between_graphs
 from mercer._losses.keys import generator_of, is_given, jax_key, key_of

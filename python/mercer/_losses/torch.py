@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
-from mercer._frameworks import Parameters
-from mercer._frameworks.torch import FRAMEWORK, in_memory
-from mercer._frameworks.torch_threads import on_torch_threads
+from mercer._backends import Parameters
+from mercer._backends.torch import FRAMEWORK, in_memory
+from mercer._backends.torch_threads import on_torch_threads
 from mercer._program import Array
 from mercer._routine import Routine
 

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mercer._arrays import FLOAT64, as_real, is_python_number
-from mercer._frameworks import is_tensor
+from mercer._backends import is_tensor
 from mercer.matrix import _display, _run
 from mercer.matrix._backends import backend_of
 from mercer.matrix._indexing import select

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from mercer._frameworks.torch import in_memory
+from mercer._backends.torch import in_memory
 from mercer._losses import checks
 from mercer._losses.compiling import between_graphs
 from mercer._losses.foreign import no_gradient

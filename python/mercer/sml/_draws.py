@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from mercer._frameworks.torch import in_memory
+from mercer._backends.torch import in_memory
 from mercer._losses.keys import torch_words
 from mercer._losses.measure import Measure
 from mercer._losses.torch import are_plain

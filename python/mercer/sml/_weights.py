@@ -13,7 +13,7 @@ import torch
 
 from mercer import _native
 from mercer._arrays import FLOAT32, FLOAT64
-from mercer._frameworks.torch_threads import on_torch_threads
+from mercer._backends.torch_threads import on_torch_threads
 from mercer._native import address, describe
 from mercer._program import empty
 from mercer._routine import Routine

@@ -6,7 +6,7 @@ import importlib
 from functools import cache
 from typing import Any
 
-from mercer._frameworks import NUMPY, Framework, framework_of
+from mercer._backends import NUMPY, Framework, framework_of
 from mercer.matrix._backends.base import Backend
 
 

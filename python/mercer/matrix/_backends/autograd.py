@@ -9,7 +9,7 @@ import numpy as np
 from autograd.extend import defjvp, defvjp, primitive
 from autograd.tracer import getval
 
-from mercer._frameworks.autograd import FRAMEWORK
+from mercer._backends.autograd import FRAMEWORK
 from mercer.matrix._backends.base import Backend
 from mercer.matrix._backends.numpy import BACKEND as NUMPY
 

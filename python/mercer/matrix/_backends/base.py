@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mercer import _native
-from mercer._frameworks import Framework
+from mercer._backends import Framework
 from mercer._native import address, describe
 from mercer.matrix._recipe import Recipe, Step
 

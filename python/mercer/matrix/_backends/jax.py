@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import jax.scipy.linalg
 import numpy as np
 
-from mercer._frameworks.jax import FRAMEWORK
+from mercer._backends.jax import FRAMEWORK
 from mercer.matrix._backends.base import Backend
 from mercer.matrix._backends.numpy import BACKEND as NUMPY
 from mercer.matrix._recipe import Recipe

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from mercer._frameworks import NUMPY
+from mercer._backends import NUMPY
 from mercer.matrix._backends.base import Backend
 from mercer.matrix._recipe import Recipe, Step
 

@@ -10,7 +10,7 @@ import tensorflow as tf
 from numpy.linalg import LinAlgError
 from tensorflow.python.eager.record import could_possibly_record
 
-from mercer._frameworks.tensorflow import FRAMEWORK
+from mercer._backends.tensorflow import FRAMEWORK
 from mercer.matrix._backends.base import Backend
 
 

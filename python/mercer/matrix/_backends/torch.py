@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from numpy.linalg import LinAlgError
 
-from mercer._frameworks.torch import FRAMEWORK, _pull, in_memory
-from mercer._frameworks.torch_threads import on_torch_threads
+from mercer._backends.torch import FRAMEWORK, _pull, in_memory
+from mercer._backends.torch_threads import on_torch_threads
 from mercer.matrix._backends.base import Backend, Function
 from mercer.matrix._recipe import Recipe, Step
 

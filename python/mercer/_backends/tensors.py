@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from mercer._arrays import as_real, is_python_number, precision_of
-from mercer._frameworks import is_tensor
-from mercer._frameworks.base import Framework, Parameters
-from mercer._frameworks.primitives import Primitives
-from mercer._frameworks.replay import replay
-from mercer._frameworks.script import Script, script_of
+from mercer._backends import is_tensor
+from mercer._backends.base import Framework, Parameters
+from mercer._backends.primitives import Primitives
+from mercer._backends.replay import replay
+from mercer._backends.script import Script, script_of
 from mercer._program import Array, Program
 from mercer._routine import Routine
 

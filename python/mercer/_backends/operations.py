@@ -11,8 +11,8 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
 
-from mercer._frameworks.primitives import Primitives
-from mercer._frameworks.rule import Function, Rule
+from mercer._backends.primitives import Primitives
+from mercer._backends.rule import Function, Rule
 
 
 def with_partials(

@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
-from mercer._frameworks.base import Parameters
-from mercer._frameworks.rule import chosen, placed
-from mercer._frameworks.torch import native_gradients, native_value
+from mercer._backends.base import Parameters
+from mercer._backends.rule import chosen, placed
+from mercer._backends.torch import native_gradients, native_value
 from mercer._program import Program
 from mercer._routine import Routine
 

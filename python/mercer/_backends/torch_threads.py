@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from mercer import _native
-from mercer._frameworks.rule import Function
+from mercer._backends.rule import Function
 
 _FORKED_WITHOUT_EXEC = 0x40
 

@@ -10,8 +10,8 @@ import tensorflow as tf
 from tensorflow.python.eager import record
 from tensorflow.python.eager.forwardprop_util import push_forwardprop_state
 
-from mercer._frameworks.primitives import Primitives, Shape
-from mercer._frameworks.rule import Function, Rule, chosen, placed
+from mercer._backends.primitives import Primitives, Shape
+from mercer._backends.rule import Function, Rule, chosen, placed
 
 ZERO = tf.UnconnectedGradients.ZERO
 

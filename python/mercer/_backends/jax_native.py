@@ -17,9 +17,9 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from mercer import _native
-from mercer._frameworks.base import Parameters
-from mercer._frameworks.rule import Function, chosen, placed, restricted
-from mercer._frameworks.tensors import (
+from mercer._backends.base import Parameters
+from mercer._backends.rule import Function, chosen, placed, restricted
+from mercer._backends.tensors import (
     evaluate_in_go,
     gradients_in_go,
     packed_with,

@@ -15,10 +15,10 @@ from autograd.scipy.special import erfc
 from autograd.tracer import getval, isbox
 
 from mercer._arrays import as_real, precision_of, readable
-from mercer._frameworks.base import Parameters
-from mercer._frameworks.primitives import Primitives, Shape
-from mercer._frameworks.rule import Function, Rule, chosen, placed, restricted
-from mercer._frameworks.tensors import TensorFramework, evaluate_in_go, gradients_in_go
+from mercer._backends.base import Parameters
+from mercer._backends.primitives import Primitives, Shape
+from mercer._backends.rule import Function, Rule, chosen, placed, restricted
+from mercer._backends.tensors import TensorFramework, evaluate_in_go, gradients_in_go
 from mercer._program import Program
 
 

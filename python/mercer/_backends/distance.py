@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
-from mercer._frameworks.rule import Rule, placed
+from mercer._backends.rule import Rule, placed
 
 if TYPE_CHECKING:
-    from mercer._frameworks.primitives import Primitives
+    from mercer._backends.primitives import Primitives
 
 # A compiler takes too long over more columns than this, if each has its own operations.
 MOST_COLUMNS = 16

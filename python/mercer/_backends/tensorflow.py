@@ -9,15 +9,15 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.framework.ops import EagerTensor
 
-from mercer._frameworks.base import Parameters
-from mercer._frameworks.rule import chosen
-from mercer._frameworks.tensorflow_native import Task, gradient_groups, is_watched, reach_go
-from mercer._frameworks.tensorflow_primitives import (
+from mercer._backends.base import Parameters
+from mercer._backends.rule import chosen
+from mercer._backends.tensorflow_native import Task, gradient_groups, is_watched, reach_go
+from mercer._backends.tensorflow_primitives import (
     ZERO,
     TensorFlowPrimitives,
     own_gradients,
 )
-from mercer._frameworks.tensors import TensorFramework, evaluate_in_go, gradients_in_go
+from mercer._backends.tensors import TensorFramework, evaluate_in_go, gradients_in_go
 from mercer._program import Program
 
 

@@ -6,8 +6,8 @@ import importlib
 from functools import lru_cache
 from typing import Any
 
-from mercer._frameworks import hooks
-from mercer._frameworks.base import NUMPY, Framework, Parameters
+from mercer._backends import hooks
+from mercer._backends.base import NUMPY, Framework, Parameters
 
 __all__ = ["NUMPY", "Framework", "Parameters", "framework_of", "is_tensor"]
 

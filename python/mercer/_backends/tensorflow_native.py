@@ -19,8 +19,8 @@ from tensorflow.python.ops.control_flow_switch_case import execute_fn_for_device
 from tensorflow.python.ops.control_flow_util import GraphOrParentsInXlaContext
 from tensorflow.python.ops.gradients_util import PossibleTapeGradientTypes
 
-from mercer._frameworks.rule import Function
-from mercer._frameworks.tensorflow_primitives import with_gradient
+from mercer._backends.rule import Function
+from mercer._backends.tensorflow_primitives import with_gradient
 from mercer._program import Array, Program
 from mercer._routine import Routine
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from mercer._frameworks.primitives import Primitives, Shape
-from mercer._frameworks.rule import Function, Rule, chosen, placed, restricted
+from mercer._backends.primitives import Primitives, Shape
+from mercer._backends.rule import Function, Rule, chosen, placed, restricted
 
 
 class _Custom(torch.autograd.Function):

@@ -13,14 +13,14 @@ import numpy as np
 from jax.custom_derivatives import SymbolicZero
 
 from mercer._arrays import FLOAT32, FLOAT64
-from mercer._frameworks.base import Parameters
-from mercer._frameworks.jax_native import Value
-from mercer._frameworks.operations import with_partials
-from mercer._frameworks.primitives import Primitives, Shape
-from mercer._frameworks.replay import replay
-from mercer._frameworks.rule import Function, Rule
-from mercer._frameworks.script import Script
-from mercer._frameworks.tensors import TensorFramework
+from mercer._backends.base import Parameters
+from mercer._backends.jax_native import Value
+from mercer._backends.operations import with_partials
+from mercer._backends.primitives import Primitives, Shape
+from mercer._backends.replay import replay
+from mercer._backends.rule import Function, Rule
+from mercer._backends.script import Script
+from mercer._backends.tensors import TensorFramework
 from mercer._program import Program
 
 

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch.autograd import forward_ad
 
-from mercer._frameworks.base import Parameters
-from mercer._frameworks.rule import chosen, placed
-from mercer._frameworks.tensors import TensorFramework, positions_wanted
-from mercer._frameworks.torch_primitives import TorchPrimitives
-from mercer._frameworks.torch_threads import on_torch_threads
+from mercer._backends.base import Parameters
+from mercer._backends.rule import chosen, placed
+from mercer._backends.tensors import TensorFramework, positions_wanted
+from mercer._backends.torch_primitives import TorchPrimitives
+from mercer._backends.torch_threads import on_torch_threads
 from mercer._program import Array, Program
 from mercer._routine import Routine
 
@@ -177,7 +177,7 @@ class Torch(TensorFramework):
         inputs = [*params.tensors, *arrays]
         if not in_memory(inputs):
             if _compiling_for_cpu(inputs) and (not isinstance(program, Routine) or program.terms):
-                from mercer._frameworks import torch_operators
+                from mercer._backends import torch_operators
 
                 return torch_operators.evaluate(program, params, inputs)
             if arrays[0].is_cpu:

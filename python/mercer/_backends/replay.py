@@ -12,11 +12,11 @@ from collections.abc import Sequence
 from functools import cache, reduce
 from typing import Any
 
+from mercer._backends import operations
+from mercer._backends.distance import MOST_COLUMNS, wide_sq_dist
+from mercer._backends.primitives import Primitives, Shape
+from mercer._backends.script import Script, Step, arguments, script_of
 from mercer._cached import cached_property
-from mercer._frameworks import operations
-from mercer._frameworks.distance import MOST_COLUMNS, wide_sq_dist
-from mercer._frameworks.primitives import Primitives, Shape
-from mercer._frameworks.script import Script, Step, arguments, script_of
 from mercer._program import COLS, FIXED, NO_PARAMS, PAIRS, ROWS, Node, function_program
 
 # How many entries of a matrix exist at once while it is applied to vectors.

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from mercer._frameworks.distance import sq_dist
-from mercer._frameworks.rule import Function, Rule
+from mercer._backends.distance import sq_dist
+from mercer._backends.rule import Function, Rule
 
 Shape = tuple[Any, ...]
 
