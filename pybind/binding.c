@@ -371,7 +371,7 @@ PyObject * _wrap__core_bridge_Leaf(PyObject * PYBINDGEN_UNUSED(dummy), PyObject 
 
 
 PyObject *
-_wrap__core_bridge_MatrixRecipe(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
+_wrap__core_bridge_MatrixRecord(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
 {
     PyObject *py_retval;
     char *retval;
@@ -381,7 +381,7 @@ _wrap__core_bridge_MatrixRecipe(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *ar
     if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "s", (char **) keywords, &request)) {
         return NULL;
     }
-    retval = bridge_MatrixRecipe(request);
+    retval = bridge_MatrixRecord(request);
     if (PyErr_Occurred()) {
         if (retval != NULL) free(retval);
         return NULL;
@@ -390,7 +390,7 @@ _wrap__core_bridge_MatrixRecipe(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *ar
     free(retval);
     return py_retval;
 }
-PyObject * _wrap__core_bridge_MatrixRecipe(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
+PyObject * _wrap__core_bridge_MatrixRecord(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
 
 
 PyObject *
@@ -530,7 +530,7 @@ static PyMethodDef _core_functions[] = {
     {(char *) "InstructionSet", (PyCFunction) _wrap__core_bridge_InstructionSet, METH_NOARGS, "InstructionSet()\n\n" },
     {(char *) "Jacobian", (PyCFunction) _wrap__core_bridge_Jacobian, METH_KEYWORDS|METH_VARARGS, "Jacobian(frame, directions)\n\ntype: frame: int64_t\ntype: directions: char *" },
     {(char *) "Leaf", (PyCFunction) _wrap__core_bridge_Leaf, METH_KEYWORDS|METH_VARARGS, "Leaf(kind, mean, tokens)\n\ntype: kind: char *\ntype: mean: bool\ntype: tokens: char *" },
-    {(char *) "MatrixRecipe", (PyCFunction) _wrap__core_bridge_MatrixRecipe, METH_KEYWORDS|METH_VARARGS, "MatrixRecipe(request)\n\ntype: request: char *" },
+    {(char *) "MatrixRecord", (PyCFunction) _wrap__core_bridge_MatrixRecord, METH_KEYWORDS|METH_VARARGS, "MatrixRecord(request)\n\ntype: request: char *" },
     {(char *) "MatrixRun", (PyCFunction) _wrap__core_bridge_MatrixRun, METH_KEYWORDS|METH_VARARGS, "MatrixRun(frame)\n\ntype: frame: int64_t" },
     {(char *) "NextEvent", (PyCFunction) _wrap__core_bridge_NextEvent, METH_KEYWORDS|METH_VARARGS, "NextEvent(id, answer)\n\ntype: id: int64_t\ntype: answer: int64_t" },
     {(char *) "Operate", (PyCFunction) _wrap__core_bridge_Operate, METH_KEYWORDS|METH_VARARGS, "Operate(operation, views, tokens)\n\ntype: operation: char *\ntype: views: char *\ntype: tokens: char *" },

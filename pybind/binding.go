@@ -119,10 +119,10 @@ func bridge_MatrixChecksum(frame C.longlong) C.longlong {
 	return C.longlong(cret)
 }
 
-//export bridge_MatrixRecipe
-func bridge_MatrixRecipe(request *C.char) *C.char {
+//export bridge_MatrixRecord
+func bridge_MatrixRecord(request *C.char) *C.char {
 	_saved_thread := C.PyEval_SaveThread()
-	cret, __err := bridge.MatrixRecipe(C.GoString(request))
+	cret, __err := bridge.MatrixRecord(C.GoString(request))
 
 	C.PyEval_RestoreThread(_saved_thread)
 	if __err != nil {

@@ -16,35 +16,35 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/structure"
 )
 
-// MatrixRecipe returns the steps of an operation on structured matrices. The
-// request and the recipe are those of core/internal/structure, as JSON.
-func MatrixRecipe(request string) (_ string, err error) {
+// MatrixRecord returns the steps of an operation on structured matrices. The
+// request and the tape are those of core/internal/structure, as JSON.
+func MatrixRecord(request string) (_ string, err error) {
 	defer fault.Recover(&err)
-	return encode(recipeFor([]byte(request)))
+	return encode(tapeFor([]byte(request)))
 }
 
-func recipeFor(request []byte) structure.Recipe {
+func tapeFor(request []byte) structure.Tape {
 	var decoded structure.Request
 	fault.Check(json.Unmarshal(request, &decoded))
 	return fault.Must(structure.Record(decoded))
 }
 
-// maxRecipes bounds the cache of plans.
-const maxRecipes = 1024
+// maxExecutables bounds the cache of executables.
+const maxExecutables = 1024
 
-var matrixPlans cache.Cache[string, structure.Plan]
+var executables cache.Cache[string, structure.Executable]
 
-func matrixPlan(request []byte) *structure.Plan {
+func executableFor(request []byte) *structure.Executable {
 	// Only a key that is kept needs a copy.
-	plan := matrixPlans.Get(unsafe.String(unsafe.SliceData(request), len(request)))
-	if plan == nil {
-		plan = recipeFor(request).Plan
-		matrixPlans.Put(string(request), plan, 1, maxRecipes)
+	executable := executables.Get(unsafe.String(unsafe.SliceData(request), len(request)))
+	if executable == nil {
+		executable = tapeFor(request).Executable
+		executables.Put(string(request), executable, 1, maxExecutables)
 	}
-	return plan
+	return executable
 }
 
-// MatrixRun runs a native recipe. The frame holds its request, its inputs and
+// MatrixRun runs a native tape. The frame holds its request, its inputs and
 // then the outputs that are not inputs, all float64 and of rank 2 at most. It
 // returns the fault if a step fails, and "layout" if it cannot read an array.
 func MatrixRun(frame int64) (_ string, err error) {
@@ -57,7 +57,7 @@ func MatrixRun(frame int64) (_ string, err error) {
 			return "layout", nil
 		}
 	}
-	err = matrixPlan(elements[byte](arrays[0])).Run(host.Context(), matrices)
+	err = executableFor(elements[byte](arrays[0])).Run(host.Context(), matrices)
 	if failure, ok := err.(structure.Fault); ok {
 		return string(failure), nil
 	}

@@ -112,7 +112,7 @@ func build(m structure.Matrix) mat.Matrix {
 		return NewWoodbury(mat.NewDiagDense(m.Rows, values(m.Values)), buildLowRank(m))
 	case structure.Lower, structure.Upper:
 		raw, triangle := structure.Unwrap(m.Values), new(mat.TriDense)
-		uplo := map[structure.Kind]blas.Uplo{structure.Lower: blas.Lower, structure.Upper: blas.Upper}[m.Kind]
+		uplo := map[structure.Structure]blas.Uplo{structure.Lower: blas.Lower, structure.Upper: blas.Upper}[m.Kind]
 		triangle.SetRawTriangular(blas64.Triangular{N: raw.Rows, Stride: raw.Stride, Data: raw.Data, Uplo: uplo, Diag: blas.NonUnit})
 		return triangle
 	}

@@ -21,7 +21,7 @@ var (
 // diagonal plus a low-rank matrix it takes O(n) time and memory. It shares no
 // memory with a, and is safe for concurrent use.
 type Factor struct {
-	factor         structure.Factor
+	factor         structure.Factorization
 	jitter, logDet float64
 }
 
@@ -53,14 +53,14 @@ func factorize(a mat.Matrix, jitters []structure.Jitter) (*Factor, error) {
 		a = upper
 	}
 	var jitter, logDet structure.Array
-	return compute(func(e *engine, m operands) (f structure.Factor) {
+	return compute(func(e *engine, m operands) (f structure.Factorization) {
 		if f.Root, jitter = m[0], column([]float64{0}, 1, 1); !factored {
 			f, jitter = e.Factorize(m[0], jitters, symmetric)
 		}
 		logDet = e.FactorLogDet(f)
 		e.Force(append(f.Arrays(), &jitter, &logDet)...)
 		return f
-	}, func(f structure.Factor) *Factor { return &Factor{f, number(jitter), number(logDet)} }, a)
+	}, func(f structure.Factorization) *Factor { return &Factor{f, number(jitter), number(logDet)} }, a)
 }
 
 // Jitter returns what was added to the diagonal of a.

@@ -16,58 +16,58 @@ type Array struct {
 
 func (a Array) absent() bool { return a.Data == nil }
 
-// Op names an operation on arrays. Entrywise ones broadcast sizes of one.
-type Op string
+// Primitive names an operation on arrays. Entrywise ones broadcast sizes of one.
+type Primitive string
 
 // The operations that a Backend implements.
 const (
-	opFull          Op = "full"  // Every entry is Step.Number.
-	opNoise         Op = "noise" // A fixed pseudo-random column with entries in [1, 2).
-	opAdd           Op = "add"
-	opSubtract      Op = "subtract"
-	opMultiply      Op = "multiply"
-	opDivide        Op = "divide"
-	opMinimum       Op = "minimum"
-	opPower         Op = "power" // The exponent is Step.Number.
-	opSqrt          Op = "sqrt"
-	opLog           Op = "log"
-	opAbs           Op = "abs"
-	opTranspose     Op = "transpose"
-	opBroadcast     Op = "broadcast"
-	opHead          Op = "head" // The first rows.
-	opBeside        Op = "beside"
-	opAbove         Op = "above"
-	opMatMul        Op = "matmul"
-	opColumnSums    Op = "column_sums"
-	opColumnDots    Op = "column_dots"  // The column sums of an entrywise product.
-	opColumnPairs   Op = "column_pairs" // Column i of a times column j of b, for all i, j.
-	opDivideRows    Op = "divide_rows"  // By a column, best stored column by column.
-	opDiagonal      Op = "diagonal"     // As a column.
-	opEmbed         Op = "embed"        // The matrix with a column as its diagonal.
-	opAddDiagonal   Op = "add_diagonal" // a + embed(b).
-	opCholesky      Op = "cholesky"     // The lower factor of a + embed(b).
-	opSolveLower    Op = "solve_lower"
-	opSolveUpper    Op = "solve_upper"
-	opInvertSquared Op = "invert_squared" // (a·aᵀ)⁻¹ for a lower triangular a.
-	opSolve         Op = "solve"
-	opLogDet        Op = "logdet"  // Of the determinant's magnitude.
-	opDetach        Op = "detach"  // The same values, constant to differentiation.
-	opRequire       Op = "require" // Fails unless every entry is above zero.
-	opTake          Op = "take"    // The rows at a column of indices.
-	opUnless        Op = "unless"  // a where the integer b is zero, and elsewhere zero.
-	// Vectors and numbers, with any batch in front, enter and leave a Recipe by these.
-	opFromVector Op = "from_vector"
-	opFromNumber Op = "from_number"
-	opToVector   Op = "to_vector"
-	opToNumber   Op = "to_number"
+	opFull          Primitive = "full"  // Every entry is Operation.Number.
+	opNoise         Primitive = "noise" // A fixed pseudo-random column with entries in [1, 2).
+	opAdd           Primitive = "add"
+	opSubtract      Primitive = "subtract"
+	opMultiply      Primitive = "multiply"
+	opDivide        Primitive = "divide"
+	opMinimum       Primitive = "minimum"
+	opPower         Primitive = "power" // The exponent is Operation.Number.
+	opSqrt          Primitive = "sqrt"
+	opLog           Primitive = "log"
+	opAbs           Primitive = "abs"
+	opTranspose     Primitive = "transpose"
+	opBroadcast     Primitive = "broadcast"
+	opHead          Primitive = "head" // The first rows.
+	opBeside        Primitive = "beside"
+	opAbove         Primitive = "above"
+	opMatMul        Primitive = "matmul"
+	opColumnSums    Primitive = "column_sums"
+	opColumnDots    Primitive = "column_dots"  // The column sums of an entrywise product.
+	opColumnPairs   Primitive = "column_pairs" // Column i of a times column j of b, for all i, j.
+	opDivideRows    Primitive = "divide_rows"  // By a column, best stored column by column.
+	opDiagonal      Primitive = "diagonal"     // As a column.
+	opEmbed         Primitive = "embed"        // The matrix with a column as its diagonal.
+	opAddDiagonal   Primitive = "add_diagonal" // a + embed(b).
+	opCholesky      Primitive = "cholesky"     // The lower factor of a + embed(b).
+	opSolveLower    Primitive = "solve_lower"
+	opSolveUpper    Primitive = "solve_upper"
+	opInvertSquared Primitive = "invert_squared" // (a·aᵀ)⁻¹ for a lower triangular a.
+	opSolve         Primitive = "solve"
+	opLogDet        Primitive = "logdet"  // Of the determinant's magnitude.
+	opDetach        Primitive = "detach"  // The same values, constant to differentiation.
+	opRequire       Primitive = "require" // Fails unless every entry is above zero.
+	opTake          Primitive = "take"    // The rows at a column of indices.
+	opUnless        Primitive = "unless"  // a where the integer b is zero, and elsewhere zero.
+	// Vectors and numbers, with any batch in front, enter and leave a Tape by these.
+	opFromVector Primitive = "from_vector"
+	opFromNumber Primitive = "from_number"
+	opToVector   Primitive = "to_vector"
+	opToNumber   Primitive = "to_number"
 )
 
-// Step is one operation, with the size of its result.
-type Step struct {
-	Op     Op      `json:"op"`
-	Rows   int     `json:"rows"`
-	Cols   int     `json:"cols"`
-	Number float64 `json:"number"`
+// Operation is one operation, with the size of its result.
+type Operation struct {
+	Op     Primitive `json:"op"`
+	Rows   int       `json:"rows"`
+	Cols   int       `json:"cols"`
+	Number float64   `json:"number"`
 	// Fault is what it means if the step fails.
 	Fault Fault `json:"fault"`
 }
@@ -75,10 +75,10 @@ type Step struct {
 // Backend computes on arrays, and never changes one.
 type Backend interface {
 	// Apply returns the data of the result, or false if the step fails.
-	Apply(step Step, args []Array) (data any, ok bool)
+	Apply(step Operation, args []Array) (data any, ok bool)
 }
 
-func (e *Engine) apply(step Step, args ...Array) Array {
+func (e *Engine) apply(step Operation, args ...Array) Array {
 	result := Array{Rows: step.Rows, Cols: step.Cols}
 	if e.err == nil {
 		var ok bool
@@ -89,13 +89,13 @@ func (e *Engine) apply(step Step, args ...Array) Array {
 	return result
 }
 
-func (e *Engine) sized(op Op, rows, cols int, args ...Array) Array {
-	return e.apply(Step{Op: op, Rows: rows, Cols: cols}, args...)
+func (e *Engine) sized(op Primitive, rows, cols int, args ...Array) Array {
+	return e.apply(Operation{Op: op, Rows: rows, Cols: cols}, args...)
 }
 
-func (e *Engine) unary(op Op, a Array) Array { return e.sized(op, a.Rows, a.Cols, a) }
+func (e *Engine) unary(op Primitive, a Array) Array { return e.sized(op, a.Rows, a.Cols, a) }
 
-func (e *Engine) binary(op Op, a, b Array) Array {
+func (e *Engine) binary(op Primitive, a, b Array) Array {
 	return e.sized(op, broadcastSize(a.Rows, b.Rows), broadcastSize(a.Cols, b.Cols), a, b)
 }
 
@@ -107,7 +107,7 @@ func broadcastSize(a, b int) int {
 }
 
 func (e *Engine) full(value float64, rows, cols int) Array {
-	return e.apply(Step{Op: opFull, Rows: rows, Cols: cols, Number: value})
+	return e.apply(Operation{Op: opFull, Rows: rows, Cols: cols, Number: value})
 }
 
 func (e *Engine) number(value float64) Array { return e.full(value, 1, 1) }
@@ -175,12 +175,12 @@ func (e *Engine) head(a Array, rows int) Array {
 }
 
 func (e *Engine) cholesky(a, shift Array) Array {
-	return e.apply(Step{Op: opCholesky, Rows: a.Rows, Cols: a.Cols, Fault: ErrIndefinite}, a, shift)
+	return e.apply(Operation{Op: opCholesky, Rows: a.Rows, Cols: a.Cols, Fault: ErrIndefinite}, a, shift)
 }
 
 // solve returns a⁻¹b by one of opSolve, opSolveLower and opSolveUpper.
-func (e *Engine) solve(op Op, a, b Array) Array {
-	return e.apply(Step{Op: op, Rows: b.Rows, Cols: b.Cols, Fault: ErrSingular}, a, b)
+func (e *Engine) solve(op Primitive, a, b Array) Array {
+	return e.apply(Operation{Op: op, Rows: b.Rows, Cols: b.Cols, Fault: ErrSingular}, a, b)
 }
 
 // solveSquared returns (lower·lowerᵀ)⁻¹b.
@@ -191,7 +191,7 @@ func (e *Engine) solveSquared(lower, b Array) Array {
 // require fails unless all of slack is above zero. It does nothing where values
 // cannot be seen, so what follows must then come out as NaN or infinite.
 func (e *Engine) require(slack Array, fault Fault) {
-	if !e.Blind {
-		e.apply(Step{Op: opRequire, Fault: fault}, slack)
+	if !e.Abstract {
+		e.apply(Operation{Op: opRequire, Fault: fault}, slack)
 	}
 }

@@ -22,15 +22,15 @@ func (b *block) operand(at, width, c int, small []float64) []float64 {
 
 func (b *block) do(m move, small []float64) {
 	step := &b.values[m.value]
-	width, left, right := b.width(step.Step), 0, 0
+	width, left, right := b.width(step.Operation), 0, 0
 	if len(step.Args) > 0 {
-		left, right = b.width(b.values[step.Args[0]].Step), b.width(b.values[step.Args[len(step.Args)-1]].Step)
+		left, right = b.width(b.values[step.Args[0]].Operation), b.width(b.values[step.Args[len(step.Args)-1]].Operation)
 	}
 	if m.load {
 		b.exchange(m)
 		return
 	}
-	if !b.isLong(step.Step) {
+	if !b.isLong(step.Operation) {
 		b.reduce(step.Op, m, left, right)
 		return
 	}
@@ -89,7 +89,7 @@ func (b *block) exchange(m move) {
 	}
 }
 
-func (b *block) reduce(op Op, m move, left, right int) {
+func (b *block) reduce(op Primitive, m move, left, right int) {
 	sums := b.sums[m.at:]
 	if op == opMatMul {
 		b.multiply(m, left, right)

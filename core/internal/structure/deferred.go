@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// deferFrom is the number of rows from which a Plan repays its making.
+// deferFrom is the number of rows from which an Executable repays its making.
 const deferFrom = 2048
 
 // NewEngine returns an Engine for wrapped arrays with up to so many rows. Its
@@ -27,7 +27,7 @@ type deferred struct {
 func newDeferred() *deferred { return &deferred{trace: trace{known: map[traceKey]int{}}} }
 
 // Apply implements Backend.
-func (d *deferred) Apply(step Step, args []Array) (any, bool) {
+func (d *deferred) Apply(step Operation, args []Array) (any, bool) {
 	traced := slices.Clone(args)
 	for k, arg := range args {
 		if g, ok := arg.Data.(*grid); ok {
@@ -52,8 +52,8 @@ func (e *Engine) Force(arrays ...*Array) {
 			outputs = append(outputs, *array)
 		}
 	}
-	plan, results := newPlan(d.finish(outputs)), make([]*grid, len(outputs))
-	if e.err = plan.run(context.Background(), d.inputs, results); e.err != nil {
+	executable, results := compile(d.finish(outputs)), make([]*grid, len(outputs))
+	if e.err = executable.run(context.Background(), d.inputs, results); e.err != nil {
 		return
 	}
 	for _, array := range arrays {

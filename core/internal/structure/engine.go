@@ -2,7 +2,7 @@
 // operation gives, and the identities that compute it.
 //
 // The rules are written once, against Backend. One backend computes at once.
-// Another records the steps, for a Plan to run in blocks of rows or for another
+// Another records the steps, for an Executable to run in blocks of rows or for another
 // language to replay. So a rule may look at kinds and sizes, but never at values.
 package structure
 
@@ -36,8 +36,8 @@ type Engine struct {
 	Backend Backend
 	// Single is whether the backend computes in float32.
 	Single bool
-	// Blind is whether values are unknown, as under a compiler, so that no step can fail.
-	Blind bool
+	// Abstract is whether values are unknown, as under a compiler, so that no step can fail.
+	Abstract bool
 	// Attempt counts the methods that have failed for this operation.
 	Attempt int
 

@@ -6,7 +6,7 @@ func (e *Engine) Add(a, b Matrix) Matrix { return e.sum(opAdd, a, b) }
 // Subtract returns a − b.
 func (e *Engine) Subtract(a, b Matrix) Matrix { return e.sum(opSubtract, a, b) }
 
-func (e *Engine) sum(op Op, a, b Matrix) Matrix {
+func (e *Engine) sum(op Primitive, a, b Matrix) Matrix {
 	if a, b = e.aligned(a, b); e.err != nil {
 		return Matrix{}
 	}
@@ -73,7 +73,7 @@ func (e *Engine) factors(a, b Matrix, combine func(a, b Array) Array) (left, rig
 func (e *Engine) Scale(a Matrix, by float64) Matrix { return e.rescaled(opMultiply, a, e.number(by)) }
 
 // rescaled multiplies or divides a by a 1 × 1 array.
-func (e *Engine) rescaled(op Op, a Matrix, by Array) Matrix {
+func (e *Engine) rescaled(op Primitive, a Matrix, by Array) Matrix {
 	for _, part := range []*Array{&a.Values, &a.Middle} {
 		if !part.absent() {
 			*part = e.binary(op, *part, by)
@@ -87,7 +87,7 @@ func (e *Engine) Multiply(a, b Matrix) Matrix {
 	if a, b = e.aligned(a, b); e.err != nil {
 		return Matrix{}
 	}
-	for _, kind := range []Kind{Zero, Constant, Diagonal, Lower, Upper, Dense} {
+	for _, kind := range []Structure{Zero, Constant, Diagonal, Lower, Upper, Dense} {
 		if b.Kind == kind {
 			a, b = b, a
 		}
@@ -153,7 +153,7 @@ func (e *Engine) Divide(a, b Matrix) Matrix {
 // Power raises every entry of a to a power.
 func (e *Engine) Power(a Matrix, exponent float64) Matrix {
 	raised := func(x Array) Array {
-		return e.apply(Step{Op: opPower, Rows: x.Rows, Cols: x.Cols, Number: exponent}, x)
+		return e.apply(Operation{Op: opPower, Rows: x.Rows, Cols: x.Cols, Number: exponent}, x)
 	}
 	switch {
 	case exponent == 1 || a.Kind == Zero && exponent > 0:

@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// Factor is the factorisation of a positive definite matrix.
-type Factor struct {
+// Factorization is the factorisation of a positive definite matrix.
+type Factorization struct {
 	// Root is Lower or Diagonal. Root·Rootᵀ is the matrix, or its diagonal term
 	// if there is a ridge.
 	Root Matrix
@@ -15,8 +15,8 @@ type Factor struct {
 	exact bool
 }
 
-// Arrays returns the parts of the Factor, in a fixed order.
-func (f *Factor) Arrays() []*Array {
+// Arrays returns the parts of the Factorization, in a fixed order.
+func (f *Factorization) Arrays() []*Array {
 	if f.basis.absent() {
 		return []*Array{&f.Root.Values}
 	}
@@ -51,7 +51,7 @@ func (e *Engine) methods(a Matrix, jitters []Jitter) []method {
 	if structured && a.Kind == Woodbury && a.Rows <= maxFallback {
 		methods = slices.Insert(methods, 1, method{jitter: jitters[0], expand: true})
 	}
-	if structured && a.Kind != Diagonal && !e.Blind {
+	if structured && a.Kind != Diagonal && !e.Abstract {
 		methods = slices.Insert(methods, 0, method{jitter: jitters[0], oneRound: true})
 	}
 	return methods
@@ -59,19 +59,19 @@ func (e *Engine) methods(a Matrix, jitters []Jitter) []method {
 
 // Factorize factorises a with the first of the jitters that works, and returns what it added.
 // symmetric vouches for a, of which only the upper triangle is then read.
-func (e *Engine) Factorize(a Matrix, jitters []Jitter, symmetric bool) (Factor, Array) {
+func (e *Engine) Factorize(a Matrix, jitters []Jitter, symmetric bool) (Factorization, Array) {
 	if !e.square(a) {
-		return Factor{}, Array{}
+		return Factorization{}, Array{}
 	}
 	if a.Kind == Zero {
 		e.failf("%w: it is zero", ErrIndefinite)
-		return Factor{}, Array{}
+		return Factorization{}, Array{}
 	}
 	methods := e.methods(a, jitters)
 	return e.factorizeBy(methods[e.choose(len(methods), ErrIndefinite, ErrDiagonal, errCondition)], a, symmetric)
 }
 
-func (e *Engine) factorizeBy(how method, a Matrix, symmetric bool) (Factor, Array) {
+func (e *Engine) factorizeBy(how method, a Matrix, symmetric bool) (Factorization, Array) {
 	shift, mean := e.number(0), Array{}
 	suspect := !symmetric && (a.stored() || a.Left != a.Right || a.Middle.Cols > 1)
 	if suspect || how.jitter != (Jitter{}) {
@@ -82,7 +82,7 @@ func (e *Engine) factorizeBy(how method, a Matrix, symmetric bool) (Factor, Arra
 		shift = e.ifSymmetric(a, mean, shift)
 	}
 	if how.expand {
-		return Factor{Root: filled(Lower, e.cholesky(e.Expand(a), shift))}, shift
+		return Factorization{Root: filled(Lower, e.cholesky(e.Expand(a), shift))}, shift
 	}
 
 	column, fault := a.Values, ErrDiagonal
@@ -95,7 +95,7 @@ func (e *Engine) factorizeBy(how method, a Matrix, symmetric bool) (Factor, Arra
 		fault = ErrIndefinite
 	}
 	e.require(column, fault)
-	f := Factor{Root: diagonal(e.sqrt(column)), exact: how.jitter == Jitter{}}
+	f := Factorization{Root: diagonal(e.sqrt(column)), exact: how.jitter == Jitter{}}
 	if a.Kind != Diagonal {
 		f.ridge = e.newRidge(f.Root.Values, e.symmetrized(e.term(a)), how.oneRound)
 	}
@@ -124,7 +124,7 @@ func (e *Engine) ifSymmetric(a Matrix, mean, value Array) Array {
 	// What is left of a prior after conditioning keeps the prior's rounding errors.
 	slack := e.minus(e.plus(e.scaled(tolerance, mean), e.number(8*n*e.roundoff())), gap)
 	e.require(slack, ErrAsymmetric)
-	if e.Blind {
+	if e.Abstract {
 		return e.plus(value, e.scaled(0, e.sumOfLogs(slack)))
 	}
 	return value
@@ -167,7 +167,7 @@ func (e *Engine) root(a Matrix) Matrix {
 }
 
 // FactorLogDet returns the logarithm of the determinant.
-func (e *Engine) FactorLogDet(f Factor) Array {
+func (e *Engine) FactorLogDet(f Factorization) Array {
 	logDet := e.scaled(2, e.sumOfLogs(e.Diag(f.Root)))
 	if f.basis.absent() {
 		return logDet
@@ -176,7 +176,7 @@ func (e *Engine) FactorLogDet(f Factor) Array {
 }
 
 // Whiten returns W·b for a W with WᵀW = a⁻¹, which may have more rows than a.
-func (e *Engine) Whiten(f Factor, b Matrix) Matrix {
+func (e *Engine) Whiten(f Factorization, b Matrix) Matrix {
 	switch {
 	case !e.solvable(f.Root, b):
 		return Matrix{}
@@ -189,7 +189,7 @@ func (e *Engine) Whiten(f Factor, b Matrix) Matrix {
 }
 
 // FactorSolve returns a⁻¹b.
-func (e *Engine) FactorSolve(f Factor, b Matrix) Matrix {
+func (e *Engine) FactorSolve(f Factorization, b Matrix) Matrix {
 	switch {
 	case !e.solvable(f.Root, b):
 		return Matrix{}
@@ -204,7 +204,7 @@ func (e *Engine) FactorSolve(f Factor, b Matrix) Matrix {
 }
 
 // quadratic returns bᵀa⁻¹c, or the part of it that product computes of a product.
-func (e *Engine) quadratic(f Factor, b, c Matrix, product func(x, y Matrix) Matrix) Matrix {
+func (e *Engine) quadratic(f Factorization, b, c Matrix, product func(x, y Matrix) Matrix) Matrix {
 	switch {
 	case f.basis.absent() || !e.solvable(f.Root, b) || !e.solvable(f.Root, c):
 	// Whitening these would fill them in.

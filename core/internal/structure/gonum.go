@@ -123,7 +123,7 @@ func unary(f func(dst, a []float64)) func(dst, a, b []float64) {
 	return func(dst, a, _ []float64) { f(dst, a) }
 }
 
-var entrywise = map[Op]func(dst, a, b []float64){
+var entrywise = map[Primitive]func(dst, a, b []float64){
 	opAdd: vector.Add, opSubtract: vector.Sub, opMultiply: vector.Mul, opMinimum: vector.Min,
 	opDivide: vector.Div, opDivideRows: vector.Div, opBroadcast: unary(vector.Copy),
 	opSqrt: unary(vector.Sqrt), opLog: unary(vector.Log), opAbs: unary(vector.Abs),
@@ -137,7 +137,7 @@ func noise(i int) float64 {
 }
 
 // Apply implements Backend.
-func (eager) Apply(step Step, args []Array) (any, bool) {
+func (eager) Apply(step Operation, args []Array) (any, bool) {
 	var a, b *grid
 	if len(args) > 0 {
 		a, b = args[0].Data.(*grid), args[len(args)-1].Data.(*grid)
@@ -146,7 +146,7 @@ func (eager) Apply(step Step, args []Array) (any, bool) {
 }
 
 // compute does a step on its first and its last operand.
-func compute(step Step, a, b *grid) (*grid, bool) {
+func compute(step Operation, a, b *grid) (*grid, bool) {
 	rows, cols := step.Rows, step.Cols
 	if f := entrywise[step.Op]; f != nil {
 		return zip(rows, cols, a, b, f), true

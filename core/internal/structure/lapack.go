@@ -17,7 +17,7 @@ import (
 const run = 1024
 
 // linearAlgebra is the part of the eager backend that BLAS and LAPACK do.
-func linearAlgebra(op Op, a, b *grid) (*grid, bool) {
+func linearAlgebra(op Primitive, a, b *grid) (*grid, bool) {
 	switch op {
 	case opMatMul:
 		return matMul(a, b), true

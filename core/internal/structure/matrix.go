@@ -1,23 +1,23 @@
 package structure
 
-// Kind names a structure.
-type Kind string
+// Structure names a structure.
+type Structure string
 
 // The structures.
 const (
-	Dense    Kind = "dense"
-	Lower    Kind = "lower"
-	Upper    Kind = "upper"
-	Diagonal Kind = "diagonal"
-	Constant Kind = "constant"
-	Zero     Kind = "zero"
-	LowRank  Kind = "low-rank"
-	Woodbury Kind = "woodbury"
+	Dense    Structure = "dense"
+	Lower    Structure = "lower"
+	Upper    Structure = "upper"
+	Diagonal Structure = "diagonal"
+	Constant Structure = "constant"
+	Zero     Structure = "zero"
+	LowRank  Structure = "low-rank"
+	Woodbury Structure = "woodbury"
 )
 
 // Matrix is a structured matrix.
 type Matrix struct {
-	Kind       Kind
+	Kind       Structure
 	Rows, Cols int
 	// Values holds all entries of a Dense, Lower or Upper matrix, the 1 × 1 value
 	// of a Constant, and as a column the diagonal term of a Diagonal or Woodbury.
@@ -27,7 +27,7 @@ type Matrix struct {
 	Left, Middle, Right Array
 }
 
-func filled(kind Kind, values Array) Matrix {
+func filled(kind Structure, values Array) Matrix {
 	return Matrix{Kind: kind, Rows: values.Rows, Cols: values.Cols, Values: values}
 }
 

@@ -38,7 +38,7 @@ func (e *Engine) MatMul(a, b Matrix) Matrix {
 }
 
 // productKind returns the kind of a product, or quotient, with a stored matrix.
-func productKind(other, stored Kind) Kind {
+func productKind(other, stored Structure) Structure {
 	if other == Diagonal || other == stored {
 		return stored
 	}

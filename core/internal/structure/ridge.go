@@ -75,7 +75,7 @@ func (e *Engine) newRidge(root Array, term Matrix, oneRound bool) (r ridge) {
 	kept := e.over(e.over(middle, s), e.t(s))
 	lacking := e.minus(e.eye(rank), kept)
 	r.pivot = e.plus(kept, e.dot(lacking, covariance))
-	r.update = e.apply(Step{Op: opSolve, Rows: rank, Cols: rank, Fault: ErrIndefinite}, r.pivot, lacking)
+	r.update = e.apply(Operation{Op: opSolve, Rows: rank, Cols: rank, Fault: ErrIndefinite}, r.pivot, lacking)
 	r.mix = e.cholesky(e.scaled(0.5, e.plus(r.update, e.t(r.update))), one)
 	return r
 }
@@ -83,7 +83,7 @@ func (e *Engine) newRidge(root Array, term Matrix, oneRound bool) (r ridge) {
 func (e *Engine) ridgeLogDet(r ridge) Array {
 	logDet := e.scaled(2, e.sumOfLogs(e.over(e.diagonal(r.gram), e.diagonal(r.tail))))
 	logDet = e.plus(logDet, e.sized(opLogDet, 1, 1, r.pivot))
-	if e.Blind {
+	if e.Abstract {
 		return e.plus(logDet, e.scaled(0, e.sumOfLogs(e.detach(e.diagonal(r.mix)))))
 	}
 	return logDet
@@ -107,27 +107,27 @@ func (e *Engine) symmetrized(a Matrix) Matrix {
 }
 
 // regress returns the residuals and the coefficients of the ridge regression of b.
-func (e *Engine) regress(f Factor, b Array) (residuals, coefficients Array) {
+func (e *Engine) regress(f Factorization, b Array) (residuals, coefficients Array) {
 	b = e.over(b, f.Root.Values)
 	c := e.solveSquared(f.gram, e.dot(e.t(f.basis), b))
 	return e.minus(b, e.dot(f.basis, c)), e.dot(f.tail, c)
 }
 
 // ridgeWhiten returns the first rows and the last rows of W·b.
-func (e *Engine) ridgeWhiten(f Factor, b Array) (top, bottom Array) {
+func (e *Engine) ridgeWhiten(f Factorization, b Array) (top, bottom Array) {
 	residuals, coefficients := e.regress(f, b)
 	return residuals, e.dot(e.t(f.mix), coefficients)
 }
 
 // ridgeSolveOwn returns a⁻¹·Left·m, where Left is the factor on both sides of a.
-func (e *Engine) ridgeSolveOwn(f Factor, m Array) Array {
+func (e *Engine) ridgeSolveOwn(f Factorization, m Array) Array {
 	across := e.solveSquared(f.gram, e.t(f.tail))
 	m = e.over(m, f.s)
 	m = e.plus(m, e.dot(f.update, e.minus(m, e.dot(f.tail, e.dot(across, m)))))
 	return e.over(e.dot(f.basis, e.dot(across, m)), f.Root.Values)
 }
 
-func (e *Engine) ridgeSolve(f Factor, b Array) Array {
+func (e *Engine) ridgeSolve(f Factorization, b Array) Array {
 	residuals, coefficients := e.regress(f, b)
 	// Residuals far smaller than b are mostly rounding error, until projected again.
 	c := e.solveSquared(f.gram, e.minus(e.dot(e.t(f.basis), residuals), e.dot(e.t(f.tail), coefficients)))
@@ -136,7 +136,7 @@ func (e *Engine) ridgeSolve(f Factor, b Array) Array {
 	return e.over(e.minus(residuals, e.dot(f.basis, c)), f.Root.Values)
 }
 
-func (e *Engine) ridgeInverse(f Factor) Matrix {
+func (e *Engine) ridgeInverse(f Factorization) Matrix {
 	root, across := f.Root.Values, e.solveSquared(f.gram, e.t(f.tail))
 	middle := e.minus(e.dot(across, e.dot(f.update, e.t(across))), e.solveSquared(f.gram, e.eye(f.gram.Rows)))
 	factor := e.over(f.basis, root)

@@ -45,14 +45,14 @@ func (e *Engine) divided(a, b Matrix) Matrix {
 
 // Solve returns a⁻¹b for any invertible a.
 func (e *Engine) Solve(a, b Matrix) Matrix {
-	return e.solveWith(a, b, func(how method) Factor {
+	return e.solveWith(a, b, func(how method) Factorization {
 		f, _ := e.factorizeBy(how, a, false)
 		return f
 	})
 }
 
 // solveWith is Solve, given how to factorise the matrices that are best solved so.
-func (e *Engine) solveWith(a, b Matrix, factorize func(method) Factor) Matrix {
+func (e *Engine) solveWith(a, b Matrix, factorize func(method) Factorization) Matrix {
 	if !e.solvable(a, b) {
 		return Matrix{}
 	}
@@ -64,7 +64,7 @@ func (e *Engine) solveWith(a, b Matrix, factorize func(method) Factor) Matrix {
 		return e.failf("the matrix is singular: it has size %d and rank at most %d; add noise to its diagonal", a.Rows, a.rank())
 	case a.Kind == Woodbury && a.rank() < a.Rows:
 		methods := []func() Matrix{
-			func() Matrix { return e.FactorSolve(factorize(method{oneRound: !e.Blind}), b) },
+			func() Matrix { return e.FactorSolve(factorize(method{oneRound: !e.Abstract}), b) },
 			func() Matrix { return e.FactorSolve(factorize(method{}), b) },
 			func() Matrix { return e.solveWoodbury(a, b) },
 			func() Matrix { return e.solveDense(a, b) },

@@ -33,19 +33,19 @@ type move struct {
 const cacheFloats, shortestBlock, longestBlock = 1 << 15, 176, 4096
 
 // newPass returns the pass for some values, and notes the outputs that it stores.
-func (p *Plan) newPass(wanted []int, stored []bool) (s pass) {
+func (p *Executable) newPass(wanted []int, stored []bool) (s pass) {
 	needed, at := make([]bool, len(p.values)), make([]int, len(p.values))
 	for k, step := range slices.Backward(p.values) {
 		needed[k], at[k] = needed[k] || !stored[k] && slices.Contains(wanted, k), -1
 		for _, arg := range step.Args {
-			needed[arg] = needed[arg] || needed[k] && !stored[k] && p.isLong(p.values[arg].Step)
+			needed[arg] = needed[arg] || needed[k] && !stored[k] && p.isLong(p.values[arg].Operation)
 		}
 	}
 	for k, step := range p.values {
 		if !needed[k] {
 			continue
 		}
-		m := move{value: k, load: stored[k], store: !stored[k] && p.isLong(step.Step) && slices.Contains(p.outputs, k)}
+		m := move{value: k, load: stored[k], store: !stored[k] && p.isLong(step.Operation) && slices.Contains(p.outputs, k)}
 		if len(step.Args) > 0 {
 			m.a, m.b = at[step.Args[0]], at[step.Args[len(step.Args)-1]]
 		}
@@ -57,8 +57,8 @@ func (p *Plan) newPass(wanted []int, stored []bool) (s pass) {
 			m.at, at[k] = m.a, m.a
 		default:
 			m.at, at[k] = s.vectors, s.vectors
-			s.vectors += p.width(step.Step)
-			s.products += 4 * p.width(step.Step)
+			s.vectors += p.width(step.Operation)
+			s.products += 4 * p.width(step.Operation)
 		}
 		s.moves, stored[k] = append(s.moves, m), stored[k] || m.store
 	}
@@ -106,7 +106,7 @@ func (x *execution) stream(ctx context.Context, s pass) error {
 	}
 	for _, m := range s.moves {
 		switch step := x.values[m.value]; {
-		case x.isLong(step.Step):
+		case x.isLong(step.Operation):
 		case step.Op == opRequire && sums[m.at] > 0:
 			x.failed = min(x.failed, m.value)
 		case step.Op == opMatMul:
@@ -128,7 +128,7 @@ func (x *execution) stream(ctx context.Context, s pass) error {
 func (x *execution) coefficients(m move) []float64 {
 	step := x.values[m.value]
 	for _, arg := range step.Args {
-		if g := x.grids[arg]; !m.load && !x.isLong(x.values[arg].Step) {
+		if g := x.grids[arg]; !m.load && !x.isLong(x.values[arg].Operation) {
 			if step.Rows == x.long {
 				g = g.t()
 			}

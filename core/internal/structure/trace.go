@@ -2,10 +2,10 @@ package structure
 
 import "slices"
 
-// Instruction is a Step of a Recipe. Values are numbered: first the inputs, and
+// Instruction is a Operation of a Tape. Values are numbered: first the inputs, and
 // then the result of each instruction.
 type Instruction struct {
-	Step
+	Operation
 	Args []int `json:"args"`
 	// Dead are the values that nothing needs afterwards.
 	Dead []int `json:"dead"`
@@ -13,7 +13,7 @@ type Instruction struct {
 
 // program is a list of steps from some inputs to some outputs.
 type program struct {
-	inputs  []Step
+	inputs  []Operation
 	Steps   []Instruction `json:"steps"`
 	Outputs []int         `json:"outputs"`
 }
@@ -25,39 +25,39 @@ type trace struct {
 }
 
 type traceKey struct {
-	Step
+	Operation
 	a, b any
 }
 
 // opInput stands for an input while tracing, since inputs and steps come in any order.
-const opInput Op = "input"
+const opInput Primitive = "input"
 
 func (t *trace) input(rows, cols int) Array {
-	t.steps = append(t.steps, Instruction{Step: Step{Op: opInput, Rows: rows, Cols: cols}})
+	t.steps = append(t.steps, Instruction{Operation: Operation{Op: opInput, Rows: rows, Cols: cols}})
 	return Array{rows, cols, len(t.steps) - 1}
 }
 
 // Apply implements Backend. It records each distinct step once.
-func (t *trace) Apply(step Step, args []Array) (any, bool) {
+func (t *trace) Apply(step Operation, args []Array) (any, bool) {
 	if same, ok := t.shortcut(step, args); ok {
 		return same, true
 	}
-	key, numbers := traceKey{Step: step}, []int{}
+	key, numbers := traceKey{Operation: step}, []int{}
 	for _, arg := range args {
 		key.a, key.b = key.b, arg.Data
 		numbers = append(numbers, arg.Data.(int))
 	}
 	if _, ok := t.known[key]; !ok {
 		t.known[key] = len(t.steps)
-		t.steps = append(t.steps, Instruction{Step: step, Args: numbers})
+		t.steps = append(t.steps, Instruction{Operation: step, Args: numbers})
 	}
 	return t.known[key], true
 }
 
-var undoes = map[Op]Op{opTranspose: opTranspose, opToVector: opFromVector, opToNumber: opFromNumber}
+var undoes = map[Primitive]Primitive{opTranspose: opTranspose, opToVector: opFromVector, opToNumber: opFromNumber}
 
 // shortcut returns the value that a step would merely repeat.
-func (t *trace) shortcut(step Step, args []Array) (any, bool) {
+func (t *trace) shortcut(step Operation, args []Array) (any, bool) {
 	source := func(k int) Instruction { return t.steps[args[k].Data.(int)] }
 	switch {
 	case len(args) == 1 && source(0).Op == undoes[step.Op]:
@@ -106,7 +106,7 @@ func (t *trace) finish(outputs []Array) program {
 	}
 	for k, step := range t.steps {
 		if step.Op == opInput {
-			numbers[k], p.inputs = len(p.inputs), append(p.inputs, step.Step)
+			numbers[k], p.inputs = len(p.inputs), append(p.inputs, step.Operation)
 		}
 	}
 	for k, step := range t.steps {

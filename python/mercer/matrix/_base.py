@@ -14,8 +14,8 @@ from mercer._backends import is_tensor
 from mercer.matrix import _display, _run
 from mercer.matrix._backends import backend_of
 from mercer.matrix._indexing import select
-from mercer.matrix._recipe import NO_FACTOR, Form, ranks_of
 from mercer.matrix._run import Factor, batch_of, prepare
+from mercer.matrix._tape import NO_FACTOR, Form, ranks_of
 
 # The class of each kind of matrix.
 KINDS: dict[str, Any] = {}

@@ -12,7 +12,7 @@ from mercer._arrays import FLOAT32, FLOAT64
 from mercer.matrix._backends import backend_of
 from mercer.matrix._backends.base import Backend
 from mercer.matrix._backends.numpy import BACKEND as NUMPY
-from mercer.matrix._recipe import NO_FACTOR, Form, Recipe, RetryError, ranks_of, recipe_for
+from mercer.matrix._tape import NO_FACTOR, Form, RetryError, Tape, ranks_of, record_tape
 
 # These may factorise their first operand, or use the factor that it has kept.
 _FACTORISING = {
@@ -84,48 +84,48 @@ def run(
         forms += (form,)
         given += parts
     backend, arrays, dtype = prepare(given)
-    model, blind = arrays[0], backend.blind(arrays)
+    model, is_abstract = arrays[0], backend.is_abstract(arrays)
     for index in indices:
         forms += (("indices", len(index), 1, NO_FACTOR, NO_FACTOR, NO_FACTOR),)
         arrays = [*arrays, backend.indices(index, model)]
 
-    request = operation, forms, number, backend.single(model), blind, None
+    request = operation, forms, number, backend.single(model), is_abstract, None
     if operation not in _FACTORISING:
-        recipe, outputs = _attempt(backend, request, arrays)
-    elif backend.pulls(arrays) and (recipe := recipe_for(*request, 0, _jitter())).pulls:
+        tape, outputs = _attempt(backend, request, arrays)
+    elif backend.needs_vjp(arrays) and (tape := record_tape(*request, 0, _jitter())).has_vjp:
         outputs = [_with_gradient(backend, request, matrices[0], arrays)]
     else:
-        recipe, outputs = _with_factor(backend, request, matrices[0], arrays)
+        tape, outputs = _with_factor(backend, request, matrices[0], arrays)
 
     rank = 0
     for array in arrays:
         rank += len(array.shape)
-    if rank != recipe.totals[len(arrays)]:
+    if rank != tape.totals[len(arrays)]:
         # The result may not depend on every array, as in a sum with a batch of zeros.
-        batch, ranks = batch_of(arrays, recipe.ranks), ranks_of(recipe.result)
+        batch, ranks = batch_of(arrays, tape.ranks), ranks_of(tape.result)
         ranks[0] = _RESULT_RANKS.get(operation, ranks[0])
         if batch_of(outputs, ranks) != batch:
             shape = tuple(outputs[0].shape)
             outputs[0] = backend.expand(outputs[0], batch + shape[len(shape) - ranks[0] :])
     if model.dtype is not dtype:
         outputs = [backend.framework.cast(output, dtype) for output in outputs]
-    return recipe.result, outputs
+    return tape.result, outputs
 
 
 def _attempt(
     backend: Backend, request: tuple[Any, ...], arrays: list[Any], *factoring: Any
-) -> tuple[Recipe, list[Any]]:
+) -> tuple[Tape, list[Any]]:
     """Try one method after another."""
     attempt = 0
     while True:
-        recipe = recipe_for(*request, attempt, *factoring)
+        tape = record_tape(*request, attempt, *factoring)
         try:
-            return recipe, backend.play(recipe, arrays)
+            return tape, backend.play(tape, arrays)
         except RetryError:
             attempt += 1
         except Exception:
             # Say so if the cause is that the batches differ.
-            batch_of(arrays, recipe.ranks)
+            batch_of(arrays, tape.ranks)
             raise
 
 
@@ -137,7 +137,7 @@ def _jitter() -> tuple[float, float]:
 
 def _with_factor(
     backend: Backend, request: tuple[Any, ...], matrix: Any, arrays: list[Any]
-) -> tuple[Recipe, list[Any]]:
+) -> tuple[Tape, list[Any]]:
     """Run an operation that may need the factor of `matrix`, which keeps it."""
     jitter, kept = _jitter(), matrix._factor
     setting = backend, request[3:5], jitter
@@ -147,28 +147,28 @@ def _with_factor(
         and kept.setting == setting
         and kept.stamp == backend.stamp([*matrix._parts()[1], kept.arrays[-1]])
     ):
-        recipe, outputs = _attempt(backend, request, [*arrays, *kept.arrays], jitter, kept.form)
+        tape, outputs = _attempt(backend, request, [*arrays, *kept.arrays], jitter, kept.form)
     else:
-        recipe, outputs = _attempt(backend, request, arrays, jitter)
-    factor = outputs[recipe.count :]
+        tape, outputs = _attempt(backend, request, arrays, jitter)
+    factor = outputs[tape.count :]
     if factor and (stamp := backend.stamp([*matrix._parts()[1], factor[-1]])) is not None:
-        matrix._factor = Factor(recipe.factor, factor, setting, stamp)
+        matrix._factor = Factor(tape.factor, factor, setting, stamp)
         backend.on_backward(factor, matrix)
-    return recipe, outputs[: recipe.count]
+    return tape, outputs[: tape.count]
 
 
 def _with_gradient(
     backend: Backend, request: tuple[Any, ...], matrix: Any, arrays: list[Any]
 ) -> Any:
-    """Run an operation whose gradient has a recipe of its own."""
+    """Run an operation whose gradient has a tape of its own."""
 
     def forward(*arrays: Any) -> Any:
         return _with_factor(backend, request, matrix, [*arrays])[1][0]
 
-    def pull(wanted: tuple[bool, ...], *arrays: Any) -> list[Any]:
+    def vjp(wanted: tuple[bool, ...], *arrays: Any) -> list[Any]:
         return _with_factor(backend, (*request[:-1], wanted), matrix, [*arrays])[1]
 
     def afresh(*arrays: Any) -> Any:
         return _attempt(backend, request, [*arrays], _jitter())[1][0]
 
-    return backend.differentiable(forward, pull, afresh, arrays)
+    return backend.differentiable(forward, vjp, afresh, arrays)

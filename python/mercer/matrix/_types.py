@@ -13,8 +13,8 @@ import numpy as np
 from mercer._arrays import is_python_number
 from mercer.matrix._backends import backend_of
 from mercer.matrix._base import AbstractMatrix, as_array, as_matrix, dense
-from mercer.matrix._recipe import AS_VECTOR, NO_FACTOR, Form, ranks_of
 from mercer.matrix._run import batch_of
+from mercer.matrix._tape import AS_VECTOR, NO_FACTOR, Form, ranks_of
 
 _ndarray = np.ndarray
 _NO_FACTORS = (NO_FACTOR,) * 3

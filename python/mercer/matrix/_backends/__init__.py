@@ -1,4 +1,4 @@
-"""The array operations that recipes are made of, for each framework."""
+"""The array operations that tapes are made of, for each framework."""
 
 from __future__ import annotations
 

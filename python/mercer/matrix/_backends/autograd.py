@@ -1,4 +1,4 @@
-"""Recipes on AutoGrad's arrays."""
+"""Tapes on AutoGrad's arrays."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The steps of core/internal/structure's recipes, in the spelling that NumPy's likes share."""
+"""The steps of core/internal/structure's tapes, in the spelling that NumPy's likes share."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import numpy as np
 from mercer import _native
 from mercer._backends import Framework
 from mercer._native import address, describe
-from mercer.matrix._recipe import Recipe, Step
+from mercer.matrix._tape import Step, Tape
 
 Function = Callable[..., Any]
 
@@ -30,7 +30,7 @@ def _checksum(array: Any) -> Any:
 
 
 class Backend:
-    """Plays recipes on one framework's arrays. A step fails by raising LinAlgError."""
+    """Plays tapes on one framework's arrays. A step fails by raising LinAlgError."""
 
     framework: Framework
     arrays: Any
@@ -47,7 +47,7 @@ class Backend:
         """Return what needs no adapting, such as `sqrt` and `log`."""
         return getattr(self.arrays, name)
 
-    def blind(self, arrays: Sequence[Any]) -> bool:
+    def is_abstract(self, arrays: Sequence[Any]) -> bool:
         """Return whether values are unknown, so that failures can only show as NaN."""
         return False
 
@@ -59,7 +59,7 @@ class Backend:
         """Return what must stay equal for a factor of these arrays to serve again, or None."""
         return [_checksum(array) for array in arrays if type(array) is np.ndarray]
 
-    def pulls(self, arrays: Sequence[Any]) -> bool:
+    def needs_vjp(self, arrays: Sequence[Any]) -> bool:
         """Return whether gradients are wanted, and `differentiable` can give them."""
         return False
 
@@ -68,15 +68,15 @@ class Backend:
 
     def visible(self, array: Any) -> Any:
         """Return the values as a NumPy array, without gradients, or None if they are unknown."""
-        return None if self.blind([array]) else np.asarray(array)
+        return None if self.is_abstract([array]) else np.asarray(array)
 
     def to_numpy(self, array: Any) -> Any:
         """Return the values as a NumPy array, or raise if that would drop a gradient."""
         return np.asarray(array)
 
-    def play(self, recipe: Recipe, inputs: Sequence[Any]) -> list[Any]:
-        """Return the outputs of a recipe, and then the arrays of its factor."""
-        return recipe.play(self.bind, inputs)
+    def play(self, tape: Tape, inputs: Sequence[Any]) -> list[Any]:
+        """Return the outputs of a tape, and then the arrays of its factor."""
+        return tape.play(self.bind, inputs)
 
     def bind(self, step: Step) -> Function:
         """Return the function that does a step."""

@@ -1,4 +1,4 @@
-"""Recipes on JAX's arrays: concrete ones on the CPU go through NumPy, and others `jit`."""
+"""Tapes on JAX's arrays: concrete ones on the CPU go through NumPy, and others `jit`."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ import numpy as np
 from mercer._backends.jax import FRAMEWORK
 from mercer.matrix._backends.base import Backend
 from mercer.matrix._backends.numpy import BACKEND as NUMPY
-from mercer.matrix._recipe import Recipe
+from mercer.matrix._tape import Tape
 
 
 def _traced(arrays: Sequence[Any]) -> bool:
@@ -31,7 +31,7 @@ class Jax(Backend):
     matmul = staticmethod(FRAMEWORK.on.matmul)
     detach = staticmethod(jax.lax.stop_gradient)
 
-    def blind(self, arrays: Sequence[Any]) -> bool:
+    def is_abstract(self, arrays: Sequence[Any]) -> bool:
         return _traced(arrays) or any(
             [device.platform for device in array.devices()] != ["cpu"] for array in arrays
         )
@@ -45,13 +45,13 @@ class Jax(Backend):
     def visible(self, array: Any) -> Any:
         return None if _traced([array]) else np.asarray(array)
 
-    def play(self, recipe: Recipe, inputs: Sequence[Any]) -> list[Any]:
-        if not recipe.blind:
-            outputs = NUMPY.play(recipe, [np.asarray(array) for array in inputs])
+    def play(self, tape: Tape, inputs: Sequence[Any]) -> list[Any]:
+        if not tape.is_abstract:
+            outputs = NUMPY.play(tape, [np.asarray(array) for array in inputs])
             return jax.device_put(outputs, inputs[0].sharding if inputs[0].committed else None)
-        if recipe.compiled is None:
-            recipe.compiled = jax.jit(partial(recipe.play, self.bind))
-        return recipe.compiled(inputs)
+        if tape.compiled is None:
+            tape.compiled = jax.jit(partial(tape.play, self.bind))
+        return tape.compiled(inputs)
 
     def constant(self, value: Any, model: Any) -> Any:
         return jnp.asarray(value, model.dtype)

@@ -1,4 +1,4 @@
-"""Recipes on NumPy arrays, with SciPy's LAPACK."""
+"""Tapes on NumPy arrays, with SciPy's LAPACK."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from numpy.linalg import LinAlgError
 
 from mercer._backends import NUMPY
 from mercer.matrix._backends.base import Backend
-from mercer.matrix._recipe import Recipe, Step
+from mercer.matrix._tape import Step, Tape
 
 # Up to this many entries, the cost of a call outweighs that of its arithmetic.
 _FEW = 1024
@@ -40,14 +40,14 @@ class NumPy(Backend):
 
     transpose = operator.methodcaller("swapaxes", -1, -2)  # type: ignore[assignment]
 
-    def play(self, recipe: Recipe, inputs: Sequence[Any]) -> list[Any]:
-        if recipe.native and (outputs := recipe.run(inputs)) is not None:
+    def play(self, tape: Tape, inputs: Sequence[Any]) -> list[Any]:
+        if tape.native and (outputs := tape.run(inputs)) is not None:
             return [array if array.ndim else array[()] for array in outputs]
-        if not recipe.factorises:
-            return recipe.play(self.bind, inputs)
+        if not tape.factorises:
+            return tape.play(self.bind, inputs)
         # What these would warn of is raised as an error.
         with np.errstate(all="ignore"):
-            return recipe.play(_BESIDE_LAPACK.bind, inputs)
+            return tape.play(_BESIDE_LAPACK.bind, inputs)
 
     def expand(self, array: Any, shape: tuple[int, ...]) -> Any:
         # Users may write to a result, so it cannot be a broadcast view.

@@ -1,4 +1,4 @@
-"""Recipes on TensorFlow's tensors."""
+"""Tapes on TensorFlow's tensors."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class TensorFlow(Backend):
     matmul = staticmethod(FRAMEWORK.on.matmul)
     detach = staticmethod(tf.stop_gradient)
 
-    def blind(self, arrays: Sequence[Any]) -> bool:
+    def is_abstract(self, arrays: Sequence[Any]) -> bool:
         return not tf.executing_eagerly()
 
     def single(self, array: Any) -> bool:
@@ -32,7 +32,7 @@ class TensorFlow(Backend):
     def stamp(self, arrays: Sequence[Any]) -> Any:
         # A tape sees only what is computed while it is open.
         moving = any(isinstance(array, tf.Variable) for array in arrays)
-        if moving or self.blind(arrays) or could_possibly_record():
+        if moving or self.is_abstract(arrays) or could_possibly_record():
             return None
         return super().stamp(arrays)
 
@@ -90,7 +90,7 @@ class TensorFlow(Backend):
 
     def cholesky(self, a: Any, shift: Any) -> Any:
         root = tf.linalg.cholesky(self.add_diagonal(a, shift))
-        if not self.blind([a]) and not np.isfinite(tf.linalg.diag_part(root)).all():
+        if not self.is_abstract([a]) and not np.isfinite(tf.linalg.diag_part(root)).all():
             raise LinAlgError
         return root
 

@@ -1,4 +1,4 @@
-"""Recipes on PyTorch's tensors."""
+"""Tapes on PyTorch's tensors."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from numpy.linalg import LinAlgError
 from mercer._backends.torch import FRAMEWORK, _pull, in_memory
 from mercer._backends.torch_threads import on_torch_threads
 from mercer.matrix._backends.base import Backend, Function
-from mercer.matrix._recipe import Recipe, Step
+from mercer.matrix._tape import Step, Tape
 
 
-class _Pulled(torch.autograd.Function):
+class _CustomVJP(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, functions: tuple[Function, ...], *inputs: Any) -> Any:
         ctx.functions, output = functions, functions[0](*inputs)
@@ -26,7 +26,7 @@ class _Pulled(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, cotangent: Any) -> tuple[Any, ...]:
         (*inputs, output), wanted = ctx.saved_tensors, ctx.needs_input_grad[1:]
-        _, pull, afresh = ctx.functions
+        _, vjp, afresh = ctx.functions
         deeper = torch.is_grad_enabled()
         # A batch of cotangents has no storage.
         if deeper or not torch._C._has_storage(cotangent):
@@ -34,7 +34,7 @@ class _Pulled(torch.autograd.Function):
                 aliases = [tensor.view_as(tensor) for tensor in inputs]
                 output = afresh(*aliases)
             return None, *_pull(output, cotangent, aliases, wanted, deeper)
-        found = iter(pull(wanted, *inputs, cotangent, output))
+        found = iter(vjp(wanted, *inputs, cotangent, output))
         return None, *[next(found) if want else None for want in wanted]
 
 
@@ -47,7 +47,7 @@ class Torch(Backend):
     matmul = staticmethod(FRAMEWORK.on.matmul)
     transpose = operator.attrgetter("mT")  # type: ignore[assignment]
 
-    def blind(self, arrays: Sequence[Any]) -> bool:
+    def is_abstract(self, arrays: Sequence[Any]) -> bool:
         return (
             torch.compiler.is_compiling()
             or torch._C._are_functorch_transforms_active()
@@ -57,7 +57,7 @@ class Torch(Backend):
 
     def stamp(self, arrays: Sequence[Any]) -> Any:
         tensors = [array for array in arrays if isinstance(array, torch.Tensor)]
-        if self.blind(tensors) or torch.autograd.forward_ad._current_level >= 0:
+        if self.is_abstract(tensors) or torch.autograd.forward_ad._current_level >= 0:
             return None
         if any(t.is_inference() for t in tensors):
             return None
@@ -70,25 +70,27 @@ class Torch(Backend):
         values = on_torch_threads(super().stamp, arrays)
         return torch.is_grad_enabled(), tensors[-1].device, states, values
 
-    def pulls(self, arrays: Sequence[Any]) -> bool:
+    def needs_vjp(self, arrays: Sequence[Any]) -> bool:
         moving = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in arrays)
-        return moving and not self.blind(arrays) and torch.autograd.forward_ad._current_level < 0
+        return (
+            moving and not self.is_abstract(arrays) and torch.autograd.forward_ad._current_level < 0
+        )
 
     def differentiable(
-        self, forward: Function, pull: Function, afresh: Function, arrays: Sequence[Any]
+        self, forward: Function, vjp: Function, afresh: Function, arrays: Sequence[Any]
     ) -> Any:
-        """Return `forward(*arrays)`, with the gradients `pull(wanted, *arrays, cotangent, result)`.
+        """Return `forward(*arrays)`, with the gradients `vjp(wanted, *arrays, cotangent, result)`.
 
         Deeper derivatives are PyTorch's own, of `afresh`.
         """
-        return _Pulled.apply((forward, pull, afresh), *arrays)
+        return _CustomVJP.apply((forward, vjp, afresh), *arrays)
 
-    def play(self, recipe: Recipe, inputs: Sequence[Any]) -> list[Any]:
-        if recipe.native and in_memory(inputs) and not self.pulls(inputs):
-            outputs = on_torch_threads(recipe.run, [tensor.numpy(force=True) for tensor in inputs])
+    def play(self, tape: Tape, inputs: Sequence[Any]) -> list[Any]:
+        if tape.native and in_memory(inputs) and not self.needs_vjp(inputs):
+            outputs = on_torch_threads(tape.run, [tensor.numpy(force=True) for tensor in inputs])
             if outputs is not None:
                 return [*map(torch.from_numpy, outputs)]
-        return recipe.play(self.bind, inputs)
+        return tape.play(self.bind, inputs)
 
     def on_backward(self, kept: Sequence[Any], owner: Any) -> None:
         # The collector cannot see a cycle that runs through PyTorch's graph.
@@ -103,7 +105,7 @@ class Torch(Backend):
                 tensor.register_hook(forget)
 
     def visible(self, array: Any) -> Any:
-        if self.blind([array]):
+        if self.is_abstract([array]):
             return None
         # NumPy has no bfloat16.
         return (array.float() if array.dtype is torch.bfloat16 else array).numpy(force=True)
@@ -127,7 +129,7 @@ class Torch(Backend):
         return torch.diag_embed(a[..., 0])
 
     def add_diagonal(self, a: Any, b: Any) -> Any:
-        if self.blind([a]):
+        if self.is_abstract([a]):
             return super().add_diagonal(a, b)
         total = (self.batched(a, b)[0] if b.ndim > 2 else a).clone()
         total.diagonal(0, -2, -1).add_(b[..., 0])
@@ -135,7 +137,7 @@ class Torch(Backend):
 
     def cholesky(self, a: Any, shift: Any) -> Any:
         root, failure = torch.linalg.cholesky_ex(self.add_diagonal(a, shift))
-        if self.blind([a]):
+        if self.is_abstract([a]):
             return root * torch.where(failure == 0, 1, torch.nan).to(a.dtype)[..., None, None]
         if failure.any() or not root.detach().diagonal(0, -2, -1).sum().isfinite():
             raise LinAlgError
@@ -146,11 +148,11 @@ class Torch(Backend):
 
     def invert_squared(self, a: Any) -> Any:
         # The quicker way has no rule for `vmap`.
-        return super().invert_squared(a) if self.blind([a]) else torch.cholesky_inverse(a)
+        return super().invert_squared(a) if self.is_abstract([a]) else torch.cholesky_inverse(a)
 
     def solve(self, a: Any, b: Any) -> Any:
         x, failure = torch.linalg.solve_ex(*self.batched(a, b))
-        if not self.blind([a]) and failure.any():
+        if not self.is_abstract([a]) and failure.any():
             raise LinAlgError
         return x
 

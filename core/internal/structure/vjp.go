@@ -3,8 +3,8 @@ package structure
 // The gradients of solves, quadratic forms and log-determinants have closed forms,
 // which cost far less than differentiating the steps of a factorisation.
 
-// pulls reports whether pull knows the gradient of the requested operation.
-func (r *recorder) pulls() bool {
+// hasVJP reports whether vjp knows the gradient of the requested operation.
+func (r *recorder) hasVJP() bool {
 	first := r.request.Operands[0]
 	for _, form := range r.request.Operands[1:] {
 		if form.Kind != Dense {
@@ -36,8 +36,8 @@ func (r *recorder) resultInput() Array {
 	return r.numberInput()
 }
 
-// pull makes the outputs the wanted gradients of the sum of g times the result.
-func (r *recorder) pull(g, result Array) {
+// vjp makes the outputs the wanted gradients of the sum of g times the result.
+func (r *recorder) vjp(g, result Array) {
 	var gradients []Array
 	switch r.request.Operation {
 	case "solve":
@@ -55,7 +55,7 @@ func (r *recorder) pull(g, result Array) {
 	}
 }
 
-func (r *recorder) ofLogDet(f Factor, g Array) []Array {
+func (r *recorder) ofLogDet(f Factorization, g Array) []Array {
 	inverse := r.rescaled(opMultiply, r.FactorSolve(f, r.Identity(r.a)), g)
 	if f.basis.absent() {
 		return r.ofParts(inverse)
@@ -70,7 +70,7 @@ func (r *recorder) ofLogDet(f Factor, g Array) []Array {
 	return r.ofWoodbury(r.over(r.minus(g, r.scaled(0.5, leverages)), r.a.Values), both)
 }
 
-func (r *recorder) ofQuadratic(f Factor, g Array) []Array {
+func (r *recorder) ofQuadratic(f Factorization, g Array) []Array {
 	x, y := r.FactorSolve(f, r.b).Values, r.FactorSolve(f, r.third()).Values
 	weights := diagonal(g)
 	if r.request.Operation == "iqf" {

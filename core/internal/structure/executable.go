@@ -7,11 +7,11 @@ import (
 	"gonum.org/v1/gonum/blas/blas64"
 )
 
-// Plan runs a program in Go. The arrays of structured matrices are small, or
+// Executable runs a program in Go. The arrays of structured matrices are small, or
 // long in one direction and narrow in the other. Long ones are computed in blocks
 // that stay in cache, in as few passes as the sums over them allow, and only
 // outputs are stored. A program that does not fit this pattern runs step by step.
-type Plan struct {
+type Executable struct {
 	// values has the inputs, and then the steps.
 	values  []Instruction
 	inputs  int
@@ -30,80 +30,80 @@ type stage struct {
 const (
 	// maxWidth is the widest that a long array may be. A tuned BLAS does better beyond it.
 	maxWidth = 256
-	// Step by step, a Plan beats a replay on up to eagerSize rows and columns,
+	// Operation by step, an Executable beats a replay on up to eagerSize rows and columns,
 	// if there are manySteps. From longEnough rows, so does any arithmetic in blocks.
 	eagerSize, manySteps, longEnough = 64, 8, 1 << 15
 )
 
-func newPlan(p program) *Plan {
-	plan := &Plan{inputs: len(p.inputs), outputs: p.Outputs}
+func compile(p program) *Executable {
+	e := &Executable{inputs: len(p.inputs), outputs: p.Outputs}
 	for _, input := range p.inputs {
-		plan.values = append(plan.values, Instruction{Step: input})
+		e.values = append(e.values, Instruction{Operation: input})
 	}
-	plan.values = append(plan.values, p.Steps...)
-	if plan.long = plan.longest(); plan.long <= eagerSize || slices.ContainsFunc(plan.values, plan.misfit) {
-		plan.long = -1
+	e.values = append(e.values, p.Steps...)
+	if e.long = e.longest(); e.long <= eagerSize || slices.ContainsFunc(e.values, e.misfit) {
+		e.long = -1
 	}
 
 	// A value's depth is the number of passes that it must wait for.
-	depths, last := make([]int, len(plan.values)), 0
-	for k, step := range plan.values {
+	depths, last := make([]int, len(e.values)), 0
+	for k, step := range e.values {
 		for _, arg := range step.Args {
 			depths[k] = max(depths[k], depths[arg])
 		}
-		if plan.reduces(step) {
+		if e.reduces(step) {
 			depths[k]++
 		}
 		last = max(last, depths[k])
 	}
-	plan.stages = make([]stage, last+1)
+	e.stages = make([]stage, last+1)
 	wanted := make([][]int, last+1)
-	for k, step := range plan.values[plan.inputs:] {
-		switch k += plan.inputs; {
-		case plan.reduces(step):
+	for k, step := range e.values[e.inputs:] {
+		switch k += e.inputs; {
+		case e.reduces(step):
 			wanted[depths[k]-1] = append(wanted[depths[k]-1], k)
-		case !plan.isLong(step.Step):
-			plan.stages[depths[k]].small = append(plan.stages[depths[k]].small, k)
+		case !e.isLong(step.Operation):
+			e.stages[depths[k]].small = append(e.stages[depths[k]].small, k)
 		case slices.Contains(p.Outputs, k):
 			wanted[max(depths[k], last-1)] = append(wanted[max(depths[k], last-1)], k)
 		}
 	}
-	stored := make([]bool, len(plan.values))
-	for k := range plan.inputs {
+	stored := make([]bool, len(e.values))
+	for k := range e.inputs {
 		stored[k] = true
 	}
-	for depth := range plan.stages {
-		plan.stages[depth].pass = plan.newPass(wanted[depth], stored)
+	for depth := range e.stages {
+		e.stages[depth].pass = e.newPass(wanted[depth], stored)
 	}
-	return plan
+	return e
 }
 
-func (p *Plan) longest() (size int) {
+func (p *Executable) longest() (size int) {
 	for _, step := range p.values {
 		size = max(size, step.Rows, step.Cols)
 	}
 	return size
 }
 
-func (p *Plan) isLong(step Step) bool { return step.Rows == p.long || step.Cols == p.long }
+func (p *Executable) isLong(step Operation) bool { return step.Rows == p.long || step.Cols == p.long }
 
 // width returns the short side of a long array.
-func (p *Plan) width(step Step) int { return min(step.Rows, step.Cols) }
+func (p *Executable) width(step Operation) int { return min(step.Rows, step.Cols) }
 
 // reduces reports whether a step makes something small of long arrays.
-func (p *Plan) reduces(step Instruction) bool {
-	return !p.isLong(step.Step) && slices.ContainsFunc(step.Args, func(arg int) bool { return p.isLong(p.values[arg].Step) })
+func (p *Executable) reduces(step Instruction) bool {
+	return !p.isLong(step.Operation) && slices.ContainsFunc(step.Args, func(arg int) bool { return p.isLong(p.values[arg].Operation) })
 }
 
 // misfit reports whether a step keeps the program from running in blocks.
-func (p *Plan) misfit(step Instruction) bool {
+func (p *Executable) misfit(step Instruction) bool {
 	switch {
 	case p.reduces(step):
-		return !slices.Contains([]Op{opMatMul, opColumnSums, opColumnDots, opRequire}, step.Op) ||
-			slices.ContainsFunc(step.Args, func(arg int) bool { return !p.isLong(p.values[arg].Step) })
-	case !p.isLong(step.Step):
+		return !slices.Contains([]Primitive{opMatMul, opColumnSums, opColumnDots, opRequire}, step.Op) ||
+			slices.ContainsFunc(step.Args, func(arg int) bool { return !p.isLong(p.values[arg].Operation) })
+	case !p.isLong(step.Operation):
 		return max(step.Rows, step.Cols) > maxWidth
-	case p.width(step.Step) == 0 || p.width(step.Step) > min(maxWidth, p.long-1):
+	case p.width(step.Operation) == 0 || p.width(step.Operation) > min(maxWidth, p.long-1):
 		return true
 	case step.Op == opBeside || step.Op == opColumnPairs:
 		return step.Rows != p.long
@@ -111,16 +111,16 @@ func (p *Plan) misfit(step Instruction) bool {
 		return step.Cols != p.long
 	}
 	return entrywise[step.Op] == nil && !isView(step.Op) &&
-		!slices.Contains([]Op{opInput, opFull, opNoise, opMatMul, opColumnSums, opColumnDots}, step.Op)
+		!slices.Contains([]Primitive{opInput, opFull, opNoise, opMatMul, opColumnSums, opColumnDots}, step.Op)
 }
 
 // isView reports whether an operation leaves the numbers as they are.
-func isView(op Op) bool {
-	return slices.Contains([]Op{opTranspose, opDetach, opFromVector, opFromNumber, opToVector, opToNumber}, op)
+func isView(op Primitive) bool {
+	return slices.Contains([]Primitive{opTranspose, opDetach, opFromVector, opFromNumber, opToVector, opToNumber}, op)
 }
 
-// quick reports whether the plan beats a replay by NumPy.
-func (p *Plan) quick() bool {
+// quick reports whether the executable beats a replay by NumPy.
+func (p *Executable) quick() bool {
 	computing := 0
 	for _, step := range p.values {
 		if step.Op == opTake || step.Op == opUnless || step.Op != opRequire && step.Rows*step.Cols == 0 {
@@ -143,7 +143,7 @@ type Strided struct {
 }
 
 // Run computes the outputs that are not inputs. The error of a step that fails is its Fault.
-func (p *Plan) Run(ctx context.Context, arrays []Strided) error {
+func (p *Executable) Run(ctx context.Context, arrays []Strided) error {
 	grids, results := make([]*grid, len(arrays)), make([]*grid, len(p.outputs))
 	for k, array := range arrays {
 		grids[k] = &grid{array.General, array.Transposed}
@@ -159,18 +159,18 @@ func (p *Plan) Run(ctx context.Context, arrays []Strided) error {
 
 // execution is the state of one run.
 type execution struct {
-	*Plan
+	*Executable
 	grids []*grid
 	// failed is the first step that is known to fail. Only those before it still run.
 	failed int
 }
 
 // run writes the outputs to results, of which any that is nil is made here.
-func (p *Plan) run(ctx context.Context, inputs, results []*grid) error {
+func (p *Executable) run(ctx context.Context, inputs, results []*grid) error {
 	x := execution{p, make([]*grid, len(p.values)), len(p.values)}
 	copy(x.grids, inputs)
 	for k, output := range p.outputs {
-		if step := p.values[output]; output >= p.inputs && p.isLong(step.Step) {
+		if step := p.values[output]; output >= p.inputs && p.isLong(step.Operation) {
 			if x.grids[output] = results[k]; results[k] == nil {
 				x.grids[output] = newGrid(step.Rows, step.Cols)
 			}
@@ -207,7 +207,7 @@ func (x *execution) step(k int) {
 		a, b = x.grids[step.Args[0]], x.grids[step.Args[len(step.Args)-1]]
 	}
 	var ok bool
-	if x.grids[k], ok = compute(step.Step, a, b); !ok {
+	if x.grids[k], ok = compute(step.Operation, a, b); !ok {
 		x.failed = k
 	}
 	// In blocks, the steps run in another order.

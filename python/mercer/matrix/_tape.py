@@ -45,24 +45,24 @@ def _layout(step: Step, kept: bool) -> tuple[tuple[int, ...], Any]:
     return shape[:rank], "F" if kept and shape[0] > shape[1] else "C"
 
 
-class Recipe:
+class Tape:
     """The steps of one operation."""
 
-    def __init__(self, request: str, blind: bool) -> None:
-        encoded = json.loads(_native.go.MatrixRecipe(request))
+    def __init__(self, request: str, is_abstract: bool) -> None:
+        encoded = json.loads(_native.go.MatrixRecord(request))
         ranks: list[int] = encoded["ranks"]
         self.steps: list[Step] = encoded["steps"]
         self.result: Form = tuple(encoded["result"][field] for field in _FIELDS)
         self.count: int = encoded["count"]
         # The form of a factor that is worth keeping, whose arrays follow the outputs.
         self.factor = encoded["factor"] and tuple(encoded["factor"].items())
-        self.pulls: bool = encoded["pulls"]
+        self.has_vjp: bool = encoded["hasVJP"]
         self.native: bool = encoded["native"]
-        self.blind = blind
+        self.is_abstract = is_abstract
         self.factorises = any(s["op"].startswith(("cholesky", "solve")) for s in self.steps)
         # The inputs' numbers of dimensions if none is a batch, and the running sums of those.
         self.ranks, self.totals = ranks, [*accumulate(ranks, initial=0)]
-        # What a backend has made of this recipe.
+        # What a backend has made of this tape.
         self.compiled: Any = None
         self._request = request.encode()
         self._outputs: list[int] = encoded["outputs"]
@@ -78,7 +78,7 @@ class Recipe:
         return (RetryError if fault in self._retry else LinAlgError)(f"the matrix {fault}")
 
     def run(self, inputs: Sequence[Any]) -> list[Any] | None:
-        """Do as `play` in Go, for a native recipe and NumPy arrays. Batches give None."""
+        """Do as `play` in Go, for a native tape and NumPy arrays. Batches give None."""
         if sum([array.ndim for array in inputs]) != self.totals[-1]:
             return None
         dtype = inputs[0].dtype
@@ -114,18 +114,18 @@ class Recipe:
 
 
 @lru_cache(maxsize=1024)
-def recipe_for(
+def record_tape(
     operation: str,
     forms: tuple[Form, ...],
     number: float,
     single: bool,
-    blind: bool,
+    is_abstract: bool,
     wanted: tuple[bool, ...] | None,
     attempt: int = 0,
     jitter: tuple[float, float] = (0.0, 0.0),
     factor: Any = None,
-) -> Recipe:
-    """Ask Go for a recipe. The arguments are those of core/internal/structure's Request."""
+) -> Tape:
+    """Ask Go for a tape. The arguments are those of core/internal/structure's Request."""
     if any(size is None for form in forms for size in form):
         raise ValueError(
             f"{operation} needs matrices of known sizes, got {[form[1:3] for form in forms]}: "
@@ -136,11 +136,11 @@ def recipe_for(
         "operands": [dict(zip(_FIELDS, form, strict=True)) for form in forms],
         "number": number,
         "single": single,
-        "blind": blind,
+        "abstract": is_abstract,
         "wanted": wanted,
         "attempt": attempt,
         "epsilon": jitter[0],
         "growth": jitter[1],
         "factor": factor and dict(factor),
     }
-    return Recipe(json.dumps(request), blind)
+    return Tape(json.dumps(request), is_abstract)

@@ -2,21 +2,21 @@ package structure
 
 import "math"
 
-// Kinds of the operands and results that only a Recipe has.
+// Kinds of the operands and results that only a Tape has.
 const (
-	indices Kind = "indices"
-	plain   Kind = "array"
+	indices Structure = "indices"
+	plain   Structure = "array"
 	// factored is a dense matrix that is given by its lower Cholesky factor.
-	factored Kind = "factored"
+	factored Structure = "factored"
 )
 
 // Form is all that rules know of a matrix. It has these arrays, in order: the
 // entries, the diagonal as a vector, or the number that fills it (a Zero too);
 // and then those of Left, Middle and Right that have a width.
 type Form struct {
-	Kind Kind `json:"kind"`
-	Rows int  `json:"rows"`
-	Cols int  `json:"cols"`
+	Kind Structure `json:"kind"`
+	Rows int       `json:"rows"`
+	Cols int       `json:"cols"`
 	// The factors' numbers of columns. Middle is asVector if it is diagonal, and
 	// Right is noFactor if it is the left factor again.
 	Left   int `json:"left"`
@@ -29,9 +29,9 @@ const (
 	asVector = -2
 )
 
-// FactorForm is all that rules know of a Factor.
-type FactorForm struct {
-	Root Kind `json:"root"`
+// FactorizationForm is all that rules know of a Factorization.
+type FactorizationForm struct {
+	Root Structure `json:"root"`
 	// Rank is that of the ridge, or noFactor.
 	Rank     int  `json:"rank"`
 	Exact    bool `json:"exact"`
@@ -44,33 +44,33 @@ type Request struct {
 	Operands  []Form
 	Number    float64
 	// Factor is that of the first operand, if the caller has kept one. Its arrays come last.
-	Factor *FactorForm
+	Factor *FactorizationForm
 	// Epsilon is the jitter for factorisations. It may grow tenfold until it is Growth times that.
 	Epsilon, Growth float64
 	// Wanted, if given, asks for the gradients of these arrays of the operands. The
 	// cotangent and the operation's result then come after those.
 	Wanted []bool
 	// These are as in an Engine.
-	Single, Blind bool
-	Attempt       int
+	Single, Abstract bool
+	Attempt          int
 }
 
-// Recipe is how to do an operation, on any arrays of the forms that were asked about.
-type Recipe struct {
+// Tape is how to do an operation, on any arrays of the forms that were asked about.
+type Tape struct {
 	program
 	// Ranks are the inputs' numbers of dimensions, after those of any batch.
 	Ranks []int `json:"ranks"`
 	// The first Count outputs make up Result. The others make up Factor, which is worth keeping.
-	Count  int         `json:"count"`
-	Result Form        `json:"result"`
-	Factor *FactorForm `json:"factor"`
+	Count  int                `json:"count"`
+	Result Form               `json:"result"`
+	Factor *FactorizationForm `json:"factor"`
 	// After a step fails with one of these faults, the next attempt may succeed.
 	Retry []Fault `json:"retry"`
-	// Pulls is whether there is a recipe for the gradient.
-	Pulls bool `json:"pulls"`
-	// Native is whether Plan is quicker than a replay, on matrices that are not batches.
-	Native bool  `json:"native"`
-	Plan   *Plan `json:"-"`
+	// HasVJP is whether there is a tape for the gradient.
+	HasVJP bool `json:"hasVJP"`
+	// Native is whether Executable is quicker than a replay, on matrices that are not batches.
+	Native     bool        `json:"native"`
+	Executable *Executable `json:"-"`
 }
 
 // recorder applies a rule to the operands of a request.
@@ -78,19 +78,19 @@ type recorder struct {
 	Engine
 	trace
 	request Request
-	recipe  Recipe
-	// The operands, and the Factor of a that came with them.
+	tape    Tape
+	// The operands, and the Factorization of a that came with them.
 	a, b, c Matrix
-	given   Factor
+	given   Factorization
 	// The results.
 	outputs []Array
-	kept    Factor
+	kept    Factorization
 }
 
-// Record returns the recipe for a request.
-func Record(request Request) (Recipe, error) {
+// Record returns the tape for a request.
+func Record(request Request) (Tape, error) {
 	r := &recorder{request: request, trace: trace{known: map[traceKey]int{}}}
-	r.Engine = Engine{Backend: &r.trace, Single: request.Single, Blind: request.Blind, Attempt: request.Attempt}
+	r.Engine = Engine{Backend: &r.trace, Single: request.Single, Abstract: request.Abstract, Attempt: request.Attempt}
 	operands := []*Matrix{&r.a, &r.b, &r.c}
 	for k, form := range request.Operands {
 		*operands[k] = r.operand(form)
@@ -102,21 +102,21 @@ func Record(request Request) (Recipe, error) {
 		}
 	}
 	var cotangent, result Array
-	if r.recipe.Pulls = r.pulls(); request.Wanted != nil {
+	if r.tape.HasVJP = r.hasVJP(); request.Wanted != nil {
 		cotangent, result = r.resultInput(), r.resultInput()
 	}
 	if request.Factor != nil {
 		r.given = r.factorOperand(*request.Factor)
 	}
 	if request.Wanted != nil {
-		r.pull(cotangent, result)
+		r.vjp(cotangent, result)
 	} else if r.err == nil {
 		r.emit(rules[request.Operation](r))
 	}
 	if r.err != nil {
-		return Recipe{}, r.err
+		return Tape{}, r.err
 	}
-	if r.recipe.Count = len(r.outputs); r.recipe.Factor != nil {
+	if r.tape.Count = len(r.outputs); r.tape.Factor != nil {
 		for _, array := range r.kept.Arrays() {
 			// After one round the basis is quicker to compute again than to store.
 			if array != &r.kept.basis || !r.kept.oneRound {
@@ -124,14 +124,14 @@ func Record(request Request) (Recipe, error) {
 			}
 		}
 	}
-	r.recipe.program, r.recipe.Retry = r.finish(r.outputs), append([]Fault{}, r.retryOn...)
-	r.recipe.Plan = newPlan(r.recipe.program)
-	r.recipe.Native = !request.Blind && r.recipe.Plan.quick()
-	return r.recipe, nil
+	r.tape.program, r.tape.Retry = r.finish(r.outputs), append([]Fault{}, r.retryOn...)
+	r.tape.Executable = compile(r.tape.program)
+	r.tape.Native = !request.Abstract && r.tape.Executable.quick()
+	return r.tape, nil
 }
 
 func (r *recorder) rankedInput(rank, rows, cols int) Array {
-	r.recipe.Ranks = append(r.recipe.Ranks, rank)
+	r.tape.Ranks = append(r.tape.Ranks, rank)
 	return r.trace.input(rows, cols)
 }
 
@@ -166,7 +166,7 @@ func (r *recorder) operand(form Form) Matrix {
 	return r.Checked(a)
 }
 
-func (r *recorder) factorOperand(form FactorForm) (f Factor) {
+func (r *recorder) factorOperand(form FactorizationForm) (f Factorization) {
 	n, k := r.a.Rows, form.Rank
 	if f.exact = form.Exact; form.Root == Lower {
 		f.Root = filled(Lower, r.input(n, n))
@@ -185,17 +185,17 @@ func (r *recorder) factorOperand(form FactorForm) (f Factor) {
 	return f
 }
 
-// keep offers a new Factor to the caller.
-func (r *recorder) keep(f Factor, _ Array) Factor {
-	r.recipe.Factor, r.kept = &FactorForm{f.Root.Kind, noFactor, f.exact, f.oneRound}, f
+// keep offers a new Factorization to the caller.
+func (r *recorder) keep(f Factorization, _ Array) Factorization {
+	r.tape.Factor, r.kept = &FactorizationForm{f.Root.Kind, noFactor, f.exact, f.oneRound}, f
 	if !f.basis.absent() {
-		r.recipe.Factor.Rank = f.basis.Cols
+		r.tape.Factor.Rank = f.basis.Cols
 	}
 	return f
 }
 
-// factor returns the Factor of the first operand.
-func (r *recorder) factor() Factor {
+// factor returns the Factorization of the first operand.
+func (r *recorder) factor() Factorization {
 	if !r.given.Root.Values.absent() {
 		return r.given
 	}
@@ -207,7 +207,7 @@ func (r *recorder) solved(a, b Matrix) Matrix {
 	if r.request.Operands[0].Kind == factored {
 		return r.FactorSolve(r.given, b)
 	}
-	return r.solveWith(a, b, func(how method) Factor {
+	return r.solveWith(a, b, func(how method) Factorization {
 		if r.given.exact {
 			return r.given
 		}
@@ -250,5 +250,5 @@ func (r *recorder) emit(a Matrix) {
 			form.Right, arrays = a.rank(), append(arrays, a.Right)
 		}
 	}
-	r.recipe.Result, r.outputs = form, arrays
+	r.tape.Result, r.outputs = form, arrays
 }
