@@ -62,7 +62,7 @@ from mercer._kernels.wrappers import (
     ZeroKernel,
     ZeroMean,
 )
-from mercer._native import get_num_threads, set_num_threads
+from mercer._runtime.extension import get_num_threads, set_num_threads
 from mercer.matrix import AbstractMatrix, Constant, Dense, Diagonal, LowRank, Woodbury, Zero, dense
 
 _when_imported("torch._dynamo", lambda _: _import_module("mercer._kernels.traced"))

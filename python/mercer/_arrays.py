@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer._program import Array
+from mercer._runtime.program import Array
 
 FLOAT64, FLOAT32, FLOAT16 = (np.dtype(name) for name in ("float64", "float32", "float16"))
 

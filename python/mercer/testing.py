@@ -10,7 +10,7 @@ import numpy as np
 from mercer import Kernel, dense
 from mercer._arrays import as_real
 from mercer._kernels.expression import expect
-from mercer._program import Array
+from mercer._runtime.program import Array
 
 __all__ = ["check_kernel"]
 

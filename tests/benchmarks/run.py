@@ -76,7 +76,7 @@ def measure_apart(options):
 
 def report(timings):
     """The table, under a note of how it was made."""
-    from mercer import _native
+    from mercer._runtime import extension
 
     cpuinfo = Path("/proc/cpuinfo")
     named = cpuinfo.exists() and re.search(r"model name\s*: (.*)", cpuinfo.read_text())
@@ -84,8 +84,8 @@ def report(timings):
     verdicts = Counter(timing.verdict for timing in timings)
     return (
         f'- Command: `make bench ARGS="{" ".join(sys.argv[1:])}"`\n'
-        f"- Machine: {named[1] if named else platform.machine()}, {_native.get_num_threads()} "
-        f"cores, {_native.go.InstructionSet().upper()}, {platform.system()}\n"
+        f"- Machine: {named[1] if named else platform.machine()}, {extension.get_num_threads()} "
+        f"cores, {extension.go.InstructionSet().upper()}, {platform.system()}\n"
         f"- Software: Python {platform.python_version()}, {versions}\n"
         f"- Rows: {', '.join(f'{count} {verdict}' for verdict, count in verdicts.most_common())}\n"
         f"\n{harness.table(timings)}\n"

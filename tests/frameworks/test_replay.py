@@ -5,7 +5,7 @@ import pytest
 
 from frameworks.adapters import NATIVE, REPLAYED, TWICE, autograd_vjp, central_difference
 from mercer._backends import Parameters, framework_of, replay
-from mercer._program import COLS, FIXED, PAIRS, ROWS, Program
+from mercer._runtime.program import COLS, FIXED, PAIRS, ROWS, Program
 
 
 class Builder:

@@ -19,7 +19,7 @@ from mercer._backends.base import Parameters
 from mercer._backends.primitives import Primitives, Shape
 from mercer._backends.rule import Function, Rule, chosen, placed, restricted
 from mercer._backends.tensors import TensorFramework, evaluate_in_go, gradients_in_go
-from mercer._program import Program
+from mercer._runtime.program import Program
 
 
 def _differentiable(forward: Function, pull: Function, push: Function) -> Function:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mercer._arrays import FLOAT32, FLOAT64, as_real, is_python_number, precision_of, readable
-from mercer._program import NO_PARAMS, Array, Program
+from mercer._runtime.program import NO_PARAMS, Array, Program
 
 
 class Parameters:

@@ -21,7 +21,7 @@ from mercer._backends.replay import replay
 from mercer._backends.rule import Function, Rule
 from mercer._backends.script import Script
 from mercer._backends.tensors import TensorFramework
-from mercer._program import Program
+from mercer._runtime.program import Program
 
 
 class JaxPrimitives(Primitives):

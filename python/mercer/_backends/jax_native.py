@@ -16,7 +16,6 @@ import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from mercer import _native
 from mercer._backends.base import Parameters
 from mercer._backends.rule import Function, chosen, placed, restricted
 from mercer._backends.tensors import (
@@ -25,11 +24,12 @@ from mercer._backends.tensors import (
     packed_with,
     positions_wanted,
 )
-from mercer._program import FIXED, Array, Program
-from mercer._routine import Routine
+from mercer._runtime import extension
+from mercer._runtime.loss_program import LossProgram
+from mercer._runtime.program import FIXED, Array, Program
 
 _TARGET = "mercer_run"
-jax.ffi.register_ffi_target(_TARGET, _native.go.xla_handler(), platform="cpu")
+jax.ffi.register_ffi_target(_TARGET, extension.go.xla_handler(), platform="cpu")
 
 # With less work for each member, a batch is replayed sooner than it is looped over.
 _LEAST_COMPILED_WORK, _LEAST_EAGER_WORK = 2_000, 100_000
@@ -105,7 +105,7 @@ class Value(Call):
         return _run(self.program, params.packed, params.offsets, inputs, self.shapes(*inputs))
 
     def jvp(self, args: Sequence[Any], moving: Sequence[bool], tangents: Any) -> tuple[Any, Any]:
-        if not (isinstance(self.program, Routine) and self.program.is_total):
+        if not (isinstance(self.program, LossProgram) and self.program.is_total):
             return self(*args), _Tangent(self, moving)(*args, *tangents)
         # A loss's only tensor parameter is a key, which has no gradient.
         keys = len(self.params.live)

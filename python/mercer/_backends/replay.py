@@ -17,7 +17,7 @@ from mercer._backends.distance import MOST_COLUMNS, wide_sq_dist
 from mercer._backends.primitives import Primitives, Shape
 from mercer._backends.script import Script, Step, arguments, script_of
 from mercer._cached import cached_property
-from mercer._program import COLS, FIXED, NO_PARAMS, PAIRS, ROWS, Node, function_program
+from mercer._runtime.program import COLS, FIXED, NO_PARAMS, PAIRS, ROWS, Node, function_program
 
 # How many entries of a matrix exist at once while it is applied to vectors.
 BLOCK_ENTRIES = 1 << 21

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer._program import FIXED, PAIRS, Array, Node, Program
+from mercer._runtime.program import FIXED, PAIRS, Array, Node, Program
 
 # A node to compute, and the values that nothing needs afterwards.
 Step = tuple[int, list[int]]

@@ -18,7 +18,7 @@ from mercer._backends.tensorflow_primitives import (
     own_gradients,
 )
 from mercer._backends.tensors import TensorFramework, evaluate_in_go, gradients_in_go
-from mercer._program import Program
+from mercer._runtime.program import Program
 
 
 class TensorFlow(TensorFramework):

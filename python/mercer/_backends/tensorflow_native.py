@@ -21,8 +21,8 @@ from tensorflow.python.ops.gradients_util import PossibleTapeGradientTypes
 
 from mercer._backends.rule import Function
 from mercer._backends.tensorflow_primitives import with_gradient
-from mercer._program import Array, Program
-from mercer._routine import Routine
+from mercer._runtime.loss_program import LossProgram
+from mercer._runtime.program import Array, Program
 
 # A graph replays fewer numbers than this faster than it calls back.
 FEWEST_NUMBERS = 100_000
@@ -79,7 +79,7 @@ def _graph_may_call_back() -> bool:
 
 def _work(program: Program, arrays: Sequence[Any]) -> float:
     """Return about how many numbers replay would handle."""
-    if isinstance(program, Routine) or all(array.shape.is_fully_defined() for array in arrays):
+    if isinstance(program, LossProgram) or all(array.shape.is_fully_defined() for array in arrays):
         return program.work([array.shape for array in arrays])
     return math.inf
 

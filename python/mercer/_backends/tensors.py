@@ -11,8 +11,8 @@ from mercer._backends.base import Framework, Parameters
 from mercer._backends.primitives import Primitives
 from mercer._backends.replay import replay
 from mercer._backends.script import Script, script_of
-from mercer._program import Array, Program
-from mercer._routine import Routine
+from mercer._runtime.loss_program import LossProgram
+from mercer._runtime.program import Array, Program
 
 
 class TensorFramework(Framework):
@@ -83,7 +83,7 @@ class TensorFramework(Framework):
 
     def replay(self, program: Program, params: Parameters, inputs: Sequence[Any]) -> Any:
         """Evaluate in the framework. `inputs` are the tensor parameters and then the arrays."""
-        if isinstance(program, Routine):
+        if isinstance(program, LossProgram):
             return program.replay(self, params, inputs)
         count, model = len(params.live), inputs[-1]
         script = script_of(program, params.live, model.dtype == self.floats[4])

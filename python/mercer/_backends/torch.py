@@ -14,8 +14,8 @@ from mercer._backends.rule import chosen, placed
 from mercer._backends.tensors import TensorFramework, positions_wanted
 from mercer._backends.torch_primitives import TorchPrimitives
 from mercer._backends.torch_threads import on_torch_threads
-from mercer._program import Array, Program
-from mercer._routine import Routine
+from mercer._runtime.loss_program import LossProgram
+from mercer._runtime.program import Array, Program
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 
@@ -176,7 +176,9 @@ class Torch(TensorFramework):
     def evaluate(self, program: Program, params: Parameters, arrays: Sequence[Any]) -> Any:
         inputs = [*params.tensors, *arrays]
         if not in_memory(inputs):
-            if _compiling_for_cpu(inputs) and (not isinstance(program, Routine) or program.terms):
+            if _compiling_for_cpu(inputs) and (
+                not isinstance(program, LossProgram) or program.terms
+            ):
                 from mercer._backends import torch_operators
 
                 return torch_operators.evaluate(program, params, inputs)

@@ -11,8 +11,8 @@ import torch
 from mercer._backends.base import Parameters
 from mercer._backends.rule import chosen, placed
 from mercer._backends.torch import native_gradients, native_value
-from mercer._program import Program
-from mercer._routine import Routine
+from mercer._runtime.loss_program import LossProgram
+from mercer._runtime.program import Program
 
 # What compiled code refers to, by names that are the same in every process, because PyTorch
 # keeps that code on disk.
@@ -21,7 +21,7 @@ _calls: dict[str, tuple[Program, Parameters]] = {}
 
 def evaluate(program: Program, params: Parameters, inputs: Sequence[Any]) -> Any:
     """Put a program into the graph that is being traced."""
-    shape = program.shape if isinstance(program, Routine) else None
+    shape = program.shape if isinstance(program, LossProgram) else None
     content = program.blob + repr((params.live, shape)).encode() + params.packed.tobytes()
     name = hashlib.blake2b(content, digest_size=16).hexdigest()
     _calls[name] = program, params.without_tensors()

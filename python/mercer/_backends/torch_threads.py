@@ -11,8 +11,8 @@ from typing import Any
 
 import torch
 
-from mercer import _native
 from mercer._backends.rule import Function
+from mercer._runtime import extension
 
 _FORKED_WITHOUT_EXEC = 0x40
 
@@ -36,4 +36,4 @@ if hasattr(os, "register_at_fork"):
 
 def on_torch_threads(function: Function, *args: Any) -> Any:
     """Return function(*args), whose calls of Go use PyTorch's threads."""
-    return _native.go.with_team(_openmp(), torch.get_num_threads(), function, args)
+    return extension.go.with_team(_openmp(), torch.get_num_threads(), function, args)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from mercer import _native
 from mercer._arrays import FLOAT32, FLOAT64
 from mercer._backends import framework_of
 from mercer._kernels.plans import Request, Tree
-from mercer._native import address, describe
-from mercer._program import Array, empty
+from mercer._runtime import extension
+from mercer._runtime.extension import address, describe
+from mercer._runtime.program import Array, empty
 
 
 def evaluate(tree: Tree, job: str, x: Array, y: Array, v: Any = None) -> Array | None:
@@ -46,7 +46,7 @@ def evaluate(tree: Tree, job: str, x: Array, y: Array, v: Any = None) -> Array |
         frame = describe(blob, params, x, y, output)
     else:
         frame = describe(blob, params, *(x, y, v)[:count], output)
-    _native.go.Run(address(frame))
+    extension.go.Run(address(frame))
     return output
 
 

@@ -12,7 +12,7 @@ from mercer._backends import NUMPY, framework_of
 from mercer._kernels.node import Listing
 from mercer._kernels.plans import INPUTS, PARAMS, Y
 from mercer._kernels.run import Run
-from mercer._program import Array, empty
+from mercer._runtime.program import Array, empty
 from mercer.matrix import dense
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from mercer._arrays import as_real, is_lazy, is_python_number, precision_of
 from mercer._backends import NUMPY, framework_of
 from mercer._kernels.run import Run
-from mercer._program import Array
+from mercer._runtime.program import Array
 from mercer.matrix import dense
 
 

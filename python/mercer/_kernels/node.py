@@ -10,8 +10,8 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
-from mercer import _native
 from mercer._kernels.tokens import Argument, value_of
+from mercer._runtime import extension
 
 # Mercer's own classes, by how their views begin: a kind, and then K or M.
 CLASSES: dict[str, type[Node]] = {}
@@ -79,7 +79,7 @@ class Listing:
 
     def ask(self, question: str) -> Any:
         """Return the answer to one of core/bridge's questions that compares no objects."""
-        return json.loads(_native.go.OperateOnListing(question, self.text, "", ""))
+        return json.loads(extension.go.OperateOnListing(question, self.text, "", ""))
 
 
 def _answer(operation: str, operands: tuple[Node, ...], tokens: str) -> tuple[str, Sequence[Node]]:
@@ -87,10 +87,10 @@ def _answer(operation: str, operands: tuple[Node, ...], tokens: str) -> tuple[st
     views = operands[0]._view
     for node in operands[1:]:
         views += "\n" + node._view
-    if (answer := _native.go.Operate(operation, views, tokens)) != "?":
+    if (answer := extension.go.Operate(operation, views, tokens)) != "?":
         return answer, ()
     listing = Listing(*operands)
-    answer = _native.go.OperateOnListing(operation, listing.text, tokens, listing.classes())
+    answer = extension.go.OperateOnListing(operation, listing.text, tokens, listing.classes())
     return answer, listing.nodes
 
 
@@ -136,5 +136,5 @@ def _added(answer: str, held: Sequence[Node], args: Sequence[Any]) -> Any:
 def view_of(kind: str, mean: bool, kids: Sequence[Node], tokens: str) -> str:
     """Return the view of a new node, and simplify nothing."""
     if not kids:
-        return _native.go.Leaf(kind, mean, tokens)
+        return extension.go.Leaf(kind, mean, tokens)
     return _answer(f"new {kind}", tuple(kids), tokens)[0]

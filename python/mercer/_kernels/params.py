@@ -11,7 +11,7 @@ import numpy as np
 
 from mercer._arrays import as_real
 from mercer._backends import is_tensor
-from mercer._program import Array
+from mercer._runtime.program import Array
 
 
 class Param(NamedTuple):

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mercer import _native
 from mercer._backends import Parameters
 from mercer._kernels.node import Listing, Node
 from mercer._kernels.params import Pinned
 from mercer._kernels.stack import Stack
-from mercer._program import Program
+from mercer._runtime import extension
+from mercer._runtime.program import Program
 
 # core/internal/lower's registers, and its kinds of gradient.
 X, Y, V, PROBE = range(4)
@@ -150,7 +150,7 @@ class Tree:
         plans, key = self._shape.plans, (request, self.widths)
         if (plan := plans.get(key)) is None:
             asked = json.dumps({**request._asdict(), "widths": dict(key[1])})
-            text = _native.go.Compile(self._shape.listing, asked)
+            text = extension.go.Compile(self._shape.listing, asked)
             _cache.count(text)
             plan = plans[key] = Plan(json.loads(text))
         return plan

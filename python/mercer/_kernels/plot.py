@@ -7,7 +7,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 
-from mercer._program import Array
+from mercer._runtime.program import Array
 from mercer.gp import GP
 from mercer.gp._data import as_count, as_vector
 from mercer.matrix import dense

@@ -13,7 +13,7 @@ from mercer._arrays import FLOAT32
 from mercer._kernels.lazy import as_lazy
 from mercer._losses import checks
 from mercer._losses.norm import Options, axes_of, check_members, lp
-from mercer._program import Array
+from mercer._runtime.program import Array
 
 
 def lazy_lp(x: Any, y: Any, options: Options) -> Any:

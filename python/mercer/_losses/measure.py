@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mercer import _native
 from mercer._backends import NUMPY, Parameters, framework_of
 from mercer._backends.replay import BLOCK_ENTRIES
 from mercer._losses import checks
 from mercer._losses.checks import Shape
 from mercer._losses.keys import NO_KEY
 from mercer._losses.ready import way_of
-from mercer._program import Program
-from mercer._routine import Routine
+from mercer._runtime import extension
+from mercer._runtime.loss_program import LossProgram
+from mercer._runtime.program import Program
 
 _SAMPLED = ("sampled_kl", "generalized_js")
 
@@ -78,7 +78,7 @@ class Measure(NamedTuple):
         return result[()] if framework is NUMPY else result
 
 
-class _Elements(Routine):
+class _Elements(LossProgram):
     def __init__(
         self, measure: Measure, mask: int, reduction: str, samples: int, full: Shape
     ) -> None:
@@ -161,4 +161,4 @@ def _routine(
 
 @lru_cache(maxsize=256)
 def _program(description: str, alpha: float) -> Program:
-    return Program(json.loads(_native.go.RoutineSteps(description, alpha)))
+    return Program(json.loads(extension.go.RoutineSteps(description, alpha)))

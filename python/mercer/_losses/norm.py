@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mercer import _native
 from mercer._arrays import as_real
 from mercer._backends import NUMPY, Parameters, framework_of, is_tensor
 from mercer._losses import checks
 from mercer._losses.checks import Shape
 from mercer._losses.ready import way_of
-from mercer._program import NO_PARAMS, Program
-from mercer._routine import Routine
+from mercer._runtime import extension
+from mercer._runtime.loss_program import LossProgram
+from mercer._runtime.program import NO_PARAMS, Program
 
 _NO_PARAMETERS = Parameters()
 
@@ -116,7 +116,7 @@ def check_members(ord: float, axes: tuple[int, ...], shape: Shape) -> None:
         raise ValueError(f"a norm with ord {ord} needs at least one element, got the shape {shape}")
 
 
-class _Norm(Routine):
+class _Norm(LossProgram):
     def __init__(
         self, ord: float, kind: dict[str, bool], dims: tuple[int, ...], reduction: str, full: Shape
     ) -> None:
@@ -165,6 +165,6 @@ def _routine(options: Options, is_complex: bool, x: Shape, y: Shape) -> _Norm:
 
 @lru_cache(maxsize=256)
 def _steps(description: str) -> tuple[list[Program], list[Program], Program]:
-    steps = json.loads(_native.go.RoutineSteps(description, 0.0))
+    steps = json.loads(extension.go.RoutineSteps(description, 0.0))
     sizes, terms = ([Program(p) for p in steps[name] or ()] for name in ("Sizes", "Terms"))
     return sizes, terms, Program(steps["Loss"])

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mercer._arrays import FLOAT32, FLOAT64
-from mercer._program import Array
-from mercer._routine import Routine
+from mercer._runtime.loss_program import LossProgram
+from mercer._runtime.program import Array
 
 
 class Way(NamedTuple):
@@ -20,7 +20,7 @@ class Way(NamedTuple):
     # The arrays' memory, or None if they are not ready.
     views_of: Callable[[Sequence[Any]], Sequence[Array] | None]
     # (routine, parameters, arrays, their memory) → the result.
-    evaluate: Callable[[Routine, Array, Sequence[Any], Any], Any]
+    evaluate: Callable[[LossProgram, Array, Sequence[Any], Any], Any]
 
 
 def _views_of(arrays: Sequence[Any]) -> Sequence[Array] | None:
@@ -31,7 +31,7 @@ def _views_of(arrays: Sequence[Any]) -> Sequence[Array] | None:
     return arrays if dtype is FLOAT64 or dtype is FLOAT32 else None
 
 
-def _evaluate(routine: Routine, params: Array, _: Any, views: Sequence[Array]) -> Any:
+def _evaluate(routine: LossProgram, params: Array, _: Any, views: Sequence[Array]) -> Any:
     return routine.evaluate(params, views)[()]
 
 

@@ -10,8 +10,8 @@ import torch
 from mercer._backends import Parameters
 from mercer._backends.torch import FRAMEWORK, in_memory
 from mercer._backends.torch_threads import on_torch_threads
-from mercer._program import Array
-from mercer._routine import Routine
+from mercer._runtime.loss_program import LossProgram
+from mercer._runtime.program import Array
 
 _WORKING = (torch.float32, torch.float64)
 
@@ -33,7 +33,9 @@ def are_plain(cotangents: Sequence[Any]) -> bool:
     return in_memory(cotangents) and all(map(torch._C._has_storage, cotangents))
 
 
-def evaluate(routine: Routine, params: Array, tensors: Sequence[Any], views: list[Array]) -> Any:
+def evaluate(
+    routine: LossProgram, params: Array, tensors: Sequence[Any], views: list[Array]
+) -> Any:
     """Return the value of a routine, differentiably."""
     wanted = torch.is_grad_enabled() and tuple(
         [k for k, t in enumerate(tensors) if t.requires_grad]
@@ -46,7 +48,7 @@ def evaluate(routine: Routine, params: Array, tensors: Sequence[Any], views: lis
     return Total.apply((*found, 1.0, _again, _replayed, (routine, params, wanted)), *tensors)
 
 
-def _with_gradients(routine: Routine, params: Array, wanted: Any, views: list[Array]) -> Any:
+def _with_gradients(routine: LossProgram, params: Array, wanted: Any, views: list[Array]) -> Any:
     value, found = on_torch_threads(routine.with_gradients, params, views, wanted)
     gradients: list[Any] = [None] * len(views)
     for k, gradient in zip(wanted, found, strict=True):
@@ -54,11 +56,11 @@ def _with_gradients(routine: Routine, params: Array, wanted: Any, views: list[Ar
     return torch.from_numpy(value), gradients
 
 
-def _again(routine: Routine, params: Array, wanted: Any, tensors: Sequence[Any]) -> Any:
+def _again(routine: LossProgram, params: Array, wanted: Any, tensors: Sequence[Any]) -> Any:
     return _with_gradients(routine, params, wanted, [t.numpy(force=True) for t in tensors])[1]
 
 
-def _replayed(routine: Routine, params: Array, _: Any, tensors: Sequence[Any]) -> Any:
+def _replayed(routine: LossProgram, params: Array, _: Any, tensors: Sequence[Any]) -> Any:
     return FRAMEWORK.replay(routine, Parameters([params], [len(params)]), tensors)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mercer._kernels.lazy import as_lazy
-from mercer._program import Array
+from mercer._runtime.program import Array
 from mercer.gp._data import as_points, as_vector
 from mercer.gp._job import Model, frozen
 from mercer.gp._session import Arrays

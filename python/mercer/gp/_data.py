@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mercer._arrays import FLOAT64, as_real, readable
-from mercer._program import Array
+from mercer._runtime.program import Array
 
 
 def packed(array: Array) -> Array:

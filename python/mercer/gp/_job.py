@@ -12,7 +12,7 @@ from mercer._kernels import calls
 from mercer._kernels.kernel import Kernel
 from mercer._kernels.mean import Mean
 from mercer._kernels.node import Listing, by_identity
-from mercer._program import Array
+from mercer._runtime.program import Array
 from mercer.gp._data import as_count, as_number, as_points, as_seed, packed
 from mercer.gp._progress import Progress
 from mercer.gp._session import Arrays, drive

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mercer._program import Array
+from mercer._runtime.program import Array
 from mercer.gp._data import as_count, as_points
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from mercer._arrays import is_lazy
 from mercer._cached import cached_property
 from mercer._kernels.kernel import Kernel
 from mercer._kernels.mean import Mean
-from mercer._program import Array
+from mercer._runtime.program import Array
 from mercer.gp import _blocks, _functions, _plot, _table
 from mercer.gp._data import as_points, as_vector, check_columns
 from mercer.gp._job import frozen

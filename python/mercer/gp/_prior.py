@@ -15,7 +15,7 @@ from mercer._kernels.mean import Mean
 from mercer._kernels.node import walk
 from mercer._kernels.params import Param, Pinned, param
 from mercer._kernels.wrappers import OneMean, TensorProductMean, ZeroMean
-from mercer._program import Array
+from mercer._runtime.program import Array
 from mercer.gp import _blocks, _table
 from mercer.gp._data import (
     as_count,

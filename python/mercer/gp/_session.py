@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from mercer import _native
-from mercer._native import address, describe
-from mercer._program import Array
+from mercer._runtime import extension
+from mercer._runtime.extension import address, describe
+from mercer._runtime.program import Array
 
 Arrays = dict[str, Array]
 
@@ -42,10 +42,10 @@ def drive(
     lent: dict[Any, Any] = {"inputs": (arrays, frame)}
     _lent[session] = lent
     try:
-        _native.go.StartGP(session, text, address(frame))
+        extension.go.StartGP(session, text, address(frame))
         reply = 0
         while True:
-            event, reply = json.loads(_native.go.NextEvent(session, reply)), 0
+            event, reply = json.loads(extension.go.NextEvent(session, reply)), 0
             kind, body = event["kind"], event["body"]
             if event["progress"] is not None:
                 show(*event["progress"])
@@ -66,7 +66,7 @@ def drive(
             lent["answer"] = (results, describe(*results))
             reply = address(lent["answer"][1])
     finally:
-        _native.go.CloseSession(session)
+        extension.go.CloseSession(session)
         del _lent[session]
         lent.clear()
 

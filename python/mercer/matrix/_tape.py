@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from mercer import _native
 from mercer._arrays import FLOAT64
-from mercer._native import address, describe
+from mercer._runtime import extension
+from mercer._runtime.extension import address, describe
 
 Step = dict[str, Any]
 
@@ -49,7 +49,7 @@ class Tape:
     """The steps of one operation."""
 
     def __init__(self, request: str, is_abstract: bool) -> None:
-        encoded = json.loads(_native.go.MatrixRecord(request))
+        encoded = json.loads(extension.go.MatrixRecord(request))
         ranks: list[int] = encoded["ranks"]
         self.steps: list[Step] = encoded["steps"]
         self.result: Form = tuple(encoded["result"][field] for field in _FIELDS)
@@ -85,7 +85,7 @@ class Tape:
         doubles = inputs if dtype is FLOAT64 else [array.astype(FLOAT64) for array in inputs]
         made = [np.empty(shape, FLOAT64, order) for shape, order in self._layouts]
         frame = describe(self._request, *doubles, *made)
-        if fault := _native.go.MatrixRun(address(frame)):
+        if fault := extension.go.MatrixRun(address(frame)):
             if fault == "layout":
                 return self.run([array.copy() for array in inputs])
             raise self._failure(fault)

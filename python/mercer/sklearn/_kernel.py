@@ -15,7 +15,7 @@ from mercer._kernels.gradient import jacobian
 from mercer._kernels.kernel import Kernel
 from mercer._kernels.params import Param
 from mercer._kernels.run import Run
-from mercer._program import Array
+from mercer._runtime.program import Array
 from mercer.matrix import dense
 
 # scikit-learn's default bounds. Its restarts need finite ones.

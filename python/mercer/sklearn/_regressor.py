@@ -10,7 +10,7 @@ from sklearn.gaussian_process import kernels
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
 import mercer
-from mercer._program import Array
+from mercer._runtime.program import Array
 from mercer.gp import GP
 
 

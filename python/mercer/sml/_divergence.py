@@ -18,7 +18,7 @@ from mercer._losses.law import Law, family_of, paired
 from mercer._losses.measure import Measure
 from mercer._losses.sampled import sampled
 from mercer._losses.torch import Total
-from mercer._routine import Routine
+from mercer._runtime.loss_program import LossProgram
 from mercer.sml._weights import is_recorded, run_each, scalar, weights_of
 
 _SOFTPLUS = Measure("scale", "normal", softplus=True)
@@ -155,11 +155,11 @@ def _fused(measure: str, posterior: Any, prior: Any) -> Any:
     if q is None or p is None:
         return None
     description = Measure(measure, q.family, p.family, softplus=True).description(0b11, total=True)
-    routine, rest = Routine(description), (list(law.arguments.values())[2:] for law in (q, p))
+    routine, rest = LossProgram(description), (list(law.arguments.values())[2:] for law in (q, p))
     return routine, routine.variant((0, 1), False), *rest
 
 
-def _again(routine: Routine, params: Any, *rest: Any) -> Any:
+def _again(routine: LossProgram, params: Any, *rest: Any) -> Any:
     return run_each(routine, params, rest[-1], 2)[1]
 
 

@@ -13,14 +13,14 @@ from mercer._backends.torch import in_memory
 from mercer._losses.keys import torch_words
 from mercer._losses.measure import Measure
 from mercer._losses.torch import are_plain
-from mercer._routine import Routine
+from mercer._runtime.loss_program import LossProgram
 from mercer.sml._weights import is_recorded, run_each, tensor_of
 
 _SMALL = 1 << 14
-_DRAW = Routine(Measure("draw", "normal", softplus=True).description(0b11, total=False))
+_DRAW = LossProgram(Measure("draw", "normal", softplus=True).description(0b11, total=False))
 # Each weight comes with its derivative by ρ.
 _WITH_SLOPES = _DRAW.variant((1,), False)
-_NOISE = Routine(Measure("draw", "normal").description(0b11, total=False))
+_NOISE = LossProgram(Measure("draw", "normal").description(0b11, total=False))
 
 
 def draw(tensors: list[Any]) -> Sequence[Any]:

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from mercer import _native
 from mercer._arrays import FLOAT32, FLOAT64
 from mercer._backends.torch_threads import on_torch_threads
-from mercer._native import address, describe
-from mercer._program import empty
-from mercer._routine import Routine
+from mercer._runtime import extension
+from mercer._runtime.extension import address, describe
+from mercer._runtime.loss_program import LossProgram
+from mercer._runtime.program import empty
 
 _DTYPES = {torch.float32: FLOAT32, torch.float64: FLOAT64}
 _LARGE = 1 << 19
@@ -75,7 +75,7 @@ def _pair_of(layer: Any, name: str) -> tuple[Any, Any]:
 
 
 def run_each(
-    routine: Routine, params: Sequence[Sequence[float]], tensors: Sequence[Any], outputs: int
+    routine: LossProgram, params: Sequence[Sequence[float]], tensors: Sequence[Any], outputs: int
 ) -> Any:
     """Run a routine on each pair of μ and ρ, with a row of `params` for each or one for all.
 
@@ -94,7 +94,7 @@ def run_each(
     words += map(_Tensor.data_ptr, [*tensors, *results])
     numbers, rows = array("d", params[0] if len(params) == 1 else chain(*params)), array("q", words)
     frame = describe(routine.blob, numbers, rows)
-    call = _native.go.RunEach, address(frame), len(tensors) // 2, len(params), dtype.itemsize
+    call = extension.go.RunEach, address(frame), len(tensors) // 2, len(params), dtype.itemsize
     return on_torch_threads(*call), results
 
 

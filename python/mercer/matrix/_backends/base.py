@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from mercer import _native
 from mercer._backends import Framework
-from mercer._native import address, describe
+from mercer._runtime import extension
+from mercer._runtime.extension import address, describe
 from mercer.matrix._tape import Step, Tape
 
 Function = Callable[..., Any]
@@ -26,7 +26,7 @@ def _checksum(array: Any) -> Any:
         return array.tobytes()
     flat = array.ravel("K")
     frame = describe(flat)
-    return _native.go.MatrixChecksum(address(frame))
+    return extension.go.MatrixChecksum(address(frame))
 
 
 class Backend:

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mercer import _native
 from mercer._cached import cached_property
-from mercer._native import address, describe
+from mercer._runtime import extension
+from mercer._runtime.extension import address, describe
 
 Array = NDArray[Any]
 Node = dict[str, Any]
@@ -25,7 +25,7 @@ FIXED, ROWS, COLS, PAIRS = range(4)
 NO_PARAMS: Array = np.empty(0)
 
 # The system may grant more than this, and kill the process once it is written to.
-_MEMORY_LIMIT: float = _native.go.MemoryLimit()
+_MEMORY_LIMIT: float = extension.go.MemoryLimit()
 
 
 def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
@@ -77,7 +77,7 @@ class Program:
         key = (params, arrays)
         if key not in self._gradients:
             frame = describe(self.blob)
-            text = _native.go.Gradient(address(frame), json.dumps(key))
+            text = extension.go.Gradient(address(frame), json.dumps(key))
             self._gradients[key] = Program(json.loads(text))
         return self._gradients[key]
 
@@ -88,7 +88,7 @@ class Program:
         """
         if directions not in self._gradients:
             frame = describe(self.blob)
-            text = _native.go.Jacobian(address(frame), directions)
+            text = extension.go.Jacobian(address(frame), directions)
             self._gradients[directions] = Program(json.loads(text))
         return self._gradients[directions]
 
@@ -100,7 +100,7 @@ class Program:
         dimension receives the sum over it.
         """
         frame = describe(self.blob, params, *operands)
-        _native.go.Run(address(frame))
+        extension.go.Run(address(frame))
 
     def output_shape(self, shapes: Sequence[Sequence[int]]) -> tuple[int, ...]:
         """Return the shape of the first output, for arrays of the given shapes."""
@@ -159,4 +159,4 @@ class Program:
 @cache
 def function_program(function: str, arity: int) -> Program:
     """Return the body of the function of a "call" node, which is given as JSON."""
-    return Program(json.loads(_native.go.Function(function, arity)))
+    return Program(json.loads(extension.go.Function(function, arity)))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer._program import PAIRS, Array, Program, empty
+from mercer._runtime.program import PAIRS, Array, Program, empty
 
 
 def empty_like(array: Array) -> Array:
@@ -15,7 +15,7 @@ def empty_like(array: Array) -> Array:
     return empty(array.shape, array.dtype) if array.flags.c_contiguous else np.empty_like(array)
 
 
-class Routine(Program):
+class LossProgram(Program):
     """A routine of core/bridge, on arrays of any rank, whose value has the given shape."""
 
     output = {"axes": PAIRS}  # noqa: RUF012
@@ -27,13 +27,13 @@ class Routine(Program):
         self.is_total: bool = description["Total"]
         # Go tells a routine from a program by its first field.
         self._encoded = {"Total": self.is_total} | description
-        self._variants: dict[tuple[tuple[int, ...], bool], Routine] = {}
+        self._variants: dict[tuple[tuple[int, ...], bool], LossProgram] = {}
 
-    def variant(self, arrays: tuple[int, ...], backward: bool) -> Routine:
+    def variant(self, arrays: tuple[int, ...], backward: bool) -> LossProgram:
         """Return the routine that gives these arrays' gradients: alone, or after the value."""
         if (arrays, backward) not in self._variants:
             changes = {"Gradients": sum(1 << k for k in arrays), "Backward": backward}
-            self._variants[arrays, backward] = Routine(self.description | changes)
+            self._variants[arrays, backward] = LossProgram(self.description | changes)
         return self._variants[arrays, backward]
 
     def gradient(self, params: tuple[int, ...], arrays: tuple[int, ...]) -> Program:

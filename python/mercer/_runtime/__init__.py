@@ -1,0 +1,1 @@
+"""The boundary with Go: requests, and the programs that it compiles."""
