@@ -67,7 +67,7 @@ func params(of []*algebra.Node) any {
 	fields := make([][]any, len(found))
 	for k, p := range found {
 		// JSON has no infinities.
-		fields[k] = []any{p.Name, p.Values, p.Positive, p.Fixed, fmt.Sprint(p.Lower), fmt.Sprint(p.Upper)}
+		fields[k] = []any{p.Name, p.Values, p.Positive, p.Fixed, fmt.Sprint(p.Lower), fmt.Sprint(p.Upper), p.Prior.Token()}
 	}
 	return map[string]any{"params": fields, "ofSlot": ofSlot}
 }

@@ -26,7 +26,7 @@ const tiny, huge = 1e-100, 1e100
 
 func (g GP) axes(d data) (axes []axis) {
 	type entry struct {
-		pin   algebra.Pin
+		pin   uint64
 		k     int
 		value float64
 	}
@@ -52,7 +52,7 @@ func (g GP) axes(d data) (axes []axis) {
 				continue
 			}
 			if pin := sources[i].pin; pin != nil {
-				key := entry{*pin, k, value}
+				key := entry{pin.ID, k, value}
 				if first, tied := known[key]; tied {
 					axes[first].places = append(axes[first].places, place)
 					continue

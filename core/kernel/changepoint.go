@@ -20,9 +20,9 @@ func ChangePoint(before, after Kernel, location, steepness float64, column int) 
 var changePoint = algebra.Register(algebra.Kind{
 	Name: "ChangePoint", Kids: 2, Traits: algebra.Symmetric,
 	Args: []algebra.Spec{
-		{Name: "location", Domain: formula.Finite},
-		{Name: "steepness", Domain: formula.Positive, Positive: true},
-		{Name: "column", Type: algebra.Integer},
+		{Name: "location", Domain: formula.Finite, Role: algebra.Location},
+		{Name: "steepness", Domain: formula.Positive, Positive: true, Role: algebra.Steepness},
+		{Name: "column", Type: algebra.Integer, Role: algebra.Column},
 	},
 	Lower: func(s algebra.Scope) *formula.Expr {
 		past := func(p distance.Points) *formula.Expr {

@@ -26,8 +26,8 @@ func Coregion(W mat.Matrix, kappa ...float64) Kernel {
 var coregion = algebra.Register(algebra.Kind{
 	Name: "Coregion", Traits: algebra.Symmetric, Smoothness: algebra.Differentiable(0),
 	Args: []algebra.Spec{
-		{Name: "W", Type: algebra.Vector, Domain: formula.Finite},
-		{Name: "kappa", Type: algebra.Vector, Domain: formula.Nonnegative, Positive: true},
+		{Name: "W", Type: algebra.Vector, Domain: formula.Finite, Role: algebra.Loading},
+		{Name: "kappa", Type: algebra.Vector, Domain: formula.Nonnegative, Positive: true, Role: algebra.Variance},
 		{Name: "outputs", Type: algebra.Integer, Domain: formula.Positive, Hidden: true},
 	},
 	Check: func(n *algebra.Node) error {

@@ -12,7 +12,7 @@ func Cosine(period ...float64) Kernel { return leaf(cosine, algebra.Reals(period
 
 var cosine = algebra.Register(algebra.Kind{
 	Name: "Cosine", Traits: algebra.Stationary | algebra.Symmetric,
-	Args: []algebra.Spec{{Name: "period", Type: algebra.Vector, Domain: formula.Nonzero, Positive: true}},
+	Args: []algebra.Spec{{Name: "period", Type: algebra.Vector, Domain: formula.Nonzero, Positive: true, Role: algebra.Period}},
 	Lower: func(s algebra.Scope) *formula.Expr {
 		distance.CheckWidths(s.X, s.Y)
 		period := s.X.Fit("period", s.Param(0))

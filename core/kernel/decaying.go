@@ -18,7 +18,7 @@ var decaying = algebra.Register(algebra.Kind{
 	Name: "DecayingKernel", Traits: algebra.Symmetric,
 	Args: []algebra.Spec{
 		{Name: "alpha", Domain: formula.Nonnegative, Positive: true},
-		{Name: "beta", Type: algebra.Vector, Domain: formula.Finite, Positive: true},
+		{Name: "beta", Type: algebra.Vector, Domain: formula.Finite, Positive: true, Role: algebra.Length},
 	},
 	Check: func(n *algebra.Node) error {
 		if beta := n.Args[1].Values; beta != nil && slices.Min(beta) == 0 && slices.Max(beta) == 0 {

@@ -17,6 +17,12 @@ func (m Mean) with(kind *algebra.Kind, arg algebra.Arg) Mean {
 	return buildMean(func() *algebra.Node { return kind.Of(m.root(), arg) })
 }
 
+// ZeroMean returns the mean m(x) = 0. A GP's fit keeps it, whereas it supplies a
+// constant in place of the zero value of Mean.
+func ZeroMean() Mean {
+	return buildMean(func() *algebra.Node { return algebra.New(algebra.Zero, true, nil) })
+}
+
 // ConstantMean returns the mean m(x) = c. c is a parameter, even if it is 0 or 1.
 func ConstantMean(c float64) Mean {
 	return buildMean(func() *algebra.Node { return algebra.Constant(true, algebra.Free(c)) })

@@ -87,7 +87,7 @@ func (k Kernel) Factors() []Kernel { return factors(k) }
 // Params lists the parameters of k, from the inside out and from left to right.
 func (k Kernel) Params() []Param { return params(k) }
 
-// WithParams returns k with other values, bounds and fixings, in the order of Params.
+// WithParams returns k with other values, bounds, fixings and priors, in the order of Params.
 func (k Kernel) WithParams(params []Param) Kernel { return withParams(k, params) }
 
 // WithValues returns k with other values for all its parameters, in the order of Params.
@@ -112,7 +112,7 @@ func (m Mean) Factors() []Mean { return factors(m) }
 // Params lists the parameters of m, from the inside out and from left to right.
 func (m Mean) Params() []Param { return params(m) }
 
-// WithParams returns m with other values, bounds and fixings, in the order of Params.
+// WithParams returns m with other values, bounds, fixings and priors, in the order of Params.
 func (m Mean) WithParams(params []Param) Mean { return withParams(m, params) }
 
 // WithValues returns m with other values for all its parameters, in the order of Params.

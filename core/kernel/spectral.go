@@ -37,9 +37,9 @@ func table(name string, a mat.Matrix, rows int) algebra.Arg {
 var spectralMixture = algebra.Register(algebra.Kind{
 	Name: "SpectralMixture", Traits: algebra.Stationary | algebra.Symmetric,
 	Args: []algebra.Spec{
-		{Name: "weights", Type: algebra.Vector, Domain: formula.Nonnegative, Positive: true},
-		{Name: "means", Type: algebra.Vector, Domain: formula.Finite},
-		{Name: "scales", Type: algebra.Vector, Domain: formula.Nonnegative, Positive: true},
+		{Name: "weights", Type: algebra.Vector, Domain: formula.Nonnegative, Positive: true, Role: algebra.Variance},
+		{Name: "means", Type: algebra.Vector, Domain: formula.Finite, Role: algebra.Frequency},
+		{Name: "scales", Type: algebra.Vector, Domain: formula.Nonnegative, Positive: true, Role: algebra.Bandwidth},
 	},
 	Check: func(n *algebra.Node) error {
 		for k := 1; k <= 2; k++ {

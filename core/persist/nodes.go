@@ -26,22 +26,23 @@ type argument struct {
 
 // pin is an algebra.Pin, whose identity is its place in a list.
 type pin struct {
-	Fixed bool     `json:"fixed,omitempty"`
-	Lower *float64 `json:"lower,omitempty"`
-	Upper *float64 `json:"upper,omitempty"`
+	Fixed bool           `json:"fixed,omitempty"`
+	Lower *float64       `json:"lower,omitempty"`
+	Upper *float64       `json:"upper,omitempty"`
+	Prior *algebra.Prior `json:"prior,omitempty"`
 }
 
 type pinTable struct {
 	listed []pin
-	places map[algebra.Pin]int
+	places map[uint64]int
 }
 
 func (t *pinTable) place(p algebra.Pin) int {
-	if place, ok := t.places[p]; ok {
+	if place, ok := t.places[p.ID]; ok {
 		return place
 	}
 	if t.places == nil {
-		t.places = map[algebra.Pin]int{}
+		t.places = map[uint64]int{}
 	}
 	bound := func(value float64) *float64 {
 		if math.IsInf(value, 0) {
@@ -49,7 +50,7 @@ func (t *pinTable) place(p algebra.Pin) int {
 		}
 		return &value
 	}
-	t.places[p], t.listed = len(t.listed), append(t.listed, pin{p.Fixed, bound(p.Lower), bound(p.Upper)})
+	t.places[p.ID], t.listed = len(t.listed), append(t.listed, pin{p.Fixed, bound(p.Lower), bound(p.Upper), p.Prior})
 	return len(t.listed) - 1
 }
 
@@ -61,7 +62,7 @@ func restorePins(listed []pin) (pins []*algebra.Pin) {
 		return *value
 	}
 	for _, p := range listed {
-		pins = append(pins, algebra.NewPin(p.Fixed, bound(p.Lower, -1), bound(p.Upper, 1)))
+		pins = append(pins, algebra.NewPin(p.Fixed, bound(p.Lower, -1), bound(p.Upper, 1), p.Prior))
 	}
 	return pins
 }

@@ -34,16 +34,19 @@ const (
 	Opaque
 )
 
-// Pin marks a parameter for fitting. Arguments with equal pins and values are
-// one parameter.
+// Pin marks a parameter for fitting. Arguments with equal values, whose pins have
+// the same ID, are one parameter.
 type Pin struct {
 	ID           uint64
 	Fixed        bool
 	Lower, Upper float64
+	Prior        *Prior
 }
 
 // NewPin returns a pin with an identity of its own.
-func NewPin(fixed bool, lower, upper float64) *Pin { return &Pin{rand.Uint64(), fixed, lower, upper} }
+func NewPin(fixed bool, lower, upper float64, prior *Prior) *Pin {
+	return &Pin{rand.Uint64(), fixed, lower, upper, prior}
+}
 
 // Object is something that a host evaluates: a user's function or kernel, or
 // a part of a posterior.
@@ -57,7 +60,7 @@ func Real(v float64) Arg { return Arg{Form: Number, Values: []float64{v}} }
 
 // Free returns v as a parameter that simplification leaves alone.
 func Free(v float64) Arg {
-	return Arg{Form: Number, Values: []float64{v}, Pin: NewPin(false, math.Inf(-1), math.Inf(1))}
+	return Arg{Form: Number, Values: []float64{v}, Pin: NewPin(false, math.Inf(-1), math.Inf(1), nil)}
 }
 
 // Reals returns a copy of values as an argument: a number if there is just one.
@@ -188,6 +191,9 @@ func (spec *Spec) check(a *Arg) {
 		fault.Raise(fault.Typef("%s must be %s, got %s", spec.Name, expected[spec.Type], a))
 	}
 	fault.Check(spec.Domain.Check(spec.Name, a.Values))
+	if a.Pin != nil {
+		fault.Check(a.Pin.Prior.Check(spec.Name, a.Width()))
+	}
 	for _, v := range a.Values {
 		if a.Whole && math.Abs(v) > maxWhole {
 			fault.Raisef("%s must be an integer of at most 53 bits, got %v", spec.Name, v)

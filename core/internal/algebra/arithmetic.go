@@ -42,13 +42,13 @@ func init() {
 
 	define(Scaled, Kind{
 		Name: "Scaled", Kids: 1, ForMeans: true, Traits: Radial, show: (*display).product,
-		Args:  []Spec{{Name: "scale", Domain: formula.Finite, Positive: true}},
+		Args:  []Spec{{Name: "scale", Domain: formula.Finite, Positive: true, Role: Variance}},
 		build: func(_ bool, kids []*Node, args []Arg) *Node { return scale(args[0], kids[0]) },
 		Lower: func(s Scope) *formula.Expr { return s.Kid(0).Mul(s.Param(0)) },
 	})
 	define(Divided, Kind{
 		Name: "Divided", Kids: 1, ForMeans: true, Traits: Radial, show: infix(" / ", `\,/\,`),
-		Args: []Spec{{Name: "divisor", Domain: formula.Nonzero, Positive: true}},
+		Args: []Spec{{Name: "divisor", Domain: formula.Nonzero, Positive: true, Role: Precision}},
 		build: func(mean bool, kids []*Node, args []Arg) *Node {
 			if c, ok := combine(&Scaled.Args[0], Real(1), args[0], func(a, b float64) float64 { return a / b }); ok {
 				return scale(c, kids[0])

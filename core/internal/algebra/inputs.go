@@ -16,7 +16,7 @@ var (
 func init() {
 	define(Shifted, Kind{
 		Name: "Shifted", Kids: 1, Sided: true, ForMeans: true, Traits: Radial,
-		Args: []Spec{{Name: "shift", Type: Vector, Domain: formula.Finite}},
+		Args: []Spec{{Name: "shift", Type: Vector, Domain: formula.Finite, Role: Location}},
 		show: infix(" shift ", `\ \mathrm{shift}\ `),
 		build: func(mean bool, kids []*Node, args []Arg) *Node {
 			// A vector stays, to be checked against the width of the inputs.
@@ -32,7 +32,7 @@ func init() {
 	})
 	define(Stretched, Kind{
 		Name: "Stretched", Kids: 1, Sided: true, ForMeans: true,
-		Args:  []Spec{{Name: "stretch", Type: Vector, Domain: formula.Nonzero, Positive: true}},
+		Args:  []Spec{{Name: "stretch", Type: Vector, Domain: formula.Nonzero, Positive: true, Role: Length}},
 		show:  infix(" > ", ` \triangleright `),
 		build: func(_ bool, kids []*Node, args []Arg) *Node { return wrap(Stretched, kids[0], args, times) },
 		adjust: func(n *Node) Traits {
@@ -65,7 +65,7 @@ func init() {
 	})
 	define(Periodic, Kind{
 		Name: "Periodic", Kids: 1,
-		Args:  []Spec{{Name: "period", Type: Vector, Domain: formula.Positive, Positive: true}},
+		Args:  []Spec{{Name: "period", Type: Vector, Domain: formula.Positive, Positive: true, Role: Period}},
 		show:  infix(" per ", `\ \mathrm{per}\ `),
 		build: func(_ bool, kids []*Node, args []Arg) *Node { return wrap(Periodic, kids[0], args, nil) },
 		adjust: func(n *Node) Traits {

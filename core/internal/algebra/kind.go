@@ -37,6 +37,8 @@ type Spec struct {
 	Domain formula.Domain
 	// Positive asks a fit to keep a kernel's positive values so.
 	Positive bool
+	// Role tells a fit where in the data to look for a starting value.
+	Role Role
 	// Optional allows None, and Hidden keeps the argument out of displays.
 	Optional, Hidden bool
 	// Exact objects compute their own derivatives.
@@ -56,6 +58,45 @@ const (
 	Integers
 	Foreign
 )
+
+// Role is what an argument measures. The zero Role is a pure number, or unknown.
+type Role uint8
+
+// A vector has a value for each column of the inputs. A Frequency or a Bandwidth
+// has such a row for each value of its kernel's first argument.
+const (
+	// Length is a distance between inputs, Period one after which the kernel
+	// repeats, and Location a value of an input.
+	Length Role = iota + 1
+	Period
+	Location
+	// Frequency is in cycles for each unit of the inputs, and Bandwidth is a
+	// spread of frequencies. Steepness is one over a distance.
+	Frequency
+	Bandwidth
+	Steepness
+	// Column is the one column that the kernel's other arguments are about.
+	Column
+	// The kernel is proportional to a Variance, to one over a Precision, and to
+	// the square of a Loading. These are its amplitudes.
+	Variance
+	Precision
+	Loading
+)
+
+// Power returns the power of an amplitude that its kernel is proportional to,
+// and 0 for any other role.
+func (r Role) Power() float64 {
+	switch r {
+	case Variance:
+		return 1
+	case Precision:
+		return -1
+	case Loading:
+		return 2
+	}
+	return 0
+}
 
 // Differentiable returns a Smoothness that is the same for all arguments.
 func Differentiable(times int) func(*Node) int { return func(*Node) int { return times } }

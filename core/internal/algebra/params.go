@@ -36,11 +36,13 @@ type Param struct {
 	// Fixed holds the values during a fit, and Lower and Upper bound them.
 	Fixed        bool
 	Lower, Upper float64
+	// Prior, if it is not nil, makes a fit maximise the posterior density.
+	Prior *Prior
 }
 
 // Params lists the parameters of nodes, and for each slot which one it holds.
 func Params(nodes []*Node) (params []Param, ofSlot []int) {
-	pinned, frozen := map[Pin]int{}, conditioned(nodes)
+	pinned, frozen := map[uint64]int{}, conditioned(nodes)
 	for _, slot := range Slots(nodes) {
 		n := nodes[slot.Node]
 		arg, spec := n.Args[slot.Arg], n.Spec(slot.Arg)
@@ -48,16 +50,16 @@ func Params(nodes []*Node) (params []Param, ofSlot []int) {
 			fault.Raise(fault.Typef("%s must be a number or a NumPy array here, got a framework's tensor", spec.Name))
 		}
 		positive := spec.Positive && !(n.Mean && n.Kind == Scaled) && slices.Min(arg.Values) > 0
-		param := Param{spec.Name, slices.Clone(arg.Values), positive, false, math.Inf(-1), math.Inf(1)}
+		param := Param{spec.Name, slices.Clone(arg.Values), positive, false, math.Inf(-1), math.Inf(1), nil}
 		if pin := arg.Pin; pin != nil {
-			if k, ok := pinned[*pin]; ok && slices.Equal(params[k].Values, arg.Values) {
+			if k, ok := pinned[pin.ID]; ok && slices.Equal(params[k].Values, arg.Values) {
 				params[k].Positive = params[k].Positive || positive
 				params[k].Fixed = params[k].Fixed || frozen[n]
 				ofSlot = append(ofSlot, k)
 				continue
 			}
-			pinned[*pin] = len(params)
-			param.Fixed, param.Lower, param.Upper = pin.Fixed, pin.Lower, pin.Upper
+			pinned[pin.ID] = len(params)
+			param.Fixed, param.Lower, param.Upper, param.Prior = pin.Fixed, pin.Lower, pin.Upper, pin.Prior
 		}
 		param.Fixed = param.Fixed || frozen[n]
 		params, ofSlot = append(params, param), append(ofSlot, len(params))
@@ -79,8 +81,8 @@ func conditioned(nodes []*Node) map[*Node]bool {
 	return parts
 }
 
-// WithParams returns root with other values, bounds and fixings for its
-// parameters. It simplifies nothing, so the parameters keep their order.
+// WithParams returns root with other values, bounds, fixings and priors for
+// its parameters. It simplifies nothing, so the parameters keep their order.
 func WithParams(root *Node, params []Param) *Node {
 	nodes := Nodes(root)
 	old, ofSlot := Params(nodes)
@@ -104,9 +106,9 @@ func WithParams(root *Node, params []Param) *Node {
 			}
 			arg.Values, arg.Whole = slices.Clone(now.Values), false
 		}
-		if now.Fixed != was.Fixed || now.Lower != was.Lower || now.Upper != was.Upper {
+		if now.Fixed != was.Fixed || now.Lower != was.Lower || now.Upper != was.Upper || now.Prior != was.Prior {
 			if pins[k] == nil {
-				pins[k] = NewPin(now.Fixed, now.Lower, now.Upper)
+				pins[k] = NewPin(now.Fixed, now.Lower, now.Upper, now.Prior)
 			}
 			arg.Pin = pins[k]
 		}

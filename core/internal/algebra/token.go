@@ -9,12 +9,12 @@ import (
 
 // A token is an argument as it passes to and from a host:
 //
-//	-                        None
-//	n2  n2.0                 a number, written as an integer or not
-//	v1.0,2.5                 a list
-//	t<id>:<width>            a tensor
-//	o<id>                    an object
-//	p<id>:<0|1>:<lo>:<hi>:…  a pin, on the token that follows
+//	-                                None
+//	n2  n2.0                         a number, written as an integer or not
+//	v1.0,2.5                         a list
+//	t<id>:<width>                    a tensor
+//	o<id>                            an object
+//	p<id>:<0|1>:<lo>:<hi>:<prior>:…  a pin, on the token that follows
 
 // Objects finds the object that a host has given an identity.
 type Objects func(id uint64) Object
@@ -39,6 +39,7 @@ func ParseArg(token string, objects Objects) Arg {
 	case 'p':
 		pin := Pin{ID: parseUint(cut(&rest, ':'), 10), Fixed: cut(&rest, ':') == "1"}
 		pin.Lower, pin.Upper = parseFloat(cut(&rest, ':')), parseFloat(cut(&rest, ':'))
+		pin.Prior = ParsePrior(cut(&rest, ':'))
 		arg := ParseArg(rest, objects)
 		arg.Pin = &pin
 		return arg
@@ -80,6 +81,7 @@ func (a *Arg) appendToken(text []byte) []byte {
 		text = append(strconv.AppendUint(append(text, 'p'), pin.ID, 10), fixed...)
 		text = append(strconv.AppendFloat(text, pin.Lower, 'g', -1, 64), ':')
 		text = append(strconv.AppendFloat(text, pin.Upper, 'g', -1, 64), ':')
+		text = append(append(text, pin.Prior.Token()...), ':')
 	}
 	text = append(text, "-nvto"[a.Form])
 	if a.Form == Tensor || a.Form == Opaque {

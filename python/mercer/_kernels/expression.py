@@ -7,8 +7,6 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, ClassVar, Self, SupportsIndex
 
-import numpy as np
-
 from mercer._arrays import as_real
 from mercer._backends import is_tensor
 from mercer._kernels import stored
@@ -24,7 +22,7 @@ from mercer._kernels.node import (
     split,
     view_of,
 )
-from mercer._kernels.params import Param
+from mercer._kernels.params import Param, param_of
 from mercer._kernels.plans import Tree
 from mercer._kernels.stack import is_stack
 from mercer._kernels.tokens import Argument, function, integer, integers, numeric, value_of
@@ -255,10 +253,7 @@ class Expression(Node):
     @property
     def params(self) -> list[Param]:
         """The numbers and vectors that a fit can tune, from the inside out and left to right."""
-        return [
-            Param(name, np.array(values, float), positive, fixed, (float(lower), float(upper)))
-            for name, values, positive, fixed, lower, upper in Listing(self).ask("params")["params"]
-        ]
+        return [param_of(*fields) for fields in Listing(self).ask("params")["params"]]
 
     def with_values(self, values: Any) -> Any:
         """Return a copy with other values for all of `params`, which come in one vector."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from mercer._arrays import as_real
 from mercer._backends import NUMPY, framework_of, is_tensor
-from mercer._kernels.params import Pinned, check_vector, plain_numbers
+from mercer._kernels.params import Pinned, check_vector, plain_numbers, prior_of, prior_token
 from mercer._kernels.stack import Stack, is_stack
 
 # An argument as a node keeps it, and its token.
@@ -40,7 +40,8 @@ def token_of(value: Any) -> str:
         return "v" + ",".join(map(repr, value.tolist()))
     if kind is Pinned:
         lower, upper = value.bounds
-        return f"p{value.identity}:{value.fixed:d}:{lower!r}:{upper!r}:{token_of(value.value)}"
+        pin = f"p{value.identity}:{value.fixed:d}:{lower!r}:{upper!r}:{prior_token(value.prior)}"
+        return f"{pin}:{token_of(value.value)}"
     if kind is Stack or is_tensor(value):
         return f"t{id(value)}:{width_of(value)}"
     return "-" if value is None else f"o{id(value)}"
@@ -55,9 +56,9 @@ def value_of(token: str, known: Mapping[int, Any]) -> Any:
             return number(rest)
         return plain_numbers([number(entry) for entry in rest.split(",")], "a vector")
     if form == "p":
-        identity, fixed, lower, upper, inner = rest.split(":")
+        identity, fixed, lower, upper, prior, inner = rest.split(":")
         bounds = float(lower), float(upper)
-        return Pinned(value_of(inner, known), fixed == "1", bounds, int(identity))
+        return Pinned(value_of(inner, known), fixed == "1", bounds, int(identity), prior_of(prior))
     return None if form == "-" else known[int(rest.partition(":")[0])]
 
 
