@@ -7,6 +7,8 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
+from mercer._arrays import is_chunked
+from mercer._frames import check_aligned
 from mercer._losses import checks
 from mercer._losses.compiling import in_graphs
 from mercer._losses.measure import Measure
@@ -46,7 +48,8 @@ def lp_loss(
         relative: Divide each norm by ‖y‖ₚ, over the same entries.
     """
     options = Options.checked(ord, dim, reduction, relative)
-    if hasattr(x, "__dask_graph__") or hasattr(y, "__dask_graph__"):
+    check_aligned(x, y)
+    if is_chunked(x) or is_chunked(y):
         from mercer._losses.blocks import lazy_lp
 
         return lazy_lp(x, y, options)

@@ -2,13 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from mercer._arrays import as_real, is_lazy
 from mercer._backends import Framework, framework_of, is_tensor
+from mercer._frames import check_column_order, check_columns, check_row_order, is_labelled
+from mercer._kernels.node import Node
+
+# The operands of these kinds of node see other columns than the node itself does.
+_NEW_COLUMNS = "Selected", "InputTransformed", "Periodic"
+
+
+def check_labels(expression: Node, job: str, named: Mapping[str, object]) -> None:
+    """Raise if the labels of x, y and v disagree with each other, or with a posterior's data."""
+    if not any(map(is_labelled, named.values())):
+        return
+    x, y = named["x"], named.get("y")
+    check_column_order(x, y)
+    if job == "elwise":
+        check_row_order(x, y)
+    check_row_order(x if y is None else y, named.get("v"), "yv")
+    pending, seen = [expression], set()
+    while pending:
+        node = pending.pop()
+        if id(node) in seen or node._is_custom or node._view.split()[0] in _NEW_COLUMNS:
+            continue
+        seen.add(id(node))
+        pending += node._kids
+        for argument in node._args:
+            check_columns(x, "x", trained := getattr(argument, "trained_columns", ()))
+            check_columns(y, "y", trained)
 
 
 def as_points(framework: Framework, array: Any, name: str) -> Any:

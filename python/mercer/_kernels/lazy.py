@@ -9,6 +9,8 @@ import numpy as np
 
 from mercer._arrays import as_real, is_lazy, is_python_number, precision_of
 from mercer._backends import NUMPY, framework_of
+from mercer._frames import is_xarray
+from mercer._kernels.inputs import check_labels
 from mercer._kernels.run import Run
 from mercer._runtime.program import Array
 from mercer.matrix import dense
@@ -18,10 +20,16 @@ def as_lazy(value: Any, name: str) -> Any:
     """Return a Dask array of real numbers, with the sizes of its blocks known."""
     import dask.array as da
 
+    if is_xarray(value):
+        value = value.data
     if not is_lazy(value):
         return da.from_array(as_real(value, name).copy())
     if hasattr(type(value), "to_dask_array"):
-        value = value.astype(as_real(value._meta, name).dtype).to_dask_array()
+        from dask.dataframe.utils import make_meta
+
+        # Any partition may have missing values, which integers cannot hold.
+        dtype = precision_of(as_real(make_meta(value), name))
+        value = value.astype(dtype).to_dask_array()
     if not isinstance(value, da.Array):
         raise TypeError(f"{name} must be an array or a table, got {type(value).__name__}")
     as_real(np.empty(0, value.dtype), name)
@@ -39,6 +47,7 @@ class _Job:
             raise TypeError(f"Dask arrays go with numbers and NumPy, got {framework.name} tensors")
         if same := given["y"] is None or given["y"] is given["x"]:
             del given["y"]
+        check_labels(expression, job, given)
         arrays = {name: as_lazy(value, name) for name, value in given.items()}
         stand_ins = {name: np.broadcast_to(0.0, array.shape) for name, array in arrays.items()}
         run = Run(expression, job, stand_ins["x"], stand_ins.get("y"), stand_ins.get("v"))

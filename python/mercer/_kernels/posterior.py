@@ -12,6 +12,7 @@ import numpy as np
 
 from mercer._arrays import as_real
 from mercer._backends import framework_of, is_tensor
+from mercer._frames import check_row_order, column_names, is_labelled
 from mercer._kernels import known
 from mercer._kernels.calls import Exact
 from mercer._kernels.expression import expect
@@ -32,7 +33,7 @@ def _kept(value: Any, name: str) -> Any:
 
 def _factorised(a: Any, name: str, z: Any) -> tuple[AbstractMatrix, int]:
     """Return `a` as a matrix that holds its factor, and the rows that whitening gives."""
-    is_plain = type(a) in (np.ndarray, list) or hasattr(a, "iloc")
+    is_plain = type(a) in (np.ndarray, list) or is_labelled(a)
     matrix, n = as_matrix(_kept(a, name) if is_plain else a, name), num_elements(z)
     if n is None:
         raise ValueError(f"z must have a known number of points, got shape {tuple(z.shape)}")
@@ -53,7 +54,8 @@ def _derived(k: Kernel, columns: Sequence[int]) -> Kernel:
     return k
 
 
-def _holding(part: Exact) -> Argument:
+def _holding(part: _Observed, columns: Sequence[str] = ()) -> Argument:
+    part.trained_columns = columns
     return part, token_of(part)
 
 
@@ -61,6 +63,8 @@ class _Observed(Exact):
     """A function that compares its points with z."""
 
     z: Any
+    # The names of z's columns, if it was a data frame. `check_labels` holds inputs to them.
+    trained_columns: Sequence[str] = ()
     # What earlier posteriors gave at z, as far as that is NumPy arrays and cannot change.
     _at_z: known.Table | None = None
 
@@ -142,8 +146,10 @@ def _of_part(position: int, name: str) -> Any:
 def _sections(k_zi: Kernel, k_zj: Kernel, z: Any, a: Any, name: str) -> tuple[Argument, ...]:
     """Return the width, and then one section, or two if the kernels differ."""
     kernels = [expect(k_zi, False, "k_zi"), expect(k_zj, False, "k_zj")]
+    columns = column_names(z)
     matrix, width = _factorised(a, name, z := _kept(z, "z"))
-    sections = (_holding(Section(k, z, matrix)) for k in kernels[: 1 if k_zi == k_zj else 2])
+    distinct = kernels[: 1 if k_zi == k_zj else 2]
+    sections = (_holding(Section(k, z, matrix), columns) for k in distinct)
     return integer(max(width, 1), "width"), *sections
 
 
@@ -181,9 +187,10 @@ class PosteriorMean(Mean, kind="PosteriorMean"):
     K_z, y = _of_part(0, "matrix"), _of_part(0, "y")
 
     def __init__(self, m_i: Mean, m_z: Mean, k_zi: Kernel, z: Any, K_z: Any, y: Any) -> None:
+        check_row_order(z, y, "zy")
         parts = expect(m_z, True, "m_z"), expect(k_zi, False, "k_zi"), _kept(z, "z")
         update = Update(*parts, _factorised(K_z, "K_z", parts[2])[0], _kept(dense(y), "y"))
-        self._build(_holding(update), kids=(expect(m_i, True, "m_i"),))
+        self._build(_holding(update, column_names(z)), kids=(expect(m_i, True, "m_i"),))
 
     @property
     def m_i(self) -> Mean:

@@ -10,7 +10,15 @@ import numpy as np
 from mercer._backends import NUMPY, framework_of
 from mercer._kernels import known
 from mercer._kernels.calls import answer, custom_kernel, name_of, rows_of
-from mercer._kernels.inputs import as_points, batch_of, differ, is_open, paired_rows, together
+from mercer._kernels.inputs import (
+    as_points,
+    batch_of,
+    check_labels,
+    differ,
+    is_open,
+    paired_rows,
+    together,
+)
 from mercer._kernels.plans import NOTHING, PROBE, Request, Step, Tree, V, X, Y
 from mercer._kernels.stack import joined
 from mercer.matrix import Constant, Dense, Diagonal, LowRank, Woodbury, Zero, dense, matmul
@@ -30,6 +38,7 @@ class Run:
         named = {"x": x} if same else {"x": x, "y": y}
         if v is not None:
             named["v"] = v
+        check_labels(expression, job, named)
         for name, value in named.items():
             named[name] = joined(value, name)
         # Inputs stay with their framework for as long as users' functions may see them.

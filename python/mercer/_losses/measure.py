@@ -5,12 +5,14 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from functools import lru_cache, partial, reduce
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mercer._backends import NUMPY, Parameters, framework_of
 from mercer._backends.replay import BLOCK_ENTRIES
+from mercer._frames import check_aligned
 from mercer._losses import checks
 from mercer._losses.checks import Shape
 from mercer._losses.keys import NO_KEY
@@ -65,6 +67,8 @@ class Measure(NamedTuple):
             packed = np.array([*numbers, alpha, routine.weight, *key.tolist(), samples])
             return way.evaluate(routine, packed, arrays, views)
 
+        for pair in combinations(names, 2):
+            check_aligned(values[pair[0]], values[pair[1]], pair)
         framework = framework_of(*arrays, key)
         arrays, dtype = framework.convert(values)
         routine = _routine(self, mask, reduction, samples, names, *map(checks.shape_of, arrays))

@@ -5,12 +5,12 @@ from __future__ import annotations
 import numbers
 import operator
 import secrets
-from typing import Any
+from typing import SupportsIndex
 
 import numpy as np
 
 from mercer._arrays import FLOAT64, as_real, readable
-from mercer._runtime.program import Array
+from mercer._typing import Array, ArrayLike
 
 
 def packed(array: Array) -> Array:
@@ -18,7 +18,7 @@ def packed(array: Array) -> Array:
     return readable(np.ascontiguousarray(array, FLOAT64), FLOAT64)
 
 
-def as_points(x: Any, name: str) -> Array:
+def as_points(x: ArrayLike, name: str) -> Array:
     """Return a matrix with a row for each point. A vector is points of one column."""
     points = as_real(x, name)
     if points.ndim > 2:
@@ -26,7 +26,7 @@ def as_points(x: Any, name: str) -> Array:
     return packed(points if points.ndim == 2 else points.reshape(-1, 1))
 
 
-def as_vector(y: Any, name: str) -> Array:
+def as_vector(y: ArrayLike, name: str) -> Array:
     """Return one value for each point, from a vector or a single column."""
     values = as_real(y, name)
     if values.shape[1:] not in ((), (1,)):
@@ -34,28 +34,16 @@ def as_vector(y: Any, name: str) -> Array:
     return packed(values.reshape(-1))
 
 
-def column_names(x: Any) -> list[str]:
-    """Return the labels of a data frame's columns, unless they are just their positions."""
-    labels = list(getattr(x, "columns", ()))
-    return [] if labels == list(range(len(labels))) else [str(label) for label in labels]
-
-
-def check_columns(x: Any, name: str, expected: list[str]) -> None:
-    """Raise if `x` names other columns than those expected."""
-    if (names := column_names(x)) and expected and names != expected:
-        raise ValueError(f"{name} must have the columns {expected} in that order, got {names}")
-
-
-def as_count(value: Any, name: str, least: int) -> int:
+def as_count(value: object, name: str, least: int) -> int:
     """Return an integer option."""
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
+    if isinstance(value, bool) or not isinstance(value, SupportsIndex):
         raise TypeError(f"{name} must be an integer, got {type(value).__name__}")
     if not least <= (count := operator.index(value)) < 2**63:
         raise ValueError(f"{name} must be from {least} to 2**63 - 1, got {count}")
     return count
 
 
-def as_number(value: Any, name: str) -> float:
+def as_number(value: object, name: str) -> float:
     """Return a finite option."""
     if not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, got {type(value).__name__}")

@@ -77,7 +77,7 @@ def posterior_mean(post: Posterior) -> Mean:
     """Return the mean, from weights that are already solved for."""
     post._run("functions", {})
     update = Weighted(ZeroMean(), post.prior.kernel, post.points, _identity(post), post.weights)
-    return _node(PosteriorMean, _holding(update), kids=(post.prior.mean,))
+    return _node(PosteriorMean, _holding(update, post.columns), kids=(post.prior.mean,))
 
 
 def posterior_kernel(post: Posterior) -> Kernel:
@@ -93,7 +93,8 @@ def posterior_kernel(post: Posterior) -> Kernel:
         matrix = Factored(factor)
     sections = [Whitened(k, z, matrix), *([Solved(post)] if post.method == "cg" else [])]
     width = integer(len(whiten(matrix, np.zeros((len(z), 1)))), "width")
-    kernel = _node(PosteriorKernel, width, integer(1, "own"), *map(_holding, sections), kids=(k,))
+    held = [_holding(section, post.columns) for section in sections]
+    kernel = _node(PosteriorKernel, width, integer(1, "own"), *held, kids=(k,))
     if post.method != "inducing":
         return kernel
     kept = Whitened(k, z, Factored(factor @ post._arrays["update"]))

@@ -9,11 +9,12 @@ import numpy as np
 
 from mercer._arrays import is_lazy
 from mercer._cached import cached_property
+from mercer._frames import check_columns, check_row_order
 from mercer._kernels.kernel import Kernel
 from mercer._kernels.mean import Mean
 from mercer._runtime.program import Array
 from mercer.gp import _blocks, _functions, _plot, _table
-from mercer.gp._data import as_points, as_vector, check_columns
+from mercer.gp._data import as_points, as_vector
 from mercer.gp._job import frozen
 from mercer.gp._session import Arrays
 
@@ -123,6 +124,7 @@ class Posterior:
             full_cov: Return the (n, n) covariance in place of the variances.
         """
         check_columns(x, "x", self.columns)
+        check_row_order(x, noise, ("x", "noise"))
         if is_lazy(x) and not full_cov:
             both = _blocks.predict_lazily(self, "predict", 2, x)
             return both[:, 0], both[:, 1] + self._noise_to_add(noise, len(both))

@@ -10,6 +10,7 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from mercer._arrays import is_lazy
+from mercer._frames import check_columns, check_row_order, column_names
 from mercer._kernels.kernel import Kernel
 from mercer._kernels.mean import Mean
 from mercer._kernels.node import walk
@@ -23,8 +24,6 @@ from mercer.gp._data import (
     as_points,
     as_seed,
     as_vector,
-    check_columns,
-    column_names,
 )
 from mercer.gp._job import Model
 from mercer.gp._plot import thin
@@ -272,6 +271,7 @@ def _observe(
         raise TypeError(f"method must be a string, got {type(method).__name__}")
     method = method or ("exact" if inducing is None else "inducing")
     request: dict[str, Any] = {"options": {"Method": method}}
+    check_row_order(x, y)
     if not (is_lazy(x) or is_lazy(y)):
         data = {"x": as_points(x, "x"), "y": as_vector(y, "y")}
     elif inducing is None:
