@@ -11,7 +11,10 @@ package main
 */
 import "C"
 
-import "github.com/mercer-ml/mercer/core/bridge/host"
+import (
+	"github.com/mercer-ml/mercer/core/bridge/host"
+	_ "github.com/mercer-ml/mercer/pybind/environment"
+)
 
 func init() {
 	host.Interrupted = func() bool { return C.mercer_interrupted() != 0 }

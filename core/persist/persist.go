@@ -70,26 +70,47 @@ func Load[M any](ctx context.Context, path string) (model M, err error) {
 
 // Save writes a model to path atomically: whatever fails, the path holds either
 // what it held before or the whole model. A file that it replaces keeps its
-// permissions, and a symbolic link keeps its target.
+// permissions, and its owner and group where the system allows. A symbolic link
+// stays, and its target is written.
 func Save(ctx context.Context, path string, model any) (err error) {
 	defer fault.Recover(&err)
 	c := describe(model)
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
+	old, err := os.Stat(path)
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
+		return err
 	}
-	old, _ := os.Stat(path)
+	path = linkTarget(path)
 	if old != nil && !old.Mode().IsRegular() {
 		return fmt.Errorf("cannot save to %s: it is not a regular file", path)
 	}
 	// Unlike os.CreateTemp, this gives a new file the usual permissions.
-	draft := filepath.Join(filepath.Dir(path), ".mercer-"+rand.Text())
+	directory, _ := filepath.Split(path)
+	draft := directory + ".mercer-" + rand.Text()
 	file := fault.Must(os.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666))
 	defer os.Remove(draft)
 	defer file.Close()
 	if old != nil {
+		copyOwner(file, old)
 		fault.Check(file.Chmod(old.Mode().Perm()))
 	}
 	c.write(ctx, file)
 	fault.Check(errors.Join(file.Sync(), file.Close()))
 	return os.Rename(draft, path)
+}
+
+// linkTarget follows a chain of symbolic links, whose end need not exist yet. It
+// cleans no path, since ".." after a linked directory is for the system to resolve.
+func linkTarget(path string) string {
+	const mostLinks = 255
+	for range mostLinks {
+		target, err := os.Readlink(path)
+		if err != nil {
+			break
+		}
+		if directory, _ := filepath.Split(path); !filepath.IsAbs(target) {
+			target = directory + target
+		}
+		path = target
+	}
+	return path
 }

@@ -66,6 +66,7 @@ from mercer._runtime.extension import get_num_threads, set_num_threads
 from mercer.matrix import AbstractMatrix, Constant, Dense, Diagonal, LowRank, Woodbury, Zero, dense
 
 _when_imported("torch._dynamo", lambda _: _import_module("mercer._kernels.traced"))
+_when_imported("threadpoolctl", lambda _: _import_module("mercer._runtime.thread_pool"))
 
 __all__ = [
     "CEQ",

@@ -7,8 +7,6 @@ import (
 	"math"
 	"os"
 	"runtime"
-	"strconv"
-	"strings"
 	"sync"
 
 	"github.com/pbnjay/memory"
@@ -16,21 +14,14 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/fault"
 )
 
-// Limit returns the bytes of physical memory, or the limit of a container or of
-// the process if that is less.
+// Limit returns the bytes of physical memory, or the limit of a control group or
+// of the process if that is less.
 var Limit = sync.OnceValue(func() float64 {
 	limit := processLimit()
 	if total := memory.TotalMemory(); total > 0 {
 		limit = min(limit, float64(total))
 	}
-	for _, path := range []string{"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"} {
-		// A missing file, like the word "max", is no limit.
-		text, _ := os.ReadFile(path)
-		if bytes, err := strconv.ParseFloat(strings.TrimSpace(string(text)), 64); err == nil {
-			limit = min(limit, bytes)
-		}
-	}
-	return limit
+	return min(limit, cgroupLimit(os.DirFS("/")))
 })
 
 // Available returns the bytes that a job which needs so many can have. Under ulimit,

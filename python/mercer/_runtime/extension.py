@@ -13,7 +13,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-_core: Any = importlib.import_module("mercer._core")
+from mercer._runtime.process import starting_runtime
+
+with starting_runtime():
+    _core: Any = importlib.import_module("mercer._core")
+    # The runtime starts on another thread, and the first call waits for it.
+    _threads: int = _core.NumThreads()
 _core.set_main_thread(threading.main_thread().ident)
 
 go: Any = _core
@@ -22,20 +27,37 @@ go: Any = _core
 describe = _core.describe
 address = _core.address
 
-_threads: int = go.NumThreads()
 # How many forks lie behind this process.
 _forks = 0
 
 
 def get_num_threads() -> int:
-    """Return the most threads that one call uses."""
+    """Return the most threads that one call uses.
+
+    Example:
+        >>> import mercer
+        >>> mercer.get_num_threads() >= 1
+        True
+    """
     return _threads
 
 
 def set_num_threads(n: int) -> None:
     """Set the most threads that one call uses. Results do not depend on it.
 
-    The default is `OMP_NUM_THREADS`, or else the number of usable cores.
+    The default is `OMP_NUM_THREADS` at import, or else the number of usable cores.
+    `threadpoolctl.threadpool_limits` sets it for the length of a block.
+
+    Args:
+        n: From 1 to 4,096. It holds for calls from every thread of the process.
+
+    Example:
+        >>> import mercer
+        >>> before = mercer.get_num_threads()
+        >>> mercer.set_num_threads(1)
+        >>> mercer.get_num_threads()
+        1
+        >>> mercer.set_num_threads(before)
     """
     global _threads
     if isinstance(n, bool) or not hasattr(n, "__index__"):
@@ -76,9 +98,10 @@ class _AfterFork:
         global go
         with self._loading:
             if go is self:
-                copy = _load_copy()
+                with starting_runtime():
+                    copy = _load_copy()
+                    copy.SetNumThreads(_threads)
                 copy.set_main_thread(threading.main_thread().ident)
-                copy.SetNumThreads(_threads)
                 go = copy
         return getattr(go, name)
 

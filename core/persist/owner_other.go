@@ -1,0 +1,7 @@
+//go:build !unix
+
+package persist
+
+import "os"
+
+func copyOwner(*os.File, os.FileInfo) {}
