@@ -46,48 +46,6 @@ typedef enum _PyBindGenWrapperFlags {
 
 
 PyObject *
-_wrap__core_bridge_CloseSession(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
-{
-    PyObject *py_retval;
-    bool retval;
-    int64_t id;
-    const char *keywords[] = {"id", NULL};
-
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "L", (char **) keywords, &id)) {
-        return NULL;
-    }
-    retval = bridge_CloseSession(id);
-    if (PyErr_Occurred()) {
-        return NULL;
-    }
-    py_retval = Py_BuildValue((char *) "N", PyBool_FromLong(retval));
-    return py_retval;
-}
-PyObject * _wrap__core_bridge_CloseSession(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
-
-
-PyObject *
-_wrap__core_bridge_MatrixChecksum(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
-{
-    PyObject *py_retval;
-    int64_t retval;
-    int64_t frame;
-    const char *keywords[] = {"frame", NULL};
-
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "L", (char **) keywords, &frame)) {
-        return NULL;
-    }
-    retval = bridge_MatrixChecksum(frame);
-    if (PyErr_Occurred()) {
-        return NULL;
-    }
-    py_retval = Py_BuildValue((char *) "L", retval);
-    return py_retval;
-}
-PyObject * _wrap__core_bridge_MatrixChecksum(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
-
-
-PyObject *
 _wrap__core_bridge_MemoryLimit(PyObject *PYBINDGEN_UNUSED(_args), PyObject *PYBINDGEN_UNUSED(_kwargs))
 {
     PyObject *py_retval;
@@ -120,27 +78,6 @@ PyObject * _wrap__core_bridge_NumThreads(PyObject *PYBINDGEN_UNUSED(_args), PyOb
 
 
 PyObject *
-_wrap__core_bridge_Run(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
-{
-    PyObject *py_retval;
-    bool retval;
-    int64_t frame;
-    const char *keywords[] = {"frame", NULL};
-
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "L", (char **) keywords, &frame)) {
-        return NULL;
-    }
-    retval = bridge_Run(frame);
-    if (PyErr_Occurred()) {
-        return NULL;
-    }
-    py_retval = Py_BuildValue((char *) "N", PyBool_FromLong(retval));
-    return py_retval;
-}
-PyObject * _wrap__core_bridge_Run(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
-
-
-PyObject *
 _wrap__core_bridge_RunCompiled(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
 {
     PyObject *py_retval;
@@ -159,30 +96,6 @@ _wrap__core_bridge_RunCompiled(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *arg
     return py_retval;
 }
 PyObject * _wrap__core_bridge_RunCompiled(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
-
-
-PyObject *
-_wrap__core_bridge_RunEach(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
-{
-    PyObject *py_retval;
-    double retval;
-    int64_t frame;
-    int64_t count;
-    int64_t paramRows;
-    int64_t itemSize;
-    const char *keywords[] = {"frame", "count", "paramRows", "itemSize", NULL};
-
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "LLLL", (char **) keywords, &frame, &count, &paramRows, &itemSize)) {
-        return NULL;
-    }
-    retval = bridge_RunEach(frame, count, paramRows, itemSize);
-    if (PyErr_Occurred()) {
-        return NULL;
-    }
-    py_retval = Py_BuildValue((char *) "d", retval);
-    return py_retval;
-}
-PyObject * _wrap__core_bridge_RunEach(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
 
 
 PyObject *
@@ -207,101 +120,6 @@ PyObject * _wrap__core_bridge_SetNumThreads(PyObject * PYBINDGEN_UNUSED(dummy), 
 
 
 PyObject *
-_wrap__core_bridge_StartGP(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
-{
-    PyObject *py_retval;
-    bool retval;
-    int64_t id;
-    char *request;
-    int64_t frame;
-    const char *keywords[] = {"id", "request", "frame", NULL};
-
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "LsL", (char **) keywords, &id, &request, &frame)) {
-        return NULL;
-    }
-    retval = bridge_StartGP(id, request, frame);
-    if (PyErr_Occurred()) {
-        return NULL;
-    }
-    py_retval = Py_BuildValue((char *) "N", PyBool_FromLong(retval));
-    return py_retval;
-}
-PyObject * _wrap__core_bridge_StartGP(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
-
-
-PyObject *
-_wrap__core_bridge_Compile(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
-{
-    PyObject *py_retval;
-    char *retval;
-    char *listing;
-    char *request;
-    const char *keywords[] = {"listing", "request", NULL};
-
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "ss", (char **) keywords, &listing, &request)) {
-        return NULL;
-    }
-    retval = bridge_Compile(listing, request);
-    if (PyErr_Occurred()) {
-        if (retval != NULL) free(retval);
-        return NULL;
-    }
-    py_retval = Py_BuildValue((char *) "s", retval);
-    free(retval);
-    return py_retval;
-}
-PyObject * _wrap__core_bridge_Compile(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
-
-
-PyObject *
-_wrap__core_bridge_Function(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
-{
-    PyObject *py_retval;
-    char *retval;
-    char *function;
-    int64_t arity;
-    const char *keywords[] = {"function", "arity", NULL};
-
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "sL", (char **) keywords, &function, &arity)) {
-        return NULL;
-    }
-    retval = bridge_Function(function, arity);
-    if (PyErr_Occurred()) {
-        if (retval != NULL) free(retval);
-        return NULL;
-    }
-    py_retval = Py_BuildValue((char *) "s", retval);
-    free(retval);
-    return py_retval;
-}
-PyObject * _wrap__core_bridge_Function(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
-
-
-PyObject *
-_wrap__core_bridge_Gradient(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
-{
-    PyObject *py_retval;
-    char *retval;
-    int64_t frame;
-    char *wanted;
-    const char *keywords[] = {"frame", "wanted", NULL};
-
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "Ls", (char **) keywords, &frame, &wanted)) {
-        return NULL;
-    }
-    retval = bridge_Gradient(frame, wanted);
-    if (PyErr_Occurred()) {
-        if (retval != NULL) free(retval);
-        return NULL;
-    }
-    py_retval = Py_BuildValue((char *) "s", retval);
-    free(retval);
-    return py_retval;
-}
-PyObject * _wrap__core_bridge_Gradient(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
-
-
-PyObject *
 _wrap__core_bridge_InstructionSet(PyObject *PYBINDGEN_UNUSED(_args), PyObject *PYBINDGEN_UNUSED(_kwargs))
 {
     PyObject *py_retval;
@@ -320,81 +138,7 @@ PyObject * _wrap__core_bridge_InstructionSet(PyObject *PYBINDGEN_UNUSED(_args), 
 
 
 PyObject *
-_wrap__core_bridge_Jacobian(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
-{
-    PyObject *py_retval;
-    char *retval;
-    int64_t frame;
-    char *directions;
-    const char *keywords[] = {"frame", "directions", NULL};
-
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "Ls", (char **) keywords, &frame, &directions)) {
-        return NULL;
-    }
-    retval = bridge_Jacobian(frame, directions);
-    if (PyErr_Occurred()) {
-        if (retval != NULL) free(retval);
-        return NULL;
-    }
-    py_retval = Py_BuildValue((char *) "s", retval);
-    free(retval);
-    return py_retval;
-}
-PyObject * _wrap__core_bridge_Jacobian(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
-
-
-PyObject *
-_wrap__core_bridge_Leaf(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
-{
-    PyObject *py_retval;
-    char *retval;
-    char *kind;
-    bool mean;
-    PyObject *py_mean;
-    char *tokens;
-    const char *keywords[] = {"kind", "mean", "tokens", NULL};
-
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "sOs", (char **) keywords, &kind, &py_mean, &tokens)) {
-        return NULL;
-    }
-    mean = (bool) PyObject_IsTrue(py_mean);
-    retval = bridge_Leaf(kind, mean, tokens);
-    if (PyErr_Occurred()) {
-        if (retval != NULL) free(retval);
-        return NULL;
-    }
-    py_retval = Py_BuildValue((char *) "s", retval);
-    free(retval);
-    return py_retval;
-}
-PyObject * _wrap__core_bridge_Leaf(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
-
-
-PyObject *
-_wrap__core_bridge_MatrixRecord(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
-{
-    PyObject *py_retval;
-    char *retval;
-    char *request;
-    const char *keywords[] = {"request", NULL};
-
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "s", (char **) keywords, &request)) {
-        return NULL;
-    }
-    retval = bridge_MatrixRecord(request);
-    if (PyErr_Occurred()) {
-        if (retval != NULL) free(retval);
-        return NULL;
-    }
-    py_retval = Py_BuildValue((char *) "s", retval);
-    free(retval);
-    return py_retval;
-}
-PyObject * _wrap__core_bridge_MatrixRecord(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
-
-
-PyObject *
-_wrap__core_bridge_MatrixRun(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
+_wrap__core_bridge_Serve(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
 {
     PyObject *py_retval;
     char *retval;
@@ -404,7 +148,7 @@ _wrap__core_bridge_MatrixRun(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args,
     if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "L", (char **) keywords, &frame)) {
         return NULL;
     }
-    retval = bridge_MatrixRun(frame);
+    retval = bridge_Serve(frame);
     if (PyErr_Occurred()) {
         if (retval != NULL) free(retval);
         return NULL;
@@ -413,129 +157,15 @@ _wrap__core_bridge_MatrixRun(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args,
     free(retval);
     return py_retval;
 }
-PyObject * _wrap__core_bridge_MatrixRun(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
-
-
-PyObject *
-_wrap__core_bridge_NextEvent(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
-{
-    PyObject *py_retval;
-    char *retval;
-    int64_t id;
-    int64_t answer;
-    const char *keywords[] = {"id", "answer", NULL};
-
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "LL", (char **) keywords, &id, &answer)) {
-        return NULL;
-    }
-    retval = bridge_NextEvent(id, answer);
-    if (PyErr_Occurred()) {
-        if (retval != NULL) free(retval);
-        return NULL;
-    }
-    py_retval = Py_BuildValue((char *) "s", retval);
-    free(retval);
-    return py_retval;
-}
-PyObject * _wrap__core_bridge_NextEvent(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
-
-
-PyObject *
-_wrap__core_bridge_Operate(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
-{
-    PyObject *py_retval;
-    char *retval;
-    char *operation;
-    char *views;
-    char *tokens;
-    const char *keywords[] = {"operation", "views", "tokens", NULL};
-
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "sss", (char **) keywords, &operation, &views, &tokens)) {
-        return NULL;
-    }
-    retval = bridge_Operate(operation, views, tokens);
-    if (PyErr_Occurred()) {
-        if (retval != NULL) free(retval);
-        return NULL;
-    }
-    py_retval = Py_BuildValue((char *) "s", retval);
-    free(retval);
-    return py_retval;
-}
-PyObject * _wrap__core_bridge_Operate(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
-
-
-PyObject *
-_wrap__core_bridge_OperateOnListing(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
-{
-    PyObject *py_retval;
-    char *retval;
-    char *operation;
-    char *listing;
-    char *tokens;
-    char *classes;
-    const char *keywords[] = {"operation", "listing", "tokens", "classes", NULL};
-
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "ssss", (char **) keywords, &operation, &listing, &tokens, &classes)) {
-        return NULL;
-    }
-    retval = bridge_OperateOnListing(operation, listing, tokens, classes);
-    if (PyErr_Occurred()) {
-        if (retval != NULL) free(retval);
-        return NULL;
-    }
-    py_retval = Py_BuildValue((char *) "s", retval);
-    free(retval);
-    return py_retval;
-}
-PyObject * _wrap__core_bridge_OperateOnListing(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
-
-
-PyObject *
-_wrap__core_bridge_RoutineSteps(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs)
-{
-    PyObject *py_retval;
-    char *retval;
-    char *description;
-    double alpha;
-    const char *keywords[] = {"description", "alpha", NULL};
-
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, (char *) "sd", (char **) keywords, &description, &alpha)) {
-        return NULL;
-    }
-    retval = bridge_RoutineSteps(description, alpha);
-    if (PyErr_Occurred()) {
-        if (retval != NULL) free(retval);
-        return NULL;
-    }
-    py_retval = Py_BuildValue((char *) "s", retval);
-    free(retval);
-    return py_retval;
-}
-PyObject * _wrap__core_bridge_RoutineSteps(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
+PyObject * _wrap__core_bridge_Serve(PyObject * PYBINDGEN_UNUSED(dummy), PyObject *args, PyObject *kwargs);
 
 static PyMethodDef _core_functions[] = {
-    {(char *) "CloseSession", (PyCFunction) _wrap__core_bridge_CloseSession, METH_KEYWORDS|METH_VARARGS, "CloseSession(id)\n\ntype: id: int64_t" },
-    {(char *) "MatrixChecksum", (PyCFunction) _wrap__core_bridge_MatrixChecksum, METH_KEYWORDS|METH_VARARGS, "MatrixChecksum(frame)\n\ntype: frame: int64_t" },
     {(char *) "MemoryLimit", (PyCFunction) _wrap__core_bridge_MemoryLimit, METH_NOARGS, "MemoryLimit()\n\n" },
     {(char *) "NumThreads", (PyCFunction) _wrap__core_bridge_NumThreads, METH_NOARGS, "NumThreads()\n\n" },
-    {(char *) "Run", (PyCFunction) _wrap__core_bridge_Run, METH_KEYWORDS|METH_VARARGS, "Run(frame)\n\ntype: frame: int64_t" },
     {(char *) "RunCompiled", (PyCFunction) _wrap__core_bridge_RunCompiled, METH_KEYWORDS|METH_VARARGS, "RunCompiled(frame)\n\ntype: frame: int64_t" },
-    {(char *) "RunEach", (PyCFunction) _wrap__core_bridge_RunEach, METH_KEYWORDS|METH_VARARGS, "RunEach(frame, count, paramRows, itemSize)\n\ntype: frame: int64_t\ntype: count: int64_t\ntype: paramRows: int64_t\ntype: itemSize: int64_t" },
     {(char *) "SetNumThreads", (PyCFunction) _wrap__core_bridge_SetNumThreads, METH_KEYWORDS|METH_VARARGS, "SetNumThreads(n)\n\ntype: n: int64_t" },
-    {(char *) "StartGP", (PyCFunction) _wrap__core_bridge_StartGP, METH_KEYWORDS|METH_VARARGS, "StartGP(id, request, frame)\n\ntype: id: int64_t\ntype: request: char *\ntype: frame: int64_t" },
-    {(char *) "Compile", (PyCFunction) _wrap__core_bridge_Compile, METH_KEYWORDS|METH_VARARGS, "Compile(listing, request)\n\ntype: listing: char *\ntype: request: char *" },
-    {(char *) "Function", (PyCFunction) _wrap__core_bridge_Function, METH_KEYWORDS|METH_VARARGS, "Function(function, arity)\n\ntype: function: char *\ntype: arity: int64_t" },
-    {(char *) "Gradient", (PyCFunction) _wrap__core_bridge_Gradient, METH_KEYWORDS|METH_VARARGS, "Gradient(frame, wanted)\n\ntype: frame: int64_t\ntype: wanted: char *" },
     {(char *) "InstructionSet", (PyCFunction) _wrap__core_bridge_InstructionSet, METH_NOARGS, "InstructionSet()\n\n" },
-    {(char *) "Jacobian", (PyCFunction) _wrap__core_bridge_Jacobian, METH_KEYWORDS|METH_VARARGS, "Jacobian(frame, directions)\n\ntype: frame: int64_t\ntype: directions: char *" },
-    {(char *) "Leaf", (PyCFunction) _wrap__core_bridge_Leaf, METH_KEYWORDS|METH_VARARGS, "Leaf(kind, mean, tokens)\n\ntype: kind: char *\ntype: mean: bool\ntype: tokens: char *" },
-    {(char *) "MatrixRecord", (PyCFunction) _wrap__core_bridge_MatrixRecord, METH_KEYWORDS|METH_VARARGS, "MatrixRecord(request)\n\ntype: request: char *" },
-    {(char *) "MatrixRun", (PyCFunction) _wrap__core_bridge_MatrixRun, METH_KEYWORDS|METH_VARARGS, "MatrixRun(frame)\n\ntype: frame: int64_t" },
-    {(char *) "NextEvent", (PyCFunction) _wrap__core_bridge_NextEvent, METH_KEYWORDS|METH_VARARGS, "NextEvent(id, answer)\n\ntype: id: int64_t\ntype: answer: int64_t" },
-    {(char *) "Operate", (PyCFunction) _wrap__core_bridge_Operate, METH_KEYWORDS|METH_VARARGS, "Operate(operation, views, tokens)\n\ntype: operation: char *\ntype: views: char *\ntype: tokens: char *" },
-    {(char *) "OperateOnListing", (PyCFunction) _wrap__core_bridge_OperateOnListing, METH_KEYWORDS|METH_VARARGS, "OperateOnListing(operation, listing, tokens, classes)\n\ntype: operation: char *\ntype: listing: char *\ntype: tokens: char *\ntype: classes: char *" },
-    {(char *) "RoutineSteps", (PyCFunction) _wrap__core_bridge_RoutineSteps, METH_KEYWORDS|METH_VARARGS, "RoutineSteps(description, alpha)\n\ntype: description: char *\ntype: alpha: double" },
+    {(char *) "Serve", (PyCFunction) _wrap__core_bridge_Serve, METH_KEYWORDS|METH_VARARGS, "Serve(frame)\n\ntype: frame: int64_t" },
     {NULL, NULL, 0, NULL}
 };
 #if PY_VERSION_HEX >= 0x03000000

@@ -13,140 +13,12 @@ import (
 	"github.com/mercer-ml/mercer/core/bridge"
 )
 
-//export bridge_CloseSession
-func bridge_CloseSession(id C.longlong) C.char {
-	_saved_thread := C.PyEval_SaveThread()
-	defer C.PyEval_RestoreThread(_saved_thread)
-	return boolGoToPy(bridge.CloseSession(int64(id)))
-
-}
-
-//export bridge_Compile
-func bridge_Compile(listing *C.char, request *C.char) *C.char {
-	_saved_thread := C.PyEval_SaveThread()
-	cret, __err := bridge.Compile(C.GoString(listing), C.GoString(request))
-
-	C.PyEval_RestoreThread(_saved_thread)
-	if __err != nil {
-		estr := C.CString(__err.Error())
-		raise(__err, estr)
-		C.free(unsafe.Pointer(estr))
-		return C.CString("")
-	}
-	return C.CString(cret)
-}
-
-//export bridge_Function
-func bridge_Function(function *C.char, arity C.longlong) *C.char {
-	_saved_thread := C.PyEval_SaveThread()
-	cret, __err := bridge.Function(C.GoString(function), int(arity))
-
-	C.PyEval_RestoreThread(_saved_thread)
-	if __err != nil {
-		estr := C.CString(__err.Error())
-		raise(__err, estr)
-		C.free(unsafe.Pointer(estr))
-		return C.CString("")
-	}
-	return C.CString(cret)
-}
-
-//export bridge_Gradient
-func bridge_Gradient(frame C.longlong, wanted *C.char) *C.char {
-	_saved_thread := C.PyEval_SaveThread()
-	cret, __err := bridge.Gradient(int64(frame), C.GoString(wanted))
-
-	C.PyEval_RestoreThread(_saved_thread)
-	if __err != nil {
-		estr := C.CString(__err.Error())
-		raise(__err, estr)
-		C.free(unsafe.Pointer(estr))
-		return C.CString("")
-	}
-	return C.CString(cret)
-}
-
 //export bridge_InstructionSet
 func bridge_InstructionSet() *C.char {
 	_saved_thread := C.PyEval_SaveThread()
 	defer C.PyEval_RestoreThread(_saved_thread)
 	return C.CString(bridge.InstructionSet())
 
-}
-
-//export bridge_Jacobian
-func bridge_Jacobian(frame C.longlong, directions *C.char) *C.char {
-	_saved_thread := C.PyEval_SaveThread()
-	cret, __err := bridge.Jacobian(int64(frame), C.GoString(directions))
-
-	C.PyEval_RestoreThread(_saved_thread)
-	if __err != nil {
-		estr := C.CString(__err.Error())
-		raise(__err, estr)
-		C.free(unsafe.Pointer(estr))
-		return C.CString("")
-	}
-	return C.CString(cret)
-}
-
-//export bridge_Leaf
-func bridge_Leaf(kind *C.char, mean C.char, tokens *C.char) *C.char {
-	_saved_thread := C.PyEval_SaveThread()
-	cret, __err := bridge.Leaf(C.GoString(kind), boolPyToGo(mean), C.GoString(tokens))
-
-	C.PyEval_RestoreThread(_saved_thread)
-	if __err != nil {
-		estr := C.CString(__err.Error())
-		raise(__err, estr)
-		C.free(unsafe.Pointer(estr))
-		return C.CString("")
-	}
-	return C.CString(cret)
-}
-
-//export bridge_MatrixChecksum
-func bridge_MatrixChecksum(frame C.longlong) C.longlong {
-	_saved_thread := C.PyEval_SaveThread()
-	cret, __err := bridge.MatrixChecksum(int64(frame))
-
-	C.PyEval_RestoreThread(_saved_thread)
-	if __err != nil {
-		estr := C.CString(__err.Error())
-		raise(__err, estr)
-		C.free(unsafe.Pointer(estr))
-		return C.longlong(0)
-	}
-	return C.longlong(cret)
-}
-
-//export bridge_MatrixRecord
-func bridge_MatrixRecord(request *C.char) *C.char {
-	_saved_thread := C.PyEval_SaveThread()
-	cret, __err := bridge.MatrixRecord(C.GoString(request))
-
-	C.PyEval_RestoreThread(_saved_thread)
-	if __err != nil {
-		estr := C.CString(__err.Error())
-		raise(__err, estr)
-		C.free(unsafe.Pointer(estr))
-		return C.CString("")
-	}
-	return C.CString(cret)
-}
-
-//export bridge_MatrixRun
-func bridge_MatrixRun(frame C.longlong) *C.char {
-	_saved_thread := C.PyEval_SaveThread()
-	cret, __err := bridge.MatrixRun(int64(frame))
-
-	C.PyEval_RestoreThread(_saved_thread)
-	if __err != nil {
-		estr := C.CString(__err.Error())
-		raise(__err, estr)
-		C.free(unsafe.Pointer(estr))
-		return C.CString("")
-	}
-	return C.CString(cret)
 }
 
 //export bridge_MemoryLimit
@@ -157,87 +29,12 @@ func bridge_MemoryLimit() C.double {
 
 }
 
-//export bridge_NextEvent
-func bridge_NextEvent(id C.longlong, answer C.longlong) *C.char {
-	_saved_thread := C.PyEval_SaveThread()
-	cret, __err := bridge.NextEvent(int64(id), int64(answer))
-
-	C.PyEval_RestoreThread(_saved_thread)
-	if __err != nil {
-		estr := C.CString(__err.Error())
-		raise(__err, estr)
-		C.free(unsafe.Pointer(estr))
-		return C.CString("")
-	}
-	return C.CString(cret)
-}
-
 //export bridge_NumThreads
 func bridge_NumThreads() C.longlong {
 	_saved_thread := C.PyEval_SaveThread()
 	defer C.PyEval_RestoreThread(_saved_thread)
 	return C.longlong(bridge.NumThreads())
 
-}
-
-//export bridge_Operate
-func bridge_Operate(operation *C.char, views *C.char, tokens *C.char) *C.char {
-	_saved_thread := C.PyEval_SaveThread()
-	cret, __err := bridge.Operate(C.GoString(operation), C.GoString(views), C.GoString(tokens))
-
-	C.PyEval_RestoreThread(_saved_thread)
-	if __err != nil {
-		estr := C.CString(__err.Error())
-		raise(__err, estr)
-		C.free(unsafe.Pointer(estr))
-		return C.CString("")
-	}
-	return C.CString(cret)
-}
-
-//export bridge_OperateOnListing
-func bridge_OperateOnListing(operation *C.char, listing *C.char, tokens *C.char, classes *C.char) *C.char {
-	_saved_thread := C.PyEval_SaveThread()
-	cret, __err := bridge.OperateOnListing(C.GoString(operation), C.GoString(listing), C.GoString(tokens), C.GoString(classes))
-
-	C.PyEval_RestoreThread(_saved_thread)
-	if __err != nil {
-		estr := C.CString(__err.Error())
-		raise(__err, estr)
-		C.free(unsafe.Pointer(estr))
-		return C.CString("")
-	}
-	return C.CString(cret)
-}
-
-//export bridge_RoutineSteps
-func bridge_RoutineSteps(description *C.char, alpha C.double) *C.char {
-	_saved_thread := C.PyEval_SaveThread()
-	cret, __err := bridge.RoutineSteps(C.GoString(description), float64(alpha))
-
-	C.PyEval_RestoreThread(_saved_thread)
-	if __err != nil {
-		estr := C.CString(__err.Error())
-		raise(__err, estr)
-		C.free(unsafe.Pointer(estr))
-		return C.CString("")
-	}
-	return C.CString(cret)
-}
-
-//export bridge_Run
-func bridge_Run(frame C.longlong) C.char {
-	_saved_thread := C.PyEval_SaveThread()
-	cret, __err := bridge.Run(int64(frame))
-
-	C.PyEval_RestoreThread(_saved_thread)
-	if __err != nil {
-		estr := C.CString(__err.Error())
-		raise(__err, estr)
-		C.free(unsafe.Pointer(estr))
-		return boolGoToPy(false)
-	}
-	return boolGoToPy(cret)
 }
 
 //export bridge_RunCompiled
@@ -255,40 +52,25 @@ func bridge_RunCompiled(frame C.longlong) C.char {
 	return boolGoToPy(cret)
 }
 
-//export bridge_RunEach
-func bridge_RunEach(frame C.longlong, count C.longlong, paramRows C.longlong, itemSize C.longlong) C.double {
+//export bridge_Serve
+func bridge_Serve(frame C.longlong) *C.char {
 	_saved_thread := C.PyEval_SaveThread()
-	cret, __err := bridge.RunEach(int64(frame), int(count), int(paramRows), int(itemSize))
+	cret, __err := bridge.Serve(int64(frame))
 
 	C.PyEval_RestoreThread(_saved_thread)
 	if __err != nil {
 		estr := C.CString(__err.Error())
 		raise(__err, estr)
 		C.free(unsafe.Pointer(estr))
-		return C.double(0)
+		return C.CString("")
 	}
-	return C.double(cret)
+	return C.CString(cret)
 }
 
 //export bridge_SetNumThreads
 func bridge_SetNumThreads(n C.longlong) C.char {
 	_saved_thread := C.PyEval_SaveThread()
 	cret, __err := bridge.SetNumThreads(int(n))
-
-	C.PyEval_RestoreThread(_saved_thread)
-	if __err != nil {
-		estr := C.CString(__err.Error())
-		raise(__err, estr)
-		C.free(unsafe.Pointer(estr))
-		return boolGoToPy(false)
-	}
-	return boolGoToPy(cret)
-}
-
-//export bridge_StartGP
-func bridge_StartGP(id C.longlong, request *C.char, frame C.longlong) C.char {
-	_saved_thread := C.PyEval_SaveThread()
-	cret, __err := bridge.StartGP(int64(id), C.GoString(request), int64(frame))
 
 	C.PyEval_RestoreThread(_saved_thread)
 	if __err != nil {

@@ -1,6 +1,6 @@
 //go:build python
 
-#include "glue.h"
+#include "_cgo_export.h"
 
 static unsigned long main_thread;
 
@@ -19,39 +19,49 @@ static PyObject *set_main_thread(PyObject *module, PyObject *ident) {
     Py_RETURN_NONE;
 }
 
-static PyObject *address(PyObject *module, PyObject *frame) {
-    char *start = PyBytes_AsString(frame);
-    return start ? PyLong_FromVoidPtr(start) : NULL;
-}
-
 enum { WORDS_PER_ARRAY = 3 + 2 * PyBUF_MAX_NDIM, FEW_ARRAYS = 8 };
 
-// Writes the frame that core/bridge reads. The caller keeps the arrays alive.
-static PyObject *describe(PyObject *module, PyObject *const *arrays, Py_ssize_t count) {
-    Py_ssize_t few[1 + FEW_ARRAYS * WORDS_PER_ARRAY], used = 1, k;
-    Py_ssize_t *words = count <= FEW_ARRAYS ? few : PyMem_New(Py_ssize_t, 1 + count * WORDS_PER_ARRAY);
-    if (!words) return PyErr_NoMemory();
-    for (k = 0; k < count; k++) {
-        Py_buffer view;
-        if (PyObject_GetBuffer(arrays[k], &view, PyBUF_STRIDES)) break;
-        words[used++] = (Py_ssize_t)view.buf;
-        words[used++] = view.itemsize;
-        words[used++] = view.ndim;
-        for (int d = 0; d < view.ndim; d++) words[used++] = view.shape[d];
-        for (int d = 0; d < view.ndim; d++) words[used++] = view.strides[d];
-        PyBuffer_Release(&view);
+// Writes an object's place in the frame that core/bridge reads, and returns where the
+// next one goes, or NULL on an error. A str counts as its bytes in UTF-8.
+static Py_ssize_t *describe(Py_ssize_t *words, PyObject *object) {
+    if (PyUnicode_Check(object)) {
+        words[0] = (Py_ssize_t)PyUnicode_AsUTF8AndSize(object, &words[3]);
+        words[1] = words[2] = words[4] = 1;
+        return words[0] ? words + 5 : NULL;
     }
-    words[0] = used;
-    PyObject *frame = k == count ? PyBytes_FromStringAndSize((char *)words, used * sizeof *words) : NULL;
-    if (words != few) PyMem_Free(words);
-    return frame;
+    Py_buffer view;
+    if (PyObject_GetBuffer(object, &view, PyBUF_STRIDES)) return NULL;
+    *words++ = (Py_ssize_t)view.buf;
+    *words++ = view.itemsize;
+    *words++ = view.ndim;
+    for (int d = 0; d < view.ndim; d++) *words++ = view.shape[d];
+    for (int d = 0; d < view.ndim; d++) *words++ = view.strides[d];
+    PyBuffer_Release(&view);
+    return words;
+}
+
+// send(request, *arrays) calls bridge.Serve, which gopy cannot pass arrays to.
+static PyObject *send_request(PyObject *module, PyObject *const *objects, Py_ssize_t count) {
+    Py_ssize_t few[1 + FEW_ARRAYS * WORDS_PER_ARRAY];
+    Py_ssize_t *frame = count <= FEW_ARRAYS ? few : PyMem_New(Py_ssize_t, 1 + count * WORDS_PER_ARRAY);
+    if (!frame) return PyErr_NoMemory();
+    Py_ssize_t *end = frame + 1;
+    for (Py_ssize_t k = 0; end && k < count; k++) end = describe(end, objects[k]);
+    PyObject *answer = NULL;
+    if (end) {
+        *frame = end - frame;
+        char *text = bridge_Serve((intptr_t)frame);
+        if (!PyErr_Occurred()) answer = PyUnicode_FromString(text);
+        free(text);
+    }
+    if (frame != few) PyMem_Free(frame);
+    return answer;
 }
 
 PyMethodDef mercer_glue[] = {
     {"set_main_thread", set_main_thread, METH_O, NULL},
-    {"address", address, METH_O, NULL},
     {"with_team", mercer_with_team, METH_VARARGS, NULL},
     {"xla_handler", mercer_xla_handler, METH_NOARGS, NULL},
-    {"describe", (PyCFunction)(void (*)(void))describe, METH_FASTCALL, NULL},
+    {"send", (PyCFunction)(void (*)(void))send_request, METH_FASTCALL, NULL},
     {NULL, NULL, 0, NULL},
 };

@@ -1,11 +1,13 @@
 package bridge
 
 import (
+	"context"
 	"errors"
 	"strconv"
 	"strings"
 
 	"github.com/mercer-ml/mercer/core/internal/algebra"
+	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	_ "github.com/mercer-ml/mercer/core/kernel" // It registers the kernels.
 )
@@ -37,25 +39,40 @@ func classed(numbers string) algebra.Objects {
 	return func(id uint64) algebra.Object { return hostObject{id, classes} }
 }
 
-// Operate applies an operation to the views of its operands, one a line, and
-// to some tokens. It answers "?" if it needs OperateOnListing instead.
-//
-// An operation that builds something answers with a view if that is plainly the
-// operation's own node, or else with "+" and the result's algebra.Additions.
-func Operate(operation, views, tokens string) (string, error) {
-	answer, err := operate(operation, algebra.ParseViews, views, tokens, unclassed)
-	if errors.Is(err, algebra.ErrClosed) {
-		return "?", nil
+func init() {
+	// The lines of the body are an operation, the tokens of its arguments, and the view of
+	// each operand. The answer is "?" if the operands' views are not enough.
+	register("expression.operate", answering(func(body string) string {
+		operation, rest, _ := strings.Cut(body, "\n")
+		tokens, views, _ := strings.Cut(rest, "\n")
+		answer, err := operate(operation, algebra.ParseViews, views, tokens, unclassed)
+		if errors.Is(err, algebra.ErrClosed) {
+			return "?"
+		}
+		return fault.Must(answer, err)
+	}))
+	// The same on whole expressions: an operation, tokens, the objects' classes, and a listing.
+	register("expression.operate_whole", answering(func(body string) string {
+		parts := strings.SplitN(body, "\n", 4)
+		return fault.Must(operate(parts[0], algebra.ParseListing, parts[3], parts[1], classed(parts[2])))
+	}))
+	// The view of a node without operands, from a line with its kind, K or M, and its tokens.
+	register("expression.leaf", answering(func(body string) string {
+		kind, rest, _ := strings.Cut(body, " ")
+		return view(algebra.New(algebra.Lookup(kind), rest[0] == 'M', nil, algebra.ParseArgs(rest[2:], unclassed)...))
+	}))
+}
+
+// answering decodes requests that take no arrays, and whose bodies are plain text.
+// JSON would take several times as long as an operation does.
+func answering(answer func(body string) string) func(string) handler {
+	return func(body string) handler {
+		return handlerFunc(func(context.Context, []tile.Array) string { return answer(body) })
 	}
-	return answer, err
 }
 
-// OperateOnListing is Operate on whole expressions.
-func OperateOnListing(operation, listing, tokens, classes string) (_ string, err error) {
-	defer fault.Recover(&err)
-	return operate(operation, algebra.ParseListing, listing, tokens, classed(classes))
-}
-
+// operate answers an operation that builds something with a view, if the result is
+// the operation's own node, or else with "+" and the result's algebra.Additions.
 func operate(operation string, parse func(string, algebra.Objects) []*algebra.Node,
 	text, tokens string, objects algebra.Objects,
 ) (_ string, err error) {
@@ -75,12 +92,6 @@ func operate(operation string, parse func(string, algebra.Objects) []*algebra.No
 		return view(result), nil
 	}
 	return additions(result), nil
-}
-
-// Leaf returns the view of a kernel or mean that has no operands.
-func Leaf(kind string, mean bool, tokens string) (_ string, err error) {
-	defer fault.Recover(&err)
-	return view(algebra.New(algebra.Lookup(kind), mean, nil, algebra.ParseArgs(tokens, unclassed)...)), nil
 }
 
 func view(n *algebra.Node) string      { return string(n.AppendView(make([]byte, 0, 256))) }

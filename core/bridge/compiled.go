@@ -13,7 +13,7 @@ import (
 // RunCompiled evaluates a program for code that a framework has compiled, which
 // may have no float64 and cannot catch an error.
 //
-// The frame holds contiguous arrays: the program, the bytes of its parameters,
+// The frame holds contiguous arrays: the request, the bytes of its parameters,
 // int32 positions among those, for each position the floats that belong there,
 // the program's arrays and its outputs. A parameter outside its domain makes all
 // outputs NaN.
@@ -21,10 +21,7 @@ func RunCompiled(frame int64) (_ bool, err error) {
 	defer fault.Recover(&err)
 	var few [12]tile.Array
 	arrays := readFrame(frame, few[:0])
-	plan, err := planOf(arrays[0])
-	if err != nil {
-		return false, err
-	}
+	o := handlerOf(elements[byte](arrays[0])).(*operator)
 	params := make([]float64, len(elements[byte](arrays[1]))/8)
 	copy(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(params))), 8*len(params)), elements[byte](arrays[1]))
 	positions := elements[int32](arrays[2])
@@ -33,14 +30,14 @@ func RunCompiled(frame int64) (_ bool, err error) {
 	}
 
 	operands := arrays[3+len(positions):]
-	outputs := operands[plan.arrays:]
+	outputs := operands[o.inputs:]
 	// Only a first output is ever Fixed, and the runner writes that as float64.
 	first, totals := outputs[0], []float64(nil)
-	if plan.fixed > 0 && first.ItemSize == 4 {
-		totals = make([]float64, plan.fixed)
+	if o.totals > 0 && first.ItemSize == 4 {
+		totals = make([]float64, o.totals)
 		outputs[0] = tile.Matrix(totals, 1, len(totals), len(totals))
 	}
-	err = plan.Run(context.Background(), params, operands...)
+	err = o.run(context.Background(), params, operands...)
 	outputs[0] = first
 	for k, total := range totals {
 		elements[float32](first)[k] = float32(total)

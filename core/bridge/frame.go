@@ -1,10 +1,3 @@
-// Package bridge is the flat surface that gopy binds for Python. Go programs
-// have no use for it, and it may change in any release.
-//
-// Its functions take and return only numbers and strings, and keep no state
-// but caches that may vanish. Arrays arrive in a frame, by address. Each
-// function that can fail recovers from panics and returns a value with its
-// error, because gopy leaks on a lone error.
 package bridge
 
 import (

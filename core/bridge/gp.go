@@ -2,7 +2,6 @@ package bridge
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -18,7 +17,8 @@ import (
 
 // gpRequest is a job on a GP, or on a posterior of it.
 type gpRequest struct {
-	Job string
+	Session int64
+	Job     string
 	// Listing holds the kernel and then the mean. To save just one of them, it
 	// holds that, and Noise is nil.
 	Listing string
@@ -43,21 +43,20 @@ type gpJob struct {
 	given record.Arrays
 }
 
-// StartGP opens a session for a request, which is JSON.
-func StartGP(id int64, request string, frame int64) (_ bool, err error) {
-	defer fault.Recover(&err)
-	job := &gpJob{given: record.Arrays{}}
-	if err := json.Unmarshal([]byte(request), &job.gpRequest); err != nil {
-		return false, err
-	}
-	for k, array := range readFrame(frame, nil) {
+func init() { registerJSON("gp.start", startGP) }
+
+// startGP opens a session for a request.
+func startGP(_ context.Context, request gpRequest, arrays []tile.Array) any {
+	job := &gpJob{gpRequest: request, given: record.Arrays{}}
+	for k, array := range arrays {
 		job.given[job.Arrays[k]] = denseOf(array)
 	}
-	if job.session = openSession(id); job.isBrief() {
-		return true, job.runHere(job.do)
+	if job.session = openSession(request.Session); job.isBrief() {
+		fault.Check(job.runHere(job.do))
+	} else {
+		go job.run(job.do)
 	}
-	go job.run(job.do)
-	return true, nil
+	return nil
 }
 
 // isBrief reports whether the job is small, and needs nothing from Python.

@@ -2,7 +2,6 @@ package bridge
 
 import (
 	"context"
-	"encoding/json"
 	"math/bits"
 	"slices"
 	"strconv"
@@ -13,10 +12,10 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/norm"
 )
 
-// routine is a loss that runs as a program does, on arrays of any rank. Its
+// lossProgram is a loss that runs as a program does, on arrays of any rank. Its
 // operands are its inputs, the value, and the gradients that Spec asks for. If
 // Spec.Backward, a cotangent stands in place of the value.
-type routine struct {
+type lossProgram struct {
 	// Spec is a divergence, unless there is a Norm. That takes from it only
 	// Gradients, Total and Backward.
 	divergence.Spec
@@ -25,28 +24,51 @@ type routine struct {
 	Ord string
 }
 
-func decodeRoutine(text []byte) (r routine, err error) {
-	if err = json.Unmarshal(text, &r); err == nil && r.Norm != nil {
-		r.Norm.Ord, err = strconv.ParseFloat(r.Ord, 64)
+func init() {
+	register("loss", func(body string) handler {
+		r := decodeLoss(body)
+		return &operator{run: r.run, inputs: r.arrays()}
+	})
+
+	// The programs from which a host can put a loss together: a norm's steps, or the
+	// program of a divergence's elements. That serves any α, unless Alpha is 0, ½ or 1.
+	type steps struct {
+		Description string
+		Alpha       float64
 	}
-	return r, err
+	registerJSON("loss.programs", func(_ context.Context, asked steps, _ []tile.Array) any {
+		r := decodeLoss(asked.Description)
+		if r.Norm != nil {
+			return r.Norm.Steps()
+		}
+		r.Measure, r.Total = r.Measure.At(asked.Alpha), false
+		return r.Program()
+	})
 }
 
-func (r *routine) inputs() int {
+func decodeLoss(body string) *lossProgram {
+	r := fromJSON[*lossProgram](body)
+	if r.Norm != nil {
+		r.Norm.Ord = fault.Must(strconv.ParseFloat(r.Ord, 64))
+	}
+	return r
+}
+
+func (r *lossProgram) inputs() int {
 	if r.Norm != nil {
 		return 2
 	}
 	return bits.OnesCount(r.Arrays)
 }
 
-func (r *routine) arrays() int {
+func (r *lossProgram) arrays() int {
 	if r.Backward {
 		return r.inputs() + 1
 	}
 	return r.inputs()
 }
 
-func (r *routine) run(ctx context.Context, params []float64, operands []tile.Array) error {
+func (r *lossProgram) run(ctx context.Context, params []float64, operands ...tile.Array) error {
 	if r.Norm != nil {
 		return r.runNorm(ctx, operands)
 	}
@@ -68,7 +90,7 @@ func (r *routine) run(ctx context.Context, params []float64, operands []tile.Arr
 	return err
 }
 
-func (r *routine) runNorm(ctx context.Context, operands []tile.Array) (err error) {
+func (r *lossProgram) runNorm(ctx context.Context, operands []tile.Array) (err error) {
 	call, value, rest := *r.Norm, operands[2], operands[3:]
 	call.X, call.Y = operands[0], operands[1]
 	var gradients [2]tile.Array
@@ -92,20 +114,4 @@ func (r *routine) runNorm(ctx context.Context, operands []tile.Array) (err error
 	}
 	value.SetFirst(total)
 	return err
-}
-
-// RoutineSteps returns the programs from which a host can put a routine
-// together: a norm's steps, or the program of a divergence's elements. That
-// serves any α, unless the given one is 0, ½ or 1.
-func RoutineSteps(description string, alpha float64) (_ string, err error) {
-	defer fault.Recover(&err)
-	r, err := decodeRoutine([]byte(description))
-	if err != nil {
-		return "", err
-	}
-	if r.Norm != nil {
-		return encode(r.Norm.Steps())
-	}
-	r.Measure, r.Total = r.Measure.At(alpha), false
-	return encode(r.Program())
 }

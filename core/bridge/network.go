@@ -3,10 +3,10 @@ package bridge
 import (
 	"context"
 	"slices"
+	"strconv"
 	"sync"
 	"unsafe"
 
-	"github.com/mercer-ml/mercer/core/bridge/host"
 	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/divergence"
 	"github.com/mercer-ml/mercer/core/internal/fault"
@@ -24,9 +24,9 @@ type tensor struct {
 	addresses [4]int
 }
 
-// network is the memory of one call of RunEach.
+// network is the memory of one call of runEach.
 type network struct {
-	routine *routine
+	loss *lossProgram
 	// count is how many operands a tensor has.
 	count    int
 	operands []tile.Array
@@ -38,23 +38,25 @@ type network struct {
 
 var idleNetworks = sync.Pool{New: func() any { return new(network) }}
 
-// RunEach runs a divergence's routine on each tensor of a network, with noise of
-// its own, and returns the sum of the totals. The frame holds the routine, a row
-// of float64 parameters for each tensor or one for all, and words: the tensors'
-// lengths, the addresses of each one's inputs, and those of each one's outputs.
-func RunEach(frame int64, count, paramRows, itemSize int) (sum float64, err error) {
-	defer fault.Recover(&err)
-	var few [3]tile.Array
-	arrays := readFrame(frame, few[:0])
-	plan, err := planOf(arrays[0])
-	if err != nil {
-		return 0, err
-	}
-	n, ctx := idleNetworks.Get().(*network), host.Context()
-	defer idleNetworks.Put(n)
-	n.routine, n.itemSize[0] = &plan.routine, itemSize
+func init() {
+	register("loss.network", func(body string) handler {
+		loss := decodeLoss(body)
+		return handlerFunc(func(ctx context.Context, arrays []tile.Array) string {
+			return strconv.FormatFloat(runEach(ctx, loss, elements[float64](arrays[0]), elements[int](arrays[1])), 'g', -1, 64)
+		})
+	})
+}
 
-	params, words := elements[float64](arrays[1]), elements[int](arrays[2])
+// runEach runs a divergence on each tensor of a network, with noise of its own, and
+// returns the sum of the totals. params has a row for each tensor, or one for all.
+// words has the numbers of tensors and of those rows, the item size, the tensors'
+// lengths, the addresses of each one's inputs, and those of each one's outputs.
+func runEach(ctx context.Context, loss *lossProgram, params []float64, words []int) (sum float64) {
+	count, paramRows, itemSize, words := words[0], words[1], words[2], words[3:]
+	n := idleNetworks.Get().(*network)
+	defer idleNetworks.Put(n)
+	n.loss, n.itemSize[0] = loss, itemSize
+
 	inputs, outputs := words[count:3*count], words[3*count:]
 	n.count = 2 + len(outputs)/count
 	bytes := func(k int) int { return words[k] * itemSize }
@@ -75,13 +77,9 @@ func RunEach(frame int64, count, paramRows, itemSize int) (sum float64, err erro
 			members = append(members, tensorOf(k))
 		}
 		n.params.Step(first)
-		total, err := n.runTogether(ctx, members)
-		if err != nil {
-			return 0, err
-		}
-		sum, first = sum+total, first+len(members)
+		sum, first = sum+fault.Must(n.runTogether(ctx, members)), first+len(members)
 	}
-	return sum, nil
+	return sum
 }
 
 func (n *network) runTogether(ctx context.Context, members []tensor) (float64, error) {
@@ -99,11 +97,11 @@ func (n *network) runTogether(ctx context.Context, members []tensor) (float64, e
 		return length
 	}
 	length := 0
-	for k := range n.routine.inputs() {
+	for k := range n.loss.inputs() {
 		length = each(k, func(own, packed []byte) { copy(packed, own) })
 	}
 	total, err := n.run(ctx, length, start)
-	for k := n.routine.inputs(); k < n.count; k++ {
+	for k := n.loss.inputs(); k < n.count; k++ {
 		each(k, func(own, packed []byte) { copy(own, packed) })
 	}
 	return total, err
@@ -115,7 +113,7 @@ func (n *network) run(ctx context.Context, length int, start func(int) unsafe.Po
 		n.operands = append(n.operands, tile.Array{Data: start(k), ItemSize: n.itemSize[0], Shape: n.length[:], Strides: n.itemSize[:]})
 	}
 	defer clear(n.operands)
-	return n.routine.Run(ctx, n.params, n.operands...)
+	return n.loss.Run(ctx, n.params, n.operands...)
 }
 
 func rowOf[T any](table []T, k, rows int) []T {

@@ -7,7 +7,7 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/fault"
 )
 
-// operations are those of Operate that are not kinds of node. Those that build
+// operations are those of "expression.operate" that are not kinds of node. Those that build
 // nothing answer in JSON.
 var operations = map[string]func(of []*algebra.Node, args []algebra.Arg) string{
 	"subtract": func(of []*algebra.Node, _ []algebra.Arg) string { return additions(algebra.Subtract(of[0], of[1])) },
@@ -33,7 +33,7 @@ var operations = map[string]func(of []*algebra.Node, args []algebra.Arg) string{
 }
 
 func question(answer func(of []*algebra.Node) any) func([]*algebra.Node, []algebra.Arg) string {
-	return func(of []*algebra.Node, _ []algebra.Arg) string { return fault.Must(encode(answer(of))) }
+	return func(of []*algebra.Node, _ []algebra.Arg) string { return toJSON(answer(of)) }
 }
 
 // placeholder stands where Python writes an argument.

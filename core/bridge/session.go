@@ -25,7 +25,7 @@ type session struct {
 	ctx      context.Context
 	cancel   context.CancelFunc
 	events   chan event
-	answers  chan int64
+	answers  chan []tile.Array
 	finished chan struct{}
 	progress atomic.Pointer[any]
 
@@ -82,7 +82,7 @@ const busyEvery = 30 * time.Millisecond
 type task func() (any, record.Arrays, error)
 
 func openSession(id int64) *session {
-	s := &session{events: make(chan event, 1), answers: make(chan int64), finished: make(chan struct{})}
+	s := &session{events: make(chan event, 1), answers: make(chan []tile.Array), finished: make(chan struct{})}
 	s.ctx, s.cancel = context.WithCancel(memory.WithAllocator(context.Background(), s.allocate))
 	sessions.Store(id, s)
 	return s
@@ -126,8 +126,8 @@ func (s *session) ask(kind string, body any, given record.Arrays, read func([]ti
 		return err
 	}
 	select {
-	case frame := <-s.answers:
-		read(readFrame(frame, nil))
+	case answer := <-s.answers:
+		read(answer)
 		return nil
 	case <-s.ctx.Done():
 		return s.ctx.Err()
@@ -140,16 +140,25 @@ func (s *session) allocate(n int) (floats []float64, err error) {
 	return floats, err
 }
 
-// NextEvent passes on the frame that answers the last event, unless it is 0,
-// and returns the next event as JSON. It returns within busyEvery.
-func NextEvent(id, answer int64) (_ string, err error) {
-	defer fault.Recover(&err)
+func init() {
+	registerJSON("session.next", nextEvent)
+	registerJSON("session.close", closeSession)
+}
+
+// nextEvent passes on the arrays that answer the last event, if there are any,
+// and returns the next event. It returns within busyEvery.
+func nextEvent(_ context.Context, id int64, answer []tile.Array) any {
 	found, ok := sessions.Load(id)
 	if !ok {
-		return "", errors.New("a computation cannot go on in a process that was forked during it")
+		fault.Raisef("a computation cannot go on in a process that was forked during it")
 	}
 	s := found.(*session)
-	if answer != 0 {
+	if len(answer) > 0 {
+		// The job may read them after this request has ended.
+		answer = slices.Clone(answer)
+		for k, a := range answer {
+			answer[k].Shape, answer[k].Strides = slices.Clone(a.Shape), slices.Clone(a.Strides)
+		}
 		s.answers <- answer
 	}
 	select {
@@ -160,12 +169,12 @@ func NextEvent(id, answer int64) (_ string, err error) {
 	if err := s.shown.err; err != nil {
 		f := failureOf(err)
 		if f == nil {
-			return "", err
+			fault.Raise(err)
 		}
 		s.shown = event{Kind: "failed", Body: f}
 	}
 	s.shown.Progress = s.progress.Load()
-	return encode(s.shown)
+	return s.shown
 }
 
 // failure is an error for which Python has a class that the binding does not raise:
@@ -183,9 +192,9 @@ func failureOf(err error) *failure {
 	return f
 }
 
-// CloseSession stops a session's job, and waits until it no longer touches
+// closeSession stops a session's job, and waits until it no longer touches
 // Python's memory. It reports whether the session was open.
-func CloseSession(id int64) bool {
+func closeSession(_ context.Context, id int64, _ []tile.Array) any {
 	found, open := sessions.LoadAndDelete(id)
 	if open {
 		s := found.(*session)

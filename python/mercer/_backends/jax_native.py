@@ -304,7 +304,7 @@ def _run(
 ) -> list[Any]:
     """Call core/bridge's RunCompiled."""
     known = (
-        np.frombuffer(program.blob, np.uint8),
+        np.frombuffer(program.request, np.uint8),
         packed.view(np.uint8),
         np.array(offsets, np.int32),
     )

@@ -22,7 +22,7 @@ _calls: dict[str, tuple[Program, Parameters]] = {}
 def evaluate(program: Program, params: Parameters, inputs: Sequence[Any]) -> Any:
     """Put a program into the graph that is being traced."""
     shape = program.shape if isinstance(program, LossProgram) else None
-    content = program.blob + repr((params.live, shape)).encode() + params.packed.tobytes()
+    content = program.request + repr((params.live, shape)).encode() + params.packed.tobytes()
     name = hashlib.blake2b(content, digest_size=16).hexdigest()
     _calls[name] = program, params.without_tensors()
     return torch.ops.mercer.value(name, list(inputs))

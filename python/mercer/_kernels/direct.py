@@ -8,7 +8,6 @@ from mercer._arrays import FLOAT32, FLOAT64
 from mercer._backends import framework_of
 from mercer._kernels.plans import Request, Tree
 from mercer._runtime import extension
-from mercer._runtime.extension import address, describe
 from mercer._runtime.program import Array, empty
 
 
@@ -40,13 +39,12 @@ def evaluate(tree: Tree, job: str, x: Array, y: Array, v: Any = None) -> Array |
         found = tree.direct[key] = _prepare(tree, *key)
     if not found:
         return None
-    blob, params, count = found
+    request, params, count = found
     output = empty(shape, dtype)
     if count == 2:
-        frame = describe(blob, params, x, y, output)
+        extension.go.send(request, params, x, y, output)
     else:
-        frame = describe(blob, params, *(x, y, v)[:count], output)
-    extension.go.Run(address(frame))
+        extension.go.send(request, params, *(x, y, v)[:count], output)
     return output
 
 
@@ -74,4 +72,4 @@ def _prepare(
     step = tree.plan(Request(job, x, y, same, False, columns)).only
     if step is None:
         return ()
-    return step.program.blob, tree.parameters(step).packed, len(step.inputs)
+    return step.program.request, tree.parameters(step).packed, len(step.inputs)

@@ -77,21 +77,25 @@ class Listing:
             pairs += id(arg), id(first)
         return " ".join(map(str, pairs))
 
+    def operate(self, operation: str, tokens: str, classes: str) -> str:
+        """Return Go's answer to an operation on these expressions."""
+        body = f"{operation}\n{tokens}\n{classes}\n{self.text}"
+        return extension.go.send(f"expression.operate_whole\n{body}")
+
     def ask(self, question: str) -> Any:
         """Return the answer to one of core/bridge's questions that compares no objects."""
-        return json.loads(extension.go.OperateOnListing(question, self.text, "", ""))
+        return json.loads(self.operate(question, "", ""))
 
 
 def _answer(operation: str, operands: tuple[Node, ...], tokens: str) -> tuple[str, Sequence[Node]]:
     """Return Go's answer, and all the nodes if it needed more than the operands' views."""
-    views = operands[0]._view
+    request = f"expression.operate\n{operation}\n{tokens}\n{operands[0]._view}"
     for node in operands[1:]:
-        views += "\n" + node._view
-    if (answer := extension.go.Operate(operation, views, tokens)) != "?":
+        request += "\n" + node._view
+    if (answer := extension.go.send(request)) != "?":
         return answer, ()
     listing = Listing(*operands)
-    answer = extension.go.OperateOnListing(operation, listing.text, tokens, listing.classes())
-    return answer, listing.nodes
+    return listing.operate(operation, tokens, listing.classes()), listing.nodes
 
 
 def ask(question: str, *operands: Node) -> Any:
@@ -136,5 +140,5 @@ def _added(answer: str, held: Sequence[Node], args: Sequence[Any]) -> Any:
 def view_of(kind: str, mean: bool, kids: Sequence[Node], tokens: str) -> str:
     """Return the view of a new node, and simplify nothing."""
     if not kids:
-        return extension.go.Leaf(kind, mean, tokens)
+        return extension.go.send(f"expression.leaf\n{kind} {'M' if mean else 'K'} {tokens}")
     return _answer(f"new {kind}", tuple(kids), tokens)[0]

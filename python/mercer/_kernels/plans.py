@@ -149,8 +149,8 @@ class Tree:
         """Return the plan for a request."""
         plans, key = self._shape.plans, (request, self.widths)
         if (plan := plans.get(key)) is None:
-            asked = json.dumps({**request._asdict(), "widths": dict(key[1])})
-            text = extension.go.Compile(self._shape.listing, asked)
+            body = {**request._asdict(), "listing": self._shape.listing, "widths": dict(key[1])}
+            text = extension.go.send(f"expression.compile\n{json.dumps(body)}")
             _cache.count(text)
             plan = plans[key] = Plan(json.loads(text))
         return plan

@@ -165,4 +165,4 @@ def _routine(
 
 @lru_cache(maxsize=256)
 def _program(description: str, alpha: float) -> Program:
-    return Program(json.loads(extension.go.RoutineSteps(description, alpha)))
+    return Program(extension.ask("loss.programs", {"description": description, "alpha": alpha}))

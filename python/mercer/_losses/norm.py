@@ -165,6 +165,6 @@ def _routine(options: Options, is_complex: bool, x: Shape, y: Shape) -> _Norm:
 
 @lru_cache(maxsize=256)
 def _steps(description: str) -> tuple[list[Program], list[Program], Program]:
-    steps = json.loads(extension.go.RoutineSteps(description, 0.0))
+    steps = extension.ask("loss.programs", {"description": description})
     sizes, terms = ([Program(p) for p in steps[name] or ()] for name in ("Sizes", "Terms"))
     return sizes, terms, Program(steps["Loss"])

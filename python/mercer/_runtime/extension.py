@@ -1,10 +1,13 @@
 """The Go extension, and a working copy of it after a fork.
 
-Use it as `_native.go.Name(...)`, never by importing `go` itself, which a fork replaces.
+All work is one kind of request, which core/bridge/request.go describes. `go.send(request,
+*arrays)` makes one and returns Go's answer. Never import `go` itself, which a fork replaces.
 """
 
+import hashlib
 import importlib.machinery
 import importlib.util
+import json
 import os
 import shutil
 import tempfile
@@ -23,12 +26,19 @@ _core.set_main_thread(threading.main_thread().ident)
 
 go: Any = _core
 
-# These two are plain C, so they work in a forked child too.
-describe = _core.describe
-address = _core.address
-
 # How many forks lie behind this process.
 _forks = 0
+
+
+def ask(tag: str, body: object, *arrays: object) -> Any:
+    """Send a request whose body and answer are JSON."""
+    return json.loads(go.send(f"{tag}\n{json.dumps(body)}", *arrays))
+
+
+def prepare(tag: str, body: object) -> bytes:
+    """Return a request for `go.send` that Go decodes only once, however often it comes."""
+    text = json.dumps(body).encode()
+    return f"{tag} {hashlib.blake2b(text, digest_size=16).hexdigest()}\n".encode() + text
 
 
 def get_num_threads() -> int:

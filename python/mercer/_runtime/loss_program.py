@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from mercer._cached import cached_property
+from mercer._runtime import extension
 from mercer._runtime.program import PAIRS, Array, Program, empty
 
 
@@ -25,9 +27,16 @@ class LossProgram(Program):
     def __init__(self, description: dict[str, Any], shape: tuple[int, ...] = ()) -> None:
         self.description, self.shape = description, shape
         self.is_total: bool = description["Total"]
-        # Go tells a routine from a program by its first field.
-        self._encoded = {"Total": self.is_total} | description
         self._variants: dict[tuple[tuple[int, ...], bool], LossProgram] = {}
+
+    @cached_property
+    def request(self) -> bytes:
+        return extension.prepare("loss", self.description)
+
+    @cached_property
+    def network_request(self) -> bytes:
+        """The request that runs this on each tensor of a network."""
+        return extension.prepare("loss.network", self.description)
 
     def variant(self, arrays: tuple[int, ...], backward: bool) -> LossProgram:
         """Return the routine that gives these arrays' gradients: alone, or after the value."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import math
 from collections.abc import Sequence
@@ -14,7 +13,6 @@ from numpy.typing import NDArray
 
 from mercer._cached import cached_property
 from mercer._runtime import extension
-from mercer._runtime.extension import address, describe
 
 Array = NDArray[Any]
 Node = dict[str, Any]
@@ -57,16 +55,15 @@ class Program:
         self.outputs: list[int] = encoded["outputs"]
         self.output = self.nodes[self.outputs[0]]
         self.symmetric: bool = encoded["symmetric"]
-        self._encoded = encoded
+        self.encoded = encoded
         self._gradients: dict[object, Program] = {}
         # What replay has worked out about this program.
         self.scripts: dict[Any, Any] = {}
 
     @cached_property
-    def blob(self) -> bytes:
-        """The program for Go, behind a token under which Go may cache it."""
-        text = json.dumps(self._encoded).encode()
-        return hashlib.blake2b(text, digest_size=16).digest() + text
+    def request(self) -> bytes:
+        """The request that runs this in Go."""
+        return extension.prepare("program", self.encoded)
 
     def gradient(self, params: tuple[int, ...], arrays: tuple[int, ...]) -> Program:
         """Return the reverse-mode derivative for the inputs at the given positions.
@@ -76,9 +73,8 @@ class Program:
         """
         key = (params, arrays)
         if key not in self._gradients:
-            frame = describe(self.blob)
-            text = extension.go.Gradient(address(frame), json.dumps(key))
-            self._gradients[key] = Program(json.loads(text))
+            body = {"program": self.encoded, "params": params, "arrays": arrays}
+            self._gradients[key] = Program(extension.ask("program.gradient", body))
         return self._gradients[key]
 
     def jacobian(self, directions: str) -> Program:
@@ -87,9 +83,8 @@ class Program:
         `directions` is a JSON list of core/internal/formula's Direction.
         """
         if directions not in self._gradients:
-            frame = describe(self.blob)
-            text = extension.go.Jacobian(address(frame), directions)
-            self._gradients[directions] = Program(json.loads(text))
+            body = {"program": self.encoded, "directions": json.loads(directions)}
+            self._gradients[directions] = Program(extension.ask("program.jacobian", body))
         return self._gradients[directions]
 
     def run(self, params: Array, *operands: Array) -> None:
@@ -99,8 +94,7 @@ class Program:
         float32 or float64 in native byte order. An output that broadcasts along a
         dimension receives the sum over it.
         """
-        frame = describe(self.blob, params, *operands)
-        extension.go.Run(address(frame))
+        extension.go.send(self.request, params, *operands)
 
     def output_shape(self, shapes: Sequence[Sequence[int]]) -> tuple[int, ...]:
         """Return the shape of the first output, for arrays of the given shapes."""
@@ -159,4 +153,6 @@ class Program:
 @cache
 def function_program(function: str, arity: int) -> Program:
     """Return the body of the function of a "call" node, which is given as JSON."""
-    return Program(json.loads(extension.go.Function(function, arity)))
+    return Program(
+        extension.ask("program.function", {"function": json.loads(function), "arity": arity})
+    )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import itertools
-import json
 import math
 import os
 from collections.abc import Callable, Sequence
@@ -13,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from mercer._runtime import extension
-from mercer._runtime.extension import address, describe
 from mercer._runtime.program import Array
 
 Arrays = dict[str, Array]
@@ -37,15 +35,14 @@ def drive(
     questions, and `show` its progress.
     """
     session = next(_ids)
-    frame = describe(*arrays.values())
-    text = json.dumps({**request, "arrays": list(arrays)})
-    lent: dict[Any, Any] = {"inputs": (arrays, frame)}
+    lent: dict[Any, Any] = {"inputs": arrays}
     _lent[session] = lent
     try:
-        extension.go.StartGP(session, text, address(frame))
-        reply = 0
+        start = {**request, "session": session, "arrays": list(arrays)}
+        extension.ask("gp.start", start, *arrays.values())
+        results: Sequence[Array] = ()
         while True:
-            event, reply = json.loads(extension.go.NextEvent(session, reply)), 0
+            event, results = extension.ask("session.next", session, *results), ()
             kind, body = event["kind"], event["body"]
             if event["progress"] is not None:
                 show(*event["progress"])
@@ -59,14 +56,13 @@ def drive(
             if kind == "done":
                 return body, given
             if kind == "allocate":
-                results: Sequence[Array] = [np.empty(body)]
+                results = [np.empty(body)]
                 lent[results[0].ctypes.data] = results[0]
             else:
                 results = answer(kind, body, given)
-            lent["answer"] = (results, describe(*results))
-            reply = address(lent["answer"][1])
+            lent["answer"] = results
     finally:
-        extension.go.CloseSession(session)
+        extension.ask("session.close", session)
         del _lent[session]
         lent.clear()
 

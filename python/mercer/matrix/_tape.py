@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from itertools import accumulate
 from typing import Any
@@ -13,7 +12,6 @@ from numpy.linalg import LinAlgError
 
 from mercer._arrays import FLOAT64
 from mercer._runtime import extension
-from mercer._runtime.extension import address, describe
 
 Step = dict[str, Any]
 
@@ -48,8 +46,8 @@ def _layout(step: Step, kept: bool) -> tuple[tuple[int, ...], Any]:
 class Tape:
     """The steps of one operation."""
 
-    def __init__(self, request: str, is_abstract: bool) -> None:
-        encoded = json.loads(extension.go.MatrixRecord(request))
+    def __init__(self, request: Mapping[str, object], is_abstract: bool) -> None:
+        encoded = extension.ask("matrix.record", request)
         ranks: list[int] = encoded["ranks"]
         self.steps: list[Step] = encoded["steps"]
         self.result: Form = tuple(encoded["result"][field] for field in _FIELDS)
@@ -64,7 +62,7 @@ class Tape:
         self.ranks, self.totals = ranks, [*accumulate(ranks, initial=0)]
         # What a backend has made of this tape.
         self.compiled: Any = None
-        self._request = request.encode()
+        self._request = extension.prepare("matrix.run", request)
         self._outputs: list[int] = encoded["outputs"]
         self._retry: list[str] = encoded["retry"]
         self._bound: dict[Any, list[Any]] = {}
@@ -84,8 +82,7 @@ class Tape:
         dtype = inputs[0].dtype
         doubles = inputs if dtype is FLOAT64 else [array.astype(FLOAT64) for array in inputs]
         made = [np.empty(shape, FLOAT64, order) for shape, order in self._layouts]
-        frame = describe(self._request, *doubles, *made)
-        if fault := extension.go.MatrixRun(address(frame)):
+        if fault := extension.go.send(self._request, *doubles, *made):
             if fault == "layout":
                 return self.run([array.copy() for array in inputs])
             raise self._failure(fault)
@@ -143,4 +140,4 @@ def record_tape(
         "growth": jitter[1],
         "factor": factor and dict(factor),
     }
-    return Tape(json.dumps(request), is_abstract)
+    return Tape(request, is_abstract)

@@ -14,7 +14,6 @@ import torch
 from mercer._arrays import FLOAT32, FLOAT64
 from mercer._backends.torch_threads import on_torch_threads
 from mercer._runtime import extension
-from mercer._runtime.extension import address, describe
 from mercer._runtime.loss_program import LossProgram
 from mercer._runtime.program import empty
 
@@ -92,10 +91,10 @@ def run_each(
     like = torch.empty_like if max(words) < _LARGE else _room_like
     results = list(map(like, tensors[:: 2 // outputs])) if outputs else []
     words += map(_Tensor.data_ptr, [*tensors, *results])
-    numbers, rows = array("d", params[0] if len(params) == 1 else chain(*params)), array("q", words)
-    frame = describe(routine.blob, numbers, rows)
-    call = extension.go.RunEach, address(frame), len(tensors) // 2, len(params), dtype.itemsize
-    return on_torch_threads(*call), results
+    numbers = array("d", params[0] if len(params) == 1 else chain(*params))
+    layout = array("q", [len(tensors) // 2, len(params), dtype.itemsize, *words])
+    total = on_torch_threads(extension.go.send, routine.network_request, numbers, layout)
+    return float(total), results
 
 
 def _room_like(model: Any) -> Any:

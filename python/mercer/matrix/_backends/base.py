@@ -11,7 +11,6 @@ import numpy as np
 
 from mercer._backends import Framework
 from mercer._runtime import extension
-from mercer._runtime.extension import address, describe
 from mercer.matrix._tape import Step, Tape
 
 Function = Callable[..., Any]
@@ -24,9 +23,7 @@ def _checksum(array: Any) -> Any:
     """Return a value that changes if the array is written to."""
     if array.size <= 1024:
         return array.tobytes()
-    flat = array.ravel("K")
-    frame = describe(flat)
-    return extension.go.MatrixChecksum(address(frame))
+    return extension.ask("matrix.checksum", None, array.ravel("K"))
 
 
 class Backend:
