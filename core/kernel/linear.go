@@ -7,4 +7,4 @@ import (
 // Linear returns the linear kernel, ⟨x, y⟩.
 func Linear() Kernel { return leaf(linear) }
 
-var linear = algebra.Register(algebra.Kind{Name: "Linear", Traits: algebra.Symmetric, Lower: algebra.Scope.Dot})
+var linear = algebra.Register(algebra.Kind{Name: "Linear", Traits: algebra.Symmetric, InnerProduct: true, Lower: algebra.Scope.Dot})

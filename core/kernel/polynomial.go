@@ -16,7 +16,7 @@ func Polynomial(degree int, offset float64) Kernel {
 const maxDegree = 1000
 
 var polynomial = algebra.Register(algebra.Kind{
-	Name: "Polynomial", Traits: algebra.Symmetric,
+	Name: "Polynomial", Traits: algebra.Symmetric, InnerProduct: true,
 	Args: []algebra.Spec{
 		{Name: "degree", Type: algebra.Integer},
 		{Name: "offset", Domain: formula.Nonnegative, Positive: true},

@@ -15,6 +15,8 @@ type Kind struct {
 	// ForMeans allows means of this kind, and OnlyMeans allows nothing else.
 	ForMeans, OnlyMeans bool
 	Traits              Traits
+	// InnerProduct marks a function of ⟨x, y⟩, which has no scale or origin of its own.
+	InnerProduct bool
 	// Smoothness returns how many derivatives exist, counting those by x and
 	// by y together. If it is nil, all do.
 	Smoothness func(n *Node) int
