@@ -13,15 +13,17 @@ A benchmark module stands beside this one, and yields rows:
         )
 
 A row is measured before the next one is asked for. A module that times another process
-yields a Timing instead.
+yields a Timing instead, and one that fits models yields a Job, whose accuracy is printed too.
 """
 
 import math
+import os
 import sys
 import time
 import timeit
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
@@ -51,6 +53,23 @@ class Row:
 
 
 @dataclass(frozen=True)
+class Job:
+    """A whole job, from raw data to predictions. Contenders need not agree: each is scored."""
+
+    name: str
+    mercer: Call
+    # Each value imports what the peer needs, and returns its call.
+    peers: dict[str, Callable[[], Call]]
+    # Takes a call's result, and returns figures by name.
+    score: Callable[[object], dict[str, float]]
+    target: float = 2.0
+    # Contenders that are shown, but do another job than the one with the target.
+    others: dict[str, Callable[[], Call]] = field(default_factory=dict)
+    # Jobs of one group get a further row, of their total times and mean scores.
+    group: str | None = None
+
+
+@dataclass(frozen=True)
 class Timing:
     """The best times of one row, in seconds."""
 
@@ -59,6 +78,9 @@ class Timing:
     mercer: float
     peers: dict[str, float]
     floor: float | None
+    # For a job, each contender's time and its figures.
+    scores: dict[str, tuple[float, dict[str, float]]] = field(default_factory=dict)
+    group: str | None = None
 
     @property
     def ratio(self):
@@ -73,8 +95,63 @@ class Timing:
         return "missed" if self.peers else "no peer"
 
 
+def data_sets():
+    """Return x, y, x_test and y_test of each .npz file in the folder of --data, by name."""
+    folder = os.environ.get("MERCER_BENCH_DATA")
+    paths = sorted(Path(folder).glob("*.npz")) if folder else []
+    return {p.stem: [np.load(p)[key] for key in ("x", "y", "x_test", "y_test")] for p in paths}
+
+
+def regression_scores(y_test, prediction):
+    """Score the mean and the variance of new observations."""
+    mean, variance = map(np.ravel, prediction)
+    squares = (y_test - mean) ** 2
+    return {
+        "RMSE": math.sqrt(squares.mean()),
+        "NLPD": np.mean(np.log(2 * np.pi * variance) + squares / variance) / 2,
+        "95% coverage": np.mean(squares <= 1.96**2 * variance),
+    }
+
+
+def measure_job(job):
+    """Time and score each contender. One that takes under three seconds gets the best of three."""
+    scores = {}
+    for name, build in {"Mercer": lambda: job.mercer, **job.peers, **job.others}.items():
+        call, best = build(), math.inf
+        for _ in range(3):
+            _settle()
+            start = time.perf_counter()
+            result = call()
+            if (best := min(best, time.perf_counter() - start)) > 3:
+                break
+        scores[name] = best, job.score(result)
+    peers = {name: scores[name][0] for name in job.peers}
+    return Timing(job.name, job.target, scores["Mercer"][0], peers, None, scores, job.group)
+
+
+def totals(timings):
+    """Return a timing for each group of jobs."""
+    found = []
+    for group in dict.fromkeys(timing.group for timing in timings if timing.group):
+        members = [timing for timing in timings if timing.group == group]
+        scores = {}
+        for name, (_, figures) in members[0].scores.items():
+            times, each = zip(*(timing.scores[name] for timing in members), strict=True)
+            # Errors in different units have no mean.
+            means = {key: np.mean([f[key] for f in each]) for key in figures if key != "RMSE"}
+            scores[name] = sum(times), means
+        peers = {name: scores[name][0] for name in members[0].peers}
+        name = f"{group}, all {len(members)} sets"
+        found.append(Timing(name, members[0].target, scores["Mercer"][0], peers, None, scores))
+    return found
+
+
 def measure(row, seconds):
     """Check `row`, and time each of its contenders for about `seconds`."""
+    if isinstance(row, Timing):
+        return row
+    if isinstance(row, Job):
+        return measure_job(row)
     peers = {name: build() for name, build in row.peers.items()}
     mercer, ours = _warm(row.mercer)
     for name in list(peers):
@@ -161,6 +238,16 @@ def table(timings):
     ]
     ordered = sorted(timings, key=lambda t: t.ratio if t.peers else math.inf)
     return "\n".join(lines + [line(timing) for timing in ordered])
+
+
+def accuracy_table(timings):
+    """Return the jobs' figures as Markdown, with a line for each contender."""
+    lines = ["| job | by | time | accuracy |", "| --- | --- | --- | --- |"]
+    for timing in timings:
+        for name, (seconds, figures) in timing.scores.items():
+            shown = ", ".join(f"{key} {value:.4g}" for key, value in figures.items())
+            lines.append(f"| {timing.name} | {name} | {_duration(seconds)} | {shown} |")
+    return "\n".join(lines)
 
 
 def line(timing):

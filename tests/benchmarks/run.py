@@ -32,11 +32,14 @@ def parse_options():
     parser.add_argument("areas", nargs="*", default=areas, help=f"any of {', '.join(areas)}")
     parser.add_argument("-k", "--filter", default="", help="a regular expression for row names")
     parser.add_argument("--seed", type=int, default=0, help="draws the data and the sweep's sizes")
+    parser.add_argument("--data", help="a folder of .npz files with x, y, x_test and y_test")
     parser.add_argument("--quick", action="store_true", help="fewer rows and shorter timings")
     parser.add_argument("--write", action="store_true", help=f"put the table in docs/{PAGE.name}")
     options = parser.parse_args()
     if unknown := set(options.areas) - set(areas):
         parser.error(f"areas must be among {', '.join(areas)}, got {', '.join(sorted(unknown))}")
+    if options.data and not Path(options.data).is_dir():
+        parser.error(f"--data must be a folder, got {options.data}")
     return options
 
 
@@ -49,15 +52,14 @@ def measure(area, options):
         if not re.search(options.filter, row.name):
             continue
         try:
-            is_timed = isinstance(row, harness.Timing)
-            timings.append(row if is_timed else harness.measure(row, seconds))
+            timings.append(harness.measure(row, seconds))
             print(harness.line(timings[-1]), file=sys.stderr, flush=True)
         except Exception:
             # One row must not cost the results of all the others.
             traceback.print_exc()
             failed.append(row.name)
     print(f"{area} took {time.monotonic() - start:.0f} s", file=sys.stderr, flush=True)
-    return timings, failed
+    return timings + harness.totals(timings), failed
 
 
 def measure_apart(options):
@@ -82,6 +84,7 @@ def report(timings):
     named = cpuinfo.exists() and re.search(r"model name\s*: (.*)", cpuinfo.read_text())
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in PACKAGES)
     verdicts = Counter(timing.verdict for timing in timings)
+    jobs = [timing for timing in timings if timing.scores]
     return (
         f'- Command: `make bench ARGS="{" ".join(sys.argv[1:])}"`\n'
         f"- Machine: {named[1] if named else platform.machine()}, {extension.get_num_threads()} "
@@ -89,12 +92,13 @@ def report(timings):
         f"- Software: Python {platform.python_version()}, {versions}\n"
         f"- Rows: {', '.join(f'{count} {verdict}' for verdict, count in verdicts.most_common())}\n"
         f"\n{harness.table(timings)}\n"
-    )
+    ) + (f"\n{harness.accuracy_table(jobs)}\n" if jobs else "")
 
 
 def main():
     options = parse_options()
     os.environ.setdefault("JAX_ENABLE_X64", "1")
+    os.environ["MERCER_BENCH_DATA"] = options.data or ""
     timings, failed = measure_apart(options)
     text = report(timings)
     print(text, end="")
