@@ -10,8 +10,10 @@ import (
 
 	"github.com/mercer-ml/mercer/core/gp"
 	"github.com/mercer-ml/mercer/core/internal/backend/tile"
+	"github.com/mercer-ml/mercer/core/internal/evaluate"
 	"github.com/mercer-ml/mercer/core/internal/fault"
-	"github.com/mercer-ml/mercer/core/internal/record"
+	"github.com/mercer-ml/mercer/core/internal/schema"
+	"github.com/mercer-ml/mercer/core/internal/solver"
 	"github.com/mercer-ml/mercer/core/persist"
 )
 
@@ -24,11 +26,13 @@ type gpRequest struct {
 	Listing string
 	// Names are those of the listing's objects, by identity.
 	Names     map[uint64]string
-	Noise     *record.Noise
-	Posterior *record.Posterior
+	Noise     *schema.Noise
+	Posterior *schema.Posterior
 	Options   gp.Options
 	// Count is of samples, or of inducing points to choose.
 	Count int
+	// Component is the term of the kernel to predict, or nil for all of it.
+	Component *int
 	// InBlocks is whether Python sums over the data.
 	InBlocks bool
 	Path     []byte
@@ -40,14 +44,14 @@ type gpRequest struct {
 type gpJob struct {
 	gpRequest
 	*session
-	given record.Arrays
+	given schema.Arrays
 }
 
 func init() { registerJSON("gp.start", startGP) }
 
 // startGP opens a session for a request.
 func startGP(_ context.Context, request gpRequest, arrays []tile.Array) any {
-	job := &gpJob{gpRequest: request, given: record.Arrays{}}
+	job := &gpJob{gpRequest: request, given: schema.Arrays{}}
 	for k, array := range arrays {
 		job.given[job.Arrays[k]] = denseOf(array)
 	}
@@ -77,7 +81,7 @@ func denseOf(a tile.Array) *mat.Dense {
 	return dense
 }
 
-func (j *gpJob) do() (any, record.Arrays, error) {
+func (j *gpJob) do() (any, schema.Arrays, error) {
 	if j.Job == "load" {
 		return j.load()
 	}
@@ -86,13 +90,12 @@ func (j *gpJob) do() (any, record.Arrays, error) {
 		return nil, nil, persist.Save(j.ctx, string(j.Path), model)
 	}
 	if p, ok := model.(*gp.Posterior); ok {
-		results, err := j.onPosterior(p)
-		return nil, results, err
+		return j.onPosterior(p)
 	}
 	return j.onPrior(model.(gp.GP))
 }
 
-func (j *gpJob) onPrior(g gp.GP) (any, record.Arrays, error) {
+func (j *gpJob) onPrior(g gp.GP) (any, schema.Arrays, error) {
 	ctx, x, y := j.ctx, j.given["x"], j.given.Vector("y")
 	switch j.Job {
 	case "check":
@@ -101,55 +104,68 @@ func (j *gpJob) onPrior(g gp.GP) (any, record.Arrays, error) {
 			return nil, nil, g.Err()
 		}
 		return nil, nil, g.Check(x, y)
+	case "smooth":
+		smooth, _ := solver.SplitNoise(g.Kernel)
+		return additions(evaluate.Expression(smooth.Kernel).Tree(false).Root), nil, nil
 	case "condition":
-		return describePosterior(g.Condition(ctx, x, y, j.options(g)))
+		return describePosterior(g.Condition(ctx, x, y, j.options()))
 	case "fit":
-		return describePosterior(g.Fit(ctx, x, y, j.options(g)))
+		return describePosterior(g.Fit(ctx, x, y, j.options()))
 	case "likelihood":
-		return describeLikelihood(g.LogMarginalLikelihood(ctx, x, y, j.options(g)))
+		return describeLikelihood(g.LogMarginalLikelihood(ctx, x, y, j.options()))
 	case "gradient":
-		return describeLikelihood(g.Gradient(ctx, x, y, j.options(g)))
+		return describeLikelihood(g.Gradient(ctx, x, y, j.options()))
 	case "sum":
 		sum, err := g.SumBlock(ctx, x, y, j.given["inducing"], j.given.Vector("totals"))
-		return nil, record.Arrays{"sum": record.Row(sum)}, err
+		return nil, schema.Arrays{"sum": schema.Row(sum)}, err
 	case "sample":
 		samples, err := g.Sample(ctx, x, j.Count, j.Options.Seed)
-		return nil, record.Arrays{"samples": samples}, err
+		return nil, schema.Arrays{"samples": samples}, err
 	}
 	return nil, nil, fmt.Errorf("%w: a GP has no job %q", fault.ErrInternal, j.Job)
 }
 
-func (j *gpJob) onPosterior(p *gp.Posterior) (record.Arrays, error) {
-	ctx, x := j.ctx, j.given["x"]
+func (j *gpJob) onPosterior(p *gp.Posterior) (any, schema.Arrays, error) {
+	ctx, x, f := j.ctx, j.given["x"], p.Whole()
+	if j.Component != nil {
+		f = p.Component(*j.Component)
+	}
 	switch j.Job {
+	case "describe":
+		return schema.OfPosterior(p, schema.Arrays{}), nil, nil
 	case "mean":
-		mean, err := p.PredictMean(ctx, x)
-		return record.Arrays{"mean": record.Row(mean)}, err
+		mean, err := f.PredictMean(ctx, x)
+		return nil, schema.Arrays{"mean": schema.Row(mean)}, err
 	case "marginals":
-		mean, variance, err := p.Predict(ctx, x)
-		return record.Arrays{"mean": record.Row(mean), "variance": record.Row(variance)}, err
+		return describeMarginals(f.Predict(ctx, x))
+	case "loo":
+		return describeMarginals(p.LeaveOneOut(ctx))
 	case "joint":
-		mean, covariance, err := p.PredictJoint(ctx, x)
-		return record.Arrays{"mean": record.Row(mean), "covariance": covariance}, err
-	case "functions":
-		return nil, p.Mean().Err()
+		mean, covariance, err := f.PredictJoint(ctx, x)
+		return nil, schema.Arrays{"mean": schema.Row(mean), "covariance": covariance}, err
+	case "sample":
+		samples, err := f.Sample(ctx, x, j.Count, j.Options.Seed)
+		return nil, schema.Arrays{"samples": samples}, err
+	case "form":
+		form, err := p.Form(ctx)
+		return form, schema.Arrays{"noise": schema.Row(form.Noise)}, err
 	case "solve":
 		solution, err := p.SolveRows(ctx, x)
-		return record.Arrays{"solution": solution}, err
-	case "sample":
-		samples, err := p.Sample(ctx, x, j.Count, j.Options.Seed)
-		return record.Arrays{"samples": samples}, err
+		return nil, schema.Arrays{"solution": solution}, err
 	}
-	return nil, fmt.Errorf("%w: a posterior has no job %q", fault.ErrInternal, j.Job)
+	return nil, nil, fmt.Errorf("%w: a posterior has no job %q", fault.ErrInternal, j.Job)
 }
 
-func (j *gpJob) options(g gp.GP) *gp.Options {
+func describeMarginals(mean, variance []float64, err error) (any, schema.Arrays, error) {
+	return nil, schema.Arrays{"mean": schema.Row(mean), "variance": schema.Row(variance)}, err
+}
+
+func (j *gpJob) options() *gp.Options {
 	o := j.Options
 	if z := j.given["inducing"]; z != nil {
 		o.Inducing = z
-	} else if j.Count > 0 {
-		o.Inducing = fault.Must(g.ChooseInducing(j.ctx, j.given["x"], j.Count, 0))
 	}
+	o.NumInducing = j.Count
 	if j.InBlocks {
 		o.Blocks = j.sumBlocks
 	}
@@ -159,19 +175,23 @@ func (j *gpJob) options(g gp.GP) *gp.Options {
 
 // sumBlocks asks Python for the sum over its blocks of data.
 func (j *gpJob) sumBlocks(_ context.Context, g gp.GP, z *mat.Dense, totals []float64) (sum []float64, err error) {
-	given := record.Arrays{"values": record.Row(g.Values()), "inducing": z, "totals": record.Row(totals)}
+	given := schema.Arrays{"values": schema.Row(g.Values()), "inducing": z, "totals": schema.Row(totals)}
 	err = j.ask("sum", nil, given, func(answer []tile.Array) { sum = slices.Clone(elements[float64](answer[0])) })
 	return sum, err
 }
 
-func describeLikelihood(l gp.Likelihood, err error) (any, record.Arrays, error) {
-	return nil, record.Arrays{"likelihood": record.Row([]float64{l.Value, l.Jitter}), "gradient": record.Row(l.Gradient)}, err
+// describeLikelihood passes on only jitter that is worth a warning. It leaves a bound valid.
+func describeLikelihood(l gp.Likelihood, err error) (any, schema.Arrays, error) {
+	if l.LowerBound {
+		l.Jitter = 0
+	}
+	return nil, schema.Arrays{"likelihood": schema.Row([]float64{l.Value, l.Jitter}), "gradient": schema.Row(l.Gradient)}, err
 }
 
-func describePosterior(p *gp.Posterior, err error) (any, record.Arrays, error) {
+func describePosterior(p *gp.Posterior, err error) (any, schema.Arrays, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	arrays := record.Arrays{"values": record.Row(p.Prior.Values())}
-	return record.OfPosterior(p, arrays), arrays, nil
+	arrays := schema.Arrays{"values": schema.Row(p.Prior.Values())}
+	return schema.OfPosterior(p, arrays), arrays, nil
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/evaluate"
 	"github.com/mercer-ml/mercer/core/internal/lower"
-	"github.com/mercer-ml/mercer/core/internal/record"
+	"github.com/mercer-ml/mercer/core/internal/schema"
 	"github.com/mercer-ml/mercer/core/kernel"
 	"github.com/mercer-ml/mercer/core/persist"
 )
@@ -36,14 +36,14 @@ func (j *gpJob) model() any {
 // loaded is a model for Python. Its functions are a kernel, a mean, or both.
 type loaded struct {
 	Functions []string          `json:"functions"`
-	Noise     *record.Noise     `json:"noise"`
-	Posterior *record.Posterior `json:"posterior"`
-	arrays    record.Arrays
+	Noise     *schema.Noise     `json:"noise"`
+	Posterior *schema.Posterior `json:"posterior"`
+	arrays    schema.Arrays
 }
 
-func (j *gpJob) load() (any, record.Arrays, error) {
+func (j *gpJob) load() (any, schema.Arrays, error) {
 	model, err := persist.Load[any](j.ctx, string(j.Path))
-	parts := &loaded{arrays: record.Arrays{}}
+	parts := &loaded{arrays: schema.Arrays{}}
 	parts.add(model)
 	return parts, parts.arrays, err
 }
@@ -57,10 +57,10 @@ func (l *loaded) add(model any) {
 	case gp.GP:
 		l.add(model.Kernel)
 		l.add(model.Mean)
-		l.Noise = record.OfNoise(model.Noise, l.arrays)
+		l.Noise = schema.OfNoise(model.Noise, l.arrays)
 	case *gp.Posterior:
 		l.add(model.Prior)
-		l.Posterior = record.OfPosterior(model, l.arrays)
+		l.Posterior = schema.OfPosterior(model, l.arrays)
 	}
 }
 
@@ -77,7 +77,7 @@ func (o askedObject) Call(_ context.Context, call *lower.Call, at []*mat.Dense) 
 	// Package evaluate does the transposing.
 	unswapped := *call
 	unswapped.Swapped = false
-	given, same := record.Arrays{"left": mat.DenseCopyOf(at[0])}, false
+	given, same := schema.Arrays{"left": mat.DenseCopyOf(at[0])}, false
 	if len(at) == 2 {
 		a, b := at[0].RawMatrix(), at[1].RawMatrix()
 		if same = &a.Data[0] == &b.Data[0] && a.Rows == b.Rows; !same {

@@ -15,7 +15,7 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/memory"
-	"github.com/mercer-ml/mercer/core/internal/record"
+	"github.com/mercer-ml/mercer/core/internal/schema"
 )
 
 // A session is a long job in a goroutine, which Python drives by asking for its
@@ -52,20 +52,20 @@ type loan struct {
 	data    []float64
 }
 
-// matrices names the arrays that Python sees as matrices. The others are vectors.
-var matrices = []string{"points", "inducing", "factor", "update", "covariance", "samples", "solution", "left", "right"}
+// vectors names the arrays that Python sees as vectors. The others are matrices.
+var vectors = []string{"mean", "variance", "weights", "observations", "noise", "values", "likelihood", "gradient", "sum", "totals"}
 
 // lend leaves out nil arrays. The others must be contiguous.
-func lend(given record.Arrays) map[string]loan {
+func lend(given schema.Arrays) map[string]loan {
 	loans := map[string]loan{}
 	for name, array := range given {
 		if array == nil {
 			continue
 		}
 		raw := array.RawMatrix()
-		shape := []int{raw.Rows * raw.Cols}
-		if slices.Contains(matrices, name) {
-			shape = []int{raw.Rows, raw.Cols}
+		shape := []int{raw.Rows, raw.Cols}
+		if slices.Contains(vectors, name) {
+			shape = []int{raw.Rows * raw.Cols}
 		}
 		loans[name] = loan{uintptr(unsafe.Pointer(unsafe.SliceData(raw.Data))), shape, raw.Data}
 	}
@@ -79,7 +79,7 @@ var sessions sync.Map
 const busyEvery = 30 * time.Millisecond
 
 // task returns the body and the arrays of its session's last event.
-type task func() (any, record.Arrays, error)
+type task func() (any, schema.Arrays, error)
 
 func openSession(id int64) *session {
 	s := &session{events: make(chan event, 1), answers: make(chan []tile.Array), finished: make(chan struct{})}
@@ -101,7 +101,7 @@ func (s *session) run(do task) {
 	last := event{Kind: "done"}
 	defer func() { _ = s.send(last) }()
 	defer fault.Recover(&last.err)
-	var results record.Arrays
+	var results schema.Arrays
 	last.Body, results, last.err = do()
 	last.Arrays = lend(results)
 }
@@ -119,7 +119,7 @@ func (s *session) send(e event) error {
 func (s *session) report(progress any) { s.progress.Store(&progress) }
 
 // ask waits for Python's answer to a question. Its arrays last while read runs.
-func (s *session) ask(kind string, body any, given record.Arrays, read func([]tile.Array)) error {
+func (s *session) ask(kind string, body any, given schema.Arrays, read func([]tile.Array)) error {
 	s.asking.Lock()
 	defer s.asking.Unlock()
 	if err := s.send(event{Kind: kind, Body: body, Arrays: lend(given)}); err != nil {

@@ -2,35 +2,54 @@ package gp
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
+	"reflect"
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/mercer-ml/mercer/core/internal/algebra"
-	"github.com/mercer-ml/mercer/core/internal/dense"
+	"github.com/mercer-ml/mercer/core/internal/evaluate"
 	"github.com/mercer-ml/mercer/core/internal/fault"
-	"github.com/mercer-ml/mercer/core/internal/memory"
-	"github.com/mercer-ml/mercer/core/internal/simd"
+	"github.com/mercer-ml/mercer/core/internal/linalg"
+	"github.com/mercer-ml/mercer/core/internal/solver"
 )
 
 // ErrTooLarge marks a computation that was refused because memory cannot hold it.
 var ErrTooLarge = fault.ErrMemory
 
 // ErrNotPositive marks a covariance that no small jitter makes positive definite.
-var ErrNotPositive = dense.ErrNotPositive
-
-var errNotFinite = errors.New("must be finite")
-
-var ops = simd.For[float64]()
+var ErrNotPositive = linalg.ErrNotPositive
 
 // data are checked observations. They may share memory with the caller's.
 type data struct {
 	x *mat.Dense
 	y []float64
+}
+
+// Check returns what is wrong with g, or with the observations y at x.
+func (g GP) Check(x mat.Matrix, y []float64) error {
+	_, err := g.observe(x, y)
+	return err
+}
+
+// prepare checks the arguments of a call.
+func (g GP) prepare(ctx context.Context, x mat.Matrix, y []float64, options *Options) (data, Options, error) {
+	o, err := options.withDefaults()
+	if err != nil {
+		return data{}, o, err
+	}
+	if o.Blocks != nil {
+		// Noise for each point is that of all the data, not of the sample.
+		g.Noise.PerPoint = nil
+	}
+	d, err := g.observe(x, y)
+	if err != nil {
+		return d, o, err
+	}
+	return d, o, g.checkSymmetric(ctx, d.x)
 }
 
 func (g GP) observe(x mat.Matrix, y []float64) (data, error) {
@@ -48,34 +67,22 @@ func (g GP) observe(x mat.Matrix, y []float64) (data, error) {
 	if err := g.Noise.checkCount(n); err != nil {
 		return data{}, err
 	}
-	return data{points, y}, checkFinite("y", y, 1)
-}
-
-// residual returns y less the prior mean, as one row.
-func (d data) residual(ctx context.Context, g GP) (*mat.Dense, error) {
-	mean, err := g.meanAt(ctx, d.x)
-	if err != nil {
-		return nil, err
-	}
-	for i, value := range d.y {
-		mean[i] = value - mean[i]
-	}
-	return asRow(mean), nil
+	return data{points, y}, solver.CheckFinite("y", y, 1)
 }
 
 // checkSymmetric tries a few points, unless the kernel is symmetric by its form.
 // Factorisations read one triangle, so they would not notice.
 func (g GP) checkSymmetric(ctx context.Context, x *mat.Dense) error {
 	const points, tolerance = 16, 1e-4
-	if cross(g.Kernel).tree().Root.Has(algebra.Symmetric) {
+	if evaluate.Expression(g.Kernel).Tree(false).Root.Has(algebra.Symmetric) {
 		return nil
 	}
-	rows := make([]int, min(points, count(x)))
+	rows := make([]int, min(points, linalg.Rows(x)))
 	for i := range rows {
-		rows[i] = i * count(x) / len(rows)
+		rows[i] = i * linalg.Rows(x) / len(rows)
 	}
 	k := mat.NewDense(len(rows), len(rows), nil)
-	if err := g.Kernel.PairwiseTo(ctx, k, pick(x, rows), nil); err != nil {
+	if err := g.Kernel.PairwiseTo(ctx, k, linalg.PickRows(x, rows), nil); err != nil {
 		return err
 	}
 	allowed := tolerance * floats.Norm(k.RawMatrix().Data, math.Inf(1))
@@ -90,38 +97,30 @@ func (g GP) checkSymmetric(ctx context.Context, x *mat.Dense) error {
 	return nil
 }
 
-func (g GP) meanAt(ctx context.Context, x *mat.Dense) ([]float64, error) {
-	mean, err := g.Mean.Eval(ctx, x)
-	if err != nil {
-		return nil, err
-	}
-	return mean, checkFinite("the mean", mean, 1)
-}
-
-func (g GP) varianceAt(ctx context.Context, x *mat.Dense) ([]float64, error) {
-	variance, err := g.Kernel.Elwise(ctx, x, nil)
-	if err != nil {
-		return nil, err
-	}
-	return variance, checkFinite("the kernel's variance", variance, 1)
-}
-
 // pointsOf returns x, if it is finite, as a contiguous matrix with an identity
 // of its own: a kernel takes one matrix on both sides for the very same points.
 func pointsOf(name string, x mat.Matrix) (*mat.Dense, error) {
-	points, isDense := x.(*mat.Dense)
-	if x == nil || isDense && points == nil {
+	if isNil(x) {
 		return nil, fmt.Errorf("%s must be a matrix of points, got nil", name)
 	}
 	n, width := x.Dims()
 	if n == 0 || width == 0 {
 		return nil, fmt.Errorf("%s must have at least one point and one column, got shape (%d, %d)", name, n, width)
 	}
+	points, isDense := x.(*mat.Dense)
 	if !isDense || points.RawMatrix().Stride != width {
 		points = mat.DenseCopyOf(x)
 	}
 	entries := points.RawMatrix().Data[:n*width]
-	return mat.NewDense(n, width, entries), checkFinite(name, entries, width)
+	return mat.NewDense(n, width, entries), solver.CheckFinite(name, entries, width)
+}
+
+// isNil also finds a nil pointer of any type of matrix, and its transpose.
+func isNil(a mat.Matrix) bool {
+	if transpose, ok := a.(mat.Untransposer); ok && reflect.ValueOf(a).Kind() != reflect.Pointer {
+		return isNil(transpose.Untranspose())
+	}
+	return a == nil || reflect.ValueOf(a).Kind() == reflect.Pointer && reflect.ValueOf(a).IsNil()
 }
 
 // pointsLike is pointsOf, for points that must be as wide as others.
@@ -137,17 +136,8 @@ func pointsLike(name string, x mat.Matrix, others *mat.Dense) (*mat.Dense, error
 	return points, nil
 }
 
-func checkFinite(name string, values []float64, width int) error {
-	if i := slices.IndexFunc(values, isNotFinite); i >= 0 {
-		return fmt.Errorf("%s %w, got %v in row %d", name, errNotFinite, values[i], i/width)
-	}
-	return nil
-}
-
-func isNotFinite(value float64) bool { return !(math.Abs(value) <= math.MaxFloat64) }
-
 func (n Noise) check() error {
-	isBad := func(variance float64) bool { return variance < 0 || isNotFinite(variance) }
+	isBad := func(variance float64) bool { return variance < 0 || solver.IsNotFinite(variance) }
 	if i := slices.IndexFunc(n.PerPoint, isBad); i >= 0 {
 		return fmt.Errorf("noise must be finite and not negative, got %v in row %d", n.PerPoint[i], i)
 	}
@@ -165,65 +155,4 @@ func (n Noise) checkCount(points int) error {
 		return fmt.Errorf("noise must be one value, or one for each of the %d points, got %d", points, len(n.PerPoint))
 	}
 	return nil
-}
-
-func (n Noise) at(point int) float64 {
-	if n.PerPoint != nil {
-		return n.PerPoint[point]
-	}
-	return n.Variance
-}
-
-// usableShare is the part of memory that one computation may take.
-const usableShare = 0.8
-
-// reserve refuses a computation on more floats than memory holds.
-func reserve(floats float64, what, advice string) error {
-	if need, have := 8*floats, usableShare*memory.Available(8*floats); need > have {
-		return fmt.Errorf("%s is %w: it needs %.1f GB, and %.1f GB can be had. %s", what, ErrTooLarge, need/1e9, have/1e9, advice)
-	}
-	return nil
-}
-
-// allocate returns a matrix with arbitrary entries. Loops must reuse theirs.
-func allocate(ctx context.Context, rows, cols int) (*mat.Dense, error) {
-	entries, err := memory.Floats(ctx, rows*cols)
-	if err != nil {
-		return nil, err
-	}
-	return mat.NewDense(rows, cols, entries), nil
-}
-
-// blockRows returns how many rows of a width to handle at once: a few MB, but
-// enough for matrix products to run at speed.
-func blockRows(width int) int { return min(max(1<<19/width, 64), 8192) }
-
-func rowsOf(a *mat.Dense, first, last int) *mat.Dense {
-	return a.Slice(first, last, 0, a.RawMatrix().Cols).(*mat.Dense)
-}
-
-func pick(a *mat.Dense, rows []int) *mat.Dense {
-	picked := mat.NewDense(len(rows), a.RawMatrix().Cols, nil)
-	for i, row := range rows {
-		picked.SetRow(i, a.RawRowView(row))
-	}
-	return picked
-}
-
-func asRow(values []float64) *mat.Dense { return mat.NewDense(1, len(values), values) }
-
-func count(a *mat.Dense) int { return a.RawMatrix().Rows }
-
-func diagonalOf(a *mat.Dense) []float64 {
-	diagonal := make([]float64, count(a))
-	for i := range diagonal {
-		diagonal[i] = a.At(i, i)
-	}
-	return diagonal
-}
-
-func addToDiagonal(a *mat.Dense, amount func(i int) float64) {
-	for i := range count(a) {
-		a.RawRowView(i)[i] += amount(i)
-	}
 }

@@ -9,6 +9,8 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/optimize"
+
+	"github.com/mercer-ml/mercer/core/internal/solver"
 )
 
 // Search says how the parameters of a fit were found.
@@ -39,7 +41,7 @@ func (g GP) Fit(ctx context.Context, x mat.Matrix, y []float64, options *Options
 			return nil, err
 		}
 	}
-	p, err := checked(l.condition(ctx, g))
+	p, err := l.condition(ctx, g)
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +58,7 @@ func (g GP) maximize(ctx context.Context, l inference, axes []axis, points int, 
 
 	var best *optimize.Location
 	var bestAxes []axis
-	random := newRandom(o.Seed)
+	random := solver.NewRandom(o.Seed)
 	for restart := 0; restart <= o.Restarts; restart++ {
 		at, own := &optimize.Location{X: make([]float64, len(axes))}, slices.Clone(axes)
 		for i, a := range axes {
@@ -153,7 +155,7 @@ func (g GP) loss(ctx context.Context, l inference, axes []axis, x []float64) (fl
 	}
 	likelihood, err := l.gradient(ctx, moved)
 	value, byValue := likelihood.Value, likelihood.Gradient
-	if errors.Is(err, ErrNotPositive) || errors.Is(err, errNotFinite) {
+	if errors.Is(err, ErrNotPositive) || errors.Is(err, solver.ErrNotFinite) {
 		return 0, nil, infeasible{err}
 	} else if err != nil {
 		return 0, nil, err
@@ -164,7 +166,7 @@ func (g GP) loss(ctx context.Context, l inference, axes []axis, x []float64) (fl
 		for _, place := range a.places {
 			derivative += byValue[place]
 		}
-		if gradient[i] = -derivative * a.slope(x[i]); isNotFinite(gradient[i]) || isNotFinite(value) {
+		if gradient[i] = -derivative * a.slope(x[i]); solver.IsNotFinite(gradient[i]) || solver.IsNotFinite(value) {
 			return 0, nil, infeasible{fmt.Errorf("the log marginal likelihood and its derivative by %s must be finite, got %v and %v", a.name, value, derivative)}
 		}
 	}

@@ -6,7 +6,6 @@
 package gp
 
 import (
-	"context"
 	"fmt"
 	"math"
 	"slices"
@@ -38,8 +37,10 @@ type Noise struct {
 type Method string
 
 const (
-	// Exact factorises the covariance of the data, using its structure if it has any.
+	// Exact is the best exact way for the kernel and the data.
 	Exact Method = "exact"
+	// Dense factorises the whole covariance of the data, whatever its structure.
+	Dense Method = "dense"
 	// ConjugateGradients solves to a tolerance without storing the covariance.
 	ConjugateGradients Method = "cg"
 	// Inducing is the variational approximation of Titsias (2009).
@@ -50,10 +51,13 @@ const (
 type Options struct {
 	// Method is Exact by default.
 	Method Method
-	// Tolerance bounds the relative residual of ConjugateGradients: 1e-6 by default.
+	// Tolerance bounds the relative residual of ConjugateGradients, and the relative
+	// error of its variances: 1e-6 by default.
 	Tolerance float64
-	// Inducing holds the points of the Inducing method. See [GP.ChooseInducing].
-	Inducing mat.Matrix
+	// Inducing holds the points of the Inducing method. If it is nil, NumInducing
+	// says how many to choose, as [GP.ChooseInducing] does.
+	Inducing    mat.Matrix
+	NumInducing int
 	// Blocks, for the Inducing method, stands for data held elsewhere. The x and
 	// y of the call are then a sample of that data.
 	Blocks Blocks
@@ -96,18 +100,12 @@ func (o *Options) withDefaults() (Options, error) {
 		full.Progress = func(Progress) {}
 	}
 	switch {
-	case !slices.Contains([]Method{Exact, ConjugateGradients, Inducing}, full.Method):
-		return full, fmt.Errorf("method must be %q, %q or %q, got %q", Exact, ConjugateGradients, Inducing, full.Method)
-	case full.Method == Inducing && full.Inducing == nil:
-		return full, fmt.Errorf("method %q needs inducing points, got none", Inducing)
-	case full.Method != Inducing && (full.Inducing != nil || full.Blocks != nil):
-		return full, fmt.Errorf("inducing points and blocks of data need method %q, got %q", Inducing, full.Method)
 	case !(full.Tolerance > 0 && full.Tolerance < 1):
 		return full, fmt.Errorf("tolerance must be between 0 and 1, got %v", full.Tolerance)
 	case full.Restarts < 0 || full.MaxIterations < 0:
 		return full, fmt.Errorf("restarts and iterations must not be negative, got %d and %d", full.Restarts, full.MaxIterations)
 	}
-	return full, nil
+	return full, full.checkMethod()
 }
 
 // Params lists the parameters of the kernel, then those of the mean, and last
@@ -159,131 +157,4 @@ func (g GP) Err() error {
 		return err
 	}
 	return g.Noise.check()
-}
-
-// inference is a way to condition, bound to data. It reuses its memory
-// from one call to the next, and a posterior takes that memory over.
-type inference interface {
-	condition(ctx context.Context, g GP) (*Posterior, error)
-	gradient(ctx context.Context, g GP) (Likelihood, error)
-}
-
-func (g GP) inference(ctx context.Context, d data, o Options) (inference, error) {
-	switch o.Method {
-	case Inducing:
-		return newInducing(d, o)
-	case ConjugateGradients:
-		return nil, fmt.Errorf("method %q only conditions and predicts: for a likelihood or a fit, use %q or %q", o.Method, Exact, Inducing)
-	}
-	return newExact(ctx, g, d)
-}
-
-// prepare checks the arguments of a call.
-func (g GP) prepare(ctx context.Context, x mat.Matrix, y []float64, options *Options) (data, Options, error) {
-	o, err := options.withDefaults()
-	if err != nil {
-		return data{}, o, err
-	}
-	if o.Blocks != nil {
-		// Noise for each point is that of all the data, not of the sample.
-		g.Noise.PerPoint = nil
-	}
-	d, err := g.observe(x, y)
-	if err != nil {
-		return d, o, err
-	}
-	return d, o, g.checkSymmetric(ctx, d.x)
-}
-
-// Condition returns the posterior given the observations y at x, with the
-// parameters as they are.
-func (g GP) Condition(ctx context.Context, x mat.Matrix, y []float64, options *Options) (*Posterior, error) {
-	d, o, err := g.prepare(ctx, x, y, options)
-	if err != nil {
-		return nil, err
-	}
-	if o.Method == ConjugateGradients {
-		return conditionIteratively(ctx, g, d, o)
-	}
-	l, err := g.inference(ctx, d, o)
-	if err != nil {
-		return nil, err
-	}
-	return checked(l.condition(ctx, g))
-}
-
-// Likelihood is the log marginal likelihood log p(y | x), or with inducing points
-// a lower bound on it.
-type Likelihood struct {
-	Value float64
-	// Gradient has the derivatives by the GP's Values, if they were asked for.
-	Gradient []float64
-	// Jitter is what had to be added to the diagonal of a covariance to factorise it.
-	Jitter float64
-}
-
-// LogMarginalLikelihood returns the Likelihood without its gradient.
-func (g GP) LogMarginalLikelihood(ctx context.Context, x mat.Matrix, y []float64, options *Options) (Likelihood, error) {
-	in, err := g.bind(ctx, x, y, options)
-	if err != nil {
-		return Likelihood{}, err
-	}
-	p, err := checked(in.condition(ctx, g))
-	if err != nil {
-		return Likelihood{}, err
-	}
-	return Likelihood{Value: p.LogMarginalLikelihood, Jitter: p.Jitter}, nil
-}
-
-// Gradient returns the Likelihood with its gradient.
-func (g GP) Gradient(ctx context.Context, x mat.Matrix, y []float64, options *Options) (Likelihood, error) {
-	in, err := g.bind(ctx, x, y, options)
-	if err != nil {
-		return Likelihood{}, err
-	}
-	l, err := in.gradient(ctx, g)
-	if err != nil {
-		return Likelihood{}, err
-	}
-	return l, checkLikelihood(l.Value)
-}
-
-// checked passes on a posterior, unless its numbers overflowed.
-func checked(p *Posterior, err error) (*Posterior, error) {
-	if err == nil {
-		err = checkLikelihood(p.LogMarginalLikelihood)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return p, nil
-}
-
-func checkLikelihood(value float64) error {
-	if isNotFinite(value) {
-		return fmt.Errorf("the log marginal likelihood %w, got %v: y is too large for the variance of the kernel and the noise", errNotFinite, value)
-	}
-	return nil
-}
-
-// Check returns what is wrong with g, or with the observations y at x.
-func (g GP) Check(x mat.Matrix, y []float64) error {
-	_, err := g.observe(x, y)
-	return err
-}
-
-func (g GP) bind(ctx context.Context, x mat.Matrix, y []float64, options *Options) (inference, error) {
-	d, o, err := g.prepare(ctx, x, y, options)
-	if err != nil {
-		return nil, err
-	}
-	return g.inference(ctx, d, o)
-}
-
-// joinGradient lays derivatives out like Values.
-func (g GP) joinGradient(byKernel, byMean []float64, byNoise float64) []float64 {
-	if g.Noise.PerPoint != nil {
-		return slices.Concat(byKernel, byMean)
-	}
-	return slices.Concat(byKernel, byMean, []float64{byNoise})
 }

@@ -1,17 +1,22 @@
 package gp
 
 import (
-	"errors"
-	"fmt"
-	"slices"
+	"context"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
+
+	"github.com/mercer-ml/mercer/core/internal/fault"
+	"github.com/mercer-ml/mercer/core/internal/linalg"
+	"github.com/mercer-ml/mercer/core/internal/solver"
+	"github.com/mercer-ml/mercer/core/kernel"
 )
 
 // Posterior is a GP given data. Its fields describe it fully, and its methods
 // only read them, so it is safe for concurrent use.
 //
-// Its mean at x is Prior.Mean(x) + Prior.Kernel(x, Points)·Weights.
+// Its mean at x is Prior.Mean(x) + Prior.Kernel(x, Points)·Weights, with the
+// kernel's white noise left out.
 type Posterior struct {
 	Prior  GP
 	Method Method
@@ -24,77 +29,91 @@ type Posterior struct {
 	// Python does from a data frame.
 	Columns []string
 
-	// Factor is a lower triangular L. For Exact, L·Lᵀ is the covariance of the
-	// observations, and L is nil if that has structure. For Inducing, L·Lᵀ is
-	// the covariance at Points.
-	Factor *mat.Dense
-	// Update, for Inducing, is a lower triangular U. The posterior covariance
-	// at Points is L·(U·Uᵀ)⁻¹·Lᵀ.
-	Update *mat.Dense
 	// Jitter is what had to be added to the diagonal of a covariance to factorise it.
 	Jitter float64
-	// Tolerance and MaxIterations are those of ConjugateGradients.
-	Tolerance     float64
-	MaxIterations int
-
 	// LogMarginalLikelihood is a lower bound for Inducing, and NaN for ConjugateGradients.
 	LogMarginalLikelihood float64
 	// Search is nil unless the posterior comes from Fit.
 	Search *Search
+
+	State State
 }
 
-func newPosterior(g GP, method Method, d data, weights []float64) *Posterior {
-	g.Noise.PerPoint = slices.Clone(g.Noise.PerPoint)
-	return &Posterior{Prior: g, Method: method, Points: mat.DenseCopyOf(d.x), Observations: slices.Clone(d.y), Weights: weights}
+// State is what a solver keeps for itself. docs/format.md lists it for each.
+type State struct {
+	Solver   string
+	Settings map[string]float64
+	Arrays   map[string]*mat.Dense
 }
 
 // Err reports fields that do not fit together.
-func (p *Posterior) Err() error {
-	if p == nil {
-		return errors.New("expected a posterior, got nil")
-	}
-	if err := p.Prior.Err(); err != nil {
-		return err
-	}
-	if p.Points == nil || p.Points.IsEmpty() {
-		return errors.New("a posterior must have points, got none")
-	}
-	n, width := p.Points.Dims()
-	if len(p.Weights) != n || p.Observations != nil && len(p.Observations) != n {
-		return fmt.Errorf("a posterior must have a weight and at most one observation for each of its %d points, got %d and %d",
-			n, len(p.Weights), len(p.Observations))
-	}
-	if len(p.Columns) != 0 && len(p.Columns) != width {
-		return fmt.Errorf("a posterior must name none or all of its %d columns, got %d names", width, len(p.Columns))
-	}
-	for _, factor := range []*mat.Dense{p.Factor, p.Update} {
-		if factor == nil {
-			continue
-		}
-		if rows, cols := factor.Dims(); rows != n || cols != n {
-			return fmt.Errorf("the factors of a posterior with %d points must be %d × %d, got %d × %d", n, n, n, rows, cols)
-		}
-		for i := range n {
-			if pivot := factor.At(i, i); !(pivot > 0) {
-				return fmt.Errorf("the factors of a posterior must have a positive diagonal, got %v in row %d", pivot, i)
-			}
-		}
-	}
-	if p.Method == Inducing {
-		if p.Factor == nil || p.Update == nil {
-			return errors.New("a posterior with inducing points must have a factor and an update")
-		}
-		return nil
-	}
-	if p.Method == "" {
-		return errors.New("a posterior must have a method, got none")
-	}
-	if _, err := p.options(); err != nil {
-		return err
-	}
-	return p.Prior.Noise.checkCount(n)
+func (p *Posterior) Err() (err error) {
+	defer fault.Recover(&err)
+	p.open()
+	return nil
 }
 
-func (p *Posterior) options() (Options, error) {
-	return (&Options{Method: p.Method, Tolerance: p.Tolerance, MaxIterations: p.MaxIterations}).withDefaults()
+// IsLowerBound reports whether LogMarginalLikelihood is only a lower bound.
+func (p *Posterior) IsLowerBound() bool {
+	method, _ := methodNamed(p.State.Solver)
+	return method.LowerBound
+}
+
+// opened is a posterior that has been checked, and handed to its solver.
+type opened struct {
+	solver.Posterior
+	// smooth and white are the parts of the prior's kernel.
+	smooth, white kernel.Kernel
+}
+
+func (p *Posterior) open() opened {
+	if p == nil {
+		fault.Raisef("expected a posterior, got nil")
+	}
+	fault.Check(p.Prior.Err())
+	if p.Points == nil || p.Points.IsEmpty() {
+		fault.Raisef("a posterior must have points, got none")
+	}
+	n, width := p.Points.Dims()
+	method := fault.Must(methodNamed(p.State.Solver))
+	if len(p.Weights) != n || !method.UsesInducing && len(p.Observations) != n {
+		fault.Raisef("a posterior must have a weight and an observation for each of its %d points, got %d and %d", n, len(p.Weights), len(p.Observations))
+	}
+	if !method.UsesInducing {
+		fault.Check(p.Prior.Noise.checkCount(n))
+	}
+	if len(p.Columns) != 0 && len(p.Columns) != width {
+		fault.Raisef("a posterior must name none or all of its %d columns, got %d names", width, len(p.Columns))
+	}
+	smooth, white := solver.SplitNoise(p.Prior.Kernel)
+	state := solver.State{
+		Likelihood: solver.Likelihood{Value: p.LogMarginalLikelihood, Jitter: p.Jitter},
+		Points:     p.Points, Weights: p.Weights, Settings: p.State.Settings, Arrays: p.State.Arrays,
+	}
+	problem := func(ctx context.Context) solver.Problem {
+		return p.Prior.problem(ctx, data{p.Points, p.Observations}).Problem
+	}
+	return opened{method.Open(solver.Saved{State: state, Kernel: smooth.Kernel, Problem: problem}), smooth.Kernel, white.Kernel}
+}
+
+// LeaveOneOut returns the mean and variance of each observation given all the others,
+// noise included, with the parameters as they are. It is an error with inducing
+// points, whose posterior does not keep the data.
+func (p *Posterior) LeaveOneOut(ctx context.Context) (mean, variance []float64, err error) {
+	defer fault.Recover(&err)
+	errors, variance := p.open().LeaveOneOut(ctx)
+	return floats.SubTo(errors, p.Observations, errors), variance, nil
+}
+
+// SolveRows returns A·r for each row r of b, where the posterior covariance is
+// k(x, y) − k(x, Points)·A·k(Points, y). Unless there are inducing points, A is the
+// inverse of the covariance of the observations.
+func (p *Posterior) SolveRows(ctx context.Context, b mat.Matrix) (_ *mat.Dense, err error) {
+	defer fault.Recover(&err)
+	o, rows := p.open(), mat.DenseCopyOf(fault.Must(pointsOf("b", b)))
+	if linalg.Cols(rows) != len(p.Weights) {
+		fault.Raisef("b must have a column for each of the %d points, got %d", len(p.Weights), linalg.Cols(rows))
+	}
+	o.SolveRows(ctx, rows)
+	return rows, nil
 }

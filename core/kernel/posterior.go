@@ -10,7 +10,6 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/algebra"
 	"github.com/mercer-ml/mercer/core/internal/evaluate"
 	"github.com/mercer-ml/mercer/core/internal/fault"
-	"github.com/mercer-ml/mercer/core/internal/lower"
 	"github.com/mercer-ml/mercer/core/matrix"
 )
 
@@ -36,7 +35,7 @@ func PosteriorMean(mi, mz Mean, kzi Kernel, z, Kz mat.Matrix, y []float64) Mean 
 			fault.Raisef("y must have an entry for each of the %d points of z, got %d", len(residual), len(y))
 		}
 		weights := fault.Must(o.factor.Solve(mat.NewVecDense(len(y), floats.SubTo(residual, y, residual))))
-		return algebra.New(algebra.PosteriorMean, true, []*algebra.Node{mi.root()}, algebra.Holding(&update{kzi, o.z, weights}))
+		return algebra.New(algebra.PosteriorMean, true, []*algebra.Node{mi.root()}, algebra.Holding(&evaluate.Section{Kernel: kzi.root(), Z: o.z, Weights: weights}))
 	})
 }
 
@@ -62,46 +61,14 @@ func conditioned(prior *algebra.Node, kzi, kzj Kernel, o observed) *algebra.Node
 	width, _ := fault.Must(o.factor.Whiten(mat.NewVecDense(o.z.RawMatrix().Rows, nil))).Dims()
 	var right algebra.Object
 	if !algebra.Equal(kzi.root(), kzj.root()) {
-		right = &section{kzj, o}
+		right = o.section(kzj)
 	}
-	return algebra.Conditioned(prior, prior != nil && algebra.Equal(prior, kzi.root()), width, &section{kzi, o}, right)
+	return algebra.Conditioned(prior, prior != nil && algebra.Equal(prior, kzi.root()), width, o.section(kzi), right)
 }
 
-// derived returns the derivative of k(z, ·) that a call asks for.
-func derived(k Kernel, call *lower.Call) Kernel {
-	for _, by := range call.Partials {
-		k = k.DiffY(by.Column)
-	}
-	return k
-}
-
-// section is x ↦ W·k(z, x).
-type section struct {
-	k Kernel
-	observed
-}
-
-func (s *section) Key() any       { return s }
-func (s *section) String() string { return "a posterior kernel" }
-
-func (s *section) Call(ctx context.Context, call *lower.Call, at []*mat.Dense) (mat.Matrix, error) {
-	cross, err := derived(s.k, call).Pairwise(ctx, s.z, at[0])
-	if err != nil {
-		return nil, err
-	}
-	whitened, err := s.factor.Whiten(cross)
-	return whitened.T(), err
-}
-
-// update is x ↦ k(z, x)ᵀ·weights.
-type update struct {
-	k          Kernel
-	z, weights *mat.Dense
-}
-
-func (u *update) Key() any       { return u }
-func (u *update) String() string { return "a posterior mean" }
-
-func (u *update) Call(ctx context.Context, call *lower.Call, at []*mat.Dense) (mat.Matrix, error) {
-	return derived(u.k, call).Reverse().MatVec(ctx, at[0], u.z, u.weights)
+// section returns x ↦ W·k(z, x), where WᵀW is the inverse of the matrix.
+func (o observed) section(k Kernel) *evaluate.Section {
+	return &evaluate.Section{Kernel: k.root(), Z: o.z, Apply: func(_ context.Context, rows *mat.Dense) mat.Matrix {
+		return fault.Must(o.factor.Whiten(rows.T())).T()
+	}}
 }

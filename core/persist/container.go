@@ -18,7 +18,7 @@ import (
 	"github.com/mercer-ml/mercer/core/gp"
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/memory"
-	"github.com/mercer-ml/mercer/core/internal/record"
+	"github.com/mercer-ml/mercer/core/internal/schema"
 )
 
 // A file is a preamble, a header in JSON, the entries of arrays, and a checksum.
@@ -29,7 +29,7 @@ type preamble struct {
 
 const (
 	magic   = "\x89MERCER\n"
-	version = 1
+	version = 2
 
 	preambleBytes, checksumBytes = 16, 4
 	maxHeaderBytes               = 64 << 20
@@ -41,7 +41,7 @@ var order = binary.LittleEndian
 // contents are all that a file holds.
 type contents struct {
 	header
-	arrays record.Arrays
+	arrays schema.Arrays
 }
 
 // layout describes a stored array.
@@ -53,7 +53,16 @@ type layout struct {
 	Triangular bool `json:"triangular,omitempty"`
 }
 
-var triangular = map[string]bool{"factor": true, "update": true}
+// isTriangular reports whether a is square, with only zeros above its diagonal.
+func isTriangular(a *mat.Dense) bool {
+	rows, cols := a.Dims()
+	for i := 0; i < rows && rows == cols; i++ {
+		if slices.ContainsFunc(a.RawRowView(i)[i+1:], func(entry float64) bool { return math.Float64bits(entry) != 0 }) {
+			return false
+		}
+	}
+	return rows == cols
+}
 
 func (l layout) entries() int64 {
 	if l.Triangular {
@@ -74,7 +83,7 @@ func (c contents) write(ctx context.Context, w io.Writer) {
 	for _, name := range slices.Sorted(maps.Keys(c.arrays)) {
 		if a := c.arrays[name]; a != nil {
 			rows, cols := a.Dims()
-			c.Arrays = append(c.Arrays, layout{name, int32(rows), int32(cols), triangular[name]})
+			c.Arrays = append(c.Arrays, layout{name, int32(rows), int32(cols), isTriangular(a)})
 		}
 	}
 	text := fault.Must(json.Marshal(c.header))
@@ -127,9 +136,9 @@ func readContents(ctx context.Context, file io.ReaderAt, size int64) (c contents
 		invalid("its header cannot be read: %v", err)
 	}
 
-	c.arrays = record.Arrays{}
+	c.arrays = schema.Arrays{}
 	for _, l := range c.Arrays {
-		if l.Rows < 1 || l.Cols < 1 || l.Triangular != triangular[l.Name] || l.Triangular && l.Rows != l.Cols || l.entries() > left/8 {
+		if l.Rows < 1 || l.Cols < 1 || l.Triangular && l.Rows != l.Cols || l.entries() > left/8 {
 			invalid("array %q cannot have shape (%d, %d)", l.Name, l.Rows, l.Cols)
 		}
 		left -= 8 * l.entries()

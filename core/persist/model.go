@@ -6,7 +6,7 @@ import (
 	"github.com/mercer-ml/mercer/core/gp"
 	"github.com/mercer-ml/mercer/core/internal/evaluate"
 	"github.com/mercer-ml/mercer/core/internal/fault"
-	"github.com/mercer-ml/mercer/core/internal/record"
+	"github.com/mercer-ml/mercer/core/internal/schema"
 	"github.com/mercer-ml/mercer/core/kernel"
 )
 
@@ -15,13 +15,13 @@ type header struct {
 	Kernel    []node            `json:"kernel,omitempty"`
 	Mean      []node            `json:"mean,omitempty"`
 	Pins      []pin             `json:"pins,omitempty"`
-	Noise     *record.Noise     `json:"noise,omitempty"`
-	Posterior *record.Posterior `json:"posterior,omitempty"`
+	Noise     *schema.Noise     `json:"noise,omitempty"`
+	Posterior *schema.Posterior `json:"posterior,omitempty"`
 	Arrays    []layout          `json:"arrays,omitempty"`
 }
 
 func describe(model any) contents {
-	c, pins := contents{arrays: record.Arrays{}}, &pinTable{}
+	c, pins := contents{arrays: schema.Arrays{}}, &pinTable{}
 	var add func(model any)
 	add = func(model any) {
 		switch model := model.(type) {
@@ -33,11 +33,11 @@ func describe(model any) contents {
 			fault.Check(model.Err())
 			add(model.Kernel)
 			add(model.Mean)
-			c.Noise = record.OfNoise(model.Noise, c.arrays)
+			c.Noise = schema.OfNoise(model.Noise, c.arrays)
 		case *gp.Posterior:
 			fault.Check(model.Err())
 			add(model.Prior)
-			c.Posterior = record.OfPosterior(model, c.arrays)
+			c.Posterior = schema.OfPosterior(model, c.arrays)
 		default:
 			fault.Raise(fault.Typef("model must be a kernel.Kernel, a kernel.Mean, a gp.GP or a *gp.Posterior, got %T", model))
 		}

@@ -144,7 +144,7 @@ func TestWrongHeadersAreNamed(t *testing.T) {
 		assert.ErrorIs(t, err, persist.ErrInvalid)
 		assert.ErrorContains(t, err, message)
 	}
-	_, err := read[any](sealed(2, []byte("anything"), nil))
+	_, err := read[any](sealed(3, []byte("anything"), nil))
 	assert.ErrorIs(t, err, persist.ErrNewer)
 }
 

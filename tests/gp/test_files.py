@@ -134,8 +134,8 @@ def test_bad_files_get_clear_errors(path):
         path.write_bytes(content)
         with pytest.raises(ValueError, match=f"model.mercer: not a valid Mercer file.*{message}"):
             mercer.load(path)
-    write(path, {}, version=2)
-    with pytest.raises(ValueError, match=r"newer release.*version 2"):
+    write(path, {}, version=3)
+    with pytest.raises(ValueError, match=r"newer release.*version 3"):
         mercer.load(path)
     deep = [{"kind": "Reversed", "operands": [k]} for k in range(1000)]
     write(path, {"kernel": [{"kind": "EQ"}, *deep]})

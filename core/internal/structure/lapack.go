@@ -9,8 +9,7 @@ import (
 	"gonum.org/v1/gonum/lapack/lapack64"
 	"gonum.org/v1/gonum/mat"
 
-	fast "github.com/mercer-ml/mercer/core/internal/dense"
-	"github.com/mercer-ml/mercer/core/internal/fault"
+	"github.com/mercer-ml/mercer/core/internal/linalg"
 )
 
 // run is the most terms that are added one after another.
@@ -28,7 +27,7 @@ func linearAlgebra(op Primitive, a, b *grid) (*grid, bool) {
 	case opInvertSquared:
 		inverse := a.clone()
 		if a.Rows > 0 {
-			fault.Must(fast.Cholesky{L: inverse.matrix()}.Invert(context.Background()))
+			linalg.Cholesky{L: inverse.matrix()}.Invert(context.Background())
 		}
 		return inverse, true
 	case opSolve:
@@ -86,7 +85,7 @@ func matMul(a, b *grid) *grid {
 		return out
 	}
 	if cols > 1 && rows*inner*cols >= manyProducts {
-		fault.Check(fast.MulAdd(context.Background(), out.matrix(), 1, a.byRows().matrix(), b.flag(), b.matrix(), 0))
+		linalg.MulAdd(context.Background(), out.matrix(), 1, a.byRows().matrix(), b.flag(), b.matrix(), 0)
 		return out
 	}
 	if inner <= 4*run {
@@ -117,7 +116,7 @@ func cholesky(a, shift *grid) (*grid, bool) {
 		return lower, true
 	}
 	// At a scale of zero there is no jitter.
-	factor, err := fast.FactorizeAtScale(context.Background(), lower.matrix(), 0)
+	factor, err := linalg.FactorizeAtScale(context.Background(), lower.matrix(), 0)
 	if err == nil {
 		factor.Triangle()
 	}
@@ -126,11 +125,11 @@ func cholesky(a, shift *grid) (*grid, bool) {
 
 func solveTriangular(a, b *grid, lower bool) *grid {
 	if rows, cols := b.dims(); lower != a.transposed && cols > 1 && rows*rows*cols >= manyProducts {
-		x, factor := b.t().clone(), fast.Cholesky{L: a.matrix()}
+		x, factor := b.t().clone(), linalg.Cholesky{L: a.matrix()}
 		if lower {
-			fault.Check(factor.WhitenRows(context.Background(), x.matrix()))
+			factor.WhitenRows(context.Background(), x.matrix())
 		} else {
-			fault.Check(factor.UnwhitenRows(context.Background(), x.matrix()))
+			factor.UnwhitenRows(context.Background(), x.matrix())
 		}
 		return x.t()
 	}

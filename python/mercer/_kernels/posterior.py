@@ -54,7 +54,7 @@ def _derived(k: Kernel, columns: Sequence[int]) -> Kernel:
     return k
 
 
-def _holding(part: _Observed, columns: Sequence[str] = ()) -> Argument:
+def holding(part: _Observed, columns: Sequence[str] = ()) -> Argument:
     part.trained_columns = columns
     return part, token_of(part)
 
@@ -95,11 +95,8 @@ class Section(_Observed):
     def __init__(self, k: Kernel, z: Any, matrix: AbstractMatrix) -> None:
         self.k, self.z, self.matrix = k, z, matrix
 
-    def _cross(self, k: Kernel, z: Any, x: Any) -> AbstractMatrix:
-        return k(z, x)
-
     def _between(self, z: Any, x: Any, columns: Sequence[int]) -> Any:
-        cross = self._cross(_derived(self.k, columns), z, x)
+        cross = _derived(self.k, columns)(z, x)
         if is_open(cross):
             # A solve needs its sizes, and a product does not.
             w = whiten(self.matrix, np.eye(cross.shape[-2], dtype=np.float32))
@@ -149,7 +146,7 @@ def _sections(k_zi: Kernel, k_zj: Kernel, z: Any, a: Any, name: str) -> tuple[Ar
     columns = column_names(z)
     matrix, width = _factorised(a, name, z := _kept(z, "z"))
     distinct = kernels[: 1 if k_zi == k_zj else 2]
-    sections = (_holding(Section(k, z, matrix), columns) for k in distinct)
+    sections = (holding(Section(k, z, matrix), columns) for k in distinct)
     return integer(max(width, 1), "width"), *sections
 
 
@@ -190,7 +187,7 @@ class PosteriorMean(Mean, kind="PosteriorMean"):
         check_row_order(z, y, "zy")
         parts = expect(m_z, True, "m_z"), expect(k_zi, False, "k_zi"), _kept(z, "z")
         update = Update(*parts, _factorised(K_z, "K_z", parts[2])[0], _kept(dense(y), "y"))
-        self._build(_holding(update, column_names(z)), kids=(expect(m_i, True, "m_i"),))
+        self._build(holding(update, column_names(z)), kids=(expect(m_i, True, "m_i"),))
 
     @property
     def m_i(self) -> Mean:

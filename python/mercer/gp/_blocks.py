@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from mercer._kernels.lazy import as_lazy
 from mercer._runtime.program import Array
+from mercer._typing import ArrayLike
 from mercer.gp._data import as_points, as_vector
 from mercer.gp._job import Model, frozen
 from mercer.gp._session import Arrays
-
-if TYPE_CHECKING:
-    from mercer.gp._posterior import Posterior
 
 # Go chooses inducing points among this many rows for each, and no fewer than the least.
 _ROWS_PER_POINT, _LEAST_ROWS = 10, 2000
@@ -97,15 +96,14 @@ def _sum(shared: tuple[Model, Arrays], block: tuple[int, Arrays]) -> Array:
     return model.run("sum", frozen(arrays | block[1]))[1]["sum"]
 
 
-def predict_lazily(posterior: Posterior, method: str, count: int, x: Any) -> Any:
-    """Return the `count` results of a method of `posterior`, as the columns of a Dask array."""
+def predict_lazily(predict: Callable[[Array], ArrayLike], count: int, x: Any) -> Any:
+    """Return the `count` results of `predict` at each point, as the columns of a Dask array."""
     import dask
 
     x = in_rows(x, "x")
-    shared = dask.delayed(posterior, traverse=False)
     layout = {"chunks": (x.chunks[0], (count,)), "meta": np.empty((0, count))}
-    return x.map_blocks(_predict, shared, method, **layout)
+    return x.map_blocks(_predict, dask.delayed(predict, traverse=False), **layout)
 
 
-def _predict(x: Array, posterior: Posterior, method: str) -> Array:
-    return np.atleast_2d(getattr(posterior, method)(x)).T
+def _predict(x: Array, predict: Callable[[Array], ArrayLike]) -> Array:
+    return np.atleast_2d(predict(x)).T

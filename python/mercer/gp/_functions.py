@@ -1,12 +1,10 @@
-"""A posterior as an ordinary kernel and mean.
-
-Pickles name the classes here, so they must stay with their attributes.
-"""
+"""A posterior as an ordinary kernel and mean."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from functools import reduce
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -18,47 +16,48 @@ from mercer._kernels.posterior import (
     Section,
     SubspaceKernel,
     Update,
-    _derived,
-    _holding,
+    holding,
 )
-from mercer._kernels.run import Run
-from mercer._kernels.tokens import integer
+from mercer._kernels.tokens import Argument, integer
 from mercer._kernels.wrappers import ZeroMean
-from mercer.gp._job import frozen
+from mercer._typing import Array, Tensor
+from mercer.gp._job import frozen, without_white_noise
 from mercer.matrix import AbstractMatrix, Diagonal, Factored, whiten
 
 if TYPE_CHECKING:
     from mercer.gp._posterior import Posterior
 
-
-class Weighted(Update):
-    """x ↦ k(x, z)·weights, with no noise between x and z."""
-
-    def _between(self, z: Any, x: Any, columns: Sequence[int]) -> Any:
-        mirror = _derived(self.k, columns).__reversed__()
-        return Run(mirror, "matvec", x, z, self.weights).apart().product()
+_Function = TypeVar("_Function", bound=Kernel | Mean)
 
 
-class Whitened(Section):
-    """x ↦ W·k(z, x), with no noise between x and z."""
+class _Unpickled:
+    """Takes the white noise out of a pickled kernel `k`, where the first release left it in."""
 
-    def _cross(self, k: Kernel, z: Any, x: Any) -> AbstractMatrix:
-        return Run(k, "matrix", z, x).apart().matrix()
+    def __setstate__(self, state: dict[str, Kernel]) -> None:
+        vars(self).update(state, k=without_white_noise(state["k"]))
 
 
-class Solved(Whitened):
-    """x ↦ K⁻¹·k(z, x), by conjugate gradients."""
+class Weighted(_Unpickled, Update):
+    """An `Update`, as pickles of the first release name it."""
 
-    def __init__(self, post: Posterior) -> None:
-        super().__init__(post.prior.kernel, post.points, _identity(post))
+
+class Whitened(_Unpickled, Section):
+    """A `Section`, as pickles of the first release name it."""
+
+
+class Solved(_Unpickled, Section):
+    """x ↦ K⁻¹·k(z, x), by the posterior's solver. Pickles name this class and its attributes."""
+
+    def __init__(self, k: Kernel, post: Posterior) -> None:
+        super().__init__(k, post.points, _identity(post))
         # A posterior that its own kernel held would be freed only by a collection.
         self.model, self.facts, self.arrays = post.prior._model, post._facts, post._arrays
 
-    def at(self, x: Any, columns: Sequence[int]) -> Any:
-        cross = super().at(x, columns)
-        if 0 in cross.shape:
+    def at(self, x: Tensor, columns: Sequence[int]) -> Array:
+        cross = np.asarray(super().at(x, columns))
+        if cross.size == 0:
             return cross
-        arrays = frozen({**self.arrays, "x": np.asarray(cross).reshape(-1, len(self.z))})
+        arrays = frozen({**self.arrays, "x": cross.reshape(-1, len(self.z))})
         _, results = self.model.run("solve", arrays, posterior=self.facts)
         return results["solution"].reshape(cross.shape)
 
@@ -67,7 +66,9 @@ def _identity(post: Posterior) -> Diagonal:
     return Diagonal(np.ones(len(post.points)))
 
 
-def _node(cls: Any, *arguments: Any, kids: tuple[Any, ...] = ()) -> Any:
+def _node(
+    cls: type[_Function], *arguments: Argument, kids: tuple[Kernel | Mean, ...] = ()
+) -> _Function:
     node = cls.__new__(cls)
     node._build(*arguments, kids=kids)
     return node
@@ -75,27 +76,29 @@ def _node(cls: Any, *arguments: Any, kids: tuple[Any, ...] = ()) -> Any:
 
 def posterior_mean(post: Posterior) -> Mean:
     """Return the mean, from weights that are already solved for."""
-    post._run("functions", {})
-    update = Weighted(ZeroMean(), post.prior.kernel, post.points, _identity(post), post.weights)
-    return _node(PosteriorMean, _holding(update, post.columns), kids=(post.prior.mean,))
+    post._run("form", {})  # It raises if rounding would spoil the result.
+    k = without_white_noise(post.prior.kernel)
+    update = Update(ZeroMean(), k, post.points, _identity(post), post.weights)
+    return _node(PosteriorMean, holding(update), kids=(post.prior.mean,))
 
 
 def posterior_kernel(post: Posterior) -> Kernel:
-    """Return the kernel, from the factors that the posterior has."""
-    post._run("functions", {})
-    k, z, factor = post.prior.kernel, post.points, post._arrays.get("factor")
-    matrix: Any
-    if post.method == "cg":
-        matrix = _identity(post)
-    elif factor is None:
-        matrix = k(z) + Diagonal(np.full(len(z), post.prior.noise + post.jitter))
+    """Return the kernel, in the form that the solver describes (see core/internal/solver)."""
+    form, arrays = post._run("form", {})
+    k, z = without_white_noise(post.prior.kernel), post.points
+    factors = [post._arrays[name] for name in form["factors"] or ()]
+    matrix: AbstractMatrix
+    if factors:
+        matrix = Factored(factors[0])
     else:
-        matrix = Factored(factor)
-    sections = [Whitened(k, z, matrix), *([Solved(post)] if post.method == "cg" else [])]
+        matrix = k(z) + Diagonal(arrays["noise"]) if form["structured"] else _identity(post)
+    sections = [Section(k, z, matrix)]
+    if not (factors or form["structured"]):
+        sections.append(Solved(k, post))
     width = integer(len(whiten(matrix, np.zeros((len(z), 1)))), "width")
-    held = [_holding(section, post.columns) for section in sections]
-    kernel = _node(PosteriorKernel, width, integer(1, "own"), *held, kids=(k,))
-    if post.method != "inducing":
+    arguments = width, integer(1, "own"), *map(holding, sections)
+    kernel: Kernel = _node(PosteriorKernel, *arguments, kids=(post.prior.kernel,))
+    if len(factors) < 2:
         return kernel
-    kept = Whitened(k, z, Factored(factor @ post._arrays["update"]))
-    return kernel + _node(SubspaceKernel, width, _holding(kept))
+    kept = Section(k, z, Factored(reduce(np.matmul, factors)))
+    return kernel + _node(SubspaceKernel, width, holding(kept))

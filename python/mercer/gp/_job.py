@@ -11,7 +11,8 @@ from mercer._cached import cached_property
 from mercer._kernels import calls
 from mercer._kernels.kernel import Kernel
 from mercer._kernels.mean import Mean
-from mercer._kernels.node import Listing, by_identity
+from mercer._kernels.node import Listing, _added, by_identity
+from mercer._kernels.wrappers import ZeroMean
 from mercer._runtime.program import Array
 from mercer.gp._data import as_count, as_number, as_points, as_seed, packed
 from mercer.gp._progress import Progress
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class Model:
-    """A kernel, a mean, and noise with its array as core/internal/record describes them."""
+    """A kernel, a mean, and noise with its array as core/internal/schema describes them."""
 
     def __init__(self, kernel: Kernel, mean: Mean, noise: dict[str, Any], arrays: Arrays) -> None:
         self.kernel, self.mean, self.noise, self.arrays = kernel, mean, noise, frozen(arrays)
@@ -55,6 +56,12 @@ class Model:
         if len(x) == 0:
             return np.empty((0, num))
         return self.run("sample", {**(arrays or {}), "x": x}, **request)[1]["samples"]
+
+
+def without_white_noise(kernel: Kernel) -> Kernel:
+    """Return `kernel` less the Delta terms that a GP takes for noise."""
+    model = Model(kernel, ZeroMean(), {"variance": 0.0}, {})
+    return _added(model.run("smooth")[0], model._listing.nodes, ())
 
 
 def frozen(arrays: Arrays) -> Arrays:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from mercer._kernels.kernel import Kernel
 from mercer._kernels.mean import Mean
 from mercer._runtime.program import Array
 from mercer.gp import _blocks, _functions, _plot, _table
-from mercer.gp._data import as_points, as_vector
+from mercer.gp._data import as_count, as_points, as_vector
 from mercer.gp._job import frozen
 from mercer.gp._session import Arrays
 
@@ -37,6 +38,10 @@ def warn_of_jitter(jitter: float, stacklevel: int = 3) -> None:
         warnings.warn(message, JitterWarning, stacklevel)
 
 
+def _as_component(component: int | None) -> int | None:
+    return None if component is None else as_count(component, "component", -(2**31))
+
+
 class Posterior:
     """p(f | y), as `GP.condition` and `GP.fit` return it.
 
@@ -45,8 +50,11 @@ class Posterior:
     """
 
     def __init__(self, prior: GP, facts: dict[str, Any], arrays: Arrays) -> None:
-        """Take the parts that core/internal/record describes. Not for direct use."""
+        """Take the parts that core/internal/schema describes. Not for direct use."""
         self._prior, self._facts, self._arrays = prior, facts, frozen(arrays)
+        if "solver" not in facts:
+            # A pickle of the first release, which Go brings up to date.
+            self._facts = self._run("describe", {})[0]
         # With inducing points the data are not kept, but for a few rows to plot.
         self._plotted: list[Array] | None = None
 
@@ -109,12 +117,16 @@ class Posterior:
         return self._facts.get("search", {}).get("iterations", 0)
 
     def _warn(self) -> None:
-        warn_of_jitter(self.jitter, stacklevel=5)
+        # Jitter leaves a lower bound valid, so there it is no cause for alarm.
+        if not self._facts.get("lower_bound"):
+            warn_of_jitter(self.jitter, stacklevel=5)
         if self.converged is False:
             message = f"the fit did not converge: {self._facts['search']['failure']}"
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
-    def predict(self, x: Any, *, noise: Any = False, full_cov: bool = False) -> tuple[Any, Any]:
+    def predict(
+        self, x: Any, *, noise: Any = False, full_cov: bool = False, component: int | None = None
+    ) -> tuple[Any, Any]:
         """E[f(x) | y] and Var[f(x) | y], each of shape (n,).
 
         Args:
@@ -122,29 +134,40 @@ class Posterior:
             noise: True adds the GP's noise to the variance, which is then that of a new
                 observation. A number, or one for each point, adds that instead.
             full_cov: Return the (n, n) covariance in place of the variances.
+            component: Predict only this term of the kernel's sum, without the prior mean.
         """
+        component = _as_component(component)
         check_columns(x, "x", self.columns)
         check_row_order(x, noise, ("x", "noise"))
         if is_lazy(x) and not full_cov:
-            both = _blocks.predict_lazily(self, "predict", 2, x)
+            both = _blocks.predict_lazily(partial(self.predict, component=component), 2, x)
             return both[:, 0], both[:, 1] + self._noise_to_add(noise, len(both))
         points = as_points(x, "x")
         added = self._noise_to_add(noise, len(points))
         if len(points) == 0:
             return np.empty(0), np.empty((0, 0) if full_cov else 0)
-        results = self._run("joint" if full_cov else "marginals", {"x": points})
+        job = "joint" if full_cov else "marginals"
+        _, results = self._run(job, {"x": points}, component=component)
         variance = results["covariance" if full_cov else "variance"]
         diagonal = np.einsum("ii->i", variance) if full_cov else variance
         diagonal += added
         return results["mean"], variance
 
-    def predict_mean(self, x: Any) -> Any:
+    def predict_mean(self, x: Any, *, component: int | None = None) -> Any:
         """E[f(x) | y], of shape (n,). It costs far less than the variance."""
+        component = _as_component(component)
         check_columns(x, "x", self.columns)
         if is_lazy(x):
-            return _blocks.predict_lazily(self, "predict_mean", 1, x)[:, 0]
-        points = as_points(x, "x")
-        return self._run("mean", {"x": points})["mean"] if len(points) else np.empty(0)
+            predict = partial(self.predict_mean, component=component)
+            return _blocks.predict_lazily(predict, 1, x)[:, 0]
+        if len(points := as_points(x, "x")) == 0:
+            return np.empty(0)
+        return self._run("mean", {"x": points}, component=component)[1]["mean"]
+
+    def loo(self) -> tuple[Array, Array]:
+        """The mean and variance of each observation yᵢ, given all the others."""
+        _, results = self._run("loo", {})
+        return results["mean"], results["variance"]
 
     def sample(
         self, x: Any, num: int = 1, *, seed: int | np.random.Generator | None = None
@@ -169,9 +192,9 @@ class Posterior:
             data = _plot.thin(self.points, self._arrays["observations"])
         return _plot.draw(self, data, x, column, noise, ax)
 
-    def _run(self, job: str, arrays: Arrays, **request: Any) -> Arrays:
+    def _run(self, job: str, arrays: Arrays, **request: Any) -> tuple[Any, Arrays]:
         arrays = self._arrays | arrays
-        return self._prior._model.run(job, arrays, posterior=self._facts, **request)[1]
+        return self._prior._model.run(job, arrays, posterior=self._facts, **request)
 
     def _noise_to_add(self, noise: Any, count: int) -> Any:
         if isinstance(noise, bool | np.bool_):
@@ -194,7 +217,7 @@ class Posterior:
     def _summary(self) -> dict[str, str]:
         summary = {"method": self.method, "points": str(len(self.points))}
         if (value := self.log_marginal_likelihood) is not None:
-            bound = "lower bound on the " * (self.method == "inducing")
+            bound = "lower bound on the " * self._facts.get("lower_bound", False)
             summary[f"{bound}log marginal likelihood"] = f"{value:.6g}"
         if self.jitter:
             summary["jitter"] = f"{self.jitter:.3g}"

@@ -1,8 +1,10 @@
-// Package dense is in-place linear algebra on large dense matrices, on the
+// Package linalg is in-place linear algebra on large dense matrices, on the
 // vector primitives. Its results do not depend on the number of threads.
 //
 // gonum's own BLAS has no vectorised product, and takes many times as long.
-package dense
+//
+// A cancelled context raises a fault, so callers defer fault.Recover.
+package linalg
 
 import (
 	"context"
@@ -13,8 +15,6 @@ import (
 	"gonum.org/v1/gonum/blas"
 	"gonum.org/v1/gonum/blas/blas64"
 	"gonum.org/v1/gonum/mat"
-
-	"github.com/mercer-ml/mercer/core/internal/fault"
 )
 
 // ErrNotPositive marks a matrix that no small jitter makes positive definite.
@@ -39,8 +39,7 @@ func Factorize(ctx context.Context, a *mat.Dense) (Cholesky, error) {
 }
 
 // FactorizeAtScale is Factorize with jitters that are fractions of scale.
-func FactorizeAtScale(ctx context.Context, a *mat.Dense, scale float64) (_ Cholesky, err error) {
-	defer fault.Recover(&err)
+func FactorizeAtScale(ctx context.Context, a *mat.Dense, scale float64) (Cholesky, error) {
 	g := a.RawMatrix()
 	diagonal, floors := make([]float64, g.Rows), make([]float64, g.Rows)
 	for i := range diagonal {
@@ -122,33 +121,26 @@ func (c Cholesky) Triangle() *mat.Dense {
 }
 
 // WhitenRows replaces each row r of b by L⁻¹·r.
-func (c Cholesky) WhitenRows(ctx context.Context, b *mat.Dense) (err error) {
-	defer fault.Recover(&err)
+func (c Cholesky) WhitenRows(ctx context.Context, b *mat.Dense) {
 	divide(ctx, b.RawMatrix(), blas.Trans, c.L.RawMatrix())
-	return nil
 }
 
 // UnwhitenRows replaces each row r of b by L⁻ᵀ·r. After WhitenRows, it
 // completes a solve.
-func (c Cholesky) UnwhitenRows(ctx context.Context, b *mat.Dense) (err error) {
-	defer fault.Recover(&err)
+func (c Cholesky) UnwhitenRows(ctx context.Context, b *mat.Dense) {
 	divide(ctx, b.RawMatrix(), blas.NoTrans, c.L.RawMatrix())
-	return nil
 }
 
 // SolveRows replaces each row r of b by (L·Lᵀ)⁻¹·r.
-func (c Cholesky) SolveRows(ctx context.Context, b *mat.Dense) error {
-	if err := c.WhitenRows(ctx, b); err != nil {
-		return err
-	}
-	return c.UnwhitenRows(ctx, b)
+func (c Cholesky) SolveRows(ctx context.Context, b *mat.Dense) {
+	c.WhitenRows(ctx, b)
+	c.UnwhitenRows(ctx, b)
 }
 
 // Invert overwrites all of L with (L·Lᵀ)⁻¹, and returns it.
-func (c Cholesky) Invert(ctx context.Context) (_ *mat.Dense, err error) {
-	defer fault.Recover(&err)
+func (c Cholesky) Invert(ctx context.Context) *mat.Dense {
 	invert(ctx, c.L.RawMatrix())
-	return c.L, nil
+	return c.L
 }
 
 // invert grows the inverse S from the bottom right. With C = L₂₁·L₁₁⁻¹, the next
@@ -190,4 +182,22 @@ func invertSmall(ctx context.Context, l blas64.General) {
 		copy(row(l, i), row(inverse, i)[:i+1])
 	}
 	mirror(l, true)
+}
+
+// InverseDiagonal returns the diagonal of (L·Lᵀ)⁻¹, in n³/3 operations and O(n)
+// memory. Entry i is the squared length of column i of L⁻¹, which starts at row i.
+func (c Cholesky) InverseDiagonal(ctx context.Context) []float64 {
+	n := Rows(c.L)
+	diagonal, work := make([]float64, n), make([]float64, min(n, panelCols)*n)
+	for first := 0; first < n; first += panelCols {
+		rows, cols := min(panelCols, n-first), n-first
+		units := mat.NewDense(rows, cols, work[:rows*cols])
+		units.Zero()
+		AddToDiagonal(units, func(int) float64 { return 1 })
+		divide(ctx, units.RawMatrix(), blas.Trans, view(c.L.RawMatrix(), first, n, first, n))
+		for i := range rows {
+			diagonal[first+i] = ops.Dot(units.RawRowView(i), units.RawRowView(i))
+		}
+	}
+	return diagonal
 }

@@ -1,4 +1,4 @@
-package dense
+package linalg
 
 import (
 	"context"
@@ -53,17 +53,13 @@ func share(ctx context.Context, workers, tasks int, do func(s *scratch, task int
 }
 
 // MulAdd sets c to alpha·a·op(b) + beta·c.
-func MulAdd(ctx context.Context, c *mat.Dense, alpha float64, a *mat.Dense, op blas.Transpose, b *mat.Dense, beta float64) (err error) {
-	defer fault.Recover(&err)
+func MulAdd(ctx context.Context, c *mat.Dense, alpha float64, a *mat.Dense, op blas.Transpose, b *mat.Dense, beta float64) {
 	multiply(ctx, c.RawMatrix(), alpha, a.RawMatrix(), operand{b.RawMatrix(), op}, beta)
-	return nil
 }
 
 // AddGram adds alpha·op(a)·op(a)ᵀ to the lower triangle of c.
-func AddGram(ctx context.Context, c *mat.Dense, alpha float64, op blas.Transpose, a *mat.Dense) (err error) {
-	defer fault.Recover(&err)
+func AddGram(ctx context.Context, c *mat.Dense, alpha float64, op blas.Transpose, a *mat.Dense) {
 	addGram(ctx, c.RawMatrix(), alpha, operand{a.RawMatrix(), op})
-	return nil
 }
 
 func multiply(ctx context.Context, c blas64.General, alpha float64, a blas64.General, b operand, beta float64) {

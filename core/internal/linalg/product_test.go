@@ -1,4 +1,4 @@
-package dense
+package linalg
 
 import (
 	"fmt"
@@ -33,13 +33,13 @@ func TestProductsAgreeWithGonum(t *testing.T) {
 				want := within(m, n, func(c *mat.Dense) {
 					blas64.Gemm(blas.NoTrans, op, 0.7, left.RawMatrix(), b.RawMatrix(), beta, c.RawMatrix())
 				})
-				got := within(m, n, func(c *mat.Dense) { require.NoError(t, MulAdd(t.Context(), c, 0.7, left, op, b, beta)) })
+				got := within(m, n, func(c *mat.Dense) { MulAdd(t.Context(), c, 0.7, left, op, b, beta) })
 				assert.True(t, mat.EqualApprox(want, got, 1e-10), "MulAdd "+name)
 			}
 			want := within(n, n, func(c *mat.Dense) {
 				blas64.Syrk(op, -2, a.RawMatrix(), 1, blas64.Symmetric{Uplo: blas.Lower, N: n, Stride: n + 3, Data: c.RawMatrix().Data})
 			})
-			got := within(n, n, func(c *mat.Dense) { require.NoError(t, AddGram(t.Context(), c, -2, op, a)) })
+			got := within(n, n, func(c *mat.Dense) { AddGram(t.Context(), c, -2, op, a) })
 			assert.True(t, mat.EqualApprox(want, got, 1e-10), "AddGram "+name)
 		}
 	}
@@ -53,8 +53,7 @@ func TestBitsDoNotDependOnThreads(t *testing.T) {
 		require.NoError(t, parallel.SetThreads(threads))
 		c, err := Factorize(t.Context(), mat.DenseCopyOf(a))
 		require.NoError(t, err)
-		inverse, err := c.Invert(t.Context())
-		require.NoError(t, err)
+		inverse := c.Invert(t.Context())
 		inverses = append(inverses, inverse)
 	}
 	assert.True(t, mat.Equal(inverses[0], inverses[1]))

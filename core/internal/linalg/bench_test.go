@@ -1,4 +1,4 @@
-package dense
+package linalg
 
 import (
 	"fmt"
@@ -18,8 +18,7 @@ func BenchmarkFactorizeAndInvert(b *testing.B) {
 				work.Copy(a)
 				factor, err := Factorize(b.Context(), work)
 				require.NoError(b, err)
-				_, err = factor.Invert(b.Context())
-				require.NoError(b, err)
+				factor.Invert(b.Context())
 			}
 		})
 	}

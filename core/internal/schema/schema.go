@@ -1,9 +1,11 @@
-// Package record describes the noise and the posterior of a GP as JSON and named
+// Package schema describes the noise and the posterior of a GP as JSON and named
 // arrays. Saved files, Python's objects and their pickles all hold this form, so
 // a change to it needs a new version of the format.
-package record
+package schema
 
 import (
+	"cmp"
+	"maps"
 	"math"
 
 	"gonum.org/v1/gonum/mat"
@@ -53,13 +55,19 @@ func (n *Noise) Restore(arrays Arrays) gp.Noise {
 
 // Posterior is what a posterior adds to its prior, but for its arrays.
 type Posterior struct {
-	Method                gp.Method `json:"method"`
-	Jitter                float64   `json:"jitter"`
-	Tolerance             float64   `json:"tolerance,omitempty"`
-	MaxIterations         int       `json:"max_iterations,omitempty"`
-	LogMarginalLikelihood *float64  `json:"log_marginal_likelihood,omitempty"`
-	Columns               []string  `json:"columns,omitempty"`
-	Search                *Search   `json:"search,omitempty"`
+	Method gp.Method `json:"method"`
+	// Solver wrote the Settings, and all arrays that no other part names.
+	Solver                string             `json:"solver"`
+	Settings              map[string]float64 `json:"settings,omitempty"`
+	Jitter                float64            `json:"jitter"`
+	LogMarginalLikelihood *float64           `json:"log_marginal_likelihood,omitempty"`
+	LowerBound            bool               `json:"lower_bound,omitempty"`
+	Columns               []string           `json:"columns,omitempty"`
+	Search                *Search            `json:"search,omitempty"`
+
+	// Version 1 had these in place of Solver and Settings.
+	Tolerance     float64 `json:"tolerance,omitempty"`
+	MaxIterations int     `json:"max_iterations,omitempty"`
 }
 
 // Search is a gp.Search.
@@ -72,9 +80,12 @@ type Search struct {
 
 // OfPosterior describes p, and adds its arrays to arrays.
 func OfPosterior(p *gp.Posterior, arrays Arrays) *Posterior {
+	maps.Copy(arrays, p.State.Arrays)
 	arrays["points"], arrays["observations"], arrays["weights"] = p.Points, Row(p.Observations), Row(p.Weights)
-	arrays["factor"], arrays["update"] = p.Factor, p.Update
-	r := &Posterior{p.Method, p.Jitter, p.Tolerance, p.MaxIterations, nil, p.Columns, (*Search)(p.Search)}
+	r := &Posterior{
+		Method: p.Method, Solver: p.State.Solver, Settings: p.State.Settings, Jitter: p.Jitter,
+		LowerBound: p.IsLowerBound(), Columns: p.Columns, Search: (*Search)(p.Search),
+	}
 	if !math.IsNaN(p.LogMarginalLikelihood) {
 		r.LogMarginalLikelihood = &p.LogMarginalLikelihood
 	}
@@ -86,11 +97,28 @@ func (r *Posterior) Restore(prior gp.GP, arrays Arrays) *gp.Posterior {
 	p := &gp.Posterior{
 		Prior: prior, Method: r.Method, Columns: r.Columns, Search: (*gp.Search)(r.Search),
 		Points: arrays["points"], Observations: arrays.Vector("observations"), Weights: arrays.Vector("weights"),
-		Factor: arrays["factor"], Update: arrays["update"],
-		Jitter: r.Jitter, Tolerance: r.Tolerance, MaxIterations: r.MaxIterations, LogMarginalLikelihood: math.NaN(),
+		Jitter: r.Jitter, LogMarginalLikelihood: math.NaN(), State: gp.State{Solver: r.Solver, Settings: r.Settings, Arrays: maps.Clone(arrays)},
+	}
+	for _, name := range []string{"points", "observations", "weights", "noise"} {
+		delete(p.State.Arrays, name)
+	}
+	if r.Solver == "" {
+		r.migrate(&p.State)
 	}
 	if r.LogMarginalLikelihood != nil {
 		p.LogMarginalLikelihood = *r.LogMarginalLikelihood
 	}
 	return p
+}
+
+// migrate fills in the state of a posterior of version 1.
+func (r *Posterior) migrate(state *gp.State) {
+	switch state.Solver = string(r.Method); {
+	case r.Method == gp.ConjugateGradients:
+		state.Settings = map[string]float64{"tolerance": cmp.Or(r.Tolerance, 1e-6), "max_iterations": float64(cmp.Or(r.MaxIterations, 1000))}
+	case r.Method == gp.Exact && state.Arrays["factor"] != nil:
+		state.Solver = "dense"
+	case r.Method == gp.Exact:
+		state.Solver = "low-rank"
+	}
 }

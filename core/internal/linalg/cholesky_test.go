@@ -1,4 +1,4 @@
-package dense
+package linalg
 
 import (
 	"context"
@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"gonum.org/v1/gonum/mat"
+
+	"github.com/mercer-ml/mercer/core/internal/fault"
 )
 
 func random(rows, cols int) *mat.Dense {
@@ -38,11 +40,10 @@ func TestCholeskyAgreesWithLU(t *testing.T) {
 			var want mat.Dense
 			b := random(rows, n)
 			want.Mul(b, &inverse)
-			require.NoError(t, c.SolveRows(t.Context(), b))
+			c.SolveRows(t.Context(), b)
 			assert.True(t, mat.EqualApprox(&want, b, 1e-11), "solve, n = %d", n)
 		}
-		got, err := c.Invert(t.Context())
-		require.NoError(t, err)
+		got := c.Invert(t.Context())
 		assert.True(t, mat.EqualApprox(&inverse, got, 1e-11), "inverse, n = %d", n)
 	}
 }
@@ -71,6 +72,10 @@ func TestFactorizeRefuses(t *testing.T) {
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	_, err := Factorize(ctx, gram(30, 40))
+	err := func() (err error) {
+		defer fault.Recover(&err)
+		_, err = Factorize(ctx, gram(30, 40))
+		return err
+	}()
 	assert.ErrorIs(t, err, context.Canceled)
 }

@@ -1,0 +1,125 @@
+package gp
+
+import (
+	"context"
+	"slices"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/mercer-ml/mercer/core/internal/fault"
+	"github.com/mercer-ml/mercer/core/internal/solver"
+)
+
+// Likelihood is the log marginal likelihood log p(y | x), or with inducing points
+// a lower bound on it.
+type Likelihood struct {
+	Value float64
+	// LowerBound says that Value is such a bound.
+	LowerBound bool
+	// Gradient has the derivatives by the GP's Values, if they were asked for.
+	Gradient []float64
+	// Jitter is what had to be added to the diagonal of a covariance to factorise it.
+	Jitter float64
+}
+
+// Condition returns the posterior given the observations y at x, with the
+// parameters as they are.
+func (g GP) Condition(ctx context.Context, x mat.Matrix, y []float64, options *Options) (*Posterior, error) {
+	in, err := g.bind(ctx, x, y, options)
+	if err != nil {
+		return nil, err
+	}
+	return in.condition(ctx, g)
+}
+
+// LogMarginalLikelihood returns the Likelihood without its gradient.
+func (g GP) LogMarginalLikelihood(ctx context.Context, x mat.Matrix, y []float64, options *Options) (Likelihood, error) {
+	in, err := g.bind(ctx, x, y, options)
+	if err != nil {
+		return Likelihood{}, err
+	}
+	return in.value(ctx, g)
+}
+
+// Gradient returns the Likelihood with its gradient.
+func (g GP) Gradient(ctx context.Context, x mat.Matrix, y []float64, options *Options) (Likelihood, error) {
+	in, err := g.bind(ctx, x, y, options)
+	if err != nil {
+		return Likelihood{}, err
+	}
+	return in.gradient(ctx, g)
+}
+
+// inference is a solver that is bound to data. Its methods take any GP that differs
+// from the bound one only in its Values. It serves one goroutine.
+type inference struct {
+	data
+	blocks Blocks
+	method solver.Method
+	solver solver.Solver
+}
+
+// bind checks the arguments of a call, and binds a solver to them.
+func (g GP) bind(ctx context.Context, x mat.Matrix, y []float64, options *Options) (inference, error) {
+	d, o, err := g.prepare(ctx, x, y, options)
+	if err != nil {
+		return inference{}, err
+	}
+	return g.inference(ctx, d, o)
+}
+
+// inference binds a solver to data and options that have been checked.
+func (g GP) inference(ctx context.Context, d data, o Options) (in inference, err error) {
+	defer fault.Recover(&err)
+	in = inference{data: d, blocks: o.Blocks}
+	options := solver.Options{
+		Tolerance: o.Tolerance, MaxIterations: o.MaxIterations, NumInducing: o.NumInducing,
+		Progress: func(iterations int, residual float64) { o.Progress(Progress{iterations, residual}) },
+	}
+	if o.Inducing != nil {
+		options.Inducing = fault.Must(pointsLike("inducing", o.Inducing, d.x))
+	}
+	// The choice of a solver does not depend on the mean, which may be costly.
+	p := in.problem(ctx, GP{Kernel: g.Kernel, Noise: g.Noise})
+	in.method = o.Method.choose(ctx, p.Problem)
+	in.solver = in.method.Bind(ctx, p.Problem, options)
+	return in, nil
+}
+
+func (in inference) problem(ctx context.Context, g GP) problem {
+	if in.blocks == nil {
+		return g.problem(ctx, in.data)
+	}
+	// Noise for each point is that of all the data, not of the sample.
+	p := GP{Kernel: g.Kernel, Noise: Noise{Variance: g.Noise.Variance}}.problem(ctx, in.data)
+	p.gp = g
+	p.SumBlocks = func(z *mat.Dense, totals []float64) []float64 { return fault.Must(in.blocks(ctx, g, z, totals)) }
+	return p
+}
+
+func (in inference) value(ctx context.Context, g GP) (_ Likelihood, err error) {
+	defer fault.Recover(&err)
+	l := in.solver.Likelihood(ctx, in.problem(ctx, g).Problem)
+	return Likelihood{Value: l.Value, LowerBound: in.method.LowerBound, Jitter: l.Jitter}, nil
+}
+
+func (in inference) gradient(ctx context.Context, g GP) (_ Likelihood, err error) {
+	defer fault.Recover(&err)
+	p := in.problem(ctx, g)
+	l, gradient := in.solver.Gradient(ctx, p.Problem, p.wanted())
+	return Likelihood{l.Value, in.method.LowerBound, p.byValues(ctx, gradient), l.Jitter}, nil
+}
+
+func (in inference) condition(ctx context.Context, g GP) (_ *Posterior, err error) {
+	defer fault.Recover(&err)
+	s := in.solver.Condition(ctx, in.problem(ctx, g).Problem)
+	g.Noise.PerPoint = slices.Clone(g.Noise.PerPoint)
+	p := &Posterior{
+		Prior: g, Method: Method(in.method.Shown), Points: s.Points, Weights: s.Weights,
+		Jitter: s.Jitter, LogMarginalLikelihood: s.Value, State: State{in.method.Name, s.Settings, s.Arrays},
+	}
+	if p.Points == nil {
+		p.Points, p.Observations = mat.DenseCopyOf(in.x), slices.Clone(in.y)
+	}
+	return p, nil
+}

@@ -1,0 +1,56 @@
+package gp
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/mercer-ml/mercer/core/internal/fault"
+	"github.com/mercer-ml/mercer/core/internal/solver"
+	"github.com/mercer-ml/mercer/core/internal/solver/cg"
+	"github.com/mercer-ml/mercer/core/internal/solver/dense"
+	"github.com/mercer-ml/mercer/core/internal/solver/inducing"
+	"github.com/mercer-ml/mercer/core/internal/solver/lowrank"
+)
+
+// methods lists the ways to condition. Exact takes the first that suits a problem.
+var methods = []solver.Method{
+	lowrank.Method,
+	dense.Method,
+	cg.Method,
+	inducing.Method,
+}
+
+func methodNamed(name string) (solver.Method, error) {
+	names := []string{string(Exact)}
+	for _, method := range methods {
+		if method.Name == name {
+			return method, nil
+		}
+		names = append(names, method.Name)
+	}
+	return solver.Method{}, fmt.Errorf("method must be one of %q, got %q", names, name)
+}
+
+func (o Options) checkMethod() error {
+	method, err := methodNamed(string(o.Method))
+	if err != nil && o.Method != Exact {
+		return err
+	}
+	if !method.UsesInducing && (o.Inducing != nil || o.NumInducing != 0 || o.Blocks != nil) {
+		return fmt.Errorf("inducing points and blocks of data need method %q, got %q", Inducing, o.Method)
+	}
+	return nil
+}
+
+// choose returns the method that m stands for on a problem.
+func (m Method) choose(ctx context.Context, p solver.Problem) solver.Method {
+	if m == Exact {
+		return methods[slices.IndexFunc(methods, func(method solver.Method) bool { return method.Suits != nil && method.Suits(ctx, p) })]
+	}
+	method := fault.Must(methodNamed(string(m)))
+	if method.Suits != nil && !method.Suits(ctx, p) {
+		fault.Raisef("method %q does not suit the kernel %v on these data: %q chooses one that does", m, p.Kernel, Exact)
+	}
+	return method
+}

@@ -1,0 +1,131 @@
+package solver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/mercer-ml/mercer/core/internal/fault"
+	"github.com/mercer-ml/mercer/core/internal/linalg"
+	"github.com/mercer-ml/mercer/core/internal/memory"
+	"github.com/mercer-ml/mercer/core/kernel"
+)
+
+// ErrNotFinite marks a NaN or an infinity.
+var ErrNotFinite = errors.New("must be finite")
+
+// IsNotFinite reports whether value is a NaN or an infinity.
+func IsNotFinite(value float64) bool { return !(math.Abs(value) <= math.MaxFloat64) }
+
+// CheckFinite names the first row, of the given width, that is not finite.
+func CheckFinite(name string, values []float64, width int) error {
+	if i := slices.IndexFunc(values, IsNotFinite); i >= 0 {
+		return fmt.Errorf("%s %w, got %v in row %d", name, ErrNotFinite, values[i], i/width)
+	}
+	return nil
+}
+
+// Variances returns k(xᵢ, xᵢ) for each row of x.
+func Variances(ctx context.Context, k kernel.Kernel, x *mat.Dense) []float64 {
+	variances := fault.Must(k.Elwise(ctx, x, nil))
+	fault.Check(CheckFinite("the kernel's variance", variances, 1))
+	return variances
+}
+
+// LogNormal is the log density of an n-variate normal distribution, at a point
+// whose squared Mahalanobis distance is given.
+func LogNormal(n, squaredDistance, logDet float64) float64 {
+	value := -(squaredDistance + logDet + n*math.Log(2*math.Pi)) / 2
+	if IsNotFinite(value) {
+		fault.Raisef("the log marginal likelihood %w, got %v: y is too large for the variance of the kernel and the noise", ErrNotFinite, value)
+	}
+	return value
+}
+
+// CheckCovariance raises err, unless it is nil, as a failure to factorise a matrix of k.
+func CheckCovariance(k kernel.Kernel, err error) {
+	if err != nil {
+		fault.Raisef("the covariance of %v cannot be factorised: %w", k, err)
+	}
+}
+
+// JitterSlope returns the derivative of a jitter by each diagonal entry of the
+// covariance of the observations, to whose sum it is proportional.
+func (p Problem) JitterSlope(ctx context.Context, jitter float64) float64 {
+	if jitter == 0 {
+		return 0
+	}
+	total := 0.0
+	for i, variance := range Variances(ctx, p.Kernel, p.X) {
+		total += variance + p.Noise.At(i)
+	}
+	return jitter / total
+}
+
+// ExactGradient returns the gradient of an exact likelihood, given the weights
+// w = K⁻¹·Residual, the matrix K⁻¹ − w·wᵀ, and its diagonal. It overwrites the vectors.
+func (p Problem) ExactGradient(ctx context.Context, weights []float64, cotangent mat.Matrix, diagonal []float64) Gradient {
+	g := Gradient{Kernel: fault.Must(p.Kernel.Gradient(ctx, p.X, nil, cotangent)), Noise: diagonal, Residual: weights}
+	if len(p.Noise) == 1 {
+		g.Noise = []float64{floats.Sum(diagonal)}
+	}
+	floats.Scale(-0.5, g.Kernel)
+	floats.Scale(-0.5, g.Noise)
+	floats.Scale(-1, g.Residual)
+	return g
+}
+
+// LeaveOneOut implements that of an exact [Posterior], given the diagonal of K⁻¹,
+// which it overwrites (Rasmussen and Williams 2006, equation 5.12).
+func (s State) LeaveOneOut(precisions []float64) (errors, variances []float64) {
+	errors = floats.DivTo(make([]float64, len(precisions)), s.Weights, precisions)
+	for i, precision := range precisions {
+		precisions[i] = 1 / precision
+	}
+	return errors, precisions
+}
+
+// Factor returns the named array of the state, after checking that it is a Cholesky
+// factor of size n.
+func (s State) Factor(name string, n int) linalg.Cholesky {
+	factor := s.Array(name, n, n)
+	for i := range n {
+		if pivot := factor.At(i, i); !(pivot > 0) {
+			fault.Raisef("a posterior's %s must have a positive diagonal, got %v in row %d", name, pivot, i)
+		}
+	}
+	return linalg.Cholesky{L: factor}
+}
+
+// Array returns the named array of the state, after checking its shape.
+func (s State) Array(name string, rows, cols int) *mat.Dense {
+	array := s.Arrays[name]
+	if array == nil {
+		fault.Raisef("a posterior's state must have the array %q, got none", name)
+	}
+	if r, c := array.Dims(); r != rows || c != cols {
+		fault.Raisef("a posterior's %s must be %d × %d, got %d × %d", name, rows, cols, r, c)
+	}
+	return array
+}
+
+// Reserve refuses the job that what names, if it holds more floats than fit in 80% of memory.
+func Reserve(floats float64, what, advice string) {
+	const usableShare = 0.8
+	if need, have := 8*floats, usableShare*memory.Available(8*floats); need > have {
+		fault.Raisef("%s is %w: it needs %.1f GB, and %.1f GB can be had. %s", what, fault.ErrMemory, need/1e9, have/1e9, advice)
+	}
+}
+
+// BlockRows returns how many rows of a width to handle at once: a few MB, but
+// enough for matrix products to run at speed.
+func BlockRows(width int) int { return min(max(1<<19/max(width, 1), 64), 8192) }
+
+// NewRandom returns the generator that a seed stands for.
+func NewRandom(seed uint64) *rand.Rand { return rand.New(rand.NewPCG(seed, math.MaxUint32)) }

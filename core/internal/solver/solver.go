@@ -1,0 +1,161 @@
+// Package solver is the interface between a Gaussian process and the ways to
+// condition it on data. Each way is a package below this one, which package gp
+// lists. Means, fitting, noise that is written as a kernel, and files are handled
+// once, above the interface.
+//
+// Functions raise a fault when they fail, so callers defer fault.Recover.
+package solver
+
+import (
+	"context"
+	"math/rand/v2"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/mercer-ml/mercer/core/kernel"
+)
+
+// Method describes one way to condition.
+type Method struct {
+	// Name selects the method, and marks the states that it saves.
+	Name string
+	// Shown is what a posterior reports as its method.
+	Shown string
+	// Suits is set on exact methods. If the caller asks for no more than exactness,
+	// the first method that suits the problem is taken.
+	Suits func(ctx context.Context, p Problem) bool
+	// UsesInducing allows inducing points among the options.
+	UsesInducing bool
+	// LowerBound says that its likelihood is only a lower bound.
+	LowerBound bool
+
+	// Bind returns a solver for problems that differ from p in no more than the
+	// values of the parameters, of the noise and of the residual.
+	Bind func(ctx context.Context, p Problem, o Options) Solver
+	// Open returns the posterior that a solver of this method saved. The state may
+	// come from a file, so Open checks it. It runs for every prediction, and leaves
+	// all costly work to the posterior's methods.
+	Open func(s Saved) Posterior
+	// Prior, if set, returns f before any data. It returns nil unless it can sample
+	// that at x without a dense covariance.
+	Prior func(ctx context.Context, k kernel.Kernel, x *mat.Dense) Predictor
+}
+
+// Problem is Residual = f(X) + ε, with f ~ GP(0, Kernel) and independent Gaussian
+// noise ε. All of it is finite, and a solver changes none of it.
+type Problem struct {
+	// Kernel has no white noise in it: see [SplitNoise].
+	Kernel   kernel.Kernel
+	Noise    Noise
+	X        *mat.Dense
+	Residual []float64
+	// SumBlocks, if set, stands for data that are held elsewhere, of which X is only a
+	// sample. It returns the sum over their blocks of what package inducing computes.
+	SumBlocks func(z *mat.Dense, totals []float64) []float64
+}
+
+// Noise holds one variance for all points, or one for each.
+type Noise []float64
+
+// At returns the variance at a point.
+func (n Noise) At(point int) float64 { return n[min(point, len(n)-1)] }
+
+// Options are those of package gp that concern solvers, with their defaults filled in.
+type Options struct {
+	Tolerance     float64
+	MaxIterations int
+	// Inducing holds inducing points. If it is nil, NumInducing are to be chosen.
+	Inducing    *mat.Dense
+	NumInducing int
+	// Progress takes the count of iterations and the relative residual.
+	Progress func(iterations int, residual float64)
+}
+
+// Solver is a method that is bound to data. It reuses its memory from one call to
+// the next, so it serves one goroutine.
+type Solver interface {
+	// Likelihood returns log p(Residual).
+	Likelihood(ctx context.Context, p Problem) Likelihood
+	// Gradient returns that with its derivatives.
+	Gradient(ctx context.Context, p Problem, wanted Wanted) (Likelihood, Gradient)
+	// Condition returns what describes the posterior. It shares no memory with
+	// later calls.
+	Condition(ctx context.Context, p Problem) State
+}
+
+// Likelihood is a log marginal likelihood.
+type Likelihood struct {
+	Value float64
+	// Jitter is what had to be added to the diagonal of a covariance to factorise it.
+	Jitter float64
+}
+
+// Wanted names the derivatives that a solver may leave out unless they are asked for.
+type Wanted struct{ Noise bool }
+
+// Gradient holds derivatives by the parts of a Problem. Nil stands for zeros.
+type Gradient struct {
+	// Kernel is laid out like the kernel's values, and Noise like the problem's Noise.
+	Kernel, Noise, Residual []float64
+	// OfBlocks is the gradient that Problem.SumBlocks returned, passed on as it came.
+	OfBlocks []float64
+}
+
+// State is what a posterior keeps, and what a file holds of it.
+type State struct {
+	// Likelihood has a Value of NaN if the method gives none.
+	Likelihood
+	// Points is nil if those are the problem's X. The posterior mean at x is
+	// k(x, Points)·Weights.
+	Points  *mat.Dense
+	Weights []float64
+	// Settings and Arrays are the method's own. They are finite, and the arrays contiguous.
+	Settings map[string]float64
+	Arrays   map[string]*mat.Dense
+}
+
+// Saved is a State, with its Points filled in, and what it was made from.
+type Saved struct {
+	State
+	Kernel kernel.Kernel
+	// Problem rebuilds the problem, unless the state had points of its own. It
+	// evaluates the GP's mean, which may be costly.
+	Problem func(ctx context.Context) Problem
+}
+
+// Predictor is a Gaussian distribution over functions. The points x are finite and
+// of the right width, and results belong to the caller. [Blockwise] implements it.
+type Predictor interface {
+	Mean(ctx context.Context, x *mat.Dense) []float64
+	Marginals(ctx context.Context, x *mat.Dense) (mean, variance []float64)
+	Joint(ctx context.Context, x *mat.Dense) (mean []float64, covariance *mat.Dense)
+	// Sample returns a joint draw in each column.
+	Sample(ctx context.Context, x *mat.Dense, draws int, random *rand.Rand) *mat.Dense
+}
+
+// Posterior is f given the data. It serves one goroutine.
+type Posterior interface {
+	// Predictor returns the posterior of the part of f that has the kernel k: the
+	// whole of the problem's kernel, or one term of its sum.
+	Predictor(ctx context.Context, k kernel.Kernel) Predictor
+	// LeaveOneOut returns how far each observation lies above its mean given all the
+	// others, and its variance given them, noise included.
+	LeaveOneOut(ctx context.Context) (errors, variances []float64)
+	// SolveRows replaces each row r of b by A·r, where the posterior covariance is
+	// k(x, y) − k(x, Points)·A·k(Points, y). For an exact method, A is the inverse
+	// of the covariance of the observations.
+	SolveRows(ctx context.Context, b *mat.Dense)
+	// Form says how to build the posterior covariance as a kernel.
+	Form(ctx context.Context) Form
+}
+
+// Form describes the matrix A of [Posterior.SolveRows]. The zero Form says that only
+// solves give it.
+type Form struct {
+	// Factors names lower triangular arrays of the state. With one, L, A is (L·Lᵀ)⁻¹.
+	// With a second, U, it is that less (L·U·Uᵀ·Lᵀ)⁻¹.
+	Factors []string `json:"factors"`
+	// Structured says that A is the inverse of the kernel's own structured matrix,
+	// with the noise and the jitter on its diagonal.
+	Structured bool `json:"structured"`
+}
