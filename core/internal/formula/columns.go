@@ -114,25 +114,25 @@ func init() {
 		rebuild: func(e *Expr, args []*Expr) *Expr { return args[0].Spread(e.Axes, e.Width) },
 	}
 	ops[OpTake] = rules{
-		push: func(e *Expr, _ int, t tangent) tangent {
+		jvp: func(e *Expr, _ int, t tangent) tangent {
 			return tangent{t.value.Take(e.Columns...), pickMoving(t.moving, e.Columns)}
 		},
 		rebuild: func(e *Expr, args []*Expr) *Expr { return args[0].Take(e.Columns...) },
 	}
 	ops[OpConcat] = rules{
-		pull: func(e *Expr, k int, adjoint *Expr) *Expr {
+		vjp: func(e *Expr, k int, adjoint *Expr) *Expr {
 			columns := e.columnsOf(k)
-			return adjoint.Take(columns...).gather(e.Axes, len(columns), e.Args[k])
+			return adjoint.Take(columns...).unbroadcast(e.Axes, len(columns), e.Args[k])
 		},
-		push: func(e *Expr, k int, t tangent) tangent {
+		jvp: func(e *Expr, k int, t tangent) tangent {
 			columns := e.columnsOf(k)
 			return tangent{t.value.place(columns, e.Width), pick(columns, t.moving)}
 		},
 		rebuild: func(_ *Expr, args []*Expr) *Expr { return Concat(args...) },
 	}
 	ops[OpSumCols] = rules{
-		pull: func(_ *Expr, _ int, adjoint *Expr) *Expr { return adjoint },
-		push: func(_ *Expr, _ int, t tangent) tangent {
+		vjp: func(_ *Expr, _ int, adjoint *Expr) *Expr { return adjoint },
+		jvp: func(_ *Expr, _ int, t tangent) tangent {
 			return tangent{t.packed().SumCols(), []int{0}}
 		},
 		rebuild: func(_ *Expr, args []*Expr) *Expr { return args[0].SumCols() },

@@ -8,14 +8,14 @@ const (
 	OpDot    Op = "dot"
 
 	OpSum     Op = "sum"
-	OpApply   Op = "apply"
-	OpDiffSum Op = "diff_sum"
-	OpSqSum   Op = "sq_sum"
+	OpApply   Op = "apply"    // Σ g·b_c over the points of b
+	OpDiffSum Op = "diff_sum" // Σ g·(a_c − b_c) over the points of b
+	OpSqSum   Op = "sq_sum"   // Σ g·(a_c − b_c)² over all pairs
 )
 
-// Reduces reports whether op sums over points.
+// Reduces reports whether op takes a sum or a maximum over points.
 func (op Op) Reduces() bool {
-	return op == OpSum || op == OpApply || op == OpDiffSum || op == OpSqSum
+	return op == OpSum || op == OpApply || op == OpDiffSum || op == OpSqSum || op == OpGreatest
 }
 
 func join(op Op, a, b *Expr, more ...*Expr) *Expr {
@@ -71,7 +71,7 @@ func (e *Expr) weights() *Expr {
 	return e.Args[2]
 }
 
-func pullSqDist(e *Expr, k int, adjoint *Expr) *Expr {
+func vjpSqDist(e *Expr, k int, adjoint *Expr) *Expr {
 	w := e.weights()
 	if k == 2 {
 		a, b := e.Args[0], e.Args[1]
@@ -87,7 +87,7 @@ func pullSqDist(e *Expr, k int, adjoint *Expr) *Expr {
 	return own.Sub(other).Mul(w).Mul(w.Times(2)).Mul(adjoint)
 }
 
-func pushSqDist(e *Expr, k int, t tangent) tangent {
+func jvpSqDist(e *Expr, k int, t tangent) tangent {
 	total := e.graph.Const(0)
 	for _, c := range t.moving {
 		a, b, w, move := e.Args[0].Take(c), e.Args[1].Take(c), e.weights().Take(c), t.value.Take(c)
@@ -102,12 +102,12 @@ func pushSqDist(e *Expr, k int, t tangent) tangent {
 }
 
 func init() {
-	ops[OpSqDist] = rules{pull: pullSqDist, push: pushSqDist, rebuild: func(_ *Expr, args []*Expr) *Expr {
+	ops[OpSqDist] = rules{vjp: vjpSqDist, jvp: jvpSqDist, rebuild: func(_ *Expr, args []*Expr) *Expr {
 		return join(OpSqDist, args[0], args[1], args[2:]...)
 	}}
 	ops[OpDot] = rules{
-		pull: func(e *Expr, k int, adjoint *Expr) *Expr { return adjoint.Apply(e.Args[1-k]) },
-		push: func(e *Expr, k int, t tangent) tangent {
+		vjp: func(e *Expr, k int, adjoint *Expr) *Expr { return adjoint.Apply(e.Args[1-k]) },
+		jvp: func(e *Expr, k int, t tangent) tangent {
 			moved := t.packed()
 			if moved.Width > 1 {
 				moved = moved.Spread(e.Args[k].Axes, moved.Width)
@@ -117,11 +117,11 @@ func init() {
 		rebuild: func(_ *Expr, args []*Expr) *Expr { return Dot(args[0], args[1]) },
 	}
 	ops[OpSum] = rules{
-		pull:    func(_ *Expr, _ int, adjoint *Expr) *Expr { return adjoint },
+		vjp:     func(_ *Expr, _ int, adjoint *Expr) *Expr { return adjoint },
 		rebuild: func(e *Expr, args []*Expr) *Expr { return args[0].Sum(e.Args[0].Axes &^ e.Axes) },
 	}
 	again := func(e *Expr, args []*Expr) *Expr { return args[0].contract(e.Op, e.Axes, args[1:]...) }
-	ops[OpApply] = rules{rebuild: again, pull: func(e *Expr, k int, adjoint *Expr) *Expr {
+	ops[OpApply] = rules{rebuild: again, vjp: func(e *Expr, k int, adjoint *Expr) *Expr {
 		adjoint = adjoint.Spread(e.Axes, e.Width)
 		if k == 0 {
 			return Dot(adjoint, e.Args[1])

@@ -24,6 +24,7 @@ const (
 	OpLog    Op = "log"
 	OpLog1p  Op = "log1p"
 	OpErfc   Op = "erfc"
+	OpSin    Op = "sin"
 	OpSinPi  Op = "sinpi"
 	OpCosPi  Op = "cospi"
 	OpStop   Op = "stop"
@@ -181,6 +182,10 @@ func (a *Expr) Log1p() *Expr { return apply(OpLog1p, a) }
 
 // Erfc returns 1 − erf a.
 func (a *Expr) Erfc() *Expr { return apply(OpErfc, a) }
+
+// Sin returns sin a. It has no derivative, and only frameworks run it, in place
+// of SinPi and CosPi.
+func (a *Expr) Sin() *Expr { return apply(OpSin, a) }
 
 // SinPi returns sin πa.
 func (a *Expr) SinPi() *Expr { return apply(OpSinPi, a) }

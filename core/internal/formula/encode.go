@@ -29,14 +29,17 @@ type encodedNode struct {
 	Domain   Domain   `json:"domain,omitempty"`
 }
 
-// MarshalJSON encodes p.
-func (p *Program) MarshalJSON() ([]byte, error) {
+// Nodes lists the expressions of p in the order of its encoding.
+func (p *Program) Nodes() []*Expr {
 	var roots []*Expr
 	for _, param := range p.Params {
 		roots = append(roots, param.Input)
 	}
-	roots = append(append(roots, p.Arrays...), p.Outputs...)
+	return Sorted(append(append(roots, p.Arrays...), p.Outputs...)...)
+}
 
+// MarshalJSON encodes p.
+func (p *Program) MarshalJSON() ([]byte, error) {
 	out := encoded{Params: len(p.Params), Arrays: len(p.Arrays), Symmetric: p.Symmetric}
 	position := map[*Expr]int{}
 	positions := func(exprs []*Expr) (found []int) {
@@ -45,7 +48,7 @@ func (p *Program) MarshalJSON() ([]byte, error) {
 		}
 		return found
 	}
-	for k, e := range Sorted(roots...) {
+	for k, e := range p.Nodes() {
 		position[e] = k
 		node := encodedNode{
 			Op: e.Op, Args: positions(e.Args), Axes: e.Axes, Width: e.Width, Columns: e.Columns, Function: e.Function,

@@ -67,7 +67,7 @@ func (e *Expr) Derivative(x *Expr, column int, opaque Opaque) *Expr {
 	for _, node := range PostOrder([]*Expr{e}, argsOf) {
 		for k, arg := range argsOf(node) {
 			if t := tangents[arg]; len(t.moving) > 0 {
-				tangents[node] = tangents[node].add(node.push(k, t, opaque))
+				tangents[node] = tangents[node].add(node.jvp(k, t, opaque))
 			}
 		}
 	}
@@ -77,8 +77,8 @@ func (e *Expr) Derivative(x *Expr, column int, opaque Opaque) *Expr {
 	return g.Const(0)
 }
 
-// push carries the tangent of argument k to e.
-func (e *Expr) push(k int, t tangent, opaque Opaque) tangent {
+// jvp carries the tangent of argument k to e.
+func (e *Expr) jvp(k int, t tangent, opaque Opaque) tangent {
 	switch rule := ops[e.Op]; {
 	case e.Op == OpInput:
 		total := e.graph.Const(0)
@@ -86,8 +86,8 @@ func (e *Expr) push(k int, t tangent, opaque Opaque) tangent {
 			total = total.Add(opaque.Partial(e, k, c).Mul(t.value.Take(c)))
 		}
 		return tangent{total, Range(0, e.Width)}
-	case rule.push != nil:
-		return rule.push(e, k, t)
+	case rule.jvp != nil:
+		return rule.jvp(e, k, t)
 	default:
 		value := rule.chain(e, k, t.value)
 		if value == nil {

@@ -54,9 +54,9 @@ type Detail struct {
 
 // Graph owns expressions and shares the equal ones.
 type Graph struct {
-	known   map[identity]*Expr
-	indices int
-	limit   int
+	interned map[identity]*Expr
+	indices  int
+	limit    int
 }
 
 type identity struct {
@@ -70,7 +70,7 @@ type identity struct {
 }
 
 // NewGraph returns an empty graph.
-func NewGraph() *Graph { return &Graph{known: map[identity]*Expr{}} }
+func NewGraph() *Graph { return &Graph{interned: map[identity]*Expr{}} }
 
 // Limit makes g raise a fault when it would hold more than n expressions. A
 // limit of 0 is none.
@@ -95,15 +95,15 @@ func (g *Graph) intern(e Expr) *Expr {
 	if lists != nil {
 		key.lists = fmt.Sprint(lists)
 	}
-	if known, ok := g.known[key]; ok {
-		return known
+	if equal, ok := g.interned[key]; ok {
+		return equal
 	}
-	if len(g.known) == g.limit && g.limit > 0 {
+	if len(g.interned) == g.limit && g.limit > 0 {
 		fault.Raisef("the formula must have at most %d operations, got more: use fewer terms or derivatives", g.limit)
 	}
 	fresh := e
-	fresh.graph, fresh.id = g, len(g.known)+1
-	g.known[key] = &fresh
+	fresh.graph, fresh.id = g, len(g.interned)+1
+	g.interned[key] = &fresh
 	return &fresh
 }
 

@@ -16,10 +16,11 @@ type rules struct {
 	// operation, that is the rule of both forward and reverse mode.
 	chain func(e *Expr, k int, t *Expr) *Expr
 
-	// Other operations give each mode separately. pull maps the adjoint of e
-	// to that of an argument, and push maps an argument's tangent to that of e.
-	pull func(e *Expr, k int, adjoint *Expr) *Expr
-	push func(e *Expr, k int, t tangent) tangent
+	// Other operations give each mode separately. vjp (the vector-Jacobian
+	// product) maps the adjoint of e to that of an argument, and jvp maps an
+	// argument's tangent to that of e.
+	vjp func(e *Expr, k int, adjoint *Expr) *Expr
+	jvp func(e *Expr, k int, t tangent) tangent
 
 	// rebuild calls the constructor, if it does more than broadcast.
 	rebuild func(e *Expr, args []*Expr) *Expr

@@ -39,7 +39,7 @@ func (e *Expr) Gradients(seed *Expr, inputs ...*Expr) []*Expr {
 				taken[arg] = append(taken[arg], adjoint.Spread(Fixed, node.Width))
 				columns[arg] = append(columns[arg], node.Columns...)
 			default:
-				receive(arg, node.pull(k, adjoint))
+				receive(arg, node.vjp(k, adjoint))
 			}
 		}
 	}
@@ -54,21 +54,21 @@ func (e *Expr) Gradients(seed *Expr, inputs ...*Expr) []*Expr {
 	return gradients
 }
 
-// pull carries the adjoint of e to argument k. It returns nil for zero.
-func (e *Expr) pull(k int, adjoint *Expr) *Expr {
+// vjp carries the adjoint of e to argument k. It returns nil for zero.
+func (e *Expr) vjp(k int, adjoint *Expr) *Expr {
 	rule := ops[e.Op]
-	if rule.pull != nil {
-		return rule.pull(e, k, adjoint)
+	if rule.vjp != nil {
+		return rule.vjp(e, k, adjoint)
 	}
 	share := rule.chain(e, k, adjoint)
 	if share == nil {
 		return nil
 	}
-	return share.gather(e.Axes, e.Width, e.Args[k])
+	return share.unbroadcast(e.Axes, e.Width, e.Args[k])
 }
 
-// gather undoes the broadcast of arg to the given axes and width, by summing.
-func (share *Expr) gather(axes Axes, width int, arg *Expr) *Expr {
+// unbroadcast undoes the broadcast of arg to the given axes and width, by summing.
+func (share *Expr) unbroadcast(axes Axes, width int, arg *Expr) *Expr {
 	if arg.Width != width {
 		share = share.Spread(Fixed, width).SumCols()
 	}

@@ -35,8 +35,8 @@ var avx2 = instructionSet{
 		BoxMuller:  avx2BoxMuller32,
 		Sum:        avx2Sum32,
 		Dot:        avx2Dot32,
-		SqGap:      avx2SqGap32,
-		AbsGap:     avx2AbsGap32,
+		SumSqDiff:  avx2SumSqDiff32,
+		SumAbsDiff: avx2SumAbsDiff32,
 		RowSums:    avx2RowSums32,
 		RowSqDist:  avx2RowSqDist32,
 		ColSums:    avx2ColSums32,
@@ -82,8 +82,8 @@ var avx2 = instructionSet{
 		BoxMuller:  avx2BoxMuller64,
 		Sum:        avx2Sum64,
 		Dot:        avx2Dot64,
-		SqGap:      avx2SqGap64,
-		AbsGap:     avx2AbsGap64,
+		SumSqDiff:  avx2SumSqDiff64,
+		SumAbsDiff: avx2SumAbsDiff64,
 		RowSums:    avx2RowSums64,
 		RowSqDist:  avx2RowSqDist64,
 		ColSums:    avx2ColSums64,
@@ -281,16 +281,16 @@ func avx2Dot32(a []float32, b []float32) float64
 func avx2Dot64(a []float64, b []float64) float64
 
 //go:noescape
-func avx2SqGap32(a []float32, b []float32) float64
+func avx2SumSqDiff32(a []float32, b []float32) float64
 
 //go:noescape
-func avx2SqGap64(a []float64, b []float64) float64
+func avx2SumSqDiff64(a []float64, b []float64) float64
 
 //go:noescape
-func avx2AbsGap32(peak []float32, a []float32, b []float32) float64
+func avx2SumAbsDiff32(peak []float32, a []float32, b []float32) float64
 
 //go:noescape
-func avx2AbsGap64(peak []float64, a []float64, b []float64) float64
+func avx2SumAbsDiff64(peak []float64, a []float64, b []float64) float64
 
 //go:noescape
 func avx2RowSums32(dst []float32, a []float32, width int)

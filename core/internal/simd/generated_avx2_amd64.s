@@ -19497,9 +19497,9 @@ end32:
 	VZEROUPPER
 	RET
 
-// func avx2SqGap32(a []float32, b []float32) float64
+// func avx2SumSqDiff32(a []float32, b []float32) float64
 // Requires: AVX, FMA3
-TEXT ·avx2SqGap32(SB), $0-56
+TEXT ·avx2SumSqDiff32(SB), $0-56
 	MOVQ   a_base+0(FP), AX
 	MOVQ   b_base+24(FP), BX
 	VXORPS X0, X0, X0
@@ -19627,9 +19627,9 @@ end57:
 	VZEROUPPER
 	RET
 
-// func avx2SqGap64(a []float64, b []float64) float64
+// func avx2SumSqDiff64(a []float64, b []float64) float64
 // Requires: AVX, FMA3
-TEXT ·avx2SqGap64(SB), $0-56
+TEXT ·avx2SumSqDiff64(SB), $0-56
 	MOVQ   a_base+0(FP), AX
 	MOVQ   b_base+24(FP), BX
 	VXORPS X0, X0, X0
@@ -19725,9 +19725,9 @@ end57:
 	VZEROUPPER
 	RET
 
-// func avx2AbsGap32(peak []float32, a []float32, b []float32) float64
+// func avx2SumAbsDiff32(peak []float32, a []float32, b []float32) float64
 // Requires: AVX, AVX2
-TEXT ·avx2AbsGap32(SB), $0-80
+TEXT ·avx2SumAbsDiff32(SB), $0-80
 	MOVQ   a_base+24(FP), AX
 	MOVQ   b_base+48(FP), BX
 	VXORPS X0, X0, X0
@@ -19905,9 +19905,9 @@ end86:
 	VZEROUPPER
 	RET
 
-// func avx2AbsGap64(peak []float64, a []float64, b []float64) float64
+// func avx2SumAbsDiff64(peak []float64, a []float64, b []float64) float64
 // Requires: AVX, AVX2
-TEXT ·avx2AbsGap64(SB), $0-80
+TEXT ·avx2SumAbsDiff64(SB), $0-80
 	MOVQ   a_base+24(FP), AX
 	MOVQ   b_base+48(FP), BX
 	VXORPS X0, X0, X0

@@ -35,8 +35,8 @@ var avx512 = instructionSet{
 		BoxMuller:  avx512BoxMuller32,
 		Sum:        avx512Sum32,
 		Dot:        avx512Dot32,
-		SqGap:      avx512SqGap32,
-		AbsGap:     avx512AbsGap32,
+		SumSqDiff:  avx512SumSqDiff32,
+		SumAbsDiff: avx512SumAbsDiff32,
 		RowSums:    avx512RowSums32,
 		RowSqDist:  avx512RowSqDist32,
 		ColSums:    avx512ColSums32,
@@ -82,8 +82,8 @@ var avx512 = instructionSet{
 		BoxMuller:  avx512BoxMuller64,
 		Sum:        avx512Sum64,
 		Dot:        avx512Dot64,
-		SqGap:      avx512SqGap64,
-		AbsGap:     avx512AbsGap64,
+		SumSqDiff:  avx512SumSqDiff64,
+		SumAbsDiff: avx512SumAbsDiff64,
 		RowSums:    avx512RowSums64,
 		RowSqDist:  avx512RowSqDist64,
 		ColSums:    avx512ColSums64,
@@ -281,16 +281,16 @@ func avx512Dot32(a []float32, b []float32) float64
 func avx512Dot64(a []float64, b []float64) float64
 
 //go:noescape
-func avx512SqGap32(a []float32, b []float32) float64
+func avx512SumSqDiff32(a []float32, b []float32) float64
 
 //go:noescape
-func avx512SqGap64(a []float64, b []float64) float64
+func avx512SumSqDiff64(a []float64, b []float64) float64
 
 //go:noescape
-func avx512AbsGap32(peak []float32, a []float32, b []float32) float64
+func avx512SumAbsDiff32(peak []float32, a []float32, b []float32) float64
 
 //go:noescape
-func avx512AbsGap64(peak []float64, a []float64, b []float64) float64
+func avx512SumAbsDiff64(peak []float64, a []float64, b []float64) float64
 
 //go:noescape
 func avx512RowSums32(dst []float32, a []float32, width int)

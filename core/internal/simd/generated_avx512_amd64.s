@@ -22112,9 +22112,9 @@ end32:
 	VZEROUPPER
 	RET
 
-// func avx512SqGap32(a []float32, b []float32) float64
+// func avx512SumSqDiff32(a []float32, b []float32) float64
 // Requires: AVX, AVX512F, BMI2
-TEXT ·avx512SqGap32(SB), $0-56
+TEXT ·avx512SumSqDiff32(SB), $0-56
 	MOVQ   a_base+0(FP), AX
 	MOVQ   b_base+24(FP), BX
 	VXORPS X0, X0, X0
@@ -22243,9 +22243,9 @@ end57:
 	VZEROUPPER
 	RET
 
-// func avx512SqGap64(a []float64, b []float64) float64
+// func avx512SumSqDiff64(a []float64, b []float64) float64
 // Requires: AVX, AVX512F, BMI2
-TEXT ·avx512SqGap64(SB), $0-56
+TEXT ·avx512SumSqDiff64(SB), $0-56
 	MOVQ   a_base+0(FP), AX
 	MOVQ   b_base+24(FP), BX
 	VXORPS X0, X0, X0
@@ -22342,9 +22342,9 @@ end57:
 	VZEROUPPER
 	RET
 
-// func avx512AbsGap32(peak []float32, a []float32, b []float32) float64
+// func avx512SumAbsDiff32(peak []float32, a []float32, b []float32) float64
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·avx512AbsGap32(SB), $0-80
+TEXT ·avx512SumAbsDiff32(SB), $0-80
 	MOVQ   a_base+24(FP), AX
 	MOVQ   b_base+48(FP), BX
 	VXORPS X0, X0, X0
@@ -22528,9 +22528,9 @@ end86:
 	VZEROUPPER
 	RET
 
-// func avx512AbsGap64(peak []float64, a []float64, b []float64) float64
+// func avx512SumAbsDiff64(peak []float64, a []float64, b []float64) float64
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·avx512AbsGap64(SB), $0-80
+TEXT ·avx512SumAbsDiff64(SB), $0-80
 	MOVQ   a_base+24(FP), AX
 	MOVQ   b_base+48(FP), BX
 	VXORPS X0, X0, X0

@@ -35,8 +35,8 @@ var neon = instructionSet{
 		BoxMuller:  neonBoxMuller32,
 		Sum:        neonSum32,
 		Dot:        neonDot32,
-		SqGap:      neonSqGap32,
-		AbsGap:     neonAbsGap32,
+		SumSqDiff:  neonSumSqDiff32,
+		SumAbsDiff: neonSumAbsDiff32,
 		RowSums:    neonRowSums32,
 		RowSqDist:  neonRowSqDist32,
 		ColSums:    neonColSums32,
@@ -82,8 +82,8 @@ var neon = instructionSet{
 		BoxMuller:  neonBoxMuller64,
 		Sum:        neonSum64,
 		Dot:        neonDot64,
-		SqGap:      neonSqGap64,
-		AbsGap:     neonAbsGap64,
+		SumSqDiff:  neonSumSqDiff64,
+		SumAbsDiff: neonSumAbsDiff64,
 		RowSums:    neonRowSums64,
 		RowSqDist:  neonRowSqDist64,
 		ColSums:    neonColSums64,
@@ -281,16 +281,16 @@ func neonDot32(a []float32, b []float32) float64
 func neonDot64(a []float64, b []float64) float64
 
 //go:noescape
-func neonSqGap32(a []float32, b []float32) float64
+func neonSumSqDiff32(a []float32, b []float32) float64
 
 //go:noescape
-func neonSqGap64(a []float64, b []float64) float64
+func neonSumSqDiff64(a []float64, b []float64) float64
 
 //go:noescape
-func neonAbsGap32(peak []float32, a []float32, b []float32) float64
+func neonSumAbsDiff32(peak []float32, a []float32, b []float32) float64
 
 //go:noescape
-func neonAbsGap64(peak []float64, a []float64, b []float64) float64
+func neonSumAbsDiff64(peak []float64, a []float64, b []float64) float64
 
 //go:noescape
 func neonRowSums32(dst []float32, a []float32, width int)

@@ -25567,8 +25567,8 @@ end32:
 	FMOVD F0, ret+48(FP)
 	RET
 
-// func neonSqGap32(a []float32, b []float32) float64
-TEXT ·neonSqGap32(SB), $0-56
+// func neonSumSqDiff32(a []float32, b []float32) float64
+TEXT ·neonSumSqDiff32(SB), $0-56
 	MOVD $constants<>(SB), R19
 	MOVD a_base+0(FP), R0
 	MOVD b_base+24(FP), R1
@@ -25703,8 +25703,8 @@ end57:
 	FMOVD F0, ret+48(FP)
 	RET
 
-// func neonSqGap64(a []float64, b []float64) float64
-TEXT ·neonSqGap64(SB), $0-56
+// func neonSumSqDiff64(a []float64, b []float64) float64
+TEXT ·neonSumSqDiff64(SB), $0-56
 	MOVD $constants<>(SB), R19
 	MOVD a_base+0(FP), R0
 	MOVD b_base+24(FP), R1
@@ -25799,8 +25799,8 @@ end57:
 	FMOVD F0, ret+48(FP)
 	RET
 
-// func neonAbsGap32(peak []float32, a []float32, b []float32) float64
-TEXT ·neonAbsGap32(SB), $0-80
+// func neonSumAbsDiff32(peak []float32, a []float32, b []float32) float64
+TEXT ·neonSumAbsDiff32(SB), $0-80
 	MOVD $constants<>(SB), R19
 	MOVD a_base+24(FP), R0
 	MOVD b_base+48(FP), R1
@@ -25976,8 +25976,8 @@ end86:
 	FMOVD F0, ret+72(FP)
 	RET
 
-// func neonAbsGap64(peak []float64, a []float64, b []float64) float64
-TEXT ·neonAbsGap64(SB), $0-80
+// func neonSumAbsDiff64(peak []float64, a []float64, b []float64) float64
+TEXT ·neonSumAbsDiff64(SB), $0-80
 	MOVD $constants<>(SB), R19
 	MOVD a_base+24(FP), R0
 	MOVD b_base+48(FP), R1

@@ -40,8 +40,8 @@ var portable = instructionSet{
 		BoxMuller:  portableBoxMuller32,
 		Sum:        portableSum32,
 		Dot:        portableDot32,
-		SqGap:      portableSqGap32,
-		AbsGap:     portableAbsGap32,
+		SumSqDiff:  portableSumSqDiff32,
+		SumAbsDiff: portableSumAbsDiff32,
 		RowSums:    portableRowSums32,
 		RowSqDist:  portableRowSqDist32,
 		ColSums:    portableColSums32,
@@ -87,8 +87,8 @@ var portable = instructionSet{
 		BoxMuller:  portableBoxMuller64,
 		Sum:        portableSum64,
 		Dot:        portableDot64,
-		SqGap:      portableSqGap64,
-		AbsGap:     portableAbsGap64,
+		SumSqDiff:  portableSumSqDiff64,
+		SumAbsDiff: portableSumAbsDiff64,
 		RowSums:    portableRowSums64,
 		RowSqDist:  portableRowSqDist64,
 		ColSums:    portableColSums64,
@@ -7342,7 +7342,7 @@ func portableDot64(a []float64, b []float64) float64 {
 	return float64(v3) + float64(v4) + float64(v5) + float64(v6)
 }
 
-func portableSqGap32(a []float32, b []float32) float64 {
+func portableSumSqDiff32(a []float32, b []float32) float64 {
 	v1 := int64(0)
 	v2 := int64(0)
 	v3 := float32(0)
@@ -7403,7 +7403,7 @@ func portableSqGap32(a []float32, b []float32) float64 {
 	return float64(v3) + float64(v4) + float64(v5) + float64(v6) + float64(v7) + float64(v8) + float64(v9) + float64(v10)
 }
 
-func portableSqGap64(a []float64, b []float64) float64 {
+func portableSumSqDiff64(a []float64, b []float64) float64 {
 	v1 := int64(0)
 	v2 := int64(0)
 	v3 := float64(0)
@@ -7464,7 +7464,7 @@ func portableSqGap64(a []float64, b []float64) float64 {
 	return float64(v3) + float64(v4) + float64(v5) + float64(v6) + float64(v7) + float64(v8) + float64(v9) + float64(v10)
 }
 
-func portableAbsGap32(peak []float32, a []float32, b []float32) float64 {
+func portableSumAbsDiff32(peak []float32, a []float32, b []float32) float64 {
 	v1 := int64(0)
 	v2 := int64(0)
 	v3 := float32(0)
@@ -7557,7 +7557,7 @@ func portableAbsGap32(peak []float32, a []float32, b []float32) float64 {
 	return float64(v3) + float64(v4) + float64(v5) + float64(v6) + float64(v7) + float64(v8) + float64(v9) + float64(v10)
 }
 
-func portableAbsGap64(peak []float64, a []float64, b []float64) float64 {
+func portableSumAbsDiff64(peak []float64, a []float64, b []float64) float64 {
 	v1 := int64(0)
 	v2 := int64(0)
 	v3 := float64(0)

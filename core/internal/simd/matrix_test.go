@@ -21,8 +21,8 @@ func testSumAndDot[T Float](h *harness[T]) {
 			squares, sizes, greatest = squares+size*size, sizes+size, max(greatest, size)
 		}
 		peak := h.place(1)
-		require.Equal(h, float64(squares), h.SqGap(a, b), n)
-		require.Equal(h, float64(sizes), h.AbsGap(peak, a, b), n)
+		require.Equal(h, float64(squares), h.SumSqDiff(a, b), n)
+		require.Equal(h, float64(sizes), h.SumAbsDiff(peak, a, b), n)
 		require.Equal(h, greatest, peak[0], n)
 		require.Equal(h, float64(sum), h.Sum(a), n)
 		require.Equal(h, float64(dot), h.Dot(a, b), n)

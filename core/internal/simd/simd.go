@@ -54,10 +54,10 @@ type Ops[T Float] struct {
 	// Callers pass at most a few thousand elements, so nothing drifts.
 	Sum func(a []T) float64
 	Dot func(a, b []T) float64
-	// SqGap is Σ (a − b)² and AbsGap is Σ |a − b|, summed likewise. AbsGap also
+	// SumSqDiff is Σ (a − b)² and SumAbsDiff is Σ |a − b|, summed likewise. SumAbsDiff also
 	// sets peak[0] to the greatest term, unless the sum is NaN.
-	SqGap  func(a, b []T) float64
-	AbsGap func(peak, a, b []T) float64
+	SumSqDiff  func(a, b []T) float64
+	SumAbsDiff func(peak, a, b []T) float64
 
 	// RowSums sets dst[i] = Σ_c a[i·width+c].
 	RowSums func(dst, a []T, width int)

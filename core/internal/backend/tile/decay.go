@@ -5,9 +5,9 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/simd"
 )
 
-// isMagnitude reports whether e is a rounded result that cannot be negative,
-// such as a distance, given the same of its arguments.
-func isMagnitude(e *formula.Expr, known map[*formula.Expr]bool) bool {
+// isMagnitude reports whether e is computed and cannot be negative, as a distance
+// is. magnitudes has the answers for its arguments.
+func isMagnitude(e *formula.Expr, magnitudes map[*formula.Expr]bool) bool {
 	switch e.Op {
 	case formula.OpSqDist, formula.OpSqrt:
 		return true
@@ -16,11 +16,11 @@ func isMagnitude(e *formula.Expr, known map[*formula.Expr]bool) bool {
 	case formula.OpAbs:
 		return e.Args[0].Op != formula.OpInput
 	case formula.OpLog1p, formula.OpSumCols, formula.OpSpread:
-		return known[e.Args[0]]
+		return magnitudes[e.Args[0]]
 	case formula.OpAdd, formula.OpMul, formula.OpDiv, formula.OpMin:
-		return known[e.Args[0]] && known[e.Args[1]] || e.Op == formula.OpMul && e.Args[0] == e.Args[1]
+		return magnitudes[e.Args[0]] && magnitudes[e.Args[1]] || e.Op == formula.OpMul && e.Args[0] == e.Args[1]
 	case formula.OpMax:
-		return known[e.Args[0]] || known[e.Args[1]]
+		return magnitudes[e.Args[0]] || magnitudes[e.Args[1]]
 	}
 	return false
 }

@@ -8,12 +8,12 @@ import (
 
 // execute runs the instructions of one stage.
 func (m *machine[T]) execute(s stage) {
-	if m.ahead = m.ahead[:0]; s == m.job.fetchFor {
-		m.lookAhead(m.job.code[s])
+	if m.toPrefetch = m.toPrefetch[:0]; s == m.job.prefetchStage {
+		m.planPrefetch(m.job.code[s])
 	}
 	for _, v := range m.job.code[s] {
-		if len(m.ahead) > 0 && v.op != opLoad && v.op != opStore {
-			m.fetchSome()
+		if len(m.toPrefetch) > 0 && v.op != opLoad && v.op != opStore {
+			m.prefetchShare()
 		}
 		switch {
 		case v.op.elementwise():
@@ -33,8 +33,8 @@ func (m *machine[T]) execute(s stage) {
 			m.raise(v)
 		case v.op >= opRowGreatest:
 			m.accumulateGreatest(v, m.arg(v, 0))
-		case v.op >= opSqGap:
-			m.accumulateGap(v)
+		case v.op >= opSumSqDiff:
+			m.accumulateDifferences(v)
 		case v.op == opLoad:
 			m.slots[v.slot] = m.load(v)
 		case v.runs != v.home:
@@ -183,7 +183,7 @@ func (m *machine[T]) concat(v *value, dst []T) {
 func (m *machine[T]) accumulate(v *value) {
 	g := m.arg(v, 0)
 	if v.home == totalStage {
-		m.addToTotals(v, g, m.ledger.totals[v.place:][:v.width])
+		m.addToTotals(v, g, m.partial.totals[v.place:][:v.width])
 		return
 	}
 	sums := m.slots[v.slot]

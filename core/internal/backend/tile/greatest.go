@@ -31,8 +31,8 @@ func (m *machine[T]) foldGreatest(values []T, cols int) []T {
 	return values
 }
 
-// raise lifts an output to a block's maxima. Their order does not matter, so
-// they need no ledger.
+// raise replaces an output by its maximum with a block's maxima. Their order does not matter, so
+// they are not kept as partial sums.
 func (m *machine[T]) raise(v *value) {
 	values, to := m.arg(v, 0), m.window(v)
 	m.spare = aligned(m.spare, len(values))

@@ -15,20 +15,21 @@ import (
 
 // job is one call of a plan. Workers only read it.
 type job struct {
-	*schedule
+	*executable
 	shape shape
 	layout
 	params  []float64
 	single  bool
 	workers int
-	// fetchFor is the stage whose memory is fetched ahead, if any.
-	fetchFor stage
+	// prefetchStage is the stage whose memory is prefetched, if any.
+	prefetchStage stage
 	// fixed runs the two float64 stages.
 	fixed machine[float64]
 	// sharing is whether several blocks add to one output.
 	sharing bool
-	// partials holds each task's totals, where that is all it leaves. They need no lock.
-	partials []float64
+	// taskTotals holds each task's totals, if tasks share no other sums. Each task
+	// writes its own part, so they need no lock.
+	taskTotals []float64
 	// raising guards an output of maxima.
 	raising sync.Mutex
 }
@@ -36,10 +37,10 @@ type job struct {
 var idleJobs = sync.Pool{New: func() any { return &job{fixed: machine[float64]{primitives: doubles}} }}
 
 // narrow is the number of columns below which vectors are better run down the rows.
-func (s *schedule) narrow() int {
+func (s *executable) narrow() int {
 	switch {
 	case s.draws:
-		// They are numbered as they run, in which a value and its gradient must agree.
+		// Draws are numbered along the vectors, so a value and its gradient must make the same choice.
 	case s.spreads > mostKept:
 		// Spreading costs nothing in a tile of one long row.
 		return 128
@@ -57,7 +58,7 @@ func run[T simd.Float](ctx context.Context, prims *primitives[T], p *Plan, param
 		return err
 	}
 	s := &j.shape
-	j.schedule = p.upright()
+	j.executable = p.upright()
 	symmetric := p.program.Symmetric && s.rows == s.cols
 	if !symmetric && !j.hasEye && (p.domain == formula.Rows || !j.keepsBatches) {
 		s.mergeBatches()
@@ -65,19 +66,19 @@ func run[T simd.Float](ctx context.Context, prims *primitives[T], p *Plan, param
 	switch {
 	case p.domain != formula.Pairs:
 	case s.cols < j.narrow() && s.rows > 4*s.cols+16 && !j.streams:
-		j.schedule = p.swapped()
+		j.executable = p.swapped()
 	case s.rows*s.cols <= j.tileSize(sizeOf[T]())/2 && !j.keepsBatches && j.wide == 0:
 		s.stackBatches()
 	}
-	j.params, j.single, j.fetchFor = params, sizeOf[T]() == 4, stages
+	j.params, j.single, j.prefetchStage = params, sizeOf[T]() == 4, stages
 	j.fixed.bind(j, [stages]int{paramStage: 1, totalStage: 1})
 	j.fixed.execute(paramStage)
 	j.fixed.clearSums(totalStage)
 
 	empty := s.batches == 0 || s.rows == 0 || s.cols == 0
 	if j.layout = (layout{}); !empty {
-		j.cut(j.schedule, s, p.domain, symmetric, sizeOf[T]())
-		j.fetchFor = j.stageToFetchFor(p.domain, sizeOf[T]())
+		j.cut(j.executable, s, p.domain, symmetric, sizeOf[T]())
+		j.prefetchStage = j.stageToPrefetch(p.domain, sizeOf[T]())
 		if err := j.limitWorkers(sizeOf[T]()); err != nil {
 			return err
 		}
@@ -167,7 +168,7 @@ func clearArray(a *Array) {
 	}
 }
 
-func (j *job) post(l *ledger) { l.post(&j.shape, j.fixed.scratch[totalStage]) }
+func (j *job) flush(l *partialSums) { l.flush(&j.shape, j.fixed.scratch[totalStage]) }
 
 func runTasks[T simd.Float](ctx context.Context, prims *primitives[T], j *job) error {
 	workers := j.workers
@@ -176,7 +177,7 @@ func runTasks[T simd.Float](ctx context.Context, prims *primitives[T], j *job) e
 		defer m.release()
 		for task := range j.tasks {
 			m.runTask(task)
-			j.post(m.ledger)
+			j.flush(m.partial)
 			if task+1 < j.tasks {
 				if err := ctx.Err(); err != nil {
 					return err
@@ -194,11 +195,11 @@ func runTasks[T simd.Float](ctx context.Context, prims *primitives[T], j *job) e
 			}
 		}
 	}()
-	var fold *parallel.Fold[ledger]
+	var fold *parallel.Fold[partialSums]
 	run, totals := parallel.RunApart, j.summed(totalStage)
-	if j.partials = j.partials[:0]; !j.sharing && j.tasks*totals <= ledgerLength {
-		j.partials = aligned(j.partials, j.tasks*totals)
-	} else if fold = parallel.NewFold(j.post); j.tasks > parallel.MaxParked {
+	if j.taskTotals = j.taskTotals[:0]; !j.sharing && j.tasks*totals <= mostPartialSums {
+		j.taskTotals = aligned(j.taskTotals, j.tasks*totals)
+	} else if fold = parallel.NewFold(j.flush); j.tasks > parallel.MaxParked {
 		run = parallel.Run
 	}
 	err := run(ctx, workers, j.tasks, func(worker, task int) {
@@ -207,14 +208,14 @@ func runTasks[T simd.Float](ctx context.Context, prims *primitives[T], j *job) e
 		}
 		m := machines[worker]
 		if fold != nil {
-			defer func() { m.ledger = fold.Submit(task, m.ledger) }()
+			defer func() { m.partial = fold.Submit(task, m.partial) }()
 		}
 		m.runTask(task)
 		if fold == nil {
-			copy(j.partials[task*totals:], m.ledger.totals)
+			copy(j.taskTotals[task*totals:], m.partial.totals)
 		}
 	})
-	for k, partial := range j.partials {
+	for k, partial := range j.taskTotals {
 		j.fixed.scratch[totalStage][k%totals] += partial
 	}
 	return err

@@ -22,13 +22,13 @@ const (
 	shortestTask = 1.5e3
 	// tasksWanted balances the load.
 	tasksWanted = parallel.MaxParked
-	// ledgerLength bounds the partial sums that one task holds.
-	ledgerLength = 1 << 15
+	// mostPartialSums bounds the partial sums that one task holds.
+	mostPartialSums = 1 << 15
 )
 
 // layout says how a call is cut into tiles, blocks and tasks.
 type layout struct {
-	// rows and cols are those of the schedule, which may have swapped them.
+	// rows and cols are those of the executable, which may have swapped them.
 	rows, cols           int
 	blockRows, blockCols int
 	rowBlocks, colBlocks int
@@ -69,12 +69,12 @@ func panelStride(cols int) int {
 }
 
 // tileSize is how many pairs make a tile.
-func (s *schedule) tileSize(itemSize int) int {
+func (s *executable) tileSize(itemSize int) int {
 	bytes := max(1, s.columns[pairStage]) * itemSize
 	return clamp(tileBytes/bytes, clamp(ampleScratch/bytes, 64, 512), 2048)
 }
 
-func (l *layout) cut(s *schedule, shape *shape, domain formula.Axes, symmetric bool, itemSize int) {
+func (l *layout) cut(s *executable, shape *shape, domain formula.Axes, symmetric bool, itemSize int) {
 	// Mirroring an entry takes as long as one exponential, and in float32 or a small matrix longer.
 	cheap := s.cost[pairStage] < 1.3 || s.cost[pairStage] < 2 && (itemSize == 4 || shape.rows*shape.cols < 1<<18)
 	small := shape.cols <= 16 || shape.stacked > 1 || cheap
@@ -121,12 +121,12 @@ func (l *layout) cut(s *schedule, shape *shape, domain formula.Axes, symmetric b
 	l.work = time.Duration(min(blockCost*float64(l.blocks), float64(time.Hour)))
 	l.blocksPerTask = clamp(ceilDiv(l.blocks, tasksWanted), int(shortestTask/blockCost)+1, int(longestTask/blockCost))
 	if sums := l.blockCols * s.summed(colSumStage); sums > 0 {
-		l.blocksPerTask = clamp(ledgerLength/sums, 1, l.blocksPerTask)
+		l.blocksPerTask = clamp(mostPartialSums/sums, 1, l.blocksPerTask)
 	}
 	l.tasks = ceilDiv(l.blocks, l.blocksPerTask)
 }
 
-func (l *layout) cutPairs(s *schedule, batches, rowBytes, colBytes, itemSize int) {
+func (l *layout) cutPairs(s *executable, batches, rowBytes, colBytes, itemSize int) {
 	// Each block prepares its column points again, so wide points want tall blocks.
 	mostRows := clamp(2*panelBytes/rowBytes, 24, clamp(4*s.widest, 128, 256))
 	mostCols := max(4096/itemSize, l.tile/min(l.rows, 8))
@@ -160,7 +160,7 @@ func (l *layout) cutPairs(s *schedule, batches, rowBytes, colBytes, itemSize int
 }
 
 // cutStream makes tiles of whole rows or of part of one, which need no copying.
-func (l *layout) cutStream(s *schedule, batches, rowBytes, itemSize int) {
+func (l *layout) cutStream(s *executable, batches, rowBytes, itemSize int) {
 	l.tile = s.tileSize(itemSize)
 	if l.blockCols = evenly(l.cols, 2*l.tile, 4*simd.PanelAlign); l.blockCols < l.cols || l.cols >= l.tile/4 {
 		l.tile = l.blockCols

@@ -7,7 +7,8 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/simd"
 )
 
-// machine is one worker's memory and position.
+// machine interprets the instructions for one worker. It holds that worker's
+// scratch memory, and its position in the call.
 type machine[T simd.Float] struct {
 	*primitives[T]
 	job *job
@@ -19,9 +20,9 @@ type machine[T simd.Float] struct {
 	room    [stages]int
 	// count is how many points or pairs each stage now covers.
 	count [stages]int
-	// spare and gaps are for use within one instruction.
-	spare, gaps []T
-	ledger      *ledger
+	// spare and differences are for use within one instruction.
+	spare, differences []T
+	partial            *partialSums
 	// mirrored is the block of a symmetric program's pair input that lies across
 	// the diagonal, transposed.
 	mirrored, mirrorBuffer []T
@@ -35,9 +36,9 @@ type machine[T simd.Float] struct {
 	// first column point.
 	members, colPoint0 int
 
-	// ahead is what is left to fetch for the next tile, aheadStep lines at a time.
-	ahead     []lines
-	aheadStep int
+	// toPrefetch is what is left to fetch for the next tile, prefetchLines lines at a time.
+	toPrefetch    []lines
+	prefetchLines int
 
 	gram gram[T]
 	// distances holds the block of each wide distance.
@@ -99,11 +100,11 @@ func (j *job) room() [stages]int {
 func (p *primitives[T]) machineFor(j *job) *machine[T] {
 	m, _ := p.idle.Get().(*machine[T])
 	if m == nil {
-		m = &machine[T]{primitives: p, ledger: new(ledger)}
+		m = &machine[T]{primitives: p, partial: new(partialSums)}
 	}
 	m.bind(j, j.room())
 	m.place = place{batch: -1}
-	m.ledger.reset()
+	m.partial.reset()
 	m.distances = slices.Grow(m.distances[:0], j.wide)[:j.wide]
 	m.execute(importStage)
 	return m
@@ -154,7 +155,7 @@ func (m *machine[T]) clearSums(home stage) {
 
 func (m *machine[T]) runTask(task int) {
 	j := m.job
-	m.ledger.totals = append(m.ledger.totals[:0], make([]float64, j.summed(totalStage))...)
+	m.partial.totals = append(m.partial.totals[:0], make([]float64, j.summed(totalStage))...)
 	first := task * j.blocksPerTask
 	next := j.locate(first)
 	for range min(j.blocksPerTask, j.blocks-first) {

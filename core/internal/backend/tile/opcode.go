@@ -70,9 +70,9 @@ const (
 	opColSum // sums for each column point, as a panel
 	opColDot
 	opColDiff
-	opSqGap // of a difference that is never stored: a total, or for each row point
-	opAbsGap
-	opGreatestGap
+	opSumSqDiff // of a difference that is never stored: a total, or for each row point
+	opSumAbsDiff
+	opGreatestAbsDiff
 	opRowGreatest
 	opColGreatest
 )

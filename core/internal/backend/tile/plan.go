@@ -27,7 +27,7 @@ type Plan struct {
 	domain formula.Axes
 	params int
 
-	upright, swapped func() *schedule
+	upright, swapped func() *executable
 }
 
 // NewPlan prepares p.
@@ -35,8 +35,8 @@ func NewPlan(p *formula.Program) *Plan {
 	plan := &Plan{
 		program:  p,
 		operands: append(p.Arrays[:len(p.Arrays):len(p.Arrays)], p.Outputs...),
-		upright:  sync.OnceValue(func() *schedule { return newSchedule(p, false) }),
-		swapped:  sync.OnceValue(func() *schedule { return newSchedule(p, true) }),
+		upright:  sync.OnceValue(func() *executable { return compile(p, false) }),
+		swapped:  sync.OnceValue(func() *executable { return compile(p, true) }),
 	}
 	for _, operand := range plan.operands {
 		plan.domain |= operand.Axes

@@ -79,17 +79,17 @@ func (m *machine[T]) store(v *value) {
 		to.write(m.Ops, values)
 	case o.axes == formula.Pairs:
 		first, col, points, cols := m.reach(v)
-		sums := m.ledger.sums(target{v.operand, m.batch, first, col, points, cols})
+		sums := m.partial.sums(target{v.operand, m.batch, first, col, points, cols})
 		if v.swapped {
 			m.Transpose(m.zeros(len(values)), cols, values, points, cols, points)
 			values = m.spare
 		}
 		addTo(sums, values)
 	case o.outer == 1:
-		m.addColumns(m.ledger.sums(target{v.operand, m.batch, 0, 0, 1, v.width}), values)
+		m.addColumns(m.partial.sums(target{v.operand, m.batch, 0, 0, 1, v.width}), values)
 	default:
 		first, _, points, _ := m.reach(v)
-		addTo(m.ledger.sums(target{v.operand, m.batch, first, 0, points, v.width}), values)
+		addTo(m.partial.sums(target{v.operand, m.batch, first, 0, points, v.width}), values)
 	}
 }
 

@@ -5,9 +5,12 @@ import (
 	"slices"
 
 	"github.com/mercer-ml/mercer/core/internal/formula"
+	"github.com/mercer-ml/mercer/core/internal/schedule"
 )
 
-// stage says when an instruction runs, and so how many points it covers.
+// stage says when an instruction runs, and so how many points it covers. These
+// are the schedule's stages, and one in which a worker rounds the parameters to
+// the precision of the arrays.
 type stage uint8
 
 const (
@@ -27,8 +30,8 @@ type value struct {
 	op    opcode
 	args  []*value
 	width int
-	// runs is when it is computed, and home when it is used. They differ for
-	// sums, which gather over the one stage and are complete in the other.
+	// runs is the stage that computes it, and home the stage that may read it. They
+	// differ for sums, which accumulate in the one and are complete in the other.
 	runs, home stage
 
 	columns        []int
@@ -38,27 +41,27 @@ type value struct {
 	// swapped marks pairs whose rows are the array's columns.
 	swapped bool
 
-	uses, depth int
+	uses int
 	// readWhole marks a value with a reader that cannot broadcast it.
 	readWhole bool
-	// kept marks a buffer that no other value uses.
+	// kept marks a value whose buffer is not shared, and so outlasts a tile.
 	kept bool
 	// slot numbers the value, and place is its buffer in home's scratch.
 	slot, place int
 	// output is the store that an element-wise value may be computed into.
 	output *value
-	// chain is set in the last value of one, and linked in the others. Of those,
-	// a transient one never leaves the registers.
+	// chain is set in the last value of a fused chain, and linked in its earlier
+	// values. A transient one is read only by the next, so it stays in registers.
 	chain             *chain
 	linked, transient bool
 }
 
 // translator turns expressions into values, making every broadcast explicit.
 type translator struct {
+	*schedule.Schedule
 	// swap exchanges rows and columns. Vectors run along the columns.
 	swap     bool
 	operands map[int]int
-	uses     map[*formula.Expr]int
 	values   map[*formula.Expr]*value
 	// magnitudes are the expressions that cannot be negative.
 	magnitudes map[*formula.Expr]bool
@@ -77,7 +80,7 @@ type derivation struct {
 // translate returns the stores of p's outputs.
 func translate(p *formula.Program, swap bool) []*value {
 	t := translator{
-		swap: swap, operands: map[int]int{}, uses: map[*formula.Expr]int{}, magnitudes: map[*formula.Expr]bool{},
+		Schedule: schedule.New(p.Primitive()), swap: swap, operands: map[int]int{}, magnitudes: map[*formula.Expr]bool{},
 		values: map[*formula.Expr]*value{}, derived: map[derivation]*value{}, rootTerms: map[*formula.Expr]*rootTerm{},
 		one: &value{op: opConst, width: 1, double: 1, single: 1},
 	}
@@ -90,24 +93,14 @@ func translate(p *formula.Program, swap bool) []*value {
 		t.operands[array.Index] = k
 	}
 
-	outputs := p.Primitive()
-	order := formula.Sorted(outputs...)
-	for _, e := range order {
-		for _, arg := range e.Args {
-			t.uses[arg]++
-		}
-	}
-	for _, e := range outputs {
-		t.uses[e]++
-	}
-	for _, e := range order {
+	for _, e := range t.Exprs {
 		t.magnitudes[e] = isMagnitude(e, t.magnitudes)
 		t.rootTerms[e] = t.asRootTerm(e)
 		t.values[e] = t.value(e)
 	}
 
-	stores := make([]*value, len(outputs))
-	for k, e := range outputs {
+	stores := make([]*value, len(t.Outputs))
+	for k, e := range t.Outputs {
 		v := t.values[e]
 		stores[k] = &value{
 			op: opStore, args: []*value{v}, width: v.width, runs: v.home, home: v.home,
@@ -127,13 +120,20 @@ func (t *translator) axes(e *formula.Expr) formula.Axes {
 	return e.Axes
 }
 
-var (
-	plainStage = [...]stage{formula.Fixed: paramStage, formula.Rows: rowStage, formula.Cols: colStage, formula.Pairs: pairStage}
-	sumStage   = [...]stage{formula.Fixed: totalStage, formula.Rows: rowSumStage, formula.Cols: colSumStage}
-)
+// stageOf returns the stage in which e is available.
+func (t *translator) stageOf(e *formula.Expr) stage {
+	s := t.Stage[e]
+	if t.swap {
+		s = s.Transposed()
+	}
+	return [...]stage{
+		schedule.Params: paramStage, schedule.Rows: rowStage, schedule.Cols: colStage, schedule.Pairs: pairStage,
+		schedule.RowSums: rowSumStage, schedule.ColSums: colSumStage, schedule.Totals: totalStage,
+	}[s]
+}
 
 func (t *translator) value(e *formula.Expr) *value {
-	if e.Op.Reduces() || e.Op == formula.OpGreatest {
+	if e.Op.Reduces() {
 		return t.reduction(e)
 	}
 	v := &value{width: e.Width, home: t.stageOf(e), swapped: t.swap}
@@ -171,49 +171,9 @@ func (t *translator) value(e *formula.Expr) *value {
 	return v
 }
 
-// stageOf places e after any sums that it uses. Each block adds its own share
-// to an output, so what follows a block's sums must be linear in them.
-func (t *translator) stageOf(e *formula.Expr) stage {
-	var summed []int
-	for k, arg := range e.Args {
-		if t.values[arg].home >= rowSumStage {
-			summed = append(summed, k)
-		}
-	}
-	if summed == nil {
-		return plainStage[t.axes(e)]
-	}
-	if e.Args[summed[0]].Axes != e.Axes || e.Axes != formula.Fixed && !linear(e, summed) {
-		panic(fmt.Sprintf("tile: %s needs a finished sum, and so a second program", e.Op))
-	}
-	return sumStage[t.axes(e)]
-}
-
-func linear(e *formula.Expr, summed []int) bool {
-	summedOrZeroFrom := func(first int) bool {
-		for k := first; k < len(e.Args); k++ {
-			if !slices.Contains(summed, k) && !e.Args[k].Is(0) {
-				return false
-			}
-		}
-		return summed[0] >= first
-	}
-	switch e.Op {
-	case formula.OpMul:
-		return len(summed) == 1
-	case formula.OpDiv:
-		return len(summed) == 1 && summed[0] == 0
-	case formula.OpIfLess:
-		return summedOrZeroFrom(2)
-	case formula.OpAdd, formula.OpSub, formula.OpConcat, formula.OpTake, formula.OpSumCols, formula.OpSpread:
-		return summedOrZeroFrom(0)
-	}
-	return false
-}
-
 // absorbs reports whether arg is an op that only e uses, over the same points.
 func (t *translator) absorbs(e, arg *formula.Expr, op formula.Op) bool {
-	return arg.Op == op && t.uses[arg] == 1 && arg.Axes == e.Axes && arg.Width == e.Width
+	return arg.Op == op && t.Uses[arg] == 1 && arg.Axes == e.Axes && arg.Width == e.Width
 }
 
 // elementwise fills in v, fusing neighbours where a primitive does both.
@@ -304,7 +264,7 @@ func (t *translator) derive(op opcode, from *value, home stage, width int) *valu
 	return t.derived[key]
 }
 
-// points returns the row points and the panel of column points among exprs.
+// points returns the values of the row points and the panel of column points among exprs.
 func (t *translator) points(exprs ...*formula.Expr) (found []*value) {
 	for _, e := range exprs {
 		if v := t.values[e]; v.home == colStage {
@@ -337,12 +297,12 @@ func (t *translator) join(e *formula.Expr, v *value) {
 }
 
 func (t *translator) reduction(e *formula.Expr) *value {
-	if v := t.gap(e); v != nil {
+	if v := t.differenceSum(e); v != nil {
 		return v
 	}
 	summand := e.Args[0]
 	from, axes := t.values[summand], t.axes(e)
-	v := &value{args: append([]*value{from}, t.points(e.Args[1:]...)...), width: e.Width, runs: from.home, home: sumStage[axes]}
+	v := &value{args: append([]*value{from}, t.points(e.Args[1:]...)...), width: e.Width, runs: from.home, home: t.stageOf(e)}
 	byAxis := func(rows, cols opcode) opcode {
 		if axes == formula.Rows {
 			return rows
@@ -360,7 +320,7 @@ func (t *translator) reduction(e *formula.Expr) *value {
 		v.op = byAxis(opRowDiff, opColDiff)
 	case axes != formula.Fixed:
 		v.op = byAxis(opRowSum, opColSum)
-	case e.Width == 1 && from.op == opMul && t.uses[summand] == 1 &&
+	case e.Width == 1 && from.op == opMul && t.Uses[summand] == 1 &&
 		from.args[0].home != importStage && from.args[1].home != importStage:
 		v.op, v.args = opTotalProduct, from.args
 	default:

@@ -202,7 +202,7 @@ func (r *run[T]) root(room *room[T], sums []T) {
 	r.Max(clamped, sums, room.number[:])
 	room.number[0] = T(r.Most)
 	r.Min(clamped, clamped, room.number[:])
-	if r.AbsGap(room.number[:], clamped, sums) != 0 {
+	if r.SumAbsDiff(room.number[:], clamped, sums) != 0 {
 		r.untrusted.Store(true)
 	}
 	if r.Squared {
@@ -229,9 +229,9 @@ func (r *run[T]) terms(dst, x, y []T) {
 // sum adds up the terms of at most longestSum elements.
 func (r *run[T]) sum(room *room[T], x, y []T) float64 {
 	if r.Squared {
-		return r.SqGap(x, y)
+		return r.SumSqDiff(x, y)
 	}
-	return r.AbsGap(room.number[:], x, y)
+	return r.SumAbsDiff(room.number[:], x, y)
 }
 
 // negate makes the second gradient from the first, if both are wanted.

@@ -62,8 +62,8 @@ var Primitives = []Primitive{
 
 	{"Sum", params("a []T"), 1, sum},
 	{"Dot", params("a b []T"), 1, dot},
-	{"SqGap", params("a b []T"), 1, sqGap},
-	{"AbsGap", params("peak a b []T"), 1, absGap},
+	{"SumSqDiff", params("a b []T"), 1, sumSqDiff},
+	{"SumAbsDiff", params("peak a b []T"), 1, sumAbsDiff},
 	{"RowSums", params("dst a []T", "width int"), 1, rowSums},
 	{"RowSqDist", params("dst a b w []T", "width int"), 1, rowSqDist},
 	{"ColSums", params("sums a []T"), 1, colSums},

@@ -20,7 +20,7 @@ func dot(f *ir.Func) {
 	f.ReturnTotal(sums)
 }
 
-func sqGap(f *ir.Func) {
+func sumSqDiff(f *ir.Func) {
 	a, b, sums := f.Base("a"), f.Base("b"), f.Zeros(8)
 	sweep(f, f.Len("a"), len(sums), func(vectors int, part ir.Part) {
 		for i := range vectors {
@@ -32,7 +32,7 @@ func sqGap(f *ir.Func) {
 	f.ReturnTotal(sums)
 }
 
-func absGap(f *ir.Func) {
+func sumAbsDiff(f *ir.Func) {
 	a, b, sums, peaks := f.Base("a"), f.Base("b"), f.Zeros(8), f.Zeros(2)
 	sweep(f, f.Len("a"), len(sums), func(vectors int, part ir.Part) {
 		for i := range vectors {

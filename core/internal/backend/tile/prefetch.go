@@ -11,23 +11,23 @@ import (
 // load and store, and leave it idle in all the others. So each instruction
 // asks for a share of what the next tile needs.
 const (
-	// aheadFrom is the size in bytes from which arrays are unlikely to be cached.
-	aheadFrom = 4 << 20
-	// cotangentAheadFrom is the same for the one array of pairs that a kernel's gradient reads.
-	cotangentAheadFrom = 16 << 20
-	// aheadCost is the nanoseconds for each element from which there is enough work to overlap.
-	aheadCost = 1.1
+	// prefetchFrom is the size in bytes from which arrays are unlikely to be cached.
+	prefetchFrom = 4 << 20
+	// prefetchCotangentFrom is the same for the one array of pairs that a kernel's gradient reads.
+	prefetchCotangentFrom = 16 << 20
+	// prefetchCost is the nanoseconds for each element from which there is enough work to overlap.
+	prefetchCost = 1.1
 )
 
-// stageToFetchFor returns the stage that gains from fetching ahead, or else stages.
-func (j *job) stageToFetchFor(domain formula.Axes, itemSize int) stage {
+// stageToPrefetch returns the stage that gains from prefetching, or else stages.
+func (j *job) stageToPrefetch(domain formula.Axes, itemSize int) stage {
 	bytes := float64(j.rows) * float64(j.cols) * float64(j.shape.batches*itemSize)
 	switch {
-	case domain == formula.Rows && j.cost[rowStage] >= aheadCost && bytes >= aheadFrom:
+	case domain == formula.Rows && j.cost[rowStage] >= prefetchCost && bytes >= prefetchFrom:
 		return rowStage
-	case j.streams && j.cost[pairStage] >= aheadCost && bytes >= aheadFrom:
+	case j.streams && j.cost[pairStage] >= prefetchCost && bytes >= prefetchFrom:
 		return pairStage
-	case j.readsPairs && !j.streams && !j.swapped && bytes >= cotangentAheadFrom:
+	case j.readsPairs && !j.streams && !j.swapped && bytes >= prefetchCotangentFrom:
 		return pairStage
 	}
 	return stages
@@ -39,9 +39,9 @@ type lines struct {
 	count   int
 }
 
-// lookAhead lists the memory that follows the stage's current loads and stores.
-func (m *machine[T]) lookAhead(code []*value) {
-	m.ahead, m.aheadStep = m.ahead[:0], 0
+// planPrefetch lists the memory that follows the stage's current loads and stores.
+func (m *machine[T]) planPrefetch(code []*value) {
+	m.toPrefetch, m.prefetchLines = m.toPrefetch[:0], 0
 	computing := len(code)
 	for _, v := range code {
 		if v.op != opLoad && v.op != opStore {
@@ -57,22 +57,22 @@ func (m *machine[T]) lookAhead(code []*value) {
 		next := uintptr(unsafe.Pointer(window.first)) + uintptr(max(length, window.rows*window.rowStride)*sizeOf[T]())
 		for k := range runs {
 			run := lines{next + uintptr(k*window.rowStride*sizeOf[T]()), ceilDiv(length*sizeOf[T](), prefetch.Line)}
-			m.ahead, m.aheadStep = append(m.ahead, run), m.aheadStep+run.count
+			m.toPrefetch, m.prefetchLines = append(m.toPrefetch, run), m.prefetchLines+run.count
 		}
 		computing--
 	}
-	m.aheadStep = ceilDiv(m.aheadStep, max(1, computing))
+	m.prefetchLines = ceilDiv(m.prefetchLines, max(1, computing))
 }
 
-// fetchSome asks for one instruction's share.
-func (m *machine[T]) fetchSome() {
-	for share := m.aheadStep; share > 0 && len(m.ahead) > 0; {
-		last := &m.ahead[len(m.ahead)-1]
+// prefetchShare asks for one instruction's share.
+func (m *machine[T]) prefetchShare() {
+	for share := m.prefetchLines; share > 0 && len(m.toPrefetch) > 0; {
+		last := &m.toPrefetch[len(m.toPrefetch)-1]
 		n := min(share, last.count)
 		prefetch.Lines(last.address, n)
 		last.address, last.count, share = last.address+uintptr(n)*prefetch.Line, last.count-n, share-n
 		if last.count == 0 {
-			m.ahead = m.ahead[:len(m.ahead)-1]
+			m.toPrefetch = m.toPrefetch[:len(m.toPrefetch)-1]
 		}
 	}
 }

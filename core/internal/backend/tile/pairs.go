@@ -1,7 +1,8 @@
 package tile
 
-// join runs an instruction that needs the column points, which are a panel, for
-// each of the batches in the tile. It fills the tile, or adds it to sums.
+// join runs an instruction that pairs row points with the panel of column points,
+// for each batch that is stacked in the tile. A distance or a dot product fills
+// the tile, and a reduction adds it to sums.
 func (m *machine[T]) join(v *value, tile, sums []T, points []*value) {
 	p, w := &m.pairs, m.weights(v)
 	p.X, p.Y, p.Width = nil, nil, 1
@@ -56,7 +57,7 @@ func (m *machine[T]) nextMember(home stage, sums []T) []T {
 	case rowSumStage:
 		sums = sums[p.Rows*p.Width:]
 	case colSumStage:
-		// To the last batch these were padding, which it was free to spoil.
+		// The previous batch may have overwritten these, as the padding of its panel.
 		sums = sums[p.Cols:]
 		for c := range p.Width {
 			clear(sums[c*p.Stride:][:p.Cols])

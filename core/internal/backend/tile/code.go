@@ -4,10 +4,11 @@ import (
 	"slices"
 
 	"github.com/mercer-ml/mercer/core/internal/formula"
+	"github.com/mercer-ml/mercer/core/internal/schedule"
 )
 
-// schedule is a program's instructions, by stage, with their buffers assigned.
-type schedule struct {
+// executable is a program's instructions, by stage, with their buffers assigned.
+type executable struct {
 	swapped bool
 	code    [stages][]*value
 	// sums lists the values that must start from zero, by their home.
@@ -28,15 +29,17 @@ type schedule struct {
 	// mirrorsItself is whether a symmetric formula gives the same bits on both
 	// sides of the diagonal.
 	mirrorsItself bool
-	// These two say what would notice if batches were joined.
+	// hasEye and keepsBatches mark instructions that depend on a point's number or
+	// batch, so that batches cannot be merged into one run of points.
 	hasEye, keepsBatches bool
-	// streams is whether the work is reading arrays of pairs, and not joining points.
+	// streams is whether the time goes into reading arrays of pairs, and not into
+	// distances. readsPairs is whether there are any, and draws whether there is noise.
 	streams, readsPairs, draws bool
 }
 
-func newSchedule(p *formula.Program, swap bool) *schedule {
-	order := ordered(translate(p, swap))
-	s := &schedule{swapped: swap, slots: len(order)}
+func compile(p *formula.Program, swap bool) *executable {
+	order := schedule.Order(translate(p, swap), argsOf, func(v *value) bool { return v.op == opConcat })
+	s := &executable{swapped: swap, slots: len(order)}
 	pinned := map[*value]bool{}
 	for slot, v := range order {
 		v.slot = slot
@@ -64,7 +67,7 @@ func newSchedule(p *formula.Program, swap bool) *schedule {
 			s.wide++
 		case opEye:
 			s.hasEye = true
-		case opUniform, opNormal, opGreatestGap, opRowGreatest, opColGreatest:
+		case opUniform, opNormal, opGreatestAbsDiff, opRowGreatest, opColGreatest:
 			s.keepsBatches = true
 		}
 	}
@@ -103,7 +106,7 @@ func newSchedule(p *formula.Program, swap bool) *schedule {
 const mostKept = 4
 
 // keepSpreadCols saves spreading the same column points for each tile, if they are few.
-func (s *schedule) keepSpreadCols(pinned map[*value]bool) {
+func (s *executable) keepSpreadCols(pinned map[*value]bool) {
 	spreads := slices.DeleteFunc(slices.Clone(s.code[pairStage]), func(v *value) bool { return v.op != opSpreadCols })
 	s.spreads = len(spreads)
 	for _, v := range spreads[:min(s.spreads, mostKept)] {
@@ -111,22 +114,7 @@ func (s *schedule) keepSpreadCols(pinned map[*value]bool) {
 	}
 }
 
-// ordered lists the stores and all that they need. It finishes one output before
-// it starts the next, and the deepest argument first, so that a long sum and its
-// gradient need few buffers.
-func ordered(stores []*value) []*value {
-	for _, v := range formula.PostOrder(stores, func(v *value) []*value { return v.args }) {
-		for _, arg := range v.args {
-			v.depth = max(v.depth, arg.depth+1)
-		}
-	}
-	return formula.PostOrder(stores, func(v *value) []*value {
-		if v.op == opConcat {
-			return v.args
-		}
-		return slices.SortedStableFunc(slices.Values(v.args), func(a, b *value) int { return b.depth - a.depth })
-	})
-}
+func argsOf(v *value) []*value { return v.args }
 
 // isFunctionOfDistance reports whether code sees its points through one distance alone.
 func isFunctionOfDistance(code []*value) bool {
@@ -143,20 +131,21 @@ func isFunctionOfDistance(code []*value) bool {
 
 // assignBuffers reuses a buffer once its last reader has run, unless it is
 // pinned: needed by another stage.
-func (s *schedule) assignBuffers(home stage, pinned map[*value]bool) {
+func (s *executable) assignBuffers(home stage, pinned map[*value]bool) {
 	free := map[int][]int{}
-	release := func(v *value) {
-		for _, arg := range v.args {
-			if arg.uses--; arg.uses == 0 && !pinned[arg] && !arg.transient {
+	release := func(finished []*value) {
+		for _, arg := range finished {
+			if !pinned[arg] && !arg.transient {
 				free[arg.width] = append(free[arg.width], arg.place)
 			}
 		}
 	}
-	for _, v := range s.code[home] {
+	for k, finished := range schedule.LastUses(s.code[home], argsOf) {
+		v := s.code[home][k]
 		// An element-wise operation can work in place. In the float64 stages a
 		// narrower operand may broadcast, but it then has another free list.
 		if v.op.elementwise() {
-			release(v)
+			release(finished)
 		}
 		if v.home == home && v.op != opStore && !v.transient {
 			if places := free[v.width]; len(places) > 0 && !v.kept {
@@ -167,13 +156,13 @@ func (s *schedule) assignBuffers(home stage, pinned map[*value]bool) {
 			}
 		}
 		if !v.op.elementwise() {
-			release(v)
+			release(finished)
 		}
 	}
 }
 
 // summed is how many columns of home's scratch hold sums.
-func (s *schedule) summed(home stage) int {
+func (s *executable) summed(home stage) int {
 	sums := s.sums[home]
 	if len(sums) == 0 {
 		return 0

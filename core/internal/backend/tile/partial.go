@@ -2,14 +2,15 @@ package tile
 
 import "github.com/mercer-ml/mercer/core/internal/simd"
 
-// ledger holds one task's share of the sums, until its turn comes to add them.
-type ledger struct {
+// partialSums holds one task's share of the sums. Tasks add theirs to the outputs
+// in a fixed order, so that results do not depend on which thread finishes first.
+type partialSums struct {
 	totals  []float64
 	entries []entry
 	values  []float64
 }
 
-// entry is a run of points of one output.
+// entry holds the sums for a run of points of one output.
 type entry struct {
 	target
 	// offset is where its sums start in values.
@@ -26,7 +27,7 @@ type target struct {
 const recentEntries = 4
 
 // sums returns where to add for the given target.
-func (l *ledger) sums(to target) []float64 {
+func (l *partialSums) sums(to target) []float64 {
 	length := to.points * to.width
 	for _, e := range l.entries[max(0, len(l.entries)-recentEntries):] {
 		if e.target == to {
@@ -39,24 +40,26 @@ func (l *ledger) sums(to target) []float64 {
 	return l.values[offset:]
 }
 
-// post adds the ledger to the outputs and totals, and empties it.
-func (l *ledger) post(s *shape, totals []float64) {
+// flush adds the sums to the outputs and totals, and empties it.
+func (l *partialSums) flush(s *shape, totals []float64) {
 	for k, v := range l.totals {
 		totals[k] += v
 	}
 	for _, e := range l.entries {
 		if s.operands[e.operand].size == 4 {
-			postEntry[float32](s, e, l.values)
+			flushEntry[float32](s, e, l.values)
 		} else {
-			postEntry[float64](s, e, l.values)
+			flushEntry[float64](s, e, l.values)
 		}
 	}
 	l.reset()
 }
 
-func (l *ledger) reset() { l.totals, l.entries, l.values = l.totals[:0], l.entries[:0], l.values[:0] }
+func (l *partialSums) reset() {
+	l.totals, l.entries, l.values = l.totals[:0], l.entries[:0], l.values[:0]
+}
 
-func postEntry[T simd.Float](s *shape, e entry, values []float64) {
+func flushEntry[T simd.Float](s *shape, e entry, values []float64) {
 	to := view[T](s, &s.operands[e.operand], e.batch, e.first, e.col, e.points, e.width)
 	to.add(values[e.offset:][:e.points*e.width])
 }

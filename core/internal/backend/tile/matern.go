@@ -8,10 +8,13 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/formula"
 )
 
-// longZero is a root from which exp(−r) times any quadratic of ours is zero.
-const longZero = 1000
+// underflowRadius is the r beyond which every Matérn profile rounds to zero. A
+// formula may clamp r there, which the fused primitive then need not do.
+const underflowRadius = 1000
 
-// rootTerm is a quadratic in r = √s with constant coefficients, times exp(−r) if it decays.
+// rootTerm is a part of a Matérn profile: the quadratic c[0] + c[1]·r + c[2]·r² in
+// r = √s, times exp(−r) if it decays. Recognising whole profiles lets one
+// primitive compute them.
 type rootTerm struct {
 	c      [3]float64
 	degree int
@@ -25,7 +28,7 @@ type rootTerm struct {
 // Matérn kernels and their slopes are, and nothing else needs its root.
 func (t *translator) rootDecay(e *formula.Expr, v *value) bool {
 	term := t.rootTerms[e]
-	if term == nil || !term.decays || term.reads != t.uses[term.r] {
+	if term == nil || !term.decays || term.reads != t.Uses[term.r] {
 		return false
 	}
 	g, square := e.Graph(), term.r.Args[0].Args[0]
@@ -52,15 +55,15 @@ func (t *translator) asRootTerm(e *formula.Expr) *rootTerm {
 	if e.Axes == formula.Fixed || e.Width != 1 || len(e.Args) == 0 {
 		return nil
 	}
-	if root := e.Args[0]; e.Op == formula.OpMin && root.Op == formula.OpSqrt && t.uses[root] == 1 {
-		if bound, ok := e.Args[1].Constant(); ok && bound >= longZero {
+	if root := e.Args[0]; e.Op == formula.OpMin && root.Op == formula.OpSqrt && t.Uses[root] == 1 {
+		if bound, ok := e.Args[1].Constant(); ok && bound >= underflowRadius {
 			return &rootTerm{c: [3]float64{0, 1}, degree: 1, r: e, reads: 1}
 		}
 	}
 	var terms []*rootTerm
 	for _, arg := range e.Args {
 		term := t.rootTerms[arg]
-		if term == nil || term.r != nil && term.r != arg && t.uses[arg] != 1 {
+		if term == nil || term.r != nil && term.r != arg && t.Uses[arg] != 1 {
 			return nil
 		}
 		terms = append(terms, term)
