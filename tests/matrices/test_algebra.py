@@ -334,3 +334,24 @@ EYE, TALL = np.eye(3), np.ones((3, 2))
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("tiny", [1e-12, 1e-16, 1e-24, 1e-30])
+@pytest.mark.parametrize("rank", [1, 3])
+def test_one_tiny_entry_in_the_diagonal_term_costs_no_digits(dtype, tiny, rank):
+    rng = np.random.default_rng(0)
+    left, b = rng.normal(size=(100, rank)).astype(dtype), rng.normal(size=100).astype(dtype)
+    noise = np.array([tiny, *rng.uniform(0.5, 1, 99)], dtype)
+    # The whole matrix is well conditioned, so LAPACK is right in float64.
+    entries = np.diag(noise) + left.astype(float) @ left.T
+    inverse, tolerance = np.linalg.inv(entries), 1e-10 if dtype == np.float64 else 1e-4
+    a = Diagonal(noise) + LowRank(left)
+    assert_close(B.logdet(a), np.linalg.slogdet(entries)[1], tolerance)
+    assert_close(B.iqf_diag(a, b)[0], b @ inverse @ b, tolerance)
+    assert_close(B.pd_inv(a), inverse, tolerance)
+    for right in (None, left.copy()):
+        assert_close(
+            B.solve(Diagonal(noise) + LowRank(left, right), b), inverse @ b[:, None], tolerance
+        )
+        assert_close(B.inv(Diagonal(noise) + LowRank(left, right)), inverse, tolerance)

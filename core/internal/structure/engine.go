@@ -22,7 +22,7 @@ const (
 	ErrSingular   Fault = "is singular"
 	ErrNotFinite  Fault = "has NaN or infinite entries"
 	ErrDiagonal   Fault = "is not positive definite in its diagonal term"
-	errCondition  Fault = "is too ill-conditioned for one round of Cholesky QR"
+	errCondition  Fault = "has entries in its diagonal term that are too small beside its low-rank term"
 	ErrDivision   Fault = "cannot be divided by zero or NaN"
 )
 

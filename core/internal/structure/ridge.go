@@ -71,6 +71,9 @@ func (e *Engine) newRidge(root Array, term Matrix, oneRound bool) (r ridge) {
 	if oneRound {
 		inflation := e.times(e.diagonal(covariance), e.plus(e.diagonal(fixed), one))
 		e.require(e.minus(e.number(mostInflation), inflation), errCondition)
+		e.require(e.minus(e.number(e.mostSignal()), e.diagonal(fixed)), errCondition)
+	} else {
+		e.requireNoExactRow(r, u)
 	}
 	kept := e.over(e.over(middle, s), e.t(s))
 	lacking := e.minus(e.eye(rank), kept)
@@ -78,6 +81,21 @@ func (e *Engine) newRidge(root Array, term Matrix, oneRound bool) (r ridge) {
 	r.update = e.apply(Operation{Op: opSolve, Rows: rank, Cols: rank, Fault: ErrIndefinite}, r.pivot, lacking)
 	r.mix = e.cholesky(e.scaled(0.5, e.plus(r.update, e.t(r.update))), one)
 	return r
+}
+
+// mostSignal is the ratio of a row's low-rank term to its diagonal term up to which
+// two projections leave an accurate residual in that row, whatever the other rows are.
+func (e *Engine) mostSignal() float64 { return math.Pow(e.roundoff(), -1.25) }
+
+// requireNoExactRow fails if a row is beyond mostSignal, and its leverage is one to
+// rounding. Such a row is an exact observation, which the regression cannot hold.
+func (e *Engine) requireNoExactRow(r ridge, u Array) {
+	orthonormal := e.dot(e.solve(opSolveLower, r.gram, e.eye(u.Cols)), e.t(r.basis))
+	scaled := e.t(e.times(u, e.t(r.s)))
+	leverage, signal := e.columnDots(orthonormal, orthonormal), e.columnDots(scaled, scaled)
+	one, rounding := e.number(1), e.number(64*e.roundoff())
+	slack := e.plus(e.over(e.abs(e.minus(one, leverage)), rounding), e.over(e.number(e.mostSignal()), e.plus(signal, one)))
+	e.require(e.detach(e.minus(slack, one)), errCondition)
 }
 
 func (e *Engine) ridgeLogDet(r ridge) Array {

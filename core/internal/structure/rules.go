@@ -12,6 +12,11 @@ var rules = map[string]func(r *recorder) Matrix{
 	"transpose": func(r *recorder) Matrix { return r.Transpose(r.a) },
 	"eye":       func(r *recorder) Matrix { return r.Identity(r.a) },
 
+	"beside":     func(r *recorder) Matrix { return r.Beside(r.a, r.b) },
+	"above":      func(r *recorder) Matrix { return r.Above(r.a, r.b) },
+	"block_diag": func(r *recorder) Matrix { return r.BlockDiagonal(r.a, r.b) },
+	"submatrix":  func(r *recorder) Matrix { return r.Submatrix(r.a, r.b.Values) },
+
 	"dense":       func(r *recorder) Matrix { return array(r.Expand(r.a)) },
 	"diag":        func(r *recorder) Matrix { return r.vector(r.Diag(r.unexpanded())) },
 	"trace":       func(r *recorder) Matrix { return r.scalar(r.Trace(r.a)) },
@@ -24,8 +29,8 @@ var rules = map[string]func(r *recorder) Matrix{
 
 	"solve":    func(r *recorder) Matrix { return r.solved(r.a, r.b) },
 	"inv":      func(r *recorder) Matrix { return r.solved(r.a, r.Identity(r.a)) },
-	"pd_inv":   func(r *recorder) Matrix { return r.FactorSolve(r.factor(), r.Identity(r.a)) },
-	"pd_solve": func(r *recorder) Matrix { return r.FactorSolve(r.factor(), r.b) },
+	"pd_inv":   func(r *recorder) Matrix { return r.checkedSolve(r.a, r.factor(), r.Identity(r.a)) },
+	"pd_solve": func(r *recorder) Matrix { return r.checkedSolve(r.a, r.factor(), r.b) },
 	"whiten":   func(r *recorder) Matrix { return array(r.Expand(r.Whiten(r.factor(), r.b))) },
 	"iqf":      func(r *recorder) Matrix { return r.quadratic(r.factor(), r.b, r.third(), r.MatMul) },
 	"iqf_diag": func(r *recorder) Matrix {
@@ -33,7 +38,7 @@ var rules = map[string]func(r *recorder) Matrix{
 		return r.vector(r.quadratic(r.factor(), r.b, r.third(), product).Values)
 	},
 	// The trace of a⁻¹b.
-	"ratio": func(r *recorder) Matrix { return r.scalar(r.Trace(r.FactorSolve(r.factor(), r.b))) },
+	"ratio": func(r *recorder) Matrix { return r.scalar(r.Trace(r.checkedSolve(r.a, r.factor(), r.b))) },
 	"cholesky": func(r *recorder) Matrix {
 		if r.a.stored() {
 			return r.factor().Root

@@ -1,5 +1,7 @@
 package structure
 
+import "math"
+
 // solvable reports whether a is square and has as many rows as b, and fails if not.
 func (e *Engine) solvable(a, b Matrix) bool {
 	if e.square(a) && a.Rows != b.Rows {
@@ -64,8 +66,8 @@ func (e *Engine) solveWith(a, b Matrix, factorize func(method) Factorization) Ma
 		return e.failf("the matrix is singular: it has size %d and rank at most %d; add noise to its diagonal", a.Rows, a.rank())
 	case a.Kind == Woodbury && a.rank() < a.Rows:
 		methods := []func() Matrix{
-			func() Matrix { return e.FactorSolve(factorize(method{oneRound: !e.Abstract}), b) },
-			func() Matrix { return e.FactorSolve(factorize(method{}), b) },
+			func() Matrix { return e.checkedSolve(a, factorize(method{oneRound: !e.Abstract}), b) },
+			func() Matrix { return e.checkedSolve(a, factorize(method{}), b) },
 			func() Matrix { return e.solveWoodbury(a, b) },
 			func() Matrix { return e.solveDense(a, b) },
 		}
@@ -93,13 +95,45 @@ func (e *Engine) solveWoodbury(a, b Matrix) Matrix {
 	middle := e.solve(opSolve, pivot, e.scaled(-1, e.middle(a)))
 	inverse := woodbury(e.over(e.number(1), a.Values), lowRank(left, middle, e.over(a.Right, a.Values)))
 	if b.Kind == Diagonal || b.Kind == Woodbury {
+		e.requireInverse(a, inverse)
 		return e.MatMul(inverse, b)
 	}
 	return e.mapColumns(b, func(b Array) Array {
 		// One step of refinement wins back what the two terms lose by cancelling.
 		x := e.applied(inverse, b)
-		return e.plus(x, e.applied(inverse, e.minus(b, e.applied(a, x))))
+		x = e.plus(x, e.applied(inverse, e.minus(b, e.applied(a, x))))
+		e.requireSolution(a, x, b, math.Pow(e.roundoff(), 2.0/3))
+		return x
 	})
+}
+
+// checkedSolve is FactorSolve, given the matrix a that f factorises. It fails
+// where that would multiply by an inverse which has lost half its digits.
+func (e *Engine) checkedSolve(a Matrix, f Factorization, b Matrix) Matrix {
+	x := e.FactorSolve(f, b)
+	if e.err == nil && a.Kind == Woodbury && f.exact && !f.basis.absent() && (b.Kind == Diagonal || b.Kind == Woodbury) {
+		e.requireInverse(a, e.ridgeInverse(f))
+	}
+	return x
+}
+
+// requireInverse tries the inverse of a Woodbury matrix on one irregular vector.
+// The inverse's two terms cancel in a row where the diagonal term of a is tiny.
+func (e *Engine) requireInverse(a, inverse Matrix) {
+	v := e.sized(opNoise, a.Rows, 1)
+	x, halfDigits := e.applied(inverse, v), math.Sqrt(e.roundoff())
+	term := e.columnSums(e.abs(e.times(inverse.Values, v)))
+	e.require(e.detach(e.minus(e.columnSums(e.abs(x)), e.scaled(halfDigits, term))), errCondition)
+	e.requireSolution(a, x, v, halfDigits)
+}
+
+// requireSolution fails unless the backward error Σ|b − a·x| / Σ(|b| + |a|·|x|) of
+// each column is below tolerance, for a Woodbury matrix a.
+func (e *Engine) requireSolution(a Matrix, x, b Array, tolerance float64) {
+	magnitudes := woodbury(e.abs(a.Values), lowRank(e.abs(a.Left), e.abs(a.Middle), e.abs(a.Right)))
+	bound := e.columnSums(e.plus(e.abs(b), e.applied(magnitudes, e.abs(x))))
+	residual := e.columnSums(e.abs(e.minus(b, e.applied(a, x))))
+	e.require(e.detach(e.plus(e.minus(e.scaled(tolerance, bound), residual), e.tiny())), errCondition)
 }
 
 // Identity returns the identity matrix of the size of a.

@@ -196,7 +196,9 @@ func (r *recorder) keep(f Factorization, _ Array) Factorization {
 
 // factor returns the Factorization of the first operand.
 func (r *recorder) factor() Factorization {
-	if !r.given.Root.Values.absent() {
+	if !r.given.Root.Values.absent() && r.Attempt == 0 {
+		// One that was good for a solve may not be for an inverse.
+		r.choose(2, errCondition)
 		return r.given
 	}
 	return r.keep(r.Factorize(r.a, r.jitters(), false))
