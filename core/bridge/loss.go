@@ -55,10 +55,13 @@ func decodeLoss(body string) *lossProgram {
 }
 
 func (r *lossProgram) inputs() int {
-	if r.Norm != nil {
-		return 2
+	switch {
+	case r.Norm == nil:
+		return bits.OnesCount(r.Arrays)
+	case r.Norm.Weighted:
+		return 3
 	}
-	return bits.OnesCount(r.Arrays)
+	return 2
 }
 
 func (r *lossProgram) arrays() int {
@@ -91,9 +94,11 @@ func (r *lossProgram) run(ctx context.Context, params []float64, operands ...til
 }
 
 func (r *lossProgram) runNorm(ctx context.Context, operands []tile.Array) (err error) {
-	call, value, rest := *r.Norm, operands[2], operands[3:]
-	call.X, call.Y = operands[0], operands[1]
-	var gradients [2]tile.Array
+	call, value, rest := *r.Norm, operands[r.inputs()], operands[r.inputs()+1:]
+	if call.X, call.Y = operands[0], operands[1]; call.Weighted {
+		call.W = operands[2]
+	}
+	var gradients norm.Gradients
 	for k := range gradients {
 		if r.Gradients>>k&1 == 1 {
 			gradients[k], rest = rest[0], rest[1:]
@@ -102,7 +107,7 @@ func (r *lossProgram) runNorm(ctx context.Context, operands []tile.Array) (err e
 	var total float64
 	switch {
 	case r.Backward:
-		_, err = call.Backward(ctx, value, gradients[0], gradients[1])
+		_, err = call.Backward(ctx, value, gradients)
 		return err
 	case !r.Total:
 		_, err = call.Forward(ctx, value)
@@ -110,7 +115,7 @@ func (r *lossProgram) runNorm(ctx context.Context, operands []tile.Array) (err e
 	case r.Gradients == 0:
 		total, err = call.Forward(ctx, tile.Array{})
 	default:
-		total, err = call.Gradients(ctx, gradients[0], gradients[1])
+		total, err = call.Gradients(ctx, gradients)
 	}
 	value.SetFirst(total)
 	return err

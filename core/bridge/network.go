@@ -18,10 +18,13 @@ const (
 	packedBytes = 32 << 10
 )
 
-// tensor has the addresses of contiguous operands: μ, ρ and the outputs.
+// mostOperands counts μ, ρ, a prior's two arguments for each weight, and two outputs.
+const mostOperands = 6
+
+// tensor has the addresses of contiguous operands.
 type tensor struct {
 	length    int
-	addresses [4]int
+	addresses [mostOperands]int
 }
 
 // network is the memory of one call of runEach.
@@ -33,7 +36,7 @@ type network struct {
 	params   divergence.Params
 	// length and itemSize are the shape and the strides of the operands.
 	length, itemSize [1]int
-	packed           [4][packedBytes / 8]float64
+	packed           [mostOperands][packedBytes / 8]float64
 }
 
 var idleNetworks = sync.Pool{New: func() any { return new(network) }}
@@ -57,8 +60,8 @@ func runEach(ctx context.Context, loss *lossProgram, params []float64, words []i
 	defer idleNetworks.Put(n)
 	n.loss, n.itemSize[0] = loss, itemSize
 
-	inputs, outputs := words[count:3*count], words[3*count:]
-	n.count = 2 + len(outputs)/count
+	inputs, outputs := words[count:][:loss.inputs()*count], words[(1+loss.inputs())*count:]
+	n.count = loss.inputs() + len(outputs)/count
 	bytes := func(k int) int { return words[k] * itemSize }
 	paramsOf := func(k int) []float64 { return rowOf(params, k%paramRows, paramRows) }
 	tensorOf := func(k int) tensor {

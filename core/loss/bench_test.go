@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"context"
+	"slices"
 	"testing"
 
 	"gonum.org/v1/gonum/floats"
@@ -70,3 +72,25 @@ func BenchmarkSampledKL(b *testing.B) {
 
 // sink keeps the compiler from dropping a peer's work.
 var sink float64
+
+func BenchmarkOnGrids(b *testing.B) {
+	const n = 32 * 256 * 256
+	x, y, gradient := as[float32](between(1, n, -1, 1)), as[float32](between(2, n, -1, 1)), make([]float32, n)
+	axes := func(count, points int) []loss.Axis {
+		return slices.Repeat([]loss.Axis{{Points: points, Spacing: 0.01, Periodic: true}}, count)
+	}
+	for name, run := range map[string]func(ctx context.Context, gradX, gradY, x, y []float32) (float64, error){
+		"H1/1024":     loss.Sobolev[float32]{Grid: axes(1, 1024), Relative: true}.Gradient,
+		"H1/256x256":  loss.Sobolev[float32]{Grid: axes(2, 256), Relative: true}.Gradient,
+		"H1/64x64":    loss.Sobolev[float32]{Grid: axes(2, 64), Relative: true}.Gradient,
+		"H1/32x32x32": loss.Sobolev[float32]{Grid: axes(3, 32), Relative: true}.Gradient,
+		"L2/weighted": loss.Lp[float32]{Ord: 2, Width: n / 32, Weights: as[float32](between(3, n/32, 1, 2))}.Gradient,
+		"L2/relative": loss.Lp[float32]{Ord: 2, Width: n / 32, Relative: true, Eps: 1e-8}.Gradient,
+	} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				_, _ = run(b.Context(), gradient, nil, x, y)
+			}
+		})
+	}
+}

@@ -58,7 +58,7 @@ func TestLpAgreesWithGonum(t *testing.T) {
 				require.NoError(t, l.Each(t.Context(), each, x, y))
 				assert.True(t, floats.EqualApprox(want, each, 1e-12))
 
-				mean, err := loss.Lp[float32](l).Value(t.Context(), as[float32](x), as[float32](y))
+				mean, err := loss.Lp[float32]{Ord: l.Ord, Width: l.Width, Relative: l.Relative, Mean: l.Mean}.Value(t.Context(), as[float32](x), as[float32](y))
 				require.NoError(t, err)
 				assert.InEpsilon(t, floats.Sum(want)/float64(rows), mean, 3e-6)
 			})

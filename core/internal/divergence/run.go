@@ -118,23 +118,11 @@ func (s Spec) check(arrays []tile.Array) error {
 			continue
 		}
 		if argument.Domain == formula.Positive {
-			if value, found := firstNotPositive(arrays[0]); found {
+			if value, found := arrays[0].Find(func(v float64) bool { return v <= 0 }); found {
 				return argument.Domain.Check(argument.Name, []float64{value})
 			}
 		}
 		arrays = arrays[1:]
 	}
 	return nil
-}
-
-func firstNotPositive(a tile.Array) (value float64, found bool) {
-	if len(a.Shape) == 0 {
-		return a.First(), a.First() <= 0
-	}
-	part := tile.Array{Data: a.Data, ItemSize: a.ItemSize, Shape: a.Shape[1:], Strides: a.Strides[1:]}
-	for k := 0; k < a.Shape[0] && !found && (k == 0 || a.Strides[0] != 0); k++ {
-		part.Data = unsafe.Add(a.Data, k*a.Strides[0])
-		value, found = firstNotPositive(part)
-	}
-	return value, found
 }

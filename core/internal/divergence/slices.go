@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/family"
+	"github.com/mercer-ml/mercer/core/internal/memory"
 	"github.com/mercer-ml/mercer/core/internal/simd"
 )
 
@@ -43,6 +45,10 @@ func (c Slices[T]) Into(ctx context.Context, each []T) error {
 func (c Slices[T]) run(ctx context.Context, each []T) (float64, error) {
 	count, err := c.count(len(each))
 	if err != nil {
+		return 0, err
+	}
+	c.Args = slices.Clone(c.Args)
+	if err := memory.Separate(c.Args, append(slices.Clip(c.Grads), each)...); err != nil {
 		return 0, err
 	}
 	var numbers []float64

@@ -16,7 +16,7 @@ type outputs struct{ each, cotangent, gradX, gradY tile.Array }
 // directly does the call by package direct, if that can.
 func (c *Call) directly(ctx context.Context, o *outputs) (total float64, done bool, err error) {
 	switch {
-	case c.Ord != 1 && c.Ord != 2 || c.Complex:
+	case c.Ord != 1 && c.Ord != 2 || c.Complex || c.Weighted || c.Grid.rank() > 0:
 		return 0, false, nil
 	case c.X.ItemSize == 4:
 		return directlyIn[float32](ctx, c, o)
@@ -43,7 +43,7 @@ func directlyIn[T simd.Float](ctx context.Context, c *Call, o *outputs) (float64
 		return unsafe.Slice((*T)(a.Data), a.Count())
 	}
 	call := direct.Call[T]{
-		Outer: outer, Members: members, Inner: inner, Squared: c.Ord == 2, Relative: c.Relative, Weight: 1,
+		Outer: outer, Members: members, Inner: inner, Squared: c.Ord == 2, Relative: c.Relative, Eps: c.Eps, Weight: 1,
 		X: elements(&c.X), Y: elements(&c.Y), Each: elements(&o.each),
 		Cotangent: elements(&o.cotangent), GradX: elements(&o.gradX), GradY: elements(&o.gradY),
 	}

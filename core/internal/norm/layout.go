@@ -13,13 +13,18 @@ import (
 const (
 	ofX = iota
 	ofY
+	ofW
 	ofGradX
 	ofGradY
+	ofGradW
 	ofGroups
 	operands
+
+	// inputs is how many come before their gradients.
+	inputs = ofGradX
 )
 
-// operandSet holds x, y and their gradients.
+// operandSet holds x, y, the weights and their gradients.
 type operandSet [ofGroups]tile.Array
 
 type dimension struct {
@@ -138,9 +143,9 @@ func (l *layout) pairs() (rows, cols *dimension) {
 	return &l.dims[len(l.dims)-2], &l.dims[len(l.dims)-1]
 }
 
-// axes says what x, y and the groups vary with. An input that is the same down
-// the rows or along the columns is a vector, so that its gradient is a sum.
-func (l *layout) axes() (x, y, groups formula.Axes) {
+// axes says what x, y, the weights and the groups vary with. An input that is the
+// same down the rows or along the columns is a vector, so that its gradient is a sum.
+func (l *layout) axes() (x, y, w, groups formula.Axes) {
 	rows, cols := l.pairs()
 	of := func(input, gradient int) (axes formula.Axes) {
 		if rows.size == 1 || rows.strides[input] != 0 || rows.strides[gradient] != 0 {
@@ -155,7 +160,7 @@ func (l *layout) axes() (x, y, groups formula.Axes) {
 	if cols.reduced {
 		groups = formula.Rows
 	}
-	return x | formula.Pairs&^y, y, groups
+	return x | formula.Pairs&^y, y, of(ofW, ofGradW), groups
 }
 
 // view presents the memory of a as the given operand.
@@ -169,7 +174,7 @@ func (l *layout) view(a tile.Array, operand int, axes formula.Axes) tile.Array {
 		if a.Shape[k], a.Strides[k] = d.size, d.strides[operand]; operand == ofGroups {
 			a.Strides[k] *= a.ItemSize
 		}
-		if a.Strides[k] == 0 && operand > ofY && d.size > 0 {
+		if a.Strides[k] == 0 && operand >= inputs && d.size > 0 {
 			a.Shape[k] = 1
 		}
 	}

@@ -1,5 +1,5 @@
-// Package norm computes Lp norms of differences over any dimensions of strided
-// arrays, and their gradients.
+// Package norm computes Lp and H¹ norms of differences over any dimensions of
+// strided arrays, and their gradients.
 //
 // The elements that share a norm are a group, and groups are taken a slab at a
 // time, so memory does not grow with their number. Powers are first summed as
@@ -8,6 +8,7 @@
 package norm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,10 +18,15 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 )
 
-// Norm is ‖x − y‖ₚ, or if Relative ‖x − y‖ₚ / ‖y‖ₚ.
+// Norm is ‖x − y‖ₚ, or if Relative ‖x − y‖ₚ / (‖y‖ₚ + Eps).
 type Norm struct {
 	Ord      float64
 	Relative bool
+	Eps      float64
+	// Weighted makes ‖d‖ₚ = (Σ w·|d|ᵖ)^(1/p). An element whose weight is 0 is left out.
+	Weighted bool
+	// Grid needs real x and y of one shape, p = 2 and no weights. Its axes are among the reduced ones.
+	Grid Grid
 	// Complex gives x, y and their gradients one more dimension, which holds the
 	// real and the imaginary part.
 	Complex bool
@@ -29,8 +35,8 @@ type Norm struct {
 // Call is one use of a norm. All its arrays share a precision.
 type Call struct {
 	Norm
-	// X and Y broadcast.
-	X, Y tile.Array
+	// X and Y broadcast, and the weights W broadcast to the result.
+	X, Y, W tile.Array
 	// Reduced has bit k set if the norm runs over the kth dimension from the end.
 	Reduced uint64
 	// Mean averages the groups' losses, which are otherwise summed.
@@ -43,7 +49,7 @@ func (c *Call) Forward(ctx context.Context, each tile.Array) (float64, error) {
 	if total, done, err := c.directly(ctx, &outputs{each: each}); done {
 		return total, err
 	}
-	w, err := c.start(ctx, operandSet{})
+	w, err := c.start(ctx, Gradients{})
 	defer w.release()
 	if err != nil || w.groups == 0 {
 		return 0 * w.weight, err
@@ -54,31 +60,33 @@ func (c *Call) Forward(ctx context.Context, each tile.Array) (float64, error) {
 		total += part
 		return err
 	})
-	return total, err
+	return total, cmp.Or(err, c.checkWeights(total))
 }
+
+// Gradients receive those by X, Y and W. Each has the shape of its input, or else no data.
+type Gradients [inputs]tile.Array
 
 var ones = [...]tile.Array{4: tile.Column([]float32{1}), 8: tile.Column([]float64{1})}
 
 // Gradients is Backward with a cotangent of 1.
-func (c *Call) Gradients(ctx context.Context, gradX, gradY tile.Array) (float64, error) {
-	return c.Backward(ctx, ones[c.X.ItemSize], gradX, gradY)
+func (c *Call) Gradients(ctx context.Context, by Gradients) (float64, error) {
+	return c.Backward(ctx, ones[c.X.ItemSize], by)
 }
 
 // Backward returns what Forward does, and writes the gradients of Σ cotangent·loss,
 // divided by the number of groups if c.Mean. cotangent is contiguous, with one number
-// or one for each group. A gradient has the shape of its input, or else no data if it
-// is not wanted.
-func (c *Call) Backward(ctx context.Context, cotangent, gradX, gradY tile.Array) (float64, error) {
-	if total, done, err := c.directly(ctx, &outputs{cotangent: cotangent, gradX: gradX, gradY: gradY}); done {
+// or one for each group.
+func (c *Call) Backward(ctx context.Context, cotangent tile.Array, by Gradients) (float64, error) {
+	if total, done, err := c.directly(ctx, &outputs{cotangent: cotangent, gradX: by[ofX], gradY: by[ofY]}); done {
 		return total, err
 	}
-	w, err := c.start(ctx, operandSet{ofGradX: gradX, ofGradY: gradY})
+	w, err := c.start(ctx, by)
 	defer w.release()
 	if err != nil {
 		return 0, err
 	}
 	if w.groups == 0 {
-		return 0 * w.weight, errors.Join(fill(ctx, gradX, 0), fill(ctx, gradY, 0))
+		return 0 * w.weight, errors.Join(fill(ctx, by[ofX], 0), fill(ctx, by[ofY], 0), fill(ctx, by[ofW], 0))
 	}
 	total := 0.0
 	err = w.eachSlabOfGradients(func(first int) error {
@@ -89,9 +97,19 @@ func (c *Call) Backward(ctx context.Context, cotangent, gradX, gradY tile.Array)
 		if total += part; cotangent.Count() == 1 {
 			first = 0
 		}
-		return w.pull(skip(cotangent, first))
+		return w.backward(skip(cotangent, first))
 	})
-	return total, err
+	return total, cmp.Or(err, c.checkWeights(total))
+}
+
+// checkWeights explains a total that a negative weight has made NaN.
+func (c *Call) checkWeights(total float64) error {
+	if c.Weighted && math.IsNaN(total) {
+		if weight, found := c.W.Find(func(w float64) bool { return w < 0 }); found {
+			return fmt.Errorf("weights must not be negative, got %v", weight)
+		}
+	}
+	return nil
 }
 
 // work is a call in progress, and the slab that it is on.
@@ -112,6 +130,7 @@ type work struct {
 	scaled    bool
 	// slopesIn is the gradient that holds the terms' slopes, or else 0.
 	slopesIn int
+	region   region
 
 	operands []tile.Array
 	params   [1]float64
@@ -121,15 +140,20 @@ type work struct {
 
 var idle = sync.Pool{New: func() any { return new(work) }}
 
-func (c *Call) start(ctx context.Context, arrays operandSet) (*work, error) {
+func (c *Call) start(ctx context.Context, by Gradients) (*work, error) {
 	w := idle.Get().(*work)
 	w.Norm, w.ctx, w.reduced = c.Norm, ctx, c.Reduced
-	arrays[ofX], arrays[ofY] = c.X, c.Y
-	if c.Complex && c.Ord == 2 {
+	arrays := operandSet{c.X, c.Y, c.W}
+	for k, gradient := range by {
+		if gradient.Data != nil {
+			arrays[inputs+k] = gradient
+		}
+	}
+	if c.Complex && c.Ord == 2 && !c.Weighted {
 		w.Complex, w.reduced = false, c.Reduced<<1|1
 	}
 	for k := range arrays {
-		if a := &arrays[k]; w.Complex && a.Data != nil {
+		if a := &arrays[k]; w.hasParts(k) && a.Data != nil {
 			last := len(a.Shape) - 1
 			w.imaginary[k], a.Shape = a.Strides[last], a.Shape[:last]
 		}
@@ -142,7 +166,7 @@ func (c *Call) start(ctx context.Context, arrays operandSet) (*work, error) {
 	w.params[0] = w.weight
 
 	// Single precision spares conversions, where sums are many and short.
-	if w.stateSize = 8; w.groups >= 64 && w.members <= 4096 && math.Abs(c.Ord) >= 1 {
+	if w.stateSize = 8; w.groups >= 64 && w.members <= 4096 && math.Abs(c.Ord) >= 1 && c.Grid.rank() == 0 {
 		w.stateSize = c.X.ItemSize
 	}
 	w.state = grown(w.state, 2*c.parts()*min(w.groups, slabGroups))

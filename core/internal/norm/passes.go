@@ -1,6 +1,7 @@
 package norm
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -10,21 +11,21 @@ import (
 
 type job uint8
 
-// The passes over the elements take x, y and, if scaled, the peaks. Those over
-// the groups take the sums and, if scaled, the peaks.
+// The passes over the elements take x, y, any weights or neighbours, and if
+// scaled the peaks. Those over the groups take the sums and, if scaled, the peaks.
 const (
 	findPeaks job = iota
 	addTerms
 	countTies
-	// pullTerms also takes what pullFinish gave, and any counts of ties.
-	pullTerms
+	// backwardTerms also takes what backwardFinish gave, and any counts of ties.
+	backwardTerms
 
 	// finish gives the weighted total and the number of trusted sums, and if
 	// each is set the losses. Its parameter is the weight.
 	finish
-	// pullFinish also takes the losses' cotangent, and has the same parameter.
+	// backwardFinish also takes the losses' cotangent, and has the same parameter.
 	// It gives the cotangent of each sum, times p and divided by its unit.
-	pullFinish
+	backwardFinish
 
 	addArrays
 	fillArray
@@ -36,13 +37,16 @@ type pass struct {
 	job    job
 	scaled bool
 	each   bool
-	// slopes makes those of x − y the last output of addTerms, or the last input of pullTerms.
+	// slopes makes those of x − y the last output of addTerms, or the last input of backwardTerms.
 	slopes bool
 	// single is the precision of the elements, where the sums may have another.
 	single bool
-	// These say what x, y and the groups vary with.
-	x, y, groups formula.Axes
-	wantX, wantY bool
+	// onGrid gives a pass the neighbours, and as parameters whether they are at each axis's ends.
+	onGrid bool
+	// These say what x, y, the weights and the groups vary with.
+	x, y, w, groups formula.Axes
+	// wanted has the gradients by x, y and the weights.
+	wanted [inputs]bool
 }
 
 var passes plans.Cache[pass]
@@ -56,7 +60,7 @@ func (p pass) Program() *formula.Program {
 		outputs = []expr{b.input(formula.Pairs).Add(b.input(formula.Pairs))}
 	case fillArray:
 		outputs = []expr{b.param().Spread(formula.Pairs, 1)}
-	case finish, pullFinish:
+	case finish, backwardFinish:
 		outputs = b.overGroups()
 	default:
 		outputs = b.overElements()
@@ -91,69 +95,92 @@ func (b *builder) element(axes formula.Axes) number {
 
 // perPart adds an input for each part of each group, or else returns nils.
 func (b *builder) perPart(present bool, axes formula.Axes) []expr {
-	inputs := make([]expr, b.parts())
-	for k := range inputs {
+	each := make([]expr, b.parts())
+	for k := range each {
 		if present {
-			inputs[k] = b.input(axes)
+			each[k] = b.input(axes)
 		}
 	}
-	return inputs
+	return each
+}
+
+// point adds the inputs at one place in the arrays.
+func (b *builder) point() point {
+	at := point{x: b.element(b.x), y: b.element(b.y)}
+	if b.Weighted {
+		at.weight = b.input(b.w)
+	}
+	for k := 0; b.onGrid && k < b.Grid.rank(); k++ {
+		at.next = append(at.next, [2]number{b.element(b.x), b.element(b.y)})
+		at.previous = append(at.previous, [2]number{b.element(b.x), b.element(b.y)})
+		at.isEnd = append(at.isEnd, b.param())
+	}
+	return at
 }
 
 func (b *builder) overElements() []expr {
-	x, y := b.element(b.x), b.element(b.y)
+	at := b.point()
 	peaks := b.perPart(b.scaled, b.groups)
-	cotangents := b.perPart(b.job == pullTerms, b.groups)
-	ties := b.perPart(b.job == pullTerms && b.extreme(), b.groups)
+	cotangents := b.perPart(b.job == backwardTerms, b.groups)
+	ties := b.perPart(b.job == backwardTerms && b.extreme(), b.groups)
 	within, zero := formula.Pairs&^b.groups, b.g.Const(0)
 
 	var outputs, slopes []expr
-	pulled := zero
-	for k, d := range b.measured(x, y) {
-		d = d.Spread(formula.Pairs, 1)
-		switch size := b.signedSize(d); {
+	// linearised has the gradients that the backward pass is after.
+	linearised := zero
+	for k, e := range b.measured(at) {
+		switch size := b.signedSize(e.value); {
 		case b.job == findPeaks:
 			outputs = append(outputs, size.Greatest(within))
-		case b.job == addTerms && b.slopes && k == 0:
-			slopes = []expr{slope(d, b.Ord)}
-			outputs = append(outputs, slopes[0].Mul(d).Sum(within))
 		case b.job == addTerms:
-			outputs = append(outputs, b.term(d, peaks[k]).Sum(within))
+			term := b.term(e, peaks[k])
+			if b.slopes && k == 0 {
+				if slopes = []expr{b.termSlope(e, nil)}; !b.onGrid {
+					// This takes one power for both.
+					term = slopes[0].Mul(e.value)
+				}
+			}
+			outputs = append(outputs, term.Sum(within))
 		case b.job == countTies:
 			outputs = append(outputs, size.IfLess(peaks[k], zero, b.g.Const(1)).Sum(within))
 		case b.extreme():
-			pulled = pulled.Add(size.IfLess(peaks[k], zero, size).Mul(cotangents[k].Div(ties[k])))
-		case b.slopes && k == 0:
-			pulled = d.Mul(b.input(formula.Pairs).Mul(cotangents[k]).Stop())
+			linearised = linearised.Add(size.IfLess(peaks[k], zero, size).Mul(cotangents[k].Div(ties[k])))
 		default:
 			// The unit never multiplies the cotangent, which could then leave the range.
-			rate := slope(d.Div(b.unit(b.g, peaks[k])), b.Ord).Mul(cotangents[k])
-			pulled = pulled.Add(d.Mul(rate.Stop()))
+			rate := b.termSlope(e, peaks[k])
+			if b.slopes && k == 0 {
+				rate = b.input(formula.Pairs)
+			}
+			linearised = linearised.Add(e.value.Mul(rate.Mul(cotangents[k]).Stop()))
+			if b.wanted[ofW] {
+				unit := b.unit(b.g, peaks[k])
+				rate = power(e.value.Div(unit), b.Ord).Mul(cotangents[k]).Mul(unit).Times(1 / cmp.Or(b.Ord, 1))
+				linearised = linearised.Add(e.weight.Mul(rate.Stop()))
+			}
 		}
 	}
 	var wanted []expr
-	if b.wantX {
-		wanted = append(wanted, x...)
+	for k, input := range []number{at.x, at.y, {at.weight}} {
+		if b.wanted[k] {
+			wanted = append(wanted, input...)
+		}
 	}
-	if b.wantY {
-		wanted = append(wanted, y...)
-	}
-	return slices.Concat(outputs, slopes, pulled.Gradients(b.g.Const(1), wanted...))
+	return slices.Concat(outputs, slopes, linearised.Gradients(b.g.Const(1), wanted...))
 }
 
 func (b *builder) overGroups() []expr {
 	weight := b.param()
 	sums, peaks := b.perPart(true, formula.Rows), b.perPart(b.scaled, formula.Rows)
-	if b.job == pullFinish {
+	if b.job == backwardFinish {
 		if !b.extreme() {
-			weight = weight.Times(b.Ord)
+			weight = weight.Times(cmp.Or(b.Ord, 1))
 		}
-		pulled := b.loss(sums, make([]expr, 2)).Gradients(b.input(formula.Rows).Mul(weight), sums...)
-		if b.Relative {
-			above, below := b.unit(b.g, peaks[0]), b.unit(b.g, peaks[1])
-			pulled[0], pulled[1] = pulled[0].Div(below), pulled[1].Mul(above.Div(below)).Div(below)
+		ratio, below := b.ratio(sums, peaks)
+		bySum := ratio.Gradients(b.input(formula.Rows).Mul(weight), sums...)
+		if bySum[0] = bySum[0].Div(below); b.Relative {
+			bySum[1] = bySum[1].Mul(b.unit(b.g, peaks[0]).Div(below)).Div(b.unit(b.g, peaks[1]))
 		}
-		return pulled
+		return bySum
 	}
 
 	losses := b.loss(sums, peaks)

@@ -42,7 +42,7 @@ func (w *work) eachSlab(arrays operandSet, first int, visit func(first int) erro
 // slabs share an input's elements, it adds up what they write.
 func (w *work) eachSlabOfGradients(visit func(first int) error) error {
 	var shared []int
-	for _, k := range []int{ofGradX, ofGradY} {
+	for _, k := range []int{ofGradX, ofGradY, ofGradW} {
 		broadcasts := func(d dimension) bool { return !d.reduced && d.strides[k] == 0 }
 		if w.groups > slabGroups && w.arrays[k].Data != nil && slices.ContainsFunc(w.dims, broadcasts) {
 			shared = append(shared, k)
@@ -77,10 +77,13 @@ func (w *work) eachSlabOfGradients(visit func(first int) error) error {
 	})
 }
 
+// hasParts reports whether an operand has real and imaginary parts. Weights are always real.
+func (w *work) hasParts(operand int) bool { return w.Complex && operand%inputs != ofW }
+
 // withParts returns an operand with the dimension of real and imaginary parts, if it had one.
 func (w *work) withParts(operand int) tile.Array {
 	a := w.arrays[operand]
-	if rank := len(a.Shape); w.Complex {
+	if rank := len(a.Shape); w.hasParts(operand) {
 		a.Shape, a.Strides = append(a.Shape[:rank:rank], 2), append(a.Strides[:rank:rank], w.imaginary[operand])
 	}
 	return a

@@ -28,13 +28,13 @@ func (w *work) measure(each tile.Array) (float64, error) {
 	if err := w.findPeaks(peaks); err != nil {
 		return 0, err
 	}
-	return w.finish(w.overElements(pass{job: addTerms, scaled: true}, w.narrowed(peaks), sums), each)
+	return w.finish(w.addTerms(sums, w.narrowed(peaks)), each)
 }
 
 // addPlainTerms sums the terms as they are. If a gradient has room, it leaves
-// their slopes there, so that pull need not read x and y or take powers again.
+// their slopes there, so that backward need not read x and y or take powers again.
 func (w *work) addPlainTerms(sums tile.Array) error {
-	cheap := w.Ord == 1 || w.Ord == 2
+	cheap := (w.Ord == 1 || w.Ord == 2) && w.Grid.rank() == 0
 	if w.Ord >= 1 && !w.Complex && (!cheap || w.spans(ofX) && w.spans(ofY)) {
 		for _, gradient := range [...]int{ofGradY, ofGradX} {
 			if w.arrays[gradient].Data != nil && w.spans(gradient) {
@@ -42,15 +42,27 @@ func (w *work) addPlainTerms(sums tile.Array) error {
 			}
 		}
 	}
-	p := w.elementInputs(pass{job: addTerms, slopes: w.slopesIn != 0}, []tile.Array{sums})
-	if p.slopes {
-		w.addElements(w.slopesIn, formula.Pairs)
-	}
-	return w.run(p, nil)
+	return w.addTerms(sums)
 }
 
-// pull writes the current slab's gradients, from its state.
-func (w *work) pull(cotangent tile.Array) error {
+// addTerms sums the terms, in units of the peaks if they are given.
+func (w *work) addTerms(sums tile.Array, peaks ...tile.Array) error {
+	p := pass{job: addTerms, scaled: w.scaled, slopes: w.slopesIn != 0, onGrid: w.Grid.rank() > 0}
+	sum := func(into tile.Array) error {
+		p := w.elementInputs(p, append(append(make([]tile.Array, 0, 2), peaks...), into))
+		if p.slopes {
+			w.addElements(w.slopesIn, formula.Pairs)
+		}
+		return w.run(p, nil)
+	}
+	if p.onGrid {
+		return w.sumOverGrid(sums, sum)
+	}
+	return sum(sums)
+}
+
+// backward writes the current slab's gradients, from its state.
+func (w *work) backward(cotangent tile.Array) error {
 	sums, peaks := w.halves()
 	w.spare = w.spare[:0]
 	seeds := min(cotangent.Count(), w.groups)
@@ -59,15 +71,15 @@ func (w *work) pull(cotangent tile.Array) error {
 		convert[float64, float32](wide, cotangent, seeds)
 		cotangent = wide
 	}
-	pulled := w.fresh(w.stateSize)
+	bySum := w.fresh(w.stateSize)
 	w.groupInputs()
 	w.operands = append(w.operands, w.column(cotangent, seeds))
-	w.addColumns(pulled)
-	if err := w.run(pass{job: pullFinish, scaled: w.scaled}, w.params[:]); err != nil {
+	w.addColumns(bySum)
+	if err := w.run(pass{job: backwardFinish, scaled: w.scaled}, w.params[:]); err != nil {
 		return err
 	}
 
-	inputs := append(make([]tile.Array, 0, 3), w.narrowed(pulled))
+	perGroup := append(make([]tile.Array, 0, 3), w.narrowed(bySum))
 	switch {
 	case w.extreme():
 		// A count may be beyond single precision.
@@ -75,37 +87,55 @@ func (w *work) pull(cotangent tile.Array) error {
 		if err := w.overElements(pass{job: countTies, scaled: true}, peaks, ties); err != nil {
 			return err
 		}
-		inputs = append(inputs[:0], peaks, inputs[0], w.narrowed(ties))
+		perGroup = append(perGroup[:0], peaks, perGroup[0], w.narrowed(ties))
 	case w.scaled:
-		inputs = append(inputs[:0], w.narrowed(peaks), inputs[0])
+		perGroup = append(perGroup[:0], w.narrowed(peaks), perGroup[0])
 	}
-	p := w.elementInputs(pass{job: pullTerms, scaled: w.scaled || w.extreme()}, inputs)
-	if p.slopes = w.slopesIn != 0; p.slopes {
-		w.addElements(w.slopesIn, formula.Pairs)
+	p := pass{job: backwardTerms, scaled: w.scaled || w.extreme(), slopes: w.slopesIn != 0}
+	for k := range p.wanted {
+		p.wanted[k] = w.arrays[inputs+k].Data != nil
 	}
-	if p.wantX = w.arrays[ofGradX].Data != nil; p.wantX {
-		w.addElements(ofGradX, p.x)
+	write := func() error {
+		p := w.elementInputs(p, perGroup)
+		if p.slopes {
+			w.addElements(w.slopesIn, formula.Pairs)
+		}
+		for k, axes := range [...]formula.Axes{p.x, p.y, p.w} {
+			if p.wanted[k] {
+				w.addElements(inputs+k, axes)
+			}
+		}
+		return w.run(p, nil)
 	}
-	if p.wantY = w.arrays[ofGradY].Data != nil; p.wantY {
-		w.addElements(ofGradY, p.y)
+	// The stored slopes are those of x − y, so only the norm of y needs neighbours again.
+	if p.onGrid = w.Grid.rank() > 0 && (!p.slopes || w.Relative && p.wanted[ofY]); p.onGrid {
+		return w.eachRegion(0, write)
 	}
-	return w.run(p, nil)
+	return write()
 }
 
 func (w *work) run(p pass, params []float64) error {
-	p.Norm = w.Norm
+	if p.Norm = w.Norm; p.onGrid {
+		params = w.region.isEnd[:w.Grid.rank()]
+	}
 	return passes.Of(p).Run(w.ctx, params, w.operands...)
 }
 
 // elementInputs starts the operands of a pass over the elements.
 func (w *work) elementInputs(p pass, perGroup []tile.Array) pass {
-	p.x, p.y, p.groups = w.axes()
+	p.x, p.y, p.w, p.groups = w.axes()
 	if w.groups == 1 && p.job == addTerms && !p.scaled {
 		p.groups = formula.Fixed
 	}
 	w.operands = w.operands[:0]
 	w.addElements(ofX, p.x)
 	w.addElements(ofY, p.y)
+	if w.Weighted {
+		w.addElements(ofW, p.w)
+	}
+	if p.onGrid {
+		w.addNeighbours()
+	}
 	for _, a := range perGroup {
 		for k := range w.parts() {
 			w.operands = append(w.operands, w.view(skip(a, k*w.groups), ofGroups, p.groups))
@@ -116,7 +146,7 @@ func (w *work) elementInputs(p pass, perGroup []tile.Array) pass {
 
 func (w *work) addElements(operand int, axes formula.Axes) {
 	a := w.view(w.arrays[operand], operand, axes)
-	if w.operands = append(w.operands, a); w.Complex {
+	if w.operands = append(w.operands, a); w.hasParts(operand) {
 		a.Data = unsafe.Add(a.Data, w.imaginary[operand])
 		w.operands = append(w.operands, a)
 	}

@@ -41,14 +41,14 @@ func (r *run[T]) stripWidth() int {
 func (r *run[T]) stripsInRow() int { return (r.Inner-1)/r.stripWidth() + 1 }
 
 // strips takes runs of whole columns.
-func (r *run[T]) strips(room *room[T], from, to int) (total, _ float64) {
+func (r *run[T]) strips(scratch *scratch[T], from, to int) (total, _ float64) {
 	width, inRow := r.stripWidth(), r.stripsInRow()
 	for strip := from; strip < to; strip++ {
 		outer, column := strip/inRow, strip%inRow*width
 		n, first := min(width, r.Inner-column), outer*r.Members*r.Inner+column
-		r.sumColumns(room, first, r.Members, n)
-		if total += r.finish(room, outer*r.Inner+column, n); r.first != nil {
-			r.scaleColumns(room, first, r.Members, room.sums[:n])
+		r.sumColumns(scratch, first, r.Members, n)
+		if total += r.finish(scratch, outer*r.Inner+column, n); r.first != nil {
+			r.scaleColumns(scratch, first, r.Members, scratch.sums[:n])
 		}
 	}
 	return total, 0
@@ -87,19 +87,19 @@ func (r *run[T]) parts() int {
 	return 1
 }
 
-func (r *run[T]) sumPieces(room *room[T], from, to int) (_, _ float64) {
+func (r *run[T]) sumPieces(scratch *scratch[T], from, to int) (_, _ float64) {
 	n, pieces := r.Inner, (r.Members-1)/mostAcross+1
 	for piece := from; piece < to; piece++ {
 		row, partials := piece%pieces*mostAcross, r.partials[2*(piece%pieces)*n:]
-		r.sumColumns(room, (piece/pieces*r.Members+row)*n, min(mostAcross, r.Members-row), n)
-		copy(partials, room.sums[:n])
-		copy(partials[n:], room.sumsOfY[:n])
+		r.sumColumns(scratch, (piece/pieces*r.Members+row)*n, min(mostAcross, r.Members-row), n)
+		copy(partials, scratch.sums[:n])
+		copy(partials[n:], scratch.sumsOfY[:n])
 	}
 	return 0, 0
 }
 
-func (r *run[T]) scaleRows(room *room[T], from, to int) (_, _ float64) {
-	r.scaleColumns(room, from*r.Inner, to-from, r.partials[:r.Inner])
+func (r *run[T]) scaleRows(scratch *scratch[T], from, to int) (_, _ float64) {
+	r.scaleColumns(scratch, from*r.Inner, to-from, r.partials[:r.Inner])
 	return 0, 0
 }
 
@@ -111,17 +111,17 @@ func (r *run[T]) rowsTogether(width int) int {
 	return block / width
 }
 
-// sumColumns leaves in room the sums of n columns, over rows from the given element on.
-func (r *run[T]) sumColumns(room *room[T], first, rows, n int) {
-	sums, sumsOfY, step := room.sums[:n], room.sumsOfY[:n], r.rowsTogether(n)
+// sumColumns leaves in scratch the sums of n columns, over rows from the given element on.
+func (r *run[T]) sumColumns(scratch *scratch[T], first, rows, n int) {
+	sums, sumsOfY, step := scratch.sums[:n], scratch.sumsOfY[:n], r.rowsTogether(n)
 	if clear(sums); r.Relative {
 		clear(sumsOfY)
 	}
 	for row := 0; row < rows; row += step {
-		at, terms := first+row*r.Inner, room.spare[:min(step, rows-row)*n]
+		at, terms := first+row*r.Inner, scratch.spare[:min(step, rows-row)*n]
 		x, y := r.X[at:][:len(terms)], r.Y[at:][:len(terms)]
 		if r.addToColumns(sums, terms, x, y); r.Relative {
-			r.addToColumns(sumsOfY, terms, y, room.zeros[:len(y)])
+			r.addToColumns(sumsOfY, terms, y, scratch.zeros[:len(y)])
 		}
 	}
 }
@@ -137,14 +137,14 @@ func (r *run[T]) addToColumns(sums, terms, x, y []T) {
 }
 
 // scaleColumns writes the gradients of as many columns as there are factors.
-func (r *run[T]) scaleColumns(room *room[T], first, rows int, factors []T) {
+func (r *run[T]) scaleColumns(scratch *scratch[T], first, rows int, factors []T) {
 	n, step := len(factors), min(rows, r.rowsTogether(len(factors)))
-	for filled := copy(room.spare[:], factors); filled < step*n; filled *= 2 {
-		copy(room.spare[filled:step*n], room.spare[:filled])
+	for filled := copy(scratch.spare[:], factors); filled < step*n; filled *= 2 {
+		copy(scratch.spare[filled:step*n], scratch.spare[:filled])
 	}
 	for row := 0; row < rows; row += step {
 		at, length := first+row*r.Inner, min(step, rows-row)*n
 		r.slopes(r.first[at:][:length], r.X[at:][:length], r.Y[at:][:length])
-		r.scaleBy(room.spare[:length], at, length)
+		r.scaleBy(scratch.spare[:length], at, length)
 	}
 }

@@ -27,8 +27,9 @@ type Call[T simd.Float] struct {
 	X, Y []T
 	// Squared picks the L2 norm.
 	Squared bool
-	// Relative divides by the norms of Y.
+	// Relative divides by the norms of Y, plus Eps.
 	Relative bool
+	Eps      float64
 	// Weight multiplies the total and the gradients.
 	Weight float64
 	// Sums are trusted between Least and Most.
@@ -68,9 +69,9 @@ type run[T simd.Float] struct {
 	factor [1]T
 	one    [1]T
 	// partials has the sums of the pieces of a tall matrix, which are joined in wide.
-	partials []T
-	wide     []float64
-	rooms    []*room[T]
+	partials  []T
+	wide      []float64
+	scratches []*scratch[T]
 }
 
 var idle [2]sync.Pool
@@ -102,7 +103,7 @@ func (c *Call[T]) Run(ctx context.Context) (total float64, trusted bool, err err
 }
 
 // A job does the items from one to another, and returns two sums.
-type job[T simd.Float] func(r *run[T], room *room[T], from, to int) (float64, float64)
+type job[T simd.Float] func(r *run[T], scratch *scratch[T], from, to int) (float64, float64)
 
 // spread runs a job on items of the given size, in tasks that do not depend on
 // the threads and that hold a multiple of step items. It adds up their sums.
@@ -117,17 +118,17 @@ func (r *run[T]) spread(do job[T], first, items, size, step int) (a, b float64, 
 		}
 		workers = parallel.Workers(tasks, time.Duration(work))
 	}
-	for len(r.rooms) < workers {
-		r.rooms = append(r.rooms, new(room[T]))
+	for len(r.scratches) < workers {
+		r.scratches = append(r.scratches, new(scratch[T]))
 	}
 	if tasks <= 2 {
-		a, b = do(r, r.rooms[0], first, first+items)
+		a, b = do(r, r.scratches[0], first, first+items)
 		return a, b, nil
 	}
 	r.totals = append(r.totals[:0], make([]float64, 2*tasks)...)
 	err = parallel.RunApart(r.ctx, workers, tasks, func(worker, k int) {
 		if !r.untrusted.Load() {
-			r.totals[2*k], r.totals[2*k+1] = do(r, r.rooms[worker], first+k*each, first+min(items, (k+1)*each))
+			r.totals[2*k], r.totals[2*k+1] = do(r, r.scratches[worker], first+k*each, first+min(items, (k+1)*each))
 		}
 	})
 	for k := range tasks {
@@ -144,10 +145,15 @@ func (r *run[T]) finishOne(group int, norm, below float64) (loss float64, factor
 	if !(r.Least < min(norm, below) && max(norm, below) < r.Most) {
 		r.untrusted.Store(true)
 	}
-	divisor := below
 	if r.Squared {
 		norm, below = math.Sqrt(norm), math.Sqrt(below)
-		divisor = norm * below
+	}
+	if r.Relative {
+		below += r.Eps
+	}
+	divisor := below
+	if r.Squared {
+		divisor *= norm
 	}
 	if r.Each != nil {
 		r.Each[group] = T(norm / below)
@@ -158,14 +164,16 @@ func (r *run[T]) finishOne(group int, norm, below float64) (loss float64, factor
 	return norm / below, factor
 }
 
-// finish is finishOne for n groups whose sums are in room. It returns their
+// finish is finishOne for n groups whose sums are in scratch. It returns their
 // total, and leaves their factors in place of the sums.
-func (r *run[T]) finish(room *room[T], group, n int) float64 {
-	norms, below, losses := room.sums[:n], room.sumsOfY[:n], room.sums[:n]
-	r.root(room, norms)
+func (r *run[T]) finish(scratch *scratch[T], group, n int) float64 {
+	norms, below, losses := scratch.sums[:n], scratch.sumsOfY[:n], scratch.sums[:n]
+	r.root(scratch, norms)
 	if r.Relative {
-		r.root(room, below)
-		losses = room.spare[:n]
+		r.root(scratch, below)
+		scratch.number[0] = T(r.Eps)
+		r.Add(below, below, scratch.number[:])
+		losses = scratch.spare[:n]
 		r.Div(losses, norms, below)
 	}
 	total := r.Sum(losses)
@@ -188,21 +196,21 @@ func (r *run[T]) finish(room *room[T], group, n int) float64 {
 	if len(cotangent) > 1 {
 		cotangent = cotangent[group:][:n]
 	}
-	room.number[0] = T(r.sign * r.Weight)
-	r.Div(norms, room.number[:], divisors)
+	scratch.number[0] = T(r.sign * r.Weight)
+	r.Div(norms, scratch.number[:], divisors)
 	r.Mul(norms, norms, cotangent)
 	return total
 }
 
 // root replaces sums by their norms, and notes if any cannot be trusted.
-func (r *run[T]) root(room *room[T], sums []T) {
+func (r *run[T]) root(scratch *scratch[T], sums []T) {
 	// Clamping changes only sums that are out of range, and NaN stays.
-	clamped := room.spare[:len(sums)]
-	room.number[0] = T(r.Least)
-	r.Max(clamped, sums, room.number[:])
-	room.number[0] = T(r.Most)
-	r.Min(clamped, clamped, room.number[:])
-	if r.SumAbsDiff(room.number[:], clamped, sums) != 0 {
+	clamped := scratch.spare[:len(sums)]
+	scratch.number[0] = T(r.Least)
+	r.Max(clamped, sums, scratch.number[:])
+	scratch.number[0] = T(r.Most)
+	r.Min(clamped, clamped, scratch.number[:])
+	if r.SumAbsDiff(scratch.number[:], clamped, sums) != 0 {
 		r.untrusted.Store(true)
 	}
 	if r.Squared {
@@ -227,11 +235,11 @@ func (r *run[T]) terms(dst, x, y []T) {
 }
 
 // sum adds up the terms of at most longestSum elements.
-func (r *run[T]) sum(room *room[T], x, y []T) float64 {
+func (r *run[T]) sum(scratch *scratch[T], x, y []T) float64 {
 	if r.Squared {
 		return r.SumSqDiff(x, y)
 	}
-	return r.SumAbsDiff(room.number[:], x, y)
+	return r.SumAbsDiff(scratch.number[:], x, y)
 }
 
 // negate makes the second gradient from the first, if both are wanted.

@@ -11,8 +11,8 @@ const (
 	shortestScaled = 16
 )
 
-// room is one worker's scratch.
-type room[T simd.Float] struct {
+// scratch is one worker's buffers.
+type scratch[T simd.Float] struct {
 	sums, sumsOfY, spare, zeros [block]T
 	number                      [1]T
 }
@@ -35,35 +35,35 @@ func (r *run[T]) longRows() (total float64, err error) {
 	return total, err
 }
 
-func (r *run[T]) wholeRows(room *room[T], from, to int) (total, _ float64) {
+func (r *run[T]) wholeRows(scratch *scratch[T], from, to int) (total, _ float64) {
 	for row := from; row < to; row++ {
 		first := row * r.Members
-		sum, sumOfY := r.sumPart(room, first, first+r.Members)
+		sum, sumOfY := r.sumPart(scratch, first, first+r.Members)
 		loss, factor := r.finishOne(row, sum, sumOfY)
 		if total += loss; r.first != nil {
-			room.number[0] = factor
-			r.scaleBy(room.number[:], first, r.Members)
+			scratch.number[0] = factor
+			r.scaleBy(scratch.number[:], first, r.Members)
 		}
 	}
 	return total, 0
 }
 
 // sumPart sums over part of a row, and leaves its slopes in the first gradient.
-func (r *run[T]) sumPart(room *room[T], from, to int) (sum, sumOfY float64) {
+func (r *run[T]) sumPart(scratch *scratch[T], from, to int) (sum, sumOfY float64) {
 	for rest := r.Y[from%len(r.Y):]; from < to; from += longestSum {
 		x := r.X[from:min(to, from+longestSum)]
 		y := rest[:len(x)]
 		if rest = rest[len(x):]; r.first != nil {
 			r.slopes(r.first[from:][:len(x)], x, y)
 		}
-		if sum += r.sum(room, x, y); r.Relative {
-			sumOfY += r.sum(room, y, room.zeros[:len(y)])
+		if sum += r.sum(scratch, x, y); r.Relative {
+			sumOfY += r.sum(scratch, y, scratch.zeros[:len(y)])
 		}
 	}
 	return sum, sumOfY
 }
 
-func (r *run[T]) scale(_ *room[T], from, to int) (_, _ float64) {
+func (r *run[T]) scale(_ *scratch[T], from, to int) (_, _ float64) {
 	r.scaleBy(r.factor[:], from, to-from)
 	return 0, 0
 }
@@ -88,16 +88,16 @@ func (r *run[T]) shortRows() (total float64, err error) {
 // rowsInBlock is a multiple of the four that RowSqDist takes together.
 func (r *run[T]) rowsInBlock() int { return block / r.Members &^ 3 }
 
-func (r *run[T]) sumRows(room *room[T], sums, x, y []T) {
+func (r *run[T]) sumRows(scratch *scratch[T], sums, x, y []T) {
 	if r.Squared {
 		r.RowSqDist(sums, x, y, nil, r.Members)
 		return
 	}
-	r.terms(room.spare[:len(x)], x, y)
-	r.RowSums(sums, room.spare[:len(x)], r.Members)
+	r.terms(scratch.spare[:len(x)], x, y)
+	r.RowSums(sums, scratch.spare[:len(x)], r.Members)
 }
 
-func (r *run[T]) blocksOfRows(room *room[T], from, to int) (total, _ float64) {
+func (r *run[T]) blocksOfRows(scratch *scratch[T], from, to int) (total, _ float64) {
 	width, step := r.Members, r.rowsInBlock()
 	// Finishing pays for itself only on many rows at once.
 	together := step * max(1, 32/step)
@@ -112,21 +112,21 @@ func (r *run[T]) blocksOfRows(room *room[T], from, to int) (total, _ float64) {
 		for k := 0; k < n; k += step {
 			rows := min(step, n-k)
 			x, y := gaps(from+k, rows)
-			if r.sumRows(room, room.sums[k:][:rows], x, y); r.Relative {
-				r.sumRows(room, room.sumsOfY[k:][:rows], y, room.zeros[:len(y)])
+			if r.sumRows(scratch, scratch.sums[k:][:rows], x, y); r.Relative {
+				r.sumRows(scratch, scratch.sumsOfY[k:][:rows], y, scratch.zeros[:len(y)])
 			}
 		}
-		total += r.finish(room, from, n)
+		total += r.finish(scratch, from, n)
 		for k := 0; k < n && r.first != nil; k += step {
 			rows, first := min(step, n-k), (from+k)*width
 			x, y := gaps(from+k, rows)
 			if r.slopes(r.first[first:][:len(x)], x, y); width < shortestScaled {
-				r.Transpose(room.spare[:len(x)], width, room.sums[k:][:rows], 0, width, rows)
-				r.scaleBy(room.spare[:len(x)], first, len(x))
+				r.Transpose(scratch.spare[:len(x)], width, scratch.sums[k:][:rows], 0, width, rows)
+				r.scaleBy(scratch.spare[:len(x)], first, len(x))
 				continue
 			}
 			for i := range rows {
-				r.scaleBy(room.sums[k+i:][:1], first+i*width, width)
+				r.scaleBy(scratch.sums[k+i:][:1], first+i*width, width)
 			}
 		}
 	}
