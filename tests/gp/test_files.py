@@ -104,6 +104,20 @@ def test_version_1_still_opens():
     assert_allclose([saved.predict(x_new), pickled.predict(x_new)], [want, want], rtol=1e-11)
 
 
+@pytest.mark.parametrize("name", ["low-rank", "dense", "cg", "inducing"])
+def test_every_method_of_version_1_still_opens(name, path):
+    """The first release wrote the samples, with what it predicted from them."""
+    sample = pickle.loads((HERE / "testdata/version1-methods.pickle").read_bytes())[name]
+    at, want = np.array(sample["at"]), sample["predictions"]
+    saved = mercer.load(ROOT / f"core/persist/testdata/version1-{name}.mercer")
+    for post in sample["posterior"], saved, round_trip(saved, path):
+        assert_allclose(post.predict(at), want, rtol=1e-9)
+        assert_allclose([post.mean(at)[:, 0], post.kernel.elwise(at)[:, 0]], want, rtol=1e-9)
+        assert repr(post).split(";")[-1] == sample["repr"].split(";")[-1]
+    found = sample["mean"](at)[:, 0], sample["kernel"].elwise(at)[:, 0]
+    assert_allclose(found, want, rtol=1e-9)
+
+
 def test_code_is_refused_by_name_and_the_old_file_stays(path):
     def warp(x):
         return x

@@ -79,7 +79,7 @@ def posterior_mean(post: Posterior) -> Mean:
     post._run("form", {})  # It raises if rounding would spoil the result.
     k = without_white_noise(post.prior.kernel)
     update = Update(ZeroMean(), k, post.points, _identity(post), post.weights)
-    return _node(PosteriorMean, holding(update), kids=(post.prior.mean,))
+    return _node(PosteriorMean, holding(update, post.columns), kids=(post.prior.mean,))
 
 
 def posterior_kernel(post: Posterior) -> Kernel:
@@ -96,9 +96,9 @@ def posterior_kernel(post: Posterior) -> Kernel:
     if not (factors or form["structured"]):
         sections.append(Solved(k, post))
     width = integer(len(whiten(matrix, np.zeros((len(z), 1)))), "width")
-    arguments = width, integer(1, "own"), *map(holding, sections)
+    arguments = width, integer(1, "own"), *(holding(s, post.columns) for s in sections)
     kernel: Kernel = _node(PosteriorKernel, *arguments, kids=(post.prior.kernel,))
     if len(factors) < 2:
         return kernel
     kept = Section(k, z, Factored(reduce(np.matmul, factors)))
-    return kernel + _node(SubspaceKernel, width, holding(kept))
+    return kernel + _node(SubspaceKernel, width, holding(kept, post.columns))
