@@ -7,7 +7,7 @@ import pytest
 
 from frameworks.adapters import central_difference
 from mercer import EQ, Linear, Matern52, dense
-from mercer._backends import jax_native
+from mercer._backends import jax_primitive
 
 X, Y = np.random.default_rng(0).normal(size=(2, 5, 2))
 LENGTHS = np.array([[1.0, 2.0], [0.5, 1.5], [3.0, 1.0]])
@@ -52,8 +52,8 @@ def test_transformations(name, monkeypatch):
     expected = jax.tree.leaves(jax.jit(transform(by_hand))(LENGTHS, X))
     # Small batches are replayed, and large ones are a loop over Go.
     for least, compile in [(10**6, jax.jit), (1, jax.jit), (1, lambda function: function)]:
-        monkeypatch.setattr(jax_native, "_LEAST_COMPILED_WORK", least)
-        monkeypatch.setattr(jax_native, "_LEAST_EAGER_WORK", least)
+        monkeypatch.setattr(jax_primitive, "_LEAST_COMPILED_WORK", least)
+        monkeypatch.setattr(jax_primitive, "_LEAST_EAGER_WORK", least)
         found = compile(transform(by_mercer))(jnp.asarray(LENGTHS), jnp.asarray(X))
         for pair in zip(jax.tree.leaves(found), expected, strict=True):
             np.testing.assert_allclose(*pair, rtol=1e-10, atol=1e-13)

@@ -1,172 +1,172 @@
-"""AutoGrad: values and gradients run in Go, and deeper derivatives are replayed."""
+"""AutoGrad: values and gradients run in Go, and higher derivatives are replayed."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import autograd.numpy as anp
 import numpy as np
+from autograd import make_vjp
 from autograd.builtins import tuple as traced_tuple
-from autograd.core import make_jvp, make_vjp
-from autograd.extend import defjvp_argnums, defvjp_argnums, primitive
+from autograd.extend import defjvp, defjvp_argnums, defvjp, defvjp_argnums, primitive
 from autograd.numpy.numpy_vjps import unbroadcast
 from autograd.scipy.special import erfc
 from autograd.tracer import getval, isbox
 
-from mercer._arrays import as_real, precision_of, readable
-from mercer._backends.base import Parameters
-from mercer._backends.primitives import Primitives, Shape
-from mercer._backends.rule import Function, Rule, chosen, placed, restricted
-from mercer._backends.tensors import TensorFramework, evaluate_in_go, gradients_in_go
+from mercer._arrays import readable
+from mercer._backends.arrays import Shape
+from mercer._backends.base import Framework
+from mercer._backends.call import Call, Parameters
+from mercer._backends.numpy import NUMPY
+from mercer._backends.rule import Mask, MultiFunction, Rule, Tensors, placed
 from mercer._runtime.program import Program
+from mercer._typing import DType, Tensor
 
 
-def _differentiable(forward: Function, pull: Function, push: Function) -> Function:
-    """Return a primitive on arguments that follow one which is never traced.
-
-    pull and push are as in a Rule, and get that one first.
-    """
-    function = primitive(forward)
-
-    def vjp(positions: Sequence[int], _: Any, args: Sequence[Any], __: Any) -> Function:
-        wanted = [k in positions for k in range(1, len(args))]
-
-        def gradients(cotangent: Any) -> list[Any]:
-            found = pull(args[0], args[1:], cotangent, wanted)
-            return [unbroadcast(found[k - 1], anp.metadata(args[k])) for k in positions]
-
-        return gradients
-
-    def jvp(positions: Sequence[int], given: Any, output: Any, args: Any, _: Any) -> Any:
-        tangents = dict(zip(positions, given, strict=True))
-        tangent = push(args[0], args[1:], [tangents.get(k) for k in range(1, len(args))])
-        return tangent + np.zeros(output.shape, output.dtype)
-
-    defvjp_argnums(function, vjp)
-    defjvp_argnums(function, jvp)
-    return function
+@primitive
+def _apply(rule: Rule, *args: Tensor) -> Tensor:
+    # Go's formulas compute branches that they then discard, of which NumPy would warn.
+    with np.errstate(all="ignore"):
+        return rule.forward(*args)
 
 
-def _pull(function: Function, args: Sequence[Any], cotangent: Any, wanted: Sequence[bool]) -> Any:
-    """Return AutoGrad's own gradients of a function, for the wanted arguments."""
-    of_wanted = restricted(function, args, wanted)
-    pullback = make_vjp(lambda some: of_wanted(*some), traced_tuple(chosen(args, wanted)))[0]
-    return placed(pullback(cotangent), wanted)
+def _vjp(
+    positions: Sequence[int], output: Tensor, given: Sequence[Any], _: object
+) -> Callable[[Tensor], Tensors]:
+    rule, *args = given
+
+    def gradients(cotangent: Tensor) -> Tensors:
+        found = rule.vjp(args, cotangent, [k in positions for k in range(1, len(given))])
+        return [unbroadcast(found[k - 1], anp.metadata(given[k])) for k in positions]
+
+    return gradients
 
 
-def _push(function: Function, args: Sequence[Any], tangents: Sequence[Any]) -> Any:
-    """Return AutoGrad's own tangent of a function."""
-
-    def along(step: Any) -> Any:
-        return function(
-            *(a if t is None else a + step * t for a, t in zip(args, tangents, strict=True))
-        )
-
-    return make_jvp(along, 0.0)(1.0)[1]
+def _jvp(
+    positions: Sequence[int], tangents: Tensors, output: Tensor, given: Sequence[Any], _: object
+) -> Tensor:
+    rule, *args = given
+    tangent = rule.jvp(args, placed(tangents, [k in positions for k in range(1, len(given))]))
+    return tangent + np.zeros(output.shape, output.dtype)
 
 
-def _quietly(function: Function) -> Function:
-    """Silence NumPy, since Go's formulas compute branches that they then discard."""
-
-    def quiet(*args: Any) -> Any:
-        with np.errstate(all="ignore"):
-            return function(*args)
-
-    return quiet
+defvjp_argnums(_apply, _vjp)
+defjvp_argnums(_apply, _jvp)
 
 
-_custom = _differentiable(
-    _quietly(lambda rule, *args: rule.forward(*args)),
-    lambda rule, *rest: rule.pull(*rest),
-    lambda rule, *rest: rule.push(*rest),
+def _t(a: Tensor) -> Tensor:
+    return anp.swapaxes(a, -1, -2)
+
+
+def _triangle(a: Tensor, lower: bool, diagonal: float = 1.0) -> Tensor:
+    """Return one triangle of `a`, with its diagonal scaled."""
+    mask = np.tri(a.shape[-1], dtype=a.dtype)
+    np.fill_diagonal(mask, diagonal)
+    return a * (mask if lower else mask.T)
+
+
+# AutoGrad's own versions of these two lack batches or forward mode.
+_solve = primitive(NUMPY.solve_triangular)
+_cholesky = primitive(lambda a: NUMPY.cholesky(a, np.zeros((1, 1), a.dtype)))
+
+
+def _sandwich(a: Tensor, middle: Tensor, lower: bool) -> Tensor:
+    """Return a⁻¹·middle·a⁻ᵀ, for the symmetric part of `middle`."""
+    return _solve(a, _t(_solve(a, (middle + _t(middle)) / 2, lower)), lower)
+
+
+defvjp(
+    _solve,
+    lambda x, a, b, lower: lambda g: -_triangle(_solve(_t(a), g, not lower) @ _t(x), lower),
+    lambda x, a, b, lower: lambda g: _solve(_t(a), g, not lower),
 )
-
-
-class AutoGradPrimitives(Primitives):
-    """Replay's operations on AutoGrad's arrays."""
-
-    def constant(self, value: Any, model: Any) -> Any:
-        return np.asarray(value, model.dtype)
-
-    def draw(self, normal: bool, key: Any, stream: int, shape: Shape, model: Any) -> Any:
-        generator = np.random.default_rng([*map(int, getval(key)), stream])
-        return (generator.standard_normal if normal else generator.random)(shape, model.dtype)
-
-    def stop(self, array: Any) -> Any:
-        return getval(array)
-
-    def broadcast_to(self, array: Any, shape: Shape) -> Any:
-        # AutoGrad's own has a derivative only for some shapes.
-        return array if array.shape == shape else array + np.zeros(shape, array.dtype)
-
-    def where(self, condition: Any, a: Any, b: Any) -> Any:
-        shape = np.broadcast_shapes(np.shape(condition), a.shape, b.shape)
-        return anp.where(condition, self.broadcast_to(a, shape), self.broadcast_to(b, shape))
-
-    def custom(self, rule: Rule, *args: Any) -> Any:
-        return _custom(rule, *args)
-
-    def recomputed(self, function: Function, *args: Any) -> tuple[Any, ...]:
-        # Only deeper derivatives are replayed, and AutoGrad keeps all that those compute.
-        return function(*args)
-
-
-def _replayed(call: tuple[Program, Parameters]) -> Function:
-    return _quietly(lambda *inputs: FRAMEWORK.replay(*call, inputs))
-
-
-def _pull_natively(
-    call: tuple[Program, Parameters], inputs: Sequence[Any], cotangent: Any, wanted: Sequence[bool]
-) -> Any:
-    if isbox(cotangent) or any(map(isbox, inputs)):
-        return _pull(_replayed(call), inputs, cotangent, wanted)
-    views = [np.asarray(value) for value in inputs]
-    return gradients_in_go(*call, views, readable(np.asarray(cotangent), views[-1].dtype), wanted)
-
-
-_native = _differentiable(
-    lambda call, *inputs: evaluate_in_go(call[0], call[1], [np.asarray(v) for v in inputs]),
-    _pull_natively,
-    lambda call, inputs, tangents: _push(_replayed(call), inputs, tangents),
+defjvp(
+    _solve,
+    lambda g, x, a, b, lower: -_solve(a, _triangle(g, lower) @ x, lower),
+    lambda g, x, a, b, lower: _solve(a, g, lower),
 )
+defvjp(
+    _cholesky,
+    lambda root, a: lambda g: _sandwich(_t(root), _triangle(_t(root) @ g, True, 0.5), False),
+)
+defjvp(_cholesky, lambda g, root, a: root @ _triangle(_sandwich(root, g, True), True, 0.5))
 
 
-class AutoGrad(TensorFramework):
+class AutoGrad(Framework):
     """The adapter for AutoGrad."""
 
     name = "AutoGrad"
-    on = AutoGradPrimitives(anp, erfc)
-    floats = {size: np.dtype(f"f{size}") for size in (2, 4, 8)}  # noqa: RUF012
+    xp = anp
+    erfc, stop_gradient = staticmethod(erfc), staticmethod(getval)
 
-    def precision(self, tensor: Any, name: str) -> Any:
+    def precision(self, tensor: Tensor, name: str) -> DType | None:
         value = getval(tensor)
-        return None if type(value) is float else precision_of(as_real(value, name))
+        return None if type(value) is float else super().precision(value, name)
 
-    def place(self, value: Any, dtype: Any, model: Any) -> Any:
+    def place(self, value: Any, dtype: np.dtype, model: object, copy: bool = True) -> Tensor:
         if not isbox(value):
-            return readable(np.asarray(value), dtype)
+            return np.array(value, dtype)
         if not isinstance(getval(value), np.ndarray):
-            value = anp.array(value)
+            # In AutoGrad before 1.9, `array` cannot differentiate a Python number.
+            value = anp.reshape(value, ())
         return value if value.dtype == dtype else value.astype(dtype)
 
-    def evaluate(self, program: Program, params: Parameters, arrays: Sequence[Any]) -> Any:
-        return _native((program, params), *params.tensors, *arrays)
+    def to_numpy(self, array: Tensor) -> NoReturn:
+        raise TypeError(
+            "converting a matrix to NumPy would drop its gradient: "
+            "B.dense(matrix) gives AutoGrad's array"
+        )
 
-    def derivative(
-        self, function: Callable[..., Any], argument: int, column: int
-    ) -> Callable[..., Any]:
-        def derivative(*args: Any) -> Any:
-            def moved(point: Any) -> Any:
-                return function(*args[:argument], point, *args[argument + 1 :])
+    def evaluate(self, program: Program, params: Parameters, arrays: Tensors) -> Tensor:
+        call = Call(program, params)
 
-            direction = np.zeros(args[argument].shape, args[argument].dtype)
-            direction[..., column] = 1
-            # Reverse mode covers more functions, and a pullback's pullback is forward mode.
-            pullback, output = make_vjp(moved, args[argument])
-            return make_vjp(pullback, np.zeros_like(getval(output)))[0](direction)
+        def replayed(*inputs: Tensor) -> Tensors:
+            with np.errstate(all="ignore"):
+                return [self.replay(program, params, inputs)]
 
-        return derivative
+        def vjp(inputs: Tensors, cotangent: Tensor, wanted: Mask) -> list[Tensor | None]:
+            if isbox(cotangent) or any(map(isbox, inputs)):
+                return placed(self.gradients(replayed, inputs, [cotangent], wanted), wanted)
+            seed = readable(np.asarray(cotangent), inputs[-1].dtype)
+            return placed(call.vjp(wanted, *map(np.asarray, inputs), seed), wanted)
+
+        rule = Rule(
+            lambda *inputs: call.value(*map(np.asarray, inputs))[0],
+            vjp,
+            lambda inputs, tangents: self.jvp(replayed, inputs, tangents)[0],
+        )
+        return _apply(rule, *params.tensors, *arrays)
+
+    def vjp(self, function: MultiFunction, args: Tensors) -> tuple[Tensors, MultiFunction]:
+        vjp, outputs = make_vjp(lambda args: traced_tuple(function(*args)))(traced_tuple(args))
+        return outputs, lambda *cotangents: vjp(traced_tuple(cotangents))
+
+    def custom_derivative(self, rule: Rule, *args: Tensor) -> Tensor:
+        return _apply(rule, *args)
+
+    def checkpoint(self, function: MultiFunction, *args: Tensor) -> Tensors:
+        # Only higher derivatives are replayed, and AutoGrad keeps all that those compute.
+        return function(*args)
+
+    # AutoGrad differentiates its own forms of the next three only for some shapes.
+
+    def broadcast_to(self, array: Tensor, shape: Shape) -> Tensor:
+        return array if array.shape == shape else array + np.zeros(shape, array.dtype)
+
+    def where(self, condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
+        shape = np.broadcast_shapes(np.shape(condition), a.shape, b.shape)
+        return anp.where(condition, self.broadcast_to(a, shape), self.broadcast_to(b, shape))
+
+    def diagonal(self, a: Tensor) -> Tensor:
+        each = np.arange(min(a.shape[-2:]))
+        return a[..., each, each, None]
+
+    def cholesky(self, a: Tensor, shift: Tensor) -> Tensor:
+        return _cholesky(self.add_diagonal(a, shift))
+
+    def solve_triangular(self, a: Tensor, b: Tensor, lower: bool) -> Tensor:
+        return _solve(*self.batched(a, b), lower)
 
 
 FRAMEWORK = AutoGrad()

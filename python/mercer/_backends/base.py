@@ -1,136 +1,276 @@
-"""What Mercer needs from an array framework, and NumPy's version of it."""
+"""What Mercer needs from an array framework: conversion, calling Go, and differentiation."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from mercer._arrays import FLOAT32, FLOAT64, as_real, is_python_number, precision_of, readable
-from mercer._runtime.program import NO_PARAMS, Array, Program
+from mercer._arrays import FLOAT16, FLOAT32, FLOAT64, as_real, is_python_number, precision_of
+from mercer._backends.arrays import MatrixOperations, Size
+from mercer._backends.call import Parameters
+from mercer._backends.replay import replay
+from mercer._backends.rule import (
+    Function,
+    Mask,
+    MultiFunction,
+    Rule,
+    Tensors,
+    chosen,
+    placed,
+    restricted,
+)
+from mercer._backends.script import Script, script_of
+from mercer._runtime import extension
+from mercer._runtime.loss_program import LossProgram
+from mercer._runtime.program import Program
+from mercer._typing import Array, ArrayLike, DType, Tensor
+
+if TYPE_CHECKING:
+    from mercer.matrix._tape import Tape
+
+# The base class of each framework's tensors, by package and name, and its adapter's module.
+_ADAPTERS = {
+    ("autograd", "ArrayBox"): "autograd",
+    ("jax", "Array"): "jax",
+    ("jax", "Tracer"): "jax",
+    ("jaxlib", "ArrayImpl"): "jax",
+    ("tensorflow", "Tensor"): "tensorflow",
+    ("tensorflow", "Variable"): "tensorflow",
+    ("tensorflow_probability", "DeferredTensor"): "tensorflow",
+    ("torch", "Tensor"): "torch",
+}
 
 
-class Parameters:
-    """The values of a program's parameters.
-
-    Each is a number, a float64 NumPy vector or a framework's tensor. A tensor has any
-    shape with as many elements as the parameter's width, and is read at every call.
-    """
-
-    __slots__ = ("live", "offsets", "packed", "tensors", "values")
-
-    def __init__(self, values: Sequence[Any] = (), widths: Sequence[int] = ()) -> None:
-        self.values = values
-        # The positions of the tensors, and where each starts in `packed`.
-        self.live: tuple[int, ...] = ()
-        self.offsets: list[int] = []
-        self.tensors: list[Any] = []
-        flat: list[float] = []
-        for position, value in enumerate(values):
-            if type(value) is float or type(value) is int:
-                flat.append(value)
-            elif type(value) is np.ndarray:
-                flat += value.tolist()
-            else:
-                self.live += (position,)
-                self.offsets.append(len(flat))
-                self.tensors.append(value)
-                flat += [0.0] * widths[position]
-        # All values in one vector, with zeros where the tensors go.
-        self.packed: Array = np.array(flat, FLOAT64) if flat else NO_PARAMS
-
-    def without_tensors(self) -> Parameters:
-        """Return a copy that a traced graph may keep, since it holds no tracer."""
-        bare = Parameters()
-        bare.live, bare.offsets, bare.packed = self.live, self.offsets, self.packed
-        return bare
+@lru_cache(maxsize=1024)
+def adapter_name(kind: type) -> str | None:
+    """Return the module that adapts a type of tensor, or None for any other type."""
+    names = (
+        _ADAPTERS.get((cls.__module__.partition(".")[0], cls.__name__)) for cls in kind.__mro__
+    )
+    return next(filter(None, names), None)
 
 
-class Framework:
-    """Runs programs on NumPy arrays. Subclasses do so for the other frameworks."""
+def is_tensor(value: object) -> bool:
+    """Return whether `value` belongs to a framework other than NumPy."""
+    return adapter_name(type(value)) is not None  # type: ignore[arg-type]
 
-    name = "NumPy"
+
+class Framework(MatrixOperations):
+    """The adapter of one framework."""
+
+    name: ClassVar[str]
+    # The framework's dtypes, by their size in bytes.
+    floats: ClassVar[Mapping[int, Any]] = {2: FLOAT16, 4: FLOAT32, 8: FLOAT64}
     # Whether `derivative` works. If not, Go asks for finite differences.
-    differentiates = False
+    differentiates = True
     # Whether a size can be None.
     leaves_sizes_open = False
+    # Whether `in_blocks` is a loop in the framework, whose body is traced once.
+    loops = False
 
-    def ready(self, arrays: Sequence[Any]) -> bool:
-        """Return whether these are tensors that `convert` would leave as they are."""
+    # Conversion.
+
+    def precision(self, tensor: Tensor, name: str) -> DType | None:
+        """Check a tensor. Return the dtype of results on it, or None if it follows the others."""
+        return precision_of(as_real(tensor, name))
+
+    def place(self, value: Tensor, dtype: DType, model: Tensor | None, copy: bool = True) -> Tensor:
+        """Return a tensor or a NumPy array as a tensor of `dtype`, on the device of `model`.
+
+        Unless `copy` is false, a later write to a NumPy array cannot reach a gradient.
+        """
+        raise NotImplementedError
+
+    def needs_no_conversion(self, arrays: Sequence[Any]) -> bool:
+        """Return whether `convert` would leave these as they are. It may say no to be quick."""
         return False
 
-    def drops_gradient(self, tensor: Any) -> bool:
-        """Return whether NumPy would take `tensor` without complaint, and lose its gradient."""
-        return False
+    def records(self, tensors: Tensors) -> bool:
+        """Return whether a backward pass may come to read what is computed from `tensors`."""
+        return True
 
-    def convert(self, values: dict[str, Any], tensors: Sequence[Any] = ()) -> tuple[list[Any], Any]:
+    def device_model(self, tensors: Tensors) -> Tensor | None:
+        """Return the tensor that decides the device, if there is one."""
+        return None
+
+    def convert(
+        self, values: Mapping[str, ArrayLike], tensors: Tensors = (), alone: bool = False
+    ) -> tuple[list[Tensor], DType]:
         """Return the named values as arrays to compute on, and the dtype of results.
 
         The arrays share a device and are all float32 or all float64. `tensors` are the
         parameters, which give the device if no value does, but never the precision.
+        `alone` promises that no further tensor joins the computation, which may save a copy.
         """
-        arrays = list(values.values())
-        dtype = getattr(arrays[0], "dtype", None)
-        for array in arrays:
-            if type(array) is not np.ndarray or array.dtype is not dtype or not array.flags.aligned:
-                break
-        else:
-            if dtype is FLOAT64 or dtype is FLOAT32:
-                return arrays, dtype
-        arrays = [as_real(value, name) for name, value in values.items()]
-        precisions = [
-            precision_of(array)
-            for array, value in zip(arrays, values.values(), strict=True)
-            if not is_python_number(value)
-        ]
-        dtype = max(precisions, default=FLOAT64)
-        return [readable(array, max(dtype, FLOAT32)) for array in arrays], dtype
+        arrays: list[Any] = [*values.values()]
+        if self.needs_no_conversion(arrays):
+            return arrays, arrays[0].dtype
+        precisions, own = set(), []
+        for k, (name, value) in enumerate(zip(values, arrays, strict=True)):
+            if is_tensor(value):
+                precisions.add(self.precision(value, name))
+                own.append(value)
+            else:
+                arrays[k] = as_real(value, name)
+                if not is_python_number(value):
+                    precisions.add(self.floats[precision_of(arrays[k]).itemsize])
+        found = [dtype for dtype in precisions if dtype is not None]
+        working = self.floats[8 if self.floats[8] in found or not found else 4]
+        model, copy = self.device_model(own or tensors), not alone or self.records(own)
+        arrays = [self.place(array, working, model, copy) for array in arrays]
+        return arrays, found[0] if len(found) == 1 else working
 
-    def like(self, value: Any, name: str, model: Any) -> Any:
+    def like(self, value: Any, name: str, model: Tensor) -> Tensor:
         """Return `value` as an array with the dtype and device of the converted `model`."""
-        return readable(as_real(value, name), model.dtype)
+        if is_tensor(value):
+            self.precision(value, name)
+        return self.place(value if is_tensor(value) else as_real(value, name), model.dtype, model)
 
-    def cast(self, array: Any, dtype: Any) -> Any:
+    def cast(self, array: Tensor, dtype: DType) -> Tensor:
         """Return a result in the dtype that `convert` gave."""
-        return array.astype(dtype, copy=False)
+        return array if array.dtype is dtype else self.place(array, dtype, array)
 
-    def reshape(self, array: Any, shape: Sequence[int]) -> Any:
-        """Return `array` in another shape."""
-        return array.reshape(shape)
+    def is_abstract(self, arrays: Tensors) -> bool:
+        """Return whether values are unknown, so that failures can only show as NaN."""
+        return False
 
-    def transpose(self, array: Any) -> Any:
-        """Swap the last two dimensions."""
-        return array.swapaxes(-1, -2)
+    def visible(self, array: Tensor) -> Array | None:
+        """Return the values as a NumPy array, without gradients, or None if they are unknown."""
+        return None if self.is_abstract([array]) else np.asarray(self.stop_gradient(array))
 
-    def concat(self, arrays: Sequence[Any], axis: int) -> Any:
-        """Join arrays along an axis."""
-        return np.concatenate(arrays, axis)
+    def to_numpy(self, array: Tensor) -> Array:
+        """Return the values for a user, or raise if that would drop a gradient."""
+        return np.asarray(array)
 
-    def sum(self, array: Any, axes: tuple[int, ...]) -> Any:
-        """Sum over one or more axes, which stay with size 1."""
-        return array.sum(axes, keepdims=True)
+    def drops_gradient(self, tensor: Tensor) -> bool:
+        """Return whether NumPy would take `tensor` without complaint, and lose its gradient."""
+        return False
 
-    def greatest(self, array: Any, axes: tuple[int, ...]) -> Any:
-        """Take the maximum over one or more axes, which stay with size 1."""
-        return array.max(axes, keepdims=True)
+    # Programs.
 
-    def evaluate(self, program: Program, params: Parameters, arrays: Sequence[Any]) -> Any:
-        """Return the output of `program` in the dtype of the arrays, differentiably.
+    def evaluate(self, program: Program, params: Parameters, arrays: Tensors) -> Tensor:
+        """Return the output of `program` in the dtype of the converted arrays, differentiably.
 
-        The output never shares memory that can change with an input.
+        Go computes the value and the gradient wherever it can read the tensors, and the rest is
+        replayed. The output never shares memory that can change with an input.
         """
-        return program.evaluate(params.packed, arrays).astype(arrays[0].dtype, copy=False)
+        return self.replay(program, params, [*params.tensors, *arrays])
 
-    def derivative(
-        self, function: Callable[..., Any], argument: int, column: int
-    ) -> Callable[..., Any]:
+    def replay(self, program: Program, params: Parameters, inputs: Tensors) -> Tensor:
+        """Evaluate in the framework. `inputs` are the tensor parameters and then the arrays."""
+        if isinstance(program, LossProgram):
+            return program.replay(self, params, inputs)
+        count, model = len(params.live), inputs[-1]
+        script = script_of(program, params.live, model.dtype == self.floats[4])
+        tensors = [self.place(tensor, model.dtype, model) for tensor in inputs[:count]]
+        return self.play(script, script.numbers(params.packed), [*tensors, *inputs[count:]])
+
+    def play(self, script: Script, numbers: Sequence[float | Array], inputs: Tensors) -> Tensor:
+        return replay(self, script, numbers, inputs)
+
+    # Differentiation.
+
+    def vjp(self, function: MultiFunction, args: Tensors) -> tuple[Tensors, MultiFunction]:
+        """Return a function's results, and the function from their cotangents to its gradients."""
+        raise NotImplementedError
+
+    def custom_derivative(self, rule: Rule, *args: Tensor) -> Any:
+        """Apply a function with its own derivatives, keeping only `args` for them."""
+        raise NotImplementedError
+
+    def gradients(
+        self, function: MultiFunction, args: Tensors, cotangents: Tensors, wanted: Mask
+    ) -> Tensors:
+        """Return the framework's own gradients of a function, for the wanted arguments."""
+        return self.vjp(restricted(function, args, wanted), chosen(args, wanted))[1](*cotangents)
+
+    def jvp(
+        self, function: MultiFunction, args: Tensors, tangents: Sequence[Tensor | None]
+    ) -> Tensors:
+        """Return the tangents of a function's results. An argument with None stays still."""
+        # A vjp is linear, and its own vjp is the jvp. Forward mode would not nest everywhere.
+        moving = [tangent is not None for tangent in tangents]
+        outputs, vjp = self.vjp(restricted(function, args, moving), chosen(args, moving))
+        zeros = [self.zeros_like(self.stop_gradient(output)) for output in outputs]
+        return self.vjp(vjp, zeros)[1](*chosen(tangents, moving))
+
+    def derivative(self, function: Function, argument: int, column: int) -> Function:
         """Return the derivative of `function` by one column of one argument.
 
         Each entry of the function's result depends on just one point of that argument,
         so this is its directional derivative as that column moves in every point.
         """
+
+        def derivative(*args: Tensor) -> Tensor:
+            points = self.stop_gradient(args[argument])
+            unit = self.constant(np.eye(1, points.shape[-1], column)[0], points)
+            direction = self.broadcast_to(unit, self.shape_of(points))
+            tangents = placed([direction], [k == argument for k in range(len(args))])
+            return self.jvp(lambda *args: (function(*args),), args, tangents)[0]
+
+        return derivative
+
+    def checkpoint(self, function: MultiFunction, *args: Tensor) -> Tensors:
+        """Apply a function that gives a tuple, and run it again for its derivatives."""
+
+        def vjp(args: Tensors, cotangents: Tensors, wanted: Mask) -> list[Tensor | None]:
+            def gradients(*both: Tensor) -> Tensors:
+                return tuple(self.gradients(function, both[: len(args)], both[len(args) :], wanted))
+
+            return placed(self.checkpoint(gradients, *args, *cotangents), wanted)
+
+        def jvp(args: Tensors, tangents: Sequence[Tensor | None]) -> Tensors:
+            return tuple(self.jvp(function, args, tangents))
+
+        return self.custom_derivative(Rule(function, vjp, jvp), *args)
+
+    def in_blocks(
+        self, function: MultiFunction, size: Size, cut: Tensors, whole: Tensors
+    ) -> Tensor:
+        """Stack function(*blocks, *whole)[0] over blocks of `size` rows of the arrays `cut`."""
+        if cut[0].shape[-2] <= size:
+            return function(*cut, *whole)[0]
+        parts = [
+            self.checkpoint(function, *(a[..., first : first + size, :] for a in cut), *whole)[0]
+            for first in range(0, cut[0].shape[-2], size)
+        ]
+        return self.concat(parts, -2)
+
+    # Matrices.
+
+    def play_tape(self, tape: Tape, inputs: Tensors) -> list[Tensor]:
+        """Return the outputs of a tape, and then the arrays of its factor."""
+        return tape.play(self.bind, inputs)
+
+    def fingerprint(self, arrays: Tensors) -> object:
+        """Return what must stay equal for a factor to serve again, or None if none may be kept.
+
+        The arrays are the matrix's, and then the one of its factor that users may write to.
+        """
+        return [_checksum(array) for array in arrays if type(array) is np.ndarray]
+
+    def on_backward(self, tensors: Tensors, action: Callable[[], None]) -> None:
+        """Call `action` when a backward pass has used up the graph behind `tensors`."""
+
+    def needs_vjp(self, arrays: Tensors) -> bool:
+        """Return whether gradients are wanted, and `with_vjp` can give them."""
+        return False
+
+    def with_vjp(
+        self, forward: Function, vjp: MultiFunction, replayed: Function, arrays: Tensors
+    ) -> Tensor:
+        """Return forward(*arrays), whose gradients are vjp(wanted, *arrays, cotangent, result).
+
+        Higher derivatives are the framework's own, of `replayed`.
+        """
         raise NotImplementedError
 
 
-NUMPY = Framework()
+def _checksum(array: Array) -> object:
+    """Return a value that changes if the array is written to."""
+    if array.size <= 1024:
+        return array.tobytes()
+    return extension.ask("matrix.checksum", None, array.ravel("K"))

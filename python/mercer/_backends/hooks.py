@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from types import ModuleType
 
 from mercer._imports import when_imported
 
+Operator = Callable[[object, object], object]
 
-def _giving_way(original: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    def operator(self: Any, other: Any) -> Any:
+
+def _deferring(original: Operator) -> Operator:
+    def operator(self: object, other: object) -> object:
         kind = type(other)
         if hasattr(kind, "_is_mean") or kind.__module__ == "mercer.matrix":
             return NotImplemented
@@ -18,36 +20,40 @@ def _giving_way(original: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any
     return operator
 
 
-def _give_way(cls: type) -> None:
+def _defer_operators(cls: type) -> None:
     """Leave `value * kernel` and its like to the kernel, mean or matrix.
 
     The operators of these classes would raise, or pass on a variable's present value.
     """
     for name in ("__add__", "__sub__", "__mul__", "__truediv__", "__matmul__"):
-        setattr(cls, name, _giving_way(getattr(cls, name)))
+        setattr(cls, name, _deferring(getattr(cls, name)))
 
 
-def _defer_operators(module: Any) -> None:
+def _on_keras(keras: ModuleType) -> None:
+    # In some versions, a layer's weights belong to a base of the public class.
+    for cls in keras.Variable.__mro__:
+        if cls.__module__.startswith("keras.") and "__mul__" in vars(cls):
+            _defer_operators(cls)
+
+
+def _on_deferred_tensor(module: ModuleType) -> None:
     # Each subclass gets operators of its own, so those are changed too.
-    deferred = module.DeferredTensor
-    for cls in (deferred, *_subclasses(deferred)):
-        _give_way(cls)
-    deferred.__init_subclass__ = classmethod(_give_way)
+    classes = [module.DeferredTensor]
+    for cls in classes:
+        _defer_operators(cls)
+        classes += cls.__subclasses__()
+    module.DeferredTensor.__init_subclass__ = classmethod(_defer_operators)
 
 
-def _subclasses(cls: Any) -> list[type]:
-    return [each for child in cls.__subclasses__() for each in (child, *_subclasses(child))]
-
-
-def _skip_conversion(config: Any) -> None:
+def _on_autograph(config: ModuleType) -> None:
     # AutoGraph would take seconds over Mercer's code, where no control flow depends on a tensor.
-    config.CONVERSION_RULES = (config.DoNotConvert("mercer"), *config.CONVERSION_RULES)
+    vars(config)["CONVERSION_RULES"] = (config.DoNotConvert("mercer"), *config.CONVERSION_RULES)
 
 
 def install() -> None:
     """Act on each framework once it is imported."""
-    when_imported("autograd.numpy.numpy_boxes", lambda boxes: _give_way(boxes.ArrayBox))
-    when_imported("keras.src.backend.common.variables", lambda module: _give_way(module.Variable))
-    when_imported("tensorflow", lambda tf: _give_way(tf.Variable))
-    when_imported("tensorflow_probability.python.util.deferred_tensor", _defer_operators)
-    when_imported("tensorflow.python.autograph.core.config", _skip_conversion)
+    when_imported("autograd.numpy.numpy_boxes", lambda boxes: _defer_operators(boxes.ArrayBox))
+    when_imported("keras", _on_keras)
+    when_imported("tensorflow", lambda tf: _defer_operators(tf.Variable))
+    when_imported("tensorflow_probability.python.util.deferred_tensor", _on_deferred_tensor)
+    when_imported("tensorflow.python.autograph.core.config", _on_autograph)

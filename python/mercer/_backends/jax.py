@@ -3,91 +3,50 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial, reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
+import jax.extend.core
 import jax.numpy as jnp
+import jax.scipy.linalg
 import numpy as np
+from jax import Array as Tensor
 from jax.custom_derivatives import SymbolicZero
 
 from mercer._arrays import FLOAT32, FLOAT64
-from mercer._backends.base import Parameters
-from mercer._backends.jax_native import Value
+from mercer._backends import jax_primitive
+from mercer._backends.arrays import Shape
+from mercer._backends.base import Framework
+from mercer._backends.call import Call, Parameters
+from mercer._backends.numpy import NUMPY
 from mercer._backends.operations import with_partials
-from mercer._backends.primitives import Primitives, Shape
-from mercer._backends.replay import replay
-from mercer._backends.rule import Function, Rule
+from mercer._backends.rule import MultiFunction, Rule, Tensors
 from mercer._backends.script import Script
-from mercer._backends.tensors import TensorFramework
+from mercer._imports import private
 from mercer._runtime.program import Program
+from mercer._typing import Array, DType
+
+if TYPE_CHECKING:
+    from mercer.matrix._tape import Tape
+
+# This has moved between modules. Without it, no two states are equal and no factor is reused.
+_trace_state = private("jax.extend.core.get_opaque_trace_state", None) or private(
+    "jax.core.get_opaque_trace_state", lambda _: object()
+)
 
 
-class JaxPrimitives(Primitives):
-    """Replay's operations on JAX arrays."""
+@contextmanager
+def _broadcasting() -> Iterator[None]:
+    """Broadcast as NumPy does, even for users who forbid that in their own code."""
+    with jax.numpy_rank_promotion("allow"):
+        yield
 
-    loops = True
 
-    def constant(self, value: Any, model: Any) -> Any:
-        array = jnp.asarray(value, model.dtype)
-        # Under `jit`, the known numbers come as arrays, which are vectors like all fixed ones.
-        return array if type(value) is float else array.reshape(-1)
-
-    def draw(self, normal: bool, key: Any, stream: int, shape: Shape, model: Any) -> Any:
-        words = self.stop(key).astype(jnp.uint32)
-        state = reduce(jax.random.fold_in, (words[1], stream), jax.random.key(words[0]))
-        return (jax.random.normal if normal else jax.random.uniform)(state, shape, model.dtype)
-
-    def stop(self, array: Any) -> Any:
-        return jax.lax.stop_gradient(array)
-
-    def matmul(self, a: Any, b: Any) -> Any:
-        return jnp.matmul(a, b, precision="highest")
-
-    def divide(self, a: Any, b: Any) -> Any:
-        # JAX's own derivative squares b, which overflows early.
-        def partial_by(k: int, a: Any, b: Any) -> Any:
-            return -self.divide(self.divide(a, b), b) if k else self.divide(1.0, b)
-
-        return with_partials(self, operator.truediv, partial_by, a, b)
-
-    def custom(self, rule: Rule, *args: Any) -> Any:
-        function = jax.custom_jvp(rule.forward)
-
-        def jvp(args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
-            output = function(*args)
-            moving = [None if isinstance(t, SymbolicZero) else t for t in tangents]
-            return output, jnp.broadcast_to(rule.push(args, moving), output.shape)
-
-        function.defjvp(jvp, symbolic_zeros=True)
-        return function(*args)
-
-    def sq_dist(self, a: Any, b: Any, *weights: Any) -> Any:
-        def distances(a: Any, b: Any, *weights: Any) -> Any:
-            gaps = (self.column(a, b, c) for c in range(a.shape[-1]))
-            if weights:
-                gaps = (gap * weights[0][c] for c, gap in enumerate(gaps))
-            return reduce(operator.add, map(jnp.square, gaps))
-
-        return jax.checkpoint(distances)(a, b, *weights)
-
-    def in_blocks(
-        self, function: Function, size: Any, cut: Sequence[Any], whole: Sequence[Any]
-    ) -> Any:
-        points = cut[0].shape[-2]
-        if points <= size:
-            return function(*cut, *whole)[0]
-
-        @jax.checkpoint
-        def block(first: Any) -> Any:
-            rows = (jax.lax.dynamic_slice_in_dim(a, first, size, a.ndim - 2) for a in cut)
-            return function(*rows, *whole)[0]
-
-        blocks = jnp.moveaxis(jax.lax.map(block, jnp.arange(0, points, size)), 0, -3)
-        # A slice that would pass the end starts earlier, so the last block repeats some rows.
-        most = blocks[..., :-1, :, :].reshape(*blocks.shape[:-3], -1, blocks.shape[-1])
-        return jnp.concatenate([most, blocks[..., -1, most.shape[-2] - points :, :]], -2)
+def _traced(arrays: Sequence[object]) -> bool:
+    return any(isinstance(array, jax.core.Tracer) for array in arrays)
 
 
 def _on_one_cpu() -> bool:
@@ -96,54 +55,136 @@ def _on_one_cpu() -> bool:
     return alone and jax.sharding.get_abstract_mesh().empty
 
 
-class Jax(TensorFramework):
+class Jax(Framework):
     """The adapter for JAX."""
 
     name = "JAX"
-    on = JaxPrimitives(jnp, jax.lax.erfc)
-    floats = {size: np.dtype(f"f{size}") for size in (2, 4, 8)}  # noqa: RUF012
+    xp = jnp
+    loops = True
+    erfc, stop_gradient = staticmethod(jax.lax.erfc), staticmethod(jax.lax.stop_gradient)
 
-    def precision(self, tensor: Any, name: str) -> Any:
+    def precision(self, tensor: Tensor, name: str) -> DType | None:
         if jnp.issubdtype(tensor.dtype, jnp.floating):
             return None if tensor.weak_type and not tensor.ndim else tensor.dtype
         if tensor.dtype.kind not in "iub":
             raise TypeError(f"{name} must hold real numbers, got an array of {tensor.dtype}")
-        return self.floats[8]
+        return FLOAT64
 
-    def ready(self, arrays: Sequence[Any]) -> bool:
-        dtype = getattr(arrays[0], "dtype", None)
-        plain = (isinstance(a, jax.Array) and a.dtype is dtype and not a.weak_type for a in arrays)
-        return (dtype is FLOAT64 or dtype is FLOAT32) and all(plain)
-
-    def place(self, value: Any, dtype: Any, model: Any) -> Any:
+    def place(self, value: Tensor, dtype: DType, model: object, copy: bool = True) -> Tensor:
         dtype = jax.dtypes.canonicalize_dtype(dtype)
         if isinstance(value, np.ndarray):
             return jnp.asarray(value.astype(dtype))
         return value if value.dtype == dtype and not value.weak_type else value.astype(dtype)
 
-    def evaluate(self, program: Program, params: Parameters, arrays: Sequence[Any]) -> Any:
-        if not _on_one_cpu():
-            return self.replay(program, params, [*params.tensors, *arrays])
-        dtype = arrays[0].dtype
-        tensors = [t if t.dtype in (FLOAT64, FLOAT32) else t.astype(dtype) for t in params.tensors]
-        return Value(program, params.without_tensors(), self.replay)(*tensors, *arrays)[0]
+    def needs_no_conversion(self, arrays: Sequence[Any]) -> bool:
+        dtype = getattr(arrays[0], "dtype", None)
+        plain = (isinstance(a, Tensor) and a.dtype is dtype and not a.weak_type for a in arrays)
+        return (dtype is FLOAT64 or dtype is FLOAT32) and all(plain)
 
-    def play(self, script: Script, numbers: Sequence[Any], inputs: Sequence[Any]) -> Any:
+    def cast(self, array: Tensor, dtype: DType) -> Tensor:
+        return self.place(array, dtype, array)
+
+    def is_abstract(self, arrays: Sequence[Tensor]) -> bool:
+        # To read values on an accelerator would be to wait for it.
+        return _traced(arrays) or any(
+            [device.platform for device in array.devices()] != ["cpu"] for array in arrays
+        )
+
+    def visible(self, array: Tensor) -> Array | None:
+        return None if _traced([array]) else np.asarray(array)
+
+    def evaluate(self, program: Program, params: Parameters, arrays: Sequence[Tensor]) -> Tensor:
+        if not _on_one_cpu():
+            return super().evaluate(program, params, arrays)
+        dtype, call = arrays[0].dtype, Call(program, params.without_tensors())
+        tensors = [t if t.dtype in (FLOAT64, FLOAT32) else t.astype(dtype) for t in params.tensors]
+        inputs = [*tensors, *arrays]
+        return jax_primitive.Value(call, partial(self.replay, *call), inputs)(*inputs)[0]
+
+    @_broadcasting()
+    def replay(self, program: Program, params: Parameters, inputs: Tensors) -> Tensor:
+        return super().replay(program, params, inputs)
+
+    def play(self, script: Script, numbers: Sequence[float | Array], inputs: Tensors) -> Tensor:
         if script.compiled is None:
-            script.compiled = jax.jit(partial(replay, self.on, script))
+            script.compiled = jax.jit(partial(super().play, script))
         return script.compiled(numbers, inputs)
 
-    def derivative(
-        self, function: Callable[..., Any], argument: int, column: int
-    ) -> Callable[..., Any]:
-        def derivative(*args: Any) -> Any:
-            def moved(point: Any) -> Any:
-                return function(*args[:argument], point, *args[argument + 1 :])
+    def vjp(self, function: MultiFunction, args: Tensors) -> tuple[Tensors, MultiFunction]:
+        outputs, vjp = jax.vjp(lambda *args: tuple(function(*args)), *args)
+        return outputs, lambda *cotangents: vjp(cotangents)
 
-            direction = jnp.zeros_like(args[argument]).at[..., column].set(1)
-            return jax.jvp(moved, (args[argument],), (direction,))[1]
+    def jvp(
+        self, function: MultiFunction, args: Tensors, tangents: Sequence[Tensor | None]
+    ) -> Tensors:
+        return jax_primitive.jvp(function, args, tangents)[1]
 
-        return derivative
+    def custom_derivative(self, rule: Rule, *args: Tensor) -> Tensor:
+        # JAX may call these long after `replay` has returned.
+        function = jax.custom_jvp(_broadcasting()(rule.forward))
+
+        @_broadcasting()
+        def jvp(args: Tensors, tangents: Tensors) -> tuple[Tensor, Tensor]:
+            output = function(*args)
+            moving = [None if isinstance(t, SymbolicZero) else t for t in tangents]
+            return output, jnp.broadcast_to(rule.jvp(args, moving), output.shape)
+
+        function.defjvp(jvp, symbolic_zeros=True)
+        return function(*args)
+
+    def checkpoint(self, function: MultiFunction, *args: Tensor) -> Tensors:
+        return jax.checkpoint(function)(*args)
+
+    def in_blocks(self, function: MultiFunction, size: int, cut: Tensors, whole: Tensors) -> Tensor:
+        points = cut[0].shape[-2]
+        if points <= size:
+            return function(*cut, *whole)[0]
+
+        @jax.checkpoint
+        def block(first: Tensor) -> Tensor:
+            rows = (jax.lax.dynamic_slice_in_dim(a, first, size, a.ndim - 2) for a in cut)
+            return function(*rows, *whole)[0]
+
+        blocks = jnp.moveaxis(jax.lax.map(block, jnp.arange(0, points, size)), 0, -3)
+        # A slice that would pass the end starts earlier, so the last block repeats some rows.
+        most = blocks[..., :-1, :, :].reshape(*blocks.shape[:-3], -1, blocks.shape[-1])
+        return jnp.concatenate([most, blocks[..., -1, most.shape[-2] - points :, :]], -2)
+
+    def play_tape(self, tape: Tape, inputs: Sequence[Tensor]) -> list[Tensor]:
+        if not tape.is_abstract:
+            outputs = NUMPY.play_tape(tape, [np.asarray(array) for array in inputs])
+            return jax.device_put(outputs, inputs[0].sharding if inputs[0].committed else None)
+        if tape.compiled is None:
+            tape.compiled = jax.jit(_broadcasting()(partial(tape.play, self.bind)))
+        return tape.compiled(inputs)
+
+    def fingerprint(self, arrays: Tensors) -> object:
+        # A tracer must not be left on a matrix that outlives its trace.
+        if _traced(arrays[-1:]) and not _traced(arrays[:-1]):
+            return None
+        return _trace_state("flax"), super().fingerprint(arrays)
+
+    def draw(self, normal: bool, key: Tensor, stream: int, shape: Shape, model: Tensor) -> Tensor:
+        words = self.stop_gradient(key).astype(jnp.uint32)
+        state = reduce(jax.random.fold_in, (words[1], stream), jax.random.key(words[0]))
+        return (jax.random.normal if normal else jax.random.uniform)(state, shape, model.dtype)
+
+    @_broadcasting()
+    def matmul(self, a: Tensor, b: Tensor) -> Tensor:
+        return jnp.matmul(a, b, precision="highest")
+
+    def divide(self, a: Tensor, b: Tensor) -> Tensor:
+        # JAX's own derivative squares b, which overflows early.
+        def partial_by(k: int, a: Tensor, b: Tensor) -> Tensor:
+            return -self.divide(self.divide(a, b), b) if k else self.divide(1.0, b)
+
+        return with_partials(self, operator.truediv, partial_by, a, b)
+
+    def cholesky(self, a: Tensor, shift: Tensor) -> Tensor:
+        return jnp.linalg.cholesky(self.add_diagonal(a, shift))
+
+    def solve_triangular(self, a: Tensor, b: Tensor, lower: bool) -> Tensor:
+        return jax.scipy.linalg.solve_triangular(*self.batched(a, b), lower=lower)
 
 
 FRAMEWORK = Jax()

@@ -10,14 +10,17 @@ import json
 import math
 from collections.abc import Sequence
 from functools import cache, reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mercer._backends import operations
-from mercer._backends.distance import MOST_COLUMNS, wide_sq_dist
-from mercer._backends.primitives import Primitives, Shape
+from mercer._backends.arrays import Shape
+from mercer._backends.distance import MOST_COLUMNS, sq_dist, wide_sq_dist
 from mercer._backends.script import Script, Step, arguments, script_of
 from mercer._cached import cached_property
 from mercer._runtime.program import COLS, FIXED, NO_PARAMS, PAIRS, ROWS, Node, function_program
+
+if TYPE_CHECKING:
+    from mercer._backends.base import Framework
 
 # How many entries of a matrix exist at once while it is applied to vectors.
 BLOCK_ENTRIES = 1 << 21
@@ -26,7 +29,7 @@ _TAKE_FLOATS = ("add", "sub", "mul")
 _plain, _smooth = cache(operations.plain), cache(operations.smooth)
 
 
-def replay(on: Primitives, script: Script, numbers: Sequence[Any], inputs: Sequence[Any]) -> Any:
+def replay(on: Framework, script: Script, numbers: Sequence[Any], inputs: Sequence[Any]) -> Any:
     """Return the output of a script.
 
     `numbers` come from `script.numbers`. `inputs` are the tensor parameters and then the
@@ -37,13 +40,17 @@ def replay(on: Primitives, script: Script, numbers: Sequence[Any], inputs: Seque
     for k in script.live:
         values[k] = player.parameter(script.nodes[k], values[k])
     for k, number in zip(script.known, numbers, strict=True):
-        values[k] = number if type(number) is float else on.constant(number, player.model)
+        values[k] = (
+            number
+            if type(number) is float
+            else on.reshape(on.constant(number, player.model), (-1,))
+        )
     player.numbers = dict(zip(script.known, numbers, strict=True))
     output = player.play(script.steps, values, script.output)
     return player.spread_fully(output, script.nodes[script.output])
 
 
-def _call(on: Primitives, single: bool, function: dict[str, Any], *args: Any) -> Any:
+def _call(on: Framework, single: bool, function: dict[str, Any], *args: Any) -> Any:
     """Apply a function that Go defines, with the derivatives that Go defines for it."""
     script = script_of(function_program(json.dumps(function), len(args)), (), single)
 
@@ -68,7 +75,7 @@ class _Player:
     """Computes nodes for one set of arrays. A method op_name serves the operation name."""
 
     def __init__(
-        self, on: Primitives, script: Script, arrays: Sequence[Any], differentiable: bool = True
+        self, on: Framework, script: Script, arrays: Sequence[Any], differentiable: bool = True
     ) -> None:
         self.on, self.script, self.arrays, self.model = on, script, arrays, arrays[0]
         self.numbers: dict[int, Any] = {}
@@ -141,27 +148,27 @@ class _Player:
         value, columns = values[node["args"][0]], node["columns"]
         if columns == list(range(columns[0], columns[0] + len(columns))):
             return value[..., columns[0] : columns[-1] + 1]
-        return self.on.take(value, columns)
+        return self.on.take_columns(value, columns)
 
     def op_concat(self, node: Node, values: dict[int, Any]) -> Any:
         on, parts = self.on, [self.array(values[a]) for a in node["args"]]
         leading = reduce(on.join_shapes, (on.shape_of(part)[:-1] for part in parts))
         widths = [self.script.nodes[a]["width"] for a in node["args"]]
         shaped = [on.broadcast_to(p, (*leading, w)) for p, w in zip(parts, widths, strict=True)]
-        return on.concatenate(shaped, -1)
+        return on.concat(shaped, -1)
 
     def op_sum_cols(self, node: Node, values: dict[int, Any]) -> Any:
-        return self.on.total(values[node["args"][0]], -1, keep=True)
+        return self.on.sum(values[node["args"][0]], -1, keepdims=True)
 
     def op_sum(self, node: Node, values: dict[int, Any]) -> Any:
         on, summand = self.on, self.script.nodes[node["args"][0]]
         value = self.spread_fully(values[node["args"][0]], summand)
         if node["axes"] == ROWS:
-            return on.total(value, -1, keep=True)
+            return on.sum(value, -1, keepdims=True)
         if node["axes"] == COLS:
-            return on.transpose(on.total(value, -2, keep=True))
+            return on.transpose(on.sum(value, -2, keepdims=True))
         axes = len(value.shape) - (summand["axes"] != PAIRS)
-        return on.reshape(on.total(value, tuple(range(axes))), (node["width"],))
+        return on.reshape(on.sum(value, tuple(range(axes)), keepdims=False), (node["width"],))
 
     def op_call(self, node: Node, values: dict[int, Any]) -> Any:
         args = map(self.array, self.aligned(node, values))
@@ -172,10 +179,10 @@ class _Player:
         if node["axes"] == PAIRS and a.shape[-1] > MOST_COLUMNS and self.on.loops:
             return wide_sq_dist(self.on, a, b, *weights)
         if node["axes"] == PAIRS and a.shape[-1] > 1:
-            return self.on.sq_dist(a, b, *weights)
+            return sq_dist(self.on, a, b, *weights)
         gap = a - (self.on.transpose(b) if node["axes"] == PAIRS else b)
         squares = self.on.square(gap * weights[0] if weights else gap)
-        return squares if node["axes"] == PAIRS else self.on.total(squares, -1, keep=True)
+        return squares if node["axes"] == PAIRS else self.on.sum(squares, -1, keepdims=True)
 
     def op_dot(self, node: Node, values: dict[int, Any]) -> Any:
         a, b = (values[k] for k in node["args"])
@@ -201,7 +208,10 @@ class _Player:
     def indices(self) -> dict[int, Any]:
         """The numbers of the row points and of the column points."""
         *_, rows, cols = self.extent
-        return {ROWS: self.on.count(rows, self.model), COLS: self.on.count(cols, self.model)}
+        return {
+            ROWS: self.on.row_indices(rows, self.model),
+            COLS: self.on.row_indices(cols, self.model),
+        }
 
     def op_eye(self, node: Node, values: dict[int, Any]) -> Any:
         same = self.indices[ROWS] == self.on.transpose(self.indices[COLS])

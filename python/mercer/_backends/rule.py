@@ -2,38 +2,50 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
-Function = Callable[..., Any]
+from mercer._typing import Tensor
+
+T = TypeVar("T")
+
+Tensors = Sequence[Tensor]
+# A flag for each argument of a function.
+Mask = Sequence[bool]
+# Functions of tensors, with one result and with several.
+Function = Callable[..., Tensor]
+MultiFunction = Callable[..., Tensors]
 
 
 @dataclass(frozen=True)
 class Rule:
-    """A function of arrays with its own derivatives, which are differentiable in turn."""
+    """A function of tensors with its own derivatives, which are differentiable in turn.
 
-    forward: Function
+    It gives a tensor or a tuple of them, and cotangents and the result's tangent are alike.
+    """
+
+    forward: Callable[..., Any]
     # (arguments, cotangent, which arguments matter) → for each, a gradient or None.
     # A gradient may still have to be summed down to the shape of its argument.
-    pull: Callable[[Sequence[Any], Any, Sequence[bool]], Sequence[Any]]
+    vjp: Callable[[Tensors, Any, Mask], Sequence[Tensor | None]]
     # (arguments, for each a tangent or None) → the tangent of the result.
-    push: Callable[[Sequence[Any], Sequence[Any]], Any]
+    jvp: Callable[[Tensors, Sequence[Tensor | None]], Any]
 
 
-def chosen(values: Sequence[Any], mask: Sequence[bool]) -> list[Any]:
+def chosen(values: Iterable[T], mask: Mask) -> list[T]:
     """Return the values at which the mask is true."""
     return [value for value, take in zip(values, mask, strict=True) if take]
 
 
-def placed(values: Iterable[Any], mask: Sequence[bool]) -> list[Any]:
+def placed(values: Iterable[T], mask: Mask) -> list[T | None]:
     """Return the values where the mask is true, and None between them."""
     given = iter(values)
     return [next(given) if take else None for take in mask]
 
 
-def restricted(function: Function, args: Sequence[Any], mask: Sequence[bool]) -> Function:
+def restricted(function: Callable[..., T], args: Sequence[object], mask: Mask) -> Callable[..., T]:
     """Return a function of the arguments at which the mask is true. The rest stay `args`."""
 
-    def of_some(*some: Any) -> Any:
+    def of_some(*some: Tensor) -> T:
         given = iter(some)
         return function(*[next(given) if take else a for a, take in zip(args, mask, strict=True)])
 

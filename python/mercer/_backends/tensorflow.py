@@ -2,34 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.framework.ops import EagerTensor
+from numpy.linalg import LinAlgError
+from tensorflow import Tensor
 
-from mercer._backends.base import Parameters
-from mercer._backends.rule import chosen
-from mercer._backends.tensorflow_native import Task, gradient_groups, is_watched, reach_go
-from mercer._backends.tensorflow_primitives import (
-    ZERO,
-    TensorFlowPrimitives,
-    own_gradients,
-)
-from mercer._backends.tensors import TensorFramework, evaluate_in_go, gradients_in_go
+from mercer._backends import tensorflow_native as native
+from mercer._backends.arrays import Shape, Size
+from mercer._backends.base import Framework
+from mercer._backends.call import Call, Parameters
+from mercer._backends.rule import Mask, MultiFunction, Rule, Tensors, chosen, placed
+from mercer._imports import private
 from mercer._runtime.program import Program
+from mercer._typing import Array
+
+_EAGER_TENSOR = private("tensorflow.python.framework.ops.EagerTensor", None)
+_ZERO = tf.UnconnectedGradients.ZERO
 
 
-class TensorFlow(TensorFramework):
-    """The adapter for TensorFlow."""
+def _floating(tensors: Tensors) -> Mask:
+    return [tensor.dtype.is_floating for tensor in tensors]
+
+
+class TensorFlow(Framework):
+    """The adapter for TensorFlow, whose graphs may leave sizes open."""
 
     name = "TensorFlow"
-    leaves_sizes_open = True
-    on = TensorFlowPrimitives()
+    xp = tf.math
     floats = {2: tf.float16, 4: tf.float32, 8: tf.float64}  # noqa: RUF012
+    leaves_sizes_open = loops = True
 
-    def precision(self, tensor: Any, name: str) -> Any:
+    # What TensorFlow keeps elsewhere, or under another name.
+    where, stack, zeros_like = map(staticmethod, (tf.where, tf.stack, tf.zeros_like))
+    reshape, concat, stop_gradient = map(staticmethod, (tf.reshape, tf.concat, tf.stop_gradient))
+    isnan, mean, all = map(staticmethod, (tf.math.is_nan, tf.reduce_mean, tf.reduce_all))
+    sum, max = map(staticmethod, (tf.reduce_sum, tf.reduce_max))
+    transpose = staticmethod(tf.linalg.matrix_transpose)
+    solve_triangular = staticmethod(tf.linalg.triangular_solve)
+
+    def precision(self, tensor: Tensor, name: str) -> tf.DType:
         # Keras names its variables' types.
         dtype = tf.as_dtype(tensor.dtype)
         if not (dtype.is_floating or dtype.is_integer or dtype.is_bool):
@@ -38,75 +53,198 @@ class TensorFlow(TensorFramework):
             raise ValueError(f"{name} must have a known rank, got a tensor of unknown shape")
         return dtype if dtype.is_floating else tf.float64
 
-    def ready(self, arrays: Sequence[Any]) -> bool:
-        dtype = getattr(arrays[0], "dtype", None)
-        plain = (type(array) is EagerTensor and array.dtype is dtype for array in arrays)
-        return (dtype is tf.float64 or dtype is tf.float32) and all(plain)
-
-    def place(self, value: Any, dtype: Any, model: Any) -> Any:
+    def place(self, value: Tensor, dtype: tf.DType, model: object, copy: bool = True) -> Tensor:
         if isinstance(value, np.ndarray):
             return tf.constant(value.astype(dtype.as_numpy_dtype))
         value = tf.convert_to_tensor(value)
         return value if value.dtype == dtype else tf.cast(value, dtype)
 
-    def drops_gradient(self, tensor: Any) -> bool:
-        return is_watched(tensor)
+    def needs_no_conversion(self, arrays: Sequence[Any]) -> bool:
+        dtype = getattr(arrays[0], "dtype", None)
+        plain = (type(array) is _EAGER_TENSOR and array.dtype is dtype for array in arrays)
+        return (dtype is tf.float64 or dtype is tf.float32) and all(plain)
 
-    def evaluate(self, program: Program, params: Parameters, arrays: Sequence[Any]) -> Any:
+    def is_abstract(self, arrays: Tensors) -> bool:
+        return not tf.executing_eagerly()
+
+    def to_numpy(self, array: Tensor) -> Array:
+        # TensorFlow's functions convert what they do not know by way of NumPy.
+        if native.is_recording():
+            raise TypeError(
+                "converting a matrix to NumPy inside a GradientTape would drop its gradient: "
+                "B.dense(matrix) gives the tensor"
+            )
+        return np.asarray(array)
+
+    def drops_gradient(self, tensor: Tensor) -> bool:
+        return native.is_watched(tensor)
+
+    def evaluate(self, program: Program, params: Parameters, arrays: Tensors) -> Tensor:
         inputs = [*map(tf.convert_to_tensor, params.tensors), *arrays]
-        go = reach_go(program, inputs, len(params.live))
-        if go is None:
+        if not native.can_call(program, inputs, arrays):
             return self.replay(program, params, inputs)
         # A graph keeps the functions below, and must not keep the user's variables.
-        params = params.without_tensors()
-        value = Task(
-            lambda *views: [evaluate_in_go(program, params, views)],
-            lambda *inputs: [self.replay(program, params, inputs)],
-        )
-        groups = gradient_groups(inputs)
+        call, groups = Call(program, params.without_tensors()), native.gradient_groups(inputs)
 
-        def pull_some(wanted: Sequence[bool], args: Sequence[Any]) -> list[Any]:
-            gradients = Task(
-                lambda seed, *views: chosen(
-                    gradients_in_go(program, params, views, seed, wanted), wanted
-                ),
-                lambda seed, *inputs: chosen(own_gradients(value.replayed, inputs, [seed]), wanted),
-            )
+        def replayed(*inputs: Tensor) -> Tensors:
+            return [self.replay(*call, inputs)]
 
-            def deeper(args: Sequence[Any], *cotangents: Any) -> list[Any]:
-                return own_gradients(gradients.replayed, args, list(cotangents))
+        def gradients(wanted: Mask, args: Tensors) -> Tensors:
+            def first(*args: Tensor) -> Tensors:
+                return self.gradients(replayed, args[:-1], args[-1:], wanted)
 
-            return go(gradients, deeper, args, chosen(args[1:], wanted))
+            def higher(args: Tensors, *cotangents: Tensor) -> Sequence[Tensor | None]:
+                mask = _floating(args)
+                return placed(self.gradients(first, args, cotangents, mask), mask)
 
-        def pull(inputs: Sequence[Any], cotangent: Any) -> list[Any]:
-            args = [tf.convert_to_tensor(cotangent), *inputs]
-            found: list[Any] = [None] * len(inputs)
+            return native.call(partial(call.vjp, wanted), first, higher, args)
+
+        def vjp(inputs: Tensors, cotangent: Tensor) -> Sequence[Tensor | None]:
+            args, found = [*inputs, tf.convert_to_tensor(cotangent)], {}
             for wanted in groups:
-                gradients = iter(pull_some(wanted, args))
-                found = [next(gradients) if w else g for g, w in zip(found, wanted, strict=True)]
-            return found
+                positions = chosen(range(len(inputs)), wanted)
+                found.update(zip(positions, gradients(wanted, args), strict=True))
+            return [found.get(k) for k in range(len(inputs))]
 
-        return go(value, pull, inputs, ())[0]
+        return native.call(call.value, replayed, vjp, inputs)[0]
 
-    def derivative(
-        self, function: Callable[..., Any], argument: int, column: int
-    ) -> Callable[..., Any]:
-        def derivative(*args: Any) -> Any:
-            # The alias moves alone, even if another argument is the same tensor.
-            point = tf.identity(args[argument])
-            unit = tf.one_hot(column, point.shape[-1], dtype=point.dtype)
-            # Nested ForwardAccumulators break a tape, but a pullback's pullback is forward mode.
-            with tf.GradientTape(watch_accessed_variables=False) as outer:
-                with tf.GradientTape(watch_accessed_variables=False) as inner:
-                    inner.watch(point)
-                    output = function(*args[:argument], point, *args[argument + 1 :])
-                seed = tf.zeros_like(output)
-                outer.watch(seed)
-                pulled = tf.convert_to_tensor(inner.gradient(output, point, seed, ZERO))
-            direction = tf.zeros_like(point) + unit
-            return tf.convert_to_tensor(outer.gradient(pulled, seed, direction, ZERO))
+    def vjp(self, function: MultiFunction, args: Tensors) -> tuple[Tensors, MultiFunction]:
+        # Aliases keep apart arguments that are one tensor.
+        args = [*map(tf.identity, args)]
+        with native.nested(), tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(args)
+            outputs = [*function(*args)]
 
-        return derivative
+        def vjp(*cotangents: Tensor) -> Tensors:
+            with native.nested():
+                return [
+                    *map(tf.convert_to_tensor, tape.gradient(outputs, args, [*cotangents], _ZERO))
+                ]
+
+        return outputs, vjp
+
+    def custom_derivative(self, rule: Rule, *args: Tensor) -> Tensor:
+        args = tuple(map(tf.identity, args))
+        output = rule.forward(*args)
+        several = isinstance(output, tuple)
+
+        def vjp(args: Tensors, *cotangents: Tensor) -> Sequence[Tensor | None]:
+            found = rule.vjp(args, cotangents if several else cotangents[0], _floating(args))
+            return [
+                g if g is None else self._unbroadcast(g, a)
+                for g, a in zip(found, args, strict=True)
+            ]
+
+        results = native.with_gradient(output if several else [output], vjp, args)
+        return tuple(results) if several else results[0]
+
+    def _unbroadcast(self, gradient: Tensor, arg: Tensor) -> Tensor:
+        if arg.shape.is_fully_defined() and gradient.shape == arg.shape:
+            return gradient
+        axes = tf.raw_ops.BroadcastGradientArgs(s0=tf.shape(gradient), s1=tf.shape(arg))[1]
+        return tf.reshape(tf.reduce_sum(gradient, axes), self.shape_of(arg))
+
+    def in_blocks(
+        self, function: MultiFunction, size: Size, cut: Tensors, whole: Tensors
+    ) -> Tensor:
+        points = self.shape_of(cut[0])[-2]
+        if not (tf.is_tensor(points) or tf.is_tensor(size)) and points <= size:
+            return function(*cut, *whole)[0]
+
+        # A graph would run unrolled blocks side by side, so this is a loop.
+        def block(first: Tensor) -> Tensor:
+            rows = (a[..., first : first + size, :] for a in cut)
+            part = self.checkpoint(function, *rows, *whole)[0]
+            padding = [(0, 0)] * (len(part.shape) - 2) + [(0, size - tf.shape(part)[-2]), (0, 0)]
+            return tf.pad(part, padding)
+
+        firsts = tf.range(0, tf.maximum(points, 1), size)
+        blocks = tf.map_fn(block, firsts, whole[-1].dtype, parallel_iterations=1)
+        rank = len(blocks.shape)
+        blocks = tf.transpose(blocks, [*range(1, rank - 2), 0, rank - 2, rank - 1])
+        *batch, _, _, width = self.shape_of(blocks)
+        return tf.reshape(blocks, (*batch, -1, width))[..., :points, :]
+
+    def fingerprint(self, arrays: Tensors) -> object:
+        # A tape sees only what is computed while it is open.
+        moving = any(isinstance(array, tf.Variable) for array in arrays)
+        if moving or self.is_abstract(arrays) or native.is_recording():
+            return None
+        return super().fingerprint(arrays)
+
+    def constant(self, value: float | Array, model: Tensor) -> Tensor:
+        return tf.constant(value, model.dtype)
+
+    def indices(self, value: Array, model: Tensor) -> Tensor:
+        return tf.constant(value)
+
+    def row_indices(self, n: Size, model: Tensor) -> Tensor:
+        return tf.range(n)[:, None]
+
+    def shape_of(self, array: Tensor) -> Shape:
+        return tuple(tf.shape(array)[k] if n is None else n for k, n in enumerate(array.shape))
+
+    def join_sizes(self, a: Size, b: Size) -> Size:
+        if tf.is_tensor(a) and tf.is_tensor(b):
+            return tf.where(a == 1, b, a)
+        return super().join_sizes(b, a) if tf.is_tensor(a) else super().join_sizes(a, b)
+
+    def broadcast_to(self, array: Tensor, shape: Shape) -> Tensor:
+        static = not any(map(tf.is_tensor, shape))
+        return array if static and tuple(array.shape) == shape else tf.broadcast_to(array, shape)
+
+    def index(self, array: Tensor, key: tuple[object, ...]) -> Tensor:
+        if not any(isinstance(item, (list, np.ndarray)) for item in key):
+            return array[key]
+        # TensorFlow takes no arrays as indices, so NumPy works out the positions.
+        grids = [np.broadcast_to(g, array.shape)[key] for g in np.indices(array.shape, sparse=True)]
+        return tf.gather_nd(array, np.stack(grids, -1))
+
+    def take_columns(self, array: Tensor, columns: list[int]) -> Tensor:
+        # The gradient of a gather along the first axis is sparse, so there is one more.
+        return tf.gather(array[None], columns, axis=len(array.shape))[0]
+
+    def take(self, a: Tensor, rows: Tensor) -> Tensor:
+        return tf.gather(a[None], rows[:, 0], axis=len(a.shape) - 1)[0]
+
+    def draw(self, normal: bool, key: Tensor, stream: int, shape: Shape, model: Tensor) -> Tensor:
+        seed = tf.random.fold_in(tf.cast(key, tf.int32), stream)
+        sample = tf.random.stateless_normal if normal else tf.random.stateless_uniform
+        return sample(shape, seed, dtype=model.dtype)
+
+    def fmod(self, a: Tensor, b: Tensor) -> Tensor:
+        return tf.sign(a) * tf.math.floormod(tf.abs(a), tf.abs(b))
+
+    def matmul(self, a: Tensor, b: Tensor) -> Tensor:
+        # TF32 is on by default, and leaves float64 alone.
+        if a.dtype == tf.float32 and tf.config.list_logical_devices("GPU"):
+            return tf.cast(tf.cast(a, tf.float64) @ tf.cast(b, tf.float64), tf.float32)
+        return a @ b
+
+    def diagonal(self, a: Tensor) -> Tensor:
+        return tf.linalg.diag_part(a)[..., None]
+
+    def embed(self, a: Tensor) -> Tensor:
+        return tf.linalg.diag(a[..., 0])
+
+    def logdet(self, a: Tensor) -> Tensor:
+        # TensorFlow differentiates `slogdet` by an SVD, whose own gradient is unsafe.
+        value = tf.linalg.slogdet(a)[1][..., None, None]
+        return native.with_gradient(
+            [value], lambda args, g: [g * tf.linalg.inv(args[0], adjoint=True)], [a]
+        )[0]
+
+    def cholesky(self, a: Tensor, shift: Tensor) -> Tensor:
+        root = tf.linalg.cholesky(self.add_diagonal(a, shift))
+        if not self.is_abstract([a]) and not np.isfinite(tf.linalg.diag_part(root)).all():
+            raise LinAlgError
+        return root
+
+    def solve(self, a: Tensor, b: Tensor) -> Tensor:
+        try:
+            return tf.linalg.solve(*self.batched(a, b))
+        except tf.errors.InvalidArgumentError as error:
+            raise LinAlgError from error
 
 
 FRAMEWORK = TensorFlow()

@@ -1,87 +1,85 @@
 """Calling Go from TensorFlow, eagerly and in graphs.
 
-A graph calls back into Python for that. It also holds the replayed program, which takes
-over when the graph has been saved and runs in another process.
+A graph holds the replayed program, which is what XLA, TFLite and other processes run. Beside it
+stands a second implementation that calls back into Python, which TensorFlow's optimiser puts in
+its place on the CPU.
 """
 
 from __future__ import annotations
 
 import math
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import cache, partial
-from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.eager import record
-from tensorflow.python.ops.control_flow_switch_case import execute_fn_for_device
-from tensorflow.python.ops.control_flow_util import GraphOrParentsInXlaContext
-from tensorflow.python.ops.gradients_util import PossibleTapeGradientTypes
+from tensorflow import Tensor
 
-from mercer._backends.rule import Function
-from mercer._backends.tensorflow_primitives import with_gradient
+from mercer._backends.rule import Mask, MultiFunction, Tensors
+from mercer._imports import private
 from mercer._runtime.loss_program import LossProgram
-from mercer._runtime.program import Array, Program
+from mercer._runtime.program import Program
+from mercer._typing import Array
+
+# (arguments, *cotangents) → a gradient or None for each argument.
+Vjp = Callable[..., Sequence[Tensor | None]]
 
 # A graph replays fewer numbers than this faster than it calls back.
 FEWEST_NUMBERS = 100_000
 
-
-class Task(NamedTuple):
-    """Two ways to one list of results: from tensors' memory, and from the tensors."""
-
-    native: Function
-    replayed: Function
-
-
-def reach_go(program: Program, inputs: Sequence[Any], parameters: int) -> Function | None:
-    """Return go(task, pull, tensors, models), or None if replay is to serve.
-
-    It does the task natively if it can. The results' gradients are pull(tensors, *cotangents).
-    If there are several results, `models` are tensors of their shapes.
-    """
-    if tf.executing_eagerly():
-        return _eagerly if _in_memory(inputs) else None
-    if not _graph_may_call_back() or _work(program, inputs[parameters:]) < FEWEST_NUMBERS:
-        return None
-    return _in_graph
+# TensorFlow has no public forms of these. Each default is slower, but safe.
+_record = private("tensorflow.python.eager.record", None)
+is_recording = private("tensorflow.python.eager.record.could_possibly_record", lambda: True)
+_tapes_on = private("tensorflow.python.ops.gradients_util.PossibleTapeGradientTypes", len)
+_is_saving = private("tensorflow.python.saved_model.save_context.in_save_context", lambda: False)
+# A tape records nothing while a ForwardAccumulator is at work, unless that is set aside.
+nested = private("tensorflow.python.eager.forwardprop_util.push_forwardprop_state", nullcontext)
 
 
-def is_watched(tensor: Any) -> bool:
+def is_watched(tensor: Tensor) -> bool:
     """Return whether a tape or a forward accumulator follows `tensor`."""
-    return PossibleTapeGradientTypes([tensor]) > 0
+    return _tapes_on([tensor]) > 0
 
 
-def gradient_groups(inputs: Sequence[Any]) -> list[list[bool]]:
+def gradient_groups(inputs: Tensors) -> list[Mask]:
     """Return which inputs get their gradients from each backward call.
 
     The first are those that a tape watches. A graph may be asked for the others later, and
     drops their call if it is not.
     """
-    watched = [*map(is_watched, inputs)]
+    watched = [t.dtype.is_floating and is_watched(t) for t in inputs]
     others = [t.dtype.is_floating and not seen for t, seen in zip(inputs, watched, strict=True)]
     groups = [watched] if tf.executing_eagerly() else [watched, others]
     return [group for group in groups if any(group)]
 
 
-def _in_memory(tensors: Sequence[Any]) -> bool:
-    return tf.executing_eagerly() and all("CPU" in tensor.device for tensor in tensors)
+def with_gradient(results: Tensors, vjp: Vjp, args: Tensors) -> Tensors:
+    """Return results that were computed from `args`, with the gradient `vjp` in place of theirs."""
+    gradients = partial(vjp, args)
+    custom = tf.custom_gradient(lambda *_: (list(results), gradients))
+    if _record is None:
+        return custom(*args)
+    # A ForwardAccumulator follows the first record of a tensor, so that has to be ours.
+    with _record.stop_recording():
+        marked = [*map(tf.identity, results)] if tf.executing_eagerly() else custom(*args)
+    _record.record_operation("Mercer", marked, list(args), gradients)
+    return marked
 
 
-def _graph_may_call_back() -> bool:
-    return (
-        tf.inside_function()
-        and not GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph())
-        and all(device.device_type == "CPU" for device in tf.config.list_logical_devices())
-    )
+def can_call(program: Program, inputs: Tensors, arrays: Tensors) -> bool:
+    """Return whether Go can run a program on its inputs, and sooner than replay would."""
+    if tf.executing_eagerly() or _record is None:
+        return _record is not None and _in_memory(inputs)
+    static = isinstance(program, LossProgram) or all(a.shape.is_fully_defined() for a in arrays)
+    work = program.work([array.shape for array in arrays]) if static else math.inf
+    on_cpu = all(device.device_type == "CPU" for device in tf.config.list_logical_devices())
+    return work >= FEWEST_NUMBERS and on_cpu and tf.inside_function() and not _is_saving()
 
 
-def _work(program: Program, arrays: Sequence[Any]) -> float:
-    """Return about how many numbers replay would handle."""
-    if isinstance(program, LossProgram) or all(array.shape.is_fully_defined() for array in arrays):
-        return program.work([array.shape for array in arrays])
-    return math.inf
+def _in_memory(tensors: Tensors) -> bool:
+    return all("CPU" in tensor.device for tensor in tensors)
 
 
 class _Shared:
@@ -90,64 +88,55 @@ class _Shared:
     def __init__(self, array: Array) -> None:
         self.array = array
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+    def __array__(self, dtype: object = None, copy: object = None) -> Array:
         return self.array
 
 
-def _eagerly(task: Task, pull: Function, tensors: Sequence[Any], _: Any) -> list[Any]:
-    if not _in_memory(tensors):
-        return task.replayed(*tensors)
-    results = [tf.constant(_Shared(array)) for array in task.native(*map(np.asarray, tensors))]
-    record.record_operation("Mercer", results, tensors, partial(pull, tensors))
+def call(
+    native: Callable[..., list[Array]], replayed: MultiFunction, vjp: Vjp, args: Tensors
+) -> Tensors:
+    """Return the results of `native` on the arguments' memory, or else of `replayed`."""
+    if not tf.executing_eagerly():
+        # A gradient's graph can read only from the graph that it is the gradient of, and these
+        # arguments may come from one further back.
+        args = [*map(tf.identity, args)]
+        return with_gradient(_in_graph(native, replayed, args), vjp, args)
+    if not _in_memory(args):
+        return replayed(*args)
+    results = [tf.constant(_Shared(array)) for array in native(*map(np.asarray, args))]
+    _record.record_operation("Mercer", results, args, partial(vjp, args))
     return results
 
 
-def _in_graph(task: Task, pull: Function, tensors: Sequence[Any], models: Any) -> list[Any]:
-    if len(models) < 2:
-        return with_gradient(partial(_branches, task), pull, *tensors)
+def _in_graph(
+    native: Callable[..., list[Array]], replayed: MultiFunction, args: Tensors
+) -> Tensors:
+    interface = f"mercer_{uuid.uuid4().hex}"
 
-    # `tape.jacobian` cannot vectorise a switch that has several results.
-    def native(*views: Array) -> list[Array]:
-        return [np.concatenate(task.native(*views), axis=None)]
+    def implementation(
+        function: MultiFunction, device: str
+    ) -> tf.types.experimental.ConcreteFunction:
+        attributes = {"api_implements": interface, "api_preferred_device": device}
+        traced = tf.function(function, autograph=False, experimental_attributes=attributes)
+        return traced.get_concrete_function(*args)
 
-    def replayed(*tensors: Any) -> list[Any]:
-        parts = task.replayed(*tensors)
-        widest = max((part.dtype for part in parts), key=lambda dtype: dtype.size)
-        return [tf.concat([tf.reshape(tf.cast(part, widest), [-1]) for part in parts], 0)]
+    plain = tf.function(replayed, autograph=False).get_concrete_function(*args)
+    models = plain.structured_outputs
 
-    def forward(*tensors: Any) -> list[Any]:
-        (flat,) = _branches(Task(native, replayed), *tensors)
-        parts = tf.split(flat, [tf.size(model) for model in models])
-        return [
-            tf.cast(tf.reshape(part, tf.shape(model)), model.dtype)
-            for part, model in zip(parts, models, strict=True)
-        ]
+    def call_back(args: Tensors) -> Tensors:
+        results = tf.numpy_function(native, args, [m.dtype for m in models], stateful=False)
+        return [tf.ensure_shape(r, m.shape) for r, m in zip(results, models, strict=True)]
 
-    return with_gradient(forward, pull, *tensors)
-
-
-def _branches(task: Task, *tensors: Any) -> list[Any]:
-    """Do a task that has one result, in Go if the graph runs in this process."""
-    portable = tf.function(task.replayed, autograph=False).get_concrete_function(*tensors)
-    (model,) = portable.structured_outputs
-
-    def replay() -> Any:
-        return portable(*tensors)[0]
-
-    def call_back() -> Any:
-        (result,) = tf.numpy_function(task.native, tensors, [model.dtype], stateful=False)
-        return tf.ensure_shape(result, model.shape)
-
-    def on_cpu() -> Any:
+    def on_cpu(*args: Tensor) -> Tensors:
         here = tf.raw_ops.VarIsInitializedOp(resource=_handle(_token()))
-        return tf.cond(here, call_back, replay)
+        return tf.cond(here, lambda: call_back(args), lambda: plain(*args))
 
-    # XLA compiles only the default branch of this.
-    with record.stop_recording():
-        return [execute_fn_for_device({"CPU": on_cpu}, replay)]
+    with _record.stop_recording():
+        implementation(on_cpu, "CPU").add_to_graph()
+        return implementation(lambda *args: plain(*args), "GPU")(*args)
 
 
-def _handle(name: str) -> Any:
+def _handle(name: str) -> Tensor:
     return tf.raw_ops.VarHandleOp(dtype=tf.bool, shape=(), shared_name=name)
 
 

@@ -3,214 +3,365 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
+from numpy.linalg import LinAlgError
+from torch import Tensor
 from torch.autograd import forward_ad
+from torch.autograd.function import FunctionCtx
 
-from mercer._backends.base import Parameters
-from mercer._backends.rule import chosen, placed
-from mercer._backends.tensors import TensorFramework, positions_wanted
-from mercer._backends.torch_primitives import TorchPrimitives
-from mercer._backends.torch_threads import on_torch_threads
+from mercer._backends import torch_operators
+from mercer._backends.arrays import Shape
+from mercer._backends.base import Framework
+from mercer._backends.call import Parameters
+from mercer._backends.rule import Function, Mask, MultiFunction, Rule, Tensors, placed
+from mercer._backends.torch_native import (
+    PLAIN_TYPES,
+    Gradients,
+    NativeCall,
+    Total,
+    have_storage,
+    in_forward_mode,
+    in_memory,
+    is_compiling,
+    is_tracing,
+    native_gradients,
+    native_value,
+    on_torch_threads,
+    packed_values,
+    views_of,
+)
+from mercer._imports import private
 from mercer._runtime.loss_program import LossProgram
-from mercer._runtime.program import Array, Program
+from mercer._runtime.program import Program
+from mercer._typing import Array
 
-_PLAIN = (torch.Tensor, torch.nn.Parameter)
+if TYPE_CHECKING:
+    from mercer.matrix._tape import Step, Tape
+
+_autocasts = private("torch._C._is_any_autocast_enabled", lambda: True)
 
 
-def in_memory(tensors: Sequence[Any]) -> bool:
-    """Return whether Go may read these tensors, with nothing watching what is done to them."""
-    if torch.compiler.is_compiling():
-        return False
-    for tensor in tensors:
-        if type(tensor) not in _PLAIN or not tensor.is_cpu:
+class _Evaluation(NativeCall):
+    """A program on tensors in memory."""
+
+    __slots__ = ("packed", "params", "program")
+
+    def __init__(self, program: Program, params: Parameters, packed: Array) -> None:
+        self.program, self.params, self.packed = program, params, packed
+
+    def forward(self, inputs: Sequence[Tensor]) -> Tensor:
+        return native_value(self.program, self.packed, inputs[len(self.params.live) :])
+
+    def vjp(self, ctx: FunctionCtx, cotangents: Sequence[Tensor], wanted: Mask) -> Gradients | None:
+        if not (in_memory(cotangents) and have_storage(cotangents)):
+            return None
+        operands = *ctx.saved_tensors, *cotangents
+        return native_gradients(self.program, self.params, self.packed, operands, wanted)
+
+    def replay(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        return [FRAMEWORK.replay(self.program, self.params, inputs)]
+
+
+class _MatrixOperation(NativeCall):
+    """The functions of `Framework.with_vjp`."""
+
+    saves_output = True
+
+    def __init__(self, forward: Function, vjp: MultiFunction, replayed: Function) -> None:
+        self._forward, self._vjp, self._replayed = forward, vjp, replayed
+
+    def forward(self, inputs: Sequence[Tensor]) -> Tensor:
+        return self._forward(*inputs)
+
+    def vjp(self, ctx: FunctionCtx, cotangents: Sequence[Tensor], wanted: Mask) -> Gradients | None:
+        if not have_storage(cotangents):
+            return None
+        *inputs, output = ctx.saved_tensors
+        return placed(self._vjp(wanted, *inputs, *cotangents, output), wanted)
+
+    def replay(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        return [self._replayed(*inputs)]
+
+
+def _total_and_gradients(
+    program: LossProgram, packed: Array, wanted: tuple[int, ...], arrays: Sequence[Tensor]
+) -> tuple[Tensor, Gradients]:
+    total, found = on_torch_threads(program.with_gradients, packed, views_of(arrays), wanted)
+    gradients: list[Tensor | None] = [None] * len(arrays)
+    for k, gradient in zip(wanted, found, strict=True):
+        gradients[k] = torch.from_numpy(gradient)
+    return torch.from_numpy(total), gradients
+
+
+class _Custom(torch.autograd.Function):
+    """Applies a Rule. The form that `torch.func` needs is too slow to serve NativeCall too."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(rule: Rule, *args: Tensor) -> object:
+        return rule.forward(*args)
+
+    @staticmethod
+    def setup_context(ctx: FunctionCtx, inputs: tuple[Tensor, ...], output: object) -> None:
+        ctx.rule, ctx.gives_tuple = inputs[0], isinstance(output, tuple)
+        ctx.save_for_backward(*inputs[1:])
+        ctx.save_for_forward(*inputs[1:])
+
+    @staticmethod
+    def backward(ctx: FunctionCtx, *cotangents: Tensor) -> Gradients:
+        cotangent = cotangents if ctx.gives_tuple else cotangents[0]
+        return None, *ctx.rule.vjp(ctx.saved_tensors, cotangent, ctx.needs_input_grad[1:])
+
+    @staticmethod
+    def jvp(ctx: FunctionCtx, _: None, *tangents: Tensor | None) -> object:
+        args = [*map(_primal, ctx.saved_tensors)]
+        moving = [t if a.is_floating_point() else None for a, t in zip(args, tangents, strict=True)]
+        # PyTorch turns forward mode off here, which would drop the tangents of outer levels.
+        with forward_ad._set_fwd_grad_enabled(True):
+            return ctx.rule.jvp(args, moving)
+
+
+def _primal(tensor: Tensor) -> Tensor:
+    """Return a tensor without its innermost tangent. `vmap` has no rule for that."""
+    functorch = torch._C._functorch
+    if not functorch.is_batchedtensor(tensor):
+        return forward_ad.unpack_dual(tensor).primal
+    level = functorch.maybe_get_level(tensor)
+    members, axis = functorch._unwrap_batched(tensor, level)
+    return functorch._add_batch_dim(_primal(members), axis, level)
+
+
+def _lowers_precision() -> bool:
+    """Return whether the user has let float32 matrix products round to fewer bits."""
+    if not hasattr(torch.backends, "fp32_precision"):  # Before PyTorch 2.9.
+        return _autocasts() or torch.get_float32_matmul_precision() != "highest"
+    settings = (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul)
+    return _autocasts() or any(setting.fp32_precision in ("tf32", "bf16") for setting in settings)
+
+
+def _has_saved_tensor_hooks() -> bool:
+    """Return whether something like `torch.utils.checkpoint` takes what backward passes need."""
+    try:
+        with torch.autograd.graph.disable_saved_tensors_hooks(""):
             return False
-    return not (_transforming() or torch._C._len_torch_dispatch_stack() or torch._C._is_tracing())
+    except RuntimeError:
+        return True
 
 
-def _transforming() -> bool:
-    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
-
-
-def _compiling_for_cpu(tensors: Sequence[Any]) -> bool:
-    # An exported program must run where Mercer is not installed.
-    compiling = torch.compiler.is_compiling() and not torch.compiler.is_exporting()
-    return compiling and not _transforming() and all(tensor.is_cpu for tensor in tensors)
-
-
-def _views(tensors: Sequence[Any]) -> list[Array]:
-    views: list[Array] = []
-    last = None
-    for tensor in tensors:
-        views.append(views[-1] if tensor is last else tensor.numpy(force=True))
-        last = tensor
-    return views
-
-
-def _packed(params: Parameters, inputs: Sequence[Any]) -> Array:
-    """Return all parameters in one vector. Reading a few numbers is quicker than a view."""
-    if not params.live:
-        return params.packed
-    packed = params.packed.copy()
-    for first, tensor in zip(params.offsets, inputs, strict=False):
-        if rank := tensor.ndim:
-            values = (tensor if rank == 1 else tensor.reshape(-1)).tolist()
-            packed[first : first + len(values)] = values
-        else:
-            packed[first] = tensor.item()
-    return packed
-
-
-def native_value(
-    program: Program, params: Parameters, inputs: Sequence[Any], packed: Array | None = None
-) -> Any:
-    """Return the output for tensors in memory, and record nothing."""
-    packed = _packed(params, inputs) if packed is None else packed
-    views = _views(inputs[len(params.live) :])
-    output = on_torch_threads(program.evaluate, packed, views)
-    return torch.from_numpy(output.astype(views[0].dtype, copy=False))
-
-
-def native_gradients(
-    program: Program,
-    params: Parameters,
-    inputs: Sequence[Any],
-    seed: Any,
-    wanted: Sequence[bool],
-    packed: Array | None = None,
-) -> list[Any]:
-    """Return the gradients for the wanted tensors in memory, and None for the others.
-
-    Those of parameters are float64.
-    """
-    packed = _packed(params, inputs) if packed is None else packed
-    *views, cotangent = _views([*inputs[len(params.live) :], seed])
-    by_param, by_array = on_torch_threads(
-        program.backward, packed, views, cotangent, *positions_wanted(params, wanted)
-    )
-    found = iter(by_param + by_array)
-    return [
-        torch.from_numpy(next(found).reshape(tensor.shape)) if want else None
-        for tensor, want in zip(inputs, wanted, strict=True)
-    ]
-
-
-class _Native(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, call: tuple[Program, Parameters, Array], *inputs: Any) -> Any:
-        ctx.save_for_backward(*inputs)
-        ctx.call = program, params, packed = call
-        return native_value(program, params, inputs, packed)
-
-    @staticmethod
-    def backward(ctx: Any, cotangent: Any) -> tuple[Any, ...]:
-        (program, params, packed), inputs = ctx.call, ctx.saved_tensors
-        wanted, deeper = ctx.needs_input_grad[1:], torch.is_grad_enabled()
-        # A batch of cotangents has no storage.
-        if deeper or not in_memory([cotangent]) or not torch._C._has_storage(cotangent):
-            with torch.enable_grad():
-                # Aliases keep apart inputs that are one tensor, or that depend on each other.
-                aliases = [tensor.view_as(tensor) for tensor in inputs]
-                output = FRAMEWORK.replay(program, params, aliases)
-            return None, *_pull(output, cotangent, aliases, wanted, deeper)
-        return None, *native_gradients(program, params, inputs, cotangent, wanted, packed)
-
-
-def _pull(
-    output: Any, cotangent: Any, inputs: Sequence[Any], wanted: Sequence[bool], deeper: bool
-) -> list[Any]:
-    """Return PyTorch's own gradients for the wanted inputs, with zeros for unused ones."""
-    some = chosen(inputs, wanted)
-    if not output.requires_grad:
-        return placed(map(torch.zeros_like, some), wanted)
-    found = torch.autograd.grad(
-        output, some, cotangent, create_graph=deeper, materialize_grads=True
-    )
-    return placed(found, wanted)
-
-
-class Torch(TensorFramework):
+class Torch(Framework):
     """The adapter for PyTorch."""
 
     name = "PyTorch"
-    on = TorchPrimitives()
+    xp = torch
     floats = {2: torch.float16, 4: torch.float32, 8: torch.float64}  # noqa: RUF012
 
-    def precision(self, tensor: Any, name: str) -> Any:
+    def precision(self, tensor: Tensor, name: str) -> torch.dtype:
         if tensor.is_complex():
             raise TypeError(f"{name} must hold real numbers, got a tensor of {tensor.dtype}")
         if tensor.layout is not torch.strided:
             raise TypeError(f"{name} must be a dense tensor, got the layout {tensor.layout}")
         return tensor.dtype if tensor.is_floating_point() else torch.float64
 
-    def leader(self, tensors: Sequence[Any]) -> Any:
-        # As in PyTorch, a scalar on the CPU goes with any device.
-        placed = [tensor for tensor in tensors if tensor.ndim or not tensor.is_cpu] or tensors
-        for tensor in placed[1:]:
-            if tensor.device != placed[0].device:
-                raise ValueError(
-                    f"tensors must be on one device, got {placed[0].device} and {tensor.device}"
-                )
-        return super().leader(placed)
-
-    def place(self, value: Any, dtype: Any, model: Any) -> Any:
-        if not isinstance(value, torch.Tensor):
-            # PyTorch takes neither read-only arrays nor negative strides.
+    def place(
+        self, value: Tensor | Array, dtype: torch.dtype, model: Tensor | None, copy: bool = True
+    ) -> Tensor:
+        if not isinstance(value, Tensor):
             plain = np.float64 if dtype is torch.float64 else np.float32
-            value = torch.from_numpy(np.require(value, plain, ["C", "A", "W"]))
+            # PyTorch takes neither read-only arrays nor negative strides.
+            array = np.array(value, plain, order="C") if copy else np.require(value, plain, "CAW")
+            value = torch.from_numpy(array)
         return value.to(dtype) if model is None else value.to(model.device, dtype)
 
-    def ready(self, arrays: Sequence[Any]) -> bool:
+    def needs_no_conversion(self, arrays: Sequence[Any]) -> bool:
         dtype = getattr(arrays[0], "dtype", None)
         for array in arrays:
-            plain = type(array) in _PLAIN and array.is_cpu and array.layout is torch.strided
+            plain = type(array) in PLAIN_TYPES and array.is_cpu and array.layout is torch.strided
             if not plain or array.dtype is not dtype:
                 return False
         return dtype is torch.float64 or dtype is torch.float32
 
-    def cast(self, array: Any, dtype: Any) -> Any:
-        return array if array.dtype is dtype else array.to(dtype)
+    def records(self, tensors: Sequence[Tensor]) -> bool:
+        if torch.is_grad_enabled():
+            for tensor in tensors:
+                if tensor.requires_grad:
+                    return True
+        return False
 
-    def evaluate(self, program: Program, params: Parameters, arrays: Sequence[Any]) -> Any:
+    def device_model(self, tensors: Sequence[Tensor]) -> Tensor | None:
+        # As in PyTorch, a scalar on the CPU goes with any device.
+        models = [tensor for tensor in tensors if tensor.ndim or not tensor.is_cpu] or tensors
+        for tensor in models[1:]:
+            if tensor.device != models[0].device:
+                raise ValueError(
+                    f"tensors must be on one device, got {models[0].device} and {tensor.device}"
+                )
+        return models[0] if models else None
+
+    def is_abstract(self, arrays: Sequence[Tensor]) -> bool:
+        return is_tracing() or arrays[0].is_meta
+
+    def visible(self, array: Tensor) -> Array | None:
+        if self.is_abstract([array]):
+            return None
+        # NumPy has no bfloat16.
+        dtype = torch.float32 if array.dtype is torch.bfloat16 else array.dtype
+        return array.detach().to("cpu", dtype, copy=True).numpy()
+
+    def evaluate(self, program: Program, params: Parameters, arrays: Sequence[Tensor]) -> Tensor:
         inputs = [*params.tensors, *arrays]
         if not in_memory(inputs):
-            if _compiling_for_cpu(inputs) and (
-                not isinstance(program, LossProgram) or program.terms
-            ):
-                from mercer._backends import torch_operators
-
+            if torch_operators.can_evaluate(program, inputs):
                 return torch_operators.evaluate(program, params, inputs)
             if arrays[0].is_cpu:
-                # Parameters on a GPU must not be moved off it.
-                self.leader(inputs)
+                # This refuses parameters on a GPU, which must not be moved off it.
+                self.device_model(inputs)
             return self.replay(program, params, inputs)
-        if torch.is_grad_enabled():
-            for tensor in inputs:
-                if tensor.requires_grad:
-                    return _Native.apply((program, params, _packed(params, inputs)), *inputs)
-        return native_value(program, params, inputs)
+        packed = packed_values(params, inputs)
+        if not self.records(inputs):
+            return native_value(program, packed, arrays)
+        if params.live or not (isinstance(program, LossProgram) and program.is_total):
+            return _Evaluation(program, params, packed)(*inputs)
+        wanted = tuple([k for k, array in enumerate(arrays) if array.requires_grad])
+        both = partial(_total_and_gradients, program, packed, wanted)
+        replayed = partial(self.replay, program, params)
+        return Total(*both(arrays), lambda arrays: both(arrays)[1], replayed)(*arrays)
 
-    def replay(self, program: Program, params: Parameters, inputs: Sequence[Any]) -> Any:
+    def replay(self, program: Program, params: Parameters, inputs: Sequence[Tensor]) -> Tensor:
         output = super().replay(program, params, inputs)
         # It may be an input or a broadcast, which users could not write to.
-        return output.clone() if output._is_view() else output
+        return output if getattr(output, "_base", output) is None else output.clone()
 
-    def derivative(
-        self, function: Callable[..., Any], argument: int, column: int
-    ) -> Callable[..., Any]:
-        def derivative(*args: Any) -> Any:
-            def moved(point: Any) -> Any:
-                return function(*args[:argument], point, *args[argument + 1 :])
+    def vjp(self, function: MultiFunction, args: Tensors) -> tuple[Tensors, MultiFunction]:
+        outputs, vjp = torch.func.vjp(lambda *args: tuple(function(*args)), *args)
+        return outputs, lambda *cotangents: vjp(cotangents)
 
-            direction = torch.zeros_like(args[argument])
-            direction[..., column] = 1
-            # Forward mode does not nest in `forward_ad`, but a pullback's pullback is the same.
-            output, pullback = torch.func.vjp(moved, args[argument])
-            return torch.func.vjp(pullback, torch.zeros_like(output))[1]((direction,))[0]
+    def custom_derivative(self, rule: Rule, *args: Tensor) -> Tensor:
+        return _Custom.apply(rule, *args)
 
-        return derivative
+    def play_tape(self, tape: Tape, inputs: Sequence[Tensor]) -> list[Tensor]:
+        if tape.native and in_memory(inputs) and not self.records(inputs):
+            views = views_of(inputs)
+            if (outputs := on_torch_threads(tape.run, views)) is not None:
+                # An output may be an input, whose view must not outlive this call.
+                given = dict(zip(map(id, views), inputs, strict=True))
+                return [given[id(a)] if id(a) in given else torch.from_numpy(a) for a in outputs]
+        return tape.play(self.bind, inputs)
+
+    def fingerprint(self, arrays: Sequence[Tensor | Array]) -> object:
+        tensors = [array for array in arrays if isinstance(array, Tensor)]
+        if self.is_abstract(tensors) or in_forward_mode() or any(map(Tensor.is_inference, tensors)):
+            return None
+        # A checkpoint runs its function twice, and both runs must do the same.
+        if torch.is_grad_enabled() and _has_saved_tensor_hooks():
+            return None
+        # An optimiser may write to a parameter's `data`, which only the values show.
+        if in_memory(tensors):
+            wide = [t.detach().float() if t.element_size() < 4 else t for t in tensors]
+            arrays = [*arrays, *views_of(wide)]
+        elif any(t.requires_grad and t.is_leaf for t in tensors):
+            return None
+        states = [(getattr(t, "_version", object()), t.requires_grad) for t in tensors[:-1]]
+        values = on_torch_threads(super().fingerprint, arrays)
+        return torch.is_grad_enabled(), tensors[-1].device, states, values
+
+    def on_backward(self, tensors: Sequence[Tensor], action: Callable[[], None]) -> None:
+        for tensor in tensors:
+            if tensor.requires_grad:
+                tensor.register_hook(lambda _: action())
+
+    def needs_vjp(self, arrays: Sequence[Tensor]) -> bool:
+        return self.records(arrays) and not self.is_abstract(arrays) and not in_forward_mode()
+
+    def with_vjp(
+        self, forward: Function, vjp: MultiFunction, replayed: Function, arrays: Sequence[Tensor]
+    ) -> Tensor:
+        return _MatrixOperation(forward, vjp, replayed)(*arrays)
+
+    def constant(self, value: float | Array, model: Tensor) -> Tensor:
+        if type(value) is np.ndarray:
+            return torch.tensor(value, dtype=model.dtype, device=model.device)
+        return torch.full((), value, dtype=model.dtype, device=model.device)
+
+    def indices(self, value: Array, model: Tensor) -> Tensor:
+        return torch.tensor(value, device=model.device)
+
+    def row_indices(self, n: int, model: Tensor) -> Tensor:
+        return torch.arange(n, device=model.device)[:, None]
+
+    def transpose(self, array: Tensor) -> Tensor:
+        return array.mT
+
+    def broadcast_to(self, array: Tensor, shape: Shape) -> Tensor:
+        return array if array.shape == shape else array.expand(shape)
+
+    def expand(self, array: Tensor, shape: Shape) -> Tensor:
+        return array.expand(shape).contiguous()
+
+    def take_columns(self, array: Tensor, columns: list[int]) -> Tensor:
+        return array[..., columns]
+
+    def parts(self, array: Tensor) -> Tensor:
+        return torch.view_as_real(array.resolve_conj())
+
+    def draw(self, normal: bool, key: Tensor, stream: int, shape: Shape, model: Tensor) -> Tensor:
+        # A key that is a tensor came from the global generator, which then serves here too.
+        generator = None
+        if isinstance(key, np.ndarray) and not (model.is_meta or is_compiling()):
+            seed = np.random.SeedSequence([*map(int, key), stream]).generate_state(1, np.uint64)
+            generator = torch.Generator(model.device).manual_seed(int(seed[0]))
+        sample = torch.randn if normal else torch.rand
+        return sample(shape, generator=generator, dtype=model.dtype, device=model.device)
+
+    def stop_gradient(self, array: Tensor) -> Tensor:
+        return array.detach()
+
+    def matmul(self, a: Tensor, b: Tensor) -> Tensor:
+        # Autocasting and TF32 leave float64 alone.
+        if a.dtype is torch.float32 and _lowers_precision():
+            return (a.double() @ b.double()).float()
+        return a @ b
+
+    def full(self, step: Step, model: Tensor) -> Tensor:
+        return model.new_full((step["rows"], step["cols"]), float(step["number"]))
+
+    def divide_rows(self, a: Tensor, b: Tensor) -> Tensor:
+        return (a.mT.contiguous() / b.mT).mT
+
+    def embed(self, a: Tensor) -> Tensor:
+        return torch.diag_embed(a[..., 0])
+
+    def add_diagonal(self, a: Tensor, b: Tensor) -> Tensor:
+        if self.is_abstract([a]):
+            return super().add_diagonal(a, b)
+        total = (self.batched(a, b)[0] if b.ndim > 2 else a).clone()
+        total.diagonal(0, -2, -1).add_(b[..., 0])
+        return total
+
+    def cholesky(self, a: Tensor, shift: Tensor) -> Tensor:
+        root, failure = torch.linalg.cholesky_ex(self.add_diagonal(a, shift))
+        if self.is_abstract([a]):
+            return root * torch.where(failure == 0, 1, torch.nan).to(a.dtype)[..., None, None]
+        if failure.any() or not root.detach().diagonal(0, -2, -1).sum().isfinite():
+            raise LinAlgError
+        return root
+
+    def solve_triangular(self, a: Tensor, b: Tensor, lower: bool) -> Tensor:
+        return torch.linalg.solve_triangular(a, b, upper=not lower)
+
+    def invert_squared(self, a: Tensor) -> Tensor:
+        # The quicker way has no rule for `vmap`.
+        return super().invert_squared(a) if self.is_abstract([a]) else torch.cholesky_inverse(a)
+
+    def solve(self, a: Tensor, b: Tensor) -> Tensor:
+        x, failure = torch.linalg.solve_ex(*self.batched(a, b))
+        if not self.is_abstract([a]) and failure.any():
+            raise LinAlgError
+        return x
 
 
 FRAMEWORK = Torch()

@@ -4,76 +4,95 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
-from typing import Any
 
 import torch
+from torch import Tensor
+from torch.autograd.function import FunctionCtx
 
-from mercer._backends.base import Parameters
+from mercer._backends.call import Call, Parameters
 from mercer._backends.rule import chosen, placed
-from mercer._backends.torch import native_gradients, native_value
+from mercer._backends.torch_native import (
+    Gradients,
+    is_compiling,
+    is_transforming,
+    native_gradients,
+    native_value,
+    packed_values,
+)
 from mercer._runtime.loss_program import LossProgram
 from mercer._runtime.program import Program
 
+# Before 2.7, PyTorch cannot tell compiling from exporting, so programs are replayed for both.
+_AVAILABLE = hasattr(torch.compiler, "is_exporting")
 # What compiled code refers to, by names that are the same in every process, because PyTorch
 # keeps that code on disk.
-_calls: dict[str, tuple[Program, Parameters]] = {}
+_calls: dict[str, Call] = {}
 
 
-def evaluate(program: Program, params: Parameters, inputs: Sequence[Any]) -> Any:
+def can_evaluate(program: Program, inputs: Sequence[Tensor]) -> bool:
+    """Return whether a graph is being traced that may call Go."""
+    # An exported program must run where Mercer is not installed.
+    compiling = _AVAILABLE and is_compiling() and not torch.compiler.is_exporting()
+    sized = not isinstance(program, LossProgram) or program.terms > 0
+    return compiling and sized and not is_transforming() and all(t.is_cpu for t in inputs)
+
+
+def evaluate(program: Program, params: Parameters, inputs: Sequence[Tensor]) -> Tensor:
     """Put a program into the graph that is being traced."""
     shape = program.shape if isinstance(program, LossProgram) else None
     content = program.request + repr((params.live, shape)).encode() + params.packed.tobytes()
     name = hashlib.blake2b(content, digest_size=16).hexdigest()
-    _calls[name] = program, params.without_tensors()
+    _calls[name] = Call(program, params.without_tensors())
     return torch.ops.mercer.value(name, list(inputs))
 
 
-# `custom_op` would add checks that take longer than a small matrix does.
-torch.library.define("mercer::value", "(str name, Tensor[] inputs) -> Tensor")
-torch.library.define(
-    "mercer::gradients", "(str name, Tensor[] inputs, Tensor cotangent, bool[] wanted) -> Tensor[]"
-)
+def _value(name: str, inputs: list[Tensor]) -> Tensor:
+    program, params = _calls[name]
+    return native_value(program, packed_values(params, inputs), inputs[len(params.live) :])
 
 
-@torch.library.impl("mercer::value", "cpu")
-def _value(name: str, inputs: list[torch.Tensor]) -> torch.Tensor:
-    return native_value(*_calls[name], inputs)
-
-
-@torch.library.register_fake("mercer::value")
-def _fake_value(name: str, inputs: list[torch.Tensor]) -> torch.Tensor:
+def _fake_value(name: str, inputs: list[Tensor]) -> Tensor:
     program, params = _calls[name]
     return inputs[-1].new_empty(program.output_shape([a.shape for a in inputs[len(params.live) :]]))
 
 
-@torch.library.impl("mercer::gradients", "cpu")
-def _gradients(
-    name: str, inputs: list[torch.Tensor], cotangent: torch.Tensor, wanted: list[bool]
-) -> list[torch.Tensor]:
-    found = chosen(native_gradients(*_calls[name], inputs, cotangent, wanted), wanted)
+def _gradients(name: str, inputs: list[Tensor], seed: Tensor, wanted: list[bool]) -> list[Tensor]:
+    program, params = _calls[name]
+    found = native_gradients(
+        program, params, packed_values(params, inputs), [*inputs, seed], wanted
+    )
     # Results may not share memory, as the parameters' gradients do.
     return [
-        gradient.to(tensor.dtype, copy=k < len(_calls[name][1].live)).contiguous()
-        for k, (gradient, tensor) in enumerate(zip(found, chosen(inputs, wanted), strict=True))
+        gradient.to(inputs[k].dtype, copy=k < len(params.live)).contiguous()
+        for k, gradient in enumerate(found)
+        if gradient is not None
     ]
 
 
-@torch.library.register_fake("mercer::gradients")
-def _fake_gradients(
-    name: str, inputs: list[torch.Tensor], cotangent: torch.Tensor, wanted: list[bool]
-) -> list[torch.Tensor]:
+def _fake_gradients(name: str, inputs: list[Tensor], _: Tensor, wanted: list[bool]) -> list[Tensor]:
     return [tensor.new_empty(tensor.shape) for tensor in chosen(inputs, wanted)]
 
 
-def _keep(ctx: Any, inputs: tuple[str, list[torch.Tensor]], output: torch.Tensor) -> None:
+def _save(ctx: FunctionCtx, inputs: tuple[str, list[Tensor]], output: Tensor) -> None:
     ctx.call, tensors = inputs
     ctx.wanted = [tensor.requires_grad for tensor in tensors]
     ctx.save_for_backward(*tensors)
 
 
-def _backward(ctx: Any, cotangent: torch.Tensor) -> tuple[None, list[Any]]:
+def _backward(ctx: FunctionCtx, cotangent: Tensor) -> tuple[None, Gradients]:
     found = torch.ops.mercer.gradients(ctx.call, list(ctx.saved_tensors), cotangent, ctx.wanted)
     return None, placed(found, ctx.wanted)
 
 
-torch.library.register_autograd("mercer::value", _backward, setup_context=_keep)
+def _define(name: str, schema: str, real: object, fake: object) -> None:
+    # `custom_op` would add checks that take longer than a small matrix does.
+    torch.library.define(name, schema)
+    torch.library.impl(name, "cpu", real)
+    torch.library.register_fake(name, fake)
+
+
+if _AVAILABLE:
+    _define("mercer::value", "(str name, Tensor[] inputs) -> Tensor", _value, _fake_value)
+    _SCHEMA = "(str name, Tensor[] inputs, Tensor seed, bool[] wanted) -> Tensor[]"
+    _define("mercer::gradients", _SCHEMA, _gradients, _fake_gradients)
+    torch.library.register_autograd("mercer::value", _backward, setup_context=_save)

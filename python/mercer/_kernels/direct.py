@@ -51,7 +51,7 @@ def evaluate(tree: Tree, job: str, x: Array, y: Array, v: Any = None) -> Array |
 def on_tensors(tree: Tree, job: str, x: Any, y: Any) -> Any:
     """Return the dense matrix or the column for two plain matrices, or None if that takes more."""
     framework = framework_of(x, y, *tree.tensors)
-    if not framework.ready((x,) if y is x else (x, y)):
+    if not framework.needs_no_conversion((x,) if y is x else (x, y)):
         return None
     xs, ys = x.shape, y.shape
     if not (len(xs) == len(ys) == 2 and xs[1] and ys[1] and (job == "matrix" or xs[0] == ys[0])):

@@ -100,14 +100,13 @@ class Section(_Observed):
         if is_open(cross):
             # A solve needs its sizes, and a product does not.
             w = whiten(self.matrix, np.eye(cross.shape[-2], dtype=np.float32))
-            framework: Any
             framework, (w, cross) = together([w, dense(cross)])
-            return framework.transpose(framework.on.matmul(w, cross))
+            return framework.transpose(framework.matmul(w, cross))
         whitened = whiten(self.matrix, cross)
         framework = framework_of(whitened)
         # A plan has no columns of width 0, so no observations give one of zeros.
         return framework.transpose(
-            whitened if whitened.shape[-2] else framework.sum(whitened, (-2,))
+            whitened if whitened.shape[-2] else framework.sum(whitened, -2, keepdims=True)
         )
 
 

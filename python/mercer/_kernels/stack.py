@@ -53,7 +53,7 @@ class Stack:
     def _add(self, value: Any, name: str) -> tuple[int, ...]:
         if not _is_sequence(type(value)):  # type: ignore[arg-type]
             if is_tensor(value):
-                framework_of(value).precision(value, name)  # type: ignore[attr-defined]
+                framework_of(value).precision(value, name)
             elif type(value) not in (float, int):
                 value = as_real(value, name).copy()
             self.items.append(value)

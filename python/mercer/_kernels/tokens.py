@@ -68,7 +68,7 @@ def numeric(value: Any, name: str) -> Argument:
     if kind is float or (kind is int and -_MOST_WHOLE < value < _MOST_WHOLE):
         return value, f"n{value!r}"
     if (framework := framework_of(value)) is not NUMPY:
-        framework.precision(value, name)  # type: ignore[attr-defined]
+        framework.precision(value, name)
         check_vector(tuple(value.shape), name)
     elif is_stack(value):
         value = Stack(value, name)
@@ -90,7 +90,7 @@ def table(value: Any, name: str, rows: int | None = None) -> tuple[Argument, int
     if is_stack(plain):
         plain = Stack(plain, name)
     elif is_tensor(plain):
-        framework_of(plain).precision(plain, name)  # type: ignore[attr-defined]
+        framework_of(plain).precision(plain, name)
     else:
         plain = as_real(plain, name)
     shape = tuple(plain.shape) or (1,)

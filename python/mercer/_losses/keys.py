@@ -63,7 +63,7 @@ def torch_words() -> list[int]:
 
 def _fresh(framework: str, values: Sequence[Any], name: str) -> Any:
     if framework == "PyTorch":
-        from mercer._backends.torch import in_memory
+        from mercer._backends.torch_native import in_memory
 
         if in_memory(()):
             return np.array(torch_words(), float)

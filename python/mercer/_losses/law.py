@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer._backends import NUMPY, framework_of, is_tensor
+from mercer._backends import framework_of, is_tensor
 from mercer._losses import checks
 from mercer._losses.checks import Shape
 from mercer._losses.measure import Measure
@@ -58,7 +58,7 @@ class Law:
         checks.count(shape)
         framework: Any = framework_of(*self.arguments.values(), key)
         (first, *_), dtype = framework.convert(self.arguments)
-        spread = (np if framework is NUMPY else framework.on).broadcast_to(first, shape)
+        spread = framework.broadcast_to(first, shape)
         arguments = self.arguments | {next(iter(self.arguments)): spread}
         # Go's draws are not the framework's, which deeper derivatives would use.
         draws = Measure("draw", self.family)(arguments, key=key, replayed=True)

@@ -16,7 +16,6 @@ from mercer._frames import check_aligned
 from mercer._losses import checks
 from mercer._losses.checks import Shape
 from mercer._losses.keys import NO_KEY
-from mercer._losses.ready import way_of
 from mercer._runtime import extension
 from mercer._runtime.loss_program import LossProgram
 from mercer._runtime.program import Program
@@ -61,16 +60,12 @@ class Measure(NamedTuple):
             values, mask = {next(iter(arguments)): np.array(numbers.pop(0))}, 1
 
         arrays, names = list(values.values()), tuple(values)
-        way = type(key) is np.ndarray and not replayed and way_of(arrays[0].__class__)
-        if way and (views := way.views_of(arrays)):
-            routine = _routine(self, mask, reduction, samples, names, *[v.shape for v in views])
-            packed = np.array([*numbers, alpha, routine.weight, *key.tolist(), samples])
-            return way.evaluate(routine, packed, arrays, views)
-
-        for pair in combinations(names, 2):
-            check_aligned(values[pair[0]], values[pair[1]], pair)
         framework = framework_of(*arrays, key)
-        arrays, dtype = framework.convert(values)
+        dtype = getattr(arrays[0], "dtype", None)
+        if not framework.needs_no_conversion(arrays):
+            for pair in combinations(names, 2):
+                check_aligned(values[pair[0]], values[pair[1]], pair)
+            arrays, dtype = framework.convert(values, alone=True)
         routine = _routine(self, mask, reduction, samples, names, *map(checks.shape_of, arrays))
         numbers += (alpha, routine.weight)
         params = Parameters([*numbers, key, samples], [2] * (len(numbers) + 1))
@@ -95,7 +90,7 @@ class _Elements(LossProgram):
         super().__init__(measure.description(mask, total), () if total else full)
 
     def replay(self, framework: Any, params: Any, inputs: Sequence[Any]) -> Any:
-        on, arrays = framework.on, inputs[len(params.live) :]
+        on, arrays = framework, inputs[len(params.live) :]
         *numbers, alpha, _, high, low, _ = params.packed.tolist()
         key = inputs[0] if params.live else np.array([high, low])
         program = _program(json.dumps(self.description), alpha if alpha in (0, 0.5, 1) else 0.25)
@@ -113,14 +108,14 @@ class _Elements(LossProgram):
             return on.reshape(each, shape)
         if self.reduction == "mean":
             return on.mean(each)
-        return on.total(each, tuple(range(len(each.shape))))
+        return on.sum(each, tuple(range(len(each.shape))), keepdims=False)
 
 
 def _in_blocks(
     framework: Any, play: Any, key: Any, arrays: Sequence[Any], shape: Shape, samples: int
 ) -> Any:
     """Return each element's mean over the samples, holding only a block of draws at a time."""
-    on, model = framework.on, arrays[0]
+    on, model = framework, arrays[0]
     # An element with very many samples becomes several, which are averaged.
     copies = -(-samples // BLOCK_ENTRIES)
     samples = -(-samples // copies)
@@ -134,21 +129,21 @@ def _in_blocks(
     # Halving the key leaves room to add the number of a block exactly.
     if type(key) is np.ndarray and framework.name not in ("JAX", "TensorFlow"):
         parts = [
-            on.recomputed(partial(block, key // 2 + k), *(r[first : first + size] for r in rows))[0]
+            on.checkpoint(partial(block, key // 2 + k), *(r[first : first + size] for r in rows))[0]
             for k, first in enumerate(range(0, max(len(rows[0]), 1), size))
         ]
-        each = on.concatenate(parts, 0)
+        each = on.concat(parts, 0)
     else:
 
         def numbered(index: Any, *rest: Any) -> tuple[Any]:
             *rows, key = rest
-            step = framework.place(on.total(index[:1], 0) // size, model.dtype, model)
+            step = framework.place(on.sum(index[:1], 0, keepdims=False) // size, model.dtype, model)
             return block(key + step, *rows)
 
-        index = on.count(on.shape_of(rows[0])[0], model)
+        index = on.row_indices(on.shape_of(rows[0])[0], model)
         half = on.round(0.5 * framework.place(key, model.dtype, model))
         each = on.in_blocks(numbered, size, [index, *rows], [half])
-    return on.total(on.reshape(each, (-1, copies)), -1) / copies
+    return on.sum(on.reshape(each, (-1, copies)), -1, keepdims=False) / copies
 
 
 @lru_cache(maxsize=1024)

@@ -14,10 +14,9 @@ from mercer._arrays import as_real
 from mercer._backends import NUMPY, Parameters, framework_of, is_tensor
 from mercer._losses import checks
 from mercer._losses.checks import Shape
-from mercer._losses.ready import way_of
 from mercer._runtime import extension
 from mercer._runtime.loss_program import LossProgram
-from mercer._runtime.program import NO_PARAMS, Program
+from mercer._runtime.program import Program
 
 _NO_PARAMETERS = Parameters()
 
@@ -50,13 +49,9 @@ _remembered = lru_cache(maxsize=256, typed=True)(_checked)
 
 def lp(x: Any, y: Any, options: Options) -> Any:
     """Return the loss."""
-    if (way := way_of(x.__class__)) and (views := way.views_of((x, y))):
-        routine = _routine(options, False, views[0].shape, views[1].shape)
-        return way.evaluate(routine, NO_PARAMS, (x, y), views)
-
     framework, values, is_complex = framework_of(x, y), {"x": x, "y": y}, False
     try:
-        arrays, dtype = framework.convert(values)
+        arrays, dtype = framework.convert(values, alone=True)
     except TypeError:
         if not (is_complex := any(map(_is_complex, values.values()))):
             raise
@@ -77,10 +72,9 @@ def _in_parts(framework: Any, values: dict[str, Any]) -> tuple[list[Any], Any]:
 
     def parts(value: Any, name: str) -> Any:
         if is_tensor(value):
-            on = framework.on
             if _is_complex(value):
-                return on.parts(value)
-            return on.stack([value, on.zeros_like(value)], -1)
+                return framework.parts(value)
+            return framework.stack([value, framework.zeros_like(value)], -1)
         if not _is_complex(value):
             real = as_real(value, name)
             return np.stack([real, np.zeros_like(real)], -1)
@@ -131,7 +125,7 @@ class _Norm(LossProgram):
         super().__init__(self.norm | {"Norm": call, "Total": total}, () if total else kept)
 
     def replay(self, framework: Any, params: Any, inputs: Sequence[Any]) -> Any:
-        on, (sizes, terms, loss) = framework.on, _steps(json.dumps(self.norm))
+        on, (sizes, terms, loss) = framework, _steps(json.dumps(self.norm))
 
         def play(program: Program, *arrays: Any) -> Any:
             return framework.replay(program, _NO_PARAMETERS, arrays)
@@ -142,16 +136,21 @@ class _Norm(LossProgram):
         pairs = [array[(None,) * (len(self.full) + 2 - len(array.shape))] for array in inputs]
         axes = (0, 1, *(k + 2 for k in self.axes))
         empty = any(self.full[k] == 0 for k in self.axes)
-        greatest = framework.sum if empty else framework.greatest
-        peaks = [greatest(play(size, *pairs), axes) for size in sizes]
+        greatest = framework.sum if empty else framework.max
+        peaks = [greatest(play(size, *pairs), axes, keepdims=True) for size in sizes]
         if terms:
-            peaks = [on.stop(peak) for peak in peaks]
-        sums = [framework.sum(play(t, *pairs, p), axes) for t, p in zip(terms, peaks, strict=False)]
+            peaks = [on.stop_gradient(peak) for peak in peaks]
+        sums = [
+            framework.sum(play(t, *pairs, p), axes, keepdims=True)
+            for t, p in zip(terms, peaks, strict=False)
+        ]
         losses = play(loss, *sums, *peaks)
         if self.reduction == "mean":
             return on.mean(losses)
-        return on.total(
-            losses, axes if self.reduction == "none" else tuple(range(len(losses.shape)))
+        return on.sum(
+            losses,
+            axes if self.reduction == "none" else tuple(range(len(losses.shape))),
+            keepdims=False,
         )
 
 

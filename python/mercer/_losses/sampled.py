@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer._backends import NUMPY, framework_of
+from mercer._backends import framework_of
 from mercer._losses import foreign
 from mercer._losses.compiling import between_graphs
 from mercer._losses.keys import generator_of, is_given, jax_key, key_of
@@ -45,8 +45,8 @@ def _reduced(each: Any, reduction: str) -> Any:
         return each
     framework: Any = framework_of(each)
     if reduction == "mean":
-        return (np if framework is NUMPY else framework.on).mean(each)
-    return framework.sum(framework.reshape(each, (-1,)), (0,))[0]
+        return framework.mean(each)
+    return framework.sum(framework.reshape(each, (-1,)), 0, keepdims=False)
 
 
 def _of_lists(

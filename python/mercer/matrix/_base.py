@@ -10,9 +10,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mercer._arrays import FLOAT64, as_real, is_python_number
-from mercer._backends import is_tensor
+from mercer._backends import framework_of, is_tensor
 from mercer.matrix import _display, _run
-from mercer.matrix._backends import backend_of
 from mercer.matrix._indexing import select
 from mercer.matrix._run import Factor, batch_of, prepare
 from mercer.matrix._tape import NO_FACTOR, Form, ranks_of
@@ -194,7 +193,7 @@ class AbstractMatrix:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         entries = dense(self)
         if type(entries) is not np.ndarray:
-            entries = backend_of(entries).to_numpy(entries)
+            entries = framework_of(entries).to_numpy(entries)
         return np.array(entries, dtype) if copy else np.asarray(entries, dtype)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
@@ -226,8 +225,7 @@ def _is_vector(value: Any) -> bool:
 
 def _total(array: Any, axes: Sequence[int]) -> Any:
     """Sum a plain array over some axes."""
-    sums = backend_of(array).framework.sum(array, tuple(axes))
-    return sums[tuple(0 if k in axes else slice(None) for k in range(len(array.shape)))]
+    return framework_of(array).sum(array, tuple(axes), keepdims=False)
 
 
 def apply(operation: str, *matrices: AbstractMatrix, number: float = 0.0) -> Any:

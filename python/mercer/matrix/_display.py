@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer.matrix._backends import backend_of
+from mercer._backends import framework_of
 
 # The most rows and columns that a heat map samples, and the length of its longer side.
 _SAMPLES, _PIXELS = 96, 192
@@ -33,7 +33,7 @@ def text(matrix: Any) -> str:
     """Return the heading, and each part under its name."""
     lines = [heading(matrix)]
     for name, part in matrix._fields().items():
-        values = None if hasattr(part, "_fields") else backend_of(part).visible(part)
+        values = None if hasattr(part, "_fields") else framework_of(part).visible(part)
         shown = repr(part) if values is None else np.array_str(values, precision=3)
         first, *rest = shown.split("\n")
         lines += [f" {name}={first}", *(line and " " * (len(name) + 2) + line for line in rest)]
@@ -47,7 +47,7 @@ def heat_map(matrix: Any) -> str | None:
         return None
     i, j = (np.linspace(0, n - 1, min(n, _SAMPLES)).round().astype(int) for n in (rows, cols))
     block = matrix[(*[0] * len(batch), i[:, None], j)]
-    if (values := backend_of(block).visible(block)) is None:
+    if (values := framework_of(block).visible(block)) is None:
         return None
     values = values.astype(float)
     finite = values[np.isfinite(values)]

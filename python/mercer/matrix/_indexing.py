@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from mercer._backends import framework_of
 from mercer.matrix import _run
-from mercer.matrix._backends import backend_of
 
 
 def select(matrix: Any, key: tuple[Any, ...]) -> Any:
@@ -29,7 +29,7 @@ def select(matrix: Any, key: tuple[Any, ...]) -> Any:
             pairs = [np.broadcast_to(index, paired).ravel() for index in (i, j)]
             entries = _run.run("entries", [matrix], indices=pairs)[1][0]
             items[row], items[col] = np.arange(math.prod(paired)).reshape(paired), 0
-            return backend_of(entries).index(entries[..., None], tuple(items))
+            return framework_of(entries).index(entries[..., None], tuple(items))
 
     block = _run.run("block", [matrix], indices=[i.ravel(), j.ravel()])[1][0]
     # The block is then indexed in the same manner, so the result has NumPy's shape.
@@ -38,7 +38,7 @@ def select(matrix: Any, key: tuple[Any, ...]) -> Any:
             items[k] = np.arange(index.size).reshape(index.shape)
         else:
             items[k] = slice(None) if isinstance(items[k], slice) else 0
-    return backend_of(block).index(block, tuple(items))
+    return framework_of(block).index(block, tuple(items))
 
 
 def _spelt_out(key: tuple[Any, ...], shape: tuple[int, ...]) -> list[Any]:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import sys
+import weakref
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from mercer._arrays import FLOAT32, FLOAT64
-from mercer.matrix._backends import backend_of
-from mercer.matrix._backends.base import Backend
-from mercer.matrix._backends.numpy import BACKEND as NUMPY
+from mercer._backends import NUMPY, Framework, framework_of
 from mercer.matrix._tape import NO_FACTOR, Form, RetryError, Tape, ranks_of, record_tape
+
+if TYPE_CHECKING:
+    from mercer.matrix._base import AbstractMatrix
 
 # These may factorise their first operand, or use the factor that it has kept.
 _FACTORISING = {
@@ -39,7 +41,7 @@ class Factor(NamedTuple):
     form: Any
     arrays: Sequence[Any]
     setting: Any
-    stamp: Any
+    fingerprint: Any
 
 
 def batch_of(arrays: Sequence[Any], ranks: Sequence[int]) -> tuple[int, ...]:
@@ -55,22 +57,17 @@ def batch_of(arrays: Sequence[Any], ranks: Sequence[int]) -> tuple[int, ...]:
     return batch
 
 
-def prepare(arrays: list[Any]) -> tuple[Backend, list[Any], Any]:
-    """Return the backend, the arrays in the precision to compute in, and the results' dtype."""
-    dtype = getattr(arrays[0], "dtype", FLOAT64)
-    if dtype is FLOAT64 or dtype is FLOAT32:
-        for array in arrays:
-            if type(array) is not np.ndarray or array.dtype is not dtype:
-                break
-        else:
-            return NUMPY, arrays, dtype
+def prepare(arrays: list[Any]) -> tuple[Framework, list[Any], Any]:
+    """Return the framework, the arrays in the precision to compute in, and the results' dtype."""
+    if NUMPY.needs_no_conversion(arrays):
+        return NUMPY, arrays, arrays[0].dtype
     # Python's numbers have no precision of their own.
     sized = {f"array {k + 1}": a for k, a in enumerate(arrays) if type(a) is not float}
-    backend = backend_of(*sized.values())
-    converted, dtype = backend.framework.convert(sized or {"": 0.0})
+    framework = framework_of(*sized.values())
+    converted, dtype = framework.convert(sized or {"": 0.0}, alone=True)
     model, rest = converted[0], iter(converted)
-    arrays = [backend.constant(a, model) if type(a) is float else next(rest) for a in arrays]
-    return backend, arrays, dtype
+    arrays = [framework.constant(a, model) if type(a) is float else next(rest) for a in arrays]
+    return framework, arrays, dtype
 
 
 def run(
@@ -83,19 +80,19 @@ def run(
         form, parts = matrix._parts()
         forms += (form,)
         given += parts
-    backend, arrays, dtype = prepare(given)
-    model, is_abstract = arrays[0], backend.is_abstract(arrays)
+    framework, arrays, dtype = prepare(given)
+    model, is_abstract = arrays[0], framework.is_abstract(arrays)
     for index in indices:
         forms += (("indices", len(index), 1, NO_FACTOR, NO_FACTOR, NO_FACTOR),)
-        arrays = [*arrays, backend.indices(index, model)]
+        arrays = [*arrays, framework.indices(index, model)]
 
-    request = operation, forms, number, backend.single(model), is_abstract, None
+    request = operation, forms, number, model.dtype == framework.floats[4], is_abstract, None
     if operation not in _FACTORISING:
-        tape, outputs = _attempt(backend, request, arrays)
-    elif backend.needs_vjp(arrays) and (tape := record_tape(*request, 0, _jitter())).has_vjp:
-        outputs = [_with_gradient(backend, request, matrices[0], arrays)]
+        tape, outputs = _attempt(framework, request, arrays)
+    elif framework.needs_vjp(arrays) and (tape := record_tape(*request, 0, _jitter())).has_vjp:
+        outputs = [_with_gradient(framework, request, matrices[0], arrays)]
     else:
-        tape, outputs = _with_factor(backend, request, matrices[0], arrays)
+        tape, outputs = _with_factor(framework, request, matrices[0], arrays)
 
     rank = 0
     for array in arrays:
@@ -106,21 +103,21 @@ def run(
         ranks[0] = _RESULT_RANKS.get(operation, ranks[0])
         if batch_of(outputs, ranks) != batch:
             shape = tuple(outputs[0].shape)
-            outputs[0] = backend.expand(outputs[0], batch + shape[len(shape) - ranks[0] :])
+            outputs[0] = framework.expand(outputs[0], batch + shape[len(shape) - ranks[0] :])
     if model.dtype is not dtype:
-        outputs = [backend.framework.cast(output, dtype) for output in outputs]
+        outputs = [framework.cast(output, dtype) for output in outputs]
     return tape.result, outputs
 
 
 def _attempt(
-    backend: Backend, request: tuple[Any, ...], arrays: list[Any], *factoring: Any
+    framework: Framework, request: tuple[Any, ...], arrays: list[Any], *factoring: Any
 ) -> tuple[Tape, list[Any]]:
     """Try one method after another."""
     attempt = 0
     while True:
         tape = record_tape(*request, attempt, *factoring)
         try:
-            return tape, backend.play(tape, arrays)
+            return tape, framework.play_tape(tape, arrays)
         except RetryError:
             attempt += 1
         except Exception:
@@ -136,39 +133,48 @@ def _jitter() -> tuple[float, float]:
 
 
 def _with_factor(
-    backend: Backend, request: tuple[Any, ...], matrix: Any, arrays: list[Any]
+    framework: Framework, request: tuple[Any, ...], matrix: Any, arrays: list[Any]
 ) -> tuple[Tape, list[Any]]:
     """Run an operation that may need the factor of `matrix`, which keeps it."""
     jitter, kept = _jitter(), matrix._factor
-    setting = backend, request[3:5], jitter
+    setting = framework, request[3:5], jitter
     # Of a factor's arrays, only the last is ever handed to users, who may write to it.
     if (
         kept
         and kept.setting == setting
-        and kept.stamp == backend.stamp([*matrix._parts()[1], kept.arrays[-1]])
+        and kept.fingerprint == framework.fingerprint([*matrix._parts()[1], kept.arrays[-1]])
     ):
-        tape, outputs = _attempt(backend, request, [*arrays, *kept.arrays], jitter, kept.form)
+        tape, outputs = _attempt(framework, request, [*arrays, *kept.arrays], jitter, kept.form)
     else:
-        tape, outputs = _attempt(backend, request, arrays, jitter)
+        tape, outputs = _attempt(framework, request, arrays, jitter)
     factor = outputs[tape.count :]
-    if factor and (stamp := backend.stamp([*matrix._parts()[1], factor[-1]])) is not None:
-        matrix._factor = Factor(tape.factor, factor, setting, stamp)
-        backend.on_backward(factor, matrix)
+    if (
+        factor
+        and (fingerprint := framework.fingerprint([*matrix._parts()[1], factor[-1]])) is not None
+    ):
+        matrix._factor = Factor(tape.factor, factor, setting, fingerprint)
+        framework.on_backward(factor, partial(_forget_factor, weakref.ref(matrix)))
     return tape, outputs[: tape.count]
 
 
+def _forget_factor(reference: weakref.ref[AbstractMatrix]) -> None:
+    # The reference is weak, since the collector cannot see a cycle through a framework's graph.
+    if (matrix := reference()) is not None:
+        matrix._factor = None
+
+
 def _with_gradient(
-    backend: Backend, request: tuple[Any, ...], matrix: Any, arrays: list[Any]
+    framework: Framework, request: tuple[Any, ...], matrix: Any, arrays: list[Any]
 ) -> Any:
     """Run an operation whose gradient has a tape of its own."""
 
     def forward(*arrays: Any) -> Any:
-        return _with_factor(backend, request, matrix, [*arrays])[1][0]
+        return _with_factor(framework, request, matrix, [*arrays])[1][0]
 
     def vjp(wanted: tuple[bool, ...], *arrays: Any) -> list[Any]:
-        return _with_factor(backend, (*request[:-1], wanted), matrix, [*arrays])[1]
+        return _with_factor(framework, (*request[:-1], wanted), matrix, [*arrays])[1]
 
-    def afresh(*arrays: Any) -> Any:
-        return _attempt(backend, request, [*arrays], _jitter())[1][0]
+    def replayed(*arrays: Any) -> Any:
+        return _attempt(framework, request, [*arrays], _jitter())[1][0]
 
-    return backend.differentiable(forward, vjp, afresh, arrays)
+    return framework.with_vjp(forward, vjp, replayed, arrays)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from mercer._arrays import is_python_number
-from mercer.matrix._backends import backend_of
+from mercer._backends import framework_of
 from mercer.matrix._base import AbstractMatrix, as_array, as_matrix, dense
 from mercer.matrix._run import batch_of
 from mercer.matrix._tape import AS_VECTOR, NO_FACTOR, Form, ranks_of
@@ -77,7 +77,7 @@ class Dense(AbstractMatrix):
     def __getitem__(self, key: Any) -> Any:
         if type(self.mat) is _ndarray:
             return self.mat[key]
-        return backend_of(self.mat).index(self.mat, key if isinstance(key, tuple) else (key,))
+        return framework_of(self.mat).index(self.mat, key if isinstance(key, tuple) else (key,))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.mat,)
@@ -192,7 +192,7 @@ class LowRank(AbstractMatrix):
     def middle(self) -> AbstractMatrix:
         """The middle factor."""
         if self._form[4] == NO_FACTOR:
-            return Diagonal(backend_of(self.left).constant(np.ones(self.rank), self.left))
+            return Diagonal(framework_of(self.left).constant(np.ones(self.rank), self.left))
         return (Diagonal if self._form[4] == AS_VECTOR else Dense)(self._arrays[1])
 
     @property
@@ -300,7 +300,7 @@ class Zero(_Filled):
             raise ValueError(f"the shape must end in rows and columns, got {shape}")
         batch = tuple(_size(size, "a batch size") for size in shape[:-2])
         package = type(dtype).__module__.partition(".")[0]
-        if package == "jax" or backend_of(like).framework.name == "JAX":
+        if package == "jax" or framework_of(like).name == "JAX":
             zeros = importlib.import_module("jax.numpy").zeros(batch, dtype)
         elif package == "torch":
             device = getattr(like, "device", None)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from mercer._backends.torch import in_memory
+from mercer._backends.torch_native import Total, in_memory
 from mercer._losses import checks
 from mercer._losses.compiling import between_graphs
 from mercer._losses.foreign import no_gradient
@@ -17,7 +17,6 @@ from mercer._losses.keys import NO_KEY, TORCH, key_of, torch_words
 from mercer._losses.law import Law, family_of, paired
 from mercer._losses.measure import Measure
 from mercer._losses.sampled import sampled
-from mercer._losses.torch import Total
 from mercer._runtime.loss_program import LossProgram
 from mercer.sml._weights import is_recorded, run_each, scalar, weights_of
 
@@ -73,9 +72,13 @@ class Divergence(NamedTuple):
             return found and scalar(found[0] / beta, tensors[0])
         if not (found := run_each(with_gradients, params, tensors, 2)):
             return None
-        context = with_gradients, params, self, priors, weight
-        call = scalar(found[0] / beta, tensors[0]), found[1], beta, _again, _replayed, context
-        return Total.apply(call, *tensors)
+        return Total(
+            scalar(found[0] / beta, tensors[0]),
+            found[1],
+            lambda tensors: run_each(with_gradients, params, tensors, 2)[1],
+            lambda tensors: self.in_groups(tensors, priors) * weight,
+            beta,
+        )(*tensors)
 
     def in_groups(self, tensors: Sequence[Any], priors: Priors) -> Any:
         """Return the sum, with one evaluation for the tensors that share a device and a prior."""
@@ -157,12 +160,3 @@ def _fused(measure: str, posterior: Any, prior: Any) -> Any:
     description = Measure(measure, q.family, p.family, softplus=True).description(0b11, total=True)
     routine, rest = LossProgram(description), (list(law.arguments.values())[2:] for law in (q, p))
     return routine, routine.variant((0, 1), False), *rest
-
-
-def _again(routine: LossProgram, params: Any, *rest: Any) -> Any:
-    return run_each(routine, params, rest[-1], 2)[1]
-
-
-def _replayed(*context: Any) -> Any:
-    _, _, divergence, priors, weight, tensors = context
-    return divergence.in_groups(tensors, priors) * weight

@@ -9,10 +9,9 @@ from typing import Any
 
 import torch
 
-from mercer._backends.torch import in_memory
+from mercer._backends.torch_native import NativeCall, have_storage, in_memory
 from mercer._losses.keys import torch_words
 from mercer._losses.measure import Measure
-from mercer._losses.torch import are_plain
 from mercer._runtime.loss_program import LossProgram
 from mercer.sml._weights import is_recorded, run_each, tensor_of
 
@@ -31,7 +30,7 @@ def draw(tensors: list[Any]) -> Sequence[Any]:
             if found := run_each(_DRAW, params, tensors, 1):
                 return found[1]
         elif found := run_each(_WITH_SLOPES, params, tensors, 2):
-            return _Draw.apply((params, found[1]), *tensors)
+            return _Draw(params, found[1])(*tensors)
     pairs = zip(tensors[::2], tensors[1::2], strict=True)
     return [_reparameterised(mu, rho, torch.randn_like(mu)) for mu, rho in pairs]
 
@@ -79,30 +78,26 @@ def _reparameterised(mu: Any, rho: Any, noise: Any) -> Any:
     return torch.addcmul(mu, torch.nn.functional.softplus(rho, threshold=40), noise)
 
 
-class _Draw(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, call: Any, *tensors: Any) -> tuple[Any, ...]:
-        ctx.params, found = call
-        ctx.slopes = found[1::2]
-        ctx.save_for_backward(*tensors[1::2])
-        return tuple(found[::2])
+class _Draw(NativeCall):
+    """Weights that Go has drawn, each followed by its derivative by ρ."""
 
-    @staticmethod
-    def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
+    def __init__(self, params: Any, found: list[Any]) -> None:
+        self.params, self.weights, self.slopes = params, found[::2], found[1::2]
+
+    def forward(self, inputs: Sequence[Any]) -> tuple[Any, ...]:
+        weights, self.weights = self.weights, []
+        return tuple(weights)
+
+    def vjp(self, ctx: Any, cotangents: Sequence[Any], wanted: Sequence[bool]) -> Any:
+        if not (in_memory(cotangents) and have_storage(cotangents)):
+            return None
         # The slopes become gradients, so a second pass must find them again.
-        slopes, ctx.slopes = ctx.slopes, None
-        if slopes and not torch.is_grad_enabled() and are_plain(cotangents):
-            torch._foreach_mul_(slopes, cotangents)
-        else:
-            slopes = map(torch.mul, cotangents, _slopes_again(ctx.params, ctx.saved_tensors))
-        return None, *chain.from_iterable(zip(cotangents, slopes, strict=True))
+        slopes, self.slopes = self.slopes, []
+        slopes = slopes or run_each(_WITH_SLOPES, self.params, ctx.saved_tensors, 2)[1][1::2]
+        torch._foreach_mul_(slopes, cotangents)
+        return chain.from_iterable(zip(cotangents, slopes, strict=True))
 
-
-@torch.enable_grad()
-def _slopes_again(params: Any, rhos: Sequence[Any]) -> Sequence[Any]:
-    """Return the derivatives by ρ from the same noise, differentiably."""
-    standard = [make(rho) for rho in rhos for make in (torch.zeros_like, torch.ones_like)]
-    noises = run_each(_NOISE, params, standard, 1)[1]
-    aliases = [rho.view_as(rho).requires_grad_() for rho in rhos]
-    totals = [w.sum() for w in map(_reparameterised, standard[::2], aliases, noises)]
-    return torch.autograd.grad(totals, aliases, create_graph=True)
+    def replay(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        mus, rhos = inputs[::2], inputs[1::2]
+        standard = [make(rho) for rho in rhos for make in (torch.zeros_like, torch.ones_like)]
+        return [*map(_reparameterised, mus, rhos, run_each(_NOISE, self.params, standard, 1)[1])]

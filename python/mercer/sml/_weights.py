@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from mercer._arrays import FLOAT32, FLOAT64
-from mercer._backends.torch_threads import on_torch_threads
+from mercer._backends.torch_native import on_torch_threads
 from mercer._runtime import extension
 from mercer._runtime.loss_program import LossProgram
 from mercer._runtime.program import empty

@@ -1,25 +1,30 @@
-"""Tapes on NumPy arrays, with SciPy's LAPACK."""
+"""NumPy: programs run in Go, and matrices use SciPy's LAPACK."""
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from mercer._backends import NUMPY
-from mercer.matrix._backends.base import Backend
-from mercer.matrix._tape import Step, Tape
+from mercer._arrays import FLOAT32, FLOAT64, readable
+from mercer._backends.arrays import Shape
+from mercer._backends.base import Framework
+from mercer._backends.call import Parameters
+from mercer._runtime.program import Program
+from mercer._typing import Array
+
+if TYPE_CHECKING:
+    from mercer.matrix._tape import Step, Tape
 
 # Up to this many entries, the cost of a call outweighs that of its arithmetic.
 _FEW = 1024
 
 
 @cache
-def _lapack(name: str, letter: str) -> Any:
+def _lapack(name: str, letter: str) -> Callable[..., Any]:
     # SciPy takes a third of a second to import, and most operations never need it.
     from scipy.linalg import blas, lapack
 
@@ -27,20 +32,40 @@ def _lapack(name: str, letter: str) -> Any:
     return getattr(library, {"f": "s", "d": "d"}[letter] + name)
 
 
-def _by_columns(a: Any) -> tuple[Any, bool]:
-    """Return `a` or its transpose, whichever LAPACK reads without a copy, and if the latter."""
+def _column_major(a: Array) -> tuple[Array, bool]:
+    """Return `a` or its transpose, whichever LAPACK reads in place, and if it was transposed."""
     return (a, False) if a.flags.f_contiguous else (a.T, True)
 
 
-class NumPy(Backend):
-    """The backend for NumPy."""
+class NumPy(Framework):
+    """The adapter for NumPy, which also takes lists, numbers and data frames."""
 
-    framework = NUMPY
-    arrays = np
+    name = "NumPy"
+    xp = np
+    differentiates = False
 
-    transpose = operator.methodcaller("swapaxes", -1, -2)  # type: ignore[assignment]
+    def needs_no_conversion(self, arrays: Sequence[Any]) -> bool:
+        dtype = getattr(arrays[0], "dtype", None)
+        for array in arrays:
+            if type(array) is not np.ndarray or array.dtype is not dtype or not array.flags.aligned:
+                return False
+        return dtype is FLOAT64 or dtype is FLOAT32
 
-    def play(self, tape: Tape, inputs: Sequence[Any]) -> list[Any]:
+    def place(self, value: Array, dtype: np.dtype, model: object, copy: bool = True) -> Array:
+        return readable(value, dtype)
+
+    def evaluate(self, program: Program, params: Parameters, arrays: Sequence[Array]) -> Array:
+        return program.evaluate(params.packed, arrays).astype(arrays[0].dtype, copy=False)
+
+    # An array's methods are quicker than NumPy's functions.
+
+    def reshape(self, array: Array, shape: Shape) -> Array:
+        return array.reshape(shape)
+
+    def transpose(self, array: Array) -> Array:
+        return array.swapaxes(-1, -2)
+
+    def play_tape(self, tape: Tape, inputs: Sequence[Array]) -> list[Array]:
         if tape.native and (outputs := tape.run(inputs)) is not None:
             return [array if array.ndim else array[()] for array in outputs]
         if not tape.factorises:
@@ -49,56 +74,49 @@ class NumPy(Backend):
         with np.errstate(all="ignore"):
             return tape.play(_BESIDE_LAPACK.bind, inputs)
 
-    def expand(self, array: Any, shape: tuple[int, ...]) -> Any:
-        # Users may write to a result, so it cannot be a broadcast view.
+    def expand(self, array: Array, shape: Shape) -> Array:
         filled = np.empty(shape, array.dtype)
         filled[...] = array
         return filled
 
-    def full(self, step: Step, model: Any) -> Any:
+    def full(self, step: Step, model: Array) -> Array:
         if step["number"] == 0:
             return np.zeros((step["rows"], step["cols"]), model.dtype)
         filled = np.empty((step["rows"], step["cols"]), model.dtype)
         filled.fill(step["number"])
         return filled
 
-    def detach(self, a: Any) -> Any:
-        return a
-
-    def to_number(self, a: Any) -> Any:  # type: ignore[override]
-        return a[0, 0] if a.ndim == 2 else a[..., 0, 0]
-
-    def divide_rows(self, a: Any, b: Any) -> Any:
+    def divide_rows(self, a: Array, b: Array) -> Array:
         return np.divide(a.swapaxes(-1, -2), b.swapaxes(-1, -2), order="C").swapaxes(-1, -2)
 
-    def matmul(self, a: Any, b: Any) -> Any:
+    def matmul(self, a: Array, b: Array) -> Array:
         return a * b if a.shape[-1] == 1 else a @ b
 
-    def column_sums(self, a: Any) -> Any:
+    def column_sums(self, a: Array) -> Array:
         # NumPy adds rows one by one, which would drift in single precision.
         return np.add.reduce(a, -2, np.float64, keepdims=True).astype(a.dtype, copy=False)
 
-    def column_dots(self, a: Any, b: Any) -> Any:
+    def column_dots(self, a: Array, b: Array) -> Array:
         sums = np.einsum("...ij,...ij->...j", a, b, dtype=np.float64)
         return sums.astype(a.dtype, copy=False)[..., None, :]
 
-    def diagonal(self, a: Any) -> Any:
+    def diagonal(self, a: Array) -> Array:
         return a.diagonal(0, -2, -1)[..., None].copy()
 
-    def embed(self, a: Any) -> Any:
-        return self._shift(np.zeros((*a.shape[:-1], a.shape[-2]), a.dtype), a)
+    def embed(self, a: Array) -> Array:
+        return self._add_to_diagonal(np.zeros((*a.shape[:-1], a.shape[-2]), a.dtype), a)
 
-    def add_diagonal(self, a: Any, b: Any) -> Any:
-        return self._shift(self.batched(a, b)[0].copy() if b.ndim > 2 else a.copy(), b)
+    def add_diagonal(self, a: Array, b: Array) -> Array:
+        return self._add_to_diagonal(self.batched(a, b)[0].copy() if b.ndim > 2 else a.copy(), b)
 
-    def _shift(self, a: Any, b: Any) -> Any:
+    def _add_to_diagonal(self, a: Array, b: Array) -> Array:
         """Add a column to the diagonal of a contiguous array, in place."""
         n = a.shape[-1]
         diagonal = a.reshape(*a.shape[:-2], n * n)[..., :: n + 1]
         diagonal += b[..., 0]
         return a
 
-    def cholesky(self, a: Any, shift: Any) -> Any:
+    def cholesky(self, a: Array, shift: Array) -> Array:
         a = self.add_diagonal(a, shift)
         if a.ndim > 2 or not a.size:
             root, failure = np.linalg.cholesky(a), 0
@@ -110,13 +128,13 @@ class NumPy(Backend):
             raise LinAlgError
         return root
 
-    def solve_triangular(self, a: Any, b: Any, lower: bool) -> Any:
+    def solve_triangular(self, a: Array, b: Array, lower: bool) -> Array:
         if a.ndim == b.ndim == 2 and b.size:
-            a, flipped = _by_columns(a)
+            a, flipped = _column_major(a)
             options = {"lower": lower != flipped}
             if b.shape[1] == 1:
                 return _lapack("trsv", a.dtype.char)(a, b[:, 0], trans=flipped, **options)[:, None]
-            b, side = _by_columns(b)
+            b, side = _column_major(b)
             x = _lapack("trsm", a.dtype.char)(1, a, b, side, trans_a=flipped != side, **options)
             return x.T if side else x
         if a.shape[-1] ** 2 <= _FEW or not b.size:
@@ -127,7 +145,7 @@ class NumPy(Backend):
             x[index] = self.solve_triangular(a[index], x[index], lower)
         return x
 
-    def invert_squared(self, a: Any) -> Any:
+    def invert_squared(self, a: Array) -> Array:
         if a.ndim > 2 or not a.size:
             return super().invert_squared(a)
         upper = _lapack("potri", a.dtype.char)(a.T)[0]
@@ -135,16 +153,16 @@ class NumPy(Backend):
         np.fill_diagonal(inverse, upper.diagonal())
         return inverse
 
-    def solve(self, a: Any, b: Any) -> Any:
+    def solve(self, a: Array, b: Array) -> Array:
         if a.ndim > 2 or b.ndim > 2 or not b.size:
             return np.linalg.solve(*self.batched(a, b))
-        a, flipped = _by_columns(a)
+        a, flipped = _column_major(a)
         factors, pivots, failure = _lapack("getrf", a.dtype.char)(a)
         if failure:
             raise LinAlgError
         return _lapack("getrs", a.dtype.char)(factors, pivots, b, flipped)[0]
 
-    def require(self, a: Any) -> None:
+    def require(self, a: Array) -> None:
         if not np.minimum.reduce(a, None, initial=1) > 0:
             raise LinAlgError
 
@@ -152,14 +170,14 @@ class NumPy(Backend):
 class _BesideLapack(NumPy):
     """NumPy and SciPy each have a BLAS, whose idle threads would spin against the other's."""
 
-    def matmul(self, a: Any, b: Any) -> Any:
+    def matmul(self, a: Array, b: Array) -> Array:
         if a.ndim > 2 or b.ndim > 2 or min(a.size, b.size) == 0 or a.size + b.size <= _FEW:
             return super().matmul(a, b)
         if b.shape[1] == 1:
-            a, flipped = _by_columns(a)
+            a, flipped = _column_major(a)
             return _lapack("gemv", a.dtype.char)(1, a, b[:, 0], trans=flipped)[:, None]
-        (a, flip_a), (b, flip_b) = _by_columns(a.T), _by_columns(b.T)
+        (a, flip_a), (b, flip_b) = _column_major(a.T), _column_major(b.T)
         return _lapack("gemm", a.dtype.char)(1, b, a, trans_a=flip_b, trans_b=flip_a).T
 
 
-BACKEND, _BESIDE_LAPACK = NumPy(), _BesideLapack()
+NUMPY, _BESIDE_LAPACK = NumPy(), _BesideLapack()

@@ -1,0 +1,107 @@
+"""A call of Go as a function of tensors, with its gradient. Each adapter registers this once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mercer._arrays import FLOAT64
+from mercer._backends.rule import Mask, chosen
+from mercer._runtime.loss_program import LossProgram
+from mercer._runtime.program import NO_PARAMS, Program
+from mercer._typing import Array, Tensor
+
+
+class Parameters:
+    """The values of a program's parameters.
+
+    Each is a number, a float64 NumPy vector or a framework's tensor. A tensor has any
+    shape with as many elements as the parameter's width, and is read at every call.
+    """
+
+    __slots__ = ("live", "offsets", "packed", "tensors", "values")
+
+    def __init__(self, values: Sequence[float | Tensor] = (), widths: Sequence[int] = ()) -> None:
+        self.values = values
+        # The positions of the tensors, and where each starts in `packed`.
+        self.live: tuple[int, ...] = ()
+        self.offsets: list[int] = []
+        self.tensors: list[Tensor] = []
+        flat: list[float] = []
+        for position, value in enumerate(values):
+            if type(value) is float or type(value) is int:
+                flat.append(value)
+            elif type(value) is np.ndarray:
+                flat += value.tolist()
+            else:
+                self.live += (position,)
+                self.offsets.append(len(flat))
+                self.tensors.append(value)  # type: ignore[arg-type]
+                flat += [0.0] * widths[position]
+        # All values in one vector, with zeros where the tensors go.
+        self.packed: Array = np.array(flat, FLOAT64) if flat else NO_PARAMS
+
+    def without_tensors(self) -> Parameters:
+        """Return a copy that a traced graph may keep, since it holds no tracer or variable."""
+        bare = Parameters()
+        bare.live, bare.offsets, bare.packed = self.live, self.offsets, self.packed
+        return bare
+
+    def filled(self, views: Sequence[Array]) -> Array:
+        """Return `packed` with the tensors' values, which are the first of `views`."""
+        if not self.live:
+            return self.packed
+        packed = self.packed.copy()
+        for first, view in zip(self.offsets, views, strict=False):
+            packed[first : first + view.size] = view.ravel()
+        return packed
+
+    def positions(self, wanted: Mask) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """Return the positions in the program of the wanted tensor parameters and arrays."""
+        return (
+            tuple([k for k, want in zip(self.live, wanted, strict=False) if want]),
+            tuple([k for k, want in enumerate(wanted[len(self.live) :]) if want]),
+        )
+
+
+class Call(NamedTuple):
+    """A program as a function of its inputs: the tensor parameters, and then the arrays.
+
+    The methods take NumPy views of the inputs, and return a list of new arrays.
+    """
+
+    program: Program
+    params: Parameters
+
+    @property
+    def is_total(self) -> bool:
+        """Whether the value is one number, whose gradients Go can find along with it."""
+        return isinstance(self.program, LossProgram) and self.program.is_total
+
+    def value(self, *views: Array) -> list[Array]:
+        """Return the output, in the dtype of the arrays."""
+        program, params = self
+        output = program.evaluate(params.filled(views), views[len(params.live) :])
+        return [output.astype(views[-1].dtype, copy=False)]
+
+    def vjp(self, wanted: Mask, *views: Array) -> list[Array]:
+        """Return the wanted inputs' gradients. The output's cotangent follows the inputs."""
+        (program, params), (*inputs, cotangent) = self, views
+        by_param, by_array = program.backward(
+            params.filled(inputs), inputs[len(params.live) :], cotangent, *params.positions(wanted)
+        )
+        return [
+            gradient.reshape(view.shape).astype(view.dtype, copy=False)
+            for gradient, view in zip(by_param + by_array, chosen(inputs, wanted), strict=True)
+        ]
+
+    def total_and_gradients(self, wanted: Mask, *views: Array) -> list[Array]:
+        """Return a total, and then the wanted arrays' gradients."""
+        program, params = self
+        assert isinstance(program, LossProgram)
+        total, gradients = program.with_gradients(
+            params.filled(views), views[len(params.live) :], params.positions(wanted)[1]
+        )
+        return [total, *gradients]

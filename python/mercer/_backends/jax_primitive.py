@@ -1,0 +1,292 @@
+"""A JAX primitive that runs in Go, under `jit` too, and so does its gradient.
+
+Whatever else JAX does to it (forward mode, higher derivatives, other platforms) is
+done to the replayed program.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array as Tensor
+from jax.core import ShapedArray
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from mercer._backends.call import Call
+from mercer._backends.rule import Mask, MultiFunction, chosen, placed, restricted
+from mercer._runtime import extension
+from mercer._runtime.program import FIXED, Program
+from mercer._typing import Array
+
+Tensors = Sequence[Tensor]
+# A tangent or a cotangent for each argument, or None.
+Optionals = Sequence[Tensor | None]
+
+_TARGET = "mercer_run"
+jax.ffi.register_ffi_target(_TARGET, extension.go.xla_handler(), platform="cpu")
+
+# With less work for each member, a batch is replayed sooner than it is looped over.
+_LEAST_COMPILED_WORK, _LEAST_EAGER_WORK = 2_000, 100_000
+
+_primitive = Primitive("mercer")
+_primitive.multiple_results = True
+
+
+def jvp(function: MultiFunction, args: Tensors, tangents: Optionals) -> tuple[Tensors, Tensors]:
+    """Return a function's results and their tangents. An argument with None stays still."""
+    moving = [tangent is not None for tangent in tangents]
+    some = chosen(args, moving), chosen(tangents, moving)
+    return jax.jvp(restricted(function, args, moving), *some)
+
+
+def _gradients(
+    function: MultiFunction, args: Tensors, wanted: Mask, cotangents: Tensors
+) -> Tensors:
+    vjp = jax.vjp(restricted(function, args, wanted), *chosen(args, wanted))[1]
+    return list(vjp(list(cotangents)))
+
+
+@dataclass(eq=False, repr=False)
+class Operation:
+    """What the primitive computes: a list of arrays, in up to three ways."""
+
+    # By JAX's own operations.
+    replayed: MultiFunction
+    # The results' abstract values.
+    shapes: Sequence[ShapedArray]
+    # In Go, on NumPy's views of concrete arrays, and in compiled code for the CPU.
+    native: Callable[..., Sequence[Array]] | None = None
+    compiled: MultiFunction | None = None
+    # About how many numbers one call of Go handles.
+    work: int = 0
+
+    def __call__(self, *args: Tensor) -> Tensors:
+        return _primitive.bind(*args, operation=self)
+
+    def __repr__(self) -> str:
+        return type(self).__name__
+
+    def jvp(self, args: Tensors, tangents: Optionals) -> tuple[Tensors, Tensors]:
+        """Return the results and their tangents."""
+        return jvp(self.replayed, args, tangents)
+
+    def transpose(self, cotangents: Tensors, args: Tensors) -> Optionals:
+        """Return the cotangents of the undefined arguments, in which the operation is linear."""
+        linear = [*map(ad.is_undefined_primal, args)]
+        origin = [ad.zeros_like_aval(a.aval) if ad.is_undefined_primal(a) else a for a in args]
+        return placed(_gradients(self.replayed, origin, linear, cotangents), linear)
+
+
+def _like(arrays: Tensors) -> list[ShapedArray]:
+    return [ShapedArray(array.shape, array.dtype) for array in arrays]
+
+
+class Value(Operation):
+    """The output of a call, from its inputs."""
+
+    def __init__(self, call: Call, replay: Callable[[Tensors], Tensor], inputs: Tensors) -> None:
+        program, params = self.call = call
+        sizes = [array.shape for array in inputs[len(params.live) :]]
+        shapes = [ShapedArray(program.output_shape(sizes), inputs[-1].dtype)]
+        super().__init__(
+            lambda *inputs: [replay(inputs)],
+            shapes,
+            call.value,
+            partial(_run, program, params.packed, params.offsets, shapes),
+            program.work(sizes),
+        )
+
+    def jvp(self, args: Tensors, tangents: Optionals) -> tuple[Tensors, Tensors]:
+        moving = [tangent is not None for tangent in tangents]
+        if not self.call.is_total:
+            return self(*args), _Tangent(self, moving)(*args, *chosen(tangents, moving))
+        # A total's only tensor parameter is a random key, which has no gradient.
+        keys = len(self.call.params.live)
+        wanted = [False] * keys + moving[keys:]
+        total, *gradients = self._total_and_gradients(args, wanted)
+        terms = map(jnp.vdot, gradients, chosen(tangents, wanted))
+        return [total], [sum(terms, jnp.zeros_like(total))]
+
+    def _total_and_gradients(self, inputs: Tensors, wanted: Mask) -> Tensors:
+        def replayed(*inputs: Tensor) -> Tensors:
+            function = restricted(self.replayed, inputs, wanted)
+            (total,), vjp = jax.vjp(function, *chosen(inputs, wanted))
+            return [total, *vjp([jnp.ones_like(total)])]
+
+        program, params = self.call
+        both = program.variant(params.positions(wanted)[1], False)  # type: ignore[attr-defined]
+        shapes = [*self.shapes, *_like(chosen(inputs, wanted))]
+        native = partial(self.call.total_and_gradients, wanted)
+        compiled = partial(_run, both, params.packed, params.offsets, shapes)
+        return Operation(replayed, shapes, native, compiled, self.work)(*inputs)
+
+    def gradients(self, inputs: Tensors, cotangent: Tensor, wanted: Mask) -> Tensors:
+        """Return the gradients for the wanted inputs."""
+        program, params = self.call
+        shapes = _like(chosen(inputs, wanted))
+
+        def replayed(*args: Tensor) -> Tensors:
+            return _gradients(self.replayed, args[:-1], wanted, args[-1:])
+
+        def compiled(*args: Tensor) -> Tensors:
+            packed, offsets, operands = params.packed, params.offsets, list(args)
+            if program.output["axes"] == FIXED:
+                # The cotangent is one more parameter.
+                operands.insert(len(offsets), operands.pop())
+                packed, offsets = np.pad(packed, (0, args[-1].size)), [*offsets, len(packed)]
+            positions = params.positions(wanted)
+            run = partial(_run, program.gradient(*positions), packed, offsets)
+            by_param, by_array = shapes[: len(positions[0])], shapes[len(positions[0]) :]
+            if not by_param:
+                return run(by_array, *operands)
+            # Go writes the parameters' gradients to one vector.
+            *splits, size = np.cumsum([shape.size for shape in by_param]).tolist()
+            vector = ShapedArray((size,), np.result_type(*(shape.dtype for shape in by_param)))
+            joined, *rest = run([vector, *by_array], *operands)
+            parts = zip(jnp.split(joined, splits), by_param, strict=True)
+            return [part.reshape(like.shape).astype(like.dtype) for part, like in parts] + rest
+
+        native = partial(self.call.vjp, wanted)
+        return Operation(replayed, shapes, native, compiled, self.work)(*inputs, cotangent)
+
+
+class _Tangent(Operation):
+    """The tangent of a value, from its inputs and then the tangents of the moving ones.
+
+    Reverse mode never computes it. It only transposes it, which gives Go's gradient.
+    """
+
+    def __init__(self, value: Value, moving: Mask) -> None:
+        def replayed(*args: Tensor) -> Tensors:
+            return jvp(value.replayed, args[: len(moving)], placed(args[len(moving) :], moving))[1]
+
+        super().__init__(replayed, value.shapes)
+        self.value, self.moving = value, moving
+
+    def transpose(self, cotangents: Tensors, args: Tensors) -> Optionals:
+        inputs, tangents = args[: len(self.moving)], args[len(self.moving) :]
+        linear = [*map(ad.is_undefined_primal, tangents)]
+        wanted = [bool(want) for want in placed(linear, self.moving)]
+        gradients = self.value.gradients(inputs, cotangents[0], wanted)
+        return [None] * len(inputs) + placed(gradients, linear)
+
+
+class _Batched(Operation):
+    """An operation for each of `count` members: the first axis of the `mapped` arguments."""
+
+    def __init__(self, member: Operation, mapped: Mask, count: int) -> None:
+        self.member, self.mapped, self.axes = member, mapped, placed([0] * sum(mapped), mapped)
+
+        def native(*views: Array) -> Sequence[Array]:
+            results = map(restricted(member.native, views, mapped), *chosen(views, mapped))
+            return [np.stack(parts) for parts in zip(*results, strict=True)]
+
+        def compiled(*args: Tensor) -> Tensors:
+            one = restricted(member.compiled, args, mapped)
+            return jax.lax.map(lambda some: one(*some), chosen(args, mapped))
+
+        super().__init__(
+            jax.vmap(member.replayed, tuple(self.axes)),
+            [ShapedArray((count, *shape.shape), shape.dtype) for shape in member.shapes],
+            native if member.native and count and member.work >= _LEAST_EAGER_WORK else None,
+            compiled if member.compiled and member.work >= _LEAST_COMPILED_WORK else None,
+            member.work,
+        )
+
+    def jvp(self, args: Tensors, tangents: Optionals) -> tuple[Tensors, Tensors]:
+        return jax.vmap(self.member.jvp, (self.axes, self.axes))(list(args), list(tangents))
+
+    def transpose(self, cotangents: Tensors, args: Tensors) -> Optionals:
+        linear = [*map(ad.is_undefined_primal, args)]
+        defined = [not each for each in linear]
+        undefined = [
+            ad.UndefinedPrimal(ShapedArray(a.aval.shape[mapped:], a.aval.dtype)) if each else None
+            for a, mapped, each in zip(args, self.mapped, linear, strict=True)
+        ]
+
+        def one(cotangents: Tensors, some: Tensors) -> Optionals:
+            transpose = restricted(
+                lambda *a: self.member.transpose(cotangents, a), undefined, defined
+            )
+            return chosen(transpose(*some), linear)
+
+        axes = 0, chosen(self.axes, defined)
+        found = jax.vmap(one, axes)(list(cotangents), chosen(args, defined))
+        pairs = zip(found, chosen(self.mapped, linear), strict=True)
+        return placed([each if mapped else each.sum(0) for each, mapped in pairs], linear)
+
+
+def _from_numpy(array: Array) -> Tensor:
+    # This shares memory as `device_put` does, in a third of the time.
+    return jax.make_array_from_callback(array.shape, _sharding(), lambda _: array)
+
+
+@cache
+def _sharding() -> jax.sharding.Sharding:
+    return jax.sharding.SingleDeviceSharding(jax.devices()[0])
+
+
+def _run(
+    program: Program,
+    packed: Array,
+    offsets: Sequence[int],
+    shapes: Sequence[ShapedArray],
+    *operands: Tensor,
+) -> list[Tensor]:
+    """Call core/bridge's RunCompiled."""
+    request, positions = np.frombuffer(program.request, np.uint8), np.array(offsets, np.int32)
+    results = [jax.ShapeDtypeStruct(shape.shape, shape.dtype) for shape in shapes]
+    return list(
+        jax.ffi.ffi_call(_TARGET, results)(request, packed.view(np.uint8), positions, *operands)
+    )
+
+
+def _arrays(args: Tensors) -> Tensors:
+    """Give Python's numbers a shape. JAX hands them to a primitive's rules as they came."""
+    return [jnp.asarray(arg) if isinstance(arg, int | float) else arg for arg in args]
+
+
+def _eager(*args: Tensor, operation: Operation) -> Tensors:
+    if operation.native is None:
+        return operation.replayed(*_arrays(args))
+    return [*map(_from_numpy, operation.native(*map(np.asarray, _arrays(args))))]
+
+
+def _lower(context: mlir.LoweringRuleContext, *args: object, operation: Operation) -> object:
+    module = context.module_context
+    # An exported function must run where Mercer is not installed.
+    here = tuple(module.platforms) == ("cpu",) and not module.lowering_parameters.for_export
+    return mlir.lower_fun((here and operation.compiled) or operation.replayed)(context, *args)
+
+
+def _jvp(args: Tensors, tangents: Tensors, operation: Operation) -> tuple[Tensors, Tensors]:
+    return operation.jvp(
+        _arrays(args), [None if type(t) is ad.Zero else t for t in _arrays(tangents)]
+    )
+
+
+def _transpose(cotangents: Tensors, *args: Tensor, operation: Operation) -> Optionals:
+    return operation.transpose([*map(ad.instantiate_zeros, cotangents)], _arrays(args))
+
+
+def _batch(
+    args: Tensors, axes: Sequence[int | None], operation: Operation
+) -> tuple[Tensors, list[int]]:
+    pairs, mapped = zip(_arrays(args), axes, strict=True), [axis is not None for axis in axes]
+    leading = [arg if axis is None else jnp.moveaxis(arg, axis, 0) for arg, axis in pairs]
+    results = _Batched(operation, mapped, chosen(leading, mapped)[0].shape[0])(*leading)
+    return results, [0] * len(results)
+
+
+_primitive.def_impl(_eager)
+_primitive.def_abstract_eval(lambda *args, operation: operation.shapes)
+mlir.register_lowering(_primitive, _lower)
+ad.primitive_jvps[_primitive] = _jvp
+ad.primitive_transposes[_primitive] = _transpose
+batching.primitive_batchers[_primitive] = _batch

@@ -1,0 +1,237 @@
+"""Calling Go on PyTorch's tensors: their memory, PyTorch's threads, and one autograd function."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+from torch.autograd.function import FunctionCtx
+from torch.utils.dlpack import to_dlpack
+
+from mercer._backends.call import Parameters
+from mercer._backends.rule import Mask, chosen, placed
+from mercer._imports import private
+from mercer._runtime import extension
+from mercer._runtime.program import Program
+from mercer._typing import Array
+
+T = TypeVar("T")
+Gradients = Sequence[Tensor | None]
+
+PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+_FORKED_WITHOUT_EXEC = 0x40
+
+# The public name is in PyTorch from 2.3.
+is_compiling = getattr(torch.compiler, "is_compiling", None) or torch._utils.is_compiling
+# PyTorch has no public way to ask these. Without one, the answer is yes, which means replay.
+_in_functorch = private("torch._C._are_functorch_transforms_active", lambda: True)
+_in_dispatch_mode = private("torch._C._len_torch_dispatch_stack", lambda: True)
+_in_jit_trace = private("torch._C._is_tracing", torch.jit.is_tracing)
+
+
+def in_forward_mode() -> bool:
+    return getattr(forward_ad, "_current_level", 0) >= 0
+
+
+def is_tracing() -> bool:
+    """Return whether a compiler or a transformation of `torch.func` hides tensors' values."""
+    return is_compiling() or _in_functorch() or _in_jit_trace()
+
+
+def is_transforming() -> bool:
+    """Return whether `torch.func` or forward mode is at work."""
+    return _in_functorch() or in_forward_mode()
+
+
+def in_memory(tensors: Sequence[Tensor]) -> bool:
+    """Return whether Go may read these tensors, with nothing watching what is done to them."""
+    if is_tracing():
+        return False
+    for tensor in tensors:
+        if type(tensor) not in PLAIN_TYPES or not tensor.is_cpu:
+            return False
+    return not (in_forward_mode() or _in_dispatch_mode())
+
+
+def have_storage(cotangents: Sequence[Tensor]) -> bool:
+    """Return whether cotangents have memory. A batch of them, or a symbolic zero, has none."""
+    try:
+        return all(tensor.data_ptr() or not tensor.numel() for tensor in cotangents)
+    except RuntimeError:
+        return False
+
+
+class _Exported:
+    """Offers a tensor to NumPy. The tensor's own method takes four times as long."""
+
+    __slots__ = ("tensor",)
+
+    def __dlpack__(self, **_: object) -> object:
+        return to_dlpack(self.tensor)
+
+
+def views_of(tensors: Sequence[Tensor]) -> list[Array]:
+    """Return the memory of CPU tensors, to read at once: `resize_` may free it.
+
+    `Tensor.numpy` would forbid resizing for ever.
+    """
+    views: list[Array] = []
+    exported, last = _Exported(), None
+    for tensor in tensors:
+        exported.tensor = tensor.resolve_neg() if tensor.is_neg() else tensor
+        views.append(views[-1] if tensor is last else np.from_dlpack(exported))
+        last = tensor
+    return views
+
+
+@cache
+def _openmp() -> int:
+    """Return the address of the function that starts PyTorch's team, or 0 to leave it alone."""
+    status = Path("/proc/self/stat")
+    if sys.platform != "linux" or not torch.backends.openmp.is_available() or not status.exists():
+        return 0
+    # A forked child would wait for ever for its parent's team.
+    if int(status.read_bytes().rpartition(b")")[2].split()[6]) & _FORKED_WITHOUT_EXEC:
+        return 0
+    start = getattr(ctypes.CDLL(private("torch._C.__file__", None)), "GOMP_parallel", None)
+    return 0 if start is None else ctypes.cast(start, ctypes.c_void_p).value or 0
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_openmp.cache_clear)
+
+
+def on_torch_threads(function: Callable[..., T], *args: object) -> T:
+    """Return function(*args), whose calls of Go use PyTorch's OpenMP threads."""
+    return extension.go.with_team(_openmp(), torch.get_num_threads(), function, args)
+
+
+def packed_values(params: Parameters, inputs: Sequence[Tensor]) -> Array:
+    """Return all parameters in one vector. Reading a few numbers is quicker than a view."""
+    if not params.live:
+        return params.packed
+    packed = params.packed.copy()
+    for first, tensor in zip(params.offsets, inputs, strict=False):
+        if rank := tensor.ndim:
+            values = (tensor if rank == 1 else tensor.reshape(-1)).tolist()
+            packed[first : first + len(values)] = values
+        else:
+            packed[first] = tensor.item()
+    return packed
+
+
+def native_value(program: Program, packed: Array, arrays: Sequence[Tensor]) -> Tensor:
+    """Return a program's output for tensors in memory, and record nothing."""
+    views = views_of(arrays)
+    output = on_torch_threads(program.evaluate, packed, views)
+    return torch.from_numpy(output.astype(views[0].dtype, copy=False))
+
+
+def native_gradients(
+    program: Program, params: Parameters, packed: Array, operands: Sequence[Tensor], wanted: Mask
+) -> list[Tensor | None]:
+    """Return the wanted inputs' gradients, float64 for parameters. The cotangent comes last."""
+    *views, cotangent = views_of(operands[len(params.live) :])
+    by_param, by_array = on_torch_threads(
+        program.backward, packed, views, cotangent, *params.positions(wanted)
+    )
+    found = iter(by_param + by_array)
+    return [
+        torch.from_numpy(next(found).reshape(tensor.shape)) if want else None
+        for tensor, want in zip(operands, wanted, strict=False)
+    ]
+
+
+class NativeCall:
+    """A computation that PyTorch cannot see into, with its own gradient. Call it on tensors."""
+
+    __slots__ = ()
+    # Whether the output follows the inputs among the saved tensors.
+    saves_output = False
+
+    def forward(self, inputs: Sequence[Tensor]) -> Tensor | tuple[Tensor, ...]:
+        """Return the output. Holding on to it would make a cycle that is never collected."""
+        raise NotImplementedError
+
+    def vjp(self, ctx: FunctionCtx, cotangents: Sequence[Tensor], wanted: Mask) -> Gradients | None:
+        """Return a gradient or None for each of `ctx.saved_tensors`, or None to be replayed."""
+        raise NotImplementedError
+
+    def replay(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        """Return the outputs by PyTorch's own operations, for higher derivatives."""
+        raise NotImplementedError
+
+    def __call__(self, *inputs: Tensor) -> Tensor:
+        return _Native.apply(self, *inputs)
+
+
+class _Native(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: FunctionCtx, call: NativeCall, *inputs: Tensor) -> object:
+        ctx.call, output = call, call.forward(inputs)
+        ctx.save_for_backward(*(*inputs, output) if call.saves_output else inputs)
+        return output
+
+    @staticmethod
+    def backward(ctx: FunctionCtx, *cotangents: Tensor) -> Gradients:
+        wanted, higher = ctx.needs_input_grad[1:], torch.is_grad_enabled()
+        if not higher and (gradients := ctx.call.vjp(ctx, cotangents, wanted)) is not None:
+            return None, *gradients
+        with torch.enable_grad():
+            # Aliases keep apart inputs that are one tensor, or that depend on each other.
+            aliases = [tensor.view_as(tensor) for tensor in ctx.saved_tensors[: len(wanted)]]
+            outputs = ctx.call.replay(aliases)
+        moves = [output.requires_grad for output in outputs]
+        gradients = torch.autograd.grad(
+            chosen(outputs, moves),
+            chosen(aliases, wanted),
+            chosen(cotangents, moves),
+            create_graph=higher,
+            materialize_grads=True,
+        )
+        return None, *placed(gradients, wanted)
+
+
+class Total(NativeCall):
+    """A number whose gradients were found along with it, for a cotangent that is `expected`.
+
+    `again` finds those gradients once more from the inputs, and `replayed` the number.
+    """
+
+    __slots__ = ("again", "expected", "gradients", "replayed", "value")
+
+    def __init__(
+        self,
+        value: Tensor,
+        gradients: Gradients,
+        again: Callable[[Sequence[Tensor]], Gradients],
+        replayed: Callable[[Sequence[Tensor]], Tensor],
+        expected: float = 1.0,
+    ) -> None:
+        self.value, self.gradients, self.expected = value, gradients, expected
+        self.again, self.replayed = again, replayed
+
+    def forward(self, inputs: Sequence[Tensor]) -> Tensor:
+        value, self.value = self.value, None
+        return value
+
+    def vjp(self, ctx: FunctionCtx, cotangents: Sequence[Tensor], wanted: Mask) -> Gradients:
+        # Once given away, the gradients may be changed.
+        gradients, self.gradients = self.gradients or self.again(ctx.saved_tensors), ()
+        if not (in_memory(cotangents) and have_storage(cotangents)):
+            return [g if g is None else cotangents[0] / self.expected * g for g in gradients]
+        if (factor := cotangents[0].item() / self.expected) != 1:
+            torch._foreach_mul_([g for g in gradients if g is not None], factor)
+        return gradients
+
+    def replay(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        return [self.replayed(inputs)]
