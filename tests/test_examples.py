@@ -22,5 +22,10 @@ def test_examples_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")
     flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-    results = doctest.testmod(importlib.import_module(name), globs={}, optionflags=flags)
-    assert results.attempted and not results.failed
+    module, runner = importlib.import_module(name), doctest.DocTestRunner(optionflags=flags)
+    # Some classes give their public package as their module.
+    public = [v for v in vars(module).values() if getattr(v, "__module__", 0) == module.__package__]
+    for owner in [module, *public]:
+        for test in doctest.DocTestFinder().find(owner, globs={}):
+            runner.run(test)
+    assert runner.tries and not runner.failures

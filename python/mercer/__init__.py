@@ -64,6 +64,7 @@ from mercer._kernels.wrappers import (
 )
 from mercer._runtime.extension import get_num_threads, set_num_threads
 from mercer.matrix import AbstractMatrix, Constant, Dense, Diagonal, LowRank, Woodbury, Zero, dense
+from mercer.util import expand, periodicise, perturb, uprank
 
 _when_imported("torch._dynamo", lambda _: _import_module("mercer._kernels.traced"))
 _when_imported("threadpoolctl", lambda _: _import_module("mercer._runtime.thread_pool"))
@@ -129,6 +130,7 @@ __all__ = [
     "ZeroMean",
     "dense",
     "elwise",
+    "expand",
     "fixed",
     "get_num_threads",
     "identical",
@@ -138,8 +140,11 @@ __all__ = [
     "num_elements",
     "pairwise",
     "param",
+    "periodicise",
+    "perturb",
     "save",
     "set_num_threads",
+    "uprank",
 ]
 
 # These are imported on first use, to keep `import mercer` quick.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -61,7 +61,7 @@ def is_chunked(value: Any) -> bool:
     return hasattr(value, "__dask_graph__") and not (is_xarray(value) and value.chunks is None)
 
 
-def is_python_number(value: object) -> bool:
+def is_python_number(value: object) -> TypeGuard[float]:
     """Return whether `value` is a number that has no precision of its own."""
     return type(value) in (float, int, bool)
 

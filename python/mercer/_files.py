@@ -23,6 +23,16 @@ def save(model: Kernel | Mean | GP | Posterior, path: Path) -> None:
 
     Saving is atomic: whatever fails, `path` holds what it held before, or the whole
     model. A model that holds a Python function is a TypeError that names the function.
+
+    Args:
+        model: A kernel, a mean, a GP or a posterior.
+        path: Where to write. A file that is there keeps its permissions and owner, and a
+            symbolic link is followed.
+
+    >>> import mercer
+    >>> mercer.save(2 * mercer.EQ(), "kernel.mercer")
+    >>> mercer.load("kernel.mercer")
+    2 * EQ()
     """
     from mercer.gp import GP, Posterior
     from mercer.gp._job import run
@@ -45,6 +55,18 @@ def load(path: Path) -> Any:
 
     Loading runs no code from the file. One that is damaged, too deep or from a newer
     release is a ValueError that says so.
+
+    Args:
+        path: A file that `save`, or Go's `persist.Save`, wrote.
+
+    Returns:
+        The model, of the class that was saved.
+
+    >>> import mercer
+    >>> from mercer.gp import GP
+    >>> mercer.save(GP(mercer.EQ(), noise=1.0).condition([0.0], [1.0]), "posterior.mercer")
+    >>> mercer.load("posterior.mercer").predict([0.0])
+    (array([0.5]), array([0.5]))
     """
     from mercer.gp import GP, Posterior
     from mercer.gp._job import Model, run

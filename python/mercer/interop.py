@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from functools import wraps
-from typing import Any
 
 import lab as B
 import matrix
@@ -44,6 +43,7 @@ _ATTRIBUTES = {
     "ZeroKernel": "",
 }
 _NAMES = {getattr(mlkernels, name): name for name in _ATTRIBUTES}
+_Method = Callable[..., object]
 _ARITHMETIC = ("SumKernel", "ProductKernel", "ScaledKernel")
 
 
@@ -52,6 +52,17 @@ def accelerate_mlkernels(enabled: bool = True) -> None:
 
     Results are still the `matrix` package's types, and still carry gradients. Whatever
     Mercer cannot translate stays with mlkernels, and its parts are accelerated one by one.
+
+    Args:
+        enabled: False gives mlkernels its own methods back.
+
+    >>> import mlkernels
+    >>> import numpy as np
+    >>> from mercer.interop import accelerate_mlkernels
+    >>> accelerate_mlkernels()
+    >>> mlkernels.EQ()(np.array([[1e8, 1e8]]), np.array([[1e8 + 1, 1e8]])).mat
+    array([[0.60653066]])
+    >>> accelerate_mlkernels(False)
     """
     for function in mlkernels.pairwise, mlkernels.elwise:
         for method in list(function.methods):
@@ -62,13 +73,16 @@ def accelerate_mlkernels(enabled: bool = True) -> None:
             if is_wanted and stock.__module__ == kind.__module__:
                 # By annotations, not by signature: LAB's types grow as frameworks are imported.
                 function.dispatch(_accelerated(function, stock) if enabled else stock)
+        # Reading the methods makes plum take the new ones in. While they were waiting, an import
+        # of one of LAB's extensions would queue the old ones behind them, and those would win.
+        list(function.methods)
 
 
-def _accelerated(function: Any, stock: Callable[..., Any]) -> Callable[..., Any]:
+def _accelerated(function: plum.Function, stock: _Method) -> _Method:
     """Return a method that takes the place of one of mlkernels' own."""
 
     @wraps(stock)
-    def method(k: Any, *inputs: Any) -> Any:
+    def method(k: mlkernels.Kernel, *inputs: object) -> object:
         if (size := _float_size(inputs[0])) and size == _float_size(inputs[-1]):
             # A class for which somebody else has written a method is left alone.
             others = [m for m in function.methods if not hasattr(m.implementation, "stock")]
@@ -87,7 +101,7 @@ def _accelerated(function: Any, stock: Callable[..., Any]) -> Callable[..., Any]
     return method
 
 
-def _float_size(value: Any) -> int:
+def _float_size(value: object) -> int:
     """Return the bytes of each result on `value`, or 0 if the two libraries might differ."""
     if type(value) is np.ndarray or isinstance(value, np.generic):
         size = precision_of(value).itemsize if value.dtype.kind in "fi" else 0  # type: ignore[arg-type]
@@ -98,7 +112,9 @@ def _float_size(value: Any) -> int:
     return 0
 
 
-def _translated(k: Any, served: Collection[Any], size: int, moved: bool = False) -> Any:
+def _translated(
+    k: mlkernels.Kernel, served: Collection[type], size: int, moved: bool = False
+) -> mercer.Kernel:
     """Return Mercer's twin of `k`. `moved` says that a wrapper has changed its inputs."""
     kind = plum.type_unparametrized(k)
     if kind not in served:

@@ -166,3 +166,15 @@ def test_a_cluster_that_loses_a_worker_midway(tmp_path):
     np.testing.assert_allclose(matrix, dense(k(x)), 1e-14)
     np.testing.assert_allclose(product, matrix @ v, atol=1e-12)
     np.testing.assert_allclose(column, 1.1, 1e-15)
+
+
+def test_equal_calls_have_equal_keys_and_others_do_not():
+    def keys(length, shift=0.0):
+        points = np.arange(8.0).reshape(4, 2)
+        k, x = EQ().stretch([length, 2]) + Delta(), da.from_array(points + shift, (2, 2))
+        mean = (length * OneMean())(x)
+        calls = k(x), k(x, x.copy()), k.elwise(x), k.matvec(x, x, points), mean
+        return [each.name for each in (*calls, k.transform(lambda z: length * z)(x))]
+
+    assert keys(3.0) == keys(3.0)
+    assert len({*keys(3.0), *keys(4.0), *keys(3.0, 1.0)}) == 3 * len(keys(3.0))

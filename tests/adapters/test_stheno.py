@@ -191,3 +191,14 @@ def test_models_give_the_same_answers_and_gradients(seen, model):
 def test_their_kernels_do_not_pass_for_functions():
     with pytest.raises(TypeError, match=r"got the kernel mlkernels\..*EQ"):
         mercer.EQ() + ml.EQ()
+
+
+def test_acceleration_outlasts_a_later_import_of_a_framework():
+    script = """
+import mlkernels, numpy as np
+from mercer.interop import accelerate_mlkernels
+accelerate_mlkernels()
+import lab.autograd
+print(f"{mlkernels.EQ()(np.array([[1e8, 1e8]]), np.array([[1e8 + 1, 1e8]])).mat.item():.6f}")
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "0.606531\n"

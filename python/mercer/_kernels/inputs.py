@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from mercer._arrays import as_real, is_lazy
 from mercer._backends import Framework, framework_of, is_tensor
 from mercer._frames import check_column_order, check_columns, check_row_order, is_labelled
 from mercer._kernels.node import Node
+from mercer._typing import ArrayLike, Tensor
 
 # The operands of these kinds of node see other columns than the node itself does.
 _NEW_COLUMNS = "Selected", "InputTransformed", "Periodic"
@@ -37,7 +38,7 @@ def check_labels(expression: Node, job: str, named: Mapping[str, object]) -> Non
             check_columns(y, "y", trained)
 
 
-def as_points(framework: Framework, array: Any, name: str) -> Any:
+def as_points(framework: Framework, array: Tensor, name: str) -> Tensor:
     """Return an array with a row for each point."""
     shape = array.shape
     if len(shape) < 2:
@@ -48,7 +49,7 @@ def as_points(framework: Framework, array: Any, name: str) -> Any:
     return array
 
 
-def is_open(array: Any) -> bool:
+def is_open(array: Tensor) -> bool:
     """Return whether a graph has left a size of `array` unknown."""
     return any(size is None for size in array.shape)
 
@@ -58,7 +59,7 @@ def differ(a: int | None, b: int | None) -> bool:
     return a is not None and b is not None and a != b
 
 
-def batch_of(named: dict[str, Any]) -> tuple[int, ...]:
+def batch_of(named: Mapping[str, Tensor]) -> tuple[int, ...]:
     """Return the batch that some arrays of points broadcast to, as far as it is known."""
     batches = [tuple(array.shape[:-2]) for array in named.values()]
     if batches.count(batches[0]) == len(batches):
@@ -72,7 +73,7 @@ def batch_of(named: dict[str, Any]) -> tuple[int, ...]:
         ) from None
 
 
-def paired_rows(x: Any, y: Any) -> int:
+def paired_rows(x: Tensor, y: Tensor) -> int:
     """Return the number of points when those of `x` and `y` go one for one."""
     n, m = x.shape[-2], y.shape[-2]
     if differ(n, m) and n != 1 and m != 1:
@@ -82,13 +83,26 @@ def paired_rows(x: Any, y: Any) -> int:
     return m if n == 1 else n
 
 
-def together(arrays: Sequence[Any], tensors: Sequence[Any] = ()) -> tuple[Framework, list[Any]]:
+def together(
+    arrays: Sequence[ArrayLike], tensors: Sequence[Tensor] = ()
+) -> tuple[Framework, list[Any]]:
     """Return the framework of some arrays and parameters, and the arrays in it."""
     framework = framework_of(*arrays, *tensors)
     return framework, framework.convert({str(k): a for k, a in enumerate(arrays)}, tensors)[0]
 
 
-def num_elements(x: Any) -> int:
-    """Return the number of points in `x`."""
-    shape = (x if is_tensor(x) or is_lazy(x) else as_real(x, "x")).shape
+def num_elements(x: ArrayLike) -> int:
+    """The number of points in an input of a kernel.
+
+    Args:
+        x: A number, a vector, a matrix with a row for each point, or a batch of those.
+
+    Returns:
+        The number of points, not counting any batch.
+
+    >>> from mercer import num_elements
+    >>> num_elements(1.0), num_elements([1, 2, 3]), num_elements([[1, 2, 3]])
+    (1, 3, 1)
+    """
+    shape = cast(Tensor, x if is_tensor(x) or is_lazy(x) else as_real(x, "x")).shape
     return shape[-2] if len(shape) > 1 else shape[0] if len(shape) else 1

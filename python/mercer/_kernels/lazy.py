@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,11 +13,16 @@ from mercer._backends import NUMPY, framework_of
 from mercer._frames import is_xarray
 from mercer._kernels.inputs import check_labels
 from mercer._kernels.run import Run
-from mercer._runtime.program import Array
-from mercer.matrix import dense
+from mercer._typing import Array, ArrayLike
+
+if TYPE_CHECKING:
+    import dask.array as da
+    from dask.delayed import Delayed
+
+    from mercer._kernels.expression import Expression
 
 
-def as_lazy(value: Any, name: str) -> Any:
+def as_lazy(value: Any, name: str) -> da.Array:
     """Return a Dask array of real numbers, with the sizes of its blocks known."""
     import dask.array as da
 
@@ -36,12 +42,20 @@ def as_lazy(value: Any, name: str) -> Any:
     return value.copy().compute_chunk_sizes() if math.isnan(value.size) else value
 
 
+def shared(value: object) -> Delayed:
+    """Return one task that holds `value`, so that it travels to each worker once.
+
+    Its key follows from the contents, so Dask computes equal calls only once.
+    """
+    import dask
+
+    return dask.delayed(value, pure=True, traverse=False)
+
+
 class _Job:
     """Checks a call on stand-ins, and holds its inputs as blocks of whole points."""
 
-    def __init__(self, expression: Any, job: str, **given: Any) -> None:
-        import dask
-
+    def __init__(self, expression: Expression, job: str, **given: ArrayLike | None) -> None:
         framework = framework_of(*given.values(), *expression._tree.tensors)
         if framework is not NUMPY:
             raise TypeError(f"Dask arrays go with numbers and NumPy, got {framework.name} tensors")
@@ -55,20 +69,19 @@ class _Job:
         self.dtype = max(precision_of(arrays[n]) for n in given if not is_python_number(given[n]))
         points = {name: self._points(array) for name, array in arrays.items()}
         self.x, self.y = points["x"], points.get("y", points["x"])
-        self.v: Any = points.get("v")
+        self.v: da.Array = points.get("v")
         self.batch, self.ranks = [f"batch {k}" for k in range(len(run.batch))], run.ranks
-        # One key holds the expression, so it travels to each worker once.
-        self.shared = dask.delayed(_Blocks(expression, job, same, run.rank), traverse=False)
+        self.shared = shared(_Blocks(expression, job, same, run.rank))
 
-    def _points(self, array: Any) -> Any:
+    def _points(self, array: da.Array) -> da.Array:
         array = array.astype(self.dtype)
         return array.reshape(-1, 1) if array.ndim < 2 else array.rechunk({array.ndim - 1: -1})
 
-    def indexed(self, array: Any, rows: str, columns: str) -> tuple[Any, tuple[Any, ...]]:
+    def indexed(self, array: da.Array, rows: str, columns: str) -> tuple[da.Array, tuple[str, ...]]:
         """Return an array and its indices, for `blockwise`."""
         return array, (*self.batch[len(self.batch) + 2 - array.ndim :], rows, columns)
 
-    def over_pairs(self, *more: Any, last: str = "", dtype: Any) -> Any:
+    def over_pairs(self, *more: object, last: str = "", dtype: np.dtype[np.floating]) -> da.Array:
         """Return a block for each block of x with each block of y."""
         import dask.array as da
 
@@ -83,7 +96,14 @@ class _Job:
             adjust_chunks={"j": 1} if last else None,
         )
 
-    def blockwise(self, method: Any, indices: Any, *arrays: Any, dtype: Any, **options: Any) -> Any:
+    def blockwise(
+        self,
+        method: Callable[..., Array],
+        indices: Iterable[str],
+        *arrays: object,
+        dtype: np.dtype[np.floating],
+        **options: object,
+    ) -> da.Array:
         """Apply a method of `_Blocks`."""
         import dask.array as da
 
@@ -96,7 +116,7 @@ class _Job:
 class _Blocks:
     """What runs on the workers."""
 
-    def __init__(self, expression: Any, job: str, same: bool, rank: int) -> None:
+    def __init__(self, expression: Expression, job: str, same: bool, rank: int) -> None:
         self.expression, self.job, self.same, self.rank = expression, job, same, rank
 
     def _run(self, x: Array, y: Array | None, v: Array | None = None) -> Run:
@@ -109,16 +129,18 @@ class _Blocks:
         """Return a block of a column."""
         return self._run(x, y).column()
 
-    def of_pair(self, x: Array, x_rows: Array, y: Array, y_rows: Array, v: Any = None) -> Array:
+    def of_pair(
+        self, x: Array, x_rows: Array, y: Array, y_rows: Array, v: Array | None = None
+    ) -> Array:
         """Return a block of the matrix, or its product with `v` as one term of a sum."""
         if self.same and np.array_equal(x_rows, y_rows):
             run = self._run(x, None, v)
         else:
             run = self._run(x, y, v).apart() if self.same else self._run(x, y, v)
-        return dense(run.matrix()) if v is None else run.product()[..., None, :]
+        return np.asarray(run.matrix()) if v is None else run.product()[..., None, :]
 
 
-def _split(points: Any, most: int) -> Any:
+def _split(points: da.Array, most: int) -> da.Array:
     """Split the blocks that have more than `most` points."""
     sizes = [
         min(most, size - first)
@@ -128,7 +150,7 @@ def _split(points: Any, most: int) -> Any:
     return points.rechunk({points.ndim - 2: tuple(sizes)})
 
 
-def pairwise(k: Any, x: Any, y: Any) -> Any:
+def pairwise(k: Expression, x: ArrayLike, y: ArrayLike | None) -> da.Array:
     """Return the matrix, in blocks of at most Dask's `array.chunk-size`."""
     import dask
 
@@ -141,7 +163,7 @@ def pairwise(k: Any, x: Any, y: Any) -> Any:
     return job.over_pairs(dtype=job.dtype)
 
 
-def elwise(expression: Any, x: Any, y: Any) -> Any:
+def elwise(expression: Expression, x: ArrayLike, y: ArrayLike | None) -> da.Array:
     """Return the column of a kernel or a mean."""
     job = _Job(expression, "elwise", x=x, y=y)
     arrays = [*job.indexed(job.x, "i", "a")]
@@ -150,7 +172,7 @@ def elwise(expression: Any, x: Any, y: Any) -> Any:
     return job.blockwise(_Blocks.of_rows, "ic", *arrays, dtype=job.dtype, new_axes={"c": 1})
 
 
-def matvec(k: Any, x: Any, y: Any, v: Any) -> Any:
+def matvec(k: Expression, x: ArrayLike, y: ArrayLike | None, v: ArrayLike) -> da.Array:
     """Return k(x, y) @ v."""
     job = _Job(k, "matvec", x=x, y=y, v=v)
     v = job.v.rechunk({job.v.ndim - 2: job.y.chunks[-2]})

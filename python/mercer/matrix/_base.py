@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self, overload
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from mercer._arrays import FLOAT64, as_real, is_python_number
 from mercer._backends import framework_of, is_tensor
+from mercer._typing import Array, ArrayLike, DType, Tensor
 from mercer.matrix import _display, _run
-from mercer.matrix._indexing import select
+from mercer.matrix._indexing import Index, select
 from mercer.matrix._run import Factor, batch_of, prepare
 from mercer.matrix._tape import NO_FACTOR, Form, ranks_of
 
@@ -24,8 +26,10 @@ _ZERO: Form = ("zero", 1, 1, NO_FACTOR, NO_FACTOR, NO_FACTOR)
 _UFUNCS = {np.add: "add", np.subtract: "subtract", np.multiply: "multiply", np.divide: "divide"}
 
 
-def _operator(operation: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
-    def method(self: AbstractMatrix, other: Any) -> Any:
+def _operator(
+    operation: str, reflected: bool = False
+) -> Callable[[AbstractMatrix, ArrayLike], AbstractMatrix]:
+    def method(self: AbstractMatrix, other: ArrayLike) -> AbstractMatrix:
         if not isinstance(other, AbstractMatrix):
             # Kernels, among others, may know what to do.
             if callable(other):
@@ -48,6 +52,14 @@ class AbstractMatrix:
     """A matrix, or a batch of them. Operations keep its structure where they can.
 
     It holds the arrays that it was given, without copying them, and sees writes to those.
+    As on NumPy's arrays, `*`, `/` and `**` are entrywise, and `@` is the matrix product.
+
+    >>> from mercer import Delta, Linear
+    >>> a = (Linear() + 0.5 * Delta())([1, 2, 3])
+    >>> print(2 * a.T)
+    <Woodbury matrix: batch=(), shape=(3, 3), dtype=float64>
+    >>> a[0], a.diagonal()
+    (array([1.5, 2. , 3. ]), array([1.5, 4.5, 9.5]))
     """
 
     _kind: ClassVar[str]
@@ -66,18 +78,18 @@ class AbstractMatrix:
         if cls.__module__.startswith(f"{__package__}."):
             cls.__module__ = "mercer.matrix"
 
-    def _parts(self) -> tuple[Form, Sequence[Any]]:
+    def _parts(self) -> tuple[Form, Sequence[Tensor]]:
         """Return the matrix as core/internal/structure takes it."""
         return self._form, self._arrays
 
     @classmethod
-    def _assemble(cls, form: Form, arrays: Sequence[Any]) -> Any:
+    def _assemble(cls, form: Form, arrays: Sequence[Tensor]) -> Self:
         """Undo `_parts`, with no checks."""
         matrix = object.__new__(cls)
         matrix._form, matrix._arrays = form, arrays
         return matrix
 
-    def _fields(self) -> dict[str, Any]:
+    def _fields(self) -> dict[str, Tensor | float]:
         """Return the parts to print, by name."""
         return {}
 
@@ -98,10 +110,10 @@ class AbstractMatrix:
         return math.prod(self.shape)
 
     @property
-    def dtype(self) -> Any:
+    def dtype(self) -> DType:
         """The type of the entries, in their framework."""
         arrays = self._parts()[1]
-        dtypes = {array.dtype for array in arrays if type(array) is not float} or {FLOAT64}
+        dtypes = {array.dtype for array in arrays if not is_python_number(array)} or {FLOAT64}
         return dtypes.pop() if len(dtypes) == 1 else prepare(list(arrays))[2]
 
     @property
@@ -111,15 +123,15 @@ class AbstractMatrix:
 
     mT = T
 
-    def diagonal(self) -> Any:
+    def diagonal(self) -> Tensor:
         """(a₁₁, a₂₂, …), for each matrix of a batch."""
         return apply("diag", self)
 
-    def sum(self, axis: int | None = None, **options: Any) -> Any:
+    def sum(self, axis: int | None = None, **options: object) -> Tensor:
         """Σ aᵢⱼ, over everything or along one axis. Other options are the plain array's."""
         options = {name: value for name, value in options.items() if value is not None}
         if options or isinstance(axis, tuple):
-            return dense(self).sum(axis=axis, **options)
+            return self._plain_sum(axis=axis, **options)
         if axis is None:
             sums = apply("sum", self)
             return _total(sums, range(len(sums.shape))) if len(sums.shape) else sums
@@ -129,7 +141,7 @@ class AbstractMatrix:
             return _total(dense(self), [axis % rank])
         return apply("row_sums" if axis % rank == rank - 1 else "column_sums", self)
 
-    def mean(self, axis: int | None = None, **options: Any) -> Any:
+    def mean(self, axis: int | None = None, **options: object) -> Tensor:
         """Σ aᵢⱼ / count, over everything or along one axis."""
         total = self.sum(axis, **options)
         return total / (self.size // max(1, math.prod(total.shape)))
@@ -137,13 +149,13 @@ class AbstractMatrix:
     all, any, min, max = map(_of_entries, ["all", "any", "min", "max"])
     std, round, astype, copy = map(_of_entries, ["std", "round", "astype", "copy"])
     reshape, squeeze, flatten, ravel = map(_of_entries, ["reshape", "squeeze", "flatten", "ravel"])
-    item, tolist = map(_of_entries, ["item", "tolist"])
+    item, tolist, _plain_sum = map(_of_entries, ["item", "tolist", "sum"])
 
-    def matvec(self, v: Any) -> Any:
+    def matvec(self, v: ArrayLike) -> Tensor:
         """a·v as a plain array, which lets SciPy's iterative solvers take the matrix."""
         return dense(self @ v)
 
-    def rmatvec(self, v: Any) -> Any:
+    def rmatvec(self, v: ArrayLike) -> Tensor:
         """aᵀ·v as a plain array."""
         return dense(self.T @ v)
 
@@ -157,10 +169,14 @@ class AbstractMatrix:
     __abs__, __bool__ = _on_entries(abs), _on_entries(bool)
     __hash__ = object.__hash__
 
-    def __matmul__(self, other: Any) -> Any:
+    @overload
+    def __matmul__(self, other: AbstractMatrix) -> AbstractMatrix: ...
+    @overload
+    def __matmul__(self, other: ArrayLike) -> Tensor: ...
+    def __matmul__(self, other: ArrayLike) -> Tensor:
         return NotImplemented if callable(other) else with_vector("matmul", self, other)
 
-    def __rmatmul__(self, other: Any) -> Any:
+    def __rmatmul__(self, other: ArrayLike) -> Tensor:
         if _is_vector(other):
             return self.T @ other
         return apply("matmul", as_matrix(other), self)
@@ -171,7 +187,7 @@ class AbstractMatrix:
     def __pos__(self) -> AbstractMatrix:
         return self
 
-    def __pow__(self, exponent: Any) -> AbstractMatrix:
+    def __pow__(self, exponent: ArrayLike) -> AbstractMatrix:
         if isinstance(exponent, (int, float)) and math.isfinite(exponent):
             return apply("power", self, number=float(exponent))
         return as_matrix(dense(self) ** dense(exponent))
@@ -184,19 +200,23 @@ class AbstractMatrix:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Tensor]:
         return (self[k] for k in range(len(self)))
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: Index | tuple[Index, ...]) -> Tensor:
         return select(self, key if isinstance(key, tuple) else (key,))
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError(f"a {self._title} matrix stores no array of its entries: allow a copy")
         entries = dense(self)
         if type(entries) is not np.ndarray:
             entries = framework_of(entries).to_numpy(entries)
         return np.array(entries, dtype) if copy else np.asarray(entries, dtype)
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *inputs: ArrayLike, **options: Any
+    ) -> object:
         # NumPy's operators arrive here when its array is on the left.
         if method == "__call__" and not options:
             if ufunc is np.matmul:
@@ -223,18 +243,20 @@ def _is_vector(value: Any) -> bool:
     return len(value.shape if hasattr(value, "shape") else np.shape(value)) == 1
 
 
-def _total(array: Any, axes: Sequence[int]) -> Any:
+def _total(array: Tensor, axes: Sequence[int]) -> Tensor:
     """Sum a plain array over some axes."""
     return framework_of(array).sum(array, tuple(axes), keepdims=False)
 
 
-def apply(operation: str, *matrices: AbstractMatrix, number: float = 0.0) -> Any:
+def apply(
+    operation: str, *matrices: AbstractMatrix, number: float = 0.0, indices: Sequence[Array] = ()
+) -> Any:
     """Return the result of one of Go's rules: a matrix, or a plain array."""
-    form, arrays = _run.run(operation, matrices, number)
+    form, arrays = _run.run(operation, matrices, number, indices)
     return arrays[0] if form[0] == "array" else KINDS[form[0]]._assemble(form, arrays)
 
 
-def with_vector(operation: str, a: AbstractMatrix, b: Any) -> Any:
+def with_vector(operation: str, a: AbstractMatrix, b: ArrayLike) -> Tensor:
     """Apply a rule to `b`, and return a plain vector if it is one."""
     if isinstance(b, AbstractMatrix):
         return apply(operation, a, b)
@@ -242,7 +264,7 @@ def with_vector(operation: str, a: AbstractMatrix, b: Any) -> Any:
     return dense(result)[..., 0] if _is_vector(b) else result
 
 
-def as_array(value: Any, name: str) -> Any:
+def as_array(value: ArrayLike, name: str) -> Tensor:
     """Return a tensor as it is, and anything else as a NumPy array of floats."""
     if type(value) is np.ndarray and value.dtype is FLOAT64:
         return value
@@ -252,10 +274,19 @@ def as_array(value: Any, name: str) -> Any:
     return array if array.dtype.kind == "f" else array.astype(FLOAT64)
 
 
-def as_matrix(a: Any, name: str = "a") -> AbstractMatrix:
+def as_matrix(a: ArrayLike, name: str = "a") -> AbstractMatrix:
     """Return `a` as one of Mercer's matrices. A vector is a column, and a number is 1 × 1.
 
-    It takes arrays, tensors, data frames, lists and the types of the `matrix` package.
+    Args:
+        a: An array, a tensor, a data frame, a list, or a matrix of the `matrix` package.
+        name: What an error calls `a`.
+
+    Returns:
+        A matrix that shares the memory of `a` where it can, and keeps its structure.
+
+    >>> from mercer.matrix import as_matrix
+    >>> print(as_matrix([1, 2, 3]))
+    <dense matrix: batch=(), shape=(3, 1), dtype=float64>
     """
     if isinstance(a, AbstractMatrix):
         return a
@@ -267,7 +298,7 @@ def as_matrix(a: Any, name: str = "a") -> AbstractMatrix:
     return KINDS["dense"](a) if len(a.shape) else KINDS["constant"]._assemble(_NUMBER, [a])
 
 
-def is_foreign(a: Any) -> bool:
+def is_foreign(a: object) -> bool:
     """Return whether `a` is a matrix of the `matrix` package."""
     return type(a).__module__.startswith("matrix.")
 
@@ -291,14 +322,26 @@ def _from_foreign(a: Any) -> AbstractMatrix:
     return KINDS["dense"](lab.dense(a))
 
 
-def dense(a: Any) -> Any:
-    """Return every entry of `a`, as a plain array of its framework. Arrays pass through."""
+def dense(a: Any) -> Tensor:
+    """Every entry aᵢⱼ of a matrix.
+
+    Args:
+        a: A matrix of Mercer's or of the `matrix` package. Anything else passes through.
+
+    Returns:
+        A plain array of the matrix's framework. For a `Dense` it is `a.mat`, and no copy.
+
+    >>> from mercer.matrix import Diagonal, dense
+    >>> dense(Diagonal([1, 2]))
+    array([[1., 0.],
+           [0., 2.]])
+    """
     if isinstance(a, AbstractMatrix):
         return a.mat if hasattr(a, "mat") else apply("dense", a)
     return dense(_from_foreign(a)) if is_foreign(a) else a
 
 
-def _operand(matrix: AbstractMatrix, other: Any) -> AbstractMatrix:
+def _operand(matrix: AbstractMatrix, other: ArrayLike) -> AbstractMatrix:
     """Return the other side of an entrywise operator. A vector lies the way that it fits."""
     converted = as_matrix(other, "the other operand")
     if converted._kind != "dense" or not _is_vector(other):

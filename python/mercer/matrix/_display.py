@@ -6,11 +6,15 @@ import base64
 import html
 import struct
 import zlib
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mercer._backends import framework_of
+
+if TYPE_CHECKING:
+    from mercer._typing import Array
+    from mercer.matrix._base import AbstractMatrix
 
 # The most rows and columns that a heat map samples, and the length of its longer side.
 _SAMPLES, _PIXELS = 96, 192
@@ -19,7 +23,7 @@ _SCALE = np.array([(140, 45, 4), (241, 142, 60), (247, 247, 247), (84, 158, 205)
 _NOT_FINITE = (220, 0, 160)
 
 
-def heading(matrix: Any) -> str:
+def heading(matrix: AbstractMatrix) -> str:
     """Return the structure, shape and dtype, in one line."""
     shape, dtype = matrix.shape, matrix.dtype
     rank = f", rank={matrix.rank}" if hasattr(matrix, "rank") else ""
@@ -29,7 +33,7 @@ def heading(matrix: Any) -> str:
     )
 
 
-def text(matrix: Any) -> str:
+def text(matrix: AbstractMatrix) -> str:
     """Return the heading, and each part under its name."""
     lines = [heading(matrix)]
     for name, part in matrix._fields().items():
@@ -40,13 +44,13 @@ def text(matrix: Any) -> str:
     return "<" + "\n".join(lines) + ">"
 
 
-def heat_map(matrix: Any) -> str | None:
+def heat_map(matrix: AbstractMatrix) -> str | None:
     """Return HTML for evenly spaced rows and columns of the first matrix of the batch."""
     *batch, rows, cols = matrix.shape
     if None in matrix.shape or not matrix.size:
         return None
     i, j = (np.linspace(0, n - 1, min(n, _SAMPLES)).round().astype(int) for n in (rows, cols))
-    block = matrix[(*[0] * len(batch), i[:, None], j)]
+    block = matrix[(0,) * len(batch) + (i[:, None], j)]
     if (values := framework_of(block).visible(block)) is None:
         return None
     values = values.astype(float)
@@ -72,7 +76,7 @@ def heat_map(matrix: Any) -> str | None:
     )
 
 
-def _colours(values: Any, finite: Any) -> Any:
+def _colours(values: Array, finite: Array) -> Array:
     # White is zero or the nearest entry, so that a large constant does not hide the rest.
     white = np.clip(0, finite.min(), finite.max()) if finite.size and np.ptp(finite) else 0
     shades = (values - white) / (np.abs(finite - white).max(initial=0) or 1)
@@ -82,7 +86,7 @@ def _colours(values: Any, finite: Any) -> Any:
     return colours.round().astype(np.uint8)
 
 
-def _png(pixels: Any) -> bytes:
+def _png(pixels: Array) -> bytes:
     """Encode rows of red, green and blue bytes. Matplotlib is optional, and slow to import."""
 
     def chunk(body: bytes) -> bytes:

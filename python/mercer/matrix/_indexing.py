@@ -3,15 +3,31 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from mercer._backends import framework_of
+from mercer._typing import Array, ArrayLike, Shape, Tensor
 from mercer.matrix import _run
 
+if TYPE_CHECKING:
+    from mercer.matrix._base import AbstractMatrix
 
-def select(matrix: Any, key: tuple[Any, ...]) -> Any:
+# What NumPy takes as an index along some axes, and the same once it has been checked.
+Index: TypeAlias = ArrayLike | slice | EllipsisType | None
+_Checked: TypeAlias = int | slice | Array
+
+
+def positions(indices_or_mask: ArrayLike, size: int) -> Array:
+    """Return the positions that a vector of indices, or a mask, picks along one axis."""
+    if (item := np.asarray(_converted(indices_or_mask))).ndim != 1:
+        raise ValueError(f"indices_or_mask must be a vector, got shape {item.shape}")
+    return _positions(_spelt_out((item,), (size,))[0], size)
+
+
+def select(matrix: AbstractMatrix, key: tuple[Index, ...]) -> Tensor:
     """Return the plain array `dense(matrix)[key]`."""
     shape = matrix.shape
     items = _spelt_out(key, shape)
@@ -41,7 +57,7 @@ def select(matrix: Any, key: tuple[Any, ...]) -> Any:
     return framework_of(block).index(block, tuple(items))
 
 
-def _spelt_out(key: tuple[Any, ...], shape: tuple[int, ...]) -> list[Any]:
+def _spelt_out(key: tuple[Index, ...], shape: Shape) -> list[Any]:
     """Return one integer, slice or array of integers for each axis, among any None."""
     given = [item if item is None or item is ... else _converted(item) for item in key]
     spans = [_span(item) for item in given]
@@ -65,10 +81,10 @@ def _spelt_out(key: tuple[Any, ...], shape: tuple[int, ...]) -> list[Any]:
     return items + rest
 
 
-def _converted(item: Any) -> Any:
+def _converted(item: Index) -> _Checked:
     if isinstance(item, slice):
         return item
-    array = np.asarray(item.cpu() if hasattr(item, "is_cuda") else item)
+    array = np.asarray(getattr(item, "cpu", lambda: item)())
     if not array.size and array.dtype != bool:
         return array.astype(np.intp)
     if array.dtype.kind not in ("iub" if array.ndim else "iu"):
@@ -76,14 +92,14 @@ def _converted(item: Any) -> Any:
     return array if array.ndim else int(array)
 
 
-def _span(item: Any) -> int:
+def _span(item: Index) -> int:
     """Return how many axes an item indexes."""
     if isinstance(item, np.ndarray) and item.dtype == bool:
         return item.ndim
     return int(item is not None and item is not ...)
 
 
-def _positions(item: Any, size: int) -> Any:
+def _positions(item: _Checked, size: int) -> Array:
     """Return the positions that an item picks along an axis, counted from its start."""
     if isinstance(item, slice):
         return np.arange(*item.indices(size))

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import partial, wraps
+from types import ModuleType
 from typing import Any
 
 import lab as B
 import numpy as np
 from plum import Signature
 
-from mercer.matrix import _operations
+from mercer._imports import when_imported
+from mercer._typing import ArrayLike, DType, Tensor
+from mercer.matrix import _blocks, _operations
 from mercer.matrix._base import AbstractMatrix, apply, as_matrix, dense
 from mercer.matrix._types import (
     Constant,
@@ -28,7 +31,9 @@ Function = Callable[..., Any]
 _PRECEDENCE = 10**6
 
 
-def _register(name: str, function: Function, *types: Any, precedence: int = _PRECEDENCE) -> None:
+def _register(
+    name: str, function: Function, *types: type, precedence: int = _PRECEDENCE, **more: type
+) -> None:
     """Add a method to one of LAB's functions, which is made if it is new."""
 
     def method(*args: Any, **options: Any) -> Any:
@@ -37,7 +42,7 @@ def _register(name: str, function: Function, *types: Any, precedence: int = _PRE
     method.__name__ = method.__qualname__ = name
     # Plum would convert results to the annotated type.
     method.__doc__, method.__annotations__ = function.__doc__, {}
-    B.dispatch.multi(Signature(*types, precedence=precedence))(method)
+    B.dispatch.multi(Signature(*types, precedence=precedence, **more))(method)
 
 
 def _extend(name: str, function: Function, *counts: int) -> None:
@@ -56,17 +61,51 @@ def _define(name: str, function: Function, *counts: int) -> None:
         setattr(B, name, function)
 
 
+def _define_variadic(name: str, function: Function) -> None:
+    """Do as `_define` for any number of arguments, where the `matrix` package has no method."""
+    _register(name, function, precedence=-1, varargs=object)
+    _define(name, function)
+
+
+def _share_block(package: ModuleType) -> None:
+    """Serve `B.block` again: the `matrix` package sets it to a function that cannot dispatch."""
+    if (theirs := B.block) is _blocks.block:
+        return
+
+    @wraps(theirs)
+    def block(*rows: Sequence[ArrayLike]) -> Tensor:
+        is_ours = any(isinstance(each, AbstractMatrix) for row in rows for each in row)
+        return _blocks.block(*rows) if is_ours else theirs(*rows)
+
+    B.block = block
+
+
+def _root(a: ArrayLike) -> AbstractMatrix:
+    """The symmetric square root of a positive semi-definite matrix."""
+    # This also refuses other matrices, which have singular values all the same.
+    lower = _operations.cholesky(a := as_matrix(a))
+    if isinstance(a, (Zero, Diagonal, Constant)):
+        return lower
+    vectors, values, _ = B.svd(dense(a))
+    return Dense(vectors) @ Diagonal(values**0.5) @ Dense(vectors).T
+
+
 def _rule(operation: str) -> Function:
     return lambda *operands: apply(operation, *map(as_matrix, operands))
 
 
-def _flipped(a: Any, flip: bool) -> AbstractMatrix:
+def _flipped(a: ArrayLike, flip: bool) -> AbstractMatrix:
     return as_matrix(a).T if flip else as_matrix(a)
 
 
 def _matmul(
-    a: Any, b: Any, *rest: Any, tr_a: bool = False, tr_b: bool = False, tr_c: bool = False
-) -> Any:
+    a: ArrayLike,
+    b: ArrayLike,
+    *rest: Any,
+    tr_a: bool = False,
+    tr_b: bool = False,
+    tr_c: bool = False,
+) -> Tensor:
     if rest and isinstance(rest[0], bool):
         (tr_a, tr_b), rest = (*rest, tr_b)[:2], ()
     a, b = _flipped(a, tr_a), _flipped(b, tr_b)
@@ -76,33 +115,33 @@ def _matmul(
     return (a @ b) @ c if a.shape[-2] < c.shape[-1] else a @ (b @ c)
 
 
-def _matmul_diag(a: Any, b: Any, tr_a: bool = False, tr_b: bool = False) -> Any:
+def _matmul_diag(a: ArrayLike, b: ArrayLike, tr_a: bool = False, tr_b: bool = False) -> Tensor:
     """The diagonal of a·b, without the rest."""
     return apply("matmul_diag", _flipped(a, tr_a), _flipped(b, tr_b))
 
 
-def _solve(a: Any, b: Any) -> Any:
+def _solve(a: ArrayLike, b: ArrayLike) -> Tensor:
     x = apply("solve", a := as_matrix(a), as_matrix(b, "b"))
     # As in the `matrix` package, a solve with no structure gives a plain array.
     return x.mat if type(a) is type(x) is Dense else x
 
 
-def _triangular_solve(a: Any, b: Any, lower_a: bool = True) -> Any:
+def _triangular_solve(a: ArrayLike, b: ArrayLike, lower_a: bool = True) -> Tensor:
     if not isinstance(a := as_matrix(a), (Diagonal, LowerTriangular, UpperTriangular)):
         a = (LowerTriangular if lower_a else UpperTriangular)(a)
     return _solve(a, b)
 
 
-def _cholesky_solve(a: Any, b: Any) -> Any:
+def _cholesky_solve(a: ArrayLike, b: ArrayLike) -> Tensor:
     return _triangular_solve(as_matrix(a).T, _triangular_solve(a, b), False)
 
 
-def _ratio(a: Any, b: Any) -> Any:
+def _ratio(a: ArrayLike, b: ArrayLike) -> Tensor:
     """The trace of b⁻¹a, for a positive definite `b`."""
     return apply("ratio", as_matrix(b, "b"), as_matrix(a))
 
 
-def _fill_diag(a: Any, diag_len: int) -> Diagonal:
+def _fill_diag(a: ArrayLike, diag_len: int) -> Diagonal:
     """a·I, of size `diag_len`."""
     return Diagonal(Constant(a, diag_len, diag_len).diagonal())
 
@@ -126,21 +165,23 @@ def _sample(*args: Any, num: int = 1) -> Any:
     return state, draws
 
 
-def _dtype(a: AbstractMatrix) -> Any:
+def _dtype(a: AbstractMatrix) -> DType:
     """Return the dtype as LAB spells it, which tells frameworks apart."""
     return B.dtype(*a._parts()[1]) if len(a._parts()[1]) > 1 else B.dtype(a._parts()[1][0])
 
 
-def _shape_part(part: slice, a: Any, *dims: int) -> Any:
+def _shape_part(part: slice, a: ArrayLike, *dims: int) -> tuple[int, ...] | int:
     shape = as_matrix(a).shape[part]
     return B.squeeze(tuple(shape[dim] for dim in dims)) if dims else shape
 
 
-def _reduction(name: str, a: AbstractMatrix, axis: int | None = None, squeeze: bool = True) -> Any:
+def _reduction(
+    name: str, a: AbstractMatrix, axis: int | None = None, squeeze: bool = True
+) -> Tensor:
     return getattr(a, name)(axis) if squeeze else getattr(B, name)(dense(a), axis, False)
 
 
-def _transpose(a: AbstractMatrix, perm: Any = None) -> Any:
+def _transpose(a: AbstractMatrix, perm: Sequence[int] | None = None) -> Tensor:
     return a.T if perm is None else B.transpose(dense(a), perm)
 
 
@@ -148,7 +189,7 @@ def _ones(a: AbstractMatrix) -> Constant:
     return Constant(B.ones(_dtype(a), *a.shape[:-2]), *a.shape[-2:])
 
 
-def _take(a: AbstractMatrix, indices_or_mask: Any, axis: int = -2) -> Dense:
+def _take(a: AbstractMatrix, indices_or_mask: ArrayLike, axis: int = -2) -> Dense:
     key: list[Any] = [slice(None)] * a.ndim
     key[axis] = list(indices_or_mask) if isinstance(indices_or_mask, tuple) else indices_or_mask
     return Dense(B.take(a.mat, indices_or_mask, axis=axis) if isinstance(a, Dense) else a[*key])
@@ -182,6 +223,8 @@ _extend("uprank", lambda a, rank=2: a if rank <= a.ndim else B.uprank(dense(a), 
 _extend("isabstract", lambda a: any(map(B.isabstract, a._parts()[1])), 1)
 _extend("zeros", lambda a: Zero(_dtype(a), *a.shape, like=a._parts()[1][0]), 1)
 _extend("ones", _ones, 1)
+_extend("zero", lambda a: B.zero(_dtype(a)), 1)
+_extend("one", lambda a: B.one(_dtype(a)), 1)
 
 _define("dense", dense, 1)
 _define("iqf", _operations.iqf, 2, 3)
@@ -193,6 +236,14 @@ _define("fill_diag", _fill_diag, 2)
 _define("sample", _sample, 1, 2, 3)
 _define("shape_batch", partial(_shape_part, slice(-2)), 1, 2)
 _define("shape_matrix", partial(_shape_part, slice(-2, None)), 1, 2)
+_define("root", _root, 1)
+_define("submatrix", _blocks.submatrix, 2)
+_register("broadcast_batch_to", _blocks.broadcast_batch_to, AbstractMatrix, varargs=object)
+_define("broadcast_batch_to", _blocks.broadcast_batch_to)
+for _name in ("block_diag", "shape_broadcast", "shape_batch_broadcast", "shape_matrix_broadcast"):
+    _define_variadic(_name, getattr(_blocks, _name))
+_define("block", _blocks.block)
+when_imported("matrix", _share_block)
 
 # These have no use for structure.
 for _name in (

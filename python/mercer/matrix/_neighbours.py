@@ -3,45 +3,48 @@
 from __future__ import annotations
 
 import importlib
-from typing import Any
+from types import ModuleType
+from typing import Any, NoReturn
 
 from mercer._imports import when_imported
+from mercer._typing import Tensor
 from mercer.matrix import _run
 from mercer.matrix._base import KINDS, AbstractMatrix, dense
+from mercer.matrix._tape import Form
 
 
-def _flatten(matrix: AbstractMatrix) -> tuple[list[Any], Any]:
+def _flatten(matrix: AbstractMatrix) -> tuple[list[Tensor], Form]:
     form, arrays = matrix._parts()
     return list(arrays), form
 
 
-def _tell_jax(jax: Any) -> None:
+def _tell_jax(jax: ModuleType) -> None:
     for kind in KINDS.values():
         jax.tree_util.register_pytree_node(kind, _flatten, kind._assemble)
 
 
-def _tell_torch(torch: Any) -> None:
+def _tell_torch(torch: ModuleType) -> None:
     for kind in KINDS.values():
         torch.utils._pytree.register_pytree_node(
             kind, _flatten, lambda arrays, form: KINDS[form[0]]._assemble(form, list(arrays))
         )
 
 
-def _tell_dynamo(dynamo: Any) -> None:
+def _tell_dynamo(dynamo: ModuleType) -> None:
     # `torch.compile` cannot follow a call of Go, and would compile each step on its own.
     _run.run = dynamo.disable(_run.run)
 
 
-def _tell_tensorflow(tf: Any) -> None:
+def _tell_tensorflow(tf: ModuleType) -> None:
     # In `tensor * matrix`, TensorFlow gives way only if the conversion fails.
-    def refuse(*args: Any, **options: Any) -> Any:
+    def refuse(*args: object, **options: object) -> NoReturn:
         raise TypeError("a structured matrix is not a tensor: B.dense(matrix) gives one")
 
     tf.register_tensor_conversion_function(AbstractMatrix, refuse)
 
 
-def _tell_matrix(matrix: Any) -> None:
-    def converted(a: Any) -> Any:
+def _tell_matrix(matrix: ModuleType) -> None:
+    def converted(a: Any) -> object:
         match a._kind:
             case "diagonal":
                 return matrix.Diagonal(a.diag)
@@ -65,7 +68,7 @@ def _tell_matrix(matrix: Any) -> None:
         plum.add_conversion_method(AbstractMatrix, matrix.AbstractMatrix, converted)
 
 
-def _tell_lab(lab: Any) -> None:
+def _tell_lab(lab: ModuleType) -> None:
     if hasattr(lab, "cholesky_retry_factor"):
         importlib.import_module("mercer.matrix._lab")
 

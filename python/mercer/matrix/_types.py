@@ -6,13 +6,16 @@ import importlib
 import operator
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Self, cast
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from mercer._arrays import is_python_number
 from mercer._backends import framework_of
+from mercer._typing import Array, ArrayLike, DType, Tensor
 from mercer.matrix._base import AbstractMatrix, as_array, as_matrix, dense
+from mercer.matrix._indexing import Index
 from mercer.matrix._run import batch_of
 from mercer.matrix._tape import AS_VECTOR, NO_FACTOR, Form, ranks_of
 
@@ -23,7 +26,7 @@ _NO_FACTORS = (NO_FACTOR,) * 3
 _PRINTED_RANK = 16
 
 
-def _of_rank(value: Any, rank: int, name: str) -> Any:
+def _of_rank(value: ArrayLike, rank: int, name: str) -> Tensor:
     array = as_array(value, name)
     if len(array.shape) < rank:
         wanted = "a vector" if rank == 1 else "a matrix"
@@ -31,7 +34,7 @@ def _of_rank(value: Any, rank: int, name: str) -> Any:
     return array
 
 
-def _size(value: Any, name: str) -> int:
+def _size(value: int, name: str) -> int:
     if not hasattr(value, "__index__"):
         raise TypeError(f"{name} must be an integer, got {type(value).__name__}")
     if value < 0:
@@ -40,28 +43,37 @@ def _size(value: Any, name: str) -> int:
 
 
 class Dense(AbstractMatrix):
-    """A matrix with every entry stored, in `mat`. A vector is a column."""
+    """A matrix with every entry stored: aᵢⱼ = mat[i, j].
+
+    Args:
+        mat: The entries, of shape (*batch, rows, cols). A vector is a column.
+
+    >>> from mercer.matrix import Dense
+    >>> (Dense([[1, 2], [3, 4]]) @ Dense([1, 1])).mat
+    array([[3.],
+           [7.]])
+    """
 
     _kind = _title = "dense"
 
-    def __init__(self, mat: Any) -> None:
+    def __init__(self, mat: ArrayLike) -> None:
         if type(mat) is not _ndarray or mat.ndim < 2:
             mat = as_array(mat, "mat")
             if (rank := len(mat.shape)) < 2:
                 mat = mat[(..., None, None)[: 3 - rank]]
         self.mat = mat
 
-    def _parts(self) -> tuple[Form, Sequence[Any]]:
+    def _parts(self) -> tuple[Form, Sequence[Tensor]]:
         shape = self.mat.shape
         return (self._kind, shape[-2], shape[-1], NO_FACTOR, NO_FACTOR, NO_FACTOR), (self.mat,)
 
     @classmethod
-    def _assemble(cls, form: Form, arrays: Sequence[Any]) -> Any:
+    def _assemble(cls, form: Form, arrays: Sequence[Tensor]) -> Self:
         matrix = object.__new__(cls)
         matrix.mat = arrays[0]
         return matrix
 
-    def _fields(self) -> dict[str, Any]:
+    def _fields(self) -> dict[str, Tensor | float]:
         return {"mat": self.mat}
 
     @property
@@ -69,26 +81,28 @@ class Dense(AbstractMatrix):
         """(*batch, rows, cols)."""
         return tuple(self.mat.shape)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         if type(self.mat) is _ndarray and dtype is None and not copy:
             return self.mat
+        if copy is False:
+            return np.asarray(self.mat, dtype, copy=False)
         return super().__array__(dtype, copy)
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: Index | tuple[Index, ...]) -> Tensor:
         if type(self.mat) is _ndarray:
-            return self.mat[key]
+            return self.mat[key]  # type: ignore[index]
         return framework_of(self.mat).index(self.mat, key if isinstance(key, tuple) else (key,))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.mat,)
 
 
 class _Triangular(Dense):
-    def __init__(self, mat: Any) -> None:
+    def __init__(self, mat: ArrayLike) -> None:
         super().__init__(_square(mat, "mat"))
 
 
-def _square(value: Any, name: str) -> Any:
+def _square(value: ArrayLike, name: str) -> Tensor:
     array = _of_rank(value, 2, name)
     if array.shape[-2] != array.shape[-1]:
         raise ValueError(f"{name} must be square, got shape {tuple(array.shape)}")
@@ -96,70 +110,116 @@ def _square(value: Any, name: str) -> Any:
 
 
 class LowerTriangular(_Triangular):
-    """A square matrix `mat` that is zero above its diagonal."""
+    """A square matrix with aᵢⱼ = 0 for j > i, which is solved by substitution.
+
+    Args:
+        mat: The entries, with zeros above the diagonal.
+
+    >>> from mercer.matrix import LowerTriangular, solve
+    >>> solve(LowerTriangular([[2, 0], [1, 1]]), [2, 3])
+    array([1., 2.])
+    """
 
     _kind, _title = "lower", "lower-triangular"
 
 
 class UpperTriangular(_Triangular):
-    """A square matrix `mat` that is zero below its diagonal."""
+    """A square matrix with aᵢⱼ = 0 for j < i, which is solved by substitution.
+
+    Args:
+        mat: The entries, with zeros below the diagonal.
+
+    >>> from mercer.matrix import UpperTriangular, solve
+    >>> solve(UpperTriangular([[2, 1], [0, 1]]), [4, 2])
+    array([1., 2.])
+    """
 
     _kind, _title = "upper", "upper-triangular"
 
 
 class Factored(AbstractMatrix):
-    """root · rootᵀ, for a known Cholesky factor, which is zero above its diagonal."""
+    """root · rootᵀ, for a Cholesky factor that is known already.
+
+    Args:
+        root: A square matrix with zeros above its diagonal.
+
+    >>> from mercer.matrix import Factored, dense
+    >>> dense(Factored([[2, 0], [1, 3]]))
+    array([[ 4.,  2.],
+           [ 2., 10.]])
+    """
 
     _kind = _title = "factored"
 
-    def __init__(self, root: Any) -> None:
+    def __init__(self, root: ArrayLike) -> None:
         root = _square(root, "root")
         n = root.shape[-1]
         self._form, self._arrays = ("factored", n, n, *_NO_FACTORS), (root,)
 
     @property
-    def root(self) -> Any:
+    def root(self) -> Tensor:
         """The Cholesky factor."""
         return self._arrays[0]
 
-    def _fields(self) -> dict[str, Any]:
+    def _fields(self) -> dict[str, Tensor | float]:
         return {"root": self.root}
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.root,)
 
 
 class Diagonal(AbstractMatrix):
-    """The matrix with the vector `diag` on its diagonal, and zeros elsewhere."""
+    """The matrix with aᵢᵢ = diag[i], and zeros elsewhere.
+
+    Args:
+        diag: The diagonal, of shape (*batch, n).
+
+    >>> from mercer.matrix import Diagonal
+    >>> (Diagonal([1, 2]) @ Diagonal([3, 4])).diag
+    array([3., 8.])
+    """
 
     _kind = _title = "diagonal"
 
-    def __init__(self, diag: Any) -> None:
+    def __init__(self, diag: ArrayLike) -> None:
         diag = _of_rank(diag, 1, "diag")
         n = diag.shape[-1]
         self._form, self._arrays = ("diagonal", n, n, NO_FACTOR, NO_FACTOR, NO_FACTOR), (diag,)
 
     @property
-    def diag(self) -> Any:
+    def diag(self) -> Tensor:
         """The diagonal, as a vector."""
         return self._arrays[0]
 
-    def _fields(self) -> dict[str, Any]:
+    def _fields(self) -> dict[str, Tensor | float]:
         return {"diag": self.diag}
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.diag,)
 
 
 class LowRank(AbstractMatrix):
-    """left · middle · rightᵀ. `right` defaults to `left`, and `middle` to the identity."""
+    """left · middle · rightᵀ, kept as its factors.
+
+    Args:
+        left: Of shape (*batch, rows, k).
+        right: Of shape (*batch, cols, l), by default `left`.
+        middle: Of shape (*batch, k, l), by default the identity.
+
+    >>> from mercer.matrix import LowRank, dense
+    >>> dense(LowRank([[1], [2]]))
+    array([[1., 2.],
+           [2., 4.]])
+    """
 
     _kind = _title = "low-rank"
 
-    def __init__(self, left: Any, right: Any = None, middle: Any = None) -> None:
+    def __init__(
+        self, left: ArrayLike, right: ArrayLike | None = None, middle: ArrayLike | None = None
+    ) -> None:
         symmetric = right is None or right is left
         left = _of_rank(left, 2, "left")
-        right = left if symmetric else _of_rank(right, 2, "right")
+        right = left if right is None or symmetric else _of_rank(right, 2, "right")
         ranks = left.shape[-1], right.shape[-1]
         arrays, width, sizes = [left], NO_FACTOR, (ranks[0], ranks[0])
         if middle is not None:
@@ -179,12 +239,12 @@ class LowRank(AbstractMatrix):
             batch_of(self._arrays, ranks_of(self._form))
 
     @property
-    def left(self) -> Any:
+    def left(self) -> Tensor:
         """The left factor."""
         return self._arrays[0]
 
     @property
-    def right(self) -> Any:
+    def right(self) -> Tensor:
         """The right factor."""
         return self._arrays[0 if self._form[5] == NO_FACTOR else -1]
 
@@ -200,7 +260,7 @@ class LowRank(AbstractMatrix):
         """The lesser number of columns of the two factors, which bounds the rank."""
         return min(self.left.shape[-1], self.right.shape[-1])
 
-    def _fields(self) -> dict[str, Any]:
+    def _fields(self) -> dict[str, Tensor | float]:
         if len(self._arrays) == 1:
             return {"left": self.left}
         if self._form[4] == NO_FACTOR:
@@ -208,13 +268,22 @@ class LowRank(AbstractMatrix):
         middle = dense(self.middle) if self.rank <= _PRINTED_RANK else self.middle
         return {"left": self.left, "middle": middle, "right": self.right}
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         middle = None if self._form[4] == NO_FACTOR else self.middle
         return type(self), (self.left, None if self._form[5] == NO_FACTOR else self.right, middle)
 
 
 class Woodbury(AbstractMatrix):
-    """diag + lr: a Diagonal plus a LowRank. It is solved in O(n · rank²) time."""
+    """diag + lr: a diagonal plus a low-rank matrix, which is solved in O(n · rank²) time.
+
+    Args:
+        diag: The diagonal term.
+        lr: The low-rank term, of the same shape.
+
+    >>> from mercer.matrix import Diagonal, LowRank, Woodbury, solve
+    >>> solve(Woodbury(Diagonal([1, 1]), LowRank([[1], [2]])), [4, 7])
+    array([1., 1.])
+    """
 
     _kind, _title = "woodbury", "Woodbury"
 
@@ -242,15 +311,15 @@ class Woodbury(AbstractMatrix):
         """The low-rank term."""
         return LowRank._assemble(("low-rank", *self._form[1:]), self._arrays[1:])
 
-    def _fields(self) -> dict[str, Any]:
+    def _fields(self) -> dict[str, Tensor | float]:
         return {"diag": self.diag, "lr": self.lr}
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.diag, self.lr)
 
 
 class _Filled(AbstractMatrix):
-    def _fill(self, value: Any, rows: int, cols: int) -> None:
+    def _fill(self, value: Tensor | float, rows: int, cols: int) -> None:
         self._form = (self._kind, _size(rows, "rows"), _size(cols, "cols"), *_NO_FACTORS)
         self._arrays = (value,)
 
@@ -266,36 +335,53 @@ class _Filled(AbstractMatrix):
 
 
 class Constant(_Filled):
-    """The rows × cols matrix whose every entry is `const`. An array `const` is a batch."""
+    """The matrix with aᵢⱼ = const everywhere.
+
+    Args:
+        const: A number, or an array with one for each matrix of a batch.
+        rows: The number of rows.
+        cols: The number of columns.
+
+    >>> from mercer.matrix import Constant, dense
+    >>> dense(Constant(2, 1, 3))
+    array([[2., 2., 2.]])
+    """
 
     _kind = _title = "constant"
 
-    def __init__(self, const: Any, rows: int, cols: int) -> None:
+    def __init__(self, const: ArrayLike, rows: int, cols: int) -> None:
         self._fill(
             float(const) if is_python_number(const) else as_array(const, "const"), rows, cols
         )
 
     @property
-    def const(self) -> Any:
+    def const(self) -> Tensor | float:
         """The value of every entry."""
         return self._arrays[0]
 
-    def _fields(self) -> dict[str, Any]:
+    def _fields(self) -> dict[str, Tensor | float]:
         return {"const": self.const}
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.const, self.rows, self.cols)
 
 
 class Zero(_Filled):
-    """`Zero(dtype, *batch, rows, cols)` is full of zeros.
+    """The matrix with aᵢⱼ = 0 everywhere.
 
-    It has the framework and the device of the tensor `like`, or else the framework of `dtype`.
+    Args:
+        dtype: The type of the entries, which also gives the framework.
+        *shape: (*batch, rows, cols).
+        like: A tensor whose framework and device to take.
+
+    >>> from mercer.matrix import Zero, dense
+    >>> dense(Zero(float, 1, 3))
+    array([[0., 0., 0.]])
     """
 
     _kind = _title = "zero"
 
-    def __init__(self, dtype: Any, *shape: int, like: Any = None) -> None:
+    def __init__(self, dtype: DType, *shape: int, like: Tensor | None = None) -> None:
         if len(shape) < 2:
             raise ValueError(f"the shape must end in rows and columns, got {shape}")
         batch = tuple(_size(size, "a batch size") for size in shape[:-2])
@@ -308,8 +394,8 @@ class Zero(_Filled):
         elif package == "tensorflow":
             zeros = importlib.import_module(package).zeros(batch, dtype)
         else:
-            zeros = as_array(np.zeros(batch, dtype), "dtype")
+            zeros = as_array(np.zeros(batch, cast(DTypeLike, dtype)), "dtype")
         self._fill(zeros, *shape[-2:])
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return partial(type(self), like=self._arrays[0]), (self.dtype, *self.shape)
