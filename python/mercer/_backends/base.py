@@ -159,6 +159,16 @@ class Framework(MatrixOperations):
         """
         return self.replay(program, params, [*params.tensors, *arrays])
 
+    def views(self, arrays: Sequence[Any]) -> Sequence[Array] | None:
+        """Return the memory of values that Go may read as they are, for `evaluate_views`."""
+        return None
+
+    def evaluate_views(
+        self, program: LossProgram, packed: Array, arrays: Tensors, views: Sequence[Array]
+    ) -> Tensor:
+        """Do as `evaluate`, for plain parameters. This saves a third of a small loss's time."""
+        raise NotImplementedError
+
     def replay(self, program: Program, params: Parameters, inputs: Tensors) -> Tensor:
         """Evaluate in the framework. `inputs` are the tensor parameters and then the arrays."""
         if isinstance(program, LossProgram):

@@ -6,9 +6,11 @@ done to the replayed program.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -38,6 +40,17 @@ _primitive = Primitive("mercer")
 _primitive.multiple_results = True
 
 
+class Spec(NamedTuple):
+    """A result's shape and dtype. JAX's own classes for that are slow to make."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+
+def _like(arrays: Tensors) -> list[Spec]:
+    return [Spec(array.shape, array.dtype) for array in arrays]
+
+
 def jvp(function: MultiFunction, args: Tensors, tangents: Optionals) -> tuple[Tensors, Tensors]:
     """Return a function's results and their tangents. An argument with None stays still."""
     moving = [tangent is not None for tangent in tangents]
@@ -58,13 +71,12 @@ class Operation:
 
     # By JAX's own operations.
     replayed: MultiFunction
-    # The results' abstract values.
-    shapes: Sequence[ShapedArray]
+    shapes: Sequence[Spec]
     # In Go, on NumPy's views of concrete arrays, and in compiled code for the CPU.
     native: Callable[..., Sequence[Array]] | None = None
     compiled: MultiFunction | None = None
-    # About how many numbers one call of Go handles.
-    work: int = 0
+    # Returns about how many numbers one call of Go handles.
+    work: Callable[[], int] = int
 
     def __call__(self, *args: Tensor) -> Tensors:
         return _primitive.bind(*args, operation=self)
@@ -83,23 +95,19 @@ class Operation:
         return placed(_gradients(self.replayed, origin, linear, cotangents), linear)
 
 
-def _like(arrays: Tensors) -> list[ShapedArray]:
-    return [ShapedArray(array.shape, array.dtype) for array in arrays]
-
-
 class Value(Operation):
     """The output of a call, from its inputs."""
 
     def __init__(self, call: Call, replay: Callable[[Tensors], Tensor], inputs: Tensors) -> None:
         program, params = self.call = call
         sizes = [array.shape for array in inputs[len(params.live) :]]
-        shapes = [ShapedArray(program.output_shape(sizes), inputs[-1].dtype)]
+        shapes = [Spec(program.output_shape(sizes), inputs[-1].dtype)]
         super().__init__(
             lambda *inputs: [replay(inputs)],
             shapes,
             call.value,
             partial(_run, program, params.packed, params.offsets, shapes),
-            program.work(sizes),
+            partial(program.work, sizes),
         )
 
     def jvp(self, args: Tensors, tangents: Optionals) -> tuple[Tensors, Tensors]:
@@ -146,8 +154,8 @@ class Value(Operation):
             if not by_param:
                 return run(by_array, *operands)
             # Go writes the parameters' gradients to one vector.
-            *splits, size = np.cumsum([shape.size for shape in by_param]).tolist()
-            vector = ShapedArray((size,), np.result_type(*(shape.dtype for shape in by_param)))
+            *splits, size = np.cumsum([math.prod(like.shape) for like in by_param]).tolist()
+            vector = Spec((size,), np.result_type(*(shape.dtype for shape in by_param)))
             joined, *rest = run([vector, *by_array], *operands)
             parts = zip(jnp.split(joined, splits), by_param, strict=True)
             return [part.reshape(like.shape).astype(like.dtype) for part, like in parts] + rest
@@ -193,9 +201,9 @@ class _Batched(Operation):
 
         super().__init__(
             jax.vmap(member.replayed, tuple(self.axes)),
-            [ShapedArray((count, *shape.shape), shape.dtype) for shape in member.shapes],
-            native if member.native and count and member.work >= _LEAST_EAGER_WORK else None,
-            compiled if member.compiled and member.work >= _LEAST_COMPILED_WORK else None,
+            [Spec((count, *shape.shape), shape.dtype) for shape in member.shapes],
+            native if member.native and count and member.work() >= _LEAST_EAGER_WORK else None,
+            compiled if member.compiled and member.work() >= _LEAST_COMPILED_WORK else None,
             member.work,
         )
 
@@ -236,12 +244,12 @@ def _run(
     program: Program,
     packed: Array,
     offsets: Sequence[int],
-    shapes: Sequence[ShapedArray],
+    shapes: Sequence[Spec],
     *operands: Tensor,
 ) -> list[Tensor]:
     """Call core/bridge's RunCompiled."""
     request, positions = np.frombuffer(program.request, np.uint8), np.array(offsets, np.int32)
-    results = [jax.ShapeDtypeStruct(shape.shape, shape.dtype) for shape in shapes]
+    results = [jax.ShapeDtypeStruct(*shape) for shape in shapes]
     return list(
         jax.ffi.ffi_call(_TARGET, results)(request, packed.view(np.uint8), positions, *operands)
     )
@@ -285,7 +293,7 @@ def _batch(
 
 
 _primitive.def_impl(_eager)
-_primitive.def_abstract_eval(lambda *args, operation: operation.shapes)
+_primitive.def_abstract_eval(lambda *args, operation: [ShapedArray(*s) for s in operation.shapes])
 mlir.register_lowering(_primitive, _lower)
 ad.primitive_jvps[_primitive] = _jvp
 ad.primitive_transposes[_primitive] = _transpose

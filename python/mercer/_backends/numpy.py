@@ -57,6 +57,14 @@ class NumPy(Framework):
     def evaluate(self, program: Program, params: Parameters, arrays: Sequence[Array]) -> Array:
         return program.evaluate(params.packed, arrays).astype(arrays[0].dtype, copy=False)
 
+    def views(self, arrays: Sequence[Any]) -> Sequence[Array] | None:
+        return arrays if self.needs_no_conversion(arrays) else None
+
+    def evaluate_views(
+        self, program: Program, packed: Array, arrays: object, views: Sequence[Array]
+    ) -> Array:
+        return program.evaluate(packed, views)[()]
+
     # An array's methods are quicker than NumPy's functions.
 
     def reshape(self, array: Array, shape: Shape) -> Array:

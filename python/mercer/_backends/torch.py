@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -42,6 +41,7 @@ from mercer._typing import Array
 if TYPE_CHECKING:
     from mercer.matrix._tape import Step, Tape
 
+_WORKING = (torch.float32, torch.float64)
 _autocasts = private("torch._C._is_any_autocast_enabled", lambda: True)
 
 
@@ -88,10 +88,10 @@ class _MatrixOperation(NativeCall):
 
 
 def _total_and_gradients(
-    program: LossProgram, packed: Array, wanted: tuple[int, ...], arrays: Sequence[Tensor]
+    program: LossProgram, packed: Array, wanted: tuple[int, ...], views: Sequence[Array]
 ) -> tuple[Tensor, Gradients]:
-    total, found = on_torch_threads(program.with_gradients, packed, views_of(arrays), wanted)
-    gradients: list[Tensor | None] = [None] * len(arrays)
+    total, found = on_torch_threads(program.with_gradients, packed, views, wanted)
+    gradients: list[Tensor | None] = [None] * len(views)
     for k, gradient in zip(wanted, found, strict=True):
         gradients[k] = torch.from_numpy(gradient)
     return torch.from_numpy(total), gradients
@@ -183,7 +183,7 @@ class Torch(Framework):
             plain = type(array) in PLAIN_TYPES and array.is_cpu and array.layout is torch.strided
             if not plain or array.dtype is not dtype:
                 return False
-        return dtype is torch.float64 or dtype is torch.float32
+        return dtype in _WORKING
 
     def records(self, tensors: Sequence[Tensor]) -> bool:
         if torch.is_grad_enabled():
@@ -224,12 +224,31 @@ class Torch(Framework):
         packed = packed_values(params, inputs)
         if not self.records(inputs):
             return native_value(program, packed, arrays)
-        if params.live or not (isinstance(program, LossProgram) and program.is_total):
-            return _Evaluation(program, params, packed)(*inputs)
+        if isinstance(program, LossProgram) and program.is_total and not params.live:
+            return self.evaluate_views(program, packed, arrays, views_of(arrays))
+        return _Evaluation(program, params, packed)(*inputs)
+
+    def views(self, arrays: Sequence[Any]) -> Sequence[Array] | None:
+        if not in_memory(arrays) or (dtype := arrays[0].dtype) not in _WORKING:
+            return None
+        for array in arrays:
+            if array.dtype is not dtype or array.layout is not torch.strided:
+                return None
+        return views_of(arrays)
+
+    def evaluate_views(
+        self, program: LossProgram, packed: Array, arrays: Sequence[Tensor], views: Sequence[Array]
+    ) -> Tensor:
         wanted = tuple([k for k, array in enumerate(arrays) if array.requires_grad])
-        both = partial(_total_and_gradients, program, packed, wanted)
-        replayed = partial(self.replay, program, params)
-        return Total(*both(arrays), lambda arrays: both(arrays)[1], replayed)(*arrays)
+        if not (wanted and torch.is_grad_enabled()):
+            return torch.from_numpy(on_torch_threads(program.evaluate, packed, views))
+        if not program.is_total:
+            return _Evaluation(program, Parameters([packed]), packed)(*arrays)
+        return Total(
+            *_total_and_gradients(program, packed, wanted, views),
+            lambda arrays: _total_and_gradients(program, packed, wanted, views_of(arrays))[1],
+            lambda arrays: self.replay(program, Parameters([packed]), arrays),
+        )(*arrays)
 
     def replay(self, program: Program, params: Parameters, inputs: Sequence[Tensor]) -> Tensor:
         output = super().replay(program, params, inputs)

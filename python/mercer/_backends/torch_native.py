@@ -54,7 +54,7 @@ def is_transforming() -> bool:
 
 def in_memory(tensors: Sequence[Tensor]) -> bool:
     """Return whether Go may read these tensors, with nothing watching what is done to them."""
-    if is_tracing():
+    if is_compiling() or _in_functorch() or _in_jit_trace():
         return False
     for tensor in tensors:
         if type(tensor) not in PLAIN_TYPES or not tensor.is_cpu:
@@ -65,7 +65,7 @@ def in_memory(tensors: Sequence[Tensor]) -> bool:
 def have_storage(cotangents: Sequence[Tensor]) -> bool:
     """Return whether cotangents have memory. A batch of them, or a symbolic zero, has none."""
     try:
-        return all(tensor.data_ptr() or not tensor.numel() for tensor in cotangents)
+        return all(map(Tensor.data_ptr, cotangents)) or not any(map(Tensor.numel, cotangents))
     except RuntimeError:
         return False
 

@@ -99,11 +99,7 @@ def reduction(name: Any, allowed: Sequence[str] = ("none", "mean", "sum")) -> st
 
 def shape_of(array: Any) -> Shape:
     """Return a shape, with None for each size that a graph leaves open."""
-    shape = array.shape
-    for size in shape:
-        if type(size) is not int:
-            return tuple([size if type(size) is int else None for size in shape])
-    return shape if type(shape) is tuple else tuple(shape)
+    return tuple([size if type(size) is int else None for size in array.shape])
 
 
 def broadcast(names: Sequence[str], shapes: Sequence[Shape]) -> Shape:

@@ -16,7 +16,7 @@ from mercer._losses import checks
 from mercer._losses.checks import Shape
 from mercer._runtime import extension
 from mercer._runtime.loss_program import LossProgram
-from mercer._runtime.program import Program
+from mercer._runtime.program import NO_PARAMS, Program
 
 _NO_PARAMETERS = Parameters()
 
@@ -49,6 +49,10 @@ _remembered = lru_cache(maxsize=256, typed=True)(_checked)
 
 def lp(x: Any, y: Any, options: Options) -> Any:
     """Return the loss."""
+    if views := (framework := framework_of(x)).views((x, y)):
+        routine = _routine(options, False, views[0].shape, views[1].shape)
+        return framework.evaluate_views(routine, NO_PARAMS, (x, y), views)
+
     framework, values, is_complex = framework_of(x, y), {"x": x, "y": y}, False
     try:
         arrays, dtype = framework.convert(values, alone=True)
