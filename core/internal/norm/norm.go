@@ -77,7 +77,7 @@ func (c *Call) Gradients(ctx context.Context, by Gradients) (float64, error) {
 // divided by the number of groups if c.Mean. cotangent is contiguous, with one number
 // or one for each group.
 func (c *Call) Backward(ctx context.Context, cotangent tile.Array, by Gradients) (float64, error) {
-	if total, done, err := c.directly(ctx, &outputs{cotangent: cotangent, gradX: by[ofX], gradY: by[ofY]}); done {
+	if total, done, err := c.directly(ctx, &outputs{cotangent: cotangent, gradX: by[ofX], gradY: by[ofY], gradW: by[ofW]}); done {
 		return total, err
 	}
 	w, err := c.start(ctx, by)

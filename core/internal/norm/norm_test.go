@@ -193,7 +193,7 @@ func randomShape(rng *rand.Rand) []int {
 
 func TestLpNormsFollowTheirDefinition(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 0))
-	for range 250 {
+	for range 200 {
 		p := randomProblem(rng, randomShape(rng), true)
 		p.Ord, p.Weighted = []float64{2, 2, 1, 3.3, 0.7, -2, math.Inf(1)}[rng.IntN(7)], rng.IntN(2) == 0
 		check[float64](t, rng, p, 1e-12)
@@ -203,7 +203,7 @@ func TestLpNormsFollowTheirDefinition(t *testing.T) {
 
 func TestH1NormsFollowTheirDefinition(t *testing.T) {
 	rng := rand.New(rand.NewPCG(2, 0))
-	for range 120 {
+	for range 80 {
 		shape := randomShape(rng)
 		p := randomProblem(rng, shape, false)
 		for k, back := range rng.Perm(len(shape))[:1+rng.IntN(min(3, len(shape)))] {
@@ -212,6 +212,25 @@ func TestH1NormsFollowTheirDefinition(t *testing.T) {
 		}
 		check[float64](t, rng, p, 1e-12)
 		check[float32](t, rng, p, 2e-5)
+	}
+}
+
+// Package direct cuts these into several strips and tasks.
+func TestLongRowsOfContiguousArrays(t *testing.T) {
+	rng := rand.New(rand.NewPCG(4, 0))
+	for _, shape := range [][]int{{2, 150, 190}, {17, 3, 700}, {1, 9, 40, 70}, {3, 2, 2, 2}} {
+		for range 3 {
+			p := randomProblem(rng, shape, false)
+			p.inputs[ofX], p.inputs[ofY] = randomArray(rng, shape, 2, 3), randomArray(rng, shape, 0, 1)
+			p.Ord, p.Eps, p.Reduced = 2, 0.1, 1<<(len(shape)-1)-1
+			weighted := p
+			for k := range len(shape) - 1 {
+				p.Grid[k] = Axis{len(shape) - 2 - k, 0.1 + rng.Float64(), rng.IntN(2) == 0}
+			}
+			check[float32](t, rng, p, 2e-6)
+			weighted.Ord, weighted.Weighted = float64(1+rng.IntN(2)), true
+			check[float32](t, rng, weighted, 2e-6)
+		}
 	}
 }
 

@@ -1,4 +1,4 @@
-// Package direct takes L1 and L2 norms of contiguous differences, and their
+// Package direct takes L1, L2 and H¹ norms of contiguous differences, and their
 // gradients, by direct calls of the vector primitives.
 //
 // Those are the usual losses, which package norm's general passes suit badly: on a
@@ -25,6 +25,10 @@ type Call[T simd.Float] struct {
 	Outer, Members, Inner int
 	// X has the shape Outer × Members × Inner. So has Y, or if Inner is 1 it may be one row.
 	X, Y []T
+	// W and Grid need an Inner of 1. W has weights for all of X, for one row, or just one.
+	W []T
+	// Grid makes the L2 norm an H¹ norm. Its axes start with the one that is closest in memory.
+	Grid []Axis
 	// Squared picks the L2 norm.
 	Squared bool
 	// Relative divides by the norms of Y, plus Eps.
@@ -61,7 +65,7 @@ type run[T simd.Float] struct {
 	// first receives the slopes, and then with second the gradients. sign is that of the first.
 	first, second []T
 	sign          float64
-	// repeated is a block of copies of a Y that is one row.
+	// repeated is a block of copies of a Y that is one row, or of the factors along a grid's line.
 	repeated  []T
 	untrusted atomic.Bool
 	totals    []float64
@@ -91,7 +95,7 @@ func (c *Call[T]) Run(ctx context.Context) (total float64, trusted bool, err err
 	switch {
 	case c.Inner > 1:
 		total, err = r.acrossRows()
-	case c.Members <= longestInBlock && c.Outer > 1:
+	case c.Members <= longestInBlock && c.Outer > 1 && c.W == nil && len(c.Grid) == 0:
 		total, err = r.shortRows()
 	default:
 		total, err = r.longRows()
@@ -112,7 +116,7 @@ func (r *run[T]) spread(do job[T], first, items, size, step int) (a, b float64, 
 	each := max(1, elements/(size*step)) * step
 	tasks, workers := (items+each-1)/each, 1
 	if tasks > 2 {
-		work := items * size * int(unsafe.Sizeof(T(0))) / bytesPerNanosecond
+		work := items * size * int(unsafe.Sizeof(T(0))) * (1 + 2*len(r.Grid)) / bytesPerNanosecond
 		if r.first != nil {
 			work *= 2
 		}

@@ -20,13 +20,17 @@ type scratch[T simd.Float] struct {
 // longRows gives each row to a worker, or if they are few or huge shares out each in turn.
 func (r *run[T]) longRows() (total float64, err error) {
 	const fewRows = 16
+	step := longestSum
+	if len(r.Grid) > 0 {
+		step = r.prepareGrid()
+	}
 	if r.Members <= mostTask && (r.Outer >= fewRows || r.Outer > 1 && r.Members <= 2*leastTask) {
 		total, _, err = r.spread((*run[T]).wholeRows, 0, r.Outer, r.Members, 1)
 		return total, err
 	}
 	for row := 0; row < r.Outer && err == nil && !r.untrusted.Load(); row++ {
 		var sum, sumOfY, loss float64
-		sum, sumOfY, err = r.spread((*run[T]).sumPart, row*r.Members, r.Members, 1, longestSum)
+		sum, sumOfY, err = r.spread((*run[T]).sumPart, row*r.Members, r.Members, 1, step)
 		loss, r.factor[0] = r.finishOne(row, sum, sumOfY)
 		if total += loss; r.first != nil && err == nil {
 			_, _, err = r.spread((*run[T]).scale, row*r.Members, r.Members, 1, longestSum)
@@ -50,6 +54,11 @@ func (r *run[T]) wholeRows(scratch *scratch[T], from, to int) (total, _ float64)
 
 // sumPart sums over part of a row, and leaves its slopes in the first gradient.
 func (r *run[T]) sumPart(scratch *scratch[T], from, to int) (sum, sumOfY float64) {
+	if len(r.Grid) > 0 {
+		return r.sumOnGrid(scratch, from, to)
+	} else if r.W != nil {
+		return r.sumWeighted(scratch, from, to)
+	}
 	for rest := r.Y[from%len(r.Y):]; from < to; from += longestSum {
 		x := r.X[from:min(to, from+longestSum)]
 		y := rest[:len(x)]
@@ -61,6 +70,45 @@ func (r *run[T]) sumPart(scratch *scratch[T], from, to int) (sum, sumOfY float64
 		}
 	}
 	return sum, sumOfY
+}
+
+// sumWeighted is sumPart with weights. A NaN that a weight of 0 should hide leaves the sum untrusted.
+func (r *run[T]) sumWeighted(scratch *scratch[T], from, to int) (sum, sumOfY float64) {
+	for ; from < to; from += longestSum {
+		n := min(to-from, longestSum)
+		y, w := r.Y[from%len(r.Y):][:n], r.W
+		if len(w) > 1 {
+			w = w[from%len(w):][:n]
+		}
+		// Rows that share their weights check them once.
+		if from < max(len(r.W), r.Members) && hasNegative(r.Ops, scratch, w) {
+			r.untrusted.Store(true)
+		}
+		weighted := func(slopes, d []T) float64 {
+			if r.Squared {
+				r.Mul(slopes, d, w)
+			} else {
+				r.Sign(slopes, d)
+				r.Mul(slopes, slopes, w)
+			}
+			return r.Dot(slopes, d)
+		}
+		d, slopes := scratch.sums[:n], scratch.spare[:n]
+		if r.Sub(d, r.X[from:][:n], y); r.Relative {
+			sumOfY += weighted(slopes, y)
+		}
+		if r.first != nil {
+			slopes = r.first[from:][:n]
+		}
+		sum += weighted(slopes, d)
+	}
+	return sum, sumOfY
+}
+
+func hasNegative[T simd.Float](ops *simd.Ops[T], scratch *scratch[T], values []T) bool {
+	negative := scratch.spare[:len(values)]
+	ops.Min(negative, values, scratch.zeros[:1])
+	return ops.Sum(negative) < 0
 }
 
 func (r *run[T]) scale(_ *scratch[T], from, to int) (_, _ float64) {

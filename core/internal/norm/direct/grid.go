@@ -1,0 +1,134 @@
+package direct
+
+// Axis is one dimension of a grid. The quadrature is that of norm.Grid.
+type Axis struct {
+	Points   int
+	Spacing  float64
+	Periodic bool
+}
+
+// LongestLine is the most points along a grid's first axis, whose lines are never cut.
+const LongestLine = block
+
+// strip is a run of whole lines whose neighbours along the other axes lie equally far away.
+type strip struct {
+	first, length int
+	// next and previous are those offsets, which are 0 where there is no neighbour.
+	next, previous [3]int
+	// These weigh a squared value, and a squared difference along each axis.
+	ofValue      float64
+	ofDifference [3]float64
+}
+
+// prepareGrid lays out the trapezoid rule's factors for a strip, and returns the longest strip.
+func (r *run[T]) prepareGrid() int {
+	line := r.Grid[0]
+	r.repeated = r.repeated[:0]
+	for range line.Points {
+		r.repeated = append(r.repeated, 1)
+	}
+	if !line.Periodic {
+		r.repeated[0], r.repeated[line.Points-1] = 0.5, 0.5
+	}
+	for len(r.repeated)+line.Points <= min(block, r.Members) {
+		r.repeated = append(r.repeated, r.repeated[:line.Points]...)
+	}
+	return len(r.repeated)
+}
+
+// stripAt returns the longest strip that starts at one element and ends by another.
+func (r *run[T]) stripAt(first, end int) strip {
+	s := strip{first: first, length: min(end-first, len(r.repeated)), ofValue: 1}
+	var widths [3]float64
+	stride := 1
+	for k, axis := range r.Grid {
+		index, last, around := first/stride%axis.Points, axis.Points-1, 0
+		if widths[k] = axis.Spacing; axis.Periodic {
+			around = last * stride
+		} else if k > 0 && (index == 0 || index == last) {
+			widths[k] /= 2
+		}
+		alike := 1
+		switch s.next[k], s.previous[k] = stride, -stride; index {
+		case 0:
+			s.previous[k] = around
+		case last:
+			s.next[k] = -around
+		default:
+			alike = last - index
+		}
+		if k == 1 {
+			s.length = min(s.length, alike*stride)
+		}
+		s.ofValue, stride = s.ofValue*widths[k], stride*axis.Points
+	}
+	for k, axis := range r.Grid {
+		s.ofDifference[k] = s.ofValue / widths[k] / axis.Spacing
+	}
+	return s
+}
+
+// sumOnGrid is sumPart for the H¹ norm.
+func (r *run[T]) sumOnGrid(scratch *scratch[T], from, to int) (sum, sumOfY float64) {
+	for from < to {
+		s := r.stripAt(from, to)
+		if sum += r.sumStrip(scratch, &s, r.X, r.first); r.Relative {
+			sumOfY += r.sumStrip(scratch, &s, nil, nil)
+		}
+		from += s.length
+	}
+	return sum, sumOfY
+}
+
+// sumStrip returns a strip's share of the squared norm of x − Y, or with no x of Y.
+// Unless gradient is nil, half the derivatives of the whole squared norm go there.
+func (r *run[T]) sumStrip(scratch *scratch[T], s *strip, x, gradient []T) float64 {
+	n := s.length
+	values := func(buffer []T, offset int) []T {
+		y := r.Y[s.first+offset:][:n]
+		if x == nil {
+			return y
+		}
+		r.Sub(buffer, x[s.first+offset:][:n], y)
+		return buffer
+	}
+	number := func(v float64) []T {
+		scratch.number[0] = T(v)
+		return scratch.number[:]
+	}
+	trapezoid, difference, spare := r.repeated[:n], scratch.sumsOfY[:n], scratch.spare[:n]
+	e, slopes := values(scratch.sums[:n], 0), []T(nil)
+	r.Mul(spare, e, trapezoid)
+	sum := s.ofValue * r.Dot(spare, e)
+	if gradient != nil {
+		slopes = gradient[s.first:][:n]
+		r.Mul(slopes, spare, number(s.ofValue))
+	}
+
+	for k := 1; k < len(r.Grid); k++ {
+		r.Sub(difference, e, values(difference, s.next[k]))
+		r.Mul(spare, difference, trapezoid)
+		if sum += s.ofDifference[k] * r.Dot(spare, difference); slopes != nil {
+			r.Sub(difference, e, values(difference, s.previous[k]))
+			r.MulAdd(spare, difference, trapezoid, spare)
+			r.MulAdd(slopes, spare, number(s.ofDifference[k]), slopes)
+		}
+	}
+
+	// Along the lines, differences are taken across the whole strip and mended at each line's end.
+	line := r.Grid[0]
+	r.Sub(difference[:n-1], e[:n-1], e[1:])
+	for last := line.Points - 1; last < n; last += line.Points {
+		if difference[last] = 0; line.Periodic {
+			difference[last] = e[last] - e[last+1-line.Points]
+		}
+	}
+	if slopes != nil {
+		r.Sub(spare[1:], difference[1:], difference[:n-1])
+		for first := 0; first < n; first += line.Points {
+			spare[first] = difference[first] - difference[first+line.Points-1]
+		}
+		r.MulAdd(slopes, spare, number(s.ofDifference[0]), slopes)
+	}
+	return sum + s.ofDifference[0]*r.Dot(difference, difference)
+}
