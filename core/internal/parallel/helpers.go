@@ -7,9 +7,10 @@ import (
 	"time"
 )
 
-// Waking a thread takes as long as a kernel matrix of 300 points. So a helper
-// that has finished watches for the next call for a moment, and calls in a
-// loop share even a little work.
+// A helper is a goroutine that works beside the caller. Waking its thread takes as
+// long as a kernel matrix of 300 points. So a helper that has finished spins for a
+// moment ("watches") in case another call comes, and calls in a loop can then share
+// even a little work.
 const (
 	linger = 150 * time.Microsecond
 	// workToShare is the least work for each thread that repays a watching helper.

@@ -44,10 +44,9 @@ def prepare(tag: str, body: object) -> bytes:
 def get_num_threads() -> int:
     """Return the most threads that one call uses.
 
-    Example:
-        >>> import mercer
-        >>> mercer.get_num_threads() >= 1
-        True
+    >>> import mercer
+    >>> mercer.get_num_threads() >= 1
+    True
     """
     return _threads
 
@@ -61,13 +60,12 @@ def set_num_threads(n: int) -> None:
     Args:
         n: From 1 to 4,096. It holds for calls from every thread of the process.
 
-    Example:
-        >>> import mercer
-        >>> before = mercer.get_num_threads()
-        >>> mercer.set_num_threads(1)
-        >>> mercer.get_num_threads()
-        1
-        >>> mercer.set_num_threads(before)
+    >>> import mercer
+    >>> before = mercer.get_num_threads()
+    >>> mercer.set_num_threads(1)
+    >>> mercer.get_num_threads()
+    1
+    >>> mercer.set_num_threads(before)
     """
     global _threads
     if isinstance(n, bool) or not hasattr(n, "__index__"):
