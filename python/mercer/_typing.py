@@ -64,5 +64,5 @@ ArrayLike: TypeAlias = npt.ArrayLike | Tensor | Sequence["ArrayLike"]
 #: A kernel's scale, length, period and so on: a number, or one for each column.
 Parameter: TypeAlias = float | np.number[Any] | Tensor | Sequence[float | np.number[Any] | Tensor]
 
-#: What decides random draws.
-Seed: TypeAlias = int | np.random.Generator | None
+#: What decides random draws. It is quoted because NumPy takes long to import `random`.
+Seed: TypeAlias = "int | np.random.Generator | None"
