@@ -2,6 +2,7 @@ package gp
 
 import (
 	"context"
+	"fmt"
 	"math"
 
 	"gonum.org/v1/gonum/floats"
@@ -11,6 +12,7 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/evaluate"
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/linalg"
+	"github.com/mercer-ml/mercer/core/internal/lower"
 	"github.com/mercer-ml/mercer/core/internal/solver"
 	"github.com/mercer-ml/mercer/core/kernel"
 )
@@ -20,8 +22,11 @@ func rootOf(k kernel.Kernel) *algebra.Node { return evaluate.Expression(k).Tree(
 // Mean returns the posterior mean of the latent function, as an ordinary mean.
 func (p *Posterior) Mean() kernel.Mean {
 	return kernel.Mean(evaluate.Build(func() *algebra.Node {
-		smooth := fault.Must(p.Form(context.Background())).Smooth
-		update := &evaluate.Section{Kernel: rootOf(smooth), Z: p.Points, Weights: mat.NewDense(len(p.Weights), 1, p.Weights)}
+		form := fault.Must(p.Form(context.Background()))
+		if form.Direct {
+			return algebra.New(algebra.TensorProduct, true, nil, algebra.Holding(&direct{p}))
+		}
+		update := &evaluate.Section{Kernel: rootOf(form.Smooth), Z: p.Points, Weights: mat.NewDense(len(p.Weights), 1, p.Weights)}
 		prior := evaluate.Expression(p.Prior.Mean).Tree(true).Root
 		return algebra.New(algebra.PosteriorMean, true, []*algebra.Node{prior}, algebra.Holding(update))
 	}))
@@ -31,6 +36,9 @@ func (p *Posterior) Mean() kernel.Mean {
 func (p *Posterior) Kernel() kernel.Kernel {
 	return kernel.Kernel(evaluate.Build(func() *algebra.Node {
 		form, prior, n := fault.Must(p.Form(context.Background())), rootOf(p.Prior.Kernel), len(p.Weights)
+		if form.Direct {
+			return algebra.New(algebra.Custom, false, nil, algebra.Holding(&direct{p}), algebra.Flag(false))
+		}
 		section := func(apply func(ctx context.Context, rows *mat.Dense)) *evaluate.Section {
 			return &evaluate.Section{Kernel: rootOf(form.Smooth), Z: p.Points, Apply: func(ctx context.Context, rows *mat.Dense) mat.Matrix {
 				apply(ctx, rows)
@@ -67,32 +75,86 @@ type Form struct {
 	Noise []float64 `json:"-"`
 }
 
-// Form returns the posterior's Form. It is an error if a mean and a kernel would lose
-// digits that Predict keeps.
+// Form returns the posterior's Form.
 func (p *Posterior) Form(ctx context.Context) (_ Form, err error) {
 	defer fault.Recover(&err)
 	o := p.open()
 	form := Form{Form: o.Form(ctx), Smooth: o.smooth}
-	if form.Structured {
-		problem := p.Prior.problem(ctx, data{p.Points, p.Observations})
-		for i := range p.Weights {
-			form.Noise = append(form.Noise, problem.Noise.At(i)+p.Jitter)
-		}
-		p.checkRounding(ctx, o, form.Noise[0])
+	if !form.Structured {
+		return form, nil
 	}
+	problem := p.Prior.problem(ctx, data{p.Points, p.Observations})
+	for i := range p.Weights {
+		form.Noise = append(form.Noise, problem.Noise.At(i)+p.Jitter)
+	}
+	// The way through the prior covariance has errors in proportion to that.
+	const tolerance = 1e-8
+	rounding := 0x1p-52 * floats.Max(solver.Variances(ctx, o.smooth, p.Points))
+	size := max(floats.Norm(problem.Residual, math.Inf(1)), math.Sqrt(floats.Max(form.Noise)))
+	form.Direct = rounding*floats.Norm(p.Weights, 2) > tolerance*size || rounding > tolerance*max(floats.Max(form.Noise), 1e-4*size*size)
 	return form, nil
 }
 
-// checkRounding compares the way through the prior covariance with the solver's own.
-func (p *Posterior) checkRounding(ctx context.Context, o opened, noise float64) {
-	const samples, tolerance, rounding = 16, 1e-6, 0x1p-52
-	x := linalg.RowRange(p.Points, 0, min(len(p.Weights), samples))
-	right := o.Predictor(ctx, o.smooth).Mean(ctx, x)
-	mean := fault.Must(o.smooth.MatVec(ctx, x, p.Points, mat.NewDense(len(p.Weights), 1, p.Weights))).RawMatrix().Data
-	prior := floats.Max(solver.Variances(ctx, o.smooth, p.Points))
-	size := max(floats.Norm(p.Observations, math.Inf(1)), math.Sqrt(noise))
-	if floats.Distance(mean, right, math.Inf(1)) > tolerance*size || rounding*prior > tolerance*size*size {
-		fault.Raisef("this posterior's mean and kernel would be lost to rounding, with a prior variance of %.3g for data of size %.3g: "+
-			"centre and scale the inputs, as Linear().shift(c) does, or use predict", prior, size)
+// direct evaluates a posterior's mean or kernel by predicting.
+type direct struct{ p *Posterior }
+
+func (d *direct) Key() any       { return d }
+func (d *direct) String() string { return "a posterior" }
+
+func (d *direct) Call(ctx context.Context, call *lower.Call, at []*mat.Dense) (_ mat.Matrix, err error) {
+	defer fault.Recover(&err)
+	x, y := at[0], at[len(at)-1]
+	same := linalg.Rows(x) == linalg.Rows(y) && &x.RawMatrix().Data[0] == &y.RawMatrix().Data[0]
+	switch {
+	case call.Method == lower.Points:
+		return linalg.AsRow(fault.Must(d.p.PredictMean(ctx, x))).T(), nil
+	case same && call.Method == lower.Paired:
+		_, variance, err := d.p.Predict(ctx, x)
+		fault.Check(err)
+		return linalg.AsRow(variance).T(), nil
+	case same:
+		_, covariance, err := d.p.PredictJoint(ctx, x)
+		return covariance, err
 	}
+	f := d.p.Whole().at(ctx, x).smooth
+	y = fault.Must(pointsLike("y", y, x))
+	if call.Method == lower.Paired {
+		return pairedCovariances(ctx, f, x, y), nil
+	}
+	return crossCovariance(ctx, f, x, y), nil
+}
+
+// crossCovariance returns the covariance of f between x and y, from joint ones of tiles.
+func crossCovariance(ctx context.Context, f solver.Predictor, x, y *mat.Dense) *mat.Dense {
+	// A tile is too small for a host to lend its memory, which it would keep to the end.
+	const tile = 128
+	n, m := linalg.Rows(x), linalg.Rows(y)
+	solver.Reserve(float64(n)*float64(m), fmt.Sprintf("a posterior kernel at %d × %d points", n, m), "Use fewer")
+	cross := mat.NewDense(n, m, nil)
+	for i := 0; i < n; i += tile {
+		for j := 0; j < m; j += tile {
+			rows, cols, both := min(tile, n-i), min(tile, m-j), new(mat.Dense)
+			both.Stack(linalg.RowRange(x, i, i+rows), linalg.RowRange(y, j, j+cols))
+			_, joint := f.Joint(ctx, both)
+			cross.Slice(i, i+rows, j, j+cols).(*mat.Dense).Copy(joint.Slice(0, rows, rows, rows+cols))
+		}
+	}
+	return cross
+}
+
+// pairedCovariances returns the covariance of f between each row of x and that of y.
+// A single row goes with every row.
+func pairedCovariances(ctx context.Context, f solver.Predictor, x, y *mat.Dense) mat.Matrix {
+	if linalg.Rows(x) == 1 {
+		return crossCovariance(ctx, f, y, x)
+	} else if linalg.Rows(y) == 1 {
+		return crossCovariance(ctx, f, x, y)
+	}
+	const tile = 32
+	var column []float64
+	for i, n := 0, linalg.Rows(x); i < n; i += tile {
+		last := min(i+tile, n)
+		column = append(column, linalg.Diagonal(crossCovariance(ctx, f, linalg.RowRange(x, i, last), linalg.RowRange(y, i, last)))...)
+	}
+	return linalg.AsRow(column).T()
 }

@@ -1,8 +1,6 @@
 package matrix
 
 import (
-	"math"
-
 	"gonum.org/v1/gonum/blas/blas64"
 	"gonum.org/v1/gonum/mat"
 
@@ -30,13 +28,7 @@ func Factorize(a mat.Matrix) (*Factor, error) { return factorize(a, []structure.
 
 // FactorizeWithJitter factorises a + jitter·I with the least jitter that works, out
 // of zero and 1e-12, 1e-11, …, 1e-4 times the mean of the diagonal.
-func FactorizeWithJitter(a mat.Matrix) (*Factor, error) {
-	jitters := []structure.Jitter{{}}
-	for exponent := -12; exponent <= -4; exponent++ {
-		jitters = append(jitters, structure.Jitter{Absolute: math.Inf(1), Relative: math.Pow10(exponent)})
-	}
-	return factorize(a, jitters)
-}
+func FactorizeWithJitter(a mat.Matrix) (*Factor, error) { return factorize(a, structure.Jitters(0)) }
 
 func factorize(a mat.Matrix, jitters []structure.Jitter) (*Factor, error) {
 	known, factored := a.(*mat.Cholesky)

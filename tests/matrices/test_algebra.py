@@ -3,6 +3,7 @@
 import operator
 import pickle
 import tracemalloc
+import warnings
 from copy import deepcopy
 
 import lab as B
@@ -15,11 +16,13 @@ from mercer.matrix import (
     Constant,
     Dense,
     Diagonal,
+    JitterWarning,
     LowerTriangular,
     LowRank,
     Woodbury,
     Zero,
     dense,
+    logdet,
     solve,
     whiten,
 )
@@ -285,11 +288,18 @@ def test_a_write_to_any_entry_of_a_long_matrix_is_noticed(layout):
         assert_close(B.logdet(a), np.log(noise).sum() + np.linalg.slogdet(inner)[1], 1e-12)
 
 
-def test_jitter_follows_lab_but_never_swamps_the_matrix(monkeypatch):
-    assert_close(B.logdet(Dense(1e-20 * np.eye(2))), 2 * np.log(1e-20))
-    assert np.isfinite(B.logdet(Dense(np.full((3, 3), 1e12))))
+@pytest.mark.parametrize("scale", [1e-20, 1.0, 1e12])
+def test_jitter_is_the_least_that_works_and_is_reported(scale):
+    with warnings.catch_warnings(action="error"):
+        assert_close(B.logdet(Dense(scale * np.diag([1, 1e-14]))), np.log(scale**2 * 1e-14))
+    with pytest.warns(JitterWarning, match="1e-12 times its mean") as caught:
+        found = logdet(Dense(np.full((2, 2), 0.1 * scale)))
+    assert found == pytest.approx(np.log((0.1 * scale) ** 2 * 2e-12), abs=1e-3)
+    assert caught[0].filename == __file__
+
+
+def test_jitter_follows_labs_settings(monkeypatch):
     ones = Dense(np.ones((2, 2)))
-    assert np.isfinite(B.logdet(ones))
     monkeypatch.setattr(B, "epsilon", 1e-3)
     assert_close(B.logdet(ones), np.log(2.001e-3))
     short = Dense(np.ones((2, 2)) - 0.05 * np.eye(2))

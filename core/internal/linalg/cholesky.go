@@ -20,8 +20,10 @@ import (
 // ErrNotPositive marks a matrix that no small jitter makes positive definite.
 var ErrNotPositive = errors.New("not positive definite")
 
-// Jitters are tried in powers of ten, as fractions of the mean of the diagonal.
-const leastJitter, mostJitter = -12, -4
+// Jitters is the project's one policy for matrices that are singular to rounding.
+// A factorisation tries the matrix as it is, and then adds each of these fractions
+// of the mean of its diagonal in turn. It reports the first that works.
+var Jitters = []float64{1e-12, 1e-11, 1e-10, 1e-9, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4}
 
 const epsilon = 0x1p-52
 
@@ -49,17 +51,17 @@ func FactorizeAtScale(ctx context.Context, a *mat.Dense, scale float64) (Cholesk
 	if math.IsNaN(scale) || math.IsInf(scale, 0) {
 		return Cholesky{}, fmt.Errorf("the matrix is %w: it has %v on its diagonal", ErrNotPositive, scale)
 	}
-	for power, jitter := leastJitter, 0.0; ; power++ {
+	for tries, jitter := 0, 0.0; ; tries++ {
 		if factorize(ctx, g, floors) {
 			return Cholesky{a, jitter}, nil
 		}
 		if scale <= 0 {
 			return Cholesky{}, fmt.Errorf("the matrix is %w: the mean of its diagonal is %.3g", ErrNotPositive, scale)
 		}
-		if power > mostJitter {
+		if tries == len(Jitters) {
 			return Cholesky{}, fmt.Errorf("the matrix is %w, even with %.3g added to its diagonal", ErrNotPositive, jitter)
 		}
-		jitter = scale * math.Pow10(power)
+		jitter = scale * Jitters[tries]
 		mirror(g, false)
 		for i, entry := range diagonal {
 			g.Data[i*g.Stride+i] = entry + jitter

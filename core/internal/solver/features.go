@@ -24,6 +24,14 @@ import (
 // the coefficients of φ, as Bayesian linear regression does.
 type Basis []kernel.Kernel
 
+// BasisOf returns the basis that has the given terms.
+func BasisOf(terms []Part) (b Basis) {
+	for _, term := range terms {
+		b = append(b, term.Kernel)
+	}
+	return b
+}
+
 // Features returns φ(x) for each row of x, or nil if some term has no features.
 func (b Basis) Features(ctx context.Context, x *mat.Dense) *mat.Dense { return b.FeaturesOf(ctx, x, b) }
 
@@ -79,13 +87,22 @@ type Regression struct {
 	Root *mat.Dense
 	// White is Root⁻¹·Gᵀr, which is Rootᵀ times the posterior mean.
 	White []float64
-	// Misfit is rᵀ·(I + GGᵀ)⁻¹·r.
-	Misfit float64
 }
 
 // Regress takes the columns of G, and then r, as the rows of a matrix. Householder
 // reflections solve the problem without squaring the condition number of G.
 func Regress(rows *mat.Dense) Regression {
+	r, _, _ := regress(rows, false)
+	return r
+}
+
+// RegressWithBasis also returns Root⁻¹·[I, Gᵀ], whose rows are orthonormal, and the
+// residual [−β, r − G·β] at the posterior mean β, which is orthogonal to them.
+func RegressWithBasis(rows *mat.Dense) (r Regression, basis *mat.Dense, residual []float64) {
+	return regress(rows, true)
+}
+
+func regress(rows *mat.Dense, withBasis bool) (r Regression, basis *mat.Dense, residual []float64) {
 	rank, n := linalg.Rows(rows)-1, linalg.Cols(rows)
 	wide := mat.NewDense(rank+1, rank+n, nil)
 	linalg.ColRange(wide, rank, rank+n).Copy(rows)
@@ -96,11 +113,21 @@ func Regress(rows *mat.Dense) Regression {
 	tau, work := make([]float64, rank+1), make([]float64, 64*(rank+1))
 	lapack64.Gelqf(wide.RawMatrix(), tau, work, len(work))
 	small := linalg.Cholesky{L: mat.DenseCopyOf(linalg.ColRange(wide, 0, rank+1))}.Triangle()
-	for j := range rank {
-		blas64.Scal(math.Copysign(1, small.At(j, j)), small.ColView(j).(*mat.VecDense).RawVector())
+	if withBasis {
+		lapack64.Orglq(wide.RawMatrix(), tau, work, len(work))
+		basis, residual = linalg.RowRange(wide, 0, rank), wide.RawRowView(rank)
+		floats.Scale(small.At(rank, rank), residual)
 	}
-	last := small.RawRowView(rank)
-	return Regression{mat.DenseCopyOf(small.Slice(0, rank, 0, rank)), last[:rank], last[rank] * last[rank]}
+	for j := range rank {
+		if small.At(j, j) > 0 {
+			continue
+		}
+		blas64.Scal(-1, small.Slice(j, rank+1, j, j+1).(*mat.Dense).ColView(0).(*mat.VecDense).RawVector())
+		if withBasis {
+			floats.Scale(-1, basis.RawRowView(j))
+		}
+	}
+	return Regression{mat.DenseCopyOf(small.Slice(0, rank, 0, rank)), small.RawRowView(rank)[:rank]}, basis, residual
 }
 
 // Correct adds the posterior mean of φ·β to mean, for each row φ of features, and

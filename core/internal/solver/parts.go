@@ -1,12 +1,15 @@
 package solver
 
 import (
+	"context"
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
 
 	"github.com/mercer-ml/mercer/core/internal/algebra"
 	"github.com/mercer-ml/mercer/core/internal/evaluate"
+	"github.com/mercer-ml/mercer/core/internal/linalg"
 	"github.com/mercer-ml/mercer/core/kernel"
 )
 
@@ -19,6 +22,14 @@ type Part struct {
 	whole kernel.Kernel
 	// origin maps each node that was rebuilt to the one in the whole that it stands for.
 	origin map[*algebra.Node]*algebra.Node
+}
+
+// NumValues returns how many parameter values k has.
+func NumValues(k kernel.Kernel) (count int) {
+	for _, param := range k.Params() {
+		count += len(param.Values)
+	}
+	return count
 }
 
 // IsZero reports whether nothing was cut out.
@@ -167,3 +178,42 @@ func SplitNoise(k kernel.Kernel) (smooth, noise Part) {
 
 // IsStationary reports whether the part depends on x − y alone, and so has one variance.
 func (p Part) IsStationary() bool { return root(p.Kernel).Has(algebra.Stationary) }
+
+// addends returns kernels that add up to k. Unlike Terms, it also splits the sums
+// that are under a scale or a change of the inputs.
+func (c cutter) addends(n *algebra.Node) (addends []*algebra.Node) {
+	linear := []*algebra.Kind{
+		algebra.Scaled, algebra.Divided, algebra.Shifted, algebra.Stretched, algebra.Periodic, algebra.Selected, algebra.Transformed,
+	}
+	for _, term := range n.Operands(algebra.Sum) {
+		if !slices.Contains(linear, term.Kind) {
+			addends = append(addends, term)
+			continue
+		}
+		for _, inner := range c.addends(term.Kids()[0]) {
+			addends = append(addends, c.with(term, inner))
+		}
+	}
+	return addends
+}
+
+// SplitLowRank writes k as the sum of the terms that have features at points like x, and the rest.
+func SplitLowRank(ctx context.Context, k kernel.Kernel, x *mat.Dense) (terms []Part, rest Part) {
+	// Stationary kernels have no features, unless they are constant.
+	mayHaveFeatures := func(nodes []*algebra.Node) bool {
+		return !nodes[len(nodes)-1].Has(algebra.Stationary) || slices.ContainsFunc(nodes, func(n *algebra.Node) bool { return n.Kind == algebra.One })
+	}
+	c := newCutter(k)
+	if !mayHaveFeatures(tree(k).Nodes()) {
+		return nil, c.part(root(k))
+	}
+	var others *algebra.Node
+	for _, n := range c.addends(root(k)) {
+		if term := c.part(n); mayHaveFeatures(tree(term.Kernel).Nodes()) && features(ctx, term.Kernel, linalg.RowRange(x, 0, 1)) != nil {
+			terms = append(terms, term)
+		} else {
+			others = plus(others, n)
+		}
+	}
+	return terms, c.part(others)
+}

@@ -155,7 +155,11 @@ type Form struct {
 	// Factors names lower triangular arrays of the state. With one, L, A is (L·Lᵀ)⁻¹.
 	// With a second, U, it is that less (L·U·Uᵀ·Lᵀ)⁻¹.
 	Factors []string `json:"factors"`
-	// Structured says that A is the inverse of the kernel's own structured matrix,
-	// with the noise and the jitter on its diagonal.
+	// Structured says that A is the inverse of the kernel's own matrix, with the noise
+	// and the jitter on its diagonal, and that predictions do not go through it. Where
+	// it would lose digits that they keep, the form becomes Direct.
 	Structured bool `json:"structured"`
+	// Direct says that the posterior's mean and kernel must be evaluated by its
+	// Predictor. Their derivatives are then taken by differences.
+	Direct bool `json:"direct"`
 }

@@ -41,6 +41,8 @@ type Engine struct {
 	// Attempt counts the methods that have failed for this operation.
 	Attempt int
 
+	// jittered is the fraction of its mean that was added to a diagonal.
+	jittered float64
 	// retryOn are the faults after which there is another method to try.
 	retryOn []Fault
 	err     error

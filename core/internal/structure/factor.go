@@ -3,6 +3,8 @@ package structure
 import (
 	"math"
 	"slices"
+
+	"github.com/mercer-ml/mercer/core/internal/linalg"
 )
 
 // Factorization is the factorisation of a positive definite matrix.
@@ -23,9 +25,23 @@ func (f *Factorization) Arrays() []*Array {
 	return append([]*Array{&f.Root.Values}, f.arrays()...)
 }
 
-// Jitter is an addition to a diagonal: the lesser of Absolute, and Relative
-// times the mean of the diagonal.
-type Jitter struct{ Absolute, Relative float64 }
+// Jitter is an addition to a diagonal. At most one of its fields is set.
+type Jitter struct {
+	// OfMean is a fraction of the mean of the diagonal, and OfEach one of each entry.
+	Absolute, OfMean, OfEach float64
+}
+
+// Jitters returns no jitter, the chosen ones, and then those of [linalg.Jitters]
+// that are not lost to the given rounding error.
+func Jitters(roundoff float64, chosen ...Jitter) []Jitter {
+	jitters := append([]Jitter{{}}, chosen...)
+	for _, fraction := range linalg.Jitters {
+		if fraction > roundoff/2 {
+			jitters = append(jitters, Jitter{OfMean: fraction})
+		}
+	}
+	return jitters
+}
 
 // method is one way to factorise.
 type method struct {
@@ -76,13 +92,19 @@ func (e *Engine) factorizeBy(how method, a Matrix, symmetric bool) (Factorizatio
 	suspect := !symmetric && (a.stored() || a.Left != a.Right || a.Middle.Cols > 1)
 	if suspect || how.jitter != (Jitter{}) {
 		mean = e.scaled(1/float64(max(a.Rows, 1)), e.columnSums(e.abs(e.detach(e.Diag(a)))))
-		shift = e.jitter(how.jitter, mean)
+		shift = e.jitter(how.jitter, a, mean)
 	}
 	if suspect {
 		shift = e.ifSymmetric(a, mean, shift)
 	}
 	if how.expand {
-		return Factorization{Root: filled(Lower, e.cholesky(e.Expand(a), shift))}, shift
+		root := filled(Lower, e.cholesky(e.Expand(a), shift))
+		if how.jitter == (Jitter{}) && !e.Abstract && !e.Single {
+			// Rounding may leave a singular matrix a positive pivot, which means nothing.
+			pivots := e.detach(e.Diag(root))
+			e.require(e.minus(e.times(pivots, pivots), e.scaled(float64(a.Rows)*e.roundoff(), e.detach(e.Diag(a)))), ErrIndefinite)
+		}
+		return Factorization{Root: root}, shift
 	}
 
 	column, fault := a.Values, ErrDiagonal
@@ -102,14 +124,16 @@ func (e *Engine) factorizeBy(how method, a Matrix, symmetric bool) (Factorizatio
 	return f, shift
 }
 
-func (e *Engine) jitter(j Jitter, mean Array) Array {
-	switch {
-	case math.IsInf(j.Relative, 1):
-		return e.number(j.Absolute)
-	case math.IsInf(j.Absolute, 1):
-		return e.scaled(j.Relative, mean)
+// jitter returns what j adds to the diagonal of a, which has the given mean.
+func (e *Engine) jitter(j Jitter, a Matrix, mean Array) Array {
+	switch e.jittered = j.OfMean; {
+	case j.OfMean != 0:
+		return e.scaled(j.OfMean, mean)
+	case j.OfEach != 0:
+		// An entry of zero needs some, too.
+		return e.scaled(j.OfEach, e.plus(e.abs(e.detach(e.Diag(a))), e.scaled(e.roundoff(), mean)))
 	}
-	return e.binary(opMinimum, e.number(j.Absolute), e.scaled(j.Relative, mean))
+	return e.number(j.Absolute)
 }
 
 // ifSymmetric returns value, and fails unless a is symmetric to half the working

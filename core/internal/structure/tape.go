@@ -1,7 +1,5 @@
 package structure
 
-import "math"
-
 // Kinds of the operands and results that only a Tape has.
 const (
 	indices Structure = "indices"
@@ -45,7 +43,7 @@ type Request struct {
 	Number    float64
 	// Factor is that of the first operand, if the caller has kept one. Its arrays come last.
 	Factor *FactorizationForm
-	// Epsilon is the jitter for factorisations. It may grow tenfold until it is Growth times that.
+	// Epsilon, unless it is zero, is the first jitter to try. It may grow tenfold until it is Growth times that.
 	Epsilon, Growth float64
 	// Wanted, if given, asks for the gradients of these arrays of the operands. The
 	// cotangent and the operation's result then come after those.
@@ -60,6 +58,8 @@ type Tape struct {
 	program
 	// Ranks are the inputs' numbers of dimensions, after those of any batch.
 	Ranks []int `json:"ranks"`
+	// Jitter is the fraction of the mean of a diagonal that the tape adds to it.
+	Jitter float64 `json:"jitter"`
 	// The first Count outputs make up Result. The others make up Factor, which is worth keeping.
 	Count  int                `json:"count"`
 	Result Form               `json:"result"`
@@ -125,7 +125,7 @@ func Record(request Request) (Tape, error) {
 		}
 	}
 	r.tape.program, r.tape.Retry = r.finish(r.outputs), append([]Fault{}, r.retryOn...)
-	r.tape.Executable = compile(r.tape.program)
+	r.tape.Executable, r.tape.Jitter = compile(r.tape.program), r.jittered
 	r.tape.Native = !request.Abstract && r.tape.Executable.quick()
 	return r.tape, nil
 }
@@ -218,17 +218,22 @@ func (r *recorder) solved(a, b Matrix) Matrix {
 }
 
 // jitters returns what to add to the diagonal of the first operand, in the order to try.
-func (r *recorder) jitters() (jitters []Jitter) {
-	if r.a.Kind == Diagonal || r.a.Kind == Woodbury {
-		jitters = append(jitters, Jitter{})
+func (r *recorder) jitters() []Jitter {
+	var chosen []Jitter
+	for growth := 1.0; r.request.Epsilon != 0 && (growth == 1 || growth < 10*min(r.request.Growth, 1e30)); growth *= 10 {
+		chosen = append(chosen, Jitter{Absolute: growth * r.request.Epsilon})
 	}
-	// Epsilon would swamp a matrix with tiny entries, and be lost on one with huge entries.
-	epsilon, unbounded := r.request.Epsilon, math.Inf(1)
-	jitters = append(jitters, Jitter{epsilon, 1e4 * epsilon})
-	for growth := 1.0; growth == 1 || growth < 10*min(r.request.Growth, 1e30); growth *= 10 {
-		jitters = append(jitters, Jitter{growth * epsilon, unbounded})
+	switch {
+	case !r.Abstract || r.a.Kind == Diagonal || r.a.Kind == Woodbury:
+		return Jitters(r.roundoff(), chosen...)
+	// A compiler gets one try, which must work on a matrix that is singular to rounding.
+	case chosen != nil:
+		return chosen
+	case r.a.thin() && r.a.rank() < r.a.Rows:
+		return Jitters(0)[1:]
 	}
-	return append(jitters, Jitter{unbounded, epsilon})
+	// This is about the rounding error of the factorisation itself, in float64.
+	return []Jitter{{OfEach: min(0x1p-50*float64(r.a.Rows+4), 1e-12)}}
 }
 
 // emit makes a the result.

@@ -74,9 +74,16 @@ def _node(
     return node
 
 
+def _form(post: Posterior):  # type: ignore[no-untyped-def]
+    form, arrays = post._run("form", {})
+    if form["direct"]:
+        raise ValueError("rounding would spoil this: centre and scale the inputs, or use predict")
+    return form, arrays
+
+
 def posterior_mean(post: Posterior) -> Mean:
     """Return the mean, from weights that are already solved for."""
-    post._run("form", {})  # It raises if rounding would spoil the result.
+    _form(post)
     k = without_white_noise(post.prior.kernel)
     update = Update(ZeroMean(), k, post.points, _identity(post), post.weights)
     return _node(PosteriorMean, holding(update, post.columns), kids=(post.prior.mean,))
@@ -84,7 +91,7 @@ def posterior_mean(post: Posterior) -> Mean:
 
 def posterior_kernel(post: Posterior) -> Kernel:
     """Return the kernel, in the form that the solver describes (see core/internal/solver)."""
-    form, arrays = post._run("form", {})
+    form, arrays = _form(post)
     k, z = without_white_noise(post.prior.kernel), post.points
     factors = [post._arrays[name] for name in form["factors"] or ()]
     matrix: AbstractMatrix

@@ -1,6 +1,7 @@
 """Structured matrices: what kernels return."""
 
 from mercer.matrix._base import AbstractMatrix, as_matrix, dense
+from mercer.matrix._jitter import JitterWarning
 from mercer.matrix._operations import cholesky, iqf, iqf_diag, logdet, matmul, solve, whiten
 from mercer.matrix._types import (
     Constant,
@@ -23,6 +24,7 @@ __all__ = [
     "Dense",
     "Diagonal",
     "Factored",
+    "JitterWarning",
     "LowRank",
     "LowerTriangular",
     "UpperTriangular",

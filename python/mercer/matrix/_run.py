@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import weakref
 from collections.abc import Sequence
 from functools import partial
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from mercer._backends import NUMPY, Framework, framework_of
+from mercer.matrix._jitter import chosen_jitter, warn_of_jitter
 from mercer.matrix._tape import NO_FACTOR, Form, RetryError, Tape, ranks_of, record_tape
 
 if TYPE_CHECKING:
@@ -89,7 +89,9 @@ def run(
     request = operation, forms, number, model.dtype == framework.floats[4], is_abstract, None
     if operation not in _FACTORISING:
         tape, outputs = _attempt(framework, request, arrays)
-    elif framework.needs_vjp(arrays) and (tape := record_tape(*request, 0, _jitter())).has_vjp:
+    elif (
+        framework.needs_vjp(arrays) and (tape := record_tape(*request, 0, chosen_jitter())).has_vjp
+    ):
         outputs = [_with_gradient(framework, request, matrices[0], arrays)]
     else:
         tape, outputs = _with_factor(framework, request, matrices[0], arrays)
@@ -117,26 +119,24 @@ def _attempt(
     while True:
         tape = record_tape(*request, attempt, *factoring)
         try:
-            return tape, framework.play_tape(tape, arrays)
+            outputs = framework.play_tape(tape, arrays)
         except RetryError:
             attempt += 1
         except Exception:
             # Say so if the cause is that the batches differ.
             batch_of(arrays, tape.ranks)
             raise
-
-
-def _jitter() -> tuple[float, float]:
-    """Return LAB's settings for what a factorisation adds to a diagonal."""
-    lab = sys.modules.get("lab")
-    return float(getattr(lab, "epsilon", 1e-12)), float(getattr(lab, "cholesky_retry_factor", 1))
+        else:
+            if tape.jitter:
+                warn_of_jitter(tape.jitter, " times its mean")
+            return tape, outputs
 
 
 def _with_factor(
     framework: Framework, request: tuple[Any, ...], matrix: Any, arrays: list[Any]
 ) -> tuple[Tape, list[Any]]:
     """Run an operation that may need the factor of `matrix`, which keeps it."""
-    jitter, kept = _jitter(), matrix._factor
+    jitter, kept = chosen_jitter(), matrix._factor
     setting = framework, request[3:5], jitter
     # Of a factor's arrays, only the last is ever handed to users, who may write to it.
     if (
@@ -175,6 +175,6 @@ def _with_gradient(
         return _with_factor(framework, (*request[:-1], wanted), matrix, [*arrays])[1]
 
     def replayed(*arrays: Any) -> Any:
-        return _attempt(framework, request, [*arrays], _jitter())[1][0]
+        return _attempt(framework, request, [*arrays], chosen_jitter())[1][0]
 
     return framework.with_vjp(forward, vjp, replayed, arrays)

@@ -55,6 +55,7 @@ class Tape:
         # The form of a factor that is worth keeping, whose arrays follow the outputs.
         self.factor = encoded["factor"] and tuple(encoded["factor"].items())
         self.has_vjp: bool = encoded["hasVJP"]
+        self.jitter: float = encoded["jitter"]
         self.native: bool = encoded["native"]
         self.is_abstract = is_abstract
         self.factorises = any(s["op"].startswith(("cholesky", "solve")) for s in self.steps)

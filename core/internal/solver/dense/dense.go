@@ -5,6 +5,7 @@ package dense
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
@@ -16,7 +17,8 @@ import (
 	"github.com/mercer-ml/mercer/core/kernel"
 )
 
-// Method suits every problem. Its state is the lower triangular "factor".
+// Method suits every problem. Its state is the lower triangular "factor", and
+// three more arrays if it has kept a trend out of that.
 var Method = solver.Method{
 	Name: "dense", Shown: "exact", Bind: bind, Open: open,
 	Suits: func(context.Context, solver.Problem) bool { return true },
@@ -39,11 +41,24 @@ func bind(_ context.Context, p solver.Problem, _ solver.Options) solver.Solver {
 	return &cholesky{}
 }
 
-// solve returns the factor of the covariance K, the weights K⁻¹·Residual and the likelihood.
-func (c *cholesky) solve(ctx context.Context, p solver.Problem) (linalg.Cholesky, []float64, solver.Likelihood) {
+// solution is the factorised covariance K of a problem, with its likelihood.
+type solution struct {
+	solver.Likelihood
+	// factor is that of K, less the trend if there is one.
+	factor linalg.Cholesky
+	trend  *trend
+	// weights is K⁻¹·Residual.
+	weights []float64
+}
+
+func (c *cholesky) solve(ctx context.Context, p solver.Problem) (s solution) {
 	n := linalg.Rows(p.X)
 	if c.work == nil {
 		c.work = linalg.Allocate(ctx, n, n)
+	}
+	var features *mat.Dense
+	if s.trend, features = findTrend(ctx, p); s.trend != nil {
+		p.Kernel = s.trend.rest.Kernel
 	}
 	fault.Check(p.Kernel.PairwiseTo(ctx, c.work, p.X, nil))
 	linalg.AddToDiagonal(c.work, p.Noise.At)
@@ -52,33 +67,57 @@ func (c *cholesky) solve(ctx context.Context, p solver.Problem) (linalg.Cholesky
 	}
 	factor, err := linalg.Factorize(ctx, c.work)
 	solver.CheckCovariance(p.Kernel, err)
-	row := mat.DenseCopyOf(linalg.AsRow(p.Residual))
-	weights := row.RawRowView(0)
-	factor.WhitenRows(ctx, row)
-	value := solver.LogNormal(float64(n), floats.Dot(weights, weights), factor.LogDet())
-	factor.UnwhitenRows(ctx, row)
-	return factor, weights, solver.Likelihood{Value: value, Jitter: factor.Jitter}
+	s.factor, s.Jitter, s.weights = factor, factor.Jitter, slices.Clone(p.Residual)
+	factor.WhitenRows(ctx, linalg.AsRow(s.weights))
+	squares, logDet := floats.Dot(s.weights, s.weights), factor.LogDet()
+	if s.trend != nil {
+		squares = s.trend.regress(ctx, factor, features, s.weights)
+		logDet += linalg.Cholesky{L: s.trend.Root}.LogDet()
+	}
+	s.Value = solver.LogNormal(float64(n), squares, logDet)
+	factor.UnwhitenRows(ctx, linalg.AsRow(s.weights))
+	return s
 }
 
 func (c *cholesky) Likelihood(ctx context.Context, p solver.Problem) solver.Likelihood {
-	_, _, likelihood := c.solve(ctx, p)
-	return likelihood
+	return c.solve(ctx, p).Likelihood
 }
 
 func (c *cholesky) Gradient(ctx context.Context, p solver.Problem, _ solver.Wanted) (solver.Likelihood, solver.Gradient) {
-	factor, weights, likelihood := c.solve(ctx, p)
-	cotangent := factor.Invert(ctx)
-	for i, weight := range weights {
-		row := cotangent.RawRowView(i)
-		ops.MulAdd(row, weights, []float64{-weight}, row)
+	s := c.solve(ctx, p)
+	if s.trend == nil {
+		return s.Likelihood, s.gradient(ctx, p, linalg.AsRow(s.weights))
 	}
-	throughJitter := p.JitterSlope(ctx, factor.Jitter) * mat.Trace(cotangent)
+	byKernel, outer := s.trend.gradient(ctx, p, s), new(mat.Dense)
+	outer.Stack(linalg.AsRow(s.weights), s.trend.removed(ctx, s.factor))
+	p.Kernel = s.trend.rest.Kernel
+	g := s.gradient(ctx, p, outer)
+	s.trend.rest.AddGradient(byKernel, g.Kernel)
+	g.Kernel = byKernel
+	return s.Likelihood, g
+}
+
+// gradient overwrites the factor. The inverse of its matrix, less the outer product
+// of each row of outer, is K⁻¹ − w·wᵀ.
+func (s solution) gradient(ctx context.Context, p solver.Problem, outer *mat.Dense) solver.Gradient {
+	cotangent := s.factor.Invert(ctx)
+	for i := range s.weights {
+		row := cotangent.RawRowView(i)
+		for j := range linalg.Rows(outer) {
+			ops.MulAdd(row, outer.RawRowView(j), []float64{-outer.At(j, i)}, row)
+		}
+	}
+	throughJitter := p.JitterSlope(ctx, s.Jitter) * mat.Trace(cotangent)
 	linalg.AddToDiagonal(cotangent, func(int) float64 { return throughJitter })
-	return likelihood, p.ExactGradient(ctx, weights, cotangent, linalg.Diagonal(cotangent))
+	return p.ExactGradient(ctx, s.weights, cotangent, linalg.Diagonal(cotangent))
 }
 
 func (c *cholesky) Condition(ctx context.Context, p solver.Problem) solver.State {
-	factor, weights, likelihood := c.solve(ctx, p)
+	s := c.solve(ctx, p)
 	c.work = nil
-	return solver.State{Likelihood: likelihood, Weights: weights, Arrays: map[string]*mat.Dense{"factor": factor.Triangle()}}
+	arrays := map[string]*mat.Dense{"factor": s.factor.Triangle()}
+	if t := s.trend; t != nil {
+		arrays["trend_root"], arrays["trend_basis"], arrays["trend_white"] = t.Root, mat.DenseCopyOf(t.basis), linalg.AsRow(t.White)
+	}
+	return solver.State{Likelihood: s.Likelihood, Weights: s.weights, Arrays: arrays}
 }
