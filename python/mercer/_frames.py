@@ -69,9 +69,9 @@ def to_numpy(value: Any, name: str) -> object:
     if not isinstance(table, nw.DataFrame):
         return value
     dtypes = set(table.schema.values())
-    # Columns of one type often lie in one block of memory, which needs no copy.
-    is_uniform = len(dtypes) == 1 and dtypes.pop().is_numeric()
-    if is_uniform and (array := table.to_numpy()).dtype.kind in "fiu":
+    # Floats of one type often lie in one block of memory, which needs no copy.
+    is_uniform = len(dtypes) == 1 and dtypes.pop().is_float()
+    if is_uniform and (array := table.to_numpy()).dtype.kind == "f":
         return _widened(array)
     columns = [_column(column, name) for column in table.iter_columns()]
     if not columns:
@@ -88,7 +88,8 @@ def _column(column: nw.Series[Any], name: str) -> Array:
     import narwhals.stable.v2 as nw
 
     dtype = column.dtype
-    if dtype.is_decimal() or dtype == nw.Boolean:
+    has_no_numpy_type = dtype.is_decimal() or dtype in (nw.Int128, nw.UInt128)
+    if has_no_numpy_type or dtype == nw.Boolean or (dtype.is_integer() and column.null_count()):
         return column.cast(nw.Float64).to_numpy()
     # Narwhals has no type for sparse or extended-precision columns, so their values decide.
     if dtype.is_numeric() or dtype in (nw.Unknown, nw.Object):
@@ -100,7 +101,8 @@ def _column(column: nw.Series[Any], name: str) -> Array:
     native = column.to_native()
     got = getattr(native, "dtype", dtype)
     hint = ": choose a unit, such as days since the first" if dtype.is_temporal() else ""
-    raise TypeError(f"column {column.name!r} of {name} must hold real numbers, got {got}{hint}")
+    what = name if column.name in (None, "") else f"column {column.name!r} of {name}"
+    raise TypeError(f"{what} must hold real numbers, got {got}{hint}")
 
 
 def _column_labels(value: Any) -> list[Hashable]:
@@ -143,7 +145,10 @@ def check_columns(value: object, name: str, expected: Sequence[str]) -> None:
 
 def check_column_order(a: object, b: object, names: Sequence[str] = "xy") -> None:
     """Raise if two equally wide frames have a column in different places."""
-    first, second = _column_labels(a), _column_labels(b)
+    _check_places(_column_labels(a), _column_labels(b), names)
+
+
+def _check_places(first: list[Hashable], second: list[Hashable], names: Sequence[str]) -> None:
     if len(first) != len(second) or first == second:
         return
     # Integers are often mere positions, as in two slices of one frame.
@@ -170,8 +175,21 @@ def check_aligned(a: Any, b: Any, names: Sequence[str] = "xy") -> None:
             raise _disagreement(names, "dimensions", a.dims, b.dims)
         for dim in shared:
             _check_order(a.indexes.get(dim), b.indexes.get(dim), names, f"coordinate {dim!r}")
-    check_column_order(a, b, names)
-    check_row_order(a, b, names)
+    elif _is_vector(a) == _is_vector(b):
+        check_column_order(a, b, names)
+        check_row_order(a, b, names)
+    else:
+        # A vector broadcasts as a row, so its index meets the other's columns.
+        _check_places(*(_last_labels(value) for value in (a, b)), names)
+
+
+def _is_vector(value: object) -> bool:
+    return getattr(value, "ndim", 1 if hasattr(type(value), "to_frame") else 2) == 1
+
+
+def _last_labels(value: object) -> list[Hashable]:
+    index = _row_labels(value) if _is_vector(value) else None
+    return _column_labels(value) if index is None else index.tolist()
 
 
 def _check_order(a: pd.Index | None, b: pd.Index | None, names: Sequence[str], what: str) -> None:

@@ -228,6 +228,20 @@ def test_rows_with_other_labels_go_by_position():
     assert lagged == np.abs(np.diff(TABLE["a"])).sum()
 
 
+def test_a_series_in_a_loss_goes_with_the_columns():
+    assert lp_loss(TABLE, TABLE.mean()) == lp_loss(TABLE.to_numpy(), TABLE.mean().to_numpy())
+    with pytest.raises(ValueError, match=r"got \['a', 'b'\] and \['b', 'a'\]"):
+        lp_loss(TABLE, TABLE.mean()[::-1])
+
+
+@pytest.mark.parametrize("dtype", [pl.Int16, pl.Int128])
+def test_integers_with_missing_values_give_double_precision(dtype):
+    column = pl.Series([0, None, 1], dtype=dtype)
+    expected = np.array([[1], [np.nan], [np.exp(-0.5)]])
+    for x in (column, column.to_frame()):
+        np.testing.assert_allclose(dense(EQ()(x, x[:1])), expected, 1e-15, strict=True)
+
+
 def test_a_loss_of_xarrays():
     field = xr.DataArray(np.arange(4.0).reshape(2, 2), dims=("lat", "lon"))
     assert type(loss := lp_loss(field, 2 * field, 1)) is np.float64
