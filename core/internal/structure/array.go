@@ -62,13 +62,13 @@ const (
 	opToNumber   Primitive = "to_number"
 )
 
-// Operation is one operation, with the size of its result.
+// Operation is one use of a Primitive, with the size of its result.
 type Operation struct {
 	Op     Primitive `json:"op"`
 	Rows   int       `json:"rows"`
 	Cols   int       `json:"cols"`
 	Number float64   `json:"number"`
-	// Fault is what it means if the step fails.
+	// Fault is the error if the operation fails. It is empty if that cannot happen.
 	Fault Fault `json:"fault"`
 }
 

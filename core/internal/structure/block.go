@@ -2,7 +2,8 @@ package structure
 
 import "github.com/mercer-ml/mercer/core/internal/simd"
 
-// block is the part of the long arrays that one worker has in hand.
+// block holds the rows of the long arrays that one worker is computing, in its own
+// scratch memory: a vector for each column of each array.
 type block struct {
 	*execution
 	data, sums            []float64
@@ -12,7 +13,8 @@ type block struct {
 
 func (b *block) vector(k int) []float64 { return b.data[k*b.stride:][:b.length] }
 
-// operand returns vector c of an operand that starts at a vector, or is small. Both broadcast.
+// operand returns column c of the long operand whose first vector is at, or entry c of
+// a small operand if at is negative. An operand of one column broadcasts.
 func (b *block) operand(at, width, c int, small []float64) []float64 {
 	if at < 0 {
 		return small[min(c, len(small)-1):][:1]
@@ -20,6 +22,7 @@ func (b *block) operand(at, width, c int, small []float64) []float64 {
 	return b.vector(at + min(c, width-1))
 }
 
+// do makes one move on this block.
 func (b *block) do(m move, small []float64) {
 	step := &b.values[m.value]
 	width, left, right := b.width(step.Operation), 0, 0
@@ -89,6 +92,7 @@ func (b *block) exchange(m move) {
 	}
 }
 
+// reduce adds this block's share to the sums of a move. left and right are the operands' widths.
 func (b *block) reduce(op Primitive, m move, left, right int) {
 	sums := b.sums[m.at:]
 	if op == opMatMul {

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// deferFrom is the number of rows from which an Executable repays its making.
+// deferFrom is the number of rows from which compiling an Executable is worth its cost.
 const deferFrom = 2048
 
 // NewEngine returns an Engine for wrapped arrays with up to so many rows. Its
@@ -24,7 +24,7 @@ type deferred struct {
 	arrays []Array
 }
 
-func newDeferred() *deferred { return &deferred{trace: trace{known: map[traceKey]int{}}} }
+func newDeferred() *deferred { return &deferred{trace: trace{memo: map[traceKey]int{}}} }
 
 // Apply implements Backend.
 func (d *deferred) Apply(step Operation, args []Array) (any, bool) {
@@ -40,7 +40,7 @@ func (d *deferred) Apply(step Operation, args []Array) (any, bool) {
 	return d.trace.Apply(step, traced)
 }
 
-// Force computes arrays, some of which may be absent. It ends an attempt.
+// Force computes deferred arrays in place, and skips absent ones. Call it once, at the end of an attempt.
 func (e *Engine) Force(arrays ...*Array) {
 	d, ok := e.Backend.(*deferred)
 	if !ok || e.err != nil {

@@ -1,9 +1,14 @@
 // Package structure is the algebra of structured matrices: which structure an
 // operation gives, and the identities that compute it.
 //
-// The rules are written once, against Backend. One backend computes at once.
-// Another records the steps, for an Executable to run in blocks of rows or for another
-// language to replay. So a rule may look at kinds and sizes, but never at values.
+// Each rule is a method of Engine, written once in terms of primitive operations
+// on arrays. A Backend either computes those at once (gonum.go) or records them on
+// a Tape (trace.go). A tape is then run by an Executable, in blocks of rows, or
+// replayed by Python in the caller's framework.
+//
+// A rule therefore sees structures and sizes, but never values. Where the best method
+// depends on values, the rule tries the quickest and checks its preconditions with
+// require. If one fails, the caller runs the rule again with the next Attempt.
 package structure
 
 import (
@@ -15,7 +20,7 @@ import (
 // that starts with the matrix.
 type Fault string
 
-// The faults. Methods that suit fewer matrices report them too, and give way.
+// The faults. A caller sees one only if the last method fails with it.
 const (
 	ErrIndefinite Fault = "is not positive definite"
 	ErrAsymmetric Fault = "is not symmetric"
@@ -36,7 +41,7 @@ type Engine struct {
 	Backend Backend
 	// Single is whether the backend computes in float32.
 	Single bool
-	// Abstract is whether values are unknown, as under a compiler, so that no step can fail.
+	// Abstract is whether values are unknown, as under jax.jit, so that no step can fail.
 	Abstract bool
 	// Attempt counts the methods that have failed for this operation.
 	Attempt int
@@ -75,8 +80,8 @@ func (e *Engine) Retry() bool {
 	return false
 }
 
-// choose returns which of some methods to use. All but the last give way on
-// these faults. An operation chooses at most once.
+// choose returns the index of the method that this attempt uses, and arranges for the
+// next to be tried if it fails with one of these faults. An operation chooses at most once.
 func (e *Engine) choose(methods int, on ...Fault) int {
 	if e.Attempt+1 < methods {
 		e.retryOn = on
@@ -99,7 +104,7 @@ func (e *Engine) roundoff() float64 {
 	return 0x1p-52
 }
 
-// tiny is near the least positive number, and turns "above zero" into "not below".
+// tiny is the least normal number. Adding it makes require accept zero.
 func (e *Engine) tiny() Array {
 	if e.Single {
 		return e.number(0x1p-126)

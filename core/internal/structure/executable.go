@@ -30,8 +30,8 @@ type stage struct {
 const (
 	// maxWidth is the widest that a long array may be. A tuned BLAS does better beyond it.
 	maxWidth = 256
-	// Operation by step, an Executable beats a replay on up to eagerSize rows and columns,
-	// if there are manySteps. From longEnough rows, so does any arithmetic in blocks.
+	// Without blocks, Go beats NumPy on up to eagerSize rows and columns, once a tape has
+	// manySteps. In blocks it does so with manySteps, or with two from longEnough rows.
 	eagerSize, manySteps, longEnough = 64, 8, 1 << 15
 )
 
@@ -41,7 +41,7 @@ func compile(p program) *Executable {
 		e.values = append(e.values, Instruction{Operation: input})
 	}
 	e.values = append(e.values, p.Steps...)
-	if e.long = e.longest(); e.long <= eagerSize || slices.ContainsFunc(e.values, e.misfit) {
+	if e.long = e.longest(); e.long <= eagerSize || slices.ContainsFunc(e.values, e.preventsBlocking) {
 		e.long = -1
 	}
 
@@ -95,8 +95,8 @@ func (p *Executable) reduces(step Instruction) bool {
 	return !p.isLong(step.Operation) && slices.ContainsFunc(step.Args, func(arg int) bool { return p.isLong(p.values[arg].Operation) })
 }
 
-// misfit reports whether a step keeps the program from running in blocks.
-func (p *Executable) misfit(step Instruction) bool {
+// preventsBlocking reports whether a step keeps the program from running in blocks.
+func (p *Executable) preventsBlocking(step Instruction) bool {
 	switch {
 	case p.reduces(step):
 		return !slices.Contains([]Primitive{opMatMul, opColumnSums, opColumnDots, opRequire}, step.Op) ||
@@ -119,8 +119,8 @@ func isView(op Primitive) bool {
 	return slices.Contains([]Primitive{opTranspose, opDetach, opFromVector, opFromNumber, opToVector, opToNumber}, op)
 }
 
-// quick reports whether the executable beats a replay by NumPy.
-func (p *Executable) quick() bool {
+// beatsNumPy reports whether the executable is faster than a replay in NumPy.
+func (p *Executable) beatsNumPy() bool {
 	computing := 0
 	for _, step := range p.values {
 		if step.Op == opTake || step.Op == opUnless || step.Op != opRequire && step.Rows*step.Cols == 0 {
@@ -210,7 +210,7 @@ func (x *execution) step(k int) {
 	if x.grids[k], ok = compute(step.Operation, a, b); !ok {
 		x.failed = k
 	}
-	// In blocks, the steps run in another order.
+	// Dead assumes the tape's order, which a run in blocks does not follow.
 	if x.long < 0 {
 		for _, dead := range step.Dead {
 			x.grids[dead] = nil

@@ -204,9 +204,9 @@ func stack(a, b *grid) *grid {
 func columnTotals(a, b *grid, f func(x, y float64) float64) *grid {
 	rows, cols := a.dims()
 	out, partial := newGrid(1, cols), make([]float64, cols)
-	for start := 0; start < rows; start += run {
+	for start := 0; start < rows; start += sumRun {
 		clear(partial)
-		for i := start; i < min(start+run, rows); i++ {
+		for i := start; i < min(start+sumRun, rows); i++ {
 			for j := range partial {
 				partial[j] += f(a.at(i, j), b.at(i, j))
 			}

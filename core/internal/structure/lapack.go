@@ -12,8 +12,9 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/linalg"
 )
 
-// run is the most terms that are added one after another.
-const run = 1024
+// sumRun is the most terms that are added one after another. Longer sums add up such
+// runs, which limits their rounding error.
+const sumRun = 1024
 
 // linearAlgebra is the part of the eager backend that BLAS and LAPACK do.
 func linearAlgebra(op Primitive, a, b *grid) (*grid, bool) {
@@ -88,13 +89,13 @@ func matMul(a, b *grid) *grid {
 		linalg.MulAdd(context.Background(), out.matrix(), 1, a.byRows().matrix(), b.flag(), b.matrix(), 0)
 		return out
 	}
-	if inner <= 4*run {
+	if inner <= 4*sumRun {
 		multiplyInto(out, a, b)
 		return out
 	}
 	partial := newGrid(rows, cols)
-	for from := 0; from < inner; from += run {
-		to := min(from+run, inner)
+	for from := 0; from < inner; from += sumRun {
+		to := min(from+sumRun, inner)
 		multiplyInto(partial, a.t().rowRange(from, to).t(), b.rowRange(from, to))
 		blas64.Implementation().Daxpy(len(out.Data), 1, partial.Data, 1, out.Data, 1)
 	}

@@ -36,7 +36,7 @@ func (r *ridge) arrays() []*Array {
 // Gram matrix, once the columns have been scaled to unit length.
 const mostInflation = 32
 
-// firstBasis returns U.
+// firstBasis returns U: the low-rank term's factor, divided by the root of the diagonal term.
 func (e *Engine) firstBasis(root Array, term Matrix) Array {
 	return e.sized(opDivideRows, term.Rows, term.rank(), term.Left, root)
 }

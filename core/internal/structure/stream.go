@@ -20,7 +20,8 @@ type pass struct {
 	products int
 }
 
-// move is what a pass does for one value.
+// move is what a pass does for one value in each block: load it from memory, or
+// compute it and perhaps store it.
 type move struct {
 	value       int
 	load, store bool

@@ -1,6 +1,6 @@
 package structure
 
-// Kinds of the operands and results that only a Tape has.
+// Operands and results that are no structured matrix, and only occur on a Tape.
 const (
 	indices Structure = "indices"
 	plain   Structure = "array"
@@ -8,9 +8,10 @@ const (
 	factored Structure = "factored"
 )
 
-// Form is all that rules know of a matrix. It has these arrays, in order: the
-// entries, the diagonal as a vector, or the number that fills it (a Zero too);
-// and then those of Left, Middle and Right that have a width.
+// Form is a matrix without its values: its structure and sizes. The values come as a
+// list of arrays. First is the matrix of entries, the diagonal as a vector, or the number
+// that fills a Constant or a Zero; a LowRank has none of these. Then come those of Left,
+// Middle and Right that are present.
 type Form struct {
 	Kind Structure `json:"kind"`
 	Rows int       `json:"rows"`
@@ -27,7 +28,7 @@ const (
 	asVector = -2
 )
 
-// FactorizationForm is all that rules know of a Factorization.
+// FactorizationForm is a Factorization without its values.
 type FactorizationForm struct {
 	Root Structure `json:"root"`
 	// Rank is that of the ridge, or noFactor.
@@ -36,7 +37,7 @@ type FactorizationForm struct {
 	OneRound bool `json:"oneRound"`
 }
 
-// Request asks how to do an operation.
+// Request names one of the rules, and the forms of its operands.
 type Request struct {
 	Operation string
 	Operands  []Form
@@ -53,20 +54,21 @@ type Request struct {
 	Attempt          int
 }
 
-// Tape is how to do an operation, on any arrays of the forms that were asked about.
+// Tape is the primitive operations that a Request comes to. It serves any arrays of those forms.
 type Tape struct {
 	program
 	// Ranks are the inputs' numbers of dimensions, after those of any batch.
 	Ranks []int `json:"ranks"`
 	// Jitter is the fraction of the mean of a diagonal that the tape adds to it.
 	Jitter float64 `json:"jitter"`
-	// The first Count outputs make up Result. The others make up Factor, which is worth keeping.
+	// The first Count outputs make up Result. The others are a factorisation of
+	// the first operand, which the caller may keep and pass in later requests.
 	Count  int                `json:"count"`
 	Result Form               `json:"result"`
 	Factor *FactorizationForm `json:"factor"`
 	// After a step fails with one of these faults, the next attempt may succeed.
 	Retry []Fault `json:"retry"`
-	// HasVJP is whether there is a tape for the gradient.
+	// HasVJP is whether the vector-Jacobian product has a closed form: see Request.Wanted.
 	HasVJP bool `json:"hasVJP"`
 	// Native is whether Executable is quicker than a replay, on matrices that are not batches.
 	Native     bool        `json:"native"`
@@ -89,7 +91,7 @@ type recorder struct {
 
 // Record returns the tape for a request.
 func Record(request Request) (Tape, error) {
-	r := &recorder{request: request, trace: trace{known: map[traceKey]int{}}}
+	r := &recorder{request: request, trace: trace{memo: map[traceKey]int{}}}
 	r.Engine = Engine{Backend: &r.trace, Single: request.Single, Abstract: request.Abstract, Attempt: request.Attempt}
 	operands := []*Matrix{&r.a, &r.b, &r.c}
 	for k, form := range request.Operands {
@@ -126,7 +128,7 @@ func Record(request Request) (Tape, error) {
 	}
 	r.tape.program, r.tape.Retry = r.finish(r.outputs), append([]Fault{}, r.retryOn...)
 	r.tape.Executable, r.tape.Jitter = compile(r.tape.program), r.jittered
-	r.tape.Native = !request.Abstract && r.tape.Executable.quick()
+	r.tape.Native = !request.Abstract && r.tape.Executable.beatsNumPy()
 	return r.tape, nil
 }
 
@@ -185,7 +187,7 @@ func (r *recorder) factorOperand(form FactorizationForm) (f Factorization) {
 	return f
 }
 
-// keep offers a new Factorization to the caller.
+// keep adds a new Factorization to the outputs, so that the caller need not repeat it.
 func (r *recorder) keep(f Factorization, _ Array) Factorization {
 	r.tape.Factor, r.kept = &FactorizationForm{f.Root.Kind, noFactor, f.exact, f.oneRound}, f
 	if !f.basis.absent() {
@@ -236,7 +238,7 @@ func (r *recorder) jitters() []Jitter {
 	return []Jitter{{OfEach: min(0x1p-50*float64(r.a.Rows+4), 1e-12)}}
 }
 
-// emit makes a the result.
+// emit makes a the result, as a Form and its arrays.
 func (r *recorder) emit(a Matrix) {
 	form, arrays := Form{a.Kind, a.Rows, a.Cols, noFactor, noFactor, noFactor}, []Array{}
 	switch a.Kind {

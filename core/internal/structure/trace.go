@@ -2,7 +2,7 @@ package structure
 
 import "slices"
 
-// Instruction is a Operation of a Tape. Values are numbered: first the inputs, and
+// Instruction is an Operation of a Tape. Values are numbered: first the inputs, and
 // then the result of each instruction.
 type Instruction struct {
 	Operation
@@ -21,7 +21,7 @@ type program struct {
 // trace is the Backend that records. The data of an Array is its value's number.
 type trace struct {
 	steps []Instruction
-	known map[traceKey]int
+	memo  map[traceKey]int
 }
 
 type traceKey struct {
@@ -47,16 +47,17 @@ func (t *trace) Apply(step Operation, args []Array) (any, bool) {
 		key.a, key.b = key.b, arg.Data
 		numbers = append(numbers, arg.Data.(int))
 	}
-	if _, ok := t.known[key]; !ok {
-		t.known[key] = len(t.steps)
+	if _, ok := t.memo[key]; !ok {
+		t.memo[key] = len(t.steps)
 		t.steps = append(t.steps, Instruction{Operation: step, Args: numbers})
 	}
-	return t.known[key], true
+	return t.memo[key], true
 }
 
+// undoes maps an operation to the one that it is the inverse of.
 var undoes = map[Primitive]Primitive{opTranspose: opTranspose, opToVector: opFromVector, opToNumber: opFromNumber}
 
-// shortcut returns the value that a step would merely repeat.
+// shortcut returns an earlier value if a step has no effect, as in (aᵀ)ᵀ or 1·a.
 func (t *trace) shortcut(step Operation, args []Array) (any, bool) {
 	source := func(k int) Instruction { return t.steps[args[k].Data.(int)] }
 	switch {

@@ -1,6 +1,6 @@
 package structure
 
-// The gradients of solves, quadratic forms and log-determinants have closed forms,
+// The vector-Jacobian products of solves, quadratic forms and log-determinants have closed forms,
 // which cost far less than differentiating the steps of a factorisation.
 
 // hasVJP reports whether vjp knows the gradient of the requested operation.
@@ -36,17 +36,17 @@ func (r *recorder) resultInput() Array {
 	return r.numberInput()
 }
 
-// vjp makes the outputs the wanted gradients of the sum of g times the result.
+// vjp outputs the gradients of Σ g·result with respect to the wanted arrays.
 func (r *recorder) vjp(g, result Array) {
 	var gradients []Array
 	switch r.request.Operation {
 	case "solve":
 		z := r.solved(r.a, dense(g)).Values
-		gradients = append(r.ofParts(lowRank(z, r.full(-1, z.Cols, 1), result)), z)
+		gradients = append(r.expandVJP(lowRank(z, r.full(-1, z.Cols, 1), result)), z)
 	case "logdet":
-		gradients = r.ofLogDet(r.factor(), g)
+		gradients = r.logDetVJP(r.factor(), g)
 	default:
-		gradients = r.ofQuadratic(r.factor(), g)
+		gradients = r.quadraticVJP(r.factor(), g)
 	}
 	for k, wanted := range r.request.Wanted {
 		if wanted && r.err == nil {
@@ -55,22 +55,24 @@ func (r *recorder) vjp(g, result Array) {
 	}
 }
 
-func (r *recorder) ofLogDet(f Factorization, g Array) []Array {
+// logDetVJP uses ∂ log det a / ∂a = a⁻¹.
+func (r *recorder) logDetVJP(f Factorization, g Array) []Array {
 	inverse := r.rescaled(opMultiply, r.FactorSolve(f, r.Identity(r.a)), g)
 	if f.basis.absent() {
-		return r.ofParts(inverse)
+		return r.expandVJP(inverse)
 	}
-	// The two terms of the inverse all but cancel on the factor.
+	// Multiplying Left by the inverse would cancel nearly all digits, so solve for it.
 	both := r.ridgeSolveOwn(f, r.times(r.scaled(2, g), r.eye(r.a.rank())))
 	if !f.oneRound || !f.exact {
-		return r.ofWoodbury(r.Diag(inverse), both)
+		return r.woodburyVJP(r.Diag(inverse), both)
 	}
 	// a⁻¹D = I − a⁻¹UMUᵀ saves a product, and is as accurate if U's columns are far from dependent.
 	leverages := r.columnDots(r.t(r.weighed(both)), r.t(r.a.Left))
-	return r.ofWoodbury(r.over(r.minus(g, r.scaled(0.5, leverages)), r.a.Values), both)
+	return r.woodburyVJP(r.over(r.minus(g, r.scaled(0.5, leverages)), r.a.Values), both)
 }
 
-func (r *recorder) ofQuadratic(f Factorization, g Array) []Array {
+// quadraticVJP uses d(bᵀa⁻¹c) = dbᵀ·y + xᵀ·dc − xᵀ·da·y, with x = a⁻¹b and y = a⁻¹c.
+func (r *recorder) quadraticVJP(f Factorization, g Array) []Array {
 	x, y := r.FactorSolve(f, r.b).Values, r.FactorSolve(f, r.third()).Values
 	weights := diagonal(g)
 	if r.request.Operation == "iqf" {
@@ -79,23 +81,23 @@ func (r *recorder) ofQuadratic(f Factorization, g Array) []Array {
 	ofB, ofC := r.MatMul(dense(y), r.Transpose(weights)).Values, r.MatMul(dense(x), weights).Values
 	if len(r.request.Operands) == 2 {
 		ofB = r.plus(ofB, ofC)
-		return append(r.ofParts(lowRank(x, r.full(-0.5, x.Cols, 1), ofB)), ofB)
+		return append(r.expandVJP(lowRank(x, r.full(-0.5, x.Cols, 1), ofB)), ofB)
 	}
 	// A factorisation reads the symmetric part of a matrix.
 	half := lowRank(x, r.full(-0.5, x.Cols, 1), ofB)
-	return append(r.ofParts(r.Add(half, r.Transpose(half))), ofB, ofC)
+	return append(r.expandVJP(r.Add(half, r.Transpose(half))), ofB, ofC)
 }
 
-// ofParts turns the gradient G of all entries of the first operand into those of its arrays.
-func (r *recorder) ofParts(gradient Matrix) []Array {
+// expandVJP turns the gradient G of all entries of the first operand into those of its arrays.
+func (r *recorder) expandVJP(gradient Matrix) []Array {
 	if r.a.Kind == Dense {
 		return []Array{r.Expand(gradient)}
 	}
-	return r.ofWoodbury(r.Diag(gradient), r.applied(r.Add(gradient, r.Transpose(gradient)), r.a.Left))
+	return r.woodburyVJP(r.Diag(gradient), r.applied(r.Add(gradient, r.Transpose(gradient)), r.a.Left))
 }
 
-// ofWoodbury is ofParts, given the diagonal of G and both = (G + Gᵀ)·Left.
-func (r *recorder) ofWoodbury(diag, both Array) []Array {
+// woodburyVJP is expandVJP, given the diagonal of G and both = (G + Gᵀ)·Left.
+func (r *recorder) woodburyVJP(diag, both Array) []Array {
 	parts := []Array{r.unary(opToVector, diag), r.weighed(both)}
 	if r.request.Operands[0].Middle == noFactor {
 		return parts

@@ -1,18 +1,20 @@
-"""What Go says to do for an operation on matrices of given forms, and doing it."""
+"""Tapes: the array operations that Go records for one operation on structured matrices."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from itertools import accumulate
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
 from mercer._arrays import FLOAT64
 from mercer._runtime import extension
+from mercer._typing import Array, Shape, Tensor
 
+# An Instruction of core/internal/structure, as JSON.
 Step = dict[str, Any]
 
 # Widths of a factor that say it is not there, or that it is a diagonal held as a vector.
@@ -36,7 +38,7 @@ class RetryError(Exception):
     """A step failed, but the next attempt may succeed."""
 
 
-def _layout(step: Step, kept: bool) -> tuple[tuple[int, ...], Any]:
+def _layout(step: Step, kept: bool) -> tuple[Shape, Literal["C", "F"]]:
     """Return the shape and order of a step's result. A factor is best read by columns."""
     shape = step["rows"], step["cols"]
     rank = {"to_number": 0, "to_vector": 1}.get(step["op"], 2)
@@ -61,7 +63,7 @@ class Tape:
         self.factorises = any(s["op"].startswith(("cholesky", "solve")) for s in self.steps)
         # The inputs' numbers of dimensions if none is a batch, and the running sums of those.
         self.ranks, self.totals = ranks, [*accumulate(ranks, initial=0)]
-        # What a backend has made of this tape.
+        # A framework's compiled form of `play`, if it has one.
         self.compiled: Any = None
         self._request = extension.prepare("matrix.run", request)
         self._outputs: list[int] = encoded["outputs"]
@@ -76,8 +78,8 @@ class Tape:
     def _failure(self, fault: str) -> Exception:
         return (RetryError if fault in self._retry else LinAlgError)(f"the matrix {fault}")
 
-    def run(self, inputs: Sequence[Any]) -> list[Any] | None:
-        """Do as `play` in Go, for a native tape and NumPy arrays. Batches give None."""
+    def run(self, inputs: Sequence[Array]) -> list[Array] | None:
+        """Return what `play` would, computed by Go. A batch, which Go cannot run, gives None."""
         if sum([array.ndim for array in inputs]) != self.totals[-1]:
             return None
         dtype = inputs[0].dtype
@@ -90,16 +92,18 @@ class Tape:
         rest = iter(made if dtype is FLOAT64 else [array.astype(dtype) for array in made])
         return [inputs[k] if k < len(inputs) else next(rest) for k in self._outputs]
 
-    def play(self, bind: Callable[[Step], Any], inputs: Sequence[Any]) -> list[Any]:
+    def play(
+        self, bind: Callable[[Step], Callable[..., Tensor]], inputs: Sequence[Tensor]
+    ) -> list[Tensor]:
         """Return the outputs and the factor's arrays. `bind` gives each step's function."""
         steps = self._bound.get(bind)
         if steps is None:
-            # A step with no operands is given the first input, to imitate.
+            # A step with no operands gets the first input, for its dtype and device.
             steps = self._bound[bind] = [
                 (bind(step), *[*(step["args"] or [0]), None][:2], step["dead"])
                 for step in self.steps
             ]
-        values = list(inputs)
+        values: list[Any] = list(inputs)
         append = values.append
         try:
             for function, a, b, dead in steps:
