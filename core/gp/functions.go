@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
@@ -39,29 +40,35 @@ func (p *Posterior) Kernel() kernel.Kernel {
 		if form.Direct {
 			return algebra.New(algebra.Custom, false, nil, algebra.Holding(&direct{p}), algebra.Flag(false))
 		}
-		section := func(apply func(ctx context.Context, rows *mat.Dense)) *evaluate.Section {
-			return &evaluate.Section{Kernel: rootOf(form.Smooth), Z: p.Points, Apply: func(ctx context.Context, rows *mat.Dense) mat.Matrix {
-				apply(ctx, rows)
-				return rows
-			}}
-		}
-		whitened := func(factors []string) *evaluate.Section {
-			return section(func(ctx context.Context, rows *mat.Dense) {
-				for _, name := range factors {
-					linalg.Cholesky{L: p.State.Arrays[name]}.WhitenRows(ctx, rows)
-				}
-			})
-		}
 		if len(form.Factors) == 0 {
-			solved := section(func(ctx context.Context, rows *mat.Dense) { p.open().SolveRows(ctx, rows) })
-			return algebra.Conditioned(prior, true, n, whitened(nil), solved)
+			solve := func(ctx context.Context, rows *mat.Dense) mat.Matrix { return fault.Must(p.SolveRows(ctx, rows)) }
+			left := &evaluate.Section{Kernel: rootOf(form.Smooth), Z: p.Points, Solve: solve}
+			return algebra.Conditioned(prior, true, n, left, &evaluate.Section{Kernel: left.Kernel, Z: p.Points, Apply: solve})
 		}
-		k := algebra.Conditioned(prior, true, n, whitened(form.Factors[:1]), nil)
+		k := algebra.Conditioned(prior, true, n, p.whitened(form.Smooth, form.Factors[:1]), nil)
 		if len(form.Factors) == 1 {
 			return k
 		}
-		return algebra.Add(k, algebra.Conditioned(nil, false, n, whitened(form.Factors), nil))
+		return algebra.Add(k, algebra.Conditioned(nil, false, n, p.whitened(form.Smooth, form.Factors), nil))
 	}))
+}
+
+// whitened returns x ↦ F⁻¹·k(Points, x), where F is the product of the named factors.
+func (p *Posterior) whitened(k kernel.Kernel, factors []string) *evaluate.Section {
+	whiten := func(ctx context.Context, rows *mat.Dense) mat.Matrix {
+		for _, name := range factors {
+			linalg.Cholesky{L: p.State.Arrays[name]}.WhitenRows(ctx, rows)
+		}
+		return rows
+	}
+	solve := func(ctx context.Context, rows *mat.Dense) mat.Matrix {
+		whiten(ctx, rows)
+		for _, name := range slices.Backward(factors) {
+			linalg.Cholesky{L: p.State.Arrays[name]}.UnwhitenRows(ctx, rows)
+		}
+		return rows
+	}
+	return &evaluate.Section{Kernel: rootOf(k), Z: p.Points, Apply: whiten, Solve: solve}
 }
 
 // Form is what [Posterior.Mean] and [Posterior.Kernel] are built from. A language

@@ -56,6 +56,10 @@ func requirePredicts(t *testing.T, post *gp.Posterior, at *mat.Dense, mean []flo
 	assert.InDeltaSlice(t, diagonal(joint), must(post.Kernel().Elwise(ctx, at, nil)), tolerance)
 	requireClose(t, joint, full, tolerance)
 	requireClose(t, joint, covariance(t, post.Kernel(), at, nil), tolerance)
+	var product mat.Dense
+	product.Mul(joint, at)
+	product.Scale(-0.5, &product)
+	requireClose(t, &product, must(post.Kernel().Scale(-0.5).MatVec(ctx, at, nil, at)), 10*tolerance)
 }
 
 func TestPosteriorIsTheTextbooks(t *testing.T) {
@@ -112,6 +116,11 @@ func TestLinesFarFromTheOrigin(t *testing.T) {
 	}
 	assert.InEpsilonSlice(t, []float64{variance, variance}, []float64{variances[0], joint.At(0, 0)}, 1e-8)
 	assert.InEpsilon(t, variance, stat.Variance(must(post.Sample(t.Context(), at, 4000, 0)).RawRowView(0), nil), 0.1)
+	assert.InDeltaSlice(t, mean, must(post.Mean().Eval(t.Context(), at)), 1e-8)
+	requireClose(t, joint, covariance(t, post.Kernel(), at, mat.DenseCopyOf(at)), 1e-10)
+
+	_, err = g.Condition(t.Context(), x, y, &gp.Options{Method: gp.Inducing, NumInducing: 5})
+	assert.ErrorContains(t, err, "centre and scale")
 }
 
 func TestAllPointsAsInducingPointsAreExact(t *testing.T) {
@@ -216,6 +225,8 @@ func TestBadInputIsAnError(t *testing.T) {
 	_, _, ofEmpty := new(gp.Posterior).Predict(t.Context(), x)
 	for message, err := range map[string]error{
 		"x must be a matrix of points, got nil": failure(g, (*mat.Dense)(nil), y, nil),
+		"x must be a matrix of points":          failure(g, (*mat.VecDense)(nil), y, nil),
+		"inducing must be a matrix of points":   failure(g, x, y, &gp.Options{Method: gp.Inducing, Inducing: (*mat.VecDense)(nil)}),
 		"at least one point":                    failure(g, new(mat.Dense), nil, nil),
 		"got shapes (2,) and (3, 2)":            failure(g, x, y[:2], nil),
 		"y must be finite, got NaN in row 1":    failure(g, x, []float64{0, math.NaN(), 0}, nil),
@@ -231,6 +242,23 @@ func TestBadInputIsAnError(t *testing.T) {
 	}
 	assert.ErrorIs(t, failure(gp.GP{Kernel: kernel.EQ().Scale(-1)}, x, y, nil), gp.ErrNotPositive)
 	assert.ErrorIs(t, failure(g, mat.NewDense(2e6, 1, nil), make([]float64, 2e6), nil), gp.ErrTooLarge)
+}
+
+func TestANilMatrixOfAnyTypeIsAnError(t *testing.T) {
+	x, y := observations(3, 1)
+	ctx, g := t.Context(), gp.GP{Kernel: kernel.EQ(), Noise: gp.Noise{Variance: 0.1}}
+	post := must(g.Condition(ctx, x, y, nil))
+	last := func(results ...any) error { return results[len(results)-1].(error) }
+	for _, none := range []mat.Matrix{nil, (*mat.VecDense)(nil), (*mat.SymDense)(nil), (*mat.VecDense)(nil).T()} {
+		for _, err := range []error{
+			g.Check(none, y), last(g.Condition(ctx, none, y, nil)), last(g.Fit(ctx, none, y, nil)), last(g.Gradient(ctx, none, y, nil)),
+			last(g.LogMarginalLikelihood(ctx, none, y, nil)), last(g.Sample(ctx, none, 1, 0)), last(g.ChooseInducing(ctx, none, 1, 0)),
+			last(g.SumBlock(ctx, x, y, none, nil)), last(post.Predict(ctx, none)), last(post.PredictMean(ctx, none)),
+			last(post.PredictJoint(ctx, none)), last(post.Sample(ctx, none, 1, 0)), last(post.SolveRows(ctx, none)),
+		} {
+			assert.ErrorContains(t, err, "must be a matrix of points, got nil")
+		}
+	}
 }
 
 func TestCancellingStopsAFit(t *testing.T) {

@@ -68,7 +68,9 @@ func conditioned(prior *algebra.Node, kzi, kzj Kernel, o observed) *algebra.Node
 
 // section returns x ↦ W·k(z, x), where WᵀW is the inverse of the matrix.
 func (o observed) section(k Kernel) *evaluate.Section {
-	return &evaluate.Section{Kernel: k.root(), Z: o.z, Apply: func(_ context.Context, rows *mat.Dense) mat.Matrix {
-		return fault.Must(o.factor.Whiten(rows.T())).T()
-	}}
+	return &evaluate.Section{
+		Kernel: k.root(), Z: o.z,
+		Apply: func(_ context.Context, rows *mat.Dense) mat.Matrix { return fault.Must(o.factor.Whiten(rows.T())).T() },
+		Solve: func(_ context.Context, rows *mat.Dense) mat.Matrix { return fault.Must(o.factor.Solve(rows.T())).T() },
+	}
 }

@@ -57,6 +57,9 @@ func (t *Tree) MatVec(ctx context.Context, p Pair, v tile.Array) *mat.Dense {
 	if v.Shape[0] != p.Y.Shape[0] {
 		fault.Raisef("v must have a row for each of the %d points of y, got %d", p.Y.Shape[0], v.Shape[0])
 	}
+	if product := t.conditionedMatVec(ctx, p, v); product != nil {
+		return product
+	}
 	request := p.request(lower.MatVec)
 	request.V = v.Shape[1]
 	r := t.start(ctx, request, p, v)

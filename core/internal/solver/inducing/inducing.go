@@ -8,9 +8,11 @@ package inducing
 import (
 	"context"
 	"fmt"
+	"math"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
+	"gonum.org/v1/gonum/stat"
 	"gonum.org/v1/gonum/stat/sampleuv"
 
 	"github.com/mercer-ml/mercer/core/internal/fault"
@@ -70,10 +72,30 @@ func Choose(ctx context.Context, k kernel.Kernel, x *mat.Dense, m int, seed uint
 
 func (t titsias) summary(ctx context.Context, p solver.Problem) *summary {
 	prior := factorize(ctx, p.Kernel, t.z)
+	var totals statistics
 	if p.SumBlocks != nil {
-		return summarize(ctx, prior, p.SumBlocks(t.z, nil))
+		totals = p.SumBlocks(t.z, nil)
+	} else {
+		totals = block{p, t.z, prior}.statistics(ctx)
 	}
-	return summarize(ctx, prior, block{p, t.z, prior}.statistics(ctx))
+	s := summarize(ctx, prior, totals)
+	t.checkTrend(ctx, p.Kernel, math.Exp(totals[sumLogNoise]/totals[sumPoints]))
+	return s
+}
+
+// checkTrend refuses terms of finite rank that are so large that rounding and jitter in
+// k(z, z) would hide the rest of the kernel, and the noise.
+func (t titsias) checkTrend(ctx context.Context, k kernel.Kernel, noise float64) {
+	const mostRatio = 1e9
+	terms, rest := solver.SplitLowRank(ctx, k, t.z)
+	if len(terms) == 0 {
+		return
+	}
+	mean := func(k kernel.Kernel) float64 { return stat.Mean(solver.Variances(ctx, k, t.z), nil) }
+	if ratio := mean(k) / (mean(rest.Kernel) + noise); ratio > mostRatio {
+		fault.Raisef("to rounding, the covariance of %v is %w: its terms of finite rank have %.2g times the variance of the rest. "+
+			"With inducing points, centre and scale their inputs, as Linear().shift(c) does", k, linalg.ErrNotPositive, ratio)
+	}
 }
 
 func (t titsias) Likelihood(ctx context.Context, p solver.Problem) solver.Likelihood {
