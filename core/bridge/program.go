@@ -51,12 +51,16 @@ func init() {
 		return j.Program.Jacobian(j.Directions)
 	})
 
-	// The program of a function that a program calls, or of one of its derivatives.
-	type function struct {
-		Function formula.Function
-		Arity    int
+	// A program of pairs, with the sum or the maximum of each row as its output.
+	type reduced struct {
+		Program  *formula.Program
+		Greatest bool
 	}
-	registerJSON("program.function", func(_ context.Context, f function, _ []tile.Array) any {
-		return f.Function.Program(f.Arity)
+	registerJSON("program.reduced", func(_ context.Context, r reduced, _ []tile.Array) any {
+		pairs := r.Program.Outputs[0]
+		if r.Program.Outputs[0] = pairs.Sum(formula.Cols); r.Greatest {
+			r.Program.Outputs[0] = pairs.Greatest(formula.Cols)
+		}
+		return r.Program
 	})
 }

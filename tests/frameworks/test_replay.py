@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from frameworks.adapters import NATIVE, REPLAYED, TWICE, autograd_vjp, central_difference
-from mercer._backends import Parameters, framework_of, replay
+from mercer._backends import Parameters, framework_of
+from mercer._runtime import replay
 from mercer._runtime.program import COLS, FIXED, PAIRS, ROWS, Program
 
 

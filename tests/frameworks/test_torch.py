@@ -14,7 +14,7 @@ from torch.nn.functional import softplus
 from frameworks.adapters import central_difference, torch_backward
 from frameworks.cases import NAMES, arguments, function_of
 from mercer import EQ, Delta, Linear, Matern52, ScaledKernel, dense, fixed, pairwise
-from mercer._backends import replay
+from mercer._runtime import replay
 
 X = np.random.default_rng(0).normal(size=(5, 2))
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -11,7 +12,6 @@ import numpy as np
 from mercer._arrays import FLOAT16, FLOAT32, FLOAT64, as_real, is_python_number, precision_of
 from mercer._backends.arrays import MatrixOperations, Size
 from mercer._backends.call import Parameters
-from mercer._backends.replay import replay
 from mercer._backends.rule import (
     Function,
     Mask,
@@ -22,10 +22,11 @@ from mercer._backends.rule import (
     placed,
     restricted,
 )
-from mercer._backends.script import Script, script_of
 from mercer._runtime import extension
 from mercer._runtime.loss_program import LossProgram
 from mercer._runtime.program import Program
+from mercer._runtime.replay import replay
+from mercer._runtime.schedule import Schedule, schedule_of
 from mercer._typing import Array, ArrayLike, DType, Tensor
 
 if TYPE_CHECKING:
@@ -70,6 +71,8 @@ class Framework(MatrixOperations):
     leaves_sizes_open = False
     # Whether `in_blocks` is a loop in the framework, whose body is traced once.
     loops = False
+    # Whether replay is always compiled, so that a chain of operations holds no temporary arrays.
+    fuses = False
 
     # Conversion.
 
@@ -174,12 +177,12 @@ class Framework(MatrixOperations):
         if isinstance(program, LossProgram):
             return program.replay(self, params, inputs)
         count, model = len(params.live), inputs[-1]
-        script = script_of(program, params.live, model.dtype == self.floats[4])
+        schedule = schedule_of(program, params.live, model.dtype == self.floats[4])
         tensors = [self.place(tensor, model.dtype, model) for tensor in inputs[:count]]
-        return self.play(script, script.numbers(params.packed), [*tensors, *inputs[count:]])
+        return self.play(schedule, schedule.numbers(params.packed), [*tensors, *inputs[count:]])
 
-    def play(self, script: Script, numbers: Sequence[float | Array], inputs: Tensors) -> Tensor:
-        return replay(self, script, numbers, inputs)
+    def play(self, schedule: Schedule, numbers: Sequence[float | Array], inputs: Tensors) -> Tensor:
+        return replay(self, schedule, numbers, inputs)
 
     # Differentiation.
 
@@ -190,6 +193,18 @@ class Framework(MatrixOperations):
     def custom_derivative(self, rule: Rule, *args: Tensor) -> Any:
         """Apply a function with its own derivatives, keeping only `args` for them."""
         raise NotImplementedError
+
+    def with_partials(self, forward: Function, partial_by: Function, *args: Tensor) -> Tensor:
+        """Apply an element-wise function whose derivative by argument k is partial_by(k, *args)."""
+
+        def vjp(args: Tensors, cotangent: Tensor, wanted: Mask) -> list[Tensor | None]:
+            return [cotangent * partial_by(k, *args) if w else None for k, w in enumerate(wanted)]
+
+        def jvp(args: Tensors, tangents: Sequence[Tensor | None]) -> Tensor:
+            terms = (t * partial_by(k, *args) for k, t in enumerate(tangents) if t is not None)
+            return reduce(operator.add, terms)
+
+        return self.custom_derivative(Rule(forward, vjp, jvp), *args)
 
     def gradients(
         self, function: MultiFunction, args: Tensors, cotangents: Tensors, wanted: Mask

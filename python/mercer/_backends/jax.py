@@ -22,11 +22,10 @@ from mercer._backends.arrays import Shape
 from mercer._backends.base import Framework
 from mercer._backends.call import Call, Parameters
 from mercer._backends.numpy import NUMPY
-from mercer._backends.operations import with_partials
 from mercer._backends.rule import MultiFunction, Rule, Tensors
-from mercer._backends.script import Script
 from mercer._imports import private
 from mercer._runtime.program import Program
+from mercer._runtime.schedule import Schedule
 from mercer._typing import Array, DType
 
 if TYPE_CHECKING:
@@ -60,7 +59,7 @@ class Jax(Framework):
 
     name = "JAX"
     xp = jnp
-    loops = True
+    loops = fuses = True
     erfc, stop_gradient = staticmethod(jax.lax.erfc), staticmethod(jax.lax.stop_gradient)
 
     def precision(self, tensor: Tensor, name: str) -> DType | None:
@@ -105,10 +104,10 @@ class Jax(Framework):
     def replay(self, program: Program, params: Parameters, inputs: Tensors) -> Tensor:
         return super().replay(program, params, inputs)
 
-    def play(self, script: Script, numbers: Sequence[float | Array], inputs: Tensors) -> Tensor:
-        if script.compiled is None:
-            script.compiled = jax.jit(partial(super().play, script))
-        return script.compiled(numbers, inputs)
+    def play(self, schedule: Schedule, numbers: Sequence[float | Array], inputs: Tensors) -> Tensor:
+        if schedule.compiled is None:
+            schedule.compiled = jax.jit(partial(super().play, schedule))
+        return schedule.compiled(numbers, inputs)
 
     def vjp(self, function: MultiFunction, args: Tensors) -> tuple[Tensors, MultiFunction]:
         outputs, vjp = jax.vjp(lambda *args: tuple(function(*args)), *args)
@@ -178,7 +177,7 @@ class Jax(Framework):
         def partial_by(k: int, a: Tensor, b: Tensor) -> Tensor:
             return -self.divide(self.divide(a, b), b) if k else self.divide(1.0, b)
 
-        return with_partials(self, operator.truediv, partial_by, a, b)
+        return self.with_partials(operator.truediv, partial_by, a, b)
 
     def cholesky(self, a: Tensor, shift: Tensor) -> Tensor:
         return jnp.linalg.cholesky(self.add_diagonal(a, shift))

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mercer._backends import NUMPY, Parameters, framework_of
-from mercer._backends.replay import BLOCK_ENTRIES
 from mercer._frames import check_aligned
 from mercer._losses import checks
 from mercer._losses.checks import Shape
@@ -19,6 +18,7 @@ from mercer._losses.keys import NO_KEY
 from mercer._runtime import extension
 from mercer._runtime.loss_program import LossProgram
 from mercer._runtime.program import Program
+from mercer._runtime.replay import BLOCK_ENTRIES
 
 _SAMPLED = ("sampled_kl", "generalized_js")
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -57,8 +56,8 @@ class Program:
         self.symmetric: bool = encoded["symmetric"]
         self.encoded = encoded
         self._gradients: dict[object, Program] = {}
-        # What replay has worked out about this program.
-        self.scripts: dict[Any, Any] = {}
+        # What the back ends have made of this program.
+        self.derived: dict[object, Any] = {}
 
     @cached_property
     def request(self) -> bytes:
@@ -148,11 +147,3 @@ class Program:
         self.gradient(wanted_params, wanted_arrays).run(params, *arrays, *outputs)
         first = 0
         return [packed[first : (first := first + width)] for width in widths], gradients
-
-
-@cache
-def function_program(function: str, arity: int) -> Program:
-    """Return the body of the function of a "call" node, which is given as JSON."""
-    return Program(
-        extension.ask("program.function", {"function": json.loads(function), "arity": arity})
-    )
