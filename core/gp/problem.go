@@ -7,9 +7,12 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/mercer-ml/mercer/core/internal/algebra"
+	"github.com/mercer-ml/mercer/core/internal/evaluate"
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/linalg"
 	"github.com/mercer-ml/mercer/core/internal/solver"
+	"github.com/mercer-ml/mercer/core/kernel"
 )
 
 // problem is a GP and data as a solver takes them: the mean is subtracted from y,
@@ -50,6 +53,9 @@ func (p problem) noisePoints() *mat.Dense {
 }
 
 func (g GP) meanAt(ctx context.Context, x *mat.Dense) []float64 {
+	if g.Mean == (kernel.Mean{}) || evaluate.Expression(g.Mean).Tree(true).Root.Kind == algebra.Zero {
+		return make([]float64, linalg.Rows(x))
+	}
 	mean := fault.Must(g.Mean.Eval(ctx, x))
 	fault.Check(solver.CheckFinite("the mean", mean, 1))
 	return mean
@@ -62,7 +68,7 @@ func (p problem) wanted() solver.Wanted {
 
 // byValues turns a solver's gradient into that by the GP's Values.
 func (p problem) byValues(ctx context.Context, g solver.Gradient) []float64 {
-	byKernel := make([]float64, len(valuesOf(p.gp.Kernel.Params())))
+	byKernel := make([]float64, solver.NumValues(p.gp.Kernel))
 	p.smooth.AddGradient(byKernel, g.Kernel)
 	if g.Noise != nil && !p.white.IsZero() {
 		p.white.AddGradient(byKernel, fault.Must(p.white.ElwiseGradient(ctx, p.noisePoints(), nil, g.Noise)))

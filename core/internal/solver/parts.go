@@ -33,7 +33,7 @@ func NumValues(k kernel.Kernel) (count int) {
 }
 
 // IsZero reports whether nothing was cut out.
-func (p Part) IsZero() bool { return root(p.Kernel).Kind == algebra.Zero }
+func (p Part) IsZero() bool { return p.Kernel == kernel.Kernel{} || root(p.Kernel).Kind == algebra.Zero }
 
 // AddGradient adds derivatives by the part's values to those by the whole's.
 func (p Part) AddGradient(byWhole, byPart []float64) {
@@ -140,12 +140,12 @@ func Terms(k kernel.Kernel) (terms []kernel.Kernel) {
 // A Delta is white noise unless it is under a select, or under a change that differs
 // between the two inputs. There it compares values, and stays in the smooth part.
 func SplitNoise(k kernel.Kernel) (smooth, noise Part) {
-	c, delta := newCutter(k), root(kernel.Delta()).Kind
+	delta := algebra.Lookup("Delta")
 	if !slices.ContainsFunc(tree(k).Nodes(), func(n *algebra.Node) bool { return n.Kind == delta }) {
 		return Part{Kernel: k, whole: k}, Part{}
 	}
 	type halves struct{ smooth, noise *algebra.Node }
-	split := map[*algebra.Node]halves{}
+	c, split := newCutter(k), map[*algebra.Node]halves{}
 	for _, n := range tree(k).Nodes() {
 		var h, a, b halves
 		if kids := n.Kids(); len(kids) > 0 {

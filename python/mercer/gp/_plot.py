@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mercer._runtime.program import Array
+from mercer._typing import Array, ArrayLike
 from mercer.gp._data import as_count, as_points
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from mercer.gp._posterior import Posterior
 
 # More points than this hide the curve, and take long to draw.
@@ -26,8 +28,13 @@ def thin(*arrays: Array) -> list[Array]:
 
 
 def draw(
-    posterior: Posterior, data: list[Array] | None, x: Any, column: int, noise: Any, ax: Any
-) -> Any:
+    posterior: Posterior,
+    data: list[Array] | None,
+    x: ArrayLike | None,
+    column: int,
+    noise: ArrayLike,
+    ax: Axes | None,
+) -> Axes:
     """Draw what `Posterior.plot` describes."""
     import matplotlib.pyplot as plt
 

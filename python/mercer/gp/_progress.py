@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, NoReturn
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 # The seconds for which a job runs silently.
 DELAY = 2.0
@@ -15,7 +18,7 @@ class Progress:
 
     def __init__(self, job: str, quantity: str | None) -> None:
         self._job, self._quantity, self._start = job, quantity, time.monotonic()
-        self._bar: Any = None
+        self._bar: tqdm[NoReturn] | None = None
 
     def __enter__(self) -> Callable[[int, str], None]:
         return self._show

@@ -6,13 +6,13 @@ import ctypes
 import itertools
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from mercer._runtime import extension
-from mercer._runtime.program import Array
+from mercer._typing import Array
 
 Arrays = dict[str, Array]
 
@@ -20,14 +20,14 @@ _ids = itertools.count()
 
 # What each running job may be touching. Were a second Ctrl-C to skip the closing of a
 # session, its memory would stay here instead of being freed under the job.
-_lent: dict[int, dict[Any, Any]] = {}
+_lent: dict[int, dict[int | str, object]] = {}
 
 
 def drive(
-    request: dict[str, Any],
+    request: Mapping[str, object],
     arrays: Arrays,
     answer: Callable[[str, Any, Arrays], Sequence[Array]],
-    show: Callable[..., None],
+    show: Callable[[int, str], None],
 ) -> tuple[Any, Arrays]:
     """Run a job, and return its result and arrays.
 
@@ -35,7 +35,7 @@ def drive(
     questions, and `show` its progress.
     """
     session = next(_ids)
-    lent: dict[Any, Any] = {"inputs": arrays}
+    lent: dict[int | str, object] = {"inputs": arrays}
     _lent[session] = lent
     try:
         start = {**request, "session": session, "arrays": list(arrays)}
@@ -71,10 +71,11 @@ def _error(message: str, errno: int) -> Exception:
     return OSError(errno, os.strerror(errno)) if errno else np.linalg.LinAlgError(message)
 
 
-def _take(lent: dict[Any, Any], address: int, shape: list[int]) -> Array:
+def _take(lent: Mapping[int | str, object], address: int, shape: list[int]) -> Array:
     """Return an array of the job's, copied unless it is a whole allocation of ours."""
-    if address in lent and lent[address].size == math.prod(shape):
-        return lent[address].reshape(shape)
+    ours = lent.get(address)
+    if isinstance(ours, np.ndarray) and ours.size == math.prod(shape):
+        return ours.reshape(shape)
     array = np.empty(shape)
     ctypes.memmove(array.ctypes.data, address, array.nbytes)
     return array
