@@ -42,15 +42,6 @@ func init() {
 		return g.Program.Gradient(g.Params, g.Arrays)
 	})
 
-	// A program with its derivatives as further outputs.
-	type jacobian struct {
-		Program    *formula.Program
-		Directions []formula.Direction
-	}
-	registerJSON("program.jacobian", func(_ context.Context, j jacobian, _ []tile.Array) any {
-		return j.Program.Jacobian(j.Directions)
-	})
-
 	// A program of pairs, with the sum or the maximum of each row as its output.
 	type reduced struct {
 		Program  *formula.Program

@@ -14,7 +14,7 @@ import (
 
 // Coregion returns the kernel B[x, y] between the outputs of a multi-output
 // process, with B = W·Wᵀ + diag(kappa). Its inputs are one column of output
-// numbers from 0, and any other value gives NaN. W has a row for each output.
+// numbers from 0, and any other value is an error. W has a row for each output.
 // kappa is one number, or one for each output.
 func Coregion(W mat.Matrix, kappa ...float64) Kernel {
 	return build(func() *algebra.Node {
@@ -44,18 +44,25 @@ var coregion = algebra.Register(algebra.Kind{
 			fault.Raisef("Coregion needs one column of output numbers, got %d columns: select it", s.X.Width())
 		}
 		outputs, x, y := s.Node.Args[2].Int(), s.X.Value().Stop(), s.Y.Value().Stop()
+		for _, label := range []*formula.Expr{x, y} {
+			s.Require(lookUp(label, outputs, func(int) *formula.Expr { return s.Const(0) }, label),
+				fmt.Sprintf("the inputs of Coregion must be output numbers from 0 to %d", outputs-1))
+		}
+		// Traced and compiled code cannot raise that error, and gives NaN.
+		entry := func(label *formula.Expr, of func(int) *formula.Expr) *formula.Expr {
+			return lookUp(label, outputs, of, label.Sub(label).Div(label.Sub(label)))
+		}
 		rank := s.Param(0).Width / outputs
 		rowOfW := func(k int) *formula.Expr { return s.Param(0).Take(formula.Range(k*rank, rank)...) }
-		kappa := lookUp(x, outputs, func(k int) *formula.Expr { return s.Param(1).Take(k) })
+		kappa := entry(x, func(k int) *formula.Expr { return s.Param(1).Take(k) })
 		own := x.Sub(y).Abs().IfLess(s.Const(0.5), kappa, s.Const(0))
-		return formula.Dot(lookUp(x, outputs, rowOfW), lookUp(y, outputs, rowOfW)).Add(own)
+		return formula.Dot(entry(x, rowOfW), entry(y, rowOfW)).Add(own)
 	},
 })
 
-// lookUp returns entry(label), or NaN if label is not one of the first count integers.
-func lookUp(label *formula.Expr, count int, entry func(int) *formula.Expr) *formula.Expr {
-	zero := label.Sub(label)
-	found := zero.Div(zero)
+// lookUp returns entry(label), or otherwise if label is not one of the first count integers.
+func lookUp(label *formula.Expr, count int, entry func(int) *formula.Expr, otherwise *formula.Expr) *formula.Expr {
+	found := otherwise
 	for k := range count {
 		found = label.Plus(-float64(k)).Abs().IfLess(label.Graph().Const(1e-3), entry(k), found)
 	}

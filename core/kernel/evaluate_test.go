@@ -181,7 +181,7 @@ func TestBadInputsAreErrors(t *testing.T) {
 		"cotangent must be 3 × 3":             second(k.Gradient(ctx, x, nil, x)),
 		"column 2 is out of range":            second(k.Select(2).Pairwise(ctx, x, nil)),
 		"ragged must return equally many":     second(k.Transform(ragged).Pairwise(ctx, point(1, 2).T(), nil)),
-		"bend must return 1 values":           second(kernel.FunctionMean(bend).Eval(ctx, x)),
+		"bend must return 1 column":           second(kernel.FunctionMean(bend).Eval(ctx, x)),
 		"GB of memory":                        second(k.Pairwise(ctx, huge, nil)),
 	} {
 		assert.ErrorContains(t, err, message)

@@ -99,7 +99,26 @@ def test_coregion_looks_up_its_matrix():
     table = w @ w.T + np.diag([0.1, 0.2, 0.3])
     k = m.Coregion(w, [0.1, 0.2, 0.3])
     np.testing.assert_allclose(dense(k(labels)), table[np.ix_(labels, labels)], rtol=1e-14)
-    assert np.isnan(dense(k([3, 0.5, -1], labels))).all()
+
+
+@pytest.mark.parametrize("label", [3, 0.5, -1, np.nan])
+def test_coregion_refuses_an_output_that_does_not_exist(label):
+    k = m.EQ().select([0]) * m.Coregion([[1], [2], [3]]).select([1])
+    good, bad = np.array([[0.0, 0], [1, 2]]), np.array([[0, 1], [1, label]])
+    for call in (
+        lambda: k(bad),
+        lambda: k(good, bad),
+        lambda: k(bad.tolist(), good),
+        lambda: k.elwise(good, bad),
+        lambda: k.matvec(good, bad, np.ones(2)),
+        lambda: k.gradient(bad, good, np.ones((2, 2))),
+        lambda: k.transform(np.positive)(bad),
+    ):
+        with pytest.raises(ValueError, match=f"output numbers from 0 to 2, got {label}$"):
+            call()
+    if label == 3:
+        with pytest.raises(ValueError, match="output numbers from 0 to 2, got 3"):
+            m.gp.GP(k, noise=0.1).condition(good, [1, 2]).predict(bad)
 
 
 @pytest.mark.parametrize(

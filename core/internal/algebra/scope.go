@@ -21,6 +21,9 @@ type Compiler interface {
 	Lower(n *Node, x, y distance.Points) *formula.Expr
 	// Input returns the parameter that is argument k of n.
 	Input(n *Node, k int) *formula.Expr
+	// Require makes it an error for offence, an expression of single points, to be other
+	// than 0. The message is the complaint and the offence.
+	Require(offence *formula.Expr, complaint string)
 	// Call returns the value of the object that is argument k of n, at one
 	// point or at a pair. A width of 0 accepts any.
 	Call(n *Node, k, width int, at ...*formula.Expr) *formula.Expr

@@ -22,28 +22,31 @@ type compiled struct {
 }
 
 type planKey struct {
-	shape, widths string
-	request       lower.Request
+	shape, widths, observed string
+	request                 lower.Request
 }
 
 // cacheBytes bounds the shapes of the cached plans, and leastBytes is what each counts for.
 const cacheBytes, leastBytes = 1 << 20, 1 << 11
 
-var plans cache.Cache[planKey, compiled]
+var compiledPlans cache.Cache[planKey, compiled]
 
-func (t *Tree) compile(request lower.Request) *compiled {
+func (t *Tree) compile(request lower.Request, observed ...lower.Observation) *compiled {
 	nodes := t.Nodes()
 	key := planKey{shape: t.shape, request: request}
-	var widths map[string]int
+	var widths lower.Widths
 	if seen := t.widths.Load(); seen != nil {
 		widths, key.widths = *seen, fmt.Sprint(*seen)
 	}
-	c := plans.Get(key)
+	if observed != nil {
+		key.observed = fmt.Sprint(observed)
+	}
+	c := compiledPlans.Get(key)
 	if c != nil {
 		return c
 	}
 
-	c = &compiled{Plan: fault.Must(lower.Compile(nodes, request, widths)), gradients: map[int]*tile.Plan{}}
+	c = &compiled{Plan: fault.Must(lower.Compile(nodes, request, widths, observed)), gradients: map[int]*tile.Plan{}}
 	c.programs = make([]*tile.Plan, len(c.Steps))
 	for k, step := range c.Steps {
 		if step.Program != nil {
@@ -53,13 +56,12 @@ func (t *Tree) compile(request lower.Request) *compiled {
 		}
 	}
 	// One huge plan must not evict its own gradient on every call.
-	plans.Put(key, c, min(max(len(t.shape), leastBytes), cacheBytes/8), cacheBytes)
+	compiledPlans.Put(key, c, min(max(len(t.shape), leastBytes), cacheBytes/8), cacheBytes)
 	return c
 }
 
-// gradient returns the derivative of a step by all its parameters, and by the
-// arrays at the given positions, which must be the same on every call.
-func (c *compiled) gradient(step int, arrays []int) *tile.Plan {
+// gradient returns the derivative of a step by all its parameters and active inputs.
+func (c *compiled) gradient(step int) *tile.Plan {
 	c.differentiating.Lock()
 	defer c.differentiating.Unlock()
 	if c.gradients[step] == nil {
@@ -68,7 +70,7 @@ func (c *compiled) gradient(step int, arrays []int) *tile.Plan {
 		for k := range params {
 			params[k] = k
 		}
-		c.gradients[step] = tile.NewPlan(program.Gradient(params, arrays))
+		c.gradients[step] = tile.NewPlan(program.Gradient(params, c.Steps[step].Active))
 	}
 	return c.gradients[step]
 }

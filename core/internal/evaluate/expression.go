@@ -10,6 +10,7 @@ import (
 
 	"github.com/mercer-ml/mercer/core/internal/algebra"
 	"github.com/mercer-ml/mercer/core/internal/fault"
+	"github.com/mercer-ml/mercer/core/internal/lower"
 )
 
 // Expression is a kernel or a mean, or the error that building it gave.
@@ -29,7 +30,7 @@ type Tree struct {
 	// shape is the same for all trees that compile alike.
 	shape string
 	// widths are those that users' functions were last seen to return.
-	widths atomic.Pointer[map[string]int]
+	widths atomic.Pointer[lower.Widths]
 }
 
 // Of returns the expression with the given root.

@@ -29,12 +29,13 @@ type Operator struct {
 	Times func(b *mat.Dense) (*mat.Dense, error)
 }
 
-// backward adds up gradients over the results of a run.
+// backward is the reverse pass over a run.
 type backward struct {
 	run
 	Gradients
-	// ofSlot has each slot's part of Params.
-	ofSlot [][]float64
+	// ofSlot has each slot's part of Params, and cotangents that of each register so far.
+	ofSlot     [][]float64
+	cotangents []tile.Array
 }
 
 func (t *Tree) startBackward(ctx context.Context, request lower.Request, p Pair, v tile.Array) *backward {
@@ -48,17 +49,37 @@ func (t *Tree) startBackward(ctx context.Context, request lower.Request, p Pair,
 	for _, k := range holds {
 		b.ofSlot = append(b.ofSlot, b.Params[starts[k]:starts[k+1]])
 	}
-	if request.Gradient == lower.Inputs {
-		if b.X = mat.NewDense(p.X.Shape[0], request.X, nil); !p.Same {
-			b.Y = mat.NewDense(p.Y.Shape[0], request.Y, nil)
-		}
-	}
+	b.cotangents = make([]tile.Array, len(b.registers))
 	return b
 }
 
-// pull takes the cotangent of a result back to the parameters and inputs.
-func (b *backward) pull(register int, cotangent tile.Array) {
-	k := register - lower.Given
+// add adds to the cotangent of a register. It changes neither part, which may be the caller's.
+func (b *backward) add(register int, part tile.Array) {
+	if total := b.cotangents[register]; total.Shape != nil {
+		var sum mat.Dense
+		sum.Add(denseOf(total), denseOf(part))
+		part = viewOf(&sum)
+	}
+	b.cotangents[register] = part
+}
+
+// finish takes the cotangents of the results back to the parameters and inputs.
+func (b *backward) finish() Gradients {
+	for k, step := range slices.Backward(b.Steps) {
+		switch cotangent := b.cotangents[lower.Given+k]; {
+		case cotangent.Shape == nil:
+		case step.Call != nil:
+			for _, arg := range step.Active {
+				b.add(step.Inputs[arg], viewOf(b.callVJP(step, arg, cotangent)))
+			}
+		case len(step.Params)+len(step.Active) > 0:
+			b.programVJP(k, cotangent)
+		}
+	}
+	return b.Gradients
+}
+
+func (b *backward) programVJP(k int, cotangent tile.Array) {
 	step := &b.Steps[k]
 	params, operands := b.operands(k)
 	operands = append(operands, cotangent)
@@ -66,25 +87,25 @@ func (b *backward) pull(register int, cotangent tile.Array) {
 	if len(params) > 0 {
 		operands = append(operands, tile.Matrix(packed, 1, len(packed), len(packed)))
 	}
-	var wanted []int
-	var totals []*mat.Dense
-	for i, input := range step.Inputs {
-		if b.X != nil && input <= lower.Y {
-			wanted, totals = append(wanted, i), append(totals, []*mat.Dense{b.X, b.Y}[input])
-			operands = append(operands, allocate(totals[len(totals)-1].Dims()))
-		}
+	for _, i := range step.Active {
+		operands = append(operands, allocate(operands[i].Shape[0], operands[i].Shape[1]))
 	}
-	if len(params) == 0 && wanted == nil {
-		return
-	}
-	fault.Check(b.gradient(k, wanted).Run(b.ctx, params, operands...))
+	fault.Check(b.gradient(k).Run(b.ctx, params, operands...))
 	for _, slot := range step.Params {
 		floats.Add(b.ofSlot[slot], packed[:len(b.ofSlot[slot])])
 		packed = packed[len(b.ofSlot[slot]):]
 	}
-	for i, part := range operands[len(operands)-len(totals):] {
-		totals[i].Add(totals[i], denseOf(part))
+	for n, part := range operands[len(operands)-len(step.Active):] {
+		b.add(step.Inputs[step.Active[n]], part)
 	}
+}
+
+// ofInput returns the gradient for x or y, which is zero if no step reads it.
+func (b *backward) ofInput(register int) *mat.Dense {
+	if shape := b.registers[register].Shape; b.cotangents[register].Shape == nil {
+		return mat.NewDense(shape[0], shape[1], nil)
+	}
+	return denseOf(b.cotangents[register])
 }
 
 // ElwiseGradient differentiates Elwise by the parameters.
@@ -95,8 +116,8 @@ func (t *Tree) ElwiseGradient(ctx context.Context, p Pair, cotangent []float64) 
 	request := p.request(lower.Elwise)
 	request.Gradient = lower.Params
 	b := t.startBackward(ctx, request, p, tile.Array{})
-	b.pull(b.Result.Array, tile.Column(cotangent))
-	return b.Params
+	b.add(b.Result.Array, tile.Column(cotangent))
+	return b.finish().Params
 }
 
 // Gradient differentiates Pairwise. It forms no matrix if the kernel has
@@ -120,11 +141,17 @@ func (t *Tree) Gradient(ctx context.Context, p Pair, cotangent mat.Matrix, wante
 	}
 	b := t.startBackward(ctx, request, p, v)
 	if b.Result.Array != 0 {
-		b.pull(b.Result.Array, View("cotangent", seed))
+		b.add(b.Result.Array, View("cotangent", seed))
 	} else {
-		b.pullStructure(cotangent)
+		b.seedStructure(cotangent)
 	}
-	return b.Gradients
+	gradients := b.finish()
+	if wanted == lower.Inputs {
+		if gradients.X = b.ofInput(lower.X); !p.Same {
+			gradients.Y = b.ofInput(lower.Y)
+		}
+	}
+	return gradients
 }
 
 // weighted scales the columns of a. Nil weights are ones.
@@ -135,7 +162,8 @@ func weighted(a *mat.Dense, weights []float64) *mat.Dense {
 	return product(a, mat.NewDiagDense(len(weights), weights))
 }
 
-func (b *backward) pullStructure(cotangent mat.Matrix) {
+// seedStructure gives each part of a structured result its cotangent.
+func (b *backward) seedStructure(cotangent mat.Matrix) {
 	result := b.Result
 	times := func(a *mat.Dense) *mat.Dense { return product(cotangent, a) }
 	transposedTimes := func(a *mat.Dense) *mat.Dense { return product(cotangent.T(), a) }
@@ -146,23 +174,23 @@ func (b *backward) pullStructure(cotangent mat.Matrix) {
 	if result.Constant != 0 {
 		_, m := cotangent.Dims()
 		ones := mat.NewDense(m, 1, slices.Repeat([]float64{1}, m))
-		b.pull(result.Constant, tile.Column([]float64{mat.Sum(times(ones))}))
+		b.add(result.Constant, tile.Column([]float64{mat.Sum(times(ones))}))
 	}
 	if result.Diagonal != 0 {
-		b.pull(result.Diagonal, tile.Column(fault.Must(matrix.Diag(cotangent))))
+		b.add(result.Diagonal, tile.Column(fault.Must(matrix.Diag(cotangent))))
 	}
 	if result.Left == 0 {
 		return
 	}
 	left, right := denseOf(b.registers[result.Left]), denseOf(b.registers[result.Right])
 	weights, byLeft := b.vector(result.Weights), times(right)
-	b.pull(result.Left, viewOf(weighted(byLeft, weights)))
-	b.pull(result.Right, viewOf(weighted(transposedTimes(left), weights)))
+	b.add(result.Left, viewOf(weighted(byLeft, weights)))
+	b.add(result.Right, viewOf(weighted(transposedTimes(left), weights)))
 	if weights != nil {
 		byWeight := make([]float64, len(weights))
 		for k := range byWeight {
 			byWeight[k] = mat.Dot(left.ColView(k), byLeft.ColView(k))
 		}
-		b.pull(result.Weights, tile.Column(byWeight).T())
+		b.add(result.Weights, tile.Column(byWeight).T())
 	}
 }

@@ -3,25 +3,15 @@ package evaluate
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/mercer-ml/mercer/core/internal/algebra"
 	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/formula"
 	"github.com/mercer-ml/mercer/core/internal/lower"
 )
-
-// Callable is an object that Go can evaluate.
-type Callable interface {
-	algebra.Object
-	// Call returns a row for each point, or for each pair of a Paired call, or
-	// the matrix of a Pairwise one. It must not change its arguments.
-	Call(ctx context.Context, call *lower.Call, at []*mat.Dense) (mat.Matrix, error)
-}
 
 // run is one pass over a plan.
 type run struct {
@@ -40,75 +30,48 @@ func (p Pair) request(job lower.Job) lower.Request {
 // start runs all steps but that of Result.Array, which the caller may want in
 // memory of its own, or only the gradient of.
 func (t *Tree) start(ctx context.Context, request lower.Request, p Pair, v tile.Array) run {
-	var corrected map[string]int
+	var observed []lower.Observation
 	for {
-		r := run{ctx, t, t.compile(request), nil}
+		r := run{ctx, t, t.compile(request, observed...), nil}
+		if observed != nil {
+			t.widths.Store(&r.Widths)
+		}
 		r.registers = append(make([]tile.Array, 0, lower.Given+len(r.Steps)), p.X, p.Y, v, probe)
-		found := r.steps(corrected)
-		if found == nil {
-			fault.Check(r.Err)
+		if r.steps() {
 			return r
 		}
-		maps.Copy(found, corrected)
-		corrected = found
-		widths := map[string]int{}
-		if seen := t.widths.Load(); seen != nil {
-			maps.Copy(widths, *seen)
+		for k, output := range r.registers[lower.Given:] {
+			if call := r.Steps[k].Call; call != nil && call.Method == lower.Points {
+				observed = append(observed, lower.Observation{Key: call.Key, Width: output.Shape[1], Name: fmt.Sprint(r.object(call))})
+			}
 		}
-		maps.Copy(widths, found)
-		t.widths.Store(&widths)
 	}
 }
 
-// steps returns the true widths of the calls that were guessed wrongly. No
-// guess may be wrong again once it has been corrected.
-func (r *run) steps(corrected map[string]int) (found map[string]int) {
-	spoilt := map[int]bool{}
+// steps carries out the plan, and reports whether its expectations were met.
+func (r *run) steps() bool {
 	for k, step := range r.Steps {
 		var output tile.Array
-		switch call := step.Call; {
-		case slices.ContainsFunc(step.Inputs, func(register int) bool { return spoilt[register] }):
-			spoilt[lower.Given+k] = true
-		case call != nil:
-			if output = r.call(step); call.Method != lower.Points || output.Shape[1] == call.Width {
-				break
+		switch {
+		case step.Expect != nil:
+			if !slices.EqualFunc(step.Inputs, step.Expect, func(input, width int) bool { return r.registers[input].Shape[1] == width }) {
+				return false
 			}
-			if call.Guess == "" || corrected[call.Guess] != 0 {
-				fault.Raisef("%v must return %d values for each point, got %d", r.object(call), call.Width, output.Shape[1])
-			}
-			if spoilt[lower.Given+k] = true; found == nil {
-				found = map[string]int{}
-			}
-			found[call.Guess] = output.Shape[1]
+		case step.Call != nil:
+			output = r.call(step.Call, r.arguments(step))
 		case lower.Given+k != r.Result.Array:
 			output = r.program(k, allocate(r.outputShape(k)))
 		}
+		if step.Complaint != "" {
+			for _, offence := range denseOf(output).RawMatrix().Data {
+				if offence != 0 {
+					fault.Raisef("%s, got %v", step.Complaint, offence)
+				}
+			}
+		}
 		r.registers = append(r.registers, output)
 	}
-	return found
-}
-
-func (r *run) object(call *lower.Call) algebra.Object {
-	return r.tree.nodes[call.Slot.Node].Args[call.Slot.Arg].Object
-}
-
-func (r *run) call(step lower.Step) tile.Array {
-	var at []*mat.Dense
-	for _, register := range step.Inputs {
-		at = append(at, denseOf(r.registers[register]))
-	}
-	object := r.object(step.Call)
-	var result mat.Matrix
-	if slot := step.Call.Slot; r.tree.nodes[slot.Node].Spec(slot.Arg).Exact {
-		result = r.callOnce(object, step.Call, at[0])
-	} else {
-		result = fault.Must(object.(Callable).Call(r.ctx, step.Call, at))
-	}
-	output := View(fmt.Sprint("the result of ", object), result)
-	if step.Call.Swapped {
-		return output.T()
-	}
-	return output
+	return true
 }
 
 func (r *run) outputShape(k int) (rows, cols int) {

@@ -54,7 +54,7 @@ func TestJacobiansMatchDifferences(t *testing.T) {
 	for seed := range uint64(seeds) {
 		p := formulatest.Random(seed, false)
 		a, w := p.Program.Params[0].Input, p.Program.Params[1].Input
-		found := p.Run(p.Program.Jacobian([]formula.Direction{{Params: []int{0}}, {Params: []int{1}, Column: 2, Log: true}}))
+		found := p.Run(p.Program.Jacobian([]formula.Direction{{Params: []int{0}}, {Params: []int{1}, Column: 2, Log: true}}, nil))
 		weights := p.Like(p.Program.Outputs[0])
 		assertClose(t, difference(p, weights, a, []float64{1}), floats.Dot(weights, found[1]), seed)
 		assertClose(t, difference(p, weights, w, []float64{0, 0, p.Values[w][2]}), floats.Dot(weights, found[2]), seed)

@@ -10,8 +10,8 @@ type Direction struct {
 }
 
 // Jacobian returns a program with one output extended by that output's
-// derivative in each direction.
-func (p *Program) Jacobian(directions []Direction) *Program {
+// derivative in each direction. opaque may be nil.
+func (p *Program) Jacobian(directions []Direction, opaque Opaque) *Program {
 	output := p.Outputs[0]
 	jacobian := *p
 	jacobian.Outputs = []*Expr{output}
@@ -19,7 +19,7 @@ func (p *Program) Jacobian(directions []Direction) *Program {
 		total := output.graph.Const(0)
 		for _, k := range direction.Params {
 			param := p.Params[k].Input
-			derivative := output.Derivative(param, direction.Column, nil)
+			derivative := output.Derivative(param, direction.Column, opaque)
 			if direction.Log {
 				derivative = derivative.Mul(param.Take(direction.Column))
 			}

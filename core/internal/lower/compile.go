@@ -2,6 +2,7 @@ package lower
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"slices"
 
@@ -31,6 +32,9 @@ type compiler struct {
 	// yRows is y as row points. It is x if they are the same.
 	x, y, yRows *formula.Expr
 	registers   map[*formula.Expr]int
+	// expected has the width of each register that a call of points fills.
+	expected     map[int]int
+	requirements []requirement
 	objects
 }
 
@@ -39,28 +43,39 @@ type application struct {
 	x, y distance.Points
 }
 
-// Compile plans a request on the last of nodes, which list an expression kids
-// first. widths holds what the host has found out about Call.Guess.
-func Compile(nodes []*algebra.Node, request Request, widths map[string]int) (_ *Plan, err error) {
+// requirement is a condition on the inputs. It is met where offence is 0.
+type requirement struct {
+	offence   *formula.Expr
+	complaint string
+}
+
+// Compile plans a request on the last of nodes, which list an expression kids first.
+// observed has what the present evaluation has seen of users' functions so far.
+func Compile(nodes []*algebra.Node, request Request, guesses Widths, observed []Observation) (_ *Plan, err error) {
 	defer fault.Recover(&err)
-	c := newCompiler(nodes, request, widths)
-	if err = c.compile(nodes[len(nodes)-1]); err == nil {
-		return &c.plan, nil
-	}
-	if len(c.guessed) == 0 || errors.Is(err, fault.ErrInternal) {
+	c := newCompiler(nodes, request, newObjects(guesses, observed))
+	err = c.compile(nodes[len(nodes)-1])
+	if err != nil && (len(c.guessed) == 0 || errors.Is(err, fault.ErrInternal)) {
 		return nil, err
 	}
-	c.plan.Err = err
-	for _, call := range c.guessed {
-		c.store(c.toRows(call))
+	if err != nil {
+		// A wrong guess may be the cause. This plan only observes the calls.
+		for _, call := range c.guessed {
+			c.store(c.toRows(call))
+		}
 	}
+	if c.stage(); err != nil {
+		c.plan.Steps, c.plan.Result = append(c.plan.Steps, Step{Expect: []int{unmet}}), Result{}
+	}
+	c.plan.markActive(request.Gradient)
+	c.plan.Widths = c.widths
 	return &c.plan, nil
 }
 
-func newCompiler(nodes []*algebra.Node, request Request, widths map[string]int) *compiler {
+func newCompiler(nodes []*algebra.Node, request Request, o objects) *compiler {
 	g := formula.NewGraph()
 	c := &compiler{
-		Request: request, graph: g, objects: newObjects(widths),
+		Request: request, graph: g, objects: o, expected: map[int]int{},
 		position: map[*algebra.Node]int{}, paramAt: map[algebra.Slot]*formula.Expr{},
 		slotOf: map[*formula.Expr]int{}, lowered: map[application]*formula.Expr{},
 	}
@@ -95,7 +110,12 @@ func (c *compiler) compile(root *algebra.Node) (err error) {
 		distance.CheckWidths(x, y)
 	}
 	e := c.unmarked(c.Lower(root, x, y))
-	fault.Check(c.doubt)
+	fault.Check(c.deferred)
+	for _, r := range c.requirements {
+		if r.offence = c.toRows(r.offence); c.registers[r.offence] == 0 {
+			c.plan.Steps[c.store(r.offence)-Given].Complaint = r.complaint
+		}
+	}
 
 	if c.Job == Elwise {
 		c.plan.Result.Array = c.output(e.Spread(formula.Rows, 1), c.x, c.y)
@@ -111,13 +131,23 @@ func (c *compiler) compile(root *algebra.Node) (err error) {
 		c.plan.Result.Array = c.output(e.Apply(v), c.x, c.y)
 		return nil
 	}
-	c.plan.Result.Array = c.output(e, c.x, c.y)
+	outputs := []*formula.Expr{e}
+	if c.Directions != "" {
+		var directions []formula.Direction
+		fault.Check(json.Unmarshal([]byte(c.Directions), &directions))
+		outputs = (&formula.Program{Params: c.params, Outputs: outputs}).Jacobian(directions, c).Outputs
+	}
+	c.plan.Result.Array = c.addProgram(outputs, c.x, c.y)
 	program := c.plan.Steps[len(c.plan.Steps)-1].Program
 	program.Symmetric = c.Same && root.Has(algebra.Symmetric)
 	return nil
 }
 
 func (c *compiler) Graph() *formula.Graph { return c.graph }
+
+func (c *compiler) Require(offence *formula.Expr, complaint string) {
+	c.requirements = append(c.requirements, requirement{offence, complaint})
+}
 
 func (c *compiler) Input(n *algebra.Node, k int) *formula.Expr {
 	return c.paramAt[algebra.Slot{Node: c.position[n], Arg: k}]
@@ -133,7 +163,7 @@ func (c *compiler) Lower(n *algebra.Node, x, y distance.Points) *formula.Expr {
 			if len(c.guessed) == 0 || errors.Is(err, fault.ErrInternal) {
 				fault.Raise(err)
 			}
-			e, c.doubt = c.graph.Const(0), cmp.Or(c.doubt, err)
+			e, c.deferred = c.graph.Const(0), cmp.Or(c.deferred, err)
 		}
 		c.lowered[key] = e
 	}
@@ -148,7 +178,7 @@ func (c *compiler) attempt(n *algebra.Node, x, y distance.Points) (_ *formula.Ex
 // output adds the program for a part of the result, and returns its register.
 // The shaping arrays come first among its inputs, whether it reads them or not.
 func (c *compiler) output(e *formula.Expr, shaping ...*formula.Expr) int {
-	return c.addProgram(c.expand(e, c.Gradient), shaping)
+	return c.addProgram([]*formula.Expr{e}, shaping...)
 }
 
 // store returns the register that holds e, an expression of row points or a call.
@@ -157,21 +187,21 @@ func (c *compiler) store(e *formula.Expr) int {
 	if ok {
 		return register
 	}
-	if call := c.calls[e]; call != nil && !c.differenced(call) {
+	if call := c.calls[e]; call != nil {
 		register = c.addCall(call)
 	} else {
-		register = c.addProgram(c.expand(e, Nothing), nil)
+		register = c.output(e)
 	}
 	c.registers[e] = register
 	return register
 }
 
-func (c *compiler) addProgram(e *formula.Expr, arrays []*formula.Expr) int {
+func (c *compiler) addProgram(outputs []*formula.Expr, arrays ...*formula.Expr) int {
 	shaping := slices.Compact(arrays)
 	arrays = shaping
 	var step Step
 	var params []formula.Param
-	for _, input := range formula.Sorted(e) {
+	for _, input := range formula.Sorted(outputs...) {
 		if slot, ok := c.slotOf[input]; ok {
 			step.Params = append(step.Params, slot)
 		} else if input.Op == formula.OpInput && !slices.Contains(shaping, input) {
@@ -188,7 +218,7 @@ func (c *compiler) addProgram(e *formula.Expr, arrays []*formula.Expr) int {
 		}
 		step.Inputs = append(step.Inputs, c.store(array))
 	}
-	step.Program = formula.NewProgram(params, arrays, e)
+	step.Program = formula.NewProgram(params, arrays, outputs...)
 	return c.addStep(step)
 }
 

@@ -2,29 +2,32 @@ package lower
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/mercer-ml/mercer/core/internal/algebra"
+	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/formula"
 )
 
 // objects tracks the inputs that stand for calls. A call becomes a step only
 // if the result needs it, and equal calls are one input.
 type objects struct {
-	widths  map[string]int
-	calls   map[*formula.Expr]*call
-	inputs  map[callKey]*formula.Expr
+	widths   Widths
+	observed map[string]Observation
+	calls    map[*formula.Expr]*call
+	inputs   map[callKey]*formula.Expr
+	// guessed has the calls whose widths this evaluation has not yet observed.
 	guessed []*formula.Expr
-	// doubt is the first error that came after a guess.
-	doubt error
+	// deferred is the first error that came after a guess, and may be due to it.
+	deferred error
 	// The results of rewriting calls' inputs.
 	moved, plain map[*formula.Expr]*formula.Expr
-	expanded     map[expansion]*formula.Expr
 }
 
 type call struct {
 	Call
-	exact bool
+	width int
 	at    []*formula.Expr
 }
 
@@ -34,29 +37,48 @@ type callKey struct {
 	first, last *formula.Expr
 }
 
-func newObjects(widths map[string]int) objects {
-	return objects{
-		widths: widths, calls: map[*formula.Expr]*call{}, inputs: map[callKey]*formula.Expr{},
+func newObjects(guesses Widths, observations []Observation) objects {
+	o := objects{
+		widths: Widths{}, observed: map[string]Observation{},
+		calls: map[*formula.Expr]*call{}, inputs: map[callKey]*formula.Expr{},
 		moved: map[*formula.Expr]*formula.Expr{}, plain: map[*formula.Expr]*formula.Expr{},
-		expanded: map[expansion]*formula.Expr{},
+	}
+	maps.Copy(o.widths, guesses)
+	for _, seen := range observations {
+		if first, ok := o.observed[seen.Key]; ok {
+			seen.mustHave(first.Width)
+		}
+		o.observed[seen.Key], o.widths[seen.Key] = seen, seen.Width
+	}
+	return o
+}
+
+func (o Observation) mustHave(width int) {
+	if o.Width != width {
+		fault.Raisef("%s must return %d %s, got %d", o.Name, width, []string{"column", "columns"}[min(width-1, 1)], o.Width)
 	}
 }
 
 func (c *compiler) Call(n *algebra.Node, k, width int, at ...*formula.Expr) *formula.Expr {
-	made := call{Call{Slot: algebra.Slot{Node: c.position[n], Arg: k}, Width: width}, n.Spec(k).Exact, at}
+	slot := algebra.Slot{Node: c.position[n], Arg: k}
+	made := call{Call{Slot: slot, Exact: n.Spec(k).Exact, Key: fmt.Sprint(slot, at[0].Width)}, width, at}
+	seen, observed := c.observed[made.Key]
 	if width > 0 {
+		if observed {
+			seen.mustHave(width)
+		}
 		return c.inputOf(made)
 	}
-	made.Guess = fmt.Sprint(made.Slot, at[0].Width)
-	made.Width = max(1, c.widths[made.Guess])
-	c.guessed = append(c.guessed, c.inputOf(made))
+	if made.width = max(1, c.widths[made.Key]); !observed {
+		c.guessed = append(c.guessed, c.inputOf(made))
+	}
 	return c.inputOf(made)
 }
 
 func (c *compiler) inputOf(made call) *formula.Expr {
 	key := callKey{made.Slot, fmt.Sprint(made.Partials), made.at[0], made.at[len(made.at)-1]}
 	if c.inputs[key] == nil {
-		input := c.graph.Input(key.first.Axes|key.last.Axes, made.Width)
+		input := c.graph.Input(key.first.Axes|key.last.Axes, made.width)
 		c.inputs[key], c.calls[input] = input, &made
 	}
 	return c.inputs[key]
@@ -83,8 +105,8 @@ func (c *compiler) addCall(made *call) int {
 	switch first, last := made.at[0].Axes, made.at[len(made.at)-1].Axes; {
 	case len(made.at) == 1:
 		step.Call.Method = Points
-		if c.Job == Elwise && made.exact && made.Width > 1 {
-			c.plan.Chunk = max(leastChunk, chunkEntries/made.Width)
+		if c.Job == Elwise && made.Exact && made.width > 1 {
+			c.plan.Chunk = max(leastChunk, chunkEntries/made.width)
 		}
 	case first == last:
 		step.Call.Method = Paired
@@ -94,7 +116,11 @@ func (c *compiler) addCall(made *call) int {
 	for _, at := range made.at {
 		step.Inputs = append(step.Inputs, c.store(c.toRows(at)))
 	}
-	return c.addStep(step)
+	register := c.addStep(step)
+	if step.Call.Method == Points {
+		c.expected[register] = made.width
+	}
+	return register
 }
 
 // rewrite applies replace to e and to the arguments of the calls in it. It

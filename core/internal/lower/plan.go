@@ -1,6 +1,10 @@
 // Package lower compiles a kernel or mean, for inputs of given widths, into a
-// plan: formula programs, with calls of users' functions between them. Go and
-// Python run the same plans.
+// plan: formula programs, with calls of users' functions between them.
+//
+// This package takes every decision about a plan. A host, which is package evaluate
+// or Python, only carries out its steps in order. The widths of users' results are not
+// known beforehand, so a plan guesses them, and has Expect steps before anything relies on a
+// guess. If one is not met, the host reports what it saw, and gets a new plan or an error.
 package lower
 
 import (
@@ -42,10 +46,22 @@ type Request struct {
 	Same bool
 	// Apart says that x and y are different observations even where their
 	// values agree, as are two blocks of one array. Noise does not join them.
-	Apart bool
-	// Differentiates says that the host can differentiate users' functions.
-	Differentiates bool
-	Gradient       Wanted
+	Apart    bool
+	Gradient Wanted
+	// Directions, if set, is a JSON list of formula.Direction among the slots. The program
+	// of a Dense job then has an output more for each, with that derivative.
+	Directions string
+}
+
+// Widths has the number of columns that a user's function returns, by Call.Key.
+type Widths map[string]int
+
+// Observation is the width that a call's result had in the present evaluation.
+type Observation struct {
+	Key   string
+	Width int
+	// Name is what messages call the function.
+	Name string
 }
 
 // The registers that a host fills. Each step adds one more. Probe is any one
@@ -62,22 +78,27 @@ const (
 type Plan struct {
 	Steps  []Step `json:"steps"`
 	Result Result `json:"result"`
-	// Double asks for float64 whatever the inputs, since the plan takes finite differences.
-	Double bool `json:"double"`
 	// Chunk, if set, is how many points of an Elwise job to take at a time, so
 	// that the wide results of calls stay small.
 	Chunk int `json:"chunk"`
-	// Err stands in for the result, if the calls have the widths that were guessed.
-	Err error `json:"-"`
+	// Widths are the guesses to compile with next time.
+	Widths Widths `json:"widths"`
 }
 
-// Step is a program or a call, on some registers.
+// Step does one thing with some registers: it has a Program, a Call or an Expect.
 type Step struct {
 	Inputs  []int            `json:"inputs"`
 	Program *formula.Program `json:"program,omitempty"`
 	// Params are the positions of the program's parameters among algebra.Slots.
 	Params []int `json:"params"`
-	Call   *Call `json:"call,omitempty"`
+	// Complaint, if set, is the error to give if the program's output is not all zeros. The
+	// host adds the first other value. One that cannot see values skips the step.
+	Complaint string `json:"complaint"`
+	Call      *Call  `json:"call,omitempty"`
+	// Expect has the widths that the inputs must have for the plan to go on.
+	Expect []int `json:"expect"`
+	// Active has the positions among Inputs that the wanted gradients pass through.
+	Active []int `json:"active"`
 }
 
 // Method is how an object is called.
@@ -97,11 +118,10 @@ type Call struct {
 	Partials []Partial    `json:"partials"`
 	// Swapped asks for the transpose of a Pairwise result.
 	Swapped bool `json:"swapped"`
-	// Width is the number of columns of a Points result. If Guess is set and
-	// the result has another, the host skips the steps that depend on it, and then
-	// compiles again with that width under that name.
-	Width int    `json:"width"`
-	Guess string `json:"guess"`
+	// Exact says that the object takes its own Partials. For any other, the host does.
+	Exact bool `json:"exact"`
+	// Key is shared by the calls whose results must have the same width.
+	Key string `json:"key"`
 }
 
 // Partial is a derivative by one column of one argument.

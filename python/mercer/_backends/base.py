@@ -65,8 +65,6 @@ class Framework(MatrixOperations):
     name: ClassVar[str]
     # The framework's dtypes, by their size in bytes.
     floats: ClassVar[Mapping[int, Any]] = {2: FLOAT16, 4: FLOAT32, 8: FLOAT64}
-    # Whether `derivative` works. If not, Go asks for finite differences.
-    differentiates = True
     # Whether a size can be None.
     leaves_sizes_open = False
     # Whether `in_blocks` is a loop in the framework, whose body is traced once.

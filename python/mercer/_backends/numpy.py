@@ -42,7 +42,6 @@ class NumPy(Framework):
 
     name = "NumPy"
     xp = np
-    differentiates = False
 
     def needs_no_conversion(self, arrays: Sequence[Any]) -> bool:
         dtype = getattr(arrays[0], "dtype", None)

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mercer._arrays import as_real
 from mercer._backends import framework_of, is_tensor
-from mercer._kernels import known
+from mercer._kernels import memo
+from mercer._kernels.differences import differentiate
 from mercer._kernels.dispatch import METHODS
 from mercer._kernels.inputs import differ, is_open, paired_rows, together
 from mercer._kernels.node import Node
+from mercer._kernels.plans import Call
 from mercer._kernels.stack import joined
+from mercer._typing import Array, DType, Tensor
 from mercer.matrix import AbstractMatrix, as_matrix, dense
+
+if TYPE_CHECKING:
+    from mercer._kernels.kernel import Kernel
 
 # Without an `elwise` of its own, a kernel gives the diagonals of blocks of this size.
 _DIAGONAL_BLOCK = 128
@@ -24,49 +30,89 @@ _DIAGONAL_BLOCK = 128
 class Exact:
     """A function of points that computes its own derivatives."""
 
-    def at(self, x: Any, columns: Sequence[int]) -> Any:
+    def at(self, x: Tensor, columns: Sequence[int]) -> Tensor:
         """Return a row for each point, differentiated by each of `columns` in turn."""
         raise NotImplementedError
 
 
+# What a plan can call: a function of points, a user's kernel, or a part of a posterior.
+Target = Callable[..., object] | Exact
+
+
 def answer(
-    target: Any, call: dict[str, Any], points: Sequence[Any], rank: int = 2, half: Any = None
-) -> Any:
-    """Return the result of a core/internal/lower Call, in the precision of the points.
+    target: Target, call: Call, points: Sequence[Tensor], rank: int = 2, half: DType | None = None
+) -> Tensor:
+    """Return the result of a call, in the precision of the points.
 
     `rank` is that of the user's own inputs, and `half` their dtype if it is a half precision.
     """
-    partials = [(by["arg"], by["column"]) for by in call["partials"] or ()]
+    partials, x = call["partials"] or (), points[0]
     if isinstance(target, Exact):
-        x, columns = points[0], tuple(column for _, column in partials)
-        rows = known.once((target, columns, known.key_of(x)), target.at, x, columns)
+        columns = tuple(by["column"] for by in partials)
+        rows = memo.get_or_compute((target, columns, memo.key_of(x)), target.at, x, columns)
         return _like(rows, target, x)
-    if call["method"] == "points":
-        function = partial(_map_points, target, rank)
-    else:
-        function = partial(_kernel_entries, target, call["method"], rank)
+    function = _function_of(target, call, rank)
     if half is not None:
         function = partial(_in_half, function, half)
-    for argument, column in partials:
-        function = framework_of(*points).derivative(function, argument, column)  # type: ignore[assignment]
+    if partials and not is_tensor(x):
+        function = partial(_by_differences, function, {**call, "name": name_of(target)})
+    else:
+        for by in partials:
+            function = framework_of(*points).derivative(function, by["arg"], by["column"])
     # A user's code may start a trace or stop gradients, so it shares no tensors with the rest.
-    result = known.using(None, function, *points)
+    result = memo.using(None, function, *points)
     return framework_of(result).transpose(result) if call["swapped"] else result
 
 
-def _in_half(function: Callable[..., Any], half: Any, *points: Any) -> Any:
+def answer_vjp(
+    target: Target, call: Call, points: Sequence[Array], arg: int, cotangent: Array, rank: int
+) -> Array:
+    """Return the gradient of Σ cotangent·answer(...) for one argument, on NumPy arrays.
+
+    It goes a column at a time, so it never holds the whole Jacobian.
+    """
+    weights, sums = cotangent.swapaxes(-1, -2) if call["swapped"] else cotangent, []
+    for column in range(points[arg].shape[-1]):
+        further = call.copy()
+        further["partials"] = [*(call["partials"] or ()), {"arg": arg, "column": column}]
+        if isinstance(target, Exact):
+            sums.append(np.sum(weights * answer(target, further, points), -1))
+        else:
+            named = {**further, "name": name_of(target)}
+            sums.append(
+                differentiate(_function_of(target, call, rank), named, points, weights, arg)
+            )
+    gradient, shape = np.stack(sums, -1), points[arg].shape
+    gradient = gradient.sum(tuple(range(gradient.ndim - len(shape))))
+    broadcast = tuple(k for k, size in enumerate(shape) if size == 1)
+    return gradient.sum(broadcast, keepdims=True).astype(points[arg].dtype, copy=False)
+
+
+def _function_of(target: Callable[..., object], call: Call, rank: int) -> Callable[..., Tensor]:
+    if call["method"] == "points":
+        return partial(_map_points, target, rank)
+    return partial(_kernel_entries, target, call["method"], rank)
+
+
+def _by_differences(
+    function: Callable[..., Tensor], call: Mapping[str, object], *points: Array
+) -> Tensor:
+    return differentiate(function, call, points).astype(points[0].dtype, copy=False)
+
+
+def _in_half(function: Callable[..., Tensor], half: DType, *points: Tensor) -> Tensor:
     """Give a user's code the precision that the user chose, as a network's weights need."""
     framework = framework_of(*points)
     halved = {id(array): framework.cast(array, half) for array in points}
     return framework.cast(function(*[halved[id(array)] for array in points]), points[0].dtype)
 
 
-def name_of(target: Any) -> str:
+def name_of(target: object) -> str:
     """Name a user's function or kernel in a message."""
     return getattr(target, "__name__", type(target).__name__)
 
 
-def _like(result: Any, target: Any, model: Any, *others: Any) -> Any:
+def _like(result: Any, target: object, model: Tensor, *others: Tensor) -> Tensor:
     """Return what `target` made of some points, in the framework and precision of `model`."""
     name = f"the result of {name_of(target)}"
     if not is_tensor(result) and any(framework_of(p).drops_gradient(p) for p in (model, *others)):
@@ -79,7 +125,7 @@ def _like(result: Any, target: Any, model: Any, *others: Any) -> Any:
     return framework_of(result, model).like(dense(result), name, model)
 
 
-def _lent(points: Any, rank: int) -> Any:
+def _lent(points: Tensor, rank: int) -> Tensor:
     """Return points for a user's code, which may write to them, in the rank that they had."""
     if type(points) is np.ndarray:
         points = points.copy()
@@ -88,7 +134,7 @@ def _lent(points: Any, rank: int) -> Any:
     return points
 
 
-def _as_rows(result: Any, dimensions: int, rows: int, target: Any) -> Any:
+def _as_rows(result: Tensor, dimensions: int, rows: int, target: object) -> Tensor:
     shape = tuple(result.shape)
     if len(shape) < dimensions:
         result = result[(..., None) if shape else (None, None)]
@@ -99,7 +145,7 @@ def _as_rows(result: Any, dimensions: int, rows: int, target: Any) -> Any:
     return result
 
 
-def _map_points(target: Any, rank: int, x: Any) -> Any:
+def _map_points(target: Callable[[Tensor], Any], rank: int, x: Tensor) -> Tensor:
     result = target(_lent(x, rank if isinstance(target, Node) else 2))
     if not is_tensor(result := joined(dense(result), "a function's result")):
         # A function may hand out memory that it uses again.
@@ -107,11 +153,13 @@ def _map_points(target: Any, rank: int, x: Any) -> Any:
     return _as_rows(_like(result, target, x), len(x.shape), x.shape[-2], target)
 
 
-def _kernel_entries(k: Any, method: str, rank: int, x: Any, y: Any) -> Any:
+def _kernel_entries(k: Any, method: str, rank: int, x: Tensor, y: Tensor) -> Tensor:
     return _like(dense(custom_kernel(k, method, x, y, rank)), k, x, y)
 
 
-def custom_kernel(k: Any, method: str, x: Any, y: Any, rank: int) -> Any:
+def custom_kernel(
+    k: Kernel, method: str, x: Tensor, y: Tensor, rank: int
+) -> Tensor | AbstractMatrix:
     """Return the matrix of a user's kernel with its structure, or the column for "elwise"."""
     first = _lent(x, rank)
     result = METHODS[method].call(k, first, first if y is x else _lent(y, rank))
@@ -131,7 +179,9 @@ def custom_kernel(k: Any, method: str, x: Any, y: Any, rank: int) -> Any:
     return matrix
 
 
-def _without_method(k: Any, method: str, x: Any, y: Any, rank: int) -> Any:
+def _without_method(
+    k: Kernel, method: str, x: Tensor, y: Tensor, rank: int
+) -> Tensor | AbstractMatrix:
     if method == "elwise" and METHODS["pairwise"].function is not None:
         if is_open(x) or is_open(y):
             raise TypeError(
@@ -147,17 +197,17 @@ def _without_method(k: Any, method: str, x: Any, y: Any, rank: int) -> Any:
     return k._inherited._evaluate(method, x, y)
 
 
-def rows_of(points: Any, first: int, count: int) -> Any:
+def rows_of(points: Tensor, first: int, count: int) -> Tensor:
     """Return some points, or the only one if it broadcasts."""
     return points if points.shape[-2] == 1 else points[..., first : first + count, :]
 
 
-def _diagonals(k: Any, x: Any, y: Any, rank: int) -> Any:
+def _diagonals(k: Kernel, x: Tensor, y: Tensor, rank: int) -> Tensor:
     columns = []
     for first in range(0, max(1, paired_rows(x, y)), _DIAGONAL_BLOCK):
         some = rows_of(x, first, _DIAGONAL_BLOCK)
         partners = some if y is x else rows_of(y, first, _DIAGONAL_BLOCK)
-        block: AbstractMatrix = custom_kernel(k, "pairwise", some, partners, rank)
+        block = custom_kernel(k, "pairwise", some, partners, rank)
         each = np.arange(paired_rows(some, partners))
         entries = block[..., each % max(1, block.shape[-2]), each % max(1, block.shape[-1])]
         columns.append(entries[..., None])

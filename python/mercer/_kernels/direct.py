@@ -1,4 +1,4 @@
-"""A short way to Go for common calls: one program, on arrays that need no conversion."""
+"""The fast path for common calls: one program, on arrays that need no conversion."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ from typing import Any
 
 from mercer._arrays import FLOAT32, FLOAT64
 from mercer._backends import framework_of
-from mercer._kernels.plans import Request, Tree
+from mercer._kernels.plans import Request, Step, Tree, X
 from mercer._runtime import extension
-from mercer._runtime.program import Array, empty
+from mercer._runtime.program import empty
+from mercer._typing import Array, DType, Tensor
 
 
 def evaluate(tree: Tree, job: str, x: Array, y: Array, v: Any = None) -> Array | None:
@@ -35,11 +36,16 @@ def evaluate(tree: Tree, job: str, x: Array, y: Array, v: Any = None) -> Array |
         shape = xs[:-2] + shape
 
     key = job, xs[-1], ys[-1], y is x, columns, dtype
-    if (found := tree.direct.get(key)) is None:
+    try:
+        found = tree.direct[key]
+    except KeyError:
         found = tree.direct[key] = _prepare(tree, *key)
-    if not found:
+    if found is None:
         return None
-    request, params, count = found
+    request, params, count, checks = found
+    for step in checks:
+        points = x if step.inputs == [X] else y
+        step.complain(step.program.evaluate(tree.parameters(step).packed, [points]))
     output = empty(shape, dtype)
     if count == 2:
         extension.go.send(request, params, x, y, output)
@@ -48,7 +54,7 @@ def evaluate(tree: Tree, job: str, x: Array, y: Array, v: Any = None) -> Array |
     return output
 
 
-def on_tensors(tree: Tree, job: str, x: Any, y: Any) -> Any:
+def on_tensors(tree: Tree, job: str, x: Tensor, y: Tensor) -> Tensor | None:
     """Return the dense matrix or the column for two plain matrices, or None if that takes more."""
     framework = framework_of(x, y, *tree.tensors)
     if not framework.needs_no_conversion((x,) if y is x else (x, y)):
@@ -56,20 +62,21 @@ def on_tensors(tree: Tree, job: str, x: Any, y: Any) -> Any:
     xs, ys = x.shape, y.shape
     if not (len(xs) == len(ys) == 2 and xs[1] and ys[1] and (job == "matrix" or xs[0] == ys[0])):
         return None
-    step = tree.plan(Request(job, int(xs[1]), int(ys[1]), y is x, True)).only
-    return step and framework.evaluate(
-        step.program, tree.parameters(step), (x, y)[: len(step.inputs)]
-    )
+    plan = tree.plan(Request(job, int(xs[1]), int(ys[1]), y is x))
+    if not plan.is_direct or len(plan.steps) > 1:
+        return None
+    step = plan.steps[0]
+    return framework.evaluate(step.program, tree.parameters(step), (x, y)[: len(step.inputs)])
 
 
 def _prepare(
-    tree: Tree, job: str, x: int, y: int, same: bool, columns: int, dtype: Any
-) -> tuple[Any, ...]:
-    """Return the program, its parameters and how many of x, y and v it reads, if that is all."""
+    tree: Tree, job: str, x: int, y: int, same: bool, columns: int, dtype: DType
+) -> tuple[bytes, Array, int, list[Step]] | None:
+    """Return a program's request, its parameters, how many of x, y and v it reads, and checks."""
     is_empty = not (x and y and (columns or job != "matvec"))
     if tree.tensors or is_empty or dtype not in (FLOAT64, FLOAT32):
-        return ()
-    step = tree.plan(Request(job, x, y, same, False, columns)).only
-    if step is None:
-        return ()
-    return step.program.request, tree.parameters(step).packed, len(step.inputs)
+        return None
+    if not (plan := tree.plan(Request(job, x, y, same, columns))).is_direct:
+        return None
+    *checks, step = plan.steps
+    return step.program.request, tree.parameters(step).packed, len(step.inputs), checks

@@ -117,8 +117,8 @@ class Kernel(Expression):
         gradients for `x` and `y` follow it. If `y` is `x` or None, the first has both
         parts and the second is None.
         """
-        gradients = gradient(self, x, y, cotangent, inputs)
-        return gradients if inputs else gradients[0]
+        by_params, by_inputs = gradient(self, x, y, cotangent, inputs)
+        return (by_params, *by_inputs, None)[:3] if inputs else by_params
 
     def plot(
         self,

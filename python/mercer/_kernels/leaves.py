@@ -188,7 +188,7 @@ class ChangePoint(Kernel, kind="ChangePoint"):
 class Coregion(Kernel, kind="Coregion"):
     """B[x, y] with B = W Wᵀ + diag(kappa): the covariance between the outputs of a process.
 
-    Inputs are one column of output numbers from 0, and any other value gives NaN. `W` has
+    Inputs are one column of output numbers from 0, and any other value is an error. `W` has
     a row for each output, and its attribute holds them end to end. `kappa` is a number,
     or has an entry for each output.
     """

@@ -26,7 +26,7 @@ _BY_FAMILY = {
 class Param(NamedTuple):
     """A number or vector of a kernel or mean, as `params` lists it.
 
-    >>> from mercer import EQ
+    >>> from mercer import EQ, fixed, param
     >>> length = EQ().stretch([1, 3]).params[0]
     >>> length.name, length.values, length.fixed
     ('stretch', array([1., 3.]), False)
@@ -163,7 +163,7 @@ def param(
     Returns:
         The marked value, to use wherever a kernel, a mean or a GP takes a number.
 
-    >>> from mercer import EQ
+    >>> from mercer import EQ, fixed, param
     >>> from mercer.distributions import Lognormal
     >>> length = param(2.0, bounds=(0.1, 50), prior=Lognormal(s=1.0, scale=2.0))
     >>> [p.name for p in (param(1.0) * EQ().stretch(length)).params]
@@ -189,7 +189,7 @@ def fixed(value: ArrayLike) -> Pinned:
     Returns:
         The marked value, to use wherever a kernel, a mean or a GP takes a number.
 
-    >>> from mercer import EQ
+    >>> from mercer import EQ, fixed, param
     >>> [p.fixed for p in (2.0 * EQ().stretch(fixed(3.0))).params]
     [True, False]
     """

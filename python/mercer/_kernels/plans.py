@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -13,15 +13,19 @@ from mercer._kernels.params import Pinned
 from mercer._kernels.stack import Stack
 from mercer._runtime import extension
 from mercer._runtime.program import Program
+from mercer._typing import Array, Tensor
 
 # core/internal/lower's registers, and its kinds of gradient.
-X, Y, V, PROBE = range(4)
+X, Y, V, PROBE, GIVEN = range(5)
 NOTHING, PARAMS, INPUTS = range(3)
 
 # A bound on the cached plans' text, in characters.
 _MOST_TEXT = 1 << 20
 
 _PLAIN = (float, int, np.ndarray)
+
+# The widths that users' functions were last seen to return, by the keys of their calls.
+Widths = tuple[tuple[str, int], ...]
 
 
 class Request(NamedTuple):
@@ -31,22 +35,47 @@ class Request(NamedTuple):
     x: int
     y: int
     same: bool
-    differentiates: bool = False
     v: int = 0
     gradient: int = NOTHING
     apart: bool = False
+    directions: str = ""
+
+
+class Call(TypedDict):
+    """core/internal/lower's Call."""
+
+    slot: dict[str, int]
+    method: str
+    partials: list[dict[str, int]] | None
+    swapped: bool
+    key: str
+
+
+class Observation(NamedTuple):
+    """core/internal/lower's Observation."""
+
+    key: str
+    width: int
+    name: str
 
 
 class Step:
-    """A program or a call, on some registers."""
+    """core/internal/lower's Step."""
 
     def __init__(self, encoded: dict[str, Any]) -> None:
-        self.inputs: list[int] = encoded["inputs"]
+        self.inputs: list[int] = encoded["inputs"] or []
         self.slots: list[int] = encoded["params"] or []
-        self.call: Any = encoded.get("call")
-        program = None if self.call else Program(encoded["program"])
-        self.program: Any = program
-        self.widths = [param["width"] for param in program.params] if program else []
+        self.active: tuple[int, ...] = tuple(encoded["active"] or ())
+        self.complaint: str = encoded["complaint"]
+        self.call: Call | None = encoded.get("call")
+        self.expect: list[int] | None = encoded["expect"]
+        if "program" in encoded:
+            self.program = Program(encoded["program"])
+
+    def complain(self, offences: Array | None) -> None:
+        """Raise this step's complaint, unless its output is all zeros or cannot be seen."""
+        if offences is not None and np.count_nonzero(offences):
+            raise ValueError(f"{self.complaint}, got {offences[offences != 0][0]:g}")
 
 
 class Plan:
@@ -55,13 +84,18 @@ class Plan:
     def __init__(self, encoded: dict[str, Any]) -> None:
         self.steps = [Step(step) for step in encoded["steps"] or ()]
         self.result: dict[str, int] = encoded["result"]
-        self.double: bool = encoded["double"]
         self.chunk: int = encoded["chunk"]
-        self.error: str = encoded["error"]
+        self.widths: Widths = tuple(encoded["widths"].items())
         self.calls = any(step.call for step in self.steps)
-        # The step whose output is the result, if that is all and it reads only the user's arrays.
-        alone = len(self.steps) == 1 and self.result["array"] and not self.calls
-        self.only = self.steps[0] if alone and PROBE not in self.steps[0].inputs else None
+        # Whether one program gives the result from the user's own arrays, after any checks.
+        self.is_direct = bool(self.result["array"]) and all(
+            step.complaint for step in self.steps[:-1]
+        )
+
+    @property
+    def last(self) -> Step:
+        """The step that gives a dense result."""
+        return self.steps[self.result["array"] - GIVEN]
 
 
 class _Shape:
@@ -72,14 +106,13 @@ class _Shape:
         self.order = [places[id(node)] for node in listing.nodes]
         self.listing = listing.text
         self.slots = [(slot["node"], slot["arg"]) for slot in listing.ask("slots") or ()]
-        self.plans: dict[tuple[Request, Any], Plan] = {}
-        # The widths that users' functions were last seen to return.
-        self.widths: tuple[tuple[str, int], ...] = ()
+        self.plans: dict[tuple[Request, Widths, tuple[Observation, ...]], Plan] = {}
+        self.widths: Widths = ()
 
 
 class _Cache:
     def __init__(self) -> None:
-        self.shapes: dict[tuple[Any, ...], _Shape] = {}
+        self.shapes: dict[tuple[str | int, ...], _Shape] = {}
         self.text = 0
 
     def count(self, text: str) -> None:
@@ -111,7 +144,7 @@ class Tree:
         # Breadth first is the quickest order that tells shapes apart.
         reached: list[Node] = [root]
         first: dict[int, int] = {}
-        parts: list[Any] = []
+        parts: list[str | int] = []
         for k, node in enumerate(reached):
             if (place := first.setdefault(id(node), k)) == k:
                 parts.append(node._view.partition("|")[0])
@@ -125,7 +158,7 @@ class Tree:
         self._shape = shape
         self.args = [reached[k]._args for k in shape.order]
         self.values: list[Any] = []
-        self.tensors: list[Any] = []
+        self.tensors: list[Tensor] = []
         self.stacked = False
         for position, k in shape.slots:
             value = self.args[position][k]
@@ -141,30 +174,35 @@ class Tree:
         self.widths = shape.widths
         self._parameters: dict[Step, Parameters] = {}
         # The place in `params` of each value, once a gradient has asked.
-        self.of_slot: Any = None
+        self.of_slot: list[int] | None = None
         # What the module `direct` has prepared.
-        self.direct: dict[tuple[Any, ...], tuple[Any, ...]] = {}
+        self.direct: dict[tuple[object, ...], tuple[bytes, Array, int, list[Step]] | None] = {}
 
-    def plan(self, request: Request) -> Plan:
-        """Return the plan for a request."""
-        plans, key = self._shape.plans, (request, self.widths)
-        if (plan := plans.get(key)) is None:
-            body = {**request._asdict(), "listing": self._shape.listing, "widths": dict(key[1])}
+    def plan(self, request: Request, observed: tuple[Observation, ...] = ()) -> Plan:
+        """Return the plan for a request, given what the present evaluation has observed."""
+        shape, key = self._shape, (request, self.widths, observed)
+        if (plan := shape.plans.get(key)) is None:
+            body = request._asdict() | {"listing": shape.listing, "widths": dict(key[1])}
+            body["observed"] = [each._asdict() for each in observed]
             text = extension.go.send(f"expression.compile\n{json.dumps(body)}")
             _cache.count(text)
-            plan = plans[key] = Plan(json.loads(text))
+            plan = shape.plans[key] = Plan(json.loads(text))
+        if observed:
+            # The next expression of this shape starts from these widths too.
+            self.widths = shape.widths = plan.widths
         return plan
 
-    def correct(self, widths: dict[str, int]) -> None:
-        """Plan for these widths from now on, as will the next expression of this shape."""
-        self.widths = self._shape.widths = tuple((dict(self.widths) | widths).items())
+    def target(self, call: Call) -> Any:
+        """Return the function or kernel that a step calls."""
+        return self.args[call["slot"]["node"]][call["slot"]["arg"]]
 
     def parameters(self, step: Step) -> Parameters:
         """Return the current parameters of a step's program."""
         if (found := self._parameters.get(step)) is None:
             values = [self.values[slot] for slot in step.slots]
+            widths = [param["width"] for param in step.program.params]
             if self.stacked:
                 joined = [v.joined() if type(v) is Stack else v for v in values]
-                return Parameters(joined, step.widths)
-            found = self._parameters[step] = Parameters(values, step.widths)
+                return Parameters(joined, widths)
+            found = self._parameters[step] = Parameters(values, widths)
         return found

@@ -13,7 +13,7 @@ import numpy as np
 from mercer._arrays import as_real
 from mercer._backends import framework_of, is_tensor
 from mercer._frames import check_row_order, column_names, is_labelled
-from mercer._kernels import known
+from mercer._kernels import memo
 from mercer._kernels.calls import Exact
 from mercer._kernels.expression import expect
 from mercer._kernels.inputs import as_points, is_open, num_elements, together
@@ -66,7 +66,7 @@ class _Observed(Exact):
     # The names of z's columns, if it was a data frame. `check_labels` holds inputs to them.
     trained_columns: Sequence[str] = ()
     # What earlier posteriors gave at z, as far as that is NumPy arrays and cannot change.
-    _at_z: known.Table | None = None
+    _at_z: memo.Table | None = None
 
     def _between(self, z: Any, x: Any, columns: Sequence[int]) -> Any:
         raise NotImplementedError
@@ -76,11 +76,11 @@ class _Observed(Exact):
         return as_points(framework, z, "z")
 
     def at(self, x: Any, columns: Sequence[int]) -> Any:
-        z = known.once((self, type(x), x.dtype), self._z_beside, x)
-        (table := known.current()).update(self._at_z or {})
+        z = memo.get_or_compute((self, type(x), x.dtype), self._z_beside, x)
+        (table := memo.current()).update(self._at_z or {})
         rows = self._between(z, x, columns)
         if self._at_z is None and type(z) is np.ndarray:
-            own = known.key_of(z)
+            own = memo.key_of(z)
             self._at_z = {
                 key: (result, ())
                 for key, (result, _) in table.items()
@@ -130,7 +130,9 @@ class Update(_Observed):
         return dense(apply("pd_solve", self.matrix, as_matrix(observed - expected)))
 
     def _between(self, z: Any, x: Any, columns: Sequence[int]) -> Any:
-        weights = known.once((self,), self._solved) if self.weights is None else self.weights
+        weights = (
+            memo.get_or_compute((self,), self._solved) if self.weights is None else self.weights
+        )
         return _derived(self.k, columns).__reversed__().matvec(x, z, weights)
 
 

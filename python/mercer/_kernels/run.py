@@ -1,14 +1,13 @@
-"""Running the plans of kernels and means on users' arrays."""
+"""Carrying out the steps of core/internal/lower's plans on users' arrays."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mercer._backends import NUMPY, framework_of
-from mercer._kernels import known
+from mercer._kernels import memo
 from mercer._kernels.calls import answer, custom_kernel, name_of, rows_of
 from mercer._kernels.inputs import (
     as_points,
@@ -19,9 +18,27 @@ from mercer._kernels.inputs import (
     paired_rows,
     together,
 )
-from mercer._kernels.plans import NOTHING, PROBE, Request, Step, Tree, V, X, Y
+from mercer._kernels.plans import GIVEN, NOTHING, PROBE, Observation, Request, Step, Tree, V, X, Y
 from mercer._kernels.stack import joined
-from mercer.matrix import Constant, Dense, Diagonal, LowRank, Woodbury, Zero, dense, matmul
+from mercer._typing import ArrayLike, Tensor
+from mercer.matrix import (
+    AbstractMatrix,
+    Constant,
+    Dense,
+    Diagonal,
+    LowRank,
+    Woodbury,
+    Zero,
+    dense,
+    matmul,
+)
+
+if TYPE_CHECKING:
+    from mercer._kernels.expression import Expression
+    from mercer._kernels.kernel import Kernel
+
+# A tensor for each step of a plan, or None where there is none.
+Registers = list[Any]
 
 # Structured matrices need their sizes, which a graph may leave open.
 _WITHOUT_STRUCTURE = {"matrix": "dense", "matvec": "dense matvec"}
@@ -31,11 +48,17 @@ class Run:
     """One evaluation of an expression."""
 
     def __init__(
-        self, expression: Any, job: str, x: Any, y: Any, v: Any = None, gradient: int = NOTHING
+        self,
+        expression: Expression,
+        job: str,
+        x: ArrayLike,
+        y: ArrayLike | None,
+        v: ArrayLike | None = None,
+        gradient: int = NOTHING,
     ) -> None:
         self.tree: Tree = expression._tree
         same = y is None or y is x
-        named = {"x": x} if same else {"x": x, "y": y}
+        named: dict[str, Any] = {"x": x} if same else {"x": x, "y": y}
         if v is not None:
             named["v"] = v
         check_labels(expression, job, named)
@@ -48,74 +71,57 @@ class Run:
         for name, array in zip(self.ranks, arrays, strict=True):
             named[name] = as_points(framework, array, name)
         self.batch = batch_of(named)
-        x = named["x"]
-        y, v = named.get("y", x), named.get("v")
+        rows: Tensor = named["x"]
+        columns: Tensor = named.get("y", rows)
+        vectors: Tensor | None = named.get("v")
         if job == "elwise":
-            paired_rows(x, y)
-        elif v is not None and differ(v.shape[-2], y.shape[-2]):
+            paired_rows(rows, columns)
+        elif vectors is not None and differ(count := vectors.shape[-2], columns.shape[-2]):
             raise ValueError(
-                f"v must have a row for each of the {y.shape[-2]} points of y, got {v.shape[-2]}"
+                f"v must have a row for each of the {columns.shape[-2]} points of y, got {count}"
             )
-        self.given = [x, y, v]
+        self.given: Registers = [rows, columns, vectors]
         self.open = framework.leaves_sizes_open and any(map(is_open, named.values()))
         if self.open:
             job = _WITHOUT_STRUCTURE.get(job, job)
-        self.half = None if framework is NUMPY or x.dtype == self.dtype else self.dtype
+        self.half = None if framework is NUMPY or rows.dtype == self.dtype else self.dtype
         self.rank = max(self.ranks["x"], self.ranks.get("y", 0))
-        differentiates = framework.differentiates and gradient == NOTHING
         # A compiler's symbolic widths become plain numbers.
-        widths = int(x.shape[-1]), int(y.shape[-1])
-        columns = 0 if v is None else int(v.shape[-1])
-        self.request = Request(job, *widths, same, differentiates, columns, gradient)
+        widths = int(rows.shape[-1]), int(columns.shape[-1])
+        width_of_v = 0 if vectors is None else int(vectors.shape[-1])
+        self.request = Request(job, *widths, same, width_of_v, gradient)
 
     def apart(self) -> Run:
         """Take x and y as different observations even where they agree: no noise joins them."""
         self.request = self.request._replace(same=False, apart=True)
         return self
 
-    def registers(self, given: Sequence[Any], last: bool = True) -> list[Any]:
-        """Run the plan, and its last step unless told not to."""
-        return known.using(known.current(), self._registers, given, last)
+    def registers(self, given: Registers, last: bool = True) -> Registers:
+        """Carry out the plan. Unless `last` is set, leave out the step of a dense result."""
+        return memo.using(memo.current(), self._registers, given, last)
 
-    def _registers(self, given: Sequence[Any], last: bool) -> list[Any]:
-        corrected: dict[str, int] = {}
+    def _registers(self, given: Registers, last: bool) -> Registers:
+        observed: tuple[Observation, ...] = ()
         while True:
-            self.plan = plan = self.tree.plan(self.request)
-            registers = [*given, None]
-            if plan.double:
-                registers = [a if a is None else np.asarray(a, np.float64) for a in registers]
-                registers[Y] = registers[X if self.request.same else Y]
-            # The true widths of functions' results, where the plan guessed wrongly.
-            found: dict[str, int] = {}
-            for step in plan.steps if last or plan.error else plan.steps[:-1]:
-                result = None
-                if not found or all(k == PROBE or registers[k] is not None for k in step.inputs):
-                    result = self._step(step, registers)
-                    if step.call and self._misjudged(step.call, result.shape[-1], corrected):
-                        found[step.call["guess"]], result = int(result.shape[-1]), None
-                registers.append(result)
-            if not found:
-                if plan.error:
-                    raise ValueError(plan.error)
+            self.plan = plan = self.tree.plan(self.request, observed)
+            registers, left_out = [*given, None], None if last else plan.result["array"]
+            for step in plan.steps:
+                if step.expect is not None:
+                    if [registers[k].shape[-1] for k in step.inputs] != step.expect:
+                        break
+                    registers.append(None)
+                else:
+                    wanted = len(registers) != left_out
+                    registers.append(self._step(step, registers) if wanted else None)
+            else:
                 return registers
-            corrected |= found
-            self.tree.correct(found)
-
-    def _target(self, call: dict[str, Any]) -> Any:
-        return self.tree.args[call["slot"]["node"]][call["slot"]["arg"]]
-
-    def _misjudged(self, call: dict[str, Any], width: int, corrected: dict[str, int]) -> bool:
-        """Return whether a function's result is not as wide as a plan first guessed."""
-        if call["method"] != "points" or width == call["width"]:
-            return False
-        if not call["guess"] or call["guess"] in corrected:
-            raise ValueError(
-                f"{name_of(self._target(call))} must return {call['width']} "
-                f"column{'s' * (call['width'] > 1)}, got {width}"
+            observed += tuple(
+                Observation(call["key"], int(result.shape[-1]), name_of(self.tree.target(call)))
+                for step, result in zip(plan.steps, registers[GIVEN:], strict=False)
+                if (call := step.call) and call["method"] == "points"
             )
-        return True
 
-    def _step(self, step: Step, registers: list[Any]) -> Any:
+    def _step(self, step: Step, registers: Registers) -> Tensor:
         if PROBE in step.inputs and registers[PROBE] is None:
             batch = self.batch if self.plan.result["constant"] else ()
             registers[PROBE] = self.framework.like(np.zeros((*batch, 1, 1)), "x", registers[X])
@@ -123,20 +129,23 @@ class Run:
         if step.call:
             if len(arrays) > 1 and framework_of(arrays[0]) is not framework_of(arrays[1]):
                 arrays = together(arrays)[1]
-            return answer(self._target(step.call), step.call, arrays, self.rank, self.half)
+            return answer(self.tree.target(step.call), step.call, arrays, self.rank, self.half)
         framework, params = self.framework, self.tree.parameters(step)
         if self.plan.calls or (params.live and framework_of(*params.tensors) is not framework):
             framework, arrays = together(arrays, params.tensors)
-        return framework.evaluate(step.program, params, arrays)
+        output = framework.evaluate(step.program, params, arrays)
+        if step.complaint:
+            step.complain(framework.visible(output))
+        return output
 
-    def finished(self, array: Any) -> Any:
+    def finished(self, array: Tensor) -> Tensor:
         """Return a result in the precision of the inputs."""
-        framework: Any = framework_of(array)
+        framework = framework_of(array)
         if framework is self.framework:
             return framework.cast(array, self.dtype)
         return framework.cast(array, framework.floats[self.dtype.itemsize])
 
-    def column(self) -> Any:
+    def column(self) -> Tensor:
         """Return the result of an "elwise" job."""
         x, y, _ = self.given
         chunk = self.tree.plan(self.request).chunk
@@ -148,14 +157,14 @@ class Run:
             parts.append(self.registers(given)[self.plan.result["array"]])
         return self.finished(framework_of(*parts).concat(parts, -2))
 
-    def matrix(self) -> Any:
+    def matrix(self) -> AbstractMatrix:
         """Return the result of a "matrix" job."""
         registers = self.registers(self.given)
         if place := self.plan.result["array"]:
             return Dense(self.finished(registers[place]))
         return self._structured(registers)
 
-    def product(self) -> Any:
+    def product(self) -> Tensor:
         """Return the result of a "matvec" job, in the rank of v."""
         registers = self.registers(self.given)
         if place := self.plan.result["array"]:
@@ -164,7 +173,7 @@ class Run:
             product = dense(matmul(self._structured(registers), registers[V]))
         return self.finished(product if self.ranks["v"] > 1 else product[..., 0])
 
-    def _structured(self, registers: list[Any]) -> Any:
+    def _structured(self, registers: Registers) -> AbstractMatrix:
         places = {name: place for name, place in self.plan.result.items() if place}
         framework, (x, *arrays) = together(
             [registers[X], *(registers[place] for place in places.values())], self.tree.tensors
@@ -176,17 +185,18 @@ class Run:
             return Zero(x.dtype, *self.batch, *size, like=None if framework is NUMPY else x)
         if "constant" in parts:
             return Constant(framework.reshape(parts["constant"], self.batch), *size)
-        diagonal = Diagonal(parts["diagonal"][..., 0]) if "diagonal" in parts else None
         if "left" not in parts:
-            return diagonal
+            return Diagonal(parts["diagonal"][..., 0])
         low_rank = LowRank(
             parts["left"],
             None if places["right"] == places["left"] else parts["right"],
             Diagonal(parts["weights"][0]) if "weights" in parts else None,
         )
-        return low_rank if diagonal is None else Woodbury(diagonal, low_rank)
+        if "diagonal" not in parts:
+            return low_rank
+        return Woodbury(Diagonal(parts["diagonal"][..., 0]), low_rank)
 
-    def custom(self, k: Any, method: str) -> Any:
+    def custom(self, k: Kernel, method: str) -> Tensor | AbstractMatrix:
         """Return the result of a user's kernel as it comes, with its structure."""
         x, y = self.given[X], self.given[Y]
         if self.half is not None:

@@ -76,16 +76,6 @@ class Program:
             self._gradients[key] = Program(extension.ask("program.gradient", body))
         return self._gradients[key]
 
-    def jacobian(self, directions: str) -> Program:
-        """Return this program with its derivatives as further outputs.
-
-        `directions` is a JSON list of core/internal/formula's Direction.
-        """
-        if directions not in self._gradients:
-            body = {"program": self.encoded, "directions": json.loads(directions)}
-            self._gradients[directions] = Program(extension.ask("program.jacobian", body))
-        return self._gradients[directions]
-
     def run(self, params: Array, *operands: Array) -> None:
         """Evaluate in Go. `operands` are the arrays, and then where the outputs go.
 

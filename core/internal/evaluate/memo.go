@@ -13,26 +13,26 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/lower"
 )
 
-// known is the context key of the results that the parts of one evaluation share.
+// memo is the context key of the results that the parts of one evaluation share.
 // A posterior of a posterior needs each earlier one at the same points again and
 // again. Computed each time, a chain of them would take exponential time.
-type known struct{}
+type memo struct{}
 
-type knownCall struct {
+type memoKey struct {
 	object         any
 	detail, points string
 }
 
-// callOnce calls a part of a posterior, unless this evaluation has made that call.
-func (r *run) callOnce(object algebra.Object, call *lower.Call, at *mat.Dense) mat.Matrix {
-	results, ok := r.ctx.Value(known{}).(*sync.Map)
+// callMemoized calls a part of a posterior, unless this evaluation has made that call.
+func (r *run) callMemoized(object algebra.Object, call *lower.Call, at *mat.Dense) mat.Matrix {
+	results, ok := r.ctx.Value(memo{}).(*sync.Map)
 	if !ok {
 		results = new(sync.Map)
-		r.ctx = context.WithValue(r.ctx, known{}, results)
+		r.ctx = context.WithValue(r.ctx, memo{}, results)
 	}
 	packed := mat.DenseCopyOf(at).RawMatrix()
 	bytes := unsafe.String((*byte)(unsafe.Pointer(&packed.Data[0])), 8*len(packed.Data))
-	key := knownCall{object.Key(), fmt.Sprint(packed.Cols, call.Partials), bytes}
+	key := memoKey{object.Key(), fmt.Sprint(packed.Cols, call.Partials), bytes}
 	result, ok := results.Load(key)
 	if !ok {
 		result = fault.Must(object.(Callable).Call(r.ctx, call, []*mat.Dense{at}))

@@ -8,13 +8,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-Table = dict[Any, Any]
+from mercer._typing import Tensor
 
-_table: ContextVar[Table | None] = ContextVar("known", default=None)
+T = TypeVar("T")
+Key = tuple[Hashable, ...]
+# Each result is kept with its arguments, whose ids may be in the key.
+Table = dict[Key, tuple[Any, tuple[object, ...]]]
+
+_table: ContextVar[Table | None] = ContextVar("memo", default=None)
 
 
 def current() -> Table:
@@ -23,7 +28,7 @@ def current() -> Table:
     return {} if table is None else table
 
 
-def using(table: Table | None, function: Callable[..., Any], *args: Any) -> Any:
+def using(table: Table | None, function: Callable[..., T], *args: object) -> T:
     """Call a function whose evaluations share `table`. With None, each has its own."""
     token = _table.set(table)
     try:
@@ -32,16 +37,15 @@ def using(table: Table | None, function: Callable[..., Any], *args: Any) -> Any:
         _table.reset(token)
 
 
-def once(key: tuple[Any, ...], function: Callable[..., Any], *args: Any) -> Any:
+def get_or_compute(key: Key, function: Callable[..., T], *args: object) -> T:
     """Return function(*args), unless this evaluation has a result under `key`."""
     table = current()
     if key not in table:
-        # The arguments are kept, since their ids may be in the key.
         table[key] = using(table, function, *args), args
     return table[key][0]
 
 
-def key_of(points: Any) -> Hashable:
+def key_of(points: Tensor) -> Hashable:
     """Return what equal arrays share. A tensor equals only itself."""
     if type(points) is np.ndarray:
         return points.shape, points.dtype, points.tobytes()

@@ -1,0 +1,121 @@
+package difference
+
+import "math"
+
+// A result that misses its tolerance still stands if its error is at most acceptable times
+// itself, or no more than noise in the function's last noisyDigits would cause.
+const acceptable, noisyDigits = 1e-3, 2e-7
+
+const epsilon = 0x1p-52
+
+// sums are taken over the corners of one level.
+type sums struct {
+	// quotient is the central difference.
+	quotient float64
+	// variation is the sum of |f − f(centre)|, and magnitude that of |f|.
+	variation, magnitude float64
+	// sensitivity is how far quotient moves if every f changes by its own size.
+	sensitivity float64
+}
+
+// estimate is the search for one number.
+type estimate struct {
+	sums
+	// earlier has the quotient and variation of the two levels before, the older first.
+	earlier [2]struct{ quotient, variation float64 }
+	// extrapolated is the latest extrapolation, and firstSensitivity that of level 0.
+	extrapolated, firstSensitivity float64
+
+	// value is the best extrapolation so far, if found is set.
+	value, error float64
+	found        bool
+	// accurate says that its error is acceptable, and resolved that its steps were
+	// short enough to follow the function.
+	accurate, resolved bool
+	// far says that the point is so far from the origin that much longer steps may suit it.
+	far bool
+	// A settled estimate is final, and a closed one gains nothing more from this sweep.
+	settled, closed bool
+}
+
+func (e *estimate) add(weight, value, centre, scale float64) {
+	if math.IsNaN(centre - centre) {
+		// What has no value has no derivative.
+		e.value, e.settled, e.closed = math.NaN(), true, true
+	}
+	change := weight * (value - centre)
+	// Subnormal numbers round as coarsely as the least normal one.
+	size := math.Abs(weight) * (math.Abs(value) + math.Abs(centre) + 0x1p-1022)
+	e.quotient += change * scale
+	e.variation += math.Abs(change)
+	e.magnitude += size
+	e.sensitivity += size * scale
+}
+
+// endLevel extrapolates from the last three of the levels that a sweep has taken.
+func (e *estimate) endLevel(taken int, upward bool) {
+	now, older, middle := e.sums, e.earlier[0], e.earlier[1]
+	e.sums, e.earlier[0] = sums{}, middle
+	e.earlier[1].quotient, e.earlier[1].variation = now.quotient, now.variation
+	if taken == 1 && !upward && !math.IsNaN(now.sensitivity) {
+		e.firstSensitivity = now.sensitivity
+	}
+	if e.closed || taken < 3 {
+		return
+	}
+	coarse, fine, sensitivity := older, e.earlier[1], now.sensitivity
+	if upward {
+		coarse, fine, sensitivity = fine, coarse, sensitivity*ratio*ratio
+	} else if fine.variation == 0 && middle.variation > 0 && e.accurate {
+		// The steps have fallen below the function's own precision, where it looks flat.
+		e.closed = true
+		return
+	}
+
+	// The error of a central difference is a series in the square of its step.
+	const r2, r4 = ratio * ratio, ratio * ratio * ratio * ratio
+	a, b := (r2*middle.quotient-coarse.quotient)/(r2-1), (r2*fine.quotient-middle.quotient)/(r2-1)
+	value, rounding := (r4*b-a)/(r4-1), epsilon*sensitivity/2
+	err := math.Abs(b-a) + rounding
+	if change := math.Abs(value - e.extrapolated); taken > 3 && change > err {
+		err = change
+	}
+	e.extrapolated = value
+
+	accurate := err <= acceptable*math.Abs(value) || err <= noisyDigits*max(sensitivity, e.firstSensitivity)
+	// Steps that jump over a narrow peak, or over whole periods, do not shrink the variation.
+	resolved := fine.variation <= coarse.variation/2+4*epsilon*now.magnitude
+	if upward {
+		e.closed = e.found && !(err < 4*e.error) || math.IsNaN(err)
+	} else {
+		e.closed = e.accurate && e.resolved && rounding >= e.error
+	}
+	merit, toBeat := rank(accurate, resolved), rank(e.accurate, e.resolved)
+	if !math.IsNaN(err) && (!e.found || merit > toBeat || merit == toBeat && err < e.error) {
+		e.value, e.error, e.found, e.accurate, e.resolved = value, err, true, accurate, resolved
+	}
+}
+
+// rank orders extrapolations before their errors do, which mean little for unresolved ones.
+func rank(accurate, resolved bool) int {
+	switch {
+	case accurate && resolved:
+		return 2
+	case accurate:
+		return 1
+	}
+	return 0
+}
+
+// settle ends the search if the error is small beside the value, or negligible beside the
+// greatest derivative of the call. In the second case a far point still tries longer steps.
+func (e *estimate) settle(tolerance, greatest float64, upward bool) {
+	negligible := e.error <= tolerance*greatest/100
+	switch {
+	case !e.resolved:
+	case e.error <= tolerance*math.Abs(e.value) || negligible && !e.far:
+		e.settled, e.closed = true, true
+	case negligible:
+		e.accurate, e.closed = true, e.closed || !upward
+	}
+}

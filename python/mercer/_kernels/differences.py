@@ -1,0 +1,70 @@
+"""Derivatives of users' NumPy functions. Go's core/internal/difference chooses the points."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from mercer._arrays import FLOAT64
+from mercer._backends import framework_of, is_tensor
+from mercer._runtime import extension
+from mercer._runtime.program import NO_PARAMS, empty
+from mercer._typing import Array, Tensor
+
+
+def differentiate(
+    function: Callable[..., Tensor],
+    call: Mapping[str, object],
+    points: Sequence[Array],
+    weights: Array | None = None,
+    weighted: int = 0,
+) -> Array:
+    """Return the derivative of `function` that a call asks for, in float64.
+
+    With `weights`, return its weighted sum for each point of the argument `weighted`.
+    """
+    batch = np.broadcast_shapes(*(a.shape[:-2] for a in points)) if len(points) > 1 else None
+    at = [_packed(a, batch) for a in points]
+    moved = [a.copy() for a in at]
+
+    def evaluate() -> Array:
+        if is_tensor(result := function(*moved)):
+            result = _without_gradient(result, call["name"])
+        return _packed(result, at[0].shape[:-2])
+
+    # A step may leave the function's domain, and Go then tries a shorter one.
+    with np.errstate(all="ignore"):
+        values = centre = evaluate()
+        shape = centre.shape if weights is None else at[weighted].shape[:-1]
+        if not centre.size:
+            return np.zeros(shape)
+        result, weights = np.empty(shape), NO_PARAMS if weights is None else weights
+        request = extension.prepare("call.differences", call)
+        fixed = result, centre, _packed(weights, centre.shape[:-2]) if weights.size else weights
+        size = extension.go.send(request, NO_PARAMS, *fixed, values, *at, *moved)
+        (memory := empty((int(size),), FLOAT64)).fill(0)
+        while extension.go.send(request, memory, *fixed, values, *at, *moved):
+            values = evaluate()
+    return result
+
+
+def _packed(array: Tensor, batch: tuple[int, ...] | None) -> Array:
+    if batch is not None and array.shape[:-2] != batch:
+        return np.array(
+            np.broadcast_to(np.asarray(array), batch + array.shape[-2:]), FLOAT64, order="C"
+        )
+    return np.array(array, FLOAT64, order="C")
+
+
+def _without_gradient(tensor: Tensor, name: object) -> Array:
+    framework = framework_of(tensor)
+    try:
+        if not framework.drops_gradient(tensor):
+            return framework.to_numpy(tensor)
+    except (RuntimeError, TypeError):
+        pass
+    raise TypeError(
+        f"the inputs must be tensors of {framework.name} for a derivative to pass through {name}, "
+        "whose result has a gradient of its own, got NumPy arrays"
+    )
