@@ -180,7 +180,7 @@ def check_aligned(a: Any, b: Any, names: Sequence[str] = "xy") -> None:
         check_row_order(a, b, names)
     else:
         # A vector broadcasts as a row, so its index meets the other's columns.
-        _check_places(*(_last_labels(value) for value in (a, b)), names)
+        _check_places(_last_labels(a), _last_labels(b), names)
 
 
 def _is_vector(value: object) -> bool:

@@ -187,6 +187,7 @@ PAIRED = {
     "matrix": K,
     "elwise": K.elwise,
     "matvec": lambda a, b: K.matvec(a, b, X),
+    "operator": lambda a, b: K.operator(a, b) @ X,
     "loss": lp_loss,
     "divergence": lambda a, b: gaussian_kullback_leibler_divergence(a, 1.0, b, 1.0),
 }

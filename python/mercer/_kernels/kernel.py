@@ -12,6 +12,7 @@ from mercer._kernels import direct, lazy
 from mercer._kernels.dispatch import METHODS
 from mercer._kernels.expression import Expression
 from mercer._kernels.gradient import gradient
+from mercer._kernels.inputs import check_labels
 from mercer._kernels.node import ask, operate
 from mercer._kernels.run import Run
 from mercer._kernels.tokens import numeric
@@ -87,6 +88,7 @@ class Kernel(Expression):
         """Return k(x, y) as a SciPy LinearOperator, which keeps a copy of the points."""
         from scipy.sparse.linalg import LinearOperator
 
+        check_labels(self, "matvec", {"x": x, "y": y})
         same = y is None or y is x
         run = Run(self, "matvec", as_real(x, "x"), None if same else as_real(y, "y"))
         if run.batch:

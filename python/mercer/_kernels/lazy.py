@@ -127,7 +127,7 @@ class _Blocks:
 
     def of_rows(self, x: Array, y: Array | None = None) -> Array:
         """Return a block of a column."""
-        return self._run(x, y).column()
+        return np.asarray(self._run(x, y).column())
 
     def of_pair(
         self, x: Array, x_rows: Array, y: Array, y_rows: Array, v: Array | None = None
@@ -137,7 +137,7 @@ class _Blocks:
             run = self._run(x, None, v)
         else:
             run = self._run(x, y, v).apart() if self.same else self._run(x, y, v)
-        return np.asarray(run.matrix()) if v is None else run.product()[..., None, :]
+        return np.asarray(run.matrix() if v is None else run.product()[..., None, :])
 
 
 def _split(points: da.Array, most: int) -> da.Array:

@@ -37,7 +37,8 @@ def text(matrix: AbstractMatrix) -> str:
     """Return the heading, and each part under its name."""
     lines = [heading(matrix)]
     for name, part in matrix._fields().items():
-        values = None if hasattr(part, "_fields") else framework_of(part).visible(part)
+        array = np.asarray(part) if isinstance(part, float) else part
+        values = None if hasattr(part, "_fields") else framework_of(part).visible(array)
         shown = repr(part) if values is None else np.array_str(values, precision=3)
         first, *rest = shown.split("\n")
         lines += [f" {name}={first}", *(line and " " * (len(name) + 2) + line for line in rest)]
