@@ -141,6 +141,23 @@ func TestAllPointsAsInducingPointsAreExact(t *testing.T) {
 	}
 }
 
+// As a length grows, the covariance of the inducing points turns singular, and jitter sets in.
+func TestTheBoundHasNoJumpWhereJitterBegins(t *testing.T) {
+	x, y := observations(60, 1)
+	options := &gp.Options{Method: gp.Inducing, Inducing: mat.NewDense(8, 1, floats.Span(make([]float64, 8), -2, 0))}
+	at := func(length float64) gp.Likelihood {
+		return must(gp.GP{Kernel: kernel.EQ().Stretch(length), Noise: gp.Noise{Variance: 0.01}}.Gradient(t.Context(), x, y, options))
+	}
+	const first, last, step = 1.5, 3.5, 0.02
+	require.True(t, at(first).Jitter == 0 && at(last).Jitter > 0)
+	for length := first; length < last; length += step {
+		a, b := at(length), at(length+step)
+		// The trapezoid rule errs by less than this even across a kink.
+		allowed := step*math.Abs(b.Gradient[0]-a.Gradient[0])/2 + 0.02
+		assert.InDelta(t, step*(a.Gradient[0]+b.Gradient[0])/2, b.Value-a.Value, allowed, "at length %v", length)
+	}
+}
+
 func TestDeltaIsNoiseAtRepeatedPoints(t *testing.T) {
 	x, y := mat.NewDense(4, 1, []float64{0, 0, 1, 1}), []float64{0, 1, 2, 4}
 	at := mat.NewDense(3, 1, []float64{0, 0.5, 1})

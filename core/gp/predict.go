@@ -63,7 +63,7 @@ func (c Component) Predict(ctx context.Context, x mat.Matrix) (mean, variance []
 	defer fault.Recover(&err)
 	f := c.at(ctx, x)
 	mean, variance = f.smooth.Marginals(ctx, f.x)
-	f.eachWhite(ctx, func(i int, white float64) { variance[i] += white })
+	f.eachWhite(ctx, func(i int, white float64) { variance[i] = max(variance[i]+white, 0) })
 	return f.addMean(ctx, mean), variance, nil
 }
 
@@ -72,7 +72,7 @@ func (c Component) PredictJoint(ctx context.Context, x mat.Matrix) (mean []float
 	defer fault.Recover(&err)
 	f := c.at(ctx, x)
 	mean, covariance = f.smooth.Joint(ctx, f.x)
-	f.eachWhite(ctx, func(i int, white float64) { covariance.RawRowView(i)[i] += white })
+	f.eachWhite(ctx, func(i int, white float64) { covariance.Set(i, i, max(covariance.At(i, i)+white, 0)) })
 	return f.addMean(ctx, mean), covariance, nil
 }
 
@@ -142,7 +142,7 @@ func (f latent) eachWhite(ctx context.Context, use func(i int, variance float64)
 	if f.white != (kernel.Kernel{}) {
 		f.eachBlock(func(first int, x *mat.Dense) {
 			for i, variance := range solver.Variances(ctx, f.white, x) {
-				use(first+i, max(variance, 0))
+				use(first+i, variance)
 			}
 		})
 	}
@@ -160,7 +160,7 @@ func (f latent) sample(ctx context.Context, draws int, seed uint64) *mat.Dense {
 		floats.AddConst(mean, samples.RawRowView(i))
 	}
 	f.eachWhite(ctx, func(i int, variance float64) {
-		floats.AddScaled(samples.RawRowView(i), math.Sqrt(variance), solver.Normals(random, 1, draws).RawRowView(0))
+		floats.AddScaled(samples.RawRowView(i), math.Sqrt(max(variance, 0)), solver.Normals(random, 1, draws).RawRowView(0))
 	})
 	return samples
 }

@@ -21,8 +21,8 @@ var ops = simd.For[float64]()
 // Blockwise is a [Predictor] whose covariance is that of a kernel, corrected by
 // products of tall matrices. It takes marginals a few MB of points at a time.
 type Blockwise struct {
-	// Kernel gives the covariance before correction. If it is the zero kernel, all
-	// corrections must be positive and symmetric, and sampling takes linear time.
+	// Kernel gives the covariance before correction. It must stay a covariance under the
+	// negative corrections alone. If it is the zero kernel, sampling takes linear time.
 	Kernel kernel.Kernel
 	// Width is about the number of columns of a correction.
 	Width int
@@ -34,6 +34,7 @@ type Blockwise struct {
 }
 
 // Correction is the matrix Sign·Left·Rightᵀ, with a row of each factor for each point.
+// Sign is 1 or −1, and if it is 1 then Left is Right.
 type Correction struct {
 	Sign        float64
 	Left, Right *mat.Dense
@@ -98,22 +99,23 @@ func (b Blockwise) Marginals(ctx context.Context, x *mat.Dense) (mean, variance 
 
 // Joint implements [Predictor].
 func (b Blockwise) Joint(ctx context.Context, x *mat.Dense) (mean []float64, covariance *mat.Dense) {
-	mean, covariance, _ = b.joint(ctx, x)
+	mean, covariance = make([]float64, linalg.Rows(x)), b.uncorrected(ctx, x)
+	addCorrections(ctx, covariance, b.correct(ctx, x, mean))
 	return mean, covariance
 }
 
-// joint also returns the mean variance whose rounding errors the covariance has.
-// That is the kernel's, however little of it the corrections leave.
-func (b Blockwise) joint(ctx context.Context, x *mat.Dense) (mean []float64, covariance *mat.Dense, scale float64) {
+func (b Blockwise) uncorrected(ctx context.Context, x *mat.Dense) *mat.Dense {
 	n := linalg.Rows(x)
 	Reserve(float64(n)*float64(n+2*b.Width), fmt.Sprintf("the joint covariance of %d points", n), "Use fewer points, or only their variances")
-	mean, covariance = make([]float64, n), linalg.Allocate(ctx, n, n)
+	covariance := linalg.Allocate(ctx, n, n)
 	fault.Check(b.Kernel.PairwiseTo(ctx, covariance, x, nil))
-	prior := linalg.Diagonal(covariance)
-	fault.Check(CheckFinite("the kernel's variance", prior, 1))
-	corrections := b.correct(ctx, x, mean)
-	if corrections == nil {
-		return mean, covariance, floats.Sum(prior) / float64(n)
+	fault.Check(CheckFinite("the kernel's variance", linalg.Diagonal(covariance), 1))
+	return covariance
+}
+
+func addCorrections(ctx context.Context, covariance *mat.Dense, corrections []Correction) {
+	if len(corrections) == 0 {
+		return
 	}
 	for _, c := range corrections {
 		if c.Left == c.Right {
@@ -124,43 +126,44 @@ func (b Blockwise) joint(ctx context.Context, x *mat.Dense) (mean []float64, cov
 	}
 	linalg.MirrorLower(covariance)
 	linalg.AddToDiagonal(covariance, func(i int) float64 { return max(0, -covariance.At(i, i)) })
-	return mean, covariance, max(floats.Sum(prior), mat.Trace(covariance)) / float64(n)
 }
 
-// Sample implements [Predictor].
+// Sample implements [Predictor]. It draws a coefficient for each column of the positive
+// corrections, and factorises the rest of the covariance, if there is any.
 func (b Blockwise) Sample(ctx context.Context, x *mat.Dense, draws int, random *rand.Rand) *mat.Dense {
-	if root(b.Kernel).Kind == algebra.Zero {
-		return b.sampleCorrections(ctx, x, draws, random)
-	}
-	mean, covariance, scale := b.joint(ctx, x)
-	samples := linalg.Allocate(ctx, len(mean), draws)
-	fillRows(samples, mean)
-	if scale == 0 && mat.Norm(covariance, 1) == 0 {
-		return samples
-	}
-	factor, err := linalg.FactorizeAtScale(ctx, covariance, scale)
-	CheckCovariance(b.Kernel, err)
-	linalg.MulAdd(ctx, samples, 1, factor.Triangle(), blas.Trans, Normals(random, draws, len(mean)), 1)
-	return samples
-}
-
-// sampleCorrections draws a coefficient for each column of the corrections.
-func (b Blockwise) sampleCorrections(ctx context.Context, x *mat.Dense, draws int, random *rand.Rand) *mat.Dense {
 	n, step := linalg.Rows(x), BlockRows(b.Width)
+	var covariance *mat.Dense
+	if root(b.Kernel).Kind != algebra.Zero {
+		covariance, step = b.uncorrected(ctx, x), n
+	}
 	samples, mean := linalg.Allocate(ctx, n, draws), make([]float64, min(n, step))
-	var coefficients []*mat.Dense
+	coefficients := map[int]*mat.Dense{}
+	var negative []Correction
 	for first := 0; first < n; first += step {
 		last := min(first+step, n)
 		corrections := b.correct(ctx, linalg.RowRange(x, first, last), mean[:last-first])
 		block := linalg.RowRange(samples, first, last)
 		fillRows(block, mean[:last-first])
 		for k, c := range corrections {
+			if c.Sign < 0 {
+				negative = append(negative, c)
+				continue
+			}
 			if first == 0 {
-				coefficients = append(coefficients, Normals(random, draws, linalg.Cols(c.Left)))
+				coefficients[k] = Normals(random, draws, linalg.Cols(c.Left))
 			}
 			linalg.MulAdd(ctx, block, 1, c.Left, blas.Trans, coefficients[k], 1)
 		}
 	}
+	if covariance == nil || floats.Norm(linalg.Diagonal(covariance), 1) == 0 {
+		return samples
+	}
+	// What the corrections leave has the rounding errors of the kernel's variances.
+	scale := mat.Trace(covariance) / float64(n)
+	addCorrections(ctx, covariance, negative)
+	factor, err := linalg.FactorizeAtScale(ctx, covariance, scale)
+	CheckCovariance(b.Kernel, err)
+	linalg.MulAdd(ctx, samples, 1, factor.Triangle(), blas.Trans, Normals(random, draws, n), 1)
 	return samples
 }
 

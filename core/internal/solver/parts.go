@@ -33,7 +33,9 @@ func NumValues(k kernel.Kernel) (count int) {
 }
 
 // IsZero reports whether nothing was cut out.
-func (p Part) IsZero() bool { return p.Kernel == kernel.Kernel{} || root(p.Kernel).Kind == algebra.Zero }
+func (p Part) IsZero() bool {
+	return p.Kernel == kernel.Kernel{} || root(p.Kernel).Kind == algebra.Zero
+}
 
 // AddGradient adds derivatives by the part's values to those by the whole's.
 func (p Part) AddGradient(byWhole, byPart []float64) {

@@ -31,6 +31,20 @@ func CheckFinite(name string, values []float64, width int) error {
 	return nil
 }
 
+// Floored raises variances to 1e-12 times the median. In a regression, rounding in a
+// row with less noise than that would drown the others.
+func (n Noise) Floored() Noise {
+	const least = 1e-12
+	if slices.Min(n) >= least*slices.Max(n) {
+		return n
+	}
+	floored, median := slices.Clone(n), slices.Sorted(slices.Values(n))[len(n)/2]
+	for i, variance := range n {
+		floored[i] = max(variance, least*median)
+	}
+	return floored
+}
+
 // Variances returns k(xᵢ, xᵢ) for each row of x.
 func Variances(ctx context.Context, k kernel.Kernel, x *mat.Dense) []float64 {
 	variances := fault.Must(k.Elwise(ctx, x, nil))

@@ -36,8 +36,8 @@ type Method struct {
 	// come from a file, so Open checks it. It runs for every prediction, and leaves
 	// all costly work to the posterior's methods.
 	Open func(s Saved) Posterior
-	// Prior, if set, returns f before any data. It returns nil unless it can sample
-	// that at x without a dense covariance.
+	// Prior, if set, returns f before any data. The first that does not return nil
+	// for the points x is the one that samples there.
 	Prior func(ctx context.Context, k kernel.Kernel, x *mat.Dense) Predictor
 }
 

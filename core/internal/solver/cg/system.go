@@ -155,6 +155,10 @@ func (b *batch) solve(ctx context.Context) {
 		if slices.Max(excess) <= 1 || atRounding && worst <= b.Tolerance {
 			break
 		}
+		if b.iterations-start >= b.MaxIterations && worst <= b.Tolerance {
+			fault.Raisef("conjugate gradients could not bound the error of a variance by the tolerance %g in %d iterations: "+
+				"raise the tolerance, the noise or the limit on iterations", b.Tolerance, b.MaxIterations)
+		}
 		if b.iterations-start >= b.MaxIterations || atRounding {
 			fault.Raisef("conjugate gradients stopped at a relative residual of %.2g after %d iterations, "+
 				"short of the tolerance %g: raise the tolerance, the noise or the limit on iterations", worst, b.iterations-start, b.Tolerance)

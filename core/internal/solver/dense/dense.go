@@ -14,17 +14,13 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/linalg"
 	"github.com/mercer-ml/mercer/core/internal/simd"
 	"github.com/mercer-ml/mercer/core/internal/solver"
-	"github.com/mercer-ml/mercer/core/kernel"
 )
 
 // Method suits every problem. Its state is the lower triangular "factor", and
 // three more arrays if it has kept a trend out of that.
 var Method = solver.Method{
-	Name: "dense", Shown: "exact", Bind: bind, Open: open,
+	Name: "dense", Shown: "exact", Bind: bind, Open: open, Prior: prior,
 	Suits: func(context.Context, solver.Problem) bool { return true },
-	Prior: func(_ context.Context, k kernel.Kernel, _ *mat.Dense) solver.Predictor {
-		return solver.Blockwise{Kernel: k}
-	},
 }
 
 var ops = simd.For[float64]()
@@ -58,7 +54,7 @@ func (c *cholesky) solve(ctx context.Context, p solver.Problem) (s solution) {
 	}
 	var features *mat.Dense
 	if s.trend, features = findTrend(ctx, p); s.trend != nil {
-		p.Kernel = s.trend.rest.Kernel
+		p.Kernel, p.Noise = s.trend.rest.Kernel, s.trend.noise
 	}
 	fault.Check(p.Kernel.PairwiseTo(ctx, c.work, p.X, nil))
 	linalg.AddToDiagonal(c.work, p.Noise.At)

@@ -12,6 +12,7 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/linalg"
 	"github.com/mercer-ml/mercer/core/internal/solver"
+	"github.com/mercer-ml/mercer/core/kernel"
 )
 
 // trend is the terms of a kernel that have finite rank, where they are so much larger
@@ -22,6 +23,8 @@ import (
 type trend struct {
 	terms []solver.Part
 	rest  solver.Part
+	// noise is the problem's, raised a little where only the trend has any variance.
+	noise solver.Noise
 	solver.Regression
 	// basis is Root⁻¹·[I, Gᵀ].
 	basis *mat.Dense
@@ -34,8 +37,12 @@ func findTrend(ctx context.Context, p solver.Problem) (*trend, *mat.Dense) {
 		return nil, nil
 	}
 	features, others := solver.BasisOf(terms).Features(ctx, p.X), solver.Variances(ctx, rest.Kernel, p.X)
+	noise := p.Noise
+	if floats.Min(others) == 0 {
+		noise = noise.Floored()
+	}
 	for i := range others {
-		others[i] += p.Noise.At(i)
+		others[i] += noise.At(i)
 	}
 	// A sum would lose as many digits as this ratio has. A regression on many features is
 	// slow, so it waits for a greater loss.
@@ -49,7 +56,21 @@ func findTrend(ctx context.Context, p solver.Problem) (*trend, *mat.Dense) {
 		return nil, nil
 	}
 	solver.Reserve(4*float64(rank)*float64(n+rank), fmt.Sprintf("a trend of rank %d", rank), "Centre and scale the inputs")
-	return &trend{terms: terms, rest: rest}, features
+	return &trend{terms: terms, rest: rest, noise: noise}, features
+}
+
+// prior keeps all terms of finite rank out of the covariance that sampling factorises.
+func prior(ctx context.Context, k kernel.Kernel, x *mat.Dense) solver.Predictor {
+	terms, rest := solver.SplitLowRank(ctx, k, x)
+	if len(terms) == 0 {
+		return solver.Blockwise{Kernel: k}
+	}
+	basis := solver.BasisOf(terms)
+	rank := linalg.Cols(basis.Features(ctx, linalg.RowRange(x, 0, 1)))
+	return solver.Blockwise{Kernel: rest.Kernel, Width: rank, Correct: func(ctx context.Context, x *mat.Dense, _ []float64) []solver.Correction {
+		features := basis.Features(ctx, x)
+		return []solver.Correction{{Sign: 1, Left: features, Right: features}}
+	}}
 }
 
 // regress takes L, Φ and L⁻¹·r, from which it subtracts the fitted trend. It returns rᵀ·K⁻¹·r.

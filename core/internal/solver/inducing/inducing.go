@@ -127,10 +127,7 @@ func (t titsias) Gradient(ctx context.Context, p solver.Problem, wanted solver.W
 		s.prior.UnwhitenRows(ctx, cotangent)
 		cotangent = mat.DenseCopyOf(cotangent.T())
 	}
-	if total := floats.Sum(solver.Variances(ctx, p.Kernel, t.z)); total > 0 {
-		throughJitter := s.Jitter / total * mat.Trace(cotangent)
-		linalg.AddToDiagonal(cotangent, func(int) float64 { return throughJitter })
-	}
+	s.prior.throughJitter(ctx, cotangent, floats.Sum(solver.Variances(ctx, p.Kernel, t.z)))
 	byKernel := fault.Must(p.Kernel.Gradient(ctx, t.z, nil, cotangent))
 	if floats.Scale(-0.5, byKernel); g.Kernel != nil {
 		floats.Add(byKernel, g.Kernel)

@@ -49,26 +49,62 @@ func BlockGradient(ctx context.Context, p solver.Problem, z *mat.Dense, totals [
 	return block{p, z, prior}.gradient(ctx, summarize(ctx, prior, totals), wanted)
 }
 
-// factorize returns L. Jitter on k(z, z) leaves the bound a bound.
-func factorize(ctx context.Context, k kernel.Kernel, z *mat.Dense) linalg.Cholesky {
+// priorFactor is L, with the jitter that it has on k(z, z). That leaves the bound a bound.
+type priorFactor struct {
+	linalg.Cholesky
+	// bare is the factor without jitter, if that exists but does not work.
+	bare *mat.Dense
+}
+
+// factorize takes a factor to work if the least eigenvalue is above the first of
+// linalg.Jitters. Below that, L⁻¹ would magnify rounding errors. The jitter makes up
+// the difference, so the bound has no jump for a fit to stumble on.
+func factorize(ctx context.Context, k kernel.Kernel, z *mat.Dense) priorFactor {
 	m := linalg.Rows(z)
 	reserve(m)
 	covariance := mat.NewDense(m, m, nil)
 	fault.Check(k.PairwiseTo(ctx, covariance, z, nil))
 	if floats.Norm(covariance.RawMatrix().Data, math.Inf(1)) == 0 {
 		// Then k(z, x) is zero too, and any factor will do.
-		return linalg.Cholesky{L: linalg.Identity(m)}
+		return priorFactor{Cholesky: linalg.Cholesky{L: linalg.Identity(m)}}
 	}
-	factor, err := linalg.Factorize(ctx, covariance)
+	bare, err := linalg.Factorize(ctx, mat.DenseCopyOf(covariance))
+	if solver.CheckCovariance(k, err); bare.Jitter > 0 {
+		return priorFactor{Cholesky: bare}
+	}
+	// 1/trace(k(z, z)⁻¹) is a little below the least eigenvalue, and is smooth.
+	jitter := linalg.Jitters[0]*mat.Trace(covariance)/float64(m) - 1/floats.Sum(bare.InverseDiagonal(ctx))
+	if jitter <= 0 {
+		return priorFactor{Cholesky: bare}
+	}
+	linalg.AddToDiagonal(covariance, func(int) float64 { return jitter })
+	lifted, err := linalg.Factorize(ctx, covariance)
 	solver.CheckCovariance(k, err)
-	return factor
+	lifted.Jitter += jitter
+	return priorFactor{lifted, bare.L}
+}
+
+// throughJitter adds to a derivative by k(z, z) the part that goes through the jitter.
+// trace is that of k(z, z).
+func (f priorFactor) throughJitter(ctx context.Context, cotangent *mat.Dense, trace float64) {
+	if f.Jitter == 0 {
+		return
+	}
+	byJitter, proportional := mat.Trace(cotangent), f.Jitter
+	if f.bare != nil {
+		inverse := linalg.Cholesky{L: mat.DenseCopyOf(f.bare)}.Invert(ctx)
+		least := 1 / mat.Trace(inverse)
+		linalg.MulAdd(ctx, cotangent, -byJitter*least*least, inverse, blas.NoTrans, inverse, 1)
+		proportional += least
+	}
+	linalg.AddToDiagonal(cotangent, func(int) float64 { return byJitter * proportional / trace })
 }
 
 // block is some of the data, with z and L.
 type block struct {
 	solver.Problem
 	z     *mat.Dense
-	prior linalg.Cholesky
+	prior priorFactor
 }
 
 // eachRun calls do for runs of rows that start at first, with their features,
@@ -117,11 +153,12 @@ type summary struct {
 	statistics
 	solver.Likelihood
 	// prior and update are the factors of k(z, z) and of B.
-	prior, update linalg.Cholesky
-	u             []float64
+	prior  priorFactor
+	update linalg.Cholesky
+	u      []float64
 }
 
-func summarize(ctx context.Context, prior linalg.Cholesky, totals statistics) *summary {
+func summarize(ctx context.Context, prior priorFactor, totals statistics) *summary {
 	m := linalg.Rows(prior.L)
 	if len(totals) != statisticsSize(m) {
 		fault.Raisef("%d inducing points have %d statistics, got %d", m, statisticsSize(m), len(totals))

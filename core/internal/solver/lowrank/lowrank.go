@@ -22,9 +22,8 @@ import (
 // Method suits a kernel whose rank is at most an eighth of the number of points.
 // It saves nothing of its own, since factorising again takes linear time.
 var Method = solver.Method{
-	Name: "low-rank", Shown: "exact", Bind: bind, Prior: prior,
-	Suits: func(ctx context.Context, p solver.Problem) bool { return pays(ctx, p.Kernel, p.X) },
-	Open:  func(s solver.Saved) solver.Posterior { return posterior{s} },
+	Name: "low-rank", Shown: "exact", Suits: suits, Bind: bind,
+	Open: func(s solver.Saved) solver.Posterior { return posterior{s} },
 }
 
 // rankOf returns the number of features of k, or 0 if its matrices are dense.
@@ -38,9 +37,9 @@ func rankOf(ctx context.Context, k kernel.Kernel, x *mat.Dense) int {
 	return 0
 }
 
-func pays(ctx context.Context, k kernel.Kernel, x *mat.Dense) bool {
-	rank := rankOf(ctx, k, x)
-	return rank > 0 && 8*rank <= linalg.Rows(x)
+func suits(ctx context.Context, p solver.Problem) bool {
+	rank := rankOf(ctx, p.Kernel, p.X)
+	return rank > 0 && 8*rank <= linalg.Rows(p.X)
 }
 
 type woodbury struct{}
@@ -55,9 +54,9 @@ func bind(ctx context.Context, p solver.Problem, _ solver.Options) solver.Solver
 }
 
 func factorize(ctx context.Context, p solver.Problem) *matrix.Factor {
-	noise := make([]float64, linalg.Rows(p.X))
+	noise, floored := make([]float64, linalg.Rows(p.X)), p.Noise.Floored()
 	for i := range noise {
-		noise[i] = p.Noise.At(i)
+		noise[i] = floored.At(i)
 	}
 	covariance := fault.Must(matrix.Add(fault.Must(p.Kernel.Pairwise(ctx, p.X, nil)), mat.NewDiagDense(len(noise), noise)))
 	factor, err := matrix.FactorizeWithJitter(covariance)

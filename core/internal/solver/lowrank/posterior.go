@@ -9,22 +9,10 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/mercer-ml/mercer/core/internal/fault"
-	"github.com/mercer-ml/mercer/core/internal/linalg"
 	"github.com/mercer-ml/mercer/core/internal/solver"
 	"github.com/mercer-ml/mercer/core/kernel"
 	"github.com/mercer-ml/mercer/core/matrix"
 )
-
-func prior(ctx context.Context, k kernel.Kernel, x *mat.Dense) solver.Predictor {
-	basis := solver.Basis{k}
-	if !pays(ctx, k, x) || basis.Features(ctx, linalg.RowRange(x, 0, 1)) == nil {
-		return nil
-	}
-	return solver.Blockwise{Width: rankOf(ctx, k, x), Correct: func(ctx context.Context, x *mat.Dense, _ []float64) []solver.Correction {
-		phi := basis.Features(ctx, x)
-		return []solver.Correction{{Sign: 1, Left: phi, Right: phi}}
-	}}
-}
 
 type posterior struct{ state solver.Saved }
 
@@ -44,21 +32,16 @@ func (p posterior) Predictor(ctx context.Context, k kernel.Kernel) solver.Predic
 }
 
 // regress returns the posterior of the coefficients of the basis, if it has features
-// and the noise allows it.
+// and there is noise.
 func (p posterior) regress(ctx context.Context, problem solver.Problem, basis solver.Basis) (_ solver.Regression, ok bool) {
-	// Rounding in a row with almost no noise would drown the others.
-	const mostUneven = 1e8
-	if !((slices.Max(problem.Noise)+p.state.Jitter)/(slices.Min(problem.Noise)+p.state.Jitter) <= mostUneven) {
-		return
-	}
-	phi := basis.Features(ctx, problem.X)
-	if phi == nil {
+	phi, noise := basis.Features(ctx, problem.X), problem.Noise.Floored()
+	if phi == nil || slices.Min(noise)+p.state.Jitter == 0 {
 		return
 	}
 	n, rank := phi.Dims()
 	rows, scales := mat.NewDense(rank+1, n, nil), make([]float64, n)
 	for i := range scales {
-		scales[i] = 1 / math.Sqrt(problem.Noise.At(i)+p.state.Jitter)
+		scales[i] = 1 / math.Sqrt(noise.At(i)+p.state.Jitter)
 	}
 	for j := range rank {
 		floats.Mul(mat.Col(rows.RawRowView(j), j, phi), scales)
