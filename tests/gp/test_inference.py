@@ -47,6 +47,7 @@ def test_posterior_is_the_textbooks(data, kernel, noise, method):
     assert_allclose(np.ravel(post.mean(x_new)), mean, atol=1e-9)
     assert_allclose(np.asarray(post.kernel(x_new)), covariance, atol=1e-9)
     assert_allclose(np.ravel(post.kernel.elwise(x_new)), np.diag(covariance), atol=1e-9)
+    assert_allclose(post.kernel.matvec(x_new, x_new, mean), covariance @ mean, atol=1e-8)
 
 
 @pytest.mark.parametrize("noise", NOISES)
@@ -67,6 +68,8 @@ def test_inducing_points_follow_titsias(data, noise):
     assert_allclose(post.predict(x_new, full_cov=True)[1], covariance, atol=1e-7)
     assert_allclose(np.ravel(post.mean(x_new)), mean, atol=1e-7)
     assert_allclose(np.asarray(post.kernel(x_new)), covariance, atol=1e-7)
+    product = (2 * post.kernel).matvec(x_new[:3], x_new, x_new)
+    assert_allclose(product, 2 * covariance[:3] @ x_new, atol=1e-7)
 
 
 def test_bound_rises_to_the_likelihood(data):

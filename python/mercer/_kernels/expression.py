@@ -56,12 +56,14 @@ class Expression(Node):
     __array_priority__ = 1000
     __iter__ = None
 
-    def __init_subclass__(cls, kind: str | None = None, **options: Any) -> None:
+    def __init_subclass__(
+        cls, kind: str | None = None, custom: bool = False, **options: Any
+    ) -> None:
         super().__init_subclass__(**options)
         if kind is not None:
             cls._kind = kind
             CLASSES[f"{kind} {'M' if cls._is_mean else 'K'}"] = cls
-        elif not cls.__module__.startswith("mercer."):
+        elif custom or not cls.__module__.startswith("mercer."):
             cls._is_custom = True
             for name, member in _CUSTOM_MEMBERS.items():
                 setattr(cls, name, member)

@@ -13,9 +13,10 @@ from mercer._kernels.dispatch import METHODS
 from mercer._kernels.expression import Expression
 from mercer._kernels.gradient import gradient
 from mercer._kernels.inputs import check_labels
-from mercer._kernels.node import ask, operate
+from mercer._kernels.node import ask, operate, walk
 from mercer._kernels.run import Run
 from mercer._kernels.tokens import numeric
+from mercer._typing import Array, Tensor
 from mercer.matrix import AbstractMatrix, Dense
 
 if TYPE_CHECKING:
@@ -80,9 +81,21 @@ class Kernel(Expression):
             output = direct.evaluate(self._tree, "matvec", x, y, v[:, None] if v.ndim == 1 else v)
             if output is not None:
                 return output[:, 0] if v.ndim == 1 else output
+            plain = all(a.dtype == np.float64 and 0 < a.ndim <= 2 and a.size for a in (x, y, v))
+            if plain and self._has_posterior() and len(v) == len(y):
+                output = self._posterior_matvec(x, y, v)
+            if output is not None:
+                return output
         elif is_lazy(x) or is_lazy(y) or is_lazy(v):
             return lazy.matvec(self, x, y, v)
         return Run(self, "matvec", x, y, as_real(v, "v") if v is None else v).product()
+
+    def _has_posterior(self) -> bool:
+        return any(getattr(node, "_is_posterior", False) for node in walk(self))
+
+    def _posterior_matvec(self, x: Array, y: Array, v: Array) -> Tensor | None:
+        """Return `matvec` of a kernel with a posterior in it, if there is a quicker way."""
+        return None
 
     def operator(self, x: Any, y: Any = None) -> LinearOperator[Any]:
         """Return k(x, y) as a SciPy LinearOperator, which keeps a copy of the points."""

@@ -6,7 +6,7 @@ Pickles name `Section` and `Update`, so they must stay here with their attribute
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -21,17 +21,21 @@ from mercer._kernels.kernel import Kernel
 from mercer._kernels.mean import Mean
 from mercer._kernels.stack import joined
 from mercer._kernels.tokens import Argument, integer, token_of
+from mercer._typing import Array, ArrayLike, Tensor
 from mercer.matrix import AbstractMatrix, as_matrix, dense, whiten
 from mercer.matrix._base import apply
 
 
-def _kept(value: Any, name: str) -> Any:
+_Matrix: TypeAlias = AbstractMatrix | ArrayLike
+
+
+def _kept(value: _Matrix, name: str) -> Tensor:
     """Return a copy of plain data, so that later changes to it do not matter."""
     value = joined(value, name)
     return value if is_tensor(value) else as_real(value, name).copy()
 
 
-def _factorised(a: Any, name: str, z: Any) -> tuple[AbstractMatrix, int]:
+def _factorised(a: _Matrix, name: str, z: Tensor) -> tuple[AbstractMatrix, int]:
     """Return `a` as a matrix that holds its factor, and the rows that whitening gives."""
     is_plain = type(a) in (np.ndarray, list) or is_labelled(a)
     matrix, n = as_matrix(_kept(a, name) if is_plain else a, name), num_elements(z)
@@ -55,6 +59,7 @@ def _derived(k: Kernel, columns: Sequence[int]) -> Kernel:
 
 
 def holding(part: _Observed, columns: Sequence[str] = ()) -> Argument:
+    """Return a node's argument that holds `part`, whose points have these named columns."""
     part.trained_columns = columns
     return part, token_of(part)
 
@@ -62,20 +67,20 @@ def holding(part: _Observed, columns: Sequence[str] = ()) -> Argument:
 class _Observed(Exact):
     """A function that compares its points with z."""
 
-    z: Any
+    z: Tensor
     # The names of z's columns, if it was a data frame. `check_labels` holds inputs to them.
     trained_columns: Sequence[str] = ()
     # What earlier posteriors gave at z, as far as that is NumPy arrays and cannot change.
     _at_z: memo.Table | None = None
 
-    def _between(self, z: Any, x: Any, columns: Sequence[int]) -> Any:
+    def _between(self, z: Tensor, x: Tensor, columns: Sequence[int]) -> Tensor:
         raise NotImplementedError
 
-    def _z_beside(self, x: Any) -> Any:
+    def _z_beside(self, x: Tensor) -> Tensor:
         framework, (z, _) = together([self.z, x])
         return as_points(framework, z, "z")
 
-    def at(self, x: Any, columns: Sequence[int]) -> Any:
+    def at(self, x: Tensor, columns: Sequence[int]) -> Tensor:
         z = memo.get_or_compute((self, type(x), x.dtype), self._z_beside, x)
         (table := memo.current()).update(self._at_z or {})
         rows = self._between(z, x, columns)
@@ -92,10 +97,14 @@ class _Observed(Exact):
 class Section(_Observed):
     """x ↦ W·k(z, x), where WᵀW is the inverse of a matrix."""
 
-    def __init__(self, k: Kernel, z: Any, matrix: AbstractMatrix) -> None:
+    def __init__(self, k: Kernel, z: Tensor, matrix: AbstractMatrix) -> None:
         self.k, self.z, self.matrix = k, z, matrix
 
-    def _between(self, z: Any, x: Any, columns: Sequence[int]) -> Any:
+    def solve(self, b: Array) -> Tensor:
+        """Return the inverse of the matrix times the columns of `b`."""
+        return dense(apply("pd_solve", self.matrix, as_matrix(b)))
+
+    def _between(self, z: Tensor, x: Tensor, columns: Sequence[int]) -> Tensor:
         cross = _derived(self.k, columns)(z, x)
         if is_open(cross):
             # A solve needs its sizes, and a product does not.
@@ -113,13 +122,13 @@ class Section(_Observed):
 class Update(_Observed):
     """x ↦ k(z, x)ᵀ·K_z⁻¹·(y − m(z))."""
 
-    def __init__(self, m: Mean, k: Kernel, z: Any, matrix: AbstractMatrix, y: Any) -> None:
+    def __init__(self, m: Mean, k: Kernel, z: Tensor, matrix: AbstractMatrix, y: Tensor) -> None:
         self.m, self.k, self.z, self.matrix, self.y = m, k, z, matrix, y
         weights = self._solved()
         # Tensors can change, and a gradient needs the solve to be part of each call.
         self.weights = None if is_tensor(weights) else weights
 
-    def _solved(self) -> Any:
+    def _solved(self) -> Tensor:
         framework, (observed, expected) = together([self.y, self.m(self.z)])
         observed = as_points(framework, observed, "y")
         if observed.shape[-2:] != expected.shape[-2:]:
@@ -129,7 +138,7 @@ class Update(_Observed):
             )
         return dense(apply("pd_solve", self.matrix, as_matrix(observed - expected)))
 
-    def _between(self, z: Any, x: Any, columns: Sequence[int]) -> Any:
+    def _between(self, z: Tensor, x: Tensor, columns: Sequence[int]) -> Tensor:
         weights = (
             memo.get_or_compute((self,), self._solved) if self.weights is None else self.weights
         )
@@ -141,7 +150,9 @@ def _of_part(position: int, name: str) -> Any:
     return property(lambda self: getattr(self._own._args[position], name), doc=doc)
 
 
-def _sections(k_zi: Kernel, k_zj: Kernel, z: Any, a: Any, name: str) -> tuple[Argument, ...]:
+def _sections(
+    k_zi: Kernel, k_zj: Kernel, z: ArrayLike, a: _Matrix, name: str
+) -> tuple[Argument, ...]:
     """Return the width, and then one section, or two if the kernels differ."""
     kernels = [expect(k_zi, False, "k_zi"), expect(k_zj, False, "k_zj")]
     columns = column_names(z)
@@ -151,13 +162,43 @@ def _sections(k_zi: Kernel, k_zj: Kernel, z: Any, a: Any, name: str) -> tuple[Ar
     return integer(max(width, 1), "width"), *sections
 
 
-class PosteriorKernel(Kernel, kind="Posterior"):
-    """k_ij(x, y) − k_zi(z, x)ᵀ · K_z⁻¹ · k_zj(z, y). K_z is factorised once."""
+def _product(sections: Sequence[Section], x: Array, y: Array, v: Array) -> Tensor | None:
+    """Return k_zi(z, x)ᵀ·(A⁻¹·(k_zj(z, y)·v)), or None if that is not the way to go."""
+    left, right, z = sections[0], sections[-1], sections[0].z
+    is_plain = type(z) is np.ndarray and z.size and max(z.ndim, len(left.matrix.shape)) <= 2
+    # Down a chain of posteriors, the three products would multiply.
+    if not is_plain or left.k._has_posterior() or right.k._has_posterior():
+        return None
+    inner = right.k.matvec(z, y, v.reshape(len(v), -1))
+    if type(inner) is not np.ndarray or inner.ndim > 2:
+        return None
+    product = left.k.__reversed__().matvec(x, z, right.solve(inner))
+    return product[..., 0] if v.ndim == 1 else product
 
+
+class PosteriorKernel(Kernel, kind="Posterior"):
+    """k_ij(x, y) − k_zi(z, x)ᵀ · K_z⁻¹ · k_zj(z, y): a covariance given observations at z.
+
+    Args:
+        k_ij: The prior covariance of the two functions.
+        k_zi: That of the observed function with the first.
+        k_zj: That of the observed function with the second.
+        z: The observed points, which are copied.
+        K_z: The covariance of the observations, which is factorised once.
+
+    >>> from mercer import EQ, PosteriorKernel
+    >>> k = PosteriorKernel(EQ(), EQ(), EQ(), [0.0], EQ()([0.0]))
+    >>> k.elwise([0.0, 1.0]).ravel().round(3)
+    array([0.   , 0.632])
+    """
+
+    _is_posterior = True
     k_zi, k_zj = _of_part(2, "k"), _of_part(-1, "k")
     z, K_z = _of_part(2, "z"), _of_part(2, "matrix")
 
-    def __init__(self, k_ij: Kernel, k_zi: Kernel, k_zj: Kernel, z: Any, K_z: Any) -> None:
+    def __init__(
+        self, k_ij: Kernel, k_zi: Kernel, k_zj: Kernel, z: ArrayLike, K_z: _Matrix
+    ) -> None:
         width, *sections = _sections(k_zi, k_zj, z, K_z, "K_z")
         own = integer(int(expect(k_ij, False, "k_ij") == k_zi), "own")
         self._build(width, own, *sections, kids=(k_ij,))
@@ -167,24 +208,61 @@ class PosteriorKernel(Kernel, kind="Posterior"):
         """The prior kernel."""
         return self[0]
 
+    def _posterior_matvec(self, x: Array, y: Array, v: Array) -> Tensor | None:
+        if self._is_custom or (explained := _product(self._args[2:], x, y, v)) is None:
+            return None
+        prior, explained = together([self.k_ij.matvec(x, y, v), explained])[1]
+        return prior - explained
+
 
 class SubspaceKernel(Kernel, kind="Subspace"):
-    """k_zi(z, x)ᵀ · A⁻¹ · k_zj(z, y). A is factorised once."""
+    """k_zi(z, x)ᵀ · A⁻¹ · k_zj(z, y): the covariance within the span of k at the points z.
 
+    Args:
+        k_zi: The covariance of the function at z with the first function.
+        k_zj: That with the second.
+        z: The points, which are copied.
+        A: A positive definite matrix, which is factorised once.
+
+    >>> from mercer import EQ, SubspaceKernel
+    >>> SubspaceKernel(EQ(), EQ(), [0.0], [[2.0]]).elwise([0.0, 1.0]).ravel().round(3)
+    array([0.5  , 0.184])
+    """
+
+    _is_posterior = True
     k_zi, k_zj = _of_part(1, "k"), _of_part(-1, "k")
     z, A = _of_part(1, "z"), _of_part(1, "matrix")
 
-    def __init__(self, k_zi: Kernel, k_zj: Kernel, z: Any, A: Any) -> None:
+    def __init__(self, k_zi: Kernel, k_zj: Kernel, z: ArrayLike, A: _Matrix) -> None:
         self._build(*_sections(k_zi, k_zj, z, A, "A"))
+
+    def _posterior_matvec(self, x: Array, y: Array, v: Array) -> Tensor | None:
+        return None if self._is_custom else _product(self._args[1:], x, y, v)
 
 
 class PosteriorMean(Mean, kind="PosteriorMean"):
-    """m_i(x) + k_zi(z, x)ᵀ · K_z⁻¹ · (y − m_z(z)). K_z is factorised once."""
+    """m_i(x) + k_zi(z, x)ᵀ · K_z⁻¹ · (y − m_z(z)): a mean given observations y at z.
+
+    Args:
+        m_i: The prior mean of the function.
+        m_z: That of the observed function.
+        k_zi: The covariance of the observed function with the other.
+        z: The observed points, which are copied.
+        K_z: The covariance of the observations, which is factorised once.
+        y: The observations.
+
+    >>> from mercer import EQ, PosteriorMean, ZeroMean
+    >>> m = PosteriorMean(ZeroMean(), ZeroMean(), EQ(), [0.0], EQ()([0.0]), [2.0])
+    >>> m([0.0, 1.0]).ravel().round(3)
+    array([2.   , 1.213])
+    """
 
     m_z, k_zi, z = _of_part(0, "m"), _of_part(0, "k"), _of_part(0, "z")
     K_z, y = _of_part(0, "matrix"), _of_part(0, "y")
 
-    def __init__(self, m_i: Mean, m_z: Mean, k_zi: Kernel, z: Any, K_z: Any, y: Any) -> None:
+    def __init__(
+        self, m_i: Mean, m_z: Mean, k_zi: Kernel, z: ArrayLike, K_z: _Matrix, y: _Matrix
+    ) -> None:
         check_row_order(z, y, "zy")
         parts = expect(m_z, True, "m_z"), expect(k_zi, False, "k_zi"), _kept(z, "z")
         update = Update(*parts, _factorised(K_z, "K_z", parts[2])[0], _kept(dense(y), "y"))

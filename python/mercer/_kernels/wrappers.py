@@ -9,9 +9,11 @@ from collections.abc import Callable
 from typing import Any
 
 from mercer._kernels.expression import Expression, argument
+from mercer._kernels.inputs import together
 from mercer._kernels.kernel import Kernel
 from mercer._kernels.mean import Mean
 from mercer._kernels.tokens import function, integer, integers, numeric
+from mercer._typing import Array, Tensor
 
 _ALL = slice(None)
 
@@ -106,6 +108,10 @@ class OneKernel(_Constant, Kernel, kind="One"):
 class SumKernel(_Join, Kernel, kind="Sum"):
     """k₁(x, y) + k₂(x, y)."""
 
+    def _posterior_matvec(self, x: Array, y: Array, v: Array) -> Tensor | None:
+        products = together([term.matvec(x, y, v) for term in self._parts("terms")])[1]
+        return sum(products[1:], products[0])
+
 
 class ProductKernel(_Join, Kernel, kind="Product"):
     """k₁(x, y) · k₂(x, y)."""
@@ -113,6 +119,9 @@ class ProductKernel(_Join, Kernel, kind="Product"):
 
 class ScaledKernel(_Scaled, Kernel, kind="Scaled"):
     """c · k(x, y)."""
+
+    def _posterior_matvec(self, x: Array, y: Array, v: Array) -> Tensor | None:
+        return self.scale * self.e.matvec(x, y, v) if type(self.scale) in (int, float) else None
 
 
 class DividedKernel(_Divided, Kernel, kind="Divided"):

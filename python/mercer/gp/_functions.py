@@ -57,9 +57,11 @@ class Solved(_Unpickled, Section):
         cross = np.asarray(super().at(x, columns))
         if cross.size == 0:
             return cross
-        arrays = frozen({**self.arrays, "x": cross.reshape(-1, len(self.z))})
-        _, results = self.model.run("solve", arrays, posterior=self.facts)
-        return results["solution"].reshape(cross.shape)
+        return self.solve(cross.reshape(-1, len(self.z)).T).T.reshape(cross.shape)
+
+    def solve(self, b: Array) -> Array:
+        arrays = frozen({**self.arrays, "x": b.T})
+        return self.model.run("solve", arrays, posterior=self.facts)[1]["solution"].T
 
 
 def _identity(post: Posterior) -> Diagonal:
