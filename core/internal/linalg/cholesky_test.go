@@ -43,7 +43,9 @@ func TestCholeskyAgreesWithLU(t *testing.T) {
 			c.SolveRows(t.Context(), b)
 			assert.True(t, mat.EqualApprox(&want, b, 1e-11), "solve, n = %d", n)
 		}
+		diagonal := c.InverseDiagonal(t.Context())
 		got := c.Invert(t.Context())
+		assert.InEpsilonSlice(t, Diagonal(got), diagonal, 1e-8)
 		assert.True(t, mat.EqualApprox(&inverse, got, 1e-11), "inverse, n = %d", n)
 	}
 }

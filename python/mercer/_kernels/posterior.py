@@ -25,7 +25,6 @@ from mercer._typing import Array, ArrayLike, Tensor
 from mercer.matrix import AbstractMatrix, as_matrix, dense, whiten
 from mercer.matrix._base import apply
 
-
 _Matrix: TypeAlias = AbstractMatrix | ArrayLike
 
 
