@@ -14,6 +14,7 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/schema"
 	"github.com/mercer-ml/mercer/core/internal/solver"
+	"github.com/mercer-ml/mercer/core/kernel"
 	"github.com/mercer-ml/mercer/core/persist"
 )
 
@@ -33,6 +34,8 @@ type gpRequest struct {
 	Count int
 	// Component is the term of the kernel to predict, or nil for all of it.
 	Component *int
+	// Columns are the names of the data's, if they are known.
+	Columns []string
 	// InBlocks is whether Python sums over the data.
 	InBlocks bool
 	Path     []byte
@@ -110,7 +113,9 @@ func (j *gpJob) onPrior(g gp.GP) (any, schema.Arrays, error) {
 	case "condition":
 		return describePosterior(g.Condition(ctx, x, y, j.options()))
 	case "fit":
-		return describePosterior(g.Fit(ctx, x, y, j.options()))
+		return describeModel(g.Fit(ctx, x, y, j.options()))
+	case "names":
+		return []any{names(g.Params()), g.ValueNames(j.Columns)}, nil, nil
 	case "likelihood":
 		return describeLikelihood(g.LogMarginalLikelihood(ctx, x, y, j.options()))
 	case "gradient":
@@ -156,6 +161,14 @@ func (j *gpJob) onPosterior(p *gp.Posterior) (any, schema.Arrays, error) {
 	return nil, nil, fmt.Errorf("%w: a posterior has no job %q", fault.ErrInternal, j.Job)
 }
 
+func names(params []kernel.Param) []string {
+	names := make([]string, len(params))
+	for i, param := range params {
+		names[i] = param.Name
+	}
+	return names
+}
+
 func describeMarginals(mean, variance []float64, err error) (any, schema.Arrays, error) {
 	return nil, schema.Arrays{"mean": schema.Row(mean), "variance": schema.Row(variance)}, err
 }
@@ -175,8 +188,9 @@ func (j *gpJob) options() *gp.Options {
 
 // sumBlocks asks Python for the sum over its blocks of data.
 func (j *gpJob) sumBlocks(_ context.Context, g gp.GP, z *mat.Dense, totals []float64) (sum []float64, err error) {
-	given := schema.Arrays{"values": schema.Row(g.Values()), "inducing": z, "totals": schema.Row(totals)}
-	err = j.ask("sum", nil, given, func(answer []tile.Array) { sum = slices.Clone(elements[float64](answer[0])) })
+	model, _, _ := describeModel(g, nil)
+	given := schema.Arrays{"inducing": z, "totals": schema.Row(totals)}
+	err = j.ask("sum", model, given, func(answer []tile.Array) { sum = slices.Clone(elements[float64](answer[0])) })
 	return sum, err
 }
 
@@ -192,6 +206,6 @@ func describePosterior(p *gp.Posterior, err error) (any, schema.Arrays, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	arrays := schema.Arrays{"values": schema.Row(p.Prior.Values())}
+	arrays := schema.Arrays{}
 	return schema.OfPosterior(p, arrays), arrays, nil
 }

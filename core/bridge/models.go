@@ -26,15 +26,18 @@ func (j *gpJob) model() any {
 	if j.Noise == nil {
 		return k
 	}
-	prior := gp.GP{Kernel: k, Mean: kernel.Mean(evaluate.Of(roots[1])), Noise: j.Noise.Restore(j.given)}
+	prior := gp.GP{Kernel: k, Noise: j.Noise.Restore(j.given)}
+	if len(roots) > 1 {
+		prior.Mean = kernel.Mean(evaluate.Of(roots[1]))
+	}
 	if j.Posterior == nil {
 		return prior
 	}
 	return j.Posterior.Restore(prior, j.given)
 }
 
-// loaded is a model for Python. Its functions are a kernel, a mean, or both.
-type loaded struct {
+// described is a model for Python. Its functions are a kernel, a mean, or both.
+type described struct {
 	Functions []string          `json:"functions"`
 	Noise     *schema.Noise     `json:"noise"`
 	Posterior *schema.Posterior `json:"posterior"`
@@ -42,13 +45,19 @@ type loaded struct {
 }
 
 func (j *gpJob) load() (any, schema.Arrays, error) {
-	model, err := persist.Load[any](j.ctx, string(j.Path))
-	parts := &loaded{arrays: schema.Arrays{}}
-	parts.add(model)
-	return parts, parts.arrays, err
+	return describeModel(persist.Load[any](j.ctx, string(j.Path)))
 }
 
-func (l *loaded) add(model any) {
+func describeModel(model any, err error) (*described, schema.Arrays, error) {
+	if err != nil {
+		return nil, nil, err
+	}
+	parts := &described{arrays: schema.Arrays{}}
+	parts.add(model)
+	return parts, parts.arrays, nil
+}
+
+func (l *described) add(model any) {
 	switch model := model.(type) {
 	case kernel.Kernel:
 		l.Functions = append(l.Functions, additions(evaluate.Expression(model).Tree(false).Root))
@@ -56,7 +65,9 @@ func (l *loaded) add(model any) {
 		l.Functions = append(l.Functions, additions(evaluate.Expression(model).Tree(true).Root))
 	case gp.GP:
 		l.add(model.Kernel)
-		l.add(model.Mean)
+		if model.Mean != (kernel.Mean{}) {
+			l.add(model.Mean)
+		}
 		l.Noise = schema.OfNoise(model.Noise, l.arrays)
 	case *gp.Posterior:
 		l.add(model.Prior)

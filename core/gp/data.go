@@ -147,7 +147,7 @@ func (n Noise) check() error {
 	if n.PerPoint == nil && !(n.Variance >= n.Lower && (n.Upper == 0 || n.Variance <= n.Upper)) {
 		return fmt.Errorf("noise must be within its bounds (%v, %v), got %v", n.Lower, n.Upper, n.Variance)
 	}
-	return nil
+	return n.Prior.Check("noise", 1)
 }
 
 func (n Noise) checkCount(points int) error {

@@ -3,177 +3,173 @@ package gp
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 
 	"gonum.org/v1/gonum/mat"
-	"gonum.org/v1/gonum/optimize"
+	"gonum.org/v1/gonum/stat"
 
+	"github.com/mercer-ml/mercer/core/internal/evaluate"
+	"github.com/mercer-ml/mercer/core/internal/fault"
+	"github.com/mercer-ml/mercer/core/internal/fit"
+	"github.com/mercer-ml/mercer/core/internal/linalg"
 	"github.com/mercer-ml/mercer/core/internal/solver"
+	"github.com/mercer-ml/mercer/core/kernel"
 )
 
 // Search says how the parameters of a fit were found.
 type Search struct {
-	// Converged is about the best of the searches.
+	// Converged says that they are at a maximum, and not on a saddle or a plateau.
 	Converged bool
-	// Failure says why that search stopped, if it did not converge.
+	// Failure says why the search stopped, if it did not converge.
 	Failure string
-	// Iterations and Evaluations count all searches.
+	// Warning, if it is not empty, says why the model is of little use, and what to try.
+	Warning string
+	// Iterations and Evaluations count all starts, on all subsets of the data.
 	Iterations, Evaluations int
 }
 
-// Fit maximises the log marginal likelihood over every parameter that is not
-// fixed, and conditions on the data. The fitted GP is the posterior's Prior.
+// Fit completes g, tunes every parameter that is not fixed, and conditions on the
+// data. The fitted GP is the posterior's Prior.
+//
+// It supplies what g leaves unsaid: an amplitude for each term that has none, a
+// length for each column of each stationary part that has no stretch, a constant
+// mean if Mean is the zero value, and noise if Noise is and the kernel has none.
+// These get weak priors in the units of the data. Fit maximises the log marginal
+// likelihood plus the log density of all priors, from the given values and from
+// starts that it takes from the data.
+//
 // A search that does not converge is no error: see the posterior's Search.
-func (g GP) Fit(ctx context.Context, x mat.Matrix, y []float64, options *Options) (*Posterior, error) {
+func (g GP) Fit(ctx context.Context, x mat.Matrix, y []float64, options *Options) (_ *Posterior, err error) {
 	d, o, err := g.prepare(ctx, x, y, options)
 	if err != nil {
 		return nil, err
 	}
-	l, err := g.inference(ctx, d, o)
-	if err != nil {
-		return nil, err
+	defer fault.Recover(&err)
+	f := fit.New(ctx, g.model(), d.x, d.y)
+	g = g.completed(f.Model)
+
+	// An exact method is bound at once, to refuse data that memory cannot hold. An
+	// approximation adapts itself to the kernel, so it waits for good values.
+	var whole *inference
+	if o.Method.isExact() {
+		whole = new(fault.Must(g.inference(ctx, d, o)))
 	}
-	report := &Search{Converged: true}
-	if axes := g.axes(d); len(axes) > 0 {
-		if g, err = g.maximize(ctx, l, axes, len(y), o, report); err != nil {
-			return nil, err
+	bind := func(rows []int, values []float64) fit.Likelihood {
+		g := fault.Must(g.WithValues(values))
+		if rows != nil {
+			g, d, o := g.subset(d, o, rows)
+			return fault.Must(g.inference(ctx, d, o)).likelihood(ctx, g)
 		}
+		if whole == nil {
+			whole = new(fault.Must(g.inference(ctx, d, o)))
+		}
+		return whole.likelihood(ctx, g)
 	}
-	p, err := l.condition(ctx, g)
-	if err != nil {
-		return nil, err
+	values, report := f.Search(bind, fit.Options{
+		Restarts: o.Restarts, Seed: o.Seed, MaxIterations: o.MaxIterations, IsApproximate: whole == nil,
+		Progress: func(iterations int, value float64) { o.Progress(Progress{iterations, value}) },
+	})
+	bind(nil, values)
+	p := fault.Must(whole.condition(ctx, fault.Must(g.WithValues(values))))
+	p.Search = &Search{
+		Converged: report.Failure == "", Failure: report.Failure, Warning: p.doubt(ctx, d, o, report.Tuned),
+		Iterations: report.Iterations, Evaluations: report.Evaluations,
 	}
-	p.Search = report
 	return p, nil
 }
 
-func (g GP) maximize(ctx context.Context, l inference, axes []axis, points int, o Options, report *Search) (GP, error) {
-	s := &search{rounding: 1e-14 * float64(points), maxIterations: o.MaxIterations}
-	s.afterStep = func(loss float64) {
-		report.Iterations++
-		o.Progress(Progress{report.Iterations, -loss})
+// model returns g as package fit takes it.
+func (g GP) model() fit.Model {
+	m := fit.Model{Kernel: evaluate.Expression(g.Kernel).Tree(false).Root}
+	if g.Mean != (kernel.Mean{}) {
+		m.Mean = evaluate.Expression(g.Mean).Tree(true).Root
 	}
+	if g.Noise.PerPoint == nil {
+		m.Noise = new(g.Noise.param())
+		m.Noise.Fixed = g.Noise.Fixed
+	}
+	return m
+}
 
-	var best *optimize.Location
-	var bestAxes []axis
-	random := solver.NewRandom(o.Seed)
-	for restart := 0; restart <= o.Restarts; restart++ {
-		at, own := &optimize.Location{X: make([]float64, len(axes))}, slices.Clone(axes)
-		for i, a := range axes {
-			if at.X[i] = a.coordinate(a.start); restart > 0 {
-				at.X[i] = a.draw(random)
-			}
-		}
-		s.objective = func(x []float64) (float64, []float64, error) {
-			report.Evaluations++
-			return g.loss(ctx, l, own, x)
-		}
-		var err error
-		if at.F, at.Gradient, err = s.objective(at.X); restart > 0 && errors.Is(err, errInfeasible) {
-			continue
-		} else if err != nil {
-			return g, err
-		}
-		failure, err := descend(s, own, at)
+// completed inverts model.
+func (g GP) completed(m fit.Model) GP {
+	g.Kernel, g.Mean = kernel.Kernel(evaluate.Of(m.Kernel)), kernel.Mean(evaluate.Of(m.Mean))
+	if m.Noise != nil {
+		g.Noise.Variance, g.Noise.Fixed, g.Noise.Prior = m.Noise.Values[0], m.Noise.Fixed, m.Noise.Prior
+	}
+	return g
+}
+
+// subset returns a problem on some rows of the data.
+func (g GP) subset(d data, o Options, rows []int) (GP, data, Options) {
+	pick := func(values []float64) []float64 {
+		return linalg.PickRows(mat.NewDense(len(values), 1, values), rows).RawMatrix().Data
+	}
+	if perPoint := g.Noise.PerPoint; perPoint != nil && o.Blocks != nil {
+		// Which of the variances belong to the sample is not known.
+		g.Noise.PerPoint = slices.Repeat([]float64{stat.Mean(perPoint, nil)}, len(rows))
+	} else if perPoint != nil {
+		g.Noise.PerPoint = pick(perPoint)
+	}
+	// On few rows no approximation is cheaper than exact inference.
+	const mostExact = 1000
+	if o.Blocks = nil; len(rows) <= mostExact {
+		o.Method, o.Inducing, o.NumInducing = Exact, nil, 0
+	}
+	return g, data{linalg.PickRows(d.x, rows), pick(d.y)}, o
+}
+
+// likelihood returns that of the bound data, as a function of the values of g.
+func (in inference) likelihood(ctx context.Context, g GP) fit.Likelihood {
+	return func(values []float64, wantsGradient bool) (float64, []float64, error) {
+		moved, err := g.WithValues(values)
 		if err != nil {
-			return g, err
+			return 0, nil, fit.Infeasible(err)
 		}
-		if best == nil || at.F < best.F {
-			best, bestAxes, report.Failure, report.Converged = at, own, failure, failure == ""
+		compute := in.value
+		if wantsGradient {
+			compute = in.gradient
 		}
+		l, err := compute(ctx, moved)
+		if errors.Is(err, ErrNotPositive) || errors.Is(err, solver.ErrNotFinite) {
+			err = fit.Infeasible(err)
+		}
+		return l.Value, l.Gradient, err
 	}
-	for i, a := range bestAxes {
-		if a.value(best.X[i]) == huge {
-			report.Converged, report.Failure = false, fmt.Sprintf("%s grew to %g, so rescale the data", a.name, huge)
-		}
-	}
-	return g.at(bestAxes, best.X)
 }
 
-// descend runs a search, and runs it again if the units of its axes turn out not to
-// suit the place where it stopped.
-func descend(s *search, axes []axis, at *optimize.Location) (failure string, err error) {
-	const mostRounds = 6
-	for round := 0; round < mostRounds && failure == "" && err == nil; round++ {
-		if changed, err := fitUnits(s.objective, axes, at); err != nil || round > 0 && !changed {
-			return "", err
-		}
-		// A mean that is far off moves first, or the kernel would swell to explain the gap.
-		if round == 0 && isMeanFarOff(axes, at) {
-			if _, err := s.runAlong(axes, at, func(a axis) bool { return a.ofMean }); err != nil {
-				return "", err
-			}
-		}
-		failure, err = s.runAlong(axes, at, func(axis) bool { return true })
+// doubt returns the Warning of a fit to d that tuned some number of values.
+func (p *Posterior) doubt(ctx context.Context, d data, o Options, tuned int) string {
+	switch {
+	case tuned == 0:
+		return "the fit had nothing to tune, since every parameter is fixed: call condition instead, or free a parameter"
+	case o.Blocks == nil && p.explainsNothing(ctx, d, tuned):
+		return "the fitted model explains next to nothing of y, and predicts little better than its mean. " +
+			"Check that the rows of x and y belong together, and try other columns, more data, " +
+			"a rougher or a periodic kernel, or fewer fixed values and bounds"
 	}
-	return failure, err
+	return ""
 }
 
-func isMeanFarOff(axes []axis, at *optimize.Location) bool {
-	// In units that fit, a gradient is about the number of standard errors to go.
-	const far = 100
-	for i, a := range axes {
-		if a.ofMean && math.Abs(at.Gradient[i]) > far {
-			return true
-		}
+// explainsNothing reports whether p is hardly more likely than white noise is, for its
+// number of values, and also predicts the observations poorly.
+func (p *Posterior) explainsNothing(ctx context.Context, d data, tuned int) bool {
+	const leastPoints, leastExplained = 5, 0.15
+	n, variance := float64(len(d.y)), stat.PopVariance(d.y, nil)
+	if n < leastPoints || slices.Min(d.y) == slices.Max(d.y) {
+		return false
 	}
-	return false
+	if white := -n * (math.Log(2*math.Pi*variance) + 1) / 2; p.LogMarginalLikelihood > white+3+float64(tuned)/2 {
+		return false
+	}
+	var predicted []float64
+	if p.Observations == nil {
+		predicted = fault.Must(p.PredictMean(ctx, d.x))
+	} else {
+		var err error
+		predicted, _, err = p.LeaveOneOut(ctx)
+		fault.Check(err)
+	}
+	return stat.RSquaredFrom(predicted, d.y, nil) < leastExplained
 }
-
-// runAlong runs the search on some axes, and holds the others.
-func (s *search) runAlong(axes []axis, at *optimize.Location, moves func(axis) bool) (failure string, err error) {
-	s.lower, s.upper, s.longest = slices.Clone(at.X), slices.Clone(at.X), make([]float64, len(axes))
-	for i, a := range axes {
-		if s.longest[i] = a.longestStep(); moves(a) {
-			s.lower[i], s.upper[i] = a.coordinate(a.lower), a.coordinate(a.upper)
-		}
-	}
-	return s.run(at)
-}
-
-// at returns g at the coordinates x.
-func (g GP) at(axes []axis, x []float64) (GP, error) {
-	values := g.Values()
-	for i, a := range axes {
-		for _, place := range a.places {
-			values[place] = a.value(x[i])
-		}
-	}
-	return g.WithValues(values)
-}
-
-// loss is minus the log marginal likelihood at the coordinates x, with its gradient.
-func (g GP) loss(ctx context.Context, l inference, axes []axis, x []float64) (float64, []float64, error) {
-	if err := ctx.Err(); err != nil {
-		return 0, nil, err
-	}
-	moved, err := g.at(axes, x)
-	if err != nil {
-		return 0, nil, infeasible{err}
-	}
-	likelihood, err := l.gradient(ctx, moved)
-	value, byValue := likelihood.Value, likelihood.Gradient
-	if errors.Is(err, ErrNotPositive) || errors.Is(err, solver.ErrNotFinite) {
-		return 0, nil, infeasible{err}
-	} else if err != nil {
-		return 0, nil, err
-	}
-	gradient := make([]float64, len(axes))
-	for i, a := range axes {
-		derivative := 0.0
-		for _, place := range a.places {
-			derivative += byValue[place]
-		}
-		if gradient[i] = -derivative * a.slope(x[i]); solver.IsNotFinite(gradient[i]) || solver.IsNotFinite(value) {
-			return 0, nil, infeasible{fmt.Errorf("the log marginal likelihood and its derivative by %s must be finite, got %v and %v", a.name, value, derivative)}
-		}
-	}
-	return -value, gradient, nil
-}
-
-// infeasible marks an error as errInfeasible, and keeps its message.
-type infeasible struct{ error }
-
-func (e infeasible) Unwrap() []error { return []error{e.error, errInfeasible} }

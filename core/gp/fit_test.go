@@ -95,7 +95,7 @@ func TestGradientOfALineFarFromTheOrigin(t *testing.T) {
 func TestFitMovesWeakParametersToo(t *testing.T) {
 	x, y := observations(100_000, 1)
 	slope := floats.Dot(x.RawMatrix().Data, y) / floats.Dot(x.RawMatrix().Data, x.RawMatrix().Data)
-	post := must(gp.GP{Kernel: kernel.Linear().Variance(20), Noise: gp.Noise{Variance: 0.1}}.Fit(t.Context(), x, y, nil))
+	post := must(gp.GP{Kernel: kernel.Linear().Variance(20), Mean: kernel.ZeroMean(), Noise: gp.Noise{Variance: 0.1}}.Fit(t.Context(), x, y, nil))
 	assert.InEpsilon(t, slope*slope, post.Prior.Values()[0], 0.03)
 }
 
@@ -104,7 +104,7 @@ func TestFitEndsAtAMaximumWithinBounds(t *testing.T) {
 	k := kernel.Matern52().Stretch(0.2, 0.2).Variance(3)
 	params := k.Params()
 	params[0].Lower, params[0].Upper, params[1].Fixed = 0.1, 2.5, true
-	g := gp.GP{Kernel: k.WithParams(params), Noise: gp.Noise{Variance: 0.5, Lower: 0.05}}
+	g := gp.GP{Kernel: k.WithParams(params), Mean: kernel.ZeroMean(), Noise: gp.Noise{Variance: 0.5, Lower: 0.05}}
 	post := must(g.Fit(t.Context(), x, y, nil))
 	require.True(t, post.Search.Converged)
 	values, gradient := post.Prior.Values(), must(post.Prior.Gradient(t.Context(), x, y, nil)).Gradient
@@ -123,7 +123,7 @@ func TestVariancesThatStartAtZeroStayValid(t *testing.T) {
 		y[i] += 0.1 * math.Pow(-1, float64(i))
 	}
 	k := kernel.Polynomial(1, 0).Variance(2).Add(kernel.EQ().Variance(0))
-	post := must(gp.GP{Kernel: k, Noise: gp.Noise{Variance: 1}}.Fit(t.Context(), x, y, nil))
+	post := must(gp.GP{Kernel: k, Mean: kernel.ZeroMean(), Noise: gp.Noise{Variance: 1}}.Fit(t.Context(), x, y, nil))
 	assert.True(t, post.Search.Converged)
 	assert.GreaterOrEqual(t, floats.Min(post.Prior.Values()), 0.0)
 	assert.InEpsilon(t, 0.01, post.Prior.Noise.Variance, 0.1)

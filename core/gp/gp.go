@@ -6,6 +6,7 @@
 package gp
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -18,17 +19,22 @@ import (
 // GP is the model y = f(x) + ε, with f ~ GP(Mean, Kernel) and Gaussian noise ε.
 type GP struct {
 	Kernel kernel.Kernel
-	Mean   kernel.Mean
-	Noise  Noise
+	// Mean is zero if it is left out, but Fit then supplies a constant. It
+	// keeps a [kernel.ZeroMean].
+	Mean  kernel.Mean
+	Noise Noise
 }
 
 // Noise is the variance of the noise on observations.
 type Noise struct {
-	// Variance is that of every point. Fit tunes it unless it is zero or Fixed.
+	// Variance is that of every point. Fit tunes it unless it is Fixed. From zero,
+	// it does so only if the kernel has no noise of its own.
 	Variance float64
 	Fixed    bool
 	// Lower and Upper bound Variance in Fit. An Upper of zero is no bound.
 	Lower, Upper float64
+	// Prior, if not nil, is that of Variance in Fit.
+	Prior *kernel.Prior
 	// PerPoint, if not nil, replaces Variance by a known value for each point.
 	PerPoint []float64
 }
@@ -62,7 +68,7 @@ type Options struct {
 	// y of the call are then a sample of that data.
 	Blocks Blocks
 
-	// Restarts is the number of further searches that Fit makes, from random starts.
+	// Restarts is the number of random starts that Fit adds to its own.
 	Restarts int
 	// Seed decides those starts.
 	Seed uint64
@@ -77,8 +83,8 @@ type Options struct {
 type Progress struct {
 	// Iterations counts from the start of the call.
 	Iterations int
-	// Value is the log marginal likelihood in Fit, and the relative residual in
-	// ConjugateGradients.
+	// Value is the relative residual in ConjugateGradients. In Fit it is the log marginal
+	// likelihood plus the log prior, at first on subsets of the data.
 	Value float64
 }
 
@@ -108,25 +114,22 @@ func (o *Options) withDefaults() (Options, error) {
 	return full, full.checkMethod()
 }
 
-// Params lists the parameters of the kernel, then those of the mean, and last
-// the variance of the noise, unless that is given per point.
-func (g GP) Params() []kernel.Param {
-	params := slices.Concat(g.Kernel.Params(), g.Mean.Params())
-	if g.Noise.PerPoint != nil {
-		return params
+// param returns the variance as a parameter.
+func (n Noise) param() kernel.Param {
+	return kernel.Param{
+		Name: "noise", Values: []float64{n.Variance}, Positive: true, Fixed: n.Fixed || n.Variance == 0,
+		Lower: n.Lower, Upper: cmp.Or(n.Upper, math.Inf(1)), Prior: n.Prior,
 	}
-	noise := kernel.Param{
-		Name: "noise", Values: []float64{g.Noise.Variance}, Positive: true,
-		Fixed: g.Noise.Fixed || g.Noise.Variance == 0, Lower: g.Noise.Lower, Upper: g.Noise.Upper,
-	}
-	if noise.Upper == 0 {
-		noise.Upper = math.Inf(1)
-	}
-	return append(params, noise)
 }
 
 // Values returns the values of Params, end to end.
-func (g GP) Values() []float64 { return valuesOf(g.Params()) }
+func (g GP) Values() []float64 {
+	values := valuesOf(slices.Concat(g.Kernel.Params(), g.Mean.Params()))
+	if g.Noise.PerPoint == nil {
+		values = append(values, g.Noise.Variance)
+	}
+	return values
+}
 
 func valuesOf(params []kernel.Param) (values []float64) {
 	for _, param := range params {
@@ -141,7 +144,9 @@ func (g GP) WithValues(values []float64) (GP, error) {
 		return g, fmt.Errorf("the GP has %d parameter values, got %d", want, len(values))
 	}
 	inKernel, inMean := len(valuesOf(g.Kernel.Params())), len(valuesOf(g.Mean.Params()))
-	g.Kernel, g.Mean = g.Kernel.WithValues(values[:inKernel]), g.Mean.WithValues(values[inKernel:][:inMean])
+	if g.Kernel = g.Kernel.WithValues(values[:inKernel]); inMean > 0 {
+		g.Mean = g.Mean.WithValues(values[inKernel:][:inMean])
+	}
 	if g.Noise.PerPoint == nil {
 		g.Noise.Variance = values[len(values)-1]
 	}

@@ -43,6 +43,9 @@ func (o Options) checkMethod() error {
 	return nil
 }
 
+// isExact reports whether m makes no approximation.
+func (m Method) isExact() bool { return m == Exact || fault.Must(methodNamed(string(m))).Suits != nil }
+
 // choose returns the method that m stands for on a problem.
 func (m Method) choose(ctx context.Context, p solver.Problem) solver.Method {
 	if m == Exact {

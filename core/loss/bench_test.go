@@ -1,10 +1,10 @@
 package loss_test
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"context"
 	"slices"
 	"testing"
 

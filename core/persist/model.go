@@ -32,7 +32,9 @@ func describe(model any) contents {
 		case gp.GP:
 			fault.Check(model.Err())
 			add(model.Kernel)
-			add(model.Mean)
+			if model.Mean != (kernel.Mean{}) {
+				add(model.Mean)
+			}
 			c.Noise = schema.OfNoise(model.Noise, c.arrays)
 		case *gp.Posterior:
 			fault.Check(model.Err())
@@ -60,7 +62,10 @@ func (c contents) restore() (_ any, err error) {
 	case c.Noise == nil:
 		return nil, errors.New("a GP must have noise, got none")
 	}
-	prior := gp.GP{Kernel: k(), Mean: m(), Noise: c.Noise.Restore(c.arrays)}
+	prior := gp.GP{Kernel: k(), Noise: c.Noise.Restore(c.arrays)}
+	if c.Mean != nil {
+		prior.Mean = m()
+	}
 	if c.Posterior == nil {
 		return prior, prior.Err()
 	}

@@ -26,10 +26,10 @@ type argument struct {
 
 // pin is an algebra.Pin, whose identity is its place in a list.
 type pin struct {
-	Fixed bool           `json:"fixed,omitempty"`
-	Lower *float64       `json:"lower,omitempty"`
-	Upper *float64       `json:"upper,omitempty"`
-	Prior *algebra.Prior `json:"prior,omitempty"`
+	Fixed bool     `json:"fixed,omitempty"`
+	Lower *float64 `json:"lower,omitempty"`
+	Upper *float64 `json:"upper,omitempty"`
+	Prior string   `json:"prior,omitempty"`
 }
 
 type pinTable struct {
@@ -50,7 +50,7 @@ func (t *pinTable) place(p algebra.Pin) int {
 		}
 		return &value
 	}
-	t.places[p.ID], t.listed = len(t.listed), append(t.listed, pin{p.Fixed, bound(p.Lower), bound(p.Upper), p.Prior})
+	t.places[p.ID], t.listed = len(t.listed), append(t.listed, pin{p.Fixed, bound(p.Lower), bound(p.Upper), p.Prior.Token()})
 	return len(t.listed) - 1
 }
 
@@ -62,7 +62,7 @@ func restorePins(listed []pin) (pins []*algebra.Pin) {
 		return *value
 	}
 	for _, p := range listed {
-		pins = append(pins, algebra.NewPin(p.Fixed, bound(p.Lower, -1), bound(p.Upper, 1), p.Prior))
+		pins = append(pins, algebra.NewPin(p.Fixed, bound(p.Lower, -1), bound(p.Upper, 1), algebra.ParsePrior(p.Prior)))
 	}
 	return pins
 }

@@ -69,15 +69,14 @@ def load(path: Path) -> Any:
     (array([0.5]), array([0.5]))
     """
     from mercer.gp import GP, Posterior
-    from mercer.gp._job import Model, run
+    from mercer.gp._job import model_of, run
 
     with _encoded(path) as encoded:
         parts, arrays = run("load", None, {}, path=encoded)
-    functions = [_added(text, (), ()) for text in parts["functions"]]
     if parts["noise"] is None:
-        return functions[0]
+        return _added(parts["functions"][0], (), ())
     per_point = {"noise": arrays.pop("noise")} if "noise" in arrays else {}
-    prior = GP._of(Model(functions[0], functions[1], parts["noise"], per_point))
+    prior = GP._of(model_of(parts, per_point))
     return prior if parts["posterior"] is None else Posterior(prior, parts["posterior"], arrays)
 
 

@@ -1,15 +1,18 @@
 """Mercer's kernels in scikit-learn, against scikit-learn's own."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
+from sklearn.datasets import load_diabetes
 from sklearn.decomposition import KernelPCA
 from sklearn.gaussian_process import GaussianProcessClassifier, GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as sk
 from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -195,20 +198,58 @@ def test_the_regressor_passes_scikit_learns_checks():
 @pytest.mark.parametrize("normalize_y", [False, True])
 def test_the_regressor_agrees_with_scikit_learns(normalize_y):
     y, theirs = 3 * Y + 2, 2.0 * sk.RBF([1, 2])
-    ours = GPRegressor(from_sklearn(theirs), optimize=False, normalize_y=normalize_y).fit(X, y)
+    ours = GPRegressor(from_sklearn(theirs), mean=0, optimize=False, normalize_y=normalize_y)
+    ours.fit(X, y)
+    # scikit-learn reports its likelihood and its kernel in the scaled units.
+    unit = y.std() if normalize_y else 1.0
+    change = len(y) * np.log(unit)
     stock = GaussianProcessRegressor(theirs, alpha=0.1, optimizer=None, normalize_y=normalize_y)
     stock.fit(X, y)
-    close(ours.log_marginal_likelihood_value_, stock.log_marginal_likelihood_value_)
+    close(ours.log_marginal_likelihood_value_ + change, stock.log_marginal_likelihood_value_)
     for options in {}, {"return_std": True}, {"return_cov": True}:
         close(*(np.c_[model.predict(NEW, **options)] for model in (ours, stock)))
     mean, deviation = stock.predict(NEW, return_std=True)
     draws = (ours.sample_y(NEW, 4000).T - mean) / deviation
     close([draws.mean(0), draws.std(0) - 1], 0, 0.06)
 
-    ours.set_params(optimize=True).fit(X, y)
+    ours.set_params(optimize=True, noise=0.1).fit(X, y)
     stock.set_params(kernel=theirs + sk.WhiteKernel(0.1), alpha=0, optimizer="fmin_l_bfgs_b")
-    close(ours.log_marginal_likelihood_value_, stock.fit(X, y).log_marginal_likelihood_value_, 1e-6)
-    close(ours.noise_, stock.kernel_.k2.noise_level, 1e-3)
+    best = stock.fit(X, y).log_marginal_likelihood_value_
+    close(ours.log_marginal_likelihood_value_ + change, best, 1e-6)
+    close(ours.noise_, unit**2 * stock.kernel_.k2.noise_level, 1e-3)
+    close(dense(ours.kernel_(X)), unit**2 * stock.kernel_.k1(X), 1e-3)
+    close(ours.posterior_.predict_mean(NEW), stock.predict(NEW), 1e-4)
+    assert ours.posterior_.converged
+
+
+def test_the_default_regressor_needs_no_scaling():
+    x, y = load_diabetes(return_X_y=True, scaled=False, as_frame=True)
+    model = GPRegressor().fit(x[:330], y[:330])
+    linear = LinearRegression().fit(x[:330], y[:330])
+    assert model.score(x[330:], y[330:]) > linear.score(x[330:], y[330:]) - 0.02 > 0.5
+    assert "stretch[bmi]" in model.posterior_.prior.names
+
+
+@pytest.mark.parametrize(
+    "theirs",
+    [
+        sk.RBF() + sk.WhiteKernel(),
+        sk.RBF(length_scale_bounds=(0.01, 0.2)) + sk.WhiteKernel(),
+        (sk.Matern([1, 1]) + sk.DotProduct()) * sk.RBF(9, "fixed") + sk.WhiteKernel(),
+    ],
+    ids=str,
+)
+def test_a_converted_kernel_is_tuned_just_as_scikit_learn_tunes_it(theirs):
+    ours = GPRegressor(from_sklearn(theirs), mean=0).fit(X, Y)
+    stock = GaussianProcessRegressor(theirs, alpha=0).fit(X, Y)
+    close(dense(ours.kernel_(X)), stock.kernel_(X), 2e-3)
+    assert ours.noise_ == 0
+
+
+def test_a_released_pickle_of_a_scaled_regressor_predicts_as_it_did():
+    stored = Path(__file__).with_name("testdata") / "regressor-0.1.0.pickle"
+    model, x, expected = pickle.loads(stored.read_bytes())
+    close(model.predict(x, return_std=True), expected)
 
 
 def test_white_noise_is_not_mistaken_for_signal_at_a_training_point():

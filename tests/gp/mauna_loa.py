@@ -19,7 +19,7 @@ def model():
     season = 2.0**2 * EQ().stretch(100.0) * EQ().stretch(1.0).periodic(mercer.fixed(1.0))
     irregular = 0.5**2 * RQ(1.0).stretch(1.0)
     weather = 0.1**2 * EQ().stretch(0.1)
-    return GP(trend + season + irregular + weather, noise=0.1**2)
+    return GP(trend + season + irregular + weather, mean=0, noise=0.1**2)
 
 
 def scikit_learn_model(**options):

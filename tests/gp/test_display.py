@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import mercer
 from mercer import EQ
+from mercer.distributions import Lognormal
 from mercer.gp import GP
 
 
@@ -19,19 +20,33 @@ def parse(model):
 
 def test_table_lists_parameters():
     kernel = mercer.fixed(2.0) * EQ().stretch(mercer.param([1.5, 3], bounds=(1, 9)))
-    rows = [[cell.text for cell in row] for row in parse(GP(kernel, 4.0, 0.1)).iter("tr")]
-    assert rows[1:] == [
-        ["kernel", "stretch", "1.5, 3", "1 to 9"],
-        ["kernel", "scale", "2", "fixed"],
-        ["mean", "scale", "4", None],
-        ["noise", "variance", "0.1", "positive"],
+    gp = GP(kernel, 4.0, mercer.param(0.1, prior=Lognormal(2.0)))
+    assert [[cell.text for cell in row] for row in parse(gp).iter("tr")][1:] == [
+        ["stretch[0]", "1.5", "1 to 9", None],
+        ["stretch[1]", "3", "1 to 9", None],
+        ["scale", "2", "fixed", None],
+        ["mean", "4", None, None],
+        ["noise", "0.1", "positive", "Lognormal(s=2, loc=0, scale=1)"],
     ]
 
 
-def test_table_names_the_terms_of_a_sum():
-    page = parse(GP(EQ().stretch([1 / 3, 2]) + mercer.RQ(0.5)))
-    assert page.find(".//code").text == "EQ() > [0.3333, 2] + RQ(0.5)"
-    assert [row[0].text for row in page.iter("tr")][1:3] == ["kernel.term(0)", "kernel.term(1)"]
+def test_names_are_distinct_and_follow_the_columns(data):
+    frame = pd.DataFrame(data[0], columns=["age", "dose"])
+    kernel = EQ().select([-1]) * EQ().select([0]) + mercer.RQ(0.5).stretch([1, 2])
+    prior = GP(kernel).fit(frame, data[1]).prior
+    assert prior.names == [
+        *["term0.stretch[dose]", "term0.stretch2[age]", "term0.scale"],
+        *["term1.alpha", "term1.stretch[age]", "term1.stretch[dose]", "term1.scale"],
+        *["mean", "noise"],
+    ]
+    assert len({p.name for p in prior.params}) == len(prior.params) == 8
+
+
+def test_gps_print_a_few_digits_and_kernels_all():
+    kernel = EQ().stretch([1 / 3, 2]) + mercer.RQ(0.5)
+    assert repr(GP(kernel, 2 / 3, 0)) == "GP(EQ() > [0.3333, 2] + RQ(0.5), mean=0.6667, noise=0)"
+    assert parse(GP(kernel)).find(".//code").text == "EQ() > [0.3333, 2] + RQ(0.5)"
+    assert str(EQ().stretch(1 / 3)) == f"EQ() > {1 / 3}"
 
 
 def test_users_names_stay_text(data):
@@ -40,7 +55,7 @@ def test_users_names_stay_text(data):
 
     function.__name__ = function.__qualname__ = "<script>f</script>"
     frame = pd.DataFrame(data[0], columns=["<img src='a'/>", r"$\b & c$"])
-    post = GP(EQ().stretch([1, 2]).transform(function), noise=0.1).fit(frame, data[1])
+    post = GP(EQ().transform(function).stretch([1, 2]), noise=0.1).fit(frame, data[1])
     page = parse(post)
     assert not {"script", "img"} & {element.tag for element in page.iter()}
     for name in [function.__name__, *frame.columns]:

@@ -160,7 +160,7 @@ def _(k: Laplace, x, y):
 def test_a_kernel_of_ones_own_fits_like_the_built_in_one(data, options):
     x, y = data[0][:, 0], data[1]
     own, built_in = (
-        GP(2.0 * k, noise=0.1).fit(x, y, **options).predict(x[:5] + 0.1)
+        GP(2.0 * k.stretch(mercer.fixed(1.0)), noise=0.1).fit(x, y, **options).predict(x[:5] + 0.1)
         for k in (Laplace(), mercer.Matern12())
     )
     assert_allclose(own, built_in, rtol=1e-5)
@@ -239,7 +239,11 @@ def test_posterior_keeps_its_own_data(data):
         (lambda _: GP(EQ(), noise=-1), ValueError, "noise must be finite and not negative"),
         (lambda _: GP(EQ(), noise=mercer.param([1, 2])), ValueError, "cannot be fitted"),
         (lambda _: GP(EQ(), noise=[1, 2]).fit([0], [1]), ValueError, "each of the 1 points"),
-        (lambda _: GP(EQ()).fit([0, 1], [1, 2], inducing=1), ValueError, "noise must be positive"),
+        (
+            lambda _: GP(EQ(), 0, 0).fit([0, 1], [1, 2], inducing=1),
+            ValueError,
+            "noise must be positive",
+        ),
         (lambda _: GP(EQ().shift(0, 1)).fit([0, 1], [1, 2]), ValueError, "must be symmetric"),
         (lambda _: GP(-1 * EQ()).condition([0], [1]), np.linalg.LinAlgError, "not positive def"),
     ],

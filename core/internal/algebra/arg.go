@@ -198,8 +198,5 @@ func (spec *Spec) check(a *Arg) {
 		if a.Whole && math.Abs(v) > maxWhole {
 			fault.Raisef("%s must be an integer of at most 53 bits, got %v", spec.Name, v)
 		}
-		if a.Pin != nil && !(a.Pin.Lower <= v && v <= a.Pin.Upper) {
-			fault.Raisef("%s must lie within its bounds (%v, %v), got %v", spec.Name, a.Pin.Lower, a.Pin.Upper, v)
-		}
 	}
 }

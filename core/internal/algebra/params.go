@@ -99,6 +99,12 @@ func WithParams(root *Node, params []Param) *Node {
 		if len(now.Values) != len(was.Values) {
 			fault.Raisef("%s must have %d values, got %d", was.Name, len(was.Values), len(now.Values))
 		}
+		// A kernel from scikit-learn may start outside its bounds, but nothing may move there.
+		for j, v := range now.Values {
+			if !(now.Lower <= v && v <= now.Upper) && (v != was.Values[j] || now.Lower != was.Lower || now.Upper != was.Upper) && !math.IsNaN(v) {
+				fault.Raisef("%s must lie within its bounds (%v, %v), got %v", was.Name, now.Lower, now.Upper, v)
+			}
+		}
 		if !slices.Equal(now.Values, was.Values) {
 			if frozen[n] {
 				fault.Raisef("%s must stay %v, since a posterior was conditioned with it, got %v: build the posterior again",

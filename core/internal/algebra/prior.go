@@ -12,9 +12,9 @@ import (
 
 // Prior is the distribution of a parameter before any data. It is never changed once made.
 type Prior struct {
-	Family family.Name `json:"family"`
+	Family family.Name
 	// Args are the family's arguments. Each has one value, or one for each of the parameter's.
-	Args [][]float64 `json:"arguments"`
+	Args [][]float64
 }
 
 // Check returns what is wrong with p as the prior of a parameter with width values.
@@ -54,7 +54,7 @@ func (p *Prior) Entry(k int) *Prior {
 	return entry
 }
 
-// Token writes p for a host, as in "normal;0,1;2". That of a nil prior is empty.
+// Token writes p for a host or a file, as in "normal;0,1;2". That of a nil prior is empty.
 func (p *Prior) Token() string {
 	if p == nil {
 		return ""

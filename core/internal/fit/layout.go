@@ -44,6 +44,11 @@ func layoutOf(model Model, supplied map[uint64]bool) (l layout) {
 		nodes, first := algebra.Nodes(root), len(l.params)
 		params, ofSlot := algebra.Params(nodes)
 		for _, p := range params {
+			for k, value := range p.Values {
+				if !p.Fixed {
+					p.Values[k] = min(max(value, p.Lower), p.Upper)
+				}
+			}
 			l.params = append(l.params, parameter{Param: p, isOfMean: root.Mean})
 		}
 		for i, slot := range algebra.Slots(nodes) {
@@ -51,7 +56,7 @@ func layoutOf(model Model, supplied map[uint64]bool) (l layout) {
 			arg, spec := &n.Args[slot.Arg], n.Spec(slot.Arg)
 			indices[arg], p.pin, p.role = first+ofSlot[i], arg.Pin, spec.Role
 			p.isUnsigned = p.isUnsigned || spec.Positive && !n.Mean || spec.Domain == formula.Nonnegative
-			p.isNoise = n.Kind == algebra.Scaled && isNoise(n)
+			p.isNoise = !n.Mean && n.Kind == algebra.Scaled && isNoise(n)
 			p.isSupplied = arg.Pin != nil && supplied[arg.Pin.ID]
 			p.isConstant = n.Mean && n.Kind == algebra.Scaled && n.Kids()[0].Kind == algebra.One
 		}

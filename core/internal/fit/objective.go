@@ -32,19 +32,21 @@ func (e infeasible) Unwrap() []error { return []error{e.error, search.ErrInfeasi
 type stage struct {
 	search.Problem
 	*searcher
-	rows       int
+	rows int
+	// isLast says that these are all the data.
+	isLast     bool
 	likelihood Likelihood
 	// weight multiplies the log likelihood.
 	weight float64
 }
 
 // newStage binds the first rows of the subsets' order, for a search near the coordinates x.
-func (s *searcher) newStage(rows int, x []float64) *stage {
-	subset := s.order[:rows]
-	if rows == len(s.order) {
-		subset = nil
+func (s *searcher) newStage(rows int, isLast bool, x []float64) *stage {
+	var subset []int
+	if !isLast {
+		subset = s.order[:rows]
 	}
-	st := &stage{searcher: s, rows: rows, likelihood: fault.Must(s.bind(subset, s.valuesAt(x))), weight: 1}
+	st := &stage{searcher: s, rows: rows, isLast: isLast, likelihood: s.bind(subset, s.valuesAt(x)), weight: 1}
 	st.Objective, st.Rounding = st.loss, 1e-14*float64(rows)
 	st.setBounds(x)
 	return st

@@ -4,6 +4,9 @@ import (
 	"slices"
 
 	"github.com/mercer-ml/mercer/core/internal/algebra"
+	"github.com/mercer-ml/mercer/core/internal/evaluate"
+	"github.com/mercer-ml/mercer/core/internal/solver"
+	"github.com/mercer-ml/mercer/core/kernel"
 )
 
 // isConditioned reports whether n is a posterior, whose parameters are settled.
@@ -50,18 +53,12 @@ func needsLength(n *algebra.Node) bool {
 
 // isNoise reports whether all of n is white noise.
 func isNoise(n *algebra.Node) bool {
-	switch {
-	case n.Kind.Name == "Delta":
-		return true
-	case n.Kind == algebra.Selected || isConditioned(n) || n.Kind.Kids == 0:
-		return false
-	case isAdditive(n):
-		return !slices.ContainsFunc(n.Kids(), func(kid *algebra.Node) bool { return !isNoise(kid) })
-	}
-	return slices.ContainsFunc(n.Kids(), isNoise)
+	smooth, white := solver.SplitNoise(kernel.Kernel(evaluate.Of(n)))
+	return smooth.IsZero() && !white.IsZero()
 }
 
-// hasNoise reports whether some term of n is white noise.
+// hasNoise reports whether some of n is white noise.
 func hasNoise(n *algebra.Node) bool {
-	return n.Kind.Name == "Delta" || n.Kind != algebra.Selected && !isConditioned(n) && slices.ContainsFunc(n.Kids(), hasNoise)
+	_, white := solver.SplitNoise(kernel.Kernel(evaluate.Of(n)))
+	return !white.IsZero()
 }

@@ -17,7 +17,7 @@ import (
 
 // Binder returns the likelihood of some rows, or of all the data if rows is nil. A method
 // that adapts itself to the kernel does so at the given values.
-type Binder func(rows []int, values []float64) (Likelihood, error)
+type Binder func(rows []int, values []float64) Likelihood
 
 // Options adjust a search.
 type Options struct {
@@ -26,6 +26,9 @@ type Options struct {
 	Seed     uint64
 	// MaxIterations bounds each search.
 	MaxIterations int
+	// IsApproximate says that the likelihood of all the data adapts itself to the
+	// kernel, so that it must not be bound before there are good values.
+	IsApproximate bool
 	// Progress is told the iterations so far, and the log posterior density of the latest.
 	Progress func(iterations int, value float64)
 }
@@ -73,12 +76,15 @@ func (f *Fit) Search(bind Binder, o Options) ([]float64, Report) {
 	s.priors, s.report.Tuned = groupPriors(s.axes), len(s.axes)
 
 	sizes := subsetSizes(len(f.order))
-	subset := s.newStage(sizes[0], s.coordinatesOf(f.typical))
+	if len(sizes) == 1 && o.IsApproximate {
+		sizes = append(sizes, sizes[0])
+	}
+	subset := s.newStage(sizes[0], len(sizes) == 1, s.coordinatesOf(f.typical))
 	candidates := subset.screen()
 	all := subset
-	for _, rows := range sizes[1:] {
+	for k := 1; k < len(sizes); k++ {
 		subset = all
-		if all = s.newStage(rows, candidates[0].X); rows < len(f.order) {
+		if all = s.newStage(sizes[k], k == len(sizes)-1, candidates[0].X); !all.isLast {
 			candidates = all.refine(candidates, subset)
 		}
 	}
@@ -234,7 +240,7 @@ func (st *stage) finish(candidates []*search.Point, subset *stage) (best *search
 
 // prefers reports whether a candidate of this stage beats what a rival leads to here.
 func (st *stage) prefers(candidate, rival *search.Point) bool {
-	if st.rows == len(st.order) {
+	if st.isLast {
 		return candidate.F < rival.F+1
 	}
 	point := st.at(rival.X)

@@ -11,6 +11,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/mercer-ml/mercer/core/gp"
+	"github.com/mercer-ml/mercer/core/internal/algebra"
 )
 
 // Arrays are matrices by name. A vector is one row, and nil is no array.
@@ -38,6 +39,10 @@ type Noise struct {
 	Fixed    bool    `json:"fixed,omitempty"`
 	Lower    float64 `json:"lower,omitempty"`
 	Upper    float64 `json:"upper,omitempty"`
+	// Prior is written as algebra.Prior's Token does.
+	Prior string `json:"prior,omitempty"`
+	// Unsaid lets a fit tune a variance of zero, which it otherwise holds.
+	Unsaid bool `json:"unsaid,omitempty"`
 }
 
 // OfNoise describes n, and adds its array to arrays.
@@ -45,12 +50,16 @@ func OfNoise(n gp.Noise, arrays Arrays) *Noise {
 	if arrays["noise"] = Row(n.PerPoint); math.IsInf(n.Upper, 1) {
 		n.Upper = 0
 	}
-	return &Noise{n.Variance, n.Fixed, max(n.Lower, 0), n.Upper}
+	return &Noise{n.Variance, n.Fixed, max(n.Lower, 0), n.Upper, n.Prior.Token(), n.Variance == 0 && !n.Fixed && n.PerPoint == nil}
 }
 
 // Restore inverts OfNoise.
 func (n *Noise) Restore(arrays Arrays) gp.Noise {
-	return gp.Noise{Variance: n.Variance, Fixed: n.Fixed, Lower: n.Lower, Upper: n.Upper, PerPoint: arrays.Vector("noise")}
+	perPoint := arrays.Vector("noise")
+	return gp.Noise{
+		Variance: n.Variance, Fixed: n.Fixed || n.Variance == 0 && !n.Unsaid && perPoint == nil,
+		Lower: n.Lower, Upper: n.Upper, Prior: algebra.ParsePrior(n.Prior), PerPoint: perPoint,
+	}
 }
 
 // Posterior is what a posterior adds to its prior, but for its arrays.
@@ -74,6 +83,7 @@ type Posterior struct {
 type Search struct {
 	Converged   bool   `json:"converged"`
 	Failure     string `json:"failure,omitempty"`
+	Warning     string `json:"warning,omitempty"`
 	Iterations  int    `json:"iterations"`
 	Evaluations int    `json:"evaluations"`
 }

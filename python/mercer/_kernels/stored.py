@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from mercer._kernels.node import Node, make, view_of, walk
-from mercer._kernels.params import plain_numbers
+from mercer._kernels.params import Pinned, plain_numbers
 from mercer._kernels.tokens import token_of
 
 
@@ -25,9 +26,16 @@ def flatten(root: Node) -> list[Any]:
     ]
 
 
+def _in_memory(arg: object, name: str) -> object:
+    """Return an argument with a read-only array of its own: joblib maps them from its file."""
+    if isinstance(arg, Pinned) and isinstance(arg.value, np.ndarray):
+        return replace(arg, value=plain_numbers(arg.value, name))
+    return plain_numbers(arg, name) if isinstance(arg, np.ndarray) else arg
+
+
 def node_of(kind: str, mean: bool, kids: Sequence[Node], args: Sequence[Any]) -> Any:
     """Return the node with these parts, and simplify nothing."""
-    args = tuple(plain_numbers(a, kind) if type(a) is np.ndarray else a for a in args)
+    args = tuple(_in_memory(arg, kind) for arg in args)
     return make(view_of(kind, mean, kids, " ".join(map(token_of, args))), tuple(kids), args)
 
 

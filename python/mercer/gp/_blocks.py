@@ -64,12 +64,11 @@ class Blocks:
         samples = dask.compute(*(pick(self._model, block, share) for block in self._blocks))
         return {name: np.concatenate([s[name] for s in samples]) for name in samples[0]}
 
-    def sum(self, inducing: Array, values: Array | None = None, **totals: Array) -> Array:
+    def sum(self, model: Model, arrays: Arrays) -> Array:
         """Answer Go's question for a sum over all the data."""
         import dask
 
-        model = self._model if values is None else self._model.with_values(values)
-        shared = dask.delayed((model, {"inducing": inducing, **totals}), traverse=False)
+        shared = dask.delayed((model, arrays), traverse=False)
         sums = [dask.delayed(_sum)(shared, block) for block in self._blocks]
         while len(sums) > 1:
             sums = [dask.delayed(sum)(sums[k : k + _FAN_IN]) for k in range(0, len(sums), _FAN_IN)]

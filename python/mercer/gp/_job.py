@@ -11,8 +11,7 @@ from mercer._cached import cached_property
 from mercer._kernels import calls
 from mercer._kernels.kernel import Kernel
 from mercer._kernels.mean import Mean
-from mercer._kernels.node import Listing, _added, by_identity
-from mercer._kernels.wrappers import ZeroMean
+from mercer._kernels.node import Listing, Node, _added, by_identity
 from mercer._runtime.program import Array
 from mercer.gp._data import as_count, as_number, as_points, as_seed, packed
 from mercer.gp._progress import Progress
@@ -23,9 +22,14 @@ if TYPE_CHECKING:
 
 
 class Model:
-    """A kernel, a mean, and noise with its array as core/internal/schema describes them."""
+    """A kernel, a mean, and noise with its array as core/internal/schema describes them.
 
-    def __init__(self, kernel: Kernel, mean: Mean, noise: dict[str, Any], arrays: Arrays) -> None:
+    The mean is None if it was left unsaid.
+    """
+
+    def __init__(
+        self, kernel: Kernel, mean: Mean | None, noise: dict[str, Any], arrays: Arrays
+    ) -> None:
         self.kernel, self.mean, self.noise, self.arrays = kernel, mean, noise, frozen(arrays)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -33,16 +37,20 @@ class Model:
 
     @cached_property
     def _listing(self) -> Listing:
-        return Listing(self.kernel, self.mean)
+        return Listing(self.kernel) if self.mean is None else Listing(self.kernel, self.mean)
+
+    def changed_to(self, described: dict[str, Any]) -> Model:
+        """Return the model that Go made from this one, and then described."""
+        return model_of(described, self.arrays, self._listing.nodes)
 
     def with_values(self, values: Array) -> Model:
         """Return the model with other values for its parameters."""
-        counts = [sum(len(p.values) for p in part.params) for part in (self.kernel, self.mean)]
+        parts = self.kernel.params, [] if self.mean is None else self.mean.params
+        counts = [sum(len(p.values) for p in params) for params in parts]
         in_kernel, in_mean, rest = np.split(values, np.cumsum(counts))
         noise = {**self.noise, "variance": as_number(rest[0], "noise")} if len(rest) else self.noise
-        return Model(
-            self.kernel.with_values(in_kernel), self.mean.with_values(in_mean), noise, self.arrays
-        )
+        mean = None if self.mean is None else self.mean.with_values(in_mean)
+        return Model(self.kernel.with_values(in_kernel), mean, noise, self.arrays)
 
     def run(self, job: str, arrays: Arrays | None = None, **request: Any) -> tuple[Any, Arrays]:
         """Run a job of core/bridge/gp.go on this model."""
@@ -58,9 +66,15 @@ class Model:
         return self.run("sample", {**(arrays or {}), "x": x}, **request)[1]["samples"]
 
 
+def model_of(described: dict[str, Any], arrays: Arrays, held: Sequence[Node] = ()) -> Model:
+    """Return a GP as core/bridge/models.go describes it. `held` are the nodes that Go was sent."""
+    kernel, *mean = (_added(text, held, ()) for text in described["functions"])
+    return Model(kernel, mean[0] if mean else None, described["noise"], arrays)
+
+
 def without_white_noise(kernel: Kernel) -> Kernel:
     """Return `kernel` less the Delta terms that a GP takes for noise."""
-    model = Model(kernel, ZeroMean(), {"variance": 0.0}, {})
+    model = Model(kernel, None, {"variance": 0.0}, {})
     return _added(model.run("smooth")[0], model._listing.nodes, ())
 
 
@@ -93,8 +107,8 @@ def run(
         request |= {"listing": listing.text, "names": names}
 
     def answer(kind: str, body: Any, given: Arrays) -> Sequence[Array]:
-        if blocks is not None and kind == "sum":
-            return [blocks.sum(**given)]
+        if blocks is not None and listing is not None and kind == "sum":
+            return [blocks.sum(model_of(body, {}, listing.nodes), given)]
         target = objects[body["object"]]
         result = calls.answer(target, body["call"], list(given.values()))
         return [as_points(result, f"the result of {calls.name_of(target)}")]

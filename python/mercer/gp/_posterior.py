@@ -23,8 +23,23 @@ if TYPE_CHECKING:
     from mercer.gp._prior import GP
 
 
-class ConvergenceWarning(RuntimeWarning):
-    """A fit stopped short of a maximum."""
+class FitWarning(RuntimeWarning):
+    """A fit gave a model that should not be trusted as it is.
+
+    >>> import warnings
+    >>> from mercer.gp import FitWarning
+    >>> with warnings.catch_warnings(action="error", category=FitWarning):
+    ...     pass  # Here such a fit raises an exception.
+    """
+
+
+class ConvergenceWarning(FitWarning):
+    """A fit stopped short of a maximum.
+
+    >>> from mercer.gp import ConvergenceWarning, FitWarning
+    >>> issubclass(ConvergenceWarning, FitWarning)
+    True
+    """
 
 
 class JitterWarning(RuntimeWarning):
@@ -51,7 +66,8 @@ class Posterior:
 
     def __init__(self, prior: GP, facts: dict[str, Any], arrays: Arrays) -> None:
         """Take the parts that core/internal/schema describes. Not for direct use."""
-        self._prior, self._facts, self._arrays = prior, facts, frozen(arrays)
+        self._facts, self._arrays = facts, frozen(arrays)
+        self._prior = prior._of(prior._model, self.columns)
         if "solver" not in facts:
             # A pickle of the first release, which Go brings up to date.
             self._facts = self._run("describe", {})[0]
@@ -63,7 +79,7 @@ class Posterior:
 
     @property
     def prior(self) -> GP:
-        """The GP that was conditioned. After `fit`, it has the fitted parameters."""
+        """The GP that was conditioned. After `fit`, it is the completed and fitted model."""
         return self._prior
 
     @cached_property
@@ -108,7 +124,7 @@ class Posterior:
 
     @property
     def converged(self) -> bool | None:
-        """Whether the best search of `fit` reached a maximum. None after `condition`."""
+        """Whether `fit` reached a maximum, and no saddle or plateau. None after `condition`."""
         return self._facts.get("search", {}).get("converged")
 
     @property
@@ -123,6 +139,8 @@ class Posterior:
         if self.converged is False:
             message = f"the fit did not converge: {self._facts['search']['failure']}"
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        elif doubt := self._facts.get("search", {}).get("warning"):
+            warnings.warn(doubt, FitWarning, stacklevel=4)
 
     def predict(
         self, x: Any, *, noise: Any = False, full_cov: bool = False, component: int | None = None
@@ -231,4 +249,4 @@ class Posterior:
         return f"<Posterior of {self._prior!r}; {summary}>"
 
     def _repr_html_(self) -> str:
-        return _table.render("Posterior", self._prior, self._summary(), self.columns)
+        return _table.render("Posterior", self._prior, self._summary())

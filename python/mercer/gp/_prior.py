@@ -4,55 +4,56 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Sequence
-from typing import Any, Literal, overload
+from collections.abc import Callable, Sequence
+from typing import Literal, overload
 
 import numpy as np
 
-from mercer._arrays import is_lazy
-from mercer._frames import check_columns, check_row_order, column_names
 from mercer._kernels.kernel import Kernel
 from mercer._kernels.mean import Mean
 from mercer._kernels.node import walk
-from mercer._kernels.params import Param, Pinned, param
+from mercer._kernels.params import Param, Pinned, param, prior_of, prior_token
 from mercer._kernels.wrappers import OneMean, TensorProductMean, ZeroMean
-from mercer._runtime.program import Array
-from mercer.gp import _blocks, _table
-from mercer.gp._data import (
-    as_count,
-    as_number,
-    as_points,
-    as_seed,
-    as_vector,
-)
+from mercer._typing import Array, ArrayLike, Seed
+from mercer.gp import _table
+from mercer.gp._data import as_count, as_number, as_points, as_seed, as_vector
 from mercer.gp._job import Model
-from mercer.gp._plot import thin
+from mercer.gp._observations import Observations
 from mercer.gp._posterior import Posterior, warn_of_jitter
 from mercer.gp._session import Arrays
 
-Method = Literal["exact", "cg", "inducing"]
+MeanLike = Mean | Pinned | float | Callable[[Array], ArrayLike] | None
+NoiseLike = Pinned | ArrayLike | None
 
 
 class GP:
     """y = f(x) + ε, with f ~ GP(mean, kernel) and ε ~ N(0, noise).
 
+    A GP is immutable. It computes in float64, and returns NumPy arrays.
+
     Args:
         kernel: The covariance of f.
-        mean: A mean, a function or a number. `fit` tunes any number but 0.
+        mean: A mean, a function or a number. `fit` tunes any number but 0. If it is left
+            out it is zero, and `fit` supplies a constant.
         noise: The variance of ε. `fit` tunes a positive number, and also takes
-            `mercer.fixed(v)` or `mercer.param(v, bounds=...)`. An array gives a known
-            variance for each point.
+            `mercer.fixed(v)` or `mercer.param(v, ...)`. An array gives a known variance for
+            each point. If it is left out it is zero, and `fit` supplies it unless the
+            kernel has noise of its own.
 
-    A GP is immutable. It computes in float64, and returns NumPy arrays.
+    >>> from mercer import Matern52
+    >>> from mercer.gp import GP
+    >>> GP(2.0 * Matern52().stretch(1 / 3), noise=0.1)
+    GP(2 * (Matern52() > 0.3333), noise=0.1)
     """
 
-    def __init__(self, kernel: Kernel, mean: Any = 0, noise: Any = 0.0) -> None:
+    def __init__(self, kernel: Kernel, mean: MeanLike = None, noise: NoiseLike = None) -> None:
         if not isinstance(kernel, Kernel):
             hint = f": write {kernel.__name__}()" if isinstance(kernel, type) else ""
             raise TypeError(
                 f"kernel must be one of Mercer's kernels, got {type(kernel).__name__}{hint}"
             )
         self._model = Model(kernel, _as_mean(mean), *_as_noise(noise))
+        self._columns: Sequence[str] = ()
         self._model.run("check")
         if isinstance(noise, Pinned) and not noise.fixed:
             args = (arg for node in walk(self.kernel, self.mean) for arg in node._args)
@@ -63,14 +64,14 @@ class GP:
                 )
 
     @classmethod
-    def _of(cls, model: Model) -> GP:
+    def _of(cls, model: Model, columns: Sequence[str] = ()) -> GP:
         gp = cls.__new__(cls)
-        gp._model = model
+        gp._model, gp._columns = model, columns
         return gp
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Callable[..., GP], tuple[object, ...]]:
         model = self._model
-        return _restore, (model.kernel, model.mean, model.noise, model.arrays)
+        return _restore, (model.kernel, model.mean, model.noise, model.arrays, self._columns)
 
     @property
     def kernel(self) -> Kernel:
@@ -80,159 +81,255 @@ class GP:
     @property
     def mean(self) -> Mean:
         """The mean of f."""
-        return self._model.mean
+        return ZeroMean() if self._model.mean is None else self._model.mean
 
     @property
-    def noise(self) -> Any:
+    def noise(self) -> float | Array:
         """The variance of ε: a number, or an array with one for each point."""
         return self._model.arrays.get("noise", self._model.noise["variance"])
 
     @property
     def params(self) -> list[Param]:
-        """The parameters of the kernel, of the mean, and last the noise if it is one number."""
+        """The parameters of the kernel, of the mean, and last the noise if it is one number.
+
+        Their names are distinct, such as "term1.stretch", "mean" and "noise".
+        """
         params = [*self.kernel.params, *self.mean.params]
-        if np.ndim(self.noise):
-            return params
-        noise = self._model.noise
-        fixed = noise.get("fixed", False) or self.noise == 0
-        bounds = noise.get("lower", 0.0), noise.get("upper", math.inf)
-        return [*params, Param("noise", np.array([self.noise]), True, fixed, bounds)]
+        if not np.ndim(self.noise):
+            noise = self._model.noise
+            fixed = noise.get("fixed", False) or self.noise == 0
+            bounds = noise.get("lower", 0.0), noise.get("upper", math.inf)
+            prior = prior_of(noise.get("prior", ""))
+            params.append(Param("noise", np.array([self.noise]), True, fixed, bounds, prior))
+        names, _ = self._model.run("names")[0]
+        return [each._replace(name=name) for each, name in zip(params, names, strict=True)]
 
     @property
     def values(self) -> Array:
         """The values of `params`, end to end."""
-        return np.concatenate([np.empty(0), *(p.values for p in self.params)])
+        noise = [] if np.ndim(self.noise) else [self.noise]
+        return np.concatenate([*(p.values for p in self.kernel.params + self.mean.params), noise])
 
-    def with_values(self, values: Sequence[float] | Array) -> GP:
-        """Return this GP with other `values`."""
+    @property
+    def names(self) -> list[str]:
+        """A name for each of `values`, such as "stretch[age]" after a fit to a data frame."""
+        return self._model.run("names", columns=self._columns)[0][1] or []
+
+    def with_values(self, values: ArrayLike) -> GP:
+        """Return this GP with other `values`.
+
+        >>> from mercer import EQ
+        >>> from mercer.gp import GP
+        >>> GP(EQ().stretch(2.0), noise=0.1).with_values([3.0, 0.5])
+        GP(EQ() > 3, noise=0.5)
+        """
         vector = as_vector(values, "values")
         if len(vector) != (count := len(self.values)):
             raise ValueError(f"values must have {count} entries, got {len(vector)}")
         model = self._model.with_values(vector)
         model.run("check")
-        return GP._of(model)
+        return GP._of(model, self._columns)
 
     @overload
     def log_marginal_likelihood(
-        self, x: Any, y: Any, *, inducing: Any = None, gradient: Literal[False] = False
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        *,
+        method: str | None = None,
+        inducing: ArrayLike | None = None,
+        gradient: Literal[False] = False,
     ) -> float: ...
 
     @overload
     def log_marginal_likelihood(
-        self, x: Any, y: Any, *, inducing: Any = None, gradient: Literal[True]
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        *,
+        method: str | None = None,
+        inducing: ArrayLike | None = None,
+        gradient: Literal[True],
     ) -> tuple[float, Array]: ...
 
     def log_marginal_likelihood(
-        self, x: Any, y: Any, *, inducing: Any = None, gradient: bool = False
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        *,
+        method: str | None = None,
+        inducing: ArrayLike | None = None,
+        gradient: bool = False,
     ) -> float | tuple[float, Array]:
-        """log N(y | mean(x), kernel(x, x) + noise·I), or with `inducing` a lower bound on it.
+        """log N(y | mean(x), kernel(x, x) + noise·I), for the model as it is.
 
-        With `gradient`, return it together with its exact derivatives by `values`.
+        Args:
+            x: Points, of shape (n,) or (n, d).
+            y: An observation at each.
+            method: As in `condition`.
+            inducing: As in `condition`. The result is then a lower bound.
+            gradient: Whether to return the exact derivatives by `values` too.
+
+        Returns:
+            The value, or with `gradient` the value and the derivatives. Priors do not count.
+
+        >>> from mercer import EQ
+        >>> from mercer.gp import GP
+        >>> round(GP(EQ(), noise=1.0).log_marginal_likelihood([0.0], [0.0]), 4)
+        -1.2655
         """
-        data, request = _observe(self, x, y, None, inducing)
-        _, results = self._model.run("gradient" if gradient else "likelihood", data, **request)
+        data = Observations(self._model, x, y, method, inducing)
+        _, results = data.run("gradient" if gradient else "likelihood")
         value, jitter = results["likelihood"].tolist()
         warn_of_jitter(jitter)
         return (value, results.get("gradient", np.empty(0))) if gradient else value
 
     def condition(
         self,
-        x: Any,
-        y: Any,
+        x: ArrayLike,
+        y: ArrayLike,
         *,
-        method: Method | None = None,
-        inducing: Any = None,
+        method: str | None = None,
+        inducing: ArrayLike | None = None,
         tolerance: float = 1e-6,
         max_iterations: int = 1000,
         progress: bool = True,
     ) -> Posterior:
-        """p(f | y), with the parameters as they are.
+        """p(f | y), for the model as it is.
 
         Args:
             x: Points, of shape (n,) or (n, d).
             y: An observation at each.
-            method: "exact" factorises the covariance, and is the default without
-                `inducing`. "cg" solves by conjugate gradients, without storing it.
+            method: "exact" is the best exact way, and the default without `inducing`. "dense"
+                factorises the whole covariance. "cg" solves by conjugate gradients, without
+                storing it.
             inducing: Points for Titsias's approximation, or how many to choose from `x`.
                 With them, `x` and `y` may be Dask arrays.
-            tolerance: The relative residual at which "cg" stops.
+            tolerance: The relative error at which "cg" stops.
             max_iterations: When "cg" gives up, with an error.
             progress: Whether a run of more than two seconds shows its progress.
+
+        Returns:
+            The posterior.
+
+        >>> from mercer import EQ
+        >>> from mercer.gp import GP
+        >>> GP(EQ(), noise=1.0).condition([0.0], [4.0]).predict([0.0])
+        (array([2.]), array([0.5]))
         """
-        data, request = _observe(self, x, y, method, inducing)
-        request["options"] |= {
+        data = Observations(self._model, x, y, method, inducing)
+        data.options |= {
             "Tolerance": as_number(tolerance, "tolerance"),
             "MaxIterations": as_count(max_iterations, "max_iterations", 1),
         }
         if tolerance == 0:
             raise ValueError("tolerance must be between 0 and 1, got 0")
-        return self._infer("condition", x, data, request, "residual" if progress else None)
+        return self._given(data, *data.run("condition", "residual" if progress else None))
 
     def fit(
         self,
-        x: Any,
-        y: Any,
+        x: ArrayLike,
+        y: ArrayLike,
         *,
-        inducing: Any = None,
+        method: str | None = None,
+        inducing: ArrayLike | None = None,
         restarts: int = 0,
-        seed: int | np.random.Generator | None = 0,
+        seed: Seed = 0,
         max_iterations: int = 1000,
         progress: bool = True,
     ) -> Posterior:
-        """p(f | y), with the parameters that maximise `log_marginal_likelihood`.
+        """p(f | y), with the parameters θ that maximise log p(y | θ) + log p(θ).
 
-        The fitted GP is the result's `prior`. A search that does not converge warns.
+        The data may be in any units. The fit supplies what the model leaves unsaid, with
+        weak priors: an amplitude for each term that has none, a length for each column of each
+        stationary part that has no stretch, a constant mean, and noise. It starts from the
+        data's own scales, as well as from the given values.
 
         Args:
             x: Points, of shape (n,) or (n, d).
             y: An observation at each.
-            inducing: As in `condition`. The points stay where they are.
-            restarts: How many more searches to make, from random starts.
+            method: As in `condition`.
+            inducing: As in `condition`.
+            restarts: How many random starts to add.
             seed: Decides those starts.
             max_iterations: The limit on each search by L-BFGS.
             progress: Whether a fit of more than two seconds shows its progress.
+
+        Returns:
+            The posterior, whose `prior` is the completed and fitted GP. One that should not
+            be trusted comes with a `FitWarning`.
+
+        >>> import numpy as np
+        >>> from mercer import Matern52
+        >>> from mercer.gp import GP
+        >>> seconds = np.linspace(0, 86400, 50)
+        >>> post = GP(Matern52()).fit(seconds, 900 + 40 * np.sin(seconds / 7200))
+        >>> post.prior.names, post.converged, post.predict_mean([3600 * np.pi]).round(1)
+        (['stretch', 'scale', 'mean', 'noise'], True, array([940.]))
         """
-        data, request = _observe(self, x, y, None, inducing)
-        request["options"] |= {
+        data = Observations(self._model, x, y, method, inducing)
+        data.options |= {
             "Restarts": as_count(restarts, "restarts", 0),
             "Seed": as_seed(seed),
             "MaxIterations": as_count(max_iterations, "max_iterations", 1),
         }
-        return self._infer("fit", x, data, request, "log-likelihood" if progress else None)
+        described, arrays = data.run("fit", "log-likelihood" if progress else None)
+        arrays.pop("noise", None)
+        fitted = GP._of(self._model.changed_to(described))
+        return fitted._given(data, described["posterior"], arrays)
 
-    def _infer(
-        self, job: str, x: Any, data: Arrays, request: dict[str, Any], progress: str | None
-    ) -> Posterior:
-        facts, arrays = self._model.run(job, data, progress=progress, **request)
-        values = arrays.pop("values", np.empty(0))
-        prior = GP._of(self._model.with_values(values)) if job == "fit" else self
-        posterior = Posterior(prior, {**facts, "columns": column_names(x)}, arrays)
-        if posterior.method == "inducing":
-            posterior._plotted = thin(data["x"], data["y"])
+    def _given(self, data: Observations, facts: dict[str, object], arrays: Arrays) -> Posterior:
+        posterior = Posterior(self, {**facts, "columns": data.columns}, arrays)
+        if "observations" not in arrays:
+            posterior._plotted = data.to_plot()
         posterior._warn()
         return posterior
 
-    def sample(
-        self, x: Any, num: int = 1, *, seed: int | np.random.Generator | None = None
-    ) -> Array:
-        """f(x) ~ N(mean(x), kernel(x, x)): `num` joint draws, in an array of shape (n, num)."""
+    def sample(self, x: ArrayLike, num: int = 1, *, seed: Seed = None) -> Array:
+        """f(x) ~ N(mean(x), kernel(x, x)).
+
+        Args:
+            x: Points, of shape (n,) or (n, d).
+            num: How many joint draws to make.
+            seed: Decides them.
+
+        Returns:
+            A draw in each column, in an array of shape (n, num).
+
+        >>> from mercer import EQ
+        >>> from mercer.gp import GP
+        >>> GP(EQ()).sample([0.0, 0.5, 1.0], 2, seed=0).shape
+        (3, 2)
+        """
         return self._model.sample(as_points(x, "x"), num, seed)
 
     def __repr__(self) -> str:
-        noise = f"<{len(self.noise)} values>" if np.ndim(self.noise) else self.noise
-        return f"GP({self.kernel}, mean={self.mean}, noise={noise})"
+        parts = [self.kernel.display(_table.rounded)]
+        if self._model.mean is not None:
+            parts.append(f"mean={self.mean.display(_table.rounded).removesuffix(' * 1')}")
+        if isinstance(noise := self.noise, np.ndarray):
+            parts.append(f"noise=<{len(noise)} values>")
+        elif noise or not self._model.noise.get("unsaid"):
+            parts.append(f"noise={_table.rounded(noise)}")
+        return f"GP({', '.join(parts)})"
 
     def _repr_html_(self) -> str:
         return _table.render("Gaussian process", self, {})
 
 
-def _restore(kernel: Kernel, mean: Mean, noise: dict[str, Any], arrays: Arrays) -> GP:
+def _restore(
+    kernel: Kernel,
+    mean: Mean | None,
+    noise: dict[str, object],
+    arrays: Arrays,
+    columns: Sequence[str] = (),
+) -> GP:
     """Pickles name this function."""
-    return GP._of(Model(kernel, mean, noise, arrays))
+    return GP._of(Model(kernel, mean, noise, arrays), columns)
 
 
-def _as_mean(mean: Any) -> Mean:
-    if isinstance(mean, Mean):
+def _as_mean(mean: MeanLike) -> Mean | None:
+    if mean is None or isinstance(mean, Mean):
         return mean
     if isinstance(mean, np.ndarray) and mean.ndim == 0:
         mean = mean.item()
@@ -245,9 +342,11 @@ def _as_mean(mean: Any) -> Mean:
     raise TypeError(f"mean must be a Mean, a function or a number, got {type(mean).__name__}")
 
 
-def _as_noise(noise: Any) -> tuple[dict[str, Any], Arrays]:
-    """Return noise as core/internal/record describes it."""
-    described: dict[str, Any] = {}
+def _as_noise(noise: NoiseLike) -> tuple[dict[str, object], Arrays]:
+    """Return noise as core/internal/schema describes it."""
+    if noise is None:
+        return {"variance": 0.0, "unsaid": True}, {}
+    marks: dict[str, object] = {}
     if isinstance(noise, Pinned):
         pinned, noise = noise, noise.value
         if np.ndim(noise) and not pinned.fixed:
@@ -255,37 +354,10 @@ def _as_noise(noise: Any) -> tuple[dict[str, Any], Arrays]:
         if not pinned.fixed and not noise > 0:
             raise ValueError(f"noise must be positive to be fitted, got {noise}")
         lower, upper = pinned.bounds
-        bounds = {"lower": max(lower, 0), "upper": upper if upper < math.inf else 0}
-        described = {key: v for key, v in {"fixed": pinned.fixed, **bounds}.items() if v}
+        marks = {"fixed": pinned.fixed, "prior": prior_token(pinned.prior)}
+        marks |= {"lower": max(lower, 0), "upper": upper if upper < math.inf else 0}
     variances = as_vector(noise, "noise")
     if np.ndim(noise):
         return {"variance": 0.0}, {"noise": variances.copy()}
-    return {"variance": as_number(variances[0], "noise"), **described}, {}
-
-
-def _observe(
-    gp: GP, x: Any, y: Any, method: Method | None, inducing: Any
-) -> tuple[Arrays, dict[str, Any]]:
-    """Return the arrays and the request of a job on data."""
-    if not isinstance(method, str | None):
-        raise TypeError(f"method must be a string, got {type(method).__name__}")
-    method = method or ("exact" if inducing is None else "inducing")
-    request: dict[str, Any] = {"options": {"Method": method}}
-    check_row_order(x, y)
-    if not (is_lazy(x) or is_lazy(y)):
-        data = {"x": as_points(x, "x"), "y": as_vector(y, "y")}
-    elif inducing is None:
-        raise TypeError(
-            "Dask arrays need inducing points (inducing=500, say): "
-            "for exact inference, call .compute() on x and y first"
-        )
-    else:
-        request["blocks"] = blocks = _blocks.Blocks(gp._model, x, y)
-        data = blocks.sample(int(inducing) if isinstance(inducing, numbers.Integral) else 0)
-
-    if isinstance(inducing, numbers.Number):
-        request["count"] = as_count(inducing, "inducing", 1)
-    elif inducing is not None:
-        check_columns(inducing, "inducing", column_names(x))
-        data["inducing"] = as_points(inducing, "inducing")
-    return data, request
+    marks = {key: mark for key, mark in marks.items() if mark}
+    return {"variance": as_number(variances[0], "noise"), **marks}, {}

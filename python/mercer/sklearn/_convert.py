@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 from sklearn.gaussian_process import kernels
@@ -18,10 +18,29 @@ _MATERN = {0.5: mercer.Matern12, 1.5: mercer.Matern32, 2.5: mercer.Matern52, mat
 def from_sklearn(kernel: kernels.Kernel, *, n_features: int | None = None) -> mercer.Kernel:
     """Return a kernel of `sklearn.gaussian_process` as Mercer's, with its values and bounds.
 
-    `ExpSineSquared` is a covariance only on one column, so it needs `n_features=1`.
+    A fit tunes of it just what scikit-learn would: a term without a constant gets a fixed
+    amplitude of 1, and bounds hold even if a value starts outside them.
+
+    Args:
+        kernel: Sums, products and whole powers of scikit-learn's covariances.
+        n_features: The number of columns. `ExpSineSquared` is a covariance only on one,
+            so it needs `n_features=1`.
+
+    Returns:
+        The same covariance function.
+
+    >>> from sklearn.gaussian_process.kernels import RBF, WhiteKernel
+    >>> from mercer.sklearn import from_sklearn
+    >>> from_sklearn(2.0 * RBF(3.0) + WhiteKernel(0.5))
+    2.0 * (EQ() > 3.0) + 0.5 * Delta()
     """
 
-    def converted(k: Any) -> mercer.Kernel:
+    def with_amplitudes(k: kernels.Kernel) -> mercer.Kernel:
+        if type(k) is kernels.Sum:
+            return with_amplitudes(k.k1) + with_amplitudes(k.k2)
+        return converted(k) if _has_amplitude(k) else mercer.fixed(1.0) * converted(k)
+
+    def converted(k: kernels.Kernel) -> mercer.Kernel:
         shape: mercer.Kernel
         # A subclass may have another formula, so types must match exactly.
         match type(k):
@@ -64,10 +83,16 @@ def from_sklearn(kernel: kernels.Kernel, *, n_features: int | None = None) -> me
                 )
         return shape.stretch(_pinned(k, "length_scale"))
 
-    return converted(kernel)
+    return with_amplitudes(kernel)
 
 
-def _pinned(kernel: Any, name: str, power: int = 1) -> Pinned:
+def _has_amplitude(k: kernels.Kernel) -> bool:
+    if type(k) is kernels.Product:
+        return _has_amplitude(k.k1) or _has_amplitude(k.k2)
+    return type(k) in (kernels.ConstantKernel, kernels.WhiteKernel)
+
+
+def _pinned(kernel: kernels.Kernel, name: str, power: int = 1) -> Pinned:
     """Return a power of a hyperparameter, fixed or bounded as it is."""
     value = np.squeeze(getattr(kernel, name)) ** power
     hyperparameter = getattr(kernel, f"hyperparameter_{name}")
@@ -78,5 +103,5 @@ def _pinned(kernel: Any, name: str, power: int = 1) -> Pinned:
         raise ValueError(
             f"{name}_bounds must be one pair for all columns, got {hyperparameter.bounds.tolist()}"
         )
-    # scikit-learn lets a value start outside its bounds.
-    return mercer.param(value, (min(lower, value.min()), max(upper, value.max())))
+    # scikit-learn lets a value start outside its bounds, which `param` refuses.
+    return replace(mercer.param(value), bounds=(float(lower), float(upper)))

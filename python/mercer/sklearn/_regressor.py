@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -10,95 +10,144 @@ from sklearn.gaussian_process import kernels
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
 import mercer
-from mercer._runtime.program import Array
-from mercer.gp import GP
+from mercer._typing import Array, ArrayLike
+from mercer.gp import GP, Posterior
+from mercer.gp._prior import MeanLike, NoiseLike
+
+RandomState = int | np.random.RandomState | None
 
 
 class GPRegressor(RegressorMixin, BaseEstimator):
     """y = f(x) + ε, with f ~ GP(mean, kernel) and ε ~ N(0, noise), as an estimator.
 
+    It needs no scaling and no starting values: see `mercer.gp.GP.fit`.
+
     Args:
-        kernel: A Mercer kernel. The default is EQ with a variance and a length to fit.
+        kernel: A Mercer kernel. The default is `Matern52()`.
         mean: As in `mercer.gp.GP`.
-        noise: As in `mercer.gp.GP`.
-        optimize: Whether to fit the parameters by maximum likelihood, or take them as given.
-        normalize_y: Whether to model y after scaling it to a mean of 0 and a variance of 1.
+        noise: As in `mercer.gp.GP`. Without `optimize`, the default is 0.1.
+        optimize: Whether to complete and fit the model, or take it as given.
+        normalize_y: Whether the given kernel, mean and noise are for y scaled to a mean
+            of 0 and a variance of 1.
         inducing: Inducing points for large data, or how many to choose.
-        restarts: How many more searches to make, from random starts.
+        restarts: How many random starts to add.
         max_iterations: The limit on each search.
         random_state: Decides the random starts.
 
     Attributes:
-        posterior_: The `mercer.gp.Posterior`, which is of the scaled y with `normalize_y`.
+        posterior_: The `mercer.gp.Posterior`. Like the others, it is in the units of y.
         kernel_: Its fitted kernel.
         noise_: Its fitted noise.
         log_marginal_likelihood_value_: Its log marginal likelihood.
+
+    >>> from sklearn.datasets import load_diabetes
+    >>> from mercer.sklearn import GPRegressor
+    >>> X, y = load_diabetes(return_X_y=True, scaled=False)
+    >>> round(GPRegressor().fit(X[:350], y[:350]).score(X[350:], y[350:]), 1)
+    0.6
     """
+
+    # The units of `posterior_`. They differ from y's only in pickles of version 0.1.
+    _centre, _scale = 0.0, 1.0
 
     def __init__(
         self,
         kernel: mercer.Kernel | None = None,
         *,
-        mean: Any = 0,
-        noise: Any = 0.1,
+        mean: MeanLike = None,
+        noise: NoiseLike = None,
         optimize: bool = True,
         normalize_y: bool = False,
-        inducing: Any = None,
+        inducing: ArrayLike | None = None,
         restarts: int = 0,
         max_iterations: int = 1000,
-        random_state: Any = None,
+        random_state: RandomState = None,
     ) -> None:
         self.kernel, self.mean, self.noise = kernel, mean, noise
         self.optimize, self.normalize_y, self.inducing = optimize, normalize_y, inducing
         self.restarts, self.max_iterations = restarts, max_iterations
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Condition on the data, after fitting the parameters unless `optimize` is off."""
-        kernel = self.kernel
-        if kernel is None:
-            kernel = mercer.param(1.0) * mercer.EQ().stretch(mercer.param(1.0))
-        elif isinstance(kernel, kernels.Kernel):
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Condition on the data, after fitting the model unless `optimize` is off."""
+        if isinstance(self.kernel, kernels.Kernel):
             raise TypeError(
-                f"kernel must be Mercer's, got {type(kernel).__name__}: use from_sklearn(kernel)"
+                f"kernel must be Mercer's, got {type(self.kernel).__name__}: "
+                "use from_sklearn(kernel)"
             )
-        prior = GP(kernel, self.mean, self.noise)
-        X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
-        y = y.astype(float)
-        centre, scale = (y.mean(), np.ptp(y) and y.std()) if self.normalize_y else (0.0, 1.0)
-        y = (y - centre) / (scale := scale or 1.0)
-        options = {"inducing": self.inducing, "progress": False}
-        if self.optimize:
-            options |= {"restarts": self.restarts, "max_iterations": self.max_iterations}
-            posterior = prior.fit(X, y, seed=_seed(self.random_state), **options)
+        kernel = mercer.Matern52() if self.kernel is None else self.kernel
+        noise = 0.1 if self.noise is None and not self.optimize else self.noise
+        prior = GP(kernel, self.mean, noise)
+        points, targets = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
+        targets = targets.astype(float)
+        if self.normalize_y:
+            centre, scale = targets.mean(), (np.ptp(targets) and targets.std()) or 1.0
+            scaled = self._infer(prior, points, (targets - centre) / scale)
+            posterior = _in_units(scaled, centre, scale, points, targets, self.inducing is not None)
         else:
-            posterior = prior.condition(X, y, **options)
-        self.posterior_, self._centre, self._scale = posterior, centre, scale
+            posterior = self._infer(prior, points, targets)
+        columns = list(getattr(self, "feature_names_in_", ()))
+        self.posterior_ = posterior = _with_facts(posterior, columns=columns)
         self.kernel_, self.noise_ = posterior.prior.kernel, posterior.prior.noise
         self.log_marginal_likelihood_value_ = posterior.log_marginal_likelihood
+        self._centre, self._scale = 0.0, 1.0
         return self
 
-    def _checked(self, X: Any) -> Array:
+    def _infer(self, prior: GP, x: Array, y: Array) -> Posterior:
+        if not self.optimize:
+            return prior.condition(x, y, inducing=self.inducing, progress=False)
+        return prior.fit(
+            x,
+            y,
+            inducing=self.inducing,
+            restarts=self.restarts,
+            seed=_seed(self.random_state),
+            max_iterations=self.max_iterations,
+            progress=False,
+        )
+
+    def _checked(self, X: ArrayLike) -> Array:
         check_is_fitted(self, "posterior_")
         return validate_data(self, X, dtype=np.float64, reset=False)
 
-    def predict(self, X: Any, return_std: bool = False, return_cov: bool = False) -> Any:
+    def predict(
+        self, X: ArrayLike, return_std: bool = False, return_cov: bool = False
+    ) -> Array | tuple[Array, Array]:
         """E[f(X) | y], and if asked its standard deviation or covariance, without the noise."""
         if return_std and return_cov:
             raise ValueError("at most one of return_std and return_cov may be set, got both")
-        X = self._checked(X)
+        points = self._checked(X)
         if not (return_std or return_cov):
-            return self._centre + self._scale * self.posterior_.predict_mean(X)
-        mean, variance = self.posterior_.predict(X, full_cov=return_cov)
+            return self._centre + self._scale * self.posterior_.predict_mean(points)
+        mean, variance = self.posterior_.predict(points, full_cov=return_cov)
         spread = self._scale**2 * variance if return_cov else self._scale * np.sqrt(variance)
         return self._centre + self._scale * mean, spread
 
-    def sample_y(self, X: Any, n_samples: int = 1, random_state: Any = 0) -> Array:
+    def sample_y(self, X: ArrayLike, n_samples: int = 1, random_state: RandomState = 0) -> Array:
         """f(X) | y: joint draws, in an array of shape (n, n_samples)."""
-        X = self._checked(X)
-        draws = self.posterior_.sample(X, n_samples, seed=_seed(random_state))
+        points = self._checked(X)
+        draws = self.posterior_.sample(points, n_samples, seed=_seed(random_state))
         return self._centre + self._scale * draws
 
 
-def _seed(random_state: Any) -> int:
+def _in_units(
+    scaled: Posterior, centre: float, scale: float, x: Array, y: Array, is_inducing: bool
+) -> Posterior:
+    """Return the posterior of y, given that of (y − centre)/scale."""
+    prior, square = scaled.prior, mercer.fixed(scale**2)
+    first, *others = (square * prior.kernel.term(i) for i in range(prior.kernel.num_terms))
+    mean = mercer.fixed(scale) * prior.mean + mercer.fixed(centre) * mercer.OneMean()
+    posterior = GP(sum(others, first), mean, scale**2 * prior.noise).condition(
+        x, y, inducing=scaled.points if is_inducing else None, progress=False
+    )
+    return _with_facts(posterior, **{key: v for key, v in scaled._facts.items() if key == "search"})
+
+
+def _with_facts(posterior: Posterior, **facts: object) -> Posterior:
+    changed = Posterior(posterior.prior, posterior._facts | facts, posterior._arrays)
+    changed._plotted = posterior._plotted
+    return changed
+
+
+def _seed(random_state: RandomState) -> int:
     return int(check_random_state(random_state).randint(2**31 - 1))
