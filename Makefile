@@ -3,11 +3,12 @@ PYTHON ?= .venv/bin/python
 export PYTHONPATH := $(CURDIR)/python
 # Tests start many interpreters, and packages are installed without their bytecode.
 unexport PYTHONDONTWRITEBYTECODE
+WORKERS ?= -n 2
 QEMU = qemu-aarch64-static
 # pybind includes Python.h.
 CGO = CGO_CPPFLAGS="-I$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')"
 
-.PHONY: demo test bench setup extension bindings lint test-go test-neon test-python check-generated
+.PHONY: demo test bench setup extension bindings lint test-go test-neon test-python test-floors check-generated
 
 .venv/bin/python:
 	python3 -m venv .venv
@@ -22,7 +23,7 @@ setup: .venv/bin/python
 	.venv/bin/python -m pip install --quiet --no-compile --no-deps UQpy==4.2.1
 
 test: setup
-	$(MAKE) check-generated lint test-go test-python $(if $(shell command -v $(QEMU)),test-neon)
+	$(MAKE) check-generated lint test-go test-python test-floors $(if $(shell command -v $(QEMU)),test-neon)
 
 bench: setup
 	$(PYTHON) tests/benchmarks/run.py $(ARGS)
@@ -61,4 +62,15 @@ test-neon:
 
 # Threads that spin while they wait would starve the other worker.
 test-python:
-	OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4 $(PYTHON) -m pytest -q -n 2
+	OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4 $(PYTHON) -m pytest -q $(WORKERS)
+
+# A sample of the tests, on the oldest versions that pyproject.toml allows.
+FLOORS ?= .venv/floors
+EXTRAS = autograd dask jax plot sklearn tensorflow torch
+FLOOR_TESTS = $(patsubst %,tests/frameworks/test_%.py,accuracy exactness extras jax neighbours parameters) \
+	tests/matrices/test_frameworks.py
+test-floors:
+	$(PYTHON) -m uv venv --quiet --allow-existing --python $(PYTHON) $(FLOORS)
+	$(PYTHON) -m uv pip install --quiet --python $(FLOORS) --resolution lowest-direct \
+		--requirements pyproject.toml $(addprefix --extra ,$(EXTRAS)) 'pytest>=8' 'pytest-xdist>=3'
+	OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4 $(FLOORS)/bin/python -m pytest -q $(WORKERS) $(FLOOR_TESTS)

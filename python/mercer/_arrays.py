@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import numbers
-from typing import Any, TypeGuard
+import operator
+from typing import Any, SupportsIndex, TypeGuard
 
 import numpy as np
 
 from mercer._frames import is_labelled, is_xarray, to_numpy
-from mercer._typing import Array
+from mercer._typing import Array, ArrayLike
 
 FLOAT64, FLOAT32, FLOAT16 = (np.dtype(name) for name in ("float64", "float32", "float16"))
 
@@ -30,7 +31,8 @@ def as_real(value: Any, name: str) -> Array:
             "drop those points, or fill them in"
         )
     try:
-        array = np.asarray(value)
+        # NumPy's view of a PyTorch tensor would keep that from ever being resized.
+        array = np.asarray(value.clone() if hasattr(value, "resize_") else value)
     except ValueError as error:
         raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
     if array.dtype.kind == "O" and all(isinstance(item, numbers.Real) for item in array.flat):
@@ -41,7 +43,26 @@ def as_real(value: Any, name: str) -> Array:
     if array.dtype.kind not in "fiub":
         got = f"an array of {array.dtype}" if array.ndim else type(value).__name__
         raise TypeError(f"{name} must hold real numbers, got {got}")
+    check_exact(array, name)
     return array
+
+
+class InexactError(ValueError):
+    """Integers are too large for float64, which would round their differences."""
+
+
+def check_exact(array: Array, name: str) -> None:
+    """Refuse integers that float64 cannot hold, such as times in nanoseconds."""
+    if array.dtype.kind not in "iu" or array.itemsize < 8 or not array.size:
+        return
+    if (largest := max(int(array.max()), -int(array.min()))) > 2**53:
+        with np.errstate(invalid="ignore"):
+            exact = (array.astype(FLOAT64).astype(array.dtype) == array).all()
+        if not exact:
+            raise InexactError(
+                f"{name} must hold integers that float64 can, got some as large as {largest}: "
+                "subtract an origin, or convert them to floats if rounding does no harm"
+            )
 
 
 def precision_of(array: Array) -> np.dtype[np.floating]:
@@ -69,3 +90,20 @@ def is_python_number(value: object) -> TypeGuard[float]:
 def readable(array: Array, dtype: np.dtype[np.floating]) -> Array:
     """Return `array` in `dtype` and aligned, without a copy if it is."""
     return array if array.dtype == dtype and array.flags.aligned else array.astype(dtype)
+
+
+def as_vector(y: ArrayLike, name: str) -> Array:
+    """Return one value for each point, from a vector or a single column."""
+    values = as_real(y, name)
+    if values.shape[1:] not in ((), (1,)):
+        raise ValueError(f"{name} must have shape (n,) or (n, 1), got {values.shape}")
+    return readable(np.ascontiguousarray(values.reshape(-1), FLOAT64), FLOAT64)
+
+
+def as_count(value: object, name: str, least: int) -> int:
+    """Return an integer option."""
+    if isinstance(value, bool) or not isinstance(value, SupportsIndex):
+        raise TypeError(f"{name} must be an integer, got {type(value).__name__}")
+    if not least <= (count := operator.index(value)) < 2**63:
+        raise ValueError(f"{name} must be from {least} to 2**63 - 1, got {count}")
+    return count

@@ -3,6 +3,7 @@
 import autograd
 import autograd.numpy as anp
 import jax
+import jax.experimental
 import jax.numpy as jnp
 import numpy as np
 import tensorflow as tf
@@ -12,6 +13,8 @@ import mercer.autograd
 import mercer.jax
 import mercer.tensorflow
 import mercer.torch  # noqa: F401
+
+enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
 
 
 def _numpy(value, gradients):
@@ -24,7 +27,7 @@ def torch_backward(function, args, weights):
     # A constant has no graph.
     total = (value * torch.tensor(weights)).sum() + 0 * tensors[0].sum()
     gradients = torch.autograd.grad(total, tensors, materialize_grads=True)
-    return _numpy(value.detach(), gradients)
+    return _numpy(value.detach(), [gradient.detach() for gradient in gradients])
 
 
 def torch_func(function, args, weights):

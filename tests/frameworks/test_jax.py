@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from frameworks.adapters import central_difference
+from frameworks.adapters import central_difference, enable_x64
 from mercer import EQ, Linear, Matern52, dense
 from mercer._backends import jax_primitive
 
@@ -86,7 +86,7 @@ def test_compiled_code_calls_go_and_exported_code_does_not():
 
 
 def test_without_float64():
-    with jax.enable_x64(False):
+    with enable_x64(False):
         value, gradient = jax.jit(jax.value_and_grad(total(by_mercer)))(LENGTHS[0], X)
     assert value.dtype == gradient.dtype == np.float32
     np.testing.assert_allclose(gradient, jax.grad(total(by_hand))(LENGTHS[0], X), rtol=1e-5)

@@ -11,6 +11,7 @@ import tensorflow as tf
 from frameworks.adapters import torch_backward
 from frameworks.cases import Cauchy, arguments, function_of
 from mercer import EQ, Linear, Matern52, dense
+from mercer._backends.call import Call
 from mercer.matrix import logdet
 
 # Enough points for a graph to call Go.
@@ -127,3 +128,25 @@ def test_a_saved_model_runs_without_mercer(tmp_path):
     value, imported = subprocess.check_output([sys.executable, "-c", code, tmp_path]).split()
     assert imported == b"False"
     assert float(value) == pytest.approx(matrix([1, 2], [[0, 0], [1, 1]])[0, 1], rel=1e-14)
+
+
+def test_a_graph_calls_go_and_tflite_converts_it_all_the_same(tmp_path, monkeypatch):
+    calls, value = [], Call.value
+    monkeypatch.setattr(Call, "value", lambda *args: calls.append(1) or value(*args))
+    model, x = tf.Module(), np.float32(X)
+    model.lengths = tf.Variable([1.0, 2.0])
+    model.call = tf.function(lambda x: matrix(model.lengths, x))
+    traced = model.call.get_concrete_function(x)
+    expected = traced(tf.constant(x))
+    assert calls == [1]
+
+    tf.saved_model.save(model, retraced := tmp_path / "retraced")
+    assert b"PyFunc" not in (retraced / "saved_model.pb").read_bytes()
+    tf.saved_model.save(model, signed := tmp_path / "signed", signatures=traced)
+    for converter in (
+        tf.lite.TFLiteConverter.from_saved_model(str(signed)),
+        tf.lite.TFLiteConverter.from_concrete_functions([traced], model),
+    ):
+        interpreter = tf.lite.Interpreter(model_content=converter.convert())
+        (found,) = interpreter.get_signature_runner()(x=x).values()
+        np.testing.assert_allclose(found, expected, atol=1e-6)

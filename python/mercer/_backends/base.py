@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from mercer._arrays import FLOAT16, FLOAT32, FLOAT64, as_real, is_python_number, precision_of
+from mercer._arrays import (
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    as_real,
+    check_exact,
+    is_python_number,
+    precision_of,
+)
 from mercer._backends.arrays import MatrixOperations, Size
 from mercer._backends.call import Parameters
 from mercer._backends.rule import (
@@ -112,8 +120,11 @@ class Framework(MatrixOperations):
         precisions, own = set(), []
         for k, (name, value) in enumerate(zip(values, arrays, strict=True)):
             if is_tensor(value):
-                precisions.add(self.precision(value, name))
+                precisions.add(precision := self.precision(value, name))
                 own.append(value)
+                widened = precision is self.floats[8] and value.dtype != precision
+                if widened and (integers := self.visible(value)) is not None:
+                    check_exact(integers, name)
             else:
                 arrays[k] = as_real(value, name)
                 if not is_python_number(value):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Sequence
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
@@ -16,17 +17,17 @@ import numpy as np
 from jax import Array as Tensor
 from jax.custom_derivatives import SymbolicZero
 
-from mercer._arrays import FLOAT32, FLOAT64
+from mercer._arrays import FLOAT32, FLOAT64, as_real
 from mercer._backends import jax_primitive
 from mercer._backends.arrays import Shape
-from mercer._backends.base import Framework
+from mercer._backends.base import Framework, is_tensor
 from mercer._backends.call import Call, Parameters
 from mercer._backends.numpy import NUMPY
-from mercer._backends.rule import MultiFunction, Rule, Tensors
+from mercer._backends.rule import MultiFunction, Rule, Tensors, chosen, restricted
 from mercer._imports import private
 from mercer._runtime.program import Program
 from mercer._runtime.schedule import Schedule
-from mercer._typing import Array, DType
+from mercer._typing import Array, ArrayLike, DType
 
 if TYPE_CHECKING:
     from mercer.matrix._tape import Tape
@@ -35,6 +36,16 @@ if TYPE_CHECKING:
 _trace_state = private("jax.extend.core.get_opaque_trace_state", None) or private(
     "jax.core.get_opaque_trace_state", lambda _: object()
 )
+
+
+# With float64 switched off, JAX rounds points to float32. These are the points as they were, by
+# the identity of each rounded array that is still alive.
+_unrounded: dict[int, Tensor | Array] = {}
+
+
+def _remember(rounded: Tensor, exact: Tensor | Array) -> None:
+    _unrounded[id(rounded)] = exact
+    weakref.finalize(rounded, _unrounded.pop, id(rounded), None)
 
 
 @contextmanager
@@ -80,6 +91,24 @@ class Jax(Framework):
         plain = (isinstance(a, Tensor) and a.dtype is dtype and not a.weak_type for a in arrays)
         return (dtype is FLOAT64 or dtype is FLOAT32) and all(plain)
 
+    def convert(
+        self, values: Mapping[str, ArrayLike], tensors: Tensors = (), alone: bool = False
+    ) -> tuple[list[Tensor], DType]:
+        arrays, dtype = super().convert(values, tensors, alone)
+        if dtype is FLOAT64 and arrays[0].dtype is FLOAT32 and not alone:
+            for array, (name, value) in zip(arrays, values.items(), strict=True):
+                if not is_tensor(value):
+                    _remember(array, as_real(value, name).astype(FLOAT64))
+                elif value.dtype.kind in "iu":
+                    _remember(array, value)
+        return arrays, dtype
+
+    def reshape(self, array: Tensor, shape: Shape) -> Tensor:
+        reshaped = jnp.reshape(array, shape)
+        if (exact := _unrounded.get(id(array))) is not None:
+            _remember(reshaped, exact.reshape(shape))
+        return reshaped
+
     def cast(self, array: Tensor, dtype: DType) -> Tensor:
         return self.place(array, dtype, array)
 
@@ -93,10 +122,29 @@ class Jax(Framework):
         return None if _traced([array]) else np.asarray(array)
 
     def evaluate(self, program: Program, params: Parameters, arrays: Sequence[Tensor]) -> Tensor:
+        if not any(id(array) in _unrounded for array in arrays):
+            return self._evaluate(program, params.without_tensors(), params.tensors, arrays)
+        # Differences must be taken before rounding. NumPy's arrays enter as constants.
+        exact, bare = [_unrounded.get(id(a), a) for a in arrays], params.without_tensors()
+        from_jax, count = [*map(is_tensor, exact)], len(params.live)
+        constants = [None if own else a for a, own in zip(exact, from_jax, strict=True)]
+
+        def in_double(*inputs: Tensor) -> Tensors:
+            arrays = restricted(lambda *a: a, constants, from_jax)(*inputs[count:])
+            doubles = [jnp.asarray(array, FLOAT64) for array in arrays]
+            return [self._evaluate(program, bare, inputs[:count], doubles).astype(FLOAT32)]
+
+        shape = jax_primitive.Spec(program.output_shape([a.shape for a in arrays]), FLOAT32)
+        operation = jax_primitive.InDouble(in_double, [shape])
+        return operation(*params.tensors, *chosen(exact, from_jax))[0]
+
+    def _evaluate(
+        self, program: Program, params: Parameters, tensors: Tensors, arrays: Sequence[Tensor]
+    ) -> Tensor:
         if not _on_one_cpu():
-            return super().evaluate(program, params, arrays)
-        dtype, call = arrays[0].dtype, Call(program, params.without_tensors())
-        tensors = [t if t.dtype in (FLOAT64, FLOAT32) else t.astype(dtype) for t in params.tensors]
+            return self.replay(program, params, [*tensors, *arrays])
+        dtype, call = arrays[0].dtype, Call(program, params)
+        tensors = [t if t.dtype in (FLOAT64, FLOAT32) else t.astype(dtype) for t in tensors]
         inputs = [*tensors, *arrays]
         return jax_primitive.Value(call, partial(self.replay, *call), inputs)(*inputs)[0]
 
@@ -162,6 +210,9 @@ class Jax(Framework):
         if _traced(arrays[-1:]) and not _traced(arrays[:-1]):
             return None
         return _trace_state("flax"), super().fingerprint(arrays)
+
+    def indices(self, value: Array, model: Tensor) -> Tensor:
+        return jnp.asarray(value)
 
     def draw(self, normal: bool, key: Tensor, stream: int, shape: Shape, model: Tensor) -> Tensor:
         words = self.stop_gradient(key).astype(jnp.uint32)

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import NamedTuple
 
 import jax
+import jax.experimental
 import jax.numpy as jnp
 import numpy as np
 from jax import Array as Tensor
@@ -36,6 +38,9 @@ jax.ffi.register_ffi_target(_TARGET, extension.go.xla_handler(), platform="cpu")
 # With less work for each member, a batch is replayed sooner than it is looped over.
 _LEAST_COMPILED_WORK, _LEAST_EAGER_WORK = 2_000, 100_000
 
+# It left `jax.experimental` in JAX 0.8.
+_enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
+
 _primitive = Primitive("mercer")
 _primitive.multiple_results = True
 
@@ -56,6 +61,12 @@ def jvp(function: MultiFunction, args: Tensors, tangents: Optionals) -> tuple[Te
     moving = [tangent is not None for tangent in tangents]
     some = chosen(args, moving), chosen(tangents, moving)
     return jax.jvp(restricted(function, args, moving), *some)
+
+
+def _tangent_of(function: MultiFunction, moving: Mask) -> MultiFunction:
+    """Return a function's jvp, of its arguments and then the tangents of the moving ones."""
+    count = len(moving)
+    return lambda *both: jvp(function, both[:count], placed(both[count:], moving))[1]
 
 
 def _gradients(
@@ -83,6 +94,14 @@ class Operation:
 
     def __repr__(self) -> str:
         return type(self).__name__
+
+    def scope(self) -> AbstractContextManager[object]:
+        """Return the settings of JAX's under which this is computed."""
+        return nullcontext()
+
+    def batched(self, mapped: Mask, count: int) -> Operation:
+        """Return the operation for `count` members: the first axis of the `mapped` arguments."""
+        return _Batched(self, mapped, count)
 
     def jvp(self, args: Tensors, tangents: Optionals) -> tuple[Tensors, Tensors]:
         """Return the results and their tangents."""
@@ -171,10 +190,7 @@ class _Tangent(Operation):
     """
 
     def __init__(self, value: Value, moving: Mask) -> None:
-        def replayed(*args: Tensor) -> Tensors:
-            return jvp(value.replayed, args[: len(moving)], placed(args[len(moving) :], moving))[1]
-
-        super().__init__(replayed, value.shapes)
+        super().__init__(_tangent_of(value.replayed, moving), value.shapes)
         self.value, self.moving = value, moving
 
     def transpose(self, cotangents: Tensors, args: Tensors) -> Optionals:
@@ -186,7 +202,7 @@ class _Tangent(Operation):
 
 
 class _Batched(Operation):
-    """An operation for each of `count` members: the first axis of the `mapped` arguments."""
+    """A loop over Go for a batch, or JAX's own `vmap` of the replay if the members are small."""
 
     def __init__(self, member: Operation, mapped: Mask, count: int) -> None:
         self.member, self.mapped, self.axes = member, mapped, placed([0] * sum(mapped), mapped)
@@ -230,6 +246,37 @@ class _Batched(Operation):
         return placed([each if mapped else each.sum(0) for each, mapped in pairs], linear)
 
 
+class InDouble(Operation):
+    """A function that uses float64 inside, though JAX has that switched off.
+
+    JAX would round whatever it traced later, so transformations are applied inside too.
+    """
+
+    def scope(self) -> AbstractContextManager[object]:
+        return _enable_x64(True)
+
+    def batched(self, mapped: Mask, count: int) -> Operation:
+        batched = _Batched(self, mapped, count)
+        return InDouble(batched.replayed, batched.shapes)
+
+    def jvp(self, args: Tensors, tangents: Optionals) -> tuple[Tensors, Tensors]:
+        moving = [tangent is not None for tangent in tangents]
+        tangent = InDouble(_tangent_of(self.replayed, moving), self.shapes)
+        return self(*args), tangent(*args, *chosen(tangents, moving))
+
+    def transpose(self, cotangents: Tensors, args: Tensors) -> Optionals:
+        linear = [*map(ad.is_undefined_primal, args)]
+        defined = [not each for each in linear]
+        avals, count = [arg.aval for arg in chosen(args, linear)], len(cotangents)
+
+        def transposed(*both: Tensor) -> Tensors:
+            function = restricted(self.replayed, placed(both[count:], defined), linear)
+            return jax.linear_transpose(lambda *a: [*function(*a)], *avals)([*both[:count]])
+
+        operation = InDouble(transposed, _like(avals))
+        return placed(operation(*cotangents, *chosen(args, defined)), linear)
+
+
 def _from_numpy(array: Array) -> Tensor:
     # This shares memory as `device_put` does, in a third of the time.
     return jax.make_array_from_callback(array.shape, _sharding(), lambda _: array)
@@ -262,7 +309,9 @@ def _arrays(args: Tensors) -> Tensors:
 
 def _eager(*args: Tensor, operation: Operation) -> Tensors:
     if operation.native is None:
-        return operation.replayed(*_arrays(args))
+        args = _arrays(args)
+        with operation.scope():
+            return operation.replayed(*args)
     return [*map(_from_numpy, operation.native(*map(np.asarray, _arrays(args))))]
 
 
@@ -270,7 +319,8 @@ def _lower(context: mlir.LoweringRuleContext, *args: object, operation: Operatio
     module = context.module_context
     # An exported function must run where Mercer is not installed.
     here = tuple(module.platforms) == ("cpu",) and not module.lowering_parameters.for_export
-    return mlir.lower_fun((here and operation.compiled) or operation.replayed)(context, *args)
+    with operation.scope():
+        return mlir.lower_fun((here and operation.compiled) or operation.replayed)(context, *args)
 
 
 def _jvp(args: Tensors, tangents: Tensors, operation: Operation) -> tuple[Tensors, Tensors]:
@@ -288,7 +338,7 @@ def _batch(
 ) -> tuple[Tensors, list[int]]:
     pairs, mapped = zip(_arrays(args), axes, strict=True), [axis is not None for axis in axes]
     leading = [arg if axis is None else jnp.moveaxis(arg, axis, 0) for arg, axis in pairs]
-    results = _Batched(operation, mapped, chosen(leading, mapped)[0].shape[0])(*leading)
+    results = operation.batched(mapped, chosen(leading, mapped)[0].shape[0])(*leading)
     return results, [0] * len(results)
 
 

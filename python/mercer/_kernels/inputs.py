@@ -83,6 +83,24 @@ def paired_rows(x: Tensor, y: Tensor) -> int:
     return m if n == 1 else n
 
 
+def centred(named: Mapping[str, Any]) -> Mapping[str, ArrayLike]:
+    """Move integer points x and y by the first of x, which keeps their differences exact."""
+    points = {name: named[name] for name in "xy" if name in named}
+    arrays = {name: framework_of(value).visible(value) for name, value in points.items()}
+    integers = {
+        n: a for n, a in arrays.items() if a is not None and a.dtype.kind in "iu" and a.size
+    }
+    widths = {array.shape[-1] if array.ndim > 1 else 1 for array in integers.values()}
+    if len(integers) < len(points) or len(widths) > 1:
+        return named
+    # Python's integers cannot overflow.
+    origin = integers["x"].reshape(-1, *widths)[0].astype(object)
+    moved = {n: np.array((a.astype(object) - origin).tolist()) for n, a in integers.items()}
+    if any(array.dtype.kind != "i" for array in moved.values()):
+        return named
+    return {**named, **{n: framework_of(points[n]).indices(a, points[n]) for n, a in moved.items()}}
+
+
 def together(
     arrays: Sequence[ArrayLike], tensors: Sequence[Tensor] = ()
 ) -> tuple[Framework, list[Any]]:

@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mercer._arrays import InexactError
 from mercer._backends import NUMPY, framework_of
 from mercer._kernels import memo
 from mercer._kernels.calls import answer, custom_kernel, name_of, rows_of
 from mercer._kernels.inputs import (
     as_points,
     batch_of,
+    centred,
     check_labels,
     differ,
     is_open,
@@ -66,7 +68,12 @@ class Run:
             named[name] = joined(value, name)
         # Inputs stay with their framework for as long as users' functions may see them.
         self.framework = framework = framework_of(*named.values())
-        arrays, self.dtype = framework.convert(named, self.tree.tensors)
+        try:
+            arrays, self.dtype = framework.convert(named, self.tree.tensors)
+        except InexactError:
+            if not getattr(expression, "stationary", False):
+                raise
+            arrays, self.dtype = framework.convert(centred(named), self.tree.tensors)
         self.ranks = {name: len(a.shape) for name, a in zip(named, arrays, strict=True)}
         for name, array in zip(self.ranks, arrays, strict=True):
             named[name] = as_points(framework, array, name)

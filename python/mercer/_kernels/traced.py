@@ -4,23 +4,21 @@ While it traces, constructors and operations only record their calls. An evaluat
 record to `_played`, which the tracer does not enter, and which repeats the calls on PyTorch's
 stand-ins for the tensors. Whatever cannot be recorded runs outside the graph.
 
-Importing this module sets that up, and changes nothing for code that is not being compiled.
+That takes private parts of PyTorch, which it has had since 2.7. Without them, all runs outside the
+graph. Importing this module sets up either way, and changes no result.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 import torch
-from torch._dynamo.eval_frame import set_code_exec_strategy
-from torch._dynamo.types import FrameAction, FrameExecStrategy
-from torch.compiler import is_dynamo_compiling
-from torch.utils._pytree import tree_map_only
 
+from mercer._imports import private
 from mercer._kernels import stored
 from mercer._kernels.expression import Expression
 from mercer._kernels.kernel import Kernel
@@ -29,9 +27,16 @@ from mercer._kernels.node import CLASSES
 from mercer._kernels.params import Pinned
 from mercer._kernels.tokens import value_of
 
+_set_strategy = private("torch._dynamo.eval_frame.set_code_exec_strategy", None)
+_Strategy = private("torch._dynamo.types.FrameExecStrategy", None)
+_SKIP = private("torch._dynamo.types.FrameAction.SKIP", None)
+_nonstrict_trace = private("torch._dynamo.nonstrict_trace", None)
+_CAN_RECORD = None not in (_set_strategy, _Strategy, _SKIP, _nonstrict_trace)
+
+Method = Callable[..., object]
 # A program for a stack, and the values that it pushes. Each line has an action, how many values
 # it takes, and details. The tracer handles text far sooner than tuples.
-Record = tuple[str, tuple[Any, ...]]
+Record = tuple[str, tuple[object, ...]]
 
 _OPERATIONS = (
     *(f"__{side}{name}__" for name in ("add", "sub", "mul") for side in ("", "r")),
@@ -46,8 +51,9 @@ _MOST_TEXT = 50_000
 _BY_NAME = {cls.__name__: cls for cls in CLASSES.values()}
 
 
-@torch.compiler.disable(reason="a graph takes Mercer's own kernels, on tensors and Python numbers")
-def _outside(function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+@torch.compiler.disable
+def _outside(function: Method, /, *args: object, **options: object) -> object:
+    """Break the graph, which takes only Mercer's own kernels, on tensors and Python numbers."""
     return function(*args, **options)
 
 
@@ -70,7 +76,7 @@ class _Part:
         self.name = name
 
     @torch.compiler.disable
-    def __get__(self, node: Any, _: Any = None) -> Any:
+    def __get__(self, node: Any, _: object = None) -> object:
         if node is None or node._record is None:
             raise _EmptyError(self.name)
         built = _run(node._record)
@@ -79,23 +85,23 @@ class _Part:
         return getattr(node, self.name)
 
 
-def _is_plain(value: Any) -> bool:
+def _is_plain(value: object) -> bool:
     if isinstance(value, (list, tuple)):
         return all(_is_plain(item) for item in value)
     return value is None or isinstance(value, (torch.Tensor, float, int, str))
 
 
-def _frozen(value: Any) -> Any:
+def _frozen(value: object) -> object:
     return tuple([_frozen(item) for item in value]) if isinstance(value, (list, tuple)) else value
 
 
-def _record_of(root: Any) -> Record | None:
+def _record_of(root: object) -> Record | None:
     """Return the steps that make a value, or None if it holds what a graph cannot take."""
     if not isinstance(root, Expression):
         return ("value 0\n", (_frozen(root),)) if _is_plain(root) else None
     text = ""
     waiting: list[Any] = [root]
-    values: tuple[Any, ...] = ()
+    values: tuple[object, ...] = ()
     while waiting:
         node = waiting.pop()
         if node._is_custom or len(text) > _MOST_TEXT:
@@ -116,9 +122,11 @@ def _record_of(root: Any) -> Record | None:
     return text, values
 
 
-def _record_call(action: str, name: str, args: Any, options: dict[str, Any]) -> Record | None:
+def _record_call(
+    action: str, name: str, args: Sequence[object], options: dict[str, object]
+) -> Record | None:
     text = ""
-    values: tuple[Any, ...] = ()
+    values: tuple[object, ...] = ()
     for value in (*args, *options.values()):
         if (part := _record_of(value)) is None:
             return None
@@ -147,13 +155,26 @@ def _run(record: Record) -> Any:
     return stack.pop()
 
 
-@torch._dynamo.nonstrict_trace
-def _played(record: Record) -> Any:
-    # The compiler makes symbols of numbers that have changed, and Go needs their values.
-    return _run(tree_map_only(torch.SymInt, int, tree_map_only(torch.SymFloat, float, record)))
+def _concrete(value: object) -> object:
+    """Undo the symbols that the compiler makes of numbers that have changed, for Go."""
+    if isinstance(value, tuple):
+        return tuple(map(_concrete, value))
+    if isinstance(value, torch.SymInt | torch.SymFloat):
+        return int(value) if isinstance(value, torch.SymInt) else float(value)
+    return value
 
 
-def _traced(method: Callable[..., Any], name: str, self: Any, args: Any, options: Any) -> Any:
+def _played(record: Record) -> object:
+    return _run((record[0], tuple(map(_concrete, record[1]))))
+
+
+if _CAN_RECORD:
+    _played = _nonstrict_trace(_played)
+
+
+def _traced(
+    method: Method, name: str, self: Any, args: Sequence[object], options: dict[str, object]
+) -> object:
     """Do what a call of `method` stands for while the tracer is at work."""
     if name == "__init__" and not self._is_custom:
         if record := _record_call("new", type(self).__name__, args, options):
@@ -171,9 +192,13 @@ def _traced(method: Callable[..., Any], name: str, self: Any, args: Any, options
     return _outside(method, self, *args, **options)
 
 
-def _traceable(method: Callable[..., Any], name: str) -> Callable[..., Any]:
+def _traceable(method: Method, name: str) -> Method:
+    if not _CAN_RECORD:
+        return torch.compiler.disable(method)
+    is_dynamo_compiling = torch.compiler.is_dynamo_compiling
+
     @wraps(method)
-    def either(self: Any, /, *args: Any, **options: Any) -> Any:
+    def either(self: Expression, /, *args: object, **options: object) -> object:
         if is_dynamo_compiling():
             return _traced(method, name, self, args, options)
         return method(self, *args, **options)
@@ -181,9 +206,9 @@ def _traceable(method: Callable[..., Any], name: str) -> Callable[..., Any]:
     return _never_compiled(either)
 
 
-def _never_compiled(function: Any) -> Any:
+def _never_compiled(function: Method) -> Method:
     """Keep the compiler from starting on `function`, and on all that it calls."""
-    set_code_exec_strategy(function.__code__, FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP))
+    _set_strategy(function.__code__, _Strategy(_SKIP, _SKIP))
     return function
 
 
@@ -197,8 +222,8 @@ def _set_up() -> None:
                 continue
             if name in ("__init__", *_OPERATIONS, *_EVALUATIONS):
                 setattr(cls, name, _traceable(method, name))
-            elif name not in _TRANSPARENT:
-                _never_compiled(method)._torchdynamo_disable = True
+            elif _CAN_RECORD and name not in _TRANSPARENT:
+                vars(_never_compiled(method))["_torchdynamo_disable"] = True
 
 
 _set_up()

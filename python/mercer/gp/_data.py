@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import numbers
-import operator
 import secrets
-from typing import SupportsIndex
 
 import numpy as np
 
 from mercer._arrays import FLOAT64, as_real, readable
+from mercer._arrays import as_count as as_count
+from mercer._arrays import as_vector as as_vector
 from mercer._typing import Array, ArrayLike
 
 
@@ -24,23 +24,6 @@ def as_points(x: ArrayLike, name: str) -> Array:
     if points.ndim > 2:
         raise ValueError(f"{name} must have shape (n,) or (n, d), got {points.shape}")
     return packed(points if points.ndim == 2 else points.reshape(-1, 1))
-
-
-def as_vector(y: ArrayLike, name: str) -> Array:
-    """Return one value for each point, from a vector or a single column."""
-    values = as_real(y, name)
-    if values.shape[1:] not in ((), (1,)):
-        raise ValueError(f"{name} must have shape (n,) or (n, 1), got {values.shape}")
-    return packed(values.reshape(-1))
-
-
-def as_count(value: object, name: str, least: int) -> int:
-    """Return an integer option."""
-    if isinstance(value, bool) or not isinstance(value, SupportsIndex):
-        raise TypeError(f"{name} must be an integer, got {type(value).__name__}")
-    if not least <= (count := operator.index(value)) < 2**63:
-        raise ValueError(f"{name} must be from {least} to 2**63 - 1, got {count}")
-    return count
 
 
 def as_number(value: object, name: str) -> float:

@@ -1,0 +1,56 @@
+"""One job with each extra. `make test-floors` runs these on the oldest versions."""
+
+import dask.array as da
+import numpy as np
+import pytest
+import torch
+from matplotlib.figure import Figure
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF
+
+from mercer import EQ, dense, sml
+from mercer.functional import lp_loss
+from mercer.gp import GP
+from mercer.sklearn import MercerKernel
+
+X, Y = np.random.default_rng(0).normal(size=(2, 20, 2))
+MATRIX = np.exp(-0.5 * np.square(X[:, None] - Y).sum(-1))
+
+
+def test_dask():
+    x, y = da.from_array(X, (7, 2)), da.from_array(Y, (9, 2))
+    np.testing.assert_allclose(EQ()(x, y).compute(), MATRIX)
+    np.testing.assert_allclose(lp_loss(x, y).compute(), np.linalg.norm(X - Y))
+
+
+def test_scikit_learn():
+    ours, theirs = (
+        GaussianProcessRegressor(kernel, alpha=0.1).fit(X, np.sin(X[:, 0])).predict(Y)
+        for kernel in (MercerKernel(EQ().stretch(2)), RBF(2))
+    )
+    np.testing.assert_allclose(ours, theirs, atol=1e-4)
+
+
+def test_plots():
+    axes = Figure().subplots(3)
+    EQ().plot([0, 1], axes=axes[:2])
+    GP(EQ(), noise=0.1).condition(X[:, 0], Y[:, 0]).plot(ax=axes[2])
+    np.testing.assert_allclose(axes[0].lines[0].get_ydata(), np.exp([0, -0.5]))
+    assert axes[2].lines
+
+
+def test_a_float32_product_ignores_autocasting():
+    matrix = EQ()(*(torch.tensor(points).float() for points in (X, Y)))
+    with torch.autocast("cpu"):
+        found = dense(matrix @ torch.tensor(Y).float())
+    np.testing.assert_allclose(found, MATRIX @ Y, atol=1e-5)
+
+
+@pytest.mark.parametrize("compile", [lambda f: f, torch.compile(backend="aot_eager")])
+def test_a_bayesian_training_step(compile):
+    layer, x = sml.BayesianLinear(2, 2, sampling=False).double(), torch.tensor(X)
+    loss, divergence = sml.LpLoss(3), sml.GaussianKullbackLeiblerDivergence()
+    objective = compile(lambda: loss(layer(x), x) + divergence(layer))
+    by_hand = (layer(x) - x).norm(3) + layer.weight_mu.square().sum() / (2 * 0.1**2)
+    found, expected = (torch.autograd.grad(v, layer.weight_mu) for v in (objective(), by_hand))
+    torch.testing.assert_close(found, expected)
