@@ -154,6 +154,13 @@ func (j *gpJob) onPosterior(p *gp.Posterior) (any, schema.Arrays, error) {
 	case "form":
 		form, err := p.Form(ctx)
 		return form, schema.Arrays{"noise": schema.Row(form.Noise)}, err
+	case "pairwise":
+		covariance, err := p.Kernel().Pairwise(ctx, x, j.given["y"])
+		fault.Check(err)
+		return nil, schema.Arrays{"covariance": mat.DenseCopyOf(covariance)}, nil
+	case "elwise":
+		covariance, err := p.Kernel().Elwise(ctx, x, j.given["y"])
+		return nil, schema.Arrays{"covariance": schema.Row(covariance)}, err
 	case "solve":
 		solution, err := p.SolveRows(ctx, x)
 		return nil, schema.Arrays{"solution": solution}, err

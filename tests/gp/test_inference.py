@@ -271,15 +271,3 @@ def test_pickles_and_threads_predict_alike(data, kernel, options):
     with ThreadPoolExecutor(3) as pool:
         for result in pool.map(copy.predict, [x_new] * 3):
             assert_array_equal(result, post.predict(x_new))
-
-
-def test_a_posterior_that_rounding_would_spoil_is_not_given_as_functions():
-    days = np.linspace(0, 100, 200)
-    x, y = 1.7e9 + 86_400 * days, 3 + 0.02 * days + 0.1 * np.sin(days)
-    post = GP(Linear() + 1, noise=0.01).condition(x, y)
-    for name in ("mean", "kernel"):
-        with pytest.raises(ValueError, match="centre and scale the inputs"):
-            getattr(post, name)
-    post = GP(Linear().stretch(1e7).shift(1.7e9) + 1, noise=0.01).condition(x, y)
-    found = post.mean(x)[:, 0], post.kernel.elwise(x)[:, 0]
-    np.testing.assert_allclose(found, post.predict(x), rtol=1e-8)

@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from mercer._kernels.lazy import as_lazy
+from mercer._kernels.lazy import as_lazy, shared
 from mercer._runtime.program import Array
-from mercer._typing import ArrayLike
 from mercer.gp._data import as_points, as_vector
 from mercer.gp._job import Model, frozen
 from mercer.gp._session import Arrays
@@ -68,8 +67,8 @@ class Blocks:
         """Answer Go's question for a sum over all the data."""
         import dask
 
-        shared = dask.delayed((model, arrays), traverse=False)
-        sums = [dask.delayed(_sum)(shared, block) for block in self._blocks]
+        common = dask.delayed((model, arrays), traverse=False)
+        sums = [dask.delayed(_sum)(common, block) for block in self._blocks]
         while len(sums) > 1:
             sums = [dask.delayed(sum)(sums[k : k + _FAN_IN]) for k in range(0, len(sums), _FAN_IN)]
         return as_vector(sums[0].compute(), "the sum")
@@ -90,19 +89,17 @@ def _sample(model: Model, block: tuple[int, Arrays], share: float) -> Arrays:
     return {name: data[name][np.sort(rows)] for name in ("x", "y")}
 
 
-def _sum(shared: tuple[Model, Arrays], block: tuple[int, Arrays]) -> Array:
-    model, arrays = shared
+def _sum(common: tuple[Model, Arrays], block: tuple[int, Arrays]) -> Array:
+    model, arrays = common
     return model.run("sum", frozen(arrays | block[1]))[1]["sum"]
 
 
-def predict_lazily(predict: Callable[[Array], ArrayLike], count: int, x: Any) -> Any:
+def predict_lazily(predict: Callable[[Array], object], count: int, x: Any) -> Any:
     """Return the `count` results of `predict` at each point, as the columns of a Dask array."""
-    import dask
-
     x = in_rows(x, "x")
     layout = {"chunks": (x.chunks[0], (count,)), "meta": np.empty((0, count))}
-    return x.map_blocks(_predict, dask.delayed(predict, traverse=False), **layout)
+    return x.map_blocks(_predict, shared(predict), **layout)
 
 
-def _predict(x: Array, predict: Callable[[Array], ArrayLike]) -> Array:
-    return np.atleast_2d(predict(x)).T
+def _predict(x: Array, predict: Callable[[Array], object]) -> Array:
+    return np.array(predict(x), ndmin=2).T

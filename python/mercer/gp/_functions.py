@@ -19,8 +19,9 @@ from mercer._kernels.posterior import (
     holding,
 )
 from mercer._kernels.tokens import Argument, integer
-from mercer._kernels.wrappers import ZeroMean
+from mercer._kernels.wrappers import TensorProductMean, ZeroMean
 from mercer._typing import Array, Tensor
+from mercer.gp._conditioned import PredictedMean
 from mercer.gp._job import frozen, without_white_noise
 from mercer.matrix import AbstractMatrix, Diagonal, Factored, whiten
 
@@ -76,16 +77,10 @@ def _node(
     return node
 
 
-def _form(post: Posterior):  # type: ignore[no-untyped-def]
-    form, arrays = post._run("form", {})
-    if form["direct"]:
-        raise ValueError("rounding would spoil this: centre and scale the inputs, or use predict")
-    return form, arrays
-
-
 def posterior_mean(post: Posterior) -> Mean:
     """Return the mean, from weights that are already solved for."""
-    _form(post)
+    if post._run("form", {})[0]["direct"]:
+        return TensorProductMean(PredictedMean(post._stored))
     k = without_white_noise(post.prior.kernel)
     update = Update(ZeroMean(), k, post.points, _identity(post), post.weights)
     return _node(PosteriorMean, holding(update, post.columns), kids=(post.prior.mean,))
@@ -93,7 +88,12 @@ def posterior_mean(post: Posterior) -> Mean:
 
 def posterior_kernel(post: Posterior) -> Kernel:
     """Return the kernel, in the form that the solver describes (see core/internal/solver)."""
-    form, arrays = _form(post)
+    form, arrays = post._run("form", {})
+    if form["direct"]:
+        # That module imports plum, which is slow.
+        from mercer.gp._predicted import PredictedKernel
+
+        return PredictedKernel(post._stored)
     k, z = without_white_noise(post.prior.kernel), post.points
     factors = [post._arrays[name] for name in form["factors"] or ()]
     matrix: AbstractMatrix

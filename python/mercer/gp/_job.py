@@ -12,7 +12,7 @@ from mercer._kernels import calls
 from mercer._kernels.kernel import Kernel
 from mercer._kernels.mean import Mean
 from mercer._kernels.node import Listing, Node, _added, by_identity
-from mercer._runtime.program import Array
+from mercer._typing import Array, Seed
 from mercer.gp._data import as_count, as_number, as_points, as_seed, packed
 from mercer.gp._progress import Progress
 from mercer.gp._session import Arrays, drive
@@ -32,7 +32,7 @@ class Model:
     ) -> None:
         self.kernel, self.mean, self.noise, self.arrays = kernel, mean, noise, frozen(arrays)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Model, (self.kernel, self.mean, self.noise, self.arrays)
 
     @cached_property
@@ -57,7 +57,7 @@ class Model:
         return run(job, self._listing, self.arrays | (arrays or {}), noise=self.noise, **request)
 
     def sample(
-        self, x: Array, num: int, seed: Any, arrays: Arrays | None = None, **request: Any
+        self, x: Array, num: int, seed: Seed, arrays: Arrays | None = None, **request: object
     ) -> Array:
         """Draw from the prior, or from the posterior that `request` and `arrays` describe."""
         request |= {"count": as_count(num, "num", 1), "options": {"Seed": as_seed(seed)}}
@@ -86,7 +86,7 @@ def frozen(arrays: Arrays) -> Arrays:
     return views
 
 
-def _is_object(arg: Any) -> bool:
+def _is_object(arg: object) -> bool:
     return callable(arg) or isinstance(arg, calls.Exact)
 
 
@@ -96,7 +96,7 @@ def run(
     arrays: Arrays,
     blocks: Blocks | None = None,
     progress: str | None = None,
-    **request: Any,
+    **request: object,
 ) -> tuple[Any, Arrays]:
     """Run a job. `progress` names the value that a progress bar shows."""
     request |= {"job": job, "inBlocks": blocks is not None}

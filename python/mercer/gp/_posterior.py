@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol, cast, overload
 
 import numpy as np
 
@@ -13,13 +13,16 @@ from mercer._cached import cached_property
 from mercer._frames import check_columns, check_row_order
 from mercer._kernels.kernel import Kernel
 from mercer._kernels.mean import Mean
-from mercer._runtime.program import Array
+from mercer._typing import Array, ArrayLike, Seed
 from mercer.gp import _blocks, _functions, _plot, _table
+from mercer.gp._conditioned import Conditioned, Facts
 from mercer.gp._data import as_count, as_points, as_vector
-from mercer.gp._job import frozen
 from mercer.gp._session import Arrays
+from mercer.matrix._jitter import warn_of_jitter
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from mercer.gp._prior import GP
 
 
@@ -42,15 +45,12 @@ class ConvergenceWarning(FitWarning):
     """
 
 
-class JitterWarning(RuntimeWarning):
-    """A covariance could be factorised only with an addition to its diagonal."""
+class Lazy(Protocol):
+    """A Dask array."""
 
-
-def warn_of_jitter(jitter: float, stacklevel: int = 3) -> None:
-    """Report a jitter, unless it is zero."""
-    if jitter:
-        message = f"the covariance is singular to rounding: {jitter:.3g} was added to its diagonal"
-        warnings.warn(message, JitterWarning, stacklevel)
+    def __dask_graph__(self) -> object: ...
+    def compute(self) -> Array:
+        """Return its values."""
 
 
 def _as_component(component: int | None) -> int | None:
@@ -62,19 +62,28 @@ class Posterior:
 
     It is immutable, holds copies of the data that it needs, and is safe to share
     between threads.
+
+    >>> from mercer import EQ
+    >>> from mercer.gp import GP
+    >>> post = GP(EQ(), noise=1.0).condition([0.0], [2.0])
+    >>> post.predict([0.0])
+    (array([1.]), array([0.5]))
+    >>> post.method, post.jitter
+    ('exact', 0.0)
     """
 
-    def __init__(self, prior: GP, facts: dict[str, Any], arrays: Arrays) -> None:
+    def __init__(self, prior: GP, facts: Facts, arrays: Arrays) -> None:
         """Take the parts that core/internal/schema describes. Not for direct use."""
-        self._facts, self._arrays = facts, frozen(arrays)
+        self._stored = Conditioned(prior._model, facts, arrays)
+        self._facts, self._arrays = facts, self._stored.arrays
         self._prior = prior._of(prior._model, self.columns)
         if "solver" not in facts:
             # A pickle of the first release, which Go brings up to date.
-            self._facts = self._run("describe", {})[0]
+            self._facts = self._stored.facts = self._run("describe", {})[0]
         # With inducing points the data are not kept, but for a few rows to plot.
         self._plotted: list[Array] | None = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Posterior, (self._prior, self._facts, self._arrays)
 
     @property
@@ -84,17 +93,31 @@ class Posterior:
 
     @cached_property
     def kernel(self) -> Kernel:
-        """k(x, y) − k(x, z)·K⁻¹·k(z, y): the posterior covariance of f, as a kernel."""
+        """k(x, y) − k(x, z)·K⁻¹·k(z, y): the posterior covariance of f, as a kernel.
+
+        >>> from mercer import EQ
+        >>> from mercer.gp import GP
+        >>> post = GP(EQ(), noise=1.0).condition([0.0], [2.0])
+        >>> post.kernel.diff(0).elwise([0.0, 1.0]).ravel().round(3)  # The variance of the slope.
+        array([1.   , 0.816])
+        """
         return _functions.posterior_kernel(self)
 
     @cached_property
     def mean(self) -> Mean:
-        """m(x) + k(x, z)·K⁻¹·(y − m(z)): the posterior mean of f, as a mean."""
+        """m(x) + k(x, z)·K⁻¹·(y − m(z)): the posterior mean of f, as a mean.
+
+        >>> from mercer import EQ
+        >>> from mercer.gp import GP
+        >>> post = GP(EQ(), noise=1.0).condition([0.0], [2.0])
+        >>> post.mean.diff(0)([1.0]).round(3)  # The slope.
+        array([[-0.607]])
+        """
         return _functions.posterior_mean(self)
 
     @property
     def method(self) -> str:
-        """How it was conditioned: "exact", "cg" or "inducing"."""
+        """How it was conditioned, such as "exact", "cg" or "inducing"."""
         return self._facts["method"]
 
     @property
@@ -135,16 +158,36 @@ class Posterior:
     def _warn(self) -> None:
         # Jitter leaves a lower bound valid, so there it is no cause for alarm.
         if not self._facts.get("lower_bound"):
-            warn_of_jitter(self.jitter, stacklevel=5)
+            warn_of_jitter(self.jitter)
         if self.converged is False:
             message = f"the fit did not converge: {self._facts['search']['failure']}"
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
         elif doubt := self._facts.get("search", {}).get("warning"):
             warnings.warn(doubt, FitWarning, stacklevel=4)
 
+    @overload
     def predict(
-        self, x: Any, *, noise: Any = False, full_cov: bool = False, component: int | None = None
-    ) -> tuple[Any, Any]:
+        self, x: Lazy, *, noise: ArrayLike = False, component: int | None = None
+    ) -> tuple[Lazy, Lazy]: ...
+
+    @overload
+    def predict(
+        self,
+        x: ArrayLike,
+        *,
+        noise: ArrayLike = False,
+        full_cov: bool = False,
+        component: int | None = None,
+    ) -> tuple[Array, Array]: ...
+
+    def predict(
+        self,
+        x: ArrayLike | Lazy,
+        *,
+        noise: ArrayLike = False,
+        full_cov: bool = False,
+        component: int | None = None,
+    ) -> tuple[Array, Array] | tuple[Lazy, Lazy]:
         """E[f(x) | y] and Var[f(x) | y], each of shape (n,).
 
         Args:
@@ -153,6 +196,14 @@ class Posterior:
                 observation. A number, or one for each point, adds that instead.
             full_cov: Return the (n, n) covariance in place of the variances.
             component: Predict only this term of the kernel's sum, without the prior mean.
+
+        >>> from mercer import EQ
+        >>> from mercer.gp import GP
+        >>> post = GP(EQ() + 2, noise=1.0).condition([0.0], [4.0])
+        >>> post.predict([0.0], noise=True)
+        (array([3.]), array([1.75]))
+        >>> post.predict([0.0], component=1)
+        (array([2.]), array([1.]))
         """
         component = _as_component(component)
         check_columns(x, "x", self.columns)
@@ -160,7 +211,7 @@ class Posterior:
         if is_lazy(x) and not full_cov:
             both = _blocks.predict_lazily(partial(self.predict, component=component), 2, x)
             return both[:, 0], both[:, 1] + self._noise_to_add(noise, len(both))
-        points = as_points(x, "x")
+        points = as_points(cast(ArrayLike, x), "x")
         added = self._noise_to_add(noise, len(points))
         if len(points) == 0:
             return np.empty(0), np.empty((0, 0) if full_cov else 0)
@@ -171,31 +222,72 @@ class Posterior:
         diagonal += added
         return results["mean"], variance
 
-    def predict_mean(self, x: Any, *, component: int | None = None) -> Any:
-        """E[f(x) | y], of shape (n,). It costs far less than the variance."""
+    @overload
+    def predict_mean(self, x: Lazy, *, component: int | None = None) -> Lazy: ...
+
+    @overload
+    def predict_mean(self, x: ArrayLike, *, component: int | None = None) -> Array: ...
+
+    def predict_mean(self, x: ArrayLike | Lazy, *, component: int | None = None) -> Array | Lazy:
+        """E[f(x) | y], of shape (n,). It costs far less than the variance.
+
+        Args:
+            x: Points. A Dask array gives a lazy result.
+            component: As in `predict`.
+
+        >>> from mercer import EQ
+        >>> from mercer.gp import GP
+        >>> GP(EQ(), noise=1.0).condition([0.0], [2.0]).predict_mean([0.0, 1.0]).round(3)
+        array([1.   , 0.607])
+        """
         component = _as_component(component)
         check_columns(x, "x", self.columns)
         if is_lazy(x):
             predict = partial(self.predict_mean, component=component)
             return _blocks.predict_lazily(predict, 1, x)[:, 0]
-        if len(points := as_points(x, "x")) == 0:
+        if len(points := as_points(cast(ArrayLike, x), "x")) == 0:
             return np.empty(0)
         return self._run("mean", {"x": points}, component=component)[1]["mean"]
 
     def loo(self) -> tuple[Array, Array]:
-        """The mean and variance of each observation yᵢ, given all the others."""
+        """E[yᵢ | all other y] = yᵢ − wᵢ/[K⁻¹]ᵢᵢ, and its variance 1/[K⁻¹]ᵢᵢ, each of shape (n,).
+
+        K is the covariance of the observations, so the variances include the noise. The
+        parameters stay as they are. With inducing points it is a ValueError.
+
+        >>> from mercer import EQ
+        >>> from mercer.gp import GP
+        >>> GP(EQ(), noise=1.0).condition([0.0, 0.0], [2.0, 4.0]).loo()
+        (array([2., 1.]), array([1.5, 1.5]))
+        """
         _, results = self._run("loo", {})
         return results["mean"], results["variance"]
 
-    def sample(
-        self, x: Any, num: int = 1, *, seed: int | np.random.Generator | None = None
-    ) -> Array:
-        """f(x) | y: `num` joint draws, in an array of shape (n, num)."""
+    def sample(self, x: ArrayLike, num: int = 1, *, seed: Seed = None) -> Array:
+        """f(x) | y: `num` joint draws, in an array of shape (n, num).
+
+        Args:
+            x: Points.
+            num: How many draws to make.
+            seed: Decides the draws. None gives fresh ones.
+
+        >>> from mercer import EQ
+        >>> from mercer.gp import GP
+        >>> GP(EQ(), noise=1.0).condition([0.0], [2.0]).sample([0, 1, 2], 5, seed=0).shape
+        (3, 5)
+        """
         check_columns(x, "x", self.columns)
         points = as_points(x, "x")
         return self._prior._model.sample(points, num, seed, self._arrays, posterior=self._facts)
 
-    def plot(self, x: Any = None, *, column: int = 0, noise: Any = False, ax: Any = None) -> Any:
+    def plot(
+        self,
+        x: ArrayLike | None = None,
+        *,
+        column: int = 0,
+        noise: ArrayLike = False,
+        ax: Axes | None = None,
+    ) -> Axes:
         """Draw the mean ± 1.96 standard deviations, and the data. Return the axes.
 
         Args:
@@ -204,17 +296,23 @@ class Posterior:
             column: The column on the horizontal axis.
             noise: As in `predict`.
             ax: Matplotlib axes, by default the current ones.
+
+        >>> from matplotlib.figure import Figure
+        >>> from mercer import EQ
+        >>> from mercer.gp import GP
+        >>> post = GP(EQ(), noise=0.1).condition([0, 1, 2], [1, 3, 2])
+        >>> post.plot(ax=Figure().subplots()).get_xlabel()
+        'x'
         """
         data = self._plotted
         if "observations" in self._arrays:
             data = _plot.thin(self.points, self._arrays["observations"])
         return _plot.draw(self, data, x, column, noise, ax)
 
-    def _run(self, job: str, arrays: Arrays, **request: Any) -> tuple[Any, Arrays]:
-        arrays = self._arrays | arrays
-        return self._prior._model.run(job, arrays, posterior=self._facts, **request)
+    def _run(self, job: str, arrays: Arrays, **request: object) -> tuple[Any, Arrays]:
+        return self._stored.run(job, arrays, **request)
 
-    def _noise_to_add(self, noise: Any, count: int) -> Any:
+    def _noise_to_add(self, noise: ArrayLike, count: int) -> Array | float:
         if isinstance(noise, bool | np.bool_):
             if noise and np.ndim(self._prior.noise):
                 raise ValueError(

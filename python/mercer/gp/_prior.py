@@ -16,11 +16,13 @@ from mercer._kernels.params import Param, Pinned, param, prior_of, prior_token
 from mercer._kernels.wrappers import OneMean, TensorProductMean, ZeroMean
 from mercer._typing import Array, ArrayLike, Seed
 from mercer.gp import _table
+from mercer.gp._conditioned import Facts
 from mercer.gp._data import as_count, as_number, as_points, as_seed, as_vector
 from mercer.gp._job import Model
 from mercer.gp._observations import Observations
-from mercer.gp._posterior import Posterior, warn_of_jitter
+from mercer.gp._posterior import Posterior
 from mercer.gp._session import Arrays
+from mercer.matrix._jitter import warn_of_jitter
 
 MeanLike = Mean | Pinned | float | Callable[[Array], ArrayLike] | None
 NoiseLike = Pinned | ArrayLike | None
@@ -278,7 +280,7 @@ class GP:
         fitted = GP._of(self._model.changed_to(described))
         return fitted._given(data, described["posterior"], arrays)
 
-    def _given(self, data: Observations, facts: dict[str, object], arrays: Arrays) -> Posterior:
+    def _given(self, data: Observations, facts: Facts, arrays: Arrays) -> Posterior:
         posterior = Posterior(self, {**facts, "columns": data.columns}, arrays)
         if "observations" not in arrays:
             posterior._plotted = data.to_plot()

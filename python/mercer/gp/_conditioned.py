@@ -1,0 +1,65 @@
+"""A posterior as the Go core takes it. Pickles name the classes here."""
+
+from __future__ import annotations
+
+from typing import Any, Required, TypedDict
+
+import numpy as np
+
+from mercer._typing import Array
+from mercer.gp._data import packed
+from mercer.gp._job import Model, frozen
+from mercer.gp._session import Arrays
+
+
+class Search(TypedDict, total=False):
+    """How a fit went."""
+
+    converged: bool
+    failure: str
+    warning: str
+    iterations: int
+
+
+class Facts(TypedDict, total=False):
+    """What Python reads of core/internal/schema's Posterior. It passes on the rest as it came."""
+
+    method: Required[str]
+    jitter: Required[float]
+    solver: str
+    log_marginal_likelihood: float
+    lower_bound: bool
+    columns: list[str]
+    search: Search
+
+
+class Conditioned:
+    """A model with the facts and arrays of its posterior.
+
+    A posterior's own kernel holds this, since a cycle would be freed only by a collection.
+    """
+
+    def __init__(self, model: Model, facts: Facts, arrays: Arrays) -> None:
+        self.model, self.facts, self.arrays = model, facts, frozen(arrays)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Conditioned, (self.model, self.facts, self.arrays)
+
+    def run(self, job: str, arrays: Arrays, **request: object) -> tuple[Any, Arrays]:
+        """Run a job of core/bridge/gp.go on this posterior."""
+        return self.model.run(job, self.arrays | arrays, posterior=self.facts, **request)
+
+
+class PredictedMean:
+    """The mean of a posterior whose solver offers no formula for it."""
+
+    def __init__(self, posterior: Conditioned) -> None:
+        self.posterior, self.__name__ = posterior, "posterior mean"
+        # `check_labels` holds inputs to these.
+        self.trained_columns = posterior.facts.get("columns", [])
+
+    def __call__(self, x: Array) -> Array:
+        """Return the mean at points, or batches of them, as a column."""
+        rows = packed(np.asarray(x).reshape(-1, x.shape[-1]))
+        mean = self.posterior.run("mean", {"x": rows})[1]["mean"] if len(rows) else np.empty(0)
+        return mean.reshape(*x.shape[:-1], 1)
