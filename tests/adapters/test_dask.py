@@ -172,8 +172,10 @@ def test_equal_calls_have_equal_keys_and_others_do_not():
     def keys(length, shift=0.0):
         points = np.arange(8.0).reshape(4, 2)
         k, x = EQ().stretch([length, 2]) + Delta(), da.from_array(points + shift, (2, 2))
+        post = mercer.gp.GP(k, noise=0.1).condition(points, points[:, 0])
         mean = (length * OneMean())(x)
         calls = k(x), k(x, x.copy()), k.elwise(x), k.matvec(x, x, points), mean
+        calls += (*post.predict(x), post.predict_mean(x))
         return [each.name for each in (*calls, k.transform(lambda z: length * z)(x))]
 
     assert keys(3.0) == keys(3.0)
