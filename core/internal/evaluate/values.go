@@ -41,15 +41,20 @@ func (t *Tree) PairwiseTo(ctx context.Context, dst tile.Array, p Pair) {
 
 // Elwise returns the kernel at each pair of points in turn, or the mean at each point.
 func (t *Tree) Elwise(ctx context.Context, p Pair) []float64 {
-	n, request := p.paired(), p.request(lower.Elwise)
-	values := make([]float64, n)
+	values := make([]float64, p.paired())
+	t.ElwiseTo(ctx, values, p)
+	return values
+}
+
+// ElwiseTo is Elwise into values, which has an entry for each pair.
+func (t *Tree) ElwiseTo(ctx context.Context, values []float64, p Pair) {
+	n, request := len(values), p.request(lower.Elwise)
 	chunk := cmp.Or(t.compile(request).Chunk, n)
 	for first := 0; first < n; first += chunk {
 		count := min(chunk, n-first)
 		r := t.start(ctx, request, Pair{rowsOf(p.X, first, count), rowsOf(p.Y, first, count), p.Same, p.Apart}, tile.Array{})
 		r.fill(tile.Column(values[first:][:count]))
 	}
-	return values
 }
 
 // MatVec returns the kernel matrix times v.

@@ -66,7 +66,18 @@ func RunApart(ctx context.Context, workers, tasks int, do func(worker, task int)
 	return run(ctx, workers, tasks, workers, do)
 }
 
+type alone struct{}
+
+// Alone returns the context for what a task of a run with ctx calls. Further runs stay
+// on the task's thread, since the cores are taken, and leave cancelling to the first.
+func Alone(ctx context.Context) context.Context {
+	return context.WithValue(context.WithoutCancel(ctx), alone{}, true)
+}
+
 func run(ctx context.Context, workers, tasks, queues int, do func(worker, task int)) error {
+	if workers > 1 && ctx.Value(alone{}) != nil {
+		workers = 1
+	}
 	c := &crew{workers: int64(workers), do: do, queues: make([]queue, queues)}
 	for k := range c.queues {
 		c.queues[k].next.Store(int64(k * tasks / queues))

@@ -35086,3 +35086,723 @@ end210:
 end135:
 	VZEROUPPER
 	RET
+
+// func avx2StackCholesky32(a []float32, size int)
+// Requires: AVX, FMA3
+TEXT ·avx2StackCholesky32(SB), $0-32
+	MOVQ $+0, AX
+	CMPQ AX, $+16
+	JGE  end1
+
+loop1:
+	MOVQ a_base+0(FP), BX
+	LEAQ (BX)(AX*4), BX
+	MOVQ size+24(FP), CX
+	MOVQ $+0, DX
+	CMPQ DX, CX
+	JGE  end6
+
+loop6:
+	MOVQ a_base+0(FP), SI
+	LEAQ (SI)(AX*4), SI
+	MOVQ $+0, DI
+	CMPQ DI, DX
+	JGE  end10
+
+loop10:
+	MOVQ   BX, R8
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   DI, R9
+	CMPQ   R9, $+1
+	JLT    end15
+
+loop15:
+	VMOVUPS     (R8), Y2
+	VMOVUPS     32(R8), Y3
+	VMOVUPS     (SI), Y4
+	VMOVUPS     32(SI), Y5
+	VFMADD231PS Y4, Y2, Y0
+	VFMADD231PS Y5, Y3, Y1
+	LEAQ        64(R8), R8
+	LEAQ        64(SI), SI
+	LEAQ        -1(R9), R9
+	CMPQ        R9, $+1
+	JGE         loop15
+
+end15:
+	VMOVUPS (R8), Y2
+	VMOVUPS 32(R8), Y3
+	VSUBPS  Y0, Y2, Y2
+	VSUBPS  Y1, Y3, Y3
+	VMOVUPS (SI), Y0
+	VMOVUPS 32(SI), Y1
+	VMULPS  Y0, Y2, Y2
+	VMULPS  Y1, Y3, Y3
+	VMOVUPS Y2, (R8)
+	VMOVUPS Y3, 32(R8)
+	LEAQ    64(SI), SI
+	LEAQ    1(DI), DI
+	CMPQ    DI, DX
+	JLT     loop10
+
+end10:
+	MOVQ   BX, SI
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   DX, DI
+	CMPQ   DI, $+1
+	JLT    end43
+
+loop43:
+	VMOVUPS     (BX), Y2
+	VMOVUPS     32(BX), Y3
+	VMOVUPS     (SI), Y4
+	VMOVUPS     32(SI), Y5
+	VFMADD231PS Y4, Y2, Y0
+	VFMADD231PS Y5, Y3, Y1
+	LEAQ        64(BX), BX
+	LEAQ        64(SI), SI
+	LEAQ        -1(DI), DI
+	CMPQ        DI, $+1
+	JGE         loop43
+
+end43:
+	VMOVUPS      (BX), Y2
+	VMOVUPS      32(BX), Y3
+	VSUBPS       Y0, Y2, Y2
+	VSUBPS       Y1, Y3, Y3
+	VBROADCASTSS constants<>+104(SB), Y0
+	VSQRTPS      Y2, Y2
+	VSQRTPS      Y3, Y3
+	VDIVPS       Y2, Y0, Y2
+	VDIVPS       Y3, Y0, Y0
+	VMOVUPS      Y2, (BX)
+	VMOVUPS      Y0, 32(BX)
+	LEAQ         64(BX), BX
+	LEAQ         1(DX), DX
+	CMPQ         DX, CX
+	JLT          loop6
+
+end6:
+	LEAQ 16(AX), AX
+	CMPQ AX, $+16
+	JLT  loop1
+
+end1:
+	VZEROUPPER
+	RET
+
+// func avx2StackCholesky64(a []float64, size int)
+// Requires: AVX, FMA3
+TEXT ·avx2StackCholesky64(SB), $0-32
+	MOVQ $+0, AX
+	CMPQ AX, $+16
+	JGE  end1
+
+loop1:
+	MOVQ a_base+0(FP), BX
+	LEAQ (BX)(AX*8), BX
+	MOVQ size+24(FP), CX
+	MOVQ $+0, DX
+	CMPQ DX, CX
+	JGE  end6
+
+loop6:
+	MOVQ a_base+0(FP), SI
+	LEAQ (SI)(AX*8), SI
+	MOVQ $+0, DI
+	CMPQ DI, DX
+	JGE  end10
+
+loop10:
+	MOVQ   BX, R8
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   DI, R9
+	CMPQ   R9, $+1
+	JLT    end17
+
+loop17:
+	VMOVUPS     (R8), Y4
+	VMOVUPS     32(R8), Y5
+	VMOVUPS     64(R8), Y6
+	VMOVUPS     96(R8), Y7
+	VMOVUPS     (SI), Y8
+	VMOVUPS     32(SI), Y9
+	VMOVUPS     64(SI), Y10
+	VMOVUPS     96(SI), Y11
+	VFMADD231PD Y8, Y4, Y0
+	VFMADD231PD Y9, Y5, Y1
+	VFMADD231PD Y10, Y6, Y2
+	VFMADD231PD Y11, Y7, Y3
+	LEAQ        128(R8), R8
+	LEAQ        128(SI), SI
+	LEAQ        -1(R9), R9
+	CMPQ        R9, $+1
+	JGE         loop17
+
+end17:
+	VMOVUPS (R8), Y4
+	VMOVUPS 32(R8), Y5
+	VMOVUPS 64(R8), Y6
+	VMOVUPS 96(R8), Y7
+	VSUBPD  Y0, Y4, Y4
+	VSUBPD  Y1, Y5, Y5
+	VSUBPD  Y2, Y6, Y6
+	VSUBPD  Y3, Y7, Y7
+	VMOVUPS (SI), Y0
+	VMOVUPS 32(SI), Y1
+	VMOVUPS 64(SI), Y2
+	VMOVUPS 96(SI), Y3
+	VMULPD  Y0, Y4, Y4
+	VMULPD  Y1, Y5, Y5
+	VMULPD  Y2, Y6, Y6
+	VMULPD  Y3, Y7, Y7
+	VMOVUPS Y4, (R8)
+	VMOVUPS Y5, 32(R8)
+	VMOVUPS Y6, 64(R8)
+	VMOVUPS Y7, 96(R8)
+	LEAQ    128(SI), SI
+	LEAQ    1(DI), DI
+	CMPQ    DI, DX
+	JLT     loop10
+
+end10:
+	MOVQ   BX, SI
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   DX, DI
+	CMPQ   DI, $+1
+	JLT    end63
+
+loop63:
+	VMOVUPS     (BX), Y4
+	VMOVUPS     32(BX), Y5
+	VMOVUPS     64(BX), Y6
+	VMOVUPS     96(BX), Y7
+	VMOVUPS     (SI), Y8
+	VMOVUPS     32(SI), Y9
+	VMOVUPS     64(SI), Y10
+	VMOVUPS     96(SI), Y11
+	VFMADD231PD Y8, Y4, Y0
+	VFMADD231PD Y9, Y5, Y1
+	VFMADD231PD Y10, Y6, Y2
+	VFMADD231PD Y11, Y7, Y3
+	LEAQ        128(BX), BX
+	LEAQ        128(SI), SI
+	LEAQ        -1(DI), DI
+	CMPQ        DI, $+1
+	JGE         loop63
+
+end63:
+	VMOVUPS      (BX), Y4
+	VMOVUPS      32(BX), Y5
+	VMOVUPS      64(BX), Y6
+	VMOVUPS      96(BX), Y7
+	VSUBPD       Y0, Y4, Y4
+	VSUBPD       Y1, Y5, Y5
+	VSUBPD       Y2, Y6, Y6
+	VSUBPD       Y3, Y7, Y7
+	VBROADCASTSD constants<>+112(SB), Y0
+	VSQRTPD      Y4, Y4
+	VSQRTPD      Y5, Y5
+	VSQRTPD      Y6, Y6
+	VSQRTPD      Y7, Y7
+	VDIVPD       Y4, Y0, Y4
+	VDIVPD       Y5, Y0, Y5
+	VDIVPD       Y6, Y0, Y6
+	VDIVPD       Y7, Y0, Y0
+	VMOVUPS      Y4, (BX)
+	VMOVUPS      Y5, 32(BX)
+	VMOVUPS      Y6, 64(BX)
+	VMOVUPS      Y0, 96(BX)
+	LEAQ         128(BX), BX
+	LEAQ         1(DX), DX
+	CMPQ         DX, CX
+	JLT          loop6
+
+end6:
+	LEAQ 16(AX), AX
+	CMPQ AX, $+16
+	JLT  loop1
+
+end1:
+	VZEROUPPER
+	RET
+
+// func avx2StackForward32(b []float32, factor []float32, size int)
+// Requires: AVX, FMA3
+TEXT ·avx2StackForward32(SB), $0-56
+	MOVQ $+0, AX
+	CMPQ AX, $+16
+	JGE  end1
+
+loop1:
+	MOVQ b_base+0(FP), BX
+	LEAQ (BX)(AX*4), BX
+	MOVQ factor_base+24(FP), CX
+	LEAQ (CX)(AX*4), CX
+	MOVQ size+48(FP), DX
+	MOVQ $+0, SI
+	CMPQ SI, DX
+	JGE  end8
+
+loop8:
+	MOVQ   BX, DI
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   SI, R8
+	CMPQ   R8, $+1
+	JLT    end13
+
+loop13:
+	VMOVUPS     (DI), Y2
+	VMOVUPS     32(DI), Y3
+	VMOVUPS     (CX), Y4
+	VMOVUPS     32(CX), Y5
+	VFMADD231PS Y4, Y2, Y0
+	VFMADD231PS Y5, Y3, Y1
+	LEAQ        64(DI), DI
+	LEAQ        64(CX), CX
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+1
+	JGE         loop13
+
+end13:
+	VMOVUPS (DI), Y2
+	VMOVUPS 32(DI), Y3
+	VSUBPS  Y0, Y2, Y2
+	VSUBPS  Y1, Y3, Y3
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMULPS  Y0, Y2, Y2
+	VMULPS  Y1, Y3, Y3
+	VMOVUPS Y2, (DI)
+	VMOVUPS Y3, 32(DI)
+	LEAQ    64(CX), CX
+	LEAQ    1(SI), SI
+	CMPQ    SI, DX
+	JLT     loop8
+
+end8:
+	LEAQ 16(AX), AX
+	CMPQ AX, $+16
+	JLT  loop1
+
+end1:
+	VZEROUPPER
+	RET
+
+// func avx2StackForward64(b []float64, factor []float64, size int)
+// Requires: AVX, FMA3
+TEXT ·avx2StackForward64(SB), $0-56
+	MOVQ $+0, AX
+	CMPQ AX, $+16
+	JGE  end1
+
+loop1:
+	MOVQ b_base+0(FP), BX
+	LEAQ (BX)(AX*8), BX
+	MOVQ factor_base+24(FP), CX
+	LEAQ (CX)(AX*8), CX
+	MOVQ size+48(FP), DX
+	MOVQ $+0, SI
+	CMPQ SI, DX
+	JGE  end8
+
+loop8:
+	MOVQ   BX, DI
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   SI, R8
+	CMPQ   R8, $+1
+	JLT    end15
+
+loop15:
+	VMOVUPS     (DI), Y4
+	VMOVUPS     32(DI), Y5
+	VMOVUPS     64(DI), Y6
+	VMOVUPS     96(DI), Y7
+	VMOVUPS     (CX), Y8
+	VMOVUPS     32(CX), Y9
+	VMOVUPS     64(CX), Y10
+	VMOVUPS     96(CX), Y11
+	VFMADD231PD Y8, Y4, Y0
+	VFMADD231PD Y9, Y5, Y1
+	VFMADD231PD Y10, Y6, Y2
+	VFMADD231PD Y11, Y7, Y3
+	LEAQ        128(DI), DI
+	LEAQ        128(CX), CX
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+1
+	JGE         loop15
+
+end15:
+	VMOVUPS (DI), Y4
+	VMOVUPS 32(DI), Y5
+	VMOVUPS 64(DI), Y6
+	VMOVUPS 96(DI), Y7
+	VSUBPD  Y0, Y4, Y4
+	VSUBPD  Y1, Y5, Y5
+	VSUBPD  Y2, Y6, Y6
+	VSUBPD  Y3, Y7, Y7
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS 64(CX), Y2
+	VMOVUPS 96(CX), Y3
+	VMULPD  Y0, Y4, Y4
+	VMULPD  Y1, Y5, Y5
+	VMULPD  Y2, Y6, Y6
+	VMULPD  Y3, Y7, Y7
+	VMOVUPS Y4, (DI)
+	VMOVUPS Y5, 32(DI)
+	VMOVUPS Y6, 64(DI)
+	VMOVUPS Y7, 96(DI)
+	LEAQ    128(CX), CX
+	LEAQ    1(SI), SI
+	CMPQ    SI, DX
+	JLT     loop8
+
+end8:
+	LEAQ 16(AX), AX
+	CMPQ AX, $+16
+	JLT  loop1
+
+end1:
+	VZEROUPPER
+	RET
+
+// func avx2StackBackward32(b []float32, factor []float32, size int)
+// Requires: AVX, FMA3
+TEXT ·avx2StackBackward32(SB), $0-56
+	MOVQ $+0, AX
+	CMPQ AX, $+16
+	JGE  end1
+
+loop1:
+	MOVQ size+48(FP), BX
+	MOVQ b_base+0(FP), CX
+	LEAQ (CX)(AX*4), CX
+	MOVQ factor_base+24(FP), DX
+	LEAQ (DX)(AX*4), DX
+	MOVQ $+0, SI
+	CMPQ SI, BX
+	JGE  end8
+
+loop8:
+	LEAQ  1(SI), DI
+	MOVQ  $+16, R8
+	IMULQ R8, DI
+	LEAQ  (DX)(DI*4), DX
+	LEAQ  64(CX), CX
+	LEAQ  1(SI), SI
+	CMPQ  SI, BX
+	JLT   loop8
+
+end8:
+	CMPQ BX, $+1
+	JLT  end16
+
+loop16:
+	LEAQ    -64(CX), CX
+	LEAQ    -64(DX), DX
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS (DX), Y2
+	VMOVUPS 32(DX), Y3
+	VMULPS  Y2, Y0, Y0
+	VMULPS  Y3, Y1, Y1
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	MOVQ    CX, SI
+	LEAQ    -1(BX), DI
+	CMPQ    DI, $+1
+	JLT     end29
+
+loop29:
+	LEAQ         -64(SI), SI
+	LEAQ         -64(DX), DX
+	VMOVUPS      (DX), Y2
+	VMOVUPS      32(DX), Y3
+	VMOVUPS      (SI), Y4
+	VMOVUPS      32(SI), Y5
+	VFNMADD231PS Y0, Y2, Y4
+	VFNMADD231PS Y1, Y3, Y5
+	VMOVUPS      Y4, (SI)
+	VMOVUPS      Y5, 32(SI)
+	LEAQ         -1(DI), DI
+	CMPQ         DI, $+1
+	JGE          loop29
+
+end29:
+	LEAQ -1(BX), BX
+	CMPQ BX, $+1
+	JGE  loop16
+
+end16:
+	LEAQ 16(AX), AX
+	CMPQ AX, $+16
+	JLT  loop1
+
+end1:
+	VZEROUPPER
+	RET
+
+// func avx2StackBackward64(b []float64, factor []float64, size int)
+// Requires: AVX, FMA3
+TEXT ·avx2StackBackward64(SB), $0-56
+	MOVQ $+0, AX
+	CMPQ AX, $+16
+	JGE  end1
+
+loop1:
+	MOVQ size+48(FP), BX
+	MOVQ b_base+0(FP), CX
+	LEAQ (CX)(AX*8), CX
+	MOVQ factor_base+24(FP), DX
+	LEAQ (DX)(AX*8), DX
+	MOVQ $+0, SI
+	CMPQ SI, BX
+	JGE  end8
+
+loop8:
+	LEAQ  1(SI), DI
+	MOVQ  $+16, R8
+	IMULQ R8, DI
+	LEAQ  (DX)(DI*8), DX
+	LEAQ  128(CX), CX
+	LEAQ  1(SI), SI
+	CMPQ  SI, BX
+	JLT   loop8
+
+end8:
+	CMPQ BX, $+1
+	JLT  end16
+
+loop16:
+	LEAQ    -128(CX), CX
+	LEAQ    -128(DX), DX
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS 64(CX), Y2
+	VMOVUPS 96(CX), Y3
+	VMOVUPS (DX), Y4
+	VMOVUPS 32(DX), Y5
+	VMOVUPS 64(DX), Y6
+	VMOVUPS 96(DX), Y7
+	VMULPD  Y4, Y0, Y0
+	VMULPD  Y5, Y1, Y1
+	VMULPD  Y6, Y2, Y2
+	VMULPD  Y7, Y3, Y3
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	VMOVUPS Y2, 64(CX)
+	VMOVUPS Y3, 96(CX)
+	MOVQ    CX, SI
+	LEAQ    -1(BX), DI
+	CMPQ    DI, $+1
+	JLT     end37
+
+loop37:
+	LEAQ         -128(SI), SI
+	LEAQ         -128(DX), DX
+	VMOVUPS      (DX), Y4
+	VMOVUPS      32(DX), Y5
+	VMOVUPS      64(DX), Y6
+	VMOVUPS      96(DX), Y7
+	VMOVUPS      (SI), Y8
+	VMOVUPS      32(SI), Y9
+	VMOVUPS      64(SI), Y10
+	VMOVUPS      96(SI), Y11
+	VFNMADD231PD Y0, Y4, Y8
+	VFNMADD231PD Y1, Y5, Y9
+	VFNMADD231PD Y2, Y6, Y10
+	VFNMADD231PD Y3, Y7, Y11
+	VMOVUPS      Y8, (SI)
+	VMOVUPS      Y9, 32(SI)
+	VMOVUPS      Y10, 64(SI)
+	VMOVUPS      Y11, 96(SI)
+	LEAQ         -1(DI), DI
+	CMPQ         DI, $+1
+	JGE          loop37
+
+end37:
+	LEAQ -1(BX), BX
+	CMPQ BX, $+1
+	JGE  loop16
+
+end16:
+	LEAQ 16(AX), AX
+	CMPQ AX, $+16
+	JLT  loop1
+
+end1:
+	VZEROUPPER
+	RET
+
+// func avx2StackRankTwo32(dst []float32, u []float32, v []float32, size int)
+// Requires: AVX, FMA3
+TEXT ·avx2StackRankTwo32(SB), $0-80
+	MOVQ $+0, AX
+	CMPQ AX, $+16
+	JGE  end1
+
+loop1:
+	MOVQ dst_base+0(FP), BX
+	LEAQ (BX)(AX*4), BX
+	MOVQ u_base+24(FP), CX
+	LEAQ (CX)(AX*4), CX
+	MOVQ v_base+48(FP), DX
+	LEAQ (DX)(AX*4), DX
+	MOVQ size+72(FP), SI
+	MOVQ $+0, DI
+	CMPQ DI, SI
+	JGE  end10
+
+loop10:
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS (DX), Y2
+	VMOVUPS 32(DX), Y3
+	MOVQ    u_base+24(FP), R8
+	LEAQ    (R8)(AX*4), R8
+	MOVQ    v_base+48(FP), R9
+	LEAQ    (R9)(AX*4), R9
+	MOVQ    DI, R10
+	CMPQ    R10, $+1
+	JLT     end20
+
+loop20:
+	VMOVUPS     (R9), Y4
+	VMOVUPS     (R8), Y5
+	VMULPS      Y5, Y2, Y5
+	VFMADD231PS Y4, Y0, Y5
+	VMOVUPS     Y5, (BX)
+	VMOVUPS     32(R9), Y4
+	VMOVUPS     32(R8), Y5
+	VMULPS      Y5, Y3, Y5
+	VFMADD231PS Y4, Y1, Y5
+	VMOVUPS     Y5, 32(BX)
+	LEAQ        64(BX), BX
+	LEAQ        64(R8), R8
+	LEAQ        64(R9), R9
+	LEAQ        -1(R10), R10
+	CMPQ        R10, $+1
+	JGE         loop20
+
+end20:
+	VMULPS  Y2, Y0, Y0
+	VMULPS  Y3, Y1, Y1
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	LEAQ    64(BX), BX
+	LEAQ    64(CX), CX
+	LEAQ    64(DX), DX
+	LEAQ    1(DI), DI
+	CMPQ    DI, SI
+	JLT     loop10
+
+end10:
+	LEAQ 16(AX), AX
+	CMPQ AX, $+16
+	JLT  loop1
+
+end1:
+	VZEROUPPER
+	RET
+
+// func avx2StackRankTwo64(dst []float64, u []float64, v []float64, size int)
+// Requires: AVX, FMA3
+TEXT ·avx2StackRankTwo64(SB), $0-80
+	MOVQ $+0, AX
+	CMPQ AX, $+16
+	JGE  end1
+
+loop1:
+	MOVQ dst_base+0(FP), BX
+	LEAQ (BX)(AX*8), BX
+	MOVQ u_base+24(FP), CX
+	LEAQ (CX)(AX*8), CX
+	MOVQ v_base+48(FP), DX
+	LEAQ (DX)(AX*8), DX
+	MOVQ size+72(FP), SI
+	MOVQ $+0, DI
+	CMPQ DI, SI
+	JGE  end10
+
+loop10:
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS 64(CX), Y2
+	VMOVUPS 96(CX), Y3
+	VMOVUPS (DX), Y4
+	VMOVUPS 32(DX), Y5
+	VMOVUPS 64(DX), Y6
+	VMOVUPS 96(DX), Y7
+	MOVQ    u_base+24(FP), R8
+	LEAQ    (R8)(AX*8), R8
+	MOVQ    v_base+48(FP), R9
+	LEAQ    (R9)(AX*8), R9
+	MOVQ    DI, R10
+	CMPQ    R10, $+1
+	JLT     end24
+
+loop24:
+	VMOVUPS     (R9), Y8
+	VMOVUPS     (R8), Y9
+	VMULPD      Y9, Y4, Y9
+	VFMADD231PD Y8, Y0, Y9
+	VMOVUPS     Y9, (BX)
+	VMOVUPS     32(R9), Y8
+	VMOVUPS     32(R8), Y9
+	VMULPD      Y9, Y5, Y9
+	VFMADD231PD Y8, Y1, Y9
+	VMOVUPS     Y9, 32(BX)
+	VMOVUPS     64(R9), Y8
+	VMOVUPS     64(R8), Y9
+	VMULPD      Y9, Y6, Y9
+	VFMADD231PD Y8, Y2, Y9
+	VMOVUPS     Y9, 64(BX)
+	VMOVUPS     96(R9), Y8
+	VMOVUPS     96(R8), Y9
+	VMULPD      Y9, Y7, Y9
+	VFMADD231PD Y8, Y3, Y9
+	VMOVUPS     Y9, 96(BX)
+	LEAQ        128(BX), BX
+	LEAQ        128(R8), R8
+	LEAQ        128(R9), R9
+	LEAQ        -1(R10), R10
+	CMPQ        R10, $+1
+	JGE         loop24
+
+end24:
+	VMULPD  Y4, Y0, Y0
+	VMULPD  Y5, Y1, Y1
+	VMULPD  Y6, Y2, Y2
+	VMULPD  Y7, Y3, Y3
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS Y3, 96(BX)
+	LEAQ    128(BX), BX
+	LEAQ    128(CX), CX
+	LEAQ    128(DX), DX
+	LEAQ    1(DI), DI
+	CMPQ    DI, SI
+	JLT     loop10
+
+end10:
+	LEAQ 16(AX), AX
+	CMPQ AX, $+16
+	JLT  loop1
+
+end1:
+	VZEROUPPER
+	RET

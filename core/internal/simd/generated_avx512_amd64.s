@@ -47372,3 +47372,591 @@ end444:
 end357:
 	VZEROUPPER
 	RET
+
+// func avx512StackCholesky32(a []float32, size int)
+// Requires: AVX, AVX512F
+TEXT ·avx512StackCholesky32(SB), $0-32
+	MOVQ $+0, AX
+	CMPQ AX, $+16
+	JGE  end1
+
+loop1:
+	MOVQ a_base+0(FP), BX
+	LEAQ (BX)(AX*4), BX
+	MOVQ size+24(FP), CX
+	MOVQ $+0, DX
+	CMPQ DX, CX
+	JGE  end6
+
+loop6:
+	MOVQ a_base+0(FP), SI
+	LEAQ (SI)(AX*4), SI
+	MOVQ $+0, DI
+	CMPQ DI, DX
+	JGE  end10
+
+loop10:
+	MOVQ   BX, R8
+	VXORPS X0, X0, X0
+	MOVQ   DI, R9
+	CMPQ   R9, $+1
+	JLT    end14
+
+loop14:
+	VMOVUPS     (R8), Z1
+	VMOVUPS     (SI), Z2
+	VFMADD231PS Z2, Z1, Z0
+	LEAQ        64(R8), R8
+	LEAQ        64(SI), SI
+	LEAQ        -1(R9), R9
+	CMPQ        R9, $+1
+	JGE         loop14
+
+end14:
+	VMOVUPS (R8), Z1
+	VSUBPS  Z0, Z1, Z1
+	VMOVUPS (SI), Z0
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Z1, (R8)
+	LEAQ    64(SI), SI
+	LEAQ    1(DI), DI
+	CMPQ    DI, DX
+	JLT     loop10
+
+end10:
+	MOVQ   BX, SI
+	VXORPS X0, X0, X0
+	MOVQ   DX, DI
+	CMPQ   DI, $+1
+	JLT    end33
+
+loop33:
+	VMOVUPS     (BX), Z1
+	VMOVUPS     (SI), Z2
+	VFMADD231PS Z2, Z1, Z0
+	LEAQ        64(BX), BX
+	LEAQ        64(SI), SI
+	LEAQ        -1(DI), DI
+	CMPQ        DI, $+1
+	JGE         loop33
+
+end33:
+	VMOVUPS      (BX), Z1
+	VSUBPS       Z0, Z1, Z1
+	VBROADCASTSS constants<>+40(SB), Z0
+	VSQRTPS      Z1, Z1
+	VDIVPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (BX)
+	LEAQ         64(BX), BX
+	LEAQ         1(DX), DX
+	CMPQ         DX, CX
+	JLT          loop6
+
+end6:
+	LEAQ 16(AX), AX
+	CMPQ AX, $+16
+	JLT  loop1
+
+end1:
+	VZEROUPPER
+	RET
+
+// func avx512StackCholesky64(a []float64, size int)
+// Requires: AVX, AVX512F
+TEXT ·avx512StackCholesky64(SB), $0-32
+	MOVQ $+0, AX
+	CMPQ AX, $+16
+	JGE  end1
+
+loop1:
+	MOVQ a_base+0(FP), BX
+	LEAQ (BX)(AX*8), BX
+	MOVQ size+24(FP), CX
+	MOVQ $+0, DX
+	CMPQ DX, CX
+	JGE  end6
+
+loop6:
+	MOVQ a_base+0(FP), SI
+	LEAQ (SI)(AX*8), SI
+	MOVQ $+0, DI
+	CMPQ DI, DX
+	JGE  end10
+
+loop10:
+	MOVQ   BX, R8
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   DI, R9
+	CMPQ   R9, $+1
+	JLT    end15
+
+loop15:
+	VMOVUPS     (R8), Z2
+	VMOVUPS     64(R8), Z3
+	VMOVUPS     (SI), Z4
+	VMOVUPS     64(SI), Z5
+	VFMADD231PD Z4, Z2, Z0
+	VFMADD231PD Z5, Z3, Z1
+	LEAQ        128(R8), R8
+	LEAQ        128(SI), SI
+	LEAQ        -1(R9), R9
+	CMPQ        R9, $+1
+	JGE         loop15
+
+end15:
+	VMOVUPS (R8), Z2
+	VMOVUPS 64(R8), Z3
+	VSUBPD  Z0, Z2, Z2
+	VSUBPD  Z1, Z3, Z3
+	VMOVUPS (SI), Z0
+	VMOVUPS 64(SI), Z1
+	VMULPD  Z0, Z2, Z2
+	VMULPD  Z1, Z3, Z3
+	VMOVUPS Z2, (R8)
+	VMOVUPS Z3, 64(R8)
+	LEAQ    128(SI), SI
+	LEAQ    1(DI), DI
+	CMPQ    DI, DX
+	JLT     loop10
+
+end10:
+	MOVQ   BX, SI
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   DX, DI
+	CMPQ   DI, $+1
+	JLT    end43
+
+loop43:
+	VMOVUPS     (BX), Z2
+	VMOVUPS     64(BX), Z3
+	VMOVUPS     (SI), Z4
+	VMOVUPS     64(SI), Z5
+	VFMADD231PD Z4, Z2, Z0
+	VFMADD231PD Z5, Z3, Z1
+	LEAQ        128(BX), BX
+	LEAQ        128(SI), SI
+	LEAQ        -1(DI), DI
+	CMPQ        DI, $+1
+	JGE         loop43
+
+end43:
+	VMOVUPS      (BX), Z2
+	VMOVUPS      64(BX), Z3
+	VSUBPD       Z0, Z2, Z2
+	VSUBPD       Z1, Z3, Z3
+	VBROADCASTSD constants<>+48(SB), Z0
+	VSQRTPD      Z2, Z2
+	VSQRTPD      Z3, Z3
+	VDIVPD       Z2, Z0, Z2
+	VDIVPD       Z3, Z0, Z0
+	VMOVUPS      Z2, (BX)
+	VMOVUPS      Z0, 64(BX)
+	LEAQ         128(BX), BX
+	LEAQ         1(DX), DX
+	CMPQ         DX, CX
+	JLT          loop6
+
+end6:
+	LEAQ 16(AX), AX
+	CMPQ AX, $+16
+	JLT  loop1
+
+end1:
+	VZEROUPPER
+	RET
+
+// func avx512StackForward32(b []float32, factor []float32, size int)
+// Requires: AVX, AVX512F
+TEXT ·avx512StackForward32(SB), $0-56
+	MOVQ $+0, AX
+	CMPQ AX, $+16
+	JGE  end1
+
+loop1:
+	MOVQ b_base+0(FP), BX
+	LEAQ (BX)(AX*4), BX
+	MOVQ factor_base+24(FP), CX
+	LEAQ (CX)(AX*4), CX
+	MOVQ size+48(FP), DX
+	MOVQ $+0, SI
+	CMPQ SI, DX
+	JGE  end8
+
+loop8:
+	MOVQ   BX, DI
+	VXORPS X0, X0, X0
+	MOVQ   SI, R8
+	CMPQ   R8, $+1
+	JLT    end12
+
+loop12:
+	VMOVUPS     (DI), Z1
+	VMOVUPS     (CX), Z2
+	VFMADD231PS Z2, Z1, Z0
+	LEAQ        64(DI), DI
+	LEAQ        64(CX), CX
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+1
+	JGE         loop12
+
+end12:
+	VMOVUPS (DI), Z1
+	VSUBPS  Z0, Z1, Z1
+	VMOVUPS (CX), Z0
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Z1, (DI)
+	LEAQ    64(CX), CX
+	LEAQ    1(SI), SI
+	CMPQ    SI, DX
+	JLT     loop8
+
+end8:
+	LEAQ 16(AX), AX
+	CMPQ AX, $+16
+	JLT  loop1
+
+end1:
+	VZEROUPPER
+	RET
+
+// func avx512StackForward64(b []float64, factor []float64, size int)
+// Requires: AVX, AVX512F
+TEXT ·avx512StackForward64(SB), $0-56
+	MOVQ $+0, AX
+	CMPQ AX, $+16
+	JGE  end1
+
+loop1:
+	MOVQ b_base+0(FP), BX
+	LEAQ (BX)(AX*8), BX
+	MOVQ factor_base+24(FP), CX
+	LEAQ (CX)(AX*8), CX
+	MOVQ size+48(FP), DX
+	MOVQ $+0, SI
+	CMPQ SI, DX
+	JGE  end8
+
+loop8:
+	MOVQ   BX, DI
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   SI, R8
+	CMPQ   R8, $+1
+	JLT    end13
+
+loop13:
+	VMOVUPS     (DI), Z2
+	VMOVUPS     64(DI), Z3
+	VMOVUPS     (CX), Z4
+	VMOVUPS     64(CX), Z5
+	VFMADD231PD Z4, Z2, Z0
+	VFMADD231PD Z5, Z3, Z1
+	LEAQ        128(DI), DI
+	LEAQ        128(CX), CX
+	LEAQ        -1(R8), R8
+	CMPQ        R8, $+1
+	JGE         loop13
+
+end13:
+	VMOVUPS (DI), Z2
+	VMOVUPS 64(DI), Z3
+	VSUBPD  Z0, Z2, Z2
+	VSUBPD  Z1, Z3, Z3
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMULPD  Z0, Z2, Z2
+	VMULPD  Z1, Z3, Z3
+	VMOVUPS Z2, (DI)
+	VMOVUPS Z3, 64(DI)
+	LEAQ    128(CX), CX
+	LEAQ    1(SI), SI
+	CMPQ    SI, DX
+	JLT     loop8
+
+end8:
+	LEAQ 16(AX), AX
+	CMPQ AX, $+16
+	JLT  loop1
+
+end1:
+	VZEROUPPER
+	RET
+
+// func avx512StackBackward32(b []float32, factor []float32, size int)
+// Requires: AVX, AVX512F
+TEXT ·avx512StackBackward32(SB), $0-56
+	MOVQ $+0, AX
+	CMPQ AX, $+16
+	JGE  end1
+
+loop1:
+	MOVQ size+48(FP), BX
+	MOVQ b_base+0(FP), CX
+	LEAQ (CX)(AX*4), CX
+	MOVQ factor_base+24(FP), DX
+	LEAQ (DX)(AX*4), DX
+	MOVQ $+0, SI
+	CMPQ SI, BX
+	JGE  end8
+
+loop8:
+	LEAQ  1(SI), DI
+	MOVQ  $+16, R8
+	IMULQ R8, DI
+	LEAQ  (DX)(DI*4), DX
+	LEAQ  64(CX), CX
+	LEAQ  1(SI), SI
+	CMPQ  SI, BX
+	JLT   loop8
+
+end8:
+	CMPQ BX, $+1
+	JLT  end16
+
+loop16:
+	LEAQ    -64(CX), CX
+	LEAQ    -64(DX), DX
+	VMOVUPS (CX), Z0
+	VMOVUPS (DX), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, (CX)
+	MOVQ    CX, SI
+	LEAQ    -1(BX), DI
+	CMPQ    DI, $+1
+	JLT     end25
+
+loop25:
+	LEAQ         -64(SI), SI
+	LEAQ         -64(DX), DX
+	VMOVUPS      (DX), Z1
+	VMOVUPS      (SI), Z2
+	VFNMADD231PS Z0, Z1, Z2
+	VMOVUPS      Z2, (SI)
+	LEAQ         -1(DI), DI
+	CMPQ         DI, $+1
+	JGE          loop25
+
+end25:
+	LEAQ -1(BX), BX
+	CMPQ BX, $+1
+	JGE  loop16
+
+end16:
+	LEAQ 16(AX), AX
+	CMPQ AX, $+16
+	JLT  loop1
+
+end1:
+	VZEROUPPER
+	RET
+
+// func avx512StackBackward64(b []float64, factor []float64, size int)
+// Requires: AVX, AVX512F
+TEXT ·avx512StackBackward64(SB), $0-56
+	MOVQ $+0, AX
+	CMPQ AX, $+16
+	JGE  end1
+
+loop1:
+	MOVQ size+48(FP), BX
+	MOVQ b_base+0(FP), CX
+	LEAQ (CX)(AX*8), CX
+	MOVQ factor_base+24(FP), DX
+	LEAQ (DX)(AX*8), DX
+	MOVQ $+0, SI
+	CMPQ SI, BX
+	JGE  end8
+
+loop8:
+	LEAQ  1(SI), DI
+	MOVQ  $+16, R8
+	IMULQ R8, DI
+	LEAQ  (DX)(DI*8), DX
+	LEAQ  128(CX), CX
+	LEAQ  1(SI), SI
+	CMPQ  SI, BX
+	JLT   loop8
+
+end8:
+	CMPQ BX, $+1
+	JLT  end16
+
+loop16:
+	LEAQ    -128(CX), CX
+	LEAQ    -128(DX), DX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS (DX), Z2
+	VMOVUPS 64(DX), Z3
+	VMULPD  Z2, Z0, Z0
+	VMULPD  Z3, Z1, Z1
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	MOVQ    CX, SI
+	LEAQ    -1(BX), DI
+	CMPQ    DI, $+1
+	JLT     end29
+
+loop29:
+	LEAQ         -128(SI), SI
+	LEAQ         -128(DX), DX
+	VMOVUPS      (DX), Z2
+	VMOVUPS      64(DX), Z3
+	VMOVUPS      (SI), Z4
+	VMOVUPS      64(SI), Z5
+	VFNMADD231PD Z0, Z2, Z4
+	VFNMADD231PD Z1, Z3, Z5
+	VMOVUPS      Z4, (SI)
+	VMOVUPS      Z5, 64(SI)
+	LEAQ         -1(DI), DI
+	CMPQ         DI, $+1
+	JGE          loop29
+
+end29:
+	LEAQ -1(BX), BX
+	CMPQ BX, $+1
+	JGE  loop16
+
+end16:
+	LEAQ 16(AX), AX
+	CMPQ AX, $+16
+	JLT  loop1
+
+end1:
+	VZEROUPPER
+	RET
+
+// func avx512StackRankTwo32(dst []float32, u []float32, v []float32, size int)
+// Requires: AVX, AVX512F
+TEXT ·avx512StackRankTwo32(SB), $0-80
+	MOVQ $+0, AX
+	CMPQ AX, $+16
+	JGE  end1
+
+loop1:
+	MOVQ dst_base+0(FP), BX
+	LEAQ (BX)(AX*4), BX
+	MOVQ u_base+24(FP), CX
+	LEAQ (CX)(AX*4), CX
+	MOVQ v_base+48(FP), DX
+	LEAQ (DX)(AX*4), DX
+	MOVQ size+72(FP), SI
+	MOVQ $+0, DI
+	CMPQ DI, SI
+	JGE  end10
+
+loop10:
+	VMOVUPS (CX), Z0
+	VMOVUPS (DX), Z1
+	MOVQ    u_base+24(FP), R8
+	LEAQ    (R8)(AX*4), R8
+	MOVQ    v_base+48(FP), R9
+	LEAQ    (R9)(AX*4), R9
+	MOVQ    DI, R10
+	CMPQ    R10, $+1
+	JLT     end18
+
+loop18:
+	VMOVUPS     (R9), Z2
+	VMOVUPS     (R8), Z3
+	VMULPS      Z3, Z1, Z3
+	VFMADD231PS Z2, Z0, Z3
+	VMOVUPS     Z3, (BX)
+	LEAQ        64(BX), BX
+	LEAQ        64(R8), R8
+	LEAQ        64(R9), R9
+	LEAQ        -1(R10), R10
+	CMPQ        R10, $+1
+	JGE         loop18
+
+end18:
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, (BX)
+	LEAQ    64(BX), BX
+	LEAQ    64(CX), CX
+	LEAQ    64(DX), DX
+	LEAQ    1(DI), DI
+	CMPQ    DI, SI
+	JLT     loop10
+
+end10:
+	LEAQ 16(AX), AX
+	CMPQ AX, $+16
+	JLT  loop1
+
+end1:
+	VZEROUPPER
+	RET
+
+// func avx512StackRankTwo64(dst []float64, u []float64, v []float64, size int)
+// Requires: AVX, AVX512F
+TEXT ·avx512StackRankTwo64(SB), $0-80
+	MOVQ $+0, AX
+	CMPQ AX, $+16
+	JGE  end1
+
+loop1:
+	MOVQ dst_base+0(FP), BX
+	LEAQ (BX)(AX*8), BX
+	MOVQ u_base+24(FP), CX
+	LEAQ (CX)(AX*8), CX
+	MOVQ v_base+48(FP), DX
+	LEAQ (DX)(AX*8), DX
+	MOVQ size+72(FP), SI
+	MOVQ $+0, DI
+	CMPQ DI, SI
+	JGE  end10
+
+loop10:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS (DX), Z2
+	VMOVUPS 64(DX), Z3
+	MOVQ    u_base+24(FP), R8
+	LEAQ    (R8)(AX*8), R8
+	MOVQ    v_base+48(FP), R9
+	LEAQ    (R9)(AX*8), R9
+	MOVQ    DI, R10
+	CMPQ    R10, $+1
+	JLT     end20
+
+loop20:
+	VMOVUPS     (R9), Z4
+	VMOVUPS     (R8), Z5
+	VMULPD      Z5, Z2, Z5
+	VFMADD231PD Z4, Z0, Z5
+	VMOVUPS     Z5, (BX)
+	VMOVUPS     64(R9), Z4
+	VMOVUPS     64(R8), Z5
+	VMULPD      Z5, Z3, Z5
+	VFMADD231PD Z4, Z1, Z5
+	VMOVUPS     Z5, 64(BX)
+	LEAQ        128(BX), BX
+	LEAQ        128(R8), R8
+	LEAQ        128(R9), R9
+	LEAQ        -1(R10), R10
+	CMPQ        R10, $+1
+	JGE         loop20
+
+end20:
+	VMULPD  Z2, Z0, Z0
+	VMULPD  Z3, Z1, Z1
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	LEAQ    128(BX), BX
+	LEAQ    128(CX), CX
+	LEAQ    128(DX), DX
+	LEAQ    1(DI), DI
+	CMPQ    DI, SI
+	JLT     loop10
+
+end10:
+	LEAQ 16(AX), AX
+	CMPQ AX, $+16
+	JLT  loop1
+
+end1:
+	VZEROUPPER
+	RET

@@ -48409,6 +48409,746 @@ end444:
 end357:
 	RET
 
+// func neonStackCholesky32(a []float32, size int)
+TEXT ·neonStackCholesky32(SB), $0-32
+	MOVD $constants<>(SB), R19
+	MOVD $0, R0
+	CMP $16, R0
+	BGE end1
+loop1:
+	MOVD a_base+0(FP), R1
+	ADD R0<<2, R1, R1
+	MOVD size+24(FP), R2
+	MOVD $0, R3
+	CMP R2, R3
+	BGE end6
+loop6:
+	MOVD a_base+0(FP), R4
+	ADD R0<<2, R4, R4
+	MOVD $0, R5
+	CMP R3, R5
+	BGE end10
+loop10:
+	MOVD R1, R6
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD R5, R7
+	CMP $1, R7
+	BLT end17
+loop17:
+	FMOVQ 0(R6), F4
+	FMOVQ 16(R6), F5
+	FMOVQ 32(R6), F6
+	FMOVQ 48(R6), F7
+	FMOVQ 0(R4), F8
+	FMOVQ 16(R4), F9
+	FMOVQ 32(R4), F10
+	FMOVQ 48(R4), F11
+	VFMLA V8.S4, V4.S4, V0.S4
+	VFMLA V9.S4, V5.S4, V1.S4
+	VFMLA V10.S4, V6.S4, V2.S4
+	VFMLA V11.S4, V7.S4, V3.S4
+	ADD $64, R6, R6
+	ADD $64, R4, R4
+	ADD $-1, R7, R7
+	CMP $1, R7
+	BGE loop17
+end17:
+	FMOVQ 0(R6), F4
+	FMOVQ 16(R6), F5
+	FMOVQ 32(R6), F6
+	FMOVQ 48(R6), F7
+	WORD $0x4ea0d484 // V4 = Sub V4 V0
+	WORD $0x4ea1d4a5 // V5 = Sub V5 V1
+	WORD $0x4ea2d4c6 // V6 = Sub V6 V2
+	WORD $0x4ea3d4e7 // V7 = Sub V7 V3
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	FMOVQ 32(R4), F2
+	FMOVQ 48(R4), F3
+	WORD $0x6e20dc84 // V4 = Mul V4 V0
+	WORD $0x6e21dca5 // V5 = Mul V5 V1
+	WORD $0x6e22dcc6 // V6 = Mul V6 V2
+	WORD $0x6e23dce7 // V7 = Mul V7 V3
+	FMOVQ F4, 0(R6)
+	FMOVQ F5, 16(R6)
+	FMOVQ F6, 32(R6)
+	FMOVQ F7, 48(R6)
+	ADD $64, R4, R4
+	ADD $1, R5, R5
+	CMP R3, R5
+	BLT loop10
+end10:
+	MOVD R1, R4
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD R3, R5
+	CMP $1, R5
+	BLT end63
+loop63:
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	FMOVQ 0(R4), F8
+	FMOVQ 16(R4), F9
+	FMOVQ 32(R4), F10
+	FMOVQ 48(R4), F11
+	VFMLA V8.S4, V4.S4, V0.S4
+	VFMLA V9.S4, V5.S4, V1.S4
+	VFMLA V10.S4, V6.S4, V2.S4
+	VFMLA V11.S4, V7.S4, V3.S4
+	ADD $64, R1, R1
+	ADD $64, R4, R4
+	ADD $-1, R5, R5
+	CMP $1, R5
+	BGE loop63
+end63:
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4ea0d484 // V4 = Sub V4 V0
+	WORD $0x4ea1d4a5 // V5 = Sub V5 V1
+	WORD $0x4ea2d4c6 // V6 = Sub V6 V2
+	WORD $0x4ea3d4e7 // V7 = Sub V7 V3
+	FMOVQ 80(R19), F0
+	WORD $0x6ea1f884 // V4 = Sqrt V4
+	WORD $0x6ea1f8a5 // V5 = Sqrt V5
+	WORD $0x6ea1f8c6 // V6 = Sqrt V6
+	WORD $0x6ea1f8e7 // V7 = Sqrt V7
+	WORD $0x6e24fc04 // V4 = Div V0 V4
+	WORD $0x6e25fc05 // V5 = Div V0 V5
+	WORD $0x6e26fc06 // V6 = Div V0 V6
+	WORD $0x6e27fc00 // V0 = Div V0 V7
+	FMOVQ F4, 0(R1)
+	FMOVQ F5, 16(R1)
+	FMOVQ F6, 32(R1)
+	FMOVQ F0, 48(R1)
+	ADD $64, R1, R1
+	ADD $1, R3, R3
+	CMP R2, R3
+	BLT loop6
+end6:
+	ADD $16, R0, R0
+	CMP $16, R0
+	BLT loop1
+end1:
+	RET
+
+// func neonStackCholesky64(a []float64, size int)
+TEXT ·neonStackCholesky64(SB), $0-32
+	MOVD $constants<>(SB), R19
+	MOVD $0, R0
+	CMP $16, R0
+	BGE end1
+loop1:
+	MOVD a_base+0(FP), R1
+	ADD R0<<3, R1, R1
+	MOVD size+24(FP), R2
+	MOVD $0, R3
+	CMP R2, R3
+	BGE end6
+loop6:
+	MOVD a_base+0(FP), R4
+	ADD R0<<3, R4, R4
+	MOVD $0, R5
+	CMP R3, R5
+	BGE end10
+loop10:
+	MOVD R1, R6
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD R5, R7
+	CMP $1, R7
+	BLT end17
+loop17:
+	FMOVQ 0(R6), F4
+	FMOVQ 16(R6), F5
+	FMOVQ 32(R6), F6
+	FMOVQ 48(R6), F7
+	FMOVQ 0(R4), F8
+	FMOVQ 16(R4), F9
+	FMOVQ 32(R4), F10
+	FMOVQ 48(R4), F11
+	VFMLA V8.D2, V4.D2, V0.D2
+	VFMLA V9.D2, V5.D2, V1.D2
+	VFMLA V10.D2, V6.D2, V2.D2
+	VFMLA V11.D2, V7.D2, V3.D2
+	ADD $128, R6, R6
+	ADD $128, R4, R4
+	ADD $-1, R7, R7
+	CMP $1, R7
+	BGE loop17
+end17:
+	FMOVQ 0(R6), F4
+	FMOVQ 16(R6), F5
+	FMOVQ 32(R6), F6
+	FMOVQ 48(R6), F7
+	WORD $0x4ee0d484 // V4 = Sub V4 V0
+	WORD $0x4ee1d4a5 // V5 = Sub V5 V1
+	WORD $0x4ee2d4c6 // V6 = Sub V6 V2
+	WORD $0x4ee3d4e7 // V7 = Sub V7 V3
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	FMOVQ 32(R4), F2
+	FMOVQ 48(R4), F3
+	WORD $0x6e60dc84 // V4 = Mul V4 V0
+	WORD $0x6e61dca5 // V5 = Mul V5 V1
+	WORD $0x6e62dcc6 // V6 = Mul V6 V2
+	WORD $0x6e63dce7 // V7 = Mul V7 V3
+	FMOVQ F4, 0(R6)
+	FMOVQ F5, 16(R6)
+	FMOVQ F6, 32(R6)
+	FMOVQ F7, 48(R6)
+	ADD $128, R4, R4
+	ADD $1, R5, R5
+	CMP R3, R5
+	BLT loop10
+end10:
+	MOVD R1, R4
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD R3, R5
+	CMP $1, R5
+	BLT end63
+loop63:
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	FMOVQ 0(R4), F8
+	FMOVQ 16(R4), F9
+	FMOVQ 32(R4), F10
+	FMOVQ 48(R4), F11
+	VFMLA V8.D2, V4.D2, V0.D2
+	VFMLA V9.D2, V5.D2, V1.D2
+	VFMLA V10.D2, V6.D2, V2.D2
+	VFMLA V11.D2, V7.D2, V3.D2
+	ADD $128, R1, R1
+	ADD $128, R4, R4
+	ADD $-1, R5, R5
+	CMP $1, R5
+	BGE loop63
+end63:
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4ee0d484 // V4 = Sub V4 V0
+	WORD $0x4ee1d4a5 // V5 = Sub V5 V1
+	WORD $0x4ee2d4c6 // V6 = Sub V6 V2
+	WORD $0x4ee3d4e7 // V7 = Sub V7 V3
+	FMOVQ 96(R19), F0
+	WORD $0x6ee1f884 // V4 = Sqrt V4
+	WORD $0x6ee1f8a5 // V5 = Sqrt V5
+	WORD $0x6ee1f8c6 // V6 = Sqrt V6
+	WORD $0x6ee1f8e7 // V7 = Sqrt V7
+	WORD $0x6e64fc04 // V4 = Div V0 V4
+	WORD $0x6e65fc05 // V5 = Div V0 V5
+	WORD $0x6e66fc06 // V6 = Div V0 V6
+	WORD $0x6e67fc00 // V0 = Div V0 V7
+	FMOVQ F4, 0(R1)
+	FMOVQ F5, 16(R1)
+	FMOVQ F6, 32(R1)
+	FMOVQ F0, 48(R1)
+	ADD $128, R1, R1
+	ADD $1, R3, R3
+	CMP R2, R3
+	BLT loop6
+end6:
+	ADD $8, R0, R0
+	CMP $16, R0
+	BLT loop1
+end1:
+	RET
+
+// func neonStackForward32(b []float32, factor []float32, size int)
+TEXT ·neonStackForward32(SB), $0-56
+	MOVD $constants<>(SB), R19
+	MOVD $0, R0
+	CMP $16, R0
+	BGE end1
+loop1:
+	MOVD b_base+0(FP), R1
+	ADD R0<<2, R1, R1
+	MOVD factor_base+24(FP), R2
+	ADD R0<<2, R2, R2
+	MOVD size+48(FP), R3
+	MOVD $0, R4
+	CMP R3, R4
+	BGE end8
+loop8:
+	MOVD R1, R5
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD R4, R6
+	CMP $1, R6
+	BLT end15
+loop15:
+	FMOVQ 0(R5), F4
+	FMOVQ 16(R5), F5
+	FMOVQ 32(R5), F6
+	FMOVQ 48(R5), F7
+	FMOVQ 0(R2), F8
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	VFMLA V8.S4, V4.S4, V0.S4
+	VFMLA V9.S4, V5.S4, V1.S4
+	VFMLA V10.S4, V6.S4, V2.S4
+	VFMLA V11.S4, V7.S4, V3.S4
+	ADD $64, R5, R5
+	ADD $64, R2, R2
+	ADD $-1, R6, R6
+	CMP $1, R6
+	BGE loop15
+end15:
+	FMOVQ 0(R5), F4
+	FMOVQ 16(R5), F5
+	FMOVQ 32(R5), F6
+	FMOVQ 48(R5), F7
+	WORD $0x4ea0d484 // V4 = Sub V4 V0
+	WORD $0x4ea1d4a5 // V5 = Sub V5 V1
+	WORD $0x4ea2d4c6 // V6 = Sub V6 V2
+	WORD $0x4ea3d4e7 // V7 = Sub V7 V3
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F1
+	FMOVQ 32(R2), F2
+	FMOVQ 48(R2), F3
+	WORD $0x6e20dc84 // V4 = Mul V4 V0
+	WORD $0x6e21dca5 // V5 = Mul V5 V1
+	WORD $0x6e22dcc6 // V6 = Mul V6 V2
+	WORD $0x6e23dce7 // V7 = Mul V7 V3
+	FMOVQ F4, 0(R5)
+	FMOVQ F5, 16(R5)
+	FMOVQ F6, 32(R5)
+	FMOVQ F7, 48(R5)
+	ADD $64, R2, R2
+	ADD $1, R4, R4
+	CMP R3, R4
+	BLT loop8
+end8:
+	ADD $16, R0, R0
+	CMP $16, R0
+	BLT loop1
+end1:
+	RET
+
+// func neonStackForward64(b []float64, factor []float64, size int)
+TEXT ·neonStackForward64(SB), $0-56
+	MOVD $constants<>(SB), R19
+	MOVD $0, R0
+	CMP $16, R0
+	BGE end1
+loop1:
+	MOVD b_base+0(FP), R1
+	ADD R0<<3, R1, R1
+	MOVD factor_base+24(FP), R2
+	ADD R0<<3, R2, R2
+	MOVD size+48(FP), R3
+	MOVD $0, R4
+	CMP R3, R4
+	BGE end8
+loop8:
+	MOVD R1, R5
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD R4, R6
+	CMP $1, R6
+	BLT end15
+loop15:
+	FMOVQ 0(R5), F4
+	FMOVQ 16(R5), F5
+	FMOVQ 32(R5), F6
+	FMOVQ 48(R5), F7
+	FMOVQ 0(R2), F8
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	VFMLA V8.D2, V4.D2, V0.D2
+	VFMLA V9.D2, V5.D2, V1.D2
+	VFMLA V10.D2, V6.D2, V2.D2
+	VFMLA V11.D2, V7.D2, V3.D2
+	ADD $128, R5, R5
+	ADD $128, R2, R2
+	ADD $-1, R6, R6
+	CMP $1, R6
+	BGE loop15
+end15:
+	FMOVQ 0(R5), F4
+	FMOVQ 16(R5), F5
+	FMOVQ 32(R5), F6
+	FMOVQ 48(R5), F7
+	WORD $0x4ee0d484 // V4 = Sub V4 V0
+	WORD $0x4ee1d4a5 // V5 = Sub V5 V1
+	WORD $0x4ee2d4c6 // V6 = Sub V6 V2
+	WORD $0x4ee3d4e7 // V7 = Sub V7 V3
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F1
+	FMOVQ 32(R2), F2
+	FMOVQ 48(R2), F3
+	WORD $0x6e60dc84 // V4 = Mul V4 V0
+	WORD $0x6e61dca5 // V5 = Mul V5 V1
+	WORD $0x6e62dcc6 // V6 = Mul V6 V2
+	WORD $0x6e63dce7 // V7 = Mul V7 V3
+	FMOVQ F4, 0(R5)
+	FMOVQ F5, 16(R5)
+	FMOVQ F6, 32(R5)
+	FMOVQ F7, 48(R5)
+	ADD $128, R2, R2
+	ADD $1, R4, R4
+	CMP R3, R4
+	BLT loop8
+end8:
+	ADD $8, R0, R0
+	CMP $16, R0
+	BLT loop1
+end1:
+	RET
+
+// func neonStackBackward32(b []float32, factor []float32, size int)
+TEXT ·neonStackBackward32(SB), $0-56
+	MOVD $constants<>(SB), R19
+	MOVD $0, R0
+	CMP $16, R0
+	BGE end1
+loop1:
+	MOVD size+48(FP), R1
+	MOVD b_base+0(FP), R2
+	ADD R0<<2, R2, R2
+	MOVD factor_base+24(FP), R3
+	ADD R0<<2, R3, R3
+	MOVD $0, R4
+	CMP R1, R4
+	BGE end8
+loop8:
+	ADD $1, R4, R5
+	MOVD $16, R6
+	MUL R6, R5, R5
+	ADD R5<<2, R3, R3
+	ADD $64, R2, R2
+	ADD $1, R4, R4
+	CMP R1, R4
+	BLT loop8
+end8:
+	CMP $1, R1
+	BLT end16
+loop16:
+	ADD $-64, R2, R2
+	ADD $-64, R3, R3
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F1
+	FMOVQ 32(R2), F2
+	FMOVQ 48(R2), F3
+	FMOVQ 0(R3), F4
+	FMOVQ 16(R3), F5
+	FMOVQ 32(R3), F6
+	FMOVQ 48(R3), F7
+	WORD $0x6e24dc00 // V0 = Mul V0 V4
+	WORD $0x6e25dc21 // V1 = Mul V1 V5
+	WORD $0x6e26dc42 // V2 = Mul V2 V6
+	WORD $0x6e27dc63 // V3 = Mul V3 V7
+	FMOVQ F0, 0(R2)
+	FMOVQ F1, 16(R2)
+	FMOVQ F2, 32(R2)
+	FMOVQ F3, 48(R2)
+	MOVD R2, R4
+	ADD $-1, R1, R5
+	CMP $1, R5
+	BLT end37
+loop37:
+	ADD $-64, R4, R4
+	ADD $-64, R3, R3
+	FMOVQ 0(R3), F4
+	FMOVQ 16(R3), F5
+	FMOVQ 32(R3), F6
+	FMOVQ 48(R3), F7
+	FMOVQ 0(R4), F8
+	FMOVQ 16(R4), F9
+	FMOVQ 32(R4), F10
+	FMOVQ 48(R4), F11
+	VFMLS V0.S4, V4.S4, V8.S4
+	VFMLS V1.S4, V5.S4, V9.S4
+	VFMLS V2.S4, V6.S4, V10.S4
+	VFMLS V3.S4, V7.S4, V11.S4
+	FMOVQ F8, 0(R4)
+	FMOVQ F9, 16(R4)
+	FMOVQ F10, 32(R4)
+	FMOVQ F11, 48(R4)
+	ADD $-1, R5, R5
+	CMP $1, R5
+	BGE loop37
+end37:
+	ADD $-1, R1, R1
+	CMP $1, R1
+	BGE loop16
+end16:
+	ADD $16, R0, R0
+	CMP $16, R0
+	BLT loop1
+end1:
+	RET
+
+// func neonStackBackward64(b []float64, factor []float64, size int)
+TEXT ·neonStackBackward64(SB), $0-56
+	MOVD $constants<>(SB), R19
+	MOVD $0, R0
+	CMP $16, R0
+	BGE end1
+loop1:
+	MOVD size+48(FP), R1
+	MOVD b_base+0(FP), R2
+	ADD R0<<3, R2, R2
+	MOVD factor_base+24(FP), R3
+	ADD R0<<3, R3, R3
+	MOVD $0, R4
+	CMP R1, R4
+	BGE end8
+loop8:
+	ADD $1, R4, R5
+	MOVD $16, R6
+	MUL R6, R5, R5
+	ADD R5<<3, R3, R3
+	ADD $128, R2, R2
+	ADD $1, R4, R4
+	CMP R1, R4
+	BLT loop8
+end8:
+	CMP $1, R1
+	BLT end16
+loop16:
+	ADD $-128, R2, R2
+	ADD $-128, R3, R3
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F1
+	FMOVQ 32(R2), F2
+	FMOVQ 48(R2), F3
+	FMOVQ 0(R3), F4
+	FMOVQ 16(R3), F5
+	FMOVQ 32(R3), F6
+	FMOVQ 48(R3), F7
+	WORD $0x6e64dc00 // V0 = Mul V0 V4
+	WORD $0x6e65dc21 // V1 = Mul V1 V5
+	WORD $0x6e66dc42 // V2 = Mul V2 V6
+	WORD $0x6e67dc63 // V3 = Mul V3 V7
+	FMOVQ F0, 0(R2)
+	FMOVQ F1, 16(R2)
+	FMOVQ F2, 32(R2)
+	FMOVQ F3, 48(R2)
+	MOVD R2, R4
+	ADD $-1, R1, R5
+	CMP $1, R5
+	BLT end37
+loop37:
+	ADD $-128, R4, R4
+	ADD $-128, R3, R3
+	FMOVQ 0(R3), F4
+	FMOVQ 16(R3), F5
+	FMOVQ 32(R3), F6
+	FMOVQ 48(R3), F7
+	FMOVQ 0(R4), F8
+	FMOVQ 16(R4), F9
+	FMOVQ 32(R4), F10
+	FMOVQ 48(R4), F11
+	VFMLS V0.D2, V4.D2, V8.D2
+	VFMLS V1.D2, V5.D2, V9.D2
+	VFMLS V2.D2, V6.D2, V10.D2
+	VFMLS V3.D2, V7.D2, V11.D2
+	FMOVQ F8, 0(R4)
+	FMOVQ F9, 16(R4)
+	FMOVQ F10, 32(R4)
+	FMOVQ F11, 48(R4)
+	ADD $-1, R5, R5
+	CMP $1, R5
+	BGE loop37
+end37:
+	ADD $-1, R1, R1
+	CMP $1, R1
+	BGE loop16
+end16:
+	ADD $8, R0, R0
+	CMP $16, R0
+	BLT loop1
+end1:
+	RET
+
+// func neonStackRankTwo32(dst []float32, u []float32, v []float32, size int)
+TEXT ·neonStackRankTwo32(SB), $0-80
+	MOVD $constants<>(SB), R19
+	MOVD $0, R0
+	CMP $16, R0
+	BGE end1
+loop1:
+	MOVD dst_base+0(FP), R1
+	ADD R0<<2, R1, R1
+	MOVD u_base+24(FP), R2
+	ADD R0<<2, R2, R2
+	MOVD v_base+48(FP), R3
+	ADD R0<<2, R3, R3
+	MOVD size+72(FP), R4
+	MOVD $0, R5
+	CMP R4, R5
+	BGE end10
+loop10:
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F1
+	FMOVQ 32(R2), F2
+	FMOVQ 48(R2), F3
+	FMOVQ 0(R3), F4
+	FMOVQ 16(R3), F5
+	FMOVQ 32(R3), F6
+	FMOVQ 48(R3), F7
+	MOVD u_base+24(FP), R6
+	ADD R0<<2, R6, R6
+	MOVD v_base+48(FP), R7
+	ADD R0<<2, R7, R7
+	MOVD R5, R8
+	CMP $1, R8
+	BLT end24
+loop24:
+	FMOVQ 0(R7), F8
+	FMOVQ 0(R6), F9
+	WORD $0x6e29dc89 // V9 = Mul V4 V9
+	VFMLA V8.S4, V0.S4, V9.S4
+	FMOVQ F9, 0(R1)
+	FMOVQ 16(R7), F8
+	FMOVQ 16(R6), F9
+	WORD $0x6e29dca9 // V9 = Mul V5 V9
+	VFMLA V8.S4, V1.S4, V9.S4
+	FMOVQ F9, 16(R1)
+	FMOVQ 32(R7), F8
+	FMOVQ 32(R6), F9
+	WORD $0x6e29dcc9 // V9 = Mul V6 V9
+	VFMLA V8.S4, V2.S4, V9.S4
+	FMOVQ F9, 32(R1)
+	FMOVQ 48(R7), F8
+	FMOVQ 48(R6), F9
+	WORD $0x6e29dce9 // V9 = Mul V7 V9
+	VFMLA V8.S4, V3.S4, V9.S4
+	FMOVQ F9, 48(R1)
+	ADD $64, R1, R1
+	ADD $64, R6, R6
+	ADD $64, R7, R7
+	ADD $-1, R8, R8
+	CMP $1, R8
+	BGE loop24
+end24:
+	WORD $0x6e24dc00 // V0 = Mul V0 V4
+	WORD $0x6e25dc21 // V1 = Mul V1 V5
+	WORD $0x6e26dc42 // V2 = Mul V2 V6
+	WORD $0x6e27dc63 // V3 = Mul V3 V7
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	FMOVQ F3, 48(R1)
+	ADD $64, R1, R1
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	ADD $1, R5, R5
+	CMP R4, R5
+	BLT loop10
+end10:
+	ADD $16, R0, R0
+	CMP $16, R0
+	BLT loop1
+end1:
+	RET
+
+// func neonStackRankTwo64(dst []float64, u []float64, v []float64, size int)
+TEXT ·neonStackRankTwo64(SB), $0-80
+	MOVD $constants<>(SB), R19
+	MOVD $0, R0
+	CMP $16, R0
+	BGE end1
+loop1:
+	MOVD dst_base+0(FP), R1
+	ADD R0<<3, R1, R1
+	MOVD u_base+24(FP), R2
+	ADD R0<<3, R2, R2
+	MOVD v_base+48(FP), R3
+	ADD R0<<3, R3, R3
+	MOVD size+72(FP), R4
+	MOVD $0, R5
+	CMP R4, R5
+	BGE end10
+loop10:
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F1
+	FMOVQ 32(R2), F2
+	FMOVQ 48(R2), F3
+	FMOVQ 0(R3), F4
+	FMOVQ 16(R3), F5
+	FMOVQ 32(R3), F6
+	FMOVQ 48(R3), F7
+	MOVD u_base+24(FP), R6
+	ADD R0<<3, R6, R6
+	MOVD v_base+48(FP), R7
+	ADD R0<<3, R7, R7
+	MOVD R5, R8
+	CMP $1, R8
+	BLT end24
+loop24:
+	FMOVQ 0(R7), F8
+	FMOVQ 0(R6), F9
+	WORD $0x6e69dc89 // V9 = Mul V4 V9
+	VFMLA V8.D2, V0.D2, V9.D2
+	FMOVQ F9, 0(R1)
+	FMOVQ 16(R7), F8
+	FMOVQ 16(R6), F9
+	WORD $0x6e69dca9 // V9 = Mul V5 V9
+	VFMLA V8.D2, V1.D2, V9.D2
+	FMOVQ F9, 16(R1)
+	FMOVQ 32(R7), F8
+	FMOVQ 32(R6), F9
+	WORD $0x6e69dcc9 // V9 = Mul V6 V9
+	VFMLA V8.D2, V2.D2, V9.D2
+	FMOVQ F9, 32(R1)
+	FMOVQ 48(R7), F8
+	FMOVQ 48(R6), F9
+	WORD $0x6e69dce9 // V9 = Mul V7 V9
+	VFMLA V8.D2, V3.D2, V9.D2
+	FMOVQ F9, 48(R1)
+	ADD $128, R1, R1
+	ADD $128, R6, R6
+	ADD $128, R7, R7
+	ADD $-1, R8, R8
+	CMP $1, R8
+	BGE loop24
+end24:
+	WORD $0x6e64dc00 // V0 = Mul V0 V4
+	WORD $0x6e65dc21 // V1 = Mul V1 V5
+	WORD $0x6e66dc42 // V2 = Mul V2 V6
+	WORD $0x6e67dc63 // V3 = Mul V3 V7
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	FMOVQ F3, 48(R1)
+	ADD $128, R1, R1
+	ADD $128, R2, R2
+	ADD $128, R3, R3
+	ADD $1, R5, R5
+	CMP R4, R5
+	BLT loop10
+end10:
+	ADD $8, R0, R0
+	CMP $16, R0
+	BLT loop1
+end1:
+	RET
+
 DATA constants<>+0(SB)/8, $0x8000000080000000
 DATA constants<>+8(SB)/8, $0x8000000080000000
 DATA constants<>+16(SB)/8, $0x8000000000000000

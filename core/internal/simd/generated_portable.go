@@ -10,98 +10,106 @@ import (
 var portable = instructionSet{
 	name: "portable",
 	ops32: &Ops[float32]{
-		Copy:       portableCopy32,
-		Neg:        portableNeg32,
-		Abs:        portableAbs32,
-		Sign:       portableSign32,
-		Round:      portableRound32,
-		Sqrt:       portableSqrt32,
-		Exp:        portableExp32,
-		Expm1:      portableExpm132,
-		Log:        portableLog32,
-		Log1p:      portableLog1p32,
-		Log1pUnit:  portableLog1pUnit32,
-		Erfc:       portableErfc32,
-		SinPi:      portableSinPi32,
-		CosPi:      portableCosPi32,
-		Add:        portableAdd32,
-		Sub:        portableSub32,
-		Mul:        portableMul32,
-		Div:        portableDiv32,
-		Min:        portableMin32,
-		Max:        portableMax32,
-		MulAdd:     portableMulAdd32,
-		MulExp:     portableMulExp32,
-		Decay:      portableDecay32,
-		RootDecay:  portableRootDecay32,
-		IfLess:     portableIfLess32,
-		Chain:      portableChain32,
-		Uniform:    portableUniform32,
-		BoxMuller:  portableBoxMuller32,
-		Sum:        portableSum32,
-		Dot:        portableDot32,
-		SumSqDiff:  portableSumSqDiff32,
-		SumAbsDiff: portableSumAbsDiff32,
-		RowSums:    portableRowSums32,
-		RowSqDist:  portableRowSqDist32,
-		ColSums:    portableColSums32,
-		Repeat:     portableRepeat32,
-		Transpose:  portableTranspose32,
-		PairSqDist: portablePairSqDist32,
-		PairDot:    portablePairDot32,
-		PairDotAdd: portablePairDotAdd32,
-		RowDot:     portableRowDot32,
-		RowDiff:    portableRowDiff32,
-		SqDiff:     portableSqDiff32,
-		ColDot:     portableColDot32,
-		ColDiff:    portableColDiff32,
+		Copy:          portableCopy32,
+		Neg:           portableNeg32,
+		Abs:           portableAbs32,
+		Sign:          portableSign32,
+		Round:         portableRound32,
+		Sqrt:          portableSqrt32,
+		Exp:           portableExp32,
+		Expm1:         portableExpm132,
+		Log:           portableLog32,
+		Log1p:         portableLog1p32,
+		Log1pUnit:     portableLog1pUnit32,
+		Erfc:          portableErfc32,
+		SinPi:         portableSinPi32,
+		CosPi:         portableCosPi32,
+		Add:           portableAdd32,
+		Sub:           portableSub32,
+		Mul:           portableMul32,
+		Div:           portableDiv32,
+		Min:           portableMin32,
+		Max:           portableMax32,
+		MulAdd:        portableMulAdd32,
+		MulExp:        portableMulExp32,
+		Decay:         portableDecay32,
+		RootDecay:     portableRootDecay32,
+		IfLess:        portableIfLess32,
+		Chain:         portableChain32,
+		Uniform:       portableUniform32,
+		BoxMuller:     portableBoxMuller32,
+		Sum:           portableSum32,
+		Dot:           portableDot32,
+		SumSqDiff:     portableSumSqDiff32,
+		SumAbsDiff:    portableSumAbsDiff32,
+		RowSums:       portableRowSums32,
+		RowSqDist:     portableRowSqDist32,
+		ColSums:       portableColSums32,
+		Repeat:        portableRepeat32,
+		Transpose:     portableTranspose32,
+		PairSqDist:    portablePairSqDist32,
+		PairDot:       portablePairDot32,
+		PairDotAdd:    portablePairDotAdd32,
+		RowDot:        portableRowDot32,
+		RowDiff:       portableRowDiff32,
+		SqDiff:        portableSqDiff32,
+		ColDot:        portableColDot32,
+		ColDiff:       portableColDiff32,
+		StackCholesky: portableStackCholesky32,
+		StackForward:  portableStackForward32,
+		StackBackward: portableStackBackward32,
+		StackRankTwo:  portableStackRankTwo32,
 	},
 	ops64: &Ops[float64]{
-		Copy:       portableCopy64,
-		Neg:        portableNeg64,
-		Abs:        portableAbs64,
-		Sign:       portableSign64,
-		Round:      portableRound64,
-		Sqrt:       portableSqrt64,
-		Exp:        portableExp64,
-		Expm1:      portableExpm164,
-		Log:        portableLog64,
-		Log1p:      portableLog1p64,
-		Log1pUnit:  portableLog1pUnit64,
-		Erfc:       portableErfc64,
-		SinPi:      portableSinPi64,
-		CosPi:      portableCosPi64,
-		Add:        portableAdd64,
-		Sub:        portableSub64,
-		Mul:        portableMul64,
-		Div:        portableDiv64,
-		Min:        portableMin64,
-		Max:        portableMax64,
-		MulAdd:     portableMulAdd64,
-		MulExp:     portableMulExp64,
-		Decay:      portableDecay64,
-		RootDecay:  portableRootDecay64,
-		IfLess:     portableIfLess64,
-		Chain:      portableChain64,
-		Uniform:    portableUniform64,
-		BoxMuller:  portableBoxMuller64,
-		Sum:        portableSum64,
-		Dot:        portableDot64,
-		SumSqDiff:  portableSumSqDiff64,
-		SumAbsDiff: portableSumAbsDiff64,
-		RowSums:    portableRowSums64,
-		RowSqDist:  portableRowSqDist64,
-		ColSums:    portableColSums64,
-		Repeat:     portableRepeat64,
-		Transpose:  portableTranspose64,
-		PairSqDist: portablePairSqDist64,
-		PairDot:    portablePairDot64,
-		PairDotAdd: portablePairDotAdd64,
-		RowDot:     portableRowDot64,
-		RowDiff:    portableRowDiff64,
-		SqDiff:     portableSqDiff64,
-		ColDot:     portableColDot64,
-		ColDiff:    portableColDiff64,
+		Copy:          portableCopy64,
+		Neg:           portableNeg64,
+		Abs:           portableAbs64,
+		Sign:          portableSign64,
+		Round:         portableRound64,
+		Sqrt:          portableSqrt64,
+		Exp:           portableExp64,
+		Expm1:         portableExpm164,
+		Log:           portableLog64,
+		Log1p:         portableLog1p64,
+		Log1pUnit:     portableLog1pUnit64,
+		Erfc:          portableErfc64,
+		SinPi:         portableSinPi64,
+		CosPi:         portableCosPi64,
+		Add:           portableAdd64,
+		Sub:           portableSub64,
+		Mul:           portableMul64,
+		Div:           portableDiv64,
+		Min:           portableMin64,
+		Max:           portableMax64,
+		MulAdd:        portableMulAdd64,
+		MulExp:        portableMulExp64,
+		Decay:         portableDecay64,
+		RootDecay:     portableRootDecay64,
+		IfLess:        portableIfLess64,
+		Chain:         portableChain64,
+		Uniform:       portableUniform64,
+		BoxMuller:     portableBoxMuller64,
+		Sum:           portableSum64,
+		Dot:           portableDot64,
+		SumSqDiff:     portableSumSqDiff64,
+		SumAbsDiff:    portableSumAbsDiff64,
+		RowSums:       portableRowSums64,
+		RowSqDist:     portableRowSqDist64,
+		ColSums:       portableColSums64,
+		Repeat:        portableRepeat64,
+		Transpose:     portableTranspose64,
+		PairSqDist:    portablePairSqDist64,
+		PairDot:       portablePairDot64,
+		PairDotAdd:    portablePairDotAdd64,
+		RowDot:        portableRowDot64,
+		RowDiff:       portableRowDiff64,
+		SqDiff:        portableSqDiff64,
+		ColDot:        portableColDot64,
+		ColDiff:       portableColDiff64,
+		StackCholesky: portableStackCholesky64,
+		StackForward:  portableStackForward64,
+		StackBackward: portableStackBackward64,
+		StackRankTwo:  portableStackRankTwo64,
 	},
 }
 
@@ -13797,5 +13805,609 @@ func portableColDiff64(sums []float64, g []float64, p *Pairs[float64]) {
 		}
 		v1 = v1 + 1
 		v2 = v2 + -1
+	}
+}
+
+func portableStackCholesky32(a []float32, size int) {
+	v1 := int64(0)
+	for v1 < 16 {
+		v2 := int64(0)
+		v3 := v2 + v1
+		v4 := int64(size)
+		v5 := int64(0)
+		for v5 < v4 {
+			v6 := int64(0)
+			v7 := v6 + v1
+			v8 := int64(0)
+			for v8 < v5 {
+				v9 := int64(v3)
+				v10 := float32(0)
+				v11 := float32(0)
+				v12 := float32(0)
+				v13 := float32(0)
+				v14 := int64(v8)
+				for v14 >= 1 {
+					v15 := a[v9]
+					v16 := a[v9+1]
+					v17 := a[v9+2]
+					v18 := a[v9+3]
+					v19 := a[v7]
+					v20 := a[v7+1]
+					v21 := a[v7+2]
+					v22 := a[v7+3]
+					v10 = float32(v15*v19) + v10
+					v11 = float32(v16*v20) + v11
+					v12 = float32(v17*v21) + v12
+					v13 = float32(v18*v22) + v13
+					v9 = v9 + 16
+					v7 = v7 + 16
+					v14 = v14 + -1
+				}
+				v23 := a[v9]
+				v24 := a[v9+1]
+				v25 := a[v9+2]
+				v26 := a[v9+3]
+				v27 := v23 - v10
+				v28 := v24 - v11
+				v29 := v25 - v12
+				v30 := v26 - v13
+				v31 := a[v7]
+				v32 := a[v7+1]
+				v33 := a[v7+2]
+				v34 := a[v7+3]
+				v35 := float32(v27 * v31)
+				v36 := float32(v28 * v32)
+				v37 := float32(v29 * v33)
+				v38 := float32(v30 * v34)
+				a[v9] = v35
+				a[v9+1] = v36
+				a[v9+2] = v37
+				a[v9+3] = v38
+				v7 = v7 + 16
+				v8 = v8 + 1
+			}
+			v39 := int64(v3)
+			v40 := float32(0)
+			v41 := float32(0)
+			v42 := float32(0)
+			v43 := float32(0)
+			v44 := int64(v5)
+			for v44 >= 1 {
+				v45 := a[v3]
+				v46 := a[v3+1]
+				v47 := a[v3+2]
+				v48 := a[v3+3]
+				v49 := a[v39]
+				v50 := a[v39+1]
+				v51 := a[v39+2]
+				v52 := a[v39+3]
+				v40 = float32(v45*v49) + v40
+				v41 = float32(v46*v50) + v41
+				v42 = float32(v47*v51) + v42
+				v43 = float32(v48*v52) + v43
+				v3 = v3 + 16
+				v39 = v39 + 16
+				v44 = v44 + -1
+			}
+			v53 := a[v3]
+			v54 := a[v3+1]
+			v55 := a[v3+2]
+			v56 := a[v3+3]
+			v57 := v53 - v40
+			v58 := v54 - v41
+			v59 := v55 - v42
+			v60 := v56 - v43
+			v61 := float32(1)
+			v62 := float32(math.Sqrt(float64(v57)))
+			v63 := float32(math.Sqrt(float64(v58)))
+			v64 := float32(math.Sqrt(float64(v59)))
+			v65 := float32(math.Sqrt(float64(v60)))
+			v66 := v61 / v62
+			v67 := v61 / v63
+			v68 := v61 / v64
+			v69 := v61 / v65
+			a[v3] = v66
+			a[v3+1] = v67
+			a[v3+2] = v68
+			a[v3+3] = v69
+			v3 = v3 + 16
+			v5 = v5 + 1
+		}
+		v1 = v1 + 4
+	}
+}
+
+func portableStackCholesky64(a []float64, size int) {
+	v1 := int64(0)
+	for v1 < 16 {
+		v2 := int64(0)
+		v3 := v2 + v1
+		v4 := int64(size)
+		v5 := int64(0)
+		for v5 < v4 {
+			v6 := int64(0)
+			v7 := v6 + v1
+			v8 := int64(0)
+			for v8 < v5 {
+				v9 := int64(v3)
+				v10 := float64(0)
+				v11 := float64(0)
+				v12 := float64(0)
+				v13 := float64(0)
+				v14 := int64(v8)
+				for v14 >= 1 {
+					v15 := a[v9]
+					v16 := a[v9+1]
+					v17 := a[v9+2]
+					v18 := a[v9+3]
+					v19 := a[v7]
+					v20 := a[v7+1]
+					v21 := a[v7+2]
+					v22 := a[v7+3]
+					v10 = float64(v15*v19) + v10
+					v11 = float64(v16*v20) + v11
+					v12 = float64(v17*v21) + v12
+					v13 = float64(v18*v22) + v13
+					v9 = v9 + 16
+					v7 = v7 + 16
+					v14 = v14 + -1
+				}
+				v23 := a[v9]
+				v24 := a[v9+1]
+				v25 := a[v9+2]
+				v26 := a[v9+3]
+				v27 := v23 - v10
+				v28 := v24 - v11
+				v29 := v25 - v12
+				v30 := v26 - v13
+				v31 := a[v7]
+				v32 := a[v7+1]
+				v33 := a[v7+2]
+				v34 := a[v7+3]
+				v35 := float64(v27 * v31)
+				v36 := float64(v28 * v32)
+				v37 := float64(v29 * v33)
+				v38 := float64(v30 * v34)
+				a[v9] = v35
+				a[v9+1] = v36
+				a[v9+2] = v37
+				a[v9+3] = v38
+				v7 = v7 + 16
+				v8 = v8 + 1
+			}
+			v39 := int64(v3)
+			v40 := float64(0)
+			v41 := float64(0)
+			v42 := float64(0)
+			v43 := float64(0)
+			v44 := int64(v5)
+			for v44 >= 1 {
+				v45 := a[v3]
+				v46 := a[v3+1]
+				v47 := a[v3+2]
+				v48 := a[v3+3]
+				v49 := a[v39]
+				v50 := a[v39+1]
+				v51 := a[v39+2]
+				v52 := a[v39+3]
+				v40 = float64(v45*v49) + v40
+				v41 = float64(v46*v50) + v41
+				v42 = float64(v47*v51) + v42
+				v43 = float64(v48*v52) + v43
+				v3 = v3 + 16
+				v39 = v39 + 16
+				v44 = v44 + -1
+			}
+			v53 := a[v3]
+			v54 := a[v3+1]
+			v55 := a[v3+2]
+			v56 := a[v3+3]
+			v57 := v53 - v40
+			v58 := v54 - v41
+			v59 := v55 - v42
+			v60 := v56 - v43
+			v61 := float64(1)
+			v62 := float64(math.Sqrt(float64(v57)))
+			v63 := float64(math.Sqrt(float64(v58)))
+			v64 := float64(math.Sqrt(float64(v59)))
+			v65 := float64(math.Sqrt(float64(v60)))
+			v66 := v61 / v62
+			v67 := v61 / v63
+			v68 := v61 / v64
+			v69 := v61 / v65
+			a[v3] = v66
+			a[v3+1] = v67
+			a[v3+2] = v68
+			a[v3+3] = v69
+			v3 = v3 + 16
+			v5 = v5 + 1
+		}
+		v1 = v1 + 4
+	}
+}
+
+func portableStackForward32(b []float32, factor []float32, size int) {
+	v1 := int64(0)
+	for v1 < 16 {
+		v2 := int64(0)
+		v3 := v2 + v1
+		v4 := int64(0)
+		v5 := v4 + v1
+		v6 := int64(size)
+		v7 := int64(0)
+		for v7 < v6 {
+			v8 := int64(v3)
+			v9 := float32(0)
+			v10 := float32(0)
+			v11 := float32(0)
+			v12 := float32(0)
+			v13 := int64(v7)
+			for v13 >= 1 {
+				v14 := b[v8]
+				v15 := b[v8+1]
+				v16 := b[v8+2]
+				v17 := b[v8+3]
+				v18 := factor[v5]
+				v19 := factor[v5+1]
+				v20 := factor[v5+2]
+				v21 := factor[v5+3]
+				v9 = float32(v14*v18) + v9
+				v10 = float32(v15*v19) + v10
+				v11 = float32(v16*v20) + v11
+				v12 = float32(v17*v21) + v12
+				v8 = v8 + 16
+				v5 = v5 + 16
+				v13 = v13 + -1
+			}
+			v22 := b[v8]
+			v23 := b[v8+1]
+			v24 := b[v8+2]
+			v25 := b[v8+3]
+			v26 := v22 - v9
+			v27 := v23 - v10
+			v28 := v24 - v11
+			v29 := v25 - v12
+			v30 := factor[v5]
+			v31 := factor[v5+1]
+			v32 := factor[v5+2]
+			v33 := factor[v5+3]
+			v34 := float32(v26 * v30)
+			v35 := float32(v27 * v31)
+			v36 := float32(v28 * v32)
+			v37 := float32(v29 * v33)
+			b[v8] = v34
+			b[v8+1] = v35
+			b[v8+2] = v36
+			b[v8+3] = v37
+			v5 = v5 + 16
+			v7 = v7 + 1
+		}
+		v1 = v1 + 4
+	}
+}
+
+func portableStackForward64(b []float64, factor []float64, size int) {
+	v1 := int64(0)
+	for v1 < 16 {
+		v2 := int64(0)
+		v3 := v2 + v1
+		v4 := int64(0)
+		v5 := v4 + v1
+		v6 := int64(size)
+		v7 := int64(0)
+		for v7 < v6 {
+			v8 := int64(v3)
+			v9 := float64(0)
+			v10 := float64(0)
+			v11 := float64(0)
+			v12 := float64(0)
+			v13 := int64(v7)
+			for v13 >= 1 {
+				v14 := b[v8]
+				v15 := b[v8+1]
+				v16 := b[v8+2]
+				v17 := b[v8+3]
+				v18 := factor[v5]
+				v19 := factor[v5+1]
+				v20 := factor[v5+2]
+				v21 := factor[v5+3]
+				v9 = float64(v14*v18) + v9
+				v10 = float64(v15*v19) + v10
+				v11 = float64(v16*v20) + v11
+				v12 = float64(v17*v21) + v12
+				v8 = v8 + 16
+				v5 = v5 + 16
+				v13 = v13 + -1
+			}
+			v22 := b[v8]
+			v23 := b[v8+1]
+			v24 := b[v8+2]
+			v25 := b[v8+3]
+			v26 := v22 - v9
+			v27 := v23 - v10
+			v28 := v24 - v11
+			v29 := v25 - v12
+			v30 := factor[v5]
+			v31 := factor[v5+1]
+			v32 := factor[v5+2]
+			v33 := factor[v5+3]
+			v34 := float64(v26 * v30)
+			v35 := float64(v27 * v31)
+			v36 := float64(v28 * v32)
+			v37 := float64(v29 * v33)
+			b[v8] = v34
+			b[v8+1] = v35
+			b[v8+2] = v36
+			b[v8+3] = v37
+			v5 = v5 + 16
+			v7 = v7 + 1
+		}
+		v1 = v1 + 4
+	}
+}
+
+func portableStackBackward32(b []float32, factor []float32, size int) {
+	v1 := int64(0)
+	for v1 < 16 {
+		v2 := int64(size)
+		v3 := int64(0)
+		v4 := v3 + v1
+		v5 := int64(0)
+		v6 := v5 + v1
+		v7 := int64(0)
+		for v7 < v2 {
+			v8 := v7 + 1
+			v9 := int64(16)
+			v10 := v8 * v9
+			v6 = v6 + v10
+			v4 = v4 + 16
+			v7 = v7 + 1
+		}
+		for v2 >= 1 {
+			v4 = v4 + -16
+			v6 = v6 + -16
+			v11 := b[v4]
+			v12 := b[v4+1]
+			v13 := b[v4+2]
+			v14 := b[v4+3]
+			v15 := factor[v6]
+			v16 := factor[v6+1]
+			v17 := factor[v6+2]
+			v18 := factor[v6+3]
+			v19 := float32(v11 * v15)
+			v20 := float32(v12 * v16)
+			v21 := float32(v13 * v17)
+			v22 := float32(v14 * v18)
+			b[v4] = v19
+			b[v4+1] = v20
+			b[v4+2] = v21
+			b[v4+3] = v22
+			v23 := int64(v4)
+			v24 := v2 + -1
+			for v24 >= 1 {
+				v23 = v23 + -16
+				v6 = v6 + -16
+				v25 := factor[v6]
+				v26 := factor[v6+1]
+				v27 := factor[v6+2]
+				v28 := factor[v6+3]
+				v29 := b[v23]
+				v30 := b[v23+1]
+				v31 := b[v23+2]
+				v32 := b[v23+3]
+				v33 := fma32(-v25, v19, v29)
+				v34 := fma32(-v26, v20, v30)
+				v35 := fma32(-v27, v21, v31)
+				v36 := fma32(-v28, v22, v32)
+				b[v23] = v33
+				b[v23+1] = v34
+				b[v23+2] = v35
+				b[v23+3] = v36
+				v24 = v24 + -1
+			}
+			v2 = v2 + -1
+		}
+		v1 = v1 + 4
+	}
+}
+
+func portableStackBackward64(b []float64, factor []float64, size int) {
+	v1 := int64(0)
+	for v1 < 16 {
+		v2 := int64(size)
+		v3 := int64(0)
+		v4 := v3 + v1
+		v5 := int64(0)
+		v6 := v5 + v1
+		v7 := int64(0)
+		for v7 < v2 {
+			v8 := v7 + 1
+			v9 := int64(16)
+			v10 := v8 * v9
+			v6 = v6 + v10
+			v4 = v4 + 16
+			v7 = v7 + 1
+		}
+		for v2 >= 1 {
+			v4 = v4 + -16
+			v6 = v6 + -16
+			v11 := b[v4]
+			v12 := b[v4+1]
+			v13 := b[v4+2]
+			v14 := b[v4+3]
+			v15 := factor[v6]
+			v16 := factor[v6+1]
+			v17 := factor[v6+2]
+			v18 := factor[v6+3]
+			v19 := float64(v11 * v15)
+			v20 := float64(v12 * v16)
+			v21 := float64(v13 * v17)
+			v22 := float64(v14 * v18)
+			b[v4] = v19
+			b[v4+1] = v20
+			b[v4+2] = v21
+			b[v4+3] = v22
+			v23 := int64(v4)
+			v24 := v2 + -1
+			for v24 >= 1 {
+				v23 = v23 + -16
+				v6 = v6 + -16
+				v25 := factor[v6]
+				v26 := factor[v6+1]
+				v27 := factor[v6+2]
+				v28 := factor[v6+3]
+				v29 := b[v23]
+				v30 := b[v23+1]
+				v31 := b[v23+2]
+				v32 := b[v23+3]
+				v33 := fma64(-v25, v19, v29)
+				v34 := fma64(-v26, v20, v30)
+				v35 := fma64(-v27, v21, v31)
+				v36 := fma64(-v28, v22, v32)
+				b[v23] = v33
+				b[v23+1] = v34
+				b[v23+2] = v35
+				b[v23+3] = v36
+				v24 = v24 + -1
+			}
+			v2 = v2 + -1
+		}
+		v1 = v1 + 4
+	}
+}
+
+func portableStackRankTwo32(dst []float32, u []float32, v []float32, size int) {
+	v1 := int64(0)
+	for v1 < 16 {
+		v2 := int64(0)
+		v3 := v2 + v1
+		v4 := int64(0)
+		v5 := v4 + v1
+		v6 := int64(0)
+		v7 := v6 + v1
+		v8 := int64(size)
+		v9 := int64(0)
+		for v9 < v8 {
+			v10 := u[v5]
+			v11 := u[v5+1]
+			v12 := u[v5+2]
+			v13 := u[v5+3]
+			v14 := v[v7]
+			v15 := v[v7+1]
+			v16 := v[v7+2]
+			v17 := v[v7+3]
+			v18 := int64(0)
+			v19 := v18 + v1
+			v20 := int64(0)
+			v21 := v20 + v1
+			v22 := int64(v9)
+			for v22 >= 1 {
+				v23 := v[v21]
+				v24 := u[v19]
+				v25 := float32(v14 * v24)
+				v26 := float32(v10*v23) + v25
+				dst[v3] = v26
+				v27 := v[v21+1]
+				v28 := u[v19+1]
+				v29 := float32(v15 * v28)
+				v30 := float32(v11*v27) + v29
+				dst[v3+1] = v30
+				v31 := v[v21+2]
+				v32 := u[v19+2]
+				v33 := float32(v16 * v32)
+				v34 := float32(v12*v31) + v33
+				dst[v3+2] = v34
+				v35 := v[v21+3]
+				v36 := u[v19+3]
+				v37 := float32(v17 * v36)
+				v38 := float32(v13*v35) + v37
+				dst[v3+3] = v38
+				v3 = v3 + 16
+				v19 = v19 + 16
+				v21 = v21 + 16
+				v22 = v22 + -1
+			}
+			v39 := float32(v10 * v14)
+			v40 := float32(v11 * v15)
+			v41 := float32(v12 * v16)
+			v42 := float32(v13 * v17)
+			dst[v3] = v39
+			dst[v3+1] = v40
+			dst[v3+2] = v41
+			dst[v3+3] = v42
+			v3 = v3 + 16
+			v5 = v5 + 16
+			v7 = v7 + 16
+			v9 = v9 + 1
+		}
+		v1 = v1 + 4
+	}
+}
+
+func portableStackRankTwo64(dst []float64, u []float64, v []float64, size int) {
+	v1 := int64(0)
+	for v1 < 16 {
+		v2 := int64(0)
+		v3 := v2 + v1
+		v4 := int64(0)
+		v5 := v4 + v1
+		v6 := int64(0)
+		v7 := v6 + v1
+		v8 := int64(size)
+		v9 := int64(0)
+		for v9 < v8 {
+			v10 := u[v5]
+			v11 := u[v5+1]
+			v12 := u[v5+2]
+			v13 := u[v5+3]
+			v14 := v[v7]
+			v15 := v[v7+1]
+			v16 := v[v7+2]
+			v17 := v[v7+3]
+			v18 := int64(0)
+			v19 := v18 + v1
+			v20 := int64(0)
+			v21 := v20 + v1
+			v22 := int64(v9)
+			for v22 >= 1 {
+				v23 := v[v21]
+				v24 := u[v19]
+				v25 := float64(v14 * v24)
+				v26 := float64(v10*v23) + v25
+				dst[v3] = v26
+				v27 := v[v21+1]
+				v28 := u[v19+1]
+				v29 := float64(v15 * v28)
+				v30 := float64(v11*v27) + v29
+				dst[v3+1] = v30
+				v31 := v[v21+2]
+				v32 := u[v19+2]
+				v33 := float64(v16 * v32)
+				v34 := float64(v12*v31) + v33
+				dst[v3+2] = v34
+				v35 := v[v21+3]
+				v36 := u[v19+3]
+				v37 := float64(v17 * v36)
+				v38 := float64(v13*v35) + v37
+				dst[v3+3] = v38
+				v3 = v3 + 16
+				v19 = v19 + 16
+				v21 = v21 + 16
+				v22 = v22 + -1
+			}
+			v39 := float64(v10 * v14)
+			v40 := float64(v11 * v15)
+			v41 := float64(v12 * v16)
+			v42 := float64(v13 * v17)
+			dst[v3] = v39
+			dst[v3+1] = v40
+			dst[v3+2] = v41
+			dst[v3+3] = v42
+			v3 = v3 + 16
+			v5 = v5 + 16
+			v7 = v7 + 16
+			v9 = v9 + 1
+		}
+		v1 = v1 + 4
 	}
 }

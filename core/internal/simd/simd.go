@@ -92,7 +92,22 @@ type Ops[T Float] struct {
 	ColDiff func(sums, g []T, p *Pairs[T])
 	// SqDiff adds Σ_ij g_ij·(x_ic − y_jc)² to sums[c].
 	SqDiff func(sums, g []T, p *Pairs[T])
+
+	// A stack is StackDepth small matrices or vectors of one size, one in each lane.
+	// Entry i of vector l is at i·StackDepth + l. A matrix is the vector of its lower
+	// triangle, row by row.
+
+	// StackCholesky replaces each matrix by its Cholesky factor L, with 1/L_ii on the
+	// diagonal. That is NaN or +Inf where a matrix is not positive definite.
+	StackCholesky func(a []T, size int)
+	// StackForward replaces b by L⁻¹·b, and StackBackward by L⁻ᵀ·b.
+	StackForward, StackBackward func(b, factor []T, size int)
+	// StackRankTwo sets dst_ij = u_i·v_j + v_i·u_j, and half that on the diagonal.
+	StackRankTwo func(dst, u, v []T, size int)
 }
+
+// StackDepth is the number of matrices in a stack.
+const StackDepth = 16
 
 // Step is what a step of Chain does to the value v, given operands a, b and c.
 type Step = int

@@ -78,6 +78,11 @@ var Primitives = []Primitive{
 	contraction("SqDiff", overColumns, squaredDifference),
 	contraction("ColDot", overRows, coordinate),
 	contraction("ColDiff", overRows, difference),
+
+	{"StackCholesky", params("a []T", "size int"), 1, stackCholesky},
+	{"StackForward", params("b factor []T", "size int"), 1, stackForward},
+	{"StackBackward", params("b factor []T", "size int"), 1, stackBackward},
+	{"StackRankTwo", params("dst u v []T", "size int"), 1, stackRankTwo},
 }
 
 // params reads groups of names, each followed by their type.
