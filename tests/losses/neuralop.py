@@ -7,6 +7,6 @@ import sys
 sys.modules.setdefault(
     "neuralop", importlib.util.module_from_spec(importlib.util.find_spec("neuralop"))
 )
-from neuralop.losses import H1Loss, LpLoss
+from neuralop.losses import H1Loss, LpLoss  # noqa: E402
 
 __all__ = ["H1Loss", "LpLoss"]

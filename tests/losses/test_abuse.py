@@ -135,6 +135,7 @@ ONES, NORMALS = np.ones((2, 2)), (Normal, Normal)
 # Each takes one option, by its name.
 OPTIONS = [
     *((functools.partial(lp_loss, ONES, 2), n) for n in ("ord", "dim", "reduction", "relative")),
+    (functools.partial(lp_loss, ONES, 2), "eps"),
     *((sml.LpLoss, name) for name in ("ord", "dim", "reduction", "relative")),
     (functools.partial(gaussian_kl, 0, 1, 0, 1), "reduction"),
     (functools.partial(geometric_js, 0, 1, 0, 1), "alpha"),
@@ -152,7 +153,7 @@ OPTIONS = [
     (distributions.ScaleMixture, "weight"),
     *(
         (functools.partial(sml.BayesianLinear, in_features=2, out_features=2), name)
-        for name in ("in_features", "sampling", "prior_sigma", "posterior_rho_initial", "dtype")
+        for name in ("in_features", "sampling", "posterior_rho_initial", "dtype")
     ),
 ]
 
@@ -195,6 +196,7 @@ def test_options_of_any_numeric_type():
         (lambda: sml.GeometricJensenShannonDivergence(1.5), "alpha must be from 0 to 1, got 1.5"),
         (lambda: sml.MCKullbackLeiblerDivergence(*NORMALS, 0), "n_samples must be at least 1"),
         (lambda: sml.MCKullbackLeiblerDivergence(Normal(), Normal), "got an instance of Normal"),
+        (lambda: sml.BayesianLinear(1, 1, prior_sigma="text"), "prior_sigma must be a real"),
         (lambda: sml.BayesianConv1d(1, 1, 1, prior_sigma=0), "prior_sigma must be .*positive"),
     ],
 )

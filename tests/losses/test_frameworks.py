@@ -7,6 +7,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro.distributions as numpyro
 import pytest
 import tensorflow as tf
 import torch
@@ -17,7 +18,7 @@ from mercer.distributions import Laplace, Lognormal, Normal
 from mercer.functional import gaussian_kullback_leibler_divergence as gaussian_kl
 from mercer.functional import generalized_jensen_shannon_divergence as generalized_js
 from mercer.functional import geometric_jensen_shannon_divergence as geometric_js
-from mercer.functional import lp_loss
+from mercer.functional import lp_loss, sobolev_loss
 from mercer.functional import mc_kullback_leibler_divergence as sampled_kl
 
 WAYS = adapters.NATIVE + adapters.REPLAYED
@@ -26,6 +27,8 @@ EXACT = {
     "relative L3.3": partial(lp_loss, ord=3.3, dim=(0, 2), reduction="none", relative=True),
     "Linf": partial(lp_loss, ord="inf", dim=-1, reduction="sum"),
     "L-1": partial(lp_loss, ord=-1, dim=1),
+    "weighted L3": lambda a, b: lp_loss(a, 0.3, 3, (1, 2), relative=True, eps=0.1, weights=b),
+    "H1": partial(sobolev_loss, spacing=(0.5, 0.3), periodic=(False, True), relative=True),
     "KL": lambda a, b: gaussian_kl(a, b, 0.3, 0.8, "mean"),
     "geometric JS": lambda a, b: geometric_js(0.1, a, b, 0.5, 0.3, "none"),
     "density": lambda a, b: Lognormal(b, -0.2).log_pdf(a),
@@ -51,7 +54,7 @@ def test_values_and_gradients(way, name):
     assert sum(map(np.vdot, gradients, directions)) == pytest.approx(slope, rel=1e-7)
 
 
-@pytest.mark.parametrize("name", ["relative L3.3", "geometric JS"])
+@pytest.mark.parametrize("name", ["relative L3.3", "H1", "geometric JS"])
 @pytest.mark.parametrize("way", adapters.TWICE)
 def test_second_derivatives(way, name):
     function = EXACT[name]
@@ -98,6 +101,36 @@ def test_jax_needs_a_key_while_tracing():
     assert compiled[0] == estimate(jnp.ones(()), keys[0])
     with pytest.raises(ValueError, match="seed must be given while JAX traces"):
         jax.jit(partial(estimate, seed=None))(1.0)
+    for closed_over in (jnp.ones(()), 1.0):
+        with pytest.raises(ValueError, match="seed must be given while JAX traces"):
+            jax.jit(partial(estimate, closed_over, None))()
+
+
+def test_a_tensorflow_graph_draws_afresh_for_plain_numbers():
+    graph = tf.function(lambda: sampled_kl(Normal(1.0), Normal(), 10), autograph=False)
+    assert graph() != graph()
+
+
+@pytest.mark.parametrize("transform", [jax.jit, lambda function: function])
+def test_numpyros_distributions(transform):
+    class Unknown(numpyro.Normal):
+        pass
+
+    def sampled(posterior, prior, loc, seed):
+        return sampled_kl(posterior(loc, 0.5), prior(0.0, 2.0), 2**19, seed=seed)
+
+    right = jax.value_and_grad(gaussian_kl)(jnp.ones(()), 0.5, 0, 2)
+    for pair in [(Normal, numpyro.Normal), (Unknown, Unknown)]:
+        estimate = transform(jax.value_and_grad(partial(sampled, *pair)))
+        np.testing.assert_allclose(estimate(jnp.ones(()), jax.random.key(0)), right, atol=0.01)
+
+    def bounded(loc):
+        return generalized_js(Normal(loc), numpyro.Exponential(1.0), 20_000, seed=0)
+
+    expected = generalized_js(Normal(1.0), torch.distributions.Exponential(1.0), 20_000, seed=0)
+    assert transform(bounded)(1.0) == pytest.approx(expected.item(), abs=0.02)
+    with pytest.raises(TypeError, match="edge of its support"):
+        transform(jax.grad(bounded))(1.0)
 
 
 @pytest.mark.parametrize("name", ["L2", "KL"])

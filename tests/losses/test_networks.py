@@ -287,6 +287,7 @@ def test_uqpys_checkpoints_and_layers():
         torch.testing.assert_close(KL()(layer), uqpy.sml.GaussianKullbackLeiblerDivergence()(layer))
 
 
+@pytest.mark.filterwarnings("ignore:the layers draw")
 @pytest.mark.parametrize(
     "name", ["Normal", "Laplace", "Logistic", "Cauchy", "Uniform", "Lognormal"]
 )

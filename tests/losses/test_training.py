@@ -2,8 +2,10 @@
 
 import math
 
+import numpy as np
 import pytest
 import torch
+from scipy import optimize
 from sklearn.datasets import load_diabetes
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
@@ -45,6 +47,56 @@ def test_a_regression_learns_and_the_prior_pulls_its_weights(divergence):
     pulled, history = trained(divergence, 1.0)
     assert pulled < 0.3 * free
     assert history["train_divergence"][-1] < 0.5 * history["train_divergence"][0]
+
+
+def fitted(layer, batches, loss_function, beta, epochs=500):
+    """Return the μ and σ of a layer's weights after training."""
+    optimizer = torch.optim.Adam(layer.parameters(), 0.05)
+    scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, epochs)
+    trainer = sml.BBBTrainer(layer, optimizer, scheduler, loss_function)
+    trainer.run(batches, epochs=epochs, beta=beta, progress=False)
+    return layer.weight_mu.detach(), layer.weight_rho.detach().exp().log1p()
+
+
+def test_the_manuals_beta_gives_the_exact_posterior_of_a_regression():
+    torch.manual_seed(0)
+    n, outputs, noise = 100, 25, 0.5
+    x = torch.randn(n, 1)
+    y = x * torch.randn(outputs) + noise * torch.randn(n, outputs)
+    layer = sml.BayesianLinear(1, outputs, False, prior_sigma=1.0, local_reparameterization=True)
+    batches = [(x[:50], y[:50]), (x[50:], y[50:])]
+    mu, sigma = fitted(layer, batches, nn.MSELoss(), 2 * noise**2 / (n * outputs), 300)
+    precision = 1 + x.square().sum() / noise**2
+    torch.testing.assert_close(mu, y.T @ x / noise**2 / precision, rtol=0, atol=0.01)
+    assert sigma.mean().item() == pytest.approx(precision.item() ** -0.5, rel=0.03)
+
+
+def test_the_manuals_beta_gives_the_best_bound_of_a_classifier():
+    torch.manual_seed(0)
+    x = torch.randn(60, 1)
+    y = torch.bernoulli((1.5 * x[:, 0]).sigmoid()).long()
+    layer = sml.BayesianLinear(1, 2, False, prior_sigma=1.0, local_reparameterization=True)
+    mu, sigma = fitted(layer, [(x, y)], nn.CrossEntropyLoss(), 1 / len(x))
+
+    # By symmetry the two classes' weights are N(∓m, s²), and their difference is N(2m, 2s²).
+    nodes, weights = np.polynomial.hermite_e.hermegauss(40)
+    margins = (x[:, 0] * (2 * y - 1)).numpy()[:, None]
+
+    def negative_bound(q):
+        nll = np.logaddexp(0, -margins * (2 * q[0] + 2**0.5 * q[1] * nodes)).sum(0)
+        return nll @ weights / weights.sum() + q[0] ** 2 + q[1] ** 2 - 2 * np.log(q[1])
+
+    best = optimize.minimize(negative_bound, [0, 0.5], bounds=[(-5, 5), (0.01, 2)]).x
+    np.testing.assert_allclose([(mu[1] - mu[0]).item() / 2, sigma.mean()], best, rtol=0.05)
+
+
+def test_all_epochs_run_on_a_negative_loss_with_a_beta_for_each():
+    trainer = plain_trainer()
+    trainer.loss_function = lambda x, y: (x - y).square().mean() - 100
+    trainer.run(diabetes()[0], epochs=4, beta=lambda epoch: epoch / 10, progress=False)
+    loss, nll, divergence = (trainer.history[f"train_{n}"] for n in ("loss", "nll", "divergence"))
+    assert (loss < 0).all()
+    torch.testing.assert_close(loss, nll + torch.arange(4) / 10 * divergence)
 
 
 def test_history_is_uqpys():
@@ -95,10 +147,14 @@ def test_stopping_early_testing_alone_and_the_progress_bar(capsys):
     [
         ({}, "train_data or test_data must be given"),
         ({"train_data": []}, "train_data must give batches"),
+        (
+            {"train_data": (torch.ones(2, 10),) * 2},
+            r"a batch is a tuple \(x, y\).*pass \[\(x, y\)\]",
+        ),
         ({"train_data": [], "epochs": 0}, "epochs must be at least 1, got 0"),
         ({"train_data": [], "beta": math.nan}, "beta must be finite"),
     ],
 )
 def test_bad_runs(options, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises((TypeError, ValueError), match=message):
         plain_trainer().run(**options)

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from mercer._typing import Tensor
+
 Shape = tuple[Any, ...]
 
 MOST_SAMPLES = 2**40
@@ -16,13 +18,13 @@ MOST_SAMPLES = 2**40
 MOST_TERMS = 2**48
 
 
-def real(value: Any, name: str) -> float:
+def real(value: object, name: str) -> float:
     """Return a real number of any type, or an array of rank 0, as a float."""
     if type(value) is float:
         return value
     if type(value) is int and -(2**53) < value < 2**53:
         return float(value)
-    number = value.item() if getattr(value, "ndim", None) == 0 else value
+    number = value.item() if hasattr(value, "item") and getattr(value, "ndim", 1) == 0 else value
     if isinstance(number, bool) or not isinstance(number, numbers.Real):
         raise TypeError(f"{name} must be a real number, got {type(value).__name__}")
     try:
@@ -31,14 +33,14 @@ def real(value: Any, name: str) -> float:
         raise ValueError(f"{name} must be within the range of float64, got more") from None
 
 
-def flag(value: Any, name: str) -> bool:
+def flag(value: object, name: str) -> bool:
     """Return a boolean of Python's or NumPy's."""
     if not isinstance(value, (bool, np.bool_)):
         raise TypeError(f"{name} must be True or False, got {type(value).__name__}")
     return bool(value)
 
 
-def integer(value: Any, name: str, least: float = 1, most: float = math.inf) -> int:
+def integer(value: object, name: str, least: float = 1, most: float = math.inf) -> int:
     """Return an integer of any type as an int."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be an integer, got {type(value).__name__}")
@@ -48,7 +50,7 @@ def integer(value: Any, name: str, least: float = 1, most: float = math.inf) -> 
     return number
 
 
-def finite(value: Any, name: str, positive: bool = False) -> float:
+def finite(value: object, name: str, positive: bool = False) -> float:
     """Return a finite real number as a float."""
     number = real(value, name)
     if not math.isfinite(number) or (positive and number <= 0):
@@ -56,7 +58,7 @@ def finite(value: Any, name: str, positive: bool = False) -> float:
     return number
 
 
-def order(ord: Any) -> float:
+def order(ord: object) -> float:
     """Return the order of a norm."""
     if isinstance(ord, str):
         if ord not in ("inf", "+inf", "-inf"):
@@ -67,7 +69,7 @@ def order(ord: Any) -> float:
     return number
 
 
-def dimensions(dim: Any) -> tuple[int, ...]:
+def dimensions(dim: object) -> tuple[int, ...]:
     """Return the dimensions of a norm. As in PyTorch, none stands for all."""
     if dim is None:
         return ()
@@ -77,19 +79,25 @@ def dimensions(dim: Any) -> tuple[int, ...]:
     return tuple([k if type(k) is int else integer(k, "dim", -math.inf) for k in given])
 
 
-def share(alpha: Any) -> float:
+def items(value: object) -> list[object]:
+    """Return the entries of a list, a tuple or a vector, and none for anything else."""
+    is_sequence = isinstance(value, (tuple, list)) or getattr(value, "ndim", 0) == 1
+    return list(value) if is_sequence else []  # type: ignore[call-overload]
+
+
+def share(alpha: object) -> float:
     """Return the weight of a mixture."""
     if not 0 <= (number := real(alpha, "alpha")) <= 1:
         raise ValueError(f"alpha must be from 0 to 1, got {number}")
     return number
 
 
-def samples(n_samples: Any) -> int:
+def samples(n_samples: object) -> int:
     """Return a number of samples."""
     return integer(n_samples, "n_samples", 1, MOST_SAMPLES)
 
 
-def reduction(name: Any, allowed: Sequence[str] = ("none", "mean", "sum")) -> str:
+def reduction(name: object, allowed: Sequence[str] = ("none", "mean", "sum")) -> str:
     """Return the name of a reduction."""
     if not isinstance(name, str) or name not in allowed:
         choices = ", ".join(map(repr, allowed[:-1]))
@@ -97,7 +105,7 @@ def reduction(name: Any, allowed: Sequence[str] = ("none", "mean", "sum")) -> st
     return name
 
 
-def shape_of(array: Any) -> Shape:
+def shape_of(array: Tensor) -> Shape:
     """Return a shape, with None for each size that a graph leaves open."""
     return tuple([size if type(size) is int else None for size in array.shape])
 
@@ -115,6 +123,12 @@ def broadcast(names: Sequence[str], shapes: Sequence[Shape]) -> Shape:
     return tuple(joined)
 
 
+def broadcasts_to(shape: Shape, target: Shape) -> bool:
+    """Return whether an array of `shape` goes with one of `target` without enlarging it."""
+    pairs = zip(shape[::-1], target[::-1], strict=False)
+    return len(shape) <= len(target) and all(a in (1, b, None) or b is None for a, b in pairs)
+
+
 def count(shape: Shape, each: int = 1) -> int | None:
     """Return the number of elements if it is known, refusing an impossible amount of work."""
     if not all(type(size) is int for size in shape):
@@ -125,7 +139,7 @@ def count(shape: Shape, each: int = 1) -> int | None:
     return elements
 
 
-def instance(value: Any, name: str, kind: Any, what: str) -> None:
+def instance(value: object, name: str, kind: type | tuple[type, ...], what: str) -> None:
     """Refuse a value of another kind, or a class."""
     if isinstance(value, type) or not isinstance(value, kind):
         got = f"the class {value.__name__}" if isinstance(value, type) else type(value).__name__

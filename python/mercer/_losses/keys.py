@@ -2,23 +2,34 @@
 
 from __future__ import annotations
 
+import enum
+import itertools
 import numbers
 import sys
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from mercer._backends import framework_of
+from mercer._typing import Seed, Tensor
 
 # A key is two integers below this, as floats: core/internal/formula's KeyBits.
 WORD = 1 << 24
 NO_KEY = np.zeros(2)
-# The seed that stands for PyTorch's generator, whatever the values are.
-TORCH = object()
 
 
-def key_of(seed: Any, values: Sequence[Any], name: str = "seed") -> Any:
+class _Generator(enum.Enum):
+    TORCH = enum.auto()
+
+
+#: The seed that stands for PyTorch's global generator, whatever the values are.
+TORCH = _Generator.TORCH
+#: A tensor is a JAX key.
+AnySeed: TypeAlias = "Seed | np.random.RandomState | Tensor | _Generator"
+
+
+def key_of(seed: AnySeed, values: Sequence[object], name: str = "seed") -> Tensor:
     """Return a key for computing on `values`: a NumPy vector, or a tensor if it is traced."""
     if seed is None:
         return _fresh(framework_of(*values).name, values, name)
@@ -35,22 +46,30 @@ def key_of(seed: Any, values: Sequence[Any], name: str = "seed") -> Any:
         )
     if isinstance(seed, numbers.Integral) and seed < 0:
         raise ValueError(f"{name} must not be negative, got {seed}")
-    return np.floor(np.random.default_rng(seed).random(2) * WORD)  # type: ignore[arg-type]
+    return np.floor(np.random.default_rng(seed).random(2) * WORD)
 
 
-def is_given(seed: Any) -> bool:
+def is_given(seed: AnySeed) -> bool:
     """Return whether a seed fixes the draws, and does not stand for a global generator."""
     return seed is not None and seed is not TORCH
 
 
-def generator_of(key: Any) -> np.random.Generator:
-    """Return a source of further seeds."""
-    return np.random.default_rng([int(word) for word in key])
+def split(seed: AnySeed, values: Sequence[object]) -> Iterator[AnySeed]:
+    """Return endless seeds for independent noise: integers, or JAX keys if `seed` is traced."""
+    key = key_of(seed, values)
+    if isinstance(key, np.ndarray):
+        generator = np.random.default_rng([int(word) for word in key])
+        return (int(generator.integers(2**32)) for _ in itertools.count())
+    if not is_given(seed):
+        raise TypeError("only distributions that Mercer knows can draw afresh in a traced graph")
+    return (sys.modules["jax"].random.fold_in(jax_key(seed), k) for k in itertools.count())
 
 
-def jax_key(seed: Any) -> Any:
-    """Return a JAX key as it is, and make one of a JAX integer."""
+def jax_key(seed: Any) -> Tensor:
+    """Return a JAX key as it is, and make one of an integer."""
     jax = sys.modules["jax"]
+    if isinstance(seed, int):
+        return jax.random.key(np.uint32(seed))
     is_integer = not seed.ndim and jax.numpy.issubdtype(seed.dtype, np.integer)
     return jax.random.key(seed) if is_integer else seed
 
@@ -61,18 +80,20 @@ def torch_words() -> list[int]:
     return torch.randint(WORD, (2,), device="cpu").tolist()
 
 
-def _fresh(framework: str, values: Sequence[Any], name: str) -> Any:
+def _fresh(framework: str, values: Sequence[object], name: str) -> Tensor:
+    """Return a key from a global generator. A trace may be under way though no value is traced."""
     if framework == "PyTorch":
         from mercer._backends.torch_native import in_memory
 
         if in_memory(()):
             return np.array(torch_words(), float)
         return sys.modules["torch"].randint(WORD, (2,), device="cpu").float()
-    if framework == "TensorFlow":
-        tf = sys.modules["tensorflow"]
+    tf, jax = sys.modules.get("tensorflow"), sys.modules.get("jax")
+    if tf and (framework == "TensorFlow" or tf.inside_function()):
         key = tf.cast(tf.random.uniform([2], 0, WORD, tf.int32), tf.float32)
         return np.asarray(key, float) if tf.executing_eagerly() else key
-    if framework == "JAX" and any(isinstance(v, sys.modules["jax"].core.Tracer) for v in values):
+    # Under `jit`, even an operation on a constant gives a tracer.
+    if jax and any(isinstance(v, jax.core.Tracer) for v in (*values, jax.lax.stop_gradient(0.0))):
         raise ValueError(
             f"{name} must be given while JAX traces, or each compiled call would repeat the same "
             f"draws: pass {name}=jax.random.key(...)"

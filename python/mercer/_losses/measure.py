@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial, reduce
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mercer._backends import NUMPY, Parameters, framework_of
+from mercer._backends import NUMPY, Framework, Parameters, framework_of
 from mercer._frames import check_aligned
 from mercer._losses import checks
 from mercer._losses.checks import Shape
@@ -19,6 +19,7 @@ from mercer._runtime import extension
 from mercer._runtime.loss_program import LossProgram
 from mercer._runtime.program import Program
 from mercer._runtime.replay import BLOCK_ENTRIES
+from mercer._typing import ArrayLike, Tensor
 
 _SAMPLED = ("sampled_kl", "generalized_js")
 
@@ -31,20 +32,20 @@ class Measure(NamedTuple):
     prior: str = ""
     softplus: bool = False
 
-    def description(self, arrays: int, total: bool) -> dict[str, Any]:
-        """Return the routine's. `arrays` has a bit set for each argument that is one."""
+    def description(self, arrays: int, total: bool) -> dict[str, object]:
+        """Return Go's divergence.Spec. `arrays` has a bit set for each argument that is one."""
         fields = dict(zip(("Measure", "Posterior", "Prior", "Softplus"), self, strict=True))
         return fields | {"Arrays": arrays, "Total": total}
 
     def __call__(
         self,
-        arguments: dict[str, Any],
+        arguments: Mapping[str, ArrayLike],
         reduction: str = "none",
         alpha: float = 0.0,
         samples: int = 1,
-        key: Any = NO_KEY,
+        key: Tensor = NO_KEY,
         replayed: bool = False,
-    ) -> Any:
+    ) -> Tensor:
         """Compute, for arguments that broadcast. Options must have been checked."""
         values, numbers, mask = {}, [], 0
         for k, (name, value) in enumerate(arguments.items()):
@@ -60,19 +61,27 @@ class Measure(NamedTuple):
             values, mask = {next(iter(arguments)): np.array(numbers.pop(0))}, 1
 
         arrays, names = list(values.values()), tuple(values)
+        framework = framework_of(arrays[0])
+        if type(key) is np.ndarray and not replayed and (views := framework.views(arrays)):
+            program = _loss_program(
+                self, mask, reduction, samples, names, *[v.shape for v in views]
+            )
+            packed = np.array([*numbers, alpha, program.weight, *key.tolist(), samples])
+            return framework.evaluate_views(program, packed, arrays, views)
+
+        for pair in combinations(names, 2):
+            check_aligned(values[pair[0]], values[pair[1]], pair)
         framework = framework_of(*arrays, key)
-        dtype = getattr(arrays[0], "dtype", None)
-        if not framework.needs_no_conversion(arrays):
-            for pair in combinations(names, 2):
-                check_aligned(values[pair[0]], values[pair[1]], pair)
-            arrays, dtype = framework.convert(values, alone=True)
-        routine = _routine(self, mask, reduction, samples, names, *map(checks.shape_of, arrays))
-        numbers += (alpha, routine.weight)
+        arrays, dtype = framework.convert(values, alone=True)
+        program = _loss_program(
+            self, mask, reduction, samples, names, *map(checks.shape_of, arrays)
+        )
+        numbers += (alpha, program.weight)
         params = Parameters([*numbers, key, samples], [2] * (len(numbers) + 1))
         if replayed and framework is not NUMPY:
-            result = routine.replay(framework, params, [*params.tensors, *arrays])
+            result = program.replay(framework, params, [*params.tensors, *arrays])
         else:
-            result = framework.evaluate(routine, params, arrays)
+            result = framework.evaluate(program, params, arrays)
         result = framework.cast(result, dtype)
         return result[()] if framework is NUMPY else result
 
@@ -89,65 +98,77 @@ class _Elements(LossProgram):
         total, self.terms = reduction != "none", (count or 0) * samples
         super().__init__(measure.description(mask, total), () if total else full)
 
-    def replay(self, framework: Any, params: Any, inputs: Sequence[Any]) -> Any:
-        on, arrays = framework, inputs[len(params.live) :]
+    def replay(self, framework: Framework, params: Parameters, inputs: Sequence[Tensor]) -> Tensor:
+        arrays = inputs[len(params.live) :]
         *numbers, alpha, _, high, low, _ = params.packed.tolist()
         key = inputs[0] if params.live else np.array([high, low])
         program = _program(json.dumps(self.description), alpha if alpha in (0, 0.5, 1) else 0.25)
 
-        def play(weight: float, key: Any, *arrays: Any) -> Any:
+        def play(weight: float, key: Tensor, *arrays: Tensor) -> Tensor:
             given = Parameters([*numbers, alpha, weight, key], [2] * (len(numbers) + 3))
             return framework.replay(program, given, [*given.tensors, *arrays])
 
-        shape = reduce(on.join_shapes, map(on.shape_of, arrays))
+        shape = reduce(framework.join_shapes, map(framework.shape_of, arrays))
         if self.measure.name in _SAMPLED:
             each = _in_blocks(framework, play, key, arrays, shape, self.samples)
         else:
             each = play(1.0, key, *(array[None, ..., None] for array in arrays))
         if self.reduction == "none":
-            return on.reshape(each, shape)
+            return framework.reshape(each, shape)
         if self.reduction == "mean":
-            return on.mean(each)
-        return on.sum(each, tuple(range(len(each.shape))), keepdims=False)
+            return framework.mean(each)
+        return framework.sum(each, tuple(range(len(each.shape))), keepdims=False)
 
 
 def _in_blocks(
-    framework: Any, play: Any, key: Any, arrays: Sequence[Any], shape: Shape, samples: int
-) -> Any:
+    framework: Framework,
+    play: Callable[..., Tensor],
+    key: Tensor,
+    arrays: Sequence[Tensor],
+    shape: Shape,
+    samples: int,
+) -> Tensor:
     """Return each element's mean over the samples, holding only a block of draws at a time."""
-    on, model = framework, arrays[0]
+    model = arrays[0]
     # An element with very many samples becomes several, which are averaged.
     copies = -(-samples // BLOCK_ENTRIES)
     samples = -(-samples // copies)
     size = BLOCK_ENTRIES // samples
-    rows = [on.reshape(on.broadcast_to(a[..., None], (*shape, copies)), (-1, 1)) for a in arrays]
+    rows = [
+        framework.reshape(framework.broadcast_to(a[..., None], (*shape, copies)), (-1, 1))
+        for a in arrays
+    ]
 
-    def block(key: Any, *rows: Any) -> tuple[Any]:
-        draws = on.reshape(on.constant(np.empty(0), model), (samples, 0))
+    def block(key: Tensor, *rows: Tensor) -> tuple[Tensor]:
+        draws = framework.reshape(framework.constant(np.empty(0), model), (samples, 0))
         return (play(1 / samples, key, *rows, draws),)
 
     # Halving the key leaves room to add the number of a block exactly.
     if type(key) is np.ndarray and framework.name not in ("JAX", "TensorFlow"):
         parts = [
-            on.checkpoint(partial(block, key // 2 + k), *(r[first : first + size] for r in rows))[0]
+            framework.checkpoint(
+                partial(block, key // 2 + k), *(r[first : first + size] for r in rows)
+            )[0]
             for k, first in enumerate(range(0, max(len(rows[0]), 1), size))
         ]
-        each = on.concat(parts, 0)
+        each = framework.concat(parts, 0)
     else:
 
-        def numbered(index: Any, *rest: Any) -> tuple[Any]:
+        def numbered(index: Any, *rest: Tensor) -> tuple[Tensor]:
             *rows, key = rest
-            step = framework.place(on.sum(index[:1], 0, keepdims=False) // size, model.dtype, model)
+            step = framework.place(
+                framework.sum(index[:1], 0, keepdims=False) // size, model.dtype, model
+            )
             return block(key + step, *rows)
 
-        index = on.row_indices(on.shape_of(rows[0])[0], model)
-        half = on.round(0.5 * framework.place(key, model.dtype, model))
-        each = on.in_blocks(numbered, size, [index, *rows], [half])
-    return on.sum(on.reshape(each, (-1, copies)), -1, keepdims=False) / copies
+        index = framework.row_indices(framework.shape_of(rows[0])[0], model)
+        half = framework.round(0.5 * framework.place(key, model.dtype, model))
+        each = framework.in_blocks(numbered, size, [index, *rows], [half])
+    return framework.sum(framework.reshape(each, (-1, copies)), -1, keepdims=False) / copies
 
 
 @lru_cache(maxsize=1024)
-def _routine(
+def _loss_program(
     measure: Measure,
     mask: int,
     reduction: str,

@@ -1,4 +1,4 @@
-"""Lp norms of differences, on the arrays of any framework."""
+"""Lp and H¹ norms of differences, on the arrays of any framework."""
 
 from __future__ import annotations
 
@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mercer._arrays import as_real
-from mercer._backends import NUMPY, Parameters, framework_of, is_tensor
+from mercer._backends import NUMPY, Framework, Parameters, framework_of, is_tensor
 from mercer._losses import checks
 from mercer._losses.checks import Shape
 from mercer._runtime import extension
 from mercer._runtime.loss_program import LossProgram
 from mercer._runtime.program import NO_PARAMS, Program
+from mercer._typing import ArrayLike, DType, Tensor
 
 _NO_PARAMETERS = Parameters()
 
@@ -28,41 +29,70 @@ class Options(NamedTuple):
     dims: tuple[int, ...] = ()
     reduction: str = "none"
     relative: bool = False
-
-    @staticmethod
-    def checked(ord: Any, dim: Any, reduction: Any, relative: Any) -> Options:
-        """Return the options of users' arguments."""
-        plain = type(ord) in _PLAIN and type(dim) in _PLAIN and type(reduction) is str
-        return (_remembered if plain and type(relative) is bool else _checked)(
-            ord, dim, reduction, relative
-        )
+    eps: float = 0.0
+    # An H¹ norm has, for each of `dims`, the grid's spacing and whether it is periodic.
+    grid: tuple[tuple[float, bool], ...] = ()
 
 
-def _checked(ord: Any, dim: Any, reduction: Any, relative: Any) -> Options:
+def lp_options(*given: object) -> Options:
+    """Check users' ord, dim, reduction, relative and eps."""
+    # Only plain values can be looked up by type and value: (1,) equals (1.0,).
+    return (_remembered if _PLAIN.issuperset(map(type, given)) else _checked)(*given)
+
+
+def _checked(ord: object, dim: object, reduction: object, relative: object, eps: object) -> Options:
+    if (offset := checks.finite(eps, "eps")) < 0:
+        raise ValueError(f"eps must not be negative, got {offset}")
     given = checks.order(ord), checks.dimensions(dim), checks.reduction(reduction)
-    return Options(*given, checks.flag(relative, "relative"))
+    return Options(*given, checks.flag(relative, "relative"), offset)
 
 
-_PLAIN = {int, float, str, type(None)}
+_PLAIN = {int, float, str, bool, type(None)}
 _remembered = lru_cache(maxsize=256, typed=True)(_checked)
 
 
-def lp(x: Any, y: Any, options: Options) -> Any:
-    """Return the loss."""
-    if views := (framework := framework_of(x)).views((x, y)):
-        routine = _routine(options, False, views[0].shape, views[1].shape)
-        return framework.evaluate_views(routine, NO_PARAMS, (x, y), views)
+def sobolev_options(spacing: object, periodic: object, dim: object, *others: object) -> Options:
+    """Check users' grid, and then their reduction, relative and eps."""
+    options, spacings = lp_options(2, dim, *others), checks.items(spacing)
+    rank = len(options.dims or spacings or [spacing])
+    if rank > 3:
+        name = "dim" if options.dims else "spacing"
+        raise ValueError(f"{name} must have one entry for each of 1 to 3 dimensions, got {rank}")
+    grid = [spacings or [spacing] * rank, checks.items(periodic) or [periodic] * rank]
+    for name, each in zip(("spacing", "periodic"), grid, strict=True):
+        if len(each) != rank:
+            raise ValueError(f"{name} must be one value or {rank}, like the grid, got {len(each)}")
+    axes = [
+        (checks.finite(step, "spacing", positive=True), checks.flag(wraps, "periodic"))
+        for step, wraps in zip(*grid, strict=True)
+    ]
+    return options._replace(dims=options.dims or tuple(range(-rank, 0)), grid=tuple(axes))
 
-    framework, values, is_complex = framework_of(x, y), {"x": x, "y": y}, False
+
+def norm(x: ArrayLike, y: ArrayLike, options: Options, weights: ArrayLike | None = None) -> Tensor:
+    """Return the loss."""
+    given: Any = (x, y) if weights is None else (x, y, weights)
+    views = (framework := framework_of(x)).views(given)
+    if views and (not options.grid or views[0].shape == views[1].shape):
+        program = _loss_program(options, False, *[view.shape for view in views])
+        return framework.evaluate_views(program, NO_PARAMS, given, views)
+
+    framework, values, is_complex = framework_of(*given), {"x": x, "y": y}, False
     try:
-        arrays, dtype = framework.convert(values, alone=True)
+        tensors = [weights] if is_tensor(weights) else []
+        arrays, dtype = framework.convert(values, tensors, alone=not tensors)  # type: ignore[arg-type]
     except TypeError:
         if not (is_complex := any(map(_is_complex, values.values()))):
             raise
         arrays, dtype = _in_parts(framework, values)
-    shapes = map(checks.shape_of, arrays)
-    routine = _routine(options, is_complex, *shapes)
-    result = framework.cast(framework.evaluate(routine, _NO_PARAMETERS, arrays), dtype)
+    if weights is not None:
+        arrays.append(framework.like(weights, "weights", arrays[0]))
+    program = _loss_program(options, is_complex, *map(checks.shape_of, arrays))
+    if options.grid:
+        # Go finds each point's neighbours at the same places in x and y.
+        shape = framework.join_shapes(*map(framework.shape_of, arrays))
+        arrays = [framework.broadcast_to(array, shape) for array in arrays]
+    result = framework.cast(framework.evaluate(program, _NO_PARAMETERS, arrays), dtype)
     return result[()] if framework is NUMPY else result
 
 
@@ -71,10 +101,10 @@ def _is_complex(value: Any) -> bool:
     return getattr(dtype, "is_complex", None) or getattr(dtype, "kind", None) == "c"
 
 
-def _in_parts(framework: Any, values: dict[str, Any]) -> tuple[list[Any], Any]:
+def _in_parts(framework: Framework, values: dict[str, ArrayLike]) -> tuple[list[Tensor], DType]:
     """Convert values, with real and imaginary parts along a new last axis."""
 
-    def parts(value: Any, name: str) -> Any:
+    def parts(value: Any, name: str) -> Tensor:
         if is_tensor(value):
             if _is_complex(value):
                 return framework.parts(value)
@@ -93,81 +123,113 @@ def _in_parts(framework: Any, values: dict[str, Any]) -> tuple[list[Any], Any]:
     return [framework.like(array, name, arrays[0]) for name, array in split.items()], dtype
 
 
-def axes_of(dims: tuple[int, ...], shape: Shape) -> tuple[int, ...]:
-    """Return the axes that a norm runs over, in order, for the shape that x and y broadcast to."""
+def layout(options: Options, *shapes: Shape) -> tuple[Shape, tuple[int, ...]]:
+    """Check the shapes of x, y and any weights. Return the whole, and the axes of one norm."""
+    shape, dims = checks.broadcast("xy", shapes[:2]), options.dims
+    if shapes[2:] and not checks.broadcasts_to(shapes[2], shape):
+        raise ValueError(f"weights must broadcast to the shape {shape}, got {shapes[2]}")
     # As in PyTorch, a scalar has the dimension 0.
     rank = max(len(shape), 1)
+    if len(options.grid) > len(shape):
+        raise ValueError(f"x and y must hold a grid of {len(dims)} dimensions, got {shape}")
     if not all(-rank <= k < rank for k in dims):
         given = dims[0] if len(dims) == 1 else dims
         raise ValueError(
             f"dim must be from {-rank} to {rank - 1} for the shape {shape}, got {given}"
         )
-    axes = sorted({k % rank for k in dims})
-    if len(axes) < len(dims):
+    axes = tuple(k % rank for k in dims)
+    if len(set(axes)) < len(dims):
         raise ValueError(f"dim must name each dimension once, got {dims} for the shape {shape}")
-    return tuple(axes if dims and shape else range(len(shape)))
-
-
-def check_members(ord: float, axes: tuple[int, ...], shape: Shape) -> None:
-    """Refuse a norm of nothing that has no value."""
-    if (ord < 0 or ord == math.inf) and any(shape[k] == 0 for k in axes):
-        raise ValueError(f"a norm with ord {ord} needs at least one element, got the shape {shape}")
+    axes = axes if dims and shape else tuple(range(len(shape)))
+    if options.grid and any(shape[k] in (0, 1) for k in axes):
+        raise ValueError(f"a grid must have 2 points or more along each of {dims}, got {shape}")
+    if (options.ord < 0 or options.ord == math.inf) and any(shape[k] == 0 for k in axes):
+        raise ValueError(
+            f"a norm with ord {options.ord} needs at least one element, got the shape {shape}"
+        )
+    return shape, axes
 
 
 class _Norm(LossProgram):
-    def __init__(
-        self, ord: float, kind: dict[str, bool], dims: tuple[int, ...], reduction: str, full: Shape
-    ) -> None:
-        self.reduction, self.full, self.axes = reduction, full, axes_of(dims, full)
-        self.norm: dict[str, Any] = {"Ord": repr(ord), "Norm": kind}
-        check_members(ord, self.axes, full)
+    """A norm.Call of Go's, for the shapes of x, y and any weights."""
+
+    def __init__(self, options: Options, is_complex: bool, *shapes: Shape) -> None:
+        if is_complex:
+            shapes = (shapes[0][:-1], shapes[1][:-1], *shapes[2:])
+        self.options, (full, axes) = options, layout(options, *shapes)
+        kept = tuple(size for k, size in enumerate(full) if k not in axes)
+        if is_complex and options.grid:
+            # The two parts are two real fields under one norm.
+            full, axes, is_complex = (*full, 2), (*axes, len(full)), False
+        self.full, self.axes, self.is_complex = full, axes, is_complex
         self.terms = checks.count(full) or 0
-        kept = tuple(size for k, size in enumerate(full) if k not in self.axes)
-        reduced = sum(1 << (len(full) - 1 - k) for k in self.axes)
-        call = kind | {"Reduced": reduced, "Mean": reduction == "mean"}
-        total = reduction != "none"
+        backs = [len(full) - 1 - k for k in axes]
+        grid = [
+            {"Back": back, "Spacing": spacing, "Periodic": periodic}
+            for back, (spacing, periodic) in zip(backs, options.grid, strict=False)
+        ]
+        kind = {"Relative": options.relative, "Eps": options.eps, "Complex": is_complex}
+        kind |= {"Weighted": len(shapes) > 2, "Grid": grid}  # type: ignore[dict-item]
+        self.norm = {"Ord": repr(float(options.ord)), "Norm": kind}
+        call = kind | {"Reduced": sum(1 << k for k in backs), "Mean": options.reduction == "mean"}
+        total = options.reduction != "none"
         super().__init__(self.norm | {"Norm": call, "Total": total}, () if total else kept)
 
-    def replay(self, framework: Any, params: Any, inputs: Sequence[Any]) -> Any:
-        on, (sizes, terms, loss) = framework, _steps(json.dumps(self.norm))
+    def replay(self, framework: Framework, params: Parameters, inputs: Sequence[Tensor]) -> Tensor:
+        sizes, terms, loss = _steps(json.dumps(self.norm))
 
-        def play(program: Program, *arrays: Any) -> Any:
+        def play(program: Program, *arrays: Tensor) -> Tensor:
             return framework.replay(program, _NO_PARAMETERS, arrays)
 
-        if self.norm["Norm"]["Complex"]:
-            inputs = [array[..., part] for array in inputs for part in (0, 1)]
+        if self.is_complex:
+            inputs = [*(array[..., part] for array in inputs[:2] for part in (0, 1)), *inputs[2:]]
         # Programs take matrices, and a sum needs an axis.
-        pairs = [array[(None,) * (len(self.full) + 2 - len(array.shape))] for array in inputs]
+        arrays = [array[(None,) * (len(self.full) + 2 - len(array.shape))] for array in inputs]
         axes = (0, 1, *(k + 2 for k in self.axes))
+        stencil = [
+            array
+            for axis, (_, periodic) in zip(axes[2:], self.options.grid, strict=False)
+            for array in _next_points(framework, arrays, axis, periodic)
+        ]
         empty = any(self.full[k] == 0 for k in self.axes)
         greatest = framework.sum if empty else framework.max
-        peaks = [greatest(play(size, *pairs), axes, keepdims=True) for size in sizes]
+        peaks = [greatest(play(size, *arrays), axes, keepdims=True) for size in sizes]
         if terms:
-            peaks = [on.stop_gradient(peak) for peak in peaks]
+            peaks = [framework.stop_gradient(peak) for peak in peaks]
         sums = [
-            framework.sum(play(t, *pairs, p), axes, keepdims=True)
-            for t, p in zip(terms, peaks, strict=False)
+            framework.sum(play(term, *arrays, *stencil, peak), axes, keepdims=True)
+            for term, peak in zip(terms, peaks, strict=False)
         ]
         losses = play(loss, *sums, *peaks)
-        if self.reduction == "mean":
-            return on.mean(losses)
-        return on.sum(
-            losses,
-            axes if self.reduction == "none" else tuple(range(len(losses.shape))),
-            keepdims=False,
-        )
+        if self.options.reduction == "mean":
+            return framework.mean(losses)
+        if self.options.reduction == "sum":
+            axes = tuple(range(len(losses.shape)))
+        return framework.sum(losses, axes, keepdims=False)
 
 
-@lru_cache(maxsize=1024)
-def _routine(options: Options, is_complex: bool, x: Shape, y: Shape) -> _Norm:
-    ord, dims, reduction, relative = options
-    shapes = (x[:-1], y[:-1]) if is_complex else (x, y)
-    kind = {"Relative": relative, "Complex": is_complex}
-    return _Norm(float(ord), kind, dims, reduction, checks.broadcast("xy", shapes))
+def _next_points(
+    framework: Framework, arrays: Sequence[Tensor], axis: int, periodic: bool
+) -> list[Tensor]:
+    """Return the arrays one point further along an axis, and then a line that is 1 at its ends."""
+
+    def part(array: Tensor, start: int | None, stop: int | None) -> Tensor:
+        return array[(*[slice(None)] * axis, slice(start, stop))]
+
+    last = (0, 1) if periodic else (-1, None)
+    moved = [framework.concat([part(a, 1, None), part(a, *last)], axis) for a in arrays]
+    line = arrays[0][tuple(slice(None if k == axis else 1) for k in range(len(arrays[0].shape)))]
+    zeros = framework.zeros_like(framework.stop_gradient(line))
+    end = part(zeros, 0, 1) + float(not periodic)
+    return [*moved, framework.concat([end, part(zeros, 1, -1), end], axis)]
+
+
+_loss_program = lru_cache(maxsize=1024)(_Norm)
 
 
 @lru_cache(maxsize=256)
 def _steps(description: str) -> tuple[list[Program], list[Program], Program]:
+    """Return Go's norm.Steps."""
     steps = extension.ask("loss.programs", {"description": description})
     sizes, terms = ([Program(p) for p in steps[name] or ()] for name in ("Sizes", "Terms"))
     return sizes, terms, Program(steps["Loss"])

@@ -4,24 +4,35 @@ from __future__ import annotations
 
 import itertools
 import numbers
-import sys
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from mercer._backends import framework_of
 from mercer._losses import foreign
 from mercer._losses.compiling import between_graphs
-from mercer._losses.keys import generator_of, is_given, jax_key, key_of
-from mercer._losses.law import Law, law_of, paired
+from mercer._losses.families import (
+    AnyDistribution,
+    Distributions,
+    Parametric,
+    as_parametric,
+    paired,
+)
+from mercer._losses.keys import AnySeed, is_given, key_of, split
 from mercer._losses.measure import Measure
+from mercer._typing import Tensor
 
 
 @between_graphs
 def sampled(
-    measure: str, posterior: Any, prior: Any, alpha: float, samples: int, reduction: str, seed: Any
-) -> Any:
+    measure: str,
+    posterior: Distributions,
+    prior: Distributions,
+    alpha: float,
+    samples: int,
+    reduction: str,
+    seed: AnySeed,
+) -> Tensor:
     """Return the divergence, for options that have been checked."""
     if isinstance(posterior, (list, tuple)) or isinstance(prior, (list, tuple)):
         return _reduced(_of_lists(measure, posterior, prior, alpha, samples, seed), reduction)
@@ -30,7 +41,7 @@ def sampled(
             raise TypeError(
                 f"the {name} must be an instance, got the class {distribution.__name__}"
             )
-    q, p = law_of(posterior), law_of(prior)
+    q, p = as_parametric(posterior), as_parametric(prior)
     if q is None or p is None:
         return _reduced(
             foreign.estimate(measure, posterior, prior, alpha, samples, seed), reduction
@@ -40,36 +51,42 @@ def sampled(
     return Measure(measure, q.family, p.family)(arguments, reduction, alpha, samples, key)
 
 
-def _reduced(each: Any, reduction: str) -> Any:
+def _reduced(each: Tensor, reduction: str) -> Tensor:
     if reduction == "none":
         return each
-    framework: Any = framework_of(each)
+    framework = framework_of(each)
     if reduction == "mean":
         return framework.mean(each)
     return framework.sum(framework.reshape(each, (-1,)), 0, keepdims=False)
 
 
 def _of_lists(
-    measure: str, posteriors: Any, priors: Any, alpha: float, samples: int, seed: Any
-) -> Any:
+    measure: str,
+    posteriors: Distributions,
+    priors: Distributions,
+    alpha: float,
+    samples: int,
+    seed: AnySeed,
+) -> Tensor:
     """Return the divergences of all pairs' elements, in one vector."""
-    count = len(posteriors if isinstance(posteriors, (list, tuple)) else priors)
+    count = max(len(side) for side in (posteriors, priors) if isinstance(side, (list, tuple)))
     lists = [s if isinstance(s, (list, tuple)) else [s] * count for s in (posteriors, priors)]
     if len(lists[0]) != len(lists[1]):
         raise ValueError(
             "posterior_distributions and prior_distributions must be equally long, "
             f"got {len(lists[0])} and {len(lists[1])}"
         )
-    pairs: list[tuple[Any, Any]] = []
+    pairs: list[tuple[AnyDistribution, AnyDistribution]] = []
     for families, run in itertools.groupby(zip(*lists, strict=True), _plain_families):
         if families:
             q, p = zip(*run, strict=True)
             pairs.append((_stacked(q), _stacked(p)))
         else:
             pairs += run
+    seeds = split(seed, ()) if is_given(seed) else itertools.repeat(seed)
     parts = [
         sampled(measure, q, p, alpha, samples, "none", own)
-        for (q, p), own in zip(pairs, _seeds(seed, len(pairs)), strict=True)
+        for (q, p), own in zip(pairs, seeds, strict=False)
     ]
     if not parts:
         return np.empty(0)
@@ -78,27 +95,21 @@ def _of_lists(
     return framework.cast(framework.concat([framework.reshape(a, (-1,)) for a in parts], 0), dtype)
 
 
-def _plain_families(pair: tuple[Any, Any]) -> list[str]:
+def _plain_families(pair: tuple[AnyDistribution, AnyDistribution]) -> list[str]:
     """Return the families of distributions that Go knows and whose arguments are numbers."""
     families = []
-    for law in map(law_of, pair):
-        if not law or not all(isinstance(v, (float, numbers.Real)) for v in law.arguments.values()):
+    for parametric in map(as_parametric, pair):
+        if not parametric or not all(
+            isinstance(v, (float, numbers.Real)) for v in parametric.arguments.values()
+        ):
             return []
-        families.append(law.family)
+        families.append(parametric.family)
     return families
 
 
-def _stacked(distributions: Sequence[Any]) -> Law:
-    laws: list[Any] = [law_of(distribution) for distribution in distributions]
-    columns = {n: np.array([law.arguments[n] for law in laws], float) for n in laws[0].arguments}
-    return Law(laws[0].family, columns)
-
-
-def _seeds(seed: Any, count: int) -> Sequence[Any]:
-    """Return seeds for independent noise."""
-    if not is_given(seed):
-        return [seed] * count
-    key = key_of(seed, ())
-    if type(key) is np.ndarray:
-        return [generator_of(key)] * count
-    return list(sys.modules["jax"].random.split(jax_key(seed), count))
+def _stacked(distributions: Sequence[AnyDistribution]) -> Parametric:
+    members = [*filter(None, map(as_parametric, distributions))]
+    columns = {
+        n: np.array([each.arguments[n] for each in members], float) for n in members[0].arguments
+    }
+    return Parametric(members[0].family, columns)

@@ -18,7 +18,7 @@ def empty_like(array: Array) -> Array:
 
 
 class LossProgram(Program):
-    """A routine of core/bridge, on arrays of any rank, whose value has the given shape."""
+    """A loss of core/bridge, on arrays of any rank, whose value has the given shape."""
 
     output = {"axes": PAIRS}  # noqa: RUF012
     # How many terms it computes. With 0, a graph may have left sizes open, and it must be replayed.
@@ -39,7 +39,7 @@ class LossProgram(Program):
         return extension.prepare("loss.network", self.description)
 
     def variant(self, arrays: tuple[int, ...], backward: bool) -> LossProgram:
-        """Return the routine that gives these arrays' gradients: alone, or after the value."""
+        """Return the program that gives these arrays' gradients: alone, or after the value."""
         if (arrays, backward) not in self._variants:
             changes = {"Gradients": sum(1 << k for k in arrays), "Backward": backward}
             self._variants[arrays, backward] = LossProgram(self.description | changes)

@@ -3,96 +3,142 @@
 from __future__ import annotations
 
 import functools
+import math
+import sys
+import warnings
 from array import array
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import NamedTuple
 
 import torch
+from torch import Tensor, nn
 
 from mercer._backends.torch_native import Total, in_memory
 from mercer._losses import checks
 from mercer._losses.compiling import between_graphs
+from mercer._losses.families import DistributionFactory, Parametric, family_of, paired
 from mercer._losses.foreign import no_gradient
 from mercer._losses.keys import NO_KEY, TORCH, key_of, torch_words
-from mercer._losses.law import Law, family_of, paired
 from mercer._losses.measure import Measure
 from mercer._losses.sampled import sampled
 from mercer._runtime.loss_program import LossProgram
-from mercer.sml._weights import is_recorded, run_each, scalar, weights_of
+from mercer.sml._weights import (
+    NUMBERS,
+    PriorPair,
+    inverse_softplus,
+    is_recorded,
+    run_each,
+    scalar,
+    softplus,
+    weights_of,
+)
 
 _SOFTPLUS = Measure("scale", "normal", softplus=True)
-_NUMBERS = (float, int)
 
-Priors = Sequence[tuple[Any, Any]]
+# Throughout, `tensors` has μ and ρ of each tensor of weights in turn, and `priors` its prior.
+Priors = Sequence[PriorPair]
+Group = tuple[list[Tensor], list[PriorPair]]
 
 
 class Divergence(NamedTuple):
     """A measure, and what makes a weight's distributions. Closed forms have no samples."""
 
     measure: str
-    posterior: Any
-    prior: Any
+    posterior: DistributionFactory
+    prior: DistributionFactory
     alpha: float = 0.0
     samples: int = 0
 
     @between_graphs
-    def of(self, network: Any, mean: bool, device: Any, beta: float) -> Any:
+    def of(
+        self, network: nn.Module, mean: bool, device: torch.device | None, beta: float
+    ) -> Tensor:
         """Return the sum or the mean over all Bayesian weights.
 
         If it is then multiplied by `beta`, its gradients need no second pass.
         """
-        tensors, priors = weights_of(network)
+        tensors, priors, families = weights_of(network)
         if not tensors:
             return torch.zeros((), device=device)
+        if problem := mismatch(families, self.posterior):
+            # Another family's divergence at a normal layer's μ and σ is still a value, as in UQpy.
+            if families != {"normal"}:
+                raise ValueError(problem)
+            if is_recorded(tensors):
+                warnings.warn(problem, stacklevel=6)
         weight = 1.0
         if mean or self.samples:
             count = sum([mu.numel() for mu in tensors[::2]])
             checks.count((count,), self.samples)
             weight = 1 / max(count, 1) if mean else 1.0
-        total = self._in_one_call(tensors, priors, weight, beta)
-        if total is None:
-            total = self.in_groups(tensors, priors) * weight
+        total = self._total(tensors, priors, weight, beta)
         return total if device is None else total.to(device)
 
-    def _in_one_call(self, tensors: list[Any], priors: Priors, weight: float, beta: float) -> Any:
-        fused = _fused(self.measure, self.posterior, self.prior)
+    def _total(self, tensors: list[Tensor], priors: Priors, weight: float, beta: float) -> Tensor:
+        """Return the weighted sum, with as few calls of Go as the tensors allow."""
+        if (total := self._in_one_call(tensors, priors, weight, beta)) is not None:
+            return total
+        if len(groups := _grouped(tensors, priors, _storage)) > 1:
+            return _added(self._total(*group, weight, beta) for group in groups)
+        if hasattr(tensors[0], "device_mesh"):
+            local = self._total(*_local_shards(tensors, priors), weight, beta)
+            return _sum_over_shards(local, tensors[0])
+        if tensors[0].is_complex():
+            return self._total(*_real_parts(tensors, priors), weight, beta)
+        return self.in_groups(tensors, priors) * weight
+
+    def _in_one_call(
+        self, tensors: list[Tensor], priors: Priors, weight: float, beta: float
+    ) -> Tensor | None:
+        kinds = tuple([not isinstance(value, NUMBERS) for value in priors[0]])
+        fused = _fused(self.measure, self.posterior, self.prior, kinds)
         if fused is None or not in_memory(tensors):
             return None
         alone, with_gradients, before, after = fused
+        rows, arrays = [], []
+        for prior in priors[:1] if not any(kinds) and len(set(priors)) == 1 else priors:
+            rows.append([value for value in prior if isinstance(value, NUMBERS)])
+            if len(rows[-1]) != 2 - sum(kinds) or isinstance(prior[0], NUMBERS) == kinds[0]:
+                return None
+            arrays += [value for value in prior if isinstance(value, Tensor)]
+        if arrays and (is_recorded(arrays) or not in_memory(arrays)):
+            return None
         samples, beta = self.samples or 1, _rounded(beta, tensors[0].dtype) if beta != 1 else 1.0
         key = torch_words() if self.samples else (0, 0)
-        params = []
         shared = (*after, self.alpha, beta * weight / samples, *key, samples)
-        for prior_mu, prior_sigma in priors[:1] if _are_equal(priors) else priors:
-            if not (isinstance(prior_mu, _NUMBERS) and isinstance(prior_sigma, _NUMBERS)):
-                return None
-            params.append((*before, prior_mu, prior_sigma, *shared))
-        if not is_recorded(tensors):
-            found = run_each(alone, params, tensors, 0)
-            return found and scalar(found[0] / beta, tensors[0])
-        if not (found := run_each(with_gradients, params, tensors, 2)):
+        params = [(*before, *row, *shared) for row in rows]
+
+        def run(tensors: Sequence[Tensor], outputs: int) -> tuple[float, list[Tensor]] | None:
+            operands = _with_priors(tensors, arrays) if arrays else tensors
+            program = with_gradients if outputs else alone
+            return run_each(program, params, operands, outputs, 2 + sum(kinds))
+
+        if not (found := run(tensors, 2 * is_recorded(tensors))):
             return None
+        value, gradients = scalar(found[0] / beta, tensors[0]), found[1]
+        if not gradients:
+            return value
         return Total(
-            scalar(found[0] / beta, tensors[0]),
-            found[1],
-            lambda tensors: run_each(with_gradients, params, tensors, 2)[1],
+            value,
+            gradients,
+            lambda tensors: (run(tensors, 2) or found)[1],
             lambda tensors: self.in_groups(tensors, priors) * weight,
             beta,
         )(*tensors)
 
-    def in_groups(self, tensors: Sequence[Any], priors: Priors) -> Any:
+    def in_groups(self, tensors: Sequence[Tensor], priors: Priors) -> Tensor:
         """Return the sum, with one evaluation for the tensors that share a device and a prior."""
-        groups: dict[Any, tuple[Any, list[Any], list[Any]]] = {}
-        for k, prior in enumerate(priors):
-            mu, rho = tensors[2 * k], tensors[2 * k + 1]
-            plain = all(isinstance(value, _NUMBERS) for value in prior)
-            group = groups.setdefault((mu.device, mu.dtype, prior) if plain else k, (prior, [], []))
-            group[1].append(mu)
-            group[2].append(rho)
-        totals = [self._sum(_joined(mu), _joined(rho), prior) for prior, mu, rho in groups.values()]
-        return functools.reduce(lambda total, part: total + part.to(total.device), totals)
 
-    def _sum(self, mu: Any, rho: Any, prior: tuple[Any, Any]) -> Any:
+        def key(mu: Tensor, prior: PriorPair) -> Hashable:
+            plain = all(isinstance(value, NUMBERS) for value in prior)
+            return (mu.device, mu.dtype, prior) if plain else object()
+
+        return _added(
+            self._sum(_joined(group[::2]), _joined(group[1::2]), prior)
+            for group, (prior, *_) in _grouped(tensors, priors, key)
+        )
+
+    def _sum(self, mu: Tensor, rho: Tensor, prior: PriorPair) -> Tensor:
         q, p = family_of(self.posterior), family_of(self.prior)
         if q and p:
             arguments = paired(_given(q, mu, rho), _given(p, *prior))
@@ -101,62 +147,145 @@ class Divergence(NamedTuple):
             return measure(arguments, "sum", self.alpha, self.samples or 1, key)
 
         sigma = _SOFTPLUS({"mu": 0.0, "rho": rho})
-        if _takes_tensors(self.prior):
-            prior = tuple(
-                torch.as_tensor(value, dtype=mu.dtype, device=mu.device) for value in prior
-            )
-        if _takes_tensors(self.posterior):
-            posterior = self.posterior(mu, sigma)
-        elif is_recorded([mu, sigma]):
+        if not _takes_tensors(self.posterior) and is_recorded([mu, sigma]):
             raise no_gradient("posterior", _unwrapped(self.posterior), "it works on NumPy arrays")
+        given = [torch.as_tensor(value, dtype=mu.dtype, device=mu.device) for value in prior]
+        is_shared = not (given[0].ndim or given[1].ndim)
+        if _takes_tensors(self.posterior) and (is_shared or _takes_tensors(self.prior)):
+            posterior = self.posterior(mu, sigma)
+            against = self.prior(*(given if _takes_tensors(self.prior) else map(float, prior)))
         else:
-            posterior = list(map(self.posterior, mu.flatten().tolist(), sigma.flatten().tolist()))
-        options = self.alpha, self.samples, "sum", TORCH
-        total = sampled(self.measure, posterior, self.prior(*prior), *options)
+            # One side needs an instance for each weight, so the other is paired with them.
+            posterior = _one_by_one(self.posterior, mu, sigma)
+            against = _one_by_one(self.prior, *(value.expand_as(mu) for value in given))
+        total = sampled(self.measure, posterior, against, self.alpha, self.samples, "sum", TORCH)
         return torch.as_tensor(total).to(mu)
 
 
-def _rounded(beta: float, dtype: Any) -> float:
+def mismatch(families: set[str], posterior: DistributionFactory) -> str | None:
+    """Say what is wrong if layers draw from another family than a divergence is known to assume."""
+    assumed = family_of(posterior)
+    if assumed is None or families <= {assumed.family}:
+        return None
+    return (
+        f"the layers draw their weights from {' and '.join(sorted(families)).title()}, but the "
+        f"divergence takes their posterior to be {_unwrapped(posterior).__name__}, so its "
+        "gradient is not the model's: give both the same posterior_distribution"
+    )
+
+
+def _grouped(
+    tensors: Sequence[Tensor], priors: Priors, key: Callable[[Tensor, PriorPair], Hashable]
+) -> list[Group]:
+    groups: dict[Hashable, Group] = {}
+    for mu, rho, prior in zip(tensors[::2], tensors[1::2], priors, strict=True):
+        group = groups.setdefault(key(mu, prior), ([], []))
+        group[0].extend((mu, rho))
+        group[1].append(prior)
+    return list(groups.values())
+
+
+def _storage(mu: Tensor, prior: PriorPair) -> Hashable:
+    """Return what must be equal for tensors to go to Go in one call."""
+    sharding = getattr(mu, "device_mesh", None), getattr(mu, "placements", None)
+    kinds = [None if isinstance(value, NUMBERS) else value.requires_grad for value in prior]
+    return mu.device, mu.dtype, sharding, *kinds
+
+
+def _added(totals: Iterable[Tensor]) -> Tensor:
+    return functools.reduce(lambda total, part: total + part.to(total.device), totals)
+
+
+def _with_priors(tensors: Sequence[Tensor], arrays: list[Tensor]) -> list[Tensor]:
+    """Return each μ and ρ followed by its priors' arrays, of which each has equally many."""
+    count, operands = 2 * len(arrays) // len(tensors), []
+    for k, (mu, rho) in enumerate(zip(tensors[::2], tensors[1::2], strict=True)):
+        own = arrays[k * count : (k + 1) * count]
+        operands += (mu, rho, *(a.to(mu.dtype).expand_as(mu) for a in own))
+    return operands
+
+
+def _local_shards(tensors: list[Tensor], priors: Priors) -> Group:
+    """Return this process's part of weights that FSDP has sharded, and of their priors."""
+    distributed, mesh = sys.modules["torch.distributed.tensor"], tensors[0].device_mesh
+
+    def shard(prior: float | Tensor, mu: Tensor) -> float | Tensor:
+        if isinstance(prior, NUMBERS) or not prior.ndim:
+            return prior
+        if not hasattr(prior, "device_mesh"):
+            copies = [distributed.Replicate()] * mesh.ndim
+            prior = distributed.DTensor.from_local(prior.expand(mu.shape), mesh, copies)
+        return prior.redistribute(mesh, mu.placements).to_local()
+
+    pairs = zip(priors, tensors[::2], strict=True)
+    local_priors = [(shard(first, mu), shard(second, mu)) for (first, second), mu in pairs]
+    return [tensor.to_local() for tensor in tensors], local_priors
+
+
+def _sum_over_shards(total: Tensor, model: Tensor) -> Tensor:
+    distributed = sys.modules["torch.distributed.tensor"]
+    parts = [p if p.is_replicate() else distributed.Partial() for p in model.placements]
+    return distributed.DTensor.from_local(total, model.device_mesh, parts).full_tensor()
+
+
+def _real_parts(tensors: list[Tensor], priors: Priors) -> Group:
+    """Return each complex weight as two independent real ones, which share its variance |σ|²."""
+    parts, their_priors = [], []
+    for mu, rho, prior in zip(tensors[::2], tensors[1::2], priors, strict=True):
+        real = torch.view_as_real(mu)
+        sigma = softplus(rho).abs()[..., None] / math.sqrt(2)
+        centre = torch.as_tensor(prior[0], dtype=mu.dtype, device=mu.device)
+        width = prior[1] if isinstance(prior[1], NUMBERS) else prior[1][..., None]
+        parts += (real, inverse_softplus(sigma).expand_as(real))
+        their_priors.append((torch.view_as_real(centre), width / math.sqrt(2)))
+    return parts, their_priors
+
+
+def _rounded(beta: float, dtype: torch.dtype) -> float:
     """Return β as a cotangent will hold it, or 1 if it could take gradients out of range."""
     if not 1e-12 < beta < 1e3:
         return 1.0
     return array("f", [beta])[0] if dtype is torch.float32 else beta
 
 
-def _are_equal(priors: Priors) -> bool:
-    # A set compares no tensors, whose hashes all differ.
-    try:
-        return len(set(priors)) == 1
-    except TypeError:
-        return False
-
-
-def _joined(tensors: list[Any]) -> Any:
+def _joined(tensors: list[Tensor]) -> Tensor:
     """Return tensors as one, in at least single precision: a sum would soon overflow in half."""
     joined = tensors[0] if len(tensors) == 1 else torch.cat([t.reshape(-1) for t in tensors])
     return joined if joined.dtype.itemsize > 2 else joined.float()
 
 
-def _given(law: Law, first: Any, second: Any) -> Law:
-    return Law(law.family, law.arguments | dict(zip(law.arguments, (first, second), strict=False)))
+def _given(member: Parametric, first: float | Tensor, second: float | Tensor) -> Parametric:
+    leading = dict(zip(member.arguments, (first, second), strict=False))
+    return Parametric(member.family, member.arguments | leading)
 
 
-def _unwrapped(maker: Any) -> Any:
-    return maker.func if isinstance(maker, functools.partial) else maker
+def _unwrapped(factory: DistributionFactory) -> DistributionFactory:
+    return factory.func if isinstance(factory, functools.partial) else factory
 
 
-def _takes_tensors(maker: Any) -> bool:
+def _takes_tensors(factory: DistributionFactory) -> bool:
     """Return whether it does. UQpy's classes take only numbers."""
-    kind = _unwrapped(maker)
-    return not isinstance(kind, type) or hasattr(kind, "log_prob") or hasattr(kind, "_law")
+    kind = _unwrapped(factory)
+    return not isinstance(kind, type) or hasattr(kind, "log_prob") or hasattr(kind, "_parametric")
+
+
+def _one_by_one(factory: DistributionFactory, *arguments: Tensor) -> list[object]:
+    columns = [a.flatten() if _takes_tensors(factory) else a.flatten().tolist() for a in arguments]
+    return list(map(factory, *columns))
 
 
 @functools.lru_cache(maxsize=64)
-def _fused(measure: str, posterior: Any, prior: Any) -> Any:
-    """Return routines without and with gradients, and each class's further arguments."""
+def _fused(
+    measure: str,
+    posterior: DistributionFactory,
+    prior: DistributionFactory,
+    is_array: tuple[bool, bool],
+) -> tuple[LossProgram, LossProgram, list[float], list[float]] | None:
+    """Return programs without and with gradients, and each class's further arguments."""
     q, p = family_of(posterior), family_of(prior)
     if q is None or p is None:
         return None
-    description = Measure(measure, q.family, p.family, softplus=True).description(0b11, total=True)
-    routine, rest = LossProgram(description), (list(law.arguments.values())[2:] for law in (q, p))
-    return routine, routine.variant((0, 1), False), *rest
+    arrays = 0b11 | (is_array[0] | is_array[1] << 1) << len(q.arguments)
+    description = Measure(measure, q.family, p.family, softplus=True).description(arrays, True)
+    program, (before, after) = LossProgram(description), ([*s.arguments.values()] for s in (q, p))
+    return program, program.variant((0, 1), False), before[2:], after[2:]

@@ -1,103 +1,102 @@
-"""Drawing a layer's weights."""
+"""Drawing a layer's weights: in Go where it can read them, and otherwise by PyTorch."""
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Iterable, Sequence
-from itertools import chain, islice
-from typing import Any
+from collections.abc import Sequence
+from functools import cache
+from itertools import chain
 
 import torch
+import torch.fx
+from torch import Tensor
+from torch.autograd.function import FunctionCtx
 
-from mercer._backends.torch_native import NativeCall, have_storage, in_memory
-from mercer._losses.keys import torch_words
+from mercer._backends.torch_native import Gradients, NativeCall, have_storage, in_memory
+from mercer._losses.compiling import between_graphs
+from mercer._losses.families import Parametric
+from mercer._losses.keys import TORCH, key_of, torch_words
 from mercer._losses.measure import Measure
 from mercer._runtime.loss_program import LossProgram
-from mercer.sml._weights import is_recorded, run_each, tensor_of
+from mercer.sml._weights import is_recorded, run_each, softplus
 
-_SMALL = 1 << 14
-_DRAW = LossProgram(Measure("draw", "normal", softplus=True).description(0b11, total=False))
-# Each weight comes with its derivative by ρ.
-_WITH_SLOPES = _DRAW.variant((1,), False)
-_NOISE = LossProgram(Measure("draw", "normal").description(0b11, total=False))
+# The families that a layer can draw from. In each, a weight is μ + σ·ε.
+FAMILIES = ("normal", "laplace", "logistic", "cauchy", "uniform")
 
 
-def draw(tensors: list[Any]) -> Sequence[Any]:
+@cache
+def _programs(family: str) -> tuple[LossProgram, LossProgram, LossProgram]:
+    """Return those for weights from ρ, the same with their derivatives by ρ, and weights from σ."""
+    by_rho, by_sigma = (
+        LossProgram(Measure("draw", family, softplus=from_rho).description(0b11, total=False))
+        for from_rho in (True, False)
+    )
+    return by_rho, by_rho.variant((1,), False), by_sigma
+
+
+def draw(tensors: list[Tensor], family: str) -> Sequence[Tensor]:
     """Return weights, given μ and ρ of each tensor in turn."""
     if tensors and in_memory(tensors):
-        params = [(0, 1, *torch_words(), 1)]
+        params, (alone, with_slopes, _) = [(0, 1, *torch_words(), 1)], _programs(family)
         if not is_recorded(tensors):
-            if found := run_each(_DRAW, params, tensors, 1):
+            if found := run_each(alone, params, tensors, 1):
                 return found[1]
-        elif found := run_each(_WITH_SLOPES, params, tensors, 2):
-            return _Draw(params, found[1])(*tensors)
-    pairs = zip(tensors[::2], tensors[1::2], strict=True)
-    return [_reparameterised(mu, rho, torch.randn_like(mu)) for mu, rho in pairs]
+        elif found := run_each(with_slopes, params, tensors, 2):
+            return _Draw(family, params, found[1])(*tensors)
+    mus, rhos = tensors[::2], tensors[1::2]
+    noises = [torch.randn_like(mu) if family == "normal" else _noise(mu, family) for mu in mus]
+    return [*map(_reparameterised, mus, rhos, noises)]
 
 
-def pairs_of(layer: Any) -> list[Any]:
-    """Return μ and ρ of each of a layer's tensors of weights in turn."""
-    tensors: list[Any] = []
-    for name, shape in layer.parameter_shapes.items():
-        if shape is not None:
-            tensors += (tensor_of(layer, name + "_mu"), tensor_of(layer, name + "_rho"))
-    return tensors
+def mean_of(tensors: list[Tensor], family: str) -> Sequence[Tensor]:
+    """Return the centres of the distributions that `draw` draws from."""
+    if family != "uniform":
+        return tensors[::2]
+    return [mu + softplus(rho) / 2 for mu, rho in zip(tensors[::2], tensors[1::2], strict=True)]
 
 
-class _Ahead(threading.local):
-    """Weights that were drawn for layers, by their identities, until they ask for them."""
-
-    weights: dict[int, Sequence[Any]] | None = None
-
-
-_ahead = _Ahead()
+@between_graphs
+def _noise(model: Tensor, family: str) -> Tensor:
+    standard = Parametric(family, {"loc": model.new_zeros(()), "scale": 1.0})
+    return standard.draw(tuple(model.shape), key_of(TORCH, ()))
 
 
-def weights_for(layer: Any) -> Sequence[Any]:
-    """Return a fresh draw of a layer's weights."""
-    ahead = not torch.compiler.is_compiling() and _ahead.weights
-    return (ahead and ahead.pop(id(layer), None)) or draw(pairs_of(layer))
+torch.fx.wrap("_noise")
 
 
-def with_draws_ahead(layers: Iterable[Any], function: Any, *args: Any, **options: Any) -> Any:
-    """Make a call in which these layers will ask for weights, and draw for the small ones at once.
-
-    A draw for each would cost a small network more than its arithmetic.
-    """
-    small = {id(layer): own for layer in layers if (own := pairs_of(layer))[0].numel() < _SMALL}
-    drawn, before = iter(draw([*chain(*small.values())])), _ahead.weights
-    _ahead.weights = {key: list(islice(drawn, len(own) // 2)) for key, own in small.items()}
-    try:
-        return function(*args, **options)
-    finally:
-        _ahead.weights = before
-
-
-def _reparameterised(mu: Any, rho: Any, noise: Any) -> Any:
+def _reparameterised(mu: Tensor, rho: Tensor, noise: Tensor) -> Tensor:
     # Three of PyTorch's kernels, where a replayed program would launch a dozen.
-    return torch.addcmul(mu, torch.nn.functional.softplus(rho, threshold=40), noise)
+    return torch.addcmul(mu, softplus(rho), noise)
 
 
 class _Draw(NativeCall):
     """Weights that Go has drawn, each followed by its derivative by ρ."""
 
-    def __init__(self, params: Any, found: list[Any]) -> None:
-        self.params, self.weights, self.slopes = params, found[::2], found[1::2]
+    def __init__(self, family: str, params: Sequence[Sequence[float]], found: list[Tensor]) -> None:
+        self.family, self.params = family, params
+        self.weights, self.slopes = found[::2], found[1::2]
 
-    def forward(self, inputs: Sequence[Any]) -> tuple[Any, ...]:
+    def forward(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
         weights, self.weights = self.weights, []
         return tuple(weights)
 
-    def vjp(self, ctx: Any, cotangents: Sequence[Any], wanted: Sequence[bool]) -> Any:
+    def _again(self, program: LossProgram, tensors: Sequence[Tensor], outputs: int) -> list[Tensor]:
+        found = run_each(program, self.params, tensors, outputs)
+        assert found is not None
+        return found[1]
+
+    def vjp(
+        self, ctx: FunctionCtx, cotangents: Sequence[Tensor], wanted: Sequence[bool]
+    ) -> Gradients | None:
         if not (in_memory(cotangents) and have_storage(cotangents)):
             return None
         # The slopes become gradients, so a second pass must find them again.
         slopes, self.slopes = self.slopes, []
-        slopes = slopes or run_each(_WITH_SLOPES, self.params, ctx.saved_tensors, 2)[1][1::2]
+        slopes = slopes or self._again(_programs(self.family)[1], ctx.saved_tensors, 2)[1::2]
         torch._foreach_mul_(slopes, cotangents)
-        return chain.from_iterable(zip(cotangents, slopes, strict=True))
+        return [*chain.from_iterable(zip(cotangents, slopes, strict=True))]
 
-    def replay(self, inputs: Sequence[Any]) -> Sequence[Any]:
+    def replay(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         mus, rhos = inputs[::2], inputs[1::2]
         standard = [make(rho) for rho in rhos for make in (torch.zeros_like, torch.ones_like)]
-        return [*map(_reparameterised, mus, rhos, run_each(_NOISE, self.params, standard, 1)[1])]
+        noises = self._again(_programs(self.family)[2], standard, 1)
+        return [*map(_reparameterised, mus, rhos, noises)]

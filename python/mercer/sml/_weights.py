@@ -3,114 +3,201 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import chain
 from operator import attrgetter
-from typing import Any
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
-from mercer._arrays import FLOAT32, FLOAT64
+from mercer._arrays import FLOAT32, FLOAT64, as_real
 from mercer._backends.torch_native import on_torch_threads
 from mercer._runtime import extension
 from mercer._runtime.loss_program import LossProgram
 from mercer._runtime.program import empty
+from mercer.sml._priors import check_shape
 
+#: A prior's two arguments, for one tensor of weights.
+PriorPair: TypeAlias = tuple[float | Tensor, float | Tensor]
+
+NUMBERS = (float, int)
 _DTYPES = {torch.float32: FLOAT32, torch.float64: FLOAT64}
 _LARGE = 1 << 19
-_Tensor, _dtype_of = torch.Tensor, attrgetter("dtype")
+_dtype_of = attrgetter("dtype")
 
 
-def tensor_of(layer: Any, name: str) -> Any:
-    """Return an attribute of a module, sooner than `getattr` if it is a parameter."""
-    tensor = layer._parameters.get(name)
-    return getattr(layer, name, None) if tensor is None else tensor
+class Weights(NamedTuple):
+    """The Bayesian weights of a network. A tensor that layers share is here once."""
+
+    # μ and ρ of each tensor in turn.
+    tensors: list[Tensor]
+    priors: list[PriorPair]
+    # The families that the layers draw from.
+    families: set[str]
 
 
-def weights_of(network: Any) -> tuple[list[Any], list[tuple[Any, Any]]]:
-    """Return μ and ρ of each tensor of weights in turn, and each one's prior, without repeats."""
-    if not isinstance(network, torch.nn.Module):
+def weights_of(network: nn.Module) -> Weights:
+    """Find the weights of Mercer's layers, UQpy's and bayesian-torch's, and refuse blitz's."""
+    if not isinstance(network, nn.Module):
         raise TypeError(f"network must be a torch.nn.Module, got {type(network).__name__}")
-    tensors: list[Any] = []
-    seen: set[Any] = {id(network), id(None)}
-    priors, modules = [], [network]
+    tensors, priors, families = found = Weights([], [], set())
+    seen: set[object] = {id(network), id(None)}
+    modules = [network]
+    # This reads modules' own dictionaries, since `getattr` would take a third of a small call.
     for module in modules:
         own = module.__dict__
         for child in own["_modules"].values():
             if (key := id(child)) not in seen:
                 seen.add(key)
                 modules.append(child)
-        # A failing `getattr` on a module is slow.
-        if "parameter_shapes" not in own and not hasattr(type(module), "parameter_shapes"):
+        kind = "mercer" if "parameter_shapes" in own else _library_of(type(module))
+        if not kind:
             continue
-        prior, parameters = (module.prior_mu, module.prior_sigma), own["_parameters"]
-        for name, shape in module.parameter_shapes.items():
-            if shape is None:
-                continue
-            mu, rho = parameters.get(name + "_mu"), parameters.get(name + "_rho")
-            if mu is None or rho is None or mu.shape != rho.shape:
-                mu, rho = _pair_of(module, name)
+        for mu, rho, prior in _READERS[kind](module):
             if (pair := (id(mu), id(rho))) not in seen:
                 seen.add(pair)
                 tensors += (mu, rho)
                 priors.append(prior)
-    return tensors, priors
+                families.add(own.get("_posterior_family", "normal"))
+    return found
 
 
-def _pair_of(layer: Any, name: str) -> tuple[Any, Any]:
-    mu, rho = tensor_of(layer, name + "_mu"), tensor_of(layer, name + "_rho")
+@lru_cache(maxsize=1024)
+def _library_of(kind: type) -> str | None:
+    """Return whose conventions a class of Bayesian layers follows. UQpy's are Mercer's."""
+    if hasattr(kind, "parameter_shapes"):
+        return "mercer"
+    packages = (base.__module__.partition(".")[0] for base in kind.__mro__)
+    return next((name for name in packages if name in ("bayesian_torch", "blitz")), None)
+
+
+def _of_mercer(layer: nn.Module) -> Iterator[tuple[Tensor, Tensor, PriorPair]]:
+    prior, parameters = (layer.prior_mu, layer.prior_sigma), layer._parameters
+    is_plain = type(prior[0]) is type(prior[1]) is float
+    # Only `getattr` gives a symbolic trace its stand-ins. Without it, a value would be frozen.
+    is_traced = nn.Module.__getattr__ is not _module_getattr
+    for name, shape in layer.parameter_shapes.items():
+        if shape is not None:
+            mu, rho = parameters.get(name + "_mu"), parameters.get(name + "_rho")
+            if mu is None or rho is None or mu.shape != rho.shape or is_traced:
+                mu, rho = _checked_pair(layer, name + "_mu", name + "_rho")
+            yield mu, rho, prior if is_plain else _prior_for(name, mu, prior)
+
+
+_module_getattr = nn.Module.__getattr__
+
+
+def _of_bayesian_torch(layer: nn.Module) -> Iterator[tuple[Tensor, Tensor, PriorPair]]:
+    for name, of in [("weight", "weight"), ("kernel", "weight"), ("bias", "bias")]:
+        if getattr(layer, "mu_" + name, None) is not None:
+            prior = getattr(layer, f"prior_{of}_mu"), getattr(layer, f"prior_{of}_sigma")
+            yield *_checked_pair(layer, "mu_" + name, "rho_" + name), prior
+
+
+def _of_blitz(layer: nn.Module) -> Iterator[tuple[Tensor, Tensor, PriorPair]]:
+    raise TypeError(
+        f"network must have no layers of blitz's, whose priors Mercer cannot read, got its "
+        f"{type(layer).__name__}: use blitz's own kl_divergence_from_nn, or Mercer's layers"
+    )
+
+
+_READERS = {"mercer": _of_mercer, "bayesian_torch": _of_bayesian_torch, "blitz": _of_blitz}
+
+
+def _checked_pair(layer: nn.Module, of_mu: str, of_rho: str) -> tuple[Tensor, Tensor]:
+    mu, rho = getattr(layer, of_mu, None), getattr(layer, of_rho, None)
+    if isinstance(mu, torch.fx.Proxy):
+        raise TypeError("torch.fx cannot trace a divergence: call it on the untraced network")
     if mu is None or rho is None:
-        raise TypeError(
-            f"{type(layer).__name__} lists {name!r} in parameter_shapes, "
-            f"so it must have the tensors {name}_mu and {name}_rho"
-        )
+        raise TypeError(f"{type(layer).__name__} must have the tensors {of_mu} and {of_rho}")
     if mu.shape != rho.shape:
         raise ValueError(
-            f"{name}_mu and {name}_rho must have one shape, "
+            f"{of_mu} and {of_rho} must have one shape, "
             f"got {tuple(mu.shape)} and {tuple(rho.shape)}"
         )
     return mu, rho
 
 
-def run_each(
-    routine: LossProgram, params: Sequence[Sequence[float]], tensors: Sequence[Any], outputs: int
-) -> Any:
-    """Run a routine on each pair of μ and ρ, with a row of `params` for each or one for all.
+def _prior_for(name: str, mu: Tensor, given: tuple[object, object]) -> PriorPair:
+    """Return one tensor's share of a layer's `prior_mu` and `prior_sigma`."""
 
-    They must be `in_memory`. Return the sum of the totals and one or two outputs for each pair, or
-    None if the tensors do not share a precision that Go computes in.
+    def share(value: object, argument: str) -> float | Tensor:
+        value = value[name] if isinstance(value, Mapping) else value
+        if isinstance(value, NUMBERS):
+            return value
+        if not isinstance(value, Tensor):
+            value = torch.tensor(as_real(value, argument).copy(), device=mu.device)
+        if value.numel() != 1:
+            check_shape(value, mu, argument, name)
+            return value
+        is_constant = type(value) is Tensor and value.is_cpu and not value.requires_grad
+        return value.item() if is_constant and not value.is_complex() else value.reshape(())
+
+    return share(given[0], "prior_mu"), share(given[1], "prior_sigma")
+
+
+def run_each(
+    program: LossProgram,
+    params: Sequence[Sequence[float]],
+    tensors: Sequence[Tensor],
+    outputs: int,
+    inputs: int = 2,
+) -> tuple[float, list[Tensor]] | None:
+    """Run a program on each tensor of weights, with a row of `params` for each or one for all.
+
+    `tensors` has the `inputs` of each in turn: μ, ρ and any priors, all of one shape and
+    `in_memory`. Return the sum of the totals and the `outputs` of each, or None if the tensors do
+    not share a precision that Go computes in.
     """
     # Loops in Python would take longer than the arithmetic of a small network.
     dtype, *others = set(map(_dtype_of, tensors))
-    counts = list(map(_Tensor.numel, tensors))
-    if others or dtype not in _DTYPES or (words := counts[::2]) != counts[1::2]:
+    counts = list(map(Tensor.numel, tensors))
+    if others or dtype not in _DTYPES or (words := counts[::inputs]) != counts[1::inputs]:
         return None
-    if not all(map(_Tensor.is_contiguous, tensors)):
+    if not all(map(Tensor.is_contiguous, tensors)):
         tensors = [tensor.detach().contiguous() for tensor in tensors]
-    like = torch.empty_like if max(words) < _LARGE else _room_like
-    results = list(map(like, tensors[:: 2 // outputs])) if outputs else []
-    words += map(_Tensor.data_ptr, [*tensors, *results])
+    like = torch.empty_like if max(words) < _LARGE else _empty_like
+    models = (
+        tensors if outputs == inputs else [t for t in tensors[::inputs] for _ in range(outputs)]
+    )
+    results = list(map(like, models))
     numbers = array("d", params[0] if len(params) == 1 else chain(*params))
-    layout = array("q", [len(tensors) // 2, len(params), dtype.itemsize, *words])
-    total = on_torch_threads(extension.go.send, routine.network_request, numbers, layout)
+    addresses = map(Tensor.data_ptr, [*tensors, *results])
+    layout = array("q", [len(words), len(params), dtype.itemsize, *words, *addresses])
+    total = on_torch_threads(extension.go.send, program.network_request, numbers, layout)
     return float(total), results
 
 
-def _room_like(model: Any) -> Any:
+def _empty_like(model: Tensor) -> Tensor:
     """Allocate large tensors by NumPy, which asks for huge pages."""
     if model.numel() < _LARGE:
         return torch.empty_like(model)
     return torch.from_numpy(empty(model.shape, _DTYPES[model.dtype]))
 
 
-def scalar(value: float, model: Any) -> Any:
+def scalar(value: float, model: Tensor) -> Tensor:
     """Return a number in the precision of `model`, where it may be infinite."""
     dtype = _DTYPES[model.dtype]
     return torch.from_numpy(np.ndarray((), dtype, array(dtype.char, [value])))
 
 
-def is_recorded(tensors: Sequence[Any]) -> bool:
+def softplus(rho: Tensor) -> Tensor:
+    """Return σ = log(1 + exp ρ). As in UQpy, a complex weight has a complex ρ and σ."""
+    if not (isinstance(rho, Tensor) and rho.is_complex()):
+        return nn.functional.softplus(rho, threshold=40)
+    large = rho.real > 40
+    return torch.where(large, rho, rho.masked_fill(large, 0).exp().log1p())
+
+
+def inverse_softplus(sigma: Tensor) -> Tensor:
+    """Return the ρ of a real σ."""
+    return sigma + (-torch.expm1(-sigma)).log()
+
+
+def is_recorded(tensors: Sequence[Tensor]) -> bool:
     """Return whether PyTorch will want gradients for any of these."""
     if torch.is_grad_enabled():
         for tensor in tensors:
@@ -119,7 +206,7 @@ def is_recorded(tensors: Sequence[Any]) -> bool:
     return False
 
 
-def set_flag(network: torch.nn.Module, flag: str, mode: bool) -> None:
+def set_flag(network: nn.Module, flag: str, mode: bool) -> None:
     """Set an attribute in all the modules of a network that have it."""
     for module in network.modules():
         if getattr(module, flag, mode) != mode:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,13 @@ from mercer._backends import framework_of, is_tensor
 from mercer._losses import checks
 from mercer._losses.checks import Shape
 from mercer._losses.measure import Measure
+from mercer._typing import ArrayLike, Tensor
+
+#: One of Mercer's, PyTorch's, NumPyro's, SciPy's or UQpy's, which have no method in common.
+AnyDistribution: TypeAlias = object
+Distributions: TypeAlias = AnyDistribution | Sequence[AnyDistribution]
+#: A class or a function that makes a distribution from two arguments, such as μ and σ.
+DistributionFactory: TypeAlias = Callable[..., AnyDistribution]
 
 _PLAIN = ("loc", "scale")
 _SHARED = {name: (name.lower(), _PLAIN) for name in ("Normal", "Laplace", "Cauchy")}
@@ -22,13 +29,15 @@ _UQPY = _SHARED | {
     "Uniform": ("uniform", _PLAIN),
     "Lognormal": ("lognormal", ("s", *_PLAIN)),
 }
+_TORCH = _SHARED | {"Uniform": ("interval", ("low", "high")), "LogNormal": ("exp_normal", _PLAIN)}
 # By package and class: the family in core/internal/family, and the names of its arguments.
 # A subclass is not among them, since it may have another density.
 _FAMILIES: dict[str, Mapping[str, tuple[str, tuple[str, ...]]]] = {
     "UQpy": _UQPY,
     "mercer": _UQPY | {"ScaleMixture": ("scale_mixture", (*_PLAIN, "narrow_scale", "weight"))},
-    "torch": _SHARED
-    | {"Uniform": ("interval", ("low", "high")), "LogNormal": ("exp_normal", _PLAIN)},
+    "torch": _TORCH,
+    "numpyro": _TORCH | {"Logistic": ("logistic", _PLAIN)},
+    "tensorflow_probability": _TORCH | {"Logistic": ("logistic", _PLAIN)},
 }
 
 
@@ -37,7 +46,7 @@ def _family(kind: type) -> tuple[str, tuple[str, ...]] | None:
 
 
 @dataclass(frozen=True)
-class Law:
+class Parametric:
     """A family, with arguments that are numbers or arrays."""
 
     family: str
@@ -49,14 +58,14 @@ class Law:
         shapes = [tuple(v.shape) if is_tensor(v) else np.shape(v) for v in self.arguments.values()]
         return checks.broadcast(list(self.arguments), shapes)
 
-    def at(self, measure: str, x: Any) -> Any:
+    def at(self, measure: str, x: ArrayLike) -> Tensor:
         """Return the density, or its logarithm."""
         return Measure(measure, self.family)(self.arguments | {"x": x})
 
-    def draw(self, shape: Shape, key: Any) -> Any:
+    def draw(self, shape: Shape, key: Tensor) -> Tensor:
         """Return draws of a shape that the arguments broadcast to."""
         checks.count(shape)
-        framework: Any = framework_of(*self.arguments.values(), key)
+        framework = framework_of(*self.arguments.values(), key)
         (first, *_), dtype = framework.convert(self.arguments)
         spread = framework.broadcast_to(first, shape)
         arguments = self.arguments | {next(iter(self.arguments)): spread}
@@ -65,20 +74,20 @@ class Law:
         return framework.cast(draws, dtype)
 
 
-def law_of(distribution: Any) -> Law | None:
+def as_parametric(distribution: AnyDistribution) -> Parametric | None:
     """Return what Go knows a distribution as, if it does."""
-    if type(distribution) is Law:
+    if isinstance(distribution, Parametric):
         return distribution
     if (found := _family(type(distribution))) is None:
         return None
     family, names = found
     if hasattr(distribution, "parameters"):
-        return Law(family, {name: distribution.parameters[name] for name in names})
-    return Law(family, {name: getattr(distribution, name) for name in names})
+        return Parametric(family, {name: distribution.parameters[name] for name in names})
+    return Parametric(family, {name: getattr(distribution, name) for name in names})
 
 
 @functools.lru_cache(maxsize=64)
-def family_of(maker: Any) -> Law | None:
+def family_of(maker: DistributionFactory) -> Parametric | None:
     """Return what Go knows a class as, if it does. Its first two arguments are left as None."""
     keywords = {}
     if isinstance(maker, functools.partial) and not maker.args:
@@ -96,10 +105,10 @@ def family_of(maker: Any) -> Law | None:
     rest = [given.arguments[name] for name in names[2:]]
     if not all(isinstance(value, (float, int)) for value in rest):
         return None
-    return Law(family, dict(zip(names, [None, None, *map(float, rest)], strict=True)))
+    return Parametric(family, dict(zip(names, [None, None, *map(float, rest)], strict=True)))
 
 
-def paired(posterior: Law, prior: Law) -> dict[str, Any]:
-    """Return the arguments of a divergence between two laws, by the names that errors use."""
+def paired(posterior: Parametric, prior: Parametric) -> dict[str, ArrayLike]:
+    """Return the arguments of a divergence between the two, by the names that errors use."""
     sides = {"posterior": posterior, "prior": prior}
-    return {f"the {s}'s {n}": v for s, law in sides.items() for n, v in law.arguments.items()}
+    return {f"the {s}'s {n}": v for s, side in sides.items() for n, v in side.arguments.items()}
