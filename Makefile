@@ -19,8 +19,9 @@ demo: .venv/bin/python
 
 setup: .venv/bin/python
 	.venv/bin/python -m pip install --quiet --no-compile --editable '.[dev]'
-# UQpy is a peer, and pins old NumPy and PyTorch.
-	.venv/bin/python -m pip install --quiet --no-compile --no-deps UQpy==4.2.1
+# These peers pin old NumPy and PyTorch, or need much that their layers and losses do not.
+	.venv/bin/python -m pip install --quiet --no-compile --no-deps UQpy==4.2.1 bayesian-torch==0.5.0 \
+		blitz-bayesian-pytorch==0.2.8 neuraloperator==2.0.0 tensorly
 
 test: setup
 	$(MAKE) check-generated lint test-go test-python test-floors $(if $(shell command -v $(QEMU)),test-neon)
