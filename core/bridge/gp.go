@@ -52,8 +52,8 @@ type gpJob struct {
 
 func init() { registerJSON("gp.start", startGP) }
 
-// startGP opens a session for a request.
-func startGP(_ context.Context, request gpRequest, arrays []tile.Array) any {
+// startGP opens a session for a request, and returns its first event.
+func startGP(ctx context.Context, request gpRequest, arrays []tile.Array) any {
 	job := &gpJob{gpRequest: request, given: schema.Arrays{}}
 	for k, array := range arrays {
 		job.given[job.Arrays[k]] = denseOf(array)
@@ -63,7 +63,7 @@ func startGP(_ context.Context, request gpRequest, arrays []tile.Array) any {
 	} else {
 		go job.run(job.do)
 	}
-	return nil
+	return nextEvent(ctx, request.Session, nil)
 }
 
 // isBrief reports whether the job is small, and needs nothing from Python.

@@ -39,28 +39,25 @@ def drive(
     _lent[session] = lent
     try:
         start = {**request, "session": session, "arrays": list(arrays)}
-        extension.ask("gp.start", start, *arrays.values())
-        results: Sequence[Array] = ()
+        event = extension.ask("gp.start", start, *arrays.values())
         while True:
-            event, results = extension.ask("session.next", session, *results), ()
             kind, body = event["kind"], event["body"]
             if event["progress"] is not None:
                 show(*event["progress"])
-            if kind == "busy":
-                continue
             if kind == "failed":
                 raise _error(**body)
-            given = {name: _take(lent, **loan) for name, loan in event["arrays"].items()}
+            given = {name: _take(lent, **loan) for name, loan in (event["arrays"] or {}).items()}
             if kind == "call" and body["same"]:
                 given["right"] = given["left"]
             if kind == "done":
                 return body, given
+            results: Sequence[Array] = ()
             if kind == "allocate":
-                results = [np.empty(body)]
+                results = lent["answer"] = [np.empty(body)]
                 lent[results[0].ctypes.data] = results[0]
-            else:
-                results = answer(kind, body, given)
-            lent["answer"] = results
+            elif kind != "busy":
+                results = lent["answer"] = answer(kind, body, given)
+            event = extension.ask("session.next", session, *results)
     finally:
         extension.ask("session.close", session)
         del _lent[session]
