@@ -3,28 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from mercer import Kernel, dense
 from mercer._arrays import as_real
 from mercer._kernels.expression import expect
-from mercer._runtime.program import Array
+from mercer._typing import Array, ArrayLike, Tensor
 
 __all__ = ["check_kernel"]
 
 _STEP = 1e-6
 
 
-def check_kernel(k: Kernel, x: Any, convert: Callable[[Array], Any] = np.array) -> None:
+def check_kernel(k: Kernel, x: ArrayLike, convert: Callable[[Array], Tensor] = np.array) -> None:
     """Raise an AssertionError that names the first way in which `k` is not a covariance.
 
-    `x` is a matrix of about ten distinct points in the kernel's domain. The checks are
-    finite values, symmetry, no negative eigenvalue, agreement of all ways to evaluate,
-    the claim of stationarity, and on NumPy the gradients of `k.params`.
+    The checks are finite values, symmetry, no negative eigenvalue, agreement of all ways to
+    evaluate, the claim of stationarity, and on NumPy the gradients of `k.params`.
 
-    `convert` turns float64 arrays into the inputs to try, such as `torch.tensor`.
+    Args:
+        k: The kernel.
+        x: A matrix of about ten distinct points in the kernel's domain.
+        convert: Turns float64 arrays into the inputs to try, as `torch.tensor` does.
+
+    >>> from mercer import EQ
+    >>> from mercer.testing import check_kernel
+    >>> check_kernel(EQ(), [[0], [1], [3]])
+    >>> check_kernel(EQ().shift(0, 1), [[0], [1], [3]])
+    Traceback (most recent call last):
+    AssertionError: EQ() shift (0, 1): k(x) must equal its transpose, but they differ by 0.865
     """
     expect(k, False, "k")
     x = as_real(x, "x").astype(float)
@@ -34,7 +42,7 @@ def check_kernel(k: Kernel, x: Any, convert: Callable[[Array], Any] = np.array) 
     def matrix(*inputs: Array) -> Array:
         return np.asarray(dense(k(*map(convert, inputs))))
 
-    def agree(claim: str, got: Any, wanted: Array, tolerance: float = 1e-9) -> None:
+    def agree(claim: str, got: ArrayLike, wanted: Array, tolerance: float = 1e-9) -> None:
         if (got := np.asarray(got)).shape != wanted.shape:
             raise AssertionError(f"{k}: {claim}, with shape {wanted.shape}, got {got.shape}")
         if not (gap := abs(got - wanted).max()) <= tolerance * (1 + abs(wanted).max()):
@@ -65,7 +73,7 @@ def check_kernel(k: Kernel, x: Any, convert: Callable[[Array], Any] = np.array) 
         agree("k.gradient must match finite differences", found, wanted, 1e-5)
 
 
-def _free(k: Kernel) -> Any:
+def _free(k: Kernel) -> Array:
     """Mark the values that can move both ways."""
     masks = [
         (p.values != 0) & (p.bounds[0] < p.values) & (p.values < p.bounds[1]) & (not p.fixed)
@@ -74,7 +82,7 @@ def _free(k: Kernel) -> Any:
     return np.concatenate([np.empty(0, bool), *masks])
 
 
-def _differences(k: Kernel, x: Array, cotangent: Array, free: Any) -> Array:
+def _differences(k: Kernel, x: Array, cotangent: Array, free: Array) -> Array:
     values = np.concatenate([p.values for p in k.params])
     slopes = []
     for step in np.diag(_STEP * values)[free]:

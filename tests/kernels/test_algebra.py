@@ -220,7 +220,6 @@ def test_deep_nesting_works_up_to_its_limit():
         (lambda: Matern12().diff(0), ValueError, r"Matern12\(\) cannot be differentiated"),
         (lambda: (C + A.stretch(2)).diff(0).diff(0), ValueError, "Matern32"),
         (lambda: (A + Delta()).diff(None, 0), ValueError, "Delta"),
-        (m.Kernel, TypeError, "subclass it"),
         (lambda: m.DecayingKernel(1, 0), ValueError, "beta"),
         (lambda: m.Matern(0), ValueError, "nu"),
         (lambda: m.Matern(m.param(1)), TypeError, "nu is never fitted"),

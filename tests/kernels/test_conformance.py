@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from kernels.examples import Gaussian, covariances
-from mercer import EQ, Kernel, Matern12, Polynomial, dense, elwise, pairwise
+from mercer import EQ, Kernel, Matern12, Polynomial, PosteriorKernel, dense, elwise, pairwise
+from mercer.matrix import whiten
 from mercer.testing import check_kernel
 
 X = np.random.default_rng(0).normal(size=(11, 2))
@@ -25,6 +26,18 @@ def test_copies_and_pickles_give_the_same_bits(k):
         assert type(other) is type(k)
         assert str(other) == str(k)
         np.testing.assert_array_equal(dense(other(X)), wanted)
+
+
+@pytest.mark.parametrize("n", [3, 10, 40, 100])
+@pytest.mark.parametrize("points", [2, 30, 200])
+def test_bits_do_not_depend_on_whether_a_factor_was_kept(n, points):
+    """Go and LAPACK round differently, and which one factorises or solves depends on sizes."""
+    rng = np.random.default_rng(n)
+    z, x = rng.normal(size=(n, 2)), rng.normal(size=(points, 2))
+    matrix, b = EQ()(z) + 0.1 * np.eye(n), rng.normal(size=(n, points))
+    np.testing.assert_array_equal(dense(whiten(matrix, b)), dense(whiten(matrix, b)))
+    k = PosteriorKernel(EQ(), EQ(), EQ(), z, dense(matrix))
+    np.testing.assert_array_equal(dense(copy.deepcopy(k)(x)), dense(k(x)))
 
 
 @pytest.mark.parametrize("k", covariances(), ids=str)

@@ -114,12 +114,34 @@ def test_faults_in_a_users_class_are_named():
     class Empty(Mean):
         pass
 
-    with pytest.raises(TypeError, match=r"Blank has no method.*@pairwise.dispatch"):
+    with pytest.raises(RuntimeError, match=r"Blank has no method.*@pairwise.dispatch"):
         (Blank() + EQ())(X)
-    with pytest.raises(TypeError, match="Empty must define __call__"):
+    with pytest.raises(RuntimeError, match="Empty must define __call__"):
         (Empty() + m.OneMean())(X)
     with pytest.raises(ValueError, match=r"Misshapen must have shape \(300, 300\), got \(2, 7\)"):
         (2 * Misshapen())(X)
+
+
+def test_what_mlkernels_refuses_is_refused_alike():
+    for call in (Kernel(), Kernel().elwise, 2 * Kernel() + EQ(), Mean(), Mean() + 1):
+        with pytest.raises(RuntimeError, match=r"Kernel has no method|Mean must define"):
+            call(X)
+    with pytest.raises(RuntimeError, match="diff needs a column"):
+        EQ().diff(None, None)
+
+
+def test_methods_for_a_mean_beside_a_kernel():
+    @m.mean_var.dispatch
+    def _(mean: Slope, kernel: Noise, x):
+        return "both"
+
+    @m.mean_var_diag.dispatch(precedence=1)
+    def _(mean: Slope, kernel: Noise, x):
+        return "diagonal"
+
+    assert m.mean_var(Slope(), Noise(), X) == "both"
+    assert m.mean_var_diag(Slope(), Noise(), X) == "diagonal"
+    np.testing.assert_array_equal(m.mean_var_diag(Slope(), EQ(), X)[1], 1)
 
 
 def test_identical():

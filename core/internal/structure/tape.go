@@ -129,6 +129,13 @@ func Record(request Request) (Tape, error) {
 	r.tape.program, r.tape.Retry = r.finish(r.outputs), append([]Fault{}, r.retryOn...)
 	r.tape.Executable, r.tape.Jitter = compile(r.tape.program), r.jittered
 	r.tape.Native = !request.Abstract && r.tape.Executable.beatsNumPy()
+	if request.Factor != nil && request.Wanted == nil {
+		// Go and LAPACK round differently. With a kept factor a tape is shorter, but it must
+		// run where the longer one does, or a second call would not give the bits of the first.
+		request.Factor = nil
+		first, err := Record(request)
+		r.tape.Native = err == nil && first.Native
+	}
 	return r.tape, nil
 }
 

@@ -162,7 +162,7 @@ def custom_kernel(
 ) -> Tensor | AbstractMatrix:
     """Return the matrix of a user's kernel with its structure, or the column for "elwise"."""
     first = _lent(x, rank)
-    result = METHODS[method].call(k, first, first if y is x else _lent(y, rank))
+    result = METHODS[method].try_methods(k, first, first if y is x else _lent(y, rank))
     if result is NotImplemented:
         return _without_method(k, method, x, y, rank)
     name = f"the result of {method} for {name_of(k)}"
@@ -182,7 +182,7 @@ def custom_kernel(
 def _without_method(
     k: Kernel, method: str, x: Tensor, y: Tensor, rank: int
 ) -> Tensor | AbstractMatrix:
-    if method == "elwise" and METHODS["pairwise"].function is not None:
+    if method == "elwise" and METHODS["pairwise"].methods is not None:
         if is_open(x) or is_open(y):
             raise TypeError(
                 f"{name_of(k)} needs a method from @elwise.dispatch for inputs of unknown size, "
@@ -190,7 +190,7 @@ def _without_method(
             )
         return _diagonals(k, x, y, rank)
     if k._inherited is None:
-        raise TypeError(
+        raise RuntimeError(
             f"{name_of(k)} has no method for inputs of type {type(x).__name__}: "
             "add one with @pairwise.dispatch"
         )

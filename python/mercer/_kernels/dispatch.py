@@ -1,60 +1,60 @@
-"""Functions to which users add methods for their own kernels, with plum."""
+"""Functions to which users add methods for their own types, with plum."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from functools import partial, update_wrapper
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, cast, overload
+
+from mercer._typing import Tensor
+
+if TYPE_CHECKING:
+    from mercer._kernels.kernel import Kernel
+    from mercer.matrix import AbstractMatrix
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Method = Callable[..., object]
 
 
-class Methods:
-    """The methods that users have added to `pairwise` or to `elwise`."""
+class Extensible(Generic[P, R]):
+    """A function of three arguments, with the methods that users have added to it."""
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    __name__: str
+
+    def __init__(self, function: Callable[P, R]) -> None:
+        self._function = function
         # plum takes long to import, so this waits for the first method.
-        self.function: Any = None
+        self.methods: Any = None
+        update_wrapper(self, function)
 
-    def add(self, method: Callable[..., Any], precedence: int) -> None:
-        """Add a method, for the types in its annotations."""
-        if self.function is None:
-            from plum import Function
+    def __call__(self, *args: P.args, **options: P.kwargs) -> R:
+        return self._function(*args, **options)
 
-            def default(k: object, x: object, y: object) -> Any:
-                return NotImplemented
-
-            default.__name__ = default.__qualname__ = self._name
-            self.function = Function(default).dispatch(default, precedence=-1000)
-        self.function.dispatch(method, precedence=precedence)
-
-    def call(self, k: Any, x: Any, y: Any) -> Any:
-        """Return the result of the method that applies, or NotImplemented."""
-        return NotImplemented if self.function is None else self.function(k, x, y)
-
-
-METHODS = {name: Methods(name) for name in ("pairwise", "elwise")}
-
-
-class Generic:
-    """A function of a kernel and two inputs, which users can extend."""
-
-    def __init__(self, name: str, doc: str) -> None:
-        self.__name__, self.__doc__ = name, doc
-
-    def __call__(self, k: Any, x: Any = None, y: Any = None) -> Any:
-        if not hasattr(type(k), "_evaluate"):
-            got = f"the class {k.__name__}" if isinstance(k, type) else type(k).__name__
-            raise TypeError(f"k must be a kernel, got {got}")
-        if x is None and y is None:
-            return partial(self, k)
-        return k._evaluate(self.__name__, x, y)
-
-    def dispatch(self, method: Callable[..., Any] | None = None, precedence: int = 0) -> Any:
-        """Decorate a method for the types in its annotations."""
+    @overload
+    def dispatch(self, method: Method, precedence: int = 0) -> Self: ...
+    @overload
+    def dispatch(self, *, precedence: int = 0) -> Callable[[Method], Self]: ...
+    def dispatch(
+        self, method: Method | None = None, precedence: int = 0
+    ) -> Self | Callable[[Method], Self]:
+        """Decorate a method for the types in its annotations. A higher precedence wins a tie."""
         if method is None:
             return partial(self.dispatch, precedence=precedence)
-        METHODS[self.__name__].add(method, precedence)
+        if self.methods is None:
+            from plum import Function
+
+            def default(first: object, second: object, third: object) -> object:
+                return NotImplemented
+
+            default.__name__ = default.__qualname__ = self.__name__
+            self.methods = Function(default).dispatch(default, precedence=-1000)
+        self.methods.dispatch(method, precedence=precedence)
         return self
+
+    def try_methods(self, *args: object) -> R:
+        """Return the result of the user's method that applies, or NotImplemented."""
+        return NotImplemented if self.methods is None else self.methods(*args)
 
     def __repr__(self) -> str:
         return f"<function mercer.{self.__name__}>"
@@ -63,18 +63,61 @@ class Generic:
         return self.__name__
 
 
-pairwise = Generic(
-    "pairwise",
-    """K[i, j] = k(x[i], y[j]), as a structured matrix: `pairwise(k, x, y=x)`.
+def _evaluate(name: str, k: Kernel, x: object, y: object) -> object:
+    if not hasattr(type(k), "_evaluate"):
+        got = f"the class {k.__name__}" if isinstance(k, type) else type(k).__name__
+        raise TypeError(f"k must be a kernel, got {got}")
+    return partial(METHODS[name], k) if x is None and y is None else k._evaluate(name, x, y)
 
-    Add a method for a kernel of your own with `@pairwise.dispatch`.
-    """,
-)
 
-elwise = Generic(
-    "elwise",
-    """v[i] = k(x[i], y[i]), as a column: `elwise(k, x, y=x)`.
+@Extensible
+def pairwise(k: Kernel, x: object = None, y: object = None) -> AbstractMatrix:
+    """K[i, j] = k(x[i], y[j]), as a structured matrix.
 
-    Add a method for a kernel of your own with `@elwise.dispatch`.
-    """,
-)
+    Add a method for a kernel or an input type of your own with `@pairwise.dispatch`.
+
+    Args:
+        k: The kernel.
+        x: n points. Without them, the result is this function of x and y.
+        y: m points, by default x.
+
+    Returns:
+        The n × m matrix.
+
+    >>> import numpy as np
+    >>> from mercer import Kernel, dense, pairwise
+    >>> class Least(Kernel):
+    ...     pass
+    >>> @pairwise.dispatch
+    ... def _(k: Least, x: np.ndarray, y: np.ndarray):
+    ...     return np.minimum.outer(x, y)
+    >>> dense(pairwise(2 * Least(), [1, 3]))
+    array([[2., 2.],
+           [2., 6.]])
+    """
+    return cast("AbstractMatrix", _evaluate("pairwise", k, x, y))
+
+
+@Extensible
+def elwise(k: Kernel, x: object = None, y: object = None) -> Tensor:
+    """v[i] = k(x[i], y[i]), as a column.
+
+    Add a method for a kernel or an input type of your own with `@elwise.dispatch`.
+
+    Args:
+        k: The kernel.
+        x: n points. Without them, the result is this function of x and y.
+        y: n points or just one, by default x.
+
+    Returns:
+        The n × 1 column.
+
+    >>> from mercer import Linear, elwise
+    >>> elwise(Linear(), [1, 2], [3, 4])
+    array([[3.],
+           [8.]])
+    """
+    return cast(Tensor, _evaluate("elwise", k, x, y))
+
+
+METHODS: dict[str, Extensible[..., Any]] = {"pairwise": pairwise, "elwise": elwise}

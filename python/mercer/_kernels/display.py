@@ -14,28 +14,28 @@ from mercer._kernels.params import Pinned
 from mercer._kernels.stack import Stack
 from mercer._kernels.tokens import value_of
 
-Formatter = Callable[[Any], Any]
+Formatter = Callable[[Any], object]
 
 # Notebooks typeset slowly, so longer expressions are shown as text.
 _MOST_LATEX = 4000
 _MOST_ENTRIES = 6
 
 
-def unformatted(value: Any) -> Any:
+def unformatted(value: object) -> object:
     """Return `value`, as the default formatter."""
     return value
 
 
-def _filled(root: Node, layout: str, write: Callable[[Any], str]) -> str:
+def _filled(root: Node, layout: str, write: Callable[[object], str]) -> str:
     listing = Listing(root)
-    known, parts = by_identity(listing.nodes), listing.ask(layout).split("`")
+    objects, parts = by_identity(listing.nodes), listing.ask(layout).split("`")
     for k in range(1, len(parts), 2):
-        value = value_of(parts[k], known)
+        value = value_of(parts[k], objects)
         parts[k] = write(value.value if type(value) is Pinned else value)
     return "".join(parts)
 
 
-def _text(value: Any, formatter: Formatter) -> str:
+def _text(value: object, formatter: Formatter) -> str:
     if isinstance(value, Node) and value._is_custom:
         return value.render(formatter)  # type: ignore[attr-defined]
     if type(value) is Stack:
@@ -54,8 +54,8 @@ def _number(value: float) -> str:
     return re.sub(r"e\+?(-?)0*(\d+)", r" \\times 10^{\1\2}", f"{value:.4g}")
 
 
-def _latex(value: Any) -> str:
-    if type(value) in (int, float):
+def _latex(value: object) -> str:
+    if type(value) is int or type(value) is float:
         return _number(value)
     if type(value) is np.ndarray:
         more = [r"\ldots"] if len(value) > _MOST_ENTRIES else []

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import lru_cache
-from typing import Any, ClassVar, Self, SupportsIndex
+from functools import cache, lru_cache
+from typing import Any, Self, SupportsIndex, TypeVar
 
 from mercer._arrays import as_real
 from mercer._backends import is_tensor
@@ -25,7 +25,16 @@ from mercer._kernels.node import (
 from mercer._kernels.params import Param, param_of
 from mercer._kernels.plans import Tree
 from mercer._kernels.stack import is_stack
-from mercer._kernels.tokens import Argument, function, integer, integers, numeric, value_of
+from mercer._kernels.tokens import (
+    Argument,
+    Hyperparameter,
+    function,
+    integer,
+    integers,
+    numeric,
+    value_of,
+)
+from mercer._typing import ArrayLike
 
 # Leaves such as `Delta()` come again and again.
 _leaf_view = lru_cache(maxsize=256)(view_of)
@@ -40,11 +49,25 @@ _REFLECTED = {name: f"__r{name}__" for name in ("add", "sub", "mul")} | {
     "rtruediv": "__truediv__",
 }
 
+# How each operation on inputs takes its arguments, and what messages call them.
+_ARGUMENTS: dict[str, tuple[Callable[[Any, str], Argument], str]] = {
+    "Shifted": (numeric, "shift"),
+    "Stretched": (numeric, "stretch"),
+    "Selected": (integers, "select"),
+    "InputTransformed": (function, "transform"),
+    "Derivative": (integer, "diff"),
+}
+
+E = TypeVar("E", bound="Expression")
+
+
+class _NoDerivativeError(ValueError, RuntimeError):
+    """A bad value, which programs written for mlkernels catch as a RuntimeError."""
+
 
 class Expression(Node):
     """An immutable kernel or mean."""
 
-    _kind: ClassVar[str]
     # What a user's subclass of a built-in class would be without its own methods.
     _inherited: Any = None
     _cached_tree: Tree | None = None
@@ -57,7 +80,7 @@ class Expression(Node):
     __iter__ = None
 
     def __init_subclass__(
-        cls, kind: str | None = None, custom: bool = False, **options: Any
+        cls, kind: str | None = None, custom: bool = False, **options: object
     ) -> None:
         super().__init_subclass__(**options)
         if kind is not None:
@@ -72,10 +95,10 @@ class Expression(Node):
 
     def __init__(self) -> None:
         if not self._is_custom:
-            raise TypeError(f"{type(self).__name__} cannot be built directly: subclass it")
+            self.__class__ = _without_methods(type(self))  # type: ignore[arg-type]
         super().__init__()
 
-    def _build(self, *arguments: Argument, kids: tuple[Any, ...] = ()) -> None:
+    def _build(self, *arguments: Argument, kids: tuple[Expression, ...] = ()) -> None:
         """Become a node of this class's kind."""
         for kid in kids:
             expect(kid, self._is_mean, "an operand")
@@ -88,7 +111,7 @@ class Expression(Node):
             self._view, self._kids, self._args = view, kids, args
 
     @property
-    def _own(self) -> Any:
+    def _own(self) -> Self:
         """The node that holds what this class's constructor was given."""
         return self if self._inherited is None else self._inherited
 
@@ -98,17 +121,17 @@ class Expression(Node):
             self._cached_tree = Tree(self)
         return self._cached_tree
 
-    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
         if self._is_custom:
             return super().__reduce_ex__(protocol)
         return stored.restore, (self._is_mean, stored.flatten(self))
 
-    def _leaf(self, kind: str, *arguments: Argument) -> Any:
+    def _leaf(self, kind: str, *arguments: Argument) -> Expression:
         leaf: Any = object.__new__(CLASSES[f"{kind} {'M' if self._is_mean else 'K'}"])
         leaf._build(*arguments)
         return leaf
 
-    def _operand(self, other: Any) -> Any:
+    def _operand(self, other: object) -> Expression | None:
         """Return the other side of an operator as an expression, or None if it is a number."""
         if type(other) is float:
             return None
@@ -121,93 +144,69 @@ class Expression(Node):
             return self._leaf("TensorProduct", function(other, "an operand"))
         return None
 
-    def _term(self, other: Any) -> Any:
+    def _term(self, other: object) -> Expression:
         if (operand := self._operand(other)) is not None:
             return operand
         return operate("Scaled", (self._leaf("One"),), (numeric(other, "a constant"),))
 
-    def __add__(self, other: Any) -> Any:
+    def __add__(self, other: Any) -> Expression:
         return operate("Sum", (self, self._term(other)))
 
-    def __radd__(self, other: Any) -> Any:
+    def __radd__(self, other: Any) -> Expression:
         return operate("Sum", (self._term(other), self))
 
-    def __sub__(self, other: Any) -> Any:
+    def __sub__(self, other: Any) -> Expression:
         return operate("subtract", (self, self._term(other)))
 
-    def __rsub__(self, other: Any) -> Any:
+    def __rsub__(self, other: Any) -> Expression:
         return operate("subtract", (self._term(other), self))
 
-    def __mul__(self, other: Any) -> Any:
+    def __mul__(self, other: Any) -> Expression:
         if (operand := self._operand(other)) is not None:
             return operate("Product", (self, operand))
         return operate("Scaled", (self,), (numeric(other, "scale"),))
 
-    def __rmul__(self, other: Any) -> Any:
+    def __rmul__(self, other: Any) -> Expression:
         if (operand := self._operand(other)) is not None:
             return operate("Product", (operand, self))
         return operate("Scaled", (self,), (numeric(other, "scale"),))
 
-    def __truediv__(self, divisor: Any) -> Any:
+    def __truediv__(self, divisor: Any) -> Expression:
         return operate("Divided", (self,), (numeric(divisor, "divisor"),))
 
     @classmethod
-    def __torch_function__(cls, function: Any, _: Any, args: Any = (), options: Any = None) -> Any:
+    def __torch_function__(
+        cls,
+        function: Callable[..., object],
+        _: object,
+        args: Sequence[object] = (),
+        options: object = None,
+    ) -> Expression:
         # PyTorch's operators would give way too, but only by a slow error that breaks a graph.
         name = _REFLECTED.get(function.__name__.strip("_"))
         if name is None or options or len(args) != 2 or not isinstance(args[1], Expression):
             return NotImplemented
         return getattr(args[1], name)(args[0])
 
-    def __neg__(self) -> Any:
+    def __neg__(self) -> Expression:
         return self * -1
 
     def __pos__(self) -> Self:
         return self
 
-    def __pow__(self, power: int) -> Any:
+    def __pow__(self, power: int) -> Expression:
         return operate("power", (self,), (integer(power, "the power"),))
 
-    def _with(
-        self, kind: str, take: Callable[[Any, str], Argument], name: str, values: Sequence[Any]
-    ) -> Any:
+    def _with(self, kind: str, values: Sequence[object]) -> Any:
+        """Apply an operation on inputs, with one argument for both or one for each."""
+        take, name = _ARGUMENTS[kind]
+        if kind == "Derivative" and values and all(value is None for value in values):
+            raise _NoDerivativeError("diff needs a column for at least one input, got only None")
         if len(values) == 1:
             return operate(kind, (self,), (take(values[0], name),))
         return operate(kind, (self,), [take(value, name) for value in values])
 
-    def shift(self, *shifts: Any) -> Any:
-        """k(x − c, y − c), or with two arguments k(x − c₁, y − c₂).
-
-        Each is a number, or has an entry for each column.
-        """
-        return self._with("Shifted", numeric, "shift", shifts)
-
-    def stretch(self, *stretches: Any) -> Any:
-        """k(x / c, y / c), or with two arguments k(x / c₁, y / c₂).
-
-        Each is a number, or has an entry for each column.
-        """
-        return self._with("Stretched", numeric, "stretch", stretches)
-
-    def select(self, *dims: Any) -> Any:
-        """k(x[:, dims], y[:, dims]), or with two arguments one list for each input.
-
-        None keeps all columns, and negative numbers count from the end.
-        """
-        return self._with("Selected", integers, "select", dims)
-
-    def transform(self, *fs: Callable[[Any], Any] | None) -> Any:
-        """k(f(x), f(y)), or with two arguments k(f₁(x), f₂(y)). None changes nothing.
-
-        A function takes a matrix with a row for each point, and maps each row by itself.
-        """
-        return self._with("InputTransformed", function, "transform", fs)
-
-    def diff(self, *derivs: int | None) -> Any:
-        """∂²k / ∂x[i] ∂y[i], or with two arguments ∂²k / ∂x[i] ∂y[j]. None takes no derivative."""
-        return self._with("Derivative", integer, "diff", derivs)
-
-    def __getitem__(self, index: int) -> Any:
+    def __getitem__(self, index: int) -> Node:
         kids, index = self._own._kids, operator.index(index)
         if not -len(kids) <= index < len(kids):
             raise IndexError(f"{type(self).__name__} wraps {len(kids)} parts, got index {index}")
@@ -216,8 +215,8 @@ class Expression(Node):
     def _parts(self, question: str) -> list[Any]:
         if not self._kids:
             return [self]
-        known = self._cached_parts = self._cached_parts or {}
-        if question not in known:
+        cached = self._cached_parts = self._cached_parts or {}
+        if question not in cached:
             listing = Listing(self)
             values = by_identity(listing.nodes)
             found = [
@@ -225,8 +224,8 @@ class Expression(Node):
                 for part in listing.ask(question)
             ]
             # A node that held itself would keep its tensors until a collection.
-            known[question] = found if len(found) > 1 else []
-        return known[question] or [self]
+            cached[question] = found if len(found) > 1 else []
+        return cached[question] or [self]
 
     def _part(self, question: str, i: int) -> Any:
         parts = self._parts(question)
@@ -236,29 +235,60 @@ class Expression(Node):
 
     @property
     def num_terms(self) -> int:
-        """The number of terms of a sum, and otherwise 1."""
+        """The number of terms of a sum, and otherwise 1.
+
+        >>> from mercer import EQ, Linear
+        >>> (EQ() + 2 * Linear() + 1).num_terms
+        3
+        """
         return len(self._parts("terms"))
 
-    def term(self, i: int) -> Any:
-        """Return term `i` of a sum."""
+    def term(self, i: int) -> Expression:
+        """Return term `i` of a sum.
+
+        >>> from mercer import EQ, Linear
+        >>> (EQ() + 2 * Linear()).term(1)
+        2 * Linear()
+        """
         return self._part("terms", i)
 
     @property
     def num_factors(self) -> int:
-        """The number of factors of a product, scales included, and otherwise 1."""
+        """The number of factors of a product, scales included, and otherwise 1.
+
+        >>> from mercer import EQ, Linear
+        >>> (2 * EQ() * Linear()).num_factors
+        3
+        """
         return len(self._parts("factors"))
 
-    def factor(self, i: int) -> Any:
-        """Return factor `i` of a product. A scale comes back as it was given."""
+    def factor(self, i: int) -> Expression | Hyperparameter:
+        """Return factor `i` of a product. A scale comes back as it was given.
+
+        >>> from mercer import EQ
+        >>> k = 2 * EQ()
+        >>> k.factor(0), k.factor(1)
+        (2, EQ())
+        """
         return self._part("factors", i)
 
     @property
     def params(self) -> list[Param]:
-        """The numbers and vectors that a fit can tune, from the inside out and left to right."""
+        """The numbers and vectors that a fit can tune, from the inside out and left to right.
+
+        >>> from mercer import RQ
+        >>> [(p.name, p.values.tolist()) for p in (3 * RQ(2).stretch([4, 5])).params]
+        [('alpha', [2.0]), ('stretch', [4.0, 5.0]), ('scale', [3.0])]
+        """
         return [param_of(*fields) for fields in Listing(self).ask("params")["params"]]
 
-    def with_values(self, values: Any) -> Any:
-        """Return a copy with other values for all of `params`, which come in one vector."""
+    def with_values(self, values: ArrayLike) -> Expression:
+        """Return a copy with other values for all of `params`, which come in one vector.
+
+        >>> from mercer import EQ
+        >>> (3 * EQ().stretch(2)).with_values([0.5, 7])
+        7.0 * (EQ() > 0.5)
+        """
         if is_tensor(values) or is_stack(values):
             raise TypeError("values must be plain numbers, got tensors: build a kernel of those")
         vector = as_real(values, "values").astype(float).reshape(-1)
@@ -275,11 +305,21 @@ class Expression(Node):
         return ask("hash", self)
 
     def render(self, formatter: Formatter) -> str:
-        """Write this as text. Classes of your own override it."""
+        """Write this as text. Classes of your own override it.
+
+        >>> from mercer import RQ
+        >>> RQ(0.5).render(lambda value: f"{value:.0%}")
+        'RQ(50%)'
+        """
         return f"{type(self).__name__}()" if self._is_custom else as_text(self, formatter)
 
     def display(self, formatter: Formatter = unformatted) -> str:
-        """Write this as text, with `formatter` applied to each value."""
+        """Write this as text, with `formatter` applied to each value.
+
+        >>> from mercer import EQ
+        >>> (EQ().stretch(1 / 3) / 7).display(lambda value: f"{value:.2f}")
+        '0.14 * (EQ() > 0.33)'
+        """
         return self.render(formatter)
 
     def __repr__(self) -> str:
@@ -294,7 +334,7 @@ def argument(position: int | slice) -> Any:
     return property(lambda self: self._own._args[position], doc="The value that was given.")
 
 
-def expect(value: Any, mean: bool, name: str) -> Any:
+def expect(value: E, mean: bool, name: str) -> E:
     """Return `value`, after checking that it is a mean, or that it is a kernel."""
     if not isinstance(value, Expression) or value._is_mean != mean:
         got = f"the class {value.__name__}" if isinstance(value, type) else type(value).__name__
@@ -302,8 +342,14 @@ def expect(value: Any, mean: bool, name: str) -> Any:
     return value
 
 
-def _custom_view(self: Any) -> str:
-    stationary = not self._is_mean and bool(self._stationary)
+@cache
+def _without_methods(base: type[E]) -> type[E]:
+    """Return the class of a bare `Kernel()` or `Mean()`: like a user's, with no way to evaluate."""
+    return type(base.__name__, (base,), {"__module__": "mercer"})
+
+
+def _custom_view(self: Expression) -> str:
+    stationary = not self._is_mean and bool(getattr(self, "_stationary", False))
     return view_of("Custom", self._is_mean, (), f"o{id(self)} n{stationary:d}")
 
 

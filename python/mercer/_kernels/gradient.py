@@ -32,13 +32,13 @@ def gradient(
     run = Run(k, "dense", x, y, gradient=INPUTS if inputs else PARAMS)
     if (tree := run.tree).of_slot is None:
         tree.of_slot = Listing(k).ask("params")["ofSlot"] or []
-    registers, seed = run.registers(run.given, last=False), dense(cotangent)
-    if (framework := framework_of(seed, *registers, *tree.tensors)) is not NUMPY:
+    registers, given = run.registers(run.given, last=False), dense(cotangent)
+    if (framework := framework_of(given, *registers, *tree.tensors)) is not NUMPY:
         raise TypeError(f"gradient takes NumPy arrays, got tensors: use {framework.name}'s own")
 
     last = run.plan.last
     shape = last.program.output_shape([registers[place].shape for place in last.inputs])
-    seed = NUMPY.like(seed, "cotangent", registers[X])
+    seed = np.asarray(NUMPY.like(given, "cotangent", registers[X]))
     if seed.shape != shape:
         raise ValueError(f"cotangent must have shape {shape}, got {seed.shape}")
 
@@ -57,8 +57,8 @@ def gradient(
             by_slot, parts = step.program.backward(packed, arrays, seed, slots, step.active)
             for slot, part in zip(step.slots, by_slot, strict=True):
                 by_param[tree.of_slot[slot]] += part
-        for k, part in zip(step.active, parts, strict=True):
-            source = step.inputs[k]
+        for position, part in zip(step.active, parts, strict=True):
+            source = step.inputs[position]
             cotangents[source] = cotangents[source] + part if source in cotangents else part
 
     by_input = [

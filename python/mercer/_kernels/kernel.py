@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
@@ -15,17 +15,20 @@ from mercer._kernels.gradient import gradient
 from mercer._kernels.inputs import check_labels
 from mercer._kernels.node import ask, operate, walk
 from mercer._kernels.run import Run
-from mercer._kernels.tokens import numeric
-from mercer._typing import Array, Tensor
+from mercer._kernels.tokens import Columns, Hyperparameter, PointFunction, numeric
+from mercer._typing import Array, ArrayLike, Seed, Tensor, TensorT
 from mercer.matrix import AbstractMatrix, Dense
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from matplotlib.axes import Axes
     from scipy.sparse.linalg import LinearOperator
 
 _ndarray = np.ndarray
 
 
-def _is_array(value: Any) -> bool:
+def _is_array(value: object) -> bool:
     return type(value) is _ndarray or is_tensor(value) or is_python_number(value)
 
 
@@ -35,21 +38,57 @@ class Kernel(Expression):
     Inputs have a row for each point. A number is one point, a vector is points of one
     column, and leading dimensions are a batch.
 
+    Kernels add, subtract and multiply with each other, with numbers and with functions of points.
     For a kernel of your own, subclass this and add a method with `@pairwise.dispatch`.
+
+    >>> from mercer import EQ, Linear, dense
+    >>> k = 2 * EQ().stretch(3) + Linear()
+    >>> dense(k([0, 1])).round(3)
+    array([[2.   , 1.892],
+           [1.892, 3.   ]])
     """
 
     _is_mean = False
 
-    def __call__(self, x: Any, y: Any = None) -> AbstractMatrix:
+    def __call__(self, x: ArrayLike, y: ArrayLike | None = None) -> AbstractMatrix:
         """Return K[i, j] = k(x[i], y[j]), with its structure. `y` defaults to `x`."""
         return self._evaluate("pairwise", x, y)
 
-    def pairwise(self, x: Any, y: Any = None) -> AbstractMatrix:
-        """Return K[i, j] = k(x[i], y[j]), with its structure. `y` defaults to `x`."""
+    def pairwise(self, x: ArrayLike, y: ArrayLike | None = None) -> AbstractMatrix:
+        """K[i, j] = k(x[i], y[j]), as calling the kernel gives.
+
+        Args:
+            x: n points.
+            y: m points, by default x.
+
+        Returns:
+            The n × m matrix, with its structure.
+
+        >>> from mercer import Linear
+        >>> print(Linear().pairwise([1, 2, 3]))
+        <low-rank matrix: batch=(), shape=(3, 3), dtype=float64, rank=1>
+        """
         return self._evaluate("pairwise", x, y)
 
-    def elwise(self, x: Any, y: Any = None) -> Any:
-        """Return the column v[i] = k(x[i], y[i]). A single point goes with every point."""
+    @overload
+    def elwise(self, x: TensorT, y: ArrayLike | None = None) -> TensorT: ...
+    @overload
+    def elwise(self, x: ArrayLike, y: ArrayLike | None = None) -> Tensor: ...
+    def elwise(self, x: ArrayLike, y: ArrayLike | None = None) -> Tensor:
+        """v[i] = k(x[i], y[i]).
+
+        Args:
+            x: n points. A single point goes with every point of y.
+            y: n points or just one, by default x.
+
+        Returns:
+            The n × 1 column.
+
+        >>> from mercer import Linear
+        >>> Linear().elwise([1, 2], [3, 4])
+        array([[3.],
+               [8.]])
+        """
         return self._evaluate("elwise", x, y)
 
     def _evaluate(self, method: str, x: Any, y: Any) -> Any:
@@ -66,7 +105,7 @@ class Kernel(Expression):
             if is_lazy(x) or is_lazy(y):
                 return getattr(lazy, method)(self, x, y)
             # Users can add methods for inputs of their own.
-            result = METHODS[method].call(self, x, y)
+            result = METHODS[method].try_methods(self, x, y)
             if result is not NotImplemented:
                 return result
 
@@ -75,17 +114,33 @@ class Kernel(Expression):
             return run.custom(self, method)
         return run.matrix() if job == "matrix" else run.column()
 
-    def matvec(self, x: Any, y: Any, v: Any) -> Any:
-        """Return k(x, y) @ v for a vector or a matrix `v`, without forming k(x, y)."""
+    @overload
+    def matvec(self, x: ArrayLike, y: ArrayLike | None, v: TensorT) -> TensorT: ...
+    @overload
+    def matvec(self, x: ArrayLike, y: ArrayLike | None, v: ArrayLike) -> Tensor: ...
+    def matvec(self, x: Any, y: Any, v: Any) -> Tensor:
+        """k(x, y) @ v, without forming k(x, y).
+
+        Args:
+            x: n points.
+            y: m points.
+            v: A vector of m entries, or a matrix of m rows.
+
+        Returns:
+            A vector of n entries, or a matrix of n rows.
+
+        >>> from mercer import EQ
+        >>> EQ().matvec([0, 1], [0, 1, 2], [1, 1, 1]).round(3)
+        array([1.742, 2.213])
+        """
         if type(x) is type(y) is type(v) is _ndarray:
             output = direct.evaluate(self._tree, "matvec", x, y, v[:, None] if v.ndim == 1 else v)
             if output is not None:
                 return output[:, 0] if v.ndim == 1 else output
             plain = all(a.dtype == np.float64 and 0 < a.ndim <= 2 and a.size for a in (x, y, v))
-            if plain and self._has_posterior() and len(v) == len(y):
-                output = self._posterior_matvec(x, y, v)
-            if output is not None:
-                return output
+            eligible = plain and self._has_posterior() and len(v) == len(y)
+            if eligible and (product := self._posterior_matvec(x, y, v)) is not None:
+                return product
         elif is_lazy(x) or is_lazy(y) or is_lazy(v):
             return lazy.matvec(self, x, y, v)
         return Run(self, "matvec", x, y, as_real(v, "v") if v is None else v).product()
@@ -97,8 +152,21 @@ class Kernel(Expression):
         """Return `matvec` of a kernel with a posterior in it, if there is a quicker way."""
         return None
 
-    def operator(self, x: Any, y: Any = None) -> LinearOperator[Any]:
-        """Return k(x, y) as a SciPy LinearOperator, which keeps a copy of the points."""
+    def operator(self, x: ArrayLike, y: ArrayLike | None = None) -> LinearOperator:
+        """v ↦ k(x, y) @ v, for SciPy's iterative solvers.
+
+        Args:
+            x: n points, with no batch.
+            y: m points, by default x.
+
+        Returns:
+            An n × m LinearOperator, which keeps a copy of the points.
+
+        >>> from scipy.sparse.linalg import cg
+        >>> from mercer import EQ, Delta
+        >>> cg((EQ() + Delta()).operator([0, 1]), [1, 2])[0].round(3)
+        array([0.217, 0.934])
+        """
         from scipy.sparse.linalg import LinearOperator
 
         check_labels(self, "matvec", {"x": x, "y": y})
@@ -109,10 +177,10 @@ class Kernel(Expression):
         rows = run.given[0].copy()
         cols, mirror = rows if same else run.given[1].copy(), self.__reversed__()
 
-        def forward(v: Any) -> Any:
+        def forward(v: Array) -> Array:
             return self.matvec(rows, cols, v)
 
-        def backward(v: Any) -> Any:
+        def backward(v: Array) -> Array:
             return mirror.matvec(cols, rows, v)
 
         shape = len(rows), len(cols)
@@ -125,27 +193,51 @@ class Kernel(Expression):
             dtype=rows.dtype,
         )
 
-    def gradient(self, x: Any, y: Any, cotangent: Any, inputs: bool = False) -> Any:
-        """Return the gradient of Σ cotangent[i, j] · k(x[i], y[j]), for NumPy arrays.
+    @overload
+    def gradient(
+        self,
+        x: ArrayLike,
+        y: ArrayLike | None,
+        cotangent: ArrayLike,
+        inputs: Literal[False] = False,
+    ) -> Array: ...
+    @overload
+    def gradient(
+        self, x: ArrayLike, y: ArrayLike | None, cotangent: ArrayLike, inputs: Literal[True]
+    ) -> tuple[Array, Array, Array | None]: ...
+    def gradient(
+        self, x: ArrayLike, y: ArrayLike | None, cotangent: ArrayLike, inputs: bool = False
+    ) -> Array | tuple[Array | None, ...]:
+        """The gradient of Σ cotangent[i, j] · k(x[i], y[j]), for NumPy arrays.
 
-        It is a vector with an entry for each value of `params`. With `inputs`, the
-        gradients for `x` and `y` follow it. If `y` is `x` or None, the first has both
-        parts and the second is None.
+        Args:
+            x: n points.
+            y: m points, or None for x.
+            cotangent: An n × m matrix.
+            inputs: Whether to differentiate by the points too.
+
+        Returns:
+            A vector with an entry for each value of `params`. With `inputs`, the gradients
+            for x and y follow it. If y is x, the first has both parts and the second is None.
+
+        >>> from mercer import EQ
+        >>> (3 * EQ().stretch(2)).gradient([0], [2], [[1]]).round(3)
+        array([0.91 , 0.607])
         """
         by_params, by_inputs = gradient(self, x, y, cotangent, inputs)
         return (by_params, *by_inputs, None)[:3] if inputs else by_params
 
     def plot(
         self,
-        x: Any = None,
+        x: ArrayLike | None = None,
         *,
-        at: Any = None,
+        at: ArrayLike | None = None,
         column: int = 0,
         draws: int = 3,
-        seed: int | np.random.Generator | None = 0,
-        axes: Any = None,
-    ) -> Any:
-        """Draw k(x, at) beside draws of f ~ GP(0, k), with matplotlib. Return the axes.
+        seed: Seed = 0,
+        axes: Axes | Sequence[Axes] | None = None,
+    ) -> Axes | Sequence[Axes]:
+        """Draw k(x, at) beside draws of f ~ GP(0, k), with matplotlib.
 
         Args:
             x: Positions on the horizontal axis, by default a few length scales around `at`.
@@ -155,13 +247,111 @@ class Kernel(Expression):
             draws: How many functions to draw. With 0 there is only the first panel.
             seed: Decides the draws.
             axes: A pair of axes, by default those of a new figure.
+
+        Returns:
+            The axes.
+
+        >>> from mercer import Matern32
+        >>> [panel.get_ylabel() for panel in Matern32().plot()]
+        ['k(x, 0)', 'draws from the prior']
         """
         from mercer._kernels.plot import draw
 
         return draw(self, x, at, column, draws, seed, axes)
 
-    def periodic(self, period: Any = 1) -> Kernel:
-        """k on (sin 2πx/p, cos 2πx/p). `period` is a number, or has an entry for each column."""
+    def shift(self, *shifts: Hyperparameter) -> Kernel:
+        """k(x − c, y − c), or with two arguments k(x − c₁, y − c₂).
+
+        Args:
+            shifts: One or two. Each is a number, or has an entry for each column.
+
+        Returns:
+            The shifted kernel.
+
+        >>> from mercer import Linear
+        >>> Linear().shift(1).elwise(3, 4)
+        array([[6.]])
+        """
+        return self._with("Shifted", shifts)
+
+    def stretch(self, *lengths: Hyperparameter) -> Kernel:
+        """k(x / ℓ, y / ℓ), or with two arguments k(x / ℓ₁, y / ℓ₂).
+
+        Args:
+            lengths: One or two length scales. Each is a number, or has an entry for each column.
+
+        Returns:
+            The stretched kernel.
+
+        >>> from mercer import EQ
+        >>> EQ().stretch([1, 10]).elwise([[0, 0]], [[0, 10]]).round(3)
+        array([[0.607]])
+        """
+        return self._with("Stretched", lengths)
+
+    def select(self, *dims: Columns) -> Kernel:
+        """k(x[:, dims], y[:, dims]), or with two arguments one list for each input.
+
+        Args:
+            dims: One or two lists of columns. None keeps all, and negative numbers count from
+                the end.
+
+        Returns:
+            The kernel on those columns.
+
+        >>> from mercer import Linear
+        >>> Linear().select([1]).elwise([[100, 3]])
+        array([[9.]])
+        """
+        return self._with("Selected", dims)
+
+    def transform(self, *fs: PointFunction | None) -> Kernel:
+        """k(f(x), f(y)), or with two arguments k(f₁(x), f₂(y)).
+
+        Args:
+            fs: One or two functions. Each takes a matrix with a row for each point, and maps
+                each row by itself. None changes nothing.
+
+        Returns:
+            The kernel on the mapped points.
+
+        >>> import numpy as np
+        >>> from mercer import Linear
+        >>> Linear().transform(np.sqrt).elwise(4, 9)
+        array([[6.]])
+        """
+        return self._with("InputTransformed", fs)
+
+    def diff(self, *derivs: int | None) -> Kernel:
+        """∂²k / ∂x[i] ∂y[i], or with two arguments ∂²k / ∂x[i] ∂y[j].
+
+        Args:
+            derivs: One or two columns. One of two may be None, which takes no derivative.
+
+        Returns:
+            The kernel of the derivative of a process, or its covariance with the process.
+
+        >>> from mercer import EQ
+        >>> EQ().stretch(0.5).diff(0).elwise(1)
+        array([[4.]])
+        """
+        return self._with("Derivative", derivs)
+
+    def periodic(self, period: Hyperparameter = 1) -> Kernel:
+        """k on (sin 2πx/p, cos 2πx/p) and (sin 2πy/p, cos 2πy/p).
+
+        Args:
+            period: The period p > 0. It is a number, or has an entry for each column.
+
+        Returns:
+            The periodic kernel.
+
+        >>> from mercer import EQ
+        >>> EQ().periodic(7).elwise([0, 3.5, 70], 0).round(3)
+        array([[1.   ],
+               [0.135],
+               [1.   ]])
+        """
         return operate("Periodic", (self,), (numeric(period, "period"),))
 
     def __reversed__(self) -> Kernel:
@@ -174,5 +364,26 @@ class Kernel(Expression):
 
     @property
     def stationary(self) -> bool:
-        """Whether k is known to depend on x − y alone."""
+        """Whether k is known to depend on x − y alone.
+
+        >>> from mercer import EQ, Linear
+        >>> EQ().stretch(2).stationary, (EQ() + Linear()).stationary
+        (True, False)
+        """
         return ask("stationary", self)
+
+    if TYPE_CHECKING:
+
+        def __add__(self, other: Kernel | Hyperparameter | PointFunction) -> Kernel: ...
+        def __sub__(self, other: Kernel | Hyperparameter | PointFunction) -> Kernel: ...
+        def __mul__(self, other: Kernel | Hyperparameter | PointFunction) -> Kernel: ...
+        def __radd__(self, other: Hyperparameter | PointFunction) -> Kernel: ...
+        def __rsub__(self, other: Hyperparameter | PointFunction) -> Kernel: ...
+        def __rmul__(self, other: Hyperparameter | PointFunction) -> Kernel: ...
+        def __truediv__(self, divisor: Hyperparameter) -> Kernel: ...
+        def __pow__(self, power: int) -> Kernel: ...
+        def __neg__(self) -> Kernel: ...
+        def __getitem__(self, index: int) -> Kernel: ...
+        def term(self, i: int) -> Kernel: ...
+        def factor(self, i: int) -> Kernel | Hyperparameter: ...
+        def with_values(self, values: ArrayLike) -> Kernel: ...

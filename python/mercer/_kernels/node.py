@@ -1,7 +1,8 @@
 """The nodes of an expression, and asking Go about them.
 
-A node keeps its operands, its arguments and a view, which is Go's description of it.
-core/internal/algebra/view.go has the formats.
+A node keeps its operands, its arguments and a view, which is Go's one-line description of it.
+Most operations need only their operands' views. The others get a listing, which has the view of
+every node. core/internal/algebra/view.go has the formats.
 """
 
 from __future__ import annotations
@@ -21,23 +22,25 @@ class Node:
     """A part of a kernel or mean."""
 
     _view: str
-    _kids: tuple[Any, ...]
+    _kids: tuple[Node, ...]
     _args: tuple[Any, ...]
+    _kind: ClassVar[str]
     _is_mean: ClassVar[bool]
     # Whether this is of a class that a user wrote.
     _is_custom: ClassVar[bool] = False
 
 
-def make(view: str, kids: tuple[Node, ...], args: tuple[Any, ...]) -> Any:
+def make(view: str, kids: tuple[Node, ...], args: tuple[object, ...]) -> Any:
     """Return the node with the given parts."""
     node = object.__new__(CLASSES[view[: view.index(" ") + 2]])
     node._view, node._kids, node._args = view, kids, args
     return node
 
 
-def walk(*roots: Node) -> list[Any]:
+def walk(*roots: Node) -> list[Node]:
     """List the distinct nodes, kids first, as Go does. A long sum is too deep to recurse."""
-    order, seen = [], set()
+    order: list[Node] = []
+    seen = set()
     stack: list[Any] = list(roots[::-1])
     while stack:
         node = stack.pop()
@@ -49,7 +52,7 @@ def walk(*roots: Node) -> list[Any]:
     return order
 
 
-def by_identity(nodes: Iterable[Node], more: Iterable[Any] = ()) -> dict[int, Any]:
+def by_identity(nodes: Iterable[Node], more: Iterable[object] = ()) -> dict[int, Any]:
     """Return the arguments of nodes, and some more, by id."""
     return {id(arg): arg for node in nodes for arg in node._args} | {id(arg): arg for arg in more}
 
@@ -66,7 +69,7 @@ class Listing:
     def classes(self) -> str:
         """Return each object's id, and that of the first object that equals it."""
         pairs: list[int] = []
-        firsts: dict[type, list[Any]] = {}
+        firsts: dict[type, list[Node]] = {}
         for arg in by_identity(self.nodes).values():
             first = arg
             if isinstance(arg, Node):
@@ -113,18 +116,18 @@ def operate(operation: str, operands: tuple[Node, ...], arguments: Sequence[Argu
     return _added(answer, held, args)
 
 
-def split(arguments: Sequence[Argument]) -> tuple[tuple[Any, ...], str]:
+def split(arguments: Sequence[Argument]) -> tuple[tuple[object, ...], str]:
     """Return the values of some arguments, and their tokens as one text."""
-    values: tuple[Any, ...] = ()
+    values: tuple[object, ...] = ()
     tokens = ""
     for value, token in arguments:
         values, tokens = (*values, value), f"{tokens} {token}" if tokens else token
     return values, tokens
 
 
-def _added(answer: str, held: Sequence[Node], args: Sequence[Any]) -> Any:
+def _added(answer: str, held: Sequence[Node], args: Sequence[object]) -> Node:
     *lines, root = answer[1:].split("\n")
-    known = by_identity(held, args)
+    objects = by_identity(held, args)
     added: list[Node] = []
 
     def named(name: str) -> Node:
@@ -132,7 +135,7 @@ def _added(answer: str, held: Sequence[Node], args: Sequence[Any]) -> Any:
 
     for line in lines:
         kids, view = line.split("|", 1)
-        values = tuple([value_of(token, known) for token in view.split("|", 2)[1].split()])
+        values = tuple([value_of(token, objects) for token in view.split("|", 2)[1].split()])
         added.append(make(view, tuple(map(named, kids.split())), values))
     return named(root)
 

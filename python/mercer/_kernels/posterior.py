@@ -6,7 +6,7 @@ Pickles name `Section` and `Update`, so they must stay here with their attribute
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -99,6 +99,12 @@ class Section(_Observed):
     def __init__(self, k: Kernel, z: Tensor, matrix: AbstractMatrix) -> None:
         self.k, self.z, self.matrix = k, z, matrix
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        # Factorise as the constructor did. Left to the first call, the routine that does it, and
+        # so the last digits, would depend on that call's size.
+        vars(self).update(state)
+        _factorised(self.matrix, "the matrix", self.z)
+
     def solve(self, b: Array) -> Tensor:
         """Return the inverse of the matrix times the columns of `b`."""
         return dense(apply("pd_solve", self.matrix, as_matrix(b)))
@@ -144,7 +150,7 @@ class Update(_Observed):
         return _derived(self.k, columns).__reversed__().matvec(x, z, weights)
 
 
-def _of_part(position: int, name: str) -> Any:
+def _of_part(position: int, name: str) -> property:
     doc = "This part of the formula."
     return property(lambda self: getattr(self._own._args[position], name), doc=doc)
 

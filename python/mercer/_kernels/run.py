@@ -111,7 +111,8 @@ class Run:
         observed: tuple[Observation, ...] = ()
         while True:
             self.plan = plan = self.tree.plan(self.request, observed)
-            registers, left_out = [*given, None], None if last else plan.result["array"]
+            registers: Registers = [*given, None]
+            left_out = None if last else plan.result["array"]
             for step in plan.steps:
                 if step.expect is not None:
                     if [registers[k].shape[-1] for k in step.inputs] != step.expect:
@@ -150,7 +151,7 @@ class Run:
         framework = framework_of(array)
         if framework is self.framework:
             return framework.cast(array, self.dtype)
-        return framework.cast(array, framework.floats[self.dtype.itemsize])
+        return framework.cast(array, framework.floats[self.dtype.itemsize])  # type: ignore[attr-defined]
 
     def column(self) -> Tensor:
         """Return the result of an "elwise" job."""

@@ -10,13 +10,14 @@ from typing import Any
 
 from mercer._arrays import as_real
 from mercer._backends import framework_of, is_tensor
+from mercer._typing import ArrayLike, Tensor
 
 # NumPy's limit on dimensions. A list that holds itself ends here too.
 _DEEPEST = 64
 
 
 @lru_cache(maxsize=1024)
-def _is_sequence(kind: Any) -> bool:
+def _is_sequence(kind: type) -> bool:
     """Return whether NumPy reads a type item by item. Frameworks have lists of their own."""
     if issubclass(kind, str | bytes | Mapping) or hasattr(kind, "shape"):
         return False
@@ -44,7 +45,7 @@ def is_stack(value: Any) -> bool:
 class Stack:
     """A list with tensors in it. They are joined at each call, so they stay trainable."""
 
-    def __init__(self, items: Sequence[Any], name: str) -> None:
+    def __init__(self, items: Sequence[ArrayLike], name: str) -> None:
         # The tensors, numbers and arrays, in the order of their entries.
         self.items: list[Any] = []
         self.shape = self._add(items, name)
@@ -69,7 +70,7 @@ class Stack:
     def __repr__(self) -> str:
         return repr(self.items)
 
-    def joined(self) -> Any:
+    def joined(self) -> Tensor:
         """Return the current values, as one tensor."""
         framework = framework_of(*self.tensors)
         items, dtype = framework.convert({f"entry {k}": item for k, item in enumerate(self.items)})

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -12,8 +11,11 @@ from mercer._kernels.node import Node, make, view_of, walk
 from mercer._kernels.params import Pinned, plain_numbers
 from mercer._kernels.tokens import token_of
 
+# A node's kind, the places of its kids, and its arguments.
+Part = tuple[str, list[int], Sequence[object]]
 
-def flatten(root: Node) -> list[Any]:
+
+def flatten(root: Node) -> list[Node | Part]:
     """List a user's node as itself, and any other as its kind, its kids' places and its arguments.
 
     A flat list keeps pickle from recursing down a long sum.
@@ -33,13 +35,13 @@ def _in_memory(arg: object, name: str) -> object:
     return plain_numbers(arg, name) if isinstance(arg, np.ndarray) else arg
 
 
-def node_of(kind: str, mean: bool, kids: Sequence[Node], args: Sequence[Any]) -> Any:
+def node_of(kind: str, mean: bool, kids: Sequence[Node], args: Sequence[object]) -> Node:
     """Return the node with these parts, and simplify nothing."""
     args = tuple(_in_memory(arg, kind) for arg in args)
     return make(view_of(kind, mean, kids, " ".join(map(token_of, args))), tuple(kids), args)
 
 
-def restore(mean: bool, parts: list[Any]) -> Any:
+def restore(mean: bool, parts: Sequence[Node | Part]) -> Node:
     """Return the expression that `flatten` listed."""
     nodes: list[Node] = []
     for part in parts:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,14 @@ from mercer._arrays import as_real
 from mercer._backends import NUMPY, framework_of, is_tensor
 from mercer._kernels.params import Pinned, check_vector, plain_numbers, prior_of, prior_token
 from mercer._kernels.stack import Stack, is_stack
+from mercer._typing import ArrayLike, Parameter, Tensor
+
+#: A number, a vector or a tensor, or one of the first two marked by `param` or `fixed`.
+Hyperparameter: TypeAlias = Parameter | Pinned
+#: The numbers of some columns, or None for all.
+Columns: TypeAlias = int | Sequence[int] | Tensor | None
+#: A function that takes a matrix with a row for each point, in the caller's framework.
+PointFunction: TypeAlias = Callable[[Any], object]
 
 # An argument as a node keeps it, and its token.
 Argument = tuple[Any, str]
@@ -24,7 +32,7 @@ _MOST_WHOLE = 2**53
 _OF_KERNELS = "elwise", "is_stationary", "K_diag"
 
 
-def width_of(value: Any) -> int:
+def width_of(value: object) -> int:
     """Return how many numbers an argument holds."""
     if type(value) is Pinned:
         value = value.value
@@ -47,8 +55,8 @@ def token_of(value: Any) -> str:
     return "-" if value is None else f"o{id(value)}"
 
 
-def value_of(token: str, known: Mapping[int, Any]) -> Any:
-    """Return the argument that a token stands for. `known` has tensors and objects by id."""
+def value_of(token: str, objects: Mapping[int, object]) -> Any:
+    """Return the argument that a token stands for. `objects` has tensors and functions by id."""
     form, rest = token[0], token[1:]
     if form in "nv":
         number = float if "e" in rest or "." in rest else int
@@ -58,8 +66,10 @@ def value_of(token: str, known: Mapping[int, Any]) -> Any:
     if form == "p":
         identity, fixed, lower, upper, prior, inner = rest.split(":")
         bounds = float(lower), float(upper)
-        return Pinned(value_of(inner, known), fixed == "1", bounds, int(identity), prior_of(prior))
-    return None if form == "-" else known[int(rest.partition(":")[0])]
+        return Pinned(
+            value_of(inner, objects), fixed == "1", bounds, int(identity), prior_of(prior)
+        )
+    return None if form == "-" else objects[int(rest.partition(":")[0])]
 
 
 def numeric(value: Any, name: str) -> Argument:
@@ -84,9 +94,9 @@ def numeric(value: Any, name: str) -> Argument:
     return value, token_of(value)
 
 
-def table(value: Any, name: str, rows: int | None = None) -> tuple[Argument, int]:
+def table(value: ArrayLike | Pinned, name: str, rows: int | None = None) -> tuple[Argument, int]:
     """Take a matrix, or a vector as a column, and count its rows."""
-    plain = value.value if type(value) is Pinned else value
+    plain: Any = value.value if type(value) is Pinned else value
     if is_stack(plain):
         plain = Stack(plain, name)
     elif is_tensor(plain):
@@ -104,7 +114,7 @@ def table(value: Any, name: str, rows: int | None = None) -> tuple[Argument, int
     return numeric(plain.ravel(), name), shape[0]
 
 
-def integer(value: Any, name: str) -> Argument:
+def integer(value: object, name: str) -> Argument:
     """Take an integer, or None."""
     if value is None:
         return None, "-"
@@ -113,7 +123,7 @@ def integer(value: Any, name: str) -> Argument:
     return numeric(int(value), name)
 
 
-def integers(value: Any, name: str) -> Argument:
+def integers(value: Columns, name: str) -> Argument:
     """Take one or more integers, or None."""
     if value is None:
         return None, "-"
@@ -123,7 +133,7 @@ def integers(value: Any, name: str) -> Argument:
     return numeric(columns, name)
 
 
-def function(value: Any, name: str) -> Argument:
+def function(value: object, name: str) -> Argument:
     """Take a function, or None."""
     if value is not None and not callable(value):
         raise TypeError(f"{name} must be a function, got {type(value).__name__}")
@@ -136,15 +146,26 @@ def function(value: Any, name: str) -> Argument:
     return value, token_of(value)
 
 
-def identical(a: Any, b: Any) -> bool:
+def identical(a: object, b: object) -> bool:
     """Return whether two parameters may be treated as one.
 
     Numbers and NumPy arrays are compared by value, and lists and tuples entry by entry.
     Tensors can change, so each is identical only to itself.
+
+    Args:
+        a: A parameter of a kernel of your own.
+        b: Another.
+
+    Returns:
+        True if they are equal and will stay so.
+
+    >>> from mercer import identical
+    >>> identical([1, 2.0], (1.0, 2)), identical(1, 2)
+    (True, False)
     """
     if a is b:
         return True
     if isinstance(a, list | tuple) and isinstance(b, list | tuple):
         return len(a) == len(b) and all(map(identical, a, b))
-    plain = int | float | np.ndarray | np.generic
+    plain = (int, float, np.ndarray, np.generic)
     return isinstance(a, plain) and isinstance(b, plain) and np.array_equal(a, b)
