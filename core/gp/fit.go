@@ -46,7 +46,7 @@ func (g GP) Fit(ctx context.Context, x mat.Matrix, y []float64, options *Options
 		return nil, err
 	}
 	defer fault.Recover(&err)
-	f := fit.New(ctx, g.model(), d.x, d.y)
+	f := fit.New(ctx, g.model(o), d.x, d.y)
 	g = g.completed(f.Model)
 
 	// An exact method is bound at once, to refuse data that memory cannot hold. An
@@ -80,8 +80,8 @@ func (g GP) Fit(ctx context.Context, x mat.Matrix, y []float64, options *Options
 }
 
 // model returns g as package fit takes it.
-func (g GP) model() fit.Model {
-	m := fit.Model{Kernel: evaluate.Expression(g.Kernel).Tree(false).Root}
+func (g GP) model(o Options) fit.Model {
+	m := fit.Model{Kernel: evaluate.Expression(g.Kernel).Tree(false).Root, IsSample: o.Blocks != nil}
 	if g.Mean != (kernel.Mean{}) {
 		m.Mean = evaluate.Expression(g.Mean).Tree(true).Root
 	}

@@ -12,13 +12,13 @@ import (
 // its typical value and this standard deviation of its logarithm. The mean is
 // normal, with this many standard deviations of y.
 const (
-	lengthPriorWidth    = 1.75
+	lengthPriorWidth    = 1.25
 	amplitudePriorWidth = 2.5
 	noisePriorWidth     = 2.5
 	meanPriorWidth      = 10
 
 	// typicalNoiseShare is the share of the variance of y at the mode of the noise's prior.
-	typicalNoiseShare = 0.02
+	typicalNoiseShare = 0.1
 )
 
 // endless is the length of a constant column. The data say nothing about such a

@@ -31,6 +31,8 @@ type Model struct {
 	// Noise is nil if the model has no such parameter. If it was left unsaid, it is
 	// zero and not fixed.
 	Noise *algebra.Param
+	// IsSample says that the data are only a sample of those that the likelihood covers.
+	IsSample bool
 }
 
 // Fit is a completed model, with what is known of its data.
@@ -44,8 +46,10 @@ type Fit struct {
 	residual         []float64
 	centre, variance float64
 	// order lists the rows so that any number of the first are a fair subset.
-	order  []int
-	inputs inputs
+	order []int
+	// searched is order without the rows that the search leaves out.
+	searched []int
+	inputs   inputs
 	// peaks remembers the periodograms of the columns of x.
 	peaks map[int][]periodogram.Peak
 
@@ -61,9 +65,15 @@ func New(ctx context.Context, model Model, x *mat.Dense, y []float64) *Fit {
 	f.measure(y)
 	f.inputs = rawInputs(x)
 	f.order = subsetOrder(x, f.inputs)
+	f.searched = f.order
 	f.inputs = f.inputs.sampled(x, f.order)
 
 	supplied := f.complete()
+	if supplied[noisePin] && !model.IsSample {
+		if isCopy := copiedRows(x, y); isCopy != nil {
+			f.searched = slices.DeleteFunc(slices.Clone(f.order), func(row int) bool { return isCopy[row] })
+		}
+	}
 	f.layout = layoutOf(f.Model, supplied)
 	f.given = f.start(recipe{keepsGiven: true, noiseShare: typicalNoiseShare})
 	f.typical = f.start(recipe{noiseShare: typicalNoiseShare})

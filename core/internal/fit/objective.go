@@ -43,8 +43,8 @@ type stage struct {
 // newStage binds the first rows of the subsets' order, for a search near the coordinates x.
 func (s *searcher) newStage(rows int, isLast bool, x []float64) *stage {
 	var subset []int
-	if !isLast {
-		subset = s.order[:rows]
+	if !isLast || rows < len(s.order) {
+		subset = s.searched[:rows]
 	}
 	st := &stage{searcher: s, rows: rows, isLast: isLast, likelihood: s.bind(subset, s.valuesAt(x)), weight: 1}
 	st.Objective, st.Rounding = st.loss, 1e-14*float64(rows)

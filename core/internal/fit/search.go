@@ -75,7 +75,7 @@ func (f *Fit) Search(bind Binder, o Options) ([]float64, Report) {
 	}
 	s.priors, s.report.Tuned = groupPriors(s.axes), len(s.axes)
 
-	sizes := subsetSizes(len(f.order))
+	sizes := subsetSizes(len(f.searched))
 	if len(sizes) == 1 && o.IsApproximate {
 		sizes = append(sizes, sizes[0])
 	}

@@ -1,6 +1,7 @@
 package fit
 
 import (
+	"hash/maphash"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -27,6 +28,45 @@ func subsetSizes(n int) []int {
 		sizes = append(sizes, int(screenRows*math.Pow(growth, k/steps)))
 	}
 	return append(sizes, n)
+}
+
+// copiedRows marks each row that repeats an earlier one in both x and y, or returns nil if none
+// does. Such copies would prove that there is no noise, although the rows were most likely just
+// recorded twice. If some repeated x has another y, the repeats are real, and none is marked.
+func copiedRows(x *mat.Dense, y []float64) (isCopy []bool) {
+	if x.RawMatrix().Cols == 1 && isIncreasing(x.RawMatrix().Data) {
+		return nil
+	}
+	first := make(map[uint64]int, len(y))
+	for i := range y {
+		row, hash := x.RawRowView(i), uint64(0)
+		for _, v := range row {
+			hash = maphash.Comparable(hashSeed, [2]uint64{hash, math.Float64bits(v + 0)})
+		}
+		switch earlier, isSeen := first[hash]; {
+		case !isSeen || !slices.Equal(row, x.RawRowView(earlier)):
+			first[hash] = i
+		case y[i] != y[earlier]:
+			return nil
+		default:
+			if isCopy == nil {
+				isCopy = make([]bool, len(y))
+			}
+			isCopy[i] = true
+		}
+	}
+	return isCopy
+}
+
+var hashSeed = maphash.MakeSeed()
+
+func isIncreasing(values []float64) bool {
+	for i := 1; i < len(values); i++ {
+		if values[i] <= values[i-1] {
+			return false
+		}
+	}
+	return true
 }
 
 // subsetOrder lists the rows so that any number of the first make a good subset. Rows
