@@ -55,7 +55,7 @@ func (g GP) Fit(ctx context.Context, x mat.Matrix, y []float64, options *Options
 	if o.Method.isExact() {
 		whole = new(fault.Must(g.inference(ctx, d, o)))
 	}
-	bind := func(rows []int, values []float64) fit.Likelihood {
+	bind := func(ctx context.Context, rows []int, values []float64) fit.Likelihood {
 		g := fault.Must(g.WithValues(values))
 		if rows != nil {
 			g, d, o := g.subset(d, o, rows)
@@ -70,7 +70,7 @@ func (g GP) Fit(ctx context.Context, x mat.Matrix, y []float64, options *Options
 		Restarts: o.Restarts, Seed: o.Seed, MaxIterations: o.MaxIterations, IsApproximate: whole == nil,
 		Progress: func(iterations int, value float64) { o.Progress(Progress{iterations, value}) },
 	})
-	bind(nil, values)
+	bind(ctx, nil, values)
 	p := fault.Must(whole.condition(ctx, fault.Must(g.WithValues(values))))
 	p.Search = &Search{
 		Converged: report.Failure == "", Failure: report.Failure, Warning: p.doubt(ctx, d, o, report.Tuned),

@@ -14,6 +14,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat"
 
+	"github.com/mercer-ml/mercer/core/dist"
 	"github.com/mercer-ml/mercer/core/gp"
 	"github.com/mercer-ml/mercer/core/kernel"
 )
@@ -147,4 +148,26 @@ func BenchmarkInducingGradient(b *testing.B) {
 	for b.Loop() {
 		must(models["dense"].Gradient(b.Context(), x, y, options))
 	}
+}
+
+func TestFitCompletesABareKernelInAnyUnits(t *testing.T) {
+	x, y := observations(250, 2)
+	bare := gp.GP{Kernel: kernel.Matern52()}
+	post := must(bare.Fit(t.Context(), x, y, nil))
+	assert.Equal(t, []string{"stretch[a]", "stretch[b]", "scale", "mean", "noise"}, post.Prior.ValueNames([]string{"a", "b"}))
+	assert.Equal(t, gp.Search{Converged: true}, gp.Search{Converged: post.Search.Converged, Warning: post.Search.Warning})
+
+	x.Apply(func(_, j int, v float64) float64 { return (v + 1e3) * math.Pow(1e8, float64(2*j-1)) }, x)
+	floats.Scale(1e5, y)
+	want := floats.MulTo(make([]float64, 5), post.Prior.Values(), []float64{1e-8, 1e8, 1e10, 1e5, 1e10})
+	assert.InEpsilonSlice(t, want, must(bare.Fit(t.Context(), x, y, nil)).Prior.Values(), 1e-5)
+}
+
+func TestANormalPriorOnTheMeanGivesTheConjugateMode(t *testing.T) {
+	x, y := observations(50, 1)
+	mean := kernel.ConstantMean(0)
+	params := mean.Params()
+	params[0].Prior = kernel.NewPrior(dist.Normal([]float64{3}, []float64{0.1}))
+	post := must(gp.GP{Mean: mean.WithParams(params), Noise: gp.Noise{Variance: 2, Fixed: true}}.Fit(t.Context(), x, y, nil))
+	assert.InEpsilon(t, (floats.Sum(y)/2+3/0.01)/(50.0/2+1/0.01), post.Prior.Values()[0], 1e-6)
 }

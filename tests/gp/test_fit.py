@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 import mercer
 from gp import mauna_loa
 from mercer import EQ, RQ, Delta, Linear, Matern52, OneMean
-from mercer.gp import GP, ConvergenceWarning, _progress
+from mercer.gp import GP, ConvergenceWarning, FitWarning, _progress
 
 MODELS = {
     "dense": lambda: GP(2.0 * Matern52().stretch([0.8, 1.7]) + RQ(0.7), mean=0.4, noise=0.05),
@@ -75,7 +75,8 @@ def test_fit_finds_what_scipy_finds(data, inducing):
 
 def test_closed_form_mean_and_noise():
     y = 1e4 + 30 * np.random.default_rng(0).normal(size=200)
-    fitted = GP(0 * EQ(), mean=1.0, noise=1.0).fit(np.arange(200), y).prior
+    with pytest.warns(FitWarning):
+        fitted = GP(0 * EQ(), mean=1.0, noise=1.0).fit(np.arange(200), y).prior
     assert_allclose(fitted.values, [y.mean(), y.var()], rtol=1e-4)
 
 

@@ -12,7 +12,7 @@ import (
 // its typical value and this standard deviation of its logarithm. The mean is
 // normal, with this many standard deviations of y.
 const (
-	lengthPriorWidth    = 1.25
+	lengthPriorWidth    = 1.5
 	amplitudePriorWidth = 2.5
 	noisePriorWidth     = 2.5
 	meanPriorWidth      = 10

@@ -10,6 +10,7 @@ package fit
 import (
 	"context"
 	"math"
+	"math/rand/v2"
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
@@ -64,7 +65,9 @@ func New(ctx context.Context, model Model, x *mat.Dense, y []float64) *Fit {
 	f := &Fit{Model: model, ctx: ctx, x: x, peaks: map[int][]periodogram.Peak{}}
 	f.measure(y)
 	f.inputs = rawInputs(x)
-	f.order = subsetOrder(x, f.inputs)
+	shuffled := rand.New(rand.NewPCG(0, 0)).Perm(len(y))
+	f.inputs.findDetail(x, f.residual, shuffled)
+	f.order = subsetOrder(x, f.inputs, shuffled)
 	f.searched = f.order
 	f.inputs = f.inputs.sampled(x, f.order)
 

@@ -1,6 +1,7 @@
 package fit
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -32,6 +33,8 @@ type column struct {
 	mean, spread float64
 	// source is the column of x that this is a shift and stretch of, or −1.
 	source int
+	// detail, if it is not 0, is a short length over which y varies, as a share of the spread.
+	detail float64
 }
 
 // rawInputs describes the columns of x, as yet without samples.
@@ -57,7 +60,7 @@ func (in inputs) sampled(x *mat.Dense, order []int) inputs {
 
 func derivedColumn(sample []float64) column {
 	mean, spread := meanAndSpread(sample)
-	return column{sample, mean, spread, -1}
+	return column{sample: sample, mean: mean, spread: spread, source: -1}
 }
 
 // points returns up to rows of the sample.
@@ -80,11 +83,11 @@ func (in inputs) varying() (count int) {
 	return count
 }
 
-// squaredDistance measures each column by its spread.
+// squaredDistance measures each column by its spread, or by its detail if it has any.
 func (in inputs) squaredDistance(a, b []float64) (sum float64) {
 	for j := range in.columns {
-		if spread := in.columns[j].spread; spread > 0 {
-			difference := (a[j] - b[j]) / spread
+		if c := &in.columns[j]; c.spread > 0 {
+			difference := (a[j] - b[j]) / (c.spread * cmp.Or(c.detail, 1))
 			sum += difference * difference
 		}
 	}

@@ -1,20 +1,14 @@
 package fit
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"slices"
 
-	"gonum.org/v1/gonum/mat"
-
-	"github.com/mercer-ml/mercer/core/internal/algebra"
 	"github.com/mercer-ml/mercer/core/internal/divergence"
-	"github.com/mercer-ml/mercer/core/internal/evaluate"
 	"github.com/mercer-ml/mercer/core/internal/family"
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/search"
-	"github.com/mercer-ml/mercer/core/kernel"
 )
 
 // Likelihood returns the log marginal likelihood at a model's values, and if it is
@@ -27,61 +21,6 @@ func Infeasible(err error) error { return infeasible{err} }
 type infeasible struct{ error }
 
 func (e infeasible) Unwrap() []error { return []error{e.error, search.ErrInfeasible} }
-
-// stage is the search's problem on some number of rows: minus the log posterior density.
-type stage struct {
-	search.Problem
-	*searcher
-	rows int
-	// isLast says that these are all the data.
-	isLast     bool
-	likelihood Likelihood
-	// weight multiplies the log likelihood.
-	weight float64
-}
-
-// newStage binds the first rows of the subsets' order, for a search near the coordinates x.
-func (s *searcher) newStage(rows int, isLast bool, x []float64) *stage {
-	var subset []int
-	if !isLast || rows < len(s.order) {
-		subset = s.searched[:rows]
-	}
-	st := &stage{searcher: s, rows: rows, isLast: isLast, likelihood: s.bind(subset, s.valuesAt(x)), weight: 1}
-	st.Objective, st.Rounding = st.loss, 1e-14*float64(rows)
-	st.setBounds(x)
-	return st
-}
-
-// setBounds sets the box of a search near the coordinates x.
-func (st *stage) setBounds(x []float64) {
-	st.Lower, st.Upper, st.LongestStep = nil, nil, nil
-	floor := st.noiseFloor(st.valuesAt(x))
-	for _, a := range st.axes {
-		lower := a.lower
-		if a.isNoise && a.Lower <= 0 && a.isLogarithmic {
-			lower = max(lower, min(floor, a.given))
-		}
-		st.Lower, st.Upper = append(st.Lower, a.coordinate(lower)), append(st.Upper, a.coordinate(a.upper))
-		st.LongestStep = append(st.LongestStep, a.longestStep())
-	}
-}
-
-// noiseFloor returns the least noise at which the likelihood keeps a few digits. Rounding
-// errors in a covariance are relative to its variance. Terms of low rank are never
-// added into one, so they do not count.
-func (s *searcher) noiseFloor(values []float64) float64 {
-	const shareOfKernel, shareOfY = 1e-10, 1e-24
-	floor := shareOfY * s.variance
-	for _, term := range s.kernel.Operands(algebra.Sum) {
-		term = s.withValues(term, values)
-		if _, isDense := fault.Must(kernel.Kernel(evaluate.Of(term)).Pairwise(s.ctx, s.inputs.points(2), nil)).(*mat.Dense); isDense {
-			if variance := s.varianceOf(term, s.inputs); variance > 0 {
-				floor += shareOfKernel * variance
-			}
-		}
-	}
-	return floor
-}
 
 // valuesAt returns the model's values at the coordinates x.
 func (s *searcher) valuesAt(x []float64) []float64 {
@@ -108,7 +47,7 @@ func (st *stage) loss(x, gradient []float64) (float64, error) {
 	if err := st.ctx.Err(); err != nil {
 		return 0, err
 	}
-	st.report.Evaluations++
+	st.evaluations.Add(1)
 	values := st.valuesAt(x)
 	likelihood, byValue, err := st.likelihood(values, gradient != nil)
 	if err != nil {
@@ -174,24 +113,4 @@ func (s *searcher) logPrior(values []float64) (total float64, byAxis []float64) 
 		}
 	}
 	return total, byAxis
-}
-
-// hessianFor estimates the Hessian at x of a stage with more rows, by counting this one's as often.
-func (st *stage) hessianFor(rows int, x []float64) *mat.SymDense {
-	st.weight = float64(rows) / float64(st.rows)
-	defer func() { st.weight = 1 }()
-	st.setBounds(x)
-	return fault.Must(st.Hessian(x))
-}
-
-// at returns the point nearest to x with bounds to suit it, or nil if it is infeasible.
-func (st *stage) at(x []float64) *search.Point {
-	st.setBounds(x)
-	point, err := st.Evaluate(x)
-	if errors.Is(err, search.ErrInfeasible) {
-		st.infeasible = err
-		return nil
-	}
-	fault.Check(err)
-	return point
 }

@@ -2,10 +2,13 @@ package fit
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
+	"sync"
+	"sync/atomic"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
@@ -17,7 +20,7 @@ import (
 
 // Binder returns the likelihood of some rows, or of all the data if rows is nil. A method
 // that adapts itself to the kernel does so at the given values.
-type Binder func(rows []int, values []float64) Likelihood
+type Binder func(ctx context.Context, rows []int, values []float64) Likelihood
 
 // Options adjust a search.
 type Options struct {
@@ -60,8 +63,10 @@ type searcher struct {
 	axes   []axis
 	priors []priorGroup
 	report Report
-	// infeasible is why the latest start that had no likelihood had none.
-	infeasible error
+
+	evaluations atomic.Int64
+	// stepping guards the count of iterations, and the calls of Progress.
+	stepping sync.Mutex
 }
 
 // Search returns the model's values that maximise the posterior density.
@@ -89,6 +94,7 @@ func (f *Fit) Search(bind Binder, o Options) ([]float64, Report) {
 		}
 	}
 	best := all.finish(candidates, subset)
+	s.report.Evaluations = int(s.evaluations.Load())
 	return s.valuesAt(best.X), s.report
 }
 
@@ -96,27 +102,31 @@ func (f *Fit) Search(bind Binder, o Options) ([]float64, Report) {
 func (st *stage) screen() (candidates []*search.Point) {
 	starts := st.starts()
 	st.chooseUnits(starts)
-	try := func(x []float64) {
-		if point := st.at(x); point != nil {
-			st.minimize(point, roughTolerance, roughIterations, nil)
-			candidates = shortlist(append(candidates, point))
-		}
-	}
+	var places [][]float64
 	for _, start := range starts {
-		try(st.coordinatesOf(start))
+		places = append(places, st.coordinatesOf(start))
 	}
+	// Restarts are drawn in batches, since there may be very many.
+	const batch = 32
 	random := rand.New(rand.NewPCG(st.Seed, 0))
-	for range st.Restarts {
-		x := make([]float64, len(st.axes))
-		for i := range x {
-			x[i] = st.axes[i].draw(random)
+	for left := st.Restarts; len(places) > 0 || left > 0; places = nil {
+		for ; left > 0 && len(places) < batch; left-- {
+			x := make([]float64, len(st.axes))
+			for i := range x {
+				x[i] = st.axes[i].draw(random)
+			}
+			places = append(places, x)
 		}
-		try(x)
+		points := make([]*search.Point, len(places))
+		st.each(len(places), func(own *stage, k int) {
+			if points[k] = own.at(places[k]); points[k] != nil {
+				own.minimize(points[k], roughTolerance, roughIterations, nil)
+			}
+		})
+		candidates = shortlist(append(candidates, slices.DeleteFunc(points, func(p *search.Point) bool { return p == nil })...))
 	}
 	if candidates == nil {
-		if try(st.coordinatesOf(st.given)); candidates == nil {
-			fault.Raise(st.infeasible)
-		}
+		return st.reevaluate([]*search.Point{{X: st.coordinatesOf(st.given)}})
 	}
 	return candidates
 }
@@ -255,7 +265,7 @@ func (st *stage) prefers(candidate, rival *search.Point) bool {
 
 // converge searches in full, and again whenever the noise's floor has moved enough to matter.
 func (st *stage) converge(point *search.Point, hessian *mat.SymDense) (failure string) {
-	tolerance := 1e-8
+	tolerance := 1e-7
 	if st.rows > 2*screenRows {
 		tolerance = 1e-4
 	}
@@ -281,6 +291,8 @@ func (st *stage) minimize(point *search.Point, tolerance float64, iterations int
 	return fault.Must(st.Minimize(point, search.Settings{
 		Tolerance: tolerance, MaxIterations: min(iterations, st.MaxIterations), Hessian: hessian,
 		AfterStep: func(loss float64) {
+			st.stepping.Lock()
+			defer st.stepping.Unlock()
 			st.report.Iterations++
 			st.Progress(st.report.Iterations, -loss)
 		},

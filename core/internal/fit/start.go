@@ -21,6 +21,8 @@ type recipe struct {
 	// Lengths lie between the width of the data, at 0, and the spacing of its points,
 	// at 1. They go from first to last along the kernel, so that like terms start unlike.
 	first, last float64
+	// usesDetail gives each column that has any detail that length instead.
+	usesDetail bool
 	// choice picks among the likely periods and locations. The first is the likeliest.
 	choice int
 	// noiseShare is the share of the variance that starts as noise.
@@ -31,6 +33,7 @@ type recipe struct {
 func (f *Fit) starts() (starts [][]float64) {
 	recipes := []recipe{
 		{first: 0, last: 0.15, noiseShare: 0.1},
+		{first: 0, last: 0.15, noiseShare: 0.1, usesDetail: true},
 		{first: 0.5, last: 0.7, noiseShare: 0.05},
 		{first: 1, last: 0, noiseShare: 0.02},
 	}
@@ -193,13 +196,16 @@ func (s *starter) setLengths(p *parameter, values []float64, in inputs) {
 		// The shortest length spans a few points. On a circle, it gives a few harmonics.
 		shortest := 0.4
 		if !in.isCircular {
-			shortest = min(4*in.spacing()/math.Sqrt(float64(in.varying())), 0.25)
+			shortest = min(2*in.spacing()/math.Sqrt(float64(in.varying())), 0.125)
 		}
 		factor = math.Pow(shortest, position)
 	}
 	for k := range values {
 		if length := s.length(in, k, len(values)); length > 0 {
 			values[k] = factor * length
+			if c := in.columns[k]; s.usesDetail && c.detail > 0 {
+				values[k] = c.detail * c.spread
+			}
 		} else if p.isSupplied {
 			values[k] = endless
 		}
@@ -207,16 +213,16 @@ func (s *starter) setLengths(p *parameter, values []float64, in inputs) {
 }
 
 // length returns the longest length to start from, for column k of some number: one
-// at which two random points are about √2 apart. It is 0 for a constant column.
+// at which two random points are still well correlated. It is 0 for a constant column.
 func (s *starter) length(in inputs, k, of int) (length float64) {
 	if in.isCircular {
 		return math.Sqrt(float64(len(in.columns)) / 2)
 	}
 	if of > 1 {
-		return in.columns[k].spread * math.Sqrt(float64(in.varying()))
+		return 2 * in.columns[k].spread * math.Sqrt(float64(in.varying()))
 	}
 	for _, c := range in.columns {
-		length = math.Hypot(length, c.spread)
+		length = math.Hypot(length, 2*c.spread)
 	}
 	return length
 }

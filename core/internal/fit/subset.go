@@ -3,7 +3,6 @@ package fit
 import (
 	"hash/maphash"
 	"math"
-	"math/rand/v2"
 	"slices"
 
 	"gonum.org/v1/gonum/mat"
@@ -11,7 +10,7 @@ import (
 
 const (
 	// screenRows is the size of the subset on which starts are compared.
-	screenRows = 200
+	screenRows = 150
 	// mostGrowth bounds the ratio between the sizes of successive subsets.
 	mostGrowth = 4
 )
@@ -72,10 +71,9 @@ func isIncreasing(values []float64) bool {
 // subsetOrder lists the rows so that any number of the first make a good subset. Rows
 // at random show long lengths but thin out short ones, so they alternate with the
 // rows that are nearest to a few centres.
-func subsetOrder(x *mat.Dense, in inputs) []int {
+func subsetOrder(x *mat.Dense, in inputs, random []int) []int {
 	const centres = 4
 	n, _ := x.Dims()
-	random := rand.New(rand.NewPCG(0, 0)).Perm(n)
 
 	// A key is a distance above a row number. Rounding it to a few digits keeps ties,
 	// as on a grid, from being broken differently in other units.

@@ -30,6 +30,8 @@ type Problem struct {
 	LongestStep []float64
 	// Rounding is a decrease too small to see.
 	Rounding float64
+	// Each calls do for 0 to count−1, perhaps at the same time, with problems equal to this one.
+	Each func(count int, do func(p *Problem, k int))
 }
 
 // Settings control one run of Minimize.
@@ -71,7 +73,7 @@ func (p *Problem) Clamp(x []float64) []float64 {
 // converge, it says why.
 func (p *Problem) Minimize(at *Point, s Settings) (failure string, err error) {
 	var model *quasiNewton
-	lastGain := math.Inf(1)
+	lastGain, tolerance := math.Inf(1), max(s.Tolerance, p.Rounding)
 	for iterations := 0; ; {
 		free := p.freeCoordinates(at)
 		if len(free) == 0 {
@@ -84,7 +86,7 @@ func (p *Problem) Minimize(at *Point, s Settings) (failure string, err error) {
 		direction, step := model.direction(at, isFresh)
 		// The model's promise is trusted once a real step has gained little too.
 		promised := -floats.Dot(at.Gradient, direction) / 2
-		if promised <= s.Tolerance && lastGain <= 10*s.Tolerance || promised <= 1e-12 {
+		if promised <= tolerance && lastGain <= 10*tolerance || promised <= 1e-12 {
 			return "", nil
 		}
 		if iterations == s.MaxIterations {
@@ -95,6 +97,8 @@ func (p *Problem) Minimize(at *Point, s Settings) (failure string, err error) {
 		switch {
 		case err != nil:
 			return "", err
+		case next == nil && promised <= 10*tolerance:
+			return "", nil
 		case next == nil && (!isFresh || s.Hessian != nil):
 			// First forget the history, and then the preconditioner.
 			if model = nil; isFresh {

@@ -1,6 +1,7 @@
 package search
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"slices"
@@ -21,27 +22,34 @@ func (p *Problem) Hessian(x []float64) (*mat.SymDense, error) {
 	if n > mostForHessian {
 		return nil, nil
 	}
-	hessian := mat.NewSymDense(n, nil)
-	at, err := p.Evaluate(x)
-	for i := 0; i < n && err == nil; i++ {
-		near := slices.Clone(at.X)
-		near[i] += math.Copysign(step, p.Upper[i]-near[i]-min(step, near[i]-p.Lower[i]))
-		var next *Point
-		if next, err = p.Evaluate(near); err != nil || next.X[i] == at.X[i] {
-			continue
+	// Point i has moved along coordinate i, and the last has not moved.
+	x = p.Clamp(x)
+	points, failures := make([]*Point, n+1), make([]error, n+1)
+	p.Each(n+1, func(p *Problem, i int) {
+		near := slices.Clone(x)
+		if i < n {
+			near[i] += math.Copysign(step, p.Upper[i]-near[i]-min(step, near[i]-p.Lower[i]))
 		}
-		for j := range n {
-			entry := (next.Gradient[j] - at.Gradient[j]) / (next.X[i] - at.X[i])
-			if j != i {
-				entry = hessian.At(i, j) + entry/2
-			}
-			hessian.SetSym(i, j, entry)
-		}
-	}
-	if errors.Is(err, ErrInfeasible) {
+		points[i], failures[i] = p.Evaluate(near)
+	})
+	if err := cmp.Or(failures...); errors.Is(err, ErrInfeasible) {
 		return nil, nil
+	} else if err != nil {
+		return nil, err
 	}
-	return hessian, err
+	slope := func(i, j int) float64 {
+		if points[i].X[i] == x[i] {
+			return 0
+		}
+		return (points[i].Gradient[j] - points[n].Gradient[j]) / (points[i].X[i] - x[i])
+	}
+	hessian := mat.NewSymDense(n, nil)
+	for i := range n {
+		for j := range i + 1 {
+			hessian.SetSym(i, j, (slope(i, j)+slope(j, i))/2)
+		}
+	}
+	return hessian, nil
 }
 
 const (

@@ -10,6 +10,7 @@ from sklearn.gaussian_process import kernels
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
 import mercer
+from mercer._frames import check_row_order
 from mercer._typing import Array, ArrayLike
 from mercer.gp import GP, Posterior
 from mercer.gp._prior import MeanLike, NoiseLike
@@ -78,6 +79,7 @@ class GPRegressor(RegressorMixin, BaseEstimator):
         kernel = mercer.Matern52() if self.kernel is None else self.kernel
         noise = 0.1 if self.noise is None and not self.optimize else self.noise
         prior = GP(kernel, self.mean, noise)
+        check_row_order(X, y, "Xy")
         points, targets = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
         targets = targets.astype(float)
         if self.normalize_y:
