@@ -3,9 +3,13 @@ package kernel
 import (
 	"math"
 
+	"gonum.org/v1/gonum/stat/combin"
+
 	"github.com/mercer-ml/mercer/core/internal/algebra"
 	"github.com/mercer-ml/mercer/core/internal/bessel"
+	"github.com/mercer-ml/mercer/core/internal/distance"
 	"github.com/mercer-ml/mercer/core/internal/formula"
+	"github.com/mercer-ml/mercer/core/internal/markov"
 )
 
 // Matern returns the Matérn kernel of any order ν > 0: 2(z/2)^ν·K_ν(z)/Γ(ν) with
@@ -36,6 +40,7 @@ func registerMatern(name string, nuOf func(*algebra.Node) float64, args ...algeb
 		Lower: func(s algebra.Scope) *formula.Expr {
 			return maternProfile.With(min(nuOf(s.Node), 1e300)).Of(s.SqDist())
 		},
+		Markov: func(s algebra.Scope) *markov.Model { return maternModel(nuOf(s.Node), distance.Gap(s.X, s.Y)) },
 	})
 }
 
@@ -63,3 +68,64 @@ var maternProfile = formula.Define("matern", func(order int, nu float64, args []
 // boundedRoot returns √s, held below where its powers would overflow. By then
 // exp(−√s) is long zero.
 func boundedRoot(s *formula.Expr) *formula.Expr { return s.Sqrt().Min(s.Graph().Const(1e6)) }
+
+// maternModel returns the model of a half-integer order, or nil. Its state is white noise
+// after each of ν + 1/2 equal low-pass filters, and the last is the process. With z twice
+// the gap in their time constant, all entries are Poisson probabilities of mean z.
+func maternModel(nu float64, gap *formula.Expr) *markov.Model {
+	size, g := len(closedForms[nu]), gap.Graph()
+	if size == 0 {
+		return nil
+	}
+	// By this z everything has decayed to zero, and its powers are still finite.
+	const longest = 2000
+	z := gap.Times(2 * math.Sqrt(2*nu)).Min(g.Const(longest))
+	last := 2*size - 1
+	powers := append(markov.Vector{halfDecay(z)}, make(markov.Vector, last)...)
+	for k := 1; k <= last; k++ {
+		powers[k] = powers[k-1].Mul(z.Times(1 / float64(k)))
+	}
+	tails := append(make(markov.Vector, last), poissonTail.With(float64(last)).Of(z))
+	for k := last - 1; k > 0; k-- {
+		tails[k] = powers[k].Mul(powers[0]).Add(tails[k+1])
+	}
+	covariance := markov.NewSymmetric(size, func(i, j int) *formula.Expr {
+		return g.Const(float64(combin.Binomial(i+j, i)) / float64(combin.Binomial(last-1, size-1)))
+	})
+	return &markov.Model{
+		Transition: markov.NewMatrix(size, func(i, j int) *formula.Expr {
+			if j > i {
+				return nil
+			}
+			return powers[i-j]
+		}),
+		Noise:       markov.NewSymmetric(size, func(i, j int) *formula.Expr { return tails[i+j+1].Mul(covariance[i][j]) }),
+		Covariance:  covariance,
+		Observation: append(make(markov.Vector, size-1), g.Const(1)),
+	}
+}
+
+func halfDecay(z *formula.Expr) *formula.Expr { return z.Times(-0.5).Exp() }
+
+func factorial(k int) float64 { return math.Gamma(float64(k + 1)) }
+
+// poissonTail is the probability that a Poisson variable of mean z is at least its option.
+// Where that is small, 1 less the others would cancel, so it is summed as a series.
+var poissonTail = formula.Define("poisson_tail", func(order int, option float64, args []*formula.Expr) *formula.Expr {
+	const smallTail = 1e-3
+	z, least := args[0], int(option)
+	decay := halfDecay(z).Square()
+	switch {
+	case order > 1:
+		return nil
+	case order == 1:
+		return z.Pow(least - 1).Mul(decay).Times(1 / factorial(least-1))
+	}
+	seriesEnd := math.Pow(smallTail*factorial(least), 1/option)
+	var terms []float64
+	for k := 0; k <= least || math.Pow(seriesEnd, float64(k))/factorial(k) > 0x1p-53*smallTail; k++ {
+		terms = append(terms, 1/factorial(k))
+	}
+	series := z.Poly(terms[least:]...).Mul(z.Pow(least)).Mul(decay)
+	return z.IfLess(z.Graph().Const(seriesEnd), series, z.Graph().Const(1).Sub(z.Poly(terms[:least]...).Mul(decay)))
+})

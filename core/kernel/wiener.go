@@ -4,6 +4,7 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/algebra"
 	"github.com/mercer-ml/mercer/core/internal/distance"
 	"github.com/mercer-ml/mercer/core/internal/formula"
+	"github.com/mercer-ml/mercer/core/internal/markov"
 )
 
 // Wiener returns the kernel of Brownian motion, min(x, y). The motion is
@@ -22,5 +23,16 @@ var wiener = algebra.Register(algebra.Kind{
 			factors[c] = y.Max(x.Min(zero)).Min(x.Max(zero))
 		}
 		return formula.Fold(factors, (*formula.Expr).Mul).Abs()
+	},
+	// Towards 0 the motion is a Brownian bridge, and across 0 it starts afresh.
+	Markov: func(s algebra.Scope) *markov.Model {
+		x, y, zero, one := s.X.Value(), s.Y.Value(), s.Const(0), s.Const(1)
+		kept, side := y.Abs().Div(x.Abs().Max(s.Const(1e-150))).Min(one), x.Sign().Mul(y.Sign())
+		return &markov.Model{
+			Transition:  markov.Matrix{{zero.IfLess(side, kept, zero)}},
+			Noise:       markov.Matrix{{zero.IfLess(side, kept.Mul(distance.Gap(s.X, s.Y)), y.Abs())}},
+			Covariance:  markov.Matrix{{y.Abs()}},
+			Observation: markov.Vector{one},
+		}
 	},
 })

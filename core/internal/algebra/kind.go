@@ -3,6 +3,7 @@ package algebra
 import (
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/formula"
+	"github.com/mercer-ml/mercer/core/internal/markov"
 )
 
 // Kind is a kernel, a mean, or an operation on them.
@@ -24,6 +25,10 @@ type Kind struct {
 	Check func(n *Node) error
 	// Lower writes out the formula.
 	Lower func(s Scope) *formula.Expr
+	// Markov, if set, returns the kernel's state-space model on one column, or nil if
+	// it has none. Harmonics, if set, gives it one when it is made periodic.
+	Markov    func(s Scope) *markov.Model
+	Harmonics *markov.Harmonics
 
 	// build simplifies as it constructs, and adjust corrects Traits.
 	build  func(mean bool, kids []*Node, args []Arg) *Node
@@ -77,6 +82,10 @@ const (
 	Frequency
 	Bandwidth
 	Steepness
+	// AngularFrequency is in radians for each unit of the inputs, and Quality is about
+	// the number of cycles for which an oscillation keeps its phase.
+	AngularFrequency
+	Quality
 	// Column is the one column that the kernel's other arguments are about.
 	Column
 	// The kernel is proportional to a Variance, to one over a Precision, and to

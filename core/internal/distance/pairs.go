@@ -91,3 +91,7 @@ func (p Points) shifted(column int) (high, low *formula.Expr) {
 	rounded := a.Sub(high)
 	return high, a.Sub(high.Add(rounded)).Add(rounded.Sub(b)).Stop()
 }
+
+// Gap returns |y − x| on one column, for points under the same shifts and stretches of
+// which y is no earlier. Unlike an absolute value, it has a slope where they are equal.
+func Gap(x, y Points) *formula.Expr { return y.base.Sub(x.base).Mul(x.unit().Abs().Inv()) }

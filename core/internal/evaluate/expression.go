@@ -76,3 +76,9 @@ func (t *Tree) list() {
 		t.values = append(t.values, t.nodes[slot.Node].Args[slot.Arg].Values)
 	}
 }
+
+// Shape is a text that trees share if they compile alike.
+func (t *Tree) Shape() string {
+	t.once.Do(t.list)
+	return t.shape
+}

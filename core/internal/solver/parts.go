@@ -199,6 +199,14 @@ func (c cutter) addends(n *algebra.Node) (addends []*algebra.Node) {
 	return addends
 }
 
+// Addends returns the terms of k, with the sums under scales and changes of the inputs split too.
+func Addends(k kernel.Kernel) (addends []kernel.Kernel) {
+	for _, n := range newCutter(k).addends(root(k)) {
+		addends = append(addends, kernel.Kernel(evaluate.Of(n)))
+	}
+	return addends
+}
+
 // SplitLowRank writes k as the sum of the terms that have features at points like x, and the rest.
 func SplitLowRank(ctx context.Context, k kernel.Kernel, x *mat.Dense) (terms []Part, rest Part) {
 	// Stationary kernels have no features, unless they are constant.
