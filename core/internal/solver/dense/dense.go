@@ -42,7 +42,7 @@ type solution struct {
 	solver.Likelihood
 	// factor is that of K, less the trend if there is one.
 	factor linalg.Cholesky
-	trend  *trend
+	trend  *solver.Trend
 	// weights is K⁻¹·Residual.
 	weights []float64
 }
@@ -53,8 +53,8 @@ func (c *cholesky) solve(ctx context.Context, p solver.Problem) (s solution) {
 		c.work = linalg.Allocate(ctx, n, n)
 	}
 	var features *mat.Dense
-	if s.trend, features = findTrend(ctx, p); s.trend != nil {
-		p.Kernel, p.Noise = s.trend.rest.Kernel, s.trend.noise
+	if s.trend, features = solver.FindTrend(ctx, p); s.trend != nil {
+		p.Kernel, p.Noise = s.trend.Rest.Kernel, s.trend.Noise
 	}
 	fault.Check(p.Kernel.PairwiseTo(ctx, c.work, p.X, nil))
 	linalg.AddToDiagonal(c.work, p.Noise.At)
@@ -67,7 +67,7 @@ func (c *cholesky) solve(ctx context.Context, p solver.Problem) (s solution) {
 	factor.WhitenRows(ctx, linalg.AsRow(s.weights))
 	squares, logDet := floats.Dot(s.weights, s.weights), factor.LogDet()
 	if s.trend != nil {
-		squares = s.trend.regress(ctx, factor, features, s.weights)
+		squares = s.trend.Regress(ctx, factor, features, s.weights)
 		logDet += linalg.Cholesky{L: s.trend.Root}.LogDet()
 	}
 	s.Value = solver.LogNormal(float64(n), squares, logDet)
@@ -84,11 +84,11 @@ func (c *cholesky) Gradient(ctx context.Context, p solver.Problem, _ solver.Want
 	if s.trend == nil {
 		return s.Likelihood, s.gradient(ctx, p, linalg.AsRow(s.weights))
 	}
-	byKernel, outer := s.trend.gradient(ctx, p, s), new(mat.Dense)
-	outer.Stack(linalg.AsRow(s.weights), s.trend.removed(ctx, s.factor))
-	p.Kernel = s.trend.rest.Kernel
+	byKernel, outer := s.trend.Gradient(ctx, p, s.factor, s.weights), new(mat.Dense)
+	outer.Stack(linalg.AsRow(s.weights), s.trend.Removed(ctx, s.factor))
+	p.Kernel = s.trend.Rest.Kernel
 	g := s.gradient(ctx, p, outer)
-	s.trend.rest.AddGradient(byKernel, g.Kernel)
+	s.trend.Rest.AddGradient(byKernel, g.Kernel)
 	g.Kernel = byKernel
 	return s.Likelihood, g
 }
@@ -113,7 +113,7 @@ func (c *cholesky) Condition(ctx context.Context, p solver.Problem) solver.State
 	c.work = nil
 	arrays := map[string]*mat.Dense{"factor": s.factor.Triangle()}
 	if t := s.trend; t != nil {
-		arrays["trend_root"], arrays["trend_basis"], arrays["trend_white"] = t.Root, mat.DenseCopyOf(t.basis), linalg.AsRow(t.White)
+		arrays["trend_root"], arrays["trend_basis"], arrays["trend_white"] = t.Root, mat.DenseCopyOf(t.Basis), linalg.AsRow(t.White)
 	}
 	return solver.State{Likelihood: s.Likelihood, Weights: s.weights, Arrays: arrays}
 }

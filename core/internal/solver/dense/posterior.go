@@ -16,7 +16,7 @@ type posterior struct {
 	state  solver.Saved
 	factor linalg.Cholesky
 	// trend is nil, or lacks its kernels.
-	trend *trend
+	trend *solver.Trend
 }
 
 func open(s solver.Saved) solver.Posterior {
@@ -24,7 +24,7 @@ func open(s solver.Saved) solver.Posterior {
 	if root := s.Arrays["trend_root"]; root != nil {
 		rank := linalg.Rows(root)
 		regression := solver.Regression{Root: s.Factor("trend_root", rank).L, White: s.Array("trend_white", 1, rank).RawRowView(0)}
-		p.trend = &trend{Regression: regression, basis: s.Array("trend_basis", rank, rank+len(s.Weights))}
+		p.trend = &solver.Trend{Regression: regression, Basis: s.Array("trend_basis", rank, rank+len(s.Weights))}
 	}
 	return p
 }
@@ -49,7 +49,7 @@ func (p posterior) Predictor(ctx context.Context, k kernel.Kernel) solver.Predic
 	withoutTrend, meanWithoutTrend := predictor.Correct, predictor.MeanAlone
 	predictor.Correct = func(ctx context.Context, x *mat.Dense, mean []float64) []solver.Correction {
 		explained, uncertain := withoutTrend(ctx, x, mean)[0], p.trend.Correct(features(ctx, x), mean)
-		linalg.MulAdd(ctx, uncertain.Left, -1, explained.Left, blas.Trans, p.trend.atData(), 1)
+		linalg.MulAdd(ctx, uncertain.Left, -1, explained.Left, blas.Trans, p.trend.AtData(), 1)
 		if rest.IsZero() {
 			return []solver.Correction{uncertain}
 		}
@@ -74,7 +74,7 @@ func (p posterior) factorPredictor(k kernel.Kernel) solver.Blockwise {
 func (p posterior) LeaveOneOut(ctx context.Context) (errors, variances []float64) {
 	precisions := p.factor.InverseDiagonal(ctx)
 	if p.trend != nil {
-		removed := p.trend.removed(ctx, p.factor)
+		removed := p.trend.Removed(ctx, p.factor)
 		for i := range precisions {
 			precisions[i] -= mat.Dot(removed.ColView(i), removed.ColView(i))
 		}
@@ -84,7 +84,7 @@ func (p posterior) LeaveOneOut(ctx context.Context) (errors, variances []float64
 
 func (p posterior) SolveRows(ctx context.Context, b *mat.Dense) {
 	if p.trend != nil {
-		p.trend.solveRows(ctx, p.factor, b)
+		p.trend.SolveRows(ctx, p.factor, b)
 		return
 	}
 	p.factor.SolveRows(ctx, b)
@@ -95,4 +95,18 @@ func (p posterior) Form(context.Context) solver.Form {
 		return solver.Form{Structured: true}
 	}
 	return solver.Form{Factors: []string{"factor"}}
+}
+
+// prior keeps all terms of finite rank out of the covariance that sampling factorises.
+func prior(ctx context.Context, k kernel.Kernel, x *mat.Dense) solver.Predictor {
+	terms, rest := solver.SplitLowRank(ctx, k, x)
+	if len(terms) == 0 {
+		return solver.Blockwise{Kernel: k}
+	}
+	basis := solver.BasisOf(terms)
+	rank := linalg.Cols(basis.Features(ctx, linalg.RowRange(x, 0, 1)))
+	return solver.Blockwise{Kernel: rest.Kernel, Width: rank, Correct: func(ctx context.Context, x *mat.Dense, _ []float64) []solver.Correction {
+		features := basis.Features(ctx, x)
+		return []solver.Correction{{Sign: 1, Left: features, Right: features}}
+	}}
 }
