@@ -80,7 +80,10 @@ func (f *Fit) Search(bind Binder, o Options) ([]float64, Report) {
 	}
 	s.priors, s.report.Tuned = groupPriors(s.axes), len(s.axes)
 
-	sizes := subsetSizes(len(f.searched))
+	sizes := subsetSizes(screenRows, len(f.searched))
+	if o.Restarts > 0 {
+		sizes = subsetSizes(restartRows, len(f.searched))
+	}
 	if len(sizes) == 1 && o.IsApproximate {
 		sizes = append(sizes, sizes[0])
 	}

@@ -11,20 +11,24 @@ import (
 const (
 	// screenRows is the size of the subset on which starts are compared.
 	screenRows = 150
+	// restartRows takes its place with restarts, which would otherwise all end in
+	// the maximum that so few rows favour.
+	restartRows = 400
 	// mostGrowth bounds the ratio between the sizes of successive subsets.
 	mostGrowth = 4
 )
 
-// subsetSizes returns sizes that grow geometrically up to n. Small data are not worth a subset.
-func subsetSizes(n int) []int {
-	if 2*n <= 3*screenRows {
+// subsetSizes returns sizes that grow geometrically from first up to n. Data of less
+// than twice that size are not worth a subset.
+func subsetSizes(first, n int) []int {
+	if n <= 2*first {
 		return []int{n}
 	}
-	growth := float64(n) / screenRows
+	growth := float64(n) / float64(first)
 	steps := math.Ceil(math.Log(growth) / math.Log(mostGrowth))
 	var sizes []int
 	for k := 0.0; k < steps; k++ {
-		sizes = append(sizes, int(screenRows*math.Pow(growth, k/steps)))
+		sizes = append(sizes, int(float64(first)*math.Pow(growth, k/steps)))
 	}
 	return append(sizes, n)
 }
