@@ -8,10 +8,10 @@ import math
 from typing import TYPE_CHECKING
 
 import numpy as np
+import numpy.typing as npt
 
 if TYPE_CHECKING:
     from mercer._kernels.params import Param
-    from mercer._typing import ArrayLike
     from mercer.gp._prior import GP
 
 _MOST_ROWS, _MOST_VALUES, _MOST_TEXT = 60, 12, 600
@@ -41,7 +41,7 @@ def render(title: str, gp: GP, facts: dict[str, str]) -> str:
     )
 
 
-def rounded(value: ArrayLike) -> str:
+def rounded(value: npt.ArrayLike) -> str:
     """Return a number, or the start of a vector, with four digits."""
     values = np.ravel(value)
     shown = ", ".join(f"{each:.4g}" for each in values[:_MOST_VALUES])
@@ -61,7 +61,7 @@ def _prior(param: Param, k: int) -> str:
     if param.prior is None:
         return ""
     arguments = (
-        f"{name}={rounded(np.broadcast_to(value, param.values.shape)[k])}"
+        f"{name}={rounded(np.broadcast_to(np.asarray(value), param.values.shape)[k])}"
         for name, value in param.prior.parameters.items()
     )
     return f"{type(param.prior).__name__}({', '.join(arguments)})"
