@@ -147,8 +147,10 @@ def _as_rows(result: Tensor, dimensions: int, rows: int, target: object) -> Tens
 
 def _map_points(target: Callable[[Tensor], Any], rank: int, x: Tensor) -> Tensor:
     result = target(_lent(x, rank if isinstance(target, Node) else 2))
+    # Results are copied, since a function may hand out memory that it uses again.
+    if type(result) is type(x) is np.ndarray and result.dtype is x.dtype:
+        return _as_rows(result.copy(), x.ndim, x.shape[-2], target)
     if not is_tensor(result := joined(dense(result), "a function's result")):
-        # A function may hand out memory that it uses again.
         result = as_real(result, f"the result of {name_of(target)}").copy()
     return _as_rows(_like(result, target, x), len(x.shape), x.shape[-2], target)
 

@@ -35,7 +35,7 @@ def differentiate(
 
     # A step may leave the function's domain, and Go then tries a shorter one.
     with np.errstate(all="ignore"):
-        values = centre = evaluate()
+        values = centre = evaluate().copy()
         shape = centre.shape if weights is None else at[weighted].shape[:-1]
         if not centre.size:
             return np.zeros(shape)
@@ -54,7 +54,7 @@ def _packed(array: Tensor, batch: tuple[int, ...] | None) -> Array:
         return np.array(
             np.broadcast_to(np.asarray(array), batch + array.shape[-2:]), FLOAT64, order="C"
         )
-    return np.array(array, FLOAT64, order="C")
+    return np.asarray(array, FLOAT64, order="C")
 
 
 def _without_gradient(tensor: Tensor, name: object) -> Array:

@@ -36,11 +36,9 @@ def evaluate(tree: Tree, job: str, x: Array, y: Array, v: Any = None) -> Array |
         shape = xs[:-2] + shape
 
     key = job, xs[-1], ys[-1], y is x, columns, dtype
-    try:
-        found = tree.direct[key]
-    except KeyError:
+    if (found := tree.direct.get(key)) is None:
         found = tree.direct[key] = _prepare(tree, *key)
-    if found is None:
+    if not found:
         return None
     request, params, count, checks = found
     for step in checks:
@@ -71,12 +69,12 @@ def on_tensors(tree: Tree, job: str, x: Tensor, y: Tensor) -> Tensor | None:
 
 def _prepare(
     tree: Tree, job: str, x: int, y: int, same: bool, columns: int, dtype: DType
-) -> tuple[bytes, Array, int, list[Step]] | None:
+) -> tuple[bytes, Array, int, list[Step]] | tuple[()]:
     """Return a program's request, its parameters, how many of x, y and v it reads, and checks."""
     is_empty = not (x and y and (columns or job != "matvec"))
     if tree.tensors or is_empty or dtype not in (FLOAT64, FLOAT32):
-        return None
+        return ()
     if not (plan := tree.plan(Request(job, x, y, same, columns))).is_direct:
-        return None
+        return ()
     *checks, step = plan.steps
     return step.program.request, tree.parameters(step).packed, len(step.inputs), checks

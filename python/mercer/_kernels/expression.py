@@ -200,11 +200,14 @@ class Expression(Node):
     def _with(self, kind: str, values: Sequence[object]) -> Any:
         """Apply an operation on inputs, with one argument for both or one for each."""
         take, name = _ARGUMENTS[kind]
-        if kind == "Derivative" and values and all(value is None for value in values):
-            raise _NoDerivativeError("diff needs a column for at least one input, got only None")
         if len(values) == 1:
             return operate(kind, (self,), (take(values[0], name),))
         return operate(kind, (self,), [take(value, name) for value in values])
+
+    def _derivative(self, columns: Sequence[int | None]) -> Any:
+        if columns and all(column is None for column in columns):
+            raise _NoDerivativeError("diff needs a column for at least one input, got only None")
+        return self._with("Derivative", columns)
 
     def __getitem__(self, index: int) -> Node:
         kids, index = self._own._kids, operator.index(index)

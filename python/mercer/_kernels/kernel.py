@@ -335,7 +335,7 @@ class Kernel(Expression):
         >>> EQ().stretch(0.5).diff(0).elwise(1)
         array([[4.]])
         """
-        return self._with("Derivative", derivs)
+        return self._derivative(derivs)
 
     def periodic(self, period: Hyperparameter = 1) -> Kernel:
         """k on (sin 2πx/p, cos 2πx/p) and (sin 2πy/p, cos 2πy/p).

@@ -91,7 +91,7 @@ class Mean(Expression):
         array([[ 3.],
                [12.]])
         """
-        return self._with("Derivative", derivs)
+        return self._derivative(derivs)
 
     if TYPE_CHECKING:
 

@@ -108,7 +108,7 @@ def ask(question: str, *operands: Node) -> Any:
 
 def operate(operation: str, operands: tuple[Node, ...], arguments: Sequence[Argument] = ()) -> Any:
     """Return the result of an operation, which Go simplifies."""
-    args, tokens = split(arguments)
+    args, tokens = split(arguments) if arguments else ((), "")
     answer, listed = _answer(operation, operands, tokens)
     if answer[0] != "+":
         return make(answer, operands, args)
@@ -118,11 +118,9 @@ def operate(operation: str, operands: tuple[Node, ...], arguments: Sequence[Argu
 
 def split(arguments: Sequence[Argument]) -> tuple[tuple[object, ...], str]:
     """Return the values of some arguments, and their tokens as one text."""
-    values: tuple[object, ...] = ()
-    tokens = ""
-    for value, token in arguments:
-        values, tokens = (*values, value), f"{tokens} {token}" if tokens else token
-    return values, tokens
+    if len(arguments) == 1:
+        return (arguments[0][0],), arguments[0][1]
+    return tuple([value for value, _ in arguments]), " ".join([token for _, token in arguments])
 
 
 def _added(answer: str, held: Sequence[Node], args: Sequence[object]) -> Node:

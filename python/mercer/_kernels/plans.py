@@ -71,6 +71,7 @@ class Step:
         self.expect: list[int] | None = encoded["expect"]
         if "program" in encoded:
             self.program = Program(encoded["program"])
+            self.widths: list[int] = [param["width"] for param in self.program.params]
 
     def complain(self, offences: Array | None) -> None:
         """Raise this step's complaint, unless its output is all zeros or cannot be seen."""
@@ -176,7 +177,7 @@ class Tree:
         # The place in `params` of each value, once a gradient has asked.
         self.of_slot: list[int] | None = None
         # What the module `direct` has prepared.
-        self.direct: dict[tuple[object, ...], tuple[bytes, Array, int, list[Step]] | None] = {}
+        self.direct: dict[tuple[object, ...], tuple[bytes, Array, int, list[Step]] | tuple[()]] = {}
 
     def plan(self, request: Request, observed: tuple[Observation, ...] = ()) -> Plan:
         """Return the plan for a request, given what the present evaluation has observed."""
@@ -200,9 +201,8 @@ class Tree:
         """Return the current parameters of a step's program."""
         if (found := self._parameters.get(step)) is None:
             values = [self.values[slot] for slot in step.slots]
-            widths = [param["width"] for param in step.program.params]
             if self.stacked:
                 joined = [v.joined() if type(v) is Stack else v for v in values]
-                return Parameters(joined, widths)
-            found = self._parameters[step] = Parameters(values, widths)
+                return Parameters(joined, step.widths)
+            found = self._parameters[step] = Parameters(values, step.widths)
         return found

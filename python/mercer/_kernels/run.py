@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mercer._arrays import InexactError
-from mercer._backends import NUMPY, framework_of
+from mercer._backends import NUMPY, Framework, framework_of
 from mercer._kernels import memo
 from mercer._kernels.calls import answer, custom_kernel, name_of, rows_of
 from mercer._kernels.inputs import (
@@ -63,20 +63,23 @@ class Run:
         named: dict[str, Any] = {"x": x} if same else {"x": x, "y": y}
         if v is not None:
             named["v"] = v
-        check_labels(expression, job, named)
-        for name, value in named.items():
-            named[name] = joined(value, name)
-        # Inputs stay with their framework for as long as users' functions may see them.
-        self.framework = framework = framework_of(*named.values())
+        if type(x) is np.ndarray and (same or type(y) is np.ndarray) and v is None:
+            framework: Framework = NUMPY
+        else:
+            check_labels(expression, job, named)
+            named = {name: joined(value, name) for name, value in named.items()}
+            # Inputs stay with their framework for as long as users' functions may see them.
+            framework = framework_of(*named.values())
+        self.framework = framework
         try:
             arrays, self.dtype = framework.convert(named, self.tree.tensors)
         except InexactError:
             if not getattr(expression, "stationary", False):
                 raise
             arrays, self.dtype = framework.convert(centred(named), self.tree.tensors)
-        self.ranks = {name: len(a.shape) for name, a in zip(named, arrays, strict=True)}
-        for name, array in zip(self.ranks, arrays, strict=True):
-            named[name] = as_points(framework, array, name)
+        self.ranks: dict[str, int] = {}
+        for name, array in zip(named, arrays, strict=True):
+            self.ranks[name], named[name] = len(array.shape), as_points(framework, array, name)
         self.batch = batch_of(named)
         rows: Tensor = named["x"]
         columns: Tensor = named.get("y", rows)
