@@ -48,6 +48,11 @@ var conformers = []conformer{
 		solver: "inducing", terms: rough, width: 2, noLeaveOneOut: true,
 		options: func(x *mat.Dense) *gp.Options { return &gp.Options{Method: gp.Inducing, Inducing: x} },
 	},
+	// Only the last point lacks a neighbour, and that is many lengths away. With one more, package dense would take over.
+	{
+		solver: "vecchia", terms: []kernel.Kernel{kernel.Matern32().Stretch(0.3, 0.4).Scale(2), kernel.EQ().Stretch(0.3).Scale(0.5)}, width: 2,
+		options: func(*mat.Dense) *gp.Options { return &gp.Options{Method: gp.Vecchia, Neighbors: conformerPoints - 2} },
+	},
 }
 
 const conformerPoints, conformerTolerance = 40, 1e-8

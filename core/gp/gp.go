@@ -1,8 +1,8 @@
 // Package gp is Gaussian-process regression: likelihoods, fitting, prediction
 // and sampling. Points are the rows of a matrix.
 //
-// Inference is exact unless [Options] ask for conjugate gradients or inducing
-// points.
+// Inference is exact unless [Options] ask for conjugate gradients, inducing
+// points or Vecchia's approximation.
 package gp
 
 import (
@@ -51,6 +51,9 @@ const (
 	ConjugateGradients Method = "cg"
 	// Inducing is the variational approximation of Titsias (2009).
 	Inducing Method = "inducing"
+	// Vecchia conditions each point on a few neighbours. It suits many points in a few
+	// dimensions. A posterior's predictions do not go through its Weights.
+	Vecchia Method = "vecchia"
 )
 
 // Options adjust inference. Nil options, and zero fields, are the defaults.
@@ -67,6 +70,8 @@ type Options struct {
 	// Blocks, for the Inducing method, stands for data held elsewhere. The x and
 	// y of the call are then a sample of that data.
 	Blocks Blocks
+	// Neighbors is how many earlier points Vecchia conditions each one on: 20 by default.
+	Neighbors int
 
 	// Restarts is the number of random starts that Fit adds to its own.
 	Restarts int
@@ -101,6 +106,9 @@ func (o *Options) withDefaults() (Options, error) {
 	}
 	if full.MaxIterations == 0 {
 		full.MaxIterations = 1000
+	}
+	if full.Neighbors == 0 && full.Method == Vecchia {
+		full.Neighbors = 20
 	}
 	if full.Progress == nil {
 		full.Progress = func(Progress) {}

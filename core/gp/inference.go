@@ -73,7 +73,7 @@ func (g GP) inference(ctx context.Context, d data, o Options) (in inference, err
 	defer fault.Recover(&err)
 	in = inference{data: d, blocks: o.Blocks}
 	options := solver.Options{
-		Tolerance: o.Tolerance, MaxIterations: o.MaxIterations, NumInducing: o.NumInducing,
+		Tolerance: o.Tolerance, MaxIterations: o.MaxIterations, NumInducing: o.NumInducing, Neighbors: o.Neighbors,
 		Progress: func(iterations int, residual float64) { o.Progress(Progress{iterations, residual}) },
 	}
 	if o.Inducing != nil {

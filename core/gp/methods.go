@@ -11,6 +11,7 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/solver/dense"
 	"github.com/mercer-ml/mercer/core/internal/solver/inducing"
 	"github.com/mercer-ml/mercer/core/internal/solver/lowrank"
+	"github.com/mercer-ml/mercer/core/internal/solver/vecchia"
 )
 
 // methods lists the ways to condition. Exact takes the first that suits a problem.
@@ -19,6 +20,7 @@ var methods = []solver.Method{
 	dense.Method,
 	cg.Method,
 	inducing.Method,
+	vecchia.Method,
 }
 
 func methodNamed(name string) (solver.Method, error) {
@@ -39,6 +41,12 @@ func (o Options) checkMethod() error {
 	}
 	if !method.UsesInducing && (o.Inducing != nil || o.NumInducing != 0 || o.Blocks != nil) {
 		return fmt.Errorf("inducing points and blocks of data need method %q, got %q", Inducing, o.Method)
+	}
+	if o.Neighbors < 0 {
+		return fmt.Errorf("neighbors must be positive, got %d", o.Neighbors)
+	}
+	if o.Neighbors > 0 && o.Method != Vecchia {
+		return fmt.Errorf("neighbors need method %q, got %q", Vecchia, o.Method)
 	}
 	return nil
 }

@@ -113,7 +113,7 @@ func (g GP) places(columns []string) []place {
 // columnsBelow returns the names of the columns that the operands of n see, or nil.
 func columnsBelow(n *algebra.Node, columns []string) (below []string) {
 	switch {
-	case n.Kind == algebra.Transformed || n.Kind == algebra.Periodic:
+	case n.Kind == algebra.Transformed || n.Kind == algebra.Periodic || n.Kind == algebra.Spherical:
 		return nil
 	case n.Kind != algebra.Selected || n.Args[0].Form == algebra.None:
 		return columns

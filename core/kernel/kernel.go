@@ -108,6 +108,16 @@ func (k Kernel) Periodic(period ...float64) Kernel {
 	return k.with(algebra.Periodic, algebra.Reals(period...))
 }
 
+// EarthRadius is the Earth's mean radius in kilometres.
+const EarthRadius = 6371.0088
+
+// Spherical returns k on a sphere, for two columns that are longitude and latitude in
+// degrees. k sees points in three dimensions, so its distances are chords, in the unit
+// of the radius. That is not among the Params.
+func (k Kernel) Spherical(radius float64) Kernel {
+	return k.with(algebra.Spherical, algebra.Real(radius))
+}
+
 // Diff returns ∂²k/∂x[column]∂y[column], the kernel of a derivative process.
 func (k Kernel) Diff(column int) Kernel { return k.with(algebra.Derivative, algebra.Int(column)) }
 

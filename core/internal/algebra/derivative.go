@@ -102,7 +102,7 @@ func (n *Node) passOn(demands []demand) []demand {
 		switch {
 		case n.Kind == Reversed:
 			d.ofY = !d.ofY
-		case n.Kind == Periodic, n.Kind == Transformed && n.Args[side].Form != None:
+		case n.Kind == Periodic, n.Kind == Spherical, n.Kind == Transformed && n.Args[side].Form != None:
 			d.columns = nil
 		case n.Kind == Selected && n.Args[side].Form != None && d.columns != nil:
 			if d.columns = moving(n.Args[side].Ints(), d.columns); d.columns == nil {

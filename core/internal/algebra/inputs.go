@@ -87,6 +87,11 @@ func init() {
 	})
 }
 
+// ChangesInputs reports whether a kind is its operand at other points, and no more.
+func (kind *Kind) ChangesInputs() bool {
+	return slices.Contains([]*Kind{Shifted, Stretched, Selected, Transformed, Periodic, Spherical}, kind)
+}
+
 // freeingWidths gives the traits of a kind whose two-argument form can join
 // inputs of different widths.
 func freeingWidths(traits Traits) func(*Node) Traits {
@@ -139,11 +144,8 @@ func wrap(kind *Kind, n *Node, args []Arg, join func(a, b float64) float64) *Nod
 
 // reverse swaps the inputs of a kernel, at its leaves.
 func reverse(root *Node) *Node {
-	through := []*Kind{
-		Zero, One, Sum, Product, Scaled, Divided, Shifted, Stretched, Selected, Transformed, Periodic,
-		Derivative, TensorProduct,
-	}
-	passes := func(n *Node) bool { return slices.Contains(through, n.Kind) }
+	through := []*Kind{Zero, One, Sum, Product, Scaled, Divided, Derivative, TensorProduct}
+	passes := func(n *Node) bool { return n.Kind.ChangesInputs() || slices.Contains(through, n.Kind) }
 	kidsOf := func(n *Node) []*Node {
 		if passes(n) {
 			return n.Kids()

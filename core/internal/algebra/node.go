@@ -64,6 +64,9 @@ const (
 // Has reports whether n has all the given traits.
 func (n *Node) Has(traits Traits) bool { return n.traits&traits == traits }
 
+// HasObjects reports whether any part of n calls a user's function or a posterior.
+func (n *Node) HasObjects() bool { return n.Has(holdsObject) }
+
 // ErrClosed asks a host to send a whole expression, not just its top.
 var ErrClosed = errors.New("the whole expression is needed")
 

@@ -67,6 +67,7 @@ type Options struct {
 	// Inducing holds inducing points. If it is nil, NumInducing are to be chosen.
 	Inducing    *mat.Dense
 	NumInducing int
+	Neighbors   int
 	// Progress takes the count of iterations and the relative residual.
 	Progress func(iterations int, residual float64)
 }
@@ -106,7 +107,7 @@ type State struct {
 	// Likelihood has a Value of NaN if the method gives none.
 	Likelihood
 	// Points is nil if those are the problem's X. The posterior mean at x is
-	// k(x, Points)·Weights.
+	// k(x, Points)·Weights, unless an approximation predicts in a way of its own.
 	Points  *mat.Dense
 	Weights []float64
 	// Settings and Arrays are the method's own. They are finite, and the arrays contiguous.

@@ -25,15 +25,18 @@ class Observations:
         y: ArrayLike,
         method: str | None,
         inducing: ArrayLike | None,
+        neighbors: int | None,
     ) -> None:
         if not isinstance(method, str | None):
             raise TypeError(f"method must be a string, got {type(method).__name__}")
         check_row_order(x, y)
         self._model, self.columns = model, column_names(x)
+        implied = "exact" if inducing is None else "inducing"
         # The fields of Go's gp.Options.
-        self.options: dict[str, object] = {
-            "Method": method or ("exact" if inducing is None else "inducing")
-        }
+        self.options: dict[str, object] = {"Method": method or implied}
+        if neighbors is not None:
+            count = as_count(neighbors, "neighbors", 1)
+            self.options = {"Method": method or "vecchia", "Neighbors": count}
         is_count = isinstance(inducing, numbers.Number)
         self._count = as_count(inducing, "inducing", 1) if is_count else 0
 
@@ -43,7 +46,7 @@ class Observations:
         elif inducing is None:
             raise TypeError(
                 "Dask arrays need inducing points (inducing=500, say): "
-                "for exact inference, call .compute() on x and y first"
+                "for other methods, call .compute() on x and y first"
             )
         else:
             self._blocks = Blocks(model, x, y)

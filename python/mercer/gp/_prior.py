@@ -140,6 +140,7 @@ class GP:
         *,
         method: str | None = None,
         inducing: ArrayLike | None = None,
+        neighbors: int | None = None,
         gradient: Literal[False] = False,
     ) -> float: ...
 
@@ -151,6 +152,7 @@ class GP:
         *,
         method: str | None = None,
         inducing: ArrayLike | None = None,
+        neighbors: int | None = None,
         gradient: Literal[True],
     ) -> tuple[float, Array]: ...
 
@@ -161,6 +163,7 @@ class GP:
         *,
         method: str | None = None,
         inducing: ArrayLike | None = None,
+        neighbors: int | None = None,
         gradient: bool = False,
     ) -> float | tuple[float, Array]:
         """log N(y | mean(x), kernel(x, x) + noise·I), for the model as it is.
@@ -170,6 +173,7 @@ class GP:
             y: An observation at each.
             method: As in `condition`.
             inducing: As in `condition`. The result is then a lower bound.
+            neighbors: As in `condition`.
             gradient: Whether to return the exact derivatives by `values` too.
 
         Returns:
@@ -180,7 +184,7 @@ class GP:
         >>> round(GP(EQ(), noise=1.0).log_marginal_likelihood([0.0], [0.0]), 4)
         -1.2655
         """
-        data = Observations(self._model, x, y, method, inducing)
+        data = Observations(self._model, x, y, method, inducing, neighbors)
         _, results = data.run("gradient" if gradient else "likelihood")
         value, jitter = results["likelihood"].tolist()
         warn_of_jitter(jitter)
@@ -193,6 +197,7 @@ class GP:
         *,
         method: str | None = None,
         inducing: ArrayLike | None = None,
+        neighbors: int | None = None,
         tolerance: float = 1e-6,
         max_iterations: int = 1000,
         progress: bool = True,
@@ -204,9 +209,10 @@ class GP:
             y: An observation at each.
             method: "exact" is the best exact way, and the default without `inducing`. "dense"
                 factorises the whole covariance. "cg" solves by conjugate gradients, without
-                storing it.
+                storing it. "vecchia" approximates many points in a few dimensions.
             inducing: Points for Titsias's approximation, or how many to choose from `x`.
                 With them, `x` and `y` may be Dask arrays.
+            neighbors: How many earlier points "vecchia" conditions each one on: 20 by default.
             tolerance: The relative error at which "cg" stops.
             max_iterations: When "cg" gives up, with an error.
             progress: Whether a run of more than two seconds shows its progress.
@@ -219,7 +225,7 @@ class GP:
         >>> GP(EQ(), noise=1.0).condition([0.0], [4.0]).predict([0.0])
         (array([2.]), array([0.5]))
         """
-        data = Observations(self._model, x, y, method, inducing)
+        data = Observations(self._model, x, y, method, inducing, neighbors)
         data.options |= {
             "Tolerance": as_number(tolerance, "tolerance"),
             "MaxIterations": as_count(max_iterations, "max_iterations", 1),
@@ -235,6 +241,7 @@ class GP:
         *,
         method: str | None = None,
         inducing: ArrayLike | None = None,
+        neighbors: int | None = None,
         restarts: int = 0,
         seed: Seed = 0,
         max_iterations: int = 1000,
@@ -252,6 +259,7 @@ class GP:
             y: An observation at each.
             method: As in `condition`.
             inducing: As in `condition`.
+            neighbors: As in `condition`.
             restarts: How many random starts to add.
             seed: Decides those starts.
             max_iterations: The limit on each search by L-BFGS.
@@ -269,7 +277,7 @@ class GP:
         >>> post.prior.names, post.converged, post.predict_mean([3600 * np.pi]).round(1)
         (['stretch', 'scale', 'mean', 'noise'], True, array([940.]))
         """
-        data = Observations(self._model, x, y, method, inducing)
+        data = Observations(self._model, x, y, method, inducing, neighbors)
         data.options |= {
             "Restarts": as_count(restarts, "restarts", 0),
             "Seed": as_seed(seed),

@@ -30,6 +30,8 @@ class GPRegressor(RegressorMixin, BaseEstimator):
         optimize: Whether to complete and fit the model, or take it as given.
         normalize_y: Whether the given kernel, mean and noise are for y scaled to a mean
             of 0 and a variance of 1.
+        method: As in `mercer.gp.GP.condition`. "vecchia" suits large data of a few columns.
+        neighbors: How many points "vecchia" conditions each one on.
         inducing: Inducing points for large data, or how many to choose.
         restarts: How many random starts to add.
         max_iterations: The limit on each search.
@@ -50,6 +52,9 @@ class GPRegressor(RegressorMixin, BaseEstimator):
 
     # The units of `posterior_`. They differ from y's only in pickles of version 0.1.
     _centre, _scale = 0.0, 1.0
+    # Those pickles lack these.
+    method: str | None = None
+    neighbors: int | None = None
 
     def __init__(
         self,
@@ -59,6 +64,8 @@ class GPRegressor(RegressorMixin, BaseEstimator):
         noise: NoiseLike = None,
         optimize: bool = True,
         normalize_y: bool = False,
+        method: str | None = None,
+        neighbors: int | None = None,
         inducing: ArrayLike | None = None,
         restarts: int = 0,
         max_iterations: int = 1000,
@@ -67,7 +74,7 @@ class GPRegressor(RegressorMixin, BaseEstimator):
         self.kernel, self.mean, self.noise = kernel, mean, noise
         self.optimize, self.normalize_y, self.inducing = optimize, normalize_y, inducing
         self.restarts, self.max_iterations = restarts, max_iterations
-        self.random_state = random_state
+        self.method, self.neighbors, self.random_state = method, neighbors, random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Condition on the data, after fitting the model unless `optimize` is off."""
@@ -85,7 +92,11 @@ class GPRegressor(RegressorMixin, BaseEstimator):
         if self.normalize_y:
             centre, scale = targets.mean(), (np.ptp(targets) and targets.std()) or 1.0
             scaled = self._infer(prior, points, (targets - centre) / scale)
-            posterior = _in_units(scaled, centre, scale, points, targets, self.inducing is not None)
+            inducing = None if self.inducing is None else scaled.points
+            prior = _in_units(scaled.prior, centre, scale)
+            posterior = self._condition(prior, points, targets, inducing)
+            if self.optimize:
+                posterior = _with_facts(posterior, search=scaled._facts["search"])
         else:
             posterior = self._infer(prior, points, targets)
         columns = list(getattr(self, "feature_names_in_", ()))
@@ -95,13 +106,20 @@ class GPRegressor(RegressorMixin, BaseEstimator):
         self._centre, self._scale = 0.0, 1.0
         return self
 
+    def _condition(self, prior: GP, x: Array, y: Array, inducing: ArrayLike | None) -> Posterior:
+        return prior.condition(
+            x, y, method=self.method, inducing=inducing, neighbors=self.neighbors, progress=False
+        )
+
     def _infer(self, prior: GP, x: Array, y: Array) -> Posterior:
         if not self.optimize:
-            return prior.condition(x, y, inducing=self.inducing, progress=False)
+            return self._condition(prior, x, y, self.inducing)
         return prior.fit(
             x,
             y,
+            method=self.method,
             inducing=self.inducing,
+            neighbors=self.neighbors,
             restarts=self.restarts,
             seed=_seed(self.random_state),
             max_iterations=self.max_iterations,
@@ -132,17 +150,12 @@ class GPRegressor(RegressorMixin, BaseEstimator):
         return self._centre + self._scale * draws
 
 
-def _in_units(
-    scaled: Posterior, centre: float, scale: float, x: Array, y: Array, is_inducing: bool
-) -> Posterior:
-    """Return the posterior of y, given that of (y − centre)/scale."""
-    prior, square = scaled.prior, mercer.fixed(scale**2)
+def _in_units(prior: GP, centre: float, scale: float) -> GP:
+    """Return the model of y, given that of (y − centre)/scale."""
+    square = mercer.fixed(scale**2)
     first, *others = (square * prior.kernel.term(i) for i in range(prior.kernel.num_terms))
     mean = mercer.fixed(scale) * prior.mean + mercer.fixed(centre) * mercer.OneMean()
-    posterior = GP(sum(others, first), mean, scale**2 * prior.noise).condition(
-        x, y, inducing=scaled.points if is_inducing else None, progress=False
-    )
-    return _with_facts(posterior, **{key: v for key, v in scaled._facts.items() if key == "search"})
+    return GP(sum(others, first), mean, scale**2 * prior.noise)
 
 
 def _with_facts(posterior: Posterior, **facts: object) -> Posterior:

@@ -1,0 +1,78 @@
+package vecchia
+
+import (
+	"context"
+	"math"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/mercer-ml/mercer/core/internal/fault"
+	"github.com/mercer-ml/mercer/core/internal/kdtree"
+	"github.com/mercer-ml/mercer/core/internal/linalg"
+	"github.com/mercer-ml/mercer/core/internal/solver"
+	"github.com/mercer-ml/mercer/core/internal/solver/dense"
+	"github.com/mercer-ml/mercer/core/kernel"
+)
+
+type posterior struct {
+	state       solver.Saved
+	m           int
+	rows, ranks []int32
+}
+
+func open(s solver.Saved) solver.Posterior {
+	m, isSparse := s.Settings["neighbors"]
+	if !isSparse {
+		return dense.Method.Open(s)
+	}
+	if !(m >= 1 && m <= MaxNeighbors) || m != math.Trunc(m) {
+		fault.Raisef("a posterior's neighbors must be a whole number from 1 to %d, got %v", MaxNeighbors, m)
+	}
+	return posterior{s, int(m), permutation(s.State, "rows"), permutation(s.State, "ranks")}
+}
+
+func (p posterior) Predictor(ctx context.Context, k kernel.Kernel) solver.Predictor {
+	return p.predictor(ctx, k)
+}
+
+func (p posterior) predictor(ctx context.Context, k kernel.Kernel) *predictor {
+	problem := p.state.Problem(ctx)
+	space, placed := newSpace(ctx, problem.Kernel, problem.X)
+	change := sharedChange(problem.Kernel)
+	data := solver.Problem{
+		Kernel: without(change, problem.Kernel), X: pickRows(changed(ctx, change, problem.X), p.rows),
+		Noise: pick(problem.Noise, p.rows), Residual: pick(problem.Residual, p.rows),
+	}
+	f := &predictor{
+		data: data, term: without(change, k), isWhole: k.Equal(problem.Kernel), change: change, m: p.m,
+		space: space, tree: kdtree.Restore(placed, p.rows, p.ranks), scales: scalesFor(len(p.rows), p.m),
+	}
+	floats.AddConst(p.state.Jitter, f.data.Noise)
+	return f
+}
+
+// LeaveOneOut predicts each observation as a new point would be, from the others.
+func (p posterior) LeaveOneOut(ctx context.Context) (errors, variances []float64) {
+	f, n := p.predictor(ctx, p.state.Kernel), len(p.rows)
+	errors, variances = make([]float64, n), make([]float64, n)
+	f.condition(ctx, targets{x: f.data.X, tree: f.tree, areData: true}, func(i int, c conditional) {
+		errors[p.rows[i]], variances[p.rows[i]] = f.data.Residual[i]-c.mean, c.variance+f.data.Noise.At(i)
+	})
+	return errors, variances
+}
+
+// SolveRows multiplies by the approximation's precision, as the derivative by the residual does.
+func (p posterior) SolveRows(ctx context.Context, b *mat.Dense) {
+	problem := p.state.Problem(ctx)
+	_, placed := newSpace(ctx, problem.Kernel, problem.X)
+	g := newGraph(ctx, kdtree.Restore(placed, p.rows, p.ranks), problem, p.m)
+	for i := range linalg.Rows(b) {
+		problem.Residual = b.RawRowView(i)
+		_, gradient := g.solve(ctx, problem, byResidual)
+		ops.Neg(problem.Residual, gradient.Residual)
+	}
+}
+
+// Form is Direct, since k(x, Points)·Weights would magnify the errors of the approximation.
+func (p posterior) Form(context.Context) solver.Form { return solver.Form{Direct: true} }
