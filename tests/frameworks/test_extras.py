@@ -1,5 +1,6 @@
 """One job with each extra. `make test-floors` runs these on the oldest versions."""
 
+import autograd
 import dask.array as da
 import numpy as np
 import pytest
@@ -15,6 +16,13 @@ from mercer.sklearn import MercerKernel
 
 X, Y = np.random.default_rng(0).normal(size=(2, 20, 2))
 MATRIX = np.exp(-0.5 * np.square(X[:, None] - Y).sum(-1))
+
+
+def test_autograd_by_a_python_float():
+    def total(c):
+        return dense((c * EQ().stretch([c, 1.0]))([[0, 0]], [[1, 0]])).sum() + lp_loss(c, -1.0)
+
+    assert autograd.grad(total)(1.0) == pytest.approx(2 * np.exp(-0.5) + 1)
 
 
 def test_dask():

@@ -29,6 +29,15 @@ def _defer_operators(cls: type) -> None:
         setattr(cls, name, _deferring(getattr(cls, name)))
 
 
+def _on_autograd(boxes: ModuleType) -> None:
+    _defer_operators(boxes.ArrayBox)
+    # Before AutoGrad 1.9, a Python float that is being differentiated has none of these.
+    if not hasattr(boxes.ArrayBox(0.0, 0, None), "shape"):
+        for name in ("shape", "ndim", "size", "dtype"):
+            read = getattr(boxes.anp, "result_type" if name == "dtype" else name)
+            setattr(boxes.ArrayBox, name, property(lambda box, read=read: read(box._value)))  # type: ignore[misc]
+
+
 def _on_keras(keras: ModuleType) -> None:
     # In some versions, a layer's weights belong to a base of the public class.
     for cls in keras.Variable.__mro__:
@@ -52,7 +61,7 @@ def _on_autograph(config: ModuleType) -> None:
 
 def install() -> None:
     """Act on each framework once it is imported."""
-    when_imported("autograd.numpy.numpy_boxes", lambda boxes: _defer_operators(boxes.ArrayBox))
+    when_imported("autograd.numpy.numpy_boxes", _on_autograd)
     when_imported("keras", _on_keras)
     when_imported("tensorflow", lambda tf: _defer_operators(tf.Variable))
     when_imported("tensorflow_probability.python.util.deferred_tensor", _on_deferred_tensor)
