@@ -142,3 +142,16 @@ def test_jax_may_forbid_rank_promotion(function):
         value = total(jnp.asarray(a))
     np.testing.assert_allclose(value, function(a, *rest).sum())
     assert slope == pytest.approx(central_difference(total, [a], [1], 1e-6), rel=0.1)
+
+
+@pytest.mark.parametrize(("dtype", "exponent"), [(torch.float32, 17), (torch.float64, 140)])
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_a_tensor_length_scale_is_right_or_refused(dtype, exponent, sign):
+    def value_and_slope(size):
+        length = torch.tensor(size, dtype=dtype, requires_grad=True)
+        value = dense(EQ().stretch(length)(torch.tensor([0, size], dtype=dtype)))[0, 1]
+        return value.item(), torch.autograd.grad(value, length)[0].item() * size
+
+    np.testing.assert_allclose(value_and_slope(10.0 ** (sign * exponent)), np.exp(-0.5), 1e-6)
+    with pytest.raises(ValueError, match=r"stretch must be between .* rescale"):
+        value_and_slope(10.0 ** (sign * exponent * 1.3))

@@ -54,6 +54,17 @@ def test_a_float32_product_ignores_autocasting():
     np.testing.assert_allclose(found, MATRIX @ Y, atol=1e-5)
 
 
+def test_compiling_around_a_loop_that_breaks_the_graph():
+    def total(x, y):
+        result = 0
+        for _ in range(2):
+            result = result + dense(EQ()(x, y)).sum().item() + lp_loss(x, y)
+        return result
+
+    found = torch.compile(total, backend="aot_eager")(torch.tensor(X), torch.tensor(Y))
+    np.testing.assert_allclose(found, 2 * (MATRIX.sum() + np.linalg.norm(X - Y)))
+
+
 @pytest.mark.parametrize("compile", [lambda f: f, torch.compile(backend="aot_eager")])
 def test_a_bayesian_training_step(compile):
     layer, x = sml.BayesianLinear(2, 2, sampling=False).double(), torch.tensor(X)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/mercer-ml/mercer/core/internal/fault"
+	"github.com/mercer-ml/mercer/core/internal/formula"
 )
 
 // Arg is an argument of a node. The zero Arg is None.
@@ -118,6 +119,15 @@ func (a *Arg) is(v float64) bool { return a.plain() && a.Values[0] == v }
 // a distance in its units, is not safe in float32.
 func (a *Arg) extreme() bool {
 	return len(a.Values) == 1 && (math.Abs(a.Values[0]) < 1e-8 || math.Abs(a.Values[0]) > 1e8)
+}
+
+// Domain returns the values that a program for n can take as argument k. A single
+// stretch is squared, unless it is known to be extreme, which a tensor never is.
+func (n *Node) Domain(k int) formula.Domain {
+	if arg := &n.Args[k]; n.Kind == Stretched && !n.Mean && arg.Width() == 1 && !arg.extreme() {
+		return formula.Squarable
+	}
+	return n.Spec(k).Domain
 }
 
 func (a *Arg) traits() Traits {

@@ -86,7 +86,7 @@ func newCompiler(nodes []*algebra.Node, request Request, o objects) *compiler {
 	for k, slot := range algebra.Slots(nodes) {
 		n := nodes[slot.Node]
 		input, spec := g.Input(formula.Fixed, n.Args[slot.Arg].Width()), n.Spec(slot.Arg)
-		c.params = append(c.params, formula.Param{Input: input, Name: spec.Name, Domain: spec.Domain})
+		c.params = append(c.params, formula.Param{Input: input, Name: spec.Name, Domain: n.Domain(slot.Arg)})
 		c.paramAt[slot], c.slotOf[input] = input, k
 	}
 

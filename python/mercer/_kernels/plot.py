@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 
-from mercer._runtime.program import Array
-from mercer.gp import GP
-from mercer.gp._data import as_count, as_vector
-from mercer.matrix import dense
+from mercer._arrays import as_count, as_vector
+from mercer._typing import Array, Seed
+from mercer.matrix import AbstractMatrix, JitterWarning, cholesky, dense
 
 _GRID, _MOST_TITLE = 301, 90
 
 
-def draw(k: Any, x: Any, at: Any, column: int, draws: int, seed: Any, axes: Any) -> Any:
+def draw(k: Any, x: Any, at: Any, column: int, draws: int, seed: Seed, axes: Any) -> Any:
     """Draw what `Kernel.plot` describes."""
     column, draws = as_count(column, "column", 0), as_count(draws, "draws", 0)
     if at is None:
@@ -28,7 +28,7 @@ def draw(k: Any, x: Any, at: Any, column: int, draws: int, seed: Any, axes: Any)
     x = np.sort(as_vector(x, "x"))
     points = _line(at, column, x)
     profile = dense(k(points, at[None]))[:, 0]
-    curves = GP(k).sample(points, draws, seed=seed) if draws else None
+    curves = _draws(k(points), draws, seed) if draws else None
 
     if axes is None:
         count = 2 if draws else 1
@@ -45,6 +45,14 @@ def draw(k: Any, x: Any, at: Any, column: int, draws: int, seed: Any, axes: Any)
         panels[1].plot(x, curves, linewidth=1)
         panels[1].set(xlabel=label, ylabel="draws from the prior")
     return axes
+
+
+def _draws(matrix: AbstractMatrix, count: int, seed: Seed) -> Array:
+    """Return draws from N(0, matrix), as columns."""
+    # A smooth kernel on a fine grid is singular to rounding, and its jitter cannot be seen.
+    with warnings.catch_warnings(action="ignore", category=JitterWarning):
+        root = cholesky(matrix)
+    return np.asarray(root @ np.random.default_rng(seed).standard_normal((root.shape[1], count)))
 
 
 def _line(at: Array, column: int, x: Array) -> Array:

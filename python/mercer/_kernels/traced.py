@@ -4,7 +4,7 @@ While it traces, constructors and operations only record their calls. An evaluat
 record to `_played`, which the tracer does not enter, and which repeats the calls on PyTorch's
 stand-ins for the tensors. Whatever cannot be recorded runs outside the graph.
 
-That takes private parts of PyTorch, which it has had since 2.7. Without them, all runs outside the
+That takes private parts of PyTorch, which it has had since 2.9. Without them, all runs outside the
 graph. Importing this module sets up either way, and changes no result.
 """
 
@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from mercer._backends.torch_compiler import never_start_on
 from mercer._imports import private
 from mercer._kernels import stored
 from mercer._kernels.expression import Expression
@@ -27,11 +28,9 @@ from mercer._kernels.node import CLASSES
 from mercer._kernels.params import Pinned
 from mercer._kernels.tokens import value_of
 
-_set_strategy = private("torch._dynamo.eval_frame.set_code_exec_strategy", None)
-_Strategy = private("torch._dynamo.types.FrameExecStrategy", None)
-_SKIP = private("torch._dynamo.types.FrameAction.SKIP", None)
 _nonstrict_trace = private("torch._dynamo.nonstrict_trace", None)
-_CAN_RECORD = None not in (_set_strategy, _Strategy, _SKIP, _nonstrict_trace)
+# Before PyTorch 2.9, such a trace cannot return a matrix.
+_CAN_RECORD = _nonstrict_trace and torch.__version__ >= "2.9" and never_start_on(lambda: None)
 
 Method = Callable[..., object]
 # A program for a stack, and the values that it pushes. Each line has an action, how many values
@@ -203,13 +202,8 @@ def _traceable(method: Method, name: str) -> Method:
             return _traced(method, name, self, args, options)
         return method(self, *args, **options)
 
-    return _never_compiled(either)
-
-
-def _never_compiled(function: Method) -> Method:
-    """Keep the compiler from starting on `function`, and on all that it calls."""
-    _set_strategy(function.__code__, _Strategy(_SKIP, _SKIP))
-    return function
+    never_start_on(either)
+    return either
 
 
 def _set_up() -> None:
@@ -223,7 +217,8 @@ def _set_up() -> None:
             if name in ("__init__", *_OPERATIONS, *_EVALUATIONS):
                 setattr(cls, name, _traceable(method, name))
             elif _CAN_RECORD and name not in _TRANSPARENT:
-                vars(_never_compiled(method))["_torchdynamo_disable"] = True
+                never_start_on(method)
+                vars(method)["_torchdynamo_disable"] = True
 
 
 _set_up()

@@ -66,7 +66,7 @@ func (p *Plan) Run(ctx context.Context, params []float64, operands ...Array) (er
 	}
 	rest := params
 	for _, param := range p.program.Params {
-		if err := param.Domain.Check(param.Name, rest[:param.Input.Width]); err != nil {
+		if err := param.Domain.CheckIn(operands[0].ItemSize, param.Name, rest[:param.Input.Width]); err != nil {
 			return err
 		}
 		rest = rest[param.Input.Width:]
