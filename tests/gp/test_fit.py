@@ -157,6 +157,8 @@ from mercer.gp import GP
 x = np.linspace(0, 50, 1200)
 gp = GP(2.0 * EQ().stretch(2.0), noise=0.1)
 value = gp.log_marginal_likelihood(x, np.sin(x))
+# A background job ignores SIGINT, and Python then installs no handler.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
 try:
     gp.fit(x, np.sin(x), restarts=10**6)

@@ -65,6 +65,15 @@ def test_steps_adapt(name):
     np.testing.assert_allclose(derivative(f, x, order), wanted, rtol=0, atol=atol)
 
 
+@pytest.mark.parametrize("order", [1, 2])
+def test_no_frequency_fools_the_search(order):
+    rng = np.random.default_rng(order)
+    for w in np.geomspace(1e-6, 1e6, 25):
+        x = 10 ** rng.uniform(-3, 6, 2000) / w
+        found = derivative(lambda t, w=w: np.sin(w * t), x, order) / w**order
+        np.testing.assert_allclose(found, np.sin(w * x + order * np.pi / 2), atol=1e-5)
+
+
 def test_each_point_has_its_own_step():
     np.testing.assert_allclose(derivative(np.log, WIDE), 1 / WIDE, rtol=1e-8)
     np.testing.assert_allclose(derivative(np.log, WIDE[18:], 2), -1 / WIDE[18:] ** 2, rtol=1e-6)

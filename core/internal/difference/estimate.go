@@ -14,8 +14,9 @@ type sums struct {
 	quotient float64
 	// variation is the sum of |f − f(centre)|, and magnitude that of |f|.
 	variation, magnitude float64
-	// sensitivity is how far quotient moves if every f changes by its own size.
-	sensitivity float64
+	// sensitivity is how far quotient moves if every f changes by its own size, and
+	// steepness if it changes by its distance from f(centre).
+	sensitivity, steepness float64
 }
 
 // estimate is the search for one number.
@@ -26,14 +27,14 @@ type estimate struct {
 	// extrapolated is the latest extrapolation, and firstSensitivity that of level 0.
 	extrapolated, firstSensitivity float64
 
-	// value is the best extrapolation so far, if found is set.
-	value, error float64
-	found        bool
+	// value is the best extrapolation so far, if found is set. reach is the variation of its finest level.
+	value, error, reach float64
+	found               bool
 	// accurate says that its error is acceptable, and resolved that its steps were
 	// short enough to follow the function.
 	accurate, resolved bool
-	// far says that the point is so far from the origin that much longer steps may suit it.
-	far bool
+	// size is |x|, for the coordinate x that the last partial moves.
+	size float64
 	// A settled estimate is final, and a closed one gains nothing more from this sweep.
 	settled, closed bool
 }
@@ -50,10 +51,11 @@ func (e *estimate) add(weight, value, centre, scale float64) {
 	e.variation += math.Abs(change)
 	e.magnitude += size
 	e.sensitivity += size * scale
+	e.steepness += math.Abs(change) * scale
 }
 
 // endLevel extrapolates from the last three of the levels that a sweep has taken.
-func (e *estimate) endLevel(taken int, upward bool) {
+func (e *estimate) endLevel(taken int, upward bool, step float64) {
 	now, older, middle := e.sums, e.earlier[0], e.earlier[1]
 	e.sums, e.earlier[0] = sums{}, middle
 	e.earlier[1].quotient, e.earlier[1].variation = now.quotient, now.variation
@@ -63,9 +65,9 @@ func (e *estimate) endLevel(taken int, upward bool) {
 	if e.closed || taken < 3 {
 		return
 	}
-	coarse, fine, sensitivity := older, e.earlier[1], now.sensitivity
+	coarse, fine, sensitivity, toInput := older, e.earlier[1], now.sensitivity, now.steepness*e.size/step
 	if upward {
-		coarse, fine, sensitivity = fine, coarse, sensitivity*ratio*ratio
+		coarse, fine, sensitivity, toInput = fine, coarse, sensitivity*ratio*ratio, toInput*ratio*ratio
 	} else if fine.variation == 0 && middle.variation > 0 && e.accurate {
 		// The steps have fallen below the function's own precision, where it looks flat.
 		e.closed = true
@@ -83,8 +85,15 @@ func (e *estimate) endLevel(taken int, upward bool) {
 	e.extrapolated = value
 
 	accurate := err <= acceptable*math.Abs(value) || err <= noisyDigits*max(sensitivity, e.firstSensitivity)
+	// Most functions round their input too, as in ω·x. That counts against short steps, where
+	// errors can agree by chance, but never against the function.
+	err, rounding = err+epsilon*toInput/2, rounding+epsilon*toInput/2
 	// Steps that jump over a narrow peak, or over whole periods, do not shrink the variation.
 	resolved := fine.variation <= coarse.variation/2+4*epsilon*now.magnitude
+	if !upward && e.resolved && fine.variation > e.reach+4*epsilon*now.magnitude {
+		// Shorter steps vary more than the best ones did, so those looked smooth by chance.
+		e.accurate, e.resolved = false, false
+	}
 	if upward {
 		e.closed = e.found && !(err < 4*e.error) || math.IsNaN(err)
 	} else {
@@ -92,7 +101,8 @@ func (e *estimate) endLevel(taken int, upward bool) {
 	}
 	merit, toBeat := rank(accurate, resolved), rank(e.accurate, e.resolved)
 	if !math.IsNaN(err) && (!e.found || merit > toBeat || merit == toBeat && err < e.error) {
-		e.value, e.error, e.found, e.accurate, e.resolved = value, err, true, accurate, resolved
+		e.value, e.error, e.reach = value, err, fine.variation
+		e.found, e.accurate, e.resolved = true, accurate, resolved
 	}
 }
 
@@ -113,7 +123,7 @@ func (e *estimate) settle(tolerance, greatest float64, upward bool) {
 	negligible := e.error <= tolerance*greatest/100
 	switch {
 	case !e.resolved:
-	case e.error <= tolerance*math.Abs(e.value) || negligible && !e.far:
+	case e.error <= tolerance*math.Abs(e.value) || negligible && e.size <= farOut:
 		e.settled, e.closed = true, true
 	case negligible:
 		e.accurate, e.closed = true, e.closed || !upward

@@ -13,6 +13,7 @@ package difference
 import (
 	"fmt"
 	"math"
+	"math/bits"
 	"unsafe"
 
 	"github.com/mercer-ml/mercer/core/internal/lower"
@@ -118,7 +119,7 @@ func (s *Search) Next(values, result []float64) (more bool, err error) {
 		}
 	}
 	if !t.started {
-		t.eachEntry(func(e *estimate, x float64) { e.far = math.Abs(x) > farOut })
+		t.eachEntry(func(e *estimate, x float64) { e.size = math.Abs(x) })
 	}
 	if t.started = true; t.corner == 0 {
 		t.chooseScales()
@@ -216,8 +217,8 @@ func (t *state) move() {
 
 func (t *state) accumulate(values []float64) {
 	sign := 1.0
-	for bits := t.corner; bits != 0; bits &= bits - 1 {
-		sign = -sign
+	if bits.OnesCount(uint(t.corner))%2 == 1 {
+		sign = -1
 	}
 	t.eachRow(func(start, i, other, stride int) {
 		for j, value := range values[start:][:t.Cols] {
@@ -237,10 +238,10 @@ func (t *state) accumulate(values []float64) {
 // nextLevel ends the present level, and reports whether another is needed.
 func (t *state) nextLevel() bool {
 	t.corner, t.taken = 0, t.taken+1
-	greatest := 0.0
+	greatest, factor := 0.0, math.Pow(ratio, -float64(t.level))
 	for k := range t.estimates {
 		e := &t.estimates[k]
-		if e.endLevel(t.taken, t.upward); e.resolved && e.error <= acceptable*math.Abs(e.value) {
+		if e.endLevel(t.taken, t.upward, t.step(e.size, factor)); e.resolved && e.error <= acceptable*math.Abs(e.value) {
 			greatest = max(greatest, math.Abs(e.value))
 		}
 	}

@@ -18,8 +18,8 @@ import (
 // Pair is the inputs of a kernel. A mean's Y is its X.
 type Pair struct {
 	X, Y tile.Array
-	// Same and Apart are those of lower.Request.
-	Same, Apart bool
+	// Same says that Y is the very same object as X.
+	Same bool
 }
 
 // PairOf views the inputs of a kernel. A nil y is x.

@@ -24,7 +24,7 @@ type run struct {
 var probe = tile.Column([]float64{0})
 
 func (p Pair) request(job lower.Job) lower.Request {
-	return lower.Request{Job: job, X: p.X.Shape[1], Y: p.Y.Shape[1], Same: p.Same, Apart: p.Apart}
+	return lower.Request{Job: job, X: p.X.Shape[1], Y: p.Y.Shape[1], Same: p.Same}
 }
 
 // start runs all steps but that of Result.Array, which the caller may want in

@@ -52,7 +52,7 @@ func (t *Tree) ElwiseTo(ctx context.Context, values []float64, p Pair) {
 	chunk := cmp.Or(t.compile(request).Chunk, n)
 	for first := 0; first < n; first += chunk {
 		count := min(chunk, n-first)
-		r := t.start(ctx, request, Pair{rowsOf(p.X, first, count), rowsOf(p.Y, first, count), p.Same, p.Apart}, tile.Array{})
+		r := t.start(ctx, request, Pair{rowsOf(p.X, first, count), rowsOf(p.Y, first, count), p.Same}, tile.Array{})
 		r.fill(tile.Column(values[first:][:count]))
 	}
 }
