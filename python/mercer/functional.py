@@ -37,7 +37,7 @@ _GAUSSIANS = ("posterior_mu", "posterior_sigma", "prior_mu", "prior_sigma")
 
 # fmt: off
 @overload
-def lp_loss(
+def lp_loss(  # type: ignore[overload-overlap]
     x: TensorT, y: ArrayLike, ord: float | str = 2, dim: _Dimensions = None,
     reduction: _Reduction = "mean", *, relative: bool = False, eps: float = 0.0,
     weights: ArrayLike | None = None,
@@ -86,7 +86,7 @@ def lp_loss(
 
 # fmt: off
 @overload
-def sobolev_loss(
+def sobolev_loss(  # type: ignore[overload-overlap]
     x: TensorT, y: ArrayLike, spacing: float | Sequence[float], dim: _Dimensions = None,
     reduction: _Reduction = "mean", *, periodic: bool | Sequence[bool] = False,
     relative: bool = False, eps: float = 0.0,
@@ -150,7 +150,7 @@ def _norm(x: ArrayLike, y: ArrayLike, options: Options, weights: ArrayLike | Non
 
 # fmt: off
 @overload
-def gaussian_kullback_leibler_divergence(
+def gaussian_kullback_leibler_divergence(  # type: ignore[overload-overlap]
     posterior_mu: TensorT, posterior_sigma: ArrayLike, prior_mu: ArrayLike,
     prior_sigma: ArrayLike, reduction: _Reduction = "sum",
 ) -> TensorT: ...
@@ -188,7 +188,7 @@ def gaussian_kullback_leibler_divergence(
 
 # fmt: off
 @overload
-def geometric_jensen_shannon_divergence(
+def geometric_jensen_shannon_divergence(  # type: ignore[overload-overlap]
     posterior_mu: TensorT, posterior_sigma: ArrayLike, prior_mu: ArrayLike,
     prior_sigma: ArrayLike, alpha: float = 0.5, reduction: _Reduction = "sum",
 ) -> TensorT: ...

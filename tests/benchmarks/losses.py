@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from benchmarks.harness import Row
-from losses import uqpy
+from losses import neuralop, uqpy
 from mercer import distributions, functional, sml
 
 D = torch.distributions
@@ -225,12 +225,15 @@ def noisy(samples):
     return 12 / math.sqrt(samples) if samples else None
 
 
-def layer_row(name, weights, samples, target):
+def layer_row(name, weights, samples, target, own_priors=False):
     kind, _, module = DIVERGENCES[name]
     layer = sml.BayesianLinear(weights // 1000, 1000, bias=False)
+    if own_priors:
+        layer.prior_mu = torch.zeros_like(layer.weight_mu)
     divergence = module(*NORMALS, n_samples=samples) if samples else module()
     arrays = [parameter.detach().numpy().ravel() for parameter in layer.parameters()]
     size = f"{weights:,} weights{f' × {samples} samples' * bool(samples)}"
+    size += " with a prior each" * own_priors
     by_hand = by_hand_divergences(kind, samples, softplus=True)
     return Row(
         f"{name} of a layer, float32, {size}, with backward",
@@ -300,7 +303,42 @@ class TensorBatches(torch.utils.data.DataLoader):
         return len(self.batches)
 
 
+def operator_row(name, shape, ours, theirs):
+    """Return a loss of 32 fields. They are smooth, since the two H¹ stencils agree only there."""
+    waves = torch.meshgrid(*(2 * math.pi * torch.arange(n) / n for n in shape), indexing="ij")
+    x, y = (torch.randn(32, 1, *[1] * len(shape)) * f(sum(waves)) for f in (torch.sin, torch.cos))
+    x.requires_grad_()
+
+    def call(loss):
+        return with_backward(partial(loss, x, y), x)
+
+    return Row(
+        f"{name}, float32, 32 fields of {'×'.join(map(str, shape))}, with backward",
+        call(ours),
+        {
+            "neuraloperator": partial(call, theirs),
+            "neuraloperator, compiled": lambda: call(torch.compile(theirs, dynamic=False)),
+        },
+        floor_of("PyTorch", [x.detach().numpy(), y.numpy()], 1, 1),
+        target=3,
+        tolerance=0.03,
+    )
+
+
+def operator_rows():
+    for shape in [(256, 256), (32, 32, 32), (1024,)]:
+        spacing = [1 / n for n in shape]
+        ours = sml.SobolevLoss(spacing, reduction="sum", periodic=True, relative=True, eps=1e-8)
+        yield operator_row("relative H¹", shape, ours, neuralop.H1Loss(len(shape)).rel)
+    shape, theirs = (256, 256), neuralop.LpLoss(2)
+    weighted = sml.LpLoss(2, (2, 3), "sum", weights=torch.full(shape, 1 / math.prod(shape)))
+    yield operator_row("weighted L2", shape, weighted, theirs.abs)
+    relative = sml.LpLoss(2, (2, 3), "sum", relative=True, eps=1e-8)
+    yield operator_row("relative L2 with eps", shape, relative, theirs.rel)
+
+
 def headline_rows(rng):
+    yield from operator_rows()
     long = [(10_000_000,)] * 2
     yield norm_row(rng, "PyTorch", "float32", long, 2, None, False)
     yield norm_row(rng, "PyTorch", "float32", long, 2, None, True)
@@ -309,6 +347,7 @@ def headline_rows(rng):
     for name, target in [("Gaussian KL", 8), ("geometric JS", 3)]:
         yield layer_row(name, 4_000_000, 0, 3)
         yield network_row(name, small, target)
+    yield layer_row("Gaussian KL", 4_000_000, 0, 3, own_priors=True)
     yield layer_row("sampled KL", 10_000, 1000, 10)
     yield layer_row("generalized JS", 10_000, 1000, 3)
     for fused in (False, True):

@@ -191,7 +191,7 @@ def test_deeper_derivatives_and_transforms():
     names, tensors = zip(*model.named_parameters(), strict=True)
 
     def function(*tensors):
-        return torch.func.functional_call(model, dict(zip(names, tensors, strict=True)))
+        return torch.func.functional_call(model, dict(zip(names, tensors, strict=True)), ())
 
     assert torch.autograd.gradcheck(function, tensors, check_batched_grad=True)
     assert torch.autograd.gradgradcheck(function, tensors)

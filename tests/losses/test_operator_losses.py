@@ -100,7 +100,8 @@ def test_h1_of_fields_as_users_hold_them():
     np.testing.assert_allclose(loss((1 + 2j) * x, (1 + 2j) * y, (0.1, 0.3)), expected)
     np.testing.assert_allclose(loss(da.from_array(x, 2), y, (0.1, 0.3)).compute(), expected)
     huge = loss(*(np.float32(1e30 * a) for a in (x, y)), (0.1, 0.3))
-    np.testing.assert_allclose(huge, np.float32(expected), 1e-6, strict=True)
+    np.testing.assert_allclose(huge, expected, 1e-6)
+    assert huge.dtype == np.float32
     # Each of x's fields meets one y, whose gradient is their sum.
     module = sml.SobolevLoss(0.2, (1, 2), relative=True)
     assert torch.autograd.gradcheck(module, [torch.tensor(a).requires_grad_() for a in (x, y[0])])

@@ -102,7 +102,7 @@ def test_a_layer_draws_from_its_posterior(name, dtype):
     weight.sum().backward()
     slope = (weight.detach() - 0.5) / math.log(4)
     torch.testing.assert_close(layer.weight_rho.grad, slope, rtol=0.02, atol=0.01)
-    assert layer.sample(False)(torch.eye(100, dtype=dtype))[0, 0].item() == pytest.approx(
+    assert layer.sample(False)(torch.eye(100).to(dtype))[0, 0].item() == pytest.approx(
         right.median(), 0.01
     )
 

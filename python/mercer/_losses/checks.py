@@ -139,7 +139,7 @@ def count(shape: Shape, each: int = 1) -> int | None:
     return elements
 
 
-def instance(value: object, name: str, kind: type | tuple[type, ...], what: str) -> None:
+def instance(value: object, name: str, kind: Any, what: str) -> None:
     """Refuse a value of another kind, or a class."""
     if isinstance(value, type) or not isinstance(value, kind):
         got = f"the class {value.__name__}" if isinstance(value, type) else type(value).__name__

@@ -91,7 +91,7 @@ def family_of(maker: DistributionFactory) -> Parametric | None:
     """Return what Go knows a class as, if it does. Its first two arguments are left as None."""
     keywords = {}
     if isinstance(maker, functools.partial) and not maker.args:
-        maker, keywords = maker.func, maker.keywords
+        keywords, maker = maker.keywords, maker.func
     if not isinstance(maker, type) or (found := _family(maker)) is None:
         return None
     family, names = found

@@ -24,7 +24,7 @@ _BLOCK = 1 << 18
 _HALF_JS = Measure("half_js")
 
 
-def no_gradient(name: str, kind: type, reason: str) -> TypeError:
+def no_gradient(name: str, kind: Callable[..., object], reason: str) -> TypeError:
     """Return the error for a distribution that cannot give a gradient."""
     return TypeError(
         f"a gradient is needed, but the {name}, {kind.__name__}, cannot give one: {reason}. "

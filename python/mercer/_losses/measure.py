@@ -47,7 +47,9 @@ class Measure(NamedTuple):
         replayed: bool = False,
     ) -> Tensor:
         """Compute, for arguments that broadcast. Options must have been checked."""
-        values, numbers, mask = {}, [], 0
+        values: dict[str, Any] = {}
+        numbers: list[float] = []
+        mask = 0
         for k, (name, value) in enumerate(arguments.items()):
             if type(value) is float:
                 numbers.append(value)
@@ -154,11 +156,10 @@ def _in_blocks(
         each = framework.concat(parts, 0)
     else:
 
-        def numbered(index: Any, *rest: Tensor) -> tuple[Tensor]:
+        def numbered(index: Tensor, *rest: Tensor) -> tuple[Tensor]:
             *rows, key = rest
-            step = framework.place(
-                framework.sum(index[:1], 0, keepdims=False) // size, model.dtype, model
-            )
+            start: Any = framework.sum(index[:1], 0, keepdims=False)
+            step = framework.place(start // size, model.dtype, model)
             return block(key + step, *rows)
 
         index = framework.row_indices(framework.shape_of(rows[0])[0], model)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+from abc import ABCMeta
+from collections.abc import Hashable
 from functools import cache
 from typing import ClassVar, TypeVar
 
@@ -105,7 +107,7 @@ def _convert(
             shared[mu] = nn.Parameter(torch.full_like(mu, rho), mu.requires_grad), mu.detach()
         layer.register_parameter(f"{name}_mu", mu)
         layer.register_parameter(f"{name}_rho", None if mu is None else shared[mu][0])
-    layer.__class__ = _bayesian_class(type(layer))
+    layer.__class__ = _bayesian_class(layer.__class__)
     layer.parameter_shapes = {n: w if w is None else tuple(w.shape) for n, w in parameters.items()}
     layer.sampling = True
     layer.posterior_mu_initial, layer.posterior_rho_initial = (0.0, 0.1), (-3.0, 0.1)
@@ -127,7 +129,7 @@ class _Converted(nn.Module):
     reset_parameters = NormalBayesianLayer.reset_parameters
     extra_repr = NormalBayesianLayer.extra_repr
 
-    def __getattr__(self, name: str) -> Tensor | nn.Module | None:
+    def __getattr__(self, name: str) -> Tensor | nn.Module:
         if name not in self.__dict__.get("parameter_shapes", ()):
             return super().__getattr__(name)
         (weight,) = self._weights([name])
@@ -140,14 +142,14 @@ class _Converted(nn.Module):
 
 
 @cache
-def _bayesian_class(original: type[nn.Module]) -> type[nn.Module]:
+def _bayesian_class(original: type) -> type[nn.Module]:
     """Return Mercer's twin of a class, or else one that keeps its own `forward`."""
     twin = _TWINS.get(original)
     bases = (_Converted, twin) if twin else (_Converted, original, NormalBayesianLayer)
     members = {"_original": original, "__module__": __name__}
-    return type(NormalBayesianLayer)(f"Bayesian{original.__name__}", bases, members)
+    return ABCMeta(f"Bayesian{original.__name__}", bases, members)
 
 
-def restore(original: type[nn.Module]) -> nn.Module:
+def restore(original: Hashable) -> nn.Module:
     """Return an empty converted layer. Pickles name this function."""
     return object.__new__(_bayesian_class(original))

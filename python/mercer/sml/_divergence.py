@@ -198,7 +198,8 @@ def _added(totals: Iterable[Tensor]) -> Tensor:
 
 def _with_priors(tensors: Sequence[Tensor], arrays: list[Tensor]) -> list[Tensor]:
     """Return each μ and ρ followed by its priors' arrays, of which each has equally many."""
-    count, operands = 2 * len(arrays) // len(tensors), []
+    count = 2 * len(arrays) // len(tensors)
+    operands: list[Tensor] = []
     for k, (mu, rho) in enumerate(zip(tensors[::2], tensors[1::2], strict=True)):
         own = arrays[k * count : (k + 1) * count]
         operands += (mu, rho, *(a.to(mu.dtype).expand_as(mu) for a in own))
@@ -230,7 +231,8 @@ def _sum_over_shards(total: Tensor, model: Tensor) -> Tensor:
 
 def _real_parts(tensors: list[Tensor], priors: Priors) -> Group:
     """Return each complex weight as two independent real ones, which share its variance |σ|²."""
-    parts, their_priors = [], []
+    parts: list[Tensor] = []
+    their_priors: list[PriorPair] = []
     for mu, rho, prior in zip(tensors[::2], tensors[1::2], priors, strict=True):
         real = torch.view_as_real(mu)
         sigma = softplus(rho).abs()[..., None] / math.sqrt(2)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
 from operator import attrgetter
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
@@ -53,7 +53,7 @@ def weights_of(network: nn.Module) -> Weights:
             if (key := id(child)) not in seen:
                 seen.add(key)
                 modules.append(child)
-        kind = "mercer" if "parameter_shapes" in own else _library_of(type(module))
+        kind = "mercer" if "parameter_shapes" in own else _library_of(module.__class__)
         if not kind:
             continue
         for mu, rho, prior in _READERS[kind](module):
@@ -124,7 +124,7 @@ def _checked_pair(layer: nn.Module, of_mu: str, of_rho: str) -> tuple[Tensor, Te
 def _prior_for(name: str, mu: Tensor, given: tuple[object, object]) -> PriorPair:
     """Return one tensor's share of a layer's `prior_mu` and `prior_sigma`."""
 
-    def share(value: object, argument: str) -> float | Tensor:
+    def share(value: Any, argument: str) -> float | Tensor:
         value = value[name] if isinstance(value, Mapping) else value
         if isinstance(value, NUMBERS):
             return value

@@ -156,7 +156,8 @@ class NormalBayesianLayer(nn.Module, ABC):
         return self._weights(self.parameter_shapes)
 
     def _weights(self, names: Iterable[str]) -> tuple[Tensor | None, ...]:
-        shapes, tensors = self.parameter_shapes, []
+        shapes = self.parameter_shapes
+        tensors: list[Tensor] = []
         for name in names:
             if shapes[name] is not None:
                 tensors += (getattr(self, name + "_mu"), getattr(self, name + "_rho"))

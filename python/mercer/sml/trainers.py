@@ -54,7 +54,9 @@ class BBBTrainer:
         divergence: Callable[[nn.Module], torch.Tensor] | None = None,
     ) -> None:
         self.model, self.optimizer = model, optimizer
-        self.scheduler = [scheduler] if hasattr(scheduler, "step") else scheduler
+        self.scheduler: Sequence[LRScheduler] | None = (
+            [scheduler] if hasattr(scheduler, "step") else scheduler
+        )
         self.loss_function = nn.MSELoss() if loss_function is None else loss_function
         self.divergence = GaussianKullbackLeiblerDivergence() if divergence is None else divergence
         checks.instance(model, "model", nn.Module, "a torch.nn.Module")
@@ -179,9 +181,9 @@ def _checked(batches: _Batches, name: str) -> _Batches:
 
 
 @contextmanager
-def _weighted(divergence: object, beta: float) -> Iterator[None]:
+def _weighted(divergence: Callable[[nn.Module], torch.Tensor], beta: float) -> Iterator[None]:
     """Tell a divergence of Mercer's what it will be multiplied by."""
-    own = vars(divergence) if isinstance(divergence, _NetworkDivergence) else {}
+    own: dict[str, float] = vars(divergence) if isinstance(divergence, _NetworkDivergence) else {}
     own["_beta"] = beta
     try:
         yield
