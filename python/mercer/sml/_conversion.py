@@ -132,7 +132,7 @@ class _Converted(nn.Module):
     def __getattr__(self, name: str) -> Tensor | nn.Module:
         if name not in self.__dict__.get("parameter_shapes", ()):
             return super().__getattr__(name)
-        (weight,) = self._weights([name])
+        (weight,) = self._weights({name: self.parameter_shapes[name]})
         if self.sampling and (row := self.__dict__.get("padding_idx")) is not None:
             weight[row] = self.weight_mu[row]
         return weight

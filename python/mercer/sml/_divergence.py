@@ -90,38 +90,44 @@ class Divergence(NamedTuple):
     def _in_one_call(
         self, tensors: list[Tensor], priors: Priors, weight: float, beta: float
     ) -> Tensor | None:
-        kinds = tuple([not isinstance(value, NUMBERS) for value in priors[0]])
-        fused = _fused(self.measure, self.posterior, self.prior, kinds)
+        """Return the weighted sum, or None if Go cannot take these tensors together."""
+        # Numbers are parameters of the program. Arrays go beside μ and ρ, and get no gradient.
+        is_array, rows, arrays = (False, False), priors, []
+        if not all(map(_is_plain, distinct := set(priors))):
+            kinds = {
+                (isinstance(first, Tensor), isinstance(second, Tensor)) for first, second in priors
+            }
+            arrays = [value for prior in priors for value in prior if isinstance(value, Tensor)]
+            if len(kinds) > 1 or is_recorded(arrays) or not in_memory(arrays):
+                return None
+            is_array = kinds.pop()
+        elif len(distinct) == 1:
+            rows = priors[:1]
+        fused = _fused(self.measure, self.posterior, self.prior, is_array)
         if fused is None or not in_memory(tensors):
             return None
         alone, with_gradients, before, after = fused
-        rows, arrays = [], []
-        for prior in priors[:1] if not any(kinds) and len(set(priors)) == 1 else priors:
-            rows.append([value for value in prior if isinstance(value, NUMBERS)])
-            if len(rows[-1]) != 2 - sum(kinds) or isinstance(prior[0], NUMBERS) == kinds[0]:
-                return None
-            arrays += [value for value in prior if isinstance(value, Tensor)]
-        if arrays and (is_recorded(arrays) or not in_memory(arrays)):
-            return None
         samples, beta = self.samples or 1, _rounded(beta, tensors[0].dtype) if beta != 1 else 1.0
         key = torch_words() if self.samples else (0, 0)
         shared = (*after, self.alpha, beta * weight / samples, *key, samples)
-        params = [(*before, *row, *shared) for row in rows]
+        numbers = slice(is_array[0], 2 - is_array[1])
+        params = [(*before, *row[numbers], *shared) for row in rows]
 
         def run(tensors: Sequence[Tensor], outputs: int) -> tuple[float, list[Tensor]] | None:
             operands = _with_priors(tensors, arrays) if arrays else tensors
             program = with_gradients if outputs else alone
-            return run_each(program, params, operands, outputs, 2 + sum(kinds))
+            return run_each(program, params, operands, outputs, 2 + sum(is_array))
 
         if not (found := run(tensors, 2 * is_recorded(tensors))):
             return None
         value, gradients = scalar(found[0] / beta, tensors[0]), found[1]
         if not gradients:
             return value
+        # Neither function may hold on to the gradients, or PyTorch would copy them.
         return Total(
             value,
             gradients,
-            lambda tensors: (run(tensors, 2) or found)[1],
+            lambda tensors: run(tensors, 2)[1],  # type: ignore[index]
             lambda tensors: self.in_groups(tensors, priors) * weight,
             beta,
         )(*tensors)
@@ -130,8 +136,7 @@ class Divergence(NamedTuple):
         """Return the sum, with one evaluation for the tensors that share a device and a prior."""
 
         def key(mu: Tensor, prior: PriorPair) -> Hashable:
-            plain = all(isinstance(value, NUMBERS) for value in prior)
-            return (mu.device, mu.dtype, prior) if plain else object()
+            return (mu.device, mu.dtype, prior) if _is_plain(prior) else object()
 
         return _added(
             self._sum(_joined(group[::2]), _joined(group[1::2]), prior)
@@ -172,6 +177,10 @@ def mismatch(families: set[str], posterior: DistributionFactory) -> str | None:
         f"divergence takes their posterior to be {_unwrapped(posterior).__name__}, so its "
         "gradient is not the model's: give both the same posterior_distribution"
     )
+
+
+def _is_plain(prior: PriorPair) -> bool:
+    return isinstance(prior[0], NUMBERS) and isinstance(prior[1], NUMBERS)
 
 
 def _grouped(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import torch
@@ -155,14 +155,16 @@ class NormalBayesianLayer(nn.Module, ABC):
         """Return a fresh μ + σ·ε if `sampling`, or else its mean: one tensor or None a name."""
         return self._weights(self.parameter_shapes)
 
-    def _weights(self, names: Iterable[str]) -> tuple[Tensor | None, ...]:
-        shapes = self.parameter_shapes
+    def _weights(self, shapes: Mapping[str, object]) -> tuple[Tensor | None, ...]:
         tensors: list[Tensor] = []
-        for name in names:
-            if shapes[name] is not None:
+        for name, shape in shapes.items():
+            if shape is not None:
                 tensors += (getattr(self, name + "_mu"), getattr(self, name + "_rho"))
-        weights = iter((draw if self.sampling else mean_of)(tensors, self._posterior_family))
-        return tuple([None if shapes[name] is None else next(weights) for name in names])
+        found = (draw if self.sampling else mean_of)(tensors, self._posterior_family)
+        if len(found) == len(shapes):
+            return tuple(found)
+        weights = iter(found)
+        return tuple([None if shape is None else next(weights) for shape in shapes.values()])
 
     def sample(self, mode: bool = True) -> Self:
         """Draw weights from now on, or with False use their means."""
