@@ -62,7 +62,7 @@ def test_either_trainer_feels_the_prior_of_a_mixed_network(library):
 
 def test_what_uqpys_divergences_cannot_do_is_refused():
     layer = sml.BayesianLinear(2, 2, prior_mu=torch.zeros(2, 2))
-    with pytest.raises((RuntimeError, TypeError, KeyError, ValueError)):
+    with pytest.raises(ValueError, match="PriorForEachWeight"):
         uqpy.sml.GaussianKullbackLeiblerDivergence()(layer)
     theirs = uqpy.sml.MCKullbackLeiblerDivergence(uqpy.UQpy.Normal, uqpy.UQpy.Normal)
     trainer = sml.BBBTrainer(layer, torch.optim.SGD(layer.parameters(), 1), divergence=theirs)

@@ -25,7 +25,9 @@ def test_an_array_is_the_prior_of_the_weight_and_not_of_the_bias():
     expected = KL()(layer)
     layer.prior_mu = torch.zeros(64, 64)
     torch.testing.assert_close(KL()(layer), expected)
-    layer.prior_mu = 0.0
+    layer.bias_prior_sigma = torch.ones(64)
+    assert KL()(layer) > expected + 64
+    layer.prior_mu, layer.prior_sigma = 0.0, 0.1
     assert KL()(layer) == expected and len(layer.state_dict()) == 4
 
 
@@ -216,6 +218,8 @@ def test_a_converted_network_trains_and_is_stored():
     for other in (torch.load(stored, weights_only=False), copy.deepcopy(model), fresh):
         assert KL()(other) == KL()(model) and other(tokens).shape == (1, 3, 5)
     assert "BayesianMultiheadAttention" in repr(model)
+    with pytest.raises(ValueError, match="got a LSTM with none"):
+        sml.to_bayesian(nn.LSTM(2, 2))
     with pytest.raises(ValueError, match="0 must hold its weights as plain parameters"):
         sml.to_bayesian(nn.Sequential(nn.utils.parametrizations.weight_norm(nn.Linear(2, 2))))
 

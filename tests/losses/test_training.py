@@ -11,7 +11,7 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from losses import uqpy
-from mercer import sml
+from mercer import functional, sml
 from mercer.distributions import Normal
 
 
@@ -158,3 +158,21 @@ def test_stopping_early_testing_alone_and_the_progress_bar(capsys):
 def test_bad_runs(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         plain_trainer().run(**options)
+
+
+@pytest.mark.parametrize(("n", "sigmas"), [(1, [0.71, 0.68, 0.46]), (100, [0.10, 0.26, 0.022])])
+def test_the_manuals_table_of_what_each_divergence_does_to_sigma(n, sigmas):
+    divergences = [
+        functional.gaussian_kullback_leibler_divergence,
+        functional.geometric_jensen_shannon_divergence,
+        lambda *q: functional.generalized_jensen_shannon_divergence(
+            Normal(*q[:2]), Normal(*q[2:]), 100_000, seed=0
+        ),
+    ]
+    for divergence, sigma in zip(divergences, sigmas, strict=True):
+
+        def objective(q, divergence=divergence):
+            return n / 2 * ((q[0] - 1) ** 2 + q[1] ** 2) + divergence(*q, 0.0, 1.0)
+
+        best = optimize.minimize(objective, [0.9, 0.1], bounds=[(0, 2), (1e-3, 2)]).x
+        assert best[1] == pytest.approx(sigma, rel=0.04)

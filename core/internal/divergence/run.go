@@ -51,7 +51,7 @@ func (s Spec) Run(ctx context.Context, params Params, operands ...tile.Array) (f
 		clear(c.operands)
 		idle.Put(c)
 	}()
-	count, flat := runOf(operands)
+	count, flat := contiguousLength(operands)
 	s.Measure = s.Measure.At(params.alpha())
 	s.Pairs = !flat && !s.Measure.Sampled()
 	plan, size := programs.Of(s), operands[0].ItemSize
@@ -79,8 +79,9 @@ func (s Spec) Run(ctx context.Context, params Params, operands ...tile.Array) (f
 	return c.total, s.check(operands)
 }
 
-// runOf reports whether arrays are all one contiguous run, or single numbers.
-func runOf(arrays []tile.Array) (count int, flat bool) {
+// contiguousLength reports whether the arrays, single numbers aside, are contiguous and of
+// one shape, and if so how many elements that has.
+func contiguousLength(arrays []tile.Array) (count int, flat bool) {
 	var model []int
 	count = 1
 	for k := range arrays {

@@ -30,8 +30,8 @@ func (m mixture) sampledJS(own, other side, noise formula.Noise) expr {
 	return m.term(excess)
 }
 
-// edges is zero, and has the part of the gradient that draws cannot see: the
-// mass that crosses the other law's edges, times the jump in the excess there.
+// edges has the value 0, and the part of the gradient that draws cannot see: the
+// mass that crosses the other distribution's edges, times the jump in the excess there.
 func (m mixture) edges(own, other side) expr {
 	c, g := compare(own, other), m.share.Graph()
 	crossing := func(edge float64) expr {

@@ -5,11 +5,11 @@ import "github.com/mercer-ml/mercer/core/internal/family"
 // side is a posterior or a prior.
 type side struct {
 	family.Law
-	// below is what the logarithm of Scale lacks, where it was floored.
+	// below is log σ − log Scale. It is 0 unless ρ is so negative that Scale was held above underflow.
 	below expr
 }
 
-// sideOf makes a law, whose second argument may be given as ρ.
+// sideOf makes a distribution, whose second argument may be given as ρ.
 func sideOf(name family.Name, args []expr, fromRho bool) side {
 	s, below := side{below: args[0].Graph().Const(0)}, expr(nil)
 	if fromRho {
@@ -25,7 +25,8 @@ func (s side) logDensityAt(x expr) expr {
 	return s.LogDensity(x.Sub(s.Loc).Div(s.Scale)).Sub(s.Scale.Log())
 }
 
-// comparison gives one law in the standard units of another.
+// comparison gives one distribution in the standard units of another: the difference
+// of their locations and its scale, each over the other's scale.
 type comparison struct{ shift, ratio, logRatio expr }
 
 func compare(own, other side) comparison {

@@ -4,7 +4,8 @@
 // The elements that share a norm are a group, and groups are taken a slab at a
 // time, so memory does not grow with their number. Powers are first summed as
 // they are, in one pass. If any sum of a slab comes near the ends of the range,
-// each of its groups is summed again in units of its dominant element.
+// each of its groups is summed again in units of its dominant element, its peak.
+// An element's slope is the derivative of its group's sum by it, over p.
 package norm
 
 import (

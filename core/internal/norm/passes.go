@@ -11,8 +11,8 @@ import (
 
 type job uint8
 
-// The passes over the elements take x, y, any weights or neighbours, and if
-// scaled the peaks. Those over the groups take the sums and, if scaled, the peaks.
+// The passes over the elements take x, y, any weights or neighbours, and if scaled
+// the peaks. Those over the groups take the sums and, if scaled, the peaks.
 const (
 	findPeaks job = iota
 	addTerms

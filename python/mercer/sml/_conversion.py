@@ -15,7 +15,7 @@ from mercer._losses import checks
 from mercer._losses.families import DistributionFactory
 from mercer.distributions import Normal
 from mercer.sml import layers
-from mercer.sml._weights import inverse_softplus
+from mercer.sml._weights import inverse_softplus, weights_of
 from mercer.sml.baseclass import NormalBayesianLayer
 
 _Model = TypeVar("_Model", bound=nn.Module)
@@ -79,6 +79,11 @@ def to_bayesian(
                 raise ValueError("posterior_distribution must be centred on μ, got Uniform")
             if isinstance(layer, layers._Affine):
                 layer._set_local_reparameterization(local_reparameterization)
+    if not weights_of(model).tensors:
+        raise ValueError(
+            "model must have a linear, convolutional, embedding or attention layer, "
+            f"got a {type(model).__name__} with none"
+        )
     return model
 
 

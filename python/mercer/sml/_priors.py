@@ -6,8 +6,7 @@ Anything finer goes into a buffer for each tensor, such as `weight_prior_mu`.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from types import MappingProxyType
+from collections.abc import Iterator, Mapping
 from typing import TypeAlias
 
 import numpy as np
@@ -29,17 +28,38 @@ def names_of(layer: nn.Module) -> list[str]:
     return [name for name, shape in layer.parameter_shapes.items() if shape is not None]
 
 
-class ByTensor:
-    """Reads a prior's buffers as a mapping, where the layer has no number in their place."""
+class PriorForEachWeight(Mapping[str, Tensor]):
+    """A read-only view of a layer's buffers for `prior_mu` or `prior_sigma`.
+
+    UQpy's divergences cannot read it, so they raise where they would use a wrong prior.
+    """
+
+    def __init__(self, layer: nn.Module, argument: str) -> None:
+        self._priors = {name: getattr(layer, f"{name}_{argument}") for name in names_of(layer)}
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self._priors[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._priors)
+
+    def __len__(self) -> int:
+        return len(self._priors)
+
+    def __repr__(self) -> str:
+        return repr(self._priors)
+
+
+class PriorAttribute:
+    """Gives `prior_mu` or `prior_sigma` from the buffers, unless the layer has its own value."""
 
     def __set_name__(self, owner: type, argument: str) -> None:
         self.argument = argument
 
-    def __get__(self, layer: nn.Module | None, owner: type) -> float | Mapping[str, Tensor]:
-        if layer is None:
-            return DEFAULTS[self.argument]
-        found = {name: getattr(layer, f"{name}_{self.argument}") for name in names_of(layer)}
-        return MappingProxyType(found)
+    def __get__(self, layer: nn.Module | None, owner: type) -> float | PriorForEachWeight:
+        return (
+            DEFAULTS[self.argument] if layer is None else PriorForEachWeight(layer, self.argument)
+        )
 
 
 def is_by_tensor(layer: nn.Module, value: object) -> bool:

@@ -73,7 +73,7 @@ class NormalBayesianLayer(nn.Module, ABC):
     ['gain_mu', 'gain_rho', 'gain_prior_mu']
     """
 
-    prior_mu, prior_sigma = _priors.ByTensor(), _priors.ByTensor()
+    prior_mu, prior_sigma = _priors.PriorAttribute(), _priors.PriorAttribute()
     posterior_distribution: DistributionFactory = Normal
     _posterior_family = "normal"
 
@@ -119,6 +119,11 @@ class NormalBayesianLayer(nn.Module, ABC):
         self.posterior_distribution = posterior
 
     def __setattr__(self, name: str, value: Any) -> None:
+        tensor, _, part = name.rpartition("_prior_")
+        is_prior = part in ("mu", "sigma") and tensor in vars(self).get("parameter_shapes", ())
+        if is_prior and not hasattr(self, name):
+            # One tensor's buffer is read only if the other tensors have theirs.
+            name, value = f"prior_{part}", {tensor: value}
         if name == "posterior_distribution":
             self._posterior_family = _family(self, value)
         elif name in _priors.DEFAULTS:

@@ -36,7 +36,7 @@ type Call[T simd.Float] struct {
 	Eps      float64
 	// Weight multiplies the total and the gradients.
 	Weight float64
-	// Sums are trusted between Least and Most.
+	// A sum outside Least to Most may have overflowed or underflowed, and is not trusted.
 	Least, Most float64
 
 	// Each, if it is not nil, receives the losses.
@@ -65,7 +65,7 @@ type run[T simd.Float] struct {
 	// first receives the slopes, and then with second the gradients. sign is that of the first.
 	first, second []T
 	sign          float64
-	// repeated is a block of copies of a Y that is one row, or of the factors along a grid's line.
+	// repeated is a block of copies of a Y that is one row.
 	repeated  []T
 	untrusted atomic.Bool
 	totals    []float64

@@ -20,25 +20,12 @@ type strip struct {
 	ofDifference [3]float64
 }
 
-// prepareGrid lays out the trapezoid rule's factors for a strip, and returns the longest strip.
-func (r *run[T]) prepareGrid() int {
-	line := r.Grid[0]
-	r.repeated = r.repeated[:0]
-	for range line.Points {
-		r.repeated = append(r.repeated, 1)
-	}
-	if !line.Periodic {
-		r.repeated[0], r.repeated[line.Points-1] = 0.5, 0.5
-	}
-	for len(r.repeated)+line.Points <= min(block, r.Members) {
-		r.repeated = append(r.repeated, r.repeated[:line.Points]...)
-	}
-	return len(r.repeated)
-}
+// longestStrip is the most whole lines that fit a block, in elements.
+func (r *run[T]) longestStrip() int { return block - block%r.Grid[0].Points }
 
 // stripAt returns the longest strip that starts at one element and ends by another.
 func (r *run[T]) stripAt(first, end int) strip {
-	s := strip{first: first, length: min(end-first, len(r.repeated)), ofValue: 1}
+	s := strip{first: first, length: min(end-first, r.longestStrip()), ofValue: 1}
 	var widths [3]float64
 	stride := 1
 	for k, axis := range r.Grid {
@@ -96,27 +83,36 @@ func (r *run[T]) sumStrip(scratch *scratch[T], s *strip, x, gradient []T) float6
 		scratch.number[0] = T(v)
 		return scratch.number[:]
 	}
-	trapezoid, difference, spare := r.repeated[:n], scratch.sumsOfY[:n], scratch.spare[:n]
+	line, difference, spare := r.Grid[0], scratch.sumsOfY[:n], scratch.spare[:n]
+	// trapezoid sums squares. The ends of a line that has any count half.
+	trapezoid := func(v []T) float64 {
+		var ends float64
+		for first := 0; first < n && !line.Periodic; first += line.Points {
+			a, b := float64(v[first]), float64(v[first+line.Points-1])
+			ends += a*a + b*b
+		}
+		return r.Dot(v, v) - ends/2
+	}
 	e, slopes := values(scratch.sums[:n], 0), []T(nil)
-	r.Mul(spare, e, trapezoid)
-	sum := s.ofValue * r.Dot(spare, e)
+	sum := s.ofValue * trapezoid(e)
 	if gradient != nil {
 		slopes = gradient[s.first:][:n]
-		r.Mul(slopes, spare, number(s.ofValue))
+		r.Mul(slopes, e, number(s.ofValue))
 	}
-
 	for k := 1; k < len(r.Grid); k++ {
 		r.Sub(difference, e, values(difference, s.next[k]))
-		r.Mul(spare, difference, trapezoid)
-		if sum += s.ofDifference[k] * r.Dot(spare, difference); slopes != nil {
-			r.Sub(difference, e, values(difference, s.previous[k]))
-			r.MulAdd(spare, difference, trapezoid, spare)
+		if sum += s.ofDifference[k] * trapezoid(difference); slopes != nil {
+			r.Sub(spare, e, values(spare, s.previous[k]))
+			r.Add(spare, spare, difference)
 			r.MulAdd(slopes, spare, number(s.ofDifference[k]), slopes)
 		}
 	}
+	for first := 0; first < len(slopes) && !line.Periodic; first += line.Points {
+		slopes[first] /= 2
+		slopes[first+line.Points-1] /= 2
+	}
 
 	// Along the lines, differences are taken across the whole strip and mended at each line's end.
-	line := r.Grid[0]
 	r.Sub(difference[:n-1], e[:n-1], e[1:])
 	for last := line.Points - 1; last < n; last += line.Points {
 		if difference[last] = 0; line.Periodic {

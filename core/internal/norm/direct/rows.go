@@ -22,7 +22,7 @@ func (r *run[T]) longRows() (total float64, err error) {
 	const fewRows = 16
 	step := longestSum
 	if len(r.Grid) > 0 {
-		step = r.prepareGrid()
+		step = r.longestStrip()
 	}
 	if r.Members <= mostTask && (r.Outer >= fewRows || r.Outer > 1 && r.Members <= 2*leastTask) {
 		total, _, err = r.spread((*run[T]).wholeRows, 0, r.Outer, r.Members, 1)
@@ -149,7 +149,7 @@ func (r *run[T]) blocksOfRows(scratch *scratch[T], from, to int) (total, _ float
 	width, step := r.Members, r.rowsInBlock()
 	// Finishing pays for itself only on many rows at once.
 	together := step * max(1, 32/step)
-	gaps := func(row, rows int) (x, y []T) {
+	operands := func(row, rows int) (x, y []T) {
 		if x = r.X[row*width:][:rows*width]; len(r.repeated) > 0 {
 			return x, r.repeated[:len(x)]
 		}
@@ -159,7 +159,7 @@ func (r *run[T]) blocksOfRows(scratch *scratch[T], from, to int) (total, _ float
 		n := min(together, to-from)
 		for k := 0; k < n; k += step {
 			rows := min(step, n-k)
-			x, y := gaps(from+k, rows)
+			x, y := operands(from+k, rows)
 			if r.sumRows(scratch, scratch.sums[k:][:rows], x, y); r.Relative {
 				r.sumRows(scratch, scratch.sumsOfY[k:][:rows], y, scratch.zeros[:len(y)])
 			}
@@ -167,7 +167,7 @@ func (r *run[T]) blocksOfRows(scratch *scratch[T], from, to int) (total, _ float
 		total += r.finish(scratch, from, n)
 		for k := 0; k < n && r.first != nil; k += step {
 			rows, first := min(step, n-k), (from+k)*width
-			x, y := gaps(from+k, rows)
+			x, y := operands(from+k, rows)
 			if r.slopes(r.first[first:][:len(x)], x, y); width < shortestScaled {
 				r.Transpose(scratch.spare[:len(x)], width, scratch.sums[k:][:rows], 0, width, rows)
 				r.scaleBy(scratch.spare[:len(x)], first, len(x))
