@@ -17,11 +17,11 @@ demo: .venv/bin/python
 	.venv/bin/python -m pip install --quiet .
 	PYTHONPATH= .venv/bin/python -c "import numpy as np; from mercer import EQ; print(repr(EQ().stretch(2)(np.linspace(0, 1, 4))))"
 
+# These pin old NumPy and PyTorch, or need much that their layers and losses do not.
+PEERS = UQpy==4.2.1 bayesian-torch==0.5.0 blitz-bayesian-pytorch==0.2.8 neuraloperator==2.0.0 tensorly
 setup: .venv/bin/python
 	.venv/bin/python -m pip install --quiet --no-compile --editable '.[dev]'
-# These peers pin old NumPy and PyTorch, or need much that their layers and losses do not.
-	.venv/bin/python -m pip install --quiet --no-compile --no-deps UQpy==4.2.1 bayesian-torch==0.5.0 \
-		blitz-bayesian-pytorch==0.2.8 neuraloperator==2.0.0 tensorly
+	.venv/bin/python -m pip install --quiet --no-compile --no-deps $(PEERS)
 
 test: setup
 	$(MAKE) check-generated lint test-go test-python test-floors $(if $(shell command -v $(QEMU)),test-neon)
@@ -69,9 +69,10 @@ test-python:
 FLOORS ?= .venv/floors
 EXTRAS = autograd dask jax plot sklearn tensorflow torch
 FLOOR_TESTS = $(patsubst %,tests/frameworks/test_%.py,accuracy exactness extras jax neighbours parameters) \
-	tests/matrices/test_frameworks.py
+	tests/matrices/test_frameworks.py tests/losses/test_neighbours.py tests/losses/test_posteriors.py
 test-floors:
 	$(PYTHON) -m uv venv --quiet --allow-existing --python $(PYTHON) $(FLOORS)
 	$(PYTHON) -m uv pip install --quiet --python $(FLOORS) --resolution lowest-direct \
 		--requirements pyproject.toml $(addprefix --extra ,$(EXTRAS)) 'pytest>=8' 'pytest-xdist>=3'
+	$(PYTHON) -m uv pip install --quiet --python $(FLOORS) --no-deps $(PEERS)
 	OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4 $(FLOORS)/bin/python -m pytest -q $(WORKERS) $(FLOOR_TESTS)

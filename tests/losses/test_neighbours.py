@@ -37,14 +37,17 @@ def test_both_libraries_count_both_libraries_layers(name):
         torch.testing.assert_close(getattr(library, name)()(mixed(sml)), expected)
 
 
-def test_uqpy_counts_our_layers_if_it_is_imported_first_or_last():
-    # This process has imported UQpy first.
-    script = """
-from mercer import sml
+@pytest.mark.parametrize("order", [1, -1])
+def test_uqpy_counts_our_layers_if_it_is_imported_first_or_last(order):
+    imports = ["from losses.uqpy import sml as theirs", "from mercer import sml"][::order]
+    script = (
+        "\n".join(imports)
+        + """
 layer = sml.BayesianLinear(3, 3)
-from losses.uqpy import sml as theirs
-print(float(theirs.GaussianKullbackLeiblerDivergence()(layer) / sml.GaussianKullbackLeiblerDivergence()(layer)))
-"""  # noqa: E501
+a, b = (library.GaussianKullbackLeiblerDivergence()(layer) for library in (theirs, sml))
+print((a / b).item())
+"""
+    )
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=TESTS)
     assert float(printed) == pytest.approx(1, rel=1e-5)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -45,12 +44,11 @@ def _family(kind: type) -> tuple[str, tuple[str, ...]] | None:
     return _FAMILIES.get(kind.__module__.partition(".")[0], {}).get(kind.__name__)
 
 
-@dataclass(frozen=True)
 class Parametric:
     """A family, with arguments that are numbers or arrays."""
 
-    family: str
-    arguments: dict[str, Any]
+    def __init__(self, family: str, arguments: dict[str, Any]) -> None:
+        self.family, self.arguments = family, arguments
 
     @property
     def shape(self) -> Shape:

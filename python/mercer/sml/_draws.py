@@ -42,9 +42,12 @@ def draw(tensors: list[Tensor], family: str) -> Sequence[Tensor]:
                 return found[1]
         elif found := run_each(with_slopes, params, tensors, 2):
             return _Draw(family, params, found[1])(*tensors)
-    mus, rhos = tensors[::2], tensors[1::2]
-    noises = [torch.randn_like(mu) if family == "normal" else _noise(mu, family) for mu in mus]
-    return [*map(_reparameterised, mus, rhos, noises)]
+    return [
+        _reparameterised(
+            mu, rho, torch.randn_like(mu) if family == "normal" else _noise(mu, family)
+        )
+        for mu, rho in zip(tensors[::2], tensors[1::2], strict=True)
+    ]
 
 
 def mean_of(tensors: list[Tensor], family: str) -> Sequence[Tensor]:

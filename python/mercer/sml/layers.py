@@ -40,7 +40,8 @@ class _Affine(NormalBayesianLayer):
     def forward(self, x: Tensor) -> Tensor:
         """Apply the layer with one draw of the weights, or draw its outputs if local."""
         if not (self.local_reparameterization and self.sampling and self.training):
-            return self._map(x, *self.get_bayesian_weights())
+            weight, bias = self.get_bayesian_weights()
+            return self._map(x, weight, bias)
         # Each output is a sum of independent normal terms, so it is normal too.
         bias = None if self.parameter_shapes["bias"] is None else softplus(self.bias_rho).square()
         variance = self._map(x.square(), softplus(self.weight_rho).square(), bias)
