@@ -3,6 +3,7 @@ package gp
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 
@@ -55,19 +56,22 @@ func (g GP) Fit(ctx context.Context, x mat.Matrix, y []float64, options *Options
 	if o.Method.isExact() {
 		whole = new(fault.Must(g.inference(ctx, d, o)))
 	}
+	isStale := func(values []float64) bool {
+		return whole.adaptive() != nil && whole.adaptive().IsStale(ctx, whole.problem(ctx, fault.Must(g.WithValues(values))).Problem)
+	}
 	bind := func(ctx context.Context, rows []int, values []float64) fit.Likelihood {
 		g := fault.Must(g.WithValues(values))
 		if rows != nil {
 			g, d, o := g.subset(d, o, rows)
 			return fault.Must(g.inference(ctx, d, o)).likelihood(ctx, g)
 		}
-		if whole == nil {
+		if whole == nil || whole.adaptive() != nil {
 			whole = new(fault.Must(g.inference(ctx, d, o)))
 		}
 		return whole.likelihood(ctx, g)
 	}
 	values, report := f.Search(bind, fit.Options{
-		Restarts: o.Restarts, Seed: o.Seed, MaxIterations: o.MaxIterations, IsApproximate: whole == nil,
+		Restarts: o.Restarts, Seed: o.Seed, MaxIterations: o.MaxIterations, IsApproximate: whole == nil, IsStale: isStale,
 		Progress: func(iterations int, value float64) { o.Progress(Progress{iterations, value}) },
 	})
 	bind(ctx, nil, values)
@@ -77,6 +81,15 @@ func (g GP) Fit(ctx context.Context, x mat.Matrix, y []float64, options *Options
 		Iterations: report.Iterations, Evaluations: report.Evaluations,
 	}
 	return p, nil
+}
+
+// adaptive returns the solver if it is of that kind, and otherwise nil. A fit binds it
+// anew each time, so that its posterior is the one that Condition gives.
+func (in *inference) adaptive() (adaptive solver.Adaptive) {
+	if in != nil {
+		adaptive, _ = in.solver.(solver.Adaptive)
+	}
+	return adaptive
 }
 
 // model returns g as package fit takes it.
@@ -144,12 +157,42 @@ func (p *Posterior) doubt(ctx context.Context, d data, o Options, tuned int) str
 	switch {
 	case tuned == 0:
 		return "the fit had nothing to tune, since every parameter is fixed: call condition instead, or free a parameter"
+	case p.lacksInducingPoints():
+		return fmt.Sprintf("%d inducing points are too few for these data: the trace term of the bound is %.3g, "+
+			"so the fitted lengths and noise are probably too large. %s", len(p.Weights), p.State.Settings["trace_term"], p.betterMethod(ctx, d, o))
 	case o.Blocks == nil && p.explainsNothing(ctx, d, tuned):
 		return "the fitted model explains next to nothing of y, and predicts little better than its mean. " +
 			"Check that the rows of x and y belong together, and try other columns, more data, " +
 			"a rougher or a periodic kernel, or fewer fixed values and bounds"
 	}
 	return ""
+}
+
+// lacksInducingPoints reports whether the trace term has bent a fit. A fit lowers that term by
+// stretching the kernel and raising the noise, so it stays small for each observation. But on simulated
+// data it ends above a quarter for each inducing point once the noise is about a tenth too large.
+func (p *Posterior) lacksInducingPoints() bool {
+	return p.State.Settings["trace_term"] > float64(len(p.Weights))/4
+}
+
+// betterMethod says what to use in place of too few inducing points.
+func (p *Posterior) betterMethod(ctx context.Context, d data, o Options) string {
+	const mostDense = 10_000
+	advice := "Use more, or "
+	if o.Blocks != nil {
+		advice += "with the data in memory "
+	}
+	// Blocks leave only a sample here, so the noise and the number of points are not those of d.
+	exact := Exact.choose(ctx, GP{Kernel: p.Prior.Kernel, Noise: Noise{Variance: 1}}.problem(ctx, d).Problem)
+	switch {
+	case exact.Name != string(Dense):
+		return advice + `method="exact", which takes linear time for this kernel`
+	case o.Blocks == nil && len(d.y) <= mostDense:
+		return advice + `method="exact"`
+	case linalg.Cols(d.x) <= solver.FewColumns:
+		return advice + `method="vecchia"`
+	}
+	return advice + `method="vecchia" if only a few columns matter`
 }
 
 // explainsNothing reports whether p is hardly more likely than white noise is, for its

@@ -176,7 +176,7 @@ def test_structure_scales_to_many_points():
 
 def test_too_large_is_refused_with_the_ways_named():
     x = np.arange(2e6)
-    with pytest.raises(MemoryError, match=r'2000000 points.*method="cg".*inducing'):
+    with pytest.raises(MemoryError, match=r'2000000 points.*vecchia.*inducing.*method="cg"'):
         GP(EQ(), noise=0.1).fit(x, x)
     with pytest.raises(MemoryError, match="joint covariance"):
         GP(EQ()).condition([0], [1]).predict(x, full_cov=True)

@@ -62,6 +62,7 @@ def covariances():
         m.Coregion([[1, 0.5], [-0.3, 2]], [0.5, 0.1]).transform(side) * eq,
         3 * m.OneKernel(),
         m.param(1.0) * m.Matern52().stretch([0.5, 2]),
+        m.Matern32().stretch(0.05).spherical(2).select([1, 0]),
         eq.periodic(1.3).stretch(2) * m.RQ(2).select([1]) + 0.1 * m.Delta(),
         2 * linear.shift([1, -2]).stretch(3) + 0.5 + 0.3 * m.Delta(),
         (linear.stretch(1.5) + 2) ** 3 / m.param(4),

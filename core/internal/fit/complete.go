@@ -139,7 +139,7 @@ func (c completion) leaf(n *algebra.Node, around surroundings) *algebra.Node {
 	in := around.inputs
 	switch {
 	case around.isStretched:
-	case needsLength(n) && in.isCircular:
+	case needsLength(n) && (in.isCircular || in.isSpherical):
 		wrap(algebra.Stretched, c.parameter(1))
 	case needsLength(n):
 		wrap(algebra.Stretched, c.parameter(len(in.columns)))

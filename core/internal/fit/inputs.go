@@ -10,9 +10,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/mercer-ml/mercer/core/internal/algebra"
-	"github.com/mercer-ml/mercer/core/internal/evaluate"
-	"github.com/mercer-ml/mercer/core/internal/fault"
-	"github.com/mercer-ml/mercer/core/internal/lower"
+	"github.com/mercer-ml/mercer/core/internal/solver"
 )
 
 // sampleRows bounds the rows that are followed through a kernel's transformations.
@@ -23,6 +21,8 @@ type inputs struct {
 	columns []column
 	// isCircular marks the sines and cosines that a periodic kernel makes.
 	isCircular bool
+	// isSpherical marks points on a sphere, where no axis is special.
+	isSpherical bool
 }
 
 // column is one column of inputs.
@@ -159,11 +159,10 @@ func (in inputs) below(ctx context.Context, n *algebra.Node, arg *algebra.Arg) i
 			}
 		}
 		return circle
-	case algebra.Transformed:
-		call := &lower.Call{Method: lower.Points}
-		image := fault.Must(arg.Object.(evaluate.Callable).Call(ctx, call, []*mat.Dense{in.points(sampleRows)}))
+	case algebra.Transformed, algebra.Spherical:
+		image := solver.ViewUnder(n).Of(ctx, in.points(sampleRows))
 		_, width := image.Dims()
-		in = inputs{}
+		in = inputs{isSpherical: n.Kind == algebra.Spherical}
 		for j := range width {
 			in.columns = append(in.columns, derivedColumn(mat.Col(nil, j, image)))
 		}

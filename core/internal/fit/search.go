@@ -32,6 +32,8 @@ type Options struct {
 	// IsApproximate says that the likelihood of all the data adapts itself to the
 	// kernel, so that it must not be bound before there are good values.
 	IsApproximate bool
+	// IsStale reports whether that likelihood was adapted to values too far from these.
+	IsStale func(values []float64) bool
 	// Progress is told the iterations so far, and the log posterior density of the latest.
 	Progress func(iterations int, value float64)
 }
@@ -53,6 +55,8 @@ const (
 	mostCandidates, hopeless = 3, 10
 	// mostRounds bounds how often a search is resumed after a probe, or at a new floor for the noise.
 	mostRounds = 12
+	// mostRebindings bounds how often it is resumed with an approximation that has adapted itself anew.
+	mostRebindings = 3
 )
 
 // searcher is the state of one search.
@@ -97,6 +101,11 @@ func (f *Fit) Search(bind Binder, o Options) ([]float64, Report) {
 		}
 	}
 	best := all.finish(candidates, subset)
+	for round := 0; round < mostRebindings && o.IsStale(s.valuesAt(best.X)); round++ {
+		all = s.newStage(all.rows, true, best.X)
+		best = all.reevaluate([]*search.Point{best})[0]
+		s.report.Failure = cmp.Or(all.converge(best, subset.hessianFor(all.rows, best.X)), all.runaway(best))
+	}
 	s.report.Evaluations = int(s.evaluations.Load())
 	return s.valuesAt(best.X), s.report
 }

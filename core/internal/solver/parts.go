@@ -184,11 +184,8 @@ func (p Part) IsStationary() bool { return root(p.Kernel).Has(algebra.Stationary
 // addends returns kernels that add up to k. Unlike Terms, it also splits the sums
 // that are under a scale or a change of the inputs.
 func (c cutter) addends(n *algebra.Node) (addends []*algebra.Node) {
-	linear := []*algebra.Kind{
-		algebra.Scaled, algebra.Divided, algebra.Shifted, algebra.Stretched, algebra.Periodic, algebra.Selected, algebra.Transformed,
-	}
 	for _, term := range n.Operands(algebra.Sum) {
-		if !slices.Contains(linear, term.Kind) {
+		if term.Kind != algebra.Scaled && term.Kind != algebra.Divided && !term.Kind.ChangesInputs() {
 			addends = append(addends, term)
 			continue
 		}

@@ -137,6 +137,9 @@ func Reserve(floats float64, what, advice string) {
 	}
 }
 
+// FewColumns is the most in which points have near neighbours, as Vecchia's approximation needs.
+const FewColumns = 5
+
 // BlockRows returns how many rows of a width to handle at once: a few MB, but
 // enough for matrix products to run at speed.
 func BlockRows(width int) int { return min(max(1<<19/max(width, 1), 64), 8192) }

@@ -84,6 +84,12 @@ type Solver interface {
 	Condition(ctx context.Context, p Problem) State
 }
 
+// Adaptive is a Solver whose approximation suits the values that it was bound with.
+type Adaptive interface {
+	// IsStale reports whether binding to p would give a notably better one.
+	IsStale(ctx context.Context, p Problem) bool
+}
+
 // Likelihood is a log marginal likelihood.
 type Likelihood struct {
 	Value float64

@@ -14,7 +14,7 @@ from mercer._kernels.node import Node
 from mercer._typing import ArrayLike, Tensor
 
 # The operands of these kinds of node see other columns than the node itself does.
-_NEW_COLUMNS = "Selected", "InputTransformed", "Periodic"
+_NEW_COLUMNS = "Selected", "InputTransformed", "Periodic", "Spherical"
 
 
 def check_labels(expression: Node, job: str, named: Mapping[str, object]) -> None:

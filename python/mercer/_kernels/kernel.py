@@ -32,6 +32,10 @@ def _is_array(value: object) -> bool:
     return type(value) is _ndarray or is_tensor(value) or is_python_number(value)
 
 
+# The mean radius in kilometres.
+EARTH_RADIUS = 6371.0088
+
+
 class Kernel(Expression):
     """A covariance function k(x, y).
 
@@ -353,6 +357,27 @@ class Kernel(Expression):
                [1.   ]])
         """
         return operate("Periodic", (self,), (numeric(period, "period"),))
+
+    def spherical(self, radius: float = EARTH_RADIUS) -> Kernel:
+        """k(s(x), s(y)), with s(λ, φ) = radius·(cos φ cos λ, cos φ sin λ, sin φ).
+
+        The two columns are longitude λ and latitude φ, in degrees. Distances are chords,
+        so they are right across the date line and at the poles.
+
+        Args:
+            radius: A plain number, in whose unit k's lengths are. The default is the Earth's,
+                in kilometres.
+
+        Returns:
+            The kernel on the sphere.
+
+        >>> from mercer import Matern12
+        >>> k = Matern12().stretch(100).spherical()
+        >>> k.elwise([[179.5, 0], [0, 90]], [[-179.5, 0], [120, 90]]).round(3)
+        array([[0.329],
+               [1.   ]])
+        """
+        return operate("Spherical", (self,), (numeric(radius, "radius"),))
 
     def __reversed__(self) -> Kernel:
         """k(y, x)."""

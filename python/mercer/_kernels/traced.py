@@ -40,7 +40,7 @@ Record = tuple[str, tuple[object, ...]]
 _OPERATIONS = (
     *(f"__{side}{name}__" for name in ("add", "sub", "mul") for side in ("", "r")),
     *("__truediv__", "__pow__", "__reversed__"),
-    *("diff", "periodic", "select", "shift", "stretch", "transform"),
+    *("diff", "periodic", "select", "shift", "spherical", "stretch", "transform"),
 )
 _EVALUATIONS = ("__call__", "_evaluate", "matvec")
 # These only call the methods above.

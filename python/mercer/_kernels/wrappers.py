@@ -274,6 +274,24 @@ class PeriodicKernel(_Wrapper, Kernel, kind="Periodic"):
         self._build(numeric(period, "period"), kids=(k,))
 
 
+class SphericalKernel(_Wrapper, Kernel, kind="Spherical"):
+    """k on radius·(cos φ cos λ, cos φ sin λ, sin φ), for longitude λ and latitude φ in degrees.
+
+    Args:
+        k: The kernel.
+        radius: The radius of the sphere.
+
+    >>> from mercer import Linear, SphericalKernel
+    >>> SphericalKernel(Linear(), 2).elwise([[10, 0]], [[-170, 0]])
+    array([[-4.]])
+    """
+
+    radius = argument(0)
+
+    def __init__(self, k: Kernel, radius: float) -> None:
+        self._build(numeric(radius, "radius"), kids=(k,))
+
+
 class ReversedKernel(_Wrapper, Kernel, kind="Reversed"):
     """k(y, x).
 

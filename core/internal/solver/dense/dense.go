@@ -32,9 +32,22 @@ type cholesky struct {
 
 func bind(_ context.Context, p solver.Problem, _ solver.Options) solver.Solver {
 	n := linalg.Rows(p.X)
-	solver.Reserve(float64(n)*float64(n), fmt.Sprintf("exact inference on %d points", n),
-		`Condition by conjugate gradients (method="cg"), or fit and condition with inducing points (inducing=500, say)`)
+	solver.Reserve(float64(n)*float64(n), fmt.Sprintf("exact inference on %d points", n), alternatives(linalg.Cols(p.X)))
 	return &cholesky{}
+}
+
+// alternatives names the methods for too many points of some width, best first.
+func alternatives(width int) string {
+	const vecchia, inducing = `method="vecchia"`, "inducing points (inducing=500, say)"
+	const exact = `. method="cg" conditions exactly in little memory, but slowly`
+	switch {
+	case width == 1:
+		return "On one column, Matérn kernels, SHO and their sums and products are exact in linear time. For this kernel, use " +
+			vecchia + ", or " + inducing + " if the data span few of its lengths" + exact
+	case width <= solver.FewColumns:
+		return fmt.Sprintf("For %d columns use %s, or %s if the data span few of the kernel's lengths%s", width, vecchia, inducing, exact)
+	}
+	return fmt.Sprintf("For %d columns use %s, or %s if only a few columns matter%s", width, inducing, vecchia, exact)
 }
 
 // solution is the factorised covariance K of a problem, with its likelihood.

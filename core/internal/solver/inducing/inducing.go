@@ -22,7 +22,8 @@ import (
 	"github.com/mercer-ml/mercer/core/kernel"
 )
 
-// Method saves z as its points, L as "factor", and the factor of B as "update".
+// Method saves z as its points, L as "factor", and the factor of B as "update". The setting
+// "trace_term" is what the bound loses for the variance that z leaves unexplained.
 var Method = solver.Method{Name: "inducing", Shown: "inducing", UsesInducing: true, LowerBound: true, Bind: bind, Open: open}
 
 type titsias struct{ z *mat.Dense }
@@ -106,7 +107,8 @@ func (t titsias) Condition(ctx context.Context, p solver.Problem) solver.State {
 	s := t.summary(ctx, p)
 	return solver.State{
 		Likelihood: s.Likelihood, Points: mat.DenseCopyOf(t.z), Weights: s.weights(ctx),
-		Arrays: map[string]*mat.Dense{"factor": s.prior.Triangle(), "update": s.update.Triangle()},
+		Settings: map[string]float64{"trace_term": s.statistics[sumUnexplained] / 2},
+		Arrays:   map[string]*mat.Dense{"factor": s.prior.Triangle(), "update": s.update.Triangle()},
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/algebra"
 	"github.com/mercer-ml/mercer/core/internal/evaluate"
 	"github.com/mercer-ml/mercer/core/internal/linalg"
+	"github.com/mercer-ml/mercer/core/internal/solver"
 	"github.com/mercer-ml/mercer/core/kernel"
 )
 
@@ -26,7 +27,7 @@ func sharedChange(k kernel.Kernel) (shared *algebra.Node) {
 			if shared == nil {
 				shared = n
 			}
-			return viewUnder(shared).Equal(viewUnder(n))
+			return solver.ViewUnder(shared).Equal(solver.ViewUnder(n).Kernel)
 		}
 		return keepsInputs(n) && !slices.ContainsFunc(n.Kids(), func(kid *algebra.Node) bool { return !isUnder(kid) })
 	}
@@ -50,7 +51,7 @@ func changed(ctx context.Context, change *algebra.Node, x *mat.Dense) *mat.Dense
 	if change == nil {
 		return x
 	}
-	return inputsOf(ctx, viewUnder(change), x)
+	return solver.ViewUnder(change).Of(ctx, x)
 }
 
 // without returns k, or one of its terms, without a shared change. Its values keep their order.

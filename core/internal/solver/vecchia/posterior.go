@@ -65,8 +65,8 @@ func (p posterior) LeaveOneOut(ctx context.Context) (errors, variances []float64
 // SolveRows multiplies by the approximation's precision, as the derivative by the residual does.
 func (p posterior) SolveRows(ctx context.Context, b *mat.Dense) {
 	problem := p.state.Problem(ctx)
-	_, placed := newSpace(ctx, problem.Kernel, problem.X)
-	g := newGraph(ctx, kdtree.Restore(placed, p.rows, p.ranks), problem, p.m)
+	space, placed := newSpace(ctx, problem.Kernel, problem.X)
+	g := newGraph(ctx, problem, space, kdtree.Restore(placed, p.rows, p.ranks), p.m)
 	for i := range linalg.Rows(b) {
 		problem.Residual = b.RawRowView(i)
 		_, gradient := g.solve(ctx, problem, byResidual)

@@ -9,7 +9,6 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/mercer-ml/mercer/core/internal/algebra"
-	"github.com/mercer-ml/mercer/core/internal/evaluate"
 	"github.com/mercer-ml/mercer/core/internal/linalg"
 	"github.com/mercer-ml/mercer/core/internal/solver"
 	"github.com/mercer-ml/mercer/core/kernel"
@@ -19,8 +18,7 @@ import (
 // inputs as the kernel's leaves see them, below their stretches and other changes, each
 // weighted by its leaf's standard deviation (after Katzfuss, Guinness and Lawrence 2022).
 type space struct {
-	// views are linear kernels, whose features are the inputs of a leaf.
-	views []kernel.Kernel
+	views []solver.View
 	axes  []axis
 }
 
@@ -28,6 +26,8 @@ type space struct {
 type axis struct {
 	view, column  int
 	origin, scale float64
+	// share is how far the data reach along it, relative to the longest axis.
+	share float64
 }
 
 // mostAxes bounds the cost of a search for kernels of very many parts.
@@ -39,8 +39,8 @@ func newSpace(ctx context.Context, k kernel.Kernel, x *mat.Dense) (space, *mat.D
 	// Each axis has its values at x, within ±1, and how far it is stretched from that.
 	var columns [][]float64
 	var extents []float64
-	eachLeaf(treeOf(k).Root, nil, 1, func(view kernel.Kernel, variance float64) {
-		features := inputsOf(ctx, view, x)
+	eachLeaf(treeOf(k).Root, nil, 1, func(view solver.View, variance float64) {
+		features := view.Of(ctx, x)
 		for c := range linalg.Cols(features) {
 			column := mat.Col(nil, c, features)
 			origin := column[0]
@@ -56,7 +56,7 @@ func newSpace(ctx context.Context, k kernel.Kernel, x *mat.Dense) (space, *mat.D
 			if same := slices.IndexFunc(columns, isSame); same >= 0 {
 				extents[same] = math.Hypot(extents[same], extent)
 			} else if len(columns) < max(mostAxes, linalg.Cols(x)) {
-				s.axes = append(s.axes, axis{len(s.views), c, origin, 1 / reach})
+				s.axes = append(s.axes, axis{len(s.views), c, origin, 1 / reach, 1})
 				columns, extents = append(columns, column), append(extents, extent)
 			}
 		}
@@ -65,11 +65,19 @@ func newSpace(ctx context.Context, k kernel.Kernel, x *mat.Dense) (space, *mat.D
 	points := mat.NewDense(linalg.Rows(x), max(len(columns), 1), nil)
 	for j, column := range columns {
 		share := extents[j] / slices.Max(extents)
-		s.axes[j].scale *= share
+		s.axes[j].scale, s.axes[j].share = s.axes[j].scale*share, share
 		floats.Scale(share, column)
 		points.SetCol(j, column)
 	}
 	return s, points
+}
+
+// resembles reports whether neighbours in s are nearly as good in another space of the same points.
+func (s space) resembles(other space) bool {
+	const mostRatio, negligible = 1.25, 1e-4
+	return slices.EqualFunc(s.axes, other.axes, func(a, b axis) bool {
+		return max(a.share, b.share) <= max(mostRatio*min(a.share, b.share), negligible)
+	})
 }
 
 // place returns other points in the space.
@@ -80,7 +88,7 @@ func (s space) place(ctx context.Context, x *mat.Dense) *mat.Dense {
 	var features *mat.Dense
 	for j, a := range s.axes {
 		if j == 0 || a.view != s.axes[j-1].view {
-			features = inputsOf(ctx, s.views[a.view], x)
+			features = s.views[a.view].Of(ctx, x)
 		}
 		for i := range linalg.Rows(x) {
 			points.Set(i, j, min(max((features.At(i, a.column)-a.origin)*a.scale, -farthest), farthest))
@@ -89,30 +97,13 @@ func (s space) place(ctx context.Context, x *mat.Dense) *mat.Dense {
 	return points
 }
 
-// viewUnder returns the linear kernel under changes of the inputs, outermost first.
-func viewUnder(changes ...*algebra.Node) kernel.Kernel {
-	view := treeOf(kernel.Linear()).Root
-	for _, change := range slices.Backward(changes) {
-		// A covariance is symmetric, so the side of x stands for both.
-		view = algebra.New(change.Kind, false, []*algebra.Node{view}, change.Args[0])
-	}
-	return kernel.Kernel(evaluate.Of(view))
-}
-
-func inputsOf(ctx context.Context, view kernel.Kernel, x *mat.Dense) *mat.Dense {
-	if features := (solver.Basis{view}).Features(ctx, x); features != nil {
-		return features
-	}
-	return x
-}
-
 // eachLeaf visits the leaves of n that vary, with what they are multiplied by. changes
 // are those of the inputs above n, outermost first.
-func eachLeaf(n *algebra.Node, changes []*algebra.Node, weight float64, visit func(view kernel.Kernel, variance float64)) {
+func eachLeaf(n *algebra.Node, changes []*algebra.Node, weight float64, visit func(view solver.View, variance float64)) {
 	switch {
 	case n.Kind == algebra.Zero || n.Kind == algebra.One:
 	case n.Kind.Kids == 0:
-		visit(viewUnder(changes...), weight*amplitude(n)*steepness(n))
+		visit(solver.ViewUnder(changes...), weight*amplitude(n)*steepness(n))
 	case n.Kind == algebra.Sum:
 		for _, term := range n.Operands(algebra.Sum) {
 			eachLeaf(term, changes, weight, visit)

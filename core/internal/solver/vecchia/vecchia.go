@@ -33,7 +33,8 @@ const MaxNeighbors = 200
 
 // graph says which observations each one depends on. It numbers them by their positions in the tree.
 type graph struct {
-	tree *kdtree.Tree
+	space space
+	tree  *kdtree.Tree
 	// x has been through the kernel's shared change, if that is not nil.
 	x      *mat.Dense
 	change *algebra.Node
@@ -54,14 +55,14 @@ func bind(ctx context.Context, p solver.Problem, o solver.Options) solver.Solver
 		fault.Raisef("x may have at most %d rows for Vecchia's approximation, got %d", math.MaxInt32/2, n)
 	}
 	solver.Reserve(float64(n)*float64(o.Neighbors/2+4*width+12), fmt.Sprintf("Vecchia's approximation on %d points", n), "Use fewer neighbors or points")
-	_, placed := newSpace(ctx, p.Kernel, p.X)
-	return newGraph(ctx, kdtree.New(ctx, placed), p, o.Neighbors)
+	space, placed := newSpace(ctx, p.Kernel, p.X)
+	return newGraph(ctx, p, space, kdtree.New(ctx, placed), o.Neighbors)
 }
 
-func newGraph(ctx context.Context, tree *kdtree.Tree, p solver.Problem, m int) *graph {
+func newGraph(ctx context.Context, p solver.Problem, s space, tree *kdtree.Tree, m int) *graph {
 	const perTask = 256
 	n, change := len(tree.Rows), sharedChange(p.Kernel)
-	g := &graph{tree, pickRows(changed(ctx, change, p.X), tree.Rows), change, m, make([]int32, n*m)}
+	g := &graph{s, tree, pickRows(changed(ctx, change, p.X), tree.Rows), change, m, make([]int32, n*m)}
 	tasks := (n + perTask - 1) / perTask
 	fault.Check(parallel.Run(ctx, parallel.Workers(tasks, time.Duration(100*n*m)), tasks, func(_, task int) {
 		search := kdtree.Searcher{Tree: tree}
@@ -70,6 +71,12 @@ func newGraph(ctx context.Context, tree *kdtree.Tree, p solver.Problem, m int) *
 		}
 	}))
 	return g
+}
+
+// IsStale implements [solver.Adaptive].
+func (g *graph) IsStale(ctx context.Context, p solver.Problem) bool {
+	now, _ := newSpace(ctx, p.Kernel, p.X)
+	return !g.space.resembles(now)
 }
 
 func (g *graph) Likelihood(ctx context.Context, p solver.Problem) solver.Likelihood {

@@ -88,8 +88,8 @@ func TestGradientAgreesWithDifferences(t *testing.T) {
 
 func TestAllNeighboursGiveTheExactLikelihood(t *testing.T) {
 	p := problem(kernels[0], 60)
-	_, placed := newSpace(t.Context(), p.Kernel, p.X)
-	got, gradient := newGraph(t.Context(), kdtree.New(t.Context(), placed), p, 59).Gradient(t.Context(), p, solver.Wanted{Noise: true})
+	space, placed := newSpace(t.Context(), p.Kernel, p.X)
+	got, gradient := newGraph(t.Context(), p, space, kdtree.New(t.Context(), placed), 59).Gradient(t.Context(), p, solver.Wanted{Noise: true})
 	want, exact := dense.Method.Bind(t.Context(), p, solver.Options{}).Gradient(t.Context(), p, solver.Wanted{Noise: true})
 	assert.InEpsilon(t, want.Value, got.Value, 1e-12)
 	assert.InDeltaSlice(t, slices.Concat(exact.Kernel, exact.Noise, exact.Residual), slices.Concat(gradient.Kernel, gradient.Noise, gradient.Residual), 1e-9)
