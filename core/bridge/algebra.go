@@ -12,8 +12,8 @@ import (
 	_ "github.com/mercer-ml/mercer/core/kernel" // It registers the kernels.
 )
 
-// hostObject is something of Python's. classes has a number for each object's
-// identity, which equal objects share.
+// hostObject is a function or a kernel of a Python user's, known by its id. classes gives
+// equal objects the same number. It is nil until Python has been asked to compare them.
 type hostObject struct {
 	id      uint64
 	classes map[uint64]uint64
@@ -30,7 +30,7 @@ func (hostObject) String() string { return "a function" }
 
 func unclassed(id uint64) algebra.Object { return hostObject{id: id} }
 
-// classed reads identities and their classes, in turn.
+// classed reads a list of numbers: an id, its class, the next id, and so on.
 func classed(numbers string) algebra.Objects {
 	classes, fields := map[uint64]uint64{}, strings.Fields(numbers)
 	for k := 0; k < len(fields); k += 2 {

@@ -154,20 +154,20 @@ func scale(c Arg, n *Node) *Node {
 	return New(Scaled, n.Mean, []*Node{n}, c)
 }
 
-// Factor is a factor of a product: a scale if Node is nil.
-type Factor struct {
+// Multiplicand is a factor of a product: a scale if Node is nil.
+type Multiplicand struct {
 	Node  *Node
 	Scale Arg
 }
 
 // Factors lists the factors of n from left to right.
-func (n *Node) Factors() []Factor {
-	var factors []Factor
+func (n *Node) Factors() []Multiplicand {
+	var factors []Multiplicand
 	for _, operand := range n.Operands(Product) {
 		if operand.Kind == Scaled {
-			factors = append(append(factors, Factor{Scale: operand.open().Args[0]}), operand.kids[0].Factors()...)
+			factors = append(append(factors, Multiplicand{Scale: operand.open().Args[0]}), operand.kids[0].Factors()...)
 		} else {
-			factors = append(factors, Factor{Node: operand})
+			factors = append(factors, Multiplicand{Node: operand})
 		}
 	}
 	return factors

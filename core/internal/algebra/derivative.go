@@ -90,7 +90,7 @@ func checkOrder(demands []demand) error {
 	return nil
 }
 
-// passOn returns what the demands on n ask of its kids.
+// passOn returns the derivatives that the kids of n must have, for n to have the given ones.
 func (n *Node) passOn(demands []demand) []demand {
 	forX, forY := n.sides()
 	var passed []demand

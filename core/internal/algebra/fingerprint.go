@@ -59,8 +59,8 @@ func hashed(text []byte) fingerprint {
 	return fingerprint{binary.LittleEndian.Uint64(sum[:]) % primes[0], binary.LittleEndian.Uint64(sum[8:]) % primes[1]}
 }
 
-// fingerprint computes that of n from those of its kids, and the classes of its objects.
-func (n *Node) fingerprint(printOf func(*Node) fingerprint, classOf func(Object) int) fingerprint {
+// computeFingerprint finds that of n from those of its kids, and the classes of its objects.
+func (n *Node) computeFingerprint(printOf func(*Node) fingerprint, classOf func(Object) int) fingerprint {
 	switch n.Kind {
 	case Zero:
 		return fingerprint{}
@@ -97,11 +97,11 @@ func (n *Node) fingerprint(printOf func(*Node) fingerprint, classOf func(Object)
 }
 
 // Hash returns a number that equal expressions share.
-func (n *Node) Hash() uint64 { return n.print[0] }
+func (n *Node) Hash() uint64 { return n.fingerprint[0] }
 
 // Equal reports whether a and b are the same polynomial in the same parts.
 func Equal(a, b *Node) bool {
-	if a.Mean != b.Mean || a.print != b.print {
+	if a.Mean != b.Mean || a.fingerprint != b.fingerprint {
 		return false
 	}
 	if a == b || (a.traits|b.traits)&holdsObject == 0 {
@@ -117,7 +117,7 @@ func Equal(a, b *Node) bool {
 		return classes[key]
 	}
 	for _, n := range Nodes(a, b) {
-		prints[n] = n.fingerprint(func(kid *Node) fingerprint { return prints[kid] }, classOf)
+		prints[n] = n.computeFingerprint(func(kid *Node) fingerprint { return prints[kid] }, classOf)
 	}
 	return prints[a] == prints[b]
 }

@@ -92,8 +92,8 @@ func (kind *Kind) ChangesInputs() bool {
 	return slices.Contains([]*Kind{Shifted, Stretched, Selected, Transformed, Periodic, Spherical}, kind)
 }
 
-// freeingWidths gives the traits of a kind whose two-argument form can join
-// inputs of different widths.
+// freeingWidths gives the traits of a kind whose two-argument form maps x and y differently,
+// so that they may have different numbers of columns.
 func freeingWidths(traits Traits) func(*Node) Traits {
 	return func(n *Node) Traits {
 		if forX, forY := n.sides(); forX != forY {

@@ -30,7 +30,8 @@ type Kind struct {
 	Markov    func(s Scope) *markov.Model
 	Harmonics *markov.Harmonics
 
-	// build simplifies as it constructs, and adjust corrects Traits.
+	// build constructs a node, or something simpler that equals it. adjust gives the traits
+	// of a kind for which they depend on the arguments.
 	build  func(mean bool, kids []*Node, args []Arg) *Node
 	adjust func(n *Node) Traits
 	// show displays kinds that do not look like a call.

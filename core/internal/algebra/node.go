@@ -25,8 +25,9 @@ type Node struct {
 
 	kids []*Node
 	summary
-	// A host holds the nodes that it has built, and sends just their tops.
-	// held numbers such a node from 1, and closed marks that only its summary came.
+	// A host, such as Python, keeps the nodes that it has built, and sends only the top two
+	// levels of an operand. held is its number for such a node, counted from 1, or else 0.
+	// closed marks a node of the second level, of which only the summary came.
 	held   int
 	closed bool
 }
@@ -35,10 +36,10 @@ type Node struct {
 type summary struct {
 	traits      Traits
 	size, depth int
-	print       fingerprint
+	fingerprint fingerprint
 }
 
-// Traits are facts about an expression.
+// Traits are facts about an expression, as a set of bits.
 type Traits uint16
 
 // A node has one of these traits only if its kind and all its kids do.
@@ -54,6 +55,7 @@ const (
 const (
 	// TwoWidths allows x and y to differ in their numbers of columns.
 	TwoWidths Traits = 1 << (iota + 3)
+	// rough marks a kernel with only so many derivatives.
 	rough
 	holdsDerivative
 	holdsObject
@@ -70,6 +72,7 @@ func (n *Node) HasObjects() bool { return n.Has(holdsObject) }
 // ErrClosed asks a host to send a whole expression, not just its top.
 var ErrClosed = errors.New("the whole expression is needed")
 
+// open returns n for reading its kids or arguments, or raises ErrClosed if they were not sent.
 func (n *Node) open() *Node {
 	if n.closed {
 		fault.Raise(ErrClosed)
@@ -107,7 +110,7 @@ func New(kind *Kind, mean bool, kids []*Node, args ...Arg) *Node {
 	if n.depth > MaxDepth {
 		fault.Raisef("a %s may be nested at most %d deep, got %d", n.Noun(), MaxDepth, n.depth)
 	}
-	n.print = n.fingerprint(func(kid *Node) fingerprint { return kid.print }, func(Object) int { return 0 })
+	n.fingerprint = n.computeFingerprint(func(kid *Node) fingerprint { return kid.fingerprint }, func(Object) int { return 0 })
 	return n
 }
 

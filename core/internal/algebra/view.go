@@ -59,7 +59,7 @@ const digitsPerWord, firstDigit = 11, '0'
 
 func (n *Node) appendSummary(text []byte) []byte {
 	text = append(append(text, '|'), n.Kind.Name...)
-	for _, word := range [...]uint64{n.print[0], n.print[1], uint64(n.size)<<32 | uint64(n.depth)<<16 | uint64(n.traits)} {
+	for _, word := range [...]uint64{n.fingerprint[0], n.fingerprint[1], uint64(n.size)<<32 | uint64(n.depth)<<16 | uint64(n.traits)} {
 		for range digitsPerWord {
 			text = append(text, firstDigit+byte(word&63))
 			word >>= 6

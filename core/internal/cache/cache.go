@@ -6,15 +6,15 @@ import "sync"
 // Cache forgets everything when it is full, which costs nothing on a hit. It is
 // safe for concurrent use, and its zero value is empty.
 type Cache[K comparable, V any] struct {
-	mu    sync.RWMutex
-	known map[K]*V
-	used  int
+	mu      sync.RWMutex
+	entries map[K]*V
+	used    int
 }
 
 // Get returns the value for key, or nil.
 func (c *Cache[K, V]) Get(key K) *V {
 	c.mu.RLock()
-	value := c.known[key]
+	value := c.entries[key]
 	c.mu.RUnlock()
 	return value
 }
@@ -23,9 +23,9 @@ func (c *Cache[K, V]) Get(key K) *V {
 func (c *Cache[K, V]) Put(key K, value *V, cost, budget int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.known == nil || c.used >= budget {
-		c.known, c.used = map[K]*V{}, 0
+	if c.entries == nil || c.used >= budget {
+		c.entries, c.used = map[K]*V{}, 0
 	}
-	c.known[key] = value
+	c.entries[key] = value
 	c.used += cost
 }

@@ -21,6 +21,7 @@ type run struct {
 	registers []tile.Array
 }
 
+// probe is the value of the register lower.Probe.
 var probe = tile.Column([]float64{0})
 
 func (p Pair) request(job lower.Job) lower.Request {

@@ -18,18 +18,22 @@ import (
 // operationBytes, with its gradient and its copies in a host.
 const maxFormula, operationBytes = 1_000_000, 10_000
 
+// compiler writes an expression as one formula, and then cuts that into steps at the calls.
 type compiler struct {
 	Request
 	graph *formula.Graph
 	plan  Plan
 
+	// position has each node's place in the listing. The next three link parameters and
+	// their slots, and lowered has the formula of each node at the points that it has met.
 	position map[*algebra.Node]int
 	params   []formula.Param
 	paramAt  map[algebra.Slot]*formula.Expr
 	slotOf   map[*formula.Expr]int
 	lowered  map[application]*formula.Expr
 
-	// yRows is y as row points. It is x if they are the same.
+	// In a matrix, x varies along the rows and y along the columns. yRows is y varying along
+	// the rows, as a call or a program of single points takes it. It is x if they are the same.
 	x, y, yRows *formula.Expr
 	registers   map[*formula.Expr]int
 	// expected has the width of each register that a call of points fills.
@@ -157,8 +161,8 @@ func (c *compiler) Lower(n *algebra.Node, x, y distance.Points) *formula.Expr {
 	key := application{n, x, y}
 	if c.lowered[key] == nil {
 		e, err := c.attempt(n, x, y)
-		// A wrong guess may be the cause. Going on finds the other calls, so that
-		// one run of them corrects every guess.
+		// A wrongly guessed width may be the cause. Going on finds the other calls, so
+		// that one run of them corrects every guess.
 		if err != nil {
 			if len(c.guessed) == 0 || errors.Is(err, fault.ErrInternal) {
 				fault.Raise(err)
@@ -176,7 +180,8 @@ func (c *compiler) attempt(n *algebra.Node, x, y distance.Points) (_ *formula.Ex
 }
 
 // output adds the program for a part of the result, and returns its register.
-// The shaping arrays come first among its inputs, whether it reads them or not.
+// The shaping arrays come first among its inputs even if it does not read them,
+// because the host takes the output's shape from them.
 func (c *compiler) output(e *formula.Expr, shaping ...*formula.Expr) int {
 	return c.addProgram([]*formula.Expr{e}, shaping...)
 }

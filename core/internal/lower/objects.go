@@ -123,8 +123,8 @@ func (c *compiler) addCall(made *call) int {
 	return register
 }
 
-// rewrite applies replace to e and to the arguments of the calls in it. It
-// drops marks, and remembers the calls in done.
+// rewrite applies replace to e and to the arguments of the calls in it, and remembers those
+// calls in done. It drops the marks that said which points a derivative was taken by.
 func (c *compiler) rewrite(e *formula.Expr, done map[*formula.Expr]*formula.Expr,
 	replace func(e *formula.Expr, args []*formula.Expr) *formula.Expr,
 ) *formula.Expr {
@@ -146,6 +146,7 @@ func (c *compiler) rewrite(e *formula.Expr, done map[*formula.Expr]*formula.Expr
 	})[0]
 }
 
+// unmarked drops marks, and the noise between points that are Apart.
 func (c *compiler) unmarked(e *formula.Expr) *formula.Expr {
 	return c.rewrite(e, c.plain, func(e *formula.Expr, _ []*formula.Expr) *formula.Expr {
 		if c.Apart && e.Op == formula.OpEye {

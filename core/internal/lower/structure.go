@@ -69,6 +69,8 @@ func (s *structure) lowRank() []term {
 	return append(slices.Clip(s.terms), term{one, one, s.constant})
 }
 
+// structureOf follows sums and products up from the identity, inner products and
+// functions of one point. Anything else of both points makes the matrix dense.
 func (c *compiler) structureOf(root *formula.Expr) *structure {
 	pairArgs := func(e *formula.Expr) []*formula.Expr {
 		if e.Axes == formula.Pairs && e.Op != formula.OpSqDist && e.Op != formula.OpDot {

@@ -108,7 +108,12 @@ def ask(question: str, *operands: Node) -> Any:
 
 def operate(operation: str, operands: tuple[Node, ...], arguments: Sequence[Argument] = ()) -> Any:
     """Return the result of an operation, which Go simplifies."""
-    args, tokens = split(arguments) if arguments else ((), "")
+    args: tuple[object, ...]
+    if len(arguments) == 1:
+        # The common case, without the cost of a call.
+        args, tokens = (arguments[0][0],), arguments[0][1]
+    else:
+        args, tokens = split(arguments) if arguments else ((), "")
     answer, listed = _answer(operation, operands, tokens)
     if answer[0] != "+":
         return make(answer, operands, args)
@@ -124,6 +129,7 @@ def split(arguments: Sequence[Argument]) -> tuple[tuple[object, ...], str]:
 
 
 def _added(answer: str, held: Sequence[Node], args: Sequence[object]) -> Node:
+    """Build the nodes of Go's `Additions`, which refer to the `held` ones by number."""
     *lines, root = answer[1:].split("\n")
     objects = by_identity(held, args)
     added: list[Node] = []
