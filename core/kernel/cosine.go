@@ -19,7 +19,14 @@ var cosine = algebra.Register(algebra.Kind{
 		period := s.X.Fit("period", s.Param(0))
 		return s.X.Phase(period).SumCols().Sub(s.Y.Phase(period).SumCols()).CosPi()
 	},
+	// The state is a point that turns on a circle.
 	Markov: func(s algebra.Scope) *markov.Model {
-		return new(markov.Periodic(s.Y.Phase(s.Param(0)), markov.Vector{nil, s.Const(1)}))
+		// Phases give the angle exactly, but their derivatives cancel far from the origin.
+		period, one := s.Param(0), s.Const(1)
+		slope := distance.Difference(s.Y, s.X, 0).Mul(period.Inv().Times(2))
+		angle := s.Y.Phase(period).Sub(s.X.Phase(period)).Stop().Add(slope.Sub(slope.Stop()))
+		model := markov.Static(markov.Vector{one, nil}, markov.Vector{one, one})
+		model.Transition = markov.Matrix{{angle.CosPi(), angle.SinPi().Neg()}, {angle.SinPi(), angle.CosPi()}}
+		return &model
 	},
 })

@@ -92,18 +92,12 @@ type Harmonics struct {
 }
 
 // Periodic returns the model of a cosine series, at an angle in units of π (Solin and
-// Särkkä 2014). The state is its coefficients, so no rounding builds up as it turns.
+// Särkkä 2014). The state is its coefficients, which makes the transition the identity.
 func Periodic(angle *formula.Expr, weights Vector) Model {
-	var features, variances Vector
-	for j, weight := range weights {
-		multiple := angle.Times(float64(j))
-		switch {
-		case weight == nil:
-		case j == 0:
-			features, variances = append(features, angle.Graph().Const(1)), append(variances, weight)
-		default:
-			features, variances = append(features, multiple.CosPi(), multiple.SinPi()), append(variances, weight, weight)
-		}
+	features, variances := Vector{angle.Graph().Const(1)}, Vector{weights[0]}
+	for j, weight := range weights[1:] {
+		multiple := angle.Times(float64(j + 1))
+		features, variances = append(features, multiple.CosPi(), multiple.SinPi()), append(variances, weight, weight)
 	}
 	return Static(features, variances)
 }

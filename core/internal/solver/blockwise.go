@@ -104,10 +104,14 @@ func (b Blockwise) Joint(ctx context.Context, x *mat.Dense) (mean []float64, cov
 	return mean, covariance
 }
 
+// NewJoint returns room for the covariance of n points, if two matrices of a width fit beside it.
+func NewJoint(ctx context.Context, n, width int) *mat.Dense {
+	Reserve(float64(n)*float64(n+2*width), fmt.Sprintf("the joint covariance of %d points", n), "Use fewer points, or only their variances")
+	return linalg.Allocate(ctx, n, n)
+}
+
 func (b Blockwise) uncorrected(ctx context.Context, x *mat.Dense) *mat.Dense {
-	n := linalg.Rows(x)
-	Reserve(float64(n)*float64(n+2*b.Width), fmt.Sprintf("the joint covariance of %d points", n), "Use fewer points, or only their variances")
-	covariance := linalg.Allocate(ctx, n, n)
+	covariance := NewJoint(ctx, linalg.Rows(x), b.Width)
 	fault.Check(b.Kernel.PairwiseTo(ctx, covariance, x, nil))
 	fault.Check(CheckFinite("the kernel's variance", linalg.Diagonal(covariance), 1))
 	return covariance

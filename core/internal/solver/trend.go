@@ -90,6 +90,16 @@ func (t *Trend) Removed(ctx context.Context, factor Factor) *mat.Dense {
 	return v
 }
 
+// RemoveFrom turns the diagonal of (L·Lᵀ)⁻¹ into that of K⁻¹.
+func (t *Trend) RemoveFrom(ctx context.Context, factor Factor, diagonal []float64) {
+	removed := t.Removed(ctx, factor)
+	for j := range linalg.Rows(removed) {
+		for i, entry := range removed.RawRowView(j) {
+			diagonal[i] -= entry * entry
+		}
+	}
+}
+
 // SolveRows replaces each row r of b by K⁻¹·r, by projecting [0, L⁻¹·r] off the basis.
 func (t *Trend) SolveRows(ctx context.Context, factor Factor, b *mat.Dense) {
 	rank, width := t.Basis.Dims()

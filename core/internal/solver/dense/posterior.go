@@ -74,10 +74,7 @@ func (p posterior) factorPredictor(k kernel.Kernel) solver.Blockwise {
 func (p posterior) LeaveOneOut(ctx context.Context) (errors, variances []float64) {
 	precisions := p.factor.InverseDiagonal(ctx)
 	if p.trend != nil {
-		removed := p.trend.Removed(ctx, p.factor)
-		for i := range precisions {
-			precisions[i] -= mat.Dot(removed.ColView(i), removed.ColView(i))
-		}
+		p.trend.RemoveFrom(ctx, p.factor, precisions)
 	}
 	return p.state.LeaveOneOut(precisions)
 }

@@ -1,0 +1,148 @@
+package statespace
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/mercer-ml/mercer/core/internal/fault"
+	"github.com/mercer-ml/mercer/core/internal/solver"
+)
+
+// series is some times in ascending order.
+type series struct {
+	times []float64
+	// rows has the place of each among the times as they were given. It is nil if they
+	// came in order.
+	rows []int
+}
+
+func seriesOf(ctx context.Context, x *mat.Dense) series {
+	times := x.RawMatrix().Data[:x.RawMatrix().Rows]
+	if slices.IsSorted(times) {
+		return series{times: times}
+	}
+	s := series{rows: argsort(ctx, times)}
+	s.times = s.sorted(times)
+	return s
+}
+
+// argsort returns the stable order of finite values. It sorts by radix, since comparing a
+// million times would take far longer than filtering them.
+func argsort(ctx context.Context, values []float64) []int {
+	const digitBits, digits = 11, 1 << 11
+	// The bits of a key are in the order of the number.
+	key := func(value float64) uint64 {
+		bits := math.Float64bits(value)
+		return bits ^ (uint64(int64(bits)>>63) | 1<<63)
+	}
+	n := len(values)
+	keys, spareKeys, rows, spareRows := make([]uint64, n), make([]uint64, n), make([]int, n), make([]int, n)
+	for i, value := range values {
+		keys[i], rows[i] = key(value), i
+	}
+	for shift := 0; shift < 64; shift += digitBits {
+		var places [digits]int
+		for _, k := range keys {
+			places[k>>shift%digits]++
+		}
+		if places[keys[0]>>shift%digits] == n {
+			continue
+		}
+		next := 0
+		for digit, count := range places {
+			places[digit], next = next, next+count
+		}
+		for i, k := range keys {
+			place := &places[k>>shift%digits]
+			spareKeys[*place], spareRows[*place] = k, rows[i]
+			*place++
+		}
+		keys, spareKeys, rows, spareRows = spareKeys, keys, spareRows, rows
+		fault.Check(ctx.Err())
+	}
+	return rows
+}
+
+// row returns where the time at a place was given.
+func (s series) row(place int) int {
+	if s.rows == nil {
+		return place
+	}
+	return s.rows[place]
+}
+
+// sorted returns values of the given rows in the series' order. It may return values itself.
+func (s series) sorted(values []float64) []float64 {
+	if s.rows == nil || len(values) == 1 {
+		return values
+	}
+	sorted := make([]float64, len(values))
+	for place, row := range s.rows {
+		sorted[place] = values[row]
+	}
+	return sorted
+}
+
+// unsorted undoes sorted.
+func (s series) unsorted(sorted []float64) []float64 {
+	if s.rows == nil || len(sorted) == 1 {
+		return sorted
+	}
+	values := make([]float64, len(sorted))
+	for place, row := range s.rows {
+		values[row] = sorted[place]
+	}
+	return values
+}
+
+// grid is the times of observations and new times, in one ascending order.
+type grid struct {
+	times []float64
+	// noise is infinite at new times, where the filter then learns nothing.
+	noise solver.Noise
+	// observed and wanted are the two series, and places has that of each wanted time.
+	observed, wanted series
+	places           []int
+}
+
+func merge(observed series, noise solver.Noise, wanted series) grid {
+	g := grid{observed: observed, wanted: wanted, places: make([]int, len(wanted.times))}
+	passed := 0
+	for j, time := range wanted.times {
+		for passed < len(observed.times) && observed.times[passed] <= time {
+			passed++
+		}
+		g.places[j] = passed + j
+	}
+	g.times, g.noise = g.spread(observed.times, 0), g.spread(observed.sorted(noise), math.Inf(1))
+	for j, place := range g.places {
+		g.times[place] = wanted.times[j]
+	}
+	return g
+}
+
+// spread lays out sorted values of the observations, or one for all, with filler at the new times.
+func (g grid) spread(values []float64, filler float64) []float64 {
+	spread, first := make([]float64, len(g.observed.times)+len(g.places)), 0
+	if len(values) == 1 {
+		values = slices.Repeat(values, len(g.observed.times))
+	}
+	for _, place := range g.places {
+		values = values[copy(spread[first:place], values):]
+		spread[place], first = filler, place+1
+	}
+	copy(spread[first:], values)
+	return spread
+}
+
+// atWanted picks the values at the new times, in the order that those were given.
+func (g grid) atWanted(values []float64) []float64 {
+	picked := make([]float64, len(g.places))
+	for j, place := range g.places {
+		picked[g.wanted.row(j)] = values[place]
+	}
+	return picked
+}
