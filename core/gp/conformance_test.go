@@ -43,6 +43,8 @@ var conformers = []conformer{
 	{solver: "dense", terms: rough, width: 2, options: method(gp.Exact)},
 	{solver: "dense", terms: []kernel.Kernel{kernel.Linear().Stretch(0.1).Scale(3), rough[1]}, width: 2, options: method(gp.Dense)},
 	{solver: "low-rank", terms: []kernel.Kernel{kernel.Linear().Scale(0.5), kernel.Constant(2)}, width: 2, options: method(gp.Exact)},
+	{solver: "state-space", terms: []kernel.Kernel{rough[1], kernel.SHO(3, 2).Mul(kernel.Matern12()).Scale(2)}, width: 1, options: method(gp.Exact)},
+	{solver: "state-space", terms: []kernel.Kernel{kernel.Linear().Stretch(0.1).Scale(30), rough[1]}, width: 1, options: method(gp.StateSpace)},
 	{solver: "cg", terms: rough, width: 2, options: method(gp.ConjugateGradients), noLikelihood: true},
 	{
 		solver: "inducing", terms: rough, width: 2, noLeaveOneOut: true,

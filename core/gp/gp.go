@@ -47,6 +47,9 @@ const (
 	Exact Method = "exact"
 	// Dense factorises the whole covariance of the data, whatever its structure.
 	Dense Method = "dense"
+	// StateSpace filters along one column in linear time. Exact chooses it for Matérn
+	// kernels, SHO, Cosine, Wiener, a periodic EQ, and their sums and products.
+	StateSpace Method = "state-space"
 	// ConjugateGradients solves to a tolerance without storing the covariance.
 	ConjugateGradients Method = "cg"
 	// Inducing is the variational approximation of Titsias (2009).

@@ -11,12 +11,14 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/solver/dense"
 	"github.com/mercer-ml/mercer/core/internal/solver/inducing"
 	"github.com/mercer-ml/mercer/core/internal/solver/lowrank"
+	"github.com/mercer-ml/mercer/core/internal/solver/statespace"
 	"github.com/mercer-ml/mercer/core/internal/solver/vecchia"
 )
 
 // methods lists the ways to condition. Exact takes the first that suits a problem.
 var methods = []solver.Method{
 	lowrank.Method,
+	statespace.Method,
 	dense.Method,
 	cg.Method,
 	inducing.Method,
@@ -54,10 +56,15 @@ func (o Options) checkMethod() error {
 // isExact reports whether m makes no approximation.
 func (m Method) isExact() bool { return m == Exact || fault.Must(methodNamed(string(m))).Suits != nil }
 
+// accepts reports whether an exact method may stand for m on a problem.
+func (m Method) accepts(ctx context.Context, method solver.Method, p solver.Problem) bool {
+	return method.Suits != nil && method.Suits(ctx, p) && (m != Exact || method.Pays == nil || method.Pays(p))
+}
+
 // choose returns the method that m stands for on a problem.
 func (m Method) choose(ctx context.Context, p solver.Problem) solver.Method {
 	if m == Exact {
-		return methods[slices.IndexFunc(methods, func(method solver.Method) bool { return method.Suits != nil && method.Suits(ctx, p) })]
+		return methods[slices.IndexFunc(methods, func(method solver.Method) bool { return m.accepts(ctx, method, p) })]
 	}
 	method := fault.Must(methodNamed(string(m)))
 	if method.Suits != nil && !method.Suits(ctx, p) {

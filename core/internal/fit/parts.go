@@ -44,7 +44,7 @@ func hasTerms(n *algebra.Node) bool { return isAdditive(n) || slices.ContainsFun
 // needsLength reports whether n is a stationary leaf that varies on a scale of 1.
 func needsLength(n *algebra.Node) bool {
 	for k := range n.Args {
-		if role := n.Spec(k).Role; role == algebra.Period || role == algebra.Frequency {
+		if role := n.Spec(k).Role; role == algebra.Period || role == algebra.Frequency || role == algebra.AngularFrequency {
 			return false
 		}
 	}

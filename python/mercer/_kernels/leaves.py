@@ -211,6 +211,28 @@ class Cosine(Kernel, kind="Cosine"):
         self._build(numeric(period, "period"))
 
 
+class SHO(Kernel, kind="SHO"):
+    """A damped harmonic oscillator that white noise drives, with unit variance.
+
+    With τ = omega · |x − y|, ζ = 1 / (2q) and η = √(1 − ζ²), it is
+    exp(−ζτ) · (cos ητ + ζ · sin(ητ) / η). That continues smoothly through q = 1/2, where it
+    is a Matérn 3/2, into hyperbolic functions. Several columns give the product over them.
+
+    Args:
+        omega: The undamped angular frequency, in radians for each unit of the inputs.
+        q: The quality factor. Above 1/2 the kernel oscillates, for about q / π cycles.
+
+    >>> from mercer import SHO, dense
+    >>> dense(SHO(3.14, 10)(0, [0, 1, 2])).round(3)
+    array([[ 1.   , -0.854,  0.73 ]])
+    """
+
+    omega, q = argument(0), argument(1)
+
+    def __init__(self, omega: Hyperparameter = 1, q: Hyperparameter = 1) -> None:
+        self._build(numeric(omega, "omega"), numeric(q, "q"))
+
+
 class SpectralMixture(Kernel, kind="SpectralMixture"):
     """Σ_q weights[q] · exp(−2π² ‖τ · scales[q]‖²) · cos(2π ⟨τ, means[q]⟩) with τ = x − y.
 

@@ -28,8 +28,6 @@ type model struct {
 	params       []*formula.Expr
 	// sizes has the length of the state of each of the kernel's addends.
 	sizes []int
-	// harmonics says that the length of the state depends on the parameters' values.
-	harmonics bool
 
 	// building guards the graph and the programs, which are built on first use.
 	building sync.Mutex
@@ -102,7 +100,7 @@ func harmonicCount(n *algebra.Node) int {
 
 // newModel returns one of size 0 if the kernel has none.
 func newModel(nodes []*algebra.Node, counts map[*algebra.Node]int) *model {
-	m := &model{graph: formula.NewGraph(), harmonics: len(counts) > 0}
+	m := &model{graph: formula.NewGraph()}
 	b := builder{model: m, counts: counts, inputs: map[argument]*formula.Expr{}}
 	for _, slot := range algebra.Slots(nodes) {
 		param := m.graph.Input(formula.Fixed, 1)

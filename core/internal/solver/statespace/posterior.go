@@ -86,7 +86,7 @@ func (p posterior) Predictor(ctx context.Context, k kernel.Kernel) solver.Predic
 
 // beforeData keeps all terms of finite rank out of the state.
 func beforeData(ctx context.Context, k kernel.Kernel, x *mat.Dense) solver.Predictor {
-	if !suits(k, x) {
+	if !suits(k, x) || !pays(solver.Problem{Kernel: k, X: x}) {
 		return nil
 	}
 	terms, rest := solver.SplitLowRank(ctx, k, x)

@@ -18,7 +18,7 @@ import (
 
 // Method saves nothing of its own, since filtering again takes linear time.
 var Method = solver.Method{
-	Name: "state-space", Shown: "state-space", Open: open, Prior: beforeData,
+	Name: "state-space", Shown: "state-space", Pays: pays, Open: open, Prior: beforeData,
 	Suits: func(_ context.Context, p solver.Problem) bool { return suits(p.Kernel, p.X) },
 	Bind: func(ctx context.Context, p solver.Problem, _ solver.Options) solver.Solver {
 		return kalman{seriesOf(ctx, p.X)}
@@ -26,8 +26,6 @@ var Method = solver.Method{
 }
 
 func suits(k kernel.Kernel, x *mat.Dense) bool {
-	// A long state is worth its steps only for this many points to each entry.
-	const shortState, pointsPerState = 8, 40
 	if linalg.Cols(x) != 1 {
 		return false
 	}
@@ -36,7 +34,14 @@ func suits(k kernel.Kernel, x *mat.Dense) bool {
 	isProcess := func(n *algebra.Node) bool {
 		return n.Kind == algebra.Periodic || n.Kind.Markov != nil && !n.Kind.InnerProduct
 	}
-	return ok && slices.ContainsFunc(p.nodes, isProcess) && (p.Size() <= shortState || linalg.Rows(x) >= pointsPerState*p.Size())
+	return ok && slices.ContainsFunc(p.nodes, isProcess)
+}
+
+// pays compares with a dense factor. The state is long where it holds many harmonics.
+func pays(p solver.Problem) bool {
+	const shortState, pointsPerState = 8, 32
+	size := mustProcess(p.Kernel).Size()
+	return size <= shortState || linalg.Rows(p.X) >= pointsPerState*size
 }
 
 type kalman struct{ series }

@@ -157,14 +157,14 @@ func TestTrendsStayOutOfTheState(t *testing.T) {
 }
 
 func TestPeriodicEQIsAHarmonicSeries(t *testing.T) {
-	periodic := kernel.EQ().Stretch(3).Scale(2).Periodic(1.3)
-	checkAgainstDense(t, problemOf(t, periodic.Add(matern), 900, 1e3, solver.Noise{0.1}, irregular), 1e-9)
-	checkAgainstDense(t, problemOf(t, periodic.Mul(kernel.Matern12().Stretch(9)), 900, 0, solver.Noise{0.1}, irregular), 1e-9)
+	periodic := kernel.EQ().Stretch(0.8).Scale(2).Periodic(1.3)
+	checkAgainstDense(t, problemOf(t, periodic.Add(matern), 150, 1e3, solver.Noise{0.1}, irregular), 1e-9)
+	checkAgainstDense(t, problemOf(t, periodic.Mul(kernel.Matern12().Stretch(9)), 150, 0, solver.Noise{0.1}, irregular), 1e-9)
 }
 
 func TestSuitsOnlyWhatHasAShortEnoughState(t *testing.T) {
 	for _, k := range []kernel.Kernel{
-		kernel.EQ(), kernel.Matern(1), matern.Periodic(1), kernel.EQ().Periodic(1), kernel.EQ().Stretch(0.01).Periodic(1), matern.Pow(30),
+		kernel.EQ(), kernel.Matern(1), matern.Periodic(1), kernel.EQ().Stretch(0.01).Periodic(1), matern.Pow(30),
 		matern.Sub(kernel.Matern12().Scale(0.1)), matern.Diff(0), matern.Select(0, 0), kernel.Linear().Add(kernel.Constant(1)), {},
 	} {
 		assert.False(t, statespace.Method.Suits(t.Context(), solver.Problem{Kernel: k, X: mat.NewDense(500, 1, nil)}), "%v", k)
