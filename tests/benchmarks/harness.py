@@ -50,6 +50,8 @@ class Row:
     # The allowed difference, relative to a result's largest entry. By default it follows
     # the precision.
     tolerance: float | None = None
+    # Takes a call's results as a list of arrays, and returns figures to print beside its time.
+    score: Callable[[list[np.ndarray]], dict[str, float]] | None = None
 
 
 @dataclass(frozen=True)
@@ -154,8 +156,11 @@ def measure(row, seconds):
         return measure_job(row)
     peers = {name: build() for name, build in row.peers.items()}
     mercer, ours = _warm(row.mercer)
+    figures = {"Mercer": row.score(ours)} if row.score else {}
     for name in list(peers):
         peers[name], theirs = _warm(peers[name])
+        if row.score:
+            figures[name] = row.score(theirs)
         try:
             _check(ours, theirs, row.tolerance, f"{row.name}: Mercer and {name}")
         except AssertionError as error:
@@ -179,7 +184,9 @@ def measure(row, seconds):
                 best[k] = min(best[k], _best(call, seconds * 2 / 5))
     # A peer that beats the floor has shown that the hardware can do better.
     floor = min(best[1:]) if floors else None
-    return Timing(row.name, row.target, best[0], dict(zip(peers, best[1:], strict=False)), floor)
+    times = dict(zip(["Mercer", *peers], best, strict=False))
+    scores = {name: (times[name], figures[name]) for name in times if name in figures}
+    return Timing(row.name, row.target, times.pop("Mercer"), times, floor, scores)
 
 
 def _warm(call):
