@@ -26,8 +26,11 @@ type problem struct {
 func (g GP) problem(ctx context.Context, d data) problem {
 	p := problem{gp: g}
 	p.smooth, p.white = solver.SplitNoise(g.Kernel)
-	residual := g.meanAt(ctx, d.x)
-	p.Problem = solver.Problem{Kernel: p.smooth.Kernel, Noise: g.Noise.PerPoint, X: d.x, Residual: floats.SubTo(residual, d.y, residual)}
+	p.Problem = solver.Problem{Kernel: p.smooth.Kernel, Noise: g.Noise.PerPoint, X: d.x, Residual: d.y}
+	if !g.hasZeroMean() {
+		mean := g.meanAt(ctx, d.x)
+		p.Residual = floats.SubTo(mean, d.y, mean)
+	}
 	if p.Noise == nil {
 		p.Noise = solver.Noise{g.Noise.Variance}
 	}
@@ -52,8 +55,12 @@ func (p problem) noisePoints() *mat.Dense {
 	return p.X
 }
 
+func (g GP) hasZeroMean() bool {
+	return g.Mean == (kernel.Mean{}) || evaluate.Expression(g.Mean).Tree(true).Root.Kind == algebra.Zero
+}
+
 func (g GP) meanAt(ctx context.Context, x *mat.Dense) []float64 {
-	if g.Mean == (kernel.Mean{}) || evaluate.Expression(g.Mean).Tree(true).Root.Kind == algebra.Zero {
+	if g.hasZeroMean() {
 		return make([]float64, linalg.Rows(x))
 	}
 	mean := fault.Must(g.Mean.Eval(ctx, x))

@@ -40,7 +40,7 @@ func (f *Fit) starts() (starts [][]float64) {
 	if f.count(algebra.Length) > 1 {
 		recipes = append(recipes, recipe{first: 0, last: 1, noiseShare: 0.02})
 	}
-	if f.count(algebra.Period)+f.count(algebra.Frequency)+f.count(algebra.Location) > 0 {
+	if f.count(algebra.Period)+f.count(algebra.Frequency)+f.count(algebra.AngularFrequency)+f.count(algebra.Location) > 0 {
 		for choice := 1; choice < choices; choice++ {
 			recipes = append(recipes, recipe{first: 0, last: 0.5, choice: choice, noiseShare: 0.1})
 		}
@@ -171,6 +171,11 @@ func (s *starter) set(p *parameter, in inputs, rows int) {
 		for row := range slices.Chunk(values, len(values)/rows) {
 			s.setFrequencies(row, in, func(frequency float64) float64 { return frequency })
 		}
+	case algebra.AngularFrequency:
+		s.setFrequencies(values, in, func(frequency float64) float64 { return 2 * math.Pi * frequency })
+	case algebra.Quality:
+		// Starts with long lengths ring for some cycles, and those with short ones are overdamped.
+		values[0] = 10 * math.Pow(0.04, s.first)
 	case algebra.Location:
 		for k := range values {
 			quantile := [choices]float64{0.5, 0.25, 0.75, 0.1, 0.9}[s.choice]

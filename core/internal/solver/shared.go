@@ -25,6 +25,10 @@ func IsNotFinite(value float64) bool { return !(math.Abs(value) <= math.MaxFloat
 
 // CheckFinite names the first row, of the given width, that is not finite.
 func CheckFinite(name string, values []float64, width int) error {
+	// A sum is far quicker than a search, and is finite only if they all are.
+	if !IsNotFinite(ops.Sum(values)) {
+		return nil
+	}
 	if i := slices.IndexFunc(values, IsNotFinite); i >= 0 {
 		return fmt.Errorf("%s %w, got %v in row %d", name, ErrNotFinite, values[i], i/width)
 	}

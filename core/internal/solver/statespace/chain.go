@@ -26,7 +26,7 @@ type chain struct {
 
 func (s *smoother) chain(ctx context.Context, x *mat.Dense) (c chain) {
 	d := s.Size()
-	c.prediction = s.predict(ctx, x, connect, 1+d+len(s.factorEntries()))
+	c.prediction = s.predict(ctx, x, s.whole(connect), 1+d+len(s.factorEntries()))
 	var rest [][]float64
 	c.factor, rest = s.newFactor(series{}, c.values)
 	c.forward, c.backward = rest[2:][:d], rest[2+d:]

@@ -31,7 +31,7 @@ func (p posterior) filtering(ctx context.Context) filtering {
 
 func (p posterior) LeaveOneOut(ctx context.Context) (errors, variances []float64) {
 	f := p.filtering(ctx)
-	precisions := f.unsorted(f.sweep(ctx, f.problem.Residual, solve).values[1])
+	precisions := f.unsorted(f.scanRows(ctx, f.problem.Residual, f.whole(solve)).values[1])
 	if f.trend != nil {
 		lower, _, _ := f.factorise(ctx)
 		f.trend.RemoveFrom(ctx, lower, precisions)
@@ -124,15 +124,15 @@ type prediction struct {
 	trend *mat.Dense
 }
 
-// predict takes a program that gives the mean as its value number meanAt.
-func (s *smoother) predict(ctx context.Context, x *mat.Dense, back programKind, meanAt int) (p prediction) {
+// predict takes a sweep that gives the mean as its value number meanAt.
+func (s *smoother) predict(ctx context.Context, x *mat.Dense, w sweep, meanAt int) (p prediction) {
 	p.grid = merge(s.series, s.problem.Noise, seriesOf(ctx, x))
 	both := newScan(s.process, p.times, p.noise)
 	both.jitter, both.chosen = s.jitter, s.chosen
-	sweep := func(values []float64, back programKind) [][]float64 {
-		return both.run(ctx, p.spread(s.sorted(values), 0), back, s.meanVariance(ctx)).values
+	along := func(values []float64, w sweep) [][]float64 {
+		return both.run(ctx, p.spread(s.sorted(values), 0), w, s.meanVariance(ctx)).values
 	}
-	p.values = sweep(s.residual, back)
+	p.values = along(s.residual, w)
 	if p.mean = p.atWanted(p.values[meanAt]); s.trendAt == nil {
 		return p
 	}
@@ -140,7 +140,7 @@ func (s *smoother) predict(ctx context.Context, x *mat.Dense, back programKind, 
 	p.trend = s.trendAt(x, p.mean)
 	for j := 0; s.uncertain != nil && j < linalg.Cols(p.trend); j++ {
 		left := mat.Col(nil, j, p.trend)
-		floats.Sub(left, p.atWanted(sweep(mat.Col(nil, j, s.uncertain), smooth)[0]))
+		floats.Sub(left, p.atWanted(along(mat.Col(nil, j, s.uncertain), sweep{smooth, 1})[0]))
 		p.trend.SetCol(j, left)
 	}
 	return p
@@ -149,11 +149,11 @@ func (s *smoother) predict(ctx context.Context, x *mat.Dense, back programKind, 
 func (s *smoother) Mean(ctx context.Context, x *mat.Dense) []float64 {
 	meanAlone := *s
 	meanAlone.uncertain = nil
-	return meanAlone.predict(ctx, x, smooth, 0).mean
+	return meanAlone.predict(ctx, x, sweep{smooth, 1}, 0).mean
 }
 
 func (s *smoother) Marginals(ctx context.Context, x *mat.Dense) (mean, variance []float64) {
-	p := s.predict(ctx, x, smooth, 0)
+	p := s.predict(ctx, x, s.whole(smooth), 0)
 	variance = p.atWanted(p.values[1])
 	fault.Check(solver.CheckFinite("the kernel's variance", variance, 1))
 	for i := range variance {

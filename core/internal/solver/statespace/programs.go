@@ -19,7 +19,7 @@ type programKind int
 
 const (
 	// prior takes a time and the adjoint moments there. It gives the prior moments. Its
-	// totals are the derivatives by the parameters that go through those.
+	// totals are the derivatives that go through those: by the parameters, and then by the time.
 	prior programKind = iota
 	// filter takes a point and the moments of the state, and gives the next moments. Its
 	// totals are the squared Mahalanobis distance and the log-determinant.
@@ -33,8 +33,10 @@ const (
 	// solve gives its entries of the weights K⁻¹·y and of the diagonal of K⁻¹.
 	solve
 	// differentiate gives its weight and the derivative by its noise. Its totals are the
-	// derivatives by the parameters, and then by all the noise.
+	// prior's, and then the derivative by all the noise. locate also gives the derivatives
+	// by its time and by the time before.
 	differentiate
+	locate
 	// smooth gives the posterior mean and variance of the chosen addends.
 	smooth
 	// factorise gives its part of a [factor], and connect follows that with what smooth gives
@@ -109,8 +111,8 @@ func (m *model) program(kind programKind) *program {
 func (s *step) outputs(kind programKind) (rows, totals markov.Vector) {
 	if kind == prior {
 		s.arrays = markov.Vector{s.time}
-		adjoint := s.inputMoments()
-		return moments{make(markov.Vector, s.Size()), s.Covariance}.entries(), s.derivatives(s.byCovariance(s.Covariance, adjoint))
+		byParams, byTimes := s.derivatives(s.byCovariance(s.Covariance, s.inputMoments()))
+		return moments{make(markov.Vector, s.Size()), s.Covariance}.entries(), append(byParams, byTimes[0].Sum(formula.Rows))
 	}
 	s.predict()
 	switch kind {
@@ -123,9 +125,13 @@ func (s *step) outputs(kind programKind) (rows, totals markov.Vector) {
 	switch rows = a.previous.entries(); kind {
 	case solve:
 		return append(rows, a.weight, a.precision), nil
-	case differentiate:
+	case differentiate, locate:
 		byNoise := a.weight.Square().Sub(a.precision.Mul(s.logDetWeight)).Times(0.5)
-		return append(rows, a.weight, byNoise), append(s.derivatives(s.byModel(a)), byNoise.Sum(formula.Rows))
+		byParams, byTimes := s.derivatives(s.byModel(a))
+		if rows = append(rows, a.weight, byNoise); kind == locate {
+			rows = append(rows, byTimes...)
+		}
+		return rows, append(byParams, s.graph.Const(0), byNoise.Sum(formula.Rows))
 	case smooth:
 		return append(rows, s.posterior(a)[:2]...), nil
 	}
@@ -243,10 +249,12 @@ func (c *contraction) add(entry *formula.Expr, cotangent func() *formula.Expr) {
 	}
 }
 
-// derivatives returns those of a contraction by the parameters, summed over the lanes.
-func (s *step) derivatives(c contraction) markov.Vector {
+// derivatives returns those of a contraction by the parameters, summed over the lanes, and
+// by the time and the time before.
+func (s *step) derivatives(c contraction) (byParams, byTimes markov.Vector) {
 	total := formula.Fold(append(c, s.graph.Const(0)), (*formula.Expr).Add)
-	return total.Gradients(s.graph.Const(1), s.params...)
+	all := total.Gradients(s.graph.Const(1), append(markov.Vector{s.time, s.before}, s.params...)...)
+	return all[2:], all[:2]
 }
 
 // byCovariance contracts a part of the covariance of a state that has the given adjoint.

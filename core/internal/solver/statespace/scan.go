@@ -84,10 +84,19 @@ type result struct {
 	totals []float64
 }
 
-// run filters y, and unless back is filter goes back with that program. If the covariance
+// sweep names a program to go back with, or filter for none, and how many of its first values to keep.
+type sweep struct {
+	back programKind
+	kept int
+}
+
+// whole returns the sweep that keeps all the values of a program.
+func (m *model) whole(back programKind) sweep { return sweep{back, m.program(back).values} }
+
+// run filters y, and goes back as the sweep says. If the covariance
 // is singular to rounding, it raises the jitter until it is not.
-func (s *scan) run(ctx context.Context, y []float64, back programKind, variance func() float64) result {
-	r := s.try(ctx, y, back)
+func (s *scan) run(ctx context.Context, y []float64, w sweep, variance func() float64) result {
+	r := s.try(ctx, y, w)
 	if !solver.IsNotFinite(r.logDet) {
 		return r
 	}
@@ -95,7 +104,7 @@ func (s *scan) run(ctx context.Context, y []float64, back programKind, variance 
 	for _, share := range linalg.Jitters {
 		if s.jitter < share*scale {
 			s.jitter = share * scale
-			if r = s.try(ctx, y, back); !solver.IsNotFinite(r.logDet) {
+			if r = s.try(ctx, y, w); !solver.IsNotFinite(r.logDet) {
 				return r
 			}
 		}
@@ -104,11 +113,12 @@ func (s *scan) run(ctx context.Context, y []float64, back programKind, variance 
 	return r
 }
 
-func (s *scan) try(ctx context.Context, y []float64, back programKind) (r result) {
-	values := s.program(back).values
-	s.reserve(values)
-	for range values {
-		r.values = append(r.values, linalg.Allocate(ctx, 1, len(y)).RawRowView(0))
+func (s *scan) try(ctx context.Context, y []float64, w sweep) (r result) {
+	back := w.back
+	s.reserve(w.kept)
+	// A host's memory would not be freed between the steps of a fit.
+	for range w.kept {
+		r.values = append(r.values, make([]float64, len(y)))
 	}
 	b := s.newBoundaries(back != filter)
 	defer b.release()
@@ -302,7 +312,7 @@ func (g group) filter(states []float64, keeps bool) []float64 {
 // goBack runs a program from the given adjoints back through the tape. It fills in the
 // group's part of values, and returns the totals.
 func (g group) goBack(kind programKind, adjoints []float64, values [][]float64) []float64 {
-	size, stride := len(adjoints), len(values)*g.lanes
+	size, stride := len(adjoints), g.program(kind).values*g.lanes
 	carried, steps := resized(&g.carried, 2*size), resized(&g.workspace.values, g.length*stride)
 	now, next := carried[:size], carried[size:]
 	copy(now, adjoints)
@@ -315,7 +325,7 @@ func (g group) goBack(kind programKind, adjoints []float64, values [][]float64) 
 		g.scatter(values[k], steps[k*g.lanes:], stride)
 	}
 	totals := s.finish()
-	if kind == differentiate && g.number == 0 {
+	if (kind == differentiate || kind == locate) && g.number == 0 {
 		// The first segment alone starts from the prior.
 		for entry := range slices.Chunk(now, g.lanes) {
 			clear(entry[1:])

@@ -3,7 +3,6 @@ package statespace
 import (
 	"context"
 	"math"
-	"slices"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -21,12 +20,22 @@ type series struct {
 
 func seriesOf(ctx context.Context, x *mat.Dense) series {
 	times := x.RawMatrix().Data[:x.RawMatrix().Rows]
-	if slices.IsSorted(times) {
+	if isAscending(times) {
 		return series{times: times}
 	}
 	s := series{rows: argsort(ctx, times)}
 	s.times = s.sorted(times)
 	return s
+}
+
+// isAscending is slices.IsSorted without its care for NaNs, which takes as long again.
+func isAscending(times []float64) bool {
+	for i := 1; i < len(times); i++ {
+		if times[i] < times[i-1] {
+			return false
+		}
+	}
+	return true
 }
 
 // argsort returns the stable order of finite values. It sorts by radix, since comparing a
@@ -128,7 +137,8 @@ func merge(observed series, noise solver.Noise, wanted series) grid {
 func (g grid) spread(values []float64, filler float64) []float64 {
 	spread, first := make([]float64, len(g.observed.times)+len(g.places)), 0
 	if len(values) == 1 {
-		values = slices.Repeat(values, len(g.observed.times))
+		ops.Copy(spread, values)
+		values = nil
 	}
 	for _, place := range g.places {
 		values = values[copy(spread[first:place], values):]

@@ -84,9 +84,9 @@ func (f filtering) meanVariance(ctx context.Context) func() float64 {
 	}
 }
 
-// sweep scans values, which are in the order of the problem's rows.
-func (f filtering) sweep(ctx context.Context, values []float64, back programKind) result {
-	return f.run(ctx, f.sorted(values), back, f.meanVariance(ctx))
+// scanRows scans values that are in the order of the problem's rows.
+func (f filtering) scanRows(ctx context.Context, values []float64, w sweep) result {
+	return f.run(ctx, f.sorted(values), w, f.meanVariance(ctx))
 }
 
 func (f filtering) likelihood(r result) solver.Likelihood {
@@ -96,7 +96,7 @@ func (f filtering) likelihood(r result) solver.Likelihood {
 // factorise returns the factor of the covariance without the trend, and fits the trend if
 // there is one. With a trend it also returns the whitened residual.
 func (f filtering) factorise(ctx context.Context) (_ factor, white []float64, _ solver.Likelihood) {
-	r := f.sweep(ctx, f.problem.Residual, factorise)
+	r := f.scanRows(ctx, f.problem.Residual, f.whole(factorise))
 	lower, _ := f.newFactor(f.series, r.values)
 	if f.trend != nil {
 		white = slices.Clone(f.problem.Residual)
@@ -118,7 +118,7 @@ func (f filtering) detrended() (residual []float64, uncertain *mat.Dense) {
 func (k kalman) Likelihood(ctx context.Context, p solver.Problem) solver.Likelihood {
 	f := newFiltering(ctx, k.series, p)
 	if f.trend == nil {
-		return f.likelihood(f.sweep(ctx, p.Residual, filter))
+		return f.likelihood(f.scanRows(ctx, p.Residual, sweep{back: filter}))
 	}
 	_, _, likelihood := f.factorise(ctx)
 	return likelihood
@@ -127,7 +127,7 @@ func (k kalman) Likelihood(ctx context.Context, p solver.Problem) solver.Likelih
 func (k kalman) Condition(ctx context.Context, p solver.Problem) solver.State {
 	f := newFiltering(ctx, k.series, p)
 	if f.trend == nil {
-		r := f.sweep(ctx, p.Residual, solve)
+		r := f.scanRows(ctx, p.Residual, sweep{solve, 1})
 		return solver.State{Likelihood: f.likelihood(r), Weights: k.unsorted(r.values[0])}
 	}
 	lower, weights, likelihood := f.factorise(ctx)
@@ -137,8 +137,9 @@ func (k kalman) Condition(ctx context.Context, p solver.Problem) solver.State {
 
 func (k kalman) Gradient(ctx context.Context, p solver.Problem, _ solver.Wanted) (solver.Likelihood, solver.Gradient) {
 	f := newFiltering(ctx, k.series, p)
+	w := sweep{differentiate, min(len(f.noise), 2)}
 	if f.trend == nil {
-		r := f.sweep(ctx, p.Residual, differentiate)
+		r := f.scanRows(ctx, p.Residual, w)
 		return f.likelihood(r), f.gradient(ctx, r, k.unsorted(r.values[0]))
 	}
 	lower, weights, likelihood := f.factorise(ctx)
@@ -148,12 +149,14 @@ func (k kalman) Gradient(ctx context.Context, p solver.Problem, _ solver.Wanted)
 	// The trend takes a square from the inverse covariance for each of its uncertain
 	// functions, and so counts like further residuals with no determinant.
 	residual, uncertain := f.detrended()
-	r := f.sweep(ctx, residual, differentiate)
+	r := f.scanRows(ctx, residual, w)
 	f.logDetWeight = 0
 	for j := range linalg.Cols(uncertain) {
-		further := f.sweep(ctx, mat.Col(residual, j, uncertain), differentiate)
+		further := f.scanRows(ctx, mat.Col(residual, j, uncertain), w)
 		floats.Add(r.totals, further.totals)
-		floats.Add(r.values[1], further.values[1])
+		for k := 1; k < w.kept; k++ {
+			floats.Add(r.values[k], further.values[k])
+		}
 	}
 	g := f.gradient(ctx, r, weights)
 	f.trend.Rest.AddGradient(byKernel, g.Kernel)
@@ -163,8 +166,8 @@ func (k kalman) Gradient(ctx context.Context, p solver.Problem, _ solver.Wanted)
 
 // gradient takes what the program differentiate gave. It overwrites the weights.
 func (f filtering) gradient(ctx context.Context, r result, weights []float64) solver.Gradient {
-	p, params := f.problem, len(r.totals)-1
-	g := solver.Gradient{Kernel: f.byValues(r.totals[:params]), Noise: r.totals[params:], Residual: weights}
+	p, params := f.problem, len(f.params)
+	g := solver.Gradient{Kernel: f.byValues(r.totals[:params]), Noise: r.totals[params+1:], Residual: weights}
 	ops.Neg(weights, weights)
 	throughJitter, n := p.JitterSlope(ctx, f.jitter)*g.Noise[0], len(weights)
 	if len(p.Noise) > 1 {
