@@ -212,11 +212,11 @@ class Cosine(Kernel, kind="Cosine"):
 
 
 class SHO(Kernel, kind="SHO"):
-    """A damped harmonic oscillator that white noise drives, with unit variance.
+    """exp(−ζτ) · (cos ητ + ζ · sin(ητ) / η): a damped harmonic oscillator that white noise drives.
 
-    With τ = omega · |x − y|, ζ = 1 / (2q) and η = √(1 − ζ²), it is
-    exp(−ζτ) · (cos ητ + ζ · sin(ητ) / η). That continues smoothly through q = 1/2, where it
-    is a Matérn 3/2, into hyperbolic functions. Several columns give the product over them.
+    Here τ = omega · |x − y|, ζ = 1 / (2q) and η = √(1 − ζ²). It continues smoothly through
+    q = 1/2, where it is a Matérn 3/2, into hyperbolic functions. Several columns give the
+    product over them.
 
     Args:
         omega: The undamped angular frequency, in radians for each unit of the inputs.
