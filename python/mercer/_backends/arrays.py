@@ -200,7 +200,7 @@ class MatrixOperations(ArrayOperations):
         return a[..., rows[:, 0], :]
 
     def unless(self, a: Tensor, b: Tensor) -> Tensor:
-        return self.where(b == 0, a, self.constant(0.0, a))
+        return self.where(operator.eq(b, 0), a, self.constant(0.0, a))
 
     def logdet(self, a: Tensor) -> Tensor:
         return self.xp.linalg.slogdet(a)[1][..., None, None]

@@ -104,7 +104,7 @@ class AutoGrad(Framework):
         value = getval(tensor)
         return None if type(value) is float else super().precision(value, name)
 
-    def place(self, value: Any, dtype: np.dtype, model: object, copy: bool = True) -> Tensor:
+    def place(self, value: Any, dtype: Any, model: object, copy: bool = True) -> Tensor:
         if not isbox(value):
             return np.array(value, dtype)
         if not isinstance(getval(value), np.ndarray):

@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -27,7 +28,7 @@ from mercer._backends.rule import MultiFunction, Rule, Tensors, chosen, restrict
 from mercer._imports import private
 from mercer._runtime.program import Program
 from mercer._runtime.schedule import Schedule
-from mercer._typing import Array, ArrayLike, DType
+from mercer._typing import Array, DType
 
 if TYPE_CHECKING:
     from mercer.matrix._tape import Tape
@@ -81,10 +82,10 @@ class Jax(Framework):
         return FLOAT64
 
     def place(self, value: Tensor, dtype: DType, model: object, copy: bool = True) -> Tensor:
-        dtype = jax.dtypes.canonicalize_dtype(dtype)
+        usable = jax.dtypes.canonicalize_dtype(dtype)
         if isinstance(value, np.ndarray):
-            return jnp.asarray(value.astype(dtype))
-        return value if value.dtype == dtype and not value.weak_type else value.astype(dtype)
+            return jnp.asarray(value.astype(usable))
+        return value if value.dtype == usable and not value.weak_type else value.astype(usable)
 
     def needs_no_conversion(self, arrays: Sequence[Any]) -> bool:
         dtype = getattr(arrays[0], "dtype", None)
@@ -92,7 +93,7 @@ class Jax(Framework):
         return (dtype is FLOAT64 or dtype is FLOAT32) and all(plain)
 
     def convert(
-        self, values: Mapping[str, ArrayLike], tensors: Tensors = (), alone: bool = False
+        self, values: Mapping[str, Any], tensors: Tensors = (), alone: bool = False
     ) -> tuple[list[Tensor], DType]:
         arrays, dtype = super().convert(values, tensors, alone)
         if dtype is FLOAT64 and arrays[0].dtype is FLOAT32 and not alone:
@@ -129,17 +130,29 @@ class Jax(Framework):
         from_jax, count = [*map(is_tensor, exact)], len(params.live)
         constants = [None if own else a for a, own in zip(exact, from_jax, strict=True)]
 
-        def in_double(*inputs: Tensor) -> Tensors:
+        def doubles(xp: ModuleType, inputs: Tensors) -> list[Tensor]:
             arrays = restricted(lambda *a: a, constants, from_jax)(*inputs[count:])
-            doubles = [jnp.asarray(array, FLOAT64) for array in arrays]
-            return [self._evaluate(program, bare, inputs[:count], doubles).astype(FLOAT32)]
+            return [xp.asarray(array, FLOAT64) for array in arrays]
 
-        shape = jax_primitive.Spec(program.output_shape([a.shape for a in arrays]), FLOAT32)
-        operation = jax_primitive.InDouble(in_double, [shape])
+        def in_double(*inputs: Tensor) -> Tensors:
+            output = self._evaluate(program, bare, inputs[:count], doubles(jnp, inputs))
+            return [output.astype(FLOAT32)]
+
+        def native(*views: Array) -> list[Array]:
+            (output,) = Call(program, bare).value(*views[:count], *doubles(np, views))
+            return [output.astype(FLOAT32)]
+
+        shapes = [jax_primitive.Spec(program.output_shape([a.shape for a in arrays]), FLOAT32)]
+        readable = _on_one_cpu() and all(t.dtype is FLOAT32 for t in params.tensors)
+        operation = jax_primitive.InDouble(in_double, shapes, native if readable else None)
         return operation(*params.tensors, *chosen(exact, from_jax))[0]
 
     def _evaluate(
-        self, program: Program, params: Parameters, tensors: Tensors, arrays: Sequence[Tensor]
+        self,
+        program: Program,
+        params: Parameters,
+        tensors: Sequence[Tensor],
+        arrays: Sequence[Tensor],
     ) -> Tensor:
         if not _on_one_cpu():
             return self.replay(program, params, [*tensors, *arrays])

@@ -208,10 +208,12 @@ class _Batched(Operation):
         self.member, self.mapped, self.axes = member, mapped, placed([0] * sum(mapped), mapped)
 
         def native(*views: Array) -> Sequence[Array]:
+            assert member.native
             results = map(restricted(member.native, views, mapped), *chosen(views, mapped))
             return [np.stack(parts) for parts in zip(*results, strict=True)]
 
         def compiled(*args: Tensor) -> Tensors:
+            assert member.compiled
             one = restricted(member.compiled, args, mapped)
             return jax.lax.map(lambda some: one(*some), chosen(args, mapped))
 
@@ -309,9 +311,9 @@ def _arrays(args: Tensors) -> Tensors:
 
 def _eager(*args: Tensor, operation: Operation) -> Tensors:
     if operation.native is None:
-        args = _arrays(args)
+        arrays = _arrays(args)
         with operation.scope():
-            return operation.replayed(*args)
+            return operation.replayed(*arrays)
     return [*map(_from_numpy, operation.native(*map(np.asarray, _arrays(args))))]
 
 

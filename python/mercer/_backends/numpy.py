@@ -1,5 +1,8 @@
 """NumPy: programs run in Go, and matrices use SciPy's LAPACK."""
 
+# An adapter gets only its own arrays, so this one's methods take less than their base's.
+# mypy: disable-error-code="override"
+
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
@@ -13,6 +16,7 @@ from mercer._arrays import FLOAT32, FLOAT64, readable
 from mercer._backends.arrays import Shape
 from mercer._backends.base import Framework
 from mercer._backends.call import Parameters
+from mercer._backends.rule import Tensors
 from mercer._runtime.program import Program
 from mercer._typing import Array
 
@@ -72,7 +76,7 @@ class NumPy(Framework):
     def transpose(self, array: Array) -> Array:
         return array.swapaxes(-1, -2)
 
-    def play_tape(self, tape: Tape, inputs: Sequence[Array]) -> list[Array]:
+    def play_tape(self, tape: Tape, inputs: Sequence[Array]) -> Tensors:
         if tape.native and (outputs := tape.run(inputs)) is not None:
             return [array if array.ndim else array[()] for array in outputs]
         if not tape.factorises:
@@ -114,7 +118,9 @@ class NumPy(Framework):
         return self._add_to_diagonal(np.zeros((*a.shape[:-1], a.shape[-2]), a.dtype), a)
 
     def add_diagonal(self, a: Array, b: Array) -> Array:
-        return self._add_to_diagonal(self.batched(a, b)[0].copy() if b.ndim > 2 else a.copy(), b)
+        return self._add_to_diagonal(
+            np.array(self.batched(a, b)[0], order="C") if b.ndim > 2 else a.copy(), b
+        )
 
     def _add_to_diagonal(self, a: Array, b: Array) -> Array:
         """Add a column to the diagonal of a contiguous array, in place."""
@@ -154,7 +160,7 @@ class NumPy(Framework):
 
     def invert_squared(self, a: Array) -> Array:
         if a.ndim > 2 or not a.size:
-            return super().invert_squared(a)
+            return np.asarray(super().invert_squared(a))
         upper = _lapack("potri", a.dtype.char)(a.T)[0]
         inverse = upper.T + upper
         np.fill_diagonal(inverse, upper.diagonal())

@@ -100,7 +100,8 @@ class TensorFlow(Framework):
             return native.call(partial(call.vjp, wanted), first, higher, args)
 
         def vjp(inputs: Tensors, cotangent: Tensor) -> Sequence[Tensor | None]:
-            args, found = [*inputs, tf.convert_to_tensor(cotangent)], {}
+            args = [*inputs, tf.convert_to_tensor(cotangent)]
+            found: dict[int, Tensor] = {}
             for wanted in groups:
                 positions = chosen(range(len(inputs)), wanted)
                 found.update(zip(positions, gradients(wanted, args), strict=True))
@@ -193,7 +194,7 @@ class TensorFlow(Framework):
         static = not any(map(tf.is_tensor, shape))
         return array if static and tuple(array.shape) == shape else tf.broadcast_to(array, shape)
 
-    def index(self, array: Tensor, key: tuple[object, ...]) -> Tensor:
+    def index(self, array: Tensor, key: tuple[Any, ...]) -> Tensor:
         if not any(isinstance(item, (list, np.ndarray)) for item in key):
             return array[key]
         # TensorFlow takes no arrays as indices, so NumPy works out the positions.

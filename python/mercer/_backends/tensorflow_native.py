@@ -78,7 +78,7 @@ def can_call(program: Program, inputs: Tensors, arrays: Tensors) -> bool:
     return work >= FEWEST_NUMBERS and on_cpu and tf.inside_function() and not _is_saving()
 
 
-def _in_memory(tensors: Tensors) -> bool:
+def _in_memory(tensors: Sequence[Tensor]) -> bool:
     return all("CPU" in tensor.device for tensor in tensors)
 
 

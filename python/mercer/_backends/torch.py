@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Final
 
 import numpy as np
 import torch
@@ -42,6 +42,8 @@ if TYPE_CHECKING:
     from mercer.matrix._tape import Step, Tape
 
 _WORKING = (torch.float32, torch.float64)
+# Contiguous, aligned and writeable.
+_PLAIN: Final = ("C", "A", "W")
 _autocasts = private("torch._C._is_any_autocast_enabled", lambda: True)
 
 
@@ -173,7 +175,7 @@ class Torch(Framework):
         if not isinstance(value, Tensor):
             plain = np.float64 if dtype is torch.float64 else np.float32
             # PyTorch takes neither read-only arrays nor negative strides.
-            array = np.array(value, plain, order="C") if copy else np.require(value, plain, "CAW")
+            array = np.array(value, plain, order="C") if copy else np.require(value, plain, _PLAIN)
             value = torch.from_numpy(array)
         return value.to(dtype) if model is None else value.to(model.device, dtype)
 
@@ -251,7 +253,7 @@ class Torch(Framework):
         )(*arrays)
 
     def replay(self, program: Program, params: Parameters, inputs: Sequence[Tensor]) -> Tensor:
-        output = super().replay(program, params, inputs)
+        output: Tensor = super().replay(program, params, inputs)
         # It may be an input or a broadcast, which users could not write to.
         return output if getattr(output, "_base", output) is None else output.clone()
 
@@ -357,7 +359,8 @@ class Torch(Framework):
     def add_diagonal(self, a: Tensor, b: Tensor) -> Tensor:
         if self.is_abstract([a]):
             return super().add_diagonal(a, b)
-        total = (self.batched(a, b)[0] if b.ndim > 2 else a).clone()
+        spread: Tensor = self.batched(a, b)[0] if b.ndim > 2 else a
+        total = spread.clone()
         total.diagonal(0, -2, -1).add_(b[..., 0])
         return total
 

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -74,8 +74,9 @@ class _Exported:
     """Offers a tensor to NumPy. The tensor's own method takes four times as long."""
 
     __slots__ = ("tensor",)
+    tensor: Tensor
 
-    def __dlpack__(self, **_: object) -> object:
+    def __dlpack__(self, **_: object) -> Any:
         return to_dlpack(self.tensor)
 
 

@@ -10,11 +10,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from mercer._backends import NUMPY, Framework, framework_of
+from mercer._typing import Array, DType, Shape, Tensor
 from mercer.matrix._jitter import chosen_jitter, warn_of_jitter
 from mercer.matrix._tape import NO_FACTOR, Form, RetryError, Tape, ranks_of, record_tape
 
 if TYPE_CHECKING:
     from mercer.matrix._base import AbstractMatrix
+
+# The leading arguments of `record_tape`: the operation, its operands' forms, its number, whether
+# it is in float32, whether values are unknown, and which gradients are wanted.
+Request = tuple[str, tuple[Form, ...], float, bool, bool, tuple[bool, ...] | None]
 
 # These may factorise their first operand, or use the factor that it has kept.
 _FACTORISING = {
@@ -38,15 +43,15 @@ _RESULT_RANKS = dict.fromkeys(["logdet", "ratio", "sum", "trace"], 0) | dict.fro
 class Factor(NamedTuple):
     """A factorisation, and the circumstances in which it holds."""
 
-    form: Any
-    arrays: Sequence[Any]
-    setting: Any
-    fingerprint: Any
+    form: object
+    arrays: Sequence[Tensor]
+    setting: object
+    fingerprint: object
 
 
-def batch_of(arrays: Sequence[Any], ranks: Sequence[int]) -> tuple[int, ...]:
+def batch_of(arrays: Sequence[Tensor | float], ranks: Sequence[int]) -> Shape:
     """Return the batch shape that arrays broadcast to."""
-    batch: tuple[int, ...] = ()
+    batch: Shape = ()
     for array, rank in zip(arrays, ranks, strict=False):
         shape = getattr(array, "shape", ())
         if len(shape) > rank and (own := tuple(shape[: len(shape) - rank])) != batch:
@@ -57,7 +62,7 @@ def batch_of(arrays: Sequence[Any], ranks: Sequence[int]) -> tuple[int, ...]:
     return batch
 
 
-def prepare(arrays: list[Any]) -> tuple[Framework, list[Any], Any]:
+def prepare(arrays: list[Any]) -> tuple[Framework, list[Tensor], DType]:
     """Return the framework, the arrays in the precision to compute in, and the results' dtype."""
     if NUMPY.needs_no_conversion(arrays):
         return NUMPY, arrays, arrays[0].dtype
@@ -71,11 +76,14 @@ def prepare(arrays: list[Any]) -> tuple[Framework, list[Any], Any]:
 
 
 def run(
-    operation: str, matrices: Sequence[Any], number: float = 0.0, indices: Sequence[Any] = ()
-) -> tuple[Form, list[Any]]:
+    operation: str,
+    matrices: Sequence[AbstractMatrix],
+    number: float = 0.0,
+    indices: Sequence[Array] = (),
+) -> tuple[Form, list[Tensor]]:
     """Return the form and the arrays of an operation's result."""
     forms: tuple[Form, ...] = ()
-    given: list[Any] = []
+    given: list[Tensor | float] = []
     for matrix in matrices:
         form, parts = matrix._parts()
         forms += (form,)
@@ -112,8 +120,8 @@ def run(
 
 
 def _attempt(
-    framework: Framework, request: tuple[Any, ...], arrays: list[Any], *factoring: Any
-) -> tuple[Tape, list[Any]]:
+    framework: Framework, request: Request, arrays: list[Tensor], *factoring: Any
+) -> tuple[Tape, list[Tensor]]:
     """Try one method after another."""
     attempt = 0
     while True:
@@ -133,8 +141,8 @@ def _attempt(
 
 
 def _with_factor(
-    framework: Framework, request: tuple[Any, ...], matrix: Any, arrays: list[Any]
-) -> tuple[Tape, list[Any]]:
+    framework: Framework, request: Request, matrix: AbstractMatrix, arrays: list[Tensor]
+) -> tuple[Tape, list[Tensor]]:
     """Run an operation that may need the factor of `matrix`, which keeps it."""
     jitter, kept = chosen_jitter(), matrix._factor
     setting = framework, request[3:5], jitter
@@ -164,17 +172,17 @@ def _forget_factor(reference: weakref.ref[AbstractMatrix]) -> None:
 
 
 def _with_gradient(
-    framework: Framework, request: tuple[Any, ...], matrix: Any, arrays: list[Any]
-) -> Any:
+    framework: Framework, request: Request, matrix: AbstractMatrix, arrays: list[Tensor]
+) -> Tensor:
     """Run an operation whose gradient has a tape of its own."""
 
-    def forward(*arrays: Any) -> Any:
+    def forward(*arrays: Tensor) -> Tensor:
         return _with_factor(framework, request, matrix, [*arrays])[1][0]
 
-    def vjp(wanted: tuple[bool, ...], *arrays: Any) -> list[Any]:
+    def vjp(wanted: tuple[bool, ...], *arrays: Tensor) -> list[Tensor]:
         return _with_factor(framework, (*request[:-1], wanted), matrix, [*arrays])[1]
 
-    def replayed(*arrays: Any) -> Any:
+    def replayed(*arrays: Tensor) -> Tensor:
         return _attempt(framework, request, [*arrays], chosen_jitter())[1][0]
 
     return framework.with_vjp(forward, vjp, replayed, arrays)
