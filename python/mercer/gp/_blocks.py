@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from mercer._arrays import as_vector
 from mercer._kernels.lazy import as_lazy, shared
 from mercer._runtime.program import Array
-from mercer.gp._data import as_points, as_vector
+from mercer.gp._data import as_points
 from mercer.gp._job import Model, frozen
 from mercer.gp._session import Arrays
 

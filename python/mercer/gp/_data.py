@@ -7,9 +7,7 @@ import secrets
 
 import numpy as np
 
-from mercer._arrays import FLOAT64, as_real, readable
-from mercer._arrays import as_count as as_count
-from mercer._arrays import as_vector as as_vector
+from mercer._arrays import FLOAT64, as_count, as_real, readable
 from mercer._typing import Array, ArrayLike
 
 

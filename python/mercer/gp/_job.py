@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mercer._arrays import as_count
 from mercer._cached import cached_property
 from mercer._kernels import calls
 from mercer._kernels.kernel import Kernel
 from mercer._kernels.mean import Mean
 from mercer._kernels.node import Listing, Node, _added, by_identity
 from mercer._typing import Array, Seed
-from mercer.gp._data import as_count, as_number, as_points, as_seed, packed
+from mercer.gp._data import as_number, as_points, as_seed, packed
 from mercer.gp._progress import Progress
 from mercer.gp._session import Arrays, drive
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numbers
 from typing import Any
 
-from mercer._arrays import is_lazy
+from mercer._arrays import as_count, as_vector, is_lazy
 from mercer._frames import check_columns, check_row_order, column_names
 from mercer._typing import Array, ArrayLike
 from mercer.gp._blocks import Blocks
-from mercer.gp._data import as_count, as_points, as_vector
+from mercer.gp._data import as_points
 from mercer.gp._job import Model
 from mercer.gp._plot import thin
 from mercer.gp._session import Arrays

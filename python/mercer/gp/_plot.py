@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mercer._arrays import as_count
 from mercer._typing import Array, ArrayLike
-from mercer.gp._data import as_count, as_points
+from mercer.gp._data import as_points
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol, cast, overload
 
 import numpy as np
 
-from mercer._arrays import is_lazy
+from mercer._arrays import as_count, as_vector, is_lazy
 from mercer._cached import cached_property
 from mercer._frames import check_columns, check_row_order
 from mercer._kernels.kernel import Kernel
@@ -16,7 +16,7 @@ from mercer._kernels.mean import Mean
 from mercer._typing import Array, ArrayLike, Seed
 from mercer.gp import _blocks, _functions, _plot, _table
 from mercer.gp._conditioned import Conditioned, Facts
-from mercer.gp._data import as_count, as_points, as_vector
+from mercer.gp._data import as_points
 from mercer.gp._session import Arrays
 from mercer.matrix._jitter import warn_of_jitter
 

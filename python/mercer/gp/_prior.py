@@ -9,6 +9,7 @@ from typing import Literal, overload
 
 import numpy as np
 
+from mercer._arrays import as_count, as_vector
 from mercer._kernels.kernel import Kernel
 from mercer._kernels.mean import Mean
 from mercer._kernels.node import walk
@@ -17,7 +18,7 @@ from mercer._kernels.wrappers import OneMean, TensorProductMean, ZeroMean
 from mercer._typing import Array, ArrayLike, Seed
 from mercer.gp import _table
 from mercer.gp._conditioned import Facts
-from mercer.gp._data import as_count, as_number, as_points, as_seed, as_vector
+from mercer.gp._data import as_number, as_points, as_seed
 from mercer.gp._job import Model
 from mercer.gp._observations import Observations
 from mercer.gp._posterior import Posterior
