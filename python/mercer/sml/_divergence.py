@@ -111,7 +111,7 @@ class Divergence(NamedTuple):
         key = torch_words() if self.samples else (0, 0)
         shared = (*after, self.alpha, beta * weight / samples, *key, samples)
         numbers = slice(is_array[0], 2 - is_array[1])
-        params = [(*before, *row[numbers], *shared) for row in rows]
+        params = [(*before, *[*row][numbers], *shared) for row in rows]
 
         def run(tensors: Sequence[Tensor], outputs: int) -> tuple[float, list[Tensor]] | None:
             operands = _with_priors(tensors, arrays) if arrays else tensors

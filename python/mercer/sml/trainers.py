@@ -183,7 +183,7 @@ def _checked(batches: _Batches, name: str) -> _Batches:
 @contextmanager
 def _weighted(divergence: Callable[[nn.Module], torch.Tensor], beta: float) -> Iterator[None]:
     """Tell a divergence of Mercer's what it will be multiplied by."""
-    own: dict[str, float] = vars(divergence) if isinstance(divergence, _NetworkDivergence) else {}
+    own = divergence.__dict__ if isinstance(divergence, _NetworkDivergence) else {}
     own["_beta"] = beta
     try:
         yield
