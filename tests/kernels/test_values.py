@@ -1,5 +1,7 @@
 """Values against their definitions, at 50 digits."""
 
+from fractions import Fraction
+
 import mpmath as mp
 import numpy as np
 import pytest
@@ -224,3 +226,32 @@ def test_extreme_length_scales():
     for length in (1e-25, 1e25):
         found = between(Matern12().stretch(length), [0], [length], np.float32)
         assert found == pytest.approx(np.exp(-1), rel=1e-5)
+
+
+@pytest.mark.parametrize("wave", [True, False])
+@pytest.mark.parametrize(("dtype", "origin", "rtol"), [(float, 1.7e12, 1e-12), ("f", 1e5, 2e-5)])
+def test_gradient_for_a_period_far_from_the_origin(wave, dtype, origin, rtol):
+    offsets = np.array([[0, 0.5], [1.25, -2], [3, 0.75], [4.5, 1]])
+    period, cotangent = np.array([2.75, 7]), np.arange(16.0).reshape(4, 4)
+    angles = 2 * np.pi * (offsets[:, None] - offsets) / period
+    if wave:
+        k, slopes = m.Cosine(period), np.sin(angles.sum(-1, keepdims=True))
+    else:
+        k = EQ().periodic(period)
+        slopes = np.exp((np.cos(angles) - 1).sum(-1, keepdims=True)) * np.sin(angles)
+    wanted = np.einsum("ij,ijc->c", cotangent, slopes * angles / period)
+    found = k.gradient((origin + offsets).astype(dtype), None, cotangent)
+    np.testing.assert_allclose(found, wanted, rtol=rtol)
+
+
+def test_two_stretches_far_from_the_origin():
+    seconds, days = 1.7e9 + np.array([0.3, 11.7]), np.array([1.7e9 / 86400])
+    lengths = 10.0, 10 / 86400
+    gaps = [
+        Fraction(s) / Fraction(lengths[0]) - Fraction(days[0]) / Fraction(lengths[1])
+        for s in seconds
+    ]
+    wanted = np.exp(-(np.array(gaps, float) ** 2) / 2)
+    np.testing.assert_allclose(
+        dense(EQ().stretch(*lengths)(seconds, days))[:, 0], wanted, rtol=1e-14
+    )

@@ -21,17 +21,15 @@ func Dot(x, y Points) *formula.Expr {
 // SqDist returns ‖x − y‖².
 func SqDist(x, y Points) *formula.Expr {
 	CheckWidths(x, y)
-	switch {
-	case x.length != y.length || x.lengths != y.lengths:
-		return formula.SqDist(x.Value(), y.Value(), nil)
-	case x.shift != y.shift:
+	if x.length != y.length || x.lengths != y.lengths || x.shift != y.shift {
 		return sumOver(x, func(c int) *formula.Expr { return Difference(x, y, c).Square() })
 	}
-	var weights *formula.Expr
+	var s *formula.Expr
 	if x.lengths != nil {
-		weights = x.lengths.Inv()
+		s = formula.SqDist(x.base, y.base, x.lengths.Inv())
+	} else if s = chords(x.circle, y.circle); s == nil {
+		s = formula.SqDist(x.base, y.base, nil)
 	}
-	s := formula.SqDist(x.base, y.base, weights)
 	if x.length != nil {
 		s = s.Mul(x.length.Inv().Square())
 	}
@@ -71,7 +69,9 @@ func Difference(x, y Points, column int) *formula.Expr {
 	unit := x.unit()
 	switch {
 	case unit != y.unit():
-		return x.Value().Take(column).Sub(y.Value().Take(column))
+		xWhole, xRest := x.divided(column)
+		yWhole, yRest := y.divided(column)
+		return xWhole.Sub(yWhole).Add(xRest.Sub(yRest))
 	case x.shift == y.shift:
 		return x.base.Take(column).Sub(y.base.Take(column)).Mul(unit.Take(column).Inv())
 	}
@@ -95,3 +95,12 @@ func (p Points) shifted(column int) (high, low *formula.Expr) {
 // Gap returns |y − x| on one column, for points under the same shifts and stretches of
 // which y is no earlier. Unlike an absolute value, it has a slope where they are equal.
 func Gap(x, y Points) *formula.Expr { return y.base.Sub(x.base).Mul(x.unit().Abs().Inv()) }
+
+// divided returns a column of the points as a whole number and the rest. A remainder is
+// exact, so far from the origin this keeps the digits that a plain quotient rounds away.
+func (p Points) divided(column int) (whole, rest *formula.Expr) {
+	high, low := p.shifted(column)
+	unit := p.unit().Take(column)
+	remainder := high.Rem(unit)
+	return high.Sub(remainder).Div(unit).Round(), remainder.Add(low).Div(unit)
+}

@@ -16,6 +16,8 @@ type Points struct {
 	// length scales a finished distance, which the terms of a sum can then
 	// share. lengths scales each difference.
 	length, lengths *formula.Expr
+	// circle is set if base comes straight from Periodic.
+	circle circle
 	// Original marks points that are still the caller's own, one for one.
 	Original bool
 }
@@ -110,37 +112,9 @@ func (p Points) Select(columns []int) Points {
 	}
 }
 
-// phase(x, period) is 2x/period, less an even number. The remainder is exact.
-var phase = formula.Define("phase", func(order int, _ float64, args []*formula.Expr) *formula.Expr {
-	x, period := args[0], args[1]
-	switch order {
-	case 0:
-		return x.Rem(period).Div(period).Times(2)
-	case 1:
-		return period.Inv().Times(2)
-	}
-	return nil
-})
-
-// Phase returns 2p/period, less an even number: an angle in units of π.
-func (p Points) Phase(period *formula.Expr) *formula.Expr {
-	period = period.Mul(p.unit())
-	angle := phase.Of(p.base, period)
-	if p.shift != nil {
-		angle = angle.Sub(phase.Of(p.shift, period))
-	}
-	return angle
-}
-
-// Periodic returns the sines and then the cosines of 2πp/period.
-func (p Points) Periodic(period *formula.Expr) Points {
-	angle := p.Phase(p.Fit("period", period))
-	return Of(formula.Concat(angle.SinPi(), angle.CosPi()))
-}
-
 // Mark returns p under a new identity, for Differentiate.
 func (p Points) Mark() Points {
-	p.base, p.Original = p.base.Mark(), false
+	p.base, p.circle, p.Original = p.base.Mark(), circle{}, false
 	return p
 }
 
