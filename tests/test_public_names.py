@@ -68,6 +68,20 @@ def test_every_name_has_a_signature_and_a_docstring(module):
     assert not faults, "\n".join(faults)
 
 
+@pytest.mark.parametrize("module", MODULES)
+def test_every_class_and_function_has_an_example(module):
+    """test_examples.py runs them."""
+    names = {
+        name: value for name, value in public(importlib.import_module(module)) if "." not in name
+    }
+    lacking = [
+        name
+        for name, value in names.items()
+        if callable(value) and ">>> " not in (value.__doc__ or "")
+    ]
+    assert not lacking
+
+
 def test_importing_mercer_imports_no_optional_package():
     script = "import sys, mercer; mercer.EQ()([1, 2]); print(*sys.modules)"
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)

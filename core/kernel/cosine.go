@@ -15,9 +15,7 @@ var cosine = algebra.Register(algebra.Kind{
 	Name: "Cosine", Traits: algebra.Stationary | algebra.Symmetric,
 	Args: []algebra.Spec{{Name: "period", Type: algebra.Vector, Domain: formula.Nonzero, Positive: true, Role: algebra.Period}},
 	Lower: func(s algebra.Scope) *formula.Expr {
-		distance.CheckWidths(s.X, s.Y)
-		period := s.X.Fit("period", s.Param(0))
-		return s.X.Phase(period).SumCols().Sub(s.Y.Phase(period).SumCols()).CosPi()
+		return distance.Angle(s.X, s.Y, s.X.Fit("period", s.Param(0))).CosPi()
 	},
 	// The state is a point that turns on a circle.
 	Markov: func(s algebra.Scope) *markov.Model {

@@ -73,7 +73,10 @@ def prior_token(prior: Distribution | None) -> str:
     """Return a prior as core/internal/algebra/prior.go writes it."""
     if prior is None:
         return ""
-    arguments = (np.ravel(value).astype(float).tolist() for value in prior.parameters.values())
+    arguments = (
+        as_real(value, "prior").ravel().astype(float).tolist()
+        for value in prior.parameters.values()
+    )
     return ";".join([prior._family, *(",".join(map(repr, values)) for values in arguments)])
 
 
@@ -134,10 +137,10 @@ def _copy_of(prior: Distribution | None, value: Array) -> Distribution | None:
     for name, argument in prior.parameters.items():
         if is_tensor(argument):
             raise TypeError(f"the prior's {name} must be plain numbers, got a tensor")
-        if np.size(argument) != 1 and np.shape(argument) != value.shape:
+        if (given := as_real(argument, name)).size != 1 and given.shape != value.shape:
             raise ValueError(
                 f"the prior's {name} must be one number or have the value's shape "
-                f"{value.shape}, got {np.shape(argument)}"
+                f"{value.shape}, got {given.shape}"
             )
     if not np.isfinite(prior.log_pdf(value.astype(float))).all():
         raise ValueError(f"value must be one that its prior {prior} allows, got {value}")
