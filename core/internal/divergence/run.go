@@ -9,10 +9,10 @@ import (
 
 	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/formula"
-	"github.com/mercer-ml/mercer/core/internal/plans"
+	"github.com/mercer-ml/mercer/core/internal/programcache"
 )
 
-var programs plans.Cache[Spec]
+var programs programcache.Cache[Spec]
 
 // Params are those of a program, and then the number of samples.
 type Params []float64

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/mercer-ml/mercer/core/internal/formula"
-	"github.com/mercer-ml/mercer/core/internal/plans"
+	"github.com/mercer-ml/mercer/core/internal/programcache"
 )
 
 type job uint8
@@ -49,7 +49,7 @@ type pass struct {
 	wanted [inputs]bool
 }
 
-var passes plans.Cache[pass]
+var passes programcache.Cache[pass]
 
 // Program builds the pass.
 func (p pass) Program() *formula.Program {

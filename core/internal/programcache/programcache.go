@@ -1,5 +1,5 @@
-// Package plans keeps the plans of programs that are built on demand.
-package plans
+// Package programcache keeps programs that are built on demand, ready for the tile runner.
+package programcache
 
 import (
 	"github.com/mercer-ml/mercer/core/internal/backend/tile"
@@ -17,14 +17,14 @@ type Description interface {
 }
 
 // Cache is safe for concurrent use, and its zero value is empty.
-type Cache[D Description] struct{ known cache.Cache[D, tile.Plan] }
+type Cache[D Description] struct{ entries cache.Cache[D, tile.Plan] }
 
 // Of returns the plan of a description.
 func (c *Cache[D]) Of(d D) *tile.Plan {
-	plan := c.known.Get(d)
+	plan := c.entries.Get(d)
 	if plan == nil {
 		plan = tile.NewPlan(d.Program())
-		c.known.Put(d, plan, 1, most)
+		c.entries.Put(d, plan, 1, most)
 	}
 	return plan
 }
