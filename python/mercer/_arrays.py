@@ -9,6 +9,7 @@ from typing import Any, SupportsIndex, TypeGuard
 import numpy as np
 
 from mercer._frames import is_labelled, is_xarray, to_numpy
+from mercer._integers import check_exact
 from mercer._typing import Array, ArrayLike
 
 FLOAT64, FLOAT32, FLOAT16 = (np.dtype(name) for name in ("float64", "float32", "float16"))
@@ -45,24 +46,6 @@ def as_real(value: Any, name: str) -> Array:
         raise TypeError(f"{name} must hold real numbers, got {got}")
     check_exact(array, name)
     return array
-
-
-class InexactError(ValueError):
-    """Integers are too large for float64, which would round their differences."""
-
-
-def check_exact(array: Array, name: str) -> None:
-    """Refuse integers that float64 cannot hold, such as times in nanoseconds."""
-    if array.dtype.kind not in "iu" or array.itemsize < 8 or not array.size:
-        return
-    if (largest := max(int(array.max()), -int(array.min()))) > 2**53:
-        with np.errstate(invalid="ignore"):
-            exact = (array.astype(FLOAT64).astype(array.dtype) == array).all()
-        if not exact:
-            raise InexactError(
-                f"{name} must hold integers that float64 can, got some as large as {largest}: "
-                "subtract an origin, or convert them to floats if rounding does no harm"
-            )
 
 
 def precision_of(array: Array) -> np.dtype[np.floating]:

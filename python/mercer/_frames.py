@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mercer._integers import check_exact
 from mercer._typing import Array
 
 if TYPE_CHECKING:
@@ -77,6 +78,9 @@ def to_numpy(value: Any, name: str) -> object:
     if not columns:
         return np.empty((len(table), 0))
     same = all(column.dtype == columns[0].dtype for column in columns)
+    if not same:
+        for column in columns:
+            check_exact(column, name)
     return _widened(np.array(columns, None if same else np.float64).T)
 
 

@@ -251,3 +251,10 @@ def test_a_loss_of_xarrays():
     assert lazy.compute() == 6
     with pytest.raises(ValueError, match=r"dimensions in the same order, got \['lat', 'lon'\]"):
         lp_loss(field, field.T)
+
+
+def test_nanoseconds_beside_floats_are_not_rounded():
+    frame = pd.DataFrame({"time": 1_700_000_000_000_000_000 + np.array([0, 100]), "depth": 0.5})
+    with pytest.raises(ValueError, match="integers that float64 can"):
+        EQ()(frame)
+    np.testing.assert_allclose(dense(EQ().stretch(100)(frame[["time"]]))[0, 1], np.exp(-0.5))

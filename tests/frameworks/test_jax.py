@@ -1,6 +1,7 @@
 """Kernels under JAX's transformations."""
 
 import jax
+import jax.export
 import jax.numpy as jnp
 import numpy as np
 import pytest

@@ -14,7 +14,6 @@ from mercer._arrays import (
     FLOAT32,
     FLOAT64,
     as_real,
-    check_exact,
     is_python_number,
     precision_of,
 )
@@ -30,6 +29,7 @@ from mercer._backends.rule import (
     placed,
     restricted,
 )
+from mercer._integers import check_exact
 from mercer._runtime import extension
 from mercer._runtime.loss_program import LossProgram
 from mercer._runtime.program import Program

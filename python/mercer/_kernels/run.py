@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mercer._arrays import InexactError
 from mercer._backends import NUMPY, Framework, framework_of
+from mercer._integers import InexactError
 from mercer._kernels import memo
 from mercer._kernels.calls import answer, custom_kernel, name_of, rows_of
 from mercer._kernels.inputs import (
