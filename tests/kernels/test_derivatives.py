@@ -13,6 +13,8 @@ from mercer.gp import GP
 DAILY = 2 * np.pi * 365.25
 YEARS = 2020 + np.linspace(0, 1, 201) ** 2
 SLOPES = DAILY * np.cos(DAILY * YEARS)
+# Three long steps in a row happen to agree on a derivative of zero here.
+ALIAS, SPOT = 51539.162503911204, -12.437958693162452
 WIDE = np.geomspace(1e-9, 1e9, 37)
 GRID = np.linspace(-3, 3, 121)
 
@@ -40,6 +42,7 @@ CASES = {
     ),
     "on a trend": (lambda t: t + np.sin(DAILY * t) / 1e3, YEARS, 1, 1 + SLOPES / 1e3, 1e-6),
     "fast": (lambda t: np.sin(1e6 * t), GRID, 1, 1e6 * np.cos(1e6 * GRID), 1e-6),
+    "aliased": (lambda t: np.sin(ALIAS * t), [SPOT], 2, -(ALIAS**2) * np.sin(ALIAS * SPOT), 1e-4),
     "dyadic period": (lambda t: np.sin(2**13 * np.pi * t), [1.0], 1, 2**13 * np.pi, 1e-8),
     "far square": (np.square, [1e6], 2, 2, 1e-7),
     "squares": (np.square, WIDE, 2, 2, 1e-7),

@@ -94,6 +94,11 @@ func (e *estimate) endLevel(taken int, upward bool, step float64) {
 		// Shorter steps vary more than the best ones did, so those looked smooth by chance.
 		e.accurate, e.resolved = false, false
 	}
+	if upward && e.accurate && e.resolved && math.Abs(value-e.value) > 16*(err+e.error)+acceptable*math.Abs(e.value) {
+		// Longer steps may refine what short ones found, but not overrule it.
+		e.closed = true
+		return
+	}
 	if upward {
 		e.closed = e.found && !(err < 4*e.error) || math.IsNaN(err)
 	} else {
