@@ -188,6 +188,11 @@ func (b *batch) factorise(s, pivots int, noise func(member int32, lane int) floa
 	return failed
 }
 
+// giveUp raises the fault for a block that the last of linalg.Jitters does not mend.
+func giveUp(k kernel.Kernel, jitter float64) {
+	solver.CheckCovariance(k, fmt.Errorf("the matrix is %w, even with %.3g added to its diagonal", linalg.ErrNotPositive, jitter))
+}
+
 // gather sets a stack of vectors to the values of the members, or 0 where they have none.
 func gather(dst []float64, members []int32, values []float64) {
 	for k, member := range members {

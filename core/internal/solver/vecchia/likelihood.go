@@ -2,7 +2,6 @@ package vecchia
 
 import (
 	"context"
-	"fmt"
 	"sync/atomic"
 
 	"gonum.org/v1/gonum/floats"
@@ -48,9 +47,9 @@ func (g *graph) solve(ctx context.Context, p solver.Problem, wanted derivatives)
 	s := &pass{graph: g, Problem: sorted, wanted: wanted}
 	for tries := 0; !s.run(ctx); tries++ {
 		if tries == len(linalg.Jitters) {
-			solver.CheckCovariance(p.Kernel, fmt.Errorf("the matrix is %w, even with %.3g added to its diagonal", linalg.ErrNotPositive, s.jitter))
+			giveUp(p.Kernel, s.jitter)
 		}
-		meanVariance := (floats.Sum(solver.Variances(ctx, p.Kernel, p.X)))/float64(n) + floats.Sum(p.Noise)/float64(len(p.Noise))
+		meanVariance := floats.Sum(solver.Variances(ctx, p.Kernel, p.X))/float64(n) + floats.Sum(p.Noise)/float64(len(p.Noise))
 		s.jitter = linalg.Jitters[tries] * max(meanVariance, 0)
 	}
 	l := solver.Likelihood{Value: solver.LogNormal(float64(n), s.total.squares, s.total.logDet), Jitter: s.jitter}

@@ -2,7 +2,6 @@ package vecchia
 
 import (
 	"context"
-	"fmt"
 	"math"
 	"slices"
 
@@ -60,16 +59,19 @@ type targets struct {
 	areData bool
 	// earlier is how many earlier targets each is conditioned on.
 	earlier int
+	// wantsWeights asks for more of a conditional than its mean and variance.
+	wantsWeights bool
 }
 
 // conditional is the distribution of f at a target.
 type conditional struct {
 	// mean and variance are given its observations.
 	mean, variance float64
-	// Given earlier targets too, f − mean is their weighted sum, plus a normal draw times spread.
-	parents []int32
-	weights []float64
-	spread  float64
+	// f is the weighted sum of its neighbours, plus a normal draw times spread. They number the
+	// observations, and then the earlier targets. The slices last until the next conditional.
+	neighbours []int32
+	weights    []float64
+	spread     float64
 }
 
 // Mean implements [solver.Predictor].
@@ -102,7 +104,7 @@ type conditioner struct {
 	// observed is how many members of a block are observations. They come first.
 	observed                 int
 	amongData, amongTargets  kdtree.Searcher
-	neighbours, parents      []int32
+	neighbours, present      []int32
 	ofTerm, original, chosen []float64
 }
 
@@ -119,7 +121,7 @@ func (f *predictor) condition(ctx context.Context, t targets, use func(target in
 			workers[b.worker] = &conditioner{
 				predictor: f, targets: t, batch: b, observed: observed,
 				amongData: kdtree.Searcher{Tree: f.tree}, amongTargets: kdtree.Searcher{Tree: t.tree},
-				neighbours: make([]int32, b.size), parents: make([]int32, t.earlier), chosen: make([]float64, t.earlier),
+				neighbours: make([]int32, b.size), present: make([]int32, b.size), chosen: make([]float64, b.size),
 			}
 		}
 		c := workers[b.worker]
@@ -191,15 +193,15 @@ func (c *conditioner) factoriseWithJitter(s int) (prior [depth]float64) {
 				continue
 			}
 			if tries == len(linalg.Jitters) {
-				solver.CheckCovariance(c.data.Kernel, fmt.Errorf("the matrix is %w, even with %.3g added to its diagonal", linalg.ErrNotPositive, jitters[lane]))
+				giveUp(c.data.Kernel, jitters[lane])
 			}
 			total := 0.0
 			for i := range c.size {
-				if members[i*depth+lane] != kdtree.None {
-					total += c.original[diagonal(i)+lane]
+				if member := members[i*depth+lane]; member != kdtree.None {
+					total += c.original[diagonal(i)+lane] + noise(member, lane)
 				}
 			}
-			jitters[lane] = linalg.Jitters[tries] * total / float64(c.size)
+			jitters[lane] = linalg.Jitters[tries] * max(total, 0) / float64(c.size)
 		}
 		copy(matrices, c.original)
 	}
@@ -217,17 +219,19 @@ func (c *conditioner) solve(s int, use func(target int, c conditional)) {
 	ops.ColSums(mean[:], c.work[:observed])
 	ops.Mul(c.work[:m*depth], whitened, whitened)
 	ops.ColSums(byData[:], c.work[:observed])
-	if c.earlier > 0 {
+	if c.wantsWeights {
 		ops.ColSums(byTargets[:], c.work[observed:m*depth])
 		ops.StackBackward(whitened, factor, m)
 	}
 	first, lanes := c.lanes(s)
 	for lane := range lanes {
 		variance, count := max(prior[lane]-byData[lane], 0), 0
-		for k := observed + lane; k < m*depth && members[k] != kdtree.None; k += depth {
-			c.parents[count], c.chosen[count] = members[k]-int32(len(c.data.Residual)), whitened[k]
-			count++
+		for k := lane; c.wantsWeights && k < m*depth; k += depth {
+			if members[k] != kdtree.None {
+				c.present[count], c.chosen[count] = members[k], whitened[k]
+				count++
+			}
 		}
-		use(first+lane, conditional{mean[lane], variance, c.parents[:count], c.chosen[:count], math.Sqrt(max(variance-byTargets[lane], 0))})
+		use(first+lane, conditional{mean[lane], variance, c.present[:count], c.chosen[:count], math.Sqrt(max(variance-byTargets[lane], 0))})
 	}
 }
