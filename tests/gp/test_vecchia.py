@@ -57,6 +57,29 @@ def test_new_points_in_a_gap_move_together(holed):
     assert averages.std() == pytest.approx(np.sqrt(want.mean()), rel=0.1)
 
 
+def test_draws_of_a_smooth_field_on_a_fine_grid_keep_their_spread():
+    x, side = np.random.default_rng(0).random((300, 2)), np.linspace(0, 1, 100)
+    grid = np.stack(np.meshgrid(side, side), -1).reshape(-1, 2)
+    post = GP(EQ().stretch(0.1), noise=0.1).condition(x, 0 * x[:, 0], method="vecchia")
+    ratios = post.sample(grid, 200, seed=0).std(axis=1) / np.sqrt(post.predict(grid)[1])
+    assert 0.6 < ratios.min() < ratios.max() < 1.4
+
+
+def test_the_posterior_kernel_is_one_kernel_with_slopes(holed):
+    hole, post, _ = holed
+    x, at = post.points, np.r_[hole[::9], 0.2 * hole[::9]]
+    gp = GP(Matern52().stretch(0.1), noise=0.01)
+    y = field(gp.kernel, x)
+    post, exact = gp.condition(x, y, method="vecchia"), gp.condition(x, y)
+    joint = post.predict(at, full_cov=True)[1]
+    np.testing.assert_allclose(post.kernel(at[:7], at), joint[:7], atol=1e-10)
+    paired = post.kernel.elwise(at, at[::-1])
+    np.testing.assert_allclose(paired[:, 0], np.diag(joint[:, ::-1]), atol=1e-10)
+    variance, least = (p.kernel.diff(0).elwise(at) for p in (post, exact))
+    assert np.all((variance > 0.999 * least) & (variance < 1.3 * least))
+    assert np.all((post.mean.diff(0)(at) - exact.mean.diff(0)(at)) ** 2 < least)
+
+
 def test_leave_one_out_is_close_to_exact(holed):
     (mean, variance), (want, least) = (post.loo() for post in holed[1:])
     assert np.sqrt(np.mean((mean - want) ** 2 / least)) < 0.03

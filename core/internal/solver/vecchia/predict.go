@@ -57,8 +57,9 @@ type targets struct {
 	tree *kdtree.Tree
 	// areData says that they are the observations, and that each must do without its own.
 	areData bool
-	// earlier is how many earlier targets each is conditioned on.
+	// earlier is how many earlier targets each is conditioned on, as if they had noise of the variances in ridge.
 	earlier int
+	ridge   []float64
 	// wantsWeights asks for more of a conditional than its mean and variance.
 	wantsWeights bool
 }
@@ -181,7 +182,10 @@ func (c *conditioner) factoriseWithJitter(s int) (prior [depth]float64) {
 		if int(member) < len(c.data.Residual) {
 			return c.data.Noise.At(int(member)) + jitters[lane]
 		}
-		return jitters[lane]
+		if c.ridge == nil {
+			return jitters[lane]
+		}
+		return c.ridge[int(member)-len(c.data.Residual)] + jitters[lane]
 	}
 	for tries := 0; ; tries++ {
 		failed := c.factorise(s, c.size-1, noise)

@@ -14,6 +14,10 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/solver"
 )
 
+// ridgeShare of its variance is the noise that an earlier point is taken to have. Without any,
+// a smooth kernel on a fine grid has huge weights, and errors grow from point to point without bound.
+const ridgeShare = 1e-6
+
 // Sample implements [solver.Predictor], in linear time. The points get a max-min order of their
 // own, in which each is conditioned on the nearest earlier ones as well as on its observations
 // (Katzfuss et al. 2020). That gives their departures from the mean.
@@ -26,10 +30,15 @@ func (f *predictor) Sample(ctx context.Context, x *mat.Dense, draws int, random 
 
 	// These go by rank. A parent is an earlier point, by its row.
 	rows, parents, weights := make([]int32, n), make([]int32, n*m), make([]float64, n*m)
-	t := targets{x: pickRows(changed(ctx, f.change, x), tree.Rows), tree: tree, earlier: m, wantsWeights: true}
+	t := targets{x: pickRows(changed(ctx, f.change, x), tree.Rows), tree: tree}
+	ridge := solver.Variances(ctx, f.term, t.x)
+	f.condition(ctx, t, func(i int, c conditional) {
+		means[tree.Rows[i]], ridge[i] = c.mean, max(ridgeShare*c.variance, linalg.Jitters[0]*ridge[i])
+	})
+	t.earlier, t.ridge, t.wantsWeights = m, ridge, true
 	f.condition(ctx, t, func(i int, c conditional) {
 		rank, row := int(tree.Ranks[i]), tree.Rows[i]
-		rows[rank], means[row] = row, c.mean
+		rows[rank] = row
 		floats.Scale(c.spread, samples.RawRowView(int(row)))
 		first := len(c.neighbours) - min(rank, m)
 		for k, neighbour := range c.neighbours[first:] {
