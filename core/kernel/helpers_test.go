@@ -61,6 +61,7 @@ func examples() []kernel.Kernel {
 		eq.Stretch(1, 2, 3).Transform(bend).Stretch(1.5), kernel.TensorProduct(swell).Shift(0.3).Mul(eq),
 		kernel.Matern(0.3), kernel.Matern(1).Stretch(2), kernel.Matern(2.2).Stretch(0.5, 2).Diff(0), kernel.Matern(40).Stretch(2),
 		kernel.Polynomial(3, 0.5), kernel.Cosine(1.5, 4), kernel.Wiener().Stretch(2), kernel.Gibbs(swell).Stretch(2),
+		kernel.SHO(2, 3), kernel.SHO(1.5, 0.5).Stretch(1, 2), kernel.SHO(1, 0.2).Diff(0),
 		kernel.SpectralMixture([]float64{1, 2}, randomMatrix(2, 2, 2), point(0.2, 0.1).T()).Stretch(2),
 		kernel.Wendland(0).Stretch(3), kernel.Wendland(2).Stretch(3, 2), kernel.Wendland(3).Stretch(4).Diff(1),
 		kernel.ChangePoint(eq.Stretch(2), linear, 0.2, 3, -1),

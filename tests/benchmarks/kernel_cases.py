@@ -138,6 +138,14 @@ def _wave(join, x, y):
     return cos(2 * np.pi * (a - b))
 
 
+def _oscillator(join, x, y, scale):
+    """SHO with q = 2, which is underdamped."""
+    zeta, eta = 0.25, math.sqrt(15 / 16)
+    columns = (join.spread(x[..., c] / scale, y[..., c] / scale) for c in range(x.shape[-1]))
+    taus = (abs(a - b) for a, b in columns)
+    return math.prod(exp(-zeta * t) * (cos(eta * t) + zeta / eta * sin(eta * t)) for t in taus)
+
+
 # Weights, means and scales.
 MIXTURE = [1.0, 0.5, 0.25], [0.1, 0.4, 0.9], [0.2, 0.1, 0.3]
 
@@ -281,6 +289,7 @@ CASES = {
     "SpectralMixture": _added(
         lambda lib, scale: lib.SpectralMixture(*MIXTURE).stretch(scale), _mixture, weight=8
     ),
+    "SHO": _added(lambda lib, scale: lib.SHO(1 / scale, 2.0), _oscillator, most_columns=3),
     "Wiener": _added(lambda lib, scale: lib.Wiener().stretch(scale), _wiener, most_columns=6),
     "Wendland": _added(
         lambda lib, scale: lib.Wendland(2).stretch(3 * scale), _wendland, most_columns=24

@@ -57,6 +57,7 @@ def covariances():
         *(m.Delta(), m.LogKernel(), m.DecayingKernel(1.5, [0.5, 2]), m.ZeroKernel()),
         *(m.Matern(0.3), m.Matern(1).stretch(2), m.Matern(40), m.Polynomial(3, 0.5)),
         *(m.Cosine([1.5, 4]), m.Wiener(), m.Wendland(0).stretch(3), m.Gibbs(swell).stretch(2)),
+        *(m.SHO(2, 3), m.SHO(1.5, 0.5).stretch([1, 2]), m.SHO(1, 0.2)),
         m.SpectralMixture([1, 2], [[0.3, -0.2], [1, 0.5]], [0.2, 0.1]),
         m.ChangePoint(eq.stretch(2), linear + 0.1 * m.Delta(), 0.2, 3, column=-1),
         m.Coregion([[1, 0.5], [-0.3, 2]], [0.5, 0.1]).transform(side) * eq,

@@ -95,7 +95,7 @@ func (c chain) fill(ctx context.Context, covariance *mat.Dense) {
 		clear(row)
 		for k := range d {
 			carried[k*m+j] = l.forward[k]
-			addScaled(row, l.backward[k], carried[k*m:][:j+1])
+			addScaledLong(row, l.backward[k:], carried[k*m:][:j+1])
 		}
 		row[j] = max(row[j], 0)
 		for i, entry := range row[:j+1] {
@@ -133,12 +133,11 @@ func (c chain) draw(ctx context.Context, samples *mat.Dense, jitter, floor float
 	for _, l := range c.links(ctx) {
 		a.mul(spare, l.transition, states)
 		states, spare = spare, states
-		a.mul(work, l.transition, explained)
+		a.mulTransposed(work, l.transition, explained)
 		clear(explained)
 		a.addSymmetric(explained, work, l.transition)
 
-		copy(column, l.forward)
-		a.addApplied(column, -1, explained, l.backward)
+		a.apply(column, l.forward, -1, explained, l.backward)
 		pivot := dot(l.backward, column) + jitter
 		if !(pivot >= floor) {
 			return false
@@ -154,8 +153,8 @@ func (c chain) draw(ctx context.Context, samples *mat.Dense, jitter, floor float
 		floats.Scale(1/root, column)
 		for k := range d {
 			state := states[k*draws:][:draws]
-			addScaled(row, l.backward[k], state)
-			addScaled(state, column[k], noise)
+			addScaledLong(row, l.backward[k:], state)
+			addScaledLong(state, column[k:], noise)
 			addScaled(a.row(explained, k), column[k], column)
 		}
 	}

@@ -2,6 +2,7 @@ package statespace
 
 import (
 	"context"
+	"math"
 	"sync"
 
 	"github.com/mercer-ml/mercer/core/internal/fault"
@@ -13,7 +14,7 @@ import (
 // of large numbers. Either way, a join would lose the digits that this keeps.
 const provisionalShare = 0x1p-14
 
-// boundaries hold what is known where segments meet, in a block for each group.
+// boundaries hold what is known where segments meet, in a row for each segment.
 type boundaries struct {
 	*scan
 	// A summary is the moments at the end of a segment, the matrix of the response of their
@@ -22,7 +23,7 @@ type boundaries struct {
 	// states has the prior moments at each start, which join replaces by the filter's.
 	// adjoints has those at each end.
 	states, adjoints []float64
-	// links has for each segment, if the way back is wanted, what carries adjoints across it.
+	// links has, if the way back is wanted, what carries adjoints across each segment.
 	links []float64
 }
 
@@ -30,11 +31,11 @@ var idleBoundaries = sync.Pool{New: func() any { return new(boundaries) }}
 
 func (s *scan) newBoundaries(goesBack bool) *boundaries {
 	b, d := idleBoundaries.Get().(*boundaries), s.Size()
-	size, lanes := momentsSize(d), s.groups*s.lanes
+	size, rows := momentsSize(d), s.groups*s.lanes
 	b.scan, b.links = s, b.links[:0]
-	resized(&b.summaries, (2*size+d*d)*lanes)
-	if resized(&b.states, size*lanes); goesBack {
-		clear(resized(&b.adjoints, size*lanes))
+	resized(&b.summaries, (2*size+d*d)*rows)
+	if resized(&b.states, size*rows); goesBack {
+		clear(resized(&b.adjoints, size*rows))
 		resized(&b.links, s.segments*(d+2*d*d))
 	}
 	return b
@@ -45,120 +46,89 @@ func (b *boundaries) release() {
 	idleBoundaries.Put(b)
 }
 
-// block returns a group's part of an array.
-func (b *boundaries) block(array []float64, group int) []float64 {
-	size := len(array) / b.groups
-	return array[group*size:][:size]
+// store writes the group's rows of an array of boundaries from its lanes, and fetch reads them.
+func (g group) store(rows, lanes []float64) {
+	width := len(lanes) / g.lanes
+	ops.Transpose(rows[g.number*len(lanes):], width, lanes, g.lanes, width, g.lanes)
 }
 
-// lane is one segment's entries in a block.
-type lane struct {
-	entries []float64
-	stride  int
-}
-
-func (b *boundaries) lane(array []float64, segment int) lane {
-	return lane{b.block(array, segment/b.lanes)[segment%b.lanes:], b.lanes}
-}
-
-// read fills values, and returns the entries after them.
-func (l lane) read(values []float64) lane {
-	for i := range values {
-		values[i] = l.entries[i*l.stride]
-	}
-	return lane{l.entries[min(len(values)*l.stride, len(l.entries)):], l.stride}
-}
-
-// readMoments is read for a vector and a symmetric matrix.
-func (l lane) readMoments(vector, matrix []float64) lane {
-	l = l.read(vector)
-	d, at := len(vector), 0
-	for i := range d {
-		for j := range i + 1 {
-			matrix[i*d+j], matrix[j*d+i] = l.entries[at], l.entries[at]
-			at += l.stride
-		}
-	}
-	return lane{l.entries[min(at, len(l.entries)):], l.stride}
-}
-
-func (l lane) writeMoments(vector, matrix []float64) {
-	d, at := len(vector), len(vector)*l.stride
-	for i := range d {
-		l.entries[i*l.stride] = vector[i]
-		for _, entry := range matrix[i*d:][:i+1] {
-			l.entries[at] = entry
-			at += l.stride
-		}
-	}
+func (g group) fetch(lanes, rows []float64) {
+	width := len(lanes) / g.lanes
+	ops.Transpose(lanes, g.lanes, rows[g.number*len(lanes):], width, g.lanes, width)
 }
 
 // join carries the filter's state across the segments, and then if asked its adjoint back.
+// It returns what the true starts add to the totals of the summaries.
 //
 // Let a summary have the end moments (b, C), the response F and the start adjoints (η, J).
-// If the true start has the mean m, and a covariance that is D more than the summary
-// supposed, then with X = (I + D·J)⁻¹ and G = F·X the true end is
+// Let the true start have the mean m, and a covariance that is D more than the summary
+// supposed. With X = (I + D·J)⁻¹, the segment's data give that start the adjoint vector
+// g = Xᵀ·(η − J·m), and move its mean to m′ = m + D·g. With G = F·X, the true end is
 //
-//	(b + G·(m + D·η), C + G·D·Fᵀ).
+//	(b + F·m′, C + G·D·Fᵀ),
 //
-// Adjoints (λ, Λ) at the end become (Xᵀ·(η − J·m) + Gᵀ·λ, Xᵀ·J + Gᵀ·Λ·G) at the start.
-func (b *boundaries) join(ctx context.Context) {
+// and adjoints (λ, Λ) there become (g + Gᵀ·λ, Xᵀ·J + Gᵀ·Λ·G) at the start. The squared
+// distance falls by η·m′ + g·m, and the determinant is divided by that of X.
+func (b *boundaries) join(ctx context.Context) (squares, logDet float64) {
 	d := b.Size()
-	a, spare := small(d), make([]float64, 4*d+8*d*d)
+	a, size, spare := small(d), momentsSize(d), make([]float64, 4*d+6*d*d)
 	take := func(n int) (taken []float64) {
 		taken, spare = spare[:n:n], spare[n:]
 		return taken
 	}
-	mean, start, eta, shifted := take(d), take(d), take(d), take(d)
-	covariance, excess, response, information := take(d*d), take(d*d), take(d*d), take(d*d)
-	inverse, carry, work, other := take(d*d), take(d*d), take(d*d), take(d*d)
+	mean, moved, pull, gradient := take(d), take(d), take(d), take(d)
+	covariance, excess, information, inverse, carry, work := take(d*d), take(d*d), take(d*d), take(d*d), take(d*d), take(d*d)
 
-	b.lane(b.states, 0).readMoments(mean, covariance)
+	a.unpack(covariance, b.states[d:])
 	for segment := range b.segments {
-		state := b.lane(b.states, segment)
-		state.readMoments(start, excess)
-		state.writeMoments(mean, covariance)
+		state, summary := b.states[segment*size:][:size], b.summaries[segment*(2*size+d*d):]
+		response, eta := summary[size:][:d*d], summary[size+d*d:][:d]
+		a.unpack(excess, state[d:])
 		for i, prior := range excess {
 			excess[i] = covariance[i] - provisionalShare*prior
 		}
-		copy(start, mean)
-		b.lane(b.summaries, segment).readMoments(mean, covariance).read(response).readMoments(eta, information)
+		a.pack(state[d:], covariance)
+		a.unpack(covariance, summary[d:])
+		a.unpack(information, summary[size+d*d+d:])
 
-		a.mul(work, excess, information)
-		a.invertPlusIdentity(inverse, work)
-		a.mul(carry, response, inverse)
-		copy(shifted, start)
-		a.addApplied(shifted, 1, excess, eta)
-		a.addApplied(mean, 1, carry, shifted)
-		a.mul(work, carry, excess)
+		// inverse is Xᵀ.
+		a.mulTransposed(work, information, excess)
+		logDet += math.Log(a.invertPlusIdentity(inverse, work))
+		copy(state, mean)
+		a.apply(pull, eta, -1, information, mean)
+		a.apply(gradient, nil, 1, inverse, pull)
+		a.apply(moved, mean, 1, excess, gradient)
+		squares -= dot(eta, moved) + dot(gradient, mean)
+		a.apply(mean, summary[:d], 1, response, moved)
+		a.mulTransposed(carry, response, inverse)
+		a.mulTransposed(work, carry, excess)
 		a.addSymmetric(covariance, work, response)
 		if len(b.links) > 0 {
 			link := b.links[segment*(d+2*d*d):]
-			clear(link[:d+d*d])
-			a.addApplied(eta, -1, information, start)
-			a.transpose(other, inverse)
-			a.addApplied(link[:d], 1, other, eta)
-			a.addSymmetric(link[d:], other, information)
-			a.transpose(link[d+d*d:], carry)
+			copy(link, gradient)
+			a.mulTransposed(link[d:], inverse, information)
+			a.mulTransposed(link[d+d*d:], inverse, response)
 		}
-		if d > 8 || segment%b.lanes == 0 {
+		if d > 8 || segment%wideLanes == 0 {
 			fault.Check(ctx.Err())
 		}
 	}
 	if len(b.links) > 0 {
 		b.joinBack(work)
 	}
+	return squares, logDet
 }
 
 func (b *boundaries) joinBack(work []float64) {
 	d := b.Size()
 	a, after := small(d), make([]float64, d+d*d)
 	for segment := b.segments - 1; segment >= 0; segment-- {
-		b.lane(b.adjoints, segment).writeMoments(after[:d], after[d:])
-		link := b.links[segment*(d+2*d*d):]
+		adjoint, link := b.adjoints[segment*momentsSize(d):], b.links[segment*(d+2*d*d):]
+		copy(adjoint, after[:d])
+		a.pack(adjoint[d:], after[d:])
 		back := link[d+d*d:]
-		a.addApplied(link[:d], 1, back, after[:d])
-		a.mul(work, back, after[d:])
+		a.apply(link[:d], link[:d], 1, back, after[:d])
+		a.mulTransposed(work, back, after[d:])
 		a.addSymmetric(link[d:], work, back)
 		after = link[:d+d*d]
 	}

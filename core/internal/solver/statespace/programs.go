@@ -24,8 +24,10 @@ const (
 	// filter takes a point and the moments of the state, and gives the next moments. Its
 	// totals are the squared Mahalanobis distance and the log-determinant.
 	filter
-	// summarise takes a point and a [summary], and gives the next.
+	// summarise takes a point and a summary (see [boundaries]), and gives the next. tally also has the
+	// filter's totals, but they are NaN where the noise is so small that the filter must decide.
 	summarise
+	tally
 
 	// The rest take a point, the moments of the state before it, and the adjoint moments
 	// after it. They give the adjoint moments before it, and then values of that point.
@@ -117,9 +119,11 @@ func (s *step) outputs(kind programKind) (rows, totals markov.Vector) {
 	s.predict()
 	switch kind {
 	case filter:
-		return s.update().entries(), s.likelihood()
+		return s.update().entries(), s.likelihood(s.variance, leastPivot)
 	case summarise:
 		return s.summary(), nil
+	case tally:
+		return s.summary(), s.likelihood(s.noise.Add(s.jitter), leastTalliedNoise)
 	}
 	a := s.adjoint(s.inputMoments())
 	switch rows = a.previous.entries(); kind {
@@ -183,17 +187,18 @@ func (s *step) update() moments {
 	}
 }
 
-// likelihood returns the totals of the filter. The second is NaN if the variance of any
-// innovation is lost in the rounding errors of the prior's.
-func (s *step) likelihood() markov.Vector {
+// likelihood returns the totals of the filter. The second is NaN unless some variance is
+// above a share of the prior's at every point.
+func (s *step) likelihood(checked *formula.Expr, share float64) markov.Vector {
 	g := s.graph
-	floor := s.Observation.Dot(s.Covariance.Apply(s.Observation)).Times(leastPivot)
-	pivot := s.noise.IfLess(g.Const(math.Inf(1)), floor.IfLess(s.variance, s.variance, g.Const(-1)), g.Const(1))
+	floor := s.Observation.Dot(s.Covariance.Apply(s.Observation)).Times(share)
+	pivot := s.noise.IfLess(g.Const(math.Inf(1)), floor.IfLess(checked, s.variance, g.Const(-1)), g.Const(1))
 	return markov.Vector{s.innovation.Mul(s.precision).Mul(s.innovation).Sum(formula.Rows), pivot.Log().Sum(formula.Rows)}
 }
 
-// leastPivot is the share of a prior variance below which what is left of it counts as zero.
-const leastPivot = 0x1p-46
+// These are shares of a prior variance. Below leastPivot, what is left of it counts as zero.
+// With noise above leastTalliedNoise, no pivot comes near that, and joins lose few digits.
+const leastPivot, leastTalliedNoise = 0x1p-46, 0x1p-24
 
 // summary follows the filter with how its mean depends on the mean that it started from,
 // and with the adjoint moments at that start.

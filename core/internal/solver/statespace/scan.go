@@ -4,13 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
-	"sync"
-	"time"
 
-	"gonum.org/v1/gonum/floats"
-
-	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/linalg"
 	"github.com/mercer-ml/mercer/core/internal/parallel"
@@ -58,7 +52,8 @@ func newScan(p process, times []float64, noise solver.Noise) *scan {
 	if n >= 2*s.lanes*shortest {
 		groups += groups % 2
 	}
-	s.length = ceil(n, groups*s.lanes)
+	// On few points, a step costs about as much as two joins.
+	s.length = max(ceil(n, groups*s.lanes), min(int(math.Sqrt(float64(n)/2)), shortest))
 	s.segments = ceil(n, s.length)
 	s.groups = ceil(s.segments, s.lanes)
 	return s
@@ -122,217 +117,25 @@ func (s *scan) try(ctx context.Context, y []float64, w sweep) (r result) {
 	}
 	b := s.newBoundaries(back != filter)
 	defer b.release()
-	s.eachGroup(ctx, y, func(g group) { g.summarise(b) })
-	b.join(ctx)
-
-	totals := make([][]float64, s.groups)
-	s.eachGroup(ctx, y, func(g group) {
-		totals[g.number] = g.filter(b.block(b.states, g.number), back != filter)
-		if back != filter {
-			totals[g.number] = append(totals[g.number], g.goBack(back, b.block(b.adjoints, g.number), r.values)...)
+	// The likelihood alone seldom needs a second pass.
+	first := summarise
+	if back == filter {
+		first = tally
+	}
+	totals := s.eachGroup(ctx, y, func(g group) []float64 { return g.summarise(first, b) })
+	if r.squares, r.logDet = b.join(ctx); first == tally {
+		r.squares, r.logDet = r.squares+totals[0], r.logDet+totals[1]
+		if !solver.IsNotFinite(r.squares + r.logDet) {
+			return r
 		}
+	}
+	totals = s.eachGroup(ctx, y, func(g group) []float64 {
+		if back == filter {
+			return g.filter(b, 2)
+		}
+		totals := g.filter(b, g.length+1)
+		return append(totals, g.goBack(back, b, r.values)...)
 	})
-	for _, others := range totals[1:] {
-		floats.Add(totals[0], others)
-	}
-	r.squares, r.logDet, r.totals = totals[0][0], totals[0][1], totals[0][2:]
+	r.squares, r.logDet, r.totals = totals[0], totals[1], totals[2:]
 	return r
-}
-
-// workspace is a worker's memory, which is kept between calls.
-type workspace struct{ points, carried, tape, values []float64 }
-
-var workspaces = sync.Pool{New: func() any { return new(workspace) }}
-
-// resized returns n elements, reusing those of buffer if it can.
-func resized(buffer *[]float64, n int) []float64 {
-	if cap(*buffer) < n {
-		*buffer = make([]float64, n)
-	}
-	*buffer = (*buffer)[:n]
-	return *buffer
-}
-
-// group is the segments that one worker has in its lanes. Its arrays hold the lanes of each
-// entry together, and the entries of each step together.
-type group struct {
-	*scan
-	*workspace
-	number int
-	params []float64
-	// stepTimes starts with the time before each segment.
-	stepTimes, stepValues, stepNoise []float64
-}
-
-func (s *scan) eachGroup(ctx context.Context, y []float64, do func(group)) {
-	params := slices.Concat(s.values, []float64{s.jitter, s.logDetWeight}, s.chosen)
-	work := time.Duration(len(y) * (3 + s.Size()*s.Size()))
-	fault.Check(parallel.Run(ctx, parallel.Workers(s.groups, work), s.groups, func(_, number int) {
-		g := group{scan: s, workspace: workspaces.Get().(*workspace), number: number, params: params}
-		defer workspaces.Put(g.workspace)
-		g.load(y)
-		do(g)
-	}))
-}
-
-// load lays out the group's points. Past the end of the series, time stands still and
-// nothing is observed.
-func (g *group) load(y []float64) {
-	area, last := g.lanes*g.length, g.times[len(g.times)-1]
-	points := resized(&g.points, g.lanes+3*area)
-	g.stepTimes, g.stepValues, g.stepNoise = points[:g.lanes+area], points[g.lanes+area:][:area], points[g.lanes+2*area:]
-	for lane := range g.lanes {
-		g.stepTimes[lane] = g.times[min(max(g.number*area+lane*g.length-1, 0), len(g.times)-1)]
-	}
-	g.gather(g.stepTimes[g.lanes:], g.times, last)
-	g.gather(g.stepValues, y, 0)
-	if len(g.noise) == 1 && g.number < g.groups-1 {
-		g.stepNoise = g.stepNoise[:g.lanes]
-		ops.Copy(g.stepNoise, g.noise)
-	} else {
-		g.gather(g.stepNoise, g.noise, math.Inf(1))
-	}
-}
-
-// extent returns the group's first point, its number of points, and of whole segments.
-func (g group) extent() (first, count, whole int) {
-	first = g.number * g.lanes * g.length
-	count = min(g.lanes*g.length, len(g.times)-first)
-	return first, count, count / g.length
-}
-
-// gather takes the group's part of values, which may be one for all points.
-func (g group) gather(steps, values []float64, filler float64) {
-	first, count, whole := g.extent()
-	if len(values) == 1 {
-		ops.Copy(steps, values)
-	} else {
-		ops.Transpose(steps, g.lanes, values[first:], g.length, whole, g.length)
-	}
-	for lane := whole; lane < g.lanes; lane++ {
-		for step := range g.length {
-			if steps[step*g.lanes+lane] = filler; lane*g.length+step < count {
-				steps[step*g.lanes+lane] = values[min(first+lane*g.length+step, len(values)-1)]
-			}
-		}
-	}
-}
-
-// scatter undoes gather, for steps that are stride apart.
-func (g group) scatter(values, steps []float64, stride int) {
-	first, count, whole := g.extent()
-	ops.Transpose(values[first:], g.length, steps, stride, g.length, whole)
-	for i := whole * g.length; i < count; i++ {
-		values[first+i] = steps[(i-whole*g.length)*stride+whole]
-	}
-}
-
-// stepper is a program at work on a group.
-type stepper struct {
-	*tile.Stepper
-	*group
-	idle *sync.Pool
-}
-
-func (g *group) start(kind programKind) stepper {
-	p := g.program(kind)
-	s := stepper{group: g, idle: &p.narrow}
-	if g.lanes == wideLanes {
-		s.idle = &p.wide
-	}
-	if s.Stepper, _ = s.idle.Get().(*tile.Stepper); s.Stepper == nil {
-		s.Stepper = p.NewStepper(g.lanes)
-	}
-	s.Start(g.params)
-	return s
-}
-
-// finish returns the program's totals.
-func (s stepper) finish() []float64 {
-	defer s.idle.Put(s.Stepper)
-	return slices.Clone(s.Totals())
-}
-
-// at runs the program on the points of a step, and up to four further blocks.
-func (s stepper) at(step int, blocks ...[]float64) {
-	first := step * s.lanes
-	all := [7][]float64{s.stepTimes[first:][:2*s.lanes], s.stepValues[first:][:s.lanes], s.stepNoise[min(first, len(s.stepNoise)-s.lanes):][:s.lanes]}
-	copy(all[3:], blocks)
-	s.Step(all[:]...)
-}
-
-// summarise filters each segment from a start that does not depend on earlier ones.
-func (g group) summarise(b *boundaries) {
-	size, d := momentsSize(g.Size())*g.lanes, g.Size()
-	carried := resized(&g.carried, 2*(2*size+d*d*g.lanes))
-	now, next := carried[:len(carried)/2], carried[len(carried)/2:]
-	clear(now)
-	start := g.start(prior)
-	start.Step(g.stepTimes[:g.lanes], now[:size], b.block(b.states, g.number))
-	start.finish()
-	ops.Mul(now[:size], b.block(b.states, g.number), []float64{provisionalShare})
-	for i := range d {
-		ops.Copy(now[size+i*(d+1)*g.lanes:][:g.lanes], []float64{1})
-	}
-
-	s := g.start(summarise)
-	for step := range g.length {
-		s.at(step, now, next)
-		now, next = next, now
-		// The response dies away, and arithmetic is slow on what would underflow.
-		if response := now[size:][:d*d*g.lanes]; step%16 == 15 {
-			magnitudes := next[:len(response)]
-			ops.Abs(magnitudes, response)
-			ops.IfLess(response, magnitudes, []float64{negligible}, []float64{0}, response)
-		}
-	}
-	s.finish()
-	copy(b.block(b.summaries, g.number), now)
-}
-
-// negligible is a dependence of one state on another that no result could show.
-const negligible = 1e-60
-
-// filter returns the filter's totals from the given states on. If asked, it keeps the
-// state before each step in the tape.
-func (g group) filter(states []float64, keeps bool) []float64 {
-	size, kept := len(states), 2
-	if keeps {
-		kept = g.length + 1
-	}
-	tape := resized(&g.tape, kept*size)
-	copy(tape, states)
-	s := g.start(filter)
-	for step := range g.length {
-		s.at(step, tape[step%kept*size:][:size], tape[(step+1)%kept*size:][:size])
-	}
-	return s.finish()
-}
-
-// goBack runs a program from the given adjoints back through the tape. It fills in the
-// group's part of values, and returns the totals.
-func (g group) goBack(kind programKind, adjoints []float64, values [][]float64) []float64 {
-	size, stride := len(adjoints), g.program(kind).values*g.lanes
-	carried, steps := resized(&g.carried, 2*size), resized(&g.workspace.values, g.length*stride)
-	now, next := carried[:size], carried[size:]
-	copy(now, adjoints)
-	s := g.start(kind)
-	for step := g.length - 1; step >= 0; step-- {
-		s.at(step, g.tape[step*size:][:size], now, next, steps[step*stride:][:stride])
-		now, next = next, now
-	}
-	for k := range values {
-		g.scatter(values[k], steps[k*g.lanes:], stride)
-	}
-	totals := s.finish()
-	if (kind == differentiate || kind == locate) && g.number == 0 {
-		// The first segment alone starts from the prior.
-		for entry := range slices.Chunk(now, g.lanes) {
-			clear(entry[1:])
-		}
-		start := g.start(prior)
-		start.Step(g.stepTimes[:g.lanes], now, next)
-		floats.Add(totals[:len(totals)-1], start.finish())
-	}
-	return totals
 }

@@ -6,8 +6,10 @@ import "math"
 // so small that a call of gonum would take longer to check them than this takes.
 type small int
 
+// vectorFrom is the length of a row that repays the call of a vector primitive.
+const vectorFrom = 12
+
 func dot(a, b []float64) (sum float64) {
-	b = b[:len(a)]
 	for i, entry := range a {
 		sum += entry * b[i]
 	}
@@ -16,13 +18,17 @@ func dot(a, b []float64) (sum float64) {
 
 // addScaled adds c·a to dst.
 func addScaled(dst []float64, c float64, a []float64) {
-	if len(a) >= 16 {
-		ops.MulAdd(dst[:len(a)], a, []float64{c}, dst[:len(a)])
-		return
-	}
-	dst = dst[:len(a)]
 	for i, entry := range a {
 		dst[i] += c * entry
+	}
+}
+
+// addScaledLong is addScaled for rows that may be long. It takes c as a slice of one.
+func addScaledLong(dst, c, a []float64) {
+	if len(a) < vectorFrom {
+		addScaled(dst, c[0], a)
+	} else {
+		ops.MulAdd(dst[:len(a)], a, c[:1], dst[:len(a)])
 	}
 }
 
@@ -34,36 +40,63 @@ func (s small) mul(dst, a, b []float64) {
 	width := len(dst) / d
 	clear(dst)
 	for i := range d {
-		row := dst[i*width:][:width]
-		for k, entry := range s.row(a, i) {
-			addScaled(row, entry, b[k*width:][:width])
+		for k := range d {
+			addScaledLong(dst[i*width:], a[i*d+k:], b[k*width:][:width])
 		}
 	}
 }
 
-// addApplied adds c·a·v to dst.
-func (s small) addApplied(dst []float64, c float64, a, v []float64) {
-	for i := range dst {
-		dst[i] += c * dot(s.row(a, i), v)
+// mulTransposed sets dst to a·bᵀ.
+func (s small) mulTransposed(dst, a, b []float64) {
+	d := int(s)
+	for i := range d {
+		row := s.row(a, i)
+		for j := range d {
+			if d < vectorFrom {
+				dst[i*d+j] = dot(row, b[j*d:])
+			} else {
+				dst[i*d+j] = ops.Dot(row, s.row(b, j))
+			}
+		}
 	}
 }
 
-// addSymmetric adds a·bᵀ, which must be symmetric, to the symmetric dst.
+// apply sets dst to start + c·a·v. A nil start is zero.
+func (s small) apply(dst, start []float64, c float64, a, v []float64) {
+	for i := range dst {
+		sum := c * dot(v, a[i*int(s):])
+		if start != nil {
+			sum += start[i]
+		}
+		dst[i] = sum
+	}
+}
+
+// addSymmetric adds a·bᵀ to the lower triangle of dst, and mirrors that.
 func (s small) addSymmetric(dst, a, b []float64) {
 	d := int(s)
 	for i := range d {
+		row := s.row(a, i)
 		for j := range i + 1 {
-			dst[i*d+j] += dot(s.row(a, i), s.row(b, j))
-			dst[j*d+i] = dst[i*d+j]
+			sum := dst[i*d+j] + dot(row, b[j*d:])
+			dst[i*d+j], dst[j*d+i] = sum, sum
 		}
 	}
 }
 
-func (s small) transpose(dst, a []float64) {
-	d := int(s)
-	for i := range d {
-		for j, entry := range s.row(a, i) {
-			dst[j*d+i] = entry
+// unpack sets a symmetric matrix from its lower triangle, and pack does the reverse.
+func (s small) unpack(a, lower []float64) {
+	for i, d, at := 0, int(s), 0; i < d; i++ {
+		for j := 0; j <= i; j, at = j+1, at+1 {
+			a[i*d+j], a[j*d+i] = lower[at], lower[at]
+		}
+	}
+}
+
+func (s small) pack(lower, a []float64) {
+	for i, d, at := 0, int(s), 0; i < d; i++ {
+		for j := 0; j <= i; j, at = j+1, at+1 {
+			lower[at] = a[i*d+j]
 		}
 	}
 }
@@ -75,9 +108,10 @@ func (s small) setIdentity(a []float64) {
 	}
 }
 
-// invertPlusIdentity sets dst to (I + a)⁻¹ by Gauss–Jordan elimination. It overwrites a.
-func (s small) invertPlusIdentity(dst, a []float64) {
-	d := int(s)
+// invertPlusIdentity sets dst to (I + a)⁻¹ by Gauss–Jordan elimination, and returns the
+// magnitude of the determinant of I + a. It overwrites a.
+func (s small) invertPlusIdentity(dst, a []float64) float64 {
+	d, determinant := int(s), 1.0
 	s.setIdentity(dst)
 	for i := range d {
 		a[i*d+i]++
@@ -89,16 +123,20 @@ func (s small) invertPlusIdentity(dst, a []float64) {
 				best = i
 			}
 		}
+		determinant *= math.Abs(a[best*d+j])
 		left, right, scale := s.row(a, j), s.row(dst, j), 1/a[best*d+j]
 		for k := range d {
 			a[best*d+k], left[k] = left[k], scale*a[best*d+k]
 			dst[best*d+k], right[k] = right[k], scale*dst[best*d+k]
 		}
 		for i := range d {
-			if c := -a[i*d+j]; i != j {
-				addScaled(s.row(a, i), c, left)
-				addScaled(s.row(dst, i), c, right)
+			// The pivot's column is not read again, so it can hold the multiplier.
+			if c := a[i*d+j:]; i != j {
+				c[0] = -c[0]
+				addScaledLong(c[1:], c, left[j+1:])
+				addScaledLong(dst[i*d:], c, right)
 			}
 		}
 	}
+	return determinant
 }

@@ -37,11 +37,11 @@ func suits(k kernel.Kernel, x *mat.Dense) bool {
 	return ok && slices.ContainsFunc(p.nodes, isProcess)
 }
 
-// pays compares with a dense factor. The state is long where it holds many harmonics.
+// pays compares with a dense factor. The two were timed to break even at about size² points.
 func pays(p solver.Problem) bool {
-	const shortState, pointsPerState = 8, 32
+	const shortState = 4
 	size := mustProcess(p.Kernel).Size()
-	return size <= shortState || linalg.Rows(p.X) >= pointsPerState*size
+	return size <= shortState || linalg.Rows(p.X) >= size*min(size, 32)
 }
 
 type kalman struct{ series }
