@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
-from typing import Any, Self, SupportsIndex, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, TypeVar, overload
 
 from mercer._arrays import as_real
 from mercer._backends import is_tensor
@@ -35,6 +35,10 @@ from mercer._kernels.tokens import (
     value_of,
 )
 from mercer._typing import ArrayLike
+
+if TYPE_CHECKING:
+    from mercer._kernels.kernel import Kernel
+    from mercer._kernels.mean import Mean
 
 # Leaves such as `Delta()` come again and again.
 _leaf_view = lru_cache(maxsize=256)(view_of)
@@ -337,7 +341,13 @@ def argument(position: int | slice) -> Any:
     return property(lambda self: self._own._args[position], doc="The value that was given.")
 
 
-def expect(value: E, mean: bool, name: str) -> E:
+@overload
+def expect(value: object, mean: Literal[False], name: str) -> Kernel: ...
+@overload
+def expect(value: object, mean: Literal[True], name: str) -> Mean: ...
+@overload
+def expect(value: object, mean: bool, name: str) -> Expression: ...
+def expect(value: object, mean: bool, name: str) -> Expression:
     """Return `value`, after checking that it is a mean, or that it is a kernel."""
     if not isinstance(value, Expression) or value._is_mean != mean:
         got = f"the class {value.__name__}" if isinstance(value, type) else type(value).__name__

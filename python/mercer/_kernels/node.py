@@ -128,7 +128,7 @@ def split(arguments: Sequence[Argument]) -> tuple[tuple[object, ...], str]:
     return tuple([value for value, _ in arguments]), " ".join([token for _, token in arguments])
 
 
-def _added(answer: str, held: Sequence[Node], args: Sequence[object]) -> Node:
+def _added(answer: str, held: Sequence[Node], args: Sequence[object]) -> Any:
     """Build the nodes of Go's `Additions`, which refer to the `held` ones by number."""
     *lines, root = answer[1:].split("\n")
     objects = by_identity(held, args)

@@ -6,7 +6,7 @@ Pickles name `Section` and `Update`, so they must stay here with their attribute
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -99,7 +99,7 @@ class Section(_Observed):
     def __init__(self, k: Kernel, z: Tensor, matrix: AbstractMatrix) -> None:
         self.k, self.z, self.matrix = k, z, matrix
 
-    def __setstate__(self, state: dict[str, object]) -> None:
+    def __setstate__(self, state: dict[str, Any]) -> None:
         # Factorise as the constructor did. Left to the first call, the routine that does it, and
         # so the last digits, would depend on that call's size.
         vars(self).update(state)
