@@ -120,10 +120,13 @@ def test_a_saved_model_runs_without_mercer(tmp_path):
     model = tf.Module()
     model.lengths = tf.Variable(np.array([1.0, 2.0]))
     model.call = tf.function(lambda x: matrix(model.lengths, x), input_signature=[spec(None, 2)])
-    tf.saved_model.save(model, tmp_path)
+    # A signature that was traced beforehand keeps its callback, which must then stay idle.
+    tf.saved_model.save(model, tmp_path, signatures=model.call.get_concrete_function())
     code = (
         "import sys, tensorflow as tf; model = tf.saved_model.load(sys.argv[1]); "
-        "print(float(model.call([[0.0, 0.0], [1.0, 1.0]])[0, 1]), 'mercer' in sys.modules)"
+        "x = tf.constant([[0, 0], [1, 1]], 'float64'); "
+        "(signed,) = model.signatures['serving_default'](x).values(); "
+        "print(float(model.call(x)[0, 1] + signed[0, 1]) / 2, 'mercer' in sys.modules)"
     )
     value, imported = subprocess.check_output([sys.executable, "-c", code, tmp_path]).split()
     assert imported == b"False"
@@ -150,3 +153,18 @@ def test_a_graph_calls_go_and_tflite_converts_it_all_the_same(tmp_path, monkeypa
         interpreter = tf.lite.Interpreter(model_content=converter.convert())
         (found,) = interpreter.get_signature_runner()(x=x).values()
         np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def test_jacobians_and_second_derivatives_of_a_graph_that_calls_go():
+    def derivatives(lengths, x):
+        with tf.GradientTape() as outer:
+            outer.watch(lengths)
+            with tf.GradientTape(persistent=True) as inner:
+                inner.watch([lengths, x])
+                sums = tf.reduce_sum(matrix(lengths, x)[:2], 1)
+            slopes = inner.gradient(sums, lengths)
+        return *inner.jacobian(sums, [lengths, x]), outer.gradient(slopes, lengths)
+
+    args = tf.constant([1.0, 2.0], tf.float64), tf.constant(X)
+    for pair in zip(tf.function(derivatives)(*args), derivatives(*args), strict=True):
+        np.testing.assert_allclose(*pair, atol=1e-11)
