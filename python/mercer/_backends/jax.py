@@ -39,6 +39,8 @@ _trace_state = private("jax.extend.core.get_opaque_trace_state", None) or privat
 )
 
 
+_is_eager = private("jax._src.core.trace_state_clean", lambda: False)
+
 # With float64 switched off, JAX rounds points to float32. These are the points as they were, by
 # the identity of each rounded array that is still alive.
 _unrounded: dict[int, Tensor | Array] = {}
@@ -159,6 +161,9 @@ class Jax(Framework):
         dtype, call = arrays[0].dtype, Call(program, params)
         tensors = [t if t.dtype in (FLOAT64, FLOAT32) else t.astype(dtype) for t in tensors]
         inputs = [*tensors, *arrays]
+        if _is_eager() and not _traced(inputs):
+            # Going through the primitive would add a third to a small call.
+            return jax_primitive.from_numpy(call.value(*map(np.asarray, inputs))[0])
         return jax_primitive.Value(call, partial(self.replay, *call), inputs)(*inputs)[0]
 
     @_broadcasting()

@@ -279,8 +279,8 @@ class InDouble(Operation):
         return placed(operation(*cotangents, *chosen(args, defined)), linear)
 
 
-def _from_numpy(array: Array) -> Tensor:
-    # This shares memory as `device_put` does, in a third of the time.
+def from_numpy(array: Array) -> Tensor:
+    """Share an array's memory as `device_put` does, in a third of the time."""
     return jax.make_array_from_callback(array.shape, _sharding(), lambda _: array)
 
 
@@ -314,7 +314,7 @@ def _eager(*args: Tensor, operation: Operation) -> Tensors:
         arrays = _arrays(args)
         with operation.scope():
             return operation.replayed(*arrays)
-    return [*map(_from_numpy, operation.native(*map(np.asarray, _arrays(args))))]
+    return [*map(from_numpy, operation.native(*map(np.asarray, _arrays(args))))]
 
 
 def _lower(context: mlir.LoweringRuleContext, *args: object, operation: Operation) -> object:

@@ -16,7 +16,7 @@ Function = Callable[..., Tensor]
 MultiFunction = Callable[..., Tensors]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Rule:
     """A function of tensors with its own derivatives, which are differentiable in turn.
 
