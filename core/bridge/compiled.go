@@ -10,6 +10,11 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/fault"
 )
 
+// compilable is an operator, or a handler that embeds one.
+type compilable interface{ compiled() *operator }
+
+func (o *operator) compiled() *operator { return o }
+
 // RunCompiled evaluates a program for code that a framework has compiled, which
 // may have no float64 and cannot catch an error.
 //
@@ -21,7 +26,7 @@ func RunCompiled(frame int64) (_ bool, err error) {
 	defer fault.Recover(&err)
 	var few [12]tile.Array
 	arrays := readFrame(frame, few[:0])
-	o := handlerOf(elements[byte](arrays[0])).(*operator)
+	o := handlerOf(elements[byte](arrays[0])).(compilable).compiled()
 	params := make([]float64, len(elements[byte](arrays[1]))/8)
 	copy(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(params))), 8*len(params)), elements[byte](arrays[1]))
 	positions := elements[int32](arrays[2])

@@ -30,8 +30,10 @@ type gpRequest struct {
 	Noise     *schema.Noise
 	Posterior *schema.Posterior
 	Options   gp.Options
-	// Count is of samples, or of inducing points to choose.
+	// Count is of samples, or of the points in a batch.
 	Count int
+	// Features is how many a drawn function has.
+	Features int
 	// Component is the term of the kernel to predict, or nil for all of it.
 	Component *int
 	// Columns are the names of the data's, if they are known.
@@ -74,7 +76,7 @@ func (j *gpJob) isBrief() bool {
 			return false
 		}
 	}
-	return len(j.Names) == 0 && !j.InBlocks && !slices.Contains([]string{"fit", "sample", "load", "save"}, j.Job)
+	return len(j.Names) == 0 && !j.InBlocks && !slices.Contains([]string{"fit", "sample", "functions", "load", "save"}, j.Job)
 }
 
 // denseOf takes a vector as a row. Unlike mat.NewDense, it allows no entries.
@@ -110,6 +112,9 @@ func (j *gpJob) onPrior(g gp.GP) (any, schema.Arrays, error) {
 	case "smooth":
 		smooth, _ := solver.SplitNoise(g.Kernel)
 		return additions(evaluate.Expression(smooth.Kernel).Tree(false).Root), nil, nil
+	case "white":
+		_, white := solver.SplitNoise(g.Kernel)
+		return additions(evaluate.Expression(white.Kernel).Tree(false).Root), nil, nil
 	case "condition":
 		return describePosterior(g.Condition(ctx, x, y, j.options()))
 	case "fit":
@@ -141,13 +146,18 @@ func (j *gpJob) onPosterior(p *gp.Posterior) (any, schema.Arrays, error) {
 	case "mean":
 		mean, err := f.PredictMean(ctx, x)
 		return nil, schema.Arrays{"mean": schema.Row(mean)}, err
-	case "marginals":
-		return describeMarginals(f.Predict(ctx, x))
 	case "loo":
 		return describeMarginals(p.LeaveOneOut(ctx))
-	case "joint":
-		mean, covariance, err := f.PredictJoint(ctx, x)
-		return nil, schema.Arrays{"mean": schema.Row(mean), "covariance": covariance}, err
+	case "predict":
+		mean, covariances, err := f.PredictBatches(ctx, x, j.Count)
+		return nil, schema.Arrays{"mean": schema.Row(mean), "covariance": covariances}, err
+	case "slopes":
+		ofMean, ofVariance, err := f.PredictGradient(ctx, x)
+		return nil, schema.Arrays{"of_mean": ofMean, "of_variance": ofVariance}, err
+	case "update":
+		return j.describeUpdate(p.Update(ctx, x, j.given.Vector("y"), j.given.Vector("new_noise")))
+	case "functions":
+		return describeFunctions(p.SampleFunctions(ctx, j.Count, j.Features, j.Options.Seed))
 	case "sample":
 		samples, err := f.Sample(ctx, x, j.Count, j.Options.Seed)
 		return nil, schema.Arrays{"samples": samples}, err
@@ -185,7 +195,6 @@ func (j *gpJob) options() *gp.Options {
 	if z := j.given["inducing"]; z != nil {
 		o.Inducing = z
 	}
-	o.NumInducing = j.Count
 	if j.InBlocks {
 		o.Blocks = j.sumBlocks
 	}
@@ -215,4 +224,30 @@ func describePosterior(p *gp.Posterior, err error) (any, schema.Arrays, error) {
 	}
 	arrays := schema.Arrays{}
 	return schema.OfPosterior(p, arrays), arrays, nil
+}
+
+// describeUpdate names the arrays that p shares with the old posterior, and leaves them out.
+func (j *gpJob) describeUpdate(p *gp.Posterior, err error) (any, schema.Arrays, error) {
+	facts, arrays, err := describePosterior(p, err)
+	fault.Check(err)
+	arrays["noise"] = schema.Row(p.Prior.Noise.PerPoint)
+	shared := []string{}
+	for name, array := range arrays {
+		if array != nil && array == j.given[name] {
+			shared = append(shared, name)
+			delete(arrays, name)
+		}
+	}
+	return []any{facts, shared}, arrays, nil
+}
+
+func describeFunctions(f *gp.Functions, err error) (any, schema.Arrays, error) {
+	fault.Check(err)
+	var kernels []string
+	arrays := schema.Arrays{}
+	for i, term := range f.Terms {
+		kernels = append(kernels, additions(evaluate.Expression(term.Kernel).Tree(false).Root))
+		arrays[fmt.Sprint("points", i)], arrays[fmt.Sprint("weights", i)] = term.Points, term.Weights
+	}
+	return kernels, arrays, nil
 }

@@ -22,14 +22,10 @@ func (j *gpJob) model() any {
 	if j.Noise == nil && roots[0].Mean {
 		return kernel.Mean(evaluate.Of(roots[0]))
 	}
-	k := kernel.Kernel(evaluate.Of(roots[0]))
 	if j.Noise == nil {
-		return k
+		return kernel.Kernel(evaluate.Of(roots[0]))
 	}
-	prior := gp.GP{Kernel: k, Noise: j.Noise.Restore(j.given)}
-	if len(roots) > 1 {
-		prior.Mean = kernel.Mean(evaluate.Of(roots[1]))
-	}
+	prior := priorOf(roots, j.Noise.Restore(j.given))
 	if j.Posterior == nil {
 		return prior
 	}

@@ -55,16 +55,17 @@ func (p *Posterior) Kernel() kernel.Kernel {
 
 // whitened returns x ↦ F⁻¹·k(Points, x), where F is the product of the named factors.
 func (p *Posterior) whitened(k kernel.Kernel, factors []string) *evaluate.Section {
+	state := solver.State{Arrays: p.State.Arrays}
 	whiten := func(ctx context.Context, rows *mat.Dense) mat.Matrix {
 		for _, name := range factors {
-			linalg.Cholesky{L: p.State.Arrays[name]}.WhitenRows(ctx, rows)
+			state.Factor(name, len(p.Weights)).WhitenRows(ctx, rows)
 		}
 		return rows
 	}
 	solve := func(ctx context.Context, rows *mat.Dense) mat.Matrix {
 		whiten(ctx, rows)
 		for _, name := range slices.Backward(factors) {
-			linalg.Cholesky{L: p.State.Arrays[name]}.UnwhitenRows(ctx, rows)
+			state.Factor(name, len(p.Weights)).UnwhitenRows(ctx, rows)
 		}
 		return rows
 	}
@@ -85,10 +86,13 @@ type Form struct {
 // Form returns the posterior's Form.
 func (p *Posterior) Form(ctx context.Context) (_ Form, err error) {
 	defer fault.Recover(&err)
-	o := p.open()
+	return p.form(ctx, p.open()), nil
+}
+
+func (p *Posterior) form(ctx context.Context, o opened) Form {
 	form := Form{Form: o.Form(ctx), Smooth: o.smooth}
 	if !form.Structured {
-		return form, nil
+		return form
 	}
 	problem := p.Prior.problem(ctx, data{p.Points, p.Observations})
 	for i := range p.Weights {
@@ -99,7 +103,7 @@ func (p *Posterior) Form(ctx context.Context) (_ Form, err error) {
 	rounding := 0x1p-52 * floats.Max(solver.Variances(ctx, o.smooth, p.Points))
 	size := max(floats.Norm(problem.Residual, math.Inf(1)), math.Sqrt(floats.Max(form.Noise)))
 	form.Direct = rounding*floats.Norm(p.Weights, 2) > tolerance*size || rounding > tolerance*max(floats.Max(form.Noise), 1e-4*size*size)
-	return form, nil
+	return form
 }
 
 // direct evaluates a posterior's mean or kernel by predicting.

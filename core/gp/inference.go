@@ -112,14 +112,18 @@ func (in inference) gradient(ctx context.Context, g GP) (_ Likelihood, err error
 
 func (in inference) condition(ctx context.Context, g GP) (_ *Posterior, err error) {
 	defer fault.Recover(&err)
-	s := in.solver.Condition(ctx, in.problem(ctx, g).Problem)
+	return g.posterior(in.method, in.solver.Condition(ctx, in.problem(ctx, g).Problem), in.data), nil
+}
+
+// posterior returns the one that a method has found for some data, which it copies.
+func (g GP) posterior(method solver.Method, s solver.State, d data) *Posterior {
 	g.Noise.PerPoint = slices.Clone(g.Noise.PerPoint)
 	p := &Posterior{
-		Prior: g, Method: Method(in.method.Shown), Points: s.Points, Weights: s.Weights,
-		Jitter: s.Jitter, LogMarginalLikelihood: s.Value, State: State{in.method.Name, s.Settings, s.Arrays},
+		Prior: g, Method: Method(method.Shown), Points: s.Points, Weights: s.Weights,
+		Jitter: s.Jitter, LogMarginalLikelihood: s.Value, State: State{method.Name, s.Settings, s.Arrays},
 	}
 	if p.Points == nil {
-		p.Points, p.Observations = mat.DenseCopyOf(in.x), slices.Clone(in.y)
+		p.Points, p.Observations = mat.DenseCopyOf(d.x), slices.Clone(d.y)
 	}
-	return p, nil
+	return p
 }

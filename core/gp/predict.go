@@ -109,15 +109,21 @@ type latent struct {
 func (c Component) at(ctx context.Context, x mat.Matrix) latent {
 	o := c.of.open()
 	points := fault.Must(pointsLike("x", x, c.of.Points))
+	mean, smooth, white := c.parts(o)
+	return latent{points, mean, o.Predictor(ctx, smooth), white}
+}
+
+// parts returns the component's prior.
+func (c Component) parts(o opened) (mean kernel.Mean, smooth, white kernel.Kernel) {
 	if c.term == nil {
-		return latent{points, c.of.Prior.Mean, o.Predictor(ctx, o.smooth), o.white}
+		return c.of.Prior.Mean, o.smooth, o.white
 	}
 	terms := solver.Terms(c.of.Prior.Kernel)
 	if *c.term < -len(terms) || *c.term >= len(terms) {
 		fault.Raisef("component must be from 0 to %d, for the terms of %v, got %d", len(terms)-1, c.of.Prior.Kernel, *c.term)
 	}
-	smooth, white := solver.SplitNoise(terms[(*c.term+len(terms))%len(terms)])
-	return latent{x: points, smooth: o.Predictor(ctx, smooth.Kernel), white: white.Kernel}
+	ownSmooth, ownWhite := solver.SplitNoise(terms[(*c.term+len(terms))%len(terms)])
+	return kernel.Mean{}, ownSmooth.Kernel, ownWhite.Kernel
 }
 
 // eachBlock goes through the points a few MB at a time.

@@ -14,6 +14,7 @@ func EQ() Kernel { return leaf(eq) }
 var eq = algebra.Register(algebra.Kind{
 	Name: "EQ", Traits: algebra.Radial,
 	Lower:     func(s algebra.Scope) *formula.Expr { return s.SqDist().Times(-0.5).Exp() },
+	Spectrum:  func(d algebra.Draw) ([]float64, float64) { return d.Gaussian(1), 1 },
 	Harmonics: &markov.Harmonics{Count: eqHarmonicCount, Weights: eqHarmonics},
 })
 

@@ -3,6 +3,7 @@ package kernel
 import (
 	"math"
 
+	"gonum.org/v1/gonum/mathext"
 	"gonum.org/v1/gonum/stat/combin"
 
 	"github.com/mercer-ml/mercer/core/internal/algebra"
@@ -40,7 +41,8 @@ func registerMatern(name string, nuOf func(*algebra.Node) float64, args ...algeb
 		Lower: func(s algebra.Scope) *formula.Expr {
 			return maternProfile.With(min(nuOf(s.Node), 1e300)).Of(s.SqDist())
 		},
-		Markov: func(s algebra.Scope) *markov.Model { return maternModel(nuOf(s.Node), distance.Gap(s.X, s.Y)) },
+		Spectrum: func(d algebra.Draw) ([]float64, float64) { return maternFrequency(d, nuOf(d.Node)), 1 },
+		Markov:   func(s algebra.Scope) *markov.Model { return maternModel(nuOf(s.Node), distance.Gap(s.X, s.Y)) },
 	})
 }
 
@@ -68,6 +70,17 @@ var maternProfile = formula.Define("matern", func(order int, nu float64, args []
 // boundedRoot returns √s, held below where its powers would overflow. By then
 // exp(−√s) is long zero.
 func boundedRoot(s *formula.Expr) *formula.Expr { return s.Sqrt().Min(s.Graph().Const(1e6)) }
+
+// maternFrequency draws from Student's t with 2ν degrees of freedom. For that,
+// 2ν/(2ν + ‖ω‖²) has a beta distribution.
+func maternFrequency(d algebra.Draw, nu float64) []float64 {
+	const asGoodAsEQ = 1e5
+	if nu > asGoodAsEQ {
+		return d.Gaussian(1)
+	}
+	share := max(mathext.InvRegIncBeta(nu, float64(d.Width)/2, d.Tail), 1e-100)
+	return d.Isotropic(math.Sqrt(2 * nu * (1 - share) / share))
+}
 
 // maternModel returns the model of a half-integer order, or nil. Its state is white noise
 // after each of ν + 1/2 equal low-pass filters, and the last is the process. With z twice

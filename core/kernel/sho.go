@@ -32,8 +32,29 @@ var sho = algebra.Register(algebra.Kind{
 		}
 		return formula.Fold(factors, (*formula.Expr).Mul)
 	},
-	Markov: shoModel,
+	Markov:   shoModel,
+	Spectrum: shoFrequency,
 })
+
+// shoFrequency draws for each column from the density 2ζ/π((1 − ω²)² + 4ζ²ω²), in units of
+// omega. There ω − 1/ω has a Cauchy distribution, and of the two ω that give a value
+// each has the probability 1/(1 + ω²). The draw takes them equally often.
+func shoFrequency(d algebra.Draw) (frequency []float64, weight float64) {
+	omega, q := d.Node.Args[0].Values[0], d.Node.Args[1].Values[0]
+	frequency, weight = make([]float64, d.Width), 1
+	for k, c := range d.Random.Perm(d.Width) {
+		if k > 0 {
+			d.Tail = 1 - d.Random.Float64()
+		}
+		half := 0.5 / (q * math.Tan(math.Pi*d.Tail/2))
+		root := half + math.Hypot(half, 1)
+		if d.Random.IntN(2) == 0 {
+			root = 1 / root
+		}
+		frequency[c], weight = omega*root*float64(2*d.Random.IntN(2)-1), weight*2/(1+root*root)
+	}
+	return frequency, weight
+}
 
 // dampingRatio returns ζ, held where its square is finite.
 func dampingRatio(s algebra.Scope) *formula.Expr {

@@ -62,4 +62,17 @@ var spectralMixture = algebra.Register(algebra.Kind{
 		}
 		return formula.Fold(components, (*formula.Expr).Add)
 	},
+	// Every component comes equally often, so that one of little weight is not missed.
+	Spectrum: func(d algebra.Draw) ([]float64, float64) {
+		weights, frequency := d.Node.Args[0].Values, d.Gaussian(1)
+		q := d.Random.IntN(len(weights))
+		entry := func(k, column int) float64 {
+			width := d.Node.Args[k].Width() / len(weights)
+			return d.Node.Args[k].Values[q*width+column%width]
+		}
+		for c, normal := range frequency {
+			frequency[c] = 2 * math.Pi * (entry(1, c) + entry(2, c)*normal)
+		}
+		return frequency, weights[q] * float64(len(weights))
+	},
 })

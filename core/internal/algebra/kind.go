@@ -25,6 +25,9 @@ type Kind struct {
 	Check func(n *Node) error
 	// Lower writes out the formula.
 	Lower func(s Scope) *formula.Expr
+	// Spectrum, if set, draws an angular frequency from the kernel's spectral density, for
+	// random features. The mean of weight·cos(frequency·(x − y)) over the draws is k(x, y).
+	Spectrum func(d Draw) (frequency []float64, weight float64)
 	// Markov, if set, returns the kernel's state-space model on one column, or nil if
 	// it has none. Harmonics, if set, gives it one when it is made periodic.
 	Markov    func(s Scope) *markov.Model

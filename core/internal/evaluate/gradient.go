@@ -64,7 +64,7 @@ func (b *backward) add(register int, part tile.Array) {
 }
 
 // finish takes the cotangents of the results back to the parameters and inputs.
-func (b *backward) finish() Gradients {
+func (b *backward) finish(wanted lower.Wanted, same bool) Gradients {
 	for k, step := range slices.Backward(b.Steps) {
 		switch cotangent := b.cotangents[lower.Given+k]; {
 		case cotangent.Shape == nil:
@@ -74,6 +74,11 @@ func (b *backward) finish() Gradients {
 			}
 		case len(step.Params)+len(step.Active) > 0:
 			b.programVJP(k, cotangent)
+		}
+	}
+	if wanted == lower.Inputs {
+		if b.X = b.ofInput(lower.X); !same {
+			b.Y = b.ofInput(lower.Y)
 		}
 	}
 	return b.Gradients
@@ -110,14 +115,23 @@ func (b *backward) ofInput(register int) *mat.Dense {
 
 // ElwiseGradient differentiates Elwise by the parameters.
 func (t *Tree) ElwiseGradient(ctx context.Context, p Pair, cotangent []float64) []float64 {
+	return t.elwiseGradient(ctx, p, cotangent, lower.Params).Params
+}
+
+// ElwiseInputGradient differentiates Elwise by the inputs as well.
+func (t *Tree) ElwiseInputGradient(ctx context.Context, p Pair, cotangent []float64) Gradients {
+	return t.elwiseGradient(ctx, p, cotangent, lower.Inputs)
+}
+
+func (t *Tree) elwiseGradient(ctx context.Context, p Pair, cotangent []float64, wanted lower.Wanted) Gradients {
 	if n := p.paired(); len(cotangent) != n {
 		fault.Raisef("cotangent must have an entry for each of the %d points, got %d", n, len(cotangent))
 	}
 	request := p.request(lower.Elwise)
-	request.Gradient = lower.Params
+	request.Gradient = wanted
 	b := t.startBackward(ctx, request, p, tile.Array{})
 	b.add(b.Result.Array, tile.Column(cotangent))
-	return b.finish().Params
+	return b.finish(wanted, p.Same)
 }
 
 // Gradient differentiates Pairwise. It forms no matrix if the kernel has
@@ -145,13 +159,7 @@ func (t *Tree) Gradient(ctx context.Context, p Pair, cotangent mat.Matrix, wante
 	} else {
 		b.seedStructure(cotangent)
 	}
-	gradients := b.finish()
-	if wanted == lower.Inputs {
-		if gradients.X = b.ofInput(lower.X); !p.Same {
-			gradients.Y = b.ofInput(lower.Y)
-		}
-	}
-	return gradients
+	return b.finish(wanted, p.Same)
 }
 
 // weighted scales the columns of a. Nil weights are ones.

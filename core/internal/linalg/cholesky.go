@@ -32,6 +32,9 @@ type Cholesky struct {
 	// L is read on and below its diagonal only.
 	L      *mat.Dense
 	Jitter float64
+	// Appended, if it is not nil, holds further rows of the factor, which [Cholesky.Extend]
+	// has put below L. Triangle and Invert are not for such a factor.
+	Appended *mat.Dense
 }
 
 // Factorize overwrites the lower triangle of the symmetric matrix a with its
@@ -53,7 +56,7 @@ func FactorizeAtScale(ctx context.Context, a *mat.Dense, scale float64) (Cholesk
 	}
 	for tries, jitter := 0, 0.0; ; tries++ {
 		if factorize(ctx, g, floors) {
-			return Cholesky{a, jitter}, nil
+			return Cholesky{L: a, Jitter: jitter}, nil
 		}
 		if scale <= 0 {
 			return Cholesky{}, fmt.Errorf("the matrix is %w: the mean of its diagonal is %.3g", ErrNotPositive, scale)
@@ -107,9 +110,9 @@ func factorizeSmall(a blas64.General, floors []float64) bool {
 
 // LogDet returns the logarithm of the determinant of L·Lᵀ.
 func (c Cholesky) LogDet() float64 {
-	l, sum := c.L.RawMatrix(), 0.0
-	for i := range l.Rows {
-		sum += math.Log(l.Data[i*l.Stride+i])
+	sum := 0.0
+	for i := range c.Size() {
+		sum += math.Log(c.Row(i)[i])
 	}
 	return 2 * sum
 }
@@ -124,13 +127,13 @@ func (c Cholesky) Triangle() *mat.Dense {
 
 // WhitenRows replaces each row r of b by L⁻¹·r.
 func (c Cholesky) WhitenRows(ctx context.Context, b *mat.Dense) {
-	divide(ctx, b.RawMatrix(), blas.Trans, c.L.RawMatrix())
+	c.divide(ctx, b.RawMatrix(), blas.Trans)
 }
 
 // UnwhitenRows replaces each row r of b by L⁻ᵀ·r. After WhitenRows, it
 // completes a solve.
 func (c Cholesky) UnwhitenRows(ctx context.Context, b *mat.Dense) {
-	divide(ctx, b.RawMatrix(), blas.NoTrans, c.L.RawMatrix())
+	c.divide(ctx, b.RawMatrix(), blas.NoTrans)
 }
 
 // SolveRows replaces each row r of b by (L·Lᵀ)⁻¹·r.
@@ -189,6 +192,7 @@ func invertSmall(ctx context.Context, l blas64.General) {
 // InverseDiagonal returns the diagonal of (L·Lᵀ)⁻¹, in n³/3 operations and O(n)
 // memory. Entry i is the squared length of column i of L⁻¹, which starts at row i.
 func (c Cholesky) InverseDiagonal(ctx context.Context) []float64 {
+	c = c.joined()
 	n := Rows(c.L)
 	diagonal, work := make([]float64, n), make([]float64, min(n, panelCols)*n)
 	for first := 0; first < n; first += panelCols {

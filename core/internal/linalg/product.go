@@ -63,8 +63,8 @@ func AddGram(ctx context.Context, c *mat.Dense, alpha float64, op blas.Transpose
 }
 
 func multiply(ctx context.Context, c blas64.General, alpha float64, a blas64.General, b operand, beta float64) {
-	if c.Rows == 1 {
-		multiplyRow(ctx, row(c, 0), alpha, row(a, 0), b, beta)
+	if c.Rows <= fewRows {
+		multiplyFew(ctx, c, alpha, a, b, beta)
 		return
 	}
 	(&product{c, operand{a, blas.NoTrans}, b, a.Cols, []float64{alpha}, beta, false}).run(ctx)
@@ -78,23 +78,32 @@ func addGram(ctx context.Context, c blas64.General, alpha float64, a operand) {
 	(&product{c, a, a.transposed(), depth, []float64{alpha}, 1, true}).run(ctx)
 }
 
-// multiplyRow is bound by the reading of b, so it copies none of it.
-func multiplyRow(ctx context.Context, c []float64, alpha float64, a []float64, b operand, beta float64) {
-	const productsPerRead, leastCols = 16, 256
-	scale(c, beta)
-	workers := workersFor(ceil(len(c), leastCols), productsPerRead*len(c)*len(a))
+// With at most fewRows rows, a product or a solve is bound by the reading of the other operand.
+const fewRows = 2
+
+// multiplyFew reads b once, and copies none of it.
+func multiplyFew(ctx context.Context, c blas64.General, alpha float64, a blas64.General, b operand, beta float64) {
+	const productsPerRead, leastCols = 16, 128
+	for i := range c.Rows {
+		scale(row(c, i), beta)
+	}
+	workers := workersFor(ceil(c.Cols, leastCols), productsPerRead*c.Cols*a.Cols)
 	fault.Check(parallel.Run(ctx, workers, workers, func(_, task int) {
-		first, last := task*len(c)/workers, (task+1)*len(c)/workers
+		first, last := task*c.Cols/workers, (task+1)*c.Cols/workers
 		if b.op == blas.Trans {
 			for j := first; j < last; j++ {
-				c[j] += alpha * ops.Dot(a, row(b.General, j))
+				for i := range c.Rows {
+					row(c, i)[j] += alpha * ops.Dot(row(a, i), row(b.General, j))
+				}
 			}
 			return
 		}
 		factor := make([]float64, 1)
-		for k, entry := range a {
-			factor[0] = alpha * entry
-			ops.MulAdd(c[first:last], row(b.General, k)[first:last], factor, c[first:last])
+		for k := range a.Cols {
+			for i := range c.Rows {
+				factor[0] = alpha * row(a, i)[k]
+				ops.MulAdd(row(c, i)[first:last], row(b.General, k)[first:last], factor, row(c, i)[first:last])
+			}
 		}
 	}))
 }

@@ -18,8 +18,10 @@ func divide(ctx context.Context, b blas64.General, op blas.Transpose, l blas64.G
 	n := l.Rows
 	switch {
 	case b.Rows == 0:
-	case b.Rows == 1:
-		divideRow(row(b, 0), op, l)
+	case b.Rows <= fewRows && n <= wholeSolve:
+		for i := range b.Rows {
+			divideRow(row(b, i), op, l)
+		}
 	case n <= wholeSolve:
 		equations, backwards := l, op == blas.NoTrans
 		if backwards {
@@ -34,15 +36,19 @@ func divide(ctx context.Context, b blas64.General, op blas.Transpose, l blas64.G
 		})
 	default:
 		half := sliverCols * ceil(n, 2*sliverCols)
-		first, second := view(b, 0, b.Rows, 0, half), view(b, 0, b.Rows, half, n)
-		firstPivot, secondPivot := view(l, 0, half, 0, half), view(l, half, n, half, n)
-		if op == blas.NoTrans {
-			first, second, firstPivot, secondPivot = second, first, secondPivot, firstPivot
-		}
-		divide(ctx, first, op, firstPivot)
-		multiply(ctx, second, -1, first, operand{view(l, half, n, 0, half), op}, 1)
-		divide(ctx, second, op, secondPivot)
+		divideInParts(ctx, b, op, view(l, 0, half, 0, half), view(l, half, n, 0, half), view(l, half, n, half, n))
 	}
+}
+
+// divideInParts is divide for the triangle [top, 0; below, bottom].
+func divideInParts(ctx context.Context, b blas64.General, op blas.Transpose, top, below, bottom blas64.General) {
+	first, second := view(b, 0, b.Rows, 0, top.Rows), view(b, 0, b.Rows, top.Rows, b.Cols)
+	if op == blas.NoTrans {
+		first, second, top, bottom = second, first, bottom, top
+	}
+	divide(ctx, first, op, top)
+	multiply(ctx, second, -1, first, operand{below, op}, 1)
+	divide(ctx, second, op, bottom)
 }
 
 func divideRow(b []float64, op blas.Transpose, l blas64.General) {

@@ -11,7 +11,7 @@ const borrowFrom = 1 << 17
 type allocatorKey struct{}
 
 // WithAllocator makes Floats take large slices from a host language, which can
-// then keep them without a copy.
+// then keep them without a copy. A nil allocator undoes that.
 func WithAllocator(ctx context.Context, allocate func(n int) ([]float64, error)) context.Context {
 	return context.WithValue(ctx, allocatorKey{}, allocate)
 }
@@ -25,7 +25,7 @@ func Floats(ctx context.Context, n int) ([]float64, error) {
 	if err := Check(8*float64(n), fmt.Sprintf("an array of %d numbers", n)); err != nil {
 		return nil, err
 	}
-	if allocate, ok := ctx.Value(allocatorKey{}).(func(int) ([]float64, error)); ok {
+	if allocate, ok := ctx.Value(allocatorKey{}).(func(int) ([]float64, error)); ok && allocate != nil {
 		return allocate(n)
 	}
 	return make([]float64, n), nil

@@ -88,8 +88,9 @@ func (p Problem) JitterSlope(ctx context.Context, jitter float64) float64 {
 
 // ExactGradient returns the gradient of an exact likelihood, given the weights
 // w = K⁻¹·Residual, the matrix K⁻¹ − w·wᵀ, and its diagonal. It overwrites the vectors.
-func (p Problem) ExactGradient(ctx context.Context, weights []float64, cotangent mat.Matrix, diagonal []float64) Gradient {
-	g := Gradient{Kernel: fault.Must(p.Kernel.Gradient(ctx, p.X, nil, cotangent)), Noise: diagonal, Residual: weights}
+func (p Problem) ExactGradient(ctx context.Context, wanted Wanted, weights []float64, cotangent mat.Matrix, diagonal []float64) Gradient {
+	ofKernel := wanted.Pairwise(ctx, p.Kernel, p.X, nil, cotangent)
+	g := Gradient{Kernel: ofKernel.Params, X: AddScaled(nil, -0.5, ofKernel.X), Noise: diagonal, Residual: weights}
 	if len(p.Noise) == 1 {
 		g.Noise = []float64{floats.Sum(diagonal)}
 	}
@@ -110,15 +111,20 @@ func (s State) LeaveOneOut(precisions []float64) (errors, variances []float64) {
 }
 
 // Factor returns the named array of the state, after checking that it is a Cholesky
-// factor of size n.
+// factor of size n. Its last rows may be in another array, whose name ends in "_appended".
 func (s State) Factor(name string, n int) linalg.Cholesky {
-	factor := s.Array(name, n, n)
+	factor := linalg.Cholesky{Appended: s.Arrays[name+"_appended"]}
+	shared := n
+	if factor.Appended != nil {
+		shared -= linalg.Rows(s.Array(name+"_appended", linalg.Rows(factor.Appended), n))
+	}
+	factor.L = s.Array(name, shared, shared)
 	for i := range n {
-		if pivot := factor.At(i, i); !(pivot > 0) {
+		if pivot := factor.Row(i)[i]; !(pivot > 0) {
 			fault.Raisef("a posterior's %s must have a positive diagonal, got %v in row %d", name, pivot, i)
 		}
 	}
-	return linalg.Cholesky{L: factor}
+	return factor
 }
 
 // Array returns the named array of the state, after checking its shape.

@@ -101,12 +101,15 @@ type Likelihood struct {
 }
 
 // Wanted names the derivatives that a solver may leave out unless they are asked for.
-type Wanted struct{ Noise bool }
+type Wanted struct{ Noise, X bool }
 
 // Gradient holds derivatives by the parts of a Problem. Nil stands for zeros.
 type Gradient struct {
 	// Kernel is laid out like the kernel's values, and Noise like the problem's Noise.
 	Kernel, Noise, Residual []float64
+	// X is set if it was wanted, and so is Inducing if there are such points. A
+	// solver that cannot give it leaves it nil.
+	X, Inducing *mat.Dense
 	// OfBlocks is the gradient that Problem.SumBlocks returned, passed on as it came.
 	OfBlocks []float64
 }
@@ -157,6 +160,22 @@ type Posterior interface {
 	SolveRows(ctx context.Context, b *mat.Dense)
 	// Form says how to build the posterior covariance as a kernel.
 	Form(ctx context.Context) Form
+}
+
+// Updater is a [Posterior] that can take more data. For any other, package gp conditions
+// again, with the default options.
+type Updater interface {
+	// Update takes the old data followed by the new, or only the new if the state had points
+	// of its own. Its result may share arrays with the old state. If it is not ok,
+	// package gp conditions again.
+	Update(ctx context.Context, p Problem) (_ State, ok bool)
+}
+
+// DrawCorrector is a [Posterior] whose Points are not those of noisy observations.
+type DrawCorrector interface {
+	// CorrectDraws takes a draw g of the prior at the Points in each row. It replaces each
+	// by weights v, such that g + k(·, Points)·(Weights + v) is a draw of the posterior.
+	CorrectDraws(ctx context.Context, draws *mat.Dense, random *rand.Rand)
 }
 
 // Form describes the matrix A of [Posterior.SolveRows]. The zero Form says that only

@@ -9,7 +9,6 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/mercer-ml/mercer/core/internal/evaluate"
-	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/linalg"
 	"github.com/mercer-ml/mercer/core/matrix"
 )
@@ -115,9 +114,9 @@ func (t *Trend) SolveRows(ctx context.Context, factor Factor, b *mat.Dense) {
 	factor.UnwhitenRows(ctx, b)
 }
 
-// Gradient returns the derivatives by the kernel's values that go through the trend.
+// Gradient returns the derivatives by the kernel's values and by X that go through the trend.
 // They take only products of K⁻¹ − w·wᵀ with features, for the weights w.
-func (t *Trend) Gradient(ctx context.Context, p Problem, factor Factor, weights []float64) []float64 {
+func (t *Trend) Gradient(ctx context.Context, p Problem, wanted Wanted, factor Factor, weights []float64) Gradient {
 	w := mat.NewVecDense(len(weights), weights)
 	cotangent := evaluate.Operator{Matrix: matrix.NewZero(len(weights), len(weights)), Times: func(b *mat.Dense) (*mat.Dense, error) {
 		rows, along := mat.DenseCopyOf(b.T()), new(mat.VecDense)
@@ -126,10 +125,12 @@ func (t *Trend) Gradient(ctx context.Context, p Problem, factor Factor, weights 
 		rows.RankOne(rows, -1, along, w)
 		return mat.DenseCopyOf(rows.T()), nil
 	}}
-	byKernel := make([]float64, NumValues(p.Kernel))
+	g := Gradient{Kernel: make([]float64, NumValues(p.Kernel))}
 	for _, term := range t.terms {
-		term.AddGradient(byKernel, fault.Must(term.Gradient(ctx, p.X, nil, cotangent)))
+		ofTerm := wanted.Pairwise(ctx, term.Kernel, p.X, nil, cotangent)
+		term.AddGradient(g.Kernel, ofTerm.Params)
+		g.X = AddScaled(g.X, -0.5, ofTerm.X)
 	}
-	floats.Scale(-0.5, byKernel)
-	return byKernel
+	floats.Scale(-0.5, g.Kernel)
+	return g
 }

@@ -1,7 +1,8 @@
 """Gaussian-process regression: likelihoods, fitting, prediction and sampling."""
 
+from mercer.gp._paths import Functions
 from mercer.gp._posterior import ConvergenceWarning, FitWarning, Posterior
 from mercer.gp._prior import GP
 from mercer.matrix import JitterWarning
 
-__all__ = ["GP", "ConvergenceWarning", "FitWarning", "JitterWarning", "Posterior"]
+__all__ = ["GP", "ConvergenceWarning", "FitWarning", "Functions", "JitterWarning", "Posterior"]

@@ -6,6 +6,8 @@ from typing import Any, Required, TypedDict
 
 import numpy as np
 
+from mercer._cached import cached_property
+from mercer._runtime import extension
 from mercer._typing import Array
 from mercer.gp._data import packed
 from mercer.gp._job import Model, frozen
@@ -41,6 +43,7 @@ class Conditioned:
 
     def __init__(self, model: Model, facts: Facts, arrays: Arrays) -> None:
         self.model, self.facts, self.arrays = model, facts, frozen(arrays)
+        self._requests: dict[object, bytes] = {}
 
     def __reduce__(self) -> tuple[object, ...]:
         return Conditioned, (self.model, self.facts, self.arrays)
@@ -48,6 +51,29 @@ class Conditioned:
     def run(self, job: str, arrays: Arrays, **request: object) -> tuple[Any, Arrays]:
         """Run a job of core/bridge/gp.go on this posterior."""
         return self.model.run(job, self.arrays | arrays, posterior=self.facts, **request)
+
+    @cached_property
+    def packed(self) -> Array:
+        """All the arrays end to end, which is how compiled code can hold float64."""
+        return np.concatenate([a.ravel() for a in (self.model.arrays | self.arrays).values()])
+
+    def prediction_request(self, size: int, component: int | None, backward: bool) -> bytes:
+        """Return the request of core/bridge's predictProgram."""
+        if (key := (size, component, backward)) not in self._requests:
+            model, arrays = self.model, (self.model.arrays | self.arrays).items()
+            body: dict[str, object] = {"Listing": model.listing.text, "Noise": model.noise}
+            body["Arrays"] = [
+                {"Name": name, "Rows": a.size // a.shape[-1], "Cols": a.shape[-1]}
+                for name, a in arrays
+            ]
+            body |= {
+                "Posterior": self.facts,
+                "Size": size,
+                "Component": component,
+                "Backward": backward,
+            }
+            self._requests[key] = extension.prepare("gp.predict", body)
+        return self._requests[key]
 
 
 class PredictedMean:

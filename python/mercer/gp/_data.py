@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 import secrets
 
 import numpy as np
 
 from mercer._arrays import FLOAT64, as_count, as_real, readable
-from mercer._typing import Array, ArrayLike
+from mercer._typing import Array, ArrayLike, Shape
 
 
 def packed(array: Array) -> Array:
@@ -22,6 +23,15 @@ def as_points(x: ArrayLike, name: str) -> Array:
     if points.ndim > 2:
         raise ValueError(f"{name} must have shape (n,) or (n, d), got {points.shape}")
     return packed(points if points.ndim == 2 else points.reshape(-1, 1))
+
+
+def as_batches(x: ArrayLike, name: str) -> tuple[Array, Shape]:
+    """Return the points of all batches in one matrix, and their shape less the columns."""
+    points = as_real(x, name)
+    if points.ndim < 2:
+        points = points.reshape(-1, 1)
+    shape = points.shape[:-1]
+    return packed(points.reshape(math.prod(shape), points.shape[-1])), shape
 
 
 def as_number(value: object, name: str) -> float:

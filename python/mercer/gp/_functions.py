@@ -23,6 +23,7 @@ from mercer._kernels.wrappers import TensorProductMean, ZeroMean
 from mercer._typing import Array, Tensor
 from mercer.gp._conditioned import PredictedMean
 from mercer.gp._job import frozen, without_white_noise
+from mercer.gp._session import Arrays
 from mercer.matrix import AbstractMatrix, Diagonal, Factored, whiten
 
 if TYPE_CHECKING:
@@ -69,6 +70,13 @@ def _identity(post: Posterior) -> Diagonal:
     return Diagonal(np.ones(len(post.points)))
 
 
+def _whole_factor(arrays: Arrays, name: str) -> Array:
+    """Return a factor, with the rows that updates have appended."""
+    if (appended := arrays.get(f"{name}_appended")) is None:
+        return arrays[name]
+    return np.vstack([np.pad(arrays[name], [(0, 0), (0, len(appended))]), appended])
+
+
 def _node(
     cls: type[_Function], *arguments: Argument, kids: tuple[Kernel | Mean, ...] = ()
 ) -> _Function:
@@ -95,7 +103,7 @@ def posterior_kernel(post: Posterior) -> Kernel:
 
         return PredictedKernel(post._stored)
     k, z = without_white_noise(post.prior.kernel), post.points
-    factors = [post._arrays[name] for name in form["factors"] or ()]
+    factors = [_whole_factor(post._arrays, name) for name in form["factors"] or ()]
     matrix: AbstractMatrix
     if factors:
         matrix = Factored(factors[0])

@@ -37,12 +37,17 @@ class Model:
         return Model, (self.kernel, self.mean, self.noise, self.arrays)
 
     @cached_property
-    def _listing(self) -> Listing:
+    def listing(self) -> Listing:
         return Listing(self.kernel) if self.mean is None else Listing(self.kernel, self.mean)
+
+    @cached_property
+    def objects(self) -> dict[int, object]:
+        """The users' functions and other parts that only Python can evaluate, by id."""
+        return _objects(self.listing)
 
     def changed_to(self, described: dict[str, Any]) -> Model:
         """Return the model that Go made from this one, and then described."""
-        return model_of(described, self.arrays, self._listing.nodes)
+        return model_of(described, self.arrays, self.listing.nodes)
 
     def with_values(self, values: Array) -> Model:
         """Return the model with other values for its parameters."""
@@ -55,7 +60,7 @@ class Model:
 
     def run(self, job: str, arrays: Arrays | None = None, **request: Any) -> tuple[Any, Arrays]:
         """Run a job of core/bridge/gp.go on this model."""
-        return run(job, self._listing, self.arrays | (arrays or {}), noise=self.noise, **request)
+        return run(job, self.listing, self.arrays | (arrays or {}), noise=self.noise, **request)
 
     def sample(
         self, x: Array, num: int, seed: Seed, arrays: Arrays | None = None, **request: object
@@ -76,7 +81,13 @@ def model_of(described: dict[str, Any], arrays: Arrays, held: Sequence[Node] = (
 def without_white_noise(kernel: Kernel) -> Kernel:
     """Return `kernel` less the Delta terms that a GP takes for noise."""
     model = Model(kernel, None, {"variance": 0.0}, {})
-    return _added(model.run("smooth")[0], model._listing.nodes, ())
+    return _added(model.run("smooth")[0], model.listing.nodes, ())
+
+
+def split_white_noise(kernel: Kernel) -> tuple[Kernel, Kernel]:
+    """Return `without_white_noise(kernel)`, and a kernel whose variance is the rest."""
+    model = Model(kernel, None, {"variance": 0.0}, {})
+    return without_white_noise(kernel), _added(model.run("white")[0], model.listing.nodes, ())
 
 
 def frozen(arrays: Arrays) -> Arrays:
@@ -87,8 +98,9 @@ def frozen(arrays: Arrays) -> Arrays:
     return views
 
 
-def _is_object(arg: object) -> bool:
-    return callable(arg) or isinstance(arg, calls.Exact)
+def _objects(listing: Listing) -> dict[int, object]:
+    args = by_identity(listing.nodes).items()
+    return {key: arg for key, arg in args if callable(arg) or isinstance(arg, calls.Exact)}
 
 
 def run(
@@ -103,7 +115,7 @@ def run(
     request |= {"job": job, "inBlocks": blocks is not None}
     objects = {}
     if listing is not None:
-        objects = {key: arg for key, arg in by_identity(listing.nodes).items() if _is_object(arg)}
+        objects = _objects(listing)
         names = {key: calls.name_of(target) for key, target in objects.items()}
         request |= {"listing": listing.text, "names": names}
 

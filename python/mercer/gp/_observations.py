@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from typing import Any
+from typing import Any, cast
 
 from mercer._arrays import as_count, as_vector, is_lazy
 from mercer._frames import check_columns, check_row_order, column_names
@@ -13,6 +13,21 @@ from mercer.gp._data import as_points
 from mercer.gp._job import Model
 from mercer.gp._plot import thin
 from mercer.gp._session import Arrays
+from mercer.gp._tensor_model import values_of
+
+
+def method_options(
+    method: str | None, inducing: ArrayLike | None, neighbors: int | None
+) -> dict[str, object]:
+    """Return the fields of Go's gp.Options that choose a method, but for given points."""
+    if not isinstance(method, str | None):
+        raise TypeError(f"method must be a string, got {type(method).__name__}")
+    options: dict[str, object] = {"Method": method or ("exact" if inducing is None else "inducing")}
+    if neighbors is not None:
+        options = {"Method": method or "vecchia", "Neighbors": as_count(neighbors, "neighbors", 1)}
+    if isinstance(inducing, numbers.Number):
+        options["NumInducing"] = as_count(inducing, "inducing", 1)
+    return options
 
 
 class Observations:
@@ -27,18 +42,10 @@ class Observations:
         inducing: ArrayLike | None,
         neighbors: int | None,
     ) -> None:
-        if not isinstance(method, str | None):
-            raise TypeError(f"method must be a string, got {type(method).__name__}")
+        self.options = method_options(method, inducing, neighbors)
         check_row_order(x, y)
         self._model, self.columns = model, column_names(x)
-        implied = "exact" if inducing is None else "inducing"
-        # The fields of Go's gp.Options.
-        self.options: dict[str, object] = {"Method": method or implied}
-        if neighbors is not None:
-            count = as_count(neighbors, "neighbors", 1)
-            self.options = {"Method": method or "vecchia", "Neighbors": count}
-        is_count = isinstance(inducing, numbers.Number)
-        self._count = as_count(inducing, "inducing", 1) if is_count else 0
+        x, y = values_of(x, "x"), values_of(y, "y")
 
         self._blocks = None
         if not (is_lazy(x) or is_lazy(y)):
@@ -50,15 +57,15 @@ class Observations:
             )
         else:
             self._blocks = Blocks(model, x, y)
-            self._arrays = self._blocks.sample(self._count)
+            self._arrays = self._blocks.sample(cast(int, self.options.get("NumInducing", 0)))
 
-        if inducing is not None and not is_count:
+        if inducing is not None and "NumInducing" not in self.options:
             check_columns(inducing, "inducing", self.columns)
-            self._arrays["inducing"] = as_points(inducing, "inducing")
+            self._arrays["inducing"] = as_points(values_of(inducing, "inducing"), "inducing")
 
     def run(self, job: str, progress: str | None = None) -> tuple[Any, Arrays]:
         """Run a job of core/bridge/gp.go. `progress` names the value that a progress bar shows."""
-        request = {"options": self.options, "count": self._count, "blocks": self._blocks}
+        request = {"options": self.options, "blocks": self._blocks}
         return self._model.run(job, self._arrays, progress=progress, **request)
 
     def to_plot(self) -> list[Array]:

@@ -8,15 +8,17 @@ from typing import TYPE_CHECKING, Any, Protocol, cast, overload
 
 import numpy as np
 
-from mercer._arrays import as_count, as_vector, is_lazy
+from mercer._arrays import as_count, as_real, as_vector, is_lazy
+from mercer._backends import is_tensor
 from mercer._cached import cached_property
 from mercer._frames import check_columns, check_row_order
 from mercer._kernels.kernel import Kernel
 from mercer._kernels.mean import Mean
-from mercer._typing import Array, ArrayLike, Seed
-from mercer.gp import _blocks, _functions, _plot, _table
+from mercer._typing import Array, ArrayLike, Seed, Shape, Tensor
+from mercer.gp import _blocks, _functions, _plot, _table, _tensor_predict
 from mercer.gp._conditioned import Conditioned, Facts
-from mercer.gp._data import as_points
+from mercer.gp._data import as_batches, as_points
+from mercer.gp._sequential import Sequential
 from mercer.gp._session import Arrays
 from mercer.matrix._jitter import warn_of_jitter
 
@@ -57,7 +59,7 @@ def _as_component(component: int | None) -> int | None:
     return None if component is None else as_count(component, "component", -(2**31))
 
 
-class Posterior:
+class Posterior(Sequential):
     """p(f | y), as `GP.condition` and `GP.fit` return it.
 
     It is immutable, holds copies of the data that it needs, and is safe to share
@@ -191,7 +193,9 @@ class Posterior:
         """E[f(x) | y] and Var[f(x) | y], each of shape (n,).
 
         Args:
-            x: Points. A Dask array gives lazy results.
+            x: Points, or batches of them with shape (..., n, d), which give results for each
+                batch. A tensor gives tensors, which carry gradients by it. A Dask array
+                gives lazy results.
             noise: True adds the GP's noise to the variance, which is then that of a new
                 observation. A number, or one for each point, adds that instead.
             full_cov: Return the (n, n) covariance in place of the variances.
@@ -210,17 +214,24 @@ class Posterior:
         check_row_order(x, noise, ("x", "noise"))
         if is_lazy(x) and not full_cov:
             both = _blocks.predict_lazily(partial(self.predict, component=component), 2, x)
-            return both[:, 0], both[:, 1] + self._noise_to_add(noise, len(both))
-        points = as_points(cast(ArrayLike, x), "x")
-        added = self._noise_to_add(noise, len(points))
+            return both[:, 0], both[:, 1] + self._noise_to_add(noise, (len(both),))
+        if is_tensor(x):
+            rows = _tensor_predict.predict(
+                self, cast(Tensor, x), None if full_cov else 1, component
+            )
+            added = self._noise_to_add(noise, rows.shape[:-1])
+            return cast(tuple[Array, Array], _tensor_predict.split(rows, added, full_cov))
+        points, shape = as_batches(cast(ArrayLike, x), "x")
+        added = self._noise_to_add(noise, shape)
         if len(points) == 0:
-            return np.empty(0), np.empty((0, 0) if full_cov else 0)
-        job = "joint" if full_cov else "marginals"
-        _, results = self._run(job, {"x": points}, component=component)
-        variance = results["covariance" if full_cov else "variance"]
-        diagonal = np.einsum("ii->i", variance) if full_cov else variance
-        diagonal += added
-        return results["mean"], variance
+            return np.empty(shape), np.empty((*shape, shape[-1]) if full_cov else shape)
+        size = shape[-1] if full_cov else 1
+        _, results = self._run("predict", {"x": points}, component=component, count=size)
+        variance = results["covariance"].reshape((*shape, size) if full_cov else shape)
+        if noise is not False:
+            diagonal = np.einsum("...ii->...i", variance) if full_cov else variance
+            diagonal += added
+        return results["mean"].reshape(shape), variance
 
     @overload
     def predict_mean(self, x: Lazy, *, component: int | None = None) -> Lazy: ...
@@ -232,7 +243,7 @@ class Posterior:
         """E[f(x) | y], of shape (n,). It costs far less than the variance.
 
         Args:
-            x: Points. A Dask array gives a lazy result.
+            x: As in `predict`.
             component: As in `predict`.
 
         >>> from mercer import EQ
@@ -245,9 +256,12 @@ class Posterior:
         if is_lazy(x):
             predict = partial(self.predict_mean, component=component)
             return _blocks.predict_lazily(predict, 1, x)[:, 0]
-        if len(points := as_points(cast(ArrayLike, x), "x")) == 0:
-            return np.empty(0)
-        return self._run("mean", {"x": points}, component=component)[1]["mean"]
+        if is_tensor(x):
+            return cast(Array, _tensor_predict.predict(self, cast(Tensor, x), 0, component)[..., 0])
+        points, shape = as_batches(cast(ArrayLike, x), "x")
+        if len(points) == 0:
+            return np.empty(shape)
+        return self._run("mean", {"x": points}, component=component)[1]["mean"].reshape(shape)
 
     def loo(self) -> tuple[Array, Array]:
         """E[yᵢ | all other y] = yᵢ − wᵢ/[K⁻¹]ᵢᵢ, and its variance 1/[K⁻¹]ᵢᵢ, each of shape (n,).
@@ -312,7 +326,7 @@ class Posterior:
     def _run(self, job: str, arrays: Arrays, **request: object) -> tuple[Any, Arrays]:
         return self._stored.run(job, arrays, **request)
 
-    def _noise_to_add(self, noise: ArrayLike, count: int) -> Array | float:
+    def _noise_to_add(self, noise: ArrayLike, shape: Shape) -> Array | float:
         if isinstance(noise, bool | np.bool_):
             if noise and np.ndim(self._prior.noise):
                 raise ValueError(
@@ -320,10 +334,12 @@ class Posterior:
                     "each training point: give the variances at x as noise"
                 )
             return self._prior.noise if noise else 0.0
-        variances = as_vector(noise, "noise")
-        if len(variances) not in (1, count):
+        variances = as_real(noise, "noise")
+        if variances.shape != shape:
+            variances = as_vector(variances, "noise")
+        if variances.size != 1 and variances.shape[-1] != shape[-1]:
             raise ValueError(
-                f"noise must be one value, or one for each of the {count} points, "
+                f"noise must be one value, or one for each of the {shape[-1]} points, "
                 f"got {len(variances)}"
             )
         if (bad := ~(np.isfinite(variances) & (variances >= 0))).any():

@@ -5,34 +5,38 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Callable, Sequence
-from typing import Literal, overload
+from typing import Literal, cast, overload
 
 import numpy as np
 
 from mercer._arrays import as_count, as_vector
+from mercer._backends import is_tensor
 from mercer._kernels.kernel import Kernel
 from mercer._kernels.mean import Mean
 from mercer._kernels.node import walk
 from mercer._kernels.params import Param, Pinned, param, prior_of, prior_token
 from mercer._kernels.wrappers import OneMean, TensorProductMean, ZeroMean
-from mercer._typing import Array, ArrayLike, Seed
+from mercer._typing import Array, ArrayLike, Seed, Tensor
 from mercer.gp import _table
 from mercer.gp._conditioned import Facts
 from mercer.gp._data import as_number, as_points, as_seed
 from mercer.gp._job import Model
-from mercer.gp._observations import Observations
+from mercer.gp._observations import Observations, method_options
 from mercer.gp._posterior import Posterior
 from mercer.gp._session import Arrays
+from mercer.gp._tensor_likelihood import of_tensors
+from mercer.gp._tensor_model import detached, held_tensors
 from mercer.matrix._jitter import warn_of_jitter
 
-MeanLike = Mean | Pinned | float | Callable[[Array], ArrayLike] | None
+MeanLike = Mean | Pinned | float | Tensor | Callable[[Array], ArrayLike] | None
 NoiseLike = Pinned | ArrayLike | None
 
 
 class GP:
     """y = f(x) + ε, with f ~ GP(mean, kernel) and ε ~ N(0, noise).
 
-    A GP is immutable. It computes in float64, and returns NumPy arrays.
+    A GP is immutable. It computes in float64, and returns NumPy arrays. Its parameters, mean
+    and noise may be a framework's tensors, by which `log_marginal_likelihood` is differentiable.
 
     Args:
         kernel: The covariance of f.
@@ -49,15 +53,23 @@ class GP:
     GP(2 * (Matern52() > 0.3333), noise=0.1)
     """
 
+    _noise_tensor: Tensor | None = None
+    _has_tensors = False
+
     def __init__(self, kernel: Kernel, mean: MeanLike = None, noise: NoiseLike = None) -> None:
         if not isinstance(kernel, Kernel):
             hint = f": write {kernel.__name__}()" if isinstance(kernel, type) else ""
             raise TypeError(
                 f"kernel must be one of Mercer's kernels, got {type(kernel).__name__}{hint}"
             )
-        self._model = Model(kernel, _as_mean(mean), *_as_noise(noise))
+        if is_tensor(noise):
+            self._noise_tensor, noise = cast(Tensor, noise), 1.0
+        self._written = Model(kernel, _as_mean(mean), *_as_noise(noise))
         self._columns: Sequence[str] = ()
-        self._model.run("check")
+        if self._noise_tensor is not None or held_tensors(self._written):
+            self._has_tensors = True
+        else:
+            self._written.run("check")
         if isinstance(noise, Pinned) and not noise.fixed:
             args = (arg for node in walk(self.kernel, self.mean) for arg in node._args)
             if any(isinstance(arg, Pinned) and arg.identity == noise.identity for arg in args):
@@ -69,27 +81,37 @@ class GP:
     @classmethod
     def _of(cls, model: Model, columns: Sequence[str] = ()) -> GP:
         gp = cls.__new__(cls)
-        gp._model, gp._columns = model, columns
+        gp._written, gp._columns = model, columns
         return gp
 
-    def __reduce__(self) -> tuple[Callable[..., GP], tuple[object, ...]]:
-        model = self._model
-        return _restore, (model.kernel, model.mean, model.noise, model.arrays, self._columns)
+    @property
+    def _model(self) -> Model:
+        """The model, with the present values in place of any tensors."""
+        return detached(self._written, self._noise_tensor) if self._has_tensors else self._written
+
+    def __reduce__(self) -> tuple[object, ...]:
+        model = self._written
+        parts = model.kernel, model.mean, model.noise, model.arrays, self._columns
+        if self._has_tensors:
+            return _restore, parts, {"_has_tensors": True, "_noise_tensor": self._noise_tensor}
+        return _restore, parts
 
     @property
     def kernel(self) -> Kernel:
         """The covariance of f."""
-        return self._model.kernel
+        return self._written.kernel
 
     @property
     def mean(self) -> Mean:
         """The mean of f."""
-        return ZeroMean() if self._model.mean is None else self._model.mean
+        return ZeroMean() if self._written.mean is None else self._written.mean
 
     @property
     def noise(self) -> float | Array:
         """The variance of ε: a number, or an array with one for each point."""
-        return self._model.arrays.get("noise", self._model.noise["variance"])
+        if self._noise_tensor is not None:
+            return cast(Array, self._noise_tensor)
+        return self._written.arrays.get("noise", self._written.noise["variance"])
 
     @property
     def params(self) -> list[Param]:
@@ -97,6 +119,8 @@ class GP:
 
         Their names are distinct, such as "term1.stretch", "mean" and "noise".
         """
+        if self._has_tensors:
+            return GP._of(self._model).params
         params = [*self.kernel.params, *self.mean.params]
         if not np.ndim(self.noise):
             noise = self._model.noise
@@ -110,6 +134,8 @@ class GP:
     @property
     def values(self) -> Array:
         """The values of `params`, end to end."""
+        if self._has_tensors:
+            return GP._of(self._model).values
         noise = [] if np.ndim(self.noise) else [self.noise]
         return np.concatenate([*(p.values for p in self.kernel.params + self.mean.params), noise])
 
@@ -179,12 +205,18 @@ class GP:
 
         Returns:
             The value, or with `gradient` the value and the derivatives. Priors do not count.
+            If a parameter or some of the data are tensors, the value is a tensor of their
+            framework, and differentiable by all of them.
 
         >>> from mercer import EQ
         >>> from mercer.gp import GP
         >>> round(GP(EQ(), noise=1.0).log_marginal_likelihood([0.0], [0.0]), 4)
         -1.2655
         """
+        if not gradient and (self._has_tensors or any(map(is_tensor, (x, y, inducing)))):
+            options = method_options(method, inducing, neighbors)
+            z = None if "NumInducing" in options else inducing
+            return cast(float, of_tensors(self._written, x, y, self.noise, z, options))
         data = Observations(self._model, x, y, method, inducing, neighbors)
         _, results = data.run("gradient" if gradient else "likelihood")
         value, jitter = results["likelihood"].tolist()
@@ -278,7 +310,7 @@ class GP:
         >>> post.prior.names, post.converged, post.predict_mean([3600 * np.pi]).round(1)
         (['stretch', 'scale', 'mean', 'noise'], True, array([940.]))
         """
-        data = Observations(self._model, x, y, method, inducing, neighbors)
+        data = Observations(model := self._model, x, y, method, inducing, neighbors)
         data.options |= {
             "Restarts": as_count(restarts, "restarts", 0),
             "Seed": as_seed(seed),
@@ -286,7 +318,7 @@ class GP:
         }
         described, arrays = data.run("fit", "log-likelihood" if progress else None)
         arrays.pop("noise", None)
-        fitted = GP._of(self._model.changed_to(described))
+        fitted = GP._of(model.changed_to(described))
         return fitted._given(data, described["posterior"], arrays)
 
     def _given(self, data: Observations, facts: Facts, arrays: Arrays) -> Posterior:
@@ -315,6 +347,8 @@ class GP:
         return self._model.sample(as_points(x, "x"), num, seed)
 
     def __repr__(self) -> str:
+        if self._has_tensors:
+            return f"GP({self.kernel}, mean={self.mean}, noise={self.noise})"
         parts = [self.kernel.display(_table.rounded)]
         if self._model.mean is not None:
             parts.append(f"mean={self.mean.display(_table.rounded).removesuffix(' * 1')}")
@@ -324,8 +358,8 @@ class GP:
             parts.append(f"noise={_table.rounded(noise)}")
         return f"GP({', '.join(parts)})"
 
-    def _repr_html_(self) -> str:
-        return _table.render("Gaussian process", self, {})
+    def _repr_html_(self) -> str | None:
+        return None if self._has_tensors else _table.render("Gaussian process", self, {})
 
 
 def _restore(
@@ -346,8 +380,8 @@ def _as_mean(mean: MeanLike) -> Mean | None:
         mean = mean.item()
     if isinstance(mean, numbers.Real):
         return param(as_number(mean, "mean")) * OneMean() if mean else ZeroMean()
-    if isinstance(mean, Pinned):
-        return mean * OneMean()
+    if isinstance(mean, Pinned) or is_tensor(mean):
+        return OneMean() * mean
     if callable(mean) and not isinstance(mean, Kernel | type):
         return TensorProductMean(mean)
     raise TypeError(f"mean must be a Mean, a function or a number, got {type(mean).__name__}")

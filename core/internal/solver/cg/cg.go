@@ -97,4 +97,9 @@ func (p *posterior) SolveRows(ctx context.Context, b *mat.Dense) {
 	b.Copy(solution)
 }
 
+// Update solves again, with the same options.
+func (p *posterior) Update(ctx context.Context, problem solver.Problem) (solver.State, bool) {
+	return iterative{p.options}.Condition(ctx, problem), true
+}
+
 func (p *posterior) Form(context.Context) solver.Form { return solver.Form{} }

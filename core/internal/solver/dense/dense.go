@@ -17,7 +17,8 @@ import (
 )
 
 // Method suits every problem. Its state is the lower triangular "factor", and
-// three more arrays if it has kept a trend out of that.
+// three more arrays if it has kept a trend out of that. After an update, the factor's
+// last rows may stand apart, in "factor_appended".
 var Method = solver.Method{
 	Name: "dense", Shown: "exact", Bind: bind, Open: open, Prior: prior,
 	Suits: func(context.Context, solver.Problem) bool { return true },
@@ -60,14 +61,14 @@ type solution struct {
 	weights []float64
 }
 
-func (c *cholesky) solve(ctx context.Context, p solver.Problem) (s solution) {
+func (c *cholesky) solve(ctx context.Context, p solver.Problem) solution {
 	n := linalg.Rows(p.X)
 	if c.work == nil {
 		c.work = linalg.Allocate(ctx, n, n)
 	}
-	var features *mat.Dense
-	if s.trend, features = solver.FindTrend(ctx, p); s.trend != nil {
-		p.Kernel, p.Noise = s.trend.Rest.Kernel, s.trend.Noise
+	trend, features := solver.FindTrend(ctx, p)
+	if trend != nil {
+		p.Kernel, p.Noise = trend.Rest.Kernel, trend.Noise
 	}
 	fault.Check(p.Kernel.PairwiseTo(ctx, c.work, p.X, nil))
 	linalg.AddToDiagonal(c.work, p.Noise.At)
@@ -76,14 +77,20 @@ func (c *cholesky) solve(ctx context.Context, p solver.Problem) (s solution) {
 	}
 	factor, err := linalg.Factorize(ctx, c.work)
 	solver.CheckCovariance(p.Kernel, err)
-	s.factor, s.Jitter, s.weights = factor, factor.Jitter, slices.Clone(p.Residual)
-	factor.WhitenRows(ctx, linalg.AsRow(s.weights))
+	white := slices.Clone(p.Residual)
+	factor.WhitenRows(ctx, linalg.AsRow(white))
+	return solved(ctx, factor, trend, features, white)
+}
+
+// solved completes a solution, given L⁻¹·Residual, which it overwrites.
+func solved(ctx context.Context, factor linalg.Cholesky, trend *solver.Trend, features *mat.Dense, white []float64) solution {
+	s := solution{solver.Likelihood{Jitter: factor.Jitter}, factor, trend, white}
 	squares, logDet := floats.Dot(s.weights, s.weights), factor.LogDet()
 	if s.trend != nil {
 		squares = s.trend.Regress(ctx, factor, features, s.weights)
 		logDet += linalg.Cholesky{L: s.trend.Root}.LogDet()
 	}
-	s.Value = solver.LogNormal(float64(n), squares, logDet)
+	s.Value = solver.LogNormal(float64(len(white)), squares, logDet)
 	factor.UnwhitenRows(ctx, linalg.AsRow(s.weights))
 	return s
 }
@@ -92,23 +99,23 @@ func (c *cholesky) Likelihood(ctx context.Context, p solver.Problem) solver.Like
 	return c.solve(ctx, p).Likelihood
 }
 
-func (c *cholesky) Gradient(ctx context.Context, p solver.Problem, _ solver.Wanted) (solver.Likelihood, solver.Gradient) {
+func (c *cholesky) Gradient(ctx context.Context, p solver.Problem, wanted solver.Wanted) (solver.Likelihood, solver.Gradient) {
 	s := c.solve(ctx, p)
 	if s.trend == nil {
-		return s.Likelihood, s.gradient(ctx, p, linalg.AsRow(s.weights))
+		return s.Likelihood, s.gradient(ctx, p, wanted, linalg.AsRow(s.weights))
 	}
-	byKernel, outer := s.trend.Gradient(ctx, p, s.factor, s.weights), new(mat.Dense)
+	byTrend, outer := s.trend.Gradient(ctx, p, wanted, s.factor, s.weights), new(mat.Dense)
 	outer.Stack(linalg.AsRow(s.weights), s.trend.Removed(ctx, s.factor))
 	p.Kernel = s.trend.Rest.Kernel
-	g := s.gradient(ctx, p, outer)
-	s.trend.Rest.AddGradient(byKernel, g.Kernel)
-	g.Kernel = byKernel
+	g := s.gradient(ctx, p, wanted, outer)
+	s.trend.Rest.AddGradient(byTrend.Kernel, g.Kernel)
+	g.Kernel, g.X = byTrend.Kernel, solver.AddScaled(g.X, 1, byTrend.X)
 	return s.Likelihood, g
 }
 
 // gradient overwrites the factor. The inverse of its matrix, less the outer product
 // of each row of outer, is K⁻¹ − w·wᵀ.
-func (s solution) gradient(ctx context.Context, p solver.Problem, outer *mat.Dense) solver.Gradient {
+func (s solution) gradient(ctx context.Context, p solver.Problem, wanted solver.Wanted, outer *mat.Dense) solver.Gradient {
 	cotangent := s.factor.Invert(ctx)
 	for i := range s.weights {
 		row := cotangent.RawRowView(i)
@@ -118,13 +125,21 @@ func (s solution) gradient(ctx context.Context, p solver.Problem, outer *mat.Den
 	}
 	throughJitter := p.JitterSlope(ctx, s.Jitter) * mat.Trace(cotangent)
 	linalg.AddToDiagonal(cotangent, func(int) float64 { return throughJitter })
-	return p.ExactGradient(ctx, s.weights, cotangent, linalg.Diagonal(cotangent))
+	return p.ExactGradient(ctx, wanted, s.weights, cotangent, linalg.Diagonal(cotangent))
 }
 
 func (c *cholesky) Condition(ctx context.Context, p solver.Problem) solver.State {
 	s := c.solve(ctx, p)
 	c.work = nil
-	arrays := map[string]*mat.Dense{"factor": s.factor.Triangle()}
+	s.factor.Triangle()
+	return s.state()
+}
+
+func (s solution) state() solver.State {
+	arrays := map[string]*mat.Dense{"factor": s.factor.L}
+	if s.factor.Appended != nil {
+		arrays["factor_appended"] = s.factor.Appended
+	}
 	if t := s.trend; t != nil {
 		arrays["trend_root"], arrays["trend_basis"], arrays["trend_white"] = t.Root, mat.DenseCopyOf(t.Basis), linalg.AsRow(t.White)
 	}

@@ -26,7 +26,11 @@ import (
 // "trace_term" is what the bound loses for the variance that z leaves unexplained.
 var Method = solver.Method{Name: "inducing", Shown: "inducing", UsesInducing: true, LowerBound: true, Bind: bind, Open: open}
 
-type titsias struct{ z *mat.Dense }
+type titsias struct {
+	z *mat.Dense
+	// isChosen says that z are rows of the data.
+	isChosen bool
+}
 
 func bind(ctx context.Context, p solver.Problem, o solver.Options) solver.Solver {
 	const floatsForEachPoint = 16
@@ -35,11 +39,11 @@ func bind(ctx context.Context, p solver.Problem, o solver.Options) solver.Solver
 	switch {
 	case o.Inducing != nil:
 		reserve(linalg.Rows(o.Inducing))
-		return titsias{o.Inducing}
+		return titsias{z: o.Inducing}
 	case o.NumInducing == 0:
 		fault.Raisef("method %q needs inducing points, got none", "inducing")
 	}
-	return titsias{Choose(ctx, p.Kernel, p.X, o.NumInducing, 0)}
+	return titsias{Choose(ctx, p.Kernel, p.X, o.NumInducing, 0), true}
 }
 
 func reserve(m int) {
@@ -130,12 +134,27 @@ func (t titsias) Gradient(ctx context.Context, p solver.Problem, wanted solver.W
 		cotangent = mat.DenseCopyOf(cotangent.T())
 	}
 	s.prior.throughJitter(ctx, cotangent, floats.Sum(solver.Variances(ctx, p.Kernel, t.z)))
-	byKernel := fault.Must(p.Kernel.Gradient(ctx, t.z, nil, cotangent))
+	ofPrior := wanted.Pairwise(ctx, p.Kernel, t.z, nil, cotangent)
+	byKernel := ofPrior.Params
 	if floats.Scale(-0.5, byKernel); g.Kernel != nil {
 		floats.Add(byKernel, g.Kernel)
 	}
-	g.Kernel = byKernel
+	if g.Kernel, g.Inducing = byKernel, solver.AddScaled(g.Inducing, -0.5, ofPrior.X); wanted.X && t.isChosen {
+		t.moveWithRows(p.X, g)
+	}
 	return s.Likelihood, g
+}
+
+// moveWithRows adds the derivative by each inducing point to that of the row that it copies.
+func (t titsias) moveWithRows(x *mat.Dense, g solver.Gradient) {
+	for j := range linalg.Rows(t.z) {
+		for i := range linalg.Rows(x) {
+			if floats.Equal(x.RawRowView(i), t.z.RawRowView(j)) {
+				floats.Add(g.X.RawRowView(i), g.Inducing.RawRowView(j))
+				break
+			}
+		}
+	}
 }
 
 type posterior struct {

@@ -201,7 +201,8 @@ func (b block) gradient(ctx context.Context, s *summary, wanted solver.Wanted) (
 	for i := range byVariance {
 		byVariance[i] = -0.5 / b.Noise.At(i)
 	}
-	g.Kernel = fault.Must(b.Kernel.ElwiseGradient(ctx, b.X, nil, byVariance))
+	ofVariances := wanted.Elwise(ctx, b.Kernel, b.X, byVariance)
+	g.Kernel, g.X = ofVariances.Params, ofVariances.X
 	if wanted.Noise && len(b.Noise) > 1 {
 		g.Noise = solver.Variances(ctx, b.Kernel, b.X)
 	}
@@ -216,7 +217,11 @@ func (b block) gradient(ctx context.Context, s *summary, wanted solver.Wanted) (
 			ops.MulAdd(row, weights, []float64{misfit}, row)
 			ops.Mul(row, row, []float64{1 / noise})
 		}
-		floats.Add(g.Kernel, fault.Must(b.Kernel.Gradient(ctx, x, b.z, cotangent)))
+		ofCross := wanted.Pairwise(ctx, b.Kernel, x, b.z, cotangent)
+		if floats.Add(g.Kernel, ofCross.Params); wanted.X {
+			solver.AddScaled(linalg.RowRange(g.X, first, first+linalg.Rows(x)), 1, ofCross.X)
+			g.Inducing = solver.AddScaled(g.Inducing, 1, ofCross.Y)
+		}
 		if g.Noise == nil {
 			return
 		}

@@ -84,7 +84,7 @@ func (woodbury) Condition(ctx context.Context, p solver.Problem) solver.State {
 	return solver.State{Likelihood: likelihood, Weights: weights}
 }
 
-func (woodbury) Gradient(ctx context.Context, p solver.Problem, _ solver.Wanted) (solver.Likelihood, solver.Gradient) {
+func (woodbury) Gradient(ctx context.Context, p solver.Problem, wanted solver.Wanted) (solver.Likelihood, solver.Gradient) {
 	factor, weights, likelihood := solve(ctx, p)
 	n := len(weights)
 	cotangent := fault.Must(matrix.Sub(factor.Inverse(), matrix.NewLowRank(mat.NewDense(n, 1, weights), nil, nil)))
@@ -107,5 +107,5 @@ func (woodbury) Gradient(ctx context.Context, p solver.Problem, _ solver.Wanted)
 		}
 		return product, nil
 	}
-	return likelihood, p.ExactGradient(ctx, weights, evaluate.Operator{Matrix: cotangent, Times: times}, diagonal)
+	return likelihood, p.ExactGradient(ctx, wanted, weights, evaluate.Operator{Matrix: cotangent, Times: times}, diagonal)
 }

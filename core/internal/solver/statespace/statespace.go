@@ -135,7 +135,7 @@ func (k kalman) Condition(ctx context.Context, p solver.Problem) solver.State {
 	return solver.State{Likelihood: likelihood, Weights: weights}
 }
 
-func (k kalman) Gradient(ctx context.Context, p solver.Problem, _ solver.Wanted) (solver.Likelihood, solver.Gradient) {
+func (k kalman) Gradient(ctx context.Context, p solver.Problem, wanted solver.Wanted) (solver.Likelihood, solver.Gradient) {
 	f := newFiltering(ctx, k.series, p)
 	w := sweep{differentiate, min(len(f.noise), 2)}
 	if f.trend == nil {
@@ -144,7 +144,7 @@ func (k kalman) Gradient(ctx context.Context, p solver.Problem, _ solver.Wanted)
 	}
 	lower, weights, likelihood := f.factorise(ctx)
 	lower.UnwhitenRows(ctx, linalg.AsRow(weights))
-	byKernel := f.trend.Gradient(ctx, p, lower, weights)
+	byKernel := f.trend.Gradient(ctx, p, wanted, lower, weights).Kernel
 
 	// The trend takes a square from the inverse covariance for each of its uncertain
 	// functions, and so counts like further residuals with no determinant.
