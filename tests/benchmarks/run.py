@@ -24,7 +24,7 @@ from benchmarks import harness  # noqa: E402
 PAGE = HERE.parents[1] / "docs" / "performance.md"
 HEADING = "## Results\n"
 PACKAGES = ["numpy", "scipy", "torch", "jax", "mlkernels", "gpytorch", "scikit-learn", "UQpy"]
-PACKAGES += ["celerite2", "tinygp"]
+PACKAGES += ["celerite2", "tinygp", "gpboost"]
 
 
 def parse_options():
