@@ -169,6 +169,12 @@ def test_components_add_up(holed):
     np.testing.assert_allclose(sum(parts), post.predict_mean(hole), atol=1e-10)
 
 
+def test_a_trend_that_would_round_the_rest_away_is_refused():
+    x = np.random.default_rng(0).random((100, 2)) + 1.7e9
+    with pytest.raises(np.linalg.LinAlgError, match="centre and scale"):
+        GP(Matern32() + Linear(), noise=0.01).condition(x, x[:, 0] % 1, method="vecchia")
+
+
 def test_the_regressor_takes_the_method(holed):
     from mercer.sklearn import GPRegressor
 
@@ -206,3 +212,12 @@ def test_too_few_inducing_points_give_a_warning():
     with pytest.warns(FitWarning, match='20 inducing points are too few.*method="exact"'):
         assert GP(Matern52()).fit(x, y, inducing=20).prior.noise > 0.02
     assert GP(Matern52()).fit(x, y, inducing=150).prior.noise < 0.012
+
+
+def test_an_update_keeps_the_number_of_neighbours():
+    x = np.random.default_rng(0).random((200, 2))
+    gp = GP(Matern32(), noise=0.1)
+    want = gp.condition(x, x[:, 0], neighbors=7).log_marginal_likelihood
+    for n in 5, 150:
+        post = gp.condition(x[:n], x[:n, 0], neighbors=7).update(x[n:], x[n:, 0])
+        assert (post.method, post.log_marginal_likelihood) == ("vecchia", want)

@@ -73,6 +73,21 @@ func CheckCovariance(k kernel.Kernel, err error) {
 	}
 }
 
+// CheckTrend refuses terms of finite rank that are so large at the points x that rounding and
+// jitter would hide the rest of the kernel, and the noise. how names the method that cannot keep them apart.
+func CheckTrend(ctx context.Context, k kernel.Kernel, x *mat.Dense, noise float64, how string) {
+	const mostRatio = 1e9
+	terms, rest := SplitLowRank(ctx, k, x)
+	if len(terms) == 0 {
+		return
+	}
+	mean := func(k kernel.Kernel) float64 { return floats.Sum(Variances(ctx, k, x)) / float64(linalg.Rows(x)) }
+	if ratio := mean(k) / (mean(rest.Kernel) + noise); ratio > mostRatio {
+		fault.Raisef("to rounding, the covariance of %v is %w: its terms of finite rank have %.2g times the variance of the rest. "+
+			"%s, centre and scale their inputs, as Linear().shift(c) does", k, linalg.ErrNotPositive, ratio, how)
+	}
+}
+
 // JitterSlope returns the derivative of a jitter by each diagonal entry of the
 // covariance of the observations, to whose sum it is proportional.
 func (p Problem) JitterSlope(ctx context.Context, jitter float64) float64 {

@@ -146,6 +146,14 @@ type Predictor interface {
 	Sample(ctx context.Context, x *mat.Dense, draws int, random *rand.Rand) *mat.Dense
 }
 
+// Pairwise is a [Predictor] with a quicker way to the covariance between two sets of points than Joint.
+type Pairwise interface {
+	// Cross sets dst to the covariance of each row of x with each row of y.
+	Cross(ctx context.Context, dst, x, y *mat.Dense)
+	// Paired returns that of each row of x with the same row of y.
+	Paired(ctx context.Context, x, y *mat.Dense) []float64
+}
+
 // Posterior is f given the data. It serves one goroutine.
 type Posterior interface {
 	// Predictor returns the posterior of the part of f that has the kernel k: the

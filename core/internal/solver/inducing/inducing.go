@@ -12,7 +12,6 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
-	"gonum.org/v1/gonum/stat"
 	"gonum.org/v1/gonum/stat/sampleuv"
 
 	"github.com/mercer-ml/mercer/core/internal/fault"
@@ -84,23 +83,8 @@ func (t titsias) summary(ctx context.Context, p solver.Problem) *summary {
 		totals = block{p, t.z, prior}.statistics(ctx)
 	}
 	s := summarize(ctx, prior, totals)
-	t.checkTrend(ctx, p.Kernel, math.Exp(totals[sumLogNoise]/totals[sumPoints]))
+	solver.CheckTrend(ctx, p.Kernel, t.z, math.Exp(totals[sumLogNoise]/totals[sumPoints]), "With inducing points")
 	return s
-}
-
-// checkTrend refuses terms of finite rank that are so large that rounding and jitter in
-// k(z, z) would hide the rest of the kernel, and the noise.
-func (t titsias) checkTrend(ctx context.Context, k kernel.Kernel, noise float64) {
-	const mostRatio = 1e9
-	terms, rest := solver.SplitLowRank(ctx, k, t.z)
-	if len(terms) == 0 {
-		return
-	}
-	mean := func(k kernel.Kernel) float64 { return stat.Mean(solver.Variances(ctx, k, t.z), nil) }
-	if ratio := mean(k) / (mean(rest.Kernel) + noise); ratio > mostRatio {
-		fault.Raisef("to rounding, the covariance of %v is %w: its terms of finite rank have %.2g times the variance of the rest. "+
-			"With inducing points, centre and scale their inputs, as Linear().shift(c) does", k, linalg.ErrNotPositive, ratio)
-	}
 }
 
 func (t titsias) Likelihood(ctx context.Context, p solver.Problem) solver.Likelihood {

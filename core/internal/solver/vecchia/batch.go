@@ -3,6 +3,7 @@ package vecchia
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"gonum.org/v1/gonum/mat"
@@ -148,6 +149,25 @@ func (b *batch) setPairs(x, more *mat.Dense) {
 			copy(right[triangle(i)*row:], points[:(i+1)*row])
 		}
 	}
+}
+
+// sumByMember is the transpose of setPairs. It takes a row for each side of each pair, and
+// returns their sums for each column, laid out as the members are.
+func (b *batch) sumByMember(left, right *mat.Dense) (columns [][]float64) {
+	for c := range b.width {
+		column, pair := make([]float64, len(b.members)), 0
+		for sums := range slices.Chunk(column, b.size*depth) {
+			for i := range b.size {
+				for k := range (i + 1) * depth {
+					sums[i*depth+k%depth] += left.At(pair, c)
+					sums[k] += right.At(pair, c)
+					pair++
+				}
+			}
+		}
+		columns = append(columns, column)
+	}
+	return columns
 }
 
 func treeOf(k kernel.Kernel) *evaluate.Tree { return evaluate.Expression(k).Tree(false) }

@@ -5,11 +5,13 @@ import (
 	"sync/atomic"
 
 	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
 
-	"github.com/mercer-ml/mercer/core/internal/fault"
+	"github.com/mercer-ml/mercer/core/internal/evaluate"
 	"github.com/mercer-ml/mercer/core/internal/linalg"
 	"github.com/mercer-ml/mercer/core/internal/parallel"
 	"github.com/mercer-ml/mercer/core/internal/solver"
+	"github.com/mercer-ml/mercer/core/kernel"
 )
 
 // derivatives says which of them a pass computes.
@@ -18,7 +20,9 @@ type derivatives int
 const (
 	valueOnly derivatives = iota
 	byResidual
-	byEverything
+	// byValues adds those by the kernel's values and the noise, and byPoints that by X too.
+	byValues
+	byPoints
 )
 
 // pass is one sum over all the conditionals. Its noise and residual go by position.
@@ -38,27 +42,43 @@ type sums struct {
 	squares, logDet float64
 	solver.Gradient
 	members []int32
+	// byColumn has the derivatives by each column of X, laid out as Residual is.
+	byColumn [][]float64
 }
 
 // solve follows the policy of linalg.Jitters, with one jitter for all blocks.
 func (g *graph) solve(ctx context.Context, p solver.Problem, wanted derivatives) (solver.Likelihood, solver.Gradient) {
 	n, rows := len(p.Residual), g.tree.Rows
 	sorted := solver.Problem{Kernel: without(g.change, p.Kernel), X: g.x, Noise: pick(p.Noise, rows), Residual: pick(p.Residual, rows)}
+	if wanted == byPoints {
+		sorted.Kernel, sorted.X = p.Kernel, pickRows(p.X, rows)
+	}
+	meanNoise := floats.Sum(p.Noise) / float64(len(p.Noise))
+	solver.CheckTrend(ctx, p.Kernel, p.X, meanNoise, "With Vecchia's approximation")
 	s := &pass{graph: g, Problem: sorted, wanted: wanted}
 	for tries := 0; !s.run(ctx); tries++ {
 		if tries == len(linalg.Jitters) {
 			giveUp(p.Kernel, s.jitter)
 		}
-		meanVariance := floats.Sum(solver.Variances(ctx, p.Kernel, p.X))/float64(n) + floats.Sum(p.Noise)/float64(len(p.Noise))
+		meanVariance := floats.Sum(solver.Variances(ctx, p.Kernel, p.X))/float64(n) + meanNoise
 		s.jitter = linalg.Jitters[tries] * max(meanVariance, 0)
 	}
 	l := solver.Likelihood{Value: solver.LogNormal(float64(n), s.total.squares, s.total.logDet), Jitter: s.jitter}
 	gradient := solver.Gradient{Kernel: s.total.Kernel, Noise: unpick(s.total.Noise, rows), Residual: unpick(s.total.Residual, rows)}
-	if wanted == byEverything && s.jitter > 0 {
+	if wanted == byPoints {
+		gradient.X = mat.NewDense(n, linalg.Cols(p.X), nil)
+		for c, column := range s.total.byColumn {
+			gradient.X.SetCol(c, unpick(column, rows))
+		}
+	}
+	if wanted >= byValues && s.jitter > 0 {
 		// The jitter is noise that is proportional to the sum of the variances.
 		slope, slopes := p.JitterSlope(ctx, s.jitter)*floats.Sum(gradient.Noise), make([]float64, n)
 		floats.AddConst(slope, slopes)
-		floats.Add(gradient.Kernel, fault.Must(p.Kernel.ElwiseGradient(ctx, p.X, nil, slopes)))
+		through := s.kernelGradient(ctx, p.Kernel, evaluate.PairOf(p.X, nil), slopes)
+		if floats.Add(gradient.Kernel, through.Params); wanted == byPoints {
+			gradient.X.Add(gradient.X, through.X)
+		}
 		floats.AddConst(slope*float64(n/len(p.Noise)), gradient.Noise)
 	}
 	return l, gradient
@@ -70,10 +90,13 @@ func (s *pass) run(ctx context.Context) bool {
 	if s.total = (sums{}); s.wanted >= byResidual {
 		s.total.Residual = make([]float64, len(s.Residual))
 	}
-	if s.wanted == byEverything {
+	if s.wanted >= byValues {
 		s.total.Kernel, s.total.Noise = make([]float64, solver.NumValues(s.Kernel)), make([]float64, len(s.Noise))
 	}
-	l := newLayout(s.Kernel, len(s.Residual), s.m+1, linalg.Cols(s.x))
+	for c := 0; s.wanted == byPoints && c < linalg.Cols(s.X); c++ {
+		s.total.byColumn = append(s.total.byColumn, make([]float64, len(s.Residual)))
+	}
+	l := newLayout(s.Kernel, len(s.Residual), s.m+1, linalg.Cols(s.X))
 	fold, parts := parallel.NewFold(s.add), make([]*sums, l.workers)
 	l.run(ctx, func(ctx context.Context, b *batch) {
 		if parts[b.worker] == nil {
@@ -99,12 +122,15 @@ func (s *pass) add(part *sums) {
 	if part.Kernel != nil {
 		floats.Add(s.total.Kernel, part.Kernel)
 	}
+	for c, column := range part.byColumn {
+		scatter(s.total.byColumn[c], part.members, column)
+	}
 	*part = sums{Gradient: solver.Gradient{Noise: part.Noise[:0], Residual: part.Residual[:0]}, members: part.members[:0]}
 }
 
 func (s *pass) sum(ctx context.Context, b *batch, part *sums) {
 	b.setMembers(func(i int) ([]int32, int) { return s.neighbours[i*s.m:][:s.m], i })
-	b.setPairs(s.x, nil)
+	b.setPairs(s.X, nil)
 	treeOf(s.Kernel).ElwiseTo(ctx, b.matrices, b.pairs())
 	for k := range b.stacks {
 		members, factor := b.stack(k)
@@ -125,9 +151,19 @@ func (s *pass) sum(ctx context.Context, b *batch, part *sums) {
 			s.differentiate(b, k, part)
 		}
 	}
-	if s.wanted == byEverything {
-		part.Kernel = treeOf(s.Kernel).ElwiseGradient(ctx, b.pairs(), b.matrices)
+	if s.wanted >= byValues {
+		gradients := s.kernelGradient(ctx, s.Kernel, b.pairs(), b.matrices)
+		if part.Kernel = gradients.Params; s.wanted == byPoints {
+			part.byColumn = b.sumByMember(gradients.X, gradients.Y)
+		}
 	}
+}
+
+func (s *pass) kernelGradient(ctx context.Context, k kernel.Kernel, pairs evaluate.Pair, cotangent []float64) evaluate.Gradients {
+	if s.wanted == byPoints {
+		return treeOf(k).ElwiseInputGradient(ctx, pairs, cotangent)
+	}
+	return evaluate.Gradients{Params: treeOf(k).ElwiseGradient(ctx, pairs, cotangent)}
 }
 
 // differentiate replaces the factors L of a stack by the derivatives by their matrices.
@@ -147,7 +183,7 @@ func (s *pass) differentiate(b *batch, k int, part *sums) {
 	ops.StackBackward(u, factor, b.size)
 	scaleLanes(b.work, u, &minusE)
 	part.members, part.Residual = append(part.members, members...), append(part.Residual, b.work...)
-	if s.wanted < byEverything {
+	if s.wanted < byValues {
 		return
 	}
 	// One solve gives both terms of v.

@@ -16,20 +16,35 @@ import (
 )
 
 type posterior struct {
+	updater
 	state       solver.Saved
-	m           int
 	rows, ranks []int32
 }
 
 func open(s solver.Saved) solver.Posterior {
-	m, isSparse := s.Settings["neighbors"]
-	if !isSparse {
-		return dense.Method.Open(s)
+	m, most := s.Settings["neighbors"], float64(MaxNeighbors)
+	isComplete := m >= float64(len(s.Weights)-1)
+	if !(m >= 1 && (m <= most || isComplete)) || m != math.Trunc(m) {
+		fault.Raisef("a posterior's neighbors must be a whole number from 1 to %v, or all its other points, got %v", most, m)
 	}
-	if !(m >= 1 && m <= MaxNeighbors) || m != math.Trunc(m) {
-		fault.Raisef("a posterior's neighbors must be a whole number from 1 to %d, got %v", MaxNeighbors, m)
+	if isComplete {
+		return struct {
+			solver.Posterior
+			updater
+		}{dense.Method.Open(s), updater{int(min(m, most+1))}}
 	}
-	return posterior{s, int(m), permutation(s.State, "rows"), permutation(s.State, "ranks")}
+	return posterior{updater{int(m)}, s, permutation(s.State, "rows"), permutation(s.State, "ranks")}
+}
+
+// updater has the number of neighbours. More than MaxNeighbors stands for all.
+type updater struct{ m int }
+
+// Update implements [solver.Updater]. New points change the order, so it conditions again.
+func (u updater) Update(ctx context.Context, p solver.Problem) (solver.State, bool) {
+	if u.m > MaxNeighbors {
+		u.m = max(u.m, len(p.Residual)-1)
+	}
+	return bind(ctx, p, solver.Options{Neighbors: u.m}).Condition(ctx, p), true
 }
 
 func (p posterior) Predictor(ctx context.Context, k kernel.Kernel) solver.Predictor {

@@ -25,7 +25,7 @@ import (
 
 // Method has the setting "neighbors" in its state, and the arrays "rows" and "ranks" of
 // its k-d tree. If every point has all earlier ones for neighbours, one dense factor
-// holds all their conditionals, and the state is that of package dense.
+// holds all their conditionals, and the arrays are those of package dense.
 var Method = solver.Method{Name: "vecchia", Shown: "vecchia", Bind: bind, Open: open}
 
 // MaxNeighbors keeps the blocks of a prediction within a core's cache and a few milliseconds.
@@ -43,10 +43,22 @@ type graph struct {
 	neighbours []int32
 }
 
+// complete is the solver for m ≥ n − 1 neighbours.
+type complete struct {
+	solver.Solver
+	m int
+}
+
+func (c complete) Condition(ctx context.Context, p solver.Problem) solver.State {
+	state := c.Solver.Condition(ctx, p)
+	state.Settings = map[string]float64{"neighbors": float64(c.m)}
+	return state
+}
+
 func bind(ctx context.Context, p solver.Problem, o solver.Options) solver.Solver {
 	n, width := p.X.Dims()
 	if o.Neighbors >= n-1 {
-		return dense.Method.Bind(ctx, p, o)
+		return complete{dense.Method.Bind(ctx, p, o), o.Neighbors}
 	}
 	if o.Neighbors > MaxNeighbors {
 		fault.Raisef("neighbors must be at most %d, or else at least n − 1 = %d for exact inference, got %d", MaxNeighbors, n-1, o.Neighbors)
@@ -84,8 +96,11 @@ func (g *graph) Likelihood(ctx context.Context, p solver.Problem) solver.Likelih
 	return l
 }
 
-func (g *graph) Gradient(ctx context.Context, p solver.Problem, _ solver.Wanted) (solver.Likelihood, solver.Gradient) {
-	return g.solve(ctx, p, byEverything)
+func (g *graph) Gradient(ctx context.Context, p solver.Problem, wanted solver.Wanted) (solver.Likelihood, solver.Gradient) {
+	if wanted.X {
+		return g.solve(ctx, p, byPoints)
+	}
+	return g.solve(ctx, p, byValues)
 }
 
 func (g *graph) Condition(ctx context.Context, p solver.Problem) solver.State {

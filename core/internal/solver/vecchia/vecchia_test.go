@@ -70,19 +70,22 @@ func TestLikelihoodIsTheSumOfConditionals(t *testing.T) {
 func TestGradientAgreesWithDifferences(t *testing.T) {
 	for _, k := range kernels {
 		p := problem(k, 50)
-		s := bind(t.Context(), p, solver.Options{Neighbors: 6})
+		s := bind(t.Context(), p, solver.Options{Neighbors: 6}).(*graph)
 		inKernel := solver.NumValues(k)
 		value := func(values []float64) float64 {
-			moved := solver.Problem{Kernel: k.WithValues(values[:inKernel]), X: p.X, Noise: values[inKernel:][:50], Residual: values[inKernel+50:]}
-			return s.Likelihood(t.Context(), moved).Value
+			rest := values[inKernel:]
+			moved := solver.Problem{Kernel: k.WithValues(values[:inKernel]), Noise: rest[:50], Residual: rest[50:100], X: mat.NewDense(50, 2, rest[100:])}
+			return newGraph(t.Context(), moved, s.space, s.tree, s.m).Likelihood(t.Context(), moved).Value
 		}
 		var values []float64
 		for _, param := range k.Params() {
 			values = append(values, param.Values...)
 		}
-		want := fd.Gradient(nil, value, slices.Concat(values, p.Noise, p.Residual), &fd.Settings{Formula: fd.Central, Step: 1e-6})
+		want := fd.Gradient(nil, value, slices.Concat(values, p.Noise, p.Residual, p.X.RawMatrix().Data), &fd.Settings{Formula: fd.Central, Step: 1e-6})
 		_, g := s.Gradient(t.Context(), p, solver.Wanted{Noise: true})
-		assert.True(t, floats.EqualApprox(want, slices.Concat(g.Kernel, g.Noise, g.Residual), 1e-6), "%v", k)
+		assert.True(t, floats.EqualApprox(want[:inKernel+100], slices.Concat(g.Kernel, g.Noise, g.Residual), 1e-6), "%v", k)
+		_, g = s.Gradient(t.Context(), p, solver.Wanted{Noise: true, X: true})
+		assert.True(t, floats.EqualApprox(want, slices.Concat(g.Kernel, g.Noise, g.Residual, g.X.RawMatrix().Data), 1e-6), "%v", k)
 	}
 }
 
@@ -129,15 +132,15 @@ func TestSpaceFollowsTheKernel(t *testing.T) {
 }
 
 func TestOpenRefusesWhatIsNoPermutation(t *testing.T) {
-	for _, ranks := range [][]float64{{0, 0}, {0, 2}, {-1, 0}, {0.5, 1}} {
+	for _, ranks := range [][]float64{{0, 0, 1}, {0, 1, 3}, {-1, 0, 1}, {0.5, 1, 2}} {
 		err := func() (err error) {
 			defer fault.Recover(&err)
 			open(solver.Saved{State: solver.State{
-				Weights: []float64{0, 0}, Settings: map[string]float64{"neighbors": 1},
-				Arrays: map[string]*mat.Dense{"rows": linalg.AsRow([]float64{1, 0}), "ranks": linalg.AsRow(ranks)},
+				Weights: []float64{0, 0, 0}, Settings: map[string]float64{"neighbors": 1},
+				Arrays: map[string]*mat.Dense{"rows": linalg.AsRow([]float64{1, 0, 2}), "ranks": linalg.AsRow(ranks)},
 			}})
 			return nil
 		}()
-		assert.ErrorContains(t, err, "ranks must have each number from 0 to 1 once")
+		assert.ErrorContains(t, err, "ranks must have each number from 0 to 2 once")
 	}
 }
