@@ -81,6 +81,43 @@ func Product(a, b Model) Model {
 	}
 }
 
+// Aligned returns the same process, with itself in place of the entry pivot of its state.
+// That entry's observation must be 1. before is the observation at the time x.
+//
+// Precise data leave the process a tiny variance, and its parts large ones. In this basis
+// a filter holds the tiny one as a number of its own, and not as a difference of those.
+func (m Model) Aligned(pivot int, before Vector) Model {
+	unit := make(Vector, m.Size())
+	unit[pivot] = m.Observation[pivot]
+	covariance := func(c Matrix) Matrix {
+		cross := c.Apply(m.Observation)
+		cross[pivot] = cross.Dot(m.Observation)
+		return NewSymmetric(m.Size(), func(i, j int) *formula.Expr {
+			switch pivot {
+			case i:
+				return cross[j]
+			case j:
+				return cross[i]
+			}
+			return c[i][j]
+		})
+	}
+	transition := slices.Clone(m.Transition)
+	transition[pivot] = m.Transition.Transposed().Apply(m.Observation)
+	for i, row := range transition {
+		transition[i] = row.Aligned(pivot, before)
+	}
+	return Model{transition, covariance(m.Noise), covariance(m.Covariance), unit}
+}
+
+// Aligned returns the linear function v of a state, as one of the state that [Model.Aligned]
+// makes of it with the given observation.
+func (v Vector) Aligned(pivot int, observation Vector) Vector {
+	aligned := v.AddScaled(Negated(v[pivot]), observation)
+	aligned[pivot] = v[pivot]
+	return aligned
+}
+
 // Harmonics is the cosine series of a radial kernel on the unit circle: with a given
 // length, it is Σ weight_j·cos(jθ) between points that are an angle θ apart.
 type Harmonics struct {

@@ -102,11 +102,14 @@ func (b *boundaries) join(ctx context.Context) (squares, logDet float64) {
 		a.apply(mean, summary[:d], 1, response, moved)
 		a.mulTransposed(carry, response, inverse)
 		a.mulTransposed(work, carry, excess)
-		a.addSymmetric(covariance, work, response)
+		a.mulTransposed(carry, work, response)
+		a.addSymmetricPart(covariance, carry)
 		if len(b.links) > 0 {
 			link := b.links[segment*(d+2*d*d):]
 			copy(link, gradient)
-			a.mulTransposed(link[d:], inverse, information)
+			clear(link[d:][:d*d])
+			a.mulTransposed(work, inverse, information)
+			a.addSymmetricPart(link[d:], work)
 			a.mulTransposed(link[d+d*d:], inverse, response)
 		}
 		if d > 8 || segment%wideLanes == 0 {

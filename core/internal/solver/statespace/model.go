@@ -26,8 +26,10 @@ type model struct {
 	// of the kernel's slots.
 	before, time *formula.Expr
 	params       []*formula.Expr
-	// sizes has the length of the state of each of the kernel's addends.
-	sizes []int
+	// addends has the observation of each of the kernel's addends.
+	addends []markov.Vector
+	// pivot is the entry of the state that is the process itself, or −1.
+	pivot int
 
 	// building guards the graph and the programs, which are built on first use.
 	building sync.Mutex
@@ -108,11 +110,33 @@ func newModel(nodes []*algebra.Node, counts map[*algebra.Node]int) *model {
 	}
 	m.before, m.time = m.graph.Input(formula.Rows, 1), m.graph.Input(formula.Rows, 1)
 	addends := b.addends(nodes[len(nodes)-1], distance.Of(m.before), distance.Of(m.time))
-	for _, addend := range addends {
-		m.sizes = append(m.sizes, addend.Size())
-	}
 	m.Model = markov.Sum(addends...)
+	first := 0
+	for _, addend := range addends {
+		own := make(markov.Vector, m.Size())
+		first += copy(own[first:], addend.Observation)
+		m.addends = append(m.addends, own)
+	}
+	if m.pivot = slices.IndexFunc(m.Observation, func(e *formula.Expr) bool { return e != nil && e.Is(1) }); m.pivot >= 0 {
+		for k, own := range m.addends {
+			m.addends[k] = own.Aligned(m.pivot, m.Observation)
+		}
+		m.Model = m.Aligned(m.pivot, markov.NewVector(m.Size(), m.observedBefore))
+	}
 	return m
+}
+
+// observedBefore returns an entry of the observation at the time before.
+func (m *model) observedBefore(i int) *formula.Expr {
+	if m.Observation[i] == nil {
+		return nil
+	}
+	return m.graph.Rewrite(m.Observation[i:i+1], func(e *formula.Expr, _ []*formula.Expr) *formula.Expr {
+		if e == m.time {
+			return m.before
+		}
+		return nil
+	})[0]
 }
 
 type argument struct {

@@ -94,7 +94,7 @@ func beforeData(ctx context.Context, k kernel.Kernel, x *mat.Dense) solver.Predi
 		return nil
 	}
 	f := filtering{scan: &scan{process: mustProcess(rest.Kernel)}, problem: solver.Problem{Kernel: rest.Kernel, X: x, Noise: solver.Noise{0}}}
-	f.chosen = slices.Repeat([]float64{1}, len(f.sizes))
+	f.chosen = slices.Repeat([]float64{1}, len(f.addends))
 	s := &smoother{filtering: f, kernel: rest.Kernel}
 	if len(terms) > 0 {
 		s.trendAt = func(x *mat.Dense, _ []float64) *mat.Dense { return solver.BasisOf(terms).Features(ctx, x) }

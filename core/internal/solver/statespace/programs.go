@@ -95,7 +95,7 @@ func (m *model) program(kind programKind) *program {
 		return m.programs[kind]
 	}
 	setting := func(int) *formula.Expr { return m.graph.Input(formula.Fixed, 1) }
-	s := &step{model: m, jitter: setting(0), logDetWeight: setting(0), chosen: markov.NewVector(len(m.sizes), setting)}
+	s := &step{model: m, jitter: setting(0), logDetWeight: setting(0), chosen: markov.NewVector(len(m.addends), setting)}
 	rows, totals := s.outputs(kind)
 	var params []formula.Param
 	for _, input := range slices.Concat(m.params, markov.Vector{s.jitter, s.logDetWeight}, s.chosen) {
@@ -176,12 +176,20 @@ func (s *step) predict() {
 // loss returns minus the gain, since a product can be added in one operation but not subtracted.
 func (s *step) loss() markov.Vector { return s.covariance.Scaled(s.precision.Neg()) }
 
+// kept returns 1 less the pivot's gain, without the cancellation.
+func (s *step) kept() *formula.Expr {
+	return s.noise.IfLess(s.graph.Const(math.Inf(1)), s.noise.Add(s.jitter).Mul(s.precision), s.graph.Const(1))
+}
+
 // update returns the state given the point. Infinite noise leaves it as it was predicted.
 func (s *step) update() moments {
 	loss := s.loss()
 	return moments{
 		s.predicted.vector.AddScaled(s.innovation.Mul(s.precision), s.covariance),
 		markov.NewSymmetric(s.Size(), func(i, j int) *formula.Expr {
+			if i == s.pivot || j == s.pivot {
+				return markov.Times(s.predicted.matrix[i][j], s.kept())
+			}
 			return markov.Plus(s.predicted.matrix[i][j], markov.Times(loss[i], s.covariance[j]))
 		}),
 	}
@@ -207,7 +215,11 @@ func (s *step) summary() markov.Vector {
 	start, seen := s.inputMoments(), response.Transposed().Apply(s.Observation)
 	entries, loss, weighted := s.update().entries(), s.loss(), seen.Scaled(s.precision)
 	for i, row := range response {
-		entries = append(entries, row.AddScaled(loss[i], seen)...)
+		if i == s.pivot {
+			entries = append(entries, row.Scaled(s.kept())...)
+		} else {
+			entries = append(entries, row.AddScaled(loss[i], seen)...)
+		}
 	}
 	return append(entries, moments{
 		start.vector.AddScaled(s.innovation, weighted),
@@ -234,6 +246,17 @@ func (s *step) adjoint(after moments) (a adjoints) {
 		markov.NewSymmetric(s.Size(), func(i, j int) *formula.Expr {
 			return markov.Vector{h[i], h[j]}.AddDot(after.matrix[i][j], markov.Vector{a.byValue[j], pulled[i]})
 		}),
+	}
+	if p := s.pivot; p >= 0 {
+		// The same, from the one column in which the update differs from the identity.
+		column := slices.Clone(loss)
+		column[p] = s.kept()
+		cross := after.matrix.Apply(column)
+		cross[p] = column.AddDot(s.precision, cross)
+		a.predicted.vector[p] = column.AddDot(s.innovation.Mul(s.precision), after.vector)
+		for i, entry := range cross {
+			a.predicted.matrix[i][p], a.predicted.matrix[p][i] = entry, entry
+		}
 	}
 	back := s.Transition.Transposed()
 	half := back.Mul(a.predicted.matrix)
@@ -299,9 +322,9 @@ func (s *step) byModel(a adjoints) contraction {
 
 // posterior returns the mean and variance of the chosen addends, and the vectors of a [chain].
 func (s *step) posterior(a adjoints) markov.Vector {
-	var h markov.Vector
-	for addend, size := range s.sizes {
-		h = append(h, s.Observation[len(h):][:size].Scaled(s.chosen[addend])...)
+	h := make(markov.Vector, s.Size())
+	for k, addend := range s.addends {
+		h = h.AddScaled(s.chosen[k], addend)
 	}
 	forward := s.predicted.matrix.Apply(h)
 	backward := h.AddScaled(s.graph.Const(-1), a.predicted.matrix.Apply(forward))

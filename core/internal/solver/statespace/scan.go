@@ -42,7 +42,7 @@ const (
 )
 
 func newScan(p process, times []float64, noise solver.Noise) *scan {
-	s := &scan{process: p, times: times, noise: noise, logDetWeight: 1, chosen: make([]float64, len(p.sizes)), lanes: narrowLanes}
+	s := &scan{process: p, times: times, noise: noise, logDetWeight: 1, chosen: make([]float64, len(p.addends)), lanes: narrowLanes}
 	// Each segment costs a join, which pays only for one of some length.
 	n, shortest := len(times), 16+8*p.Size()
 	if n >= 2*wideLanes*shortest && p.Size() <= 16 {

@@ -84,6 +84,17 @@ func (s small) addSymmetric(dst, a, b []float64) {
 	}
 }
 
+// addSymmetricPart adds (a + aᵀ)/2 to dst. Unlike one triangle of a, that has a's quadratic
+// form, which may be far more accurate than its entries are.
+func (s small) addSymmetricPart(dst, a []float64) {
+	d := int(s)
+	for i := range d {
+		for j := range d {
+			dst[i*d+j] += (a[i*d+j] + a[j*d+i]) / 2
+		}
+	}
+}
+
 // unpack sets a symmetric matrix from its lower triangle, and pack does the reverse.
 func (s small) unpack(a, lower []float64) {
 	for i, d, at := 0, int(s), 0; i < d; i++ {

@@ -150,6 +150,19 @@ func TestHardCases(t *testing.T) {
 	}
 }
 
+// With close times and tiny noise the dense likelihood has lost digits, but not its variances.
+func TestPreciseDataAtCloseTimes(t *testing.T) {
+	sum := waves.Add(kernel.SHO(1, 0.1)).Add(kernel.Matern12())
+	for _, k := range []kernel.Kernel{matern, sum, sum.Add(kernel.Linear().Stretch(9).Mul(matern))} {
+		p := problemOf(t, k, 200, 0, solver.Noise{1e-10}, func(random *rand.Rand) float64 { return []float64{0, 1e-6, 0.1, 1}[random.IntN(4)] })
+		want, got := outcome(t.Context(), dense.Method, p, newTimes(p)), outcome(t.Context(), statespace.Method, p, newTimes(p))
+		whole := len(solver.Terms(k))
+		assert.InDeltaSlice(t, want[fmt.Sprint("covariances ", whole)], got[fmt.Sprint("covariances ", whole)], 1e-8, "%v", k)
+		assert.InDeltaSlice(t, want[fmt.Sprint("means ", whole)], got[fmt.Sprint("means ", whole)], 1e-5, "%v", k)
+		assert.InEpsilonSlice(t, want["likelihoods"], got["likelihoods"], 1e-5, "%v", k)
+	}
+}
+
 func TestTrendsStayOutOfTheState(t *testing.T) {
 	k := kernel.Linear().Scale(1e-12).Add(matern).Add(kernel.Constant(1e5))
 	checkAgainstDense(t, problemOf(t, k, 100, 1.7e9, solver.Noise{0.01}, irregular), 1e-8)
@@ -213,7 +226,7 @@ func TestPriorSamplesHaveTheKernelsCovariance(t *testing.T) {
 	const draws = 20_000
 	x := mat.NewDense(6, 1, []float64{3, -1, 0, 0.2, 0.2, 2.5})
 	for _, k := range append([]kernel.Kernel{waves, kernel.Cosine(2)}, anchored...) {
-		samples := statespace.Method.Prior(t.Context(), k, x).Sample(t.Context(), x, draws, solver.NewRandom(1))
+		samples := statespace.Method.Prior(t.Context(), k, mat.NewDense(100, 1, nil)).Sample(t.Context(), x, draws, solver.NewRandom(1))
 		want, got := mat.NewDense(6, 6, nil), new(mat.SymDense)
 		require.NoError(t, k.PairwiseTo(t.Context(), want, x, nil))
 		stat.CovarianceMatrix(got, samples.T(), nil)
