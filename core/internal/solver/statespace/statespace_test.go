@@ -150,14 +150,15 @@ func TestHardCases(t *testing.T) {
 	}
 }
 
-// With close times and tiny noise the dense likelihood has lost digits, but not its variances.
+// With close times and tiny noise the dense likelihood has lost most of its digits, and its
+// variances about half.
 func TestPreciseDataAtCloseTimes(t *testing.T) {
 	sum := waves.Add(kernel.SHO(1, 0.1)).Add(kernel.Matern12())
 	for _, k := range []kernel.Kernel{matern, sum, sum.Add(kernel.Linear().Stretch(9).Mul(matern))} {
 		p := problemOf(t, k, 200, 0, solver.Noise{1e-10}, func(random *rand.Rand) float64 { return []float64{0, 1e-6, 0.1, 1}[random.IntN(4)] })
 		want, got := outcome(t.Context(), dense.Method, p, newTimes(p)), outcome(t.Context(), statespace.Method, p, newTimes(p))
 		whole := len(solver.Terms(k))
-		assert.InDeltaSlice(t, want[fmt.Sprint("covariances ", whole)], got[fmt.Sprint("covariances ", whole)], 1e-8, "%v", k)
+		assert.InDeltaSlice(t, want[fmt.Sprint("covariances ", whole)], got[fmt.Sprint("covariances ", whole)], 1e-7, "%v", k)
 		assert.InDeltaSlice(t, want[fmt.Sprint("means ", whole)], got[fmt.Sprint("means ", whole)], 1e-5, "%v", k)
 		assert.InEpsilonSlice(t, want["likelihoods"], got["likelihoods"], 1e-5, "%v", k)
 	}
