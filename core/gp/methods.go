@@ -56,15 +56,12 @@ func (o Options) checkMethod() error {
 // isExact reports whether m makes no approximation.
 func (m Method) isExact() bool { return m == Exact || fault.Must(methodNamed(string(m))).Suits != nil }
 
-// accepts reports whether an exact method may stand for m on a problem.
-func (m Method) accepts(ctx context.Context, method solver.Method, p solver.Problem) bool {
-	return method.Suits != nil && method.Suits(ctx, p) && (m != Exact || method.Pays == nil || method.Pays(p))
-}
-
 // choose returns the method that m stands for on a problem.
 func (m Method) choose(ctx context.Context, p solver.Problem) solver.Method {
 	if m == Exact {
-		return methods[slices.IndexFunc(methods, func(method solver.Method) bool { return m.accepts(ctx, method, p) })]
+		return methods[slices.IndexFunc(methods, func(method solver.Method) bool {
+			return method.Suits != nil && method.Suits(ctx, p) && (method.Pays == nil || method.Pays(p))
+		})]
 	}
 	method := fault.Must(methodNamed(string(m)))
 	if method.Suits != nil && !method.Suits(ctx, p) {

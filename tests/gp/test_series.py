@@ -169,3 +169,14 @@ def test_an_oscillator_starts_from_the_data(q):
     assert post.prior.names == ["omega", "q", "scale", "mean", "noise"]
     assert post.log_marginal_likelihood > truth.log_marginal_likelihood(t, y) - 1
     assert_allclose(post.prior.values[:2], [40, q], rtol=0.5)
+
+
+def test_a_fit_may_need_more_harmonics_than_a_state_holds():
+    rng = np.random.default_rng(0)
+    t = rng.uniform(0, 10, 450)
+    y = GP(EQ().stretch(0.1).periodic(2)).sample(t, seed=0)[:, 0] + 0.1 * rng.normal(size=450)
+    gp = GP(EQ().stretch(30.0).periodic(mercer.fixed(2)), noise=0.1)
+    assert gp.condition(t, y).method == "state-space"
+    post = gp.fit(t, y)
+    assert post.method == "exact"
+    assert post.prior.values[0] == pytest.approx(0.1, rel=0.2)

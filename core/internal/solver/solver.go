@@ -24,8 +24,7 @@ type Method struct {
 	// Suits is set on exact methods. If the caller asks for no more than exactness,
 	// the first method that suits the problem is taken.
 	Suits func(ctx context.Context, p Problem) bool
-	// Pays, if set, reports whether a method that suits also beats those after it. Such a
-	// method's answers depend on the parameters' values, so it is asked whenever they move.
+	// Pays, if set, reports whether a method that suits also beats those after it.
 	Pays func(p Problem) bool
 	// UsesInducing allows inducing points among the options.
 	UsesInducing bool

@@ -18,11 +18,8 @@ import (
 
 // Method saves nothing of its own, since filtering again takes linear time.
 var Method = solver.Method{
-	Name: "state-space", Shown: "state-space", Pays: pays, Open: open, Prior: beforeData,
+	Name: "state-space", Shown: "state-space", Pays: pays, Bind: bind, Open: open, Prior: beforeData,
 	Suits: func(_ context.Context, p solver.Problem) bool { return suits(p.Kernel, p.X) },
-	Bind: func(ctx context.Context, p solver.Problem, _ solver.Options) solver.Solver {
-		return kalman{seriesOf(ctx, p.X)}
-	},
 }
 
 func suits(k kernel.Kernel, x *mat.Dense) bool {
@@ -44,7 +41,16 @@ func pays(p solver.Problem) bool {
 	return size <= shortState || linalg.Rows(p.X) >= size*min(size, 32)
 }
 
+// kalman is the solver.
 type kalman struct{ series }
+
+func bind(ctx context.Context, p solver.Problem, _ solver.Options) solver.Solver {
+	k := kalman{seriesOf(ctx, p.X)}
+	if slices.ContainsFunc(mustProcess(p.Kernel).nodes, func(n *algebra.Node) bool { return n.Kind == algebra.Periodic }) {
+		return &harmonic{kalman: k, isForced: !pays(p)}
+	}
+	return k
+}
 
 // filtering is a problem that is ready to scan.
 type filtering struct {
@@ -138,13 +144,16 @@ func (k kalman) Condition(ctx context.Context, p solver.Problem) solver.State {
 func (k kalman) Gradient(ctx context.Context, p solver.Problem, wanted solver.Wanted) (solver.Likelihood, solver.Gradient) {
 	f := newFiltering(ctx, k.series, p)
 	w := sweep{differentiate, min(len(f.noise), 2)}
+	if wanted.X {
+		w = f.whole(locate)
+	}
 	if f.trend == nil {
 		r := f.scanRows(ctx, p.Residual, w)
-		return f.likelihood(r), f.gradient(ctx, r, k.unsorted(r.values[0]))
+		return f.likelihood(r), f.gradient(ctx, wanted, r, k.unsorted(r.values[0]))
 	}
 	lower, weights, likelihood := f.factorise(ctx)
 	lower.UnwhitenRows(ctx, linalg.AsRow(weights))
-	byKernel := f.trend.Gradient(ctx, p, wanted, lower, weights).Kernel
+	byTrend := f.trend.Gradient(ctx, p, wanted, lower, weights)
 
 	// The trend takes a square from the inverse covariance for each of its uncertain
 	// functions, and so counts like further residuals with no determinant.
@@ -158,14 +167,14 @@ func (k kalman) Gradient(ctx context.Context, p solver.Problem, wanted solver.Wa
 			floats.Add(r.values[k], further.values[k])
 		}
 	}
-	g := f.gradient(ctx, r, weights)
-	f.trend.Rest.AddGradient(byKernel, g.Kernel)
-	g.Kernel = byKernel
+	g := f.gradient(ctx, wanted, r, weights)
+	f.trend.Rest.AddGradient(byTrend.Kernel, g.Kernel)
+	g.Kernel, g.X = byTrend.Kernel, solver.AddScaled(g.X, 1, byTrend.X)
 	return likelihood, g
 }
 
-// gradient takes what the program differentiate gave. It overwrites the weights.
-func (f filtering) gradient(ctx context.Context, r result, weights []float64) solver.Gradient {
+// gradient takes what the program differentiate or locate gave. It overwrites the weights.
+func (f filtering) gradient(ctx context.Context, wanted solver.Wanted, r result, weights []float64) solver.Gradient {
 	p, params := f.problem, len(f.params)
 	g := solver.Gradient{Kernel: f.byValues(r.totals[:params]), Noise: r.totals[params+1:], Residual: weights}
 	ops.Neg(weights, weights)
@@ -173,9 +182,18 @@ func (f filtering) gradient(ctx context.Context, r result, weights []float64) so
 	if len(p.Noise) > 1 {
 		g.Noise = f.unsorted(r.values[1])
 	}
+	if wanted.X {
+		// A time is also the one before the next. The first is its own, and that of the prior.
+		byTime, byBefore := r.values[2], r.values[3]
+		floats.Add(byTime[:n-1], byBefore[1:])
+		byTime[0] += byBefore[0] + r.totals[params]
+		g.X = mat.NewDense(n, 1, f.unsorted(byTime))
+	}
 	if throughJitter != 0 {
 		floats.AddConst(throughJitter*float64(n/len(g.Noise)), g.Noise)
-		floats.Add(g.Kernel, fault.Must(p.Kernel.ElwiseGradient(ctx, p.X, nil, slices.Repeat([]float64{throughJitter}, n))))
+		ofVariances := wanted.Elwise(ctx, p.Kernel, p.X, slices.Repeat([]float64{throughJitter}, n))
+		floats.Add(g.Kernel, ofVariances.Params)
+		g.X = solver.AddScaled(g.X, 1, ofVariances.X)
 	}
 	return g
 }

@@ -164,6 +164,20 @@ func TestPreciseDataAtCloseTimes(t *testing.T) {
 	}
 }
 
+func TestGradientByTimes(t *testing.T) {
+	check := func(k kernel.Kernel, gap func(*rand.Rand) float64) {
+		p, wanted := problemOf(t, k, 90, 0.01, solver.Noise{0.1}, gap), solver.Wanted{X: true}
+		_, want := dense.Method.Bind(t.Context(), p, solver.Options{}).Gradient(t.Context(), p, wanted)
+		_, got := statespace.Method.Bind(t.Context(), p, solver.Options{}).Gradient(t.Context(), p, wanted)
+		assert.InDeltaSlice(t, want.X.RawMatrix().Data, got.X.RawMatrix().Data, 1e-8, "%v", k)
+	}
+	for _, k := range slices.Concat(stationary, anchored, []kernel.Kernel{kernel.Linear().Scale(1e3).Add(matern), kernel.EQ().Stretch(5).Periodic(2)}) {
+		check(k, (*rand.Rand).Float64)
+	}
+	// A smooth kernel has a derivative where times repeat, too.
+	check(waves.Add(kernel.SHO(2, 3)), irregular)
+}
+
 func TestTrendsStayOutOfTheState(t *testing.T) {
 	k := kernel.Linear().Scale(1e-12).Add(matern).Add(kernel.Constant(1e5))
 	checkAgainstDense(t, problemOf(t, k, 100, 1.7e9, solver.Noise{0.01}, irregular), 1e-8)
