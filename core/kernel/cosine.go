@@ -1,6 +1,8 @@
 package kernel
 
 import (
+	"math"
+
 	"github.com/mercer-ml/mercer/core/internal/algebra"
 	"github.com/mercer-ml/mercer/core/internal/distance"
 	"github.com/mercer-ml/mercer/core/internal/formula"
@@ -18,6 +20,13 @@ var cosine = algebra.Register(algebra.Kind{
 		return distance.Angle(s.X, s.Y, s.X.Fit("period", s.Param(0))).CosPi()
 	},
 	// The state is a point that turns on a circle.
+	Spectrum: func(d algebra.Draw) ([]float64, float64) {
+		periods, frequency := d.Node.Args[0].Values, make([]float64, d.Width)
+		for c := range frequency {
+			frequency[c] = 2 * math.Pi / periods[c%len(periods)]
+		}
+		return frequency, 1
+	},
 	Markov: func(s algebra.Scope) *markov.Model {
 		// Phases give the angle exactly, but their derivatives cancel far from the origin.
 		period, one := s.Param(0), s.Const(1)

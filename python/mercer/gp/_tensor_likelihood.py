@@ -11,6 +11,7 @@ import numpy as np
 
 from mercer._arrays import as_real, is_python_number
 from mercer._backends import Framework, Parameters, framework_of, is_tensor
+from mercer._backends.torch_compiler import between_graphs
 from mercer._cached import cached_property
 from mercer._frames import check_columns, check_row_order, column_names
 from mercer._kernels.kernel import Kernel
@@ -27,6 +28,7 @@ from mercer.matrix._jitter import warn_of_jitter
 ALWAYS_WORTH_A_CALL = 10**6
 
 
+@between_graphs
 def of_tensors(
     model: Model,
     x: ArrayLike,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mercer._backends import Framework, Parameters, framework_of
+from mercer._backends.torch_compiler import between_graphs
 from mercer._runtime.loss_program import LossProgram
 from mercer._typing import Array, Tensor
 from mercer.gp._tensor_likelihood import ALWAYS_WORTH_A_CALL
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from mercer.gp._posterior import Posterior
 
 
+@between_graphs
 def predict(post: Posterior, x: Tensor, size: int | None, component: int | None) -> Tensor:
     """Return a row for each point: the mean, and then `size` columns of the covariance.
 
