@@ -5,8 +5,7 @@
 package main
 
 /*
-#cgo CFLAGS: -DPy_LIMITED_API=0x030B0000
-#cgo darwin LDFLAGS: -undefined dynamic_lookup
+#cgo darwin LDFLAGS: -Wl,-undefined,dynamic_lookup
 #include "glue.h"
 */
 import "C"

@@ -3,6 +3,9 @@
 #include <stdint.h>
 #include <stdlib.h>
 
+// The generated definition does not say that it is exported, which Windows requires.
+PyMODINIT_FUNC PyInit__core(void);
+
 // Python functions that are added to the generated module.
 extern PyMethodDef mercer_glue[];
 

@@ -10,8 +10,15 @@ typedef void (*Parallel)(void (*)(void *), void *, unsigned threads, unsigned fl
 
 typedef struct { Parallel parallel; unsigned threads; } Team;
 
-static _Thread_local Team lent;
-static _Thread_local bool leading;
+#ifdef _WIN32
+// No team is ever lent on Windows, where GCC's thread-local variables need a DLL of its own.
+#define PER_THREAD
+#else
+#define PER_THREAD _Thread_local
+#endif
+
+static PER_THREAD Team lent;
+static PER_THREAD bool leading;
 
 PyObject *mercer_with_team(PyObject *module, PyObject *args) {
     unsigned long long parallel;

@@ -12,11 +12,16 @@ package environment
 import "C"
 
 import (
+	"runtime"
 	"syscall"
 	"unsafe"
 )
 
 func init() {
+	// There Go asks the system, and it is the C library's copy that can be stale.
+	if runtime.GOOS == "windows" {
+		return
+	}
 	for _, name := range []string{"MERCER_SIMD", "OMP_NUM_THREADS"} {
 		key := C.CString(name)
 		// Errors are about malformed names, and these are not.

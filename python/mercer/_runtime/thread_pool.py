@@ -13,7 +13,7 @@ class _Controller(threadpoolctl.LibController):
     user_api = internal_api = "mercer"
     filename_prefixes = ("_core.",)
     # Other packages have extensions called `_core`.
-    check_symbols = ("mercer_interrupted",)
+    check_symbols = ("mercer_run_compiled",)
 
     def get_num_threads(self) -> int:
         return extension.get_num_threads()
