@@ -8,7 +8,7 @@ QEMU = qemu-aarch64-static
 # pybind includes Python.h.
 CGO = CGO_CPPFLAGS="-I$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')"
 
-.PHONY: demo test bench setup extension bindings lint test-go test-neon test-python test-floors check-generated
+.PHONY: demo test bench setup extension bindings lint test-go test-neon test-python test-floors test-gpu sanitize-gpu gpu check-generated
 
 .venv/bin/python:
 	python3 -m venv .venv
@@ -28,6 +28,23 @@ test: setup
 
 bench: setup
 	$(PYTHON) tests/benchmarks/run.py $(ARGS)
+
+# On a machine with an NVIDIA GPU: the tests, the same under compute-sanitizer, and the table of times.
+gpu: test-gpu sanitize-gpu
+	$(PYTHON) tests/benchmarks/gpu.py $(ARGS)
+
+test-gpu:
+	$(PYTHON) -c 'import torch; torch.cuda.init()'
+	XLA_PYTHON_CLIENT_PREALLOCATE=false $(PYTHON) -m pytest -q $(WORKERS) \
+		tests/cuda tests/frameworks/test_gpu.py tests/losses/test_cuda.py
+
+# PyTorch's cache of memory would hide the ends of arrays.
+SANITIZERS ?= memcheck racecheck initcheck synccheck
+sanitize-gpu:
+	for tool in $(SANITIZERS); do \
+		PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool $$tool --error-exitcode 1 --report-api-errors no \
+			$(PYTHON) -m pytest -q $(WORKERS) tests/cuda/test_kernels.py tests/cuda/test_losses.py || exit; \
+	done
 
 extension:
 	$(PYTHON) setup.py --quiet build_ext --inplace

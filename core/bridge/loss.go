@@ -31,7 +31,7 @@ func init() {
 	})
 
 	// The programs from which a host can put a loss together: a norm's steps, or the
-	// program of a divergence's elements. That serves any α, unless Alpha is 0, ½ or 1.
+	// program of a divergence. That serves any α, unless Alpha is 0, ½ or 1.
 	type steps struct {
 		Description string
 		Alpha       float64
@@ -41,8 +41,12 @@ func init() {
 		if r.Norm != nil {
 			return r.Norm.Steps()
 		}
-		r.Measure, r.Total = r.Measure.At(asked.Alpha), false
-		return r.Program()
+		r.Measure = r.Measure.At(asked.Alpha)
+		program := r.Program()
+		if !r.Total {
+			program.Outputs = program.Outputs[:1]
+		}
+		return program
 	})
 }
 

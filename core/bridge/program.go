@@ -42,6 +42,21 @@ func init() {
 		return g.Program.Gradient(g.Params, g.Arrays)
 	})
 
+	// The squared distances between points of some width. Any weights are its parameter.
+	type distance struct {
+		Width    int
+		Weighted bool
+	}
+	registerJSON("program.distance", func(_ context.Context, d distance, _ []tile.Array) any {
+		g := formula.NewGraph()
+		x, y := g.Input(formula.Rows, d.Width), g.Input(formula.Cols, d.Width)
+		if !d.Weighted {
+			return formula.NewProgram(nil, []*formula.Expr{x, y}, formula.SqDist(x, y, nil))
+		}
+		w := g.Input(formula.Fixed, d.Width)
+		return formula.NewProgram([]formula.Param{{Input: w}}, []*formula.Expr{x, y}, formula.SqDist(x, y, w))
+	})
+
 	// A program of pairs, with the sum or the maximum of each row as its output.
 	type reduced struct {
 		Program  *formula.Program

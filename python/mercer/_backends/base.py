@@ -32,7 +32,7 @@ from mercer._backends.rule import (
 from mercer._integers import check_exact
 from mercer._runtime import extension
 from mercer._runtime.loss_program import LossProgram
-from mercer._runtime.program import Program
+from mercer._runtime.program import Program, distance_program
 from mercer._runtime.replay import replay
 from mercer._runtime.schedule import Schedule, schedule_of
 from mercer._typing import Array, ArrayLike, DType, Tensor
@@ -189,6 +189,11 @@ class Framework(MatrixOperations):
         schedule = schedule_of(program, params.live, model.dtype == self.floats[4])
         tensors = [self.place(tensor, model.dtype, model) for tensor in inputs[:count]]
         return self.play(schedule, schedule.numbers(params.packed), [*tensors, *inputs[count:]])
+
+    def sq_dist(self, a: Tensor, b: Tensor, *weights: Tensor) -> Tensor:
+        """Return Σ_c ((a_c − b_c)·w_c)² for all pairs of points, as a program of its own."""
+        program = distance_program(a.shape[-1], bool(weights))
+        return self.evaluate(program, Parameters(weights, [a.shape[-1]]), [a, b])
 
     def play(self, schedule: Schedule, numbers: Sequence[float | Array], inputs: Tensors) -> Tensor:
         return replay(self, schedule, numbers, inputs)

@@ -1,8 +1,9 @@
-"""PyTorch: plain CPU tensors run in Go, both ways, and all else is replayed."""
+"""PyTorch: plain tensors run in Go or in its CUDA kernels, both ways. All else is replayed."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Final
 
 import numpy as np
@@ -12,7 +13,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.autograd.function import FunctionCtx
 
-from mercer._backends import torch_operators
+from mercer._backends import torch_cuda, torch_operators
 from mercer._backends.arrays import Shape
 from mercer._backends.base import Framework
 from mercer._backends.call import Parameters
@@ -25,6 +26,7 @@ from mercer._backends.torch_native import (
     have_storage,
     in_forward_mode,
     in_memory,
+    is_capturing,
     is_compiling,
     is_tracing,
     native_gradients,
@@ -182,8 +184,10 @@ class Torch(Framework):
     def needs_no_conversion(self, arrays: Sequence[Any]) -> bool:
         dtype = getattr(arrays[0], "dtype", None)
         for array in arrays:
-            plain = type(array) in PLAIN_TYPES and array.is_cpu and array.layout is torch.strided
+            plain = type(array) in PLAIN_TYPES and array.layout is torch.strided
             if not plain or array.dtype is not dtype:
+                return False
+            if not (array.is_cpu and arrays[0].is_cpu) and array.device != arrays[0].device:
                 return False
         return dtype in _WORKING
 
@@ -205,7 +209,7 @@ class Torch(Framework):
         return models[0] if models else None
 
     def is_abstract(self, arrays: Sequence[Tensor]) -> bool:
-        return is_tracing() or arrays[0].is_meta
+        return is_tracing() or arrays[0].is_meta or (arrays[0].is_cuda and is_capturing())
 
     def visible(self, array: Tensor) -> Array | None:
         if self.is_abstract([array]):
@@ -215,9 +219,11 @@ class Torch(Framework):
         return array.detach().to("cpu", dtype, copy=True).numpy()
 
     def evaluate(self, program: Program, params: Parameters, arrays: Sequence[Tensor]) -> Tensor:
-        inputs = [*params.tensors, *arrays]
+        inputs: list[Tensor] = [*params.tensors, *arrays]
         if not in_memory(inputs):
-            if torch_operators.can_evaluate(program, inputs):
+            if torch_cuda.device_of(arrays[0]):
+                return self._evaluate_on_gpu(program, params, arrays)
+            if torch_operators.can_evaluate(program) and all(t.is_cpu for t in inputs):
                 return torch_operators.evaluate(program, params, inputs)
             if arrays[0].is_cpu:
                 # This refuses parameters on a GPU, which must not be moved off it.
@@ -229,6 +235,32 @@ class Torch(Framework):
         if isinstance(program, LossProgram) and program.is_total and not params.live:
             return self.evaluate_views(program, packed, arrays, views_of(arrays))
         return _Evaluation(program, params, packed)(*inputs)
+
+    def _evaluate_on_gpu(
+        self,
+        program: Program,
+        params: Parameters,
+        arrays: Sequence[Tensor],
+        replayed: Callable[[Sequence[Tensor]], Tensor] | None = None,
+    ) -> Tensor:
+        """Evaluate by CUDA kernels if they can, or else by `replayed`, given all inputs."""
+        replayed, model = replayed or partial(self.replay, program, params), arrays[0]
+        tensors: list[Tensor] = params.tensors
+        inputs = [*(t.to(model.device, model.dtype, non_blocking=True) for t in tensors), *arrays]
+        compiling = torch_operators.can_evaluate(program)
+        if not (compiling or torch_cuda.are_plain(inputs)):
+            return replayed(inputs)
+        if isinstance(program, LossProgram):
+            if not program.terms:
+                return replayed(inputs)
+            return program.compose(self, self._evaluate_on_gpu, params, inputs)
+        if not torch_cuda.takes(program, params, inputs):
+            return replayed(inputs)
+        if compiling:
+            return torch_operators.evaluate(program, params, inputs)
+        if not self.records(inputs):
+            return torch_cuda.value(program, params, inputs)
+        return torch_cuda.Evaluation(program, params, replayed)(*inputs)
 
     def views(self, arrays: Sequence[Any]) -> Sequence[Array] | None:
         if not in_memory(arrays) or (dtype := arrays[0].dtype) not in _WORKING:

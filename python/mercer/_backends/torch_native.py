@@ -52,14 +52,25 @@ def is_transforming() -> bool:
     return _in_functorch() or in_forward_mode()
 
 
+def is_unwatched() -> bool:
+    """Return whether no tracer, transformation or dispatch mode follows PyTorch's operations."""
+    traced = is_compiling() or _in_functorch() or _in_jit_trace()
+    return not (traced or in_forward_mode() or _in_dispatch_mode())
+
+
+def is_capturing() -> bool:
+    """Return whether launches are being recorded into a CUDA graph, and not run."""
+    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+
+
 def in_memory(tensors: Sequence[Tensor]) -> bool:
     """Return whether Go may read these tensors, with nothing watching what is done to them."""
-    if is_compiling() or _in_functorch() or _in_jit_trace():
+    if not is_unwatched():
         return False
-    for tensor in tensors:
+    for tensor in tensors:  # noqa: SIM110 (a generator would take longer)
         if type(tensor) not in PLAIN_TYPES or not tensor.is_cpu:
             return False
-    return not (in_forward_mode() or _in_dispatch_mode())
+    return True
 
 
 def have_storage(cotangents: Sequence[Tensor]) -> bool:

@@ -1,4 +1,4 @@
-"""Operators through which code from `torch.compile` calls Go, both ways."""
+"""Operators through which code from `torch.compile` calls Go or its CUDA kernels, both ways."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import FunctionCtx
 
+from mercer._backends import torch_cuda
 from mercer._backends.call import Call, Parameters
 from mercer._backends.rule import chosen, placed
 from mercer._backends.torch_native import (
@@ -19,22 +20,27 @@ from mercer._backends.torch_native import (
     native_value,
     packed_values,
 )
+from mercer._imports import private
 from mercer._runtime.loss_program import LossProgram
 from mercer._runtime.program import Program
 
 # Before 2.7, PyTorch cannot tell compiling from exporting, so programs are replayed for both.
 _AVAILABLE = hasattr(torch.compiler, "is_exporting")
+# In some releases `is_compiling` is false in the functions that the compiler does not enter.
+_compile_context = private("torch._guards.CompileContext.try_get", lambda: None)
 # What compiled code refers to, by names that are the same in every process, because PyTorch
 # keeps that code on disk.
 _calls: dict[str, Call] = {}
 
 
-def can_evaluate(program: Program, inputs: Sequence[Tensor]) -> bool:
+def can_evaluate(program: Program) -> bool:
     """Return whether a graph is being traced that may call Go."""
     # An exported program must run where Mercer is not installed.
-    compiling = _AVAILABLE and is_compiling() and not torch.compiler.is_exporting()
+    compiling = (
+        _AVAILABLE and (is_compiling() or _compile_context()) and not torch.compiler.is_exporting()
+    )
     sized = not isinstance(program, LossProgram) or program.terms > 0
-    return compiling and sized and not is_transforming() and all(t.is_cpu for t in inputs)
+    return bool(compiling) and sized and not is_transforming()
 
 
 def evaluate(program: Program, params: Parameters, inputs: Sequence[Tensor]) -> Tensor:
@@ -48,6 +54,8 @@ def evaluate(program: Program, params: Parameters, inputs: Sequence[Tensor]) -> 
 
 def _value(name: str, inputs: list[Tensor]) -> Tensor:
     program, params = _calls[name]
+    if torch_cuda.device_of(inputs[-1]):
+        return torch_cuda.value(program, params, inputs)
     return native_value(program, packed_values(params, inputs), inputs[len(params.live) :])
 
 
@@ -58,9 +66,11 @@ def _fake_value(name: str, inputs: list[Tensor]) -> Tensor:
 
 def _gradients(name: str, inputs: list[Tensor], seed: Tensor, wanted: list[bool]) -> list[Tensor]:
     program, params = _calls[name]
-    found = native_gradients(
-        program, params, packed_values(params, inputs), [*inputs, seed], wanted
-    )
+    if torch_cuda.device_of(seed):
+        found = torch_cuda.gradients(program, params, [*inputs, seed], wanted)
+    else:
+        packed = packed_values(params, inputs)
+        found = native_gradients(program, params, packed, [*inputs, seed], wanted)
     # Results may not share memory, as the parameters' gradients do.
     return [
         gradient.to(inputs[k].dtype, copy=k < len(params.live)).contiguous()
@@ -87,7 +97,7 @@ def _backward(ctx: FunctionCtx, cotangent: Tensor) -> tuple[None, Gradients]:
 def _define(name: str, schema: str, real: object, fake: object) -> None:
     # `custom_op` would add checks that take longer than a small matrix does.
     torch.library.define(name, schema)
-    torch.library.impl(name, "cpu", real)
+    torch.library.impl(name, ("cpu", "cuda"), real)
     torch.library.register_fake(name, fake)
 
 

@@ -83,8 +83,11 @@ def torch_words() -> list[int]:
 def _fresh(framework: str, values: Sequence[object], name: str) -> Tensor:
     """Return a key from a global generator. A trace may be under way though no value is traced."""
     if framework == "PyTorch":
-        from mercer._backends.torch_native import in_memory
+        from mercer._backends.torch_native import in_memory, is_capturing
 
+        if is_capturing():
+            # A CUDA graph would repeat a key from the host each time that it runs.
+            return sys.modules["torch"].randint(WORD, (2,), device="cuda").float()
         if in_memory(()):
             return np.array(torch_words(), float)
         return sys.modules["torch"].randint(WORD, (2,), device="cpu").float()

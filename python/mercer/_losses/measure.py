@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial, reduce
 from itertools import combinations
@@ -99,12 +98,38 @@ class _Elements(LossProgram):
         )
         total, self.terms = reduction != "none", (count or 0) * samples
         super().__init__(measure.description(mask, total), () if total else full)
+        self.each = LossProgram(measure.description(mask, False))
+
+    def compose(
+        self,
+        framework: Framework,
+        run: Callable[..., Tensor],
+        params: Parameters,
+        inputs: Sequence[Tensor],
+    ) -> Tensor:
+        keys, count = len(params.live), len(inputs)
+        *numbers, high, low, _ = params.packed.tolist()
+        key = inputs[0] if keys else np.array([high, low])
+        arrays = [array[None, ..., None] for array in inputs[keys:]]
+        if self.measure.name in _SAMPLED:
+            arrays.append(
+                framework.reshape(framework.constant(np.empty(0), inputs[-1]), (self.samples, 0))
+            )
+
+        def in_blocks(given: Sequence[Tensor]) -> Tensor:
+            plain = [*given[:keys], *(array[0, ..., 0] for array in given[keys:count])]
+            value = self.replay(framework, params, plain)
+            return value[None] if self.is_total else value[None, ..., None]
+
+        given = Parameters([*numbers, key], [2] * (len(numbers) + 1))
+        value = run(program_of(self, numbers[-2]), given, arrays, in_blocks)
+        return framework.reshape(value, self.shape)
 
     def replay(self, framework: Framework, params: Parameters, inputs: Sequence[Tensor]) -> Tensor:
         arrays = inputs[len(params.live) :]
         *numbers, alpha, _, high, low, _ = params.packed.tolist()
         key = inputs[0] if params.live else np.array([high, low])
-        program = _program(json.dumps(self.description), alpha if alpha in (0, 0.5, 1) else 0.25)
+        program = program_of(self.each, alpha)
 
         def play(weight: float, key: Tensor, *arrays: Tensor) -> Tensor:
             given = Parameters([*numbers, alpha, weight, key], [2] * (len(numbers) + 3))
@@ -180,6 +205,12 @@ def _loss_program(
     return _Elements(measure, mask, reduction, samples, checks.broadcast(names, shapes))
 
 
+def program_of(loss: LossProgram, alpha: float) -> Program:
+    """Return a divergence as one program. It has the loss's parameters, but for the last."""
+    return _program(loss.request, alpha if alpha in (0, 0.5, 1) else 0.25)
+
+
 @lru_cache(maxsize=256)
-def _program(description: str, alpha: float) -> Program:
+def _program(request: bytes, alpha: float) -> Program:
+    description = request.partition(b"\n")[2].decode()
     return Program(extension.ask("loss.programs", {"description": description, "alpha": alpha}))

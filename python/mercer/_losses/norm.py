@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -176,11 +176,55 @@ class _Norm(LossProgram):
         super().__init__(self.norm | {"Norm": call, "Total": total}, () if total else kept)
 
     def replay(self, framework: Framework, params: Parameters, inputs: Sequence[Tensor]) -> Tensor:
-        sizes, terms, loss = _steps(json.dumps(self.norm))
+        arrays, stencil, axes = self._operands(framework, inputs)
+        empty = any(self.full[k] == 0 for k in self.axes)
 
         def play(program: Program, *arrays: Tensor) -> Tensor:
             return framework.replay(program, _NO_PARAMETERS, arrays)
 
+        def reduce(program: Program, greatest: bool, *arrays: Tensor) -> Tensor:
+            join = framework.max if greatest and not empty else framework.sum
+            return join(play(program, *arrays), axes, keepdims=True)
+
+        return self._finish(framework, play, reduce, arrays, stencil, axes)
+
+    def compose(
+        self,
+        framework: Framework,
+        run: Callable[..., Tensor],
+        params: Parameters,
+        inputs: Sequence[Tensor],
+    ) -> Tensor:
+        """Lay each group out as a row of pairs, which a program can reduce by itself."""
+        arrays, stencil, axes = self._operands(framework, inputs)
+        full, axes = (1, 1, *self.full), tuple(sorted(axes))
+        kept = [k for k in range(len(full)) if k not in axes]
+
+        def as_rows(array: Tensor) -> Tensor:
+            if any(array.shape[k] != 1 for k in axes):
+                shape = [full[k] if k in axes else size for k, size in enumerate(array.shape)]
+                array = framework.broadcast_to(array, tuple(shape))
+            rows = [array.shape[k] for k in kept] or [1]
+            return framework.reshape(framework.permute(array, (*kept, *axes)), (*rows, -1))
+
+        def play(program: Program, *arrays: Tensor) -> Tensor:
+            return run(program, _NO_PARAMETERS, arrays)
+
+        def reduce(program: Program, greatest: bool, *arrays: Tensor) -> Tensor:
+            if greatest and math.isinf(self.options.ord):
+                # A program's own maximum has no derivative.
+                return framework.max(play(program, *arrays), -1, keepdims=True)
+            return play(program.reduced(greatest), *arrays)
+
+        rows = [[*map(as_rows, group)] for group in (arrays, stencil)]
+        return framework.reshape(
+            self._finish(framework, play, reduce, rows[0], rows[1], (-1,)), self.shape
+        )
+
+    def _operands(
+        self, framework: Framework, inputs: Sequence[Tensor]
+    ) -> tuple[list[Tensor], list[Tensor], tuple[int, ...]]:
+        """Return the arrays of the steps, those of a grid's next points, and a group's axes."""
         if self.is_complex:
             inputs = [*(array[..., part] for array in inputs[:2] for part in (0, 1)), *inputs[2:]]
         # Programs take matrices, and a sum needs an axis.
@@ -191,13 +235,23 @@ class _Norm(LossProgram):
             for axis, (_, periodic) in zip(axes[2:], self.options.grid, strict=False)
             for array in _next_points(framework, arrays, axis, periodic)
         ]
-        empty = any(self.full[k] == 0 for k in self.axes)
-        greatest = framework.sum if empty else framework.max
-        peaks = [greatest(play(size, *arrays), axes, keepdims=True) for size in sizes]
-        if terms:
-            peaks = [framework.stop_gradient(peak) for peak in peaks]
+        return arrays, stencil, axes
+
+    def _finish(
+        self,
+        framework: Framework,
+        play: Callable[..., Tensor],
+        reduce: Callable[..., Tensor],
+        arrays: list[Tensor],
+        stencil: list[Tensor],
+        axes: tuple[int, ...],
+    ) -> Tensor:
+        """Take the steps. `reduce` gives each group's sum or maximum of a program."""
+        sizes, terms, loss = _steps(json.dumps(self.norm))
+        measured = [*map(framework.stop_gradient, arrays)] if terms else arrays
+        peaks = [reduce(size, True, *measured) for size in sizes]
         sums = [
-            framework.sum(play(term, *arrays, *stencil, peak), axes, keepdims=True)
+            reduce(term, False, *arrays, *stencil, peak)
             for term, peak in zip(terms, peaks, strict=False)
         ]
         losses = play(loss, *sums, *peaks)

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mercer._cached import cached_property
 from mercer._runtime import extension
 from mercer._runtime.program import PAIRS, Array, Program, empty
+from mercer._typing import Tensor
+
+if TYPE_CHECKING:
+    from mercer._backends.base import Framework
+    from mercer._backends.call import Parameters
 
 
 def empty_like(array: Array) -> Array:
@@ -80,6 +85,20 @@ class LossProgram(Program):
         self.variant(wanted_arrays, True).run(params, *arrays, seed, *gradients)
         return [], gradients
 
-    def replay(self, framework: Any, params: Any, inputs: Sequence[Any]) -> Any:
+    def replay(self, framework: Framework, params: Parameters, inputs: Sequence[Tensor]) -> Tensor:
         """Return the value, by the operations of a framework."""
         raise NotImplementedError
+
+    def compose(
+        self,
+        framework: Framework,
+        run: Callable[..., Tensor],
+        params: Parameters,
+        inputs: Sequence[Tensor],
+    ) -> Tensor:
+        """Return the value, from as few programs as can be, for a GPU that fuses each.
+
+        `run` takes a program, its parameters, its arrays, and perhaps a function of all its
+        inputs to use in place of the program's own replay.
+        """
+        return framework.replay(self, params, inputs)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import json
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -76,6 +76,13 @@ class Program:
             self._gradients[key] = Program(extension.ask("program.gradient", body))
         return self._gradients[key]
 
+    def reduced(self, greatest: bool) -> Program:
+        """Return the program of each row's sum or maximum, if this one gives pairs."""
+        if (key := ("reduced", greatest)) not in self.derived:
+            body = {"program": self.encoded, "greatest": greatest}
+            self.derived[key] = Program(extension.ask("program.reduced", body))
+        return self.derived[key]
+
     def run(self, params: Array, *operands: Array) -> None:
         """Evaluate in Go. `operands` are the arrays, and then where the outputs go.
 
@@ -137,3 +144,9 @@ class Program:
         self.gradient(wanted_params, wanted_arrays).run(params, *arrays, *outputs)
         first = 0
         return [packed[first : (first := first + width)] for width in widths], gradients
+
+
+@cache
+def distance_program(width: int, weighted: bool) -> Program:
+    """Return the program of squared distances, whose parameter is any weights."""
+    return Program(extension.ask("program.distance", {"width": width, "weighted": weighted}))

@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, reduce
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 BLOCK_ENTRIES = 1 << 21
 # A compiler takes too long over more columns than this, if each has its own operations.
 _MOST_COLUMNS = 16
+# Wider distances are sums of programs of this many columns, which a GPU kernel can hold.
+_FUSED_COLUMNS = 32
 
 # The values of nodes, by position: tensors, or floats that Go computed.
 Values = dict[int, Any]
@@ -90,6 +92,12 @@ def _call(on: Framework, single: bool, function: dict[str, Any], *args: Tensor) 
         return _call(on, single, function | {"orders": orders}, *args)
 
     return on.with_partials(forward, partial_by, *args)
+
+
+def _in_parts(arrays: Sequence[Tensor], width: int) -> Iterator[list[Tensor]]:
+    """Cut arrays alike into parts of `width` columns."""
+    for first in range(0, arrays[0].shape[-1], width):
+        yield [array[..., first : first + width] for array in arrays]
 
 
 class _Player:
@@ -205,8 +213,9 @@ class _Player:
             return (on.sum(squares(differences, *weights), -1, keepdims=False),)
 
         def by_columns(*args: Tensor) -> tuple[Tensor]:
-            columns = ([arg[..., c : c + 1] for arg in args] for c in range(args[0].shape[-1]))
-            terms = (squares(a - on.transpose(b), *weights) for a, b, *weights in columns)
+            terms = (
+                squares(a - on.transpose(b), *weights) for a, b, *weights in _in_parts(args, 1)
+            )
             return (reduce(operator.add, terms),)
 
         if node["axes"] != PAIRS:
@@ -216,10 +225,12 @@ class _Player:
         if width > _MOST_COLUMNS and on.loops:
             rows = 2 * on.shape_of(a)[-2] // width + 1
             return on.in_blocks(of_all_columns, rows, [a], [b, *weights])
+        if width > _FUSED_COLUMNS:
+            parts = _in_parts([a, b, *weights], _FUSED_COLUMNS)
+            return reduce(operator.add, (on.sq_dist(*part) for part in parts))
         if not on.loops and math.prod(a.shape) * math.prod(b.shape[:-1]) <= BLOCK_ENTRIES:
             return by_columns(a, b, *weights)[0]
-        step = width if on.fuses else 1
-        parts = ([v[..., c : c + step] for v in (a, b, *weights)] for c in range(0, width, step))
+        parts = _in_parts([a, b, *weights], width if on.fuses else 1)
         return reduce(operator.add, (on.checkpoint(by_columns, *part)[0] for part in parts))
 
     def op_dot(self, node: Node, values: Values) -> Tensor:
@@ -231,7 +242,7 @@ class _Player:
         *batch, rows, cols = self.extent
         return self.on.draw(
             node["op"] == "normal",
-            self.numbers.get(key, values[key]),
+            (values | self.numbers)[key],
             int(float(self.nodes[stream]["value"])),
             (*batch, rows, cols if node["axes"] == PAIRS else 1),
             self.model,

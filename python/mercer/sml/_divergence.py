@@ -22,6 +22,7 @@ from mercer._losses.keys import NO_KEY, TORCH, key_of, torch_words
 from mercer._losses.measure import Measure
 from mercer._losses.sampled import sampled
 from mercer._runtime.loss_program import LossProgram
+from mercer.sml import _gpu
 from mercer.sml._weights import (
     NUMBERS,
     PriorPair,
@@ -91,6 +92,9 @@ class Divergence(NamedTuple):
         self, tensors: list[Tensor], priors: Priors, weight: float, beta: float
     ) -> Tensor | None:
         """Return the weighted sum, or None if Go cannot take these tensors together."""
+        on_gpu = not in_memory(tensors)
+        if on_gpu and not _gpu.can_read(tensors):
+            return None
         # Numbers are parameters of the program. Arrays go beside μ and ρ, and get no gradient.
         is_array, rows, arrays = (False, False), priors, []
         if not all(map(_is_plain, distinct := set(priors))):
@@ -98,15 +102,29 @@ class Divergence(NamedTuple):
                 (isinstance(first, Tensor), isinstance(second, Tensor)) for first, second in priors
             }
             arrays = [value for prior in priors for value in prior if isinstance(value, Tensor)]
-            if len(kinds) > 1 or is_recorded(arrays) or not in_memory(arrays):
+            if len(kinds) > 1 or is_recorded(arrays):
+                return None
+            if not (_gpu.can_read([tensors[0], *arrays]) if on_gpu else in_memory(arrays)):
                 return None
             is_array = kinds.pop()
         elif len(distinct) == 1:
             rows = priors[:1]
         fused = _fused(self.measure, self.posterior, self.prior, is_array)
-        if fused is None or not in_memory(tensors):
+        if fused is None:
             return None
         alone, with_gradients, before, after = fused
+
+        def replayed(tensors: Sequence[Tensor]) -> Tensor:
+            return self.in_groups(tensors, priors) * weight
+
+        if on_gpu:
+            # A launch has one set of plain numbers.
+            plain, *others = set(map(_numbers_of, rows))
+            values = [*before, *plain, *after, self.alpha, weight / (self.samples or 1)]
+            loss = with_gradients if is_recorded(tensors) else alone
+            operands = functools.partial(_with_priors, arrays=arrays) if arrays else list
+            call = loss, values, self.samples, tensors, operands, replayed
+            return None if others else _gpu.total(*call)
         samples, beta = self.samples or 1, _rounded(beta, tensors[0].dtype) if beta != 1 else 1.0
         key = torch_words() if self.samples else (0, 0)
         shared = (*after, self.alpha, beta * weight / samples, *key, samples)
@@ -128,7 +146,7 @@ class Divergence(NamedTuple):
             value,
             gradients,
             lambda tensors: run(tensors, 2)[1],  # type: ignore[index]
-            lambda tensors: self.in_groups(tensors, priors) * weight,
+            replayed,
             beta,
         )(*tensors)
 
@@ -198,7 +216,11 @@ def _storage(mu: Tensor, prior: PriorPair) -> Hashable:
     """Return what must be equal for tensors to go to Go in one call."""
     sharding = getattr(mu, "device_mesh", None), getattr(mu, "placements", None)
     kinds = [None if isinstance(value, NUMBERS) else value.requires_grad for value in prior]
-    return mu.device, mu.dtype, sharding, *kinds
+    return mu.device, mu.dtype, sharding, *kinds, in_memory([mu]) or _numbers_of(prior)
+
+
+def _numbers_of(prior: PriorPair) -> tuple[float, ...]:
+    return tuple([value for value in prior if not isinstance(value, Tensor)])
 
 
 def _added(totals: Iterable[Tensor]) -> Tensor:
