@@ -38,7 +38,7 @@ func suits(k kernel.Kernel, x *mat.Dense) bool {
 func pays(p solver.Problem) bool {
 	const shortState = 4
 	size := mustProcess(p.Kernel).Size()
-	return size <= shortState || linalg.Rows(p.X) >= size*min(size, 32)
+	return size <= shortState || linalg.Rows(p.X) >= size*min(size, 64)
 }
 
 // kalman is the solver.
