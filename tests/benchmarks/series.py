@@ -58,8 +58,10 @@ def likelihood(name, n, seed, gradient, target):
         if not gradient:
             peers["celerite2"] = partial(plain_celerite, name, t, y, gp.values)
 
+    reference = cache(lambda: np.hstack(exact()()))
+
     def score(results):
-        want = np.hstack(exact()())
+        want = reference()
         return {"relative difference from tinygp": np.abs(np.hstack(results) / want - 1).max()}
 
     return Row(

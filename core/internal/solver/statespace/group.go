@@ -43,7 +43,7 @@ type group struct {
 func (s *scan) eachGroup(ctx context.Context, y []float64, do func(group) []float64) []float64 {
 	totals := make([][]float64, s.groups)
 	params := slices.Concat(s.values, []float64{s.jitter, s.logDetWeight}, s.chosen)
-	work := time.Duration(len(y) * (3 + s.Size()*s.Size()))
+	work := time.Duration(len(y) * (8 + 2*s.Size()*s.Size()))
 	fault.Check(parallel.Run(ctx, parallel.Workers(s.groups, work), s.groups, func(_, number int) {
 		g := group{scan: s, workspace: workspaces.Get().(*workspace), number: number, params: params}
 		defer workspaces.Put(g.workspace)

@@ -45,7 +45,7 @@ func newScan(p process, times []float64, noise solver.Noise) *scan {
 	s := &scan{process: p, times: times, noise: noise, logDetWeight: 1, chosen: make([]float64, len(p.addends)), lanes: narrowLanes}
 	// Each segment costs a join, which pays only for one of some length.
 	n, shortest := len(times), min(16+8*p.Size(), 64)
-	if n >= 2*wideLanes*shortest && p.Size() <= 16 {
+	if 2*n >= wideLanes*shortest && p.Size() <= 16 {
 		s.lanes = wideLanes
 	}
 	groups := ceil(n, s.lanes*longestSegment)
