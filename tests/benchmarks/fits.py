@@ -8,6 +8,7 @@ from benchmarks.harness import Job, data_sets, regression_scores
 from mercer import Matern52
 from mercer.gp import GP
 
+SLOW = True
 # Larger sets are for the approximate methods.
 MOST_ROWS = 5000
 

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 import mercer
-from benchmarks.harness import Row
+from benchmarks.harness import Row, multiplying
 from gp import mauna_loa
 from mercer import EQ
 from mercer.gp import GP
@@ -28,7 +28,7 @@ def rows(seed, quick):
         x = rng.normal(size=(n, d))
         return x, np.sin(x.sum(axis=1)) + 0.3 * rng.normal(size=n), rng.uniform(1, 2, d)
 
-    for n, d, target in [(100, 2, 2), (500, 4, 2), (2000, 8, 3)][: 1 if quick else None]:
+    for n, d, target in [(100, 2, 2), (500, 4, 2), (2000, 8, 5)][: 1 if quick else None]:
         x, y, lengths = problem(n, d)
         yield from likelihood(x, y, lengths, target)
         yield prediction(x, y, lengths, rng.normal(size=(n, d)))
@@ -100,6 +100,58 @@ def gpytorch_gradient(x, y, lengths, z=None):
     return call
 
 
+def tinygp_model(logs, x):
+    """Return the same GP in tinygp, from the logarithms of Mercer's values."""
+    import jax.numpy as jnp
+    from tinygp import GaussianProcess, kernels, transforms
+
+    values = jnp.exp(logs)
+    kernel = values[-2] * transforms.Linear(1 / values[:-2], kernels.ExpSquared())
+    return GaussianProcess(kernel, x, diag=values[-1])
+
+
+def tinygp_gradient(x, y, values):
+    import jax
+
+    both = jax.value_and_grad(lambda logs, x, y: tinygp_model(logs, x).log_probability(y))
+    return partial(jax.jit(both), *map(jax.device_put, (np.log(values), x, y)))
+
+
+def tinygp_prediction(x, y, values, x_new):
+    """The factor is made beforehand, as it is for the others."""
+    import equinox
+    import jax
+
+    @equinox.filter_jit
+    def predict(gp, y, x_new):
+        mean, variance = gp.predict(y, x_new, return_var=True)
+        return mean, (variance + NOISE) ** 0.5
+
+    return partial(predict, tinygp_model(np.log(values), x), *map(jax.device_put, (y, x_new)))
+
+
+def tinygp_mauna_loa(x, y):
+    """Fit by SciPy's L-BFGS-B from the same start, with the objective already compiled."""
+    import jax
+    from scipy.optimize import minimize
+    from tinygp import GaussianProcess
+    from tinygp.kernels import ExpSineSquared, ExpSquared, RationalQuadratic
+
+    def loss(logs, t, y):
+        v = jax.numpy.exp(logs)
+        kernel = (
+            v[0] * ExpSquared(v[1])
+            + v[2] * ExpSquared(v[3]) * ExpSineSquared(1.0, gamma=2 / v[4] ** 2)
+            + v[5] * RationalQuadratic(v[6], alpha=v[7])
+            + v[8] * ExpSquared(v[9])
+        )
+        return -GaussianProcess(kernel, t, diag=v[10]).log_probability(y)
+
+    objective, data = jax.jit(jax.value_and_grad(loss)), jax.device_put((x[:, 0], y))
+    start = np.log([50**2, 50, 2**2, 100, 1, 0.5**2, 1, 1, 0.1**2, 0.1, 0.1**2])
+    return lambda: -minimize(objective, start, data, "L-BFGS-B", jac=True).fun
+
+
 def by_logarithms(gp, x, y, **options):
     """Return a call for the likelihood, with its gradient as the peers give it."""
     values = gp.values
@@ -121,7 +173,7 @@ def likelihood(x, y, lengths, target):
     covariance = np.asfortranarray(np.asarray(gp.kernel(x)) + NOISE * np.eye(len(x)))
     work = covariance.copy("F")
 
-    def floor():
+    def by_lapack():
         np.copyto(work, covariance)
         lapack.dpotri(lapack.dpotrf(work, clean=False, overwrite_a=True)[0], overwrite_c=True)
 
@@ -129,7 +181,10 @@ def likelihood(x, y, lengths, target):
     peers = {
         "scikit-learn": with_scikit_learn,
         "GPyTorch": partial(gpytorch_gradient, x, y, lengths),
+        "tinygp": partial(tinygp_gradient, x, y, gp.values),
     }
+    # A factor and an inverse take n³/2 multiplications.
+    floor = [by_lapack, multiplying(len(x) ** 3 / 2)]
     yield (row := Row(name, by_logarithms(gp, x, y), peers, floor, target))
 
     with from_go(gp.condition(x, y), "gradient") as go:
@@ -164,8 +219,14 @@ def prediction(x, y, lengths, x_new):
     return Row(
         f"GP mean and variance at {len(x_new):,} points, n = {len(x):,}, d = {len(lengths)}",
         mercer=call,
-        peers={"scikit-learn": lambda: partial(scikit_learn(x, y, lengths).predict, x_new, True)},
-        floor=partial(lapack.dtrtrs, root, cross, lower=True),
+        peers={
+            "scikit-learn": lambda: partial(scikit_learn(x, y, lengths).predict, x_new, True),
+            "tinygp": partial(tinygp_prediction, x, y, post.prior.values, x_new),
+        },
+        floor=[
+            partial(lapack.dtrtrs, root, cross, lower=True),
+            multiplying(len(x) ** 2 * len(x_new) / 2),
+        ],
     )
 
 
@@ -179,8 +240,11 @@ def fit():
     row = Row(
         "Mauna Loa fit, 521 points, 11 parameters",
         mercer=lambda: mauna_loa.model().fit(x, y).log_marginal_likelihood,
-        peers={"scikit-learn": lambda: with_scikit_learn},
-        target=5,
+        peers={
+            "scikit-learn": lambda: with_scikit_learn,
+            "tinygp": partial(tinygp_mauna_loa, x, y),
+        },
+        target=8,
         tolerance=1e-4,
     )
     yield row

@@ -11,6 +11,7 @@ import numpy as np
 
 from benchmarks.harness import Row
 from mercer import Matern52
+from mercer.gp import GP
 from mercer.matrix import dense
 
 ROOT5 = math.sqrt(5)
@@ -100,9 +101,9 @@ def torch_rows(size, data, weights, target):
     torch.compiler.reset()
     by_hand_compiled = hand_peers("by hand", compiled, ops, lambda a: a @ a.T)
     yield Row(f"torch.compile, {size}, and backward", compiled(by_mercer), by_hand_compiled)
-    # The floor is all of the step but the kernel.
-    fixed = by_mercer(variance, scales, x).detach()
-    floor = step(lambda variance, scales, x: fixed * (variance + 0 * scales[0]))
+    # The floor is the same likelihood and gradient by Mercer's own solver.
+    gp = GP(float(data[0]) * Matern52().stretch(data[1]), mean=0, noise=0.1)
+    floor = partial(gp.log_marginal_likelihood, data[2], np.sin(data[2][:, 0]), gradient=True)
     yield Row(f"PyTorch, {size}, training step", step(by_mercer), peers(step), floor)
 
 

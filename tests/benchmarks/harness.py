@@ -14,6 +14,7 @@ A benchmark module stands beside this one, and yields rows:
 
 A row is measured before the next one is asked for. A module that times another process
 yields a Timing instead, and one that fits models yields a Job, whose accuracy is printed too.
+A module that takes minutes sets `SLOW = True`, and runs only when it is asked for.
 """
 
 import math
@@ -42,8 +43,8 @@ class Row:
     mercer: Call
     # Each value builds the peer's call, so a row that is filtered out compiles nothing.
     peers: dict[str, Callable[[], Call]]
-    # The least that the hardware must do, or several ways of doing it, of which the fastest
-    # counts. Its result is not compared.
+    # The least that the hardware must do, or the best known ways of doing the job, Mercer's own
+    # included, of which the fastest counts. Its result is not compared.
     floor: Call | list[Call] | None = None
     # How many times faster than the fastest peer Mercer should be.
     target: float = 2.0
@@ -52,6 +53,11 @@ class Row:
     tolerance: float | None = None
     # Takes a call's results as a list of arrays, and returns figures to print beside its time.
     score: Callable[[list[np.ndarray]], dict[str, float]] | None = None
+    # How many times the floor Mercer may take.
+    near_floor: float = NEAR_FLOOR
+    # Builds a call to a custom operation that does nothing: the framework's fixed cost, which
+    # a peer made of built-in operations does not pay. It is shown, and changes no verdict.
+    overhead: Callable[[], Call] | None = None
 
 
 @dataclass(frozen=True)
@@ -83,6 +89,8 @@ class Timing:
     # For a job, each contender's time and its figures.
     scores: dict[str, tuple[float, dict[str, float]]] = field(default_factory=dict)
     group: str | None = None
+    near_floor: float = NEAR_FLOOR
+    overhead: float | None = None
 
     @property
     def ratio(self):
@@ -92,7 +100,7 @@ class Timing:
     def verdict(self):
         if self.ratio >= self.target:
             return "met"
-        if self.floor and self.mercer <= NEAR_FLOOR * self.floor:
+        if self.floor and self.mercer <= self.near_floor * self.floor:
             return "at floor"
         return "missed" if self.peers else "no peer"
 
@@ -113,6 +121,13 @@ def regression_scores(y_test, prediction):
         "NLPD": np.mean(np.log(2 * np.pi * variance) + squares / variance) / 2,
         "95% coverage": np.mean(squares <= 1.96**2 * variance),
     }
+
+
+def multiplying(count):
+    """Return a floor for a factorisation: so many multiplications as one matrix product."""
+    side = round(count ** (1 / 3))
+    a, b, product = np.ones((3, side, side))
+    return lambda: np.matmul(a, b, out=product)
 
 
 def measure_job(job):
@@ -186,7 +201,9 @@ def measure(row, seconds):
     floor = min(best[1:]) if floors else None
     times = dict(zip(["Mercer", *peers], best, strict=False))
     scores = {name: (times[name], figures[name]) for name in times if name in figures}
-    return Timing(row.name, row.target, times.pop("Mercer"), times, floor, scores)
+    overhead = _best(_warm(row.overhead())[0], seconds / 5) if row.overhead else None
+    ours = times.pop("Mercer")
+    return Timing(row.name, row.target, ours, times, floor, scores, None, row.near_floor, overhead)
 
 
 def _warm(call):
@@ -261,6 +278,7 @@ def line(timing):
     """Return one row of the table."""
     ranked = sorted(timing.peers.items(), key=lambda peer: peer[1])
     peers = [f"{_duration(seconds)} {name}" for name, seconds in ranked]
+    overhead = [f"{_duration(timing.overhead)} an empty operation"] if timing.overhead else []
     cells = [
         timing.name,
         _duration(timing.mercer),
@@ -269,7 +287,7 @@ def line(timing):
         f"{math.floor(10 * timing.ratio) / 10:.1f}×" if peers else "",
         _duration(timing.floor) if timing.floor else "",
         f"{timing.target:g}×, {timing.verdict}" if peers else "",
-        ", ".join(peers[1:]),
+        ", ".join(peers[1:] + overhead),
     ]
     return "| " + " | ".join(cells) + " |"
 

@@ -17,6 +17,8 @@ from benchmarks.harness import Row
 from benchmarks.kernel_cases import CASES, clip
 
 BAND_ENTRIES = 1 << 20
+# KeOps compiles each formula for some seconds, so it runs only these.
+KEOPS = {"EQ": "Exp(-SqDist(x, y) / IntCst(2))"}
 
 
 class Differences:
@@ -169,6 +171,15 @@ class Contest:
 
         return step
 
+    def keops(self):
+        from pykeops.numpy import Genred
+
+        d = self.job.d
+        variables = [f"x = Vi({d})", f"y = Vj({d})", "v = Vj(1)"]
+        product = Genred(f"({KEOPS[self.job.kernel]}) * v", variables, axis=1)
+        x, y, v = self.points
+        return lambda: product(x / self.scale, y / self.scale, v[:, None], backend="CPU")
+
     def by_hand(self, join):
         def matrix(scale, *points):
             return self.case.by_hand(join, points[0], points[-1], scale)
@@ -199,7 +210,9 @@ class Contest:
 
     def peers(self):
         job, case, peers = self.job, self.case, {}
-        # Only JAX multiplies by a kernel matrix without storing it.
+        # Only KeOps and JAX multiply by a kernel matrix without storing it.
+        if job.call == "matvec" and job.kernel in KEOPS and job.through == "NumPy":
+            peers["KeOps"] = self.keops
         if job.call != "matvec":
             if job.through in case.mlkernels:
                 peers["mlkernels"] = partial(self.mirrored, mlkernels, B.dense)

@@ -7,7 +7,7 @@ import lab as B
 import numpy as np
 
 import mercer.matrix
-from benchmarks.harness import Row
+from benchmarks.harness import Row, multiplying
 
 
 def peer():
@@ -113,10 +113,10 @@ def rows(seed, quick):
         yield row(
             f"Dense + Diagonal, logdet and iqf, n = {n:,}",
             *(dense_likelihood, y, k, noise),
-            floor=lambda k=k: dpotrf(k.copy().T),
+            floor=[lambda k=k: dpotrf(k.copy().T), multiplying(n**3 / 6)],
         )
         yield row(
             f"Dense iqf_diag, n = {n:,}, {n // 2:,} columns",
             *(variances, b, k),
-            floor=lambda k=k, b=b: dtrtrs(dpotrf(k.T)[0], b),
+            floor=[lambda k=k, b=b: dtrtrs(dpotrf(k.T)[0], b), multiplying(n**3 / 6 + n**3 / 4)],
         )

@@ -1,4 +1,4 @@
-"""Exact time series beside celerite2 and tinygp, and growth to ten million times."""
+"""Exact time series beside celerite2 and tinygp."""
 
 from functools import cache, partial
 
@@ -33,8 +33,6 @@ def rows(seed, quick):
         yield likelihood(name, large, seed, gradient=True, target=10)
 
     yield default_fit(large, seed, {"celerite2 and SciPy": fit_by_celerite})
-    for n in () if quick else (100_000, 10_000_000):
-        yield default_fit(n, seed, {})
 
 
 def observations(n, seed):

@@ -1,41 +1,29 @@
-"""Vecchia's approximation: whole jobs beside GPBoost, and growth with the number of points.
-
-The jobs are a simulated field, and the large sets of two columns in --data.
-"""
+"""Vecchia's approximation: a whole job on a simulated field, beside GPBoost."""
 
 from functools import partial
 
 import numpy as np
 
-from benchmarks.harness import Job, data_sets, regression_scores
+from benchmarks.harness import Job, regression_scores
 from mercer import Matern12
 from mercer.gp import GP
 
-LEAST_ROWS, NEIGHBORS = 20_000, 20
+NEIGHBORS = 20
 
 
 def rows(seed, quick):
     rng = np.random.default_rng(seed)
-    sets = {"simulated": simulate(rng, 2000 if quick else 10_000)}
-    for name, arrays in {} if quick else data_sets().items():
-        if arrays[0].shape[1:] == (2,) and len(arrays[0]) >= LEAST_ROWS:
-            sets[name] = arrays
-    for name, (x, y, x_test, y_test) in sets.items():
-        yield Job(
-            f"Vecchia fit and prediction, {name}, n = {len(x):,}",
-            mercer=partial(with_mercer, x, y, x_test),
-            peers={"GPBoost": partial(gpboost, x, y, x_test)},
-            score=partial(regression_scores, y_test),
-            target=15,
-        )
-    for n in [] if quick else [125_000, 500_000, 2_000_000]:
-        x, y, x_test, y_test = simulate(rng, n)
-        yield Job(
-            f"Vecchia growth: fit on n = {n:,}, and prediction at {len(x_test):,}",
-            mercer=partial(with_mercer, x, y, x_test),
-            peers={},
-            score=partial(regression_scores, y_test),
-        )
+    yield beside_gpboost("simulated", *simulate(rng, 2000 if quick else 10_000))
+
+
+def beside_gpboost(name, x, y, x_test, y_test):
+    return Job(
+        f"Vecchia fit and prediction, {name}, n = {len(x):,}",
+        mercer=partial(with_mercer, x, y, x_test),
+        peers={"GPBoost": partial(gpboost, x, y, x_test)},
+        score=partial(regression_scores, y_test),
+        target=15,
+    )
 
 
 def simulate(rng, n):
