@@ -8,6 +8,7 @@ QEMU = qemu-aarch64-static
 # pybind includes Python.h.
 CGO = CGO_CPPFLAGS="-I$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')"
 
+.PHONY: wheels test-wheels test-emulated notices samples
 .PHONY: demo test bench setup extension bindings lint test-go test-neon test-python test-floors test-gpu sanitize-gpu gpu check-generated
 
 .venv/bin/python:
@@ -25,6 +26,7 @@ setup: .venv/bin/python
 
 test: setup
 	$(MAKE) check-generated lint test-go test-python test-floors $(if $(shell command -v $(QEMU)),test-neon)
+	$(if $(shell command -v micromamba),$(MAKE) test-wheels,@echo "test-wheels was not run: it needs micromamba")
 
 bench: setup
 	$(PYTHON) tests/benchmarks/run.py $(ARGS)
@@ -52,9 +54,16 @@ extension:
 bindings:
 	$(PYTHON) pybind/generate.py
 
-GENERATED = find pybind core/internal/simd -type f -not -name '*.pyc' | sort | xargs cksum
+notices:
+	$(PYTHON) release/notices.py
+
+# Only while the current format version is unreleased.
+samples:
+	$(PYTHON) release/samples.py
+
+GENERATED = find NOTICES.txt pybind core/internal/simd -type f -not -name '*.pyc' | sort | xargs cksum
 check-generated:
-	before=$$($(GENERATED)) && $(MAKE) bindings && go generate ./core/... && \
+	before=$$($(GENERATED)) && $(MAKE) bindings notices && go generate ./core/... && \
 		{ test "$$before" = "$$($(GENERATED))" || { echo "generated files were out of date"; exit 1; }; }
 
 lint:
@@ -62,8 +71,6 @@ lint:
 	$(CGO) go vet -tags python ./...
 	$(CGO) go tool staticcheck -tags python ./...
 	cd core/internal/simd/gen && go vet ./... && "$$(cd $(CURDIR) && go tool -n staticcheck)" ./...
-	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go vet ./core/...
-	CGO_ENABLED=0 GOOS=windows go build ./core/...
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
@@ -93,3 +100,19 @@ test-floors:
 		--requirements pyproject.toml $(addprefix --extra ,$(EXTRAS)) 'pytest>=8' 'pytest-xdist>=3'
 	$(PYTHON) -m uv pip install --quiet --python $(FLOORS) --no-deps $(PEERS)
 	OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4 $(FLOORS)/bin/python -m pytest -q $(WORKERS) $(FLOOR_TESTS)
+
+# The wheels of all systems, from Linux. micromamba fetches each one's Python into build/.
+wheels:
+	$(PYTHON) release/wheels.py
+
+test-wheels: wheels build/actionlint
+	$(PYTHON) -m pytest -q release/test_wheels.py
+	build/actionlint/bin/actionlint .github/workflows/*.yml
+
+build/actionlint:
+	micromamba create --yes --quiet --override-channels --channel conda-forge --prefix $(CURDIR)/$@ actionlint
+
+# The wheels for arm64 and for Windows, under qemu and Wine.
+test-emulated:
+	$(PYTHON) release/wheels.py linux-aarch64 win-64
+	$(PYTHON) -m pytest -q $(WORKERS) release/test_emulated.py

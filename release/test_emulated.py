@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+
 from wheels import HERE, LINUX_ARM, WINDOWS, ZIG, fetch
 
 MAIN_JOB = HERE.parent / "tests/install/main_job.py"

@@ -12,6 +12,7 @@ from email import message_from_bytes
 
 import lief
 import pytest
+
 from wheels import HERE, LINUX, LINUX_ARM, MACOS, TARGETS, WINDOWS
 
 # Python calls the first, and threadpoolctl knows the library by the second.
