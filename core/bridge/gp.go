@@ -34,6 +34,8 @@ type gpRequest struct {
 	Count int
 	// Features is how many a drawn function has.
 	Features int
+	// Level is the probability of an interval.
+	Level float64
 	// Component is the term of the kernel to predict, or nil for all of it.
 	Component *int
 	// Columns are the names of the data's, if they are known.
@@ -94,8 +96,21 @@ func (j *gpJob) do() (any, schema.Arrays, error) {
 	if j.Job == "save" {
 		return nil, nil, persist.Save(j.ctx, string(j.Path), model)
 	}
-	if p, ok := model.(*gp.Posterior); ok {
-		return j.onPosterior(p)
+	if p, ok := model.(predicting); ok {
+		if arrays, isKnown := j.onPredictive(p); isKnown {
+			return nil, arrays, nil
+		}
+	}
+	switch model := model.(type) {
+	case *gp.Posterior:
+		return j.onPosterior(model)
+	case *gp.MultiPosterior:
+		return j.onMultiPosterior(model)
+	case gp.Multi:
+		return j.onMulti(model)
+	}
+	if j.given["outputs"] != nil {
+		return j.onMulti(gp.Multi{GP: model.(gp.GP)})
 	}
 	return j.onPrior(model.(gp.GP))
 }
@@ -121,6 +136,12 @@ func (j *gpJob) onPrior(g gp.GP) (any, schema.Arrays, error) {
 		return describeModel(g.Fit(ctx, x, y, j.options()))
 	case "names":
 		return []any{names(g.Params()), g.ValueNames(j.Columns)}, nil, nil
+	case "values":
+		var values [][]float64
+		for _, param := range g.Params() {
+			values = append(values, param.Values)
+		}
+		return values, nil, nil
 	case "likelihood":
 		return describeLikelihood(g.LogMarginalLikelihood(ctx, x, y, j.options()))
 	case "gradient":

@@ -43,8 +43,8 @@ func init() {
 }
 
 // priorOf returns the GP with a kernel, and a mean if there is a second root.
-func priorOf(roots []*algebra.Node, noise gp.Noise) gp.GP {
-	prior := gp.GP{Kernel: kernel.Kernel(evaluate.Of(roots[0])), Noise: noise}
+func priorOf(roots []*algebra.Node, noise *schema.Noise, arrays schema.Arrays) gp.GP {
+	prior := noise.Restore(gp.GP{Kernel: kernel.Kernel(evaluate.Of(roots[0]))}, arrays)
 	if len(roots) > 1 {
 		prior.Mean = kernel.Mean(evaluate.Of(roots[1]))
 	}
@@ -103,7 +103,7 @@ func (l *likelihoodProgram) evaluate(ctx context.Context, operands []tile.Array)
 	for k, root := range l.roots {
 		roots[k] = algebra.WithTensors(root, tensors)
 	}
-	g, o := priorOf(roots, l.Noise.Restore(nil)), l.Options
+	g, o := priorOf(roots, &l.Noise, nil), l.Options
 	if variances := entries(operands[inputNoise]); len(variances) == 1 {
 		g.Noise = gp.Noise{Variance: variances[0]}
 	} else {
@@ -171,7 +171,7 @@ func (p *predictProgram) run(ctx context.Context, params []float64, operands ...
 	for _, a := range p.Arrays {
 		arrays[a.Name], params = mat.NewDense(a.Rows, a.Cols, params[:a.Rows*a.Cols]), params[a.Rows*a.Cols:]
 	}
-	posterior := p.Posterior.Restore(priorOf(p.roots, p.Noise.Restore(arrays)), arrays)
+	posterior := p.Posterior.Restore(priorOf(p.roots, &p.Noise, arrays), arrays)
 	f, x := posterior.Whole(), pointsOf(operands[0])
 	if p.Component != nil {
 		f = posterior.Component(*p.Component)

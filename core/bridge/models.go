@@ -25,11 +25,8 @@ func (j *gpJob) model() any {
 	if j.Noise == nil {
 		return kernel.Kernel(evaluate.Of(roots[0]))
 	}
-	prior := priorOf(roots, j.Noise.Restore(j.given))
-	if j.Posterior == nil {
-		return prior
-	}
-	return j.Posterior.Restore(prior, j.given)
+	prior := priorOf(roots, j.Noise, j.given)
+	return schema.Model(prior, j.Noise, j.Posterior, j.given)
 }
 
 // described is a model for Python. Its functions are a kernel, a mean, or both.
@@ -64,7 +61,13 @@ func (l *described) add(model any) {
 		if model.Mean != (kernel.Mean{}) {
 			l.add(model.Mean)
 		}
-		l.Noise = schema.OfNoise(model.Noise, l.arrays)
+		l.Noise = schema.OfNoise(model, l.arrays)
+	case gp.Multi:
+		l.add(model.GP)
+		l.Noise.Offsets, l.Noise.Scales = model.Offsets, model.Scales
+	case *gp.MultiPosterior:
+		l.add(model.Prior)
+		l.Posterior = schema.OfMultiPosterior(model, l.arrays)
 	case *gp.Posterior:
 		l.add(model.Prior)
 		l.Posterior = schema.OfPosterior(model, l.arrays)

@@ -27,6 +27,8 @@ var ErrNotPositive = linalg.ErrNotPositive
 type data struct {
 	x *mat.Dense
 	y []float64
+	// outputs is set if there are several, of which y is the first.
+	outputs *outputs
 }
 
 // Check returns what is wrong with g, or with the observations y at x.
@@ -39,6 +41,9 @@ func (g GP) Check(x mat.Matrix, y []float64) error {
 func (g GP) prepare(ctx context.Context, x mat.Matrix, y []float64, options *Options) (data, Options, error) {
 	o, err := options.withDefaults()
 	if err != nil {
+		return data{}, o, err
+	}
+	if err := g.checkPairing(o); err != nil {
 		return data{}, o, err
 	}
 	if o.Blocks != nil {
@@ -67,7 +72,11 @@ func (g GP) observe(x mat.Matrix, y []float64) (data, error) {
 	if err := g.Noise.checkCount(n); err != nil {
 		return data{}, err
 	}
-	return data{points, y}, solver.CheckFinite("y", y, 1)
+	d := data{x: points, y: y}
+	if err := solver.CheckFinite("y", y, 1); err != nil {
+		return d, err
+	}
+	return d, g.Likelihood.checkData(d)
 }
 
 // checkSymmetric tries a few points, unless the kernel is symmetric by its form.

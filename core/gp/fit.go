@@ -47,7 +47,15 @@ func (g GP) Fit(ctx context.Context, x mat.Matrix, y []float64, options *Options
 		return nil, err
 	}
 	defer fault.Recover(&err)
-	f := fit.New(ctx, g.model(o), d.x, d.y)
+	g, in, report := g.search(ctx, d, o)
+	p := fault.Must(in.condition(ctx, g))
+	p.Search = p.searched(ctx, d, o, report)
+	return p, nil
+}
+
+// search returns the fitted GP, with a solver that is bound to all the data.
+func (g GP) search(ctx context.Context, d data, o Options) (GP, inference, fit.Report) {
+	f := fit.New(ctx, g.model(d, o), d.x, g.Likelihood.latent(d))
 	g = g.completed(f.Model)
 
 	// An exact method is bound at once, to refuse data that memory cannot hold. An
@@ -75,12 +83,15 @@ func (g GP) Fit(ctx context.Context, x mat.Matrix, y []float64, options *Options
 		Progress: func(iterations int, value float64) { o.Progress(Progress{iterations, value}) },
 	})
 	bind(ctx, nil, values)
-	p := fault.Must(whole.condition(ctx, fault.Must(g.WithValues(values))))
-	p.Search = &Search{
+	return fault.Must(g.WithValues(values)), *whole, report
+}
+
+// searched says how the fit of p to d went.
+func (p *Posterior) searched(ctx context.Context, d data, o Options, report fit.Report) *Search {
+	return &Search{
 		Converged: report.Failure == "", Failure: report.Failure, Warning: p.doubt(ctx, d, o, report.Tuned),
 		Iterations: report.Iterations, Evaluations: report.Evaluations,
 	}
-	return p, nil
 }
 
 // adaptive returns the solver if it is of that kind, and otherwise nil. A fit binds it
@@ -93,12 +104,14 @@ func (in *inference) adaptive() (adaptive solver.Adaptive) {
 }
 
 // model returns g as package fit takes it.
-func (g GP) model(o Options) fit.Model {
+func (g GP) model(d data, o Options) fit.Model {
 	m := fit.Model{Kernel: evaluate.Expression(g.Kernel).Tree(false).Root, IsSample: o.Blocks != nil}
 	if g.Mean != (kernel.Mean{}) {
 		m.Mean = evaluate.Expression(g.Mean).Tree(true).Root
 	}
-	if g.Noise.PerPoint == nil {
+	if g.Likelihood.Family != "" {
+		m.Likelihood = g.Likelihood.toFit(d)
+	} else if g.Noise.PerPoint == nil {
 		m.Noise = new(g.Noise.param())
 		m.Noise.Fixed = g.Noise.Fixed
 	}
@@ -108,7 +121,7 @@ func (g GP) model(o Options) fit.Model {
 // completed inverts model.
 func (g GP) completed(m fit.Model) GP {
 	g.Kernel, g.Mean = kernel.Kernel(evaluate.Of(m.Kernel)), kernel.Mean(evaluate.Of(m.Mean))
-	if m.Noise != nil {
+	if g.Likelihood = g.Likelihood.completed(m.Likelihood); m.Noise != nil {
 		g.Noise.Variance, g.Noise.Fixed, g.Noise.Prior = m.Noise.Values[0], m.Noise.Fixed, m.Noise.Prior
 	}
 	return g
@@ -125,12 +138,15 @@ func (g GP) subset(d data, o Options, rows []int) (GP, data, Options) {
 	} else if perPoint != nil {
 		g.Noise.PerPoint = pick(perPoint)
 	}
+	if exposure := g.Likelihood.Exposure; len(exposure) > 1 {
+		g.Likelihood.Exposure = pick(exposure)
+	}
 	// On few rows no approximation is cheaper than exact inference.
 	const mostExact = 1000
 	if o.Blocks = nil; len(rows) <= mostExact {
 		o.Method, o.Inducing, o.NumInducing = Exact, nil, 0
 	}
-	return g, data{linalg.PickRows(d.x, rows), pick(d.y)}, o
+	return g, data{linalg.PickRows(d.x, rows), pick(d.y), d.outputs.subset(rows)}, o
 }
 
 // likelihood returns that of the bound data, as a function of the values of g.
@@ -160,7 +176,7 @@ func (p *Posterior) doubt(ctx context.Context, d data, o Options, tuned int) str
 	case p.lacksInducingPoints():
 		return fmt.Sprintf("%d inducing points are too few for these data: the trace term of the bound is %.3g, "+
 			"so the fitted lengths and noise are probably too large. %s", len(p.Weights), p.State.Settings["trace_term"], p.betterMethod(ctx, d, o))
-	case o.Blocks == nil && p.explainsNothing(ctx, d, tuned):
+	case o.Blocks == nil && p.Prior.Likelihood.Family == "" && p.explainsNothing(ctx, d, tuned):
 		return "the fitted model explains next to nothing of y, and predicts little better than its mean. " +
 			"Check that the rows of x and y belong together, and try other columns, more data, " +
 			"a rougher or a periodic kernel, or fewer fixed values and bounds"
@@ -189,6 +205,8 @@ func (p *Posterior) betterMethod(ctx context.Context, d data, o Options) string 
 		return advice + `method="exact", which takes linear time for this kernel`
 	case o.Blocks == nil && len(d.y) <= mostDense:
 		return advice + `method="exact"`
+	case p.Prior.Likelihood.family() != nil:
+		return advice + "fewer rows"
 	case linalg.Cols(d.x) <= solver.FewColumns:
 		return advice + `method="vecchia"`
 	}

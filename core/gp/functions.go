@@ -94,7 +94,7 @@ func (p *Posterior) form(ctx context.Context, o opened) Form {
 	if !form.Structured {
 		return form
 	}
-	problem := p.Prior.problem(ctx, data{p.Points, p.Observations})
+	problem := p.problem(ctx)
 	for i := range p.Weights {
 		form.Noise = append(form.Noise, problem.Noise.At(i)+p.Jitter)
 	}

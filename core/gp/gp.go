@@ -16,13 +16,16 @@ import (
 	"github.com/mercer-ml/mercer/core/kernel"
 )
 
-// GP is the model y = f(x) + ε, with f ~ GP(Mean, Kernel) and Gaussian noise ε.
+// GP is the model y = f(x) + ε, with f ~ GP(Mean, Kernel) and Gaussian noise ε, or with
+// another Likelihood of y given f(x).
 type GP struct {
 	Kernel kernel.Kernel
 	// Mean is zero if it is left out, but Fit then supplies a constant. It
 	// keeps a [kernel.ZeroMean].
 	Mean  kernel.Mean
 	Noise Noise
+	// Likelihood, if it is set, takes the place of Noise.
+	Likelihood ObservationModel
 }
 
 // Noise is the variance of the noise on observations.
@@ -135,11 +138,7 @@ func (n Noise) param() kernel.Param {
 
 // Values returns the values of Params, end to end.
 func (g GP) Values() []float64 {
-	values := valuesOf(slices.Concat(g.Kernel.Params(), g.Mean.Params()))
-	if g.Noise.PerPoint == nil {
-		values = append(values, g.Noise.Variance)
-	}
-	return values
+	return valuesOf(slices.Concat(g.Kernel.Params(), g.Mean.Params(), g.noiseParams()))
 }
 
 func valuesOf(params []kernel.Param) (values []float64) {
@@ -158,13 +157,15 @@ func (g GP) WithValues(values []float64) (GP, error) {
 	if g.Kernel = g.Kernel.WithValues(values[:inKernel]); inMean > 0 {
 		g.Mean = g.Mean.WithValues(values[inKernel:][:inMean])
 	}
-	if g.Noise.PerPoint == nil {
+	if g.Likelihood.Family != "" {
+		g.Likelihood = g.Likelihood.withValues(values[inKernel+inMean:])
+	} else if g.Noise.PerPoint == nil {
 		g.Noise.Variance = values[len(values)-1]
 	}
 	return g, g.Err()
 }
 
-// Err reports what is wrong with the kernel, the mean or the noise.
+// Err reports what is wrong with the kernel, the mean, the noise or the likelihood.
 func (g GP) Err() error {
 	if err := g.Kernel.Err(); err != nil {
 		return err
@@ -172,5 +173,5 @@ func (g GP) Err() error {
 	if err := g.Mean.Err(); err != nil {
 		return err
 	}
-	return g.Noise.check()
+	return cmp.Or(g.Noise.check(), g.Likelihood.check(g.Noise))
 }

@@ -7,6 +7,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/mercer-ml/mercer/core/internal/fault"
+	"github.com/mercer-ml/mercer/core/internal/laplace"
 	"github.com/mercer-ml/mercer/core/internal/solver"
 )
 
@@ -57,6 +58,8 @@ type inference struct {
 	blocks Blocks
 	method solver.Method
 	solver solver.Solver
+	// laplace is set if the likelihood is not Gaussian.
+	laplace *laplace.Solver
 }
 
 // bind checks the arguments of a call, and binds a solver to them.
@@ -79,11 +82,10 @@ func (g GP) inference(ctx context.Context, d data, o Options) (in inference, err
 	if o.Inducing != nil {
 		options.Inducing = fault.Must(pointsLike("inducing", o.Inducing, d.x))
 	}
-	// The choice of a solver does not depend on the mean, which may be costly.
-	p := in.problem(ctx, GP{Kernel: g.Kernel, Noise: g.Noise})
+	p := in.problem(ctx, g.toBind(len(d.y)))
 	in.method = o.Method.choose(ctx, p.Problem)
 	in.solver = in.method.Bind(ctx, p.Problem, options)
-	return in, nil
+	return in.withLaplace(ctx, g), nil
 }
 
 func (in inference) problem(ctx context.Context, g GP) problem {
@@ -99,12 +101,22 @@ func (in inference) problem(ctx context.Context, g GP) problem {
 
 func (in inference) value(ctx context.Context, g GP) (_ Likelihood, err error) {
 	defer fault.Recover(&err)
+	if in.laplace != nil {
+		return in.laplaceValue(ctx, g), nil
+	} else if in.outputs != nil {
+		return in.ofOutputs(ctx, g, false).Likelihood, nil
+	}
 	l := in.solver.Likelihood(ctx, in.problem(ctx, g).Problem)
 	return Likelihood{Value: l.Value, LowerBound: in.method.LowerBound, Jitter: l.Jitter}, nil
 }
 
 func (in inference) gradient(ctx context.Context, g GP) (_ Likelihood, err error) {
 	defer fault.Recover(&err)
+	if in.laplace != nil {
+		return in.laplaceGradient(ctx, g), nil
+	} else if in.outputs != nil {
+		return in.ofOutputs(ctx, g, true).Likelihood, nil
+	}
 	p := in.problem(ctx, g)
 	l, gradient := in.solver.Gradient(ctx, p.Problem, p.wanted())
 	return Likelihood{l.Value, in.method.LowerBound, p.byValues(ctx, gradient), l.Jitter}, nil
@@ -112,6 +124,9 @@ func (in inference) gradient(ctx context.Context, g GP) (_ Likelihood, err error
 
 func (in inference) condition(ctx context.Context, g GP) (_ *Posterior, err error) {
 	defer fault.Recover(&err)
+	if in.laplace != nil {
+		return in.laplaceCondition(ctx, g), nil
+	}
 	return g.posterior(in.method, in.solver.Condition(ctx, in.problem(ctx, g).Problem), in.data), nil
 }
 

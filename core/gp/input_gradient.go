@@ -39,6 +39,9 @@ func (g GP) InputGradient(ctx context.Context, x mat.Matrix, y []float64, option
 	if in.blocks != nil {
 		fault.Raisef("derivatives by the data need all of it, got blocks")
 	}
+	if in.laplace != nil {
+		fault.Raisef("derivatives by the data need Gaussian noise, got the likelihood %s", g.Likelihood.Family)
+	}
 	p := in.problem(ctx, g)
 	wanted.Noise = wanted.Noise && g.Noise.PerPoint != nil
 	l, parts := in.solver.Gradient(ctx, p.Problem, solver.Wanted{X: wanted.X, Noise: wanted.Noise || p.wanted().Noise})

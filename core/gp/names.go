@@ -11,16 +11,14 @@ import (
 )
 
 // Params lists the parameters of the kernel, then those of the mean, and last
-// the variance of the noise, unless that is given per point. Their names are
-// distinct, such as "term1.stretch", "mean" and "noise".
+// those of the likelihood, or the variance of the noise unless that is given per point.
+// Their names are distinct, such as "term1.stretch", "mean" and "noise".
 func (g GP) Params() []kernel.Param {
 	params := slices.Concat(g.Kernel.Params(), g.Mean.Params())
 	if g.Kernel.Err() != nil || g.Mean.Err() != nil {
 		return nil
 	}
-	if g.Noise.PerPoint == nil {
-		params = append(params, g.Noise.param())
-	}
+	params = append(params, g.noiseParams()...)
 	seen := map[string]int{}
 	for i, place := range g.places(nil) {
 		name := place.prefix + params[i].Name
@@ -42,7 +40,7 @@ func (g GP) ValueNames(columns []string) (names []string) {
 	if params == nil {
 		return nil
 	}
-	places := append(g.places(columns), place{})
+	places := g.places(columns)
 	for i, param := range params {
 		labels := places[i].columns
 		isLabelled := len(labels) == len(param.Values) && len(slices.Compact(slices.Sorted(slices.Values(labels)))) == len(labels)
@@ -69,7 +67,7 @@ type place struct {
 	isConstant bool
 }
 
-// places returns that of each parameter of the kernel and the mean.
+// places returns that of each parameter.
 func (g GP) places(columns []string) []place {
 	ofNode := map[*algebra.Node]place{}
 	var visit func(n *algebra.Node, at place)
@@ -105,6 +103,11 @@ func (g GP) places(columns []string) []place {
 				at.isConstant = n.Mean && n.Kind == algebra.Scaled && n.Kids()[0].Kind == algebra.One
 				places = append(places, at)
 			}
+		}
+	}
+	for _, param := range g.noiseParams() {
+		if places = append(places, place{}); param.Name != "noise" {
+			places[len(places)-1].prefix = "likelihood."
 		}
 	}
 	return places

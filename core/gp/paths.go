@@ -55,7 +55,7 @@ func (p *Posterior) SampleFunctions(ctx context.Context, draws, features int, se
 	if own, ok := o.Posterior.(solver.DrawCorrector); ok {
 		own.CorrectDraws(ctx, atPoints, random)
 	} else {
-		noise := p.Prior.problem(ctx, data{p.Points, p.Observations}).Noise
+		noise := p.problem(ctx).Noise
 		for i := range draws {
 			for j, row := 0, atPoints.RawRowView(i); j < n; j++ {
 				row[j] += math.Sqrt(noise.At(j)+p.Jitter) * random.NormFloat64()

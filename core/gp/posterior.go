@@ -25,6 +25,8 @@ type Posterior struct {
 	Weights []float64
 	// Observations are those at Points. They are nil for Inducing.
 	Observations []float64
+	// Sites go with the Observations, under a likelihood that is not Gaussian.
+	Sites Sites
 	// Columns names the columns of Points. It is nil unless its maker sets it, as
 	// Python does from a data frame.
 	Columns []string
@@ -81,6 +83,7 @@ func (p *Posterior) open() opened {
 	}
 	if !method.UsesInducing {
 		fault.Check(p.Prior.Noise.checkCount(n))
+		p.checkSites()
 	}
 	if len(p.Columns) != 0 && len(p.Columns) != width {
 		fault.Raisef("a posterior must name none or all of its %d columns, got %d names", width, len(p.Columns))
@@ -90,9 +93,7 @@ func (p *Posterior) open() opened {
 		Likelihood: solver.Likelihood{Value: p.LogMarginalLikelihood, Jitter: p.Jitter},
 		Points:     p.Points, Weights: p.Weights, Settings: p.State.Settings, Arrays: p.State.Arrays,
 	}
-	problem := func(ctx context.Context) solver.Problem {
-		return p.Prior.problem(ctx, data{p.Points, p.Observations}).Problem
-	}
+	problem := func(ctx context.Context) solver.Problem { return p.problem(ctx).Problem }
 	return opened{method.Open(solver.Saved{State: state, Kernel: smooth.Kernel, Problem: problem}), smooth.Kernel, white.Kernel}
 }
 
@@ -102,6 +103,9 @@ func (p *Posterior) open() opened {
 func (p *Posterior) LeaveOneOut(ctx context.Context) (mean, variance []float64, err error) {
 	defer fault.Recover(&err)
 	errors, variance := p.open().LeaveOneOut(ctx)
+	if p.Prior.Likelihood.family() != nil {
+		return p.withoutOwnSite(ctx, errors, variance)
+	}
 	return floats.SubTo(errors, p.Observations, errors), variance, nil
 }
 

@@ -26,13 +26,10 @@ type problem struct {
 func (g GP) problem(ctx context.Context, d data) problem {
 	p := problem{gp: g}
 	p.smooth, p.white = solver.SplitNoise(g.Kernel)
-	p.Problem = solver.Problem{Kernel: p.smooth.Kernel, Noise: g.Noise.PerPoint, X: d.x, Residual: d.y}
+	p.Problem = solver.Problem{Kernel: p.smooth.Kernel, Noise: g.noiseAt(d.x), X: d.x, Residual: d.y}
 	if !g.hasZeroMean() {
 		mean := g.meanAt(ctx, d.x)
 		p.Residual = floats.SubTo(mean, d.y, mean)
-	}
-	if p.Noise == nil {
-		p.Noise = solver.Noise{g.Noise.Variance}
 	}
 	if p.white.IsZero() {
 		return p
@@ -49,7 +46,7 @@ func (g GP) problem(ctx context.Context, d data) problem {
 
 // noisePoints returns a point for each variance of the noise.
 func (p problem) noisePoints() *mat.Dense {
-	if p.gp.Noise.PerPoint == nil && p.white.IsStationary() {
+	if len(p.Noise) == 1 && p.white.IsStationary() {
 		return linalg.RowRange(p.X, 0, 1)
 	}
 	return p.X
@@ -84,10 +81,7 @@ func (p problem) byValues(ctx context.Context, g solver.Gradient) []float64 {
 	if g.Residual != nil && len(byMean) > 0 {
 		floats.Sub(byMean, fault.Must(p.gp.Mean.Gradient(ctx, p.X, g.Residual)))
 	}
-	gradient := slices.Concat(byKernel, byMean)
-	if p.gp.Noise.PerPoint == nil {
-		gradient = append(gradient, floats.Sum(g.Noise))
-	}
+	gradient := slices.Concat(byKernel, byMean, p.gp.noiseGradient(p.X, g.Noise))
 	if p.SumBlocks != nil {
 		if len(g.OfBlocks) != len(gradient) {
 			fault.Raisef("the sum over blocks must have %d derivatives, got %d", len(gradient), len(g.OfBlocks))

@@ -16,7 +16,8 @@ import (
 //
 // noise has the variance of each new observation if the GP has one for each point, and is
 // otherwise nil. For each new point, a dense posterior takes O(n²) time, and one with m
-// inducing points O(m²), after O(m³) for the call. The other methods condition again.
+// inducing points O(m²), after O(m³) for the call. The other methods condition again, as
+// does the Laplace approximation.
 func (p *Posterior) Update(ctx context.Context, x mat.Matrix, y, noise []float64) (_ *Posterior, err error) {
 	defer fault.Recover(&err)
 	o, added := p.open(), p.Prior
@@ -26,6 +27,11 @@ func (p *Posterior) Update(ctx context.Context, x mat.Matrix, y, noise []float64
 		}
 		fault.Raisef("noise must give a variance for each new point, since the GP has one for each of the others")
 	}
+	isLaplace := added.Likelihood.family() != nil
+	if isLaplace && (p.Observations == nil || len(added.Likelihood.Exposure) > 1) {
+		fault.Raisef("a posterior with the likelihood %s cannot be updated if it has inducing points, or an exposure for each point: "+
+			"condition on all the data", added.Likelihood.Family)
+	}
 	added.Noise.PerPoint = noise
 	d := fault.Must(added.observe(fault.Must(pointsLike("x", x, p.Points)), y))
 	g := p.Prior
@@ -33,11 +39,11 @@ func (p *Posterior) Update(ctx context.Context, x mat.Matrix, y, noise []float64
 	if p.Observations != nil {
 		all := slices.Concat(mat.DenseCopyOf(p.Points).RawMatrix().Data, d.x.RawMatrix().Data)
 		width := linalg.Cols(d.x)
-		added, d = g, data{mat.NewDense(len(all)/width, width, all), slices.Concat(p.Observations, y)}
+		added, d = g, data{x: mat.NewDense(len(all)/width, width, all), y: slices.Concat(p.Observations, y)}
 	}
 
 	method := fault.Must(methodNamed(p.State.Solver))
-	if updater, canUpdate := o.Posterior.(solver.Updater); canUpdate {
+	if updater, canUpdate := o.Posterior.(solver.Updater); canUpdate && !isLaplace {
 		if state, ok := updater.Update(ctx, added.problem(ctx, d).Problem); ok {
 			updated := g.posterior(method, state, d)
 			updated.Columns = p.Columns

@@ -35,13 +35,23 @@ func describe(model any) contents {
 			if model.Mean != (kernel.Mean{}) {
 				add(model.Mean)
 			}
-			c.Noise = schema.OfNoise(model.Noise, c.arrays)
+			c.Noise = schema.OfNoise(model, c.arrays)
+		case gp.Multi:
+			fault.Check(model.Err())
+			if add(model.GP); model.Scales == nil {
+				fault.Raisef("a gp.Multi must have offsets and scales to be saved, got none: save its GP")
+			}
+			c.Noise.Offsets, c.Noise.Scales = model.Offsets, model.Scales
+		case *gp.MultiPosterior:
+			fault.Check(model.Err())
+			add(model.Prior)
+			c.Posterior = schema.OfMultiPosterior(model, c.arrays)
 		case *gp.Posterior:
 			fault.Check(model.Err())
 			add(model.Prior)
 			c.Posterior = schema.OfPosterior(model, c.arrays)
 		default:
-			fault.Raise(fault.Typef("model must be a kernel.Kernel, a kernel.Mean, a gp.GP or a *gp.Posterior, got %T", model))
+			fault.Raise(fault.Typef("model must be a kernel.Kernel, a kernel.Mean, a gp.GP, a gp.Multi or a pointer to a posterior of either, got %T", model))
 		}
 	}
 	add(model)
@@ -62,15 +72,12 @@ func (c contents) restore() (_ any, err error) {
 	case c.Noise == nil:
 		return nil, errors.New("a GP must have noise, got none")
 	}
-	prior := gp.GP{Kernel: k(), Noise: c.Noise.Restore(c.arrays)}
+	prior := c.Noise.Restore(gp.GP{Kernel: k()}, c.arrays)
 	if c.Mean != nil {
 		prior.Mean = m()
 	}
-	if c.Posterior == nil {
-		return prior, prior.Err()
-	}
-	posterior := c.Posterior.Restore(prior, c.arrays)
-	return posterior, posterior.Err()
+	model := schema.Model(prior, c.Noise, c.Posterior, c.arrays)
+	return model, model.Err()
 }
 
 func at[T any](list []T, k int, what string) T {

@@ -1,7 +1,8 @@
 // Package persist saves and loads kernels, means, GPs and posteriors, in the
 // format that Python's mercer.save and mercer.load use too (docs/format.md).
 //
-// A model is a kernel.Kernel, a kernel.Mean, a gp.GP or a *gp.Posterior.
+// A model is a kernel.Kernel, a kernel.Mean, a gp.GP, a *gp.Posterior, a gp.Multi
+// or a *gp.MultiPosterior.
 // Loading runs no code from the file.
 package persist
 

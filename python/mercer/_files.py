@@ -68,16 +68,16 @@ def load(path: Path) -> Any:
     >>> mercer.load("posterior.mercer").predict([0.0])
     (array([0.5]), array([0.5]))
     """
-    from mercer.gp import GP, Posterior
-    from mercer.gp._job import model_of, run
+    from mercer.gp import GP
+    from mercer.gp._job import model_of, run, take_own_arrays
+    from mercer.gp._multi import posterior_of
 
     with _encoded(path) as encoded:
         parts, arrays = run("load", None, {}, path=encoded)
     if parts["noise"] is None:
         return _added(parts["functions"][0], (), ())
-    per_point = {"noise": arrays.pop("noise")} if "noise" in arrays else {}
-    prior = GP._of(model_of(parts, per_point))
-    return prior if parts["posterior"] is None else Posterior(prior, parts["posterior"], arrays)
+    prior = GP._of(model_of(parts, take_own_arrays(arrays)))
+    return prior if parts["posterior"] is None else posterior_of(prior, parts["posterior"], arrays)
 
 
 @contextmanager

@@ -182,7 +182,7 @@ func (f *Fit) supplyPriors() {
 		case p.role == algebra.Length:
 			p.Prior = lognormal(p.Values, lengthPriorWidth)
 		case p.isNoise:
-			p.Prior = lognormal(p.Values, noisePriorWidth)
+			p.Prior = lognormal(p.Values, noisePriorWidth/p.power())
 		default:
 			p.Prior = lognormal(p.Values, amplitudePriorWidth)
 		}
@@ -193,6 +193,9 @@ func (f *Fit) supplyPriors() {
 	}
 	f.Kernel = algebra.WithParams(f.Kernel, params[:f.inKernel])
 	f.Mean = algebra.WithParams(f.Mean, params[f.inKernel:][:f.inMean])
+	for k := range f.Likelihood {
+		f.Likelihood[k].Param = params[len(params)-len(f.Likelihood)+k]
+	}
 	if f.Noise != nil {
 		f.Noise = &params[len(params)-1]
 	}

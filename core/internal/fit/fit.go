@@ -24,7 +24,7 @@ import (
 )
 
 // Model is a GP. Its values are those of the kernel's parameters, then the mean's,
-// and then the noise's.
+// and then the noise's or the likelihood's.
 type Model struct {
 	Kernel *algebra.Node
 	// Mean is nil if it was left unsaid.
@@ -32,6 +32,8 @@ type Model struct {
 	// Noise is nil if the model has no such parameter. If it was left unsaid, it is
 	// zero and not fixed.
 	Noise *algebra.Param
+	// Likelihood has the parameters of one that takes the place of the noise.
+	Likelihood []LikelihoodParam
 	// IsSample says that the data are only a sample of those that the likelihood covers.
 	IsSample bool
 }
@@ -72,7 +74,8 @@ func New(ctx context.Context, model Model, x *mat.Dense, y []float64) *Fit {
 	f.inputs = f.inputs.sampled(x, f.order)
 
 	supplied := f.complete()
-	if supplied[noisePin] && !model.IsSample {
+	suppliesNoise := supplied[noisePin] || slices.ContainsFunc(model.Likelihood, func(p LikelihoodParam) bool { return p.IsUnsaid && p.NoisePower != 0 })
+	if suppliesNoise && !model.IsSample {
 		if isCopy := copiedRows(x, y); isCopy != nil {
 			f.searched = slices.DeleteFunc(slices.Clone(f.order), func(row int) bool { return isCopy[row] })
 		}

@@ -1,6 +1,7 @@
 package fit
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/mercer-ml/mercer/core/internal/algebra"
@@ -25,6 +26,9 @@ type parameter struct {
 	isSupplied, isOfMean bool
 	// isConstant marks a mean's constant term.
 	isConstant bool
+	// noisePower and groups are those of a [LikelihoodParam].
+	noisePower float64
+	groups     []int
 }
 
 // layout lists the parameters of a model.
@@ -66,6 +70,9 @@ func layoutOf(model Model, supplied map[uint64]bool) (l layout) {
 	if model.Noise != nil {
 		l.params = append(l.params, parameter{Param: *model.Noise, role: algebra.Variance, isUnsigned: true, isNoise: true, isSupplied: supplied[noisePin]})
 	}
+	for _, p := range model.Likelihood {
+		l.params = append(l.params, parameter{Param: p.Param, isNoise: p.NoisePower != 0, isSupplied: p.IsUnsaid, noisePower: p.NoisePower, groups: p.Groups})
+	}
 	for i := 1; i < len(l.params); i++ {
 		l.params[i].offset = l.params[i-1].offset + len(l.params[i-1].Values)
 	}
@@ -83,6 +90,9 @@ func (l layout) values() (values []float64) {
 	}
 	return values
 }
+
+// power returns that of a noise's value which is a variance.
+func (p *parameter) power() float64 { return cmp.Or(p.noisePower, 1) }
 
 // of returns the part of a model's values that is p's.
 func (p *parameter) of(values []float64) []float64 { return values[p.offset:][:len(p.Values)] }

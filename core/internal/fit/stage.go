@@ -2,6 +2,7 @@ package fit
 
 import (
 	"errors"
+	"math"
 	"slices"
 
 	"gonum.org/v1/gonum/mat"
@@ -83,7 +84,7 @@ func (st *stage) setBounds(x []float64) {
 	noise := 0.0
 	for _, p := range st.params {
 		if p.isNoise {
-			noise += p.of(values)[0]
+			noise += math.Pow(slices.Min(p.of(values)), p.power())
 		}
 	}
 	if st.Rounding = 1e-14 * float64(st.rows); noise > 0 {
@@ -92,7 +93,7 @@ func (st *stage) setBounds(x []float64) {
 	for _, a := range st.axes {
 		lower := a.lower
 		if a.isNoise && a.Lower <= 0 && a.isLogarithmic {
-			lower = max(lower, min(floor, a.given))
+			lower = max(lower, min(math.Pow(floor, 1/a.power()), a.given))
 		}
 		st.Lower, st.Upper = append(st.Lower, a.coordinate(lower)), append(st.Upper, a.coordinate(a.upper))
 		st.LongestStep = append(st.LongestStep, a.longestStep())

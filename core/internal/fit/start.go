@@ -82,7 +82,7 @@ func (f *Fit) start(r recipe) []float64 {
 		case s.mayChange(p) && p.isConstant:
 			p.of(s.values)[0] = f.centre
 		case s.mayChange(p) && p.isNoise:
-			p.of(s.values)[0] = r.noiseShare * f.variance
+			f.startNoise(p, p.of(s.values), r.noiseShare)
 		}
 	}
 	return s.values

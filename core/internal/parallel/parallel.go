@@ -74,8 +74,11 @@ func Alone(ctx context.Context) context.Context {
 	return context.WithValue(context.WithoutCancel(ctx), alone{}, true)
 }
 
+// IsAlone reports whether ctx comes from [Alone].
+func IsAlone(ctx context.Context) bool { return ctx.Value(alone{}) != nil }
+
 func run(ctx context.Context, workers, tasks, queues int, do func(worker, task int)) error {
-	if workers > 1 && ctx.Value(alone{}) != nil {
+	if workers > 1 && IsAlone(ctx) {
 		workers = 1
 	}
 	c := &crew{workers: int64(workers), do: do, queues: make([]queue, queues)}

@@ -43,23 +43,32 @@ type Noise struct {
 	Prior string `json:"prior,omitempty"`
 	// Unsaid lets a fit tune a variance of zero, which it otherwise holds.
 	Unsaid bool `json:"unsaid,omitempty"`
+
+	Likelihood *Likelihood `json:"likelihood,omitempty"`
+	// Offsets and Scales are those of a model of several outputs.
+	Offsets []float64 `json:"offsets,omitempty"`
+	Scales  []float64 `json:"scales,omitempty"`
 }
 
-// OfNoise describes n, and adds its array to arrays.
-func OfNoise(n gp.Noise, arrays Arrays) *Noise {
-	if arrays["noise"] = Row(n.PerPoint); math.IsInf(n.Upper, 1) {
-		n.Upper = 0
+// OfNoise describes what g has beside its kernel and mean, and adds its arrays to arrays.
+func OfNoise(g gp.GP, arrays Arrays) *Noise {
+	n := g.Noise
+	arrays["noise"] = Row(n.PerPoint)
+	return &Noise{
+		Variance: n.Variance, Fixed: n.Fixed, Lower: max(n.Lower, 0), Upper: finiteOrZero(n.Upper), Prior: n.Prior.Token(),
+		Unsaid: n.Variance == 0 && !n.Fixed && n.PerPoint == nil, Likelihood: ofLikelihood(g.Likelihood, arrays),
 	}
-	return &Noise{n.Variance, n.Fixed, max(n.Lower, 0), n.Upper, n.Prior.Token(), n.Variance == 0 && !n.Fixed && n.PerPoint == nil}
 }
 
-// Restore inverts OfNoise.
-func (n *Noise) Restore(arrays Arrays) gp.Noise {
+// Restore inverts OfNoise, given a GP of the kernel and the mean.
+func (n *Noise) Restore(g gp.GP, arrays Arrays) gp.GP {
 	perPoint := arrays.Vector("noise")
-	return gp.Noise{
+	g.Likelihood = n.Likelihood.restore(arrays)
+	g.Noise = gp.Noise{
 		Variance: n.Variance, Fixed: n.Fixed || n.Variance == 0 && !n.Unsaid && perPoint == nil,
 		Lower: n.Lower, Upper: n.Upper, Prior: algebra.ParsePrior(n.Prior), PerPoint: perPoint,
 	}
+	return g
 }
 
 // Posterior is what a posterior adds to its prior, but for its arrays.
@@ -92,6 +101,7 @@ type Search struct {
 func OfPosterior(p *gp.Posterior, arrays Arrays) *Posterior {
 	maps.Copy(arrays, p.State.Arrays)
 	arrays["points"], arrays["observations"], arrays["weights"] = p.Points, Row(p.Observations), Row(p.Weights)
+	arrays["site_values"], arrays["site_variances"] = Row(p.Sites.Values), Row(p.Sites.Variances)
 	r := &Posterior{
 		Method: p.Method, Solver: p.State.Solver, Settings: p.State.Settings, Jitter: p.Jitter,
 		LowerBound: p.IsLowerBound(), Columns: p.Columns, Search: (*Search)(p.Search),
@@ -107,9 +117,10 @@ func (r *Posterior) Restore(prior gp.GP, arrays Arrays) *gp.Posterior {
 	p := &gp.Posterior{
 		Prior: prior, Method: r.Method, Columns: r.Columns, Search: (*gp.Search)(r.Search),
 		Points: arrays["points"], Observations: arrays.Vector("observations"), Weights: arrays.Vector("weights"),
+		Sites:  gp.Sites{Values: arrays.Vector("site_values"), Variances: arrays.Vector("site_variances")},
 		Jitter: r.Jitter, LogMarginalLikelihood: math.NaN(), State: gp.State{Solver: r.Solver, Settings: r.Settings, Arrays: maps.Clone(arrays)},
 	}
-	for _, name := range []string{"points", "observations", "weights", "noise"} {
+	for _, name := range []string{"points", "observations", "weights", "noise", "exposure", "site_values", "site_variances"} {
 		delete(p.State.Arrays, name)
 	}
 	if r.Solver == "" {

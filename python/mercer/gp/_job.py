@@ -14,6 +14,7 @@ from mercer._kernels.kernel import Kernel
 from mercer._kernels.mean import Mean
 from mercer._kernels.node import Listing, Node, _added, by_identity
 from mercer._typing import Array, Seed
+from mercer.gp import _likelihoods
 from mercer.gp._data import as_number, as_points, as_seed, packed
 from mercer.gp._progress import Progress
 from mercer.gp._session import Arrays, drive
@@ -54,7 +55,11 @@ class Model:
         parts = self.kernel.params, [] if self.mean is None else self.mean.params
         counts = [sum(len(p.values) for p in params) for params in parts]
         in_kernel, in_mean, rest = np.split(values, np.cumsum(counts))
-        noise = {**self.noise, "variance": as_number(rest[0], "noise")} if len(rest) else self.noise
+        noise = self.noise
+        if "likelihood" in noise:
+            noise = {**noise, "likelihood": _likelihoods.with_values(noise["likelihood"], rest)}
+        elif len(rest):
+            noise = {**noise, "variance": as_number(rest[0], "noise")}
         mean = None if self.mean is None else self.mean.with_values(in_mean)
         return Model(self.kernel.with_values(in_kernel), mean, noise, self.arrays)
 
@@ -67,9 +72,18 @@ class Model:
     ) -> Array:
         """Draw from the prior, or from the posterior that `request` and `arrays` describe."""
         request |= {"count": as_count(num, "num", 1), "options": {"Seed": as_seed(seed)}}
+        shape = (
+            (len(x), len(self.noise["scales"]), num) if "scales" in self.noise else (len(x), num)
+        )
         if len(x) == 0:
-            return np.empty((0, num))
-        return self.run("sample", {**(arrays or {}), "x": x}, **request)[1]["samples"]
+            return np.empty(shape)
+        samples = self.run("sample", {**(arrays or {}), "x": x}, **request)[1]["samples"]
+        return samples.reshape(shape)
+
+
+def take_own_arrays(arrays: Arrays) -> Arrays:
+    """Remove a GP's arrays from those that Go gave with its posterior's, and return them."""
+    return {name: arrays.pop(name).ravel() for name in ("noise", "exposure") if name in arrays}
 
 
 def model_of(described: dict[str, Any], arrays: Arrays, held: Sequence[Node] = ()) -> Model:

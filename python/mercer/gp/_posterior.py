@@ -18,6 +18,8 @@ from mercer._typing import Array, ArrayLike, Seed, Shape, Tensor
 from mercer.gp import _blocks, _functions, _plot, _table, _tensor_predict
 from mercer.gp._conditioned import Conditioned, Facts
 from mercer.gp._data import as_batches, as_points
+from mercer.gp._likelihoods import NoisePerOutput
+from mercer.gp._predictive import Predictive, is_flag
 from mercer.gp._sequential import Sequential
 from mercer.gp._session import Arrays
 from mercer.matrix._jitter import warn_of_jitter
@@ -59,7 +61,7 @@ def _as_component(component: int | None) -> int | None:
     return None if component is None else as_count(component, "component", -(2**31))
 
 
-class Posterior(Sequential):
+class Posterior(Sequential, Predictive):
     """p(f | y), as `GP.condition` and `GP.fit` return it.
 
     It is immutable, holds copies of the data that it needs, and is safe to share
@@ -86,7 +88,7 @@ class Posterior(Sequential):
         self._plotted: list[Array] | None = None
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Posterior, (self._prior, self._facts, self._arrays)
+        return type(self), (self._prior, self._facts, self._arrays)
 
     @property
     def prior(self) -> GP:
@@ -169,7 +171,12 @@ class Posterior(Sequential):
 
     @overload
     def predict(
-        self, x: Lazy, *, noise: ArrayLike = False, component: int | None = None
+        self,
+        x: Lazy,
+        *,
+        noise: ArrayLike = False,
+        component: int | None = None,
+        exposure: float | None = None,
     ) -> tuple[Lazy, Lazy]: ...
 
     @overload
@@ -180,6 +187,7 @@ class Posterior(Sequential):
         noise: ArrayLike = False,
         full_cov: bool = False,
         component: int | None = None,
+        exposure: ArrayLike | None = None,
     ) -> tuple[Array, Array]: ...
 
     def predict(
@@ -189,6 +197,7 @@ class Posterior(Sequential):
         noise: ArrayLike = False,
         full_cov: bool = False,
         component: int | None = None,
+        exposure: ArrayLike | None = None,
     ) -> tuple[Array, Array] | tuple[Lazy, Lazy]:
         """E[f(x) | y] and Var[f(x) | y], each of shape (n,).
 
@@ -196,10 +205,12 @@ class Posterior(Sequential):
             x: Points, or batches of them with shape (..., n, d), which give results for each
                 batch. A tensor gives tensors, which carry gradients by it. A Dask array
                 gives lazy results.
-            noise: True adds the GP's noise to the variance, which is then that of a new
-                observation. A number, or one for each point, adds that instead.
+            noise: True describes a new observation in place of f: it adds the GP's noise to the
+                variance, and for `Bernoulli` the mean is a probability. A number, or one for
+                each point, adds that much Gaussian noise instead.
             full_cov: Return the (n, n) covariance in place of the variances.
             component: Predict only this term of the kernel's sum, without the prior mean.
+            exposure: That of the new observations, for `Poisson`.
 
         >>> from mercer import EQ
         >>> from mercer.gp import GP
@@ -212,6 +223,9 @@ class Posterior(Sequential):
         component = _as_component(component)
         check_columns(x, "x", self.columns)
         check_row_order(x, noise, ("x", "noise"))
+        has_likelihood = "likelihood" in self._stored.model.noise
+        if exposure is not None or (has_likelihood and not is_flag(noise, False)):
+            return self._moments(x, noise, exposure, full_cov, component)
         if is_lazy(x) and not full_cov:
             both = _blocks.predict_lazily(partial(self.predict, component=component), 2, x)
             return both[:, 0], both[:, 1] + self._noise_to_add(noise, (len(both),))
@@ -300,15 +314,20 @@ class Posterior(Sequential):
         *,
         column: int = 0,
         noise: ArrayLike = False,
+        output: int = 0,
         ax: Axes | None = None,
     ) -> Axes:
-        """Draw the mean ± 1.96 standard deviations, and the data. Return the axes.
+        """Draw the mean with a 95% interval, and the data. Return the axes.
+
+        All are in the units of y, so for classes the curve is a probability. Counts with an
+        exposure for each point are shown for an exposure of 1.
 
         Args:
             x: Where to predict. By default this spans the data along `column`, with the
                 other columns at their medians.
             column: The column on the horizontal axis.
-            noise: As in `predict`.
+            noise: As in `predict`: True gives the interval of a new observation.
+            output: Which to draw, if y had several columns.
             ax: Matplotlib axes, by default the current ones.
 
         >>> from matplotlib.figure import Figure
@@ -320,8 +339,11 @@ class Posterior(Sequential):
         """
         data = self._plotted
         if "observations" in self._arrays:
-            data = _plot.thin(self.points, self._arrays["observations"])
-        return _plot.draw(self, data, x, column, noise, ax)
+            data = _plot.thin(self.points, self._observed())
+        return _plot.draw(self, data, x, column, noise, output, ax)
+
+    def _observed(self) -> Array:
+        return _plot.rates(self._arrays["observations"], self._stored.model.arrays)
 
     def _run(self, job: str, arrays: Arrays, **request: object) -> tuple[Any, Arrays]:
         return self._stored.run(job, arrays, **request)
@@ -350,6 +372,8 @@ class Posterior(Sequential):
         summary = {"method": self.method, "points": str(len(self.points))}
         if (value := self.log_marginal_likelihood) is not None:
             bound = "lower bound on the " * self._facts.get("lower_bound", False)
+            if not isinstance(self._prior.likelihood, NoisePerOutput | None):
+                bound = "approximate "
             summary[f"{bound}log marginal likelihood"] = f"{value:.6g}"
         if self.jitter:
             summary["jitter"] = f"{self.jitter:.3g}"

@@ -17,10 +17,12 @@ from mercer._kernels.node import walk
 from mercer._kernels.params import Param, Pinned, param, prior_of, prior_token
 from mercer._kernels.wrappers import OneMean, TensorProductMean, ZeroMean
 from mercer._typing import Array, ArrayLike, Seed, Tensor
-from mercer.gp import _table
+from mercer.gp import _likelihoods, _table
 from mercer.gp._conditioned import Facts
 from mercer.gp._data import as_number, as_points, as_seed
-from mercer.gp._job import Model
+from mercer.gp._job import Model, take_own_arrays
+from mercer.gp._likelihoods import Likelihood
+from mercer.gp._multi import posterior_of
 from mercer.gp._observations import Observations, method_options
 from mercer.gp._posterior import Posterior
 from mercer.gp._session import Arrays
@@ -46,6 +48,8 @@ class GP:
             `mercer.fixed(v)` or `mercer.param(v, ...)`. An array gives a known variance for
             each point. If it is left out it is zero, and `fit` supplies it unless the
             kernel has noise of its own.
+        likelihood: `Bernoulli()`, `Poisson()`, `StudentT()` or `NoisePerOutput(column)`, in
+            place of the noise.
 
     >>> from mercer import Matern52
     >>> from mercer.gp import GP
@@ -56,7 +60,14 @@ class GP:
     _noise_tensor: Tensor | None = None
     _has_tensors = False
 
-    def __init__(self, kernel: Kernel, mean: MeanLike = None, noise: NoiseLike = None) -> None:
+    def __init__(
+        self,
+        kernel: Kernel,
+        mean: MeanLike = None,
+        noise: NoiseLike = None,
+        *,
+        likelihood: Likelihood | None = None,
+    ) -> None:
         if not isinstance(kernel, Kernel):
             hint = f": write {kernel.__name__}()" if isinstance(kernel, type) else ""
             raise TypeError(
@@ -64,7 +75,11 @@ class GP:
             )
         if is_tensor(noise):
             self._noise_tensor, noise = cast(Tensor, noise), 1.0
-        self._written = Model(kernel, _as_mean(mean), *_as_noise(noise))
+        described, arrays = _as_noise(noise)
+        if likelihood is not None:
+            _likelihoods.check(likelihood)
+            described["likelihood"], arrays = likelihood._described, arrays | likelihood._arrays
+        self._written = Model(kernel, _as_mean(mean), described, arrays)
         self._columns: Sequence[str] = ()
         if self._noise_tensor is not None or held_tensors(self._written):
             self._has_tensors = True
@@ -114,15 +129,35 @@ class GP:
         return self._written.arrays.get("noise", self._written.noise["variance"])
 
     @property
+    def likelihood(self) -> Likelihood | None:
+        """p(y | f), or None for Gaussian `noise`."""
+        described = self._written.noise.get("likelihood")
+        return None if described is None else _likelihoods.restored(described, self._written.arrays)
+
+    @property
+    def offsets(self) -> Array | None:
+        """What each output adds to the mean, once the GP has met a y of several columns."""
+        return np.array(self._written.noise["offsets"], float) if self.scales is not None else None
+
+    @property
+    def scales(self) -> Array | None:
+        """What each of those outputs multiplies f − mean and ε by."""
+        scales = self._written.noise.get("scales")
+        return None if scales is None else np.array(scales, float)
+
+    @property
     def params(self) -> list[Param]:
-        """The parameters of the kernel, of the mean, and last the noise if it is one number.
+        """The parameters of the kernel, of the mean, and last of the likelihood or the one noise.
 
         Their names are distinct, such as "term1.stretch", "mean" and "noise".
         """
         if self._has_tensors:
             return GP._of(self._model).params
         params = [*self.kernel.params, *self.mean.params]
-        if not np.ndim(self.noise):
+        if described := self._model.noise.get("likelihood"):
+            values = self._model.run("values")[0] or []
+            params += _likelihoods.params_of(described, values[len(params) :])
+        elif not np.ndim(self.noise):
             noise = self._model.noise
             fixed = noise.get("fixed", False) or self.noise == 0
             bounds = noise.get("lower", 0.0), noise.get("upper", math.inf)
@@ -136,6 +171,8 @@ class GP:
         """The values of `params`, end to end."""
         if self._has_tensors:
             return GP._of(self._model).values
+        if "likelihood" in self._model.noise:
+            return np.concatenate([[], *(p.values for p in self.params)])
         noise = [] if np.ndim(self.noise) else [self.noise]
         return np.concatenate([*(p.values for p in self.kernel.params + self.mean.params), noise])
 
@@ -197,7 +234,7 @@ class GP:
 
         Args:
             x: Points, of shape (n,) or (n, d).
-            y: An observation at each.
+            y: An observation at each, or a column of them for each of several outputs.
             method: As in `condition`.
             inducing: As in `condition`. The result is then a lower bound.
             neighbors: As in `condition`.
@@ -214,6 +251,11 @@ class GP:
         -1.2655
         """
         if not gradient and (self._has_tensors or any(map(is_tensor, (x, y, inducing)))):
+            if self.likelihood is not None or self.scales is not None:
+                raise TypeError(
+                    "tensors need Gaussian noise and one output: give NumPy arrays and plain "
+                    "parameters, and take the derivatives from gradient=True"
+                )
             options = method_options(method, inducing, neighbors)
             z = None if "NumInducing" in options else inducing
             return cast(float, of_tensors(self._written, x, y, self.noise, z, options))
@@ -239,7 +281,7 @@ class GP:
 
         Args:
             x: Points, of shape (n,) or (n, d).
-            y: An observation at each.
+            y: An observation at each, or a column of them for each of several outputs.
             method: "exact" is the best exact way, and the default without `inducing`. "dense"
                 factorises the whole covariance. "cg" solves by conjugate gradients, without
                 storing it. "vecchia" approximates many points in a few dimensions.
@@ -265,7 +307,12 @@ class GP:
         }
         if tolerance == 0:
             raise ValueError("tolerance must be between 0 and 1, got 0")
-        return self._given(data, *data.run("condition", "residual" if progress else None))
+        described, arrays = data.run("condition", "residual" if progress else None)
+        if data.has_outputs:
+            take_own_arrays(arrays)
+            scaled = GP._of(data.model.changed_to(described))
+            return scaled._given(data, described["posterior"], arrays)
+        return self._given(data, described, arrays)
 
     def fit(
         self,
@@ -289,7 +336,7 @@ class GP:
 
         Args:
             x: Points, of shape (n,) or (n, d).
-            y: An observation at each.
+            y: An observation at each, or a column of them for each of several outputs.
             method: As in `condition`.
             inducing: As in `condition`.
             neighbors: As in `condition`.
@@ -310,19 +357,19 @@ class GP:
         >>> post.prior.names, post.converged, post.predict_mean([3600 * np.pi]).round(1)
         (['stretch', 'scale', 'mean', 'noise'], True, array([940.]))
         """
-        data = Observations(model := self._model, x, y, method, inducing, neighbors)
+        data = Observations(self._model, x, y, method, inducing, neighbors)
         data.options |= {
             "Restarts": as_count(restarts, "restarts", 0),
             "Seed": as_seed(seed),
             "MaxIterations": as_count(max_iterations, "max_iterations", 1),
         }
         described, arrays = data.run("fit", "log-likelihood" if progress else None)
-        arrays.pop("noise", None)
-        fitted = GP._of(model.changed_to(described))
+        take_own_arrays(arrays)
+        fitted = GP._of(data.model.changed_to(described))
         return fitted._given(data, described["posterior"], arrays)
 
     def _given(self, data: Observations, facts: Facts, arrays: Arrays) -> Posterior:
-        posterior = Posterior(self, {**facts, "columns": data.columns}, arrays)
+        posterior = posterior_of(self, {**facts, "columns": data.columns}, arrays)
         if "observations" not in arrays:
             posterior._plotted = data.to_plot()
         posterior._warn()
@@ -352,7 +399,11 @@ class GP:
         parts = [self.kernel.display(_table.rounded)]
         if self._model.mean is not None:
             parts.append(f"mean={self.mean.display(_table.rounded).removesuffix(' * 1')}")
-        if isinstance(noise := self.noise, np.ndarray):
+        if self.scales is not None:
+            parts.append(f"outputs={len(self.scales)}")
+        if self.likelihood is not None:
+            parts.append(f"likelihood={self.likelihood}")
+        elif isinstance(noise := self.noise, np.ndarray):
             parts.append(f"noise=<{len(noise)} values>")
         elif noise or not self._model.noise.get("unsaid"):
             parts.append(f"noise={_table.rounded(noise)}")

@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.gaussian_process import kernels
-from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 import mercer
 from mercer._frames import check_row_order
 from mercer._typing import Array, ArrayLike
-from mercer.gp import GP, Posterior
+from mercer.gp import GP
+from mercer.gp._job import Model
 from mercer.gp._prior import MeanLike, NoiseLike
-
-RandomState = int | np.random.RandomState | None
+from mercer.sklearn._shared import RandomState, infer, kernel_of, seed_of, with_columns, with_facts
 
 
 class GPRegressor(RegressorMixin, BaseEstimator):
     """y = f(x) + ε, with f ~ GP(mean, kernel) and ε ~ N(0, noise), as an estimator.
 
-    It needs no scaling and no starting values: see `mercer.gp.GP.fit`.
+    It needs no scaling and no starting values: see `mercer.gp.GP.fit`. If y has p columns,
+    means and deviations have shape (n, p), covariances (n, n, p) and draws (n, p, n_samples).
 
     Args:
         kernel: A Mercer kernel. The default is `Matern52()`.
@@ -39,8 +41,8 @@ class GPRegressor(RegressorMixin, BaseEstimator):
 
     Attributes:
         posterior_: The `mercer.gp.Posterior`. Like the others, it is in the units of y.
-        kernel_: Its fitted kernel.
-        noise_: Its fitted noise.
+        kernel_: Its fitted kernel. Several outputs share it, up to `posterior_.prior.scales`.
+        noise_: Its fitted noise, which they share likewise.
         log_marginal_likelihood_value_: Its log marginal likelihood.
 
     >>> from sklearn.datasets import load_diabetes
@@ -78,53 +80,43 @@ class GPRegressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Condition on the data, after fitting the model unless `optimize` is off."""
-        if isinstance(self.kernel, kernels.Kernel):
-            raise TypeError(
-                f"kernel must be Mercer's, got {type(self.kernel).__name__}: "
-                "use from_sklearn(kernel)"
-            )
-        kernel = mercer.Matern52() if self.kernel is None else self.kernel
         noise = 0.1 if self.noise is None and not self.optimize else self.noise
-        prior = GP(kernel, self.mean, noise)
+        prior = GP(kernel_of(self), self.mean, noise)
         check_row_order(X, y, "Xy")
-        points, targets = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
+        points, targets = validate_data(
+            self, X, y, dtype=np.float64, y_numeric=True, multi_output=True
+        )
         targets = targets.astype(float)
-        if self.normalize_y:
+        inferred = partial(infer, self, method=self.method, neighbors=self.neighbors)
+        if self.normalize_y and targets.shape[1:] not in ((), (1,)):
+            posterior = inferred(_normalized(prior, targets), points, targets)
+        elif self.normalize_y:
             centre, scale = targets.mean(), (np.ptp(targets) and targets.std()) or 1.0
-            scaled = self._infer(prior, points, (targets - centre) / scale)
+            scaled = inferred(prior, points, (targets - centre) / scale)
             inducing = None if self.inducing is None else scaled.points
             prior = _in_units(scaled.prior, centre, scale)
-            posterior = self._condition(prior, points, targets, inducing)
+            posterior = prior.condition(
+                points,
+                targets,
+                method=self.method,
+                inducing=inducing,
+                neighbors=self.neighbors,
+                progress=False,
+            )
             if self.optimize:
-                posterior = _with_facts(posterior, search=scaled._facts["search"])
+                posterior = with_facts(posterior, search=scaled._facts["search"])
         else:
-            posterior = self._infer(prior, points, targets)
-        columns = list(getattr(self, "feature_names_in_", ()))
-        self.posterior_ = posterior = _with_facts(posterior, columns=columns)
+            posterior = inferred(prior, points, targets)
+        self.posterior_ = posterior = with_columns(self, posterior)
         self.kernel_, self.noise_ = posterior.prior.kernel, posterior.prior.noise
         self.log_marginal_likelihood_value_ = posterior.log_marginal_likelihood
         self._centre, self._scale = 0.0, 1.0
         return self
 
-    def _condition(self, prior: GP, x: Array, y: Array, inducing: ArrayLike | None) -> Posterior:
-        return prior.condition(
-            x, y, method=self.method, inducing=inducing, neighbors=self.neighbors, progress=False
-        )
-
-    def _infer(self, prior: GP, x: Array, y: Array) -> Posterior:
-        if not self.optimize:
-            return self._condition(prior, x, y, self.inducing)
-        return prior.fit(
-            x,
-            y,
-            method=self.method,
-            inducing=self.inducing,
-            neighbors=self.neighbors,
-            restarts=self.restarts,
-            seed=_seed(self.random_state),
-            max_iterations=self.max_iterations,
-            progress=False,
-        )
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
 
     def _checked(self, X: ArrayLike) -> Array:
         check_is_fitted(self, "posterior_")
@@ -146,7 +138,7 @@ class GPRegressor(RegressorMixin, BaseEstimator):
     def sample_y(self, X: ArrayLike, n_samples: int = 1, random_state: RandomState = 0) -> Array:
         """f(X) | y: joint draws, in an array of shape (n, n_samples)."""
         points = self._checked(X)
-        draws = self.posterior_.sample(points, n_samples, seed=_seed(random_state))
+        draws = self.posterior_.sample(points, n_samples, seed=seed_of(random_state))
         return self._centre + self._scale * draws
 
 
@@ -158,11 +150,11 @@ def _in_units(prior: GP, centre: float, scale: float) -> GP:
     return GP(sum(others, first), mean, scale**2 * prior.noise)
 
 
-def _with_facts(posterior: Posterior, **facts: object) -> Posterior:
-    changed = Posterior(posterior.prior, posterior._facts | facts, posterior._arrays)
-    changed._plotted = posterior._plotted
-    return changed
-
-
-def _seed(random_state: RandomState) -> int:
-    return int(check_random_state(random_state).randint(2**31 - 1))
+def _normalized(prior: GP, y: Array) -> GP:
+    """Return the GP with the offsets and scales that standardise the columns of y."""
+    model = prior._model
+    if model.mean is not None and model.mean != mercer.ZeroMean():
+        raise ValueError("normalize_y with a y of several columns takes no mean: leave it out")
+    scales = np.where(np.ptp(y, axis=0) > 0, y.std(axis=0), 1.0)
+    units = {"offsets": y.mean(axis=0).tolist(), "scales": scales.tolist()}
+    return GP._of(Model(model.kernel, None, model.noise | units, model.arrays))
