@@ -221,7 +221,11 @@ def test_posterior_keeps_its_own_data(data):
         (lambda gp: gp.fit([0, 1, np.nan], [1, 2, 3]), ValueError, "x must be finite.*row 2"),
         (lambda gp: gp.fit([0, 1], [1, np.inf]), ValueError, "y must be finite.*row 1"),
         (lambda gp: gp.fit([0, 1, 2], [1, 2]), ValueError, r"\(2,\) and \(3, 1\)"),
-        (lambda gp: gp.fit([0, 1], np.eye(2)), ValueError, r"y must have shape.*\(2, 2\)"),
+        (
+            lambda gp: gp.fit([0, 1], np.ones((2, 2, 2))),
+            ValueError,
+            r"y must have shape.*\(2, 2, 2\)",
+        ),
         (lambda gp: gp.fit([], []), ValueError, "at least one point"),
         (lambda gp: gp.fit([0], [1], restarts=1.5), TypeError, "restarts must be an integer"),
         (lambda gp: gp.fit([0], [1], inducing=0), ValueError, "inducing must be from 1"),

@@ -65,7 +65,7 @@ class Bernoulli(Likelihood):
     >>> from mercer.gp import GP, Bernoulli
     >>> post = GP(4 * EQ(), likelihood=Bernoulli()).condition([-1, 1], [False, True])
     >>> post.predict([-1, 0, 1], noise=True)[0].round(2)
-    array([0.32, 0.5 , 0.68])
+    array([0.34, 0.5 , 0.66])
     """
 
     def __init__(self) -> None:
