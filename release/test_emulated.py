@@ -61,6 +61,7 @@ def test_windows(site_packages, tmp_path):
     run("wine", "winecfg", "-v", "win10", **wine)
     library = tmp_path / "wine/drive_c/windows/system32/bcryptprimitives.dll"
     if not library.exists():
-        run(ZIG, "cc", "-target", WINDOWS.zig, "-shared", "-o", library, HERE / "process_prng.c")
+        compiler = ZIG, "cc", "-O2", "-target", WINDOWS.zig
+        run(*compiler, "-shared", "-o", library, HERE / "process_prng.c")
     output = run("wine", WINDOWS.python / "python.exe", MAIN_JOB, PYTHONPATH=site_packages, **wine)
     assert "ran on Windows" in output

@@ -7,10 +7,14 @@ gives the headers. Name targets as arguments to build only those.
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import repeat
 from pathlib import Path
 
 import ziglang
+from build import ProjectBuilder
+from pyproject_hooks import quiet_subprocess_runner
 
 HERE = Path(__file__).resolve().parent
 WHEELHOUSE = HERE.parent / "wheelhouse"
@@ -48,7 +52,7 @@ LINUX_ARM = Target(
 )
 MACOS = Target("osx-arm64", "darwin/arm64", "aarch64-macos.12.0", "macosx_12_0_arm64")
 WINDOWS = Target("win-64", "windows/amd64", "x86_64-windows-gnu", "win_amd64")
-TARGETS = {target.conda: target for target in (LINUX, LINUX_ARM, MACOS, WINDOWS)}
+TARGETS = {target.conda: target for target in (WINDOWS, LINUX, LINUX_ARM, MACOS)}
 
 
 def fetch(target: Target, prefix: Path, package: str) -> None:
@@ -59,9 +63,8 @@ def fetch(target: Target, prefix: Path, package: str) -> None:
         subprocess.run(["micromamba", "create", *options, *place, package], check=True)
 
 
-def build(target: Target) -> None:
-    """Build a source distribution, and the target's wheel from that."""
-    fetch(target, target.python, "python=3.11")
+def build_wheel(target: Target, sdist: str) -> None:
+    """Build a target's wheel from the source distribution."""
     headers = target.python / ("include" if target is WINDOWS else "include/python3.11")
     libraries = {
         WINDOWS: f'"-L{target.python / "libs"}"',
@@ -71,16 +74,23 @@ def build(target: Target) -> None:
     variables = {
         "GOOS": target.system,
         "GOARCH": target.go.split("/")[1],
-        "CC": f'"{ZIG}" cc -target {target.zig}',
+        # Without -O2 on Go's trial links too, Zig would build its runtime twice.
+        "CC": f'"{ZIG}" cc -O2 -target {target.zig}',
         "CGO_CPPFLAGS": f'"-I{headers}" -Wno-macro-redefined',
         "CGO_LDFLAGS": libraries.get(target, ""),
     }
-    options = "--no-isolation", "--config-setting=--global-option=--quiet", f"--outdir={WHEELHOUSE}"
-    tag = f"--config-setting=--build-option=--plat-name={target.wheel_tag}"
-    command = sys.executable, "-m", "build", *options, tag, HERE.parent
-    subprocess.run(command, env=os.environ | variables, check=True)
+    options = "--quiet", "--no-deps", "--no-build-isolation", "--no-cache-dir"
+    tag = f"--config-settings=--build-option=--plat-name={target.wheel_tag}"
+    command = sys.executable, "-m", "pip", "wheel", *options, tag, f"--wheel-dir={WHEELHOUSE}"
+    subprocess.run([*command, sdist], env=os.environ | variables, check=True)
+    print("built", target.wheel.name)
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or TARGETS:
-        build(TARGETS[name])
+    targets = [TARGETS[name] for name in sys.argv[1:] or TARGETS]
+    for target in targets:
+        fetch(target, target.python, "python=3.11")
+    sdist = ProjectBuilder(HERE.parent, runner=quiet_subprocess_runner).build("sdist", WHEELHOUSE)
+    # Zig's first link for Windows takes as long as all the rest, and uses one core.
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(build_wheel, targets, repeat(sdist)))
