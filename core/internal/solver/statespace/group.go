@@ -115,7 +115,7 @@ type stepper struct {
 	idle *sync.Pool
 }
 
-func (g *group) start(kind programKind) stepper {
+func (g *group) begin(kind programKind) stepper {
 	p := g.program(kind)
 	s := stepper{group: g, idle: &p.narrow}
 	if g.lanes == wideLanes {
@@ -148,7 +148,7 @@ func (g group) summarise(kind programKind, b *boundaries) []float64 {
 	carried := resized(&g.carried, 2*(2*size+d*d*g.lanes))
 	now, next := carried[:len(carried)/2], carried[len(carried)/2:]
 	clear(now)
-	start := g.start(prior)
+	start := g.begin(prior)
 	start.Step(g.stepTimes[:g.lanes], now[:size], next[:size])
 	start.finish()
 	g.store(b.states, next[:size])
@@ -157,7 +157,7 @@ func (g group) summarise(kind programKind, b *boundaries) []float64 {
 		ops.Copy(now[size+i*(d+1)*g.lanes:][:g.lanes], []float64{1})
 	}
 
-	s := g.start(kind)
+	s := g.begin(kind)
 	for step := range g.length {
 		s.at(step, now, next)
 		now, next = next, now
@@ -181,7 +181,7 @@ func (g group) filter(b *boundaries, kept int) []float64 {
 	size := momentsSize(g.Size()) * g.lanes
 	tape := resized(&g.tape, kept*size)
 	g.fetch(tape[:size], b.states)
-	s := g.start(filter)
+	s := g.begin(filter)
 	for step := range g.length {
 		s.at(step, tape[step%kept*size:][:size], tape[(step+1)%kept*size:][:size])
 	}
@@ -195,7 +195,7 @@ func (g group) goBack(kind programKind, b *boundaries, values [][]float64) []flo
 	carried, steps := resized(&g.carried, 2*size), resized(&g.workspace.values, g.length*stride)
 	now, next := carried[:size], carried[size:]
 	g.fetch(now, b.adjoints)
-	s := g.start(kind)
+	s := g.begin(kind)
 	for step := g.length - 1; step >= 0; step-- {
 		s.at(step, g.tape[step*size:][:size], now, next, steps[step*stride:][:stride])
 		now, next = next, now
@@ -209,7 +209,7 @@ func (g group) goBack(kind programKind, b *boundaries, values [][]float64) []flo
 		for entry := range slices.Chunk(now, g.lanes) {
 			clear(entry[1:])
 		}
-		start := g.start(prior)
+		start := g.begin(prior)
 		start.Step(g.stepTimes[:g.lanes], now, next)
 		floats.Add(totals[:len(totals)-1], start.finish())
 	}

@@ -79,7 +79,10 @@ func (b *boundaries) join(ctx context.Context) (squares, logDet float64) {
 	mean, moved, pull, gradient := take(d), take(d), take(d), take(d)
 	covariance, excess, information, inverse, carry, work := take(d*d), take(d*d), take(d*d), take(d*d), take(d*d), take(d*d)
 
-	a.unpack(covariance, b.states[d:])
+	if a.unpack(covariance, b.states[d:]); b.start != nil {
+		copy(mean, b.start)
+		a.unpack(covariance, b.start[d:])
+	}
 	for segment := range b.segments {
 		state, summary := b.states[segment*size:][:size], b.summaries[segment*(2*size+d*d):]
 		response, eta := summary[size:][:d*d], summary[size+d*d:][:d]
@@ -125,6 +128,10 @@ func (b *boundaries) join(ctx context.Context) (squares, logDet float64) {
 func (b *boundaries) joinBack(work []float64) {
 	d := b.Size()
 	a, after := small(d), make([]float64, d+d*d)
+	if b.end != nil {
+		copy(after, b.end[:d])
+		a.unpack(after[d:], b.end[d:])
+	}
 	for segment := b.segments - 1; segment >= 0; segment-- {
 		adjoint, link := b.adjoints[segment*momentsSize(d):], b.links[segment*(d+2*d*d):]
 		copy(adjoint, after[:d])

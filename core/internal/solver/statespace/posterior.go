@@ -63,13 +63,17 @@ func (p posterior) Form(ctx context.Context) solver.Form {
 
 func (p posterior) Predictor(ctx context.Context, k kernel.Kernel) solver.Predictor {
 	f := p.filtering(ctx)
-	s := &smoother{filtering: f, kernel: k, residual: f.problem.Residual}
+	s := &smoother{filtering: f, kernel: k, residual: &column{values: f.sorted(f.problem.Residual)}}
 	if f.trend != nil {
 		f.factorise(ctx)
 		all, _ := solver.SplitLowRank(ctx, p.Kernel, p.Points)
 		own, rest := solver.SplitLowRank(ctx, k, p.Points)
 		s.kernel = rest.Kernel
-		s.residual, s.uncertain = f.detrended()
+		residual, uncertain := f.detrended()
+		s.residual.values = f.sorted(residual)
+		for j := range linalg.Cols(uncertain) {
+			s.uncertain = append(s.uncertain, &column{values: f.sorted(mat.Col(nil, j, uncertain))})
+		}
 		s.trendAt = func(x *mat.Dense, mean []float64) *mat.Dense {
 			return f.trend.Correct(solver.BasisOf(all).FeaturesOf(ctx, x, solver.BasisOf(own)), mean).Left
 		}
@@ -93,9 +97,9 @@ func beforeData(ctx context.Context, k kernel.Kernel, x *mat.Dense) solver.Predi
 	if rest.IsZero() {
 		return nil
 	}
-	f := filtering{scan: &scan{process: mustProcess(rest.Kernel)}, problem: solver.Problem{Kernel: rest.Kernel, X: x, Noise: solver.Noise{0}}}
+	f := filtering{scan: &scan{process: mustProcess(rest.Kernel), noise: solver.Noise{0}}, problem: solver.Problem{Kernel: rest.Kernel, X: x, Noise: solver.Noise{0}}}
 	f.chosen = slices.Repeat([]float64{1}, len(f.addends))
-	s := &smoother{filtering: f, kernel: rest.Kernel}
+	s := &smoother{filtering: f, kernel: rest.Kernel, residual: new(column)}
 	if len(terms) > 0 {
 		s.trendAt = func(x *mat.Dense, _ []float64) *mat.Dense { return solver.BasisOf(terms).Features(ctx, x) }
 	}
@@ -109,9 +113,16 @@ type smoother struct {
 	kernel kernel.Kernel
 	// With a trend, residual and uncertain are those of detrended. trendAt then adds its
 	// mean at x to mean, and returns its uncertain functions there.
-	residual  []float64
-	uncertain *mat.Dense
+	residual  *column
+	uncertain []*column
 	trendAt   func(x *mat.Dense, mean []float64) *mat.Dense
+}
+
+// column is values at the data, in the order of their times. Its boundaries are found
+// when a window first needs them.
+type column struct {
+	values     []float64
+	boundaries *boundaries
 }
 
 // prediction is a scan of a grid.
@@ -126,11 +137,17 @@ type prediction struct {
 
 // predict takes a sweep that gives the mean as its value number meanAt.
 func (s *smoother) predict(ctx context.Context, x *mat.Dense, w sweep, meanAt int) (p prediction) {
-	p.grid = merge(s.series, s.problem.Noise, seriesOf(ctx, x))
+	p.grid = s.gridFor(seriesOf(ctx, x))
 	both := newScan(s.process, p.times, p.noise)
 	both.jitter, both.chosen = s.jitter, s.chosen
-	along := func(values []float64, w sweep) [][]float64 {
-		return both.run(ctx, p.spread(s.sorted(values), 0), w, s.meanVariance(ctx)).values
+	along := func(c *column, w sweep) [][]float64 {
+		if p.last-p.first < len(s.scan.times) {
+			if c.boundaries == nil {
+				c.boundaries = s.joined(ctx, c.values)
+			}
+			both.start, both.end = c.boundaries.ends(p.window)
+		}
+		return both.run(ctx, p.spread(c.values, 0), w, s.meanVariance(ctx)).values
 	}
 	p.values = along(s.residual, w)
 	if p.mean = p.atWanted(p.values[meanAt]); s.trendAt == nil {
@@ -138,9 +155,9 @@ func (s *smoother) predict(ctx context.Context, x *mat.Dense, w sweep, meanAt in
 	}
 	// The other terms make up for what they can of an error in the trend.
 	p.trend = s.trendAt(x, p.mean)
-	for j := 0; s.uncertain != nil && j < linalg.Cols(p.trend); j++ {
+	for j, uncertain := range s.uncertain {
 		left := mat.Col(nil, j, p.trend)
-		floats.Sub(left, p.atWanted(along(mat.Col(nil, j, s.uncertain), sweep{smooth, 1})[0]))
+		floats.Sub(left, p.atWanted(along(uncertain, sweep{smooth, 1})[0]))
 		p.trend.SetCol(j, left)
 	}
 	return p

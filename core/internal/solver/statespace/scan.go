@@ -31,6 +31,10 @@ type scan struct {
 	// chosen is 1 for each addend that is to be predicted, and 0 for the others.
 	chosen []float64
 
+	// start and end are set if the series is a [window] on a longer one. They are the moments
+	// at its first time, and the adjoint moments at its last.
+	start, end []float64
+
 	lanes, length, segments, groups int
 }
 

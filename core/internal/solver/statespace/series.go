@@ -7,7 +7,6 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/mercer-ml/mercer/core/internal/fault"
-	"github.com/mercer-ml/mercer/core/internal/solver"
 )
 
 // series is some times in ascending order.
@@ -105,54 +104,4 @@ func (s series) unsorted(sorted []float64) []float64 {
 		values[row] = sorted[place]
 	}
 	return values
-}
-
-// grid is the times of observations and new times, in one ascending order.
-type grid struct {
-	times []float64
-	// noise is infinite at new times, where the filter then learns nothing.
-	noise solver.Noise
-	// observed and wanted are the two series, and places has that of each wanted time.
-	observed, wanted series
-	places           []int
-}
-
-func merge(observed series, noise solver.Noise, wanted series) grid {
-	g := grid{observed: observed, wanted: wanted, places: make([]int, len(wanted.times))}
-	passed := 0
-	for j, time := range wanted.times {
-		for passed < len(observed.times) && observed.times[passed] <= time {
-			passed++
-		}
-		g.places[j] = passed + j
-	}
-	g.times, g.noise = g.spread(observed.times, 0), g.spread(observed.sorted(noise), math.Inf(1))
-	for j, place := range g.places {
-		g.times[place] = wanted.times[j]
-	}
-	return g
-}
-
-// spread lays out sorted values of the observations, or one for all, with filler at the new times.
-func (g grid) spread(values []float64, filler float64) []float64 {
-	spread, first := make([]float64, len(g.observed.times)+len(g.places)), 0
-	if len(values) == 1 {
-		ops.Copy(spread, values)
-		values = nil
-	}
-	for _, place := range g.places {
-		values = values[copy(spread[first:place], values):]
-		spread[place], first = filler, place+1
-	}
-	copy(spread[first:], values)
-	return spread
-}
-
-// atWanted picks the values at the new times, in the order that those were given.
-func (g grid) atWanted(values []float64) []float64 {
-	picked := make([]float64, len(g.places))
-	for j, place := range g.places {
-		picked[g.wanted.row(j)] = values[place]
-	}
-	return picked
 }

@@ -178,6 +178,24 @@ func TestGradientByTimes(t *testing.T) {
 	check(waves.Add(kernel.SHO(2, 3)), irregular)
 }
 
+func TestNearbyTimesNeedOnlyAWindow(t *testing.T) {
+	for _, k := range []kernel.Kernel{waves, anchored[1], anchored[3], kernel.Linear().Scale(1e3).Add(matern)} {
+		p := problemOf(t, k, 120, 0, floats.Span(make([]float64, 120), 0.01, 1), irregular)
+		times := slices.Sorted(slices.Values(p.X.RawMatrix().Data))
+		var spans [][]float64
+		for i := 50; i < 62; i++ {
+			spans = append(spans, []float64{times[i]}, []float64{times[i+9], times[i] - 0.01})
+		}
+		for _, span := range append(spans, []float64{times[0] - 1, times[0]}, []float64{times[119], times[119] + 1}) {
+			at := mat.NewDense(len(span), 1, span)
+			got := outcome(t.Context(), statespace.Method, p, at)
+			for name, want := range outcome(t.Context(), dense.Method, p, at) {
+				assert.InDeltaSlice(t, want, got[name], 1e-8, "%s of %v at %v", name, k, span)
+			}
+		}
+	}
+}
+
 func TestTrendsStayOutOfTheState(t *testing.T) {
 	k := kernel.Linear().Scale(1e-12).Add(matern).Add(kernel.Constant(1e5))
 	checkAgainstDense(t, problemOf(t, k, 100, 1.7e9, solver.Noise{0.01}, irregular), 1e-8)
