@@ -142,7 +142,10 @@ func (g GP) subset(d data, o Options, rows []int) (GP, data, Options) {
 		g.Likelihood.Exposure = pick(exposure)
 	}
 	// On few rows no approximation is cheaper than exact inference.
-	const mostExact = 1000
+	mostExact := 1000
+	if o.Method == Vecchia {
+		mostExact = 15 * max(o.Neighbors, 20)
+	}
 	if o.Blocks = nil; len(rows) <= mostExact {
 		o.Method, o.Inducing, o.NumInducing = Exact, nil, 0
 	}

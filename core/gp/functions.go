@@ -142,6 +142,10 @@ func crossCovariance(ctx context.Context, f solver.Predictor, x, y *mat.Dense) *
 	n, m := linalg.Rows(x), linalg.Rows(y)
 	solver.Reserve(float64(n)*float64(m), fmt.Sprintf("a posterior kernel at %d × %d points", n, m), "Use fewer")
 	cross := mat.NewDense(n, m, nil)
+	if pairwise, ok := f.(solver.Pairwise); ok {
+		pairwise.Cross(ctx, cross, x, y)
+		return cross
+	}
 	for i := 0; i < n; i += tile {
 		for j := 0; j < m; j += tile {
 			rows, cols, both := min(tile, n-i), min(tile, m-j), new(mat.Dense)
@@ -160,6 +164,9 @@ func pairedCovariances(ctx context.Context, f solver.Predictor, x, y *mat.Dense)
 		return crossCovariance(ctx, f, y, x)
 	} else if linalg.Rows(y) == 1 {
 		return crossCovariance(ctx, f, x, y)
+	}
+	if pairwise, ok := f.(solver.Pairwise); ok {
+		return linalg.AsRow(pairwise.Paired(ctx, x, y)).T()
 	}
 	const tile = 32
 	var column []float64
