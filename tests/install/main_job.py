@@ -1,5 +1,6 @@
 """What a new user does first, in an environment with no extras, on any system."""
 
+import json
 import multiprocessing
 import os
 import platform
@@ -44,6 +45,14 @@ def fit_and_save(x):
         assert list(path.parent.iterdir()) == [path]
 
 
+def stored_models(x):
+    """These files were written on Linux, on x86-64."""
+    root = Path(__file__).resolve().parents[2]
+    for name, sample in json.loads((root / "tests/gp/testdata/version2.json").read_text()).items():
+        posterior = mercer.load(root / f"core/persist/testdata/version2-{name}.mercer")
+        assert_allclose(posterior.predict(sample["at"]), sample["predictions"], rtol=1e-8)
+
+
 def errors(x):
     # Each of these is raised by Go.
     np.testing.assert_raises(ValueError, mercer.set_num_threads, 0)
@@ -60,7 +69,7 @@ def threads_and_processes(x):
 
 if __name__ == "__main__":
     assert "site-packages" in mercer.__file__
-    for job in kernels_and_losses, fit_and_save, errors, threads_and_processes:
+    for job in kernels_and_losses, fit_and_save, stored_models, errors, threads_and_processes:
         job(np.linspace(0, 1, 100))
     assert not {"torch", "jax", "tensorflow", "autograd"} & set(sys.modules)
     print("ran on", platform.system(), platform.machine())
