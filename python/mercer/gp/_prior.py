@@ -285,6 +285,7 @@ class GP:
             method: "exact" is the best exact way, and the default without `inducing`. "dense"
                 factorises the whole covariance. "cg" solves by conjugate gradients, without
                 storing it. "vecchia" approximates many points in a few dimensions.
+                "state-space" filters along one column, as "exact" does where the kernel allows.
             inducing: Points for Titsias's approximation, or how many to choose from `x`.
                 With them, `x` and `y` may be Dask arrays.
             neighbors: How many earlier points "vecchia" conditions each one on: 20 by default.
