@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"gonum.org/v1/gonum/blas/blas64"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/mercer-ml/mercer/core/gp"
+	"github.com/mercer-ml/mercer/core/internal/algebra"
 	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/evaluate"
 	"github.com/mercer-ml/mercer/core/internal/fault"
@@ -20,8 +22,7 @@ import (
 
 // gpRequest is a job on a GP, or on a posterior of it.
 type gpRequest struct {
-	Session int64
-	Job     string
+	Job string
 	// Listing holds the kernel and then the mean. To save just one of them, it
 	// holds that, and Noise is nil.
 	Listing string
@@ -43,31 +44,44 @@ type gpRequest struct {
 	// InBlocks is whether Python sums over the data.
 	InBlocks bool
 	Path     []byte
-	// Arrays names the arrays of the frame, which are contiguous.
+	// Arrays names the arrays of the frame after the session's number. They are contiguous.
 	Arrays []string
+
+	// functions are those of a listing without objects, which all jobs of this request share.
+	functions []evaluate.Expression
 }
 
 // gpJob is a request with its arrays.
 type gpJob struct {
-	gpRequest
+	*gpRequest
 	*session
 	given schema.Arrays
 }
 
-func init() { registerJSON("gp.start", startGP) }
+func init() {
+	register("gp.start", func(body string) handler {
+		request := fromJSON[*gpRequest](body)
+		if len(request.Names) == 0 {
+			request.functions = expressionsOf(algebra.ParseListing(request.Listing, nil))
+		}
+		return request
+	})
+}
 
-// startGP opens a session for a request, and returns its first event.
-func startGP(ctx context.Context, request gpRequest, arrays []tile.Array) any {
-	job := &gpJob{gpRequest: request, given: schema.Arrays{}}
-	for k, array := range arrays {
+// serve opens a session for the request, and answers with its first event. The first array
+// has the session's number in decimal, so that a request can come again unchanged.
+func (r *gpRequest) serve(ctx context.Context, arrays []tile.Array) string {
+	id := fault.Must(strconv.ParseInt(string(elements[byte](arrays[0])), 10, 64))
+	job := &gpJob{gpRequest: r, given: schema.Arrays{}}
+	for k, array := range arrays[1:] {
 		job.given[job.Arrays[k]] = denseOf(array)
 	}
-	if job.session = openSession(request.Session); job.isBrief() {
+	if job.session = openSession(id); job.isBrief() {
 		fault.Check(job.runHere(job.do))
 	} else {
 		go job.run(job.do)
 	}
-	return nextEvent(ctx, request.Session, nil)
+	return toJSON(nextEvent(ctx, id, nil))
 }
 
 // isBrief reports whether the job is small, and needs nothing from Python.

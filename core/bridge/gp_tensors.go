@@ -16,7 +16,6 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/linalg"
 	"github.com/mercer-ml/mercer/core/internal/schema"
-	"github.com/mercer-ml/mercer/core/kernel"
 )
 
 func init() {
@@ -34,21 +33,12 @@ func init() {
 	})
 	register("gp.predict", func(body string) handler {
 		p := fromJSON[*predictProgram](body)
-		p.roots = algebra.ParseListing(p.Listing, nil)
+		p.functions = expressionsOf(algebra.ParseListing(p.Listing, nil))
 		if p.Backward {
 			return &operator{run: p.run, inputs: 2}
 		}
 		return &operator{run: p.run, inputs: 1}
 	})
-}
-
-// priorOf returns the GP with a kernel, and a mean if there is a second root.
-func priorOf(roots []*algebra.Node, noise *schema.Noise, arrays schema.Arrays) gp.GP {
-	prior := noise.Restore(gp.GP{Kernel: kernel.Kernel(evaluate.Of(roots[0]))}, arrays)
-	if len(roots) > 1 {
-		prior.Mean = kernel.Mean(evaluate.Of(roots[1]))
-	}
-	return prior
 }
 
 // likelihoodProgram is a log marginal likelihood that runs as a loss does. Its inputs are x,
@@ -103,7 +93,7 @@ func (l *likelihoodProgram) evaluate(ctx context.Context, operands []tile.Array)
 	for k, root := range l.roots {
 		roots[k] = algebra.WithTensors(root, tensors)
 	}
-	g, o := priorOf(roots, &l.Noise, nil), l.Options
+	g, o := priorOf(expressionsOf(roots), &l.Noise, nil), l.Options
 	if variances := entries(operands[inputNoise]); len(variances) == 1 {
 		g.Noise = gp.Noise{Variance: variances[0]}
 	} else {
@@ -162,7 +152,7 @@ type predictProgram struct {
 	Size      int
 	Backward  bool
 
-	roots []*algebra.Node
+	functions []evaluate.Expression
 }
 
 func (p *predictProgram) run(ctx context.Context, params []float64, operands ...tile.Array) (err error) {
@@ -171,7 +161,7 @@ func (p *predictProgram) run(ctx context.Context, params []float64, operands ...
 	for _, a := range p.Arrays {
 		arrays[a.Name], params = mat.NewDense(a.Rows, a.Cols, params[:a.Rows*a.Cols]), params[a.Rows*a.Cols:]
 	}
-	posterior := p.Posterior.Restore(priorOf(p.roots, &p.Noise, arrays), arrays)
+	posterior := p.Posterior.Restore(priorOf(p.functions, &p.Noise, arrays), arrays)
 	f, x := posterior.Whole(), pointsOf(operands[0])
 	if p.Component != nil {
 		f = posterior.Component(*p.Component)

@@ -18,15 +18,34 @@ import (
 
 // model returns the kernel, mean, GP or posterior that the request describes.
 func (j *gpJob) model() any {
-	roots := algebra.ParseListing(j.Listing, func(id uint64) algebra.Object { return askedObject{j, id} })
-	if j.Noise == nil && roots[0].Mean {
-		return kernel.Mean(evaluate.Of(roots[0]))
+	functions := j.functions
+	if functions == nil {
+		functions = expressionsOf(algebra.ParseListing(j.Listing, func(id uint64) algebra.Object { return askedObject{j, id} }))
+	}
+	if j.Noise == nil && functions[0].Tree(false).Root.Mean {
+		return kernel.Mean(functions[0])
 	}
 	if j.Noise == nil {
-		return kernel.Kernel(evaluate.Of(roots[0]))
+		return kernel.Kernel(functions[0])
 	}
-	prior := priorOf(roots, j.Noise, j.given)
+	prior := priorOf(functions, j.Noise, j.given)
 	return schema.Model(prior, j.Noise, j.Posterior, j.given)
+}
+
+func expressionsOf(roots []*algebra.Node) (functions []evaluate.Expression) {
+	for _, root := range roots {
+		functions = append(functions, evaluate.Of(root))
+	}
+	return functions
+}
+
+// priorOf returns the GP with a kernel, and a mean if there is a second function.
+func priorOf(functions []evaluate.Expression, noise *schema.Noise, arrays schema.Arrays) gp.GP {
+	prior := noise.Restore(gp.GP{Kernel: kernel.Kernel(functions[0])}, arrays)
+	if len(functions) > 1 {
+		prior.Mean = kernel.Mean(functions[1])
+	}
+	return prior
 }
 
 // described is a model for Python. Its functions are a kernel, a mean, or both.

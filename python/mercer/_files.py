@@ -35,7 +35,7 @@ def save(model: Kernel | Mean | GP | Posterior, path: Path) -> None:
     2 * EQ()
     """
     from mercer.gp import GP, Posterior
-    from mercer.gp._job import run
+    from mercer.gp._job import objects_of, run
 
     if not isinstance(model, Kernel | Mean | GP | Posterior):
         raise TypeError(
@@ -47,7 +47,8 @@ def save(model: Kernel | Mean | GP | Posterior, path: Path) -> None:
         elif isinstance(model, GP):
             model._model.run("save", path=encoded)
         else:
-            run("save", Listing(model), {}, path=encoded)
+            listing = Listing(model)
+            run("save", listing, {}, objects_of(listing), path=encoded)
 
 
 def load(path: Path) -> Any:
@@ -73,7 +74,7 @@ def load(path: Path) -> Any:
     from mercer.gp._multi import posterior_of
 
     with _encoded(path) as encoded:
-        parts, arrays = run("load", None, {}, path=encoded)
+        parts, arrays = run("load", None, {}, {}, path=encoded)
     if parts["noise"] is None:
         return _added(parts["functions"][0], (), ())
     prior = GP._of(model_of(parts, take_own_arrays(arrays)))

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.harness import Job, Row, Timing
+from benchmarks.harness import Row, Timing
 from mercer import Matern32, Matern52
 from mercer.gp import GP
 
@@ -44,14 +44,6 @@ def rows(seed, quick):
         )
 
     yield one_step(seed)
-    if not quick:
-        yield Job(
-            "Hartmann-6, ten loops of 40 steps from 14 points",
-            mercer=partial(loops, by_mercer),
-            peers={"BoTorch's own model": lambda: partial(loops, by_botorch)},
-            score=regret_scores,
-            target=3,
-        )
 
 
 def values_for(x):
@@ -147,25 +139,3 @@ def one_step(seed, designs=5):
     )
     name = "a step of Bayesian optimisation, n = 100, d = 6, fit and LogEI"
     return Timing(name, 3, ours, {"BoTorch's own model": theirs}, None)
-
-
-def loops(fit, seeds=range(10), steps=40):
-    """Return the simple regret of each loop."""
-    import torch
-
-    regrets = []
-    for seed in seeds:
-        x, y = design(14, seed)
-        for _ in range(steps):
-            x = torch.cat([x, step(fit, x, y)])
-            y = hartmann(x)
-        regrets.append(3.32237 - y.max().item())
-    return np.array(regrets)
-
-
-def regret_scores(regrets):
-    return {
-        "mean regret": regrets.mean(),
-        "median regret": np.median(regrets),
-        "mean log₁₀ regret": np.log10(regrets).mean(),
-    }

@@ -39,7 +39,7 @@ func (c Cholesky) Extend(ctx context.Context, white, corner *mat.Dense) (_ Chole
 	}
 	// A copy of a large factor takes several times as long as all the arithmetic. So it
 	// is shared, until the appended rows are a fair part of it.
-	const leastShared, mostAppendedShare = 256, 16
+	const leastShared, mostAppendedShare = 64, 16
 	shared := Rows(c.L)
 	if shared < leastShared || mostAppendedShare*(n+added-shared) > shared {
 		shared = 0

@@ -11,7 +11,7 @@ from mercer._runtime import extension
 from mercer._typing import Array
 from mercer.gp._data import packed
 from mercer.gp._job import Model, frozen
-from mercer.gp._session import Arrays
+from mercer.gp._session import Arrays, drive
 
 
 class Search(TypedDict, total=False):
@@ -52,28 +52,38 @@ class Conditioned:
         """Run a job of core/bridge/gp.go on this posterior."""
         return self.model.run(job, self.arrays | arrays, posterior=self.facts, **request)
 
+    def run_at(self, job: str, x: Array, component: int | None = None, size: int = 1) -> Arrays:
+        """Run a job that takes only points. Loops repeat these, so Go decodes each just once."""
+        if self.model.objects:
+            return self.run(job, {"x": x}, component=component, count=size)[1]
+        if (key := (job, component, size)) not in self._requests:
+            names = [*self._all_arrays, "x"]
+            self._prepare(key, "gp.start", job=job, arrays=names, component=component, count=size)
+        return drive(self._requests[key], [*self._all_arrays.values(), x])[1]
+
+    def prediction_request(self, size: int, component: int | None, backward: bool) -> bytes:
+        """Return the request of core/bridge's predictProgram, whose parameters are `packed`."""
+        if (key := (backward, component, size)) not in self._requests:
+            shapes = [
+                {"name": name, "rows": a.size // a.shape[-1], "cols": a.shape[-1]}
+                for name, a in self._all_arrays.items()
+            ]
+            options = {"size": size, "component": component, "backward": backward}
+            self._prepare(key, "gp.predict", arrays=shapes, **options)
+        return self._requests[key]
+
     @cached_property
     def packed(self) -> Array:
         """All the arrays end to end, which is how compiled code can hold float64."""
-        return np.concatenate([a.ravel() for a in (self.model.arrays | self.arrays).values()])
+        return np.concatenate([array.ravel() for array in self._all_arrays.values()])
 
-    def prediction_request(self, size: int, component: int | None, backward: bool) -> bytes:
-        """Return the request of core/bridge's predictProgram."""
-        if (key := (size, component, backward)) not in self._requests:
-            model, arrays = self.model, (self.model.arrays | self.arrays).items()
-            body: dict[str, object] = {"Listing": model.listing.text, "Noise": model.noise}
-            body["Arrays"] = [
-                {"Name": name, "Rows": a.size // a.shape[-1], "Cols": a.shape[-1]}
-                for name, a in arrays
-            ]
-            body |= {
-                "Posterior": self.facts,
-                "Size": size,
-                "Component": component,
-                "Backward": backward,
-            }
-            self._requests[key] = extension.prepare("gp.predict", body)
-        return self._requests[key]
+    @cached_property
+    def _all_arrays(self) -> Arrays:
+        return self.model.arrays | self.arrays
+
+    def _prepare(self, key: object, tag: str, **body: object) -> None:
+        body |= {"listing": self.model.listing.text, "noise": self.model.noise}
+        self._requests[key] = extension.prepare(tag, body | {"posterior": self.facts})
 
 
 class PredictedMean:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -44,7 +45,7 @@ class Model:
     @cached_property
     def objects(self) -> dict[int, object]:
         """The users' functions and other parts that only Python can evaluate, by id."""
-        return _objects(self.listing)
+        return objects_of(self.listing)
 
     def changed_to(self, described: dict[str, Any]) -> Model:
         """Return the model that Go made from this one, and then described."""
@@ -65,7 +66,8 @@ class Model:
 
     def run(self, job: str, arrays: Arrays | None = None, **request: Any) -> tuple[Any, Arrays]:
         """Run a job of core/bridge/gp.go on this model."""
-        return run(job, self.listing, self.arrays | (arrays or {}), noise=self.noise, **request)
+        arrays = self.arrays | arrays if arrays else self.arrays
+        return run(job, self.listing, arrays, self.objects, noise=self.noise, **request)
 
     def sample(
         self, x: Array, num: int, seed: Seed, arrays: Arrays | None = None, **request: object
@@ -112,7 +114,8 @@ def frozen(arrays: Arrays) -> Arrays:
     return views
 
 
-def _objects(listing: Listing) -> dict[int, object]:
+def objects_of(listing: Listing) -> dict[int, object]:
+    """Return the parts that only Python can evaluate, by id."""
     args = by_identity(listing.nodes).items()
     return {key: arg for key, arg in args if callable(arg) or isinstance(arg, calls.Exact)}
 
@@ -121,15 +124,14 @@ def run(
     job: str,
     listing: Listing | None,
     arrays: Arrays,
+    objects: Mapping[int, object],
     blocks: Blocks | None = None,
     progress: str | None = None,
     **request: object,
 ) -> tuple[Any, Arrays]:
     """Run a job. `progress` names the value that a progress bar shows."""
-    request |= {"job": job, "inBlocks": blocks is not None}
-    objects = {}
+    request |= {"job": job, "inBlocks": blocks is not None, "arrays": [*arrays]}
     if listing is not None:
-        objects = _objects(listing)
         names = {key: calls.name_of(target) for key, target in objects.items()}
         request |= {"listing": listing.text, "names": names}
 
@@ -141,4 +143,4 @@ def run(
         return [as_points(result, f"the result of {calls.name_of(target)}")]
 
     with Progress(job, progress) as show:
-        return drive(request, arrays, answer, show)
+        return drive(f"gp.start\n{json.dumps(request)}", [*arrays.values()], answer, show)

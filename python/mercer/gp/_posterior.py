@@ -240,7 +240,7 @@ class Posterior(Sequential, Predictive):
         if len(points) == 0:
             return np.empty(shape), np.empty((*shape, shape[-1]) if full_cov else shape)
         size = shape[-1] if full_cov else 1
-        _, results = self._run("predict", {"x": points}, component=component, count=size)
+        results = self._stored.run_at("predict", points, component, size)
         variance = results["covariance"].reshape((*shape, size) if full_cov else shape)
         if noise is not False:
             diagonal = np.einsum("...ii->...i", variance) if full_cov else variance
@@ -275,7 +275,7 @@ class Posterior(Sequential, Predictive):
         points, shape = as_batches(cast(ArrayLike, x), "x")
         if len(points) == 0:
             return np.empty(shape)
-        return self._run("mean", {"x": points}, component=component)[1]["mean"].reshape(shape)
+        return self._stored.run_at("mean", points, component)["mean"].reshape(shape)
 
     def loo(self) -> tuple[Array, Array]:
         """E[yᵢ | all other y] = yᵢ − wᵢ/[K⁻¹]ᵢᵢ, and its variance 1/[K⁻¹]ᵢᵢ, each of shape (n,).

@@ -87,7 +87,7 @@ class Sequential:
         shape = (*batches, points.shape[1])
         if len(points) == 0:
             return np.empty(shape), np.empty(shape)
-        _, results = self._stored.run("slopes", {"x": points})
+        results = self._stored.run_at("slopes", points)
         return results["of_mean"].reshape(shape), results["of_variance"].reshape(shape)
 
     def sample_functions(

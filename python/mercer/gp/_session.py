@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import itertools
+import json
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -24,12 +25,12 @@ _lent: dict[int, dict[int | str, object]] = {}
 
 
 def drive(
-    request: Mapping[str, object],
-    arrays: Arrays,
-    answer: Callable[[str, Any, Arrays], Sequence[Array]],
-    show: Callable[[int, str], None],
+    request: str | bytes,
+    arrays: Sequence[Array],
+    answer: Callable[[str, Any, Arrays], Sequence[Array]] = lambda *_: (),
+    show: Callable[[int, str], None] = lambda *_: None,
 ) -> tuple[Any, Arrays]:
-    """Run a job, and return its result and arrays.
+    """Run a "gp.start" request, and return its result and arrays.
 
     `arrays` are contiguous float64 vectors and matrices. `answer` takes the job's own
     questions, and `show` its progress.
@@ -38,8 +39,7 @@ def drive(
     lent: dict[int | str, object] = {"inputs": arrays}
     _lent[session] = lent
     try:
-        start = {**request, "session": session, "arrays": list(arrays)}
-        event = extension.ask("gp.start", start, *arrays.values())
+        event = json.loads(extension.go.send(request, str(session), *arrays))
         while True:
             kind, body = event["kind"], event["body"]
             if event["progress"] is not None:
@@ -59,7 +59,7 @@ def drive(
                 results = lent["answer"] = answer(kind, body, given)
             event = extension.ask("session.next", session, *results)
     finally:
-        extension.ask("session.close", session)
+        extension.go.send(f"session.close\n{session}")
         del _lent[session]
         lent.clear()
 
@@ -74,5 +74,7 @@ def _take(lent: Mapping[int | str, object], address: int, shape: list[int]) -> A
     if isinstance(ours, np.ndarray) and ours.size == math.prod(shape):
         return ours.reshape(shape)
     array = np.empty(shape)
-    ctypes.memmove(array.ctypes.data, address, array.nbytes)
+    # This finds the address several times sooner than `array.ctypes` does.
+    if array.size:
+        ctypes.memmove(ctypes.byref(ctypes.c_char.from_buffer(array)), address, array.nbytes)
     return array
