@@ -35,6 +35,22 @@ def compiled(function, **options):
     return torch.compile(function, dynamic=False, **options)
 
 
+def captured(call):
+    """Return the replay of a CUDA graph of `call`, in which Python has no part."""
+    graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    with torch.cuda.stream(side):
+        call()
+    with torch.cuda.graph(graph, stream=side):
+        result = call()
+    return lambda: graph.replay() or result
+
+
+def built_late(build):
+    """Return the call that `build` gives, so that a row that is filtered out builds nothing."""
+    build = cache(build)
+    return lambda: build()()
+
+
 def matern_profile(squares, xp=torch):
     r = xp.sqrt(5 * squares + 1e-30)
     return (1 + r + r * r / 3) * xp.exp(-r)
@@ -103,9 +119,9 @@ def matern_rows(d, n=20_000):
     for target, floor in [(2, write), (3, None)]:
         yield Row(name, job(matern_by_mercer), peers, floor, target)
         if importlib.util.find_spec("jax"):
-            replay = cache(partial(on_jax, matern_by_mercer))
+            replay = built_late(partial(on_jax, matern_by_mercer))
             by_hand = {"jax.jit": by_hand_in_jax}
-            yield Row(f"JAX's replay of {name}", lambda run=replay: run()(), by_hand, target=1)
+            yield Row(f"JAX's replay of {name}", replay, by_hand, target=1)
         name, weights = f"{name}, with their gradient", torch.rand(n, n, device="cuda")
 
 
@@ -201,6 +217,9 @@ def divergence_rows():
     peers = {"eager": lambda: job(gaussian_kl), "eager, joined": lambda: job(joined_gaussian_kl)}
     yield Row(f"{name}, beside eager", mercer, peers, floor, target=5)
 
+    peers = {"compiled": lambda: captured(job(compiled(gaussian_kl)))}
+    yield Row(f"{name}, all in a CUDA graph", built_late(partial(captured, mercer)), peers)
+
     model, mus, rhos = network_of(1, 1000)
     sampled = sml.MCKullbackLeiblerDivergence(Normal, Normal, 100)
     peers = {"compiled": lambda: job(compiled(sampled_kl)), "eager": lambda: job(sampled_kl)}
@@ -273,7 +292,7 @@ def main():
     parser.add_argument("--peers", default="", help="a regular expression for peers' names")
     options, timings, failed = parser.parse_args(), [], []
     torch.manual_seed(0)
-    for rows in matern_rows(3), matern_rows(16), divergence_rows(), other_rows(), matvec_rows():
+    for rows in divergence_rows(), matern_rows(3), matern_rows(16), other_rows(), matvec_rows():
         for row in rows:
             if re.search(options.filter, row.name):
                 try:

@@ -44,7 +44,7 @@ def _device(index: int) -> Device | None:
     try:
         from mercer._runtime import nvidia
 
-        supported = nvidia.architectures()
+        supported = nvidia.architectures(torch.version.cuda)
     except (ImportError, RuntimeError):  # The bindings are missing, or NVRTC is.
         return None
     major, minor = torch.cuda.get_device_capability(index)

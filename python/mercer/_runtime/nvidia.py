@@ -64,8 +64,10 @@ def machine_code(source: str, architecture: int) -> bytes:
     return code
 
 
-def architectures() -> list[int]:
-    """Return those that the installed NVRTC compiles for."""
+def architectures(release: str) -> list[int]:
+    """Return those that NVRTC compiles for, if its code runs under a CUDA release such as 12.8."""
+    if _checked(*nvrtc.nvrtcVersion())[0] != int(release.partition(".")[0]):
+        return []
     return _checked(*nvrtc.nvrtcGetSupportedArchs())
 
 
