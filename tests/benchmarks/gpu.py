@@ -217,6 +217,8 @@ def divergence_rows():
     peers = {"eager": lambda: job(gaussian_kl), "eager, joined": lambda: job(joined_gaussian_kl)}
     yield Row(f"{name}, beside eager", mercer, peers, floor, target=5)
 
+    # The peers above keep autograd's nodes alive, on a stream that cannot be captured.
+    model, mus, rhos = network_of(25, 632)
     peers = {"compiled": lambda: captured(job(compiled(gaussian_kl)))}
     yield Row(f"{name}, all in a CUDA graph", built_late(partial(captured, mercer)), peers)
 

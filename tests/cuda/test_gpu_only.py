@@ -89,6 +89,15 @@ def test_a_cuda_graph_reads_new_values():
     torch.testing.assert_close(found, step(*args), rtol=0, atol=0)
 
 
+def test_a_cuda_graph_takes_a_network_that_has_been_trained():
+    model, divergence = network(), sml.GaussianKullbackLeiblerDivergence()
+    weights = list(model.parameters())
+    expected = step(*weights, loss=lambda *_: divergence(model))
+    graph, found = captured(lambda: step(*weights, loss=lambda *_: divergence(model)))
+    graph.replay()
+    torch.testing.assert_close(found, expected, rtol=0, atol=0)
+
+
 @pytest.mark.parametrize("whole", [True, False], ids=["network", "tensors"])
 def test_a_cuda_graph_draws_afresh(whole):
     model, divergence = network(), sml.MCKullbackLeiblerDivergence(Normal, Normal, 2)
