@@ -91,7 +91,7 @@ test-python:
 
 # A sample of the tests, on the oldest versions that pyproject.toml allows.
 FLOORS ?= .venv/floors
-EXTRAS = autograd dask jax plot sklearn tensorflow torch
+EXTRAS = autograd botorch dask gpytorch jax plot sklearn tensorflow torch
 FLOOR_TESTS = $(patsubst %,tests/frameworks/test_%.py,accuracy exactness extras jax neighbours parameters) \
 	tests/matrices/test_frameworks.py tests/losses/test_neighbours.py tests/losses/test_posteriors.py
 test-floors:

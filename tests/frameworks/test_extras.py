@@ -5,13 +5,18 @@ import dask.array as da
 import numpy as np
 import pytest
 import torch
+from botorch.acquisition import PosteriorMean, qLogExpectedImprovement
+from botorch.models import SingleTaskGP
+from botorch.optim import optimize_acqf
 from matplotlib.figure import Figure
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF
 
 from mercer import EQ, dense, sml
+from mercer.botorch import Model
 from mercer.functional import lp_loss
 from mercer.gp import GP
+from mercer.gpytorch import MercerKernel as TorchKernel
 from mercer.sklearn import MercerKernel
 
 X, Y = np.random.default_rng(0).normal(size=(2, 20, 2))
@@ -23,6 +28,16 @@ def test_autograd_by_a_python_float():
         return dense((c * EQ().stretch([c, 1.0]))([[0, 0]], [[1, 0]])).sum() + lp_loss(c, -1.0)
 
     assert autograd.grad(total)(1.0) == pytest.approx(2 * np.exp(-0.5) + 1)
+
+
+def test_botorch_and_gpytorch():
+    x = torch.linspace(0, 1, 9).double()[:, None]
+    y, bounds = -(x - 0.3).square(), torch.tensor([[0.0], [1.0]]).double()
+    ours = Model(GP(EQ(), noise=1e-6).condition(x, y))
+    theirs = SingleTaskGP(x, y, covar_module=TorchKernel(EQ().stretch(0.3)))
+    for acquisition in qLogExpectedImprovement(ours, -0.01), PosteriorMean(theirs):
+        best, _ = optimize_acqf(acquisition, bounds, q=1, num_restarts=2, raw_samples=32)
+        assert best.item() == pytest.approx(0.3, abs=0.05)
 
 
 def test_dask():
