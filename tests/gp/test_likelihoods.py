@@ -230,6 +230,8 @@ def test_mistakes_are_named():
         GP(EQ(), likelihood=Poisson()).condition([0], [1]).log_density([0], [-3])
     with pytest.raises(ValueError, match="takes the place of noise"):
         GP(EQ(), noise=0.1, likelihood=Poisson())
+    with pytest.raises(ValueError, match="cannot share a param"):
+        GP(EQ().stretch(tied := mercer.param(1.0)), likelihood=StudentT(tied))
     with pytest.raises(TypeError, match=r"write Poisson\(\)"):
         GP(EQ(), likelihood=Poisson)
     with pytest.raises(ValueError, match="needs a Gaussian likelihood"):

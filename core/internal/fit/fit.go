@@ -81,6 +81,7 @@ func New(ctx context.Context, model Model, x *mat.Dense, y []float64) *Fit {
 		}
 	}
 	f.layout = layoutOf(f.Model, supplied)
+	f.measureGroups()
 	f.given = f.start(recipe{keepsGiven: true, noiseShare: typicalNoiseShare})
 	f.typical = f.start(recipe{noiseShare: typicalNoiseShare})
 	f.supplyPriors()

@@ -29,6 +29,8 @@ type parameter struct {
 	// noisePower and groups are those of a [LikelihoodParam].
 	noisePower float64
 	groups     []int
+	// variances has, for each value of a noise, that of the y which it applies to.
+	variances []float64
 }
 
 // layout lists the parameters of a model.

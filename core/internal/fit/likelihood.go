@@ -2,6 +2,7 @@ package fit
 
 import (
 	"math"
+	"slices"
 
 	"github.com/mercer-ml/mercer/core/internal/algebra"
 )
@@ -17,19 +18,30 @@ type LikelihoodParam struct {
 	Groups []int
 }
 
-// startNoise sets the values of p so that the noise is a share of the variance of y.
-func (f *Fit) startNoise(p *parameter, values []float64, share float64) {
-	ofGroup := make([][]float64, len(values))
-	for row, group := range p.groups {
-		ofGroup[group] = append(ofGroup[group], f.residual[row])
-	}
-	for k := range values {
-		variance := f.variance
-		if len(ofGroup[k]) > 0 {
-			if _, spread := meanAndSpread(ofGroup[k]); spread > 0 {
-				variance = spread * spread
+// measureGroups finds the variance of y among the rows of each value of a noise.
+func (f *Fit) measureGroups() {
+	for i := range f.params {
+		p := &f.params[i]
+		if !p.isNoise {
+			continue
+		}
+		ofGroup := make([][]float64, len(p.Values))
+		for row, group := range p.groups {
+			ofGroup[group] = append(ofGroup[group], f.residual[row])
+		}
+		p.variances = slices.Repeat([]float64{f.variance}, len(p.Values))
+		for k, y := range ofGroup {
+			if len(y) == 0 {
+				continue
+			}
+			if _, spread := meanAndSpread(y); spread > 0 {
+				p.variances[k] = spread * spread
 			}
 		}
-		values[k] = math.Pow(share*variance, 1/p.power())
 	}
+}
+
+// noiseAt returns the value k of a noise at which it is a share of the variance of its y.
+func (p *parameter) noiseAt(k int, share float64) float64 {
+	return math.Pow(share*p.variances[k], 1/p.power())
 }

@@ -93,7 +93,7 @@ func (st *stage) setBounds(x []float64) {
 	for _, a := range st.axes {
 		lower := a.lower
 		if a.isNoise && a.Lower <= 0 && a.isLogarithmic {
-			lower = max(lower, min(math.Pow(floor, 1/a.power()), a.given))
+			lower = max(lower, min(a.noiseAt(a.places[0]-a.offset, floor/st.variance), a.given))
 		}
 		st.Lower, st.Upper = append(st.Lower, a.coordinate(lower)), append(st.Upper, a.coordinate(a.upper))
 		st.LongestStep = append(st.LongestStep, a.longestStep())

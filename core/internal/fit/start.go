@@ -82,7 +82,9 @@ func (f *Fit) start(r recipe) []float64 {
 		case s.mayChange(p) && p.isConstant:
 			p.of(s.values)[0] = f.centre
 		case s.mayChange(p) && p.isNoise:
-			f.startNoise(p, p.of(s.values), r.noiseShare)
+			for k := range p.Values {
+				p.of(s.values)[k] = p.noiseAt(k, r.noiseShare)
+			}
 		}
 	}
 	return s.values

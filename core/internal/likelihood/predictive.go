@@ -23,6 +23,13 @@ var nodes, weights = func() (x, w []float64) {
 	return x, w
 }()
 
+// hermiteNodes and hermiteWeights integrate a smooth function times exp(−x²).
+var hermiteNodes, hermiteWeights = func() (x, w []float64) {
+	x, w = make([]float64, 12), make([]float64, 12)
+	quad.Hermite{}.FixedLocations(x, w, math.Inf(-1), math.Inf(1))
+	return x, w
+}()
+
 // panel is a range of f, in standard deviations from its mean.
 type panel struct{ from, to float64 }
 
@@ -108,8 +115,12 @@ func (p Predictive) Moments(ctx context.Context) (mean, variance float64) {
 
 // cdf returns P(Y ≤ y).
 func (p Predictive) cdf(y float64) (total float64) {
-	if p.Deviation == 0 {
-		return p.CDF(y, p.Mean, p.Values)
+	// With many data the likelihood is usually far wider than f is uncertain.
+	if _, width := p.Bend(y, p.Values); width > 2*p.Deviation {
+		for j, weight := range hermiteWeights {
+			total += weight * p.CDF(y, p.Mean+math.Sqrt2*p.Deviation*hermiteNodes[j], p.Values)
+		}
+		return total / math.SqrtPi
 	}
 	for _, span := range p.panels(y, 7) {
 		for j, weight := range weights {
@@ -137,7 +148,7 @@ func (p Predictive) Quantile(ctx context.Context, probability float64) float64 {
 	guess := p.Family.Mean(p.Mean + p.Deviation*target)
 	if p.Allows == nil {
 		_, width := p.Bend(guess, p.Values)
-		return root(excess, guess, width, 1e-9*(width+p.Deviation), false)
+		return root(excess, guess, 2*width*target*target+width, 1e-9*(width+p.Deviation), false)
 	}
 	if guess > 1e15 {
 		// Chance among so many counts is below rounding.
@@ -172,7 +183,9 @@ func root(excess func(float64) float64, guess, step, tolerance float64, isCount 
 			y = math.Round(y)
 		}
 		y = min(max(y, low+tolerance), high-tolerance)
-		if at := excess(y); at < 0 {
+		if at := excess(y); !isCount && math.Abs(at) < 1e-9 {
+			return y
+		} else if at < 0 {
 			if low, atLow = y, at; lastSide < 0 {
 				atHigh /= 2
 			}

@@ -41,6 +41,9 @@ class Likelihood:
     True
     """
 
+    # The parameters as they were passed, for `GP` to check that it shares none.
+    _given: tuple[object, ...] = ()
+
     def __init__(self, described: Described, arrays: Arrays | None = None) -> None:
         self._described, self._arrays = described, arrays or {}
 
@@ -118,6 +121,7 @@ class StudentT(Likelihood):
     ) -> None:
         params = [_marked("scale", scale), _marked("df", df)]
         super().__init__({"family": "StudentT", "params": params})
+        self._given = scale, df
 
     @property
     def scale(self) -> float | None:
@@ -149,6 +153,7 @@ class NoisePerOutput(Likelihood):
     def __init__(self, column: int, noise: Pinned | ArrayLike | None = None) -> None:
         column, params = as_count(column, "column", -(2**31)), [_marked("noise", noise)]
         super().__init__({"family": "NoisePerOutput", "params": params, "column": column})
+        self._given = (noise,)
 
     @property
     def column(self) -> int:

@@ -85,11 +85,13 @@ class GP:
             self._has_tensors = True
         else:
             self._written.run("check")
-        if isinstance(noise, Pinned) and not noise.fixed:
+        for own in [noise, *(() if likelihood is None else likelihood._given)]:
+            if not isinstance(own, Pinned) or own.fixed:
+                continue
             args = (arg for node in walk(self.kernel, self.mean) for arg in node._args)
-            if any(isinstance(arg, Pinned) and arg.identity == noise.identity for arg in args):
+            if any(isinstance(arg, Pinned) and arg.identity == own.identity for arg in args):
                 raise ValueError(
-                    "noise cannot share a param with the kernel or the mean: "
+                    "noise cannot share a param with the kernel or the mean, nor can a likelihood: "
                     "to tie them, add that param times Delta() to the kernel"
                 )
 

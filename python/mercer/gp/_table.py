@@ -30,6 +30,10 @@ def render(title: str, gp: GP, facts: dict[str, str]) -> str:
     if np.ndim(gp.noise):
         rows.append(["noise for each point", rounded(gp.noise), "fixed", ""])
 
+    if gp.likelihood is not None:
+        facts = {"likelihood": type(gp.likelihood).__name__, **facts}
+    if gp.scales is not None and gp.offsets is not None:
+        facts = {"offsets": rounded(gp.offsets), "scales": rounded(gp.scales), **facts}
     facts = {"kernel": gp.kernel.display(rounded), "mean": gp.mean.display(rounded), **facts}
     summary = "".join(f"<br>{name}: <code>{_text(fact)}</code>" for name, fact in facts.items())
     lines = [_line("th", ["parameter", "value", "constraint", "prior"])]
