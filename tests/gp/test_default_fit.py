@@ -113,6 +113,14 @@ def test_periods_come_from_the_data(rng, kernel):
     assert period.values == pytest.approx(week, rel=1e-3)
 
 
+def test_a_spectral_mixture_finds_a_trend_and_two_waves(rng):
+    t = np.arange(250.0)
+    y = t**2 / 500 + 5 * np.sin(2 * np.pi * t / 12) + np.sin(2 * np.pi * t / 5)
+    kernel = mercer.SpectralMixture(np.ones(3), np.ones(3), np.ones(3))
+    post = GP(kernel).fit(t[:220], y[:220] + 0.1 * rng.normal(size=220))
+    assert_allclose(post.predict_mean(t[220:]), y[220:], atol=0.5)
+
+
 def test_a_change_point_is_found_in_raw_units(rng):
     t = np.linspace(1900, 2000, 150)
     y = np.where(t < 1970, 0, 50 * np.sin(t)) + rng.normal(size=150)

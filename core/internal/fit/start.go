@@ -170,8 +170,18 @@ func (s *starter) set(p *parameter, in inputs, rows int) {
 	case algebra.Period:
 		s.setFrequencies(values, in, func(frequency float64) float64 { return 1 / frequency })
 	case algebra.Frequency:
-		for row := range slices.Chunk(values, len(values)/rows) {
-			s.setFrequencies(row, in, func(frequency float64) float64 { return frequency })
+		width := len(values) / rows
+		for k, row := range slices.Collect(slices.Chunk(values, width)) {
+			// A periodogram ignores trends, so every other choice keeps the last of several rows for them.
+			if isTrend := k > 0 && k == rows-1 && s.choice%2 == 0; !isTrend {
+				s.setFrequencies(row, in, func(frequency float64) float64 { return frequency })
+				continue
+			}
+			for j := range row {
+				if length := s.length(in, j, width); length > 0 {
+					row[j] = 0.05 / length
+				}
+			}
 		}
 	case algebra.AngularFrequency:
 		s.setFrequencies(values, in, func(frequency float64) float64 { return 2 * math.Pi * frequency })

@@ -28,7 +28,7 @@ const (
 
 // Peaks returns up to count peaks of y at the times t, which need no order. Those
 // that stand out from their surroundings come first, each group by power. A cubic
-// trend is ignored. It takes O(n log n).
+// trend and side lobes are ignored. It takes O(n log n).
 func Peaks(t, y []float64, count int) []Peak {
 	first, span := floats.Min(t), floats.Max(t)-floats.Min(t)
 	if !(span > 0 && span <= math.MaxFloat64) {
@@ -48,7 +48,15 @@ func Peaks(t, y []float64, count int) []Peak {
 	}
 	slices.SortStableFunc(tops, func(a, b int) int { return cmp.Compare(power[b], power[a]) })
 	var sharp, blunt []Peak
-	for _, k := range tops[:min(len(tops), 20*count)] {
+	for rank, k := range tops[:min(len(tops), 20*count)] {
+		isSideLobe := func(stronger int) bool {
+			// A side lobe's height falls with the square of its distance, counted in peak widths.
+			distance := float64(k-stronger) / oversampling
+			return power[k] < power[stronger]/(2*distance*distance)
+		}
+		if slices.ContainsFunc(tops[:rank], isSideLobe) {
+			continue
+		}
 		// The vertex of the parabola through three values.
 		offset := (power[k-1] - power[k+1]) / (power[k-1] - 2*power[k] + power[k+1]) / 2
 		if peak := (Peak{(float64(k) + offset) / oversampling / span, power[k]}); standsOut(power, k) {

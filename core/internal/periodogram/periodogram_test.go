@@ -29,3 +29,13 @@ func TestTooFewTimesHaveNoPeaks(t *testing.T) {
 	assert.Empty(t, periodogram.Peaks([]float64{2}, []float64{1}, 3))
 	assert.Empty(t, periodogram.Peaks([]float64{2, 2, 5}, []float64{1, 0, 4}, 3))
 }
+
+func TestSideLobesAreNoPeaks(t *testing.T) {
+	times, y := make([]float64, 500), make([]float64, 500)
+	for i := range times {
+		times[i] = float64(i)
+		y[i] = math.Sin(2*math.Pi*times[i]/12) + 0.1*math.Sin(2*math.Pi*times[i]/5)
+	}
+	peaks := periodogram.Peaks(times, y, 2)
+	assert.InEpsilonSlice(t, []float64{1.0 / 12, 1.0 / 5}, []float64{peaks[0].Frequency, peaks[1].Frequency}, 0.01)
+}
