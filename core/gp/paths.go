@@ -44,7 +44,7 @@ func (p *Posterior) SampleFunctions(ctx context.Context, draws, features int, se
 	solver.Reserve(floatsNeeded, fmt.Sprintf("drawing %d functions of %d features", draws, features), "Use fewer")
 	random := solver.NewRandom(seed)
 	rows := algebra.DrawFeatures(basis, width, features, random)
-	if p.form(ctx, o).Direct {
+	if form := p.form(ctx, o); form.Direct && !form.ForSpeed {
 		fault.Raisef("functions cannot be drawn from this posterior, since its solver predicts without a formula: " +
 			"use an exact method or inducing points, and centre and scale the inputs of Linear")
 	}

@@ -40,6 +40,11 @@ class Model(botorch.models.model.Model):
             raise TypeError(
                 f"post must be a Posterior, from GP.fit or GP.condition, got {type(post).__name__}"
             )
+        if post.prior.scales is not None:
+            raise ValueError(
+                f"post must have one output, got {len(post.prior.scales)}: "
+                "fit each column on its own, and join their models in BoTorch's ModelList"
+            )
         super().__init__()
         self.post = post
 
@@ -72,6 +77,10 @@ class Model(botorch.models.model.Model):
             raise ValueError(f"output_indices must be None or [0], got {output_indices}")
         if X.ndim < 2:
             raise ValueError(f"X must have shape (..., q, d), got {tuple(X.shape)}")
+        if observation_noise is True and self.post.prior.likelihood is not None:
+            raise ValueError(
+                f"observation_noise=True needs Gaussian noise, got {self.post.prior.likelihood}"
+            )
         found = _Gaussian(self.post, X, observation_noise)
         return found if posterior_transform is None else posterior_transform(found)
 

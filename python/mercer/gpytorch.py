@@ -75,9 +75,9 @@ class MercerKernel(gpytorch.kernels.Kernel):
         start = torch.tensor(param.values)
         constraint = _constraint(param)
         if constraint is not None:
-            # A value on a bound has no finite raw value.
+            # A value on a bound has no finite raw value, and one next to it hardly a gradient.
             lower, upper = constraint.lower_bound.double(), constraint.upper_bound.double()
-            inset = 1e-6 * torch.minimum(upper - lower, start.abs().where(start != 0, 1))
+            inset = 1e-3 * torch.minimum(upper - lower, start.abs().where(start != 0, 1))
             start = constraint.inverse_transform(start.clamp(lower + inset, upper - inset))
         raw = start.to(self._like).expand(*self.batch_shape, -1).clone()
         self.register_parameter(f"raw_{name}", torch.nn.Parameter(raw))

@@ -17,7 +17,7 @@ from torch.testing import assert_close
 from mercer import Matern52, param
 from mercer.botorch import Model
 from mercer.distributions import Lognormal
-from mercer.gp import GP
+from mercer.gp import GP, Bernoulli
 from mercer.gpytorch import MercerKernel
 
 X = torch.tensor(np.random.default_rng(0).uniform(size=(25, 2)))
@@ -102,6 +102,11 @@ def test_several_outputs_make_a_batch_of_kernels():
     assert kernel[1].kernel.params[0].values == pytest.approx([0.5, 0.5])
 
 
-def test_a_gp_without_data_is_refused():
+def test_what_is_no_gaussian_posterior_of_one_output_is_refused():
     with pytest.raises(TypeError, match="post must be a Posterior"):
         Model(GP(Matern52()))
+    with pytest.raises(ValueError, match="post must have one output, got 2"):
+        Model(GP(Matern52(), noise=0.1).condition(X, X))
+    classes = Model(GP(Matern52(), likelihood=Bernoulli()).condition(X, Y > 0))
+    with pytest.raises(ValueError, match="needs Gaussian noise"):
+        classes.posterior(X, observation_noise=True)

@@ -74,9 +74,13 @@ def test_training_keeps_to_bounds_ties_and_fixed_values_and_counts_priors():
     k = EQ().stretch(length) + fixed(0.3) * Linear().stretch(length).shift([0.0, 1.0, -1.0])
     model = Exact(MercerKernel(k, dtype=torch.float64))
     assert [*dict(model.kernel.named_parameters())] == ["raw_term0_stretch", "raw_term1_shift"]
-    plain = GP(k, noise=model.likelihood.noise.item()).log_marginal_likelihood(X.numpy(), Y.numpy())
-    prior = scipy.stats.lognorm(0.5, scale=2.0).logpdf(4.0)
-    assert 40 * model.objective().item() == pytest.approx(plain + prior, 1e-5)
+    start = model.kernel.kernel
+    assert start.params[0].values == pytest.approx(4.0, 2e-3)
+    plain = GP(start, noise=model.likelihood.noise.item()).log_marginal_likelihood(
+        X.numpy(), Y.numpy()
+    )
+    prior = scipy.stats.lognorm(0.5, scale=2.0).logpdf(start.params[0].values[0])
+    assert 40 * model.objective().item() == pytest.approx(plain + prior, 1e-7)
 
     optimiser = torch.optim.Adam(model.parameters(), 0.3, maximize=True)
     for _ in range(10):

@@ -132,6 +132,15 @@ def test_draws_keep_the_small_variance_between_dense_data(options):
     assert_moments(post, np.array([t[100] + 30, t[200] + 10, t[-1] + 500, t[-1] + 1e6]))
 
 
+def test_functions_are_drawn_from_a_long_series():
+    t = np.arange(25_000.0)
+    post = GP(Matern32().stretch(5), noise=0.01).condition(t, np.sin(t / 7))
+    points = np.linspace(0, 26_000, 1000)
+    mean, variance = post.predict(points)
+    errors = (post.sample_functions(4, seed=0)(points).T - mean) / np.sqrt(variance)
+    assert abs(errors.mean()) < 0.1 and errors.std() == pytest.approx(1, 0.1)
+
+
 def test_drawn_functions_are_fixed_and_differentiable():
     post = GP(Matern52() + Linear(), 0.5, 0.05).condition(X[:40], Y[:40])
     f = post.sample_functions(3, seed=1)

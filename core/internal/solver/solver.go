@@ -198,4 +198,6 @@ type Form struct {
 	// Direct says that the posterior's mean and kernel must be evaluated by its
 	// Predictor. Their derivatives are then taken by differences.
 	Direct bool `json:"direct"`
+	// ForSpeed says that the form is Direct only to save time, and the formula is accurate.
+	ForSpeed bool `json:"-"`
 }

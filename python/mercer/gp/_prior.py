@@ -434,6 +434,10 @@ def _as_mean(mean: MeanLike) -> Mean | None:
         mean = mean.item()
     if isinstance(mean, numbers.Real):
         return param(as_number(mean, "mean")) * OneMean() if mean else ZeroMean()
+    if is_tensor(mean) and math.prod(shape := cast(Tensor, mean).shape) != 1:
+        raise ValueError(
+            f"mean must be one number, got shape {tuple(shape)}: subtract it from y instead"
+        )
     if isinstance(mean, Pinned) or is_tensor(mean):
         return OneMean() * mean
     if callable(mean) and not isinstance(mean, Kernel | type):

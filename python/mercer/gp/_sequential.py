@@ -52,6 +52,8 @@ class Sequential:
         (array([2.]), array([1.]))
         """
         old = self._stored
+        if self._prior.scales is not None:
+            raise ValueError("update needs a posterior of one output: condition on all the data")
         check_columns(x, "x", old.facts.get("columns", ()))
         check_row_order(x, y)
         data = {"x": as_points(values_of(x, "x"), "x"), "y": as_vector(values_of(y, "y"), "y")}

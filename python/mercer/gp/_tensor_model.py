@@ -7,6 +7,7 @@ from typing import cast
 
 import numpy as np
 
+from mercer._arrays import as_vector
 from mercer._backends import framework_of, is_tensor
 from mercer._kernels.kernel import Kernel
 from mercer._kernels.mean import Mean
@@ -70,7 +71,7 @@ def detached(model: Model, noise: Tensor | None) -> Model:
     kernel, mean = Holes(model, held).filled([param(v[0] if len(v) == 1 else v) for v in values])
     if noise is None:
         return Model(kernel, mean, model.noise, model.arrays)
-    variances = np.array(values_of(noise, "noise"), float).ravel()
+    variances = as_vector(values_of(noise, "noise"), "noise").copy()
     if len(variances) > 1:
         return Model(kernel, mean, model.noise, {"noise": variances})
     return Model(kernel, mean, {**model.noise, "variance": float(variances[0])}, {})

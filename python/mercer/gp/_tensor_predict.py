@@ -37,7 +37,8 @@ def predict(post: Posterior, x: Tensor, size: int | None, component: int | None)
         return framework.cast(framework.broadcast_to(x[..., :1], program.shape), dtype)
     if post._stored.model.objects:
         return framework.cast(program.replay(framework, Parameters(), [x]), dtype)
-    if component is not None:
+    if component is not None and framework.is_abstract([x]):
+        # Compiled code could only answer a term that does not exist with NaN.
         post._stored.model.kernel.term(component)
     state = Parameters()
     state.packed = post._stored.packed

@@ -54,11 +54,8 @@ func (p posterior) SolveRows(ctx context.Context, b *mat.Dense) {
 // derivatives, while their cost of all the data for each new point can be borne.
 func (p posterior) Form(ctx context.Context) solver.Form {
 	const mostBySolves = 20_000
-	if len(p.Weights) > mostBySolves {
-		return solver.Form{Direct: true}
-	}
 	trend, _ := solver.FindTrend(ctx, p.Problem(ctx))
-	return solver.Form{Direct: trend != nil}
+	return solver.Form{Direct: trend != nil || len(p.Weights) > mostBySolves, ForSpeed: trend == nil}
 }
 
 func (p posterior) Predictor(ctx context.Context, k kernel.Kernel) solver.Predictor {
