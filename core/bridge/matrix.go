@@ -20,12 +20,26 @@ func init() {
 		return fault.Must(structure.Record(request))
 	})
 	register("matrix.run", func(body string) handler {
-		return matrixJob{fault.Must(structure.Record(fromJSON[structure.Request](body))).Executable}
+		tape := fault.Must(structure.Record(fromJSON[structure.Request](body)))
+		return matrixJob{tape.Executable, len(tape.Ranks)}
 	})
 	register("matrix.checksum", func(string) handler { return handlerFunc(checksum) })
 }
 
-type matrixJob struct{ *structure.Executable }
+type matrixJob struct {
+	*structure.Executable
+	inputs int
+}
+
+func (j matrixJob) compiled() *operator {
+	run := func(ctx context.Context, _ []float64, arrays ...tile.Array) error {
+		if failure := j.serve(ctx, arrays); failure != "" {
+			return structure.Fault(failure)
+		}
+		return nil
+	}
+	return &operator{run: run, inputs: j.inputs}
+}
 
 // serve takes the inputs and then the outputs that are not inputs, all float64 and of rank 2
 // at most. It answers with the fault if a step fails, and "layout" if it cannot read an array.

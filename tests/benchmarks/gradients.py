@@ -10,15 +10,27 @@ from functools import partial
 import numpy as np
 
 from benchmarks.harness import Row
-from mercer import Matern52
+from mercer import Delta, Matern52
 from mercer.gp import GP
-from mercer.matrix import dense
+from mercer.matrix import dense, iqf_diag, logdet
 
-ROOT5 = math.sqrt(5)
+ROOT5, NOISE = math.sqrt(5), 0.1
 
 
 def by_mercer(variance, scales, x):
     return dense((variance * Matern52().stretch(scales))(x))
+
+
+def loss_by_mercer(variance, scales, x, y):
+    """Return a GP's negative log likelihood, less its constant."""
+    covariance = (variance * Matern52().stretch(scales) + NOISE * Delta())(x)
+    return 0.5 * (logdet(covariance) + iqf_diag(covariance, y)[0])
+
+
+def by_solver(variance, scales, x):
+    """Return a training step's floor: the same likelihood and gradient by Mercer's own solver."""
+    gp = GP(float(variance) * Matern52().stretch(scales), mean=0, noise=NOISE)
+    return partial(gp.log_marginal_likelihood, x, np.sin(x[:, 0]), gradient=True)
 
 
 def by_hand(ops, product, variance, scales, x):
@@ -70,15 +82,18 @@ def torch_rows(size, data, weights, target):
 
         return call
 
-    def step(kernel):
+    def loss_by_torch(kernel, variance, scales, x, y):
+        factor = torch.linalg.cholesky(kernel(variance, scales, x) + NOISE * identity)
+        white = torch.linalg.solve_triangular(factor, y, upper=False)
+        return 0.5 * white.square().sum() + factor.diagonal().log().sum()
+
+    def step(loss_of):
         """Take a step of Adam, at a rate of zero so that all contenders see the same values."""
         optimiser = torch.optim.Adam(leaves, lr=0.0)
 
         def call():
             optimiser.zero_grad()
-            factor = torch.linalg.cholesky(kernel(variance, scales, x) + 0.1 * identity)
-            white = torch.linalg.solve_triangular(factor, targets, upper=False)
-            loss = 0.5 * white.square().sum() + factor.diagonal().log().sum()
+            loss = loss_of(variance, scales, x, targets)
             loss.backward()
             optimiser.step()
             return loss, variance.grad.clone(), scales.grad.clone()
@@ -101,10 +116,9 @@ def torch_rows(size, data, weights, target):
     torch.compiler.reset()
     by_hand_compiled = hand_peers("by hand", compiled, ops, lambda a: a @ a.T)
     yield Row(f"torch.compile, {size}, and backward", compiled(by_mercer), by_hand_compiled)
-    # The floor is the same likelihood and gradient by Mercer's own solver.
-    gp = GP(float(data[0]) * Matern52().stretch(data[1]), mean=0, noise=0.1)
-    floor = partial(gp.log_marginal_likelihood, data[2], np.sin(data[2][:, 0]), gradient=True)
-    yield Row(f"PyTorch, {size}, training step", step(by_mercer), peers(step), floor)
+    steps = peers(lambda kernel: step(partial(loss_by_torch, kernel)))
+    name = f"PyTorch, {size}, training step"
+    yield Row(name, step(loss_by_mercer), steps, by_solver(*data), near_floor=1.5)
 
 
 def jax_rows(size, data, weights, target):
@@ -131,6 +145,19 @@ def jax_rows(size, data, weights, target):
     for name, build in builds.items():
         peers = hand_peers("by hand", build, ops, lambda a: a @ a.T)
         yield Row(name.format(size), build(by_mercer), peers, target=target)
+
+    def loss_by_jax(kernel, variance, scales, x, y):
+        factor = jnp.linalg.cholesky(kernel(variance, scales, x) + NOISE * jnp.eye(len(x)))
+        white = jax.scipy.linalg.solve_triangular(factor, y, lower=True)
+        return 0.5 * jnp.sum(white**2) + jnp.sum(jnp.log(jnp.diagonal(factor)))
+
+    def step(loss_of):
+        targets = jnp.sin(arrays[2][:, :1])
+        return partial(jax.jit(jax.value_and_grad(loss_of, (0, 1))), *arrays, targets)
+
+    steps = hand_peers("by hand", lambda k: step(partial(loss_by_jax, k)), ops, lambda a: a @ a.T)
+    name = f"jax.jit, {size}, training step"
+    yield Row(name, step(loss_by_mercer), steps, by_solver(*data), near_floor=1.5)
 
 
 def tensorflow_rows(size, data, weights, target):

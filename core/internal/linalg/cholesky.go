@@ -72,6 +72,15 @@ func FactorizeAtScale(ctx context.Context, a *mat.Dense, scale float64) (Cholesk
 	}
 }
 
+// FactorizeAsIs overwrites the lower triangle of a with its factor, and reports whether
+// every pivot is positive and finite. As in LAPACK, the caller judges the small ones.
+func FactorizeAsIs(ctx context.Context, a *mat.Dense) bool {
+	// No pivot is above the NaN that an infinite entry gives.
+	floors := Diagonal(a)
+	ops.Sub(floors, floors, floors)
+	return factorize(ctx, a.RawMatrix(), floors)
+}
+
 // factorize reports whether every squared pivot came out above its floor.
 func factorize(ctx context.Context, a blas64.General, floors []float64) bool {
 	const whole = 16

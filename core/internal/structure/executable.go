@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"gonum.org/v1/gonum/blas/blas64"
+
+	"github.com/mercer-ml/mercer/core/internal/fault"
 )
 
 // Executable runs a program in Go. The arrays of structured matrices are small, or
@@ -19,6 +21,8 @@ type Executable struct {
 	// long is the length of the long arrays, or -1.
 	long   int
 	stages []stage
+	// homes is nil unless the program is dense: see placeDense.
+	homes []int
 }
 
 // stage is some steps on small arrays, and then a pass over the long ones.
@@ -42,7 +46,7 @@ func compile(p program) *Executable {
 	}
 	e.values = append(e.values, p.Steps...)
 	if e.long = e.longest(); e.long <= eagerSize || slices.ContainsFunc(e.values, e.preventsBlocking) {
-		e.long = -1
+		e.long, e.homes = -1, e.placeDense()
 	}
 
 	// A value's depth is the number of passes that it must wait for.
@@ -142,7 +146,7 @@ type Strided struct {
 	Transposed bool
 }
 
-// Run computes the outputs that are not inputs. The error of a step that fails is its Fault.
+// Run computes the outputs that are not inputs, each once. The error of a step that fails is its Fault.
 func (p *Executable) Run(ctx context.Context, arrays []Strided) error {
 	grids, results := make([]*grid, len(arrays)), make([]*grid, len(p.outputs))
 	for k, array := range arrays {
@@ -150,7 +154,9 @@ func (p *Executable) Run(ctx context.Context, arrays []Strided) error {
 	}
 	rest := grids[p.inputs:]
 	for k, output := range p.outputs {
-		if output >= p.inputs {
+		if first := slices.Index(p.outputs, output); first < k {
+			results[k] = results[first]
+		} else if output >= p.inputs {
 			results[k], rest = rest[0], rest[1:]
 		}
 	}
@@ -160,14 +166,15 @@ func (p *Executable) Run(ctx context.Context, arrays []Strided) error {
 // execution is the state of one run.
 type execution struct {
 	*Executable
-	grids []*grid
+	grids, results []*grid
 	// failed is the first step that is known to fail. Only those before it still run.
 	failed int
 }
 
 // run writes the outputs to results, of which any that is nil is made here.
-func (p *Executable) run(ctx context.Context, inputs, results []*grid) error {
-	x := execution{p, make([]*grid, len(p.values)), len(p.values)}
+func (p *Executable) run(ctx context.Context, inputs, results []*grid) (err error) {
+	defer fault.Recover(&err)
+	x := execution{p, make([]*grid, len(p.values)), results, len(p.values)}
 	copy(x.grids, inputs)
 	for k, output := range p.outputs {
 		if step := p.values[output]; output >= p.inputs && p.isLong(step.Operation) {
@@ -178,7 +185,7 @@ func (p *Executable) run(ctx context.Context, inputs, results []*grid) error {
 	}
 	for _, stage := range p.stages {
 		for _, k := range stage.small {
-			x.step(k)
+			x.step(ctx, k)
 		}
 		if err := x.stream(ctx, stage.pass); err != nil {
 			return err
@@ -197,7 +204,7 @@ func (p *Executable) run(ctx context.Context, inputs, results []*grid) error {
 	return nil
 }
 
-func (x *execution) step(k int) {
+func (x *execution) step(ctx context.Context, k int) {
 	if k >= x.failed {
 		return
 	}
@@ -206,8 +213,14 @@ func (x *execution) step(k int) {
 	if len(step.Args) > 0 {
 		a, b = x.grids[step.Args[0]], x.grids[step.Args[len(step.Args)-1]]
 	}
+	var room *grid
+	if x.homes != nil && x.homes[k] >= 0 {
+		if room = x.results[x.homes[k]]; room != nil && room.transposed {
+			room = nil
+		}
+	}
 	var ok bool
-	if x.grids[k], ok = compute(step.Operation, a, b); !ok {
+	if x.grids[k], ok = compute(ctx, step.Operation, a, b, room); !ok {
 		x.failed = k
 	}
 	// Dead assumes the tape's order, which a run in blocks does not follow.

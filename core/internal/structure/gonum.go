@@ -1,6 +1,7 @@
 package structure
 
 import (
+	"context"
 	"math"
 
 	"gonum.org/v1/gonum/blas/blas64"
@@ -29,6 +30,13 @@ func Unwrap(a Array) blas64.General { return a.Data.(*grid).byRows().General }
 
 func newGrid(rows, cols int) *grid {
 	return &grid{General: blas64.General{Rows: rows, Cols: cols, Stride: max(cols, 1), Data: make([]float64, rows*cols)}}
+}
+
+func (g *grid) orNew(rows, cols int) *grid {
+	if g == nil {
+		return newGrid(rows, cols)
+	}
+	return g
 }
 
 func (g *grid) dims() (rows, cols int) {
@@ -89,22 +97,28 @@ func (g *grid) assign(from *grid) {
 	}
 }
 
-// zip returns f of the entries of a and b, which broadcast.
-func zip(rows, cols int, a, b *grid, f func(dst, a, b []float64)) *grid {
-	out := newGrid(rows, cols)
+// zip sets out to f of the entries of a and b, which broadcast.
+func zip(ctx context.Context, out, a, b *grid, f func(dst, a, b []float64)) *grid {
+	rows, cols := out.Rows, out.Cols
 	if len(out.Data) == 0 {
 		return out
 	}
 	a, b = a.byRows(), b.byRows()
+	byRows := func(first, last int) {
+		for i := first; i < last; i++ {
+			f(out.row(i), a.row(min(i, a.Rows-1)), b.row(min(i, b.Rows-1)))
+		}
+	}
 	whole := func(g *grid) bool {
 		return g.Rows*g.Cols == 1 || g.Rows == rows && g.Cols == cols && g.Stride == cols
 	}
-	if whole(a) && whole(b) {
+	switch {
+	case min(rows, cols) > eagerSize:
+		inBands(ctx, out, byRows)
+	case whole(out) && whole(a) && whole(b):
 		f(out.Data, a.Data[:a.Rows*a.Cols], b.Data[:b.Rows*b.Cols])
-		return out
-	}
-	for i := range rows {
-		f(out.row(i), a.row(min(i, a.Rows-1)), b.row(min(i, b.Rows-1)))
+	default:
+		byRows(0, rows)
 	}
 	return out
 }
@@ -142,14 +156,15 @@ func (eager) Apply(step Operation, args []Array) (any, bool) {
 	if len(args) > 0 {
 		a, b = args[0].Data.(*grid), args[len(args)-1].Data.(*grid)
 	}
-	return compute(step, a, b)
+	return compute(context.Background(), step, a, b, nil)
 }
 
-// compute does a step on its first and its last operand.
-func compute(step Operation, a, b *grid) (*grid, bool) {
+// compute does a step on its first and its last operand. The steps of a dense program put
+// a large result in room, which is stored by rows, unless that is nil.
+func compute(ctx context.Context, step Operation, a, b, room *grid) (*grid, bool) {
 	rows, cols := step.Rows, step.Cols
 	if f := entrywise[step.Op]; f != nil {
-		return zip(rows, cols, a, b, f), true
+		return zip(ctx, room.orNew(rows, cols), a, b, f), true
 	}
 	switch step.Op {
 	case opFull:
@@ -186,7 +201,7 @@ func compute(step Operation, a, b *grid) (*grid, bool) {
 	case opRequire:
 		return a, positive(a.clone().Data)
 	}
-	return linearAlgebra(step.Op, a, b)
+	return linearAlgebra(ctx, step, a, b, room)
 }
 
 func stack(a, b *grid) *grid {

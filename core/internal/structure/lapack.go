@@ -17,22 +17,23 @@ import (
 const sumRun = 1024
 
 // linearAlgebra is the part of the eager backend that BLAS and LAPACK do.
-func linearAlgebra(op Primitive, a, b *grid) (*grid, bool) {
-	switch op {
+func linearAlgebra(ctx context.Context, step Operation, a, b, room *grid) (*grid, bool) {
+	switch step.Op {
 	case opMatMul:
-		return matMul(a, b), true
+		return matMul(ctx, room.orNew(step.Rows, step.Cols), a, b), true
 	case opCholesky:
-		return cholesky(a, b)
+		return cholesky(ctx, room.orNew(step.Rows, step.Cols), a, b)
 	case opSolveLower, opSolveUpper:
-		return solveTriangular(a, b, op == opSolveLower), true
+		return solveTriangular(ctx, a, b, step.Op == opSolveLower), true
 	case opInvertSquared:
-		inverse := a.clone()
+		inverse := room.orNew(step.Rows, step.Cols)
 		if a.Rows > 0 {
-			linalg.Cholesky{L: inverse.matrix()}.Invert(context.Background())
+			inverse.assignLower(ctx, a)
+			linalg.Cholesky{L: inverse.matrix()}.Invert(ctx)
 		}
 		return inverse, true
 	case opSolve:
-		return solve(a, b)
+		return solve(ctx, a, b)
 	case opLogDet:
 		lu, _, _ := decompose(a)
 		pivots, out := tabulate(lu.Rows, 1, func(i, _ int) float64 { return math.Abs(lu.at(i, i)) }).Data, newGrid(1, 1)
@@ -40,7 +41,7 @@ func linearAlgebra(op Primitive, a, b *grid) (*grid, bool) {
 		out.Data[0] = vector.Sum(pivots)
 		return out, true
 	}
-	panic("structure: gonum has no operation " + op)
+	panic("structure: gonum has no operation " + step.Op)
 }
 
 // manyProducts is the number of multiplications from which package dense beats gonum.
@@ -78,15 +79,19 @@ func (g *grid) vector() blas64.Vector {
 	return blas64.Vector{N: rows, Inc: max(down, 1), Data: g.Data}
 }
 
-func matMul(a, b *grid) *grid {
+// matMul sets out, which is new unless the product is large, to a·b.
+func matMul(ctx context.Context, out, a, b *grid) *grid {
 	rows, _ := a.dims()
 	inner, cols := b.dims()
-	out := newGrid(rows, cols)
 	if len(out.Data) == 0 || inner == 0 {
 		return out
 	}
 	if cols > 1 && rows*inner*cols >= manyProducts {
-		linalg.MulAdd(context.Background(), out.matrix(), 1, a.byRows().matrix(), b.flag(), b.matrix(), 0)
+		linalg.MulAdd(ctx, out.matrix(), 1, a.byRows().matrix(), b.flag(), b.matrix(), 0)
+		return out
+	}
+	if cols == 1 && rows > eagerSize && inner == rows {
+		linalg.MulAdd(ctx, linalg.AsRow(out.Data), 1, b.t().clone().matrix(), a.t().flag(), a.matrix(), 0)
 		return out
 	}
 	if inner <= 4*sumRun {
@@ -110,27 +115,22 @@ func multiplyInto(out, a, b *grid) {
 	}
 }
 
-// cholesky reads the upper triangle of a as it is stored.
-func cholesky(a, shift *grid) (*grid, bool) {
-	lower := shifted((&grid{a.General, true}).clone(), shift)
+// cholesky writes the factor to lower. It reads the upper triangle of a as it is stored.
+func cholesky(ctx context.Context, lower, a, shift *grid) (*grid, bool) {
 	if a.Rows == 0 {
 		return lower, true
 	}
-	// At a scale of zero there is no jitter.
-	factor, err := linalg.FactorizeAtScale(context.Background(), lower.matrix(), 0)
-	if err == nil {
-		factor.Triangle()
-	}
-	return lower, err == nil
+	lower.assignLower(ctx, &grid{a.General, true})
+	return lower, linalg.FactorizeAsIs(ctx, shifted(lower, shift).matrix())
 }
 
-func solveTriangular(a, b *grid, lower bool) *grid {
-	if rows, cols := b.dims(); lower != a.transposed && cols > 1 && rows*rows*cols >= manyProducts {
+func solveTriangular(ctx context.Context, a, b *grid, lower bool) *grid {
+	if rows, cols := b.dims(); lower != a.transposed && cols > 0 && (cols > 1 || rows > eagerSize) && rows*rows*cols >= manyProducts {
 		x, factor := b.t().clone(), linalg.Cholesky{L: a.matrix()}
 		if lower {
-			factor.WhitenRows(context.Background(), x.matrix())
+			factor.WhitenRows(ctx, x.matrix())
 		} else {
-			factor.UnwhitenRows(context.Background(), x.matrix())
+			factor.UnwhitenRows(ctx, x.matrix())
 		}
 		return x.t()
 	}
@@ -150,7 +150,7 @@ func solveTriangular(a, b *grid, lower bool) *grid {
 	return x
 }
 
-func solve(a, b *grid) (*grid, bool) {
+func solve(ctx context.Context, a, b *grid) (*grid, bool) {
 	lu, pivots, ok := decompose(a)
 	if !ok {
 		return nil, false
@@ -160,7 +160,7 @@ func solve(a, b *grid) (*grid, bool) {
 		blas64.Implementation().Dswap(x.Cols, x.row(i), 1, x.row(pivot), 1)
 		lu.row(i)[i] = 1
 	}
-	return solveTriangular(upper, solveTriangular(lu, x, true), false), true
+	return solveTriangular(ctx, upper, solveTriangular(ctx, lu, x, true), false), true
 }
 
 func decompose(a *grid) (lu *grid, pivots []int, ok bool) {

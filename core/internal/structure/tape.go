@@ -71,7 +71,10 @@ type Tape struct {
 	// HasVJP is whether the vector-Jacobian product has a closed form: see Request.Wanted.
 	HasVJP bool `json:"hasVJP"`
 	// Native is whether Executable is quicker than a replay, on matrices that are not batches.
-	Native     bool        `json:"native"`
+	Native bool `json:"native"`
+	// Dense is whether it factorises a large matrix in float64, or uses its factor, on a few
+	// columns. Executable is then quicker than compiled code too.
+	Dense      bool        `json:"dense"`
 	Executable *Executable `json:"-"`
 }
 
@@ -128,13 +131,15 @@ func Record(request Request) (Tape, error) {
 	}
 	r.tape.program, r.tape.Retry = r.finish(r.outputs), append([]Fault{}, r.retryOn...)
 	r.tape.Executable, r.tape.Jitter = compile(r.tape.program), r.jittered
-	r.tape.Native = !request.Abstract && r.tape.Executable.beatsNumPy()
+	r.tape.Dense = !request.Single && r.tape.Executable.homes != nil && r.a.Kind == Dense &&
+		(request.Factor != nil || r.tape.Executable.factorizes())
+	r.tape.Native = !request.Abstract && (r.tape.Dense || r.tape.Executable.beatsNumPy())
 	if request.Factor != nil && request.Wanted == nil {
 		// Go and LAPACK round differently. With a kept factor a tape is shorter, but it must
 		// run where the longer one does, or a second call would not give the bits of the first.
 		request.Factor = nil
 		first, err := Record(request)
-		r.tape.Native = err == nil && first.Native
+		r.tape.Native, r.tape.Dense = err == nil && first.Native, err == nil && first.Dense
 	}
 	return r.tape, nil
 }

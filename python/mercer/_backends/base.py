@@ -284,26 +284,29 @@ class Framework(MatrixOperations):
         """Return the outputs of a tape, and then the arrays of its factor."""
         return tape.play(self.bind, inputs)
 
-    def fingerprint(self, arrays: Tensors) -> object:
+    def fingerprint(self, arrays: Tensors, is_private: bool) -> object:
         """Return what must stay equal for a factor to serve again, or None if none may be kept.
 
-        The arrays are the matrix's, and then the one of its factor that users may write to.
+        The arrays are the matrix's, and then the one of its factor that users may write to,
+        unless that is private.
         """
-        return [_checksum(array) for array in arrays if type(array) is np.ndarray]
+        exposed = arrays[:-1] if is_private else arrays
+        return [_checksum(array) for array in exposed if type(array) is np.ndarray]
 
     def on_backward(self, tensors: Tensors, action: Callable[[], None]) -> None:
         """Call `action` when a backward pass has used up the graph behind `tensors`."""
 
-    def needs_vjp(self, arrays: Tensors) -> bool:
-        """Return whether gradients are wanted, and `with_vjp` can give them."""
+    def needs_vjp(self, arrays: Tensors, is_dense: bool) -> bool:
+        """Return whether `with_vjp` should give gradients, for a first matrix that may be dense."""
         return False
 
     def with_vjp(
-        self, forward: Function, vjp: MultiFunction, replayed: Function, arrays: Tensors
+        self, forward: MultiFunction, vjp: MultiFunction, replayed: Function, arrays: Tensors
     ) -> Tensor:
-        """Return forward(*arrays), whose gradients are vjp(wanted, *arrays, cotangent, result).
+        """Return the first of forward(*arrays), with a gradient of its own.
 
-        Higher derivatives are the framework's own, of `replayed`.
+        That is vjp(wanted, *arrays, cotangent, *forward(*arrays)). Higher derivatives are the
+        framework's own, of `replayed`.
         """
         raise NotImplementedError
 

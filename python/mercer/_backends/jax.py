@@ -24,7 +24,7 @@ from mercer._backends.arrays import Shape
 from mercer._backends.base import Framework, is_tensor
 from mercer._backends.call import Call, Parameters
 from mercer._backends.numpy import NUMPY
-from mercer._backends.rule import MultiFunction, Rule, Tensors, chosen, restricted
+from mercer._backends.rule import Function, MultiFunction, Rule, Tensors, chosen, restricted
 from mercer._imports import private
 from mercer._runtime.program import Program
 from mercer._runtime.schedule import Schedule
@@ -38,6 +38,9 @@ _trace_state = private("jax.extend.core.get_opaque_trace_state", None) or privat
     "jax.core.get_opaque_trace_state", lambda _: object()
 )
 
+
+# Up to this size, JAX differentiates a factorisation as quickly as a closed form would.
+_SMALL_MATRIX = 64
 
 _is_eager = private("jax._src.core.trace_state_clean", lambda: False)
 
@@ -220,14 +223,30 @@ class Jax(Framework):
             outputs = NUMPY.play_tape(tape, [np.asarray(array) for array in inputs])
             return jax.device_put(outputs, inputs[0].sharding if inputs[0].committed else None)
         if tape.compiled is None:
-            tape.compiled = jax.jit(_broadcasting()(partial(tape.play, self.bind)))
+            tape.compiled = jax.jit(partial(self._trace_tape, tape))
         return tape.compiled(inputs)
 
-    def fingerprint(self, arrays: Tensors) -> object:
+    def _trace_tape(self, tape: Tape, inputs: Sequence[Tensor]) -> list[Tensor]:
+        play = _broadcasting()(partial(tape.play, self.bind))
+        if not tape.is_dense or tape.is_batch(inputs) or not _on_one_cpu():
+            return play(inputs)
+        return tape.outputs(inputs, jax_primitive.of_tape(tape, play)(*inputs))
+
+    def needs_vjp(self, arrays: Sequence[Tensor], is_dense: bool) -> bool:
+        plain = is_dense and all(array.ndim == 2 for array in arrays)
+        return plain and len(arrays[0]) > _SMALL_MATRIX and _traced(arrays) and _on_one_cpu()
+
+    def with_vjp(
+        self, forward: MultiFunction, vjp: MultiFunction, replayed: Function, arrays: Tensors
+    ) -> Tensor:
+        found = forward(*map(self.stop_gradient, arrays))
+        return jax_primitive.WithVjp(vjp, replayed, arrays, found[0])(*arrays, *found)[0]
+
+    def fingerprint(self, arrays: Tensors, is_private: bool) -> object:
         # A tracer must not be left on a matrix that outlives its trace.
         if _traced(arrays[-1:]) and not _traced(arrays[:-1]):
             return None
-        return _trace_state("flax"), super().fingerprint(arrays)
+        return _trace_state("flax"), super().fingerprint(arrays, is_private)
 
     def indices(self, value: Array, model: Tensor) -> Tensor:
         return jnp.asarray(value)

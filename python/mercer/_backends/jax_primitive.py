@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.experimental
@@ -22,11 +22,15 @@ from jax.core import ShapedArray
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
+from mercer._arrays import FLOAT64
 from mercer._backends.call import Call
-from mercer._backends.rule import Mask, MultiFunction, chosen, placed, restricted
+from mercer._backends.rule import Function, Mask, MultiFunction, chosen, placed, restricted
 from mercer._runtime import extension
-from mercer._runtime.program import FIXED, Program
+from mercer._runtime.program import FIXED, NO_PARAMS, Program
 from mercer._typing import Array
+
+if TYPE_CHECKING:
+    from mercer.matrix._tape import Tape
 
 Tensors = Sequence[Tensor]
 # A tangent or a cotangent for each argument, or None.
@@ -183,13 +187,66 @@ class Value(Operation):
         return Operation(replayed, shapes, native, compiled, self.work)(*inputs, cotangent)
 
 
+def of_tape(tape: Tape, play: Callable[[Tensors], Tensors]) -> Operation:
+    """Return the operation that gives the arrays which Go makes for a tape in float64."""
+    shapes = [Spec(shape, FLOAT64) for shape, _ in tape.made.values()]
+
+    def replayed(*inputs: Tensor) -> Tensors:
+        outputs = play(inputs)
+        return [outputs[k] for k in tape.made]
+
+    compiled = partial(_run, tape, NO_PARAMS, (), shapes)
+    return Operation(replayed, shapes, None, compiled, lambda: _LEAST_EAGER_WORK)
+
+
+class WithVjp(Operation):
+    """The result of `Framework.with_vjp`, from the arrays and then all that `forward` found."""
+
+    def __init__(
+        self, vjp: MultiFunction, replayed: Function, arrays: Tensors, result: Tensor
+    ) -> None:
+        count = self.count = len(arrays)
+        self.vjp = vjp
+
+        def found(*args: Tensor) -> Tensors:
+            return [args[count]]
+
+        super().__init__(
+            lambda *args: [replayed(*args[:count])],
+            _like([result]),
+            found,
+            found,
+            lambda: _LEAST_EAGER_WORK,
+        )
+
+    def jvp(self, args: Tensors, tangents: Optionals) -> tuple[Tensors, Tensors]:
+        moving = [k < self.count and tangent is not None for k, tangent in enumerate(tangents)]
+        return self(*args), _Tangent(self, moving)(*args, *chosen(tangents, moving))
+
+    def gradients(self, inputs: Tensors, cotangent: Tensor, wanted: Mask) -> Tensors:
+        """Return the gradients for the wanted arrays."""
+        count = self.count
+
+        def replayed(*args: Tensor) -> Tensors:
+            return _gradients(self.replayed, args[:-1], wanted, args[-1:])
+
+        def compiled(*args: Tensor) -> Tensors:
+            return self.vjp(tuple(wanted[:count]), *args[:count], args[-1], *args[count:-1])
+
+        def native(*views: Array) -> Sequence[Array]:
+            return [*map(np.asarray, compiled(*map(from_numpy, views)))]
+
+        shapes = _like(chosen(inputs, wanted))
+        return Operation(replayed, shapes, native, compiled, self.work)(*inputs, cotangent)
+
+
 class _Tangent(Operation):
     """The tangent of a value, from its inputs and then the tangents of the moving ones.
 
     Reverse mode never computes it. It only transposes it, which gives Go's gradient.
     """
 
-    def __init__(self, value: Value, moving: Mask) -> None:
+    def __init__(self, value: Value | WithVjp, moving: Mask) -> None:
         super().__init__(_tangent_of(value.replayed, moving), value.shapes)
         self.value, self.moving = value, moving
 
@@ -290,7 +347,7 @@ def _sharding() -> jax.sharding.Sharding:
 
 
 def _run(
-    program: Program,
+    program: Program | Tape,
     packed: Array,
     offsets: Sequence[int],
     shapes: Sequence[Spec],

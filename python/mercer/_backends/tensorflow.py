@@ -166,12 +166,12 @@ class TensorFlow(Framework):
         *batch, _, _, width = self.shape_of(blocks)
         return tf.reshape(blocks, (*batch, -1, width))[..., :points, :]
 
-    def fingerprint(self, arrays: Tensors) -> object:
+    def fingerprint(self, arrays: Tensors, is_private: bool) -> object:
         # A tape sees only what is computed while it is open.
         moving = any(isinstance(array, tf.Variable) for array in arrays)
         if moving or self.is_abstract(arrays) or native.is_recording():
             return None
-        return super().fingerprint(arrays)
+        return super().fingerprint(arrays, is_private)
 
     def constant(self, value: float | Array, model: Tensor) -> Tensor:
         return tf.constant(value, model.dtype)

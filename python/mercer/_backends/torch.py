@@ -19,10 +19,12 @@ from mercer._backends.base import Framework
 from mercer._backends.call import Parameters
 from mercer._backends.rule import Function, Mask, MultiFunction, Rule, Tensors, placed
 from mercer._backends.torch_native import (
+    LARGE,
     PLAIN_TYPES,
     Gradients,
     NativeCall,
     Total,
+    empty_like,
     have_storage,
     in_forward_mode,
     in_memory,
@@ -75,20 +77,38 @@ class _MatrixOperation(NativeCall):
 
     saves_output = True
 
-    def __init__(self, forward: Function, vjp: MultiFunction, replayed: Function) -> None:
+    def __init__(self, forward: MultiFunction, vjp: MultiFunction, replayed: Function) -> None:
         self._forward, self._vjp, self._replayed = forward, vjp, replayed
 
     def forward(self, inputs: Sequence[Tensor]) -> Tensor:
-        return self._forward(*inputs)
+        output, *self._kept = self._forward(*inputs)
+        return output
 
     def vjp(self, ctx: FunctionCtx, cotangents: Sequence[Tensor], wanted: Mask) -> Gradients | None:
         if not have_storage(cotangents):
             return None
         *inputs, output = ctx.saved_tensors
-        return placed(self._vjp(wanted, *inputs, *cotangents, output), wanted)
+        return placed(self._vjp(wanted, *inputs, *cotangents, output, *self._kept), wanted)
 
     def replay(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         return [self._replayed(*inputs)]
+
+
+def _add_to_diagonal(matrix: Tensor, column: Tensor) -> Tensor:
+    matrix.diagonal(0, -2, -1).add_(column[..., 0])
+    return matrix
+
+
+class _AddDiagonal(NativeCall):
+    """A large matrix plus a diagonal. PyTorch's own backward pass would copy the cotangent."""
+
+    is_linear = True
+
+    def forward(self, inputs: Sequence[Tensor]) -> Tensor:
+        return _add_to_diagonal(empty_like(inputs[0]).copy_(inputs[0]), inputs[1])
+
+    def vjp(self, ctx: FunctionCtx, cotangents: Sequence[Tensor], wanted: Mask) -> Gradients:
+        return cotangents[0], FRAMEWORK.diagonal(cotangents[0]).clone() if wanted[1] else None
 
 
 def _total_and_gradients(
@@ -305,7 +325,7 @@ class Torch(Framework):
                 return [given[id(a)] if id(a) in given else torch.from_numpy(a) for a in outputs]
         return tape.play(self.bind, inputs)
 
-    def fingerprint(self, arrays: Sequence[Tensor | Array]) -> object:
+    def fingerprint(self, arrays: Sequence[Tensor | Array], is_private: bool) -> object:
         tensors = [array for array in arrays if isinstance(array, Tensor)]
         if self.is_abstract(tensors) or in_forward_mode() or any(map(Tensor.is_inference, tensors)):
             return None
@@ -319,7 +339,7 @@ class Torch(Framework):
         elif any(t.requires_grad and t.is_leaf for t in tensors):
             return None
         states = [(getattr(t, "_version", object()), t.requires_grad) for t in tensors[:-1]]
-        values = on_torch_threads(super().fingerprint, arrays)
+        values = on_torch_threads(super().fingerprint, arrays, is_private)
         return torch.is_grad_enabled(), tensors[-1].device, states, values
 
     def on_backward(self, tensors: Sequence[Tensor], action: Callable[[], None]) -> None:
@@ -327,11 +347,11 @@ class Torch(Framework):
             if tensor.requires_grad:
                 tensor.register_hook(lambda _: action())
 
-    def needs_vjp(self, arrays: Sequence[Tensor]) -> bool:
+    def needs_vjp(self, arrays: Sequence[Tensor], is_dense: bool) -> bool:
         return self.records(arrays) and not self.is_abstract(arrays) and not in_forward_mode()
 
     def with_vjp(
-        self, forward: Function, vjp: MultiFunction, replayed: Function, arrays: Sequence[Tensor]
+        self, forward: MultiFunction, vjp: MultiFunction, replayed: Function, arrays: Tensors
     ) -> Tensor:
         return _MatrixOperation(forward, vjp, replayed)(*arrays)
 
@@ -392,9 +412,9 @@ class Torch(Framework):
         if self.is_abstract([a]):
             return super().add_diagonal(a, b)
         spread: Tensor = self.batched(a, b)[0] if b.ndim > 2 else a
-        total = spread.clone()
-        total.diagonal(0, -2, -1).add_(b[..., 0])
-        return total
+        if spread.numel() >= LARGE and in_memory([spread, b]):
+            return _AddDiagonal()(spread, b)
+        return _add_to_diagonal(spread.clone(), b)
 
     def cholesky(self, a: Tensor, shift: Tensor) -> Tensor:
         root, failure = torch.linalg.cholesky_ex(self.add_diagonal(a, shift))

@@ -17,17 +17,20 @@ from torch.autograd import forward_ad
 from torch.autograd.function import FunctionCtx
 from torch.utils.dlpack import to_dlpack
 
+from mercer._arrays import FLOAT32, FLOAT64
 from mercer._backends.call import Parameters
 from mercer._backends.rule import Mask, chosen, placed
 from mercer._imports import private
 from mercer._runtime import extension
-from mercer._runtime.program import Program
+from mercer._runtime.program import Program, empty
 from mercer._typing import Array
 
 T = TypeVar("T")
 Gradients = Sequence[Tensor | None]
 
 PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+DTYPES = {torch.float32: FLOAT32, torch.float64: FLOAT64}
+LARGE = 1 << 17
 _FORKED_WITHOUT_EXEC = 0x40
 
 # The public name is in PyTorch from 2.3.
@@ -105,6 +108,13 @@ def views_of(tensors: Sequence[Tensor]) -> list[Array]:
     return views
 
 
+def empty_like(model: Tensor) -> Tensor:
+    """Return contiguous room for floats. A large one is recycled, or has huge pages."""
+    if model.numel() < LARGE:
+        return torch.empty_like(model, memory_format=torch.contiguous_format)
+    return torch.from_numpy(empty(model.shape, DTYPES[model.dtype]))
+
+
 @cache
 def _openmp() -> int:
     """Return the address of the function that starts PyTorch's team, or 0 to leave it alone."""
@@ -169,6 +179,8 @@ class NativeCall:
     __slots__ = ()
     # Whether the output follows the inputs among the saved tensors.
     saves_output = False
+    # A linear call saves nothing. Its `vjp` is by PyTorch's operations, and serves every order.
+    is_linear = False
 
     def forward(self, inputs: Sequence[Tensor]) -> Tensor | tuple[Tensor, ...]:
         """Return the output. Holding on to it would make a cycle that is never collected."""
@@ -190,12 +202,16 @@ class _Native(torch.autograd.Function):
     @staticmethod
     def forward(ctx: FunctionCtx, call: NativeCall, *inputs: Tensor) -> object:
         ctx.call, output = call, call.forward(inputs)
-        ctx.save_for_backward(*(*inputs, output) if call.saves_output else inputs)
+        if not call.is_linear:
+            ctx.save_for_backward(*(*inputs, output) if call.saves_output else inputs)
         return output
 
     @staticmethod
     def backward(ctx: FunctionCtx, *cotangents: Tensor) -> Gradients:
-        wanted, higher = ctx.needs_input_grad[1:], torch.is_grad_enabled()
+        wanted, higher = (
+            ctx.needs_input_grad[1:],
+            torch.is_grad_enabled() and not ctx.call.is_linear,
+        )
         if not higher and (gradients := ctx.call.vjp(ctx, cotangents, wanted)) is not None:
             return None, *gradients
         with torch.enable_grad():

@@ -98,11 +98,12 @@ def run(
     if operation not in _FACTORISING:
         tape, outputs = _attempt(framework, request, arrays)
     elif (
-        framework.needs_vjp(arrays) and (tape := record_tape(*request, 0, chosen_jitter())).has_vjp
+        framework.needs_vjp(arrays, forms[0][0] == "dense")
+        and (tape := record_tape(*request, 0, chosen_jitter())).has_vjp
     ):
         outputs = [_with_gradient(framework, request, matrices[0], arrays)]
     else:
-        tape, outputs = _with_factor(framework, request, matrices[0], arrays)
+        tape, outputs, _ = _with_factor(framework, request, matrices[0], arrays)
 
     rank = 0
     for array in arrays:
@@ -141,28 +142,34 @@ def _attempt(
 
 
 def _with_factor(
-    framework: Framework, request: Request, matrix: AbstractMatrix, arrays: list[Tensor]
-) -> tuple[Tape, list[Tensor]]:
-    """Run an operation that may need the factor of `matrix`, which keeps it."""
-    jitter, kept = chosen_jitter(), matrix._factor
-    setting = framework, request[3:5], jitter
-    # Of a factor's arrays, only the last is ever handed to users, who may write to it.
-    if (
-        kept
-        and kept.setting == setting
-        and kept.fingerprint == framework.fingerprint([*matrix._parts()[1], kept.arrays[-1]])
-    ):
-        tape, outputs = _attempt(framework, request, [*arrays, *kept.arrays], jitter, kept.form)
+    framework: Framework,
+    request: Request,
+    matrix: AbstractMatrix,
+    arrays: list[Tensor],
+    is_private: bool = False,
+) -> tuple[Tape, list[Tensor], Factor | None]:
+    """Run an operation that may need the factor of `matrix`, which keeps it, and return that too.
+
+    A private factor carries no gradient, so it serves only other operations that ask for one.
+    """
+    jitter, factor = chosen_jitter(), matrix._factor
+    setting = framework, request[3:5], jitter, is_private
+
+    def fingerprint(arrays: Sequence[Tensor]) -> object:
+        # Of a factor's arrays, only the last is ever handed to users, who may write to it.
+        return framework.fingerprint([*matrix._parts()[1], arrays[-1]], is_private)
+
+    if factor and factor.setting == setting and factor.fingerprint == fingerprint(factor.arrays):
+        tape, outputs = _attempt(framework, request, [*arrays, *factor.arrays], jitter, factor.form)
     else:
+        factor = None
         tape, outputs = _attempt(framework, request, arrays, jitter)
-    factor = outputs[tape.count :]
-    if (
-        factor
-        and (fingerprint := framework.fingerprint([*matrix._parts()[1], factor[-1]])) is not None
-    ):
-        matrix._factor = Factor(tape.factor, factor, setting, fingerprint)
-        framework.on_backward(factor, partial(_forget_factor, weakref.ref(matrix)))
-    return tape, outputs[: tape.count]
+    if new := outputs[tape.count :]:
+        factor = Factor(tape.factor, new, setting, fingerprint(new))
+        if factor.fingerprint is not None:
+            matrix._factor = factor
+            framework.on_backward(new, partial(_forget_factor, weakref.ref(matrix)))
+    return tape, outputs[: tape.count], factor
 
 
 def _forget_factor(reference: weakref.ref[AbstractMatrix]) -> None:
@@ -175,14 +182,20 @@ def _with_gradient(
     framework: Framework, request: Request, matrix: AbstractMatrix, arrays: list[Tensor]
 ) -> Tensor:
     """Run an operation whose gradient has a tape of its own."""
+    jitter, factor_form = chosen_jitter(), None
 
-    def forward(*arrays: Tensor) -> Tensor:
-        return _with_factor(framework, request, matrix, [*arrays])[1][0]
+    def forward(*arrays: Tensor) -> list[Tensor]:
+        nonlocal factor_form
+        _, (result,), factor = _with_factor(framework, request, matrix, [*arrays], is_private=True)
+        factor_form = factor and factor.form
+        return [result, *(factor.arrays if factor else ())]
 
     def vjp(wanted: tuple[bool, ...], *arrays: Tensor) -> list[Tensor]:
-        return _with_factor(framework, (*request[:-1], wanted), matrix, [*arrays])[1]
+        backward = *request[:-1], wanted
+        tape, outputs = _attempt(framework, backward, [*arrays], jitter, factor_form)
+        return outputs[: tape.count]
 
     def replayed(*arrays: Tensor) -> Tensor:
-        return _attempt(framework, request, [*arrays], chosen_jitter())[1][0]
+        return _attempt(framework, request, [*arrays], jitter)[1][0]
 
     return framework.with_vjp(forward, vjp, replayed, arrays)

@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from itertools import accumulate
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
 from mercer._arrays import FLOAT64
 from mercer._runtime import extension
+from mercer._runtime.program import empty
 from mercer._typing import Array, Shape, Tensor
+
+T = TypeVar("T")
 
 # An Instruction of core/internal/structure, as JSON.
 Step = dict[str, Any]
@@ -59,38 +62,53 @@ class Tape:
         self.has_vjp: bool = encoded["hasVJP"]
         self.jitter: float = encoded["jitter"]
         self.native: bool = encoded["native"]
+        self.is_dense: bool = encoded["dense"]
         self.is_abstract = is_abstract
         self.factorises = any(s["op"].startswith(("cholesky", "solve")) for s in self.steps)
         # The inputs' numbers of dimensions if none is a batch, and the running sums of those.
         self.ranks, self.totals = ranks, [*accumulate(ranks, initial=0)]
         # A framework's compiled form of `play`, if it has one.
         self.compiled: Any = None
-        self._request = extension.prepare("matrix.run", request)
+        self.request = extension.prepare("matrix.run", request)
         self._outputs: list[int] = encoded["outputs"]
         self._retry: list[str] = encoded["retry"]
         self._bound: dict[Any, list[Any]] = {}
-        self._layouts = [
-            _layout(self.steps[value - len(ranks)], k >= self.count)
+        # Go makes each output once, unless it is an input: these are its position and layout.
+        self.made = {
+            k: _layout(self.steps[value - len(ranks)], k >= self.count)
             for k, value in enumerate(self._outputs)
-            if value >= len(ranks)
-        ]
+            if value >= len(ranks) and value not in self._outputs[:k]
+        }
+        # Where each output is, among the inputs and then those that Go makes.
+        values = [*range(len(ranks)), *(self._outputs[k] for k in self.made)]
+        self._places = [*map(values.index, self._outputs)]
 
     def _failure(self, fault: str) -> Exception:
         return (RetryError if fault in self._retry else LinAlgError)(f"the matrix {fault}")
 
+    def is_batch(self, inputs: Sequence[Tensor]) -> bool:
+        return sum([array.ndim for array in inputs]) != self.totals[-1]
+
+    def outputs(self, inputs: Sequence[T], made: Sequence[T]) -> list[T]:
+        """Return what `play` would, given the arrays that Go has made."""
+        both = [*inputs, *made]
+        return [both[place] for place in self._places]
+
     def run(self, inputs: Sequence[Array]) -> list[Array] | None:
         """Return what `play` would, computed by Go. A batch, which Go cannot run, gives None."""
-        if sum([array.ndim for array in inputs]) != self.totals[-1]:
+        if self.is_batch(inputs):
             return None
         dtype = inputs[0].dtype
         doubles = inputs if dtype is FLOAT64 else [array.astype(FLOAT64) for array in inputs]
-        made = [np.empty(shape, FLOAT64, order) for shape, order in self._layouts]
-        if fault := extension.go.send(self._request, *doubles, *made):
+        made = [
+            empty(shape, FLOAT64) if self.is_dense else np.empty(shape, FLOAT64, order)
+            for shape, order in self.made.values()
+        ]
+        if fault := extension.go.send(self.request, *doubles, *made):
             if fault == "layout":
                 return self.run([array.copy() for array in inputs])
             raise self._failure(fault)
-        rest = iter(made if dtype is FLOAT64 else [array.astype(dtype) for array in made])
-        return [inputs[k] if k < len(inputs) else next(rest) for k in self._outputs]
+        return self.outputs(inputs, made if dtype is FLOAT64 else [a.astype(dtype) for a in made])
 
     def play(
         self, bind: Callable[[Step], Callable[..., Tensor]], inputs: Sequence[Tensor]
