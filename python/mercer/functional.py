@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from typing import Literal, TypeAlias, overload
 
 from mercer._arrays import is_chunked
+from mercer._backends.torch_compiler import in_graphs
 from mercer._frames import check_aligned
 from mercer._losses import checks
-from mercer._losses.compiling import in_graphs
 from mercer._losses.families import Distributions
 from mercer._losses.keys import AnySeed
 from mercer._losses.measure import Measure

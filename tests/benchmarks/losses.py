@@ -225,9 +225,9 @@ def noisy(samples):
     return 12 / math.sqrt(samples) if samples else None
 
 
-def layer_row(name, weights, samples, target, own_priors=False):
+def layer_row(name, weights, samples, target, own_priors=False, outputs=1000):
     kind, _, module = DIVERGENCES[name]
-    layer = sml.BayesianLinear(weights // 1000, 1000, bias=False)
+    layer = sml.BayesianLinear(weights // outputs, outputs, bias=False)
     if own_priors:
         layer.prior_mu = torch.zeros_like(layer.weight_mu)
     divergence = module(*NORMALS, n_samples=samples) if samples else module()
@@ -347,6 +347,7 @@ def headline_rows(rng):
     for name, target in [("Gaussian KL", 8), ("geometric JS", 3)]:
         yield layer_row(name, 4_000_000, 0, 3)
         yield network_row(name, small, target)
+    yield layer_row("Gaussian KL", 1733 * 1201, 0, 3, outputs=1201)
     yield layer_row("Gaussian KL", 4_000_000, 0, 3, own_priors=True)
     yield layer_row("sampled KL", 10_000, 1000, 10)
     yield layer_row("generalized JS", 10_000, 1000, 3)

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from mercer._backends import framework_of
+from mercer._backends.torch_compiler import between_graphs
 from mercer._losses import foreign
-from mercer._losses.compiling import between_graphs
 from mercer._losses.families import (
     AnyDistribution,
     Distributions,

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mercer._cached import cached_property
-from mercer._runtime import extension
+from mercer._runtime import buffers, extension
 
 Array = NDArray[Any]
 Node = dict[str, Any]
@@ -35,8 +35,7 @@ def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
             f"an array of shape {shape} needs {count * dtype.itemsize / 1e9:.3g} GB of memory, "
             f"and this machine has {_MEMORY_LIMIT / 1e9:.3g} GB"
         )
-    memory = np.empty(count * dtype.itemsize + 64, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
+    return buffers.allocate(count, dtype).reshape(shape)
 
 
 class Program:

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from mercer._backends.torch_compiler import between_graphs
 from mercer._backends.torch_native import Total, in_memory
 from mercer._losses import checks
-from mercer._losses.compiling import between_graphs
 from mercer._losses.families import DistributionFactory, Parametric, family_of, paired
 from mercer._losses.foreign import no_gradient
 from mercer._losses.keys import NO_KEY, TORCH, key_of, torch_words

@@ -11,8 +11,8 @@ import torch.fx
 from torch import Tensor
 from torch.autograd.function import FunctionCtx
 
+from mercer._backends.torch_compiler import between_graphs
 from mercer._backends.torch_native import Gradients, NativeCall, have_storage, in_memory
-from mercer._losses.compiling import between_graphs
 from mercer._losses.families import Parametric
 from mercer._losses.keys import TORCH, key_of, torch_words
 from mercer._losses.measure import Measure

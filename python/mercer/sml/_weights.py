@@ -13,19 +13,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mercer._arrays import FLOAT32, FLOAT64, as_real
-from mercer._backends.torch_native import on_torch_threads
+from mercer._arrays import as_real
+from mercer._backends.torch_native import DTYPES, LARGE, empty_like, on_torch_threads
 from mercer._runtime import extension
 from mercer._runtime.loss_program import LossProgram
-from mercer._runtime.program import empty
 from mercer.sml._priors import check_shape
 
 #: A prior's two arguments, for one tensor of weights.
 PriorPair: TypeAlias = tuple[float | Tensor, float | Tensor]
 
 NUMBERS = (float, int)
-_DTYPES = {torch.float32: FLOAT32, torch.float64: FLOAT64}
-_LARGE = 1 << 19
 _dtype_of = attrgetter("dtype")
 
 
@@ -155,11 +152,11 @@ def run_each(
     # Loops in Python would take longer than the arithmetic of a small network.
     dtype, *others = set(map(_dtype_of, tensors))
     counts = list(map(Tensor.numel, tensors))
-    if others or dtype not in _DTYPES or (words := counts[::inputs]) != counts[1::inputs]:
+    if others or dtype not in DTYPES or (words := counts[::inputs]) != counts[1::inputs]:
         return None
     if not all(map(Tensor.is_contiguous, tensors)):
         tensors = [tensor.detach().contiguous() for tensor in tensors]
-    like = torch.empty_like if max(words) < _LARGE else _empty_like
+    like = torch.empty_like if max(words) < LARGE else empty_like
     models = (
         tensors if outputs == inputs else [t for t in tensors[::inputs] for _ in range(outputs)]
     )
@@ -171,16 +168,9 @@ def run_each(
     return float(total), results
 
 
-def _empty_like(model: Tensor) -> Tensor:
-    """Allocate large tensors by NumPy, which asks for huge pages."""
-    if model.numel() < _LARGE:
-        return torch.empty_like(model)
-    return torch.from_numpy(empty(model.shape, _DTYPES[model.dtype]))
-
-
 def scalar(value: float, model: Tensor) -> Tensor:
     """Return a number in the precision of `model`, where it may be infinite."""
-    dtype = _DTYPES[model.dtype]
+    dtype = DTYPES[model.dtype]
     return torch.from_numpy(np.ndarray((), dtype, array(dtype.char, [value])))
 
 
