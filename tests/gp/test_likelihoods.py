@@ -177,7 +177,7 @@ def test_the_fit_finds_students_parameters_or_holds_them():
     assert held.with_values([*held.values[:-2], 2, 3]).likelihood.scale == 2
 
 
-@pytest.mark.parametrize(("rate", "inducing"), [(0.3, None), (0.3, 20), (1e9, None)])
+@pytest.mark.parametrize(("rate", "inducing"), [(0.3, None), (0.3, 20), (1e9, None), (1e9, 20)])
 def test_counts_with_an_exposure(rate, inducing):
     rng = np.random.default_rng(0)
     x, exposure = rng.uniform(0, 10, 300), rng.uniform(1, 50, 300)

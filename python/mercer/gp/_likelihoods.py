@@ -126,12 +126,12 @@ class StudentT(Likelihood):
     @property
     def scale(self) -> float | None:
         """The width of the noise, or None if it was left out."""
-        return (self._values("scale") or [None])[0]
+        return values[0] if (values := self._values("scale")) else None
 
     @property
     def df(self) -> float | None:
         """The degrees of freedom, or None if they were left out."""
-        return (self._values("df") or [None])[0]
+        return values[0] if (values := self._values("df")) else None
 
 
 class NoisePerOutput(Likelihood):

@@ -135,7 +135,7 @@ class Predictive:
             name = "full_cov" if component is None else "component"
             raise ValueError(f"with the likelihood {likelihood}, {name} is for f: leave noise out")
         if is_lazy(x) and not full_cov:
-            if np.ndim(noise) or (exposure is not None and np.ndim(exposure)):
+            if any(np.ndim(cast(Array, known)) for known in (noise, exposure)):
                 raise ValueError("at a Dask array, noise and exposure must each be one value")
             predict = partial(self._ask, "moments", noise=noise, exposure=exposure)
             both = _blocks.predict_lazily(predict, 2, x)

@@ -26,7 +26,7 @@ class GPClassifier(ClassifierMixin, BaseEstimator):
     scaled to add up to 1.
 
     Args:
-        kernel: A Mercer kernel. The default is `Matern52()`.
+        kernel: A Mercer kernel. The default is `EQ()`.
         mean: As in `mercer.gp.GP`.
         optimize: Whether to complete and fit the model, or take it as given.
         inducing: Inducing points for large data, or how many to choose.
@@ -64,7 +64,7 @@ class GPClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Condition on the data, after fitting the model unless `optimize` is off."""
-        prior = GP(kernel_of(self), self.mean, likelihood=Bernoulli())
+        prior = GP(kernel_of(self, mercer.EQ()), self.mean, likelihood=Bernoulli())
         check_row_order(X, y, "Xy")
         points, labels = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(labels)
@@ -84,11 +84,14 @@ class GPClassifier(ClassifierMixin, BaseEstimator):
         """log P(class | X, data), with a column for each of `classes_`."""
         check_is_fitted(self, "posteriors_")
         points = validate_data(self, X, dtype=np.float64, reset=False)
-        first, ones = self.posteriors_[0], np.ones(len(points))
-        logs = [post.log_density(points, ones) for post in self.posteriors_]
-        if len(logs) == 1:
-            logs.insert(0, first.log_density(points, 0 * ones))
-        return log_softmax(np.column_stack(logs), axis=1)
+        if len(self.posteriors_) > 1:
+            logs = [post.log_density(points, np.ones(len(points))) for post in self.posteriors_]
+            return log_softmax(np.column_stack(logs), axis=1)
+        second, variance = self.posteriors_[0].predict(points, noise=True)
+        # The variance is the product of the two, and keeps the digits of one that is near 0.
+        first = np.divide(variance, second, out=1 - second, where=second > 0.5)
+        with np.errstate(divide="ignore"):
+            return np.log(np.column_stack([first, second]))
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """P(class | X, data), with a column for each of `classes_`."""

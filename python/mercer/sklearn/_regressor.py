@@ -81,7 +81,7 @@ class GPRegressor(RegressorMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Condition on the data, after fitting the model unless `optimize` is off."""
         noise = 0.1 if self.noise is None and not self.optimize else self.noise
-        prior = GP(kernel_of(self), self.mean, noise)
+        prior = GP(kernel_of(self, mercer.Matern52()), self.mean, noise)
         check_row_order(X, y, "Xy")
         points, targets = validate_data(
             self, X, y, dtype=np.float64, y_numeric=True, multi_output=True

@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 RandomState = int | np.random.RandomState | None
 
 
-def kernel_of(estimator: Estimator) -> mercer.Kernel:
+def kernel_of(estimator: Estimator, default: mercer.Kernel) -> mercer.Kernel:
     """Return its kernel, or the default."""
     if isinstance(kernel := estimator.kernel, kernels.Kernel):
         raise TypeError(
             f"kernel must be Mercer's, got {type(kernel).__name__}: use from_sklearn(kernel)"
         )
-    return mercer.Matern52() if kernel is None else kernel
+    return default if kernel is None else kernel
 
 
 def infer(

@@ -22,22 +22,59 @@ func timesKernel(ctx context.Context, p solver.Problem, rows, a, b *mat.Dense) *
 	return mat.DenseCopyOf(fault.Must(p.Kernel.MatVec(ctx, b, a, mat.DenseCopyOf(rows.T()))).T())
 }
 
+// features multiplies rows by V, whose row i is vᵢ, or by Vᵀ.
+type features struct {
+	block
+	// isCareful forms V, in n·m² time. Going through k(x, z) and L⁻¹ in turn is quicker,
+	// but L⁻¹ then magnifies the rounding errors of sums.
+	isCareful bool
+}
+
+func (f features) times(ctx context.Context, rows *mat.Dense) *mat.Dense {
+	if !f.isCareful {
+		product := timesKernel(ctx, f.Problem, rows, f.X, f.z)
+		f.prior.WhitenRows(ctx, product)
+		return product
+	}
+	product := mat.NewDense(linalg.Rows(rows), linalg.Rows(f.z), nil)
+	f.eachRun(ctx, func(first int, _, v *mat.Dense) {
+		linalg.MulAdd(ctx, product, 1, linalg.ColRange(rows, first, first+linalg.Rows(v)), blas.NoTrans, v, 1)
+	})
+	return product
+}
+
+func (f features) timesTranspose(ctx context.Context, rows *mat.Dense) *mat.Dense {
+	if !f.isCareful {
+		weights := mat.DenseCopyOf(rows)
+		f.prior.UnwhitenRows(ctx, weights)
+		return timesKernel(ctx, f.Problem, weights, f.z, f.X)
+	}
+	product := mat.NewDense(linalg.Rows(rows), linalg.Rows(f.X), nil)
+	f.eachRun(ctx, func(first int, _, v *mat.Dense) {
+		linalg.MulAdd(ctx, linalg.ColRange(product, first, first+linalg.Rows(v)), 1, rows, blas.Trans, v, 0)
+	})
+	return product
+}
+
 // solveRows replaces each row r of b by C⁻¹·r, and returns the weights of the posterior means.
 func (t titsias) solveRows(ctx context.Context, p solver.Problem, prior, update linalg.Cholesky, b *mat.Dense) *mat.Dense {
 	// A solve loses as many digits as B has. Each further pass wins some back.
-	passes := min(1+int(math.Log10(floats.Max(linalg.Diagonal(update.L)))/3), 4)
+	digits := 2 * math.Log10(floats.Max(linalg.Diagonal(update.L)))
+	if digits > 15.5 {
+		fault.Raisef("to rounding, the covariance of %v is %w: the data are 1e%.0f times as precise as it. "+
+			"Use an exact method in place of inducing points", p.Kernel, linalg.ErrNotPositive, digits)
+	}
+	v := features{block{p, t.z, priorFactor{Cholesky: prior}}, digits > 9}
 	b.Apply(func(_, i int, r float64) float64 { return r / p.Noise.At(i) }, b)
 	u := mat.NewDense(linalg.Rows(b), linalg.Rows(t.z), nil)
-	for range passes {
-		// At the solution, u is the sum of the features times b.
-		change := timesKernel(ctx, p, b, p.X, t.z)
-		prior.WhitenRows(ctx, change)
+	for range 1 + int(digits/5) {
+		// At the solution, u is b·V.
+		change := v.times(ctx, b)
 		change.Sub(change, u)
 		update.SolveRows(ctx, change)
 		u.Add(u, change)
-		prior.UnwhitenRows(ctx, change)
-		explained := timesKernel(ctx, p, change, t.z, p.X)
-		b.Apply(func(j, i int, v float64) float64 { return v - explained.At(j, i)/p.Noise.At(i) }, b)
+		explained := v.timesTranspose(ctx, change)
+		b.Apply(func(j, i int, entry float64) float64 { return entry - explained.At(j, i)/p.Noise.At(i) }, b)
 	}
 	prior.UnwhitenRows(ctx, u)
 	return u
