@@ -1,4 +1,4 @@
-"""Regenerate binding.go and binding.c from core/bridge, with gopy.
+"""Regenerate generated_binding.go and generated_binding.c from core/bridge, with gopy.
 
 gopy's raw output has a random order, machine paths, and wrappers for slices that
 the bridge never passes. Only the bridge's own functions are kept, sorted.
@@ -69,5 +69,5 @@ def c_side(scratch: Path) -> str:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as directory:
         run_gopy(Path(directory))
-        (HERE / "binding.go").write_text(go_side(Path(directory)))
-        (HERE / "binding.c").write_text(c_side(Path(directory)))
+        (HERE / "generated_binding.go").write_text(go_side(Path(directory)))
+        (HERE / "generated_binding.c").write_text(c_side(Path(directory)))

@@ -12,13 +12,13 @@ import (
 
 // predicting is a posterior of one output or of several.
 type predicting interface {
-	Predictive(ctx context.Context, x mat.Matrix, known gp.Known) (gp.Predictive, error)
+	Predictive(ctx context.Context, x mat.Matrix, known gp.NewObservations) (gp.Predictive, error)
 }
 
 // onPredictive answers questions about new observations, or returns false if the job is none.
 func (j *gpJob) onPredictive(p predicting) (_ schema.Arrays, isKnown bool) {
 	predictive := func() gp.Predictive {
-		known := gp.Known{Noise: j.given.Vector("new_noise"), Exposure: j.given.Vector("new_exposure")}
+		known := gp.NewObservations{Noise: j.given.Vector("new_noise"), Exposure: j.given.Vector("new_exposure")}
 		return fault.Must(p.Predictive(j.ctx, j.given["x"], known))
 	}
 	pair := func(first, second []float64, err error) (schema.Arrays, bool) {

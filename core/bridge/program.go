@@ -26,7 +26,7 @@ func (o *operator) serve(ctx context.Context, arrays []tile.Array) string {
 func init() {
 	register("program", func(body string) handler {
 		program := fromJSON[*formula.Program](body)
-		o := &operator{run: tile.NewPlan(program).Run, inputs: len(program.Arrays)}
+		o := &operator{run: tile.NewRunner(program).Run, inputs: len(program.Arrays)}
 		if output := program.Outputs[0]; output.Axes == formula.Fixed {
 			o.totals = output.Width
 		}

@@ -86,7 +86,7 @@ func TestLaplaceIsTheSameThroughEverySolverAndAFile(t *testing.T) {
 		got, want := must(persist.Read[*gp.Posterior](t.Context(), bytes.NewReader(file.Bytes()), int64(file.Len()))), must(g.Condition(t.Context(), x, y, &gp.Options{Method: gp.Dense}))
 		assert.InDelta(t, want.LogMarginalLikelihood, got.LogMarginalLikelihood, 1e-6)
 
-		at, known := mat.NewDense(3, 1, []float64{-1, 0.3, 2.5}), gp.Known{}
+		at, known := mat.NewDense(3, 1, []float64{-1, 0.3, 2.5}), gp.NewObservations{}
 		if g.Likelihood.Exposure != nil {
 			known.Exposure = []float64{2}
 		}

@@ -114,7 +114,7 @@ func (p *MultiPosterior) Observations(ctx context.Context) (_ *mat.Dense, err er
 
 // Predictive returns the distribution of new observations at x, as one list with the outputs of
 // the first point, then those of the second, and so on. Known noise is scaled as the GP's is.
-func (p *MultiPosterior) Predictive(ctx context.Context, x mat.Matrix, known Known) (_ Predictive, err error) {
+func (p *MultiPosterior) Predictive(ctx context.Context, x mat.Matrix, known NewObservations) (_ Predictive, err error) {
 	defer fault.Recover(&err)
 	mean := fault.Must(p.PredictMean(ctx, x))
 	shared := fault.Must(p.Outputs[0].Predictive(ctx, x, known))

@@ -16,9 +16,9 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/solver"
 )
 
-// Known is what is known of new observations. Each field is nil, for what the GP has, or has
+// NewObservations is what is known of new observations. Each field is nil, for what the GP has, or has
 // one value for all points, or one for each.
-type Known struct {
+type NewObservations struct {
 	// Noise is the variance of Gaussian noise, and Exposure is that of Poisson.
 	Noise, Exposure []float64
 }
@@ -33,7 +33,7 @@ type Predictive struct {
 }
 
 // Predictive returns the distribution of new observations at x.
-func (p *Posterior) Predictive(ctx context.Context, x mat.Matrix, known Known) (_ Predictive, err error) {
+func (p *Posterior) Predictive(ctx context.Context, x mat.Matrix, known NewObservations) (_ Predictive, err error) {
 	defer fault.Recover(&err)
 	mean, variance, err := p.Predict(ctx, x)
 	fault.Check(err)
@@ -50,7 +50,7 @@ func (p *Posterior) Interval(ctx context.Context, x mat.Matrix, level float64) (
 }
 
 // predictive takes the mean and variance of f at x.
-func (g GP) predictive(x *mat.Dense, mean, variance []float64, known Known) Predictive {
+func (g GP) predictive(x *mat.Dense, mean, variance []float64, known NewObservations) Predictive {
 	n, m := linalg.Rows(x), g.Likelihood
 	switch {
 	case known.Noise != nil && m.family() != nil:

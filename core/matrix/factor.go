@@ -31,12 +31,12 @@ func Factorize(a mat.Matrix) (*Factor, error) { return factorize(a, []structure.
 func FactorizeWithJitter(a mat.Matrix) (*Factor, error) { return factorize(a, structure.Jitters(0)) }
 
 func factorize(a mat.Matrix, jitters []structure.Jitter) (*Factor, error) {
-	known, factored := a.(*mat.Cholesky)
+	given, factored := a.(*mat.Cholesky)
 	if factored {
-		if known == nil || known.IsEmpty() {
+		if given == nil || given.IsEmpty() {
 			return nil, errEmpty
 		}
-		a = known.RawU().T()
+		a = given.RawU().T()
 	}
 	sym, symmetric := a.(*mat.SymDense)
 	if symmetric && sym != nil && !sym.IsEmpty() {

@@ -131,9 +131,9 @@ def test_a_device_that_is_not_the_current_one():
 
 
 def test_a_network_takes_two_launches(monkeypatch):
-    launches, launch = [], cuda.Plan.launch
+    launches, launch = [], cuda.LaunchPlan.launch
     monkeypatch.setattr(
-        cuda.Plan, "launch", lambda plan, *a: launches.extend(plan._grids) or launch(plan, *a)
+        cuda.LaunchPlan, "launch", lambda plan, *a: launches.extend(plan._grids) or launch(plan, *a)
     )
     sml.GaussianKullbackLeiblerDivergence()(network()).backward()
     assert len(launches) == 2

@@ -51,7 +51,7 @@ func series(nu float64, v, logV *formula.Expr) *formula.Expr {
 	}
 	regular, singular := make([]float64, n+seriesTerms), make([]float64, n+seriesTerms)
 	// logRatio is that of a term of the second sum to its partner, at v = 1.
-	term, logRatio := 1.0, logGammaGap(mu)
+	term, logRatio := 1.0, logGammaRatio(mu)
 	for k := range regular {
 		if k > 0 {
 			term /= float64(k) * (float64(k-n) - mu)
@@ -68,8 +68,8 @@ func series(nu float64, v, logV *formula.Expr) *formula.Expr {
 	return v.Poly(singular...).Mul(e).Add(v.Poly(regular...))
 }
 
-// logGammaGap returns ln Γ(1−μ) − ln Γ(1+μ), to full precision however small |μ| ≤ ½ is.
-func logGammaGap(mu float64) float64 {
+// logGammaRatio returns ln Γ(1−μ) − ln Γ(1+μ), to full precision however small |μ| ≤ ½ is.
+func logGammaRatio(mu float64) float64 {
 	const euler = 0.57721566490153286061
 	sum := 0.0
 	for k := 57.0; k > 1; k -= 2 {

@@ -54,12 +54,12 @@ func (s Spec) Run(ctx context.Context, params Params, operands ...tile.Array) (f
 	count, flat := contiguousLength(operands)
 	s.Measure = s.Measure.At(params.alpha())
 	s.Pairs = !flat && !s.Measure.Sampled()
-	plan, size := programs.Of(s), operands[0].ItemSize
+	runner, size := programs.Of(s), operands[0].ItemSize
 	c.column, c.single, c.strides = [2]int{count, 1}, [2]int{1, 1}, [2]int{size, size}
 	c.samples, c.total, c.operands = [2]int{params.samples(), 0}, 0, c.operands[:0]
 
 	rest := operands
-	for _, exprs := range [][]expr{plan.Program().Arrays, plan.Program().Outputs} {
+	for _, exprs := range [][]expr{runner.Program().Arrays, runner.Program().Outputs} {
 		for _, e := range exprs {
 			a := tile.Array{ItemSize: size, Shape: c.samples[:], Strides: c.strides[:]}
 			switch e.Axes {
@@ -73,7 +73,7 @@ func (s Spec) Run(ctx context.Context, params Params, operands ...tile.Array) (f
 			c.operands = append(c.operands, a)
 		}
 	}
-	if err := plan.Run(ctx, params[:len(params)-1], c.operands...); err != nil || !math.IsNaN(c.total) {
+	if err := runner.Run(ctx, params[:len(params)-1], c.operands...); err != nil || !math.IsNaN(c.total) {
 		return c.total, err
 	}
 	return c.total, s.check(operands)

@@ -13,12 +13,12 @@ import (
 // compiled is a plan whose programs are ready to run.
 type compiled struct {
 	*lower.Plan
-	programs []*tile.Plan
+	programs []*tile.Runner
 	calls    bool
 
 	// Differentiating adds to the graph that all steps share.
 	differentiating sync.Mutex
-	gradients       map[int]*tile.Plan
+	gradients       map[int]*tile.Runner
 }
 
 type planKey struct {
@@ -46,11 +46,11 @@ func (t *Tree) compile(request lower.Request, observed ...lower.Observation) *co
 		return c
 	}
 
-	c = &compiled{Plan: fault.Must(lower.Compile(nodes, request, widths, observed)), gradients: map[int]*tile.Plan{}}
-	c.programs = make([]*tile.Plan, len(c.Steps))
+	c = &compiled{Plan: fault.Must(lower.Compile(nodes, request, widths, observed)), gradients: map[int]*tile.Runner{}}
+	c.programs = make([]*tile.Runner, len(c.Steps))
 	for k, step := range c.Steps {
 		if step.Program != nil {
-			c.programs[k] = tile.NewPlan(step.Program)
+			c.programs[k] = tile.NewRunner(step.Program)
 		} else {
 			c.calls = true
 		}
@@ -61,7 +61,7 @@ func (t *Tree) compile(request lower.Request, observed ...lower.Observation) *co
 }
 
 // gradient returns the derivative of a step by all its parameters and active inputs.
-func (c *compiled) gradient(step int) *tile.Plan {
+func (c *compiled) gradient(step int) *tile.Runner {
 	c.differentiating.Lock()
 	defer c.differentiating.Unlock()
 	if c.gradients[step] == nil {
@@ -70,7 +70,7 @@ func (c *compiled) gradient(step int) *tile.Plan {
 		for k := range params {
 			params[k] = k
 		}
-		c.gradients[step] = tile.NewPlan(program.Gradient(params, c.Steps[step].Active))
+		c.gradients[step] = tile.NewRunner(program.Gradient(params, c.Steps[step].Active))
 	}
 	return c.gradients[step]
 }

@@ -204,8 +204,8 @@ func squaredDistance(a, b []float64) (sum float64) {
 	return sum
 }
 
-// squaredGap is the squared distance from a point to the box of a node.
-func (t *Tree) squaredGap(point []float64, node int) (sum float64) {
+// squaredDistanceToBox is the squared distance from a point to the box of a node.
+func (t *Tree) squaredDistanceToBox(point []float64, node int) (sum float64) {
 	box := t.boxes[node*len(point):][:len(point)]
 	for c, value := range point {
 		// At most one of these is positive, and v + |v| picks it without a branch.

@@ -71,10 +71,10 @@ func (o *ordering) update(node, taken, first, last int) {
 		return
 	}
 	_, middle := span(2*node, len(o.Rows))
-	if first <= taken && taken < middle || o.squaredGap(point, 2*node) < o.farthest[2*node].distance {
+	if first <= taken && taken < middle || o.squaredDistanceToBox(point, 2*node) < o.farthest[2*node].distance {
 		o.update(2*node, taken, first, middle)
 	}
-	if middle <= taken && taken < last || o.squaredGap(point, 2*node+1) < o.farthest[2*node+1].distance {
+	if middle <= taken && taken < last || o.squaredDistanceToBox(point, 2*node+1) < o.farthest[2*node+1].distance {
 		o.update(2*node+1, taken, middle, last)
 	}
 	if o.farthest[node] = o.farthest[2*node]; o.farthest[2*node+1].distance > o.farthest[node].distance {

@@ -47,7 +47,7 @@ func (s *Searcher) visit(node int) {
 		return
 	}
 	near, far := 2*node, 2*node+1
-	toNear, toFar := s.gapTo(near), s.gapTo(far)
+	toNear, toFar := s.boundOn(near), s.boundOn(far)
 	if toFar < toNear {
 		near, far, toNear, toFar = far, near, toFar, toNear
 	}
@@ -59,12 +59,12 @@ func (s *Searcher) visit(node int) {
 	}
 }
 
-// gapTo is infinite for a node with no point that comes early enough.
-func (s *Searcher) gapTo(node int) float64 {
+// boundOn is infinite for a node with no point that comes early enough.
+func (s *Searcher) boundOn(node int) float64 {
 	if int(s.firstRanks[node]) >= s.query.Before {
 		return math.Inf(1)
 	}
-	return s.squaredGap(s.query.Point, node)
+	return s.squaredDistanceToBox(s.query.Point, node)
 }
 
 func (s *Searcher) scan(first, last int) {

@@ -28,8 +28,8 @@ type Terms struct {
 
 // programs compute from y and f. byParams has one for each parameter.
 type programs struct {
-	logDensity, terms, precisionSlope *tile.Plan
-	byParams                          []*tile.Plan
+	logDensity, terms, precisionSlope *tile.Runner
+	byParams                          []*tile.Runner
 }
 
 // leastPrecision keeps a precision's inverse finite where the classes are far apart,
@@ -54,11 +54,11 @@ func compiledOnce(family *Family) func() *programs {
 			params = append(params, formula.Param{Input: values[k], Name: name})
 		}
 		y, latent := g.Input(formula.Rows, 1), g.Input(formula.Rows, 1)
-		plan := func(outputs ...expr) *tile.Plan {
+		runner := func(outputs ...expr) *tile.Runner {
 			for k, output := range outputs {
 				outputs[k] = output.Spread(formula.Rows, 1)
 			}
-			return tile.NewPlan(formula.NewProgram(params, []expr{y, latent}, outputs...))
+			return tile.NewRunner(formula.NewProgram(params, []expr{y, latent}, outputs...))
 		}
 
 		f := latent.Mark()
@@ -72,24 +72,24 @@ func compiledOnce(family *Family) func() *programs {
 			precision = lift(curvature, bound)
 		}
 		p := &programs{
-			logDensity: plan(logDensity), terms: plan(logDensity, slope, curvature, precision, bound),
-			precisionSlope: plan(precision.Derivative(f, 0, nil)),
+			logDensity: runner(logDensity), terms: runner(logDensity, slope, curvature, precision, bound),
+			precisionSlope: runner(precision.Derivative(f, 0, nil)),
 		}
 		for _, value := range values {
-			p.byParams = append(p.byParams, plan(logDensity.Derivative(value, 0, nil), slope.Derivative(value, 0, nil), precision.Derivative(value, 0, nil)))
+			p.byParams = append(p.byParams, runner(logDensity.Derivative(value, 0, nil), slope.Derivative(value, 0, nil), precision.Derivative(value, 0, nil)))
 		}
 		return p
 	})
 }
 
-// run returns the outputs of a plan. y has a value for each f, or one for all.
-func (m Model) run(ctx context.Context, plan *tile.Plan, y, f []float64) (outputs [][]float64) {
+// run returns the outputs of a runner. y has a value for each f, or one for all.
+func (m Model) run(ctx context.Context, runner *tile.Runner, y, f []float64) (outputs [][]float64) {
 	operands := []tile.Array{tile.Column(y), tile.Column(f)}
-	for k := range plan.Program().Outputs {
+	for k := range runner.Program().Outputs {
 		outputs = append(outputs, make([]float64, len(f)))
 		operands = append(operands, tile.Column(outputs[k]))
 	}
-	fault.Check(plan.Run(ctx, m.Values, operands...))
+	fault.Check(runner.Run(ctx, m.Values, operands...))
 	return outputs
 }
 
@@ -112,8 +112,8 @@ func (m Model) PrecisionSlope(ctx context.Context, y, f []float64) []float64 {
 // Gradient returns the derivatives by the Values of the sum, over the observations, of
 // LogDensity + bySlope·Slope + byPrecision·Precision.
 func (m Model) Gradient(ctx context.Context, y, f, bySlope, byPrecision []float64) (gradient []float64) {
-	for _, plan := range m.programs().byParams {
-		out := m.run(ctx, plan, y, f)
+	for _, runner := range m.programs().byParams {
+		out := m.run(ctx, runner, y, f)
 		gradient = append(gradient, floats.Sum(out[0])+floats.Dot(bySlope, out[1])+floats.Dot(byPrecision, out[2]))
 	}
 	return gradient

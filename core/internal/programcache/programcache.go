@@ -17,14 +17,14 @@ type Description interface {
 }
 
 // Cache is safe for concurrent use, and its zero value is empty.
-type Cache[D Description] struct{ entries cache.Cache[D, tile.Plan] }
+type Cache[D Description] struct{ entries cache.Cache[D, tile.Runner] }
 
-// Of returns the plan of a description.
-func (c *Cache[D]) Of(d D) *tile.Plan {
-	plan := c.entries.Get(d)
-	if plan == nil {
-		plan = tile.NewPlan(d.Program())
-		c.entries.Put(d, plan, 1, most)
+// Of returns the runner of a description.
+func (c *Cache[D]) Of(d D) *tile.Runner {
+	runner := c.entries.Get(d)
+	if runner == nil {
+		runner = tile.NewRunner(d.Program())
+		c.entries.Put(d, runner, 1, most)
 	}
-	return plan
+	return runner
 }

@@ -14,18 +14,18 @@ type Replay struct {
 	// Host computes the nodes at Numbers, side by side. It is nil if there are none.
 	Host    *formula.Program `json:"host"`
 	Numbers []int            `json:"numbers"`
-	Steps   []Step           `json:"steps"`
+	Steps   []Assignment     `json:"steps"`
 }
 
-// Step computes one node.
-type Step struct {
+// Assignment computes one node.
+type Assignment struct {
 	Node int `json:"node"`
 	// Frees are the values that no later step reads.
 	Frees []int `json:"frees"`
 	// The matrix of an OpApply is never held whole. Block computes some of its
 	// rows from the values at Reads, none of which is a temporary array of pairs.
-	Reads []int  `json:"reads,omitempty"`
-	Block []Step `json:"block,omitempty"`
+	Reads []int        `json:"reads,omitempty"`
+	Block []Assignment `json:"block,omitempty"`
 }
 
 // NewReplay schedules p, and adds to its graph.
@@ -72,7 +72,7 @@ func (p positions) of(exprs []*formula.Expr) []int {
 }
 
 // steps lists those that lead from the given values to root.
-func (p positions) steps(root *formula.Expr, isGiven func(*formula.Expr) bool) []Step {
+func (p positions) steps(root *formula.Expr, isGiven func(*formula.Expr) bool) []Assignment {
 	reads := func(e *formula.Expr) []*formula.Expr {
 		switch {
 		case isGiven(e):
@@ -84,10 +84,10 @@ func (p positions) steps(root *formula.Expr, isGiven func(*formula.Expr) bool) [
 	}
 	isConcat := func(e *formula.Expr) bool { return e.Op == formula.OpConcat }
 	order := slices.DeleteFunc(Order([]*formula.Expr{root}, reads, isConcat), isGiven)
-	steps := make([]Step, len(order))
+	steps := make([]Assignment, len(order))
 	for k, frees := range LastUses(order, reads) {
 		e := order[k]
-		steps[k] = Step{Node: p[e], Frees: p.of(frees)}
+		steps[k] = Assignment{Node: p[e], Frees: p.of(frees)}
 		if e.Op == formula.OpApply {
 			steps[k].Reads, steps[k].Block = p.of(blockInputs(e.Args[0])), p.steps(e.Args[0], isBlockInput)
 		}

@@ -72,7 +72,7 @@ func TestHostComputesWhatNeedsNoTensor(t *testing.T) {
 }
 
 // play follows steps without computing, and returns the nodes that are left.
-func play(t *testing.T, nodes []expr, position map[expr]int, steps []schedule.Step, given []int) []int {
+func play(t *testing.T, nodes []expr, position map[expr]int, steps []schedule.Assignment, given []int) []int {
 	alive := slices.Clone(given)
 	for _, step := range steps {
 		reads := nodes[step.Node].Args

@@ -13,8 +13,8 @@ import (
 	"github.com/mercer-ml/mercer/core/matrix"
 )
 
-// Factor is a matrix L, of which L·Lᵀ is a covariance.
-type Factor interface {
+// Whitener solves with a matrix L, of which L·Lᵀ is a covariance.
+type Whitener interface {
 	// WhitenRows replaces each row r of b by L⁻¹·r, and UnwhitenRows by L⁻ᵀ·r.
 	WhitenRows(ctx context.Context, b *mat.Dense)
 	UnwhitenRows(ctx context.Context, b *mat.Dense)
@@ -65,7 +65,7 @@ func FindTrend(ctx context.Context, p Problem) (*Trend, *mat.Dense) {
 }
 
 // Regress takes L, Φ and L⁻¹·r, from which it subtracts the fitted trend. It returns rᵀ·K⁻¹·r.
-func (t *Trend) Regress(ctx context.Context, factor Factor, features *mat.Dense, white []float64) float64 {
+func (t *Trend) Regress(ctx context.Context, factor Whitener, features *mat.Dense, white []float64) float64 {
 	n, rank := features.Dims()
 	rows := mat.NewDense(rank+1, n, nil)
 	rows.Copy(features.T())
@@ -83,14 +83,14 @@ func (t *Trend) AtData() *mat.Dense {
 }
 
 // Removed returns V, where K⁻¹ = (L·Lᵀ)⁻¹ − Vᵀ·V.
-func (t *Trend) Removed(ctx context.Context, factor Factor) *mat.Dense {
+func (t *Trend) Removed(ctx context.Context, factor Whitener) *mat.Dense {
 	v := mat.DenseCopyOf(t.AtData())
 	factor.UnwhitenRows(ctx, v)
 	return v
 }
 
 // RemoveFrom turns the diagonal of (L·Lᵀ)⁻¹ into that of K⁻¹.
-func (t *Trend) RemoveFrom(ctx context.Context, factor Factor, diagonal []float64) {
+func (t *Trend) RemoveFrom(ctx context.Context, factor Whitener, diagonal []float64) {
 	removed := t.Removed(ctx, factor)
 	for j := range linalg.Rows(removed) {
 		for i, entry := range removed.RawRowView(j) {
@@ -100,7 +100,7 @@ func (t *Trend) RemoveFrom(ctx context.Context, factor Factor, diagonal []float6
 }
 
 // SolveRows replaces each row r of b by K⁻¹·r, by projecting [0, L⁻¹·r] off the basis.
-func (t *Trend) SolveRows(ctx context.Context, factor Factor, b *mat.Dense) {
+func (t *Trend) SolveRows(ctx context.Context, factor Whitener, b *mat.Dense) {
 	rank, width := t.Basis.Dims()
 	padded, along := mat.NewDense(linalg.Rows(b), width, nil), mat.NewDense(linalg.Rows(b), rank, nil)
 	factor.WhitenRows(ctx, b)
@@ -116,7 +116,7 @@ func (t *Trend) SolveRows(ctx context.Context, factor Factor, b *mat.Dense) {
 
 // Gradient returns the derivatives by the kernel's values and by X that go through the trend.
 // They take only products of K⁻¹ − w·wᵀ with features, for the weights w.
-func (t *Trend) Gradient(ctx context.Context, p Problem, wanted Wanted, factor Factor, weights []float64) Gradient {
+func (t *Trend) Gradient(ctx context.Context, p Problem, wanted Wanted, factor Whitener, weights []float64) Gradient {
 	w := mat.NewVecDense(len(weights), weights)
 	cotangent := evaluate.Operator{Matrix: matrix.NewZero(len(weights), len(weights)), Times: func(b *mat.Dense) (*mat.Dense, error) {
 		rows, along := mat.DenseCopyOf(b.T()), new(mat.VecDense)

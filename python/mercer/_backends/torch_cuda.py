@@ -25,7 +25,7 @@ from mercer._backends.torch_native import (
     is_unwatched,
 )
 from mercer._imports import private
-from mercer._runtime.cuda import Device, Module, Plan, module_of
+from mercer._runtime.cuda import Device, LaunchPlan, Module, module_of
 from mercer._runtime.program import FIXED, Program
 from mercer._typing import Array
 
@@ -68,7 +68,7 @@ def empty(model: Tensor, shape: Sequence[int], dtype: torch.dtype | None = None)
     return torch.empty(shape, dtype=dtype or model.dtype, device=model.device)
 
 
-def launch(plan: Plan, numbers: bytes, outputs: Sequence[Tensor], inputs: list[int]) -> None:
+def launch(plan: LaunchPlan, numbers: bytes, outputs: Sequence[Tensor], inputs: list[int]) -> None:
     """Queue a plan, given the addresses of its inputs."""
     model = outputs[0]
     # The allocator hands this memory on only to later work on the same stream.

@@ -26,7 +26,7 @@ class Device(Protocol):
     ) -> None: ...
 
 
-class Plan:
+class LaunchPlan:
     """The launches of a program on one device, for arrays of one layout."""
 
     def __init__(self, encoded: dict[str, Any], device: Device) -> None:
@@ -70,11 +70,13 @@ class Module:
             last = self._last = key, self._host.evaluate(packed, ()).tobytes()
         return last[1]
 
-    def _plan(self, device: Device, layouts: tuple[Layout, ...], lengths: Shape) -> Plan | None:
+    def _plan(
+        self, device: Device, layouts: tuple[Layout, ...], lengths: Shape
+    ) -> LaunchPlan | None:
         arrays = [{"Shape": shape, "Strides": strides} for shape, strides in layouts]
         text = json.dumps({"Arrays": arrays, "Lengths": lengths}).encode()
         encoded = json.loads(extension.go.send(self._request, text))
-        return Plan(encoded, device) if encoded else None
+        return LaunchPlan(encoded, device) if encoded else None
 
 
 def module_of(program: Program, tensors: tuple[int, ...], single: bool) -> Module | None:

@@ -13,13 +13,13 @@ import (
 // does. Its strides are in elements.
 type Array struct{ Shape, Strides []int }
 
-// Plan says how to run a module on arrays of some shapes.
+// LaunchPlan says how to run a module on arrays of some shapes.
 //
 // Each kernel is named mercer and takes two structs of 8-byte words. The first has
 // the addresses of the outputs, of Scratch float64s, of the tensor parameters and of
 // each segment's arrays, padded to Pointers in all, and then the results of
 // Module.Host, or one zero. The second is the launch's Layout.
-type Plan struct {
+type LaunchPlan struct {
 	Outputs  []Output
 	Scratch  int
 	Pointers int
@@ -45,14 +45,14 @@ type Launch struct {
 //
 // If lengths are given, the rows of every array come in contiguous segments of
 // those lengths, each at its own address. That runs a network in one launch.
-func (m *Module) Plan(arrays []Array, lengths []int) *Plan {
+func (m *Module) Plan(arrays []Array, lengths []int) *LaunchPlan {
 	shape := m.broadcast(arrays)
 	if shape.batches*shape.rows*shape.cols == 0 {
 		return nil
 	}
 	starts := startsOf(lengths)
 	segments := len(starts)
-	plan := &Plan{
+	plan := &LaunchPlan{
 		Outputs:  make([]Output, len(m.Outputs)),
 		Pointers: len(m.Outputs) + 1 + len(m.call.Tensors) + max(1, segments)*len(arrays),
 	}

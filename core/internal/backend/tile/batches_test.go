@@ -62,7 +62,7 @@ func runBatches(t *testing.T, p *problem, program *formula.Program, sharedCols b
 		}
 		operands = append(operands, batched(slices.Concat(inputs, together)[k], shape...))
 	}
-	require.NoError(t, tile.NewPlan(program).Run(t.Context(), params, operands...))
+	require.NoError(t, tile.NewRunner(program).Run(t.Context(), params, operands...))
 	return together, apart
 }
 

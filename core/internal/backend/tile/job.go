@@ -13,7 +13,7 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/simd"
 )
 
-// job is one call of a plan. Workers only read it.
+// job is one call of a runner. Workers only read it.
 type job struct {
 	*executable
 	shape shape
@@ -51,7 +51,7 @@ func (s *executable) narrow() int {
 	return 16
 }
 
-func run[T simd.Float](ctx context.Context, prims *primitives[T], p *Plan, params []float64, arrays []Array) error {
+func run[T simd.Float](ctx context.Context, prims *primitives[T], p *Runner, params []float64, arrays []Array) error {
 	j := idleJobs.Get().(*job)
 	defer j.release()
 	if err := j.shape.measure(p, arrays); err != nil {
@@ -119,7 +119,7 @@ func (j *job) release() {
 }
 
 // prepareOutputs finds the outputs that several blocks add to, and clears them.
-func (j *job) prepareOutputs(p *Plan, arrays []Array, empty bool) error {
+func (j *job) prepareOutputs(p *Runner, arrays []Array, empty bool) error {
 	j.sharing = false
 	for k := len(p.program.Arrays); k < len(arrays); k++ {
 		o := &j.shape.operands[k]

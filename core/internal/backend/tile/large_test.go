@@ -43,7 +43,7 @@ func TestALongSumNeedsLittleScratch(t *testing.T) {
 	const terms, n = 3000, 48
 	rates, pairs := slices.Repeat([]float64{-0.5}, terms), make([]float64, n*n)
 	x, y := make([]float64, n), slices.Repeat([]float64{1}, n)
-	plan := tile.NewPlan(longSum(terms))
+	plan := tile.NewRunner(longSum(terms))
 	evaluate := func(n int) {
 		require.NoError(t, plan.Run(t.Context(), rates, tile.Column(x[:n]), tile.Column(y[:n]), tile.Matrix(pairs, n, n, n)))
 	}
@@ -59,7 +59,7 @@ func TestImpossibleScratchIsRefused(t *testing.T) {
 	x, y := g.Input(formula.Rows, width), g.Input(formula.Cols, width)
 	point := batched([]float64{1}, 1, 1)
 	point.Shape[1], point.Strides[1] = width, 0
-	plan := tile.NewPlan(formula.NewProgram(nil, []expr{x, y}, formula.Dot(x, y)))
+	plan := tile.NewRunner(formula.NewProgram(nil, []expr{x, y}, formula.Dot(x, y)))
 	assert.ErrorContains(t, plan.Run(t.Context(), nil, point, point, tile.Column([]float64{0})), "GB of memory")
 }
 
@@ -69,12 +69,12 @@ func BenchmarkTranslation(b *testing.B) {
 		gradient := program.Gradient(formula.Range(0, terms), []int{0})
 		b.Run(fmt.Sprint("value/", terms), func(b *testing.B) {
 			for b.Loop() {
-				require.NoError(b, tile.NewPlan(program).Run(b.Context(), rates, one, one, tile.Column([]float64{0})))
+				require.NoError(b, tile.NewRunner(program).Run(b.Context(), rates, one, one, tile.Column([]float64{0})))
 			}
 		})
 		b.Run(fmt.Sprint("gradient/", terms), func(b *testing.B) {
 			for b.Loop() {
-				require.NoError(b, tile.NewPlan(gradient).Run(b.Context(), rates, one, one, one,
+				require.NoError(b, tile.NewRunner(gradient).Run(b.Context(), rates, one, one, one,
 					tile.Matrix(make([]float64, terms), 1, terms, terms), tile.Column([]float64{0})))
 			}
 		})

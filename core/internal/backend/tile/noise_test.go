@@ -28,8 +28,8 @@ func TestNoiseIsFreshAndItsGradientSeesTheSameDraws(t *testing.T) {
 
 		draws, squares := make([]float64, rows*cols), make([]float64, rows)
 		inputs = append(inputs, tile.Matrix(draws, rows, cols, cols))
-		require.NoError(t, tile.NewPlan(program).Run(t.Context(), []float64{1, 2}, inputs...))
-		gradient := tile.NewPlan(program.Gradient(nil, []int{0}))
+		require.NoError(t, tile.NewRunner(program).Run(t.Context(), []float64{1, 2}, inputs...))
+		gradient := tile.NewRunner(program.Gradient(nil, []int{0}))
 		require.NoError(t, gradient.Run(t.Context(), []float64{1, 2}, append(inputs, tile.Column(squares))...))
 
 		for i, got := range squares {
@@ -50,7 +50,7 @@ func TestGreatest(t *testing.T) {
 		pairs.Apply(func(_, _ int, _ float64) float64 { return -rng.Float64() }, pairs)
 		for over, lines := range map[formula.Axes]mat.Matrix{formula.Cols: pairs, formula.Rows: pairs.T()} {
 			input := formula.NewGraph().Input(formula.Pairs, 1)
-			plan := tile.NewPlan(formula.NewProgram(nil, []expr{input}, input.Greatest(over)))
+			plan := tile.NewRunner(formula.NewProgram(nil, []expr{input}, input.Greatest(over)))
 			run := func(n int) []float64 {
 				got := slices.Repeat([]float64{math.Inf(-1)}, n)
 				array := tile.Matrix(pairs.RawMatrix().Data, shape[0], shape[1], shape[1])

@@ -18,7 +18,7 @@ type shape struct {
 	// stacked is how many batches lie one below the other in rows. Each has
 	// cols column points of its own.
 	stacked int
-	// operands follow the plan's order.
+	// operands follow the runner's order.
 	operands []operand
 }
 
@@ -37,8 +37,8 @@ type operand struct {
 	shared bool
 }
 
-// measure broadcasts the arrays, and checks them against the plan.
-func (s *shape) measure(p *Plan, arrays []Array) error {
+// measure broadcasts the arrays, and checks them against the runner.
+func (s *shape) measure(p *Runner, arrays []Array) error {
 	s.rows, s.cols, s.batches, s.stacked, s.batch = 1, 1, 1, 1, s.batch[:0]
 	if cap(s.operands) < len(arrays) {
 		s.operands = make([]operand, len(arrays))

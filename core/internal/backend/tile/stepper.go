@@ -18,9 +18,9 @@ type Stepper struct {
 }
 
 // NewStepper returns a stepper with the given number of lanes.
-func (p *Plan) NewStepper(lanes int) *Stepper {
-	j := &job{executable: p.upright(), fixed: machine[float64]{primitives: doubles}}
-	s := &Stepper{machine: &j.fixed, lanes: lanes, operands: make([][]float64, len(p.operands))}
+func (r *Runner) NewStepper(lanes int) *Stepper {
+	j := &job{executable: r.upright(), fixed: machine[float64]{primitives: doubles}}
+	s := &Stepper{machine: &j.fixed, lanes: lanes, operands: make([][]float64, len(r.operands))}
 	s.bind(j, [stages]int{paramStage: 1, importStage: 1, rowStage: lanes, totalStage: 1})
 	s.partial = &partialSums{totals: s.scratch[totalStage][:j.summed(totalStage)]}
 	for _, code := range j.code {
@@ -32,9 +32,9 @@ func (p *Plan) NewStepper(lanes int) *Stepper {
 			}
 		}
 	}
-	s.totals = make([]float64, len(p.operands))
-	first := len(p.operands)
-	for ; first > 0 && p.operands[first-1].Axes == formula.Fixed; first-- {
+	s.totals = make([]float64, len(r.operands))
+	first := len(r.operands)
+	for ; first > 0 && r.operands[first-1].Axes == formula.Fixed; first-- {
 		s.operands[first-1] = s.totals[first-1 : first]
 	}
 	s.totals = s.totals[first:]

@@ -118,6 +118,6 @@ func (p *Problem) Run(program *formula.Program) (outputs [][]float64) {
 		outputs = append(outputs, p.Like(e))
 		add(e, outputs[k])
 	}
-	fault.Check(tile.NewPlan(program).Run(context.Background(), params, operands...))
+	fault.Check(tile.NewRunner(program).Run(context.Background(), params, operands...))
 	return outputs
 }

@@ -98,5 +98,5 @@ def tables(digits: int, exponent_bits: int, erfc_end: float) -> dict[str, list[f
 
 if __name__ == "__main__":
     result = {"32": tables(24, 8, 10.5), "64": tables(53, 11, 27.5)}
-    path = Path(__file__).parent / "algo" / "coefficients.json"
+    path = Path(__file__).parent / "algo" / "generated_coefficients.json"
     path.write_text(json.dumps(result, indent=1) + "\n")

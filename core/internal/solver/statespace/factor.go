@@ -15,7 +15,7 @@ import (
 
 // factor is the Cholesky factor of the covariance of a series, in the form that the filter
 // leaves it: for each point a transition, an observation, a gain and a variance. It is
-// a [solver.Factor] for rows in the order that the times were given.
+// a [solver.Whitener] for rows in the order that the times were given.
 type factor struct {
 	series
 	variances               []float64

@@ -76,7 +76,7 @@ func (b *boundaries) join(ctx context.Context) (squares, logDet float64) {
 		taken, spare = spare[:n:n], spare[n:]
 		return taken
 	}
-	mean, moved, pull, gradient := take(d), take(d), take(d), take(d)
+	mean, moved, shifted, gradient := take(d), take(d), take(d), take(d)
 	covariance, excess, information, inverse, carry, work := take(d*d), take(d*d), take(d*d), take(d*d), take(d*d), take(d*d)
 
 	if a.unpack(covariance, b.states[d:]); b.start != nil {
@@ -98,8 +98,8 @@ func (b *boundaries) join(ctx context.Context) (squares, logDet float64) {
 		a.mulTransposed(work, information, excess)
 		logDet += math.Log(a.invertPlusIdentity(inverse, work))
 		copy(state, mean)
-		a.apply(pull, eta, -1, information, mean)
-		a.apply(gradient, nil, 1, inverse, pull)
+		a.apply(shifted, eta, -1, information, mean)
+		a.apply(gradient, nil, 1, inverse, shifted)
 		a.apply(moved, mean, 1, excess, gradient)
 		squares -= dot(eta, moved) + dot(gradient, mean)
 		a.apply(mean, summary[:d], 1, response, moved)

@@ -51,7 +51,7 @@ const (
 
 // program is a compiled step, with the steppers that are idle.
 type program struct {
-	*tile.Plan
+	*tile.Runner
 	// values counts those that it gives for each point.
 	values       int
 	narrow, wide sync.Pool
@@ -105,8 +105,8 @@ func (m *model) program(kind programKind) *program {
 	for _, row := range rows {
 		outputs = append(outputs, s.orZero(row).Spread(formula.Rows, 1))
 	}
-	plan := tile.NewPlan(formula.NewProgram(params, s.arrays, append(outputs, totals...)...))
-	m.programs[kind] = &program{Plan: plan, values: len(rows) - momentsSize(m.Size())}
+	runner := tile.NewRunner(formula.NewProgram(params, s.arrays, append(outputs, totals...)...))
+	m.programs[kind] = &program{Runner: runner, values: len(rows) - momentsSize(m.Size())}
 	return m.programs[kind]
 }
 
@@ -238,13 +238,13 @@ type adjoints struct {
 
 func (s *step) adjoint(after moments) (a adjoints) {
 	h, loss := s.Observation, s.loss()
-	pulled := after.matrix.Apply(loss)
-	a.weight, a.precision = loss.AddDot(s.innovation.Mul(s.precision), after.vector), loss.AddDot(s.precision, pulled)
-	a.byValue = pulled.AddScaled(a.precision, h)
+	product := after.matrix.Apply(loss)
+	a.weight, a.precision = loss.AddDot(s.innovation.Mul(s.precision), after.vector), loss.AddDot(s.precision, product)
+	a.byValue = product.AddScaled(a.precision, h)
 	a.predicted = moments{
 		after.vector.AddScaled(a.weight, h),
 		markov.NewSymmetric(s.Size(), func(i, j int) *formula.Expr {
-			return markov.Vector{h[i], h[j]}.AddDot(after.matrix[i][j], markov.Vector{a.byValue[j], pulled[i]})
+			return markov.Vector{h[i], h[j]}.AddDot(after.matrix[i][j], markov.Vector{a.byValue[j], product[i]})
 		}),
 	}
 	if p := s.pivot; p >= 0 {

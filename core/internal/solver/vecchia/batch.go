@@ -123,7 +123,7 @@ func (b *batch) setMembers(of func(point int) (neighbours []int32, own int)) {
 // setPairs looks up the members, which number the rows of x and then those of more.
 func (b *batch) setPairs(x, more *mat.Dense) {
 	n, width, row := linalg.Rows(x), b.width, depth*b.width
-	known := x.RawMatrix().Data
+	observed := x.RawMatrix().Data
 	for s := range b.stacks {
 		members, _ := b.stack(s)
 		left, right := b.left[s*triangle(b.size)*row:], b.right[s*triangle(b.size)*row:]
@@ -133,7 +133,7 @@ func (b *batch) setPairs(x, more *mat.Dense) {
 			if member == kdtree.None {
 				member = members[len(members)-depth+k%depth]
 			}
-			source := known[min(int(member), n)*width:]
+			source := observed[min(int(member), n)*width:]
 			if int(member) >= n {
 				source = more.RawRowView(int(member) - n)
 			}

@@ -8,7 +8,7 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/simd/gen/ir"
 )
 
-//go:embed coefficients.json
+//go:embed generated_coefficients.json
 var coefficientsJSON []byte
 
 // coefficients gives a table from fit.py, which states what each one fits.

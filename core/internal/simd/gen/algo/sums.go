@@ -24,7 +24,7 @@ func sumSqDiff(f *ir.Func) {
 	a, b, sums := f.Base("a"), f.Base("b"), f.Zeros(8)
 	sweep(f, f.Len("a"), len(sums), func(vectors int, part ir.Part) {
 		for i := range vectors {
-			gap := gapAt(f, a, b, i, part)
+			gap := differenceAt(f, a, b, i, part)
 			f.MulAddTo(sums.One(i), gap, gap)
 		}
 		advance(f, vectors*f.Lanes, a, b)
@@ -36,7 +36,7 @@ func sumAbsDiff(f *ir.Func) {
 	a, b, sums, peaks := f.Base("a"), f.Base("b"), f.Zeros(8), f.Zeros(2)
 	sweep(f, f.Len("a"), len(sums), func(vectors int, part ir.Part) {
 		for i := range vectors {
-			size := abs(f, gapAt(f, a, b, i, part))
+			size := abs(f, differenceAt(f, a, b, i, part))
 			f.AddTo(sums.One(i), size)
 			f.RaiseTo(peaks.One(i), size)
 		}
@@ -50,8 +50,8 @@ func sumAbsDiff(f *ir.Func) {
 	f.ReturnTotal(sums)
 }
 
-// gapAt is the difference of the i-th vectors at a and b.
-func gapAt(f *ir.Func, a, b ir.Ptr, i int, part ir.Part) vec {
+// differenceAt is the difference of the i-th vectors at a and b.
+func differenceAt(f *ir.Func, a, b ir.Ptr, i int, part ir.Part) vec {
 	return f.Sub(f.Load(ir.At(a).Plus(i*f.Lanes), 1, part), f.Load(ir.At(b).Plus(i*f.Lanes), 1, part))
 }
 

@@ -139,7 +139,7 @@ func run[T float32 | float64](t *testing.T, p *problem, program *formula.Program
 	require.NoError(t, err)
 	decoded := new(formula.Program)
 	require.NoError(t, json.Unmarshal(text, decoded))
-	require.NoError(t, tile.NewPlan(decoded).Run(t.Context(), params, operands...))
+	require.NoError(t, tile.NewRunner(decoded).Run(t.Context(), params, operands...))
 	for k, output := range outputs {
 		if output != nil {
 			results[k] = converted[float64](output)
@@ -255,7 +255,7 @@ func batched(data []float64, shape ...int) tile.Array {
 func TestBroadcastOutputsReceiveSums(t *testing.T) {
 	g := formula.NewGraph()
 	x, y := g.Input(formula.Rows, 1), g.Input(formula.Rows, 1)
-	plan := tile.NewPlan(formula.NewProgram(nil, []expr{x, y}, x.Mul(y)))
+	plan := tile.NewRunner(formula.NewProgram(nil, []expr{x, y}, x.Mul(y)))
 	xs, ys := batched([]float64{1, 2, 3, 4, 5, 6}, 2, 3, 1), batched([]float64{1, 10}, 2, 1, 1)
 	for _, c := range []struct {
 		shape []int
@@ -275,7 +275,7 @@ func TestBroadcastOutputsReceiveSums(t *testing.T) {
 
 func TestMisalignedArraysAreRefused(t *testing.T) {
 	x := formula.NewGraph().Input(formula.Rows, 1)
-	plan := tile.NewPlan(formula.NewProgram(nil, []expr{x}, x.Exp()))
+	plan := tile.NewRunner(formula.NewProgram(nil, []expr{x}, x.Exp()))
 	shifted, strided := batched(make([]float64, 4), 2, 1), batched(make([]float64, 4), 2, 1)
 	shifted.Data, strided.Strides[0] = unsafe.Add(shifted.Data, 4), 12
 	for _, a := range []tile.Array{shifted, strided} {
@@ -299,7 +299,7 @@ func (c *countdown) Err() error {
 func TestCancellationStopsARunningCall(t *testing.T) {
 	g := formula.NewGraph()
 	x, y := g.Input(formula.Rows, 1), g.Input(formula.Cols, 1)
-	plan := tile.NewPlan(formula.NewProgram(nil, []expr{x, y}, formula.SqDist(x, y, nil).Exp().Sum(formula.Pairs)))
+	plan := tile.NewRunner(formula.NewProgram(nil, []expr{x, y}, formula.SqDist(x, y, nil).Exp().Sum(formula.Pairs)))
 	points := tile.Column(make([]float64, 3_000_000))
 	err := plan.Run(&countdown{t.Context(), 2}, nil, points, points, tile.Column([]float64{0}))
 	assert.ErrorIs(t, err, context.Canceled)

@@ -18,8 +18,8 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/formula"
 )
 
-// Plan is a program that is ready to run. It is safe for concurrent use.
-type Plan struct {
+// Runner runs one program. It is safe for concurrent use.
+type Runner struct {
 	program *formula.Program
 	// operands are the arrays, and then the outputs.
 	operands []*formula.Expr
@@ -30,25 +30,25 @@ type Plan struct {
 	upright, swapped func() *executable
 }
 
-// NewPlan prepares p.
-func NewPlan(p *formula.Program) *Plan {
-	plan := &Plan{
+// NewRunner prepares p.
+func NewRunner(p *formula.Program) *Runner {
+	runner := &Runner{
 		program:  p,
 		operands: append(p.Arrays[:len(p.Arrays):len(p.Arrays)], p.Outputs...),
 		upright:  sync.OnceValue(func() *executable { return compile(p, false) }),
 		swapped:  sync.OnceValue(func() *executable { return compile(p, true) }),
 	}
-	for _, operand := range plan.operands {
-		plan.domain |= operand.Axes
+	for _, operand := range runner.operands {
+		runner.domain |= operand.Axes
 	}
 	for _, param := range p.Params {
-		plan.params += param.Input.Width
+		runner.params += param.Input.Width
 	}
-	return plan
+	return runner
 }
 
-// Program returns what the plan runs.
-func (p *Plan) Program() *formula.Program { return p.program }
+// Program returns what the runner runs.
+func (r *Runner) Program() *formula.Program { return r.program }
 
 // Run evaluates the program. params holds all parameters' values in order.
 // operands are the program's arrays, and then where its outputs go, which must
@@ -58,14 +58,14 @@ func (p *Plan) Program() *formula.Program { return p.program }
 // exceptions: a Fixed output is a contiguous float64 array, and an output that
 // is a sum may be float64. An output that broadcasts along a dimension
 // receives the sum over it.
-func (p *Plan) Run(ctx context.Context, params []float64, operands ...Array) (err error) {
+func (r *Runner) Run(ctx context.Context, params []float64, operands ...Array) (err error) {
 	defer fault.Recover(&err)
-	if len(params) != p.params || len(operands) != len(p.operands) {
+	if len(params) != r.params || len(operands) != len(r.operands) {
 		return fmt.Errorf("%w: expected %d parameters and %d operands, got %d and %d",
-			fault.ErrInternal, p.params, len(p.operands), len(params), len(operands))
+			fault.ErrInternal, r.params, len(r.operands), len(params), len(operands))
 	}
 	rest := params
-	for _, param := range p.program.Params {
+	for _, param := range r.program.Params {
 		if err := param.Domain.CheckIn(operands[0].ItemSize, param.Name, rest[:param.Input.Width]); err != nil {
 			return err
 		}
@@ -75,7 +75,7 @@ func (p *Plan) Run(ctx context.Context, params []float64, operands ...Array) (er
 		return err
 	}
 	if operands[0].ItemSize == 4 {
-		return run(ctx, singles, p, params, operands)
+		return run(ctx, singles, r, params, operands)
 	}
-	return run(ctx, doubles, p, params, operands)
+	return run(ctx, doubles, r, params, operands)
 }
