@@ -9,6 +9,7 @@ QEMU = qemu-aarch64-static
 CGO = CGO_CPPFLAGS="-I$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')"
 
 .PHONY: wheels test-wheels test-emulated notices samples
+.PHONY: docs figures
 .PHONY: demo test bench setup extension bindings lint test-go test-neon test-python test-floors test-gpu sanitize-gpu gpu check-generated
 
 .venv/bin/python:
@@ -26,10 +27,20 @@ setup: .venv/bin/python
 
 test: setup
 	$(MAKE) check-generated lint test-go test-python test-floors $(if $(shell command -v $(QEMU)),test-neon)
+	RUN_NOTEBOOKS=false $(MAKE) docs
 	$(if $(shell command -v micromamba),$(MAKE) test-wheels,@echo "test-wheels was not run: it needs micromamba")
 
 bench: setup
 	$(PYTHON) tests/benchmarks/run.py $(ARGS)
+	$(if $(findstring --write,$(ARGS)),$(MAKE) figures)
+
+# The tables and pictures of README.md and docs/performance.md, from docs/performance*.csv.
+figures:
+	PYTHONPATH=python:tests $(PYTHON) -m benchmarks.figures
+
+# The manual as a site, in build/site. A broken link is an error. RUN_NOTEBOOKS=false is quicker.
+docs:
+	NO_MKDOCS_2_WARNING=1 $(PYTHON) -m mkdocs build
 
 # On a machine with an NVIDIA GPU: the tests, the same under compute-sanitizer, and the table of times.
 gpu: test-gpu sanitize-gpu

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks import figures, results
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -53,3 +55,14 @@ def test_links_lead_to_files(page):
     prose = re.sub(r"(?s)```.*?```|`[^`]*`", "", page.read_text())
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
         assert (page.parent / target).exists(), target
+
+
+@pytest.mark.parametrize("page", figures.PAGES, ids=lambda page: page.name)
+def test_measured_figures_are_those_of_the_stored_runs(page):
+    text = page.read_text()
+    assert figures.refreshed(text, figures.generated_parts()) == text, "run `make figures`"
+
+
+def test_every_area_of_the_benchmark_has_a_section():
+    text = (ROOT / "docs" / "performance.md").read_text()
+    assert [area for area in results.areas() if f"<!-- generated: {area} -->" not in text] == []

@@ -270,28 +270,32 @@ def accuracy_table(timings):
     for timing in timings:
         for name, (seconds, figures) in timing.scores.items():
             shown = ", ".join(f"{key} {value:.4g}" for key, value in figures.items())
-            lines.append(f"| {timing.name} | {name} | {_duration(seconds)} | {shown} |")
+            lines.append(f"| {timing.name} | {name} | {duration(seconds)} | {shown} |")
     return "\n".join(lines)
 
 
 def line(timing):
     """Return one row of the table."""
     ranked = sorted(timing.peers.items(), key=lambda peer: peer[1])
-    peers = [f"{_duration(seconds)} {name}" for name, seconds in ranked]
-    overhead = [f"{_duration(timing.overhead)} an empty operation"] if timing.overhead else []
+    peers = [f"{duration(seconds)} {name}" for name, seconds in ranked]
+    overhead = [f"{duration(timing.overhead)} an empty operation"] if timing.overhead else []
     cells = [
         timing.name,
-        _duration(timing.mercer),
+        duration(timing.mercer),
         "".join(peers[:1]),
-        # Rounded down, so that a near miss never reads as the target.
-        f"{math.floor(10 * timing.ratio) / 10:.1f}×" if peers else "",
-        _duration(timing.floor) if timing.floor else "",
+        times_faster(timing.ratio) if peers else "",
+        duration(timing.floor) if timing.floor else "",
         f"{timing.target:g}×, {timing.verdict}" if peers else "",
         ", ".join(peers[1:] + overhead),
     ]
     return "| " + " | ".join(cells) + " |"
 
 
-def _duration(seconds):
+def times_faster(ratio):
+    """Round down, so that a near miss never reads as the target."""
+    return f"{math.floor(10 * ratio) / 10:.1f}×"
+
+
+def duration(seconds):
     unit, size = next(u for u in [("s", 1), ("ms", 1e-3), ("µs", 0)] if seconds >= u[1])
     return f"{float(f'{seconds / (size or 1e-6):.3g}'):g} {unit}"

@@ -7,6 +7,15 @@ from pathlib import Path
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 
 
+def areas():
+    """Return whether each area is slow, by its name."""
+    modules = sorted(Path(__file__).parent.glob("*.py"))
+    sources = {path.stem: path.read_text("utf-8") for path in modules}
+    return {
+        name: "\nSLOW = True" in text for name, text in sources.items() if "\ndef rows(" in text
+    }
+
+
 def record(timing):
     """Return the columns of a timing. Times are in seconds, and tables within a cell are JSON."""
     peers = {

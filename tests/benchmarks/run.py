@@ -37,9 +37,8 @@ AVX2 = {
 
 
 def parse_options():
-    sources = {path.stem: path.read_text() for path in sorted(HERE.glob("*.py"))}
-    areas = [name for name, source in sources.items() if "\ndef rows(" in source]
-    slow = [name for name in areas if "\nSLOW = True" in sources[name]]
+    areas = results.areas()
+    slow = [name for name in areas if areas[name]]
     usual = [name for name in areas if name not in slow]
     parser = argparse.ArgumentParser(description=__doc__)
     choices = f"any of {', '.join(usual)}; and, only if named, {', '.join(slow)}"
