@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,6 +22,9 @@ from mercer.gp._session import Arrays, drive
 
 if TYPE_CHECKING:
     from mercer.gp._blocks import Blocks
+
+# What only Python can evaluate: a user's function or kernel, or a part of a posterior.
+Foreign = Callable[..., object] | calls.Exact
 
 
 class Model:
@@ -43,7 +46,7 @@ class Model:
         return Listing(self.kernel) if self.mean is None else Listing(self.kernel, self.mean)
 
     @cached_property
-    def objects(self) -> dict[int, object]:
+    def objects(self) -> dict[int, Foreign]:
         """The users' functions and other parts that only Python can evaluate, by id."""
         return objects_of(self.listing)
 
@@ -114,7 +117,7 @@ def frozen(arrays: Arrays) -> Arrays:
     return views
 
 
-def objects_of(listing: Listing) -> dict[int, object]:
+def objects_of(listing: Listing) -> dict[int, Foreign]:
     """Return the parts that only Python can evaluate, by id."""
     args = by_identity(listing.nodes).items()
     return {key: arg for key, arg in args if callable(arg) or isinstance(arg, calls.Exact)}
@@ -124,7 +127,7 @@ def run(
     job: str,
     listing: Listing | None,
     arrays: Arrays,
-    objects: Mapping[int, object],
+    objects: Mapping[int, Foreign],
     blocks: Blocks | None = None,
     progress: str | None = None,
     **request: object,

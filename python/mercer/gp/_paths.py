@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple, overload
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from mercer._backends import framework_of, is_tensor
 from mercer._frames import check_columns
 from mercer._kernels.kernel import Kernel
 from mercer._kernels.mean import Mean
-from mercer._typing import Array, ArrayLike, Tensor, TensorT
+from mercer._typing import Array, ArrayLike, Tensor
 
 
 class RandomFeatures(Kernel, kind="RandomFeatures"):
@@ -43,10 +43,6 @@ class Functions:
         """Take the parts of core/gp's Functions. Not for direct use."""
         self._mean, self._terms, self._columns = mean, terms, columns
 
-    @overload
-    def __call__(self, x: TensorT) -> TensorT: ...
-    @overload
-    def __call__(self, x: ArrayLike) -> Array: ...
     def __call__(self, x: ArrayLike) -> Tensor:
         """fⱼ(xᵢ), in an array of shape (n, num).
 

@@ -76,5 +76,5 @@ def _take(lent: Mapping[int | str, object], address: int, shape: list[int]) -> A
     array = np.empty(shape)
     # This finds the address several times sooner than `array.ctypes` does.
     if array.size:
-        ctypes.memmove(ctypes.byref(ctypes.c_char.from_buffer(array)), address, array.nbytes)
+        ctypes.memmove(ctypes.byref(ctypes.c_char.from_buffer(array.data)), address, array.nbytes)
     return array

@@ -71,7 +71,7 @@ class _Prediction(LossProgram):
         self._post, self._size, self._component, self._backward = post, size, component, backward
 
     @property
-    def request(self) -> bytes:  # type: ignore[override]
+    def request(self) -> bytes:
         return self._post._stored.prediction_request(self._size, self._component, self._backward)
 
     def variant(self, arrays: tuple[int, ...], backward: bool) -> LossProgram:
