@@ -142,6 +142,12 @@ def test_a_density_far_in_both_tails():
     assert post.log_density([99], [100_000])[0] == pytest.approx(want, abs=1e-6)
 
 
+def test_an_extreme_interval_is_students_own():
+    post = GP(EQ(), likelihood=StudentT()).condition([0], [1])
+    want = stats.t(4).interval(1 - 1e-12)
+    np.testing.assert_allclose(np.ravel(post.interval([99], 1 - 1e-12, noise=True)), want, 1e-3)
+
+
 def test_gaussian_intervals_and_densities(data):
     x, y, x_new = data
     post = GP(EQ(), noise=0.1).condition(x, y)

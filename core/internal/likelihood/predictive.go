@@ -114,21 +114,26 @@ func (p Predictive) Moments(ctx context.Context) (mean, variance float64) {
 }
 
 // cdf returns P(Y ≤ y).
-func (p Predictive) cdf(y float64) (total float64) {
+func (p Predictive) cdf(y float64) float64 {
+	// Dividing by the rule's own mass lets the result reach 1.
+	var total, mass float64
+	add := func(z, weight float64) {
+		total, mass = total+weight*p.CDF(y, p.Mean+p.Deviation*z, p.Values), mass+weight
+	}
 	// With many data the likelihood is usually far wider than f is uncertain.
 	if _, width := p.Bend(y, p.Values); width > 2*p.Deviation {
 		for j, weight := range hermiteWeights {
-			total += weight * p.CDF(y, p.Mean+math.Sqrt2*p.Deviation*hermiteNodes[j], p.Values)
+			add(math.Sqrt2*hermiteNodes[j], weight)
 		}
-		return total / math.SqrtPi
+		return total / mass
 	}
 	for _, span := range p.panels(y, 7) {
 		for j, weight := range weights {
 			z := span.from + nodes[j]*(span.to-span.from)
-			total += weight * (span.to - span.from) * math.Exp(-z*z/2) * p.CDF(y, p.Mean+p.Deviation*z, p.Values)
+			add(z, weight*(span.to-span.from)*math.Exp(-z*z/2))
 		}
 	}
-	return total / math.Sqrt(2*math.Pi)
+	return total / mass
 }
 
 // Quantile returns the least y with P(Y ≤ y) ≥ probability.
