@@ -3,8 +3,6 @@ package gp
 import (
 	"context"
 	"errors"
-	"fmt"
-	"math"
 	"slices"
 
 	"gonum.org/v1/gonum/mat"
@@ -89,7 +87,7 @@ func (g GP) search(ctx context.Context, d data, o Options) (GP, inference, fit.R
 // searched says how the fit of p to d went.
 func (p *Posterior) searched(ctx context.Context, d data, o Options, report fit.Report) *Search {
 	return &Search{
-		Converged: report.Failure == "", Failure: report.Failure, Warning: p.doubt(ctx, d, o, report.Tuned),
+		Converged: report.Failure == "", Failure: report.Failure, Warning: p.warning(ctx, d, o, report.Tuned),
 		Iterations: report.Iterations, Evaluations: report.Evaluations,
 	}
 }
@@ -143,8 +141,8 @@ func (g GP) subset(d data, o Options, rows []int) (GP, data, Options) {
 	}
 	// On few rows no approximation is cheaper than exact inference.
 	mostExact := 1000
-	if o.Method == Vecchia {
-		mostExact = 15 * max(o.Neighbors, 20)
+	if paysAbove := o.Method.described().PaysAbove; paysAbove != nil {
+		mostExact = paysAbove(solver.Options{Neighbors: o.Neighbors})
 	}
 	if o.Blocks = nil; len(rows) <= mostExact {
 		o.Method, o.Inducing, o.NumInducing = Exact, nil, 0
@@ -169,71 +167,4 @@ func (in inference) likelihood(ctx context.Context, g GP) fit.Likelihood {
 		}
 		return l.Value, l.Gradient, err
 	}
-}
-
-// doubt returns the Warning of a fit to d that tuned some number of values.
-func (p *Posterior) doubt(ctx context.Context, d data, o Options, tuned int) string {
-	switch {
-	case tuned == 0:
-		return "the fit had nothing to tune, since every parameter is fixed: call condition instead, or free a parameter"
-	case p.lacksInducingPoints():
-		return fmt.Sprintf("%d inducing points are too few for these data: the trace term of the bound is %.3g, "+
-			"so the fitted lengths and noise are probably too large. %s", len(p.Weights), p.State.Settings["trace_term"], p.betterMethod(ctx, d, o))
-	case o.Blocks == nil && p.Prior.Likelihood.Family == "" && p.explainsNothing(ctx, d, tuned):
-		return "the fitted model explains next to nothing of y, and predicts little better than its mean. " +
-			"Check that the rows of x and y belong together, and try other columns, more data, " +
-			"a rougher or a periodic kernel, or fewer fixed values and bounds"
-	}
-	return ""
-}
-
-// lacksInducingPoints reports whether the trace term has bent a fit. A fit lowers that term by
-// stretching the kernel and raising the noise, so it stays small for each observation. But on simulated
-// data it ends above a quarter for each inducing point once the noise is about a tenth too large.
-func (p *Posterior) lacksInducingPoints() bool {
-	return p.State.Settings["trace_term"] > float64(len(p.Weights))/4
-}
-
-// betterMethod says what to use in place of too few inducing points.
-func (p *Posterior) betterMethod(ctx context.Context, d data, o Options) string {
-	const mostDense = 10_000
-	advice := "Use more, or "
-	if o.Blocks != nil {
-		advice += "with the data in memory "
-	}
-	// Blocks leave only a sample here, so the noise and the number of points are not those of d.
-	exact := Exact.choose(ctx, GP{Kernel: p.Prior.Kernel, Noise: Noise{Variance: 1}}.problem(ctx, d).Problem)
-	switch {
-	case exact.Name != string(Dense):
-		return advice + `method="exact", which takes linear time for this kernel`
-	case o.Blocks == nil && len(d.y) <= mostDense:
-		return advice + `method="exact"`
-	case p.Prior.Likelihood.family() != nil:
-		return advice + "fewer rows"
-	case linalg.Cols(d.x) <= solver.FewColumns:
-		return advice + `method="vecchia"`
-	}
-	return advice + `method="vecchia" if only a few columns matter`
-}
-
-// explainsNothing reports whether p is hardly more likely than white noise is, for its
-// number of values, and also predicts the observations poorly.
-func (p *Posterior) explainsNothing(ctx context.Context, d data, tuned int) bool {
-	const leastPoints, leastExplained = 5, 0.15
-	n, variance := float64(len(d.y)), stat.PopVariance(d.y, nil)
-	if n < leastPoints || slices.Min(d.y) == slices.Max(d.y) {
-		return false
-	}
-	if white := -n * (math.Log(2*math.Pi*variance) + 1) / 2; p.LogMarginalLikelihood > white+3+float64(tuned)/2 {
-		return false
-	}
-	var predicted []float64
-	if p.Observations == nil {
-		predicted = fault.Must(p.PredictMean(ctx, d.x))
-	} else {
-		var err error
-		predicted, _, err = p.LeaveOneOut(ctx)
-		fault.Check(err)
-	}
-	return stat.RSquaredFrom(predicted, d.y, nil) < leastExplained
 }

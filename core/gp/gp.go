@@ -113,8 +113,8 @@ func (o *Options) withDefaults() (Options, error) {
 	if full.MaxIterations == 0 {
 		full.MaxIterations = 1000
 	}
-	if full.Neighbors == 0 && full.Method == Vecchia {
-		full.Neighbors = 20
+	if full.Neighbors == 0 {
+		full.Neighbors = full.Method.described().Neighbors
 	}
 	if full.Progress == nil {
 		full.Progress = func(Progress) {}

@@ -22,7 +22,7 @@ func (g GP) checkPairing(o Options) error {
 	switch {
 	case g.Likelihood.Family != "" && o.Blocks != nil:
 		return fmt.Errorf("the likelihood %s needs all the data in memory, got blocks: pass arrays, with inducing points if they are large", g.Likelihood.Family)
-	case g.Likelihood.family() != nil && !o.Method.isExact() && o.Method != Inducing:
+	case g.Likelihood.family() != nil && !o.Method.isExact() && !o.Method.described().SuitsLaplace:
 		return fmt.Errorf("the likelihood %s does not work with method %q: use %q, or for large data inducing points (inducing=500, say)",
 			g.Likelihood.Family, o.Method, Exact)
 	}

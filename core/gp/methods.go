@@ -26,11 +26,11 @@ var methods = []solver.Method{
 }
 
 func methodNamed(name string) (solver.Method, error) {
+	if method := Method(name).described(); method.Name != "" {
+		return method, nil
+	}
 	names := []string{string(Exact)}
 	for _, method := range methods {
-		if method.Name == name {
-			return method, nil
-		}
 		names = append(names, method.Name)
 	}
 	return solver.Method{}, fmt.Errorf("method must be one of %q, got %q", names, name)
@@ -47,14 +47,22 @@ func (o Options) checkMethod() error {
 	if o.Neighbors < 0 {
 		return fmt.Errorf("neighbors must be positive, got %d", o.Neighbors)
 	}
-	if o.Neighbors > 0 && o.Method != Vecchia {
+	if o.Neighbors > 0 && method.Neighbors == 0 {
 		return fmt.Errorf("neighbors need method %q, got %q", Vecchia, o.Method)
 	}
 	return nil
 }
 
+// described returns the method that m names. For Exact, which stands for several, it is the zero value.
+func (m Method) described() solver.Method {
+	if k := slices.IndexFunc(methods, func(method solver.Method) bool { return method.Name == string(m) }); k >= 0 {
+		return methods[k]
+	}
+	return solver.Method{}
+}
+
 // isExact reports whether m makes no approximation.
-func (m Method) isExact() bool { return m == Exact || fault.Must(methodNamed(string(m))).Suits != nil }
+func (m Method) isExact() bool { return m == Exact || m.described().Suits != nil }
 
 // choose returns the method that m stands for on a problem.
 func (m Method) choose(ctx context.Context, p solver.Problem) solver.Method {

@@ -26,10 +26,24 @@ type Method struct {
 	Suits func(ctx context.Context, p Problem) bool
 	// Pays, if set, reports whether a method that suits also beats those after it.
 	Pays func(p Problem) bool
+	// MostPoints is set on an exact method whose time grows faster than the data. It is
+	// advised for no more points than that.
+	MostPoints int
+	// PaysAbove, on an approximation, is the number of points up to which exact inference
+	// is as quick. A fit takes 1,000 if it is nil.
+	PaysAbove func(o Options) int
+	// Neighbors, if positive, allows that option, and is its default.
+	Neighbors int
 	// UsesInducing allows inducing points among the options.
 	UsesInducing bool
 	// LowerBound says that its likelihood is only a lower bound.
 	LowerBound bool
+	// SuitsLaplace says that Laplace's iterations can work through this approximation, as
+	// they can through any exact method.
+	SuitsLaplace bool
+	// Shortfall, if set, says how the approximation has bent a fit whose State has this many
+	// Points and these Settings, or returns "". It ends with a remedy, and the caller adds another.
+	Shortfall func(points int, settings map[string]float64) string
 
 	// Bind returns a solver for problems that differ from p in no more than the
 	// values of the parameters, of the noise and of the residual.

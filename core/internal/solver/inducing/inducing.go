@@ -23,7 +23,21 @@ import (
 
 // Method saves z as its points, L as "factor", and the factor of B as "update". The setting
 // "trace_term" is what the bound loses for the variance that z leaves unexplained.
-var Method = solver.Method{Name: "inducing", Shown: "inducing", UsesInducing: true, LowerBound: true, Bind: bind, Open: open}
+var Method = solver.Method{
+	Name: "inducing", Shown: "inducing", UsesInducing: true, LowerBound: true, SuitsLaplace: true,
+	Shortfall: shortfall, Bind: bind, Open: open,
+}
+
+// shortfall looks at the trace term. A fit lowers that term by stretching the kernel and raising
+// the noise, so it stays small for each observation. But on simulated data it ends above a quarter
+// for each inducing point once the noise is about a tenth too large.
+func shortfall(points int, settings map[string]float64) string {
+	if trace := settings["trace_term"]; trace > float64(points)/4 {
+		return fmt.Sprintf("%d inducing points are too few for these data: the trace term of the bound is %.3g, "+
+			"so the fitted lengths and noise are probably too large. Use more", points, trace)
+	}
+	return ""
+}
 
 type titsias struct {
 	z *mat.Dense

@@ -26,7 +26,12 @@ import (
 // Method has the setting "neighbors" in its state, and the arrays "rows" and "ranks" of
 // its k-d tree. If every point has all earlier ones for neighbours, one dense factor
 // holds all their conditionals, and the arrays are those of package dense.
-var Method = solver.Method{Name: "vecchia", Shown: "vecchia", Bind: bind, Open: open}
+var Method = solver.Method{
+	Name: "vecchia", Shown: "vecchia", Neighbors: defaultNeighbors, Bind: bind, Open: open,
+	PaysAbove: func(o solver.Options) int { return 15 * max(o.Neighbors, defaultNeighbors) },
+}
+
+const defaultNeighbors = 20
 
 // MaxNeighbors keeps the blocks of a prediction within a core's cache and a few milliseconds.
 const MaxNeighbors = 200
