@@ -101,3 +101,6 @@ func Conditioned(prior *Node, own bool, width int, left, right Object) *Node {
 	}
 	return New(Posterior, false, []*Node{prior}, append([]Arg{Int(width), Flag(own)}, args...)...)
 }
+
+// IsConditioned reports whether n is a kernel that data have gone into, so that its parameters are settled.
+func (n *Node) IsConditioned() bool { return n.Kind == Posterior || n.Kind == Subspace }

@@ -58,15 +58,11 @@ func (s *Section) Call(ctx context.Context, call *lower.Call, at []*mat.Dense) (
 	return s.Apply(ctx, denseOf(rows)), nil
 }
 
-func isConditioned(n *algebra.Node) bool {
-	return n.Kind == algebra.Posterior || n.Kind == algebra.Subspace
-}
-
 // conditionedMatVec is MatVec for sums and multiples of posterior kernels, and nil for
 // other kernels. It takes k(x, z)·(A·(k(z, y)·v)) from the right, and so forms no sections.
 func (t *Tree) conditionedMatVec(ctx context.Context, p Pair, v tile.Array) *mat.Dense {
 	n := t.Root
-	if !slices.ContainsFunc(t.Nodes(), isConditioned) {
+	if !slices.ContainsFunc(t.Nodes(), (*algebra.Node).IsConditioned) {
 		return nil
 	}
 	times := func(k *algebra.Node, p Pair, v tile.Array) *mat.Dense { return (&Tree{Root: k}).MatVec(ctx, p, v) }
@@ -81,12 +77,12 @@ func (t *Tree) conditionedMatVec(ctx context.Context, p Pair, v tile.Array) *mat
 		product := times(n.Kids()[0], p, v)
 		product.Scale(n.Args[0].Values[0], product)
 		return product
-	case !isConditioned(n):
+	case !n.IsConditioned():
 		return nil
 	}
 	left, isOurs := n.Args[len(n.Kind.Args)-1].Object.(*Section)
 	// Down a chain of posteriors, the three products would multiply.
-	if !isOurs || slices.ContainsFunc(algebra.Nodes(left.Kernel), isConditioned) {
+	if !isOurs || slices.ContainsFunc(algebra.Nodes(left.Kernel), (*algebra.Node).IsConditioned) {
 		return nil
 	}
 	right, z := n.Args[len(n.Args)-1].Object.(*Section), viewOf(left.Z)

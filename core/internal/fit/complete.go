@@ -75,7 +75,7 @@ func (c completion) parameter(width int) algebra.Arg {
 // part returns n, completed.
 func (c completion) part(n *algebra.Node, around surroundings) *algebra.Node {
 	switch {
-	case isConditioned(n):
+	case n.IsConditioned():
 		return n
 	case !around.isScaled && !hasTerms(n) && !hasAmplitude(n):
 		around.isScaled, around.isBare = true, true

@@ -9,11 +9,6 @@ import (
 	"github.com/mercer-ml/mercer/core/kernel"
 )
 
-// isConditioned reports whether n is a posterior, whose parameters are settled.
-func isConditioned(n *algebra.Node) bool {
-	return n.Kind == algebra.Posterior || n.Kind == algebra.Subspace
-}
-
 // amplitudeArgs lists the arguments that n itself is proportional to some power of.
 func amplitudeArgs(n *algebra.Node) (found []int) {
 	for k := range n.Args {
@@ -27,7 +22,7 @@ func amplitudeArgs(n *algebra.Node) (found []int) {
 // hasAmplitude reports whether every term of n has an amplitude, fixed or not.
 func hasAmplitude(n *algebra.Node) bool {
 	switch {
-	case n.Kind == algebra.Zero || isConditioned(n) || len(amplitudeArgs(n)) > 0:
+	case n.Kind == algebra.Zero || n.IsConditioned() || len(amplitudeArgs(n)) > 0:
 		return true
 	case n.Kind == algebra.Product:
 		return slices.ContainsFunc(n.Operands(algebra.Product), hasAmplitude)

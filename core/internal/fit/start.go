@@ -97,7 +97,7 @@ func (s *starter) mayChange(p *parameter) bool {
 // visit sets the parameters of n from its inputs. It returns amplitudes that n
 // is proportional to, for the caller to calibrate.
 func (s *starter) visit(n *algebra.Node, in inputs) (amplitudes []*parameter) {
-	if isConditioned(n) {
+	if n.IsConditioned() {
 		return nil
 	}
 	own := in

@@ -32,10 +32,10 @@ func ColRange(a *mat.Dense, first, last int) *mat.Dense {
 }
 
 // PickRows returns a copy of the given rows of a.
-func PickRows(a *mat.Dense, rows []int) *mat.Dense {
+func PickRows[I int | int32](a *mat.Dense, rows []I) *mat.Dense {
 	picked := mat.NewDense(len(rows), Cols(a), nil)
 	for i, row := range rows {
-		picked.SetRow(i, a.RawRowView(row))
+		copy(picked.RawRowView(i), a.RawRowView(int(row)))
 	}
 	return picked
 }

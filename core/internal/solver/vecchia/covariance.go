@@ -35,7 +35,7 @@ func (f *predictor) predictions(ctx context.Context, x *mat.Dense) predictions {
 	n := linalg.Rows(x)
 	solver.Reserve(float64(n)*float64(15*f.m), fmt.Sprintf("a posterior covariance at %d points", n), "Use fewer")
 	tree := kdtree.NewUnordered(ctx, f.space.place(ctx, x))
-	p := predictions{pickRows(changed(ctx, f.change, x), tree.Rows), tree.Rows, make([]conditional, n)}
+	p := predictions{linalg.PickRows(changed(ctx, f.change, x), tree.Rows), tree.Rows, make([]conditional, n)}
 	f.condition(ctx, targets{x: p.x, tree: tree, wantsWeights: true}, func(i int, c conditional) {
 		c.neighbours, c.weights = slices.Clone(c.neighbours), slices.Clone(c.weights)
 		p.conditionals[i] = c
@@ -61,7 +61,7 @@ func (f *predictor) group(p predictions, first, last int) group {
 	slices.Sort(g.observed)
 	g.observed = slices.Compact(g.observed)
 	g.points, g.coefficients = new(mat.Dense), mat.NewDense(len(g.observed)+len(g.rows), len(g.rows), nil)
-	g.points.Stack(pickRows(f.data.X, g.observed), linalg.RowRange(p.x, first, last))
+	g.points.Stack(linalg.PickRows(f.data.X, g.observed), linalg.RowRange(p.x, first, last))
 	for j, c := range p.conditionals[first:last] {
 		g.coefficients.Set(len(g.observed)+j, j, 1)
 		for k, neighbour := range c.neighbours {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/mercer-ml/mercer/core/internal/algebra"
 	"github.com/mercer-ml/mercer/core/internal/evaluate"
-	"github.com/mercer-ml/mercer/core/internal/linalg"
 	"github.com/mercer-ml/mercer/core/internal/solver"
 	"github.com/mercer-ml/mercer/core/kernel"
 )
@@ -97,12 +96,4 @@ func unpick(picked []float64, rows []int32) []float64 {
 	values := make([]float64, len(rows))
 	scatter(values, rows, picked)
 	return values
-}
-
-func pickRows(x *mat.Dense, rows []int32) *mat.Dense {
-	picked := mat.NewDense(len(rows), linalg.Cols(x), nil)
-	for k, row := range rows {
-		copy(picked.RawRowView(k), x.RawRowView(int(row)))
-	}
-	return picked
 }

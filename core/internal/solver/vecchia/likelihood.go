@@ -51,7 +51,7 @@ func (g *graph) solve(ctx context.Context, p solver.Problem, wanted derivatives)
 	n, rows := len(p.Residual), g.tree.Rows
 	sorted := solver.Problem{Kernel: without(g.change, p.Kernel), X: g.x, Noise: pick(p.Noise, rows), Residual: pick(p.Residual, rows)}
 	if wanted == byPoints {
-		sorted.Kernel, sorted.X = p.Kernel, pickRows(p.X, rows)
+		sorted.Kernel, sorted.X = p.Kernel, linalg.PickRows(p.X, rows)
 	}
 	meanNoise := floats.Sum(p.Noise) / float64(len(p.Noise))
 	solver.CheckTrend(ctx, p.Kernel, p.X, meanNoise, "With Vecchia's approximation")

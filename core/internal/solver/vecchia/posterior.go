@@ -56,7 +56,7 @@ func (p posterior) predictor(ctx context.Context, k kernel.Kernel) *predictor {
 	space, placed := newSpace(ctx, problem.Kernel, problem.X)
 	change := sharedChange(problem.Kernel)
 	data := solver.Problem{
-		Kernel: without(change, problem.Kernel), X: pickRows(changed(ctx, change, problem.X), p.rows),
+		Kernel: without(change, problem.Kernel), X: linalg.PickRows(changed(ctx, change, problem.X), p.rows),
 		Noise: pick(problem.Noise, p.rows), Residual: pick(problem.Residual, p.rows),
 	}
 	f := &predictor{

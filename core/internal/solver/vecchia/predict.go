@@ -90,7 +90,7 @@ func (f *predictor) Marginals(ctx context.Context, x *mat.Dense) (mean, variance
 		block := linalg.RowRange(x, first, min(first+step, n))
 		// Points that are close find their observations in the cache.
 		tree := kdtree.NewUnordered(ctx, f.space.place(ctx, block))
-		f.condition(ctx, targets{x: pickRows(changed(ctx, f.change, block), tree.Rows), tree: tree}, func(i int, c conditional) {
+		f.condition(ctx, targets{x: linalg.PickRows(changed(ctx, f.change, block), tree.Rows), tree: tree}, func(i int, c conditional) {
 			mean[first+int(tree.Rows[i])], variance[first+int(tree.Rows[i])] = c.mean, c.variance
 		})
 	}

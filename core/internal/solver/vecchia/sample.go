@@ -30,7 +30,7 @@ func (f *predictor) Sample(ctx context.Context, x *mat.Dense, draws int, random 
 
 	// These go by rank. A parent is an earlier point, by its row.
 	rows, parents, weights := make([]int32, n), make([]int32, n*m), make([]float64, n*m)
-	t := targets{x: pickRows(changed(ctx, f.change, x), tree.Rows), tree: tree}
+	t := targets{x: linalg.PickRows(changed(ctx, f.change, x), tree.Rows), tree: tree}
 	ridge := solver.Variances(ctx, f.term, t.x)
 	f.condition(ctx, t, func(i int, c conditional) {
 		means[tree.Rows[i]], ridge[i] = c.mean, max(ridgeShare*c.variance, linalg.Jitters[0]*ridge[i])

@@ -79,7 +79,7 @@ func bind(ctx context.Context, p solver.Problem, o solver.Options) solver.Solver
 func newGraph(ctx context.Context, p solver.Problem, s space, tree *kdtree.Tree, m int) *graph {
 	const perTask = 256
 	n, change := len(tree.Rows), sharedChange(p.Kernel)
-	g := &graph{s, tree, pickRows(changed(ctx, change, p.X), tree.Rows), change, m, make([]int32, n*m)}
+	g := &graph{s, tree, linalg.PickRows(changed(ctx, change, p.X), tree.Rows), change, m, make([]int32, n*m)}
 	tasks := (n + perTask - 1) / perTask
 	fault.Check(parallel.Run(ctx, parallel.Workers(tasks, time.Duration(100*n*m)), tasks, func(_, task int) {
 		search := kdtree.Searcher{Tree: tree}
