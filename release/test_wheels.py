@@ -4,6 +4,7 @@ Linkers for Linux and macOS leave Python's symbols undefined, and so any misspel
 """
 
 import json
+import platform
 import re
 import subprocess
 import sys
@@ -51,6 +52,15 @@ def test_linux(target, tmp_path):
     report = json.loads(subprocess.check_output(command))
     assert int(re.match(r"manylinux_2_(\d+)", report["overall_tag"])[1]) <= 28
     assert not report["external_libs"]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it is for another processor")
+def test_the_wheel_for_this_machine_runs(tmp_path):
+    with zipfile.ZipFile(LINUX.wheel) as wheel:
+        wheel.extractall(tmp_path / "site-packages")
+    command = sys.executable, HERE.parent / "tests/install/main_job.py"
+    output = subprocess.check_output(command, env={"PYTHONPATH": str(tmp_path / "site-packages")})
+    assert b"ran on Linux" in output
 
 
 def test_macos(tmp_path):
