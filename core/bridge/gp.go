@@ -10,7 +10,6 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/mercer-ml/mercer/core/gp"
-	"github.com/mercer-ml/mercer/core/internal/algebra"
 	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/evaluate"
 	"github.com/mercer-ml/mercer/core/internal/fault"
@@ -62,7 +61,7 @@ func init() {
 	register("gp.start", func(body string) handler {
 		request := fromJSON[*gpRequest](body)
 		if len(request.Names) == 0 {
-			request.functions = expressionsOf(algebra.ParseListing(request.Listing, nil))
+			request.functions = plainFunctions(request.Listing)
 		}
 		return request
 	})

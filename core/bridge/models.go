@@ -9,6 +9,7 @@ import (
 	"github.com/mercer-ml/mercer/core/gp"
 	"github.com/mercer-ml/mercer/core/internal/algebra"
 	"github.com/mercer-ml/mercer/core/internal/backend/tile"
+	"github.com/mercer-ml/mercer/core/internal/cache"
 	"github.com/mercer-ml/mercer/core/internal/evaluate"
 	"github.com/mercer-ml/mercer/core/internal/lower"
 	"github.com/mercer-ml/mercer/core/internal/schema"
@@ -30,6 +31,21 @@ func (j *gpJob) model() any {
 	}
 	prior := priorOf(functions, j.Noise, j.given)
 	return schema.Model(prior, j.Noise, j.Posterior, j.given)
+}
+
+// listingBytes bounds the text of the listings whose functions are kept.
+const listingBytes = 1 << 16
+
+var listings cache.Cache[string, []evaluate.Expression]
+
+// plainFunctions returns those of a listing without objects. One model often gets many jobs.
+func plainFunctions(listing string) []evaluate.Expression {
+	if known := listings.Get(listing); known != nil {
+		return *known
+	}
+	functions := expressionsOf(algebra.ParseListing(listing, nil))
+	listings.Put(listing, &functions, len(listing)+1, listingBytes)
+	return functions
 }
 
 func expressionsOf(roots []*algebra.Node) (functions []evaluate.Expression) {

@@ -133,10 +133,13 @@ def run(
     **request: object,
 ) -> tuple[Any, Arrays]:
     """Run a job. `progress` names the value that a progress bar shows."""
-    request |= {"job": job, "inBlocks": blocks is not None, "arrays": [*arrays]}
+    request |= {"job": job, "arrays": [*arrays]}
     if listing is not None:
-        names = {key: calls.name_of(target) for key, target in objects.items()}
-        request |= {"listing": listing.text, "names": names}
+        request["listing"] = listing.text
+    if objects:
+        request["names"] = {key: calls.name_of(target) for key, target in objects.items()}
+    if blocks is not None:
+        request["inBlocks"] = True
 
     def answer(kind: str, body: Any, given: Arrays) -> Sequence[Array]:
         if blocks is not None and listing is not None and kind == "sum":
@@ -145,5 +148,8 @@ def run(
         result = calls.answer(target, body["call"], list(given.values()))
         return [as_points(result, f"the result of {calls.name_of(target)}")]
 
+    text = f"gp.start\n{json.dumps(request)}"
+    if progress is None:
+        return drive(text, [*arrays.values()], answer)
     with Progress(job, progress) as show:
-        return drive(f"gp.start\n{json.dumps(request)}", [*arrays.values()], answer, show)
+        return drive(text, [*arrays.values()], answer, show)
