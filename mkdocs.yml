@@ -35,7 +35,11 @@ plugins:
           paths: [python]
           options:
             allow_inspection: false
-            docstring_options: { warn_missing_types: false, warn_unknown_params: false }
+            docstring_options:
+              returns_multiple_items: false
+              returns_named_value: false
+              warn_missing_types: false
+              warn_unknown_params: false
             extensions: [docs/hooks.py]
             filters: ["!^_"]
             merge_init_into_class: true
