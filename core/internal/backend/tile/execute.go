@@ -16,6 +16,11 @@ func (m *machine[T]) execute(s stage) {
 			m.prefetchShare()
 		}
 		switch {
+		// A tile of one row needs nothing spread. This is most instructions of a wide formula.
+		case v.op == opSpreadRows && m.pairs.Rows == 1 && !v.readWhole:
+			m.slots[v.slot] = m.arg(v, 0)[m.tileRow:][:1]
+		case v.op == opSpreadCols && m.pairs.Rows == 1:
+			m.slots[v.slot] = m.arg(v, 0)[:m.pairs.Cols]
 		case v.op.elementwise():
 			if v.chain != nil {
 				for _, stored := range v.chain.stored {
@@ -118,15 +123,12 @@ func (m *machine[T]) compute(v *value) []T {
 	case opRepeatRow:
 		repeatRow(dst, m.arg(v, 0))
 	case opSpreadCols:
-		if m.pairs.Rows == 1 {
-			return m.arg(v, 0)[:len(dst)]
-		}
 		// The block's first tile is its largest, and a kept buffer serves the others.
 		for k, area := 0, len(dst)/m.members; k < m.members && !(v.kept && m.tileRow > 0); k++ {
 			repeatRow(dst[k*area:][:area], m.arg(v, 0)[k*m.pairs.Cols:][:m.pairs.Cols])
 		}
 	case opSpreadRows:
-		return m.spreadRows(v, dst)
+		m.Repeat(dst, m.arg(v, 0)[m.tileRow:][:m.pairs.Rows], m.pairs.Cols)
 	case opUnpack:
 		m.Transpose(dst, v.width, m.arg(v, 0), m.job.stride, v.width, m.count[colSumStage])
 	case opSumCols:
@@ -136,16 +138,6 @@ func (m *machine[T]) compute(v *value) []T {
 	case opConcat:
 		m.concat(v, dst)
 	}
-	return dst
-}
-
-func (m *machine[T]) spreadRows(v *value, dst []T) []T {
-	rows, cols := m.pairs.Rows, m.pairs.Cols
-	numbers := m.arg(v, 0)[m.tileRow:][:rows]
-	if rows == 1 && !v.readWhole {
-		return numbers
-	}
-	m.Repeat(dst, numbers, cols)
 	return dst
 }
 

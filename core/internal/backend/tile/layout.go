@@ -14,6 +14,8 @@ const (
 	tileBytes = 24 << 10
 	// panelBytes keeps a block's points in the level-2 cache.
 	panelBytes = 256 << 10
+	// runBytes is the length of row from which a longer one is written no faster.
+	runBytes = 16 << 10
 	// ampleScratch is the most that a worker takes without need.
 	ampleScratch = 4 << 20
 	// longestTask, in nanoseconds, bounds the wait for a cancellation.
@@ -129,8 +131,12 @@ func (l *layout) cut(s *executable, shape *shape, domain formula.Axes, symmetric
 func (l *layout) cutPairs(s *executable, batches, rowBytes, colBytes, itemSize int) {
 	// Each block prepares its column points again, so wide points want tall blocks.
 	mostRows := clamp(2*panelBytes/rowBytes, 24, clamp(4*s.widest, 128, 256))
-	mostCols := max(4096/itemSize, l.tile/min(l.rows, 8))
-	mostCols = max(simd.PanelAlign*4, min(mostCols, l.tile, 2*panelBytes/colBytes)) / 64 * 64
+	mostCols := min(l.tile, max(4096/itemSize, l.tile/min(l.rows, 8)))
+	if l.rows >= 8 && s.widestPanel < 32 && !s.draws && s.summed(rowSumStage)+s.summed(colSumStage)+s.summed(totalStage) == 0 {
+		// Writing a matrix in long runs gains more than the level-1 cache does.
+		mostCols = max(mostCols, min(runBytes, panelBytes/2/max(1, s.columns[pairStage]))/itemSize)
+	}
+	mostCols = max(simd.PanelAlign*4, min(mostCols, 2*panelBytes/colBytes)) / 64 * 64
 	mostRows = clamp(int(longestTask/(float64(mostCols)*s.cost[pairStage]+1)), 4, mostRows)
 	if s.wide > 0 && s.widestPanel < gramWidth {
 		// No panel outlives its use, so only time and the distances bound a block.

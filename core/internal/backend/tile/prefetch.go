@@ -1,6 +1,7 @@
 package tile
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/mercer-ml/mercer/core/internal/formula"
@@ -25,13 +26,16 @@ func (j *job) stageToPrefetch(domain formula.Axes, itemSize int) stage {
 	switch {
 	case domain == formula.Rows && j.cost[rowStage] >= prefetchCost && bytes >= prefetchFrom:
 		return rowStage
-	case j.streams && j.cost[pairStage] >= prefetchCost && bytes >= prefetchFrom:
+	case j.streams && bytes >= prefetchFrom && slices.ContainsFunc(j.code[pairStage], isElementwise):
+		// Without those, one loop reads and sums, and keeps the memory busy by itself.
 		return pairStage
 	case j.readsPairs && !j.streams && !j.swapped && bytes >= prefetchCotangentFrom:
 		return pairStage
 	}
 	return stages
 }
+
+func isElementwise(v *value) bool { return v.op.elementwise() }
 
 // lines is a run of cache lines.
 type lines struct {
