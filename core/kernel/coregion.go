@@ -44,27 +44,27 @@ var coregion = algebra.Register(algebra.Kind{
 			fault.Raisef("Coregion needs one column of output numbers, got %d columns: select it", s.X.Width())
 		}
 		outputs, x, y := s.Node.Args[2].Int(), s.X.Value().Stop(), s.Y.Value().Stop()
-		for _, label := range []*formula.Expr{x, y} {
-			s.Require(lookUp(label, outputs, func(int) *formula.Expr { return s.Const(0) }, label),
-				fmt.Sprintf("the inputs of Coregion must be output numbers from 0 to %d", outputs-1))
-		}
-		// Traced and compiled code cannot raise that error, and gives NaN.
-		entry := func(label *formula.Expr, of func(int) *formula.Expr) *formula.Expr {
-			return lookUp(label, outputs, of, label.Sub(label).Div(label.Sub(label)))
-		}
 		rank := s.Param(0).Width / outputs
-		rowOfW := func(k int) *formula.Expr { return s.Param(0).Take(formula.Range(k*rank, rank)...) }
-		kappa := entry(x, func(k int) *formula.Expr { return s.Param(1).Take(k) })
+		rowOfW := func(label *formula.Expr) *formula.Expr {
+			zero, nearest := s.Const(0), label.Round().Min(s.Const(float64(outputs-1))).Max(s.Const(0))
+			offence := label.Sub(nearest).Abs().IfLess(s.Const(1e-3), zero, label)
+			s.Require(offence, fmt.Sprintf("the inputs of Coregion must be output numbers from 0 to %d", outputs-1))
+			// Traced and compiled code cannot raise that error, and gives NaN.
+			poison := zero.Div(offence.Abs().IfLess(s.Const(1e-3), s.Const(1), zero))
+			row := lookUp(label, outputs, func(k int) *formula.Expr { return s.Param(0).Take(formula.Range(k*rank, rank)...) })
+			return row.Add(poison)
+		}
+		kappa := lookUp(x, s.Param(1).Width, func(k int) *formula.Expr { return s.Param(1).Take(k) })
 		own := x.Sub(y).Abs().IfLess(s.Const(0.5), kappa, s.Const(0))
-		return formula.Dot(entry(x, rowOfW), entry(y, rowOfW)).Add(own)
+		return formula.Dot(rowOfW(x), rowOfW(y)).Add(own)
 	},
 })
 
-// lookUp returns entry(label), or otherwise if label is not one of the first count integers.
-func lookUp(label *formula.Expr, count int, entry func(int) *formula.Expr, otherwise *formula.Expr) *formula.Expr {
-	found := otherwise
-	for k := range count {
-		found = label.Plus(-float64(k)).Abs().IfLess(label.Graph().Const(1e-3), entry(k), found)
+// lookUp returns entry(k) for the k below count that is nearest to label.
+func lookUp(label *formula.Expr, count int, entry func(int) *formula.Expr) *formula.Expr {
+	found := entry(0)
+	for k := 1; k < count; k++ {
+		found = label.IfLess(label.Graph().Const(float64(k)-0.5), found, entry(k))
 	}
 	return found
 }

@@ -244,6 +244,24 @@ def test_gradient_for_a_period_far_from_the_origin(wave, dtype, origin, rtol):
     np.testing.assert_allclose(found, wanted, rtol=rtol)
 
 
+@pytest.mark.parametrize(("dtype", "origin", "tolerance"), [("d", 1.7e12, 1e-13), ("f", 1e4, 2e-5)])
+@pytest.mark.parametrize("columns", [2, 7, 300])
+def test_waves_on_many_columns_far_from_the_origin(columns, dtype, origin, tolerance):
+    rng = np.random.default_rng(columns)
+    # Each column has a magnitude of its own, so plain sums of a point would round.
+    origins = origin * rng.uniform(-1, 1, columns) ** 5
+    x = (origins + rng.normal(size=(5, columns)) / columns**0.5).astype(dtype)
+    sums = [sum(map(Fraction, point)) for point in x.tolist()]
+    lags = np.array([[float(a - b) for b in sums] for a in sums])
+    cotangent = rng.random((5, 5)).astype(dtype)
+
+    mixture = m.SpectralMixture([1.0], [0.25], [0.0])
+    np.testing.assert_allclose(dense(mixture(x)), np.cos(np.pi / 2 * lags), rtol=0, atol=tolerance)
+    slopes = np.sin(np.pi / 2 * lags) * np.pi / 8 * lags
+    found = m.Cosine(4.0).gradient(x, None, cotangent)
+    np.testing.assert_allclose(found, (cotangent * slopes).sum(), rtol=0, atol=25 * tolerance)
+
+
 def test_two_stretches_far_from_the_origin():
     seconds, days = 1.7e9 + np.array([0.3, 11.7]), np.array([1.7e9 / 86400])
     lengths = 10.0, 10 / 86400

@@ -47,11 +47,36 @@ func WeightedSqDist(x, y Points, w *formula.Expr) *formula.Expr {
 
 // Along returns ⟨w, x − y⟩, for a number w or one for each column.
 func Along(x, y Points, w *formula.Expr) *formula.Expr {
-	if w.Width == 1 {
+	CheckWidths(x, y)
+	switch unit := x.unit(); {
+	case unit != y.unit() || x.shift != y.shift:
+		return sumOver(x, func(c int) *formula.Expr { return Difference(x, y, c).Mul(w.Take(c)) })
+	case w.Width == 1 && unit.Width == 1:
 		// Several of these then share their sum.
-		return sumOver(x, func(c int) *formula.Expr { return Difference(x, y, c) }).Mul(w)
+		return sumOfDifferences(x.base, y.base).Mul(w.Div(unit))
+	default:
+		return sumOver(x, func(c int) *formula.Expr { return x.base.Take(c).Sub(y.base.Take(c)).Mul(w.Div(unit).Take(c)) })
 	}
-	return sumOver(x, func(c int) *formula.Expr { return Difference(x, y, c).Mul(w.Take(c)) })
+}
+
+// sumOfDifferences returns Σ_c (x_c − y_c), at a cost for each pair that does not grow with
+// the columns. Each point is summed in twice the precision, so its sum can be subtracted.
+func sumOfDifferences(x, y *formula.Expr) *formula.Expr {
+	if x.Width == 1 || x.Axes|y.Axes != formula.Pairs {
+		return x.Sub(y).SumCols()
+	}
+	xHigh, xLow := splitSum(x)
+	yHigh, yLow := splitSum(y)
+	return xHigh.Sub(yHigh).Add(xLow.Sub(yLow))
+}
+
+// splitSum returns the sum of a's columns in two parts. Adding a number that exceeds every
+// partial sum rounds the columns to a grid on which they add up exactly (Rump, Ogita and
+// Oishi's extraction). What is rounded away is as small as the last digits.
+func splitSum(a *formula.Expr) (high, low *formula.Expr) {
+	bound := a.Stop().Abs().SumCols().Times(4).Min(a.Graph().ByPrecision(1e37, 1e307))
+	coarse := a.Stop().Add(bound).Sub(bound)
+	return coarse.SumCols(), a.Sub(coarse).SumCols()
 }
 
 // sumOver adds up a term for each column of p.
@@ -69,24 +94,26 @@ func Difference(x, y Points, column int) *formula.Expr {
 	unit := x.unit()
 	switch {
 	case unit != y.unit():
-		xWhole, xRest := x.divided(column)
-		yWhole, yRest := y.divided(column)
-		return xWhole.Sub(yWhole).Add(xRest.Sub(yRest))
+		return differenceOfParts(x, y, column, Points.divided)
 	case x.shift == y.shift:
 		return x.base.Take(column).Sub(y.base.Take(column)).Mul(unit.Take(column).Inv())
 	}
-	xHigh, xLow := x.shifted(column)
-	yHigh, yLow := y.shifted(column)
-	return xHigh.Sub(yHigh).Add(xLow.Sub(yLow)).Mul(unit.Take(column).Inv())
+	return differenceOfParts(x, y, column, Points.shifted).Mul(unit.Take(column).Inv())
 }
 
-// shifted returns a column of base − shift, and its rounding error (Knuth's two-sum).
-func (p Points) shifted(column int) (high, low *formula.Expr) {
-	a := p.base.Take(column)
-	if p.shift == nil {
+// differenceOfParts subtracts points that are split into a large part and a small one, the large first.
+func differenceOfParts(x, y Points, column int, split func(Points) (large, small *formula.Expr)) *formula.Expr {
+	xLarge, xSmall := split(x)
+	yLarge, ySmall := split(y)
+	return xLarge.Take(column).Sub(yLarge.Take(column)).Add(xSmall.Take(column)).Sub(ySmall.Take(column))
+}
+
+// shifted returns base − shift, and its rounding error (Knuth's two-sum).
+func (p Points) shifted() (high, low *formula.Expr) {
+	a, b := p.base, p.shift
+	if b == nil {
 		return a, a.Graph().Const(0)
 	}
-	b := p.shift.Take(column)
 	high = a.Sub(b)
 	rounded := a.Sub(high)
 	return high, a.Sub(high.Add(rounded)).Add(rounded.Sub(b)).Stop()
@@ -96,11 +123,11 @@ func (p Points) shifted(column int) (high, low *formula.Expr) {
 // which y is no earlier. Unlike an absolute value, it has a slope where they are equal.
 func Gap(x, y Points) *formula.Expr { return y.base.Sub(x.base).Mul(x.unit().Abs().Inv()) }
 
-// divided returns a column of the points as a whole number and the rest. A remainder is
+// divided returns the points as a whole number and the rest. A remainder is
 // exact, so far from the origin this keeps the digits that a plain quotient rounds away.
-func (p Points) divided(column int) (whole, rest *formula.Expr) {
-	high, low := p.shifted(column)
-	unit := p.unit().Take(column)
+func (p Points) divided() (whole, rest *formula.Expr) {
+	high, low := p.shifted()
+	unit := p.unit()
 	remainder := high.Rem(unit)
 	return high.Sub(remainder).Div(unit).Round(), remainder.Add(low).Div(unit)
 }

@@ -51,19 +51,19 @@ func (p Points) Periodic(period *formula.Expr) Points {
 	return Points{base: wrapped(period), circle: circle{p.base, p.shift, period, wrapped(period.Stop())}}
 }
 
-// turn is zero, and has the derivatives by the period of the angle between x and y in one column.
-func turn(x, y, period *formula.Expr, column int) *formula.Expr {
-	frequency := period.Take(column).Inv()
-	return x.Take(column).Sub(y.Take(column)).Mul(frequency.Sub(frequency.Stop()).Times(2))
+// rate is zero, and has the derivatives by the period of the angle that a step of 1 turns through.
+func rate(period *formula.Expr) *formula.Expr {
+	frequency := period.Inv()
+	return frequency.Sub(frequency.Stop()).Times(2)
 }
 
-// turned(t, value, sin, cos) is value + 2cos(a) − 2cos(a + πt) at t = 0, given the sine and
+// turned(t, value, sin, cos) is value + 2cos(a) − 2cos(a + t/2) at t = 0, given the sine and
 // cosine of a. As a function, it costs nothing until it is differentiated.
 var turned = formula.Define("turned", func(order int, _ float64, args []*formula.Expr) *formula.Expr {
 	if order == 0 {
 		return args[1]
 	}
-	return args[3-order%2].Times(2 * math.Pow(math.Pi, float64(order)) * []float64{-1, 1, 1, -1}[order%4])
+	return args[3-order%2].Times(2 * math.Pow(0.5, float64(order)) * []float64{-1, 1, 1, -1}[order%4])
 })
 
 // chords returns the squared distance between points on the same circles, or nil for others.
@@ -74,8 +74,9 @@ func chords(x, y circle) *formula.Expr {
 	total, width := formula.SqDist(x.still, y.still, nil), x.source.Width
 	for c := range width {
 		xSin, xCos, ySin, yCos := x.still.Take(c), x.still.Take(width+c), y.still.Take(c), y.still.Take(width+c)
-		sin, cos := xSin.Mul(yCos).Sub(xCos.Mul(ySin)), xCos.Mul(yCos).Add(xSin.Mul(ySin))
-		total = turned.Of(turn(x.source, y.source, x.period, c), total, sin, cos)
+		sin, cos := xSin.Mul(yCos).Add(xCos.Neg().Mul(ySin)), xCos.Mul(yCos).Add(xSin.Mul(ySin))
+		turn := x.source.Take(c).Sub(y.source.Take(c)).Mul(rate(x.period).Times(2 * math.Pi).Take(c))
+		total = turned.Of(turn, total, sin, cos)
 	}
 	return total
 }
@@ -96,5 +97,5 @@ func Angle(x, y Points, period *formula.Expr) *formula.Expr {
 		return x.phase(ofX).SumCols().Sub(y.phase(ofY).SumCols())
 	}
 	angle := x.phase(ofX.Stop()).SumCols().Sub(y.phase(ofX.Stop()).SumCols())
-	return added.Of(sumOver(x, func(c int) *formula.Expr { return turn(x.base, y.base, ofX, c) }), angle)
+	return added.Of(Along(Of(x.base), Of(y.base), rate(ofX)), angle)
 }

@@ -63,6 +63,52 @@ func (g *Expr) contract(op Op, axes Axes, points ...*Expr) *Expr {
 // Apply returns Σ g·b over the points of b: the matrix g times the vectors b.
 func (g *Expr) Apply(b *Expr) *Expr { return g.contract(OpApply, Pairs&^b.Axes, b) }
 
+// columnSum is Σ g·(a − b) over all pairs, in a column of the row points a and the column points b.
+type columnSum struct{ g, a, b *Expr }
+
+// asColumnSum reads the summand of a total as a columnSum, and returns its column.
+func asColumnSum(summand *Expr) (_ columnSum, column int, ok bool) {
+	for k, factor := range summand.Args {
+		if summand.Op != OpMul || factor.Op != OpSub {
+			continue
+		}
+		a, b := factor.Args[0], factor.Args[1]
+		if a.Op == OpTake && b.Op == OpTake && a.Axes == Rows && b.Axes == Cols &&
+			a.Columns[0] == b.Columns[0] && a.Args[0].Width == b.Args[0].Width {
+			return columnSum{summand.Args[1-k], a.Args[0], b.Args[0]}, a.Columns[0], true
+		}
+	}
+	return columnSum{}, 0, false
+}
+
+// joinDifferenceSums replaces a columnSum that is taken in every column by one contraction. That
+// is the gradient for the weights of a sum of differences, such as a wave's frequencies.
+func joinDifferenceSums(outputs []*Expr) []*Expr {
+	columns := map[columnSum]int{}
+	isTotal := func(e *Expr) bool { return e.Op == OpSum && e.Axes == Fixed }
+	for _, e := range Sorted(outputs...) {
+		if !isTotal(e) {
+			continue
+		}
+		if sum, _, ok := asColumnSum(e.Args[0]); ok {
+			columns[sum]++
+		}
+	}
+	if len(columns) == 0 {
+		return outputs
+	}
+	return outputs[0].graph.Rewrite(outputs, func(e *Expr, args []*Expr) *Expr {
+		if !isTotal(e) {
+			return nil
+		}
+		sum, column, ok := asColumnSum(args[0])
+		if !ok || columns[sum] < sum.a.Width {
+			return nil
+		}
+		return sum.g.contract(OpDiffSum, Rows, sum.a, sum.b).Sum(Rows).Take(column)
+	})
+}
+
 // weights returns those of a squared distance.
 func (e *Expr) weights() *Expr {
 	if len(e.Args) < 3 {

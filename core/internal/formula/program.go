@@ -50,7 +50,7 @@ func (p *Program) Gradient(params, arrays []int) *Program {
 	}
 
 	gradient := *p
-	gradient.Outputs = output.Gradients(seed, inputs...)
+	gradient.Outputs = joinDifferenceSums(output.Gradients(seed, inputs...))
 	if n := len(params); n > 0 {
 		gradient.Outputs = append([]*Expr{Concat(gradient.Outputs[:n]...)}, gradient.Outputs[n:]...)
 	}
