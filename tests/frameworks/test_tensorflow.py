@@ -94,6 +94,23 @@ def test_tapes_inside_and_outside_a_graph(xla, caplog):
     np.testing.assert_allclose(outer.gradient(value, x), expected[1][1], atol=1e-11)
 
 
+def test_gradients_under_xla_through_blocks_of_rows():
+    # Wide points go in blocks, and 41 rows leave a short one.
+    rng = np.random.default_rng(0)
+    lengths, x, weights = rng.uniform(3, 5, 20), rng.normal(size=(41, 20)), rng.random((41, 41))
+
+    @tf.function(jit_compile=True)
+    def gradients(*args):
+        with tf.GradientTape() as tape:
+            tape.watch(args)
+            value = matrix(*args)
+        return tape.gradient(value, args, tf.constant(weights))
+
+    expected = torch_backward(matrix, [lengths, x], weights)[1]
+    for found, want in zip(gradients(tf.constant(lengths), tf.constant(x)), expected, strict=True):
+        np.testing.assert_allclose(found, want, atol=1e-12)
+
+
 def test_jacobians_forward_mode_and_vectorized_map():
     lengths, x = tf.constant([1.0, 2.0], tf.float64), X[:3]
     with tf.GradientTape() as tape, tf.autodiff.ForwardAccumulator(lengths, lengths) as forward:

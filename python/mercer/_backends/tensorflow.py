@@ -152,12 +152,13 @@ class TensorFlow(Framework):
         if not (tf.is_tensor(points) or tf.is_tensor(size)) and points <= size:
             return function(*cut, *whole)[0]
 
-        # A graph would run unrolled blocks side by side, so this is a loop.
+        # A graph would run unrolled blocks side by side, so this is a loop. XLA needs blocks of
+        # one shape, so the last repeats its last row.
+        offsets = tf.range(tf.minimum(size, points))[:, None]
+
         def block(first: Tensor) -> Tensor:
-            rows = (a[..., first : first + size, :] for a in cut)
-            part = self.checkpoint(function, *rows, *whole)[0]
-            padding = [(0, 0)] * (len(part.shape) - 2) + [(0, size - tf.shape(part)[-2]), (0, 0)]
-            return tf.pad(part, padding)
+            rows = tf.minimum(first + offsets, points - 1)
+            return self.checkpoint(function, *(self.take(a, rows) for a in cut), *whole)[0]
 
         firsts = tf.range(0, tf.maximum(points, 1), size)
         blocks = tf.map_fn(block, firsts, whole[-1].dtype, parallel_iterations=1)

@@ -10,9 +10,10 @@ import json
 import math
 import operator
 from collections.abc import Iterator, Sequence
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from typing import TYPE_CHECKING, Any
 
+from mercer._backends.rule import Function, Mask, MultiFunction, Rule, Tensors, placed
 from mercer._cached import cached_property
 from mercer._runtime.program import COLS, FIXED, NO_PARAMS, PAIRS, ROWS, Node
 from mercer._runtime.schedule import Schedule, Step, function_schedule
@@ -21,7 +22,6 @@ from mercer._typing import Array, Tensor
 if TYPE_CHECKING:
     from mercer._backends.arrays import Shape
     from mercer._backends.base import Framework
-    from mercer._backends.rule import Function
 
 # How many entries of a matrix exist at once while it is applied to vectors.
 BLOCK_ENTRIES = 1 << 21
@@ -98,6 +98,31 @@ def _in_parts(arrays: Sequence[Tensor], width: int) -> Iterator[list[Tensor]]:
     """Cut arrays alike into parts of `width` columns."""
     for first in range(0, arrays[0].shape[-1], width):
         yield [array[..., first : first + width] for array in arrays]
+
+
+def _weighted_square(on: Framework, square: MultiFunction) -> Rule:
+    """Return `square`, which is ((a − bᵀ)·w)² on one column, with its gradients written out.
+
+    XLA stores any array that two operations read. These differences have one reader each, and
+    another rank than the forward pass's, so they stay inside its loop for the sum.
+    """
+
+    def gradients(wanted: Mask, a: Tensor, b: Tensor, w: Tensor, g: Tensor) -> Tensors:
+        found = []
+        if wanted[0] or wanted[1]:
+            pulls = g * ((a - on.transpose(b)) * w) * (2 * w)
+            found += [on.sum(pulls, -1, keepdims=True)] if wanted[0] else []
+            found += [-on.transpose(on.sum(pulls, -2, keepdims=True))] if wanted[1] else []
+        if wanted[2]:
+            terms = g[..., None, :] * on.square(a[..., None] - on.transpose(b)[..., None, :, :])
+            by_row = on.sum(terms, -1, keepdims=False)
+            found.append(2 * w * on.sum(by_row, -2, keepdims=False))
+        return tuple(found)
+
+    def vjp(args: Tensors, cotangents: Tensors, wanted: Mask) -> list[Tensor | None]:
+        return placed(on.checkpoint(partial(gradients, wanted), *args, *cotangents), wanted)
+
+    return Rule(square, vjp, lambda args, tangents: tuple(on.jvp(square, args, tangents)))
 
 
 class _Player:
@@ -231,6 +256,9 @@ class _Player:
         if not on.loops and math.prod(a.shape) * math.prod(b.shape[:-1]) <= BLOCK_ENTRIES:
             return by_columns(a, b, *weights)[0]
         parts = _in_parts([a, b, *weights], width if on.fuses else 1)
+        if weights and not on.fuses:
+            rule = _weighted_square(on, by_columns)
+            return reduce(operator.add, (on.custom_derivative(rule, *part)[0] for part in parts))
         return reduce(operator.add, (on.checkpoint(by_columns, *part)[0] for part in parts))
 
     def op_dot(self, node: Node, values: Values) -> Tensor:
