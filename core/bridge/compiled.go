@@ -19,7 +19,7 @@ func (o *operator) compiled() *operator { return o }
 // may have no float64 and cannot catch an error.
 //
 // The frame holds contiguous arrays: the request, the bytes of its parameters,
-// int32 positions among those, for each position the floats that belong there,
+// int32 positions among those, if there are any a float for each of them,
 // the program's arrays and its outputs. A parameter outside its domain makes all
 // outputs NaN.
 func RunCompiled(frame int64) (_ bool, err error) {
@@ -29,12 +29,11 @@ func RunCompiled(frame int64) (_ bool, err error) {
 	o := handlerOf(elements[byte](arrays[0])).(compilable).compiled()
 	params := make([]float64, len(elements[byte](arrays[1]))/8)
 	copy(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(params))), 8*len(params)), elements[byte](arrays[1]))
-	positions := elements[int32](arrays[2])
-	for k, position := range positions {
-		widen(params[position:], arrays[3+k])
+	positions, operands := elements[int32](arrays[2]), arrays[3:]
+	if len(positions) > 0 {
+		scatter(params, positions, operands[0])
+		operands = operands[1:]
 	}
-
-	operands := arrays[3+len(positions):]
 	outputs := operands[o.inputs:]
 	// Only a first output is ever Fixed, and the runner writes that as float64.
 	first, totals := outputs[0], []float64(nil)
@@ -58,14 +57,14 @@ func RunCompiled(frame int64) (_ bool, err error) {
 	return true, nil
 }
 
-// widen copies floats of either precision to dst.
-func widen(dst []float64, a tile.Array) {
-	if a.ItemSize == 8 {
-		copy(dst, elements[float64](a))
-		return
-	}
-	for k, v := range elements[float32](a) {
-		dst[k] = float64(v)
+// scatter copies floats of either precision to their positions in dst.
+func scatter(dst []float64, positions []int32, a tile.Array) {
+	for k, position := range positions {
+		if a.ItemSize == 8 {
+			dst[position] = elements[float64](a)[k]
+		} else {
+			dst[position] = float64(elements[float32](a)[k])
+		}
 	}
 }
 

@@ -98,3 +98,17 @@ def test_kernels_are_static_arguments_and_leak_no_tracer():
     with jax.checking_leaks():
         matrix = jax.jit(lambda k, x: k(x), static_argnums=0)(k, X)
     np.testing.assert_allclose(dense(matrix), dense(k(X)))
+
+
+def test_many_traced_parameters_among_constants():
+    # More than one group of them is joined for Go.
+    def matrix(lengths):
+        terms = (
+            (k + 1) * EQ().stretch(lengths * (k + 1) if k % 3 else lengths[0] + k)
+            for k in range(19)
+        )
+        return dense(sum(terms)(X, Y))
+
+    with enable_x64(True):
+        found = jax.jit(matrix)(jnp.asarray(LENGTHS[0]))
+    np.testing.assert_allclose(found, matrix(LENGTHS[0]), rtol=1e-13)

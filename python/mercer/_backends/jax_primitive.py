@@ -346,6 +346,14 @@ def _sharding() -> jax.sharding.Sharding:
     return jax.sharding.SingleDeviceSharding(jax.devices()[0])
 
 
+def _joined(vectors: Tensors) -> Tensor:
+    """Concatenate in groups. XLA computes up to eight parts in one loop, and more one by one."""
+    if len(vectors) <= 8:
+        return jnp.concatenate(vectors)
+    groups = (_joined(vectors[first : first + 8]) for first in range(0, len(vectors), 8))
+    return _joined([*map(jax.lax.optimization_barrier, groups)])
+
+
 def _run(
     program: Program | Tape,
     packed: Array,
@@ -354,7 +362,11 @@ def _run(
     *operands: Tensor,
 ) -> list[Tensor]:
     """Call core/bridge's RunCompiled."""
-    request, positions = np.frombuffer(program.request, np.uint8), np.array(offsets, np.int32)
+    tensors, arrays = operands[: len(offsets)], operands[len(offsets) :]
+    places = [first + k for first, t in zip(offsets, tensors, strict=True) for k in range(t.size)]
+    if tensors:
+        operands = _joined([tensor.ravel() for tensor in tensors]), *arrays
+    request, positions = np.frombuffer(program.request, np.uint8), np.array(places, np.int32)
     results = [jax.ShapeDtypeStruct(*shape) for shape in shapes]
     return list(
         jax.ffi.ffi_call(_TARGET, results)(request, packed.view(np.uint8), positions, *operands)
