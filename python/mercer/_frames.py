@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 # Messages show this many labels.
 _SHOWN = 8
+_PLAIN_FLOATS = {np.dtype(np.float64)}, {np.dtype(np.float32)}
 
 
 def is_labelled(value: object) -> bool:
@@ -58,6 +59,10 @@ def to_numpy(value: Any, name: str) -> object:
     Missing values become NaN. The result is float32 if every column is, keeps the type of
     columns that are all the same integers, and otherwise is float64.
     """
+    # Wrapping a small frame takes far longer than a kernel matrix of it.
+    is_pandas = type(value) is getattr(sys.modules.get("pandas"), "DataFrame", None)
+    if is_pandas and set(value.dtypes.tolist()) in _PLAIN_FLOATS:
+        return value.to_numpy()
     import narwhals.stable.v2 as nw
 
     table = _wrapped(value.compute() if _is_dask(value) else value)
@@ -149,7 +154,8 @@ def check_columns(value: object, name: str, expected: Sequence[str]) -> None:
 
 def check_column_order(a: object, b: object, names: Sequence[str] = "xy") -> None:
     """Raise if two equally wide frames have a column in different places."""
-    _check_places(_column_labels(a), _column_labels(b), names)
+    if is_labelled(b):
+        _check_places(_column_labels(a), _column_labels(b), names)
 
 
 def _check_places(first: list[Hashable], second: list[Hashable], names: Sequence[str]) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from mercer._arrays import FLOAT32, FLOAT64
 from mercer._backends import framework_of
-from mercer._kernels.plans import Request, Step, Tree, X
+from mercer._kernels.plans import Check, Request, Tree, X
 from mercer._runtime import extension
 from mercer._runtime.program import empty
 from mercer._typing import Array, DType, Tensor
@@ -41,9 +41,11 @@ def evaluate(tree: Tree, job: str, x: Array, y: Array, v: Any = None) -> Array |
     if not found:
         return None
     request, params, count, checks = found
-    for step in checks:
-        points = x if step.inputs == [X] else y
-        step.complain(step.program.evaluate(tree.parameters(step).packed, [points]))
+    for step, values, reads_x in checks:
+        points = x if reads_x else y
+        offences = empty((*points.shape[:-1], 1), dtype)
+        extension.go.send(step.program.request, values, points, offences)
+        step.complain(offences)
     output = empty(shape, dtype)
     if count == 2:
         extension.go.send(request, params, x, y, output)
@@ -69,12 +71,13 @@ def on_tensors(tree: Tree, job: str, x: Tensor, y: Tensor) -> Tensor | None:
 
 def _prepare(
     tree: Tree, job: str, x: int, y: int, same: bool, columns: int, dtype: DType
-) -> tuple[bytes, Array, int, list[Step]] | tuple[()]:
+) -> tuple[bytes, Array, int, list[Check]] | tuple[()]:
     """Return a program's request, its parameters, how many of x, y and v it reads, and checks."""
     is_empty = not (x and y and (columns or job != "matvec"))
     if tree.tensors or is_empty or dtype not in (FLOAT64, FLOAT32):
         return ()
     if not (plan := tree.plan(Request(job, x, y, same, columns))).is_direct:
         return ()
-    *checks, step = plan.steps
+    *first, step = plan.steps
+    checks = [(check, tree.parameters(check).packed, check.inputs == [X]) for check in first]
     return step.program.request, tree.parameters(step).packed, len(step.inputs), checks

@@ -79,6 +79,10 @@ class Step:
             raise ValueError(f"{self.complaint}, got {offences[offences != 0][0]:g}")
 
 
+# A step with a complaint, its parameters, and whether it reads x or else y.
+Check = tuple[Step, Array, bool]
+
+
 class Plan:
     """core/internal/lower's Plan."""
 
@@ -177,7 +181,9 @@ class Tree:
         # The place in `params` of each value, once a gradient has asked.
         self.of_slot: list[int] | None = None
         # What the module `direct` has prepared.
-        self.direct: dict[tuple[object, ...], tuple[bytes, Array, int, list[Step]] | tuple[()]] = {}
+        self.direct: dict[
+            tuple[object, ...], tuple[bytes, Array, int, list[Check]] | tuple[()]
+        ] = {}
 
     def plan(self, request: Request, observed: tuple[Observation, ...] = ()) -> Plan:
         """Return the plan for a request, given what the present evaluation has observed."""
