@@ -30,7 +30,9 @@ test: setup
 	RUN_NOTEBOOKS=false $(MAKE) docs
 	$(if $(shell command -v micromamba),$(MAKE) test-wheels,@echo "test-wheels was not run: it needs micromamba")
 
+# GPyTorch imports KeOps if it is there, which runs a compiler, so the tests go without it.
 bench: setup
+	$(PYTHON) -m pip install --quiet --no-compile pykeops
 	$(PYTHON) tests/benchmarks/run.py $(ARGS)
 	$(if $(findstring --write,$(ARGS)),$(MAKE) figures)
 

@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from benchmarks import overheads
 from benchmarks.harness import Row
 from mercer import Delta, Matern52
 from mercer.gp import GP
@@ -111,11 +112,22 @@ def torch_rows(size, data, weights, target):
 
     module.lengthscale = 1.0
     yield Row(f"PyTorch, {size}", alone(by_mercer), peers(alone), target=target)
-    yield Row(f"PyTorch, {size}, and backward", both(by_mercer), peers(both), target=target)
+    yield Row(
+        f"PyTorch, {size}, and backward",
+        both(by_mercer),
+        peers(both),
+        target=target,
+        overhead=overheads.in_torch,
+    )
     compiled = lambda kernel: both(torch.compile(kernel, dynamic=False))  # noqa: E731
     torch.compiler.reset()
     by_hand_compiled = hand_peers("by hand", compiled, ops, lambda a: a @ a.T)
-    yield Row(f"torch.compile, {size}, and backward", compiled(by_mercer), by_hand_compiled)
+    yield Row(
+        f"torch.compile, {size}, and backward",
+        compiled(by_mercer),
+        by_hand_compiled,
+        overhead=overheads.under_torch_compile,
+    )
     steps = peers(lambda kernel: step(partial(loss_by_torch, kernel)))
     name = f"PyTorch, {size}, training step"
     yield Row(name, step(loss_by_mercer), steps, by_solver(*data), near_floor=1.5)
@@ -144,7 +156,8 @@ def jax_rows(size, data, weights, target):
     }
     for name, build in builds.items():
         peers = hand_peers("by hand", build, ops, lambda a: a @ a.T)
-        yield Row(name.format(size), build(by_mercer), peers, target=target)
+        overhead = overheads.under_jax_jit if name.startswith("jax.jit") else None
+        yield Row(name.format(size), build(by_mercer), peers, target=target, overhead=overhead)
 
     def loss_by_jax(kernel, variance, scales, x, y):
         factor = jnp.linalg.cholesky(kernel(variance, scales, x) + NOISE * jnp.eye(len(x)))

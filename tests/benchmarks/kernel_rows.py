@@ -13,6 +13,7 @@ import torch
 
 import mercer
 import mercer.torch  # Also registers PyTorch with LAB, for mlkernels.
+from benchmarks import overheads
 from benchmarks.harness import Row
 from benchmarks.kernel_cases import CASES, clip
 
@@ -235,6 +236,12 @@ class Contest:
     def is_small(self):
         return np.prod(self.shape) * (len(self.y) if self.job.call == "matvec" else 1) < 1e5
 
+    def overhead(self):
+        """What a custom operation costs in a small call's framework."""
+        ways = {"jax.jit": overheads.under_jax_jit}
+        ways |= {"PyTorch": overheads.in_torch} if self.job.backward else {}
+        return ways.get(self.job.through) if self.is_small() else None
+
     def floors(self):
         """A matrix product for wide points, or else reading the points and filling a result."""
         job = self.job
@@ -266,4 +273,12 @@ def row(job, seed, target=2.0):
     call = contest.mirrored(mercer, np.asarray if job.through == "NumPy" else B.dense)
     # Peers lose half their digits at a distance of zero.
     tolerance = 1e-2 if job.dtype == np.float32 else 1e-5
-    return Row(str(job), call, contest.peers(), contest.floors(), target, tolerance)
+    return Row(
+        str(job),
+        call,
+        contest.peers(),
+        contest.floors(),
+        target,
+        tolerance,
+        overhead=contest.overhead(),
+    )

@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from benchmarks.harness import Row
+from benchmarks.overheads import Nothing
 from losses import neuralop, uqpy
 from mercer import distributions, functional, sml
 
@@ -52,24 +53,11 @@ def through(interface, function, arrays, wanted=0):
     return partial(jax.jit(function), *map(jnp.asarray, arrays))
 
 
-class _Nothing(torch.autograd.Function):
-    """The least that a function with its own gradient costs in PyTorch."""
-
-    @staticmethod
-    def forward(ctx, *tensors):
-        ctx.tensors = tensors
-        return torch.empty((), dtype=tensors[0].dtype)
-
-    @staticmethod
-    def backward(ctx, _):
-        return tuple(map(torch.empty_like, ctx.tensors))
-
-
 def floor_of(interface, arrays, wanted, passes):
     """Return the least work: reading the arrays and filling fresh gradients, on all cores."""
     if max(array.size for array in arrays) < 30_000:
         if interface == "PyTorch" and wanted:
-            return through(interface, _Nothing.apply, arrays[:wanted], wanted)
+            return through(interface, Nothing.apply, arrays[:wanted], wanted)
         return through(interface, lambda *args: args[0], arrays) if interface == "JAX" else None
     tensors = [torch.from_numpy(array).reshape(-1) for array in arrays]
 
@@ -267,7 +255,7 @@ def network_row(name, widths, target):
         f"{name} of a network, {weights} weights in {2 * len(widths) - 2} tensors, with backward"
     )
     tensors = list(network(sml, widths).parameters())
-    floor = with_backward(partial(_Nothing.apply, *tensors), *tensors)
+    floor = with_backward(partial(Nothing.apply, *tensors), *tensors)
     return Row(label, call(sml), {"UQpy": partial(call, uqpy.sml)}, floor, target)
 
 
