@@ -13,6 +13,7 @@ import numpy as np
 
 from mercer._arrays import as_real, is_python_number
 from mercer._backends import framework_of, is_tensor
+from mercer._backends.torch_compiler import between_graphs
 from mercer._losses import checks
 from mercer._losses.families import Parametric
 from mercer._losses.keys import AnySeed, key_of
@@ -63,12 +64,14 @@ class Distribution:
         """log p(x), where x broadcasts with the arguments."""
         return self._at("log_density", x)
 
+    @between_graphs
     def _at(self, measure: str, x: ArrayLike) -> Tensor:
         found = self._parametric.at(measure, x)
         # The draws of a single distribution are a column, as in UQpy.
         is_column = len(found.shape) == 2 and found.shape[1] == 1 and not self._parametric.shape
         return found[:, 0] if is_column else found
 
+    @between_graphs
     def rvs(self, nsamples: int = 1, random_state: AnySeed = None) -> Tensor:
         """x ~ p, with a row for each sample. A single distribution gives one column.
 

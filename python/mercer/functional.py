@@ -15,7 +15,7 @@ from mercer._losses import checks
 from mercer._losses.families import Distributions
 from mercer._losses.keys import AnySeed
 from mercer._losses.measure import Measure
-from mercer._losses.norm import Options, lp_options, norm, sobolev_options
+from mercer._losses.norm import Options, lp_options, norm, norm_in_memory, sobolev_options
 from mercer._losses.sampled import sampled
 from mercer._typing import Array, ArrayLike, Tensor, TensorT
 
@@ -137,6 +137,8 @@ def sobolev_loss(
 
 
 def _norm(x: ArrayLike, y: ArrayLike, options: Options, weights: ArrayLike | None) -> Tensor:
+    if (loss := norm_in_memory(x, y, options, weights)) is not None:
+        return loss
     check_aligned(x, y)
     if weights is not None:
         check_aligned(x, weights, ("x", "weights"))

@@ -14,6 +14,7 @@ from sklearn.gaussian_process.kernels import RBF
 
 from mercer import EQ, dense, sml
 from mercer.botorch import Model
+from mercer.distributions import Normal
 from mercer.functional import lp_loss
 from mercer.gp import GP
 from mercer.gpytorch import MercerKernel as TorchKernel
@@ -78,6 +79,16 @@ def test_compiling_around_a_loop_that_breaks_the_graph():
 
     found = torch.compile(total, backend="aot_eager")(torch.tensor(X), torch.tensor(Y))
     np.testing.assert_allclose(found, 2 * (MATRIX.sum() + np.linalg.norm(X - Y)))
+
+
+def test_a_compiled_function_may_use_a_distribution():
+    def estimate(mu):
+        posterior = Normal(mu, 0.5)
+        return posterior.log_pdf(posterior.rvs(3, random_state=0)).sum() + posterior.pdf(0.0).sum()
+
+    mu = torch.tensor([0.3, 0.4], requires_grad=True)
+    values = torch.compile(estimate, backend="aot_eager")(mu), estimate(mu)
+    torch.testing.assert_close(*[(value, torch.autograd.grad(value, mu)) for value in values])
 
 
 @pytest.mark.parametrize("compile", [lambda f: f, torch.compile(backend="aot_eager")])

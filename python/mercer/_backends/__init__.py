@@ -10,13 +10,14 @@ from mercer._backends.base import Framework, adapter_name, is_tensor
 from mercer._backends.call import Parameters
 from mercer._backends.numpy import NUMPY
 
-__all__ = ["NUMPY", "Framework", "Parameters", "framework_of", "is_tensor"]
+__all__ = ["NUMPY", "Framework", "Parameters", "framework_of", "framework_of_type", "is_tensor"]
 
 hooks.install()
 
 
 @lru_cache(maxsize=1024)
-def _framework_of_type(kind: type) -> Framework:
+def framework_of_type(kind: type) -> Framework:
+    """Return the framework of one type of value. Small calls save a loop by this."""
     name = adapter_name(kind)
     return importlib.import_module(f"{__name__}.{name}").FRAMEWORK if name else NUMPY
 
@@ -25,7 +26,7 @@ def framework_of(*values: object) -> Framework:
     """Return the framework of the tensors among `values`, or NumPy if there are none."""
     found: Framework = NUMPY
     for value in values:
-        framework = _framework_of_type(type(value))  # type: ignore[arg-type]
+        framework = framework_of_type(type(value))  # type: ignore[arg-type]
         if found is NUMPY:
             found = framework
         elif framework is not NUMPY and framework is not found:

@@ -31,6 +31,7 @@ from mercer._backends.torch_native import (
     is_capturing,
     is_compiling,
     is_tracing,
+    is_unwatched,
     native_gradients,
     native_value,
     on_torch_threads,
@@ -283,21 +284,21 @@ class Torch(Framework):
         return torch_cuda.Evaluation(program, params, replayed)(*inputs)
 
     def views(self, arrays: Sequence[Any]) -> Sequence[Array] | None:
-        if not in_memory(arrays) or (dtype := arrays[0].dtype) not in _WORKING:
-            return None
-        for array in arrays:
-            if array.dtype is not dtype or array.layout is not torch.strided:
-                return None
-        return views_of(arrays)
+        return views_of(arrays) if is_unwatched() and self.needs_no_conversion(arrays) else None
 
     def evaluate_views(
         self, program: LossProgram, packed: Array, arrays: Sequence[Tensor], views: Sequence[Array]
     ) -> Tensor:
-        wanted = tuple([k for k, array in enumerate(arrays) if array.requires_grad])
-        if not (wanted and torch.is_grad_enabled()):
+        if not self.records(arrays):
             return torch.from_numpy(on_torch_threads(program.evaluate, packed, views))
         if not program.is_total:
             return _Evaluation(program, Parameters([packed]), packed)(*arrays)
+        return self._total(program, packed, arrays, views)
+
+    def _total(
+        self, program: LossProgram, packed: Array, arrays: Sequence[Tensor], views: Sequence[Array]
+    ) -> Tensor:
+        wanted = tuple([k for k, array in enumerate(arrays) if array.requires_grad])
         return Total(
             *_total_and_gradients(program, packed, wanted, views),
             lambda arrays: _total_and_gradients(program, packed, wanted, views_of(arrays))[1],

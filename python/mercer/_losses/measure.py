@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial, reduce
 from itertools import combinations
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mercer._backends import NUMPY, Framework, Parameters, framework_of
+from mercer._backends import NUMPY, Framework, Parameters, framework_of, framework_of_type
 from mercer._frames import check_aligned
 from mercer._losses import checks
 from mercer._losses.checks import Shape
@@ -21,6 +22,7 @@ from mercer._runtime.replay import BLOCK_ENTRIES
 from mercer._typing import ArrayLike, Tensor
 
 _SAMPLED = ("sampled_kl", "generalized_js")
+_shape_of = attrgetter("shape")
 
 
 class Measure(NamedTuple):
@@ -61,12 +63,10 @@ class Measure(NamedTuple):
             # A program needs an array, which gives it its precision.
             values, mask = {next(iter(arguments)): np.array(numbers.pop(0))}, 1
 
-        arrays, names = list(values.values()), tuple(values)
-        framework = framework_of(arrays[0])
+        arrays, names = [*values.values()], (*values,)
+        framework = framework_of_type(arrays[0].__class__)
         if type(key) is np.ndarray and not replayed and (views := framework.views(arrays)):
-            program = _loss_program(
-                self, mask, reduction, samples, names, *[v.shape for v in views]
-            )
+            program = _loss_program(self, mask, reduction, samples, names, *map(_shape_of, views))
             packed = np.array([*numbers, alpha, program.weight, *key.tolist(), samples])
             return framework.evaluate_views(program, packed, arrays, views)
 

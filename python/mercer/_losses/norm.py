@@ -11,7 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mercer._arrays import as_real
-from mercer._backends import NUMPY, Framework, Parameters, framework_of, is_tensor
+from mercer._backends import (
+    NUMPY,
+    Framework,
+    Parameters,
+    framework_of,
+    framework_of_type,
+    is_tensor,
+)
 from mercer._losses import checks
 from mercer._losses.checks import Shape
 from mercer._runtime import extension
@@ -34,10 +41,15 @@ class Options(NamedTuple):
     grid: tuple[tuple[float, bool], ...] = ()
 
 
-def lp_options(*given: object) -> Options:
-    """Check users' ord, dim, reduction, relative and eps."""
+def lp_options(
+    ord: object, dim: object, reduction: object, relative: object, eps: object
+) -> Options:
+    """Check users' options."""
     # Only plain values can be looked up by type and value: (1,) equals (1.0,).
-    return (_remembered if _PLAIN.issuperset(map(type, given)) else _checked)(*given)
+    is_plain = type(ord) in _PLAIN and type(dim) in _PLAIN and type(eps) in _PLAIN
+    if is_plain and type(reduction) is str and type(relative) is bool:
+        return _remembered(ord, dim, reduction, relative, eps)
+    return _checked(ord, dim, reduction, relative, eps)
 
 
 def _checked(ord: object, dim: object, reduction: object, relative: object, eps: object) -> Options:
@@ -47,7 +59,7 @@ def _checked(ord: object, dim: object, reduction: object, relative: object, eps:
     return Options(*given, checks.flag(relative, "relative"), offset)
 
 
-_PLAIN = {int, float, str, bool, type(None)}
+_PLAIN = {int, float, str, type(None)}
 _remembered = lru_cache(maxsize=256, typed=True)(_checked)
 
 
@@ -69,15 +81,24 @@ def sobolev_options(spacing: object, periodic: object, dim: object, *others: obj
     return options._replace(dims=options.dims or tuple(range(-rank, 0)), grid=tuple(axes))
 
 
+def norm_in_memory(
+    x: ArrayLike, y: ArrayLike, options: Options, weights: ArrayLike | None
+) -> Tensor | None:
+    """Return the loss if Go can read the arrays as they are. A small call then checks no more."""
+    given: Any = (x, y) if weights is None else (x, y, weights)
+    views = (framework := framework_of_type(x.__class__)).views(given)
+    if views and (not options.grid or views[0].shape == views[1].shape):
+        if weights is None:
+            program = _loss_program(options, False, views[0].shape, views[1].shape)
+        else:
+            program = _loss_program(options, False, *map(checks.shape_of, views))
+        return framework.evaluate_views(program, NO_PARAMS, given, views)
+    return None
+
+
 def norm(x: ArrayLike, y: ArrayLike, options: Options, weights: ArrayLike | None = None) -> Tensor:
     """Return the loss."""
-    given: Any = (x, y) if weights is None else (x, y, weights)
-    views = (framework := framework_of(x)).views(given)
-    if views and (not options.grid or views[0].shape == views[1].shape):
-        program = _loss_program(options, False, *[view.shape for view in views])
-        return framework.evaluate_views(program, NO_PARAMS, given, views)
-
-    framework, values, is_complex = framework_of(*given), {"x": x, "y": y}, False
+    framework, values, is_complex = framework_of(x, y, weights), {"x": x, "y": y}, False
     try:
         tensors = [weights] if is_tensor(weights) else []
         arrays, dtype = framework.convert(values, tensors, alone=not tensors)  # type: ignore[arg-type]

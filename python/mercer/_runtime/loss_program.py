@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from mercer._backends.call import Parameters
 
 
+# NumPy's attributes are slow to look up, since the module has a `__getattr__`.
+_empty_number = np.empty
+
+
 def empty_like(array: Array) -> Array:
     """Return room for a gradient, with its dimensions in the same order in memory."""
     return empty(array.shape, array.dtype) if array.flags.c_contiguous else np.empty_like(array)
@@ -60,7 +64,7 @@ class LossProgram(Program):
         return self.shape
 
     def evaluate(self, params: Array, arrays: Sequence[Array]) -> Array:
-        value = (empty if self.shape else np.empty)(self.shape, arrays[0].dtype)
+        value = (empty if self.shape else _empty_number)(self.shape, arrays[0].dtype)
         self.run(params, *arrays, value)
         return value
 

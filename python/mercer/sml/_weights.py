@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
 from operator import attrgetter
@@ -21,6 +21,8 @@ from mercer.sml._priors import check_shape
 
 #: A prior's two arguments, for one tensor of weights.
 PriorPair: TypeAlias = tuple[float | Tensor, float | Tensor]
+#: Adds a layer's μ and ρ, and its priors, to the lists.
+Reader: TypeAlias = Callable[[nn.Module, list[Tensor], list[PriorPair]], None]
 
 NUMBERS = (float, int)
 _dtype_of = attrgetter("dtype")
@@ -41,37 +43,43 @@ def weights_of(network: nn.Module) -> Weights:
     if not isinstance(network, nn.Module):
         raise TypeError(f"network must be a torch.nn.Module, got {type(network).__name__}")
     tensors, priors, families = found = Weights([], [], set())
-    seen: set[object] = {id(network), id(None)}
-    modules = [network]
+    seen, modules = {id(network), id(None)}, [network]
     # This reads modules' own dictionaries, since `getattr` would take a third of a small call.
     for module in modules:
         own = module.__dict__
-        for child in own["_modules"].values():
-            if (key := id(child)) not in seen:
-                seen.add(key)
-                modules.append(child)
-        kind = "mercer" if "parameter_shapes" in own else _library_of(module.__class__)
-        if not kind:
-            continue
-        for mu, rho, prior in _READERS[kind](module):
-            if (pair := (id(mu), id(rho))) not in seen:
-                seen.add(pair)
-                tensors += (mu, rho)
-                priors.append(prior)
+        if children := own["_modules"]:
+            for child in children.values():
+                if (key := id(child)) not in seen:
+                    seen.add(key)
+                    modules.append(child)
+        if read := _of_mercer if "parameter_shapes" in own else _reader_of(module.__class__):
+            count = len(priors)
+            read(module, tensors, priors)
+            if len(priors) > count:
                 families.add(own.get("_posterior_family", "normal"))
-    return found
+    return found if len(set(map(id, tensors))) == len(tensors) else _without_repeats(found)
+
+
+def _without_repeats(weights: Weights) -> Weights:
+    tensors, priors, families = weights
+    first: dict[tuple[int, int], int] = {}
+    for k, pair in enumerate(zip(map(id, tensors[::2]), map(id, tensors[1::2]), strict=True)):
+        first.setdefault(pair, k)
+    kept = [tensor for k in first.values() for tensor in tensors[2 * k : 2 * k + 2]]
+    return Weights(kept, [priors[k] for k in first.values()], families)
 
 
 @lru_cache(maxsize=1024)
-def _library_of(kind: type) -> str | None:
-    """Return whose conventions a class of Bayesian layers follows. UQpy's are Mercer's."""
+def _reader_of(kind: type) -> Reader | None:
+    """Return the reader for a class of Bayesian layers. UQpy's conventions are Mercer's."""
     if hasattr(kind, "parameter_shapes"):
-        return "mercer"
+        return _of_mercer
+    readers = {"bayesian_torch": _of_bayesian_torch, "blitz": _of_blitz}
     packages = (base.__module__.partition(".")[0] for base in kind.__mro__)
-    return next((name for name in packages if name in ("bayesian_torch", "blitz")), None)
+    return next((readers[name] for name in packages if name in readers), None)
 
 
-def _of_mercer(layer: nn.Module) -> Iterator[tuple[Tensor, Tensor, PriorPair]]:
+def _of_mercer(layer: nn.Module, tensors: list[Tensor], priors: list[PriorPair]) -> None:
     prior, parameters = (layer.prior_mu, layer.prior_sigma), layer._parameters
     is_plain = type(prior[0]) is type(prior[1]) is float
     # Only `getattr` gives a symbolic trace its stand-ins. Without it, a value would be frozen.
@@ -79,29 +87,27 @@ def _of_mercer(layer: nn.Module) -> Iterator[tuple[Tensor, Tensor, PriorPair]]:
     for name, shape in layer.parameter_shapes.items():
         if shape is not None:
             mu, rho = parameters.get(name + "_mu"), parameters.get(name + "_rho")
-            if mu is None or rho is None or mu.shape != rho.shape or is_traced:
+            if mu is None or rho is None or is_traced or mu.shape != rho.shape:
                 mu, rho = _checked_pair(layer, name + "_mu", name + "_rho")
-            yield mu, rho, prior if is_plain else _prior_for(name, mu, prior)
+            tensors += (mu, rho)
+            priors.append(prior if is_plain else _prior_for(name, mu, prior))
 
 
 _module_getattr = nn.Module.__getattr__
 
 
-def _of_bayesian_torch(layer: nn.Module) -> Iterator[tuple[Tensor, Tensor, PriorPair]]:
+def _of_bayesian_torch(layer: nn.Module, tensors: list[Tensor], priors: list[PriorPair]) -> None:
     for name, of in [("weight", "weight"), ("kernel", "weight"), ("bias", "bias")]:
         if getattr(layer, "mu_" + name, None) is not None:
-            prior = getattr(layer, f"prior_{of}_mu"), getattr(layer, f"prior_{of}_sigma")
-            yield *_checked_pair(layer, "mu_" + name, "rho_" + name), prior
+            tensors += _checked_pair(layer, "mu_" + name, "rho_" + name)
+            priors.append((getattr(layer, f"prior_{of}_mu"), getattr(layer, f"prior_{of}_sigma")))
 
 
-def _of_blitz(layer: nn.Module) -> Iterator[tuple[Tensor, Tensor, PriorPair]]:
+def _of_blitz(layer: nn.Module, tensors: list[Tensor], priors: list[PriorPair]) -> None:
     raise TypeError(
         f"network must have no layers of blitz's, whose priors Mercer cannot read, got its "
         f"{type(layer).__name__}: use blitz's own kl_divergence_from_nn, or Mercer's layers"
     )
-
-
-_READERS = {"mercer": _of_mercer, "bayesian_torch": _of_bayesian_torch, "blitz": _of_blitz}
 
 
 def _checked_pair(layer: nn.Module, of_mu: str, of_rho: str) -> tuple[Tensor, Tensor]:
