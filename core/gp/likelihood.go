@@ -9,7 +9,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/mercer-ml/mercer/core/internal/fault"
-	domains "github.com/mercer-ml/mercer/core/internal/formula"
+	"github.com/mercer-ml/mercer/core/internal/formula"
 	"github.com/mercer-ml/mercer/core/internal/likelihood"
 	"github.com/mercer-ml/mercer/core/internal/linalg"
 	"github.com/mercer-ml/mercer/core/kernel"
@@ -130,9 +130,9 @@ func (m ObservationModel) check(noise Noise) error {
 		return fmt.Errorf("an exposure needs the likelihood Poisson, got %s", cmp.Or(m.Family, "Gaussian noise"))
 	}
 	for _, param := range m.Params {
-		domain := domains.Positive
+		domain := formula.Positive
 		if m.Family == noisePerOutput {
-			domain = domains.Nonnegative
+			domain = formula.Nonnegative
 		} else if len(param.Values) > 1 {
 			return fmt.Errorf("%s must be one number, got %d", param.Name, len(param.Values))
 		}

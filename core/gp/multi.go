@@ -11,7 +11,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/mercer-ml/mercer/core/internal/fault"
-	domains "github.com/mercer-ml/mercer/core/internal/formula"
+	"github.com/mercer-ml/mercer/core/internal/formula"
 	"github.com/mercer-ml/mercer/core/internal/linalg"
 	"github.com/mercer-ml/mercer/core/internal/solver"
 	"github.com/mercer-ml/mercer/core/kernel"
@@ -34,7 +34,7 @@ func (m Multi) Err() error {
 	if len(m.Offsets) != len(m.Scales) {
 		return fmt.Errorf("each output must have an offset and a scale, got %d and %d", len(m.Offsets), len(m.Scales))
 	}
-	return cmp.Or(m.GP.Err(), domains.Finite.Check("offsets", m.Offsets), domains.Positive.Check("scales", m.Scales))
+	return cmp.Or(m.GP.Err(), formula.Finite.Check("offsets", m.Offsets), formula.Positive.Check("scales", m.Scales))
 }
 
 // prepare checks the arguments of a call, and fills in m's offsets and scales. The data have

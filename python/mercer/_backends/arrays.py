@@ -10,7 +10,7 @@ import operator
 from collections.abc import Sequence
 from functools import partial
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -21,8 +21,8 @@ from mercer._typing import Array, Tensor
 if TYPE_CHECKING:
     from mercer.matrix._tape import Step
 
-# A graph may leave a size open, and then computes it as a tensor.
-Size = Any
+# A graph may leave a size open, and then computes it as a tensor that stands in for the integer.
+Size = int
 Shape = tuple[Size, ...]
 Axes = int | tuple[int, ...]
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from mercer._arrays import as_vector
 from mercer._kernels.lazy import as_lazy, shared
-from mercer._runtime.program import Array
+from mercer._typing import Array
 from mercer.gp._data import as_points
 from mercer.gp._job import Model, frozen
 from mercer.gp._session import Arrays

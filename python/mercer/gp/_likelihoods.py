@@ -90,7 +90,9 @@ class Poisson(Likelihood):
     """
 
     def __init__(self, exposure: ArrayLike | None = None) -> None:
-        arrays = {} if exposure is None else {"exposure": as_known(exposure, "exposure").copy()}
+        arrays = (
+            {} if exposure is None else {"exposure": as_one_or_each(exposure, "exposure").copy()}
+        )
         super().__init__({"family": "Poisson"}, arrays)
 
     @property
@@ -176,7 +178,7 @@ def check(likelihood: object) -> None:
         )
 
 
-def as_known(values: ArrayLike, name: str) -> Array:
+def as_one_or_each(values: ArrayLike, name: str) -> Array:
     """Return one value, or one for each point. Go would take an empty array for none."""
     if len(vector := as_vector(values, name)) == 0:
         raise ValueError(f"{name} must be one value, or one for each point, got none")

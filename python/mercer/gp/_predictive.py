@@ -13,7 +13,7 @@ from mercer._typing import Array, ArrayLike
 from mercer.gp import _blocks
 from mercer.gp._conditioned import Conditioned
 from mercer.gp._data import as_number, as_points
-from mercer.gp._likelihoods import Bernoulli, Poisson, as_known
+from mercer.gp._likelihoods import Bernoulli, Poisson, as_one_or_each
 from mercer.gp._tensor_model import values_of
 
 if TYPE_CHECKING:
@@ -117,7 +117,7 @@ class Predictive:
         for name, values in known.items():
             if values is not None:
                 check_row_order(x, values, ("x", name))
-                arrays[f"new_{name}"] = as_known(values, name)
+                arrays[f"new_{name}"] = as_one_or_each(values, name)
         _, results = self._stored.run(job, arrays, level=as_number(level, "level"))
         return self._shaped(results["first"]), self._shaped(results.get("second", results["first"]))
 

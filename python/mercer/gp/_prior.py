@@ -460,7 +460,7 @@ def _as_noise(noise: NoiseLike) -> tuple[dict[str, object], Arrays]:
         marks = {"fixed": pinned.fixed, "prior": prior_token(pinned.prior)}
         marks |= {"lower": max(lower, 0), "upper": upper if upper < math.inf else 0}
     variances = as_vector(noise, "noise")
-    if np.ndim(noise):
+    if np.ndim(cast(Array, noise)):
         return {"variance": 0.0}, {"noise": variances.copy()}
     marks = {key: mark for key, mark in marks.items() if mark}
     return {"variance": as_number(variances[0], "noise"), **marks}, {}
