@@ -40,7 +40,7 @@ plugins:
               returns_named_value: false
               warn_missing_types: false
               warn_unknown_params: false
-            extensions: [docs/hooks.py]
+            extensions: [docs/hooks.py, griffe_inherited_docstrings]
             filters: ["!^_"]
             merge_init_into_class: true
             show_root_heading: true

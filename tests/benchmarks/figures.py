@@ -9,6 +9,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from itertools import chain
 from statistics import median
 
 from benchmarks.harness import duration, times_faster
@@ -119,7 +120,8 @@ def accuracy_table(results):
         for result in sorted(results, key=in_natural_order)
         for who, figures in result.accuracy.items()
     ]
-    names = [n for n in dict.fromkeys(n for *_, f in scores for n in f) if n != "seconds"]
+    fullest_first = sorted((figures for *_, figures in scores), key=len, reverse=True)
+    names = [name for name in dict.fromkeys(chain(*fullest_first)) if name != "seconds"]
     lines = [
         [work, who, duration(figures["seconds"])]
         + [f"{figures[name]:.4g}" if name in figures else "" for name in names]
