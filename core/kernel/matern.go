@@ -42,7 +42,7 @@ func registerMatern(name string, nuOf func(*algebra.Node) float64, args ...algeb
 			return maternProfile.With(min(nuOf(s.Node), 1e300)).Of(s.SqDist())
 		},
 		Spectrum: func(d algebra.Draw) ([]float64, float64) { return maternFrequency(d, nuOf(d.Node)), 1 },
-		Markov:   func(s algebra.Scope) *markov.Model { return maternModel(nuOf(s.Node), distance.Gap(s.X, s.Y)) },
+		Markov:   func(s algebra.Scope) *markov.Model { return maternModel(nuOf(s.Node), distance.Lag(s.X, s.Y)) },
 	})
 }
 

@@ -105,7 +105,7 @@ func oscillation(tau, zeta *formula.Expr) (cosine, sinc *formula.Expr) {
 // shoModel has the state (f, f′/omega), whose covariance is the identity.
 func shoModel(s algebra.Scope) *markov.Model {
 	zeta, one := dampingRatio(s), s.Const(1)
-	tau := distance.Gap(s.X, s.Y).Mul(s.Param(0)).Min(s.Const(1e50))
+	tau := distance.Lag(s.X, s.Y).Mul(s.Param(0)).Min(s.Const(1e50))
 	cosine, sinc := oscillation(tau, zeta)
 	response := sinc.Mul(tau)
 	damped := response.Mul(zeta)

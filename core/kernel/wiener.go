@@ -30,7 +30,7 @@ var wiener = algebra.Register(algebra.Kind{
 		kept, side := y.Abs().Div(x.Abs().Max(s.Const(1e-150))).Min(one), x.Sign().Mul(y.Sign())
 		return &markov.Model{
 			Transition:  markov.Matrix{{zero.IfLess(side, kept, zero)}},
-			Noise:       markov.Matrix{{zero.IfLess(side, kept.Mul(distance.Gap(s.X, s.Y)), y.Abs())}},
+			Noise:       markov.Matrix{{zero.IfLess(side, kept.Mul(distance.Lag(s.X, s.Y)), y.Abs())}},
 			Covariance:  markov.Matrix{{y.Abs()}},
 			Observation: markov.Vector{one},
 		}

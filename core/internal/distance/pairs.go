@@ -119,9 +119,9 @@ func (p Points) shifted() (high, low *formula.Expr) {
 	return high, a.Sub(high.Add(rounded)).Add(rounded.Sub(b)).Stop()
 }
 
-// Gap returns |y − x| on one column, for points under the same shifts and stretches of
+// Lag returns |y − x| on one column, for points under the same shifts and stretches of
 // which y is no earlier. Unlike an absolute value, it has a slope where they are equal.
-func Gap(x, y Points) *formula.Expr { return y.base.Sub(x.base).Mul(x.unit().Abs().Inv()) }
+func Lag(x, y Points) *formula.Expr { return y.base.Sub(x.base).Mul(x.unit().Abs().Inv()) }
 
 // divided returns the points as a whole number and the rest. A remainder is
 // exact, so far from the origin this keeps the digits that a plain quotient rounds away.

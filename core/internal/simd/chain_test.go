@@ -10,7 +10,7 @@ func TestChain(t *testing.T) { everywhere(t, testChain, testChain) }
 
 // testChain runs random steps, and compares them with a call for each.
 func testChain[T Float](h *harness[T]) {
-	steps := map[Step]struct {
+	steps := map[ChainStep]struct {
 		operands int
 		run      func(v []T, in [][]T)
 	}{

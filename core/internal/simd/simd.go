@@ -37,7 +37,7 @@ type Ops[T Float] struct {
 	// IfLess chooses then where a < b, and otherwise elsewhere.
 	IfLess func(dst, a, b, then, otherwise []T)
 	// Chain takes a value through a list of steps, which is faster than a call for
-	// each and gives the same bits. Each step is a Step and then its operands'
+	// each and gives the same bits. Each step is a ChainStep and then its operands'
 	// numbers in slots. Element i of dst comes from element from+i of the operands.
 	Chain func(dst []T, from int, code []int, slots [][]T)
 
@@ -109,28 +109,28 @@ type Ops[T Float] struct {
 // StackDepth is the number of matrices in a stack.
 const StackDepth = 16
 
-// Step is what a step of Chain does to the value v, given operands a, b and c.
-type Step = int
+// ChainStep is what a step of Chain does to the value v, given operands a, b and c.
+type ChainStep = int
 
 // The steps. The first of a chain is a StepLoad.
 const (
-	StepLoad       Step = iota // a
-	StepMul                    // v·a
-	StepMulAdd                 // v·a + b
-	StepAddProduct             // a·b + v
-	StepAdd                    // v + a
-	StepSub                    // v − a
-	StepSubFrom                // a − v
-	StepSquare                 // v·v
-	StepDiv                    // v/a
-	StepDivInto                // a/v
-	StepMin                    // Min(v, a)
-	StepMax                    // Max(v, a)
-	StepAbs                    // |v|
-	StepRound                  // Round(v)
-	StepSqrt                   // √v
-	StepIfLess                 // IfLess(v, a, b, c)
-	StepStore                  // v, which it also writes to a
+	StepLoad       ChainStep = iota // a
+	StepMul                         // v·a
+	StepMulAdd                      // v·a + b
+	StepAddProduct                  // a·b + v
+	StepAdd                         // v + a
+	StepSub                         // v − a
+	StepSubFrom                     // a − v
+	StepSquare                      // v·v
+	StepDiv                         // v/a
+	StepDivInto                     // a/v
+	StepMin                         // Min(v, a)
+	StepMax                         // Max(v, a)
+	StepAbs                         // |v|
+	StepRound                       // Round(v)
+	StepSqrt                        // √v
+	StepIfLess                      // IfLess(v, a, b, c)
+	StepStore                       // v, which it also writes to a
 )
 
 // PanelAlign is what the stride of a transposed panel must be a multiple of.

@@ -14,8 +14,8 @@ from mercer._kernels import memo
 from mercer._kernels.differences import differentiate
 from mercer._kernels.dispatch import METHODS
 from mercer._kernels.inputs import differ, is_open, paired_rows, together
+from mercer._kernels.lowering import Call
 from mercer._kernels.node import Node
-from mercer._kernels.plans import Call
 from mercer._kernels.stack import joined
 from mercer._typing import Array, DType, Tensor
 from mercer.matrix import AbstractMatrix, as_matrix, dense

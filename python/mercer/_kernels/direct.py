@@ -6,7 +6,7 @@ from typing import Any
 
 from mercer._arrays import FLOAT32, FLOAT64
 from mercer._backends import framework_of
-from mercer._kernels.plans import Check, Request, Tree, X
+from mercer._kernels.lowering import Check, Request, Tree, X
 from mercer._runtime import extension
 from mercer._runtime.program import empty
 from mercer._typing import Array, DType, Tensor

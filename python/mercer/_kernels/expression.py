@@ -11,6 +11,7 @@ from mercer._arrays import as_real
 from mercer._backends import is_tensor
 from mercer._kernels import stored
 from mercer._kernels.display import Formatter, as_latex, as_text, unformatted
+from mercer._kernels.lowering import Tree
 from mercer._kernels.node import (
     CLASSES,
     Listing,
@@ -23,7 +24,6 @@ from mercer._kernels.node import (
     view_of,
 )
 from mercer._kernels.params import Param, param_of
-from mercer._kernels.plans import Tree
 from mercer._kernels.stack import is_stack
 from mercer._kernels.tokens import (
     Argument,

@@ -10,8 +10,8 @@ import numpy as np
 
 from mercer._backends import NUMPY, framework_of
 from mercer._kernels.calls import answer_vjp
+from mercer._kernels.lowering import GIVEN, INPUTS, PARAMS, X, Y
 from mercer._kernels.node import Listing
-from mercer._kernels.plans import GIVEN, INPUTS, PARAMS, X, Y
 from mercer._kernels.run import Run
 from mercer._runtime.program import empty
 from mercer._typing import Array, ArrayLike

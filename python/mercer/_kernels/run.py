@@ -20,7 +20,18 @@ from mercer._kernels.inputs import (
     paired_rows,
     together,
 )
-from mercer._kernels.plans import GIVEN, NOTHING, PROBE, Observation, Request, Step, Tree, V, X, Y
+from mercer._kernels.lowering import (
+    GIVEN,
+    NOTHING,
+    PROBE,
+    Observation,
+    Request,
+    Step,
+    Tree,
+    V,
+    X,
+    Y,
+)
 from mercer._kernels.stack import joined
 from mercer._typing import ArrayLike, Tensor
 from mercer.matrix import (

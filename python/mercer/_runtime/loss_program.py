@@ -9,8 +9,8 @@ import numpy as np
 
 from mercer._cached import cached_property
 from mercer._runtime import extension
-from mercer._runtime.program import PAIRS, Array, Program, empty
-from mercer._typing import Tensor
+from mercer._runtime.program import PAIRS, Program, empty
+from mercer._typing import Array, Tensor
 
 if TYPE_CHECKING:
     from mercer._backends.base import Framework

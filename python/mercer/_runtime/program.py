@@ -8,12 +8,11 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mercer._cached import cached_property
 from mercer._runtime import buffers, extension
+from mercer._typing import Array
 
-Array = NDArray[Any]
 Node = dict[str, Any]
 
 # What a value varies with: core/internal/formula's Axes.

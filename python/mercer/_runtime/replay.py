@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from mercer._backends.rule import Function, Mask, MultiFunction, Rule, Tensors, placed
 from mercer._cached import cached_property
 from mercer._runtime.program import COLS, FIXED, NO_PARAMS, PAIRS, ROWS, Node
-from mercer._runtime.schedule import Schedule, Step, function_schedule
+from mercer._runtime.schedule import Assignment, Schedule, function_schedule
 from mercer._typing import Array, Tensor
 
 if TYPE_CHECKING:
@@ -133,7 +133,7 @@ class _Player:
         self.nodes, self.elementwise = schedule.nodes, _elementwise(on)
         self.numbers: Values = {}
 
-    def play(self, steps: Sequence[Step], values: Values, root: int) -> Tensor:
+    def play(self, steps: Sequence[Assignment], values: Values, root: int) -> Tensor:
         for step in steps:
             node = self.nodes[step["node"]]
             if node["op"] == "apply":
@@ -294,7 +294,7 @@ class _Player:
         same = self.indices[ROWS] == self.on.transpose(self.indices[COLS])
         return self.on.where(same, self.array(1.0), self.array(0.0))
 
-    def apply(self, step: Step, values: Values) -> Tensor:
+    def apply(self, step: Assignment, values: Values) -> Tensor:
         """Multiply a matrix by vectors, holding only a block of the matrix at a time."""
         on, nodes, k = self.on, self.nodes, step["node"]
         matrix, vectors = nodes[k]["args"]

@@ -14,14 +14,14 @@ from mercer._runtime.program import Program
 from mercer._typing import Array, Tensor
 
 
-class Step(TypedDict):
+class Assignment(TypedDict):
     """One node to compute. Numbers are positions among the nodes."""
 
     node: int
     # The values that no later step reads.
     frees: list[int]
     # For an "apply": the steps that give a block of its matrix, and the values that they read.
-    block: NotRequired[list[Step]]
+    block: NotRequired[list[Assignment]]
     reads: NotRequired[list[int]]
 
 
@@ -31,7 +31,7 @@ class Schedule:
     def __init__(self, encoded: dict[str, Any], tensors: tuple[int, ...], single: bool) -> None:
         self.program, self.tensors, self.single = Program(encoded["program"]), tensors, single
         self.nodes, self.output = self.program.nodes, self.program.outputs[0]
-        self.steps: list[Step] = encoded["steps"]
+        self.steps: list[Assignment] = encoded["steps"]
         first_array = len(self.program.params)
         self.inputs = [*tensors, *range(first_array, first_array + len(self.program.arrays))]
         # The nodes that depend on no tensor, and the program by which Go computes them.

@@ -10,7 +10,7 @@ import (
 // So neighbours form a chain, in which each result stays in registers for the next.
 
 // chainSteps gives an operation's step, by the argument that the chain has in hand.
-var chainSteps = map[opcode][]simd.Step{
+var chainSteps = map[opcode][]simd.ChainStep{
 	opAdd: {simd.StepAdd, simd.StepAdd}, opSub: {simd.StepSub, simd.StepSubFrom},
 	opMul: {simd.StepMul, simd.StepMul}, opDiv: {simd.StepDiv, simd.StepDivInto},
 	opMin: {simd.StepMin, simd.StepMin}, opMax: {simd.StepMax, simd.StepMax},

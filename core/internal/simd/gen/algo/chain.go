@@ -10,7 +10,7 @@ type step struct {
 	loads bool
 }
 
-// chainSteps follows the order of simd's Step constants, but for StepStore, which is last.
+// chainSteps follows the order of simd's ChainStep constants, but for StepStore, which is last.
 func chainSteps(f *ir.Func, times func(a, b vec) vec) []step {
 	return []step{
 		{1, func(_ vec, in operands) vec { return in(0) }, true},
