@@ -54,18 +54,19 @@ def through(interface, function, arrays, wanted=0):
 
 
 def floor_of(interface, arrays, wanted, passes):
-    """Return the least work: reading the arrays and filling fresh gradients, on all cores."""
+    """Return the least work: reading the arrays and filling reused gradients, on all cores."""
     if max(array.size for array in arrays) < 30_000:
         if interface == "PyTorch" and wanted:
             return through(interface, Nothing.apply, arrays[:wanted], wanted)
         return through(interface, lambda *args: args[0], arrays) if interface == "JAX" else None
     tensors = [torch.from_numpy(array).reshape(-1) for array in arrays]
+    gradients = [torch.from_numpy(np.empty_like(array)) for array in arrays[:wanted]]
 
     def traffic():
         for _ in range(passes):
             for tensor in tensors:
                 tensor.sum()
-        return [torch.from_numpy(np.empty_like(array)).fill_(1) for array in arrays[:wanted]]
+        return [gradient.fill_(1) for gradient in gradients]
 
     return traffic
 
