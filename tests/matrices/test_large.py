@@ -1,5 +1,6 @@
 """Dense matrices that are large enough for Go to factorise them in every framework."""
 
+import weakref
 from functools import cache
 
 import jax
@@ -74,6 +75,14 @@ def test_pytorch_gives_two_derivatives(dtype, tolerance):
     (slope,) = torch.autograd.grad(loss, leaves[0], create_graph=True)
     second = [g.numpy() for g in torch.autograd.grad(slope, leaves)]
     assert_all_close(second, expected(2)[1], tolerance)
+
+
+def test_a_loss_lets_go_of_its_matrix_after_the_backward_pass():
+    a = Dense(torch.tensor(1.3, requires_grad=True) * torch.tensor(GRAM))
+    loss, reference = logdet(a), weakref.ref(a)
+    del a
+    loss.backward()
+    assert reference() is None
 
 
 def test_pytorch_differentiates_a_huge_sum_with_a_diagonal_twice():

@@ -15,9 +15,24 @@ func (c comparison) geometricJS(alpha expr) expr {
 	return geometricRest.Of(c.ratio, c.shift, alpha).Add(c.logRatio.Mul(alpha.Plus(-0.5)))
 }
 
-func (c comparison) evenJS() expr {
-	return geometricRest.Of(c.ratio, c.shift, c.ratio.Graph().Const(0.5))
-}
+// evenGeometric is geometricJS at α = ½, in two thirds of the operations. With a = 1/(2r),
+// h = a + r/2 and q = h − 1/(2h), twice that is h² − 1 − log h + δ²·a·q. Since h ≥ 1, q does not cancel.
+var evenGeometric = formula.Define("even_geometric_js", func(order int, _ float64, args []expr) expr {
+	ratio, shift, half := args[0], args[1], args[0].Graph().Const(0.5)
+	a, b := half.Div(ratio), ratio.Times(0.5)
+	h := b.Add(a)
+	q, scaled := h.Sub(half.Div(h)), a.Mul(shift)
+	switch order {
+	case 0:
+		return scaled.Mul(q.Mul(shift)).Add(h.Plus(-1).Mul(h.Plus(1)).Sub(h.Log())).Times(0.5)
+	case 1:
+		means := b.Div(h).Mul(half.Div(h)).Sub(a).Mul(shift).Mul(scaled)
+		return q.Mul(b.Sub(a)).Add(means).Div(ratio)
+	}
+	return nil
+})
+
+func (c comparison) evenJS() expr { return evenGeometric.Of(c.ratio, c.shift) }
 
 // geometricRest is geometricJS without its term (α − ½)·log r. With a = α/r,
 // b = (1 − α)·r and h = a + b, twice that is

@@ -17,14 +17,14 @@ from mercer._backends import torch_cuda, torch_operators
 from mercer._backends.arrays import Shape
 from mercer._backends.base import Framework
 from mercer._backends.call import Parameters
-from mercer._backends.rule import Function, Mask, MultiFunction, Rule, Tensors, placed
+from mercer._backends.rule import Function, Mask, MultiFunction, Rule, Tensors
+from mercer._backends.torch_matrices import AddDiagonal, WithVjp, add_to_diagonal
 from mercer._backends.torch_native import (
     LARGE,
     PLAIN_TYPES,
     Gradients,
     NativeCall,
     Total,
-    empty_like,
     have_storage,
     in_forward_mode,
     in_memory,
@@ -71,45 +71,6 @@ class _Evaluation(NativeCall):
 
     def replay(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         return [FRAMEWORK.replay(self.program, self.params, inputs)]
-
-
-class _MatrixOperation(NativeCall):
-    """The functions of `Framework.with_vjp`."""
-
-    saves_output = True
-
-    def __init__(self, forward: MultiFunction, vjp: MultiFunction, replayed: Function) -> None:
-        self._forward, self._vjp, self._replayed = forward, vjp, replayed
-
-    def forward(self, inputs: Sequence[Tensor]) -> Tensor:
-        output, *self._kept = self._forward(*inputs)
-        return output
-
-    def vjp(self, ctx: FunctionCtx, cotangents: Sequence[Tensor], wanted: Mask) -> Gradients | None:
-        if not have_storage(cotangents):
-            return None
-        *inputs, output = ctx.saved_tensors
-        return placed(self._vjp(wanted, *inputs, *cotangents, output, *self._kept), wanted)
-
-    def replay(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
-        return [self._replayed(*inputs)]
-
-
-def _add_to_diagonal(matrix: Tensor, column: Tensor) -> Tensor:
-    matrix.diagonal(0, -2, -1).add_(column[..., 0])
-    return matrix
-
-
-class _AddDiagonal(NativeCall):
-    """A large matrix plus a diagonal. PyTorch's own backward pass would copy the cotangent."""
-
-    is_linear = True
-
-    def forward(self, inputs: Sequence[Tensor]) -> Tensor:
-        return _add_to_diagonal(empty_like(inputs[0]).copy_(inputs[0]), inputs[1])
-
-    def vjp(self, ctx: FunctionCtx, cotangents: Sequence[Tensor], wanted: Mask) -> Gradients:
-        return cotangents[0], FRAMEWORK.diagonal(cotangents[0]).clone() if wanted[1] else None
 
 
 def _total_and_gradients(
@@ -354,7 +315,7 @@ class Torch(Framework):
     def with_vjp(
         self, forward: MultiFunction, vjp: MultiFunction, replayed: Function, arrays: Tensors
     ) -> Tensor:
-        return _MatrixOperation(forward, vjp, replayed)(*arrays)
+        return WithVjp(forward, vjp, replayed)(*arrays)
 
     def constant(self, value: float | Array, model: Tensor) -> Tensor:
         if type(value) is np.ndarray:
@@ -414,8 +375,8 @@ class Torch(Framework):
             return super().add_diagonal(a, b)
         spread: Tensor = self.batched(a, b)[0] if b.ndim > 2 else a
         if spread.numel() >= LARGE and in_memory([spread, b]):
-            return _AddDiagonal()(spread, b)
-        return _add_to_diagonal(spread.clone(), b)
+            return AddDiagonal()(spread, b)
+        return add_to_diagonal(spread.clone(), b)
 
     def cholesky(self, a: Tensor, shift: Tensor) -> Tensor:
         root, failure = torch.linalg.cholesky_ex(self.add_diagonal(a, shift))

@@ -177,17 +177,19 @@ class NativeCall:
     """A computation that PyTorch cannot see into, with its own gradient. Call it on tensors."""
 
     __slots__ = ()
-    # Whether the output follows the inputs among the saved tensors.
-    saves_output = False
-    # A linear call saves nothing. Its `vjp` is by PyTorch's operations, and serves every order.
-    is_linear = False
+    # Whether `vjp` is by PyTorch's own operations, and serves for higher derivatives too.
+    is_differentiable = False
 
     def forward(self, inputs: Sequence[Tensor]) -> Tensor | tuple[Tensor, ...]:
         """Return the output. Holding on to it would make a cycle that is never collected."""
         raise NotImplementedError
 
+    def to_save(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        """Give up what `ctx.saved_tensors` will be. Replay needs the inputs to come first."""
+        return inputs
+
     def vjp(self, ctx: FunctionCtx, cotangents: Sequence[Tensor], wanted: Mask) -> Gradients | None:
-        """Return a gradient or None for each of `ctx.saved_tensors`, or None to be replayed."""
+        """Return a gradient or None for each input, or None to be replayed."""
         raise NotImplementedError
 
     def replay(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
@@ -202,16 +204,13 @@ class _Native(torch.autograd.Function):
     @staticmethod
     def forward(ctx: FunctionCtx, call: NativeCall, *inputs: Tensor) -> object:
         ctx.call, output = call, call.forward(inputs)
-        if not call.is_linear:
-            ctx.save_for_backward(*(*inputs, output) if call.saves_output else inputs)
+        ctx.save_for_backward(*call.to_save(inputs))
         return output
 
     @staticmethod
     def backward(ctx: FunctionCtx, *cotangents: Tensor) -> Gradients:
-        wanted, higher = (
-            ctx.needs_input_grad[1:],
-            torch.is_grad_enabled() and not ctx.call.is_linear,
-        )
+        wanted = ctx.needs_input_grad[1:]
+        higher = torch.is_grad_enabled() and not ctx.call.is_differentiable
         if not higher and (gradients := ctx.call.vjp(ctx, cotangents, wanted)) is not None:
             return None, *gradients
         with torch.enable_grad():
