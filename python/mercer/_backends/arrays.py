@@ -19,7 +19,7 @@ from mercer._backends.rule import Function, Tensors
 from mercer._typing import Array, Tensor
 
 if TYPE_CHECKING:
-    from mercer.matrix._tape import Step
+    from mercer.matrix._tape import Instruction
 
 # A graph may leave a size open, and then computes it as a tensor that stands in for the integer.
 Size = int
@@ -130,7 +130,7 @@ class MatrixOperations(ArrayOperations):
     def solve_triangular(self, a: Tensor, b: Tensor, lower: bool) -> Tensor:
         raise NotImplementedError
 
-    def bind(self, step: Step) -> Function:
+    def bind(self, step: Instruction) -> Function:
         """Return the function that does a step of a tape."""
         function = _OPERATORS.get(step["op"]) or getattr(self, step["op"])
         return partial(function, step) if step["op"] in _TAKE_THEIR_STEP else function
@@ -143,21 +143,21 @@ class MatrixOperations(ArrayOperations):
         batch = np.broadcast_shapes(first[:-2], second[:-2])
         return self.expand(a, batch + first[-2:]), self.expand(b, batch + second[-2:])
 
-    def full(self, step: Step, model: Tensor) -> Tensor:
+    def full(self, step: Instruction, model: Tensor) -> Tensor:
         return self.expand(
             self.constant(float(step["number"]), model), (step["rows"], step["cols"])
         )
 
-    def noise(self, step: Step, model: Tensor) -> Tensor:
+    def noise(self, step: Instruction, model: Tensor) -> Tensor:
         return self.constant(np.random.default_rng(0).uniform(1, 2, (step["rows"], 1)), model)
 
-    def power(self, step: Step, a: Tensor) -> Tensor:
+    def power(self, step: Instruction, a: Tensor) -> Tensor:
         return a ** step["number"]
 
-    def broadcast(self, step: Step, a: Tensor) -> Tensor:
+    def broadcast(self, step: Instruction, a: Tensor) -> Tensor:
         return self.expand(a, (*self.shape_of(a)[:-2], step["rows"], step["cols"]))
 
-    def head(self, step: Step, a: Tensor) -> Tensor:
+    def head(self, step: Instruction, a: Tensor) -> Tensor:
         return a[..., : step["rows"], :]
 
     def detach(self, a: Tensor) -> Tensor:

@@ -21,7 +21,7 @@ from mercer._runtime.program import Program
 from mercer._typing import Array
 
 if TYPE_CHECKING:
-    from mercer.matrix._tape import Step, Tape
+    from mercer.matrix._tape import Instruction, Tape
 
 # Up to this many entries, the cost of a call outweighs that of its arithmetic.
 _FEW = 1024
@@ -90,7 +90,7 @@ class NumPy(Framework):
         filled[...] = array
         return filled
 
-    def full(self, step: Step, model: Array) -> Array:
+    def full(self, step: Instruction, model: Array) -> Array:
         if step["number"] == 0:
             return np.zeros((step["rows"], step["cols"]), model.dtype)
         filled = np.empty((step["rows"], step["cols"]), model.dtype)

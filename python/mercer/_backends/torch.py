@@ -44,7 +44,7 @@ from mercer._runtime.program import Program
 from mercer._typing import Array
 
 if TYPE_CHECKING:
-    from mercer.matrix._tape import Step, Tape
+    from mercer.matrix._tape import Instruction, Tape
 
 _WORKING = (torch.float32, torch.float64)
 # Contiguous, aligned and writeable.
@@ -361,7 +361,7 @@ class Torch(Framework):
             return (a.double() @ b.double()).float()
         return a @ b
 
-    def full(self, step: Step, model: Tensor) -> Tensor:
+    def full(self, step: Instruction, model: Tensor) -> Tensor:
         return model.new_full((step["rows"], step["cols"]), float(step["number"]))
 
     def divide_rows(self, a: Tensor, b: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ from mercer._typing import Array, Shape, Tensor
 T = TypeVar("T")
 
 # An Instruction of core/internal/structure, as JSON.
-Step = dict[str, Any]
+Instruction = dict[str, Any]
 
 # Widths of a factor that say it is not there, or that it is a diagonal held as a vector.
 NO_FACTOR, AS_VECTOR = -1, -2
@@ -41,7 +41,7 @@ class RetryError(Exception):
     """A step failed, but the next attempt may succeed."""
 
 
-def _layout(step: Step, kept: bool) -> tuple[Shape, Literal["C", "F"]]:
+def _layout(step: Instruction, kept: bool) -> tuple[Shape, Literal["C", "F"]]:
     """Return the shape and order of a step's result. A factor is best read by columns."""
     shape = step["rows"], step["cols"]
     rank = {"to_number": 0, "to_vector": 1}.get(step["op"], 2)
@@ -54,7 +54,7 @@ class Tape:
     def __init__(self, request: Mapping[str, object], is_abstract: bool) -> None:
         encoded = extension.ask("matrix.record", request)
         ranks: list[int] = encoded["ranks"]
-        self.steps: list[Step] = encoded["steps"]
+        self.steps: list[Instruction] = encoded["steps"]
         self.result: Form = tuple(encoded["result"][field] for field in _FIELDS)
         self.count: int = encoded["count"]
         # The form of a factor that is worth keeping, whose arrays follow the outputs.
@@ -111,7 +111,7 @@ class Tape:
         return self.outputs(inputs, made if dtype is FLOAT64 else [a.astype(dtype) for a in made])
 
     def play(
-        self, bind: Callable[[Step], Callable[..., Tensor]], inputs: Sequence[Tensor]
+        self, bind: Callable[[Instruction], Callable[..., Tensor]], inputs: Sequence[Tensor]
     ) -> list[Tensor]:
         """Return the outputs and the factor's arrays. `bind` gives each step's function."""
         steps = self._bound.get(bind)
