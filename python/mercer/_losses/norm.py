@@ -86,7 +86,7 @@ def norm_in_memory(
 ) -> Tensor | None:
     """Return the loss if Go can read the arrays as they are. A small call then checks no more."""
     given: Any = (x, y) if weights is None else (x, y, weights)
-    views = (framework := framework_of_type(x.__class__)).views(given)
+    views = (framework := framework_of_type(given[0].__class__)).views(given)
     if views and (not options.grid or views[0].shape == views[1].shape):
         if weights is None:
             program = _loss_program(options, False, views[0].shape, views[1].shape)
