@@ -30,6 +30,7 @@ from mercer._backends.torch_native import (
     in_memory,
     is_capturing,
     is_compiling,
+    is_recorded,
     is_tracing,
     is_unwatched,
     native_gradients,
@@ -173,12 +174,7 @@ class Torch(Framework):
                 return False
         return dtype in _WORKING
 
-    def records(self, tensors: Sequence[Tensor]) -> bool:
-        if torch.is_grad_enabled():
-            for tensor in tensors:
-                if tensor.requires_grad:
-                    return True
-        return False
+    records = staticmethod(is_recorded)
 
     def device_model(self, tensors: Sequence[Tensor]) -> Tensor | None:
         # As in PyTorch, a scalar on the CPU goes with any device.

@@ -66,6 +66,15 @@ def is_capturing() -> bool:
     return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
 
 
+def is_recorded(tensors: Sequence[Tensor]) -> bool:
+    """Return whether PyTorch will want gradients for any of these."""
+    if torch.is_grad_enabled():
+        for tensor in tensors:
+            if tensor.requires_grad:
+                return True
+    return False
+
+
 def in_memory(tensors: Sequence[Tensor]) -> bool:
     """Return whether Go may read these tensors, with nothing watching what is done to them."""
     if not is_unwatched():

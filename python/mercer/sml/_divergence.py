@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from mercer._backends.torch_compiler import between_graphs
-from mercer._backends.torch_native import Total, in_memory
+from mercer._backends.torch_native import Total, in_memory, is_recorded
 from mercer._losses import checks
 from mercer._losses.families import DistributionFactory, Parametric, family_of, paired
 from mercer._losses.foreign import no_gradient
@@ -27,7 +27,6 @@ from mercer.sml._weights import (
     NUMBERS,
     PriorPair,
     inverse_softplus,
-    is_recorded,
     run_each,
     scalar,
     softplus,

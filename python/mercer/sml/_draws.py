@@ -12,12 +12,18 @@ from torch import Tensor
 from torch.autograd.function import FunctionCtx
 
 from mercer._backends.torch_compiler import between_graphs
-from mercer._backends.torch_native import Gradients, NativeCall, have_storage, in_memory
+from mercer._backends.torch_native import (
+    Gradients,
+    NativeCall,
+    have_storage,
+    in_memory,
+    is_recorded,
+)
 from mercer._losses.families import Parametric
 from mercer._losses.keys import TORCH, key_of, torch_words
 from mercer._losses.measure import Measure
 from mercer._runtime.loss_program import LossProgram
-from mercer.sml._weights import is_recorded, run_each, softplus
+from mercer.sml._weights import run_each, softplus
 
 # The families that a layer can draw from. In each, a weight is μ + σ·ε.
 FAMILIES = ("normal", "laplace", "logistic", "cauchy", "uniform")

@@ -193,15 +193,6 @@ def inverse_softplus(sigma: Tensor) -> Tensor:
     return sigma + (-torch.expm1(-sigma)).log()
 
 
-def is_recorded(tensors: Sequence[Tensor]) -> bool:
-    """Return whether PyTorch will want gradients for any of these."""
-    if torch.is_grad_enabled():
-        for tensor in tensors:
-            if tensor.requires_grad:
-                return True
-    return False
-
-
 def set_flag(network: nn.Module, flag: str, mode: bool) -> None:
     """Set an attribute in all the modules of a network that have it."""
     for module in network.modules():

@@ -12,11 +12,12 @@ from torch import nn
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 from tqdm import tqdm
 
+from mercer._backends.torch_native import is_recorded
 from mercer._losses import checks
 from mercer._losses.families import family_of
 from mercer.distributions import Normal
 from mercer.sml._divergence import mismatch
-from mercer.sml._weights import is_recorded, set_flag, weights_of
+from mercer.sml._weights import set_flag, weights_of
 from mercer.sml.losses import GaussianKullbackLeiblerDivergence, _NetworkDivergence
 
 _Batches = Iterable[Sequence[torch.Tensor]]
