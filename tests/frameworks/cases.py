@@ -120,6 +120,7 @@ KERNELS = {
     "list": lambda a, b, s: EQ().stretch([a, 2.0]).shift((b, a), 0.5),
     "two stretches": lambda a, b, s: reversed(EQ().stretch(s, a)),
     "periodic": lambda a, b, s: EQ().stretch(a).periodic(s).shift(b),
+    "spherical": lambda a, b, s: Matern52().stretch(a).spherical(1.0).stretch(s / 30),
     "select": lambda a, b, s: Matern32().stretch(a).select([1], [0]).stretch(s),
     "transform": lambda a, b, s: EQ().transform(lambda x: a * B.sin(x)).stretch(s),
     "function": lambda a, b, s: wave * EQ() + TensorProductKernel(lambda x: x * s),
