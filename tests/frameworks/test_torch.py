@@ -14,7 +14,7 @@ from torch.nn.functional import softplus
 from frameworks.adapters import central_difference, torch_backward
 from frameworks.cases import NAMES, arguments, function_of
 from mercer import EQ, Delta, Linear, Matern52, ScaledKernel, dense, fixed, pairwise
-from mercer._runtime import replay
+from mercer._runtime import buffers, replay
 
 X = np.random.default_rng(0).normal(size=(5, 2))
 
@@ -76,6 +76,8 @@ def test_the_native_path_holds_only_the_matrix():
     x, weights = torch.randn(n, 8, requires_grad=True), torch.randn(n, n)
     k = Matern52().stretch(torch.ones(8, requires_grad=True))
     dense(k(x)).backward(weights)
+    # Otherwise the first call's memory would serve again, and go uncounted.
+    buffers._idle.clear()
     tracemalloc.start()
     with torch.profiler.profile(profile_memory=True) as profile:
         dense(k(x)).backward(weights)

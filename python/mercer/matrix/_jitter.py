@@ -7,6 +7,8 @@ import sys
 import warnings
 
 _LAB_DEFAULTS = 1e-12, 1.0
+# Once PyTorch's compiler is imported, its frames stand between ours.
+_INNER = "mercer.", "torch."
 
 
 class JitterWarning(RuntimeWarning):
@@ -27,7 +29,7 @@ def warn_of_jitter(jitter: float, unit: str = "") -> None:
     if not jitter:
         return
     frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "mercer":
+    while frame and f"{frame.f_globals.get('__name__')}.".startswith(_INNER):
         frame, level = frame.f_back, level + 1
     message = f"the matrix is singular to rounding: {jitter:.3g}{unit} was added to its diagonal"
     warnings.warn(message, JitterWarning, level)
