@@ -32,7 +32,6 @@ from mercer._backends.torch_native import (
     is_compiling,
     is_recorded,
     is_tracing,
-    is_unwatched,
     native_gradients,
     native_value,
     on_torch_threads,
@@ -241,7 +240,8 @@ class Torch(Framework):
         return torch_cuda.Evaluation(program, params, replayed)(*inputs)
 
     def views(self, arrays: Sequence[Any]) -> Sequence[Array] | None:
-        return views_of(arrays) if is_unwatched() and self.needs_no_conversion(arrays) else None
+        usable = in_memory(arrays) and self.needs_no_conversion(arrays)
+        return views_of(arrays) if usable else None
 
     def evaluate_views(
         self, program: LossProgram, packed: Array, arrays: Sequence[Tensor], views: Sequence[Array]
