@@ -158,7 +158,10 @@ func check[T simd.Float](t *testing.T, rng *rand.Rand, p problem, tolerance floa
 		const step = 1e-7
 		above, below := p, p
 		above.inputs[k], below.inputs[k] = p.inputs[k].moved(step, direction), p.inputs[k].moved(-step, direction)
-		slope := (floats.Dot(above.naiveLosses(), seeds.values) - floats.Dot(below.naiveLosses(), seeds.values)) / (2 * step)
+		// Subtracting before summing keeps the rounding of two long sums out of the slope.
+		changes := above.naiveLosses()
+		floats.Sub(changes, below.naiveLosses())
+		slope := floats.Dot(changes, seeds.values) / (2 * step)
 		require.InDelta(t, slope, found, (10*tolerance+1e-7)*total, "input %d of %+v", k, p.Call)
 	}
 }
