@@ -53,6 +53,8 @@ const (
 	mostCandidates, hopeless = 3, 10
 	// mostRounds bounds how often a search is resumed after a probe, or at a new floor for the noise.
 	mostRounds = 12
+	// floorSlack is how far the logarithm of that floor may move before it matters.
+	floorSlack = 1
 	// mostRebindings bounds how often it is resumed with an approximation that has adapted itself anew.
 	mostRebindings = 3
 )
@@ -167,14 +169,21 @@ func (st *stage) finish(candidates []*search.Point, subset *stage) (best *search
 	}
 
 	for round := 0; st.report.Failure == ""; round++ {
+		// The noise's floor follows the kernel. Its last small move is no way out.
 		st.setBounds(best.X)
-		lower := fault.Must(st.Escape(best, subset.hessianFor(st.rows, best.X)))
+		for i, a := range st.axes {
+			if a.isNoise && best.X[i] < st.Lower[i]+floorSlack {
+				st.Lower[i] = best.X[i]
+			}
+		}
+		hessian := subset.hessianFor(st.rows, best.X)
+		lower := fault.Must(st.Escape(best, hessian))
 		if lower == nil {
 			st.report.Failure = st.runaway(best)
 			break
 		}
 		best = fault.Must(st.Evaluate(lower))
-		if st.report.Failure = st.converge(best, nil); round == mostRounds {
+		if st.report.Failure = st.converge(best, hessian); round == mostRounds {
 			st.report.Failure = "the likelihood still rises along a flat ridge"
 		}
 	}
@@ -210,7 +219,7 @@ func (st *stage) converge(point *search.Point, hessian *mat.SymDense) (failure s
 		before, matters := st.Lower, false
 		st.setBounds(point.X)
 		for i, floor := range st.Lower {
-			matters = matters || point.X[i] < floor-1 || point.X[i] <= before[i] && floor < before[i]-1
+			matters = matters || point.X[i] < floor-floorSlack || point.X[i] <= before[i] && floor < before[i]-floorSlack
 		}
 		if !matters {
 			break
