@@ -138,6 +138,9 @@ def main():
     for name in BLAS_LIMITS:
         os.environ.pop(name, None)
     os.environ.update(AVX2 if options.avx2 else {})
+    # torch.compile gives wrong results from a cache that another instruction set filled.
+    cache = HERE.parents[1] / "build" / ("inductor-avx2" if options.avx2 else "inductor")
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(cache)
     os.environ.setdefault("JAX_ENABLE_X64", "1")
     os.environ["MERCER_BENCH_DATA"] = options.data or ""
     failed = []
