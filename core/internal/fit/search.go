@@ -235,8 +235,10 @@ func (st *stage) minimize(point *search.Point, tolerance float64, iterations int
 		AfterStep: func(loss float64) {
 			st.stepping.Lock()
 			defer st.stepping.Unlock()
-			st.report.Iterations++
-			st.Progress(st.report.Iterations, -loss)
+			// Other threads finish their steps after one has been cancelled.
+			if st.report.Iterations++; st.ctx.Err() == nil {
+				st.Progress(st.report.Iterations, -loss)
+			}
 		},
 	}))
 }
