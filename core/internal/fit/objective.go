@@ -2,13 +2,13 @@ package fit
 
 import (
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/mercer-ml/mercer/core/internal/divergence"
 	"github.com/mercer-ml/mercer/core/internal/family"
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/search"
+	"github.com/mercer-ml/mercer/core/internal/solver"
 )
 
 // Likelihood returns the log marginal likelihood at a model's values, and if it is
@@ -55,7 +55,7 @@ func (st *stage) loss(x, gradient []float64) (float64, error) {
 	}
 	prior, byAxis := st.logPrior(values)
 	loss := -st.weight*likelihood - prior
-	if !isFinite(loss) {
+	if solver.IsNotFinite(loss) {
 		return 0, infeasible{fmt.Errorf("the log marginal likelihood and the log prior must be finite, got %v and %v", likelihood, prior)}
 	}
 	for i := range gradient {
@@ -63,14 +63,12 @@ func (st *stage) loss(x, gradient []float64) (float64, error) {
 		for _, place := range a.places {
 			byAxis[i] += st.weight * byValue[place]
 		}
-		if gradient[i] = -byAxis[i] * a.slope(values[a.places[0]]); !isFinite(gradient[i]) {
+		if gradient[i] = -byAxis[i] * a.slope(values[a.places[0]]); solver.IsNotFinite(gradient[i]) {
 			return 0, infeasible{fmt.Errorf("the derivative of the log marginal likelihood by %s must be finite, got %v", a.Name, byAxis[i])}
 		}
 	}
 	return loss, nil
 }
-
-func isFinite(value float64) bool { return math.Abs(value) <= math.MaxFloat64 }
 
 // priorGroup is the axes whose priors are of one family, with that family's arguments for each.
 type priorGroup struct {
