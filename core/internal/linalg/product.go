@@ -4,7 +4,6 @@ import (
 	"context"
 	"sync"
 	"time"
-	"unsafe"
 
 	"gonum.org/v1/gonum/blas"
 	"gonum.org/v1/gonum/blas/blas64"
@@ -198,10 +197,10 @@ func (p *product) band(s *scratch, pairs *simd.Pairs[float64], stride, i, left, 
 		pairs.Y, pairs.Cols = s.panel[(j-left)*pairs.Width:], min(sliverCols, right-j)
 		out := p.c.Data[i*p.c.Stride+j:]
 		for r := range pairs.Rows {
-			fetch(out, r*p.c.Stride, sliverCols+1)
+			prefetch.Floats(out, r*p.c.Stride, sliverCols+1)
 		}
 		if next := (j - left) / sliverCols; next < bandRows && p.a.op == blas.NoTrans {
-			fetch(pairs.X, (bandRows+next)*stride, pairs.Width)
+			prefetch.Floats(pairs.X, (bandRows+next)*stride, pairs.Width)
 		}
 		if !p.lower || j+pairs.Cols <= i+1 {
 			ops.PairDotAdd(out, pairs, p.alpha, p.c.Stride, stride)
@@ -218,9 +217,4 @@ func (p *product) band(s *scratch, pairs *simd.Pairs[float64], stride, i, left, 
 			copy(below(r), s.edge[r*sliverCols:])
 		}
 	}
-}
-
-// fetch starts to load n values from a place, which may lie past the end.
-func fetch(values []float64, place, n int) {
-	prefetch.Lines(uintptr(unsafe.Pointer(&values[0]))+uintptr(8*place), ceil(8*n, prefetch.Line))
 }

@@ -1,6 +1,9 @@
 package structure
 
-import "github.com/mercer-ml/mercer/core/internal/simd"
+import (
+	"github.com/mercer-ml/mercer/core/internal/prefetch"
+	"github.com/mercer-ml/mercer/core/internal/simd"
+)
 
 // block holds the rows of the long arrays that one worker is computing, in its own
 // scratch memory: a vector for each column of each array.
@@ -85,10 +88,26 @@ func (b *block) exchange(m move) {
 	}
 	own := grid{transposed: true}
 	own.Rows, own.Cols, own.Stride, own.Data = min(stored.Rows, stored.Cols), b.length, b.stride, b.data[m.at*b.stride:]
-	if part := stored.rowRange(b.first, b.first+b.length); m.load {
-		own.assign(part)
-	} else {
+	switch part := stored.rowRange(b.first, b.first+b.length); {
+	case !m.load:
 		part.assign(&own)
+	case part.transposed || part.Cols <= 16:
+		own.assign(part)
+	default:
+		loadWideRows(&own, part)
+	}
+}
+
+// loadWideRows transposes a few rows at a time, and fetches those ahead. The processor
+// cannot foresee reads that go down the columns.
+func loadWideRows(own, from *grid) {
+	const band, ahead = 8, 16
+	for i := 0; i < from.Rows; i += band {
+		rows := from.Data[i*from.Stride:]
+		for r := range band {
+			prefetch.Floats(rows, (ahead+r)*from.Stride, from.Cols)
+		}
+		vector.Transpose(own.Data[i:], own.Stride, rows, from.Stride, min(band, from.Rows-i), from.Cols)
 	}
 }
 

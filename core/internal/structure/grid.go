@@ -201,7 +201,7 @@ func compute(ctx context.Context, step Operation, a, b, room *grid) (*grid, bool
 	case opSolve:
 		return solve(ctx, a, b)
 	case opLogDet:
-		return logDet(a), true
+		return logDet(ctx, a), true
 	}
 	panic("structure: Go has no operation " + step.Op)
 }

@@ -6,7 +6,6 @@ import (
 
 	"gonum.org/v1/gonum/blas"
 	"gonum.org/v1/gonum/blas/blas64"
-	"gonum.org/v1/gonum/lapack/lapack64"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/mercer-ml/mercer/core/internal/linalg"
@@ -77,7 +76,8 @@ func solveTriangular(ctx context.Context, a, b *grid, lower bool) *grid {
 }
 
 func solve(ctx context.Context, a, b *grid) (*grid, bool) {
-	lu, pivots, ok := decompose(a)
+	lu := a.clone()
+	pivots, ok := linalg.FactorizeLU(ctx, lu.General)
 	if !ok {
 		return nil, false
 	}
@@ -89,16 +89,11 @@ func solve(ctx context.Context, a, b *grid) (*grid, bool) {
 	return solveTriangular(ctx, upper, solveTriangular(ctx, lu, x, true), false), true
 }
 
-func logDet(a *grid) *grid {
-	lu, _, _ := decompose(a)
-	out := newGrid(1, 1)
+func logDet(ctx context.Context, a *grid) *grid {
+	lu, out := a.clone(), newGrid(1, 1)
+	linalg.FactorizeLU(ctx, lu.General)
 	for i := range lu.Rows {
 		out.Data[0] += math.Log(math.Abs(lu.at(i, i)))
 	}
 	return out
-}
-
-func decompose(a *grid) (lu *grid, pivots []int, ok bool) {
-	lu, pivots = a.clone(), make([]int, a.Rows)
-	return lu, pivots, lapack64.Getrf(lu.General, pivots)
 }
