@@ -46,13 +46,25 @@ var idle = sync.Pool{New: func() any { return new(call) }}
 // Run evaluates s natively, and returns the total. operands are its arrays and
 // outputs, without the samples and the total. They have any rank, and broadcast.
 func (s Spec) Run(ctx context.Context, params Params, operands ...tile.Array) (float64, error) {
+	s.Measure, s.quick = s.Measure.At(params.alpha()), !s.Backward
+	total, err := s.runOnce(ctx, params, operands)
+	if err != nil || math.Abs(total) <= math.MaxFloat64 {
+		return total, err
+	}
+	if err := s.check(operands); err != nil || s.Prior == "" {
+		return total, err
+	}
+	s.quick = false
+	return s.runOnce(ctx, params, operands)
+}
+
+func (s Spec) runOnce(ctx context.Context, params Params, operands []tile.Array) (float64, error) {
 	c := idle.Get().(*call)
 	defer func() {
 		clear(c.operands)
 		idle.Put(c)
 	}()
 	count, flat := contiguousLength(operands)
-	s.Measure, s.native = s.Measure.At(params.alpha()), true
 	s.Pairs = !flat && !s.Measure.Sampled()
 	runner, size := programs.Of(s), operands[0].ItemSize
 	c.column, c.single, c.strides = [2]int{count, 1}, [2]int{1, 1}, [2]int{size, size}
@@ -73,10 +85,8 @@ func (s Spec) Run(ctx context.Context, params Params, operands ...tile.Array) (f
 			c.operands = append(c.operands, a)
 		}
 	}
-	if err := runner.Run(ctx, params[:len(params)-1], c.operands...); err != nil || math.Abs(c.total) <= math.MaxFloat64 {
-		return c.total, err
-	}
-	return c.total, s.check(operands)
+	err := runner.Run(ctx, params[:len(params)-1], c.operands...)
+	return c.total, err
 }
 
 // contiguousLength reports whether the arrays, single numbers aside, are contiguous and of

@@ -3,9 +3,9 @@ package divergence
 import "github.com/mercer-ml/mercer/core/internal/formula"
 
 // logOdds is log(other/own) at a draw from own.
-func logOdds(own, other side, noise formula.Noise) expr {
-	c, z := compare(own, other), own.Draw(noise)
-	return other.LogDensity(z.Mul(c.ratio).Add(c.shift)).Sub(own.LogDensity(z)).Add(c.logRatio)
+func (c comparison) logOdds(own, other side, noise formula.Noise) expr {
+	z := own.Draw(noise)
+	return other.LogDensity(z.Mul(c.ratio).Add(c.shift)).Sub(own.LogDensity(z)).Add(c.exactLogRatio())
 }
 
 // mixture gives own a share of a mixture with another density.
@@ -22,22 +22,22 @@ func (m mixture) rest() expr { return m.share.Graph().Const(1).Sub(m.share) }
 func (m mixture) term(excess expr) expr { return excess.Add(m.share.Log()).Mul(m.rest().Neg()) }
 
 // sampledJS is own's half of the generalized Jensen–Shannon divergence.
-func (m mixture) sampledJS(own, other side, noise formula.Noise) expr {
-	excess := m.excess(logOdds(own, other, noise))
+func (m mixture) sampledJS(c comparison, own, other side, noise formula.Noise) expr {
+	excess := m.excess(c.logOdds(own, other, noise))
 	if other.Bounded {
-		excess = excess.Add(m.edges(own, other))
+		excess = excess.Add(m.edges(c, own))
 	}
 	return m.term(excess)
 }
 
 // edges has the value 0, and the part of the gradient that draws cannot see: the
 // mass that crosses the other distribution's edges, times the jump in the excess there.
-func (m mixture) edges(own, other side) expr {
-	c, g := compare(own, other), m.share.Graph()
+func (m mixture) edges(c comparison, own side) expr {
+	g := m.share.Graph()
 	crossing := func(edge float64) expr {
 		z := g.Const(edge).Sub(c.shift).Div(c.ratio)
 		// No mass crosses where the density vanishes, but the jump must be finite.
-		jump := m.excess(c.logRatio.Sub(own.LogDensity(z).Max(g.Const(-1000))))
+		jump := m.excess(c.exactLogRatio().Sub(own.LogDensity(z).Max(g.Const(-1000))))
 		mass := own.MassBelow(z)
 		return mass.Sub(mass.Stop()).Mul(jump.Stop())
 	}

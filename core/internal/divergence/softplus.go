@@ -17,9 +17,17 @@ var softplus = formula.Define("softplus", func(order int, _ float64, args []expr
 	return nil
 })
 
-// scaleOf returns σ = softplus(ρ) as floored·exp(logShortfall), where floored is far
-// enough from underflow to divide by, and too small to matter otherwise.
-func scaleOf(rho expr) (floored, logShortfall expr) {
-	held := rho.Max(rho.Graph().ByPrecision(-60, -400))
-	return softplus.Of(held), rho.Sub(held)
-}
+// logSoftplus has a derivative that is at most 1, though that of the logarithm alone may be huge.
+var logSoftplus = formula.Define("log_softplus", func(order int, _ float64, args []expr) expr {
+	switch scale := softplus.Of(args[0]); order {
+	case 0:
+		return scale.Log()
+	case 1:
+		return scale.Derivative(args[0], 0, nil).Div(scale)
+	}
+	return nil
+})
+
+// heldAboveUnderflow bounds ρ where σ = softplus(ρ) is far enough from underflow to
+// divide by, and too small to matter otherwise. Below that, log σ is ρ.
+func heldAboveUnderflow(rho expr) expr { return rho.Max(rho.Graph().ByPrecision(-60, -400)) }

@@ -22,6 +22,8 @@ const (
 	GeometricJS Measure = "geometric_js"
 	// EvenJS is GeometricJS at α = ½, which needs one logarithm less.
 	EvenJS Measure = "even_js"
+	// ReverseGaussianKL is GeometricJS at α = 1.
+	ReverseGaussianKL Measure = "reverse_gaussian_kl"
 	// SampledKL, ReverseKL and GeneralizedJS give the sum over the samples.
 	SampledKL     Measure = "sampled_kl"
 	ReverseKL     Measure = "reverse_kl"
@@ -45,6 +47,8 @@ func (m Measure) At(alpha float64) Measure {
 		return GaussianKL
 	case m == GeometricJS && alpha == 0.5:
 		return EvenJS
+	case m == GeometricJS && alpha == 1:
+		return ReverseGaussianKL
 	case m == GeneralizedJS && alpha == 0:
 		return SampledKL
 	case m == GeneralizedJS && alpha == 1:
@@ -56,7 +60,9 @@ func (m Measure) At(alpha float64) Measure {
 // Sampled reports whether m is a sum over samples.
 func (m Measure) Sampled() bool { return m == SampledKL || m == ReverseKL || m == GeneralizedJS }
 
-func (m Measure) closed() bool { return m == GaussianKL || m == GeometricJS || m == EvenJS }
+func (m Measure) closed() bool {
+	return m == GaussianKL || m == GeometricJS || m == EvenJS || m == ReverseGaussianKL
+}
 
 // Spec describes a program.
 //
@@ -78,8 +84,9 @@ type Spec struct {
 	Backward bool
 	// Pairs makes the arrays pairs, and not points of one column.
 	Pairs bool
-	// native marks a program of Run's, which checks the arrays if the total is not finite.
-	native bool
+	// quick marks a program whose total is not finite if the scales are invalid or extreme.
+	// Run tries that first.
+	quick bool
 }
 
 type builder struct {
@@ -172,21 +179,23 @@ func (b *builder) measure(args []expr, alpha expr, noise formula.Noise) expr {
 		return q.logDensityAt(rest[0]).Exp()
 	}
 	p := sideOf(b.Prior, rest, false)
-	switch c := compare(q, p); b.Measure {
+	switch c := b.compare(q, p); b.Measure {
 	case GaussianKL:
-		return gaussianKL.Of(c.ratio, c.shift).Add(q.logShortfall.Neg())
+		return c.gaussianKL()
+	case ReverseGaussianKL:
+		return b.compare(p, q).gaussianKL()
 	case GeometricJS:
-		return geometricJS.Of(c.ratio, c.shift, alpha).Add(q.logShortfall.Mul(alpha.Plus(-0.5)))
+		return geometricJS.Of(c.logRatio, c.ratio.Stop(), c.shift, alpha).Add(c.logShortfall.Mul(alpha.Plus(-0.5)))
 	case EvenJS:
-		return evenJS.Of(c.ratio, c.shift)
+		return evenJS.Of(c.logRatio, c.ratio.Stop(), c.shift)
 	case SampledKL:
-		return logOdds(q, p, noise).Neg()
+		return c.logOdds(q, p, noise).Neg()
 	case ReverseKL:
-		return logOdds(p, q, noise).Neg()
+		return b.compare(p, q).logOdds(p, q, noise).Neg()
 	case GeneralizedJS:
 		// The halves share their noise, which biases neither.
 		m := mixture{alpha}
-		return m.sampledJS(q, p, noise).Add(mixture{m.rest()}.sampledJS(p, q, noise))
+		return m.sampledJS(c, q, p, noise).Add(mixture{m.rest()}.sampledJS(b.compare(p, q), p, q, noise))
 	}
 	panic(fmt.Sprintf("divergence: no measure %q", b.Measure))
 }
@@ -199,7 +208,7 @@ func (b *builder) argument(k int, a family.Argument) expr {
 	}
 	array := b.array(b.axes, 1)
 	// In a closed form, the posterior's scale spoils the logarithm of the ratio by itself.
-	if a.Domain == formula.Positive && !(b.native && b.Measure.closed() && k == 1) {
+	if a.Domain == formula.Positive && !(b.quick && b.Measure.closed() && k == 1) {
 		return b.g.Const(0).IfLess(array, array, b.g.Const(math.NaN()))
 	}
 	return array

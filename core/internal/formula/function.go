@@ -85,8 +85,22 @@ func (f Function) Expand(args []*Expr) *Expr {
 	})[0]
 }
 
+// WithValue returns a, with its derivatives, but computed as value, which must equal it.
+// That serves where one formula is the better for the value, and another for the derivatives.
+func (a *Expr) WithValue(value *Expr) *Expr { return withValue.Of(a, value.Stop()) }
+
+var withValue = Define("with_value", func(order int, _ float64, args []*Expr) *Expr {
+	if order == 0 {
+		return args[1]
+	}
+	return args[0].graph.Const(max(0, float64(2-order)))
+})
+
 func init() {
 	ops[OpCall] = rules{chain: func(e *Expr, k int, t *Expr) *Expr {
+		if e.Function == withValue && k == 0 {
+			return t
+		}
 		partial := e.Function
 		partial.Orders[k]++
 		return t.Mul(partial.Of(e.Args...))

@@ -34157,11 +34157,11 @@ loop6:
 	VFNMADD213PS Y2, Y5, Y8
 	VFMADD231PS  Y5, Y6, Y8
 	VMINPS       Y3, Y2, Y3
+	VDIVPS       Y2, Y8, Y8
 	VBROADCASTSS constants<>+1992(SB), Y5
 	VCMPPS       $0x11, Y3, Y5, Y5
 	VBROADCASTSS constants<>+584(SB), Y3
 	VBLENDVPS    Y5, Y4, Y3, Y5
-	VDIVPS       Y2, Y8, Y8
 	VBROADCASTSS constants<>+528(SB), Y3
 	VCMPPS       $0x11, Y3, Y2, Y3
 	VBROADCASTSS constants<>+536(SB), Y4
@@ -34285,11 +34285,11 @@ loop127:
 	VFNMADD213PS Y2, Y5, Y8
 	VFMADD231PS  Y5, Y6, Y8
 	VMINPS       Y3, Y2, Y3
+	VDIVPS       Y2, Y8, Y8
 	VBROADCASTSS constants<>+1992(SB), Y5
 	VCMPPS       $0x11, Y3, Y5, Y5
 	VBROADCASTSS constants<>+584(SB), Y3
 	VBLENDVPS    Y5, Y4, Y3, Y5
-	VDIVPS       Y2, Y8, Y8
 	VBROADCASTSS constants<>+528(SB), Y3
 	VCMPPS       $0x11, Y3, Y2, Y3
 	VBROADCASTSS constants<>+536(SB), Y4
@@ -34358,34 +34358,38 @@ loop249:
 	VFMADD231PS  Y2, Y2, Y1
 	VBROADCASTSS constants<>+96(SB), Y4
 	VBROADCASTSS constants<>+528(SB), Y5
-	VCMPPS       $0x11, Y5, Y3, Y5
+	VCMPPS       $0x11, Y3, Y5, Y5
+	VBROADCASTSS constants<>+584(SB), Y6
+	VBLENDVPS    Y5, Y2, Y6, Y5
+	VBROADCASTSS constants<>+528(SB), Y2
+	VCMPPS       $0x11, Y2, Y3, Y2
 	VBROADCASTSS constants<>+536(SB), Y6
 	VMULPS       Y6, Y3, Y6
-	VBLENDVPS    Y5, Y6, Y3, Y6
+	VBLENDVPS    Y2, Y6, Y3, Y6
 	VBROADCASTSS constants<>+544(SB), Y7
 	VBROADCASTSS constants<>+552(SB), Y8
-	VBLENDVPS    Y5, Y7, Y8, Y5
+	VBLENDVPS    Y2, Y7, Y8, Y2
 	VBROADCASTSS constants<>+560(SB), Y7
 	VPADDD       Y7, Y6, Y6
 	VPSRLD       $0x17, Y6, Y7
 	VBROADCASTSS constants<>+536(SB), Y8
 	VORPS        Y8, Y7, Y7
-	VSUBPS       Y5, Y7, Y7
-	VBROADCASTSS constants<>+568(SB), Y5
-	VANDPS       Y5, Y6, Y6
-	VBROADCASTSS constants<>+576(SB), Y5
-	VPADDD       Y5, Y6, Y6
-	VBROADCASTSS constants<>+96(SB), Y5
-	VCMPPS       $0x11, Y3, Y5, Y5
+	VSUBPS       Y2, Y7, Y7
+	VBROADCASTSS constants<>+568(SB), Y2
+	VANDPS       Y2, Y6, Y6
+	VBROADCASTSS constants<>+576(SB), Y2
+	VPADDD       Y2, Y6, Y6
+	VBROADCASTSS constants<>+96(SB), Y2
+	VCMPPS       $0x11, Y3, Y2, Y2
 	VBROADCASTSS constants<>+584(SB), Y8
-	VBLENDVPS    Y5, Y7, Y8, Y5
+	VBLENDVPS    Y2, Y7, Y8, Y2
 	VBROADCASTSS constants<>+96(SB), Y7
 	VCMPPS       $0x00, Y7, Y3, Y7
 	VBROADCASTSS constants<>+592(SB), Y8
-	VBLENDVPS    Y7, Y8, Y5, Y7
-	VBROADCASTSS constants<>+600(SB), Y5
-	VCMPPS       $0x00, Y5, Y3, Y5
-	VBLENDVPS    Y5, Y3, Y7, Y5
+	VBLENDVPS    Y7, Y8, Y2, Y7
+	VBROADCASTSS constants<>+600(SB), Y2
+	VCMPPS       $0x00, Y2, Y3, Y2
+	VBLENDVPS    Y2, Y3, Y7, Y2
 	VBROADCASTSS constants<>+104(SB), Y3
 	VSUBPS       Y3, Y6, Y7
 	VADDPS       Y3, Y6, Y6
@@ -34400,14 +34404,14 @@ loop249:
 	VFMADD231PS  Y3, Y8, Y9
 	VFNMADD213PS Y7, Y3, Y9
 	VBROADCASTSS constants<>+640(SB), Y3
-	VMULPS       Y3, Y5, Y3
+	VMULPS       Y3, Y2, Y3
 	VBROADCASTSS constants<>+648(SB), Y8
 	VFNMADD231PS Y9, Y6, Y3
 	VADDPS       Y3, Y7, Y7
-	VFMADD231PS  Y8, Y5, Y7
-	VSUBPS       Y7, Y2, Y2
-	VADDPS       Y4, Y2, Y2
-	VADDPS       Y2, Y0, Y0
+	VFMADD231PS  Y8, Y2, Y7
+	VSUBPS       Y7, Y5, Y5
+	VADDPS       Y4, Y5, Y5
+	VADDPS       Y5, Y0, Y0
 	LEAQ         32(AX), AX
 	LEAQ         -8(BX), BX
 	CMPQ         BX, $+8
@@ -34415,7 +34419,7 @@ loop249:
 
 end249:
 	CMPQ         BX, $+0
-	JLE          end309
+	JLE          end313
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         BX
 	VMOVUPS      (R15)(BX*4), Y2
@@ -34429,34 +34433,38 @@ end249:
 	VFMADD231PS  Y3, Y3, Y1
 	VBROADCASTSS constants<>+96(SB), Y2
 	VBROADCASTSS constants<>+528(SB), Y5
-	VCMPPS       $0x11, Y5, Y4, Y5
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VBROADCASTSS constants<>+584(SB), Y6
+	VBLENDVPS    Y5, Y3, Y6, Y5
+	VBROADCASTSS constants<>+528(SB), Y3
+	VCMPPS       $0x11, Y3, Y4, Y3
 	VBROADCASTSS constants<>+536(SB), Y6
 	VMULPS       Y6, Y4, Y6
-	VBLENDVPS    Y5, Y6, Y4, Y6
+	VBLENDVPS    Y3, Y6, Y4, Y6
 	VBROADCASTSS constants<>+544(SB), Y7
 	VBROADCASTSS constants<>+552(SB), Y8
-	VBLENDVPS    Y5, Y7, Y8, Y5
+	VBLENDVPS    Y3, Y7, Y8, Y3
 	VBROADCASTSS constants<>+560(SB), Y7
 	VPADDD       Y7, Y6, Y6
 	VPSRLD       $0x17, Y6, Y7
 	VBROADCASTSS constants<>+536(SB), Y8
 	VORPS        Y8, Y7, Y7
-	VSUBPS       Y5, Y7, Y7
-	VBROADCASTSS constants<>+568(SB), Y5
-	VANDPS       Y5, Y6, Y6
-	VBROADCASTSS constants<>+576(SB), Y5
-	VPADDD       Y5, Y6, Y6
-	VBROADCASTSS constants<>+96(SB), Y5
-	VCMPPS       $0x11, Y4, Y5, Y5
+	VSUBPS       Y3, Y7, Y7
+	VBROADCASTSS constants<>+568(SB), Y3
+	VANDPS       Y3, Y6, Y6
+	VBROADCASTSS constants<>+576(SB), Y3
+	VPADDD       Y3, Y6, Y6
+	VBROADCASTSS constants<>+96(SB), Y3
+	VCMPPS       $0x11, Y4, Y3, Y3
 	VBROADCASTSS constants<>+584(SB), Y8
-	VBLENDVPS    Y5, Y7, Y8, Y5
+	VBLENDVPS    Y3, Y7, Y8, Y3
 	VBROADCASTSS constants<>+96(SB), Y7
 	VCMPPS       $0x00, Y7, Y4, Y7
 	VBROADCASTSS constants<>+592(SB), Y8
-	VBLENDVPS    Y7, Y8, Y5, Y7
-	VBROADCASTSS constants<>+600(SB), Y5
-	VCMPPS       $0x00, Y5, Y4, Y5
-	VBLENDVPS    Y5, Y4, Y7, Y5
+	VBLENDVPS    Y7, Y8, Y3, Y7
+	VBROADCASTSS constants<>+600(SB), Y3
+	VCMPPS       $0x00, Y3, Y4, Y3
+	VBLENDVPS    Y3, Y4, Y7, Y3
 	VBROADCASTSS constants<>+104(SB), Y4
 	VSUBPS       Y4, Y6, Y7
 	VADDPS       Y4, Y6, Y6
@@ -34471,16 +34479,16 @@ end249:
 	VFMADD231PS  Y4, Y8, Y9
 	VFNMADD213PS Y7, Y4, Y9
 	VBROADCASTSS constants<>+640(SB), Y4
-	VMULPS       Y4, Y5, Y4
+	VMULPS       Y4, Y3, Y4
 	VBROADCASTSS constants<>+648(SB), Y8
 	VFNMADD231PS Y9, Y6, Y4
 	VADDPS       Y4, Y7, Y7
-	VFMADD231PS  Y8, Y5, Y7
-	VSUBPS       Y7, Y3, Y3
-	VADDPS       Y2, Y3, Y3
-	VADDPS       Y3, Y0, Y0
+	VFMADD231PS  Y8, Y3, Y7
+	VSUBPS       Y7, Y5, Y5
+	VADDPS       Y2, Y5, Y5
+	VADDPS       Y5, Y0, Y0
 
-end309:
+end313:
 	VBROADCASTSS constants<>+200(SB), Y2
 	VFMADD231PS  Y2, Y1, Y0
 	VEXTRACTF128 $0x01, Y0, X1
@@ -34570,11 +34578,11 @@ loop6:
 	VFNMADD213PD Y2, Y5, Y8
 	VFMADD231PD  Y5, Y6, Y8
 	VMINPD       Y3, Y2, Y3
+	VDIVPD       Y2, Y8, Y8
 	VBROADCASTSD constants<>+2000(SB), Y5
 	VCMPPD       $0x11, Y3, Y5, Y5
 	VBROADCASTSD constants<>+712(SB), Y3
 	VBLENDVPD    Y5, Y4, Y3, Y5
-	VDIVPD       Y2, Y8, Y8
 	VBROADCASTSD constants<>+656(SB), Y3
 	VCMPPD       $0x11, Y3, Y2, Y3
 	VBROADCASTSD constants<>+664(SB), Y4
@@ -34706,11 +34714,11 @@ loop135:
 	VFNMADD213PD Y2, Y5, Y8
 	VFMADD231PD  Y5, Y6, Y8
 	VMINPD       Y3, Y2, Y3
+	VDIVPD       Y2, Y8, Y8
 	VBROADCASTSD constants<>+2000(SB), Y5
 	VCMPPD       $0x11, Y3, Y5, Y5
 	VBROADCASTSD constants<>+712(SB), Y3
 	VBLENDVPD    Y5, Y4, Y3, Y5
-	VDIVPD       Y2, Y8, Y8
 	VBROADCASTSD constants<>+656(SB), Y3
 	VCMPPD       $0x11, Y3, Y2, Y3
 	VBROADCASTSD constants<>+664(SB), Y4
@@ -34787,34 +34795,38 @@ loop265:
 	VFMADD231PD  Y2, Y2, Y1
 	VBROADCASTSD constants<>+96(SB), Y4
 	VBROADCASTSD constants<>+656(SB), Y5
-	VCMPPD       $0x11, Y5, Y3, Y5
+	VCMPPD       $0x11, Y3, Y5, Y5
+	VBROADCASTSD constants<>+712(SB), Y6
+	VBLENDVPD    Y5, Y2, Y6, Y5
+	VBROADCASTSD constants<>+656(SB), Y2
+	VCMPPD       $0x11, Y2, Y3, Y2
 	VBROADCASTSD constants<>+664(SB), Y6
 	VMULPD       Y6, Y3, Y6
-	VBLENDVPD    Y5, Y6, Y3, Y6
+	VBLENDVPD    Y2, Y6, Y3, Y6
 	VBROADCASTSD constants<>+672(SB), Y7
 	VBROADCASTSD constants<>+680(SB), Y8
-	VBLENDVPD    Y5, Y7, Y8, Y5
+	VBLENDVPD    Y2, Y7, Y8, Y2
 	VBROADCASTSD constants<>+688(SB), Y7
 	VPADDQ       Y7, Y6, Y6
 	VPSRLQ       $0x34, Y6, Y7
 	VBROADCASTSD constants<>+664(SB), Y8
 	VORPD        Y8, Y7, Y7
-	VSUBPD       Y5, Y7, Y7
-	VBROADCASTSD constants<>+696(SB), Y5
-	VANDPD       Y5, Y6, Y6
-	VBROADCASTSD constants<>+704(SB), Y5
-	VPADDQ       Y5, Y6, Y6
-	VBROADCASTSD constants<>+96(SB), Y5
-	VCMPPD       $0x11, Y3, Y5, Y5
+	VSUBPD       Y2, Y7, Y7
+	VBROADCASTSD constants<>+696(SB), Y2
+	VANDPD       Y2, Y6, Y6
+	VBROADCASTSD constants<>+704(SB), Y2
+	VPADDQ       Y2, Y6, Y6
+	VBROADCASTSD constants<>+96(SB), Y2
+	VCMPPD       $0x11, Y3, Y2, Y2
 	VBROADCASTSD constants<>+712(SB), Y8
-	VBLENDVPD    Y5, Y7, Y8, Y5
+	VBLENDVPD    Y2, Y7, Y8, Y2
 	VBROADCASTSD constants<>+96(SB), Y7
 	VCMPPD       $0x00, Y7, Y3, Y7
 	VBROADCASTSD constants<>+720(SB), Y8
-	VBLENDVPD    Y7, Y8, Y5, Y7
-	VBROADCASTSD constants<>+728(SB), Y5
-	VCMPPD       $0x00, Y5, Y3, Y5
-	VBLENDVPD    Y5, Y3, Y7, Y5
+	VBLENDVPD    Y7, Y8, Y2, Y7
+	VBROADCASTSD constants<>+728(SB), Y2
+	VCMPPD       $0x00, Y2, Y3, Y2
+	VBLENDVPD    Y2, Y3, Y7, Y2
 	VBROADCASTSD constants<>+112(SB), Y3
 	VSUBPD       Y3, Y6, Y7
 	VADDPD       Y3, Y6, Y6
@@ -34837,14 +34849,14 @@ loop265:
 	VFMADD231PD  Y3, Y8, Y9
 	VFNMADD213PD Y7, Y3, Y9
 	VBROADCASTSD constants<>+800(SB), Y3
-	VMULPD       Y3, Y5, Y3
+	VMULPD       Y3, Y2, Y3
 	VBROADCASTSD constants<>+808(SB), Y8
 	VFNMADD231PD Y9, Y6, Y3
 	VADDPD       Y3, Y7, Y7
-	VFMADD231PD  Y8, Y5, Y7
-	VSUBPD       Y7, Y2, Y2
-	VADDPD       Y4, Y2, Y2
-	VADDPD       Y2, Y0, Y0
+	VFMADD231PD  Y8, Y2, Y7
+	VSUBPD       Y7, Y5, Y5
+	VADDPD       Y4, Y5, Y5
+	VADDPD       Y5, Y0, Y0
 	LEAQ         32(AX), AX
 	LEAQ         -4(BX), BX
 	CMPQ         BX, $+4
@@ -34852,7 +34864,7 @@ loop265:
 
 end265:
 	CMPQ         BX, $+0
-	JLE          end333
+	JLE          end337
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         BX
 	VMOVUPS      (R15)(BX*8), Y2
@@ -34866,34 +34878,38 @@ end265:
 	VFMADD231PD  Y3, Y3, Y1
 	VBROADCASTSD constants<>+96(SB), Y2
 	VBROADCASTSD constants<>+656(SB), Y5
-	VCMPPD       $0x11, Y5, Y4, Y5
+	VCMPPD       $0x11, Y4, Y5, Y5
+	VBROADCASTSD constants<>+712(SB), Y6
+	VBLENDVPD    Y5, Y3, Y6, Y5
+	VBROADCASTSD constants<>+656(SB), Y3
+	VCMPPD       $0x11, Y3, Y4, Y3
 	VBROADCASTSD constants<>+664(SB), Y6
 	VMULPD       Y6, Y4, Y6
-	VBLENDVPD    Y5, Y6, Y4, Y6
+	VBLENDVPD    Y3, Y6, Y4, Y6
 	VBROADCASTSD constants<>+672(SB), Y7
 	VBROADCASTSD constants<>+680(SB), Y8
-	VBLENDVPD    Y5, Y7, Y8, Y5
+	VBLENDVPD    Y3, Y7, Y8, Y3
 	VBROADCASTSD constants<>+688(SB), Y7
 	VPADDQ       Y7, Y6, Y6
 	VPSRLQ       $0x34, Y6, Y7
 	VBROADCASTSD constants<>+664(SB), Y8
 	VORPD        Y8, Y7, Y7
-	VSUBPD       Y5, Y7, Y7
-	VBROADCASTSD constants<>+696(SB), Y5
-	VANDPD       Y5, Y6, Y6
-	VBROADCASTSD constants<>+704(SB), Y5
-	VPADDQ       Y5, Y6, Y6
-	VBROADCASTSD constants<>+96(SB), Y5
-	VCMPPD       $0x11, Y4, Y5, Y5
+	VSUBPD       Y3, Y7, Y7
+	VBROADCASTSD constants<>+696(SB), Y3
+	VANDPD       Y3, Y6, Y6
+	VBROADCASTSD constants<>+704(SB), Y3
+	VPADDQ       Y3, Y6, Y6
+	VBROADCASTSD constants<>+96(SB), Y3
+	VCMPPD       $0x11, Y4, Y3, Y3
 	VBROADCASTSD constants<>+712(SB), Y8
-	VBLENDVPD    Y5, Y7, Y8, Y5
+	VBLENDVPD    Y3, Y7, Y8, Y3
 	VBROADCASTSD constants<>+96(SB), Y7
 	VCMPPD       $0x00, Y7, Y4, Y7
 	VBROADCASTSD constants<>+720(SB), Y8
-	VBLENDVPD    Y7, Y8, Y5, Y7
-	VBROADCASTSD constants<>+728(SB), Y5
-	VCMPPD       $0x00, Y5, Y4, Y5
-	VBLENDVPD    Y5, Y4, Y7, Y5
+	VBLENDVPD    Y7, Y8, Y3, Y7
+	VBROADCASTSD constants<>+728(SB), Y3
+	VCMPPD       $0x00, Y3, Y4, Y3
+	VBLENDVPD    Y3, Y4, Y7, Y3
 	VBROADCASTSD constants<>+112(SB), Y4
 	VSUBPD       Y4, Y6, Y7
 	VADDPD       Y4, Y6, Y6
@@ -34916,16 +34932,16 @@ end265:
 	VFMADD231PD  Y4, Y8, Y9
 	VFNMADD213PD Y7, Y4, Y9
 	VBROADCASTSD constants<>+800(SB), Y4
-	VMULPD       Y4, Y5, Y4
+	VMULPD       Y4, Y3, Y4
 	VBROADCASTSD constants<>+808(SB), Y8
 	VFNMADD231PD Y9, Y6, Y4
 	VADDPD       Y4, Y7, Y7
-	VFMADD231PD  Y8, Y5, Y7
-	VSUBPD       Y7, Y3, Y3
-	VADDPD       Y2, Y3, Y3
-	VADDPD       Y3, Y0, Y0
+	VFMADD231PD  Y8, Y3, Y7
+	VSUBPD       Y7, Y5, Y5
+	VADDPD       Y2, Y5, Y5
+	VADDPD       Y5, Y0, Y0
 
-end333:
+end337:
 	VBROADCASTSD constants<>+504(SB), Y2
 	VFMADD231PD  Y2, Y1, Y0
 	VEXTRACTF128 $0x01, Y0, X1

@@ -45,4 +45,5 @@ func testSumRatioKL[T Float](h *harness[T]) {
 		fill(ratios[64:], pair[1])
 		require.True(h, math.IsNaN(h.SumRatioKL(ratios, 1)), pair)
 	}
+	require.True(h, math.IsNaN(h.SumRatioKL(fill(h.place(3), tiny*tiny), 0)), "subnormal")
 }

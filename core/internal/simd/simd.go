@@ -59,8 +59,8 @@ type Ops[T Float] struct {
 	// Callers pass at most a few thousand elements, so nothing drifts.
 	Sum func(a []T) float64
 	Dot func(a, b []T) float64
-	// SumRatioKL is Σ (a² − 1)/2 − log a, summed likewise. If grouped is 1 it is faster and
-	// as accurate, but NaN where a product of eight elements leaves the range.
+	// SumRatioKL is Σ (a² − 1)/2 − log a, summed likewise, or NaN if an a is subnormal. If grouped
+	// is 1 it is faster and as accurate, but NaN where a product of eight elements leaves the range.
 	SumRatioKL func(a []T, grouped int) float64
 
 	// RowSums sets dst[i] = Σ_c a[i·width+c].

@@ -32,12 +32,12 @@ func sumRatioKL(f *ir.Func) {
 			product, surplus = next, f.FMA(surplus, ratio, f.FMS(product, ratio, next))
 			least = f.AtMost(least, product)
 		}
+		// Overflow gives NaN by itself.
+		bound := byPrecision(f, 0x1p-126, 0x1p-1022)
 		if count > 1 {
-			// Overflow gives NaN by itself.
-			inRange := f.Less(f.Const(byPrecision(f, 0x1p-96, 0x1p-900)), least)
-			excesses = f.Select(inRange, excesses, f.Const(math.NaN()))
-			surplus = f.Div(surplus, product)
+			bound, surplus = byPrecision(f, 0x1p-96, 0x1p-900), f.Div(surplus, product)
 		}
+		excesses = f.Select(f.Less(f.Const(bound), least), excesses, f.Const(math.NaN()))
 		f.AddTo(sums[:vectors], f.Add(f.Sub(excesses, log(f, product)), surplus))
 		advance(f, count*vectors*f.Lanes, a)
 	}
