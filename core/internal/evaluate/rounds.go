@@ -60,9 +60,22 @@ func (r *run) nextRound(request lower.Request) *round {
 	return next.(*round)
 }
 
+// newRound returns the round that follows history, linked to any that are guessed to come next.
 func (t *Tree) newRound(request lower.Request, history []lower.Report) *round {
-	r := &round{Round: fault.Must(lower.Next(t.Nodes(), request, history)), history: history}
-	r.runners = map[*formula.Program]*tile.Runner{}
+	rounds := fault.Must(lower.Next(t.Nodes(), request, history))
+	first := prepared(rounds[0], history)
+	last := first
+	for _, guessed := range rounds[1:] {
+		report := lower.Report{Receipt: last.Receipt, Widths: last.Receipt.Guess, Names: make([]string, len(last.Report))}
+		next := prepared(guessed, append(slices.Clip(last.history), report))
+		last.next.Store(fmt.Sprint(report.Widths), next)
+		last = next
+	}
+	return first
+}
+
+func prepared(asked *lower.Round, history []lower.Report) *round {
+	r := &round{Round: asked, history: history, runners: map[*formula.Program]*tile.Runner{}}
 	steps := slices.Clip(r.Steps)
 	if r.Reverse != nil {
 		steps = append(steps, r.Reverse.Steps...)

@@ -1,6 +1,7 @@
 package lower
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -15,8 +16,8 @@ type calls struct {
 	observed map[string]observation
 	callOf   map[*formula.Expr]*call
 	inputs   map[callKey]*formula.Expr
-	// guessed has the calls whose widths are not yet known. They are taken to be 1, which
-	// serves only to find more calls.
+	// guessed has the calls whose widths are not yet known. They are taken to be those of
+	// their points, which serves only to find more calls.
 	guessed []*formula.Expr
 	// The results of rewriting calls' inputs.
 	moved, plain map[*formula.Expr]*formula.Expr
@@ -26,6 +27,8 @@ type call struct {
 	Call
 	width int
 	at    []*formula.Expr
+	// depth is how many calls are nested in its points.
+	depth int
 }
 
 type callKey struct {
@@ -60,7 +63,13 @@ func (c *compiler) Call(n *algebra.Node, k, width int, at ...*formula.Expr) *for
 	if observed && width > 0 {
 		seen.mustHave(width)
 	}
-	input := c.inputOf(call{made, max(1, width, seen.width), at})
+	depth := 0
+	for _, e := range formula.Sorted(at...) {
+		if inner := c.callOf[e]; inner != nil {
+			depth = max(depth, inner.depth+1)
+		}
+	}
+	input := c.inputOf(call{made, cmp.Or(width, seen.width, at[0].Width), at, depth})
 	if !observed && width == 0 {
 		c.guessed = append(c.guessed, input)
 	}

@@ -39,6 +39,8 @@ type compiler struct {
 	registerOf map[*formula.Expr]int
 	// answered has the registers of earlier rounds' steps, by digest.
 	answered map[string]int
+	// roundStart is the register of the round's first step.
+	roundStart int
 	// These become the fields of the Round.
 	report    []int
 	output    *Step

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/mercer-ml/mercer/core/internal/algebra"
@@ -13,39 +14,60 @@ import (
 )
 
 // Next returns the round that follows those of history, for a request on the last of
-// nodes, which list an expression kids first.
+// nodes, which list an expression kids first. Any further rounds are guesses: each follows
+// the one before it if the host reports that one's Receipt.Guess.
 //
 // It keeps no state: it compiles the whole expression with the widths that it knows, and
 // leaves out the steps that were answered before, and those that must still wait.
-func Next(nodes []*algebra.Node, request Request, history []Report) (_ *Round, err error) {
+func Next(nodes []*algebra.Node, request Request, history []Report) (rounds []*Round, err error) {
 	defer fault.Recover(&err)
 	c := newCompiler(nodes, request)
+	// Looking further ahead after each right guess compiles n nested functions about log n
+	// times, and wastes little on wrong guesses.
+	const lookAhead = 4
+	most := lookAhead
 	for _, report := range history {
+		if most += lookAhead; !slices.Equal(report.Widths, report.Receipt.Guess) {
+			most = 1
+		}
 		c.recall(report)
 	}
-	first := len(c.registers)
+	c.roundStart = len(c.registers)
 	if err := c.compile(nodes[len(nodes)-1]); c.isCertain(err) {
 		return nil, err
 	}
+	slices.SortStableFunc(c.guessed, func(a, b *formula.Expr) int { return c.callOf[a].depth - c.callOf[b].depth })
 	for _, call := range c.guessed {
-		c.store(c.toRows(call))
+		for c.store(c.toRows(call)) == waiting && len(rounds)+1 < most {
+			rounds = append(rounds, c.endRound())
+		}
 	}
+	rounds = append(rounds, c.endRound())
+	rounds[0].Chunk = chunk(nodes, request.Job)
+	return rounds, nil
+}
 
-	round := &Round{Chunk: chunk(nodes, request.Job), Report: c.report}
-	for _, r := range c.registers[first:] {
+// endRound returns the steps that were added since the last round. Later steps may read them.
+func (c *compiler) endRound() *Round {
+	round := &Round{Report: c.report}
+	for _, r := range c.registers[c.roundStart:] {
 		round.Steps = append(round.Steps, r.Step)
 	}
 	if c.report == nil {
 		round.Output, round.Structure, round.Reverse = c.output, c.structure, c.reverse()
-		return round, nil
+		return round
 	}
 	for _, step := range round.Steps {
 		round.Receipt.Steps = append(round.Receipt.Steps, step.digest())
 	}
 	for _, k := range c.report {
-		round.Receipt.Keys = append(round.Receipt.Keys, c.registers[k].Call.Key)
+		r := &c.registers[k]
+		round.Receipt.Keys = append(round.Receipt.Keys, r.Call.Key)
+		round.Receipt.Guess, r.reported = append(round.Receipt.Guess, r.value.Width), false
 	}
-	return round, nil
+	c.roundStart, c.report = len(c.registers), nil
+	maps.DeleteFunc(c.registerOf, func(_ *formula.Expr, k int) bool { return k == waiting })
+	return round
 }
 
 // register is a value of the host's, and the step that gives it.

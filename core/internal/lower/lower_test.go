@@ -24,18 +24,33 @@ func transformed(n *algebra.Node) *algebra.Node {
 }
 
 // drive is a host whose functions return the widths that next gives. It returns every round.
-func drive(root *algebra.Node, request lower.Request, next func() int) (rounds []*lower.Round, _ error) {
+func drive(root *algebra.Node, request lower.Request, next func() int) ([]*lower.Round, error) {
+	rounds, _, err := driveCounting(root, request, next)
+	return rounds, err
+}
+
+// driveCounting also counts the calls of Next.
+func driveCounting(root *algebra.Node, request lower.Request, next func() int) (rounds []*lower.Round, asked int, err error) {
 	var history []lower.Report
+	var ahead []*lower.Round
 	for {
-		round, err := lower.Next(algebra.Nodes(root), request, history)
-		if rounds = append(rounds, round); err != nil || round.Report == nil {
-			return rounds, err
+		if len(ahead) == 0 {
+			asked++
+			if ahead, err = lower.Next(algebra.Nodes(root), request, history); err != nil {
+				return rounds, asked, err
+			}
+		}
+		round := ahead[0]
+		if rounds, ahead = append(rounds, round), ahead[1:]; round.Report == nil {
+			return rounds, asked, nil
 		}
 		report := lower.Report{Receipt: round.Receipt}
 		for range round.Report {
 			report.Widths, report.Names = append(report.Widths, next()), append(report.Names, "f")
 		}
-		history = append(history, report)
+		if history = append(history, report); !slices.Equal(report.Widths, round.Receipt.Guess) {
+			ahead = nil
+		}
 	}
 }
 
@@ -75,6 +90,20 @@ func TestOneRoundMakesAllIndependentCalls(t *testing.T) {
 	require.Len(t, rounds, 2)
 	assert.Len(t, rounds[0].Steps, 50)
 	assert.Empty(t, rounds[1].Steps)
+}
+
+func TestNestedFunctionsAreCompiledAFewTimes(t *testing.T) {
+	left, right := eq, linear
+	for range 200 {
+		left, right = transformed(left), transformed(right)
+	}
+	// The first functions keep the width of the points, or change it.
+	for _, width := range []int{2, 3} {
+		rounds, asked, err := driveCounting(algebra.Add(left, right), request, always(width))
+		require.NoError(t, err)
+		assert.Len(t, rounds, 201)
+		assert.Less(t, asked, 10)
+	}
 }
 
 func TestBadWidthsEndInAnError(t *testing.T) {

@@ -59,8 +59,8 @@ const (
 // Round is the steps that a host can answer without reporting back.
 type Round struct {
 	Steps []Step `json:"steps"`
-	// Chunk, if set, is how many points of an Elwise job to evaluate at a time, so
-	// that the wide results of calls stay small.
+	// Chunk, if the first round sets it, is how many points of an Elwise job to evaluate
+	// at a time, so that the wide results of calls stay small.
 	Chunk int `json:"chunk"`
 
 	// Report has the registers whose widths decide the next round. The last round has
@@ -77,10 +77,12 @@ type Round struct {
 	Reverse *Reverse `json:"reverse"`
 }
 
-// Receipt is what Next must know of an earlier round. A host does not read it.
+// Receipt is what Next must know of an earlier round. A host reads only Guess.
 type Receipt struct {
 	// Steps has a digest of each step, and Keys the Call.Key of each that is reported.
 	Steps, Keys []string
+	// Guess has the widths that Next expects the host to report.
+	Guess []int
 }
 
 // Report is a host's answer to a round.

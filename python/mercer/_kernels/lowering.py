@@ -56,12 +56,9 @@ class Step:
 
 
 class Round:
-    """core/internal/lower's Round, as Go gives it for the body of a request."""
+    """core/internal/lower's Round, and the body of the request that it answers."""
 
-    def __init__(self, body: dict[str, Any]) -> None:
-        text = extension.go.send(f"expression.next_round\n{json.dumps(body)}")
-        _cache.count(text)
-        encoded = json.loads(text)
+    def __init__(self, encoded: dict[str, Any], body: dict[str, Any]) -> None:
         self.steps = [Step(step) for step in encoded["steps"] or ()]
         self.chunk: int = encoded["chunk"]
         self.report: list[int] | None = encoded["report"]
@@ -77,11 +74,26 @@ class Round:
         # The rounds that have followed this one, by the widths that were reported.
         self.next: dict[tuple[int, ...], Round] = {}
 
+    @staticmethod
+    def ask(body: dict[str, Any]) -> Round:
+        """Return Go's round for a request, linked to any that Go guesses will follow it."""
+        text = extension.go.send(f"expression.next_round\n{json.dumps(body)}")
+        _cache.count(text)
+        certain, *guessed = json.loads(text)
+        first = last = Round(certain, body)
+        for encoded in guessed:
+            widths = tuple(last._receipt["Guess"])
+            last.next[widths] = Round(encoded, last._body_after(widths, [""] * len(widths)))
+            last = last.next[widths]
+        return first
+
+    def _body_after(self, widths: tuple[int, ...], names: list[str]) -> dict[str, Any]:
+        report = {"receipt": self._receipt, "widths": widths, "names": names}
+        return self._body | {"history": [*self._body.get("history", ()), report]}
+
     def ask_next(self, widths: tuple[int, ...], names: list[str]) -> Round:
         """Return the round after a report that is new. `names` are the functions' own."""
-        report = {"receipt": self._receipt, "widths": widths, "names": names}
-        history = [*self._body.get("history", ()), report]
-        return self.next.setdefault(widths, Round(self._body | {"history": history}))
+        return self.next.setdefault(widths, Round.ask(self._body_after(widths, names)))
 
 
 class _Shape:
@@ -152,7 +164,8 @@ class Tree:
         """Return the round with which an evaluation starts."""
         if (first := self.shape.first_rounds.get(request)) is None:
             body = dict([*zip(_FIELDS, request, strict=False), *request[len(_FIELDS) :]])
-            first = self.shape.first_rounds[request] = Round(body | {"listing": self.shape.listing})
+            body["listing"] = self.shape.listing
+            first = self.shape.first_rounds[request] = Round.ask(body)
         return first
 
     def target(self, call: Call) -> Any:
