@@ -21,6 +21,29 @@ static PyObject *set_main_thread(PyObject *module, PyObject *ident) {
     Py_RETURN_NONE;
 }
 
+static int raise_again(void *error) {
+    PyErr_SetObject((PyObject *)Py_TYPE((PyObject *)error), error);
+    Py_DECREF(error);
+    return -1;
+}
+
+// uninterrupted(function, argument) is for weak references' callbacks, whose exceptions Python drops.
+// If a signal handler raises during the call, it calls again, and the exception comes afterwards.
+static PyObject *uninterrupted(PyObject *module, PyObject *args) {
+    PyObject *function, *argument, *type, *error, *traceback;
+    if (!PyArg_ParseTuple(args, "OO", &function, &argument)) return NULL;
+    PyObject *result = PyObject_CallFunctionObjArgs(function, argument, NULL);
+    if (result || PyThread_get_thread_ident() != main_thread) return result;
+    PyErr_Fetch(&type, &error, &traceback);
+    PyErr_NormalizeException(&type, &error, &traceback);
+    Py_XDECREF(type);
+    Py_XDECREF(traceback);
+    // An error that comes twice is the function's own.
+    result = PyObject_CallFunctionObjArgs(function, argument, NULL);
+    if (!result || Py_AddPendingCall(raise_again, error)) Py_DECREF(error);
+    return result;
+}
+
 enum { WORDS_PER_ARRAY = 3 + 2 * PyBUF_MAX_NDIM, FEW_ARRAYS = 8 };
 
 // DLPack's DLTensor.
@@ -114,6 +137,7 @@ static PyObject *send_request(PyObject *module, PyObject *const *objects, Py_ssi
 
 PyMethodDef mercer_glue[] = {
     {"set_main_thread", set_main_thread, METH_O, NULL},
+    {"uninterrupted", uninterrupted, METH_VARARGS, NULL},
     {"with_team", mercer_with_team, METH_VARARGS, NULL},
     {"xla_handler", mercer_xla_handler, METH_NOARGS, NULL},
     {"register_with_xla", mercer_register_with_xla, METH_VARARGS, NULL},

@@ -1,5 +1,8 @@
 """Large results use the memory of earlier ones, but only of those that are gone."""
 
+import _thread
+import operator
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -36,3 +39,12 @@ def test_idle_memory_is_bounded():
     held = [buffers.allocate(buffers.MOST_IDLE_BYTES // 24, np.dtype(float)) for _ in range(5)]
     del held
     assert 0 < sum(map(len, buffers._idle.values())) <= buffers.MOST_IDLE_BYTES
+
+
+def test_ctrl_c_is_not_lost_while_a_result_is_freed():
+    held = [dense(EQ()(X))]
+    address = held[0].ctypes.data
+    with pytest.raises(KeyboardInterrupt):
+        # No line of Python runs between the signal and the freeing.
+        list(map(operator.call, [_thread.interrupt_main, held.clear]))
+    assert dense(EQ()(X)).ctypes.data == address

@@ -7,9 +7,11 @@ takes longer than the arithmetic of a loss, and malloc's habits decide whether i
 from __future__ import annotations
 
 import weakref
+from functools import partial
 
 import numpy as np
 
+from mercer._runtime import extension
 from mercer._typing import Array
 
 MOST_IDLE_BYTES = 256 << 20
@@ -30,7 +32,7 @@ def allocate(count: int, dtype: np.dtype[np.generic]) -> Array:
     buffer = _take(count * dtype.itemsize)
     # Every view of this array refers to it, since its own base is no array.
     vector = np.frombuffer(buffer, dtype)
-    reference = weakref.ref(vector, _give_back)
+    reference = weakref.ref(vector, _on_free)
     _lent[id(reference)] = reference, buffer
     return vector
 
@@ -49,11 +51,16 @@ def _take(size: int) -> memoryview:
 
 def _give_back(reference: weakref.ref[Array]) -> None:
     global _idle_bytes
-    if (size := len(buffer := _lent.pop(id(reference))[1])) <= MOST_IDLE_BYTES:
+    loan = _lent.pop(id(reference), None)
+    if loan and (size := len(buffer := loan[1])) <= MOST_IDLE_BYTES:
         _idle[size, id(buffer)] = buffer
         _idle_bytes += size
         if _idle_bytes > MOST_IDLE_BYTES or len(_idle) > _MOST_IDLE_BUFFERS:
             _release(_idle_bytes - MOST_IDLE_BYTES)
+
+
+# Python would drop a Ctrl-C that lands in a plain callback.
+_on_free = partial(extension.go.uninterrupted, _give_back)
 
 
 def _release(size: int) -> None:
