@@ -93,7 +93,8 @@ def torch_twice(function, args, weights, directions):
         materialize_grads=True,
     )
     along = sum((g * torch.tensor(d)).sum() for g, d in zip(first, directions, strict=True))
-    return torch.autograd.grad(along + 0 * tensors[0].sum(), tensors, materialize_grads=True)
+    second = torch.autograd.grad(along + 0 * tensors[0].sum(), tensors, allow_unused=True)
+    return [torch.zeros_like(t) if h is None else h for h, t in zip(second, tensors, strict=True)]
 
 
 def torch_forward_over_reverse(function, args, weights, directions):

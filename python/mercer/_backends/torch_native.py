@@ -278,7 +278,8 @@ class _Native(torch.autograd.Function):
             create_graph=higher,
             materialize_grads=True,
         )
-        return None, *placed(gradients, wanted)
+        # In PyTorch 2.2, materialised zeros always require a gradient.
+        return None, *placed(gradients if higher else map(Tensor.detach, gradients), wanted)
 
 
 class Evaluation(NativeCall):
