@@ -83,7 +83,7 @@ func benchmarkOps[T Float](b *testing.B, o *Ops[T]) {
 		measure("ColDiff"+suffix, len(g), func() { o.ColDiff(sums, g, p) })
 		measure("SqDiff"+suffix, len(g), func() { o.SqDiff(sums, g, p) })
 		measure("PairDot"+suffix, len(g), func() { o.PairDot(g, p) })
-		measure("PairSqDist"+suffix, len(g), func() { o.PairSqDist(g, p, nil) })
-		measure("PairSqDistWeighted"+suffix, len(g), func() { o.PairSqDist(g, p, w) })
+		measure("PairSqDist"+suffix, len(g), func() { o.PairSqDist(g, p, nil, nil, p.Width) })
+		measure("PairSqDistWeighted"+suffix, len(g), func() { o.PairSqDist(g, p, w, nil, p.Width) })
 	}
 }

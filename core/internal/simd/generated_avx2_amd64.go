@@ -39,6 +39,7 @@ var avx2 = instructionSet{
 		Dot:           avx2Dot32,
 		SumRatioKL:    avx2SumRatioKL32,
 		RowSums:       avx2RowSums32,
+		RowAbsSums:    avx2RowAbsSums32,
 		RowSqDist:     avx2RowSqDist32,
 		ColSums:       avx2ColSums32,
 		RowNorms:      avx2RowNorms32,
@@ -48,6 +49,8 @@ var avx2 = instructionSet{
 		Repeat:        avx2Repeat32,
 		RepeatRows:    avx2RepeatRows32,
 		Transpose:     avx2Transpose32,
+		Standardise:   avx2Standardise32,
+		ColMinima:     avx2ColMinima32,
 		PairSqDist:    avx2PairSqDist32,
 		PairDot:       avx2PairDot32,
 		PairDotAdd:    avx2PairDotAdd32,
@@ -97,6 +100,7 @@ var avx2 = instructionSet{
 		Dot:           avx2Dot64,
 		SumRatioKL:    avx2SumRatioKL64,
 		RowSums:       avx2RowSums64,
+		RowAbsSums:    avx2RowAbsSums64,
 		RowSqDist:     avx2RowSqDist64,
 		ColSums:       avx2ColSums64,
 		RowNorms:      avx2RowNorms64,
@@ -106,6 +110,8 @@ var avx2 = instructionSet{
 		Repeat:        avx2Repeat64,
 		RepeatRows:    avx2RepeatRows64,
 		Transpose:     avx2Transpose64,
+		Standardise:   avx2Standardise64,
+		ColMinima:     avx2ColMinima64,
 		PairSqDist:    avx2PairSqDist64,
 		PairDot:       avx2PairDot64,
 		PairDotAdd:    avx2PairDotAdd64,
@@ -327,6 +333,12 @@ func avx2RowSums32(dst []float32, a []float32, width int)
 func avx2RowSums64(dst []float64, a []float64, width int)
 
 //go:noescape
+func avx2RowAbsSums32(dst []float32, a []float32, width int)
+
+//go:noescape
+func avx2RowAbsSums64(dst []float64, a []float64, width int)
+
+//go:noescape
 func avx2RowSqDist32(dst []float32, a []float32, b []float32, w []float32, width int)
 
 //go:noescape
@@ -381,10 +393,22 @@ func avx2Transpose32(dst []float32, dstStride int, src []float32, srcStride int,
 func avx2Transpose64(dst []float64, dstStride int, src []float64, srcStride int, rows int, cols int)
 
 //go:noescape
-func avx2PairSqDist32(dst []float32, p *Pairs[float32], w []float32)
+func avx2Standardise32(norms []float32, dst []float32, src []float32, w []float32, offsets []float32, dstStride int, srcStride int)
 
 //go:noescape
-func avx2PairSqDist64(dst []float64, p *Pairs[float64], w []float64)
+func avx2Standardise64(norms []float64, dst []float64, src []float64, w []float64, offsets []float64, dstStride int, srcStride int)
+
+//go:noescape
+func avx2ColMinima32(least []float32, a []float32, bounds []float32) float64
+
+//go:noescape
+func avx2ColMinima64(least []float64, a []float64, bounds []float64) float64
+
+//go:noescape
+func avx2PairSqDist32(dst []float32, p *Pairs[float32], w []float32, least []float32, xStride int)
+
+//go:noescape
+func avx2PairSqDist64(dst []float64, p *Pairs[float64], w []float64, least []float64, xStride int)
 
 //go:noescape
 func avx2PairDot32(dst []float32, p *Pairs[float32])

@@ -34952,7 +34952,7 @@ end337:
 	RET
 
 // func avx2RowSums32(dst []float32, a []float32, width int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2RowSums32(SB), $0-56
 	MOVQ dst_base+0(FP), AX
 	MOVQ dst_len+8(FP), BX
@@ -35107,37 +35107,45 @@ loop84:
 	JLT    end95
 
 loop95:
-	VMOVUPS (SI), Y4
-	VADDPS  Y4, Y0, Y0
-	VMOVUPS (SI)(CX*4), Y4
-	VADDPS  Y4, Y1, Y1
-	VMOVUPS (DI), Y4
-	VADDPS  Y4, Y2, Y2
-	VMOVUPS (DI)(CX*4), Y4
-	VADDPS  Y4, Y3, Y3
-	LEAQ    32(SI), SI
-	LEAQ    32(DI), DI
-	LEAQ    -8(R8), R8
-	CMPQ    R8, $+8
-	JGE     loop95
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Y4
+	VADDPS     Y4, Y0, Y0
+	PREFETCHT0 2048(SI)(CX*4)
+	VMOVUPS    (SI)(CX*4), Y4
+	VADDPS     Y4, Y1, Y1
+	PREFETCHT0 2048(DI)
+	VMOVUPS    (DI), Y4
+	VADDPS     Y4, Y2, Y2
+	PREFETCHT0 2048(DI)(CX*4)
+	VMOVUPS    (DI)(CX*4), Y4
+	VADDPS     Y4, Y3, Y3
+	LEAQ       32(SI), SI
+	LEAQ       32(DI), DI
+	LEAQ       -8(R8), R8
+	CMPQ       R8, $+8
+	JGE        loop95
 
 end95:
 	CMPQ       R8, $+0
-	JLE        end108
+	JLE        end112
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R8
 	VMOVUPS    (R15)(R8*4), Y4
 	NEGQ       R8
+	PREFETCHT0 2048(SI)
 	VMASKMOVPS (SI), Y4, Y5
 	VADDPS     Y5, Y0, Y0
+	PREFETCHT0 2048(SI)(CX*4)
 	VMASKMOVPS (SI)(CX*4), Y4, Y5
 	VADDPS     Y5, Y1, Y1
+	PREFETCHT0 2048(DI)
 	VMASKMOVPS (DI), Y4, Y5
 	VADDPS     Y5, Y2, Y2
+	PREFETCHT0 2048(DI)(CX*4)
 	VMASKMOVPS (DI)(CX*4), Y4, Y4
 	VADDPS     Y4, Y3, Y3
 
-end108:
+end112:
 	VSHUFPS $0x88, Y1, Y0, Y4
 	VPERMPD $0xd8, Y4, Y4
 	VSHUFPS $0x88, Y3, Y2, Y5
@@ -35166,9 +35174,9 @@ end108:
 
 end84:
 	CMPQ BX, $+1
-	JLT  end135
+	JLT  end143
 
-loop135:
+loop143:
 	MOVQ   DX, SI
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
@@ -35176,27 +35184,29 @@ loop135:
 	VXORPS X0, X0, X0
 	MOVQ   CX, DI
 	CMPQ   DI, $+8
-	JLT    end141
+	JLT    end149
 
-loop141:
-	VMOVUPS (SI), Y1
-	VADDPS  Y1, Y0, Y0
-	LEAQ    32(SI), SI
-	LEAQ    -8(DI), DI
-	CMPQ    DI, $+8
-	JGE     loop141
+loop149:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Y1
+	VADDPS     Y1, Y0, Y0
+	LEAQ       32(SI), SI
+	LEAQ       -8(DI), DI
+	CMPQ       DI, $+8
+	JGE        loop149
 
-end141:
+end149:
 	CMPQ       DI, $+0
-	JLE        end147
+	JLE        end156
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       DI
 	VMOVUPS    (R15)(DI*4), Y1
 	NEGQ       DI
+	PREFETCHT0 2048(SI)
 	VMASKMOVPS (SI), Y1, Y1
 	VADDPS     Y1, Y0, Y0
 
-end147:
+end156:
 	VSHUFPS $0x88, Y0, Y0, Y1
 	VPERMPD $0xd8, Y1, Y1
 	VSHUFPS $0xdd, Y0, Y0, Y0
@@ -35216,14 +35226,14 @@ end147:
 	LEAQ    4(AX), AX
 	LEAQ    -1(BX), BX
 	CMPQ    BX, $+1
-	JGE     loop135
+	JGE     loop143
 
-end135:
+end143:
 	VZEROUPPER
 	RET
 
 // func avx2RowSums64(dst []float64, a []float64, width int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2RowSums64(SB), $0-56
 	MOVQ dst_base+0(FP), AX
 	MOVQ dst_len+8(FP), BX
@@ -35320,37 +35330,45 @@ loop47:
 	JLT    end58
 
 loop58:
-	VMOVUPS (SI), Y4
-	VADDPD  Y4, Y0, Y0
-	VMOVUPS (SI)(CX*8), Y4
-	VADDPD  Y4, Y1, Y1
-	VMOVUPS (DI), Y4
-	VADDPD  Y4, Y2, Y2
-	VMOVUPS (DI)(CX*8), Y4
-	VADDPD  Y4, Y3, Y3
-	LEAQ    32(SI), SI
-	LEAQ    32(DI), DI
-	LEAQ    -4(R8), R8
-	CMPQ    R8, $+4
-	JGE     loop58
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Y4
+	VADDPD     Y4, Y0, Y0
+	PREFETCHT0 2048(SI)(CX*8)
+	VMOVUPS    (SI)(CX*8), Y4
+	VADDPD     Y4, Y1, Y1
+	PREFETCHT0 2048(DI)
+	VMOVUPS    (DI), Y4
+	VADDPD     Y4, Y2, Y2
+	PREFETCHT0 2048(DI)(CX*8)
+	VMOVUPS    (DI)(CX*8), Y4
+	VADDPD     Y4, Y3, Y3
+	LEAQ       32(SI), SI
+	LEAQ       32(DI), DI
+	LEAQ       -4(R8), R8
+	CMPQ       R8, $+4
+	JGE        loop58
 
 end58:
 	CMPQ       R8, $+0
-	JLE        end71
+	JLE        end75
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R8
 	VMOVUPS    (R15)(R8*8), Y4
 	NEGQ       R8
+	PREFETCHT0 2048(SI)
 	VMASKMOVPD (SI), Y4, Y5
 	VADDPD     Y5, Y0, Y0
+	PREFETCHT0 2048(SI)(CX*8)
 	VMASKMOVPD (SI)(CX*8), Y4, Y5
 	VADDPD     Y5, Y1, Y1
+	PREFETCHT0 2048(DI)
 	VMASKMOVPD (DI), Y4, Y5
 	VADDPD     Y5, Y2, Y2
+	PREFETCHT0 2048(DI)(CX*8)
 	VMASKMOVPD (DI)(CX*8), Y4, Y4
 	VADDPD     Y4, Y3, Y3
 
-end71:
+end75:
 	VSHUFPS $0x44, Y1, Y0, Y4
 	VPERMPD $0xd8, Y4, Y4
 	VSHUFPS $0x44, Y3, Y2, Y5
@@ -35374,9 +35392,9 @@ end71:
 
 end47:
 	CMPQ BX, $+1
-	JLT  end95
+	JLT  end103
 
-loop95:
+loop103:
 	MOVQ   DX, SI
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
@@ -35384,27 +35402,29 @@ loop95:
 	VXORPS X0, X0, X0
 	MOVQ   CX, DI
 	CMPQ   DI, $+4
-	JLT    end101
+	JLT    end109
 
-loop101:
-	VMOVUPS (SI), Y1
-	VADDPD  Y1, Y0, Y0
-	LEAQ    32(SI), SI
-	LEAQ    -4(DI), DI
-	CMPQ    DI, $+4
-	JGE     loop101
+loop109:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Y1
+	VADDPD     Y1, Y0, Y0
+	LEAQ       32(SI), SI
+	LEAQ       -4(DI), DI
+	CMPQ       DI, $+4
+	JGE        loop109
 
-end101:
+end109:
 	CMPQ       DI, $+0
-	JLE        end107
+	JLE        end116
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       DI
 	VMOVUPS    (R15)(DI*8), Y1
 	NEGQ       DI
+	PREFETCHT0 2048(SI)
 	VMASKMOVPD (SI), Y1, Y1
 	VADDPD     Y1, Y0, Y0
 
-end107:
+end116:
 	VSHUFPS $0x44, Y0, Y0, Y1
 	VPERMPD $0xd8, Y1, Y1
 	VSHUFPS $0xee, Y0, Y0, Y0
@@ -35419,14 +35439,592 @@ end107:
 	LEAQ    8(AX), AX
 	LEAQ    -1(BX), BX
 	CMPQ    BX, $+1
-	JGE     loop95
+	JGE     loop103
 
-end95:
+end103:
+	VZEROUPPER
+	RET
+
+// func avx2RowAbsSums32(dst []float32, a []float32, width int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2RowAbsSums32(SB), $0-56
+	MOVQ dst_base+0(FP), AX
+	MOVQ dst_len+8(FP), BX
+	MOVQ width+48(FP), CX
+	MOVQ a_base+24(FP), DX
+	CMPQ CX, $+1
+	JNE  end4
+	CMPQ BX, $+8
+	JLT  end5
+
+loop5:
+	VMOVUPS      (DX), Y0
+	VBROADCASTSS constants<>+80(SB), Y1
+	VANDPS       Y1, Y0, Y0
+	VMOVUPS      Y0, (AX)
+	LEAQ         32(DX), DX
+	LEAQ         32(AX), AX
+	LEAQ         -8(BX), BX
+	CMPQ         BX, $+8
+	JGE          loop5
+
+end5:
+end4:
+	CMPQ CX, $+2
+	JNE  end15
+	CMPQ BX, $+8
+	JLT  end16
+
+loop16:
+	VMOVUPS      (DX), Y0
+	VBROADCASTSS constants<>+80(SB), Y1
+	VANDPS       Y1, Y0, Y0
+	VMOVUPS      32(DX), Y1
+	VBROADCASTSS constants<>+80(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VSHUFPS      $0x88, Y1, Y0, Y2
+	VPERMPD      $0xd8, Y2, Y2
+	VSHUFPS      $0xdd, Y1, Y0, Y0
+	VPERMPD      $0xd8, Y0, Y0
+	VADDPS       Y0, Y2, Y2
+	VMOVUPS      Y2, (AX)
+	LEAQ         64(DX), DX
+	LEAQ         32(AX), AX
+	LEAQ         -8(BX), BX
+	CMPQ         BX, $+8
+	JGE          loop16
+
+end16:
+end15:
+	CMPQ CX, $+4
+	JNE  end32
+	CMPQ BX, $+8
+	JLT  end33
+
+loop33:
+	VMOVUPS      (DX), Y0
+	VBROADCASTSS constants<>+80(SB), Y1
+	VANDPS       Y1, Y0, Y0
+	VMOVUPS      32(DX), Y1
+	VBROADCASTSS constants<>+80(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VMOVUPS      64(DX), Y2
+	VBROADCASTSS constants<>+80(SB), Y3
+	VANDPS       Y3, Y2, Y2
+	VMOVUPS      96(DX), Y3
+	VBROADCASTSS constants<>+80(SB), Y4
+	VANDPS       Y4, Y3, Y3
+	VSHUFPS      $0x88, Y1, Y0, Y4
+	VPERMPD      $0xd8, Y4, Y4
+	VSHUFPS      $0x88, Y3, Y2, Y5
+	VPERMPD      $0xd8, Y5, Y5
+	VSHUFPS      $0xdd, Y1, Y0, Y0
+	VPERMPD      $0xd8, Y0, Y0
+	VSHUFPS      $0xdd, Y3, Y2, Y2
+	VPERMPD      $0xd8, Y2, Y2
+	VADDPS       Y0, Y4, Y4
+	VADDPS       Y2, Y5, Y5
+	VSHUFPS      $0x88, Y5, Y4, Y0
+	VPERMPD      $0xd8, Y0, Y0
+	VSHUFPS      $0xdd, Y5, Y4, Y4
+	VPERMPD      $0xd8, Y4, Y4
+	VADDPS       Y4, Y0, Y0
+	VMOVUPS      Y0, (AX)
+	LEAQ         128(DX), DX
+	LEAQ         32(AX), AX
+	LEAQ         -8(BX), BX
+	CMPQ         BX, $+8
+	JGE          loop33
+
+end33:
+end32:
+	CMPQ CX, $+8
+	JNE  end61
+	CMPQ BX, $+8
+	JLT  end62
+
+loop62:
+	VMOVUPS      (DX), Y0
+	VBROADCASTSS constants<>+80(SB), Y1
+	VANDPS       Y1, Y0, Y0
+	VMOVUPS      32(DX), Y1
+	VBROADCASTSS constants<>+80(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VMOVUPS      64(DX), Y2
+	VBROADCASTSS constants<>+80(SB), Y3
+	VANDPS       Y3, Y2, Y2
+	VMOVUPS      96(DX), Y3
+	VBROADCASTSS constants<>+80(SB), Y4
+	VANDPS       Y4, Y3, Y3
+	VMOVUPS      128(DX), Y4
+	VBROADCASTSS constants<>+80(SB), Y5
+	VANDPS       Y5, Y4, Y4
+	VMOVUPS      160(DX), Y5
+	VBROADCASTSS constants<>+80(SB), Y6
+	VANDPS       Y6, Y5, Y5
+	VMOVUPS      192(DX), Y6
+	VBROADCASTSS constants<>+80(SB), Y7
+	VANDPS       Y7, Y6, Y6
+	VMOVUPS      224(DX), Y7
+	VBROADCASTSS constants<>+80(SB), Y8
+	VANDPS       Y8, Y7, Y7
+	VSHUFPS      $0x88, Y1, Y0, Y8
+	VPERMPD      $0xd8, Y8, Y8
+	VSHUFPS      $0x88, Y3, Y2, Y9
+	VPERMPD      $0xd8, Y9, Y9
+	VSHUFPS      $0x88, Y5, Y4, Y10
+	VPERMPD      $0xd8, Y10, Y10
+	VSHUFPS      $0x88, Y7, Y6, Y11
+	VPERMPD      $0xd8, Y11, Y11
+	VSHUFPS      $0xdd, Y1, Y0, Y0
+	VPERMPD      $0xd8, Y0, Y0
+	VSHUFPS      $0xdd, Y3, Y2, Y2
+	VPERMPD      $0xd8, Y2, Y2
+	VSHUFPS      $0xdd, Y5, Y4, Y4
+	VPERMPD      $0xd8, Y4, Y4
+	VSHUFPS      $0xdd, Y7, Y6, Y6
+	VPERMPD      $0xd8, Y6, Y6
+	VADDPS       Y0, Y8, Y8
+	VADDPS       Y2, Y9, Y9
+	VADDPS       Y4, Y10, Y10
+	VADDPS       Y6, Y11, Y11
+	VSHUFPS      $0x88, Y9, Y8, Y0
+	VPERMPD      $0xd8, Y0, Y0
+	VSHUFPS      $0x88, Y11, Y10, Y1
+	VPERMPD      $0xd8, Y1, Y1
+	VSHUFPS      $0xdd, Y9, Y8, Y8
+	VPERMPD      $0xd8, Y8, Y8
+	VSHUFPS      $0xdd, Y11, Y10, Y10
+	VPERMPD      $0xd8, Y10, Y10
+	VADDPS       Y8, Y0, Y0
+	VADDPS       Y10, Y1, Y1
+	VSHUFPS      $0x88, Y1, Y0, Y2
+	VPERMPD      $0xd8, Y2, Y2
+	VSHUFPS      $0xdd, Y1, Y0, Y0
+	VPERMPD      $0xd8, Y0, Y0
+	VADDPS       Y0, Y2, Y2
+	VMOVUPS      Y2, (AX)
+	LEAQ         256(DX), DX
+	LEAQ         32(AX), AX
+	LEAQ         -8(BX), BX
+	CMPQ         BX, $+8
+	JGE          loop62
+
+end62:
+end61:
+	CMPQ BX, $+4
+	JLT  end114
+
+loop114:
+	MOVQ   DX, SI
+	LEAQ   (SI)(CX*4), DI
+	LEAQ   (DI)(CX*4), DI
+	MOVQ   CX, R8
+	IMUL3Q $+4, R8, R8
+	LEAQ   (DX)(R8*4), DX
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   CX, R8
+	CMPQ   R8, $+8
+	JLT    end125
+
+loop125:
+	PREFETCHT0   2048(SI)
+	VMOVUPS      (SI), Y4
+	VBROADCASTSS constants<>+80(SB), Y5
+	VANDPS       Y5, Y4, Y4
+	VADDPS       Y4, Y0, Y0
+	PREFETCHT0   2048(SI)(CX*4)
+	VMOVUPS      (SI)(CX*4), Y4
+	VBROADCASTSS constants<>+80(SB), Y5
+	VANDPS       Y5, Y4, Y4
+	VADDPS       Y4, Y1, Y1
+	PREFETCHT0   2048(DI)
+	VMOVUPS      (DI), Y4
+	VBROADCASTSS constants<>+80(SB), Y5
+	VANDPS       Y5, Y4, Y4
+	VADDPS       Y4, Y2, Y2
+	PREFETCHT0   2048(DI)(CX*4)
+	VMOVUPS      (DI)(CX*4), Y4
+	VBROADCASTSS constants<>+80(SB), Y5
+	VANDPS       Y5, Y4, Y4
+	VADDPS       Y4, Y3, Y3
+	LEAQ         32(SI), SI
+	LEAQ         32(DI), DI
+	LEAQ         -8(R8), R8
+	CMPQ         R8, $+8
+	JGE          loop125
+
+end125:
+	CMPQ         R8, $+0
+	JLE          end150
+	LEAQ         constants<>+32(SB), R15
+	NEGQ         R8
+	VMOVUPS      (R15)(R8*4), Y4
+	NEGQ         R8
+	PREFETCHT0   2048(SI)
+	VMASKMOVPS   (SI), Y4, Y5
+	VBROADCASTSS constants<>+80(SB), Y6
+	VANDPS       Y6, Y5, Y5
+	VADDPS       Y5, Y0, Y0
+	PREFETCHT0   2048(SI)(CX*4)
+	VMASKMOVPS   (SI)(CX*4), Y4, Y5
+	VBROADCASTSS constants<>+80(SB), Y6
+	VANDPS       Y6, Y5, Y5
+	VADDPS       Y5, Y1, Y1
+	PREFETCHT0   2048(DI)
+	VMASKMOVPS   (DI), Y4, Y5
+	VBROADCASTSS constants<>+80(SB), Y6
+	VANDPS       Y6, Y5, Y5
+	VADDPS       Y5, Y2, Y2
+	PREFETCHT0   2048(DI)(CX*4)
+	VMASKMOVPS   (DI)(CX*4), Y4, Y4
+	VBROADCASTSS constants<>+80(SB), Y5
+	VANDPS       Y5, Y4, Y4
+	VADDPS       Y4, Y3, Y3
+
+end150:
+	VSHUFPS $0x88, Y1, Y0, Y4
+	VPERMPD $0xd8, Y4, Y4
+	VSHUFPS $0x88, Y3, Y2, Y5
+	VPERMPD $0xd8, Y5, Y5
+	VSHUFPS $0xdd, Y1, Y0, Y0
+	VPERMPD $0xd8, Y0, Y0
+	VSHUFPS $0xdd, Y3, Y2, Y2
+	VPERMPD $0xd8, Y2, Y2
+	VADDPS  Y0, Y4, Y4
+	VADDPS  Y2, Y5, Y5
+	VSHUFPS $0x88, Y5, Y4, Y0
+	VPERMPD $0xd8, Y0, Y0
+	VSHUFPS $0xdd, Y5, Y4, Y4
+	VPERMPD $0xd8, Y4, Y4
+	VADDPS  Y4, Y0, Y0
+	VSHUFPS $0x88, Y0, Y0, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VSHUFPS $0xdd, Y0, Y0, Y0
+	VPERMPD $0xd8, Y0, Y0
+	VADDPS  Y0, Y1, Y1
+	VMOVUPS X1, (AX)
+	LEAQ    16(AX), AX
+	LEAQ    -4(BX), BX
+	CMPQ    BX, $+4
+	JGE     loop114
+
+end114:
+	CMPQ BX, $+1
+	JLT  end189
+
+loop189:
+	MOVQ   DX, SI
+	MOVQ   CX, DI
+	IMUL3Q $+1, DI, DI
+	LEAQ   (DX)(DI*4), DX
+	VXORPS X0, X0, X0
+	MOVQ   CX, DI
+	CMPQ   DI, $+8
+	JLT    end195
+
+loop195:
+	PREFETCHT0   2048(SI)
+	VMOVUPS      (SI), Y1
+	VBROADCASTSS constants<>+80(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VADDPS       Y1, Y0, Y0
+	LEAQ         32(SI), SI
+	LEAQ         -8(DI), DI
+	CMPQ         DI, $+8
+	JGE          loop195
+
+end195:
+	CMPQ         DI, $+0
+	JLE          end204
+	LEAQ         constants<>+32(SB), R15
+	NEGQ         DI
+	VMOVUPS      (R15)(DI*4), Y1
+	NEGQ         DI
+	PREFETCHT0   2048(SI)
+	VMASKMOVPS   (SI), Y1, Y1
+	VBROADCASTSS constants<>+80(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VADDPS       Y1, Y0, Y0
+
+end204:
+	VSHUFPS $0x88, Y0, Y0, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VSHUFPS $0xdd, Y0, Y0, Y0
+	VPERMPD $0xd8, Y0, Y0
+	VADDPS  Y0, Y1, Y1
+	VSHUFPS $0x88, Y1, Y1, Y0
+	VPERMPD $0xd8, Y0, Y0
+	VSHUFPS $0xdd, Y1, Y1, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VADDPS  Y1, Y0, Y0
+	VSHUFPS $0x88, Y0, Y0, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VSHUFPS $0xdd, Y0, Y0, Y0
+	VPERMPD $0xd8, Y0, Y0
+	VADDPS  Y0, Y1, Y1
+	VMOVSS  X1, (AX)
+	LEAQ    4(AX), AX
+	LEAQ    -1(BX), BX
+	CMPQ    BX, $+1
+	JGE     loop189
+
+end189:
+	VZEROUPPER
+	RET
+
+// func avx2RowAbsSums64(dst []float64, a []float64, width int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2RowAbsSums64(SB), $0-56
+	MOVQ dst_base+0(FP), AX
+	MOVQ dst_len+8(FP), BX
+	MOVQ width+48(FP), CX
+	MOVQ a_base+24(FP), DX
+	CMPQ CX, $+1
+	JNE  end4
+	CMPQ BX, $+4
+	JLT  end5
+
+loop5:
+	VMOVUPS      (DX), Y0
+	VBROADCASTSD constants<>+88(SB), Y1
+	VANDPD       Y1, Y0, Y0
+	VMOVUPS      Y0, (AX)
+	LEAQ         32(DX), DX
+	LEAQ         32(AX), AX
+	LEAQ         -4(BX), BX
+	CMPQ         BX, $+4
+	JGE          loop5
+
+end5:
+end4:
+	CMPQ CX, $+2
+	JNE  end15
+	CMPQ BX, $+4
+	JLT  end16
+
+loop16:
+	VMOVUPS      (DX), Y0
+	VBROADCASTSD constants<>+88(SB), Y1
+	VANDPD       Y1, Y0, Y0
+	VMOVUPS      32(DX), Y1
+	VBROADCASTSD constants<>+88(SB), Y2
+	VANDPD       Y2, Y1, Y1
+	VSHUFPS      $0x44, Y1, Y0, Y2
+	VPERMPD      $0xd8, Y2, Y2
+	VSHUFPS      $0xee, Y1, Y0, Y0
+	VPERMPD      $0xd8, Y0, Y0
+	VADDPD       Y0, Y2, Y2
+	VMOVUPS      Y2, (AX)
+	LEAQ         64(DX), DX
+	LEAQ         32(AX), AX
+	LEAQ         -4(BX), BX
+	CMPQ         BX, $+4
+	JGE          loop16
+
+end16:
+end15:
+	CMPQ CX, $+4
+	JNE  end32
+	CMPQ BX, $+4
+	JLT  end33
+
+loop33:
+	VMOVUPS      (DX), Y0
+	VBROADCASTSD constants<>+88(SB), Y1
+	VANDPD       Y1, Y0, Y0
+	VMOVUPS      32(DX), Y1
+	VBROADCASTSD constants<>+88(SB), Y2
+	VANDPD       Y2, Y1, Y1
+	VMOVUPS      64(DX), Y2
+	VBROADCASTSD constants<>+88(SB), Y3
+	VANDPD       Y3, Y2, Y2
+	VMOVUPS      96(DX), Y3
+	VBROADCASTSD constants<>+88(SB), Y4
+	VANDPD       Y4, Y3, Y3
+	VSHUFPS      $0x44, Y1, Y0, Y4
+	VPERMPD      $0xd8, Y4, Y4
+	VSHUFPS      $0x44, Y3, Y2, Y5
+	VPERMPD      $0xd8, Y5, Y5
+	VSHUFPS      $0xee, Y1, Y0, Y0
+	VPERMPD      $0xd8, Y0, Y0
+	VSHUFPS      $0xee, Y3, Y2, Y2
+	VPERMPD      $0xd8, Y2, Y2
+	VADDPD       Y0, Y4, Y4
+	VADDPD       Y2, Y5, Y5
+	VSHUFPS      $0x44, Y5, Y4, Y0
+	VPERMPD      $0xd8, Y0, Y0
+	VSHUFPS      $0xee, Y5, Y4, Y4
+	VPERMPD      $0xd8, Y4, Y4
+	VADDPD       Y4, Y0, Y0
+	VMOVUPS      Y0, (AX)
+	LEAQ         128(DX), DX
+	LEAQ         32(AX), AX
+	LEAQ         -4(BX), BX
+	CMPQ         BX, $+4
+	JGE          loop33
+
+end33:
+end32:
+	CMPQ BX, $+4
+	JLT  end61
+
+loop61:
+	MOVQ   DX, SI
+	LEAQ   (SI)(CX*8), DI
+	LEAQ   (DI)(CX*8), DI
+	MOVQ   CX, R8
+	IMUL3Q $+4, R8, R8
+	LEAQ   (DX)(R8*8), DX
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   CX, R8
+	CMPQ   R8, $+4
+	JLT    end72
+
+loop72:
+	PREFETCHT0   2048(SI)
+	VMOVUPS      (SI), Y4
+	VBROADCASTSD constants<>+88(SB), Y5
+	VANDPD       Y5, Y4, Y4
+	VADDPD       Y4, Y0, Y0
+	PREFETCHT0   2048(SI)(CX*8)
+	VMOVUPS      (SI)(CX*8), Y4
+	VBROADCASTSD constants<>+88(SB), Y5
+	VANDPD       Y5, Y4, Y4
+	VADDPD       Y4, Y1, Y1
+	PREFETCHT0   2048(DI)
+	VMOVUPS      (DI), Y4
+	VBROADCASTSD constants<>+88(SB), Y5
+	VANDPD       Y5, Y4, Y4
+	VADDPD       Y4, Y2, Y2
+	PREFETCHT0   2048(DI)(CX*8)
+	VMOVUPS      (DI)(CX*8), Y4
+	VBROADCASTSD constants<>+88(SB), Y5
+	VANDPD       Y5, Y4, Y4
+	VADDPD       Y4, Y3, Y3
+	LEAQ         32(SI), SI
+	LEAQ         32(DI), DI
+	LEAQ         -4(R8), R8
+	CMPQ         R8, $+4
+	JGE          loop72
+
+end72:
+	CMPQ         R8, $+0
+	JLE          end97
+	LEAQ         constants<>+32(SB), R15
+	NEGQ         R8
+	VMOVUPS      (R15)(R8*8), Y4
+	NEGQ         R8
+	PREFETCHT0   2048(SI)
+	VMASKMOVPD   (SI), Y4, Y5
+	VBROADCASTSD constants<>+88(SB), Y6
+	VANDPD       Y6, Y5, Y5
+	VADDPD       Y5, Y0, Y0
+	PREFETCHT0   2048(SI)(CX*8)
+	VMASKMOVPD   (SI)(CX*8), Y4, Y5
+	VBROADCASTSD constants<>+88(SB), Y6
+	VANDPD       Y6, Y5, Y5
+	VADDPD       Y5, Y1, Y1
+	PREFETCHT0   2048(DI)
+	VMASKMOVPD   (DI), Y4, Y5
+	VBROADCASTSD constants<>+88(SB), Y6
+	VANDPD       Y6, Y5, Y5
+	VADDPD       Y5, Y2, Y2
+	PREFETCHT0   2048(DI)(CX*8)
+	VMASKMOVPD   (DI)(CX*8), Y4, Y4
+	VBROADCASTSD constants<>+88(SB), Y5
+	VANDPD       Y5, Y4, Y4
+	VADDPD       Y4, Y3, Y3
+
+end97:
+	VSHUFPS $0x44, Y1, Y0, Y4
+	VPERMPD $0xd8, Y4, Y4
+	VSHUFPS $0x44, Y3, Y2, Y5
+	VPERMPD $0xd8, Y5, Y5
+	VSHUFPS $0xee, Y1, Y0, Y0
+	VPERMPD $0xd8, Y0, Y0
+	VSHUFPS $0xee, Y3, Y2, Y2
+	VPERMPD $0xd8, Y2, Y2
+	VADDPD  Y0, Y4, Y4
+	VADDPD  Y2, Y5, Y5
+	VSHUFPS $0x44, Y5, Y4, Y0
+	VPERMPD $0xd8, Y0, Y0
+	VSHUFPS $0xee, Y5, Y4, Y4
+	VPERMPD $0xd8, Y4, Y4
+	VADDPD  Y4, Y0, Y0
+	VMOVUPS Y0, (AX)
+	LEAQ    32(AX), AX
+	LEAQ    -4(BX), BX
+	CMPQ    BX, $+4
+	JGE     loop61
+
+end61:
+	CMPQ BX, $+1
+	JLT  end133
+
+loop133:
+	MOVQ   DX, SI
+	MOVQ   CX, DI
+	IMUL3Q $+1, DI, DI
+	LEAQ   (DX)(DI*8), DX
+	VXORPS X0, X0, X0
+	MOVQ   CX, DI
+	CMPQ   DI, $+4
+	JLT    end139
+
+loop139:
+	PREFETCHT0   2048(SI)
+	VMOVUPS      (SI), Y1
+	VBROADCASTSD constants<>+88(SB), Y2
+	VANDPD       Y2, Y1, Y1
+	VADDPD       Y1, Y0, Y0
+	LEAQ         32(SI), SI
+	LEAQ         -4(DI), DI
+	CMPQ         DI, $+4
+	JGE          loop139
+
+end139:
+	CMPQ         DI, $+0
+	JLE          end148
+	LEAQ         constants<>+32(SB), R15
+	NEGQ         DI
+	VMOVUPS      (R15)(DI*8), Y1
+	NEGQ         DI
+	PREFETCHT0   2048(SI)
+	VMASKMOVPD   (SI), Y1, Y1
+	VBROADCASTSD constants<>+88(SB), Y2
+	VANDPD       Y2, Y1, Y1
+	VADDPD       Y1, Y0, Y0
+
+end148:
+	VSHUFPS $0x44, Y0, Y0, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VSHUFPS $0xee, Y0, Y0, Y0
+	VPERMPD $0xd8, Y0, Y0
+	VADDPD  Y0, Y1, Y1
+	VSHUFPS $0x44, Y1, Y1, Y0
+	VPERMPD $0xd8, Y0, Y0
+	VSHUFPS $0xee, Y1, Y1, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VADDPD  Y1, Y0, Y0
+	VMOVSD  X0, (AX)
+	LEAQ    8(AX), AX
+	LEAQ    -1(BX), BX
+	CMPQ    BX, $+1
+	JGE     loop133
+
+end133:
 	VZEROUPPER
 	RET
 
 // func avx2RowSqDist32(dst []float32, a []float32, b []float32, w []float32, width int)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2RowSqDist32(SB), $160-104
 	MOVQ w_len+80(FP), AX
 	CMPQ AX, $+0
@@ -35640,18 +36238,26 @@ loop136:
 	JLT    end152
 
 loop152:
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2048(R9)
 	VMOVUPS     (DI), Y4
 	VMOVUPS     (R9), Y5
 	VSUBPS      Y5, Y4, Y4
 	VFMADD231PS Y4, Y4, Y0
+	PREFETCHT0  2048(DI)(CX*4)
+	PREFETCHT0  2048(R9)(CX*4)
 	VMOVUPS     (DI)(CX*4), Y4
 	VMOVUPS     (R9)(CX*4), Y5
 	VSUBPS      Y5, Y4, Y4
 	VFMADD231PS Y4, Y4, Y1
+	PREFETCHT0  2048(R8)
+	PREFETCHT0  2048(R10)
 	VMOVUPS     (R8), Y4
 	VMOVUPS     (R10), Y5
 	VSUBPS      Y5, Y4, Y4
 	VFMADD231PS Y4, Y4, Y2
+	PREFETCHT0  2048(R8)(CX*4)
+	PREFETCHT0  2048(R10)(CX*4)
 	VMOVUPS     (R8)(CX*4), Y4
 	VMOVUPS     (R10)(CX*4), Y5
 	VSUBPS      Y5, Y4, Y4
@@ -35666,29 +36272,37 @@ loop152:
 
 end152:
 	CMPQ        R11, $+0
-	JLE         end175
+	JLE         end183
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        R11
 	VMOVUPS     (R15)(R11*4), Y4
 	NEGQ        R11
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2048(R9)
 	VMASKMOVPS  (DI), Y4, Y5
 	VMASKMOVPS  (R9), Y4, Y6
 	VSUBPS      Y6, Y5, Y5
 	VFMADD231PS Y5, Y5, Y0
+	PREFETCHT0  2048(DI)(CX*4)
+	PREFETCHT0  2048(R9)(CX*4)
 	VMASKMOVPS  (DI)(CX*4), Y4, Y5
 	VMASKMOVPS  (R9)(CX*4), Y4, Y6
 	VSUBPS      Y6, Y5, Y5
 	VFMADD231PS Y5, Y5, Y1
+	PREFETCHT0  2048(R8)
+	PREFETCHT0  2048(R10)
 	VMASKMOVPS  (R8), Y4, Y5
 	VMASKMOVPS  (R10), Y4, Y6
 	VSUBPS      Y6, Y5, Y5
 	VFMADD231PS Y5, Y5, Y2
+	PREFETCHT0  2048(R8)(CX*4)
+	PREFETCHT0  2048(R10)(CX*4)
 	VMASKMOVPS  (R8)(CX*4), Y4, Y5
 	VMASKMOVPS  (R10)(CX*4), Y4, Y4
 	VSUBPS      Y4, Y5, Y5
 	VFMADD231PS Y5, Y5, Y3
 
-end175:
+end183:
 	VSHUFPS $0x88, Y1, Y0, Y4
 	VPERMPD $0xd8, Y4, Y4
 	VSHUFPS $0x88, Y3, Y2, Y5
@@ -35717,9 +36331,9 @@ end175:
 
 end136:
 	CMPQ BX, $+1
-	JLT  end210
+	JLT  end226
 
-loop210:
+loop226:
 	MOVQ   DX, DI
 	MOVQ   CX, R8
 	IMUL3Q $+1, R8, R8
@@ -35731,9 +36345,11 @@ loop210:
 	VXORPS X0, X0, X0
 	MOVQ   CX, R9
 	CMPQ   R9, $+8
-	JLT    end219
+	JLT    end235
 
-loop219:
+loop235:
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2048(R8)
 	VMOVUPS     (DI), Y1
 	VMOVUPS     (R8), Y2
 	VSUBPS      Y2, Y1, Y1
@@ -35742,21 +36358,23 @@ loop219:
 	LEAQ        32(R8), R8
 	LEAQ        -8(R9), R9
 	CMPQ        R9, $+8
-	JGE         loop219
+	JGE         loop235
 
-end219:
+end235:
 	CMPQ        R9, $+0
-	JLE         end228
+	JLE         end246
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        R9
 	VMOVUPS     (R15)(R9*4), Y1
 	NEGQ        R9
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2048(R8)
 	VMASKMOVPS  (DI), Y1, Y2
 	VMASKMOVPS  (R8), Y1, Y1
 	VSUBPS      Y1, Y2, Y2
 	VFMADD231PS Y2, Y2, Y0
 
-end228:
+end246:
 	VSHUFPS $0x88, Y0, Y0, Y1
 	VPERMPD $0xd8, Y1, Y1
 	VSHUFPS $0xdd, Y0, Y0, Y0
@@ -35776,9 +36394,9 @@ end228:
 	LEAQ    4(AX), AX
 	LEAQ    -1(BX), BX
 	CMPQ    BX, $+1
-	JGE     loop210
+	JGE     loop226
 
-end210:
+end226:
 	VZEROUPPER
 	RET
 
@@ -35789,7 +36407,7 @@ end1:
 	MOVQ    a_base+24(FP), DX
 	MOVQ    b_base+48(FP), SI
 	CMPQ    CX, $+1
-	JNE     end255
+	JNE     end275
 	MOVQ    w_base+72(FP), DI
 	LEAQ    32(SP), R8
 	ANDQ    $-32, R8
@@ -35804,9 +36422,9 @@ end1:
 	VMOVSS  X0, 28(R8)
 	VMOVUPS (R8), Y0
 	CMPQ    BX, $+8
-	JLT     end268
+	JLT     end288
 
-loop268:
+loop288:
 	VMOVUPS (DX), Y1
 	VMOVUPS (SI), Y2
 	VSUBPS  Y2, Y1, Y1
@@ -35818,12 +36436,12 @@ loop268:
 	LEAQ    32(AX), AX
 	LEAQ    -8(BX), BX
 	CMPQ    BX, $+8
-	JGE     loop268
+	JGE     loop288
 
-end268:
-end255:
+end288:
+end275:
 	CMPQ    CX, $+2
-	JNE     end281
+	JNE     end301
 	MOVQ    w_base+72(FP), DI
 	LEAQ    64(SP), R8
 	ANDQ    $-32, R8
@@ -35834,9 +36452,9 @@ end255:
 	VMOVSD  X0, 24(R8)
 	VMOVUPS (R8), Y0
 	CMPQ    BX, $+8
-	JLT     end290
+	JLT     end310
 
-loop290:
+loop310:
 	VMOVUPS (DX), Y1
 	VMOVUPS (SI), Y2
 	VSUBPS  Y2, Y1, Y1
@@ -35858,12 +36476,12 @@ loop290:
 	LEAQ    32(AX), AX
 	LEAQ    -8(BX), BX
 	CMPQ    BX, $+8
-	JGE     loop290
+	JGE     loop310
 
-end290:
-end281:
+end310:
+end301:
 	CMPQ    CX, $+4
-	JNE     end311
+	JNE     end331
 	MOVQ    w_base+72(FP), DI
 	LEAQ    96(SP), R8
 	ANDQ    $-32, R8
@@ -35872,9 +36490,9 @@ end281:
 	VMOVUPS X0, 16(R8)
 	VMOVUPS (R8), Y0
 	CMPQ    BX, $+8
-	JLT     end318
+	JLT     end338
 
-loop318:
+loop338:
 	VMOVUPS (DX), Y1
 	VMOVUPS (SI), Y2
 	VSUBPS  Y2, Y1, Y1
@@ -35916,12 +36534,12 @@ loop318:
 	LEAQ    32(AX), AX
 	LEAQ    -8(BX), BX
 	CMPQ    BX, $+8
-	JGE     loop318
+	JGE     loop338
 
-end318:
-end311:
+end338:
+end331:
 	CMPQ    CX, $+8
-	JNE     end355
+	JNE     end375
 	MOVQ    w_base+72(FP), DI
 	LEAQ    128(SP), R8
 	ANDQ    $-32, R8
@@ -35929,9 +36547,9 @@ end311:
 	VMOVUPS Y0, (R8)
 	VMOVUPS (R8), Y0
 	CMPQ    BX, $+8
-	JLT     end361
+	JLT     end381
 
-loop361:
+loop381:
 	VMOVUPS (DX), Y1
 	VMOVUPS (SI), Y2
 	VSUBPS  Y2, Y1, Y1
@@ -36013,14 +36631,14 @@ loop361:
 	LEAQ    32(AX), AX
 	LEAQ    -8(BX), BX
 	CMPQ    BX, $+8
-	JGE     loop361
+	JGE     loop381
 
-end361:
-end355:
+end381:
+end375:
 	CMPQ BX, $+4
-	JLT  end430
+	JLT  end450
 
-loop430:
+loop450:
 	MOVQ   DX, DI
 	LEAQ   (DI)(CX*4), R8
 	LEAQ   (R8)(CX*4), R8
@@ -36040,26 +36658,34 @@ loop430:
 	VXORPS X3, X3, X3
 	MOVQ   CX, R12
 	CMPQ   R12, $+8
-	JLT    end447
+	JLT    end467
 
-loop447:
+loop467:
 	VMOVUPS     (R11), Y4
 	LEAQ        32(R11), R11
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2048(R9)
 	VMOVUPS     (DI), Y5
 	VMOVUPS     (R9), Y6
 	VSUBPS      Y6, Y5, Y5
 	VMULPS      Y4, Y5, Y5
 	VFMADD231PS Y5, Y5, Y0
+	PREFETCHT0  2048(DI)(CX*4)
+	PREFETCHT0  2048(R9)(CX*4)
 	VMOVUPS     (DI)(CX*4), Y5
 	VMOVUPS     (R9)(CX*4), Y6
 	VSUBPS      Y6, Y5, Y5
 	VMULPS      Y4, Y5, Y5
 	VFMADD231PS Y5, Y5, Y1
+	PREFETCHT0  2048(R8)
+	PREFETCHT0  2048(R10)
 	VMOVUPS     (R8), Y5
 	VMOVUPS     (R10), Y6
 	VSUBPS      Y6, Y5, Y5
 	VMULPS      Y4, Y5, Y5
 	VFMADD231PS Y5, Y5, Y2
+	PREFETCHT0  2048(R8)(CX*4)
+	PREFETCHT0  2048(R10)(CX*4)
 	VMOVUPS     (R8)(CX*4), Y5
 	VMOVUPS     (R10)(CX*4), Y6
 	VSUBPS      Y6, Y5, Y5
@@ -36071,38 +36697,46 @@ loop447:
 	LEAQ        32(R10), R10
 	LEAQ        -8(R12), R12
 	CMPQ        R12, $+8
-	JGE         loop447
+	JGE         loop467
 
-end447:
+end467:
 	CMPQ        R12, $+0
-	JLE         end476
+	JLE         end504
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        R12
 	VMOVUPS     (R15)(R12*4), Y4
 	NEGQ        R12
 	VMASKMOVPS  (R11), Y4, Y5
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2048(R9)
 	VMASKMOVPS  (DI), Y4, Y6
 	VMASKMOVPS  (R9), Y4, Y7
 	VSUBPS      Y7, Y6, Y6
 	VMULPS      Y5, Y6, Y6
 	VFMADD231PS Y6, Y6, Y0
+	PREFETCHT0  2048(DI)(CX*4)
+	PREFETCHT0  2048(R9)(CX*4)
 	VMASKMOVPS  (DI)(CX*4), Y4, Y6
 	VMASKMOVPS  (R9)(CX*4), Y4, Y7
 	VSUBPS      Y7, Y6, Y6
 	VMULPS      Y5, Y6, Y6
 	VFMADD231PS Y6, Y6, Y1
+	PREFETCHT0  2048(R8)
+	PREFETCHT0  2048(R10)
 	VMASKMOVPS  (R8), Y4, Y6
 	VMASKMOVPS  (R10), Y4, Y7
 	VSUBPS      Y7, Y6, Y6
 	VMULPS      Y5, Y6, Y6
 	VFMADD231PS Y6, Y6, Y2
+	PREFETCHT0  2048(R8)(CX*4)
+	PREFETCHT0  2048(R10)(CX*4)
 	VMASKMOVPS  (R8)(CX*4), Y4, Y6
 	VMASKMOVPS  (R10)(CX*4), Y4, Y4
 	VSUBPS      Y4, Y6, Y6
 	VMULPS      Y5, Y6, Y6
 	VFMADD231PS Y6, Y6, Y3
 
-end476:
+end504:
 	VSHUFPS $0x88, Y1, Y0, Y4
 	VPERMPD $0xd8, Y4, Y4
 	VSHUFPS $0x88, Y3, Y2, Y5
@@ -36127,13 +36761,13 @@ end476:
 	LEAQ    16(AX), AX
 	LEAQ    -4(BX), BX
 	CMPQ    BX, $+4
-	JGE     loop430
+	JGE     loop450
 
-end430:
+end450:
 	CMPQ BX, $+1
-	JLT  end516
+	JLT  end552
 
-loop516:
+loop552:
 	MOVQ   DX, DI
 	MOVQ   CX, R8
 	IMUL3Q $+1, R8, R8
@@ -36146,11 +36780,13 @@ loop516:
 	VXORPS X0, X0, X0
 	MOVQ   CX, R10
 	CMPQ   R10, $+8
-	JLT    end526
+	JLT    end562
 
-loop526:
+loop562:
 	VMOVUPS     (R9), Y1
 	LEAQ        32(R9), R9
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2048(R8)
 	VMOVUPS     (DI), Y2
 	VMOVUPS     (R8), Y3
 	VSUBPS      Y3, Y2, Y2
@@ -36160,23 +36796,25 @@ loop526:
 	LEAQ        32(R8), R8
 	LEAQ        -8(R10), R10
 	CMPQ        R10, $+8
-	JGE         loop526
+	JGE         loop562
 
-end526:
+end562:
 	CMPQ        R10, $+0
-	JLE         end538
+	JLE         end576
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        R10
 	VMOVUPS     (R15)(R10*4), Y1
 	NEGQ        R10
 	VMASKMOVPS  (R9), Y1, Y2
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2048(R8)
 	VMASKMOVPS  (DI), Y1, Y3
 	VMASKMOVPS  (R8), Y1, Y1
 	VSUBPS      Y1, Y3, Y3
 	VMULPS      Y2, Y3, Y3
 	VFMADD231PS Y3, Y3, Y0
 
-end538:
+end576:
 	VSHUFPS $0x88, Y0, Y0, Y1
 	VPERMPD $0xd8, Y1, Y1
 	VSHUFPS $0xdd, Y0, Y0, Y0
@@ -36196,14 +36834,14 @@ end538:
 	LEAQ    4(AX), AX
 	LEAQ    -1(BX), BX
 	CMPQ    BX, $+1
-	JGE     loop516
+	JGE     loop552
 
-end516:
+end552:
 	VZEROUPPER
 	RET
 
 // func avx2RowSqDist64(dst []float64, a []float64, b []float64, w []float64, width int)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2RowSqDist64(SB), $128-104
 	MOVQ w_len+80(FP), AX
 	CMPQ AX, $+0
@@ -36334,18 +36972,26 @@ loop74:
 	JLT    end90
 
 loop90:
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2048(R9)
 	VMOVUPS     (DI), Y4
 	VMOVUPS     (R9), Y5
 	VSUBPD      Y5, Y4, Y4
 	VFMADD231PD Y4, Y4, Y0
+	PREFETCHT0  2048(DI)(CX*8)
+	PREFETCHT0  2048(R9)(CX*8)
 	VMOVUPS     (DI)(CX*8), Y4
 	VMOVUPS     (R9)(CX*8), Y5
 	VSUBPD      Y5, Y4, Y4
 	VFMADD231PD Y4, Y4, Y1
+	PREFETCHT0  2048(R8)
+	PREFETCHT0  2048(R10)
 	VMOVUPS     (R8), Y4
 	VMOVUPS     (R10), Y5
 	VSUBPD      Y5, Y4, Y4
 	VFMADD231PD Y4, Y4, Y2
+	PREFETCHT0  2048(R8)(CX*8)
+	PREFETCHT0  2048(R10)(CX*8)
 	VMOVUPS     (R8)(CX*8), Y4
 	VMOVUPS     (R10)(CX*8), Y5
 	VSUBPD      Y5, Y4, Y4
@@ -36360,29 +37006,37 @@ loop90:
 
 end90:
 	CMPQ        R11, $+0
-	JLE         end113
+	JLE         end121
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        R11
 	VMOVUPS     (R15)(R11*8), Y4
 	NEGQ        R11
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2048(R9)
 	VMASKMOVPD  (DI), Y4, Y5
 	VMASKMOVPD  (R9), Y4, Y6
 	VSUBPD      Y6, Y5, Y5
 	VFMADD231PD Y5, Y5, Y0
+	PREFETCHT0  2048(DI)(CX*8)
+	PREFETCHT0  2048(R9)(CX*8)
 	VMASKMOVPD  (DI)(CX*8), Y4, Y5
 	VMASKMOVPD  (R9)(CX*8), Y4, Y6
 	VSUBPD      Y6, Y5, Y5
 	VFMADD231PD Y5, Y5, Y1
+	PREFETCHT0  2048(R8)
+	PREFETCHT0  2048(R10)
 	VMASKMOVPD  (R8), Y4, Y5
 	VMASKMOVPD  (R10), Y4, Y6
 	VSUBPD      Y6, Y5, Y5
 	VFMADD231PD Y5, Y5, Y2
+	PREFETCHT0  2048(R8)(CX*8)
+	PREFETCHT0  2048(R10)(CX*8)
 	VMASKMOVPD  (R8)(CX*8), Y4, Y5
 	VMASKMOVPD  (R10)(CX*8), Y4, Y4
 	VSUBPD      Y4, Y5, Y5
 	VFMADD231PD Y5, Y5, Y3
 
-end113:
+end121:
 	VSHUFPS $0x44, Y1, Y0, Y4
 	VPERMPD $0xd8, Y4, Y4
 	VSHUFPS $0x44, Y3, Y2, Y5
@@ -36406,9 +37060,9 @@ end113:
 
 end74:
 	CMPQ BX, $+1
-	JLT  end145
+	JLT  end161
 
-loop145:
+loop161:
 	MOVQ   DX, DI
 	MOVQ   CX, R8
 	IMUL3Q $+1, R8, R8
@@ -36420,9 +37074,11 @@ loop145:
 	VXORPS X0, X0, X0
 	MOVQ   CX, R9
 	CMPQ   R9, $+4
-	JLT    end154
+	JLT    end170
 
-loop154:
+loop170:
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2048(R8)
 	VMOVUPS     (DI), Y1
 	VMOVUPS     (R8), Y2
 	VSUBPD      Y2, Y1, Y1
@@ -36431,21 +37087,23 @@ loop154:
 	LEAQ        32(R8), R8
 	LEAQ        -4(R9), R9
 	CMPQ        R9, $+4
-	JGE         loop154
+	JGE         loop170
 
-end154:
+end170:
 	CMPQ        R9, $+0
-	JLE         end163
+	JLE         end181
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        R9
 	VMOVUPS     (R15)(R9*8), Y1
 	NEGQ        R9
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2048(R8)
 	VMASKMOVPD  (DI), Y1, Y2
 	VMASKMOVPD  (R8), Y1, Y1
 	VSUBPD      Y1, Y2, Y2
 	VFMADD231PD Y2, Y2, Y0
 
-end163:
+end181:
 	VSHUFPS $0x44, Y0, Y0, Y1
 	VPERMPD $0xd8, Y1, Y1
 	VSHUFPS $0xee, Y0, Y0, Y0
@@ -36460,9 +37118,9 @@ end163:
 	LEAQ    8(AX), AX
 	LEAQ    -1(BX), BX
 	CMPQ    BX, $+1
-	JGE     loop145
+	JGE     loop161
 
-end145:
+end161:
 	VZEROUPPER
 	RET
 
@@ -36473,7 +37131,7 @@ end1:
 	MOVQ    a_base+24(FP), DX
 	MOVQ    b_base+48(FP), SI
 	CMPQ    CX, $+1
-	JNE     end187
+	JNE     end207
 	MOVQ    w_base+72(FP), DI
 	LEAQ    32(SP), R8
 	ANDQ    $-32, R8
@@ -36484,9 +37142,9 @@ end1:
 	VMOVSD  X0, 24(R8)
 	VMOVUPS (R8), Y0
 	CMPQ    BX, $+4
-	JLT     end196
+	JLT     end216
 
-loop196:
+loop216:
 	VMOVUPS (DX), Y1
 	VMOVUPS (SI), Y2
 	VSUBPD  Y2, Y1, Y1
@@ -36498,12 +37156,12 @@ loop196:
 	LEAQ    32(AX), AX
 	LEAQ    -4(BX), BX
 	CMPQ    BX, $+4
-	JGE     loop196
+	JGE     loop216
 
-end196:
-end187:
+end216:
+end207:
 	CMPQ    CX, $+2
-	JNE     end209
+	JNE     end229
 	MOVQ    w_base+72(FP), DI
 	LEAQ    64(SP), R8
 	ANDQ    $-32, R8
@@ -36512,9 +37170,9 @@ end187:
 	VMOVUPS X0, 16(R8)
 	VMOVUPS (R8), Y0
 	CMPQ    BX, $+4
-	JLT     end216
+	JLT     end236
 
-loop216:
+loop236:
 	VMOVUPS (DX), Y1
 	VMOVUPS (SI), Y2
 	VSUBPD  Y2, Y1, Y1
@@ -36536,12 +37194,12 @@ loop216:
 	LEAQ    32(AX), AX
 	LEAQ    -4(BX), BX
 	CMPQ    BX, $+4
-	JGE     loop216
+	JGE     loop236
 
-end216:
-end209:
+end236:
+end229:
 	CMPQ    CX, $+4
-	JNE     end237
+	JNE     end257
 	MOVQ    w_base+72(FP), DI
 	LEAQ    96(SP), R8
 	ANDQ    $-32, R8
@@ -36549,9 +37207,9 @@ end209:
 	VMOVUPS Y0, (R8)
 	VMOVUPS (R8), Y0
 	CMPQ    BX, $+4
-	JLT     end243
+	JLT     end263
 
-loop243:
+loop263:
 	VMOVUPS (DX), Y1
 	VMOVUPS (SI), Y2
 	VSUBPD  Y2, Y1, Y1
@@ -36593,14 +37251,14 @@ loop243:
 	LEAQ    32(AX), AX
 	LEAQ    -4(BX), BX
 	CMPQ    BX, $+4
-	JGE     loop243
+	JGE     loop263
 
-end243:
-end237:
+end263:
+end257:
 	CMPQ BX, $+4
-	JLT  end280
+	JLT  end300
 
-loop280:
+loop300:
 	MOVQ   DX, DI
 	LEAQ   (DI)(CX*8), R8
 	LEAQ   (R8)(CX*8), R8
@@ -36620,26 +37278,34 @@ loop280:
 	VXORPS X3, X3, X3
 	MOVQ   CX, R12
 	CMPQ   R12, $+4
-	JLT    end297
+	JLT    end317
 
-loop297:
+loop317:
 	VMOVUPS     (R11), Y4
 	LEAQ        32(R11), R11
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2048(R9)
 	VMOVUPS     (DI), Y5
 	VMOVUPS     (R9), Y6
 	VSUBPD      Y6, Y5, Y5
 	VMULPD      Y4, Y5, Y5
 	VFMADD231PD Y5, Y5, Y0
+	PREFETCHT0  2048(DI)(CX*8)
+	PREFETCHT0  2048(R9)(CX*8)
 	VMOVUPS     (DI)(CX*8), Y5
 	VMOVUPS     (R9)(CX*8), Y6
 	VSUBPD      Y6, Y5, Y5
 	VMULPD      Y4, Y5, Y5
 	VFMADD231PD Y5, Y5, Y1
+	PREFETCHT0  2048(R8)
+	PREFETCHT0  2048(R10)
 	VMOVUPS     (R8), Y5
 	VMOVUPS     (R10), Y6
 	VSUBPD      Y6, Y5, Y5
 	VMULPD      Y4, Y5, Y5
 	VFMADD231PD Y5, Y5, Y2
+	PREFETCHT0  2048(R8)(CX*8)
+	PREFETCHT0  2048(R10)(CX*8)
 	VMOVUPS     (R8)(CX*8), Y5
 	VMOVUPS     (R10)(CX*8), Y6
 	VSUBPD      Y6, Y5, Y5
@@ -36651,38 +37317,46 @@ loop297:
 	LEAQ        32(R10), R10
 	LEAQ        -4(R12), R12
 	CMPQ        R12, $+4
-	JGE         loop297
+	JGE         loop317
 
-end297:
+end317:
 	CMPQ        R12, $+0
-	JLE         end326
+	JLE         end354
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        R12
 	VMOVUPS     (R15)(R12*8), Y4
 	NEGQ        R12
 	VMASKMOVPD  (R11), Y4, Y5
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2048(R9)
 	VMASKMOVPD  (DI), Y4, Y6
 	VMASKMOVPD  (R9), Y4, Y7
 	VSUBPD      Y7, Y6, Y6
 	VMULPD      Y5, Y6, Y6
 	VFMADD231PD Y6, Y6, Y0
+	PREFETCHT0  2048(DI)(CX*8)
+	PREFETCHT0  2048(R9)(CX*8)
 	VMASKMOVPD  (DI)(CX*8), Y4, Y6
 	VMASKMOVPD  (R9)(CX*8), Y4, Y7
 	VSUBPD      Y7, Y6, Y6
 	VMULPD      Y5, Y6, Y6
 	VFMADD231PD Y6, Y6, Y1
+	PREFETCHT0  2048(R8)
+	PREFETCHT0  2048(R10)
 	VMASKMOVPD  (R8), Y4, Y6
 	VMASKMOVPD  (R10), Y4, Y7
 	VSUBPD      Y7, Y6, Y6
 	VMULPD      Y5, Y6, Y6
 	VFMADD231PD Y6, Y6, Y2
+	PREFETCHT0  2048(R8)(CX*8)
+	PREFETCHT0  2048(R10)(CX*8)
 	VMASKMOVPD  (R8)(CX*8), Y4, Y6
 	VMASKMOVPD  (R10)(CX*8), Y4, Y4
 	VSUBPD      Y4, Y6, Y6
 	VMULPD      Y5, Y6, Y6
 	VFMADD231PD Y6, Y6, Y3
 
-end326:
+end354:
 	VSHUFPS $0x44, Y1, Y0, Y4
 	VPERMPD $0xd8, Y4, Y4
 	VSHUFPS $0x44, Y3, Y2, Y5
@@ -36702,13 +37376,13 @@ end326:
 	LEAQ    32(AX), AX
 	LEAQ    -4(BX), BX
 	CMPQ    BX, $+4
-	JGE     loop280
+	JGE     loop300
 
-end280:
+end300:
 	CMPQ BX, $+1
-	JLT  end363
+	JLT  end399
 
-loop363:
+loop399:
 	MOVQ   DX, DI
 	MOVQ   CX, R8
 	IMUL3Q $+1, R8, R8
@@ -36721,11 +37395,13 @@ loop363:
 	VXORPS X0, X0, X0
 	MOVQ   CX, R10
 	CMPQ   R10, $+4
-	JLT    end373
+	JLT    end409
 
-loop373:
+loop409:
 	VMOVUPS     (R9), Y1
 	LEAQ        32(R9), R9
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2048(R8)
 	VMOVUPS     (DI), Y2
 	VMOVUPS     (R8), Y3
 	VSUBPD      Y3, Y2, Y2
@@ -36735,23 +37411,25 @@ loop373:
 	LEAQ        32(R8), R8
 	LEAQ        -4(R10), R10
 	CMPQ        R10, $+4
-	JGE         loop373
+	JGE         loop409
 
-end373:
+end409:
 	CMPQ        R10, $+0
-	JLE         end385
+	JLE         end423
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        R10
 	VMOVUPS     (R15)(R10*8), Y1
 	NEGQ        R10
 	VMASKMOVPD  (R9), Y1, Y2
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2048(R8)
 	VMASKMOVPD  (DI), Y1, Y3
 	VMASKMOVPD  (R8), Y1, Y1
 	VSUBPD      Y1, Y3, Y3
 	VMULPD      Y2, Y3, Y3
 	VFMADD231PD Y3, Y3, Y0
 
-end385:
+end423:
 	VSHUFPS $0x44, Y0, Y0, Y1
 	VPERMPD $0xd8, Y1, Y1
 	VSHUFPS $0xee, Y0, Y0, Y0
@@ -36766,9 +37444,9 @@ end385:
 	LEAQ    8(AX), AX
 	LEAQ    -1(BX), BX
 	CMPQ    BX, $+1
-	JGE     loop363
+	JGE     loop399
 
-end363:
+end399:
 	VZEROUPPER
 	RET
 
@@ -50713,7 +51391,7 @@ end8:
 	RET
 
 // func avx2Transpose32(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Transpose32(SB), $0-80
 	MOVQ dstStride+24(FP), AX
 	MOVQ srcStride+56(FP), BX
@@ -50912,17 +51590,18 @@ loop140:
 	MOVQ DI, SI
 
 end142:
-	MOVQ    src_base+32(FP), DI
-	MOVQ    SI, R8
-	IMULQ   BX, R8
-	LEAQ    (DI)(R8*4), DI
-	VMOVUPS (DI), Y0
-	MOVQ    dst_base+0(FP), DI
-	LEAQ    (DI)(SI*4), DI
-	VMOVUPS Y0, (DI)
-	LEAQ    8(SI), SI
-	CMPQ    SI, CX
-	JLT     loop140
+	MOVQ       src_base+32(FP), DI
+	MOVQ       SI, R8
+	IMULQ      BX, R8
+	LEAQ       (DI)(R8*4), DI
+	PREFETCHT0 2048(DI)
+	VMOVUPS    (DI), Y0
+	MOVQ       dst_base+0(FP), DI
+	LEAQ       (DI)(SI*4), DI
+	VMOVUPS    Y0, (DI)
+	LEAQ       8(SI), SI
+	CMPQ       SI, CX
+	JLT        loop140
 
 end140:
 	VZEROUPPER
@@ -50931,68 +51610,69 @@ end140:
 end138:
 end137:
 	CMPQ DX, $+2
-	JNE  end157
-	CMPQ BX, $+2
 	JNE  end158
+	CMPQ BX, $+2
+	JNE  end159
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end160
+	JGE  end161
 
-loop160:
+loop161:
 	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end162
+	JLE  end163
 	MOVQ DI, SI
 
-end162:
-	MOVQ    src_base+32(FP), DI
-	MOVQ    SI, R8
-	IMULQ   BX, R8
-	LEAQ    (DI)(R8*4), DI
-	VMOVUPS (DI), Y0
-	VMOVUPS 32(DI), Y1
-	MOVQ    dst_base+0(FP), DI
-	LEAQ    (DI)(SI*4), DI
-	VSHUFPS $0x88, Y1, Y0, Y2
-	VPERMPD $0xd8, Y2, Y2
-	VSHUFPS $0xdd, Y1, Y0, Y0
-	VPERMPD $0xd8, Y0, Y0
-	VMOVUPS Y2, (DI)
-	LEAQ    (DI)(AX*4), DI
-	VMOVUPS Y0, (DI)
-	LEAQ    8(SI), SI
-	CMPQ    SI, CX
-	JLT     loop160
+end163:
+	MOVQ       src_base+32(FP), DI
+	MOVQ       SI, R8
+	IMULQ      BX, R8
+	LEAQ       (DI)(R8*4), DI
+	PREFETCHT0 2048(DI)
+	VMOVUPS    (DI), Y0
+	VMOVUPS    32(DI), Y1
+	MOVQ       dst_base+0(FP), DI
+	LEAQ       (DI)(SI*4), DI
+	VSHUFPS    $0x88, Y1, Y0, Y2
+	VPERMPD    $0xd8, Y2, Y2
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VPERMPD    $0xd8, Y0, Y0
+	VMOVUPS    Y2, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Y0, (DI)
+	LEAQ       8(SI), SI
+	CMPQ       SI, CX
+	JLT        loop161
 
-end160:
+end161:
 	VZEROUPPER
 	RET
 
+end159:
 end158:
-end157:
 	CMPQ DX, $+0
-	JNE  end182
+	JNE  end184
 	VZEROUPPER
 	RET
 
-end182:
+end184:
 	CMPQ    DX, $+4
-	JGE     end185
+	JGE     end187
 	LEAQ    constants<>+32(SB), R15
 	NEGQ    DX
 	VMOVUPS (R15)(DX*4), Y0
 	NEGQ    DX
 	MOVQ    $+0, SI
 	CMPQ    SI, CX
-	JGE     end188
+	JGE     end190
 
-loop188:
+loop190:
 	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end190
+	JLE  end192
 	MOVQ DI, SI
 
-end190:
+end192:
 	MOVQ       src_base+32(FP), DI
 	MOVQ       SI, R8
 	IMULQ      BX, R8
@@ -51049,49 +51729,49 @@ end190:
 	MOVQ       dst_base+0(FP), DI
 	LEAQ       (DI)(SI*4), DI
 	CMPQ       DX, $+0
-	JLE        end230
+	JLE        end232
 	VMOVUPS    Y2, (DI)
 	LEAQ       (DI)(AX*4), DI
 
-end230:
+end232:
 	CMPQ    DX, $+1
-	JLE     end234
+	JLE     end236
 	VMOVUPS Y1, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end234:
+end236:
 	CMPQ    DX, $+2
-	JLE     end238
+	JLE     end240
 	VMOVUPS Y9, (DI)
 
-end238:
+end240:
 	LEAQ 8(SI), SI
 	CMPQ SI, CX
-	JLT  loop188
+	JLT  loop190
 
-end188:
+end190:
 	VZEROUPPER
 	RET
 
-end185:
+end187:
 end4:
 	CMPQ DX, $+8
-	JLT  end246
+	JLT  end248
 	CMPQ CX, $+1
-	JNE  end247
+	JNE  end249
 	CMPQ AX, $+1
-	JNE  end248
+	JNE  end250
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end250
+	JGE  end252
 
-loop250:
+loop252:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JLE  end252
+	JLE  end254
 	MOVQ DI, SI
 
-end252:
+end254:
 	MOVQ    src_base+32(FP), DI
 	LEAQ    (DI)(SI*4), DI
 	VMOVUPS (DI), Y0
@@ -51102,29 +51782,29 @@ end252:
 	VMOVUPS Y0, (DI)
 	LEAQ    8(SI), SI
 	CMPQ    SI, DX
-	JLT     loop250
+	JLT     loop252
 
-end250:
+end252:
 	VZEROUPPER
 	RET
 
-end248:
-end247:
+end250:
+end249:
 	CMPQ CX, $+2
-	JNE  end267
+	JNE  end269
 	CMPQ AX, $+2
-	JNE  end268
+	JNE  end270
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end270
+	JGE  end272
 
-loop270:
+loop272:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JLE  end272
+	JLE  end274
 	MOVQ DI, SI
 
-end272:
+end274:
 	MOVQ    src_base+32(FP), DI
 	LEAQ    (DI)(SI*4), DI
 	VMOVUPS (DI), Y0
@@ -51150,29 +51830,29 @@ end272:
 	VMOVUPS Y1, 32(DI)
 	LEAQ    8(SI), SI
 	CMPQ    SI, DX
-	JLT     loop270
+	JLT     loop272
 
-end270:
+end272:
 	VZEROUPPER
 	RET
 
-end268:
-end267:
+end270:
+end269:
 	CMPQ CX, $+4
-	JNE  end296
+	JNE  end298
 	CMPQ AX, $+4
-	JNE  end297
+	JNE  end299
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end299
+	JGE  end301
 
-loop299:
+loop301:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JLE  end301
+	JLE  end303
 	MOVQ DI, SI
 
-end301:
+end303:
 	MOVQ    src_base+32(FP), DI
 	LEAQ    (DI)(SI*4), DI
 	VMOVUPS (DI), Y0
@@ -51216,28 +51896,28 @@ end301:
 	VMOVUPS Y4, 96(DI)
 	LEAQ    8(SI), SI
 	CMPQ    SI, DX
-	JLT     loop299
+	JLT     loop301
 
-end299:
+end301:
 	VZEROUPPER
 	RET
 
-end297:
-end296:
-end246:
+end299:
+end298:
+end248:
 	MOVQ src_base+32(FP), SI
 	MOVQ dst_base+0(FP), DI
 	CMPQ CX, $+1
-	JLT  end340
+	JLT  end342
 
-loop340:
+loop342:
 	MOVQ SI, R8
 	MOVQ DI, R9
 	MOVQ DX, R10
 	CMPQ R10, $+4
-	JLT  end344
+	JLT  end346
 
-loop344:
+loop346:
 	VMOVSS (R8), X0
 	VMOVSS X0, (R9)
 	LEAQ   (R9)(AX*4), R9
@@ -51253,34 +51933,34 @@ loop344:
 	LEAQ   16(R8), R8
 	LEAQ   -4(R10), R10
 	CMPQ   R10, $+4
-	JGE    loop344
+	JGE    loop346
 
-end344:
+end346:
 	CMPQ R10, $+1
-	JLT  end360
+	JLT  end362
 
-loop360:
+loop362:
 	VMOVSS (R8), X0
 	VMOVSS X0, (R9)
 	LEAQ   (R9)(AX*4), R9
 	LEAQ   4(R8), R8
 	LEAQ   -1(R10), R10
 	CMPQ   R10, $+1
-	JGE    loop360
+	JGE    loop362
 
-end360:
+end362:
 	LEAQ (SI)(BX*4), SI
 	LEAQ 4(DI), DI
 	LEAQ -1(CX), CX
 	CMPQ CX, $+1
-	JGE  loop340
+	JGE  loop342
 
-end340:
+end342:
 	VZEROUPPER
 	RET
 
 // func avx2Transpose64(dst []float64, dstStride int, src []float64, srcStride int, rows int, cols int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Transpose64(SB), $0-80
 	MOVQ dstStride+24(FP), AX
 	MOVQ srcStride+56(FP), BX
@@ -51433,17 +52113,18 @@ loop94:
 	MOVQ DI, SI
 
 end96:
-	MOVQ    src_base+32(FP), DI
-	MOVQ    SI, R8
-	IMULQ   BX, R8
-	LEAQ    (DI)(R8*8), DI
-	VMOVUPS (DI), Y0
-	MOVQ    dst_base+0(FP), DI
-	LEAQ    (DI)(SI*8), DI
-	VMOVUPS Y0, (DI)
-	LEAQ    4(SI), SI
-	CMPQ    SI, CX
-	JLT     loop94
+	MOVQ       src_base+32(FP), DI
+	MOVQ       SI, R8
+	IMULQ      BX, R8
+	LEAQ       (DI)(R8*8), DI
+	PREFETCHT0 2048(DI)
+	VMOVUPS    (DI), Y0
+	MOVQ       dst_base+0(FP), DI
+	LEAQ       (DI)(SI*8), DI
+	VMOVUPS    Y0, (DI)
+	LEAQ       4(SI), SI
+	CMPQ       SI, CX
+	JLT        loop94
 
 end94:
 	VZEROUPPER
@@ -51452,28 +52133,28 @@ end94:
 end92:
 end91:
 	CMPQ DX, $+0
-	JNE  end111
+	JNE  end112
 	VZEROUPPER
 	RET
 
-end111:
+end112:
 	CMPQ    DX, $+2
-	JGE     end114
+	JGE     end115
 	LEAQ    constants<>+32(SB), R15
 	NEGQ    DX
 	VMOVUPS (R15)(DX*8), Y0
 	NEGQ    DX
 	MOVQ    $+0, SI
 	CMPQ    SI, CX
-	JGE     end117
+	JGE     end118
 
-loop117:
+loop118:
 	LEAQ -4(CX), DI
 	CMPQ SI, DI
-	JLE  end119
+	JLE  end120
 	MOVQ DI, SI
 
-end119:
+end120:
 	MOVQ       src_base+32(FP), DI
 	MOVQ       SI, R8
 	IMULQ      BX, R8
@@ -51494,37 +52175,37 @@ end119:
 	MOVQ       dst_base+0(FP), DI
 	LEAQ       (DI)(SI*8), DI
 	CMPQ       DX, $+0
-	JLE        end137
+	JLE        end138
 	VMOVUPS    Y1, (DI)
 
-end137:
+end138:
 	LEAQ 4(SI), SI
 	CMPQ SI, CX
-	JLT  loop117
+	JLT  loop118
 
-end117:
+end118:
 	VZEROUPPER
 	RET
 
-end114:
+end115:
 end4:
 	CMPQ DX, $+4
-	JLT  end145
+	JLT  end146
 	CMPQ CX, $+1
-	JNE  end146
-	CMPQ AX, $+1
 	JNE  end147
+	CMPQ AX, $+1
+	JNE  end148
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end149
+	JGE  end150
 
-loop149:
+loop150:
 	LEAQ -4(DX), DI
 	CMPQ SI, DI
-	JLE  end151
+	JLE  end152
 	MOVQ DI, SI
 
-end151:
+end152:
 	MOVQ    src_base+32(FP), DI
 	LEAQ    (DI)(SI*8), DI
 	VMOVUPS (DI), Y0
@@ -51535,29 +52216,29 @@ end151:
 	VMOVUPS Y0, (DI)
 	LEAQ    4(SI), SI
 	CMPQ    SI, DX
-	JLT     loop149
+	JLT     loop150
 
-end149:
+end150:
 	VZEROUPPER
 	RET
 
+end148:
 end147:
-end146:
 	CMPQ CX, $+2
-	JNE  end166
-	CMPQ AX, $+2
 	JNE  end167
+	CMPQ AX, $+2
+	JNE  end168
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end169
+	JGE  end170
 
-loop169:
+loop170:
 	LEAQ -4(DX), DI
 	CMPQ SI, DI
-	JLE  end171
+	JLE  end172
 	MOVQ DI, SI
 
-end171:
+end172:
 	MOVQ    src_base+32(FP), DI
 	LEAQ    (DI)(SI*8), DI
 	VMOVUPS (DI), Y0
@@ -51579,28 +52260,28 @@ end171:
 	VMOVUPS Y2, 32(DI)
 	LEAQ    4(SI), SI
 	CMPQ    SI, DX
-	JLT     loop169
+	JLT     loop170
 
-end169:
+end170:
 	VZEROUPPER
 	RET
 
+end168:
 end167:
-end166:
-end145:
+end146:
 	MOVQ src_base+32(FP), SI
 	MOVQ dst_base+0(FP), DI
 	CMPQ CX, $+1
-	JLT  end196
+	JLT  end197
 
-loop196:
+loop197:
 	MOVQ SI, R8
 	MOVQ DI, R9
 	MOVQ DX, R10
 	CMPQ R10, $+4
-	JLT  end200
+	JLT  end201
 
-loop200:
+loop201:
 	VMOVSD (R8), X0
 	VMOVSD X0, (R9)
 	LEAQ   (R9)(AX*8), R9
@@ -51616,43 +52297,784 @@ loop200:
 	LEAQ   32(R8), R8
 	LEAQ   -4(R10), R10
 	CMPQ   R10, $+4
-	JGE    loop200
+	JGE    loop201
 
-end200:
+end201:
 	CMPQ R10, $+1
-	JLT  end216
+	JLT  end217
 
-loop216:
+loop217:
 	VMOVSD (R8), X0
 	VMOVSD X0, (R9)
 	LEAQ   (R9)(AX*8), R9
 	LEAQ   8(R8), R8
 	LEAQ   -1(R10), R10
 	CMPQ   R10, $+1
-	JGE    loop216
+	JGE    loop217
 
-end216:
+end217:
 	LEAQ (SI)(BX*8), SI
 	LEAQ 8(DI), DI
 	LEAQ -1(CX), CX
 	CMPQ CX, $+1
-	JGE  loop196
+	JGE  loop197
 
-end196:
+end197:
 	VZEROUPPER
 	RET
 
-// func avx2PairSqDist32(dst []float32, p *struct{}, w []float32)
+// func avx2Standardise32(norms []float32, dst []float32, src []float32, w []float32, offsets []float32, dstStride int, srcStride int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·avx2Standardise32(SB), $0-136
+	MOVQ norms_base+0(FP), AX
+	MOVQ dst_base+24(FP), BX
+	MOVQ src_base+48(FP), CX
+	MOVQ norms_len+8(FP), DX
+	CMPQ DX, $+4
+	JLT  end4
+
+loop4:
+	MOVQ   $+0, SI
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   dstStride+120(FP), DI
+	MOVQ   srcStride+128(FP), R8
+	MOVQ   w_len+80(FP), R9
+	CMPQ   R9, $+8
+	JLT    end13
+
+loop13:
+	MOVQ        w_base+72(FP), R10
+	VMOVUPS     (R10)(SI*4), Y4
+	MOVQ        offsets_base+96(FP), R10
+	VMOVUPS     (R10)(SI*4), Y5
+	LEAQ        (CX)(SI*4), R10
+	MOVQ        R8, R11
+	IMUL3Q      $+8, R11, R11
+	LEAQ        (R10)(R11*4), R10
+	LEAQ        (R10)(R8*4), R11
+	LEAQ        (R11)(R8*4), R11
+	PREFETCHT0  (R10)
+	PREFETCHT0  (R10)(R8*4)
+	PREFETCHT0  (R11)
+	PREFETCHT0  (R11)(R8*4)
+	LEAQ        (CX)(SI*4), R10
+	LEAQ        (R10)(R8*4), R11
+	LEAQ        (R11)(R8*4), R11
+	LEAQ        (BX)(SI*4), R12
+	LEAQ        (R12)(DI*4), R13
+	LEAQ        (R13)(DI*4), R13
+	VMOVUPS     (R10), Y6
+	VFMADD213PS Y5, Y4, Y6
+	VMOVUPS     Y6, (R12)
+	VFMADD231PS Y6, Y6, Y0
+	VMOVUPS     (R10)(R8*4), Y6
+	VFMADD213PS Y5, Y4, Y6
+	VMOVUPS     Y6, (R12)(DI*4)
+	VFMADD231PS Y6, Y6, Y1
+	VMOVUPS     (R11), Y6
+	VFMADD213PS Y5, Y4, Y6
+	VMOVUPS     Y6, (R13)
+	VFMADD231PS Y6, Y6, Y2
+	VMOVUPS     (R11)(R8*4), Y6
+	VFMADD231PS Y4, Y6, Y5
+	VMOVUPS     Y5, (R13)(DI*4)
+	VFMADD231PS Y5, Y5, Y3
+	LEAQ        8(SI), SI
+	LEAQ        -8(R9), R9
+	CMPQ        R9, $+8
+	JGE         loop13
+
+end13:
+	CMPQ        R9, $+0
+	JLE         end52
+	LEAQ        constants<>+32(SB), R15
+	NEGQ        R9
+	VMOVUPS     (R15)(R9*4), Y4
+	NEGQ        R9
+	MOVQ        w_base+72(FP), R9
+	VMASKMOVPS  (R9)(SI*4), Y4, Y5
+	MOVQ        offsets_base+96(FP), R9
+	VMASKMOVPS  (R9)(SI*4), Y4, Y6
+	LEAQ        (CX)(SI*4), R9
+	MOVQ        R8, R10
+	IMUL3Q      $+8, R10, R10
+	LEAQ        (R9)(R10*4), R9
+	LEAQ        (R9)(R8*4), R10
+	LEAQ        (R10)(R8*4), R10
+	PREFETCHT0  (R9)
+	PREFETCHT0  (R9)(R8*4)
+	PREFETCHT0  (R10)
+	PREFETCHT0  (R10)(R8*4)
+	LEAQ        (CX)(SI*4), R9
+	LEAQ        (R9)(R8*4), R10
+	LEAQ        (R10)(R8*4), R10
+	LEAQ        (BX)(SI*4), SI
+	LEAQ        (SI)(DI*4), R11
+	LEAQ        (R11)(DI*4), R11
+	VMASKMOVPS  (R9), Y4, Y7
+	VFMADD213PS Y6, Y5, Y7
+	VMOVUPS     Y7, (SI)
+	VFMADD231PS Y7, Y7, Y0
+	VMASKMOVPS  (R9)(R8*4), Y4, Y7
+	VFMADD213PS Y6, Y5, Y7
+	VMOVUPS     Y7, (SI)(DI*4)
+	VFMADD231PS Y7, Y7, Y1
+	VMASKMOVPS  (R10), Y4, Y7
+	VFMADD213PS Y6, Y5, Y7
+	VMOVUPS     Y7, (R11)
+	VFMADD231PS Y7, Y7, Y2
+	VMASKMOVPS  (R10)(R8*4), Y4, Y4
+	VFMADD231PS Y5, Y4, Y6
+	VMOVUPS     Y6, (R11)(DI*4)
+	VFMADD231PS Y6, Y6, Y3
+
+end52:
+	VSHUFPS $0x88, Y1, Y0, Y4
+	VPERMPD $0xd8, Y4, Y4
+	VSHUFPS $0x88, Y3, Y2, Y5
+	VPERMPD $0xd8, Y5, Y5
+	VSHUFPS $0xdd, Y1, Y0, Y0
+	VPERMPD $0xd8, Y0, Y0
+	VSHUFPS $0xdd, Y3, Y2, Y2
+	VPERMPD $0xd8, Y2, Y2
+	VADDPS  Y0, Y4, Y4
+	VADDPS  Y2, Y5, Y5
+	VSHUFPS $0x88, Y5, Y4, Y0
+	VPERMPD $0xd8, Y0, Y0
+	VSHUFPS $0xdd, Y5, Y4, Y4
+	VPERMPD $0xd8, Y4, Y4
+	VADDPS  Y4, Y0, Y0
+	VSHUFPS $0x88, Y0, Y0, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VSHUFPS $0xdd, Y0, Y0, Y0
+	VPERMPD $0xd8, Y0, Y0
+	VADDPS  Y0, Y1, Y1
+	VMOVUPS X1, (AX)
+	LEAQ    16(AX), AX
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (CX)(R8*4), CX
+	IMUL3Q  $+4, DI, DI
+	LEAQ    (BX)(DI*4), BX
+	LEAQ    -4(DX), DX
+	CMPQ    DX, $+4
+	JGE     loop4
+
+end4:
+	CMPQ DX, $+1
+	JLT  end110
+
+loop110:
+	MOVQ   $+0, SI
+	VXORPS X0, X0, X0
+	MOVQ   dstStride+120(FP), DI
+	MOVQ   srcStride+128(FP), R8
+	MOVQ   w_len+80(FP), R9
+	CMPQ   R9, $+8
+	JLT    end116
+
+loop116:
+	MOVQ        w_base+72(FP), R10
+	VMOVUPS     (R10)(SI*4), Y1
+	MOVQ        offsets_base+96(FP), R10
+	VMOVUPS     (R10)(SI*4), Y2
+	LEAQ        (CX)(SI*4), R10
+	MOVQ        R8, R11
+	IMUL3Q      $+8, R11, R11
+	LEAQ        (R10)(R11*4), R10
+	PREFETCHT0  (R10)
+	LEAQ        (CX)(SI*4), R10
+	LEAQ        (BX)(SI*4), R11
+	VMOVUPS     (R10), Y3
+	VFMADD231PS Y1, Y3, Y2
+	VMOVUPS     Y2, (R11)
+	VFMADD231PS Y2, Y2, Y0
+	LEAQ        8(SI), SI
+	LEAQ        -8(R9), R9
+	CMPQ        R9, $+8
+	JGE         loop116
+
+end116:
+	CMPQ        R9, $+0
+	JLE         end134
+	LEAQ        constants<>+32(SB), R15
+	NEGQ        R9
+	VMOVUPS     (R15)(R9*4), Y1
+	NEGQ        R9
+	MOVQ        w_base+72(FP), R9
+	VMASKMOVPS  (R9)(SI*4), Y1, Y2
+	MOVQ        offsets_base+96(FP), R9
+	VMASKMOVPS  (R9)(SI*4), Y1, Y3
+	LEAQ        (CX)(SI*4), R9
+	MOVQ        R8, R10
+	IMUL3Q      $+8, R10, R10
+	LEAQ        (R9)(R10*4), R9
+	PREFETCHT0  (R9)
+	LEAQ        (CX)(SI*4), R9
+	LEAQ        (BX)(SI*4), SI
+	VMASKMOVPS  (R9), Y1, Y1
+	VFMADD231PS Y2, Y1, Y3
+	VMOVUPS     Y3, (SI)
+	VFMADD231PS Y3, Y3, Y0
+
+end134:
+	VSHUFPS $0x88, Y0, Y0, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VSHUFPS $0xdd, Y0, Y0, Y0
+	VPERMPD $0xd8, Y0, Y0
+	VADDPS  Y0, Y1, Y1
+	VSHUFPS $0x88, Y1, Y1, Y0
+	VPERMPD $0xd8, Y0, Y0
+	VSHUFPS $0xdd, Y1, Y1, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VADDPS  Y1, Y0, Y0
+	VSHUFPS $0x88, Y0, Y0, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VSHUFPS $0xdd, Y0, Y0, Y0
+	VPERMPD $0xd8, Y0, Y0
+	VADDPS  Y0, Y1, Y1
+	VMOVSS  X1, (AX)
+	LEAQ    4(AX), AX
+	IMUL3Q  $+1, R8, R8
+	LEAQ    (CX)(R8*4), CX
+	IMUL3Q  $+1, DI, DI
+	LEAQ    (BX)(DI*4), BX
+	LEAQ    -1(DX), DX
+	CMPQ    DX, $+1
+	JGE     loop110
+
+end110:
+	VZEROUPPER
+	RET
+
+// func avx2Standardise64(norms []float64, dst []float64, src []float64, w []float64, offsets []float64, dstStride int, srcStride int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·avx2Standardise64(SB), $0-136
+	MOVQ norms_base+0(FP), AX
+	MOVQ dst_base+24(FP), BX
+	MOVQ src_base+48(FP), CX
+	MOVQ norms_len+8(FP), DX
+	CMPQ DX, $+4
+	JLT  end4
+
+loop4:
+	MOVQ   $+0, SI
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   dstStride+120(FP), DI
+	MOVQ   srcStride+128(FP), R8
+	MOVQ   w_len+80(FP), R9
+	CMPQ   R9, $+4
+	JLT    end13
+
+loop13:
+	MOVQ        w_base+72(FP), R10
+	VMOVUPS     (R10)(SI*8), Y4
+	MOVQ        offsets_base+96(FP), R10
+	VMOVUPS     (R10)(SI*8), Y5
+	LEAQ        (CX)(SI*8), R10
+	MOVQ        R8, R11
+	IMUL3Q      $+8, R11, R11
+	LEAQ        (R10)(R11*8), R10
+	LEAQ        (R10)(R8*8), R11
+	LEAQ        (R11)(R8*8), R11
+	PREFETCHT0  (R10)
+	PREFETCHT0  (R10)(R8*8)
+	PREFETCHT0  (R11)
+	PREFETCHT0  (R11)(R8*8)
+	LEAQ        (CX)(SI*8), R10
+	LEAQ        (R10)(R8*8), R11
+	LEAQ        (R11)(R8*8), R11
+	LEAQ        (BX)(SI*8), R12
+	LEAQ        (R12)(DI*8), R13
+	LEAQ        (R13)(DI*8), R13
+	VMOVUPS     (R10), Y6
+	VFMADD213PD Y5, Y4, Y6
+	VMOVUPS     Y6, (R12)
+	VFMADD231PD Y6, Y6, Y0
+	VMOVUPS     (R10)(R8*8), Y6
+	VFMADD213PD Y5, Y4, Y6
+	VMOVUPS     Y6, (R12)(DI*8)
+	VFMADD231PD Y6, Y6, Y1
+	VMOVUPS     (R11), Y6
+	VFMADD213PD Y5, Y4, Y6
+	VMOVUPS     Y6, (R13)
+	VFMADD231PD Y6, Y6, Y2
+	VMOVUPS     (R11)(R8*8), Y6
+	VFMADD231PD Y4, Y6, Y5
+	VMOVUPS     Y5, (R13)(DI*8)
+	VFMADD231PD Y5, Y5, Y3
+	LEAQ        4(SI), SI
+	LEAQ        -4(R9), R9
+	CMPQ        R9, $+4
+	JGE         loop13
+
+end13:
+	CMPQ        R9, $+0
+	JLE         end52
+	LEAQ        constants<>+32(SB), R15
+	NEGQ        R9
+	VMOVUPS     (R15)(R9*8), Y4
+	NEGQ        R9
+	MOVQ        w_base+72(FP), R9
+	VMASKMOVPD  (R9)(SI*8), Y4, Y5
+	MOVQ        offsets_base+96(FP), R9
+	VMASKMOVPD  (R9)(SI*8), Y4, Y6
+	LEAQ        (CX)(SI*8), R9
+	MOVQ        R8, R10
+	IMUL3Q      $+8, R10, R10
+	LEAQ        (R9)(R10*8), R9
+	LEAQ        (R9)(R8*8), R10
+	LEAQ        (R10)(R8*8), R10
+	PREFETCHT0  (R9)
+	PREFETCHT0  (R9)(R8*8)
+	PREFETCHT0  (R10)
+	PREFETCHT0  (R10)(R8*8)
+	LEAQ        (CX)(SI*8), R9
+	LEAQ        (R9)(R8*8), R10
+	LEAQ        (R10)(R8*8), R10
+	LEAQ        (BX)(SI*8), SI
+	LEAQ        (SI)(DI*8), R11
+	LEAQ        (R11)(DI*8), R11
+	VMASKMOVPD  (R9), Y4, Y7
+	VFMADD213PD Y6, Y5, Y7
+	VMOVUPS     Y7, (SI)
+	VFMADD231PD Y7, Y7, Y0
+	VMASKMOVPD  (R9)(R8*8), Y4, Y7
+	VFMADD213PD Y6, Y5, Y7
+	VMOVUPS     Y7, (SI)(DI*8)
+	VFMADD231PD Y7, Y7, Y1
+	VMASKMOVPD  (R10), Y4, Y7
+	VFMADD213PD Y6, Y5, Y7
+	VMOVUPS     Y7, (R11)
+	VFMADD231PD Y7, Y7, Y2
+	VMASKMOVPD  (R10)(R8*8), Y4, Y4
+	VFMADD231PD Y5, Y4, Y6
+	VMOVUPS     Y6, (R11)(DI*8)
+	VFMADD231PD Y6, Y6, Y3
+
+end52:
+	VSHUFPS $0x44, Y1, Y0, Y4
+	VPERMPD $0xd8, Y4, Y4
+	VSHUFPS $0x44, Y3, Y2, Y5
+	VPERMPD $0xd8, Y5, Y5
+	VSHUFPS $0xee, Y1, Y0, Y0
+	VPERMPD $0xd8, Y0, Y0
+	VSHUFPS $0xee, Y3, Y2, Y2
+	VPERMPD $0xd8, Y2, Y2
+	VADDPD  Y0, Y4, Y4
+	VADDPD  Y2, Y5, Y5
+	VSHUFPS $0x44, Y5, Y4, Y0
+	VPERMPD $0xd8, Y0, Y0
+	VSHUFPS $0xee, Y5, Y4, Y4
+	VPERMPD $0xd8, Y4, Y4
+	VADDPD  Y4, Y0, Y0
+	VMOVUPS Y0, (AX)
+	LEAQ    32(AX), AX
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (CX)(R8*8), CX
+	IMUL3Q  $+4, DI, DI
+	LEAQ    (BX)(DI*8), BX
+	LEAQ    -4(DX), DX
+	CMPQ    DX, $+4
+	JGE     loop4
+
+end4:
+	CMPQ DX, $+1
+	JLT  end107
+
+loop107:
+	MOVQ   $+0, SI
+	VXORPS X0, X0, X0
+	MOVQ   dstStride+120(FP), DI
+	MOVQ   srcStride+128(FP), R8
+	MOVQ   w_len+80(FP), R9
+	CMPQ   R9, $+4
+	JLT    end113
+
+loop113:
+	MOVQ        w_base+72(FP), R10
+	VMOVUPS     (R10)(SI*8), Y1
+	MOVQ        offsets_base+96(FP), R10
+	VMOVUPS     (R10)(SI*8), Y2
+	LEAQ        (CX)(SI*8), R10
+	MOVQ        R8, R11
+	IMUL3Q      $+8, R11, R11
+	LEAQ        (R10)(R11*8), R10
+	PREFETCHT0  (R10)
+	LEAQ        (CX)(SI*8), R10
+	LEAQ        (BX)(SI*8), R11
+	VMOVUPS     (R10), Y3
+	VFMADD231PD Y1, Y3, Y2
+	VMOVUPS     Y2, (R11)
+	VFMADD231PD Y2, Y2, Y0
+	LEAQ        4(SI), SI
+	LEAQ        -4(R9), R9
+	CMPQ        R9, $+4
+	JGE         loop113
+
+end113:
+	CMPQ        R9, $+0
+	JLE         end131
+	LEAQ        constants<>+32(SB), R15
+	NEGQ        R9
+	VMOVUPS     (R15)(R9*8), Y1
+	NEGQ        R9
+	MOVQ        w_base+72(FP), R9
+	VMASKMOVPD  (R9)(SI*8), Y1, Y2
+	MOVQ        offsets_base+96(FP), R9
+	VMASKMOVPD  (R9)(SI*8), Y1, Y3
+	LEAQ        (CX)(SI*8), R9
+	MOVQ        R8, R10
+	IMUL3Q      $+8, R10, R10
+	LEAQ        (R9)(R10*8), R9
+	PREFETCHT0  (R9)
+	LEAQ        (CX)(SI*8), R9
+	LEAQ        (BX)(SI*8), SI
+	VMASKMOVPD  (R9), Y1, Y1
+	VFMADD231PD Y2, Y1, Y3
+	VMOVUPS     Y3, (SI)
+	VFMADD231PD Y3, Y3, Y0
+
+end131:
+	VSHUFPS $0x44, Y0, Y0, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VSHUFPS $0xee, Y0, Y0, Y0
+	VPERMPD $0xd8, Y0, Y0
+	VADDPD  Y0, Y1, Y1
+	VSHUFPS $0x44, Y1, Y1, Y0
+	VPERMPD $0xd8, Y0, Y0
+	VSHUFPS $0xee, Y1, Y1, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VADDPD  Y1, Y0, Y0
+	VMOVSD  X0, (AX)
+	LEAQ    8(AX), AX
+	IMUL3Q  $+1, R8, R8
+	LEAQ    (CX)(R8*8), CX
+	IMUL3Q  $+1, DI, DI
+	LEAQ    (BX)(DI*8), BX
+	LEAQ    -1(DX), DX
+	CMPQ    DX, $+1
+	JGE     loop107
+
+end107:
+	VZEROUPPER
+	RET
+
+// func avx2ColMinima32(least []float32, a []float32, bounds []float32) float64
+// Requires: AVX
+TEXT ·avx2ColMinima32(SB), $0-80
+	MOVQ   least_base+0(FP), AX
+	MOVQ   a_base+24(FP), BX
+	MOVQ   bounds_base+48(FP), CX
+	MOVQ   least_len+8(FP), DX
+	VXORPS X0, X0, X0
+	MOVQ   DX, SI
+	CMPQ   SI, $+32
+	JLT    end6
+
+loop6:
+	VMOVUPS (BX), Y1
+	VMOVUPS 32(BX), Y2
+	VMOVUPS 64(BX), Y3
+	VMOVUPS 96(BX), Y4
+	LEAQ    (BX)(DX*4), DI
+	MOVQ    a_len+32(FP), R8
+	SUBQ    DX, R8
+	CMPQ    R8, DX
+	JLT     end14
+
+loop14:
+	VMOVUPS (DI), Y5
+	VMOVUPS 32(DI), Y6
+	VMOVUPS 64(DI), Y7
+	VMOVUPS 96(DI), Y8
+	VMINPS  Y1, Y5, Y1
+	VMINPS  Y2, Y6, Y2
+	VMINPS  Y3, Y7, Y3
+	VMINPS  Y4, Y8, Y4
+	LEAQ    (DI)(DX*4), DI
+	MOVQ    R8, R9
+	SUBQ    DX, R9
+	MOVQ    R9, R8
+	CMPQ    R8, DX
+	JGE     loop14
+
+end14:
+	VMOVUPS      Y1, (AX)
+	VMOVUPS      Y2, 32(AX)
+	VMOVUPS      Y3, 64(AX)
+	VMOVUPS      Y4, 96(AX)
+	VMOVUPS      (CX), Y5
+	VMOVUPS      32(CX), Y6
+	VMOVUPS      64(CX), Y7
+	VMOVUPS      96(CX), Y8
+	VCMPPS       $0x11, Y1, Y5, Y5
+	VCMPPS       $0x11, Y2, Y6, Y6
+	VCMPPS       $0x11, Y3, Y7, Y7
+	VCMPPS       $0x11, Y4, Y8, Y8
+	VXORPS       X1, X1, X1
+	VBROADCASTSS constants<>+104(SB), Y2
+	VBLENDVPS    Y5, Y1, Y2, Y5
+	VBLENDVPS    Y6, Y1, Y2, Y6
+	VBLENDVPS    Y7, Y1, Y2, Y7
+	VBLENDVPS    Y8, Y1, Y2, Y8
+	VADDPS       Y5, Y0, Y0
+	VADDPS       Y6, Y0, Y0
+	VADDPS       Y7, Y0, Y0
+	VADDPS       Y8, Y0, Y0
+	LEAQ         128(AX), AX
+	LEAQ         128(BX), BX
+	LEAQ         128(CX), CX
+	LEAQ         -32(SI), SI
+	CMPQ         SI, $+32
+	JGE          loop6
+
+end6:
+	CMPQ SI, $+8
+	JLT  end54
+
+loop54:
+	VMOVUPS (BX), Y1
+	LEAQ    (BX)(DX*4), DI
+	MOVQ    a_len+32(FP), R8
+	SUBQ    DX, R8
+	CMPQ    R8, DX
+	JLT     end59
+
+loop59:
+	VMOVUPS (DI), Y2
+	VMINPS  Y1, Y2, Y1
+	LEAQ    (DI)(DX*4), DI
+	MOVQ    R8, R9
+	SUBQ    DX, R9
+	MOVQ    R9, R8
+	CMPQ    R8, DX
+	JGE     loop59
+
+end59:
+	VMOVUPS      Y1, (AX)
+	VMOVUPS      (CX), Y2
+	VCMPPS       $0x11, Y1, Y2, Y2
+	VXORPS       X1, X1, X1
+	VBROADCASTSS constants<>+104(SB), Y3
+	VBLENDVPS    Y2, Y1, Y3, Y2
+	VADDPS       Y2, Y0, Y0
+	LEAQ         32(AX), AX
+	LEAQ         32(BX), BX
+	LEAQ         32(CX), CX
+	LEAQ         -8(SI), SI
+	CMPQ         SI, $+8
+	JGE          loop54
+
+end54:
+	CMPQ       SI, $+0
+	JLE        end78
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       SI
+	VMOVUPS    (R15)(SI*4), Y1
+	NEGQ       SI
+	VMASKMOVPS (BX), Y1, Y2
+	LEAQ       (BX)(DX*4), BX
+	MOVQ       a_len+32(FP), SI
+	SUBQ       DX, SI
+	CMPQ       SI, DX
+	JLT        end84
+
+loop84:
+	VMASKMOVPS (BX), Y1, Y3
+	VMINPS     Y2, Y3, Y2
+	LEAQ       (BX)(DX*4), BX
+	MOVQ       SI, DI
+	SUBQ       DX, DI
+	MOVQ       DI, SI
+	CMPQ       SI, DX
+	JGE        loop84
+
+end84:
+	VMASKMOVPS   Y2, Y1, (AX)
+	VMASKMOVPS   (CX), Y1, Y3
+	VCMPPS       $0x11, Y2, Y3, Y3
+	VXORPS       X2, X2, X2
+	VBROADCASTSS constants<>+104(SB), Y4
+	VBLENDVPS    Y3, Y2, Y4, Y3
+	VANDPS       Y1, Y3, Y3
+	VADDPS       Y3, Y0, Y0
+
+end78:
+	VEXTRACTF128 $0x01, Y0, X1
+	VCVTPS2PD    X1, Y1
+	VCVTPS2PD    X0, Y0
+	VADDPD       Y1, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPD       X1, X0, X0
+	VHADDPD      X0, X0, X0
+	VMOVSD       X0, ret+72(FP)
+	VZEROUPPER
+	RET
+
+// func avx2ColMinima64(least []float64, a []float64, bounds []float64) float64
+// Requires: AVX
+TEXT ·avx2ColMinima64(SB), $0-80
+	MOVQ   least_base+0(FP), AX
+	MOVQ   a_base+24(FP), BX
+	MOVQ   bounds_base+48(FP), CX
+	MOVQ   least_len+8(FP), DX
+	VXORPS X0, X0, X0
+	MOVQ   DX, SI
+	CMPQ   SI, $+16
+	JLT    end6
+
+loop6:
+	VMOVUPS (BX), Y1
+	VMOVUPS 32(BX), Y2
+	VMOVUPS 64(BX), Y3
+	VMOVUPS 96(BX), Y4
+	LEAQ    (BX)(DX*8), DI
+	MOVQ    a_len+32(FP), R8
+	SUBQ    DX, R8
+	CMPQ    R8, DX
+	JLT     end14
+
+loop14:
+	VMOVUPS (DI), Y5
+	VMOVUPS 32(DI), Y6
+	VMOVUPS 64(DI), Y7
+	VMOVUPS 96(DI), Y8
+	VMINPD  Y1, Y5, Y1
+	VMINPD  Y2, Y6, Y2
+	VMINPD  Y3, Y7, Y3
+	VMINPD  Y4, Y8, Y4
+	LEAQ    (DI)(DX*8), DI
+	MOVQ    R8, R9
+	SUBQ    DX, R9
+	MOVQ    R9, R8
+	CMPQ    R8, DX
+	JGE     loop14
+
+end14:
+	VMOVUPS      Y1, (AX)
+	VMOVUPS      Y2, 32(AX)
+	VMOVUPS      Y3, 64(AX)
+	VMOVUPS      Y4, 96(AX)
+	VMOVUPS      (CX), Y5
+	VMOVUPS      32(CX), Y6
+	VMOVUPS      64(CX), Y7
+	VMOVUPS      96(CX), Y8
+	VCMPPD       $0x11, Y1, Y5, Y5
+	VCMPPD       $0x11, Y2, Y6, Y6
+	VCMPPD       $0x11, Y3, Y7, Y7
+	VCMPPD       $0x11, Y4, Y8, Y8
+	VXORPS       X1, X1, X1
+	VBROADCASTSD constants<>+112(SB), Y2
+	VBLENDVPD    Y5, Y1, Y2, Y5
+	VBLENDVPD    Y6, Y1, Y2, Y6
+	VBLENDVPD    Y7, Y1, Y2, Y7
+	VBLENDVPD    Y8, Y1, Y2, Y8
+	VADDPD       Y5, Y0, Y0
+	VADDPD       Y6, Y0, Y0
+	VADDPD       Y7, Y0, Y0
+	VADDPD       Y8, Y0, Y0
+	LEAQ         128(AX), AX
+	LEAQ         128(BX), BX
+	LEAQ         128(CX), CX
+	LEAQ         -16(SI), SI
+	CMPQ         SI, $+16
+	JGE          loop6
+
+end6:
+	CMPQ SI, $+4
+	JLT  end54
+
+loop54:
+	VMOVUPS (BX), Y1
+	LEAQ    (BX)(DX*8), DI
+	MOVQ    a_len+32(FP), R8
+	SUBQ    DX, R8
+	CMPQ    R8, DX
+	JLT     end59
+
+loop59:
+	VMOVUPS (DI), Y2
+	VMINPD  Y1, Y2, Y1
+	LEAQ    (DI)(DX*8), DI
+	MOVQ    R8, R9
+	SUBQ    DX, R9
+	MOVQ    R9, R8
+	CMPQ    R8, DX
+	JGE     loop59
+
+end59:
+	VMOVUPS      Y1, (AX)
+	VMOVUPS      (CX), Y2
+	VCMPPD       $0x11, Y1, Y2, Y2
+	VXORPS       X1, X1, X1
+	VBROADCASTSD constants<>+112(SB), Y3
+	VBLENDVPD    Y2, Y1, Y3, Y2
+	VADDPD       Y2, Y0, Y0
+	LEAQ         32(AX), AX
+	LEAQ         32(BX), BX
+	LEAQ         32(CX), CX
+	LEAQ         -4(SI), SI
+	CMPQ         SI, $+4
+	JGE          loop54
+
+end54:
+	CMPQ       SI, $+0
+	JLE        end78
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       SI
+	VMOVUPS    (R15)(SI*8), Y1
+	NEGQ       SI
+	VMASKMOVPD (BX), Y1, Y2
+	LEAQ       (BX)(DX*8), BX
+	MOVQ       a_len+32(FP), SI
+	SUBQ       DX, SI
+	CMPQ       SI, DX
+	JLT        end84
+
+loop84:
+	VMASKMOVPD (BX), Y1, Y3
+	VMINPD     Y2, Y3, Y2
+	LEAQ       (BX)(DX*8), BX
+	MOVQ       SI, DI
+	SUBQ       DX, DI
+	MOVQ       DI, SI
+	CMPQ       SI, DX
+	JGE        loop84
+
+end84:
+	VMASKMOVPD   Y2, Y1, (AX)
+	VMASKMOVPD   (CX), Y1, Y3
+	VCMPPD       $0x11, Y2, Y3, Y3
+	VXORPS       X2, X2, X2
+	VBROADCASTSD constants<>+112(SB), Y4
+	VBLENDVPD    Y3, Y2, Y4, Y3
+	VANDPS       Y1, Y3, Y3
+	VADDPD       Y3, Y0, Y0
+
+end78:
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPD       X1, X0, X0
+	VHADDPD      X0, X0, X0
+	VMOVSD       X0, ret+72(FP)
+	VZEROUPPER
+	RET
+
+// func avx2PairSqDist32(dst []float32, p *struct{}, w []float32, least []float32, xStride int)
 // Requires: AVX, FMA3
-TEXT ·avx2PairSqDist32(SB), $0-56
+TEXT ·avx2PairSqDist32(SB), $0-88
 	MOVQ w_len+40(FP), AX
 	CMPQ AX, $+0
 	JNE  end1
 	MOVQ p+24(FP), AX
 	MOVQ (AX), AX
 	MOVQ dst_base+0(FP), BX
-	MOVQ p+24(FP), CX
-	MOVQ 64(CX), CX
+	MOVQ xStride+80(FP), CX
 	MOVQ p+24(FP), DX
 	MOVQ 72(DX), DX
 	MOVQ p+24(FP), SI
@@ -51790,6 +53212,28 @@ end73:
 	VMOVUPS Y11, 32(R9)
 
 end94:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end116
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*4), Y12
+	VMOVUPS 32(R9)(DI*4), Y13
+	VMINPS  Y12, Y0, Y12
+	VMINPS  Y13, Y1, Y13
+	VMINPS  Y12, Y2, Y12
+	VMINPS  Y13, Y3, Y13
+	VMINPS  Y12, Y4, Y12
+	VMINPS  Y13, Y5, Y13
+	VMINPS  Y12, Y6, Y12
+	VMINPS  Y13, Y7, Y13
+	VMINPS  Y12, Y8, Y12
+	VMINPS  Y13, Y9, Y13
+	VMINPS  Y12, Y10, Y12
+	VMINPS  Y13, Y11, Y13
+	VMOVUPS Y12, (R9)(DI*4)
+	VMOVUPS Y13, 32(R9)(DI*4)
+
+end116:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
@@ -51797,9 +53241,9 @@ end94:
 
 end10:
 	CMPQ R8, $+0
-	JLE  end118
+	JLE  end138
 
-loop118:
+loop138:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -51817,9 +53261,9 @@ loop118:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end133
+	JLT    end153
 
-loop133:
+loop153:
 	VMOVUPS      (R12), Y6
 	VBROADCASTSS (R9), Y7
 	VSUBPS       Y6, Y7, Y7
@@ -51845,15 +53289,15 @@ loop133:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop133
+	JGE          loop153
 
-end133:
+end153:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       (R9), R9
 	CMPQ       R9, $+8
-	JGE        end162
+	JGE        end182
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y6
@@ -51872,9 +53316,9 @@ end133:
 	VMASKMOVPS Y4, Y6, (R9)
 	LEAQ       (R9)(R10*4), R9
 	VMASKMOVPS Y5, Y6, (R9)
-	JMP        end177
+	JMP        end197
 
-end162:
+end182:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -51890,13 +53334,27 @@ end162:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y5, (R9)
 
-end177:
+end197:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end213
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*4), Y6
+	VMINPS  Y6, Y0, Y6
+	VMINPS  Y6, Y1, Y6
+	VMINPS  Y6, Y2, Y6
+	VMINPS  Y6, Y3, Y6
+	VMINPS  Y6, Y4, Y6
+	VMINPS  Y6, Y5, Y6
+	VMOVUPS Y6, (R9)(DI*4)
+
+end213:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop118
+	JGT  loop138
 
-end118:
+end138:
 	MOVQ   CX, DI
 	IMUL3Q $+6, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -51910,16 +53368,16 @@ end118:
 
 end7:
 	CMPQ SI, $+4
-	JLT  end202
+	JLT  end234
 
-loop202:
+loop234:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLE  end205
+	JLE  end237
 
-loop205:
+loop237:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -51937,9 +53395,9 @@ loop205:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end220
+	JLT    end252
 
-loop220:
+loop252:
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	VBROADCASTSS (R9), Y10
@@ -51967,15 +53425,15 @@ loop220:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop220
+	JGE          loop252
 
-end220:
+end252:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       -8(R9), R9
 	CMPQ       R9, $+8
-	JGE        end251
+	JGE        end283
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y8
@@ -51994,9 +53452,9 @@ end220:
 	LEAQ       (R9)(R10*4), R9
 	VMOVUPS    Y6, (R9)
 	VMASKMOVPS Y7, Y8, 32(R9)
-	JMP        end266
+	JMP        end298
 
-end251:
+end283:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -52012,17 +53470,35 @@ end251:
 	VMOVUPS Y6, (R9)
 	VMOVUPS Y7, 32(R9)
 
-end266:
+end298:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end314
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*4), Y8
+	VMOVUPS 32(R9)(DI*4), Y9
+	VMINPS  Y8, Y0, Y8
+	VMINPS  Y9, Y1, Y9
+	VMINPS  Y8, Y2, Y8
+	VMINPS  Y9, Y3, Y9
+	VMINPS  Y8, Y4, Y8
+	VMINPS  Y9, Y5, Y9
+	VMINPS  Y8, Y6, Y8
+	VMINPS  Y9, Y7, Y9
+	VMOVUPS Y8, (R9)(DI*4)
+	VMOVUPS Y9, 32(R9)(DI*4)
+
+end314:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop205
+	JGT  loop237
 
-end205:
+end237:
 	CMPQ R8, $+0
-	JLE  end284
+	JLE  end332
 
-loop284:
+loop332:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -52036,9 +53512,9 @@ loop284:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end295
+	JLT    end343
 
-loop295:
+loop343:
 	VMOVUPS      (R11), Y4
 	VBROADCASTSS (R9), Y5
 	VSUBPS       Y4, Y5, Y5
@@ -52057,15 +53533,15 @@ loop295:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop295
+	JGE          loop343
 
-end295:
+end343:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       (R9), R9
 	CMPQ       R9, $+8
-	JGE        end317
+	JGE        end365
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y4
@@ -52080,9 +53556,9 @@ end295:
 	VMASKMOVPS Y2, Y4, (R9)
 	LEAQ       (R9)(R10*4), R9
 	VMASKMOVPS Y3, Y4, (R9)
-	JMP        end328
+	JMP        end376
 
-end317:
+end365:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -52094,13 +53570,25 @@ end317:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y3, (R9)
 
-end328:
+end376:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end388
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*4), Y4
+	VMINPS  Y4, Y0, Y4
+	VMINPS  Y4, Y1, Y4
+	VMINPS  Y4, Y2, Y4
+	VMINPS  Y4, Y3, Y4
+	VMOVUPS Y4, (R9)(DI*4)
+
+end388:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop284
+	JGT  loop332
 
-end284:
+end332:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -52110,20 +53598,20 @@ end284:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop202
+	JGE    loop234
 
-end202:
+end234:
 	CMPQ SI, $+2
-	JLT  end349
+	JLT  end407
 
-loop349:
+loop407:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLE  end352
+	JLE  end410
 
-loop352:
+loop410:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -52135,9 +53623,9 @@ loop352:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end361
+	JLT    end419
 
-loop361:
+loop419:
 	VMOVUPS      (R10), Y4
 	VMOVUPS      32(R10), Y5
 	VBROADCASTSS (R9), Y6
@@ -52154,15 +53642,15 @@ loop361:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop361
+	JGE          loop419
 
-end361:
+end419:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       -8(R9), R9
 	CMPQ       R9, $+8
-	JGE        end381
+	JGE        end439
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y4
@@ -52175,9 +53663,9 @@ end361:
 	LEAQ       (R9)(R10*4), R9
 	VMOVUPS    Y2, (R9)
 	VMASKMOVPS Y3, Y4, 32(R9)
-	JMP        end390
+	JMP        end448
 
-end381:
+end439:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -52187,17 +53675,31 @@ end381:
 	VMOVUPS Y2, (R9)
 	VMOVUPS Y3, 32(R9)
 
-end390:
+end448:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end458
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*4), Y4
+	VMOVUPS 32(R9)(DI*4), Y5
+	VMINPS  Y4, Y0, Y4
+	VMINPS  Y5, Y1, Y5
+	VMINPS  Y4, Y2, Y4
+	VMINPS  Y5, Y3, Y5
+	VMOVUPS Y4, (R9)(DI*4)
+	VMOVUPS Y5, 32(R9)(DI*4)
+
+end458:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop352
+	JGT  loop410
 
-end352:
+end410:
 	CMPQ R8, $+0
-	JLE  end402
+	JLE  end472
 
-loop402:
+loop472:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -52207,9 +53709,9 @@ loop402:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end409
+	JLT    end479
 
-loop409:
+loop479:
 	VMOVUPS      (R10), Y2
 	VBROADCASTSS (R9), Y3
 	VSUBPS       Y2, Y3, Y3
@@ -52221,15 +53723,15 @@ loop409:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop409
+	JGE          loop479
 
-end409:
+end479:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       (R9), R9
 	CMPQ       R9, $+8
-	JGE        end424
+	JGE        end494
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y2
@@ -52240,9 +53742,9 @@ end409:
 	VMASKMOVPS Y0, Y2, (R9)
 	LEAQ       (R9)(R10*4), R9
 	VMASKMOVPS Y1, Y2, (R9)
-	JMP        end431
+	JMP        end501
 
-end424:
+end494:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -52250,13 +53752,23 @@ end424:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y1, (R9)
 
-end431:
+end501:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end509
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*4), Y2
+	VMINPS  Y2, Y0, Y2
+	VMINPS  Y2, Y1, Y2
+	VMOVUPS Y2, (R9)(DI*4)
+
+end509:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop402
+	JGT  loop472
 
-end402:
+end472:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -52266,20 +53778,20 @@ end402:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop349
+	JGE    loop407
 
-end349:
+end407:
 	CMPQ SI, $+1
-	JLT  end448
+	JLT  end526
 
-loop448:
+loop526:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLE  end451
+	JLE  end529
 
-loop451:
+loop529:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -52289,9 +53801,9 @@ loop451:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end458
+	JLT    end536
 
-loop458:
+loop536:
 	VMOVUPS      (R10), Y2
 	VMOVUPS      32(R10), Y3
 	VBROADCASTSS (R9), Y4
@@ -52303,15 +53815,15 @@ loop458:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop458
+	JGE          loop536
 
-end458:
+end536:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       -8(R9), R9
 	CMPQ       R9, $+8
-	JGE        end473
+	JGE        end551
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y2
@@ -52319,24 +53831,36 @@ end458:
 	LEAQ       (BX)(DI*4), R9
 	VMOVUPS    Y0, (R9)
 	VMASKMOVPS Y1, Y2, 32(R9)
-	JMP        end478
+	JMP        end556
 
-end473:
+end551:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Y0, (R9)
 	VMOVUPS Y1, 32(R9)
 
-end478:
+end556:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end562
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*4), Y2
+	VMOVUPS 32(R9)(DI*4), Y3
+	VMINPS  Y2, Y0, Y2
+	VMINPS  Y3, Y1, Y3
+	VMOVUPS Y2, (R9)(DI*4)
+	VMOVUPS Y3, 32(R9)(DI*4)
+
+end562:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop451
+	JGT  loop529
 
-end451:
+end529:
 	CMPQ R8, $+0
-	JLE  end486
+	JLE  end574
 
-loop486:
+loop574:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
@@ -52345,9 +53869,9 @@ loop486:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end492
+	JLT    end580
 
-loop492:
+loop580:
 	VMOVUPS      (R10), Y1
 	VBROADCASTSS (R9), Y2
 	VSUBPS       Y1, Y2, Y2
@@ -52356,34 +53880,43 @@ loop492:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop492
+	JGE          loop580
 
-end492:
+end580:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       (R9), R9
 	CMPQ       R9, $+8
-	JGE        end504
+	JGE        end592
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y1
 	NEGQ       R9
 	LEAQ       (BX)(DI*4), R9
 	VMASKMOVPS Y0, Y1, (R9)
-	JMP        end508
+	JMP        end596
 
-end504:
+end592:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Y0, (R9)
 
-end508:
+end596:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end601
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*4), Y1
+	VMINPS  Y1, Y0, Y1
+	VMOVUPS Y1, (R9)(DI*4)
+
+end601:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop486
+	JGT  loop574
 
-end486:
+end574:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -52393,33 +53926,31 @@ end486:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop448
+	JGE    loop526
 
-end448:
-	VZEROUPPER
-	RET
+end526:
+	JMP end617
 
 end1:
 	MOVQ p+24(FP), AX
 	MOVQ (AX), AX
 	MOVQ dst_base+0(FP), BX
-	MOVQ p+24(FP), CX
-	MOVQ 64(CX), CX
+	MOVQ xStride+80(FP), CX
 	MOVQ p+24(FP), DX
 	MOVQ 72(DX), DX
 	MOVQ p+24(FP), SI
 	MOVQ 48(SI), SI
 	CMPQ SI, $+4
-	JLT  end529
+	JLT  end623
 
-loop529:
+loop623:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLE  end532
+	JLE  end626
 
-loop532:
+loop626:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -52438,9 +53969,9 @@ loop532:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end548
+	JLT    end642
 
-loop548:
+loop642:
 	VBROADCASTSS (R12), Y8
 	LEAQ         4(R12), R12
 	VMOVUPS      (R11), Y9
@@ -52478,15 +54009,15 @@ loop548:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop548
+	JGE          loop642
 
-end548:
+end642:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       -8(R9), R9
 	CMPQ       R9, $+8
-	JGE        end589
+	JGE        end683
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y8
@@ -52505,9 +54036,9 @@ end548:
 	LEAQ       (R9)(R10*4), R9
 	VMOVUPS    Y6, (R9)
 	VMASKMOVPS Y7, Y8, 32(R9)
-	JMP        end604
+	JMP        end698
 
-end589:
+end683:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -52523,17 +54054,17 @@ end589:
 	VMOVUPS Y6, (R9)
 	VMOVUPS Y7, 32(R9)
 
-end604:
+end698:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop532
+	JGT  loop626
 
-end532:
+end626:
 	CMPQ R8, $+0
-	JLE  end622
+	JLE  end716
 
-loop622:
+loop716:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -52548,9 +54079,9 @@ loop622:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end634
+	JLT    end728
 
-loop634:
+loop728:
 	VBROADCASTSS (R12), Y4
 	LEAQ         4(R12), R12
 	VMOVUPS      (R11), Y5
@@ -52575,15 +54106,15 @@ loop634:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop634
+	JGE          loop728
 
-end634:
+end728:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       (R9), R9
 	CMPQ       R9, $+8
-	JGE        end662
+	JGE        end756
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y4
@@ -52598,9 +54129,9 @@ end634:
 	VMASKMOVPS Y2, Y4, (R9)
 	LEAQ       (R9)(R10*4), R9
 	VMASKMOVPS Y3, Y4, (R9)
-	JMP        end673
+	JMP        end767
 
-end662:
+end756:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -52612,13 +54143,13 @@ end662:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y3, (R9)
 
-end673:
+end767:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop622
+	JGT  loop716
 
-end622:
+end716:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -52628,20 +54159,20 @@ end622:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop529
+	JGE    loop623
 
-end529:
+end623:
 	CMPQ SI, $+2
-	JLT  end694
+	JLT  end788
 
-loop694:
+loop788:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLE  end697
+	JLE  end791
 
-loop697:
+loop791:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -52654,9 +54185,9 @@ loop697:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end707
+	JLT    end801
 
-loop707:
+loop801:
 	VBROADCASTSS (R11), Y4
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Y5
@@ -52679,15 +54210,15 @@ loop707:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop707
+	JGE          loop801
 
-end707:
+end801:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       -8(R9), R9
 	CMPQ       R9, $+8
-	JGE        end733
+	JGE        end827
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y4
@@ -52700,9 +54231,9 @@ end707:
 	LEAQ       (R9)(R10*4), R9
 	VMOVUPS    Y2, (R9)
 	VMASKMOVPS Y3, Y4, 32(R9)
-	JMP        end742
+	JMP        end836
 
-end733:
+end827:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -52712,17 +54243,17 @@ end733:
 	VMOVUPS Y2, (R9)
 	VMOVUPS Y3, 32(R9)
 
-end742:
+end836:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop697
+	JGT  loop791
 
-end697:
+end791:
 	CMPQ R8, $+0
-	JLE  end754
+	JLE  end848
 
-loop754:
+loop848:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -52733,9 +54264,9 @@ loop754:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end762
+	JLT    end856
 
-loop762:
+loop856:
 	VBROADCASTSS (R11), Y2
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Y3
@@ -52751,15 +54282,15 @@ loop762:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop762
+	JGE          loop856
 
-end762:
+end856:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       (R9), R9
 	CMPQ       R9, $+8
-	JGE        end781
+	JGE        end875
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y2
@@ -52770,9 +54301,9 @@ end762:
 	VMASKMOVPS Y0, Y2, (R9)
 	LEAQ       (R9)(R10*4), R9
 	VMASKMOVPS Y1, Y2, (R9)
-	JMP        end788
+	JMP        end882
 
-end781:
+end875:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -52780,13 +54311,13 @@ end781:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y1, (R9)
 
-end788:
+end882:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop754
+	JGT  loop848
 
-end754:
+end848:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -52796,20 +54327,20 @@ end754:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop694
+	JGE    loop788
 
-end694:
+end788:
 	CMPQ SI, $+1
-	JLT  end805
+	JLT  end899
 
-loop805:
+loop899:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLE  end808
+	JLE  end902
 
-loop808:
+loop902:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -52820,9 +54351,9 @@ loop808:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end816
+	JLT    end910
 
-loop816:
+loop910:
 	VBROADCASTSS (R11), Y2
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Y3
@@ -52838,15 +54369,15 @@ loop816:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop816
+	JGE          loop910
 
-end816:
+end910:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       -8(R9), R9
 	CMPQ       R9, $+8
-	JGE        end835
+	JGE        end929
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y2
@@ -52854,24 +54385,24 @@ end816:
 	LEAQ       (BX)(DI*4), R9
 	VMOVUPS    Y0, (R9)
 	VMASKMOVPS Y1, Y2, 32(R9)
-	JMP        end840
+	JMP        end934
 
-end835:
+end929:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Y0, (R9)
 	VMOVUPS Y1, 32(R9)
 
-end840:
+end934:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop808
+	JGT  loop902
 
-end808:
+end902:
 	CMPQ R8, $+0
-	JLE  end848
+	JLE  end942
 
-loop848:
+loop942:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
@@ -52881,9 +54412,9 @@ loop848:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end855
+	JLT    end949
 
-loop855:
+loop949:
 	VBROADCASTSS (R11), Y1
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Y2
@@ -52895,34 +54426,34 @@ loop855:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop855
+	JGE          loop949
 
-end855:
+end949:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       (R9), R9
 	CMPQ       R9, $+8
-	JGE        end870
+	JGE        end964
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y1
 	NEGQ       R9
 	LEAQ       (BX)(DI*4), R9
 	VMASKMOVPS Y0, Y1, (R9)
-	JMP        end874
+	JMP        end968
 
-end870:
+end964:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Y0, (R9)
 
-end874:
+end968:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop848
+	JGT  loop942
 
-end848:
+end942:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -52932,23 +54463,23 @@ end848:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop805
+	JGE    loop899
 
-end805:
+end899:
+end617:
 	VZEROUPPER
 	RET
 
-// func avx2PairSqDist64(dst []float64, p *struct{}, w []float64)
+// func avx2PairSqDist64(dst []float64, p *struct{}, w []float64, least []float64, xStride int)
 // Requires: AVX, FMA3
-TEXT ·avx2PairSqDist64(SB), $0-56
+TEXT ·avx2PairSqDist64(SB), $0-88
 	MOVQ w_len+40(FP), AX
 	CMPQ AX, $+0
 	JNE  end1
 	MOVQ p+24(FP), AX
 	MOVQ (AX), AX
 	MOVQ dst_base+0(FP), BX
-	MOVQ p+24(FP), CX
-	MOVQ 64(CX), CX
+	MOVQ xStride+80(FP), CX
 	MOVQ p+24(FP), DX
 	MOVQ 72(DX), DX
 	MOVQ p+24(FP), SI
@@ -53086,6 +54617,28 @@ end73:
 	VMOVUPS Y11, 32(R9)
 
 end94:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end116
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*8), Y12
+	VMOVUPS 32(R9)(DI*8), Y13
+	VMINPD  Y12, Y0, Y12
+	VMINPD  Y13, Y1, Y13
+	VMINPD  Y12, Y2, Y12
+	VMINPD  Y13, Y3, Y13
+	VMINPD  Y12, Y4, Y12
+	VMINPD  Y13, Y5, Y13
+	VMINPD  Y12, Y6, Y12
+	VMINPD  Y13, Y7, Y13
+	VMINPD  Y12, Y8, Y12
+	VMINPD  Y13, Y9, Y13
+	VMINPD  Y12, Y10, Y12
+	VMINPD  Y13, Y11, Y13
+	VMOVUPS Y12, (R9)(DI*8)
+	VMOVUPS Y13, 32(R9)(DI*8)
+
+end116:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+4
@@ -53093,9 +54646,9 @@ end94:
 
 end10:
 	CMPQ R8, $+0
-	JLE  end118
+	JLE  end138
 
-loop118:
+loop138:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -53113,9 +54666,9 @@ loop118:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end133
+	JLT    end153
 
-loop133:
+loop153:
 	VMOVUPS      (R12), Y6
 	VBROADCASTSD (R9), Y7
 	VSUBPD       Y6, Y7, Y7
@@ -53141,15 +54694,15 @@ loop133:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop133
+	JGE          loop153
 
-end133:
+end153:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       (R9), R9
 	CMPQ       R9, $+4
-	JGE        end162
+	JGE        end182
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y6
@@ -53168,9 +54721,9 @@ end133:
 	VMASKMOVPD Y4, Y6, (R9)
 	LEAQ       (R9)(R10*8), R9
 	VMASKMOVPD Y5, Y6, (R9)
-	JMP        end177
+	JMP        end197
 
-end162:
+end182:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -53186,13 +54739,27 @@ end162:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Y5, (R9)
 
-end177:
+end197:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end213
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*8), Y6
+	VMINPD  Y6, Y0, Y6
+	VMINPD  Y6, Y1, Y6
+	VMINPD  Y6, Y2, Y6
+	VMINPD  Y6, Y3, Y6
+	VMINPD  Y6, Y4, Y6
+	VMINPD  Y6, Y5, Y6
+	VMOVUPS Y6, (R9)(DI*8)
+
+end213:
 	LEAQ 4(DI), DI
 	LEAQ -4(R8), R8
 	CMPQ R8, $+0
-	JGT  loop118
+	JGT  loop138
 
-end118:
+end138:
 	MOVQ   CX, DI
 	IMUL3Q $+6, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -53206,16 +54773,16 @@ end118:
 
 end7:
 	CMPQ SI, $+4
-	JLT  end202
+	JLT  end234
 
-loop202:
+loop234:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+4
-	JLE  end205
+	JLE  end237
 
-loop205:
+loop237:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -53233,9 +54800,9 @@ loop205:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end220
+	JLT    end252
 
-loop220:
+loop252:
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	VBROADCASTSD (R9), Y10
@@ -53263,15 +54830,15 @@ loop220:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop220
+	JGE          loop252
 
-end220:
+end252:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       -4(R9), R9
 	CMPQ       R9, $+4
-	JGE        end251
+	JGE        end283
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y8
@@ -53290,9 +54857,9 @@ end220:
 	LEAQ       (R9)(R10*8), R9
 	VMOVUPS    Y6, (R9)
 	VMASKMOVPD Y7, Y8, 32(R9)
-	JMP        end266
+	JMP        end298
 
-end251:
+end283:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -53308,17 +54875,35 @@ end251:
 	VMOVUPS Y6, (R9)
 	VMOVUPS Y7, 32(R9)
 
-end266:
+end298:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end314
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*8), Y8
+	VMOVUPS 32(R9)(DI*8), Y9
+	VMINPD  Y8, Y0, Y8
+	VMINPD  Y9, Y1, Y9
+	VMINPD  Y8, Y2, Y8
+	VMINPD  Y9, Y3, Y9
+	VMINPD  Y8, Y4, Y8
+	VMINPD  Y9, Y5, Y9
+	VMINPD  Y8, Y6, Y8
+	VMINPD  Y9, Y7, Y9
+	VMOVUPS Y8, (R9)(DI*8)
+	VMOVUPS Y9, 32(R9)(DI*8)
+
+end314:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+4
-	JGT  loop205
+	JGT  loop237
 
-end205:
+end237:
 	CMPQ R8, $+0
-	JLE  end284
+	JLE  end332
 
-loop284:
+loop332:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -53332,9 +54917,9 @@ loop284:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end295
+	JLT    end343
 
-loop295:
+loop343:
 	VMOVUPS      (R11), Y4
 	VBROADCASTSD (R9), Y5
 	VSUBPD       Y4, Y5, Y5
@@ -53353,15 +54938,15 @@ loop295:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop295
+	JGE          loop343
 
-end295:
+end343:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       (R9), R9
 	CMPQ       R9, $+4
-	JGE        end317
+	JGE        end365
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y4
@@ -53376,9 +54961,9 @@ end295:
 	VMASKMOVPD Y2, Y4, (R9)
 	LEAQ       (R9)(R10*8), R9
 	VMASKMOVPD Y3, Y4, (R9)
-	JMP        end328
+	JMP        end376
 
-end317:
+end365:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -53390,13 +54975,25 @@ end317:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Y3, (R9)
 
-end328:
+end376:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end388
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*8), Y4
+	VMINPD  Y4, Y0, Y4
+	VMINPD  Y4, Y1, Y4
+	VMINPD  Y4, Y2, Y4
+	VMINPD  Y4, Y3, Y4
+	VMOVUPS Y4, (R9)(DI*8)
+
+end388:
 	LEAQ 4(DI), DI
 	LEAQ -4(R8), R8
 	CMPQ R8, $+0
-	JGT  loop284
+	JGT  loop332
 
-end284:
+end332:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -53406,20 +55003,20 @@ end284:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop202
+	JGE    loop234
 
-end202:
+end234:
 	CMPQ SI, $+2
-	JLT  end349
+	JLT  end407
 
-loop349:
+loop407:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+4
-	JLE  end352
+	JLE  end410
 
-loop352:
+loop410:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -53431,9 +55028,9 @@ loop352:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end361
+	JLT    end419
 
-loop361:
+loop419:
 	VMOVUPS      (R10), Y4
 	VMOVUPS      32(R10), Y5
 	VBROADCASTSD (R9), Y6
@@ -53450,15 +55047,15 @@ loop361:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop361
+	JGE          loop419
 
-end361:
+end419:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       -4(R9), R9
 	CMPQ       R9, $+4
-	JGE        end381
+	JGE        end439
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y4
@@ -53471,9 +55068,9 @@ end361:
 	LEAQ       (R9)(R10*8), R9
 	VMOVUPS    Y2, (R9)
 	VMASKMOVPD Y3, Y4, 32(R9)
-	JMP        end390
+	JMP        end448
 
-end381:
+end439:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -53483,17 +55080,31 @@ end381:
 	VMOVUPS Y2, (R9)
 	VMOVUPS Y3, 32(R9)
 
-end390:
+end448:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end458
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*8), Y4
+	VMOVUPS 32(R9)(DI*8), Y5
+	VMINPD  Y4, Y0, Y4
+	VMINPD  Y5, Y1, Y5
+	VMINPD  Y4, Y2, Y4
+	VMINPD  Y5, Y3, Y5
+	VMOVUPS Y4, (R9)(DI*8)
+	VMOVUPS Y5, 32(R9)(DI*8)
+
+end458:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+4
-	JGT  loop352
+	JGT  loop410
 
-end352:
+end410:
 	CMPQ R8, $+0
-	JLE  end402
+	JLE  end472
 
-loop402:
+loop472:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -53503,9 +55114,9 @@ loop402:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end409
+	JLT    end479
 
-loop409:
+loop479:
 	VMOVUPS      (R10), Y2
 	VBROADCASTSD (R9), Y3
 	VSUBPD       Y2, Y3, Y3
@@ -53517,15 +55128,15 @@ loop409:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop409
+	JGE          loop479
 
-end409:
+end479:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       (R9), R9
 	CMPQ       R9, $+4
-	JGE        end424
+	JGE        end494
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y2
@@ -53536,9 +55147,9 @@ end409:
 	VMASKMOVPD Y0, Y2, (R9)
 	LEAQ       (R9)(R10*8), R9
 	VMASKMOVPD Y1, Y2, (R9)
-	JMP        end431
+	JMP        end501
 
-end424:
+end494:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -53546,13 +55157,23 @@ end424:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Y1, (R9)
 
-end431:
+end501:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end509
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*8), Y2
+	VMINPD  Y2, Y0, Y2
+	VMINPD  Y2, Y1, Y2
+	VMOVUPS Y2, (R9)(DI*8)
+
+end509:
 	LEAQ 4(DI), DI
 	LEAQ -4(R8), R8
 	CMPQ R8, $+0
-	JGT  loop402
+	JGT  loop472
 
-end402:
+end472:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -53562,20 +55183,20 @@ end402:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop349
+	JGE    loop407
 
-end349:
+end407:
 	CMPQ SI, $+1
-	JLT  end448
+	JLT  end526
 
-loop448:
+loop526:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+4
-	JLE  end451
+	JLE  end529
 
-loop451:
+loop529:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -53585,9 +55206,9 @@ loop451:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end458
+	JLT    end536
 
-loop458:
+loop536:
 	VMOVUPS      (R10), Y2
 	VMOVUPS      32(R10), Y3
 	VBROADCASTSD (R9), Y4
@@ -53599,15 +55220,15 @@ loop458:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop458
+	JGE          loop536
 
-end458:
+end536:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       -4(R9), R9
 	CMPQ       R9, $+4
-	JGE        end473
+	JGE        end551
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y2
@@ -53615,24 +55236,36 @@ end458:
 	LEAQ       (BX)(DI*8), R9
 	VMOVUPS    Y0, (R9)
 	VMASKMOVPD Y1, Y2, 32(R9)
-	JMP        end478
+	JMP        end556
 
-end473:
+end551:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Y0, (R9)
 	VMOVUPS Y1, 32(R9)
 
-end478:
+end556:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end562
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*8), Y2
+	VMOVUPS 32(R9)(DI*8), Y3
+	VMINPD  Y2, Y0, Y2
+	VMINPD  Y3, Y1, Y3
+	VMOVUPS Y2, (R9)(DI*8)
+	VMOVUPS Y3, 32(R9)(DI*8)
+
+end562:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+4
-	JGT  loop451
+	JGT  loop529
 
-end451:
+end529:
 	CMPQ R8, $+0
-	JLE  end486
+	JLE  end574
 
-loop486:
+loop574:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
@@ -53641,9 +55274,9 @@ loop486:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end492
+	JLT    end580
 
-loop492:
+loop580:
 	VMOVUPS      (R10), Y1
 	VBROADCASTSD (R9), Y2
 	VSUBPD       Y1, Y2, Y2
@@ -53652,34 +55285,43 @@ loop492:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop492
+	JGE          loop580
 
-end492:
+end580:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       (R9), R9
 	CMPQ       R9, $+4
-	JGE        end504
+	JGE        end592
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y1
 	NEGQ       R9
 	LEAQ       (BX)(DI*8), R9
 	VMASKMOVPD Y0, Y1, (R9)
-	JMP        end508
+	JMP        end596
 
-end504:
+end592:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Y0, (R9)
 
-end508:
+end596:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end601
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*8), Y1
+	VMINPD  Y1, Y0, Y1
+	VMOVUPS Y1, (R9)(DI*8)
+
+end601:
 	LEAQ 4(DI), DI
 	LEAQ -4(R8), R8
 	CMPQ R8, $+0
-	JGT  loop486
+	JGT  loop574
 
-end486:
+end574:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -53689,33 +55331,31 @@ end486:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop448
+	JGE    loop526
 
-end448:
-	VZEROUPPER
-	RET
+end526:
+	JMP end617
 
 end1:
 	MOVQ p+24(FP), AX
 	MOVQ (AX), AX
 	MOVQ dst_base+0(FP), BX
-	MOVQ p+24(FP), CX
-	MOVQ 64(CX), CX
+	MOVQ xStride+80(FP), CX
 	MOVQ p+24(FP), DX
 	MOVQ 72(DX), DX
 	MOVQ p+24(FP), SI
 	MOVQ 48(SI), SI
 	CMPQ SI, $+4
-	JLT  end529
+	JLT  end623
 
-loop529:
+loop623:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+4
-	JLE  end532
+	JLE  end626
 
-loop532:
+loop626:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -53734,9 +55374,9 @@ loop532:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end548
+	JLT    end642
 
-loop548:
+loop642:
 	VBROADCASTSD (R12), Y8
 	LEAQ         8(R12), R12
 	VMOVUPS      (R11), Y9
@@ -53774,15 +55414,15 @@ loop548:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop548
+	JGE          loop642
 
-end548:
+end642:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       -4(R9), R9
 	CMPQ       R9, $+4
-	JGE        end589
+	JGE        end683
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y8
@@ -53801,9 +55441,9 @@ end548:
 	LEAQ       (R9)(R10*8), R9
 	VMOVUPS    Y6, (R9)
 	VMASKMOVPD Y7, Y8, 32(R9)
-	JMP        end604
+	JMP        end698
 
-end589:
+end683:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -53819,17 +55459,17 @@ end589:
 	VMOVUPS Y6, (R9)
 	VMOVUPS Y7, 32(R9)
 
-end604:
+end698:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+4
-	JGT  loop532
+	JGT  loop626
 
-end532:
+end626:
 	CMPQ R8, $+0
-	JLE  end622
+	JLE  end716
 
-loop622:
+loop716:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -53844,9 +55484,9 @@ loop622:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end634
+	JLT    end728
 
-loop634:
+loop728:
 	VBROADCASTSD (R12), Y4
 	LEAQ         8(R12), R12
 	VMOVUPS      (R11), Y5
@@ -53871,15 +55511,15 @@ loop634:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop634
+	JGE          loop728
 
-end634:
+end728:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       (R9), R9
 	CMPQ       R9, $+4
-	JGE        end662
+	JGE        end756
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y4
@@ -53894,9 +55534,9 @@ end634:
 	VMASKMOVPD Y2, Y4, (R9)
 	LEAQ       (R9)(R10*8), R9
 	VMASKMOVPD Y3, Y4, (R9)
-	JMP        end673
+	JMP        end767
 
-end662:
+end756:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -53908,13 +55548,13 @@ end662:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Y3, (R9)
 
-end673:
+end767:
 	LEAQ 4(DI), DI
 	LEAQ -4(R8), R8
 	CMPQ R8, $+0
-	JGT  loop622
+	JGT  loop716
 
-end622:
+end716:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -53924,20 +55564,20 @@ end622:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop529
+	JGE    loop623
 
-end529:
+end623:
 	CMPQ SI, $+2
-	JLT  end694
+	JLT  end788
 
-loop694:
+loop788:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+4
-	JLE  end697
+	JLE  end791
 
-loop697:
+loop791:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -53950,9 +55590,9 @@ loop697:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end707
+	JLT    end801
 
-loop707:
+loop801:
 	VBROADCASTSD (R11), Y4
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Y5
@@ -53975,15 +55615,15 @@ loop707:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop707
+	JGE          loop801
 
-end707:
+end801:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       -4(R9), R9
 	CMPQ       R9, $+4
-	JGE        end733
+	JGE        end827
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y4
@@ -53996,9 +55636,9 @@ end707:
 	LEAQ       (R9)(R10*8), R9
 	VMOVUPS    Y2, (R9)
 	VMASKMOVPD Y3, Y4, 32(R9)
-	JMP        end742
+	JMP        end836
 
-end733:
+end827:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -54008,17 +55648,17 @@ end733:
 	VMOVUPS Y2, (R9)
 	VMOVUPS Y3, 32(R9)
 
-end742:
+end836:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+4
-	JGT  loop697
+	JGT  loop791
 
-end697:
+end791:
 	CMPQ R8, $+0
-	JLE  end754
+	JLE  end848
 
-loop754:
+loop848:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -54029,9 +55669,9 @@ loop754:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end762
+	JLT    end856
 
-loop762:
+loop856:
 	VBROADCASTSD (R11), Y2
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Y3
@@ -54047,15 +55687,15 @@ loop762:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop762
+	JGE          loop856
 
-end762:
+end856:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       (R9), R9
 	CMPQ       R9, $+4
-	JGE        end781
+	JGE        end875
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y2
@@ -54066,9 +55706,9 @@ end762:
 	VMASKMOVPD Y0, Y2, (R9)
 	LEAQ       (R9)(R10*8), R9
 	VMASKMOVPD Y1, Y2, (R9)
-	JMP        end788
+	JMP        end882
 
-end781:
+end875:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -54076,13 +55716,13 @@ end781:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Y1, (R9)
 
-end788:
+end882:
 	LEAQ 4(DI), DI
 	LEAQ -4(R8), R8
 	CMPQ R8, $+0
-	JGT  loop754
+	JGT  loop848
 
-end754:
+end848:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -54092,20 +55732,20 @@ end754:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop694
+	JGE    loop788
 
-end694:
+end788:
 	CMPQ SI, $+1
-	JLT  end805
+	JLT  end899
 
-loop805:
+loop899:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+4
-	JLE  end808
+	JLE  end902
 
-loop808:
+loop902:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -54116,9 +55756,9 @@ loop808:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end816
+	JLT    end910
 
-loop816:
+loop910:
 	VBROADCASTSD (R11), Y2
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Y3
@@ -54134,15 +55774,15 @@ loop816:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop816
+	JGE          loop910
 
-end816:
+end910:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       -4(R9), R9
 	CMPQ       R9, $+4
-	JGE        end835
+	JGE        end929
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y2
@@ -54150,24 +55790,24 @@ end816:
 	LEAQ       (BX)(DI*8), R9
 	VMOVUPS    Y0, (R9)
 	VMASKMOVPD Y1, Y2, 32(R9)
-	JMP        end840
+	JMP        end934
 
-end835:
+end929:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Y0, (R9)
 	VMOVUPS Y1, 32(R9)
 
-end840:
+end934:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+4
-	JGT  loop808
+	JGT  loop902
 
-end808:
+end902:
 	CMPQ R8, $+0
-	JLE  end848
+	JLE  end942
 
-loop848:
+loop942:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
@@ -54177,9 +55817,9 @@ loop848:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end855
+	JLT    end949
 
-loop855:
+loop949:
 	VBROADCASTSD (R11), Y1
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Y2
@@ -54191,34 +55831,34 @@ loop855:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop855
+	JGE          loop949
 
-end855:
+end949:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       (R9), R9
 	CMPQ       R9, $+4
-	JGE        end870
+	JGE        end964
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y1
 	NEGQ       R9
 	LEAQ       (BX)(DI*8), R9
 	VMASKMOVPD Y0, Y1, (R9)
-	JMP        end874
+	JMP        end968
 
-end870:
+end964:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Y0, (R9)
 
-end874:
+end968:
 	LEAQ 4(DI), DI
 	LEAQ -4(R8), R8
 	CMPQ R8, $+0
-	JGT  loop848
+	JGT  loop942
 
-end848:
+end942:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -54228,9 +55868,10 @@ end848:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop805
+	JGE    loop899
 
-end805:
+end899:
+end617:
 	VZEROUPPER
 	RET
 

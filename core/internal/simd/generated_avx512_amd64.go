@@ -39,6 +39,7 @@ var avx512 = instructionSet{
 		Dot:           avx512Dot32,
 		SumRatioKL:    avx512SumRatioKL32,
 		RowSums:       avx512RowSums32,
+		RowAbsSums:    avx512RowAbsSums32,
 		RowSqDist:     avx512RowSqDist32,
 		ColSums:       avx512ColSums32,
 		RowNorms:      avx512RowNorms32,
@@ -48,6 +49,8 @@ var avx512 = instructionSet{
 		Repeat:        avx512Repeat32,
 		RepeatRows:    avx512RepeatRows32,
 		Transpose:     avx512Transpose32,
+		Standardise:   avx512Standardise32,
+		ColMinima:     avx512ColMinima32,
 		PairSqDist:    avx512PairSqDist32,
 		PairDot:       avx512PairDot32,
 		PairDotAdd:    avx512PairDotAdd32,
@@ -97,6 +100,7 @@ var avx512 = instructionSet{
 		Dot:           avx512Dot64,
 		SumRatioKL:    avx512SumRatioKL64,
 		RowSums:       avx512RowSums64,
+		RowAbsSums:    avx512RowAbsSums64,
 		RowSqDist:     avx512RowSqDist64,
 		ColSums:       avx512ColSums64,
 		RowNorms:      avx512RowNorms64,
@@ -106,6 +110,8 @@ var avx512 = instructionSet{
 		Repeat:        avx512Repeat64,
 		RepeatRows:    avx512RepeatRows64,
 		Transpose:     avx512Transpose64,
+		Standardise:   avx512Standardise64,
+		ColMinima:     avx512ColMinima64,
 		PairSqDist:    avx512PairSqDist64,
 		PairDot:       avx512PairDot64,
 		PairDotAdd:    avx512PairDotAdd64,
@@ -327,6 +333,12 @@ func avx512RowSums32(dst []float32, a []float32, width int)
 func avx512RowSums64(dst []float64, a []float64, width int)
 
 //go:noescape
+func avx512RowAbsSums32(dst []float32, a []float32, width int)
+
+//go:noescape
+func avx512RowAbsSums64(dst []float64, a []float64, width int)
+
+//go:noescape
 func avx512RowSqDist32(dst []float32, a []float32, b []float32, w []float32, width int)
 
 //go:noescape
@@ -381,10 +393,22 @@ func avx512Transpose32(dst []float32, dstStride int, src []float32, srcStride in
 func avx512Transpose64(dst []float64, dstStride int, src []float64, srcStride int, rows int, cols int)
 
 //go:noescape
-func avx512PairSqDist32(dst []float32, p *Pairs[float32], w []float32)
+func avx512Standardise32(norms []float32, dst []float32, src []float32, w []float32, offsets []float32, dstStride int, srcStride int)
 
 //go:noescape
-func avx512PairSqDist64(dst []float64, p *Pairs[float64], w []float64)
+func avx512Standardise64(norms []float64, dst []float64, src []float64, w []float64, offsets []float64, dstStride int, srcStride int)
+
+//go:noescape
+func avx512ColMinima32(least []float32, a []float32, bounds []float32) float64
+
+//go:noescape
+func avx512ColMinima64(least []float64, a []float64, bounds []float64) float64
+
+//go:noescape
+func avx512PairSqDist32(dst []float32, p *Pairs[float32], w []float32, least []float32, xStride int)
+
+//go:noescape
+func avx512PairSqDist64(dst []float64, p *Pairs[float64], w []float64, least []float64, xStride int)
 
 //go:noescape
 func avx512PairDot32(dst []float32, p *Pairs[float32])

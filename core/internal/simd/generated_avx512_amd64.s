@@ -46745,7 +46745,7 @@ end539:
 	RET
 
 // func avx512RowSums32(dst []float32, a []float32, width int)
-// Requires: AVX, AVX512F, BMI2
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512RowSums32(SB), $0-56
 	MOVQ dst_base+0(FP), AX
 	MOVQ dst_len+8(FP), BX
@@ -47077,36 +47077,44 @@ loop257:
 	JLT    end268
 
 loop268:
-	VMOVUPS (SI), Z4
-	VADDPS  Z4, Z0, Z0
-	VMOVUPS (SI)(CX*4), Z4
-	VADDPS  Z4, Z1, Z1
-	VMOVUPS (DI), Z4
-	VADDPS  Z4, Z2, Z2
-	VMOVUPS (DI)(CX*4), Z4
-	VADDPS  Z4, Z3, Z3
-	LEAQ    64(SI), SI
-	LEAQ    64(DI), DI
-	LEAQ    -16(R8), R8
-	CMPQ    R8, $+16
-	JGE     loop268
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z4
+	VADDPS     Z4, Z0, Z0
+	PREFETCHT0 2048(SI)(CX*4)
+	VMOVUPS    (SI)(CX*4), Z4
+	VADDPS     Z4, Z1, Z1
+	PREFETCHT0 2048(DI)
+	VMOVUPS    (DI), Z4
+	VADDPS     Z4, Z2, Z2
+	PREFETCHT0 2048(DI)(CX*4)
+	VMOVUPS    (DI)(CX*4), Z4
+	VADDPS     Z4, Z3, Z3
+	LEAQ       64(SI), SI
+	LEAQ       64(DI), DI
+	LEAQ       -16(R8), R8
+	CMPQ       R8, $+16
+	JGE        loop268
 
 end268:
-	CMPQ      R8, $+0
-	JLE       end281
-	MOVQ      $-1, R15
-	BZHIQ     R8, R15, R15
-	KMOVW     R15, K1
-	VMOVUPS.Z (SI), K1, Z4
-	VADDPS    Z4, Z0, Z0
-	VMOVUPS.Z (SI)(CX*4), K1, Z4
-	VADDPS    Z4, Z1, Z1
-	VMOVUPS.Z (DI), K1, Z4
-	VADDPS    Z4, Z2, Z2
-	VMOVUPS.Z (DI)(CX*4), K1, Z4
-	VADDPS    Z4, Z3, Z3
+	CMPQ       R8, $+0
+	JLE        end285
+	MOVQ       $-1, R15
+	BZHIQ      R8, R15, R15
+	KMOVW      R15, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPS.Z  (SI), K1, Z4
+	VADDPS     Z4, Z0, Z0
+	PREFETCHT0 2048(SI)(CX*4)
+	VMOVUPS.Z  (SI)(CX*4), K1, Z4
+	VADDPS     Z4, Z1, Z1
+	PREFETCHT0 2048(DI)
+	VMOVUPS.Z  (DI), K1, Z4
+	VADDPS     Z4, Z2, Z2
+	PREFETCHT0 2048(DI)(CX*4)
+	VMOVUPS.Z  (DI)(CX*4), K1, Z4
+	VADDPS     Z4, Z3, Z3
 
-end281:
+end285:
 	VMOVUPS   constants<>+1912(SB), Z4
 	VMOVAPS   Z4, Z5
 	VPERMI2PS Z1, Z0, Z5
@@ -47139,9 +47147,9 @@ end281:
 
 end257:
 	CMPQ BX, $+1
-	JLT  end319
+	JLT  end327
 
-loop319:
+loop327:
 	MOVQ   DX, SI
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
@@ -47149,26 +47157,28 @@ loop319:
 	VXORPS X0, X0, X0
 	MOVQ   CX, DI
 	CMPQ   DI, $+16
-	JLT    end325
+	JLT    end333
 
-loop325:
-	VMOVUPS (SI), Z1
-	VADDPS  Z1, Z0, Z0
-	LEAQ    64(SI), SI
-	LEAQ    -16(DI), DI
-	CMPQ    DI, $+16
-	JGE     loop325
+loop333:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z1
+	VADDPS     Z1, Z0, Z0
+	LEAQ       64(SI), SI
+	LEAQ       -16(DI), DI
+	CMPQ       DI, $+16
+	JGE        loop333
 
-end325:
-	CMPQ      DI, $+0
-	JLE       end331
-	MOVQ      $-1, R15
-	BZHIQ     DI, R15, R15
-	KMOVW     R15, K1
-	VMOVUPS.Z (SI), K1, Z1
-	VADDPS    Z1, Z0, Z0
+end333:
+	CMPQ       DI, $+0
+	JLE        end340
+	MOVQ       $-1, R15
+	BZHIQ      DI, R15, R15
+	KMOVW      R15, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPS.Z  (SI), K1, Z1
+	VADDPS     Z1, Z0, Z0
 
-end331:
+end340:
 	VMOVUPS   constants<>+1912(SB), Z1
 	VPERMI2PS Z0, Z0, Z1
 	VMOVUPS   constants<>+1976(SB), Z2
@@ -47193,14 +47203,14 @@ end331:
 	LEAQ      4(AX), AX
 	LEAQ      -1(BX), BX
 	CMPQ      BX, $+1
-	JGE       loop319
+	JGE       loop327
 
-end319:
+end327:
 	VZEROUPPER
 	RET
 
 // func avx512RowSums64(dst []float64, a []float64, width int)
-// Requires: AVX, AVX512F, BMI2
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512RowSums64(SB), $0-56
 	MOVQ dst_base+0(FP), AX
 	MOVQ dst_len+8(FP), BX
@@ -47532,36 +47542,44 @@ loop257:
 	JLT    end268
 
 loop268:
-	VMOVUPS (SI), Z4
-	VADDPD  Z4, Z0, Z0
-	VMOVUPS (SI)(CX*8), Z4
-	VADDPD  Z4, Z1, Z1
-	VMOVUPS (DI), Z4
-	VADDPD  Z4, Z2, Z2
-	VMOVUPS (DI)(CX*8), Z4
-	VADDPD  Z4, Z3, Z3
-	LEAQ    64(SI), SI
-	LEAQ    64(DI), DI
-	LEAQ    -8(R8), R8
-	CMPQ    R8, $+8
-	JGE     loop268
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z4
+	VADDPD     Z4, Z0, Z0
+	PREFETCHT0 2048(SI)(CX*8)
+	VMOVUPS    (SI)(CX*8), Z4
+	VADDPD     Z4, Z1, Z1
+	PREFETCHT0 2048(DI)
+	VMOVUPS    (DI), Z4
+	VADDPD     Z4, Z2, Z2
+	PREFETCHT0 2048(DI)(CX*8)
+	VMOVUPS    (DI)(CX*8), Z4
+	VADDPD     Z4, Z3, Z3
+	LEAQ       64(SI), SI
+	LEAQ       64(DI), DI
+	LEAQ       -8(R8), R8
+	CMPQ       R8, $+8
+	JGE        loop268
 
 end268:
-	CMPQ      R8, $+0
-	JLE       end281
-	MOVQ      $-1, R15
-	BZHIQ     R8, R15, R15
-	KMOVW     R15, K1
-	VMOVUPD.Z (SI), K1, Z4
-	VADDPD    Z4, Z0, Z0
-	VMOVUPD.Z (SI)(CX*8), K1, Z4
-	VADDPD    Z4, Z1, Z1
-	VMOVUPD.Z (DI), K1, Z4
-	VADDPD    Z4, Z2, Z2
-	VMOVUPD.Z (DI)(CX*8), K1, Z4
-	VADDPD    Z4, Z3, Z3
+	CMPQ       R8, $+0
+	JLE        end285
+	MOVQ       $-1, R15
+	BZHIQ      R8, R15, R15
+	KMOVW      R15, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPD.Z  (SI), K1, Z4
+	VADDPD     Z4, Z0, Z0
+	PREFETCHT0 2048(SI)(CX*8)
+	VMOVUPD.Z  (SI)(CX*8), K1, Z4
+	VADDPD     Z4, Z1, Z1
+	PREFETCHT0 2048(DI)
+	VMOVUPD.Z  (DI), K1, Z4
+	VADDPD     Z4, Z2, Z2
+	PREFETCHT0 2048(DI)(CX*8)
+	VMOVUPD.Z  (DI)(CX*8), K1, Z4
+	VADDPD     Z4, Z3, Z3
 
-end281:
+end285:
 	VMOVUPS   constants<>+5624(SB), Z4
 	VMOVAPS   Z4, Z5
 	VPERMI2PD Z1, Z0, Z5
@@ -47589,9 +47607,9 @@ end281:
 
 end257:
 	CMPQ BX, $+1
-	JLT  end314
+	JLT  end322
 
-loop314:
+loop322:
 	MOVQ   DX, SI
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
@@ -47599,26 +47617,28 @@ loop314:
 	VXORPS X0, X0, X0
 	MOVQ   CX, DI
 	CMPQ   DI, $+8
-	JLT    end320
+	JLT    end328
 
-loop320:
-	VMOVUPS (SI), Z1
-	VADDPD  Z1, Z0, Z0
-	LEAQ    64(SI), SI
-	LEAQ    -8(DI), DI
-	CMPQ    DI, $+8
-	JGE     loop320
+loop328:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z1
+	VADDPD     Z1, Z0, Z0
+	LEAQ       64(SI), SI
+	LEAQ       -8(DI), DI
+	CMPQ       DI, $+8
+	JGE        loop328
 
-end320:
-	CMPQ      DI, $+0
-	JLE       end326
-	MOVQ      $-1, R15
-	BZHIQ     DI, R15, R15
-	KMOVW     R15, K1
-	VMOVUPD.Z (SI), K1, Z1
-	VADDPD    Z1, Z0, Z0
+end328:
+	CMPQ       DI, $+0
+	JLE        end335
+	MOVQ       $-1, R15
+	BZHIQ      DI, R15, R15
+	KMOVW      R15, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPD.Z  (SI), K1, Z1
+	VADDPD     Z1, Z0, Z0
 
-end326:
+end335:
 	VMOVUPS   constants<>+5624(SB), Z1
 	VPERMI2PD Z0, Z0, Z1
 	VMOVUPS   constants<>+5688(SB), Z2
@@ -47638,14 +47658,1090 @@ end326:
 	LEAQ      8(AX), AX
 	LEAQ      -1(BX), BX
 	CMPQ      BX, $+1
-	JGE       loop314
+	JGE       loop322
 
-end314:
+end322:
+	VZEROUPPER
+	RET
+
+// func avx512RowAbsSums32(dst []float32, a []float32, width int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·avx512RowAbsSums32(SB), $0-56
+	MOVQ dst_base+0(FP), AX
+	MOVQ dst_len+8(FP), BX
+	MOVQ width+48(FP), CX
+	MOVQ a_base+24(FP), DX
+	CMPQ CX, $+1
+	JNE  end4
+	CMPQ BX, $+16
+	JLT  end5
+
+loop5:
+	VMOVUPS      (DX), Z0
+	VBROADCASTSS constants<>+16(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (AX)
+	LEAQ         64(DX), DX
+	LEAQ         64(AX), AX
+	LEAQ         -16(BX), BX
+	CMPQ         BX, $+16
+	JGE          loop5
+
+end5:
+end4:
+	CMPQ CX, $+2
+	JNE  end15
+	CMPQ BX, $+16
+	JLT  end16
+
+loop16:
+	VMOVUPS      (DX), Z0
+	VBROADCASTSS constants<>+16(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VMOVUPS      64(DX), Z1
+	VBROADCASTSS constants<>+16(SB), Z2
+	VANDPS       Z2, Z1, Z1
+	VMOVUPS      constants<>+1912(SB), Z2
+	VPERMI2PS    Z1, Z0, Z2
+	VMOVUPS      constants<>+1976(SB), Z3
+	VPERMT2PS    Z1, Z3, Z0
+	VADDPS       Z0, Z2, Z2
+	VMOVUPS      Z2, (AX)
+	LEAQ         128(DX), DX
+	LEAQ         64(AX), AX
+	LEAQ         -16(BX), BX
+	CMPQ         BX, $+16
+	JGE          loop16
+
+end16:
+end15:
+	CMPQ CX, $+4
+	JNE  end34
+	CMPQ BX, $+16
+	JLT  end35
+
+loop35:
+	VMOVUPS      (DX), Z0
+	VBROADCASTSS constants<>+16(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VMOVUPS      64(DX), Z1
+	VBROADCASTSS constants<>+16(SB), Z2
+	VANDPS       Z2, Z1, Z1
+	VMOVUPS      128(DX), Z2
+	VBROADCASTSS constants<>+16(SB), Z3
+	VANDPS       Z3, Z2, Z2
+	VMOVUPS      192(DX), Z3
+	VBROADCASTSS constants<>+16(SB), Z4
+	VANDPS       Z4, Z3, Z3
+	VMOVUPS      constants<>+1912(SB), Z4
+	VMOVAPS      Z4, Z5
+	VPERMI2PS    Z1, Z0, Z5
+	VPERMI2PS    Z3, Z2, Z4
+	VMOVUPS      constants<>+1976(SB), Z6
+	VPERMT2PS    Z1, Z6, Z0
+	VPERMT2PS    Z3, Z6, Z2
+	VADDPS       Z0, Z5, Z5
+	VADDPS       Z2, Z4, Z4
+	VMOVUPS      constants<>+1912(SB), Z0
+	VPERMI2PS    Z4, Z5, Z0
+	VMOVUPS      constants<>+1976(SB), Z1
+	VPERMT2PS    Z4, Z1, Z5
+	VADDPS       Z5, Z0, Z0
+	VMOVUPS      Z0, (AX)
+	LEAQ         256(DX), DX
+	LEAQ         64(AX), AX
+	LEAQ         -16(BX), BX
+	CMPQ         BX, $+16
+	JGE          loop35
+
+end35:
+end34:
+	CMPQ CX, $+8
+	JNE  end67
+	CMPQ BX, $+16
+	JLT  end68
+
+loop68:
+	VMOVUPS      (DX), Z0
+	VBROADCASTSS constants<>+16(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VMOVUPS      64(DX), Z1
+	VBROADCASTSS constants<>+16(SB), Z2
+	VANDPS       Z2, Z1, Z1
+	VMOVUPS      128(DX), Z2
+	VBROADCASTSS constants<>+16(SB), Z3
+	VANDPS       Z3, Z2, Z2
+	VMOVUPS      192(DX), Z3
+	VBROADCASTSS constants<>+16(SB), Z4
+	VANDPS       Z4, Z3, Z3
+	VMOVUPS      256(DX), Z4
+	VBROADCASTSS constants<>+16(SB), Z5
+	VANDPS       Z5, Z4, Z4
+	VMOVUPS      320(DX), Z5
+	VBROADCASTSS constants<>+16(SB), Z6
+	VANDPS       Z6, Z5, Z5
+	VMOVUPS      384(DX), Z6
+	VBROADCASTSS constants<>+16(SB), Z7
+	VANDPS       Z7, Z6, Z6
+	VMOVUPS      448(DX), Z7
+	VBROADCASTSS constants<>+16(SB), Z8
+	VANDPS       Z8, Z7, Z7
+	VMOVUPS      constants<>+1912(SB), Z8
+	VMOVAPS      Z8, Z9
+	VPERMI2PS    Z1, Z0, Z9
+	VMOVAPS      Z8, Z10
+	VPERMI2PS    Z3, Z2, Z10
+	VMOVAPS      Z8, Z11
+	VPERMI2PS    Z5, Z4, Z11
+	VPERMI2PS    Z7, Z6, Z8
+	VMOVUPS      constants<>+1976(SB), Z12
+	VPERMT2PS    Z1, Z12, Z0
+	VPERMT2PS    Z3, Z12, Z2
+	VPERMT2PS    Z5, Z12, Z4
+	VPERMT2PS    Z7, Z12, Z6
+	VADDPS       Z0, Z9, Z9
+	VADDPS       Z2, Z10, Z10
+	VADDPS       Z4, Z11, Z11
+	VADDPS       Z6, Z8, Z8
+	VMOVUPS      constants<>+1912(SB), Z0
+	VMOVAPS      Z0, Z1
+	VPERMI2PS    Z10, Z9, Z1
+	VPERMI2PS    Z8, Z11, Z0
+	VMOVUPS      constants<>+1976(SB), Z2
+	VPERMT2PS    Z10, Z2, Z9
+	VPERMT2PS    Z8, Z2, Z11
+	VADDPS       Z9, Z1, Z1
+	VADDPS       Z11, Z0, Z0
+	VMOVUPS      constants<>+1912(SB), Z2
+	VPERMI2PS    Z0, Z1, Z2
+	VMOVUPS      constants<>+1976(SB), Z3
+	VPERMT2PS    Z0, Z3, Z1
+	VADDPS       Z1, Z2, Z2
+	VMOVUPS      Z2, (AX)
+	LEAQ         512(DX), DX
+	LEAQ         64(AX), AX
+	LEAQ         -16(BX), BX
+	CMPQ         BX, $+16
+	JGE          loop68
+
+end68:
+end67:
+	CMPQ CX, $+3
+	JNE  end126
+	CMPQ BX, $+16
+	JLT  end127
+
+loop127:
+	VMOVUPS      (DX), Z0
+	VBROADCASTSS constants<>+16(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VMOVUPS      64(DX), Z1
+	VBROADCASTSS constants<>+16(SB), Z2
+	VANDPS       Z2, Z1, Z1
+	VMOVUPS      128(DX), Z2
+	VBROADCASTSS constants<>+16(SB), Z3
+	VANDPS       Z3, Z2, Z2
+	VMOVUPS      constants<>+2040(SB), Z3
+	VPERMI2PS    Z1, Z0, Z3
+	VMOVUPS      constants<>+2104(SB), Z4
+	VPERMT2PS    Z2, Z4, Z3
+	VMOVUPS      constants<>+2168(SB), Z4
+	VPERMI2PS    Z1, Z0, Z4
+	VMOVUPS      constants<>+2232(SB), Z5
+	VPERMT2PS    Z2, Z5, Z4
+	VMOVUPS      constants<>+2296(SB), Z5
+	VPERMT2PS    Z1, Z5, Z0
+	VMOVUPS      constants<>+2360(SB), Z1
+	VPERMT2PS    Z2, Z1, Z0
+	VADDPS       Z4, Z3, Z3
+	VADDPS       Z0, Z3, Z3
+	VMOVUPS      Z3, (AX)
+	LEAQ         192(DX), DX
+	LEAQ         64(AX), AX
+	LEAQ         -16(BX), BX
+	CMPQ         BX, $+16
+	JGE          loop127
+
+end127:
+end126:
+	CMPQ CX, $+5
+	JNE  end157
+	CMPQ BX, $+16
+	JLT  end158
+
+loop158:
+	VMOVUPS      (DX), Z0
+	VBROADCASTSS constants<>+16(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VMOVUPS      64(DX), Z1
+	VBROADCASTSS constants<>+16(SB), Z2
+	VANDPS       Z2, Z1, Z1
+	VMOVUPS      128(DX), Z2
+	VBROADCASTSS constants<>+16(SB), Z3
+	VANDPS       Z3, Z2, Z2
+	VMOVUPS      192(DX), Z3
+	VBROADCASTSS constants<>+16(SB), Z4
+	VANDPS       Z4, Z3, Z3
+	VMOVUPS      256(DX), Z4
+	VBROADCASTSS constants<>+16(SB), Z5
+	VANDPS       Z5, Z4, Z4
+	VMOVUPS      constants<>+2424(SB), Z5
+	VPERMI2PS    Z1, Z0, Z5
+	VMOVUPS      constants<>+2488(SB), Z6
+	VPERMT2PS    Z2, Z6, Z5
+	VMOVUPS      constants<>+2552(SB), Z6
+	VPERMT2PS    Z3, Z6, Z5
+	VMOVUPS      constants<>+2616(SB), Z6
+	VPERMT2PS    Z4, Z6, Z5
+	VMOVUPS      constants<>+2680(SB), Z6
+	VPERMI2PS    Z1, Z0, Z6
+	VMOVUPS      constants<>+2744(SB), Z7
+	VPERMT2PS    Z2, Z7, Z6
+	VMOVUPS      constants<>+2808(SB), Z7
+	VPERMT2PS    Z3, Z7, Z6
+	VMOVUPS      constants<>+2872(SB), Z7
+	VPERMT2PS    Z4, Z7, Z6
+	VMOVUPS      constants<>+2936(SB), Z7
+	VPERMI2PS    Z1, Z0, Z7
+	VMOVUPS      constants<>+3000(SB), Z8
+	VPERMT2PS    Z2, Z8, Z7
+	VMOVUPS      constants<>+3064(SB), Z8
+	VPERMT2PS    Z3, Z8, Z7
+	VMOVUPS      constants<>+3128(SB), Z8
+	VPERMT2PS    Z4, Z8, Z7
+	VMOVUPS      constants<>+3192(SB), Z8
+	VPERMI2PS    Z1, Z0, Z8
+	VMOVUPS      constants<>+3256(SB), Z9
+	VPERMT2PS    Z2, Z9, Z8
+	VMOVUPS      constants<>+3320(SB), Z9
+	VPERMT2PS    Z3, Z9, Z8
+	VMOVUPS      constants<>+3384(SB), Z9
+	VPERMT2PS    Z4, Z9, Z8
+	VMOVUPS      constants<>+3448(SB), Z9
+	VPERMT2PS    Z1, Z9, Z0
+	VMOVUPS      constants<>+3512(SB), Z1
+	VPERMT2PS    Z2, Z1, Z0
+	VMOVUPS      constants<>+3576(SB), Z1
+	VPERMT2PS    Z3, Z1, Z0
+	VMOVUPS      constants<>+3640(SB), Z1
+	VPERMT2PS    Z4, Z1, Z0
+	VADDPS       Z6, Z5, Z5
+	VADDPS       Z8, Z7, Z7
+	VADDPS       Z7, Z5, Z5
+	VADDPS       Z0, Z5, Z5
+	VMOVUPS      Z5, (AX)
+	LEAQ         320(DX), DX
+	LEAQ         64(AX), AX
+	LEAQ         -16(BX), BX
+	CMPQ         BX, $+16
+	JGE          loop158
+
+end158:
+end157:
+	CMPQ CX, $+6
+	JNE  end224
+	CMPQ BX, $+16
+	JLT  end225
+
+loop225:
+	VMOVUPS      (DX), Z0
+	VBROADCASTSS constants<>+16(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VMOVUPS      64(DX), Z1
+	VBROADCASTSS constants<>+16(SB), Z2
+	VANDPS       Z2, Z1, Z1
+	VMOVUPS      128(DX), Z2
+	VBROADCASTSS constants<>+16(SB), Z3
+	VANDPS       Z3, Z2, Z2
+	VMOVUPS      192(DX), Z3
+	VBROADCASTSS constants<>+16(SB), Z4
+	VANDPS       Z4, Z3, Z3
+	VMOVUPS      256(DX), Z4
+	VBROADCASTSS constants<>+16(SB), Z5
+	VANDPS       Z5, Z4, Z4
+	VMOVUPS      320(DX), Z5
+	VBROADCASTSS constants<>+16(SB), Z6
+	VANDPS       Z6, Z5, Z5
+	VMOVUPS      constants<>+3704(SB), Z6
+	VPERMI2PS    Z1, Z0, Z6
+	VMOVUPS      constants<>+3768(SB), Z7
+	VPERMT2PS    Z2, Z7, Z6
+	VMOVUPS      constants<>+3832(SB), Z7
+	VPERMT2PS    Z3, Z7, Z6
+	VMOVUPS      constants<>+3896(SB), Z7
+	VPERMT2PS    Z4, Z7, Z6
+	VMOVUPS      constants<>+3960(SB), Z7
+	VPERMT2PS    Z5, Z7, Z6
+	VMOVUPS      constants<>+4024(SB), Z7
+	VPERMI2PS    Z1, Z0, Z7
+	VMOVUPS      constants<>+4088(SB), Z8
+	VPERMT2PS    Z2, Z8, Z7
+	VMOVUPS      constants<>+4152(SB), Z8
+	VPERMT2PS    Z3, Z8, Z7
+	VMOVUPS      constants<>+4216(SB), Z8
+	VPERMT2PS    Z4, Z8, Z7
+	VMOVUPS      constants<>+4280(SB), Z8
+	VPERMT2PS    Z5, Z8, Z7
+	VMOVUPS      constants<>+4344(SB), Z8
+	VPERMI2PS    Z1, Z0, Z8
+	VMOVUPS      constants<>+4408(SB), Z9
+	VPERMT2PS    Z2, Z9, Z8
+	VMOVUPS      constants<>+4472(SB), Z9
+	VPERMT2PS    Z3, Z9, Z8
+	VMOVUPS      constants<>+4536(SB), Z9
+	VPERMT2PS    Z4, Z9, Z8
+	VMOVUPS      constants<>+4600(SB), Z9
+	VPERMT2PS    Z5, Z9, Z8
+	VMOVUPS      constants<>+4664(SB), Z9
+	VPERMI2PS    Z1, Z0, Z9
+	VMOVUPS      constants<>+4728(SB), Z10
+	VPERMT2PS    Z2, Z10, Z9
+	VMOVUPS      constants<>+4792(SB), Z10
+	VPERMT2PS    Z3, Z10, Z9
+	VMOVUPS      constants<>+4856(SB), Z10
+	VPERMT2PS    Z4, Z10, Z9
+	VMOVUPS      constants<>+4920(SB), Z10
+	VPERMT2PS    Z5, Z10, Z9
+	VMOVUPS      constants<>+4984(SB), Z10
+	VPERMI2PS    Z1, Z0, Z10
+	VMOVUPS      constants<>+5048(SB), Z11
+	VPERMT2PS    Z2, Z11, Z10
+	VMOVUPS      constants<>+5112(SB), Z11
+	VPERMT2PS    Z3, Z11, Z10
+	VMOVUPS      constants<>+5176(SB), Z11
+	VPERMT2PS    Z4, Z11, Z10
+	VMOVUPS      constants<>+5240(SB), Z11
+	VPERMT2PS    Z5, Z11, Z10
+	VMOVUPS      constants<>+5304(SB), Z11
+	VPERMT2PS    Z1, Z11, Z0
+	VMOVUPS      constants<>+5368(SB), Z1
+	VPERMT2PS    Z2, Z1, Z0
+	VMOVUPS      constants<>+5432(SB), Z1
+	VPERMT2PS    Z3, Z1, Z0
+	VMOVUPS      constants<>+5496(SB), Z1
+	VPERMT2PS    Z4, Z1, Z0
+	VMOVUPS      constants<>+5560(SB), Z1
+	VPERMT2PS    Z5, Z1, Z0
+	VADDPS       Z7, Z6, Z6
+	VADDPS       Z9, Z8, Z8
+	VADDPS       Z0, Z10, Z10
+	VADDPS       Z8, Z6, Z6
+	VADDPS       Z10, Z6, Z6
+	VMOVUPS      Z6, (AX)
+	LEAQ         384(DX), DX
+	LEAQ         64(AX), AX
+	LEAQ         -16(BX), BX
+	CMPQ         BX, $+16
+	JGE          loop225
+
+end225:
+end224:
+	CMPQ BX, $+4
+	JLT  end315
+
+loop315:
+	MOVQ   DX, SI
+	LEAQ   (SI)(CX*4), DI
+	LEAQ   (DI)(CX*4), DI
+	MOVQ   CX, R8
+	IMUL3Q $+4, R8, R8
+	LEAQ   (DX)(R8*4), DX
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   CX, R8
+	CMPQ   R8, $+16
+	JLT    end326
+
+loop326:
+	PREFETCHT0   2048(SI)
+	VMOVUPS      (SI), Z4
+	VBROADCASTSS constants<>+16(SB), Z5
+	VANDPS       Z5, Z4, Z4
+	VADDPS       Z4, Z0, Z0
+	PREFETCHT0   2048(SI)(CX*4)
+	VMOVUPS      (SI)(CX*4), Z4
+	VBROADCASTSS constants<>+16(SB), Z5
+	VANDPS       Z5, Z4, Z4
+	VADDPS       Z4, Z1, Z1
+	PREFETCHT0   2048(DI)
+	VMOVUPS      (DI), Z4
+	VBROADCASTSS constants<>+16(SB), Z5
+	VANDPS       Z5, Z4, Z4
+	VADDPS       Z4, Z2, Z2
+	PREFETCHT0   2048(DI)(CX*4)
+	VMOVUPS      (DI)(CX*4), Z4
+	VBROADCASTSS constants<>+16(SB), Z5
+	VANDPS       Z5, Z4, Z4
+	VADDPS       Z4, Z3, Z3
+	LEAQ         64(SI), SI
+	LEAQ         64(DI), DI
+	LEAQ         -16(R8), R8
+	CMPQ         R8, $+16
+	JGE          loop326
+
+end326:
+	CMPQ         R8, $+0
+	JLE          end351
+	MOVQ         $-1, R15
+	BZHIQ        R8, R15, R15
+	KMOVW        R15, K1
+	PREFETCHT0   2048(SI)
+	VMOVUPS.Z    (SI), K1, Z4
+	VBROADCASTSS constants<>+16(SB), Z5
+	VANDPS       Z5, Z4, Z4
+	VADDPS       Z4, Z0, Z0
+	PREFETCHT0   2048(SI)(CX*4)
+	VMOVUPS.Z    (SI)(CX*4), K1, Z4
+	VBROADCASTSS constants<>+16(SB), Z5
+	VANDPS       Z5, Z4, Z4
+	VADDPS       Z4, Z1, Z1
+	PREFETCHT0   2048(DI)
+	VMOVUPS.Z    (DI), K1, Z4
+	VBROADCASTSS constants<>+16(SB), Z5
+	VANDPS       Z5, Z4, Z4
+	VADDPS       Z4, Z2, Z2
+	PREFETCHT0   2048(DI)(CX*4)
+	VMOVUPS.Z    (DI)(CX*4), K1, Z4
+	VBROADCASTSS constants<>+16(SB), Z5
+	VANDPS       Z5, Z4, Z4
+	VADDPS       Z4, Z3, Z3
+
+end351:
+	VMOVUPS   constants<>+1912(SB), Z4
+	VMOVAPS   Z4, Z5
+	VPERMI2PS Z1, Z0, Z5
+	VPERMI2PS Z3, Z2, Z4
+	VMOVUPS   constants<>+1976(SB), Z6
+	VPERMT2PS Z1, Z6, Z0
+	VPERMT2PS Z3, Z6, Z2
+	VADDPS    Z0, Z5, Z5
+	VADDPS    Z2, Z4, Z4
+	VMOVUPS   constants<>+1912(SB), Z0
+	VPERMI2PS Z4, Z5, Z0
+	VMOVUPS   constants<>+1976(SB), Z1
+	VPERMT2PS Z4, Z1, Z5
+	VADDPS    Z5, Z0, Z0
+	VMOVUPS   constants<>+1912(SB), Z1
+	VPERMI2PS Z0, Z0, Z1
+	VMOVUPS   constants<>+1976(SB), Z2
+	VPERMT2PS Z0, Z2, Z0
+	VADDPS    Z0, Z1, Z1
+	VMOVUPS   constants<>+1912(SB), Z0
+	VPERMI2PS Z1, Z1, Z0
+	VMOVUPS   constants<>+1976(SB), Z2
+	VPERMT2PS Z1, Z2, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   X0, (AX)
+	LEAQ      16(AX), AX
+	LEAQ      -4(BX), BX
+	CMPQ      BX, $+4
+	JGE       loop315
+
+end315:
+	CMPQ BX, $+1
+	JLT  end401
+
+loop401:
+	MOVQ   DX, SI
+	MOVQ   CX, DI
+	IMUL3Q $+1, DI, DI
+	LEAQ   (DX)(DI*4), DX
+	VXORPS X0, X0, X0
+	MOVQ   CX, DI
+	CMPQ   DI, $+16
+	JLT    end407
+
+loop407:
+	PREFETCHT0   2048(SI)
+	VMOVUPS      (SI), Z1
+	VBROADCASTSS constants<>+16(SB), Z2
+	VANDPS       Z2, Z1, Z1
+	VADDPS       Z1, Z0, Z0
+	LEAQ         64(SI), SI
+	LEAQ         -16(DI), DI
+	CMPQ         DI, $+16
+	JGE          loop407
+
+end407:
+	CMPQ         DI, $+0
+	JLE          end416
+	MOVQ         $-1, R15
+	BZHIQ        DI, R15, R15
+	KMOVW        R15, K1
+	PREFETCHT0   2048(SI)
+	VMOVUPS.Z    (SI), K1, Z1
+	VBROADCASTSS constants<>+16(SB), Z2
+	VANDPS       Z2, Z1, Z1
+	VADDPS       Z1, Z0, Z0
+
+end416:
+	VMOVUPS   constants<>+1912(SB), Z1
+	VPERMI2PS Z0, Z0, Z1
+	VMOVUPS   constants<>+1976(SB), Z2
+	VPERMT2PS Z0, Z2, Z0
+	VADDPS    Z0, Z1, Z1
+	VMOVUPS   constants<>+1912(SB), Z0
+	VPERMI2PS Z1, Z1, Z0
+	VMOVUPS   constants<>+1976(SB), Z2
+	VPERMT2PS Z1, Z2, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   constants<>+1912(SB), Z1
+	VPERMI2PS Z0, Z0, Z1
+	VMOVUPS   constants<>+1976(SB), Z2
+	VPERMT2PS Z0, Z2, Z0
+	VADDPS    Z0, Z1, Z1
+	VMOVUPS   constants<>+1912(SB), Z0
+	VPERMI2PS Z1, Z1, Z0
+	VMOVUPS   constants<>+1976(SB), Z2
+	VPERMT2PS Z1, Z2, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVSS    X0, (AX)
+	LEAQ      4(AX), AX
+	LEAQ      -1(BX), BX
+	CMPQ      BX, $+1
+	JGE       loop401
+
+end401:
+	VZEROUPPER
+	RET
+
+// func avx512RowAbsSums64(dst []float64, a []float64, width int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·avx512RowAbsSums64(SB), $0-56
+	MOVQ dst_base+0(FP), AX
+	MOVQ dst_len+8(FP), BX
+	MOVQ width+48(FP), CX
+	MOVQ a_base+24(FP), DX
+	CMPQ CX, $+1
+	JNE  end4
+	CMPQ BX, $+8
+	JLT  end5
+
+loop5:
+	VMOVUPS      (DX), Z0
+	VBROADCASTSD constants<>+24(SB), Z1
+	VANDPD       Z1, Z0, Z0
+	VMOVUPS      Z0, (AX)
+	LEAQ         64(DX), DX
+	LEAQ         64(AX), AX
+	LEAQ         -8(BX), BX
+	CMPQ         BX, $+8
+	JGE          loop5
+
+end5:
+end4:
+	CMPQ CX, $+2
+	JNE  end15
+	CMPQ BX, $+8
+	JLT  end16
+
+loop16:
+	VMOVUPS      (DX), Z0
+	VBROADCASTSD constants<>+24(SB), Z1
+	VANDPD       Z1, Z0, Z0
+	VMOVUPS      64(DX), Z1
+	VBROADCASTSD constants<>+24(SB), Z2
+	VANDPD       Z2, Z1, Z1
+	VMOVUPS      constants<>+5624(SB), Z2
+	VPERMI2PD    Z1, Z0, Z2
+	VMOVUPS      constants<>+5688(SB), Z3
+	VPERMT2PD    Z1, Z3, Z0
+	VADDPD       Z0, Z2, Z2
+	VMOVUPS      Z2, (AX)
+	LEAQ         128(DX), DX
+	LEAQ         64(AX), AX
+	LEAQ         -8(BX), BX
+	CMPQ         BX, $+8
+	JGE          loop16
+
+end16:
+end15:
+	CMPQ CX, $+4
+	JNE  end34
+	CMPQ BX, $+8
+	JLT  end35
+
+loop35:
+	VMOVUPS      (DX), Z0
+	VBROADCASTSD constants<>+24(SB), Z1
+	VANDPD       Z1, Z0, Z0
+	VMOVUPS      64(DX), Z1
+	VBROADCASTSD constants<>+24(SB), Z2
+	VANDPD       Z2, Z1, Z1
+	VMOVUPS      128(DX), Z2
+	VBROADCASTSD constants<>+24(SB), Z3
+	VANDPD       Z3, Z2, Z2
+	VMOVUPS      192(DX), Z3
+	VBROADCASTSD constants<>+24(SB), Z4
+	VANDPD       Z4, Z3, Z3
+	VMOVUPS      constants<>+5624(SB), Z4
+	VMOVAPS      Z4, Z5
+	VPERMI2PD    Z1, Z0, Z5
+	VPERMI2PD    Z3, Z2, Z4
+	VMOVUPS      constants<>+5688(SB), Z6
+	VPERMT2PD    Z1, Z6, Z0
+	VPERMT2PD    Z3, Z6, Z2
+	VADDPD       Z0, Z5, Z5
+	VADDPD       Z2, Z4, Z4
+	VMOVUPS      constants<>+5624(SB), Z0
+	VPERMI2PD    Z4, Z5, Z0
+	VMOVUPS      constants<>+5688(SB), Z1
+	VPERMT2PD    Z4, Z1, Z5
+	VADDPD       Z5, Z0, Z0
+	VMOVUPS      Z0, (AX)
+	LEAQ         256(DX), DX
+	LEAQ         64(AX), AX
+	LEAQ         -8(BX), BX
+	CMPQ         BX, $+8
+	JGE          loop35
+
+end35:
+end34:
+	CMPQ CX, $+8
+	JNE  end67
+	CMPQ BX, $+8
+	JLT  end68
+
+loop68:
+	VMOVUPS      (DX), Z0
+	VBROADCASTSD constants<>+24(SB), Z1
+	VANDPD       Z1, Z0, Z0
+	VMOVUPS      64(DX), Z1
+	VBROADCASTSD constants<>+24(SB), Z2
+	VANDPD       Z2, Z1, Z1
+	VMOVUPS      128(DX), Z2
+	VBROADCASTSD constants<>+24(SB), Z3
+	VANDPD       Z3, Z2, Z2
+	VMOVUPS      192(DX), Z3
+	VBROADCASTSD constants<>+24(SB), Z4
+	VANDPD       Z4, Z3, Z3
+	VMOVUPS      256(DX), Z4
+	VBROADCASTSD constants<>+24(SB), Z5
+	VANDPD       Z5, Z4, Z4
+	VMOVUPS      320(DX), Z5
+	VBROADCASTSD constants<>+24(SB), Z6
+	VANDPD       Z6, Z5, Z5
+	VMOVUPS      384(DX), Z6
+	VBROADCASTSD constants<>+24(SB), Z7
+	VANDPD       Z7, Z6, Z6
+	VMOVUPS      448(DX), Z7
+	VBROADCASTSD constants<>+24(SB), Z8
+	VANDPD       Z8, Z7, Z7
+	VMOVUPS      constants<>+5624(SB), Z8
+	VMOVAPS      Z8, Z9
+	VPERMI2PD    Z1, Z0, Z9
+	VMOVAPS      Z8, Z10
+	VPERMI2PD    Z3, Z2, Z10
+	VMOVAPS      Z8, Z11
+	VPERMI2PD    Z5, Z4, Z11
+	VPERMI2PD    Z7, Z6, Z8
+	VMOVUPS      constants<>+5688(SB), Z12
+	VPERMT2PD    Z1, Z12, Z0
+	VPERMT2PD    Z3, Z12, Z2
+	VPERMT2PD    Z5, Z12, Z4
+	VPERMT2PD    Z7, Z12, Z6
+	VADDPD       Z0, Z9, Z9
+	VADDPD       Z2, Z10, Z10
+	VADDPD       Z4, Z11, Z11
+	VADDPD       Z6, Z8, Z8
+	VMOVUPS      constants<>+5624(SB), Z0
+	VMOVAPS      Z0, Z1
+	VPERMI2PD    Z10, Z9, Z1
+	VPERMI2PD    Z8, Z11, Z0
+	VMOVUPS      constants<>+5688(SB), Z2
+	VPERMT2PD    Z10, Z2, Z9
+	VPERMT2PD    Z8, Z2, Z11
+	VADDPD       Z9, Z1, Z1
+	VADDPD       Z11, Z0, Z0
+	VMOVUPS      constants<>+5624(SB), Z2
+	VPERMI2PD    Z0, Z1, Z2
+	VMOVUPS      constants<>+5688(SB), Z3
+	VPERMT2PD    Z0, Z3, Z1
+	VADDPD       Z1, Z2, Z2
+	VMOVUPS      Z2, (AX)
+	LEAQ         512(DX), DX
+	LEAQ         64(AX), AX
+	LEAQ         -8(BX), BX
+	CMPQ         BX, $+8
+	JGE          loop68
+
+end68:
+end67:
+	CMPQ CX, $+3
+	JNE  end126
+	CMPQ BX, $+8
+	JLT  end127
+
+loop127:
+	VMOVUPS      (DX), Z0
+	VBROADCASTSD constants<>+24(SB), Z1
+	VANDPD       Z1, Z0, Z0
+	VMOVUPS      64(DX), Z1
+	VBROADCASTSD constants<>+24(SB), Z2
+	VANDPD       Z2, Z1, Z1
+	VMOVUPS      128(DX), Z2
+	VBROADCASTSD constants<>+24(SB), Z3
+	VANDPD       Z3, Z2, Z2
+	VMOVUPS      constants<>+5752(SB), Z3
+	VPERMI2PD    Z1, Z0, Z3
+	VMOVUPS      constants<>+5816(SB), Z4
+	VPERMT2PD    Z2, Z4, Z3
+	VMOVUPS      constants<>+5880(SB), Z4
+	VPERMI2PD    Z1, Z0, Z4
+	VMOVUPS      constants<>+5944(SB), Z5
+	VPERMT2PD    Z2, Z5, Z4
+	VMOVUPS      constants<>+6008(SB), Z5
+	VPERMT2PD    Z1, Z5, Z0
+	VMOVUPS      constants<>+6072(SB), Z1
+	VPERMT2PD    Z2, Z1, Z0
+	VADDPD       Z4, Z3, Z3
+	VADDPD       Z0, Z3, Z3
+	VMOVUPS      Z3, (AX)
+	LEAQ         192(DX), DX
+	LEAQ         64(AX), AX
+	LEAQ         -8(BX), BX
+	CMPQ         BX, $+8
+	JGE          loop127
+
+end127:
+end126:
+	CMPQ CX, $+5
+	JNE  end157
+	CMPQ BX, $+8
+	JLT  end158
+
+loop158:
+	VMOVUPS      (DX), Z0
+	VBROADCASTSD constants<>+24(SB), Z1
+	VANDPD       Z1, Z0, Z0
+	VMOVUPS      64(DX), Z1
+	VBROADCASTSD constants<>+24(SB), Z2
+	VANDPD       Z2, Z1, Z1
+	VMOVUPS      128(DX), Z2
+	VBROADCASTSD constants<>+24(SB), Z3
+	VANDPD       Z3, Z2, Z2
+	VMOVUPS      192(DX), Z3
+	VBROADCASTSD constants<>+24(SB), Z4
+	VANDPD       Z4, Z3, Z3
+	VMOVUPS      256(DX), Z4
+	VBROADCASTSD constants<>+24(SB), Z5
+	VANDPD       Z5, Z4, Z4
+	VMOVUPS      constants<>+6136(SB), Z5
+	VPERMI2PD    Z1, Z0, Z5
+	VMOVUPS      constants<>+6200(SB), Z6
+	VPERMT2PD    Z2, Z6, Z5
+	VMOVUPS      constants<>+6264(SB), Z6
+	VPERMT2PD    Z3, Z6, Z5
+	VMOVUPS      constants<>+6328(SB), Z6
+	VPERMT2PD    Z4, Z6, Z5
+	VMOVUPS      constants<>+6392(SB), Z6
+	VPERMI2PD    Z1, Z0, Z6
+	VMOVUPS      constants<>+6456(SB), Z7
+	VPERMT2PD    Z2, Z7, Z6
+	VMOVUPS      constants<>+6520(SB), Z7
+	VPERMT2PD    Z3, Z7, Z6
+	VMOVUPS      constants<>+6584(SB), Z7
+	VPERMT2PD    Z4, Z7, Z6
+	VMOVUPS      constants<>+6648(SB), Z7
+	VPERMI2PD    Z1, Z0, Z7
+	VMOVUPS      constants<>+6712(SB), Z8
+	VPERMT2PD    Z2, Z8, Z7
+	VMOVUPS      constants<>+6776(SB), Z8
+	VPERMT2PD    Z3, Z8, Z7
+	VMOVUPS      constants<>+6840(SB), Z8
+	VPERMT2PD    Z4, Z8, Z7
+	VMOVUPS      constants<>+6904(SB), Z8
+	VPERMI2PD    Z1, Z0, Z8
+	VMOVUPS      constants<>+6968(SB), Z9
+	VPERMT2PD    Z2, Z9, Z8
+	VMOVUPS      constants<>+7032(SB), Z9
+	VPERMT2PD    Z3, Z9, Z8
+	VMOVUPS      constants<>+7096(SB), Z9
+	VPERMT2PD    Z4, Z9, Z8
+	VMOVUPS      constants<>+7160(SB), Z9
+	VPERMT2PD    Z1, Z9, Z0
+	VMOVUPS      constants<>+7224(SB), Z1
+	VPERMT2PD    Z2, Z1, Z0
+	VMOVUPS      constants<>+7288(SB), Z1
+	VPERMT2PD    Z3, Z1, Z0
+	VMOVUPS      constants<>+7352(SB), Z1
+	VPERMT2PD    Z4, Z1, Z0
+	VADDPD       Z6, Z5, Z5
+	VADDPD       Z8, Z7, Z7
+	VADDPD       Z7, Z5, Z5
+	VADDPD       Z0, Z5, Z5
+	VMOVUPS      Z5, (AX)
+	LEAQ         320(DX), DX
+	LEAQ         64(AX), AX
+	LEAQ         -8(BX), BX
+	CMPQ         BX, $+8
+	JGE          loop158
+
+end158:
+end157:
+	CMPQ CX, $+6
+	JNE  end224
+	CMPQ BX, $+8
+	JLT  end225
+
+loop225:
+	VMOVUPS      (DX), Z0
+	VBROADCASTSD constants<>+24(SB), Z1
+	VANDPD       Z1, Z0, Z0
+	VMOVUPS      64(DX), Z1
+	VBROADCASTSD constants<>+24(SB), Z2
+	VANDPD       Z2, Z1, Z1
+	VMOVUPS      128(DX), Z2
+	VBROADCASTSD constants<>+24(SB), Z3
+	VANDPD       Z3, Z2, Z2
+	VMOVUPS      192(DX), Z3
+	VBROADCASTSD constants<>+24(SB), Z4
+	VANDPD       Z4, Z3, Z3
+	VMOVUPS      256(DX), Z4
+	VBROADCASTSD constants<>+24(SB), Z5
+	VANDPD       Z5, Z4, Z4
+	VMOVUPS      320(DX), Z5
+	VBROADCASTSD constants<>+24(SB), Z6
+	VANDPD       Z6, Z5, Z5
+	VMOVUPS      constants<>+7416(SB), Z6
+	VPERMI2PD    Z1, Z0, Z6
+	VMOVUPS      constants<>+7480(SB), Z7
+	VPERMT2PD    Z2, Z7, Z6
+	VMOVUPS      constants<>+7544(SB), Z7
+	VPERMT2PD    Z3, Z7, Z6
+	VMOVUPS      constants<>+7608(SB), Z7
+	VPERMT2PD    Z4, Z7, Z6
+	VMOVUPS      constants<>+7672(SB), Z7
+	VPERMT2PD    Z5, Z7, Z6
+	VMOVUPS      constants<>+7736(SB), Z7
+	VPERMI2PD    Z1, Z0, Z7
+	VMOVUPS      constants<>+7224(SB), Z8
+	VPERMT2PD    Z2, Z8, Z7
+	VMOVUPS      constants<>+7800(SB), Z8
+	VPERMT2PD    Z3, Z8, Z7
+	VMOVUPS      constants<>+7864(SB), Z8
+	VPERMT2PD    Z4, Z8, Z7
+	VMOVUPS      constants<>+6328(SB), Z8
+	VPERMT2PD    Z5, Z8, Z7
+	VMOVUPS      constants<>+7928(SB), Z8
+	VPERMI2PD    Z1, Z0, Z8
+	VMOVUPS      constants<>+7992(SB), Z9
+	VPERMT2PD    Z2, Z9, Z8
+	VMOVUPS      constants<>+8056(SB), Z9
+	VPERMT2PD    Z3, Z9, Z8
+	VMOVUPS      constants<>+8120(SB), Z9
+	VPERMT2PD    Z4, Z9, Z8
+	VMOVUPS      constants<>+6584(SB), Z9
+	VPERMT2PD    Z5, Z9, Z8
+	VMOVUPS      constants<>+8184(SB), Z9
+	VPERMI2PD    Z1, Z0, Z9
+	VMOVUPS      constants<>+8248(SB), Z10
+	VPERMT2PD    Z2, Z10, Z9
+	VMOVUPS      constants<>+8312(SB), Z10
+	VPERMT2PD    Z3, Z10, Z9
+	VMOVUPS      constants<>+8376(SB), Z10
+	VPERMT2PD    Z4, Z10, Z9
+	VMOVUPS      constants<>+8440(SB), Z10
+	VPERMT2PD    Z5, Z10, Z9
+	VMOVUPS      constants<>+8504(SB), Z10
+	VPERMI2PD    Z1, Z0, Z10
+	VMOVUPS      constants<>+8568(SB), Z11
+	VPERMT2PD    Z2, Z11, Z10
+	VMOVUPS      constants<>+6200(SB), Z11
+	VPERMT2PD    Z3, Z11, Z10
+	VMOVUPS      constants<>+8632(SB), Z11
+	VPERMT2PD    Z4, Z11, Z10
+	VMOVUPS      constants<>+8696(SB), Z11
+	VPERMT2PD    Z5, Z11, Z10
+	VMOVUPS      constants<>+8760(SB), Z11
+	VPERMT2PD    Z1, Z11, Z0
+	VMOVUPS      constants<>+8824(SB), Z1
+	VPERMT2PD    Z2, Z1, Z0
+	VMOVUPS      constants<>+8888(SB), Z1
+	VPERMT2PD    Z3, Z1, Z0
+	VMOVUPS      constants<>+6776(SB), Z1
+	VPERMT2PD    Z4, Z1, Z0
+	VMOVUPS      constants<>+8952(SB), Z1
+	VPERMT2PD    Z5, Z1, Z0
+	VADDPD       Z7, Z6, Z6
+	VADDPD       Z9, Z8, Z8
+	VADDPD       Z0, Z10, Z10
+	VADDPD       Z8, Z6, Z6
+	VADDPD       Z10, Z6, Z6
+	VMOVUPS      Z6, (AX)
+	LEAQ         384(DX), DX
+	LEAQ         64(AX), AX
+	LEAQ         -8(BX), BX
+	CMPQ         BX, $+8
+	JGE          loop225
+
+end225:
+end224:
+	CMPQ BX, $+4
+	JLT  end315
+
+loop315:
+	MOVQ   DX, SI
+	LEAQ   (SI)(CX*8), DI
+	LEAQ   (DI)(CX*8), DI
+	MOVQ   CX, R8
+	IMUL3Q $+4, R8, R8
+	LEAQ   (DX)(R8*8), DX
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   CX, R8
+	CMPQ   R8, $+8
+	JLT    end326
+
+loop326:
+	PREFETCHT0   2048(SI)
+	VMOVUPS      (SI), Z4
+	VBROADCASTSD constants<>+24(SB), Z5
+	VANDPD       Z5, Z4, Z4
+	VADDPD       Z4, Z0, Z0
+	PREFETCHT0   2048(SI)(CX*8)
+	VMOVUPS      (SI)(CX*8), Z4
+	VBROADCASTSD constants<>+24(SB), Z5
+	VANDPD       Z5, Z4, Z4
+	VADDPD       Z4, Z1, Z1
+	PREFETCHT0   2048(DI)
+	VMOVUPS      (DI), Z4
+	VBROADCASTSD constants<>+24(SB), Z5
+	VANDPD       Z5, Z4, Z4
+	VADDPD       Z4, Z2, Z2
+	PREFETCHT0   2048(DI)(CX*8)
+	VMOVUPS      (DI)(CX*8), Z4
+	VBROADCASTSD constants<>+24(SB), Z5
+	VANDPD       Z5, Z4, Z4
+	VADDPD       Z4, Z3, Z3
+	LEAQ         64(SI), SI
+	LEAQ         64(DI), DI
+	LEAQ         -8(R8), R8
+	CMPQ         R8, $+8
+	JGE          loop326
+
+end326:
+	CMPQ         R8, $+0
+	JLE          end351
+	MOVQ         $-1, R15
+	BZHIQ        R8, R15, R15
+	KMOVW        R15, K1
+	PREFETCHT0   2048(SI)
+	VMOVUPD.Z    (SI), K1, Z4
+	VBROADCASTSD constants<>+24(SB), Z5
+	VANDPD       Z5, Z4, Z4
+	VADDPD       Z4, Z0, Z0
+	PREFETCHT0   2048(SI)(CX*8)
+	VMOVUPD.Z    (SI)(CX*8), K1, Z4
+	VBROADCASTSD constants<>+24(SB), Z5
+	VANDPD       Z5, Z4, Z4
+	VADDPD       Z4, Z1, Z1
+	PREFETCHT0   2048(DI)
+	VMOVUPD.Z    (DI), K1, Z4
+	VBROADCASTSD constants<>+24(SB), Z5
+	VANDPD       Z5, Z4, Z4
+	VADDPD       Z4, Z2, Z2
+	PREFETCHT0   2048(DI)(CX*8)
+	VMOVUPD.Z    (DI)(CX*8), K1, Z4
+	VBROADCASTSD constants<>+24(SB), Z5
+	VANDPD       Z5, Z4, Z4
+	VADDPD       Z4, Z3, Z3
+
+end351:
+	VMOVUPS   constants<>+5624(SB), Z4
+	VMOVAPS   Z4, Z5
+	VPERMI2PD Z1, Z0, Z5
+	VPERMI2PD Z3, Z2, Z4
+	VMOVUPS   constants<>+5688(SB), Z6
+	VPERMT2PD Z1, Z6, Z0
+	VPERMT2PD Z3, Z6, Z2
+	VADDPD    Z0, Z5, Z5
+	VADDPD    Z2, Z4, Z4
+	VMOVUPS   constants<>+5624(SB), Z0
+	VPERMI2PD Z4, Z5, Z0
+	VMOVUPS   constants<>+5688(SB), Z1
+	VPERMT2PD Z4, Z1, Z5
+	VADDPD    Z5, Z0, Z0
+	VMOVUPS   constants<>+5624(SB), Z1
+	VPERMI2PD Z0, Z0, Z1
+	VMOVUPS   constants<>+5688(SB), Z2
+	VPERMT2PD Z0, Z2, Z0
+	VADDPD    Z0, Z1, Z1
+	VMOVUPS   Y1, (AX)
+	LEAQ      32(AX), AX
+	LEAQ      -4(BX), BX
+	CMPQ      BX, $+4
+	JGE       loop315
+
+end315:
+	CMPQ BX, $+1
+	JLT  end396
+
+loop396:
+	MOVQ   DX, SI
+	MOVQ   CX, DI
+	IMUL3Q $+1, DI, DI
+	LEAQ   (DX)(DI*8), DX
+	VXORPS X0, X0, X0
+	MOVQ   CX, DI
+	CMPQ   DI, $+8
+	JLT    end402
+
+loop402:
+	PREFETCHT0   2048(SI)
+	VMOVUPS      (SI), Z1
+	VBROADCASTSD constants<>+24(SB), Z2
+	VANDPD       Z2, Z1, Z1
+	VADDPD       Z1, Z0, Z0
+	LEAQ         64(SI), SI
+	LEAQ         -8(DI), DI
+	CMPQ         DI, $+8
+	JGE          loop402
+
+end402:
+	CMPQ         DI, $+0
+	JLE          end411
+	MOVQ         $-1, R15
+	BZHIQ        DI, R15, R15
+	KMOVW        R15, K1
+	PREFETCHT0   2048(SI)
+	VMOVUPD.Z    (SI), K1, Z1
+	VBROADCASTSD constants<>+24(SB), Z2
+	VANDPD       Z2, Z1, Z1
+	VADDPD       Z1, Z0, Z0
+
+end411:
+	VMOVUPS   constants<>+5624(SB), Z1
+	VPERMI2PD Z0, Z0, Z1
+	VMOVUPS   constants<>+5688(SB), Z2
+	VPERMT2PD Z0, Z2, Z0
+	VADDPD    Z0, Z1, Z1
+	VMOVUPS   constants<>+5624(SB), Z0
+	VPERMI2PD Z1, Z1, Z0
+	VMOVUPS   constants<>+5688(SB), Z2
+	VPERMT2PD Z1, Z2, Z1
+	VADDPD    Z1, Z0, Z0
+	VMOVUPS   constants<>+5624(SB), Z1
+	VPERMI2PD Z0, Z0, Z1
+	VMOVUPS   constants<>+5688(SB), Z2
+	VPERMT2PD Z0, Z2, Z0
+	VADDPD    Z0, Z1, Z1
+	VMOVSD    X1, (AX)
+	LEAQ      8(AX), AX
+	LEAQ      -1(BX), BX
+	CMPQ      BX, $+1
+	JGE       loop396
+
+end396:
 	VZEROUPPER
 	RET
 
 // func avx512RowSqDist32(dst []float32, a []float32, b []float32, w []float32, width int)
-// Requires: AVX, AVX512F, BMI2
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512RowSqDist32(SB), $320-104
 	MOVQ w_len+80(FP), AX
 	CMPQ AX, $+0
@@ -48081,18 +49177,26 @@ loop354:
 	JLT    end370
 
 loop370:
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2048(R9)
 	VMOVUPS     (DI), Z4
 	VMOVUPS     (R9), Z5
 	VSUBPS      Z5, Z4, Z4
 	VFMADD231PS Z4, Z4, Z0
+	PREFETCHT0  2048(DI)(CX*4)
+	PREFETCHT0  2048(R9)(CX*4)
 	VMOVUPS     (DI)(CX*4), Z4
 	VMOVUPS     (R9)(CX*4), Z5
 	VSUBPS      Z5, Z4, Z4
 	VFMADD231PS Z4, Z4, Z1
+	PREFETCHT0  2048(R8)
+	PREFETCHT0  2048(R10)
 	VMOVUPS     (R8), Z4
 	VMOVUPS     (R10), Z5
 	VSUBPS      Z5, Z4, Z4
 	VFMADD231PS Z4, Z4, Z2
+	PREFETCHT0  2048(R8)(CX*4)
+	PREFETCHT0  2048(R10)(CX*4)
 	VMOVUPS     (R8)(CX*4), Z4
 	VMOVUPS     (R10)(CX*4), Z5
 	VSUBPS      Z5, Z4, Z4
@@ -48107,28 +49211,36 @@ loop370:
 
 end370:
 	CMPQ        R11, $+0
-	JLE         end393
+	JLE         end401
 	MOVQ        $-1, R15
 	BZHIQ       R11, R15, R15
 	KMOVW       R15, K1
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2048(R9)
 	VMOVUPS.Z   (DI), K1, Z4
 	VMOVUPS.Z   (R9), K1, Z5
 	VSUBPS      Z5, Z4, Z4
 	VFMADD231PS Z4, Z4, Z0
+	PREFETCHT0  2048(DI)(CX*4)
+	PREFETCHT0  2048(R9)(CX*4)
 	VMOVUPS.Z   (DI)(CX*4), K1, Z4
 	VMOVUPS.Z   (R9)(CX*4), K1, Z5
 	VSUBPS      Z5, Z4, Z4
 	VFMADD231PS Z4, Z4, Z1
+	PREFETCHT0  2048(R8)
+	PREFETCHT0  2048(R10)
 	VMOVUPS.Z   (R8), K1, Z4
 	VMOVUPS.Z   (R10), K1, Z5
 	VSUBPS      Z5, Z4, Z4
 	VFMADD231PS Z4, Z4, Z2
+	PREFETCHT0  2048(R8)(CX*4)
+	PREFETCHT0  2048(R10)(CX*4)
 	VMOVUPS.Z   (R8)(CX*4), K1, Z4
 	VMOVUPS.Z   (R10)(CX*4), K1, Z5
 	VSUBPS      Z5, Z4, Z4
 	VFMADD231PS Z4, Z4, Z3
 
-end393:
+end401:
 	VMOVUPS   constants<>+1912(SB), Z4
 	VMOVAPS   Z4, Z5
 	VPERMI2PS Z1, Z0, Z5
@@ -48161,9 +49273,9 @@ end393:
 
 end354:
 	CMPQ BX, $+1
-	JLT  end439
+	JLT  end455
 
-loop439:
+loop455:
 	MOVQ   DX, DI
 	MOVQ   CX, R8
 	IMUL3Q $+1, R8, R8
@@ -48175,9 +49287,11 @@ loop439:
 	VXORPS X0, X0, X0
 	MOVQ   CX, R9
 	CMPQ   R9, $+16
-	JLT    end448
+	JLT    end464
 
-loop448:
+loop464:
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2048(R8)
 	VMOVUPS     (DI), Z1
 	VMOVUPS     (R8), Z2
 	VSUBPS      Z2, Z1, Z1
@@ -48186,20 +49300,22 @@ loop448:
 	LEAQ        64(R8), R8
 	LEAQ        -16(R9), R9
 	CMPQ        R9, $+16
-	JGE         loop448
+	JGE         loop464
 
-end448:
+end464:
 	CMPQ        R9, $+0
-	JLE         end457
+	JLE         end475
 	MOVQ        $-1, R15
 	BZHIQ       R9, R15, R15
 	KMOVW       R15, K1
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2048(R8)
 	VMOVUPS.Z   (DI), K1, Z1
 	VMOVUPS.Z   (R8), K1, Z2
 	VSUBPS      Z2, Z1, Z1
 	VFMADD231PS Z1, Z1, Z0
 
-end457:
+end475:
 	VMOVUPS   constants<>+1912(SB), Z1
 	VPERMI2PS Z0, Z0, Z1
 	VMOVUPS   constants<>+1976(SB), Z2
@@ -48224,9 +49340,9 @@ end457:
 	LEAQ      4(AX), AX
 	LEAQ      -1(BX), BX
 	CMPQ      BX, $+1
-	JGE       loop439
+	JGE       loop455
 
-end439:
+end455:
 	VZEROUPPER
 	RET
 
@@ -48237,7 +49353,7 @@ end1:
 	MOVQ    a_base+24(FP), DX
 	MOVQ    b_base+48(FP), SI
 	CMPQ    CX, $+1
-	JNE     end495
+	JNE     end515
 	MOVQ    w_base+72(FP), DI
 	LEAQ    64(SP), R8
 	ANDQ    $-64, R8
@@ -48260,9 +49376,9 @@ end1:
 	VMOVSS  X0, 60(R8)
 	VMOVUPS (R8), Z0
 	CMPQ    BX, $+16
-	JLT     end516
+	JLT     end536
 
-loop516:
+loop536:
 	VMOVUPS (DX), Z1
 	VMOVUPS (SI), Z2
 	VSUBPS  Z2, Z1, Z1
@@ -48274,12 +49390,12 @@ loop516:
 	LEAQ    64(AX), AX
 	LEAQ    -16(BX), BX
 	CMPQ    BX, $+16
-	JGE     loop516
+	JGE     loop536
 
-end516:
-end495:
+end536:
+end515:
 	CMPQ    CX, $+2
-	JNE     end529
+	JNE     end549
 	MOVQ    w_base+72(FP), DI
 	LEAQ    128(SP), R8
 	ANDQ    $-64, R8
@@ -48294,9 +49410,9 @@ end495:
 	VMOVSD  X0, 56(R8)
 	VMOVUPS (R8), Z0
 	CMPQ    BX, $+16
-	JLT     end542
+	JLT     end562
 
-loop542:
+loop562:
 	VMOVUPS   (DX), Z1
 	VMOVUPS   (SI), Z2
 	VSUBPS    Z2, Z1, Z1
@@ -48318,12 +49434,12 @@ loop542:
 	LEAQ      64(AX), AX
 	LEAQ      -16(BX), BX
 	CMPQ      BX, $+16
-	JGE       loop542
+	JGE       loop562
 
-end542:
-end529:
+end562:
+end549:
 	CMPQ    CX, $+4
-	JNE     end565
+	JNE     end585
 	MOVQ    w_base+72(FP), DI
 	LEAQ    192(SP), R8
 	ANDQ    $-64, R8
@@ -48334,9 +49450,9 @@ end529:
 	VMOVUPS X0, 48(R8)
 	VMOVUPS (R8), Z0
 	CMPQ    BX, $+16
-	JLT     end574
+	JLT     end594
 
-loop574:
+loop594:
 	VMOVUPS   (DX), Z1
 	VMOVUPS   (SI), Z2
 	VSUBPS    Z2, Z1, Z1
@@ -48377,12 +49493,12 @@ loop574:
 	LEAQ      64(AX), AX
 	LEAQ      -16(BX), BX
 	CMPQ      BX, $+16
-	JGE       loop574
+	JGE       loop594
 
-end574:
-end565:
+end594:
+end585:
 	CMPQ    CX, $+8
-	JNE     end615
+	JNE     end635
 	MOVQ    w_base+72(FP), DI
 	LEAQ    256(SP), R8
 	ANDQ    $-64, R8
@@ -48391,9 +49507,9 @@ end565:
 	VMOVUPS Y0, 32(R8)
 	VMOVUPS (R8), Z0
 	CMPQ    BX, $+16
-	JLT     end622
+	JLT     end642
 
-loop622:
+loop642:
 	VMOVUPS   (DX), Z1
 	VMOVUPS   (SI), Z2
 	VSUBPS    Z2, Z1, Z1
@@ -48471,12 +49587,12 @@ loop622:
 	LEAQ      64(AX), AX
 	LEAQ      -16(BX), BX
 	CMPQ      BX, $+16
-	JGE       loop622
+	JGE       loop642
 
-end622:
-end615:
+end642:
+end635:
 	CMPQ      CX, $+3
-	JNE       end697
+	JNE       end717
 	MOVQ      w_base+72(FP), DI
 	MOVQ      $+3, R8
 	MOVQ      $-1, R15
@@ -48490,9 +49606,9 @@ end615:
 	VMOVUPS   constants<>+9144(SB), Z3
 	VPERMT2PS Z0, Z3, Z0
 	CMPQ      BX, $+16
-	JLT       end708
+	JLT       end728
 
-loop708:
+loop728:
 	VMOVUPS   (DX), Z3
 	VMOVUPS   (SI), Z4
 	VSUBPS    Z4, Z3, Z3
@@ -48528,12 +49644,12 @@ loop708:
 	LEAQ      64(AX), AX
 	LEAQ      -16(BX), BX
 	CMPQ      BX, $+16
-	JGE       loop708
+	JGE       loop728
 
-end708:
-end697:
+end728:
+end717:
 	CMPQ      CX, $+5
-	JNE       end745
+	JNE       end765
 	MOVQ      w_base+72(FP), DI
 	MOVQ      $+5, R8
 	MOVQ      $-1, R15
@@ -48551,9 +49667,9 @@ end697:
 	VMOVUPS   constants<>+9464(SB), Z5
 	VPERMT2PS Z0, Z5, Z0
 	CMPQ      BX, $+16
-	JLT       end760
+	JLT       end780
 
-loop760:
+loop780:
 	VMOVUPS   (DX), Z5
 	VMOVUPS   (SI), Z6
 	VSUBPS    Z6, Z5, Z5
@@ -48629,12 +49745,12 @@ loop760:
 	LEAQ      64(AX), AX
 	LEAQ      -16(BX), BX
 	CMPQ      BX, $+16
-	JGE       loop760
+	JGE       loop780
 
-end760:
-end745:
+end780:
+end765:
 	CMPQ      CX, $+6
-	JNE       end837
+	JNE       end857
 	MOVQ      w_base+72(FP), DI
 	MOVQ      $+6, R8
 	MOVQ      $-1, R15
@@ -48654,9 +49770,9 @@ end745:
 	VMOVUPS   constants<>+9656(SB), Z6
 	VPERMT2PS Z0, Z6, Z0
 	CMPQ      BX, $+16
-	JLT       end854
+	JLT       end874
 
-loop854:
+loop874:
 	VMOVUPS   (DX), Z6
 	VMOVUPS   (SI), Z7
 	VSUBPS    Z7, Z6, Z6
@@ -48758,14 +49874,14 @@ loop854:
 	LEAQ      64(AX), AX
 	LEAQ      -16(BX), BX
 	CMPQ      BX, $+16
-	JGE       loop854
+	JGE       loop874
 
-end854:
-end837:
+end874:
+end857:
 	CMPQ BX, $+4
-	JLT  end957
+	JLT  end977
 
-loop957:
+loop977:
 	MOVQ   DX, DI
 	LEAQ   (DI)(CX*4), R8
 	LEAQ   (R8)(CX*4), R8
@@ -48785,26 +49901,34 @@ loop957:
 	VXORPS X3, X3, X3
 	MOVQ   CX, R12
 	CMPQ   R12, $+16
-	JLT    end974
+	JLT    end994
 
-loop974:
+loop994:
 	VMOVUPS     (R11), Z4
 	LEAQ        64(R11), R11
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2048(R9)
 	VMOVUPS     (DI), Z5
 	VMOVUPS     (R9), Z6
 	VSUBPS      Z6, Z5, Z5
 	VMULPS      Z4, Z5, Z5
 	VFMADD231PS Z5, Z5, Z0
+	PREFETCHT0  2048(DI)(CX*4)
+	PREFETCHT0  2048(R9)(CX*4)
 	VMOVUPS     (DI)(CX*4), Z5
 	VMOVUPS     (R9)(CX*4), Z6
 	VSUBPS      Z6, Z5, Z5
 	VMULPS      Z4, Z5, Z5
 	VFMADD231PS Z5, Z5, Z1
+	PREFETCHT0  2048(R8)
+	PREFETCHT0  2048(R10)
 	VMOVUPS     (R8), Z5
 	VMOVUPS     (R10), Z6
 	VSUBPS      Z6, Z5, Z5
 	VMULPS      Z4, Z5, Z5
 	VFMADD231PS Z5, Z5, Z2
+	PREFETCHT0  2048(R8)(CX*4)
+	PREFETCHT0  2048(R10)(CX*4)
 	VMOVUPS     (R8)(CX*4), Z5
 	VMOVUPS     (R10)(CX*4), Z6
 	VSUBPS      Z6, Z5, Z5
@@ -48816,37 +49940,45 @@ loop974:
 	LEAQ        64(R10), R10
 	LEAQ        -16(R12), R12
 	CMPQ        R12, $+16
-	JGE         loop974
+	JGE         loop994
 
-end974:
+end994:
 	CMPQ        R12, $+0
-	JLE         end1003
+	JLE         end1031
 	MOVQ        $-1, R15
 	BZHIQ       R12, R15, R15
 	KMOVW       R15, K1
 	VMOVUPS.Z   (R11), K1, Z4
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2048(R9)
 	VMOVUPS.Z   (DI), K1, Z5
 	VMOVUPS.Z   (R9), K1, Z6
 	VSUBPS      Z6, Z5, Z5
 	VMULPS      Z4, Z5, Z5
 	VFMADD231PS Z5, Z5, Z0
+	PREFETCHT0  2048(DI)(CX*4)
+	PREFETCHT0  2048(R9)(CX*4)
 	VMOVUPS.Z   (DI)(CX*4), K1, Z5
 	VMOVUPS.Z   (R9)(CX*4), K1, Z6
 	VSUBPS      Z6, Z5, Z5
 	VMULPS      Z4, Z5, Z5
 	VFMADD231PS Z5, Z5, Z1
+	PREFETCHT0  2048(R8)
+	PREFETCHT0  2048(R10)
 	VMOVUPS.Z   (R8), K1, Z5
 	VMOVUPS.Z   (R10), K1, Z6
 	VSUBPS      Z6, Z5, Z5
 	VMULPS      Z4, Z5, Z5
 	VFMADD231PS Z5, Z5, Z2
+	PREFETCHT0  2048(R8)(CX*4)
+	PREFETCHT0  2048(R10)(CX*4)
 	VMOVUPS.Z   (R8)(CX*4), K1, Z5
 	VMOVUPS.Z   (R10)(CX*4), K1, Z6
 	VSUBPS      Z6, Z5, Z5
 	VMULPS      Z4, Z5, Z5
 	VFMADD231PS Z5, Z5, Z3
 
-end1003:
+end1031:
 	VMOVUPS   constants<>+1912(SB), Z4
 	VMOVAPS   Z4, Z5
 	VPERMI2PS Z1, Z0, Z5
@@ -48875,13 +50007,13 @@ end1003:
 	LEAQ      16(AX), AX
 	LEAQ      -4(BX), BX
 	CMPQ      BX, $+4
-	JGE       loop957
+	JGE       loop977
 
-end957:
+end977:
 	CMPQ BX, $+1
-	JLT  end1054
+	JLT  end1090
 
-loop1054:
+loop1090:
 	MOVQ   DX, DI
 	MOVQ   CX, R8
 	IMUL3Q $+1, R8, R8
@@ -48894,11 +50026,13 @@ loop1054:
 	VXORPS X0, X0, X0
 	MOVQ   CX, R10
 	CMPQ   R10, $+16
-	JLT    end1064
+	JLT    end1100
 
-loop1064:
+loop1100:
 	VMOVUPS     (R9), Z1
 	LEAQ        64(R9), R9
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2048(R8)
 	VMOVUPS     (DI), Z2
 	VMOVUPS     (R8), Z3
 	VSUBPS      Z3, Z2, Z2
@@ -48908,22 +50042,24 @@ loop1064:
 	LEAQ        64(R8), R8
 	LEAQ        -16(R10), R10
 	CMPQ        R10, $+16
-	JGE         loop1064
+	JGE         loop1100
 
-end1064:
+end1100:
 	CMPQ        R10, $+0
-	JLE         end1076
+	JLE         end1114
 	MOVQ        $-1, R15
 	BZHIQ       R10, R15, R15
 	KMOVW       R15, K1
 	VMOVUPS.Z   (R9), K1, Z1
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2048(R8)
 	VMOVUPS.Z   (DI), K1, Z2
 	VMOVUPS.Z   (R8), K1, Z3
 	VSUBPS      Z3, Z2, Z2
 	VMULPS      Z1, Z2, Z2
 	VFMADD231PS Z2, Z2, Z0
 
-end1076:
+end1114:
 	VMOVUPS   constants<>+1912(SB), Z1
 	VPERMI2PS Z0, Z0, Z1
 	VMOVUPS   constants<>+1976(SB), Z2
@@ -48948,14 +50084,14 @@ end1076:
 	LEAQ      4(AX), AX
 	LEAQ      -1(BX), BX
 	CMPQ      BX, $+1
-	JGE       loop1054
+	JGE       loop1090
 
-end1054:
+end1090:
 	VZEROUPPER
 	RET
 
 // func avx512RowSqDist64(dst []float64, a []float64, b []float64, w []float64, width int)
-// Requires: AVX, AVX512F, BMI2
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512RowSqDist64(SB), $320-104
 	MOVQ w_len+80(FP), AX
 	CMPQ AX, $+0
@@ -49391,18 +50527,26 @@ loop354:
 	JLT    end370
 
 loop370:
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2048(R9)
 	VMOVUPS     (DI), Z4
 	VMOVUPS     (R9), Z5
 	VSUBPD      Z5, Z4, Z4
 	VFMADD231PD Z4, Z4, Z0
+	PREFETCHT0  2048(DI)(CX*8)
+	PREFETCHT0  2048(R9)(CX*8)
 	VMOVUPS     (DI)(CX*8), Z4
 	VMOVUPS     (R9)(CX*8), Z5
 	VSUBPD      Z5, Z4, Z4
 	VFMADD231PD Z4, Z4, Z1
+	PREFETCHT0  2048(R8)
+	PREFETCHT0  2048(R10)
 	VMOVUPS     (R8), Z4
 	VMOVUPS     (R10), Z5
 	VSUBPD      Z5, Z4, Z4
 	VFMADD231PD Z4, Z4, Z2
+	PREFETCHT0  2048(R8)(CX*8)
+	PREFETCHT0  2048(R10)(CX*8)
 	VMOVUPS     (R8)(CX*8), Z4
 	VMOVUPS     (R10)(CX*8), Z5
 	VSUBPD      Z5, Z4, Z4
@@ -49417,28 +50561,36 @@ loop370:
 
 end370:
 	CMPQ        R11, $+0
-	JLE         end393
+	JLE         end401
 	MOVQ        $-1, R15
 	BZHIQ       R11, R15, R15
 	KMOVW       R15, K1
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2048(R9)
 	VMOVUPD.Z   (DI), K1, Z4
 	VMOVUPD.Z   (R9), K1, Z5
 	VSUBPD      Z5, Z4, Z4
 	VFMADD231PD Z4, Z4, Z0
+	PREFETCHT0  2048(DI)(CX*8)
+	PREFETCHT0  2048(R9)(CX*8)
 	VMOVUPD.Z   (DI)(CX*8), K1, Z4
 	VMOVUPD.Z   (R9)(CX*8), K1, Z5
 	VSUBPD      Z5, Z4, Z4
 	VFMADD231PD Z4, Z4, Z1
+	PREFETCHT0  2048(R8)
+	PREFETCHT0  2048(R10)
 	VMOVUPD.Z   (R8), K1, Z4
 	VMOVUPD.Z   (R10), K1, Z5
 	VSUBPD      Z5, Z4, Z4
 	VFMADD231PD Z4, Z4, Z2
+	PREFETCHT0  2048(R8)(CX*8)
+	PREFETCHT0  2048(R10)(CX*8)
 	VMOVUPD.Z   (R8)(CX*8), K1, Z4
 	VMOVUPD.Z   (R10)(CX*8), K1, Z5
 	VSUBPD      Z5, Z4, Z4
 	VFMADD231PD Z4, Z4, Z3
 
-end393:
+end401:
 	VMOVUPS   constants<>+5624(SB), Z4
 	VMOVAPS   Z4, Z5
 	VPERMI2PD Z1, Z0, Z5
@@ -49466,9 +50618,9 @@ end393:
 
 end354:
 	CMPQ BX, $+1
-	JLT  end434
+	JLT  end450
 
-loop434:
+loop450:
 	MOVQ   DX, DI
 	MOVQ   CX, R8
 	IMUL3Q $+1, R8, R8
@@ -49480,9 +50632,11 @@ loop434:
 	VXORPS X0, X0, X0
 	MOVQ   CX, R9
 	CMPQ   R9, $+8
-	JLT    end443
+	JLT    end459
 
-loop443:
+loop459:
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2048(R8)
 	VMOVUPS     (DI), Z1
 	VMOVUPS     (R8), Z2
 	VSUBPD      Z2, Z1, Z1
@@ -49491,20 +50645,22 @@ loop443:
 	LEAQ        64(R8), R8
 	LEAQ        -8(R9), R9
 	CMPQ        R9, $+8
-	JGE         loop443
+	JGE         loop459
 
-end443:
+end459:
 	CMPQ        R9, $+0
-	JLE         end452
+	JLE         end470
 	MOVQ        $-1, R15
 	BZHIQ       R9, R15, R15
 	KMOVW       R15, K1
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2048(R8)
 	VMOVUPD.Z   (DI), K1, Z1
 	VMOVUPD.Z   (R8), K1, Z2
 	VSUBPD      Z2, Z1, Z1
 	VFMADD231PD Z1, Z1, Z0
 
-end452:
+end470:
 	VMOVUPS   constants<>+5624(SB), Z1
 	VPERMI2PD Z0, Z0, Z1
 	VMOVUPS   constants<>+5688(SB), Z2
@@ -49524,9 +50680,9 @@ end452:
 	LEAQ      8(AX), AX
 	LEAQ      -1(BX), BX
 	CMPQ      BX, $+1
-	JGE       loop434
+	JGE       loop450
 
-end434:
+end450:
 	VZEROUPPER
 	RET
 
@@ -49537,7 +50693,7 @@ end1:
 	MOVQ    a_base+24(FP), DX
 	MOVQ    b_base+48(FP), SI
 	CMPQ    CX, $+1
-	JNE     end485
+	JNE     end505
 	MOVQ    w_base+72(FP), DI
 	LEAQ    64(SP), R8
 	ANDQ    $-64, R8
@@ -49552,9 +50708,9 @@ end1:
 	VMOVSD  X0, 56(R8)
 	VMOVUPS (R8), Z0
 	CMPQ    BX, $+8
-	JLT     end498
+	JLT     end518
 
-loop498:
+loop518:
 	VMOVUPS (DX), Z1
 	VMOVUPS (SI), Z2
 	VSUBPD  Z2, Z1, Z1
@@ -49566,12 +50722,12 @@ loop498:
 	LEAQ    64(AX), AX
 	LEAQ    -8(BX), BX
 	CMPQ    BX, $+8
-	JGE     loop498
+	JGE     loop518
 
-end498:
-end485:
+end518:
+end505:
 	CMPQ    CX, $+2
-	JNE     end511
+	JNE     end531
 	MOVQ    w_base+72(FP), DI
 	LEAQ    128(SP), R8
 	ANDQ    $-64, R8
@@ -49582,9 +50738,9 @@ end485:
 	VMOVUPS X0, 48(R8)
 	VMOVUPS (R8), Z0
 	CMPQ    BX, $+8
-	JLT     end520
+	JLT     end540
 
-loop520:
+loop540:
 	VMOVUPS   (DX), Z1
 	VMOVUPS   (SI), Z2
 	VSUBPD    Z2, Z1, Z1
@@ -49606,12 +50762,12 @@ loop520:
 	LEAQ      64(AX), AX
 	LEAQ      -8(BX), BX
 	CMPQ      BX, $+8
-	JGE       loop520
+	JGE       loop540
 
-end520:
-end511:
+end540:
+end531:
 	CMPQ    CX, $+4
-	JNE     end543
+	JNE     end563
 	MOVQ    w_base+72(FP), DI
 	LEAQ    192(SP), R8
 	ANDQ    $-64, R8
@@ -49620,9 +50776,9 @@ end511:
 	VMOVUPS Y0, 32(R8)
 	VMOVUPS (R8), Z0
 	CMPQ    BX, $+8
-	JLT     end550
+	JLT     end570
 
-loop550:
+loop570:
 	VMOVUPS   (DX), Z1
 	VMOVUPS   (SI), Z2
 	VSUBPD    Z2, Z1, Z1
@@ -49663,12 +50819,12 @@ loop550:
 	LEAQ      64(AX), AX
 	LEAQ      -8(BX), BX
 	CMPQ      BX, $+8
-	JGE       loop550
+	JGE       loop570
 
-end550:
-end543:
+end570:
+end563:
 	CMPQ    CX, $+8
-	JNE     end591
+	JNE     end611
 	MOVQ    w_base+72(FP), DI
 	LEAQ    256(SP), R8
 	ANDQ    $-64, R8
@@ -49676,9 +50832,9 @@ end543:
 	VMOVUPS Z0, (R8)
 	VMOVUPS (R8), Z0
 	CMPQ    BX, $+8
-	JLT     end597
+	JLT     end617
 
-loop597:
+loop617:
 	VMOVUPS   (DX), Z1
 	VMOVUPS   (SI), Z2
 	VSUBPD    Z2, Z1, Z1
@@ -49756,12 +50912,12 @@ loop597:
 	LEAQ      64(AX), AX
 	LEAQ      -8(BX), BX
 	CMPQ      BX, $+8
-	JGE       loop597
+	JGE       loop617
 
-end597:
-end591:
+end617:
+end611:
 	CMPQ      CX, $+3
-	JNE       end672
+	JNE       end692
 	MOVQ      w_base+72(FP), DI
 	MOVQ      $+3, R8
 	MOVQ      $-1, R15
@@ -49775,9 +50931,9 @@ end591:
 	VMOVUPS   constants<>+9848(SB), Z3
 	VPERMT2PD Z0, Z3, Z0
 	CMPQ      BX, $+8
-	JLT       end683
+	JLT       end703
 
-loop683:
+loop703:
 	VMOVUPS   (DX), Z3
 	VMOVUPS   (SI), Z4
 	VSUBPD    Z4, Z3, Z3
@@ -49813,12 +50969,12 @@ loop683:
 	LEAQ      64(AX), AX
 	LEAQ      -8(BX), BX
 	CMPQ      BX, $+8
-	JGE       loop683
+	JGE       loop703
 
-end683:
-end672:
+end703:
+end692:
 	CMPQ      CX, $+5
-	JNE       end720
+	JNE       end740
 	MOVQ      w_base+72(FP), DI
 	MOVQ      $+5, R8
 	MOVQ      $-1, R15
@@ -49836,9 +50992,9 @@ end672:
 	VMOVUPS   constants<>+10168(SB), Z5
 	VPERMT2PD Z0, Z5, Z0
 	CMPQ      BX, $+8
-	JLT       end735
+	JLT       end755
 
-loop735:
+loop755:
 	VMOVUPS   (DX), Z5
 	VMOVUPS   (SI), Z6
 	VSUBPD    Z6, Z5, Z5
@@ -49914,12 +51070,12 @@ loop735:
 	LEAQ      64(AX), AX
 	LEAQ      -8(BX), BX
 	CMPQ      BX, $+8
-	JGE       loop735
+	JGE       loop755
 
-end735:
-end720:
+end755:
+end740:
 	CMPQ      CX, $+6
-	JNE       end812
+	JNE       end832
 	MOVQ      w_base+72(FP), DI
 	MOVQ      $+6, R8
 	MOVQ      $-1, R15
@@ -49939,9 +51095,9 @@ end720:
 	VMOVUPS   constants<>+10360(SB), Z6
 	VPERMT2PD Z0, Z6, Z0
 	CMPQ      BX, $+8
-	JLT       end829
+	JLT       end849
 
-loop829:
+loop849:
 	VMOVUPS   (DX), Z6
 	VMOVUPS   (SI), Z7
 	VSUBPD    Z7, Z6, Z6
@@ -50043,14 +51199,14 @@ loop829:
 	LEAQ      64(AX), AX
 	LEAQ      -8(BX), BX
 	CMPQ      BX, $+8
-	JGE       loop829
+	JGE       loop849
 
-end829:
-end812:
+end849:
+end832:
 	CMPQ BX, $+4
-	JLT  end932
+	JLT  end952
 
-loop932:
+loop952:
 	MOVQ   DX, DI
 	LEAQ   (DI)(CX*8), R8
 	LEAQ   (R8)(CX*8), R8
@@ -50070,26 +51226,34 @@ loop932:
 	VXORPS X3, X3, X3
 	MOVQ   CX, R12
 	CMPQ   R12, $+8
-	JLT    end949
+	JLT    end969
 
-loop949:
+loop969:
 	VMOVUPS     (R11), Z4
 	LEAQ        64(R11), R11
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2048(R9)
 	VMOVUPS     (DI), Z5
 	VMOVUPS     (R9), Z6
 	VSUBPD      Z6, Z5, Z5
 	VMULPD      Z4, Z5, Z5
 	VFMADD231PD Z5, Z5, Z0
+	PREFETCHT0  2048(DI)(CX*8)
+	PREFETCHT0  2048(R9)(CX*8)
 	VMOVUPS     (DI)(CX*8), Z5
 	VMOVUPS     (R9)(CX*8), Z6
 	VSUBPD      Z6, Z5, Z5
 	VMULPD      Z4, Z5, Z5
 	VFMADD231PD Z5, Z5, Z1
+	PREFETCHT0  2048(R8)
+	PREFETCHT0  2048(R10)
 	VMOVUPS     (R8), Z5
 	VMOVUPS     (R10), Z6
 	VSUBPD      Z6, Z5, Z5
 	VMULPD      Z4, Z5, Z5
 	VFMADD231PD Z5, Z5, Z2
+	PREFETCHT0  2048(R8)(CX*8)
+	PREFETCHT0  2048(R10)(CX*8)
 	VMOVUPS     (R8)(CX*8), Z5
 	VMOVUPS     (R10)(CX*8), Z6
 	VSUBPD      Z6, Z5, Z5
@@ -50101,37 +51265,45 @@ loop949:
 	LEAQ        64(R10), R10
 	LEAQ        -8(R12), R12
 	CMPQ        R12, $+8
-	JGE         loop949
+	JGE         loop969
 
-end949:
+end969:
 	CMPQ        R12, $+0
-	JLE         end978
+	JLE         end1006
 	MOVQ        $-1, R15
 	BZHIQ       R12, R15, R15
 	KMOVW       R15, K1
 	VMOVUPD.Z   (R11), K1, Z4
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2048(R9)
 	VMOVUPD.Z   (DI), K1, Z5
 	VMOVUPD.Z   (R9), K1, Z6
 	VSUBPD      Z6, Z5, Z5
 	VMULPD      Z4, Z5, Z5
 	VFMADD231PD Z5, Z5, Z0
+	PREFETCHT0  2048(DI)(CX*8)
+	PREFETCHT0  2048(R9)(CX*8)
 	VMOVUPD.Z   (DI)(CX*8), K1, Z5
 	VMOVUPD.Z   (R9)(CX*8), K1, Z6
 	VSUBPD      Z6, Z5, Z5
 	VMULPD      Z4, Z5, Z5
 	VFMADD231PD Z5, Z5, Z1
+	PREFETCHT0  2048(R8)
+	PREFETCHT0  2048(R10)
 	VMOVUPD.Z   (R8), K1, Z5
 	VMOVUPD.Z   (R10), K1, Z6
 	VSUBPD      Z6, Z5, Z5
 	VMULPD      Z4, Z5, Z5
 	VFMADD231PD Z5, Z5, Z2
+	PREFETCHT0  2048(R8)(CX*8)
+	PREFETCHT0  2048(R10)(CX*8)
 	VMOVUPD.Z   (R8)(CX*8), K1, Z5
 	VMOVUPD.Z   (R10)(CX*8), K1, Z6
 	VSUBPD      Z6, Z5, Z5
 	VMULPD      Z4, Z5, Z5
 	VFMADD231PD Z5, Z5, Z3
 
-end978:
+end1006:
 	VMOVUPS   constants<>+5624(SB), Z4
 	VMOVAPS   Z4, Z5
 	VPERMI2PD Z1, Z0, Z5
@@ -50155,13 +51327,13 @@ end978:
 	LEAQ      32(AX), AX
 	LEAQ      -4(BX), BX
 	CMPQ      BX, $+4
-	JGE       loop932
+	JGE       loop952
 
-end932:
+end952:
 	CMPQ BX, $+1
-	JLT  end1024
+	JLT  end1060
 
-loop1024:
+loop1060:
 	MOVQ   DX, DI
 	MOVQ   CX, R8
 	IMUL3Q $+1, R8, R8
@@ -50174,11 +51346,13 @@ loop1024:
 	VXORPS X0, X0, X0
 	MOVQ   CX, R10
 	CMPQ   R10, $+8
-	JLT    end1034
+	JLT    end1070
 
-loop1034:
+loop1070:
 	VMOVUPS     (R9), Z1
 	LEAQ        64(R9), R9
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2048(R8)
 	VMOVUPS     (DI), Z2
 	VMOVUPS     (R8), Z3
 	VSUBPD      Z3, Z2, Z2
@@ -50188,22 +51362,24 @@ loop1034:
 	LEAQ        64(R8), R8
 	LEAQ        -8(R10), R10
 	CMPQ        R10, $+8
-	JGE         loop1034
+	JGE         loop1070
 
-end1034:
+end1070:
 	CMPQ        R10, $+0
-	JLE         end1046
+	JLE         end1084
 	MOVQ        $-1, R15
 	BZHIQ       R10, R15, R15
 	KMOVW       R15, K1
 	VMOVUPD.Z   (R9), K1, Z1
+	PREFETCHT0  2048(DI)
+	PREFETCHT0  2048(R8)
 	VMOVUPD.Z   (DI), K1, Z2
 	VMOVUPD.Z   (R8), K1, Z3
 	VSUBPD      Z3, Z2, Z2
 	VMULPD      Z1, Z2, Z2
 	VFMADD231PD Z2, Z2, Z0
 
-end1046:
+end1084:
 	VMOVUPS   constants<>+5624(SB), Z1
 	VPERMI2PD Z0, Z0, Z1
 	VMOVUPS   constants<>+5688(SB), Z2
@@ -50223,9 +51399,9 @@ end1046:
 	LEAQ      8(AX), AX
 	LEAQ      -1(BX), BX
 	CMPQ      BX, $+1
-	JGE       loop1024
+	JGE       loop1060
 
-end1024:
+end1060:
 	VZEROUPPER
 	RET
 
@@ -67850,7 +69026,7 @@ end8:
 	RET
 
 // func avx512Transpose32(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)
-// Requires: AVX, AVX512F, BMI2
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512Transpose32(SB), $0-80
 	MOVQ dstStride+24(FP), AX
 	MOVQ srcStride+56(FP), BX
@@ -68083,17 +69259,18 @@ loop169:
 	MOVQ DI, SI
 
 end171:
-	MOVQ    src_base+32(FP), DI
-	MOVQ    SI, R8
-	IMULQ   BX, R8
-	LEAQ    (DI)(R8*4), DI
-	VMOVUPS (DI), Z0
-	MOVQ    dst_base+0(FP), DI
-	LEAQ    (DI)(SI*4), DI
-	VMOVUPS Z0, (DI)
-	LEAQ    16(SI), SI
-	CMPQ    SI, CX
-	JLT     loop169
+	MOVQ       src_base+32(FP), DI
+	MOVQ       SI, R8
+	IMULQ      BX, R8
+	LEAQ       (DI)(R8*4), DI
+	PREFETCHT0 2048(DI)
+	VMOVUPS    (DI), Z0
+	MOVQ       dst_base+0(FP), DI
+	LEAQ       (DI)(SI*4), DI
+	VMOVUPS    Z0, (DI)
+	LEAQ       16(SI), SI
+	CMPQ       SI, CX
+	JLT        loop169
 
 end169:
 	VZEROUPPER
@@ -68102,460 +69279,488 @@ end169:
 end167:
 end166:
 	CMPQ DX, $+2
-	JNE  end186
-	CMPQ BX, $+2
 	JNE  end187
+	CMPQ BX, $+2
+	JNE  end188
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end189
+	JGE  end190
 
-loop189:
+loop190:
 	LEAQ -16(CX), DI
 	CMPQ SI, DI
-	JLE  end191
+	JLE  end192
 	MOVQ DI, SI
 
-end191:
-	MOVQ      src_base+32(FP), DI
-	MOVQ      SI, R8
-	IMULQ     BX, R8
-	LEAQ      (DI)(R8*4), DI
-	VMOVUPS   (DI), Z0
-	VMOVUPS   64(DI), Z1
-	MOVQ      dst_base+0(FP), DI
-	LEAQ      (DI)(SI*4), DI
-	VMOVUPS   constants<>+1912(SB), Z2
-	VPERMI2PS Z1, Z0, Z2
-	VMOVUPS   constants<>+1976(SB), Z3
-	VPERMT2PS Z1, Z3, Z0
-	VMOVUPS   Z2, (DI)
-	LEAQ      (DI)(AX*4), DI
-	VMOVUPS   Z0, (DI)
-	LEAQ      16(SI), SI
-	CMPQ      SI, CX
-	JLT       loop189
+end192:
+	MOVQ       src_base+32(FP), DI
+	MOVQ       SI, R8
+	IMULQ      BX, R8
+	LEAQ       (DI)(R8*4), DI
+	PREFETCHT0 2048(DI)
+	PREFETCHT0 2112(DI)
+	VMOVUPS    (DI), Z0
+	VMOVUPS    64(DI), Z1
+	MOVQ       dst_base+0(FP), DI
+	LEAQ       (DI)(SI*4), DI
+	VMOVUPS    constants<>+1912(SB), Z2
+	VPERMI2PS  Z1, Z0, Z2
+	VMOVUPS    constants<>+1976(SB), Z3
+	VPERMT2PS  Z1, Z3, Z0
+	VMOVUPS    Z2, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Z0, (DI)
+	LEAQ       16(SI), SI
+	CMPQ       SI, CX
+	JLT        loop190
 
-end189:
+end190:
 	VZEROUPPER
 	RET
 
+end188:
 end187:
-end186:
 	CMPQ DX, $+4
-	JNE  end213
+	JNE  end216
 	CMPQ BX, $+4
-	JNE  end214
+	JNE  end217
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end216
+	JGE  end219
 
-loop216:
+loop219:
 	LEAQ -16(CX), DI
 	CMPQ SI, DI
-	JLE  end218
+	JLE  end221
 	MOVQ DI, SI
 
-end218:
-	MOVQ      src_base+32(FP), DI
-	MOVQ      SI, R8
-	IMULQ     BX, R8
-	LEAQ      (DI)(R8*4), DI
-	VMOVUPS   (DI), Z0
-	VMOVUPS   64(DI), Z1
-	VMOVUPS   128(DI), Z2
-	VMOVUPS   192(DI), Z3
-	MOVQ      dst_base+0(FP), DI
-	LEAQ      (DI)(SI*4), DI
-	VMOVUPS   constants<>+1912(SB), Z4
-	VMOVAPS   Z4, Z5
-	VPERMI2PS Z1, Z0, Z5
-	VPERMI2PS Z3, Z2, Z4
-	VMOVUPS   constants<>+1976(SB), Z6
-	VPERMT2PS Z1, Z6, Z0
-	VPERMT2PS Z3, Z6, Z2
-	VMOVUPS   constants<>+1912(SB), Z1
-	VMOVAPS   Z1, Z3
-	VPERMI2PS Z4, Z5, Z3
-	VPERMI2PS Z2, Z0, Z1
-	VMOVUPS   constants<>+1976(SB), Z6
-	VPERMT2PS Z4, Z6, Z5
-	VPERMT2PS Z2, Z6, Z0
-	VMOVUPS   Z3, (DI)
-	LEAQ      (DI)(AX*4), DI
-	VMOVUPS   Z1, (DI)
-	LEAQ      (DI)(AX*4), DI
-	VMOVUPS   Z5, (DI)
-	LEAQ      (DI)(AX*4), DI
-	VMOVUPS   Z0, (DI)
-	LEAQ      16(SI), SI
-	CMPQ      SI, CX
-	JLT       loop216
+end221:
+	MOVQ       src_base+32(FP), DI
+	MOVQ       SI, R8
+	IMULQ      BX, R8
+	LEAQ       (DI)(R8*4), DI
+	PREFETCHT0 2048(DI)
+	PREFETCHT0 2112(DI)
+	PREFETCHT0 2176(DI)
+	PREFETCHT0 2240(DI)
+	VMOVUPS    (DI), Z0
+	VMOVUPS    64(DI), Z1
+	VMOVUPS    128(DI), Z2
+	VMOVUPS    192(DI), Z3
+	MOVQ       dst_base+0(FP), DI
+	LEAQ       (DI)(SI*4), DI
+	VMOVUPS    constants<>+1912(SB), Z4
+	VMOVAPS    Z4, Z5
+	VPERMI2PS  Z1, Z0, Z5
+	VPERMI2PS  Z3, Z2, Z4
+	VMOVUPS    constants<>+1976(SB), Z6
+	VPERMT2PS  Z1, Z6, Z0
+	VPERMT2PS  Z3, Z6, Z2
+	VMOVUPS    constants<>+1912(SB), Z1
+	VMOVAPS    Z1, Z3
+	VPERMI2PS  Z4, Z5, Z3
+	VPERMI2PS  Z2, Z0, Z1
+	VMOVUPS    constants<>+1976(SB), Z6
+	VPERMT2PS  Z4, Z6, Z5
+	VPERMT2PS  Z2, Z6, Z0
+	VMOVUPS    Z3, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Z1, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Z5, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Z0, (DI)
+	LEAQ       16(SI), SI
+	CMPQ       SI, CX
+	JLT        loop219
 
+end219:
+	VZEROUPPER
+	RET
+
+end217:
 end216:
-	VZEROUPPER
-	RET
-
-end214:
-end213:
 	CMPQ DX, $+8
-	JNE  end254
+	JNE  end261
 	CMPQ BX, $+8
-	JNE  end255
+	JNE  end262
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end257
+	JGE  end264
 
-loop257:
+loop264:
 	LEAQ -16(CX), DI
 	CMPQ SI, DI
-	JLE  end259
+	JLE  end266
 	MOVQ DI, SI
 
-end259:
-	MOVQ      src_base+32(FP), DI
-	MOVQ      SI, R8
-	IMULQ     BX, R8
-	LEAQ      (DI)(R8*4), DI
-	VMOVUPS   (DI), Z0
-	VMOVUPS   64(DI), Z1
-	VMOVUPS   128(DI), Z2
-	VMOVUPS   192(DI), Z3
-	VMOVUPS   256(DI), Z4
-	VMOVUPS   320(DI), Z5
-	VMOVUPS   384(DI), Z6
-	VMOVUPS   448(DI), Z7
-	MOVQ      dst_base+0(FP), DI
-	LEAQ      (DI)(SI*4), DI
-	VMOVUPS   constants<>+1912(SB), Z8
-	VMOVAPS   Z8, Z9
-	VPERMI2PS Z1, Z0, Z9
-	VMOVAPS   Z8, Z10
-	VPERMI2PS Z3, Z2, Z10
-	VMOVAPS   Z8, Z11
-	VPERMI2PS Z5, Z4, Z11
-	VPERMI2PS Z7, Z6, Z8
-	VMOVUPS   constants<>+1976(SB), Z12
-	VPERMT2PS Z1, Z12, Z0
-	VPERMT2PS Z3, Z12, Z2
-	VPERMT2PS Z5, Z12, Z4
-	VPERMT2PS Z7, Z12, Z6
-	VMOVUPS   constants<>+1912(SB), Z1
-	VMOVAPS   Z1, Z3
-	VPERMI2PS Z10, Z9, Z3
-	VMOVAPS   Z1, Z5
-	VPERMI2PS Z8, Z11, Z5
-	VMOVAPS   Z1, Z7
-	VPERMI2PS Z2, Z0, Z7
-	VPERMI2PS Z6, Z4, Z1
-	VMOVUPS   constants<>+1976(SB), Z12
-	VPERMT2PS Z10, Z12, Z9
-	VPERMT2PS Z8, Z12, Z11
-	VPERMT2PS Z2, Z12, Z0
-	VPERMT2PS Z6, Z12, Z4
-	VMOVUPS   constants<>+1912(SB), Z2
-	VMOVAPS   Z2, Z6
-	VPERMI2PS Z5, Z3, Z6
-	VMOVAPS   Z2, Z8
-	VPERMI2PS Z1, Z7, Z8
-	VMOVAPS   Z2, Z10
-	VPERMI2PS Z11, Z9, Z10
-	VPERMI2PS Z4, Z0, Z2
-	VMOVUPS   constants<>+1976(SB), Z12
-	VPERMT2PS Z5, Z12, Z3
-	VPERMT2PS Z1, Z12, Z7
-	VPERMT2PS Z11, Z12, Z9
-	VPERMT2PS Z4, Z12, Z0
-	VMOVUPS   Z6, (DI)
-	LEAQ      (DI)(AX*4), DI
-	VMOVUPS   Z8, (DI)
-	LEAQ      (DI)(AX*4), DI
-	VMOVUPS   Z10, (DI)
-	LEAQ      (DI)(AX*4), DI
-	VMOVUPS   Z2, (DI)
-	LEAQ      (DI)(AX*4), DI
-	VMOVUPS   Z3, (DI)
-	LEAQ      (DI)(AX*4), DI
-	VMOVUPS   Z7, (DI)
-	LEAQ      (DI)(AX*4), DI
-	VMOVUPS   Z9, (DI)
-	LEAQ      (DI)(AX*4), DI
-	VMOVUPS   Z0, (DI)
-	LEAQ      16(SI), SI
-	CMPQ      SI, CX
-	JLT       loop257
+end266:
+	MOVQ       src_base+32(FP), DI
+	MOVQ       SI, R8
+	IMULQ      BX, R8
+	LEAQ       (DI)(R8*4), DI
+	PREFETCHT0 2048(DI)
+	PREFETCHT0 2112(DI)
+	PREFETCHT0 2176(DI)
+	PREFETCHT0 2240(DI)
+	PREFETCHT0 2304(DI)
+	PREFETCHT0 2368(DI)
+	PREFETCHT0 2432(DI)
+	PREFETCHT0 2496(DI)
+	VMOVUPS    (DI), Z0
+	VMOVUPS    64(DI), Z1
+	VMOVUPS    128(DI), Z2
+	VMOVUPS    192(DI), Z3
+	VMOVUPS    256(DI), Z4
+	VMOVUPS    320(DI), Z5
+	VMOVUPS    384(DI), Z6
+	VMOVUPS    448(DI), Z7
+	MOVQ       dst_base+0(FP), DI
+	LEAQ       (DI)(SI*4), DI
+	VMOVUPS    constants<>+1912(SB), Z8
+	VMOVAPS    Z8, Z9
+	VPERMI2PS  Z1, Z0, Z9
+	VMOVAPS    Z8, Z10
+	VPERMI2PS  Z3, Z2, Z10
+	VMOVAPS    Z8, Z11
+	VPERMI2PS  Z5, Z4, Z11
+	VPERMI2PS  Z7, Z6, Z8
+	VMOVUPS    constants<>+1976(SB), Z12
+	VPERMT2PS  Z1, Z12, Z0
+	VPERMT2PS  Z3, Z12, Z2
+	VPERMT2PS  Z5, Z12, Z4
+	VPERMT2PS  Z7, Z12, Z6
+	VMOVUPS    constants<>+1912(SB), Z1
+	VMOVAPS    Z1, Z3
+	VPERMI2PS  Z10, Z9, Z3
+	VMOVAPS    Z1, Z5
+	VPERMI2PS  Z8, Z11, Z5
+	VMOVAPS    Z1, Z7
+	VPERMI2PS  Z2, Z0, Z7
+	VPERMI2PS  Z6, Z4, Z1
+	VMOVUPS    constants<>+1976(SB), Z12
+	VPERMT2PS  Z10, Z12, Z9
+	VPERMT2PS  Z8, Z12, Z11
+	VPERMT2PS  Z2, Z12, Z0
+	VPERMT2PS  Z6, Z12, Z4
+	VMOVUPS    constants<>+1912(SB), Z2
+	VMOVAPS    Z2, Z6
+	VPERMI2PS  Z5, Z3, Z6
+	VMOVAPS    Z2, Z8
+	VPERMI2PS  Z1, Z7, Z8
+	VMOVAPS    Z2, Z10
+	VPERMI2PS  Z11, Z9, Z10
+	VPERMI2PS  Z4, Z0, Z2
+	VMOVUPS    constants<>+1976(SB), Z12
+	VPERMT2PS  Z5, Z12, Z3
+	VPERMT2PS  Z1, Z12, Z7
+	VPERMT2PS  Z11, Z12, Z9
+	VPERMT2PS  Z4, Z12, Z0
+	VMOVUPS    Z6, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Z8, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Z10, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Z2, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Z3, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Z7, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Z9, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Z0, (DI)
+	LEAQ       16(SI), SI
+	CMPQ       SI, CX
+	JLT        loop264
 
-end257:
+end264:
 	VZEROUPPER
 	RET
 
-end255:
-end254:
+end262:
+end261:
 	CMPQ DX, $+3
-	JNE  end325
+	JNE  end340
 	CMPQ BX, $+3
-	JNE  end326
+	JNE  end341
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end328
+	JGE  end343
 
-loop328:
+loop343:
 	LEAQ -16(CX), DI
 	CMPQ SI, DI
-	JLE  end330
+	JLE  end345
 	MOVQ DI, SI
 
-end330:
-	MOVQ      src_base+32(FP), DI
-	MOVQ      SI, R8
-	IMULQ     BX, R8
-	LEAQ      (DI)(R8*4), DI
-	VMOVUPS   (DI), Z0
-	VMOVUPS   64(DI), Z1
-	VMOVUPS   128(DI), Z2
-	MOVQ      dst_base+0(FP), DI
-	LEAQ      (DI)(SI*4), DI
-	VMOVUPS   constants<>+2040(SB), Z3
-	VPERMI2PS Z1, Z0, Z3
-	VMOVUPS   constants<>+2104(SB), Z4
-	VPERMT2PS Z2, Z4, Z3
-	VMOVUPS   constants<>+2168(SB), Z4
-	VPERMI2PS Z1, Z0, Z4
-	VMOVUPS   constants<>+2232(SB), Z5
-	VPERMT2PS Z2, Z5, Z4
-	VMOVUPS   constants<>+2296(SB), Z5
-	VPERMT2PS Z1, Z5, Z0
-	VMOVUPS   constants<>+2360(SB), Z1
-	VPERMT2PS Z2, Z1, Z0
-	VMOVUPS   Z3, (DI)
-	LEAQ      (DI)(AX*4), DI
-	VMOVUPS   Z4, (DI)
-	LEAQ      (DI)(AX*4), DI
-	VMOVUPS   Z0, (DI)
-	LEAQ      16(SI), SI
-	CMPQ      SI, CX
-	JLT       loop328
+end345:
+	MOVQ       src_base+32(FP), DI
+	MOVQ       SI, R8
+	IMULQ      BX, R8
+	LEAQ       (DI)(R8*4), DI
+	PREFETCHT0 2048(DI)
+	PREFETCHT0 2112(DI)
+	PREFETCHT0 2176(DI)
+	VMOVUPS    (DI), Z0
+	VMOVUPS    64(DI), Z1
+	VMOVUPS    128(DI), Z2
+	MOVQ       dst_base+0(FP), DI
+	LEAQ       (DI)(SI*4), DI
+	VMOVUPS    constants<>+2040(SB), Z3
+	VPERMI2PS  Z1, Z0, Z3
+	VMOVUPS    constants<>+2104(SB), Z4
+	VPERMT2PS  Z2, Z4, Z3
+	VMOVUPS    constants<>+2168(SB), Z4
+	VPERMI2PS  Z1, Z0, Z4
+	VMOVUPS    constants<>+2232(SB), Z5
+	VPERMT2PS  Z2, Z5, Z4
+	VMOVUPS    constants<>+2296(SB), Z5
+	VPERMT2PS  Z1, Z5, Z0
+	VMOVUPS    constants<>+2360(SB), Z1
+	VPERMT2PS  Z2, Z1, Z0
+	VMOVUPS    Z3, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Z4, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Z0, (DI)
+	LEAQ       16(SI), SI
+	CMPQ       SI, CX
+	JLT        loop343
 
-end328:
+end343:
 	VZEROUPPER
 	RET
 
-end326:
-end325:
+end341:
+end340:
 	CMPQ DX, $+5
-	JNE  end363
+	JNE  end381
 	CMPQ BX, $+5
-	JNE  end364
+	JNE  end382
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end366
+	JGE  end384
 
-loop366:
+loop384:
 	LEAQ -16(CX), DI
 	CMPQ SI, DI
-	JLE  end368
+	JLE  end386
 	MOVQ DI, SI
 
-end368:
-	MOVQ      src_base+32(FP), DI
-	MOVQ      SI, R8
-	IMULQ     BX, R8
-	LEAQ      (DI)(R8*4), DI
-	VMOVUPS   (DI), Z0
-	VMOVUPS   64(DI), Z1
-	VMOVUPS   128(DI), Z2
-	VMOVUPS   192(DI), Z3
-	VMOVUPS   256(DI), Z4
-	MOVQ      dst_base+0(FP), DI
-	LEAQ      (DI)(SI*4), DI
-	VMOVUPS   constants<>+2424(SB), Z5
-	VPERMI2PS Z1, Z0, Z5
-	VMOVUPS   constants<>+2488(SB), Z6
-	VPERMT2PS Z2, Z6, Z5
-	VMOVUPS   constants<>+2552(SB), Z6
-	VPERMT2PS Z3, Z6, Z5
-	VMOVUPS   constants<>+2616(SB), Z6
-	VPERMT2PS Z4, Z6, Z5
-	VMOVUPS   constants<>+2680(SB), Z6
-	VPERMI2PS Z1, Z0, Z6
-	VMOVUPS   constants<>+2744(SB), Z7
-	VPERMT2PS Z2, Z7, Z6
-	VMOVUPS   constants<>+2808(SB), Z7
-	VPERMT2PS Z3, Z7, Z6
-	VMOVUPS   constants<>+2872(SB), Z7
-	VPERMT2PS Z4, Z7, Z6
-	VMOVUPS   constants<>+2936(SB), Z7
-	VPERMI2PS Z1, Z0, Z7
-	VMOVUPS   constants<>+3000(SB), Z8
-	VPERMT2PS Z2, Z8, Z7
-	VMOVUPS   constants<>+3064(SB), Z8
-	VPERMT2PS Z3, Z8, Z7
-	VMOVUPS   constants<>+3128(SB), Z8
-	VPERMT2PS Z4, Z8, Z7
-	VMOVUPS   constants<>+3192(SB), Z8
-	VPERMI2PS Z1, Z0, Z8
-	VMOVUPS   constants<>+3256(SB), Z9
-	VPERMT2PS Z2, Z9, Z8
-	VMOVUPS   constants<>+3320(SB), Z9
-	VPERMT2PS Z3, Z9, Z8
-	VMOVUPS   constants<>+3384(SB), Z9
-	VPERMT2PS Z4, Z9, Z8
-	VMOVUPS   constants<>+3448(SB), Z9
-	VPERMT2PS Z1, Z9, Z0
-	VMOVUPS   constants<>+3512(SB), Z1
-	VPERMT2PS Z2, Z1, Z0
-	VMOVUPS   constants<>+3576(SB), Z1
-	VPERMT2PS Z3, Z1, Z0
-	VMOVUPS   constants<>+3640(SB), Z1
-	VPERMT2PS Z4, Z1, Z0
-	VMOVUPS   Z5, (DI)
-	LEAQ      (DI)(AX*4), DI
-	VMOVUPS   Z6, (DI)
-	LEAQ      (DI)(AX*4), DI
-	VMOVUPS   Z7, (DI)
-	LEAQ      (DI)(AX*4), DI
-	VMOVUPS   Z8, (DI)
-	LEAQ      (DI)(AX*4), DI
-	VMOVUPS   Z0, (DI)
-	LEAQ      16(SI), SI
-	CMPQ      SI, CX
-	JLT       loop366
+end386:
+	MOVQ       src_base+32(FP), DI
+	MOVQ       SI, R8
+	IMULQ      BX, R8
+	LEAQ       (DI)(R8*4), DI
+	PREFETCHT0 2048(DI)
+	PREFETCHT0 2112(DI)
+	PREFETCHT0 2176(DI)
+	PREFETCHT0 2240(DI)
+	PREFETCHT0 2304(DI)
+	VMOVUPS    (DI), Z0
+	VMOVUPS    64(DI), Z1
+	VMOVUPS    128(DI), Z2
+	VMOVUPS    192(DI), Z3
+	VMOVUPS    256(DI), Z4
+	MOVQ       dst_base+0(FP), DI
+	LEAQ       (DI)(SI*4), DI
+	VMOVUPS    constants<>+2424(SB), Z5
+	VPERMI2PS  Z1, Z0, Z5
+	VMOVUPS    constants<>+2488(SB), Z6
+	VPERMT2PS  Z2, Z6, Z5
+	VMOVUPS    constants<>+2552(SB), Z6
+	VPERMT2PS  Z3, Z6, Z5
+	VMOVUPS    constants<>+2616(SB), Z6
+	VPERMT2PS  Z4, Z6, Z5
+	VMOVUPS    constants<>+2680(SB), Z6
+	VPERMI2PS  Z1, Z0, Z6
+	VMOVUPS    constants<>+2744(SB), Z7
+	VPERMT2PS  Z2, Z7, Z6
+	VMOVUPS    constants<>+2808(SB), Z7
+	VPERMT2PS  Z3, Z7, Z6
+	VMOVUPS    constants<>+2872(SB), Z7
+	VPERMT2PS  Z4, Z7, Z6
+	VMOVUPS    constants<>+2936(SB), Z7
+	VPERMI2PS  Z1, Z0, Z7
+	VMOVUPS    constants<>+3000(SB), Z8
+	VPERMT2PS  Z2, Z8, Z7
+	VMOVUPS    constants<>+3064(SB), Z8
+	VPERMT2PS  Z3, Z8, Z7
+	VMOVUPS    constants<>+3128(SB), Z8
+	VPERMT2PS  Z4, Z8, Z7
+	VMOVUPS    constants<>+3192(SB), Z8
+	VPERMI2PS  Z1, Z0, Z8
+	VMOVUPS    constants<>+3256(SB), Z9
+	VPERMT2PS  Z2, Z9, Z8
+	VMOVUPS    constants<>+3320(SB), Z9
+	VPERMT2PS  Z3, Z9, Z8
+	VMOVUPS    constants<>+3384(SB), Z9
+	VPERMT2PS  Z4, Z9, Z8
+	VMOVUPS    constants<>+3448(SB), Z9
+	VPERMT2PS  Z1, Z9, Z0
+	VMOVUPS    constants<>+3512(SB), Z1
+	VPERMT2PS  Z2, Z1, Z0
+	VMOVUPS    constants<>+3576(SB), Z1
+	VPERMT2PS  Z3, Z1, Z0
+	VMOVUPS    constants<>+3640(SB), Z1
+	VPERMT2PS  Z4, Z1, Z0
+	VMOVUPS    Z5, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Z6, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Z7, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Z8, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Z0, (DI)
+	LEAQ       16(SI), SI
+	CMPQ       SI, CX
+	JLT        loop384
 
-end366:
+end384:
 	VZEROUPPER
 	RET
 
-end364:
-end363:
+end382:
+end381:
 	CMPQ DX, $+6
-	JNE  end435
+	JNE  end458
 	CMPQ BX, $+6
-	JNE  end436
+	JNE  end459
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end438
+	JGE  end461
 
-loop438:
+loop461:
 	LEAQ -16(CX), DI
 	CMPQ SI, DI
-	JLE  end440
+	JLE  end463
 	MOVQ DI, SI
 
-end440:
-	MOVQ      src_base+32(FP), DI
-	MOVQ      SI, R8
-	IMULQ     BX, R8
-	LEAQ      (DI)(R8*4), DI
-	VMOVUPS   (DI), Z0
-	VMOVUPS   64(DI), Z1
-	VMOVUPS   128(DI), Z2
-	VMOVUPS   192(DI), Z3
-	VMOVUPS   256(DI), Z4
-	VMOVUPS   320(DI), Z5
-	MOVQ      dst_base+0(FP), DI
-	LEAQ      (DI)(SI*4), DI
-	VMOVUPS   constants<>+3704(SB), Z6
-	VPERMI2PS Z1, Z0, Z6
-	VMOVUPS   constants<>+3768(SB), Z7
-	VPERMT2PS Z2, Z7, Z6
-	VMOVUPS   constants<>+3832(SB), Z7
-	VPERMT2PS Z3, Z7, Z6
-	VMOVUPS   constants<>+3896(SB), Z7
-	VPERMT2PS Z4, Z7, Z6
-	VMOVUPS   constants<>+3960(SB), Z7
-	VPERMT2PS Z5, Z7, Z6
-	VMOVUPS   constants<>+4024(SB), Z7
-	VPERMI2PS Z1, Z0, Z7
-	VMOVUPS   constants<>+4088(SB), Z8
-	VPERMT2PS Z2, Z8, Z7
-	VMOVUPS   constants<>+4152(SB), Z8
-	VPERMT2PS Z3, Z8, Z7
-	VMOVUPS   constants<>+4216(SB), Z8
-	VPERMT2PS Z4, Z8, Z7
-	VMOVUPS   constants<>+4280(SB), Z8
-	VPERMT2PS Z5, Z8, Z7
-	VMOVUPS   constants<>+4344(SB), Z8
-	VPERMI2PS Z1, Z0, Z8
-	VMOVUPS   constants<>+4408(SB), Z9
-	VPERMT2PS Z2, Z9, Z8
-	VMOVUPS   constants<>+4472(SB), Z9
-	VPERMT2PS Z3, Z9, Z8
-	VMOVUPS   constants<>+4536(SB), Z9
-	VPERMT2PS Z4, Z9, Z8
-	VMOVUPS   constants<>+4600(SB), Z9
-	VPERMT2PS Z5, Z9, Z8
-	VMOVUPS   constants<>+4664(SB), Z9
-	VPERMI2PS Z1, Z0, Z9
-	VMOVUPS   constants<>+4728(SB), Z10
-	VPERMT2PS Z2, Z10, Z9
-	VMOVUPS   constants<>+4792(SB), Z10
-	VPERMT2PS Z3, Z10, Z9
-	VMOVUPS   constants<>+4856(SB), Z10
-	VPERMT2PS Z4, Z10, Z9
-	VMOVUPS   constants<>+4920(SB), Z10
-	VPERMT2PS Z5, Z10, Z9
-	VMOVUPS   constants<>+4984(SB), Z10
-	VPERMI2PS Z1, Z0, Z10
-	VMOVUPS   constants<>+5048(SB), Z11
-	VPERMT2PS Z2, Z11, Z10
-	VMOVUPS   constants<>+5112(SB), Z11
-	VPERMT2PS Z3, Z11, Z10
-	VMOVUPS   constants<>+5176(SB), Z11
-	VPERMT2PS Z4, Z11, Z10
-	VMOVUPS   constants<>+5240(SB), Z11
-	VPERMT2PS Z5, Z11, Z10
-	VMOVUPS   constants<>+5304(SB), Z11
-	VPERMT2PS Z1, Z11, Z0
-	VMOVUPS   constants<>+5368(SB), Z1
-	VPERMT2PS Z2, Z1, Z0
-	VMOVUPS   constants<>+5432(SB), Z1
-	VPERMT2PS Z3, Z1, Z0
-	VMOVUPS   constants<>+5496(SB), Z1
-	VPERMT2PS Z4, Z1, Z0
-	VMOVUPS   constants<>+5560(SB), Z1
-	VPERMT2PS Z5, Z1, Z0
-	VMOVUPS   Z6, (DI)
-	LEAQ      (DI)(AX*4), DI
-	VMOVUPS   Z7, (DI)
-	LEAQ      (DI)(AX*4), DI
-	VMOVUPS   Z8, (DI)
-	LEAQ      (DI)(AX*4), DI
-	VMOVUPS   Z9, (DI)
-	LEAQ      (DI)(AX*4), DI
-	VMOVUPS   Z10, (DI)
-	LEAQ      (DI)(AX*4), DI
-	VMOVUPS   Z0, (DI)
-	LEAQ      16(SI), SI
-	CMPQ      SI, CX
-	JLT       loop438
+end463:
+	MOVQ       src_base+32(FP), DI
+	MOVQ       SI, R8
+	IMULQ      BX, R8
+	LEAQ       (DI)(R8*4), DI
+	PREFETCHT0 2048(DI)
+	PREFETCHT0 2112(DI)
+	PREFETCHT0 2176(DI)
+	PREFETCHT0 2240(DI)
+	PREFETCHT0 2304(DI)
+	PREFETCHT0 2368(DI)
+	VMOVUPS    (DI), Z0
+	VMOVUPS    64(DI), Z1
+	VMOVUPS    128(DI), Z2
+	VMOVUPS    192(DI), Z3
+	VMOVUPS    256(DI), Z4
+	VMOVUPS    320(DI), Z5
+	MOVQ       dst_base+0(FP), DI
+	LEAQ       (DI)(SI*4), DI
+	VMOVUPS    constants<>+3704(SB), Z6
+	VPERMI2PS  Z1, Z0, Z6
+	VMOVUPS    constants<>+3768(SB), Z7
+	VPERMT2PS  Z2, Z7, Z6
+	VMOVUPS    constants<>+3832(SB), Z7
+	VPERMT2PS  Z3, Z7, Z6
+	VMOVUPS    constants<>+3896(SB), Z7
+	VPERMT2PS  Z4, Z7, Z6
+	VMOVUPS    constants<>+3960(SB), Z7
+	VPERMT2PS  Z5, Z7, Z6
+	VMOVUPS    constants<>+4024(SB), Z7
+	VPERMI2PS  Z1, Z0, Z7
+	VMOVUPS    constants<>+4088(SB), Z8
+	VPERMT2PS  Z2, Z8, Z7
+	VMOVUPS    constants<>+4152(SB), Z8
+	VPERMT2PS  Z3, Z8, Z7
+	VMOVUPS    constants<>+4216(SB), Z8
+	VPERMT2PS  Z4, Z8, Z7
+	VMOVUPS    constants<>+4280(SB), Z8
+	VPERMT2PS  Z5, Z8, Z7
+	VMOVUPS    constants<>+4344(SB), Z8
+	VPERMI2PS  Z1, Z0, Z8
+	VMOVUPS    constants<>+4408(SB), Z9
+	VPERMT2PS  Z2, Z9, Z8
+	VMOVUPS    constants<>+4472(SB), Z9
+	VPERMT2PS  Z3, Z9, Z8
+	VMOVUPS    constants<>+4536(SB), Z9
+	VPERMT2PS  Z4, Z9, Z8
+	VMOVUPS    constants<>+4600(SB), Z9
+	VPERMT2PS  Z5, Z9, Z8
+	VMOVUPS    constants<>+4664(SB), Z9
+	VPERMI2PS  Z1, Z0, Z9
+	VMOVUPS    constants<>+4728(SB), Z10
+	VPERMT2PS  Z2, Z10, Z9
+	VMOVUPS    constants<>+4792(SB), Z10
+	VPERMT2PS  Z3, Z10, Z9
+	VMOVUPS    constants<>+4856(SB), Z10
+	VPERMT2PS  Z4, Z10, Z9
+	VMOVUPS    constants<>+4920(SB), Z10
+	VPERMT2PS  Z5, Z10, Z9
+	VMOVUPS    constants<>+4984(SB), Z10
+	VPERMI2PS  Z1, Z0, Z10
+	VMOVUPS    constants<>+5048(SB), Z11
+	VPERMT2PS  Z2, Z11, Z10
+	VMOVUPS    constants<>+5112(SB), Z11
+	VPERMT2PS  Z3, Z11, Z10
+	VMOVUPS    constants<>+5176(SB), Z11
+	VPERMT2PS  Z4, Z11, Z10
+	VMOVUPS    constants<>+5240(SB), Z11
+	VPERMT2PS  Z5, Z11, Z10
+	VMOVUPS    constants<>+5304(SB), Z11
+	VPERMT2PS  Z1, Z11, Z0
+	VMOVUPS    constants<>+5368(SB), Z1
+	VPERMT2PS  Z2, Z1, Z0
+	VMOVUPS    constants<>+5432(SB), Z1
+	VPERMT2PS  Z3, Z1, Z0
+	VMOVUPS    constants<>+5496(SB), Z1
+	VPERMT2PS  Z4, Z1, Z0
+	VMOVUPS    constants<>+5560(SB), Z1
+	VPERMT2PS  Z5, Z1, Z0
+	VMOVUPS    Z6, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Z7, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Z8, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Z9, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Z10, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Z0, (DI)
+	LEAQ       16(SI), SI
+	CMPQ       SI, CX
+	JLT        loop461
 
-end438:
+end461:
 	VZEROUPPER
 	RET
 
-end436:
-end435:
+end459:
+end458:
 	CMPQ DX, $+0
-	JNE  end530
+	JNE  end559
 	VZEROUPPER
 	RET
 
-end530:
+end559:
 	CMPQ  DX, $+4
-	JGE   end533
+	JGE   end562
 	MOVQ  $-1, R15
 	BZHIQ DX, R15, R15
 	KMOVW R15, K1
 	MOVQ  $+0, SI
 	CMPQ  SI, CX
-	JGE   end536
+	JGE   end565
 
-loop536:
+loop565:
 	LEAQ -16(CX), DI
 	CMPQ SI, DI
-	JLE  end538
+	JLE  end567
 	MOVQ DI, SI
 
-end538:
+end567:
 	MOVQ      src_base+32(FP), DI
 	MOVQ      SI, R8
 	IMULQ     BX, R8
@@ -68648,47 +69853,47 @@ end538:
 	MOVQ      dst_base+0(FP), DI
 	LEAQ      (DI)(SI*4), DI
 	CMPQ      DX, $+0
-	JLE       end620
+	JLE       end649
 	VMOVUPS   Z3, (DI)
 	LEAQ      (DI)(AX*4), DI
 
-end620:
+end649:
 	CMPQ    DX, $+1
-	JLE     end624
+	JLE     end653
 	VMOVUPS Z0, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end624:
+end653:
 	CMPQ    DX, $+2
-	JLE     end628
+	JLE     end657
 	VMOVUPS Z17, (DI)
 
-end628:
+end657:
 	LEAQ 16(SI), SI
 	CMPQ SI, CX
-	JLT  loop536
+	JLT  loop565
 
-end536:
+end565:
 	VZEROUPPER
 	RET
 
-end533:
+end562:
 	CMPQ  DX, $+8
-	JGE   end635
+	JGE   end664
 	MOVQ  $-1, R15
 	BZHIQ DX, R15, R15
 	KMOVW R15, K1
 	MOVQ  $+0, SI
 	CMPQ  SI, CX
-	JGE   end638
+	JGE   end667
 
-loop638:
+loop667:
 	LEAQ -16(CX), DI
 	CMPQ SI, DI
-	JLE  end640
+	JLE  end669
 	MOVQ DI, SI
 
-end640:
+end669:
 	MOVQ      src_base+32(FP), DI
 	MOVQ      SI, R8
 	IMULQ     BX, R8
@@ -68807,71 +70012,71 @@ end640:
 	MOVQ      dst_base+0(FP), DI
 	LEAQ      (DI)(SI*4), DI
 	CMPQ      DX, $+0
-	JLE       end739
+	JLE       end768
 	VMOVUPS   Z6, (DI)
 	LEAQ      (DI)(AX*4), DI
 
-end739:
+end768:
 	CMPQ    DX, $+1
-	JLE     end743
+	JLE     end772
 	VMOVUPS Z14, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end743:
+end772:
 	CMPQ    DX, $+2
-	JLE     end747
+	JLE     end776
 	VMOVUPS Z18, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end747:
+end776:
 	CMPQ    DX, $+3
-	JLE     end751
+	JLE     end780
 	VMOVUPS Z0, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end751:
+end780:
 	CMPQ    DX, $+4
-	JLE     end755
+	JLE     end784
 	VMOVUPS Z3, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end755:
+end784:
 	CMPQ    DX, $+5
-	JLE     end759
+	JLE     end788
 	VMOVUPS Z11, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end759:
+end788:
 	CMPQ    DX, $+6
-	JLE     end763
+	JLE     end792
 	VMOVUPS Z17, (DI)
 
-end763:
+end792:
 	LEAQ 16(SI), SI
 	CMPQ SI, CX
-	JLT  loop638
+	JLT  loop667
 
-end638:
+end667:
 	VZEROUPPER
 	RET
 
-end635:
+end664:
 	CMPQ  DX, $+16
-	JGE   end770
+	JGE   end799
 	MOVQ  $-1, R15
 	BZHIQ DX, R15, R15
 	KMOVW R15, K1
 	MOVQ  $+0, SI
 	CMPQ  SI, CX
-	JGE   end773
+	JGE   end802
 
-loop773:
+loop802:
 	LEAQ -16(CX), DI
 	CMPQ SI, DI
-	JLE  end775
+	JLE  end804
 	MOVQ DI, SI
 
-end775:
+end804:
 	MOVQ      src_base+32(FP), DI
 	MOVQ      SI, R8
 	IMULQ     BX, R8
@@ -69009,121 +70214,121 @@ end775:
 	MOVQ      dst_base+0(FP), DI
 	LEAQ      (DI)(SI*4), DI
 	CMPQ      DX, $+0
-	JLE       end885
+	JLE       end914
 	VMOVUPS   Z4, (DI)
 	LEAQ      (DI)(AX*4), DI
 
-end885:
+end914:
 	CMPQ    DX, $+1
-	JLE     end889
+	JLE     end918
 	VMOVUPS Z5, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end889:
+end918:
 	CMPQ    DX, $+2
-	JLE     end893
+	JLE     end922
 	VMOVUPS Z9, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end893:
+end922:
 	CMPQ    DX, $+3
-	JLE     end897
+	JLE     end926
 	VMOVUPS Z12, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end897:
+end926:
 	CMPQ    DX, $+4
-	JLE     end901
+	JLE     end930
 	VMOVUPS Z13, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end901:
+end930:
 	CMPQ    DX, $+5
-	JLE     end905
+	JLE     end934
 	VMOVUPS Z19, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end905:
+end934:
 	CMPQ    DX, $+6
-	JLE     end909
+	JLE     end938
 	VMOVUPS Z23, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end909:
+end938:
 	CMPQ    DX, $+7
-	JLE     end913
+	JLE     end942
 	VMOVUPS Z0, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end913:
+end942:
 	CMPQ    DX, $+8
-	JLE     end917
+	JLE     end946
 	VMOVUPS Z6, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end917:
+end946:
 	CMPQ    DX, $+9
-	JLE     end921
+	JLE     end950
 	VMOVUPS Z14, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end921:
+end950:
 	CMPQ    DX, $+10
-	JLE     end925
+	JLE     end954
 	VMOVUPS Z18, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end925:
+end954:
 	CMPQ    DX, $+11
-	JLE     end929
+	JLE     end958
 	VMOVUPS Z22, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end929:
+end958:
 	CMPQ    DX, $+12
-	JLE     end933
+	JLE     end962
 	VMOVUPS Z3, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end933:
+end962:
 	CMPQ    DX, $+13
-	JLE     end937
+	JLE     end966
 	VMOVUPS Z11, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end937:
+end966:
 	CMPQ    DX, $+14
-	JLE     end941
+	JLE     end970
 	VMOVUPS Z17, (DI)
 
-end941:
+end970:
 	LEAQ 16(SI), SI
 	CMPQ SI, CX
-	JLT  loop773
+	JLT  loop802
 
-end773:
+end802:
 	VZEROUPPER
 	RET
 
-end770:
+end799:
 end4:
 	CMPQ DX, $+16
-	JLT  end949
+	JLT  end978
 	CMPQ CX, $+1
-	JNE  end950
+	JNE  end979
 	CMPQ AX, $+1
-	JNE  end951
+	JNE  end980
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end953
+	JGE  end982
 
-loop953:
+loop982:
 	LEAQ -16(DX), DI
 	CMPQ SI, DI
-	JLE  end955
+	JLE  end984
 	MOVQ DI, SI
 
-end955:
+end984:
 	MOVQ    src_base+32(FP), DI
 	LEAQ    (DI)(SI*4), DI
 	VMOVUPS (DI), Z0
@@ -69134,29 +70339,29 @@ end955:
 	VMOVUPS Z0, (DI)
 	LEAQ    16(SI), SI
 	CMPQ    SI, DX
-	JLT     loop953
+	JLT     loop982
 
-end953:
+end982:
 	VZEROUPPER
 	RET
 
-end951:
-end950:
+end980:
+end979:
 	CMPQ CX, $+2
-	JNE  end970
+	JNE  end999
 	CMPQ AX, $+2
-	JNE  end971
+	JNE  end1000
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end973
+	JGE  end1002
 
-loop973:
+loop1002:
 	LEAQ -16(DX), DI
 	CMPQ SI, DI
-	JLE  end975
+	JLE  end1004
 	MOVQ DI, SI
 
-end975:
+end1004:
 	MOVQ      src_base+32(FP), DI
 	LEAQ      (DI)(SI*4), DI
 	VMOVUPS   (DI), Z0
@@ -69186,29 +70391,29 @@ end975:
 	VMOVUPS   Z0, 64(DI)
 	LEAQ      16(SI), SI
 	CMPQ      SI, DX
-	JLT       loop973
+	JLT       loop1002
 
-end973:
+end1002:
 	VZEROUPPER
 	RET
 
-end971:
-end970:
+end1000:
+end999:
 	CMPQ CX, $+4
-	JNE  end1009
+	JNE  end1038
 	CMPQ AX, $+4
-	JNE  end1010
+	JNE  end1039
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end1012
+	JGE  end1041
 
-loop1012:
+loop1041:
 	LEAQ -16(DX), DI
 	CMPQ SI, DI
-	JLE  end1014
+	JLE  end1043
 	MOVQ DI, SI
 
-end1014:
+end1043:
 	MOVQ      src_base+32(FP), DI
 	LEAQ      (DI)(SI*4), DI
 	VMOVUPS   (DI), Z0
@@ -69256,29 +70461,29 @@ end1014:
 	VMOVUPS   Z3, 192(DI)
 	LEAQ      16(SI), SI
 	CMPQ      SI, DX
-	JLT       loop1012
+	JLT       loop1041
 
-end1012:
+end1041:
 	VZEROUPPER
 	RET
 
-end1010:
-end1009:
+end1039:
+end1038:
 	CMPQ CX, $+8
-	JNE  end1062
+	JNE  end1091
 	CMPQ AX, $+8
-	JNE  end1063
+	JNE  end1092
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end1065
+	JGE  end1094
 
-loop1065:
+loop1094:
 	LEAQ -16(DX), DI
 	CMPQ SI, DI
-	JLE  end1067
+	JLE  end1096
 	MOVQ DI, SI
 
-end1067:
+end1096:
 	MOVQ      src_base+32(FP), DI
 	LEAQ      (DI)(SI*4), DI
 	VMOVUPS   (DI), Z0
@@ -69362,127 +70567,127 @@ end1067:
 	VMOVUPS   Z9, 448(DI)
 	LEAQ      16(SI), SI
 	CMPQ      SI, DX
-	JLT       loop1065
+	JLT       loop1094
 
-end1065:
+end1094:
 	VZEROUPPER
 	RET
 
-end1063:
-end1062:
+end1092:
+end1091:
 	CMPQ  CX, $+2
-	JLE   end1143
+	JLE   end1172
 	MOVQ  $-1, R15
 	BZHIQ CX, R15, R15
 	KMOVW R15, K1
 	MOVQ  $+0, SI
 	CMPQ  SI, DX
-	JGE   end1146
+	JGE   end1175
 
-loop1146:
+loop1175:
 	LEAQ -16(DX), DI
 	CMPQ SI, DI
-	JLE  end1148
+	JLE  end1177
 	MOVQ DI, SI
 
-end1148:
+end1177:
 	MOVQ    src_base+32(FP), DI
 	LEAQ    (DI)(SI*4), DI
 	VMOVUPS (DI), Z0
 	CMPQ    CX, $+1
-	JLE     end1154
+	JLE     end1183
 	LEAQ    (DI)(BX*4), DI
 
-end1154:
+end1183:
 	VMOVUPS (DI), Z1
 	CMPQ    CX, $+2
-	JLE     end1158
+	JLE     end1187
 	LEAQ    (DI)(BX*4), DI
 
-end1158:
+end1187:
 	VMOVUPS (DI), Z2
 	CMPQ    CX, $+3
-	JLE     end1162
+	JLE     end1191
 	LEAQ    (DI)(BX*4), DI
 
-end1162:
+end1191:
 	VMOVUPS (DI), Z3
 	CMPQ    CX, $+4
-	JLE     end1166
+	JLE     end1195
 	LEAQ    (DI)(BX*4), DI
 
-end1166:
+end1195:
 	VMOVUPS (DI), Z4
 	CMPQ    CX, $+5
-	JLE     end1170
+	JLE     end1199
 	LEAQ    (DI)(BX*4), DI
 
-end1170:
+end1199:
 	VMOVUPS (DI), Z5
 	CMPQ    CX, $+6
-	JLE     end1174
+	JLE     end1203
 	LEAQ    (DI)(BX*4), DI
 
-end1174:
+end1203:
 	VMOVUPS (DI), Z6
 	CMPQ    CX, $+7
-	JLE     end1178
+	JLE     end1207
 	LEAQ    (DI)(BX*4), DI
 
-end1178:
+end1207:
 	VMOVUPS (DI), Z7
 	CMPQ    CX, $+8
-	JLE     end1182
+	JLE     end1211
 	LEAQ    (DI)(BX*4), DI
 
-end1182:
+end1211:
 	VMOVUPS (DI), Z8
 	CMPQ    CX, $+9
-	JLE     end1186
+	JLE     end1215
 	LEAQ    (DI)(BX*4), DI
 
-end1186:
+end1215:
 	VMOVUPS (DI), Z9
 	CMPQ    CX, $+10
-	JLE     end1190
+	JLE     end1219
 	LEAQ    (DI)(BX*4), DI
 
-end1190:
+end1219:
 	VMOVUPS (DI), Z10
 	CMPQ    CX, $+11
-	JLE     end1194
+	JLE     end1223
 	LEAQ    (DI)(BX*4), DI
 
-end1194:
+end1223:
 	VMOVUPS (DI), Z11
 	CMPQ    CX, $+12
-	JLE     end1198
+	JLE     end1227
 	LEAQ    (DI)(BX*4), DI
 
-end1198:
+end1227:
 	VMOVUPS (DI), Z12
 	CMPQ    CX, $+13
-	JLE     end1202
+	JLE     end1231
 	LEAQ    (DI)(BX*4), DI
 
-end1202:
+end1231:
 	VMOVUPS (DI), Z13
 	CMPQ    CX, $+14
-	JLE     end1206
+	JLE     end1235
 	LEAQ    (DI)(BX*4), DI
 
-end1206:
+end1235:
 	VMOVUPS (DI), Z14
 	CMPQ    CX, $+15
-	JLE     end1210
+	JLE     end1239
 	LEAQ    (DI)(BX*4), DI
 
-end1210:
+end1239:
 	VMOVUPS (DI), Z15
 	CMPQ    CX, $+16
-	JLE     end1214
+	JLE     end1243
 
-end1214:
+end1243:
 	MOVQ      dst_base+0(FP), DI
 	MOVQ      SI, R8
 	IMULQ     AX, R8
@@ -69620,27 +70825,27 @@ end1214:
 	VMOVUPS   Z0, K1, (DI)
 	LEAQ      16(SI), SI
 	CMPQ      SI, DX
-	JLT       loop1146
+	JLT       loop1175
 
-end1146:
+end1175:
 	VZEROUPPER
 	RET
 
-end1143:
-end949:
+end1172:
+end978:
 	MOVQ src_base+32(FP), SI
 	MOVQ dst_base+0(FP), DI
 	CMPQ CX, $+1
-	JLT  end1329
+	JLT  end1358
 
-loop1329:
+loop1358:
 	MOVQ SI, R8
 	MOVQ DI, R9
 	MOVQ DX, R10
 	CMPQ R10, $+4
-	JLT  end1333
+	JLT  end1362
 
-loop1333:
+loop1362:
 	VMOVSS (R8), X0
 	VMOVSS X0, (R9)
 	LEAQ   (R9)(AX*4), R9
@@ -69656,34 +70861,34 @@ loop1333:
 	LEAQ   16(R8), R8
 	LEAQ   -4(R10), R10
 	CMPQ   R10, $+4
-	JGE    loop1333
+	JGE    loop1362
 
-end1333:
+end1362:
 	CMPQ R10, $+1
-	JLT  end1349
+	JLT  end1378
 
-loop1349:
+loop1378:
 	VMOVSS (R8), X0
 	VMOVSS X0, (R9)
 	LEAQ   (R9)(AX*4), R9
 	LEAQ   4(R8), R8
 	LEAQ   -1(R10), R10
 	CMPQ   R10, $+1
-	JGE    loop1349
+	JGE    loop1378
 
-end1349:
+end1378:
 	LEAQ (SI)(BX*4), SI
 	LEAQ 4(DI), DI
 	LEAQ -1(CX), CX
 	CMPQ CX, $+1
-	JGE  loop1329
+	JGE  loop1358
 
-end1329:
+end1358:
 	VZEROUPPER
 	RET
 
 // func avx512Transpose64(dst []float64, dstStride int, src []float64, srcStride int, rows int, cols int)
-// Requires: AVX, AVX512F, BMI2
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512Transpose64(SB), $0-80
 	MOVQ dstStride+24(FP), AX
 	MOVQ srcStride+56(FP), BX
@@ -69823,17 +71028,18 @@ loop95:
 	MOVQ DI, SI
 
 end97:
-	MOVQ    src_base+32(FP), DI
-	MOVQ    SI, R8
-	IMULQ   BX, R8
-	LEAQ    (DI)(R8*8), DI
-	VMOVUPS (DI), Z0
-	MOVQ    dst_base+0(FP), DI
-	LEAQ    (DI)(SI*8), DI
-	VMOVUPS Z0, (DI)
-	LEAQ    8(SI), SI
-	CMPQ    SI, CX
-	JLT     loop95
+	MOVQ       src_base+32(FP), DI
+	MOVQ       SI, R8
+	IMULQ      BX, R8
+	LEAQ       (DI)(R8*8), DI
+	PREFETCHT0 2048(DI)
+	VMOVUPS    (DI), Z0
+	MOVQ       dst_base+0(FP), DI
+	LEAQ       (DI)(SI*8), DI
+	VMOVUPS    Z0, (DI)
+	LEAQ       8(SI), SI
+	CMPQ       SI, CX
+	JLT        loop95
 
 end95:
 	VZEROUPPER
@@ -69842,367 +71048,387 @@ end95:
 end93:
 end92:
 	CMPQ DX, $+2
-	JNE  end112
-	CMPQ BX, $+2
 	JNE  end113
+	CMPQ BX, $+2
+	JNE  end114
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end115
+	JGE  end116
 
-loop115:
+loop116:
 	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end117
+	JLE  end118
 	MOVQ DI, SI
 
-end117:
-	MOVQ      src_base+32(FP), DI
-	MOVQ      SI, R8
-	IMULQ     BX, R8
-	LEAQ      (DI)(R8*8), DI
-	VMOVUPS   (DI), Z0
-	VMOVUPS   64(DI), Z1
-	MOVQ      dst_base+0(FP), DI
-	LEAQ      (DI)(SI*8), DI
-	VMOVUPS   constants<>+5624(SB), Z2
-	VPERMI2PD Z1, Z0, Z2
-	VMOVUPS   constants<>+5688(SB), Z3
-	VPERMT2PD Z1, Z3, Z0
-	VMOVUPS   Z2, (DI)
-	LEAQ      (DI)(AX*8), DI
-	VMOVUPS   Z0, (DI)
-	LEAQ      8(SI), SI
-	CMPQ      SI, CX
-	JLT       loop115
+end118:
+	MOVQ       src_base+32(FP), DI
+	MOVQ       SI, R8
+	IMULQ      BX, R8
+	LEAQ       (DI)(R8*8), DI
+	PREFETCHT0 2048(DI)
+	PREFETCHT0 2112(DI)
+	VMOVUPS    (DI), Z0
+	VMOVUPS    64(DI), Z1
+	MOVQ       dst_base+0(FP), DI
+	LEAQ       (DI)(SI*8), DI
+	VMOVUPS    constants<>+5624(SB), Z2
+	VPERMI2PD  Z1, Z0, Z2
+	VMOVUPS    constants<>+5688(SB), Z3
+	VPERMT2PD  Z1, Z3, Z0
+	VMOVUPS    Z2, (DI)
+	LEAQ       (DI)(AX*8), DI
+	VMOVUPS    Z0, (DI)
+	LEAQ       8(SI), SI
+	CMPQ       SI, CX
+	JLT        loop116
 
-end115:
+end116:
 	VZEROUPPER
 	RET
 
+end114:
 end113:
-end112:
 	CMPQ DX, $+4
-	JNE  end139
+	JNE  end142
 	CMPQ BX, $+4
-	JNE  end140
+	JNE  end143
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end142
+	JGE  end145
 
-loop142:
+loop145:
 	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end144
+	JLE  end147
 	MOVQ DI, SI
 
-end144:
-	MOVQ      src_base+32(FP), DI
-	MOVQ      SI, R8
-	IMULQ     BX, R8
-	LEAQ      (DI)(R8*8), DI
-	VMOVUPS   (DI), Z0
-	VMOVUPS   64(DI), Z1
-	VMOVUPS   128(DI), Z2
-	VMOVUPS   192(DI), Z3
-	MOVQ      dst_base+0(FP), DI
-	LEAQ      (DI)(SI*8), DI
-	VMOVUPS   constants<>+5624(SB), Z4
-	VMOVAPS   Z4, Z5
-	VPERMI2PD Z1, Z0, Z5
-	VPERMI2PD Z3, Z2, Z4
-	VMOVUPS   constants<>+5688(SB), Z6
-	VPERMT2PD Z1, Z6, Z0
-	VPERMT2PD Z3, Z6, Z2
-	VMOVUPS   constants<>+5624(SB), Z1
-	VMOVAPS   Z1, Z3
-	VPERMI2PD Z4, Z5, Z3
-	VPERMI2PD Z2, Z0, Z1
-	VMOVUPS   constants<>+5688(SB), Z6
-	VPERMT2PD Z4, Z6, Z5
-	VPERMT2PD Z2, Z6, Z0
-	VMOVUPS   Z3, (DI)
-	LEAQ      (DI)(AX*8), DI
-	VMOVUPS   Z1, (DI)
-	LEAQ      (DI)(AX*8), DI
-	VMOVUPS   Z5, (DI)
-	LEAQ      (DI)(AX*8), DI
-	VMOVUPS   Z0, (DI)
-	LEAQ      8(SI), SI
-	CMPQ      SI, CX
-	JLT       loop142
+end147:
+	MOVQ       src_base+32(FP), DI
+	MOVQ       SI, R8
+	IMULQ      BX, R8
+	LEAQ       (DI)(R8*8), DI
+	PREFETCHT0 2048(DI)
+	PREFETCHT0 2112(DI)
+	PREFETCHT0 2176(DI)
+	PREFETCHT0 2240(DI)
+	VMOVUPS    (DI), Z0
+	VMOVUPS    64(DI), Z1
+	VMOVUPS    128(DI), Z2
+	VMOVUPS    192(DI), Z3
+	MOVQ       dst_base+0(FP), DI
+	LEAQ       (DI)(SI*8), DI
+	VMOVUPS    constants<>+5624(SB), Z4
+	VMOVAPS    Z4, Z5
+	VPERMI2PD  Z1, Z0, Z5
+	VPERMI2PD  Z3, Z2, Z4
+	VMOVUPS    constants<>+5688(SB), Z6
+	VPERMT2PD  Z1, Z6, Z0
+	VPERMT2PD  Z3, Z6, Z2
+	VMOVUPS    constants<>+5624(SB), Z1
+	VMOVAPS    Z1, Z3
+	VPERMI2PD  Z4, Z5, Z3
+	VPERMI2PD  Z2, Z0, Z1
+	VMOVUPS    constants<>+5688(SB), Z6
+	VPERMT2PD  Z4, Z6, Z5
+	VPERMT2PD  Z2, Z6, Z0
+	VMOVUPS    Z3, (DI)
+	LEAQ       (DI)(AX*8), DI
+	VMOVUPS    Z1, (DI)
+	LEAQ       (DI)(AX*8), DI
+	VMOVUPS    Z5, (DI)
+	LEAQ       (DI)(AX*8), DI
+	VMOVUPS    Z0, (DI)
+	LEAQ       8(SI), SI
+	CMPQ       SI, CX
+	JLT        loop145
 
+end145:
+	VZEROUPPER
+	RET
+
+end143:
 end142:
-	VZEROUPPER
-	RET
-
-end140:
-end139:
 	CMPQ DX, $+3
-	JNE  end180
+	JNE  end187
 	CMPQ BX, $+3
-	JNE  end181
+	JNE  end188
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end183
+	JGE  end190
 
-loop183:
+loop190:
 	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end185
+	JLE  end192
 	MOVQ DI, SI
 
-end185:
-	MOVQ      src_base+32(FP), DI
-	MOVQ      SI, R8
-	IMULQ     BX, R8
-	LEAQ      (DI)(R8*8), DI
-	VMOVUPS   (DI), Z0
-	VMOVUPS   64(DI), Z1
-	VMOVUPS   128(DI), Z2
-	MOVQ      dst_base+0(FP), DI
-	LEAQ      (DI)(SI*8), DI
-	VMOVUPS   constants<>+5752(SB), Z3
-	VPERMI2PD Z1, Z0, Z3
-	VMOVUPS   constants<>+5816(SB), Z4
-	VPERMT2PD Z2, Z4, Z3
-	VMOVUPS   constants<>+5880(SB), Z4
-	VPERMI2PD Z1, Z0, Z4
-	VMOVUPS   constants<>+5944(SB), Z5
-	VPERMT2PD Z2, Z5, Z4
-	VMOVUPS   constants<>+6008(SB), Z5
-	VPERMT2PD Z1, Z5, Z0
-	VMOVUPS   constants<>+6072(SB), Z1
-	VPERMT2PD Z2, Z1, Z0
-	VMOVUPS   Z3, (DI)
-	LEAQ      (DI)(AX*8), DI
-	VMOVUPS   Z4, (DI)
-	LEAQ      (DI)(AX*8), DI
-	VMOVUPS   Z0, (DI)
-	LEAQ      8(SI), SI
-	CMPQ      SI, CX
-	JLT       loop183
+end192:
+	MOVQ       src_base+32(FP), DI
+	MOVQ       SI, R8
+	IMULQ      BX, R8
+	LEAQ       (DI)(R8*8), DI
+	PREFETCHT0 2048(DI)
+	PREFETCHT0 2112(DI)
+	PREFETCHT0 2176(DI)
+	VMOVUPS    (DI), Z0
+	VMOVUPS    64(DI), Z1
+	VMOVUPS    128(DI), Z2
+	MOVQ       dst_base+0(FP), DI
+	LEAQ       (DI)(SI*8), DI
+	VMOVUPS    constants<>+5752(SB), Z3
+	VPERMI2PD  Z1, Z0, Z3
+	VMOVUPS    constants<>+5816(SB), Z4
+	VPERMT2PD  Z2, Z4, Z3
+	VMOVUPS    constants<>+5880(SB), Z4
+	VPERMI2PD  Z1, Z0, Z4
+	VMOVUPS    constants<>+5944(SB), Z5
+	VPERMT2PD  Z2, Z5, Z4
+	VMOVUPS    constants<>+6008(SB), Z5
+	VPERMT2PD  Z1, Z5, Z0
+	VMOVUPS    constants<>+6072(SB), Z1
+	VPERMT2PD  Z2, Z1, Z0
+	VMOVUPS    Z3, (DI)
+	LEAQ       (DI)(AX*8), DI
+	VMOVUPS    Z4, (DI)
+	LEAQ       (DI)(AX*8), DI
+	VMOVUPS    Z0, (DI)
+	LEAQ       8(SI), SI
+	CMPQ       SI, CX
+	JLT        loop190
 
-end183:
+end190:
 	VZEROUPPER
 	RET
 
-end181:
-end180:
+end188:
+end187:
 	CMPQ DX, $+5
-	JNE  end218
+	JNE  end228
 	CMPQ BX, $+5
-	JNE  end219
+	JNE  end229
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end221
+	JGE  end231
 
-loop221:
+loop231:
 	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end223
+	JLE  end233
 	MOVQ DI, SI
 
-end223:
-	MOVQ      src_base+32(FP), DI
-	MOVQ      SI, R8
-	IMULQ     BX, R8
-	LEAQ      (DI)(R8*8), DI
-	VMOVUPS   (DI), Z0
-	VMOVUPS   64(DI), Z1
-	VMOVUPS   128(DI), Z2
-	VMOVUPS   192(DI), Z3
-	VMOVUPS   256(DI), Z4
-	MOVQ      dst_base+0(FP), DI
-	LEAQ      (DI)(SI*8), DI
-	VMOVUPS   constants<>+6136(SB), Z5
-	VPERMI2PD Z1, Z0, Z5
-	VMOVUPS   constants<>+6200(SB), Z6
-	VPERMT2PD Z2, Z6, Z5
-	VMOVUPS   constants<>+6264(SB), Z6
-	VPERMT2PD Z3, Z6, Z5
-	VMOVUPS   constants<>+6328(SB), Z6
-	VPERMT2PD Z4, Z6, Z5
-	VMOVUPS   constants<>+6392(SB), Z6
-	VPERMI2PD Z1, Z0, Z6
-	VMOVUPS   constants<>+6456(SB), Z7
-	VPERMT2PD Z2, Z7, Z6
-	VMOVUPS   constants<>+6520(SB), Z7
-	VPERMT2PD Z3, Z7, Z6
-	VMOVUPS   constants<>+6584(SB), Z7
-	VPERMT2PD Z4, Z7, Z6
-	VMOVUPS   constants<>+6648(SB), Z7
-	VPERMI2PD Z1, Z0, Z7
-	VMOVUPS   constants<>+6712(SB), Z8
-	VPERMT2PD Z2, Z8, Z7
-	VMOVUPS   constants<>+6776(SB), Z8
-	VPERMT2PD Z3, Z8, Z7
-	VMOVUPS   constants<>+6840(SB), Z8
-	VPERMT2PD Z4, Z8, Z7
-	VMOVUPS   constants<>+6904(SB), Z8
-	VPERMI2PD Z1, Z0, Z8
-	VMOVUPS   constants<>+6968(SB), Z9
-	VPERMT2PD Z2, Z9, Z8
-	VMOVUPS   constants<>+7032(SB), Z9
-	VPERMT2PD Z3, Z9, Z8
-	VMOVUPS   constants<>+7096(SB), Z9
-	VPERMT2PD Z4, Z9, Z8
-	VMOVUPS   constants<>+7160(SB), Z9
-	VPERMT2PD Z1, Z9, Z0
-	VMOVUPS   constants<>+7224(SB), Z1
-	VPERMT2PD Z2, Z1, Z0
-	VMOVUPS   constants<>+7288(SB), Z1
-	VPERMT2PD Z3, Z1, Z0
-	VMOVUPS   constants<>+7352(SB), Z1
-	VPERMT2PD Z4, Z1, Z0
-	VMOVUPS   Z5, (DI)
-	LEAQ      (DI)(AX*8), DI
-	VMOVUPS   Z6, (DI)
-	LEAQ      (DI)(AX*8), DI
-	VMOVUPS   Z7, (DI)
-	LEAQ      (DI)(AX*8), DI
-	VMOVUPS   Z8, (DI)
-	LEAQ      (DI)(AX*8), DI
-	VMOVUPS   Z0, (DI)
-	LEAQ      8(SI), SI
-	CMPQ      SI, CX
-	JLT       loop221
+end233:
+	MOVQ       src_base+32(FP), DI
+	MOVQ       SI, R8
+	IMULQ      BX, R8
+	LEAQ       (DI)(R8*8), DI
+	PREFETCHT0 2048(DI)
+	PREFETCHT0 2112(DI)
+	PREFETCHT0 2176(DI)
+	PREFETCHT0 2240(DI)
+	PREFETCHT0 2304(DI)
+	VMOVUPS    (DI), Z0
+	VMOVUPS    64(DI), Z1
+	VMOVUPS    128(DI), Z2
+	VMOVUPS    192(DI), Z3
+	VMOVUPS    256(DI), Z4
+	MOVQ       dst_base+0(FP), DI
+	LEAQ       (DI)(SI*8), DI
+	VMOVUPS    constants<>+6136(SB), Z5
+	VPERMI2PD  Z1, Z0, Z5
+	VMOVUPS    constants<>+6200(SB), Z6
+	VPERMT2PD  Z2, Z6, Z5
+	VMOVUPS    constants<>+6264(SB), Z6
+	VPERMT2PD  Z3, Z6, Z5
+	VMOVUPS    constants<>+6328(SB), Z6
+	VPERMT2PD  Z4, Z6, Z5
+	VMOVUPS    constants<>+6392(SB), Z6
+	VPERMI2PD  Z1, Z0, Z6
+	VMOVUPS    constants<>+6456(SB), Z7
+	VPERMT2PD  Z2, Z7, Z6
+	VMOVUPS    constants<>+6520(SB), Z7
+	VPERMT2PD  Z3, Z7, Z6
+	VMOVUPS    constants<>+6584(SB), Z7
+	VPERMT2PD  Z4, Z7, Z6
+	VMOVUPS    constants<>+6648(SB), Z7
+	VPERMI2PD  Z1, Z0, Z7
+	VMOVUPS    constants<>+6712(SB), Z8
+	VPERMT2PD  Z2, Z8, Z7
+	VMOVUPS    constants<>+6776(SB), Z8
+	VPERMT2PD  Z3, Z8, Z7
+	VMOVUPS    constants<>+6840(SB), Z8
+	VPERMT2PD  Z4, Z8, Z7
+	VMOVUPS    constants<>+6904(SB), Z8
+	VPERMI2PD  Z1, Z0, Z8
+	VMOVUPS    constants<>+6968(SB), Z9
+	VPERMT2PD  Z2, Z9, Z8
+	VMOVUPS    constants<>+7032(SB), Z9
+	VPERMT2PD  Z3, Z9, Z8
+	VMOVUPS    constants<>+7096(SB), Z9
+	VPERMT2PD  Z4, Z9, Z8
+	VMOVUPS    constants<>+7160(SB), Z9
+	VPERMT2PD  Z1, Z9, Z0
+	VMOVUPS    constants<>+7224(SB), Z1
+	VPERMT2PD  Z2, Z1, Z0
+	VMOVUPS    constants<>+7288(SB), Z1
+	VPERMT2PD  Z3, Z1, Z0
+	VMOVUPS    constants<>+7352(SB), Z1
+	VPERMT2PD  Z4, Z1, Z0
+	VMOVUPS    Z5, (DI)
+	LEAQ       (DI)(AX*8), DI
+	VMOVUPS    Z6, (DI)
+	LEAQ       (DI)(AX*8), DI
+	VMOVUPS    Z7, (DI)
+	LEAQ       (DI)(AX*8), DI
+	VMOVUPS    Z8, (DI)
+	LEAQ       (DI)(AX*8), DI
+	VMOVUPS    Z0, (DI)
+	LEAQ       8(SI), SI
+	CMPQ       SI, CX
+	JLT        loop231
 
-end221:
+end231:
 	VZEROUPPER
 	RET
 
-end219:
-end218:
+end229:
+end228:
 	CMPQ DX, $+6
-	JNE  end290
+	JNE  end305
 	CMPQ BX, $+6
-	JNE  end291
+	JNE  end306
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end293
+	JGE  end308
 
-loop293:
+loop308:
 	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end295
+	JLE  end310
 	MOVQ DI, SI
 
-end295:
-	MOVQ      src_base+32(FP), DI
-	MOVQ      SI, R8
-	IMULQ     BX, R8
-	LEAQ      (DI)(R8*8), DI
-	VMOVUPS   (DI), Z0
-	VMOVUPS   64(DI), Z1
-	VMOVUPS   128(DI), Z2
-	VMOVUPS   192(DI), Z3
-	VMOVUPS   256(DI), Z4
-	VMOVUPS   320(DI), Z5
-	MOVQ      dst_base+0(FP), DI
-	LEAQ      (DI)(SI*8), DI
-	VMOVUPS   constants<>+7416(SB), Z6
-	VPERMI2PD Z1, Z0, Z6
-	VMOVUPS   constants<>+7480(SB), Z7
-	VPERMT2PD Z2, Z7, Z6
-	VMOVUPS   constants<>+7544(SB), Z7
-	VPERMT2PD Z3, Z7, Z6
-	VMOVUPS   constants<>+7608(SB), Z7
-	VPERMT2PD Z4, Z7, Z6
-	VMOVUPS   constants<>+7672(SB), Z7
-	VPERMT2PD Z5, Z7, Z6
-	VMOVUPS   constants<>+7736(SB), Z7
-	VPERMI2PD Z1, Z0, Z7
-	VMOVUPS   constants<>+7224(SB), Z8
-	VPERMT2PD Z2, Z8, Z7
-	VMOVUPS   constants<>+7800(SB), Z8
-	VPERMT2PD Z3, Z8, Z7
-	VMOVUPS   constants<>+7864(SB), Z8
-	VPERMT2PD Z4, Z8, Z7
-	VMOVUPS   constants<>+6328(SB), Z8
-	VPERMT2PD Z5, Z8, Z7
-	VMOVUPS   constants<>+7928(SB), Z8
-	VPERMI2PD Z1, Z0, Z8
-	VMOVUPS   constants<>+7992(SB), Z9
-	VPERMT2PD Z2, Z9, Z8
-	VMOVUPS   constants<>+8056(SB), Z9
-	VPERMT2PD Z3, Z9, Z8
-	VMOVUPS   constants<>+8120(SB), Z9
-	VPERMT2PD Z4, Z9, Z8
-	VMOVUPS   constants<>+6584(SB), Z9
-	VPERMT2PD Z5, Z9, Z8
-	VMOVUPS   constants<>+8184(SB), Z9
-	VPERMI2PD Z1, Z0, Z9
-	VMOVUPS   constants<>+8248(SB), Z10
-	VPERMT2PD Z2, Z10, Z9
-	VMOVUPS   constants<>+8312(SB), Z10
-	VPERMT2PD Z3, Z10, Z9
-	VMOVUPS   constants<>+8376(SB), Z10
-	VPERMT2PD Z4, Z10, Z9
-	VMOVUPS   constants<>+8440(SB), Z10
-	VPERMT2PD Z5, Z10, Z9
-	VMOVUPS   constants<>+8504(SB), Z10
-	VPERMI2PD Z1, Z0, Z10
-	VMOVUPS   constants<>+8568(SB), Z11
-	VPERMT2PD Z2, Z11, Z10
-	VMOVUPS   constants<>+6200(SB), Z11
-	VPERMT2PD Z3, Z11, Z10
-	VMOVUPS   constants<>+8632(SB), Z11
-	VPERMT2PD Z4, Z11, Z10
-	VMOVUPS   constants<>+8696(SB), Z11
-	VPERMT2PD Z5, Z11, Z10
-	VMOVUPS   constants<>+8760(SB), Z11
-	VPERMT2PD Z1, Z11, Z0
-	VMOVUPS   constants<>+8824(SB), Z1
-	VPERMT2PD Z2, Z1, Z0
-	VMOVUPS   constants<>+8888(SB), Z1
-	VPERMT2PD Z3, Z1, Z0
-	VMOVUPS   constants<>+6776(SB), Z1
-	VPERMT2PD Z4, Z1, Z0
-	VMOVUPS   constants<>+8952(SB), Z1
-	VPERMT2PD Z5, Z1, Z0
-	VMOVUPS   Z6, (DI)
-	LEAQ      (DI)(AX*8), DI
-	VMOVUPS   Z7, (DI)
-	LEAQ      (DI)(AX*8), DI
-	VMOVUPS   Z8, (DI)
-	LEAQ      (DI)(AX*8), DI
-	VMOVUPS   Z9, (DI)
-	LEAQ      (DI)(AX*8), DI
-	VMOVUPS   Z10, (DI)
-	LEAQ      (DI)(AX*8), DI
-	VMOVUPS   Z0, (DI)
-	LEAQ      8(SI), SI
-	CMPQ      SI, CX
-	JLT       loop293
+end310:
+	MOVQ       src_base+32(FP), DI
+	MOVQ       SI, R8
+	IMULQ      BX, R8
+	LEAQ       (DI)(R8*8), DI
+	PREFETCHT0 2048(DI)
+	PREFETCHT0 2112(DI)
+	PREFETCHT0 2176(DI)
+	PREFETCHT0 2240(DI)
+	PREFETCHT0 2304(DI)
+	PREFETCHT0 2368(DI)
+	VMOVUPS    (DI), Z0
+	VMOVUPS    64(DI), Z1
+	VMOVUPS    128(DI), Z2
+	VMOVUPS    192(DI), Z3
+	VMOVUPS    256(DI), Z4
+	VMOVUPS    320(DI), Z5
+	MOVQ       dst_base+0(FP), DI
+	LEAQ       (DI)(SI*8), DI
+	VMOVUPS    constants<>+7416(SB), Z6
+	VPERMI2PD  Z1, Z0, Z6
+	VMOVUPS    constants<>+7480(SB), Z7
+	VPERMT2PD  Z2, Z7, Z6
+	VMOVUPS    constants<>+7544(SB), Z7
+	VPERMT2PD  Z3, Z7, Z6
+	VMOVUPS    constants<>+7608(SB), Z7
+	VPERMT2PD  Z4, Z7, Z6
+	VMOVUPS    constants<>+7672(SB), Z7
+	VPERMT2PD  Z5, Z7, Z6
+	VMOVUPS    constants<>+7736(SB), Z7
+	VPERMI2PD  Z1, Z0, Z7
+	VMOVUPS    constants<>+7224(SB), Z8
+	VPERMT2PD  Z2, Z8, Z7
+	VMOVUPS    constants<>+7800(SB), Z8
+	VPERMT2PD  Z3, Z8, Z7
+	VMOVUPS    constants<>+7864(SB), Z8
+	VPERMT2PD  Z4, Z8, Z7
+	VMOVUPS    constants<>+6328(SB), Z8
+	VPERMT2PD  Z5, Z8, Z7
+	VMOVUPS    constants<>+7928(SB), Z8
+	VPERMI2PD  Z1, Z0, Z8
+	VMOVUPS    constants<>+7992(SB), Z9
+	VPERMT2PD  Z2, Z9, Z8
+	VMOVUPS    constants<>+8056(SB), Z9
+	VPERMT2PD  Z3, Z9, Z8
+	VMOVUPS    constants<>+8120(SB), Z9
+	VPERMT2PD  Z4, Z9, Z8
+	VMOVUPS    constants<>+6584(SB), Z9
+	VPERMT2PD  Z5, Z9, Z8
+	VMOVUPS    constants<>+8184(SB), Z9
+	VPERMI2PD  Z1, Z0, Z9
+	VMOVUPS    constants<>+8248(SB), Z10
+	VPERMT2PD  Z2, Z10, Z9
+	VMOVUPS    constants<>+8312(SB), Z10
+	VPERMT2PD  Z3, Z10, Z9
+	VMOVUPS    constants<>+8376(SB), Z10
+	VPERMT2PD  Z4, Z10, Z9
+	VMOVUPS    constants<>+8440(SB), Z10
+	VPERMT2PD  Z5, Z10, Z9
+	VMOVUPS    constants<>+8504(SB), Z10
+	VPERMI2PD  Z1, Z0, Z10
+	VMOVUPS    constants<>+8568(SB), Z11
+	VPERMT2PD  Z2, Z11, Z10
+	VMOVUPS    constants<>+6200(SB), Z11
+	VPERMT2PD  Z3, Z11, Z10
+	VMOVUPS    constants<>+8632(SB), Z11
+	VPERMT2PD  Z4, Z11, Z10
+	VMOVUPS    constants<>+8696(SB), Z11
+	VPERMT2PD  Z5, Z11, Z10
+	VMOVUPS    constants<>+8760(SB), Z11
+	VPERMT2PD  Z1, Z11, Z0
+	VMOVUPS    constants<>+8824(SB), Z1
+	VPERMT2PD  Z2, Z1, Z0
+	VMOVUPS    constants<>+8888(SB), Z1
+	VPERMT2PD  Z3, Z1, Z0
+	VMOVUPS    constants<>+6776(SB), Z1
+	VPERMT2PD  Z4, Z1, Z0
+	VMOVUPS    constants<>+8952(SB), Z1
+	VPERMT2PD  Z5, Z1, Z0
+	VMOVUPS    Z6, (DI)
+	LEAQ       (DI)(AX*8), DI
+	VMOVUPS    Z7, (DI)
+	LEAQ       (DI)(AX*8), DI
+	VMOVUPS    Z8, (DI)
+	LEAQ       (DI)(AX*8), DI
+	VMOVUPS    Z9, (DI)
+	LEAQ       (DI)(AX*8), DI
+	VMOVUPS    Z10, (DI)
+	LEAQ       (DI)(AX*8), DI
+	VMOVUPS    Z0, (DI)
+	LEAQ       8(SI), SI
+	CMPQ       SI, CX
+	JLT        loop308
 
-end293:
+end308:
 	VZEROUPPER
 	RET
 
-end291:
-end290:
+end306:
+end305:
 	CMPQ DX, $+0
-	JNE  end385
+	JNE  end406
 	VZEROUPPER
 	RET
 
-end385:
+end406:
 	CMPQ  DX, $+4
-	JGE   end388
+	JGE   end409
 	MOVQ  $-1, R15
 	BZHIQ DX, R15, R15
 	KMOVW R15, K1
 	MOVQ  $+0, SI
 	CMPQ  SI, CX
-	JGE   end391
+	JGE   end412
 
-loop391:
+loop412:
 	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end393
+	JLE  end414
 	MOVQ DI, SI
 
-end393:
+end414:
 	MOVQ      src_base+32(FP), DI
 	MOVQ      SI, R8
 	IMULQ     BX, R8
@@ -70252,47 +71478,47 @@ end393:
 	MOVQ      dst_base+0(FP), DI
 	LEAQ      (DI)(SI*8), DI
 	CMPQ      DX, $+0
-	JLE       end438
+	JLE       end459
 	VMOVUPS   Z3, (DI)
 	LEAQ      (DI)(AX*8), DI
 
-end438:
+end459:
 	CMPQ    DX, $+1
-	JLE     end442
+	JLE     end463
 	VMOVUPS Z0, (DI)
 	LEAQ    (DI)(AX*8), DI
 
-end442:
+end463:
 	CMPQ    DX, $+2
-	JLE     end446
+	JLE     end467
 	VMOVUPS Z9, (DI)
 
-end446:
+end467:
 	LEAQ 8(SI), SI
 	CMPQ SI, CX
-	JLT  loop391
+	JLT  loop412
 
-end391:
+end412:
 	VZEROUPPER
 	RET
 
-end388:
+end409:
 	CMPQ  DX, $+8
-	JGE   end453
+	JGE   end474
 	MOVQ  $-1, R15
 	BZHIQ DX, R15, R15
 	KMOVW R15, K1
 	MOVQ  $+0, SI
 	CMPQ  SI, CX
-	JGE   end456
+	JGE   end477
 
-loop456:
+loop477:
 	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end458
+	JLE  end479
 	MOVQ DI, SI
 
-end458:
+end479:
 	MOVQ      src_base+32(FP), DI
 	MOVQ      SI, R8
 	IMULQ     BX, R8
@@ -70353,73 +71579,73 @@ end458:
 	MOVQ      dst_base+0(FP), DI
 	LEAQ      (DI)(SI*8), DI
 	CMPQ      DX, $+0
-	JLE       end510
+	JLE       end531
 	VMOVUPS   Z6, (DI)
 	LEAQ      (DI)(AX*8), DI
 
-end510:
+end531:
 	CMPQ    DX, $+1
-	JLE     end514
+	JLE     end535
 	VMOVUPS Z8, (DI)
 	LEAQ    (DI)(AX*8), DI
 
-end514:
+end535:
 	CMPQ    DX, $+2
-	JLE     end518
+	JLE     end539
 	VMOVUPS Z10, (DI)
 	LEAQ    (DI)(AX*8), DI
 
-end518:
+end539:
 	CMPQ    DX, $+3
-	JLE     end522
+	JLE     end543
 	VMOVUPS Z0, (DI)
 	LEAQ    (DI)(AX*8), DI
 
-end522:
+end543:
 	CMPQ    DX, $+4
-	JLE     end526
+	JLE     end547
 	VMOVUPS Z3, (DI)
 	LEAQ    (DI)(AX*8), DI
 
-end526:
+end547:
 	CMPQ    DX, $+5
-	JLE     end530
+	JLE     end551
 	VMOVUPS Z7, (DI)
 	LEAQ    (DI)(AX*8), DI
 
-end530:
+end551:
 	CMPQ    DX, $+6
-	JLE     end534
+	JLE     end555
 	VMOVUPS Z9, (DI)
 
-end534:
+end555:
 	LEAQ 8(SI), SI
 	CMPQ SI, CX
-	JLT  loop456
+	JLT  loop477
 
-end456:
+end477:
 	VZEROUPPER
 	RET
 
-end453:
+end474:
 end4:
 	CMPQ DX, $+8
-	JLT  end542
+	JLT  end563
 	CMPQ CX, $+1
-	JNE  end543
+	JNE  end564
 	CMPQ AX, $+1
-	JNE  end544
+	JNE  end565
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end546
+	JGE  end567
 
-loop546:
+loop567:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JLE  end548
+	JLE  end569
 	MOVQ DI, SI
 
-end548:
+end569:
 	MOVQ    src_base+32(FP), DI
 	LEAQ    (DI)(SI*8), DI
 	VMOVUPS (DI), Z0
@@ -70430,29 +71656,29 @@ end548:
 	VMOVUPS Z0, (DI)
 	LEAQ    8(SI), SI
 	CMPQ    SI, DX
-	JLT     loop546
+	JLT     loop567
 
-end546:
+end567:
 	VZEROUPPER
 	RET
 
-end544:
-end543:
+end565:
+end564:
 	CMPQ CX, $+2
-	JNE  end563
+	JNE  end584
 	CMPQ AX, $+2
-	JNE  end564
+	JNE  end585
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end566
+	JGE  end587
 
-loop566:
+loop587:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JLE  end568
+	JLE  end589
 	MOVQ DI, SI
 
-end568:
+end589:
 	MOVQ      src_base+32(FP), DI
 	LEAQ      (DI)(SI*8), DI
 	VMOVUPS   (DI), Z0
@@ -70478,29 +71704,29 @@ end568:
 	VMOVUPS   Z1, 64(DI)
 	LEAQ      8(SI), SI
 	CMPQ      SI, DX
-	JLT       loop566
+	JLT       loop587
 
-end566:
+end587:
 	VZEROUPPER
 	RET
 
-end564:
-end563:
+end585:
+end584:
 	CMPQ CX, $+4
-	JNE  end598
+	JNE  end619
 	CMPQ AX, $+4
-	JNE  end599
+	JNE  end620
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end601
+	JGE  end622
 
-loop601:
+loop622:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JLE  end603
+	JLE  end624
 	MOVQ DI, SI
 
-end603:
+end624:
 	MOVQ      src_base+32(FP), DI
 	LEAQ      (DI)(SI*8), DI
 	VMOVUPS   (DI), Z0
@@ -70541,79 +71767,79 @@ end603:
 	VMOVUPS   Z5, 192(DI)
 	LEAQ      8(SI), SI
 	CMPQ      SI, DX
-	JLT       loop601
+	JLT       loop622
 
-end601:
+end622:
 	VZEROUPPER
 	RET
 
-end599:
-end598:
+end620:
+end619:
 	CMPQ  CX, $+2
-	JLE   end645
+	JLE   end666
 	MOVQ  $-1, R15
 	BZHIQ CX, R15, R15
 	KMOVW R15, K1
 	MOVQ  $+0, SI
 	CMPQ  SI, DX
-	JGE   end648
+	JGE   end669
 
-loop648:
+loop669:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JLE  end650
+	JLE  end671
 	MOVQ DI, SI
 
-end650:
+end671:
 	MOVQ    src_base+32(FP), DI
 	LEAQ    (DI)(SI*8), DI
 	VMOVUPS (DI), Z0
 	CMPQ    CX, $+1
-	JLE     end656
+	JLE     end677
 	LEAQ    (DI)(BX*8), DI
 
-end656:
+end677:
 	VMOVUPS (DI), Z1
 	CMPQ    CX, $+2
-	JLE     end660
+	JLE     end681
 	LEAQ    (DI)(BX*8), DI
 
-end660:
+end681:
 	VMOVUPS (DI), Z2
 	CMPQ    CX, $+3
-	JLE     end664
+	JLE     end685
 	LEAQ    (DI)(BX*8), DI
 
-end664:
+end685:
 	VMOVUPS (DI), Z3
 	CMPQ    CX, $+4
-	JLE     end668
+	JLE     end689
 	LEAQ    (DI)(BX*8), DI
 
-end668:
+end689:
 	VMOVUPS (DI), Z4
 	CMPQ    CX, $+5
-	JLE     end672
+	JLE     end693
 	LEAQ    (DI)(BX*8), DI
 
-end672:
+end693:
 	VMOVUPS (DI), Z5
 	CMPQ    CX, $+6
-	JLE     end676
+	JLE     end697
 	LEAQ    (DI)(BX*8), DI
 
-end676:
+end697:
 	VMOVUPS (DI), Z6
 	CMPQ    CX, $+7
-	JLE     end680
+	JLE     end701
 	LEAQ    (DI)(BX*8), DI
 
-end680:
+end701:
 	VMOVUPS (DI), Z7
 	CMPQ    CX, $+8
-	JLE     end684
+	JLE     end705
 
-end684:
+end705:
 	MOVQ      dst_base+0(FP), DI
 	MOVQ      SI, R8
 	IMULQ     AX, R8
@@ -70674,27 +71900,27 @@ end684:
 	VMOVUPD   Z0, K1, (DI)
 	LEAQ      8(SI), SI
 	CMPQ      SI, DX
-	JLT       loop648
+	JLT       loop669
 
-end648:
+end669:
 	VZEROUPPER
 	RET
 
-end645:
-end542:
+end666:
+end563:
 	MOVQ src_base+32(FP), SI
 	MOVQ dst_base+0(FP), DI
 	CMPQ CX, $+1
-	JLT  end741
+	JLT  end762
 
-loop741:
+loop762:
 	MOVQ SI, R8
 	MOVQ DI, R9
 	MOVQ DX, R10
 	CMPQ R10, $+4
-	JLT  end745
+	JLT  end766
 
-loop745:
+loop766:
 	VMOVSD (R8), X0
 	VMOVSD X0, (R9)
 	LEAQ   (R9)(AX*8), R9
@@ -70710,43 +71936,800 @@ loop745:
 	LEAQ   32(R8), R8
 	LEAQ   -4(R10), R10
 	CMPQ   R10, $+4
-	JGE    loop745
+	JGE    loop766
 
-end745:
+end766:
 	CMPQ R10, $+1
-	JLT  end761
+	JLT  end782
 
-loop761:
+loop782:
 	VMOVSD (R8), X0
 	VMOVSD X0, (R9)
 	LEAQ   (R9)(AX*8), R9
 	LEAQ   8(R8), R8
 	LEAQ   -1(R10), R10
 	CMPQ   R10, $+1
-	JGE    loop761
+	JGE    loop782
 
-end761:
+end782:
 	LEAQ (SI)(BX*8), SI
 	LEAQ 8(DI), DI
 	LEAQ -1(CX), CX
 	CMPQ CX, $+1
-	JGE  loop741
+	JGE  loop762
 
-end741:
+end762:
 	VZEROUPPER
 	RET
 
-// func avx512PairSqDist32(dst []float32, p *struct{}, w []float32)
+// func avx512Standardise32(norms []float32, dst []float32, src []float32, w []float32, offsets []float32, dstStride int, srcStride int)
+// Requires: AVX, AVX512F, BMI2, MMX+
+TEXT ·avx512Standardise32(SB), $0-136
+	MOVQ norms_base+0(FP), AX
+	MOVQ dst_base+24(FP), BX
+	MOVQ src_base+48(FP), CX
+	MOVQ norms_len+8(FP), DX
+	CMPQ DX, $+4
+	JLT  end4
+
+loop4:
+	MOVQ   $+0, SI
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   dstStride+120(FP), DI
+	MOVQ   srcStride+128(FP), R8
+	MOVQ   w_len+80(FP), R9
+	CMPQ   R9, $+16
+	JLT    end13
+
+loop13:
+	MOVQ        w_base+72(FP), R10
+	VMOVUPS     (R10)(SI*4), Z4
+	MOVQ        offsets_base+96(FP), R10
+	VMOVUPS     (R10)(SI*4), Z5
+	LEAQ        (CX)(SI*4), R10
+	MOVQ        R8, R11
+	IMUL3Q      $+8, R11, R11
+	LEAQ        (R10)(R11*4), R10
+	LEAQ        (R10)(R8*4), R11
+	LEAQ        (R11)(R8*4), R11
+	PREFETCHT0  (R10)
+	PREFETCHT0  (R10)(R8*4)
+	PREFETCHT0  (R11)
+	PREFETCHT0  (R11)(R8*4)
+	LEAQ        (CX)(SI*4), R10
+	LEAQ        (R10)(R8*4), R11
+	LEAQ        (R11)(R8*4), R11
+	LEAQ        (BX)(SI*4), R12
+	LEAQ        (R12)(DI*4), R13
+	LEAQ        (R13)(DI*4), R13
+	VMOVUPS     (R10), Z6
+	VFMADD213PS Z5, Z4, Z6
+	VMOVUPS     Z6, (R12)
+	VFMADD231PS Z6, Z6, Z0
+	VMOVUPS     (R10)(R8*4), Z6
+	VFMADD213PS Z5, Z4, Z6
+	VMOVUPS     Z6, (R12)(DI*4)
+	VFMADD231PS Z6, Z6, Z1
+	VMOVUPS     (R11), Z6
+	VFMADD213PS Z5, Z4, Z6
+	VMOVUPS     Z6, (R13)
+	VFMADD231PS Z6, Z6, Z2
+	VMOVUPS     (R11)(R8*4), Z6
+	VFMADD231PS Z4, Z6, Z5
+	VMOVUPS     Z5, (R13)(DI*4)
+	VFMADD231PS Z5, Z5, Z3
+	LEAQ        16(SI), SI
+	LEAQ        -16(R9), R9
+	CMPQ        R9, $+16
+	JGE         loop13
+
+end13:
+	CMPQ        R9, $+0
+	JLE         end52
+	MOVQ        $-1, R15
+	BZHIQ       R9, R15, R15
+	KMOVW       R15, K1
+	MOVQ        w_base+72(FP), R9
+	VMOVUPS.Z   (R9)(SI*4), K1, Z4
+	MOVQ        offsets_base+96(FP), R9
+	VMOVUPS.Z   (R9)(SI*4), K1, Z5
+	LEAQ        (CX)(SI*4), R9
+	MOVQ        R8, R10
+	IMUL3Q      $+8, R10, R10
+	LEAQ        (R9)(R10*4), R9
+	LEAQ        (R9)(R8*4), R10
+	LEAQ        (R10)(R8*4), R10
+	PREFETCHT0  (R9)
+	PREFETCHT0  (R9)(R8*4)
+	PREFETCHT0  (R10)
+	PREFETCHT0  (R10)(R8*4)
+	LEAQ        (CX)(SI*4), R9
+	LEAQ        (R9)(R8*4), R10
+	LEAQ        (R10)(R8*4), R10
+	LEAQ        (BX)(SI*4), SI
+	LEAQ        (SI)(DI*4), R11
+	LEAQ        (R11)(DI*4), R11
+	VMOVUPS.Z   (R9), K1, Z6
+	VFMADD213PS Z5, Z4, Z6
+	VMOVUPS     Z6, (SI)
+	VFMADD231PS Z6, Z6, Z0
+	VMOVUPS.Z   (R9)(R8*4), K1, Z6
+	VFMADD213PS Z5, Z4, Z6
+	VMOVUPS     Z6, (SI)(DI*4)
+	VFMADD231PS Z6, Z6, Z1
+	VMOVUPS.Z   (R10), K1, Z6
+	VFMADD213PS Z5, Z4, Z6
+	VMOVUPS     Z6, (R11)
+	VFMADD231PS Z6, Z6, Z2
+	VMOVUPS.Z   (R10)(R8*4), K1, Z6
+	VFMADD231PS Z4, Z6, Z5
+	VMOVUPS     Z5, (R11)(DI*4)
+	VFMADD231PS Z5, Z5, Z3
+
+end52:
+	VMOVUPS   constants<>+1912(SB), Z4
+	VMOVAPS   Z4, Z5
+	VPERMI2PS Z1, Z0, Z5
+	VPERMI2PS Z3, Z2, Z4
+	VMOVUPS   constants<>+1976(SB), Z6
+	VPERMT2PS Z1, Z6, Z0
+	VPERMT2PS Z3, Z6, Z2
+	VADDPS    Z0, Z5, Z5
+	VADDPS    Z2, Z4, Z4
+	VMOVUPS   constants<>+1912(SB), Z0
+	VPERMI2PS Z4, Z5, Z0
+	VMOVUPS   constants<>+1976(SB), Z1
+	VPERMT2PS Z4, Z1, Z5
+	VADDPS    Z5, Z0, Z0
+	VMOVUPS   constants<>+1912(SB), Z1
+	VPERMI2PS Z0, Z0, Z1
+	VMOVUPS   constants<>+1976(SB), Z2
+	VPERMT2PS Z0, Z2, Z0
+	VADDPS    Z0, Z1, Z1
+	VMOVUPS   constants<>+1912(SB), Z0
+	VPERMI2PS Z1, Z1, Z0
+	VMOVUPS   constants<>+1976(SB), Z2
+	VPERMT2PS Z1, Z2, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   X0, (AX)
+	LEAQ      16(AX), AX
+	IMUL3Q    $+4, R8, R8
+	LEAQ      (CX)(R8*4), CX
+	IMUL3Q    $+4, DI, DI
+	LEAQ      (BX)(DI*4), BX
+	LEAQ      -4(DX), DX
+	CMPQ      DX, $+4
+	JGE       loop4
+
+end4:
+	CMPQ DX, $+1
+	JLT  end121
+
+loop121:
+	MOVQ   $+0, SI
+	VXORPS X0, X0, X0
+	MOVQ   dstStride+120(FP), DI
+	MOVQ   srcStride+128(FP), R8
+	MOVQ   w_len+80(FP), R9
+	CMPQ   R9, $+16
+	JLT    end127
+
+loop127:
+	MOVQ        w_base+72(FP), R10
+	VMOVUPS     (R10)(SI*4), Z1
+	MOVQ        offsets_base+96(FP), R10
+	VMOVUPS     (R10)(SI*4), Z2
+	LEAQ        (CX)(SI*4), R10
+	MOVQ        R8, R11
+	IMUL3Q      $+8, R11, R11
+	LEAQ        (R10)(R11*4), R10
+	PREFETCHT0  (R10)
+	LEAQ        (CX)(SI*4), R10
+	LEAQ        (BX)(SI*4), R11
+	VMOVUPS     (R10), Z3
+	VFMADD231PS Z1, Z3, Z2
+	VMOVUPS     Z2, (R11)
+	VFMADD231PS Z2, Z2, Z0
+	LEAQ        16(SI), SI
+	LEAQ        -16(R9), R9
+	CMPQ        R9, $+16
+	JGE         loop127
+
+end127:
+	CMPQ        R9, $+0
+	JLE         end145
+	MOVQ        $-1, R15
+	BZHIQ       R9, R15, R15
+	KMOVW       R15, K1
+	MOVQ        w_base+72(FP), R9
+	VMOVUPS.Z   (R9)(SI*4), K1, Z1
+	MOVQ        offsets_base+96(FP), R9
+	VMOVUPS.Z   (R9)(SI*4), K1, Z2
+	LEAQ        (CX)(SI*4), R9
+	MOVQ        R8, R10
+	IMUL3Q      $+8, R10, R10
+	LEAQ        (R9)(R10*4), R9
+	PREFETCHT0  (R9)
+	LEAQ        (CX)(SI*4), R9
+	LEAQ        (BX)(SI*4), SI
+	VMOVUPS.Z   (R9), K1, Z3
+	VFMADD231PS Z1, Z3, Z2
+	VMOVUPS     Z2, (SI)
+	VFMADD231PS Z2, Z2, Z0
+
+end145:
+	VMOVUPS   constants<>+1912(SB), Z1
+	VPERMI2PS Z0, Z0, Z1
+	VMOVUPS   constants<>+1976(SB), Z2
+	VPERMT2PS Z0, Z2, Z0
+	VADDPS    Z0, Z1, Z1
+	VMOVUPS   constants<>+1912(SB), Z0
+	VPERMI2PS Z1, Z1, Z0
+	VMOVUPS   constants<>+1976(SB), Z2
+	VPERMT2PS Z1, Z2, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   constants<>+1912(SB), Z1
+	VPERMI2PS Z0, Z0, Z1
+	VMOVUPS   constants<>+1976(SB), Z2
+	VPERMT2PS Z0, Z2, Z0
+	VADDPS    Z0, Z1, Z1
+	VMOVUPS   constants<>+1912(SB), Z0
+	VPERMI2PS Z1, Z1, Z0
+	VMOVUPS   constants<>+1976(SB), Z2
+	VPERMT2PS Z1, Z2, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVSS    X0, (AX)
+	LEAQ      4(AX), AX
+	IMUL3Q    $+1, R8, R8
+	LEAQ      (CX)(R8*4), CX
+	IMUL3Q    $+1, DI, DI
+	LEAQ      (BX)(DI*4), BX
+	LEAQ      -1(DX), DX
+	CMPQ      DX, $+1
+	JGE       loop121
+
+end121:
+	VZEROUPPER
+	RET
+
+// func avx512Standardise64(norms []float64, dst []float64, src []float64, w []float64, offsets []float64, dstStride int, srcStride int)
+// Requires: AVX, AVX512F, BMI2, MMX+
+TEXT ·avx512Standardise64(SB), $0-136
+	MOVQ norms_base+0(FP), AX
+	MOVQ dst_base+24(FP), BX
+	MOVQ src_base+48(FP), CX
+	MOVQ norms_len+8(FP), DX
+	CMPQ DX, $+4
+	JLT  end4
+
+loop4:
+	MOVQ   $+0, SI
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   dstStride+120(FP), DI
+	MOVQ   srcStride+128(FP), R8
+	MOVQ   w_len+80(FP), R9
+	CMPQ   R9, $+8
+	JLT    end13
+
+loop13:
+	MOVQ        w_base+72(FP), R10
+	VMOVUPS     (R10)(SI*8), Z4
+	MOVQ        offsets_base+96(FP), R10
+	VMOVUPS     (R10)(SI*8), Z5
+	LEAQ        (CX)(SI*8), R10
+	MOVQ        R8, R11
+	IMUL3Q      $+8, R11, R11
+	LEAQ        (R10)(R11*8), R10
+	LEAQ        (R10)(R8*8), R11
+	LEAQ        (R11)(R8*8), R11
+	PREFETCHT0  (R10)
+	PREFETCHT0  (R10)(R8*8)
+	PREFETCHT0  (R11)
+	PREFETCHT0  (R11)(R8*8)
+	LEAQ        (CX)(SI*8), R10
+	LEAQ        (R10)(R8*8), R11
+	LEAQ        (R11)(R8*8), R11
+	LEAQ        (BX)(SI*8), R12
+	LEAQ        (R12)(DI*8), R13
+	LEAQ        (R13)(DI*8), R13
+	VMOVUPS     (R10), Z6
+	VFMADD213PD Z5, Z4, Z6
+	VMOVUPS     Z6, (R12)
+	VFMADD231PD Z6, Z6, Z0
+	VMOVUPS     (R10)(R8*8), Z6
+	VFMADD213PD Z5, Z4, Z6
+	VMOVUPS     Z6, (R12)(DI*8)
+	VFMADD231PD Z6, Z6, Z1
+	VMOVUPS     (R11), Z6
+	VFMADD213PD Z5, Z4, Z6
+	VMOVUPS     Z6, (R13)
+	VFMADD231PD Z6, Z6, Z2
+	VMOVUPS     (R11)(R8*8), Z6
+	VFMADD231PD Z4, Z6, Z5
+	VMOVUPS     Z5, (R13)(DI*8)
+	VFMADD231PD Z5, Z5, Z3
+	LEAQ        8(SI), SI
+	LEAQ        -8(R9), R9
+	CMPQ        R9, $+8
+	JGE         loop13
+
+end13:
+	CMPQ        R9, $+0
+	JLE         end52
+	MOVQ        $-1, R15
+	BZHIQ       R9, R15, R15
+	KMOVW       R15, K1
+	MOVQ        w_base+72(FP), R9
+	VMOVUPD.Z   (R9)(SI*8), K1, Z4
+	MOVQ        offsets_base+96(FP), R9
+	VMOVUPD.Z   (R9)(SI*8), K1, Z5
+	LEAQ        (CX)(SI*8), R9
+	MOVQ        R8, R10
+	IMUL3Q      $+8, R10, R10
+	LEAQ        (R9)(R10*8), R9
+	LEAQ        (R9)(R8*8), R10
+	LEAQ        (R10)(R8*8), R10
+	PREFETCHT0  (R9)
+	PREFETCHT0  (R9)(R8*8)
+	PREFETCHT0  (R10)
+	PREFETCHT0  (R10)(R8*8)
+	LEAQ        (CX)(SI*8), R9
+	LEAQ        (R9)(R8*8), R10
+	LEAQ        (R10)(R8*8), R10
+	LEAQ        (BX)(SI*8), SI
+	LEAQ        (SI)(DI*8), R11
+	LEAQ        (R11)(DI*8), R11
+	VMOVUPD.Z   (R9), K1, Z6
+	VFMADD213PD Z5, Z4, Z6
+	VMOVUPS     Z6, (SI)
+	VFMADD231PD Z6, Z6, Z0
+	VMOVUPD.Z   (R9)(R8*8), K1, Z6
+	VFMADD213PD Z5, Z4, Z6
+	VMOVUPS     Z6, (SI)(DI*8)
+	VFMADD231PD Z6, Z6, Z1
+	VMOVUPD.Z   (R10), K1, Z6
+	VFMADD213PD Z5, Z4, Z6
+	VMOVUPS     Z6, (R11)
+	VFMADD231PD Z6, Z6, Z2
+	VMOVUPD.Z   (R10)(R8*8), K1, Z6
+	VFMADD231PD Z4, Z6, Z5
+	VMOVUPS     Z5, (R11)(DI*8)
+	VFMADD231PD Z5, Z5, Z3
+
+end52:
+	VMOVUPS   constants<>+5624(SB), Z4
+	VMOVAPS   Z4, Z5
+	VPERMI2PD Z1, Z0, Z5
+	VPERMI2PD Z3, Z2, Z4
+	VMOVUPS   constants<>+5688(SB), Z6
+	VPERMT2PD Z1, Z6, Z0
+	VPERMT2PD Z3, Z6, Z2
+	VADDPD    Z0, Z5, Z5
+	VADDPD    Z2, Z4, Z4
+	VMOVUPS   constants<>+5624(SB), Z0
+	VPERMI2PD Z4, Z5, Z0
+	VMOVUPS   constants<>+5688(SB), Z1
+	VPERMT2PD Z4, Z1, Z5
+	VADDPD    Z5, Z0, Z0
+	VMOVUPS   constants<>+5624(SB), Z1
+	VPERMI2PD Z0, Z0, Z1
+	VMOVUPS   constants<>+5688(SB), Z2
+	VPERMT2PD Z0, Z2, Z0
+	VADDPD    Z0, Z1, Z1
+	VMOVUPS   Y1, (AX)
+	LEAQ      32(AX), AX
+	IMUL3Q    $+4, R8, R8
+	LEAQ      (CX)(R8*8), CX
+	IMUL3Q    $+4, DI, DI
+	LEAQ      (BX)(DI*8), BX
+	LEAQ      -4(DX), DX
+	CMPQ      DX, $+4
+	JGE       loop4
+
+end4:
+	CMPQ DX, $+1
+	JLT  end116
+
+loop116:
+	MOVQ   $+0, SI
+	VXORPS X0, X0, X0
+	MOVQ   dstStride+120(FP), DI
+	MOVQ   srcStride+128(FP), R8
+	MOVQ   w_len+80(FP), R9
+	CMPQ   R9, $+8
+	JLT    end122
+
+loop122:
+	MOVQ        w_base+72(FP), R10
+	VMOVUPS     (R10)(SI*8), Z1
+	MOVQ        offsets_base+96(FP), R10
+	VMOVUPS     (R10)(SI*8), Z2
+	LEAQ        (CX)(SI*8), R10
+	MOVQ        R8, R11
+	IMUL3Q      $+8, R11, R11
+	LEAQ        (R10)(R11*8), R10
+	PREFETCHT0  (R10)
+	LEAQ        (CX)(SI*8), R10
+	LEAQ        (BX)(SI*8), R11
+	VMOVUPS     (R10), Z3
+	VFMADD231PD Z1, Z3, Z2
+	VMOVUPS     Z2, (R11)
+	VFMADD231PD Z2, Z2, Z0
+	LEAQ        8(SI), SI
+	LEAQ        -8(R9), R9
+	CMPQ        R9, $+8
+	JGE         loop122
+
+end122:
+	CMPQ        R9, $+0
+	JLE         end140
+	MOVQ        $-1, R15
+	BZHIQ       R9, R15, R15
+	KMOVW       R15, K1
+	MOVQ        w_base+72(FP), R9
+	VMOVUPD.Z   (R9)(SI*8), K1, Z1
+	MOVQ        offsets_base+96(FP), R9
+	VMOVUPD.Z   (R9)(SI*8), K1, Z2
+	LEAQ        (CX)(SI*8), R9
+	MOVQ        R8, R10
+	IMUL3Q      $+8, R10, R10
+	LEAQ        (R9)(R10*8), R9
+	PREFETCHT0  (R9)
+	LEAQ        (CX)(SI*8), R9
+	LEAQ        (BX)(SI*8), SI
+	VMOVUPD.Z   (R9), K1, Z3
+	VFMADD231PD Z1, Z3, Z2
+	VMOVUPS     Z2, (SI)
+	VFMADD231PD Z2, Z2, Z0
+
+end140:
+	VMOVUPS   constants<>+5624(SB), Z1
+	VPERMI2PD Z0, Z0, Z1
+	VMOVUPS   constants<>+5688(SB), Z2
+	VPERMT2PD Z0, Z2, Z0
+	VADDPD    Z0, Z1, Z1
+	VMOVUPS   constants<>+5624(SB), Z0
+	VPERMI2PD Z1, Z1, Z0
+	VMOVUPS   constants<>+5688(SB), Z2
+	VPERMT2PD Z1, Z2, Z1
+	VADDPD    Z1, Z0, Z0
+	VMOVUPS   constants<>+5624(SB), Z1
+	VPERMI2PD Z0, Z0, Z1
+	VMOVUPS   constants<>+5688(SB), Z2
+	VPERMT2PD Z0, Z2, Z0
+	VADDPD    Z0, Z1, Z1
+	VMOVSD    X1, (AX)
+	LEAQ      8(AX), AX
+	IMUL3Q    $+1, R8, R8
+	LEAQ      (CX)(R8*8), CX
+	IMUL3Q    $+1, DI, DI
+	LEAQ      (BX)(DI*8), BX
+	LEAQ      -1(DX), DX
+	CMPQ      DX, $+1
+	JGE       loop116
+
+end116:
+	VZEROUPPER
+	RET
+
+// func avx512ColMinima32(least []float32, a []float32, bounds []float32) float64
 // Requires: AVX, AVX512F, BMI2
-TEXT ·avx512PairSqDist32(SB), $0-56
+TEXT ·avx512ColMinima32(SB), $0-80
+	MOVQ   least_base+0(FP), AX
+	MOVQ   a_base+24(FP), BX
+	MOVQ   bounds_base+48(FP), CX
+	MOVQ   least_len+8(FP), DX
+	VXORPS X0, X0, X0
+	MOVQ   DX, SI
+	CMPQ   SI, $+64
+	JLT    end6
+
+loop6:
+	VMOVUPS (BX), Z1
+	VMOVUPS 64(BX), Z2
+	VMOVUPS 128(BX), Z3
+	VMOVUPS 192(BX), Z4
+	LEAQ    (BX)(DX*4), DI
+	MOVQ    a_len+32(FP), R8
+	SUBQ    DX, R8
+	CMPQ    R8, DX
+	JLT     end14
+
+loop14:
+	VMOVUPS (DI), Z5
+	VMOVUPS 64(DI), Z6
+	VMOVUPS 128(DI), Z7
+	VMOVUPS 192(DI), Z8
+	VMINPS  Z1, Z5, Z1
+	VMINPS  Z2, Z6, Z2
+	VMINPS  Z3, Z7, Z3
+	VMINPS  Z4, Z8, Z4
+	LEAQ    (DI)(DX*4), DI
+	MOVQ    R8, R9
+	SUBQ    DX, R9
+	MOVQ    R9, R8
+	CMPQ    R8, DX
+	JGE     loop14
+
+end14:
+	VMOVUPS      Z1, (AX)
+	VMOVUPS      Z2, 64(AX)
+	VMOVUPS      Z3, 128(AX)
+	VMOVUPS      Z4, 192(AX)
+	VMOVUPS      (CX), Z5
+	VMOVUPS      64(CX), Z6
+	VMOVUPS      128(CX), Z7
+	VMOVUPS      192(CX), Z8
+	VCMPPS       $0x11, Z1, Z5, K1
+	VCMPPS       $0x11, Z2, Z6, K2
+	VCMPPS       $0x11, Z3, Z7, K3
+	VCMPPS       $0x11, Z4, Z8, K4
+	VXORPS       X1, X1, X1
+	VBROADCASTSS constants<>+40(SB), Z2
+	VBLENDMPS    Z1, Z2, K1, Z3
+	VBLENDMPS    Z1, Z2, K2, Z4
+	VBLENDMPS    Z1, Z2, K3, Z5
+	VBLENDMPS    Z1, Z2, K4, Z1
+	VADDPS       Z3, Z0, Z0
+	VADDPS       Z4, Z0, Z0
+	VADDPS       Z5, Z0, Z0
+	VADDPS       Z1, Z0, Z0
+	LEAQ         256(AX), AX
+	LEAQ         256(BX), BX
+	LEAQ         256(CX), CX
+	LEAQ         -64(SI), SI
+	CMPQ         SI, $+64
+	JGE          loop6
+
+end6:
+	CMPQ SI, $+16
+	JLT  end54
+
+loop54:
+	VMOVUPS (BX), Z1
+	LEAQ    (BX)(DX*4), DI
+	MOVQ    a_len+32(FP), R8
+	SUBQ    DX, R8
+	CMPQ    R8, DX
+	JLT     end59
+
+loop59:
+	VMOVUPS (DI), Z2
+	VMINPS  Z1, Z2, Z1
+	LEAQ    (DI)(DX*4), DI
+	MOVQ    R8, R9
+	SUBQ    DX, R9
+	MOVQ    R9, R8
+	CMPQ    R8, DX
+	JGE     loop59
+
+end59:
+	VMOVUPS      Z1, (AX)
+	VMOVUPS      (CX), Z2
+	VCMPPS       $0x11, Z1, Z2, K1
+	VXORPS       X1, X1, X1
+	VBROADCASTSS constants<>+40(SB), Z2
+	VBLENDMPS    Z1, Z2, K1, Z1
+	VADDPS       Z1, Z0, Z0
+	LEAQ         64(AX), AX
+	LEAQ         64(BX), BX
+	LEAQ         64(CX), CX
+	LEAQ         -16(SI), SI
+	CMPQ         SI, $+16
+	JGE          loop54
+
+end54:
+	CMPQ      SI, $+0
+	JLE       end78
+	MOVQ      $-1, R15
+	BZHIQ     SI, R15, R15
+	KMOVW     R15, K1
+	VMOVUPS.Z (BX), K1, Z1
+	LEAQ      (BX)(DX*4), BX
+	MOVQ      a_len+32(FP), SI
+	SUBQ      DX, SI
+	CMPQ      SI, DX
+	JLT       end84
+
+loop84:
+	VMOVUPS.Z (BX), K1, Z2
+	VMINPS    Z1, Z2, Z1
+	LEAQ      (BX)(DX*4), BX
+	MOVQ      SI, DI
+	SUBQ      DX, DI
+	MOVQ      DI, SI
+	CMPQ      SI, DX
+	JGE       loop84
+
+end84:
+	VMOVUPS      Z1, K1, (AX)
+	VMOVUPS.Z    (CX), K1, Z2
+	VCMPPS       $0x11, Z1, Z2, K2
+	VXORPS       X1, X1, X1
+	VBROADCASTSS constants<>+40(SB), Z2
+	VBLENDMPS    Z1, Z2, K2, Z1
+	VMOVAPS.Z    Z1, K1, Z1
+	VADDPS       Z1, Z0, Z0
+
+end78:
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y0, Z0
+	VADDPD        Z1, Z0, Z0
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VADDPD        Y1, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPD        X1, X0, X0
+	VHADDPD       X0, X0, X0
+	VMOVSD        X0, ret+72(FP)
+	VZEROUPPER
+	RET
+
+// func avx512ColMinima64(least []float64, a []float64, bounds []float64) float64
+// Requires: AVX, AVX512F, BMI2
+TEXT ·avx512ColMinima64(SB), $0-80
+	MOVQ   least_base+0(FP), AX
+	MOVQ   a_base+24(FP), BX
+	MOVQ   bounds_base+48(FP), CX
+	MOVQ   least_len+8(FP), DX
+	VXORPS X0, X0, X0
+	MOVQ   DX, SI
+	CMPQ   SI, $+32
+	JLT    end6
+
+loop6:
+	VMOVUPS (BX), Z1
+	VMOVUPS 64(BX), Z2
+	VMOVUPS 128(BX), Z3
+	VMOVUPS 192(BX), Z4
+	LEAQ    (BX)(DX*8), DI
+	MOVQ    a_len+32(FP), R8
+	SUBQ    DX, R8
+	CMPQ    R8, DX
+	JLT     end14
+
+loop14:
+	VMOVUPS (DI), Z5
+	VMOVUPS 64(DI), Z6
+	VMOVUPS 128(DI), Z7
+	VMOVUPS 192(DI), Z8
+	VMINPD  Z1, Z5, Z1
+	VMINPD  Z2, Z6, Z2
+	VMINPD  Z3, Z7, Z3
+	VMINPD  Z4, Z8, Z4
+	LEAQ    (DI)(DX*8), DI
+	MOVQ    R8, R9
+	SUBQ    DX, R9
+	MOVQ    R9, R8
+	CMPQ    R8, DX
+	JGE     loop14
+
+end14:
+	VMOVUPS      Z1, (AX)
+	VMOVUPS      Z2, 64(AX)
+	VMOVUPS      Z3, 128(AX)
+	VMOVUPS      Z4, 192(AX)
+	VMOVUPS      (CX), Z5
+	VMOVUPS      64(CX), Z6
+	VMOVUPS      128(CX), Z7
+	VMOVUPS      192(CX), Z8
+	VCMPPD       $0x11, Z1, Z5, K1
+	VCMPPD       $0x11, Z2, Z6, K2
+	VCMPPD       $0x11, Z3, Z7, K3
+	VCMPPD       $0x11, Z4, Z8, K4
+	VXORPS       X1, X1, X1
+	VBROADCASTSD constants<>+48(SB), Z2
+	VBLENDMPD    Z1, Z2, K1, Z3
+	VBLENDMPD    Z1, Z2, K2, Z4
+	VBLENDMPD    Z1, Z2, K3, Z5
+	VBLENDMPD    Z1, Z2, K4, Z1
+	VADDPD       Z3, Z0, Z0
+	VADDPD       Z4, Z0, Z0
+	VADDPD       Z5, Z0, Z0
+	VADDPD       Z1, Z0, Z0
+	LEAQ         256(AX), AX
+	LEAQ         256(BX), BX
+	LEAQ         256(CX), CX
+	LEAQ         -32(SI), SI
+	CMPQ         SI, $+32
+	JGE          loop6
+
+end6:
+	CMPQ SI, $+8
+	JLT  end54
+
+loop54:
+	VMOVUPS (BX), Z1
+	LEAQ    (BX)(DX*8), DI
+	MOVQ    a_len+32(FP), R8
+	SUBQ    DX, R8
+	CMPQ    R8, DX
+	JLT     end59
+
+loop59:
+	VMOVUPS (DI), Z2
+	VMINPD  Z1, Z2, Z1
+	LEAQ    (DI)(DX*8), DI
+	MOVQ    R8, R9
+	SUBQ    DX, R9
+	MOVQ    R9, R8
+	CMPQ    R8, DX
+	JGE     loop59
+
+end59:
+	VMOVUPS      Z1, (AX)
+	VMOVUPS      (CX), Z2
+	VCMPPD       $0x11, Z1, Z2, K1
+	VXORPS       X1, X1, X1
+	VBROADCASTSD constants<>+48(SB), Z2
+	VBLENDMPD    Z1, Z2, K1, Z1
+	VADDPD       Z1, Z0, Z0
+	LEAQ         64(AX), AX
+	LEAQ         64(BX), BX
+	LEAQ         64(CX), CX
+	LEAQ         -8(SI), SI
+	CMPQ         SI, $+8
+	JGE          loop54
+
+end54:
+	CMPQ      SI, $+0
+	JLE       end78
+	MOVQ      $-1, R15
+	BZHIQ     SI, R15, R15
+	KMOVW     R15, K1
+	VMOVUPD.Z (BX), K1, Z1
+	LEAQ      (BX)(DX*8), BX
+	MOVQ      a_len+32(FP), SI
+	SUBQ      DX, SI
+	CMPQ      SI, DX
+	JLT       end84
+
+loop84:
+	VMOVUPD.Z (BX), K1, Z2
+	VMINPD    Z1, Z2, Z1
+	LEAQ      (BX)(DX*8), BX
+	MOVQ      SI, DI
+	SUBQ      DX, DI
+	MOVQ      DI, SI
+	CMPQ      SI, DX
+	JGE       loop84
+
+end84:
+	VMOVUPD      Z1, K1, (AX)
+	VMOVUPD.Z    (CX), K1, Z2
+	VCMPPD       $0x11, Z1, Z2, K2
+	VXORPS       X1, X1, X1
+	VBROADCASTSD constants<>+48(SB), Z2
+	VBLENDMPD    Z1, Z2, K2, Z1
+	VMOVAPD.Z    Z1, K1, Z1
+	VADDPD       Z1, Z0, Z0
+
+end78:
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VADDPD        Y1, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPD        X1, X0, X0
+	VHADDPD       X0, X0, X0
+	VMOVSD        X0, ret+72(FP)
+	VZEROUPPER
+	RET
+
+// func avx512PairSqDist32(dst []float32, p *struct{}, w []float32, least []float32, xStride int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·avx512PairSqDist32(SB), $0-88
 	MOVQ w_len+40(FP), AX
 	CMPQ AX, $+0
 	JNE  end1
 	MOVQ p+24(FP), AX
 	MOVQ (AX), AX
 	MOVQ dst_base+0(FP), BX
-	MOVQ p+24(FP), CX
-	MOVQ 64(CX), CX
+	MOVQ xStride+80(FP), CX
 	MOVQ p+24(FP), DX
 	MOVQ 72(DX), DX
 	MOVQ p+24(FP), SI
@@ -70945,6 +72928,44 @@ end111:
 	VMOVUPS Z23, 192(R9)
 
 end144:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end178
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*4), Z24
+	VMOVUPS 64(R9)(DI*4), Z25
+	VMOVUPS 128(R9)(DI*4), Z26
+	VMOVUPS 192(R9)(DI*4), Z27
+	VMINPS  Z24, Z0, Z24
+	VMINPS  Z25, Z1, Z25
+	VMINPS  Z26, Z2, Z26
+	VMINPS  Z27, Z3, Z27
+	VMINPS  Z24, Z4, Z24
+	VMINPS  Z25, Z5, Z25
+	VMINPS  Z26, Z6, Z26
+	VMINPS  Z27, Z7, Z27
+	VMINPS  Z24, Z8, Z24
+	VMINPS  Z25, Z9, Z25
+	VMINPS  Z26, Z10, Z26
+	VMINPS  Z27, Z11, Z27
+	VMINPS  Z24, Z12, Z24
+	VMINPS  Z25, Z13, Z25
+	VMINPS  Z26, Z14, Z26
+	VMINPS  Z27, Z15, Z27
+	VMINPS  Z24, Z16, Z24
+	VMINPS  Z25, Z17, Z25
+	VMINPS  Z26, Z18, Z26
+	VMINPS  Z27, Z19, Z27
+	VMINPS  Z24, Z20, Z24
+	VMINPS  Z25, Z21, Z25
+	VMINPS  Z26, Z22, Z26
+	VMINPS  Z27, Z23, Z27
+	VMOVUPS Z24, (R9)(DI*4)
+	VMOVUPS Z25, 64(R9)(DI*4)
+	VMOVUPS Z26, 128(R9)(DI*4)
+	VMOVUPS Z27, 192(R9)(DI*4)
+
+end178:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
@@ -70952,9 +72973,9 @@ end144:
 
 end10:
 	CMPQ R8, $+32
-	JLE  end180
+	JLE  end216
 
-loop180:
+loop216:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -70984,9 +73005,9 @@ loop180:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end207
+	JLT    end243
 
-loop207:
+loop243:
 	VMOVUPS      (R12), Z18
 	VMOVUPS      64(R12), Z19
 	VMOVUPS      128(R12), Z20
@@ -71038,15 +73059,15 @@ loop207:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop207
+	JGE          loop243
 
-end207:
+end243:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -32(R9), R9
 	CMPQ    R9, $+16
-	JGE     end262
+	JGE     end298
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -71076,9 +73097,9 @@ end207:
 	VMOVUPS Z15, (R9)
 	VMOVUPS Z16, 64(R9)
 	VMOVUPS Z17, K1, 128(R9)
-	JMP     end289
+	JMP     end325
 
-end262:
+end298:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -71106,17 +73127,47 @@ end262:
 	VMOVUPS Z16, 64(R9)
 	VMOVUPS Z17, 128(R9)
 
-end289:
+end325:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end353
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*4), Z18
+	VMOVUPS 64(R9)(DI*4), Z19
+	VMOVUPS 128(R9)(DI*4), Z20
+	VMINPS  Z18, Z0, Z18
+	VMINPS  Z19, Z1, Z19
+	VMINPS  Z20, Z2, Z20
+	VMINPS  Z18, Z3, Z18
+	VMINPS  Z19, Z4, Z19
+	VMINPS  Z20, Z5, Z20
+	VMINPS  Z18, Z6, Z18
+	VMINPS  Z19, Z7, Z19
+	VMINPS  Z20, Z8, Z20
+	VMINPS  Z18, Z9, Z18
+	VMINPS  Z19, Z10, Z19
+	VMINPS  Z20, Z11, Z20
+	VMINPS  Z18, Z12, Z18
+	VMINPS  Z19, Z13, Z19
+	VMINPS  Z20, Z14, Z20
+	VMINPS  Z18, Z15, Z18
+	VMINPS  Z19, Z16, Z19
+	VMINPS  Z20, Z17, Z20
+	VMOVUPS Z18, (R9)(DI*4)
+	VMOVUPS Z19, 64(R9)(DI*4)
+	VMOVUPS Z20, 128(R9)(DI*4)
+
+end353:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop180
+	JGT  loop216
 
-end180:
+end216:
 	CMPQ R8, $+16
-	JLE  end319
+	JLE  end383
 
-loop319:
+loop383:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -71140,9 +73191,9 @@ loop319:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end340
+	JLT    end404
 
-loop340:
+loop404:
 	VMOVUPS      (R12), Z12
 	VMOVUPS      64(R12), Z13
 	VBROADCASTSS (R9), Z14
@@ -71181,15 +73232,15 @@ loop340:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop340
+	JGE          loop404
 
-end340:
+end404:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+16
-	JGE     end382
+	JGE     end446
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -71213,9 +73264,9 @@ end340:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z10, (R9)
 	VMOVUPS Z11, K1, 64(R9)
-	JMP     end403
+	JMP     end467
 
-end382:
+end446:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -71237,17 +73288,39 @@ end382:
 	VMOVUPS Z10, (R9)
 	VMOVUPS Z11, 64(R9)
 
-end403:
+end467:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end489
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*4), Z12
+	VMOVUPS 64(R9)(DI*4), Z13
+	VMINPS  Z12, Z0, Z12
+	VMINPS  Z13, Z1, Z13
+	VMINPS  Z12, Z2, Z12
+	VMINPS  Z13, Z3, Z13
+	VMINPS  Z12, Z4, Z12
+	VMINPS  Z13, Z5, Z13
+	VMINPS  Z12, Z6, Z12
+	VMINPS  Z13, Z7, Z13
+	VMINPS  Z12, Z8, Z12
+	VMINPS  Z13, Z9, Z13
+	VMINPS  Z12, Z10, Z12
+	VMINPS  Z13, Z11, Z13
+	VMOVUPS Z12, (R9)(DI*4)
+	VMOVUPS Z13, 64(R9)(DI*4)
+
+end489:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop319
+	JGT  loop383
 
-end319:
+end383:
 	CMPQ R8, $+0
-	JLE  end427
+	JLE  end511
 
-loop427:
+loop511:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -71265,9 +73338,9 @@ loop427:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end442
+	JLT    end526
 
-loop442:
+loop526:
 	VMOVUPS      (R12), Z6
 	VBROADCASTSS (R9), Z7
 	VSUBPS       Z6, Z7, Z7
@@ -71293,15 +73366,15 @@ loop442:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop442
+	JGE          loop526
 
-end442:
+end526:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+16
-	JGE     end471
+	JGE     end555
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -71319,9 +73392,9 @@ end442:
 	VMOVUPS Z4, K1, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z5, K1, (R9)
-	JMP     end486
+	JMP     end570
 
-end471:
+end555:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -71337,13 +73410,27 @@ end471:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z5, (R9)
 
-end486:
+end570:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end586
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*4), Z6
+	VMINPS  Z6, Z0, Z6
+	VMINPS  Z6, Z1, Z6
+	VMINPS  Z6, Z2, Z6
+	VMINPS  Z6, Z3, Z6
+	VMINPS  Z6, Z4, Z6
+	VMINPS  Z6, Z5, Z6
+	VMOVUPS Z6, (R9)(DI*4)
+
+end586:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop427
+	JGT  loop511
 
-end427:
+end511:
 	MOVQ   CX, DI
 	IMUL3Q $+6, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -71357,16 +73444,16 @@ end427:
 
 end7:
 	CMPQ SI, $+4
-	JLT  end511
+	JLT  end607
 
-loop511:
+loop607:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+48
-	JLE  end514
+	JLE  end610
 
-loop514:
+loop610:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -71392,9 +73479,9 @@ loop514:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end537
+	JLT    end633
 
-loop537:
+loop633:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -71440,15 +73527,15 @@ loop537:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop537
+	JGE          loop633
 
-end537:
+end633:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -48(R9), R9
 	CMPQ    R9, $+16
-	JGE     end586
+	JGE     end682
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -71474,9 +73561,9 @@ end537:
 	VMOVUPS Z13, 64(R9)
 	VMOVUPS Z14, 128(R9)
 	VMOVUPS Z15, K1, 192(R9)
-	JMP     end609
+	JMP     end705
 
-end586:
+end682:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -71500,17 +73587,47 @@ end586:
 	VMOVUPS Z14, 128(R9)
 	VMOVUPS Z15, 192(R9)
 
-end609:
+end705:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end729
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*4), Z16
+	VMOVUPS 64(R9)(DI*4), Z17
+	VMOVUPS 128(R9)(DI*4), Z18
+	VMOVUPS 192(R9)(DI*4), Z19
+	VMINPS  Z16, Z0, Z16
+	VMINPS  Z17, Z1, Z17
+	VMINPS  Z18, Z2, Z18
+	VMINPS  Z19, Z3, Z19
+	VMINPS  Z16, Z4, Z16
+	VMINPS  Z17, Z5, Z17
+	VMINPS  Z18, Z6, Z18
+	VMINPS  Z19, Z7, Z19
+	VMINPS  Z16, Z8, Z16
+	VMINPS  Z17, Z9, Z17
+	VMINPS  Z18, Z10, Z18
+	VMINPS  Z19, Z11, Z19
+	VMINPS  Z16, Z12, Z16
+	VMINPS  Z17, Z13, Z17
+	VMINPS  Z18, Z14, Z18
+	VMINPS  Z19, Z15, Z19
+	VMOVUPS Z16, (R9)(DI*4)
+	VMOVUPS Z17, 64(R9)(DI*4)
+	VMOVUPS Z18, 128(R9)(DI*4)
+	VMOVUPS Z19, 192(R9)(DI*4)
+
+end729:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
-	JGT  loop514
+	JGT  loop610
 
-end514:
+end610:
 	CMPQ R8, $+32
-	JLE  end635
+	JLE  end759
 
-loop635:
+loop759:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -71532,9 +73649,9 @@ loop635:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end654
+	JLT    end778
 
-loop654:
+loop778:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	VMOVUPS      128(R11), Z14
@@ -71571,15 +73688,15 @@ loop654:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop654
+	JGE          loop778
 
-end654:
+end778:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -32(R9), R9
 	CMPQ    R9, $+16
-	JGE     end694
+	JGE     end818
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -71601,9 +73718,9 @@ end654:
 	VMOVUPS Z9, (R9)
 	VMOVUPS Z10, 64(R9)
 	VMOVUPS Z11, K1, 128(R9)
-	JMP     end713
+	JMP     end837
 
-end694:
+end818:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -71623,17 +73740,41 @@ end694:
 	VMOVUPS Z10, 64(R9)
 	VMOVUPS Z11, 128(R9)
 
-end713:
+end837:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end857
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*4), Z12
+	VMOVUPS 64(R9)(DI*4), Z13
+	VMOVUPS 128(R9)(DI*4), Z14
+	VMINPS  Z12, Z0, Z12
+	VMINPS  Z13, Z1, Z13
+	VMINPS  Z14, Z2, Z14
+	VMINPS  Z12, Z3, Z12
+	VMINPS  Z13, Z4, Z13
+	VMINPS  Z14, Z5, Z14
+	VMINPS  Z12, Z6, Z12
+	VMINPS  Z13, Z7, Z13
+	VMINPS  Z14, Z8, Z14
+	VMINPS  Z12, Z9, Z12
+	VMINPS  Z13, Z10, Z13
+	VMINPS  Z14, Z11, Z14
+	VMOVUPS Z12, (R9)(DI*4)
+	VMOVUPS Z13, 64(R9)(DI*4)
+	VMOVUPS Z14, 128(R9)(DI*4)
+
+end857:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop635
+	JGT  loop759
 
-end635:
+end759:
 	CMPQ R8, $+16
-	JLE  end735
+	JLE  end881
 
-loop735:
+loop881:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -71651,9 +73792,9 @@ loop735:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end750
+	JLT    end896
 
-loop750:
+loop896:
 	VMOVUPS      (R11), Z8
 	VMOVUPS      64(R11), Z9
 	VBROADCASTSS (R9), Z10
@@ -71681,15 +73822,15 @@ loop750:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop750
+	JGE          loop896
 
-end750:
+end896:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+16
-	JGE     end781
+	JGE     end927
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -71707,9 +73848,9 @@ end750:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z6, (R9)
 	VMOVUPS Z7, K1, 64(R9)
-	JMP     end796
+	JMP     end942
 
-end781:
+end927:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -71725,17 +73866,35 @@ end781:
 	VMOVUPS Z6, (R9)
 	VMOVUPS Z7, 64(R9)
 
-end796:
+end942:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end958
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*4), Z8
+	VMOVUPS 64(R9)(DI*4), Z9
+	VMINPS  Z8, Z0, Z8
+	VMINPS  Z9, Z1, Z9
+	VMINPS  Z8, Z2, Z8
+	VMINPS  Z9, Z3, Z9
+	VMINPS  Z8, Z4, Z8
+	VMINPS  Z9, Z5, Z9
+	VMINPS  Z8, Z6, Z8
+	VMINPS  Z9, Z7, Z9
+	VMOVUPS Z8, (R9)(DI*4)
+	VMOVUPS Z9, 64(R9)(DI*4)
+
+end958:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop735
+	JGT  loop881
 
-end735:
+end881:
 	CMPQ R8, $+0
-	JLE  end814
+	JLE  end976
 
-loop814:
+loop976:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -71749,9 +73908,9 @@ loop814:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end825
+	JLT    end987
 
-loop825:
+loop987:
 	VMOVUPS      (R11), Z4
 	VBROADCASTSS (R9), Z5
 	VSUBPS       Z4, Z5, Z5
@@ -71770,15 +73929,15 @@ loop825:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop825
+	JGE          loop987
 
-end825:
+end987:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+16
-	JGE     end847
+	JGE     end1009
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -71792,9 +73951,9 @@ end825:
 	VMOVUPS Z2, K1, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z3, K1, (R9)
-	JMP     end858
+	JMP     end1020
 
-end847:
+end1009:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -71806,13 +73965,25 @@ end847:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z3, (R9)
 
-end858:
+end1020:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end1032
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*4), Z4
+	VMINPS  Z4, Z0, Z4
+	VMINPS  Z4, Z1, Z4
+	VMINPS  Z4, Z2, Z4
+	VMINPS  Z4, Z3, Z4
+	VMOVUPS Z4, (R9)(DI*4)
+
+end1032:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop814
+	JGT  loop976
 
-end814:
+end976:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -71822,20 +73993,20 @@ end814:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop511
+	JGE    loop607
 
-end511:
+end607:
 	CMPQ SI, $+2
-	JLT  end879
+	JLT  end1051
 
-loop879:
+loop1051:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+48
-	JLE  end882
+	JLE  end1054
 
-loop882:
+loop1054:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -71851,9 +74022,9 @@ loop882:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end895
+	JLT    end1067
 
-loop895:
+loop1067:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      64(R10), Z9
 	VMOVUPS      128(R10), Z10
@@ -71880,15 +74051,15 @@ loop895:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop895
+	JGE          loop1067
 
-end895:
+end1067:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -48(R9), R9
 	CMPQ    R9, $+16
-	JGE     end925
+	JGE     end1097
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -71904,9 +74075,9 @@ end895:
 	VMOVUPS Z5, 64(R9)
 	VMOVUPS Z6, 128(R9)
 	VMOVUPS Z7, K1, 192(R9)
-	JMP     end938
+	JMP     end1110
 
-end925:
+end1097:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -71920,17 +74091,39 @@ end925:
 	VMOVUPS Z6, 128(R9)
 	VMOVUPS Z7, 192(R9)
 
-end938:
+end1110:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end1124
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*4), Z8
+	VMOVUPS 64(R9)(DI*4), Z9
+	VMOVUPS 128(R9)(DI*4), Z10
+	VMOVUPS 192(R9)(DI*4), Z11
+	VMINPS  Z8, Z0, Z8
+	VMINPS  Z9, Z1, Z9
+	VMINPS  Z10, Z2, Z10
+	VMINPS  Z11, Z3, Z11
+	VMINPS  Z8, Z4, Z8
+	VMINPS  Z9, Z5, Z9
+	VMINPS  Z10, Z6, Z10
+	VMINPS  Z11, Z7, Z11
+	VMOVUPS Z8, (R9)(DI*4)
+	VMOVUPS Z9, 64(R9)(DI*4)
+	VMOVUPS Z10, 128(R9)(DI*4)
+	VMOVUPS Z11, 192(R9)(DI*4)
+
+end1124:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
-	JGT  loop882
+	JGT  loop1054
 
-end882:
+end1054:
 	CMPQ R8, $+32
-	JLE  end954
+	JLE  end1146
 
-loop954:
+loop1146:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -71944,9 +74137,9 @@ loop954:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end965
+	JLT    end1157
 
-loop965:
+loop1157:
 	VMOVUPS      (R10), Z6
 	VMOVUPS      64(R10), Z7
 	VMOVUPS      128(R10), Z8
@@ -71968,15 +74161,15 @@ loop965:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop965
+	JGE          loop1157
 
-end965:
+end1157:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -32(R9), R9
 	CMPQ    R9, $+16
-	JGE     end990
+	JGE     end1182
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -71990,9 +74183,9 @@ end965:
 	VMOVUPS Z3, (R9)
 	VMOVUPS Z4, 64(R9)
 	VMOVUPS Z5, K1, 128(R9)
-	JMP     end1001
+	JMP     end1193
 
-end990:
+end1182:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -72004,17 +74197,35 @@ end990:
 	VMOVUPS Z4, 64(R9)
 	VMOVUPS Z5, 128(R9)
 
-end1001:
+end1193:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end1205
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*4), Z6
+	VMOVUPS 64(R9)(DI*4), Z7
+	VMOVUPS 128(R9)(DI*4), Z8
+	VMINPS  Z6, Z0, Z6
+	VMINPS  Z7, Z1, Z7
+	VMINPS  Z8, Z2, Z8
+	VMINPS  Z6, Z3, Z6
+	VMINPS  Z7, Z4, Z7
+	VMINPS  Z8, Z5, Z8
+	VMOVUPS Z6, (R9)(DI*4)
+	VMOVUPS Z7, 64(R9)(DI*4)
+	VMOVUPS Z8, 128(R9)(DI*4)
+
+end1205:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop954
+	JGT  loop1146
 
-end954:
+end1146:
 	CMPQ R8, $+16
-	JLE  end1015
+	JLE  end1223
 
-loop1015:
+loop1223:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -72026,9 +74237,9 @@ loop1015:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1024
+	JLT    end1232
 
-loop1024:
+loop1232:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VBROADCASTSS (R9), Z6
@@ -72045,15 +74256,15 @@ loop1024:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1024
+	JGE          loop1232
 
-end1024:
+end1232:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+16
-	JGE     end1044
+	JGE     end1252
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -72065,9 +74276,9 @@ end1024:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z2, (R9)
 	VMOVUPS Z3, K1, 64(R9)
-	JMP     end1053
+	JMP     end1261
 
-end1044:
+end1252:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -72077,17 +74288,31 @@ end1044:
 	VMOVUPS Z2, (R9)
 	VMOVUPS Z3, 64(R9)
 
-end1053:
+end1261:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end1271
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*4), Z4
+	VMOVUPS 64(R9)(DI*4), Z5
+	VMINPS  Z4, Z0, Z4
+	VMINPS  Z5, Z1, Z5
+	VMINPS  Z4, Z2, Z4
+	VMINPS  Z5, Z3, Z5
+	VMOVUPS Z4, (R9)(DI*4)
+	VMOVUPS Z5, 64(R9)(DI*4)
+
+end1271:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop1015
+	JGT  loop1223
 
-end1015:
+end1223:
 	CMPQ R8, $+0
-	JLE  end1065
+	JLE  end1285
 
-loop1065:
+loop1285:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -72097,9 +74322,9 @@ loop1065:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1072
+	JLT    end1292
 
-loop1072:
+loop1292:
 	VMOVUPS      (R10), Z2
 	VBROADCASTSS (R9), Z3
 	VSUBPS       Z2, Z3, Z3
@@ -72111,15 +74336,15 @@ loop1072:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1072
+	JGE          loop1292
 
-end1072:
+end1292:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+16
-	JGE     end1087
+	JGE     end1307
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -72129,9 +74354,9 @@ end1072:
 	VMOVUPS Z0, K1, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z1, K1, (R9)
-	JMP     end1094
+	JMP     end1314
 
-end1087:
+end1307:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -72139,13 +74364,23 @@ end1087:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z1, (R9)
 
-end1094:
+end1314:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end1322
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*4), Z2
+	VMINPS  Z2, Z0, Z2
+	VMINPS  Z2, Z1, Z2
+	VMOVUPS Z2, (R9)(DI*4)
+
+end1322:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1065
+	JGT  loop1285
 
-end1065:
+end1285:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -72155,20 +74390,20 @@ end1065:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop879
+	JGE    loop1051
 
-end879:
+end1051:
 	CMPQ SI, $+1
-	JLT  end1111
+	JLT  end1339
 
-loop1111:
+loop1339:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+48
-	JLE  end1114
+	JLE  end1342
 
-loop1114:
+loop1342:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -72180,9 +74415,9 @@ loop1114:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1123
+	JLT    end1351
 
-loop1123:
+loop1351:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VMOVUPS      128(R10), Z6
@@ -72200,15 +74435,15 @@ loop1123:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1123
+	JGE          loop1351
 
-end1123:
+end1351:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -48(R9), R9
 	CMPQ    R9, $+16
-	JGE     end1144
+	JGE     end1372
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -72217,26 +74452,44 @@ end1123:
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPS Z3, K1, 192(R9)
-	JMP     end1151
+	JMP     end1379
 
-end1144:
+end1372:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPS Z3, 192(R9)
 
-end1151:
+end1379:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end1387
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*4), Z4
+	VMOVUPS 64(R9)(DI*4), Z5
+	VMOVUPS 128(R9)(DI*4), Z6
+	VMOVUPS 192(R9)(DI*4), Z7
+	VMINPS  Z4, Z0, Z4
+	VMINPS  Z5, Z1, Z5
+	VMINPS  Z6, Z2, Z6
+	VMINPS  Z7, Z3, Z7
+	VMOVUPS Z4, (R9)(DI*4)
+	VMOVUPS Z5, 64(R9)(DI*4)
+	VMOVUPS Z6, 128(R9)(DI*4)
+	VMOVUPS Z7, 192(R9)(DI*4)
+
+end1387:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
-	JGT  loop1114
+	JGT  loop1342
 
-end1114:
+end1342:
 	CMPQ R8, $+32
-	JLE  end1161
+	JLE  end1405
 
-loop1161:
+loop1405:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -72247,9 +74500,9 @@ loop1161:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1169
+	JLT    end1413
 
-loop1169:
+loop1413:
 	VMOVUPS      (R10), Z3
 	VMOVUPS      64(R10), Z4
 	VMOVUPS      128(R10), Z5
@@ -72264,15 +74517,15 @@ loop1169:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1169
+	JGE          loop1413
 
-end1169:
+end1413:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -32(R9), R9
 	CMPQ    R9, $+16
-	JGE     end1187
+	JGE     end1431
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -72280,25 +74533,40 @@ end1169:
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, K1, 128(R9)
-	JMP     end1193
+	JMP     end1437
 
-end1187:
+end1431:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 
-end1193:
+end1437:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end1444
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*4), Z3
+	VMOVUPS 64(R9)(DI*4), Z4
+	VMOVUPS 128(R9)(DI*4), Z5
+	VMINPS  Z3, Z0, Z3
+	VMINPS  Z4, Z1, Z4
+	VMINPS  Z5, Z2, Z5
+	VMOVUPS Z3, (R9)(DI*4)
+	VMOVUPS Z4, 64(R9)(DI*4)
+	VMOVUPS Z5, 128(R9)(DI*4)
+
+end1444:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop1161
+	JGT  loop1405
 
-end1161:
+end1405:
 	CMPQ R8, $+16
-	JLE  end1202
+	JLE  end1459
 
-loop1202:
+loop1459:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -72308,9 +74576,9 @@ loop1202:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1209
+	JLT    end1466
 
-loop1209:
+loop1466:
 	VMOVUPS      (R10), Z2
 	VMOVUPS      64(R10), Z3
 	VBROADCASTSS (R9), Z4
@@ -72322,39 +74590,51 @@ loop1209:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1209
+	JGE          loop1466
 
-end1209:
+end1466:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+16
-	JGE     end1224
+	JGE     end1481
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, K1, 64(R9)
-	JMP     end1229
+	JMP     end1486
 
-end1224:
+end1481:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 
-end1229:
+end1486:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end1492
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*4), Z2
+	VMOVUPS 64(R9)(DI*4), Z3
+	VMINPS  Z2, Z0, Z2
+	VMINPS  Z3, Z1, Z3
+	VMOVUPS Z2, (R9)(DI*4)
+	VMOVUPS Z3, 64(R9)(DI*4)
+
+end1492:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop1202
+	JGT  loop1459
 
-end1202:
+end1459:
 	CMPQ R8, $+0
-	JLE  end1237
+	JLE  end1504
 
-loop1237:
+loop1504:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
@@ -72363,9 +74643,9 @@ loop1237:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1243
+	JLT    end1510
 
-loop1243:
+loop1510:
 	VMOVUPS      (R10), Z1
 	VBROADCASTSS (R9), Z2
 	VSUBPS       Z1, Z2, Z2
@@ -72374,33 +74654,42 @@ loop1243:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1243
+	JGE          loop1510
 
-end1243:
+end1510:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+16
-	JGE     end1255
+	JGE     end1522
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, K1, (R9)
-	JMP     end1259
+	JMP     end1526
 
-end1255:
+end1522:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 
-end1259:
+end1526:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end1531
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*4), Z1
+	VMINPS  Z1, Z0, Z1
+	VMOVUPS Z1, (R9)(DI*4)
+
+end1531:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1237
+	JGT  loop1504
 
-end1237:
+end1504:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -72410,33 +74699,31 @@ end1237:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop1111
+	JGE    loop1339
 
-end1111:
-	VZEROUPPER
-	RET
+end1339:
+	JMP end1547
 
 end1:
 	MOVQ p+24(FP), AX
 	MOVQ (AX), AX
 	MOVQ dst_base+0(FP), BX
-	MOVQ p+24(FP), CX
-	MOVQ 64(CX), CX
+	MOVQ xStride+80(FP), CX
 	MOVQ p+24(FP), DX
 	MOVQ 72(DX), DX
 	MOVQ p+24(FP), SI
 	MOVQ 48(SI), SI
 	CMPQ SI, $+4
-	JLT  end1280
+	JLT  end1553
 
-loop1280:
+loop1553:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+48
-	JLE  end1283
+	JLE  end1556
 
-loop1283:
+loop1556:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -72463,9 +74750,9 @@ loop1283:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end1307
+	JLT    end1580
 
-loop1307:
+loop1580:
 	VBROADCASTSS (R12), Z16
 	LEAQ         4(R12), R12
 	VMOVUPS      (R11), Z17
@@ -72529,15 +74816,15 @@ loop1307:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop1307
+	JGE          loop1580
 
-end1307:
+end1580:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -48(R9), R9
 	CMPQ    R9, $+16
-	JGE     end1374
+	JGE     end1647
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -72563,9 +74850,9 @@ end1307:
 	VMOVUPS Z13, 64(R9)
 	VMOVUPS Z14, 128(R9)
 	VMOVUPS Z15, K1, 192(R9)
-	JMP     end1397
+	JMP     end1670
 
-end1374:
+end1647:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -72589,17 +74876,17 @@ end1374:
 	VMOVUPS Z14, 128(R9)
 	VMOVUPS Z15, 192(R9)
 
-end1397:
+end1670:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
-	JGT  loop1283
+	JGT  loop1556
 
-end1283:
+end1556:
 	CMPQ R8, $+32
-	JLE  end1423
+	JLE  end1696
 
-loop1423:
+loop1696:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -72622,9 +74909,9 @@ loop1423:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end1443
+	JLT    end1716
 
-loop1443:
+loop1716:
 	VBROADCASTSS (R12), Z12
 	LEAQ         4(R12), R12
 	VMOVUPS      (R11), Z13
@@ -72675,15 +74962,15 @@ loop1443:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop1443
+	JGE          loop1716
 
-end1443:
+end1716:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -32(R9), R9
 	CMPQ    R9, $+16
-	JGE     end1497
+	JGE     end1770
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -72705,9 +74992,9 @@ end1443:
 	VMOVUPS Z9, (R9)
 	VMOVUPS Z10, 64(R9)
 	VMOVUPS Z11, K1, 128(R9)
-	JMP     end1516
+	JMP     end1789
 
-end1497:
+end1770:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -72727,17 +75014,17 @@ end1497:
 	VMOVUPS Z10, 64(R9)
 	VMOVUPS Z11, 128(R9)
 
-end1516:
+end1789:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop1423
+	JGT  loop1696
 
-end1423:
+end1696:
 	CMPQ R8, $+16
-	JLE  end1538
+	JLE  end1811
 
-loop1538:
+loop1811:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -72756,9 +75043,9 @@ loop1538:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end1554
+	JLT    end1827
 
-loop1554:
+loop1827:
 	VBROADCASTSS (R12), Z8
 	LEAQ         4(R12), R12
 	VMOVUPS      (R11), Z9
@@ -72796,15 +75083,15 @@ loop1554:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop1554
+	JGE          loop1827
 
-end1554:
+end1827:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+16
-	JGE     end1595
+	JGE     end1868
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -72822,9 +75109,9 @@ end1554:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z6, (R9)
 	VMOVUPS Z7, K1, 64(R9)
-	JMP     end1610
+	JMP     end1883
 
-end1595:
+end1868:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -72840,17 +75127,17 @@ end1595:
 	VMOVUPS Z6, (R9)
 	VMOVUPS Z7, 64(R9)
 
-end1610:
+end1883:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop1538
+	JGT  loop1811
 
-end1538:
+end1811:
 	CMPQ R8, $+0
-	JLE  end1628
+	JLE  end1901
 
-loop1628:
+loop1901:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -72865,9 +75152,9 @@ loop1628:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end1640
+	JLT    end1913
 
-loop1640:
+loop1913:
 	VBROADCASTSS (R12), Z4
 	LEAQ         4(R12), R12
 	VMOVUPS      (R11), Z5
@@ -72892,15 +75179,15 @@ loop1640:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop1640
+	JGE          loop1913
 
-end1640:
+end1913:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+16
-	JGE     end1668
+	JGE     end1941
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -72914,9 +75201,9 @@ end1640:
 	VMOVUPS Z2, K1, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z3, K1, (R9)
-	JMP     end1679
+	JMP     end1952
 
-end1668:
+end1941:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -72928,13 +75215,13 @@ end1668:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z3, (R9)
 
-end1679:
+end1952:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1628
+	JGT  loop1901
 
-end1628:
+end1901:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -72944,20 +75231,20 @@ end1628:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop1280
+	JGE    loop1553
 
-end1280:
+end1553:
 	CMPQ SI, $+2
-	JLT  end1700
+	JLT  end1973
 
-loop1700:
+loop1973:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+48
-	JLE  end1703
+	JLE  end1976
 
-loop1703:
+loop1976:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -72974,9 +75261,9 @@ loop1703:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end1717
+	JLT    end1990
 
-loop1717:
+loop1990:
 	VBROADCASTSS (R11), Z8
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z9
@@ -73013,15 +75300,15 @@ loop1717:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1717
+	JGE          loop1990
 
-end1717:
+end1990:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -48(R9), R9
 	CMPQ    R9, $+16
-	JGE     end1757
+	JGE     end2030
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -73037,9 +75324,9 @@ end1717:
 	VMOVUPS Z5, 64(R9)
 	VMOVUPS Z6, 128(R9)
 	VMOVUPS Z7, K1, 192(R9)
-	JMP     end1770
+	JMP     end2043
 
-end1757:
+end2030:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -73053,17 +75340,17 @@ end1757:
 	VMOVUPS Z6, 128(R9)
 	VMOVUPS Z7, 192(R9)
 
-end1770:
+end2043:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
-	JGT  loop1703
+	JGT  loop1976
 
-end1703:
+end1976:
 	CMPQ R8, $+32
-	JLE  end1786
+	JLE  end2059
 
-loop1786:
+loop2059:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -73078,9 +75365,9 @@ loop1786:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end1798
+	JLT    end2071
 
-loop1798:
+loop2071:
 	VBROADCASTSS (R11), Z6
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z7
@@ -73110,15 +75397,15 @@ loop1798:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1798
+	JGE          loop2071
 
-end1798:
+end2071:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -32(R9), R9
 	CMPQ    R9, $+16
-	JGE     end1831
+	JGE     end2104
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -73132,9 +75419,9 @@ end1798:
 	VMOVUPS Z3, (R9)
 	VMOVUPS Z4, 64(R9)
 	VMOVUPS Z5, K1, 128(R9)
-	JMP     end1842
+	JMP     end2115
 
-end1831:
+end2104:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -73146,17 +75433,17 @@ end1831:
 	VMOVUPS Z4, 64(R9)
 	VMOVUPS Z5, 128(R9)
 
-end1842:
+end2115:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop1786
+	JGT  loop2059
 
-end1786:
+end2059:
 	CMPQ R8, $+16
-	JLE  end1856
+	JLE  end2129
 
-loop1856:
+loop2129:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -73169,9 +75456,9 @@ loop1856:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end1866
+	JLT    end2139
 
-loop1866:
+loop2139:
 	VBROADCASTSS (R11), Z4
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z5
@@ -73194,15 +75481,15 @@ loop1866:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1866
+	JGE          loop2139
 
-end1866:
+end2139:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+16
-	JGE     end1892
+	JGE     end2165
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -73214,9 +75501,9 @@ end1866:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z2, (R9)
 	VMOVUPS Z3, K1, 64(R9)
-	JMP     end1901
+	JMP     end2174
 
-end1892:
+end2165:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -73226,17 +75513,17 @@ end1892:
 	VMOVUPS Z2, (R9)
 	VMOVUPS Z3, 64(R9)
 
-end1901:
+end2174:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop1856
+	JGT  loop2129
 
-end1856:
+end2129:
 	CMPQ R8, $+0
-	JLE  end1913
+	JLE  end2186
 
-loop1913:
+loop2186:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -73247,9 +75534,9 @@ loop1913:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end1921
+	JLT    end2194
 
-loop1921:
+loop2194:
 	VBROADCASTSS (R11), Z2
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z3
@@ -73265,15 +75552,15 @@ loop1921:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1921
+	JGE          loop2194
 
-end1921:
+end2194:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+16
-	JGE     end1940
+	JGE     end2213
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -73283,9 +75570,9 @@ end1921:
 	VMOVUPS Z0, K1, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z1, K1, (R9)
-	JMP     end1947
+	JMP     end2220
 
-end1940:
+end2213:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -73293,13 +75580,13 @@ end1940:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z1, (R9)
 
-end1947:
+end2220:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1913
+	JGT  loop2186
 
-end1913:
+end2186:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -73309,20 +75596,20 @@ end1913:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop1700
+	JGE    loop1973
 
-end1700:
+end1973:
 	CMPQ SI, $+1
-	JLT  end1964
+	JLT  end2237
 
-loop1964:
+loop2237:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+48
-	JLE  end1967
+	JLE  end2240
 
-loop1967:
+loop2240:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -73335,9 +75622,9 @@ loop1967:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end1977
+	JLT    end2250
 
-loop1977:
+loop2250:
 	VBROADCASTSS (R11), Z4
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z5
@@ -73361,15 +75648,15 @@ loop1977:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1977
+	JGE          loop2250
 
-end1977:
+end2250:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -48(R9), R9
 	CMPQ    R9, $+16
-	JGE     end2004
+	JGE     end2277
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -73378,26 +75665,26 @@ end1977:
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPS Z3, K1, 192(R9)
-	JMP     end2011
+	JMP     end2284
 
-end2004:
+end2277:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPS Z3, 192(R9)
 
-end2011:
+end2284:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
-	JGT  loop1967
+	JGT  loop2240
 
-end1967:
+end2240:
 	CMPQ R8, $+32
-	JLE  end2021
+	JLE  end2294
 
-loop2021:
+loop2294:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -73409,9 +75696,9 @@ loop2021:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2030
+	JLT    end2303
 
-loop2030:
+loop2303:
 	VBROADCASTSS (R11), Z3
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z4
@@ -73431,15 +75718,15 @@ loop2030:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2030
+	JGE          loop2303
 
-end2030:
+end2303:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -32(R9), R9
 	CMPQ    R9, $+16
-	JGE     end2053
+	JGE     end2326
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -73447,25 +75734,25 @@ end2030:
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, K1, 128(R9)
-	JMP     end2059
+	JMP     end2332
 
-end2053:
+end2326:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 
-end2059:
+end2332:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop2021
+	JGT  loop2294
 
-end2021:
+end2294:
 	CMPQ R8, $+16
-	JLE  end2068
+	JLE  end2341
 
-loop2068:
+loop2341:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -73476,9 +75763,9 @@ loop2068:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2076
+	JLT    end2349
 
-loop2076:
+loop2349:
 	VBROADCASTSS (R11), Z2
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z3
@@ -73494,39 +75781,39 @@ loop2076:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2076
+	JGE          loop2349
 
-end2076:
+end2349:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+16
-	JGE     end2095
+	JGE     end2368
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, K1, 64(R9)
-	JMP     end2100
+	JMP     end2373
 
-end2095:
+end2368:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 
-end2100:
+end2373:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop2068
+	JGT  loop2341
 
-end2068:
+end2341:
 	CMPQ R8, $+0
-	JLE  end2108
+	JLE  end2381
 
-loop2108:
+loop2381:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
@@ -73536,9 +75823,9 @@ loop2108:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2115
+	JLT    end2388
 
-loop2115:
+loop2388:
 	VBROADCASTSS (R11), Z1
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z2
@@ -73550,33 +75837,33 @@ loop2115:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2115
+	JGE          loop2388
 
-end2115:
+end2388:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+16
-	JGE     end2130
+	JGE     end2403
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, K1, (R9)
-	JMP     end2134
+	JMP     end2407
 
-end2130:
+end2403:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 
-end2134:
+end2407:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop2108
+	JGT  loop2381
 
-end2108:
+end2381:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -73586,23 +75873,23 @@ end2108:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop1964
+	JGE    loop2237
 
-end1964:
+end2237:
+end1547:
 	VZEROUPPER
 	RET
 
-// func avx512PairSqDist64(dst []float64, p *struct{}, w []float64)
+// func avx512PairSqDist64(dst []float64, p *struct{}, w []float64, least []float64, xStride int)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·avx512PairSqDist64(SB), $0-56
+TEXT ·avx512PairSqDist64(SB), $0-88
 	MOVQ w_len+40(FP), AX
 	CMPQ AX, $+0
 	JNE  end1
 	MOVQ p+24(FP), AX
 	MOVQ (AX), AX
 	MOVQ dst_base+0(FP), BX
-	MOVQ p+24(FP), CX
-	MOVQ 64(CX), CX
+	MOVQ xStride+80(FP), CX
 	MOVQ p+24(FP), DX
 	MOVQ 72(DX), DX
 	MOVQ p+24(FP), SI
@@ -73801,6 +76088,44 @@ end111:
 	VMOVUPS Z23, 192(R9)
 
 end144:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end178
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*8), Z24
+	VMOVUPS 64(R9)(DI*8), Z25
+	VMOVUPS 128(R9)(DI*8), Z26
+	VMOVUPS 192(R9)(DI*8), Z27
+	VMINPD  Z24, Z0, Z24
+	VMINPD  Z25, Z1, Z25
+	VMINPD  Z26, Z2, Z26
+	VMINPD  Z27, Z3, Z27
+	VMINPD  Z24, Z4, Z24
+	VMINPD  Z25, Z5, Z25
+	VMINPD  Z26, Z6, Z26
+	VMINPD  Z27, Z7, Z27
+	VMINPD  Z24, Z8, Z24
+	VMINPD  Z25, Z9, Z25
+	VMINPD  Z26, Z10, Z26
+	VMINPD  Z27, Z11, Z27
+	VMINPD  Z24, Z12, Z24
+	VMINPD  Z25, Z13, Z25
+	VMINPD  Z26, Z14, Z26
+	VMINPD  Z27, Z15, Z27
+	VMINPD  Z24, Z16, Z24
+	VMINPD  Z25, Z17, Z25
+	VMINPD  Z26, Z18, Z26
+	VMINPD  Z27, Z19, Z27
+	VMINPD  Z24, Z20, Z24
+	VMINPD  Z25, Z21, Z25
+	VMINPD  Z26, Z22, Z26
+	VMINPD  Z27, Z23, Z27
+	VMOVUPS Z24, (R9)(DI*8)
+	VMOVUPS Z25, 64(R9)(DI*8)
+	VMOVUPS Z26, 128(R9)(DI*8)
+	VMOVUPS Z27, 192(R9)(DI*8)
+
+end178:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
@@ -73808,9 +76133,9 @@ end144:
 
 end10:
 	CMPQ R8, $+16
-	JLE  end180
+	JLE  end216
 
-loop180:
+loop216:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -73840,9 +76165,9 @@ loop180:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end207
+	JLT    end243
 
-loop207:
+loop243:
 	VMOVUPS      (R12), Z18
 	VMOVUPS      64(R12), Z19
 	VMOVUPS      128(R12), Z20
@@ -73894,15 +76219,15 @@ loop207:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop207
+	JGE          loop243
 
-end207:
+end243:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+8
-	JGE     end262
+	JGE     end298
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -73932,9 +76257,9 @@ end207:
 	VMOVUPS Z15, (R9)
 	VMOVUPS Z16, 64(R9)
 	VMOVUPD Z17, K1, 128(R9)
-	JMP     end289
+	JMP     end325
 
-end262:
+end298:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -73962,17 +76287,47 @@ end262:
 	VMOVUPS Z16, 64(R9)
 	VMOVUPS Z17, 128(R9)
 
-end289:
+end325:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end353
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*8), Z18
+	VMOVUPS 64(R9)(DI*8), Z19
+	VMOVUPS 128(R9)(DI*8), Z20
+	VMINPD  Z18, Z0, Z18
+	VMINPD  Z19, Z1, Z19
+	VMINPD  Z20, Z2, Z20
+	VMINPD  Z18, Z3, Z18
+	VMINPD  Z19, Z4, Z19
+	VMINPD  Z20, Z5, Z20
+	VMINPD  Z18, Z6, Z18
+	VMINPD  Z19, Z7, Z19
+	VMINPD  Z20, Z8, Z20
+	VMINPD  Z18, Z9, Z18
+	VMINPD  Z19, Z10, Z19
+	VMINPD  Z20, Z11, Z20
+	VMINPD  Z18, Z12, Z18
+	VMINPD  Z19, Z13, Z19
+	VMINPD  Z20, Z14, Z20
+	VMINPD  Z18, Z15, Z18
+	VMINPD  Z19, Z16, Z19
+	VMINPD  Z20, Z17, Z20
+	VMOVUPS Z18, (R9)(DI*8)
+	VMOVUPS Z19, 64(R9)(DI*8)
+	VMOVUPS Z20, 128(R9)(DI*8)
+
+end353:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop180
+	JGT  loop216
 
-end180:
+end216:
 	CMPQ R8, $+8
-	JLE  end319
+	JLE  end383
 
-loop319:
+loop383:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -73996,9 +76351,9 @@ loop319:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end340
+	JLT    end404
 
-loop340:
+loop404:
 	VMOVUPS      (R12), Z12
 	VMOVUPS      64(R12), Z13
 	VBROADCASTSD (R9), Z14
@@ -74037,15 +76392,15 @@ loop340:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop340
+	JGE          loop404
 
-end340:
+end404:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -8(R9), R9
 	CMPQ    R9, $+8
-	JGE     end382
+	JGE     end446
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -74069,9 +76424,9 @@ end340:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z10, (R9)
 	VMOVUPD Z11, K1, 64(R9)
-	JMP     end403
+	JMP     end467
 
-end382:
+end446:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -74093,17 +76448,39 @@ end382:
 	VMOVUPS Z10, (R9)
 	VMOVUPS Z11, 64(R9)
 
-end403:
+end467:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end489
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*8), Z12
+	VMOVUPS 64(R9)(DI*8), Z13
+	VMINPD  Z12, Z0, Z12
+	VMINPD  Z13, Z1, Z13
+	VMINPD  Z12, Z2, Z12
+	VMINPD  Z13, Z3, Z13
+	VMINPD  Z12, Z4, Z12
+	VMINPD  Z13, Z5, Z13
+	VMINPD  Z12, Z6, Z12
+	VMINPD  Z13, Z7, Z13
+	VMINPD  Z12, Z8, Z12
+	VMINPD  Z13, Z9, Z13
+	VMINPD  Z12, Z10, Z12
+	VMINPD  Z13, Z11, Z13
+	VMOVUPS Z12, (R9)(DI*8)
+	VMOVUPS Z13, 64(R9)(DI*8)
+
+end489:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop319
+	JGT  loop383
 
-end319:
+end383:
 	CMPQ R8, $+0
-	JLE  end427
+	JLE  end511
 
-loop427:
+loop511:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -74121,9 +76498,9 @@ loop427:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end442
+	JLT    end526
 
-loop442:
+loop526:
 	VMOVUPS      (R12), Z6
 	VBROADCASTSD (R9), Z7
 	VSUBPD       Z6, Z7, Z7
@@ -74149,15 +76526,15 @@ loop442:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop442
+	JGE          loop526
 
-end442:
+end526:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+8
-	JGE     end471
+	JGE     end555
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -74175,9 +76552,9 @@ end442:
 	VMOVUPD Z4, K1, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPD Z5, K1, (R9)
-	JMP     end486
+	JMP     end570
 
-end471:
+end555:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -74193,13 +76570,27 @@ end471:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z5, (R9)
 
-end486:
+end570:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end586
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*8), Z6
+	VMINPD  Z6, Z0, Z6
+	VMINPD  Z6, Z1, Z6
+	VMINPD  Z6, Z2, Z6
+	VMINPD  Z6, Z3, Z6
+	VMINPD  Z6, Z4, Z6
+	VMINPD  Z6, Z5, Z6
+	VMOVUPS Z6, (R9)(DI*8)
+
+end586:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop427
+	JGT  loop511
 
-end427:
+end511:
 	MOVQ   CX, DI
 	IMUL3Q $+6, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -74213,16 +76604,16 @@ end427:
 
 end7:
 	CMPQ SI, $+4
-	JLT  end511
+	JLT  end607
 
-loop511:
+loop607:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+24
-	JLE  end514
+	JLE  end610
 
-loop514:
+loop610:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -74248,9 +76639,9 @@ loop514:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end537
+	JLT    end633
 
-loop537:
+loop633:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -74296,15 +76687,15 @@ loop537:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop537
+	JGE          loop633
 
-end537:
+end633:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -24(R9), R9
 	CMPQ    R9, $+8
-	JGE     end586
+	JGE     end682
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -74330,9 +76721,9 @@ end537:
 	VMOVUPS Z13, 64(R9)
 	VMOVUPS Z14, 128(R9)
 	VMOVUPD Z15, K1, 192(R9)
-	JMP     end609
+	JMP     end705
 
-end586:
+end682:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -74356,17 +76747,47 @@ end586:
 	VMOVUPS Z14, 128(R9)
 	VMOVUPS Z15, 192(R9)
 
-end609:
+end705:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end729
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*8), Z16
+	VMOVUPS 64(R9)(DI*8), Z17
+	VMOVUPS 128(R9)(DI*8), Z18
+	VMOVUPS 192(R9)(DI*8), Z19
+	VMINPD  Z16, Z0, Z16
+	VMINPD  Z17, Z1, Z17
+	VMINPD  Z18, Z2, Z18
+	VMINPD  Z19, Z3, Z19
+	VMINPD  Z16, Z4, Z16
+	VMINPD  Z17, Z5, Z17
+	VMINPD  Z18, Z6, Z18
+	VMINPD  Z19, Z7, Z19
+	VMINPD  Z16, Z8, Z16
+	VMINPD  Z17, Z9, Z17
+	VMINPD  Z18, Z10, Z18
+	VMINPD  Z19, Z11, Z19
+	VMINPD  Z16, Z12, Z16
+	VMINPD  Z17, Z13, Z17
+	VMINPD  Z18, Z14, Z18
+	VMINPD  Z19, Z15, Z19
+	VMOVUPS Z16, (R9)(DI*8)
+	VMOVUPS Z17, 64(R9)(DI*8)
+	VMOVUPS Z18, 128(R9)(DI*8)
+	VMOVUPS Z19, 192(R9)(DI*8)
+
+end729:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
-	JGT  loop514
+	JGT  loop610
 
-end514:
+end610:
 	CMPQ R8, $+16
-	JLE  end635
+	JLE  end759
 
-loop635:
+loop759:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -74388,9 +76809,9 @@ loop635:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end654
+	JLT    end778
 
-loop654:
+loop778:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	VMOVUPS      128(R11), Z14
@@ -74427,15 +76848,15 @@ loop654:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop654
+	JGE          loop778
 
-end654:
+end778:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+8
-	JGE     end694
+	JGE     end818
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -74457,9 +76878,9 @@ end654:
 	VMOVUPS Z9, (R9)
 	VMOVUPS Z10, 64(R9)
 	VMOVUPD Z11, K1, 128(R9)
-	JMP     end713
+	JMP     end837
 
-end694:
+end818:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -74479,17 +76900,41 @@ end694:
 	VMOVUPS Z10, 64(R9)
 	VMOVUPS Z11, 128(R9)
 
-end713:
+end837:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end857
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*8), Z12
+	VMOVUPS 64(R9)(DI*8), Z13
+	VMOVUPS 128(R9)(DI*8), Z14
+	VMINPD  Z12, Z0, Z12
+	VMINPD  Z13, Z1, Z13
+	VMINPD  Z14, Z2, Z14
+	VMINPD  Z12, Z3, Z12
+	VMINPD  Z13, Z4, Z13
+	VMINPD  Z14, Z5, Z14
+	VMINPD  Z12, Z6, Z12
+	VMINPD  Z13, Z7, Z13
+	VMINPD  Z14, Z8, Z14
+	VMINPD  Z12, Z9, Z12
+	VMINPD  Z13, Z10, Z13
+	VMINPD  Z14, Z11, Z14
+	VMOVUPS Z12, (R9)(DI*8)
+	VMOVUPS Z13, 64(R9)(DI*8)
+	VMOVUPS Z14, 128(R9)(DI*8)
+
+end857:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop635
+	JGT  loop759
 
-end635:
+end759:
 	CMPQ R8, $+8
-	JLE  end735
+	JLE  end881
 
-loop735:
+loop881:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -74507,9 +76952,9 @@ loop735:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end750
+	JLT    end896
 
-loop750:
+loop896:
 	VMOVUPS      (R11), Z8
 	VMOVUPS      64(R11), Z9
 	VBROADCASTSD (R9), Z10
@@ -74537,15 +76982,15 @@ loop750:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop750
+	JGE          loop896
 
-end750:
+end896:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -8(R9), R9
 	CMPQ    R9, $+8
-	JGE     end781
+	JGE     end927
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -74563,9 +77008,9 @@ end750:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z6, (R9)
 	VMOVUPD Z7, K1, 64(R9)
-	JMP     end796
+	JMP     end942
 
-end781:
+end927:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -74581,17 +77026,35 @@ end781:
 	VMOVUPS Z6, (R9)
 	VMOVUPS Z7, 64(R9)
 
-end796:
+end942:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end958
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*8), Z8
+	VMOVUPS 64(R9)(DI*8), Z9
+	VMINPD  Z8, Z0, Z8
+	VMINPD  Z9, Z1, Z9
+	VMINPD  Z8, Z2, Z8
+	VMINPD  Z9, Z3, Z9
+	VMINPD  Z8, Z4, Z8
+	VMINPD  Z9, Z5, Z9
+	VMINPD  Z8, Z6, Z8
+	VMINPD  Z9, Z7, Z9
+	VMOVUPS Z8, (R9)(DI*8)
+	VMOVUPS Z9, 64(R9)(DI*8)
+
+end958:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop735
+	JGT  loop881
 
-end735:
+end881:
 	CMPQ R8, $+0
-	JLE  end814
+	JLE  end976
 
-loop814:
+loop976:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -74605,9 +77068,9 @@ loop814:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end825
+	JLT    end987
 
-loop825:
+loop987:
 	VMOVUPS      (R11), Z4
 	VBROADCASTSD (R9), Z5
 	VSUBPD       Z4, Z5, Z5
@@ -74626,15 +77089,15 @@ loop825:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop825
+	JGE          loop987
 
-end825:
+end987:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+8
-	JGE     end847
+	JGE     end1009
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -74648,9 +77111,9 @@ end825:
 	VMOVUPD Z2, K1, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPD Z3, K1, (R9)
-	JMP     end858
+	JMP     end1020
 
-end847:
+end1009:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -74662,13 +77125,25 @@ end847:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z3, (R9)
 
-end858:
+end1020:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end1032
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*8), Z4
+	VMINPD  Z4, Z0, Z4
+	VMINPD  Z4, Z1, Z4
+	VMINPD  Z4, Z2, Z4
+	VMINPD  Z4, Z3, Z4
+	VMOVUPS Z4, (R9)(DI*8)
+
+end1032:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop814
+	JGT  loop976
 
-end814:
+end976:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -74678,20 +77153,20 @@ end814:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop511
+	JGE    loop607
 
-end511:
+end607:
 	CMPQ SI, $+2
-	JLT  end879
+	JLT  end1051
 
-loop879:
+loop1051:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+24
-	JLE  end882
+	JLE  end1054
 
-loop882:
+loop1054:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -74707,9 +77182,9 @@ loop882:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end895
+	JLT    end1067
 
-loop895:
+loop1067:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      64(R10), Z9
 	VMOVUPS      128(R10), Z10
@@ -74736,15 +77211,15 @@ loop895:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop895
+	JGE          loop1067
 
-end895:
+end1067:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -24(R9), R9
 	CMPQ    R9, $+8
-	JGE     end925
+	JGE     end1097
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -74760,9 +77235,9 @@ end895:
 	VMOVUPS Z5, 64(R9)
 	VMOVUPS Z6, 128(R9)
 	VMOVUPD Z7, K1, 192(R9)
-	JMP     end938
+	JMP     end1110
 
-end925:
+end1097:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -74776,17 +77251,39 @@ end925:
 	VMOVUPS Z6, 128(R9)
 	VMOVUPS Z7, 192(R9)
 
-end938:
+end1110:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end1124
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*8), Z8
+	VMOVUPS 64(R9)(DI*8), Z9
+	VMOVUPS 128(R9)(DI*8), Z10
+	VMOVUPS 192(R9)(DI*8), Z11
+	VMINPD  Z8, Z0, Z8
+	VMINPD  Z9, Z1, Z9
+	VMINPD  Z10, Z2, Z10
+	VMINPD  Z11, Z3, Z11
+	VMINPD  Z8, Z4, Z8
+	VMINPD  Z9, Z5, Z9
+	VMINPD  Z10, Z6, Z10
+	VMINPD  Z11, Z7, Z11
+	VMOVUPS Z8, (R9)(DI*8)
+	VMOVUPS Z9, 64(R9)(DI*8)
+	VMOVUPS Z10, 128(R9)(DI*8)
+	VMOVUPS Z11, 192(R9)(DI*8)
+
+end1124:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
-	JGT  loop882
+	JGT  loop1054
 
-end882:
+end1054:
 	CMPQ R8, $+16
-	JLE  end954
+	JLE  end1146
 
-loop954:
+loop1146:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -74800,9 +77297,9 @@ loop954:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end965
+	JLT    end1157
 
-loop965:
+loop1157:
 	VMOVUPS      (R10), Z6
 	VMOVUPS      64(R10), Z7
 	VMOVUPS      128(R10), Z8
@@ -74824,15 +77321,15 @@ loop965:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop965
+	JGE          loop1157
 
-end965:
+end1157:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+8
-	JGE     end990
+	JGE     end1182
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -74846,9 +77343,9 @@ end965:
 	VMOVUPS Z3, (R9)
 	VMOVUPS Z4, 64(R9)
 	VMOVUPD Z5, K1, 128(R9)
-	JMP     end1001
+	JMP     end1193
 
-end990:
+end1182:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -74860,17 +77357,35 @@ end990:
 	VMOVUPS Z4, 64(R9)
 	VMOVUPS Z5, 128(R9)
 
-end1001:
+end1193:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end1205
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*8), Z6
+	VMOVUPS 64(R9)(DI*8), Z7
+	VMOVUPS 128(R9)(DI*8), Z8
+	VMINPD  Z6, Z0, Z6
+	VMINPD  Z7, Z1, Z7
+	VMINPD  Z8, Z2, Z8
+	VMINPD  Z6, Z3, Z6
+	VMINPD  Z7, Z4, Z7
+	VMINPD  Z8, Z5, Z8
+	VMOVUPS Z6, (R9)(DI*8)
+	VMOVUPS Z7, 64(R9)(DI*8)
+	VMOVUPS Z8, 128(R9)(DI*8)
+
+end1205:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop954
+	JGT  loop1146
 
-end954:
+end1146:
 	CMPQ R8, $+8
-	JLE  end1015
+	JLE  end1223
 
-loop1015:
+loop1223:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -74882,9 +77397,9 @@ loop1015:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1024
+	JLT    end1232
 
-loop1024:
+loop1232:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VBROADCASTSD (R9), Z6
@@ -74901,15 +77416,15 @@ loop1024:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1024
+	JGE          loop1232
 
-end1024:
+end1232:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -8(R9), R9
 	CMPQ    R9, $+8
-	JGE     end1044
+	JGE     end1252
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -74921,9 +77436,9 @@ end1024:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z2, (R9)
 	VMOVUPD Z3, K1, 64(R9)
-	JMP     end1053
+	JMP     end1261
 
-end1044:
+end1252:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -74933,17 +77448,31 @@ end1044:
 	VMOVUPS Z2, (R9)
 	VMOVUPS Z3, 64(R9)
 
-end1053:
+end1261:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end1271
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*8), Z4
+	VMOVUPS 64(R9)(DI*8), Z5
+	VMINPD  Z4, Z0, Z4
+	VMINPD  Z5, Z1, Z5
+	VMINPD  Z4, Z2, Z4
+	VMINPD  Z5, Z3, Z5
+	VMOVUPS Z4, (R9)(DI*8)
+	VMOVUPS Z5, 64(R9)(DI*8)
+
+end1271:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop1015
+	JGT  loop1223
 
-end1015:
+end1223:
 	CMPQ R8, $+0
-	JLE  end1065
+	JLE  end1285
 
-loop1065:
+loop1285:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -74953,9 +77482,9 @@ loop1065:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1072
+	JLT    end1292
 
-loop1072:
+loop1292:
 	VMOVUPS      (R10), Z2
 	VBROADCASTSD (R9), Z3
 	VSUBPD       Z2, Z3, Z3
@@ -74967,15 +77496,15 @@ loop1072:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1072
+	JGE          loop1292
 
-end1072:
+end1292:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+8
-	JGE     end1087
+	JGE     end1307
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -74985,9 +77514,9 @@ end1072:
 	VMOVUPD Z0, K1, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPD Z1, K1, (R9)
-	JMP     end1094
+	JMP     end1314
 
-end1087:
+end1307:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -74995,13 +77524,23 @@ end1087:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z1, (R9)
 
-end1094:
+end1314:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end1322
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*8), Z2
+	VMINPD  Z2, Z0, Z2
+	VMINPD  Z2, Z1, Z2
+	VMOVUPS Z2, (R9)(DI*8)
+
+end1322:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1065
+	JGT  loop1285
 
-end1065:
+end1285:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -75011,20 +77550,20 @@ end1065:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop879
+	JGE    loop1051
 
-end879:
+end1051:
 	CMPQ SI, $+1
-	JLT  end1111
+	JLT  end1339
 
-loop1111:
+loop1339:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+24
-	JLE  end1114
+	JLE  end1342
 
-loop1114:
+loop1342:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -75036,9 +77575,9 @@ loop1114:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1123
+	JLT    end1351
 
-loop1123:
+loop1351:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VMOVUPS      128(R10), Z6
@@ -75056,15 +77595,15 @@ loop1123:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1123
+	JGE          loop1351
 
-end1123:
+end1351:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -24(R9), R9
 	CMPQ    R9, $+8
-	JGE     end1144
+	JGE     end1372
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -75073,26 +77612,44 @@ end1123:
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPD Z3, K1, 192(R9)
-	JMP     end1151
+	JMP     end1379
 
-end1144:
+end1372:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPS Z3, 192(R9)
 
-end1151:
+end1379:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end1387
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*8), Z4
+	VMOVUPS 64(R9)(DI*8), Z5
+	VMOVUPS 128(R9)(DI*8), Z6
+	VMOVUPS 192(R9)(DI*8), Z7
+	VMINPD  Z4, Z0, Z4
+	VMINPD  Z5, Z1, Z5
+	VMINPD  Z6, Z2, Z6
+	VMINPD  Z7, Z3, Z7
+	VMOVUPS Z4, (R9)(DI*8)
+	VMOVUPS Z5, 64(R9)(DI*8)
+	VMOVUPS Z6, 128(R9)(DI*8)
+	VMOVUPS Z7, 192(R9)(DI*8)
+
+end1387:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
-	JGT  loop1114
+	JGT  loop1342
 
-end1114:
+end1342:
 	CMPQ R8, $+16
-	JLE  end1161
+	JLE  end1405
 
-loop1161:
+loop1405:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -75103,9 +77660,9 @@ loop1161:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1169
+	JLT    end1413
 
-loop1169:
+loop1413:
 	VMOVUPS      (R10), Z3
 	VMOVUPS      64(R10), Z4
 	VMOVUPS      128(R10), Z5
@@ -75120,15 +77677,15 @@ loop1169:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1169
+	JGE          loop1413
 
-end1169:
+end1413:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+8
-	JGE     end1187
+	JGE     end1431
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -75136,25 +77693,40 @@ end1169:
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPD Z2, K1, 128(R9)
-	JMP     end1193
+	JMP     end1437
 
-end1187:
+end1431:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 
-end1193:
+end1437:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end1444
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*8), Z3
+	VMOVUPS 64(R9)(DI*8), Z4
+	VMOVUPS 128(R9)(DI*8), Z5
+	VMINPD  Z3, Z0, Z3
+	VMINPD  Z4, Z1, Z4
+	VMINPD  Z5, Z2, Z5
+	VMOVUPS Z3, (R9)(DI*8)
+	VMOVUPS Z4, 64(R9)(DI*8)
+	VMOVUPS Z5, 128(R9)(DI*8)
+
+end1444:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop1161
+	JGT  loop1405
 
-end1161:
+end1405:
 	CMPQ R8, $+8
-	JLE  end1202
+	JLE  end1459
 
-loop1202:
+loop1459:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -75164,9 +77736,9 @@ loop1202:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1209
+	JLT    end1466
 
-loop1209:
+loop1466:
 	VMOVUPS      (R10), Z2
 	VMOVUPS      64(R10), Z3
 	VBROADCASTSD (R9), Z4
@@ -75178,39 +77750,51 @@ loop1209:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1209
+	JGE          loop1466
 
-end1209:
+end1466:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -8(R9), R9
 	CMPQ    R9, $+8
-	JGE     end1224
+	JGE     end1481
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPD Z1, K1, 64(R9)
-	JMP     end1229
+	JMP     end1486
 
-end1224:
+end1481:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 
-end1229:
+end1486:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end1492
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*8), Z2
+	VMOVUPS 64(R9)(DI*8), Z3
+	VMINPD  Z2, Z0, Z2
+	VMINPD  Z3, Z1, Z3
+	VMOVUPS Z2, (R9)(DI*8)
+	VMOVUPS Z3, 64(R9)(DI*8)
+
+end1492:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop1202
+	JGT  loop1459
 
-end1202:
+end1459:
 	CMPQ R8, $+0
-	JLE  end1237
+	JLE  end1504
 
-loop1237:
+loop1504:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
@@ -75219,9 +77803,9 @@ loop1237:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1243
+	JLT    end1510
 
-loop1243:
+loop1510:
 	VMOVUPS      (R10), Z1
 	VBROADCASTSD (R9), Z2
 	VSUBPD       Z1, Z2, Z2
@@ -75230,33 +77814,42 @@ loop1243:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1243
+	JGE          loop1510
 
-end1243:
+end1510:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+8
-	JGE     end1255
+	JGE     end1522
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPD Z0, K1, (R9)
-	JMP     end1259
+	JMP     end1526
 
-end1255:
+end1522:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 
-end1259:
+end1526:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end1531
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*8), Z1
+	VMINPD  Z1, Z0, Z1
+	VMOVUPS Z1, (R9)(DI*8)
+
+end1531:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1237
+	JGT  loop1504
 
-end1237:
+end1504:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -75266,33 +77859,31 @@ end1237:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop1111
+	JGE    loop1339
 
-end1111:
-	VZEROUPPER
-	RET
+end1339:
+	JMP end1547
 
 end1:
 	MOVQ p+24(FP), AX
 	MOVQ (AX), AX
 	MOVQ dst_base+0(FP), BX
-	MOVQ p+24(FP), CX
-	MOVQ 64(CX), CX
+	MOVQ xStride+80(FP), CX
 	MOVQ p+24(FP), DX
 	MOVQ 72(DX), DX
 	MOVQ p+24(FP), SI
 	MOVQ 48(SI), SI
 	CMPQ SI, $+4
-	JLT  end1280
+	JLT  end1553
 
-loop1280:
+loop1553:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+24
-	JLE  end1283
+	JLE  end1556
 
-loop1283:
+loop1556:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -75319,9 +77910,9 @@ loop1283:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end1307
+	JLT    end1580
 
-loop1307:
+loop1580:
 	VBROADCASTSD (R12), Z16
 	LEAQ         8(R12), R12
 	VMOVUPS      (R11), Z17
@@ -75385,15 +77976,15 @@ loop1307:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop1307
+	JGE          loop1580
 
-end1307:
+end1580:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -24(R9), R9
 	CMPQ    R9, $+8
-	JGE     end1374
+	JGE     end1647
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -75419,9 +78010,9 @@ end1307:
 	VMOVUPS Z13, 64(R9)
 	VMOVUPS Z14, 128(R9)
 	VMOVUPD Z15, K1, 192(R9)
-	JMP     end1397
+	JMP     end1670
 
-end1374:
+end1647:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -75445,17 +78036,17 @@ end1374:
 	VMOVUPS Z14, 128(R9)
 	VMOVUPS Z15, 192(R9)
 
-end1397:
+end1670:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
-	JGT  loop1283
+	JGT  loop1556
 
-end1283:
+end1556:
 	CMPQ R8, $+16
-	JLE  end1423
+	JLE  end1696
 
-loop1423:
+loop1696:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -75478,9 +78069,9 @@ loop1423:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end1443
+	JLT    end1716
 
-loop1443:
+loop1716:
 	VBROADCASTSD (R12), Z12
 	LEAQ         8(R12), R12
 	VMOVUPS      (R11), Z13
@@ -75531,15 +78122,15 @@ loop1443:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop1443
+	JGE          loop1716
 
-end1443:
+end1716:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+8
-	JGE     end1497
+	JGE     end1770
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -75561,9 +78152,9 @@ end1443:
 	VMOVUPS Z9, (R9)
 	VMOVUPS Z10, 64(R9)
 	VMOVUPD Z11, K1, 128(R9)
-	JMP     end1516
+	JMP     end1789
 
-end1497:
+end1770:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -75583,17 +78174,17 @@ end1497:
 	VMOVUPS Z10, 64(R9)
 	VMOVUPS Z11, 128(R9)
 
-end1516:
+end1789:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop1423
+	JGT  loop1696
 
-end1423:
+end1696:
 	CMPQ R8, $+8
-	JLE  end1538
+	JLE  end1811
 
-loop1538:
+loop1811:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -75612,9 +78203,9 @@ loop1538:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end1554
+	JLT    end1827
 
-loop1554:
+loop1827:
 	VBROADCASTSD (R12), Z8
 	LEAQ         8(R12), R12
 	VMOVUPS      (R11), Z9
@@ -75652,15 +78243,15 @@ loop1554:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop1554
+	JGE          loop1827
 
-end1554:
+end1827:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -8(R9), R9
 	CMPQ    R9, $+8
-	JGE     end1595
+	JGE     end1868
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -75678,9 +78269,9 @@ end1554:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z6, (R9)
 	VMOVUPD Z7, K1, 64(R9)
-	JMP     end1610
+	JMP     end1883
 
-end1595:
+end1868:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -75696,17 +78287,17 @@ end1595:
 	VMOVUPS Z6, (R9)
 	VMOVUPS Z7, 64(R9)
 
-end1610:
+end1883:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop1538
+	JGT  loop1811
 
-end1538:
+end1811:
 	CMPQ R8, $+0
-	JLE  end1628
+	JLE  end1901
 
-loop1628:
+loop1901:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -75721,9 +78312,9 @@ loop1628:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end1640
+	JLT    end1913
 
-loop1640:
+loop1913:
 	VBROADCASTSD (R12), Z4
 	LEAQ         8(R12), R12
 	VMOVUPS      (R11), Z5
@@ -75748,15 +78339,15 @@ loop1640:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop1640
+	JGE          loop1913
 
-end1640:
+end1913:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+8
-	JGE     end1668
+	JGE     end1941
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -75770,9 +78361,9 @@ end1640:
 	VMOVUPD Z2, K1, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPD Z3, K1, (R9)
-	JMP     end1679
+	JMP     end1952
 
-end1668:
+end1941:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -75784,13 +78375,13 @@ end1668:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z3, (R9)
 
-end1679:
+end1952:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1628
+	JGT  loop1901
 
-end1628:
+end1901:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -75800,20 +78391,20 @@ end1628:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop1280
+	JGE    loop1553
 
-end1280:
+end1553:
 	CMPQ SI, $+2
-	JLT  end1700
+	JLT  end1973
 
-loop1700:
+loop1973:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+24
-	JLE  end1703
+	JLE  end1976
 
-loop1703:
+loop1976:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -75830,9 +78421,9 @@ loop1703:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end1717
+	JLT    end1990
 
-loop1717:
+loop1990:
 	VBROADCASTSD (R11), Z8
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z9
@@ -75869,15 +78460,15 @@ loop1717:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1717
+	JGE          loop1990
 
-end1717:
+end1990:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -24(R9), R9
 	CMPQ    R9, $+8
-	JGE     end1757
+	JGE     end2030
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -75893,9 +78484,9 @@ end1717:
 	VMOVUPS Z5, 64(R9)
 	VMOVUPS Z6, 128(R9)
 	VMOVUPD Z7, K1, 192(R9)
-	JMP     end1770
+	JMP     end2043
 
-end1757:
+end2030:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -75909,17 +78500,17 @@ end1757:
 	VMOVUPS Z6, 128(R9)
 	VMOVUPS Z7, 192(R9)
 
-end1770:
+end2043:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
-	JGT  loop1703
+	JGT  loop1976
 
-end1703:
+end1976:
 	CMPQ R8, $+16
-	JLE  end1786
+	JLE  end2059
 
-loop1786:
+loop2059:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -75934,9 +78525,9 @@ loop1786:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end1798
+	JLT    end2071
 
-loop1798:
+loop2071:
 	VBROADCASTSD (R11), Z6
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z7
@@ -75966,15 +78557,15 @@ loop1798:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1798
+	JGE          loop2071
 
-end1798:
+end2071:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+8
-	JGE     end1831
+	JGE     end2104
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -75988,9 +78579,9 @@ end1798:
 	VMOVUPS Z3, (R9)
 	VMOVUPS Z4, 64(R9)
 	VMOVUPD Z5, K1, 128(R9)
-	JMP     end1842
+	JMP     end2115
 
-end1831:
+end2104:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -76002,17 +78593,17 @@ end1831:
 	VMOVUPS Z4, 64(R9)
 	VMOVUPS Z5, 128(R9)
 
-end1842:
+end2115:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop1786
+	JGT  loop2059
 
-end1786:
+end2059:
 	CMPQ R8, $+8
-	JLE  end1856
+	JLE  end2129
 
-loop1856:
+loop2129:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -76025,9 +78616,9 @@ loop1856:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end1866
+	JLT    end2139
 
-loop1866:
+loop2139:
 	VBROADCASTSD (R11), Z4
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z5
@@ -76050,15 +78641,15 @@ loop1866:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1866
+	JGE          loop2139
 
-end1866:
+end2139:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -8(R9), R9
 	CMPQ    R9, $+8
-	JGE     end1892
+	JGE     end2165
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -76070,9 +78661,9 @@ end1866:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z2, (R9)
 	VMOVUPD Z3, K1, 64(R9)
-	JMP     end1901
+	JMP     end2174
 
-end1892:
+end2165:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -76082,17 +78673,17 @@ end1892:
 	VMOVUPS Z2, (R9)
 	VMOVUPS Z3, 64(R9)
 
-end1901:
+end2174:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop1856
+	JGT  loop2129
 
-end1856:
+end2129:
 	CMPQ R8, $+0
-	JLE  end1913
+	JLE  end2186
 
-loop1913:
+loop2186:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -76103,9 +78694,9 @@ loop1913:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end1921
+	JLT    end2194
 
-loop1921:
+loop2194:
 	VBROADCASTSD (R11), Z2
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z3
@@ -76121,15 +78712,15 @@ loop1921:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1921
+	JGE          loop2194
 
-end1921:
+end2194:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+8
-	JGE     end1940
+	JGE     end2213
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -76139,9 +78730,9 @@ end1921:
 	VMOVUPD Z0, K1, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPD Z1, K1, (R9)
-	JMP     end1947
+	JMP     end2220
 
-end1940:
+end2213:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -76149,13 +78740,13 @@ end1940:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z1, (R9)
 
-end1947:
+end2220:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1913
+	JGT  loop2186
 
-end1913:
+end2186:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -76165,20 +78756,20 @@ end1913:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop1700
+	JGE    loop1973
 
-end1700:
+end1973:
 	CMPQ SI, $+1
-	JLT  end1964
+	JLT  end2237
 
-loop1964:
+loop2237:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+24
-	JLE  end1967
+	JLE  end2240
 
-loop1967:
+loop2240:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -76191,9 +78782,9 @@ loop1967:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end1977
+	JLT    end2250
 
-loop1977:
+loop2250:
 	VBROADCASTSD (R11), Z4
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z5
@@ -76217,15 +78808,15 @@ loop1977:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1977
+	JGE          loop2250
 
-end1977:
+end2250:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -24(R9), R9
 	CMPQ    R9, $+8
-	JGE     end2004
+	JGE     end2277
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -76234,26 +78825,26 @@ end1977:
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPD Z3, K1, 192(R9)
-	JMP     end2011
+	JMP     end2284
 
-end2004:
+end2277:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPS Z3, 192(R9)
 
-end2011:
+end2284:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
-	JGT  loop1967
+	JGT  loop2240
 
-end1967:
+end2240:
 	CMPQ R8, $+16
-	JLE  end2021
+	JLE  end2294
 
-loop2021:
+loop2294:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -76265,9 +78856,9 @@ loop2021:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2030
+	JLT    end2303
 
-loop2030:
+loop2303:
 	VBROADCASTSD (R11), Z3
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z4
@@ -76287,15 +78878,15 @@ loop2030:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2030
+	JGE          loop2303
 
-end2030:
+end2303:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+8
-	JGE     end2053
+	JGE     end2326
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -76303,25 +78894,25 @@ end2030:
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPD Z2, K1, 128(R9)
-	JMP     end2059
+	JMP     end2332
 
-end2053:
+end2326:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 
-end2059:
+end2332:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop2021
+	JGT  loop2294
 
-end2021:
+end2294:
 	CMPQ R8, $+8
-	JLE  end2068
+	JLE  end2341
 
-loop2068:
+loop2341:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -76332,9 +78923,9 @@ loop2068:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2076
+	JLT    end2349
 
-loop2076:
+loop2349:
 	VBROADCASTSD (R11), Z2
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z3
@@ -76350,39 +78941,39 @@ loop2076:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2076
+	JGE          loop2349
 
-end2076:
+end2349:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -8(R9), R9
 	CMPQ    R9, $+8
-	JGE     end2095
+	JGE     end2368
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPD Z1, K1, 64(R9)
-	JMP     end2100
+	JMP     end2373
 
-end2095:
+end2368:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 
-end2100:
+end2373:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop2068
+	JGT  loop2341
 
-end2068:
+end2341:
 	CMPQ R8, $+0
-	JLE  end2108
+	JLE  end2381
 
-loop2108:
+loop2381:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
@@ -76392,9 +78983,9 @@ loop2108:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2115
+	JLT    end2388
 
-loop2115:
+loop2388:
 	VBROADCASTSD (R11), Z1
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z2
@@ -76406,33 +78997,33 @@ loop2115:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2115
+	JGE          loop2388
 
-end2115:
+end2388:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+8
-	JGE     end2130
+	JGE     end2403
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPD Z0, K1, (R9)
-	JMP     end2134
+	JMP     end2407
 
-end2130:
+end2403:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 
-end2134:
+end2407:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop2108
+	JGT  loop2381
 
-end2108:
+end2381:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -76442,9 +79033,10 @@ end2108:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop1964
+	JGE    loop2237
 
-end1964:
+end2237:
+end1547:
 	VZEROUPPER
 	RET
 

@@ -39,6 +39,7 @@ var neon = instructionSet{
 		Dot:           neonDot32,
 		SumRatioKL:    neonSumRatioKL32,
 		RowSums:       neonRowSums32,
+		RowAbsSums:    neonRowAbsSums32,
 		RowSqDist:     neonRowSqDist32,
 		ColSums:       neonColSums32,
 		RowNorms:      neonRowNorms32,
@@ -48,6 +49,8 @@ var neon = instructionSet{
 		Repeat:        neonRepeat32,
 		RepeatRows:    neonRepeatRows32,
 		Transpose:     neonTranspose32,
+		Standardise:   neonStandardise32,
+		ColMinima:     neonColMinima32,
 		PairSqDist:    neonPairSqDist32,
 		PairDot:       neonPairDot32,
 		PairDotAdd:    neonPairDotAdd32,
@@ -97,6 +100,7 @@ var neon = instructionSet{
 		Dot:           neonDot64,
 		SumRatioKL:    neonSumRatioKL64,
 		RowSums:       neonRowSums64,
+		RowAbsSums:    neonRowAbsSums64,
 		RowSqDist:     neonRowSqDist64,
 		ColSums:       neonColSums64,
 		RowNorms:      neonRowNorms64,
@@ -106,6 +110,8 @@ var neon = instructionSet{
 		Repeat:        neonRepeat64,
 		RepeatRows:    neonRepeatRows64,
 		Transpose:     neonTranspose64,
+		Standardise:   neonStandardise64,
+		ColMinima:     neonColMinima64,
 		PairSqDist:    neonPairSqDist64,
 		PairDot:       neonPairDot64,
 		PairDotAdd:    neonPairDotAdd64,
@@ -327,6 +333,12 @@ func neonRowSums32(dst []float32, a []float32, width int)
 func neonRowSums64(dst []float64, a []float64, width int)
 
 //go:noescape
+func neonRowAbsSums32(dst []float32, a []float32, width int)
+
+//go:noescape
+func neonRowAbsSums64(dst []float64, a []float64, width int)
+
+//go:noescape
 func neonRowSqDist32(dst []float32, a []float32, b []float32, w []float32, width int)
 
 //go:noescape
@@ -381,10 +393,22 @@ func neonTranspose32(dst []float32, dstStride int, src []float32, srcStride int,
 func neonTranspose64(dst []float64, dstStride int, src []float64, srcStride int, rows int, cols int)
 
 //go:noescape
-func neonPairSqDist32(dst []float32, p *Pairs[float32], w []float32)
+func neonStandardise32(norms []float32, dst []float32, src []float32, w []float32, offsets []float32, dstStride int, srcStride int)
 
 //go:noescape
-func neonPairSqDist64(dst []float64, p *Pairs[float64], w []float64)
+func neonStandardise64(norms []float64, dst []float64, src []float64, w []float64, offsets []float64, dstStride int, srcStride int)
+
+//go:noescape
+func neonColMinima32(least []float32, a []float32, bounds []float32) float64
+
+//go:noescape
+func neonColMinima64(least []float64, a []float64, bounds []float64) float64
+
+//go:noescape
+func neonPairSqDist32(dst []float32, p *Pairs[float32], w []float32, least []float32, xStride int)
+
+//go:noescape
+func neonPairSqDist64(dst []float64, p *Pairs[float64], w []float64, least []float64, xStride int)
 
 //go:noescape
 func neonPairDot32(dst []float32, p *Pairs[float32])

@@ -31,9 +31,11 @@ func testRowsAndColumns[T Float](h *harness[T]) {
 		for _, rows := range []int{0, 1, 3, 4, 9, 16, 37, 150} {
 			a, b, w, columns := h.whole(rows*width), h.whole(rows*width), h.whole(width), h.whole(width)
 			sums, plain, weighted, wantColumns := make([]T, rows), make([]T, rows), make([]T, rows), slices.Clone(columns)
+			sizes := make([]T, rows)
 			for k := range a {
 				i, c, d := k/width, k%width, a[k]-b[k]
 				sums[i] += a[k]
+				sizes[i] += max(a[k], -a[k])
 				plain[i] += d * d
 				weighted[i] += d * d * w[c] * w[c]
 				wantColumns[c] += a[k]
@@ -41,6 +43,8 @@ func testRowsAndColumns[T Float](h *harness[T]) {
 			got := h.place(rows)
 			h.RowSums(got, a, width)
 			h.equal(sums, got, "RowSums", rows, width)
+			h.RowAbsSums(got, a, width)
+			h.equal(sizes, got, "RowAbsSums", rows, width)
 			h.RowSqDist(got, a, b, nil, width)
 			h.same(plain, got, "RowSqDist", rows, width)
 			h.RowSqDist(got, a, b, w, width)

@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 )
 
 // newPairs draws points, and pads the panel with NaN.
@@ -57,8 +59,8 @@ func checkPairs[T Float](h *harness[T], p *Pairs[T]) {
 		run  func(out []T)
 		term func(g, x, y, w T) T
 	}{
-		{"PairSqDist", &tile, func(out []T) { h.PairSqDist(out, p, nil) }, func(_, x, y, _ T) T { return (x - y) * (x - y) }},
-		{"weighted PairSqDist", &tile, func(out []T) { h.PairSqDist(out, p, w) }, func(_, x, y, w T) T { return (x - y) * (x - y) * w * w }},
+		{"PairSqDist", &tile, func(out []T) { h.PairSqDist(out, p, nil, nil, p.Width) }, func(_, x, y, _ T) T { return (x - y) * (x - y) }},
+		{"weighted PairSqDist", &tile, func(out []T) { h.PairSqDist(out, p, w, nil, p.Width) }, func(_, x, y, w T) T { return (x - y) * (x - y) * w * w }},
 		{"PairDot", &tile, func(out []T) { h.PairDot(out, p) }, func(_, x, y, _ T) T { return x * y }},
 		{"PairDotAdd", &added, func(out []T) { h.PairDotAdd(out, p, w[:1], p.Cols, p.Width) }, func(_, x, y, _ T) T { return w[0] * x * y }},
 		{"RowDot", &points, func(out []T) { h.RowDot(out, g, &noX) }, func(g, _, y, _ T) T { return g * y }},
@@ -99,8 +101,8 @@ func testPairBitsIgnorePlace[T Float](h *harness[T]) {
 	h.Transpose(swapped.Y, swapped.Stride, p.X, p.Width, p.Rows, p.Width)
 	for name, run := range map[string]func(dst []T, p *Pairs[T]){
 		"PairDot":             h.PairDot,
-		"PairSqDist":          func(dst []T, p *Pairs[T]) { h.PairSqDist(dst, p, nil) },
-		"weighted PairSqDist": func(dst []T, p *Pairs[T]) { h.PairSqDist(dst, p, w) },
+		"PairSqDist":          func(dst []T, p *Pairs[T]) { h.PairSqDist(dst, p, nil, nil, p.Width) },
+		"weighted PairSqDist": func(dst []T, p *Pairs[T]) { h.PairSqDist(dst, p, w, nil, p.Width) },
 	} {
 		n := p.Rows * p.Cols
 		want, mirror, got := h.place(n), h.place(n), h.place(n)
@@ -108,6 +110,55 @@ func testPairBitsIgnorePlace[T Float](h *harness[T]) {
 		run(mirror, swapped)
 		h.Transpose(got, p.Cols, mirror, p.Rows, p.Cols, p.Rows)
 		h.same(want, got, name)
+	}
+}
+
+func TestLeastDistances(t *testing.T) { everywhere(t, testLeastDistances, testLeastDistances) }
+
+func testLeastDistances[T Float](h *harness[T]) {
+	for _, rows := range []int{1, 5, 13} {
+		for _, cols := range []int{1, 8, 30, 85} {
+			p, bounds := newPairs(rows, cols, 3, h.whole), h.whole(cols)
+			tile, kept, found := h.place(rows*cols), fill(h.place(p.Stride), 1000)[:cols], h.place(cols)
+			h.PairSqDist(tile, p, nil, kept, p.Width)
+			bounds[0] = T(math.NaN())
+			want, count := slices.Clone(tile[:cols]), 0
+			for k, distance := range tile {
+				want[k%cols] = min(want[k%cols], distance)
+			}
+			for j, bound := range bounds {
+				if !(want[j] > bound) {
+					count++
+				}
+			}
+			require.EqualValues(h, count, h.ColMinima(found, tile, bounds))
+			h.equal(want, kept, rows, cols)
+			h.equal(want, found, rows, cols)
+			h.release()
+		}
+	}
+}
+
+func TestStandardise(t *testing.T) { everywhere(t, testStandardise, testStandardise) }
+
+func testStandardise[T Float](h *harness[T]) {
+	for _, rows := range []int{1, 4, 7} {
+		for _, width := range []int{1, 8, 19, 32} {
+			const stride = 2 * PanelAlign
+			src, w, offsets := h.whole((rows-1)*(width+3)+width), h.whole(width), h.whole(width)
+			dst, norms, wantNorms := h.place(rows*stride), h.place(rows), make([]T, rows)
+			h.Standardise(norms, dst, src, w, offsets, stride, width+3)
+			for i := range rows {
+				want := make([]T, width)
+				for c := range want {
+					want[c] = src[i*(width+3)+c]*w[c] + offsets[c]
+					wantNorms[i] += want[c] * want[c]
+				}
+				h.equal(want, dst[i*stride:][:width], rows, width)
+			}
+			h.equal(wantNorms, norms, rows, width)
+			h.release()
+		}
 	}
 }
 

@@ -63,8 +63,8 @@ type Ops[T Float] struct {
 	// is 1 it is faster and as accurate, but NaN where a product of eight elements leaves the range.
 	SumRatioKL func(a []T, grouped int) float64
 
-	// RowSums sets dst[i] = Σ_c a[i·width+c].
-	RowSums func(dst, a []T, width int)
+	// RowSums sets dst[i] = Σ_c a[i·width+c], and RowAbsSums adds absolute values.
+	RowSums, RowAbsSums func(dst, a []T, width int)
 	// RowSqDist sets dst[i] = Σ_c ((a[i·width+c] − b[i·width+c])·w[c])².
 	// An empty w stands for ones.
 	RowSqDist func(dst, a, b, w []T, width int)
@@ -96,10 +96,19 @@ type Ops[T Float] struct {
 	// Transpose sets dst[c·dstStride+r] = src[r·srcStride+c].
 	Transpose func(dst []T, dstStride int, src []T, srcStride, rows, cols int)
 
-	// PairSqDist sets dst[i·Cols+j] = Σ_c ((x_ic − y_jc)·w[c])². An empty w
-	// stands for ones. An entry's bits do not depend on its place in the tile.
-	PairSqDist func(dst []T, p *Pairs[T], w []T)
-	// PairDot sets dst[i·Cols+j] = Σ_c x_ic·y_jc, likewise.
+	// Standardise sets dst[i·dstStride+c] = src[i·srcStride+c]·w[c] + offsets[c] with one rounding, and
+	// norms[i] to the sum of that row's squares. It may overwrite each row up to a multiple of PanelAlign.
+	Standardise func(norms, dst, src, w, offsets []T, dstStride, srcStride int)
+	// ColMinima sets least[j] to the least of a[i·len(least)+j], and returns how many of those do
+	// not exceed bounds[j]. It needs one row at least, and may skip NaN.
+	ColMinima func(least, a, bounds []T) float64
+
+	// PairSqDist sets dst[i·Cols+j] = Σ_c ((x_ic − y_jc)·w[c])², with x_ic at X[i·xStride+c].
+	// An empty w stands for ones. An entry's bits do not depend on its place in the tile.
+	// Without weights, it also lowers each least[j] to the least entry of column j, and may skip NaN.
+	// least is empty, or padded as a row of the panel is.
+	PairSqDist func(dst []T, p *Pairs[T], w, least []T, xStride int)
+	// PairDot sets dst[i·Cols+j] = Σ_c x_ic·y_jc, whose bits do not either.
 	PairDot func(dst []T, p *Pairs[T])
 	// PairDotAdd adds scale[0]·Σ_c x_ic·y_jc to dst[i·dstStride+j], with x_ic at
 	// X[i·xStride+c]. It is the inner loop of matrix products.

@@ -94,7 +94,9 @@ func (m *machine[T]) compute(v *value) []T {
 	dst := m.buffer(v)
 	switch v.op {
 	case opPairSqDist, opPairDot:
-		m.join(v, dst, nil, v.args[:2])
+		if !m.weightedSqDist(v, dst) {
+			m.join(v, dst, nil, v.args[:2])
+		}
 	case opWideSqDist:
 		return m.wideSqDist(v)
 	case opRowSqDist:
@@ -129,11 +131,7 @@ func (m *machine[T]) compute(v *value) []T {
 	case opSumCols:
 		m.RowSums(dst, m.arg(v, 0), v.args[0].width)
 	case opSumSizes:
-		clear(dst)
-		width := v.args[0].width
-		for i, origin := 0, m.zeros(width); i < len(dst); i++ {
-			m.RowNorms(dst[i:][:1], m.arg(v, 0)[i*width:][:width], origin, width, 1)
-		}
+		m.RowAbsSums(dst, m.arg(v, 0), v.args[0].width)
 	case opTake:
 		m.take(dst, m.arg(v, 0), v.args[0].width, v.columns)
 	case opConcat:

@@ -25,8 +25,21 @@ func TestWideDistancesOnEitherKindOfProcessor(t *testing.T) {
 	}
 }
 
-func TestWideDistancesKeepTheirDigits(t *testing.T) {
-	const n, width = 100, 300
+func TestWideDistancesKeepTheirDigits(t *testing.T)     { checkDigits(t, 100, 300) }
+func TestWeightedDistancesKeepTheirDigits(t *testing.T) { checkDigits(t, 150, 11) }
+
+func TestWeightedDistancesAreCloseToDifferences(t *testing.T) {
+	const n, width = 150, 11
+	p := newProblem(func(v variables) expr { return formula.SqDist(v.x, v.y, v.w) }, n, n, width)
+	x, y := p.inputs[p.program.Arrays[0]], p.inputs[p.program.Arrays[1]]
+	// The pairs on the diagonal draw ever closer.
+	for k := range x {
+		x[k] = y[k] + x[k]*math.Pow(0.93, float64(k/width))
+	}
+	require.InEpsilonSlice(t, p.expected(), run[float64](t, p, p.program)[0], 1.5e-15)
+}
+
+func checkDigits(t *testing.T, n, width int) {
 	spoilers := map[string]func(x, y []float64){
 		"far from the origin": func(x, y []float64) {
 			for k := range x {
@@ -42,8 +55,13 @@ func TestWideDistancesKeepTheirDigits(t *testing.T) {
 				x[k], y[k] = x[k]+100, y[k]+100
 			}
 		},
-		"not finite":    func(x, y []float64) { x[width+1], y[3*width] = math.NaN(), math.Inf(1) },
-		"spoilt centre": func(x, _ []float64) { x[0] = math.NaN() },
+		"a cluster at the end": func(x, y []float64) {
+			for k := len(x) * 2 / 3; k < len(x); k++ {
+				x[k], y[k] = 1+x[k]/1000, 1+y[k]/1000
+			}
+		},
+		"not finite":    func(x, y []float64) { x[width+1], x[2*width], y[3*width] = math.NaN(), math.Inf(1), math.Inf(1) },
+		"spoilt centre": func(_, y []float64) { y[0] = math.NaN() },
 	}
 	for name, spoil := range spoilers {
 		p := newProblem(func(v variables) expr { return formula.SqDist(v.x, v.y, v.w) }, n, n, width)

@@ -51,6 +51,8 @@ type layout struct {
 	mirrors bool
 	// transposes gives each tile all rows, which are whole rows of the output once transposed.
 	transposes bool
+	// standardises is whether weighted distances may be taken between standardised points.
+	standardises bool
 	// memberRows is the rows of each of a block's stacked batches, or else 0.
 	memberRows int
 
@@ -142,6 +144,9 @@ func (l *layout) cut(s *executable, shape *shape, domain formula.Axes, symmetric
 		l.scratchLen += float64(s.columns[stage]) * float64(room)
 	}
 	l.rowBlocks, l.colBlocks = schedule.CeilDiv(l.rows, l.blockRows), schedule.CeilDiv(l.cols, l.blockCols)
+	// Their bits depend on the block, so a symmetric matrix must be mirrored.
+	l.standardises = l.mirrors == symmetric && shape.stacked == 1 &&
+		(l.blockRows >= weightedPoints || l.colBlocks == 1 && l.rows >= 2*weightedPoints)
 	l.blocksPerBatch = l.rowBlocks * l.colBlocks
 	if l.triangle {
 		l.blocksPerBatch = l.rowBlocks * (l.rowBlocks + 1) / 2

@@ -48,7 +48,8 @@ type machine[T simd.Float] struct {
 	toPrefetch    []lines
 	prefetchLines int
 
-	gram gram[T]
+	gram     gram[T]
+	weighted [mostWeighted]weighted[T]
 	// distances holds the block of each wide distance.
 	distances [][]T
 }
@@ -106,6 +107,9 @@ func (p *primitives[T]) machineFor(j *job) *machine[T] {
 	}
 	m.bind(j, j.room)
 	m.place = place{batch: -1}
+	for k := range m.weighted {
+		m.weighted[k].columns = m.place
+	}
 	m.partial.reset()
 	m.distances = slices.Grow(m.distances[:0], j.wide)[:j.wide]
 	m.execute(importStage)

@@ -29,7 +29,7 @@ func (m *machine[T]) join(v *value, tile, sums []T, points []*value) {
 		}
 		switch v.op {
 		case opPairSqDist:
-			m.PairSqDist(tile, p, w)
+			m.PairSqDist(tile, p, w, nil, p.Width)
 		case opPairDot:
 			m.PairDot(tile, p)
 		case opSqDiff:

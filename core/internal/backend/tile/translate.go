@@ -36,7 +36,7 @@ type value struct {
 
 	columns        []int
 	double, single float64
-	// operand is the position of an array or a wide distance, or the offset of a parameter.
+	// operand is the position of an array or a distance, or the offset of a parameter.
 	operand int
 	// swapped marks pairs whose rows are the array's columns.
 	swapped bool
@@ -70,6 +70,8 @@ type translator struct {
 	ratios  map[*formula.Expr]*formula.Expr
 	derived map[derivation]*value
 	one     *value
+	// weighted counts the distances that may standardise their points.
+	weighted int
 }
 
 type derivation struct {
@@ -160,7 +162,7 @@ func (t *translator) value(e *formula.Expr) *value {
 		v.op, v.columns, v.args = opTake, e.Columns, []*value{t.values[e.Args[0]]}
 	case formula.OpSumCols:
 		v.op, v.args = opSumCols, []*value{t.values[e.Args[0]]}
-		if terms := v.args[0]; terms.op == opAbs && terms.width >= longRow && e.Axes != formula.Fixed {
+		if terms := v.args[0]; terms.op == opAbs && e.Axes != formula.Fixed {
 			v.op, v.args = opSumSizes, terms.args
 		}
 	case formula.OpConcat:
@@ -327,6 +329,11 @@ func (t *translator) join(e *formula.Expr, v *value) {
 	if len(e.Args) == 3 {
 		w := t.values[e.Args[2]]
 		v.args = append(v.args, t.derive(opImport, w, importStage, w.width))
+		if v.op == opPairSqDist && w.width >= weightedWidth && t.weighted < mostWeighted {
+			// It is numbered from 1, and also reads the column points as they came.
+			t.weighted++
+			v.operand, v.args = t.weighted, append(v.args, v.args[1].args[0])
+		}
 	}
 }
 

@@ -110,3 +110,6 @@ func storeTotals(f *ir.Func, dst addr, v vec, add bool) {
 		f.StoreLow(dst.Plus(i), totals, lanes)
 	}
 }
+
+// ahead is what to prefetch on reading a long array of points at a.
+func ahead(f *ir.Func, a addr) addr { return a.Plus(2048 * 8 / f.Bits) }

@@ -3,7 +3,7 @@ package algo
 import "github.com/mercer-ml/mercer/core/internal/simd/gen/ir"
 
 func pairDot(f *ir.Func) {
-	pairs(f, []int{6, 4, 2, 1}, false, func(sum, x, y, _ vec) { f.MulAddTo(sum, x, y) })
+	pairLoop{xStride: "p.Width", dstStride: "p.Cols", accumulate: addProduct(f), store: f.Store}.emit(f)
 }
 
 func pairDotAdd(f *ir.Func) {
@@ -13,47 +13,59 @@ func pairDotAdd(f *ir.Func) {
 			f.Store(at, f.FMA(sums.One(v), f.Broadcast(ir.At(f.Base("scale"))), f.Load(at, 1, part)), part)
 		}
 	}
-	stridedPairs(f, "xStride", "dstStride", []int{6, 4, 2, 1}, false, func(sum, x, y, _ vec) { f.MulAddTo(sum, x, y) }, add)
+	pairLoop{xStride: "xStride", dstStride: "dstStride", accumulate: addProduct(f), store: add}.emit(f)
+}
+
+func addProduct(f *ir.Func) func(sum, x, y, _ vec) {
+	return func(sum, x, y, _ vec) { f.MulAddTo(sum, x, y) }
 }
 
 func pairSqDist(f *ir.Func) {
-	f.If(f.Len("w"), "==", ir.N(0), func() {
-		pairs(f, []int{6, 4, 2, 1}, false, func(sum, x, y, _ vec) {
-			d := f.Sub(x, y)
-			f.MulAddTo(sum, d, d)
-		})
-		f.Return()
-	})
-	pairs(f, []int{4, 2, 1}, true, func(sum, x, y, w vec) {
-		d := f.Mul(f.Sub(x, y), w)
+	loop := pairLoop{xStride: "xStride", dstStride: "p.Cols", store: f.Store}
+	loop.accumulate = func(sum, x, y, w vec) {
+		d := f.Sub(x, y)
+		if w != nil {
+			d = f.Mul(d, w)
+		}
 		f.MulAddTo(sum, d, d)
-	})
+	}
+	plain, weighted := loop, loop
+	plain.keepsLeast, weighted.weighted = true, true
+	f.IfElse(f.Len("w"), "==", ir.N(0), func() { plain.emit(f) }, func() { weighted.emit(f) })
 }
 
-func pairs(f *ir.Func, heights []int, weighted bool, accumulate func(sum, x, y, w vec)) {
-	stridedPairs(f, "p.Width", "p.Cols", heights, weighted, accumulate, f.Store)
+// pairLoop describes a primitive that joins each row point with each column point.
+type pairLoop struct {
+	// xStride and dstStride name the arguments that step from row to row.
+	xStride, dstStride string
+	// weighted reads the argument w, and keepsLeast updates the argument least.
+	weighted, keepsLeast bool
+
+	accumulate func(sum, x, y, w vec)
+	store      func(addr, vec, ir.Part)
 }
 
-// stridedPairs fills a tile by blocks that stay in registers while the coordinates
+// emit fills a tile by blocks that stay in registers while the coordinates
 // pass in order, so an entry's bits are the same in a block of any shape.
-// xStride and dstStride name the arguments that step from row to row.
-func stridedPairs(f *ir.Func, xStride, dstStride string, heights []int, weighted bool,
-	accumulate func(sum, x, y, w vec), store func(addr, vec, ir.Part),
-) {
-	x, dst, down, stride := f.Base("p.X"), f.Base("dst"), f.Arg(xStride), f.Arg("p.Stride")
+func (l pairLoop) emit(f *ir.Func) {
+	heights := []int{6, 4, 2, 1}
+	if l.weighted {
+		heights = heights[1:]
+	}
+	x, dst, down, stride := f.Base("p.X"), f.Base("dst"), f.Arg(l.xStride), f.Arg("p.Stride")
 	blocks(f, f.Arg("p.Rows"), heights, func(rows int) {
 		j := f.Copy(ir.N(0))
-		// A panel is padded to whole vectors, so only a block's last store can be partial.
+		// A panel is padded to whole vectors, so only a block's last l.store can be partial.
 		widest(f, f.Arg("p.Cols"), byRegisters(f, 4, 2), func(vectors int) {
 			sums := f.Zeros(rows * vectors)
 			xs, y := newRowCursor(f, f.Copy(x), down, rows), f.Plus(f.Base("p.Y"), j)
 			var weights ir.Ptr
-			if weighted {
+			if l.weighted {
 				weights = f.Base("w")
 			}
 			f.Consume(f.Arg("p.Width"), 1, func() {
 				var w vec
-				if weighted {
+				if l.weighted {
 					w = f.Broadcast(ir.At(weights))
 					advance(f, 1, weights)
 				}
@@ -61,17 +73,17 @@ func stridedPairs(f *ir.Func, xStride, dstStride string, heights []int, weighted
 				for i := range rows {
 					xi := f.Broadcast(xs.row(i))
 					for v := range vectors {
-						accumulate(sums.One(i*vectors+v), xi, ys.One(v), w)
+						l.accumulate(sums.One(i*vectors+v), xi, ys.One(v), w)
 					}
 				}
 				xs.advance(f, 1)
 				f.Advance(y, stride)
 			})
 			write := func(part ir.Part) {
-				out, step := f.Plus(dst, j), f.Arg(dstStride)
+				out, step := f.Plus(dst, j), f.Arg(l.dstStride)
 				for i := range rows {
-					store(ir.At(out), sums[i*vectors:][:vectors-1], nil)
-					store(ir.At(out).Plus((vectors-1)*f.Lanes), sums.One((i+1)*vectors-1), part)
+					l.store(ir.At(out), sums[i*vectors:][:vectors-1], nil)
+					l.store(ir.At(out).Plus((vectors-1)*f.Lanes), sums.One((i+1)*vectors-1), part)
 					f.Advance(out, step)
 				}
 			}
@@ -81,9 +93,67 @@ func stridedPairs(f *ir.Func, xStride, dstStride string, heights []int, weighted
 				last := f.Plus(f.Minus(f.Arg("p.Cols"), j), ir.N((1-vectors)*f.Lanes))
 				f.IfElse(last, "<", ir.N(f.Lanes), func() { write(f.Part(last)) }, func() { write(nil) })
 			}
+			if l.keepsLeast {
+				f.If(f.Len("least"), ">", ir.N(0), func() {
+					at := addr{Base: f.Base("least"), Index: j}
+					least := f.Load(at, vectors, nil)
+					for i := range rows {
+						least = f.AtMost(least, sums[i*vectors:][:vectors])
+					}
+					f.Store(at, least, nil)
+				})
+			}
 			advance(f, vectors*f.Lanes, j)
 		})
 		f.Advance(x, f.Times(down, ir.N(rows)))
-		f.Advance(dst, f.Times(f.Arg(dstStride), ir.N(rows)))
+		f.Advance(dst, f.Times(f.Arg(l.dstStride), ir.N(rows)))
 	})
+}
+
+func standardise(f *ir.Func) {
+	norms, dst, src := f.Base("norms"), f.Base("dst"), f.Base("src")
+	blocks(f, f.Len("norms"), []int{4, 1}, func(rows int) {
+		c, squares := f.Copy(ir.N(0)), f.Zeros(rows)
+		dstStride, srcStride := f.Arg("dstStride"), f.Arg("srcStride")
+		sweep(f, f.Len("w"), 1, func(_ int, part ir.Part) {
+			w := f.Load(addr{Base: f.Base("w"), Index: c}, 1, part)
+			offset := f.Load(addr{Base: f.Base("offsets"), Index: c}, 1, part)
+			later := newRowCursor(f, f.Plus(f.Plus(src, c), f.Times(srcStride, ir.N(8))), srcStride, rows)
+			for i := range rows {
+				f.Prefetch(later.row(i))
+			}
+			from, to := newRowCursor(f, f.Plus(src, c), srcStride, rows), newRowCursor(f, f.Plus(dst, c), dstStride, rows)
+			for i := range rows {
+				v := f.FMA(f.Load(from.row(i), 1, part), w, offset)
+				f.Store(to.row(i), v, nil)
+				f.MulAddTo(squares.One(i), v, v)
+			}
+			advance(f, f.Lanes, c)
+		})
+		storeTotals(f, ir.At(norms), squares, false)
+		advance(f, rows, norms)
+		f.Advance(src, f.Times(srcStride, ir.N(rows)))
+		f.Advance(dst, f.Times(dstStride, ir.N(rows)))
+	})
+}
+
+func colMinima(f *ir.Func) {
+	least, a, bounds, width := f.Base("least"), f.Base("a"), f.Base("bounds"), f.Len("least")
+	count := f.Zeros(1)
+	sweep(f, f.Copy(width), 4, func(vectors int, part ir.Part) {
+		minima, row, left := f.Load(ir.At(a), vectors, part), f.Plus(a, width), f.Minus(f.Len("a"), width)
+		f.While(left, ">=", width, func() {
+			for k, v := range f.Load(ir.At(row), vectors, part) {
+				f.Assign(minima[k], f.AtMost(minima.One(k), vec{v})[0])
+			}
+			f.Advance(row, width)
+			f.Set(left, f.Minus(left, width))
+		})
+		f.Store(ir.At(least), minima, part)
+		for _, v := range f.Select(f.Less(f.Load(ir.At(bounds), vectors, part), minima), f.Zeros(1), f.Const(1)) {
+			f.AddTo(count, f.Keep(vec{v}, part))
+		}
+		advance(f, vectors*f.Lanes, least, a, bounds)
+	})
+	f.ReturnTotal(count)
 }

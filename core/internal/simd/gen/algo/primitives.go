@@ -66,6 +66,7 @@ var Primitives = []Primitive{
 	{"Dot", params("a b []T"), 1, dot},
 	{"SumRatioKL", params("a []T", "grouped int"), 4, sumRatioKL},
 	{"RowSums", params("dst a []T", "width int"), 1, rowSums},
+	{"RowAbsSums", params("dst a []T", "width int"), 1, rowAbsSums},
 	{"RowSqDist", params("dst a b w []T", "width int"), 1, rowSqDist},
 	{"ColSums", params("sums a []T"), 1, colSums},
 	{"RowNorms", params("sums a b []T", "width order int"), 1, byOrder(rowNorms)},
@@ -76,7 +77,9 @@ var Primitives = []Primitive{
 	{"RepeatRows", params("dst a []T", "width times int"), 1, repeatRows},
 	{"Transpose", params("dst []T", "dstStride int", "src []T", "srcStride rows cols int"), 1, transpose},
 
-	{"PairSqDist", params("dst []T", "p *Pairs[T]", "w []T"), 1, pairSqDist},
+	{"Standardise", params("norms dst src w offsets []T", "dstStride srcStride int"), 1, standardise},
+	{"ColMinima", params("least a bounds []T"), 1, colMinima},
+	{"PairSqDist", params("dst []T", "p *Pairs[T]", "w least []T", "xStride int"), 1, pairSqDist},
 	{"PairDot", params("dst []T", "p *Pairs[T]"), 1, pairDot},
 	{"PairDotAdd", params("dst []T", "p *Pairs[T]", "scale []T", "dstStride xStride int"), 1, pairDotAdd},
 	{"Substitute", params("p *Pairs[T]", "xStride direction int"), 1, substituteRows},

@@ -20,19 +20,31 @@ func dot(f *ir.Func) {
 	f.ReturnTotal(sums)
 }
 
-func rowSums(f *ir.Func) { reduceRows(f, false, "a") }
+// rowTerm is what reduceRows adds up.
+type rowTerm int
+
+const (
+	element rowTerm = iota
+	magnitude
+	square
+	weightedSquare
+)
+
+func rowSums(f *ir.Func)    { reduceRows(f, element, "a") }
+func rowAbsSums(f *ir.Func) { reduceRows(f, magnitude, "a") }
 
 func rowSqDist(f *ir.Func) {
 	f.If(f.Len("w"), "==", ir.N(0), func() {
-		reduceRows(f, false, "a", "b")
+		reduceRows(f, square, "a", "b")
 		f.Return()
 	})
-	reduceRows(f, true, "a", "b")
+	reduceRows(f, weightedSquare, "a", "b")
 }
 
 // reduceRows sums the rows of one matrix, or the squared differences of two.
 // Every path adds in the same order, so a row's place does not change its bits.
-func reduceRows(f *ir.Func, weighted bool, names ...string) {
+func reduceRows(f *ir.Func, kind rowTerm, names ...string) {
+	weighted := kind == weightedSquare
 	dst, left, width := f.Base("dst"), f.Len("dst"), f.Arg("width")
 	var sources []ir.Ptr
 	for _, name := range names {
@@ -40,10 +52,12 @@ func reduceRows(f *ir.Func, weighted bool, names ...string) {
 	}
 	// term is an element, or else the difference that is to be squared.
 	term := func(in operands, w vec) vec {
-		switch {
-		case len(names) == 1:
+		switch kind {
+		case element:
 			return in(0)
-		case weighted:
+		case magnitude:
+			return abs(f, in(0))
+		case weightedSquare:
 			return f.Mul(f.Sub(in(0), in(1)), w)
 		}
 		return f.Sub(in(0), in(1))
@@ -58,7 +72,7 @@ func reduceRows(f *ir.Func, weighted bool, names ...string) {
 			f.Consume(left, f.Lanes, func() {
 				for i := range run {
 					t := term(func(k int) vec { return f.Load(ir.At(sources[k]).Plus(i*f.Lanes), 1, nil) }, w.One(i))
-					if len(names) == 2 {
+					if kind >= square {
 						t = f.Mul(t, t)
 					}
 					terms = append(terms, t...)
@@ -88,8 +102,11 @@ func reduceRows(f *ir.Func, weighted bool, names ...string) {
 				advance(f, f.Lanes, weights)
 			}
 			for i := range rows {
+				for _, c := range cursors {
+					f.Prefetch(ahead(f, c.row(i)))
+				}
 				t := term(func(k int) vec { return f.Load(cursors[k].row(i), 1, part) }, w)
-				if len(names) == 2 {
+				if kind >= square {
 					f.MulAddTo(sums.One(i), t, t)
 				} else {
 					f.AddTo(sums.One(i), t)

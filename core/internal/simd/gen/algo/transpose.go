@@ -136,7 +136,11 @@ func (t transposer) tall() {
 	for _, n := range denseWidths(t.Func, widest-1) {
 		t.whenDense(t.cols, t.srcStride, n, func() {
 			t.cover(t.rows, func(r ir.Int) {
-				v := t.Load(ir.At(t.source(r)), n, nil)
+				from := ir.At(t.source(r))
+				for i := 0; i < n; i += 64 / t.VectorBytes {
+					t.Prefetch(ahead(t.Func, from.Plus(i*t.Lanes)))
+				}
+				v := t.Load(from, n, nil)
 				t.storeRows(t.Plus(t.Base("dst"), r), columns(t.Func, v), nil)
 			})
 		})
