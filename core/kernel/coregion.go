@@ -55,8 +55,9 @@ var coregion = algebra.Register(algebra.Kind{
 			return row.Add(poison)
 		}
 		kappa := lookUp(x, s.Param(1).Width, func(k int) *formula.Expr { return s.Param(1).Take(k) })
-		own := x.Sub(y).Abs().IfLess(s.Const(0.5), kappa, s.Const(0))
-		return formula.Dot(rowOfW(x), rowOfW(y)).Add(own)
+		// On pairs, arithmetic is faster than a comparison.
+		same := s.Const(1).Sub(x.Round().Sub(y.Round()).Abs().Min(s.Const(1)))
+		return formula.Dot(rowOfW(x), rowOfW(y)).Add(same.Mul(kappa))
 	},
 })
 

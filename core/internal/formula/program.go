@@ -78,8 +78,12 @@ func (f Function) Program(arity int) *Program {
 func (p *Program) Primitive() []*Expr {
 	g := NewGraph()
 	expanded := g.Rewrite(p.Outputs, func(e *Expr, args []*Expr) *Expr {
-		if e.Op == OpCall {
+		switch {
+		case e.Op == OpCall:
 			return e.Function.Expand(args).Spread(e.Axes, e.Width)
+		case e.Op == OpDiv && args[0].Op == OpStop && args[0].Args[0] == args[1]:
+			// This is a 1 that has a derivative.
+			return g.Const(1).Spread(e.Axes, e.Width)
 		}
 		return nil
 	})

@@ -6,6 +6,7 @@ import (
 	"flag"
 	"math"
 	"os"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -98,5 +99,24 @@ func testLog1pUnit[T Float](h *harness[T]) {
 			want := T(math.Log1p(float64(x)))
 			require.InDelta(h, want, apply(h.Log1pUnit, x), 2*ulp(want), x)
 		}
+	}
+}
+
+func TestLog1pPositive(t *testing.T) { everywhere(t, testLog1pPositive, testLog1pPositive) }
+
+func testLog1pPositive[T Float](h *harness[T]) {
+	huge := byPrecision[T](math.MaxFloat32, math.MaxFloat64)
+	xs := []T{T(huge), T(huge / 2), T(huge / 3), 0.5 - byPrecision[T, T](0x1p-25, 0x1p-54)}
+	for k := range 2000 {
+		xs = append(xs, T(k)/300, T(math.Pow(huge/2, 2.05*h.rng.Float64()-1.05)))
+	}
+	logs := slices.Clone(xs)
+	h.Log1pPositive(logs, logs)
+	for i, x := range xs {
+		want := T(math.Log1p(float64(x)))
+		require.InDelta(h, want, logs[i], ulp(want), x)
+	}
+	for _, x := range []T{0, T(math.Inf(1)), T(math.NaN()), T(-math.NaN())} {
+		h.same([]T{x}, []T{apply(h.Log1pPositive, x)})
 	}
 }

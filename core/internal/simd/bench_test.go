@@ -44,12 +44,14 @@ func benchmarkOps[T Float](b *testing.B, o *Ops[T]) {
 	}
 	rate := []T{-0.5}
 	measure("Decay", n, func() { o.Decay(dst, x, rate, y[:1]) })
+	measure("Log1pPositive", n, func() { o.Log1pPositive(dst, x) })
 	measure("RootDecay", n, func() { o.RootDecay(dst, x, y[:4]) })
 	for _, steps := range []int{2, 8, 24} {
 		code := []int{StepLoad, 0}
 		for range steps {
 			code = append(code, [][]int{{StepMul, 1}, {StepMulAdd, 2, 1}, {StepSubFrom, 0}, {StepAdd, 2}}[rand.IntN(4)]...)
 		}
+		code = append(code, StepEnd)
 		measure(fmt.Sprint("Chain/", steps), n*steps, func() { o.Chain(dst, 0, code, in) })
 	}
 	measure("MulShort", 64, func() { o.Mul(dst[:64], x[:64], y[:1]) })

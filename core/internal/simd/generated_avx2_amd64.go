@@ -16,6 +16,7 @@ var avx2 = instructionSet{
 		Expm1:         avx2Expm132,
 		Log:           avx2Log32,
 		Log1p:         avx2Log1p32,
+		Log1pPositive: avx2Log1pPositive32,
 		Log1pUnit:     avx2Log1pUnit32,
 		Erfc:          avx2Erfc32,
 		SinPi:         avx2SinPi32,
@@ -77,6 +78,7 @@ var avx2 = instructionSet{
 		Expm1:         avx2Expm164,
 		Log:           avx2Log64,
 		Log1p:         avx2Log1p64,
+		Log1pPositive: avx2Log1pPositive64,
 		Log1pUnit:     avx2Log1pUnit64,
 		Erfc:          avx2Erfc64,
 		SinPi:         avx2SinPi64,
@@ -193,6 +195,12 @@ func avx2Log1p32(dst []float32, a []float32)
 
 //go:noescape
 func avx2Log1p64(dst []float64, a []float64)
+
+//go:noescape
+func avx2Log1pPositive32(dst []float32, a []float32)
+
+//go:noescape
+func avx2Log1pPositive64(dst []float64, a []float64)
 
 //go:noescape
 func avx2Log1pUnit32(dst []float32, a []float32)

@@ -78,190 +78,208 @@ DATA constants<>+576(SB)/8, $0x000000003f400000
 DATA constants<>+584(SB)/8, $0x000000007fc00000
 DATA constants<>+592(SB)/8, $0x00000000ff800000
 DATA constants<>+600(SB)/8, $0x000000007f800000
-DATA constants<>+608(SB)/8, $0x000000003e732c3d
-DATA constants<>+616(SB)/8, $0x000000003e921670
-DATA constants<>+624(SB)/8, $0x000000003ecccd35
-DATA constants<>+632(SB)/8, $0x000000003f2aaaab
-DATA constants<>+640(SB)/8, $0x0000000035bfbe8e
-DATA constants<>+648(SB)/8, $0x000000003f317200
-DATA constants<>+656(SB)/8, $0x0010000000000000
-DATA constants<>+664(SB)/8, $0x4330000000000000
-DATA constants<>+672(SB)/8, $0x4330000000000433
-DATA constants<>+680(SB)/8, $0x43300000000003ff
-DATA constants<>+688(SB)/8, $0x0008000000000000
-DATA constants<>+696(SB)/8, $0x000fffffffffffff
-DATA constants<>+704(SB)/8, $0x3fe8000000000000
-DATA constants<>+712(SB)/8, $0x7ff8000000000001
-DATA constants<>+720(SB)/8, $0xfff0000000000000
-DATA constants<>+728(SB)/8, $0x7ff0000000000000
-DATA constants<>+736(SB)/8, $0x3fc169c38cc826be
-DATA constants<>+744(SB)/8, $0x3fc0e8c55b42945f
-DATA constants<>+752(SB)/8, $0x3fc3b29d0452d426
-DATA constants<>+760(SB)/8, $0x3fc745cac43cc003
-DATA constants<>+768(SB)/8, $0x3fcc71c72df580fc
-DATA constants<>+776(SB)/8, $0x3fd24924923de6ed
-DATA constants<>+784(SB)/8, $0x3fd9999999999f17
-DATA constants<>+792(SB)/8, $0x3fe5555555555555
-DATA constants<>+800(SB)/8, $0x3d2ef35793c76730
-DATA constants<>+808(SB)/8, $0x3fe62e42fefa3800
-DATA constants<>+816(SB)/8, $0x0000000040000000
-DATA constants<>+824(SB)/8, $0x000000000d800000
-DATA constants<>+832(SB)/8, $0x000000003e6dd130
-DATA constants<>+840(SB)/8, $0x000000003e5e467c
-DATA constants<>+848(SB)/8, $0x000000003e926493
-DATA constants<>+856(SB)/8, $0x000000003ecccc6a
-DATA constants<>+864(SB)/8, $0x4000000000000000
-DATA constants<>+872(SB)/8, $0x39b0000000000000
-DATA constants<>+880(SB)/8, $0x3fc4b0a26c5f2aef
-DATA constants<>+888(SB)/8, $0x3fb687a6e7c95176
-DATA constants<>+896(SB)/8, $0x3fbeb905e8575054
-DATA constants<>+904(SB)/8, $0x3fc10ac75dc602b1
-DATA constants<>+912(SB)/8, $0x3fc3b18b294bebf9
-DATA constants<>+920(SB)/8, $0x3fc745cf0b0e03bd
-DATA constants<>+928(SB)/8, $0x3fcc71c727143318
-DATA constants<>+936(SB)/8, $0x3fd24924923d44c6
-DATA constants<>+944(SB)/8, $0x3fd999999999a3dd
-DATA constants<>+952(SB)/8, $0x0000000041280000
-DATA constants<>+960(SB)/8, $0x00000000ba284481
-DATA constants<>+968(SB)/8, $0x000000003a85752e
-DATA constants<>+976(SB)/8, $0x00000000bb1bef7a
-DATA constants<>+984(SB)/8, $0x000000003bc8a26f
-DATA constants<>+992(SB)/8, $0x00000000bbc37992
-DATA constants<>+1000(SB)/8, $0x000000003bdda89f
-DATA constants<>+1008(SB)/8, $0x00000000bd2d2daf
-DATA constants<>+1016(SB)/8, $0x000000003df37e2f
-DATA constants<>+1024(SB)/8, $0x00000000be07d712
-DATA constants<>+1032(SB)/8, $0x00000000bd94c5f2
-DATA constants<>+1040(SB)/8, $0x000000003d697551
-DATA constants<>+1048(SB)/8, $0x000000003e400000
-DATA constants<>+1056(SB)/8, $0x000000003b9aa289
-DATA constants<>+1064(SB)/8, $0x00000000bcdb3308
-DATA constants<>+1072(SB)/8, $0x000000003de71288
-DATA constants<>+1080(SB)/8, $0x00000000bec09399
-DATA constants<>+1088(SB)/8, $0x000000003b5d74fe
-DATA constants<>+1096(SB)/8, $0x000000003f900000
-DATA constants<>+1104(SB)/8, $0x403b800000000000
-DATA constants<>+1112(SB)/8, $0x3e7047ce217f484f
-DATA constants<>+1120(SB)/8, $0x3ec0b2e466b8a7bc
-DATA constants<>+1128(SB)/8, $0x3eb86ef9380f593a
-DATA constants<>+1136(SB)/8, $0x3eeb5c608ccbae73
-DATA constants<>+1144(SB)/8, $0x3f005d3ecf79a14b
-DATA constants<>+1152(SB)/8, $0x3f1202df18381577
-DATA constants<>+1160(SB)/8, $0x3f4084e36cc3b6a3
-DATA constants<>+1168(SB)/8, $0x3f3d3bb8ad0679c2
-DATA constants<>+1176(SB)/8, $0x3f79fd1ba8f87c60
-DATA constants<>+1184(SB)/8, $0x3f7b8dd5ce2a83e0
-DATA constants<>+1192(SB)/8, $0x3fbe6ff15594c0ae
-DATA constants<>+1200(SB)/8, $0xbfb298bf0f4291f9
-DATA constants<>+1208(SB)/8, $0xbea4d7aab381ab77
-DATA constants<>+1216(SB)/8, $0xbec34d0db4d7c9a0
-DATA constants<>+1224(SB)/8, $0xbedb1b3f6214ae71
-DATA constants<>+1232(SB)/8, $0xbee390abfb82da26
-DATA constants<>+1240(SB)/8, $0xbf1690a4ca916e94
-DATA constants<>+1248(SB)/8, $0xbf1cd6e8ba304ea2
-DATA constants<>+1256(SB)/8, $0xbf46e28f63f69ea1
-DATA constants<>+1264(SB)/8, $0xbf6265b6fbd87814
-DATA constants<>+1272(SB)/8, $0xbf78a559f8f65d37
-DATA constants<>+1280(SB)/8, $0xbfa5a4c414afb5e7
-DATA constants<>+1288(SB)/8, $0xbfc0fae4ff5ad1a4
-DATA constants<>+1296(SB)/8, $0x3fad2eaa24b71b9b
-DATA constants<>+1304(SB)/8, $0x3fc8000000000000
-DATA constants<>+1312(SB)/8, $0x3eb8b4b60851826b
-DATA constants<>+1320(SB)/8, $0xbeef224dfc5409af
-DATA constants<>+1328(SB)/8, $0x3f1f98db34e8872e
-DATA constants<>+1336(SB)/8, $0xbf4c02d4f6e4921a
-DATA constants<>+1344(SB)/8, $0x3f7565bcbf8e0365
-DATA constants<>+1352(SB)/8, $0xbf9b82ce30f2b28f
-DATA constants<>+1360(SB)/8, $0x3fbce2f21a03d814
-DATA constants<>+1368(SB)/8, $0xbfd812746b0379b5
-DATA constants<>+1376(SB)/8, $0x3f6baea08536da19
-DATA constants<>+1384(SB)/8, $0x3ff2000000000000
-DATA constants<>+1392(SB)/8, $0x00000000c0000000
-DATA constants<>+1400(SB)/8, $0x000000004ac00000
-DATA constants<>+1408(SB)/8, $0x000000003da65bb1
-DATA constants<>+1416(SB)/8, $0x00000000bf19670f
-DATA constants<>+1424(SB)/8, $0x00000000402335e1
-DATA constants<>+1432(SB)/8, $0x00000000c0a55de7
-DATA constants<>+1440(SB)/8, $0x0000000034222169
-DATA constants<>+1448(SB)/8, $0x0000000040490fda
-DATA constants<>+1456(SB)/8, $0x000000003e6db249
-DATA constants<>+1464(SB)/8, $0x00000000bfaae5cc
-DATA constants<>+1472(SB)/8, $0x000000004081e0f5
-DATA constants<>+1480(SB)/8, $0x00000000c09de9e6
-DATA constants<>+1488(SB)/8, $0xc000000000000000
-DATA constants<>+1496(SB)/8, $0x4328000000000000
-DATA constants<>+1504(SB)/8, $0x3f3e4a9d9166f052
-DATA constants<>+1512(SB)/8, $0xbf7e3027dea82bd7
-DATA constants<>+1520(SB)/8, $0x3fb50783208843eb
-DATA constants<>+1528(SB)/8, $0xbfe32d2cce500387
-DATA constants<>+1536(SB)/8, $0x400466bc6775a476
-DATA constants<>+1544(SB)/8, $0xc014abbce625be52
-DATA constants<>+1552(SB)/8, $0x3ca1a62633145c07
-DATA constants<>+1560(SB)/8, $0x400921fb54442d18
-DATA constants<>+1568(SB)/8, $0xbf1b2f3eb054afcd
-DATA constants<>+1576(SB)/8, $0x3f5f9ce245cada0b
-DATA constants<>+1584(SB)/8, $0xbf9a6d1eef479be1
-DATA constants<>+1592(SB)/8, $0x3fce1f5068688d5b
-DATA constants<>+1600(SB)/8, $0xbff55d3c7e3cb241
-DATA constants<>+1608(SB)/8, $0x40103c1f081b5ac0
-DATA constants<>+1616(SB)/8, $0xc013bd3cc9be45de
-DATA constants<>+1624(SB)/8, $0x000000004ac00001
-DATA constants<>+1632(SB)/8, $0x4328000000000001
-DATA constants<>+1640(SB)/8, $0x00000000c3180000
-DATA constants<>+1648(SB)/8, $0x000000004b40009f
-DATA constants<>+1656(SB)/8, $0x00000000292209c5
-DATA constants<>+1664(SB)/8, $0x000000002aaf8448
-DATA constants<>+1672(SB)/8, $0x000000002c1d952a
-DATA constants<>+1680(SB)/8, $0x000000002d6357b6
-DATA constants<>+1688(SB)/8, $0x000000002e75fdf0
-DATA constants<>+1696(SB)/8, $0x000000002f317218
-DATA constants<>+1704(SB)/8, $0x000000002f800000
-DATA constants<>+1712(SB)/8, $0xc090d40000000000
-DATA constants<>+1720(SB)/8, $0x433800000000043f
-DATA constants<>+1728(SB)/8, $0x39fe9d3fe3952179
-DATA constants<>+1736(SB)/8, $0x3a3e6063f7217bc6
-DATA constants<>+1744(SB)/8, $0x3a7b524fae627834
-DATA constants<>+1752(SB)/8, $0x3ab62bfd47773353
-DATA constants<>+1760(SB)/8, $0x3aeffcbfc670dcd4
-DATA constants<>+1768(SB)/8, $0x3b2430913096fd9f
-DATA constants<>+1776(SB)/8, $0x3b55d87fe78a5276
-DATA constants<>+1784(SB)/8, $0x3b83b2ab6fba1dda
-DATA constants<>+1792(SB)/8, $0x3bac6b08d704a0c2
-DATA constants<>+1800(SB)/8, $0x3bcebfbdff82c598
-DATA constants<>+1808(SB)/8, $0x3be62e42fefa39ef
-DATA constants<>+1816(SB)/8, $0x3bf0000000000000
-DATA constants<>+1824(SB)/8, $0x0000000042d2b77c
-DATA constants<>+1832(SB)/8, $0x00000000bfb8aa3b
-DATA constants<>+1840(SB)/8, $0x40875427f6acad6f
-DATA constants<>+1848(SB)/8, $0xbff71547652b82fe
-DATA constants<>+1856(SB)/8, $0x000000001bd11bda
-DATA constants<>+1864(SB)/8, $0x0000000100000000
-DATA constants<>+1872(SB)/8, $0x0000000300000002
-DATA constants<>+1880(SB)/8, $0x0000000500000004
-DATA constants<>+1888(SB)/8, $0x0000000700000006
-DATA constants<>+1896(SB)/8, $0x0000000000000001
-DATA constants<>+1904(SB)/8, $0x0000000000000002
-DATA constants<>+1912(SB)/8, $0x0000000000000003
-DATA constants<>+1920(SB)/8, $0x000000003f7fffff
-DATA constants<>+1928(SB)/8, $0x1bd11bdaa9fc1a22
-DATA constants<>+1936(SB)/8, $0x0000000000000000
-DATA constants<>+1944(SB)/8, $0x0000000000000001
-DATA constants<>+1952(SB)/8, $0x0000000000000002
-DATA constants<>+1960(SB)/8, $0x0000000000000003
-DATA constants<>+1968(SB)/8, $0x3fefffffffffffff
-DATA constants<>+1976(SB)/8, $0x00000000be800000
-DATA constants<>+1984(SB)/8, $0xbfd0000000000000
-DATA constants<>+1992(SB)/8, $0x000000000f800000
-DATA constants<>+2000(SB)/8, $0x07b0000000000000
-DATA constants<>+2008(SB)/8, $0x3f8000023f800001
-DATA constants<>+2016(SB)/8, $0x3f8000043f800003
-DATA constants<>+2024(SB)/8, $0x3f8000063f800005
-DATA constants<>+2032(SB)/8, $0x3f8000083f800007
-DATA constants<>+2040(SB)/8, $0x3ff0000000000001
-DATA constants<>+2048(SB)/8, $0x3ff0000000000002
-DATA constants<>+2056(SB)/8, $0x3ff0000000000003
-DATA constants<>+2064(SB)/8, $0x3ff0000000000004
-GLOBL constants<>(SB), RODATA|NOPTR, $2072
+DATA constants<>+608(SB)/8, $0x0000000040000000
+DATA constants<>+616(SB)/8, $0x000000003e732c3d
+DATA constants<>+624(SB)/8, $0x000000003e921670
+DATA constants<>+632(SB)/8, $0x000000003ecccd35
+DATA constants<>+640(SB)/8, $0x000000003f2aaaab
+DATA constants<>+648(SB)/8, $0x0000000035bfbe8e
+DATA constants<>+656(SB)/8, $0x000000003f317200
+DATA constants<>+664(SB)/8, $0x0010000000000000
+DATA constants<>+672(SB)/8, $0x4330000000000000
+DATA constants<>+680(SB)/8, $0x4330000000000433
+DATA constants<>+688(SB)/8, $0x43300000000003ff
+DATA constants<>+696(SB)/8, $0x0008000000000000
+DATA constants<>+704(SB)/8, $0x000fffffffffffff
+DATA constants<>+712(SB)/8, $0x3fe8000000000000
+DATA constants<>+720(SB)/8, $0x7ff8000000000001
+DATA constants<>+728(SB)/8, $0xfff0000000000000
+DATA constants<>+736(SB)/8, $0x7ff0000000000000
+DATA constants<>+744(SB)/8, $0x4000000000000000
+DATA constants<>+752(SB)/8, $0x3fc169c38cc826be
+DATA constants<>+760(SB)/8, $0x3fc0e8c55b42945f
+DATA constants<>+768(SB)/8, $0x3fc3b29d0452d426
+DATA constants<>+776(SB)/8, $0x3fc745cac43cc003
+DATA constants<>+784(SB)/8, $0x3fcc71c72df580fc
+DATA constants<>+792(SB)/8, $0x3fd24924923de6ed
+DATA constants<>+800(SB)/8, $0x3fd9999999999f17
+DATA constants<>+808(SB)/8, $0x3fe5555555555555
+DATA constants<>+816(SB)/8, $0x3d2ef35793c76730
+DATA constants<>+824(SB)/8, $0x3fe62e42fefa3800
+DATA constants<>+832(SB)/8, $0x000000007f7fffff
+DATA constants<>+840(SB)/8, $0x00000000bf800000
+DATA constants<>+848(SB)/8, $0x7fefffffffffffff
+DATA constants<>+856(SB)/8, $0xbff0000000000000
+DATA constants<>+864(SB)/8, $0x000000000d800000
+DATA constants<>+872(SB)/8, $0x000000003e6dd130
+DATA constants<>+880(SB)/8, $0x000000003e5e467c
+DATA constants<>+888(SB)/8, $0x000000003e926493
+DATA constants<>+896(SB)/8, $0x000000003ecccc6a
+DATA constants<>+904(SB)/8, $0x39b0000000000000
+DATA constants<>+912(SB)/8, $0x3fc4b0a26c5f2aef
+DATA constants<>+920(SB)/8, $0x3fb687a6e7c95176
+DATA constants<>+928(SB)/8, $0x3fbeb905e8575054
+DATA constants<>+936(SB)/8, $0x3fc10ac75dc602b1
+DATA constants<>+944(SB)/8, $0x3fc3b18b294bebf9
+DATA constants<>+952(SB)/8, $0x3fc745cf0b0e03bd
+DATA constants<>+960(SB)/8, $0x3fcc71c727143318
+DATA constants<>+968(SB)/8, $0x3fd24924923d44c6
+DATA constants<>+976(SB)/8, $0x3fd999999999a3dd
+DATA constants<>+984(SB)/8, $0x0000000041280000
+DATA constants<>+992(SB)/8, $0x00000000ba284481
+DATA constants<>+1000(SB)/8, $0x000000003a85752e
+DATA constants<>+1008(SB)/8, $0x00000000bb1bef7a
+DATA constants<>+1016(SB)/8, $0x000000003bc8a26f
+DATA constants<>+1024(SB)/8, $0x00000000bbc37992
+DATA constants<>+1032(SB)/8, $0x000000003bdda89f
+DATA constants<>+1040(SB)/8, $0x00000000bd2d2daf
+DATA constants<>+1048(SB)/8, $0x000000003df37e2f
+DATA constants<>+1056(SB)/8, $0x00000000be07d712
+DATA constants<>+1064(SB)/8, $0x00000000bd94c5f2
+DATA constants<>+1072(SB)/8, $0x000000003d697551
+DATA constants<>+1080(SB)/8, $0x000000003e400000
+DATA constants<>+1088(SB)/8, $0x000000003b9aa289
+DATA constants<>+1096(SB)/8, $0x00000000bcdb3308
+DATA constants<>+1104(SB)/8, $0x000000003de71288
+DATA constants<>+1112(SB)/8, $0x00000000bec09399
+DATA constants<>+1120(SB)/8, $0x000000003b5d74fe
+DATA constants<>+1128(SB)/8, $0x000000003f900000
+DATA constants<>+1136(SB)/8, $0x403b800000000000
+DATA constants<>+1144(SB)/8, $0x3e7047ce217f484f
+DATA constants<>+1152(SB)/8, $0x3ec0b2e466b8a7bc
+DATA constants<>+1160(SB)/8, $0x3eb86ef9380f593a
+DATA constants<>+1168(SB)/8, $0x3eeb5c608ccbae73
+DATA constants<>+1176(SB)/8, $0x3f005d3ecf79a14b
+DATA constants<>+1184(SB)/8, $0x3f1202df18381577
+DATA constants<>+1192(SB)/8, $0x3f4084e36cc3b6a3
+DATA constants<>+1200(SB)/8, $0x3f3d3bb8ad0679c2
+DATA constants<>+1208(SB)/8, $0x3f79fd1ba8f87c60
+DATA constants<>+1216(SB)/8, $0x3f7b8dd5ce2a83e0
+DATA constants<>+1224(SB)/8, $0x3fbe6ff15594c0ae
+DATA constants<>+1232(SB)/8, $0xbfb298bf0f4291f9
+DATA constants<>+1240(SB)/8, $0xbea4d7aab381ab77
+DATA constants<>+1248(SB)/8, $0xbec34d0db4d7c9a0
+DATA constants<>+1256(SB)/8, $0xbedb1b3f6214ae71
+DATA constants<>+1264(SB)/8, $0xbee390abfb82da26
+DATA constants<>+1272(SB)/8, $0xbf1690a4ca916e94
+DATA constants<>+1280(SB)/8, $0xbf1cd6e8ba304ea2
+DATA constants<>+1288(SB)/8, $0xbf46e28f63f69ea1
+DATA constants<>+1296(SB)/8, $0xbf6265b6fbd87814
+DATA constants<>+1304(SB)/8, $0xbf78a559f8f65d37
+DATA constants<>+1312(SB)/8, $0xbfa5a4c414afb5e7
+DATA constants<>+1320(SB)/8, $0xbfc0fae4ff5ad1a4
+DATA constants<>+1328(SB)/8, $0x3fad2eaa24b71b9b
+DATA constants<>+1336(SB)/8, $0x3fc8000000000000
+DATA constants<>+1344(SB)/8, $0x3eb8b4b60851826b
+DATA constants<>+1352(SB)/8, $0xbeef224dfc5409af
+DATA constants<>+1360(SB)/8, $0x3f1f98db34e8872e
+DATA constants<>+1368(SB)/8, $0xbf4c02d4f6e4921a
+DATA constants<>+1376(SB)/8, $0x3f7565bcbf8e0365
+DATA constants<>+1384(SB)/8, $0xbf9b82ce30f2b28f
+DATA constants<>+1392(SB)/8, $0x3fbce2f21a03d814
+DATA constants<>+1400(SB)/8, $0xbfd812746b0379b5
+DATA constants<>+1408(SB)/8, $0x3f6baea08536da19
+DATA constants<>+1416(SB)/8, $0x3ff2000000000000
+DATA constants<>+1424(SB)/8, $0x00000000c0000000
+DATA constants<>+1432(SB)/8, $0x000000004ac00000
+DATA constants<>+1440(SB)/8, $0x000000003da65bb1
+DATA constants<>+1448(SB)/8, $0x00000000bf19670f
+DATA constants<>+1456(SB)/8, $0x00000000402335e1
+DATA constants<>+1464(SB)/8, $0x00000000c0a55de7
+DATA constants<>+1472(SB)/8, $0x0000000034222169
+DATA constants<>+1480(SB)/8, $0x0000000040490fda
+DATA constants<>+1488(SB)/8, $0x000000003e6db249
+DATA constants<>+1496(SB)/8, $0x00000000bfaae5cc
+DATA constants<>+1504(SB)/8, $0x000000004081e0f5
+DATA constants<>+1512(SB)/8, $0x00000000c09de9e6
+DATA constants<>+1520(SB)/8, $0xc000000000000000
+DATA constants<>+1528(SB)/8, $0x4328000000000000
+DATA constants<>+1536(SB)/8, $0x3f3e4a9d9166f052
+DATA constants<>+1544(SB)/8, $0xbf7e3027dea82bd7
+DATA constants<>+1552(SB)/8, $0x3fb50783208843eb
+DATA constants<>+1560(SB)/8, $0xbfe32d2cce500387
+DATA constants<>+1568(SB)/8, $0x400466bc6775a476
+DATA constants<>+1576(SB)/8, $0xc014abbce625be52
+DATA constants<>+1584(SB)/8, $0x3ca1a62633145c07
+DATA constants<>+1592(SB)/8, $0x400921fb54442d18
+DATA constants<>+1600(SB)/8, $0xbf1b2f3eb054afcd
+DATA constants<>+1608(SB)/8, $0x3f5f9ce245cada0b
+DATA constants<>+1616(SB)/8, $0xbf9a6d1eef479be1
+DATA constants<>+1624(SB)/8, $0x3fce1f5068688d5b
+DATA constants<>+1632(SB)/8, $0xbff55d3c7e3cb241
+DATA constants<>+1640(SB)/8, $0x40103c1f081b5ac0
+DATA constants<>+1648(SB)/8, $0xc013bd3cc9be45de
+DATA constants<>+1656(SB)/8, $0x000000004ac00001
+DATA constants<>+1664(SB)/8, $0x4328000000000001
+DATA constants<>+1672(SB)/8, $0x00000000c3180000
+DATA constants<>+1680(SB)/8, $0x000000002f800000
+DATA constants<>+1688(SB)/8, $0x0000000049c004f8
+DATA constants<>+1696(SB)/8, $0x000000003c1d97e2
+DATA constants<>+1704(SB)/8, $0x000000003d635dbd
+DATA constants<>+1712(SB)/8, $0x000000003e75fdf0
+DATA constants<>+1720(SB)/8, $0x000000003f317218
+DATA constants<>+1728(SB)/8, $0xb24e061100000000
+DATA constants<>+1736(SB)/8, $0xb3051aa833092801
+DATA constants<>+1744(SB)/8, $0x31b3d0e5329302ae
+DATA constants<>+1752(SB)/8, $0xb1d290beb27ce182
+DATA constants<>+1760(SB)/8, $0xfffb95c200000000
+DATA constants<>+1768(SB)/8, $0xfff5fed7fff837f0
+DATA constants<>+1776(SB)/8, $0xfff5672afff504f3
+DATA constants<>+1784(SB)/8, $0xfffac0c7fff744fd
+DATA constants<>+1792(SB)/8, $0xc090d40000000000
+DATA constants<>+1800(SB)/8, $0x3bf0000000000000
+DATA constants<>+1808(SB)/8, $0x43080000000021f8
+DATA constants<>+1816(SB)/8, $0x3eeffd1f6633bd3a
+DATA constants<>+1824(SB)/8, $0x3f2430deca12d584
+DATA constants<>+1832(SB)/8, $0x3f55d87fe72ac65e
+DATA constants<>+1840(SB)/8, $0x3f83b2ab6f1f1910
+DATA constants<>+1848(SB)/8, $0x3fac6b08d704a11f
+DATA constants<>+1856(SB)/8, $0x3fcebfbdff82c6c5
+DATA constants<>+1864(SB)/8, $0x3fe62e42fefa39ef
+DATA constants<>+1872(SB)/8, $0xbc801b1500000000
+DATA constants<>+1880(SB)/8, $0x3c7690ce3c834d75
+DATA constants<>+1888(SB)/8, $0x3c8db72fbc93b3ef
+DATA constants<>+1896(SB)/8, $0x3c74a3853c8c1a77
+DATA constants<>+1904(SB)/8, $0x3c7d517b00000000
+DATA constants<>+1912(SB)/8, $0xd5362a270a31b715
+DATA constants<>+1920(SB)/8, $0x422aa0db667f3bcd
+DATA constants<>+1928(SB)/8, $0xdcfba487995ad3ad
+DATA constants<>+1936(SB)/8, $0xffff72b800000000
+DATA constants<>+1944(SB)/8, $0xfffebfdaffff06fe
+DATA constants<>+1952(SB)/8, $0xfffeace5fffea09e
+DATA constants<>+1960(SB)/8, $0xffff5818fffee89f
+DATA constants<>+1968(SB)/8, $0x0000000042d2b77c
+DATA constants<>+1976(SB)/8, $0x00000000bfb8aa3b
+DATA constants<>+1984(SB)/8, $0x40875427f6acad6f
+DATA constants<>+1992(SB)/8, $0xbff71547652b82fe
+DATA constants<>+2000(SB)/8, $0x000000001bd11bda
+DATA constants<>+2008(SB)/8, $0x0000000100000000
+DATA constants<>+2016(SB)/8, $0x0000000300000002
+DATA constants<>+2024(SB)/8, $0x0000000500000004
+DATA constants<>+2032(SB)/8, $0x0000000700000006
+DATA constants<>+2040(SB)/8, $0x0000000000000001
+DATA constants<>+2048(SB)/8, $0x0000000000000002
+DATA constants<>+2056(SB)/8, $0x0000000000000003
+DATA constants<>+2064(SB)/8, $0x000000003f7fffff
+DATA constants<>+2072(SB)/8, $0x1bd11bdaa9fc1a22
+DATA constants<>+2080(SB)/8, $0x0000000000000000
+DATA constants<>+2088(SB)/8, $0x0000000000000001
+DATA constants<>+2096(SB)/8, $0x0000000000000002
+DATA constants<>+2104(SB)/8, $0x0000000000000003
+DATA constants<>+2112(SB)/8, $0x3fefffffffffffff
+DATA constants<>+2120(SB)/8, $0x00000000be800000
+DATA constants<>+2128(SB)/8, $0xbfd0000000000000
+DATA constants<>+2136(SB)/8, $0x000000000f800000
+DATA constants<>+2144(SB)/8, $0x07b0000000000000
+DATA constants<>+2152(SB)/8, $0x3f8000023f800001
+DATA constants<>+2160(SB)/8, $0x3f8000043f800003
+DATA constants<>+2168(SB)/8, $0x3f8000063f800005
+DATA constants<>+2176(SB)/8, $0x3f8000083f800007
+DATA constants<>+2184(SB)/8, $0x3ff0000000000001
+DATA constants<>+2192(SB)/8, $0x3ff0000000000002
+DATA constants<>+2200(SB)/8, $0x3ff0000000000003
+DATA constants<>+2208(SB)/8, $0x3ff0000000000004
+GLOBL constants<>(SB), RODATA|NOPTR, $2216
 
 // func avx2Copy32(dst []float32, a []float32)
 // Requires: AVX
@@ -1882,122 +1900,309 @@ end196:
 
 // func avx2Expm132(dst []float32, a []float32)
 // Requires: AVX, AVX2, FMA3
-TEXT ·avx2Expm132(SB), $96-48
-	MOVQ         a_base+24(FP), AX
-	MOVQ         $+16, BX
-	MOVQ         a_len+32(FP), CX
-	CMPQ         CX, $+1
-	JNE          end3
-	VBROADCASTSS (AX), Y0
-	LEAQ         32(SP), CX
-	ANDQ         $-32, CX
-	MOVQ         CX, AX
-	VMOVUPS      Y0, (AX)
-	VMOVUPS      Y0, 32(AX)
-	MOVQ         $+0, BX
+TEXT ·avx2Expm132(SB), $896-48
+	LEAQ         224(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         a_base+24(FP), BX
+	MOVQ         $+48, CX
+	MOVQ         a_len+32(FP), DX
+	CMPQ         DX, $+1
+	JNE          end4
+	VBROADCASTSS (BX), Y0
+	LEAQ         32(SP), DX
+	ANDQ         $-32, DX
+	MOVQ         DX, BX
+	VMOVUPS      Y0, (BX)
+	VMOVUPS      Y0, 32(BX)
+	VMOVUPS      Y0, 64(BX)
+	VMOVUPS      Y0, 96(BX)
+	VMOVUPS      Y0, 128(BX)
+	VMOVUPS      Y0, 160(BX)
+	MOVQ         $+0, CX
 
-end3:
-	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
-	CMPQ DX, $+16
-	JLT  end13
+end4:
+	MOVQ dst_base+0(FP), DX
+	MOVQ dst_len+8(FP), SI
+	CMPQ SI, $+48
+	JLT  end18
 
-loop13:
-	VMOVUPS      (AX), Y0
-	VMOVUPS      32(AX), Y1
-	VBROADCASTSS constants<>+64(SB), Y2
-	VANDPS       Y2, Y0, Y3
-	VANDPS       Y2, Y1, Y2
-	VBROADCASTSS constants<>+120(SB), Y4
-	VMINPS       Y0, Y4, Y0
-	VMINPS       Y1, Y4, Y1
-	VBROADCASTSS constants<>+352(SB), Y4
-	VMAXPS       Y0, Y4, Y0
-	VMAXPS       Y1, Y4, Y1
-	VBROADCASTSS constants<>+136(SB), Y4
-	VBROADCASTSS constants<>+144(SB), Y5
-	VMOVAPS      Y4, Y6
-	VFMADD231PS  Y5, Y0, Y6
-	VFMADD213PS  Y4, Y1, Y5
-	VSUBPS       Y4, Y6, Y6
-	VSUBPS       Y4, Y5, Y5
-	VBROADCASTSS constants<>+160(SB), Y4
-	VFMADD231PS  Y4, Y6, Y0
-	VFMADD231PS  Y4, Y5, Y1
-	VBROADCASTSS constants<>+152(SB), Y4
-	VMULPS       Y4, Y6, Y7
-	VMULPS       Y4, Y5, Y4
-	VADDPS       Y7, Y0, Y8
-	VADDPS       Y4, Y1, Y9
-	VBROADCASTSS constants<>+360(SB), Y10
-	VBROADCASTSS constants<>+368(SB), Y11
-	VMOVAPS      Y11, Y12
-	VFMADD231PS  Y8, Y10, Y12
-	VFMADD231PS  Y9, Y10, Y11
-	VBROADCASTSS constants<>+376(SB), Y10
-	VFMADD213PS  Y10, Y8, Y12
-	VFMADD231PS  Y9, Y11, Y10
-	VBROADCASTSS constants<>+384(SB), Y11
-	VFMADD213PS  Y11, Y8, Y12
-	VFMADD231PS  Y9, Y10, Y11
-	VBROADCASTSS constants<>+392(SB), Y10
-	VFMADD213PS  Y10, Y8, Y12
-	VFMADD231PS  Y9, Y11, Y10
-	VBROADCASTSS constants<>+200(SB), Y11
-	VFMADD213PS  Y11, Y8, Y12
-	VFMADD231PS  Y9, Y10, Y11
-	VMULPS       Y8, Y12, Y12
-	VMULPS       Y9, Y11, Y11
-	VFMADD231PS  Y8, Y12, Y7
-	VFMADD231PS  Y9, Y11, Y4
-	VBROADCASTSS constants<>+400(SB), Y8
-	VBROADCASTSS constants<>+408(SB), Y9
-	VMINPS       Y6, Y9, Y10
-	VMINPS       Y5, Y9, Y9
-	VSUBPS       Y10, Y8, Y10
-	VSUBPS       Y9, Y8, Y8
-	VBROADCASTSS constants<>+104(SB), Y9
-	VPSLLD       $0x17, Y10, Y10
-	VPSLLD       $0x17, Y8, Y8
-	VSUBPS       Y10, Y9, Y10
-	VSUBPS       Y8, Y9, Y9
-	VADDPS       Y0, Y10, Y10
-	VADDPS       Y1, Y9, Y9
-	VADDPS       Y7, Y10, Y10
-	VADDPS       Y4, Y9, Y9
-	VBROADCASTSS constants<>+208(SB), Y0
-	VADDPS       Y0, Y6, Y6
-	VPSRLD       $0x01, Y6, Y1
-	VPSUBD       Y1, Y6, Y6
-	VPSLLD       $0x17, Y1, Y1
-	VMULPS       Y1, Y10, Y10
+loop18:
+	VMOVUPS      (BX), Y0
+	VMOVUPS      32(BX), Y1
+	VMOVUPS      64(BX), Y2
+	VMOVUPS      96(BX), Y3
+	VMOVUPS      128(BX), Y4
+	VMOVUPS      160(BX), Y5
+	VBROADCASTSS constants<>+64(SB), Y6
+	VANDPS       Y6, Y0, Y7
+	VANDPS       Y6, Y1, Y8
+	VANDPS       Y6, Y2, Y9
+	VANDPS       Y6, Y3, Y10
+	VANDPS       Y6, Y4, Y11
+	VANDPS       Y6, Y5, Y6
+	VBROADCASTSS constants<>+120(SB), Y12
+	VMINPS       Y0, Y12, Y0
+	VMINPS       Y1, Y12, Y1
+	VMINPS       Y2, Y12, Y2
+	VMINPS       Y3, Y12, Y3
+	VMINPS       Y4, Y12, Y4
+	VMINPS       Y5, Y12, Y5
+	VBROADCASTSS constants<>+352(SB), Y12
+	VMAXPS       Y0, Y12, Y0
+	VMAXPS       Y1, Y12, Y1
+	VMAXPS       Y2, Y12, Y2
+	VMAXPS       Y3, Y12, Y3
+	VMAXPS       Y4, Y12, Y4
+	VMAXPS       Y5, Y12, Y5
+	VBROADCASTSS constants<>+136(SB), Y12
+	VBROADCASTSS constants<>+144(SB), Y13
+	VMOVAPS      Y12, Y14
+	VFMADD231PS  Y13, Y0, Y14
+	VMOVAPS      Y12, Y15
+	VFMADD231PS  Y13, Y1, Y15
+	VMOVUPS      Y6, (AX)
+	VMOVAPS      Y12, Y6
+	VFMADD231PS  Y13, Y2, Y6
+	VMOVUPS      Y11, 32(AX)
+	VMOVAPS      Y12, Y11
+	VFMADD231PS  Y13, Y3, Y11
+	VMOVUPS      Y10, 64(AX)
+	VMOVAPS      Y12, Y10
+	VFMADD231PS  Y13, Y4, Y10
+	VFMADD213PS  Y12, Y5, Y13
+	VSUBPS       Y12, Y14, Y14
+	VSUBPS       Y12, Y15, Y15
+	VSUBPS       Y12, Y6, Y6
+	VSUBPS       Y12, Y11, Y11
+	VSUBPS       Y12, Y10, Y10
+	VSUBPS       Y12, Y13, Y13
+	VBROADCASTSS constants<>+160(SB), Y12
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y12, Y15, Y1
+	VFMADD231PS  Y12, Y6, Y2
+	VFMADD231PS  Y12, Y11, Y3
+	VFMADD231PS  Y12, Y10, Y4
+	VFMADD231PS  Y12, Y13, Y5
+	VBROADCASTSS constants<>+152(SB), Y12
+	VMOVUPS      Y9, 96(AX)
+	VMULPS       Y12, Y14, Y9
+	VMOVUPS      Y8, 128(AX)
+	VMULPS       Y12, Y15, Y8
+	VMOVUPS      Y7, 160(AX)
+	VMULPS       Y12, Y6, Y7
+	VMOVUPS      Y6, 192(AX)
+	VMULPS       Y12, Y11, Y6
+	VMOVUPS      Y11, 224(AX)
+	VMULPS       Y12, Y10, Y11
+	VMULPS       Y12, Y13, Y12
+	VMOVUPS      Y13, 256(AX)
+	VADDPS       Y9, Y0, Y13
+	VMOVUPS      Y0, 288(AX)
+	VADDPS       Y8, Y1, Y0
+	VMOVUPS      Y1, 320(AX)
+	VADDPS       Y7, Y2, Y1
+	VMOVUPS      Y2, 352(AX)
+	VADDPS       Y6, Y3, Y2
+	VMOVUPS      Y3, 384(AX)
+	VADDPS       Y11, Y4, Y3
+	VMOVUPS      Y4, 416(AX)
+	VADDPS       Y12, Y5, Y4
+	VMOVUPS      Y5, 448(AX)
+	VBROADCASTSS constants<>+360(SB), Y5
+	VMOVUPS      Y10, 480(AX)
+	VBROADCASTSS constants<>+368(SB), Y10
+	VMOVUPS      Y15, 512(AX)
+	VMOVAPS      Y10, Y15
+	VFMADD231PS  Y13, Y5, Y15
+	VMOVUPS      Y14, 544(AX)
+	VMOVAPS      Y10, Y14
+	VFMADD231PS  Y0, Y5, Y14
+	VMOVUPS      Y12, 576(AX)
+	VMOVAPS      Y10, Y12
+	VFMADD231PS  Y1, Y5, Y12
+	VMOVUPS      Y11, 608(AX)
+	VMOVAPS      Y10, Y11
+	VFMADD231PS  Y2, Y5, Y11
+	VMOVUPS      Y6, 640(AX)
+	VMOVAPS      Y10, Y6
+	VFMADD231PS  Y3, Y5, Y6
+	VFMADD231PS  Y4, Y5, Y10
+	VBROADCASTSS constants<>+376(SB), Y5
+	VFMADD213PS  Y5, Y13, Y15
+	VFMADD213PS  Y5, Y0, Y14
+	VFMADD213PS  Y5, Y1, Y12
+	VFMADD213PS  Y5, Y2, Y11
+	VFMADD213PS  Y5, Y3, Y6
+	VFMADD231PS  Y4, Y10, Y5
+	VBROADCASTSS constants<>+384(SB), Y10
+	VFMADD213PS  Y10, Y13, Y15
+	VFMADD213PS  Y10, Y0, Y14
+	VFMADD213PS  Y10, Y1, Y12
+	VFMADD213PS  Y10, Y2, Y11
+	VFMADD213PS  Y10, Y3, Y6
+	VFMADD231PS  Y4, Y5, Y10
+	VBROADCASTSS constants<>+392(SB), Y5
+	VFMADD213PS  Y5, Y13, Y15
+	VFMADD213PS  Y5, Y0, Y14
+	VFMADD213PS  Y5, Y1, Y12
+	VFMADD213PS  Y5, Y2, Y11
+	VFMADD213PS  Y5, Y3, Y6
+	VFMADD231PS  Y4, Y10, Y5
+	VBROADCASTSS constants<>+200(SB), Y10
+	VFMADD213PS  Y10, Y13, Y15
+	VFMADD213PS  Y10, Y0, Y14
+	VFMADD213PS  Y10, Y1, Y12
+	VFMADD213PS  Y10, Y2, Y11
+	VFMADD213PS  Y10, Y3, Y6
+	VFMADD231PS  Y4, Y5, Y10
+	VMULPS       Y13, Y15, Y15
+	VMULPS       Y0, Y14, Y14
+	VMULPS       Y1, Y12, Y12
+	VMULPS       Y2, Y11, Y11
+	VMULPS       Y3, Y6, Y6
+	VMULPS       Y4, Y10, Y10
+	VFMADD231PS  Y13, Y15, Y9
+	VFMADD231PS  Y0, Y14, Y8
+	VFMADD231PS  Y1, Y12, Y7
+	VMOVUPS      640(AX), Y0
+	VFMADD231PS  Y2, Y11, Y0
+	VMOVUPS      608(AX), Y1
+	VFMADD231PS  Y3, Y6, Y1
+	VMOVUPS      576(AX), Y2
+	VFMADD231PS  Y4, Y10, Y2
+	VBROADCASTSS constants<>+400(SB), Y3
+	VBROADCASTSS constants<>+408(SB), Y4
+	VMOVUPS      544(AX), Y5
+	VMINPS       Y5, Y4, Y6
+	VMOVUPS      512(AX), Y10
+	VMINPS       Y10, Y4, Y11
+	VMOVUPS      192(AX), Y12
+	VMINPS       Y12, Y4, Y12
+	VMOVUPS      224(AX), Y13
+	VMINPS       Y13, Y4, Y13
+	VMOVUPS      480(AX), Y14
+	VMINPS       Y14, Y4, Y14
+	VMOVUPS      256(AX), Y15
+	VMINPS       Y15, Y4, Y4
+	VSUBPS       Y6, Y3, Y6
+	VSUBPS       Y11, Y3, Y11
+	VSUBPS       Y12, Y3, Y12
+	VSUBPS       Y13, Y3, Y13
+	VSUBPS       Y14, Y3, Y14
+	VSUBPS       Y4, Y3, Y3
+	VBROADCASTSS constants<>+104(SB), Y4
 	VPSLLD       $0x17, Y6, Y6
-	VBROADCASTSS constants<>+64(SB), Y1
-	VFMADD231PS  Y6, Y10, Y1
+	VPSLLD       $0x17, Y11, Y11
+	VPSLLD       $0x17, Y12, Y12
+	VPSLLD       $0x17, Y13, Y13
+	VPSLLD       $0x17, Y14, Y14
+	VPSLLD       $0x17, Y3, Y3
+	VSUBPS       Y6, Y4, Y6
+	VSUBPS       Y11, Y4, Y11
+	VSUBPS       Y12, Y4, Y12
+	VSUBPS       Y13, Y4, Y13
+	VSUBPS       Y14, Y4, Y14
+	VSUBPS       Y3, Y4, Y4
+	VMOVUPS      288(AX), Y3
+	VADDPS       Y3, Y6, Y6
+	VMOVUPS      320(AX), Y3
+	VADDPS       Y3, Y11, Y11
+	VMOVUPS      352(AX), Y3
+	VADDPS       Y3, Y12, Y12
+	VMOVUPS      384(AX), Y3
+	VADDPS       Y3, Y13, Y13
+	VMOVUPS      416(AX), Y3
+	VADDPS       Y3, Y14, Y14
+	VMOVUPS      448(AX), Y3
+	VADDPS       Y3, Y4, Y4
+	VADDPS       Y9, Y6, Y6
+	VADDPS       Y8, Y11, Y11
+	VADDPS       Y7, Y12, Y12
+	VADDPS       Y0, Y13, Y13
+	VADDPS       Y1, Y14, Y14
+	VADDPS       Y2, Y4, Y4
+	VBROADCASTSS constants<>+208(SB), Y0
 	VADDPS       Y0, Y5, Y5
-	VPSRLD       $0x01, Y5, Y0
-	VPSUBD       Y0, Y5, Y5
-	VPSLLD       $0x17, Y0, Y0
-	VMULPS       Y0, Y9, Y9
+	VPSRLD       $0x01, Y5, Y1
+	VPSUBD       Y1, Y5, Y5
+	VPSLLD       $0x17, Y1, Y1
+	VMULPS       Y1, Y6, Y6
 	VPSLLD       $0x17, Y5, Y5
+	VBROADCASTSS constants<>+64(SB), Y1
+	VFMADD231PS  Y5, Y6, Y1
+	VADDPS       Y0, Y10, Y10
+	VPSRLD       $0x01, Y10, Y2
+	VPSUBD       Y2, Y10, Y10
+	VPSLLD       $0x17, Y2, Y2
+	VMULPS       Y2, Y11, Y11
+	VPSLLD       $0x17, Y10, Y10
+	VBROADCASTSS constants<>+64(SB), Y2
+	VFMADD231PS  Y10, Y11, Y2
+	VMOVUPS      192(AX), Y3
+	VADDPS       Y0, Y3, Y3
+	VPSRLD       $0x01, Y3, Y5
+	VPSUBD       Y5, Y3, Y3
+	VPSLLD       $0x17, Y5, Y5
+	VMULPS       Y5, Y12, Y12
+	VPSLLD       $0x17, Y3, Y3
+	VBROADCASTSS constants<>+64(SB), Y5
+	VFMADD231PS  Y3, Y12, Y5
+	VMOVUPS      224(AX), Y3
+	VADDPS       Y0, Y3, Y3
+	VPSRLD       $0x01, Y3, Y6
+	VPSUBD       Y6, Y3, Y3
+	VPSLLD       $0x17, Y6, Y6
+	VMULPS       Y6, Y13, Y13
+	VPSLLD       $0x17, Y3, Y3
+	VBROADCASTSS constants<>+64(SB), Y6
+	VFMADD231PS  Y3, Y13, Y6
+	VMOVUPS      480(AX), Y3
+	VADDPS       Y0, Y3, Y3
+	VPSRLD       $0x01, Y3, Y7
+	VPSUBD       Y7, Y3, Y3
+	VPSLLD       $0x17, Y7, Y7
+	VMULPS       Y7, Y14, Y14
+	VPSLLD       $0x17, Y3, Y3
+	VBROADCASTSS constants<>+64(SB), Y7
+	VFMADD231PS  Y3, Y14, Y7
+	VADDPS       Y0, Y15, Y15
+	VPSRLD       $0x01, Y15, Y0
+	VPSUBD       Y0, Y15, Y15
+	VPSLLD       $0x17, Y0, Y0
+	VMULPS       Y0, Y4, Y4
+	VPSLLD       $0x17, Y15, Y15
 	VBROADCASTSS constants<>+64(SB), Y0
-	VFMADD231PS  Y5, Y9, Y0
+	VFMADD231PS  Y15, Y4, Y0
+	VMOVUPS      160(AX), Y3
 	VORPS        Y3, Y1, Y1
-	VORPS        Y2, Y0, Y0
-	VMOVUPS      Y1, (CX)
-	VMOVUPS      Y0, 32(CX)
-	LEAQ         64(CX), CX
-	LEAQ         (AX)(BX*4), AX
-	LEAQ         -16(DX), DX
-	CMPQ         DX, $+16
-	JGE          loop13
+	VMOVUPS      128(AX), Y3
+	VORPS        Y3, Y2, Y2
+	VMOVUPS      96(AX), Y3
+	VORPS        Y3, Y5, Y5
+	VMOVUPS      64(AX), Y3
+	VORPS        Y3, Y6, Y6
+	VMOVUPS      32(AX), Y3
+	VORPS        Y3, Y7, Y7
+	VMOVUPS      (AX), Y3
+	VORPS        Y3, Y0, Y0
+	VMOVUPS      Y1, (DX)
+	VMOVUPS      Y2, 32(DX)
+	VMOVUPS      Y5, 64(DX)
+	VMOVUPS      Y6, 96(DX)
+	VMOVUPS      Y7, 128(DX)
+	VMOVUPS      Y0, 160(DX)
+	LEAQ         192(DX), DX
+	LEAQ         (BX)(CX*4), BX
+	LEAQ         -48(SI), SI
+	CMPQ         SI, $+48
+	JGE          loop18
 
-end13:
-	CMPQ DX, $+8
-	JLT  end99
+end18:
+	CMPQ SI, $+8
+	JLT  end277
 
-loop99:
-	VMOVUPS      (AX), Y0
+loop277:
+	VMOVUPS      (BX), Y0
 	VBROADCASTSS constants<>+64(SB), Y1
 	VANDPS       Y1, Y0, Y1
 	VBROADCASTSS constants<>+120(SB), Y2
@@ -2045,21 +2250,21 @@ loop99:
 	VBROADCASTSS constants<>+64(SB), Y0
 	VFMADD231PS  Y3, Y5, Y0
 	VORPS        Y1, Y0, Y0
-	VMOVUPS      Y0, (CX)
-	LEAQ         32(CX), CX
-	LEAQ         32(AX), AX
-	LEAQ         -8(DX), DX
-	CMPQ         DX, $+8
-	JGE          loop99
+	VMOVUPS      Y0, (DX)
+	LEAQ         32(DX), DX
+	LEAQ         32(BX), BX
+	LEAQ         -8(SI), SI
+	CMPQ         SI, $+8
+	JGE          loop277
 
-end99:
-	CMPQ         DX, $+0
-	JLE          end153
+end277:
+	CMPQ         SI, $+0
+	JLE          end331
 	LEAQ         constants<>+32(SB), R15
-	NEGQ         DX
-	VMOVUPS      (R15)(DX*4), Y0
-	NEGQ         DX
-	VMASKMOVPS   (AX), Y0, Y1
+	NEGQ         SI
+	VMOVUPS      (R15)(SI*4), Y0
+	NEGQ         SI
+	VMASKMOVPS   (BX), Y0, Y1
 	VBROADCASTSS constants<>+64(SB), Y2
 	VANDPS       Y2, Y1, Y2
 	VBROADCASTSS constants<>+120(SB), Y3
@@ -2107,145 +2312,352 @@ end99:
 	VBROADCASTSS constants<>+64(SB), Y1
 	VFMADD231PS  Y4, Y6, Y1
 	VORPS        Y2, Y1, Y1
-	VMASKMOVPS   Y1, Y0, (CX)
+	VMASKMOVPS   Y1, Y0, (DX)
 
-end153:
+end331:
 	VZEROUPPER
 	RET
 
 // func avx2Expm164(dst []float64, a []float64)
 // Requires: AVX, AVX2, FMA3
-TEXT ·avx2Expm164(SB), $96-48
-	MOVQ         a_base+24(FP), AX
-	MOVQ         $+8, BX
-	MOVQ         a_len+32(FP), CX
-	CMPQ         CX, $+1
-	JNE          end3
-	VBROADCASTSD (AX), Y0
-	LEAQ         32(SP), CX
-	ANDQ         $-32, CX
-	MOVQ         CX, AX
-	VMOVUPS      Y0, (AX)
-	VMOVUPS      Y0, 32(AX)
-	MOVQ         $+0, BX
+TEXT ·avx2Expm164(SB), $896-48
+	LEAQ         224(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         a_base+24(FP), BX
+	MOVQ         $+24, CX
+	MOVQ         a_len+32(FP), DX
+	CMPQ         DX, $+1
+	JNE          end4
+	VBROADCASTSD (BX), Y0
+	LEAQ         32(SP), DX
+	ANDQ         $-32, DX
+	MOVQ         DX, BX
+	VMOVUPS      Y0, (BX)
+	VMOVUPS      Y0, 32(BX)
+	VMOVUPS      Y0, 64(BX)
+	VMOVUPS      Y0, 96(BX)
+	VMOVUPS      Y0, 128(BX)
+	VMOVUPS      Y0, 160(BX)
+	MOVQ         $+0, CX
 
-end3:
-	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
-	CMPQ DX, $+8
-	JLT  end13
+end4:
+	MOVQ dst_base+0(FP), DX
+	MOVQ dst_len+8(FP), SI
+	CMPQ SI, $+24
+	JLT  end18
 
-loop13:
-	VMOVUPS      (AX), Y0
-	VMOVUPS      32(AX), Y1
-	VBROADCASTSD constants<>+72(SB), Y2
-	VANDPD       Y2, Y0, Y3
-	VANDPD       Y2, Y1, Y2
-	VBROADCASTSD constants<>+216(SB), Y4
-	VMINPD       Y0, Y4, Y0
-	VMINPD       Y1, Y4, Y1
-	VBROADCASTSD constants<>+416(SB), Y4
-	VMAXPD       Y0, Y4, Y0
-	VMAXPD       Y1, Y4, Y1
-	VBROADCASTSD constants<>+232(SB), Y4
-	VBROADCASTSD constants<>+240(SB), Y5
-	VMOVAPS      Y4, Y6
-	VFMADD231PD  Y5, Y0, Y6
-	VFMADD213PD  Y4, Y1, Y5
-	VSUBPD       Y4, Y6, Y6
-	VSUBPD       Y4, Y5, Y5
-	VBROADCASTSD constants<>+256(SB), Y4
-	VFMADD231PD  Y4, Y6, Y0
-	VFMADD231PD  Y4, Y5, Y1
-	VBROADCASTSD constants<>+248(SB), Y4
-	VMULPD       Y4, Y6, Y7
-	VMULPD       Y4, Y5, Y4
-	VADDPD       Y7, Y0, Y8
-	VADDPD       Y4, Y1, Y9
-	VBROADCASTSD constants<>+424(SB), Y10
-	VBROADCASTSD constants<>+432(SB), Y11
-	VMOVAPS      Y11, Y12
-	VFMADD231PD  Y8, Y10, Y12
-	VFMADD231PD  Y9, Y10, Y11
-	VBROADCASTSD constants<>+440(SB), Y10
-	VFMADD213PD  Y10, Y8, Y12
-	VFMADD231PD  Y9, Y11, Y10
-	VBROADCASTSD constants<>+448(SB), Y11
-	VFMADD213PD  Y11, Y8, Y12
-	VFMADD231PD  Y9, Y10, Y11
-	VBROADCASTSD constants<>+456(SB), Y10
-	VFMADD213PD  Y10, Y8, Y12
-	VFMADD231PD  Y9, Y11, Y10
-	VBROADCASTSD constants<>+464(SB), Y11
-	VFMADD213PD  Y11, Y8, Y12
-	VFMADD231PD  Y9, Y10, Y11
-	VBROADCASTSD constants<>+472(SB), Y10
-	VFMADD213PD  Y10, Y8, Y12
-	VFMADD231PD  Y9, Y11, Y10
-	VBROADCASTSD constants<>+480(SB), Y11
-	VFMADD213PD  Y11, Y8, Y12
-	VFMADD231PD  Y9, Y10, Y11
-	VBROADCASTSD constants<>+488(SB), Y10
-	VFMADD213PD  Y10, Y8, Y12
-	VFMADD231PD  Y9, Y11, Y10
-	VBROADCASTSD constants<>+496(SB), Y11
-	VFMADD213PD  Y11, Y8, Y12
-	VFMADD231PD  Y9, Y10, Y11
-	VBROADCASTSD constants<>+504(SB), Y10
-	VFMADD213PD  Y10, Y8, Y12
-	VFMADD231PD  Y9, Y11, Y10
-	VMULPD       Y8, Y12, Y12
-	VMULPD       Y9, Y10, Y10
-	VFMADD231PD  Y8, Y12, Y7
-	VFMADD231PD  Y9, Y10, Y4
-	VBROADCASTSD constants<>+512(SB), Y8
-	VBROADCASTSD constants<>+520(SB), Y9
-	VMINPD       Y6, Y9, Y10
-	VMINPD       Y5, Y9, Y9
-	VSUBPD       Y10, Y8, Y10
-	VSUBPD       Y9, Y8, Y8
-	VBROADCASTSD constants<>+112(SB), Y9
-	VPSLLQ       $0x34, Y10, Y10
-	VPSLLQ       $0x34, Y8, Y8
-	VSUBPD       Y10, Y9, Y10
-	VSUBPD       Y8, Y9, Y9
-	VADDPD       Y0, Y10, Y10
-	VADDPD       Y1, Y9, Y9
-	VADDPD       Y7, Y10, Y10
-	VADDPD       Y4, Y9, Y9
-	VBROADCASTSD constants<>+344(SB), Y0
-	VADDPD       Y0, Y6, Y6
-	VPSRLQ       $0x01, Y6, Y1
-	VPSUBQ       Y1, Y6, Y6
-	VPSLLQ       $0x34, Y1, Y1
-	VMULPD       Y1, Y10, Y10
+loop18:
+	VMOVUPS      (BX), Y0
+	VMOVUPS      32(BX), Y1
+	VMOVUPS      64(BX), Y2
+	VMOVUPS      96(BX), Y3
+	VMOVUPS      128(BX), Y4
+	VMOVUPS      160(BX), Y5
+	VBROADCASTSD constants<>+72(SB), Y6
+	VANDPD       Y6, Y0, Y7
+	VANDPD       Y6, Y1, Y8
+	VANDPD       Y6, Y2, Y9
+	VANDPD       Y6, Y3, Y10
+	VANDPD       Y6, Y4, Y11
+	VANDPD       Y6, Y5, Y6
+	VBROADCASTSD constants<>+216(SB), Y12
+	VMINPD       Y0, Y12, Y0
+	VMINPD       Y1, Y12, Y1
+	VMINPD       Y2, Y12, Y2
+	VMINPD       Y3, Y12, Y3
+	VMINPD       Y4, Y12, Y4
+	VMINPD       Y5, Y12, Y5
+	VBROADCASTSD constants<>+416(SB), Y12
+	VMAXPD       Y0, Y12, Y0
+	VMAXPD       Y1, Y12, Y1
+	VMAXPD       Y2, Y12, Y2
+	VMAXPD       Y3, Y12, Y3
+	VMAXPD       Y4, Y12, Y4
+	VMAXPD       Y5, Y12, Y5
+	VBROADCASTSD constants<>+232(SB), Y12
+	VBROADCASTSD constants<>+240(SB), Y13
+	VMOVAPS      Y12, Y14
+	VFMADD231PD  Y13, Y0, Y14
+	VMOVAPS      Y12, Y15
+	VFMADD231PD  Y13, Y1, Y15
+	VMOVUPS      Y6, (AX)
+	VMOVAPS      Y12, Y6
+	VFMADD231PD  Y13, Y2, Y6
+	VMOVUPS      Y11, 32(AX)
+	VMOVAPS      Y12, Y11
+	VFMADD231PD  Y13, Y3, Y11
+	VMOVUPS      Y10, 64(AX)
+	VMOVAPS      Y12, Y10
+	VFMADD231PD  Y13, Y4, Y10
+	VFMADD213PD  Y12, Y5, Y13
+	VSUBPD       Y12, Y14, Y14
+	VSUBPD       Y12, Y15, Y15
+	VSUBPD       Y12, Y6, Y6
+	VSUBPD       Y12, Y11, Y11
+	VSUBPD       Y12, Y10, Y10
+	VSUBPD       Y12, Y13, Y13
+	VBROADCASTSD constants<>+256(SB), Y12
+	VFMADD231PD  Y12, Y14, Y0
+	VFMADD231PD  Y12, Y15, Y1
+	VFMADD231PD  Y12, Y6, Y2
+	VFMADD231PD  Y12, Y11, Y3
+	VFMADD231PD  Y12, Y10, Y4
+	VFMADD231PD  Y12, Y13, Y5
+	VBROADCASTSD constants<>+248(SB), Y12
+	VMOVUPS      Y9, 96(AX)
+	VMULPD       Y12, Y14, Y9
+	VMOVUPS      Y8, 128(AX)
+	VMULPD       Y12, Y15, Y8
+	VMOVUPS      Y7, 160(AX)
+	VMULPD       Y12, Y6, Y7
+	VMOVUPS      Y6, 192(AX)
+	VMULPD       Y12, Y11, Y6
+	VMOVUPS      Y11, 224(AX)
+	VMULPD       Y12, Y10, Y11
+	VMULPD       Y12, Y13, Y12
+	VMOVUPS      Y13, 256(AX)
+	VADDPD       Y9, Y0, Y13
+	VMOVUPS      Y0, 288(AX)
+	VADDPD       Y8, Y1, Y0
+	VMOVUPS      Y1, 320(AX)
+	VADDPD       Y7, Y2, Y1
+	VMOVUPS      Y2, 352(AX)
+	VADDPD       Y6, Y3, Y2
+	VMOVUPS      Y3, 384(AX)
+	VADDPD       Y11, Y4, Y3
+	VMOVUPS      Y4, 416(AX)
+	VADDPD       Y12, Y5, Y4
+	VMOVUPS      Y5, 448(AX)
+	VBROADCASTSD constants<>+424(SB), Y5
+	VMOVUPS      Y10, 480(AX)
+	VBROADCASTSD constants<>+432(SB), Y10
+	VMOVUPS      Y15, 512(AX)
+	VMOVAPS      Y10, Y15
+	VFMADD231PD  Y13, Y5, Y15
+	VMOVUPS      Y14, 544(AX)
+	VMOVAPS      Y10, Y14
+	VFMADD231PD  Y0, Y5, Y14
+	VMOVUPS      Y12, 576(AX)
+	VMOVAPS      Y10, Y12
+	VFMADD231PD  Y1, Y5, Y12
+	VMOVUPS      Y11, 608(AX)
+	VMOVAPS      Y10, Y11
+	VFMADD231PD  Y2, Y5, Y11
+	VMOVUPS      Y6, 640(AX)
+	VMOVAPS      Y10, Y6
+	VFMADD231PD  Y3, Y5, Y6
+	VFMADD231PD  Y4, Y5, Y10
+	VBROADCASTSD constants<>+440(SB), Y5
+	VFMADD213PD  Y5, Y13, Y15
+	VFMADD213PD  Y5, Y0, Y14
+	VFMADD213PD  Y5, Y1, Y12
+	VFMADD213PD  Y5, Y2, Y11
+	VFMADD213PD  Y5, Y3, Y6
+	VFMADD231PD  Y4, Y10, Y5
+	VBROADCASTSD constants<>+448(SB), Y10
+	VFMADD213PD  Y10, Y13, Y15
+	VFMADD213PD  Y10, Y0, Y14
+	VFMADD213PD  Y10, Y1, Y12
+	VFMADD213PD  Y10, Y2, Y11
+	VFMADD213PD  Y10, Y3, Y6
+	VFMADD231PD  Y4, Y5, Y10
+	VBROADCASTSD constants<>+456(SB), Y5
+	VFMADD213PD  Y5, Y13, Y15
+	VFMADD213PD  Y5, Y0, Y14
+	VFMADD213PD  Y5, Y1, Y12
+	VFMADD213PD  Y5, Y2, Y11
+	VFMADD213PD  Y5, Y3, Y6
+	VFMADD231PD  Y4, Y10, Y5
+	VBROADCASTSD constants<>+464(SB), Y10
+	VFMADD213PD  Y10, Y13, Y15
+	VFMADD213PD  Y10, Y0, Y14
+	VFMADD213PD  Y10, Y1, Y12
+	VFMADD213PD  Y10, Y2, Y11
+	VFMADD213PD  Y10, Y3, Y6
+	VFMADD231PD  Y4, Y5, Y10
+	VBROADCASTSD constants<>+472(SB), Y5
+	VFMADD213PD  Y5, Y13, Y15
+	VFMADD213PD  Y5, Y0, Y14
+	VFMADD213PD  Y5, Y1, Y12
+	VFMADD213PD  Y5, Y2, Y11
+	VFMADD213PD  Y5, Y3, Y6
+	VFMADD231PD  Y4, Y10, Y5
+	VBROADCASTSD constants<>+480(SB), Y10
+	VFMADD213PD  Y10, Y13, Y15
+	VFMADD213PD  Y10, Y0, Y14
+	VFMADD213PD  Y10, Y1, Y12
+	VFMADD213PD  Y10, Y2, Y11
+	VFMADD213PD  Y10, Y3, Y6
+	VFMADD231PD  Y4, Y5, Y10
+	VBROADCASTSD constants<>+488(SB), Y5
+	VFMADD213PD  Y5, Y13, Y15
+	VFMADD213PD  Y5, Y0, Y14
+	VFMADD213PD  Y5, Y1, Y12
+	VFMADD213PD  Y5, Y2, Y11
+	VFMADD213PD  Y5, Y3, Y6
+	VFMADD231PD  Y4, Y10, Y5
+	VBROADCASTSD constants<>+496(SB), Y10
+	VFMADD213PD  Y10, Y13, Y15
+	VFMADD213PD  Y10, Y0, Y14
+	VFMADD213PD  Y10, Y1, Y12
+	VFMADD213PD  Y10, Y2, Y11
+	VFMADD213PD  Y10, Y3, Y6
+	VFMADD231PD  Y4, Y5, Y10
+	VBROADCASTSD constants<>+504(SB), Y5
+	VFMADD213PD  Y5, Y13, Y15
+	VFMADD213PD  Y5, Y0, Y14
+	VFMADD213PD  Y5, Y1, Y12
+	VFMADD213PD  Y5, Y2, Y11
+	VFMADD213PD  Y5, Y3, Y6
+	VFMADD231PD  Y4, Y10, Y5
+	VMULPD       Y13, Y15, Y15
+	VMULPD       Y0, Y14, Y14
+	VMULPD       Y1, Y12, Y12
+	VMULPD       Y2, Y11, Y11
+	VMULPD       Y3, Y6, Y6
+	VMULPD       Y4, Y5, Y5
+	VFMADD231PD  Y13, Y15, Y9
+	VFMADD231PD  Y0, Y14, Y8
+	VFMADD231PD  Y1, Y12, Y7
+	VMOVUPS      640(AX), Y0
+	VFMADD231PD  Y2, Y11, Y0
+	VMOVUPS      608(AX), Y1
+	VFMADD231PD  Y3, Y6, Y1
+	VMOVUPS      576(AX), Y2
+	VFMADD231PD  Y4, Y5, Y2
+	VBROADCASTSD constants<>+512(SB), Y3
+	VBROADCASTSD constants<>+520(SB), Y4
+	VMOVUPS      544(AX), Y5
+	VMINPD       Y5, Y4, Y6
+	VMOVUPS      512(AX), Y10
+	VMINPD       Y10, Y4, Y11
+	VMOVUPS      192(AX), Y12
+	VMINPD       Y12, Y4, Y12
+	VMOVUPS      224(AX), Y13
+	VMINPD       Y13, Y4, Y13
+	VMOVUPS      480(AX), Y14
+	VMINPD       Y14, Y4, Y14
+	VMOVUPS      256(AX), Y15
+	VMINPD       Y15, Y4, Y4
+	VSUBPD       Y6, Y3, Y6
+	VSUBPD       Y11, Y3, Y11
+	VSUBPD       Y12, Y3, Y12
+	VSUBPD       Y13, Y3, Y13
+	VSUBPD       Y14, Y3, Y14
+	VSUBPD       Y4, Y3, Y3
+	VBROADCASTSD constants<>+112(SB), Y4
 	VPSLLQ       $0x34, Y6, Y6
-	VBROADCASTSD constants<>+72(SB), Y1
-	VFMADD231PD  Y6, Y10, Y1
+	VPSLLQ       $0x34, Y11, Y11
+	VPSLLQ       $0x34, Y12, Y12
+	VPSLLQ       $0x34, Y13, Y13
+	VPSLLQ       $0x34, Y14, Y14
+	VPSLLQ       $0x34, Y3, Y3
+	VSUBPD       Y6, Y4, Y6
+	VSUBPD       Y11, Y4, Y11
+	VSUBPD       Y12, Y4, Y12
+	VSUBPD       Y13, Y4, Y13
+	VSUBPD       Y14, Y4, Y14
+	VSUBPD       Y3, Y4, Y4
+	VMOVUPS      288(AX), Y3
+	VADDPD       Y3, Y6, Y6
+	VMOVUPS      320(AX), Y3
+	VADDPD       Y3, Y11, Y11
+	VMOVUPS      352(AX), Y3
+	VADDPD       Y3, Y12, Y12
+	VMOVUPS      384(AX), Y3
+	VADDPD       Y3, Y13, Y13
+	VMOVUPS      416(AX), Y3
+	VADDPD       Y3, Y14, Y14
+	VMOVUPS      448(AX), Y3
+	VADDPD       Y3, Y4, Y4
+	VADDPD       Y9, Y6, Y6
+	VADDPD       Y8, Y11, Y11
+	VADDPD       Y7, Y12, Y12
+	VADDPD       Y0, Y13, Y13
+	VADDPD       Y1, Y14, Y14
+	VADDPD       Y2, Y4, Y4
+	VBROADCASTSD constants<>+344(SB), Y0
 	VADDPD       Y0, Y5, Y5
-	VPSRLQ       $0x01, Y5, Y0
-	VPSUBQ       Y0, Y5, Y5
-	VPSLLQ       $0x34, Y0, Y0
-	VMULPD       Y0, Y9, Y9
+	VPSRLQ       $0x01, Y5, Y1
+	VPSUBQ       Y1, Y5, Y5
+	VPSLLQ       $0x34, Y1, Y1
+	VMULPD       Y1, Y6, Y6
 	VPSLLQ       $0x34, Y5, Y5
+	VBROADCASTSD constants<>+72(SB), Y1
+	VFMADD231PD  Y5, Y6, Y1
+	VADDPD       Y0, Y10, Y10
+	VPSRLQ       $0x01, Y10, Y2
+	VPSUBQ       Y2, Y10, Y10
+	VPSLLQ       $0x34, Y2, Y2
+	VMULPD       Y2, Y11, Y11
+	VPSLLQ       $0x34, Y10, Y10
+	VBROADCASTSD constants<>+72(SB), Y2
+	VFMADD231PD  Y10, Y11, Y2
+	VMOVUPS      192(AX), Y3
+	VADDPD       Y0, Y3, Y3
+	VPSRLQ       $0x01, Y3, Y5
+	VPSUBQ       Y5, Y3, Y3
+	VPSLLQ       $0x34, Y5, Y5
+	VMULPD       Y5, Y12, Y12
+	VPSLLQ       $0x34, Y3, Y3
+	VBROADCASTSD constants<>+72(SB), Y5
+	VFMADD231PD  Y3, Y12, Y5
+	VMOVUPS      224(AX), Y3
+	VADDPD       Y0, Y3, Y3
+	VPSRLQ       $0x01, Y3, Y6
+	VPSUBQ       Y6, Y3, Y3
+	VPSLLQ       $0x34, Y6, Y6
+	VMULPD       Y6, Y13, Y13
+	VPSLLQ       $0x34, Y3, Y3
+	VBROADCASTSD constants<>+72(SB), Y6
+	VFMADD231PD  Y3, Y13, Y6
+	VMOVUPS      480(AX), Y3
+	VADDPD       Y0, Y3, Y3
+	VPSRLQ       $0x01, Y3, Y7
+	VPSUBQ       Y7, Y3, Y3
+	VPSLLQ       $0x34, Y7, Y7
+	VMULPD       Y7, Y14, Y14
+	VPSLLQ       $0x34, Y3, Y3
+	VBROADCASTSD constants<>+72(SB), Y7
+	VFMADD231PD  Y3, Y14, Y7
+	VADDPD       Y0, Y15, Y15
+	VPSRLQ       $0x01, Y15, Y0
+	VPSUBQ       Y0, Y15, Y15
+	VPSLLQ       $0x34, Y0, Y0
+	VMULPD       Y0, Y4, Y4
+	VPSLLQ       $0x34, Y15, Y15
 	VBROADCASTSD constants<>+72(SB), Y0
-	VFMADD231PD  Y5, Y9, Y0
+	VFMADD231PD  Y15, Y4, Y0
+	VMOVUPS      160(AX), Y3
 	VORPD        Y3, Y1, Y1
-	VORPD        Y2, Y0, Y0
-	VMOVUPS      Y1, (CX)
-	VMOVUPS      Y0, 32(CX)
-	LEAQ         64(CX), CX
-	LEAQ         (AX)(BX*8), AX
-	LEAQ         -8(DX), DX
-	CMPQ         DX, $+8
-	JGE          loop13
+	VMOVUPS      128(AX), Y3
+	VORPD        Y3, Y2, Y2
+	VMOVUPS      96(AX), Y3
+	VORPD        Y3, Y5, Y5
+	VMOVUPS      64(AX), Y3
+	VORPD        Y3, Y6, Y6
+	VMOVUPS      32(AX), Y3
+	VORPD        Y3, Y7, Y7
+	VMOVUPS      (AX), Y3
+	VORPD        Y3, Y0, Y0
+	VMOVUPS      Y1, (DX)
+	VMOVUPS      Y2, 32(DX)
+	VMOVUPS      Y5, 64(DX)
+	VMOVUPS      Y6, 96(DX)
+	VMOVUPS      Y7, 128(DX)
+	VMOVUPS      Y0, 160(DX)
+	LEAQ         192(DX), DX
+	LEAQ         (BX)(CX*8), BX
+	LEAQ         -24(SI), SI
+	CMPQ         SI, $+24
+	JGE          loop18
 
-end13:
-	CMPQ DX, $+4
-	JLT  end114
+end18:
+	CMPQ SI, $+4
+	JLT  end312
 
-loop114:
-	VMOVUPS      (AX), Y0
+loop312:
+	VMOVUPS      (BX), Y0
 	VBROADCASTSD constants<>+72(SB), Y1
 	VANDPD       Y1, Y0, Y1
 	VBROADCASTSD constants<>+216(SB), Y2
@@ -2303,21 +2715,21 @@ loop114:
 	VBROADCASTSD constants<>+72(SB), Y0
 	VFMADD231PD  Y3, Y5, Y0
 	VORPD        Y1, Y0, Y0
-	VMOVUPS      Y0, (CX)
-	LEAQ         32(CX), CX
-	LEAQ         32(AX), AX
-	LEAQ         -4(DX), DX
-	CMPQ         DX, $+4
-	JGE          loop114
+	VMOVUPS      Y0, (DX)
+	LEAQ         32(DX), DX
+	LEAQ         32(BX), BX
+	LEAQ         -4(SI), SI
+	CMPQ         SI, $+4
+	JGE          loop312
 
-end114:
-	CMPQ         DX, $+0
-	JLE          end178
+end312:
+	CMPQ         SI, $+0
+	JLE          end376
 	LEAQ         constants<>+32(SB), R15
-	NEGQ         DX
-	VMOVUPS      (R15)(DX*8), Y0
-	NEGQ         DX
-	VMASKMOVPD   (AX), Y0, Y1
+	NEGQ         SI
+	VMOVUPS      (R15)(SI*8), Y0
+	NEGQ         SI
+	VMASKMOVPD   (BX), Y0, Y1
 	VBROADCASTSD constants<>+72(SB), Y2
 	VANDPD       Y2, Y1, Y2
 	VBROADCASTSD constants<>+216(SB), Y3
@@ -2375,9 +2787,9 @@ end114:
 	VBROADCASTSD constants<>+72(SB), Y1
 	VFMADD231PD  Y4, Y6, Y1
 	VORPD        Y2, Y1, Y1
-	VMASKMOVPD   Y1, Y0, (CX)
+	VMASKMOVPD   Y1, Y0, (DX)
 
-end178:
+end376:
 	VZEROUPPER
 	RET
 
@@ -2470,53 +2882,54 @@ loop14:
 	VBLENDVPS    Y5, Y1, Y11, Y5
 	VBLENDVPS    Y3, Y2, Y9, Y3
 	VBROADCASTSS constants<>+104(SB), Y0
-	VSUBPS       Y0, Y7, Y1
-	VSUBPS       Y0, Y8, Y2
-	VSUBPS       Y0, Y6, Y9
-	VADDPS       Y0, Y7, Y7
-	VADDPS       Y0, Y8, Y8
-	VADDPS       Y0, Y6, Y6
-	VDIVPS       Y7, Y1, Y7
-	VDIVPS       Y8, Y2, Y8
-	VDIVPS       Y6, Y9, Y6
-	VMULPS       Y7, Y7, Y0
-	VMULPS       Y8, Y8, Y10
-	VMULPS       Y6, Y6, Y11
-	VBROADCASTSS constants<>+608(SB), Y12
-	VBROADCASTSS constants<>+616(SB), Y13
+	VSUBPS       Y0, Y7, Y7
+	VSUBPS       Y0, Y8, Y8
+	VSUBPS       Y0, Y6, Y6
+	VBROADCASTSS constants<>+608(SB), Y0
+	VADDPS       Y0, Y7, Y1
+	VADDPS       Y0, Y8, Y2
+	VADDPS       Y0, Y6, Y0
+	VDIVPS       Y1, Y7, Y1
+	VDIVPS       Y2, Y8, Y2
+	VDIVPS       Y0, Y6, Y0
+	VMULPS       Y1, Y1, Y9
+	VMULPS       Y2, Y2, Y10
+	VMULPS       Y0, Y0, Y11
+	VBROADCASTSS constants<>+616(SB), Y12
+	VBROADCASTSS constants<>+624(SB), Y13
 	VMOVAPS      Y13, Y14
-	VFMADD231PS  Y0, Y12, Y14
+	VFMADD231PS  Y9, Y12, Y14
 	VMOVAPS      Y13, Y15
 	VFMADD231PS  Y10, Y12, Y15
 	VFMADD231PS  Y11, Y12, Y13
-	VBROADCASTSS constants<>+624(SB), Y12
-	VFMADD213PS  Y12, Y0, Y14
+	VBROADCASTSS constants<>+632(SB), Y12
+	VFMADD213PS  Y12, Y9, Y14
 	VFMADD213PS  Y12, Y10, Y15
 	VFMADD231PS  Y11, Y13, Y12
-	VBROADCASTSS constants<>+632(SB), Y13
-	VFMADD213PS  Y13, Y0, Y14
+	VBROADCASTSS constants<>+640(SB), Y13
+	VFMADD213PS  Y13, Y9, Y14
 	VFMADD213PS  Y13, Y10, Y15
 	VFMADD231PS  Y11, Y12, Y13
-	VFNMADD213PS Y1, Y0, Y14
-	VFNMADD213PS Y2, Y10, Y15
-	VFNMADD213PS Y9, Y11, Y13
-	VBROADCASTSS constants<>+640(SB), Y0
-	VMULPS       Y0, Y4, Y10
-	VMULPS       Y0, Y5, Y11
-	VMULPS       Y0, Y3, Y0
-	VBROADCASTSS constants<>+648(SB), Y12
-	VFNMADD231PS Y14, Y7, Y10
-	VFNMADD231PS Y15, Y8, Y11
-	VFNMADD231PS Y13, Y6, Y0
-	VADDPS       Y10, Y1, Y1
-	VADDPS       Y11, Y2, Y2
-	VADDPS       Y0, Y9, Y9
-	VFMADD231PS  Y12, Y4, Y1
-	VFMADD231PS  Y12, Y5, Y2
-	VFMADD231PS  Y12, Y3, Y9
-	VMOVUPS      Y1, (CX)
-	VMOVUPS      Y2, 32(CX)
-	VMOVUPS      Y9, 64(CX)
+	VFNMADD213PS Y7, Y9, Y14
+	VFNMADD213PS Y8, Y10, Y15
+	VFNMADD213PS Y6, Y11, Y13
+	VBROADCASTSS constants<>+648(SB), Y9
+	VMULPS       Y9, Y4, Y10
+	VMULPS       Y9, Y5, Y11
+	VMULPS       Y9, Y3, Y9
+	VBROADCASTSS constants<>+656(SB), Y12
+	VFNMADD231PS Y14, Y1, Y10
+	VFNMADD231PS Y15, Y2, Y11
+	VFNMADD231PS Y13, Y0, Y9
+	VADDPS       Y10, Y7, Y7
+	VADDPS       Y11, Y8, Y8
+	VADDPS       Y9, Y6, Y6
+	VFMADD231PS  Y12, Y4, Y7
+	VFMADD231PS  Y12, Y5, Y8
+	VFMADD231PS  Y12, Y3, Y6
+	VMOVUPS      Y7, (CX)
+	VMOVUPS      Y8, 32(CX)
+	VMOVUPS      Y6, 64(CX)
 	LEAQ         96(CX), CX
 	LEAQ         (AX)(BX*4), AX
 	LEAQ         -24(DX), DX
@@ -2525,9 +2938,9 @@ loop14:
 
 end14:
 	CMPQ DX, $+8
-	JLT  end129
+	JLT  end130
 
-loop129:
+loop130:
 	VMOVUPS      (AX), Y0
 	VBROADCASTSS constants<>+528(SB), Y1
 	VCMPPS       $0x11, Y1, Y0, Y1
@@ -2559,34 +2972,35 @@ loop129:
 	VCMPPS       $0x00, Y1, Y0, Y1
 	VBLENDVPS    Y1, Y0, Y3, Y1
 	VBROADCASTSS constants<>+104(SB), Y0
-	VSUBPS       Y0, Y2, Y3
-	VADDPS       Y0, Y2, Y2
-	VDIVPS       Y2, Y3, Y2
-	VMULPS       Y2, Y2, Y0
-	VBROADCASTSS constants<>+608(SB), Y4
-	VBROADCASTSS constants<>+616(SB), Y5
-	VFMADD231PS  Y0, Y4, Y5
-	VBROADCASTSS constants<>+624(SB), Y4
-	VFMADD231PS  Y0, Y5, Y4
-	VBROADCASTSS constants<>+632(SB), Y5
-	VFMADD231PS  Y0, Y4, Y5
-	VFNMADD213PS Y3, Y0, Y5
-	VBROADCASTSS constants<>+640(SB), Y0
-	VMULPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+648(SB), Y4
-	VFNMADD231PS Y5, Y2, Y0
-	VADDPS       Y0, Y3, Y3
-	VFMADD231PS  Y4, Y1, Y3
-	VMOVUPS      Y3, (CX)
+	VSUBPS       Y0, Y2, Y2
+	VBROADCASTSS constants<>+608(SB), Y0
+	VADDPS       Y0, Y2, Y0
+	VDIVPS       Y0, Y2, Y0
+	VMULPS       Y0, Y0, Y3
+	VBROADCASTSS constants<>+616(SB), Y4
+	VBROADCASTSS constants<>+624(SB), Y5
+	VFMADD231PS  Y3, Y4, Y5
+	VBROADCASTSS constants<>+632(SB), Y4
+	VFMADD231PS  Y3, Y5, Y4
+	VBROADCASTSS constants<>+640(SB), Y5
+	VFMADD231PS  Y3, Y4, Y5
+	VFNMADD213PS Y2, Y3, Y5
+	VBROADCASTSS constants<>+648(SB), Y3
+	VMULPS       Y3, Y1, Y3
+	VBROADCASTSS constants<>+656(SB), Y4
+	VFNMADD231PS Y5, Y0, Y3
+	VADDPS       Y3, Y2, Y2
+	VFMADD231PS  Y4, Y1, Y2
+	VMOVUPS      Y2, (CX)
 	LEAQ         32(CX), CX
 	LEAQ         32(AX), AX
 	LEAQ         -8(DX), DX
 	CMPQ         DX, $+8
-	JGE          loop129
+	JGE          loop130
 
-end129:
+end130:
 	CMPQ         DX, $+0
-	JLE          end184
+	JLE          end186
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         DX
 	VMOVUPS      (R15)(DX*4), Y0
@@ -2622,27 +3036,28 @@ end129:
 	VCMPPS       $0x00, Y2, Y1, Y2
 	VBLENDVPS    Y2, Y1, Y4, Y2
 	VBROADCASTSS constants<>+104(SB), Y1
-	VSUBPS       Y1, Y3, Y4
-	VADDPS       Y1, Y3, Y3
-	VDIVPS       Y3, Y4, Y3
-	VMULPS       Y3, Y3, Y1
-	VBROADCASTSS constants<>+608(SB), Y5
-	VBROADCASTSS constants<>+616(SB), Y6
-	VFMADD231PS  Y1, Y5, Y6
-	VBROADCASTSS constants<>+624(SB), Y5
-	VFMADD231PS  Y1, Y6, Y5
-	VBROADCASTSS constants<>+632(SB), Y6
-	VFMADD231PS  Y1, Y5, Y6
-	VFNMADD213PS Y4, Y1, Y6
-	VBROADCASTSS constants<>+640(SB), Y1
-	VMULPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+648(SB), Y5
-	VFNMADD231PS Y6, Y3, Y1
-	VADDPS       Y1, Y4, Y4
-	VFMADD231PS  Y5, Y2, Y4
-	VMASKMOVPS   Y4, Y0, (CX)
+	VSUBPS       Y1, Y3, Y3
+	VBROADCASTSS constants<>+608(SB), Y1
+	VADDPS       Y1, Y3, Y1
+	VDIVPS       Y1, Y3, Y1
+	VMULPS       Y1, Y1, Y4
+	VBROADCASTSS constants<>+616(SB), Y5
+	VBROADCASTSS constants<>+624(SB), Y6
+	VFMADD231PS  Y4, Y5, Y6
+	VBROADCASTSS constants<>+632(SB), Y5
+	VFMADD231PS  Y4, Y6, Y5
+	VBROADCASTSS constants<>+640(SB), Y6
+	VFMADD231PS  Y4, Y5, Y6
+	VFNMADD213PS Y3, Y4, Y6
+	VBROADCASTSS constants<>+648(SB), Y4
+	VMULPS       Y4, Y2, Y4
+	VBROADCASTSS constants<>+656(SB), Y5
+	VFNMADD231PS Y6, Y1, Y4
+	VADDPS       Y4, Y3, Y3
+	VFMADD231PS  Y5, Y2, Y3
+	VMASKMOVPS   Y3, Y0, (CX)
 
-end184:
+end186:
 	VZEROUPPER
 	RET
 
@@ -2673,41 +3088,41 @@ loop14:
 	VMOVUPS      (AX), Y0
 	VMOVUPS      32(AX), Y1
 	VMOVUPS      64(AX), Y2
-	VBROADCASTSD constants<>+656(SB), Y3
+	VBROADCASTSD constants<>+664(SB), Y3
 	VCMPPD       $0x11, Y3, Y0, Y4
 	VCMPPD       $0x11, Y3, Y1, Y5
 	VCMPPD       $0x11, Y3, Y2, Y3
-	VBROADCASTSD constants<>+664(SB), Y6
+	VBROADCASTSD constants<>+672(SB), Y6
 	VMULPD       Y6, Y0, Y7
 	VMULPD       Y6, Y1, Y8
 	VMULPD       Y6, Y2, Y6
 	VBLENDVPD    Y4, Y7, Y0, Y7
 	VBLENDVPD    Y5, Y8, Y1, Y8
 	VBLENDVPD    Y3, Y6, Y2, Y6
-	VBROADCASTSD constants<>+672(SB), Y9
-	VBROADCASTSD constants<>+680(SB), Y10
+	VBROADCASTSD constants<>+680(SB), Y9
+	VBROADCASTSD constants<>+688(SB), Y10
 	VBLENDVPD    Y4, Y9, Y10, Y4
 	VBLENDVPD    Y5, Y9, Y10, Y5
 	VBLENDVPD    Y3, Y9, Y10, Y3
-	VBROADCASTSD constants<>+688(SB), Y9
+	VBROADCASTSD constants<>+696(SB), Y9
 	VPADDQ       Y9, Y7, Y7
 	VPADDQ       Y9, Y8, Y8
 	VPADDQ       Y9, Y6, Y6
 	VPSRLQ       $0x34, Y7, Y9
 	VPSRLQ       $0x34, Y8, Y10
 	VPSRLQ       $0x34, Y6, Y11
-	VBROADCASTSD constants<>+664(SB), Y12
+	VBROADCASTSD constants<>+672(SB), Y12
 	VORPD        Y12, Y9, Y9
 	VORPD        Y12, Y10, Y10
 	VORPD        Y12, Y11, Y11
 	VSUBPD       Y4, Y9, Y9
 	VSUBPD       Y5, Y10, Y10
 	VSUBPD       Y3, Y11, Y11
-	VBROADCASTSD constants<>+696(SB), Y3
+	VBROADCASTSD constants<>+704(SB), Y3
 	VANDPD       Y3, Y7, Y7
 	VANDPD       Y3, Y8, Y8
 	VANDPD       Y3, Y6, Y6
-	VBROADCASTSD constants<>+704(SB), Y3
+	VBROADCASTSD constants<>+712(SB), Y3
 	VPADDQ       Y3, Y7, Y7
 	VPADDQ       Y3, Y8, Y8
 	VPADDQ       Y3, Y6, Y6
@@ -2715,7 +3130,7 @@ loop14:
 	VCMPPD       $0x11, Y0, Y3, Y4
 	VCMPPD       $0x11, Y1, Y3, Y5
 	VCMPPD       $0x11, Y2, Y3, Y3
-	VBROADCASTSD constants<>+712(SB), Y12
+	VBROADCASTSD constants<>+720(SB), Y12
 	VBLENDVPD    Y4, Y9, Y12, Y4
 	VBLENDVPD    Y5, Y10, Y12, Y5
 	VBLENDVPD    Y3, Y11, Y12, Y3
@@ -2723,11 +3138,11 @@ loop14:
 	VCMPPD       $0x00, Y9, Y0, Y10
 	VCMPPD       $0x00, Y9, Y1, Y11
 	VCMPPD       $0x00, Y9, Y2, Y9
-	VBROADCASTSD constants<>+720(SB), Y12
+	VBROADCASTSD constants<>+728(SB), Y12
 	VBLENDVPD    Y10, Y12, Y4, Y10
 	VBLENDVPD    Y11, Y12, Y5, Y11
 	VBLENDVPD    Y9, Y12, Y3, Y9
-	VBROADCASTSD constants<>+728(SB), Y3
+	VBROADCASTSD constants<>+736(SB), Y3
 	VCMPPD       $0x00, Y3, Y0, Y4
 	VCMPPD       $0x00, Y3, Y1, Y5
 	VCMPPD       $0x00, Y3, Y2, Y3
@@ -2735,69 +3150,70 @@ loop14:
 	VBLENDVPD    Y5, Y1, Y11, Y5
 	VBLENDVPD    Y3, Y2, Y9, Y3
 	VBROADCASTSD constants<>+112(SB), Y0
-	VSUBPD       Y0, Y7, Y1
-	VSUBPD       Y0, Y8, Y2
-	VSUBPD       Y0, Y6, Y9
-	VADDPD       Y0, Y7, Y7
-	VADDPD       Y0, Y8, Y8
-	VADDPD       Y0, Y6, Y6
-	VDIVPD       Y7, Y1, Y7
-	VDIVPD       Y8, Y2, Y8
-	VDIVPD       Y6, Y9, Y6
-	VMULPD       Y7, Y7, Y0
-	VMULPD       Y8, Y8, Y10
-	VMULPD       Y6, Y6, Y11
-	VBROADCASTSD constants<>+736(SB), Y12
-	VBROADCASTSD constants<>+744(SB), Y13
+	VSUBPD       Y0, Y7, Y7
+	VSUBPD       Y0, Y8, Y8
+	VSUBPD       Y0, Y6, Y6
+	VBROADCASTSD constants<>+744(SB), Y0
+	VADDPD       Y0, Y7, Y1
+	VADDPD       Y0, Y8, Y2
+	VADDPD       Y0, Y6, Y0
+	VDIVPD       Y1, Y7, Y1
+	VDIVPD       Y2, Y8, Y2
+	VDIVPD       Y0, Y6, Y0
+	VMULPD       Y1, Y1, Y9
+	VMULPD       Y2, Y2, Y10
+	VMULPD       Y0, Y0, Y11
+	VBROADCASTSD constants<>+752(SB), Y12
+	VBROADCASTSD constants<>+760(SB), Y13
 	VMOVAPS      Y13, Y14
-	VFMADD231PD  Y0, Y12, Y14
+	VFMADD231PD  Y9, Y12, Y14
 	VMOVAPS      Y13, Y15
 	VFMADD231PD  Y10, Y12, Y15
 	VFMADD231PD  Y11, Y12, Y13
-	VBROADCASTSD constants<>+752(SB), Y12
-	VFMADD213PD  Y12, Y0, Y14
-	VFMADD213PD  Y12, Y10, Y15
-	VFMADD231PD  Y11, Y13, Y12
-	VBROADCASTSD constants<>+760(SB), Y13
-	VFMADD213PD  Y13, Y0, Y14
-	VFMADD213PD  Y13, Y10, Y15
-	VFMADD231PD  Y11, Y12, Y13
 	VBROADCASTSD constants<>+768(SB), Y12
-	VFMADD213PD  Y12, Y0, Y14
+	VFMADD213PD  Y12, Y9, Y14
 	VFMADD213PD  Y12, Y10, Y15
 	VFMADD231PD  Y11, Y13, Y12
 	VBROADCASTSD constants<>+776(SB), Y13
-	VFMADD213PD  Y13, Y0, Y14
+	VFMADD213PD  Y13, Y9, Y14
 	VFMADD213PD  Y13, Y10, Y15
 	VFMADD231PD  Y11, Y12, Y13
 	VBROADCASTSD constants<>+784(SB), Y12
-	VFMADD213PD  Y12, Y0, Y14
+	VFMADD213PD  Y12, Y9, Y14
 	VFMADD213PD  Y12, Y10, Y15
 	VFMADD231PD  Y11, Y13, Y12
 	VBROADCASTSD constants<>+792(SB), Y13
-	VFMADD213PD  Y13, Y0, Y14
+	VFMADD213PD  Y13, Y9, Y14
 	VFMADD213PD  Y13, Y10, Y15
 	VFMADD231PD  Y11, Y12, Y13
-	VFNMADD213PD Y1, Y0, Y14
-	VFNMADD213PD Y2, Y10, Y15
-	VFNMADD213PD Y9, Y11, Y13
-	VBROADCASTSD constants<>+800(SB), Y0
-	VMULPD       Y0, Y4, Y10
-	VMULPD       Y0, Y5, Y11
-	VMULPD       Y0, Y3, Y0
-	VBROADCASTSD constants<>+808(SB), Y12
-	VFNMADD231PD Y14, Y7, Y10
-	VFNMADD231PD Y15, Y8, Y11
-	VFNMADD231PD Y13, Y6, Y0
-	VADDPD       Y10, Y1, Y1
-	VADDPD       Y11, Y2, Y2
-	VADDPD       Y0, Y9, Y9
-	VFMADD231PD  Y12, Y4, Y1
-	VFMADD231PD  Y12, Y5, Y2
-	VFMADD231PD  Y12, Y3, Y9
-	VMOVUPS      Y1, (CX)
-	VMOVUPS      Y2, 32(CX)
-	VMOVUPS      Y9, 64(CX)
+	VBROADCASTSD constants<>+800(SB), Y12
+	VFMADD213PD  Y12, Y9, Y14
+	VFMADD213PD  Y12, Y10, Y15
+	VFMADD231PD  Y11, Y13, Y12
+	VBROADCASTSD constants<>+808(SB), Y13
+	VFMADD213PD  Y13, Y9, Y14
+	VFMADD213PD  Y13, Y10, Y15
+	VFMADD231PD  Y11, Y12, Y13
+	VFNMADD213PD Y7, Y9, Y14
+	VFNMADD213PD Y8, Y10, Y15
+	VFNMADD213PD Y6, Y11, Y13
+	VBROADCASTSD constants<>+816(SB), Y9
+	VMULPD       Y9, Y4, Y10
+	VMULPD       Y9, Y5, Y11
+	VMULPD       Y9, Y3, Y9
+	VBROADCASTSD constants<>+824(SB), Y12
+	VFNMADD231PD Y14, Y1, Y10
+	VFNMADD231PD Y15, Y2, Y11
+	VFNMADD231PD Y13, Y0, Y9
+	VADDPD       Y10, Y7, Y7
+	VADDPD       Y11, Y8, Y8
+	VADDPD       Y9, Y6, Y6
+	VFMADD231PD  Y12, Y4, Y7
+	VFMADD231PD  Y12, Y5, Y8
+	VFMADD231PD  Y12, Y3, Y6
+	VMOVUPS      Y7, (CX)
+	VMOVUPS      Y8, 32(CX)
+	VMOVUPS      Y6, 64(CX)
 	LEAQ         96(CX), CX
 	LEAQ         (AX)(BX*8), AX
 	LEAQ         -12(DX), DX
@@ -2806,140 +3222,142 @@ loop14:
 
 end14:
 	CMPQ DX, $+4
-	JLT  end145
+	JLT  end146
 
-loop145:
+loop146:
 	VMOVUPS      (AX), Y0
-	VBROADCASTSD constants<>+656(SB), Y1
+	VBROADCASTSD constants<>+664(SB), Y1
 	VCMPPD       $0x11, Y1, Y0, Y1
-	VBROADCASTSD constants<>+664(SB), Y2
+	VBROADCASTSD constants<>+672(SB), Y2
 	VMULPD       Y2, Y0, Y2
 	VBLENDVPD    Y1, Y2, Y0, Y2
-	VBROADCASTSD constants<>+672(SB), Y3
-	VBROADCASTSD constants<>+680(SB), Y4
+	VBROADCASTSD constants<>+680(SB), Y3
+	VBROADCASTSD constants<>+688(SB), Y4
 	VBLENDVPD    Y1, Y3, Y4, Y1
-	VBROADCASTSD constants<>+688(SB), Y3
+	VBROADCASTSD constants<>+696(SB), Y3
 	VPADDQ       Y3, Y2, Y2
 	VPSRLQ       $0x34, Y2, Y3
-	VBROADCASTSD constants<>+664(SB), Y4
+	VBROADCASTSD constants<>+672(SB), Y4
 	VORPD        Y4, Y3, Y3
 	VSUBPD       Y1, Y3, Y3
-	VBROADCASTSD constants<>+696(SB), Y1
-	VANDPD       Y1, Y2, Y2
 	VBROADCASTSD constants<>+704(SB), Y1
+	VANDPD       Y1, Y2, Y2
+	VBROADCASTSD constants<>+712(SB), Y1
 	VPADDQ       Y1, Y2, Y2
 	VBROADCASTSD constants<>+96(SB), Y1
 	VCMPPD       $0x11, Y0, Y1, Y1
-	VBROADCASTSD constants<>+712(SB), Y4
+	VBROADCASTSD constants<>+720(SB), Y4
 	VBLENDVPD    Y1, Y3, Y4, Y1
 	VBROADCASTSD constants<>+96(SB), Y3
 	VCMPPD       $0x00, Y3, Y0, Y3
-	VBROADCASTSD constants<>+720(SB), Y4
+	VBROADCASTSD constants<>+728(SB), Y4
 	VBLENDVPD    Y3, Y4, Y1, Y3
-	VBROADCASTSD constants<>+728(SB), Y1
+	VBROADCASTSD constants<>+736(SB), Y1
 	VCMPPD       $0x00, Y1, Y0, Y1
 	VBLENDVPD    Y1, Y0, Y3, Y1
 	VBROADCASTSD constants<>+112(SB), Y0
-	VSUBPD       Y0, Y2, Y3
-	VADDPD       Y0, Y2, Y2
-	VDIVPD       Y2, Y3, Y2
-	VMULPD       Y2, Y2, Y0
-	VBROADCASTSD constants<>+736(SB), Y4
-	VBROADCASTSD constants<>+744(SB), Y5
-	VFMADD231PD  Y0, Y4, Y5
+	VSUBPD       Y0, Y2, Y2
+	VBROADCASTSD constants<>+744(SB), Y0
+	VADDPD       Y0, Y2, Y0
+	VDIVPD       Y0, Y2, Y0
+	VMULPD       Y0, Y0, Y3
 	VBROADCASTSD constants<>+752(SB), Y4
-	VFMADD231PD  Y0, Y5, Y4
 	VBROADCASTSD constants<>+760(SB), Y5
-	VFMADD231PD  Y0, Y4, Y5
+	VFMADD231PD  Y3, Y4, Y5
 	VBROADCASTSD constants<>+768(SB), Y4
-	VFMADD231PD  Y0, Y5, Y4
+	VFMADD231PD  Y3, Y5, Y4
 	VBROADCASTSD constants<>+776(SB), Y5
-	VFMADD231PD  Y0, Y4, Y5
+	VFMADD231PD  Y3, Y4, Y5
 	VBROADCASTSD constants<>+784(SB), Y4
-	VFMADD231PD  Y0, Y5, Y4
+	VFMADD231PD  Y3, Y5, Y4
 	VBROADCASTSD constants<>+792(SB), Y5
-	VFMADD231PD  Y0, Y4, Y5
-	VFNMADD213PD Y3, Y0, Y5
-	VBROADCASTSD constants<>+800(SB), Y0
-	VMULPD       Y0, Y1, Y0
-	VBROADCASTSD constants<>+808(SB), Y4
-	VFNMADD231PD Y5, Y2, Y0
-	VADDPD       Y0, Y3, Y3
-	VFMADD231PD  Y4, Y1, Y3
-	VMOVUPS      Y3, (CX)
+	VFMADD231PD  Y3, Y4, Y5
+	VBROADCASTSD constants<>+800(SB), Y4
+	VFMADD231PD  Y3, Y5, Y4
+	VBROADCASTSD constants<>+808(SB), Y5
+	VFMADD231PD  Y3, Y4, Y5
+	VFNMADD213PD Y2, Y3, Y5
+	VBROADCASTSD constants<>+816(SB), Y3
+	VMULPD       Y3, Y1, Y3
+	VBROADCASTSD constants<>+824(SB), Y4
+	VFNMADD231PD Y5, Y0, Y3
+	VADDPD       Y3, Y2, Y2
+	VFMADD231PD  Y4, Y1, Y2
+	VMOVUPS      Y2, (CX)
 	LEAQ         32(CX), CX
 	LEAQ         32(AX), AX
 	LEAQ         -4(DX), DX
 	CMPQ         DX, $+4
-	JGE          loop145
+	JGE          loop146
 
-end145:
+end146:
 	CMPQ         DX, $+0
-	JLE          end208
+	JLE          end210
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         DX
 	VMOVUPS      (R15)(DX*8), Y0
 	NEGQ         DX
 	VMASKMOVPD   (AX), Y0, Y1
-	VBROADCASTSD constants<>+656(SB), Y2
+	VBROADCASTSD constants<>+664(SB), Y2
 	VCMPPD       $0x11, Y2, Y1, Y2
-	VBROADCASTSD constants<>+664(SB), Y3
+	VBROADCASTSD constants<>+672(SB), Y3
 	VMULPD       Y3, Y1, Y3
 	VBLENDVPD    Y2, Y3, Y1, Y3
-	VBROADCASTSD constants<>+672(SB), Y4
-	VBROADCASTSD constants<>+680(SB), Y5
+	VBROADCASTSD constants<>+680(SB), Y4
+	VBROADCASTSD constants<>+688(SB), Y5
 	VBLENDVPD    Y2, Y4, Y5, Y2
-	VBROADCASTSD constants<>+688(SB), Y4
+	VBROADCASTSD constants<>+696(SB), Y4
 	VPADDQ       Y4, Y3, Y3
 	VPSRLQ       $0x34, Y3, Y4
-	VBROADCASTSD constants<>+664(SB), Y5
+	VBROADCASTSD constants<>+672(SB), Y5
 	VORPD        Y5, Y4, Y4
 	VSUBPD       Y2, Y4, Y4
-	VBROADCASTSD constants<>+696(SB), Y2
-	VANDPD       Y2, Y3, Y3
 	VBROADCASTSD constants<>+704(SB), Y2
+	VANDPD       Y2, Y3, Y3
+	VBROADCASTSD constants<>+712(SB), Y2
 	VPADDQ       Y2, Y3, Y3
 	VBROADCASTSD constants<>+96(SB), Y2
 	VCMPPD       $0x11, Y1, Y2, Y2
-	VBROADCASTSD constants<>+712(SB), Y5
+	VBROADCASTSD constants<>+720(SB), Y5
 	VBLENDVPD    Y2, Y4, Y5, Y2
 	VBROADCASTSD constants<>+96(SB), Y4
 	VCMPPD       $0x00, Y4, Y1, Y4
-	VBROADCASTSD constants<>+720(SB), Y5
+	VBROADCASTSD constants<>+728(SB), Y5
 	VBLENDVPD    Y4, Y5, Y2, Y4
-	VBROADCASTSD constants<>+728(SB), Y2
+	VBROADCASTSD constants<>+736(SB), Y2
 	VCMPPD       $0x00, Y2, Y1, Y2
 	VBLENDVPD    Y2, Y1, Y4, Y2
 	VBROADCASTSD constants<>+112(SB), Y1
-	VSUBPD       Y1, Y3, Y4
-	VADDPD       Y1, Y3, Y3
-	VDIVPD       Y3, Y4, Y3
-	VMULPD       Y3, Y3, Y1
-	VBROADCASTSD constants<>+736(SB), Y5
-	VBROADCASTSD constants<>+744(SB), Y6
-	VFMADD231PD  Y1, Y5, Y6
+	VSUBPD       Y1, Y3, Y3
+	VBROADCASTSD constants<>+744(SB), Y1
+	VADDPD       Y1, Y3, Y1
+	VDIVPD       Y1, Y3, Y1
+	VMULPD       Y1, Y1, Y4
 	VBROADCASTSD constants<>+752(SB), Y5
-	VFMADD231PD  Y1, Y6, Y5
 	VBROADCASTSD constants<>+760(SB), Y6
-	VFMADD231PD  Y1, Y5, Y6
+	VFMADD231PD  Y4, Y5, Y6
 	VBROADCASTSD constants<>+768(SB), Y5
-	VFMADD231PD  Y1, Y6, Y5
+	VFMADD231PD  Y4, Y6, Y5
 	VBROADCASTSD constants<>+776(SB), Y6
-	VFMADD231PD  Y1, Y5, Y6
+	VFMADD231PD  Y4, Y5, Y6
 	VBROADCASTSD constants<>+784(SB), Y5
-	VFMADD231PD  Y1, Y6, Y5
+	VFMADD231PD  Y4, Y6, Y5
 	VBROADCASTSD constants<>+792(SB), Y6
-	VFMADD231PD  Y1, Y5, Y6
-	VFNMADD213PD Y4, Y1, Y6
-	VBROADCASTSD constants<>+800(SB), Y1
-	VMULPD       Y1, Y2, Y1
-	VBROADCASTSD constants<>+808(SB), Y5
-	VFNMADD231PD Y6, Y3, Y1
-	VADDPD       Y1, Y4, Y4
-	VFMADD231PD  Y5, Y2, Y4
-	VMASKMOVPD   Y4, Y0, (CX)
+	VFMADD231PD  Y4, Y5, Y6
+	VBROADCASTSD constants<>+800(SB), Y5
+	VFMADD231PD  Y4, Y6, Y5
+	VBROADCASTSD constants<>+808(SB), Y6
+	VFMADD231PD  Y4, Y5, Y6
+	VFNMADD213PD Y3, Y4, Y6
+	VBROADCASTSD constants<>+816(SB), Y4
+	VMULPD       Y4, Y2, Y4
+	VBROADCASTSD constants<>+824(SB), Y5
+	VFNMADD231PD Y6, Y1, Y4
+	VADDPD       Y4, Y3, Y3
+	VFMADD231PD  Y5, Y2, Y3
+	VMASKMOVPD   Y3, Y0, (CX)
 
-end208:
+end210:
 	VZEROUPPER
 	RET
 
@@ -3029,46 +3447,47 @@ loop13:
 	VBLENDVPS    Y5, Y3, Y11, Y5
 	VBLENDVPS    Y4, Y2, Y10, Y4
 	VBROADCASTSS constants<>+104(SB), Y2
-	VSUBPS       Y2, Y9, Y3
-	VSUBPS       Y2, Y8, Y10
-	VADDPS       Y2, Y9, Y9
-	VADDPS       Y2, Y8, Y8
-	VDIVPS       Y9, Y3, Y9
-	VDIVPS       Y8, Y10, Y8
-	VMULPS       Y9, Y9, Y2
-	VMULPS       Y8, Y8, Y11
-	VBROADCASTSS constants<>+608(SB), Y12
-	VBROADCASTSS constants<>+616(SB), Y13
+	VSUBPS       Y2, Y9, Y9
+	VSUBPS       Y2, Y8, Y8
+	VBROADCASTSS constants<>+608(SB), Y2
+	VADDPS       Y2, Y9, Y3
+	VADDPS       Y2, Y8, Y2
+	VDIVPS       Y3, Y9, Y3
+	VDIVPS       Y2, Y8, Y2
+	VMULPS       Y3, Y3, Y10
+	VMULPS       Y2, Y2, Y11
+	VBROADCASTSS constants<>+616(SB), Y12
+	VBROADCASTSS constants<>+624(SB), Y13
 	VMOVAPS      Y13, Y14
-	VFMADD231PS  Y2, Y12, Y14
+	VFMADD231PS  Y10, Y12, Y14
 	VFMADD231PS  Y11, Y12, Y13
-	VBROADCASTSS constants<>+624(SB), Y12
-	VFMADD213PS  Y12, Y2, Y14
+	VBROADCASTSS constants<>+632(SB), Y12
+	VFMADD213PS  Y12, Y10, Y14
 	VFMADD231PS  Y11, Y13, Y12
-	VBROADCASTSS constants<>+632(SB), Y13
-	VFMADD213PS  Y13, Y2, Y14
+	VBROADCASTSS constants<>+640(SB), Y13
+	VFMADD213PS  Y13, Y10, Y14
 	VFMADD231PS  Y11, Y12, Y13
-	VFNMADD213PS Y3, Y2, Y14
-	VFNMADD213PS Y10, Y11, Y13
-	VBROADCASTSS constants<>+640(SB), Y2
-	VMULPS       Y2, Y5, Y11
-	VMULPS       Y2, Y4, Y2
+	VFNMADD213PS Y9, Y10, Y14
+	VFNMADD213PS Y8, Y11, Y13
+	VBROADCASTSS constants<>+648(SB), Y10
+	VMULPS       Y10, Y5, Y11
+	VMULPS       Y10, Y4, Y10
 	VADDPS       Y6, Y11, Y11
-	VADDPS       Y7, Y2, Y2
-	VBROADCASTSS constants<>+648(SB), Y6
-	VFNMADD231PS Y14, Y9, Y11
-	VFNMADD231PS Y13, Y8, Y2
-	VADDPS       Y11, Y3, Y3
-	VADDPS       Y2, Y10, Y10
-	VFMADD231PS  Y6, Y5, Y3
-	VFMADD231PS  Y6, Y4, Y10
+	VADDPS       Y7, Y10, Y10
+	VBROADCASTSS constants<>+656(SB), Y6
+	VFNMADD231PS Y14, Y3, Y11
+	VFNMADD231PS Y13, Y2, Y10
+	VADDPS       Y11, Y9, Y9
+	VADDPS       Y10, Y8, Y8
+	VFMADD231PS  Y6, Y5, Y9
+	VFMADD231PS  Y6, Y4, Y8
 	VBROADCASTSS constants<>+64(SB), Y2
 	VANDPS       Y2, Y0, Y0
 	VANDPS       Y2, Y1, Y1
-	VORPS        Y0, Y3, Y3
-	VORPS        Y1, Y10, Y10
-	VMOVUPS      Y3, (CX)
-	VMOVUPS      Y10, 32(CX)
+	VORPS        Y0, Y9, Y9
+	VORPS        Y1, Y8, Y8
+	VMOVUPS      Y9, (CX)
+	VMOVUPS      Y8, 32(CX)
 	LEAQ         64(CX), CX
 	LEAQ         (AX)(BX*4), AX
 	LEAQ         -16(DX), DX
@@ -3077,9 +3496,9 @@ loop13:
 
 end13:
 	CMPQ DX, $+8
-	JLT  end120
+	JLT  end121
 
-loop120:
+loop121:
 	VMOVUPS      (AX), Y0
 	VBROADCASTSS constants<>+104(SB), Y1
 	VADDPS       Y1, Y0, Y1
@@ -3120,38 +3539,39 @@ loop120:
 	VCMPPS       $0x00, Y2, Y1, Y2
 	VBLENDVPS    Y2, Y1, Y5, Y2
 	VBROADCASTSS constants<>+104(SB), Y1
-	VSUBPS       Y1, Y4, Y5
-	VADDPS       Y1, Y4, Y4
-	VDIVPS       Y4, Y5, Y4
-	VMULPS       Y4, Y4, Y1
-	VBROADCASTSS constants<>+608(SB), Y6
-	VBROADCASTSS constants<>+616(SB), Y7
-	VFMADD231PS  Y1, Y6, Y7
-	VBROADCASTSS constants<>+624(SB), Y6
-	VFMADD231PS  Y1, Y7, Y6
-	VBROADCASTSS constants<>+632(SB), Y7
-	VFMADD231PS  Y1, Y6, Y7
-	VFNMADD213PS Y5, Y1, Y7
-	VBROADCASTSS constants<>+640(SB), Y1
-	VMULPS       Y1, Y2, Y1
-	VADDPS       Y3, Y1, Y1
-	VBROADCASTSS constants<>+648(SB), Y3
-	VFNMADD231PS Y7, Y4, Y1
-	VADDPS       Y1, Y5, Y5
-	VFMADD231PS  Y3, Y2, Y5
+	VSUBPS       Y1, Y4, Y4
+	VBROADCASTSS constants<>+608(SB), Y1
+	VADDPS       Y1, Y4, Y1
+	VDIVPS       Y1, Y4, Y1
+	VMULPS       Y1, Y1, Y5
+	VBROADCASTSS constants<>+616(SB), Y6
+	VBROADCASTSS constants<>+624(SB), Y7
+	VFMADD231PS  Y5, Y6, Y7
+	VBROADCASTSS constants<>+632(SB), Y6
+	VFMADD231PS  Y5, Y7, Y6
+	VBROADCASTSS constants<>+640(SB), Y7
+	VFMADD231PS  Y5, Y6, Y7
+	VFNMADD213PS Y4, Y5, Y7
+	VBROADCASTSS constants<>+648(SB), Y5
+	VMULPS       Y5, Y2, Y5
+	VADDPS       Y3, Y5, Y5
+	VBROADCASTSS constants<>+656(SB), Y3
+	VFNMADD231PS Y7, Y1, Y5
+	VADDPS       Y5, Y4, Y4
+	VFMADD231PS  Y3, Y2, Y4
 	VBROADCASTSS constants<>+64(SB), Y1
 	VANDPS       Y1, Y0, Y0
-	VORPS        Y0, Y5, Y5
-	VMOVUPS      Y5, (CX)
+	VORPS        Y0, Y4, Y4
+	VMOVUPS      Y4, (CX)
 	LEAQ         32(CX), CX
 	LEAQ         32(AX), AX
 	LEAQ         -8(DX), DX
 	CMPQ         DX, $+8
-	JGE          loop120
+	JGE          loop121
 
-end120:
+end121:
 	CMPQ         DX, $+0
-	JLE          end188
+	JLE          end190
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         DX
 	VMOVUPS      (R15)(DX*4), Y0
@@ -3196,31 +3616,32 @@ end120:
 	VCMPPS       $0x00, Y3, Y2, Y3
 	VBLENDVPS    Y3, Y2, Y6, Y3
 	VBROADCASTSS constants<>+104(SB), Y2
-	VSUBPS       Y2, Y5, Y6
-	VADDPS       Y2, Y5, Y5
-	VDIVPS       Y5, Y6, Y5
-	VMULPS       Y5, Y5, Y2
-	VBROADCASTSS constants<>+608(SB), Y7
-	VBROADCASTSS constants<>+616(SB), Y8
-	VFMADD231PS  Y2, Y7, Y8
-	VBROADCASTSS constants<>+624(SB), Y7
-	VFMADD231PS  Y2, Y8, Y7
-	VBROADCASTSS constants<>+632(SB), Y8
-	VFMADD231PS  Y2, Y7, Y8
-	VFNMADD213PS Y6, Y2, Y8
-	VBROADCASTSS constants<>+640(SB), Y2
-	VMULPS       Y2, Y3, Y2
-	VADDPS       Y4, Y2, Y2
-	VBROADCASTSS constants<>+648(SB), Y4
-	VFNMADD231PS Y8, Y5, Y2
-	VADDPS       Y2, Y6, Y6
-	VFMADD231PS  Y4, Y3, Y6
+	VSUBPS       Y2, Y5, Y5
+	VBROADCASTSS constants<>+608(SB), Y2
+	VADDPS       Y2, Y5, Y2
+	VDIVPS       Y2, Y5, Y2
+	VMULPS       Y2, Y2, Y6
+	VBROADCASTSS constants<>+616(SB), Y7
+	VBROADCASTSS constants<>+624(SB), Y8
+	VFMADD231PS  Y6, Y7, Y8
+	VBROADCASTSS constants<>+632(SB), Y7
+	VFMADD231PS  Y6, Y8, Y7
+	VBROADCASTSS constants<>+640(SB), Y8
+	VFMADD231PS  Y6, Y7, Y8
+	VFNMADD213PS Y5, Y6, Y8
+	VBROADCASTSS constants<>+648(SB), Y6
+	VMULPS       Y6, Y3, Y6
+	VADDPS       Y4, Y6, Y6
+	VBROADCASTSS constants<>+656(SB), Y4
+	VFNMADD231PS Y8, Y2, Y6
+	VADDPS       Y6, Y5, Y5
+	VFMADD231PS  Y4, Y3, Y5
 	VBROADCASTSS constants<>+64(SB), Y2
 	VANDPS       Y2, Y1, Y1
-	VORPS        Y1, Y6, Y6
-	VMASKMOVPS   Y6, Y0, (CX)
+	VORPS        Y1, Y5, Y5
+	VMASKMOVPS   Y5, Y0, (CX)
 
-end188:
+end190:
 	VZEROUPPER
 	RET
 
@@ -3264,104 +3685,105 @@ loop13:
 	VBROADCASTSD constants<>+96(SB), Y8
 	VBLENDVPD    Y6, Y5, Y8, Y6
 	VBLENDVPD    Y7, Y4, Y8, Y7
-	VBROADCASTSD constants<>+656(SB), Y4
+	VBROADCASTSD constants<>+664(SB), Y4
 	VCMPPD       $0x11, Y4, Y3, Y5
 	VCMPPD       $0x11, Y4, Y2, Y4
-	VBROADCASTSD constants<>+664(SB), Y8
+	VBROADCASTSD constants<>+672(SB), Y8
 	VMULPD       Y8, Y3, Y9
 	VMULPD       Y8, Y2, Y8
 	VBLENDVPD    Y5, Y9, Y3, Y9
 	VBLENDVPD    Y4, Y8, Y2, Y8
-	VBROADCASTSD constants<>+672(SB), Y10
-	VBROADCASTSD constants<>+680(SB), Y11
+	VBROADCASTSD constants<>+680(SB), Y10
+	VBROADCASTSD constants<>+688(SB), Y11
 	VBLENDVPD    Y5, Y10, Y11, Y5
 	VBLENDVPD    Y4, Y10, Y11, Y4
-	VBROADCASTSD constants<>+688(SB), Y10
+	VBROADCASTSD constants<>+696(SB), Y10
 	VPADDQ       Y10, Y9, Y9
 	VPADDQ       Y10, Y8, Y8
 	VPSRLQ       $0x34, Y9, Y10
 	VPSRLQ       $0x34, Y8, Y11
-	VBROADCASTSD constants<>+664(SB), Y12
+	VBROADCASTSD constants<>+672(SB), Y12
 	VORPD        Y12, Y10, Y10
 	VORPD        Y12, Y11, Y11
 	VSUBPD       Y5, Y10, Y10
 	VSUBPD       Y4, Y11, Y11
-	VBROADCASTSD constants<>+696(SB), Y4
+	VBROADCASTSD constants<>+704(SB), Y4
 	VANDPD       Y4, Y9, Y9
 	VANDPD       Y4, Y8, Y8
-	VBROADCASTSD constants<>+704(SB), Y4
+	VBROADCASTSD constants<>+712(SB), Y4
 	VPADDQ       Y4, Y9, Y9
 	VPADDQ       Y4, Y8, Y8
 	VBROADCASTSD constants<>+96(SB), Y4
 	VCMPPD       $0x11, Y3, Y4, Y5
 	VCMPPD       $0x11, Y2, Y4, Y4
-	VBROADCASTSD constants<>+712(SB), Y12
+	VBROADCASTSD constants<>+720(SB), Y12
 	VBLENDVPD    Y5, Y10, Y12, Y5
 	VBLENDVPD    Y4, Y11, Y12, Y4
 	VBROADCASTSD constants<>+96(SB), Y10
 	VCMPPD       $0x00, Y10, Y3, Y11
 	VCMPPD       $0x00, Y10, Y2, Y10
-	VBROADCASTSD constants<>+720(SB), Y12
+	VBROADCASTSD constants<>+728(SB), Y12
 	VBLENDVPD    Y11, Y12, Y5, Y11
 	VBLENDVPD    Y10, Y12, Y4, Y10
-	VBROADCASTSD constants<>+728(SB), Y4
+	VBROADCASTSD constants<>+736(SB), Y4
 	VCMPPD       $0x00, Y4, Y3, Y5
 	VCMPPD       $0x00, Y4, Y2, Y4
 	VBLENDVPD    Y5, Y3, Y11, Y5
 	VBLENDVPD    Y4, Y2, Y10, Y4
 	VBROADCASTSD constants<>+112(SB), Y2
-	VSUBPD       Y2, Y9, Y3
-	VSUBPD       Y2, Y8, Y10
-	VADDPD       Y2, Y9, Y9
-	VADDPD       Y2, Y8, Y8
-	VDIVPD       Y9, Y3, Y9
-	VDIVPD       Y8, Y10, Y8
-	VMULPD       Y9, Y9, Y2
-	VMULPD       Y8, Y8, Y11
-	VBROADCASTSD constants<>+736(SB), Y12
-	VBROADCASTSD constants<>+744(SB), Y13
-	VMOVAPS      Y13, Y14
-	VFMADD231PD  Y2, Y12, Y14
-	VFMADD231PD  Y11, Y12, Y13
+	VSUBPD       Y2, Y9, Y9
+	VSUBPD       Y2, Y8, Y8
+	VBROADCASTSD constants<>+744(SB), Y2
+	VADDPD       Y2, Y9, Y3
+	VADDPD       Y2, Y8, Y2
+	VDIVPD       Y3, Y9, Y3
+	VDIVPD       Y2, Y8, Y2
+	VMULPD       Y3, Y3, Y10
+	VMULPD       Y2, Y2, Y11
 	VBROADCASTSD constants<>+752(SB), Y12
-	VFMADD213PD  Y12, Y2, Y14
-	VFMADD231PD  Y11, Y13, Y12
 	VBROADCASTSD constants<>+760(SB), Y13
-	VFMADD213PD  Y13, Y2, Y14
+	VMOVAPS      Y13, Y14
+	VFMADD231PD  Y10, Y12, Y14
 	VFMADD231PD  Y11, Y12, Y13
 	VBROADCASTSD constants<>+768(SB), Y12
-	VFMADD213PD  Y12, Y2, Y14
+	VFMADD213PD  Y12, Y10, Y14
 	VFMADD231PD  Y11, Y13, Y12
 	VBROADCASTSD constants<>+776(SB), Y13
-	VFMADD213PD  Y13, Y2, Y14
+	VFMADD213PD  Y13, Y10, Y14
 	VFMADD231PD  Y11, Y12, Y13
 	VBROADCASTSD constants<>+784(SB), Y12
-	VFMADD213PD  Y12, Y2, Y14
+	VFMADD213PD  Y12, Y10, Y14
 	VFMADD231PD  Y11, Y13, Y12
 	VBROADCASTSD constants<>+792(SB), Y13
-	VFMADD213PD  Y13, Y2, Y14
+	VFMADD213PD  Y13, Y10, Y14
 	VFMADD231PD  Y11, Y12, Y13
-	VFNMADD213PD Y3, Y2, Y14
-	VFNMADD213PD Y10, Y11, Y13
-	VBROADCASTSD constants<>+800(SB), Y2
-	VMULPD       Y2, Y5, Y11
-	VMULPD       Y2, Y4, Y2
+	VBROADCASTSD constants<>+800(SB), Y12
+	VFMADD213PD  Y12, Y10, Y14
+	VFMADD231PD  Y11, Y13, Y12
+	VBROADCASTSD constants<>+808(SB), Y13
+	VFMADD213PD  Y13, Y10, Y14
+	VFMADD231PD  Y11, Y12, Y13
+	VFNMADD213PD Y9, Y10, Y14
+	VFNMADD213PD Y8, Y11, Y13
+	VBROADCASTSD constants<>+816(SB), Y10
+	VMULPD       Y10, Y5, Y11
+	VMULPD       Y10, Y4, Y10
 	VADDPD       Y6, Y11, Y11
-	VADDPD       Y7, Y2, Y2
-	VBROADCASTSD constants<>+808(SB), Y6
-	VFNMADD231PD Y14, Y9, Y11
-	VFNMADD231PD Y13, Y8, Y2
-	VADDPD       Y11, Y3, Y3
-	VADDPD       Y2, Y10, Y10
-	VFMADD231PD  Y6, Y5, Y3
-	VFMADD231PD  Y6, Y4, Y10
+	VADDPD       Y7, Y10, Y10
+	VBROADCASTSD constants<>+824(SB), Y6
+	VFNMADD231PD Y14, Y3, Y11
+	VFNMADD231PD Y13, Y2, Y10
+	VADDPD       Y11, Y9, Y9
+	VADDPD       Y10, Y8, Y8
+	VFMADD231PD  Y6, Y5, Y9
+	VFMADD231PD  Y6, Y4, Y8
 	VBROADCASTSD constants<>+72(SB), Y2
 	VANDPD       Y2, Y0, Y0
 	VANDPD       Y2, Y1, Y1
-	VORPD        Y0, Y3, Y3
-	VORPD        Y1, Y10, Y10
-	VMOVUPS      Y3, (CX)
-	VMOVUPS      Y10, 32(CX)
+	VORPD        Y0, Y9, Y9
+	VORPD        Y1, Y8, Y8
+	VMOVUPS      Y9, (CX)
+	VMOVUPS      Y8, 32(CX)
 	LEAQ         64(CX), CX
 	LEAQ         (AX)(BX*8), AX
 	LEAQ         -8(DX), DX
@@ -3370,9 +3792,9 @@ loop13:
 
 end13:
 	CMPQ DX, $+4
-	JLT  end132
+	JLT  end133
 
-loop132:
+loop133:
 	VMOVUPS      (AX), Y0
 	VBROADCASTSD constants<>+112(SB), Y1
 	VADDPD       Y1, Y0, Y1
@@ -3383,76 +3805,77 @@ loop132:
 	VCMPPD       $0x00, Y2, Y2, Y3
 	VBROADCASTSD constants<>+96(SB), Y4
 	VBLENDVPD    Y3, Y2, Y4, Y3
-	VBROADCASTSD constants<>+656(SB), Y2
+	VBROADCASTSD constants<>+664(SB), Y2
 	VCMPPD       $0x11, Y2, Y1, Y2
-	VBROADCASTSD constants<>+664(SB), Y4
+	VBROADCASTSD constants<>+672(SB), Y4
 	VMULPD       Y4, Y1, Y4
 	VBLENDVPD    Y2, Y4, Y1, Y4
-	VBROADCASTSD constants<>+672(SB), Y5
-	VBROADCASTSD constants<>+680(SB), Y6
+	VBROADCASTSD constants<>+680(SB), Y5
+	VBROADCASTSD constants<>+688(SB), Y6
 	VBLENDVPD    Y2, Y5, Y6, Y2
-	VBROADCASTSD constants<>+688(SB), Y5
+	VBROADCASTSD constants<>+696(SB), Y5
 	VPADDQ       Y5, Y4, Y4
 	VPSRLQ       $0x34, Y4, Y5
-	VBROADCASTSD constants<>+664(SB), Y6
+	VBROADCASTSD constants<>+672(SB), Y6
 	VORPD        Y6, Y5, Y5
 	VSUBPD       Y2, Y5, Y5
-	VBROADCASTSD constants<>+696(SB), Y2
-	VANDPD       Y2, Y4, Y4
 	VBROADCASTSD constants<>+704(SB), Y2
+	VANDPD       Y2, Y4, Y4
+	VBROADCASTSD constants<>+712(SB), Y2
 	VPADDQ       Y2, Y4, Y4
 	VBROADCASTSD constants<>+96(SB), Y2
 	VCMPPD       $0x11, Y1, Y2, Y2
-	VBROADCASTSD constants<>+712(SB), Y6
+	VBROADCASTSD constants<>+720(SB), Y6
 	VBLENDVPD    Y2, Y5, Y6, Y2
 	VBROADCASTSD constants<>+96(SB), Y5
 	VCMPPD       $0x00, Y5, Y1, Y5
-	VBROADCASTSD constants<>+720(SB), Y6
+	VBROADCASTSD constants<>+728(SB), Y6
 	VBLENDVPD    Y5, Y6, Y2, Y5
-	VBROADCASTSD constants<>+728(SB), Y2
+	VBROADCASTSD constants<>+736(SB), Y2
 	VCMPPD       $0x00, Y2, Y1, Y2
 	VBLENDVPD    Y2, Y1, Y5, Y2
 	VBROADCASTSD constants<>+112(SB), Y1
-	VSUBPD       Y1, Y4, Y5
-	VADDPD       Y1, Y4, Y4
-	VDIVPD       Y4, Y5, Y4
-	VMULPD       Y4, Y4, Y1
-	VBROADCASTSD constants<>+736(SB), Y6
-	VBROADCASTSD constants<>+744(SB), Y7
-	VFMADD231PD  Y1, Y6, Y7
+	VSUBPD       Y1, Y4, Y4
+	VBROADCASTSD constants<>+744(SB), Y1
+	VADDPD       Y1, Y4, Y1
+	VDIVPD       Y1, Y4, Y1
+	VMULPD       Y1, Y1, Y5
 	VBROADCASTSD constants<>+752(SB), Y6
-	VFMADD231PD  Y1, Y7, Y6
 	VBROADCASTSD constants<>+760(SB), Y7
-	VFMADD231PD  Y1, Y6, Y7
+	VFMADD231PD  Y5, Y6, Y7
 	VBROADCASTSD constants<>+768(SB), Y6
-	VFMADD231PD  Y1, Y7, Y6
+	VFMADD231PD  Y5, Y7, Y6
 	VBROADCASTSD constants<>+776(SB), Y7
-	VFMADD231PD  Y1, Y6, Y7
+	VFMADD231PD  Y5, Y6, Y7
 	VBROADCASTSD constants<>+784(SB), Y6
-	VFMADD231PD  Y1, Y7, Y6
+	VFMADD231PD  Y5, Y7, Y6
 	VBROADCASTSD constants<>+792(SB), Y7
-	VFMADD231PD  Y1, Y6, Y7
-	VFNMADD213PD Y5, Y1, Y7
-	VBROADCASTSD constants<>+800(SB), Y1
-	VMULPD       Y1, Y2, Y1
-	VADDPD       Y3, Y1, Y1
-	VBROADCASTSD constants<>+808(SB), Y3
-	VFNMADD231PD Y7, Y4, Y1
-	VADDPD       Y1, Y5, Y5
-	VFMADD231PD  Y3, Y2, Y5
+	VFMADD231PD  Y5, Y6, Y7
+	VBROADCASTSD constants<>+800(SB), Y6
+	VFMADD231PD  Y5, Y7, Y6
+	VBROADCASTSD constants<>+808(SB), Y7
+	VFMADD231PD  Y5, Y6, Y7
+	VFNMADD213PD Y4, Y5, Y7
+	VBROADCASTSD constants<>+816(SB), Y5
+	VMULPD       Y5, Y2, Y5
+	VADDPD       Y3, Y5, Y5
+	VBROADCASTSD constants<>+824(SB), Y3
+	VFNMADD231PD Y7, Y1, Y5
+	VADDPD       Y5, Y4, Y4
+	VFMADD231PD  Y3, Y2, Y4
 	VBROADCASTSD constants<>+72(SB), Y1
 	VANDPD       Y1, Y0, Y0
-	VORPD        Y0, Y5, Y5
-	VMOVUPS      Y5, (CX)
+	VORPD        Y0, Y4, Y4
+	VMOVUPS      Y4, (CX)
 	LEAQ         32(CX), CX
 	LEAQ         32(AX), AX
 	LEAQ         -4(DX), DX
 	CMPQ         DX, $+4
-	JGE          loop132
+	JGE          loop133
 
-end132:
+end133:
 	CMPQ         DX, $+0
-	JLE          end208
+	JLE          end210
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         DX
 	VMOVUPS      (R15)(DX*8), Y0
@@ -3467,69 +3890,644 @@ end132:
 	VCMPPD       $0x00, Y3, Y3, Y4
 	VBROADCASTSD constants<>+96(SB), Y5
 	VBLENDVPD    Y4, Y3, Y5, Y4
-	VBROADCASTSD constants<>+656(SB), Y3
+	VBROADCASTSD constants<>+664(SB), Y3
 	VCMPPD       $0x11, Y3, Y2, Y3
-	VBROADCASTSD constants<>+664(SB), Y5
+	VBROADCASTSD constants<>+672(SB), Y5
 	VMULPD       Y5, Y2, Y5
 	VBLENDVPD    Y3, Y5, Y2, Y5
-	VBROADCASTSD constants<>+672(SB), Y6
-	VBROADCASTSD constants<>+680(SB), Y7
+	VBROADCASTSD constants<>+680(SB), Y6
+	VBROADCASTSD constants<>+688(SB), Y7
 	VBLENDVPD    Y3, Y6, Y7, Y3
-	VBROADCASTSD constants<>+688(SB), Y6
+	VBROADCASTSD constants<>+696(SB), Y6
 	VPADDQ       Y6, Y5, Y5
 	VPSRLQ       $0x34, Y5, Y6
-	VBROADCASTSD constants<>+664(SB), Y7
+	VBROADCASTSD constants<>+672(SB), Y7
 	VORPD        Y7, Y6, Y6
 	VSUBPD       Y3, Y6, Y6
-	VBROADCASTSD constants<>+696(SB), Y3
-	VANDPD       Y3, Y5, Y5
 	VBROADCASTSD constants<>+704(SB), Y3
+	VANDPD       Y3, Y5, Y5
+	VBROADCASTSD constants<>+712(SB), Y3
 	VPADDQ       Y3, Y5, Y5
 	VBROADCASTSD constants<>+96(SB), Y3
 	VCMPPD       $0x11, Y2, Y3, Y3
-	VBROADCASTSD constants<>+712(SB), Y7
+	VBROADCASTSD constants<>+720(SB), Y7
 	VBLENDVPD    Y3, Y6, Y7, Y3
 	VBROADCASTSD constants<>+96(SB), Y6
 	VCMPPD       $0x00, Y6, Y2, Y6
-	VBROADCASTSD constants<>+720(SB), Y7
+	VBROADCASTSD constants<>+728(SB), Y7
 	VBLENDVPD    Y6, Y7, Y3, Y6
-	VBROADCASTSD constants<>+728(SB), Y3
+	VBROADCASTSD constants<>+736(SB), Y3
 	VCMPPD       $0x00, Y3, Y2, Y3
 	VBLENDVPD    Y3, Y2, Y6, Y3
 	VBROADCASTSD constants<>+112(SB), Y2
-	VSUBPD       Y2, Y5, Y6
-	VADDPD       Y2, Y5, Y5
-	VDIVPD       Y5, Y6, Y5
-	VMULPD       Y5, Y5, Y2
-	VBROADCASTSD constants<>+736(SB), Y7
-	VBROADCASTSD constants<>+744(SB), Y8
-	VFMADD231PD  Y2, Y7, Y8
+	VSUBPD       Y2, Y5, Y5
+	VBROADCASTSD constants<>+744(SB), Y2
+	VADDPD       Y2, Y5, Y2
+	VDIVPD       Y2, Y5, Y2
+	VMULPD       Y2, Y2, Y6
 	VBROADCASTSD constants<>+752(SB), Y7
-	VFMADD231PD  Y2, Y8, Y7
 	VBROADCASTSD constants<>+760(SB), Y8
-	VFMADD231PD  Y2, Y7, Y8
+	VFMADD231PD  Y6, Y7, Y8
 	VBROADCASTSD constants<>+768(SB), Y7
-	VFMADD231PD  Y2, Y8, Y7
+	VFMADD231PD  Y6, Y8, Y7
 	VBROADCASTSD constants<>+776(SB), Y8
-	VFMADD231PD  Y2, Y7, Y8
+	VFMADD231PD  Y6, Y7, Y8
 	VBROADCASTSD constants<>+784(SB), Y7
-	VFMADD231PD  Y2, Y8, Y7
+	VFMADD231PD  Y6, Y8, Y7
 	VBROADCASTSD constants<>+792(SB), Y8
-	VFMADD231PD  Y2, Y7, Y8
-	VFNMADD213PD Y6, Y2, Y8
-	VBROADCASTSD constants<>+800(SB), Y2
-	VMULPD       Y2, Y3, Y2
-	VADDPD       Y4, Y2, Y2
-	VBROADCASTSD constants<>+808(SB), Y4
-	VFNMADD231PD Y8, Y5, Y2
-	VADDPD       Y2, Y6, Y6
-	VFMADD231PD  Y4, Y3, Y6
+	VFMADD231PD  Y6, Y7, Y8
+	VBROADCASTSD constants<>+800(SB), Y7
+	VFMADD231PD  Y6, Y8, Y7
+	VBROADCASTSD constants<>+808(SB), Y8
+	VFMADD231PD  Y6, Y7, Y8
+	VFNMADD213PD Y5, Y6, Y8
+	VBROADCASTSD constants<>+816(SB), Y6
+	VMULPD       Y6, Y3, Y6
+	VADDPD       Y4, Y6, Y6
+	VBROADCASTSD constants<>+824(SB), Y4
+	VFNMADD231PD Y8, Y2, Y6
+	VADDPD       Y6, Y5, Y5
+	VFMADD231PD  Y4, Y3, Y5
 	VBROADCASTSD constants<>+72(SB), Y2
 	VANDPD       Y2, Y1, Y1
-	VORPD        Y1, Y6, Y6
-	VMASKMOVPD   Y6, Y0, (CX)
+	VORPD        Y1, Y5, Y5
+	VMASKMOVPD   Y5, Y0, (CX)
 
-end208:
+end210:
+	VZEROUPPER
+	RET
+
+// func avx2Log1pPositive32(dst []float32, a []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2Log1pPositive32(SB), $352-48
+	LEAQ         160(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         a_base+24(FP), BX
+	MOVQ         $+32, CX
+	MOVQ         a_len+32(FP), DX
+	CMPQ         DX, $+1
+	JNE          end4
+	VBROADCASTSS (BX), Y0
+	LEAQ         32(SP), DX
+	ANDQ         $-32, DX
+	MOVQ         DX, BX
+	VMOVUPS      Y0, (BX)
+	VMOVUPS      Y0, 32(BX)
+	VMOVUPS      Y0, 64(BX)
+	VMOVUPS      Y0, 96(BX)
+	MOVQ         $+0, CX
+
+end4:
+	MOVQ dst_base+0(FP), DX
+	MOVQ dst_len+8(FP), SI
+	CMPQ SI, $+32
+	JLT  end16
+
+loop16:
+	VMOVUPS      (BX), Y0
+	VMOVUPS      32(BX), Y1
+	VMOVUPS      64(BX), Y2
+	VMOVUPS      96(BX), Y3
+	VBROADCASTSS constants<>+104(SB), Y4
+	VADDPS       Y4, Y0, Y5
+	VADDPS       Y4, Y1, Y6
+	VADDPS       Y4, Y2, Y7
+	VADDPS       Y4, Y3, Y8
+	VBROADCASTSS constants<>+576(SB), Y9
+	VPSUBD       Y9, Y5, Y5
+	VPSUBD       Y9, Y6, Y6
+	VPSUBD       Y9, Y7, Y7
+	VPSUBD       Y9, Y8, Y8
+	VBROADCASTSS constants<>+600(SB), Y9
+	VANDPS       Y9, Y5, Y5
+	VANDPS       Y9, Y6, Y6
+	VANDPS       Y9, Y7, Y7
+	VANDPS       Y9, Y8, Y8
+	VBROADCASTSS constants<>+536(SB), Y9
+	VPSRLD       $0x17, Y5, Y10
+	VPSRLD       $0x17, Y6, Y11
+	VPSRLD       $0x17, Y7, Y12
+	VPSRLD       $0x17, Y8, Y13
+	VORPS        Y9, Y10, Y10
+	VORPS        Y9, Y11, Y11
+	VORPS        Y9, Y12, Y12
+	VORPS        Y9, Y13, Y13
+	VSUBPS       Y9, Y10, Y10
+	VSUBPS       Y9, Y11, Y11
+	VSUBPS       Y9, Y12, Y12
+	VSUBPS       Y9, Y13, Y13
+	VBROADCASTSS constants<>+832(SB), Y9
+	VSUBPS       Y9, Y0, Y14
+	VSUBPS       Y9, Y1, Y15
+	VMOVUPS      Y4, (AX)
+	VSUBPS       Y9, Y2, Y4
+	VSUBPS       Y9, Y3, Y9
+	VMAXPS       Y14, Y10, Y14
+	VMAXPS       Y15, Y11, Y15
+	VMAXPS       Y4, Y12, Y4
+	VMAXPS       Y9, Y13, Y9
+	VPSUBD       Y5, Y0, Y0
+	VPSUBD       Y6, Y1, Y1
+	VPSUBD       Y7, Y2, Y2
+	VPSUBD       Y8, Y3, Y3
+	VMOVUPS      (AX), Y10
+	VPSUBD       Y5, Y10, Y5
+	VPSUBD       Y6, Y10, Y6
+	VPSUBD       Y7, Y10, Y7
+	VPSUBD       Y8, Y10, Y8
+	VSUBPS       Y10, Y5, Y5
+	VSUBPS       Y10, Y6, Y6
+	VSUBPS       Y10, Y7, Y7
+	VSUBPS       Y10, Y8, Y8
+	VBROADCASTSS constants<>+840(SB), Y10
+	VMAXPS       Y5, Y10, Y5
+	VMAXPS       Y6, Y10, Y6
+	VMAXPS       Y7, Y10, Y7
+	VMAXPS       Y8, Y10, Y8
+	VADDPS       Y5, Y0, Y0
+	VADDPS       Y6, Y1, Y1
+	VADDPS       Y7, Y2, Y2
+	VADDPS       Y8, Y3, Y3
+	VBROADCASTSS constants<>+608(SB), Y5
+	VADDPS       Y5, Y0, Y6
+	VADDPS       Y5, Y1, Y7
+	VADDPS       Y5, Y2, Y8
+	VADDPS       Y5, Y3, Y5
+	VDIVPS       Y6, Y0, Y6
+	VDIVPS       Y7, Y1, Y7
+	VDIVPS       Y8, Y2, Y8
+	VDIVPS       Y5, Y3, Y5
+	VMULPS       Y6, Y6, Y10
+	VMULPS       Y7, Y7, Y11
+	VMULPS       Y8, Y8, Y12
+	VMULPS       Y5, Y5, Y13
+	VMOVUPS      Y5, (AX)
+	VBROADCASTSS constants<>+616(SB), Y5
+	VMOVUPS      Y8, 32(AX)
+	VBROADCASTSS constants<>+624(SB), Y8
+	VMOVUPS      Y7, 64(AX)
+	VMOVAPS      Y8, Y7
+	VFMADD231PS  Y10, Y5, Y7
+	VMOVUPS      Y6, 96(AX)
+	VMOVAPS      Y8, Y6
+	VFMADD231PS  Y11, Y5, Y6
+	VMOVUPS      Y9, 128(AX)
+	VMOVAPS      Y8, Y9
+	VFMADD231PS  Y12, Y5, Y9
+	VFMADD231PS  Y13, Y5, Y8
+	VBROADCASTSS constants<>+632(SB), Y5
+	VFMADD213PS  Y5, Y10, Y7
+	VFMADD213PS  Y5, Y11, Y6
+	VFMADD213PS  Y5, Y12, Y9
+	VFMADD231PS  Y13, Y8, Y5
+	VBROADCASTSS constants<>+640(SB), Y8
+	VFMADD213PS  Y8, Y10, Y7
+	VFMADD213PS  Y8, Y11, Y6
+	VFMADD213PS  Y8, Y12, Y9
+	VFMADD231PS  Y13, Y5, Y8
+	VFNMADD213PS Y0, Y10, Y7
+	VFNMADD213PS Y1, Y11, Y6
+	VFNMADD213PS Y2, Y12, Y9
+	VFNMADD213PS Y3, Y13, Y8
+	VBROADCASTSS constants<>+648(SB), Y5
+	VMULPS       Y5, Y14, Y10
+	VMULPS       Y5, Y15, Y11
+	VMULPS       Y5, Y4, Y12
+	VMOVUPS      128(AX), Y13
+	VMULPS       Y5, Y13, Y13
+	VBROADCASTSS constants<>+656(SB), Y5
+	VMOVUPS      Y4, 160(AX)
+	VMOVUPS      96(AX), Y4
+	VFNMADD231PS Y7, Y4, Y10
+	VMOVUPS      64(AX), Y4
+	VFNMADD231PS Y6, Y4, Y11
+	VMOVUPS      32(AX), Y4
+	VFNMADD231PS Y9, Y4, Y12
+	VMOVUPS      (AX), Y4
+	VFNMADD231PS Y8, Y4, Y13
+	VADDPS       Y10, Y0, Y0
+	VADDPS       Y11, Y1, Y1
+	VADDPS       Y12, Y2, Y2
+	VADDPS       Y13, Y3, Y3
+	VFMADD231PS  Y5, Y14, Y0
+	VFMADD231PS  Y5, Y15, Y1
+	VMOVUPS      160(AX), Y4
+	VFMADD231PS  Y5, Y4, Y2
+	VMOVUPS      128(AX), Y4
+	VFMADD231PS  Y5, Y4, Y3
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y1, 32(DX)
+	VMOVUPS      Y2, 64(DX)
+	VMOVUPS      Y3, 96(DX)
+	LEAQ         128(DX), DX
+	LEAQ         (BX)(CX*4), BX
+	LEAQ         -32(SI), SI
+	CMPQ         SI, $+32
+	JGE          loop16
+
+end16:
+	CMPQ SI, $+8
+	JLT  end153
+
+loop153:
+	VMOVUPS      (BX), Y0
+	VBROADCASTSS constants<>+104(SB), Y1
+	VADDPS       Y1, Y0, Y2
+	VBROADCASTSS constants<>+576(SB), Y3
+	VPSUBD       Y3, Y2, Y2
+	VBROADCASTSS constants<>+600(SB), Y3
+	VANDPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+536(SB), Y3
+	VPSRLD       $0x17, Y2, Y4
+	VORPS        Y3, Y4, Y4
+	VSUBPS       Y3, Y4, Y4
+	VBROADCASTSS constants<>+832(SB), Y3
+	VSUBPS       Y3, Y0, Y3
+	VMAXPS       Y3, Y4, Y3
+	VPSUBD       Y2, Y0, Y0
+	VPSUBD       Y2, Y1, Y2
+	VSUBPS       Y1, Y2, Y2
+	VBROADCASTSS constants<>+840(SB), Y1
+	VMAXPS       Y2, Y1, Y2
+	VADDPS       Y2, Y0, Y0
+	VBROADCASTSS constants<>+608(SB), Y1
+	VADDPS       Y1, Y0, Y1
+	VDIVPS       Y1, Y0, Y1
+	VMULPS       Y1, Y1, Y2
+	VBROADCASTSS constants<>+616(SB), Y4
+	VBROADCASTSS constants<>+624(SB), Y5
+	VFMADD231PS  Y2, Y4, Y5
+	VBROADCASTSS constants<>+632(SB), Y4
+	VFMADD231PS  Y2, Y5, Y4
+	VBROADCASTSS constants<>+640(SB), Y5
+	VFMADD231PS  Y2, Y4, Y5
+	VFNMADD213PS Y0, Y2, Y5
+	VBROADCASTSS constants<>+648(SB), Y2
+	VMULPS       Y2, Y3, Y2
+	VBROADCASTSS constants<>+656(SB), Y4
+	VFNMADD231PS Y5, Y1, Y2
+	VADDPS       Y2, Y0, Y0
+	VFMADD231PS  Y4, Y3, Y0
+	VMOVUPS      Y0, (DX)
+	LEAQ         32(DX), DX
+	LEAQ         32(BX), BX
+	LEAQ         -8(SI), SI
+	CMPQ         SI, $+8
+	JGE          loop153
+
+end153:
+	CMPQ         SI, $+0
+	JLE          end197
+	LEAQ         constants<>+32(SB), R15
+	NEGQ         SI
+	VMOVUPS      (R15)(SI*4), Y0
+	NEGQ         SI
+	VMASKMOVPS   (BX), Y0, Y1
+	VBROADCASTSS constants<>+104(SB), Y2
+	VADDPS       Y2, Y1, Y3
+	VBROADCASTSS constants<>+576(SB), Y4
+	VPSUBD       Y4, Y3, Y3
+	VBROADCASTSS constants<>+600(SB), Y4
+	VANDPS       Y4, Y3, Y3
+	VBROADCASTSS constants<>+536(SB), Y4
+	VPSRLD       $0x17, Y3, Y5
+	VORPS        Y4, Y5, Y5
+	VSUBPS       Y4, Y5, Y5
+	VBROADCASTSS constants<>+832(SB), Y4
+	VSUBPS       Y4, Y1, Y4
+	VMAXPS       Y4, Y5, Y4
+	VPSUBD       Y3, Y1, Y1
+	VPSUBD       Y3, Y2, Y3
+	VSUBPS       Y2, Y3, Y3
+	VBROADCASTSS constants<>+840(SB), Y2
+	VMAXPS       Y3, Y2, Y3
+	VADDPS       Y3, Y1, Y1
+	VBROADCASTSS constants<>+608(SB), Y2
+	VADDPS       Y2, Y1, Y2
+	VDIVPS       Y2, Y1, Y2
+	VMULPS       Y2, Y2, Y3
+	VBROADCASTSS constants<>+616(SB), Y5
+	VBROADCASTSS constants<>+624(SB), Y6
+	VFMADD231PS  Y3, Y5, Y6
+	VBROADCASTSS constants<>+632(SB), Y5
+	VFMADD231PS  Y3, Y6, Y5
+	VBROADCASTSS constants<>+640(SB), Y6
+	VFMADD231PS  Y3, Y5, Y6
+	VFNMADD213PS Y1, Y3, Y6
+	VBROADCASTSS constants<>+648(SB), Y3
+	VMULPS       Y3, Y4, Y3
+	VBROADCASTSS constants<>+656(SB), Y5
+	VFNMADD231PS Y6, Y2, Y3
+	VADDPS       Y3, Y1, Y1
+	VFMADD231PS  Y5, Y4, Y1
+	VMASKMOVPS   Y1, Y0, (DX)
+
+end197:
+	VZEROUPPER
+	RET
+
+// func avx2Log1pPositive64(dst []float64, a []float64)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2Log1pPositive64(SB), $352-48
+	LEAQ         160(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         a_base+24(FP), BX
+	MOVQ         $+16, CX
+	MOVQ         a_len+32(FP), DX
+	CMPQ         DX, $+1
+	JNE          end4
+	VBROADCASTSD (BX), Y0
+	LEAQ         32(SP), DX
+	ANDQ         $-32, DX
+	MOVQ         DX, BX
+	VMOVUPS      Y0, (BX)
+	VMOVUPS      Y0, 32(BX)
+	VMOVUPS      Y0, 64(BX)
+	VMOVUPS      Y0, 96(BX)
+	MOVQ         $+0, CX
+
+end4:
+	MOVQ dst_base+0(FP), DX
+	MOVQ dst_len+8(FP), SI
+	CMPQ SI, $+16
+	JLT  end16
+
+loop16:
+	VMOVUPS      (BX), Y0
+	VMOVUPS      32(BX), Y1
+	VMOVUPS      64(BX), Y2
+	VMOVUPS      96(BX), Y3
+	VBROADCASTSD constants<>+112(SB), Y4
+	VADDPD       Y4, Y0, Y5
+	VADDPD       Y4, Y1, Y6
+	VADDPD       Y4, Y2, Y7
+	VADDPD       Y4, Y3, Y8
+	VBROADCASTSD constants<>+712(SB), Y9
+	VPSUBQ       Y9, Y5, Y5
+	VPSUBQ       Y9, Y6, Y6
+	VPSUBQ       Y9, Y7, Y7
+	VPSUBQ       Y9, Y8, Y8
+	VBROADCASTSD constants<>+736(SB), Y9
+	VANDPD       Y9, Y5, Y5
+	VANDPD       Y9, Y6, Y6
+	VANDPD       Y9, Y7, Y7
+	VANDPD       Y9, Y8, Y8
+	VBROADCASTSD constants<>+672(SB), Y9
+	VPSRLQ       $0x34, Y5, Y10
+	VPSRLQ       $0x34, Y6, Y11
+	VPSRLQ       $0x34, Y7, Y12
+	VPSRLQ       $0x34, Y8, Y13
+	VORPD        Y9, Y10, Y10
+	VORPD        Y9, Y11, Y11
+	VORPD        Y9, Y12, Y12
+	VORPD        Y9, Y13, Y13
+	VSUBPD       Y9, Y10, Y10
+	VSUBPD       Y9, Y11, Y11
+	VSUBPD       Y9, Y12, Y12
+	VSUBPD       Y9, Y13, Y13
+	VBROADCASTSD constants<>+848(SB), Y9
+	VSUBPD       Y9, Y0, Y14
+	VSUBPD       Y9, Y1, Y15
+	VMOVUPS      Y4, (AX)
+	VSUBPD       Y9, Y2, Y4
+	VSUBPD       Y9, Y3, Y9
+	VMAXPD       Y14, Y10, Y14
+	VMAXPD       Y15, Y11, Y15
+	VMAXPD       Y4, Y12, Y4
+	VMAXPD       Y9, Y13, Y9
+	VPSUBQ       Y5, Y0, Y0
+	VPSUBQ       Y6, Y1, Y1
+	VPSUBQ       Y7, Y2, Y2
+	VPSUBQ       Y8, Y3, Y3
+	VMOVUPS      (AX), Y10
+	VPSUBQ       Y5, Y10, Y5
+	VPSUBQ       Y6, Y10, Y6
+	VPSUBQ       Y7, Y10, Y7
+	VPSUBQ       Y8, Y10, Y8
+	VSUBPD       Y10, Y5, Y5
+	VSUBPD       Y10, Y6, Y6
+	VSUBPD       Y10, Y7, Y7
+	VSUBPD       Y10, Y8, Y8
+	VBROADCASTSD constants<>+856(SB), Y10
+	VMAXPD       Y5, Y10, Y5
+	VMAXPD       Y6, Y10, Y6
+	VMAXPD       Y7, Y10, Y7
+	VMAXPD       Y8, Y10, Y8
+	VADDPD       Y5, Y0, Y0
+	VADDPD       Y6, Y1, Y1
+	VADDPD       Y7, Y2, Y2
+	VADDPD       Y8, Y3, Y3
+	VBROADCASTSD constants<>+744(SB), Y5
+	VADDPD       Y5, Y0, Y6
+	VADDPD       Y5, Y1, Y7
+	VADDPD       Y5, Y2, Y8
+	VADDPD       Y5, Y3, Y5
+	VDIVPD       Y6, Y0, Y6
+	VDIVPD       Y7, Y1, Y7
+	VDIVPD       Y8, Y2, Y8
+	VDIVPD       Y5, Y3, Y5
+	VMULPD       Y6, Y6, Y10
+	VMULPD       Y7, Y7, Y11
+	VMULPD       Y8, Y8, Y12
+	VMULPD       Y5, Y5, Y13
+	VMOVUPS      Y5, (AX)
+	VBROADCASTSD constants<>+752(SB), Y5
+	VMOVUPS      Y8, 32(AX)
+	VBROADCASTSD constants<>+760(SB), Y8
+	VMOVUPS      Y7, 64(AX)
+	VMOVAPS      Y8, Y7
+	VFMADD231PD  Y10, Y5, Y7
+	VMOVUPS      Y6, 96(AX)
+	VMOVAPS      Y8, Y6
+	VFMADD231PD  Y11, Y5, Y6
+	VMOVUPS      Y9, 128(AX)
+	VMOVAPS      Y8, Y9
+	VFMADD231PD  Y12, Y5, Y9
+	VFMADD231PD  Y13, Y5, Y8
+	VBROADCASTSD constants<>+768(SB), Y5
+	VFMADD213PD  Y5, Y10, Y7
+	VFMADD213PD  Y5, Y11, Y6
+	VFMADD213PD  Y5, Y12, Y9
+	VFMADD231PD  Y13, Y8, Y5
+	VBROADCASTSD constants<>+776(SB), Y8
+	VFMADD213PD  Y8, Y10, Y7
+	VFMADD213PD  Y8, Y11, Y6
+	VFMADD213PD  Y8, Y12, Y9
+	VFMADD231PD  Y13, Y5, Y8
+	VBROADCASTSD constants<>+784(SB), Y5
+	VFMADD213PD  Y5, Y10, Y7
+	VFMADD213PD  Y5, Y11, Y6
+	VFMADD213PD  Y5, Y12, Y9
+	VFMADD231PD  Y13, Y8, Y5
+	VBROADCASTSD constants<>+792(SB), Y8
+	VFMADD213PD  Y8, Y10, Y7
+	VFMADD213PD  Y8, Y11, Y6
+	VFMADD213PD  Y8, Y12, Y9
+	VFMADD231PD  Y13, Y5, Y8
+	VBROADCASTSD constants<>+800(SB), Y5
+	VFMADD213PD  Y5, Y10, Y7
+	VFMADD213PD  Y5, Y11, Y6
+	VFMADD213PD  Y5, Y12, Y9
+	VFMADD231PD  Y13, Y8, Y5
+	VBROADCASTSD constants<>+808(SB), Y8
+	VFMADD213PD  Y8, Y10, Y7
+	VFMADD213PD  Y8, Y11, Y6
+	VFMADD213PD  Y8, Y12, Y9
+	VFMADD231PD  Y13, Y5, Y8
+	VFNMADD213PD Y0, Y10, Y7
+	VFNMADD213PD Y1, Y11, Y6
+	VFNMADD213PD Y2, Y12, Y9
+	VFNMADD213PD Y3, Y13, Y8
+	VBROADCASTSD constants<>+816(SB), Y5
+	VMULPD       Y5, Y14, Y10
+	VMULPD       Y5, Y15, Y11
+	VMULPD       Y5, Y4, Y12
+	VMOVUPS      128(AX), Y13
+	VMULPD       Y5, Y13, Y13
+	VBROADCASTSD constants<>+824(SB), Y5
+	VMOVUPS      Y4, 160(AX)
+	VMOVUPS      96(AX), Y4
+	VFNMADD231PD Y7, Y4, Y10
+	VMOVUPS      64(AX), Y4
+	VFNMADD231PD Y6, Y4, Y11
+	VMOVUPS      32(AX), Y4
+	VFNMADD231PD Y9, Y4, Y12
+	VMOVUPS      (AX), Y4
+	VFNMADD231PD Y8, Y4, Y13
+	VADDPD       Y10, Y0, Y0
+	VADDPD       Y11, Y1, Y1
+	VADDPD       Y12, Y2, Y2
+	VADDPD       Y13, Y3, Y3
+	VFMADD231PD  Y5, Y14, Y0
+	VFMADD231PD  Y5, Y15, Y1
+	VMOVUPS      160(AX), Y4
+	VFMADD231PD  Y5, Y4, Y2
+	VMOVUPS      128(AX), Y4
+	VFMADD231PD  Y5, Y4, Y3
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y1, 32(DX)
+	VMOVUPS      Y2, 64(DX)
+	VMOVUPS      Y3, 96(DX)
+	LEAQ         128(DX), DX
+	LEAQ         (BX)(CX*8), BX
+	LEAQ         -16(SI), SI
+	CMPQ         SI, $+16
+	JGE          loop16
+
+end16:
+	CMPQ SI, $+4
+	JLT  end173
+
+loop173:
+	VMOVUPS      (BX), Y0
+	VBROADCASTSD constants<>+112(SB), Y1
+	VADDPD       Y1, Y0, Y2
+	VBROADCASTSD constants<>+712(SB), Y3
+	VPSUBQ       Y3, Y2, Y2
+	VBROADCASTSD constants<>+736(SB), Y3
+	VANDPD       Y3, Y2, Y2
+	VBROADCASTSD constants<>+672(SB), Y3
+	VPSRLQ       $0x34, Y2, Y4
+	VORPD        Y3, Y4, Y4
+	VSUBPD       Y3, Y4, Y4
+	VBROADCASTSD constants<>+848(SB), Y3
+	VSUBPD       Y3, Y0, Y3
+	VMAXPD       Y3, Y4, Y3
+	VPSUBQ       Y2, Y0, Y0
+	VPSUBQ       Y2, Y1, Y2
+	VSUBPD       Y1, Y2, Y2
+	VBROADCASTSD constants<>+856(SB), Y1
+	VMAXPD       Y2, Y1, Y2
+	VADDPD       Y2, Y0, Y0
+	VBROADCASTSD constants<>+744(SB), Y1
+	VADDPD       Y1, Y0, Y1
+	VDIVPD       Y1, Y0, Y1
+	VMULPD       Y1, Y1, Y2
+	VBROADCASTSD constants<>+752(SB), Y4
+	VBROADCASTSD constants<>+760(SB), Y5
+	VFMADD231PD  Y2, Y4, Y5
+	VBROADCASTSD constants<>+768(SB), Y4
+	VFMADD231PD  Y2, Y5, Y4
+	VBROADCASTSD constants<>+776(SB), Y5
+	VFMADD231PD  Y2, Y4, Y5
+	VBROADCASTSD constants<>+784(SB), Y4
+	VFMADD231PD  Y2, Y5, Y4
+	VBROADCASTSD constants<>+792(SB), Y5
+	VFMADD231PD  Y2, Y4, Y5
+	VBROADCASTSD constants<>+800(SB), Y4
+	VFMADD231PD  Y2, Y5, Y4
+	VBROADCASTSD constants<>+808(SB), Y5
+	VFMADD231PD  Y2, Y4, Y5
+	VFNMADD213PD Y0, Y2, Y5
+	VBROADCASTSD constants<>+816(SB), Y2
+	VMULPD       Y2, Y3, Y2
+	VBROADCASTSD constants<>+824(SB), Y4
+	VFNMADD231PD Y5, Y1, Y2
+	VADDPD       Y2, Y0, Y0
+	VFMADD231PD  Y4, Y3, Y0
+	VMOVUPS      Y0, (DX)
+	LEAQ         32(DX), DX
+	LEAQ         32(BX), BX
+	LEAQ         -4(SI), SI
+	CMPQ         SI, $+4
+	JGE          loop173
+
+end173:
+	CMPQ         SI, $+0
+	JLE          end225
+	LEAQ         constants<>+32(SB), R15
+	NEGQ         SI
+	VMOVUPS      (R15)(SI*8), Y0
+	NEGQ         SI
+	VMASKMOVPD   (BX), Y0, Y1
+	VBROADCASTSD constants<>+112(SB), Y2
+	VADDPD       Y2, Y1, Y3
+	VBROADCASTSD constants<>+712(SB), Y4
+	VPSUBQ       Y4, Y3, Y3
+	VBROADCASTSD constants<>+736(SB), Y4
+	VANDPD       Y4, Y3, Y3
+	VBROADCASTSD constants<>+672(SB), Y4
+	VPSRLQ       $0x34, Y3, Y5
+	VORPD        Y4, Y5, Y5
+	VSUBPD       Y4, Y5, Y5
+	VBROADCASTSD constants<>+848(SB), Y4
+	VSUBPD       Y4, Y1, Y4
+	VMAXPD       Y4, Y5, Y4
+	VPSUBQ       Y3, Y1, Y1
+	VPSUBQ       Y3, Y2, Y3
+	VSUBPD       Y2, Y3, Y3
+	VBROADCASTSD constants<>+856(SB), Y2
+	VMAXPD       Y3, Y2, Y3
+	VADDPD       Y3, Y1, Y1
+	VBROADCASTSD constants<>+744(SB), Y2
+	VADDPD       Y2, Y1, Y2
+	VDIVPD       Y2, Y1, Y2
+	VMULPD       Y2, Y2, Y3
+	VBROADCASTSD constants<>+752(SB), Y5
+	VBROADCASTSD constants<>+760(SB), Y6
+	VFMADD231PD  Y3, Y5, Y6
+	VBROADCASTSD constants<>+768(SB), Y5
+	VFMADD231PD  Y3, Y6, Y5
+	VBROADCASTSD constants<>+776(SB), Y6
+	VFMADD231PD  Y3, Y5, Y6
+	VBROADCASTSD constants<>+784(SB), Y5
+	VFMADD231PD  Y3, Y6, Y5
+	VBROADCASTSD constants<>+792(SB), Y6
+	VFMADD231PD  Y3, Y5, Y6
+	VBROADCASTSD constants<>+800(SB), Y5
+	VFMADD231PD  Y3, Y6, Y5
+	VBROADCASTSD constants<>+808(SB), Y6
+	VFMADD231PD  Y3, Y5, Y6
+	VFNMADD213PD Y1, Y3, Y6
+	VBROADCASTSD constants<>+816(SB), Y3
+	VMULPD       Y3, Y4, Y3
+	VBROADCASTSD constants<>+824(SB), Y5
+	VFNMADD231PD Y6, Y2, Y3
+	VADDPD       Y3, Y1, Y1
+	VFMADD231PD  Y5, Y4, Y1
+	VMASKMOVPD   Y1, Y0, (DX)
+
+end225:
 	VZEROUPPER
 	RET
 
@@ -3560,35 +4558,35 @@ loop14:
 	VMOVUPS      (AX), Y0
 	VMOVUPS      32(AX), Y1
 	VMOVUPS      64(AX), Y2
-	VBROADCASTSS constants<>+816(SB), Y3
+	VBROADCASTSS constants<>+608(SB), Y3
 	VADDPS       Y3, Y0, Y4
 	VADDPS       Y3, Y1, Y5
 	VADDPS       Y3, Y2, Y3
 	VDIVPS       Y4, Y0, Y4
 	VDIVPS       Y5, Y1, Y5
 	VDIVPS       Y3, Y2, Y3
-	VBROADCASTSS constants<>+824(SB), Y6
+	VBROADCASTSS constants<>+864(SB), Y6
 	VMOVAPS      Y6, Y7
 	VFMADD231PS  Y4, Y4, Y7
 	VMOVAPS      Y6, Y8
 	VFMADD231PS  Y5, Y5, Y8
 	VFMADD231PS  Y3, Y3, Y6
-	VBROADCASTSS constants<>+832(SB), Y9
-	VBROADCASTSS constants<>+840(SB), Y10
+	VBROADCASTSS constants<>+872(SB), Y9
+	VBROADCASTSS constants<>+880(SB), Y10
 	VMOVAPS      Y10, Y11
 	VFMADD231PS  Y7, Y9, Y11
 	VMOVAPS      Y10, Y12
 	VFMADD231PS  Y8, Y9, Y12
 	VFMADD231PS  Y6, Y9, Y10
-	VBROADCASTSS constants<>+848(SB), Y9
+	VBROADCASTSS constants<>+888(SB), Y9
 	VFMADD213PS  Y9, Y7, Y11
 	VFMADD213PS  Y9, Y8, Y12
 	VFMADD231PS  Y6, Y10, Y9
-	VBROADCASTSS constants<>+856(SB), Y10
+	VBROADCASTSS constants<>+896(SB), Y10
 	VFMADD213PS  Y10, Y7, Y11
 	VFMADD213PS  Y10, Y8, Y12
 	VFMADD231PS  Y6, Y9, Y10
-	VBROADCASTSS constants<>+632(SB), Y9
+	VBROADCASTSS constants<>+640(SB), Y9
 	VFMADD213PS  Y9, Y7, Y11
 	VFMADD213PS  Y9, Y8, Y12
 	VFMADD231PS  Y6, Y10, Y9
@@ -3613,19 +4611,19 @@ end14:
 
 loop59:
 	VMOVUPS      (AX), Y0
-	VBROADCASTSS constants<>+816(SB), Y1
+	VBROADCASTSS constants<>+608(SB), Y1
 	VADDPS       Y1, Y0, Y1
 	VDIVPS       Y1, Y0, Y1
-	VBROADCASTSS constants<>+824(SB), Y2
+	VBROADCASTSS constants<>+864(SB), Y2
 	VFMADD231PS  Y1, Y1, Y2
-	VBROADCASTSS constants<>+832(SB), Y3
-	VBROADCASTSS constants<>+840(SB), Y4
+	VBROADCASTSS constants<>+872(SB), Y3
+	VBROADCASTSS constants<>+880(SB), Y4
 	VFMADD231PS  Y2, Y3, Y4
-	VBROADCASTSS constants<>+848(SB), Y3
+	VBROADCASTSS constants<>+888(SB), Y3
 	VFMADD231PS  Y2, Y4, Y3
-	VBROADCASTSS constants<>+856(SB), Y4
+	VBROADCASTSS constants<>+896(SB), Y4
 	VFMADD231PS  Y2, Y3, Y4
-	VBROADCASTSS constants<>+632(SB), Y3
+	VBROADCASTSS constants<>+640(SB), Y3
 	VFMADD231PS  Y2, Y4, Y3
 	VFNMADD213PS Y0, Y2, Y3
 	VFNMADD231PS Y3, Y1, Y0
@@ -3644,19 +4642,19 @@ end59:
 	VMOVUPS      (R15)(DX*4), Y0
 	NEGQ         DX
 	VMASKMOVPS   (AX), Y0, Y1
-	VBROADCASTSS constants<>+816(SB), Y2
+	VBROADCASTSS constants<>+608(SB), Y2
 	VADDPS       Y2, Y1, Y2
 	VDIVPS       Y2, Y1, Y2
-	VBROADCASTSS constants<>+824(SB), Y3
+	VBROADCASTSS constants<>+864(SB), Y3
 	VFMADD231PS  Y2, Y2, Y3
-	VBROADCASTSS constants<>+832(SB), Y4
-	VBROADCASTSS constants<>+840(SB), Y5
+	VBROADCASTSS constants<>+872(SB), Y4
+	VBROADCASTSS constants<>+880(SB), Y5
 	VFMADD231PS  Y3, Y4, Y5
-	VBROADCASTSS constants<>+848(SB), Y4
+	VBROADCASTSS constants<>+888(SB), Y4
 	VFMADD231PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+856(SB), Y5
+	VBROADCASTSS constants<>+896(SB), Y5
 	VFMADD231PS  Y3, Y4, Y5
-	VBROADCASTSS constants<>+632(SB), Y4
+	VBROADCASTSS constants<>+640(SB), Y4
 	VFMADD231PS  Y3, Y5, Y4
 	VFNMADD213PS Y1, Y3, Y4
 	VFNMADD231PS Y4, Y2, Y1
@@ -3693,41 +4691,25 @@ loop14:
 	VMOVUPS      (AX), Y0
 	VMOVUPS      32(AX), Y1
 	VMOVUPS      64(AX), Y2
-	VBROADCASTSD constants<>+864(SB), Y3
+	VBROADCASTSD constants<>+744(SB), Y3
 	VADDPD       Y3, Y0, Y4
 	VADDPD       Y3, Y1, Y5
 	VADDPD       Y3, Y2, Y3
 	VDIVPD       Y4, Y0, Y4
 	VDIVPD       Y5, Y1, Y5
 	VDIVPD       Y3, Y2, Y3
-	VBROADCASTSD constants<>+872(SB), Y6
+	VBROADCASTSD constants<>+904(SB), Y6
 	VMOVAPS      Y6, Y7
 	VFMADD231PD  Y4, Y4, Y7
 	VMOVAPS      Y6, Y8
 	VFMADD231PD  Y5, Y5, Y8
 	VFMADD231PD  Y3, Y3, Y6
-	VBROADCASTSD constants<>+880(SB), Y9
-	VBROADCASTSD constants<>+888(SB), Y10
+	VBROADCASTSD constants<>+912(SB), Y9
+	VBROADCASTSD constants<>+920(SB), Y10
 	VMOVAPS      Y10, Y11
 	VFMADD231PD  Y7, Y9, Y11
 	VMOVAPS      Y10, Y12
 	VFMADD231PD  Y8, Y9, Y12
-	VFMADD231PD  Y6, Y9, Y10
-	VBROADCASTSD constants<>+896(SB), Y9
-	VFMADD213PD  Y9, Y7, Y11
-	VFMADD213PD  Y9, Y8, Y12
-	VFMADD231PD  Y6, Y10, Y9
-	VBROADCASTSD constants<>+904(SB), Y10
-	VFMADD213PD  Y10, Y7, Y11
-	VFMADD213PD  Y10, Y8, Y12
-	VFMADD231PD  Y6, Y9, Y10
-	VBROADCASTSD constants<>+912(SB), Y9
-	VFMADD213PD  Y9, Y7, Y11
-	VFMADD213PD  Y9, Y8, Y12
-	VFMADD231PD  Y6, Y10, Y9
-	VBROADCASTSD constants<>+920(SB), Y10
-	VFMADD213PD  Y10, Y7, Y11
-	VFMADD213PD  Y10, Y8, Y12
 	VFMADD231PD  Y6, Y9, Y10
 	VBROADCASTSD constants<>+928(SB), Y9
 	VFMADD213PD  Y9, Y7, Y11
@@ -3741,7 +4723,23 @@ loop14:
 	VFMADD213PD  Y9, Y7, Y11
 	VFMADD213PD  Y9, Y8, Y12
 	VFMADD231PD  Y6, Y10, Y9
-	VBROADCASTSD constants<>+792(SB), Y10
+	VBROADCASTSD constants<>+952(SB), Y10
+	VFMADD213PD  Y10, Y7, Y11
+	VFMADD213PD  Y10, Y8, Y12
+	VFMADD231PD  Y6, Y9, Y10
+	VBROADCASTSD constants<>+960(SB), Y9
+	VFMADD213PD  Y9, Y7, Y11
+	VFMADD213PD  Y9, Y8, Y12
+	VFMADD231PD  Y6, Y10, Y9
+	VBROADCASTSD constants<>+968(SB), Y10
+	VFMADD213PD  Y10, Y7, Y11
+	VFMADD213PD  Y10, Y8, Y12
+	VFMADD231PD  Y6, Y9, Y10
+	VBROADCASTSD constants<>+976(SB), Y9
+	VFMADD213PD  Y9, Y7, Y11
+	VFMADD213PD  Y9, Y8, Y12
+	VFMADD231PD  Y6, Y10, Y9
+	VBROADCASTSD constants<>+808(SB), Y10
 	VFMADD213PD  Y10, Y7, Y11
 	VFMADD213PD  Y10, Y8, Y12
 	VFMADD231PD  Y6, Y9, Y10
@@ -3766,20 +4764,12 @@ end14:
 
 loop79:
 	VMOVUPS      (AX), Y0
-	VBROADCASTSD constants<>+864(SB), Y1
+	VBROADCASTSD constants<>+744(SB), Y1
 	VADDPD       Y1, Y0, Y1
 	VDIVPD       Y1, Y0, Y1
-	VBROADCASTSD constants<>+872(SB), Y2
+	VBROADCASTSD constants<>+904(SB), Y2
 	VFMADD231PD  Y1, Y1, Y2
-	VBROADCASTSD constants<>+880(SB), Y3
-	VBROADCASTSD constants<>+888(SB), Y4
-	VFMADD231PD  Y2, Y3, Y4
-	VBROADCASTSD constants<>+896(SB), Y3
-	VFMADD231PD  Y2, Y4, Y3
-	VBROADCASTSD constants<>+904(SB), Y4
-	VFMADD231PD  Y2, Y3, Y4
 	VBROADCASTSD constants<>+912(SB), Y3
-	VFMADD231PD  Y2, Y4, Y3
 	VBROADCASTSD constants<>+920(SB), Y4
 	VFMADD231PD  Y2, Y3, Y4
 	VBROADCASTSD constants<>+928(SB), Y3
@@ -3788,7 +4778,15 @@ loop79:
 	VFMADD231PD  Y2, Y3, Y4
 	VBROADCASTSD constants<>+944(SB), Y3
 	VFMADD231PD  Y2, Y4, Y3
-	VBROADCASTSD constants<>+792(SB), Y4
+	VBROADCASTSD constants<>+952(SB), Y4
+	VFMADD231PD  Y2, Y3, Y4
+	VBROADCASTSD constants<>+960(SB), Y3
+	VFMADD231PD  Y2, Y4, Y3
+	VBROADCASTSD constants<>+968(SB), Y4
+	VFMADD231PD  Y2, Y3, Y4
+	VBROADCASTSD constants<>+976(SB), Y3
+	VFMADD231PD  Y2, Y4, Y3
+	VBROADCASTSD constants<>+808(SB), Y4
 	VFMADD231PD  Y2, Y3, Y4
 	VFNMADD213PD Y0, Y2, Y4
 	VFNMADD231PD Y4, Y1, Y0
@@ -3807,20 +4805,12 @@ end79:
 	VMOVUPS      (R15)(DX*8), Y0
 	NEGQ         DX
 	VMASKMOVPD   (AX), Y0, Y1
-	VBROADCASTSD constants<>+864(SB), Y2
+	VBROADCASTSD constants<>+744(SB), Y2
 	VADDPD       Y2, Y1, Y2
 	VDIVPD       Y2, Y1, Y2
-	VBROADCASTSD constants<>+872(SB), Y3
+	VBROADCASTSD constants<>+904(SB), Y3
 	VFMADD231PD  Y2, Y2, Y3
-	VBROADCASTSD constants<>+880(SB), Y4
-	VBROADCASTSD constants<>+888(SB), Y5
-	VFMADD231PD  Y3, Y4, Y5
-	VBROADCASTSD constants<>+896(SB), Y4
-	VFMADD231PD  Y3, Y5, Y4
-	VBROADCASTSD constants<>+904(SB), Y5
-	VFMADD231PD  Y3, Y4, Y5
 	VBROADCASTSD constants<>+912(SB), Y4
-	VFMADD231PD  Y3, Y5, Y4
 	VBROADCASTSD constants<>+920(SB), Y5
 	VFMADD231PD  Y3, Y4, Y5
 	VBROADCASTSD constants<>+928(SB), Y4
@@ -3829,7 +4819,15 @@ end79:
 	VFMADD231PD  Y3, Y4, Y5
 	VBROADCASTSD constants<>+944(SB), Y4
 	VFMADD231PD  Y3, Y5, Y4
-	VBROADCASTSD constants<>+792(SB), Y5
+	VBROADCASTSD constants<>+952(SB), Y5
+	VFMADD231PD  Y3, Y4, Y5
+	VBROADCASTSD constants<>+960(SB), Y4
+	VFMADD231PD  Y3, Y5, Y4
+	VBROADCASTSD constants<>+968(SB), Y5
+	VFMADD231PD  Y3, Y4, Y5
+	VBROADCASTSD constants<>+976(SB), Y4
+	VFMADD231PD  Y3, Y5, Y4
+	VBROADCASTSD constants<>+808(SB), Y5
 	VFMADD231PD  Y3, Y4, Y5
 	VFNMADD213PD Y1, Y3, Y5
 	VFNMADD231PD Y5, Y2, Y1
@@ -3841,251 +4839,717 @@ end112:
 
 // func avx2Erfc32(dst []float32, a []float32)
 // Requires: AVX, AVX2, FMA3
-TEXT ·avx2Erfc32(SB), $96-48
-	MOVQ         a_base+24(FP), AX
-	MOVQ         $+16, BX
-	MOVQ         a_len+32(FP), CX
-	CMPQ         CX, $+1
-	JNE          end3
-	VBROADCASTSS (AX), Y0
-	LEAQ         32(SP), CX
-	ANDQ         $-32, CX
-	MOVQ         CX, AX
-	VMOVUPS      Y0, (AX)
-	VMOVUPS      Y0, 32(AX)
-	MOVQ         $+0, BX
+TEXT ·avx2Erfc32(SB), $1344-48
+	LEAQ         224(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         a_base+24(FP), BX
+	MOVQ         $+48, CX
+	MOVQ         a_len+32(FP), DX
+	CMPQ         DX, $+1
+	JNE          end4
+	VBROADCASTSS (BX), Y0
+	LEAQ         32(SP), DX
+	ANDQ         $-32, DX
+	MOVQ         DX, BX
+	VMOVUPS      Y0, (BX)
+	VMOVUPS      Y0, 32(BX)
+	VMOVUPS      Y0, 64(BX)
+	VMOVUPS      Y0, 96(BX)
+	VMOVUPS      Y0, 128(BX)
+	VMOVUPS      Y0, 160(BX)
+	MOVQ         $+0, CX
 
-end3:
-	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
-	CMPQ DX, $+16
-	JLT  end13
+end4:
+	MOVQ dst_base+0(FP), DX
+	MOVQ dst_len+8(FP), SI
+	CMPQ SI, $+48
+	JLT  end18
 
-loop13:
-	VMOVUPS      (AX), Y0
-	VMOVUPS      32(AX), Y1
-	VBROADCASTSS constants<>+80(SB), Y2
-	VANDPS       Y2, Y0, Y3
-	VANDPS       Y2, Y1, Y2
-	VBROADCASTSS constants<>+952(SB), Y4
-	VMINPS       Y3, Y4, Y3
-	VMINPS       Y2, Y4, Y2
-	VBROADCASTSS constants<>+816(SB), Y4
-	VSUBPS       Y4, Y3, Y5
-	VSUBPS       Y4, Y2, Y4
-	VBROADCASTSS constants<>+816(SB), Y6
-	VADDPS       Y6, Y3, Y7
-	VADDPS       Y6, Y2, Y6
-	VDIVPS       Y7, Y5, Y5
-	VDIVPS       Y6, Y4, Y4
-	VBROADCASTSS constants<>+960(SB), Y6
-	VBROADCASTSS constants<>+968(SB), Y7
-	VMOVAPS      Y7, Y8
-	VFMADD231PS  Y5, Y6, Y8
-	VFMADD231PS  Y4, Y6, Y7
-	VBROADCASTSS constants<>+976(SB), Y6
-	VFMADD213PS  Y6, Y5, Y8
-	VFMADD231PS  Y4, Y7, Y6
-	VBROADCASTSS constants<>+984(SB), Y7
-	VFMADD213PS  Y7, Y5, Y8
-	VFMADD231PS  Y4, Y6, Y7
-	VBROADCASTSS constants<>+992(SB), Y6
-	VFMADD213PS  Y6, Y5, Y8
-	VFMADD231PS  Y4, Y7, Y6
-	VBROADCASTSS constants<>+1000(SB), Y7
-	VFMADD213PS  Y7, Y5, Y8
-	VFMADD231PS  Y4, Y6, Y7
-	VBROADCASTSS constants<>+1008(SB), Y6
-	VFMADD213PS  Y6, Y5, Y8
-	VFMADD231PS  Y4, Y7, Y6
-	VBROADCASTSS constants<>+1016(SB), Y7
-	VFMADD213PS  Y7, Y5, Y8
-	VFMADD231PS  Y4, Y6, Y7
-	VBROADCASTSS constants<>+1024(SB), Y6
-	VFMADD213PS  Y6, Y5, Y8
-	VFMADD231PS  Y4, Y7, Y6
-	VBROADCASTSS constants<>+1032(SB), Y7
-	VFMADD213PS  Y7, Y5, Y8
-	VFMADD231PS  Y4, Y6, Y7
-	VBROADCASTSS constants<>+1040(SB), Y6
-	VFMADD213PS  Y6, Y5, Y8
-	VFMADD231PS  Y4, Y7, Y6
-	VMULPS       Y3, Y3, Y4
-	VMULPS       Y2, Y2, Y5
+loop18:
+	VMOVUPS      (BX), Y0
+	VMOVUPS      32(BX), Y1
+	VMOVUPS      64(BX), Y2
+	VMOVUPS      96(BX), Y3
+	VMOVUPS      128(BX), Y4
+	VMOVUPS      160(BX), Y5
+	VBROADCASTSS constants<>+80(SB), Y6
+	VANDPS       Y6, Y0, Y7
+	VANDPS       Y6, Y1, Y8
+	VANDPS       Y6, Y2, Y9
+	VANDPS       Y6, Y3, Y10
+	VANDPS       Y6, Y4, Y11
+	VANDPS       Y6, Y5, Y6
+	VBROADCASTSS constants<>+984(SB), Y12
+	VMINPS       Y7, Y12, Y7
+	VMINPS       Y8, Y12, Y8
+	VMINPS       Y9, Y12, Y9
+	VMINPS       Y10, Y12, Y10
+	VMINPS       Y11, Y12, Y11
+	VMINPS       Y6, Y12, Y6
+	VBROADCASTSS constants<>+608(SB), Y12
+	VSUBPS       Y12, Y7, Y13
+	VSUBPS       Y12, Y8, Y14
+	VSUBPS       Y12, Y9, Y15
+	VMOVUPS      Y5, (AX)
+	VSUBPS       Y12, Y10, Y5
+	VMOVUPS      Y4, 32(AX)
+	VSUBPS       Y12, Y11, Y4
+	VSUBPS       Y12, Y6, Y12
+	VMOVUPS      Y3, 64(AX)
+	VBROADCASTSS constants<>+608(SB), Y3
+	VMOVUPS      Y2, 96(AX)
+	VADDPS       Y3, Y7, Y2
+	VMOVUPS      Y1, 128(AX)
+	VADDPS       Y3, Y8, Y1
+	VMOVUPS      Y0, 160(AX)
+	VADDPS       Y3, Y9, Y0
+	VMOVUPS      Y9, 192(AX)
+	VADDPS       Y3, Y10, Y9
+	VMOVUPS      Y10, 224(AX)
+	VADDPS       Y3, Y11, Y10
+	VADDPS       Y3, Y6, Y3
+	VDIVPS       Y2, Y13, Y13
+	VDIVPS       Y1, Y14, Y14
+	VDIVPS       Y0, Y15, Y15
+	VDIVPS       Y9, Y5, Y5
+	VDIVPS       Y10, Y4, Y4
+	VDIVPS       Y3, Y12, Y12
+	VBROADCASTSS constants<>+992(SB), Y0
+	VBROADCASTSS constants<>+1000(SB), Y1
+	VMOVAPS      Y1, Y2
+	VFMADD231PS  Y13, Y0, Y2
+	VMOVAPS      Y1, Y3
+	VFMADD231PS  Y14, Y0, Y3
+	VMOVAPS      Y1, Y9
+	VFMADD231PS  Y15, Y0, Y9
+	VMOVAPS      Y1, Y10
+	VFMADD231PS  Y5, Y0, Y10
+	VMOVUPS      Y6, 256(AX)
+	VMOVAPS      Y1, Y6
+	VFMADD231PS  Y4, Y0, Y6
+	VFMADD231PS  Y12, Y0, Y1
+	VBROADCASTSS constants<>+1008(SB), Y0
+	VFMADD213PS  Y0, Y13, Y2
+	VFMADD213PS  Y0, Y14, Y3
+	VFMADD213PS  Y0, Y15, Y9
+	VFMADD213PS  Y0, Y5, Y10
+	VFMADD213PS  Y0, Y4, Y6
+	VFMADD231PS  Y12, Y1, Y0
+	VBROADCASTSS constants<>+1016(SB), Y1
+	VFMADD213PS  Y1, Y13, Y2
+	VFMADD213PS  Y1, Y14, Y3
+	VFMADD213PS  Y1, Y15, Y9
+	VFMADD213PS  Y1, Y5, Y10
+	VFMADD213PS  Y1, Y4, Y6
+	VFMADD231PS  Y12, Y0, Y1
+	VBROADCASTSS constants<>+1024(SB), Y0
+	VFMADD213PS  Y0, Y13, Y2
+	VFMADD213PS  Y0, Y14, Y3
+	VFMADD213PS  Y0, Y15, Y9
+	VFMADD213PS  Y0, Y5, Y10
+	VFMADD213PS  Y0, Y4, Y6
+	VFMADD231PS  Y12, Y1, Y0
+	VBROADCASTSS constants<>+1032(SB), Y1
+	VFMADD213PS  Y1, Y13, Y2
+	VFMADD213PS  Y1, Y14, Y3
+	VFMADD213PS  Y1, Y15, Y9
+	VFMADD213PS  Y1, Y5, Y10
+	VFMADD213PS  Y1, Y4, Y6
+	VFMADD231PS  Y12, Y0, Y1
+	VBROADCASTSS constants<>+1040(SB), Y0
+	VFMADD213PS  Y0, Y13, Y2
+	VFMADD213PS  Y0, Y14, Y3
+	VFMADD213PS  Y0, Y15, Y9
+	VFMADD213PS  Y0, Y5, Y10
+	VFMADD213PS  Y0, Y4, Y6
+	VFMADD231PS  Y12, Y1, Y0
+	VBROADCASTSS constants<>+1048(SB), Y1
+	VFMADD213PS  Y1, Y13, Y2
+	VFMADD213PS  Y1, Y14, Y3
+	VFMADD213PS  Y1, Y15, Y9
+	VFMADD213PS  Y1, Y5, Y10
+	VFMADD213PS  Y1, Y4, Y6
+	VFMADD231PS  Y12, Y0, Y1
+	VBROADCASTSS constants<>+1056(SB), Y0
+	VFMADD213PS  Y0, Y13, Y2
+	VFMADD213PS  Y0, Y14, Y3
+	VFMADD213PS  Y0, Y15, Y9
+	VFMADD213PS  Y0, Y5, Y10
+	VFMADD213PS  Y0, Y4, Y6
+	VFMADD231PS  Y12, Y1, Y0
+	VBROADCASTSS constants<>+1064(SB), Y1
+	VFMADD213PS  Y1, Y13, Y2
+	VFMADD213PS  Y1, Y14, Y3
+	VFMADD213PS  Y1, Y15, Y9
+	VFMADD213PS  Y1, Y5, Y10
+	VFMADD213PS  Y1, Y4, Y6
+	VFMADD231PS  Y12, Y0, Y1
+	VBROADCASTSS constants<>+1072(SB), Y0
+	VFMADD213PS  Y0, Y13, Y2
+	VFMADD213PS  Y0, Y14, Y3
+	VFMADD213PS  Y0, Y15, Y9
+	VFMADD213PS  Y0, Y5, Y10
+	VFMADD213PS  Y0, Y4, Y6
+	VFMADD231PS  Y12, Y1, Y0
+	VMULPS       Y7, Y7, Y1
+	VMULPS       Y8, Y8, Y4
+	VMOVUPS      192(AX), Y5
+	VMULPS       Y5, Y5, Y12
+	VMOVUPS      224(AX), Y13
+	VMULPS       Y13, Y13, Y14
+	VMULPS       Y11, Y11, Y15
+	VMOVUPS      Y0, 288(AX)
+	VMOVUPS      256(AX), Y0
+	VMOVUPS      Y6, 320(AX)
+	VMULPS       Y0, Y0, Y6
+	VMOVUPS      Y10, 352(AX)
+	VMOVAPS      Y1, Y10
+	VFNMADD231PS Y7, Y7, Y10
+	VMOVUPS      Y7, 384(AX)
 	VMOVAPS      Y4, Y7
-	VFNMADD231PS Y3, Y3, Y7
-	VMOVAPS      Y5, Y9
-	VFNMADD231PS Y2, Y2, Y9
-	VADDPS       Y7, Y8, Y8
-	VADDPS       Y9, Y6, Y6
-	VBROADCASTSS constants<>+1048(SB), Y7
-	VADDPS       Y7, Y8, Y9
-	VADDPS       Y7, Y6, Y7
-	VSUBPS       Y4, Y9, Y9
-	VSUBPS       Y5, Y7, Y7
-	VBROADCASTSS constants<>+136(SB), Y10
-	VBROADCASTSS constants<>+144(SB), Y11
-	VFMADD213PS  Y10, Y11, Y9
-	VFMADD213PS  Y10, Y11, Y7
-	VSUBPS       Y10, Y9, Y9
-	VSUBPS       Y10, Y7, Y7
-	VBROADCASTSS constants<>+160(SB), Y10
-	VMULPS       Y10, Y9, Y11
-	VMULPS       Y10, Y7, Y10
+	VFNMADD231PS Y8, Y8, Y7
+	VMOVUPS      Y8, 416(AX)
+	VFNMADD213PS Y12, Y5, Y5
+	VFNMADD213PS Y14, Y13, Y13
+	VMOVAPS      Y15, Y8
+	VFNMADD231PS Y11, Y11, Y8
+	VMOVUPS      Y11, 448(AX)
+	VFNMADD213PS Y6, Y0, Y0
+	VADDPS       Y10, Y2, Y2
+	VADDPS       Y7, Y3, Y3
+	VADDPS       Y5, Y9, Y9
+	VMOVUPS      352(AX), Y5
+	VADDPS       Y13, Y5, Y5
+	VMOVUPS      320(AX), Y7
+	VADDPS       Y8, Y7, Y7
+	VMOVUPS      288(AX), Y8
+	VADDPS       Y0, Y8, Y8
+	VBROADCASTSS constants<>+1080(SB), Y0
+	VADDPS       Y0, Y2, Y10
+	VADDPS       Y0, Y3, Y11
+	VADDPS       Y0, Y9, Y13
+	VMOVUPS      Y9, 288(AX)
+	VADDPS       Y0, Y5, Y9
+	VMOVUPS      Y5, 320(AX)
+	VADDPS       Y0, Y7, Y5
+	VADDPS       Y0, Y8, Y0
+	VSUBPS       Y1, Y10, Y10
 	VSUBPS       Y4, Y11, Y11
-	VSUBPS       Y5, Y10, Y10
-	VBROADCASTSS constants<>+1048(SB), Y4
-	VADDPS       Y4, Y11, Y11
-	VADDPS       Y4, Y10, Y10
-	VBROADCASTSS constants<>+152(SB), Y4
-	VFMADD231PS  Y4, Y9, Y8
-	VFMADD231PS  Y4, Y7, Y6
-	VADDPS       Y8, Y11, Y4
-	VADDPS       Y6, Y10, Y5
-	VBROADCASTSS constants<>+360(SB), Y12
-	VBROADCASTSS constants<>+368(SB), Y13
-	VMOVAPS      Y13, Y14
-	VFMADD231PS  Y4, Y12, Y14
-	VFMADD231PS  Y5, Y12, Y13
-	VBROADCASTSS constants<>+376(SB), Y12
-	VFMADD213PS  Y12, Y4, Y14
-	VFMADD231PS  Y5, Y13, Y12
-	VBROADCASTSS constants<>+384(SB), Y13
-	VFMADD213PS  Y13, Y4, Y14
-	VFMADD231PS  Y5, Y12, Y13
-	VBROADCASTSS constants<>+392(SB), Y12
-	VFMADD213PS  Y12, Y4, Y14
-	VFMADD231PS  Y5, Y13, Y12
-	VBROADCASTSS constants<>+200(SB), Y13
-	VFMADD213PS  Y13, Y4, Y14
-	VFMADD231PS  Y5, Y12, Y13
-	VMULPS       Y4, Y14, Y14
-	VMULPS       Y5, Y13, Y13
-	VFMADD231PS  Y4, Y14, Y8
-	VFMADD231PS  Y5, Y13, Y6
-	VBROADCASTSS constants<>+104(SB), Y4
-	VADDPS       Y4, Y11, Y5
-	VADDPS       Y4, Y10, Y4
-	VBROADCASTSS constants<>+104(SB), Y12
-	VSUBPS       Y12, Y5, Y13
-	VSUBPS       Y12, Y4, Y12
-	VSUBPS       Y13, Y11, Y11
-	VSUBPS       Y12, Y10, Y10
-	VADDPS       Y11, Y8, Y8
-	VADDPS       Y10, Y6, Y6
-	VADDPS       Y3, Y3, Y3
-	VADDPS       Y2, Y2, Y2
-	VBROADCASTSS constants<>+104(SB), Y10
-	VADDPS       Y10, Y3, Y11
-	VADDPS       Y10, Y2, Y10
-	VBROADCASTSS constants<>+104(SB), Y12
-	VSUBPS       Y3, Y11, Y3
-	VSUBPS       Y2, Y10, Y2
-	VSUBPS       Y3, Y12, Y3
-	VSUBPS       Y2, Y12, Y12
-	VBROADCASTSS constants<>+104(SB), Y2
-	VDIVPS       Y11, Y2, Y13
-	VDIVPS       Y10, Y2, Y2
-	VADDPS       Y8, Y5, Y14
-	VADDPS       Y6, Y4, Y15
+	VSUBPS       Y12, Y13, Y13
+	VSUBPS       Y14, Y9, Y9
+	VSUBPS       Y15, Y5, Y5
+	VSUBPS       Y6, Y0, Y0
+	VMOVUPS      Y8, 352(AX)
+	VBROADCASTSS constants<>+136(SB), Y8
+	VMOVUPS      Y7, 480(AX)
+	VBROADCASTSS constants<>+144(SB), Y7
+	VFMADD213PS  Y8, Y7, Y10
+	VFMADD213PS  Y8, Y7, Y11
+	VFMADD213PS  Y8, Y7, Y13
+	VFMADD213PS  Y8, Y7, Y9
+	VFMADD213PS  Y8, Y7, Y5
+	VFMADD213PS  Y8, Y7, Y0
+	VSUBPS       Y8, Y10, Y10
+	VSUBPS       Y8, Y11, Y11
+	VSUBPS       Y8, Y13, Y13
+	VSUBPS       Y8, Y9, Y9
+	VSUBPS       Y8, Y5, Y5
+	VSUBPS       Y8, Y0, Y0
+	VBROADCASTSS constants<>+160(SB), Y7
+	VMULPS       Y7, Y10, Y8
+	VMOVUPS      Y3, 512(AX)
+	VMULPS       Y7, Y11, Y3
+	VMOVUPS      Y11, 544(AX)
+	VMULPS       Y7, Y13, Y11
+	VMOVUPS      Y13, 576(AX)
+	VMULPS       Y7, Y9, Y13
+	VMOVUPS      Y9, 608(AX)
+	VMULPS       Y7, Y5, Y9
+	VMULPS       Y7, Y0, Y7
+	VSUBPS       Y1, Y8, Y8
+	VSUBPS       Y4, Y3, Y3
+	VSUBPS       Y12, Y11, Y11
+	VSUBPS       Y14, Y13, Y13
+	VSUBPS       Y15, Y9, Y9
+	VSUBPS       Y6, Y7, Y7
+	VBROADCASTSS constants<>+1080(SB), Y1
+	VADDPS       Y1, Y8, Y8
+	VADDPS       Y1, Y3, Y3
+	VADDPS       Y1, Y11, Y11
+	VADDPS       Y1, Y13, Y13
+	VADDPS       Y1, Y9, Y9
+	VADDPS       Y1, Y7, Y7
+	VBROADCASTSS constants<>+152(SB), Y1
+	VFMADD231PS  Y1, Y10, Y2
+	VMOVUPS      544(AX), Y4
+	VMOVUPS      512(AX), Y6
+	VFMADD231PS  Y1, Y4, Y6
+	VMOVUPS      576(AX), Y4
+	VMOVUPS      288(AX), Y12
+	VFMADD231PS  Y1, Y4, Y12
+	VMOVUPS      608(AX), Y4
+	VMOVUPS      320(AX), Y14
+	VFMADD231PS  Y1, Y4, Y14
+	VMOVUPS      480(AX), Y4
+	VFMADD231PS  Y1, Y5, Y4
+	VMOVUPS      Y5, 288(AX)
+	VMOVUPS      352(AX), Y5
+	VFMADD231PS  Y1, Y0, Y5
+	VADDPS       Y2, Y8, Y1
+	VMOVUPS      Y0, 320(AX)
+	VADDPS       Y6, Y3, Y0
+	VADDPS       Y12, Y11, Y15
+	VMOVUPS      Y10, 352(AX)
+	VADDPS       Y14, Y13, Y10
+	VMOVUPS      Y13, 480(AX)
+	VADDPS       Y4, Y9, Y13
+	VMOVUPS      Y9, 512(AX)
+	VADDPS       Y5, Y7, Y9
+	VMOVUPS      Y7, 640(AX)
+	VBROADCASTSS constants<>+360(SB), Y7
+	VMOVUPS      Y11, 672(AX)
+	VBROADCASTSS constants<>+368(SB), Y11
+	VMOVUPS      Y3, 704(AX)
+	VMOVAPS      Y11, Y3
+	VFMADD231PS  Y1, Y7, Y3
+	VMOVUPS      Y8, 736(AX)
+	VMOVAPS      Y11, Y8
+	VFMADD231PS  Y0, Y7, Y8
+	VMOVUPS      Y5, 768(AX)
+	VMOVAPS      Y11, Y5
+	VFMADD231PS  Y15, Y7, Y5
+	VMOVUPS      Y4, 800(AX)
+	VMOVAPS      Y11, Y4
+	VFMADD231PS  Y10, Y7, Y4
+	VMOVUPS      Y14, 832(AX)
+	VMOVAPS      Y11, Y14
+	VFMADD231PS  Y13, Y7, Y14
+	VFMADD231PS  Y9, Y7, Y11
+	VBROADCASTSS constants<>+376(SB), Y7
+	VFMADD213PS  Y7, Y1, Y3
+	VFMADD213PS  Y7, Y0, Y8
+	VFMADD213PS  Y7, Y15, Y5
+	VFMADD213PS  Y7, Y10, Y4
+	VFMADD213PS  Y7, Y13, Y14
+	VFMADD231PS  Y9, Y11, Y7
+	VBROADCASTSS constants<>+384(SB), Y11
+	VFMADD213PS  Y11, Y1, Y3
+	VFMADD213PS  Y11, Y0, Y8
+	VFMADD213PS  Y11, Y15, Y5
+	VFMADD213PS  Y11, Y10, Y4
+	VFMADD213PS  Y11, Y13, Y14
+	VFMADD231PS  Y9, Y7, Y11
+	VBROADCASTSS constants<>+392(SB), Y7
+	VFMADD213PS  Y7, Y1, Y3
+	VFMADD213PS  Y7, Y0, Y8
+	VFMADD213PS  Y7, Y15, Y5
+	VFMADD213PS  Y7, Y10, Y4
+	VFMADD213PS  Y7, Y13, Y14
+	VFMADD231PS  Y9, Y11, Y7
+	VBROADCASTSS constants<>+200(SB), Y11
+	VFMADD213PS  Y11, Y1, Y3
+	VFMADD213PS  Y11, Y0, Y8
+	VFMADD213PS  Y11, Y15, Y5
+	VFMADD213PS  Y11, Y10, Y4
+	VFMADD213PS  Y11, Y13, Y14
+	VFMADD231PS  Y9, Y7, Y11
+	VMULPS       Y1, Y3, Y3
+	VMULPS       Y0, Y8, Y8
+	VMULPS       Y15, Y5, Y5
+	VMULPS       Y10, Y4, Y4
 	VMULPS       Y13, Y14, Y14
-	VMULPS       Y2, Y15, Y15
-	VFNMADD231PS Y11, Y14, Y5
-	VFNMADD231PS Y10, Y15, Y4
-	VADDPS       Y8, Y5, Y5
-	VADDPS       Y6, Y4, Y4
-	VFNMADD231PS Y3, Y14, Y5
-	VFNMADD231PS Y12, Y15, Y4
-	VFMADD231PS  Y13, Y5, Y14
-	VFMADD231PS  Y2, Y4, Y15
-	VBROADCASTSS constants<>+208(SB), Y2
-	VADDPS       Y2, Y9, Y9
-	VPSRLD       $0x01, Y9, Y3
-	VPSUBD       Y3, Y9, Y9
-	VPSLLD       $0x17, Y3, Y3
-	VMULPS       Y3, Y14, Y14
-	VPSLLD       $0x17, Y9, Y9
-	VBROADCASTSS constants<>+64(SB), Y3
-	VFMADD231PS  Y9, Y14, Y3
-	VADDPS       Y2, Y7, Y7
-	VPSRLD       $0x01, Y7, Y2
-	VPSUBD       Y2, Y7, Y7
-	VPSLLD       $0x17, Y2, Y2
-	VMULPS       Y2, Y15, Y15
+	VMULPS       Y9, Y11, Y11
+	VFMADD231PS  Y1, Y3, Y2
+	VFMADD231PS  Y0, Y8, Y6
+	VFMADD231PS  Y15, Y5, Y12
+	VMOVUPS      832(AX), Y0
+	VFMADD231PS  Y10, Y4, Y0
+	VMOVUPS      800(AX), Y1
+	VFMADD231PS  Y13, Y14, Y1
+	VMOVUPS      768(AX), Y3
+	VFMADD231PS  Y9, Y11, Y3
+	VBROADCASTSS constants<>+104(SB), Y4
+	VMOVUPS      736(AX), Y5
+	VADDPS       Y4, Y5, Y7
+	VMOVUPS      704(AX), Y8
+	VADDPS       Y4, Y8, Y9
+	VMOVUPS      672(AX), Y10
+	VADDPS       Y4, Y10, Y11
+	VMOVUPS      480(AX), Y13
+	VADDPS       Y4, Y13, Y14
+	VMOVUPS      512(AX), Y15
+	VMOVUPS      Y3, 768(AX)
+	VADDPS       Y4, Y15, Y3
+	VMOVUPS      Y1, 800(AX)
+	VMOVUPS      640(AX), Y1
+	VADDPS       Y4, Y1, Y4
+	VMOVUPS      Y0, 832(AX)
+	VBROADCASTSS constants<>+104(SB), Y0
+	VMOVUPS      Y12, 864(AX)
+	VSUBPS       Y0, Y7, Y12
+	VMOVUPS      Y7, 896(AX)
+	VSUBPS       Y0, Y9, Y7
+	VMOVUPS      Y9, 928(AX)
+	VSUBPS       Y0, Y11, Y9
+	VMOVUPS      Y11, 960(AX)
+	VSUBPS       Y0, Y14, Y11
+	VMOVUPS      Y14, 992(AX)
+	VSUBPS       Y0, Y3, Y14
+	VSUBPS       Y0, Y4, Y0
+	VSUBPS       Y12, Y5, Y5
+	VSUBPS       Y7, Y8, Y8
+	VSUBPS       Y9, Y10, Y10
+	VSUBPS       Y11, Y13, Y13
+	VSUBPS       Y14, Y15, Y15
+	VSUBPS       Y0, Y1, Y1
+	VADDPS       Y5, Y2, Y2
+	VADDPS       Y8, Y6, Y6
+	VMOVUPS      864(AX), Y0
+	VADDPS       Y10, Y0, Y0
+	VMOVUPS      832(AX), Y5
+	VADDPS       Y13, Y5, Y5
+	VMOVUPS      800(AX), Y7
+	VADDPS       Y15, Y7, Y7
+	VMOVUPS      768(AX), Y8
+	VADDPS       Y1, Y8, Y8
+	VMOVUPS      384(AX), Y1
+	VADDPS       Y1, Y1, Y1
+	VMOVUPS      416(AX), Y9
+	VADDPS       Y9, Y9, Y9
+	VMOVUPS      192(AX), Y10
+	VADDPS       Y10, Y10, Y10
+	VMOVUPS      224(AX), Y11
+	VADDPS       Y11, Y11, Y11
+	VMOVUPS      448(AX), Y12
+	VADDPS       Y12, Y12, Y12
+	VMOVUPS      256(AX), Y13
+	VADDPS       Y13, Y13, Y13
+	VBROADCASTSS constants<>+104(SB), Y14
+	VADDPS       Y14, Y1, Y15
+	VMOVUPS      Y4, 192(AX)
+	VADDPS       Y14, Y9, Y4
+	VMOVUPS      Y8, 224(AX)
+	VADDPS       Y14, Y10, Y8
+	VMOVUPS      Y3, 256(AX)
+	VADDPS       Y14, Y11, Y3
+	VMOVUPS      Y7, 384(AX)
+	VADDPS       Y14, Y12, Y7
+	VADDPS       Y14, Y13, Y14
+	VMOVUPS      Y5, 416(AX)
+	VBROADCASTSS constants<>+104(SB), Y5
+	VSUBPS       Y1, Y15, Y1
+	VSUBPS       Y9, Y4, Y9
+	VSUBPS       Y10, Y8, Y10
+	VSUBPS       Y11, Y3, Y11
+	VSUBPS       Y12, Y7, Y12
+	VSUBPS       Y13, Y14, Y13
+	VSUBPS       Y1, Y5, Y1
+	VSUBPS       Y9, Y5, Y9
+	VSUBPS       Y10, Y5, Y10
+	VSUBPS       Y11, Y5, Y11
+	VSUBPS       Y12, Y5, Y12
+	VSUBPS       Y13, Y5, Y5
+	VBROADCASTSS constants<>+104(SB), Y13
+	VMOVUPS      Y5, 448(AX)
+	VDIVPS       Y15, Y13, Y5
+	VMOVUPS      Y12, 480(AX)
+	VDIVPS       Y4, Y13, Y12
+	VMOVUPS      Y11, 512(AX)
+	VDIVPS       Y8, Y13, Y11
+	VMOVUPS      Y10, 640(AX)
+	VDIVPS       Y3, Y13, Y10
+	VMOVUPS      Y9, 672(AX)
+	VDIVPS       Y7, Y13, Y9
+	VDIVPS       Y14, Y13, Y13
+	VMOVUPS      Y1, 704(AX)
+	VMOVUPS      896(AX), Y1
+	VMOVUPS      Y14, 736(AX)
+	VADDPS       Y2, Y1, Y14
+	VMOVUPS      Y2, 768(AX)
+	VMOVUPS      928(AX), Y2
+	VMOVUPS      Y7, 800(AX)
+	VADDPS       Y6, Y2, Y2
+	VMOVUPS      Y6, 832(AX)
+	VMOVUPS      960(AX), Y6
+	VMOVUPS      Y3, 864(AX)
+	VADDPS       Y0, Y6, Y6
+	VMOVUPS      Y0, 1024(AX)
+	VMOVUPS      992(AX), Y0
+	VMOVUPS      Y8, 1056(AX)
+	VMOVUPS      416(AX), Y3
+	VADDPS       Y3, Y0, Y0
+	VMOVUPS      256(AX), Y3
+	VMOVUPS      384(AX), Y7
+	VMOVUPS      Y4, 1088(AX)
+	VADDPS       Y7, Y3, Y3
+	VMOVUPS      192(AX), Y4
+	VMOVUPS      224(AX), Y7
+	VADDPS       Y7, Y4, Y8
+	VMULPS       Y5, Y14, Y14
+	VMULPS       Y12, Y2, Y2
+	VMULPS       Y11, Y6, Y6
+	VMULPS       Y10, Y0, Y0
+	VMULPS       Y9, Y3, Y3
+	VMULPS       Y13, Y8, Y8
+	VFNMADD231PS Y15, Y14, Y1
+	VMOVUPS      1088(AX), Y15
+	VMOVUPS      Y13, 896(AX)
+	VMOVUPS      928(AX), Y13
+	VFNMADD231PS Y15, Y2, Y13
+	VMOVUPS      1056(AX), Y15
+	VMOVUPS      Y9, 928(AX)
+	VMOVUPS      960(AX), Y9
+	VFNMADD231PS Y15, Y6, Y9
+	VMOVUPS      864(AX), Y15
+	VMOVUPS      Y10, 960(AX)
+	VMOVUPS      992(AX), Y10
+	VFNMADD231PS Y15, Y0, Y10
+	VMOVUPS      800(AX), Y15
+	VMOVUPS      Y11, 864(AX)
+	VMOVUPS      256(AX), Y11
+	VFNMADD231PS Y15, Y3, Y11
+	VMOVUPS      736(AX), Y15
+	VFNMADD231PS Y15, Y8, Y4
+	VMOVUPS      768(AX), Y15
+	VADDPS       Y15, Y1, Y1
+	VMOVUPS      832(AX), Y15
+	VADDPS       Y15, Y13, Y13
+	VMOVUPS      1024(AX), Y15
+	VADDPS       Y15, Y9, Y9
+	VMOVUPS      416(AX), Y15
+	VADDPS       Y15, Y10, Y10
+	VMOVUPS      384(AX), Y15
+	VADDPS       Y15, Y11, Y11
+	VADDPS       Y7, Y4, Y4
+	VMOVUPS      704(AX), Y7
+	VFNMADD231PS Y7, Y14, Y1
+	VMOVUPS      672(AX), Y7
+	VFNMADD231PS Y7, Y2, Y13
+	VMOVUPS      640(AX), Y7
+	VFNMADD231PS Y7, Y6, Y9
+	VMOVUPS      512(AX), Y7
+	VFNMADD231PS Y7, Y0, Y10
+	VMOVUPS      480(AX), Y7
+	VFNMADD231PS Y7, Y3, Y11
+	VMOVUPS      448(AX), Y7
+	VFNMADD231PS Y7, Y8, Y4
+	VFMADD231PS  Y5, Y1, Y14
+	VFMADD231PS  Y12, Y13, Y2
+	VMOVUPS      864(AX), Y1
+	VFMADD231PS  Y1, Y9, Y6
+	VMOVUPS      960(AX), Y1
+	VFMADD231PS  Y1, Y10, Y0
+	VMOVUPS      928(AX), Y1
+	VFMADD231PS  Y1, Y11, Y3
+	VMOVUPS      896(AX), Y1
+	VFMADD231PS  Y1, Y4, Y8
+	VBROADCASTSS constants<>+208(SB), Y1
+	VMOVUPS      352(AX), Y4
+	VADDPS       Y1, Y4, Y4
+	VPSRLD       $0x01, Y4, Y5
+	VPSUBD       Y5, Y4, Y4
+	VPSLLD       $0x17, Y5, Y5
+	VMULPS       Y5, Y14, Y14
+	VPSLLD       $0x17, Y4, Y4
+	VBROADCASTSS constants<>+64(SB), Y5
+	VFMADD231PS  Y4, Y14, Y5
+	VMOVUPS      544(AX), Y4
+	VADDPS       Y1, Y4, Y4
+	VPSRLD       $0x01, Y4, Y7
+	VPSUBD       Y7, Y4, Y4
 	VPSLLD       $0x17, Y7, Y7
+	VMULPS       Y7, Y2, Y2
+	VPSLLD       $0x17, Y4, Y4
+	VBROADCASTSS constants<>+64(SB), Y7
+	VFMADD231PS  Y4, Y2, Y7
+	VMOVUPS      576(AX), Y2
+	VADDPS       Y1, Y2, Y2
+	VPSRLD       $0x01, Y2, Y4
+	VPSUBD       Y4, Y2, Y2
+	VPSLLD       $0x17, Y4, Y4
+	VMULPS       Y4, Y6, Y6
+	VPSLLD       $0x17, Y2, Y2
+	VBROADCASTSS constants<>+64(SB), Y4
+	VFMADD231PS  Y2, Y6, Y4
+	VMOVUPS      608(AX), Y2
+	VADDPS       Y1, Y2, Y2
+	VPSRLD       $0x01, Y2, Y6
+	VPSUBD       Y6, Y2, Y2
+	VPSLLD       $0x17, Y6, Y6
+	VMULPS       Y6, Y0, Y0
+	VPSLLD       $0x17, Y2, Y2
+	VBROADCASTSS constants<>+64(SB), Y6
+	VFMADD231PS  Y2, Y0, Y6
+	VMOVUPS      288(AX), Y0
+	VADDPS       Y1, Y0, Y0
+	VPSRLD       $0x01, Y0, Y2
+	VPSUBD       Y2, Y0, Y0
+	VPSLLD       $0x17, Y2, Y2
+	VMULPS       Y2, Y3, Y3
+	VPSLLD       $0x17, Y0, Y0
 	VBROADCASTSS constants<>+64(SB), Y2
-	VFMADD231PS  Y7, Y15, Y2
-	VBROADCASTSS constants<>+96(SB), Y4
-	VCMPPS       $0x11, Y4, Y0, Y5
-	VCMPPS       $0x11, Y4, Y1, Y4
-	VBROADCASTSS constants<>+816(SB), Y6
-	VSUBPS       Y3, Y6, Y7
-	VSUBPS       Y2, Y6, Y6
-	VBLENDVPS    Y5, Y7, Y3, Y5
-	VBLENDVPS    Y4, Y6, Y2, Y4
-	VMULPS       Y0, Y0, Y2
-	VMULPS       Y1, Y1, Y3
-	VBROADCASTSS constants<>+1056(SB), Y6
-	VBROADCASTSS constants<>+1064(SB), Y7
-	VMOVAPS      Y7, Y8
-	VFMADD231PS  Y2, Y6, Y8
-	VFMADD231PS  Y3, Y6, Y7
-	VBROADCASTSS constants<>+1072(SB), Y6
-	VFMADD213PS  Y6, Y2, Y8
-	VFMADD231PS  Y3, Y7, Y6
-	VBROADCASTSS constants<>+1080(SB), Y7
-	VFMADD213PS  Y7, Y2, Y8
-	VFMADD231PS  Y3, Y6, Y7
-	VBROADCASTSS constants<>+1088(SB), Y6
-	VFMADD213PS  Y6, Y2, Y8
-	VFMADD231PS  Y3, Y7, Y6
-	VBROADCASTSS constants<>+1096(SB), Y2
-	VBROADCASTSS constants<>+104(SB), Y3
-	VMOVAPS      Y3, Y7
-	VFNMADD231PS Y2, Y0, Y7
-	VFNMADD231PS Y2, Y1, Y3
-	VFNMADD231PS Y8, Y0, Y7
-	VFNMADD231PS Y6, Y1, Y3
-	VBROADCASTSS constants<>+80(SB), Y2
-	VANDPS       Y2, Y0, Y0
-	VANDPS       Y2, Y1, Y1
-	VBROADCASTSS constants<>+200(SB), Y2
-	VCMPPS       $0x11, Y2, Y0, Y0
-	VCMPPS       $0x11, Y2, Y1, Y1
-	VBLENDVPS    Y0, Y7, Y5, Y0
-	VBLENDVPS    Y1, Y3, Y4, Y1
-	VMOVUPS      Y0, (CX)
-	VMOVUPS      Y1, 32(CX)
-	LEAQ         64(CX), CX
-	LEAQ         (AX)(BX*4), AX
-	LEAQ         -16(DX), DX
-	CMPQ         DX, $+16
-	JGE          loop13
+	VFMADD231PS  Y0, Y3, Y2
+	VMOVUPS      320(AX), Y0
+	VADDPS       Y1, Y0, Y0
+	VPSRLD       $0x01, Y0, Y1
+	VPSUBD       Y1, Y0, Y0
+	VPSLLD       $0x17, Y1, Y1
+	VMULPS       Y1, Y8, Y8
+	VPSLLD       $0x17, Y0, Y0
+	VBROADCASTSS constants<>+64(SB), Y1
+	VFMADD231PS  Y0, Y8, Y1
+	VBROADCASTSS constants<>+96(SB), Y0
+	VBROADCASTSS constants<>+608(SB), Y3
+	VSUBPS       Y5, Y3, Y8
+	VSUBPS       Y7, Y3, Y9
+	VSUBPS       Y4, Y3, Y10
+	VSUBPS       Y6, Y3, Y11
+	VSUBPS       Y2, Y3, Y12
+	VSUBPS       Y1, Y3, Y3
+	VMOVUPS      160(AX), Y13
+	VCMPPS       $0x11, Y0, Y13, Y14
+	VBLENDVPS    Y14, Y8, Y5, Y14
+	VMOVUPS      128(AX), Y5
+	VCMPPS       $0x11, Y0, Y5, Y8
+	VBLENDVPS    Y8, Y9, Y7, Y8
+	VMOVUPS      96(AX), Y7
+	VCMPPS       $0x11, Y0, Y7, Y9
+	VBLENDVPS    Y9, Y10, Y4, Y9
+	VMOVUPS      64(AX), Y4
+	VCMPPS       $0x11, Y0, Y4, Y10
+	VBLENDVPS    Y10, Y11, Y6, Y10
+	VMOVUPS      32(AX), Y6
+	VCMPPS       $0x11, Y0, Y6, Y11
+	VBLENDVPS    Y11, Y12, Y2, Y11
+	VMOVUPS      (AX), Y2
+	VCMPPS       $0x11, Y0, Y2, Y0
+	VBLENDVPS    Y0, Y3, Y1, Y0
+	VMULPS       Y13, Y13, Y1
+	VMULPS       Y5, Y5, Y3
+	VMULPS       Y7, Y7, Y12
+	VMULPS       Y4, Y4, Y4
+	VMOVUPS      Y0, 192(AX)
+	VMULPS       Y6, Y6, Y6
+	VMOVUPS      Y11, 224(AX)
+	VMULPS       Y2, Y2, Y2
+	VMOVUPS      Y10, 256(AX)
+	VBROADCASTSS constants<>+1088(SB), Y0
+	VMOVUPS      Y9, 288(AX)
+	VBROADCASTSS constants<>+1096(SB), Y9
+	VMOVUPS      Y8, 320(AX)
+	VMOVAPS      Y9, Y8
+	VFMADD231PS  Y1, Y0, Y8
+	VMOVUPS      Y14, 352(AX)
+	VMOVAPS      Y9, Y10
+	VFMADD231PS  Y3, Y0, Y10
+	VMOVAPS      Y9, Y11
+	VFMADD231PS  Y12, Y0, Y11
+	VMOVAPS      Y9, Y14
+	VFMADD231PS  Y4, Y0, Y14
+	VMOVAPS      Y9, Y15
+	VFMADD231PS  Y6, Y0, Y15
+	VFMADD231PS  Y2, Y0, Y9
+	VBROADCASTSS constants<>+1104(SB), Y0
+	VFMADD213PS  Y0, Y1, Y8
+	VFMADD213PS  Y0, Y3, Y10
+	VFMADD213PS  Y0, Y12, Y11
+	VFMADD213PS  Y0, Y4, Y14
+	VFMADD213PS  Y0, Y6, Y15
+	VFMADD231PS  Y2, Y9, Y0
+	VBROADCASTSS constants<>+1112(SB), Y9
+	VFMADD213PS  Y9, Y1, Y8
+	VFMADD213PS  Y9, Y3, Y10
+	VFMADD213PS  Y9, Y12, Y11
+	VFMADD213PS  Y9, Y4, Y14
+	VFMADD213PS  Y9, Y6, Y15
+	VFMADD231PS  Y2, Y0, Y9
+	VBROADCASTSS constants<>+1120(SB), Y0
+	VFMADD213PS  Y0, Y1, Y8
+	VFMADD213PS  Y0, Y3, Y10
+	VFMADD213PS  Y0, Y12, Y11
+	VFMADD213PS  Y0, Y4, Y14
+	VFMADD213PS  Y0, Y6, Y15
+	VFMADD231PS  Y2, Y9, Y0
+	VBROADCASTSS constants<>+1128(SB), Y1
+	VBROADCASTSS constants<>+104(SB), Y2
+	VMOVAPS      Y2, Y3
+	VFNMADD231PS Y1, Y13, Y3
+	VMOVAPS      Y2, Y4
+	VFNMADD231PS Y1, Y5, Y4
+	VMOVAPS      Y2, Y6
+	VFNMADD231PS Y1, Y7, Y6
+	VMOVUPS      64(AX), Y9
+	VMOVAPS      Y2, Y12
+	VFNMADD231PS Y1, Y9, Y12
+	VMOVUPS      Y0, 384(AX)
+	VMOVUPS      32(AX), Y0
+	VMOVUPS      Y15, 416(AX)
+	VFNMADD213PS Y2, Y1, Y0
+	VMOVUPS      (AX), Y15
+	VFNMADD231PS Y1, Y15, Y2
+	VFNMADD231PS Y8, Y13, Y3
+	VFNMADD231PS Y10, Y5, Y4
+	VFNMADD231PS Y11, Y7, Y6
+	VFNMADD231PS Y14, Y9, Y12
+	VMOVUPS      32(AX), Y1
+	VMOVUPS      416(AX), Y8
+	VFNMADD231PS Y8, Y1, Y0
+	VMOVUPS      384(AX), Y8
+	VFNMADD231PS Y8, Y15, Y2
+	VBROADCASTSS constants<>+80(SB), Y8
+	VANDPS       Y8, Y13, Y13
+	VANDPS       Y8, Y5, Y5
+	VANDPS       Y8, Y7, Y7
+	VANDPS       Y8, Y9, Y9
+	VANDPS       Y8, Y1, Y1
+	VANDPS       Y8, Y15, Y15
+	VBROADCASTSS constants<>+200(SB), Y8
+	VCMPPS       $0x11, Y8, Y13, Y13
+	VMOVUPS      352(AX), Y10
+	VBLENDVPS    Y13, Y3, Y10, Y13
+	VCMPPS       $0x11, Y8, Y5, Y5
+	VMOVUPS      320(AX), Y3
+	VBLENDVPS    Y5, Y4, Y3, Y5
+	VCMPPS       $0x11, Y8, Y7, Y7
+	VMOVUPS      288(AX), Y3
+	VBLENDVPS    Y7, Y6, Y3, Y7
+	VCMPPS       $0x11, Y8, Y9, Y9
+	VMOVUPS      256(AX), Y3
+	VBLENDVPS    Y9, Y12, Y3, Y9
+	VCMPPS       $0x11, Y8, Y1, Y1
+	VMOVUPS      224(AX), Y3
+	VBLENDVPS    Y1, Y0, Y3, Y1
+	VCMPPS       $0x11, Y8, Y15, Y15
+	VMOVUPS      192(AX), Y0
+	VBLENDVPS    Y15, Y2, Y0, Y15
+	VMOVUPS      Y13, (DX)
+	VMOVUPS      Y5, 32(DX)
+	VMOVUPS      Y7, 64(DX)
+	VMOVUPS      Y9, 96(DX)
+	VMOVUPS      Y1, 128(DX)
+	VMOVUPS      Y15, 160(DX)
+	LEAQ         192(DX), DX
+	LEAQ         (BX)(CX*4), BX
+	LEAQ         -48(SI), SI
+	CMPQ         SI, $+48
+	JGE          loop18
 
-end13:
-	CMPQ DX, $+8
-	JLT  end206
+end18:
+	CMPQ SI, $+8
+	JLT  end663
 
-loop206:
-	VMOVUPS      (AX), Y0
+loop663:
+	VMOVUPS      (BX), Y0
 	VBROADCASTSS constants<>+80(SB), Y1
 	VANDPS       Y1, Y0, Y1
-	VBROADCASTSS constants<>+952(SB), Y2
+	VBROADCASTSS constants<>+984(SB), Y2
 	VMINPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+816(SB), Y2
+	VBROADCASTSS constants<>+608(SB), Y2
 	VSUBPS       Y2, Y1, Y2
-	VBROADCASTSS constants<>+816(SB), Y3
+	VBROADCASTSS constants<>+608(SB), Y3
 	VADDPS       Y3, Y1, Y3
 	VDIVPS       Y3, Y2, Y2
-	VBROADCASTSS constants<>+960(SB), Y3
-	VBROADCASTSS constants<>+968(SB), Y4
-	VFMADD231PS  Y2, Y3, Y4
-	VBROADCASTSS constants<>+976(SB), Y3
-	VFMADD231PS  Y2, Y4, Y3
-	VBROADCASTSS constants<>+984(SB), Y4
-	VFMADD231PS  Y2, Y3, Y4
 	VBROADCASTSS constants<>+992(SB), Y3
-	VFMADD231PS  Y2, Y4, Y3
 	VBROADCASTSS constants<>+1000(SB), Y4
 	VFMADD231PS  Y2, Y3, Y4
 	VBROADCASTSS constants<>+1008(SB), Y3
@@ -4098,11 +5562,19 @@ loop206:
 	VFMADD231PS  Y2, Y3, Y4
 	VBROADCASTSS constants<>+1040(SB), Y3
 	VFMADD231PS  Y2, Y4, Y3
+	VBROADCASTSS constants<>+1048(SB), Y4
+	VFMADD231PS  Y2, Y3, Y4
+	VBROADCASTSS constants<>+1056(SB), Y3
+	VFMADD231PS  Y2, Y4, Y3
+	VBROADCASTSS constants<>+1064(SB), Y4
+	VFMADD231PS  Y2, Y3, Y4
+	VBROADCASTSS constants<>+1072(SB), Y3
+	VFMADD231PS  Y2, Y4, Y3
 	VMULPS       Y1, Y1, Y2
 	VMOVAPS      Y2, Y4
 	VFNMADD231PS Y1, Y1, Y4
 	VADDPS       Y4, Y3, Y3
-	VBROADCASTSS constants<>+1048(SB), Y4
+	VBROADCASTSS constants<>+1080(SB), Y4
 	VADDPS       Y4, Y3, Y4
 	VSUBPS       Y2, Y4, Y4
 	VBROADCASTSS constants<>+136(SB), Y5
@@ -4112,7 +5584,7 @@ loop206:
 	VBROADCASTSS constants<>+160(SB), Y5
 	VMULPS       Y5, Y4, Y5
 	VSUBPS       Y2, Y5, Y5
-	VBROADCASTSS constants<>+1048(SB), Y2
+	VBROADCASTSS constants<>+1080(SB), Y2
 	VADDPS       Y2, Y5, Y5
 	VBROADCASTSS constants<>+152(SB), Y2
 	VFMADD231PS  Y2, Y4, Y3
@@ -4160,21 +5632,21 @@ loop206:
 	VBROADCASTSS constants<>+64(SB), Y1
 	VFMADD231PS  Y4, Y7, Y1
 	VBROADCASTSS constants<>+96(SB), Y2
-	VCMPPS       $0x11, Y2, Y0, Y2
-	VBROADCASTSS constants<>+816(SB), Y3
+	VBROADCASTSS constants<>+608(SB), Y3
 	VSUBPS       Y1, Y3, Y3
+	VCMPPS       $0x11, Y2, Y0, Y2
 	VBLENDVPS    Y2, Y3, Y1, Y2
 	VMULPS       Y0, Y0, Y1
-	VBROADCASTSS constants<>+1056(SB), Y3
-	VBROADCASTSS constants<>+1064(SB), Y4
-	VFMADD231PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+1072(SB), Y3
-	VFMADD231PS  Y1, Y4, Y3
-	VBROADCASTSS constants<>+1080(SB), Y4
-	VFMADD231PS  Y1, Y3, Y4
 	VBROADCASTSS constants<>+1088(SB), Y3
+	VBROADCASTSS constants<>+1096(SB), Y4
+	VFMADD231PS  Y1, Y3, Y4
+	VBROADCASTSS constants<>+1104(SB), Y3
 	VFMADD231PS  Y1, Y4, Y3
-	VBROADCASTSS constants<>+1096(SB), Y1
+	VBROADCASTSS constants<>+1112(SB), Y4
+	VFMADD231PS  Y1, Y3, Y4
+	VBROADCASTSS constants<>+1120(SB), Y3
+	VFMADD231PS  Y1, Y4, Y3
+	VBROADCASTSS constants<>+1128(SB), Y1
 	VBROADCASTSS constants<>+104(SB), Y4
 	VFNMADD231PS Y1, Y0, Y4
 	VFNMADD231PS Y3, Y0, Y4
@@ -4183,39 +5655,31 @@ loop206:
 	VBROADCASTSS constants<>+200(SB), Y1
 	VCMPPS       $0x11, Y1, Y0, Y0
 	VBLENDVPS    Y0, Y4, Y2, Y0
-	VMOVUPS      Y0, (CX)
-	LEAQ         32(CX), CX
-	LEAQ         32(AX), AX
-	LEAQ         -8(DX), DX
-	CMPQ         DX, $+8
-	JGE          loop206
+	VMOVUPS      Y0, (DX)
+	LEAQ         32(DX), DX
+	LEAQ         32(BX), BX
+	LEAQ         -8(SI), SI
+	CMPQ         SI, $+8
+	JGE          loop663
 
-end206:
-	CMPQ         DX, $+0
-	JLE          end327
+end663:
+	CMPQ         SI, $+0
+	JLE          end784
 	LEAQ         constants<>+32(SB), R15
-	NEGQ         DX
-	VMOVUPS      (R15)(DX*4), Y0
-	NEGQ         DX
-	VMASKMOVPS   (AX), Y0, Y1
+	NEGQ         SI
+	VMOVUPS      (R15)(SI*4), Y0
+	NEGQ         SI
+	VMASKMOVPS   (BX), Y0, Y1
 	VBROADCASTSS constants<>+80(SB), Y2
 	VANDPS       Y2, Y1, Y2
-	VBROADCASTSS constants<>+952(SB), Y3
+	VBROADCASTSS constants<>+984(SB), Y3
 	VMINPS       Y2, Y3, Y2
-	VBROADCASTSS constants<>+816(SB), Y3
+	VBROADCASTSS constants<>+608(SB), Y3
 	VSUBPS       Y3, Y2, Y3
-	VBROADCASTSS constants<>+816(SB), Y4
+	VBROADCASTSS constants<>+608(SB), Y4
 	VADDPS       Y4, Y2, Y4
 	VDIVPS       Y4, Y3, Y3
-	VBROADCASTSS constants<>+960(SB), Y4
-	VBROADCASTSS constants<>+968(SB), Y5
-	VFMADD231PS  Y3, Y4, Y5
-	VBROADCASTSS constants<>+976(SB), Y4
-	VFMADD231PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+984(SB), Y5
-	VFMADD231PS  Y3, Y4, Y5
 	VBROADCASTSS constants<>+992(SB), Y4
-	VFMADD231PS  Y3, Y5, Y4
 	VBROADCASTSS constants<>+1000(SB), Y5
 	VFMADD231PS  Y3, Y4, Y5
 	VBROADCASTSS constants<>+1008(SB), Y4
@@ -4228,11 +5692,19 @@ end206:
 	VFMADD231PS  Y3, Y4, Y5
 	VBROADCASTSS constants<>+1040(SB), Y4
 	VFMADD231PS  Y3, Y5, Y4
+	VBROADCASTSS constants<>+1048(SB), Y5
+	VFMADD231PS  Y3, Y4, Y5
+	VBROADCASTSS constants<>+1056(SB), Y4
+	VFMADD231PS  Y3, Y5, Y4
+	VBROADCASTSS constants<>+1064(SB), Y5
+	VFMADD231PS  Y3, Y4, Y5
+	VBROADCASTSS constants<>+1072(SB), Y4
+	VFMADD231PS  Y3, Y5, Y4
 	VMULPS       Y2, Y2, Y3
 	VMOVAPS      Y3, Y5
 	VFNMADD231PS Y2, Y2, Y5
 	VADDPS       Y5, Y4, Y4
-	VBROADCASTSS constants<>+1048(SB), Y5
+	VBROADCASTSS constants<>+1080(SB), Y5
 	VADDPS       Y5, Y4, Y5
 	VSUBPS       Y3, Y5, Y5
 	VBROADCASTSS constants<>+136(SB), Y6
@@ -4242,7 +5714,7 @@ end206:
 	VBROADCASTSS constants<>+160(SB), Y6
 	VMULPS       Y6, Y5, Y6
 	VSUBPS       Y3, Y6, Y6
-	VBROADCASTSS constants<>+1048(SB), Y3
+	VBROADCASTSS constants<>+1080(SB), Y3
 	VADDPS       Y3, Y6, Y6
 	VBROADCASTSS constants<>+152(SB), Y3
 	VFMADD231PS  Y3, Y5, Y4
@@ -4290,21 +5762,21 @@ end206:
 	VBROADCASTSS constants<>+64(SB), Y2
 	VFMADD231PS  Y5, Y8, Y2
 	VBROADCASTSS constants<>+96(SB), Y3
-	VCMPPS       $0x11, Y3, Y1, Y3
-	VBROADCASTSS constants<>+816(SB), Y4
+	VBROADCASTSS constants<>+608(SB), Y4
 	VSUBPS       Y2, Y4, Y4
+	VCMPPS       $0x11, Y3, Y1, Y3
 	VBLENDVPS    Y3, Y4, Y2, Y3
 	VMULPS       Y1, Y1, Y2
-	VBROADCASTSS constants<>+1056(SB), Y4
-	VBROADCASTSS constants<>+1064(SB), Y5
-	VFMADD231PS  Y2, Y4, Y5
-	VBROADCASTSS constants<>+1072(SB), Y4
-	VFMADD231PS  Y2, Y5, Y4
-	VBROADCASTSS constants<>+1080(SB), Y5
-	VFMADD231PS  Y2, Y4, Y5
 	VBROADCASTSS constants<>+1088(SB), Y4
+	VBROADCASTSS constants<>+1096(SB), Y5
+	VFMADD231PS  Y2, Y4, Y5
+	VBROADCASTSS constants<>+1104(SB), Y4
 	VFMADD231PS  Y2, Y5, Y4
-	VBROADCASTSS constants<>+1096(SB), Y2
+	VBROADCASTSS constants<>+1112(SB), Y5
+	VFMADD231PS  Y2, Y4, Y5
+	VBROADCASTSS constants<>+1120(SB), Y4
+	VFMADD231PS  Y2, Y5, Y4
+	VBROADCASTSS constants<>+1128(SB), Y2
 	VBROADCASTSS constants<>+104(SB), Y5
 	VFNMADD231PS Y2, Y1, Y5
 	VFNMADD231PS Y4, Y1, Y5
@@ -4313,329 +5785,909 @@ end206:
 	VBROADCASTSS constants<>+200(SB), Y2
 	VCMPPS       $0x11, Y2, Y1, Y1
 	VBLENDVPS    Y1, Y5, Y3, Y1
-	VMASKMOVPS   Y1, Y0, (CX)
+	VMASKMOVPS   Y1, Y0, (DX)
 
-end327:
+end784:
 	VZEROUPPER
 	RET
 
 // func avx2Erfc64(dst []float64, a []float64)
 // Requires: AVX, AVX2, FMA3
-TEXT ·avx2Erfc64(SB), $96-48
-	MOVQ         a_base+24(FP), AX
-	MOVQ         $+8, BX
-	MOVQ         a_len+32(FP), CX
-	CMPQ         CX, $+1
-	JNE          end3
-	VBROADCASTSD (AX), Y0
-	LEAQ         32(SP), CX
-	ANDQ         $-32, CX
-	MOVQ         CX, AX
-	VMOVUPS      Y0, (AX)
-	VMOVUPS      Y0, 32(AX)
-	MOVQ         $+0, BX
+TEXT ·avx2Erfc64(SB), $1344-48
+	LEAQ         224(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         a_base+24(FP), BX
+	MOVQ         $+24, CX
+	MOVQ         a_len+32(FP), DX
+	CMPQ         DX, $+1
+	JNE          end4
+	VBROADCASTSD (BX), Y0
+	LEAQ         32(SP), DX
+	ANDQ         $-32, DX
+	MOVQ         DX, BX
+	VMOVUPS      Y0, (BX)
+	VMOVUPS      Y0, 32(BX)
+	VMOVUPS      Y0, 64(BX)
+	VMOVUPS      Y0, 96(BX)
+	VMOVUPS      Y0, 128(BX)
+	VMOVUPS      Y0, 160(BX)
+	MOVQ         $+0, CX
 
-end3:
-	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
-	CMPQ DX, $+8
-	JLT  end13
+end4:
+	MOVQ dst_base+0(FP), DX
+	MOVQ dst_len+8(FP), SI
+	CMPQ SI, $+24
+	JLT  end18
 
-loop13:
-	VMOVUPS      (AX), Y0
-	VMOVUPS      32(AX), Y1
-	VBROADCASTSD constants<>+88(SB), Y2
-	VANDPD       Y2, Y0, Y3
-	VANDPD       Y2, Y1, Y2
-	VBROADCASTSD constants<>+1104(SB), Y4
-	VMINPD       Y3, Y4, Y3
-	VMINPD       Y2, Y4, Y2
-	VBROADCASTSD constants<>+864(SB), Y4
-	VSUBPD       Y4, Y3, Y5
-	VSUBPD       Y4, Y2, Y4
-	VBROADCASTSD constants<>+864(SB), Y6
-	VADDPD       Y6, Y3, Y7
-	VADDPD       Y6, Y2, Y6
-	VDIVPD       Y7, Y5, Y5
-	VDIVPD       Y6, Y4, Y4
-	VMULPD       Y5, Y5, Y6
-	VMULPD       Y4, Y4, Y7
-	VBROADCASTSD constants<>+1112(SB), Y8
-	VBROADCASTSD constants<>+1120(SB), Y9
-	VMOVAPS      Y9, Y10
-	VFMADD231PD  Y6, Y8, Y10
-	VFMADD231PD  Y7, Y8, Y9
-	VBROADCASTSD constants<>+1128(SB), Y8
-	VFMADD213PD  Y8, Y6, Y10
-	VFMADD231PD  Y7, Y9, Y8
-	VBROADCASTSD constants<>+1136(SB), Y9
-	VFMADD213PD  Y9, Y6, Y10
-	VFMADD231PD  Y7, Y8, Y9
-	VBROADCASTSD constants<>+1144(SB), Y8
-	VFMADD213PD  Y8, Y6, Y10
-	VFMADD231PD  Y7, Y9, Y8
-	VBROADCASTSD constants<>+1152(SB), Y9
-	VFMADD213PD  Y9, Y6, Y10
-	VFMADD231PD  Y7, Y8, Y9
-	VBROADCASTSD constants<>+1160(SB), Y8
-	VFMADD213PD  Y8, Y6, Y10
-	VFMADD231PD  Y7, Y9, Y8
-	VBROADCASTSD constants<>+1168(SB), Y9
-	VFMADD213PD  Y9, Y6, Y10
-	VFMADD231PD  Y7, Y8, Y9
-	VBROADCASTSD constants<>+1176(SB), Y8
-	VFMADD213PD  Y8, Y6, Y10
-	VFMADD231PD  Y7, Y9, Y8
-	VBROADCASTSD constants<>+1184(SB), Y9
-	VFMADD213PD  Y9, Y6, Y10
-	VFMADD231PD  Y7, Y8, Y9
-	VBROADCASTSD constants<>+1192(SB), Y8
-	VFMADD213PD  Y8, Y6, Y10
-	VFMADD231PD  Y7, Y9, Y8
-	VBROADCASTSD constants<>+1200(SB), Y9
-	VFMADD213PD  Y9, Y6, Y10
-	VFMADD231PD  Y7, Y8, Y9
-	VBROADCASTSD constants<>+1208(SB), Y8
-	VBROADCASTSD constants<>+1216(SB), Y11
+loop18:
+	VMOVUPS      (BX), Y0
+	VMOVUPS      32(BX), Y1
+	VMOVUPS      64(BX), Y2
+	VMOVUPS      96(BX), Y3
+	VMOVUPS      128(BX), Y4
+	VMOVUPS      160(BX), Y5
+	VBROADCASTSD constants<>+88(SB), Y6
+	VANDPD       Y6, Y0, Y7
+	VANDPD       Y6, Y1, Y8
+	VANDPD       Y6, Y2, Y9
+	VANDPD       Y6, Y3, Y10
+	VANDPD       Y6, Y4, Y11
+	VANDPD       Y6, Y5, Y6
+	VBROADCASTSD constants<>+1136(SB), Y12
+	VMINPD       Y7, Y12, Y7
+	VMINPD       Y8, Y12, Y8
+	VMINPD       Y9, Y12, Y9
+	VMINPD       Y10, Y12, Y10
+	VMINPD       Y11, Y12, Y11
+	VMINPD       Y6, Y12, Y6
+	VBROADCASTSD constants<>+744(SB), Y12
+	VSUBPD       Y12, Y7, Y13
+	VSUBPD       Y12, Y8, Y14
+	VSUBPD       Y12, Y9, Y15
+	VMOVUPS      Y5, (AX)
+	VSUBPD       Y12, Y10, Y5
+	VMOVUPS      Y4, 32(AX)
+	VSUBPD       Y12, Y11, Y4
+	VSUBPD       Y12, Y6, Y12
+	VMOVUPS      Y3, 64(AX)
+	VBROADCASTSD constants<>+744(SB), Y3
+	VMOVUPS      Y2, 96(AX)
+	VADDPD       Y3, Y7, Y2
+	VMOVUPS      Y1, 128(AX)
+	VADDPD       Y3, Y8, Y1
+	VMOVUPS      Y0, 160(AX)
+	VADDPD       Y3, Y9, Y0
+	VMOVUPS      Y9, 192(AX)
+	VADDPD       Y3, Y10, Y9
+	VMOVUPS      Y10, 224(AX)
+	VADDPD       Y3, Y11, Y10
+	VADDPD       Y3, Y6, Y3
+	VDIVPD       Y2, Y13, Y13
+	VDIVPD       Y1, Y14, Y14
+	VDIVPD       Y0, Y15, Y15
+	VDIVPD       Y9, Y5, Y5
+	VDIVPD       Y10, Y4, Y4
+	VDIVPD       Y3, Y12, Y12
+	VMULPD       Y13, Y13, Y0
+	VMULPD       Y14, Y14, Y1
+	VMULPD       Y15, Y15, Y2
+	VMULPD       Y5, Y5, Y3
+	VMULPD       Y4, Y4, Y9
+	VMULPD       Y12, Y12, Y10
+	VMOVUPS      Y6, 256(AX)
+	VBROADCASTSD constants<>+1144(SB), Y6
+	VMOVUPS      Y11, 288(AX)
+	VBROADCASTSD constants<>+1152(SB), Y11
+	VMOVUPS      Y8, 320(AX)
+	VMOVAPS      Y11, Y8
+	VFMADD231PD  Y0, Y6, Y8
+	VMOVUPS      Y7, 352(AX)
+	VMOVAPS      Y11, Y7
+	VFMADD231PD  Y1, Y6, Y7
+	VMOVUPS      Y12, 384(AX)
 	VMOVAPS      Y11, Y12
-	VFMADD231PD  Y6, Y8, Y12
-	VFMADD231PD  Y7, Y8, Y11
-	VBROADCASTSD constants<>+1224(SB), Y8
-	VFMADD213PD  Y8, Y6, Y12
-	VFMADD231PD  Y7, Y11, Y8
+	VFMADD231PD  Y2, Y6, Y12
+	VMOVUPS      Y4, 416(AX)
+	VMOVAPS      Y11, Y4
+	VFMADD231PD  Y3, Y6, Y4
+	VMOVUPS      Y5, 448(AX)
+	VMOVAPS      Y11, Y5
+	VFMADD231PD  Y9, Y6, Y5
+	VFMADD231PD  Y10, Y6, Y11
+	VBROADCASTSD constants<>+1160(SB), Y6
+	VFMADD213PD  Y6, Y0, Y8
+	VFMADD213PD  Y6, Y1, Y7
+	VFMADD213PD  Y6, Y2, Y12
+	VFMADD213PD  Y6, Y3, Y4
+	VFMADD213PD  Y6, Y9, Y5
+	VFMADD231PD  Y10, Y11, Y6
+	VBROADCASTSD constants<>+1168(SB), Y11
+	VFMADD213PD  Y11, Y0, Y8
+	VFMADD213PD  Y11, Y1, Y7
+	VFMADD213PD  Y11, Y2, Y12
+	VFMADD213PD  Y11, Y3, Y4
+	VFMADD213PD  Y11, Y9, Y5
+	VFMADD231PD  Y10, Y6, Y11
+	VBROADCASTSD constants<>+1176(SB), Y6
+	VFMADD213PD  Y6, Y0, Y8
+	VFMADD213PD  Y6, Y1, Y7
+	VFMADD213PD  Y6, Y2, Y12
+	VFMADD213PD  Y6, Y3, Y4
+	VFMADD213PD  Y6, Y9, Y5
+	VFMADD231PD  Y10, Y11, Y6
+	VBROADCASTSD constants<>+1184(SB), Y11
+	VFMADD213PD  Y11, Y0, Y8
+	VFMADD213PD  Y11, Y1, Y7
+	VFMADD213PD  Y11, Y2, Y12
+	VFMADD213PD  Y11, Y3, Y4
+	VFMADD213PD  Y11, Y9, Y5
+	VFMADD231PD  Y10, Y6, Y11
+	VBROADCASTSD constants<>+1192(SB), Y6
+	VFMADD213PD  Y6, Y0, Y8
+	VFMADD213PD  Y6, Y1, Y7
+	VFMADD213PD  Y6, Y2, Y12
+	VFMADD213PD  Y6, Y3, Y4
+	VFMADD213PD  Y6, Y9, Y5
+	VFMADD231PD  Y10, Y11, Y6
+	VBROADCASTSD constants<>+1200(SB), Y11
+	VFMADD213PD  Y11, Y0, Y8
+	VFMADD213PD  Y11, Y1, Y7
+	VFMADD213PD  Y11, Y2, Y12
+	VFMADD213PD  Y11, Y3, Y4
+	VFMADD213PD  Y11, Y9, Y5
+	VFMADD231PD  Y10, Y6, Y11
+	VBROADCASTSD constants<>+1208(SB), Y6
+	VFMADD213PD  Y6, Y0, Y8
+	VFMADD213PD  Y6, Y1, Y7
+	VFMADD213PD  Y6, Y2, Y12
+	VFMADD213PD  Y6, Y3, Y4
+	VFMADD213PD  Y6, Y9, Y5
+	VFMADD231PD  Y10, Y11, Y6
+	VBROADCASTSD constants<>+1216(SB), Y11
+	VFMADD213PD  Y11, Y0, Y8
+	VFMADD213PD  Y11, Y1, Y7
+	VFMADD213PD  Y11, Y2, Y12
+	VFMADD213PD  Y11, Y3, Y4
+	VFMADD213PD  Y11, Y9, Y5
+	VFMADD231PD  Y10, Y6, Y11
+	VBROADCASTSD constants<>+1224(SB), Y6
+	VFMADD213PD  Y6, Y0, Y8
+	VFMADD213PD  Y6, Y1, Y7
+	VFMADD213PD  Y6, Y2, Y12
+	VFMADD213PD  Y6, Y3, Y4
+	VFMADD213PD  Y6, Y9, Y5
+	VFMADD231PD  Y10, Y11, Y6
 	VBROADCASTSD constants<>+1232(SB), Y11
-	VFMADD213PD  Y11, Y6, Y12
-	VFMADD231PD  Y7, Y8, Y11
-	VBROADCASTSD constants<>+1240(SB), Y8
-	VFMADD213PD  Y8, Y6, Y12
-	VFMADD231PD  Y7, Y11, Y8
+	VFMADD213PD  Y11, Y0, Y8
+	VFMADD213PD  Y11, Y1, Y7
+	VFMADD213PD  Y11, Y2, Y12
+	VFMADD213PD  Y11, Y3, Y4
+	VFMADD213PD  Y11, Y9, Y5
+	VFMADD231PD  Y10, Y6, Y11
+	VBROADCASTSD constants<>+1240(SB), Y6
+	VMOVUPS      Y11, 480(AX)
 	VBROADCASTSD constants<>+1248(SB), Y11
-	VFMADD213PD  Y11, Y6, Y12
-	VFMADD231PD  Y7, Y8, Y11
-	VBROADCASTSD constants<>+1256(SB), Y8
-	VFMADD213PD  Y8, Y6, Y12
-	VFMADD231PD  Y7, Y11, Y8
+	VMOVUPS      Y5, 512(AX)
+	VMOVAPS      Y11, Y5
+	VFMADD231PD  Y0, Y6, Y5
+	VMOVUPS      Y4, 544(AX)
+	VMOVAPS      Y11, Y4
+	VFMADD231PD  Y1, Y6, Y4
+	VMOVUPS      Y15, 576(AX)
+	VMOVAPS      Y11, Y15
+	VFMADD231PD  Y2, Y6, Y15
+	VMOVUPS      Y12, 608(AX)
+	VMOVAPS      Y11, Y12
+	VFMADD231PD  Y3, Y6, Y12
+	VMOVUPS      Y14, 640(AX)
+	VMOVAPS      Y11, Y14
+	VFMADD231PD  Y9, Y6, Y14
+	VFMADD231PD  Y10, Y6, Y11
+	VBROADCASTSD constants<>+1256(SB), Y6
+	VFMADD213PD  Y6, Y0, Y5
+	VFMADD213PD  Y6, Y1, Y4
+	VFMADD213PD  Y6, Y2, Y15
+	VFMADD213PD  Y6, Y3, Y12
+	VFMADD213PD  Y6, Y9, Y14
+	VFMADD231PD  Y10, Y11, Y6
 	VBROADCASTSD constants<>+1264(SB), Y11
-	VFMADD213PD  Y11, Y6, Y12
-	VFMADD231PD  Y7, Y8, Y11
-	VBROADCASTSD constants<>+1272(SB), Y8
-	VFMADD213PD  Y8, Y6, Y12
-	VFMADD231PD  Y7, Y11, Y8
+	VFMADD213PD  Y11, Y0, Y5
+	VFMADD213PD  Y11, Y1, Y4
+	VFMADD213PD  Y11, Y2, Y15
+	VFMADD213PD  Y11, Y3, Y12
+	VFMADD213PD  Y11, Y9, Y14
+	VFMADD231PD  Y10, Y6, Y11
+	VBROADCASTSD constants<>+1272(SB), Y6
+	VFMADD213PD  Y6, Y0, Y5
+	VFMADD213PD  Y6, Y1, Y4
+	VFMADD213PD  Y6, Y2, Y15
+	VFMADD213PD  Y6, Y3, Y12
+	VFMADD213PD  Y6, Y9, Y14
+	VFMADD231PD  Y10, Y11, Y6
 	VBROADCASTSD constants<>+1280(SB), Y11
-	VFMADD213PD  Y11, Y6, Y12
-	VFMADD231PD  Y7, Y8, Y11
-	VBROADCASTSD constants<>+1288(SB), Y8
-	VFMADD213PD  Y8, Y6, Y12
-	VFMADD231PD  Y7, Y11, Y8
+	VFMADD213PD  Y11, Y0, Y5
+	VFMADD213PD  Y11, Y1, Y4
+	VFMADD213PD  Y11, Y2, Y15
+	VFMADD213PD  Y11, Y3, Y12
+	VFMADD213PD  Y11, Y9, Y14
+	VFMADD231PD  Y10, Y6, Y11
+	VBROADCASTSD constants<>+1288(SB), Y6
+	VFMADD213PD  Y6, Y0, Y5
+	VFMADD213PD  Y6, Y1, Y4
+	VFMADD213PD  Y6, Y2, Y15
+	VFMADD213PD  Y6, Y3, Y12
+	VFMADD213PD  Y6, Y9, Y14
+	VFMADD231PD  Y10, Y11, Y6
 	VBROADCASTSD constants<>+1296(SB), Y11
-	VFMADD213PD  Y11, Y6, Y12
-	VFMADD231PD  Y7, Y8, Y11
-	VFMADD231PD  Y5, Y10, Y12
-	VFMADD231PD  Y4, Y9, Y11
-	VMULPD       Y3, Y3, Y4
-	VMULPD       Y2, Y2, Y5
-	VMOVAPS      Y4, Y6
-	VFNMADD231PD Y3, Y3, Y6
-	VMOVAPS      Y5, Y7
-	VFNMADD231PD Y2, Y2, Y7
-	VADDPD       Y6, Y12, Y12
-	VADDPD       Y7, Y11, Y11
+	VFMADD213PD  Y11, Y0, Y5
+	VFMADD213PD  Y11, Y1, Y4
+	VFMADD213PD  Y11, Y2, Y15
+	VFMADD213PD  Y11, Y3, Y12
+	VFMADD213PD  Y11, Y9, Y14
+	VFMADD231PD  Y10, Y6, Y11
 	VBROADCASTSD constants<>+1304(SB), Y6
-	VADDPD       Y6, Y12, Y7
-	VADDPD       Y6, Y11, Y6
-	VSUBPD       Y4, Y7, Y7
-	VSUBPD       Y5, Y6, Y6
-	VBROADCASTSD constants<>+232(SB), Y8
-	VBROADCASTSD constants<>+240(SB), Y9
-	VFMADD213PD  Y8, Y9, Y7
-	VFMADD213PD  Y8, Y9, Y6
-	VSUBPD       Y8, Y7, Y7
-	VSUBPD       Y8, Y6, Y6
-	VBROADCASTSD constants<>+256(SB), Y8
-	VMULPD       Y8, Y7, Y9
-	VMULPD       Y8, Y6, Y8
-	VSUBPD       Y4, Y9, Y9
-	VSUBPD       Y5, Y8, Y8
-	VBROADCASTSD constants<>+1304(SB), Y4
-	VADDPD       Y4, Y9, Y9
-	VADDPD       Y4, Y8, Y8
-	VBROADCASTSD constants<>+248(SB), Y4
-	VFMADD231PD  Y4, Y7, Y12
-	VFMADD231PD  Y4, Y6, Y11
-	VADDPD       Y12, Y9, Y4
-	VADDPD       Y11, Y8, Y5
-	VBROADCASTSD constants<>+424(SB), Y10
-	VBROADCASTSD constants<>+432(SB), Y13
-	VMOVAPS      Y13, Y14
-	VFMADD231PD  Y4, Y10, Y14
-	VFMADD231PD  Y5, Y10, Y13
-	VBROADCASTSD constants<>+440(SB), Y10
-	VFMADD213PD  Y10, Y4, Y14
-	VFMADD231PD  Y5, Y13, Y10
-	VBROADCASTSD constants<>+448(SB), Y13
-	VFMADD213PD  Y13, Y4, Y14
-	VFMADD231PD  Y5, Y10, Y13
-	VBROADCASTSD constants<>+456(SB), Y10
-	VFMADD213PD  Y10, Y4, Y14
-	VFMADD231PD  Y5, Y13, Y10
-	VBROADCASTSD constants<>+464(SB), Y13
-	VFMADD213PD  Y13, Y4, Y14
-	VFMADD231PD  Y5, Y10, Y13
-	VBROADCASTSD constants<>+472(SB), Y10
-	VFMADD213PD  Y10, Y4, Y14
-	VFMADD231PD  Y5, Y13, Y10
-	VBROADCASTSD constants<>+480(SB), Y13
-	VFMADD213PD  Y13, Y4, Y14
-	VFMADD231PD  Y5, Y10, Y13
-	VBROADCASTSD constants<>+488(SB), Y10
-	VFMADD213PD  Y10, Y4, Y14
-	VFMADD231PD  Y5, Y13, Y10
-	VBROADCASTSD constants<>+496(SB), Y13
-	VFMADD213PD  Y13, Y4, Y14
-	VFMADD231PD  Y5, Y10, Y13
-	VBROADCASTSD constants<>+504(SB), Y10
-	VFMADD213PD  Y10, Y4, Y14
-	VFMADD231PD  Y5, Y13, Y10
-	VMULPD       Y4, Y14, Y14
-	VMULPD       Y5, Y10, Y10
-	VFMADD231PD  Y4, Y14, Y12
-	VFMADD231PD  Y5, Y10, Y11
-	VBROADCASTSD constants<>+112(SB), Y4
-	VADDPD       Y4, Y9, Y5
-	VADDPD       Y4, Y8, Y4
-	VBROADCASTSD constants<>+112(SB), Y10
-	VSUBPD       Y10, Y5, Y13
-	VSUBPD       Y10, Y4, Y10
-	VSUBPD       Y13, Y9, Y9
-	VSUBPD       Y10, Y8, Y8
-	VADDPD       Y9, Y12, Y12
-	VADDPD       Y8, Y11, Y11
-	VADDPD       Y3, Y3, Y3
-	VADDPD       Y2, Y2, Y2
-	VBROADCASTSD constants<>+112(SB), Y8
-	VADDPD       Y8, Y3, Y9
-	VADDPD       Y8, Y2, Y8
-	VBROADCASTSD constants<>+112(SB), Y10
-	VSUBPD       Y3, Y9, Y3
-	VSUBPD       Y2, Y8, Y2
-	VSUBPD       Y3, Y10, Y3
-	VSUBPD       Y2, Y10, Y10
-	VBROADCASTSD constants<>+112(SB), Y2
-	VDIVPD       Y9, Y2, Y13
-	VDIVPD       Y8, Y2, Y2
-	VADDPD       Y12, Y5, Y14
-	VADDPD       Y11, Y4, Y15
-	VMULPD       Y13, Y14, Y14
-	VMULPD       Y2, Y15, Y15
-	VFNMADD231PD Y9, Y14, Y5
-	VFNMADD231PD Y8, Y15, Y4
-	VADDPD       Y12, Y5, Y5
-	VADDPD       Y11, Y4, Y4
-	VFNMADD231PD Y3, Y14, Y5
-	VFNMADD231PD Y10, Y15, Y4
-	VFMADD231PD  Y13, Y5, Y14
-	VFMADD231PD  Y2, Y4, Y15
-	VBROADCASTSD constants<>+344(SB), Y2
-	VADDPD       Y2, Y7, Y7
-	VPSRLQ       $0x01, Y7, Y3
-	VPSUBQ       Y3, Y7, Y7
-	VPSLLQ       $0x34, Y3, Y3
-	VMULPD       Y3, Y14, Y14
-	VPSLLQ       $0x34, Y7, Y7
-	VBROADCASTSD constants<>+72(SB), Y3
-	VFMADD231PD  Y7, Y14, Y3
-	VADDPD       Y2, Y6, Y6
-	VPSRLQ       $0x01, Y6, Y2
-	VPSUBQ       Y2, Y6, Y6
-	VPSLLQ       $0x34, Y2, Y2
-	VMULPD       Y2, Y15, Y15
-	VPSLLQ       $0x34, Y6, Y6
-	VBROADCASTSD constants<>+72(SB), Y2
-	VFMADD231PD  Y6, Y15, Y2
-	VBROADCASTSD constants<>+96(SB), Y4
-	VCMPPD       $0x11, Y4, Y0, Y5
-	VCMPPD       $0x11, Y4, Y1, Y4
-	VBROADCASTSD constants<>+864(SB), Y6
-	VSUBPD       Y3, Y6, Y7
-	VSUBPD       Y2, Y6, Y6
-	VBLENDVPD    Y5, Y7, Y3, Y5
-	VBLENDVPD    Y4, Y6, Y2, Y4
-	VMULPD       Y0, Y0, Y2
-	VMULPD       Y1, Y1, Y3
-	VBROADCASTSD constants<>+1312(SB), Y6
-	VBROADCASTSD constants<>+1320(SB), Y7
-	VMOVAPS      Y7, Y8
-	VFMADD231PD  Y2, Y6, Y8
-	VFMADD231PD  Y3, Y6, Y7
-	VBROADCASTSD constants<>+1328(SB), Y6
+	VFMADD213PD  Y6, Y0, Y5
+	VFMADD213PD  Y6, Y1, Y4
+	VFMADD213PD  Y6, Y2, Y15
+	VFMADD213PD  Y6, Y3, Y12
+	VFMADD213PD  Y6, Y9, Y14
+	VFMADD231PD  Y10, Y11, Y6
+	VBROADCASTSD constants<>+1312(SB), Y11
+	VFMADD213PD  Y11, Y0, Y5
+	VFMADD213PD  Y11, Y1, Y4
+	VFMADD213PD  Y11, Y2, Y15
+	VFMADD213PD  Y11, Y3, Y12
+	VFMADD213PD  Y11, Y9, Y14
+	VFMADD231PD  Y10, Y6, Y11
+	VBROADCASTSD constants<>+1320(SB), Y6
+	VFMADD213PD  Y6, Y0, Y5
+	VFMADD213PD  Y6, Y1, Y4
+	VFMADD213PD  Y6, Y2, Y15
+	VFMADD213PD  Y6, Y3, Y12
+	VFMADD213PD  Y6, Y9, Y14
+	VFMADD231PD  Y10, Y11, Y6
+	VBROADCASTSD constants<>+1328(SB), Y11
+	VFMADD213PD  Y11, Y0, Y5
+	VFMADD213PD  Y11, Y1, Y4
+	VFMADD213PD  Y11, Y2, Y15
+	VFMADD213PD  Y11, Y3, Y12
+	VFMADD213PD  Y11, Y9, Y14
+	VFMADD231PD  Y10, Y6, Y11
+	VFMADD231PD  Y13, Y8, Y5
+	VMOVUPS      640(AX), Y0
+	VFMADD231PD  Y0, Y7, Y4
+	VMOVUPS      608(AX), Y0
+	VMOVUPS      576(AX), Y1
+	VFMADD231PD  Y1, Y0, Y15
+	VMOVUPS      544(AX), Y0
+	VMOVUPS      448(AX), Y1
+	VFMADD231PD  Y1, Y0, Y12
+	VMOVUPS      512(AX), Y0
+	VMOVUPS      416(AX), Y1
+	VFMADD231PD  Y1, Y0, Y14
+	VMOVUPS      480(AX), Y0
+	VMOVUPS      384(AX), Y1
+	VFMADD231PD  Y1, Y0, Y11
+	VMOVUPS      352(AX), Y0
+	VMULPD       Y0, Y0, Y1
+	VMOVUPS      320(AX), Y2
+	VMULPD       Y2, Y2, Y3
+	VMOVUPS      192(AX), Y6
+	VMULPD       Y6, Y6, Y7
+	VMOVUPS      224(AX), Y8
+	VMULPD       Y8, Y8, Y9
+	VMOVUPS      288(AX), Y10
+	VMULPD       Y10, Y10, Y13
+	VMOVUPS      Y11, 384(AX)
+	VMOVUPS      256(AX), Y11
+	VMOVUPS      Y14, 416(AX)
+	VMULPD       Y11, Y11, Y14
+	VMOVUPS      Y12, 448(AX)
+	VFNMADD213PD Y1, Y0, Y0
+	VFNMADD213PD Y3, Y2, Y2
+	VFNMADD213PD Y7, Y6, Y6
+	VFNMADD213PD Y9, Y8, Y8
+	VFNMADD213PD Y13, Y10, Y10
+	VFNMADD213PD Y14, Y11, Y11
+	VADDPD       Y0, Y5, Y5
+	VADDPD       Y2, Y4, Y4
+	VADDPD       Y6, Y15, Y15
+	VMOVUPS      448(AX), Y0
+	VADDPD       Y8, Y0, Y0
+	VMOVUPS      416(AX), Y2
+	VADDPD       Y10, Y2, Y2
+	VMOVUPS      384(AX), Y6
+	VADDPD       Y11, Y6, Y6
+	VBROADCASTSD constants<>+1336(SB), Y8
+	VADDPD       Y8, Y5, Y10
+	VADDPD       Y8, Y4, Y11
+	VADDPD       Y8, Y15, Y12
+	VMOVUPS      Y15, 384(AX)
+	VADDPD       Y8, Y0, Y15
+	VMOVUPS      Y0, 416(AX)
+	VADDPD       Y8, Y2, Y0
+	VADDPD       Y8, Y6, Y8
+	VSUBPD       Y1, Y10, Y10
+	VSUBPD       Y3, Y11, Y11
+	VSUBPD       Y7, Y12, Y12
+	VSUBPD       Y9, Y15, Y15
+	VSUBPD       Y13, Y0, Y0
+	VSUBPD       Y14, Y8, Y8
+	VMOVUPS      Y6, 448(AX)
+	VBROADCASTSD constants<>+232(SB), Y6
+	VMOVUPS      Y2, 480(AX)
+	VBROADCASTSD constants<>+240(SB), Y2
+	VFMADD213PD  Y6, Y2, Y10
+	VFMADD213PD  Y6, Y2, Y11
+	VFMADD213PD  Y6, Y2, Y12
+	VFMADD213PD  Y6, Y2, Y15
+	VFMADD213PD  Y6, Y2, Y0
 	VFMADD213PD  Y6, Y2, Y8
-	VFMADD231PD  Y3, Y7, Y6
-	VBROADCASTSD constants<>+1336(SB), Y7
-	VFMADD213PD  Y7, Y2, Y8
-	VFMADD231PD  Y3, Y6, Y7
-	VBROADCASTSD constants<>+1344(SB), Y6
-	VFMADD213PD  Y6, Y2, Y8
-	VFMADD231PD  Y3, Y7, Y6
-	VBROADCASTSD constants<>+1352(SB), Y7
-	VFMADD213PD  Y7, Y2, Y8
-	VFMADD231PD  Y3, Y6, Y7
-	VBROADCASTSD constants<>+1360(SB), Y6
-	VFMADD213PD  Y6, Y2, Y8
-	VFMADD231PD  Y3, Y7, Y6
-	VBROADCASTSD constants<>+1368(SB), Y7
-	VFMADD213PD  Y7, Y2, Y8
-	VFMADD231PD  Y3, Y6, Y7
-	VBROADCASTSD constants<>+1376(SB), Y6
-	VFMADD213PD  Y6, Y2, Y8
-	VFMADD231PD  Y3, Y7, Y6
-	VBROADCASTSD constants<>+1384(SB), Y2
-	VBROADCASTSD constants<>+112(SB), Y3
-	VMOVAPS      Y3, Y7
-	VFNMADD231PD Y2, Y0, Y7
-	VFNMADD231PD Y2, Y1, Y3
-	VFNMADD231PD Y8, Y0, Y7
-	VFNMADD231PD Y6, Y1, Y3
-	VBROADCASTSD constants<>+88(SB), Y2
-	VANDPD       Y2, Y0, Y0
-	VANDPD       Y2, Y1, Y1
+	VSUBPD       Y6, Y10, Y10
+	VSUBPD       Y6, Y11, Y11
+	VSUBPD       Y6, Y12, Y12
+	VSUBPD       Y6, Y15, Y15
+	VSUBPD       Y6, Y0, Y0
+	VSUBPD       Y6, Y8, Y8
+	VBROADCASTSD constants<>+256(SB), Y2
+	VMULPD       Y2, Y10, Y6
+	VMOVUPS      Y4, 512(AX)
+	VMULPD       Y2, Y11, Y4
+	VMOVUPS      Y11, 544(AX)
+	VMULPD       Y2, Y12, Y11
+	VMOVUPS      Y12, 576(AX)
+	VMULPD       Y2, Y15, Y12
+	VMOVUPS      Y15, 608(AX)
+	VMULPD       Y2, Y0, Y15
+	VMULPD       Y2, Y8, Y2
+	VSUBPD       Y1, Y6, Y6
+	VSUBPD       Y3, Y4, Y4
+	VSUBPD       Y7, Y11, Y11
+	VSUBPD       Y9, Y12, Y12
+	VSUBPD       Y13, Y15, Y15
+	VSUBPD       Y14, Y2, Y2
+	VBROADCASTSD constants<>+1336(SB), Y1
+	VADDPD       Y1, Y6, Y6
+	VADDPD       Y1, Y4, Y4
+	VADDPD       Y1, Y11, Y11
+	VADDPD       Y1, Y12, Y12
+	VADDPD       Y1, Y15, Y15
+	VADDPD       Y1, Y2, Y2
+	VBROADCASTSD constants<>+248(SB), Y1
+	VFMADD231PD  Y1, Y10, Y5
+	VMOVUPS      544(AX), Y3
+	VMOVUPS      512(AX), Y7
+	VFMADD231PD  Y1, Y3, Y7
+	VMOVUPS      576(AX), Y3
+	VMOVUPS      384(AX), Y9
+	VFMADD231PD  Y1, Y3, Y9
+	VMOVUPS      608(AX), Y3
+	VMOVUPS      416(AX), Y13
+	VFMADD231PD  Y1, Y3, Y13
+	VMOVUPS      480(AX), Y3
+	VFMADD231PD  Y1, Y0, Y3
+	VMOVUPS      Y0, 384(AX)
+	VMOVUPS      448(AX), Y0
+	VFMADD231PD  Y1, Y8, Y0
+	VADDPD       Y5, Y6, Y1
+	VMOVUPS      Y8, 416(AX)
+	VADDPD       Y7, Y4, Y8
+	VADDPD       Y9, Y11, Y14
+	VMOVUPS      Y10, 448(AX)
+	VADDPD       Y13, Y12, Y10
+	VMOVUPS      Y12, 480(AX)
+	VADDPD       Y3, Y15, Y12
+	VMOVUPS      Y15, 512(AX)
+	VADDPD       Y0, Y2, Y15
+	VMOVUPS      Y2, 640(AX)
+	VBROADCASTSD constants<>+424(SB), Y2
+	VMOVUPS      Y11, 672(AX)
+	VBROADCASTSD constants<>+432(SB), Y11
+	VMOVUPS      Y4, 704(AX)
+	VMOVAPS      Y11, Y4
+	VFMADD231PD  Y1, Y2, Y4
+	VMOVUPS      Y6, 736(AX)
+	VMOVAPS      Y11, Y6
+	VFMADD231PD  Y8, Y2, Y6
+	VMOVUPS      Y0, 768(AX)
+	VMOVAPS      Y11, Y0
+	VFMADD231PD  Y14, Y2, Y0
+	VMOVUPS      Y3, 800(AX)
+	VMOVAPS      Y11, Y3
+	VFMADD231PD  Y10, Y2, Y3
+	VMOVUPS      Y13, 832(AX)
+	VMOVAPS      Y11, Y13
+	VFMADD231PD  Y12, Y2, Y13
+	VFMADD231PD  Y15, Y2, Y11
+	VBROADCASTSD constants<>+440(SB), Y2
+	VFMADD213PD  Y2, Y1, Y4
+	VFMADD213PD  Y2, Y8, Y6
+	VFMADD213PD  Y2, Y14, Y0
+	VFMADD213PD  Y2, Y10, Y3
+	VFMADD213PD  Y2, Y12, Y13
+	VFMADD231PD  Y15, Y11, Y2
+	VBROADCASTSD constants<>+448(SB), Y11
+	VFMADD213PD  Y11, Y1, Y4
+	VFMADD213PD  Y11, Y8, Y6
+	VFMADD213PD  Y11, Y14, Y0
+	VFMADD213PD  Y11, Y10, Y3
+	VFMADD213PD  Y11, Y12, Y13
+	VFMADD231PD  Y15, Y2, Y11
+	VBROADCASTSD constants<>+456(SB), Y2
+	VFMADD213PD  Y2, Y1, Y4
+	VFMADD213PD  Y2, Y8, Y6
+	VFMADD213PD  Y2, Y14, Y0
+	VFMADD213PD  Y2, Y10, Y3
+	VFMADD213PD  Y2, Y12, Y13
+	VFMADD231PD  Y15, Y11, Y2
+	VBROADCASTSD constants<>+464(SB), Y11
+	VFMADD213PD  Y11, Y1, Y4
+	VFMADD213PD  Y11, Y8, Y6
+	VFMADD213PD  Y11, Y14, Y0
+	VFMADD213PD  Y11, Y10, Y3
+	VFMADD213PD  Y11, Y12, Y13
+	VFMADD231PD  Y15, Y2, Y11
+	VBROADCASTSD constants<>+472(SB), Y2
+	VFMADD213PD  Y2, Y1, Y4
+	VFMADD213PD  Y2, Y8, Y6
+	VFMADD213PD  Y2, Y14, Y0
+	VFMADD213PD  Y2, Y10, Y3
+	VFMADD213PD  Y2, Y12, Y13
+	VFMADD231PD  Y15, Y11, Y2
+	VBROADCASTSD constants<>+480(SB), Y11
+	VFMADD213PD  Y11, Y1, Y4
+	VFMADD213PD  Y11, Y8, Y6
+	VFMADD213PD  Y11, Y14, Y0
+	VFMADD213PD  Y11, Y10, Y3
+	VFMADD213PD  Y11, Y12, Y13
+	VFMADD231PD  Y15, Y2, Y11
+	VBROADCASTSD constants<>+488(SB), Y2
+	VFMADD213PD  Y2, Y1, Y4
+	VFMADD213PD  Y2, Y8, Y6
+	VFMADD213PD  Y2, Y14, Y0
+	VFMADD213PD  Y2, Y10, Y3
+	VFMADD213PD  Y2, Y12, Y13
+	VFMADD231PD  Y15, Y11, Y2
+	VBROADCASTSD constants<>+496(SB), Y11
+	VFMADD213PD  Y11, Y1, Y4
+	VFMADD213PD  Y11, Y8, Y6
+	VFMADD213PD  Y11, Y14, Y0
+	VFMADD213PD  Y11, Y10, Y3
+	VFMADD213PD  Y11, Y12, Y13
+	VFMADD231PD  Y15, Y2, Y11
 	VBROADCASTSD constants<>+504(SB), Y2
-	VCMPPD       $0x11, Y2, Y0, Y0
-	VCMPPD       $0x11, Y2, Y1, Y1
-	VBLENDVPD    Y0, Y7, Y5, Y0
-	VBLENDVPD    Y1, Y3, Y4, Y1
-	VMOVUPS      Y0, (CX)
-	VMOVUPS      Y1, 32(CX)
-	LEAQ         64(CX), CX
-	LEAQ         (AX)(BX*8), AX
-	LEAQ         -8(DX), DX
-	CMPQ         DX, $+8
-	JGE          loop13
+	VFMADD213PD  Y2, Y1, Y4
+	VFMADD213PD  Y2, Y8, Y6
+	VFMADD213PD  Y2, Y14, Y0
+	VFMADD213PD  Y2, Y10, Y3
+	VFMADD213PD  Y2, Y12, Y13
+	VFMADD231PD  Y15, Y11, Y2
+	VMULPD       Y1, Y4, Y4
+	VMULPD       Y8, Y6, Y6
+	VMULPD       Y14, Y0, Y0
+	VMULPD       Y10, Y3, Y3
+	VMULPD       Y12, Y13, Y13
+	VMULPD       Y15, Y2, Y2
+	VFMADD231PD  Y1, Y4, Y5
+	VFMADD231PD  Y8, Y6, Y7
+	VFMADD231PD  Y14, Y0, Y9
+	VMOVUPS      832(AX), Y0
+	VFMADD231PD  Y10, Y3, Y0
+	VMOVUPS      800(AX), Y1
+	VFMADD231PD  Y12, Y13, Y1
+	VMOVUPS      768(AX), Y3
+	VFMADD231PD  Y15, Y2, Y3
+	VBROADCASTSD constants<>+112(SB), Y2
+	VMOVUPS      736(AX), Y4
+	VADDPD       Y2, Y4, Y6
+	VMOVUPS      704(AX), Y8
+	VADDPD       Y2, Y8, Y10
+	VMOVUPS      672(AX), Y11
+	VADDPD       Y2, Y11, Y12
+	VMOVUPS      480(AX), Y13
+	VADDPD       Y2, Y13, Y14
+	VMOVUPS      512(AX), Y15
+	VMOVUPS      Y3, 768(AX)
+	VADDPD       Y2, Y15, Y3
+	VMOVUPS      Y1, 800(AX)
+	VMOVUPS      640(AX), Y1
+	VADDPD       Y2, Y1, Y2
+	VMOVUPS      Y0, 832(AX)
+	VBROADCASTSD constants<>+112(SB), Y0
+	VMOVUPS      Y9, 864(AX)
+	VSUBPD       Y0, Y6, Y9
+	VMOVUPS      Y6, 896(AX)
+	VSUBPD       Y0, Y10, Y6
+	VMOVUPS      Y10, 928(AX)
+	VSUBPD       Y0, Y12, Y10
+	VMOVUPS      Y12, 960(AX)
+	VSUBPD       Y0, Y14, Y12
+	VMOVUPS      Y14, 992(AX)
+	VSUBPD       Y0, Y3, Y14
+	VSUBPD       Y0, Y2, Y0
+	VSUBPD       Y9, Y4, Y4
+	VSUBPD       Y6, Y8, Y8
+	VSUBPD       Y10, Y11, Y11
+	VSUBPD       Y12, Y13, Y13
+	VSUBPD       Y14, Y15, Y15
+	VSUBPD       Y0, Y1, Y1
+	VADDPD       Y4, Y5, Y5
+	VADDPD       Y8, Y7, Y7
+	VMOVUPS      864(AX), Y0
+	VADDPD       Y11, Y0, Y0
+	VMOVUPS      832(AX), Y4
+	VADDPD       Y13, Y4, Y4
+	VMOVUPS      800(AX), Y6
+	VADDPD       Y15, Y6, Y6
+	VMOVUPS      768(AX), Y8
+	VADDPD       Y1, Y8, Y8
+	VMOVUPS      352(AX), Y1
+	VADDPD       Y1, Y1, Y1
+	VMOVUPS      320(AX), Y9
+	VADDPD       Y9, Y9, Y9
+	VMOVUPS      192(AX), Y10
+	VADDPD       Y10, Y10, Y10
+	VMOVUPS      224(AX), Y11
+	VADDPD       Y11, Y11, Y11
+	VMOVUPS      288(AX), Y12
+	VADDPD       Y12, Y12, Y12
+	VMOVUPS      256(AX), Y13
+	VADDPD       Y13, Y13, Y13
+	VBROADCASTSD constants<>+112(SB), Y14
+	VADDPD       Y14, Y1, Y15
+	VMOVUPS      Y2, 192(AX)
+	VADDPD       Y14, Y9, Y2
+	VMOVUPS      Y8, 224(AX)
+	VADDPD       Y14, Y10, Y8
+	VMOVUPS      Y3, 256(AX)
+	VADDPD       Y14, Y11, Y3
+	VMOVUPS      Y6, 288(AX)
+	VADDPD       Y14, Y12, Y6
+	VADDPD       Y14, Y13, Y14
+	VMOVUPS      Y4, 320(AX)
+	VBROADCASTSD constants<>+112(SB), Y4
+	VSUBPD       Y1, Y15, Y1
+	VSUBPD       Y9, Y2, Y9
+	VSUBPD       Y10, Y8, Y10
+	VSUBPD       Y11, Y3, Y11
+	VSUBPD       Y12, Y6, Y12
+	VSUBPD       Y13, Y14, Y13
+	VSUBPD       Y1, Y4, Y1
+	VSUBPD       Y9, Y4, Y9
+	VSUBPD       Y10, Y4, Y10
+	VSUBPD       Y11, Y4, Y11
+	VSUBPD       Y12, Y4, Y12
+	VSUBPD       Y13, Y4, Y4
+	VBROADCASTSD constants<>+112(SB), Y13
+	VMOVUPS      Y4, 352(AX)
+	VDIVPD       Y15, Y13, Y4
+	VMOVUPS      Y12, 480(AX)
+	VDIVPD       Y2, Y13, Y12
+	VMOVUPS      Y11, 512(AX)
+	VDIVPD       Y8, Y13, Y11
+	VMOVUPS      Y10, 640(AX)
+	VDIVPD       Y3, Y13, Y10
+	VMOVUPS      Y9, 672(AX)
+	VDIVPD       Y6, Y13, Y9
+	VDIVPD       Y14, Y13, Y13
+	VMOVUPS      Y1, 704(AX)
+	VMOVUPS      896(AX), Y1
+	VMOVUPS      Y14, 736(AX)
+	VADDPD       Y5, Y1, Y14
+	VMOVUPS      Y5, 768(AX)
+	VMOVUPS      928(AX), Y5
+	VMOVUPS      Y6, 800(AX)
+	VADDPD       Y7, Y5, Y5
+	VMOVUPS      Y7, 832(AX)
+	VMOVUPS      960(AX), Y6
+	VMOVUPS      Y3, 864(AX)
+	VADDPD       Y0, Y6, Y6
+	VMOVUPS      Y0, 1024(AX)
+	VMOVUPS      992(AX), Y0
+	VMOVUPS      Y8, 1056(AX)
+	VMOVUPS      320(AX), Y3
+	VADDPD       Y3, Y0, Y0
+	VMOVUPS      256(AX), Y3
+	VMOVUPS      288(AX), Y7
+	VMOVUPS      Y2, 1088(AX)
+	VADDPD       Y7, Y3, Y3
+	VMOVUPS      192(AX), Y2
+	VMOVUPS      224(AX), Y7
+	VADDPD       Y7, Y2, Y8
+	VMULPD       Y4, Y14, Y14
+	VMULPD       Y12, Y5, Y5
+	VMULPD       Y11, Y6, Y6
+	VMULPD       Y10, Y0, Y0
+	VMULPD       Y9, Y3, Y3
+	VMULPD       Y13, Y8, Y8
+	VFNMADD231PD Y15, Y14, Y1
+	VMOVUPS      1088(AX), Y15
+	VMOVUPS      Y13, 896(AX)
+	VMOVUPS      928(AX), Y13
+	VFNMADD231PD Y15, Y5, Y13
+	VMOVUPS      1056(AX), Y15
+	VMOVUPS      Y9, 928(AX)
+	VMOVUPS      960(AX), Y9
+	VFNMADD231PD Y15, Y6, Y9
+	VMOVUPS      864(AX), Y15
+	VMOVUPS      Y10, 960(AX)
+	VMOVUPS      992(AX), Y10
+	VFNMADD231PD Y15, Y0, Y10
+	VMOVUPS      800(AX), Y15
+	VMOVUPS      Y11, 864(AX)
+	VMOVUPS      256(AX), Y11
+	VFNMADD231PD Y15, Y3, Y11
+	VMOVUPS      736(AX), Y15
+	VFNMADD231PD Y15, Y8, Y2
+	VMOVUPS      768(AX), Y15
+	VADDPD       Y15, Y1, Y1
+	VMOVUPS      832(AX), Y15
+	VADDPD       Y15, Y13, Y13
+	VMOVUPS      1024(AX), Y15
+	VADDPD       Y15, Y9, Y9
+	VMOVUPS      320(AX), Y15
+	VADDPD       Y15, Y10, Y10
+	VMOVUPS      288(AX), Y15
+	VADDPD       Y15, Y11, Y11
+	VADDPD       Y7, Y2, Y2
+	VMOVUPS      704(AX), Y7
+	VFNMADD231PD Y7, Y14, Y1
+	VMOVUPS      672(AX), Y7
+	VFNMADD231PD Y7, Y5, Y13
+	VMOVUPS      640(AX), Y7
+	VFNMADD231PD Y7, Y6, Y9
+	VMOVUPS      512(AX), Y7
+	VFNMADD231PD Y7, Y0, Y10
+	VMOVUPS      480(AX), Y7
+	VFNMADD231PD Y7, Y3, Y11
+	VMOVUPS      352(AX), Y7
+	VFNMADD231PD Y7, Y8, Y2
+	VFMADD231PD  Y4, Y1, Y14
+	VFMADD231PD  Y12, Y13, Y5
+	VMOVUPS      864(AX), Y1
+	VFMADD231PD  Y1, Y9, Y6
+	VMOVUPS      960(AX), Y1
+	VFMADD231PD  Y1, Y10, Y0
+	VMOVUPS      928(AX), Y1
+	VFMADD231PD  Y1, Y11, Y3
+	VMOVUPS      896(AX), Y1
+	VFMADD231PD  Y1, Y2, Y8
+	VBROADCASTSD constants<>+344(SB), Y1
+	VMOVUPS      448(AX), Y2
+	VADDPD       Y1, Y2, Y2
+	VPSRLQ       $0x01, Y2, Y4
+	VPSUBQ       Y4, Y2, Y2
+	VPSLLQ       $0x34, Y4, Y4
+	VMULPD       Y4, Y14, Y14
+	VPSLLQ       $0x34, Y2, Y2
+	VBROADCASTSD constants<>+72(SB), Y4
+	VFMADD231PD  Y2, Y14, Y4
+	VMOVUPS      544(AX), Y2
+	VADDPD       Y1, Y2, Y2
+	VPSRLQ       $0x01, Y2, Y7
+	VPSUBQ       Y7, Y2, Y2
+	VPSLLQ       $0x34, Y7, Y7
+	VMULPD       Y7, Y5, Y5
+	VPSLLQ       $0x34, Y2, Y2
+	VBROADCASTSD constants<>+72(SB), Y7
+	VFMADD231PD  Y2, Y5, Y7
+	VMOVUPS      576(AX), Y2
+	VADDPD       Y1, Y2, Y2
+	VPSRLQ       $0x01, Y2, Y5
+	VPSUBQ       Y5, Y2, Y2
+	VPSLLQ       $0x34, Y5, Y5
+	VMULPD       Y5, Y6, Y6
+	VPSLLQ       $0x34, Y2, Y2
+	VBROADCASTSD constants<>+72(SB), Y5
+	VFMADD231PD  Y2, Y6, Y5
+	VMOVUPS      608(AX), Y2
+	VADDPD       Y1, Y2, Y2
+	VPSRLQ       $0x01, Y2, Y6
+	VPSUBQ       Y6, Y2, Y2
+	VPSLLQ       $0x34, Y6, Y6
+	VMULPD       Y6, Y0, Y0
+	VPSLLQ       $0x34, Y2, Y2
+	VBROADCASTSD constants<>+72(SB), Y6
+	VFMADD231PD  Y2, Y0, Y6
+	VMOVUPS      384(AX), Y0
+	VADDPD       Y1, Y0, Y0
+	VPSRLQ       $0x01, Y0, Y2
+	VPSUBQ       Y2, Y0, Y0
+	VPSLLQ       $0x34, Y2, Y2
+	VMULPD       Y2, Y3, Y3
+	VPSLLQ       $0x34, Y0, Y0
+	VBROADCASTSD constants<>+72(SB), Y2
+	VFMADD231PD  Y0, Y3, Y2
+	VMOVUPS      416(AX), Y0
+	VADDPD       Y1, Y0, Y0
+	VPSRLQ       $0x01, Y0, Y1
+	VPSUBQ       Y1, Y0, Y0
+	VPSLLQ       $0x34, Y1, Y1
+	VMULPD       Y1, Y8, Y8
+	VPSLLQ       $0x34, Y0, Y0
+	VBROADCASTSD constants<>+72(SB), Y1
+	VFMADD231PD  Y0, Y8, Y1
+	VBROADCASTSD constants<>+96(SB), Y0
+	VBROADCASTSD constants<>+744(SB), Y3
+	VSUBPD       Y4, Y3, Y8
+	VSUBPD       Y7, Y3, Y9
+	VSUBPD       Y5, Y3, Y10
+	VSUBPD       Y6, Y3, Y11
+	VSUBPD       Y2, Y3, Y12
+	VSUBPD       Y1, Y3, Y3
+	VMOVUPS      160(AX), Y13
+	VCMPPD       $0x11, Y0, Y13, Y14
+	VBLENDVPD    Y14, Y8, Y4, Y14
+	VMOVUPS      128(AX), Y4
+	VCMPPD       $0x11, Y0, Y4, Y8
+	VBLENDVPD    Y8, Y9, Y7, Y8
+	VMOVUPS      96(AX), Y7
+	VCMPPD       $0x11, Y0, Y7, Y9
+	VBLENDVPD    Y9, Y10, Y5, Y9
+	VMOVUPS      64(AX), Y5
+	VCMPPD       $0x11, Y0, Y5, Y10
+	VBLENDVPD    Y10, Y11, Y6, Y10
+	VMOVUPS      32(AX), Y6
+	VCMPPD       $0x11, Y0, Y6, Y11
+	VBLENDVPD    Y11, Y12, Y2, Y11
+	VMOVUPS      (AX), Y2
+	VCMPPD       $0x11, Y0, Y2, Y0
+	VBLENDVPD    Y0, Y3, Y1, Y0
+	VMULPD       Y13, Y13, Y1
+	VMULPD       Y4, Y4, Y3
+	VMULPD       Y7, Y7, Y12
+	VMULPD       Y5, Y5, Y5
+	VMOVUPS      Y0, 192(AX)
+	VMULPD       Y6, Y6, Y6
+	VMOVUPS      Y11, 224(AX)
+	VMULPD       Y2, Y2, Y2
+	VMOVUPS      Y10, 256(AX)
+	VBROADCASTSD constants<>+1344(SB), Y0
+	VMOVUPS      Y9, 288(AX)
+	VBROADCASTSD constants<>+1352(SB), Y9
+	VMOVUPS      Y8, 320(AX)
+	VMOVAPS      Y9, Y8
+	VFMADD231PD  Y1, Y0, Y8
+	VMOVUPS      Y14, 352(AX)
+	VMOVAPS      Y9, Y10
+	VFMADD231PD  Y3, Y0, Y10
+	VMOVAPS      Y9, Y11
+	VFMADD231PD  Y12, Y0, Y11
+	VMOVAPS      Y9, Y14
+	VFMADD231PD  Y5, Y0, Y14
+	VMOVAPS      Y9, Y15
+	VFMADD231PD  Y6, Y0, Y15
+	VFMADD231PD  Y2, Y0, Y9
+	VBROADCASTSD constants<>+1360(SB), Y0
+	VFMADD213PD  Y0, Y1, Y8
+	VFMADD213PD  Y0, Y3, Y10
+	VFMADD213PD  Y0, Y12, Y11
+	VFMADD213PD  Y0, Y5, Y14
+	VFMADD213PD  Y0, Y6, Y15
+	VFMADD231PD  Y2, Y9, Y0
+	VBROADCASTSD constants<>+1368(SB), Y9
+	VFMADD213PD  Y9, Y1, Y8
+	VFMADD213PD  Y9, Y3, Y10
+	VFMADD213PD  Y9, Y12, Y11
+	VFMADD213PD  Y9, Y5, Y14
+	VFMADD213PD  Y9, Y6, Y15
+	VFMADD231PD  Y2, Y0, Y9
+	VBROADCASTSD constants<>+1376(SB), Y0
+	VFMADD213PD  Y0, Y1, Y8
+	VFMADD213PD  Y0, Y3, Y10
+	VFMADD213PD  Y0, Y12, Y11
+	VFMADD213PD  Y0, Y5, Y14
+	VFMADD213PD  Y0, Y6, Y15
+	VFMADD231PD  Y2, Y9, Y0
+	VBROADCASTSD constants<>+1384(SB), Y9
+	VFMADD213PD  Y9, Y1, Y8
+	VFMADD213PD  Y9, Y3, Y10
+	VFMADD213PD  Y9, Y12, Y11
+	VFMADD213PD  Y9, Y5, Y14
+	VFMADD213PD  Y9, Y6, Y15
+	VFMADD231PD  Y2, Y0, Y9
+	VBROADCASTSD constants<>+1392(SB), Y0
+	VFMADD213PD  Y0, Y1, Y8
+	VFMADD213PD  Y0, Y3, Y10
+	VFMADD213PD  Y0, Y12, Y11
+	VFMADD213PD  Y0, Y5, Y14
+	VFMADD213PD  Y0, Y6, Y15
+	VFMADD231PD  Y2, Y9, Y0
+	VBROADCASTSD constants<>+1400(SB), Y9
+	VFMADD213PD  Y9, Y1, Y8
+	VFMADD213PD  Y9, Y3, Y10
+	VFMADD213PD  Y9, Y12, Y11
+	VFMADD213PD  Y9, Y5, Y14
+	VFMADD213PD  Y9, Y6, Y15
+	VFMADD231PD  Y2, Y0, Y9
+	VBROADCASTSD constants<>+1408(SB), Y0
+	VFMADD213PD  Y0, Y1, Y8
+	VFMADD213PD  Y0, Y3, Y10
+	VFMADD213PD  Y0, Y12, Y11
+	VFMADD213PD  Y0, Y5, Y14
+	VFMADD213PD  Y0, Y6, Y15
+	VFMADD231PD  Y2, Y9, Y0
+	VBROADCASTSD constants<>+1416(SB), Y1
+	VBROADCASTSD constants<>+112(SB), Y2
+	VMOVAPS      Y2, Y3
+	VFNMADD231PD Y1, Y13, Y3
+	VMOVAPS      Y2, Y5
+	VFNMADD231PD Y1, Y4, Y5
+	VMOVAPS      Y2, Y6
+	VFNMADD231PD Y1, Y7, Y6
+	VMOVUPS      64(AX), Y9
+	VMOVAPS      Y2, Y12
+	VFNMADD231PD Y1, Y9, Y12
+	VMOVUPS      Y0, 384(AX)
+	VMOVUPS      32(AX), Y0
+	VMOVUPS      Y15, 416(AX)
+	VFNMADD213PD Y2, Y1, Y0
+	VMOVUPS      (AX), Y15
+	VFNMADD231PD Y1, Y15, Y2
+	VFNMADD231PD Y8, Y13, Y3
+	VFNMADD231PD Y10, Y4, Y5
+	VFNMADD231PD Y11, Y7, Y6
+	VFNMADD231PD Y14, Y9, Y12
+	VMOVUPS      32(AX), Y1
+	VMOVUPS      416(AX), Y8
+	VFNMADD231PD Y8, Y1, Y0
+	VMOVUPS      384(AX), Y8
+	VFNMADD231PD Y8, Y15, Y2
+	VBROADCASTSD constants<>+88(SB), Y8
+	VANDPD       Y8, Y13, Y13
+	VANDPD       Y8, Y4, Y4
+	VANDPD       Y8, Y7, Y7
+	VANDPD       Y8, Y9, Y9
+	VANDPD       Y8, Y1, Y1
+	VANDPD       Y8, Y15, Y15
+	VBROADCASTSD constants<>+504(SB), Y8
+	VCMPPD       $0x11, Y8, Y13, Y13
+	VMOVUPS      352(AX), Y10
+	VBLENDVPD    Y13, Y3, Y10, Y13
+	VCMPPD       $0x11, Y8, Y4, Y4
+	VMOVUPS      320(AX), Y3
+	VBLENDVPD    Y4, Y5, Y3, Y4
+	VCMPPD       $0x11, Y8, Y7, Y7
+	VMOVUPS      288(AX), Y3
+	VBLENDVPD    Y7, Y6, Y3, Y7
+	VCMPPD       $0x11, Y8, Y9, Y9
+	VMOVUPS      256(AX), Y3
+	VBLENDVPD    Y9, Y12, Y3, Y9
+	VCMPPD       $0x11, Y8, Y1, Y1
+	VMOVUPS      224(AX), Y3
+	VBLENDVPD    Y1, Y0, Y3, Y1
+	VCMPPD       $0x11, Y8, Y15, Y15
+	VMOVUPS      192(AX), Y0
+	VBLENDVPD    Y15, Y2, Y0, Y15
+	VMOVUPS      Y13, (DX)
+	VMOVUPS      Y4, 32(DX)
+	VMOVUPS      Y7, 64(DX)
+	VMOVUPS      Y9, 96(DX)
+	VMOVUPS      Y1, 128(DX)
+	VMOVUPS      Y15, 160(DX)
+	LEAQ         192(DX), DX
+	LEAQ         (BX)(CX*8), BX
+	LEAQ         -24(SI), SI
+	CMPQ         SI, $+24
+	JGE          loop18
 
-end13:
-	CMPQ DX, $+4
-	JLT  end274
+end18:
+	CMPQ SI, $+4
+	JLT  end844
 
-loop274:
-	VMOVUPS      (AX), Y0
+loop844:
+	VMOVUPS      (BX), Y0
 	VBROADCASTSD constants<>+88(SB), Y1
 	VANDPD       Y1, Y0, Y1
-	VBROADCASTSD constants<>+1104(SB), Y2
+	VBROADCASTSD constants<>+1136(SB), Y2
 	VMINPD       Y1, Y2, Y1
-	VBROADCASTSD constants<>+864(SB), Y2
+	VBROADCASTSD constants<>+744(SB), Y2
 	VSUBPD       Y2, Y1, Y2
-	VBROADCASTSD constants<>+864(SB), Y3
+	VBROADCASTSD constants<>+744(SB), Y3
 	VADDPD       Y3, Y1, Y3
 	VDIVPD       Y3, Y2, Y2
 	VMULPD       Y2, Y2, Y3
-	VBROADCASTSD constants<>+1112(SB), Y4
-	VBROADCASTSD constants<>+1120(SB), Y5
-	VFMADD231PD  Y3, Y4, Y5
-	VBROADCASTSD constants<>+1128(SB), Y4
-	VFMADD231PD  Y3, Y5, Y4
-	VBROADCASTSD constants<>+1136(SB), Y5
-	VFMADD231PD  Y3, Y4, Y5
 	VBROADCASTSD constants<>+1144(SB), Y4
-	VFMADD231PD  Y3, Y5, Y4
 	VBROADCASTSD constants<>+1152(SB), Y5
 	VFMADD231PD  Y3, Y4, Y5
 	VBROADCASTSD constants<>+1160(SB), Y4
@@ -4651,14 +6703,14 @@ loop274:
 	VBROADCASTSD constants<>+1200(SB), Y5
 	VFMADD231PD  Y3, Y4, Y5
 	VBROADCASTSD constants<>+1208(SB), Y4
-	VBROADCASTSD constants<>+1216(SB), Y6
-	VFMADD231PD  Y3, Y4, Y6
+	VFMADD231PD  Y3, Y5, Y4
+	VBROADCASTSD constants<>+1216(SB), Y5
+	VFMADD231PD  Y3, Y4, Y5
 	VBROADCASTSD constants<>+1224(SB), Y4
-	VFMADD231PD  Y3, Y6, Y4
-	VBROADCASTSD constants<>+1232(SB), Y6
-	VFMADD231PD  Y3, Y4, Y6
+	VFMADD231PD  Y3, Y5, Y4
+	VBROADCASTSD constants<>+1232(SB), Y5
+	VFMADD231PD  Y3, Y4, Y5
 	VBROADCASTSD constants<>+1240(SB), Y4
-	VFMADD231PD  Y3, Y6, Y4
 	VBROADCASTSD constants<>+1248(SB), Y6
 	VFMADD231PD  Y3, Y4, Y6
 	VBROADCASTSD constants<>+1256(SB), Y4
@@ -4673,12 +6725,20 @@ loop274:
 	VFMADD231PD  Y3, Y6, Y4
 	VBROADCASTSD constants<>+1296(SB), Y6
 	VFMADD231PD  Y3, Y4, Y6
+	VBROADCASTSD constants<>+1304(SB), Y4
+	VFMADD231PD  Y3, Y6, Y4
+	VBROADCASTSD constants<>+1312(SB), Y6
+	VFMADD231PD  Y3, Y4, Y6
+	VBROADCASTSD constants<>+1320(SB), Y4
+	VFMADD231PD  Y3, Y6, Y4
+	VBROADCASTSD constants<>+1328(SB), Y6
+	VFMADD231PD  Y3, Y4, Y6
 	VFMADD231PD  Y2, Y5, Y6
 	VMULPD       Y1, Y1, Y2
 	VMOVAPS      Y2, Y3
 	VFNMADD231PD Y1, Y1, Y3
 	VADDPD       Y3, Y6, Y6
-	VBROADCASTSD constants<>+1304(SB), Y3
+	VBROADCASTSD constants<>+1336(SB), Y3
 	VADDPD       Y3, Y6, Y3
 	VSUBPD       Y2, Y3, Y3
 	VBROADCASTSD constants<>+232(SB), Y4
@@ -4688,7 +6748,7 @@ loop274:
 	VBROADCASTSD constants<>+256(SB), Y4
 	VMULPD       Y4, Y3, Y4
 	VSUBPD       Y2, Y4, Y4
-	VBROADCASTSD constants<>+1304(SB), Y2
+	VBROADCASTSD constants<>+1336(SB), Y2
 	VADDPD       Y2, Y4, Y4
 	VBROADCASTSD constants<>+248(SB), Y2
 	VFMADD231PD  Y2, Y3, Y6
@@ -4746,20 +6806,12 @@ loop274:
 	VBROADCASTSD constants<>+72(SB), Y1
 	VFMADD231PD  Y3, Y7, Y1
 	VBROADCASTSD constants<>+96(SB), Y2
-	VCMPPD       $0x11, Y2, Y0, Y2
-	VBROADCASTSD constants<>+864(SB), Y3
+	VBROADCASTSD constants<>+744(SB), Y3
 	VSUBPD       Y1, Y3, Y3
+	VCMPPD       $0x11, Y2, Y0, Y2
 	VBLENDVPD    Y2, Y3, Y1, Y2
 	VMULPD       Y0, Y0, Y1
-	VBROADCASTSD constants<>+1312(SB), Y3
-	VBROADCASTSD constants<>+1320(SB), Y4
-	VFMADD231PD  Y1, Y3, Y4
-	VBROADCASTSD constants<>+1328(SB), Y3
-	VFMADD231PD  Y1, Y4, Y3
-	VBROADCASTSD constants<>+1336(SB), Y4
-	VFMADD231PD  Y1, Y3, Y4
 	VBROADCASTSD constants<>+1344(SB), Y3
-	VFMADD231PD  Y1, Y4, Y3
 	VBROADCASTSD constants<>+1352(SB), Y4
 	VFMADD231PD  Y1, Y3, Y4
 	VBROADCASTSD constants<>+1360(SB), Y3
@@ -4768,7 +6820,15 @@ loop274:
 	VFMADD231PD  Y1, Y3, Y4
 	VBROADCASTSD constants<>+1376(SB), Y3
 	VFMADD231PD  Y1, Y4, Y3
-	VBROADCASTSD constants<>+1384(SB), Y1
+	VBROADCASTSD constants<>+1384(SB), Y4
+	VFMADD231PD  Y1, Y3, Y4
+	VBROADCASTSD constants<>+1392(SB), Y3
+	VFMADD231PD  Y1, Y4, Y3
+	VBROADCASTSD constants<>+1400(SB), Y4
+	VFMADD231PD  Y1, Y3, Y4
+	VBROADCASTSD constants<>+1408(SB), Y3
+	VFMADD231PD  Y1, Y4, Y3
+	VBROADCASTSD constants<>+1416(SB), Y1
 	VBROADCASTSD constants<>+112(SB), Y4
 	VFNMADD231PD Y1, Y0, Y4
 	VFNMADD231PD Y3, Y0, Y4
@@ -4777,40 +6837,32 @@ loop274:
 	VBROADCASTSD constants<>+504(SB), Y1
 	VCMPPD       $0x11, Y1, Y0, Y0
 	VBLENDVPD    Y0, Y4, Y2, Y0
-	VMOVUPS      Y0, (CX)
-	LEAQ         32(CX), CX
-	LEAQ         32(AX), AX
-	LEAQ         -4(DX), DX
-	CMPQ         DX, $+4
-	JGE          loop274
+	VMOVUPS      Y0, (DX)
+	LEAQ         32(DX), DX
+	LEAQ         32(BX), BX
+	LEAQ         -4(SI), SI
+	CMPQ         SI, $+4
+	JGE          loop844
 
-end274:
-	CMPQ         DX, $+0
-	JLE          end440
+end844:
+	CMPQ         SI, $+0
+	JLE          end1010
 	LEAQ         constants<>+32(SB), R15
-	NEGQ         DX
-	VMOVUPS      (R15)(DX*8), Y0
-	NEGQ         DX
-	VMASKMOVPD   (AX), Y0, Y1
+	NEGQ         SI
+	VMOVUPS      (R15)(SI*8), Y0
+	NEGQ         SI
+	VMASKMOVPD   (BX), Y0, Y1
 	VBROADCASTSD constants<>+88(SB), Y2
 	VANDPD       Y2, Y1, Y2
-	VBROADCASTSD constants<>+1104(SB), Y3
+	VBROADCASTSD constants<>+1136(SB), Y3
 	VMINPD       Y2, Y3, Y2
-	VBROADCASTSD constants<>+864(SB), Y3
+	VBROADCASTSD constants<>+744(SB), Y3
 	VSUBPD       Y3, Y2, Y3
-	VBROADCASTSD constants<>+864(SB), Y4
+	VBROADCASTSD constants<>+744(SB), Y4
 	VADDPD       Y4, Y2, Y4
 	VDIVPD       Y4, Y3, Y3
 	VMULPD       Y3, Y3, Y4
-	VBROADCASTSD constants<>+1112(SB), Y5
-	VBROADCASTSD constants<>+1120(SB), Y6
-	VFMADD231PD  Y4, Y5, Y6
-	VBROADCASTSD constants<>+1128(SB), Y5
-	VFMADD231PD  Y4, Y6, Y5
-	VBROADCASTSD constants<>+1136(SB), Y6
-	VFMADD231PD  Y4, Y5, Y6
 	VBROADCASTSD constants<>+1144(SB), Y5
-	VFMADD231PD  Y4, Y6, Y5
 	VBROADCASTSD constants<>+1152(SB), Y6
 	VFMADD231PD  Y4, Y5, Y6
 	VBROADCASTSD constants<>+1160(SB), Y5
@@ -4826,14 +6878,14 @@ end274:
 	VBROADCASTSD constants<>+1200(SB), Y6
 	VFMADD231PD  Y4, Y5, Y6
 	VBROADCASTSD constants<>+1208(SB), Y5
-	VBROADCASTSD constants<>+1216(SB), Y7
-	VFMADD231PD  Y4, Y5, Y7
+	VFMADD231PD  Y4, Y6, Y5
+	VBROADCASTSD constants<>+1216(SB), Y6
+	VFMADD231PD  Y4, Y5, Y6
 	VBROADCASTSD constants<>+1224(SB), Y5
-	VFMADD231PD  Y4, Y7, Y5
-	VBROADCASTSD constants<>+1232(SB), Y7
-	VFMADD231PD  Y4, Y5, Y7
+	VFMADD231PD  Y4, Y6, Y5
+	VBROADCASTSD constants<>+1232(SB), Y6
+	VFMADD231PD  Y4, Y5, Y6
 	VBROADCASTSD constants<>+1240(SB), Y5
-	VFMADD231PD  Y4, Y7, Y5
 	VBROADCASTSD constants<>+1248(SB), Y7
 	VFMADD231PD  Y4, Y5, Y7
 	VBROADCASTSD constants<>+1256(SB), Y5
@@ -4848,12 +6900,20 @@ end274:
 	VFMADD231PD  Y4, Y7, Y5
 	VBROADCASTSD constants<>+1296(SB), Y7
 	VFMADD231PD  Y4, Y5, Y7
+	VBROADCASTSD constants<>+1304(SB), Y5
+	VFMADD231PD  Y4, Y7, Y5
+	VBROADCASTSD constants<>+1312(SB), Y7
+	VFMADD231PD  Y4, Y5, Y7
+	VBROADCASTSD constants<>+1320(SB), Y5
+	VFMADD231PD  Y4, Y7, Y5
+	VBROADCASTSD constants<>+1328(SB), Y7
+	VFMADD231PD  Y4, Y5, Y7
 	VFMADD231PD  Y3, Y6, Y7
 	VMULPD       Y2, Y2, Y3
 	VMOVAPS      Y3, Y4
 	VFNMADD231PD Y2, Y2, Y4
 	VADDPD       Y4, Y7, Y7
-	VBROADCASTSD constants<>+1304(SB), Y4
+	VBROADCASTSD constants<>+1336(SB), Y4
 	VADDPD       Y4, Y7, Y4
 	VSUBPD       Y3, Y4, Y4
 	VBROADCASTSD constants<>+232(SB), Y5
@@ -4863,7 +6923,7 @@ end274:
 	VBROADCASTSD constants<>+256(SB), Y5
 	VMULPD       Y5, Y4, Y5
 	VSUBPD       Y3, Y5, Y5
-	VBROADCASTSD constants<>+1304(SB), Y3
+	VBROADCASTSD constants<>+1336(SB), Y3
 	VADDPD       Y3, Y5, Y5
 	VBROADCASTSD constants<>+248(SB), Y3
 	VFMADD231PD  Y3, Y4, Y7
@@ -4921,20 +6981,12 @@ end274:
 	VBROADCASTSD constants<>+72(SB), Y2
 	VFMADD231PD  Y4, Y8, Y2
 	VBROADCASTSD constants<>+96(SB), Y3
-	VCMPPD       $0x11, Y3, Y1, Y3
-	VBROADCASTSD constants<>+864(SB), Y4
+	VBROADCASTSD constants<>+744(SB), Y4
 	VSUBPD       Y2, Y4, Y4
+	VCMPPD       $0x11, Y3, Y1, Y3
 	VBLENDVPD    Y3, Y4, Y2, Y3
 	VMULPD       Y1, Y1, Y2
-	VBROADCASTSD constants<>+1312(SB), Y4
-	VBROADCASTSD constants<>+1320(SB), Y5
-	VFMADD231PD  Y2, Y4, Y5
-	VBROADCASTSD constants<>+1328(SB), Y4
-	VFMADD231PD  Y2, Y5, Y4
-	VBROADCASTSD constants<>+1336(SB), Y5
-	VFMADD231PD  Y2, Y4, Y5
 	VBROADCASTSD constants<>+1344(SB), Y4
-	VFMADD231PD  Y2, Y5, Y4
 	VBROADCASTSD constants<>+1352(SB), Y5
 	VFMADD231PD  Y2, Y4, Y5
 	VBROADCASTSD constants<>+1360(SB), Y4
@@ -4943,7 +6995,15 @@ end274:
 	VFMADD231PD  Y2, Y4, Y5
 	VBROADCASTSD constants<>+1376(SB), Y4
 	VFMADD231PD  Y2, Y5, Y4
-	VBROADCASTSD constants<>+1384(SB), Y2
+	VBROADCASTSD constants<>+1384(SB), Y5
+	VFMADD231PD  Y2, Y4, Y5
+	VBROADCASTSD constants<>+1392(SB), Y4
+	VFMADD231PD  Y2, Y5, Y4
+	VBROADCASTSD constants<>+1400(SB), Y5
+	VFMADD231PD  Y2, Y4, Y5
+	VBROADCASTSD constants<>+1408(SB), Y4
+	VFMADD231PD  Y2, Y5, Y4
+	VBROADCASTSD constants<>+1416(SB), Y2
 	VBROADCASTSD constants<>+112(SB), Y5
 	VFNMADD231PD Y2, Y1, Y5
 	VFNMADD231PD Y4, Y1, Y5
@@ -4952,192 +7012,341 @@ end274:
 	VBROADCASTSD constants<>+504(SB), Y2
 	VCMPPD       $0x11, Y2, Y1, Y1
 	VBLENDVPD    Y1, Y5, Y3, Y1
-	VMASKMOVPD   Y1, Y0, (CX)
+	VMASKMOVPD   Y1, Y0, (DX)
 
-end440:
+end1010:
 	VZEROUPPER
 	RET
 
 // func avx2SinPi32(dst []float32, a []float32)
 // Requires: AVX, AVX2, FMA3
-TEXT ·avx2SinPi32(SB), $128-48
-	MOVQ         a_base+24(FP), AX
-	MOVQ         $+24, BX
-	MOVQ         a_len+32(FP), CX
-	CMPQ         CX, $+1
-	JNE          end3
-	VBROADCASTSS (AX), Y0
-	LEAQ         32(SP), CX
-	ANDQ         $-32, CX
-	MOVQ         CX, AX
-	VMOVUPS      Y0, (AX)
-	VMOVUPS      Y0, 32(AX)
-	VMOVUPS      Y0, 64(AX)
-	MOVQ         $+0, BX
+TEXT ·avx2SinPi32(SB), $800-48
+	LEAQ         224(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         a_base+24(FP), BX
+	MOVQ         $+48, CX
+	MOVQ         a_len+32(FP), DX
+	CMPQ         DX, $+1
+	JNE          end4
+	VBROADCASTSS (BX), Y0
+	LEAQ         32(SP), DX
+	ANDQ         $-32, DX
+	MOVQ         DX, BX
+	VMOVUPS      Y0, (BX)
+	VMOVUPS      Y0, 32(BX)
+	VMOVUPS      Y0, 64(BX)
+	VMOVUPS      Y0, 96(BX)
+	VMOVUPS      Y0, 128(BX)
+	VMOVUPS      Y0, 160(BX)
+	MOVQ         $+0, CX
 
-end3:
-	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
-	CMPQ DX, $+24
-	JLT  end14
+end4:
+	MOVQ dst_base+0(FP), DX
+	MOVQ dst_len+8(FP), SI
+	CMPQ SI, $+48
+	JLT  end18
 
-loop14:
-	VMOVUPS      (AX), Y0
-	VMOVUPS      32(AX), Y1
-	VMOVUPS      64(AX), Y2
-	VBROADCASTSS constants<>+80(SB), Y3
-	VANDPS       Y3, Y0, Y4
-	VANDPS       Y3, Y1, Y5
-	VANDPS       Y3, Y2, Y3
-	VBROADCASTSS constants<>+200(SB), Y6
-	VMULPS       Y6, Y4, Y7
-	VMULPS       Y6, Y5, Y8
-	VMULPS       Y6, Y3, Y6
-	VROUNDPS     $0x08, Y7, Y7
-	VROUNDPS     $0x08, Y8, Y8
-	VROUNDPS     $0x08, Y6, Y6
-	VBROADCASTSS constants<>+1392(SB), Y9
-	VFMADD231PS  Y9, Y7, Y4
-	VFMADD231PS  Y9, Y8, Y5
-	VFMADD231PS  Y9, Y6, Y3
-	VBROADCASTSS constants<>+1400(SB), Y6
-	VADDPS       Y6, Y4, Y7
-	VADDPS       Y6, Y5, Y8
-	VADDPS       Y6, Y3, Y9
-	VSUBPS       Y6, Y7, Y10
-	VSUBPS       Y6, Y8, Y11
-	VSUBPS       Y6, Y9, Y6
-	VSUBPS       Y10, Y4, Y4
-	VSUBPS       Y11, Y5, Y5
-	VSUBPS       Y6, Y3, Y3
-	VMULPS       Y4, Y4, Y6
-	VMULPS       Y5, Y5, Y10
-	VMULPS       Y3, Y3, Y11
-	VBROADCASTSS constants<>+1408(SB), Y12
-	VBROADCASTSS constants<>+1416(SB), Y13
-	VMOVAPS      Y13, Y14
-	VFMADD231PS  Y6, Y12, Y14
-	VMOVAPS      Y13, Y15
-	VFMADD231PS  Y10, Y12, Y15
-	VFMADD231PS  Y11, Y12, Y13
-	VBROADCASTSS constants<>+1424(SB), Y12
-	VFMADD213PS  Y12, Y6, Y14
-	VFMADD213PS  Y12, Y10, Y15
-	VFMADD231PS  Y11, Y13, Y12
-	VBROADCASTSS constants<>+1432(SB), Y13
-	VFMADD213PS  Y13, Y6, Y14
-	VFMADD213PS  Y13, Y10, Y15
-	VFMADD231PS  Y11, Y12, Y13
-	VBROADCASTSS constants<>+1440(SB), Y12
-	VFMADD213PS  Y12, Y6, Y14
-	VFMADD213PS  Y12, Y10, Y15
-	VFMADD231PS  Y11, Y13, Y12
-	VMULPS       Y4, Y14, Y14
-	VMULPS       Y5, Y15, Y15
-	VMULPS       Y3, Y12, Y12
-	VBROADCASTSS constants<>+1448(SB), Y13
-	VFMADD231PS  Y13, Y4, Y14
-	VFMADD231PS  Y13, Y5, Y15
-	VFMADD231PS  Y13, Y3, Y12
-	VBROADCASTSS constants<>+1456(SB), Y3
-	VBROADCASTSS constants<>+1464(SB), Y4
-	VMOVAPS      Y4, Y5
-	VFMADD231PS  Y6, Y3, Y5
-	VMOVAPS      Y4, Y13
-	VFMADD231PS  Y10, Y3, Y13
-	VFMADD231PS  Y11, Y3, Y4
-	VBROADCASTSS constants<>+1472(SB), Y3
-	VFMADD213PS  Y3, Y6, Y5
-	VFMADD213PS  Y3, Y10, Y13
-	VFMADD231PS  Y11, Y4, Y3
-	VBROADCASTSS constants<>+1480(SB), Y4
-	VFMADD213PS  Y4, Y6, Y5
-	VFMADD213PS  Y4, Y10, Y13
-	VFMADD231PS  Y11, Y3, Y4
+loop18:
+	VMOVUPS      (BX), Y0
+	VMOVUPS      32(BX), Y1
+	VMOVUPS      64(BX), Y2
+	VMOVUPS      96(BX), Y3
+	VMOVUPS      128(BX), Y4
+	VMOVUPS      160(BX), Y5
+	VBROADCASTSS constants<>+80(SB), Y6
+	VANDPS       Y6, Y0, Y7
+	VANDPS       Y6, Y1, Y8
+	VANDPS       Y6, Y2, Y9
+	VANDPS       Y6, Y3, Y10
+	VANDPS       Y6, Y4, Y11
+	VANDPS       Y6, Y5, Y6
+	VBROADCASTSS constants<>+200(SB), Y12
+	VMULPS       Y12, Y7, Y13
+	VMULPS       Y12, Y8, Y14
+	VMULPS       Y12, Y9, Y15
+	VMOVUPS      Y5, (AX)
+	VMULPS       Y12, Y10, Y5
+	VMOVUPS      Y4, 32(AX)
+	VMULPS       Y12, Y11, Y4
+	VMULPS       Y12, Y6, Y12
+	VROUNDPS     $0x08, Y13, Y13
+	VROUNDPS     $0x08, Y14, Y14
+	VROUNDPS     $0x08, Y15, Y15
+	VROUNDPS     $0x08, Y5, Y5
+	VROUNDPS     $0x08, Y4, Y4
+	VROUNDPS     $0x08, Y12, Y12
+	VMOVUPS      Y3, 64(AX)
+	VBROADCASTSS constants<>+1424(SB), Y3
+	VFMADD231PS  Y3, Y13, Y7
+	VFMADD231PS  Y3, Y14, Y8
+	VFMADD231PS  Y3, Y15, Y9
+	VFMADD231PS  Y3, Y5, Y10
+	VFMADD231PS  Y3, Y4, Y11
+	VFMADD231PS  Y3, Y12, Y6
+	VBROADCASTSS constants<>+1432(SB), Y3
+	VADDPS       Y3, Y7, Y4
+	VADDPS       Y3, Y8, Y5
+	VADDPS       Y3, Y9, Y12
+	VADDPS       Y3, Y10, Y13
+	VADDPS       Y3, Y11, Y14
+	VADDPS       Y3, Y6, Y15
+	VMOVUPS      Y2, 96(AX)
+	VSUBPS       Y3, Y4, Y2
+	VMOVUPS      Y1, 128(AX)
+	VSUBPS       Y3, Y5, Y1
+	VMOVUPS      Y0, 160(AX)
+	VSUBPS       Y3, Y12, Y0
+	VMOVUPS      Y12, 192(AX)
+	VSUBPS       Y3, Y13, Y12
+	VMOVUPS      Y13, 224(AX)
+	VSUBPS       Y3, Y14, Y13
+	VSUBPS       Y3, Y15, Y3
+	VSUBPS       Y2, Y7, Y7
+	VSUBPS       Y1, Y8, Y8
+	VSUBPS       Y0, Y9, Y9
+	VSUBPS       Y12, Y10, Y10
+	VSUBPS       Y13, Y11, Y11
+	VSUBPS       Y3, Y6, Y6
+	VMULPS       Y7, Y7, Y0
+	VMULPS       Y8, Y8, Y1
+	VMULPS       Y9, Y9, Y2
+	VMULPS       Y10, Y10, Y3
+	VMULPS       Y11, Y11, Y12
+	VMULPS       Y6, Y6, Y13
+	VMOVUPS      Y15, 256(AX)
+	VBROADCASTSS constants<>+1440(SB), Y15
+	VMOVUPS      Y14, 288(AX)
+	VBROADCASTSS constants<>+1448(SB), Y14
+	VMOVUPS      Y5, 320(AX)
+	VMOVAPS      Y14, Y5
+	VFMADD231PS  Y0, Y15, Y5
+	VMOVUPS      Y4, 352(AX)
+	VMOVAPS      Y14, Y4
+	VFMADD231PS  Y1, Y15, Y4
+	VMOVUPS      Y6, 384(AX)
+	VMOVAPS      Y14, Y6
+	VFMADD231PS  Y2, Y15, Y6
+	VMOVUPS      Y11, 416(AX)
+	VMOVAPS      Y14, Y11
+	VFMADD231PS  Y3, Y15, Y11
+	VMOVUPS      Y10, 448(AX)
+	VMOVAPS      Y14, Y10
+	VFMADD231PS  Y12, Y15, Y10
+	VFMADD231PS  Y13, Y15, Y14
+	VBROADCASTSS constants<>+1456(SB), Y15
+	VFMADD213PS  Y15, Y0, Y5
+	VFMADD213PS  Y15, Y1, Y4
+	VFMADD213PS  Y15, Y2, Y6
+	VFMADD213PS  Y15, Y3, Y11
+	VFMADD213PS  Y15, Y12, Y10
+	VFMADD231PS  Y13, Y14, Y15
+	VBROADCASTSS constants<>+1464(SB), Y14
+	VFMADD213PS  Y14, Y0, Y5
+	VFMADD213PS  Y14, Y1, Y4
+	VFMADD213PS  Y14, Y2, Y6
+	VFMADD213PS  Y14, Y3, Y11
+	VFMADD213PS  Y14, Y12, Y10
+	VFMADD231PS  Y13, Y15, Y14
+	VBROADCASTSS constants<>+1472(SB), Y15
+	VFMADD213PS  Y15, Y0, Y5
+	VFMADD213PS  Y15, Y1, Y4
+	VFMADD213PS  Y15, Y2, Y6
+	VFMADD213PS  Y15, Y3, Y11
+	VFMADD213PS  Y15, Y12, Y10
+	VFMADD231PS  Y13, Y14, Y15
+	VMULPS       Y7, Y5, Y5
+	VMULPS       Y8, Y4, Y4
+	VMULPS       Y9, Y6, Y6
+	VMOVUPS      448(AX), Y14
+	VMULPS       Y14, Y11, Y11
+	VMOVUPS      Y13, 480(AX)
+	VMOVUPS      416(AX), Y13
+	VMULPS       Y13, Y10, Y10
+	VMOVUPS      Y12, 512(AX)
+	VMOVUPS      384(AX), Y12
+	VMULPS       Y12, Y15, Y15
+	VMOVUPS      Y3, 544(AX)
+	VBROADCASTSS constants<>+1480(SB), Y3
+	VFMADD231PS  Y3, Y7, Y5
+	VFMADD231PS  Y3, Y8, Y4
+	VFMADD231PS  Y3, Y9, Y6
+	VFMADD231PS  Y3, Y14, Y11
+	VFMADD231PS  Y3, Y13, Y10
+	VFMADD231PS  Y3, Y12, Y15
+	VBROADCASTSS constants<>+1488(SB), Y3
+	VBROADCASTSS constants<>+1496(SB), Y7
+	VMOVAPS      Y7, Y8
+	VFMADD231PS  Y0, Y3, Y8
+	VMOVAPS      Y7, Y9
+	VFMADD231PS  Y1, Y3, Y9
+	VMOVAPS      Y7, Y12
+	VFMADD231PS  Y2, Y3, Y12
+	VMOVUPS      544(AX), Y13
+	VMOVAPS      Y7, Y14
+	VFMADD231PS  Y13, Y3, Y14
+	VMOVUPS      Y15, 384(AX)
+	VMOVUPS      512(AX), Y15
+	VMOVUPS      Y10, 416(AX)
+	VMOVAPS      Y7, Y10
+	VFMADD231PS  Y15, Y3, Y10
+	VMOVUPS      Y11, 448(AX)
+	VMOVUPS      480(AX), Y11
+	VFMADD231PS  Y11, Y3, Y7
+	VBROADCASTSS constants<>+1504(SB), Y3
+	VFMADD213PS  Y3, Y0, Y8
+	VFMADD213PS  Y3, Y1, Y9
+	VFMADD213PS  Y3, Y2, Y12
+	VFMADD213PS  Y3, Y13, Y14
+	VFMADD213PS  Y3, Y15, Y10
+	VFMADD231PS  Y11, Y7, Y3
+	VBROADCASTSS constants<>+1512(SB), Y7
+	VFMADD213PS  Y7, Y0, Y8
+	VFMADD213PS  Y7, Y1, Y9
+	VFMADD213PS  Y7, Y2, Y12
+	VFMADD213PS  Y7, Y13, Y14
+	VFMADD213PS  Y7, Y15, Y10
+	VFMADD231PS  Y11, Y3, Y7
 	VBROADCASTSS constants<>+104(SB), Y3
-	VFMADD213PS  Y3, Y6, Y5
-	VFMADD213PS  Y3, Y10, Y13
-	VFMADD231PS  Y11, Y4, Y3
-	VPSLLD       $0x1f, Y7, Y4
-	VPSLLD       $0x1f, Y8, Y6
-	VPSLLD       $0x1f, Y9, Y10
-	VBROADCASTSS constants<>+104(SB), Y11
-	VORPS        Y11, Y4, Y4
-	VORPS        Y11, Y6, Y6
-	VORPS        Y11, Y10, Y10
-	VBROADCASTSS constants<>+96(SB), Y11
-	VCMPPS       $0x11, Y11, Y4, Y4
-	VCMPPS       $0x11, Y11, Y6, Y6
-	VCMPPS       $0x11, Y11, Y10, Y10
-	VBLENDVPS    Y4, Y5, Y14, Y4
-	VBLENDVPS    Y6, Y13, Y15, Y6
-	VBLENDVPS    Y10, Y3, Y12, Y10
-	VPSLLD       $0x1e, Y7, Y7
+	VFMADD213PS  Y3, Y0, Y8
+	VFMADD213PS  Y3, Y1, Y9
+	VFMADD213PS  Y3, Y2, Y12
+	VFMADD213PS  Y3, Y13, Y14
+	VFMADD213PS  Y3, Y15, Y10
+	VFMADD231PS  Y11, Y7, Y3
+	VMOVUPS      352(AX), Y0
+	VPSLLD       $0x1f, Y0, Y0
+	VMOVUPS      320(AX), Y1
+	VPSLLD       $0x1f, Y1, Y1
+	VMOVUPS      192(AX), Y2
+	VPSLLD       $0x1f, Y2, Y2
+	VMOVUPS      224(AX), Y7
+	VPSLLD       $0x1f, Y7, Y7
+	VMOVUPS      288(AX), Y11
+	VPSLLD       $0x1f, Y11, Y11
+	VMOVUPS      256(AX), Y13
+	VPSLLD       $0x1f, Y13, Y13
+	VBROADCASTSS constants<>+104(SB), Y15
+	VORPS        Y15, Y0, Y0
+	VORPS        Y15, Y1, Y1
+	VORPS        Y15, Y2, Y2
+	VORPS        Y15, Y7, Y7
+	VORPS        Y15, Y11, Y11
+	VORPS        Y15, Y13, Y13
+	VBROADCASTSS constants<>+96(SB), Y15
+	VCMPPS       $0x11, Y15, Y0, Y0
+	VBLENDVPS    Y0, Y8, Y5, Y0
+	VCMPPS       $0x11, Y15, Y1, Y1
+	VBLENDVPS    Y1, Y9, Y4, Y1
+	VCMPPS       $0x11, Y15, Y2, Y2
+	VBLENDVPS    Y2, Y12, Y6, Y2
+	VCMPPS       $0x11, Y15, Y7, Y7
+	VMOVUPS      448(AX), Y4
+	VBLENDVPS    Y7, Y14, Y4, Y7
+	VCMPPS       $0x11, Y15, Y11, Y11
+	VMOVUPS      416(AX), Y4
+	VBLENDVPS    Y11, Y10, Y4, Y11
+	VCMPPS       $0x11, Y15, Y13, Y13
+	VMOVUPS      384(AX), Y4
+	VBLENDVPS    Y13, Y3, Y4, Y13
+	VMOVUPS      352(AX), Y3
+	VPSLLD       $0x1e, Y3, Y3
+	VMOVUPS      320(AX), Y4
+	VPSLLD       $0x1e, Y4, Y4
+	VMOVUPS      192(AX), Y5
+	VPSLLD       $0x1e, Y5, Y5
+	VMOVUPS      224(AX), Y6
+	VPSLLD       $0x1e, Y6, Y6
+	VMOVUPS      288(AX), Y8
 	VPSLLD       $0x1e, Y8, Y8
+	VMOVUPS      256(AX), Y9
 	VPSLLD       $0x1e, Y9, Y9
-	VBROADCASTSS constants<>+64(SB), Y3
-	VANDPS       Y3, Y7, Y7
-	VANDPS       Y3, Y8, Y8
-	VANDPS       Y3, Y9, Y9
-	VXORPS       Y7, Y4, Y4
-	VXORPS       Y8, Y6, Y6
-	VXORPS       Y9, Y10, Y10
+	VBROADCASTSS constants<>+64(SB), Y10
+	VANDPS       Y10, Y3, Y3
+	VANDPS       Y10, Y4, Y4
+	VANDPS       Y10, Y5, Y5
+	VANDPS       Y10, Y6, Y6
+	VANDPS       Y10, Y8, Y8
+	VANDPS       Y10, Y9, Y9
+	VXORPS       Y3, Y0, Y0
+	VXORPS       Y4, Y1, Y1
+	VXORPS       Y5, Y2, Y2
+	VXORPS       Y6, Y7, Y7
+	VXORPS       Y8, Y11, Y11
+	VXORPS       Y9, Y13, Y13
 	VBROADCASTSS constants<>+96(SB), Y3
-	VADDPS       Y3, Y4, Y4
-	VADDPS       Y3, Y6, Y6
-	VADDPS       Y3, Y10, Y10
+	VADDPS       Y3, Y0, Y0
+	VADDPS       Y3, Y1, Y1
+	VADDPS       Y3, Y2, Y2
+	VADDPS       Y3, Y7, Y7
+	VADDPS       Y3, Y11, Y11
+	VADDPS       Y3, Y13, Y13
 	VBROADCASTSS constants<>+64(SB), Y3
-	VANDPS       Y3, Y0, Y0
-	VANDPS       Y3, Y1, Y1
-	VANDPS       Y3, Y2, Y2
-	VXORPS       Y0, Y4, Y4
-	VXORPS       Y1, Y6, Y6
-	VXORPS       Y2, Y10, Y10
-	VMOVUPS      Y4, (CX)
-	VMOVUPS      Y6, 32(CX)
-	VMOVUPS      Y10, 64(CX)
-	LEAQ         96(CX), CX
-	LEAQ         (AX)(BX*4), AX
-	LEAQ         -24(DX), DX
-	CMPQ         DX, $+24
-	JGE          loop14
+	VMOVUPS      160(AX), Y4
+	VANDPS       Y3, Y4, Y4
+	VMOVUPS      128(AX), Y5
+	VANDPS       Y3, Y5, Y5
+	VMOVUPS      96(AX), Y6
+	VANDPS       Y3, Y6, Y6
+	VMOVUPS      64(AX), Y8
+	VANDPS       Y3, Y8, Y8
+	VMOVUPS      32(AX), Y9
+	VANDPS       Y3, Y9, Y9
+	VMOVUPS      (AX), Y10
+	VANDPS       Y3, Y10, Y10
+	VXORPS       Y4, Y0, Y0
+	VXORPS       Y5, Y1, Y1
+	VXORPS       Y6, Y2, Y2
+	VXORPS       Y8, Y7, Y7
+	VXORPS       Y9, Y11, Y11
+	VXORPS       Y10, Y13, Y13
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y1, 32(DX)
+	VMOVUPS      Y2, 64(DX)
+	VMOVUPS      Y7, 96(DX)
+	VMOVUPS      Y11, 128(DX)
+	VMOVUPS      Y13, 160(DX)
+	LEAQ         192(DX), DX
+	LEAQ         (BX)(CX*4), BX
+	LEAQ         -48(SI), SI
+	CMPQ         SI, $+48
+	JGE          loop18
 
-end14:
-	CMPQ DX, $+8
-	JLT  end129
+end18:
+	CMPQ SI, $+8
+	JLT  end271
 
-loop129:
-	VMOVUPS      (AX), Y0
+loop271:
+	VMOVUPS      (BX), Y0
 	VBROADCASTSS constants<>+80(SB), Y1
 	VANDPS       Y1, Y0, Y1
 	VBROADCASTSS constants<>+200(SB), Y2
 	VMULPS       Y2, Y1, Y2
 	VROUNDPS     $0x08, Y2, Y2
-	VBROADCASTSS constants<>+1392(SB), Y3
+	VBROADCASTSS constants<>+1424(SB), Y3
 	VFMADD231PS  Y3, Y2, Y1
-	VBROADCASTSS constants<>+1400(SB), Y2
+	VBROADCASTSS constants<>+1432(SB), Y2
 	VADDPS       Y2, Y1, Y3
 	VSUBPS       Y2, Y3, Y2
 	VSUBPS       Y2, Y1, Y1
 	VMULPS       Y1, Y1, Y2
-	VBROADCASTSS constants<>+1408(SB), Y4
-	VBROADCASTSS constants<>+1416(SB), Y5
-	VFMADD231PS  Y2, Y4, Y5
-	VBROADCASTSS constants<>+1424(SB), Y4
-	VFMADD231PS  Y2, Y5, Y4
-	VBROADCASTSS constants<>+1432(SB), Y5
-	VFMADD231PS  Y2, Y4, Y5
 	VBROADCASTSS constants<>+1440(SB), Y4
+	VBROADCASTSS constants<>+1448(SB), Y5
+	VFMADD231PS  Y2, Y4, Y5
+	VBROADCASTSS constants<>+1456(SB), Y4
+	VFMADD231PS  Y2, Y5, Y4
+	VBROADCASTSS constants<>+1464(SB), Y5
+	VFMADD231PS  Y2, Y4, Y5
+	VBROADCASTSS constants<>+1472(SB), Y4
 	VFMADD231PS  Y2, Y5, Y4
 	VMULPS       Y1, Y4, Y4
-	VBROADCASTSS constants<>+1448(SB), Y5
-	VFMADD231PS  Y5, Y1, Y4
-	VBROADCASTSS constants<>+1456(SB), Y1
-	VBROADCASTSS constants<>+1464(SB), Y5
-	VFMADD231PS  Y2, Y1, Y5
-	VBROADCASTSS constants<>+1472(SB), Y1
-	VFMADD231PS  Y2, Y5, Y1
 	VBROADCASTSS constants<>+1480(SB), Y5
+	VFMADD231PS  Y5, Y1, Y4
+	VBROADCASTSS constants<>+1488(SB), Y1
+	VBROADCASTSS constants<>+1496(SB), Y5
+	VFMADD231PS  Y2, Y1, Y5
+	VBROADCASTSS constants<>+1504(SB), Y1
+	VFMADD231PS  Y2, Y5, Y1
+	VBROADCASTSS constants<>+1512(SB), Y5
 	VFMADD231PS  Y2, Y1, Y5
 	VBROADCASTSS constants<>+104(SB), Y1
 	VFMADD231PS  Y2, Y5, Y1
@@ -5156,51 +7365,51 @@ loop129:
 	VBROADCASTSS constants<>+64(SB), Y1
 	VANDPS       Y1, Y0, Y0
 	VXORPS       Y0, Y2, Y2
-	VMOVUPS      Y2, (CX)
-	LEAQ         32(CX), CX
-	LEAQ         32(AX), AX
-	LEAQ         -8(DX), DX
-	CMPQ         DX, $+8
-	JGE          loop129
+	VMOVUPS      Y2, (DX)
+	LEAQ         32(DX), DX
+	LEAQ         32(BX), BX
+	LEAQ         -8(SI), SI
+	CMPQ         SI, $+8
+	JGE          loop271
 
-end129:
-	CMPQ         DX, $+0
-	JLE          end184
+end271:
+	CMPQ         SI, $+0
+	JLE          end326
 	LEAQ         constants<>+32(SB), R15
-	NEGQ         DX
-	VMOVUPS      (R15)(DX*4), Y0
-	NEGQ         DX
-	VMASKMOVPS   (AX), Y0, Y1
+	NEGQ         SI
+	VMOVUPS      (R15)(SI*4), Y0
+	NEGQ         SI
+	VMASKMOVPS   (BX), Y0, Y1
 	VBROADCASTSS constants<>+80(SB), Y2
 	VANDPS       Y2, Y1, Y2
 	VBROADCASTSS constants<>+200(SB), Y3
 	VMULPS       Y3, Y2, Y3
 	VROUNDPS     $0x08, Y3, Y3
-	VBROADCASTSS constants<>+1392(SB), Y4
+	VBROADCASTSS constants<>+1424(SB), Y4
 	VFMADD231PS  Y4, Y3, Y2
-	VBROADCASTSS constants<>+1400(SB), Y3
+	VBROADCASTSS constants<>+1432(SB), Y3
 	VADDPS       Y3, Y2, Y4
 	VSUBPS       Y3, Y4, Y3
 	VSUBPS       Y3, Y2, Y2
 	VMULPS       Y2, Y2, Y3
-	VBROADCASTSS constants<>+1408(SB), Y5
-	VBROADCASTSS constants<>+1416(SB), Y6
-	VFMADD231PS  Y3, Y5, Y6
-	VBROADCASTSS constants<>+1424(SB), Y5
-	VFMADD231PS  Y3, Y6, Y5
-	VBROADCASTSS constants<>+1432(SB), Y6
-	VFMADD231PS  Y3, Y5, Y6
 	VBROADCASTSS constants<>+1440(SB), Y5
+	VBROADCASTSS constants<>+1448(SB), Y6
+	VFMADD231PS  Y3, Y5, Y6
+	VBROADCASTSS constants<>+1456(SB), Y5
+	VFMADD231PS  Y3, Y6, Y5
+	VBROADCASTSS constants<>+1464(SB), Y6
+	VFMADD231PS  Y3, Y5, Y6
+	VBROADCASTSS constants<>+1472(SB), Y5
 	VFMADD231PS  Y3, Y6, Y5
 	VMULPS       Y2, Y5, Y5
-	VBROADCASTSS constants<>+1448(SB), Y6
-	VFMADD231PS  Y6, Y2, Y5
-	VBROADCASTSS constants<>+1456(SB), Y2
-	VBROADCASTSS constants<>+1464(SB), Y6
-	VFMADD231PS  Y3, Y2, Y6
-	VBROADCASTSS constants<>+1472(SB), Y2
-	VFMADD231PS  Y3, Y6, Y2
 	VBROADCASTSS constants<>+1480(SB), Y6
+	VFMADD231PS  Y6, Y2, Y5
+	VBROADCASTSS constants<>+1488(SB), Y2
+	VBROADCASTSS constants<>+1496(SB), Y6
+	VFMADD231PS  Y3, Y2, Y6
+	VBROADCASTSS constants<>+1504(SB), Y2
+	VFMADD231PS  Y3, Y6, Y2
+	VBROADCASTSS constants<>+1512(SB), Y6
 	VFMADD231PS  Y3, Y2, Y6
 	VBROADCASTSS constants<>+104(SB), Y2
 	VFMADD231PS  Y3, Y6, Y2
@@ -5219,222 +7428,386 @@ end129:
 	VBROADCASTSS constants<>+64(SB), Y2
 	VANDPS       Y2, Y1, Y1
 	VXORPS       Y1, Y3, Y3
-	VMASKMOVPS   Y3, Y0, (CX)
+	VMASKMOVPS   Y3, Y0, (DX)
 
-end184:
+end326:
 	VZEROUPPER
 	RET
 
 // func avx2SinPi64(dst []float64, a []float64)
 // Requires: AVX, AVX2, FMA3
-TEXT ·avx2SinPi64(SB), $128-48
-	MOVQ         a_base+24(FP), AX
-	MOVQ         $+12, BX
-	MOVQ         a_len+32(FP), CX
-	CMPQ         CX, $+1
-	JNE          end3
-	VBROADCASTSD (AX), Y0
-	LEAQ         32(SP), CX
-	ANDQ         $-32, CX
-	MOVQ         CX, AX
-	VMOVUPS      Y0, (AX)
-	VMOVUPS      Y0, 32(AX)
-	VMOVUPS      Y0, 64(AX)
-	MOVQ         $+0, BX
+TEXT ·avx2SinPi64(SB), $800-48
+	LEAQ         224(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         a_base+24(FP), BX
+	MOVQ         $+24, CX
+	MOVQ         a_len+32(FP), DX
+	CMPQ         DX, $+1
+	JNE          end4
+	VBROADCASTSD (BX), Y0
+	LEAQ         32(SP), DX
+	ANDQ         $-32, DX
+	MOVQ         DX, BX
+	VMOVUPS      Y0, (BX)
+	VMOVUPS      Y0, 32(BX)
+	VMOVUPS      Y0, 64(BX)
+	VMOVUPS      Y0, 96(BX)
+	VMOVUPS      Y0, 128(BX)
+	VMOVUPS      Y0, 160(BX)
+	MOVQ         $+0, CX
 
-end3:
-	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
-	CMPQ DX, $+12
-	JLT  end14
+end4:
+	MOVQ dst_base+0(FP), DX
+	MOVQ dst_len+8(FP), SI
+	CMPQ SI, $+24
+	JLT  end18
 
-loop14:
-	VMOVUPS      (AX), Y0
-	VMOVUPS      32(AX), Y1
-	VMOVUPS      64(AX), Y2
-	VBROADCASTSD constants<>+88(SB), Y3
-	VANDPD       Y3, Y0, Y4
-	VANDPD       Y3, Y1, Y5
-	VANDPD       Y3, Y2, Y3
-	VBROADCASTSD constants<>+504(SB), Y6
-	VMULPD       Y6, Y4, Y7
-	VMULPD       Y6, Y5, Y8
-	VMULPD       Y6, Y3, Y6
-	VROUNDPD     $0x08, Y7, Y7
-	VROUNDPD     $0x08, Y8, Y8
-	VROUNDPD     $0x08, Y6, Y6
-	VBROADCASTSD constants<>+1488(SB), Y9
-	VFMADD231PD  Y9, Y7, Y4
-	VFMADD231PD  Y9, Y8, Y5
-	VFMADD231PD  Y9, Y6, Y3
-	VBROADCASTSD constants<>+1496(SB), Y6
-	VADDPD       Y6, Y4, Y7
-	VADDPD       Y6, Y5, Y8
-	VADDPD       Y6, Y3, Y9
-	VSUBPD       Y6, Y7, Y10
-	VSUBPD       Y6, Y8, Y11
-	VSUBPD       Y6, Y9, Y6
-	VSUBPD       Y10, Y4, Y4
-	VSUBPD       Y11, Y5, Y5
-	VSUBPD       Y6, Y3, Y3
-	VMULPD       Y4, Y4, Y6
-	VMULPD       Y5, Y5, Y10
-	VMULPD       Y3, Y3, Y11
-	VBROADCASTSD constants<>+1504(SB), Y12
-	VBROADCASTSD constants<>+1512(SB), Y13
-	VMOVAPS      Y13, Y14
-	VFMADD231PD  Y6, Y12, Y14
-	VMOVAPS      Y13, Y15
-	VFMADD231PD  Y10, Y12, Y15
-	VFMADD231PD  Y11, Y12, Y13
-	VBROADCASTSD constants<>+1520(SB), Y12
-	VFMADD213PD  Y12, Y6, Y14
-	VFMADD213PD  Y12, Y10, Y15
-	VFMADD231PD  Y11, Y13, Y12
-	VBROADCASTSD constants<>+1528(SB), Y13
-	VFMADD213PD  Y13, Y6, Y14
-	VFMADD213PD  Y13, Y10, Y15
-	VFMADD231PD  Y11, Y12, Y13
-	VBROADCASTSD constants<>+1536(SB), Y12
-	VFMADD213PD  Y12, Y6, Y14
-	VFMADD213PD  Y12, Y10, Y15
-	VFMADD231PD  Y11, Y13, Y12
-	VBROADCASTSD constants<>+1544(SB), Y13
-	VFMADD213PD  Y13, Y6, Y14
-	VFMADD213PD  Y13, Y10, Y15
-	VFMADD231PD  Y11, Y12, Y13
-	VBROADCASTSD constants<>+1552(SB), Y12
-	VFMADD213PD  Y12, Y6, Y14
-	VFMADD213PD  Y12, Y10, Y15
-	VFMADD231PD  Y11, Y13, Y12
-	VMULPD       Y4, Y14, Y14
-	VMULPD       Y5, Y15, Y15
-	VMULPD       Y3, Y12, Y12
-	VBROADCASTSD constants<>+1560(SB), Y13
-	VFMADD231PD  Y13, Y4, Y14
-	VFMADD231PD  Y13, Y5, Y15
-	VFMADD231PD  Y13, Y3, Y12
-	VBROADCASTSD constants<>+1568(SB), Y3
-	VBROADCASTSD constants<>+1576(SB), Y4
-	VMOVAPS      Y4, Y5
-	VFMADD231PD  Y6, Y3, Y5
-	VMOVAPS      Y4, Y13
-	VFMADD231PD  Y10, Y3, Y13
-	VFMADD231PD  Y11, Y3, Y4
-	VBROADCASTSD constants<>+1584(SB), Y3
-	VFMADD213PD  Y3, Y6, Y5
-	VFMADD213PD  Y3, Y10, Y13
-	VFMADD231PD  Y11, Y4, Y3
-	VBROADCASTSD constants<>+1592(SB), Y4
-	VFMADD213PD  Y4, Y6, Y5
-	VFMADD213PD  Y4, Y10, Y13
-	VFMADD231PD  Y11, Y3, Y4
+loop18:
+	VMOVUPS      (BX), Y0
+	VMOVUPS      32(BX), Y1
+	VMOVUPS      64(BX), Y2
+	VMOVUPS      96(BX), Y3
+	VMOVUPS      128(BX), Y4
+	VMOVUPS      160(BX), Y5
+	VBROADCASTSD constants<>+88(SB), Y6
+	VANDPD       Y6, Y0, Y7
+	VANDPD       Y6, Y1, Y8
+	VANDPD       Y6, Y2, Y9
+	VANDPD       Y6, Y3, Y10
+	VANDPD       Y6, Y4, Y11
+	VANDPD       Y6, Y5, Y6
+	VBROADCASTSD constants<>+504(SB), Y12
+	VMULPD       Y12, Y7, Y13
+	VMULPD       Y12, Y8, Y14
+	VMULPD       Y12, Y9, Y15
+	VMOVUPS      Y5, (AX)
+	VMULPD       Y12, Y10, Y5
+	VMOVUPS      Y4, 32(AX)
+	VMULPD       Y12, Y11, Y4
+	VMULPD       Y12, Y6, Y12
+	VROUNDPD     $0x08, Y13, Y13
+	VROUNDPD     $0x08, Y14, Y14
+	VROUNDPD     $0x08, Y15, Y15
+	VROUNDPD     $0x08, Y5, Y5
+	VROUNDPD     $0x08, Y4, Y4
+	VROUNDPD     $0x08, Y12, Y12
+	VMOVUPS      Y3, 64(AX)
+	VBROADCASTSD constants<>+1520(SB), Y3
+	VFMADD231PD  Y3, Y13, Y7
+	VFMADD231PD  Y3, Y14, Y8
+	VFMADD231PD  Y3, Y15, Y9
+	VFMADD231PD  Y3, Y5, Y10
+	VFMADD231PD  Y3, Y4, Y11
+	VFMADD231PD  Y3, Y12, Y6
+	VBROADCASTSD constants<>+1528(SB), Y3
+	VADDPD       Y3, Y7, Y4
+	VADDPD       Y3, Y8, Y5
+	VADDPD       Y3, Y9, Y12
+	VADDPD       Y3, Y10, Y13
+	VADDPD       Y3, Y11, Y14
+	VADDPD       Y3, Y6, Y15
+	VMOVUPS      Y2, 96(AX)
+	VSUBPD       Y3, Y4, Y2
+	VMOVUPS      Y1, 128(AX)
+	VSUBPD       Y3, Y5, Y1
+	VMOVUPS      Y0, 160(AX)
+	VSUBPD       Y3, Y12, Y0
+	VMOVUPS      Y12, 192(AX)
+	VSUBPD       Y3, Y13, Y12
+	VMOVUPS      Y13, 224(AX)
+	VSUBPD       Y3, Y14, Y13
+	VSUBPD       Y3, Y15, Y3
+	VSUBPD       Y2, Y7, Y7
+	VSUBPD       Y1, Y8, Y8
+	VSUBPD       Y0, Y9, Y9
+	VSUBPD       Y12, Y10, Y10
+	VSUBPD       Y13, Y11, Y11
+	VSUBPD       Y3, Y6, Y6
+	VMULPD       Y7, Y7, Y0
+	VMULPD       Y8, Y8, Y1
+	VMULPD       Y9, Y9, Y2
+	VMULPD       Y10, Y10, Y3
+	VMULPD       Y11, Y11, Y12
+	VMULPD       Y6, Y6, Y13
+	VMOVUPS      Y15, 256(AX)
+	VBROADCASTSD constants<>+1536(SB), Y15
+	VMOVUPS      Y14, 288(AX)
+	VBROADCASTSD constants<>+1544(SB), Y14
+	VMOVUPS      Y5, 320(AX)
+	VMOVAPS      Y14, Y5
+	VFMADD231PD  Y0, Y15, Y5
+	VMOVUPS      Y4, 352(AX)
+	VMOVAPS      Y14, Y4
+	VFMADD231PD  Y1, Y15, Y4
+	VMOVUPS      Y6, 384(AX)
+	VMOVAPS      Y14, Y6
+	VFMADD231PD  Y2, Y15, Y6
+	VMOVUPS      Y11, 416(AX)
+	VMOVAPS      Y14, Y11
+	VFMADD231PD  Y3, Y15, Y11
+	VMOVUPS      Y10, 448(AX)
+	VMOVAPS      Y14, Y10
+	VFMADD231PD  Y12, Y15, Y10
+	VFMADD231PD  Y13, Y15, Y14
+	VBROADCASTSD constants<>+1552(SB), Y15
+	VFMADD213PD  Y15, Y0, Y5
+	VFMADD213PD  Y15, Y1, Y4
+	VFMADD213PD  Y15, Y2, Y6
+	VFMADD213PD  Y15, Y3, Y11
+	VFMADD213PD  Y15, Y12, Y10
+	VFMADD231PD  Y13, Y14, Y15
+	VBROADCASTSD constants<>+1560(SB), Y14
+	VFMADD213PD  Y14, Y0, Y5
+	VFMADD213PD  Y14, Y1, Y4
+	VFMADD213PD  Y14, Y2, Y6
+	VFMADD213PD  Y14, Y3, Y11
+	VFMADD213PD  Y14, Y12, Y10
+	VFMADD231PD  Y13, Y15, Y14
+	VBROADCASTSD constants<>+1568(SB), Y15
+	VFMADD213PD  Y15, Y0, Y5
+	VFMADD213PD  Y15, Y1, Y4
+	VFMADD213PD  Y15, Y2, Y6
+	VFMADD213PD  Y15, Y3, Y11
+	VFMADD213PD  Y15, Y12, Y10
+	VFMADD231PD  Y13, Y14, Y15
+	VBROADCASTSD constants<>+1576(SB), Y14
+	VFMADD213PD  Y14, Y0, Y5
+	VFMADD213PD  Y14, Y1, Y4
+	VFMADD213PD  Y14, Y2, Y6
+	VFMADD213PD  Y14, Y3, Y11
+	VFMADD213PD  Y14, Y12, Y10
+	VFMADD231PD  Y13, Y15, Y14
+	VBROADCASTSD constants<>+1584(SB), Y15
+	VFMADD213PD  Y15, Y0, Y5
+	VFMADD213PD  Y15, Y1, Y4
+	VFMADD213PD  Y15, Y2, Y6
+	VFMADD213PD  Y15, Y3, Y11
+	VFMADD213PD  Y15, Y12, Y10
+	VFMADD231PD  Y13, Y14, Y15
+	VMULPD       Y7, Y5, Y5
+	VMULPD       Y8, Y4, Y4
+	VMULPD       Y9, Y6, Y6
+	VMOVUPS      448(AX), Y14
+	VMULPD       Y14, Y11, Y11
+	VMOVUPS      Y13, 480(AX)
+	VMOVUPS      416(AX), Y13
+	VMULPD       Y13, Y10, Y10
+	VMOVUPS      Y12, 512(AX)
+	VMOVUPS      384(AX), Y12
+	VMULPD       Y12, Y15, Y15
+	VMOVUPS      Y3, 544(AX)
+	VBROADCASTSD constants<>+1592(SB), Y3
+	VFMADD231PD  Y3, Y7, Y5
+	VFMADD231PD  Y3, Y8, Y4
+	VFMADD231PD  Y3, Y9, Y6
+	VFMADD231PD  Y3, Y14, Y11
+	VFMADD231PD  Y3, Y13, Y10
+	VFMADD231PD  Y3, Y12, Y15
 	VBROADCASTSD constants<>+1600(SB), Y3
-	VFMADD213PD  Y3, Y6, Y5
-	VFMADD213PD  Y3, Y10, Y13
-	VFMADD231PD  Y11, Y4, Y3
-	VBROADCASTSD constants<>+1608(SB), Y4
-	VFMADD213PD  Y4, Y6, Y5
-	VFMADD213PD  Y4, Y10, Y13
-	VFMADD231PD  Y11, Y3, Y4
+	VBROADCASTSD constants<>+1608(SB), Y7
+	VMOVAPS      Y7, Y8
+	VFMADD231PD  Y0, Y3, Y8
+	VMOVAPS      Y7, Y9
+	VFMADD231PD  Y1, Y3, Y9
+	VMOVAPS      Y7, Y12
+	VFMADD231PD  Y2, Y3, Y12
+	VMOVUPS      544(AX), Y13
+	VMOVAPS      Y7, Y14
+	VFMADD231PD  Y13, Y3, Y14
+	VMOVUPS      Y15, 384(AX)
+	VMOVUPS      512(AX), Y15
+	VMOVUPS      Y10, 416(AX)
+	VMOVAPS      Y7, Y10
+	VFMADD231PD  Y15, Y3, Y10
+	VMOVUPS      Y11, 448(AX)
+	VMOVUPS      480(AX), Y11
+	VFMADD231PD  Y11, Y3, Y7
 	VBROADCASTSD constants<>+1616(SB), Y3
-	VFMADD213PD  Y3, Y6, Y5
-	VFMADD213PD  Y3, Y10, Y13
-	VFMADD231PD  Y11, Y4, Y3
-	VBROADCASTSD constants<>+112(SB), Y4
-	VFMADD213PD  Y4, Y6, Y5
-	VFMADD213PD  Y4, Y10, Y13
-	VFMADD231PD  Y11, Y3, Y4
-	VPSLLQ       $0x3f, Y7, Y3
-	VPSLLQ       $0x3f, Y8, Y6
-	VPSLLQ       $0x3f, Y9, Y10
-	VBROADCASTSD constants<>+112(SB), Y11
-	VORPD        Y11, Y3, Y3
-	VORPD        Y11, Y6, Y6
-	VORPD        Y11, Y10, Y10
-	VBROADCASTSD constants<>+96(SB), Y11
-	VCMPPD       $0x11, Y11, Y3, Y3
-	VCMPPD       $0x11, Y11, Y6, Y6
-	VCMPPD       $0x11, Y11, Y10, Y10
-	VBLENDVPD    Y3, Y5, Y14, Y3
-	VBLENDVPD    Y6, Y13, Y15, Y6
-	VBLENDVPD    Y10, Y4, Y12, Y10
+	VFMADD213PD  Y3, Y0, Y8
+	VFMADD213PD  Y3, Y1, Y9
+	VFMADD213PD  Y3, Y2, Y12
+	VFMADD213PD  Y3, Y13, Y14
+	VFMADD213PD  Y3, Y15, Y10
+	VFMADD231PD  Y11, Y7, Y3
+	VBROADCASTSD constants<>+1624(SB), Y7
+	VFMADD213PD  Y7, Y0, Y8
+	VFMADD213PD  Y7, Y1, Y9
+	VFMADD213PD  Y7, Y2, Y12
+	VFMADD213PD  Y7, Y13, Y14
+	VFMADD213PD  Y7, Y15, Y10
+	VFMADD231PD  Y11, Y3, Y7
+	VBROADCASTSD constants<>+1632(SB), Y3
+	VFMADD213PD  Y3, Y0, Y8
+	VFMADD213PD  Y3, Y1, Y9
+	VFMADD213PD  Y3, Y2, Y12
+	VFMADD213PD  Y3, Y13, Y14
+	VFMADD213PD  Y3, Y15, Y10
+	VFMADD231PD  Y11, Y7, Y3
+	VBROADCASTSD constants<>+1640(SB), Y7
+	VFMADD213PD  Y7, Y0, Y8
+	VFMADD213PD  Y7, Y1, Y9
+	VFMADD213PD  Y7, Y2, Y12
+	VFMADD213PD  Y7, Y13, Y14
+	VFMADD213PD  Y7, Y15, Y10
+	VFMADD231PD  Y11, Y3, Y7
+	VBROADCASTSD constants<>+1648(SB), Y3
+	VFMADD213PD  Y3, Y0, Y8
+	VFMADD213PD  Y3, Y1, Y9
+	VFMADD213PD  Y3, Y2, Y12
+	VFMADD213PD  Y3, Y13, Y14
+	VFMADD213PD  Y3, Y15, Y10
+	VFMADD231PD  Y11, Y7, Y3
+	VBROADCASTSD constants<>+112(SB), Y7
+	VFMADD213PD  Y7, Y0, Y8
+	VFMADD213PD  Y7, Y1, Y9
+	VFMADD213PD  Y7, Y2, Y12
+	VFMADD213PD  Y7, Y13, Y14
+	VFMADD213PD  Y7, Y15, Y10
+	VFMADD231PD  Y11, Y3, Y7
+	VMOVUPS      352(AX), Y0
+	VPSLLQ       $0x3f, Y0, Y0
+	VMOVUPS      320(AX), Y1
+	VPSLLQ       $0x3f, Y1, Y1
+	VMOVUPS      192(AX), Y2
+	VPSLLQ       $0x3f, Y2, Y2
+	VMOVUPS      224(AX), Y3
+	VPSLLQ       $0x3f, Y3, Y3
+	VMOVUPS      288(AX), Y11
+	VPSLLQ       $0x3f, Y11, Y11
+	VMOVUPS      256(AX), Y13
+	VPSLLQ       $0x3f, Y13, Y13
+	VBROADCASTSD constants<>+112(SB), Y15
+	VORPD        Y15, Y0, Y0
+	VORPD        Y15, Y1, Y1
+	VORPD        Y15, Y2, Y2
+	VORPD        Y15, Y3, Y3
+	VORPD        Y15, Y11, Y11
+	VORPD        Y15, Y13, Y13
+	VBROADCASTSD constants<>+96(SB), Y15
+	VCMPPD       $0x11, Y15, Y0, Y0
+	VBLENDVPD    Y0, Y8, Y5, Y0
+	VCMPPD       $0x11, Y15, Y1, Y1
+	VBLENDVPD    Y1, Y9, Y4, Y1
+	VCMPPD       $0x11, Y15, Y2, Y2
+	VBLENDVPD    Y2, Y12, Y6, Y2
+	VCMPPD       $0x11, Y15, Y3, Y3
+	VMOVUPS      448(AX), Y4
+	VBLENDVPD    Y3, Y14, Y4, Y3
+	VCMPPD       $0x11, Y15, Y11, Y11
+	VMOVUPS      416(AX), Y4
+	VBLENDVPD    Y11, Y10, Y4, Y11
+	VCMPPD       $0x11, Y15, Y13, Y13
+	VMOVUPS      384(AX), Y4
+	VBLENDVPD    Y13, Y7, Y4, Y13
+	VMOVUPS      352(AX), Y4
+	VPSLLQ       $0x3e, Y4, Y4
+	VMOVUPS      320(AX), Y5
+	VPSLLQ       $0x3e, Y5, Y5
+	VMOVUPS      192(AX), Y6
+	VPSLLQ       $0x3e, Y6, Y6
+	VMOVUPS      224(AX), Y7
 	VPSLLQ       $0x3e, Y7, Y7
+	VMOVUPS      288(AX), Y8
 	VPSLLQ       $0x3e, Y8, Y8
+	VMOVUPS      256(AX), Y9
 	VPSLLQ       $0x3e, Y9, Y9
-	VBROADCASTSD constants<>+72(SB), Y4
-	VANDPD       Y4, Y7, Y7
-	VANDPD       Y4, Y8, Y8
-	VANDPD       Y4, Y9, Y9
+	VBROADCASTSD constants<>+72(SB), Y10
+	VANDPD       Y10, Y4, Y4
+	VANDPD       Y10, Y5, Y5
+	VANDPD       Y10, Y6, Y6
+	VANDPD       Y10, Y7, Y7
+	VANDPD       Y10, Y8, Y8
+	VANDPD       Y10, Y9, Y9
+	VXORPD       Y4, Y0, Y0
+	VXORPD       Y5, Y1, Y1
+	VXORPD       Y6, Y2, Y2
 	VXORPD       Y7, Y3, Y3
-	VXORPD       Y8, Y6, Y6
-	VXORPD       Y9, Y10, Y10
+	VXORPD       Y8, Y11, Y11
+	VXORPD       Y9, Y13, Y13
 	VBROADCASTSD constants<>+96(SB), Y4
+	VADDPD       Y4, Y0, Y0
+	VADDPD       Y4, Y1, Y1
+	VADDPD       Y4, Y2, Y2
 	VADDPD       Y4, Y3, Y3
-	VADDPD       Y4, Y6, Y6
-	VADDPD       Y4, Y10, Y10
+	VADDPD       Y4, Y11, Y11
+	VADDPD       Y4, Y13, Y13
 	VBROADCASTSD constants<>+72(SB), Y4
-	VANDPD       Y4, Y0, Y0
-	VANDPD       Y4, Y1, Y1
-	VANDPD       Y4, Y2, Y2
-	VXORPD       Y0, Y3, Y3
-	VXORPD       Y1, Y6, Y6
-	VXORPD       Y2, Y10, Y10
-	VMOVUPS      Y3, (CX)
-	VMOVUPS      Y6, 32(CX)
-	VMOVUPS      Y10, 64(CX)
-	LEAQ         96(CX), CX
-	LEAQ         (AX)(BX*8), AX
-	LEAQ         -12(DX), DX
-	CMPQ         DX, $+12
-	JGE          loop14
+	VMOVUPS      160(AX), Y5
+	VANDPD       Y4, Y5, Y5
+	VMOVUPS      128(AX), Y6
+	VANDPD       Y4, Y6, Y6
+	VMOVUPS      96(AX), Y7
+	VANDPD       Y4, Y7, Y7
+	VMOVUPS      64(AX), Y8
+	VANDPD       Y4, Y8, Y8
+	VMOVUPS      32(AX), Y9
+	VANDPD       Y4, Y9, Y9
+	VMOVUPS      (AX), Y10
+	VANDPD       Y4, Y10, Y10
+	VXORPD       Y5, Y0, Y0
+	VXORPD       Y6, Y1, Y1
+	VXORPD       Y7, Y2, Y2
+	VXORPD       Y8, Y3, Y3
+	VXORPD       Y9, Y11, Y11
+	VXORPD       Y10, Y13, Y13
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y1, 32(DX)
+	VMOVUPS      Y2, 64(DX)
+	VMOVUPS      Y3, 96(DX)
+	VMOVUPS      Y11, 128(DX)
+	VMOVUPS      Y13, 160(DX)
+	LEAQ         192(DX), DX
+	LEAQ         (BX)(CX*8), BX
+	LEAQ         -24(SI), SI
+	CMPQ         SI, $+24
+	JGE          loop18
 
-end14:
-	CMPQ DX, $+4
-	JLT  end149
+end18:
+	CMPQ SI, $+4
+	JLT  end306
 
-loop149:
-	VMOVUPS      (AX), Y0
+loop306:
+	VMOVUPS      (BX), Y0
 	VBROADCASTSD constants<>+88(SB), Y1
 	VANDPD       Y1, Y0, Y1
 	VBROADCASTSD constants<>+504(SB), Y2
 	VMULPD       Y2, Y1, Y2
 	VROUNDPD     $0x08, Y2, Y2
-	VBROADCASTSD constants<>+1488(SB), Y3
+	VBROADCASTSD constants<>+1520(SB), Y3
 	VFMADD231PD  Y3, Y2, Y1
-	VBROADCASTSD constants<>+1496(SB), Y2
+	VBROADCASTSD constants<>+1528(SB), Y2
 	VADDPD       Y2, Y1, Y3
 	VSUBPD       Y2, Y3, Y2
 	VSUBPD       Y2, Y1, Y1
 	VMULPD       Y1, Y1, Y2
-	VBROADCASTSD constants<>+1504(SB), Y4
-	VBROADCASTSD constants<>+1512(SB), Y5
-	VFMADD231PD  Y2, Y4, Y5
-	VBROADCASTSD constants<>+1520(SB), Y4
-	VFMADD231PD  Y2, Y5, Y4
-	VBROADCASTSD constants<>+1528(SB), Y5
-	VFMADD231PD  Y2, Y4, Y5
 	VBROADCASTSD constants<>+1536(SB), Y4
-	VFMADD231PD  Y2, Y5, Y4
 	VBROADCASTSD constants<>+1544(SB), Y5
 	VFMADD231PD  Y2, Y4, Y5
 	VBROADCASTSD constants<>+1552(SB), Y4
 	VFMADD231PD  Y2, Y5, Y4
-	VMULPD       Y1, Y4, Y4
 	VBROADCASTSD constants<>+1560(SB), Y5
-	VFMADD231PD  Y5, Y1, Y4
-	VBROADCASTSD constants<>+1568(SB), Y1
+	VFMADD231PD  Y2, Y4, Y5
+	VBROADCASTSD constants<>+1568(SB), Y4
+	VFMADD231PD  Y2, Y5, Y4
 	VBROADCASTSD constants<>+1576(SB), Y5
-	VFMADD231PD  Y2, Y1, Y5
-	VBROADCASTSD constants<>+1584(SB), Y1
-	VFMADD231PD  Y2, Y5, Y1
+	VFMADD231PD  Y2, Y4, Y5
+	VBROADCASTSD constants<>+1584(SB), Y4
+	VFMADD231PD  Y2, Y5, Y4
+	VMULPD       Y1, Y4, Y4
 	VBROADCASTSD constants<>+1592(SB), Y5
-	VFMADD231PD  Y2, Y1, Y5
+	VFMADD231PD  Y5, Y1, Y4
 	VBROADCASTSD constants<>+1600(SB), Y1
-	VFMADD231PD  Y2, Y5, Y1
 	VBROADCASTSD constants<>+1608(SB), Y5
 	VFMADD231PD  Y2, Y1, Y5
 	VBROADCASTSD constants<>+1616(SB), Y1
+	VFMADD231PD  Y2, Y5, Y1
+	VBROADCASTSD constants<>+1624(SB), Y5
+	VFMADD231PD  Y2, Y1, Y5
+	VBROADCASTSD constants<>+1632(SB), Y1
+	VFMADD231PD  Y2, Y5, Y1
+	VBROADCASTSD constants<>+1640(SB), Y5
+	VFMADD231PD  Y2, Y1, Y5
+	VBROADCASTSD constants<>+1648(SB), Y1
 	VFMADD231PD  Y2, Y5, Y1
 	VBROADCASTSD constants<>+112(SB), Y5
 	VFMADD231PD  Y2, Y1, Y5
@@ -5453,61 +7826,61 @@ loop149:
 	VBROADCASTSD constants<>+72(SB), Y2
 	VANDPD       Y2, Y0, Y0
 	VXORPD       Y0, Y1, Y1
-	VMOVUPS      Y1, (CX)
-	LEAQ         32(CX), CX
-	LEAQ         32(AX), AX
-	LEAQ         -4(DX), DX
-	CMPQ         DX, $+4
-	JGE          loop149
+	VMOVUPS      Y1, (DX)
+	LEAQ         32(DX), DX
+	LEAQ         32(BX), BX
+	LEAQ         -4(SI), SI
+	CMPQ         SI, $+4
+	JGE          loop306
 
-end149:
-	CMPQ         DX, $+0
-	JLE          end214
+end306:
+	CMPQ         SI, $+0
+	JLE          end371
 	LEAQ         constants<>+32(SB), R15
-	NEGQ         DX
-	VMOVUPS      (R15)(DX*8), Y0
-	NEGQ         DX
-	VMASKMOVPD   (AX), Y0, Y1
+	NEGQ         SI
+	VMOVUPS      (R15)(SI*8), Y0
+	NEGQ         SI
+	VMASKMOVPD   (BX), Y0, Y1
 	VBROADCASTSD constants<>+88(SB), Y2
 	VANDPD       Y2, Y1, Y2
 	VBROADCASTSD constants<>+504(SB), Y3
 	VMULPD       Y3, Y2, Y3
 	VROUNDPD     $0x08, Y3, Y3
-	VBROADCASTSD constants<>+1488(SB), Y4
+	VBROADCASTSD constants<>+1520(SB), Y4
 	VFMADD231PD  Y4, Y3, Y2
-	VBROADCASTSD constants<>+1496(SB), Y3
+	VBROADCASTSD constants<>+1528(SB), Y3
 	VADDPD       Y3, Y2, Y4
 	VSUBPD       Y3, Y4, Y3
 	VSUBPD       Y3, Y2, Y2
 	VMULPD       Y2, Y2, Y3
-	VBROADCASTSD constants<>+1504(SB), Y5
-	VBROADCASTSD constants<>+1512(SB), Y6
-	VFMADD231PD  Y3, Y5, Y6
-	VBROADCASTSD constants<>+1520(SB), Y5
-	VFMADD231PD  Y3, Y6, Y5
-	VBROADCASTSD constants<>+1528(SB), Y6
-	VFMADD231PD  Y3, Y5, Y6
 	VBROADCASTSD constants<>+1536(SB), Y5
-	VFMADD231PD  Y3, Y6, Y5
 	VBROADCASTSD constants<>+1544(SB), Y6
 	VFMADD231PD  Y3, Y5, Y6
 	VBROADCASTSD constants<>+1552(SB), Y5
 	VFMADD231PD  Y3, Y6, Y5
-	VMULPD       Y2, Y5, Y5
 	VBROADCASTSD constants<>+1560(SB), Y6
-	VFMADD231PD  Y6, Y2, Y5
-	VBROADCASTSD constants<>+1568(SB), Y2
+	VFMADD231PD  Y3, Y5, Y6
+	VBROADCASTSD constants<>+1568(SB), Y5
+	VFMADD231PD  Y3, Y6, Y5
 	VBROADCASTSD constants<>+1576(SB), Y6
-	VFMADD231PD  Y3, Y2, Y6
-	VBROADCASTSD constants<>+1584(SB), Y2
-	VFMADD231PD  Y3, Y6, Y2
+	VFMADD231PD  Y3, Y5, Y6
+	VBROADCASTSD constants<>+1584(SB), Y5
+	VFMADD231PD  Y3, Y6, Y5
+	VMULPD       Y2, Y5, Y5
 	VBROADCASTSD constants<>+1592(SB), Y6
-	VFMADD231PD  Y3, Y2, Y6
+	VFMADD231PD  Y6, Y2, Y5
 	VBROADCASTSD constants<>+1600(SB), Y2
-	VFMADD231PD  Y3, Y6, Y2
 	VBROADCASTSD constants<>+1608(SB), Y6
 	VFMADD231PD  Y3, Y2, Y6
 	VBROADCASTSD constants<>+1616(SB), Y2
+	VFMADD231PD  Y3, Y6, Y2
+	VBROADCASTSD constants<>+1624(SB), Y6
+	VFMADD231PD  Y3, Y2, Y6
+	VBROADCASTSD constants<>+1632(SB), Y2
+	VFMADD231PD  Y3, Y6, Y2
+	VBROADCASTSD constants<>+1640(SB), Y6
+	VFMADD231PD  Y3, Y2, Y6
+	VBROADCASTSD constants<>+1648(SB), Y2
 	VFMADD231PD  Y3, Y6, Y2
 	VBROADCASTSD constants<>+112(SB), Y6
 	VFMADD231PD  Y3, Y2, Y6
@@ -5526,179 +7899,307 @@ end149:
 	VBROADCASTSD constants<>+72(SB), Y3
 	VANDPD       Y3, Y1, Y1
 	VXORPD       Y1, Y2, Y2
-	VMASKMOVPD   Y2, Y0, (CX)
+	VMASKMOVPD   Y2, Y0, (DX)
 
-end214:
+end371:
 	VZEROUPPER
 	RET
 
 // func avx2CosPi32(dst []float32, a []float32)
 // Requires: AVX, AVX2, FMA3
-TEXT ·avx2CosPi32(SB), $128-48
-	MOVQ         a_base+24(FP), AX
-	MOVQ         $+24, BX
-	MOVQ         a_len+32(FP), CX
-	CMPQ         CX, $+1
-	JNE          end3
-	VBROADCASTSS (AX), Y0
-	LEAQ         32(SP), CX
-	ANDQ         $-32, CX
-	MOVQ         CX, AX
-	VMOVUPS      Y0, (AX)
-	VMOVUPS      Y0, 32(AX)
-	VMOVUPS      Y0, 64(AX)
-	MOVQ         $+0, BX
+TEXT ·avx2CosPi32(SB), $608-48
+	LEAQ         224(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         a_base+24(FP), BX
+	MOVQ         $+48, CX
+	MOVQ         a_len+32(FP), DX
+	CMPQ         DX, $+1
+	JNE          end4
+	VBROADCASTSS (BX), Y0
+	LEAQ         32(SP), DX
+	ANDQ         $-32, DX
+	MOVQ         DX, BX
+	VMOVUPS      Y0, (BX)
+	VMOVUPS      Y0, 32(BX)
+	VMOVUPS      Y0, 64(BX)
+	VMOVUPS      Y0, 96(BX)
+	VMOVUPS      Y0, 128(BX)
+	VMOVUPS      Y0, 160(BX)
+	MOVQ         $+0, CX
 
-end3:
-	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
-	CMPQ DX, $+24
-	JLT  end14
+end4:
+	MOVQ dst_base+0(FP), DX
+	MOVQ dst_len+8(FP), SI
+	CMPQ SI, $+48
+	JLT  end18
 
-loop14:
-	VMOVUPS      (AX), Y0
-	VMOVUPS      32(AX), Y1
-	VMOVUPS      64(AX), Y2
-	VBROADCASTSS constants<>+200(SB), Y3
-	VMULPS       Y3, Y0, Y4
-	VMULPS       Y3, Y1, Y5
-	VMULPS       Y3, Y2, Y3
-	VROUNDPS     $0x08, Y4, Y4
-	VROUNDPS     $0x08, Y5, Y5
-	VROUNDPS     $0x08, Y3, Y3
-	VBROADCASTSS constants<>+1392(SB), Y6
-	VFMADD231PS  Y6, Y4, Y0
-	VFMADD231PS  Y6, Y5, Y1
-	VFMADD231PS  Y6, Y3, Y2
-	VBROADCASTSS constants<>+1624(SB), Y3
-	VADDPS       Y3, Y0, Y4
-	VADDPS       Y3, Y1, Y5
-	VADDPS       Y3, Y2, Y6
-	VSUBPS       Y3, Y4, Y7
-	VSUBPS       Y3, Y5, Y8
-	VSUBPS       Y3, Y6, Y3
-	VSUBPS       Y7, Y0, Y0
-	VSUBPS       Y8, Y1, Y1
-	VSUBPS       Y3, Y2, Y2
-	VMULPS       Y0, Y0, Y3
-	VMULPS       Y1, Y1, Y7
-	VMULPS       Y2, Y2, Y8
-	VBROADCASTSS constants<>+1408(SB), Y9
-	VBROADCASTSS constants<>+1416(SB), Y10
-	VMOVAPS      Y10, Y11
-	VFMADD231PS  Y3, Y9, Y11
-	VMOVAPS      Y10, Y12
-	VFMADD231PS  Y7, Y9, Y12
-	VFMADD231PS  Y8, Y9, Y10
-	VBROADCASTSS constants<>+1424(SB), Y9
-	VFMADD213PS  Y9, Y3, Y11
-	VFMADD213PS  Y9, Y7, Y12
-	VFMADD231PS  Y8, Y10, Y9
-	VBROADCASTSS constants<>+1432(SB), Y10
-	VFMADD213PS  Y10, Y3, Y11
-	VFMADD213PS  Y10, Y7, Y12
-	VFMADD231PS  Y8, Y9, Y10
-	VBROADCASTSS constants<>+1440(SB), Y9
-	VFMADD213PS  Y9, Y3, Y11
-	VFMADD213PS  Y9, Y7, Y12
-	VFMADD231PS  Y8, Y10, Y9
-	VMULPS       Y0, Y11, Y11
-	VMULPS       Y1, Y12, Y12
-	VMULPS       Y2, Y9, Y9
-	VBROADCASTSS constants<>+1448(SB), Y10
-	VFMADD231PS  Y10, Y0, Y11
-	VFMADD231PS  Y10, Y1, Y12
-	VFMADD231PS  Y10, Y2, Y9
-	VBROADCASTSS constants<>+1456(SB), Y0
-	VBROADCASTSS constants<>+1464(SB), Y1
+loop18:
+	VMOVUPS      (BX), Y0
+	VMOVUPS      32(BX), Y1
+	VMOVUPS      64(BX), Y2
+	VMOVUPS      96(BX), Y3
+	VMOVUPS      128(BX), Y4
+	VMOVUPS      160(BX), Y5
+	VBROADCASTSS constants<>+200(SB), Y6
+	VMULPS       Y6, Y0, Y7
+	VMULPS       Y6, Y1, Y8
+	VMULPS       Y6, Y2, Y9
+	VMULPS       Y6, Y3, Y10
+	VMULPS       Y6, Y4, Y11
+	VMULPS       Y6, Y5, Y6
+	VROUNDPS     $0x08, Y7, Y7
+	VROUNDPS     $0x08, Y8, Y8
+	VROUNDPS     $0x08, Y9, Y9
+	VROUNDPS     $0x08, Y10, Y10
+	VROUNDPS     $0x08, Y11, Y11
+	VROUNDPS     $0x08, Y6, Y6
+	VBROADCASTSS constants<>+1424(SB), Y12
+	VFMADD231PS  Y12, Y7, Y0
+	VFMADD231PS  Y12, Y8, Y1
+	VFMADD231PS  Y12, Y9, Y2
+	VFMADD231PS  Y12, Y10, Y3
+	VFMADD231PS  Y12, Y11, Y4
+	VFMADD231PS  Y12, Y6, Y5
+	VBROADCASTSS constants<>+1656(SB), Y6
+	VADDPS       Y6, Y0, Y7
+	VADDPS       Y6, Y1, Y8
+	VADDPS       Y6, Y2, Y9
+	VADDPS       Y6, Y3, Y10
+	VADDPS       Y6, Y4, Y11
+	VADDPS       Y6, Y5, Y12
+	VSUBPS       Y6, Y7, Y13
+	VSUBPS       Y6, Y8, Y14
+	VSUBPS       Y6, Y9, Y15
+	VMOVUPS      Y9, (AX)
+	VSUBPS       Y6, Y10, Y9
+	VMOVUPS      Y10, 32(AX)
+	VSUBPS       Y6, Y11, Y10
+	VSUBPS       Y6, Y12, Y6
+	VSUBPS       Y13, Y0, Y0
+	VSUBPS       Y14, Y1, Y1
+	VSUBPS       Y15, Y2, Y2
+	VSUBPS       Y9, Y3, Y3
+	VSUBPS       Y10, Y4, Y4
+	VSUBPS       Y6, Y5, Y5
+	VMULPS       Y0, Y0, Y6
+	VMULPS       Y1, Y1, Y9
+	VMULPS       Y2, Y2, Y10
+	VMULPS       Y3, Y3, Y13
+	VMULPS       Y4, Y4, Y14
+	VMULPS       Y5, Y5, Y15
+	VMOVUPS      Y12, 64(AX)
+	VBROADCASTSS constants<>+1440(SB), Y12
+	VMOVUPS      Y11, 96(AX)
+	VBROADCASTSS constants<>+1448(SB), Y11
+	VMOVUPS      Y8, 128(AX)
+	VMOVAPS      Y11, Y8
+	VFMADD231PS  Y6, Y12, Y8
+	VMOVUPS      Y7, 160(AX)
+	VMOVAPS      Y11, Y7
+	VFMADD231PS  Y9, Y12, Y7
+	VMOVUPS      Y5, 192(AX)
+	VMOVAPS      Y11, Y5
+	VFMADD231PS  Y10, Y12, Y5
+	VMOVUPS      Y4, 224(AX)
+	VMOVAPS      Y11, Y4
+	VFMADD231PS  Y13, Y12, Y4
+	VMOVUPS      Y3, 256(AX)
+	VMOVAPS      Y11, Y3
+	VFMADD231PS  Y14, Y12, Y3
+	VFMADD231PS  Y15, Y12, Y11
+	VBROADCASTSS constants<>+1456(SB), Y12
+	VFMADD213PS  Y12, Y6, Y8
+	VFMADD213PS  Y12, Y9, Y7
+	VFMADD213PS  Y12, Y10, Y5
+	VFMADD213PS  Y12, Y13, Y4
+	VFMADD213PS  Y12, Y14, Y3
+	VFMADD231PS  Y15, Y11, Y12
+	VBROADCASTSS constants<>+1464(SB), Y11
+	VFMADD213PS  Y11, Y6, Y8
+	VFMADD213PS  Y11, Y9, Y7
+	VFMADD213PS  Y11, Y10, Y5
+	VFMADD213PS  Y11, Y13, Y4
+	VFMADD213PS  Y11, Y14, Y3
+	VFMADD231PS  Y15, Y12, Y11
+	VBROADCASTSS constants<>+1472(SB), Y12
+	VFMADD213PS  Y12, Y6, Y8
+	VFMADD213PS  Y12, Y9, Y7
+	VFMADD213PS  Y12, Y10, Y5
+	VFMADD213PS  Y12, Y13, Y4
+	VFMADD213PS  Y12, Y14, Y3
+	VFMADD231PS  Y15, Y11, Y12
+	VMULPS       Y0, Y8, Y8
+	VMULPS       Y1, Y7, Y7
+	VMULPS       Y2, Y5, Y5
+	VMOVUPS      256(AX), Y11
+	VMULPS       Y11, Y4, Y4
+	VMOVUPS      Y15, 288(AX)
+	VMOVUPS      224(AX), Y15
+	VMULPS       Y15, Y3, Y3
+	VMOVUPS      Y14, 320(AX)
+	VMOVUPS      192(AX), Y14
+	VMULPS       Y14, Y12, Y12
+	VMOVUPS      Y13, 352(AX)
+	VBROADCASTSS constants<>+1480(SB), Y13
+	VFMADD231PS  Y13, Y0, Y8
+	VFMADD231PS  Y13, Y1, Y7
+	VFMADD231PS  Y13, Y2, Y5
+	VFMADD231PS  Y13, Y11, Y4
+	VFMADD231PS  Y13, Y15, Y3
+	VFMADD231PS  Y13, Y14, Y12
+	VBROADCASTSS constants<>+1488(SB), Y0
+	VBROADCASTSS constants<>+1496(SB), Y1
 	VMOVAPS      Y1, Y2
-	VFMADD231PS  Y3, Y0, Y2
-	VMOVAPS      Y1, Y10
-	VFMADD231PS  Y7, Y0, Y10
-	VFMADD231PS  Y8, Y0, Y1
-	VBROADCASTSS constants<>+1472(SB), Y0
-	VFMADD213PS  Y0, Y3, Y2
-	VFMADD213PS  Y0, Y7, Y10
-	VFMADD231PS  Y8, Y1, Y0
-	VBROADCASTSS constants<>+1480(SB), Y1
-	VFMADD213PS  Y1, Y3, Y2
-	VFMADD213PS  Y1, Y7, Y10
-	VFMADD231PS  Y8, Y0, Y1
+	VFMADD231PS  Y6, Y0, Y2
+	VMOVAPS      Y1, Y11
+	VFMADD231PS  Y9, Y0, Y11
+	VMOVAPS      Y1, Y13
+	VFMADD231PS  Y10, Y0, Y13
+	VMOVUPS      352(AX), Y14
+	VMOVAPS      Y1, Y15
+	VFMADD231PS  Y14, Y0, Y15
+	VMOVUPS      Y12, 192(AX)
+	VMOVUPS      320(AX), Y12
+	VMOVUPS      Y3, 224(AX)
+	VMOVAPS      Y1, Y3
+	VFMADD231PS  Y12, Y0, Y3
+	VMOVUPS      Y4, 256(AX)
+	VMOVUPS      288(AX), Y4
+	VFMADD231PS  Y4, Y0, Y1
+	VBROADCASTSS constants<>+1504(SB), Y0
+	VFMADD213PS  Y0, Y6, Y2
+	VFMADD213PS  Y0, Y9, Y11
+	VFMADD213PS  Y0, Y10, Y13
+	VFMADD213PS  Y0, Y14, Y15
+	VFMADD213PS  Y0, Y12, Y3
+	VFMADD231PS  Y4, Y1, Y0
+	VBROADCASTSS constants<>+1512(SB), Y1
+	VFMADD213PS  Y1, Y6, Y2
+	VFMADD213PS  Y1, Y9, Y11
+	VFMADD213PS  Y1, Y10, Y13
+	VFMADD213PS  Y1, Y14, Y15
+	VFMADD213PS  Y1, Y12, Y3
+	VFMADD231PS  Y4, Y0, Y1
 	VBROADCASTSS constants<>+104(SB), Y0
-	VFMADD213PS  Y0, Y3, Y2
-	VFMADD213PS  Y0, Y7, Y10
-	VFMADD231PS  Y8, Y1, Y0
-	VPSLLD       $0x1f, Y4, Y1
-	VPSLLD       $0x1f, Y5, Y3
-	VPSLLD       $0x1f, Y6, Y7
-	VBROADCASTSS constants<>+104(SB), Y8
-	VORPS        Y8, Y1, Y1
-	VORPS        Y8, Y3, Y3
-	VORPS        Y8, Y7, Y7
-	VBROADCASTSS constants<>+96(SB), Y8
-	VCMPPS       $0x11, Y8, Y1, Y1
-	VCMPPS       $0x11, Y8, Y3, Y3
-	VCMPPS       $0x11, Y8, Y7, Y7
-	VBLENDVPS    Y1, Y2, Y11, Y1
-	VBLENDVPS    Y3, Y10, Y12, Y3
-	VBLENDVPS    Y7, Y0, Y9, Y7
-	VPSLLD       $0x1e, Y4, Y4
+	VFMADD213PS  Y0, Y6, Y2
+	VFMADD213PS  Y0, Y9, Y11
+	VFMADD213PS  Y0, Y10, Y13
+	VFMADD213PS  Y0, Y14, Y15
+	VFMADD213PS  Y0, Y12, Y3
+	VFMADD231PS  Y4, Y1, Y0
+	VMOVUPS      160(AX), Y1
+	VPSLLD       $0x1f, Y1, Y1
+	VMOVUPS      128(AX), Y4
+	VPSLLD       $0x1f, Y4, Y4
+	VMOVUPS      (AX), Y6
+	VPSLLD       $0x1f, Y6, Y6
+	VMOVUPS      32(AX), Y9
+	VPSLLD       $0x1f, Y9, Y9
+	VMOVUPS      96(AX), Y10
+	VPSLLD       $0x1f, Y10, Y10
+	VMOVUPS      64(AX), Y12
+	VPSLLD       $0x1f, Y12, Y12
+	VBROADCASTSS constants<>+104(SB), Y14
+	VORPS        Y14, Y1, Y1
+	VORPS        Y14, Y4, Y4
+	VORPS        Y14, Y6, Y6
+	VORPS        Y14, Y9, Y9
+	VORPS        Y14, Y10, Y10
+	VORPS        Y14, Y12, Y12
+	VBROADCASTSS constants<>+96(SB), Y14
+	VCMPPS       $0x11, Y14, Y1, Y1
+	VBLENDVPS    Y1, Y2, Y8, Y1
+	VCMPPS       $0x11, Y14, Y4, Y4
+	VBLENDVPS    Y4, Y11, Y7, Y4
+	VCMPPS       $0x11, Y14, Y6, Y6
+	VBLENDVPS    Y6, Y13, Y5, Y6
+	VCMPPS       $0x11, Y14, Y9, Y9
+	VMOVUPS      256(AX), Y2
+	VBLENDVPS    Y9, Y15, Y2, Y9
+	VCMPPS       $0x11, Y14, Y10, Y10
+	VMOVUPS      224(AX), Y2
+	VBLENDVPS    Y10, Y3, Y2, Y10
+	VCMPPS       $0x11, Y14, Y12, Y12
+	VMOVUPS      192(AX), Y2
+	VBLENDVPS    Y12, Y0, Y2, Y12
+	VMOVUPS      160(AX), Y0
+	VPSLLD       $0x1e, Y0, Y0
+	VMOVUPS      128(AX), Y2
+	VPSLLD       $0x1e, Y2, Y2
+	VMOVUPS      (AX), Y3
+	VPSLLD       $0x1e, Y3, Y3
+	VMOVUPS      32(AX), Y5
 	VPSLLD       $0x1e, Y5, Y5
-	VPSLLD       $0x1e, Y6, Y6
-	VBROADCASTSS constants<>+64(SB), Y0
-	VANDPS       Y0, Y4, Y4
-	VANDPS       Y0, Y5, Y5
-	VANDPS       Y0, Y6, Y6
-	VXORPS       Y4, Y1, Y1
-	VXORPS       Y5, Y3, Y3
-	VXORPS       Y6, Y7, Y7
+	VMOVUPS      96(AX), Y7
+	VPSLLD       $0x1e, Y7, Y7
+	VMOVUPS      64(AX), Y8
+	VPSLLD       $0x1e, Y8, Y8
+	VBROADCASTSS constants<>+64(SB), Y11
+	VANDPS       Y11, Y0, Y0
+	VANDPS       Y11, Y2, Y2
+	VANDPS       Y11, Y3, Y3
+	VANDPS       Y11, Y5, Y5
+	VANDPS       Y11, Y7, Y7
+	VANDPS       Y11, Y8, Y8
+	VXORPS       Y0, Y1, Y1
+	VXORPS       Y2, Y4, Y4
+	VXORPS       Y3, Y6, Y6
+	VXORPS       Y5, Y9, Y9
+	VXORPS       Y7, Y10, Y10
+	VXORPS       Y8, Y12, Y12
 	VBROADCASTSS constants<>+96(SB), Y0
 	VADDPS       Y0, Y1, Y1
-	VADDPS       Y0, Y3, Y3
-	VADDPS       Y0, Y7, Y7
-	VMOVUPS      Y1, (CX)
-	VMOVUPS      Y3, 32(CX)
-	VMOVUPS      Y7, 64(CX)
-	LEAQ         96(CX), CX
-	LEAQ         (AX)(BX*4), AX
-	LEAQ         -24(DX), DX
-	CMPQ         DX, $+24
-	JGE          loop14
+	VADDPS       Y0, Y4, Y4
+	VADDPS       Y0, Y6, Y6
+	VADDPS       Y0, Y9, Y9
+	VADDPS       Y0, Y10, Y10
+	VADDPS       Y0, Y12, Y12
+	VMOVUPS      Y1, (DX)
+	VMOVUPS      Y4, 32(DX)
+	VMOVUPS      Y6, 64(DX)
+	VMOVUPS      Y9, 96(DX)
+	VMOVUPS      Y10, 128(DX)
+	VMOVUPS      Y12, 160(DX)
+	LEAQ         192(DX), DX
+	LEAQ         (BX)(CX*4), BX
+	LEAQ         -48(SI), SI
+	CMPQ         SI, $+48
+	JGE          loop18
 
-end14:
-	CMPQ DX, $+8
-	JLT  end118
+end18:
+	CMPQ SI, $+8
+	JLT  end239
 
-loop118:
-	VMOVUPS      (AX), Y0
+loop239:
+	VMOVUPS      (BX), Y0
 	VBROADCASTSS constants<>+200(SB), Y1
 	VMULPS       Y1, Y0, Y1
 	VROUNDPS     $0x08, Y1, Y1
-	VBROADCASTSS constants<>+1392(SB), Y2
+	VBROADCASTSS constants<>+1424(SB), Y2
 	VFMADD231PS  Y2, Y1, Y0
-	VBROADCASTSS constants<>+1624(SB), Y1
+	VBROADCASTSS constants<>+1656(SB), Y1
 	VADDPS       Y1, Y0, Y2
 	VSUBPS       Y1, Y2, Y1
 	VSUBPS       Y1, Y0, Y0
 	VMULPS       Y0, Y0, Y1
-	VBROADCASTSS constants<>+1408(SB), Y3
-	VBROADCASTSS constants<>+1416(SB), Y4
-	VFMADD231PS  Y1, Y3, Y4
-	VBROADCASTSS constants<>+1424(SB), Y3
-	VFMADD231PS  Y1, Y4, Y3
-	VBROADCASTSS constants<>+1432(SB), Y4
-	VFMADD231PS  Y1, Y3, Y4
 	VBROADCASTSS constants<>+1440(SB), Y3
+	VBROADCASTSS constants<>+1448(SB), Y4
+	VFMADD231PS  Y1, Y3, Y4
+	VBROADCASTSS constants<>+1456(SB), Y3
+	VFMADD231PS  Y1, Y4, Y3
+	VBROADCASTSS constants<>+1464(SB), Y4
+	VFMADD231PS  Y1, Y3, Y4
+	VBROADCASTSS constants<>+1472(SB), Y3
 	VFMADD231PS  Y1, Y4, Y3
 	VMULPS       Y0, Y3, Y3
-	VBROADCASTSS constants<>+1448(SB), Y4
-	VFMADD231PS  Y4, Y0, Y3
-	VBROADCASTSS constants<>+1456(SB), Y0
-	VBROADCASTSS constants<>+1464(SB), Y4
-	VFMADD231PS  Y1, Y0, Y4
-	VBROADCASTSS constants<>+1472(SB), Y0
-	VFMADD231PS  Y1, Y4, Y0
 	VBROADCASTSS constants<>+1480(SB), Y4
+	VFMADD231PS  Y4, Y0, Y3
+	VBROADCASTSS constants<>+1488(SB), Y0
+	VBROADCASTSS constants<>+1496(SB), Y4
+	VFMADD231PS  Y1, Y0, Y4
+	VBROADCASTSS constants<>+1504(SB), Y0
+	VFMADD231PS  Y1, Y4, Y0
+	VBROADCASTSS constants<>+1512(SB), Y4
 	VFMADD231PS  Y1, Y0, Y4
 	VBROADCASTSS constants<>+104(SB), Y0
 	VFMADD231PS  Y1, Y4, Y0
@@ -5714,49 +8215,49 @@ loop118:
 	VXORPS       Y2, Y1, Y1
 	VBROADCASTSS constants<>+96(SB), Y0
 	VADDPS       Y0, Y1, Y1
-	VMOVUPS      Y1, (CX)
-	LEAQ         32(CX), CX
-	LEAQ         32(AX), AX
-	LEAQ         -8(DX), DX
-	CMPQ         DX, $+8
-	JGE          loop118
+	VMOVUPS      Y1, (DX)
+	LEAQ         32(DX), DX
+	LEAQ         32(BX), BX
+	LEAQ         -8(SI), SI
+	CMPQ         SI, $+8
+	JGE          loop239
 
-end118:
-	CMPQ         DX, $+0
-	JLE          end168
+end239:
+	CMPQ         SI, $+0
+	JLE          end289
 	LEAQ         constants<>+32(SB), R15
-	NEGQ         DX
-	VMOVUPS      (R15)(DX*4), Y0
-	NEGQ         DX
-	VMASKMOVPS   (AX), Y0, Y1
+	NEGQ         SI
+	VMOVUPS      (R15)(SI*4), Y0
+	NEGQ         SI
+	VMASKMOVPS   (BX), Y0, Y1
 	VBROADCASTSS constants<>+200(SB), Y2
 	VMULPS       Y2, Y1, Y2
 	VROUNDPS     $0x08, Y2, Y2
-	VBROADCASTSS constants<>+1392(SB), Y3
+	VBROADCASTSS constants<>+1424(SB), Y3
 	VFMADD231PS  Y3, Y2, Y1
-	VBROADCASTSS constants<>+1624(SB), Y2
+	VBROADCASTSS constants<>+1656(SB), Y2
 	VADDPS       Y2, Y1, Y3
 	VSUBPS       Y2, Y3, Y2
 	VSUBPS       Y2, Y1, Y1
 	VMULPS       Y1, Y1, Y2
-	VBROADCASTSS constants<>+1408(SB), Y4
-	VBROADCASTSS constants<>+1416(SB), Y5
-	VFMADD231PS  Y2, Y4, Y5
-	VBROADCASTSS constants<>+1424(SB), Y4
-	VFMADD231PS  Y2, Y5, Y4
-	VBROADCASTSS constants<>+1432(SB), Y5
-	VFMADD231PS  Y2, Y4, Y5
 	VBROADCASTSS constants<>+1440(SB), Y4
+	VBROADCASTSS constants<>+1448(SB), Y5
+	VFMADD231PS  Y2, Y4, Y5
+	VBROADCASTSS constants<>+1456(SB), Y4
+	VFMADD231PS  Y2, Y5, Y4
+	VBROADCASTSS constants<>+1464(SB), Y5
+	VFMADD231PS  Y2, Y4, Y5
+	VBROADCASTSS constants<>+1472(SB), Y4
 	VFMADD231PS  Y2, Y5, Y4
 	VMULPS       Y1, Y4, Y4
-	VBROADCASTSS constants<>+1448(SB), Y5
-	VFMADD231PS  Y5, Y1, Y4
-	VBROADCASTSS constants<>+1456(SB), Y1
-	VBROADCASTSS constants<>+1464(SB), Y5
-	VFMADD231PS  Y2, Y1, Y5
-	VBROADCASTSS constants<>+1472(SB), Y1
-	VFMADD231PS  Y2, Y5, Y1
 	VBROADCASTSS constants<>+1480(SB), Y5
+	VFMADD231PS  Y5, Y1, Y4
+	VBROADCASTSS constants<>+1488(SB), Y1
+	VBROADCASTSS constants<>+1496(SB), Y5
+	VFMADD231PS  Y2, Y1, Y5
+	VBROADCASTSS constants<>+1504(SB), Y1
+	VFMADD231PS  Y2, Y5, Y1
+	VBROADCASTSS constants<>+1512(SB), Y5
 	VFMADD231PS  Y2, Y1, Y5
 	VBROADCASTSS constants<>+104(SB), Y1
 	VFMADD231PS  Y2, Y5, Y1
@@ -5772,209 +8273,352 @@ end118:
 	VXORPS       Y3, Y2, Y2
 	VBROADCASTSS constants<>+96(SB), Y1
 	VADDPS       Y1, Y2, Y2
-	VMASKMOVPS   Y2, Y0, (CX)
+	VMASKMOVPS   Y2, Y0, (DX)
 
-end168:
+end289:
 	VZEROUPPER
 	RET
 
 // func avx2CosPi64(dst []float64, a []float64)
 // Requires: AVX, AVX2, FMA3
-TEXT ·avx2CosPi64(SB), $128-48
-	MOVQ         a_base+24(FP), AX
-	MOVQ         $+12, BX
-	MOVQ         a_len+32(FP), CX
-	CMPQ         CX, $+1
-	JNE          end3
-	VBROADCASTSD (AX), Y0
-	LEAQ         32(SP), CX
-	ANDQ         $-32, CX
-	MOVQ         CX, AX
-	VMOVUPS      Y0, (AX)
-	VMOVUPS      Y0, 32(AX)
-	VMOVUPS      Y0, 64(AX)
-	MOVQ         $+0, BX
+TEXT ·avx2CosPi64(SB), $608-48
+	LEAQ         224(SP), AX
+	ANDQ         $-32, AX
+	MOVQ         a_base+24(FP), BX
+	MOVQ         $+24, CX
+	MOVQ         a_len+32(FP), DX
+	CMPQ         DX, $+1
+	JNE          end4
+	VBROADCASTSD (BX), Y0
+	LEAQ         32(SP), DX
+	ANDQ         $-32, DX
+	MOVQ         DX, BX
+	VMOVUPS      Y0, (BX)
+	VMOVUPS      Y0, 32(BX)
+	VMOVUPS      Y0, 64(BX)
+	VMOVUPS      Y0, 96(BX)
+	VMOVUPS      Y0, 128(BX)
+	VMOVUPS      Y0, 160(BX)
+	MOVQ         $+0, CX
 
-end3:
-	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
-	CMPQ DX, $+12
-	JLT  end14
+end4:
+	MOVQ dst_base+0(FP), DX
+	MOVQ dst_len+8(FP), SI
+	CMPQ SI, $+24
+	JLT  end18
 
-loop14:
-	VMOVUPS      (AX), Y0
-	VMOVUPS      32(AX), Y1
-	VMOVUPS      64(AX), Y2
-	VBROADCASTSD constants<>+504(SB), Y3
-	VMULPD       Y3, Y0, Y4
-	VMULPD       Y3, Y1, Y5
-	VMULPD       Y3, Y2, Y3
-	VROUNDPD     $0x08, Y4, Y4
-	VROUNDPD     $0x08, Y5, Y5
-	VROUNDPD     $0x08, Y3, Y3
-	VBROADCASTSD constants<>+1488(SB), Y6
-	VFMADD231PD  Y6, Y4, Y0
-	VFMADD231PD  Y6, Y5, Y1
-	VFMADD231PD  Y6, Y3, Y2
-	VBROADCASTSD constants<>+1632(SB), Y3
-	VADDPD       Y3, Y0, Y4
-	VADDPD       Y3, Y1, Y5
-	VADDPD       Y3, Y2, Y6
-	VSUBPD       Y3, Y4, Y7
-	VSUBPD       Y3, Y5, Y8
-	VSUBPD       Y3, Y6, Y3
-	VSUBPD       Y7, Y0, Y0
-	VSUBPD       Y8, Y1, Y1
-	VSUBPD       Y3, Y2, Y2
-	VMULPD       Y0, Y0, Y3
-	VMULPD       Y1, Y1, Y7
-	VMULPD       Y2, Y2, Y8
-	VBROADCASTSD constants<>+1504(SB), Y9
-	VBROADCASTSD constants<>+1512(SB), Y10
-	VMOVAPS      Y10, Y11
-	VFMADD231PD  Y3, Y9, Y11
-	VMOVAPS      Y10, Y12
-	VFMADD231PD  Y7, Y9, Y12
-	VFMADD231PD  Y8, Y9, Y10
-	VBROADCASTSD constants<>+1520(SB), Y9
-	VFMADD213PD  Y9, Y3, Y11
-	VFMADD213PD  Y9, Y7, Y12
-	VFMADD231PD  Y8, Y10, Y9
-	VBROADCASTSD constants<>+1528(SB), Y10
-	VFMADD213PD  Y10, Y3, Y11
-	VFMADD213PD  Y10, Y7, Y12
-	VFMADD231PD  Y8, Y9, Y10
-	VBROADCASTSD constants<>+1536(SB), Y9
-	VFMADD213PD  Y9, Y3, Y11
-	VFMADD213PD  Y9, Y7, Y12
-	VFMADD231PD  Y8, Y10, Y9
-	VBROADCASTSD constants<>+1544(SB), Y10
-	VFMADD213PD  Y10, Y3, Y11
-	VFMADD213PD  Y10, Y7, Y12
-	VFMADD231PD  Y8, Y9, Y10
-	VBROADCASTSD constants<>+1552(SB), Y9
-	VFMADD213PD  Y9, Y3, Y11
-	VFMADD213PD  Y9, Y7, Y12
-	VFMADD231PD  Y8, Y10, Y9
-	VMULPD       Y0, Y11, Y11
-	VMULPD       Y1, Y12, Y12
-	VMULPD       Y2, Y9, Y9
-	VBROADCASTSD constants<>+1560(SB), Y10
-	VFMADD231PD  Y10, Y0, Y11
-	VFMADD231PD  Y10, Y1, Y12
-	VFMADD231PD  Y10, Y2, Y9
-	VBROADCASTSD constants<>+1568(SB), Y0
-	VBROADCASTSD constants<>+1576(SB), Y1
-	VMOVAPS      Y1, Y2
-	VFMADD231PD  Y3, Y0, Y2
-	VMOVAPS      Y1, Y10
-	VFMADD231PD  Y7, Y0, Y10
-	VFMADD231PD  Y8, Y0, Y1
-	VBROADCASTSD constants<>+1584(SB), Y0
-	VFMADD213PD  Y0, Y3, Y2
-	VFMADD213PD  Y0, Y7, Y10
-	VFMADD231PD  Y8, Y1, Y0
-	VBROADCASTSD constants<>+1592(SB), Y1
-	VFMADD213PD  Y1, Y3, Y2
-	VFMADD213PD  Y1, Y7, Y10
-	VFMADD231PD  Y8, Y0, Y1
+loop18:
+	VMOVUPS      (BX), Y0
+	VMOVUPS      32(BX), Y1
+	VMOVUPS      64(BX), Y2
+	VMOVUPS      96(BX), Y3
+	VMOVUPS      128(BX), Y4
+	VMOVUPS      160(BX), Y5
+	VBROADCASTSD constants<>+504(SB), Y6
+	VMULPD       Y6, Y0, Y7
+	VMULPD       Y6, Y1, Y8
+	VMULPD       Y6, Y2, Y9
+	VMULPD       Y6, Y3, Y10
+	VMULPD       Y6, Y4, Y11
+	VMULPD       Y6, Y5, Y6
+	VROUNDPD     $0x08, Y7, Y7
+	VROUNDPD     $0x08, Y8, Y8
+	VROUNDPD     $0x08, Y9, Y9
+	VROUNDPD     $0x08, Y10, Y10
+	VROUNDPD     $0x08, Y11, Y11
+	VROUNDPD     $0x08, Y6, Y6
+	VBROADCASTSD constants<>+1520(SB), Y12
+	VFMADD231PD  Y12, Y7, Y0
+	VFMADD231PD  Y12, Y8, Y1
+	VFMADD231PD  Y12, Y9, Y2
+	VFMADD231PD  Y12, Y10, Y3
+	VFMADD231PD  Y12, Y11, Y4
+	VFMADD231PD  Y12, Y6, Y5
+	VBROADCASTSD constants<>+1664(SB), Y6
+	VADDPD       Y6, Y0, Y7
+	VADDPD       Y6, Y1, Y8
+	VADDPD       Y6, Y2, Y9
+	VADDPD       Y6, Y3, Y10
+	VADDPD       Y6, Y4, Y11
+	VADDPD       Y6, Y5, Y12
+	VSUBPD       Y6, Y7, Y13
+	VSUBPD       Y6, Y8, Y14
+	VSUBPD       Y6, Y9, Y15
+	VMOVUPS      Y9, (AX)
+	VSUBPD       Y6, Y10, Y9
+	VMOVUPS      Y10, 32(AX)
+	VSUBPD       Y6, Y11, Y10
+	VSUBPD       Y6, Y12, Y6
+	VSUBPD       Y13, Y0, Y0
+	VSUBPD       Y14, Y1, Y1
+	VSUBPD       Y15, Y2, Y2
+	VSUBPD       Y9, Y3, Y3
+	VSUBPD       Y10, Y4, Y4
+	VSUBPD       Y6, Y5, Y5
+	VMULPD       Y0, Y0, Y6
+	VMULPD       Y1, Y1, Y9
+	VMULPD       Y2, Y2, Y10
+	VMULPD       Y3, Y3, Y13
+	VMULPD       Y4, Y4, Y14
+	VMULPD       Y5, Y5, Y15
+	VMOVUPS      Y12, 64(AX)
+	VBROADCASTSD constants<>+1536(SB), Y12
+	VMOVUPS      Y11, 96(AX)
+	VBROADCASTSD constants<>+1544(SB), Y11
+	VMOVUPS      Y8, 128(AX)
+	VMOVAPS      Y11, Y8
+	VFMADD231PD  Y6, Y12, Y8
+	VMOVUPS      Y7, 160(AX)
+	VMOVAPS      Y11, Y7
+	VFMADD231PD  Y9, Y12, Y7
+	VMOVUPS      Y5, 192(AX)
+	VMOVAPS      Y11, Y5
+	VFMADD231PD  Y10, Y12, Y5
+	VMOVUPS      Y4, 224(AX)
+	VMOVAPS      Y11, Y4
+	VFMADD231PD  Y13, Y12, Y4
+	VMOVUPS      Y3, 256(AX)
+	VMOVAPS      Y11, Y3
+	VFMADD231PD  Y14, Y12, Y3
+	VFMADD231PD  Y15, Y12, Y11
+	VBROADCASTSD constants<>+1552(SB), Y12
+	VFMADD213PD  Y12, Y6, Y8
+	VFMADD213PD  Y12, Y9, Y7
+	VFMADD213PD  Y12, Y10, Y5
+	VFMADD213PD  Y12, Y13, Y4
+	VFMADD213PD  Y12, Y14, Y3
+	VFMADD231PD  Y15, Y11, Y12
+	VBROADCASTSD constants<>+1560(SB), Y11
+	VFMADD213PD  Y11, Y6, Y8
+	VFMADD213PD  Y11, Y9, Y7
+	VFMADD213PD  Y11, Y10, Y5
+	VFMADD213PD  Y11, Y13, Y4
+	VFMADD213PD  Y11, Y14, Y3
+	VFMADD231PD  Y15, Y12, Y11
+	VBROADCASTSD constants<>+1568(SB), Y12
+	VFMADD213PD  Y12, Y6, Y8
+	VFMADD213PD  Y12, Y9, Y7
+	VFMADD213PD  Y12, Y10, Y5
+	VFMADD213PD  Y12, Y13, Y4
+	VFMADD213PD  Y12, Y14, Y3
+	VFMADD231PD  Y15, Y11, Y12
+	VBROADCASTSD constants<>+1576(SB), Y11
+	VFMADD213PD  Y11, Y6, Y8
+	VFMADD213PD  Y11, Y9, Y7
+	VFMADD213PD  Y11, Y10, Y5
+	VFMADD213PD  Y11, Y13, Y4
+	VFMADD213PD  Y11, Y14, Y3
+	VFMADD231PD  Y15, Y12, Y11
+	VBROADCASTSD constants<>+1584(SB), Y12
+	VFMADD213PD  Y12, Y6, Y8
+	VFMADD213PD  Y12, Y9, Y7
+	VFMADD213PD  Y12, Y10, Y5
+	VFMADD213PD  Y12, Y13, Y4
+	VFMADD213PD  Y12, Y14, Y3
+	VFMADD231PD  Y15, Y11, Y12
+	VMULPD       Y0, Y8, Y8
+	VMULPD       Y1, Y7, Y7
+	VMULPD       Y2, Y5, Y5
+	VMOVUPS      256(AX), Y11
+	VMULPD       Y11, Y4, Y4
+	VMOVUPS      Y15, 288(AX)
+	VMOVUPS      224(AX), Y15
+	VMULPD       Y15, Y3, Y3
+	VMOVUPS      Y14, 320(AX)
+	VMOVUPS      192(AX), Y14
+	VMULPD       Y14, Y12, Y12
+	VMOVUPS      Y13, 352(AX)
+	VBROADCASTSD constants<>+1592(SB), Y13
+	VFMADD231PD  Y13, Y0, Y8
+	VFMADD231PD  Y13, Y1, Y7
+	VFMADD231PD  Y13, Y2, Y5
+	VFMADD231PD  Y13, Y11, Y4
+	VFMADD231PD  Y13, Y15, Y3
+	VFMADD231PD  Y13, Y14, Y12
 	VBROADCASTSD constants<>+1600(SB), Y0
-	VFMADD213PD  Y0, Y3, Y2
-	VFMADD213PD  Y0, Y7, Y10
-	VFMADD231PD  Y8, Y1, Y0
 	VBROADCASTSD constants<>+1608(SB), Y1
-	VFMADD213PD  Y1, Y3, Y2
-	VFMADD213PD  Y1, Y7, Y10
-	VFMADD231PD  Y8, Y0, Y1
+	VMOVAPS      Y1, Y2
+	VFMADD231PD  Y6, Y0, Y2
+	VMOVAPS      Y1, Y11
+	VFMADD231PD  Y9, Y0, Y11
+	VMOVAPS      Y1, Y13
+	VFMADD231PD  Y10, Y0, Y13
+	VMOVUPS      352(AX), Y14
+	VMOVAPS      Y1, Y15
+	VFMADD231PD  Y14, Y0, Y15
+	VMOVUPS      Y12, 192(AX)
+	VMOVUPS      320(AX), Y12
+	VMOVUPS      Y3, 224(AX)
+	VMOVAPS      Y1, Y3
+	VFMADD231PD  Y12, Y0, Y3
+	VMOVUPS      Y4, 256(AX)
+	VMOVUPS      288(AX), Y4
+	VFMADD231PD  Y4, Y0, Y1
 	VBROADCASTSD constants<>+1616(SB), Y0
-	VFMADD213PD  Y0, Y3, Y2
-	VFMADD213PD  Y0, Y7, Y10
-	VFMADD231PD  Y8, Y1, Y0
+	VFMADD213PD  Y0, Y6, Y2
+	VFMADD213PD  Y0, Y9, Y11
+	VFMADD213PD  Y0, Y10, Y13
+	VFMADD213PD  Y0, Y14, Y15
+	VFMADD213PD  Y0, Y12, Y3
+	VFMADD231PD  Y4, Y1, Y0
+	VBROADCASTSD constants<>+1624(SB), Y1
+	VFMADD213PD  Y1, Y6, Y2
+	VFMADD213PD  Y1, Y9, Y11
+	VFMADD213PD  Y1, Y10, Y13
+	VFMADD213PD  Y1, Y14, Y15
+	VFMADD213PD  Y1, Y12, Y3
+	VFMADD231PD  Y4, Y0, Y1
+	VBROADCASTSD constants<>+1632(SB), Y0
+	VFMADD213PD  Y0, Y6, Y2
+	VFMADD213PD  Y0, Y9, Y11
+	VFMADD213PD  Y0, Y10, Y13
+	VFMADD213PD  Y0, Y14, Y15
+	VFMADD213PD  Y0, Y12, Y3
+	VFMADD231PD  Y4, Y1, Y0
+	VBROADCASTSD constants<>+1640(SB), Y1
+	VFMADD213PD  Y1, Y6, Y2
+	VFMADD213PD  Y1, Y9, Y11
+	VFMADD213PD  Y1, Y10, Y13
+	VFMADD213PD  Y1, Y14, Y15
+	VFMADD213PD  Y1, Y12, Y3
+	VFMADD231PD  Y4, Y0, Y1
+	VBROADCASTSD constants<>+1648(SB), Y0
+	VFMADD213PD  Y0, Y6, Y2
+	VFMADD213PD  Y0, Y9, Y11
+	VFMADD213PD  Y0, Y10, Y13
+	VFMADD213PD  Y0, Y14, Y15
+	VFMADD213PD  Y0, Y12, Y3
+	VFMADD231PD  Y4, Y1, Y0
 	VBROADCASTSD constants<>+112(SB), Y1
-	VFMADD213PD  Y1, Y3, Y2
-	VFMADD213PD  Y1, Y7, Y10
-	VFMADD231PD  Y8, Y0, Y1
-	VPSLLQ       $0x3f, Y4, Y0
-	VPSLLQ       $0x3f, Y5, Y3
-	VPSLLQ       $0x3f, Y6, Y7
-	VBROADCASTSD constants<>+112(SB), Y8
-	VORPD        Y8, Y0, Y0
-	VORPD        Y8, Y3, Y3
-	VORPD        Y8, Y7, Y7
-	VBROADCASTSD constants<>+96(SB), Y8
-	VCMPPD       $0x11, Y8, Y0, Y0
-	VCMPPD       $0x11, Y8, Y3, Y3
-	VCMPPD       $0x11, Y8, Y7, Y7
-	VBLENDVPD    Y0, Y2, Y11, Y0
-	VBLENDVPD    Y3, Y10, Y12, Y3
-	VBLENDVPD    Y7, Y1, Y9, Y7
-	VPSLLQ       $0x3e, Y4, Y4
+	VFMADD213PD  Y1, Y6, Y2
+	VFMADD213PD  Y1, Y9, Y11
+	VFMADD213PD  Y1, Y10, Y13
+	VFMADD213PD  Y1, Y14, Y15
+	VFMADD213PD  Y1, Y12, Y3
+	VFMADD231PD  Y4, Y0, Y1
+	VMOVUPS      160(AX), Y0
+	VPSLLQ       $0x3f, Y0, Y0
+	VMOVUPS      128(AX), Y4
+	VPSLLQ       $0x3f, Y4, Y4
+	VMOVUPS      (AX), Y6
+	VPSLLQ       $0x3f, Y6, Y6
+	VMOVUPS      32(AX), Y9
+	VPSLLQ       $0x3f, Y9, Y9
+	VMOVUPS      96(AX), Y10
+	VPSLLQ       $0x3f, Y10, Y10
+	VMOVUPS      64(AX), Y12
+	VPSLLQ       $0x3f, Y12, Y12
+	VBROADCASTSD constants<>+112(SB), Y14
+	VORPD        Y14, Y0, Y0
+	VORPD        Y14, Y4, Y4
+	VORPD        Y14, Y6, Y6
+	VORPD        Y14, Y9, Y9
+	VORPD        Y14, Y10, Y10
+	VORPD        Y14, Y12, Y12
+	VBROADCASTSD constants<>+96(SB), Y14
+	VCMPPD       $0x11, Y14, Y0, Y0
+	VBLENDVPD    Y0, Y2, Y8, Y0
+	VCMPPD       $0x11, Y14, Y4, Y4
+	VBLENDVPD    Y4, Y11, Y7, Y4
+	VCMPPD       $0x11, Y14, Y6, Y6
+	VBLENDVPD    Y6, Y13, Y5, Y6
+	VCMPPD       $0x11, Y14, Y9, Y9
+	VMOVUPS      256(AX), Y2
+	VBLENDVPD    Y9, Y15, Y2, Y9
+	VCMPPD       $0x11, Y14, Y10, Y10
+	VMOVUPS      224(AX), Y2
+	VBLENDVPD    Y10, Y3, Y2, Y10
+	VCMPPD       $0x11, Y14, Y12, Y12
+	VMOVUPS      192(AX), Y2
+	VBLENDVPD    Y12, Y1, Y2, Y12
+	VMOVUPS      160(AX), Y1
+	VPSLLQ       $0x3e, Y1, Y1
+	VMOVUPS      128(AX), Y2
+	VPSLLQ       $0x3e, Y2, Y2
+	VMOVUPS      (AX), Y3
+	VPSLLQ       $0x3e, Y3, Y3
+	VMOVUPS      32(AX), Y5
 	VPSLLQ       $0x3e, Y5, Y5
-	VPSLLQ       $0x3e, Y6, Y6
-	VBROADCASTSD constants<>+72(SB), Y1
-	VANDPD       Y1, Y4, Y4
-	VANDPD       Y1, Y5, Y5
-	VANDPD       Y1, Y6, Y6
-	VXORPD       Y4, Y0, Y0
-	VXORPD       Y5, Y3, Y3
-	VXORPD       Y6, Y7, Y7
+	VMOVUPS      96(AX), Y7
+	VPSLLQ       $0x3e, Y7, Y7
+	VMOVUPS      64(AX), Y8
+	VPSLLQ       $0x3e, Y8, Y8
+	VBROADCASTSD constants<>+72(SB), Y11
+	VANDPD       Y11, Y1, Y1
+	VANDPD       Y11, Y2, Y2
+	VANDPD       Y11, Y3, Y3
+	VANDPD       Y11, Y5, Y5
+	VANDPD       Y11, Y7, Y7
+	VANDPD       Y11, Y8, Y8
+	VXORPD       Y1, Y0, Y0
+	VXORPD       Y2, Y4, Y4
+	VXORPD       Y3, Y6, Y6
+	VXORPD       Y5, Y9, Y9
+	VXORPD       Y7, Y10, Y10
+	VXORPD       Y8, Y12, Y12
 	VBROADCASTSD constants<>+96(SB), Y1
 	VADDPD       Y1, Y0, Y0
-	VADDPD       Y1, Y3, Y3
-	VADDPD       Y1, Y7, Y7
-	VMOVUPS      Y0, (CX)
-	VMOVUPS      Y3, 32(CX)
-	VMOVUPS      Y7, 64(CX)
-	LEAQ         96(CX), CX
-	LEAQ         (AX)(BX*8), AX
-	LEAQ         -12(DX), DX
-	CMPQ         DX, $+12
-	JGE          loop14
+	VADDPD       Y1, Y4, Y4
+	VADDPD       Y1, Y6, Y6
+	VADDPD       Y1, Y9, Y9
+	VADDPD       Y1, Y10, Y10
+	VADDPD       Y1, Y12, Y12
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y4, 32(DX)
+	VMOVUPS      Y6, 64(DX)
+	VMOVUPS      Y9, 96(DX)
+	VMOVUPS      Y10, 128(DX)
+	VMOVUPS      Y12, 160(DX)
+	LEAQ         192(DX), DX
+	LEAQ         (BX)(CX*8), BX
+	LEAQ         -24(SI), SI
+	CMPQ         SI, $+24
+	JGE          loop18
 
-end14:
-	CMPQ DX, $+4
-	JLT  end138
+end18:
+	CMPQ SI, $+4
+	JLT  end274
 
-loop138:
-	VMOVUPS      (AX), Y0
+loop274:
+	VMOVUPS      (BX), Y0
 	VBROADCASTSD constants<>+504(SB), Y1
 	VMULPD       Y1, Y0, Y1
 	VROUNDPD     $0x08, Y1, Y1
-	VBROADCASTSD constants<>+1488(SB), Y2
+	VBROADCASTSD constants<>+1520(SB), Y2
 	VFMADD231PD  Y2, Y1, Y0
-	VBROADCASTSD constants<>+1632(SB), Y1
+	VBROADCASTSD constants<>+1664(SB), Y1
 	VADDPD       Y1, Y0, Y2
 	VSUBPD       Y1, Y2, Y1
 	VSUBPD       Y1, Y0, Y0
 	VMULPD       Y0, Y0, Y1
-	VBROADCASTSD constants<>+1504(SB), Y3
-	VBROADCASTSD constants<>+1512(SB), Y4
-	VFMADD231PD  Y1, Y3, Y4
-	VBROADCASTSD constants<>+1520(SB), Y3
-	VFMADD231PD  Y1, Y4, Y3
-	VBROADCASTSD constants<>+1528(SB), Y4
-	VFMADD231PD  Y1, Y3, Y4
 	VBROADCASTSD constants<>+1536(SB), Y3
-	VFMADD231PD  Y1, Y4, Y3
 	VBROADCASTSD constants<>+1544(SB), Y4
 	VFMADD231PD  Y1, Y3, Y4
 	VBROADCASTSD constants<>+1552(SB), Y3
 	VFMADD231PD  Y1, Y4, Y3
-	VMULPD       Y0, Y3, Y3
 	VBROADCASTSD constants<>+1560(SB), Y4
-	VFMADD231PD  Y4, Y0, Y3
-	VBROADCASTSD constants<>+1568(SB), Y0
+	VFMADD231PD  Y1, Y3, Y4
+	VBROADCASTSD constants<>+1568(SB), Y3
+	VFMADD231PD  Y1, Y4, Y3
 	VBROADCASTSD constants<>+1576(SB), Y4
-	VFMADD231PD  Y1, Y0, Y4
-	VBROADCASTSD constants<>+1584(SB), Y0
-	VFMADD231PD  Y1, Y4, Y0
+	VFMADD231PD  Y1, Y3, Y4
+	VBROADCASTSD constants<>+1584(SB), Y3
+	VFMADD231PD  Y1, Y4, Y3
+	VMULPD       Y0, Y3, Y3
 	VBROADCASTSD constants<>+1592(SB), Y4
-	VFMADD231PD  Y1, Y0, Y4
+	VFMADD231PD  Y4, Y0, Y3
 	VBROADCASTSD constants<>+1600(SB), Y0
-	VFMADD231PD  Y1, Y4, Y0
 	VBROADCASTSD constants<>+1608(SB), Y4
 	VFMADD231PD  Y1, Y0, Y4
 	VBROADCASTSD constants<>+1616(SB), Y0
+	VFMADD231PD  Y1, Y4, Y0
+	VBROADCASTSD constants<>+1624(SB), Y4
+	VFMADD231PD  Y1, Y0, Y4
+	VBROADCASTSD constants<>+1632(SB), Y0
+	VFMADD231PD  Y1, Y4, Y0
+	VBROADCASTSD constants<>+1640(SB), Y4
+	VFMADD231PD  Y1, Y0, Y4
+	VBROADCASTSD constants<>+1648(SB), Y0
 	VFMADD231PD  Y1, Y4, Y0
 	VBROADCASTSD constants<>+112(SB), Y4
 	VFMADD231PD  Y1, Y0, Y4
@@ -5990,59 +8634,59 @@ loop138:
 	VXORPD       Y2, Y0, Y0
 	VBROADCASTSD constants<>+96(SB), Y1
 	VADDPD       Y1, Y0, Y0
-	VMOVUPS      Y0, (CX)
-	LEAQ         32(CX), CX
-	LEAQ         32(AX), AX
-	LEAQ         -4(DX), DX
-	CMPQ         DX, $+4
-	JGE          loop138
+	VMOVUPS      Y0, (DX)
+	LEAQ         32(DX), DX
+	LEAQ         32(BX), BX
+	LEAQ         -4(SI), SI
+	CMPQ         SI, $+4
+	JGE          loop274
 
-end138:
-	CMPQ         DX, $+0
-	JLE          end198
+end274:
+	CMPQ         SI, $+0
+	JLE          end334
 	LEAQ         constants<>+32(SB), R15
-	NEGQ         DX
-	VMOVUPS      (R15)(DX*8), Y0
-	NEGQ         DX
-	VMASKMOVPD   (AX), Y0, Y1
+	NEGQ         SI
+	VMOVUPS      (R15)(SI*8), Y0
+	NEGQ         SI
+	VMASKMOVPD   (BX), Y0, Y1
 	VBROADCASTSD constants<>+504(SB), Y2
 	VMULPD       Y2, Y1, Y2
 	VROUNDPD     $0x08, Y2, Y2
-	VBROADCASTSD constants<>+1488(SB), Y3
+	VBROADCASTSD constants<>+1520(SB), Y3
 	VFMADD231PD  Y3, Y2, Y1
-	VBROADCASTSD constants<>+1632(SB), Y2
+	VBROADCASTSD constants<>+1664(SB), Y2
 	VADDPD       Y2, Y1, Y3
 	VSUBPD       Y2, Y3, Y2
 	VSUBPD       Y2, Y1, Y1
 	VMULPD       Y1, Y1, Y2
-	VBROADCASTSD constants<>+1504(SB), Y4
-	VBROADCASTSD constants<>+1512(SB), Y5
-	VFMADD231PD  Y2, Y4, Y5
-	VBROADCASTSD constants<>+1520(SB), Y4
-	VFMADD231PD  Y2, Y5, Y4
-	VBROADCASTSD constants<>+1528(SB), Y5
-	VFMADD231PD  Y2, Y4, Y5
 	VBROADCASTSD constants<>+1536(SB), Y4
-	VFMADD231PD  Y2, Y5, Y4
 	VBROADCASTSD constants<>+1544(SB), Y5
 	VFMADD231PD  Y2, Y4, Y5
 	VBROADCASTSD constants<>+1552(SB), Y4
 	VFMADD231PD  Y2, Y5, Y4
-	VMULPD       Y1, Y4, Y4
 	VBROADCASTSD constants<>+1560(SB), Y5
-	VFMADD231PD  Y5, Y1, Y4
-	VBROADCASTSD constants<>+1568(SB), Y1
+	VFMADD231PD  Y2, Y4, Y5
+	VBROADCASTSD constants<>+1568(SB), Y4
+	VFMADD231PD  Y2, Y5, Y4
 	VBROADCASTSD constants<>+1576(SB), Y5
-	VFMADD231PD  Y2, Y1, Y5
-	VBROADCASTSD constants<>+1584(SB), Y1
-	VFMADD231PD  Y2, Y5, Y1
+	VFMADD231PD  Y2, Y4, Y5
+	VBROADCASTSD constants<>+1584(SB), Y4
+	VFMADD231PD  Y2, Y5, Y4
+	VMULPD       Y1, Y4, Y4
 	VBROADCASTSD constants<>+1592(SB), Y5
-	VFMADD231PD  Y2, Y1, Y5
+	VFMADD231PD  Y5, Y1, Y4
 	VBROADCASTSD constants<>+1600(SB), Y1
-	VFMADD231PD  Y2, Y5, Y1
 	VBROADCASTSD constants<>+1608(SB), Y5
 	VFMADD231PD  Y2, Y1, Y5
 	VBROADCASTSD constants<>+1616(SB), Y1
+	VFMADD231PD  Y2, Y5, Y1
+	VBROADCASTSD constants<>+1624(SB), Y5
+	VFMADD231PD  Y2, Y1, Y5
+	VBROADCASTSD constants<>+1632(SB), Y1
+	VFMADD231PD  Y2, Y5, Y1
+	VBROADCASTSD constants<>+1640(SB), Y5
+	VFMADD231PD  Y2, Y1, Y5
+	VBROADCASTSD constants<>+1648(SB), Y1
 	VFMADD231PD  Y2, Y5, Y1
 	VBROADCASTSD constants<>+112(SB), Y5
 	VFMADD231PD  Y2, Y1, Y5
@@ -6058,9 +8702,9 @@ end138:
 	VXORPD       Y3, Y1, Y1
 	VBROADCASTSD constants<>+96(SB), Y2
 	VADDPD       Y2, Y1, Y1
-	VMASKMOVPD   Y1, Y0, (CX)
+	VMASKMOVPD   Y1, Y0, (DX)
 
-end198:
+end334:
 	VZEROUPPER
 	RET
 
@@ -8199,472 +10843,893 @@ end248:
 
 // func avx2Decay32(dst []float32, a []float32, b []float32, c []float32)
 // Requires: AVX, AVX2, FMA3
-TEXT ·avx2Decay32(SB), $288-96
+TEXT ·avx2Decay32(SB), $416-96
 	MOVQ         b_base+48(FP), AX
 	VBROADCASTSS (AX), Y0
 	VBROADCASTSS constants<>+144(SB), Y1
 	VMULPS       Y1, Y0, Y0
-	VBROADCASTSS constants<>+1640(SB), Y1
+	VBROADCASTSS constants<>+1672(SB), Y1
 	VDIVPS       Y0, Y1, Y1
+	MOVQ         c_len+80(FP), AX
+	CMPQ         AX, $+1
+	JNE          end7
+	MOVQ         c_base+72(FP), AX
+	VBROADCASTSS (AX), Y2
+	VBROADCASTSS constants<>+1680(SB), Y3
+	VMULPS       Y3, Y2, Y2
 	MOVQ         a_base+24(FP), AX
 	MOVQ         $+32, BX
 	MOVQ         a_len+32(FP), CX
 	CMPQ         CX, $+1
-	JNE          end9
-	VBROADCASTSS (AX), Y2
+	JNE          end15
+	VBROADCASTSS (AX), Y3
 	LEAQ         32(SP), CX
 	ANDQ         $-32, CX
 	MOVQ         CX, AX
-	VMOVUPS      Y2, (AX)
-	VMOVUPS      Y2, 32(AX)
-	VMOVUPS      Y2, 64(AX)
-	VMOVUPS      Y2, 96(AX)
+	VMOVUPS      Y3, (AX)
+	VMOVUPS      Y3, 32(AX)
+	VMOVUPS      Y3, 64(AX)
+	VMOVUPS      Y3, 96(AX)
 	MOVQ         $+0, BX
 
-end9:
+end15:
+	MOVQ dst_base+0(FP), CX
+	MOVQ dst_len+8(FP), DX
+	CMPQ DX, $+32
+	JLT  end27
+
+loop27:
+	VMOVUPS      (AX), Y3
+	VMOVUPS      32(AX), Y4
+	VMOVUPS      64(AX), Y5
+	VMOVUPS      96(AX), Y6
+	VMINPS       Y3, Y1, Y3
+	VMINPS       Y4, Y1, Y4
+	VMINPS       Y5, Y1, Y5
+	VMINPS       Y6, Y1, Y6
+	VBROADCASTSS constants<>+1688(SB), Y7
+	VMOVAPS      Y7, Y8
+	VFMADD231PS  Y0, Y3, Y8
+	VMOVAPS      Y7, Y9
+	VFMADD231PS  Y0, Y4, Y9
+	VMOVAPS      Y7, Y10
+	VFMADD231PS  Y0, Y5, Y10
+	VMOVAPS      Y7, Y11
+	VFMADD231PS  Y0, Y6, Y11
+	VSUBPS       Y8, Y7, Y12
+	VFMADD231PS  Y0, Y3, Y12
+	VSUBPS       Y9, Y7, Y3
+	VFMADD231PS  Y0, Y4, Y3
+	VSUBPS       Y10, Y7, Y4
+	VFMADD231PS  Y0, Y5, Y4
+	VSUBPS       Y11, Y7, Y7
+	VFMADD231PS  Y0, Y6, Y7
+	VBROADCASTSS constants<>+1696(SB), Y5
+	VBROADCASTSS constants<>+1704(SB), Y6
+	VMOVAPS      Y6, Y13
+	VFMADD231PS  Y12, Y5, Y13
+	VMOVAPS      Y6, Y14
+	VFMADD231PS  Y3, Y5, Y14
+	VMOVAPS      Y6, Y15
+	VFMADD231PS  Y4, Y5, Y15
+	VFMADD231PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+1712(SB), Y5
+	VFMADD213PS  Y5, Y12, Y13
+	VFMADD213PS  Y5, Y3, Y14
+	VFMADD213PS  Y5, Y4, Y15
+	VFMADD231PS  Y7, Y6, Y5
+	VBROADCASTSS constants<>+1720(SB), Y6
+	VFMADD213PS  Y6, Y12, Y13
+	VFMADD213PS  Y6, Y3, Y14
+	VFMADD213PS  Y6, Y4, Y15
+	VFMADD231PS  Y7, Y5, Y6
+	VPERMPS      constants<>+1728(SB), Y8, Y5
+	VFMADD231PS  Y12, Y13, Y5
+	VPERMPS      constants<>+1760(SB), Y8, Y12
+	VPSLLD       $0x14, Y8, Y8
+	VPADDD       Y8, Y12, Y12
+	VFMADD213PS  Y12, Y5, Y12
+	VPERMPS      constants<>+1728(SB), Y9, Y5
+	VFMADD231PS  Y3, Y14, Y5
+	VPERMPS      constants<>+1760(SB), Y9, Y3
+	VPSLLD       $0x14, Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VFMADD213PS  Y3, Y5, Y3
+	VPERMPS      constants<>+1728(SB), Y10, Y5
+	VFMADD231PS  Y4, Y15, Y5
+	VPERMPS      constants<>+1760(SB), Y10, Y4
+	VPSLLD       $0x14, Y10, Y10
+	VPADDD       Y10, Y4, Y4
+	VFMADD213PS  Y4, Y5, Y4
+	VPERMPS      constants<>+1728(SB), Y11, Y5
+	VFMADD231PS  Y7, Y6, Y5
+	VPERMPS      constants<>+1760(SB), Y11, Y6
+	VPSLLD       $0x14, Y11, Y11
+	VPADDD       Y11, Y6, Y6
+	VFMADD213PS  Y6, Y5, Y6
+	VBROADCASTSS constants<>+64(SB), Y5
+	VFMADD213PS  Y5, Y2, Y12
+	VFMADD213PS  Y5, Y2, Y3
+	VFMADD213PS  Y5, Y2, Y4
+	VFMADD231PS  Y2, Y6, Y5
+	VMOVUPS      Y12, (CX)
+	VMOVUPS      Y3, 32(CX)
+	VMOVUPS      Y4, 64(CX)
+	VMOVUPS      Y5, 96(CX)
+	LEAQ         128(CX), CX
+	LEAQ         (AX)(BX*4), AX
+	LEAQ         -32(DX), DX
+	CMPQ         DX, $+32
+	JGE          loop27
+
+end27:
+	CMPQ DX, $+8
+	JLT  end102
+
+loop102:
+	VMOVUPS      (AX), Y3
+	VMINPS       Y3, Y1, Y3
+	VBROADCASTSS constants<>+1688(SB), Y4
+	VMOVAPS      Y4, Y5
+	VFMADD231PS  Y0, Y3, Y5
+	VSUBPS       Y5, Y4, Y4
+	VFMADD231PS  Y0, Y3, Y4
+	VBROADCASTSS constants<>+1696(SB), Y3
+	VBROADCASTSS constants<>+1704(SB), Y6
+	VFMADD231PS  Y4, Y3, Y6
+	VBROADCASTSS constants<>+1712(SB), Y3
+	VFMADD231PS  Y4, Y6, Y3
+	VBROADCASTSS constants<>+1720(SB), Y6
+	VFMADD231PS  Y4, Y3, Y6
+	VPERMPS      constants<>+1728(SB), Y5, Y3
+	VFMADD231PS  Y4, Y6, Y3
+	VPERMPS      constants<>+1760(SB), Y5, Y4
+	VPSLLD       $0x14, Y5, Y5
+	VPADDD       Y5, Y4, Y4
+	VFMADD213PS  Y4, Y3, Y4
+	VBROADCASTSS constants<>+64(SB), Y3
+	VFMADD231PS  Y2, Y4, Y3
+	VMOVUPS      Y3, (CX)
+	LEAQ         32(CX), CX
+	LEAQ         32(AX), AX
+	LEAQ         -8(DX), DX
+	CMPQ         DX, $+8
+	JGE          loop102
+
+end102:
+	CMPQ         DX, $+0
+	JLE          end129
+	LEAQ         constants<>+32(SB), R15
+	NEGQ         DX
+	VMOVUPS      (R15)(DX*4), Y3
+	NEGQ         DX
+	VMASKMOVPS   (AX), Y3, Y4
+	VMINPS       Y4, Y1, Y4
+	VBROADCASTSS constants<>+1688(SB), Y5
+	VMOVAPS      Y5, Y6
+	VFMADD231PS  Y0, Y4, Y6
+	VSUBPS       Y6, Y5, Y5
+	VFMADD231PS  Y0, Y4, Y5
+	VBROADCASTSS constants<>+1696(SB), Y4
+	VBROADCASTSS constants<>+1704(SB), Y7
+	VFMADD231PS  Y5, Y4, Y7
+	VBROADCASTSS constants<>+1712(SB), Y4
+	VFMADD231PS  Y5, Y7, Y4
+	VBROADCASTSS constants<>+1720(SB), Y7
+	VFMADD231PS  Y5, Y4, Y7
+	VPERMPS      constants<>+1728(SB), Y6, Y4
+	VFMADD231PS  Y5, Y7, Y4
+	VPERMPS      constants<>+1760(SB), Y6, Y5
+	VPSLLD       $0x14, Y6, Y6
+	VPADDD       Y6, Y5, Y5
+	VFMADD213PS  Y5, Y4, Y5
+	VBROADCASTSS constants<>+64(SB), Y4
+	VFMADD231PS  Y2, Y5, Y4
+	VMASKMOVPS   Y4, Y3, (CX)
+
+end129:
+	VZEROUPPER
+	RET
+
+end7:
+	VBROADCASTSS constants<>+104(SB), Y2
+	VBROADCASTSS constants<>+1680(SB), Y3
+	VMULPS       Y3, Y2, Y2
+	MOVQ         a_base+24(FP), AX
+	MOVQ         $+32, BX
+	MOVQ         a_len+32(FP), CX
+	CMPQ         CX, $+1
+	JNE          end162
+	VBROADCASTSS (AX), Y3
+	LEAQ         160(SP), CX
+	ANDQ         $-32, CX
+	MOVQ         CX, AX
+	VMOVUPS      Y3, (AX)
+	VMOVUPS      Y3, 32(AX)
+	VMOVUPS      Y3, 64(AX)
+	VMOVUPS      Y3, 96(AX)
+	MOVQ         $+0, BX
+
+end162:
 	MOVQ         c_base+72(FP), CX
 	MOVQ         $+32, DX
 	MOVQ         c_len+80(FP), SI
 	CMPQ         SI, $+1
-	JNE          end22
-	VBROADCASTSS (CX), Y2
-	LEAQ         160(SP), SI
+	JNE          end175
+	VBROADCASTSS (CX), Y3
+	LEAQ         288(SP), SI
 	ANDQ         $-32, SI
 	MOVQ         SI, CX
-	VMOVUPS      Y2, (CX)
-	VMOVUPS      Y2, 32(CX)
-	VMOVUPS      Y2, 64(CX)
-	VMOVUPS      Y2, 96(CX)
+	VMOVUPS      Y3, (CX)
+	VMOVUPS      Y3, 32(CX)
+	VMOVUPS      Y3, 64(CX)
+	VMOVUPS      Y3, 96(CX)
 	MOVQ         $+0, DX
 
-end22:
+end175:
 	MOVQ dst_base+0(FP), SI
 	MOVQ dst_len+8(FP), DI
 	CMPQ DI, $+32
-	JLT  end34
+	JLT  end187
 
-loop34:
-	VMOVUPS      (AX), Y2
-	VMOVUPS      32(AX), Y3
-	VMOVUPS      64(AX), Y4
-	VMOVUPS      96(AX), Y5
-	VMINPS       Y2, Y1, Y2
+loop187:
+	VMOVUPS      (AX), Y3
+	VMOVUPS      32(AX), Y4
+	VMOVUPS      64(AX), Y5
+	VMOVUPS      96(AX), Y6
 	VMINPS       Y3, Y1, Y3
 	VMINPS       Y4, Y1, Y4
 	VMINPS       Y5, Y1, Y5
-	VBROADCASTSS constants<>+1648(SB), Y6
-	VMOVAPS      Y6, Y7
-	VFMADD231PS  Y0, Y2, Y7
-	VMOVAPS      Y6, Y8
+	VMINPS       Y6, Y1, Y6
+	VBROADCASTSS constants<>+1688(SB), Y7
+	VMOVAPS      Y7, Y8
 	VFMADD231PS  Y0, Y3, Y8
-	VMOVAPS      Y6, Y9
+	VMOVAPS      Y7, Y9
 	VFMADD231PS  Y0, Y4, Y9
-	VMOVAPS      Y6, Y10
+	VMOVAPS      Y7, Y10
 	VFMADD231PS  Y0, Y5, Y10
-	VSUBPS       Y7, Y6, Y11
-	VFMADD231PS  Y0, Y2, Y11
-	VSUBPS       Y8, Y6, Y2
-	VFMADD231PS  Y0, Y3, Y2
-	VSUBPS       Y9, Y6, Y3
+	VMOVAPS      Y7, Y11
+	VFMADD231PS  Y0, Y6, Y11
+	VSUBPS       Y8, Y7, Y12
+	VFMADD231PS  Y0, Y3, Y12
+	VSUBPS       Y9, Y7, Y3
 	VFMADD231PS  Y0, Y4, Y3
-	VSUBPS       Y10, Y6, Y6
-	VFMADD231PS  Y0, Y5, Y6
-	VPSLLD       $0x17, Y7, Y7
-	VPSLLD       $0x17, Y8, Y8
-	VPSLLD       $0x17, Y9, Y9
-	VPSLLD       $0x17, Y10, Y10
-	VBROADCASTSS constants<>+1656(SB), Y4
-	VBROADCASTSS constants<>+1664(SB), Y5
-	VMOVAPS      Y5, Y12
-	VFMADD231PS  Y11, Y4, Y12
-	VMOVAPS      Y5, Y13
-	VFMADD231PS  Y2, Y4, Y13
-	VMOVAPS      Y5, Y14
-	VFMADD231PS  Y3, Y4, Y14
-	VFMADD231PS  Y6, Y4, Y5
-	VBROADCASTSS constants<>+1672(SB), Y4
-	VFMADD213PS  Y4, Y11, Y12
-	VFMADD213PS  Y4, Y2, Y13
-	VFMADD213PS  Y4, Y3, Y14
-	VFMADD231PS  Y6, Y5, Y4
-	VBROADCASTSS constants<>+1680(SB), Y5
-	VFMADD213PS  Y5, Y11, Y12
-	VFMADD213PS  Y5, Y2, Y13
-	VFMADD213PS  Y5, Y3, Y14
-	VFMADD231PS  Y6, Y4, Y5
-	VBROADCASTSS constants<>+1688(SB), Y4
-	VFMADD213PS  Y4, Y11, Y12
-	VFMADD213PS  Y4, Y2, Y13
-	VFMADD213PS  Y4, Y3, Y14
-	VFMADD231PS  Y6, Y5, Y4
+	VSUBPS       Y10, Y7, Y4
+	VFMADD231PS  Y0, Y5, Y4
+	VSUBPS       Y11, Y7, Y7
+	VFMADD231PS  Y0, Y6, Y7
 	VBROADCASTSS constants<>+1696(SB), Y5
-	VFMADD213PS  Y5, Y11, Y12
-	VFMADD213PS  Y5, Y2, Y13
+	VBROADCASTSS constants<>+1704(SB), Y6
+	VMOVAPS      Y6, Y13
+	VFMADD231PS  Y12, Y5, Y13
+	VMOVAPS      Y6, Y14
+	VFMADD231PS  Y3, Y5, Y14
+	VMOVAPS      Y6, Y15
+	VFMADD231PS  Y4, Y5, Y15
+	VFMADD231PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+1712(SB), Y5
+	VFMADD213PS  Y5, Y12, Y13
 	VFMADD213PS  Y5, Y3, Y14
-	VFMADD231PS  Y6, Y4, Y5
-	VBROADCASTSS constants<>+1704(SB), Y4
-	VFMADD213PS  Y4, Y11, Y12
-	VFMADD213PS  Y4, Y2, Y13
-	VFMADD213PS  Y4, Y3, Y14
-	VFMADD231PS  Y6, Y5, Y4
-	VBROADCASTSS constants<>+64(SB), Y2
-	VFMADD213PS  Y2, Y7, Y12
-	VFMADD213PS  Y2, Y8, Y13
-	VFMADD213PS  Y2, Y9, Y14
-	VFMADD231PS  Y10, Y4, Y2
-	VMOVUPS      (CX), Y3
-	VMOVUPS      32(CX), Y4
-	VMOVUPS      64(CX), Y5
-	VMOVUPS      96(CX), Y6
-	VBROADCASTSS constants<>+64(SB), Y7
-	VFMADD213PS  Y7, Y3, Y12
-	VFMADD213PS  Y7, Y4, Y13
-	VFMADD213PS  Y7, Y5, Y14
-	VFMADD231PS  Y6, Y2, Y7
+	VFMADD213PS  Y5, Y4, Y15
+	VFMADD231PS  Y7, Y6, Y5
+	VBROADCASTSS constants<>+1720(SB), Y6
+	VFMADD213PS  Y6, Y12, Y13
+	VFMADD213PS  Y6, Y3, Y14
+	VFMADD213PS  Y6, Y4, Y15
+	VFMADD231PS  Y7, Y5, Y6
+	VPERMPS      constants<>+1728(SB), Y8, Y5
+	VFMADD231PS  Y12, Y13, Y5
+	VPERMPS      constants<>+1760(SB), Y8, Y12
+	VPSLLD       $0x14, Y8, Y8
+	VPADDD       Y8, Y12, Y12
+	VFMADD213PS  Y12, Y5, Y12
+	VPERMPS      constants<>+1728(SB), Y9, Y5
+	VFMADD231PS  Y3, Y14, Y5
+	VPERMPS      constants<>+1760(SB), Y9, Y3
+	VPSLLD       $0x14, Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VFMADD213PS  Y3, Y5, Y3
+	VPERMPS      constants<>+1728(SB), Y10, Y5
+	VFMADD231PS  Y4, Y15, Y5
+	VPERMPS      constants<>+1760(SB), Y10, Y4
+	VPSLLD       $0x14, Y10, Y10
+	VPADDD       Y10, Y4, Y4
+	VFMADD213PS  Y4, Y5, Y4
+	VPERMPS      constants<>+1728(SB), Y11, Y5
+	VFMADD231PS  Y7, Y6, Y5
+	VPERMPS      constants<>+1760(SB), Y11, Y6
+	VPSLLD       $0x14, Y11, Y11
+	VPADDD       Y11, Y6, Y6
+	VFMADD213PS  Y6, Y5, Y6
+	VBROADCASTSS constants<>+64(SB), Y5
+	VFMADD213PS  Y5, Y2, Y12
+	VFMADD213PS  Y5, Y2, Y3
+	VFMADD213PS  Y5, Y2, Y4
+	VFMADD231PS  Y2, Y6, Y5
+	VMOVUPS      (CX), Y6
+	VMOVUPS      32(CX), Y7
+	VMOVUPS      64(CX), Y8
+	VMOVUPS      96(CX), Y9
+	VBROADCASTSS constants<>+64(SB), Y10
+	VFMADD213PS  Y10, Y6, Y12
+	VFMADD213PS  Y10, Y7, Y3
+	VFMADD213PS  Y10, Y8, Y4
+	VFMADD231PS  Y9, Y5, Y10
 	VMOVUPS      Y12, (SI)
-	VMOVUPS      Y13, 32(SI)
-	VMOVUPS      Y14, 64(SI)
-	VMOVUPS      Y7, 96(SI)
+	VMOVUPS      Y3, 32(SI)
+	VMOVUPS      Y4, 64(SI)
+	VMOVUPS      Y10, 96(SI)
 	LEAQ         128(SI), SI
 	LEAQ         (AX)(BX*4), AX
 	LEAQ         (CX)(DX*4), CX
 	LEAQ         -32(DI), DI
 	CMPQ         DI, $+32
-	JGE          loop34
+	JGE          loop187
 
-end34:
+end187:
 	CMPQ DI, $+8
-	JLT  end114
+	JLT  end272
 
-loop114:
-	VMOVUPS      (AX), Y2
-	VMINPS       Y2, Y1, Y2
-	VBROADCASTSS constants<>+1648(SB), Y3
-	VMOVAPS      Y3, Y4
-	VFMADD231PS  Y0, Y2, Y4
-	VSUBPS       Y4, Y3, Y3
-	VFMADD231PS  Y0, Y2, Y3
-	VPSLLD       $0x17, Y4, Y4
-	VBROADCASTSS constants<>+1656(SB), Y2
-	VBROADCASTSS constants<>+1664(SB), Y5
-	VFMADD231PS  Y3, Y2, Y5
-	VBROADCASTSS constants<>+1672(SB), Y2
-	VFMADD231PS  Y3, Y5, Y2
-	VBROADCASTSS constants<>+1680(SB), Y5
-	VFMADD231PS  Y3, Y2, Y5
-	VBROADCASTSS constants<>+1688(SB), Y2
-	VFMADD231PS  Y3, Y5, Y2
-	VBROADCASTSS constants<>+1696(SB), Y5
-	VFMADD231PS  Y3, Y2, Y5
-	VBROADCASTSS constants<>+1704(SB), Y2
-	VFMADD231PS  Y3, Y5, Y2
+loop272:
+	VMOVUPS      (AX), Y3
+	VMINPS       Y3, Y1, Y3
+	VBROADCASTSS constants<>+1688(SB), Y4
+	VMOVAPS      Y4, Y5
+	VFMADD231PS  Y0, Y3, Y5
+	VSUBPS       Y5, Y4, Y4
+	VFMADD231PS  Y0, Y3, Y4
+	VBROADCASTSS constants<>+1696(SB), Y3
+	VBROADCASTSS constants<>+1704(SB), Y6
+	VFMADD231PS  Y4, Y3, Y6
+	VBROADCASTSS constants<>+1712(SB), Y3
+	VFMADD231PS  Y4, Y6, Y3
+	VBROADCASTSS constants<>+1720(SB), Y6
+	VFMADD231PS  Y4, Y3, Y6
+	VPERMPS      constants<>+1728(SB), Y5, Y3
+	VFMADD231PS  Y4, Y6, Y3
+	VPERMPS      constants<>+1760(SB), Y5, Y4
+	VPSLLD       $0x14, Y5, Y5
+	VPADDD       Y5, Y4, Y4
+	VFMADD213PS  Y4, Y3, Y4
 	VBROADCASTSS constants<>+64(SB), Y3
-	VFMADD231PS  Y4, Y2, Y3
-	VMOVUPS      (CX), Y2
-	VBROADCASTSS constants<>+64(SB), Y4
-	VFMADD231PS  Y2, Y3, Y4
-	VMOVUPS      Y4, (SI)
+	VFMADD231PS  Y2, Y4, Y3
+	VMOVUPS      (CX), Y4
+	VBROADCASTSS constants<>+64(SB), Y5
+	VFMADD231PS  Y4, Y3, Y5
+	VMOVUPS      Y5, (SI)
 	LEAQ         32(SI), SI
 	LEAQ         32(AX), AX
 	LEAQ         32(CX), CX
 	LEAQ         -8(DI), DI
 	CMPQ         DI, $+8
-	JGE          loop114
+	JGE          loop272
 
-end114:
+end272:
 	CMPQ         DI, $+0
-	JLE          end146
+	JLE          end303
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         DI
-	VMOVUPS      (R15)(DI*4), Y2
+	VMOVUPS      (R15)(DI*4), Y3
 	NEGQ         DI
-	VMASKMOVPS   (AX), Y2, Y3
-	VMINPS       Y3, Y1, Y3
-	VBROADCASTSS constants<>+1648(SB), Y1
-	VMOVAPS      Y1, Y4
-	VFMADD231PS  Y0, Y3, Y4
-	VSUBPS       Y4, Y1, Y1
-	VFMADD231PS  Y0, Y3, Y1
-	VPSLLD       $0x17, Y4, Y4
-	VBROADCASTSS constants<>+1656(SB), Y0
-	VBROADCASTSS constants<>+1664(SB), Y3
-	VFMADD231PS  Y1, Y0, Y3
-	VBROADCASTSS constants<>+1672(SB), Y0
-	VFMADD231PS  Y1, Y3, Y0
-	VBROADCASTSS constants<>+1680(SB), Y3
-	VFMADD231PS  Y1, Y0, Y3
-	VBROADCASTSS constants<>+1688(SB), Y0
-	VFMADD231PS  Y1, Y3, Y0
-	VBROADCASTSS constants<>+1696(SB), Y3
-	VFMADD231PS  Y1, Y0, Y3
-	VBROADCASTSS constants<>+1704(SB), Y0
-	VFMADD231PS  Y1, Y3, Y0
-	VBROADCASTSS constants<>+64(SB), Y1
-	VFMADD231PS  Y4, Y0, Y1
-	VMASKMOVPS   (CX), Y2, Y0
-	VBROADCASTSS constants<>+64(SB), Y3
-	VFMADD231PS  Y0, Y1, Y3
-	VMASKMOVPS   Y3, Y2, (SI)
+	VMASKMOVPS   (AX), Y3, Y4
+	VMINPS       Y4, Y1, Y4
+	VBROADCASTSS constants<>+1688(SB), Y1
+	VMOVAPS      Y1, Y5
+	VFMADD231PS  Y0, Y4, Y5
+	VSUBPS       Y5, Y1, Y1
+	VFMADD231PS  Y0, Y4, Y1
+	VBROADCASTSS constants<>+1696(SB), Y0
+	VBROADCASTSS constants<>+1704(SB), Y4
+	VFMADD231PS  Y1, Y0, Y4
+	VBROADCASTSS constants<>+1712(SB), Y0
+	VFMADD231PS  Y1, Y4, Y0
+	VBROADCASTSS constants<>+1720(SB), Y4
+	VFMADD231PS  Y1, Y0, Y4
+	VPERMPS      constants<>+1728(SB), Y5, Y0
+	VFMADD231PS  Y1, Y4, Y0
+	VPERMPS      constants<>+1760(SB), Y5, Y1
+	VPSLLD       $0x14, Y5, Y5
+	VPADDD       Y5, Y1, Y1
+	VFMADD213PS  Y1, Y0, Y1
+	VBROADCASTSS constants<>+64(SB), Y0
+	VFMADD231PS  Y2, Y1, Y0
+	VMASKMOVPS   (CX), Y3, Y1
+	VBROADCASTSS constants<>+64(SB), Y2
+	VFMADD231PS  Y1, Y0, Y2
+	VMASKMOVPS   Y2, Y3, (SI)
 
-end146:
+end303:
 	VZEROUPPER
 	RET
 
 // func avx2Decay64(dst []float64, a []float64, b []float64, c []float64)
 // Requires: AVX, AVX2, FMA3
-TEXT ·avx2Decay64(SB), $288-96
+TEXT ·avx2Decay64(SB), $416-96
 	MOVQ         b_base+48(FP), AX
 	VBROADCASTSD (AX), Y0
 	VBROADCASTSD constants<>+240(SB), Y1
 	VMULPD       Y1, Y0, Y0
-	VBROADCASTSD constants<>+1712(SB), Y1
+	VBROADCASTSD constants<>+1792(SB), Y1
 	VDIVPD       Y0, Y1, Y1
+	MOVQ         c_len+80(FP), AX
+	CMPQ         AX, $+1
+	JNE          end7
+	MOVQ         c_base+72(FP), AX
+	VBROADCASTSD (AX), Y2
+	VBROADCASTSD constants<>+1800(SB), Y3
+	VMULPD       Y3, Y2, Y2
 	MOVQ         a_base+24(FP), AX
 	MOVQ         $+16, BX
 	MOVQ         a_len+32(FP), CX
 	CMPQ         CX, $+1
-	JNE          end9
-	VBROADCASTSD (AX), Y2
+	JNE          end15
+	VBROADCASTSD (AX), Y3
 	LEAQ         32(SP), CX
 	ANDQ         $-32, CX
 	MOVQ         CX, AX
-	VMOVUPS      Y2, (AX)
-	VMOVUPS      Y2, 32(AX)
-	VMOVUPS      Y2, 64(AX)
-	VMOVUPS      Y2, 96(AX)
+	VMOVUPS      Y3, (AX)
+	VMOVUPS      Y3, 32(AX)
+	VMOVUPS      Y3, 64(AX)
+	VMOVUPS      Y3, 96(AX)
 	MOVQ         $+0, BX
 
-end9:
+end15:
+	MOVQ dst_base+0(FP), CX
+	MOVQ dst_len+8(FP), DX
+	CMPQ DX, $+16
+	JLT  end27
+
+loop27:
+	VMOVUPS      (AX), Y3
+	VMOVUPS      32(AX), Y4
+	VMOVUPS      64(AX), Y5
+	VMOVUPS      96(AX), Y6
+	VMINPD       Y3, Y1, Y3
+	VMINPD       Y4, Y1, Y4
+	VMINPD       Y5, Y1, Y5
+	VMINPD       Y6, Y1, Y6
+	VBROADCASTSD constants<>+1808(SB), Y7
+	VMOVAPS      Y7, Y8
+	VFMADD231PD  Y0, Y3, Y8
+	VMOVAPS      Y7, Y9
+	VFMADD231PD  Y0, Y4, Y9
+	VMOVAPS      Y7, Y10
+	VFMADD231PD  Y0, Y5, Y10
+	VMOVAPS      Y7, Y11
+	VFMADD231PD  Y0, Y6, Y11
+	VSUBPD       Y8, Y7, Y12
+	VFMADD231PD  Y0, Y3, Y12
+	VSUBPD       Y9, Y7, Y3
+	VFMADD231PD  Y0, Y4, Y3
+	VSUBPD       Y10, Y7, Y4
+	VFMADD231PD  Y0, Y5, Y4
+	VSUBPD       Y11, Y7, Y7
+	VFMADD231PD  Y0, Y6, Y7
+	VMOVSLDUP    Y8, Y8
+	VMOVSLDUP    Y9, Y9
+	VMOVSLDUP    Y10, Y10
+	VMOVSLDUP    Y11, Y11
+	VBROADCASTSD constants<>+1816(SB), Y5
+	VBROADCASTSD constants<>+1824(SB), Y6
+	VMOVAPS      Y6, Y13
+	VFMADD231PD  Y12, Y5, Y13
+	VMOVAPS      Y6, Y14
+	VFMADD231PD  Y3, Y5, Y14
+	VMOVAPS      Y6, Y15
+	VFMADD231PD  Y4, Y5, Y15
+	VFMADD231PD  Y7, Y5, Y6
+	VBROADCASTSD constants<>+1832(SB), Y5
+	VFMADD213PD  Y5, Y12, Y13
+	VFMADD213PD  Y5, Y3, Y14
+	VFMADD213PD  Y5, Y4, Y15
+	VFMADD231PD  Y7, Y6, Y5
+	VBROADCASTSD constants<>+1840(SB), Y6
+	VFMADD213PD  Y6, Y12, Y13
+	VFMADD213PD  Y6, Y3, Y14
+	VFMADD213PD  Y6, Y4, Y15
+	VFMADD231PD  Y7, Y5, Y6
+	VBROADCASTSD constants<>+1848(SB), Y5
+	VFMADD213PD  Y5, Y12, Y13
+	VFMADD213PD  Y5, Y3, Y14
+	VFMADD213PD  Y5, Y4, Y15
+	VFMADD231PD  Y7, Y6, Y5
+	VBROADCASTSD constants<>+1856(SB), Y6
+	VFMADD213PD  Y6, Y12, Y13
+	VFMADD213PD  Y6, Y3, Y14
+	VFMADD213PD  Y6, Y4, Y15
+	VFMADD231PD  Y7, Y5, Y6
+	VBROADCASTSD constants<>+1864(SB), Y5
+	VFMADD213PD  Y5, Y12, Y13
+	VFMADD213PD  Y5, Y3, Y14
+	VFMADD213PD  Y5, Y4, Y15
+	VFMADD231PD  Y7, Y6, Y5
+	VPERMPS      constants<>+1872(SB), Y8, Y6
+	VFMADD231PD  Y12, Y13, Y6
+	VPERMPS      constants<>+1904(SB), Y8, Y12
+	VPERMPS      constants<>+1936(SB), Y8, Y13
+	VBLENDPS     $0xaa, Y13, Y12, Y12
+	VPSLLQ       $0x31, Y8, Y8
+	VPADDQ       Y8, Y12, Y12
+	VFMADD213PD  Y12, Y6, Y12
+	VPERMPS      constants<>+1872(SB), Y9, Y6
+	VFMADD231PD  Y3, Y14, Y6
+	VPERMPS      constants<>+1904(SB), Y9, Y3
+	VPERMPS      constants<>+1936(SB), Y9, Y8
+	VBLENDPS     $0xaa, Y8, Y3, Y3
+	VPSLLQ       $0x31, Y9, Y9
+	VPADDQ       Y9, Y3, Y3
+	VFMADD213PD  Y3, Y6, Y3
+	VPERMPS      constants<>+1872(SB), Y10, Y6
+	VFMADD231PD  Y4, Y15, Y6
+	VPERMPS      constants<>+1904(SB), Y10, Y4
+	VPERMPS      constants<>+1936(SB), Y10, Y8
+	VBLENDPS     $0xaa, Y8, Y4, Y4
+	VPSLLQ       $0x31, Y10, Y10
+	VPADDQ       Y10, Y4, Y4
+	VFMADD213PD  Y4, Y6, Y4
+	VPERMPS      constants<>+1872(SB), Y11, Y6
+	VFMADD231PD  Y7, Y5, Y6
+	VPERMPS      constants<>+1904(SB), Y11, Y5
+	VPERMPS      constants<>+1936(SB), Y11, Y7
+	VBLENDPS     $0xaa, Y7, Y5, Y5
+	VPSLLQ       $0x31, Y11, Y11
+	VPADDQ       Y11, Y5, Y5
+	VFMADD213PD  Y5, Y6, Y5
+	VBROADCASTSD constants<>+72(SB), Y6
+	VFMADD213PD  Y6, Y2, Y12
+	VFMADD213PD  Y6, Y2, Y3
+	VFMADD213PD  Y6, Y2, Y4
+	VFMADD231PD  Y2, Y5, Y6
+	VMOVUPS      Y12, (CX)
+	VMOVUPS      Y3, 32(CX)
+	VMOVUPS      Y4, 64(CX)
+	VMOVUPS      Y6, 96(CX)
+	LEAQ         128(CX), CX
+	LEAQ         (AX)(BX*8), AX
+	LEAQ         -16(DX), DX
+	CMPQ         DX, $+16
+	JGE          loop27
+
+end27:
+	CMPQ DX, $+4
+	JLT  end129
+
+loop129:
+	VMOVUPS      (AX), Y3
+	VMINPD       Y3, Y1, Y3
+	VBROADCASTSD constants<>+1808(SB), Y4
+	VMOVAPS      Y4, Y5
+	VFMADD231PD  Y0, Y3, Y5
+	VSUBPD       Y5, Y4, Y4
+	VFMADD231PD  Y0, Y3, Y4
+	VMOVSLDUP    Y5, Y5
+	VBROADCASTSD constants<>+1816(SB), Y3
+	VBROADCASTSD constants<>+1824(SB), Y6
+	VFMADD231PD  Y4, Y3, Y6
+	VBROADCASTSD constants<>+1832(SB), Y3
+	VFMADD231PD  Y4, Y6, Y3
+	VBROADCASTSD constants<>+1840(SB), Y6
+	VFMADD231PD  Y4, Y3, Y6
+	VBROADCASTSD constants<>+1848(SB), Y3
+	VFMADD231PD  Y4, Y6, Y3
+	VBROADCASTSD constants<>+1856(SB), Y6
+	VFMADD231PD  Y4, Y3, Y6
+	VBROADCASTSD constants<>+1864(SB), Y3
+	VFMADD231PD  Y4, Y6, Y3
+	VPERMPS      constants<>+1872(SB), Y5, Y6
+	VFMADD231PD  Y4, Y3, Y6
+	VPERMPS      constants<>+1904(SB), Y5, Y3
+	VPERMPS      constants<>+1936(SB), Y5, Y4
+	VBLENDPS     $0xaa, Y4, Y3, Y3
+	VPSLLQ       $0x31, Y5, Y5
+	VPADDQ       Y5, Y3, Y3
+	VFMADD213PD  Y3, Y6, Y3
+	VBROADCASTSD constants<>+72(SB), Y4
+	VFMADD231PD  Y2, Y3, Y4
+	VMOVUPS      Y4, (CX)
+	LEAQ         32(CX), CX
+	LEAQ         32(AX), AX
+	LEAQ         -4(DX), DX
+	CMPQ         DX, $+4
+	JGE          loop129
+
+end129:
+	CMPQ         DX, $+0
+	JLE          end165
+	LEAQ         constants<>+32(SB), R15
+	NEGQ         DX
+	VMOVUPS      (R15)(DX*8), Y3
+	NEGQ         DX
+	VMASKMOVPD   (AX), Y3, Y4
+	VMINPD       Y4, Y1, Y4
+	VBROADCASTSD constants<>+1808(SB), Y5
+	VMOVAPS      Y5, Y6
+	VFMADD231PD  Y0, Y4, Y6
+	VSUBPD       Y6, Y5, Y5
+	VFMADD231PD  Y0, Y4, Y5
+	VMOVSLDUP    Y6, Y6
+	VBROADCASTSD constants<>+1816(SB), Y4
+	VBROADCASTSD constants<>+1824(SB), Y7
+	VFMADD231PD  Y5, Y4, Y7
+	VBROADCASTSD constants<>+1832(SB), Y4
+	VFMADD231PD  Y5, Y7, Y4
+	VBROADCASTSD constants<>+1840(SB), Y7
+	VFMADD231PD  Y5, Y4, Y7
+	VBROADCASTSD constants<>+1848(SB), Y4
+	VFMADD231PD  Y5, Y7, Y4
+	VBROADCASTSD constants<>+1856(SB), Y7
+	VFMADD231PD  Y5, Y4, Y7
+	VBROADCASTSD constants<>+1864(SB), Y4
+	VFMADD231PD  Y5, Y7, Y4
+	VPERMPS      constants<>+1872(SB), Y6, Y7
+	VFMADD231PD  Y5, Y4, Y7
+	VPERMPS      constants<>+1904(SB), Y6, Y4
+	VPERMPS      constants<>+1936(SB), Y6, Y5
+	VBLENDPS     $0xaa, Y5, Y4, Y4
+	VPSLLQ       $0x31, Y6, Y6
+	VPADDQ       Y6, Y4, Y4
+	VFMADD213PD  Y4, Y7, Y4
+	VBROADCASTSD constants<>+72(SB), Y5
+	VFMADD231PD  Y2, Y4, Y5
+	VMASKMOVPD   Y5, Y3, (CX)
+
+end165:
+	VZEROUPPER
+	RET
+
+end7:
+	VBROADCASTSD constants<>+112(SB), Y2
+	VBROADCASTSD constants<>+1800(SB), Y3
+	VMULPD       Y3, Y2, Y2
+	MOVQ         a_base+24(FP), AX
+	MOVQ         $+16, BX
+	MOVQ         a_len+32(FP), CX
+	CMPQ         CX, $+1
+	JNE          end207
+	VBROADCASTSD (AX), Y3
+	LEAQ         160(SP), CX
+	ANDQ         $-32, CX
+	MOVQ         CX, AX
+	VMOVUPS      Y3, (AX)
+	VMOVUPS      Y3, 32(AX)
+	VMOVUPS      Y3, 64(AX)
+	VMOVUPS      Y3, 96(AX)
+	MOVQ         $+0, BX
+
+end207:
 	MOVQ         c_base+72(FP), CX
 	MOVQ         $+16, DX
 	MOVQ         c_len+80(FP), SI
 	CMPQ         SI, $+1
-	JNE          end22
-	VBROADCASTSD (CX), Y2
-	LEAQ         160(SP), SI
+	JNE          end220
+	VBROADCASTSD (CX), Y3
+	LEAQ         288(SP), SI
 	ANDQ         $-32, SI
 	MOVQ         SI, CX
-	VMOVUPS      Y2, (CX)
-	VMOVUPS      Y2, 32(CX)
-	VMOVUPS      Y2, 64(CX)
-	VMOVUPS      Y2, 96(CX)
+	VMOVUPS      Y3, (CX)
+	VMOVUPS      Y3, 32(CX)
+	VMOVUPS      Y3, 64(CX)
+	VMOVUPS      Y3, 96(CX)
 	MOVQ         $+0, DX
 
-end22:
+end220:
 	MOVQ dst_base+0(FP), SI
 	MOVQ dst_len+8(FP), DI
 	CMPQ DI, $+16
-	JLT  end34
+	JLT  end232
 
-loop34:
-	VMOVUPS      (AX), Y2
-	VMOVUPS      32(AX), Y3
-	VMOVUPS      64(AX), Y4
-	VMOVUPS      96(AX), Y5
-	VMINPD       Y2, Y1, Y2
+loop232:
+	VMOVUPS      (AX), Y3
+	VMOVUPS      32(AX), Y4
+	VMOVUPS      64(AX), Y5
+	VMOVUPS      96(AX), Y6
 	VMINPD       Y3, Y1, Y3
 	VMINPD       Y4, Y1, Y4
 	VMINPD       Y5, Y1, Y5
-	VBROADCASTSD constants<>+1720(SB), Y6
-	VMOVAPS      Y6, Y7
-	VFMADD231PD  Y0, Y2, Y7
-	VMOVAPS      Y6, Y8
+	VMINPD       Y6, Y1, Y6
+	VBROADCASTSD constants<>+1808(SB), Y7
+	VMOVAPS      Y7, Y8
 	VFMADD231PD  Y0, Y3, Y8
-	VMOVAPS      Y6, Y9
+	VMOVAPS      Y7, Y9
 	VFMADD231PD  Y0, Y4, Y9
-	VMOVAPS      Y6, Y10
+	VMOVAPS      Y7, Y10
 	VFMADD231PD  Y0, Y5, Y10
-	VSUBPD       Y7, Y6, Y11
-	VFMADD231PD  Y0, Y2, Y11
-	VSUBPD       Y8, Y6, Y2
-	VFMADD231PD  Y0, Y3, Y2
-	VSUBPD       Y9, Y6, Y3
+	VMOVAPS      Y7, Y11
+	VFMADD231PD  Y0, Y6, Y11
+	VSUBPD       Y8, Y7, Y12
+	VFMADD231PD  Y0, Y3, Y12
+	VSUBPD       Y9, Y7, Y3
 	VFMADD231PD  Y0, Y4, Y3
-	VSUBPD       Y10, Y6, Y6
-	VFMADD231PD  Y0, Y5, Y6
-	VPSLLQ       $0x34, Y7, Y7
-	VPSLLQ       $0x34, Y8, Y8
-	VPSLLQ       $0x34, Y9, Y9
-	VPSLLQ       $0x34, Y10, Y10
-	VBROADCASTSD constants<>+1728(SB), Y4
-	VBROADCASTSD constants<>+1736(SB), Y5
-	VMOVAPS      Y5, Y12
-	VFMADD231PD  Y11, Y4, Y12
-	VMOVAPS      Y5, Y13
-	VFMADD231PD  Y2, Y4, Y13
-	VMOVAPS      Y5, Y14
-	VFMADD231PD  Y3, Y4, Y14
-	VFMADD231PD  Y6, Y4, Y5
-	VBROADCASTSD constants<>+1744(SB), Y4
-	VFMADD213PD  Y4, Y11, Y12
-	VFMADD213PD  Y4, Y2, Y13
-	VFMADD213PD  Y4, Y3, Y14
-	VFMADD231PD  Y6, Y5, Y4
-	VBROADCASTSD constants<>+1752(SB), Y5
-	VFMADD213PD  Y5, Y11, Y12
-	VFMADD213PD  Y5, Y2, Y13
-	VFMADD213PD  Y5, Y3, Y14
-	VFMADD231PD  Y6, Y4, Y5
-	VBROADCASTSD constants<>+1760(SB), Y4
-	VFMADD213PD  Y4, Y11, Y12
-	VFMADD213PD  Y4, Y2, Y13
-	VFMADD213PD  Y4, Y3, Y14
-	VFMADD231PD  Y6, Y5, Y4
-	VBROADCASTSD constants<>+1768(SB), Y5
-	VFMADD213PD  Y5, Y11, Y12
-	VFMADD213PD  Y5, Y2, Y13
-	VFMADD213PD  Y5, Y3, Y14
-	VFMADD231PD  Y6, Y4, Y5
-	VBROADCASTSD constants<>+1776(SB), Y4
-	VFMADD213PD  Y4, Y11, Y12
-	VFMADD213PD  Y4, Y2, Y13
-	VFMADD213PD  Y4, Y3, Y14
-	VFMADD231PD  Y6, Y5, Y4
-	VBROADCASTSD constants<>+1784(SB), Y5
-	VFMADD213PD  Y5, Y11, Y12
-	VFMADD213PD  Y5, Y2, Y13
-	VFMADD213PD  Y5, Y3, Y14
-	VFMADD231PD  Y6, Y4, Y5
-	VBROADCASTSD constants<>+1792(SB), Y4
-	VFMADD213PD  Y4, Y11, Y12
-	VFMADD213PD  Y4, Y2, Y13
-	VFMADD213PD  Y4, Y3, Y14
-	VFMADD231PD  Y6, Y5, Y4
-	VBROADCASTSD constants<>+1800(SB), Y5
-	VFMADD213PD  Y5, Y11, Y12
-	VFMADD213PD  Y5, Y2, Y13
-	VFMADD213PD  Y5, Y3, Y14
-	VFMADD231PD  Y6, Y4, Y5
-	VBROADCASTSD constants<>+1808(SB), Y4
-	VFMADD213PD  Y4, Y11, Y12
-	VFMADD213PD  Y4, Y2, Y13
-	VFMADD213PD  Y4, Y3, Y14
-	VFMADD231PD  Y6, Y5, Y4
+	VSUBPD       Y10, Y7, Y4
+	VFMADD231PD  Y0, Y5, Y4
+	VSUBPD       Y11, Y7, Y7
+	VFMADD231PD  Y0, Y6, Y7
+	VMOVSLDUP    Y8, Y8
+	VMOVSLDUP    Y9, Y9
+	VMOVSLDUP    Y10, Y10
+	VMOVSLDUP    Y11, Y11
 	VBROADCASTSD constants<>+1816(SB), Y5
-	VFMADD213PD  Y5, Y11, Y12
-	VFMADD213PD  Y5, Y2, Y13
+	VBROADCASTSD constants<>+1824(SB), Y6
+	VMOVAPS      Y6, Y13
+	VFMADD231PD  Y12, Y5, Y13
+	VMOVAPS      Y6, Y14
+	VFMADD231PD  Y3, Y5, Y14
+	VMOVAPS      Y6, Y15
+	VFMADD231PD  Y4, Y5, Y15
+	VFMADD231PD  Y7, Y5, Y6
+	VBROADCASTSD constants<>+1832(SB), Y5
+	VFMADD213PD  Y5, Y12, Y13
 	VFMADD213PD  Y5, Y3, Y14
-	VFMADD231PD  Y6, Y4, Y5
-	VBROADCASTSD constants<>+72(SB), Y2
-	VFMADD213PD  Y2, Y7, Y12
-	VFMADD213PD  Y2, Y8, Y13
-	VFMADD213PD  Y2, Y9, Y14
-	VFMADD231PD  Y10, Y5, Y2
-	VMOVUPS      (CX), Y3
-	VMOVUPS      32(CX), Y4
-	VMOVUPS      64(CX), Y5
-	VMOVUPS      96(CX), Y6
-	VBROADCASTSD constants<>+72(SB), Y7
-	VFMADD213PD  Y7, Y3, Y12
-	VFMADD213PD  Y7, Y4, Y13
-	VFMADD213PD  Y7, Y5, Y14
-	VFMADD231PD  Y6, Y2, Y7
+	VFMADD213PD  Y5, Y4, Y15
+	VFMADD231PD  Y7, Y6, Y5
+	VBROADCASTSD constants<>+1840(SB), Y6
+	VFMADD213PD  Y6, Y12, Y13
+	VFMADD213PD  Y6, Y3, Y14
+	VFMADD213PD  Y6, Y4, Y15
+	VFMADD231PD  Y7, Y5, Y6
+	VBROADCASTSD constants<>+1848(SB), Y5
+	VFMADD213PD  Y5, Y12, Y13
+	VFMADD213PD  Y5, Y3, Y14
+	VFMADD213PD  Y5, Y4, Y15
+	VFMADD231PD  Y7, Y6, Y5
+	VBROADCASTSD constants<>+1856(SB), Y6
+	VFMADD213PD  Y6, Y12, Y13
+	VFMADD213PD  Y6, Y3, Y14
+	VFMADD213PD  Y6, Y4, Y15
+	VFMADD231PD  Y7, Y5, Y6
+	VBROADCASTSD constants<>+1864(SB), Y5
+	VFMADD213PD  Y5, Y12, Y13
+	VFMADD213PD  Y5, Y3, Y14
+	VFMADD213PD  Y5, Y4, Y15
+	VFMADD231PD  Y7, Y6, Y5
+	VPERMPS      constants<>+1872(SB), Y8, Y6
+	VFMADD231PD  Y12, Y13, Y6
+	VPERMPS      constants<>+1904(SB), Y8, Y12
+	VPERMPS      constants<>+1936(SB), Y8, Y13
+	VBLENDPS     $0xaa, Y13, Y12, Y12
+	VPSLLQ       $0x31, Y8, Y8
+	VPADDQ       Y8, Y12, Y12
+	VFMADD213PD  Y12, Y6, Y12
+	VPERMPS      constants<>+1872(SB), Y9, Y6
+	VFMADD231PD  Y3, Y14, Y6
+	VPERMPS      constants<>+1904(SB), Y9, Y3
+	VPERMPS      constants<>+1936(SB), Y9, Y8
+	VBLENDPS     $0xaa, Y8, Y3, Y3
+	VPSLLQ       $0x31, Y9, Y9
+	VPADDQ       Y9, Y3, Y3
+	VFMADD213PD  Y3, Y6, Y3
+	VPERMPS      constants<>+1872(SB), Y10, Y6
+	VFMADD231PD  Y4, Y15, Y6
+	VPERMPS      constants<>+1904(SB), Y10, Y4
+	VPERMPS      constants<>+1936(SB), Y10, Y8
+	VBLENDPS     $0xaa, Y8, Y4, Y4
+	VPSLLQ       $0x31, Y10, Y10
+	VPADDQ       Y10, Y4, Y4
+	VFMADD213PD  Y4, Y6, Y4
+	VPERMPS      constants<>+1872(SB), Y11, Y6
+	VFMADD231PD  Y7, Y5, Y6
+	VPERMPS      constants<>+1904(SB), Y11, Y5
+	VPERMPS      constants<>+1936(SB), Y11, Y7
+	VBLENDPS     $0xaa, Y7, Y5, Y5
+	VPSLLQ       $0x31, Y11, Y11
+	VPADDQ       Y11, Y5, Y5
+	VFMADD213PD  Y5, Y6, Y5
+	VBROADCASTSD constants<>+72(SB), Y6
+	VFMADD213PD  Y6, Y2, Y12
+	VFMADD213PD  Y6, Y2, Y3
+	VFMADD213PD  Y6, Y2, Y4
+	VFMADD231PD  Y2, Y5, Y6
+	VMOVUPS      (CX), Y5
+	VMOVUPS      32(CX), Y7
+	VMOVUPS      64(CX), Y8
+	VMOVUPS      96(CX), Y9
+	VBROADCASTSD constants<>+72(SB), Y10
+	VFMADD213PD  Y10, Y5, Y12
+	VFMADD213PD  Y10, Y7, Y3
+	VFMADD213PD  Y10, Y8, Y4
+	VFMADD231PD  Y9, Y6, Y10
 	VMOVUPS      Y12, (SI)
-	VMOVUPS      Y13, 32(SI)
-	VMOVUPS      Y14, 64(SI)
-	VMOVUPS      Y7, 96(SI)
+	VMOVUPS      Y3, 32(SI)
+	VMOVUPS      Y4, 64(SI)
+	VMOVUPS      Y10, 96(SI)
 	LEAQ         128(SI), SI
 	LEAQ         (AX)(BX*8), AX
 	LEAQ         (CX)(DX*8), CX
 	LEAQ         -16(DI), DI
 	CMPQ         DI, $+16
-	JGE          loop34
+	JGE          loop232
 
-end34:
+end232:
 	CMPQ DI, $+4
-	JLT  end139
+	JLT  end344
 
-loop139:
-	VMOVUPS      (AX), Y2
-	VMINPD       Y2, Y1, Y2
-	VBROADCASTSD constants<>+1720(SB), Y3
-	VMOVAPS      Y3, Y4
-	VFMADD231PD  Y0, Y2, Y4
-	VSUBPD       Y4, Y3, Y3
-	VFMADD231PD  Y0, Y2, Y3
-	VPSLLQ       $0x34, Y4, Y4
-	VBROADCASTSD constants<>+1728(SB), Y2
-	VBROADCASTSD constants<>+1736(SB), Y5
-	VFMADD231PD  Y3, Y2, Y5
-	VBROADCASTSD constants<>+1744(SB), Y2
-	VFMADD231PD  Y3, Y5, Y2
-	VBROADCASTSD constants<>+1752(SB), Y5
-	VFMADD231PD  Y3, Y2, Y5
-	VBROADCASTSD constants<>+1760(SB), Y2
-	VFMADD231PD  Y3, Y5, Y2
-	VBROADCASTSD constants<>+1768(SB), Y5
-	VFMADD231PD  Y3, Y2, Y5
-	VBROADCASTSD constants<>+1776(SB), Y2
-	VFMADD231PD  Y3, Y5, Y2
-	VBROADCASTSD constants<>+1784(SB), Y5
-	VFMADD231PD  Y3, Y2, Y5
-	VBROADCASTSD constants<>+1792(SB), Y2
-	VFMADD231PD  Y3, Y5, Y2
-	VBROADCASTSD constants<>+1800(SB), Y5
-	VFMADD231PD  Y3, Y2, Y5
-	VBROADCASTSD constants<>+1808(SB), Y2
-	VFMADD231PD  Y3, Y5, Y2
-	VBROADCASTSD constants<>+1816(SB), Y5
-	VFMADD231PD  Y3, Y2, Y5
-	VBROADCASTSD constants<>+72(SB), Y2
-	VFMADD231PD  Y4, Y5, Y2
-	VMOVUPS      (CX), Y3
+loop344:
+	VMOVUPS      (AX), Y3
+	VMINPD       Y3, Y1, Y3
+	VBROADCASTSD constants<>+1808(SB), Y4
+	VMOVAPS      Y4, Y5
+	VFMADD231PD  Y0, Y3, Y5
+	VSUBPD       Y5, Y4, Y4
+	VFMADD231PD  Y0, Y3, Y4
+	VMOVSLDUP    Y5, Y5
+	VBROADCASTSD constants<>+1816(SB), Y3
+	VBROADCASTSD constants<>+1824(SB), Y6
+	VFMADD231PD  Y4, Y3, Y6
+	VBROADCASTSD constants<>+1832(SB), Y3
+	VFMADD231PD  Y4, Y6, Y3
+	VBROADCASTSD constants<>+1840(SB), Y6
+	VFMADD231PD  Y4, Y3, Y6
+	VBROADCASTSD constants<>+1848(SB), Y3
+	VFMADD231PD  Y4, Y6, Y3
+	VBROADCASTSD constants<>+1856(SB), Y6
+	VFMADD231PD  Y4, Y3, Y6
+	VBROADCASTSD constants<>+1864(SB), Y3
+	VFMADD231PD  Y4, Y6, Y3
+	VPERMPS      constants<>+1872(SB), Y5, Y6
+	VFMADD231PD  Y4, Y3, Y6
+	VPERMPS      constants<>+1904(SB), Y5, Y3
+	VPERMPS      constants<>+1936(SB), Y5, Y4
+	VBLENDPS     $0xaa, Y4, Y3, Y3
+	VPSLLQ       $0x31, Y5, Y5
+	VPADDQ       Y5, Y3, Y3
+	VFMADD213PD  Y3, Y6, Y3
 	VBROADCASTSD constants<>+72(SB), Y4
-	VFMADD231PD  Y3, Y2, Y4
-	VMOVUPS      Y4, (SI)
+	VFMADD231PD  Y2, Y3, Y4
+	VMOVUPS      (CX), Y3
+	VBROADCASTSD constants<>+72(SB), Y5
+	VFMADD231PD  Y3, Y4, Y5
+	VMOVUPS      Y5, (SI)
 	LEAQ         32(SI), SI
 	LEAQ         32(AX), AX
 	LEAQ         32(CX), CX
 	LEAQ         -4(DI), DI
 	CMPQ         DI, $+4
-	JGE          loop139
+	JGE          loop344
 
-end139:
+end344:
 	CMPQ         DI, $+0
-	JLE          end181
+	JLE          end384
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         DI
-	VMOVUPS      (R15)(DI*8), Y2
+	VMOVUPS      (R15)(DI*8), Y3
 	NEGQ         DI
-	VMASKMOVPD   (AX), Y2, Y3
-	VMINPD       Y3, Y1, Y3
-	VBROADCASTSD constants<>+1720(SB), Y1
-	VMOVAPS      Y1, Y4
-	VFMADD231PD  Y0, Y3, Y4
-	VSUBPD       Y4, Y1, Y1
-	VFMADD231PD  Y0, Y3, Y1
-	VPSLLQ       $0x34, Y4, Y4
-	VBROADCASTSD constants<>+1728(SB), Y0
-	VBROADCASTSD constants<>+1736(SB), Y3
-	VFMADD231PD  Y1, Y0, Y3
-	VBROADCASTSD constants<>+1744(SB), Y0
-	VFMADD231PD  Y1, Y3, Y0
-	VBROADCASTSD constants<>+1752(SB), Y3
-	VFMADD231PD  Y1, Y0, Y3
-	VBROADCASTSD constants<>+1760(SB), Y0
-	VFMADD231PD  Y1, Y3, Y0
-	VBROADCASTSD constants<>+1768(SB), Y3
-	VFMADD231PD  Y1, Y0, Y3
-	VBROADCASTSD constants<>+1776(SB), Y0
-	VFMADD231PD  Y1, Y3, Y0
-	VBROADCASTSD constants<>+1784(SB), Y3
-	VFMADD231PD  Y1, Y0, Y3
-	VBROADCASTSD constants<>+1792(SB), Y0
-	VFMADD231PD  Y1, Y3, Y0
-	VBROADCASTSD constants<>+1800(SB), Y3
-	VFMADD231PD  Y1, Y0, Y3
-	VBROADCASTSD constants<>+1808(SB), Y0
-	VFMADD231PD  Y1, Y3, Y0
-	VBROADCASTSD constants<>+1816(SB), Y3
-	VFMADD231PD  Y1, Y0, Y3
-	VBROADCASTSD constants<>+72(SB), Y0
-	VFMADD231PD  Y4, Y3, Y0
-	VMASKMOVPD   (CX), Y2, Y1
-	VBROADCASTSD constants<>+72(SB), Y3
-	VFMADD231PD  Y1, Y0, Y3
-	VMASKMOVPD   Y3, Y2, (SI)
+	VMASKMOVPD   (AX), Y3, Y4
+	VMINPD       Y4, Y1, Y4
+	VBROADCASTSD constants<>+1808(SB), Y1
+	VMOVAPS      Y1, Y5
+	VFMADD231PD  Y0, Y4, Y5
+	VSUBPD       Y5, Y1, Y1
+	VFMADD231PD  Y0, Y4, Y1
+	VMOVSLDUP    Y5, Y5
+	VBROADCASTSD constants<>+1816(SB), Y0
+	VBROADCASTSD constants<>+1824(SB), Y4
+	VFMADD231PD  Y1, Y0, Y4
+	VBROADCASTSD constants<>+1832(SB), Y0
+	VFMADD231PD  Y1, Y4, Y0
+	VBROADCASTSD constants<>+1840(SB), Y4
+	VFMADD231PD  Y1, Y0, Y4
+	VBROADCASTSD constants<>+1848(SB), Y0
+	VFMADD231PD  Y1, Y4, Y0
+	VBROADCASTSD constants<>+1856(SB), Y4
+	VFMADD231PD  Y1, Y0, Y4
+	VBROADCASTSD constants<>+1864(SB), Y0
+	VFMADD231PD  Y1, Y4, Y0
+	VPERMPS      constants<>+1872(SB), Y5, Y4
+	VFMADD231PD  Y1, Y0, Y4
+	VPERMPS      constants<>+1904(SB), Y5, Y0
+	VPERMPS      constants<>+1936(SB), Y5, Y1
+	VBLENDPS     $0xaa, Y1, Y0, Y0
+	VPSLLQ       $0x31, Y5, Y5
+	VPADDQ       Y5, Y0, Y0
+	VFMADD213PD  Y0, Y4, Y0
+	VBROADCASTSD constants<>+72(SB), Y1
+	VFMADD231PD  Y2, Y0, Y1
+	VMASKMOVPD   (CX), Y3, Y0
+	VBROADCASTSD constants<>+72(SB), Y2
+	VFMADD231PD  Y0, Y1, Y2
+	VMASKMOVPD   Y2, Y3, (SI)
 
-end181:
+end384:
 	VZEROUPPER
 	RET
 
@@ -8742,13 +11807,13 @@ loop32:
 	VMOVUPS      32(DX), Y1
 	VMOVUPS      64(DX), Y2
 	VMOVUPS      96(DX), Y3
-	VBROADCASTSS constants<>+1824(SB), Y4
+	VBROADCASTSS constants<>+1968(SB), Y4
 	VMINPS       Y0, Y4, Y0
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
 	VMINPS       Y3, Y4, Y3
-	VBROADCASTSS constants<>+1832(SB), Y4
-	VBROADCASTSS constants<>+1648(SB), Y5
+	VBROADCASTSS constants<>+1976(SB), Y4
+	VBROADCASTSS constants<>+1688(SB), Y5
 	VMOVAPS      Y5, Y6
 	VFMADD231PS  Y4, Y0, Y6
 	VMOVAPS      Y5, Y7
@@ -8765,12 +11830,8 @@ loop32:
 	VFMADD231PS  Y4, Y2, Y1
 	VSUBPS       Y9, Y5, Y5
 	VFMADD231PS  Y4, Y3, Y5
-	VPSLLD       $0x17, Y6, Y6
-	VPSLLD       $0x17, Y7, Y7
-	VPSLLD       $0x17, Y8, Y8
-	VPSLLD       $0x17, Y9, Y9
-	VBROADCASTSS constants<>+1656(SB), Y2
-	VBROADCASTSS constants<>+1664(SB), Y3
+	VBROADCASTSS constants<>+1696(SB), Y2
+	VBROADCASTSS constants<>+1704(SB), Y3
 	VMOVAPS      Y3, Y4
 	VFMADD231PS  Y10, Y2, Y4
 	VMOVAPS      Y3, Y11
@@ -8778,68 +11839,78 @@ loop32:
 	VMOVAPS      Y3, Y12
 	VFMADD231PS  Y1, Y2, Y12
 	VFMADD231PS  Y5, Y2, Y3
-	VBROADCASTSS constants<>+1672(SB), Y2
+	VBROADCASTSS constants<>+1712(SB), Y2
 	VFMADD213PS  Y2, Y10, Y4
 	VFMADD213PS  Y2, Y0, Y11
 	VFMADD213PS  Y2, Y1, Y12
 	VFMADD231PS  Y5, Y3, Y2
-	VBROADCASTSS constants<>+1680(SB), Y3
+	VBROADCASTSS constants<>+1720(SB), Y3
 	VFMADD213PS  Y3, Y10, Y4
 	VFMADD213PS  Y3, Y0, Y11
 	VFMADD213PS  Y3, Y1, Y12
 	VFMADD231PS  Y5, Y2, Y3
-	VBROADCASTSS constants<>+1688(SB), Y2
-	VFMADD213PS  Y2, Y10, Y4
-	VFMADD213PS  Y2, Y0, Y11
-	VFMADD213PS  Y2, Y1, Y12
+	VPERMPS      constants<>+1728(SB), Y6, Y2
+	VFMADD231PS  Y10, Y4, Y2
+	VPERMPS      constants<>+1760(SB), Y6, Y4
+	VPSLLD       $0x14, Y6, Y6
+	VPADDD       Y6, Y4, Y4
+	VFMADD213PS  Y4, Y2, Y4
+	VPERMPS      constants<>+1728(SB), Y7, Y2
+	VFMADD231PS  Y0, Y11, Y2
+	VPERMPS      constants<>+1760(SB), Y7, Y0
+	VPSLLD       $0x14, Y7, Y7
+	VPADDD       Y7, Y0, Y0
+	VFMADD213PS  Y0, Y2, Y0
+	VPERMPS      constants<>+1728(SB), Y8, Y2
+	VFMADD231PS  Y1, Y12, Y2
+	VPERMPS      constants<>+1760(SB), Y8, Y1
+	VPSLLD       $0x14, Y8, Y8
+	VPADDD       Y8, Y1, Y1
+	VFMADD213PS  Y1, Y2, Y1
+	VPERMPS      constants<>+1728(SB), Y9, Y2
 	VFMADD231PS  Y5, Y3, Y2
-	VBROADCASTSS constants<>+1696(SB), Y3
-	VFMADD213PS  Y3, Y10, Y4
-	VFMADD213PS  Y3, Y0, Y11
-	VFMADD213PS  Y3, Y1, Y12
-	VFMADD231PS  Y5, Y2, Y3
-	VBROADCASTSS constants<>+1704(SB), Y2
+	VPERMPS      constants<>+1760(SB), Y9, Y3
+	VPSLLD       $0x14, Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VFMADD213PS  Y3, Y2, Y3
+	VBROADCASTSS constants<>+1680(SB), Y2
+	VBROADCASTSS constants<>+64(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VFMADD213PS  Y5, Y2, Y0
+	VFMADD213PS  Y5, Y2, Y1
+	VFMADD231PS  Y2, Y3, Y5
+	VMOVUPS      (DX), Y2
+	VMOVUPS      32(DX), Y3
+	VMOVUPS      64(DX), Y6
+	VMOVUPS      96(DX), Y7
+	VBROADCASTSS constants<>+1968(SB), Y8
+	VMINPS       Y2, Y8, Y2
+	VMINPS       Y3, Y8, Y3
+	VMINPS       Y6, Y8, Y6
+	VMINPS       Y7, Y8, Y7
+	VBROADCASTSS 12(BX), Y8
+	VBROADCASTSS 8(BX), Y9
+	VMOVAPS      Y9, Y10
+	VFMADD231PS  Y8, Y2, Y10
+	VMOVAPS      Y9, Y11
+	VFMADD231PS  Y8, Y3, Y11
+	VMOVAPS      Y9, Y12
+	VFMADD231PS  Y8, Y6, Y12
+	VFMADD231PS  Y8, Y7, Y9
+	VBROADCASTSS 4(BX), Y8
+	VFMADD213PS  Y8, Y2, Y10
+	VFMADD213PS  Y8, Y3, Y11
+	VFMADD213PS  Y8, Y6, Y12
+	VFMADD231PS  Y7, Y9, Y8
+	VBROADCASTSS constants<>+64(SB), Y2
 	VFMADD213PS  Y2, Y10, Y4
-	VFMADD213PS  Y2, Y0, Y11
-	VFMADD213PS  Y2, Y1, Y12
-	VFMADD231PS  Y5, Y3, Y2
-	VBROADCASTSS constants<>+64(SB), Y0
-	VFMADD213PS  Y0, Y6, Y4
-	VFMADD213PS  Y0, Y7, Y11
-	VFMADD213PS  Y0, Y8, Y12
-	VFMADD231PS  Y9, Y2, Y0
-	VMOVUPS      (DX), Y1
-	VMOVUPS      32(DX), Y2
-	VMOVUPS      64(DX), Y3
-	VMOVUPS      96(DX), Y5
-	VBROADCASTSS constants<>+1824(SB), Y6
-	VMINPS       Y1, Y6, Y1
-	VMINPS       Y2, Y6, Y2
-	VMINPS       Y3, Y6, Y3
-	VMINPS       Y5, Y6, Y5
-	VBROADCASTSS 12(BX), Y6
-	VBROADCASTSS 8(BX), Y7
-	VMOVAPS      Y7, Y8
-	VFMADD231PS  Y6, Y1, Y8
-	VMOVAPS      Y7, Y9
-	VFMADD231PS  Y6, Y2, Y9
-	VMOVAPS      Y7, Y10
-	VFMADD231PS  Y6, Y3, Y10
-	VFMADD231PS  Y6, Y5, Y7
-	VBROADCASTSS 4(BX), Y6
-	VFMADD213PS  Y6, Y1, Y8
-	VFMADD213PS  Y6, Y2, Y9
-	VFMADD213PS  Y6, Y3, Y10
-	VFMADD231PS  Y5, Y7, Y6
-	VBROADCASTSS constants<>+64(SB), Y1
-	VFMADD213PS  Y1, Y8, Y4
-	VFMADD213PS  Y1, Y9, Y11
-	VFMADD213PS  Y1, Y10, Y12
-	VFMADD231PS  Y6, Y0, Y1
+	VFMADD213PS  Y2, Y11, Y0
+	VFMADD213PS  Y2, Y12, Y1
+	VFMADD231PS  Y8, Y5, Y2
 	VMOVUPS      Y4, (DX)
-	VMOVUPS      Y11, 32(DX)
-	VMOVUPS      Y12, 64(DX)
-	VMOVUPS      Y1, 96(DX)
+	VMOVUPS      Y0, 32(DX)
+	VMOVUPS      Y1, 64(DX)
+	VMOVUPS      Y2, 96(DX)
 	LEAQ         128(DX), DX
 	LEAQ         -32(DI), DI
 	CMPQ         DI, $+32
@@ -8848,9 +11919,9 @@ loop32:
 end32:
 	MOVQ DI, R8
 	CMPQ R8, $+8
-	JLT  end148
+	JLT  end154
 
-loop148:
+loop154:
 	VMOVUPS      (AX), Y0
 	VBROADCASTSS (BX), Y1
 	VMULPS       Y1, Y0, Y0
@@ -8860,11 +11931,11 @@ loop148:
 	LEAQ         32(CX), CX
 	LEAQ         -8(R8), R8
 	CMPQ         R8, $+8
-	JGE          loop148
+	JGE          loop154
 
-end148:
+end154:
 	CMPQ         R8, $+0
-	JLE          end158
+	JLE          end164
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         R8
 	VMOVUPS      (R15)(R8*4), Y0
@@ -8875,23 +11946,23 @@ end148:
 	VSQRTPS      Y1, Y1
 	VMASKMOVPS   Y1, Y0, (CX)
 
-end158:
+end164:
 	LEAQ (DI)(SI*1), DI
 	CMPQ DI, $+32
-	JLT  end167
+	JLT  end173
 
-loop167:
+loop173:
 	VMOVUPS      (DX), Y0
 	VMOVUPS      32(DX), Y1
 	VMOVUPS      64(DX), Y2
 	VMOVUPS      96(DX), Y3
-	VBROADCASTSS constants<>+1824(SB), Y4
+	VBROADCASTSS constants<>+1968(SB), Y4
 	VMINPS       Y0, Y4, Y0
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
 	VMINPS       Y3, Y4, Y3
-	VBROADCASTSS constants<>+1832(SB), Y4
-	VBROADCASTSS constants<>+1648(SB), Y5
+	VBROADCASTSS constants<>+1976(SB), Y4
+	VBROADCASTSS constants<>+1688(SB), Y5
 	VMOVAPS      Y5, Y6
 	VFMADD231PS  Y4, Y0, Y6
 	VMOVAPS      Y5, Y7
@@ -8908,12 +11979,8 @@ loop167:
 	VFMADD231PS  Y4, Y2, Y1
 	VSUBPS       Y9, Y5, Y5
 	VFMADD231PS  Y4, Y3, Y5
-	VPSLLD       $0x17, Y6, Y6
-	VPSLLD       $0x17, Y7, Y7
-	VPSLLD       $0x17, Y8, Y8
-	VPSLLD       $0x17, Y9, Y9
-	VBROADCASTSS constants<>+1656(SB), Y2
-	VBROADCASTSS constants<>+1664(SB), Y3
+	VBROADCASTSS constants<>+1696(SB), Y2
+	VBROADCASTSS constants<>+1704(SB), Y3
 	VMOVAPS      Y3, Y4
 	VFMADD231PS  Y10, Y2, Y4
 	VMOVAPS      Y3, Y11
@@ -8921,164 +11988,174 @@ loop167:
 	VMOVAPS      Y3, Y12
 	VFMADD231PS  Y1, Y2, Y12
 	VFMADD231PS  Y5, Y2, Y3
-	VBROADCASTSS constants<>+1672(SB), Y2
+	VBROADCASTSS constants<>+1712(SB), Y2
 	VFMADD213PS  Y2, Y10, Y4
 	VFMADD213PS  Y2, Y0, Y11
 	VFMADD213PS  Y2, Y1, Y12
 	VFMADD231PS  Y5, Y3, Y2
-	VBROADCASTSS constants<>+1680(SB), Y3
+	VBROADCASTSS constants<>+1720(SB), Y3
 	VFMADD213PS  Y3, Y10, Y4
 	VFMADD213PS  Y3, Y0, Y11
 	VFMADD213PS  Y3, Y1, Y12
 	VFMADD231PS  Y5, Y2, Y3
-	VBROADCASTSS constants<>+1688(SB), Y2
-	VFMADD213PS  Y2, Y10, Y4
-	VFMADD213PS  Y2, Y0, Y11
-	VFMADD213PS  Y2, Y1, Y12
+	VPERMPS      constants<>+1728(SB), Y6, Y2
+	VFMADD231PS  Y10, Y4, Y2
+	VPERMPS      constants<>+1760(SB), Y6, Y4
+	VPSLLD       $0x14, Y6, Y6
+	VPADDD       Y6, Y4, Y4
+	VFMADD213PS  Y4, Y2, Y4
+	VPERMPS      constants<>+1728(SB), Y7, Y2
+	VFMADD231PS  Y0, Y11, Y2
+	VPERMPS      constants<>+1760(SB), Y7, Y0
+	VPSLLD       $0x14, Y7, Y7
+	VPADDD       Y7, Y0, Y0
+	VFMADD213PS  Y0, Y2, Y0
+	VPERMPS      constants<>+1728(SB), Y8, Y2
+	VFMADD231PS  Y1, Y12, Y2
+	VPERMPS      constants<>+1760(SB), Y8, Y1
+	VPSLLD       $0x14, Y8, Y8
+	VPADDD       Y8, Y1, Y1
+	VFMADD213PS  Y1, Y2, Y1
+	VPERMPS      constants<>+1728(SB), Y9, Y2
 	VFMADD231PS  Y5, Y3, Y2
-	VBROADCASTSS constants<>+1696(SB), Y3
-	VFMADD213PS  Y3, Y10, Y4
-	VFMADD213PS  Y3, Y0, Y11
-	VFMADD213PS  Y3, Y1, Y12
-	VFMADD231PS  Y5, Y2, Y3
-	VBROADCASTSS constants<>+1704(SB), Y2
+	VPERMPS      constants<>+1760(SB), Y9, Y3
+	VPSLLD       $0x14, Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VFMADD213PS  Y3, Y2, Y3
+	VBROADCASTSS constants<>+1680(SB), Y2
+	VBROADCASTSS constants<>+64(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VFMADD213PS  Y5, Y2, Y0
+	VFMADD213PS  Y5, Y2, Y1
+	VFMADD231PS  Y2, Y3, Y5
+	VMOVUPS      (DX), Y2
+	VMOVUPS      32(DX), Y3
+	VMOVUPS      64(DX), Y6
+	VMOVUPS      96(DX), Y7
+	VBROADCASTSS constants<>+1968(SB), Y8
+	VMINPS       Y2, Y8, Y2
+	VMINPS       Y3, Y8, Y3
+	VMINPS       Y6, Y8, Y6
+	VMINPS       Y7, Y8, Y7
+	VBROADCASTSS 12(BX), Y8
+	VBROADCASTSS 8(BX), Y9
+	VMOVAPS      Y9, Y10
+	VFMADD231PS  Y8, Y2, Y10
+	VMOVAPS      Y9, Y11
+	VFMADD231PS  Y8, Y3, Y11
+	VMOVAPS      Y9, Y12
+	VFMADD231PS  Y8, Y6, Y12
+	VFMADD231PS  Y8, Y7, Y9
+	VBROADCASTSS 4(BX), Y8
+	VFMADD213PS  Y8, Y2, Y10
+	VFMADD213PS  Y8, Y3, Y11
+	VFMADD213PS  Y8, Y6, Y12
+	VFMADD231PS  Y7, Y9, Y8
+	VBROADCASTSS constants<>+64(SB), Y2
 	VFMADD213PS  Y2, Y10, Y4
-	VFMADD213PS  Y2, Y0, Y11
-	VFMADD213PS  Y2, Y1, Y12
-	VFMADD231PS  Y5, Y3, Y2
-	VBROADCASTSS constants<>+64(SB), Y0
-	VFMADD213PS  Y0, Y6, Y4
-	VFMADD213PS  Y0, Y7, Y11
-	VFMADD213PS  Y0, Y8, Y12
-	VFMADD231PS  Y9, Y2, Y0
-	VMOVUPS      (DX), Y1
-	VMOVUPS      32(DX), Y2
-	VMOVUPS      64(DX), Y3
-	VMOVUPS      96(DX), Y5
-	VBROADCASTSS constants<>+1824(SB), Y6
-	VMINPS       Y1, Y6, Y1
-	VMINPS       Y2, Y6, Y2
-	VMINPS       Y3, Y6, Y3
-	VMINPS       Y5, Y6, Y5
-	VBROADCASTSS 12(BX), Y6
-	VBROADCASTSS 8(BX), Y7
-	VMOVAPS      Y7, Y8
-	VFMADD231PS  Y6, Y1, Y8
-	VMOVAPS      Y7, Y9
-	VFMADD231PS  Y6, Y2, Y9
-	VMOVAPS      Y7, Y10
-	VFMADD231PS  Y6, Y3, Y10
-	VFMADD231PS  Y6, Y5, Y7
-	VBROADCASTSS 4(BX), Y6
-	VFMADD213PS  Y6, Y1, Y8
-	VFMADD213PS  Y6, Y2, Y9
-	VFMADD213PS  Y6, Y3, Y10
-	VFMADD231PS  Y5, Y7, Y6
-	VBROADCASTSS constants<>+64(SB), Y1
-	VFMADD213PS  Y1, Y8, Y4
-	VFMADD213PS  Y1, Y9, Y11
-	VFMADD213PS  Y1, Y10, Y12
-	VFMADD231PS  Y6, Y0, Y1
+	VFMADD213PS  Y2, Y11, Y0
+	VFMADD213PS  Y2, Y12, Y1
+	VFMADD231PS  Y8, Y5, Y2
 	VMOVUPS      Y4, (DX)
-	VMOVUPS      Y11, 32(DX)
-	VMOVUPS      Y12, 64(DX)
-	VMOVUPS      Y1, 96(DX)
+	VMOVUPS      Y0, 32(DX)
+	VMOVUPS      Y1, 64(DX)
+	VMOVUPS      Y2, 96(DX)
 	LEAQ         128(DX), DX
 	LEAQ         -32(DI), DI
 	CMPQ         DI, $+32
-	JGE          loop167
+	JGE          loop173
 
-end167:
+end173:
 	CMPQ DI, $+8
-	JLT  end263
+	JLT  end275
 
-loop263:
+loop275:
 	VMOVUPS      (DX), Y0
-	VBROADCASTSS constants<>+1824(SB), Y1
+	VBROADCASTSS constants<>+1968(SB), Y1
 	VMINPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+1832(SB), Y1
-	VBROADCASTSS constants<>+1648(SB), Y2
+	VBROADCASTSS constants<>+1976(SB), Y1
+	VBROADCASTSS constants<>+1688(SB), Y2
 	VMOVAPS      Y2, Y3
 	VFMADD231PS  Y1, Y0, Y3
 	VSUBPS       Y3, Y2, Y2
 	VFMADD231PS  Y1, Y0, Y2
-	VPSLLD       $0x17, Y3, Y3
-	VBROADCASTSS constants<>+1656(SB), Y0
-	VBROADCASTSS constants<>+1664(SB), Y1
+	VBROADCASTSS constants<>+1696(SB), Y0
+	VBROADCASTSS constants<>+1704(SB), Y1
 	VFMADD231PS  Y2, Y0, Y1
-	VBROADCASTSS constants<>+1672(SB), Y0
+	VBROADCASTSS constants<>+1712(SB), Y0
 	VFMADD231PS  Y2, Y1, Y0
-	VBROADCASTSS constants<>+1680(SB), Y1
+	VBROADCASTSS constants<>+1720(SB), Y1
 	VFMADD231PS  Y2, Y0, Y1
-	VBROADCASTSS constants<>+1688(SB), Y0
+	VPERMPS      constants<>+1728(SB), Y3, Y0
 	VFMADD231PS  Y2, Y1, Y0
-	VBROADCASTSS constants<>+1696(SB), Y1
-	VFMADD231PS  Y2, Y0, Y1
-	VBROADCASTSS constants<>+1704(SB), Y0
-	VFMADD231PS  Y2, Y1, Y0
-	VBROADCASTSS constants<>+64(SB), Y1
-	VFMADD231PS  Y3, Y0, Y1
+	VPERMPS      constants<>+1760(SB), Y3, Y1
+	VPSLLD       $0x14, Y3, Y3
+	VPADDD       Y3, Y1, Y1
+	VFMADD213PS  Y1, Y0, Y1
+	VBROADCASTSS constants<>+1680(SB), Y0
+	VBROADCASTSS constants<>+64(SB), Y2
+	VFMADD231PS  Y0, Y1, Y2
 	VMOVUPS      (DX), Y0
-	VBROADCASTSS constants<>+1824(SB), Y2
-	VMINPS       Y0, Y2, Y0
-	VBROADCASTSS 12(BX), Y2
+	VBROADCASTSS constants<>+1968(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS 12(BX), Y1
 	VBROADCASTSS 8(BX), Y3
-	VFMADD231PS  Y2, Y0, Y3
-	VBROADCASTSS 4(BX), Y2
-	VFMADD231PS  Y0, Y3, Y2
+	VFMADD231PS  Y1, Y0, Y3
+	VBROADCASTSS 4(BX), Y1
+	VFMADD231PS  Y0, Y3, Y1
 	VBROADCASTSS constants<>+64(SB), Y0
-	VFMADD231PS  Y2, Y1, Y0
+	VFMADD231PS  Y1, Y2, Y0
 	VMOVUPS      Y0, (DX)
 	LEAQ         32(DX), DX
 	LEAQ         -8(DI), DI
 	CMPQ         DI, $+8
-	JGE          loop263
+	JGE          loop275
 
-end263:
+end275:
 	CMPQ         DI, $+0
-	JLE          end302
+	JLE          end314
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         DI
 	VMOVUPS      (R15)(DI*4), Y0
 	NEGQ         DI
 	VMASKMOVPS   (DX), Y0, Y1
-	VBROADCASTSS constants<>+1824(SB), Y2
+	VBROADCASTSS constants<>+1968(SB), Y2
 	VMINPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+1832(SB), Y2
-	VBROADCASTSS constants<>+1648(SB), Y3
+	VBROADCASTSS constants<>+1976(SB), Y2
+	VBROADCASTSS constants<>+1688(SB), Y3
 	VMOVAPS      Y3, Y4
 	VFMADD231PS  Y2, Y1, Y4
 	VSUBPS       Y4, Y3, Y3
 	VFMADD231PS  Y2, Y1, Y3
-	VPSLLD       $0x17, Y4, Y4
-	VBROADCASTSS constants<>+1656(SB), Y1
-	VBROADCASTSS constants<>+1664(SB), Y2
+	VBROADCASTSS constants<>+1696(SB), Y1
+	VBROADCASTSS constants<>+1704(SB), Y2
 	VFMADD231PS  Y3, Y1, Y2
-	VBROADCASTSS constants<>+1672(SB), Y1
+	VBROADCASTSS constants<>+1712(SB), Y1
 	VFMADD231PS  Y3, Y2, Y1
-	VBROADCASTSS constants<>+1680(SB), Y2
+	VBROADCASTSS constants<>+1720(SB), Y2
 	VFMADD231PS  Y3, Y1, Y2
-	VBROADCASTSS constants<>+1688(SB), Y1
+	VPERMPS      constants<>+1728(SB), Y4, Y1
 	VFMADD231PS  Y3, Y2, Y1
-	VBROADCASTSS constants<>+1696(SB), Y2
-	VFMADD231PS  Y3, Y1, Y2
-	VBROADCASTSS constants<>+1704(SB), Y1
-	VFMADD231PS  Y3, Y2, Y1
-	VBROADCASTSS constants<>+64(SB), Y2
-	VFMADD231PS  Y4, Y1, Y2
+	VPERMPS      constants<>+1760(SB), Y4, Y2
+	VPSLLD       $0x14, Y4, Y4
+	VPADDD       Y4, Y2, Y2
+	VFMADD213PS  Y2, Y1, Y2
+	VBROADCASTSS constants<>+1680(SB), Y1
+	VBROADCASTSS constants<>+64(SB), Y3
+	VFMADD231PS  Y1, Y2, Y3
 	VMASKMOVPS   (DX), Y0, Y1
-	VBROADCASTSS constants<>+1824(SB), Y3
-	VMINPS       Y1, Y3, Y1
-	VBROADCASTSS 12(BX), Y3
+	VBROADCASTSS constants<>+1968(SB), Y2
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS 12(BX), Y2
 	VBROADCASTSS 8(BX), Y4
-	VFMADD231PS  Y3, Y1, Y4
-	VBROADCASTSS 4(BX), Y3
-	VFMADD231PS  Y1, Y4, Y3
+	VFMADD231PS  Y2, Y1, Y4
+	VBROADCASTSS 4(BX), Y2
+	VFMADD231PS  Y1, Y4, Y2
 	VBROADCASTSS constants<>+64(SB), Y1
-	VFMADD231PS  Y3, Y2, Y1
+	VFMADD231PS  Y2, Y3, Y1
 	VMASKMOVPS   Y1, Y0, (DX)
 
-end302:
+end314:
 	VZEROUPPER
 	RET
 
@@ -9156,13 +12233,13 @@ loop32:
 	VMOVUPS      32(DX), Y1
 	VMOVUPS      64(DX), Y2
 	VMOVUPS      96(DX), Y3
-	VBROADCASTSD constants<>+1840(SB), Y4
+	VBROADCASTSD constants<>+1984(SB), Y4
 	VMINPD       Y0, Y4, Y0
 	VMINPD       Y1, Y4, Y1
 	VMINPD       Y2, Y4, Y2
 	VMINPD       Y3, Y4, Y3
-	VBROADCASTSD constants<>+1848(SB), Y4
-	VBROADCASTSD constants<>+1720(SB), Y5
+	VBROADCASTSD constants<>+1992(SB), Y4
+	VBROADCASTSD constants<>+1808(SB), Y5
 	VMOVAPS      Y5, Y6
 	VFMADD231PD  Y4, Y0, Y6
 	VMOVAPS      Y5, Y7
@@ -9179,12 +12256,12 @@ loop32:
 	VFMADD231PD  Y4, Y2, Y1
 	VSUBPD       Y9, Y5, Y5
 	VFMADD231PD  Y4, Y3, Y5
-	VPSLLQ       $0x34, Y6, Y6
-	VPSLLQ       $0x34, Y7, Y7
-	VPSLLQ       $0x34, Y8, Y8
-	VPSLLQ       $0x34, Y9, Y9
-	VBROADCASTSD constants<>+1728(SB), Y2
-	VBROADCASTSD constants<>+1736(SB), Y3
+	VMOVSLDUP    Y6, Y6
+	VMOVSLDUP    Y7, Y7
+	VMOVSLDUP    Y8, Y8
+	VMOVSLDUP    Y9, Y9
+	VBROADCASTSD constants<>+1816(SB), Y2
+	VBROADCASTSD constants<>+1824(SB), Y3
 	VMOVAPS      Y3, Y4
 	VFMADD231PD  Y10, Y2, Y4
 	VMOVAPS      Y3, Y11
@@ -9192,93 +12269,101 @@ loop32:
 	VMOVAPS      Y3, Y12
 	VFMADD231PD  Y1, Y2, Y12
 	VFMADD231PD  Y5, Y2, Y3
-	VBROADCASTSD constants<>+1744(SB), Y2
+	VBROADCASTSD constants<>+1832(SB), Y2
 	VFMADD213PD  Y2, Y10, Y4
 	VFMADD213PD  Y2, Y0, Y11
 	VFMADD213PD  Y2, Y1, Y12
 	VFMADD231PD  Y5, Y3, Y2
-	VBROADCASTSD constants<>+1752(SB), Y3
+	VBROADCASTSD constants<>+1840(SB), Y3
 	VFMADD213PD  Y3, Y10, Y4
 	VFMADD213PD  Y3, Y0, Y11
 	VFMADD213PD  Y3, Y1, Y12
 	VFMADD231PD  Y5, Y2, Y3
-	VBROADCASTSD constants<>+1760(SB), Y2
+	VBROADCASTSD constants<>+1848(SB), Y2
 	VFMADD213PD  Y2, Y10, Y4
 	VFMADD213PD  Y2, Y0, Y11
 	VFMADD213PD  Y2, Y1, Y12
 	VFMADD231PD  Y5, Y3, Y2
-	VBROADCASTSD constants<>+1768(SB), Y3
+	VBROADCASTSD constants<>+1856(SB), Y3
 	VFMADD213PD  Y3, Y10, Y4
 	VFMADD213PD  Y3, Y0, Y11
 	VFMADD213PD  Y3, Y1, Y12
 	VFMADD231PD  Y5, Y2, Y3
-	VBROADCASTSD constants<>+1776(SB), Y2
+	VBROADCASTSD constants<>+1864(SB), Y2
 	VFMADD213PD  Y2, Y10, Y4
 	VFMADD213PD  Y2, Y0, Y11
 	VFMADD213PD  Y2, Y1, Y12
 	VFMADD231PD  Y5, Y3, Y2
-	VBROADCASTSD constants<>+1784(SB), Y3
-	VFMADD213PD  Y3, Y10, Y4
-	VFMADD213PD  Y3, Y0, Y11
-	VFMADD213PD  Y3, Y1, Y12
+	VPERMPS      constants<>+1872(SB), Y6, Y3
+	VFMADD231PD  Y10, Y4, Y3
+	VPERMPS      constants<>+1904(SB), Y6, Y4
+	VPERMPS      constants<>+1936(SB), Y6, Y10
+	VBLENDPS     $0xaa, Y10, Y4, Y4
+	VPSLLQ       $0x31, Y6, Y6
+	VPADDQ       Y6, Y4, Y4
+	VFMADD213PD  Y4, Y3, Y4
+	VPERMPS      constants<>+1872(SB), Y7, Y3
+	VFMADD231PD  Y0, Y11, Y3
+	VPERMPS      constants<>+1904(SB), Y7, Y0
+	VPERMPS      constants<>+1936(SB), Y7, Y6
+	VBLENDPS     $0xaa, Y6, Y0, Y0
+	VPSLLQ       $0x31, Y7, Y7
+	VPADDQ       Y7, Y0, Y0
+	VFMADD213PD  Y0, Y3, Y0
+	VPERMPS      constants<>+1872(SB), Y8, Y3
+	VFMADD231PD  Y1, Y12, Y3
+	VPERMPS      constants<>+1904(SB), Y8, Y1
+	VPERMPS      constants<>+1936(SB), Y8, Y6
+	VBLENDPS     $0xaa, Y6, Y1, Y1
+	VPSLLQ       $0x31, Y8, Y8
+	VPADDQ       Y8, Y1, Y1
+	VFMADD213PD  Y1, Y3, Y1
+	VPERMPS      constants<>+1872(SB), Y9, Y3
 	VFMADD231PD  Y5, Y2, Y3
-	VBROADCASTSD constants<>+1792(SB), Y2
-	VFMADD213PD  Y2, Y10, Y4
-	VFMADD213PD  Y2, Y0, Y11
-	VFMADD213PD  Y2, Y1, Y12
-	VFMADD231PD  Y5, Y3, Y2
+	VPERMPS      constants<>+1904(SB), Y9, Y2
+	VPERMPS      constants<>+1936(SB), Y9, Y5
+	VBLENDPS     $0xaa, Y5, Y2, Y2
+	VPSLLQ       $0x31, Y9, Y9
+	VPADDQ       Y9, Y2, Y2
+	VFMADD213PD  Y2, Y3, Y2
 	VBROADCASTSD constants<>+1800(SB), Y3
-	VFMADD213PD  Y3, Y10, Y4
-	VFMADD213PD  Y3, Y0, Y11
-	VFMADD213PD  Y3, Y1, Y12
-	VFMADD231PD  Y5, Y2, Y3
-	VBROADCASTSD constants<>+1808(SB), Y2
+	VBROADCASTSD constants<>+72(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VFMADD213PD  Y5, Y3, Y0
+	VFMADD213PD  Y5, Y3, Y1
+	VFMADD231PD  Y3, Y2, Y5
+	VMOVUPS      (DX), Y2
+	VMOVUPS      32(DX), Y3
+	VMOVUPS      64(DX), Y6
+	VMOVUPS      96(DX), Y7
+	VBROADCASTSD constants<>+1984(SB), Y8
+	VMINPD       Y2, Y8, Y2
+	VMINPD       Y3, Y8, Y3
+	VMINPD       Y6, Y8, Y6
+	VMINPD       Y7, Y8, Y7
+	VBROADCASTSD 24(BX), Y8
+	VBROADCASTSD 16(BX), Y9
+	VMOVAPS      Y9, Y10
+	VFMADD231PD  Y8, Y2, Y10
+	VMOVAPS      Y9, Y11
+	VFMADD231PD  Y8, Y3, Y11
+	VMOVAPS      Y9, Y12
+	VFMADD231PD  Y8, Y6, Y12
+	VFMADD231PD  Y8, Y7, Y9
+	VBROADCASTSD 8(BX), Y8
+	VFMADD213PD  Y8, Y2, Y10
+	VFMADD213PD  Y8, Y3, Y11
+	VFMADD213PD  Y8, Y6, Y12
+	VFMADD231PD  Y7, Y9, Y8
+	VBROADCASTSD constants<>+72(SB), Y2
 	VFMADD213PD  Y2, Y10, Y4
-	VFMADD213PD  Y2, Y0, Y11
-	VFMADD213PD  Y2, Y1, Y12
-	VFMADD231PD  Y5, Y3, Y2
-	VBROADCASTSD constants<>+1816(SB), Y3
-	VFMADD213PD  Y3, Y10, Y4
-	VFMADD213PD  Y3, Y0, Y11
-	VFMADD213PD  Y3, Y1, Y12
-	VFMADD231PD  Y5, Y2, Y3
-	VBROADCASTSD constants<>+72(SB), Y0
-	VFMADD213PD  Y0, Y6, Y4
-	VFMADD213PD  Y0, Y7, Y11
-	VFMADD213PD  Y0, Y8, Y12
-	VFMADD231PD  Y9, Y3, Y0
-	VMOVUPS      (DX), Y1
-	VMOVUPS      32(DX), Y2
-	VMOVUPS      64(DX), Y3
-	VMOVUPS      96(DX), Y5
-	VBROADCASTSD constants<>+1840(SB), Y6
-	VMINPD       Y1, Y6, Y1
-	VMINPD       Y2, Y6, Y2
-	VMINPD       Y3, Y6, Y3
-	VMINPD       Y5, Y6, Y5
-	VBROADCASTSD 24(BX), Y6
-	VBROADCASTSD 16(BX), Y7
-	VMOVAPS      Y7, Y8
-	VFMADD231PD  Y6, Y1, Y8
-	VMOVAPS      Y7, Y9
-	VFMADD231PD  Y6, Y2, Y9
-	VMOVAPS      Y7, Y10
-	VFMADD231PD  Y6, Y3, Y10
-	VFMADD231PD  Y6, Y5, Y7
-	VBROADCASTSD 8(BX), Y6
-	VFMADD213PD  Y6, Y1, Y8
-	VFMADD213PD  Y6, Y2, Y9
-	VFMADD213PD  Y6, Y3, Y10
-	VFMADD231PD  Y5, Y7, Y6
-	VBROADCASTSD constants<>+72(SB), Y1
-	VFMADD213PD  Y1, Y8, Y4
-	VFMADD213PD  Y1, Y9, Y11
-	VFMADD213PD  Y1, Y10, Y12
-	VFMADD231PD  Y6, Y0, Y1
+	VFMADD213PD  Y2, Y11, Y0
+	VFMADD213PD  Y2, Y12, Y1
+	VFMADD231PD  Y8, Y5, Y2
 	VMOVUPS      Y4, (DX)
-	VMOVUPS      Y11, 32(DX)
-	VMOVUPS      Y12, 64(DX)
-	VMOVUPS      Y1, 96(DX)
+	VMOVUPS      Y0, 32(DX)
+	VMOVUPS      Y1, 64(DX)
+	VMOVUPS      Y2, 96(DX)
 	LEAQ         128(DX), DX
 	LEAQ         -16(DI), DI
 	CMPQ         DI, $+16
@@ -9287,9 +12372,9 @@ loop32:
 end32:
 	MOVQ DI, R8
 	CMPQ R8, $+4
-	JLT  end173
+	JLT  end181
 
-loop173:
+loop181:
 	VMOVUPS      (AX), Y0
 	VBROADCASTSD (BX), Y1
 	VMULPD       Y1, Y0, Y0
@@ -9299,11 +12384,11 @@ loop173:
 	LEAQ         32(CX), CX
 	LEAQ         -4(R8), R8
 	CMPQ         R8, $+4
-	JGE          loop173
+	JGE          loop181
 
-end173:
+end181:
 	CMPQ         R8, $+0
-	JLE          end183
+	JLE          end191
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         R8
 	VMOVUPS      (R15)(R8*8), Y0
@@ -9314,23 +12399,23 @@ end173:
 	VSQRTPD      Y1, Y1
 	VMASKMOVPD   Y1, Y0, (CX)
 
-end183:
+end191:
 	LEAQ (DI)(SI*1), DI
 	CMPQ DI, $+16
-	JLT  end192
+	JLT  end200
 
-loop192:
+loop200:
 	VMOVUPS      (DX), Y0
 	VMOVUPS      32(DX), Y1
 	VMOVUPS      64(DX), Y2
 	VMOVUPS      96(DX), Y3
-	VBROADCASTSD constants<>+1840(SB), Y4
+	VBROADCASTSD constants<>+1984(SB), Y4
 	VMINPD       Y0, Y4, Y0
 	VMINPD       Y1, Y4, Y1
 	VMINPD       Y2, Y4, Y2
 	VMINPD       Y3, Y4, Y3
-	VBROADCASTSD constants<>+1848(SB), Y4
-	VBROADCASTSD constants<>+1720(SB), Y5
+	VBROADCASTSD constants<>+1992(SB), Y4
+	VBROADCASTSD constants<>+1808(SB), Y5
 	VMOVAPS      Y5, Y6
 	VFMADD231PD  Y4, Y0, Y6
 	VMOVAPS      Y5, Y7
@@ -9347,12 +12432,12 @@ loop192:
 	VFMADD231PD  Y4, Y2, Y1
 	VSUBPD       Y9, Y5, Y5
 	VFMADD231PD  Y4, Y3, Y5
-	VPSLLQ       $0x34, Y6, Y6
-	VPSLLQ       $0x34, Y7, Y7
-	VPSLLQ       $0x34, Y8, Y8
-	VPSLLQ       $0x34, Y9, Y9
-	VBROADCASTSD constants<>+1728(SB), Y2
-	VBROADCASTSD constants<>+1736(SB), Y3
+	VMOVSLDUP    Y6, Y6
+	VMOVSLDUP    Y7, Y7
+	VMOVSLDUP    Y8, Y8
+	VMOVSLDUP    Y9, Y9
+	VBROADCASTSD constants<>+1816(SB), Y2
+	VBROADCASTSD constants<>+1824(SB), Y3
 	VMOVAPS      Y3, Y4
 	VFMADD231PD  Y10, Y2, Y4
 	VMOVAPS      Y3, Y11
@@ -9360,209 +12445,215 @@ loop192:
 	VMOVAPS      Y3, Y12
 	VFMADD231PD  Y1, Y2, Y12
 	VFMADD231PD  Y5, Y2, Y3
-	VBROADCASTSD constants<>+1744(SB), Y2
+	VBROADCASTSD constants<>+1832(SB), Y2
 	VFMADD213PD  Y2, Y10, Y4
 	VFMADD213PD  Y2, Y0, Y11
 	VFMADD213PD  Y2, Y1, Y12
 	VFMADD231PD  Y5, Y3, Y2
-	VBROADCASTSD constants<>+1752(SB), Y3
+	VBROADCASTSD constants<>+1840(SB), Y3
 	VFMADD213PD  Y3, Y10, Y4
 	VFMADD213PD  Y3, Y0, Y11
 	VFMADD213PD  Y3, Y1, Y12
 	VFMADD231PD  Y5, Y2, Y3
-	VBROADCASTSD constants<>+1760(SB), Y2
+	VBROADCASTSD constants<>+1848(SB), Y2
 	VFMADD213PD  Y2, Y10, Y4
 	VFMADD213PD  Y2, Y0, Y11
 	VFMADD213PD  Y2, Y1, Y12
 	VFMADD231PD  Y5, Y3, Y2
-	VBROADCASTSD constants<>+1768(SB), Y3
+	VBROADCASTSD constants<>+1856(SB), Y3
 	VFMADD213PD  Y3, Y10, Y4
 	VFMADD213PD  Y3, Y0, Y11
 	VFMADD213PD  Y3, Y1, Y12
 	VFMADD231PD  Y5, Y2, Y3
-	VBROADCASTSD constants<>+1776(SB), Y2
+	VBROADCASTSD constants<>+1864(SB), Y2
 	VFMADD213PD  Y2, Y10, Y4
 	VFMADD213PD  Y2, Y0, Y11
 	VFMADD213PD  Y2, Y1, Y12
 	VFMADD231PD  Y5, Y3, Y2
-	VBROADCASTSD constants<>+1784(SB), Y3
-	VFMADD213PD  Y3, Y10, Y4
-	VFMADD213PD  Y3, Y0, Y11
-	VFMADD213PD  Y3, Y1, Y12
+	VPERMPS      constants<>+1872(SB), Y6, Y3
+	VFMADD231PD  Y10, Y4, Y3
+	VPERMPS      constants<>+1904(SB), Y6, Y4
+	VPERMPS      constants<>+1936(SB), Y6, Y10
+	VBLENDPS     $0xaa, Y10, Y4, Y4
+	VPSLLQ       $0x31, Y6, Y6
+	VPADDQ       Y6, Y4, Y4
+	VFMADD213PD  Y4, Y3, Y4
+	VPERMPS      constants<>+1872(SB), Y7, Y3
+	VFMADD231PD  Y0, Y11, Y3
+	VPERMPS      constants<>+1904(SB), Y7, Y0
+	VPERMPS      constants<>+1936(SB), Y7, Y6
+	VBLENDPS     $0xaa, Y6, Y0, Y0
+	VPSLLQ       $0x31, Y7, Y7
+	VPADDQ       Y7, Y0, Y0
+	VFMADD213PD  Y0, Y3, Y0
+	VPERMPS      constants<>+1872(SB), Y8, Y3
+	VFMADD231PD  Y1, Y12, Y3
+	VPERMPS      constants<>+1904(SB), Y8, Y1
+	VPERMPS      constants<>+1936(SB), Y8, Y6
+	VBLENDPS     $0xaa, Y6, Y1, Y1
+	VPSLLQ       $0x31, Y8, Y8
+	VPADDQ       Y8, Y1, Y1
+	VFMADD213PD  Y1, Y3, Y1
+	VPERMPS      constants<>+1872(SB), Y9, Y3
 	VFMADD231PD  Y5, Y2, Y3
-	VBROADCASTSD constants<>+1792(SB), Y2
-	VFMADD213PD  Y2, Y10, Y4
-	VFMADD213PD  Y2, Y0, Y11
-	VFMADD213PD  Y2, Y1, Y12
-	VFMADD231PD  Y5, Y3, Y2
+	VPERMPS      constants<>+1904(SB), Y9, Y2
+	VPERMPS      constants<>+1936(SB), Y9, Y5
+	VBLENDPS     $0xaa, Y5, Y2, Y2
+	VPSLLQ       $0x31, Y9, Y9
+	VPADDQ       Y9, Y2, Y2
+	VFMADD213PD  Y2, Y3, Y2
 	VBROADCASTSD constants<>+1800(SB), Y3
-	VFMADD213PD  Y3, Y10, Y4
-	VFMADD213PD  Y3, Y0, Y11
-	VFMADD213PD  Y3, Y1, Y12
-	VFMADD231PD  Y5, Y2, Y3
-	VBROADCASTSD constants<>+1808(SB), Y2
+	VBROADCASTSD constants<>+72(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VFMADD213PD  Y5, Y3, Y0
+	VFMADD213PD  Y5, Y3, Y1
+	VFMADD231PD  Y3, Y2, Y5
+	VMOVUPS      (DX), Y2
+	VMOVUPS      32(DX), Y3
+	VMOVUPS      64(DX), Y6
+	VMOVUPS      96(DX), Y7
+	VBROADCASTSD constants<>+1984(SB), Y8
+	VMINPD       Y2, Y8, Y2
+	VMINPD       Y3, Y8, Y3
+	VMINPD       Y6, Y8, Y6
+	VMINPD       Y7, Y8, Y7
+	VBROADCASTSD 24(BX), Y8
+	VBROADCASTSD 16(BX), Y9
+	VMOVAPS      Y9, Y10
+	VFMADD231PD  Y8, Y2, Y10
+	VMOVAPS      Y9, Y11
+	VFMADD231PD  Y8, Y3, Y11
+	VMOVAPS      Y9, Y12
+	VFMADD231PD  Y8, Y6, Y12
+	VFMADD231PD  Y8, Y7, Y9
+	VBROADCASTSD 8(BX), Y8
+	VFMADD213PD  Y8, Y2, Y10
+	VFMADD213PD  Y8, Y3, Y11
+	VFMADD213PD  Y8, Y6, Y12
+	VFMADD231PD  Y7, Y9, Y8
+	VBROADCASTSD constants<>+72(SB), Y2
 	VFMADD213PD  Y2, Y10, Y4
-	VFMADD213PD  Y2, Y0, Y11
-	VFMADD213PD  Y2, Y1, Y12
-	VFMADD231PD  Y5, Y3, Y2
-	VBROADCASTSD constants<>+1816(SB), Y3
-	VFMADD213PD  Y3, Y10, Y4
-	VFMADD213PD  Y3, Y0, Y11
-	VFMADD213PD  Y3, Y1, Y12
-	VFMADD231PD  Y5, Y2, Y3
-	VBROADCASTSD constants<>+72(SB), Y0
-	VFMADD213PD  Y0, Y6, Y4
-	VFMADD213PD  Y0, Y7, Y11
-	VFMADD213PD  Y0, Y8, Y12
-	VFMADD231PD  Y9, Y3, Y0
-	VMOVUPS      (DX), Y1
-	VMOVUPS      32(DX), Y2
-	VMOVUPS      64(DX), Y3
-	VMOVUPS      96(DX), Y5
-	VBROADCASTSD constants<>+1840(SB), Y6
-	VMINPD       Y1, Y6, Y1
-	VMINPD       Y2, Y6, Y2
-	VMINPD       Y3, Y6, Y3
-	VMINPD       Y5, Y6, Y5
-	VBROADCASTSD 24(BX), Y6
-	VBROADCASTSD 16(BX), Y7
-	VMOVAPS      Y7, Y8
-	VFMADD231PD  Y6, Y1, Y8
-	VMOVAPS      Y7, Y9
-	VFMADD231PD  Y6, Y2, Y9
-	VMOVAPS      Y7, Y10
-	VFMADD231PD  Y6, Y3, Y10
-	VFMADD231PD  Y6, Y5, Y7
-	VBROADCASTSD 8(BX), Y6
-	VFMADD213PD  Y6, Y1, Y8
-	VFMADD213PD  Y6, Y2, Y9
-	VFMADD213PD  Y6, Y3, Y10
-	VFMADD231PD  Y5, Y7, Y6
-	VBROADCASTSD constants<>+72(SB), Y1
-	VFMADD213PD  Y1, Y8, Y4
-	VFMADD213PD  Y1, Y9, Y11
-	VFMADD213PD  Y1, Y10, Y12
-	VFMADD231PD  Y6, Y0, Y1
+	VFMADD213PD  Y2, Y11, Y0
+	VFMADD213PD  Y2, Y12, Y1
+	VFMADD231PD  Y8, Y5, Y2
 	VMOVUPS      Y4, (DX)
-	VMOVUPS      Y11, 32(DX)
-	VMOVUPS      Y12, 64(DX)
-	VMOVUPS      Y1, 96(DX)
+	VMOVUPS      Y0, 32(DX)
+	VMOVUPS      Y1, 64(DX)
+	VMOVUPS      Y2, 96(DX)
 	LEAQ         128(DX), DX
 	LEAQ         -16(DI), DI
 	CMPQ         DI, $+16
-	JGE          loop192
+	JGE          loop200
 
-end192:
+end200:
 	CMPQ DI, $+4
-	JLT  end313
+	JLT  end329
 
-loop313:
+loop329:
 	VMOVUPS      (DX), Y0
-	VBROADCASTSD constants<>+1840(SB), Y1
+	VBROADCASTSD constants<>+1984(SB), Y1
 	VMINPD       Y0, Y1, Y0
-	VBROADCASTSD constants<>+1848(SB), Y1
-	VBROADCASTSD constants<>+1720(SB), Y2
+	VBROADCASTSD constants<>+1992(SB), Y1
+	VBROADCASTSD constants<>+1808(SB), Y2
 	VMOVAPS      Y2, Y3
 	VFMADD231PD  Y1, Y0, Y3
 	VSUBPD       Y3, Y2, Y2
 	VFMADD231PD  Y1, Y0, Y2
-	VPSLLQ       $0x34, Y3, Y3
-	VBROADCASTSD constants<>+1728(SB), Y0
-	VBROADCASTSD constants<>+1736(SB), Y1
+	VMOVSLDUP    Y3, Y3
+	VBROADCASTSD constants<>+1816(SB), Y0
+	VBROADCASTSD constants<>+1824(SB), Y1
 	VFMADD231PD  Y2, Y0, Y1
-	VBROADCASTSD constants<>+1744(SB), Y0
+	VBROADCASTSD constants<>+1832(SB), Y0
 	VFMADD231PD  Y2, Y1, Y0
-	VBROADCASTSD constants<>+1752(SB), Y1
+	VBROADCASTSD constants<>+1840(SB), Y1
 	VFMADD231PD  Y2, Y0, Y1
-	VBROADCASTSD constants<>+1760(SB), Y0
+	VBROADCASTSD constants<>+1848(SB), Y0
 	VFMADD231PD  Y2, Y1, Y0
-	VBROADCASTSD constants<>+1768(SB), Y1
+	VBROADCASTSD constants<>+1856(SB), Y1
 	VFMADD231PD  Y2, Y0, Y1
-	VBROADCASTSD constants<>+1776(SB), Y0
+	VBROADCASTSD constants<>+1864(SB), Y0
 	VFMADD231PD  Y2, Y1, Y0
-	VBROADCASTSD constants<>+1784(SB), Y1
+	VPERMPS      constants<>+1872(SB), Y3, Y1
 	VFMADD231PD  Y2, Y0, Y1
-	VBROADCASTSD constants<>+1792(SB), Y0
-	VFMADD231PD  Y2, Y1, Y0
+	VPERMPS      constants<>+1904(SB), Y3, Y0
+	VPERMPS      constants<>+1936(SB), Y3, Y2
+	VBLENDPS     $0xaa, Y2, Y0, Y0
+	VPSLLQ       $0x31, Y3, Y3
+	VPADDQ       Y3, Y0, Y0
+	VFMADD213PD  Y0, Y1, Y0
 	VBROADCASTSD constants<>+1800(SB), Y1
-	VFMADD231PD  Y2, Y0, Y1
-	VBROADCASTSD constants<>+1808(SB), Y0
-	VFMADD231PD  Y2, Y1, Y0
-	VBROADCASTSD constants<>+1816(SB), Y1
-	VFMADD231PD  Y2, Y0, Y1
-	VBROADCASTSD constants<>+72(SB), Y0
-	VFMADD231PD  Y3, Y1, Y0
-	VMOVUPS      (DX), Y1
-	VBROADCASTSD constants<>+1840(SB), Y2
-	VMINPD       Y1, Y2, Y1
-	VBROADCASTSD 24(BX), Y2
+	VBROADCASTSD constants<>+72(SB), Y2
+	VFMADD231PD  Y1, Y0, Y2
+	VMOVUPS      (DX), Y0
+	VBROADCASTSD constants<>+1984(SB), Y1
+	VMINPD       Y0, Y1, Y0
+	VBROADCASTSD 24(BX), Y1
 	VBROADCASTSD 16(BX), Y3
-	VFMADD231PD  Y2, Y1, Y3
-	VBROADCASTSD 8(BX), Y2
-	VFMADD231PD  Y1, Y3, Y2
-	VBROADCASTSD constants<>+72(SB), Y1
-	VFMADD231PD  Y2, Y0, Y1
-	VMOVUPS      Y1, (DX)
+	VFMADD231PD  Y1, Y0, Y3
+	VBROADCASTSD 8(BX), Y1
+	VFMADD231PD  Y0, Y3, Y1
+	VBROADCASTSD constants<>+72(SB), Y0
+	VFMADD231PD  Y1, Y2, Y0
+	VMOVUPS      Y0, (DX)
 	LEAQ         32(DX), DX
 	LEAQ         -4(DI), DI
 	CMPQ         DI, $+4
-	JGE          loop313
+	JGE          loop329
 
-end313:
+end329:
 	CMPQ         DI, $+0
-	JLE          end362
+	JLE          end377
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         DI
 	VMOVUPS      (R15)(DI*8), Y0
 	NEGQ         DI
 	VMASKMOVPD   (DX), Y0, Y1
-	VBROADCASTSD constants<>+1840(SB), Y2
+	VBROADCASTSD constants<>+1984(SB), Y2
 	VMINPD       Y1, Y2, Y1
-	VBROADCASTSD constants<>+1848(SB), Y2
-	VBROADCASTSD constants<>+1720(SB), Y3
+	VBROADCASTSD constants<>+1992(SB), Y2
+	VBROADCASTSD constants<>+1808(SB), Y3
 	VMOVAPS      Y3, Y4
 	VFMADD231PD  Y2, Y1, Y4
 	VSUBPD       Y4, Y3, Y3
 	VFMADD231PD  Y2, Y1, Y3
-	VPSLLQ       $0x34, Y4, Y4
-	VBROADCASTSD constants<>+1728(SB), Y1
-	VBROADCASTSD constants<>+1736(SB), Y2
+	VMOVSLDUP    Y4, Y4
+	VBROADCASTSD constants<>+1816(SB), Y1
+	VBROADCASTSD constants<>+1824(SB), Y2
 	VFMADD231PD  Y3, Y1, Y2
-	VBROADCASTSD constants<>+1744(SB), Y1
+	VBROADCASTSD constants<>+1832(SB), Y1
 	VFMADD231PD  Y3, Y2, Y1
-	VBROADCASTSD constants<>+1752(SB), Y2
+	VBROADCASTSD constants<>+1840(SB), Y2
 	VFMADD231PD  Y3, Y1, Y2
-	VBROADCASTSD constants<>+1760(SB), Y1
+	VBROADCASTSD constants<>+1848(SB), Y1
 	VFMADD231PD  Y3, Y2, Y1
-	VBROADCASTSD constants<>+1768(SB), Y2
+	VBROADCASTSD constants<>+1856(SB), Y2
 	VFMADD231PD  Y3, Y1, Y2
-	VBROADCASTSD constants<>+1776(SB), Y1
+	VBROADCASTSD constants<>+1864(SB), Y1
 	VFMADD231PD  Y3, Y2, Y1
-	VBROADCASTSD constants<>+1784(SB), Y2
+	VPERMPS      constants<>+1872(SB), Y4, Y2
 	VFMADD231PD  Y3, Y1, Y2
-	VBROADCASTSD constants<>+1792(SB), Y1
-	VFMADD231PD  Y3, Y2, Y1
+	VPERMPS      constants<>+1904(SB), Y4, Y1
+	VPERMPS      constants<>+1936(SB), Y4, Y3
+	VBLENDPS     $0xaa, Y3, Y1, Y1
+	VPSLLQ       $0x31, Y4, Y4
+	VPADDQ       Y4, Y1, Y1
+	VFMADD213PD  Y1, Y2, Y1
 	VBROADCASTSD constants<>+1800(SB), Y2
-	VFMADD231PD  Y3, Y1, Y2
-	VBROADCASTSD constants<>+1808(SB), Y1
-	VFMADD231PD  Y3, Y2, Y1
-	VBROADCASTSD constants<>+1816(SB), Y2
-	VFMADD231PD  Y3, Y1, Y2
-	VBROADCASTSD constants<>+72(SB), Y1
-	VFMADD231PD  Y4, Y2, Y1
-	VMASKMOVPD   (DX), Y0, Y2
-	VBROADCASTSD constants<>+1840(SB), Y3
-	VMINPD       Y2, Y3, Y2
-	VBROADCASTSD 24(BX), Y3
+	VBROADCASTSD constants<>+72(SB), Y3
+	VFMADD231PD  Y2, Y1, Y3
+	VMASKMOVPD   (DX), Y0, Y1
+	VBROADCASTSD constants<>+1984(SB), Y2
+	VMINPD       Y1, Y2, Y1
+	VBROADCASTSD 24(BX), Y2
 	VBROADCASTSD 16(BX), Y4
-	VFMADD231PD  Y3, Y2, Y4
-	VBROADCASTSD 8(BX), Y3
-	VFMADD231PD  Y2, Y4, Y3
-	VBROADCASTSD constants<>+72(SB), Y2
-	VFMADD231PD  Y3, Y1, Y2
-	VMASKMOVPD   Y2, Y0, (DX)
+	VFMADD231PD  Y2, Y1, Y4
+	VBROADCASTSD 8(BX), Y2
+	VFMADD231PD  Y1, Y4, Y2
+	VBROADCASTSD constants<>+72(SB), Y1
+	VFMADD231PD  Y2, Y3, Y1
+	VMASKMOVPD   Y1, Y0, (DX)
 
-end362:
+end377:
 	VZEROUPPER
 	RET
 
@@ -32133,7 +35224,7 @@ end5:
 // func avx2Uniform32(dst []float32, key uint64, stream uint64, first uint64)
 // Requires: AVX, AVX2
 TEXT ·avx2Uniform32(SB), $0-48
-	VBROADCASTSS constants<>+1856(SB), Y0
+	VBROADCASTSS constants<>+2000(SB), Y0
 	MOVQ         key+24(FP), AX
 	VMOVQ        AX, X1
 	VPBROADCASTD X1, Y1
@@ -32168,7 +35259,7 @@ loop22:
 	LEAQ         (DI), R8
 	VMOVQ        R8, X5
 	VPBROADCASTD X5, Y5
-	VMOVUPS      constants<>+1864(SB), Y6
+	VMOVUPS      constants<>+2008(SB), Y6
 	VPADDD       Y6, Y5, Y5
 	VPADDD       Y1, Y5, Y5
 	SHRQ         $0x20, R8
@@ -32178,7 +35269,7 @@ loop22:
 	LEAQ         8(DI), DI
 	VMOVQ        DI, X7
 	VPBROADCASTD X7, Y7
-	VMOVUPS      constants<>+1864(SB), Y8
+	VMOVUPS      constants<>+2008(SB), Y8
 	VPADDD       Y8, Y7, Y7
 	VPADDD       Y1, Y7, Y7
 	SHRQ         $0x20, DI
@@ -32263,7 +35354,7 @@ loop22:
 	VPADDD       Y3, Y6, Y6
 	VPADDD       Y4, Y12, Y12
 	VPADDD       Y4, Y8, Y8
-	VBROADCASTSS constants<>+1896(SB), Y13
+	VBROADCASTSS constants<>+2040(SB), Y13
 	VPADDD       Y13, Y0, Y13
 	VPADDD       Y13, Y11, Y11
 	VPADDD       Y13, Y9, Y9
@@ -32353,7 +35444,7 @@ loop22:
 	VPADDD       Y4, Y10, Y10
 	VPADDD       Y0, Y12, Y12
 	VPADDD       Y0, Y8, Y8
-	VBROADCASTSS constants<>+1904(SB), Y11
+	VBROADCASTSS constants<>+2048(SB), Y11
 	VPADDD       Y11, Y1, Y11
 	VPADDD       Y11, Y6, Y6
 	VPADDD       Y11, Y13, Y13
@@ -32443,7 +35534,7 @@ loop22:
 	VPADDD       Y0, Y9, Y9
 	VPADDD       Y1, Y12, Y12
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS constants<>+1912(SB), Y6
+	VBROADCASTSS constants<>+2056(SB), Y6
 	VPADDD       Y6, Y2, Y6
 	VPADDD       Y6, Y10, Y10
 	VPADDD       Y6, Y11, Y11
@@ -32455,25 +35546,25 @@ loop22:
 	VPSRLD       $0x09, Y5, Y5
 	VBROADCASTSS constants<>+104(SB), Y6
 	VORPS        Y6, Y5, Y5
-	VBROADCASTSS constants<>+1920(SB), Y6
+	VBROADCASTSS constants<>+2064(SB), Y6
 	VSUBPS       Y6, Y5, Y5
 	VMOVUPS      Y5, (DI)
 	VPSRLD       $0x09, Y13, Y13
 	VBROADCASTSS constants<>+104(SB), Y5
 	VORPS        Y5, Y13, Y13
-	VBROADCASTSS constants<>+1920(SB), Y5
+	VBROADCASTSS constants<>+2064(SB), Y5
 	VSUBPS       Y5, Y13, Y13
 	VMOVUPS      Y13, 64(DI)
 	VPSRLD       $0x09, Y12, Y12
 	VBROADCASTSS constants<>+104(SB), Y5
 	VORPS        Y5, Y12, Y12
-	VBROADCASTSS constants<>+1920(SB), Y5
+	VBROADCASTSS constants<>+2064(SB), Y5
 	VSUBPS       Y5, Y12, Y12
 	VMOVUPS      Y12, 128(DI)
 	VPSRLD       $0x09, Y10, Y10
 	VBROADCASTSS constants<>+104(SB), Y5
 	VORPS        Y5, Y10, Y10
-	VBROADCASTSS constants<>+1920(SB), Y5
+	VBROADCASTSS constants<>+2064(SB), Y5
 	VSUBPS       Y5, Y10, Y10
 	VMOVUPS      Y10, 192(DI)
 	LEAQ         8(DX), DX
@@ -32485,25 +35576,25 @@ loop22:
 	VPSRLD       $0x09, Y7, Y7
 	VBROADCASTSS constants<>+104(SB), Y5
 	VORPS        Y5, Y7, Y7
-	VBROADCASTSS constants<>+1920(SB), Y5
+	VBROADCASTSS constants<>+2064(SB), Y5
 	VSUBPS       Y5, Y7, Y7
 	VMOVUPS      Y7, (DI)
 	VPSRLD       $0x09, Y9, Y9
 	VBROADCASTSS constants<>+104(SB), Y5
 	VORPS        Y5, Y9, Y9
-	VBROADCASTSS constants<>+1920(SB), Y5
+	VBROADCASTSS constants<>+2064(SB), Y5
 	VSUBPS       Y5, Y9, Y9
 	VMOVUPS      Y9, 64(DI)
 	VPSRLD       $0x09, Y8, Y8
 	VBROADCASTSS constants<>+104(SB), Y5
 	VORPS        Y5, Y8, Y8
-	VBROADCASTSS constants<>+1920(SB), Y5
+	VBROADCASTSS constants<>+2064(SB), Y5
 	VSUBPS       Y5, Y8, Y8
 	VMOVUPS      Y8, 128(DI)
 	VPSRLD       $0x09, Y11, Y11
 	VBROADCASTSS constants<>+104(SB), Y5
 	VORPS        Y5, Y11, Y11
-	VBROADCASTSS constants<>+1920(SB), Y5
+	VBROADCASTSS constants<>+2064(SB), Y5
 	VSUBPS       Y5, Y11, Y11
 	VMOVUPS      Y11, 192(DI)
 	LEAQ         8(DX), DX
@@ -32524,7 +35615,7 @@ loop365:
 	LEAQ         (DI), DI
 	VMOVQ        DI, X5
 	VPBROADCASTD X5, Y5
-	VMOVUPS      constants<>+1864(SB), Y6
+	VMOVUPS      constants<>+2008(SB), Y6
 	VPADDD       Y6, Y5, Y5
 	VPADDD       Y1, Y5, Y5
 	SHRQ         $0x20, DI
@@ -32574,7 +35665,7 @@ loop365:
 	VPADDD       Y2, Y5, Y5
 	VPADDD       Y3, Y8, Y8
 	VPADDD       Y4, Y6, Y6
-	VBROADCASTSS constants<>+1896(SB), Y7
+	VBROADCASTSS constants<>+2040(SB), Y7
 	VPADDD       Y7, Y0, Y7
 	VPADDD       Y7, Y9, Y9
 	VPADDD       Y8, Y5, Y5
@@ -32620,7 +35711,7 @@ loop365:
 	VPADDD       Y3, Y5, Y5
 	VPADDD       Y4, Y8, Y8
 	VPADDD       Y0, Y6, Y6
-	VBROADCASTSS constants<>+1904(SB), Y7
+	VBROADCASTSS constants<>+2048(SB), Y7
 	VPADDD       Y7, Y1, Y7
 	VPADDD       Y7, Y9, Y9
 	VPADDD       Y8, Y5, Y5
@@ -32666,7 +35757,7 @@ loop365:
 	VPADDD       Y4, Y5, Y5
 	VPADDD       Y0, Y8, Y8
 	VPADDD       Y1, Y6, Y6
-	VBROADCASTSS constants<>+1912(SB), Y7
+	VBROADCASTSS constants<>+2056(SB), Y7
 	VPADDD       Y7, Y2, Y7
 	VPADDD       Y7, Y9, Y9
 	LEAQ         (SI), DI
@@ -32686,7 +35777,7 @@ end517:
 	VPSRLD       $0x09, Y5, Y5
 	VBROADCASTSS constants<>+104(SB), Y10
 	VORPS        Y10, Y5, Y5
-	VBROADCASTSS constants<>+1920(SB), Y10
+	VBROADCASTSS constants<>+2064(SB), Y10
 	VSUBPS       Y10, Y5, Y5
 	VMASKMOVPS   Y5, Y7, (AX)(DI*4)
 
@@ -32708,7 +35799,7 @@ end532:
 	VPSRLD       $0x09, Y8, Y8
 	VBROADCASTSS constants<>+104(SB), Y7
 	VORPS        Y7, Y8, Y8
-	VBROADCASTSS constants<>+1920(SB), Y7
+	VBROADCASTSS constants<>+2064(SB), Y7
 	VSUBPS       Y7, Y8, Y8
 	VMASKMOVPS   Y8, Y5, (AX)(DI*4)
 
@@ -32730,7 +35821,7 @@ end547:
 	VPSRLD       $0x09, Y6, Y6
 	VBROADCASTSS constants<>+104(SB), Y7
 	VORPS        Y7, Y6, Y6
-	VBROADCASTSS constants<>+1920(SB), Y7
+	VBROADCASTSS constants<>+2064(SB), Y7
 	VSUBPS       Y7, Y6, Y6
 	VMASKMOVPS   Y6, Y5, (AX)(DI*4)
 
@@ -32752,7 +35843,7 @@ end562:
 	VPSRLD       $0x09, Y9, Y9
 	VBROADCASTSS constants<>+104(SB), Y6
 	VORPS        Y6, Y9, Y9
-	VBROADCASTSS constants<>+1920(SB), Y6
+	VBROADCASTSS constants<>+2064(SB), Y6
 	VSUBPS       Y6, Y9, Y9
 	VMASKMOVPS   Y9, Y5, (AX)(DI*4)
 
@@ -32773,7 +35864,7 @@ end365:
 // func avx2Uniform64(dst []float64, key uint64, stream uint64, first uint64)
 // Requires: AVX, AVX2
 TEXT ·avx2Uniform64(SB), $0-48
-	VBROADCASTSD constants<>+1928(SB), Y0
+	VBROADCASTSD constants<>+2072(SB), Y0
 	MOVQ         key+24(FP), AX
 	VMOVQ        AX, X1
 	VPBROADCASTQ X1, Y1
@@ -32808,7 +35899,7 @@ loop22:
 	LEAQ         (DI), R8
 	VMOVQ        R8, X5
 	VPBROADCASTQ X5, Y5
-	VMOVUPS      constants<>+1936(SB), Y6
+	VMOVUPS      constants<>+2080(SB), Y6
 	VPADDQ       Y6, Y5, Y5
 	VPADDQ       Y1, Y5, Y5
 	SHRQ         $0x20, R8
@@ -32818,7 +35909,7 @@ loop22:
 	LEAQ         4(DI), DI
 	VMOVQ        DI, X7
 	VPBROADCASTQ X7, Y7
-	VMOVUPS      constants<>+1936(SB), Y8
+	VMOVUPS      constants<>+2080(SB), Y8
 	VPADDQ       Y8, Y7, Y7
 	VPADDQ       Y1, Y7, Y7
 	SHRQ         $0x20, DI
@@ -32903,7 +35994,7 @@ loop22:
 	VPADDQ       Y3, Y6, Y6
 	VPADDQ       Y4, Y12, Y12
 	VPADDQ       Y4, Y8, Y8
-	VBROADCASTSD constants<>+1896(SB), Y13
+	VBROADCASTSD constants<>+2040(SB), Y13
 	VPADDQ       Y13, Y0, Y13
 	VPADDQ       Y13, Y11, Y11
 	VPADDQ       Y13, Y9, Y9
@@ -32993,7 +36084,7 @@ loop22:
 	VPADDQ       Y4, Y10, Y10
 	VPADDQ       Y0, Y12, Y12
 	VPADDQ       Y0, Y8, Y8
-	VBROADCASTSD constants<>+1904(SB), Y11
+	VBROADCASTSD constants<>+2048(SB), Y11
 	VPADDQ       Y11, Y1, Y11
 	VPADDQ       Y11, Y6, Y6
 	VPADDQ       Y11, Y13, Y13
@@ -33083,7 +36174,7 @@ loop22:
 	VPADDQ       Y0, Y9, Y9
 	VPADDQ       Y1, Y12, Y12
 	VPADDQ       Y1, Y8, Y8
-	VBROADCASTSD constants<>+1912(SB), Y6
+	VBROADCASTSD constants<>+2056(SB), Y6
 	VPADDQ       Y6, Y2, Y6
 	VPADDQ       Y6, Y10, Y10
 	VPADDQ       Y6, Y11, Y11
@@ -33095,25 +36186,25 @@ loop22:
 	VPSRLQ       $0x0c, Y5, Y5
 	VBROADCASTSD constants<>+112(SB), Y6
 	VORPD        Y6, Y5, Y5
-	VBROADCASTSD constants<>+1968(SB), Y6
+	VBROADCASTSD constants<>+2112(SB), Y6
 	VSUBPD       Y6, Y5, Y5
 	VMOVUPS      Y5, (DI)
 	VPSRLQ       $0x0c, Y13, Y13
 	VBROADCASTSD constants<>+112(SB), Y5
 	VORPD        Y5, Y13, Y13
-	VBROADCASTSD constants<>+1968(SB), Y5
+	VBROADCASTSD constants<>+2112(SB), Y5
 	VSUBPD       Y5, Y13, Y13
 	VMOVUPS      Y13, 128(DI)
 	VPSRLQ       $0x0c, Y12, Y12
 	VBROADCASTSD constants<>+112(SB), Y5
 	VORPD        Y5, Y12, Y12
-	VBROADCASTSD constants<>+1968(SB), Y5
+	VBROADCASTSD constants<>+2112(SB), Y5
 	VSUBPD       Y5, Y12, Y12
 	VMOVUPS      Y12, 256(DI)
 	VPSRLQ       $0x0c, Y10, Y10
 	VBROADCASTSD constants<>+112(SB), Y5
 	VORPD        Y5, Y10, Y10
-	VBROADCASTSD constants<>+1968(SB), Y5
+	VBROADCASTSD constants<>+2112(SB), Y5
 	VSUBPD       Y5, Y10, Y10
 	VMOVUPS      Y10, 384(DI)
 	LEAQ         4(DX), DX
@@ -33125,25 +36216,25 @@ loop22:
 	VPSRLQ       $0x0c, Y7, Y7
 	VBROADCASTSD constants<>+112(SB), Y5
 	VORPD        Y5, Y7, Y7
-	VBROADCASTSD constants<>+1968(SB), Y5
+	VBROADCASTSD constants<>+2112(SB), Y5
 	VSUBPD       Y5, Y7, Y7
 	VMOVUPS      Y7, (DI)
 	VPSRLQ       $0x0c, Y9, Y9
 	VBROADCASTSD constants<>+112(SB), Y5
 	VORPD        Y5, Y9, Y9
-	VBROADCASTSD constants<>+1968(SB), Y5
+	VBROADCASTSD constants<>+2112(SB), Y5
 	VSUBPD       Y5, Y9, Y9
 	VMOVUPS      Y9, 128(DI)
 	VPSRLQ       $0x0c, Y8, Y8
 	VBROADCASTSD constants<>+112(SB), Y5
 	VORPD        Y5, Y8, Y8
-	VBROADCASTSD constants<>+1968(SB), Y5
+	VBROADCASTSD constants<>+2112(SB), Y5
 	VSUBPD       Y5, Y8, Y8
 	VMOVUPS      Y8, 256(DI)
 	VPSRLQ       $0x0c, Y11, Y11
 	VBROADCASTSD constants<>+112(SB), Y5
 	VORPD        Y5, Y11, Y11
-	VBROADCASTSD constants<>+1968(SB), Y5
+	VBROADCASTSD constants<>+2112(SB), Y5
 	VSUBPD       Y5, Y11, Y11
 	VMOVUPS      Y11, 384(DI)
 	LEAQ         4(DX), DX
@@ -33164,7 +36255,7 @@ loop365:
 	LEAQ         (DI), DI
 	VMOVQ        DI, X5
 	VPBROADCASTQ X5, Y5
-	VMOVUPS      constants<>+1936(SB), Y6
+	VMOVUPS      constants<>+2080(SB), Y6
 	VPADDQ       Y6, Y5, Y5
 	VPADDQ       Y1, Y5, Y5
 	SHRQ         $0x20, DI
@@ -33214,7 +36305,7 @@ loop365:
 	VPADDQ       Y2, Y5, Y5
 	VPADDQ       Y3, Y8, Y8
 	VPADDQ       Y4, Y6, Y6
-	VBROADCASTSD constants<>+1896(SB), Y7
+	VBROADCASTSD constants<>+2040(SB), Y7
 	VPADDQ       Y7, Y0, Y7
 	VPADDQ       Y7, Y9, Y9
 	VPADDQ       Y8, Y5, Y5
@@ -33260,7 +36351,7 @@ loop365:
 	VPADDQ       Y3, Y5, Y5
 	VPADDQ       Y4, Y8, Y8
 	VPADDQ       Y0, Y6, Y6
-	VBROADCASTSD constants<>+1904(SB), Y7
+	VBROADCASTSD constants<>+2048(SB), Y7
 	VPADDQ       Y7, Y1, Y7
 	VPADDQ       Y7, Y9, Y9
 	VPADDQ       Y8, Y5, Y5
@@ -33306,7 +36397,7 @@ loop365:
 	VPADDQ       Y4, Y5, Y5
 	VPADDQ       Y0, Y8, Y8
 	VPADDQ       Y1, Y6, Y6
-	VBROADCASTSD constants<>+1912(SB), Y7
+	VBROADCASTSD constants<>+2056(SB), Y7
 	VPADDQ       Y7, Y2, Y7
 	VPADDQ       Y7, Y9, Y9
 	LEAQ         (SI), DI
@@ -33326,7 +36417,7 @@ end517:
 	VPSRLQ       $0x0c, Y5, Y5
 	VBROADCASTSD constants<>+112(SB), Y10
 	VORPD        Y10, Y5, Y5
-	VBROADCASTSD constants<>+1968(SB), Y10
+	VBROADCASTSD constants<>+2112(SB), Y10
 	VSUBPD       Y10, Y5, Y5
 	VMASKMOVPD   Y5, Y7, (AX)(DI*8)
 
@@ -33348,7 +36439,7 @@ end532:
 	VPSRLQ       $0x0c, Y8, Y8
 	VBROADCASTSD constants<>+112(SB), Y7
 	VORPD        Y7, Y8, Y8
-	VBROADCASTSD constants<>+1968(SB), Y7
+	VBROADCASTSD constants<>+2112(SB), Y7
 	VSUBPD       Y7, Y8, Y8
 	VMASKMOVPD   Y8, Y5, (AX)(DI*8)
 
@@ -33370,7 +36461,7 @@ end547:
 	VPSRLQ       $0x0c, Y6, Y6
 	VBROADCASTSD constants<>+112(SB), Y7
 	VORPD        Y7, Y6, Y6
-	VBROADCASTSD constants<>+1968(SB), Y7
+	VBROADCASTSD constants<>+2112(SB), Y7
 	VSUBPD       Y7, Y6, Y6
 	VMASKMOVPD   Y6, Y5, (AX)(DI*8)
 
@@ -33392,7 +36483,7 @@ end562:
 	VPSRLQ       $0x0c, Y9, Y9
 	VBROADCASTSD constants<>+112(SB), Y6
 	VORPD        Y6, Y9, Y9
-	VBROADCASTSD constants<>+1968(SB), Y6
+	VBROADCASTSD constants<>+2112(SB), Y6
 	VSUBPD       Y6, Y9, Y9
 	VMASKMOVPD   Y9, Y5, (AX)(DI*8)
 
@@ -33472,77 +36563,78 @@ loop4:
 	VBLENDVPS    Y3, Y0, Y7, Y3
 	VBLENDVPS    Y2, Y1, Y6, Y2
 	VBROADCASTSS constants<>+104(SB), Y0
-	VSUBPS       Y0, Y5, Y1
-	VSUBPS       Y0, Y4, Y6
-	VADDPS       Y0, Y5, Y5
-	VADDPS       Y0, Y4, Y4
-	VDIVPS       Y5, Y1, Y5
-	VDIVPS       Y4, Y6, Y4
-	VMULPS       Y5, Y5, Y0
-	VMULPS       Y4, Y4, Y7
-	VBROADCASTSS constants<>+608(SB), Y8
-	VBROADCASTSS constants<>+616(SB), Y9
+	VSUBPS       Y0, Y5, Y5
+	VSUBPS       Y0, Y4, Y4
+	VBROADCASTSS constants<>+608(SB), Y0
+	VADDPS       Y0, Y5, Y1
+	VADDPS       Y0, Y4, Y0
+	VDIVPS       Y1, Y5, Y1
+	VDIVPS       Y0, Y4, Y0
+	VMULPS       Y1, Y1, Y6
+	VMULPS       Y0, Y0, Y7
+	VBROADCASTSS constants<>+616(SB), Y8
+	VBROADCASTSS constants<>+624(SB), Y9
 	VMOVAPS      Y9, Y10
-	VFMADD231PS  Y0, Y8, Y10
+	VFMADD231PS  Y6, Y8, Y10
 	VFMADD231PS  Y7, Y8, Y9
-	VBROADCASTSS constants<>+624(SB), Y8
-	VFMADD213PS  Y8, Y0, Y10
+	VBROADCASTSS constants<>+632(SB), Y8
+	VFMADD213PS  Y8, Y6, Y10
 	VFMADD231PS  Y7, Y9, Y8
-	VBROADCASTSS constants<>+632(SB), Y9
-	VFMADD213PS  Y9, Y0, Y10
+	VBROADCASTSS constants<>+640(SB), Y9
+	VFMADD213PS  Y9, Y6, Y10
 	VFMADD231PS  Y7, Y8, Y9
-	VFNMADD213PS Y1, Y0, Y10
-	VFNMADD213PS Y6, Y7, Y9
-	VBROADCASTSS constants<>+640(SB), Y0
-	VMULPS       Y0, Y3, Y7
-	VMULPS       Y0, Y2, Y0
-	VBROADCASTSS constants<>+648(SB), Y8
-	VFNMADD231PS Y10, Y5, Y7
-	VFNMADD231PS Y9, Y4, Y0
-	VADDPS       Y7, Y1, Y1
-	VADDPS       Y0, Y6, Y6
-	VFMADD231PS  Y8, Y3, Y1
-	VFMADD231PS  Y8, Y2, Y6
-	VBROADCASTSS constants<>+1392(SB), Y0
-	VMULPS       Y0, Y1, Y1
-	VMULPS       Y0, Y6, Y6
-	VSQRTPS      Y1, Y1
-	VSQRTPS      Y6, Y6
-	VMOVUPS      Y1, (AX)
-	VMOVUPS      Y6, 32(AX)
+	VFNMADD213PS Y5, Y6, Y10
+	VFNMADD213PS Y4, Y7, Y9
+	VBROADCASTSS constants<>+648(SB), Y6
+	VMULPS       Y6, Y3, Y7
+	VMULPS       Y6, Y2, Y6
+	VBROADCASTSS constants<>+656(SB), Y8
+	VFNMADD231PS Y10, Y1, Y7
+	VFNMADD231PS Y9, Y0, Y6
+	VADDPS       Y7, Y5, Y5
+	VADDPS       Y6, Y4, Y4
+	VFMADD231PS  Y8, Y3, Y5
+	VFMADD231PS  Y8, Y2, Y4
+	VBROADCASTSS constants<>+1424(SB), Y0
+	VMULPS       Y0, Y5, Y5
+	VMULPS       Y0, Y4, Y4
+	VSQRTPS      Y5, Y5
+	VSQRTPS      Y4, Y4
+	VMOVUPS      Y5, (AX)
+	VMOVUPS      Y4, 32(AX)
 	VMOVUPS      128(AX), Y0
 	VMOVUPS      160(AX), Y1
 	VBROADCASTSS constants<>+200(SB), Y2
-	VBROADCASTSS constants<>+1976(SB), Y3
+	VBROADCASTSS constants<>+2120(SB), Y3
 	VFMADD213PS  Y3, Y2, Y0
 	VFMADD231PS  Y2, Y1, Y3
 	VMULPS       Y0, Y0, Y1
 	VMULPS       Y3, Y3, Y2
-	VBROADCASTSS constants<>+1408(SB), Y4
-	VBROADCASTSS constants<>+1416(SB), Y5
+	VBROADCASTSS constants<>+1440(SB), Y4
+	VBROADCASTSS constants<>+1448(SB), Y5
 	VMOVAPS      Y5, Y6
 	VFMADD231PS  Y1, Y4, Y6
 	VFMADD231PS  Y2, Y4, Y5
-	VBROADCASTSS constants<>+1424(SB), Y4
+	VBROADCASTSS constants<>+1456(SB), Y4
 	VFMADD213PS  Y4, Y1, Y6
 	VFMADD231PS  Y2, Y5, Y4
-	VBROADCASTSS constants<>+1432(SB), Y5
+	VBROADCASTSS constants<>+1464(SB), Y5
 	VFMADD213PS  Y5, Y1, Y6
 	VFMADD231PS  Y2, Y4, Y5
-	VBROADCASTSS constants<>+1448(SB), Y4
+	VBROADCASTSS constants<>+1480(SB), Y4
 	VFMADD213PS  Y4, Y1, Y6
 	VFMADD231PS  Y2, Y5, Y4
 	VMULPS       Y0, Y6, Y6
 	VMULPS       Y3, Y4, Y4
-	VBROADCASTSS constants<>+1456(SB), Y0
-	VBROADCASTSS constants<>+1464(SB), Y3
+	VBROADCASTSS constants<>+1488(SB), Y0
+	VBROADCASTSS constants<>+1496(SB), Y3
 	VMOVAPS      Y3, Y5
 	VFMADD231PS  Y1, Y0, Y5
 	VFMADD231PS  Y2, Y0, Y3
-	VBROADCASTSS constants<>+1472(SB), Y0
+	VBROADCASTSS constants<>+1504(SB), Y0
 	VFMADD213PS  Y0, Y1, Y5
 	VFMADD231PS  Y2, Y3, Y0
-	VBROADCASTSS constants<>+1480(SB), Y3
+	VBROADCASTSS constants<>+1512(SB), Y3
 	VFMADD213PS  Y3, Y1, Y5
 	VFMADD231PS  Y2, Y0, Y3
 	VBROADCASTSS constants<>+104(SB), Y0
@@ -33605,150 +36697,151 @@ loop2:
 loop4:
 	VMOVUPS      (AX), Y0
 	VMOVUPS      32(AX), Y1
-	VBROADCASTSD constants<>+656(SB), Y2
+	VBROADCASTSD constants<>+664(SB), Y2
 	VCMPPD       $0x11, Y2, Y0, Y3
 	VCMPPD       $0x11, Y2, Y1, Y2
-	VBROADCASTSD constants<>+664(SB), Y4
+	VBROADCASTSD constants<>+672(SB), Y4
 	VMULPD       Y4, Y0, Y5
 	VMULPD       Y4, Y1, Y4
 	VBLENDVPD    Y3, Y5, Y0, Y5
 	VBLENDVPD    Y2, Y4, Y1, Y4
-	VBROADCASTSD constants<>+672(SB), Y6
-	VBROADCASTSD constants<>+680(SB), Y7
+	VBROADCASTSD constants<>+680(SB), Y6
+	VBROADCASTSD constants<>+688(SB), Y7
 	VBLENDVPD    Y3, Y6, Y7, Y3
 	VBLENDVPD    Y2, Y6, Y7, Y2
-	VBROADCASTSD constants<>+688(SB), Y6
+	VBROADCASTSD constants<>+696(SB), Y6
 	VPADDQ       Y6, Y5, Y5
 	VPADDQ       Y6, Y4, Y4
 	VPSRLQ       $0x34, Y5, Y6
 	VPSRLQ       $0x34, Y4, Y7
-	VBROADCASTSD constants<>+664(SB), Y8
+	VBROADCASTSD constants<>+672(SB), Y8
 	VORPD        Y8, Y6, Y6
 	VORPD        Y8, Y7, Y7
 	VSUBPD       Y3, Y6, Y6
 	VSUBPD       Y2, Y7, Y7
-	VBROADCASTSD constants<>+696(SB), Y2
+	VBROADCASTSD constants<>+704(SB), Y2
 	VANDPD       Y2, Y5, Y5
 	VANDPD       Y2, Y4, Y4
-	VBROADCASTSD constants<>+704(SB), Y2
+	VBROADCASTSD constants<>+712(SB), Y2
 	VPADDQ       Y2, Y5, Y5
 	VPADDQ       Y2, Y4, Y4
 	VBROADCASTSD constants<>+96(SB), Y2
 	VCMPPD       $0x11, Y0, Y2, Y3
 	VCMPPD       $0x11, Y1, Y2, Y2
-	VBROADCASTSD constants<>+712(SB), Y8
+	VBROADCASTSD constants<>+720(SB), Y8
 	VBLENDVPD    Y3, Y6, Y8, Y3
 	VBLENDVPD    Y2, Y7, Y8, Y2
 	VBROADCASTSD constants<>+96(SB), Y6
 	VCMPPD       $0x00, Y6, Y0, Y7
 	VCMPPD       $0x00, Y6, Y1, Y6
-	VBROADCASTSD constants<>+720(SB), Y8
+	VBROADCASTSD constants<>+728(SB), Y8
 	VBLENDVPD    Y7, Y8, Y3, Y7
 	VBLENDVPD    Y6, Y8, Y2, Y6
-	VBROADCASTSD constants<>+728(SB), Y2
+	VBROADCASTSD constants<>+736(SB), Y2
 	VCMPPD       $0x00, Y2, Y0, Y3
 	VCMPPD       $0x00, Y2, Y1, Y2
 	VBLENDVPD    Y3, Y0, Y7, Y3
 	VBLENDVPD    Y2, Y1, Y6, Y2
 	VBROADCASTSD constants<>+112(SB), Y0
-	VSUBPD       Y0, Y5, Y1
-	VSUBPD       Y0, Y4, Y6
-	VADDPD       Y0, Y5, Y5
-	VADDPD       Y0, Y4, Y4
-	VDIVPD       Y5, Y1, Y5
-	VDIVPD       Y4, Y6, Y4
-	VMULPD       Y5, Y5, Y0
-	VMULPD       Y4, Y4, Y7
-	VBROADCASTSD constants<>+736(SB), Y8
-	VBROADCASTSD constants<>+744(SB), Y9
-	VMOVAPS      Y9, Y10
-	VFMADD231PD  Y0, Y8, Y10
-	VFMADD231PD  Y7, Y8, Y9
+	VSUBPD       Y0, Y5, Y5
+	VSUBPD       Y0, Y4, Y4
+	VBROADCASTSD constants<>+744(SB), Y0
+	VADDPD       Y0, Y5, Y1
+	VADDPD       Y0, Y4, Y0
+	VDIVPD       Y1, Y5, Y1
+	VDIVPD       Y0, Y4, Y0
+	VMULPD       Y1, Y1, Y6
+	VMULPD       Y0, Y0, Y7
 	VBROADCASTSD constants<>+752(SB), Y8
-	VFMADD213PD  Y8, Y0, Y10
-	VFMADD231PD  Y7, Y9, Y8
 	VBROADCASTSD constants<>+760(SB), Y9
-	VFMADD213PD  Y9, Y0, Y10
+	VMOVAPS      Y9, Y10
+	VFMADD231PD  Y6, Y8, Y10
 	VFMADD231PD  Y7, Y8, Y9
 	VBROADCASTSD constants<>+768(SB), Y8
-	VFMADD213PD  Y8, Y0, Y10
+	VFMADD213PD  Y8, Y6, Y10
 	VFMADD231PD  Y7, Y9, Y8
 	VBROADCASTSD constants<>+776(SB), Y9
-	VFMADD213PD  Y9, Y0, Y10
+	VFMADD213PD  Y9, Y6, Y10
 	VFMADD231PD  Y7, Y8, Y9
 	VBROADCASTSD constants<>+784(SB), Y8
-	VFMADD213PD  Y8, Y0, Y10
+	VFMADD213PD  Y8, Y6, Y10
 	VFMADD231PD  Y7, Y9, Y8
 	VBROADCASTSD constants<>+792(SB), Y9
-	VFMADD213PD  Y9, Y0, Y10
+	VFMADD213PD  Y9, Y6, Y10
 	VFMADD231PD  Y7, Y8, Y9
-	VFNMADD213PD Y1, Y0, Y10
-	VFNMADD213PD Y6, Y7, Y9
-	VBROADCASTSD constants<>+800(SB), Y0
-	VMULPD       Y0, Y3, Y7
-	VMULPD       Y0, Y2, Y0
-	VBROADCASTSD constants<>+808(SB), Y8
-	VFNMADD231PD Y10, Y5, Y7
-	VFNMADD231PD Y9, Y4, Y0
-	VADDPD       Y7, Y1, Y1
-	VADDPD       Y0, Y6, Y6
-	VFMADD231PD  Y8, Y3, Y1
-	VFMADD231PD  Y8, Y2, Y6
-	VBROADCASTSD constants<>+1488(SB), Y0
-	VMULPD       Y0, Y1, Y1
-	VMULPD       Y0, Y6, Y6
-	VSQRTPD      Y1, Y1
-	VSQRTPD      Y6, Y6
-	VMOVUPS      Y1, (AX)
-	VMOVUPS      Y6, 32(AX)
+	VBROADCASTSD constants<>+800(SB), Y8
+	VFMADD213PD  Y8, Y6, Y10
+	VFMADD231PD  Y7, Y9, Y8
+	VBROADCASTSD constants<>+808(SB), Y9
+	VFMADD213PD  Y9, Y6, Y10
+	VFMADD231PD  Y7, Y8, Y9
+	VFNMADD213PD Y5, Y6, Y10
+	VFNMADD213PD Y4, Y7, Y9
+	VBROADCASTSD constants<>+816(SB), Y6
+	VMULPD       Y6, Y3, Y7
+	VMULPD       Y6, Y2, Y6
+	VBROADCASTSD constants<>+824(SB), Y8
+	VFNMADD231PD Y10, Y1, Y7
+	VFNMADD231PD Y9, Y0, Y6
+	VADDPD       Y7, Y5, Y5
+	VADDPD       Y6, Y4, Y4
+	VFMADD231PD  Y8, Y3, Y5
+	VFMADD231PD  Y8, Y2, Y4
+	VBROADCASTSD constants<>+1520(SB), Y0
+	VMULPD       Y0, Y5, Y5
+	VMULPD       Y0, Y4, Y4
+	VSQRTPD      Y5, Y5
+	VSQRTPD      Y4, Y4
+	VMOVUPS      Y5, (AX)
+	VMOVUPS      Y4, 32(AX)
 	VMOVUPS      256(AX), Y0
 	VMOVUPS      288(AX), Y1
 	VBROADCASTSD constants<>+504(SB), Y2
-	VBROADCASTSD constants<>+1984(SB), Y3
+	VBROADCASTSD constants<>+2128(SB), Y3
 	VFMADD213PD  Y3, Y2, Y0
 	VFMADD231PD  Y2, Y1, Y3
 	VMULPD       Y0, Y0, Y1
 	VMULPD       Y3, Y3, Y2
-	VBROADCASTSD constants<>+1504(SB), Y4
-	VBROADCASTSD constants<>+1512(SB), Y5
+	VBROADCASTSD constants<>+1536(SB), Y4
+	VBROADCASTSD constants<>+1544(SB), Y5
 	VMOVAPS      Y5, Y6
 	VFMADD231PD  Y1, Y4, Y6
 	VFMADD231PD  Y2, Y4, Y5
-	VBROADCASTSD constants<>+1520(SB), Y4
+	VBROADCASTSD constants<>+1552(SB), Y4
 	VFMADD213PD  Y4, Y1, Y6
 	VFMADD231PD  Y2, Y5, Y4
-	VBROADCASTSD constants<>+1528(SB), Y5
+	VBROADCASTSD constants<>+1560(SB), Y5
 	VFMADD213PD  Y5, Y1, Y6
 	VFMADD231PD  Y2, Y4, Y5
-	VBROADCASTSD constants<>+1536(SB), Y4
+	VBROADCASTSD constants<>+1568(SB), Y4
 	VFMADD213PD  Y4, Y1, Y6
 	VFMADD231PD  Y2, Y5, Y4
-	VBROADCASTSD constants<>+1544(SB), Y5
+	VBROADCASTSD constants<>+1576(SB), Y5
 	VFMADD213PD  Y5, Y1, Y6
 	VFMADD231PD  Y2, Y4, Y5
-	VBROADCASTSD constants<>+1560(SB), Y4
+	VBROADCASTSD constants<>+1592(SB), Y4
 	VFMADD213PD  Y4, Y1, Y6
 	VFMADD231PD  Y2, Y5, Y4
 	VMULPD       Y0, Y6, Y6
 	VMULPD       Y3, Y4, Y4
-	VBROADCASTSD constants<>+1568(SB), Y0
-	VBROADCASTSD constants<>+1576(SB), Y3
+	VBROADCASTSD constants<>+1600(SB), Y0
+	VBROADCASTSD constants<>+1608(SB), Y3
 	VMOVAPS      Y3, Y5
 	VFMADD231PD  Y1, Y0, Y5
 	VFMADD231PD  Y2, Y0, Y3
-	VBROADCASTSD constants<>+1584(SB), Y0
-	VFMADD213PD  Y0, Y1, Y5
-	VFMADD231PD  Y2, Y3, Y0
-	VBROADCASTSD constants<>+1592(SB), Y3
-	VFMADD213PD  Y3, Y1, Y5
-	VFMADD231PD  Y2, Y0, Y3
-	VBROADCASTSD constants<>+1600(SB), Y0
-	VFMADD213PD  Y0, Y1, Y5
-	VFMADD231PD  Y2, Y3, Y0
-	VBROADCASTSD constants<>+1608(SB), Y3
-	VFMADD213PD  Y3, Y1, Y5
-	VFMADD231PD  Y2, Y0, Y3
 	VBROADCASTSD constants<>+1616(SB), Y0
+	VFMADD213PD  Y0, Y1, Y5
+	VFMADD231PD  Y2, Y3, Y0
+	VBROADCASTSD constants<>+1624(SB), Y3
+	VFMADD213PD  Y3, Y1, Y5
+	VFMADD231PD  Y2, Y0, Y3
+	VBROADCASTSD constants<>+1632(SB), Y0
+	VFMADD213PD  Y0, Y1, Y5
+	VFMADD231PD  Y2, Y3, Y0
+	VBROADCASTSD constants<>+1640(SB), Y3
+	VFMADD213PD  Y3, Y1, Y5
+	VFMADD231PD  Y2, Y0, Y3
+	VBROADCASTSD constants<>+1648(SB), Y0
 	VFMADD213PD  Y0, Y1, Y5
 	VFMADD231PD  Y2, Y3, Y0
 	VBROADCASTSD constants<>+112(SB), Y3
@@ -34158,7 +37251,7 @@ loop6:
 	VFMADD231PS  Y5, Y6, Y8
 	VMINPS       Y3, Y2, Y3
 	VDIVPS       Y2, Y8, Y8
-	VBROADCASTSS constants<>+1992(SB), Y5
+	VBROADCASTSS constants<>+2136(SB), Y5
 	VCMPPS       $0x11, Y3, Y5, Y5
 	VBROADCASTSS constants<>+584(SB), Y3
 	VBLENDVPS    Y5, Y4, Y3, Y5
@@ -34192,25 +37285,26 @@ loop6:
 	VCMPPS       $0x00, Y3, Y2, Y3
 	VBLENDVPS    Y3, Y2, Y6, Y3
 	VBROADCASTSS constants<>+104(SB), Y2
-	VSUBPS       Y2, Y4, Y6
-	VADDPS       Y2, Y4, Y4
-	VDIVPS       Y4, Y6, Y4
-	VMULPS       Y4, Y4, Y2
-	VBROADCASTSS constants<>+608(SB), Y7
-	VBROADCASTSS constants<>+616(SB), Y9
-	VFMADD231PS  Y2, Y7, Y9
-	VBROADCASTSS constants<>+624(SB), Y7
-	VFMADD231PS  Y2, Y9, Y7
-	VBROADCASTSS constants<>+632(SB), Y9
-	VFMADD231PS  Y2, Y7, Y9
-	VFNMADD213PS Y6, Y2, Y9
-	VBROADCASTSS constants<>+640(SB), Y2
-	VMULPS       Y2, Y3, Y2
-	VBROADCASTSS constants<>+648(SB), Y7
-	VFNMADD231PS Y9, Y4, Y2
-	VADDPS       Y2, Y6, Y6
-	VFMADD231PS  Y7, Y3, Y6
-	VSUBPS       Y6, Y5, Y5
+	VSUBPS       Y2, Y4, Y4
+	VBROADCASTSS constants<>+608(SB), Y2
+	VADDPS       Y2, Y4, Y2
+	VDIVPS       Y2, Y4, Y2
+	VMULPS       Y2, Y2, Y6
+	VBROADCASTSS constants<>+616(SB), Y7
+	VBROADCASTSS constants<>+624(SB), Y9
+	VFMADD231PS  Y6, Y7, Y9
+	VBROADCASTSS constants<>+632(SB), Y7
+	VFMADD231PS  Y6, Y9, Y7
+	VBROADCASTSS constants<>+640(SB), Y9
+	VFMADD231PS  Y6, Y7, Y9
+	VFNMADD213PS Y4, Y6, Y9
+	VBROADCASTSS constants<>+648(SB), Y6
+	VMULPS       Y6, Y3, Y6
+	VBROADCASTSS constants<>+656(SB), Y7
+	VFNMADD231PS Y9, Y2, Y6
+	VADDPS       Y6, Y4, Y4
+	VFMADD231PS  Y7, Y3, Y4
+	VSUBPS       Y4, Y5, Y5
 	VADDPS       Y8, Y5, Y5
 	VADDPS       Y5, Y0, Y0
 	LEAQ         256(AX), AX
@@ -34220,9 +37314,9 @@ loop6:
 
 end6:
 	CMPQ BX, $+64
-	JLT  end127
+	JLT  end128
 
-loop127:
+loop128:
 	VBROADCASTSS constants<>+104(SB), Y2
 	VMOVUPS      (AX), Y3
 	VSUBPS       Y2, Y3, Y4
@@ -34286,7 +37380,7 @@ loop127:
 	VFMADD231PS  Y5, Y6, Y8
 	VMINPS       Y3, Y2, Y3
 	VDIVPS       Y2, Y8, Y8
-	VBROADCASTSS constants<>+1992(SB), Y5
+	VBROADCASTSS constants<>+2136(SB), Y5
 	VCMPPS       $0x11, Y3, Y5, Y5
 	VBROADCASTSS constants<>+584(SB), Y3
 	VBLENDVPS    Y5, Y4, Y3, Y5
@@ -34320,38 +37414,39 @@ loop127:
 	VCMPPS       $0x00, Y3, Y2, Y3
 	VBLENDVPS    Y3, Y2, Y6, Y3
 	VBROADCASTSS constants<>+104(SB), Y2
-	VSUBPS       Y2, Y4, Y6
-	VADDPS       Y2, Y4, Y4
-	VDIVPS       Y4, Y6, Y4
-	VMULPS       Y4, Y4, Y2
-	VBROADCASTSS constants<>+608(SB), Y7
-	VBROADCASTSS constants<>+616(SB), Y9
-	VFMADD231PS  Y2, Y7, Y9
-	VBROADCASTSS constants<>+624(SB), Y7
-	VFMADD231PS  Y2, Y9, Y7
-	VBROADCASTSS constants<>+632(SB), Y9
-	VFMADD231PS  Y2, Y7, Y9
-	VFNMADD213PS Y6, Y2, Y9
-	VBROADCASTSS constants<>+640(SB), Y2
-	VMULPS       Y2, Y3, Y2
-	VBROADCASTSS constants<>+648(SB), Y7
-	VFNMADD231PS Y9, Y4, Y2
-	VADDPS       Y2, Y6, Y6
-	VFMADD231PS  Y7, Y3, Y6
-	VSUBPS       Y6, Y5, Y5
+	VSUBPS       Y2, Y4, Y4
+	VBROADCASTSS constants<>+608(SB), Y2
+	VADDPS       Y2, Y4, Y2
+	VDIVPS       Y2, Y4, Y2
+	VMULPS       Y2, Y2, Y6
+	VBROADCASTSS constants<>+616(SB), Y7
+	VBROADCASTSS constants<>+624(SB), Y9
+	VFMADD231PS  Y6, Y7, Y9
+	VBROADCASTSS constants<>+632(SB), Y7
+	VFMADD231PS  Y6, Y9, Y7
+	VBROADCASTSS constants<>+640(SB), Y9
+	VFMADD231PS  Y6, Y7, Y9
+	VFNMADD213PS Y4, Y6, Y9
+	VBROADCASTSS constants<>+648(SB), Y6
+	VMULPS       Y6, Y3, Y6
+	VBROADCASTSS constants<>+656(SB), Y7
+	VFNMADD231PS Y9, Y2, Y6
+	VADDPS       Y6, Y4, Y4
+	VFMADD231PS  Y7, Y3, Y4
+	VSUBPS       Y4, Y5, Y5
 	VADDPS       Y8, Y5, Y5
 	VADDPS       Y5, Y0, Y0
 	LEAQ         256(AX), AX
 	LEAQ         -64(BX), BX
 	CMPQ         BX, $+64
-	JGE          loop127
+	JGE          loop128
 
-end127:
+end128:
 end5:
 	CMPQ BX, $+8
-	JLT  end249
+	JLT  end251
 
-loop249:
+loop251:
 	VBROADCASTSS constants<>+104(SB), Y2
 	VMOVUPS      (AX), Y3
 	VSUBPS       Y2, Y3, Y2
@@ -34391,35 +37486,36 @@ loop249:
 	VCMPPS       $0x00, Y2, Y3, Y2
 	VBLENDVPS    Y2, Y3, Y7, Y2
 	VBROADCASTSS constants<>+104(SB), Y3
-	VSUBPS       Y3, Y6, Y7
-	VADDPS       Y3, Y6, Y6
-	VDIVPS       Y6, Y7, Y6
-	VMULPS       Y6, Y6, Y3
-	VBROADCASTSS constants<>+608(SB), Y8
-	VBROADCASTSS constants<>+616(SB), Y9
-	VFMADD231PS  Y3, Y8, Y9
-	VBROADCASTSS constants<>+624(SB), Y8
-	VFMADD231PS  Y3, Y9, Y8
-	VBROADCASTSS constants<>+632(SB), Y9
-	VFMADD231PS  Y3, Y8, Y9
-	VFNMADD213PS Y7, Y3, Y9
-	VBROADCASTSS constants<>+640(SB), Y3
-	VMULPS       Y3, Y2, Y3
-	VBROADCASTSS constants<>+648(SB), Y8
-	VFNMADD231PS Y9, Y6, Y3
-	VADDPS       Y3, Y7, Y7
-	VFMADD231PS  Y8, Y2, Y7
-	VSUBPS       Y7, Y5, Y5
+	VSUBPS       Y3, Y6, Y6
+	VBROADCASTSS constants<>+608(SB), Y3
+	VADDPS       Y3, Y6, Y3
+	VDIVPS       Y3, Y6, Y3
+	VMULPS       Y3, Y3, Y7
+	VBROADCASTSS constants<>+616(SB), Y8
+	VBROADCASTSS constants<>+624(SB), Y9
+	VFMADD231PS  Y7, Y8, Y9
+	VBROADCASTSS constants<>+632(SB), Y8
+	VFMADD231PS  Y7, Y9, Y8
+	VBROADCASTSS constants<>+640(SB), Y9
+	VFMADD231PS  Y7, Y8, Y9
+	VFNMADD213PS Y6, Y7, Y9
+	VBROADCASTSS constants<>+648(SB), Y7
+	VMULPS       Y7, Y2, Y7
+	VBROADCASTSS constants<>+656(SB), Y8
+	VFNMADD231PS Y9, Y3, Y7
+	VADDPS       Y7, Y6, Y6
+	VFMADD231PS  Y8, Y2, Y6
+	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y4, Y5, Y5
 	VADDPS       Y5, Y0, Y0
 	LEAQ         32(AX), AX
 	LEAQ         -8(BX), BX
 	CMPQ         BX, $+8
-	JGE          loop249
+	JGE          loop251
 
-end249:
+end251:
 	CMPQ         BX, $+0
-	JLE          end313
+	JLE          end316
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         BX
 	VMOVUPS      (R15)(BX*4), Y2
@@ -34466,29 +37562,30 @@ end249:
 	VCMPPS       $0x00, Y3, Y4, Y3
 	VBLENDVPS    Y3, Y4, Y7, Y3
 	VBROADCASTSS constants<>+104(SB), Y4
-	VSUBPS       Y4, Y6, Y7
-	VADDPS       Y4, Y6, Y6
-	VDIVPS       Y6, Y7, Y6
-	VMULPS       Y6, Y6, Y4
-	VBROADCASTSS constants<>+608(SB), Y8
-	VBROADCASTSS constants<>+616(SB), Y9
-	VFMADD231PS  Y4, Y8, Y9
-	VBROADCASTSS constants<>+624(SB), Y8
-	VFMADD231PS  Y4, Y9, Y8
-	VBROADCASTSS constants<>+632(SB), Y9
-	VFMADD231PS  Y4, Y8, Y9
-	VFNMADD213PS Y7, Y4, Y9
-	VBROADCASTSS constants<>+640(SB), Y4
-	VMULPS       Y4, Y3, Y4
-	VBROADCASTSS constants<>+648(SB), Y8
-	VFNMADD231PS Y9, Y6, Y4
-	VADDPS       Y4, Y7, Y7
-	VFMADD231PS  Y8, Y3, Y7
-	VSUBPS       Y7, Y5, Y5
+	VSUBPS       Y4, Y6, Y6
+	VBROADCASTSS constants<>+608(SB), Y4
+	VADDPS       Y4, Y6, Y4
+	VDIVPS       Y4, Y6, Y4
+	VMULPS       Y4, Y4, Y7
+	VBROADCASTSS constants<>+616(SB), Y8
+	VBROADCASTSS constants<>+624(SB), Y9
+	VFMADD231PS  Y7, Y8, Y9
+	VBROADCASTSS constants<>+632(SB), Y8
+	VFMADD231PS  Y7, Y9, Y8
+	VBROADCASTSS constants<>+640(SB), Y9
+	VFMADD231PS  Y7, Y8, Y9
+	VFNMADD213PS Y6, Y7, Y9
+	VBROADCASTSS constants<>+648(SB), Y7
+	VMULPS       Y7, Y3, Y7
+	VBROADCASTSS constants<>+656(SB), Y8
+	VFNMADD231PS Y9, Y4, Y7
+	VADDPS       Y7, Y6, Y6
+	VFMADD231PS  Y8, Y3, Y6
+	VSUBPS       Y6, Y5, Y5
 	VADDPS       Y2, Y5, Y5
 	VADDPS       Y5, Y0, Y0
 
-end313:
+end316:
 	VBROADCASTSS constants<>+200(SB), Y2
 	VFMADD231PS  Y2, Y1, Y0
 	VEXTRACTF128 $0x01, Y0, X1
@@ -34579,67 +37676,68 @@ loop6:
 	VFMADD231PD  Y5, Y6, Y8
 	VMINPD       Y3, Y2, Y3
 	VDIVPD       Y2, Y8, Y8
-	VBROADCASTSD constants<>+2000(SB), Y5
+	VBROADCASTSD constants<>+2144(SB), Y5
 	VCMPPD       $0x11, Y3, Y5, Y5
-	VBROADCASTSD constants<>+712(SB), Y3
+	VBROADCASTSD constants<>+720(SB), Y3
 	VBLENDVPD    Y5, Y4, Y3, Y5
-	VBROADCASTSD constants<>+656(SB), Y3
+	VBROADCASTSD constants<>+664(SB), Y3
 	VCMPPD       $0x11, Y3, Y2, Y3
-	VBROADCASTSD constants<>+664(SB), Y4
+	VBROADCASTSD constants<>+672(SB), Y4
 	VMULPD       Y4, Y2, Y4
 	VBLENDVPD    Y3, Y4, Y2, Y4
-	VBROADCASTSD constants<>+672(SB), Y6
-	VBROADCASTSD constants<>+680(SB), Y7
+	VBROADCASTSD constants<>+680(SB), Y6
+	VBROADCASTSD constants<>+688(SB), Y7
 	VBLENDVPD    Y3, Y6, Y7, Y3
-	VBROADCASTSD constants<>+688(SB), Y6
+	VBROADCASTSD constants<>+696(SB), Y6
 	VPADDQ       Y6, Y4, Y4
 	VPSRLQ       $0x34, Y4, Y6
-	VBROADCASTSD constants<>+664(SB), Y7
+	VBROADCASTSD constants<>+672(SB), Y7
 	VORPD        Y7, Y6, Y6
 	VSUBPD       Y3, Y6, Y6
-	VBROADCASTSD constants<>+696(SB), Y3
-	VANDPD       Y3, Y4, Y4
 	VBROADCASTSD constants<>+704(SB), Y3
+	VANDPD       Y3, Y4, Y4
+	VBROADCASTSD constants<>+712(SB), Y3
 	VPADDQ       Y3, Y4, Y4
 	VBROADCASTSD constants<>+96(SB), Y3
 	VCMPPD       $0x11, Y2, Y3, Y3
-	VBROADCASTSD constants<>+712(SB), Y7
+	VBROADCASTSD constants<>+720(SB), Y7
 	VBLENDVPD    Y3, Y6, Y7, Y3
 	VBROADCASTSD constants<>+96(SB), Y6
 	VCMPPD       $0x00, Y6, Y2, Y6
-	VBROADCASTSD constants<>+720(SB), Y7
+	VBROADCASTSD constants<>+728(SB), Y7
 	VBLENDVPD    Y6, Y7, Y3, Y6
-	VBROADCASTSD constants<>+728(SB), Y3
+	VBROADCASTSD constants<>+736(SB), Y3
 	VCMPPD       $0x00, Y3, Y2, Y3
 	VBLENDVPD    Y3, Y2, Y6, Y3
 	VBROADCASTSD constants<>+112(SB), Y2
-	VSUBPD       Y2, Y4, Y6
-	VADDPD       Y2, Y4, Y4
-	VDIVPD       Y4, Y6, Y4
-	VMULPD       Y4, Y4, Y2
-	VBROADCASTSD constants<>+736(SB), Y7
-	VBROADCASTSD constants<>+744(SB), Y9
-	VFMADD231PD  Y2, Y7, Y9
+	VSUBPD       Y2, Y4, Y4
+	VBROADCASTSD constants<>+744(SB), Y2
+	VADDPD       Y2, Y4, Y2
+	VDIVPD       Y2, Y4, Y2
+	VMULPD       Y2, Y2, Y6
 	VBROADCASTSD constants<>+752(SB), Y7
-	VFMADD231PD  Y2, Y9, Y7
 	VBROADCASTSD constants<>+760(SB), Y9
-	VFMADD231PD  Y2, Y7, Y9
+	VFMADD231PD  Y6, Y7, Y9
 	VBROADCASTSD constants<>+768(SB), Y7
-	VFMADD231PD  Y2, Y9, Y7
+	VFMADD231PD  Y6, Y9, Y7
 	VBROADCASTSD constants<>+776(SB), Y9
-	VFMADD231PD  Y2, Y7, Y9
+	VFMADD231PD  Y6, Y7, Y9
 	VBROADCASTSD constants<>+784(SB), Y7
-	VFMADD231PD  Y2, Y9, Y7
+	VFMADD231PD  Y6, Y9, Y7
 	VBROADCASTSD constants<>+792(SB), Y9
-	VFMADD231PD  Y2, Y7, Y9
-	VFNMADD213PD Y6, Y2, Y9
-	VBROADCASTSD constants<>+800(SB), Y2
-	VMULPD       Y2, Y3, Y2
-	VBROADCASTSD constants<>+808(SB), Y7
-	VFNMADD231PD Y9, Y4, Y2
-	VADDPD       Y2, Y6, Y6
-	VFMADD231PD  Y7, Y3, Y6
-	VSUBPD       Y6, Y5, Y5
+	VFMADD231PD  Y6, Y7, Y9
+	VBROADCASTSD constants<>+800(SB), Y7
+	VFMADD231PD  Y6, Y9, Y7
+	VBROADCASTSD constants<>+808(SB), Y9
+	VFMADD231PD  Y6, Y7, Y9
+	VFNMADD213PD Y4, Y6, Y9
+	VBROADCASTSD constants<>+816(SB), Y6
+	VMULPD       Y6, Y3, Y6
+	VBROADCASTSD constants<>+824(SB), Y7
+	VFNMADD231PD Y9, Y2, Y6
+	VADDPD       Y6, Y4, Y4
+	VFMADD231PD  Y7, Y3, Y4
+	VSUBPD       Y4, Y5, Y5
 	VADDPD       Y8, Y5, Y5
 	VADDPD       Y5, Y0, Y0
 	LEAQ         256(AX), AX
@@ -34649,9 +37747,9 @@ loop6:
 
 end6:
 	CMPQ BX, $+32
-	JLT  end135
+	JLT  end136
 
-loop135:
+loop136:
 	VBROADCASTSD constants<>+112(SB), Y2
 	VMOVUPS      (AX), Y3
 	VSUBPD       Y2, Y3, Y4
@@ -34715,156 +37813,158 @@ loop135:
 	VFMADD231PD  Y5, Y6, Y8
 	VMINPD       Y3, Y2, Y3
 	VDIVPD       Y2, Y8, Y8
-	VBROADCASTSD constants<>+2000(SB), Y5
+	VBROADCASTSD constants<>+2144(SB), Y5
 	VCMPPD       $0x11, Y3, Y5, Y5
-	VBROADCASTSD constants<>+712(SB), Y3
+	VBROADCASTSD constants<>+720(SB), Y3
 	VBLENDVPD    Y5, Y4, Y3, Y5
-	VBROADCASTSD constants<>+656(SB), Y3
+	VBROADCASTSD constants<>+664(SB), Y3
 	VCMPPD       $0x11, Y3, Y2, Y3
-	VBROADCASTSD constants<>+664(SB), Y4
+	VBROADCASTSD constants<>+672(SB), Y4
 	VMULPD       Y4, Y2, Y4
 	VBLENDVPD    Y3, Y4, Y2, Y4
-	VBROADCASTSD constants<>+672(SB), Y6
-	VBROADCASTSD constants<>+680(SB), Y7
+	VBROADCASTSD constants<>+680(SB), Y6
+	VBROADCASTSD constants<>+688(SB), Y7
 	VBLENDVPD    Y3, Y6, Y7, Y3
-	VBROADCASTSD constants<>+688(SB), Y6
+	VBROADCASTSD constants<>+696(SB), Y6
 	VPADDQ       Y6, Y4, Y4
 	VPSRLQ       $0x34, Y4, Y6
-	VBROADCASTSD constants<>+664(SB), Y7
+	VBROADCASTSD constants<>+672(SB), Y7
 	VORPD        Y7, Y6, Y6
 	VSUBPD       Y3, Y6, Y6
-	VBROADCASTSD constants<>+696(SB), Y3
-	VANDPD       Y3, Y4, Y4
 	VBROADCASTSD constants<>+704(SB), Y3
+	VANDPD       Y3, Y4, Y4
+	VBROADCASTSD constants<>+712(SB), Y3
 	VPADDQ       Y3, Y4, Y4
 	VBROADCASTSD constants<>+96(SB), Y3
 	VCMPPD       $0x11, Y2, Y3, Y3
-	VBROADCASTSD constants<>+712(SB), Y7
+	VBROADCASTSD constants<>+720(SB), Y7
 	VBLENDVPD    Y3, Y6, Y7, Y3
 	VBROADCASTSD constants<>+96(SB), Y6
 	VCMPPD       $0x00, Y6, Y2, Y6
-	VBROADCASTSD constants<>+720(SB), Y7
+	VBROADCASTSD constants<>+728(SB), Y7
 	VBLENDVPD    Y6, Y7, Y3, Y6
-	VBROADCASTSD constants<>+728(SB), Y3
+	VBROADCASTSD constants<>+736(SB), Y3
 	VCMPPD       $0x00, Y3, Y2, Y3
 	VBLENDVPD    Y3, Y2, Y6, Y3
 	VBROADCASTSD constants<>+112(SB), Y2
-	VSUBPD       Y2, Y4, Y6
-	VADDPD       Y2, Y4, Y4
-	VDIVPD       Y4, Y6, Y4
-	VMULPD       Y4, Y4, Y2
-	VBROADCASTSD constants<>+736(SB), Y7
-	VBROADCASTSD constants<>+744(SB), Y9
-	VFMADD231PD  Y2, Y7, Y9
+	VSUBPD       Y2, Y4, Y4
+	VBROADCASTSD constants<>+744(SB), Y2
+	VADDPD       Y2, Y4, Y2
+	VDIVPD       Y2, Y4, Y2
+	VMULPD       Y2, Y2, Y6
 	VBROADCASTSD constants<>+752(SB), Y7
-	VFMADD231PD  Y2, Y9, Y7
 	VBROADCASTSD constants<>+760(SB), Y9
-	VFMADD231PD  Y2, Y7, Y9
+	VFMADD231PD  Y6, Y7, Y9
 	VBROADCASTSD constants<>+768(SB), Y7
-	VFMADD231PD  Y2, Y9, Y7
+	VFMADD231PD  Y6, Y9, Y7
 	VBROADCASTSD constants<>+776(SB), Y9
-	VFMADD231PD  Y2, Y7, Y9
+	VFMADD231PD  Y6, Y7, Y9
 	VBROADCASTSD constants<>+784(SB), Y7
-	VFMADD231PD  Y2, Y9, Y7
+	VFMADD231PD  Y6, Y9, Y7
 	VBROADCASTSD constants<>+792(SB), Y9
-	VFMADD231PD  Y2, Y7, Y9
-	VFNMADD213PD Y6, Y2, Y9
-	VBROADCASTSD constants<>+800(SB), Y2
-	VMULPD       Y2, Y3, Y2
-	VBROADCASTSD constants<>+808(SB), Y7
-	VFNMADD231PD Y9, Y4, Y2
-	VADDPD       Y2, Y6, Y6
-	VFMADD231PD  Y7, Y3, Y6
-	VSUBPD       Y6, Y5, Y5
+	VFMADD231PD  Y6, Y7, Y9
+	VBROADCASTSD constants<>+800(SB), Y7
+	VFMADD231PD  Y6, Y9, Y7
+	VBROADCASTSD constants<>+808(SB), Y9
+	VFMADD231PD  Y6, Y7, Y9
+	VFNMADD213PD Y4, Y6, Y9
+	VBROADCASTSD constants<>+816(SB), Y6
+	VMULPD       Y6, Y3, Y6
+	VBROADCASTSD constants<>+824(SB), Y7
+	VFNMADD231PD Y9, Y2, Y6
+	VADDPD       Y6, Y4, Y4
+	VFMADD231PD  Y7, Y3, Y4
+	VSUBPD       Y4, Y5, Y5
 	VADDPD       Y8, Y5, Y5
 	VADDPD       Y5, Y0, Y0
 	LEAQ         256(AX), AX
 	LEAQ         -32(BX), BX
 	CMPQ         BX, $+32
-	JGE          loop135
+	JGE          loop136
 
-end135:
+end136:
 end5:
 	CMPQ BX, $+4
-	JLT  end265
+	JLT  end267
 
-loop265:
+loop267:
 	VBROADCASTSD constants<>+112(SB), Y2
 	VMOVUPS      (AX), Y3
 	VSUBPD       Y2, Y3, Y2
 	VFMADD231PD  Y2, Y2, Y1
 	VBROADCASTSD constants<>+96(SB), Y4
-	VBROADCASTSD constants<>+656(SB), Y5
+	VBROADCASTSD constants<>+664(SB), Y5
 	VCMPPD       $0x11, Y3, Y5, Y5
-	VBROADCASTSD constants<>+712(SB), Y6
+	VBROADCASTSD constants<>+720(SB), Y6
 	VBLENDVPD    Y5, Y2, Y6, Y5
-	VBROADCASTSD constants<>+656(SB), Y2
+	VBROADCASTSD constants<>+664(SB), Y2
 	VCMPPD       $0x11, Y2, Y3, Y2
-	VBROADCASTSD constants<>+664(SB), Y6
+	VBROADCASTSD constants<>+672(SB), Y6
 	VMULPD       Y6, Y3, Y6
 	VBLENDVPD    Y2, Y6, Y3, Y6
-	VBROADCASTSD constants<>+672(SB), Y7
-	VBROADCASTSD constants<>+680(SB), Y8
+	VBROADCASTSD constants<>+680(SB), Y7
+	VBROADCASTSD constants<>+688(SB), Y8
 	VBLENDVPD    Y2, Y7, Y8, Y2
-	VBROADCASTSD constants<>+688(SB), Y7
+	VBROADCASTSD constants<>+696(SB), Y7
 	VPADDQ       Y7, Y6, Y6
 	VPSRLQ       $0x34, Y6, Y7
-	VBROADCASTSD constants<>+664(SB), Y8
+	VBROADCASTSD constants<>+672(SB), Y8
 	VORPD        Y8, Y7, Y7
 	VSUBPD       Y2, Y7, Y7
-	VBROADCASTSD constants<>+696(SB), Y2
-	VANDPD       Y2, Y6, Y6
 	VBROADCASTSD constants<>+704(SB), Y2
+	VANDPD       Y2, Y6, Y6
+	VBROADCASTSD constants<>+712(SB), Y2
 	VPADDQ       Y2, Y6, Y6
 	VBROADCASTSD constants<>+96(SB), Y2
 	VCMPPD       $0x11, Y3, Y2, Y2
-	VBROADCASTSD constants<>+712(SB), Y8
+	VBROADCASTSD constants<>+720(SB), Y8
 	VBLENDVPD    Y2, Y7, Y8, Y2
 	VBROADCASTSD constants<>+96(SB), Y7
 	VCMPPD       $0x00, Y7, Y3, Y7
-	VBROADCASTSD constants<>+720(SB), Y8
+	VBROADCASTSD constants<>+728(SB), Y8
 	VBLENDVPD    Y7, Y8, Y2, Y7
-	VBROADCASTSD constants<>+728(SB), Y2
+	VBROADCASTSD constants<>+736(SB), Y2
 	VCMPPD       $0x00, Y2, Y3, Y2
 	VBLENDVPD    Y2, Y3, Y7, Y2
 	VBROADCASTSD constants<>+112(SB), Y3
-	VSUBPD       Y3, Y6, Y7
-	VADDPD       Y3, Y6, Y6
-	VDIVPD       Y6, Y7, Y6
-	VMULPD       Y6, Y6, Y3
-	VBROADCASTSD constants<>+736(SB), Y8
-	VBROADCASTSD constants<>+744(SB), Y9
-	VFMADD231PD  Y3, Y8, Y9
+	VSUBPD       Y3, Y6, Y6
+	VBROADCASTSD constants<>+744(SB), Y3
+	VADDPD       Y3, Y6, Y3
+	VDIVPD       Y3, Y6, Y3
+	VMULPD       Y3, Y3, Y7
 	VBROADCASTSD constants<>+752(SB), Y8
-	VFMADD231PD  Y3, Y9, Y8
 	VBROADCASTSD constants<>+760(SB), Y9
-	VFMADD231PD  Y3, Y8, Y9
+	VFMADD231PD  Y7, Y8, Y9
 	VBROADCASTSD constants<>+768(SB), Y8
-	VFMADD231PD  Y3, Y9, Y8
+	VFMADD231PD  Y7, Y9, Y8
 	VBROADCASTSD constants<>+776(SB), Y9
-	VFMADD231PD  Y3, Y8, Y9
+	VFMADD231PD  Y7, Y8, Y9
 	VBROADCASTSD constants<>+784(SB), Y8
-	VFMADD231PD  Y3, Y9, Y8
+	VFMADD231PD  Y7, Y9, Y8
 	VBROADCASTSD constants<>+792(SB), Y9
-	VFMADD231PD  Y3, Y8, Y9
-	VFNMADD213PD Y7, Y3, Y9
-	VBROADCASTSD constants<>+800(SB), Y3
-	VMULPD       Y3, Y2, Y3
-	VBROADCASTSD constants<>+808(SB), Y8
-	VFNMADD231PD Y9, Y6, Y3
-	VADDPD       Y3, Y7, Y7
-	VFMADD231PD  Y8, Y2, Y7
-	VSUBPD       Y7, Y5, Y5
+	VFMADD231PD  Y7, Y8, Y9
+	VBROADCASTSD constants<>+800(SB), Y8
+	VFMADD231PD  Y7, Y9, Y8
+	VBROADCASTSD constants<>+808(SB), Y9
+	VFMADD231PD  Y7, Y8, Y9
+	VFNMADD213PD Y6, Y7, Y9
+	VBROADCASTSD constants<>+816(SB), Y7
+	VMULPD       Y7, Y2, Y7
+	VBROADCASTSD constants<>+824(SB), Y8
+	VFNMADD231PD Y9, Y3, Y7
+	VADDPD       Y7, Y6, Y6
+	VFMADD231PD  Y8, Y2, Y6
+	VSUBPD       Y6, Y5, Y5
 	VADDPD       Y4, Y5, Y5
 	VADDPD       Y5, Y0, Y0
 	LEAQ         32(AX), AX
 	LEAQ         -4(BX), BX
 	CMPQ         BX, $+4
-	JGE          loop265
+	JGE          loop267
 
-end265:
+end267:
 	CMPQ         BX, $+0
-	JLE          end337
+	JLE          end340
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         BX
 	VMOVUPS      (R15)(BX*8), Y2
@@ -34877,71 +37977,72 @@ end265:
 	VSUBPD       Y3, Y4, Y3
 	VFMADD231PD  Y3, Y3, Y1
 	VBROADCASTSD constants<>+96(SB), Y2
-	VBROADCASTSD constants<>+656(SB), Y5
+	VBROADCASTSD constants<>+664(SB), Y5
 	VCMPPD       $0x11, Y4, Y5, Y5
-	VBROADCASTSD constants<>+712(SB), Y6
+	VBROADCASTSD constants<>+720(SB), Y6
 	VBLENDVPD    Y5, Y3, Y6, Y5
-	VBROADCASTSD constants<>+656(SB), Y3
+	VBROADCASTSD constants<>+664(SB), Y3
 	VCMPPD       $0x11, Y3, Y4, Y3
-	VBROADCASTSD constants<>+664(SB), Y6
+	VBROADCASTSD constants<>+672(SB), Y6
 	VMULPD       Y6, Y4, Y6
 	VBLENDVPD    Y3, Y6, Y4, Y6
-	VBROADCASTSD constants<>+672(SB), Y7
-	VBROADCASTSD constants<>+680(SB), Y8
+	VBROADCASTSD constants<>+680(SB), Y7
+	VBROADCASTSD constants<>+688(SB), Y8
 	VBLENDVPD    Y3, Y7, Y8, Y3
-	VBROADCASTSD constants<>+688(SB), Y7
+	VBROADCASTSD constants<>+696(SB), Y7
 	VPADDQ       Y7, Y6, Y6
 	VPSRLQ       $0x34, Y6, Y7
-	VBROADCASTSD constants<>+664(SB), Y8
+	VBROADCASTSD constants<>+672(SB), Y8
 	VORPD        Y8, Y7, Y7
 	VSUBPD       Y3, Y7, Y7
-	VBROADCASTSD constants<>+696(SB), Y3
-	VANDPD       Y3, Y6, Y6
 	VBROADCASTSD constants<>+704(SB), Y3
+	VANDPD       Y3, Y6, Y6
+	VBROADCASTSD constants<>+712(SB), Y3
 	VPADDQ       Y3, Y6, Y6
 	VBROADCASTSD constants<>+96(SB), Y3
 	VCMPPD       $0x11, Y4, Y3, Y3
-	VBROADCASTSD constants<>+712(SB), Y8
+	VBROADCASTSD constants<>+720(SB), Y8
 	VBLENDVPD    Y3, Y7, Y8, Y3
 	VBROADCASTSD constants<>+96(SB), Y7
 	VCMPPD       $0x00, Y7, Y4, Y7
-	VBROADCASTSD constants<>+720(SB), Y8
+	VBROADCASTSD constants<>+728(SB), Y8
 	VBLENDVPD    Y7, Y8, Y3, Y7
-	VBROADCASTSD constants<>+728(SB), Y3
+	VBROADCASTSD constants<>+736(SB), Y3
 	VCMPPD       $0x00, Y3, Y4, Y3
 	VBLENDVPD    Y3, Y4, Y7, Y3
 	VBROADCASTSD constants<>+112(SB), Y4
-	VSUBPD       Y4, Y6, Y7
-	VADDPD       Y4, Y6, Y6
-	VDIVPD       Y6, Y7, Y6
-	VMULPD       Y6, Y6, Y4
-	VBROADCASTSD constants<>+736(SB), Y8
-	VBROADCASTSD constants<>+744(SB), Y9
-	VFMADD231PD  Y4, Y8, Y9
+	VSUBPD       Y4, Y6, Y6
+	VBROADCASTSD constants<>+744(SB), Y4
+	VADDPD       Y4, Y6, Y4
+	VDIVPD       Y4, Y6, Y4
+	VMULPD       Y4, Y4, Y7
 	VBROADCASTSD constants<>+752(SB), Y8
-	VFMADD231PD  Y4, Y9, Y8
 	VBROADCASTSD constants<>+760(SB), Y9
-	VFMADD231PD  Y4, Y8, Y9
+	VFMADD231PD  Y7, Y8, Y9
 	VBROADCASTSD constants<>+768(SB), Y8
-	VFMADD231PD  Y4, Y9, Y8
+	VFMADD231PD  Y7, Y9, Y8
 	VBROADCASTSD constants<>+776(SB), Y9
-	VFMADD231PD  Y4, Y8, Y9
+	VFMADD231PD  Y7, Y8, Y9
 	VBROADCASTSD constants<>+784(SB), Y8
-	VFMADD231PD  Y4, Y9, Y8
+	VFMADD231PD  Y7, Y9, Y8
 	VBROADCASTSD constants<>+792(SB), Y9
-	VFMADD231PD  Y4, Y8, Y9
-	VFNMADD213PD Y7, Y4, Y9
-	VBROADCASTSD constants<>+800(SB), Y4
-	VMULPD       Y4, Y3, Y4
-	VBROADCASTSD constants<>+808(SB), Y8
-	VFNMADD231PD Y9, Y6, Y4
-	VADDPD       Y4, Y7, Y7
-	VFMADD231PD  Y8, Y3, Y7
-	VSUBPD       Y7, Y5, Y5
+	VFMADD231PD  Y7, Y8, Y9
+	VBROADCASTSD constants<>+800(SB), Y8
+	VFMADD231PD  Y7, Y9, Y8
+	VBROADCASTSD constants<>+808(SB), Y9
+	VFMADD231PD  Y7, Y8, Y9
+	VFNMADD213PD Y6, Y7, Y9
+	VBROADCASTSD constants<>+816(SB), Y7
+	VMULPD       Y7, Y3, Y7
+	VBROADCASTSD constants<>+824(SB), Y8
+	VFNMADD231PD Y9, Y4, Y7
+	VADDPD       Y7, Y6, Y6
+	VFMADD231PD  Y8, Y3, Y6
+	VSUBPD       Y6, Y5, Y5
 	VADDPD       Y2, Y5, Y5
 	VADDPD       Y5, Y0, Y0
 
-end337:
+end340:
 	VBROADCASTSD constants<>+504(SB), Y2
 	VFMADD231PD  Y2, Y1, Y0
 	VEXTRACTF128 $0x01, Y0, X1
@@ -45524,7 +48625,7 @@ loop26:
 	LEAQ         (R8)(DI*1), R8
 	VMOVQ        DI, X4
 	VPBROADCASTD X4, Y4
-	VMOVUPS      constants<>+2008(SB), Y5
+	VMOVUPS      constants<>+2152(SB), Y5
 	VBROADCASTSS constants<>+104(SB), Y6
 	VPADDD       Y6, Y4, Y4
 	VCMPPS       $0x00, Y4, Y5, Y5
@@ -45564,7 +48665,7 @@ end26:
 	LEAQ         (R8)(DI*1), R8
 	VMOVQ        DI, X5
 	VPBROADCASTD X5, Y5
-	VMOVUPS      constants<>+2008(SB), Y6
+	VMOVUPS      constants<>+2152(SB), Y6
 	VBROADCASTSS constants<>+104(SB), Y7
 	VPADDD       Y7, Y5, Y5
 	VCMPPS       $0x00, Y5, Y6, Y6
@@ -45644,7 +48745,7 @@ loop114:
 	LEAQ         (R9)(R8*1), R9
 	VMOVQ        R8, X5
 	VPBROADCASTD X5, Y5
-	VMOVUPS      constants<>+2008(SB), Y6
+	VMOVUPS      constants<>+2152(SB), Y6
 	VBROADCASTSS constants<>+104(SB), Y7
 	VPADDD       Y7, Y5, Y5
 	VCMPPS       $0x00, Y5, Y6, Y6
@@ -45659,10 +48760,10 @@ end118:
 	MOVQ         inward+152(FP), R9
 	CMPQ         R9, $+0
 	JLE          end137
-	VBROADCASTSS constants<>+1896(SB), Y5
+	VBROADCASTSS constants<>+2040(SB), Y5
 	MOVQ         inward+152(FP), R9
 	LEAQ         (R9)(BX*1), R9
-	VMOVUPS      constants<>+2008(SB), Y6
+	VMOVUPS      constants<>+2152(SB), Y6
 	VBROADCASTSS constants<>+104(SB), Y7
 	VPADDD       Y7, Y5, Y5
 	VCMPPS       $0x00, Y5, Y6, Y6
@@ -45705,7 +48806,7 @@ end114:
 	LEAQ         (R9)(R8*1), R9
 	VMOVQ        R8, X6
 	VPBROADCASTD X6, Y6
-	VMOVUPS      constants<>+2008(SB), Y7
+	VMOVUPS      constants<>+2152(SB), Y7
 	VBROADCASTSS constants<>+104(SB), Y8
 	VPADDD       Y8, Y6, Y6
 	VCMPPS       $0x00, Y6, Y7, Y7
@@ -45720,10 +48821,10 @@ end165:
 	MOVQ         inward+152(FP), R9
 	CMPQ         R9, $+0
 	JLE          end184
-	VBROADCASTSS constants<>+1896(SB), Y6
+	VBROADCASTSS constants<>+2040(SB), Y6
 	MOVQ         inward+152(FP), R9
 	LEAQ         (R9)(BX*1), R9
-	VMOVUPS      constants<>+2008(SB), Y7
+	VMOVUPS      constants<>+2152(SB), Y7
 	VBROADCASTSS constants<>+104(SB), Y8
 	VPADDD       Y8, Y6, Y6
 	VCMPPS       $0x00, Y6, Y7, Y7
@@ -45802,7 +48903,7 @@ loop237:
 	LEAQ         (R10)(R9*1), R10
 	VMOVQ        R9, X5
 	VPBROADCASTD X5, Y5
-	VMOVUPS      constants<>+2008(SB), Y6
+	VMOVUPS      constants<>+2152(SB), Y6
 	VBROADCASTSS constants<>+104(SB), Y7
 	VPADDD       Y7, Y5, Y5
 	VCMPPS       $0x00, Y5, Y6, Y6
@@ -45817,10 +48918,10 @@ end241:
 	MOVQ         inward+152(FP), R10
 	CMPQ         R10, $+0
 	JLE          end260
-	VBROADCASTSS constants<>+1896(SB), Y5
+	VBROADCASTSS constants<>+2040(SB), Y5
 	MOVQ         inward+152(FP), R10
 	LEAQ         (R10)(BX*1), R10
-	VMOVUPS      constants<>+2008(SB), Y6
+	VMOVUPS      constants<>+2152(SB), Y6
 	VBROADCASTSS constants<>+104(SB), Y7
 	VPADDD       Y7, Y5, Y5
 	VCMPPS       $0x00, Y5, Y6, Y6
@@ -45865,7 +48966,7 @@ end237:
 	LEAQ         (R10)(R9*1), R10
 	VMOVQ        R9, X6
 	VPBROADCASTD X6, Y6
-	VMOVUPS      constants<>+2008(SB), Y7
+	VMOVUPS      constants<>+2152(SB), Y7
 	VBROADCASTSS constants<>+104(SB), Y8
 	VPADDD       Y8, Y6, Y6
 	VCMPPS       $0x00, Y6, Y7, Y7
@@ -45880,10 +48981,10 @@ end290:
 	MOVQ         inward+152(FP), R10
 	CMPQ         R10, $+0
 	JLE          end309
-	VBROADCASTSS constants<>+1896(SB), Y6
+	VBROADCASTSS constants<>+2040(SB), Y6
 	MOVQ         inward+152(FP), R10
 	LEAQ         (R10)(BX*1), R10
-	VMOVUPS      constants<>+2008(SB), Y7
+	VMOVUPS      constants<>+2152(SB), Y7
 	VBROADCASTSS constants<>+104(SB), Y8
 	VPADDD       Y8, Y6, Y6
 	VCMPPS       $0x00, Y6, Y7, Y7
@@ -45977,7 +49078,7 @@ loop374:
 	LEAQ         (R10)(R9*1), R10
 	VMOVQ        R9, X6
 	VPBROADCASTD X6, Y6
-	VMOVUPS      constants<>+2008(SB), Y7
+	VMOVUPS      constants<>+2152(SB), Y7
 	VBROADCASTSS constants<>+104(SB), Y8
 	VPADDD       Y8, Y6, Y6
 	VCMPPS       $0x00, Y6, Y7, Y7
@@ -45992,10 +49093,10 @@ end378:
 	MOVQ         inward+152(FP), R10
 	CMPQ         R10, $+0
 	JLE          end397
-	VBROADCASTSS constants<>+1896(SB), Y6
+	VBROADCASTSS constants<>+2040(SB), Y6
 	MOVQ         inward+152(FP), R10
 	LEAQ         (R10)(BX*1), R10
-	VMOVUPS      constants<>+2008(SB), Y7
+	VMOVUPS      constants<>+2152(SB), Y7
 	VBROADCASTSS constants<>+104(SB), Y8
 	VPADDD       Y8, Y6, Y6
 	VCMPPS       $0x00, Y6, Y7, Y7
@@ -46041,7 +49142,7 @@ end374:
 	LEAQ         (R10)(R9*1), R10
 	VMOVQ        R9, X7
 	VPBROADCASTD X7, Y7
-	VMOVUPS      constants<>+2008(SB), Y8
+	VMOVUPS      constants<>+2152(SB), Y8
 	VBROADCASTSS constants<>+104(SB), Y9
 	VPADDD       Y9, Y7, Y7
 	VCMPPS       $0x00, Y7, Y8, Y8
@@ -46056,10 +49157,10 @@ end428:
 	MOVQ         inward+152(FP), R10
 	CMPQ         R10, $+0
 	JLE          end447
-	VBROADCASTSS constants<>+1896(SB), Y7
+	VBROADCASTSS constants<>+2040(SB), Y7
 	MOVQ         inward+152(FP), R10
 	LEAQ         (R10)(BX*1), R10
-	VMOVUPS      constants<>+2008(SB), Y8
+	VMOVUPS      constants<>+2152(SB), Y8
 	VBROADCASTSS constants<>+104(SB), Y9
 	VPADDD       Y9, Y7, Y7
 	VCMPPS       $0x00, Y7, Y8, Y8
@@ -46144,7 +49245,7 @@ loop506:
 	LEAQ         (R11)(R10*1), R11
 	VMOVQ        R10, X6
 	VPBROADCASTD X6, Y6
-	VMOVUPS      constants<>+2008(SB), Y7
+	VMOVUPS      constants<>+2152(SB), Y7
 	VBROADCASTSS constants<>+104(SB), Y8
 	VPADDD       Y8, Y6, Y6
 	VCMPPS       $0x00, Y6, Y7, Y7
@@ -46159,10 +49260,10 @@ end510:
 	MOVQ         inward+152(FP), R11
 	CMPQ         R11, $+0
 	JLE          end529
-	VBROADCASTSS constants<>+1896(SB), Y6
+	VBROADCASTSS constants<>+2040(SB), Y6
 	MOVQ         inward+152(FP), R11
 	LEAQ         (R11)(BX*1), R11
-	VMOVUPS      constants<>+2008(SB), Y7
+	VMOVUPS      constants<>+2152(SB), Y7
 	VBROADCASTSS constants<>+104(SB), Y8
 	VPADDD       Y8, Y6, Y6
 	VCMPPS       $0x00, Y6, Y7, Y7
@@ -46211,7 +49312,7 @@ end506:
 	LEAQ         (R11)(R10*1), R11
 	VMOVQ        R10, X7
 	VPBROADCASTD X7, Y7
-	VMOVUPS      constants<>+2008(SB), Y8
+	VMOVUPS      constants<>+2152(SB), Y8
 	VBROADCASTSS constants<>+104(SB), Y9
 	VPADDD       Y9, Y7, Y7
 	VCMPPS       $0x00, Y7, Y8, Y8
@@ -46226,10 +49327,10 @@ end563:
 	MOVQ         inward+152(FP), R11
 	CMPQ         R11, $+0
 	JLE          end582
-	VBROADCASTSS constants<>+1896(SB), Y7
+	VBROADCASTSS constants<>+2040(SB), Y7
 	MOVQ         inward+152(FP), R11
 	LEAQ         (R11)(BX*1), R11
-	VMOVUPS      constants<>+2008(SB), Y8
+	VMOVUPS      constants<>+2152(SB), Y8
 	VBROADCASTSS constants<>+104(SB), Y9
 	VPADDD       Y9, Y7, Y7
 	VCMPPS       $0x00, Y7, Y8, Y8
@@ -46330,7 +49431,7 @@ loop654:
 	LEAQ         (R8)(DI*1), R8
 	VMOVQ        DI, X5
 	VPBROADCASTD X5, Y5
-	VMOVUPS      constants<>+2008(SB), Y6
+	VMOVUPS      constants<>+2152(SB), Y6
 	VBROADCASTSS constants<>+104(SB), Y7
 	VPADDD       Y7, Y5, Y5
 	VCMPPS       $0x00, Y5, Y6, Y6
@@ -46374,7 +49475,7 @@ end654:
 	LEAQ         (R8)(DI*1), R8
 	VMOVQ        DI, X6
 	VPBROADCASTD X6, Y6
-	VMOVUPS      constants<>+2008(SB), Y7
+	VMOVUPS      constants<>+2152(SB), Y7
 	VBROADCASTSS constants<>+104(SB), Y8
 	VPADDD       Y8, Y6, Y6
 	VCMPPS       $0x00, Y6, Y7, Y7
@@ -46473,7 +49574,7 @@ loop763:
 	LEAQ         (R10)(R9*1), R10
 	VMOVQ        R9, X6
 	VPBROADCASTD X6, Y6
-	VMOVUPS      constants<>+2008(SB), Y7
+	VMOVUPS      constants<>+2152(SB), Y7
 	VBROADCASTSS constants<>+104(SB), Y8
 	VPADDD       Y8, Y6, Y6
 	VCMPPS       $0x00, Y6, Y7, Y7
@@ -46488,10 +49589,10 @@ end767:
 	MOVQ         inward+152(FP), R10
 	CMPQ         R10, $+0
 	JLE          end786
-	VBROADCASTSS constants<>+1896(SB), Y6
+	VBROADCASTSS constants<>+2040(SB), Y6
 	MOVQ         inward+152(FP), R10
 	LEAQ         (R10)(AX*1), R10
-	VMOVUPS      constants<>+2008(SB), Y7
+	VMOVUPS      constants<>+2152(SB), Y7
 	VBROADCASTSS constants<>+104(SB), Y8
 	VPADDD       Y8, Y6, Y6
 	VCMPPS       $0x00, Y6, Y7, Y7
@@ -46541,7 +49642,7 @@ end763:
 	LEAQ         (R10)(R9*1), R10
 	VMOVQ        R9, X7
 	VPBROADCASTD X7, Y7
-	VMOVUPS      constants<>+2008(SB), Y8
+	VMOVUPS      constants<>+2152(SB), Y8
 	VBROADCASTSS constants<>+104(SB), Y9
 	VPADDD       Y9, Y7, Y7
 	VCMPPS       $0x00, Y7, Y8, Y8
@@ -46556,10 +49657,10 @@ end821:
 	MOVQ         inward+152(FP), R10
 	CMPQ         R10, $+0
 	JLE          end840
-	VBROADCASTSS constants<>+1896(SB), Y7
+	VBROADCASTSS constants<>+2040(SB), Y7
 	MOVQ         inward+152(FP), R10
 	LEAQ         (R10)(AX*1), R10
-	VMOVUPS      constants<>+2008(SB), Y8
+	VMOVUPS      constants<>+2152(SB), Y8
 	VBROADCASTSS constants<>+104(SB), Y9
 	VPADDD       Y9, Y7, Y7
 	VCMPPS       $0x00, Y7, Y8, Y8
@@ -46660,7 +49761,7 @@ loop913:
 	LEAQ         (R11)(R10*1), R11
 	VMOVQ        R10, X6
 	VPBROADCASTD X6, Y6
-	VMOVUPS      constants<>+2008(SB), Y7
+	VMOVUPS      constants<>+2152(SB), Y7
 	VBROADCASTSS constants<>+104(SB), Y8
 	VPADDD       Y8, Y6, Y6
 	VCMPPS       $0x00, Y6, Y7, Y7
@@ -46675,10 +49776,10 @@ end917:
 	MOVQ         inward+152(FP), R11
 	CMPQ         R11, $+0
 	JLE          end936
-	VBROADCASTSS constants<>+1896(SB), Y6
+	VBROADCASTSS constants<>+2040(SB), Y6
 	MOVQ         inward+152(FP), R11
 	LEAQ         (R11)(AX*1), R11
-	VMOVUPS      constants<>+2008(SB), Y7
+	VMOVUPS      constants<>+2152(SB), Y7
 	VBROADCASTSS constants<>+104(SB), Y8
 	VPADDD       Y8, Y6, Y6
 	VCMPPS       $0x00, Y6, Y7, Y7
@@ -46730,7 +49831,7 @@ end913:
 	LEAQ         (R11)(R10*1), R11
 	VMOVQ        R10, X7
 	VPBROADCASTD X7, Y7
-	VMOVUPS      constants<>+2008(SB), Y8
+	VMOVUPS      constants<>+2152(SB), Y8
 	VBROADCASTSS constants<>+104(SB), Y9
 	VPADDD       Y9, Y7, Y7
 	VCMPPS       $0x00, Y7, Y8, Y8
@@ -46745,10 +49846,10 @@ end973:
 	MOVQ         inward+152(FP), R11
 	CMPQ         R11, $+0
 	JLE          end992
-	VBROADCASTSS constants<>+1896(SB), Y7
+	VBROADCASTSS constants<>+2040(SB), Y7
 	MOVQ         inward+152(FP), R11
 	LEAQ         (R11)(AX*1), R11
-	VMOVUPS      constants<>+2008(SB), Y8
+	VMOVUPS      constants<>+2152(SB), Y8
 	VBROADCASTSS constants<>+104(SB), Y9
 	VPADDD       Y9, Y7, Y7
 	VCMPPS       $0x00, Y7, Y8, Y8
@@ -46864,7 +49965,7 @@ loop1077:
 	LEAQ         (R11)(R10*1), R11
 	VMOVQ        R10, X8
 	VPBROADCASTD X8, Y8
-	VMOVUPS      constants<>+2008(SB), Y9
+	VMOVUPS      constants<>+2152(SB), Y9
 	VBROADCASTSS constants<>+104(SB), Y10
 	VPADDD       Y10, Y8, Y8
 	VCMPPS       $0x00, Y8, Y9, Y9
@@ -46879,10 +49980,10 @@ end1081:
 	MOVQ         inward+152(FP), R11
 	CMPQ         R11, $+0
 	JLE          end1100
-	VBROADCASTSS constants<>+1896(SB), Y8
+	VBROADCASTSS constants<>+2040(SB), Y8
 	MOVQ         inward+152(FP), R11
 	LEAQ         (R11)(AX*1), R11
-	VMOVUPS      constants<>+2008(SB), Y9
+	VMOVUPS      constants<>+2152(SB), Y9
 	VBROADCASTSS constants<>+104(SB), Y10
 	VPADDD       Y10, Y8, Y8
 	VCMPPS       $0x00, Y8, Y9, Y9
@@ -46937,7 +50038,7 @@ end1077:
 	LEAQ         (R11)(R10*1), R11
 	VMOVQ        R10, X9
 	VPBROADCASTD X9, Y9
-	VMOVUPS      constants<>+2008(SB), Y10
+	VMOVUPS      constants<>+2152(SB), Y10
 	VBROADCASTSS constants<>+104(SB), Y11
 	VPADDD       Y11, Y9, Y9
 	VCMPPS       $0x00, Y9, Y10, Y10
@@ -46952,10 +50053,10 @@ end1140:
 	MOVQ         inward+152(FP), R11
 	CMPQ         R11, $+0
 	JLE          end1159
-	VBROADCASTSS constants<>+1896(SB), Y9
+	VBROADCASTSS constants<>+2040(SB), Y9
 	MOVQ         inward+152(FP), R11
 	LEAQ         (R11)(AX*1), R11
-	VMOVUPS      constants<>+2008(SB), Y10
+	VMOVUPS      constants<>+2152(SB), Y10
 	VBROADCASTSS constants<>+104(SB), Y11
 	VPADDD       Y11, Y9, Y9
 	VCMPPS       $0x00, Y9, Y10, Y10
@@ -47064,7 +50165,7 @@ loop1240:
 	LEAQ         (R12)(R11*1), R12
 	VMOVQ        R11, X8
 	VPBROADCASTD X8, Y8
-	VMOVUPS      constants<>+2008(SB), Y9
+	VMOVUPS      constants<>+2152(SB), Y9
 	VBROADCASTSS constants<>+104(SB), Y10
 	VPADDD       Y10, Y8, Y8
 	VCMPPS       $0x00, Y8, Y9, Y9
@@ -47079,10 +50180,10 @@ end1244:
 	MOVQ         inward+152(FP), R12
 	CMPQ         R12, $+0
 	JLE          end1263
-	VBROADCASTSS constants<>+1896(SB), Y8
+	VBROADCASTSS constants<>+2040(SB), Y8
 	MOVQ         inward+152(FP), R12
 	LEAQ         (R12)(AX*1), R12
-	VMOVUPS      constants<>+2008(SB), Y9
+	VMOVUPS      constants<>+2152(SB), Y9
 	VBROADCASTSS constants<>+104(SB), Y10
 	VPADDD       Y10, Y8, Y8
 	VCMPPS       $0x00, Y8, Y9, Y9
@@ -47140,7 +50241,7 @@ end1240:
 	LEAQ         (R12)(R11*1), R12
 	VMOVQ        R11, X9
 	VPBROADCASTD X9, Y9
-	VMOVUPS      constants<>+2008(SB), Y10
+	VMOVUPS      constants<>+2152(SB), Y10
 	VBROADCASTSS constants<>+104(SB), Y11
 	VPADDD       Y11, Y9, Y9
 	VCMPPS       $0x00, Y9, Y10, Y10
@@ -47155,10 +50256,10 @@ end1306:
 	MOVQ         inward+152(FP), R12
 	CMPQ         R12, $+0
 	JLE          end1325
-	VBROADCASTSS constants<>+1896(SB), Y9
+	VBROADCASTSS constants<>+2040(SB), Y9
 	MOVQ         inward+152(FP), R12
 	LEAQ         (R12)(AX*1), R12
-	VMOVUPS      constants<>+2008(SB), Y10
+	VMOVUPS      constants<>+2152(SB), Y10
 	VBROADCASTSS constants<>+104(SB), Y11
 	VPADDD       Y11, Y9, Y9
 	VCMPPS       $0x00, Y9, Y10, Y10
@@ -47275,7 +50376,7 @@ loop1413:
 	LEAQ         (R9)(R8*1), R9
 	VMOVQ        R8, X6
 	VPBROADCASTD X6, Y6
-	VMOVUPS      constants<>+2008(SB), Y7
+	VMOVUPS      constants<>+2152(SB), Y7
 	VBROADCASTSS constants<>+104(SB), Y8
 	VPADDD       Y8, Y6, Y6
 	VCMPPS       $0x00, Y6, Y7, Y7
@@ -47323,7 +50424,7 @@ end1413:
 	LEAQ         (R9)(R8*1), R9
 	VMOVQ        R8, X7
 	VPBROADCASTD X7, Y7
-	VMOVUPS      constants<>+2008(SB), Y8
+	VMOVUPS      constants<>+2152(SB), Y8
 	VBROADCASTSS constants<>+104(SB), Y9
 	VPADDD       Y9, Y7, Y7
 	VCMPPS       $0x00, Y7, Y8, Y8
@@ -47441,7 +50542,7 @@ loop1543:
 	LEAQ         (R12)(R11*1), R12
 	VMOVQ        R11, X7
 	VPBROADCASTD X7, Y7
-	VMOVUPS      constants<>+2008(SB), Y8
+	VMOVUPS      constants<>+2152(SB), Y8
 	VBROADCASTSS constants<>+104(SB), Y9
 	VPADDD       Y9, Y7, Y7
 	VCMPPS       $0x00, Y7, Y8, Y8
@@ -47456,10 +50557,10 @@ end1547:
 	MOVQ         inward+152(FP), R12
 	CMPQ         R12, $+0
 	JLE          end1566
-	VBROADCASTSS constants<>+1896(SB), Y7
+	VBROADCASTSS constants<>+2040(SB), Y7
 	MOVQ         inward+152(FP), R12
 	LEAQ         (R12)(AX*1), R12
-	VMOVUPS      constants<>+2008(SB), Y8
+	VMOVUPS      constants<>+2152(SB), Y8
 	VBROADCASTSS constants<>+104(SB), Y9
 	VPADDD       Y9, Y7, Y7
 	VCMPPS       $0x00, Y7, Y8, Y8
@@ -47516,7 +50617,7 @@ end1543:
 	LEAQ         (R12)(R11*1), R12
 	VMOVQ        R11, X8
 	VPBROADCASTD X8, Y8
-	VMOVUPS      constants<>+2008(SB), Y9
+	VMOVUPS      constants<>+2152(SB), Y9
 	VBROADCASTSS constants<>+104(SB), Y10
 	VPADDD       Y10, Y8, Y8
 	VCMPPS       $0x00, Y8, Y9, Y9
@@ -47531,10 +50632,10 @@ end1608:
 	MOVQ         inward+152(FP), R12
 	CMPQ         R12, $+0
 	JLE          end1627
-	VBROADCASTSS constants<>+1896(SB), Y8
+	VBROADCASTSS constants<>+2040(SB), Y8
 	MOVQ         inward+152(FP), R12
 	LEAQ         (R12)(AX*1), R12
-	VMOVUPS      constants<>+2008(SB), Y9
+	VMOVUPS      constants<>+2152(SB), Y9
 	VBROADCASTSS constants<>+104(SB), Y10
 	VPADDD       Y10, Y8, Y8
 	VCMPPS       $0x00, Y8, Y9, Y9
@@ -47657,7 +50758,7 @@ loop1720:
 	LEAQ         (R13)(R12*1), R13
 	VMOVQ        R12, X7
 	VPBROADCASTD X7, Y7
-	VMOVUPS      constants<>+2008(SB), Y8
+	VMOVUPS      constants<>+2152(SB), Y8
 	VBROADCASTSS constants<>+104(SB), Y9
 	VPADDD       Y9, Y7, Y7
 	VCMPPS       $0x00, Y7, Y8, Y8
@@ -47672,10 +50773,10 @@ end1724:
 	MOVQ         inward+152(FP), R13
 	CMPQ         R13, $+0
 	JLE          end1743
-	VBROADCASTSS constants<>+1896(SB), Y7
+	VBROADCASTSS constants<>+2040(SB), Y7
 	MOVQ         inward+152(FP), R13
 	LEAQ         (R13)(AX*1), R13
-	VMOVUPS      constants<>+2008(SB), Y8
+	VMOVUPS      constants<>+2152(SB), Y8
 	VBROADCASTSS constants<>+104(SB), Y9
 	VPADDD       Y9, Y7, Y7
 	VCMPPS       $0x00, Y7, Y8, Y8
@@ -47734,7 +50835,7 @@ end1720:
 	LEAQ         (R13)(R12*1), R13
 	VMOVQ        R12, X8
 	VPBROADCASTD X8, Y8
-	VMOVUPS      constants<>+2008(SB), Y9
+	VMOVUPS      constants<>+2152(SB), Y9
 	VBROADCASTSS constants<>+104(SB), Y10
 	VPADDD       Y10, Y8, Y8
 	VCMPPS       $0x00, Y8, Y9, Y9
@@ -47749,10 +50850,10 @@ end1787:
 	MOVQ         inward+152(FP), R13
 	CMPQ         R13, $+0
 	JLE          end1806
-	VBROADCASTSS constants<>+1896(SB), Y8
+	VBROADCASTSS constants<>+2040(SB), Y8
 	MOVQ         inward+152(FP), R13
 	LEAQ         (R13)(AX*1), R13
-	VMOVUPS      constants<>+2008(SB), Y9
+	VMOVUPS      constants<>+2152(SB), Y9
 	VBROADCASTSS constants<>+104(SB), Y10
 	VPADDD       Y10, Y8, Y8
 	VCMPPS       $0x00, Y8, Y9, Y9
@@ -47890,7 +50991,7 @@ loop1911:
 	LEAQ         (R13)(R12*1), R13
 	VMOVQ        R12, X10
 	VPBROADCASTD X10, Y10
-	VMOVUPS      constants<>+2008(SB), Y11
+	VMOVUPS      constants<>+2152(SB), Y11
 	VBROADCASTSS constants<>+104(SB), Y12
 	VPADDD       Y12, Y10, Y10
 	VCMPPS       $0x00, Y10, Y11, Y11
@@ -47905,10 +51006,10 @@ end1915:
 	MOVQ         inward+152(FP), R13
 	CMPQ         R13, $+0
 	JLE          end1934
-	VBROADCASTSS constants<>+1896(SB), Y10
+	VBROADCASTSS constants<>+2040(SB), Y10
 	MOVQ         inward+152(FP), R13
 	LEAQ         (R13)(AX*1), R13
-	VMOVUPS      constants<>+2008(SB), Y11
+	VMOVUPS      constants<>+2152(SB), Y11
 	VBROADCASTSS constants<>+104(SB), Y12
 	VPADDD       Y12, Y10, Y10
 	VCMPPS       $0x00, Y10, Y11, Y11
@@ -47972,7 +51073,7 @@ end1911:
 	LEAQ         (R13)(R12*1), R13
 	VMOVQ        R12, X11
 	VPBROADCASTD X11, Y11
-	VMOVUPS      constants<>+2008(SB), Y12
+	VMOVUPS      constants<>+2152(SB), Y12
 	VBROADCASTSS constants<>+104(SB), Y13
 	VPADDD       Y13, Y11, Y11
 	VCMPPS       $0x00, Y11, Y12, Y12
@@ -47987,10 +51088,10 @@ end1983:
 	MOVQ         inward+152(FP), R13
 	CMPQ         R13, $+0
 	JLE          end2002
-	VBROADCASTSS constants<>+1896(SB), Y11
+	VBROADCASTSS constants<>+2040(SB), Y11
 	MOVQ         inward+152(FP), R13
 	LEAQ         (R13)(AX*1), R13
-	VMOVUPS      constants<>+2008(SB), Y12
+	VMOVUPS      constants<>+2152(SB), Y12
 	VBROADCASTSS constants<>+104(SB), Y13
 	VPADDD       Y13, Y11, Y11
 	VCMPPS       $0x00, Y11, Y12, Y12
@@ -48123,7 +51224,7 @@ loop2105:
 	LEAQ         (R14)(R13*1), R14
 	VMOVQ        R13, X10
 	VPBROADCASTD X10, Y10
-	VMOVUPS      constants<>+2008(SB), Y11
+	VMOVUPS      constants<>+2152(SB), Y11
 	VBROADCASTSS constants<>+104(SB), Y12
 	VPADDD       Y12, Y10, Y10
 	VCMPPS       $0x00, Y10, Y11, Y11
@@ -48138,10 +51239,10 @@ end2109:
 	MOVQ         inward+152(FP), R14
 	CMPQ         R14, $+0
 	JLE          end2128
-	VBROADCASTSS constants<>+1896(SB), Y10
+	VBROADCASTSS constants<>+2040(SB), Y10
 	MOVQ         inward+152(FP), R14
 	LEAQ         (R14)(AX*1), R14
-	VMOVUPS      constants<>+2008(SB), Y11
+	VMOVUPS      constants<>+2152(SB), Y11
 	VBROADCASTSS constants<>+104(SB), Y12
 	VPADDD       Y12, Y10, Y10
 	VCMPPS       $0x00, Y10, Y11, Y11
@@ -48208,7 +51309,7 @@ end2105:
 	LEAQ         (R14)(R13*1), R14
 	VMOVQ        R13, X11
 	VPBROADCASTD X11, Y11
-	VMOVUPS      constants<>+2008(SB), Y12
+	VMOVUPS      constants<>+2152(SB), Y12
 	VBROADCASTSS constants<>+104(SB), Y13
 	VPADDD       Y13, Y11, Y11
 	VCMPPS       $0x00, Y11, Y12, Y12
@@ -48223,10 +51324,10 @@ end2180:
 	MOVQ         inward+152(FP), R14
 	CMPQ         R14, $+0
 	JLE          end2199
-	VBROADCASTSS constants<>+1896(SB), Y11
+	VBROADCASTSS constants<>+2040(SB), Y11
 	MOVQ         inward+152(FP), R14
 	LEAQ         (R14)(AX*1), R14
-	VMOVUPS      constants<>+2008(SB), Y12
+	VMOVUPS      constants<>+2152(SB), Y12
 	VBROADCASTSS constants<>+104(SB), Y13
 	VPADDD       Y13, Y11, Y11
 	VCMPPS       $0x00, Y11, Y12, Y12
@@ -48343,7 +51444,7 @@ loop26:
 	LEAQ         (R8)(DI*1), R8
 	VMOVQ        DI, X4
 	VPBROADCASTQ X4, Y4
-	VMOVUPS      constants<>+2040(SB), Y5
+	VMOVUPS      constants<>+2184(SB), Y5
 	VBROADCASTSD constants<>+112(SB), Y6
 	VPADDQ       Y6, Y4, Y4
 	VCMPPD       $0x00, Y4, Y5, Y5
@@ -48383,7 +51484,7 @@ end26:
 	LEAQ         (R8)(DI*1), R8
 	VMOVQ        DI, X5
 	VPBROADCASTQ X5, Y5
-	VMOVUPS      constants<>+2040(SB), Y6
+	VMOVUPS      constants<>+2184(SB), Y6
 	VBROADCASTSD constants<>+112(SB), Y7
 	VPADDQ       Y7, Y5, Y5
 	VCMPPD       $0x00, Y5, Y6, Y6
@@ -48463,7 +51564,7 @@ loop114:
 	LEAQ         (R9)(R8*1), R9
 	VMOVQ        R8, X5
 	VPBROADCASTQ X5, Y5
-	VMOVUPS      constants<>+2040(SB), Y6
+	VMOVUPS      constants<>+2184(SB), Y6
 	VBROADCASTSD constants<>+112(SB), Y7
 	VPADDQ       Y7, Y5, Y5
 	VCMPPD       $0x00, Y5, Y6, Y6
@@ -48478,10 +51579,10 @@ end118:
 	MOVQ         inward+152(FP), R9
 	CMPQ         R9, $+0
 	JLE          end137
-	VBROADCASTSD constants<>+1896(SB), Y5
+	VBROADCASTSD constants<>+2040(SB), Y5
 	MOVQ         inward+152(FP), R9
 	LEAQ         (R9)(BX*1), R9
-	VMOVUPS      constants<>+2040(SB), Y6
+	VMOVUPS      constants<>+2184(SB), Y6
 	VBROADCASTSD constants<>+112(SB), Y7
 	VPADDQ       Y7, Y5, Y5
 	VCMPPD       $0x00, Y5, Y6, Y6
@@ -48524,7 +51625,7 @@ end114:
 	LEAQ         (R9)(R8*1), R9
 	VMOVQ        R8, X6
 	VPBROADCASTQ X6, Y6
-	VMOVUPS      constants<>+2040(SB), Y7
+	VMOVUPS      constants<>+2184(SB), Y7
 	VBROADCASTSD constants<>+112(SB), Y8
 	VPADDQ       Y8, Y6, Y6
 	VCMPPD       $0x00, Y6, Y7, Y7
@@ -48539,10 +51640,10 @@ end165:
 	MOVQ         inward+152(FP), R9
 	CMPQ         R9, $+0
 	JLE          end184
-	VBROADCASTSD constants<>+1896(SB), Y6
+	VBROADCASTSD constants<>+2040(SB), Y6
 	MOVQ         inward+152(FP), R9
 	LEAQ         (R9)(BX*1), R9
-	VMOVUPS      constants<>+2040(SB), Y7
+	VMOVUPS      constants<>+2184(SB), Y7
 	VBROADCASTSD constants<>+112(SB), Y8
 	VPADDQ       Y8, Y6, Y6
 	VCMPPD       $0x00, Y6, Y7, Y7
@@ -48621,7 +51722,7 @@ loop237:
 	LEAQ         (R10)(R9*1), R10
 	VMOVQ        R9, X5
 	VPBROADCASTQ X5, Y5
-	VMOVUPS      constants<>+2040(SB), Y6
+	VMOVUPS      constants<>+2184(SB), Y6
 	VBROADCASTSD constants<>+112(SB), Y7
 	VPADDQ       Y7, Y5, Y5
 	VCMPPD       $0x00, Y5, Y6, Y6
@@ -48636,10 +51737,10 @@ end241:
 	MOVQ         inward+152(FP), R10
 	CMPQ         R10, $+0
 	JLE          end260
-	VBROADCASTSD constants<>+1896(SB), Y5
+	VBROADCASTSD constants<>+2040(SB), Y5
 	MOVQ         inward+152(FP), R10
 	LEAQ         (R10)(BX*1), R10
-	VMOVUPS      constants<>+2040(SB), Y6
+	VMOVUPS      constants<>+2184(SB), Y6
 	VBROADCASTSD constants<>+112(SB), Y7
 	VPADDQ       Y7, Y5, Y5
 	VCMPPD       $0x00, Y5, Y6, Y6
@@ -48684,7 +51785,7 @@ end237:
 	LEAQ         (R10)(R9*1), R10
 	VMOVQ        R9, X6
 	VPBROADCASTQ X6, Y6
-	VMOVUPS      constants<>+2040(SB), Y7
+	VMOVUPS      constants<>+2184(SB), Y7
 	VBROADCASTSD constants<>+112(SB), Y8
 	VPADDQ       Y8, Y6, Y6
 	VCMPPD       $0x00, Y6, Y7, Y7
@@ -48699,10 +51800,10 @@ end290:
 	MOVQ         inward+152(FP), R10
 	CMPQ         R10, $+0
 	JLE          end309
-	VBROADCASTSD constants<>+1896(SB), Y6
+	VBROADCASTSD constants<>+2040(SB), Y6
 	MOVQ         inward+152(FP), R10
 	LEAQ         (R10)(BX*1), R10
-	VMOVUPS      constants<>+2040(SB), Y7
+	VMOVUPS      constants<>+2184(SB), Y7
 	VBROADCASTSD constants<>+112(SB), Y8
 	VPADDQ       Y8, Y6, Y6
 	VCMPPD       $0x00, Y6, Y7, Y7
@@ -48796,7 +51897,7 @@ loop374:
 	LEAQ         (R10)(R9*1), R10
 	VMOVQ        R9, X6
 	VPBROADCASTQ X6, Y6
-	VMOVUPS      constants<>+2040(SB), Y7
+	VMOVUPS      constants<>+2184(SB), Y7
 	VBROADCASTSD constants<>+112(SB), Y8
 	VPADDQ       Y8, Y6, Y6
 	VCMPPD       $0x00, Y6, Y7, Y7
@@ -48811,10 +51912,10 @@ end378:
 	MOVQ         inward+152(FP), R10
 	CMPQ         R10, $+0
 	JLE          end397
-	VBROADCASTSD constants<>+1896(SB), Y6
+	VBROADCASTSD constants<>+2040(SB), Y6
 	MOVQ         inward+152(FP), R10
 	LEAQ         (R10)(BX*1), R10
-	VMOVUPS      constants<>+2040(SB), Y7
+	VMOVUPS      constants<>+2184(SB), Y7
 	VBROADCASTSD constants<>+112(SB), Y8
 	VPADDQ       Y8, Y6, Y6
 	VCMPPD       $0x00, Y6, Y7, Y7
@@ -48860,7 +51961,7 @@ end374:
 	LEAQ         (R10)(R9*1), R10
 	VMOVQ        R9, X7
 	VPBROADCASTQ X7, Y7
-	VMOVUPS      constants<>+2040(SB), Y8
+	VMOVUPS      constants<>+2184(SB), Y8
 	VBROADCASTSD constants<>+112(SB), Y9
 	VPADDQ       Y9, Y7, Y7
 	VCMPPD       $0x00, Y7, Y8, Y8
@@ -48875,10 +51976,10 @@ end428:
 	MOVQ         inward+152(FP), R10
 	CMPQ         R10, $+0
 	JLE          end447
-	VBROADCASTSD constants<>+1896(SB), Y7
+	VBROADCASTSD constants<>+2040(SB), Y7
 	MOVQ         inward+152(FP), R10
 	LEAQ         (R10)(BX*1), R10
-	VMOVUPS      constants<>+2040(SB), Y8
+	VMOVUPS      constants<>+2184(SB), Y8
 	VBROADCASTSD constants<>+112(SB), Y9
 	VPADDQ       Y9, Y7, Y7
 	VCMPPD       $0x00, Y7, Y8, Y8
@@ -48963,7 +52064,7 @@ loop506:
 	LEAQ         (R11)(R10*1), R11
 	VMOVQ        R10, X6
 	VPBROADCASTQ X6, Y6
-	VMOVUPS      constants<>+2040(SB), Y7
+	VMOVUPS      constants<>+2184(SB), Y7
 	VBROADCASTSD constants<>+112(SB), Y8
 	VPADDQ       Y8, Y6, Y6
 	VCMPPD       $0x00, Y6, Y7, Y7
@@ -48978,10 +52079,10 @@ end510:
 	MOVQ         inward+152(FP), R11
 	CMPQ         R11, $+0
 	JLE          end529
-	VBROADCASTSD constants<>+1896(SB), Y6
+	VBROADCASTSD constants<>+2040(SB), Y6
 	MOVQ         inward+152(FP), R11
 	LEAQ         (R11)(BX*1), R11
-	VMOVUPS      constants<>+2040(SB), Y7
+	VMOVUPS      constants<>+2184(SB), Y7
 	VBROADCASTSD constants<>+112(SB), Y8
 	VPADDQ       Y8, Y6, Y6
 	VCMPPD       $0x00, Y6, Y7, Y7
@@ -49030,7 +52131,7 @@ end506:
 	LEAQ         (R11)(R10*1), R11
 	VMOVQ        R10, X7
 	VPBROADCASTQ X7, Y7
-	VMOVUPS      constants<>+2040(SB), Y8
+	VMOVUPS      constants<>+2184(SB), Y8
 	VBROADCASTSD constants<>+112(SB), Y9
 	VPADDQ       Y9, Y7, Y7
 	VCMPPD       $0x00, Y7, Y8, Y8
@@ -49045,10 +52146,10 @@ end563:
 	MOVQ         inward+152(FP), R11
 	CMPQ         R11, $+0
 	JLE          end582
-	VBROADCASTSD constants<>+1896(SB), Y7
+	VBROADCASTSD constants<>+2040(SB), Y7
 	MOVQ         inward+152(FP), R11
 	LEAQ         (R11)(BX*1), R11
-	VMOVUPS      constants<>+2040(SB), Y8
+	VMOVUPS      constants<>+2184(SB), Y8
 	VBROADCASTSD constants<>+112(SB), Y9
 	VPADDQ       Y9, Y7, Y7
 	VCMPPD       $0x00, Y7, Y8, Y8
@@ -49149,7 +52250,7 @@ loop654:
 	LEAQ         (R8)(DI*1), R8
 	VMOVQ        DI, X5
 	VPBROADCASTQ X5, Y5
-	VMOVUPS      constants<>+2040(SB), Y6
+	VMOVUPS      constants<>+2184(SB), Y6
 	VBROADCASTSD constants<>+112(SB), Y7
 	VPADDQ       Y7, Y5, Y5
 	VCMPPD       $0x00, Y5, Y6, Y6
@@ -49193,7 +52294,7 @@ end654:
 	LEAQ         (R8)(DI*1), R8
 	VMOVQ        DI, X6
 	VPBROADCASTQ X6, Y6
-	VMOVUPS      constants<>+2040(SB), Y7
+	VMOVUPS      constants<>+2184(SB), Y7
 	VBROADCASTSD constants<>+112(SB), Y8
 	VPADDQ       Y8, Y6, Y6
 	VCMPPD       $0x00, Y6, Y7, Y7
@@ -49292,7 +52393,7 @@ loop763:
 	LEAQ         (R10)(R9*1), R10
 	VMOVQ        R9, X6
 	VPBROADCASTQ X6, Y6
-	VMOVUPS      constants<>+2040(SB), Y7
+	VMOVUPS      constants<>+2184(SB), Y7
 	VBROADCASTSD constants<>+112(SB), Y8
 	VPADDQ       Y8, Y6, Y6
 	VCMPPD       $0x00, Y6, Y7, Y7
@@ -49307,10 +52408,10 @@ end767:
 	MOVQ         inward+152(FP), R10
 	CMPQ         R10, $+0
 	JLE          end786
-	VBROADCASTSD constants<>+1896(SB), Y6
+	VBROADCASTSD constants<>+2040(SB), Y6
 	MOVQ         inward+152(FP), R10
 	LEAQ         (R10)(AX*1), R10
-	VMOVUPS      constants<>+2040(SB), Y7
+	VMOVUPS      constants<>+2184(SB), Y7
 	VBROADCASTSD constants<>+112(SB), Y8
 	VPADDQ       Y8, Y6, Y6
 	VCMPPD       $0x00, Y6, Y7, Y7
@@ -49360,7 +52461,7 @@ end763:
 	LEAQ         (R10)(R9*1), R10
 	VMOVQ        R9, X7
 	VPBROADCASTQ X7, Y7
-	VMOVUPS      constants<>+2040(SB), Y8
+	VMOVUPS      constants<>+2184(SB), Y8
 	VBROADCASTSD constants<>+112(SB), Y9
 	VPADDQ       Y9, Y7, Y7
 	VCMPPD       $0x00, Y7, Y8, Y8
@@ -49375,10 +52476,10 @@ end821:
 	MOVQ         inward+152(FP), R10
 	CMPQ         R10, $+0
 	JLE          end840
-	VBROADCASTSD constants<>+1896(SB), Y7
+	VBROADCASTSD constants<>+2040(SB), Y7
 	MOVQ         inward+152(FP), R10
 	LEAQ         (R10)(AX*1), R10
-	VMOVUPS      constants<>+2040(SB), Y8
+	VMOVUPS      constants<>+2184(SB), Y8
 	VBROADCASTSD constants<>+112(SB), Y9
 	VPADDQ       Y9, Y7, Y7
 	VCMPPD       $0x00, Y7, Y8, Y8
@@ -49479,7 +52580,7 @@ loop913:
 	LEAQ         (R11)(R10*1), R11
 	VMOVQ        R10, X6
 	VPBROADCASTQ X6, Y6
-	VMOVUPS      constants<>+2040(SB), Y7
+	VMOVUPS      constants<>+2184(SB), Y7
 	VBROADCASTSD constants<>+112(SB), Y8
 	VPADDQ       Y8, Y6, Y6
 	VCMPPD       $0x00, Y6, Y7, Y7
@@ -49494,10 +52595,10 @@ end917:
 	MOVQ         inward+152(FP), R11
 	CMPQ         R11, $+0
 	JLE          end936
-	VBROADCASTSD constants<>+1896(SB), Y6
+	VBROADCASTSD constants<>+2040(SB), Y6
 	MOVQ         inward+152(FP), R11
 	LEAQ         (R11)(AX*1), R11
-	VMOVUPS      constants<>+2040(SB), Y7
+	VMOVUPS      constants<>+2184(SB), Y7
 	VBROADCASTSD constants<>+112(SB), Y8
 	VPADDQ       Y8, Y6, Y6
 	VCMPPD       $0x00, Y6, Y7, Y7
@@ -49549,7 +52650,7 @@ end913:
 	LEAQ         (R11)(R10*1), R11
 	VMOVQ        R10, X7
 	VPBROADCASTQ X7, Y7
-	VMOVUPS      constants<>+2040(SB), Y8
+	VMOVUPS      constants<>+2184(SB), Y8
 	VBROADCASTSD constants<>+112(SB), Y9
 	VPADDQ       Y9, Y7, Y7
 	VCMPPD       $0x00, Y7, Y8, Y8
@@ -49564,10 +52665,10 @@ end973:
 	MOVQ         inward+152(FP), R11
 	CMPQ         R11, $+0
 	JLE          end992
-	VBROADCASTSD constants<>+1896(SB), Y7
+	VBROADCASTSD constants<>+2040(SB), Y7
 	MOVQ         inward+152(FP), R11
 	LEAQ         (R11)(AX*1), R11
-	VMOVUPS      constants<>+2040(SB), Y8
+	VMOVUPS      constants<>+2184(SB), Y8
 	VBROADCASTSD constants<>+112(SB), Y9
 	VPADDQ       Y9, Y7, Y7
 	VCMPPD       $0x00, Y7, Y8, Y8
@@ -49683,7 +52784,7 @@ loop1077:
 	LEAQ         (R11)(R10*1), R11
 	VMOVQ        R10, X8
 	VPBROADCASTQ X8, Y8
-	VMOVUPS      constants<>+2040(SB), Y9
+	VMOVUPS      constants<>+2184(SB), Y9
 	VBROADCASTSD constants<>+112(SB), Y10
 	VPADDQ       Y10, Y8, Y8
 	VCMPPD       $0x00, Y8, Y9, Y9
@@ -49698,10 +52799,10 @@ end1081:
 	MOVQ         inward+152(FP), R11
 	CMPQ         R11, $+0
 	JLE          end1100
-	VBROADCASTSD constants<>+1896(SB), Y8
+	VBROADCASTSD constants<>+2040(SB), Y8
 	MOVQ         inward+152(FP), R11
 	LEAQ         (R11)(AX*1), R11
-	VMOVUPS      constants<>+2040(SB), Y9
+	VMOVUPS      constants<>+2184(SB), Y9
 	VBROADCASTSD constants<>+112(SB), Y10
 	VPADDQ       Y10, Y8, Y8
 	VCMPPD       $0x00, Y8, Y9, Y9
@@ -49756,7 +52857,7 @@ end1077:
 	LEAQ         (R11)(R10*1), R11
 	VMOVQ        R10, X9
 	VPBROADCASTQ X9, Y9
-	VMOVUPS      constants<>+2040(SB), Y10
+	VMOVUPS      constants<>+2184(SB), Y10
 	VBROADCASTSD constants<>+112(SB), Y11
 	VPADDQ       Y11, Y9, Y9
 	VCMPPD       $0x00, Y9, Y10, Y10
@@ -49771,10 +52872,10 @@ end1140:
 	MOVQ         inward+152(FP), R11
 	CMPQ         R11, $+0
 	JLE          end1159
-	VBROADCASTSD constants<>+1896(SB), Y9
+	VBROADCASTSD constants<>+2040(SB), Y9
 	MOVQ         inward+152(FP), R11
 	LEAQ         (R11)(AX*1), R11
-	VMOVUPS      constants<>+2040(SB), Y10
+	VMOVUPS      constants<>+2184(SB), Y10
 	VBROADCASTSD constants<>+112(SB), Y11
 	VPADDQ       Y11, Y9, Y9
 	VCMPPD       $0x00, Y9, Y10, Y10
@@ -49883,7 +52984,7 @@ loop1240:
 	LEAQ         (R12)(R11*1), R12
 	VMOVQ        R11, X8
 	VPBROADCASTQ X8, Y8
-	VMOVUPS      constants<>+2040(SB), Y9
+	VMOVUPS      constants<>+2184(SB), Y9
 	VBROADCASTSD constants<>+112(SB), Y10
 	VPADDQ       Y10, Y8, Y8
 	VCMPPD       $0x00, Y8, Y9, Y9
@@ -49898,10 +52999,10 @@ end1244:
 	MOVQ         inward+152(FP), R12
 	CMPQ         R12, $+0
 	JLE          end1263
-	VBROADCASTSD constants<>+1896(SB), Y8
+	VBROADCASTSD constants<>+2040(SB), Y8
 	MOVQ         inward+152(FP), R12
 	LEAQ         (R12)(AX*1), R12
-	VMOVUPS      constants<>+2040(SB), Y9
+	VMOVUPS      constants<>+2184(SB), Y9
 	VBROADCASTSD constants<>+112(SB), Y10
 	VPADDQ       Y10, Y8, Y8
 	VCMPPD       $0x00, Y8, Y9, Y9
@@ -49959,7 +53060,7 @@ end1240:
 	LEAQ         (R12)(R11*1), R12
 	VMOVQ        R11, X9
 	VPBROADCASTQ X9, Y9
-	VMOVUPS      constants<>+2040(SB), Y10
+	VMOVUPS      constants<>+2184(SB), Y10
 	VBROADCASTSD constants<>+112(SB), Y11
 	VPADDQ       Y11, Y9, Y9
 	VCMPPD       $0x00, Y9, Y10, Y10
@@ -49974,10 +53075,10 @@ end1306:
 	MOVQ         inward+152(FP), R12
 	CMPQ         R12, $+0
 	JLE          end1325
-	VBROADCASTSD constants<>+1896(SB), Y9
+	VBROADCASTSD constants<>+2040(SB), Y9
 	MOVQ         inward+152(FP), R12
 	LEAQ         (R12)(AX*1), R12
-	VMOVUPS      constants<>+2040(SB), Y10
+	VMOVUPS      constants<>+2184(SB), Y10
 	VBROADCASTSD constants<>+112(SB), Y11
 	VPADDQ       Y11, Y9, Y9
 	VCMPPD       $0x00, Y9, Y10, Y10
@@ -50094,7 +53195,7 @@ loop1413:
 	LEAQ         (R9)(R8*1), R9
 	VMOVQ        R8, X6
 	VPBROADCASTQ X6, Y6
-	VMOVUPS      constants<>+2040(SB), Y7
+	VMOVUPS      constants<>+2184(SB), Y7
 	VBROADCASTSD constants<>+112(SB), Y8
 	VPADDQ       Y8, Y6, Y6
 	VCMPPD       $0x00, Y6, Y7, Y7
@@ -50142,7 +53243,7 @@ end1413:
 	LEAQ         (R9)(R8*1), R9
 	VMOVQ        R8, X7
 	VPBROADCASTQ X7, Y7
-	VMOVUPS      constants<>+2040(SB), Y8
+	VMOVUPS      constants<>+2184(SB), Y8
 	VBROADCASTSD constants<>+112(SB), Y9
 	VPADDQ       Y9, Y7, Y7
 	VCMPPD       $0x00, Y7, Y8, Y8
@@ -50260,7 +53361,7 @@ loop1543:
 	LEAQ         (R12)(R11*1), R12
 	VMOVQ        R11, X7
 	VPBROADCASTQ X7, Y7
-	VMOVUPS      constants<>+2040(SB), Y8
+	VMOVUPS      constants<>+2184(SB), Y8
 	VBROADCASTSD constants<>+112(SB), Y9
 	VPADDQ       Y9, Y7, Y7
 	VCMPPD       $0x00, Y7, Y8, Y8
@@ -50275,10 +53376,10 @@ end1547:
 	MOVQ         inward+152(FP), R12
 	CMPQ         R12, $+0
 	JLE          end1566
-	VBROADCASTSD constants<>+1896(SB), Y7
+	VBROADCASTSD constants<>+2040(SB), Y7
 	MOVQ         inward+152(FP), R12
 	LEAQ         (R12)(AX*1), R12
-	VMOVUPS      constants<>+2040(SB), Y8
+	VMOVUPS      constants<>+2184(SB), Y8
 	VBROADCASTSD constants<>+112(SB), Y9
 	VPADDQ       Y9, Y7, Y7
 	VCMPPD       $0x00, Y7, Y8, Y8
@@ -50335,7 +53436,7 @@ end1543:
 	LEAQ         (R12)(R11*1), R12
 	VMOVQ        R11, X8
 	VPBROADCASTQ X8, Y8
-	VMOVUPS      constants<>+2040(SB), Y9
+	VMOVUPS      constants<>+2184(SB), Y9
 	VBROADCASTSD constants<>+112(SB), Y10
 	VPADDQ       Y10, Y8, Y8
 	VCMPPD       $0x00, Y8, Y9, Y9
@@ -50350,10 +53451,10 @@ end1608:
 	MOVQ         inward+152(FP), R12
 	CMPQ         R12, $+0
 	JLE          end1627
-	VBROADCASTSD constants<>+1896(SB), Y8
+	VBROADCASTSD constants<>+2040(SB), Y8
 	MOVQ         inward+152(FP), R12
 	LEAQ         (R12)(AX*1), R12
-	VMOVUPS      constants<>+2040(SB), Y9
+	VMOVUPS      constants<>+2184(SB), Y9
 	VBROADCASTSD constants<>+112(SB), Y10
 	VPADDQ       Y10, Y8, Y8
 	VCMPPD       $0x00, Y8, Y9, Y9
@@ -50476,7 +53577,7 @@ loop1720:
 	LEAQ         (R13)(R12*1), R13
 	VMOVQ        R12, X7
 	VPBROADCASTQ X7, Y7
-	VMOVUPS      constants<>+2040(SB), Y8
+	VMOVUPS      constants<>+2184(SB), Y8
 	VBROADCASTSD constants<>+112(SB), Y9
 	VPADDQ       Y9, Y7, Y7
 	VCMPPD       $0x00, Y7, Y8, Y8
@@ -50491,10 +53592,10 @@ end1724:
 	MOVQ         inward+152(FP), R13
 	CMPQ         R13, $+0
 	JLE          end1743
-	VBROADCASTSD constants<>+1896(SB), Y7
+	VBROADCASTSD constants<>+2040(SB), Y7
 	MOVQ         inward+152(FP), R13
 	LEAQ         (R13)(AX*1), R13
-	VMOVUPS      constants<>+2040(SB), Y8
+	VMOVUPS      constants<>+2184(SB), Y8
 	VBROADCASTSD constants<>+112(SB), Y9
 	VPADDQ       Y9, Y7, Y7
 	VCMPPD       $0x00, Y7, Y8, Y8
@@ -50553,7 +53654,7 @@ end1720:
 	LEAQ         (R13)(R12*1), R13
 	VMOVQ        R12, X8
 	VPBROADCASTQ X8, Y8
-	VMOVUPS      constants<>+2040(SB), Y9
+	VMOVUPS      constants<>+2184(SB), Y9
 	VBROADCASTSD constants<>+112(SB), Y10
 	VPADDQ       Y10, Y8, Y8
 	VCMPPD       $0x00, Y8, Y9, Y9
@@ -50568,10 +53669,10 @@ end1787:
 	MOVQ         inward+152(FP), R13
 	CMPQ         R13, $+0
 	JLE          end1806
-	VBROADCASTSD constants<>+1896(SB), Y8
+	VBROADCASTSD constants<>+2040(SB), Y8
 	MOVQ         inward+152(FP), R13
 	LEAQ         (R13)(AX*1), R13
-	VMOVUPS      constants<>+2040(SB), Y9
+	VMOVUPS      constants<>+2184(SB), Y9
 	VBROADCASTSD constants<>+112(SB), Y10
 	VPADDQ       Y10, Y8, Y8
 	VCMPPD       $0x00, Y8, Y9, Y9
@@ -50709,7 +53810,7 @@ loop1911:
 	LEAQ         (R13)(R12*1), R13
 	VMOVQ        R12, X10
 	VPBROADCASTQ X10, Y10
-	VMOVUPS      constants<>+2040(SB), Y11
+	VMOVUPS      constants<>+2184(SB), Y11
 	VBROADCASTSD constants<>+112(SB), Y12
 	VPADDQ       Y12, Y10, Y10
 	VCMPPD       $0x00, Y10, Y11, Y11
@@ -50724,10 +53825,10 @@ end1915:
 	MOVQ         inward+152(FP), R13
 	CMPQ         R13, $+0
 	JLE          end1934
-	VBROADCASTSD constants<>+1896(SB), Y10
+	VBROADCASTSD constants<>+2040(SB), Y10
 	MOVQ         inward+152(FP), R13
 	LEAQ         (R13)(AX*1), R13
-	VMOVUPS      constants<>+2040(SB), Y11
+	VMOVUPS      constants<>+2184(SB), Y11
 	VBROADCASTSD constants<>+112(SB), Y12
 	VPADDQ       Y12, Y10, Y10
 	VCMPPD       $0x00, Y10, Y11, Y11
@@ -50791,7 +53892,7 @@ end1911:
 	LEAQ         (R13)(R12*1), R13
 	VMOVQ        R12, X11
 	VPBROADCASTQ X11, Y11
-	VMOVUPS      constants<>+2040(SB), Y12
+	VMOVUPS      constants<>+2184(SB), Y12
 	VBROADCASTSD constants<>+112(SB), Y13
 	VPADDQ       Y13, Y11, Y11
 	VCMPPD       $0x00, Y11, Y12, Y12
@@ -50806,10 +53907,10 @@ end1983:
 	MOVQ         inward+152(FP), R13
 	CMPQ         R13, $+0
 	JLE          end2002
-	VBROADCASTSD constants<>+1896(SB), Y11
+	VBROADCASTSD constants<>+2040(SB), Y11
 	MOVQ         inward+152(FP), R13
 	LEAQ         (R13)(AX*1), R13
-	VMOVUPS      constants<>+2040(SB), Y12
+	VMOVUPS      constants<>+2184(SB), Y12
 	VBROADCASTSD constants<>+112(SB), Y13
 	VPADDQ       Y13, Y11, Y11
 	VCMPPD       $0x00, Y11, Y12, Y12
@@ -50942,7 +54043,7 @@ loop2105:
 	LEAQ         (R14)(R13*1), R14
 	VMOVQ        R13, X10
 	VPBROADCASTQ X10, Y10
-	VMOVUPS      constants<>+2040(SB), Y11
+	VMOVUPS      constants<>+2184(SB), Y11
 	VBROADCASTSD constants<>+112(SB), Y12
 	VPADDQ       Y12, Y10, Y10
 	VCMPPD       $0x00, Y10, Y11, Y11
@@ -50957,10 +54058,10 @@ end2109:
 	MOVQ         inward+152(FP), R14
 	CMPQ         R14, $+0
 	JLE          end2128
-	VBROADCASTSD constants<>+1896(SB), Y10
+	VBROADCASTSD constants<>+2040(SB), Y10
 	MOVQ         inward+152(FP), R14
 	LEAQ         (R14)(AX*1), R14
-	VMOVUPS      constants<>+2040(SB), Y11
+	VMOVUPS      constants<>+2184(SB), Y11
 	VBROADCASTSD constants<>+112(SB), Y12
 	VPADDQ       Y12, Y10, Y10
 	VCMPPD       $0x00, Y10, Y11, Y11
@@ -51027,7 +54128,7 @@ end2105:
 	LEAQ         (R14)(R13*1), R14
 	VMOVQ        R13, X11
 	VPBROADCASTQ X11, Y11
-	VMOVUPS      constants<>+2040(SB), Y12
+	VMOVUPS      constants<>+2184(SB), Y12
 	VBROADCASTSD constants<>+112(SB), Y13
 	VPADDQ       Y13, Y11, Y11
 	VCMPPD       $0x00, Y11, Y12, Y12
@@ -51042,10 +54143,10 @@ end2180:
 	MOVQ         inward+152(FP), R14
 	CMPQ         R14, $+0
 	JLE          end2199
-	VBROADCASTSD constants<>+1896(SB), Y11
+	VBROADCASTSD constants<>+2040(SB), Y11
 	MOVQ         inward+152(FP), R14
 	LEAQ         (R14)(AX*1), R14
-	VMOVUPS      constants<>+2040(SB), Y12
+	VMOVUPS      constants<>+2184(SB), Y12
 	VBROADCASTSD constants<>+112(SB), Y13
 	VPADDQ       Y13, Y11, Y11
 	VCMPPD       $0x00, Y11, Y12, Y12

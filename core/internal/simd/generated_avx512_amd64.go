@@ -16,6 +16,7 @@ var avx512 = instructionSet{
 		Expm1:         avx512Expm132,
 		Log:           avx512Log32,
 		Log1p:         avx512Log1p32,
+		Log1pPositive: avx512Log1pPositive32,
 		Log1pUnit:     avx512Log1pUnit32,
 		Erfc:          avx512Erfc32,
 		SinPi:         avx512SinPi32,
@@ -77,6 +78,7 @@ var avx512 = instructionSet{
 		Expm1:         avx512Expm164,
 		Log:           avx512Log64,
 		Log1p:         avx512Log1p64,
+		Log1pPositive: avx512Log1pPositive64,
 		Log1pUnit:     avx512Log1pUnit64,
 		Erfc:          avx512Erfc64,
 		SinPi:         avx512SinPi64,
@@ -193,6 +195,12 @@ func avx512Log1p32(dst []float32, a []float32)
 
 //go:noescape
 func avx512Log1p64(dst []float64, a []float64)
+
+//go:noescape
+func avx512Log1pPositive32(dst []float32, a []float32)
+
+//go:noescape
+func avx512Log1pPositive64(dst []float64, a []float64)
 
 //go:noescape
 func avx512Log1pUnit32(dst []float32, a []float32)

@@ -16,6 +16,7 @@ var neon = instructionSet{
 		Expm1:         neonExpm132,
 		Log:           neonLog32,
 		Log1p:         neonLog1p32,
+		Log1pPositive: neonLog1pPositive32,
 		Log1pUnit:     neonLog1pUnit32,
 		Erfc:          neonErfc32,
 		SinPi:         neonSinPi32,
@@ -77,6 +78,7 @@ var neon = instructionSet{
 		Expm1:         neonExpm164,
 		Log:           neonLog64,
 		Log1p:         neonLog1p64,
+		Log1pPositive: neonLog1pPositive64,
 		Log1pUnit:     neonLog1pUnit64,
 		Erfc:          neonErfc64,
 		SinPi:         neonSinPi64,
@@ -193,6 +195,12 @@ func neonLog1p32(dst []float32, a []float32)
 
 //go:noescape
 func neonLog1p64(dst []float64, a []float64)
+
+//go:noescape
+func neonLog1pPositive32(dst []float32, a []float32)
+
+//go:noescape
+func neonLog1pPositive64(dst []float64, a []float64)
 
 //go:noescape
 func neonLog1pUnit32(dst []float32, a []float32)

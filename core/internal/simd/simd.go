@@ -22,17 +22,18 @@ type Ops[T Float] struct {
 	Copy, Neg, Abs, Sign, Round, Cube, Sqrt    func(dst, a []T)
 	Exp, Expm1, Log, Log1p, Erfc, SinPi, CosPi func(dst, a []T)
 	Add, Sub, Mul, Div, Min, Max               func(dst, a, b []T)
-	// Log1pUnit is a faster Log1p for a from 0 to 1.
-	Log1pUnit func(dst, a []T)
+	// These are faster forms of Log1p, for an a that is not negative and for one from 0 to 1.
+	Log1pPositive, Log1pUnit func(dst, a []T)
 	// MulAdd computes a·b + c with one rounding.
 	MulAdd func(dst, a, b, c []T)
 	// MulExp computes exp(a·b)·c, with the same bits as Mul, Exp and Mul.
 	MulExp func(dst, a, b, c []T)
 	// Decay is a faster MulExp for an a that is not negative, and a single b from
-	// −1e30 to −1e-30. It rounds b/ln 2 in place of a·b.
+	// −1e30 to −1e-30. It rounds b/ln 2 in place of a·b. A single c
+	// must be 0 or at least LeastFactor in size.
 	Decay func(dst, a, b, c []T)
 	// RootDecay computes (c[1] + c[2]·r + c[3]·r²)·exp(−r) at r = √(a·c[0]). It is
-	// 0 where r is infinite.
+	// 0 where r is infinite. c[1] to c[3] are bounded like Decay's single c.
 	RootDecay func(dst, a, c []T)
 	// IfLess chooses then where a < b, and otherwise elsewhere.
 	IfLess func(dst, a, b, then, otherwise []T)
@@ -142,6 +143,9 @@ type Ops[T Float] struct {
 	// StackRankTwo sets dst_ij = u_i·v_j + v_i·u_j, and half that on the diagonal.
 	StackRankTwo func(dst, u, v []T, size int)
 }
+
+// LeastFactor is the size below which Decay would lose a factor's digits.
+const LeastFactor = 1e-27
 
 // Order is the p of a norm: 1, 2, 3 or Greatest.
 type Order = int

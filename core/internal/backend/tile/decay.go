@@ -34,7 +34,8 @@ func isNumber(e *formula.Expr) bool { return e.Axes == formula.Fixed && e.Width 
 // that parameter is negative.
 func decay[T simd.Float](ops *simd.Ops[T]) func(dst, a, b, c []T) {
 	return func(dst, a, b, c []T) {
-		if -1e30 <= b[0] && b[0] <= -1e-30 {
+		tiny := len(c) == 1 && c[0] != 0 && -simd.LeastFactor < c[0] && c[0] < simd.LeastFactor
+		if -1e30 <= b[0] && b[0] <= -1e-30 && !tiny {
 			ops.Decay(dst, a, b, c)
 		} else {
 			ops.MulExp(dst, a, b, c)

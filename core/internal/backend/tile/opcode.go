@@ -19,6 +19,7 @@ const (
 	opExpm1
 	opLog
 	opLog1p
+	opLog1pPositive
 	opLog1pUnit
 	opErfc
 	opSinPi
@@ -92,7 +93,7 @@ func (op opcode) cost() float64 {
 	switch op {
 	case opExp, opLog1pUnit, opTotalRatioKL, opMulExp, opDecay, opSqrt:
 		return 0.7
-	case opRootDecay, opExpm1, opLog, opLog1p, opSinPi, opCosPi, opUniform:
+	case opRootDecay, opExpm1, opLog, opLog1p, opLog1pPositive, opSinPi, opCosPi, opUniform:
 		return 1.2
 	case opErfc, opNormal:
 		return 3
@@ -124,7 +125,7 @@ func newPrimitives[T simd.Float]() *primitives[T] {
 		unary: [...]func(dst, a []T){
 			opAbs: v.Abs, opSign: v.Sign, opRound: v.Round, opSqrt: v.Sqrt, opExp: v.Exp, opExpm1: v.Expm1,
 			opLog: v.Log, opLog1p: v.Log1p, opErfc: v.Erfc, opSinPi: v.SinPi, opCosPi: v.CosPi, opCopy: v.Copy,
-			opLog1pUnit: v.Log1pUnit, opCube: v.Cube,
+			opLog1pPositive: v.Log1pPositive, opLog1pUnit: v.Log1pUnit, opCube: v.Cube,
 		},
 		binary: [...]func(dst, a, b []T){
 			opAdd: v.Add, opSub: v.Sub, opMul: v.Mul, opDiv: v.Div, opMin: v.Min, opMax: v.Max,

@@ -251,6 +251,10 @@ func (t *translator) elementwise(e *formula.Expr, v *value) {
 		emit(opLog1pUnit, args(e)...)
 		return
 	}
+	if e.Op == formula.OpLog1p && t.magnitudes[e.Args[0]] {
+		emit(opLog1pPositive, args(e)...)
+		return
+	}
 	if e.Op == formula.OpRem {
 		step := func(op opcode, args ...*value) *value {
 			return &value{op: op, args: args, width: v.width, runs: v.home, home: v.home}

@@ -74,6 +74,11 @@ def split(x: mpf, bits: int) -> list[float]:
     return [float(head), float(x - head)]
 
 
+def lost(x: mpf, bits: int) -> float:
+    """Return the relative error of rounding x to so many bits."""
+    return float(x / mp.fadd(x, 0, prec=bits) - 1)
+
+
 def tables(digits: int, exponent_bits: int, erfc_end: float) -> dict[str, list[float]]:
     """Return everything for one precision."""
     eps = mpf(2) ** -digits
@@ -86,6 +91,8 @@ def tables(digits: int, exponent_bits: int, erfc_end: float) -> dict[str, list[f
         "expm1": fit(exp_tail, -wide, wide, 0.2 * eps / wide),
         "expNarrow": fit(exp_tail, -narrow, narrow, 0.3 * eps / narrow**2),
         "exp2": fit(exp2_tail, -0.5, 0.5, 0.3 * eps / 0.5),
+        "exp2Narrow": fit(exp2_tail, -1 / 16, 1 / 16, 0.1 * eps * 16),
+        "exp2EighthsLost": [lost(2 ** (mpf(k) / 8), digits) for k in range(8)],
         "exp2Sixteenths": [float(2 ** (mpf(k) / 16)) for k in range(16)],
         "log": fit(log_tail, 0, 0.04, 0.15 * eps * 2 / 0.04),
         "log1pUnit": fit(log_tail, 0, 1 / mpf(9), 0.15 * eps * 2 * 9),

@@ -8,6 +8,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/mercer-ml/mercer/core/internal/simd/gen/algo"
 	"github.com/mercer-ml/mercer/core/internal/simd/gen/emit"
@@ -50,6 +51,12 @@ func build(primitive algo.Primitive, target ir.Target, bits int) (f *ir.Func, er
 	chains := primitive.Chains
 	if target.VectorBytes == 0 {
 		chains = 1
+	}
+	if target.VectorBytes >= 32 && slices.Contains(algo.Spilled, primitive.Name) {
+		f = ir.New(target, primitive.Name, bits, min(chains, target.Registers*3/8), primitive.Params)
+		primitive.Build(f)
+		f.Spill()
+		return f, f.Finish()
 	}
 	for ; chains > 0; chains-- {
 		// Blocks of five to seven vectors leave long tails on common lengths.

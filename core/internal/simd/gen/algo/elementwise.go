@@ -90,3 +90,11 @@ func sign(f *ir.Func, a vec) vec {
 func minimum(f *ir.Func, a, b vec) vec { return f.Or(f.AtMost(a, b), f.AtMost(b, a)) }
 
 func maximum(f *ir.Func, a, b vec) vec { return neg(f, minimum(f, neg(f, a), neg(f, b))) }
+
+// ifLess compares and chooses in one chain at a time, since masks have few registers.
+func ifLess(f *ir.Func, a, b, then, otherwise vec) (out vec) {
+	for i := range max(len(a), len(b)) {
+		out = append(out, f.Select(f.Less(a.One(i), b.One(i)), then.One(i), otherwise.One(i))...)
+	}
+	return out
+}

@@ -4,10 +4,10 @@ import "github.com/mercer-ml/mercer/core/internal/simd/gen/ir"
 
 func erfc(f *ir.Func, x vec) vec {
 	far := erfcTail(f, f.AtMost(abs(f, x), f.Const(byPrecision(f, 10.5, 27.5))))
-	far = f.Select(f.Less(x, f.Const(0)), f.Sub(f.Const(2), far), far)
+	far = ifLess(f, x, f.Const(0), f.Sub(f.Const(2), far), far)
 	p := polynomial(f, "erf", f.Mul(x, x))
 	near := f.FMS(x, p, f.FMS(x, f.Const(1.125), f.Const(1)))
-	return f.Select(f.Less(abs(f, x), f.Const(0.5)), near, far)
+	return ifLess(f, abs(f, x), f.Const(0.5), near, far)
 }
 
 // erfcTail is erfc(a) = exp(−a² + 3/16 + P(q))/(1 + 2a) for a ≥ 1/2. P is small

@@ -50,29 +50,66 @@ func mulExp(f *ir.Func, in operands) vec { return product(f, exp(f, f.Mul(in(0),
 // lowestPower is the power of two from which fadingPower is zero.
 func lowestPower(f *ir.Func) float64 { return byPrecision(f, -152.0, -1077) }
 
-// fadingPower is 2^(a·rate), for a power from lowestPower to 0. Its exponent is
-// raised and the polynomial lowered by as much, so that one product underflows gradually.
-func fadingPower(f *ir.Func, a, rate vec) vec {
-	if f.Rich {
-		return tabledPower(f, a, rate)
+// headroom is how far exponents are raised, so that one last product underflows gradually.
+func headroom(f *ir.Func) int { return byPrecision(f, 32, 64) }
+
+// lowered prepares a factor of fadingPower.
+func lowered(f *ir.Func, factor vec) vec {
+	if !f.Halves {
+		return factor
 	}
-	raised := byPrecision(f, 32, 64)
-	lowered := append(coefficients(f, "exp2"), 1)
-	for i, c := range lowered {
-		lowered[i] = math.Ldexp(c, -raised)
-	}
-	shift := f.Const(shifter(f) + exponentBias(f) + float64(raised))
-	bits := f.FMA(a, rate, shift)
-	var r vec
-	for i := range a {
-		r = append(r, f.FMA(a.One(i), rate, f.Sub(shift, bits.One(i)))...)
-	}
-	power := f.Shl(bits, fractionBits(f))
-	return product(f, horner(f, lowered, r), power)
+	return f.Mul(factor, f.Const(math.Ldexp(1, -headroom(f))))
 }
 
-// tabledPower is exp's way on rich targets, for a power of two, which needs less reduction.
-func tabledPower(f *ir.Func, a, rate vec) (out vec) {
+// fadingPower is 2^(a·rate), for a power from lowestPower to 0, once it is multiplied by a lowered factor.
+func fadingPower(f *ir.Func, a, rate vec) vec {
+	switch {
+	case f.Rich:
+		return powerBySixteenths(f, a, rate)
+	case f.Halves:
+		return powerByEighths(f, a, rate)
+	}
+	c := append(coefficients(f, "exp2"), 1)
+	for i := range c {
+		c[i] = math.Ldexp(c[i], -headroom(f))
+	}
+	r, bits := splitPower(f, a, rate, 1)
+	return product(f, horner(f, c, r), f.Shl(bits, fractionBits(f)))
+}
+
+// splitPower parts a·rate into a multiple of step and the rest. The low bits of the
+// second result count the steps, from an exponent that is biased and raised.
+func splitPower(f *ir.Func, a, rate vec, step float64) (rest, bits vec) {
+	shift := f.Const(shifter(f)*step + exponentBias(f) + float64(headroom(f)))
+	bits = f.FMA(a, rate, shift)
+	for i := range a {
+		rest = append(rest, f.FMA(a.One(i), rate, f.Sub(shift, bits.One(i)))...)
+	}
+	return rest, bits
+}
+
+// powerByEighths takes eighths from a table, and the table's rounding errors from another.
+func powerByEighths(f *ir.Func, a, rate vec) (out vec) {
+	r, bits := splitPower(f, a, rate, 1.0/8)
+	bits = f.LowWords(bits)
+	p := polynomial(f, "exp2Narrow", r)
+	// Shifting the bits into the exponent leaves the eighths in the fraction, so the table undoes that.
+	var powers, errors []uint64
+	for k, lost := range coefficients(f, "exp2EighthsLost") {
+		powers = append(powers, f.BitsOf(coefficients(f, "exp2Sixteenths")[2*k])-f.BitsOf(1+float64(k)/8))
+		errors = append(errors, f.BitsOf(lost)>>(f.Bits-32))
+	}
+	for i := range a {
+		excess := f.FMA(p.One(i), r.One(i), f.LookupWords(errors, bits.One(i)))
+		power := f.LookupBits(powers, bits.One(i))
+		power = f.AddBits(power, f.Shl(bits.One(i), fractionBits(f)-3))
+		out = append(out, f.FMA(excess, power, power)...)
+	}
+	return out
+}
+
+// powerBySixteenths is exp's way on rich targets, for a power of two, which needs less reduction.
+func powerBySixteenths(f *ir.Func, a, rate vec) (out vec) {
 	c := append(coefficients(f, "expNarrow"), 1)
 	for i := range c {
 		c[i] *= math.Pow(-math.Ln2, float64(len(c)-i))
@@ -97,8 +134,22 @@ func decay(f *ir.Func) {
 	}
 	rate := f.Mul(f.Broadcast(ir.At(f.Base("b"))), f.Const(math.Log2E))
 	limit := f.Div(f.Const(lowestPower(f)), rate)
+	if f.Halves {
+		f.If(f.Len("c"), "==", ir.N(1), func() {
+			factor := lowered(f, f.Broadcast(ir.At(f.Base("c"))))
+			eachElement(f, "a", func(f *ir.Func, in operands) vec {
+				return product(f, fadingPower(f, f.AtMost(in(0), limit), rate), factor)
+			})
+			f.Return()
+		})
+	}
+	one := lowered(f, f.Const(1))
 	eachElement(f, "a c", func(f *ir.Func, in operands) vec {
-		return product(f, fadingPower(f, f.AtMost(in(0), limit), rate), in(1))
+		power := fadingPower(f, f.AtMost(in(0), limit), rate)
+		if f.Halves {
+			power = product(f, power, one)
+		}
+		return product(f, power, in(1))
 	})
 }
 
@@ -118,6 +169,9 @@ func rootDecay(f *ir.Func) {
 			e = exp(f, neg(f, roots()))
 		} else {
 			e = fadingPower(f, roots(), f.Const(-math.Log2E))
+			if f.Halves {
+				e = product(f, e, f.Const(math.Ldexp(1, -headroom(f))))
+			}
 		}
 		r := roots()
 		f.Store(ir.At(dst), product(f, e, f.MulAdd(f.MulAdd(r, constant(3), constant(2)), r, constant(1))), part)

@@ -1,6 +1,10 @@
 package algo
 
-import "github.com/mercer-ml/mercer/core/internal/simd/gen/ir"
+import (
+	"math"
+
+	"github.com/mercer-ml/mercer/core/internal/simd/gen/ir"
+)
 
 func log(f *ir.Func, x vec) vec { return logPlus(f, x, nil) }
 
@@ -12,7 +16,21 @@ func log1p(f *ir.Func, x vec) vec {
 	return f.Or(logPlus(f, u, lost), signOf(f, x))
 }
 
-// log1pUnit needs no reduction, since d is at most 1. The form is that of logPlus.
+// log1pPositive writes 1 + x as (1 + d)·2^e, where d = x·2^−e + (2^−e − 1) needs no rounding.
+func log1pPositive(f *ir.Func, x vec) vec {
+	one, fraction := f.Const(1), fractionBits(f)
+	// This holds e in the exponent's place, so subtracting it divides by 2^e.
+	field := f.And(f.SubBits(f.Add(x, one), f.Const(0.75)), f.Const(math.Inf(1)))
+	whole := f.Const(math.Ldexp(1, fraction))
+	e := f.Sub(f.Or(f.Shr(field, fraction), whole), whole)
+	// Infinity and NaN take the place of e.
+	e = f.AtLeast(f.Sub(x, f.Const(byPrecision(f, math.MaxFloat32, math.MaxFloat64))), e)
+	x = f.SubBits(x, field)
+	d := f.Add(x, f.AtLeast(f.Sub(f.SubBits(one, field), one), f.Const(-1)))
+	return reducedLog(f, d, e, nil)
+}
+
+// log1pUnit needs no reduction, since d is at most 1. The form is that of reducedLog.
 func log1pUnit(f *ir.Func, d vec) vec {
 	s := f.Div(d, f.Add(d, f.Const(2)))
 	// A square that underflows would be slow, and is lost anyway.
@@ -20,14 +38,17 @@ func log1pUnit(f *ir.Func, d vec) vec {
 	return f.FMS(s, f.FMS(polynomial(f, "log1pUnit", z), z, d), d)
 }
 
-// logPlus is log x + small, where small may be nil. With x = (1 + d)·2^e and
-// s = d/(2 + d), log(1 + d) is d − s·(d − s²·P(s²)), whose first term is exact.
+// logPlus is log x + small, where small may be nil.
 func logPlus(f *ir.Func, x, small vec) vec {
-	ln2 := coefficients(f, "ln2")
 	m, e := decompose(f, x)
-	one := f.Const(1)
-	d := f.Sub(m, one)
-	s := f.Div(d, f.Add(m, one))
+	return reducedLog(f, f.Sub(m, f.Const(1)), e, small)
+}
+
+// reducedLog is logPlus at (1 + d)·2^e, for d from −1/4 to 1/2. With s = d/(2 + d),
+// log(1 + d) is d − s·(d − s²·P(s²)), whose first term is exact.
+func reducedLog(f *ir.Func, d, e, small vec) vec {
+	ln2 := coefficients(f, "ln2")
+	s := f.Div(d, f.Add(d, f.Const(2)))
 	z := f.Mul(s, s)
 	bracket := f.FMS(polynomial(f, "log", z), z, d)
 	tail := f.Mul(e, f.Const(ln2[1]))

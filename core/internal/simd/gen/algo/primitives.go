@@ -38,6 +38,7 @@ var Primitives = []Primitive{
 	unary("Expm1", 8, expm1),
 	unary("Log", 8, log),
 	unary("Log1p", 8, log1p),
+	unary("Log1pPositive", 4, log1pPositive),
 	unary("Log1pUnit", 8, log1pUnit),
 	unary("Erfc", 8, erfc),
 	unary("SinPi", 8, sinPi),
@@ -94,6 +95,9 @@ var Primitives = []Primitive{
 	{"StackBackward", params("b factor []T", "size int"), 1, stackBackward},
 	{"StackRankTwo", params("dst u v []T", "size int"), 1, stackRankTwo},
 }
+
+// Spilled names the primitives that are faster with more chains than x86's registers hold.
+var Spilled = []string{"Expm1", "Log1pPositive", "Erfc", "SinPi", "CosPi"}
 
 // params reads groups of names, each followed by their type.
 func params(groups ...string) []ir.Param {

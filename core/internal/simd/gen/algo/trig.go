@@ -19,7 +19,7 @@ func shiftedSine(f *ir.Func, x vec, quarters float64) vec {
 	sine = f.FMA(r, f.Const(pi[0]), sine)
 	cosine := f.MulAdd(polynomial(f, "cos", z), z, f.Const(1))
 
-	odd := f.Less(f.Or(f.Shl(quadrant, f.Bits-1), f.Const(1)), f.Const(0))
-	y := f.Select(odd, cosine, sine)
+	parity := f.Or(f.Shl(quadrant, f.Bits-1), f.Const(1))
+	y := ifLess(f, parity, f.Const(0), cosine, sine)
 	return f.Add(f.Xor(y, signOf(f, f.Shl(quadrant, f.Bits-2))), f.Const(0))
 }

@@ -103,10 +103,10 @@ type pool struct {
 }
 
 // add gives the offset of the lanes, which are padded to a multiple of 8 bytes.
-func (p *pool) add(f *ir.Func, lanes []uint64) int {
+func (p *pool) add(bits int, lanes []uint64) int {
 	var data []byte
 	for _, lane := range lanes {
-		data = append(data, binary.LittleEndian.AppendUint64(nil, lane)[:f.Bits/8]...)
+		data = append(data, binary.LittleEndian.AppendUint64(nil, lane)[:bits/8]...)
 	}
 	data = append(data, make([]byte, len(data)%8)...)
 	offset, ok := p.offsets[string(data)]
@@ -124,7 +124,7 @@ func (p *pool) add(f *ir.Func, lanes []uint64) int {
 // vector that starts n elements before it is the mask of n lanes.
 func (p *pool) window(f *ir.Func) int {
 	lanes := slices.Repeat([]uint64{^uint64(0)}, f.Lanes)
-	return p.add(f, append(lanes, make([]uint64, f.Lanes)...)) + f.VectorBytes
+	return p.add(f.Bits, append(lanes, make([]uint64, f.Lanes)...)) + f.VectorBytes
 }
 
 func (p *pool) word(offset int) uint64 { return binary.LittleEndian.Uint64(p.data[offset:]) }

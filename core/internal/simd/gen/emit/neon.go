@@ -144,7 +144,7 @@ func (n *neon) memory(in ir.Instr) bool {
 	size, element := n.f.Bits/8, byPrecision(n.f, "S", "D")
 	switch in.Op {
 	case "Pattern":
-		n.put("FMOVQ %d(R19), F%d", n.pool.add(n.f, slices.Repeat(in.Bits, n.f.Lanes/len(in.Bits))), in.Out.Reg)
+		n.put("FMOVQ %d(R19), F%d", n.pool.add(n.f.Bits, slices.Repeat(in.Bits, n.f.Lanes/len(in.Bits))), in.Out.Reg)
 	case "Broadcast":
 		n.put("VLD1R (%s), [%s]", n.address(in), n.lanes(in.Out))
 	case "Prefetch":

@@ -161,7 +161,7 @@ func (x x86) memory(in ir.Instr) bool {
 	maskedMove := byPrecision(f, x.VMASKMOVPS, x.VMASKMOVPD)
 	switch in.Op {
 	case "Pattern":
-		if from := x.constants.Offset(x.pool.add(f, in.Bits)); len(in.Bits) == 1 {
+		if from := x.constants.Offset(x.pool.add(f.Bits, in.Bits)); len(in.Bits) == 1 {
 			broadcast(from, x.op(in.Out))
 		} else {
 			x.VMOVUPS(from, x.op(in.Out))

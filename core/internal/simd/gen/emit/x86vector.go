@@ -129,6 +129,12 @@ func (x x86) avx2(in ir.Instr, a, b, c, out operand.Op) {
 	case "Splat":
 		x.VMOVQ(a, x.low(in.Out, 16))
 		x.put(x86Form{x.VPBROADCASTD, x.VPBROADCASTQ}, x.low(in.Out, 16), out)
+	case "LowWords":
+		x.VMOVSLDUP(a, out)
+	case "JoinWords":
+		x.VBLENDPS(operand.U8(0xaa), b, a, out)
+	case "LookupWords":
+		x.VPERMPS(x.constants.Offset(x.pool.add(32, in.Bits)), a, out)
 	case "Unzip", "UnzipHalves":
 		picks := byPrecision(x.f, [2]operand.U8{0x88, 0xdd}, [2]operand.U8{0x44, 0xee})
 		x.VSHUFPS(picks[in.Imm], b, a, out)

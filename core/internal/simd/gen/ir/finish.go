@@ -7,8 +7,8 @@ import (
 
 const maskRegisters = 7
 
-// Finish drops dead code and assigns registers. Nothing is ever spilled: it
-// fails if the function needs more registers than the target has.
+// Finish drops dead code and assigns registers. It fails if the function
+// needs more registers than the target has, which Spill can prevent.
 func (f *Func) Finish() error {
 	if !f.Returns {
 		f.Return()

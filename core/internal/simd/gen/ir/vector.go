@@ -246,3 +246,31 @@ func (f *Func) Lookup(table []float64, index Vec) Vec {
 	}
 	return f.lanewise("Permute", low, index, f.Pattern(bits[f.Lanes:]...))
 }
+
+// The operations below are for targets with Halves only. A word is 32 bits.
+
+// LowWords copies the low word of each lane over its high word, if it has one.
+func (f *Func) LowWords(a Vec) Vec {
+	if f.Bits == 32 {
+		return a
+	}
+	return f.lanewise("LowWords", a)
+}
+
+// LookupWords indexes a table of eight words by the low three bits of each word.
+func (f *Func) LookupWords(table []uint64, index Vec) Vec {
+	return f.each(ClassVector, Instr{Op: "LookupWords", Bits: table}, index)
+}
+
+// LookupBits indexes a table of eight lanes by a result of LowWords.
+func (f *Func) LookupBits(table []uint64, index Vec) Vec {
+	low := f.LookupWords(table, index)
+	if f.Bits == 32 {
+		return low
+	}
+	var high []uint64
+	for _, lane := range table {
+		high = append(high, lane>>32)
+	}
+	return f.lanewise("JoinWords", low, f.LookupWords(high, index))
+}
