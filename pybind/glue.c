@@ -46,54 +46,14 @@ static PyObject *uninterrupted(PyObject *module, PyObject *args) {
 
 enum { WORDS_PER_ARRAY = 3 + 2 * PyBUF_MAX_NDIM, FEW_ARRAYS = 8 };
 
-// DLPack's DLTensor.
-typedef struct {
-    char *data;
-    int32_t device_type, device_id, ndim;
-    uint8_t code, bits;
-    uint16_t lanes;
-    int64_t *shape, *strides;
-    uint64_t byte_offset;
-} Tensor;
-
-enum { DLPACK_CPU = 1, DLPACK_PINNED_CPU = 3, DLPACK_FLOAT = 2 };
-
-// Does as describe for a framework's tensor. Its capsule joins the list *kept, to hold the memory.
-static Py_ssize_t *describe_tensor(Py_ssize_t *words, PyObject *object, PyObject **kept) {
-    if (!*kept && !(*kept = PyList_New(0))) return NULL;
-    PyObject *capsule = PyObject_CallFunctionObjArgs(mercer_exporter(), object, NULL);
-    if (!capsule) return NULL;
-    Tensor *t = PyList_Append(*kept, capsule) ? NULL : PyCapsule_GetPointer(capsule, "dltensor");
-    Py_DECREF(capsule);
-    if (!t) return NULL;
-    if ((t->device_type == DLPACK_CPU || t->device_type == DLPACK_PINNED_CPU) && t->code == DLPACK_FLOAT &&
-        t->ndim <= PyBUF_MAX_NDIM) {
-        Py_ssize_t *shape = words + 3, *strides = shape + t->ndim, size = t->bits / 8, bytes = size;
-        for (int d = t->ndim - 1; d >= 0; d--) {
-            shape[d] = t->shape[d];
-            // The stride of a dimension of size 1 is arbitrary, so it is made to look contiguous.
-            strides[d] = t->strides && shape[d] > 1 ? t->strides[d] * size : bytes;
-            bytes *= shape[d];
-        }
-        // An empty tensor has no address, so it gets any.
-        words[0] = bytes ? (Py_ssize_t)(t->data + t->byte_offset) : (Py_ssize_t)t;
-        words[1] = size;
-        words[2] = t->ndim;
-        if (t->data || !bytes) return strides + t->ndim;
-    }
-    PyErr_SetString(PyExc_ValueError, "a tensor must hold floats in the CPU's memory");
-    return NULL;
-}
-
 // Writes an object's place in the frame that core/bridge reads, and returns where the
 // next one goes, or NULL on an error. A str counts as its bytes in UTF-8.
-static Py_ssize_t *describe(Py_ssize_t *words, PyObject *object, PyObject **kept) {
+static Py_ssize_t *describe(Py_ssize_t *words, PyObject *object) {
     if (PyUnicode_Check(object)) {
         words[0] = (Py_ssize_t)PyUnicode_AsUTF8AndSize(object, &words[3]);
         words[1] = words[2] = words[4] = 1;
         return words[0] ? words + 5 : NULL;
     }
-    if (!PyObject_CheckBuffer(object) && mercer_exporter()) return describe_tensor(words, object, kept);
     Py_buffer view;
     if (PyObject_GetBuffer(object, &view, PyBUF_STRIDES)) return NULL;
     *words++ = (Py_ssize_t)view.buf;
@@ -106,24 +66,30 @@ static Py_ssize_t *describe(Py_ssize_t *words, PyObject *object, PyObject **kept
 }
 
 // send(request, *arrays) calls bridge.Serve, which gopy cannot pass arrays to.
+// With a framework's tensor among them, Go runs on that framework's team.
 static PyObject *send_request(PyObject *module, PyObject *const *objects, Py_ssize_t count) {
     Py_ssize_t few[1 + FEW_ARRAYS * WORDS_PER_ARRAY];
     Py_ssize_t *frame = count <= FEW_ARRAYS ? few : PyMem_New(Py_ssize_t, 1 + count * WORDS_PER_ARRAY);
     if (!frame) return PyErr_NoMemory();
     Py_ssize_t *end = frame + 1;
     PyObject *answer = NULL, *kept = NULL;
+    bool has_tensor = false;
     for (Py_ssize_t k = 0, length = 0; end && k < count; k++) {
         Py_ssize_t *start = end;
         // k(x) sends x twice.
         if (k && objects[k] == objects[k - 1]) end = (Py_ssize_t *)memcpy(end, end - length, length * sizeof *end) + length;
-        else if ((end = describe(end, objects[k], &kept))) length = end - start;
+        else if (PyObject_CheckBuffer(objects[k]) || !mercer_is_tensor(objects[k])) end = describe(end, objects[k]);
+        else end = mercer_describe_tensor(end, objects[k], &kept), has_tensor = true;
+        if (end) length = end - start;
     }
     if (end) {
         *frame = end - frame;
+        unsigned before = has_tensor ? mercer_lend_team() : 0;
         // gopy's wrapper would call back into C three times, for the GIL and an empty answer.
         PyThreadState *thread = PyEval_SaveThread();
         struct mercer_serve_return served = mercer_serve((intptr_t)frame);
         PyEval_RestoreThread(thread);
+        if (has_tensor) mercer_end_loan(before);
         if (!PyErr_Occurred()) {
             if (served.r1) PyErr_SetString(served.r1, served.r0);
             else answer = PyUnicode_FromString(served.r0 ? served.r0 : "");
@@ -135,9 +101,43 @@ static PyObject *send_request(PyObject *module, PyObject *const *objects, Py_ssi
     return answer;
 }
 
+// Appends the numbers of a value to a list, and returns -1 on an error.
+static int flatten(PyObject *numbers, PyObject *value) {
+    if (PyFloat_Check(value) || PyLong_Check(value)) return PyList_Append(numbers, value);
+    if (PyList_Check(value) || PyTuple_Check(value)) {
+        PyObject *(*item)(PyObject *, Py_ssize_t) = PyList_Check(value) ? PyList_GetItem : PyTuple_GetItem;
+        for (Py_ssize_t k = 0; k < Py_SIZE(value); k++)
+            if (flatten(numbers, item(value, k))) return -1;
+        return 0;
+    }
+    static PyObject *tolist;
+    if (!tolist && !(tolist = PyUnicode_InternFromString("tolist"))) return -1;
+    PyObject *entries = PyObject_CallMethodObjArgs(value, tolist, NULL);
+    // A long double gives itself.
+    int failed = !entries ? -1 : PyList_Check(entries) ? flatten(numbers, entries) : PyList_Append(numbers, entries);
+    Py_XDECREF(entries);
+    return failed;
+}
+
+// pack(values) returns the bytes of a float64 vector, from a list of numbers and of arrays with a `tolist`.
+static PyObject *pack(PyObject *module, PyObject *values) {
+    PyObject *numbers = PyList_New(0), *bytes = NULL;
+    if (numbers && !flatten(numbers, values)) bytes = PyBytes_FromStringAndSize(NULL, Py_SIZE(numbers) * sizeof(double));
+    for (Py_ssize_t k = 0; bytes && k < Py_SIZE(numbers); k++) {
+        double number = PyFloat_AsDouble(PyList_GetItem(numbers, k));
+        if (number == -1 && PyErr_Occurred()) Py_CLEAR(bytes);
+        else memcpy(PyBytes_AsString(bytes) + k * sizeof number, &number, sizeof number);
+    }
+    Py_XDECREF(numbers);
+    return bytes;
+}
+
 PyMethodDef mercer_glue[] = {
     {"set_main_thread", set_main_thread, METH_O, NULL},
     {"uninterrupted", uninterrupted, METH_VARARGS, NULL},
+    {"pack", pack, METH_O, NULL},
+    {"use_tensors", mercer_use_tensors, METH_VARARGS, NULL},
+    {"use_team", mercer_use_team, METH_VARARGS, NULL},
     {"with_team", mercer_with_team, METH_VARARGS, NULL},
     {"xla_handler", mercer_xla_handler, METH_NOARGS, NULL},
     {"register_with_xla", mercer_register_with_xla, METH_VARARGS, NULL},

@@ -8,8 +8,6 @@
 // GOMP_parallel, which every OpenMP runtime on Linux exports.
 typedef void (*Parallel)(void (*)(void *), void *, unsigned threads, unsigned flags);
 
-typedef struct { Parallel parallel; unsigned threads; } Team;
-
 #ifdef _WIN32
 // No team is ever lent on Windows, where GCC's thread-local variables need a DLL of its own.
 #define PER_THREAD
@@ -17,33 +15,49 @@ typedef struct { Parallel parallel; unsigned threads; } Team;
 #define PER_THREAD _Thread_local
 #endif
 
-static PER_THREAD Team lent;
+// These two are set once, for the whole process.
+static Parallel parallel;
+static PyObject *count_threads;
+// How many threads are lent to this one's calls.
+static PER_THREAD unsigned lent;
 static PER_THREAD bool leading;
-// Set once for the whole process, as Windows' threads share `lent`.
-static PyObject *exporter;
 
-PyObject *mercer_with_team(PyObject *module, PyObject *args) {
-    unsigned long long parallel;
-    unsigned threads;
-    PyObject *export, *function, *arguments;
-    if (!PyArg_ParseTuple(args, "KIOOO", &parallel, &threads, &export, &function, &arguments)) return NULL;
-    if (!exporter) exporter = Py_NewRef(export);
-    Team before = lent;
-    lent = (Team){(Parallel)(uintptr_t)parallel, threads};
-    PyObject *result = PyObject_CallObject(function, arguments);
-    lent = before;
-    return result;
+PyObject *mercer_use_team(PyObject *module, PyObject *args) {
+    unsigned long long address;
+    if (!PyArg_ParseTuple(args, "KO", &address, &count_threads)) return NULL;
+    Py_INCREF(count_threads);
+    parallel = (Parallel)(uintptr_t)address;
+    Py_RETURN_NONE;
 }
 
-PyObject *mercer_exporter(void) { return exporter; }
+unsigned mercer_lend_team(void) {
+    unsigned before = lent;
+    PyObject *count = parallel ? PyObject_CallNoArgs(count_threads) : NULL;
+    if (count) lent = PyLong_AsLong(count);
+    Py_XDECREF(count);
+    return before;
+}
+
+void mercer_end_loan(unsigned before) { lent = before; }
+
+PyObject *mercer_with_team(PyObject *module, PyObject *args) {
+    PyObject *function = PyTuple_GetItem(args, 0);
+    PyObject *arguments = function ? PyTuple_GetSlice(args, 1, PY_SSIZE_T_MAX) : NULL;
+    if (!arguments) return NULL;
+    unsigned before = mercer_lend_team();
+    PyObject *result = PyErr_Occurred() ? NULL : PyObject_CallObject(function, arguments);
+    mercer_end_loan(before);
+    Py_DECREF(arguments);
+    return result;
+}
 
 static void join(void *work) { mercer_join_team((uintptr_t)work, leading); }
 
 bool mercer_run_on_team(uintptr_t work) {
-    if (!lent.parallel || lent.threads < 2 || leading) return false;
+    if (lent < 2 || leading) return false;
     leading = true;
     // Always the whole team: OpenMP ends the threads that a smaller one leaves out.
-    lent.parallel(join, (void *)work, lent.threads, 0);
+    parallel(join, (void *)work, lent, 0);
     leading = false;
     return true;
 }

@@ -217,14 +217,19 @@ func entries(a tile.Array) []float64 {
 }
 
 func setEntries(a tile.Array, values []float64) {
-	if a.ItemSize == 8 && a.IsContiguous() {
+	switch {
+	case !a.IsContiguous():
+		eachEntry(a, func(entry *tile.Array) {
+			entry.SetFirst(values[0])
+			values = values[1:]
+		})
+	case a.ItemSize == 8:
 		copy(elements[float64](a), values)
-		return
+	default:
+		for k, singles := 0, elements[float32](a); k < len(singles); k++ {
+			singles[k] = float32(values[k])
+		}
 	}
-	eachEntry(a, func(entry *tile.Array) {
-		entry.SetFirst(values[0])
-		values = values[1:]
-	})
 }
 
 // eachEntry visits the entries in row-major order, each as the first of an array.

@@ -9,18 +9,39 @@ import (
 )
 
 // An operator is a program or a loss that is ready to run. Its request comes with
-// the parameters as float64, the input arrays, and then the outputs.
+// the parameters as float64, the input arrays, and then the outputs. A first output
+// of totals may come in parts, of either precision.
 type operator struct {
 	run func(ctx context.Context, params []float64, operands ...tile.Array) error
 	// inputs counts the input arrays.
 	inputs int
-	// totals is the width of a first output that must be float64, or else 0.
+	// totals is the width of a first output that run needs as one float64 vector, or else 0.
 	totals int
 }
 
 func (o *operator) serve(ctx context.Context, arrays []tile.Array) string {
-	fault.Check(o.run(ctx, elements[float64](arrays[0]), arrays[1:]...))
+	fault.Check(o.runInParts(ctx, elements[float64](arrays[0]), arrays[1:]))
 	return ""
+}
+
+// runInParts does as run, and hands the totals out to the first outputs.
+func (o *operator) runInParts(ctx context.Context, params []float64, operands []tile.Array) error {
+	if o.totals == 0 {
+		return o.run(ctx, params, operands...)
+	}
+	outputs, parts := operands[o.inputs:], 0
+	for left := o.totals; left > 0; parts++ {
+		left -= outputs[parts].Count()
+	}
+	s := newScratch(o.totals)
+	defer s.release()
+	s.arrays = append(append(append(s.arrays, operands[:o.inputs]...), s.vector()), outputs[parts:]...)
+	err, totals := o.run(ctx, params, s.arrays...), s.numbers
+	for _, part := range outputs[:parts] {
+		setEntries(part, totals[:part.Count()])
+		totals = totals[part.Count():]
+	}
+	return err
 }
 
 func init() {

@@ -58,9 +58,9 @@ func toJSON(value any) string { return string(fault.Must(json.Marshal(value))) }
 // would abort Python, so it becomes an error.
 func Serve(frame int64) (_ string, err error) {
 	defer fault.Recover(&err)
-	arrays := readFrame(frame)
-	defer release(arrays)
-	return handlerOf(elements[byte]((*arrays)[0])).serve(host.Context(), (*arrays)[1:]), nil
+	s := readFrame(frame)
+	defer s.release()
+	return handlerOf(elements[byte](s.arrays[0])).serve(host.Context(), s.arrays[1:]), nil
 }
 
 // handlerBytes bounds the text of the cached requests. Their handlers take about 20 times as much.

@@ -140,10 +140,10 @@ def sobolev_loss(
 def _norm(x: ArrayLike, y: ArrayLike, options: Options, weights: ArrayLike | None) -> Tensor:
     # Where Go can read the arrays as they are, a small call checks no more.
     given: tuple[Any, ...] = (x, y) if weights is None else (x, y, weights)
-    if views := (framework := framework_of_type(given[0].__class__)).views(given):
-        weighted = None if weights is None else views[2].shape
-        program = norm_program(options, views[0].shape, views[1].shape, weighted)
-        return framework.evaluate_views(program, NO_PARAMS, given, views)
+    layout = (framework := framework_of_type(x.__class__)).layout(given)
+    if layout and layout.is_plain:
+        program = norm_program(options, *layout.shapes)
+        return framework.evaluate_plain(program, NO_PARAMS, given, layout)
     check_aligned(x, y)
     if weights is not None:
         check_aligned(x, weights, ("x", "weights"))

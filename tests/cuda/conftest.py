@@ -32,6 +32,7 @@ class Gpu:
             if self.emulator:
                 # With no plain types, Go is not offered the CPU tensors.
                 patch(torch_native, "PLAIN_TYPES", ())
+                patch(torch_native, "_layout", lambda *_: None)
                 patch(torch_cuda, "device_of", lambda _: self.emulator)
                 patch(torch_cuda, "empty", self.emulator.empty)
                 patch(torch_cuda, "_stream", int)

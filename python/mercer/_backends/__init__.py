@@ -10,7 +10,15 @@ from mercer._backends.base import Framework, adapter_name, is_tensor
 from mercer._backends.call import Parameters
 from mercer._backends.numpy import NUMPY
 
-__all__ = ["NUMPY", "Framework", "Parameters", "framework_of", "framework_of_type", "is_tensor"]
+__all__ = [
+    "NUMPY",
+    "Framework",
+    "Parameters",
+    "framework_of",
+    "framework_of_type",
+    "framework_of_types",
+    "is_tensor",
+]
 
 hooks.install()
 
@@ -22,11 +30,11 @@ def framework_of_type(kind: type) -> Framework:
     return importlib.import_module(f"{__name__}.{name}").FRAMEWORK if name else NUMPY
 
 
-def framework_of(*values: object) -> Framework:
-    """Return the framework of the tensors among `values`, or NumPy if there are none."""
+@lru_cache(maxsize=256)
+def framework_of_types(*kinds: type) -> Framework:
+    """Return the framework of the tensors' types among `kinds`, or NumPy if there are none."""
     found: Framework = NUMPY
-    for value in values:
-        framework = framework_of_type(type(value))  # type: ignore[arg-type]
+    for framework in map(framework_of_type, kinds):
         if found is NUMPY:
             found = framework
         elif framework is not NUMPY and framework is not found:
@@ -35,3 +43,8 @@ def framework_of(*values: object) -> Framework:
                 f"got {found.name} and {framework.name}"
             )
     return found
+
+
+def framework_of(*values: object) -> Framework:
+    """Return the framework of the tensors among `values`, or NumPy if there are none."""
+    return framework_of_types(*map(type, values))

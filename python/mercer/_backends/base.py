@@ -11,7 +11,7 @@ import numpy as np
 
 from mercer._arrays import FLOAT16, FLOAT32, FLOAT64, as_real, is_python_number, precision_of
 from mercer._backends.arrays import MatrixOperations, Size
-from mercer._backends.call import Parameters
+from mercer._backends.call import Layout, Parameters
 from mercer._backends.rule import (
     Function,
     Mask,
@@ -165,14 +165,18 @@ class Framework(MatrixOperations):
         """
         return self.replay(program, params, [*params.tensors, *arrays])
 
-    def views(self, arrays: Tensors) -> Sequence[Array] | None:
-        """Return the memory of values that Go may read as they are, for `evaluate_views`."""
+    def layout(self, arrays: Tensors) -> Layout | None:
+        """Return the layout of tensors that `extension.go.send` takes, and None for others."""
         return None
 
-    def evaluate_views(
-        self, program: LossProgram, packed: Array, arrays: Tensors, views: Sequence[Array]
+    def from_numpy(self, array: Array) -> Tensor:
+        """Return a tensor on the memory of Go's output, in a framework that has a `layout`."""
+        raise NotImplementedError
+
+    def evaluate_plain(
+        self, program: LossProgram, packed: Array, arrays: Tensors, layout: Layout
     ) -> Tensor:
-        """Do as `evaluate`, for plain parameters. This saves a third of a small loss's time."""
+        """Do as `evaluate`, for numbers and a plain layout. It saves a third of a small loss."""
         raise NotImplementedError
 
     def replay(self, program: Program, params: Parameters, inputs: Tensors) -> Tensor:

@@ -3,75 +3,97 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from copy import copy
-from itertools import compress, count
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate, compress, count
 from typing import NamedTuple
 
 import numpy as np
 
-from mercer._arrays import FLOAT64
 from mercer._backends.rule import Mask, Tensors, chosen
 from mercer._cached import cached_property
+from mercer._runtime import extension
 from mercer._runtime.loss_program import LossProgram
-from mercer._runtime.program import FIXED, NO_PARAMS, Program
+from mercer._runtime.program import FIXED, Program
 from mercer._typing import Array, Tensor
 
 # The name under which XLA knows pybind/xla.c.
 XLA_TARGET = "mercer_run"
 
 # NumPy's attributes are slow to look up.
-_array, _ndarray = np.array, np.ndarray
+_frombuffer = np.frombuffer
+_pack = extension.go.pack
+
+
+@lru_cache(maxsize=256)
+def _tensors_among(*kinds: type) -> tuple[Mask, tuple[int, ...]]:
+    mask = [kind not in (float, int, np.ndarray) for kind in kinds]
+    return mask, (*compress(count(), mask),)
+
+
+@dataclass(eq=False, slots=True)
+class Layout:
+    """All that a call on some tensors depends on, but for their values. It is a cheap key."""
+
+    shapes: tuple[tuple[int, ...], ...]
+    # NumPy's dtypes. Any precision but single counts as double.
+    dtypes: tuple[np.dtype[np.floating], ...]
+    # Whether all are float32 or all are float64, so that none needs converting.
+    is_plain: bool
+    # The positions of those for which the framework will want a gradient.
+    recorded: tuple[int, ...] = ()
 
 
 class Parameters:
     """The values of a program's parameters.
 
-    Each is a number, a float64 NumPy vector or a framework's tensor. A tensor has any
-    shape with as many elements as the parameter's width, and is read at every call.
+    Each is a number, a NumPy vector or a framework's tensor. A tensor has any shape with
+    as many elements as the parameter's width, and is read at every call.
     """
 
-    def __init__(self, values: Iterable[float | Tensor] = (), widths: Sequence[int] = ()) -> None:
-        # The positions of the tensors, and where each starts in `packed`.
-        self.live: tuple[int, ...] = ()
-        self.offsets: list[int] = []
-        self.tensors: list[Tensor] = []
-        flat: list[float] = []
-        for position, value in enumerate(values):
-            if type(value) is float or type(value) is int:
-                flat.append(value)
-            elif type(value) is _ndarray:
-                flat += value.tolist()
-            else:
-                self.live += (position,)
-                self.offsets.append(len(flat))
-                self.tensors.append(value)  # type: ignore[arg-type]
-                flat += [0.0] * widths[position]
-        self._flat = flat
+    def __init__(self, values: Sequence[float | Tensor] = (), widths: Sequence[int] = ()) -> None:
+        self._values, self._widths = values, widths
+        # `live` has the positions of the tensors.
+        mask, self.live = _tensors_among(*map(type, values))
+        self.tensors: list[Tensor] = [*compress(values, mask)]  # type: ignore[list-item]
 
     @cached_property
     def packed(self) -> Array:
         """All values in one vector, with zeros where the tensors go."""
-        return np.array(self._flat, FLOAT64) if self._flat else NO_PARAMS
+        return _frombuffer(_pack(self._with_zeros() if self.live else self._values))
+
+    @cached_property
+    def offsets(self) -> list[int]:
+        """Where each tensor starts in `packed`."""
+        starts = [*accumulate(map(np.size, self._with_zeros()), initial=0)]
+        return [starts[position] for position in self.live]
+
+    def _with_zeros(self) -> list[float | Tensor]:
+        values = [*self._values]
+        for position in self.live:
+            values[position] = np.zeros(self._widths[position])
+        return values
 
     def without_tensors(self) -> Parameters:
         """Return a copy that a traced graph may keep, since it holds no tracer or variable."""
         bare = copy(self)
-        bare.tensors = []
+        bare._values, bare.tensors = self._with_zeros(), []
         return bare
+
+    def current(self) -> Array:
+        """Return `packed` with the present values of the tensors, which are PyTorch's."""
+        return _frombuffer(_pack(self._values)) if self.live else self.packed
 
     def filled(self, inputs: Sequence[Array]) -> Array:
         """Return `packed` with the values of the first inputs, which are NumPy's or PyTorch's."""
         if not self.live:
             return self.packed
-        flat = self._flat.copy()
-        for first, tensor in zip(self.offsets, inputs):  # noqa: B905 (`strict` is slow)
-            if type(values := tensor.tolist()) is not list:
-                flat[first] = values
-            else:
-                values = values if tensor.ndim == 1 else tensor.reshape(-1).tolist()
-                flat[first : first + len(values)] = values
-        return _array(flat, FLOAT64)
+        values = [*self._values]
+        for position, tensor in zip(self.live, inputs):  # noqa: B905 (`strict` is slow)
+            values[position] = tensor
+        return _frombuffer(_pack(values))
 
     def positions(self, wanted: Mask) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """Return the positions in the program of the wanted tensor parameters and arrays."""
@@ -106,8 +128,7 @@ class Call(NamedTuple):
     def value(self, *views: Array) -> list[Array]:
         """Return the output, in the dtype of the arrays."""
         program, params = self
-        output = program.evaluate(params.filled(views), views[len(params.live) :])
-        return [output.astype(views[-1].dtype, copy=False)]
+        return [program.evaluate(params.filled(views), views[len(params.live) :], views[-1].dtype)]
 
     def vjp(self, wanted: Mask, *views: Array) -> list[Array]:
         """Return the wanted inputs' gradients. The output's cotangent follows the inputs."""

@@ -6,7 +6,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from numpy.linalg import LinAlgError
 from mercer._arrays import FLOAT32, FLOAT64, readable
 from mercer._backends.arrays import Shape
 from mercer._backends.base import Framework
-from mercer._backends.call import Parameters
+from mercer._backends.call import Layout, Parameters
 from mercer._backends.rule import Tensors
 from mercer._runtime.program import Program
 from mercer._typing import Array
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 # Up to this many entries, the cost of a call outweighs that of its arithmetic.
 _FEW = 1024
+_traits_of = attrgetter("__class__", "flags.aligned", "shape", "dtype")
 
 
 @cache
@@ -39,6 +41,13 @@ def _lapack(name: str, letter: str) -> Callable[..., Any]:
 def _column_major(a: Array) -> tuple[Array, bool]:
     """Return `a` or its transpose, whichever LAPACK reads in place, and if it was transposed."""
     return (a, False) if a.flags.f_contiguous else (a.T, True)
+
+
+@lru_cache(maxsize=1024)
+def _layout(*traits: tuple[Any, ...]) -> Layout | None:
+    kinds, aligned, shapes, dtypes = zip(*traits, strict=True)
+    is_plain = {*kinds} == {np.ndarray} and all(aligned) and {*dtypes} in ({FLOAT32}, {FLOAT64})
+    return Layout(shapes, dtypes, is_plain) if is_plain else None
 
 
 class NumPy(Framework):
@@ -58,15 +67,18 @@ class NumPy(Framework):
         return readable(value, dtype)
 
     def evaluate(self, program: Program, params: Parameters, arrays: Sequence[Array]) -> Array:
-        return program.evaluate(params.packed, arrays).astype(arrays[0].dtype, copy=False)
+        return program.evaluate(params.packed, arrays, arrays[0].dtype)
 
-    def views(self, arrays: Sequence[Array]) -> Sequence[Array] | None:
-        return arrays if self.needs_no_conversion(arrays) else None
+    def layout(self, arrays: Sequence[Array]) -> Layout | None:
+        try:
+            return _layout(*map(_traits_of, arrays))
+        except (AttributeError, TypeError):
+            return None
 
-    def evaluate_views(
-        self, program: Program, packed: Array, arrays: object, views: Sequence[Array]
+    def evaluate_plain(
+        self, program: Program, packed: Array, arrays: Sequence[Array], layout: Layout
     ) -> Array:
-        return program.evaluate(packed, views)[()]
+        return program.evaluate(packed, arrays, layout.dtypes[0])[()]
 
     # An array's methods are quicker than NumPy's functions.
 

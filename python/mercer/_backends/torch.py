@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Final
 import numpy as np
 import torch
 from numpy.linalg import LinAlgError
-from torch import Tensor
+from torch import Tensor, from_numpy
 from torch.autograd import forward_ad
 from torch.autograd.function import FunctionCtx
 
@@ -17,10 +17,17 @@ from mercer._backends import torch_cuda, torch_operators
 from mercer._backends import torch_native as native
 from mercer._backends.arrays import Shape
 from mercer._backends.base import Framework
-from mercer._backends.call import Parameters
+from mercer._backends.call import Layout, Parameters
 from mercer._backends.rule import Function, MultiFunction, Rule, Tensors
 from mercer._backends.torch_matrices import AddDiagonal, WithVjp, add_to_diagonal
-from mercer._backends.torch_native import PLAIN_TYPES, Gradients, in_memory, is_recorded, views_of
+from mercer._backends.torch_native import (
+    PLAIN_TYPES,
+    Gradients,
+    in_memory,
+    is_recorded,
+    layout_of,
+    views_of,
+)
 from mercer._imports import private
 from mercer._runtime.loss_program import LossProgram
 from mercer._runtime.program import Program
@@ -124,7 +131,8 @@ class Torch(Framework):
                 return False
         return dtype in _WORKING
 
-    records = staticmethod(is_recorded)
+    records, layout = staticmethod(is_recorded), staticmethod(layout_of)
+    from_numpy = staticmethod(from_numpy)
 
     def device_model(self, tensors: Sequence[Tensor]) -> Tensor | None:
         # As in PyTorch, a scalar on the CPU goes with any device.
@@ -152,13 +160,13 @@ class Torch(Framework):
 
     def evaluate(self, program: Program, params: Parameters, arrays: Sequence[Tensor]) -> Tensor:
         inputs: list[Tensor] = [*params.tensors, *arrays]
-        if in_memory(inputs):
-            packed = params.filled(inputs)
-            if not is_recorded(inputs):
-                return native.value(program, packed, arrays)
+        if layout := layout_of(inputs):
+            packed = params.current()
+            if not layout.recorded:
+                return from_numpy(program.evaluate(packed, arrays, layout.dtypes[-1]))
             if not params.live and isinstance(program, LossProgram) and program.is_total:
-                return self.evaluate_views(program, packed, arrays, views_of(arrays))
-            return native.Evaluation(program, params, packed, self.replay)(*inputs)
+                return self.evaluate_plain(program, packed, arrays, layout)
+            return native.Evaluation(program, params, packed, layout, self.replay)(*inputs)
         if torch_cuda.device_of(arrays[0]):
             return self._evaluate_on_gpu(program, params, arrays)
         if torch_operators.can_evaluate(program) and all(t.is_cpu for t in inputs):
@@ -194,25 +202,17 @@ class Torch(Framework):
             return torch_cuda.value(program, params, inputs)
         return torch_cuda.Evaluation(program, params, replayed)(*inputs)
 
-    def views(self, arrays: Sequence[Tensor]) -> Sequence[Array] | None:
-        if not in_memory(arrays) or (dtype := arrays[0].dtype) not in _WORKING:
-            return None
-        for array in arrays:
-            if array.dtype is not dtype or array.layout is not torch.strided:
-                return None
-        return views_of(arrays)
-
-    def evaluate_views(
-        self, program: LossProgram, packed: Array, arrays: Sequence[Tensor], views: Sequence[Array]
+    def evaluate_plain(
+        self, program: LossProgram, packed: Array, arrays: Sequence[Tensor], layout: Layout
     ) -> Tensor:
-        if not is_recorded(arrays):
-            return torch.from_numpy(native.on_torch_threads(program.evaluate, packed, views))
+        if not layout.recorded:
+            return from_numpy(program.evaluate(packed, arrays, layout.dtypes[0]))
         if not program.is_total:
-            return native.Evaluation(program, Parameters([packed]), packed, self.replay)(*arrays)
-        wanted = [array.requires_grad for array in arrays]
+            params = Parameters([packed])
+            return native.Evaluation(program, params, packed, layout, self.replay)(*arrays)
         return native.Total(
-            *native.total(program, packed, wanted, views),
-            lambda arrays: native.total(program, packed, wanted, views_of(arrays))[1],
+            *native.total(program, packed, layout, arrays),
+            lambda arrays: native.total(program, packed, layout, arrays)[1],
             lambda arrays: self.replay(program, Parameters([packed]), arrays),
         )(*arrays)
 

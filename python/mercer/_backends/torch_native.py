@@ -3,32 +3,31 @@
 from __future__ import annotations
 
 import ctypes
-import os
+import math
 import sys
-from collections.abc import Callable, Sequence
-from functools import cache, partial
-from itertools import compress, count
-from operator import attrgetter
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from itertools import compress, count, starmap
+from operator import attrgetter, call
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, from_numpy
+from torch import Tensor, from_numpy, is_grad_enabled
 from torch.autograd import forward_ad
 from torch.autograd.function import FunctionCtx
 from torch.utils.dlpack import to_dlpack
 
 from mercer._arrays import FLOAT32, FLOAT64
-from mercer._backends.call import Parameters
+from mercer._backends.call import Layout, Parameters
 from mercer._backends.rule import Mask, chosen, placed
 from mercer._imports import private
 from mercer._runtime import extension
 from mercer._runtime.loss_program import LossProgram
-from mercer._runtime.program import FIXED, Program, empty
+from mercer._runtime.program import FEW_ENTRIES, FIXED, Program, allocator, empty
 from mercer._typing import Array
 
-T = TypeVar("T")
 Gradients = Sequence[Tensor | None]
 
 PLAIN_TYPES = (Tensor, torch.nn.Parameter)
@@ -37,7 +36,8 @@ LARGE = 1 << 17
 _FORKED_WITHOUT_EXEC = 0x40
 # NumPy's attributes are slow to look up.
 _from_dlpack: Callable[..., Array] = np.from_dlpack
-_shape_of = attrgetter("shape")
+_empty = np.empty
+_traits_of = attrgetter("__class__", "is_cpu", "layout", "shape", "dtype", "requires_grad")
 
 # The public name is in PyTorch from 2.3.
 is_compiling = getattr(torch.compiler, "is_compiling", None) or torch._utils.is_compiling
@@ -63,7 +63,8 @@ def is_transforming() -> bool:
 
 def is_unwatched() -> bool:
     """Return whether no tracer, transformation or dispatch mode follows PyTorch's operations."""
-    return not (is_tracing() or in_forward_mode() or _in_dispatch_mode())
+    traced = is_compiling() or _in_functorch() or _in_jit_trace() or _in_dispatch_mode()
+    return not traced and getattr(forward_ad, "_current_level", 0) < 0
 
 
 def is_capturing() -> bool:
@@ -73,7 +74,7 @@ def is_capturing() -> bool:
 
 def is_recorded(tensors: Sequence[Tensor]) -> bool:
     """Return whether PyTorch will want gradients for any of these."""
-    if torch.is_grad_enabled():
+    if is_grad_enabled():
         for tensor in tensors:
             if tensor.requires_grad:
                 return True
@@ -88,6 +89,30 @@ def in_memory(tensors: Sequence[Tensor]) -> bool:
         if type(tensor) not in PLAIN_TYPES or not tensor.is_cpu:
             return False
     return True
+
+
+def layout_of(tensors: Sequence[Tensor]) -> Layout | None:
+    """Return the layout of dense tensors that are `in_memory`, and None for anything else."""
+    try:
+        return _layout(is_grad_enabled(), *map(_traits_of, tensors)) if is_unwatched() else None
+    except (AttributeError, TypeError):
+        return None  # One is no tensor, or has symbolic sizes.
+
+
+def plain_layout(tensors: Sequence[Tensor]) -> Layout | None:
+    """Do as `layout_of` inside an operator, below whatever watches."""
+    return _layout(False, *map(_traits_of, tensors))
+
+
+@lru_cache(maxsize=1024)
+def _layout(may_record: bool, *traits: tuple[Any, ...]) -> Layout | None:
+    kinds, on_cpu, storages, shapes, precisions, wanted = zip(*traits, strict=True)
+    if not ({*kinds} <= {*PLAIN_TYPES} and all(on_cpu) and {*storages} == {torch.strided}):
+        return None
+    dtypes = tuple(DTYPES.get(precision, FLOAT64) for precision in precisions)
+    is_plain = len({*precisions}) == 1 and precisions[0] in DTYPES
+    recorded = (*compress(count(), wanted),) if may_record else ()
+    return Layout((*map(tuple, shapes),), dtypes, is_plain, recorded)
 
 
 def have_storage(cotangents: Sequence[Tensor]) -> bool:
@@ -140,7 +165,6 @@ def empty_like(model: Tensor) -> Tensor:
     return from_numpy(empty(model.shape, DTYPES[model.dtype]))
 
 
-@cache
 def _openmp() -> int:
     """Return the address of the function that starts PyTorch's team, or 0 to leave it alone."""
     status = Path("/proc/self/stat")
@@ -153,75 +177,62 @@ def _openmp() -> int:
     return 0 if start is None else ctypes.cast(start, ctypes.c_void_p).value or 0
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_openmp.cache_clear)
+# After a fork, the new copy of the extension knows of no team.
+extension.use_tensors(Tensor, _export)
+extension.go.use_team(_openmp(), torch.get_num_threads)
+# Returns function(*args), whose calls of Go use PyTorch's threads, as those with tensors always do.
+on_torch_threads = extension.go.with_team
 
 
-def on_torch_threads(function: Callable[..., T], *args: object) -> T:
-    """Return function(*args), whose calls of Go take tensors and use PyTorch's OpenMP threads."""
-    return extension.go.with_team(_openmp(), torch.get_num_threads(), _export, function, args)
-
-
-def value(program: Program, packed: Array, arrays: Sequence[Tensor]) -> Tensor:
-    """Return a program's output for tensors in memory, and record nothing.
-
-    A small call takes the time of its lines of Python, so a formula's tensors go straight to Go,
-    here and in `gradients`, and what follows from their shapes is looked up.
-    """
-    dtype = DTYPES[arrays[0].dtype]
-    if type(program) is not Program or program.output["axes"] == FIXED:
-        output = on_torch_threads(program.evaluate, packed, views_of(arrays))
-        return from_numpy(output.astype(dtype, copy=False))
-    seen, shape = program.derived.get("last shapes", (None, ()))
-    if (shapes := [*map(_shape_of, arrays)]) != seen:
-        program.derived["last shapes"] = _, shape = shapes, program.output_shape(shapes)
-    output = empty(shape, dtype)
-    on_torch_threads(extension.go.send, program.request, packed, *arrays, output)
-    return from_numpy(output)
+@lru_cache(maxsize=256)
+def _gradient(
+    program: Program, live: tuple[int, ...], layout: Layout, wanted: Mask
+) -> tuple[bytes, list[Callable[[], Array]]]:
+    """Return the request for a formula's gradients, and what allocates each."""
+    of_params, of_arrays = compress(live, wanted), compress(count(), wanted[len(live) :])
+    # PyTorch rounds a gradient to a half precision itself.
+    outputs = starmap(allocator, compress(zip(layout.shapes, layout.dtypes, strict=True), wanted))
+    return program.gradient((*of_params,), (*of_arrays,)).request, [*outputs]
 
 
 def gradients(
     program: Program,
     params: Parameters,
     packed: Array,
-    operands: Sequence[Tensor],
+    arrays: Sequence[Tensor],
+    layout: Layout,
     wanted: Mask,
-) -> list[Tensor | None]:
-    """Return the wanted inputs' gradients. The cotangent comes last."""
-    arrays = operands[len(params.live) :]
+) -> Iterator[Tensor]:
+    """Return the wanted inputs' gradients. The cotangent is the last of the arrays."""
     if type(program) is not Program:
         *views, seed = views_of(arrays)
         _, found = on_torch_threads(
             program.backward, packed, views, seed, *params.positions(wanted)
         )
-        return placed(map(from_numpy, found), wanted)
-    if (plan := program.derived.get(key := ("backward", params.live, *wanted))) is None:
-        gradient, places = program.gradient(*params.positions(wanted)), [*compress(count(), wanted)]
-        cuts = [*zip(places, gradient.cuts, strict=False)]
-        plan = program.derived[key] = gradient.request, cuts, places[len(cuts) :]
-    request, cuts, of_arrays = plan
+        return map(from_numpy, found)
+    request, allocators = _gradient(program, params.live, layout, wanted)
     if program.output["axes"] == FIXED:
         packed, arrays = np.append(packed, arrays[-1].tolist()), arrays[:-1]
-    result: list[Tensor | None] = [None] * len(wanted)
-    outputs = [empty((cuts[-1][1].stop,), FLOAT64)] if cuts else []
-    for k in of_arrays:
-        outputs.append(empty(operands[k].shape, DTYPES[operands[k].dtype]))
-        result[k] = from_numpy(outputs[-1])
-    on_torch_threads(extension.go.send, request, packed, *arrays, *outputs)
-    for k, cut in cuts:
-        tensor = operands[k]
-        dtype = DTYPES.get(tensor.dtype, FLOAT64)
-        result[k] = from_numpy(outputs[0][cut].reshape(tensor.shape).astype(dtype))
-    return result
+    extension.go.send(request, packed, *arrays, *(outputs := [*map(call, allocators)]))
+    return map(from_numpy, outputs)
 
 
 def total(
-    program: LossProgram, packed: Array, wanted: Mask, views: Sequence[Array]
+    program: LossProgram, packed: Array, layout: Layout, arrays: Sequence[Tensor]
 ) -> tuple[Tensor, Gradients]:
-    """Return a loss that is one number, and from the same call the wanted arrays' gradients."""
-    positions = (*compress(count(), wanted),)
-    number, found = on_torch_threads(program.with_gradients, packed, views, positions)
-    return from_numpy(number), placed(map(from_numpy, found), wanted)
+    """Return a loss that is one number, and from the same call the recorded arrays' gradients."""
+    outputs: list[Tensor] = [number := _empty((), layout.dtypes[0])]
+    gradients: list[Tensor | None] = [None] * len(arrays)
+    for k in layout.recorded:
+        # A gradient has its dimensions in the same order in memory as its array.
+        is_large = math.prod(layout.shapes[k]) >= FEW_ENTRIES and arrays[k].is_contiguous()
+        if is_large:
+            gradients[k] = from_numpy(empty(layout.shapes[k], layout.dtypes[k]))
+        else:
+            gradients[k] = torch.empty_like(arrays[k])
+        outputs.append(gradients[k])
+    program.variant(layout.recorded, False).run(packed, *arrays, *outputs)
+    return from_numpy(number), gradients
 
 
 class NativeCall:
@@ -263,7 +274,7 @@ class _Native(torch.autograd.Function):
     @staticmethod
     def backward(ctx: FunctionCtx, *cotangents: Tensor) -> Gradients:
         wanted = ctx.needs_input_grad[1:]
-        higher = torch.is_grad_enabled() and not ctx.call.is_differentiable
+        higher = is_grad_enabled() and not ctx.call.is_differentiable
         if not higher and (gradients := ctx.call.vjp(ctx, cotangents, wanted)) is not None:
             return None, *gradients
         with torch.enable_grad():
@@ -285,20 +296,32 @@ class _Native(torch.autograd.Function):
 class Evaluation(NativeCall):
     """A program on tensors in memory. `replay` is the adapter's."""
 
+    __slots__ = ("_replay", "layout", "packed", "params", "program")
+
     def __init__(
-        self, program: Program, params: Parameters, packed: Array, replay: Callable[..., Tensor]
+        self,
+        program: Program,
+        params: Parameters,
+        packed: Array,
+        layout: Layout,
+        replay: Callable[..., Tensor],
     ) -> None:
         self.program, self.params, self.packed = program, params, packed
-        self.replayed = partial(replay, program, params)
+        self.layout, self._replay = layout, replay
 
     def forward(self, inputs: Sequence[Tensor]) -> Tensor:
-        return value(self.program, self.packed, inputs[len(self.params.live) :])
+        arrays = inputs[len(self.params.live) :]
+        return from_numpy(self.program.evaluate(self.packed, arrays, self.layout.dtypes[-1]))
 
     def vjp(self, ctx: FunctionCtx, cotangents: Sequence[Tensor], wanted: Mask) -> Gradients | None:
         if not (in_memory(cotangents) and have_storage(cotangents)):
             return None
-        operands = ctx.saved_tensors + cotangents
-        return gradients(self.program, self.params, self.packed, operands, wanted)
+        arrays = ctx.saved_tensors[len(self.params.live) :] + cotangents
+        found = gradients(self.program, self.params, self.packed, arrays, self.layout, wanted)
+        return placed(found, wanted)
+
+    def replay(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        return [self._replay(self.program, self.params, inputs)]
 
 
 class Total(NativeCall):

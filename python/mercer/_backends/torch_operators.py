@@ -12,7 +12,14 @@ from torch.autograd.function import FunctionCtx
 from mercer._backends import torch_cuda, torch_native
 from mercer._backends.call import Call, Parameters
 from mercer._backends.rule import Mask, chosen, placed
-from mercer._backends.torch_native import Gradients, NativeCall, is_compiling, is_transforming
+from mercer._backends.torch_native import (
+    DTYPES,
+    Gradients,
+    NativeCall,
+    is_compiling,
+    is_transforming,
+    plain_layout,
+)
 from mercer._imports import private
 from mercer._runtime.loss_program import LossProgram
 from mercer._runtime.program import Program
@@ -63,7 +70,8 @@ def _value(name: str, inputs: list[Tensor]) -> Tensor:
     program, params = _calls[name]
     if torch_cuda.device_of(inputs[-1]):
         return torch_cuda.value(program, params, inputs)
-    return torch_native.value(program, params.filled(inputs), inputs[len(params.live) :])
+    arrays, dtype = inputs[len(params.live) :], DTYPES[inputs[-1].dtype]
+    return torch.from_numpy(program.evaluate(params.filled(inputs), arrays, dtype))
 
 
 def _fake_value(name: str, inputs: list[Tensor]) -> Tensor:
@@ -79,7 +87,8 @@ def _gradients(name: str, inputs: list[Tensor], seed: Tensor, wanted: list[bool]
         # Results may not share memory, as these parameters' gradients do.
         found[:count] = [g if g is None else g.clone() for g in found[:count]]
     else:
-        found = torch_native.gradients(program, params, params.filled(inputs), operands, wanted)
+        known = params.filled(inputs), operands[count:], plain_layout(inputs), (*wanted,)
+        found = placed(torch_native.gradients(program, params, *known), wanted)
     return [
         (gradient if gradient.dtype is tensor.dtype else gradient.to(tensor.dtype)).contiguous()
         for gradient, tensor in zip(found, inputs, strict=True)

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 # Without an `elwise` of its own, a kernel gives the diagonals of blocks of this size.
 _DIAGONAL_BLOCK = 128
+# NumPy's attributes are slow to look up.
+_ndarray = np.ndarray
 
 
 class Exact:
@@ -76,7 +78,7 @@ def answer_weighted(target: Target, call: Call, arrays: Sequence[Array], rank: i
 
 def _function_of(target: Callable[..., object], call: Call, rank: int) -> Callable[..., Tensor]:
     if call["method"] == "points":
-        return partial(_map_points, target, rank)
+        return partial(map_points, target, rank)
     return partial(_kernel_entries, target, call["method"], rank)
 
 
@@ -107,7 +109,7 @@ def _like(result: Any, target: object, model: Tensor, *others: Tensor) -> Tensor
 
 def _lent(points: Tensor, rank: int) -> Tensor:
     """Return points for a user's code, which may write to them, in the rank that they had."""
-    if type(points) is np.ndarray:
+    if type(points) is _ndarray:
         points = points.copy()
     if rank < 2 and len(points.shape) == 2 and points.shape[1] == 1:
         return points[:, 0]
@@ -125,13 +127,17 @@ def _as_rows(result: Tensor, dimensions: int, rows: int, target: object) -> Tens
     return result
 
 
-def _map_points(target: Callable[[Tensor], Any], rank: int, x: Tensor) -> Tensor:
-    result = target(_lent(x, rank if isinstance(target, Node) else 2))
-    if type(result) is type(x) is np.ndarray and result.dtype.kind == "f":
+def map_points(target: Callable[[Tensor], Any], rank: int, x: Tensor) -> Tensor:
+    """Return a user's function of some points, with a row for each and in their precision."""
+    result = target(_lent(x, rank if rank < 2 and isinstance(target, Node) else 2))
+    if type(result) is type(x) is _ndarray and result.dtype.kind == "f":
         # A function may hand out memory that it uses again, unless nothing else refers to that.
         alone = object()
         is_shared = not result.flags.owndata or sys.getrefcount(result) > sys.getrefcount(alone)
-        result = result.astype(x.dtype, copy=is_shared)
+        if is_shared or result.dtype is not x.dtype:
+            result = result.astype(x.dtype)
+        if (shape := result.shape)[:-1] == x.shape[:-1] and shape[-1]:
+            return result
     elif not (is_tensor(result) and framework_of(x).needs_no_conversion((x, result))):
         if not is_tensor(result := joined(dense(result), "a function's result")):
             result = as_real(result, f"the result of {name_of(target)}").copy()

@@ -108,7 +108,7 @@ class Expression(Node):
         """Become a node of this class's kind."""
         for kid in kids:
             expect(kid, self._is_mean, "an operand")
-        args, tokens = split(arguments)
+        args, tokens = split(arguments) if arguments else ((), "")
         view = view_of(self._kind, self._is_mean, kids, tokens)
         if self._is_custom:
             self._inherited = make(view, kids, args)

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from mercer._arrays import as_real, is_lazy
 from mercer._backends import Framework, framework_of, is_tensor
+from mercer._backends.call import Layout
 from mercer._frames import check_column_order, check_columns, check_row_order, is_labelled
 from mercer._integers import InexactError
+from mercer._kernels.lowering import Request
 from mercer._kernels.node import Node
 from mercer._kernels.stack import joined
 from mercer._typing import ArrayLike, DType, Shape, Tensor
@@ -41,6 +44,24 @@ def check_labels(expression: Node, job: str, named: Mapping[str, object]) -> Non
         for argument in node._args:
             check_columns(x, "x", trained := getattr(argument, "trained_columns", ()))
             check_columns(y, "y", trained)
+
+
+def plain_request(job: str, same: bool, x: Shape, y: Shape, v: Shape = ()) -> Request | None:
+    """Return the request for arrays of these shapes, if they fit with nothing to broadcast."""
+    if len(x) < 2 or len(x) != len(y) or not (x[-1] and y[-1]) or (len(x) > 2 and x[:-2] != y[:-2]):
+        return None
+    if (job == "elwise" and x[-2] != y[-2]) or (
+        job == "matvec" and not (v[:-1] == y[:-1] and v[-1])
+    ):
+        return None
+    # A compiler's symbolic widths become plain numbers.
+    return job, int(x[-1]), int(y[-1]), same, int(v[-1]) if v else 0
+
+
+@lru_cache(maxsize=1024)
+def request_for(job: str, same: bool, layout: Layout) -> Request | None:
+    """Return `plain_request` for x, y and any v, unless they need converting."""
+    return plain_request(job, same, *layout.shapes) if layout.is_plain else None
 
 
 def converted(

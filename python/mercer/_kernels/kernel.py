@@ -103,7 +103,7 @@ class Kernel(Expression):
         tree = self._cached_tree or (None if self._is_custom else self._tree)
         if type(x) is _ndarray is type(y) and tree:
             key = job, y is x, x.shape, x.dtype, y.shape, y.dtype
-            output = (tree.prepared.get(key) or direct.prepare(tree, key))(x, y, None)
+            output = (tree.prepared.get(key) or direct.prepare(tree, key))(x, y)
         elif type(x) is type(y) and is_tensor(x) and tree:
             output = direct.on_tensors(tree, job, x, y)
         elif not (_is_array(x) and _is_array(y)):

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Hashable
+from itertools import accumulate, chain
 from typing import Any, TypedDict
 
 import numpy as np
 
-from mercer._backends import Parameters
+from mercer._backends import Parameters, framework_of, framework_of_types, is_tensor
 from mercer._kernels.node import Listing, Node
 from mercer._kernels.params import Pinned
 from mercer._kernels.stack import Stack
@@ -25,7 +26,6 @@ Request = tuple[Any, ...]
 
 # A bound on the cached rounds' text, in characters.
 _MOST_TEXT = 1 << 20
-_PLAIN = {float, int, np.ndarray}
 
 
 class Call(TypedDict):
@@ -35,6 +35,7 @@ class Call(TypedDict):
     method: str
     partials: list[dict[str, int]]
     swapped: bool
+    exact: bool
 
 
 class Step:
@@ -46,7 +47,13 @@ class Step:
         self.like: list[int] = encoded.get("like", [])
         self.complaint: str = encoded.get("complaint", "")
         self.call: Call | None = encoded.get("call")
-        if not self.call:
+        # Whether this just applies a user's function to points.
+        self.maps_points = False
+        if call := self.call:
+            self.maps_points = call["method"] == "points" and not (
+                call["partials"] or call["exact"]
+            )
+        else:
             self.program = Program(encoded["program"])
 
     def complain(self, offences: Array | None) -> None:
@@ -99,11 +106,13 @@ class Round:
 class _Shape:
     """What all expressions share that differ only in their values."""
 
-    def __init__(self, listing: Listing, places: dict[int, int]) -> None:
-        # Where `Tree` reaches each line of the listing.
-        self.order = [places[id(node)] for node in listing.nodes]
+    def __init__(self, listing: Listing, reached: list[Node]) -> None:
+        distinct = {id(node): len(node._args) for node in reached}
+        starts = dict(zip(distinct, accumulate(distinct.values(), initial=0), strict=False))
+        # Where `Tree` has the first argument of each line of the listing, and each slot.
+        self.starts = [starts[id(node)] for node in listing.nodes]
+        self.slots = [self.starts[s["node"]] + s["arg"] for s in listing.ask("slots") or ()]
         self.listing = listing.text
-        self.slots = [(self.order[s["node"]], s["arg"]) for s in listing.ask("slots") or ()]
         self.has_posterior = any(node._is_posterior for node in listing.nodes)
         self.first_rounds: dict[Request, Round] = {}
 
@@ -126,39 +135,42 @@ _cache = _Cache()
 class Tree:
     """An expression's arguments, beside the rounds for its shape."""
 
+    _has_stacks = False
+
     def __init__(self, root: Node) -> None:
         # Breadth first is the quickest order that tells shapes apart.
         reached: list[Node] = [root]
-        first: dict[int, int] = {}
+        places: dict[int, int] = {}
         parts: list[str | int] = []
-        args: list[tuple[Any, ...]] = []
-        for k, node in enumerate(reached):
-            args.append(node._args)
-            if (place := first.setdefault(id(node), k)) == k:
+        args: list[Any] = []
+        for node in reached:
+            if (identity := id(node)) in places:
+                parts.append(places[identity])
+            else:
+                places[identity] = len(parts)
                 parts.append(node._view.partition("|")[0])
                 reached += node._kids
-            else:
-                parts.append(place)
-        if (shape := _cache.get(key := tuple(parts))) is None:
-            shape = _Shape(Listing(root), first)
+                args += node._args
+        if (shape := _cache.get(key := (*parts,))) is None:
+            shape = _Shape(Listing(root), reached)
             _cache.count(shape.listing)
             _cache[key] = shape
         self.shape, self._args = shape, args
-        self.values: list[Any] = []
-        self.tensors: list[Tensor] = []
-        self._has_stacks = False
-        for place, k in shape.slots:
-            if (kind := type(value := args[place][k])) is Pinned:
-                value = value.value
-            elif kind is Stack:
-                self.tensors += value.tensors
-                self._has_stacks = True
-            elif kind not in _PLAIN:
-                self.tensors.append(value)
-            self.values.append(value)
+        self.values = values = [*map(args.__getitem__, shape.slots)]
+        # The framework of the tensors among the values.
+        self.framework = framework_of_types(*(kinds := (*map(type, values),)))
+        if Pinned in kinds or Stack in kinds:
+            self.values = [value.value if type(value) is Pinned else value for value in values]
+            self._has_stacks, self.framework = Stack in kinds, framework_of(*self.tensors)
         self._parameters: dict[Step, Parameters] = {}
         # What other modules have prepared for this expression.
         self.prepared: dict[Hashable, Any] = {}
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        """The tensors among the values."""
+        groups = (value.tensors if type(value) is Stack else [value] for value in self.values)
+        return [*filter(is_tensor, chain.from_iterable(groups))]
 
     def first_round(self, request: Request) -> Round:
         """Return the round with which an evaluation starts."""
@@ -170,12 +182,12 @@ class Tree:
 
     def target(self, call: Call) -> Any:
         """Return the function or kernel that a step calls."""
-        return self._args[self.shape.order[call["slot"]["node"]]][call["slot"]["arg"]]
+        return self._args[self.shape.starts[call["slot"]["node"]] + call["slot"]["arg"]]
 
     def parameters(self, step: Step) -> Parameters:
         """Return the current parameters of a step's program."""
         if (found := self._parameters.get(step)) is None:
-            values = map(self.values.__getitem__, step.slots)
+            values = [*map(self.values.__getitem__, step.slots)]
             if self._has_stacks:
                 joined = [v.joined() if type(v) is Stack else v for v in values]
                 return Parameters(joined, step.program.widths)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Any, ClassVar
 
 from mercer._kernels.tokens import Argument, value_of
@@ -20,7 +21,9 @@ CLASSES: dict[str, type[Node]] = {}
 # Go's answers to requests below this length are kept, by the requests' lines. A training loop
 # builds its kernel from the same parts at every step.
 _SHORT, _MOST_ANSWERS = 2000, 256
-_answers: dict[tuple[str, ...], str] = {}
+# With each is the class of its node, if it is the view of one.
+_answers: dict[tuple[str, ...], tuple[type[Node] | None, str]] = {}
+_view_of, _new = attrgetter("_view"), object.__new__
 
 
 class Node:
@@ -96,9 +99,10 @@ class Listing:
         return json.loads(self.operate(question, "", ""))
 
 
-def _send(lines: tuple[str, ...]) -> str:
+def _send(lines: tuple[str, ...]) -> tuple[type[Node] | None, str]:
     """Return Go's answer to a request that is not in `_answers`, and keep it there."""
-    answer: str = extension.go.send(request := "\n".join(lines))
+    text: str = extension.go.send(request := "\n".join(lines))
+    answer = CLASSES.get(text[: text.find(" ") + 2]), text
     if len(_answers) >= _MOST_ANSWERS:
         _answers.clear()
     if len(request) < _SHORT:
@@ -108,10 +112,8 @@ def _send(lines: tuple[str, ...]) -> str:
 
 def _answer(operation: str, operands: tuple[Node, ...], tokens: str) -> tuple[str, Sequence[Node]]:
     """Return Go's answer, and all the nodes if it needed more than the operands' views."""
-    lines: tuple[str, ...] = "expression.operate", operation, tokens
-    for node in operands:
-        lines += (node._view,)
-    if (answer := _answers.get(lines) or _send(lines)) != "?":
+    lines = "expression.operate", operation, tokens, *map(_view_of, operands)
+    if (answer := (_answers.get(lines) or _send(lines))[1]) != "?":
         return answer, ()
     listing = Listing(*operands)
     return listing.operate(operation, tokens, listing.classes()), listing.nodes
@@ -124,8 +126,14 @@ def ask(question: str, *operands: Node) -> Any:
 
 def operate(operation: str, operands: tuple[Node, ...], *arguments: Argument) -> Any:
     """Return the result of an operation, which Go simplifies."""
-    args, tokens = split(arguments)
-    answer, listed = _answer(operation, operands, tokens)
+    args, tokens = split(arguments) if arguments else ((), "")
+    lines = "expression.operate", operation, tokens, *map(_view_of, operands)
+    kind, answer = _answers.get(lines) or _send(lines)
+    if kind:
+        node = _new(kind)
+        node._view, node._kids, node._args = answer, operands, args
+        return node
+    answer, listed = _answer(operation, operands, tokens) if answer == "?" else (answer, ())
     if answer[0] != "+":
         return make(answer, operands, args)
     held = listed or [part for node in operands for part in (node, *node._kids)]
@@ -163,4 +171,4 @@ def view_of(kind: str, mean: bool, kids: Sequence[Node], tokens: str) -> str:
     if kids:
         return _answer(f"new {kind}", tuple(kids), tokens)[0]
     lines = "expression.leaf", f"{kind} {'M' if mean else 'K'} {tokens}"
-    return _answers.get(lines) or _send(lines)
+    return (_answers.get(lines) or _send(lines))[1]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from mercer import matrix
 from mercer._backends import NUMPY, framework_of, framework_of_type
 from mercer._kernels import calls, inputs, memo
 from mercer._kernels.lowering import PROBE, Round, Step, V, X, Y
-from mercer._typing import DType, Tensor
+from mercer._typing import DType, Shape, Tensor
 
 if TYPE_CHECKING:
     from mercer._kernels.expression import Expression
@@ -23,6 +24,8 @@ _WITHOUT_STRUCTURE = {"matrix": "dense", "matvec": "dense matvec"}
 class Run:
     """One evaluation of an expression. `options` are further fields of Go's request."""
 
+    dtype: DType
+    shapes: Sequence[Shape]
     # The inputs' dtype, if it is a half precision.
     half: DType | None = None
     batch: tuple[int, ...] = ()
@@ -33,19 +36,35 @@ class Run:
     ) -> None:
         self.tree = tree = expression._cached_tree or expression._tree
         self.job, self.same = job, y is None or y is x
+        self.framework = framework_of_type(x.__class__)
+        arrays = (x, x if y is None else y) if v is None else (x, x if y is None else y, v)
+        layout = self.framework.layout(arrays)
+        if layout and not options and (request := inputs.request_for(job, self.same, layout)):
+            self.request, self.dtype, self.shapes = request, x.dtype, layout.shapes
+            shape = layout.shapes[0]
+            self.batch, self.rank, self.count = shape[:-2], len(shape), shape[-2]
+            # The first registers. Without a v or a probe, nothing reads theirs.
+            self.given: list[Tensor] = [x, arrays[1], arrays[-1], x]
+        else:
+            self._convert(expression, x, y, v, options)
+        # Inputs stay with their framework until they meet a tensor of another.
+        self.is_mixed = tree.framework is not NUMPY and tree.framework is not self.framework
+
+    def _convert(
+        self, expression: Expression, x: Any, y: Any, v: Any, options: dict[str, object]
+    ) -> None:
+        """Take inputs that need converting, reshaping, broadcasting or refusing."""
+        job, framework = self.job, self.framework
         names, arrays = ("x", [x]) if self.same else ("xy", [x, y])
         if v is not None:
             names, arrays = names + "v", [*arrays, v]
-        framework = framework_of_type(type(x))  # type: ignore[arg-type]
         if framework.needs_no_conversion(arrays):
-            self.dtype: DType = x.dtype
+            self.dtype = x.dtype
         else:
             named = dict(zip(names, arrays, strict=True))
             framework, arrays, self.dtype = inputs.converted(expression, job, named)
             self.half = None if framework is NUMPY or arrays[0].dtype == self.dtype else self.dtype
         self.framework = framework
-        # Inputs stay with their framework until they meet a tensor of another.
-        self.is_mixed = bool(tree.tensors) and framework_of(*tree.tensors) is not framework
 
         self.shapes = shapes = [array.shape for array in arrays]
         for shape in shapes:
@@ -61,8 +80,7 @@ class Run:
         last = 0 if self.same else 1
         xs, ys = shapes[0], shapes[last]
         self.rank = max(len(self.shapes[0]), len(self.shapes[last]))
-        # The first registers. Without a v or a probe, nothing reads theirs.
-        self.given: list[Tensor] = [arrays[0], arrays[last], arrays[-1], arrays[0]]
+        self.given = [arrays[0], arrays[last], arrays[-1], arrays[0]]
         if job == "elwise":
             self.count = inputs.paired_rows(xs, ys)
         elif v is not None and inputs.differ(count := shapes[-1][-2], ys[-2]):
@@ -100,7 +118,6 @@ class Run:
         """Append the result of every step to `registers`, and return the last round."""
         self.table = memo.current()
         while True:
-            first = len(registers)
             for step in now.steps:
                 if PROBE in step.inputs:
                     shape = (*(self.batch if "constant" in now.structure else ()), 1, 1)
@@ -110,13 +127,20 @@ class Run:
                 return now
             widths = tuple([int(registers[k].shape[-1]) for k in now.report])
             if (following := now.next.get(widths)) is None:
+                first = len(registers) - len(now.steps)
                 made = filter(None, (now.steps[k - first].call for k in now.report))
                 following = now.ask_next(widths, [calls.name_of(self.tree.target(c)) for c in made])
             now = following
 
     def answer(self, step: Step, registers: list[Tensor]) -> Tensor:
         """Return the result of one step."""
-        framework, arrays = self.framework, [registers[k] for k in step.inputs]
+        if step.maps_points and self.half is None:
+            x, target = registers[step.inputs[0]], self.tree.target(step.call)
+            output = memo.using(None, calls.map_points, target, self.rank, x)
+            if type(output) is not type(x):
+                self.is_mixed |= framework_of(output) is not self.framework
+            return output
+        framework, arrays = self.framework, [*map(registers.__getitem__, step.inputs)]
         if step.call:
             if self.is_mixed and framework_of(arrays[0]) is not framework_of(arrays[-1]):
                 arrays = inputs.together(arrays)[1]
@@ -131,8 +155,12 @@ class Run:
         params = self.tree.parameters(step)
         if self.is_mixed:
             framework, arrays = inputs.together(arrays, params.tensors)
-        if step.complaint and not params.live and (views := framework.views(arrays)):
-            framework, arrays = NUMPY, [*views]  # A check has no gradient to record.
+        if step.complaint and not params.live and (layout := framework.layout(arrays)):
+            # A check has no gradient to record.
+            step.complain(
+                offences := step.program.evaluate(params.packed, arrays, layout.dtypes[0])
+            )
+            return offences
         output = framework.evaluate(step.program, params, arrays)
         if step.complaint:
             step.complain(framework.visible(output))

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial, reduce
 from itertools import combinations
-from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +23,6 @@ from mercer._runtime.replay import BLOCK_ENTRIES
 from mercer._typing import ArrayLike, Tensor
 
 _SAMPLED = ("sampled_kl", "generalized_js")
-_shape_of = attrgetter("shape")
 
 #: The names of each family's arguments, as in core/internal/family.
 ARGUMENTS: dict[str, tuple[str, ...]] = {
@@ -76,11 +74,12 @@ class Measure(NamedTuple):
             arrays, mask = [np.array(numbers.pop(0))], 1
 
         framework = framework_of_type(arrays[0].__class__)
-        if type(key) is ndarray and not replayed and (views := framework.views(arrays)):
-            program = _loss_program(self, mask, reduction, samples, *map(_shape_of, views))
+        layout = framework.layout(arrays)
+        if layout and layout.is_plain and type(key) is ndarray and not replayed:
+            program = _loss_program(self, mask, reduction, samples, *layout.shapes)
             numbers += (alpha, program.weight, *key.tolist(), samples)
-            return framework.evaluate_views(
-                program, fromiter(numbers, FLOAT64, len(numbers)), arrays, views
+            return framework.evaluate_plain(
+                program, fromiter(numbers, FLOAT64, len(numbers)), arrays, layout
             )
 
         named = dict(zip(_names(self, mask), arrays, strict=True))

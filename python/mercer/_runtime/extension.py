@@ -12,7 +12,7 @@ import os
 import shutil
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -28,6 +28,8 @@ go: Any = _core
 
 # How many forks lie behind this process.
 _forks = 0
+# What `use_tensors` was given.
+_tensors: tuple[type, Callable[..., object]] | None = None
 
 
 def ask(tag: str, body: object, *arrays: object) -> Any:
@@ -39,6 +41,12 @@ def prepare(tag: str, body: object) -> bytes:
     """Return a request for `go.send` that Go decodes only once, however often it comes."""
     text = json.dumps(body).encode()
     return f"{tag} {hashlib.blake2b(text, digest_size=16).hexdigest()}\n".encode() + text
+
+
+def use_tensors(kind: type, export: Callable[..., object]) -> None:
+    """Let `go.send` take PyTorch's tensors. `export` returns the DLPack capsule of one."""
+    global _tensors
+    go.use_tensors(*(_tensors := (kind, export)))
 
 
 def get_num_threads() -> int:
@@ -110,6 +118,8 @@ class _AfterFork:
                     copy = _load_copy()
                     copy.SetNumThreads(_threads)
                 copy.set_main_thread(threading.main_thread().ident)
+                if _tensors:
+                    copy.use_tensors(*_tensors)
                 go = copy
         return getattr(go, name)
 

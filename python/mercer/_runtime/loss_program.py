@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mercer._arrays import FLOAT64
 from mercer._cached import cached_property
 from mercer._runtime import extension
 from mercer._runtime.program import PAIRS, Program, empty
@@ -63,8 +64,10 @@ class LossProgram(Program):
     def output_shape(self, shapes: Sequence[Sequence[int]]) -> tuple[int, ...]:
         return self.shape
 
-    def evaluate(self, params: Array, arrays: Sequence[Array]) -> Array:
-        value = (empty if self.shape else _empty_number)(self.shape, arrays[0].dtype)
+    def evaluate(
+        self, params: Array, arrays: Sequence[Tensor], dtype: np.dtype[Any] = FLOAT64
+    ) -> Array:
+        value = (empty if self.shape else _empty_number)(self.shape, dtype)
         self.run(params, *arrays, value)
         return value
 

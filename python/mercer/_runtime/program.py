@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache, partial
 from itertools import accumulate, pairwise, starmap
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
+from mercer._arrays import FLOAT64
 from mercer._cached import cached_property
 from mercer._runtime import buffers, extension
-from mercer._typing import Array
+from mercer._typing import Array, Tensor
 
 Node = dict[str, Any]
 
@@ -23,6 +25,7 @@ NO_PARAMS: Array = np.empty(0)
 
 # NumPy's attributes are slow to look up, since the module has a `__getattr__`.
 _empty = np.empty
+_shape_of = attrgetter("shape")
 
 # Below this size, NumPy's own allocation is the quickest.
 FEW_ENTRIES = 1 << 15
@@ -42,6 +45,11 @@ def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
             f"and this machine has {_MEMORY_LIMIT / 1e9:.3g} GB"
         )
     return buffers.allocate(count, dtype).reshape(shape)
+
+
+def allocator(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], Array]:
+    """Return `empty` for one shape and dtype, in its quickest form."""
+    return partial(_empty if math.prod(shape) < FEW_ENTRIES else empty, shape, dtype)
 
 
 class Program:
@@ -122,11 +130,12 @@ class Program:
         others = max((shapes[k][-2] for k, axes in self._axes if axes == COLS), default=1)
         return math.prod(shapes[0]) * others
 
-    def evaluate(self, params: Array, arrays: Sequence[Array]) -> Array:
-        """Return the one output. It is float64 if it is fixed, or else like the arrays."""
-        shape = self.output_shape([array.shape for array in arrays])
-        output = empty(shape, NO_PARAMS.dtype if len(shape) == 1 else arrays[0].dtype)
-        self.run(params, *arrays, output)
+    def evaluate(
+        self, params: Array, arrays: Sequence[Tensor], dtype: np.dtype[Any] = FLOAT64
+    ) -> Array:
+        """Return the one output, for arrays of a dtype. They may be PyTorch's."""
+        output = _output_allocator(self, dtype, *map(_shape_of, arrays))()
+        extension.go.send(self.request, params, *arrays, output)
         return output
 
     def backward(
@@ -147,6 +156,13 @@ class Program:
             arrays = [*arrays, cotangent]
         gradient.run(params, *arrays, *packed, *gradients)
         return [packed[0][cut] for cut in gradient.cuts], gradients
+
+
+@lru_cache(maxsize=256)
+def _output_allocator(
+    program: Program, dtype: np.dtype[Any], *shapes: Sequence[int]
+) -> Callable[[], Array]:
+    return allocator(program.output_shape(shapes), dtype)
 
 
 @cache
