@@ -61,7 +61,7 @@ func TestACompiledExpressionGivesItsValues(t *testing.T) {
 	ran := 0
 	algebratest.Each(200, 3, func(e algebratest.Example, random *rand.Rand) {
 		request := roundRequest{Request: lower.Request{Job: lower.Dense, X: 2, Y: 2}, Listing: listingOf(e.Node)}
-		round := fromJSON[lower.Round](fault.Must(send("expression.next_round\n" + toJSON(request))))
+		round := fromJSON[[]lower.Round](fault.Must(send("expression.next_round\n" + toJSON(request))))[0]
 		if round.Steps != nil {
 			return
 		}

@@ -290,7 +290,8 @@ class _Native(torch.autograd.Function):
             materialize_grads=True,
         )
         # In PyTorch 2.2, materialised zeros always require a gradient.
-        return None, *placed(gradients if higher else map(Tensor.detach, gradients), wanted)
+        plain = (g.detach() if g.requires_grad and not higher else g for g in gradients)
+        return None, *placed(plain, wanted)
 
 
 class Evaluation(NativeCall):
