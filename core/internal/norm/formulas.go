@@ -103,6 +103,9 @@ func (n Norm) ratio(sums, peaks []expr) (ratio, below expr) {
 			return sum
 		case n.extreme():
 			return sum.Abs()
+		case peaks[0] == nil:
+			// An unscaled sum is used only if it is positive, so its root needs no care at 0.
+			return raise(sum, 1/n.Ord)
 		}
 		return power(sum, 1/n.Ord)
 	}
@@ -117,9 +120,9 @@ func (n Norm) ratio(sums, peaks []expr) (ratio, below expr) {
 	return root(sums[0]).Div(denominator), below
 }
 
-// ifAccurate is then for an unscaled sum that is as accurate as a scaled one, and
-// otherwise 0. single is the precision of its terms.
-func (n Norm) ifAccurate(sum, then expr, single bool) expr {
+// accurateRange bounds the unscaled sums that are as accurate as scaled ones. single is
+// the precision of their terms.
+func (n Norm) accurateRange(single bool) (least, most float64) {
 	reach := 800.0
 	if single {
 		reach = 80
@@ -129,10 +132,10 @@ func (n Norm) ifAccurate(sum, then expr, single bool) expr {
 		reach = min(reach, 16*math.Abs(n.Ord))
 	}
 	const manyTerms = 24
-	g, least, most := sum.Graph(), math.Ldexp(1, -int(reach)), math.Ldexp(1, int(reach)+manyTerms)
+	least, most = math.Ldexp(1, -int(reach)), math.Ldexp(1, int(reach)+manyTerms)
 	// A sum of sizes does not underflow. But dividing by 0 would give NaN slopes to what weights leave out.
 	if n.Ord == 1 && !(n.Weighted && n.Relative) {
 		least = -1
 	}
-	return g.Const(least).IfLess(sum, sum.IfLess(g.Const(most), then, g.Const(0)), g.Const(0))
+	return least, most
 }

@@ -18,8 +18,8 @@ func (r *run[T, S]) partsInGradient() int {
 type partGradients[T simd.Float] [3][]T
 
 // writeGradients does so for some of the band's tiles. It returns how many elements
-// lie below their peaks, if a primitive counted them.
-func (w *worker[T, S]) writeGradients(t *task[S], from, to int) (below int) {
+// lie at their peaks, if a primitive counted them.
+func (w *worker[T, S]) writeGradients(t *task[S], from, to int) (atPeaks int) {
 	components := w.components()
 	for number := from; number < to; number++ {
 		w.seek(number, true)
@@ -32,13 +32,13 @@ func (w *worker[T, S]) writeGradients(t *task[S], from, to int) (below int) {
 		if w.wanted[ofW] {
 			first[components] = w.roomForGradient(ofW, 0)
 		}
-		if below += w.gradientsOfPart(0, &first); w.partsInGradient() == 2 {
+		if atPeaks += w.gradientsOfPart(0, &first); w.partsInGradient() == 2 {
 			for k := range first {
 				if first[k] != nil {
 					second[k] = w.scratch(w.area())
 				}
 			}
-			below += w.gradientsOfPart(1, &second)
+			atPeaks += w.gradientsOfPart(1, &second)
 		}
 		for k := range components {
 			if w.wanted[ofY] {
@@ -61,13 +61,15 @@ func (w *worker[T, S]) writeGradients(t *task[S], from, to int) (below int) {
 			w.deliver(t, ofW, 0, byW)
 		}
 	}
-	return below
+	return atPeaks
 }
 
-func (w *worker[T, S]) gradientsOfPart(part int, dst *partGradients[T]) (below int) {
+func (w *worker[T, S]) gradientsOfPart(part int, dst *partGradients[T]) (atPeaks int) {
 	s := w.strip
-	factors := w.byElement(s.factors[part])
-	switch {
+	if w.fused && !w.Weighted && !s.scaled && !(s.stored && part == 0) {
+		return w.gradientsByPrimitives(part, dst[0])
+	}
+	switch factors := w.byElement(s.factors[part]); {
 	case s.stored && part == 0:
 		slopes := w.load(ofGradX, 0)
 		for first, n := range w.periods {
@@ -76,18 +78,6 @@ func (w *worker[T, S]) gradientsOfPart(part int, dst *partGradients[T]) (below i
 	case w.Grid.rank() > 0:
 		w.stencil(w.scratch(len(dst[0])), dst[0], part)
 		w.Mul(dst[0], dst[0], factors)
-	case w.fused && !w.Weighted && !s.scaled:
-		peaks := factors
-		if w.extreme() {
-			peaks = w.byElement(s.units[part])
-		}
-		a, b := w.sides(part, 0)
-		for first, n := range w.periods {
-			count := w.NormSlopes(dst[0][first:][:n], a[first:], b[first:], factors[:min(n, len(factors))], peaks[:min(n, len(peaks))], w.order)
-			if w.extreme() {
-				below += int(count)
-			}
-		}
 	default:
 		w.operands = append(append(w.formulaInputs(writeGradients, part), factors), dst[:w.components()]...)
 		if w.wanted[ofW] {
@@ -97,7 +87,44 @@ func (w *worker[T, S]) gradientsOfPart(part int, dst *partGradients[T]) (below i
 			w.mapTile(writeGradients)
 		}
 	}
-	return below
+	return 0
+}
+
+// shortRow is the length below which rows are better joined, with a factor for each element.
+const shortRow = 32
+
+// gradientsByPrimitives writes a part's gradient, and returns how many elements lie at their peaks.
+func (w *worker[T, S]) gradientsByPrimitives(part int, dst []T) (atPeaks int) {
+	factors, peaks := w.strip.factors[part], w.strip.factors[part]
+	if w.extreme() {
+		peaks = w.strip.units[part]
+	}
+	var a, b []T
+	if part == 0 && w.members >= shortRow {
+		b = w.loadRow(ofY)
+		a = w.load(ofX, 0)
+	} else {
+		a, b = w.sides(part, 0)
+	}
+	count, members := 0.0, len(dst)/w.bandGroups
+	switch first := w.firstGroup; {
+	case w.bandGroups == 1 || w.dims[cols].reduced && w.members >= shortRow:
+		count = w.RowSlopes(dst, a, b, factors[first:], peaks[first:], members, w.order)
+	case w.width >= shortRow && w.joined == 1:
+		for at, area := 0, members*w.width; at < len(dst); at, first = at+area, first+w.width {
+			count += w.ColSlopes(dst[at:][:area], a[at:], b[at:], factors[first:], peaks[first:], w.width, w.order)
+		}
+	default:
+		if factors = w.byElement(factors); w.extreme() {
+			peaks = w.byElement(peaks)
+		} else {
+			peaks = factors
+		}
+		for at, n := range w.periods {
+			count += w.ColSlopes(dst[at:][:n], a[at:], b[at:], factors, peaks, n, w.order)
+		}
+	}
+	return int(count)
 }
 
 // roomFor returns where to compute the tile of an operand.

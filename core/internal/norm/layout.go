@@ -181,6 +181,16 @@ const (
 // tall reports whether the groups are columns, too long to be summed side by side with other planes.
 func (l *layout) tall() bool { return !l.dims[cols].reduced && l.members > deepestSum/2 }
 
+// ofRows reports whether each group is one row, which fills a vector at least.
+func (l *layout) ofRows() bool {
+	return l.dims[cols].reduced && l.dims[cols].size == l.members && l.members >= simd.PanelAlign
+}
+
+// repeatsRow reports whether those rows of an operand are all one in each tile.
+func (l *layout) repeatsRow(operand int) bool {
+	return l.ofRows() && l.dims[planes].strides[operand] == 0
+}
+
 // cut sizes the strips, and tiles of at most block elements.
 func (l *layout) cut(block int) {
 	c, r, p := &l.dims[cols], &l.dims[rows], &l.dims[planes]
@@ -188,8 +198,8 @@ func (l *layout) cut(block int) {
 	piece := max(l.groups*l.members/16, leastTask)
 	block = min(block, piece)
 	if c.step = block; !c.reduced && l.members < deepestSum {
-		// Tasks cannot share so few rows, so they need more strips.
-		c.step = min(block, max(4*longRow, c.size/16))
+		// Tasks cannot share so few rows, so they need more strips. The sums of those stay in the level-1 cache.
+		c.step = min(block, max(4*longRow, c.size/16), 2*mostInBand)
 	}
 	if c.step = min(c.size, schedule.RoundUp(schedule.CeilDiv(c.size, schedule.CeilDiv(c.size, c.step)), 64)); c.step < c.size {
 		block = c.step

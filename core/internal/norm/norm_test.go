@@ -257,6 +257,19 @@ func TestGridsThatTilesCutAnywhere(t *testing.T) {
 	}
 }
 
+// Rows and columns take other primitives once they fill vectors, and so does a target that is one row.
+func TestWideGroups(t *testing.T) {
+	rng := rand.New(rand.NewPCG(6, 0))
+	for trial := range 32 {
+		shape := []int{2 + rng.IntN(3), 2 + rng.IntN(14), []int{17, 40, 150, 300}[rng.IntN(4)]}
+		p := randomProblem(rng, shape, false)
+		target := [][]int{shape, {1, 1, shape[2]}}[rng.IntN(2)]
+		p.inputs[ofX], p.inputs[ofY] = randomArray(rng, shape, 2, 3), randomArray(rng, target, 0.5, 1)
+		p.Ord, p.Eps, p.Reduced = []float64{1, 2, 3, math.Inf(1)}[trial%4], 0.1, uint64(1+trial/4%2)
+		check[float32](t, rng, p, 2e-6)
+	}
+}
+
 func TestTiesShareTheGradientOfALongColumn(t *testing.T) {
 	const n = 50_000
 	x, gradient := make([]float32, 2*n), make([]float32, 2*n)

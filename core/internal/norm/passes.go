@@ -23,9 +23,9 @@ const (
 	writeGradients
 	writeGradientsByWeights
 
-	// finishValues takes the groups' sums and if scaled their peaks. It gives the losses, and 1
-	// where the sums are accurate. finishGradients also takes the losses' cotangents and their
-	// weight, and first gives the cotangent of each sum, times p and divided by its unit.
+	// finishValues takes the groups' sums and if scaled their peaks, and gives the losses.
+	// finishGradients also takes the losses' cotangents and their weight, and first gives
+	// the cotangent of each sum, times p and divided by its unit.
 	finishValues
 	finishGradients
 	jobs
@@ -36,8 +36,6 @@ type pass struct {
 	Norm
 	job    job
 	scaled bool
-	// single is the precision of the elements, where the sums may have another.
-	single bool
 }
 
 var passes programcache.Cache[pass]
@@ -51,8 +49,7 @@ func mapperOf[M, T, S simd.Float](known *mappers[M], r *run[T, S], j job, scaled
 		mapper = &known[j][1]
 	}
 	if *mapper == nil {
-		_, single := any(T(0)).(float32)
-		*mapper = tile.NewMapper[M](passes.Of(pass{r.Norm, j, scaled, single}))
+		*mapper = tile.NewMapper[M](passes.Of(pass{r.Norm, j, scaled}))
 	}
 	return *mapper
 }
@@ -133,11 +130,7 @@ func (p pass) overElements(in *inputList) []expr {
 
 func (p pass) overGroups(in *inputList) []expr {
 	sums, peaks := in.addIf(true, p.parts()), in.addIf(p.scaled, p.parts())
-	inRange := in.g.Const(1)
-	for _, sum := range sums {
-		inRange = p.ifAccurate(sum, inRange, p.single)
-	}
-	values := []expr{p.loss(sums, peaks), inRange}
+	values := []expr{p.loss(sums, peaks)}
 	if p.job == finishValues {
 		return values
 	}

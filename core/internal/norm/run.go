@@ -35,6 +35,9 @@ type run[T, S simd.Float] struct {
 	// order is that of the primitives which take this norm in one loop, if fused.
 	order simd.Order
 	fused bool
+	// Unscaled sums are accurate from leastSum up to mostSum.
+	leastSum [1]S
+	mostSum  float64
 
 	// weight multiplies each loss in the total.
 	weight           float64
@@ -58,8 +61,8 @@ type run[T, S simd.Float] struct {
 // task holds sums of its own, which are joined in order, so that no result depends on the threads.
 type task[S simd.Float] struct {
 	total float64
-	// below counts the elements that a pass found below their peaks.
-	below     int
+	// atPeaks counts the elements that a pass found at their peaks.
+	atPeaks   int
 	sums      [2][]S
 	gradients [inputs][]float64
 }
@@ -98,6 +101,8 @@ func poolOf(kind runKind) *pool {
 func newRun[T, S simd.Float](n Norm) *run[T, S] {
 	r := &run[T, S]{Norm: n}
 	r.order, r.fused = n.primitiveOrder()
+	least, most := n.accurateRange(unsafe.Sizeof(T(0)) == 4)
+	r.leastSum[0], r.mostSum = S(least), most
 	r.workers = append(r.workers, newWorker(r))
 	return r
 }
@@ -131,10 +136,12 @@ func runIn[T, S simd.Float](ctx context.Context, c *Call, groups, members int) (
 
 // tileBytes is larger the fewer buffers a tile needs, since those must fit the level-1 cache.
 func (r *run[T, S]) tileBytes() int {
-	switch {
-	case r.fused && r.spanned(ofX) == r.spanned(ofY) && r.spanned(ofX) == r.groups*r.members:
+	switch count := r.groups * r.members; {
+	case r.fused && r.spanned(ofX) == count && (r.spanned(ofY) == count || r.repeatsRow(ofY) && !r.Weighted && r.data[ofGradY] == nil):
 		return 64 << 10
-	case r.fused || r.Grid.rank() > 0:
+	case r.fused:
+		return 24 << 10
+	case r.Grid.rank() > 0:
 		return 16 << 10
 	}
 	return 8 << 10

@@ -2,6 +2,7 @@ package norm
 
 import (
 	"math"
+	"unsafe"
 
 	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/simd"
@@ -32,17 +33,16 @@ func (w *worker[T, S]) measure(number int, t *task[S]) float64 {
 	s.stored = w.storesSlopes()
 	w.enter(s)
 	s.groups = w.width * w.stripPlanes
-	total, trusted := 0.0, false
+	trusted := false
 	switch {
 	case w.extreme():
 		w.pass(findPeaks, t, &s.sums)
 		w.narrowed(&s.units, &s.narrow[0], &s.sums)
-		total, _ = w.finish()
 		trusted = true
 	// High powers seldom stay in range.
 	case math.Abs(w.Ord) <= mostProducts:
 		w.pass(addTerms, t, &s.sums)
-		total, trusted = w.finish()
+		trusted = w.inRange()
 	}
 	if !trusted && w.Ord != 0 {
 		s.stored = false
@@ -58,19 +58,30 @@ func (w *worker[T, S]) measure(number int, t *task[S]) float64 {
 		}
 		s.scaled = true
 		w.pass(addTerms, t, &s.sums)
-		total, _ = w.finish()
 	}
+	total := w.finish()
 	if w.hasGradient() {
 		w.backward(t)
 	}
 	return total
 }
 
+// inRange reports whether the strip's unscaled sums are accurate.
+func (w *worker[T, S]) inRange() bool {
+	for _, sums := range w.own.sums[:w.parts()] {
+		if !(w.onSums.SumAbove(sums, w.leastSum[:]) < w.mostSum) {
+			return false
+		}
+	}
+	return true
+}
+
 // storesSlopes reports whether the first pass leaves the slopes in the gradient by x. That
 // saves taking powers twice, or reading again what has left the cache.
 func (r *run[T, S]) storesSlopes() bool {
 	hasRoom := r.wanted[ofX] && r.summed[ofX] == 0 && !r.wanted[ofW] && !r.Complex
-	return hasRoom && r.Ord >= 1 && !r.extreme() && (!r.fused || r.Weighted || r.byRows() || r.tiles > 1)
+	leavesCache := r.groups*r.members/r.strips*int(unsafe.Sizeof(T(0))) > 4<<20
+	return hasRoom && r.Ord >= 1 && !r.extreme() && (!r.fused || r.Weighted || leavesCache)
 }
 
 // backward writes the strip's gradients. Elements that tie for an extreme share its gradient.
@@ -79,8 +90,8 @@ func (w *worker[T, S]) backward(t *task[S]) {
 	// Ties are rare, so they are counted while the gradient is written, if that can be written again.
 	if !w.extreme() || w.fused && !w.Weighted && w.summed == [inputs]int{} {
 		w.narrowed(&s.factors, &s.narrow[1], &s.bySum)
-		below := w.pass(writeGradients, t, nil)
-		if !w.extreme() || below == w.partsInGradient()*s.groups*(w.members-1) {
+		atPeaks := w.pass(writeGradients, t, nil)
+		if !w.extreme() || atPeaks == w.partsInGradient()*s.groups {
 			return
 		}
 	}
@@ -93,8 +104,8 @@ func (w *worker[T, S]) backward(t *task[S]) {
 }
 
 // pass does a job on all tiles of the worker's own strip. It leaves a reduction in
-// results, and otherwise returns how many elements it found below their peaks.
-func (w *worker[T, S]) pass(j job, t *task[S], results *[2][]S) (below int) {
+// results, and otherwise returns how many elements it found at their peaks.
+func (w *worker[T, S]) pass(j job, t *task[S], results *[2][]S) (atPeaks int) {
 	if results != nil {
 		w.startSums(j, results)
 	}
@@ -103,26 +114,26 @@ func (w *worker[T, S]) pass(j job, t *task[S], results *[2][]S) (below int) {
 	}
 	w.job = j
 	for k := range w.tasks {
-		if w.tasks[k].below = 0; results != nil {
+		if w.tasks[k].atPeaks = 0; results != nil {
 			w.startSums(j, &w.tasks[k].sums)
 		}
 	}
 	w.spread(w.tiles, max(1, w.own.groups*w.members/w.tiles))
 	for k := range w.tasks {
-		below += w.tasks[k].below
+		atPeaks += w.tasks[k].atPeaks
 		for part := 0; results != nil && part < w.parts(); part++ {
 			joiner(w.onSums, j)(results[part], results[part], w.tasks[k].sums[part])
 		}
 	}
 	w.enter(&w.own)
-	return below
+	return atPeaks
 }
 
 // work does a task's run of strips, or of the shared strip's tiles.
 func (w *worker[T, S]) work(t *task[S], from, to int) {
 	if w.shared != nil {
 		w.enter(w.shared)
-		t.below += w.overTiles(w.job, t, &t.sums, from, to)
+		t.atPeaks += w.overTiles(w.job, t, &t.sums, from, to)
 		return
 	}
 	total := t.total
@@ -132,21 +143,21 @@ func (w *worker[T, S]) work(t *task[S], from, to int) {
 	t.total = total
 }
 
-func (w *worker[T, S]) overTiles(j job, t *task[S], sums *[2][]S, from, to int) (below int) {
+func (w *worker[T, S]) overTiles(j job, t *task[S], sums *[2][]S, from, to int) (atPeaks int) {
 	w.forget()
 	for band := 0; band < w.stripPlanes; band += w.bandPlanes {
 		if w.enterBand(band); j == writeGradients {
-			below += w.writeGradients(t, from, to)
+			atPeaks += w.writeGradients(t, from, to)
 		} else {
 			w.reduce(j, sums, from, to)
 		}
 	}
-	return below
+	return atPeaks
 }
 
 // finish turns the sums into losses, and finds their cotangents. It returns the strip's
-// share of the total, and whether sums that were not scaled are accurate.
-func (w *worker[T, S]) finish() (total float64, trusted bool) {
+// share of the total.
+func (w *worker[T, S]) finish() (total float64) {
 	s, j, n := &w.own, finishValues, w.own.groups
 	w.resetTile()
 	w.forget()
@@ -154,7 +165,7 @@ func (w *worker[T, S]) finish() (total float64, trusted bool) {
 	if s.scaled {
 		list = append(list, s.peaks[:w.parts()]...)
 	}
-	w.losses, w.inRange = grown(w.losses, n), grown(w.inRange, n)
+	w.losses = grown(w.losses, n)
 	if w.hasGradient() {
 		j, w.cotangentOfSums = finishGradients, grown(w.cotangentOfSums, n)
 		w.numbers[0], w.numbers[1] = S(w.cotangent), S(w.weight)
@@ -168,7 +179,7 @@ func (w *worker[T, S]) finish() (total float64, trusted bool) {
 			list = append(list, s.bySum[part])
 		}
 	}
-	w.groupOperands = append(list, w.losses, w.inRange)
+	w.groupOperands = append(list, w.losses)
 	mapperOf(&w.groupMappers, w.run, j, s.scaled).Map(n, w.groupOperands)
 	if w.each != nil {
 		w.transfer(tile.Scatter, w.ofGroups(w.each), converted(w.scratch(n), w.losses))
@@ -180,7 +191,7 @@ func (w *worker[T, S]) finish() (total float64, trusted bool) {
 			total += float64(loss) * w.weight
 		}
 	}
-	return total, s.scaled || w.extreme() || int(w.onSums.Sum(w.inRange)) == n
+	return total
 }
 
 // narrowed sets dst to values in the precision of the elements.

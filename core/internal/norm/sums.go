@@ -35,20 +35,25 @@ func (w *worker[T, S]) startSums(j job, sums *[2][]S) {
 // reduce joins what a job makes of some of the band's tiles to sums.
 func (w *worker[T, S]) reduce(j job, sums *[2][]S, from, to int) {
 	parts, n := w.parts(), w.bandGroups
+	// One round of partial results in the same precision might as well be the sums.
+	direct := unsafe.Sizeof(S(0)) == unsafe.Sizeof(T(0)) && w.joined == 1 && w.tiles <= w.tilesInSum
 	for ; from < to; from += w.tilesInSum {
+		var partial [2][]T
 		for part := range parts {
+			if direct {
+				partial[part] = converted[T](nil, sums[part][w.firstGroup:][:n])
+				continue
+			}
 			w.partial[part] = grown(w.partial[part], n*w.joined)
-			start(&w.Norm, j, w.partial[part])
+			partial[part] = w.partial[part]
+			start(&w.Norm, j, partial[part])
 		}
 		for number := from; number < min(to, from+w.tilesInSum); number++ {
 			w.seek(number, true)
-			for part := range parts {
-				w.resetTile()
-				w.reduceTile(j, part)
-			}
+			w.reduceTile(j, partial)
 		}
-		for part := range parts {
-			w.flush(j, sums[part][w.firstGroup:][:n], foldRows(joiner(w.Ops, j), w.partial[part], n))
+		for part := 0; part < parts && !direct; part++ {
+			w.flush(j, sums[part][w.firstGroup:][:n], foldRows(joiner(w.Ops, j), partial[part], n))
 		}
 	}
 }
@@ -69,26 +74,48 @@ func (w *worker[T, S]) flush(j job, sums []S, partial []T) {
 	}
 }
 
-// reduceTile joins one part of the tile to its partial results.
-func (w *worker[T, S]) reduceTile(j job, part int) {
-	partial, n := w.partial[part], w.area()
+// reduceTile joins the tile to each part's partial results.
+func (w *worker[T, S]) reduceTile(j job, partial [2][]T) {
+	w.resetTile()
+	if s := w.strip; !w.fused || w.Weighted || s.scaled || s.stored || j == countTies {
+		for part := range w.parts() {
+			w.reducePart(j, part, partial[part])
+			w.resetTile()
+		}
+		return
+	}
+	order, a, b := w.order, ofX, ofY
+	if j == findPeaks {
+		order = simd.Greatest
+	}
+	if w.Relative {
+		x, y := w.sides(0, 0)
+		w.join(partial[0], partial[1], x, y, order)
+		return
+	}
+	if w.repeatsRow(ofX) {
+		a, b = b, a
+	}
+	row := w.loadRow(b)
+	w.join(partial[0], nil, w.load(a, 0), row, order)
+}
+
+// reducePart is reduceTile for one part, where that takes more than one primitive.
+func (w *worker[T, S]) reducePart(j job, part int, partial []T) {
+	n := w.area()
 	var slopes []T
 	if w.strip.stored && part == 0 {
 		slopes = w.roomFor(ofGradX, 0)
 	}
-	switch fused := w.fused && !w.strip.scaled && j != countTies; {
-	case fused && j != findPeaks && (slopes != nil || w.Weighted) && w.byRows():
+	switch fused := w.fused && !w.strip.scaled && j == addTerms; {
+	case fused && (slopes != nil || w.Weighted) && w.byRows():
 		w.sumWithSlopes(partial, slopes, part)
 	case fused && !w.Weighted:
 		a, b := w.sides(part, 0)
 		if slopes != nil {
-			w.NormSlopes(slopes, a, b, w.one[:], w.one[:], w.order)
+			w.RowSlopes(slopes, a, b, w.one[:], w.one[:], n, w.order)
 		}
-		if j == findPeaks {
-			w.join(partial, a, b, simd.Greatest)
-		} else {
-			w.join(partial, a, b, w.order)
-		}
+		w.join(partial, nil, a, b, w.order)
 	case w.Grid.rank() > 0 && j != findPeaks:
 		terms := w.scratch(n)
 		w.stencil(terms, slopes, part)
@@ -102,7 +129,7 @@ func (w *worker[T, S]) reduceTile(j job, part int) {
 		case j != findPeaks:
 			w.addTerms(partial, terms)
 		case w.Ord > 0:
-			w.join(partial, terms, w.zeros, simd.Greatest)
+			w.join(partial, nil, terms, w.zeros, simd.Greatest)
 		default:
 			w.joinNegative(partial, terms)
 		}
@@ -135,7 +162,7 @@ func (w *worker[T, S]) sumWithSlopes(partial, slopes []T, part int) {
 		for first := k * n; first < (k+1)*n; first += piece {
 			length, factors := min(piece, (k+1)*n-first), weights[min(first, len(weights)-1):]
 			factors = factors[:min(length, len(factors))]
-			sum += w.NormSlopes(slopes[first:][:length], a[first:], b[first:], factors, factors, w.order)
+			sum += w.SumSlopes(slopes[first:][:length], a[first:], b[first:], factors, w.order)
 		}
 		partial[k] += T(sum)
 	}
@@ -182,20 +209,46 @@ func (w *worker[T, S]) mapTile(j job) {
 	mapper.Map(n, w.operands)
 }
 
-// join joins the terms |a − b|ᵖ of a tile to the partial results of their groups.
-func (w *worker[T, S]) join(partial, a, b []T, order simd.Order) {
-	members := len(a) / w.bandGroups
-	if w.dims[cols].reduced {
+// join joins the terms |a − b|ᵖ of a tile to the partial results of their groups, and the terms |b|ᵖ
+// to ofB, if that is not nil.
+func (w *worker[T, S]) join(partial, ofB, a, b []T, order simd.Order) {
+	switch members := len(a) / w.bandGroups; {
+	case !w.dims[cols].reduced:
+		w.joinColumns(partial, ofB, a, b, order)
+	case ofB == nil:
 		w.RowNorms(partial, a, b, members, order)
-		return
+	case members >= longRow/2:
+		w.RelativeNorms(partial, ofB, a, b, members, order)
+	default:
+		// With b first, each call has an array to fetch, and memory is never idle.
+		zeros := w.zeros
+		if members >= simd.PanelAlign {
+			zeros = zeros[:members]
+		}
+		w.RowNorms(ofB, b, zeros, members, order)
+		w.RowNorms(partial, a, b, members, order)
 	}
-	if !w.tall() {
-		w.ColNorms(partial, a, b, w.width, members, order)
-		return
-	}
-	// Joined rows are read one after another, which is what the processor prefetches best.
-	for first, n := range w.periods {
-		w.ColNorms(partial[:n], a[first:], b[first:], n, 1, order)
+}
+
+// joinColumns is join for groups that are columns of one matrix after another. It takes both terms
+// from one piece at a time, while that is in the level-1 cache.
+func (w *worker[T, S]) joinColumns(partial, ofB, a, b []T, order simd.Order) {
+	piece := 8 << 10 / int(unsafe.Sizeof(T(0)))
+	width, area := w.width*w.joined, len(a)/w.bandGroups*w.width
+	for at := 0; at < len(a); {
+		// A piece has several small matrices, or some rows of one. Joined rows may leave a short one at the end.
+		first, left := at/area*width, area-at%area
+		columns := min(width, left)
+		count, matrices := min(left, max(piece, columns))/columns, 1
+		if count*columns == area {
+			matrices = max(1, min(piece, len(a)-at)/area)
+		}
+		end := first + matrices*columns
+		w.ColNorms(partial[first:end], a[at:], b[at:], columns, count, piece/2, order)
+		if ofB != nil {
+			w.ColNorms(ofB[first:end], b[at:], w.zeros, columns, count, 0, order)
+		}
+		at += matrices * count * columns
 	}
 }
 
@@ -204,7 +257,7 @@ func (w *worker[T, S]) addTerms(partial, terms []T) {
 	if len(partial) == 1 && len(terms) <= 4096 {
 		partial[0] += T(w.Sum(terms))
 	} else {
-		w.join(partial, terms, w.zeros, 1)
+		w.join(partial, nil, terms, w.zeros, 1)
 	}
 }
 

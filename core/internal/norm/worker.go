@@ -40,9 +40,9 @@ type worker[T, S simd.Float] struct {
 	operands     [][]T
 	groupMappers mappers[S]
 
-	groupOperands                    [][]S
-	losses, inRange, cotangentOfSums []S
-	numbers                          [2]S
+	groupOperands           [][]S
+	losses, cotangentOfSums []S
+	numbers                 [2]S
 }
 
 type buffer[T simd.Float] struct {
@@ -142,6 +142,18 @@ func (w *worker[T, S]) load(operand, component int) []T {
 		return w.read(w.of(operand, component), w.calls)
 	}
 	return w.read(w.of(operand, component), w.epoch)
+}
+
+// loadRow is load, but for one row alone if that repeats.
+func (w *worker[T, S]) loadRow(operand int) []T {
+	if !w.repeatsRow(operand) {
+		return w.load(operand, 0)
+	}
+	count := w.size[planes]
+	w.size[planes] = 1
+	row := w.load(operand, 0)
+	w.size[planes] = count
+	return row
 }
 
 // of returns the tile of an operand.

@@ -38,14 +38,18 @@ var avx2 = instructionSet{
 		BoxMuller:     avx2BoxMuller32,
 		Sum:           avx2Sum32,
 		Dot:           avx2Dot32,
+		SumAbove:      avx2SumAbove32,
 		SumRatioKL:    avx2SumRatioKL32,
 		RowSums:       avx2RowSums32,
 		RowAbsSums:    avx2RowAbsSums32,
 		RowSqDist:     avx2RowSqDist32,
 		ColSums:       avx2ColSums32,
 		RowNorms:      avx2RowNorms32,
+		RelativeNorms: avx2RelativeNorms32,
 		ColNorms:      avx2ColNorms32,
-		NormSlopes:    avx2NormSlopes32,
+		RowSlopes:     avx2RowSlopes32,
+		ColSlopes:     avx2ColSlopes32,
+		SumSlopes:     avx2SumSlopes32,
 		Stencil:       avx2Stencil32,
 		Repeat:        avx2Repeat32,
 		RepeatRows:    avx2RepeatRows32,
@@ -100,14 +104,18 @@ var avx2 = instructionSet{
 		BoxMuller:     avx2BoxMuller64,
 		Sum:           avx2Sum64,
 		Dot:           avx2Dot64,
+		SumAbove:      avx2SumAbove64,
 		SumRatioKL:    avx2SumRatioKL64,
 		RowSums:       avx2RowSums64,
 		RowAbsSums:    avx2RowAbsSums64,
 		RowSqDist:     avx2RowSqDist64,
 		ColSums:       avx2ColSums64,
 		RowNorms:      avx2RowNorms64,
+		RelativeNorms: avx2RelativeNorms64,
 		ColNorms:      avx2ColNorms64,
-		NormSlopes:    avx2NormSlopes64,
+		RowSlopes:     avx2RowSlopes64,
+		ColSlopes:     avx2ColSlopes64,
+		SumSlopes:     avx2SumSlopes64,
 		Stencil:       avx2Stencil64,
 		Repeat:        avx2Repeat64,
 		RepeatRows:    avx2RepeatRows64,
@@ -329,6 +337,12 @@ func avx2Dot32(a []float32, b []float32) float64
 func avx2Dot64(a []float64, b []float64) float64
 
 //go:noescape
+func avx2SumAbove32(a []float32, bound []float32) float64
+
+//go:noescape
+func avx2SumAbove64(a []float64, bound []float64) float64
+
+//go:noescape
 func avx2SumRatioKL32(a []float32, grouped int) float64
 
 //go:noescape
@@ -365,16 +379,34 @@ func avx2RowNorms32(sums []float32, a []float32, b []float32, width int, order i
 func avx2RowNorms64(sums []float64, a []float64, b []float64, width int, order int)
 
 //go:noescape
-func avx2ColNorms32(sums []float32, a []float32, b []float32, width int, rows int, order int)
+func avx2RelativeNorms32(sums []float32, ofB []float32, a []float32, b []float32, width int, order int)
 
 //go:noescape
-func avx2ColNorms64(sums []float64, a []float64, b []float64, width int, rows int, order int)
+func avx2RelativeNorms64(sums []float64, ofB []float64, a []float64, b []float64, width int, order int)
 
 //go:noescape
-func avx2NormSlopes32(dst []float32, a []float32, b []float32, factors []float32, peaks []float32, order int) float64
+func avx2ColNorms32(sums []float32, a []float32, b []float32, width int, rows int, ahead int, order int)
 
 //go:noescape
-func avx2NormSlopes64(dst []float64, a []float64, b []float64, factors []float64, peaks []float64, order int) float64
+func avx2ColNorms64(sums []float64, a []float64, b []float64, width int, rows int, ahead int, order int)
+
+//go:noescape
+func avx2RowSlopes32(dst []float32, a []float32, b []float32, factors []float32, peaks []float32, width int, order int) float64
+
+//go:noescape
+func avx2RowSlopes64(dst []float64, a []float64, b []float64, factors []float64, peaks []float64, width int, order int) float64
+
+//go:noescape
+func avx2ColSlopes32(dst []float32, a []float32, b []float32, factors []float32, peaks []float32, width int, order int) float64
+
+//go:noescape
+func avx2ColSlopes64(dst []float64, a []float64, b []float64, factors []float64, peaks []float64, width int, order int) float64
+
+//go:noescape
+func avx2SumSlopes32(dst []float32, a []float32, b []float32, weights []float32, order int) float64
+
+//go:noescape
+func avx2SumSlopes64(dst []float64, a []float64, b []float64, weights []float64, order int) float64
 
 //go:noescape
 func avx2Stencil32(terms []float32, slopes []float32, values []float32, shares []float32, weights []float32, neighbours [][]float32, width int, inward int)

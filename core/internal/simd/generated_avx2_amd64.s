@@ -37174,6 +37174,188 @@ end32:
 	VZEROUPPER
 	RET
 
+// func avx2SumAbove32(a []float32, bound []float32) float64
+// Requires: AVX
+TEXT ·avx2SumAbove32(SB), $0-56
+	MOVQ         a_base+0(FP), AX
+	MOVQ         bound_base+24(FP), BX
+	VBROADCASTSS (BX), Y0
+	VXORPS       X1, X1, X1
+	VXORPS       X2, X2, X2
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	VADDPS       Y0, Y1, Y5
+	VADDPS       Y0, Y2, Y6
+	VADDPS       Y0, Y3, Y7
+	VADDPS       Y0, Y4, Y8
+	MOVQ         a_len+8(FP), BX
+	CMPQ         BX, $+32
+	JLT          end12
+
+loop12:
+	VMOVUPS (AX), Y9
+	VADDPS  Y9, Y1, Y1
+	VMINPS  Y9, Y5, Y5
+	VMOVUPS 32(AX), Y9
+	VADDPS  Y9, Y2, Y2
+	VMINPS  Y9, Y6, Y6
+	VMOVUPS 64(AX), Y9
+	VADDPS  Y9, Y3, Y3
+	VMINPS  Y9, Y7, Y7
+	VMOVUPS 96(AX), Y9
+	VADDPS  Y9, Y4, Y4
+	VMINPS  Y9, Y8, Y8
+	LEAQ    128(AX), AX
+	LEAQ    -32(BX), BX
+	CMPQ    BX, $+32
+	JGE     loop12
+
+end12:
+	CMPQ BX, $+8
+	JLT  end28
+
+loop28:
+	VMOVUPS (AX), Y9
+	VADDPS  Y9, Y1, Y1
+	VMINPS  Y9, Y5, Y5
+	LEAQ    32(AX), AX
+	LEAQ    -8(BX), BX
+	CMPQ    BX, $+8
+	JGE     loop28
+
+end28:
+	CMPQ       BX, $+0
+	JLE        end35
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       BX
+	VMOVUPS    (R15)(BX*4), Y9
+	NEGQ       BX
+	VMASKMOVPS (AX), Y9, Y10
+	VADDPS     Y10, Y1, Y1
+	VANDPS     Y9, Y0, Y9
+	VSUBPS     Y9, Y0, Y9
+	VADDPS     Y9, Y10, Y10
+	VMINPS     Y10, Y5, Y5
+
+end35:
+	VCMPPS       $0x11, Y0, Y5, Y5
+	VCMPPS       $0x11, Y0, Y6, Y6
+	VCMPPS       $0x11, Y0, Y7, Y7
+	VCMPPS       $0x11, Y0, Y8, Y8
+	VBROADCASTSS constants<>+584(SB), Y0
+	VBLENDVPS    Y5, Y0, Y1, Y5
+	VBLENDVPS    Y6, Y0, Y2, Y6
+	VBLENDVPS    Y7, Y0, Y3, Y7
+	VBLENDVPS    Y8, Y0, Y4, Y8
+	VEXTRACTF128 $0x01, Y5, X0
+	VCVTPS2PD    X0, Y0
+	VCVTPS2PD    X5, Y5
+	VADDPD       Y0, Y5, Y5
+	VEXTRACTF128 $0x01, Y6, X0
+	VCVTPS2PD    X0, Y0
+	VCVTPS2PD    X6, Y6
+	VADDPD       Y0, Y6, Y6
+	VADDPD       Y6, Y5, Y5
+	VEXTRACTF128 $0x01, Y7, X0
+	VCVTPS2PD    X0, Y0
+	VCVTPS2PD    X7, Y7
+	VADDPD       Y0, Y7, Y7
+	VADDPD       Y7, Y5, Y5
+	VEXTRACTF128 $0x01, Y8, X0
+	VCVTPS2PD    X0, Y0
+	VCVTPS2PD    X8, Y8
+	VADDPD       Y0, Y8, Y8
+	VADDPD       Y8, Y5, Y5
+	VEXTRACTF128 $0x01, Y5, X0
+	VADDPD       X0, X5, X5
+	VHADDPD      X5, X5, X0
+	VMOVSD       X0, ret+48(FP)
+	VZEROUPPER
+	RET
+
+// func avx2SumAbove64(a []float64, bound []float64) float64
+// Requires: AVX
+TEXT ·avx2SumAbove64(SB), $0-56
+	MOVQ         a_base+0(FP), AX
+	MOVQ         bound_base+24(FP), BX
+	VBROADCASTSD (BX), Y0
+	VXORPS       X1, X1, X1
+	VXORPS       X2, X2, X2
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	VADDPD       Y0, Y1, Y5
+	VADDPD       Y0, Y2, Y6
+	VADDPD       Y0, Y3, Y7
+	VADDPD       Y0, Y4, Y8
+	MOVQ         a_len+8(FP), BX
+	CMPQ         BX, $+16
+	JLT          end12
+
+loop12:
+	VMOVUPS (AX), Y9
+	VADDPD  Y9, Y1, Y1
+	VMINPD  Y9, Y5, Y5
+	VMOVUPS 32(AX), Y9
+	VADDPD  Y9, Y2, Y2
+	VMINPD  Y9, Y6, Y6
+	VMOVUPS 64(AX), Y9
+	VADDPD  Y9, Y3, Y3
+	VMINPD  Y9, Y7, Y7
+	VMOVUPS 96(AX), Y9
+	VADDPD  Y9, Y4, Y4
+	VMINPD  Y9, Y8, Y8
+	LEAQ    128(AX), AX
+	LEAQ    -16(BX), BX
+	CMPQ    BX, $+16
+	JGE     loop12
+
+end12:
+	CMPQ BX, $+4
+	JLT  end28
+
+loop28:
+	VMOVUPS (AX), Y9
+	VADDPD  Y9, Y1, Y1
+	VMINPD  Y9, Y5, Y5
+	LEAQ    32(AX), AX
+	LEAQ    -4(BX), BX
+	CMPQ    BX, $+4
+	JGE     loop28
+
+end28:
+	CMPQ       BX, $+0
+	JLE        end35
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       BX
+	VMOVUPS    (R15)(BX*8), Y9
+	NEGQ       BX
+	VMASKMOVPD (AX), Y9, Y10
+	VADDPD     Y10, Y1, Y1
+	VANDPS     Y9, Y0, Y9
+	VSUBPD     Y9, Y0, Y9
+	VADDPD     Y9, Y10, Y10
+	VMINPD     Y10, Y5, Y5
+
+end35:
+	VCMPPD       $0x11, Y0, Y5, Y5
+	VCMPPD       $0x11, Y0, Y6, Y6
+	VCMPPD       $0x11, Y0, Y7, Y7
+	VCMPPD       $0x11, Y0, Y8, Y8
+	VBROADCASTSD constants<>+720(SB), Y0
+	VBLENDVPD    Y5, Y0, Y1, Y5
+	VBLENDVPD    Y6, Y0, Y2, Y6
+	VBLENDVPD    Y7, Y0, Y3, Y7
+	VBLENDVPD    Y8, Y0, Y4, Y8
+	VADDPD       Y6, Y5, Y5
+	VADDPD       Y7, Y5, Y5
+	VADDPD       Y8, Y5, Y5
+	VEXTRACTF128 $0x01, Y5, X0
+	VADDPD       X0, X5, X5
+	VHADDPD      X5, X5, X0
+	VMOVSD       X0, ret+48(FP)
+	VZEROUPPER
+	RET
+
 // func avx2SumRatioKL32(a []float32, grouped int) float64
 // Requires: AVX, AVX2, FMA3
 TEXT ·avx2SumRatioKL32(SB), $0-40
@@ -42029,16 +42211,35 @@ loop53:
 
 end53:
 end52:
-	CMPQ    DI, $+8
-	JGE     end98
-	LEAQ    constants<>+32(SB), R15
-	NEGQ    DI
-	VMOVUPS (R15)(DI*4), Y1
-	NEGQ    DI
-	CMPQ    SI, $+16
-	JLE     end100
+	MOVQ $+0, R8
+	MOVQ b_len+56(FP), R9
+	MOVQ a_len+32(FP), R10
+	CMPQ R9, R10
+	JGE  end101
+	MOVQ R8, R9
+	SUBQ DI, R9
+	MOVQ R9, R8
 
-loop100:
+end101:
+	CMPQ    DI, $+128
+	JGE     end105
+	LEAQ    -1(DI), R9
+	ANDQ    $+7, R9
+	LEAQ    1(R9), R9
+	LEAQ    constants<>+32(SB), R15
+	NEGQ    R9
+	VMOVUPS (R15)(R9*4), Y1
+	NEGQ    R9
+	MOVQ    $+8, R10
+	CMPQ    DI, $+8
+	JGE     end111
+	LEAQ    8(R10), R10
+
+end111:
+	CMPQ SI, R10
+	JLT  end114
+
+loop114:
 	VXORPS  X2, X2, X2
 	VMOVUPS (CX), Y3
 	VMOVUPS (DX), Y4
@@ -42048,8 +42249,26 @@ loop100:
 	VMAXPS  Y2, Y3, Y4
 	VMAXPS  Y3, Y2, Y3
 	VORPS   Y3, Y4, Y2
+	MOVQ    R9, R11
+	CMPQ    R11, DI
+	JGE     end125
+
+loop125:
+	VMOVUPS (CX)(R11*4), Y3
+	VMOVUPS (DX)(R11*4), Y4
+	VSUBPS  Y4, Y3, Y3
+	VANDPS  Y0, Y3, Y3
+	VMAXPS  Y2, Y3, Y4
+	VMAXPS  Y3, Y2, Y3
+	VORPS   Y3, Y4, Y2
+	LEAQ    8(R11), R11
+	CMPQ    R11, DI
+	JLT     loop125
+
+end125:
 	LEAQ    (CX)(DI*4), CX
 	LEAQ    (DX)(DI*4), DX
+	LEAQ    (DX)(R8*4), DX
 	VXORPS  X3, X3, X3
 	VMOVUPS (CX), Y4
 	VMOVUPS (DX), Y5
@@ -42059,8 +42278,26 @@ loop100:
 	VMAXPS  Y3, Y4, Y5
 	VMAXPS  Y4, Y3, Y4
 	VORPS   Y4, Y5, Y3
+	MOVQ    R9, R11
+	CMPQ    R11, DI
+	JGE     end148
+
+loop148:
+	VMOVUPS (CX)(R11*4), Y4
+	VMOVUPS (DX)(R11*4), Y5
+	VSUBPS  Y5, Y4, Y4
+	VANDPS  Y0, Y4, Y4
+	VMAXPS  Y3, Y4, Y5
+	VMAXPS  Y4, Y3, Y4
+	VORPS   Y4, Y5, Y3
+	LEAQ    8(R11), R11
+	CMPQ    R11, DI
+	JLT     loop148
+
+end148:
 	LEAQ    (CX)(DI*4), CX
 	LEAQ    (DX)(DI*4), DX
+	LEAQ    (DX)(R8*4), DX
 	VXORPS  X4, X4, X4
 	VMOVUPS (CX), Y5
 	VMOVUPS (DX), Y6
@@ -42070,8 +42307,26 @@ loop100:
 	VMAXPS  Y4, Y5, Y6
 	VMAXPS  Y5, Y4, Y5
 	VORPS   Y5, Y6, Y4
+	MOVQ    R9, R11
+	CMPQ    R11, DI
+	JGE     end171
+
+loop171:
+	VMOVUPS (CX)(R11*4), Y5
+	VMOVUPS (DX)(R11*4), Y6
+	VSUBPS  Y6, Y5, Y5
+	VANDPS  Y0, Y5, Y5
+	VMAXPS  Y4, Y5, Y6
+	VMAXPS  Y5, Y4, Y5
+	VORPS   Y5, Y6, Y4
+	LEAQ    8(R11), R11
+	CMPQ    R11, DI
+	JLT     loop171
+
+end171:
 	LEAQ    (CX)(DI*4), CX
 	LEAQ    (DX)(DI*4), DX
+	LEAQ    (DX)(R8*4), DX
 	VXORPS  X5, X5, X5
 	VMOVUPS (CX), Y6
 	VMOVUPS (DX), Y7
@@ -42081,8 +42336,26 @@ loop100:
 	VMAXPS  Y5, Y6, Y7
 	VMAXPS  Y6, Y5, Y6
 	VORPS   Y6, Y7, Y5
+	MOVQ    R9, R11
+	CMPQ    R11, DI
+	JGE     end194
+
+loop194:
+	VMOVUPS (CX)(R11*4), Y6
+	VMOVUPS (DX)(R11*4), Y7
+	VSUBPS  Y7, Y6, Y6
+	VANDPS  Y0, Y6, Y6
+	VMAXPS  Y5, Y6, Y7
+	VMAXPS  Y6, Y5, Y6
+	VORPS   Y6, Y7, Y5
+	LEAQ    8(R11), R11
+	CMPQ    R11, DI
+	JLT     loop194
+
+end194:
 	LEAQ    (CX)(DI*4), CX
 	LEAQ    (DX)(DI*4), DX
+	LEAQ    (DX)(R8*4), DX
 	VXORPS  X6, X6, X6
 	VMOVUPS (CX), Y7
 	VMOVUPS (DX), Y8
@@ -42092,8 +42365,26 @@ loop100:
 	VMAXPS  Y6, Y7, Y8
 	VMAXPS  Y7, Y6, Y7
 	VORPS   Y7, Y8, Y6
+	MOVQ    R9, R11
+	CMPQ    R11, DI
+	JGE     end217
+
+loop217:
+	VMOVUPS (CX)(R11*4), Y7
+	VMOVUPS (DX)(R11*4), Y8
+	VSUBPS  Y8, Y7, Y7
+	VANDPS  Y0, Y7, Y7
+	VMAXPS  Y6, Y7, Y8
+	VMAXPS  Y7, Y6, Y7
+	VORPS   Y7, Y8, Y6
+	LEAQ    8(R11), R11
+	CMPQ    R11, DI
+	JLT     loop217
+
+end217:
 	LEAQ    (CX)(DI*4), CX
 	LEAQ    (DX)(DI*4), DX
+	LEAQ    (DX)(R8*4), DX
 	VXORPS  X7, X7, X7
 	VMOVUPS (CX), Y8
 	VMOVUPS (DX), Y9
@@ -42103,8 +42394,26 @@ loop100:
 	VMAXPS  Y7, Y8, Y9
 	VMAXPS  Y8, Y7, Y8
 	VORPS   Y8, Y9, Y7
+	MOVQ    R9, R11
+	CMPQ    R11, DI
+	JGE     end240
+
+loop240:
+	VMOVUPS (CX)(R11*4), Y8
+	VMOVUPS (DX)(R11*4), Y9
+	VSUBPS  Y9, Y8, Y8
+	VANDPS  Y0, Y8, Y8
+	VMAXPS  Y7, Y8, Y9
+	VMAXPS  Y8, Y7, Y8
+	VORPS   Y8, Y9, Y7
+	LEAQ    8(R11), R11
+	CMPQ    R11, DI
+	JLT     loop240
+
+end240:
 	LEAQ    (CX)(DI*4), CX
 	LEAQ    (DX)(DI*4), DX
+	LEAQ    (DX)(R8*4), DX
 	VXORPS  X8, X8, X8
 	VMOVUPS (CX), Y9
 	VMOVUPS (DX), Y10
@@ -42114,8 +42423,26 @@ loop100:
 	VMAXPS  Y8, Y9, Y10
 	VMAXPS  Y9, Y8, Y9
 	VORPS   Y9, Y10, Y8
+	MOVQ    R9, R11
+	CMPQ    R11, DI
+	JGE     end263
+
+loop263:
+	VMOVUPS (CX)(R11*4), Y9
+	VMOVUPS (DX)(R11*4), Y10
+	VSUBPS  Y10, Y9, Y9
+	VANDPS  Y0, Y9, Y9
+	VMAXPS  Y8, Y9, Y10
+	VMAXPS  Y9, Y8, Y9
+	VORPS   Y9, Y10, Y8
+	LEAQ    8(R11), R11
+	CMPQ    R11, DI
+	JLT     loop263
+
+end263:
 	LEAQ    (CX)(DI*4), CX
 	LEAQ    (DX)(DI*4), DX
+	LEAQ    (DX)(R8*4), DX
 	VXORPS  X9, X9, X9
 	VMOVUPS (CX), Y10
 	VMOVUPS (DX), Y11
@@ -42125,8 +42452,26 @@ loop100:
 	VMAXPS  Y9, Y10, Y11
 	VMAXPS  Y10, Y9, Y10
 	VORPS   Y10, Y11, Y9
+	MOVQ    R9, R11
+	CMPQ    R11, DI
+	JGE     end286
+
+loop286:
+	VMOVUPS (CX)(R11*4), Y10
+	VMOVUPS (DX)(R11*4), Y11
+	VSUBPS  Y11, Y10, Y10
+	VANDPS  Y0, Y10, Y10
+	VMAXPS  Y9, Y10, Y11
+	VMAXPS  Y10, Y9, Y10
+	VORPS   Y10, Y11, Y9
+	LEAQ    8(R11), R11
+	CMPQ    R11, DI
+	JLT     loop286
+
+end286:
 	LEAQ    (CX)(DI*4), CX
 	LEAQ    (DX)(DI*4), DX
+	LEAQ    (DX)(R8*4), DX
 	VSHUFPS $0x88, Y3, Y2, Y10
 	VPERMPD $0xd8, Y10, Y10
 	VSHUFPS $0x88, Y5, Y4, Y11
@@ -42183,302 +42528,108 @@ loop100:
 	VMOVUPS Y4, (BX)
 	LEAQ    32(BX), BX
 	LEAQ    -8(SI), SI
-	CMPQ    SI, $+16
-	JGT     loop100
+	CMPQ    SI, R10
+	JGE     loop114
 
-end100:
-end98:
-	CMPQ DI, $+128
-	JGE  end233
-	CMPQ SI, $+4
-	JLT  end234
-
-loop234:
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	MOVQ   DI, R8
-	CMPQ   R8, $+8
-	JLT    end240
-
-loop240:
-	VMOVUPS (CX), Y5
-	VMOVUPS (DX), Y6
-	VSUBPS  Y6, Y5, Y5
-	VANDPS  Y0, Y5, Y5
-	VMAXPS  Y1, Y5, Y6
-	VMAXPS  Y5, Y1, Y5
-	VORPS   Y5, Y6, Y1
-	LEAQ    32(CX), CX
-	LEAQ    32(DX), DX
-	LEAQ    -8(R8), R8
-	CMPQ    R8, $+8
-	JGE     loop240
-
-end240:
-	CMPQ       R8, $+0
-	JLE        end252
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R8
-	VMOVUPS    (R15)(R8*4), Y5
-	NEGQ       R8
-	VMASKMOVPS (CX), Y5, Y6
-	VMASKMOVPS (DX), Y5, Y5
-	VSUBPS     Y5, Y6, Y6
-	VANDPS     Y0, Y6, Y6
-	VMAXPS     Y1, Y6, Y5
-	VMAXPS     Y6, Y1, Y6
-	VORPS      Y6, Y5, Y1
-	LEAQ       (CX)(R8*4), CX
-	LEAQ       (DX)(R8*4), DX
-
-end252:
-	MOVQ DI, R8
-	CMPQ R8, $+8
-	JLT  end265
-
-loop265:
-	VMOVUPS (CX), Y5
-	VMOVUPS (DX), Y6
-	VSUBPS  Y6, Y5, Y5
-	VANDPS  Y0, Y5, Y5
-	VMAXPS  Y2, Y5, Y6
-	VMAXPS  Y5, Y2, Y5
-	VORPS   Y5, Y6, Y2
-	LEAQ    32(CX), CX
-	LEAQ    32(DX), DX
-	LEAQ    -8(R8), R8
-	CMPQ    R8, $+8
-	JGE     loop265
-
-end265:
-	CMPQ       R8, $+0
-	JLE        end277
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R8
-	VMOVUPS    (R15)(R8*4), Y5
-	NEGQ       R8
-	VMASKMOVPS (CX), Y5, Y6
-	VMASKMOVPS (DX), Y5, Y5
-	VSUBPS     Y5, Y6, Y6
-	VANDPS     Y0, Y6, Y6
-	VMAXPS     Y2, Y6, Y5
-	VMAXPS     Y6, Y2, Y6
-	VORPS      Y6, Y5, Y2
-	LEAQ       (CX)(R8*4), CX
-	LEAQ       (DX)(R8*4), DX
-
-end277:
-	MOVQ DI, R8
-	CMPQ R8, $+8
-	JLT  end290
-
-loop290:
-	VMOVUPS (CX), Y5
-	VMOVUPS (DX), Y6
-	VSUBPS  Y6, Y5, Y5
-	VANDPS  Y0, Y5, Y5
-	VMAXPS  Y3, Y5, Y6
-	VMAXPS  Y5, Y3, Y5
-	VORPS   Y5, Y6, Y3
-	LEAQ    32(CX), CX
-	LEAQ    32(DX), DX
-	LEAQ    -8(R8), R8
-	CMPQ    R8, $+8
-	JGE     loop290
-
-end290:
-	CMPQ       R8, $+0
-	JLE        end302
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R8
-	VMOVUPS    (R15)(R8*4), Y5
-	NEGQ       R8
-	VMASKMOVPS (CX), Y5, Y6
-	VMASKMOVPS (DX), Y5, Y5
-	VSUBPS     Y5, Y6, Y6
-	VANDPS     Y0, Y6, Y6
-	VMAXPS     Y3, Y6, Y5
-	VMAXPS     Y6, Y3, Y6
-	VORPS      Y6, Y5, Y3
-	LEAQ       (CX)(R8*4), CX
-	LEAQ       (DX)(R8*4), DX
-
-end302:
-	MOVQ DI, R8
-	CMPQ R8, $+8
-	JLT  end315
-
-loop315:
-	VMOVUPS (CX), Y5
-	VMOVUPS (DX), Y6
-	VSUBPS  Y6, Y5, Y5
-	VANDPS  Y0, Y5, Y5
-	VMAXPS  Y4, Y5, Y6
-	VMAXPS  Y5, Y4, Y5
-	VORPS   Y5, Y6, Y4
-	LEAQ    32(CX), CX
-	LEAQ    32(DX), DX
-	LEAQ    -8(R8), R8
-	CMPQ    R8, $+8
-	JGE     loop315
-
-end315:
-	CMPQ       R8, $+0
-	JLE        end327
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R8
-	VMOVUPS    (R15)(R8*4), Y5
-	NEGQ       R8
-	VMASKMOVPS (CX), Y5, Y6
-	VMASKMOVPS (DX), Y5, Y5
-	VSUBPS     Y5, Y6, Y6
-	VANDPS     Y0, Y6, Y6
-	VMAXPS     Y4, Y6, Y5
-	VMAXPS     Y6, Y4, Y6
-	VORPS      Y6, Y5, Y4
-	LEAQ       (CX)(R8*4), CX
-	LEAQ       (DX)(R8*4), DX
-
-end327:
-	VSHUFPS $0x88, Y2, Y1, Y5
-	VPERMPD $0xd8, Y5, Y5
-	VSHUFPS $0x88, Y4, Y3, Y6
-	VPERMPD $0xd8, Y6, Y6
-	VSHUFPS $0xdd, Y2, Y1, Y1
-	VPERMPD $0xd8, Y1, Y1
-	VSHUFPS $0xdd, Y4, Y3, Y3
-	VPERMPD $0xd8, Y3, Y3
-	VMAXPS  Y5, Y1, Y2
-	VMAXPS  Y6, Y3, Y4
-	VMAXPS  Y1, Y5, Y1
-	VMAXPS  Y3, Y6, Y3
-	VORPS   Y1, Y2, Y2
-	VORPS   Y3, Y4, Y4
-	VSHUFPS $0x88, Y4, Y2, Y1
-	VPERMPD $0xd8, Y1, Y1
-	VSHUFPS $0xdd, Y4, Y2, Y2
-	VPERMPD $0xd8, Y2, Y2
-	VMAXPS  Y1, Y2, Y3
-	VMAXPS  Y2, Y1, Y2
-	VORPS   Y2, Y3, Y3
-	VSHUFPS $0x88, Y3, Y3, Y1
-	VPERMPD $0xd8, Y1, Y1
-	VSHUFPS $0xdd, Y3, Y3, Y3
-	VPERMPD $0xd8, Y3, Y3
-	VMAXPS  Y1, Y3, Y2
-	VMAXPS  Y3, Y1, Y3
-	VORPS   Y3, Y2, Y2
-	VMOVUPS (BX), X1
-	VMAXPS  Y2, Y1, Y3
-	VMAXPS  Y1, Y2, Y1
-	VORPS   Y1, Y3, Y3
-	VMOVUPS X3, (BX)
-	LEAQ    16(BX), BX
-	LEAQ    -4(SI), SI
-	CMPQ    SI, $+4
-	JGE     loop234
-
-end234:
-end233:
+end114:
+end105:
 	CMPQ SI, $+1
-	JLT  end368
+	JLT  end343
 
-loop368:
-	MOVQ   DI, R8
+loop343:
+	MOVQ   DI, R9
 	VXORPS X1, X1, X1
-	CMPQ   R8, $+0
-	JLE    end371
+	CMPQ   R9, $+0
+	JLE    end346
 
-loop371:
-	MOVQ R8, R9
-	CMPQ R9, $+512
-	JLE  end373
-	MOVQ $+512, R9
+loop346:
+	MOVQ R9, R10
+	CMPQ R10, $+512
+	JLE  end348
+	MOVQ $+512, R10
 
-end373:
+end348:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	MOVQ   R8, R10
-	SUBQ   R9, R10
-	MOVQ   R10, R8
-	CMPQ   R9, $+32
-	JLT    end382
+	MOVQ   R9, R11
+	SUBQ   R10, R11
+	MOVQ   R11, R9
+	CMPQ   R10, $+32
+	JLT    end357
 
-loop382:
-	VMOVUPS (CX), Y6
-	VMOVUPS (DX), Y7
-	VSUBPS  Y7, Y6, Y6
-	VANDPS  Y0, Y6, Y6
-	VMAXPS  Y2, Y6, Y7
-	VMAXPS  Y6, Y2, Y6
-	VORPS   Y6, Y7, Y2
-	VMOVUPS 32(CX), Y6
-	VMOVUPS 32(DX), Y7
-	VSUBPS  Y7, Y6, Y6
-	VANDPS  Y0, Y6, Y6
-	VMAXPS  Y3, Y6, Y7
-	VMAXPS  Y6, Y3, Y6
-	VORPS   Y6, Y7, Y3
-	VMOVUPS 64(CX), Y6
-	VMOVUPS 64(DX), Y7
-	VSUBPS  Y7, Y6, Y6
-	VANDPS  Y0, Y6, Y6
-	VMAXPS  Y4, Y6, Y7
-	VMAXPS  Y6, Y4, Y6
-	VORPS   Y6, Y7, Y4
-	VMOVUPS 96(CX), Y6
-	VMOVUPS 96(DX), Y7
-	VSUBPS  Y7, Y6, Y6
-	VANDPS  Y0, Y6, Y6
-	VMAXPS  Y5, Y6, Y7
-	VMAXPS  Y6, Y5, Y6
-	VORPS   Y6, Y7, Y5
+loop357:
+	VMOVUPS (DX), Y6
+	VMOVUPS (CX), Y7
+	VSUBPS  Y6, Y7, Y7
+	VANDPS  Y0, Y7, Y7
+	VMAXPS  Y2, Y7, Y6
+	VMAXPS  Y7, Y2, Y7
+	VORPS   Y7, Y6, Y2
+	VMOVUPS 32(DX), Y6
+	VMOVUPS 32(CX), Y7
+	VSUBPS  Y6, Y7, Y7
+	VANDPS  Y0, Y7, Y7
+	VMAXPS  Y3, Y7, Y6
+	VMAXPS  Y7, Y3, Y7
+	VORPS   Y7, Y6, Y3
+	VMOVUPS 64(DX), Y6
+	VMOVUPS 64(CX), Y7
+	VSUBPS  Y6, Y7, Y7
+	VANDPS  Y0, Y7, Y7
+	VMAXPS  Y4, Y7, Y6
+	VMAXPS  Y7, Y4, Y7
+	VORPS   Y7, Y6, Y4
+	VMOVUPS 96(DX), Y6
+	VMOVUPS 96(CX), Y7
+	VSUBPS  Y6, Y7, Y7
+	VANDPS  Y0, Y7, Y7
+	VMAXPS  Y5, Y7, Y6
+	VMAXPS  Y7, Y5, Y7
+	VORPS   Y7, Y6, Y5
 	LEAQ    128(CX), CX
 	LEAQ    128(DX), DX
-	LEAQ    -32(R9), R9
-	CMPQ    R9, $+32
-	JGE     loop382
+	LEAQ    -32(R10), R10
+	CMPQ    R10, $+32
+	JGE     loop357
 
-end382:
-	CMPQ R9, $+8
-	JLT  end415
+end357:
+	CMPQ R10, $+8
+	JLT  end390
 
-loop415:
-	VMOVUPS (CX), Y6
-	VMOVUPS (DX), Y7
-	VSUBPS  Y7, Y6, Y6
-	VANDPS  Y0, Y6, Y6
-	VMAXPS  Y2, Y6, Y7
-	VMAXPS  Y6, Y2, Y6
-	VORPS   Y6, Y7, Y2
+loop390:
+	VMOVUPS (DX), Y6
+	VMOVUPS (CX), Y7
+	VSUBPS  Y6, Y7, Y7
+	VANDPS  Y0, Y7, Y7
+	VMAXPS  Y2, Y7, Y6
+	VMAXPS  Y7, Y2, Y7
+	VORPS   Y7, Y6, Y2
 	LEAQ    32(CX), CX
 	LEAQ    32(DX), DX
-	LEAQ    -8(R9), R9
-	CMPQ    R9, $+8
-	JGE     loop415
+	LEAQ    -8(R10), R10
+	CMPQ    R10, $+8
+	JGE     loop390
 
-end415:
-	CMPQ       R9, $+0
-	JLE        end427
+end390:
+	CMPQ       R10, $+0
+	JLE        end402
 	LEAQ       constants<>+32(SB), R15
-	NEGQ       R9
-	VMOVUPS    (R15)(R9*4), Y6
-	NEGQ       R9
-	VMASKMOVPS (CX), Y6, Y7
-	VMASKMOVPS (DX), Y6, Y6
-	VSUBPS     Y6, Y7, Y7
-	VANDPS     Y0, Y7, Y7
-	VMAXPS     Y2, Y7, Y6
-	VMAXPS     Y7, Y2, Y7
-	VORPS      Y7, Y6, Y2
-	LEAQ       (CX)(R9*4), CX
-	LEAQ       (DX)(R9*4), DX
+	NEGQ       R10
+	VMOVUPS    (R15)(R10*4), Y6
+	NEGQ       R10
+	VMASKMOVPS (DX), Y6, Y7
+	VMASKMOVPS (CX), Y6, Y6
+	VSUBPS     Y7, Y6, Y6
+	VANDPS     Y0, Y6, Y6
+	VMAXPS     Y2, Y6, Y7
+	VMAXPS     Y6, Y2, Y6
+	VORPS      Y6, Y7, Y2
+	LEAQ       (CX)(R10*4), CX
+	LEAQ       (DX)(R10*4), DX
 
-end427:
+end402:
 	VMAXPS Y2, Y4, Y6
 	VMAXPS Y3, Y5, Y7
 	VMAXPS Y4, Y2, Y4
@@ -42491,10 +42642,10 @@ end427:
 	VMAXPS Y1, Y2, Y3
 	VMAXPS Y2, Y1, Y2
 	VORPS  Y2, Y3, Y1
-	CMPQ   R8, $+0
-	JGT    loop371
+	CMPQ   R9, $+0
+	JGT    loop346
 
-end371:
+end346:
 	VSHUFPS $0x88, Y1, Y1, Y2
 	VPERMPD $0xd8, Y2, Y2
 	VSHUFPS $0xdd, Y1, Y1, Y1
@@ -42522,12 +42673,18 @@ end371:
 	VORPS   Y1, Y2, Y2
 	VMOVSS  X2, (BX)
 	LEAQ    4(BX), BX
-	LEAQ    -1(SI), SI
-	CMPQ    SI, $+1
-	JGE     loop368
+	CMPQ    R8, $+0
+	JGE     end448
+	MOVQ    b_base+48(FP), R9
+	MOVQ    R9, DX
 
-end368:
-	JMP end475
+end448:
+	LEAQ -1(SI), SI
+	CMPQ SI, $+1
+	JGE  loop343
+
+end343:
+	JMP end454
 
 end2:
 	VBROADCASTSS constants<>+80(SB), Y0
@@ -42537,11 +42694,11 @@ end2:
 	MOVQ         sums_len+8(FP), SI
 	MOVQ         width+72(FP), DI
 	CMPQ         DI, $+1
-	JNE          end482
+	JNE          end461
 	CMPQ         SI, $+8
-	JLT          end483
+	JLT          end462
 
-loop483:
+loop462:
 	VMOVUPS (CX), Y1
 	VMOVUPS (DX), Y2
 	VSUBPS  Y2, Y1, Y1
@@ -42554,16 +42711,16 @@ loop483:
 	LEAQ    32(BX), BX
 	LEAQ    -8(SI), SI
 	CMPQ    SI, $+8
-	JGE     loop483
+	JGE     loop462
 
-end483:
-end482:
+end462:
+end461:
 	CMPQ DI, $+2
-	JNE  end497
+	JNE  end476
 	CMPQ SI, $+8
-	JLT  end498
+	JLT  end477
 
-loop498:
+loop477:
 	VMOVUPS (CX), Y1
 	VMOVUPS (DX), Y2
 	VSUBPS  Y2, Y1, Y1
@@ -42585,16 +42742,16 @@ loop498:
 	LEAQ    32(BX), BX
 	LEAQ    -8(SI), SI
 	CMPQ    SI, $+8
-	JGE     loop498
+	JGE     loop477
 
-end498:
-end497:
+end477:
+end476:
 	CMPQ DI, $+4
-	JNE  end519
+	JNE  end498
 	CMPQ SI, $+8
-	JLT  end520
+	JLT  end499
 
-loop520:
+loop499:
 	VMOVUPS (CX), Y1
 	VMOVUPS (DX), Y2
 	VSUBPS  Y2, Y1, Y1
@@ -42638,20 +42795,39 @@ loop520:
 	LEAQ    32(BX), BX
 	LEAQ    -8(SI), SI
 	CMPQ    SI, $+8
-	JGE     loop520
+	JGE     loop499
 
-end520:
-end519:
-	CMPQ    DI, $+8
-	JGE     end557
+end499:
+end498:
+	MOVQ $+0, R8
+	MOVQ b_len+56(FP), R9
+	MOVQ a_len+32(FP), R10
+	CMPQ R9, R10
+	JGE  end539
+	MOVQ R8, R9
+	SUBQ DI, R9
+	MOVQ R9, R8
+
+end539:
+	CMPQ    DI, $+128
+	JGE     end543
+	LEAQ    -1(DI), R9
+	ANDQ    $+7, R9
+	LEAQ    1(R9), R9
 	LEAQ    constants<>+32(SB), R15
-	NEGQ    DI
-	VMOVUPS (R15)(DI*4), Y1
-	NEGQ    DI
-	CMPQ    SI, $+16
-	JLE     end559
+	NEGQ    R9
+	VMOVUPS (R15)(R9*4), Y1
+	NEGQ    R9
+	MOVQ    $+8, R10
+	CMPQ    DI, $+8
+	JGE     end549
+	LEAQ    8(R10), R10
 
-loop559:
+end549:
+	CMPQ SI, R10
+	JLT  end552
+
+loop552:
 	VXORPS  X2, X2, X2
 	VMOVUPS (CX), Y3
 	VMOVUPS (DX), Y4
@@ -42659,8 +42835,24 @@ loop559:
 	VANDPS  Y1, Y3, Y3
 	VANDPS  Y0, Y3, Y3
 	VADDPS  Y3, Y2, Y2
+	MOVQ    R9, R11
+	CMPQ    R11, DI
+	JGE     end561
+
+loop561:
+	VMOVUPS (CX)(R11*4), Y3
+	VMOVUPS (DX)(R11*4), Y4
+	VSUBPS  Y4, Y3, Y3
+	VANDPS  Y0, Y3, Y3
+	VADDPS  Y3, Y2, Y2
+	LEAQ    8(R11), R11
+	CMPQ    R11, DI
+	JLT     loop561
+
+end561:
 	LEAQ    (CX)(DI*4), CX
 	LEAQ    (DX)(DI*4), DX
+	LEAQ    (DX)(R8*4), DX
 	VXORPS  X3, X3, X3
 	VMOVUPS (CX), Y4
 	VMOVUPS (DX), Y5
@@ -42668,8 +42860,24 @@ loop559:
 	VANDPS  Y1, Y4, Y4
 	VANDPS  Y0, Y4, Y4
 	VADDPS  Y4, Y3, Y3
+	MOVQ    R9, R11
+	CMPQ    R11, DI
+	JGE     end580
+
+loop580:
+	VMOVUPS (CX)(R11*4), Y4
+	VMOVUPS (DX)(R11*4), Y5
+	VSUBPS  Y5, Y4, Y4
+	VANDPS  Y0, Y4, Y4
+	VADDPS  Y4, Y3, Y3
+	LEAQ    8(R11), R11
+	CMPQ    R11, DI
+	JLT     loop580
+
+end580:
 	LEAQ    (CX)(DI*4), CX
 	LEAQ    (DX)(DI*4), DX
+	LEAQ    (DX)(R8*4), DX
 	VXORPS  X4, X4, X4
 	VMOVUPS (CX), Y5
 	VMOVUPS (DX), Y6
@@ -42677,8 +42885,24 @@ loop559:
 	VANDPS  Y1, Y5, Y5
 	VANDPS  Y0, Y5, Y5
 	VADDPS  Y5, Y4, Y4
+	MOVQ    R9, R11
+	CMPQ    R11, DI
+	JGE     end599
+
+loop599:
+	VMOVUPS (CX)(R11*4), Y5
+	VMOVUPS (DX)(R11*4), Y6
+	VSUBPS  Y6, Y5, Y5
+	VANDPS  Y0, Y5, Y5
+	VADDPS  Y5, Y4, Y4
+	LEAQ    8(R11), R11
+	CMPQ    R11, DI
+	JLT     loop599
+
+end599:
 	LEAQ    (CX)(DI*4), CX
 	LEAQ    (DX)(DI*4), DX
+	LEAQ    (DX)(R8*4), DX
 	VXORPS  X5, X5, X5
 	VMOVUPS (CX), Y6
 	VMOVUPS (DX), Y7
@@ -42686,8 +42910,24 @@ loop559:
 	VANDPS  Y1, Y6, Y6
 	VANDPS  Y0, Y6, Y6
 	VADDPS  Y6, Y5, Y5
+	MOVQ    R9, R11
+	CMPQ    R11, DI
+	JGE     end618
+
+loop618:
+	VMOVUPS (CX)(R11*4), Y6
+	VMOVUPS (DX)(R11*4), Y7
+	VSUBPS  Y7, Y6, Y6
+	VANDPS  Y0, Y6, Y6
+	VADDPS  Y6, Y5, Y5
+	LEAQ    8(R11), R11
+	CMPQ    R11, DI
+	JLT     loop618
+
+end618:
 	LEAQ    (CX)(DI*4), CX
 	LEAQ    (DX)(DI*4), DX
+	LEAQ    (DX)(R8*4), DX
 	VXORPS  X6, X6, X6
 	VMOVUPS (CX), Y7
 	VMOVUPS (DX), Y8
@@ -42695,8 +42935,24 @@ loop559:
 	VANDPS  Y1, Y7, Y7
 	VANDPS  Y0, Y7, Y7
 	VADDPS  Y7, Y6, Y6
+	MOVQ    R9, R11
+	CMPQ    R11, DI
+	JGE     end637
+
+loop637:
+	VMOVUPS (CX)(R11*4), Y7
+	VMOVUPS (DX)(R11*4), Y8
+	VSUBPS  Y8, Y7, Y7
+	VANDPS  Y0, Y7, Y7
+	VADDPS  Y7, Y6, Y6
+	LEAQ    8(R11), R11
+	CMPQ    R11, DI
+	JLT     loop637
+
+end637:
 	LEAQ    (CX)(DI*4), CX
 	LEAQ    (DX)(DI*4), DX
+	LEAQ    (DX)(R8*4), DX
 	VXORPS  X7, X7, X7
 	VMOVUPS (CX), Y8
 	VMOVUPS (DX), Y9
@@ -42704,8 +42960,24 @@ loop559:
 	VANDPS  Y1, Y8, Y8
 	VANDPS  Y0, Y8, Y8
 	VADDPS  Y8, Y7, Y7
+	MOVQ    R9, R11
+	CMPQ    R11, DI
+	JGE     end656
+
+loop656:
+	VMOVUPS (CX)(R11*4), Y8
+	VMOVUPS (DX)(R11*4), Y9
+	VSUBPS  Y9, Y8, Y8
+	VANDPS  Y0, Y8, Y8
+	VADDPS  Y8, Y7, Y7
+	LEAQ    8(R11), R11
+	CMPQ    R11, DI
+	JLT     loop656
+
+end656:
 	LEAQ    (CX)(DI*4), CX
 	LEAQ    (DX)(DI*4), DX
+	LEAQ    (DX)(R8*4), DX
 	VXORPS  X8, X8, X8
 	VMOVUPS (CX), Y9
 	VMOVUPS (DX), Y10
@@ -42713,8 +42985,24 @@ loop559:
 	VANDPS  Y1, Y9, Y9
 	VANDPS  Y0, Y9, Y9
 	VADDPS  Y9, Y8, Y8
+	MOVQ    R9, R11
+	CMPQ    R11, DI
+	JGE     end675
+
+loop675:
+	VMOVUPS (CX)(R11*4), Y9
+	VMOVUPS (DX)(R11*4), Y10
+	VSUBPS  Y10, Y9, Y9
+	VANDPS  Y0, Y9, Y9
+	VADDPS  Y9, Y8, Y8
+	LEAQ    8(R11), R11
+	CMPQ    R11, DI
+	JLT     loop675
+
+end675:
 	LEAQ    (CX)(DI*4), CX
 	LEAQ    (DX)(DI*4), DX
+	LEAQ    (DX)(R8*4), DX
 	VXORPS  X9, X9, X9
 	VMOVUPS (CX), Y10
 	VMOVUPS (DX), Y11
@@ -42722,8 +43010,24 @@ loop559:
 	VANDPS  Y1, Y10, Y10
 	VANDPS  Y0, Y10, Y10
 	VADDPS  Y10, Y9, Y9
+	MOVQ    R9, R11
+	CMPQ    R11, DI
+	JGE     end694
+
+loop694:
+	VMOVUPS (CX)(R11*4), Y10
+	VMOVUPS (DX)(R11*4), Y11
+	VSUBPS  Y11, Y10, Y10
+	VANDPS  Y0, Y10, Y10
+	VADDPS  Y10, Y9, Y9
+	LEAQ    8(R11), R11
+	CMPQ    R11, DI
+	JLT     loop694
+
+end694:
 	LEAQ    (CX)(DI*4), CX
 	LEAQ    (DX)(DI*4), DX
+	LEAQ    (DX)(R8*4), DX
 	VSHUFPS $0x88, Y3, Y2, Y10
 	VPERMPD $0xd8, Y10, Y10
 	VSHUFPS $0x88, Y5, Y4, Y11
@@ -42764,272 +43068,104 @@ loop559:
 	VMOVUPS Y4, (BX)
 	LEAQ    32(BX), BX
 	LEAQ    -8(SI), SI
-	CMPQ    SI, $+16
-	JGT     loop559
+	CMPQ    SI, R10
+	JGE     loop552
 
-end559:
-end557:
-	CMPQ DI, $+128
-	JGE  end660
-	CMPQ SI, $+4
-	JLT  end661
-
-loop661:
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	MOVQ   DI, R8
-	CMPQ   R8, $+8
-	JLT    end667
-
-loop667:
-	VMOVUPS (CX), Y5
-	VMOVUPS (DX), Y6
-	VSUBPS  Y6, Y5, Y5
-	VANDPS  Y0, Y5, Y5
-	VADDPS  Y5, Y1, Y1
-	LEAQ    32(CX), CX
-	LEAQ    32(DX), DX
-	LEAQ    -8(R8), R8
-	CMPQ    R8, $+8
-	JGE     loop667
-
-end667:
-	CMPQ       R8, $+0
-	JLE        end677
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R8
-	VMOVUPS    (R15)(R8*4), Y5
-	NEGQ       R8
-	VMASKMOVPS (CX), Y5, Y6
-	VMASKMOVPS (DX), Y5, Y5
-	VSUBPS     Y5, Y6, Y6
-	VANDPS     Y0, Y6, Y6
-	VADDPS     Y6, Y1, Y1
-	LEAQ       (CX)(R8*4), CX
-	LEAQ       (DX)(R8*4), DX
-
-end677:
-	MOVQ DI, R8
-	CMPQ R8, $+8
-	JLT  end688
-
-loop688:
-	VMOVUPS (CX), Y5
-	VMOVUPS (DX), Y6
-	VSUBPS  Y6, Y5, Y5
-	VANDPS  Y0, Y5, Y5
-	VADDPS  Y5, Y2, Y2
-	LEAQ    32(CX), CX
-	LEAQ    32(DX), DX
-	LEAQ    -8(R8), R8
-	CMPQ    R8, $+8
-	JGE     loop688
-
-end688:
-	CMPQ       R8, $+0
-	JLE        end698
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R8
-	VMOVUPS    (R15)(R8*4), Y5
-	NEGQ       R8
-	VMASKMOVPS (CX), Y5, Y6
-	VMASKMOVPS (DX), Y5, Y5
-	VSUBPS     Y5, Y6, Y6
-	VANDPS     Y0, Y6, Y6
-	VADDPS     Y6, Y2, Y2
-	LEAQ       (CX)(R8*4), CX
-	LEAQ       (DX)(R8*4), DX
-
-end698:
-	MOVQ DI, R8
-	CMPQ R8, $+8
-	JLT  end709
-
-loop709:
-	VMOVUPS (CX), Y5
-	VMOVUPS (DX), Y6
-	VSUBPS  Y6, Y5, Y5
-	VANDPS  Y0, Y5, Y5
-	VADDPS  Y5, Y3, Y3
-	LEAQ    32(CX), CX
-	LEAQ    32(DX), DX
-	LEAQ    -8(R8), R8
-	CMPQ    R8, $+8
-	JGE     loop709
-
-end709:
-	CMPQ       R8, $+0
-	JLE        end719
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R8
-	VMOVUPS    (R15)(R8*4), Y5
-	NEGQ       R8
-	VMASKMOVPS (CX), Y5, Y6
-	VMASKMOVPS (DX), Y5, Y5
-	VSUBPS     Y5, Y6, Y6
-	VANDPS     Y0, Y6, Y6
-	VADDPS     Y6, Y3, Y3
-	LEAQ       (CX)(R8*4), CX
-	LEAQ       (DX)(R8*4), DX
-
-end719:
-	MOVQ DI, R8
-	CMPQ R8, $+8
-	JLT  end730
-
-loop730:
-	VMOVUPS (CX), Y5
-	VMOVUPS (DX), Y6
-	VSUBPS  Y6, Y5, Y5
-	VANDPS  Y0, Y5, Y5
-	VADDPS  Y5, Y4, Y4
-	LEAQ    32(CX), CX
-	LEAQ    32(DX), DX
-	LEAQ    -8(R8), R8
-	CMPQ    R8, $+8
-	JGE     loop730
-
-end730:
-	CMPQ       R8, $+0
-	JLE        end740
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R8
-	VMOVUPS    (R15)(R8*4), Y5
-	NEGQ       R8
-	VMASKMOVPS (CX), Y5, Y6
-	VMASKMOVPS (DX), Y5, Y5
-	VSUBPS     Y5, Y6, Y6
-	VANDPS     Y0, Y6, Y6
-	VADDPS     Y6, Y4, Y4
-	LEAQ       (CX)(R8*4), CX
-	LEAQ       (DX)(R8*4), DX
-
-end740:
-	VSHUFPS $0x88, Y2, Y1, Y5
-	VPERMPD $0xd8, Y5, Y5
-	VSHUFPS $0x88, Y4, Y3, Y6
-	VPERMPD $0xd8, Y6, Y6
-	VSHUFPS $0xdd, Y2, Y1, Y1
-	VPERMPD $0xd8, Y1, Y1
-	VSHUFPS $0xdd, Y4, Y3, Y3
-	VPERMPD $0xd8, Y3, Y3
-	VADDPS  Y1, Y5, Y5
-	VADDPS  Y3, Y6, Y6
-	VSHUFPS $0x88, Y6, Y5, Y1
-	VPERMPD $0xd8, Y1, Y1
-	VSHUFPS $0xdd, Y6, Y5, Y5
-	VPERMPD $0xd8, Y5, Y5
-	VADDPS  Y5, Y1, Y1
-	VSHUFPS $0x88, Y1, Y1, Y2
-	VPERMPD $0xd8, Y2, Y2
-	VSHUFPS $0xdd, Y1, Y1, Y1
-	VPERMPD $0xd8, Y1, Y1
-	VADDPS  Y1, Y2, Y2
-	VMOVUPS (BX), X1
-	VADDPS  Y1, Y2, Y2
-	VMOVUPS X2, (BX)
-	LEAQ    16(BX), BX
-	LEAQ    -4(SI), SI
-	CMPQ    SI, $+4
-	JGE     loop661
-
-end661:
-end660:
+end552:
+end543:
 	CMPQ SI, $+1
-	JLT  end769
+	JLT  end733
 
-loop769:
-	MOVQ   DI, R8
+loop733:
+	MOVQ   DI, R9
 	VXORPS X1, X1, X1
-	CMPQ   R8, $+0
-	JLE    end772
+	CMPQ   R9, $+0
+	JLE    end736
 
-loop772:
-	MOVQ R8, R9
-	CMPQ R9, $+512
-	JLE  end774
-	MOVQ $+512, R9
+loop736:
+	MOVQ R9, R10
+	CMPQ R10, $+512
+	JLE  end738
+	MOVQ $+512, R10
 
-end774:
+end738:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	MOVQ   R8, R10
-	SUBQ   R9, R10
-	MOVQ   R10, R8
-	CMPQ   R9, $+32
-	JLT    end783
+	MOVQ   R9, R11
+	SUBQ   R10, R11
+	MOVQ   R11, R9
+	CMPQ   R10, $+32
+	JLT    end747
 
-loop783:
-	VMOVUPS (CX), Y6
-	VMOVUPS (DX), Y7
-	VSUBPS  Y7, Y6, Y6
-	VANDPS  Y0, Y6, Y6
-	VADDPS  Y6, Y2, Y2
-	VMOVUPS 32(CX), Y6
-	VMOVUPS 32(DX), Y7
-	VSUBPS  Y7, Y6, Y6
-	VANDPS  Y0, Y6, Y6
-	VADDPS  Y6, Y3, Y3
-	VMOVUPS 64(CX), Y6
-	VMOVUPS 64(DX), Y7
-	VSUBPS  Y7, Y6, Y6
-	VANDPS  Y0, Y6, Y6
-	VADDPS  Y6, Y4, Y4
-	VMOVUPS 96(CX), Y6
-	VMOVUPS 96(DX), Y7
-	VSUBPS  Y7, Y6, Y6
-	VANDPS  Y0, Y6, Y6
-	VADDPS  Y6, Y5, Y5
+loop747:
+	VMOVUPS (DX), Y6
+	VMOVUPS (CX), Y7
+	VSUBPS  Y6, Y7, Y7
+	VANDPS  Y0, Y7, Y7
+	VADDPS  Y7, Y2, Y2
+	VMOVUPS 32(DX), Y6
+	VMOVUPS 32(CX), Y7
+	VSUBPS  Y6, Y7, Y7
+	VANDPS  Y0, Y7, Y7
+	VADDPS  Y7, Y3, Y3
+	VMOVUPS 64(DX), Y6
+	VMOVUPS 64(CX), Y7
+	VSUBPS  Y6, Y7, Y7
+	VANDPS  Y0, Y7, Y7
+	VADDPS  Y7, Y4, Y4
+	VMOVUPS 96(DX), Y6
+	VMOVUPS 96(CX), Y7
+	VSUBPS  Y6, Y7, Y7
+	VANDPS  Y0, Y7, Y7
+	VADDPS  Y7, Y5, Y5
 	LEAQ    128(CX), CX
 	LEAQ    128(DX), DX
-	LEAQ    -32(R9), R9
-	CMPQ    R9, $+32
-	JGE     loop783
+	LEAQ    -32(R10), R10
+	CMPQ    R10, $+32
+	JGE     loop747
 
-end783:
-	CMPQ R9, $+8
-	JLT  end808
+end747:
+	CMPQ R10, $+8
+	JLT  end772
 
-loop808:
-	VMOVUPS (CX), Y6
-	VMOVUPS (DX), Y7
-	VSUBPS  Y7, Y6, Y6
-	VANDPS  Y0, Y6, Y6
-	VADDPS  Y6, Y2, Y2
+loop772:
+	VMOVUPS (DX), Y6
+	VMOVUPS (CX), Y7
+	VSUBPS  Y6, Y7, Y7
+	VANDPS  Y0, Y7, Y7
+	VADDPS  Y7, Y2, Y2
 	LEAQ    32(CX), CX
 	LEAQ    32(DX), DX
-	LEAQ    -8(R9), R9
-	CMPQ    R9, $+8
-	JGE     loop808
+	LEAQ    -8(R10), R10
+	CMPQ    R10, $+8
+	JGE     loop772
 
-end808:
-	CMPQ       R9, $+0
-	JLE        end818
+end772:
+	CMPQ       R10, $+0
+	JLE        end782
 	LEAQ       constants<>+32(SB), R15
-	NEGQ       R9
-	VMOVUPS    (R15)(R9*4), Y6
-	NEGQ       R9
-	VMASKMOVPS (CX), Y6, Y7
-	VMASKMOVPS (DX), Y6, Y6
-	VSUBPS     Y6, Y7, Y7
-	VANDPS     Y0, Y7, Y7
-	VADDPS     Y7, Y2, Y2
-	LEAQ       (CX)(R9*4), CX
-	LEAQ       (DX)(R9*4), DX
+	NEGQ       R10
+	VMOVUPS    (R15)(R10*4), Y6
+	NEGQ       R10
+	VMASKMOVPS (DX), Y6, Y7
+	VMASKMOVPS (CX), Y6, Y6
+	VSUBPS     Y7, Y6, Y6
+	VANDPS     Y0, Y6, Y6
+	VADDPS     Y6, Y2, Y2
+	LEAQ       (CX)(R10*4), CX
+	LEAQ       (DX)(R10*4), DX
 
-end818:
+end782:
 	VADDPS Y4, Y2, Y2
 	VADDPS Y5, Y3, Y3
 	VADDPS Y3, Y2, Y2
 	VADDPS Y2, Y1, Y1
-	CMPQ   R8, $+0
-	JGT    loop772
+	CMPQ   R9, $+0
+	JGT    loop736
 
-end772:
+end736:
 	VSHUFPS $0x88, Y1, Y1, Y2
 	VPERMPD $0xd8, Y2, Y2
 	VSHUFPS $0xdd, Y1, Y1, Y1
@@ -43049,28 +43185,34 @@ end772:
 	VADDPS  Y1, Y2, Y2
 	VMOVSS  X2, (BX)
 	LEAQ    4(BX), BX
-	LEAQ    -1(SI), SI
-	CMPQ    SI, $+1
-	JGE     loop769
+	CMPQ    R8, $+0
+	JGE     end810
+	MOVQ    b_base+48(FP), R9
+	MOVQ    R9, DX
 
-end769:
-end475:
-	JMP end849
+end810:
+	LEAQ -1(SI), SI
+	CMPQ SI, $+1
+	JGE  loop733
+
+end733:
+end454:
+	JMP end817
 
 end1:
 	CMPQ AX, $+3
-	JGE  end850
+	JGE  end818
 	MOVQ sums_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
 	MOVQ b_base+48(FP), CX
 	MOVQ sums_len+8(FP), DX
 	MOVQ width+72(FP), SI
 	CMPQ SI, $+1
-	JNE  end856
+	JNE  end824
 	CMPQ DX, $+8
-	JLT  end857
+	JLT  end825
 
-loop857:
+loop825:
 	VMOVUPS     (BX), Y0
 	VMOVUPS     (CX), Y1
 	VSUBPS      Y1, Y0, Y0
@@ -43082,16 +43224,16 @@ loop857:
 	LEAQ        32(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop857
+	JGE         loop825
 
-end857:
-end856:
+end825:
+end824:
 	CMPQ SI, $+2
-	JNE  end870
+	JNE  end838
 	CMPQ DX, $+8
-	JLT  end871
+	JLT  end839
 
-loop871:
+loop839:
 	VMOVUPS     (BX), Y0
 	VMOVUPS     (CX), Y1
 	VSUBPS      Y1, Y0, Y0
@@ -43111,16 +43253,16 @@ loop871:
 	LEAQ        32(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop871
+	JGE         loop839
 
-end871:
-end870:
+end839:
+end838:
 	CMPQ SI, $+4
-	JNE  end890
+	JNE  end858
 	CMPQ DX, $+8
-	JLT  end891
+	JLT  end859
 
-loop891:
+loop859:
 	VMOVUPS     (BX), Y0
 	VMOVUPS     (CX), Y1
 	VSUBPS      Y1, Y0, Y0
@@ -43160,376 +43302,355 @@ loop891:
 	LEAQ        32(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop891
+	JGE         loop859
 
-end891:
-end890:
-	CMPQ    SI, $+8
-	JGE     end924
+end859:
+end858:
+	MOVQ $+0, DI
+	MOVQ b_len+56(FP), R8
+	MOVQ a_len+32(FP), R9
+	CMPQ R8, R9
+	JGE  end895
+	MOVQ DI, R8
+	SUBQ SI, R8
+	MOVQ R8, DI
+
+end895:
+	CMPQ    SI, $+128
+	JGE     end899
+	LEAQ    -1(SI), R8
+	ANDQ    $+7, R8
+	LEAQ    1(R8), R8
 	LEAQ    constants<>+32(SB), R15
-	NEGQ    SI
-	VMOVUPS (R15)(SI*4), Y0
-	NEGQ    SI
-	CMPQ    DX, $+16
-	JLE     end926
+	NEGQ    R8
+	VMOVUPS (R15)(R8*4), Y0
+	NEGQ    R8
+	MOVQ    $+8, R9
+	CMPQ    SI, $+8
+	JGE     end905
+	LEAQ    8(R9), R9
 
-loop926:
+end905:
+	CMPQ DX, R9
+	JLT  end908
+
+loop908:
 	VXORPS      X1, X1, X1
 	VMOVUPS     (BX), Y2
 	VMOVUPS     (CX), Y3
 	VSUBPS      Y3, Y2, Y2
 	VANDPS      Y0, Y2, Y2
 	VFMADD231PS Y2, Y2, Y1
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end916
+
+loop916:
+	VMOVUPS     (BX)(R10*4), Y2
+	VMOVUPS     (CX)(R10*4), Y3
+	VSUBPS      Y3, Y2, Y2
+	VFMADD231PS Y2, Y2, Y1
+	LEAQ        8(R10), R10
+	CMPQ        R10, SI
+	JLT         loop916
+
+end916:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
+	LEAQ        (CX)(DI*4), CX
 	VXORPS      X2, X2, X2
 	VMOVUPS     (BX), Y3
 	VMOVUPS     (CX), Y4
 	VSUBPS      Y4, Y3, Y3
 	VANDPS      Y0, Y3, Y3
 	VFMADD231PS Y3, Y3, Y2
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end933
+
+loop933:
+	VMOVUPS     (BX)(R10*4), Y3
+	VMOVUPS     (CX)(R10*4), Y4
+	VSUBPS      Y4, Y3, Y3
+	VFMADD231PS Y3, Y3, Y2
+	LEAQ        8(R10), R10
+	CMPQ        R10, SI
+	JLT         loop933
+
+end933:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
+	LEAQ        (CX)(DI*4), CX
 	VXORPS      X3, X3, X3
 	VMOVUPS     (BX), Y4
 	VMOVUPS     (CX), Y5
 	VSUBPS      Y5, Y4, Y4
 	VANDPS      Y0, Y4, Y4
 	VFMADD231PS Y4, Y4, Y3
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end950
+
+loop950:
+	VMOVUPS     (BX)(R10*4), Y4
+	VMOVUPS     (CX)(R10*4), Y5
+	VSUBPS      Y5, Y4, Y4
+	VFMADD231PS Y4, Y4, Y3
+	LEAQ        8(R10), R10
+	CMPQ        R10, SI
+	JLT         loop950
+
+end950:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
+	LEAQ        (CX)(DI*4), CX
 	VXORPS      X4, X4, X4
 	VMOVUPS     (BX), Y5
 	VMOVUPS     (CX), Y6
 	VSUBPS      Y6, Y5, Y5
 	VANDPS      Y0, Y5, Y5
 	VFMADD231PS Y5, Y5, Y4
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end967
+
+loop967:
+	VMOVUPS     (BX)(R10*4), Y5
+	VMOVUPS     (CX)(R10*4), Y6
+	VSUBPS      Y6, Y5, Y5
+	VFMADD231PS Y5, Y5, Y4
+	LEAQ        8(R10), R10
+	CMPQ        R10, SI
+	JLT         loop967
+
+end967:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
+	LEAQ        (CX)(DI*4), CX
 	VXORPS      X5, X5, X5
 	VMOVUPS     (BX), Y6
 	VMOVUPS     (CX), Y7
 	VSUBPS      Y7, Y6, Y6
 	VANDPS      Y0, Y6, Y6
 	VFMADD231PS Y6, Y6, Y5
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end984
+
+loop984:
+	VMOVUPS     (BX)(R10*4), Y6
+	VMOVUPS     (CX)(R10*4), Y7
+	VSUBPS      Y7, Y6, Y6
+	VFMADD231PS Y6, Y6, Y5
+	LEAQ        8(R10), R10
+	CMPQ        R10, SI
+	JLT         loop984
+
+end984:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
+	LEAQ        (CX)(DI*4), CX
 	VXORPS      X6, X6, X6
 	VMOVUPS     (BX), Y7
 	VMOVUPS     (CX), Y8
 	VSUBPS      Y8, Y7, Y7
 	VANDPS      Y0, Y7, Y7
 	VFMADD231PS Y7, Y7, Y6
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end1001
+
+loop1001:
+	VMOVUPS     (BX)(R10*4), Y7
+	VMOVUPS     (CX)(R10*4), Y8
+	VSUBPS      Y8, Y7, Y7
+	VFMADD231PS Y7, Y7, Y6
+	LEAQ        8(R10), R10
+	CMPQ        R10, SI
+	JLT         loop1001
+
+end1001:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
+	LEAQ        (CX)(DI*4), CX
 	VXORPS      X7, X7, X7
 	VMOVUPS     (BX), Y8
 	VMOVUPS     (CX), Y9
 	VSUBPS      Y9, Y8, Y8
 	VANDPS      Y0, Y8, Y8
 	VFMADD231PS Y8, Y8, Y7
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end1018
+
+loop1018:
+	VMOVUPS     (BX)(R10*4), Y8
+	VMOVUPS     (CX)(R10*4), Y9
+	VSUBPS      Y9, Y8, Y8
+	VFMADD231PS Y8, Y8, Y7
+	LEAQ        8(R10), R10
+	CMPQ        R10, SI
+	JLT         loop1018
+
+end1018:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
+	LEAQ        (CX)(DI*4), CX
 	VXORPS      X8, X8, X8
 	VMOVUPS     (BX), Y9
 	VMOVUPS     (CX), Y10
 	VSUBPS      Y10, Y9, Y9
 	VANDPS      Y0, Y9, Y9
 	VFMADD231PS Y9, Y9, Y8
-	LEAQ        (BX)(SI*4), BX
-	LEAQ        (CX)(SI*4), CX
-	VSHUFPS     $0x88, Y2, Y1, Y9
-	VPERMPD     $0xd8, Y9, Y9
-	VSHUFPS     $0x88, Y4, Y3, Y10
-	VPERMPD     $0xd8, Y10, Y10
-	VSHUFPS     $0x88, Y6, Y5, Y11
-	VPERMPD     $0xd8, Y11, Y11
-	VSHUFPS     $0x88, Y8, Y7, Y12
-	VPERMPD     $0xd8, Y12, Y12
-	VSHUFPS     $0xdd, Y2, Y1, Y1
-	VPERMPD     $0xd8, Y1, Y1
-	VSHUFPS     $0xdd, Y4, Y3, Y3
-	VPERMPD     $0xd8, Y3, Y3
-	VSHUFPS     $0xdd, Y6, Y5, Y5
-	VPERMPD     $0xd8, Y5, Y5
-	VSHUFPS     $0xdd, Y8, Y7, Y7
-	VPERMPD     $0xd8, Y7, Y7
-	VADDPS      Y1, Y9, Y9
-	VADDPS      Y3, Y10, Y10
-	VADDPS      Y5, Y11, Y11
-	VADDPS      Y7, Y12, Y12
-	VSHUFPS     $0x88, Y10, Y9, Y1
-	VPERMPD     $0xd8, Y1, Y1
-	VSHUFPS     $0x88, Y12, Y11, Y2
-	VPERMPD     $0xd8, Y2, Y2
-	VSHUFPS     $0xdd, Y10, Y9, Y9
-	VPERMPD     $0xd8, Y9, Y9
-	VSHUFPS     $0xdd, Y12, Y11, Y11
-	VPERMPD     $0xd8, Y11, Y11
-	VADDPS      Y9, Y1, Y1
-	VADDPS      Y11, Y2, Y2
-	VSHUFPS     $0x88, Y2, Y1, Y3
-	VPERMPD     $0xd8, Y3, Y3
-	VSHUFPS     $0xdd, Y2, Y1, Y1
-	VPERMPD     $0xd8, Y1, Y1
-	VADDPS      Y1, Y3, Y3
-	VMOVUPS     (AX), Y1
-	VADDPS      Y1, Y3, Y3
-	VMOVUPS     Y3, (AX)
-	LEAQ        32(AX), AX
-	LEAQ        -8(DX), DX
-	CMPQ        DX, $+16
-	JGT         loop926
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end1035
 
-end926:
-end924:
-	CMPQ SI, $+128
-	JGE  end1019
-	CMPQ DX, $+4
-	JLT  end1020
-
-loop1020:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	MOVQ   SI, DI
-	CMPQ   DI, $+8
-	JLT    end1026
-
-loop1026:
-	VMOVUPS     (BX), Y4
-	VMOVUPS     (CX), Y5
-	VSUBPS      Y5, Y4, Y4
-	VFMADD231PS Y4, Y4, Y0
-	LEAQ        32(BX), BX
-	LEAQ        32(CX), CX
-	LEAQ        -8(DI), DI
-	CMPQ        DI, $+8
-	JGE         loop1026
-
-end1026:
-	CMPQ        DI, $+0
-	JLE         end1035
-	LEAQ        constants<>+32(SB), R15
-	NEGQ        DI
-	VMOVUPS     (R15)(DI*4), Y4
-	NEGQ        DI
-	VMASKMOVPS  (BX), Y4, Y5
-	VMASKMOVPS  (CX), Y4, Y4
-	VSUBPS      Y4, Y5, Y5
-	VFMADD231PS Y5, Y5, Y0
-	LEAQ        (BX)(DI*4), BX
-	LEAQ        (CX)(DI*4), CX
+loop1035:
+	VMOVUPS     (BX)(R10*4), Y9
+	VMOVUPS     (CX)(R10*4), Y10
+	VSUBPS      Y10, Y9, Y9
+	VFMADD231PS Y9, Y9, Y8
+	LEAQ        8(R10), R10
+	CMPQ        R10, SI
+	JLT         loop1035
 
 end1035:
-	MOVQ SI, DI
-	CMPQ DI, $+8
-	JLT  end1045
-
-loop1045:
-	VMOVUPS     (BX), Y4
-	VMOVUPS     (CX), Y5
-	VSUBPS      Y5, Y4, Y4
-	VFMADD231PS Y4, Y4, Y1
-	LEAQ        32(BX), BX
-	LEAQ        32(CX), CX
-	LEAQ        -8(DI), DI
-	CMPQ        DI, $+8
-	JGE         loop1045
-
-end1045:
-	CMPQ        DI, $+0
-	JLE         end1054
-	LEAQ        constants<>+32(SB), R15
-	NEGQ        DI
-	VMOVUPS     (R15)(DI*4), Y4
-	NEGQ        DI
-	VMASKMOVPS  (BX), Y4, Y5
-	VMASKMOVPS  (CX), Y4, Y4
-	VSUBPS      Y4, Y5, Y5
-	VFMADD231PS Y5, Y5, Y1
-	LEAQ        (BX)(DI*4), BX
-	LEAQ        (CX)(DI*4), CX
-
-end1054:
-	MOVQ SI, DI
-	CMPQ DI, $+8
-	JLT  end1064
-
-loop1064:
-	VMOVUPS     (BX), Y4
-	VMOVUPS     (CX), Y5
-	VSUBPS      Y5, Y4, Y4
-	VFMADD231PS Y4, Y4, Y2
-	LEAQ        32(BX), BX
-	LEAQ        32(CX), CX
-	LEAQ        -8(DI), DI
-	CMPQ        DI, $+8
-	JGE         loop1064
-
-end1064:
-	CMPQ        DI, $+0
-	JLE         end1073
-	LEAQ        constants<>+32(SB), R15
-	NEGQ        DI
-	VMOVUPS     (R15)(DI*4), Y4
-	NEGQ        DI
-	VMASKMOVPS  (BX), Y4, Y5
-	VMASKMOVPS  (CX), Y4, Y4
-	VSUBPS      Y4, Y5, Y5
-	VFMADD231PS Y5, Y5, Y2
-	LEAQ        (BX)(DI*4), BX
-	LEAQ        (CX)(DI*4), CX
-
-end1073:
-	MOVQ SI, DI
-	CMPQ DI, $+8
-	JLT  end1083
-
-loop1083:
-	VMOVUPS     (BX), Y4
-	VMOVUPS     (CX), Y5
-	VSUBPS      Y5, Y4, Y4
-	VFMADD231PS Y4, Y4, Y3
-	LEAQ        32(BX), BX
-	LEAQ        32(CX), CX
-	LEAQ        -8(DI), DI
-	CMPQ        DI, $+8
-	JGE         loop1083
-
-end1083:
-	CMPQ        DI, $+0
-	JLE         end1092
-	LEAQ        constants<>+32(SB), R15
-	NEGQ        DI
-	VMOVUPS     (R15)(DI*4), Y4
-	NEGQ        DI
-	VMASKMOVPS  (BX), Y4, Y5
-	VMASKMOVPS  (CX), Y4, Y4
-	VSUBPS      Y4, Y5, Y5
-	VFMADD231PS Y5, Y5, Y3
-	LEAQ        (BX)(DI*4), BX
-	LEAQ        (CX)(DI*4), CX
-
-end1092:
-	VSHUFPS $0x88, Y1, Y0, Y4
-	VPERMPD $0xd8, Y4, Y4
-	VSHUFPS $0x88, Y3, Y2, Y5
-	VPERMPD $0xd8, Y5, Y5
-	VSHUFPS $0xdd, Y1, Y0, Y0
-	VPERMPD $0xd8, Y0, Y0
-	VSHUFPS $0xdd, Y3, Y2, Y2
-	VPERMPD $0xd8, Y2, Y2
-	VADDPS  Y0, Y4, Y4
-	VADDPS  Y2, Y5, Y5
-	VSHUFPS $0x88, Y5, Y4, Y0
-	VPERMPD $0xd8, Y0, Y0
-	VSHUFPS $0xdd, Y5, Y4, Y4
-	VPERMPD $0xd8, Y4, Y4
-	VADDPS  Y4, Y0, Y0
-	VSHUFPS $0x88, Y0, Y0, Y1
+	LEAQ    (BX)(SI*4), BX
+	LEAQ    (CX)(SI*4), CX
+	LEAQ    (CX)(DI*4), CX
+	VSHUFPS $0x88, Y2, Y1, Y9
+	VPERMPD $0xd8, Y9, Y9
+	VSHUFPS $0x88, Y4, Y3, Y10
+	VPERMPD $0xd8, Y10, Y10
+	VSHUFPS $0x88, Y6, Y5, Y11
+	VPERMPD $0xd8, Y11, Y11
+	VSHUFPS $0x88, Y8, Y7, Y12
+	VPERMPD $0xd8, Y12, Y12
+	VSHUFPS $0xdd, Y2, Y1, Y1
 	VPERMPD $0xd8, Y1, Y1
-	VSHUFPS $0xdd, Y0, Y0, Y0
-	VPERMPD $0xd8, Y0, Y0
-	VADDPS  Y0, Y1, Y1
-	VMOVUPS (AX), X0
-	VADDPS  Y0, Y1, Y1
-	VMOVUPS X1, (AX)
-	LEAQ    16(AX), AX
-	LEAQ    -4(DX), DX
-	CMPQ    DX, $+4
-	JGE     loop1020
+	VSHUFPS $0xdd, Y4, Y3, Y3
+	VPERMPD $0xd8, Y3, Y3
+	VSHUFPS $0xdd, Y6, Y5, Y5
+	VPERMPD $0xd8, Y5, Y5
+	VSHUFPS $0xdd, Y8, Y7, Y7
+	VPERMPD $0xd8, Y7, Y7
+	VADDPS  Y1, Y9, Y9
+	VADDPS  Y3, Y10, Y10
+	VADDPS  Y5, Y11, Y11
+	VADDPS  Y7, Y12, Y12
+	VSHUFPS $0x88, Y10, Y9, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VSHUFPS $0x88, Y12, Y11, Y2
+	VPERMPD $0xd8, Y2, Y2
+	VSHUFPS $0xdd, Y10, Y9, Y9
+	VPERMPD $0xd8, Y9, Y9
+	VSHUFPS $0xdd, Y12, Y11, Y11
+	VPERMPD $0xd8, Y11, Y11
+	VADDPS  Y9, Y1, Y1
+	VADDPS  Y11, Y2, Y2
+	VSHUFPS $0x88, Y2, Y1, Y3
+	VPERMPD $0xd8, Y3, Y3
+	VSHUFPS $0xdd, Y2, Y1, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VADDPS  Y1, Y3, Y3
+	VMOVUPS (AX), Y1
+	VADDPS  Y1, Y3, Y3
+	VMOVUPS Y3, (AX)
+	LEAQ    32(AX), AX
+	LEAQ    -8(DX), DX
+	CMPQ    DX, R9
+	JGE     loop908
 
-end1020:
-end1019:
+end908:
+end899:
 	CMPQ DX, $+1
-	JLT  end1120
+	JLT  end1073
 
-loop1120:
-	MOVQ   SI, DI
+loop1073:
+	MOVQ   SI, R8
 	VXORPS X0, X0, X0
-	CMPQ   DI, $+0
-	JLE    end1123
+	CMPQ   R8, $+0
+	JLE    end1076
 
-loop1123:
-	MOVQ DI, R8
-	CMPQ R8, $+512
-	JLE  end1125
-	MOVQ $+512, R8
+loop1076:
+	MOVQ R8, R9
+	CMPQ R9, $+512
+	JLE  end1078
+	MOVQ $+512, R9
 
-end1125:
+end1078:
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
-	MOVQ   DI, R9
-	SUBQ   R8, R9
-	MOVQ   R9, DI
-	CMPQ   R8, $+32
-	JLT    end1134
+	MOVQ   R8, R10
+	SUBQ   R9, R10
+	MOVQ   R10, R8
+	CMPQ   R9, $+32
+	JLT    end1087
 
-loop1134:
-	VMOVUPS     (BX), Y5
-	VMOVUPS     (CX), Y6
-	VSUBPS      Y6, Y5, Y5
-	VFMADD231PS Y5, Y5, Y1
-	VMOVUPS     32(BX), Y5
-	VMOVUPS     32(CX), Y6
-	VSUBPS      Y6, Y5, Y5
-	VFMADD231PS Y5, Y5, Y2
-	VMOVUPS     64(BX), Y5
-	VMOVUPS     64(CX), Y6
-	VSUBPS      Y6, Y5, Y5
-	VFMADD231PS Y5, Y5, Y3
-	VMOVUPS     96(BX), Y5
-	VMOVUPS     96(CX), Y6
-	VSUBPS      Y6, Y5, Y5
-	VFMADD231PS Y5, Y5, Y4
-	LEAQ        128(BX), BX
-	LEAQ        128(CX), CX
-	LEAQ        -32(R8), R8
-	CMPQ        R8, $+32
-	JGE         loop1134
-
-end1134:
-	CMPQ R8, $+8
-	JLT  end1155
-
-loop1155:
-	VMOVUPS     (BX), Y5
-	VMOVUPS     (CX), Y6
-	VSUBPS      Y6, Y5, Y5
-	VFMADD231PS Y5, Y5, Y1
-	LEAQ        32(BX), BX
-	LEAQ        32(CX), CX
-	LEAQ        -8(R8), R8
-	CMPQ        R8, $+8
-	JGE         loop1155
-
-end1155:
-	CMPQ        R8, $+0
-	JLE         end1164
-	LEAQ        constants<>+32(SB), R15
-	NEGQ        R8
-	VMOVUPS     (R15)(R8*4), Y5
-	NEGQ        R8
-	VMASKMOVPS  (BX), Y5, Y6
-	VMASKMOVPS  (CX), Y5, Y5
+loop1087:
+	VMOVUPS     (CX), Y5
+	VMOVUPS     (BX), Y6
 	VSUBPS      Y5, Y6, Y6
 	VFMADD231PS Y6, Y6, Y1
-	LEAQ        (BX)(R8*4), BX
-	LEAQ        (CX)(R8*4), CX
+	VMOVUPS     32(CX), Y5
+	VMOVUPS     32(BX), Y6
+	VSUBPS      Y5, Y6, Y6
+	VFMADD231PS Y6, Y6, Y2
+	VMOVUPS     64(CX), Y5
+	VMOVUPS     64(BX), Y6
+	VSUBPS      Y5, Y6, Y6
+	VFMADD231PS Y6, Y6, Y3
+	VMOVUPS     96(CX), Y5
+	VMOVUPS     96(BX), Y6
+	VSUBPS      Y5, Y6, Y6
+	VFMADD231PS Y6, Y6, Y4
+	LEAQ        128(BX), BX
+	LEAQ        128(CX), CX
+	LEAQ        -32(R9), R9
+	CMPQ        R9, $+32
+	JGE         loop1087
 
-end1164:
+end1087:
+	CMPQ R9, $+8
+	JLT  end1108
+
+loop1108:
+	VMOVUPS     (CX), Y5
+	VMOVUPS     (BX), Y6
+	VSUBPS      Y5, Y6, Y6
+	VFMADD231PS Y6, Y6, Y1
+	LEAQ        32(BX), BX
+	LEAQ        32(CX), CX
+	LEAQ        -8(R9), R9
+	CMPQ        R9, $+8
+	JGE         loop1108
+
+end1108:
+	CMPQ        R9, $+0
+	JLE         end1117
+	LEAQ        constants<>+32(SB), R15
+	NEGQ        R9
+	VMOVUPS     (R15)(R9*4), Y5
+	NEGQ        R9
+	VMASKMOVPS  (CX), Y5, Y6
+	VMASKMOVPS  (BX), Y5, Y5
+	VSUBPS      Y6, Y5, Y5
+	VFMADD231PS Y5, Y5, Y1
+	LEAQ        (BX)(R9*4), BX
+	LEAQ        (CX)(R9*4), CX
+
+end1117:
 	VADDPS Y3, Y1, Y1
 	VADDPS Y4, Y2, Y2
 	VADDPS Y2, Y1, Y1
 	VADDPS Y1, Y0, Y0
-	CMPQ   DI, $+0
-	JGT    loop1123
+	CMPQ   R8, $+0
+	JGT    loop1076
 
-end1123:
+end1076:
 	VSHUFPS $0x88, Y0, Y0, Y1
 	VPERMPD $0xd8, Y1, Y1
 	VSHUFPS $0xdd, Y0, Y0, Y0
@@ -43549,14 +43670,20 @@ end1123:
 	VADDPS  Y0, Y1, Y1
 	VMOVSS  X1, (AX)
 	LEAQ    4(AX), AX
-	LEAQ    -1(DX), DX
-	CMPQ    DX, $+1
-	JGE     loop1120
+	CMPQ    DI, $+0
+	JGE     end1144
+	MOVQ    b_base+48(FP), R8
+	MOVQ    R8, CX
 
-end1120:
-	JMP end1193
+end1144:
+	LEAQ -1(DX), DX
+	CMPQ DX, $+1
+	JGE  loop1073
 
-end850:
+end1073:
+	JMP end1150
+
+end818:
 	VBROADCASTSS constants<>+80(SB), Y0
 	MOVQ         sums_base+0(FP), AX
 	MOVQ         a_base+24(FP), BX
@@ -43564,11 +43691,11 @@ end850:
 	MOVQ         sums_len+8(FP), DX
 	MOVQ         width+72(FP), SI
 	CMPQ         SI, $+1
-	JNE          end1200
+	JNE          end1157
 	CMPQ         DX, $+8
-	JLT          end1201
+	JLT          end1158
 
-loop1201:
+loop1158:
 	VMOVUPS     (BX), Y1
 	VMOVUPS     (CX), Y2
 	VSUBPS      Y2, Y1, Y1
@@ -43582,16 +43709,16 @@ loop1201:
 	LEAQ        32(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop1201
+	JGE         loop1158
 
-end1201:
-end1200:
+end1158:
+end1157:
 	CMPQ SI, $+2
-	JNE  end1216
+	JNE  end1173
 	CMPQ DX, $+8
-	JLT  end1217
+	JLT  end1174
 
-loop1217:
+loop1174:
 	VMOVUPS     (BX), Y1
 	VMOVUPS     (CX), Y2
 	VSUBPS      Y2, Y1, Y1
@@ -43615,16 +43742,16 @@ loop1217:
 	LEAQ        32(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop1217
+	JGE         loop1174
 
-end1217:
-end1216:
+end1174:
+end1173:
 	CMPQ SI, $+4
-	JNE  end1240
+	JNE  end1197
 	CMPQ DX, $+8
-	JLT  end1241
+	JLT  end1198
 
-loop1241:
+loop1198:
 	VMOVUPS     (BX), Y1
 	VMOVUPS     (CX), Y2
 	VSUBPS      Y2, Y1, Y1
@@ -43672,20 +43799,39 @@ loop1241:
 	LEAQ        32(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop1241
+	JGE         loop1198
 
-end1241:
-end1240:
-	CMPQ    SI, $+8
-	JGE     end1282
+end1198:
+end1197:
+	MOVQ $+0, DI
+	MOVQ b_len+56(FP), R8
+	MOVQ a_len+32(FP), R9
+	CMPQ R8, R9
+	JGE  end1242
+	MOVQ DI, R8
+	SUBQ SI, R8
+	MOVQ R8, DI
+
+end1242:
+	CMPQ    SI, $+128
+	JGE     end1246
+	LEAQ    -1(SI), R8
+	ANDQ    $+7, R8
+	LEAQ    1(R8), R8
 	LEAQ    constants<>+32(SB), R15
-	NEGQ    SI
-	VMOVUPS (R15)(SI*4), Y1
-	NEGQ    SI
-	CMPQ    DX, $+16
-	JLE     end1284
+	NEGQ    R8
+	VMOVUPS (R15)(R8*4), Y1
+	NEGQ    R8
+	MOVQ    $+8, R9
+	CMPQ    SI, $+8
+	JGE     end1252
+	LEAQ    8(R9), R9
 
-loop1284:
+end1252:
+	CMPQ DX, R9
+	JLT  end1255
+
+loop1255:
 	VXORPS      X2, X2, X2
 	VMOVUPS     (BX), Y3
 	VMOVUPS     (CX), Y4
@@ -43694,8 +43840,25 @@ loop1284:
 	VANDPS      Y0, Y3, Y4
 	VMULPS      Y3, Y3, Y3
 	VFMADD231PS Y4, Y3, Y2
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end1265
+
+loop1265:
+	VMOVUPS     (BX)(R10*4), Y3
+	VMOVUPS     (CX)(R10*4), Y4
+	VSUBPS      Y4, Y3, Y3
+	VANDPS      Y0, Y3, Y4
+	VMULPS      Y3, Y3, Y3
+	VFMADD231PS Y4, Y3, Y2
+	LEAQ        8(R10), R10
+	CMPQ        R10, SI
+	JLT         loop1265
+
+end1265:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
+	LEAQ        (CX)(DI*4), CX
 	VXORPS      X3, X3, X3
 	VMOVUPS     (BX), Y4
 	VMOVUPS     (CX), Y5
@@ -43704,8 +43867,25 @@ loop1284:
 	VANDPS      Y0, Y4, Y5
 	VMULPS      Y4, Y4, Y4
 	VFMADD231PS Y5, Y4, Y3
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end1286
+
+loop1286:
+	VMOVUPS     (BX)(R10*4), Y4
+	VMOVUPS     (CX)(R10*4), Y5
+	VSUBPS      Y5, Y4, Y4
+	VANDPS      Y0, Y4, Y5
+	VMULPS      Y4, Y4, Y4
+	VFMADD231PS Y5, Y4, Y3
+	LEAQ        8(R10), R10
+	CMPQ        R10, SI
+	JLT         loop1286
+
+end1286:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
+	LEAQ        (CX)(DI*4), CX
 	VXORPS      X4, X4, X4
 	VMOVUPS     (BX), Y5
 	VMOVUPS     (CX), Y6
@@ -43714,8 +43894,25 @@ loop1284:
 	VANDPS      Y0, Y5, Y6
 	VMULPS      Y5, Y5, Y5
 	VFMADD231PS Y6, Y5, Y4
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end1307
+
+loop1307:
+	VMOVUPS     (BX)(R10*4), Y5
+	VMOVUPS     (CX)(R10*4), Y6
+	VSUBPS      Y6, Y5, Y5
+	VANDPS      Y0, Y5, Y6
+	VMULPS      Y5, Y5, Y5
+	VFMADD231PS Y6, Y5, Y4
+	LEAQ        8(R10), R10
+	CMPQ        R10, SI
+	JLT         loop1307
+
+end1307:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
+	LEAQ        (CX)(DI*4), CX
 	VXORPS      X5, X5, X5
 	VMOVUPS     (BX), Y6
 	VMOVUPS     (CX), Y7
@@ -43724,8 +43921,25 @@ loop1284:
 	VANDPS      Y0, Y6, Y7
 	VMULPS      Y6, Y6, Y6
 	VFMADD231PS Y7, Y6, Y5
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end1328
+
+loop1328:
+	VMOVUPS     (BX)(R10*4), Y6
+	VMOVUPS     (CX)(R10*4), Y7
+	VSUBPS      Y7, Y6, Y6
+	VANDPS      Y0, Y6, Y7
+	VMULPS      Y6, Y6, Y6
+	VFMADD231PS Y7, Y6, Y5
+	LEAQ        8(R10), R10
+	CMPQ        R10, SI
+	JLT         loop1328
+
+end1328:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
+	LEAQ        (CX)(DI*4), CX
 	VXORPS      X6, X6, X6
 	VMOVUPS     (BX), Y7
 	VMOVUPS     (CX), Y8
@@ -43734,8 +43948,25 @@ loop1284:
 	VANDPS      Y0, Y7, Y8
 	VMULPS      Y7, Y7, Y7
 	VFMADD231PS Y8, Y7, Y6
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end1349
+
+loop1349:
+	VMOVUPS     (BX)(R10*4), Y7
+	VMOVUPS     (CX)(R10*4), Y8
+	VSUBPS      Y8, Y7, Y7
+	VANDPS      Y0, Y7, Y8
+	VMULPS      Y7, Y7, Y7
+	VFMADD231PS Y8, Y7, Y6
+	LEAQ        8(R10), R10
+	CMPQ        R10, SI
+	JLT         loop1349
+
+end1349:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
+	LEAQ        (CX)(DI*4), CX
 	VXORPS      X7, X7, X7
 	VMOVUPS     (BX), Y8
 	VMOVUPS     (CX), Y9
@@ -43744,8 +43975,25 @@ loop1284:
 	VANDPS      Y0, Y8, Y9
 	VMULPS      Y8, Y8, Y8
 	VFMADD231PS Y9, Y8, Y7
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end1370
+
+loop1370:
+	VMOVUPS     (BX)(R10*4), Y8
+	VMOVUPS     (CX)(R10*4), Y9
+	VSUBPS      Y9, Y8, Y8
+	VANDPS      Y0, Y8, Y9
+	VMULPS      Y8, Y8, Y8
+	VFMADD231PS Y9, Y8, Y7
+	LEAQ        8(R10), R10
+	CMPQ        R10, SI
+	JLT         loop1370
+
+end1370:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
+	LEAQ        (CX)(DI*4), CX
 	VXORPS      X8, X8, X8
 	VMOVUPS     (BX), Y9
 	VMOVUPS     (CX), Y10
@@ -43754,8 +44002,25 @@ loop1284:
 	VANDPS      Y0, Y9, Y10
 	VMULPS      Y9, Y9, Y9
 	VFMADD231PS Y10, Y9, Y8
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end1391
+
+loop1391:
+	VMOVUPS     (BX)(R10*4), Y9
+	VMOVUPS     (CX)(R10*4), Y10
+	VSUBPS      Y10, Y9, Y9
+	VANDPS      Y0, Y9, Y10
+	VMULPS      Y9, Y9, Y9
+	VFMADD231PS Y10, Y9, Y8
+	LEAQ        8(R10), R10
+	CMPQ        R10, SI
+	JLT         loop1391
+
+end1391:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
+	LEAQ        (CX)(DI*4), CX
 	VXORPS      X9, X9, X9
 	VMOVUPS     (BX), Y10
 	VMOVUPS     (CX), Y11
@@ -43764,328 +44029,169 @@ loop1284:
 	VANDPS      Y0, Y10, Y11
 	VMULPS      Y10, Y10, Y10
 	VFMADD231PS Y11, Y10, Y9
-	LEAQ        (BX)(SI*4), BX
-	LEAQ        (CX)(SI*4), CX
-	VSHUFPS     $0x88, Y3, Y2, Y10
-	VPERMPD     $0xd8, Y10, Y10
-	VSHUFPS     $0x88, Y5, Y4, Y11
-	VPERMPD     $0xd8, Y11, Y11
-	VSHUFPS     $0x88, Y7, Y6, Y12
-	VPERMPD     $0xd8, Y12, Y12
-	VSHUFPS     $0x88, Y9, Y8, Y13
-	VPERMPD     $0xd8, Y13, Y13
-	VSHUFPS     $0xdd, Y3, Y2, Y2
-	VPERMPD     $0xd8, Y2, Y2
-	VSHUFPS     $0xdd, Y5, Y4, Y4
-	VPERMPD     $0xd8, Y4, Y4
-	VSHUFPS     $0xdd, Y7, Y6, Y6
-	VPERMPD     $0xd8, Y6, Y6
-	VSHUFPS     $0xdd, Y9, Y8, Y8
-	VPERMPD     $0xd8, Y8, Y8
-	VADDPS      Y2, Y10, Y10
-	VADDPS      Y4, Y11, Y11
-	VADDPS      Y6, Y12, Y12
-	VADDPS      Y8, Y13, Y13
-	VSHUFPS     $0x88, Y11, Y10, Y2
-	VPERMPD     $0xd8, Y2, Y2
-	VSHUFPS     $0x88, Y13, Y12, Y3
-	VPERMPD     $0xd8, Y3, Y3
-	VSHUFPS     $0xdd, Y11, Y10, Y10
-	VPERMPD     $0xd8, Y10, Y10
-	VSHUFPS     $0xdd, Y13, Y12, Y12
-	VPERMPD     $0xd8, Y12, Y12
-	VADDPS      Y10, Y2, Y2
-	VADDPS      Y12, Y3, Y3
-	VSHUFPS     $0x88, Y3, Y2, Y4
-	VPERMPD     $0xd8, Y4, Y4
-	VSHUFPS     $0xdd, Y3, Y2, Y2
-	VPERMPD     $0xd8, Y2, Y2
-	VADDPS      Y2, Y4, Y4
-	VMOVUPS     (AX), Y2
-	VADDPS      Y2, Y4, Y4
-	VMOVUPS     Y4, (AX)
-	LEAQ        32(AX), AX
-	LEAQ        -8(DX), DX
-	CMPQ        DX, $+16
-	JGT         loop1284
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end1412
 
-end1284:
-end1282:
-	CMPQ SI, $+128
-	JGE  end1393
-	CMPQ DX, $+4
-	JLT  end1394
+loop1412:
+	VMOVUPS     (BX)(R10*4), Y10
+	VMOVUPS     (CX)(R10*4), Y11
+	VSUBPS      Y11, Y10, Y10
+	VANDPS      Y0, Y10, Y11
+	VMULPS      Y10, Y10, Y10
+	VFMADD231PS Y11, Y10, Y9
+	LEAQ        8(R10), R10
+	CMPQ        R10, SI
+	JLT         loop1412
 
-loop1394:
+end1412:
+	LEAQ    (BX)(SI*4), BX
+	LEAQ    (CX)(SI*4), CX
+	LEAQ    (CX)(DI*4), CX
+	VSHUFPS $0x88, Y3, Y2, Y10
+	VPERMPD $0xd8, Y10, Y10
+	VSHUFPS $0x88, Y5, Y4, Y11
+	VPERMPD $0xd8, Y11, Y11
+	VSHUFPS $0x88, Y7, Y6, Y12
+	VPERMPD $0xd8, Y12, Y12
+	VSHUFPS $0x88, Y9, Y8, Y13
+	VPERMPD $0xd8, Y13, Y13
+	VSHUFPS $0xdd, Y3, Y2, Y2
+	VPERMPD $0xd8, Y2, Y2
+	VSHUFPS $0xdd, Y5, Y4, Y4
+	VPERMPD $0xd8, Y4, Y4
+	VSHUFPS $0xdd, Y7, Y6, Y6
+	VPERMPD $0xd8, Y6, Y6
+	VSHUFPS $0xdd, Y9, Y8, Y8
+	VPERMPD $0xd8, Y8, Y8
+	VADDPS  Y2, Y10, Y10
+	VADDPS  Y4, Y11, Y11
+	VADDPS  Y6, Y12, Y12
+	VADDPS  Y8, Y13, Y13
+	VSHUFPS $0x88, Y11, Y10, Y2
+	VPERMPD $0xd8, Y2, Y2
+	VSHUFPS $0x88, Y13, Y12, Y3
+	VPERMPD $0xd8, Y3, Y3
+	VSHUFPS $0xdd, Y11, Y10, Y10
+	VPERMPD $0xd8, Y10, Y10
+	VSHUFPS $0xdd, Y13, Y12, Y12
+	VPERMPD $0xd8, Y12, Y12
+	VADDPS  Y10, Y2, Y2
+	VADDPS  Y12, Y3, Y3
+	VSHUFPS $0x88, Y3, Y2, Y4
+	VPERMPD $0xd8, Y4, Y4
+	VSHUFPS $0xdd, Y3, Y2, Y2
+	VPERMPD $0xd8, Y2, Y2
+	VADDPS  Y2, Y4, Y4
+	VMOVUPS (AX), Y2
+	VADDPS  Y2, Y4, Y4
+	VMOVUPS Y4, (AX)
+	LEAQ    32(AX), AX
+	LEAQ    -8(DX), DX
+	CMPQ    DX, R9
+	JGE     loop1255
+
+end1255:
+end1246:
+	CMPQ DX, $+1
+	JLT  end1452
+
+loop1452:
+	MOVQ   SI, R8
 	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	MOVQ   SI, DI
-	CMPQ   DI, $+8
-	JLT    end1400
+	CMPQ   R8, $+0
+	JLE    end1455
 
-loop1400:
-	VMOVUPS     (BX), Y5
-	VMOVUPS     (CX), Y6
-	VSUBPS      Y6, Y5, Y5
-	VANDPS      Y0, Y5, Y6
-	VMULPS      Y5, Y5, Y5
-	VFMADD231PS Y6, Y5, Y1
-	LEAQ        32(BX), BX
-	LEAQ        32(CX), CX
-	LEAQ        -8(DI), DI
-	CMPQ        DI, $+8
-	JGE         loop1400
-
-end1400:
-	CMPQ        DI, $+0
-	JLE         end1411
-	LEAQ        constants<>+32(SB), R15
-	NEGQ        DI
-	VMOVUPS     (R15)(DI*4), Y5
-	NEGQ        DI
-	VMASKMOVPS  (BX), Y5, Y6
-	VMASKMOVPS  (CX), Y5, Y5
-	VSUBPS      Y5, Y6, Y6
-	VANDPS      Y0, Y6, Y5
-	VMULPS      Y6, Y6, Y6
-	VFMADD231PS Y5, Y6, Y1
-	LEAQ        (BX)(DI*4), BX
-	LEAQ        (CX)(DI*4), CX
-
-end1411:
-	MOVQ SI, DI
-	CMPQ DI, $+8
-	JLT  end1423
-
-loop1423:
-	VMOVUPS     (BX), Y5
-	VMOVUPS     (CX), Y6
-	VSUBPS      Y6, Y5, Y5
-	VANDPS      Y0, Y5, Y6
-	VMULPS      Y5, Y5, Y5
-	VFMADD231PS Y6, Y5, Y2
-	LEAQ        32(BX), BX
-	LEAQ        32(CX), CX
-	LEAQ        -8(DI), DI
-	CMPQ        DI, $+8
-	JGE         loop1423
-
-end1423:
-	CMPQ        DI, $+0
-	JLE         end1434
-	LEAQ        constants<>+32(SB), R15
-	NEGQ        DI
-	VMOVUPS     (R15)(DI*4), Y5
-	NEGQ        DI
-	VMASKMOVPS  (BX), Y5, Y6
-	VMASKMOVPS  (CX), Y5, Y5
-	VSUBPS      Y5, Y6, Y6
-	VANDPS      Y0, Y6, Y5
-	VMULPS      Y6, Y6, Y6
-	VFMADD231PS Y5, Y6, Y2
-	LEAQ        (BX)(DI*4), BX
-	LEAQ        (CX)(DI*4), CX
-
-end1434:
-	MOVQ SI, DI
-	CMPQ DI, $+8
-	JLT  end1446
-
-loop1446:
-	VMOVUPS     (BX), Y5
-	VMOVUPS     (CX), Y6
-	VSUBPS      Y6, Y5, Y5
-	VANDPS      Y0, Y5, Y6
-	VMULPS      Y5, Y5, Y5
-	VFMADD231PS Y6, Y5, Y3
-	LEAQ        32(BX), BX
-	LEAQ        32(CX), CX
-	LEAQ        -8(DI), DI
-	CMPQ        DI, $+8
-	JGE         loop1446
-
-end1446:
-	CMPQ        DI, $+0
-	JLE         end1457
-	LEAQ        constants<>+32(SB), R15
-	NEGQ        DI
-	VMOVUPS     (R15)(DI*4), Y5
-	NEGQ        DI
-	VMASKMOVPS  (BX), Y5, Y6
-	VMASKMOVPS  (CX), Y5, Y5
-	VSUBPS      Y5, Y6, Y6
-	VANDPS      Y0, Y6, Y5
-	VMULPS      Y6, Y6, Y6
-	VFMADD231PS Y5, Y6, Y3
-	LEAQ        (BX)(DI*4), BX
-	LEAQ        (CX)(DI*4), CX
+loop1455:
+	MOVQ R8, R9
+	CMPQ R9, $+512
+	JLE  end1457
+	MOVQ $+512, R9
 
 end1457:
-	MOVQ SI, DI
-	CMPQ DI, $+8
-	JLT  end1469
-
-loop1469:
-	VMOVUPS     (BX), Y5
-	VMOVUPS     (CX), Y6
-	VSUBPS      Y6, Y5, Y5
-	VANDPS      Y0, Y5, Y6
-	VMULPS      Y5, Y5, Y5
-	VFMADD231PS Y6, Y5, Y4
-	LEAQ        32(BX), BX
-	LEAQ        32(CX), CX
-	LEAQ        -8(DI), DI
-	CMPQ        DI, $+8
-	JGE         loop1469
-
-end1469:
-	CMPQ        DI, $+0
-	JLE         end1480
-	LEAQ        constants<>+32(SB), R15
-	NEGQ        DI
-	VMOVUPS     (R15)(DI*4), Y5
-	NEGQ        DI
-	VMASKMOVPS  (BX), Y5, Y6
-	VMASKMOVPS  (CX), Y5, Y5
-	VSUBPS      Y5, Y6, Y6
-	VANDPS      Y0, Y6, Y5
-	VMULPS      Y6, Y6, Y6
-	VFMADD231PS Y5, Y6, Y4
-	LEAQ        (BX)(DI*4), BX
-	LEAQ        (CX)(DI*4), CX
-
-end1480:
-	VSHUFPS $0x88, Y2, Y1, Y5
-	VPERMPD $0xd8, Y5, Y5
-	VSHUFPS $0x88, Y4, Y3, Y6
-	VPERMPD $0xd8, Y6, Y6
-	VSHUFPS $0xdd, Y2, Y1, Y1
-	VPERMPD $0xd8, Y1, Y1
-	VSHUFPS $0xdd, Y4, Y3, Y3
-	VPERMPD $0xd8, Y3, Y3
-	VADDPS  Y1, Y5, Y5
-	VADDPS  Y3, Y6, Y6
-	VSHUFPS $0x88, Y6, Y5, Y1
-	VPERMPD $0xd8, Y1, Y1
-	VSHUFPS $0xdd, Y6, Y5, Y5
-	VPERMPD $0xd8, Y5, Y5
-	VADDPS  Y5, Y1, Y1
-	VSHUFPS $0x88, Y1, Y1, Y2
-	VPERMPD $0xd8, Y2, Y2
-	VSHUFPS $0xdd, Y1, Y1, Y1
-	VPERMPD $0xd8, Y1, Y1
-	VADDPS  Y1, Y2, Y2
-	VMOVUPS (AX), X1
-	VADDPS  Y1, Y2, Y2
-	VMOVUPS X2, (AX)
-	LEAQ    16(AX), AX
-	LEAQ    -4(DX), DX
-	CMPQ    DX, $+4
-	JGE     loop1394
-
-end1394:
-end1393:
-	CMPQ DX, $+1
-	JLT  end1510
-
-loop1510:
-	MOVQ   SI, DI
-	VXORPS X1, X1, X1
-	CMPQ   DI, $+0
-	JLE    end1513
-
-loop1513:
-	MOVQ DI, R8
-	CMPQ R8, $+512
-	JLE  end1515
-	MOVQ $+512, R8
-
-end1515:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	MOVQ   DI, R9
-	SUBQ   R8, R9
-	MOVQ   R9, DI
-	CMPQ   R8, $+32
-	JLT    end1524
+	MOVQ   R8, R10
+	SUBQ   R9, R10
+	MOVQ   R10, R8
+	CMPQ   R9, $+32
+	JLT    end1466
 
-loop1524:
-	VMOVUPS     (BX), Y6
-	VMOVUPS     (CX), Y7
-	VSUBPS      Y7, Y6, Y6
-	VANDPS      Y0, Y6, Y7
-	VMULPS      Y6, Y6, Y6
-	VFMADD231PS Y7, Y6, Y2
-	VMOVUPS     32(BX), Y6
-	VMOVUPS     32(CX), Y7
-	VSUBPS      Y7, Y6, Y6
-	VANDPS      Y0, Y6, Y7
-	VMULPS      Y6, Y6, Y6
-	VFMADD231PS Y7, Y6, Y3
-	VMOVUPS     64(BX), Y6
-	VMOVUPS     64(CX), Y7
-	VSUBPS      Y7, Y6, Y6
-	VANDPS      Y0, Y6, Y7
-	VMULPS      Y6, Y6, Y6
-	VFMADD231PS Y7, Y6, Y4
-	VMOVUPS     96(BX), Y6
-	VMOVUPS     96(CX), Y7
-	VSUBPS      Y7, Y6, Y6
-	VANDPS      Y0, Y6, Y7
-	VMULPS      Y6, Y6, Y6
-	VFMADD231PS Y7, Y6, Y5
-	LEAQ        128(BX), BX
-	LEAQ        128(CX), CX
-	LEAQ        -32(R8), R8
-	CMPQ        R8, $+32
-	JGE         loop1524
-
-end1524:
-	CMPQ R8, $+8
-	JLT  end1553
-
-loop1553:
-	VMOVUPS     (BX), Y6
-	VMOVUPS     (CX), Y7
-	VSUBPS      Y7, Y6, Y6
-	VANDPS      Y0, Y6, Y7
-	VMULPS      Y6, Y6, Y6
-	VFMADD231PS Y7, Y6, Y2
-	LEAQ        32(BX), BX
-	LEAQ        32(CX), CX
-	LEAQ        -8(R8), R8
-	CMPQ        R8, $+8
-	JGE         loop1553
-
-end1553:
-	CMPQ        R8, $+0
-	JLE         end1564
-	LEAQ        constants<>+32(SB), R15
-	NEGQ        R8
-	VMOVUPS     (R15)(R8*4), Y6
-	NEGQ        R8
-	VMASKMOVPS  (BX), Y6, Y7
-	VMASKMOVPS  (CX), Y6, Y6
+loop1466:
+	VMOVUPS     (CX), Y6
+	VMOVUPS     (BX), Y7
 	VSUBPS      Y6, Y7, Y7
 	VANDPS      Y0, Y7, Y6
 	VMULPS      Y7, Y7, Y7
 	VFMADD231PS Y6, Y7, Y2
-	LEAQ        (BX)(R8*4), BX
-	LEAQ        (CX)(R8*4), CX
+	VMOVUPS     32(CX), Y6
+	VMOVUPS     32(BX), Y7
+	VSUBPS      Y6, Y7, Y7
+	VANDPS      Y0, Y7, Y6
+	VMULPS      Y7, Y7, Y7
+	VFMADD231PS Y6, Y7, Y3
+	VMOVUPS     64(CX), Y6
+	VMOVUPS     64(BX), Y7
+	VSUBPS      Y6, Y7, Y7
+	VANDPS      Y0, Y7, Y6
+	VMULPS      Y7, Y7, Y7
+	VFMADD231PS Y6, Y7, Y4
+	VMOVUPS     96(CX), Y6
+	VMOVUPS     96(BX), Y7
+	VSUBPS      Y6, Y7, Y7
+	VANDPS      Y0, Y7, Y6
+	VMULPS      Y7, Y7, Y7
+	VFMADD231PS Y6, Y7, Y5
+	LEAQ        128(BX), BX
+	LEAQ        128(CX), CX
+	LEAQ        -32(R9), R9
+	CMPQ        R9, $+32
+	JGE         loop1466
 
-end1564:
+end1466:
+	CMPQ R9, $+8
+	JLT  end1495
+
+loop1495:
+	VMOVUPS     (CX), Y6
+	VMOVUPS     (BX), Y7
+	VSUBPS      Y6, Y7, Y7
+	VANDPS      Y0, Y7, Y6
+	VMULPS      Y7, Y7, Y7
+	VFMADD231PS Y6, Y7, Y2
+	LEAQ        32(BX), BX
+	LEAQ        32(CX), CX
+	LEAQ        -8(R9), R9
+	CMPQ        R9, $+8
+	JGE         loop1495
+
+end1495:
+	CMPQ        R9, $+0
+	JLE         end1506
+	LEAQ        constants<>+32(SB), R15
+	NEGQ        R9
+	VMOVUPS     (R15)(R9*4), Y6
+	NEGQ        R9
+	VMASKMOVPS  (CX), Y6, Y7
+	VMASKMOVPS  (BX), Y6, Y6
+	VSUBPS      Y7, Y6, Y6
+	VANDPS      Y0, Y6, Y7
+	VMULPS      Y6, Y6, Y6
+	VFMADD231PS Y7, Y6, Y2
+	LEAQ        (BX)(R9*4), BX
+	LEAQ        (CX)(R9*4), CX
+
+end1506:
 	VADDPS Y4, Y2, Y2
 	VADDPS Y5, Y3, Y3
 	VADDPS Y3, Y2, Y2
 	VADDPS Y2, Y1, Y1
-	CMPQ   DI, $+0
-	JGT    loop1513
+	CMPQ   R8, $+0
+	JGT    loop1455
 
-end1513:
+end1455:
 	VSHUFPS $0x88, Y1, Y1, Y2
 	VPERMPD $0xd8, Y2, Y2
 	VSHUFPS $0xdd, Y1, Y1, Y1
@@ -44105,13 +44211,19 @@ end1513:
 	VADDPS  Y1, Y2, Y2
 	VMOVSS  X2, (AX)
 	LEAQ    4(AX), AX
-	LEAQ    -1(DX), DX
-	CMPQ    DX, $+1
-	JGE     loop1510
+	CMPQ    DI, $+0
+	JGE     end1535
+	MOVQ    b_base+48(FP), R8
+	MOVQ    R8, CX
 
-end1510:
-end1193:
-end849:
+end1535:
+	LEAQ -1(DX), DX
+	CMPQ DX, $+1
+	JGE  loop1452
+
+end1452:
+end1150:
+end817:
 	VZEROUPPER
 	RET
 
@@ -44249,16 +44361,35 @@ loop53:
 
 end53:
 end52:
-	CMPQ    DI, $+4
-	JGE     end98
-	LEAQ    constants<>+32(SB), R15
-	NEGQ    DI
-	VMOVUPS (R15)(DI*8), Y1
-	NEGQ    DI
-	CMPQ    SI, $+8
-	JLE     end100
+	MOVQ $+0, R8
+	MOVQ b_len+56(FP), R9
+	MOVQ a_len+32(FP), R10
+	CMPQ R9, R10
+	JGE  end101
+	MOVQ R8, R9
+	SUBQ DI, R9
+	MOVQ R9, R8
 
-loop100:
+end101:
+	CMPQ    DI, $+64
+	JGE     end105
+	LEAQ    -1(DI), R9
+	ANDQ    $+3, R9
+	LEAQ    1(R9), R9
+	LEAQ    constants<>+32(SB), R15
+	NEGQ    R9
+	VMOVUPS (R15)(R9*8), Y1
+	NEGQ    R9
+	MOVQ    $+4, R10
+	CMPQ    DI, $+4
+	JGE     end111
+	LEAQ    4(R10), R10
+
+end111:
+	CMPQ SI, R10
+	JLT  end114
+
+loop114:
 	VXORPS  X2, X2, X2
 	VMOVUPS (CX), Y3
 	VMOVUPS (DX), Y4
@@ -44268,8 +44399,26 @@ loop100:
 	VMAXPD  Y2, Y3, Y4
 	VMAXPD  Y3, Y2, Y3
 	VORPD   Y3, Y4, Y2
+	MOVQ    R9, R11
+	CMPQ    R11, DI
+	JGE     end125
+
+loop125:
+	VMOVUPS (CX)(R11*8), Y3
+	VMOVUPS (DX)(R11*8), Y4
+	VSUBPD  Y4, Y3, Y3
+	VANDPD  Y0, Y3, Y3
+	VMAXPD  Y2, Y3, Y4
+	VMAXPD  Y3, Y2, Y3
+	VORPD   Y3, Y4, Y2
+	LEAQ    4(R11), R11
+	CMPQ    R11, DI
+	JLT     loop125
+
+end125:
 	LEAQ    (CX)(DI*8), CX
 	LEAQ    (DX)(DI*8), DX
+	LEAQ    (DX)(R8*8), DX
 	VXORPS  X3, X3, X3
 	VMOVUPS (CX), Y4
 	VMOVUPS (DX), Y5
@@ -44279,8 +44428,26 @@ loop100:
 	VMAXPD  Y3, Y4, Y5
 	VMAXPD  Y4, Y3, Y4
 	VORPD   Y4, Y5, Y3
+	MOVQ    R9, R11
+	CMPQ    R11, DI
+	JGE     end148
+
+loop148:
+	VMOVUPS (CX)(R11*8), Y4
+	VMOVUPS (DX)(R11*8), Y5
+	VSUBPD  Y5, Y4, Y4
+	VANDPD  Y0, Y4, Y4
+	VMAXPD  Y3, Y4, Y5
+	VMAXPD  Y4, Y3, Y4
+	VORPD   Y4, Y5, Y3
+	LEAQ    4(R11), R11
+	CMPQ    R11, DI
+	JLT     loop148
+
+end148:
 	LEAQ    (CX)(DI*8), CX
 	LEAQ    (DX)(DI*8), DX
+	LEAQ    (DX)(R8*8), DX
 	VXORPS  X4, X4, X4
 	VMOVUPS (CX), Y5
 	VMOVUPS (DX), Y6
@@ -44290,8 +44457,26 @@ loop100:
 	VMAXPD  Y4, Y5, Y6
 	VMAXPD  Y5, Y4, Y5
 	VORPD   Y5, Y6, Y4
+	MOVQ    R9, R11
+	CMPQ    R11, DI
+	JGE     end171
+
+loop171:
+	VMOVUPS (CX)(R11*8), Y5
+	VMOVUPS (DX)(R11*8), Y6
+	VSUBPD  Y6, Y5, Y5
+	VANDPD  Y0, Y5, Y5
+	VMAXPD  Y4, Y5, Y6
+	VMAXPD  Y5, Y4, Y5
+	VORPD   Y5, Y6, Y4
+	LEAQ    4(R11), R11
+	CMPQ    R11, DI
+	JLT     loop171
+
+end171:
 	LEAQ    (CX)(DI*8), CX
 	LEAQ    (DX)(DI*8), DX
+	LEAQ    (DX)(R8*8), DX
 	VXORPS  X5, X5, X5
 	VMOVUPS (CX), Y6
 	VMOVUPS (DX), Y7
@@ -44301,8 +44486,26 @@ loop100:
 	VMAXPD  Y5, Y6, Y7
 	VMAXPD  Y6, Y5, Y6
 	VORPD   Y6, Y7, Y5
+	MOVQ    R9, R11
+	CMPQ    R11, DI
+	JGE     end194
+
+loop194:
+	VMOVUPS (CX)(R11*8), Y6
+	VMOVUPS (DX)(R11*8), Y7
+	VSUBPD  Y7, Y6, Y6
+	VANDPD  Y0, Y6, Y6
+	VMAXPD  Y5, Y6, Y7
+	VMAXPD  Y6, Y5, Y6
+	VORPD   Y6, Y7, Y5
+	LEAQ    4(R11), R11
+	CMPQ    R11, DI
+	JLT     loop194
+
+end194:
 	LEAQ    (CX)(DI*8), CX
 	LEAQ    (DX)(DI*8), DX
+	LEAQ    (DX)(R8*8), DX
 	VSHUFPS $0x44, Y3, Y2, Y6
 	VPERMPD $0xd8, Y6, Y6
 	VSHUFPS $0x44, Y5, Y4, Y7
@@ -44331,295 +44534,108 @@ loop100:
 	VMOVUPS Y3, (BX)
 	LEAQ    32(BX), BX
 	LEAQ    -4(SI), SI
-	CMPQ    SI, $+8
-	JGT     loop100
+	CMPQ    SI, R10
+	JGE     loop114
 
-end100:
-end98:
-	CMPQ DI, $+64
-	JGE  end169
-	CMPQ SI, $+4
-	JLT  end170
-
-loop170:
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	MOVQ   DI, R8
-	CMPQ   R8, $+4
-	JLT    end176
-
-loop176:
-	VMOVUPS (CX), Y5
-	VMOVUPS (DX), Y6
-	VSUBPD  Y6, Y5, Y5
-	VANDPD  Y0, Y5, Y5
-	VMAXPD  Y1, Y5, Y6
-	VMAXPD  Y5, Y1, Y5
-	VORPD   Y5, Y6, Y1
-	LEAQ    32(CX), CX
-	LEAQ    32(DX), DX
-	LEAQ    -4(R8), R8
-	CMPQ    R8, $+4
-	JGE     loop176
-
-end176:
-	CMPQ       R8, $+0
-	JLE        end188
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R8
-	VMOVUPS    (R15)(R8*8), Y5
-	NEGQ       R8
-	VMASKMOVPD (CX), Y5, Y6
-	VMASKMOVPD (DX), Y5, Y5
-	VSUBPD     Y5, Y6, Y6
-	VANDPD     Y0, Y6, Y6
-	VMAXPD     Y1, Y6, Y5
-	VMAXPD     Y6, Y1, Y6
-	VORPD      Y6, Y5, Y1
-	LEAQ       (CX)(R8*8), CX
-	LEAQ       (DX)(R8*8), DX
-
-end188:
-	MOVQ DI, R8
-	CMPQ R8, $+4
-	JLT  end201
-
-loop201:
-	VMOVUPS (CX), Y5
-	VMOVUPS (DX), Y6
-	VSUBPD  Y6, Y5, Y5
-	VANDPD  Y0, Y5, Y5
-	VMAXPD  Y2, Y5, Y6
-	VMAXPD  Y5, Y2, Y5
-	VORPD   Y5, Y6, Y2
-	LEAQ    32(CX), CX
-	LEAQ    32(DX), DX
-	LEAQ    -4(R8), R8
-	CMPQ    R8, $+4
-	JGE     loop201
-
-end201:
-	CMPQ       R8, $+0
-	JLE        end213
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R8
-	VMOVUPS    (R15)(R8*8), Y5
-	NEGQ       R8
-	VMASKMOVPD (CX), Y5, Y6
-	VMASKMOVPD (DX), Y5, Y5
-	VSUBPD     Y5, Y6, Y6
-	VANDPD     Y0, Y6, Y6
-	VMAXPD     Y2, Y6, Y5
-	VMAXPD     Y6, Y2, Y6
-	VORPD      Y6, Y5, Y2
-	LEAQ       (CX)(R8*8), CX
-	LEAQ       (DX)(R8*8), DX
-
-end213:
-	MOVQ DI, R8
-	CMPQ R8, $+4
-	JLT  end226
-
-loop226:
-	VMOVUPS (CX), Y5
-	VMOVUPS (DX), Y6
-	VSUBPD  Y6, Y5, Y5
-	VANDPD  Y0, Y5, Y5
-	VMAXPD  Y3, Y5, Y6
-	VMAXPD  Y5, Y3, Y5
-	VORPD   Y5, Y6, Y3
-	LEAQ    32(CX), CX
-	LEAQ    32(DX), DX
-	LEAQ    -4(R8), R8
-	CMPQ    R8, $+4
-	JGE     loop226
-
-end226:
-	CMPQ       R8, $+0
-	JLE        end238
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R8
-	VMOVUPS    (R15)(R8*8), Y5
-	NEGQ       R8
-	VMASKMOVPD (CX), Y5, Y6
-	VMASKMOVPD (DX), Y5, Y5
-	VSUBPD     Y5, Y6, Y6
-	VANDPD     Y0, Y6, Y6
-	VMAXPD     Y3, Y6, Y5
-	VMAXPD     Y6, Y3, Y6
-	VORPD      Y6, Y5, Y3
-	LEAQ       (CX)(R8*8), CX
-	LEAQ       (DX)(R8*8), DX
-
-end238:
-	MOVQ DI, R8
-	CMPQ R8, $+4
-	JLT  end251
-
-loop251:
-	VMOVUPS (CX), Y5
-	VMOVUPS (DX), Y6
-	VSUBPD  Y6, Y5, Y5
-	VANDPD  Y0, Y5, Y5
-	VMAXPD  Y4, Y5, Y6
-	VMAXPD  Y5, Y4, Y5
-	VORPD   Y5, Y6, Y4
-	LEAQ    32(CX), CX
-	LEAQ    32(DX), DX
-	LEAQ    -4(R8), R8
-	CMPQ    R8, $+4
-	JGE     loop251
-
-end251:
-	CMPQ       R8, $+0
-	JLE        end263
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R8
-	VMOVUPS    (R15)(R8*8), Y5
-	NEGQ       R8
-	VMASKMOVPD (CX), Y5, Y6
-	VMASKMOVPD (DX), Y5, Y5
-	VSUBPD     Y5, Y6, Y6
-	VANDPD     Y0, Y6, Y6
-	VMAXPD     Y4, Y6, Y5
-	VMAXPD     Y6, Y4, Y6
-	VORPD      Y6, Y5, Y4
-	LEAQ       (CX)(R8*8), CX
-	LEAQ       (DX)(R8*8), DX
-
-end263:
-	VSHUFPS $0x44, Y2, Y1, Y5
-	VPERMPD $0xd8, Y5, Y5
-	VSHUFPS $0x44, Y4, Y3, Y6
-	VPERMPD $0xd8, Y6, Y6
-	VSHUFPS $0xee, Y2, Y1, Y1
-	VPERMPD $0xd8, Y1, Y1
-	VSHUFPS $0xee, Y4, Y3, Y3
-	VPERMPD $0xd8, Y3, Y3
-	VMAXPD  Y5, Y1, Y2
-	VMAXPD  Y6, Y3, Y4
-	VMAXPD  Y1, Y5, Y1
-	VMAXPD  Y3, Y6, Y3
-	VORPD   Y1, Y2, Y2
-	VORPD   Y3, Y4, Y4
-	VSHUFPS $0x44, Y4, Y2, Y1
-	VPERMPD $0xd8, Y1, Y1
-	VSHUFPS $0xee, Y4, Y2, Y2
-	VPERMPD $0xd8, Y2, Y2
-	VMAXPD  Y1, Y2, Y3
-	VMAXPD  Y2, Y1, Y2
-	VORPD   Y2, Y3, Y3
-	VMOVUPS (BX), Y1
-	VMAXPD  Y3, Y1, Y2
-	VMAXPD  Y1, Y3, Y1
-	VORPD   Y1, Y2, Y2
-	VMOVUPS Y2, (BX)
-	LEAQ    32(BX), BX
-	LEAQ    -4(SI), SI
-	CMPQ    SI, $+4
-	JGE     loop170
-
-end170:
-end169:
+end114:
+end105:
 	CMPQ SI, $+1
-	JLT  end299
+	JLT  end231
 
-loop299:
-	MOVQ   DI, R8
+loop231:
+	MOVQ   DI, R9
 	VXORPS X1, X1, X1
-	CMPQ   R8, $+0
-	JLE    end302
+	CMPQ   R9, $+0
+	JLE    end234
 
-loop302:
-	MOVQ R8, R9
-	CMPQ R9, $+256
-	JLE  end304
-	MOVQ $+256, R9
+loop234:
+	MOVQ R9, R10
+	CMPQ R10, $+256
+	JLE  end236
+	MOVQ $+256, R10
 
-end304:
+end236:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	MOVQ   R8, R10
-	SUBQ   R9, R10
-	MOVQ   R10, R8
-	CMPQ   R9, $+16
-	JLT    end313
+	MOVQ   R9, R11
+	SUBQ   R10, R11
+	MOVQ   R11, R9
+	CMPQ   R10, $+16
+	JLT    end245
 
-loop313:
-	VMOVUPS (CX), Y6
-	VMOVUPS (DX), Y7
-	VSUBPD  Y7, Y6, Y6
-	VANDPD  Y0, Y6, Y6
-	VMAXPD  Y2, Y6, Y7
-	VMAXPD  Y6, Y2, Y6
-	VORPD   Y6, Y7, Y2
-	VMOVUPS 32(CX), Y6
-	VMOVUPS 32(DX), Y7
-	VSUBPD  Y7, Y6, Y6
-	VANDPD  Y0, Y6, Y6
-	VMAXPD  Y3, Y6, Y7
-	VMAXPD  Y6, Y3, Y6
-	VORPD   Y6, Y7, Y3
-	VMOVUPS 64(CX), Y6
-	VMOVUPS 64(DX), Y7
-	VSUBPD  Y7, Y6, Y6
-	VANDPD  Y0, Y6, Y6
-	VMAXPD  Y4, Y6, Y7
-	VMAXPD  Y6, Y4, Y6
-	VORPD   Y6, Y7, Y4
-	VMOVUPS 96(CX), Y6
-	VMOVUPS 96(DX), Y7
-	VSUBPD  Y7, Y6, Y6
-	VANDPD  Y0, Y6, Y6
-	VMAXPD  Y5, Y6, Y7
-	VMAXPD  Y6, Y5, Y6
-	VORPD   Y6, Y7, Y5
+loop245:
+	VMOVUPS (DX), Y6
+	VMOVUPS (CX), Y7
+	VSUBPD  Y6, Y7, Y7
+	VANDPD  Y0, Y7, Y7
+	VMAXPD  Y2, Y7, Y6
+	VMAXPD  Y7, Y2, Y7
+	VORPD   Y7, Y6, Y2
+	VMOVUPS 32(DX), Y6
+	VMOVUPS 32(CX), Y7
+	VSUBPD  Y6, Y7, Y7
+	VANDPD  Y0, Y7, Y7
+	VMAXPD  Y3, Y7, Y6
+	VMAXPD  Y7, Y3, Y7
+	VORPD   Y7, Y6, Y3
+	VMOVUPS 64(DX), Y6
+	VMOVUPS 64(CX), Y7
+	VSUBPD  Y6, Y7, Y7
+	VANDPD  Y0, Y7, Y7
+	VMAXPD  Y4, Y7, Y6
+	VMAXPD  Y7, Y4, Y7
+	VORPD   Y7, Y6, Y4
+	VMOVUPS 96(DX), Y6
+	VMOVUPS 96(CX), Y7
+	VSUBPD  Y6, Y7, Y7
+	VANDPD  Y0, Y7, Y7
+	VMAXPD  Y5, Y7, Y6
+	VMAXPD  Y7, Y5, Y7
+	VORPD   Y7, Y6, Y5
 	LEAQ    128(CX), CX
 	LEAQ    128(DX), DX
-	LEAQ    -16(R9), R9
-	CMPQ    R9, $+16
-	JGE     loop313
+	LEAQ    -16(R10), R10
+	CMPQ    R10, $+16
+	JGE     loop245
 
-end313:
-	CMPQ R9, $+4
-	JLT  end346
+end245:
+	CMPQ R10, $+4
+	JLT  end278
 
-loop346:
-	VMOVUPS (CX), Y6
-	VMOVUPS (DX), Y7
-	VSUBPD  Y7, Y6, Y6
-	VANDPD  Y0, Y6, Y6
-	VMAXPD  Y2, Y6, Y7
-	VMAXPD  Y6, Y2, Y6
-	VORPD   Y6, Y7, Y2
+loop278:
+	VMOVUPS (DX), Y6
+	VMOVUPS (CX), Y7
+	VSUBPD  Y6, Y7, Y7
+	VANDPD  Y0, Y7, Y7
+	VMAXPD  Y2, Y7, Y6
+	VMAXPD  Y7, Y2, Y7
+	VORPD   Y7, Y6, Y2
 	LEAQ    32(CX), CX
 	LEAQ    32(DX), DX
-	LEAQ    -4(R9), R9
-	CMPQ    R9, $+4
-	JGE     loop346
+	LEAQ    -4(R10), R10
+	CMPQ    R10, $+4
+	JGE     loop278
 
-end346:
-	CMPQ       R9, $+0
-	JLE        end358
+end278:
+	CMPQ       R10, $+0
+	JLE        end290
 	LEAQ       constants<>+32(SB), R15
-	NEGQ       R9
-	VMOVUPS    (R15)(R9*8), Y6
-	NEGQ       R9
-	VMASKMOVPD (CX), Y6, Y7
-	VMASKMOVPD (DX), Y6, Y6
-	VSUBPD     Y6, Y7, Y7
-	VANDPD     Y0, Y7, Y7
-	VMAXPD     Y2, Y7, Y6
-	VMAXPD     Y7, Y2, Y7
-	VORPD      Y7, Y6, Y2
-	LEAQ       (CX)(R9*8), CX
-	LEAQ       (DX)(R9*8), DX
+	NEGQ       R10
+	VMOVUPS    (R15)(R10*8), Y6
+	NEGQ       R10
+	VMASKMOVPD (DX), Y6, Y7
+	VMASKMOVPD (CX), Y6, Y6
+	VSUBPD     Y7, Y6, Y6
+	VANDPD     Y0, Y6, Y6
+	VMAXPD     Y2, Y6, Y7
+	VMAXPD     Y6, Y2, Y6
+	VORPD      Y6, Y7, Y2
+	LEAQ       (CX)(R10*8), CX
+	LEAQ       (DX)(R10*8), DX
 
-end358:
+end290:
 	VMAXPD Y2, Y4, Y6
 	VMAXPD Y3, Y5, Y7
 	VMAXPD Y4, Y2, Y4
@@ -44632,10 +44648,10 @@ end358:
 	VMAXPD Y1, Y2, Y3
 	VMAXPD Y2, Y1, Y2
 	VORPD  Y2, Y3, Y1
-	CMPQ   R8, $+0
-	JGT    loop302
+	CMPQ   R9, $+0
+	JGT    loop234
 
-end302:
+end234:
 	VSHUFPS $0x44, Y1, Y1, Y2
 	VPERMPD $0xd8, Y2, Y2
 	VSHUFPS $0xee, Y1, Y1, Y1
@@ -44656,12 +44672,18 @@ end302:
 	VORPD   Y1, Y3, Y3
 	VMOVSD  X3, (BX)
 	LEAQ    8(BX), BX
-	LEAQ    -1(SI), SI
-	CMPQ    SI, $+1
-	JGE     loop299
+	CMPQ    R8, $+0
+	JGE     end331
+	MOVQ    b_base+48(FP), R9
+	MOVQ    R9, DX
 
-end299:
-	JMP end401
+end331:
+	LEAQ -1(SI), SI
+	CMPQ SI, $+1
+	JGE  loop231
+
+end231:
+	JMP end337
 
 end2:
 	VBROADCASTSD constants<>+88(SB), Y0
@@ -44671,11 +44693,11 @@ end2:
 	MOVQ         sums_len+8(FP), SI
 	MOVQ         width+72(FP), DI
 	CMPQ         DI, $+1
-	JNE          end408
+	JNE          end344
 	CMPQ         SI, $+4
-	JLT          end409
+	JLT          end345
 
-loop409:
+loop345:
 	VMOVUPS (CX), Y1
 	VMOVUPS (DX), Y2
 	VSUBPD  Y2, Y1, Y1
@@ -44688,16 +44710,16 @@ loop409:
 	LEAQ    32(BX), BX
 	LEAQ    -4(SI), SI
 	CMPQ    SI, $+4
-	JGE     loop409
+	JGE     loop345
 
-end409:
-end408:
+end345:
+end344:
 	CMPQ DI, $+2
-	JNE  end423
+	JNE  end359
 	CMPQ SI, $+4
-	JLT  end424
+	JLT  end360
 
-loop424:
+loop360:
 	VMOVUPS (CX), Y1
 	VMOVUPS (DX), Y2
 	VSUBPD  Y2, Y1, Y1
@@ -44719,16 +44741,16 @@ loop424:
 	LEAQ    32(BX), BX
 	LEAQ    -4(SI), SI
 	CMPQ    SI, $+4
-	JGE     loop424
+	JGE     loop360
 
-end424:
-end423:
+end360:
+end359:
 	CMPQ DI, $+4
-	JNE  end445
+	JNE  end381
 	CMPQ SI, $+4
-	JLT  end446
+	JLT  end382
 
-loop446:
+loop382:
 	VMOVUPS (CX), Y1
 	VMOVUPS (DX), Y2
 	VSUBPD  Y2, Y1, Y1
@@ -44772,20 +44794,39 @@ loop446:
 	LEAQ    32(BX), BX
 	LEAQ    -4(SI), SI
 	CMPQ    SI, $+4
-	JGE     loop446
+	JGE     loop382
 
-end446:
-end445:
-	CMPQ    DI, $+4
-	JGE     end483
+end382:
+end381:
+	MOVQ $+0, R8
+	MOVQ b_len+56(FP), R9
+	MOVQ a_len+32(FP), R10
+	CMPQ R9, R10
+	JGE  end422
+	MOVQ R8, R9
+	SUBQ DI, R9
+	MOVQ R9, R8
+
+end422:
+	CMPQ    DI, $+64
+	JGE     end426
+	LEAQ    -1(DI), R9
+	ANDQ    $+3, R9
+	LEAQ    1(R9), R9
 	LEAQ    constants<>+32(SB), R15
-	NEGQ    DI
-	VMOVUPS (R15)(DI*8), Y1
-	NEGQ    DI
-	CMPQ    SI, $+8
-	JLE     end485
+	NEGQ    R9
+	VMOVUPS (R15)(R9*8), Y1
+	NEGQ    R9
+	MOVQ    $+4, R10
+	CMPQ    DI, $+4
+	JGE     end432
+	LEAQ    4(R10), R10
 
-loop485:
+end432:
+	CMPQ SI, R10
+	JLT  end435
+
+loop435:
 	VXORPS  X2, X2, X2
 	VMOVUPS (CX), Y3
 	VMOVUPS (DX), Y4
@@ -44793,8 +44834,24 @@ loop485:
 	VANDPS  Y1, Y3, Y3
 	VANDPD  Y0, Y3, Y3
 	VADDPD  Y3, Y2, Y2
+	MOVQ    R9, R11
+	CMPQ    R11, DI
+	JGE     end444
+
+loop444:
+	VMOVUPS (CX)(R11*8), Y3
+	VMOVUPS (DX)(R11*8), Y4
+	VSUBPD  Y4, Y3, Y3
+	VANDPD  Y0, Y3, Y3
+	VADDPD  Y3, Y2, Y2
+	LEAQ    4(R11), R11
+	CMPQ    R11, DI
+	JLT     loop444
+
+end444:
 	LEAQ    (CX)(DI*8), CX
 	LEAQ    (DX)(DI*8), DX
+	LEAQ    (DX)(R8*8), DX
 	VXORPS  X3, X3, X3
 	VMOVUPS (CX), Y4
 	VMOVUPS (DX), Y5
@@ -44802,8 +44859,24 @@ loop485:
 	VANDPS  Y1, Y4, Y4
 	VANDPD  Y0, Y4, Y4
 	VADDPD  Y4, Y3, Y3
+	MOVQ    R9, R11
+	CMPQ    R11, DI
+	JGE     end463
+
+loop463:
+	VMOVUPS (CX)(R11*8), Y4
+	VMOVUPS (DX)(R11*8), Y5
+	VSUBPD  Y5, Y4, Y4
+	VANDPD  Y0, Y4, Y4
+	VADDPD  Y4, Y3, Y3
+	LEAQ    4(R11), R11
+	CMPQ    R11, DI
+	JLT     loop463
+
+end463:
 	LEAQ    (CX)(DI*8), CX
 	LEAQ    (DX)(DI*8), DX
+	LEAQ    (DX)(R8*8), DX
 	VXORPS  X4, X4, X4
 	VMOVUPS (CX), Y5
 	VMOVUPS (DX), Y6
@@ -44811,8 +44884,24 @@ loop485:
 	VANDPS  Y1, Y5, Y5
 	VANDPD  Y0, Y5, Y5
 	VADDPD  Y5, Y4, Y4
+	MOVQ    R9, R11
+	CMPQ    R11, DI
+	JGE     end482
+
+loop482:
+	VMOVUPS (CX)(R11*8), Y5
+	VMOVUPS (DX)(R11*8), Y6
+	VSUBPD  Y6, Y5, Y5
+	VANDPD  Y0, Y5, Y5
+	VADDPD  Y5, Y4, Y4
+	LEAQ    4(R11), R11
+	CMPQ    R11, DI
+	JLT     loop482
+
+end482:
 	LEAQ    (CX)(DI*8), CX
 	LEAQ    (DX)(DI*8), DX
+	LEAQ    (DX)(R8*8), DX
 	VXORPS  X5, X5, X5
 	VMOVUPS (CX), Y6
 	VMOVUPS (DX), Y7
@@ -44820,8 +44909,24 @@ loop485:
 	VANDPS  Y1, Y6, Y6
 	VANDPD  Y0, Y6, Y6
 	VADDPD  Y6, Y5, Y5
+	MOVQ    R9, R11
+	CMPQ    R11, DI
+	JGE     end501
+
+loop501:
+	VMOVUPS (CX)(R11*8), Y6
+	VMOVUPS (DX)(R11*8), Y7
+	VSUBPD  Y7, Y6, Y6
+	VANDPD  Y0, Y6, Y6
+	VADDPD  Y6, Y5, Y5
+	LEAQ    4(R11), R11
+	CMPQ    R11, DI
+	JLT     loop501
+
+end501:
 	LEAQ    (CX)(DI*8), CX
 	LEAQ    (DX)(DI*8), DX
+	LEAQ    (DX)(R8*8), DX
 	VSHUFPS $0x44, Y3, Y2, Y6
 	VPERMPD $0xd8, Y6, Y6
 	VSHUFPS $0x44, Y5, Y4, Y7
@@ -44842,267 +44947,104 @@ loop485:
 	VMOVUPS Y2, (BX)
 	LEAQ    32(BX), BX
 	LEAQ    -4(SI), SI
-	CMPQ    SI, $+8
-	JGT     loop485
+	CMPQ    SI, R10
+	JGE     loop435
 
-end485:
-end483:
-	CMPQ DI, $+64
-	JGE  end538
-	CMPQ SI, $+4
-	JLT  end539
-
-loop539:
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	MOVQ   DI, R8
-	CMPQ   R8, $+4
-	JLT    end545
-
-loop545:
-	VMOVUPS (CX), Y5
-	VMOVUPS (DX), Y6
-	VSUBPD  Y6, Y5, Y5
-	VANDPD  Y0, Y5, Y5
-	VADDPD  Y5, Y1, Y1
-	LEAQ    32(CX), CX
-	LEAQ    32(DX), DX
-	LEAQ    -4(R8), R8
-	CMPQ    R8, $+4
-	JGE     loop545
-
-end545:
-	CMPQ       R8, $+0
-	JLE        end555
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R8
-	VMOVUPS    (R15)(R8*8), Y5
-	NEGQ       R8
-	VMASKMOVPD (CX), Y5, Y6
-	VMASKMOVPD (DX), Y5, Y5
-	VSUBPD     Y5, Y6, Y6
-	VANDPD     Y0, Y6, Y6
-	VADDPD     Y6, Y1, Y1
-	LEAQ       (CX)(R8*8), CX
-	LEAQ       (DX)(R8*8), DX
-
-end555:
-	MOVQ DI, R8
-	CMPQ R8, $+4
-	JLT  end566
-
-loop566:
-	VMOVUPS (CX), Y5
-	VMOVUPS (DX), Y6
-	VSUBPD  Y6, Y5, Y5
-	VANDPD  Y0, Y5, Y5
-	VADDPD  Y5, Y2, Y2
-	LEAQ    32(CX), CX
-	LEAQ    32(DX), DX
-	LEAQ    -4(R8), R8
-	CMPQ    R8, $+4
-	JGE     loop566
-
-end566:
-	CMPQ       R8, $+0
-	JLE        end576
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R8
-	VMOVUPS    (R15)(R8*8), Y5
-	NEGQ       R8
-	VMASKMOVPD (CX), Y5, Y6
-	VMASKMOVPD (DX), Y5, Y5
-	VSUBPD     Y5, Y6, Y6
-	VANDPD     Y0, Y6, Y6
-	VADDPD     Y6, Y2, Y2
-	LEAQ       (CX)(R8*8), CX
-	LEAQ       (DX)(R8*8), DX
-
-end576:
-	MOVQ DI, R8
-	CMPQ R8, $+4
-	JLT  end587
-
-loop587:
-	VMOVUPS (CX), Y5
-	VMOVUPS (DX), Y6
-	VSUBPD  Y6, Y5, Y5
-	VANDPD  Y0, Y5, Y5
-	VADDPD  Y5, Y3, Y3
-	LEAQ    32(CX), CX
-	LEAQ    32(DX), DX
-	LEAQ    -4(R8), R8
-	CMPQ    R8, $+4
-	JGE     loop587
-
-end587:
-	CMPQ       R8, $+0
-	JLE        end597
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R8
-	VMOVUPS    (R15)(R8*8), Y5
-	NEGQ       R8
-	VMASKMOVPD (CX), Y5, Y6
-	VMASKMOVPD (DX), Y5, Y5
-	VSUBPD     Y5, Y6, Y6
-	VANDPD     Y0, Y6, Y6
-	VADDPD     Y6, Y3, Y3
-	LEAQ       (CX)(R8*8), CX
-	LEAQ       (DX)(R8*8), DX
-
-end597:
-	MOVQ DI, R8
-	CMPQ R8, $+4
-	JLT  end608
-
-loop608:
-	VMOVUPS (CX), Y5
-	VMOVUPS (DX), Y6
-	VSUBPD  Y6, Y5, Y5
-	VANDPD  Y0, Y5, Y5
-	VADDPD  Y5, Y4, Y4
-	LEAQ    32(CX), CX
-	LEAQ    32(DX), DX
-	LEAQ    -4(R8), R8
-	CMPQ    R8, $+4
-	JGE     loop608
-
-end608:
-	CMPQ       R8, $+0
-	JLE        end618
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R8
-	VMOVUPS    (R15)(R8*8), Y5
-	NEGQ       R8
-	VMASKMOVPD (CX), Y5, Y6
-	VMASKMOVPD (DX), Y5, Y5
-	VSUBPD     Y5, Y6, Y6
-	VANDPD     Y0, Y6, Y6
-	VADDPD     Y6, Y4, Y4
-	LEAQ       (CX)(R8*8), CX
-	LEAQ       (DX)(R8*8), DX
-
-end618:
-	VSHUFPS $0x44, Y2, Y1, Y5
-	VPERMPD $0xd8, Y5, Y5
-	VSHUFPS $0x44, Y4, Y3, Y6
-	VPERMPD $0xd8, Y6, Y6
-	VSHUFPS $0xee, Y2, Y1, Y1
-	VPERMPD $0xd8, Y1, Y1
-	VSHUFPS $0xee, Y4, Y3, Y3
-	VPERMPD $0xd8, Y3, Y3
-	VADDPD  Y1, Y5, Y5
-	VADDPD  Y3, Y6, Y6
-	VSHUFPS $0x44, Y6, Y5, Y1
-	VPERMPD $0xd8, Y1, Y1
-	VSHUFPS $0xee, Y6, Y5, Y5
-	VPERMPD $0xd8, Y5, Y5
-	VADDPD  Y5, Y1, Y1
-	VMOVUPS (BX), Y2
-	VADDPD  Y2, Y1, Y1
-	VMOVUPS Y1, (BX)
-	LEAQ    32(BX), BX
-	LEAQ    -4(SI), SI
-	CMPQ    SI, $+4
-	JGE     loop539
-
-end539:
-end538:
+end435:
+end426:
 	CMPQ SI, $+1
-	JLT  end644
+	JLT  end528
 
-loop644:
-	MOVQ   DI, R8
+loop528:
+	MOVQ   DI, R9
 	VXORPS X1, X1, X1
-	CMPQ   R8, $+0
-	JLE    end647
+	CMPQ   R9, $+0
+	JLE    end531
 
-loop647:
-	MOVQ R8, R9
-	CMPQ R9, $+256
-	JLE  end649
-	MOVQ $+256, R9
+loop531:
+	MOVQ R9, R10
+	CMPQ R10, $+256
+	JLE  end533
+	MOVQ $+256, R10
 
-end649:
+end533:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	MOVQ   R8, R10
-	SUBQ   R9, R10
-	MOVQ   R10, R8
-	CMPQ   R9, $+16
-	JLT    end658
+	MOVQ   R9, R11
+	SUBQ   R10, R11
+	MOVQ   R11, R9
+	CMPQ   R10, $+16
+	JLT    end542
 
-loop658:
-	VMOVUPS (CX), Y6
-	VMOVUPS (DX), Y7
-	VSUBPD  Y7, Y6, Y6
-	VANDPD  Y0, Y6, Y6
-	VADDPD  Y6, Y2, Y2
-	VMOVUPS 32(CX), Y6
-	VMOVUPS 32(DX), Y7
-	VSUBPD  Y7, Y6, Y6
-	VANDPD  Y0, Y6, Y6
-	VADDPD  Y6, Y3, Y3
-	VMOVUPS 64(CX), Y6
-	VMOVUPS 64(DX), Y7
-	VSUBPD  Y7, Y6, Y6
-	VANDPD  Y0, Y6, Y6
-	VADDPD  Y6, Y4, Y4
-	VMOVUPS 96(CX), Y6
-	VMOVUPS 96(DX), Y7
-	VSUBPD  Y7, Y6, Y6
-	VANDPD  Y0, Y6, Y6
-	VADDPD  Y6, Y5, Y5
+loop542:
+	VMOVUPS (DX), Y6
+	VMOVUPS (CX), Y7
+	VSUBPD  Y6, Y7, Y7
+	VANDPD  Y0, Y7, Y7
+	VADDPD  Y7, Y2, Y2
+	VMOVUPS 32(DX), Y6
+	VMOVUPS 32(CX), Y7
+	VSUBPD  Y6, Y7, Y7
+	VANDPD  Y0, Y7, Y7
+	VADDPD  Y7, Y3, Y3
+	VMOVUPS 64(DX), Y6
+	VMOVUPS 64(CX), Y7
+	VSUBPD  Y6, Y7, Y7
+	VANDPD  Y0, Y7, Y7
+	VADDPD  Y7, Y4, Y4
+	VMOVUPS 96(DX), Y6
+	VMOVUPS 96(CX), Y7
+	VSUBPD  Y6, Y7, Y7
+	VANDPD  Y0, Y7, Y7
+	VADDPD  Y7, Y5, Y5
 	LEAQ    128(CX), CX
 	LEAQ    128(DX), DX
-	LEAQ    -16(R9), R9
-	CMPQ    R9, $+16
-	JGE     loop658
+	LEAQ    -16(R10), R10
+	CMPQ    R10, $+16
+	JGE     loop542
 
-end658:
-	CMPQ R9, $+4
-	JLT  end683
+end542:
+	CMPQ R10, $+4
+	JLT  end567
 
-loop683:
-	VMOVUPS (CX), Y6
-	VMOVUPS (DX), Y7
-	VSUBPD  Y7, Y6, Y6
-	VANDPD  Y0, Y6, Y6
-	VADDPD  Y6, Y2, Y2
+loop567:
+	VMOVUPS (DX), Y6
+	VMOVUPS (CX), Y7
+	VSUBPD  Y6, Y7, Y7
+	VANDPD  Y0, Y7, Y7
+	VADDPD  Y7, Y2, Y2
 	LEAQ    32(CX), CX
 	LEAQ    32(DX), DX
-	LEAQ    -4(R9), R9
-	CMPQ    R9, $+4
-	JGE     loop683
+	LEAQ    -4(R10), R10
+	CMPQ    R10, $+4
+	JGE     loop567
 
-end683:
-	CMPQ       R9, $+0
-	JLE        end693
+end567:
+	CMPQ       R10, $+0
+	JLE        end577
 	LEAQ       constants<>+32(SB), R15
-	NEGQ       R9
-	VMOVUPS    (R15)(R9*8), Y6
-	NEGQ       R9
-	VMASKMOVPD (CX), Y6, Y7
-	VMASKMOVPD (DX), Y6, Y6
-	VSUBPD     Y6, Y7, Y7
-	VANDPD     Y0, Y7, Y7
-	VADDPD     Y7, Y2, Y2
-	LEAQ       (CX)(R9*8), CX
-	LEAQ       (DX)(R9*8), DX
+	NEGQ       R10
+	VMOVUPS    (R15)(R10*8), Y6
+	NEGQ       R10
+	VMASKMOVPD (DX), Y6, Y7
+	VMASKMOVPD (CX), Y6, Y6
+	VSUBPD     Y7, Y6, Y6
+	VANDPD     Y0, Y6, Y6
+	VADDPD     Y6, Y2, Y2
+	LEAQ       (CX)(R10*8), CX
+	LEAQ       (DX)(R10*8), DX
 
-end693:
+end577:
 	VADDPD Y4, Y2, Y2
 	VADDPD Y5, Y3, Y3
 	VADDPD Y3, Y2, Y2
 	VADDPD Y2, Y1, Y1
-	CMPQ   R8, $+0
-	JGT    loop647
+	CMPQ   R9, $+0
+	JGT    loop531
 
-end647:
+end531:
 	VSHUFPS $0x44, Y1, Y1, Y2
 	VPERMPD $0xd8, Y2, Y2
 	VSHUFPS $0xee, Y1, Y1, Y1
@@ -45117,28 +45059,34 @@ end647:
 	VADDPD  Y2, Y1, Y1
 	VMOVSD  X1, (BX)
 	LEAQ    8(BX), BX
-	LEAQ    -1(SI), SI
-	CMPQ    SI, $+1
-	JGE     loop644
+	CMPQ    R8, $+0
+	JGE     end602
+	MOVQ    b_base+48(FP), R9
+	MOVQ    R9, DX
 
-end644:
-end401:
-	JMP end721
+end602:
+	LEAQ -1(SI), SI
+	CMPQ SI, $+1
+	JGE  loop528
+
+end528:
+end337:
+	JMP end609
 
 end1:
 	CMPQ AX, $+3
-	JGE  end722
+	JGE  end610
 	MOVQ sums_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
 	MOVQ b_base+48(FP), CX
 	MOVQ sums_len+8(FP), DX
 	MOVQ width+72(FP), SI
 	CMPQ SI, $+1
-	JNE  end728
+	JNE  end616
 	CMPQ DX, $+4
-	JLT  end729
+	JLT  end617
 
-loop729:
+loop617:
 	VMOVUPS     (BX), Y0
 	VMOVUPS     (CX), Y1
 	VSUBPD      Y1, Y0, Y0
@@ -45150,16 +45098,16 @@ loop729:
 	LEAQ        32(AX), AX
 	LEAQ        -4(DX), DX
 	CMPQ        DX, $+4
-	JGE         loop729
+	JGE         loop617
 
-end729:
-end728:
+end617:
+end616:
 	CMPQ SI, $+2
-	JNE  end742
+	JNE  end630
 	CMPQ DX, $+4
-	JLT  end743
+	JLT  end631
 
-loop743:
+loop631:
 	VMOVUPS     (BX), Y0
 	VMOVUPS     (CX), Y1
 	VSUBPD      Y1, Y0, Y0
@@ -45179,16 +45127,16 @@ loop743:
 	LEAQ        32(AX), AX
 	LEAQ        -4(DX), DX
 	CMPQ        DX, $+4
-	JGE         loop743
+	JGE         loop631
 
-end743:
-end742:
+end631:
+end630:
 	CMPQ SI, $+4
-	JNE  end762
+	JNE  end650
 	CMPQ DX, $+4
-	JLT  end763
+	JLT  end651
 
-loop763:
+loop651:
 	VMOVUPS     (BX), Y0
 	VMOVUPS     (CX), Y1
 	VSUBPD      Y1, Y0, Y0
@@ -45228,319 +45176,243 @@ loop763:
 	LEAQ        32(AX), AX
 	LEAQ        -4(DX), DX
 	CMPQ        DX, $+4
-	JGE         loop763
+	JGE         loop651
 
-end763:
-end762:
-	CMPQ    SI, $+4
-	JGE     end796
+end651:
+end650:
+	MOVQ $+0, DI
+	MOVQ b_len+56(FP), R8
+	MOVQ a_len+32(FP), R9
+	CMPQ R8, R9
+	JGE  end687
+	MOVQ DI, R8
+	SUBQ SI, R8
+	MOVQ R8, DI
+
+end687:
+	CMPQ    SI, $+64
+	JGE     end691
+	LEAQ    -1(SI), R8
+	ANDQ    $+3, R8
+	LEAQ    1(R8), R8
 	LEAQ    constants<>+32(SB), R15
-	NEGQ    SI
-	VMOVUPS (R15)(SI*8), Y0
-	NEGQ    SI
-	CMPQ    DX, $+8
-	JLE     end798
+	NEGQ    R8
+	VMOVUPS (R15)(R8*8), Y0
+	NEGQ    R8
+	MOVQ    $+4, R9
+	CMPQ    SI, $+4
+	JGE     end697
+	LEAQ    4(R9), R9
 
-loop798:
+end697:
+	CMPQ DX, R9
+	JLT  end700
+
+loop700:
 	VXORPS      X1, X1, X1
 	VMOVUPS     (BX), Y2
 	VMOVUPS     (CX), Y3
 	VSUBPD      Y3, Y2, Y2
 	VANDPS      Y0, Y2, Y2
 	VFMADD231PD Y2, Y2, Y1
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end708
+
+loop708:
+	VMOVUPS     (BX)(R10*8), Y2
+	VMOVUPS     (CX)(R10*8), Y3
+	VSUBPD      Y3, Y2, Y2
+	VFMADD231PD Y2, Y2, Y1
+	LEAQ        4(R10), R10
+	CMPQ        R10, SI
+	JLT         loop708
+
+end708:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
+	LEAQ        (CX)(DI*8), CX
 	VXORPS      X2, X2, X2
 	VMOVUPS     (BX), Y3
 	VMOVUPS     (CX), Y4
 	VSUBPD      Y4, Y3, Y3
 	VANDPS      Y0, Y3, Y3
 	VFMADD231PD Y3, Y3, Y2
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end725
+
+loop725:
+	VMOVUPS     (BX)(R10*8), Y3
+	VMOVUPS     (CX)(R10*8), Y4
+	VSUBPD      Y4, Y3, Y3
+	VFMADD231PD Y3, Y3, Y2
+	LEAQ        4(R10), R10
+	CMPQ        R10, SI
+	JLT         loop725
+
+end725:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
+	LEAQ        (CX)(DI*8), CX
 	VXORPS      X3, X3, X3
 	VMOVUPS     (BX), Y4
 	VMOVUPS     (CX), Y5
 	VSUBPD      Y5, Y4, Y4
 	VANDPS      Y0, Y4, Y4
 	VFMADD231PD Y4, Y4, Y3
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end742
+
+loop742:
+	VMOVUPS     (BX)(R10*8), Y4
+	VMOVUPS     (CX)(R10*8), Y5
+	VSUBPD      Y5, Y4, Y4
+	VFMADD231PD Y4, Y4, Y3
+	LEAQ        4(R10), R10
+	CMPQ        R10, SI
+	JLT         loop742
+
+end742:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
+	LEAQ        (CX)(DI*8), CX
 	VXORPS      X4, X4, X4
 	VMOVUPS     (BX), Y5
 	VMOVUPS     (CX), Y6
 	VSUBPD      Y6, Y5, Y5
 	VANDPS      Y0, Y5, Y5
 	VFMADD231PD Y5, Y5, Y4
-	LEAQ        (BX)(SI*8), BX
-	LEAQ        (CX)(SI*8), CX
-	VSHUFPS     $0x44, Y2, Y1, Y5
-	VPERMPD     $0xd8, Y5, Y5
-	VSHUFPS     $0x44, Y4, Y3, Y6
-	VPERMPD     $0xd8, Y6, Y6
-	VSHUFPS     $0xee, Y2, Y1, Y1
-	VPERMPD     $0xd8, Y1, Y1
-	VSHUFPS     $0xee, Y4, Y3, Y3
-	VPERMPD     $0xd8, Y3, Y3
-	VADDPD      Y1, Y5, Y5
-	VADDPD      Y3, Y6, Y6
-	VSHUFPS     $0x44, Y6, Y5, Y1
-	VPERMPD     $0xd8, Y1, Y1
-	VSHUFPS     $0xee, Y6, Y5, Y5
-	VPERMPD     $0xd8, Y5, Y5
-	VADDPD      Y5, Y1, Y1
-	VMOVUPS     (AX), Y2
-	VADDPD      Y2, Y1, Y1
-	VMOVUPS     Y1, (AX)
-	LEAQ        32(AX), AX
-	LEAQ        -4(DX), DX
-	CMPQ        DX, $+8
-	JGT         loop798
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end759
 
-end798:
-end796:
-	CMPQ SI, $+64
-	JGE  end847
-	CMPQ DX, $+4
-	JLT  end848
+loop759:
+	VMOVUPS     (BX)(R10*8), Y5
+	VMOVUPS     (CX)(R10*8), Y6
+	VSUBPD      Y6, Y5, Y5
+	VFMADD231PD Y5, Y5, Y4
+	LEAQ        4(R10), R10
+	CMPQ        R10, SI
+	JLT         loop759
 
-loop848:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	MOVQ   SI, DI
-	CMPQ   DI, $+4
-	JLT    end854
-
-loop854:
-	VMOVUPS     (BX), Y4
-	VMOVUPS     (CX), Y5
-	VSUBPD      Y5, Y4, Y4
-	VFMADD231PD Y4, Y4, Y0
-	LEAQ        32(BX), BX
-	LEAQ        32(CX), CX
-	LEAQ        -4(DI), DI
-	CMPQ        DI, $+4
-	JGE         loop854
-
-end854:
-	CMPQ        DI, $+0
-	JLE         end863
-	LEAQ        constants<>+32(SB), R15
-	NEGQ        DI
-	VMOVUPS     (R15)(DI*8), Y4
-	NEGQ        DI
-	VMASKMOVPD  (BX), Y4, Y5
-	VMASKMOVPD  (CX), Y4, Y4
-	VSUBPD      Y4, Y5, Y5
-	VFMADD231PD Y5, Y5, Y0
-	LEAQ        (BX)(DI*8), BX
-	LEAQ        (CX)(DI*8), CX
-
-end863:
-	MOVQ SI, DI
-	CMPQ DI, $+4
-	JLT  end873
-
-loop873:
-	VMOVUPS     (BX), Y4
-	VMOVUPS     (CX), Y5
-	VSUBPD      Y5, Y4, Y4
-	VFMADD231PD Y4, Y4, Y1
-	LEAQ        32(BX), BX
-	LEAQ        32(CX), CX
-	LEAQ        -4(DI), DI
-	CMPQ        DI, $+4
-	JGE         loop873
-
-end873:
-	CMPQ        DI, $+0
-	JLE         end882
-	LEAQ        constants<>+32(SB), R15
-	NEGQ        DI
-	VMOVUPS     (R15)(DI*8), Y4
-	NEGQ        DI
-	VMASKMOVPD  (BX), Y4, Y5
-	VMASKMOVPD  (CX), Y4, Y4
-	VSUBPD      Y4, Y5, Y5
-	VFMADD231PD Y5, Y5, Y1
-	LEAQ        (BX)(DI*8), BX
-	LEAQ        (CX)(DI*8), CX
-
-end882:
-	MOVQ SI, DI
-	CMPQ DI, $+4
-	JLT  end892
-
-loop892:
-	VMOVUPS     (BX), Y4
-	VMOVUPS     (CX), Y5
-	VSUBPD      Y5, Y4, Y4
-	VFMADD231PD Y4, Y4, Y2
-	LEAQ        32(BX), BX
-	LEAQ        32(CX), CX
-	LEAQ        -4(DI), DI
-	CMPQ        DI, $+4
-	JGE         loop892
-
-end892:
-	CMPQ        DI, $+0
-	JLE         end901
-	LEAQ        constants<>+32(SB), R15
-	NEGQ        DI
-	VMOVUPS     (R15)(DI*8), Y4
-	NEGQ        DI
-	VMASKMOVPD  (BX), Y4, Y5
-	VMASKMOVPD  (CX), Y4, Y4
-	VSUBPD      Y4, Y5, Y5
-	VFMADD231PD Y5, Y5, Y2
-	LEAQ        (BX)(DI*8), BX
-	LEAQ        (CX)(DI*8), CX
-
-end901:
-	MOVQ SI, DI
-	CMPQ DI, $+4
-	JLT  end911
-
-loop911:
-	VMOVUPS     (BX), Y4
-	VMOVUPS     (CX), Y5
-	VSUBPD      Y5, Y4, Y4
-	VFMADD231PD Y4, Y4, Y3
-	LEAQ        32(BX), BX
-	LEAQ        32(CX), CX
-	LEAQ        -4(DI), DI
-	CMPQ        DI, $+4
-	JGE         loop911
-
-end911:
-	CMPQ        DI, $+0
-	JLE         end920
-	LEAQ        constants<>+32(SB), R15
-	NEGQ        DI
-	VMOVUPS     (R15)(DI*8), Y4
-	NEGQ        DI
-	VMASKMOVPD  (BX), Y4, Y5
-	VMASKMOVPD  (CX), Y4, Y4
-	VSUBPD      Y4, Y5, Y5
-	VFMADD231PD Y5, Y5, Y3
-	LEAQ        (BX)(DI*8), BX
-	LEAQ        (CX)(DI*8), CX
-
-end920:
-	VSHUFPS $0x44, Y1, Y0, Y4
-	VPERMPD $0xd8, Y4, Y4
-	VSHUFPS $0x44, Y3, Y2, Y5
+end759:
+	LEAQ    (BX)(SI*8), BX
+	LEAQ    (CX)(SI*8), CX
+	LEAQ    (CX)(DI*8), CX
+	VSHUFPS $0x44, Y2, Y1, Y5
 	VPERMPD $0xd8, Y5, Y5
-	VSHUFPS $0xee, Y1, Y0, Y0
-	VPERMPD $0xd8, Y0, Y0
-	VSHUFPS $0xee, Y3, Y2, Y2
-	VPERMPD $0xd8, Y2, Y2
-	VADDPD  Y0, Y4, Y4
-	VADDPD  Y2, Y5, Y5
-	VSHUFPS $0x44, Y5, Y4, Y0
-	VPERMPD $0xd8, Y0, Y0
-	VSHUFPS $0xee, Y5, Y4, Y4
-	VPERMPD $0xd8, Y4, Y4
-	VADDPD  Y4, Y0, Y0
-	VMOVUPS (AX), Y1
-	VADDPD  Y1, Y0, Y0
-	VMOVUPS Y0, (AX)
+	VSHUFPS $0x44, Y4, Y3, Y6
+	VPERMPD $0xd8, Y6, Y6
+	VSHUFPS $0xee, Y2, Y1, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VSHUFPS $0xee, Y4, Y3, Y3
+	VPERMPD $0xd8, Y3, Y3
+	VADDPD  Y1, Y5, Y5
+	VADDPD  Y3, Y6, Y6
+	VSHUFPS $0x44, Y6, Y5, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VSHUFPS $0xee, Y6, Y5, Y5
+	VPERMPD $0xd8, Y5, Y5
+	VADDPD  Y5, Y1, Y1
+	VMOVUPS (AX), Y2
+	VADDPD  Y2, Y1, Y1
+	VMOVUPS Y1, (AX)
 	LEAQ    32(AX), AX
 	LEAQ    -4(DX), DX
-	CMPQ    DX, $+4
-	JGE     loop848
+	CMPQ    DX, R9
+	JGE     loop700
 
-end848:
-end847:
+end700:
+end691:
 	CMPQ DX, $+1
-	JLT  end945
+	JLT  end785
 
-loop945:
-	MOVQ   SI, DI
+loop785:
+	MOVQ   SI, R8
 	VXORPS X0, X0, X0
-	CMPQ   DI, $+0
-	JLE    end948
+	CMPQ   R8, $+0
+	JLE    end788
 
-loop948:
-	MOVQ DI, R8
-	CMPQ R8, $+256
-	JLE  end950
-	MOVQ $+256, R8
+loop788:
+	MOVQ R8, R9
+	CMPQ R9, $+256
+	JLE  end790
+	MOVQ $+256, R9
 
-end950:
+end790:
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
-	MOVQ   DI, R9
-	SUBQ   R8, R9
-	MOVQ   R9, DI
-	CMPQ   R8, $+16
-	JLT    end959
+	MOVQ   R8, R10
+	SUBQ   R9, R10
+	MOVQ   R10, R8
+	CMPQ   R9, $+16
+	JLT    end799
 
-loop959:
-	VMOVUPS     (BX), Y5
-	VMOVUPS     (CX), Y6
-	VSUBPD      Y6, Y5, Y5
-	VFMADD231PD Y5, Y5, Y1
-	VMOVUPS     32(BX), Y5
-	VMOVUPS     32(CX), Y6
-	VSUBPD      Y6, Y5, Y5
-	VFMADD231PD Y5, Y5, Y2
-	VMOVUPS     64(BX), Y5
-	VMOVUPS     64(CX), Y6
-	VSUBPD      Y6, Y5, Y5
-	VFMADD231PD Y5, Y5, Y3
-	VMOVUPS     96(BX), Y5
-	VMOVUPS     96(CX), Y6
-	VSUBPD      Y6, Y5, Y5
-	VFMADD231PD Y5, Y5, Y4
-	LEAQ        128(BX), BX
-	LEAQ        128(CX), CX
-	LEAQ        -16(R8), R8
-	CMPQ        R8, $+16
-	JGE         loop959
-
-end959:
-	CMPQ R8, $+4
-	JLT  end980
-
-loop980:
-	VMOVUPS     (BX), Y5
-	VMOVUPS     (CX), Y6
-	VSUBPD      Y6, Y5, Y5
-	VFMADD231PD Y5, Y5, Y1
-	LEAQ        32(BX), BX
-	LEAQ        32(CX), CX
-	LEAQ        -4(R8), R8
-	CMPQ        R8, $+4
-	JGE         loop980
-
-end980:
-	CMPQ        R8, $+0
-	JLE         end989
-	LEAQ        constants<>+32(SB), R15
-	NEGQ        R8
-	VMOVUPS     (R15)(R8*8), Y5
-	NEGQ        R8
-	VMASKMOVPD  (BX), Y5, Y6
-	VMASKMOVPD  (CX), Y5, Y5
+loop799:
+	VMOVUPS     (CX), Y5
+	VMOVUPS     (BX), Y6
 	VSUBPD      Y5, Y6, Y6
 	VFMADD231PD Y6, Y6, Y1
-	LEAQ        (BX)(R8*8), BX
-	LEAQ        (CX)(R8*8), CX
+	VMOVUPS     32(CX), Y5
+	VMOVUPS     32(BX), Y6
+	VSUBPD      Y5, Y6, Y6
+	VFMADD231PD Y6, Y6, Y2
+	VMOVUPS     64(CX), Y5
+	VMOVUPS     64(BX), Y6
+	VSUBPD      Y5, Y6, Y6
+	VFMADD231PD Y6, Y6, Y3
+	VMOVUPS     96(CX), Y5
+	VMOVUPS     96(BX), Y6
+	VSUBPD      Y5, Y6, Y6
+	VFMADD231PD Y6, Y6, Y4
+	LEAQ        128(BX), BX
+	LEAQ        128(CX), CX
+	LEAQ        -16(R9), R9
+	CMPQ        R9, $+16
+	JGE         loop799
 
-end989:
+end799:
+	CMPQ R9, $+4
+	JLT  end820
+
+loop820:
+	VMOVUPS     (CX), Y5
+	VMOVUPS     (BX), Y6
+	VSUBPD      Y5, Y6, Y6
+	VFMADD231PD Y6, Y6, Y1
+	LEAQ        32(BX), BX
+	LEAQ        32(CX), CX
+	LEAQ        -4(R9), R9
+	CMPQ        R9, $+4
+	JGE         loop820
+
+end820:
+	CMPQ        R9, $+0
+	JLE         end829
+	LEAQ        constants<>+32(SB), R15
+	NEGQ        R9
+	VMOVUPS     (R15)(R9*8), Y5
+	NEGQ        R9
+	VMASKMOVPD  (CX), Y5, Y6
+	VMASKMOVPD  (BX), Y5, Y5
+	VSUBPD      Y6, Y5, Y5
+	VFMADD231PD Y5, Y5, Y1
+	LEAQ        (BX)(R9*8), BX
+	LEAQ        (CX)(R9*8), CX
+
+end829:
 	VADDPD Y3, Y1, Y1
 	VADDPD Y4, Y2, Y2
 	VADDPD Y2, Y1, Y1
 	VADDPD Y1, Y0, Y0
-	CMPQ   DI, $+0
-	JGT    loop948
+	CMPQ   R8, $+0
+	JGT    loop788
 
-end948:
+end788:
 	VSHUFPS $0x44, Y0, Y0, Y1
 	VPERMPD $0xd8, Y1, Y1
 	VSHUFPS $0xee, Y0, Y0, Y0
@@ -45555,14 +45427,20 @@ end948:
 	VADDPD  Y1, Y0, Y0
 	VMOVSD  X0, (AX)
 	LEAQ    8(AX), AX
-	LEAQ    -1(DX), DX
-	CMPQ    DX, $+1
-	JGE     loop945
+	CMPQ    DI, $+0
+	JGE     end853
+	MOVQ    b_base+48(FP), R8
+	MOVQ    R8, CX
 
-end945:
-	JMP end1015
+end853:
+	LEAQ -1(DX), DX
+	CMPQ DX, $+1
+	JGE  loop785
 
-end722:
+end785:
+	JMP end859
+
+end610:
 	VBROADCASTSD constants<>+88(SB), Y0
 	MOVQ         sums_base+0(FP), AX
 	MOVQ         a_base+24(FP), BX
@@ -45570,11 +45448,11 @@ end722:
 	MOVQ         sums_len+8(FP), DX
 	MOVQ         width+72(FP), SI
 	CMPQ         SI, $+1
-	JNE          end1022
+	JNE          end866
 	CMPQ         DX, $+4
-	JLT          end1023
+	JLT          end867
 
-loop1023:
+loop867:
 	VMOVUPS     (BX), Y1
 	VMOVUPS     (CX), Y2
 	VSUBPD      Y2, Y1, Y1
@@ -45588,16 +45466,16 @@ loop1023:
 	LEAQ        32(AX), AX
 	LEAQ        -4(DX), DX
 	CMPQ        DX, $+4
-	JGE         loop1023
+	JGE         loop867
 
-end1023:
-end1022:
+end867:
+end866:
 	CMPQ SI, $+2
-	JNE  end1038
+	JNE  end882
 	CMPQ DX, $+4
-	JLT  end1039
+	JLT  end883
 
-loop1039:
+loop883:
 	VMOVUPS     (BX), Y1
 	VMOVUPS     (CX), Y2
 	VSUBPD      Y2, Y1, Y1
@@ -45621,16 +45499,16 @@ loop1039:
 	LEAQ        32(AX), AX
 	LEAQ        -4(DX), DX
 	CMPQ        DX, $+4
-	JGE         loop1039
+	JGE         loop883
 
-end1039:
-end1038:
+end883:
+end882:
 	CMPQ SI, $+4
-	JNE  end1062
+	JNE  end906
 	CMPQ DX, $+4
-	JLT  end1063
+	JLT  end907
 
-loop1063:
+loop907:
 	VMOVUPS     (BX), Y1
 	VMOVUPS     (CX), Y2
 	VSUBPD      Y2, Y1, Y1
@@ -45678,20 +45556,39 @@ loop1063:
 	LEAQ        32(AX), AX
 	LEAQ        -4(DX), DX
 	CMPQ        DX, $+4
-	JGE         loop1063
+	JGE         loop907
 
-end1063:
-end1062:
-	CMPQ    SI, $+4
-	JGE     end1104
+end907:
+end906:
+	MOVQ $+0, DI
+	MOVQ b_len+56(FP), R8
+	MOVQ a_len+32(FP), R9
+	CMPQ R8, R9
+	JGE  end951
+	MOVQ DI, R8
+	SUBQ SI, R8
+	MOVQ R8, DI
+
+end951:
+	CMPQ    SI, $+64
+	JGE     end955
+	LEAQ    -1(SI), R8
+	ANDQ    $+3, R8
+	LEAQ    1(R8), R8
 	LEAQ    constants<>+32(SB), R15
-	NEGQ    SI
-	VMOVUPS (R15)(SI*8), Y1
-	NEGQ    SI
-	CMPQ    DX, $+8
-	JLE     end1106
+	NEGQ    R8
+	VMOVUPS (R15)(R8*8), Y1
+	NEGQ    R8
+	MOVQ    $+4, R9
+	CMPQ    SI, $+4
+	JGE     end961
+	LEAQ    4(R9), R9
 
-loop1106:
+end961:
+	CMPQ DX, R9
+	JLT  end964
+
+loop964:
 	VXORPS      X2, X2, X2
 	VMOVUPS     (BX), Y3
 	VMOVUPS     (CX), Y4
@@ -45700,8 +45597,25 @@ loop1106:
 	VANDPD      Y0, Y3, Y4
 	VMULPD      Y3, Y3, Y3
 	VFMADD231PD Y4, Y3, Y2
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end974
+
+loop974:
+	VMOVUPS     (BX)(R10*8), Y3
+	VMOVUPS     (CX)(R10*8), Y4
+	VSUBPD      Y4, Y3, Y3
+	VANDPD      Y0, Y3, Y4
+	VMULPD      Y3, Y3, Y3
+	VFMADD231PD Y4, Y3, Y2
+	LEAQ        4(R10), R10
+	CMPQ        R10, SI
+	JLT         loop974
+
+end974:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
+	LEAQ        (CX)(DI*8), CX
 	VXORPS      X3, X3, X3
 	VMOVUPS     (BX), Y4
 	VMOVUPS     (CX), Y5
@@ -45710,8 +45624,25 @@ loop1106:
 	VANDPD      Y0, Y4, Y5
 	VMULPD      Y4, Y4, Y4
 	VFMADD231PD Y5, Y4, Y3
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end995
+
+loop995:
+	VMOVUPS     (BX)(R10*8), Y4
+	VMOVUPS     (CX)(R10*8), Y5
+	VSUBPD      Y5, Y4, Y4
+	VANDPD      Y0, Y4, Y5
+	VMULPD      Y4, Y4, Y4
+	VFMADD231PD Y5, Y4, Y3
+	LEAQ        4(R10), R10
+	CMPQ        R10, SI
+	JLT         loop995
+
+end995:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
+	LEAQ        (CX)(DI*8), CX
 	VXORPS      X4, X4, X4
 	VMOVUPS     (BX), Y5
 	VMOVUPS     (CX), Y6
@@ -45720,8 +45651,25 @@ loop1106:
 	VANDPD      Y0, Y5, Y6
 	VMULPD      Y5, Y5, Y5
 	VFMADD231PD Y6, Y5, Y4
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end1016
+
+loop1016:
+	VMOVUPS     (BX)(R10*8), Y5
+	VMOVUPS     (CX)(R10*8), Y6
+	VSUBPD      Y6, Y5, Y5
+	VANDPD      Y0, Y5, Y6
+	VMULPD      Y5, Y5, Y5
+	VFMADD231PD Y6, Y5, Y4
+	LEAQ        4(R10), R10
+	CMPQ        R10, SI
+	JLT         loop1016
+
+end1016:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
+	LEAQ        (CX)(DI*8), CX
 	VXORPS      X5, X5, X5
 	VMOVUPS     (BX), Y6
 	VMOVUPS     (CX), Y7
@@ -45730,303 +45678,149 @@ loop1106:
 	VANDPD      Y0, Y6, Y7
 	VMULPD      Y6, Y6, Y6
 	VFMADD231PD Y7, Y6, Y5
-	LEAQ        (BX)(SI*8), BX
-	LEAQ        (CX)(SI*8), CX
-	VSHUFPS     $0x44, Y3, Y2, Y6
-	VPERMPD     $0xd8, Y6, Y6
-	VSHUFPS     $0x44, Y5, Y4, Y7
-	VPERMPD     $0xd8, Y7, Y7
-	VSHUFPS     $0xee, Y3, Y2, Y2
-	VPERMPD     $0xd8, Y2, Y2
-	VSHUFPS     $0xee, Y5, Y4, Y4
-	VPERMPD     $0xd8, Y4, Y4
-	VADDPD      Y2, Y6, Y6
-	VADDPD      Y4, Y7, Y7
-	VSHUFPS     $0x44, Y7, Y6, Y2
-	VPERMPD     $0xd8, Y2, Y2
-	VSHUFPS     $0xee, Y7, Y6, Y6
-	VPERMPD     $0xd8, Y6, Y6
-	VADDPD      Y6, Y2, Y2
-	VMOVUPS     (AX), Y3
-	VADDPD      Y3, Y2, Y2
-	VMOVUPS     Y2, (AX)
-	LEAQ        32(AX), AX
-	LEAQ        -4(DX), DX
-	CMPQ        DX, $+8
-	JGT         loop1106
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end1037
 
-end1106:
-end1104:
-	CMPQ SI, $+64
-	JGE  end1163
-	CMPQ DX, $+4
-	JLT  end1164
-
-loop1164:
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	MOVQ   SI, DI
-	CMPQ   DI, $+4
-	JLT    end1170
-
-loop1170:
-	VMOVUPS     (BX), Y5
-	VMOVUPS     (CX), Y6
-	VSUBPD      Y6, Y5, Y5
-	VANDPD      Y0, Y5, Y6
-	VMULPD      Y5, Y5, Y5
-	VFMADD231PD Y6, Y5, Y1
-	LEAQ        32(BX), BX
-	LEAQ        32(CX), CX
-	LEAQ        -4(DI), DI
-	CMPQ        DI, $+4
-	JGE         loop1170
-
-end1170:
-	CMPQ        DI, $+0
-	JLE         end1181
-	LEAQ        constants<>+32(SB), R15
-	NEGQ        DI
-	VMOVUPS     (R15)(DI*8), Y5
-	NEGQ        DI
-	VMASKMOVPD  (BX), Y5, Y6
-	VMASKMOVPD  (CX), Y5, Y5
-	VSUBPD      Y5, Y6, Y6
-	VANDPD      Y0, Y6, Y5
-	VMULPD      Y6, Y6, Y6
-	VFMADD231PD Y5, Y6, Y1
-	LEAQ        (BX)(DI*8), BX
-	LEAQ        (CX)(DI*8), CX
-
-end1181:
-	MOVQ SI, DI
-	CMPQ DI, $+4
-	JLT  end1193
-
-loop1193:
-	VMOVUPS     (BX), Y5
-	VMOVUPS     (CX), Y6
-	VSUBPD      Y6, Y5, Y5
-	VANDPD      Y0, Y5, Y6
-	VMULPD      Y5, Y5, Y5
-	VFMADD231PD Y6, Y5, Y2
-	LEAQ        32(BX), BX
-	LEAQ        32(CX), CX
-	LEAQ        -4(DI), DI
-	CMPQ        DI, $+4
-	JGE         loop1193
-
-end1193:
-	CMPQ        DI, $+0
-	JLE         end1204
-	LEAQ        constants<>+32(SB), R15
-	NEGQ        DI
-	VMOVUPS     (R15)(DI*8), Y5
-	NEGQ        DI
-	VMASKMOVPD  (BX), Y5, Y6
-	VMASKMOVPD  (CX), Y5, Y5
-	VSUBPD      Y5, Y6, Y6
-	VANDPD      Y0, Y6, Y5
-	VMULPD      Y6, Y6, Y6
-	VFMADD231PD Y5, Y6, Y2
-	LEAQ        (BX)(DI*8), BX
-	LEAQ        (CX)(DI*8), CX
-
-end1204:
-	MOVQ SI, DI
-	CMPQ DI, $+4
-	JLT  end1216
-
-loop1216:
-	VMOVUPS     (BX), Y5
-	VMOVUPS     (CX), Y6
-	VSUBPD      Y6, Y5, Y5
-	VANDPD      Y0, Y5, Y6
-	VMULPD      Y5, Y5, Y5
-	VFMADD231PD Y6, Y5, Y3
-	LEAQ        32(BX), BX
-	LEAQ        32(CX), CX
-	LEAQ        -4(DI), DI
-	CMPQ        DI, $+4
-	JGE         loop1216
-
-end1216:
-	CMPQ        DI, $+0
-	JLE         end1227
-	LEAQ        constants<>+32(SB), R15
-	NEGQ        DI
-	VMOVUPS     (R15)(DI*8), Y5
-	NEGQ        DI
-	VMASKMOVPD  (BX), Y5, Y6
-	VMASKMOVPD  (CX), Y5, Y5
-	VSUBPD      Y5, Y6, Y6
-	VANDPD      Y0, Y6, Y5
-	VMULPD      Y6, Y6, Y6
-	VFMADD231PD Y5, Y6, Y3
-	LEAQ        (BX)(DI*8), BX
-	LEAQ        (CX)(DI*8), CX
-
-end1227:
-	MOVQ SI, DI
-	CMPQ DI, $+4
-	JLT  end1239
-
-loop1239:
-	VMOVUPS     (BX), Y5
-	VMOVUPS     (CX), Y6
-	VSUBPD      Y6, Y5, Y5
-	VANDPD      Y0, Y5, Y6
-	VMULPD      Y5, Y5, Y5
-	VFMADD231PD Y6, Y5, Y4
-	LEAQ        32(BX), BX
-	LEAQ        32(CX), CX
-	LEAQ        -4(DI), DI
-	CMPQ        DI, $+4
-	JGE         loop1239
-
-end1239:
-	CMPQ        DI, $+0
-	JLE         end1250
-	LEAQ        constants<>+32(SB), R15
-	NEGQ        DI
-	VMOVUPS     (R15)(DI*8), Y5
-	NEGQ        DI
-	VMASKMOVPD  (BX), Y5, Y6
-	VMASKMOVPD  (CX), Y5, Y5
-	VSUBPD      Y5, Y6, Y6
-	VANDPD      Y0, Y6, Y5
-	VMULPD      Y6, Y6, Y6
-	VFMADD231PD Y5, Y6, Y4
-	LEAQ        (BX)(DI*8), BX
-	LEAQ        (CX)(DI*8), CX
-
-end1250:
-	VSHUFPS $0x44, Y2, Y1, Y5
-	VPERMPD $0xd8, Y5, Y5
-	VSHUFPS $0x44, Y4, Y3, Y6
-	VPERMPD $0xd8, Y6, Y6
-	VSHUFPS $0xee, Y2, Y1, Y1
-	VPERMPD $0xd8, Y1, Y1
-	VSHUFPS $0xee, Y4, Y3, Y3
-	VPERMPD $0xd8, Y3, Y3
-	VADDPD  Y1, Y5, Y5
-	VADDPD  Y3, Y6, Y6
-	VSHUFPS $0x44, Y6, Y5, Y1
-	VPERMPD $0xd8, Y1, Y1
-	VSHUFPS $0xee, Y6, Y5, Y5
-	VPERMPD $0xd8, Y5, Y5
-	VADDPD  Y5, Y1, Y1
-	VMOVUPS (AX), Y2
-	VADDPD  Y2, Y1, Y1
-	VMOVUPS Y1, (AX)
-	LEAQ    32(AX), AX
-	LEAQ    -4(DX), DX
-	CMPQ    DX, $+4
-	JGE     loop1164
-
-end1164:
-end1163:
-	CMPQ DX, $+1
-	JLT  end1277
-
-loop1277:
-	MOVQ   SI, DI
-	VXORPS X1, X1, X1
-	CMPQ   DI, $+0
-	JLE    end1280
-
-loop1280:
-	MOVQ DI, R8
-	CMPQ R8, $+256
-	JLE  end1282
-	MOVQ $+256, R8
-
-end1282:
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
-	MOVQ   DI, R9
-	SUBQ   R8, R9
-	MOVQ   R9, DI
-	CMPQ   R8, $+16
-	JLT    end1291
-
-loop1291:
-	VMOVUPS     (BX), Y6
-	VMOVUPS     (CX), Y7
-	VSUBPD      Y7, Y6, Y6
-	VANDPD      Y0, Y6, Y7
-	VMULPD      Y6, Y6, Y6
-	VFMADD231PD Y7, Y6, Y2
-	VMOVUPS     32(BX), Y6
-	VMOVUPS     32(CX), Y7
-	VSUBPD      Y7, Y6, Y6
-	VANDPD      Y0, Y6, Y7
-	VMULPD      Y6, Y6, Y6
-	VFMADD231PD Y7, Y6, Y3
-	VMOVUPS     64(BX), Y6
-	VMOVUPS     64(CX), Y7
-	VSUBPD      Y7, Y6, Y6
-	VANDPD      Y0, Y6, Y7
-	VMULPD      Y6, Y6, Y6
-	VFMADD231PD Y7, Y6, Y4
-	VMOVUPS     96(BX), Y6
-	VMOVUPS     96(CX), Y7
+loop1037:
+	VMOVUPS     (BX)(R10*8), Y6
+	VMOVUPS     (CX)(R10*8), Y7
 	VSUBPD      Y7, Y6, Y6
 	VANDPD      Y0, Y6, Y7
 	VMULPD      Y6, Y6, Y6
 	VFMADD231PD Y7, Y6, Y5
-	LEAQ        128(BX), BX
-	LEAQ        128(CX), CX
-	LEAQ        -16(R8), R8
-	CMPQ        R8, $+16
-	JGE         loop1291
+	LEAQ        4(R10), R10
+	CMPQ        R10, SI
+	JLT         loop1037
 
-end1291:
-	CMPQ R8, $+4
-	JLT  end1320
+end1037:
+	LEAQ    (BX)(SI*8), BX
+	LEAQ    (CX)(SI*8), CX
+	LEAQ    (CX)(DI*8), CX
+	VSHUFPS $0x44, Y3, Y2, Y6
+	VPERMPD $0xd8, Y6, Y6
+	VSHUFPS $0x44, Y5, Y4, Y7
+	VPERMPD $0xd8, Y7, Y7
+	VSHUFPS $0xee, Y3, Y2, Y2
+	VPERMPD $0xd8, Y2, Y2
+	VSHUFPS $0xee, Y5, Y4, Y4
+	VPERMPD $0xd8, Y4, Y4
+	VADDPD  Y2, Y6, Y6
+	VADDPD  Y4, Y7, Y7
+	VSHUFPS $0x44, Y7, Y6, Y2
+	VPERMPD $0xd8, Y2, Y2
+	VSHUFPS $0xee, Y7, Y6, Y6
+	VPERMPD $0xd8, Y6, Y6
+	VADDPD  Y6, Y2, Y2
+	VMOVUPS (AX), Y3
+	VADDPD  Y3, Y2, Y2
+	VMOVUPS Y2, (AX)
+	LEAQ    32(AX), AX
+	LEAQ    -4(DX), DX
+	CMPQ    DX, R9
+	JGE     loop964
 
-loop1320:
-	VMOVUPS     (BX), Y6
-	VMOVUPS     (CX), Y7
-	VSUBPD      Y7, Y6, Y6
-	VANDPD      Y0, Y6, Y7
-	VMULPD      Y6, Y6, Y6
-	VFMADD231PD Y7, Y6, Y2
-	LEAQ        32(BX), BX
-	LEAQ        32(CX), CX
-	LEAQ        -4(R8), R8
-	CMPQ        R8, $+4
-	JGE         loop1320
+end964:
+end955:
+	CMPQ DX, $+1
+	JLT  end1065
 
-end1320:
-	CMPQ        R8, $+0
-	JLE         end1331
-	LEAQ        constants<>+32(SB), R15
-	NEGQ        R8
-	VMOVUPS     (R15)(R8*8), Y6
-	NEGQ        R8
-	VMASKMOVPD  (BX), Y6, Y7
-	VMASKMOVPD  (CX), Y6, Y6
+loop1065:
+	MOVQ   SI, R8
+	VXORPS X1, X1, X1
+	CMPQ   R8, $+0
+	JLE    end1068
+
+loop1068:
+	MOVQ R8, R9
+	CMPQ R9, $+256
+	JLE  end1070
+	MOVQ $+256, R9
+
+end1070:
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	MOVQ   R8, R10
+	SUBQ   R9, R10
+	MOVQ   R10, R8
+	CMPQ   R9, $+16
+	JLT    end1079
+
+loop1079:
+	VMOVUPS     (CX), Y6
+	VMOVUPS     (BX), Y7
 	VSUBPD      Y6, Y7, Y7
 	VANDPD      Y0, Y7, Y6
 	VMULPD      Y7, Y7, Y7
 	VFMADD231PD Y6, Y7, Y2
-	LEAQ        (BX)(R8*8), BX
-	LEAQ        (CX)(R8*8), CX
+	VMOVUPS     32(CX), Y6
+	VMOVUPS     32(BX), Y7
+	VSUBPD      Y6, Y7, Y7
+	VANDPD      Y0, Y7, Y6
+	VMULPD      Y7, Y7, Y7
+	VFMADD231PD Y6, Y7, Y3
+	VMOVUPS     64(CX), Y6
+	VMOVUPS     64(BX), Y7
+	VSUBPD      Y6, Y7, Y7
+	VANDPD      Y0, Y7, Y6
+	VMULPD      Y7, Y7, Y7
+	VFMADD231PD Y6, Y7, Y4
+	VMOVUPS     96(CX), Y6
+	VMOVUPS     96(BX), Y7
+	VSUBPD      Y6, Y7, Y7
+	VANDPD      Y0, Y7, Y6
+	VMULPD      Y7, Y7, Y7
+	VFMADD231PD Y6, Y7, Y5
+	LEAQ        128(BX), BX
+	LEAQ        128(CX), CX
+	LEAQ        -16(R9), R9
+	CMPQ        R9, $+16
+	JGE         loop1079
 
-end1331:
+end1079:
+	CMPQ R9, $+4
+	JLT  end1108
+
+loop1108:
+	VMOVUPS     (CX), Y6
+	VMOVUPS     (BX), Y7
+	VSUBPD      Y6, Y7, Y7
+	VANDPD      Y0, Y7, Y6
+	VMULPD      Y7, Y7, Y7
+	VFMADD231PD Y6, Y7, Y2
+	LEAQ        32(BX), BX
+	LEAQ        32(CX), CX
+	LEAQ        -4(R9), R9
+	CMPQ        R9, $+4
+	JGE         loop1108
+
+end1108:
+	CMPQ        R9, $+0
+	JLE         end1119
+	LEAQ        constants<>+32(SB), R15
+	NEGQ        R9
+	VMOVUPS     (R15)(R9*8), Y6
+	NEGQ        R9
+	VMASKMOVPD  (CX), Y6, Y7
+	VMASKMOVPD  (BX), Y6, Y6
+	VSUBPD      Y7, Y6, Y6
+	VANDPD      Y0, Y6, Y7
+	VMULPD      Y6, Y6, Y6
+	VFMADD231PD Y7, Y6, Y2
+	LEAQ        (BX)(R9*8), BX
+	LEAQ        (CX)(R9*8), CX
+
+end1119:
 	VADDPD Y4, Y2, Y2
 	VADDPD Y5, Y3, Y3
 	VADDPD Y3, Y2, Y2
 	VADDPD Y2, Y1, Y1
-	CMPQ   DI, $+0
-	JGT    loop1280
+	CMPQ   R8, $+0
+	JGT    loop1068
 
-end1280:
+end1068:
 	VSHUFPS $0x44, Y1, Y1, Y2
 	VPERMPD $0xd8, Y2, Y2
 	VSHUFPS $0xee, Y1, Y1, Y1
@@ -46041,20 +45835,1446 @@ end1280:
 	VADDPD  Y2, Y1, Y1
 	VMOVSD  X1, (AX)
 	LEAQ    8(AX), AX
-	LEAQ    -1(DX), DX
-	CMPQ    DX, $+1
-	JGE     loop1277
+	CMPQ    DI, $+0
+	JGE     end1145
+	MOVQ    b_base+48(FP), R8
+	MOVQ    R8, CX
 
-end1277:
-end1015:
-end721:
+end1145:
+	LEAQ -1(DX), DX
+	CMPQ DX, $+1
+	JGE  loop1065
+
+end1065:
+end859:
+end609:
 	VZEROUPPER
 	RET
 
-// func avx2ColNorms32(sums []float32, a []float32, b []float32, width int, rows int, order int)
+// func avx2RelativeNorms32(sums []float32, ofB []float32, a []float32, b []float32, width int, order int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2RelativeNorms32(SB), $0-112
+	MOVQ         order+104(FP), AX
+	CMPQ         AX, $+2
+	JGE          end1
+	CMPQ         AX, $+1
+	JGE          end2
+	VBROADCASTSS constants<>+80(SB), Y0
+	MOVQ         sums_base+0(FP), BX
+	MOVQ         ofB_base+24(FP), CX
+	MOVQ         a_base+48(FP), DX
+	MOVQ         b_base+72(FP), SI
+	MOVQ         sums_len+8(FP), DI
+	CMPQ         DI, $+1
+	JLT          end9
+
+loop9:
+	MOVQ   width+96(FP), R8
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	CMPQ   R8, $+0
+	JLE    end13
+
+loop13:
+	MOVQ R8, R9
+	CMPQ R9, $+512
+	JLE  end15
+	MOVQ $+512, R9
+
+end15:
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	MOVQ   R8, R10
+	SUBQ   R9, R10
+	MOVQ   R10, R8
+	CMPQ   R9, $+32
+	JLT    end28
+
+loop28:
+	VMOVUPS (SI), Y11
+	VMOVUPS (DX), Y12
+	VSUBPS  Y11, Y12, Y12
+	VANDPS  Y0, Y12, Y12
+	VMAXPS  Y3, Y12, Y13
+	VMAXPS  Y12, Y3, Y12
+	VORPS   Y12, Y13, Y3
+	VANDPS  Y0, Y11, Y11
+	VMAXPS  Y7, Y11, Y12
+	VMAXPS  Y11, Y7, Y11
+	VORPS   Y11, Y12, Y7
+	VMOVUPS 32(SI), Y11
+	VMOVUPS 32(DX), Y12
+	VSUBPS  Y11, Y12, Y12
+	VANDPS  Y0, Y12, Y12
+	VMAXPS  Y4, Y12, Y13
+	VMAXPS  Y12, Y4, Y12
+	VORPS   Y12, Y13, Y4
+	VANDPS  Y0, Y11, Y11
+	VMAXPS  Y8, Y11, Y12
+	VMAXPS  Y11, Y8, Y11
+	VORPS   Y11, Y12, Y8
+	VMOVUPS 64(SI), Y11
+	VMOVUPS 64(DX), Y12
+	VSUBPS  Y11, Y12, Y12
+	VANDPS  Y0, Y12, Y12
+	VMAXPS  Y5, Y12, Y13
+	VMAXPS  Y12, Y5, Y12
+	VORPS   Y12, Y13, Y5
+	VANDPS  Y0, Y11, Y11
+	VMAXPS  Y9, Y11, Y12
+	VMAXPS  Y11, Y9, Y11
+	VORPS   Y11, Y12, Y9
+	VMOVUPS 96(SI), Y11
+	VMOVUPS 96(DX), Y12
+	VSUBPS  Y11, Y12, Y12
+	VANDPS  Y0, Y12, Y12
+	VMAXPS  Y6, Y12, Y13
+	VMAXPS  Y12, Y6, Y12
+	VORPS   Y12, Y13, Y6
+	VANDPS  Y0, Y11, Y11
+	VMAXPS  Y10, Y11, Y12
+	VMAXPS  Y11, Y10, Y11
+	VORPS   Y11, Y12, Y10
+	LEAQ    128(DX), DX
+	LEAQ    128(SI), SI
+	LEAQ    -32(R9), R9
+	CMPQ    R9, $+32
+	JGE     loop28
+
+end28:
+	CMPQ R9, $+8
+	JLT  end77
+
+loop77:
+	VMOVUPS (SI), Y11
+	VMOVUPS (DX), Y12
+	VSUBPS  Y11, Y12, Y12
+	VANDPS  Y0, Y12, Y12
+	VMAXPS  Y3, Y12, Y13
+	VMAXPS  Y12, Y3, Y12
+	VORPS   Y12, Y13, Y3
+	VANDPS  Y0, Y11, Y11
+	VMAXPS  Y7, Y11, Y12
+	VMAXPS  Y11, Y7, Y11
+	VORPS   Y11, Y12, Y7
+	LEAQ    32(DX), DX
+	LEAQ    32(SI), SI
+	LEAQ    -8(R9), R9
+	CMPQ    R9, $+8
+	JGE     loop77
+
+end77:
+	CMPQ       R9, $+0
+	JLE        end93
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*4), Y11
+	NEGQ       R9
+	VMASKMOVPS (SI), Y11, Y12
+	VMASKMOVPS (DX), Y11, Y11
+	VSUBPS     Y12, Y11, Y11
+	VANDPS     Y0, Y11, Y11
+	VMAXPS     Y3, Y11, Y13
+	VMAXPS     Y11, Y3, Y11
+	VORPS      Y11, Y13, Y3
+	VANDPS     Y0, Y12, Y12
+	VMAXPS     Y7, Y12, Y11
+	VMAXPS     Y12, Y7, Y12
+	VORPS      Y12, Y11, Y7
+	LEAQ       (DX)(R9*4), DX
+	LEAQ       (SI)(R9*4), SI
+
+end93:
+	VMAXPS Y3, Y5, Y11
+	VMAXPS Y4, Y6, Y12
+	VMAXPS Y5, Y3, Y5
+	VMAXPS Y6, Y4, Y6
+	VORPS  Y5, Y11, Y11
+	VORPS  Y6, Y12, Y12
+	VMAXPS Y11, Y12, Y3
+	VMAXPS Y12, Y11, Y12
+	VORPS  Y12, Y3, Y3
+	VMAXPS Y1, Y3, Y4
+	VMAXPS Y3, Y1, Y3
+	VORPS  Y3, Y4, Y1
+	VMAXPS Y7, Y9, Y3
+	VMAXPS Y8, Y10, Y4
+	VMAXPS Y9, Y7, Y9
+	VMAXPS Y10, Y8, Y10
+	VORPS  Y9, Y3, Y3
+	VORPS  Y10, Y4, Y4
+	VMAXPS Y3, Y4, Y5
+	VMAXPS Y4, Y3, Y4
+	VORPS  Y4, Y5, Y5
+	VMAXPS Y2, Y5, Y3
+	VMAXPS Y5, Y2, Y5
+	VORPS  Y5, Y3, Y2
+	CMPQ   R8, $+0
+	JGT    loop13
+
+end13:
+	VSHUFPS $0x88, Y1, Y1, Y3
+	VPERMPD $0xd8, Y3, Y3
+	VSHUFPS $0xdd, Y1, Y1, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VMAXPS  Y3, Y1, Y4
+	VMAXPS  Y1, Y3, Y1
+	VORPS   Y1, Y4, Y4
+	VSHUFPS $0x88, Y4, Y4, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VSHUFPS $0xdd, Y4, Y4, Y4
+	VPERMPD $0xd8, Y4, Y4
+	VMAXPS  Y1, Y4, Y3
+	VMAXPS  Y4, Y1, Y4
+	VORPS   Y4, Y3, Y3
+	VSHUFPS $0x88, Y3, Y3, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VSHUFPS $0xdd, Y3, Y3, Y3
+	VPERMPD $0xd8, Y3, Y3
+	VMAXPS  Y1, Y3, Y4
+	VMAXPS  Y3, Y1, Y3
+	VORPS   Y3, Y4, Y4
+	VMOVSS  (BX), X1
+	VMAXPS  Y4, Y1, Y3
+	VMAXPS  Y1, Y4, Y1
+	VORPS   Y1, Y3, Y3
+	VMOVSS  X3, (BX)
+	LEAQ    4(BX), BX
+	VSHUFPS $0x88, Y2, Y2, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VSHUFPS $0xdd, Y2, Y2, Y2
+	VPERMPD $0xd8, Y2, Y2
+	VMAXPS  Y1, Y2, Y3
+	VMAXPS  Y2, Y1, Y2
+	VORPS   Y2, Y3, Y3
+	VSHUFPS $0x88, Y3, Y3, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VSHUFPS $0xdd, Y3, Y3, Y3
+	VPERMPD $0xd8, Y3, Y3
+	VMAXPS  Y1, Y3, Y2
+	VMAXPS  Y3, Y1, Y3
+	VORPS   Y3, Y2, Y2
+	VSHUFPS $0x88, Y2, Y2, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VSHUFPS $0xdd, Y2, Y2, Y2
+	VPERMPD $0xd8, Y2, Y2
+	VMAXPS  Y1, Y2, Y3
+	VMAXPS  Y2, Y1, Y2
+	VORPS   Y2, Y3, Y3
+	VMOVSS  (CX), X1
+	VMAXPS  Y3, Y1, Y2
+	VMAXPS  Y1, Y3, Y1
+	VORPS   Y1, Y2, Y2
+	VMOVSS  X2, (CX)
+	LEAQ    4(CX), CX
+	LEAQ    -1(DI), DI
+	CMPQ    DI, $+1
+	JGE     loop9
+
+end9:
+	JMP end178
+
+end2:
+	VBROADCASTSS constants<>+80(SB), Y0
+	MOVQ         sums_base+0(FP), BX
+	MOVQ         ofB_base+24(FP), CX
+	MOVQ         a_base+48(FP), DX
+	MOVQ         b_base+72(FP), SI
+	MOVQ         sums_len+8(FP), DI
+	CMPQ         DI, $+1
+	JLT          end185
+
+loop185:
+	MOVQ   width+96(FP), R8
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	CMPQ   R8, $+0
+	JLE    end189
+
+loop189:
+	MOVQ R8, R9
+	CMPQ R9, $+512
+	JLE  end191
+	MOVQ $+512, R9
+
+end191:
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	MOVQ   R8, R10
+	SUBQ   R9, R10
+	MOVQ   R10, R8
+	CMPQ   R9, $+32
+	JLT    end204
+
+loop204:
+	VMOVUPS (SI), Y11
+	VMOVUPS (DX), Y12
+	VSUBPS  Y11, Y12, Y12
+	VANDPS  Y0, Y12, Y12
+	VADDPS  Y12, Y3, Y3
+	VANDPS  Y0, Y11, Y11
+	VADDPS  Y11, Y7, Y7
+	VMOVUPS 32(SI), Y11
+	VMOVUPS 32(DX), Y12
+	VSUBPS  Y11, Y12, Y12
+	VANDPS  Y0, Y12, Y12
+	VADDPS  Y12, Y4, Y4
+	VANDPS  Y0, Y11, Y11
+	VADDPS  Y11, Y8, Y8
+	VMOVUPS 64(SI), Y11
+	VMOVUPS 64(DX), Y12
+	VSUBPS  Y11, Y12, Y12
+	VANDPS  Y0, Y12, Y12
+	VADDPS  Y12, Y5, Y5
+	VANDPS  Y0, Y11, Y11
+	VADDPS  Y11, Y9, Y9
+	VMOVUPS 96(SI), Y11
+	VMOVUPS 96(DX), Y12
+	VSUBPS  Y11, Y12, Y12
+	VANDPS  Y0, Y12, Y12
+	VADDPS  Y12, Y6, Y6
+	VANDPS  Y0, Y11, Y11
+	VADDPS  Y11, Y10, Y10
+	LEAQ    128(DX), DX
+	LEAQ    128(SI), SI
+	LEAQ    -32(R9), R9
+	CMPQ    R9, $+32
+	JGE     loop204
+
+end204:
+	CMPQ R9, $+8
+	JLT  end237
+
+loop237:
+	VMOVUPS (SI), Y11
+	VMOVUPS (DX), Y12
+	VSUBPS  Y11, Y12, Y12
+	VANDPS  Y0, Y12, Y12
+	VADDPS  Y12, Y3, Y3
+	VANDPS  Y0, Y11, Y11
+	VADDPS  Y11, Y7, Y7
+	LEAQ    32(DX), DX
+	LEAQ    32(SI), SI
+	LEAQ    -8(R9), R9
+	CMPQ    R9, $+8
+	JGE     loop237
+
+end237:
+	CMPQ       R9, $+0
+	JLE        end249
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*4), Y11
+	NEGQ       R9
+	VMASKMOVPS (SI), Y11, Y12
+	VMASKMOVPS (DX), Y11, Y11
+	VSUBPS     Y12, Y11, Y11
+	VANDPS     Y0, Y11, Y11
+	VADDPS     Y11, Y3, Y3
+	VANDPS     Y0, Y12, Y12
+	VADDPS     Y12, Y7, Y7
+	LEAQ       (DX)(R9*4), DX
+	LEAQ       (SI)(R9*4), SI
+
+end249:
+	VADDPS Y5, Y3, Y3
+	VADDPS Y6, Y4, Y4
+	VADDPS Y4, Y3, Y3
+	VADDPS Y3, Y1, Y1
+	VADDPS Y9, Y7, Y7
+	VADDPS Y10, Y8, Y8
+	VADDPS Y8, Y7, Y7
+	VADDPS Y7, Y2, Y2
+	CMPQ   R8, $+0
+	JGT    loop189
+
+end189:
+	VSHUFPS $0x88, Y1, Y1, Y3
+	VPERMPD $0xd8, Y3, Y3
+	VSHUFPS $0xdd, Y1, Y1, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VADDPS  Y1, Y3, Y3
+	VSHUFPS $0x88, Y3, Y3, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VSHUFPS $0xdd, Y3, Y3, Y3
+	VPERMPD $0xd8, Y3, Y3
+	VADDPS  Y3, Y1, Y1
+	VSHUFPS $0x88, Y1, Y1, Y3
+	VPERMPD $0xd8, Y3, Y3
+	VSHUFPS $0xdd, Y1, Y1, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VADDPS  Y1, Y3, Y3
+	VMOVSS  (BX), X1
+	VADDPS  Y1, Y3, Y3
+	VMOVSS  X3, (BX)
+	LEAQ    4(BX), BX
+	VSHUFPS $0x88, Y2, Y2, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VSHUFPS $0xdd, Y2, Y2, Y2
+	VPERMPD $0xd8, Y2, Y2
+	VADDPS  Y2, Y1, Y1
+	VSHUFPS $0x88, Y1, Y1, Y2
+	VPERMPD $0xd8, Y2, Y2
+	VSHUFPS $0xdd, Y1, Y1, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VADDPS  Y1, Y2, Y2
+	VSHUFPS $0x88, Y2, Y2, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VSHUFPS $0xdd, Y2, Y2, Y2
+	VPERMPD $0xd8, Y2, Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVSS  (CX), X2
+	VADDPS  Y2, Y1, Y1
+	VMOVSS  X1, (CX)
+	LEAQ    4(CX), CX
+	LEAQ    -1(DI), DI
+	CMPQ    DI, $+1
+	JGE     loop185
+
+end185:
+end178:
+	JMP end299
+
+end1:
+	CMPQ AX, $+3
+	JGE  end300
+	MOVQ sums_base+0(FP), AX
+	MOVQ ofB_base+24(FP), BX
+	MOVQ a_base+48(FP), CX
+	MOVQ b_base+72(FP), DX
+	MOVQ sums_len+8(FP), SI
+	CMPQ SI, $+1
+	JLT  end306
+
+loop306:
+	MOVQ   width+96(FP), DI
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	CMPQ   DI, $+0
+	JLE    end310
+
+loop310:
+	MOVQ DI, R8
+	CMPQ R8, $+512
+	JLE  end312
+	MOVQ $+512, R8
+
+end312:
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	MOVQ   DI, R9
+	SUBQ   R8, R9
+	MOVQ   R9, DI
+	CMPQ   R8, $+32
+	JLT    end325
+
+loop325:
+	VMOVUPS     (DX), Y10
+	VMOVUPS     (CX), Y11
+	VSUBPS      Y10, Y11, Y11
+	VFMADD231PS Y11, Y11, Y2
+	VFMADD231PS Y10, Y10, Y6
+	VMOVUPS     32(DX), Y10
+	VMOVUPS     32(CX), Y11
+	VSUBPS      Y10, Y11, Y11
+	VFMADD231PS Y11, Y11, Y3
+	VFMADD231PS Y10, Y10, Y7
+	VMOVUPS     64(DX), Y10
+	VMOVUPS     64(CX), Y11
+	VSUBPS      Y10, Y11, Y11
+	VFMADD231PS Y11, Y11, Y4
+	VFMADD231PS Y10, Y10, Y8
+	VMOVUPS     96(DX), Y10
+	VMOVUPS     96(CX), Y11
+	VSUBPS      Y10, Y11, Y11
+	VFMADD231PS Y11, Y11, Y5
+	VFMADD231PS Y10, Y10, Y9
+	LEAQ        128(CX), CX
+	LEAQ        128(DX), DX
+	LEAQ        -32(R8), R8
+	CMPQ        R8, $+32
+	JGE         loop325
+
+end325:
+	CMPQ R8, $+8
+	JLT  end350
+
+loop350:
+	VMOVUPS     (DX), Y10
+	VMOVUPS     (CX), Y11
+	VSUBPS      Y10, Y11, Y11
+	VFMADD231PS Y11, Y11, Y2
+	VFMADD231PS Y10, Y10, Y6
+	LEAQ        32(CX), CX
+	LEAQ        32(DX), DX
+	LEAQ        -8(R8), R8
+	CMPQ        R8, $+8
+	JGE         loop350
+
+end350:
+	CMPQ        R8, $+0
+	JLE         end360
+	LEAQ        constants<>+32(SB), R15
+	NEGQ        R8
+	VMOVUPS     (R15)(R8*4), Y10
+	NEGQ        R8
+	VMASKMOVPS  (DX), Y10, Y11
+	VMASKMOVPS  (CX), Y10, Y10
+	VSUBPS      Y11, Y10, Y10
+	VFMADD231PS Y10, Y10, Y2
+	VFMADD231PS Y11, Y11, Y6
+	LEAQ        (CX)(R8*4), CX
+	LEAQ        (DX)(R8*4), DX
+
+end360:
+	VADDPS Y4, Y2, Y2
+	VADDPS Y5, Y3, Y3
+	VADDPS Y3, Y2, Y2
+	VADDPS Y2, Y0, Y0
+	VADDPS Y8, Y6, Y6
+	VADDPS Y9, Y7, Y7
+	VADDPS Y7, Y6, Y6
+	VADDPS Y6, Y1, Y1
+	CMPQ   DI, $+0
+	JGT    loop310
+
+end310:
+	VSHUFPS $0x88, Y0, Y0, Y2
+	VPERMPD $0xd8, Y2, Y2
+	VSHUFPS $0xdd, Y0, Y0, Y0
+	VPERMPD $0xd8, Y0, Y0
+	VADDPS  Y0, Y2, Y2
+	VSHUFPS $0x88, Y2, Y2, Y0
+	VPERMPD $0xd8, Y0, Y0
+	VSHUFPS $0xdd, Y2, Y2, Y2
+	VPERMPD $0xd8, Y2, Y2
+	VADDPS  Y2, Y0, Y0
+	VSHUFPS $0x88, Y0, Y0, Y2
+	VPERMPD $0xd8, Y2, Y2
+	VSHUFPS $0xdd, Y0, Y0, Y0
+	VPERMPD $0xd8, Y0, Y0
+	VADDPS  Y0, Y2, Y2
+	VMOVSS  (AX), X0
+	VADDPS  Y0, Y2, Y2
+	VMOVSS  X2, (AX)
+	LEAQ    4(AX), AX
+	VSHUFPS $0x88, Y1, Y1, Y0
+	VPERMPD $0xd8, Y0, Y0
+	VSHUFPS $0xdd, Y1, Y1, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VADDPS  Y1, Y0, Y0
+	VSHUFPS $0x88, Y0, Y0, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VSHUFPS $0xdd, Y0, Y0, Y0
+	VPERMPD $0xd8, Y0, Y0
+	VADDPS  Y0, Y1, Y1
+	VSHUFPS $0x88, Y1, Y1, Y0
+	VPERMPD $0xd8, Y0, Y0
+	VSHUFPS $0xdd, Y1, Y1, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVSS  (BX), X1
+	VADDPS  Y1, Y0, Y0
+	VMOVSS  X0, (BX)
+	LEAQ    4(BX), BX
+	LEAQ    -1(SI), SI
+	CMPQ    SI, $+1
+	JGE     loop306
+
+end306:
+	JMP end407
+
+end300:
+	VBROADCASTSS constants<>+80(SB), Y0
+	MOVQ         sums_base+0(FP), AX
+	MOVQ         ofB_base+24(FP), BX
+	MOVQ         a_base+48(FP), CX
+	MOVQ         b_base+72(FP), DX
+	MOVQ         sums_len+8(FP), SI
+	CMPQ         SI, $+1
+	JLT          end414
+
+loop414:
+	MOVQ   width+96(FP), DI
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	CMPQ   DI, $+0
+	JLE    end418
+
+loop418:
+	MOVQ DI, R8
+	CMPQ R8, $+512
+	JLE  end420
+	MOVQ $+512, R8
+
+end420:
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	MOVQ   DI, R9
+	SUBQ   R8, R9
+	MOVQ   R9, DI
+	CMPQ   R8, $+32
+	JLT    end433
+
+loop433:
+	VMOVUPS     (DX), Y11
+	VMOVUPS     (CX), Y12
+	VSUBPS      Y11, Y12, Y12
+	VANDPS      Y0, Y12, Y13
+	VMULPS      Y12, Y12, Y12
+	VFMADD231PS Y13, Y12, Y3
+	VANDPS      Y0, Y11, Y12
+	VMULPS      Y11, Y11, Y11
+	VFMADD231PS Y12, Y11, Y7
+	VMOVUPS     32(DX), Y11
+	VMOVUPS     32(CX), Y12
+	VSUBPS      Y11, Y12, Y12
+	VANDPS      Y0, Y12, Y13
+	VMULPS      Y12, Y12, Y12
+	VFMADD231PS Y13, Y12, Y4
+	VANDPS      Y0, Y11, Y12
+	VMULPS      Y11, Y11, Y11
+	VFMADD231PS Y12, Y11, Y8
+	VMOVUPS     64(DX), Y11
+	VMOVUPS     64(CX), Y12
+	VSUBPS      Y11, Y12, Y12
+	VANDPS      Y0, Y12, Y13
+	VMULPS      Y12, Y12, Y12
+	VFMADD231PS Y13, Y12, Y5
+	VANDPS      Y0, Y11, Y12
+	VMULPS      Y11, Y11, Y11
+	VFMADD231PS Y12, Y11, Y9
+	VMOVUPS     96(DX), Y11
+	VMOVUPS     96(CX), Y12
+	VSUBPS      Y11, Y12, Y12
+	VANDPS      Y0, Y12, Y13
+	VMULPS      Y12, Y12, Y12
+	VFMADD231PS Y13, Y12, Y6
+	VANDPS      Y0, Y11, Y12
+	VMULPS      Y11, Y11, Y11
+	VFMADD231PS Y12, Y11, Y10
+	LEAQ        128(CX), CX
+	LEAQ        128(DX), DX
+	LEAQ        -32(R8), R8
+	CMPQ        R8, $+32
+	JGE         loop433
+
+end433:
+	CMPQ R8, $+8
+	JLT  end474
+
+loop474:
+	VMOVUPS     (DX), Y11
+	VMOVUPS     (CX), Y12
+	VSUBPS      Y11, Y12, Y12
+	VANDPS      Y0, Y12, Y13
+	VMULPS      Y12, Y12, Y12
+	VFMADD231PS Y13, Y12, Y3
+	VANDPS      Y0, Y11, Y12
+	VMULPS      Y11, Y11, Y11
+	VFMADD231PS Y12, Y11, Y7
+	LEAQ        32(CX), CX
+	LEAQ        32(DX), DX
+	LEAQ        -8(R8), R8
+	CMPQ        R8, $+8
+	JGE         loop474
+
+end474:
+	CMPQ        R8, $+0
+	JLE         end488
+	LEAQ        constants<>+32(SB), R15
+	NEGQ        R8
+	VMOVUPS     (R15)(R8*4), Y11
+	NEGQ        R8
+	VMASKMOVPS  (DX), Y11, Y12
+	VMASKMOVPS  (CX), Y11, Y11
+	VSUBPS      Y12, Y11, Y11
+	VANDPS      Y0, Y11, Y13
+	VMULPS      Y11, Y11, Y11
+	VFMADD231PS Y13, Y11, Y3
+	VANDPS      Y0, Y12, Y11
+	VMULPS      Y12, Y12, Y12
+	VFMADD231PS Y11, Y12, Y7
+	LEAQ        (CX)(R8*4), CX
+	LEAQ        (DX)(R8*4), DX
+
+end488:
+	VADDPS Y5, Y3, Y3
+	VADDPS Y6, Y4, Y4
+	VADDPS Y4, Y3, Y3
+	VADDPS Y3, Y1, Y1
+	VADDPS Y9, Y7, Y7
+	VADDPS Y10, Y8, Y8
+	VADDPS Y8, Y7, Y7
+	VADDPS Y7, Y2, Y2
+	CMPQ   DI, $+0
+	JGT    loop418
+
+end418:
+	VSHUFPS $0x88, Y1, Y1, Y3
+	VPERMPD $0xd8, Y3, Y3
+	VSHUFPS $0xdd, Y1, Y1, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VADDPS  Y1, Y3, Y3
+	VSHUFPS $0x88, Y3, Y3, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VSHUFPS $0xdd, Y3, Y3, Y3
+	VPERMPD $0xd8, Y3, Y3
+	VADDPS  Y3, Y1, Y1
+	VSHUFPS $0x88, Y1, Y1, Y3
+	VPERMPD $0xd8, Y3, Y3
+	VSHUFPS $0xdd, Y1, Y1, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VADDPS  Y1, Y3, Y3
+	VMOVSS  (AX), X1
+	VADDPS  Y1, Y3, Y3
+	VMOVSS  X3, (AX)
+	LEAQ    4(AX), AX
+	VSHUFPS $0x88, Y2, Y2, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VSHUFPS $0xdd, Y2, Y2, Y2
+	VPERMPD $0xd8, Y2, Y2
+	VADDPS  Y2, Y1, Y1
+	VSHUFPS $0x88, Y1, Y1, Y2
+	VPERMPD $0xd8, Y2, Y2
+	VSHUFPS $0xdd, Y1, Y1, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VADDPS  Y1, Y2, Y2
+	VSHUFPS $0x88, Y2, Y2, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VSHUFPS $0xdd, Y2, Y2, Y2
+	VPERMPD $0xd8, Y2, Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVSS  (BX), X2
+	VADDPS  Y2, Y1, Y1
+	VMOVSS  X1, (BX)
+	LEAQ    4(BX), BX
+	LEAQ    -1(SI), SI
+	CMPQ    SI, $+1
+	JGE     loop414
+
+end414:
+end407:
+end299:
+	VZEROUPPER
+	RET
+
+// func avx2RelativeNorms64(sums []float64, ofB []float64, a []float64, b []float64, width int, order int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2RelativeNorms64(SB), $0-112
+	MOVQ         order+104(FP), AX
+	CMPQ         AX, $+2
+	JGE          end1
+	CMPQ         AX, $+1
+	JGE          end2
+	VBROADCASTSD constants<>+88(SB), Y0
+	MOVQ         sums_base+0(FP), BX
+	MOVQ         ofB_base+24(FP), CX
+	MOVQ         a_base+48(FP), DX
+	MOVQ         b_base+72(FP), SI
+	MOVQ         sums_len+8(FP), DI
+	CMPQ         DI, $+1
+	JLT          end9
+
+loop9:
+	MOVQ   width+96(FP), R8
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	CMPQ   R8, $+0
+	JLE    end13
+
+loop13:
+	MOVQ R8, R9
+	CMPQ R9, $+256
+	JLE  end15
+	MOVQ $+256, R9
+
+end15:
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	MOVQ   R8, R10
+	SUBQ   R9, R10
+	MOVQ   R10, R8
+	CMPQ   R9, $+16
+	JLT    end28
+
+loop28:
+	VMOVUPS (SI), Y11
+	VMOVUPS (DX), Y12
+	VSUBPD  Y11, Y12, Y12
+	VANDPD  Y0, Y12, Y12
+	VMAXPD  Y3, Y12, Y13
+	VMAXPD  Y12, Y3, Y12
+	VORPD   Y12, Y13, Y3
+	VANDPD  Y0, Y11, Y11
+	VMAXPD  Y7, Y11, Y12
+	VMAXPD  Y11, Y7, Y11
+	VORPD   Y11, Y12, Y7
+	VMOVUPS 32(SI), Y11
+	VMOVUPS 32(DX), Y12
+	VSUBPD  Y11, Y12, Y12
+	VANDPD  Y0, Y12, Y12
+	VMAXPD  Y4, Y12, Y13
+	VMAXPD  Y12, Y4, Y12
+	VORPD   Y12, Y13, Y4
+	VANDPD  Y0, Y11, Y11
+	VMAXPD  Y8, Y11, Y12
+	VMAXPD  Y11, Y8, Y11
+	VORPD   Y11, Y12, Y8
+	VMOVUPS 64(SI), Y11
+	VMOVUPS 64(DX), Y12
+	VSUBPD  Y11, Y12, Y12
+	VANDPD  Y0, Y12, Y12
+	VMAXPD  Y5, Y12, Y13
+	VMAXPD  Y12, Y5, Y12
+	VORPD   Y12, Y13, Y5
+	VANDPD  Y0, Y11, Y11
+	VMAXPD  Y9, Y11, Y12
+	VMAXPD  Y11, Y9, Y11
+	VORPD   Y11, Y12, Y9
+	VMOVUPS 96(SI), Y11
+	VMOVUPS 96(DX), Y12
+	VSUBPD  Y11, Y12, Y12
+	VANDPD  Y0, Y12, Y12
+	VMAXPD  Y6, Y12, Y13
+	VMAXPD  Y12, Y6, Y12
+	VORPD   Y12, Y13, Y6
+	VANDPD  Y0, Y11, Y11
+	VMAXPD  Y10, Y11, Y12
+	VMAXPD  Y11, Y10, Y11
+	VORPD   Y11, Y12, Y10
+	LEAQ    128(DX), DX
+	LEAQ    128(SI), SI
+	LEAQ    -16(R9), R9
+	CMPQ    R9, $+16
+	JGE     loop28
+
+end28:
+	CMPQ R9, $+4
+	JLT  end77
+
+loop77:
+	VMOVUPS (SI), Y11
+	VMOVUPS (DX), Y12
+	VSUBPD  Y11, Y12, Y12
+	VANDPD  Y0, Y12, Y12
+	VMAXPD  Y3, Y12, Y13
+	VMAXPD  Y12, Y3, Y12
+	VORPD   Y12, Y13, Y3
+	VANDPD  Y0, Y11, Y11
+	VMAXPD  Y7, Y11, Y12
+	VMAXPD  Y11, Y7, Y11
+	VORPD   Y11, Y12, Y7
+	LEAQ    32(DX), DX
+	LEAQ    32(SI), SI
+	LEAQ    -4(R9), R9
+	CMPQ    R9, $+4
+	JGE     loop77
+
+end77:
+	CMPQ       R9, $+0
+	JLE        end93
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*8), Y11
+	NEGQ       R9
+	VMASKMOVPD (SI), Y11, Y12
+	VMASKMOVPD (DX), Y11, Y11
+	VSUBPD     Y12, Y11, Y11
+	VANDPD     Y0, Y11, Y11
+	VMAXPD     Y3, Y11, Y13
+	VMAXPD     Y11, Y3, Y11
+	VORPD      Y11, Y13, Y3
+	VANDPD     Y0, Y12, Y12
+	VMAXPD     Y7, Y12, Y11
+	VMAXPD     Y12, Y7, Y12
+	VORPD      Y12, Y11, Y7
+	LEAQ       (DX)(R9*8), DX
+	LEAQ       (SI)(R9*8), SI
+
+end93:
+	VMAXPD Y3, Y5, Y11
+	VMAXPD Y4, Y6, Y12
+	VMAXPD Y5, Y3, Y5
+	VMAXPD Y6, Y4, Y6
+	VORPD  Y5, Y11, Y11
+	VORPD  Y6, Y12, Y12
+	VMAXPD Y11, Y12, Y3
+	VMAXPD Y12, Y11, Y12
+	VORPD  Y12, Y3, Y3
+	VMAXPD Y1, Y3, Y4
+	VMAXPD Y3, Y1, Y3
+	VORPD  Y3, Y4, Y1
+	VMAXPD Y7, Y9, Y3
+	VMAXPD Y8, Y10, Y4
+	VMAXPD Y9, Y7, Y9
+	VMAXPD Y10, Y8, Y10
+	VORPD  Y9, Y3, Y3
+	VORPD  Y10, Y4, Y4
+	VMAXPD Y3, Y4, Y5
+	VMAXPD Y4, Y3, Y4
+	VORPD  Y4, Y5, Y5
+	VMAXPD Y2, Y5, Y3
+	VMAXPD Y5, Y2, Y5
+	VORPD  Y5, Y3, Y2
+	CMPQ   R8, $+0
+	JGT    loop13
+
+end13:
+	VSHUFPS $0x44, Y1, Y1, Y3
+	VPERMPD $0xd8, Y3, Y3
+	VSHUFPS $0xee, Y1, Y1, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VMAXPD  Y3, Y1, Y4
+	VMAXPD  Y1, Y3, Y1
+	VORPD   Y1, Y4, Y4
+	VSHUFPS $0x44, Y4, Y4, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VSHUFPS $0xee, Y4, Y4, Y4
+	VPERMPD $0xd8, Y4, Y4
+	VMAXPD  Y1, Y4, Y3
+	VMAXPD  Y4, Y1, Y4
+	VORPD   Y4, Y3, Y3
+	VMOVSD  (BX), X1
+	VMAXPD  Y3, Y1, Y4
+	VMAXPD  Y1, Y3, Y1
+	VORPD   Y1, Y4, Y4
+	VMOVSD  X4, (BX)
+	LEAQ    8(BX), BX
+	VSHUFPS $0x44, Y2, Y2, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VSHUFPS $0xee, Y2, Y2, Y2
+	VPERMPD $0xd8, Y2, Y2
+	VMAXPD  Y1, Y2, Y3
+	VMAXPD  Y2, Y1, Y2
+	VORPD   Y2, Y3, Y3
+	VSHUFPS $0x44, Y3, Y3, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VSHUFPS $0xee, Y3, Y3, Y3
+	VPERMPD $0xd8, Y3, Y3
+	VMAXPD  Y1, Y3, Y2
+	VMAXPD  Y3, Y1, Y3
+	VORPD   Y3, Y2, Y2
+	VMOVSD  (CX), X1
+	VMAXPD  Y2, Y1, Y3
+	VMAXPD  Y1, Y2, Y1
+	VORPD   Y1, Y3, Y3
+	VMOVSD  X3, (CX)
+	LEAQ    8(CX), CX
+	LEAQ    -1(DI), DI
+	CMPQ    DI, $+1
+	JGE     loop9
+
+end9:
+	JMP end168
+
+end2:
+	VBROADCASTSD constants<>+88(SB), Y0
+	MOVQ         sums_base+0(FP), BX
+	MOVQ         ofB_base+24(FP), CX
+	MOVQ         a_base+48(FP), DX
+	MOVQ         b_base+72(FP), SI
+	MOVQ         sums_len+8(FP), DI
+	CMPQ         DI, $+1
+	JLT          end175
+
+loop175:
+	MOVQ   width+96(FP), R8
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	CMPQ   R8, $+0
+	JLE    end179
+
+loop179:
+	MOVQ R8, R9
+	CMPQ R9, $+256
+	JLE  end181
+	MOVQ $+256, R9
+
+end181:
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	MOVQ   R8, R10
+	SUBQ   R9, R10
+	MOVQ   R10, R8
+	CMPQ   R9, $+16
+	JLT    end194
+
+loop194:
+	VMOVUPS (SI), Y11
+	VMOVUPS (DX), Y12
+	VSUBPD  Y11, Y12, Y12
+	VANDPD  Y0, Y12, Y12
+	VADDPD  Y12, Y3, Y3
+	VANDPD  Y0, Y11, Y11
+	VADDPD  Y11, Y7, Y7
+	VMOVUPS 32(SI), Y11
+	VMOVUPS 32(DX), Y12
+	VSUBPD  Y11, Y12, Y12
+	VANDPD  Y0, Y12, Y12
+	VADDPD  Y12, Y4, Y4
+	VANDPD  Y0, Y11, Y11
+	VADDPD  Y11, Y8, Y8
+	VMOVUPS 64(SI), Y11
+	VMOVUPS 64(DX), Y12
+	VSUBPD  Y11, Y12, Y12
+	VANDPD  Y0, Y12, Y12
+	VADDPD  Y12, Y5, Y5
+	VANDPD  Y0, Y11, Y11
+	VADDPD  Y11, Y9, Y9
+	VMOVUPS 96(SI), Y11
+	VMOVUPS 96(DX), Y12
+	VSUBPD  Y11, Y12, Y12
+	VANDPD  Y0, Y12, Y12
+	VADDPD  Y12, Y6, Y6
+	VANDPD  Y0, Y11, Y11
+	VADDPD  Y11, Y10, Y10
+	LEAQ    128(DX), DX
+	LEAQ    128(SI), SI
+	LEAQ    -16(R9), R9
+	CMPQ    R9, $+16
+	JGE     loop194
+
+end194:
+	CMPQ R9, $+4
+	JLT  end227
+
+loop227:
+	VMOVUPS (SI), Y11
+	VMOVUPS (DX), Y12
+	VSUBPD  Y11, Y12, Y12
+	VANDPD  Y0, Y12, Y12
+	VADDPD  Y12, Y3, Y3
+	VANDPD  Y0, Y11, Y11
+	VADDPD  Y11, Y7, Y7
+	LEAQ    32(DX), DX
+	LEAQ    32(SI), SI
+	LEAQ    -4(R9), R9
+	CMPQ    R9, $+4
+	JGE     loop227
+
+end227:
+	CMPQ       R9, $+0
+	JLE        end239
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*8), Y11
+	NEGQ       R9
+	VMASKMOVPD (SI), Y11, Y12
+	VMASKMOVPD (DX), Y11, Y11
+	VSUBPD     Y12, Y11, Y11
+	VANDPD     Y0, Y11, Y11
+	VADDPD     Y11, Y3, Y3
+	VANDPD     Y0, Y12, Y12
+	VADDPD     Y12, Y7, Y7
+	LEAQ       (DX)(R9*8), DX
+	LEAQ       (SI)(R9*8), SI
+
+end239:
+	VADDPD Y5, Y3, Y3
+	VADDPD Y6, Y4, Y4
+	VADDPD Y4, Y3, Y3
+	VADDPD Y3, Y1, Y1
+	VADDPD Y9, Y7, Y7
+	VADDPD Y10, Y8, Y8
+	VADDPD Y8, Y7, Y7
+	VADDPD Y7, Y2, Y2
+	CMPQ   R8, $+0
+	JGT    loop179
+
+end179:
+	VSHUFPS $0x44, Y1, Y1, Y3
+	VPERMPD $0xd8, Y3, Y3
+	VSHUFPS $0xee, Y1, Y1, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VADDPD  Y1, Y3, Y3
+	VSHUFPS $0x44, Y3, Y3, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VSHUFPS $0xee, Y3, Y3, Y3
+	VPERMPD $0xd8, Y3, Y3
+	VADDPD  Y3, Y1, Y1
+	VMOVSD  (BX), X3
+	VADDPD  Y3, Y1, Y1
+	VMOVSD  X1, (BX)
+	LEAQ    8(BX), BX
+	VSHUFPS $0x44, Y2, Y2, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VSHUFPS $0xee, Y2, Y2, Y2
+	VPERMPD $0xd8, Y2, Y2
+	VADDPD  Y2, Y1, Y1
+	VSHUFPS $0x44, Y1, Y1, Y2
+	VPERMPD $0xd8, Y2, Y2
+	VSHUFPS $0xee, Y1, Y1, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VADDPD  Y1, Y2, Y2
+	VMOVSD  (CX), X1
+	VADDPD  Y1, Y2, Y2
+	VMOVSD  X2, (CX)
+	LEAQ    8(CX), CX
+	LEAQ    -1(DI), DI
+	CMPQ    DI, $+1
+	JGE     loop175
+
+end175:
+end168:
+	JMP end283
+
+end1:
+	CMPQ AX, $+3
+	JGE  end284
+	MOVQ sums_base+0(FP), AX
+	MOVQ ofB_base+24(FP), BX
+	MOVQ a_base+48(FP), CX
+	MOVQ b_base+72(FP), DX
+	MOVQ sums_len+8(FP), SI
+	CMPQ SI, $+1
+	JLT  end290
+
+loop290:
+	MOVQ   width+96(FP), DI
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	CMPQ   DI, $+0
+	JLE    end294
+
+loop294:
+	MOVQ DI, R8
+	CMPQ R8, $+256
+	JLE  end296
+	MOVQ $+256, R8
+
+end296:
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	MOVQ   DI, R9
+	SUBQ   R8, R9
+	MOVQ   R9, DI
+	CMPQ   R8, $+16
+	JLT    end309
+
+loop309:
+	VMOVUPS     (DX), Y10
+	VMOVUPS     (CX), Y11
+	VSUBPD      Y10, Y11, Y11
+	VFMADD231PD Y11, Y11, Y2
+	VFMADD231PD Y10, Y10, Y6
+	VMOVUPS     32(DX), Y10
+	VMOVUPS     32(CX), Y11
+	VSUBPD      Y10, Y11, Y11
+	VFMADD231PD Y11, Y11, Y3
+	VFMADD231PD Y10, Y10, Y7
+	VMOVUPS     64(DX), Y10
+	VMOVUPS     64(CX), Y11
+	VSUBPD      Y10, Y11, Y11
+	VFMADD231PD Y11, Y11, Y4
+	VFMADD231PD Y10, Y10, Y8
+	VMOVUPS     96(DX), Y10
+	VMOVUPS     96(CX), Y11
+	VSUBPD      Y10, Y11, Y11
+	VFMADD231PD Y11, Y11, Y5
+	VFMADD231PD Y10, Y10, Y9
+	LEAQ        128(CX), CX
+	LEAQ        128(DX), DX
+	LEAQ        -16(R8), R8
+	CMPQ        R8, $+16
+	JGE         loop309
+
+end309:
+	CMPQ R8, $+4
+	JLT  end334
+
+loop334:
+	VMOVUPS     (DX), Y10
+	VMOVUPS     (CX), Y11
+	VSUBPD      Y10, Y11, Y11
+	VFMADD231PD Y11, Y11, Y2
+	VFMADD231PD Y10, Y10, Y6
+	LEAQ        32(CX), CX
+	LEAQ        32(DX), DX
+	LEAQ        -4(R8), R8
+	CMPQ        R8, $+4
+	JGE         loop334
+
+end334:
+	CMPQ        R8, $+0
+	JLE         end344
+	LEAQ        constants<>+32(SB), R15
+	NEGQ        R8
+	VMOVUPS     (R15)(R8*8), Y10
+	NEGQ        R8
+	VMASKMOVPD  (DX), Y10, Y11
+	VMASKMOVPD  (CX), Y10, Y10
+	VSUBPD      Y11, Y10, Y10
+	VFMADD231PD Y10, Y10, Y2
+	VFMADD231PD Y11, Y11, Y6
+	LEAQ        (CX)(R8*8), CX
+	LEAQ        (DX)(R8*8), DX
+
+end344:
+	VADDPD Y4, Y2, Y2
+	VADDPD Y5, Y3, Y3
+	VADDPD Y3, Y2, Y2
+	VADDPD Y2, Y0, Y0
+	VADDPD Y8, Y6, Y6
+	VADDPD Y9, Y7, Y7
+	VADDPD Y7, Y6, Y6
+	VADDPD Y6, Y1, Y1
+	CMPQ   DI, $+0
+	JGT    loop294
+
+end294:
+	VSHUFPS $0x44, Y0, Y0, Y2
+	VPERMPD $0xd8, Y2, Y2
+	VSHUFPS $0xee, Y0, Y0, Y0
+	VPERMPD $0xd8, Y0, Y0
+	VADDPD  Y0, Y2, Y2
+	VSHUFPS $0x44, Y2, Y2, Y0
+	VPERMPD $0xd8, Y0, Y0
+	VSHUFPS $0xee, Y2, Y2, Y2
+	VPERMPD $0xd8, Y2, Y2
+	VADDPD  Y2, Y0, Y0
+	VMOVSD  (AX), X2
+	VADDPD  Y2, Y0, Y0
+	VMOVSD  X0, (AX)
+	LEAQ    8(AX), AX
+	VSHUFPS $0x44, Y1, Y1, Y0
+	VPERMPD $0xd8, Y0, Y0
+	VSHUFPS $0xee, Y1, Y1, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VADDPD  Y1, Y0, Y0
+	VSHUFPS $0x44, Y0, Y0, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VSHUFPS $0xee, Y0, Y0, Y0
+	VPERMPD $0xd8, Y0, Y0
+	VADDPD  Y0, Y1, Y1
+	VMOVSD  (BX), X0
+	VADDPD  Y0, Y1, Y1
+	VMOVSD  X1, (BX)
+	LEAQ    8(BX), BX
+	LEAQ    -1(SI), SI
+	CMPQ    SI, $+1
+	JGE     loop290
+
+end290:
+	JMP end385
+
+end284:
+	VBROADCASTSD constants<>+88(SB), Y0
+	MOVQ         sums_base+0(FP), AX
+	MOVQ         ofB_base+24(FP), BX
+	MOVQ         a_base+48(FP), CX
+	MOVQ         b_base+72(FP), DX
+	MOVQ         sums_len+8(FP), SI
+	CMPQ         SI, $+1
+	JLT          end392
+
+loop392:
+	MOVQ   width+96(FP), DI
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	CMPQ   DI, $+0
+	JLE    end396
+
+loop396:
+	MOVQ DI, R8
+	CMPQ R8, $+256
+	JLE  end398
+	MOVQ $+256, R8
+
+end398:
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	MOVQ   DI, R9
+	SUBQ   R8, R9
+	MOVQ   R9, DI
+	CMPQ   R8, $+16
+	JLT    end411
+
+loop411:
+	VMOVUPS     (DX), Y11
+	VMOVUPS     (CX), Y12
+	VSUBPD      Y11, Y12, Y12
+	VANDPD      Y0, Y12, Y13
+	VMULPD      Y12, Y12, Y12
+	VFMADD231PD Y13, Y12, Y3
+	VANDPD      Y0, Y11, Y12
+	VMULPD      Y11, Y11, Y11
+	VFMADD231PD Y12, Y11, Y7
+	VMOVUPS     32(DX), Y11
+	VMOVUPS     32(CX), Y12
+	VSUBPD      Y11, Y12, Y12
+	VANDPD      Y0, Y12, Y13
+	VMULPD      Y12, Y12, Y12
+	VFMADD231PD Y13, Y12, Y4
+	VANDPD      Y0, Y11, Y12
+	VMULPD      Y11, Y11, Y11
+	VFMADD231PD Y12, Y11, Y8
+	VMOVUPS     64(DX), Y11
+	VMOVUPS     64(CX), Y12
+	VSUBPD      Y11, Y12, Y12
+	VANDPD      Y0, Y12, Y13
+	VMULPD      Y12, Y12, Y12
+	VFMADD231PD Y13, Y12, Y5
+	VANDPD      Y0, Y11, Y12
+	VMULPD      Y11, Y11, Y11
+	VFMADD231PD Y12, Y11, Y9
+	VMOVUPS     96(DX), Y11
+	VMOVUPS     96(CX), Y12
+	VSUBPD      Y11, Y12, Y12
+	VANDPD      Y0, Y12, Y13
+	VMULPD      Y12, Y12, Y12
+	VFMADD231PD Y13, Y12, Y6
+	VANDPD      Y0, Y11, Y12
+	VMULPD      Y11, Y11, Y11
+	VFMADD231PD Y12, Y11, Y10
+	LEAQ        128(CX), CX
+	LEAQ        128(DX), DX
+	LEAQ        -16(R8), R8
+	CMPQ        R8, $+16
+	JGE         loop411
+
+end411:
+	CMPQ R8, $+4
+	JLT  end452
+
+loop452:
+	VMOVUPS     (DX), Y11
+	VMOVUPS     (CX), Y12
+	VSUBPD      Y11, Y12, Y12
+	VANDPD      Y0, Y12, Y13
+	VMULPD      Y12, Y12, Y12
+	VFMADD231PD Y13, Y12, Y3
+	VANDPD      Y0, Y11, Y12
+	VMULPD      Y11, Y11, Y11
+	VFMADD231PD Y12, Y11, Y7
+	LEAQ        32(CX), CX
+	LEAQ        32(DX), DX
+	LEAQ        -4(R8), R8
+	CMPQ        R8, $+4
+	JGE         loop452
+
+end452:
+	CMPQ        R8, $+0
+	JLE         end466
+	LEAQ        constants<>+32(SB), R15
+	NEGQ        R8
+	VMOVUPS     (R15)(R8*8), Y11
+	NEGQ        R8
+	VMASKMOVPD  (DX), Y11, Y12
+	VMASKMOVPD  (CX), Y11, Y11
+	VSUBPD      Y12, Y11, Y11
+	VANDPD      Y0, Y11, Y13
+	VMULPD      Y11, Y11, Y11
+	VFMADD231PD Y13, Y11, Y3
+	VANDPD      Y0, Y12, Y11
+	VMULPD      Y12, Y12, Y12
+	VFMADD231PD Y11, Y12, Y7
+	LEAQ        (CX)(R8*8), CX
+	LEAQ        (DX)(R8*8), DX
+
+end466:
+	VADDPD Y5, Y3, Y3
+	VADDPD Y6, Y4, Y4
+	VADDPD Y4, Y3, Y3
+	VADDPD Y3, Y1, Y1
+	VADDPD Y9, Y7, Y7
+	VADDPD Y10, Y8, Y8
+	VADDPD Y8, Y7, Y7
+	VADDPD Y7, Y2, Y2
+	CMPQ   DI, $+0
+	JGT    loop396
+
+end396:
+	VSHUFPS $0x44, Y1, Y1, Y3
+	VPERMPD $0xd8, Y3, Y3
+	VSHUFPS $0xee, Y1, Y1, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VADDPD  Y1, Y3, Y3
+	VSHUFPS $0x44, Y3, Y3, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VSHUFPS $0xee, Y3, Y3, Y3
+	VPERMPD $0xd8, Y3, Y3
+	VADDPD  Y3, Y1, Y1
+	VMOVSD  (AX), X3
+	VADDPD  Y3, Y1, Y1
+	VMOVSD  X1, (AX)
+	LEAQ    8(AX), AX
+	VSHUFPS $0x44, Y2, Y2, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VSHUFPS $0xee, Y2, Y2, Y2
+	VPERMPD $0xd8, Y2, Y2
+	VADDPD  Y2, Y1, Y1
+	VSHUFPS $0x44, Y1, Y1, Y2
+	VPERMPD $0xd8, Y2, Y2
+	VSHUFPS $0xee, Y1, Y1, Y1
+	VPERMPD $0xd8, Y1, Y1
+	VADDPD  Y1, Y2, Y2
+	VMOVSD  (BX), X1
+	VADDPD  Y1, Y2, Y2
+	VMOVSD  X2, (BX)
+	LEAQ    8(BX), BX
+	LEAQ    -1(SI), SI
+	CMPQ    SI, $+1
+	JGE     loop392
+
+end392:
+end385:
+end283:
+	VZEROUPPER
+	RET
+
+// func avx2ColNorms32(sums []float32, a []float32, b []float32, width int, rows int, ahead int, order int)
 // Requires: AVX, FMA3, MMX+
-TEXT ·avx2ColNorms32(SB), $0-96
-	MOVQ         order+88(FP), AX
+TEXT ·avx2ColNorms32(SB), $0-104
+	MOVQ         order+96(FP), AX
 	CMPQ         AX, $+2
 	JGE          end1
 	CMPQ         AX, $+1
@@ -46069,61 +47289,67 @@ TEXT ·avx2ColNorms32(SB), $0-96
 	JLE          end9
 
 loop9:
-	MOVQ DI, R8
-	CMPQ R8, $+32
-	JLT  end11
+	MOVQ ahead+88(FP), R8
+	LEAQ (CX)(R8*4), R8
+	MOVQ ahead+88(FP), R9
+	LEAQ (DX)(R9*4), R9
+	MOVQ DI, R10
+	CMPQ R10, $+32
+	JLT  end15
 
-loop11:
+loop15:
 	VMOVUPS (BX), Y1
 	VMOVUPS 32(BX), Y2
 	VMOVUPS 64(BX), Y3
 	VMOVUPS 96(BX), Y4
-	MOVQ    CX, R9
-	MOVQ    DX, R10
-	MOVQ    rows+80(FP), R11
-	CMPQ    R11, $+1
-	JLT     end19
+	MOVQ    CX, R11
+	MOVQ    DX, R12
+	MOVQ    rows+80(FP), R13
+	CMPQ    R13, $+1
+	JLT     end23
 
-loop19:
-	PREFETCHT0 4096(R9)
-	PREFETCHT0 4096(R10)
-	PREFETCHT0 4160(R9)
-	PREFETCHT0 4160(R10)
-	VMOVUPS    (R9), Y5
-	VMOVUPS    (R10), Y6
+loop23:
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 64(R9)
+	LEAQ       128(R8), R8
+	LEAQ       128(R9), R9
+	VMOVUPS    (R11), Y5
+	VMOVUPS    (R12), Y6
 	VSUBPS     Y6, Y5, Y5
 	VANDPS     Y0, Y5, Y5
 	VMAXPS     Y1, Y5, Y6
 	VMAXPS     Y5, Y1, Y5
 	VORPS      Y5, Y6, Y1
-	VMOVUPS    32(R9), Y5
-	VMOVUPS    32(R10), Y6
+	VMOVUPS    32(R11), Y5
+	VMOVUPS    32(R12), Y6
 	VSUBPS     Y6, Y5, Y5
 	VANDPS     Y0, Y5, Y5
 	VMAXPS     Y2, Y5, Y6
 	VMAXPS     Y5, Y2, Y5
 	VORPS      Y5, Y6, Y2
-	VMOVUPS    64(R9), Y5
-	VMOVUPS    64(R10), Y6
+	VMOVUPS    64(R11), Y5
+	VMOVUPS    64(R12), Y6
 	VSUBPS     Y6, Y5, Y5
 	VANDPS     Y0, Y5, Y5
 	VMAXPS     Y3, Y5, Y6
 	VMAXPS     Y5, Y3, Y5
 	VORPS      Y5, Y6, Y3
-	VMOVUPS    96(R9), Y5
-	VMOVUPS    96(R10), Y6
+	VMOVUPS    96(R11), Y5
+	VMOVUPS    96(R12), Y6
 	VSUBPS     Y6, Y5, Y5
 	VANDPS     Y0, Y5, Y5
 	VMAXPS     Y4, Y5, Y6
 	VMAXPS     Y5, Y4, Y5
 	VORPS      Y5, Y6, Y4
-	LEAQ       (R9)(DI*4), R9
-	LEAQ       (R10)(DI*4), R10
-	LEAQ       -1(R11), R11
-	CMPQ       R11, $+1
-	JGE        loop19
+	LEAQ       (R11)(DI*4), R11
+	LEAQ       (R12)(DI*4), R12
+	LEAQ       -1(R13), R13
+	CMPQ       R13, $+1
+	JGE        loop23
 
-end19:
+end23:
 	VMOVUPS Y1, (BX)
 	VMOVUPS Y2, 32(BX)
 	VMOVUPS Y3, 64(BX)
@@ -46131,84 +47357,88 @@ end19:
 	LEAQ    128(BX), BX
 	LEAQ    128(CX), CX
 	LEAQ    128(DX), DX
-	LEAQ    -32(R8), R8
-	CMPQ    R8, $+32
-	JGE     loop11
+	LEAQ    -32(R10), R10
+	CMPQ    R10, $+32
+	JGE     loop15
 
-end11:
-	CMPQ R8, $+8
-	JLT  end65
+end15:
+	CMPQ R10, $+8
+	JLT  end71
 
-loop65:
+loop71:
 	VMOVUPS (BX), Y1
-	MOVQ    CX, R9
-	MOVQ    DX, R10
-	MOVQ    rows+80(FP), R11
-	CMPQ    R11, $+1
-	JLT     end70
+	MOVQ    CX, R11
+	MOVQ    DX, R12
+	MOVQ    rows+80(FP), R13
+	CMPQ    R13, $+1
+	JLT     end76
 
-loop70:
-	PREFETCHT0 4096(R9)
-	PREFETCHT0 4096(R10)
-	VMOVUPS    (R9), Y2
-	VMOVUPS    (R10), Y3
+loop76:
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R9)
+	LEAQ       32(R8), R8
+	LEAQ       32(R9), R9
+	VMOVUPS    (R11), Y2
+	VMOVUPS    (R12), Y3
 	VSUBPS     Y3, Y2, Y2
 	VANDPS     Y0, Y2, Y2
 	VMAXPS     Y1, Y2, Y3
 	VMAXPS     Y2, Y1, Y2
 	VORPS      Y2, Y3, Y1
-	LEAQ       (R9)(DI*4), R9
-	LEAQ       (R10)(DI*4), R10
-	LEAQ       -1(R11), R11
-	CMPQ       R11, $+1
-	JGE        loop70
+	LEAQ       (R11)(DI*4), R11
+	LEAQ       (R12)(DI*4), R12
+	LEAQ       -1(R13), R13
+	CMPQ       R13, $+1
+	JGE        loop76
 
-end70:
+end76:
 	VMOVUPS Y1, (BX)
 	LEAQ    32(BX), BX
 	LEAQ    32(CX), CX
 	LEAQ    32(DX), DX
-	LEAQ    -8(R8), R8
-	CMPQ    R8, $+8
-	JGE     loop65
+	LEAQ    -8(R10), R10
+	CMPQ    R10, $+8
+	JGE     loop71
 
-end65:
-	CMPQ       R8, $+0
-	JLE        end90
+end71:
+	CMPQ       R10, $+0
+	JLE        end98
 	LEAQ       constants<>+32(SB), R15
-	NEGQ       R8
-	VMOVUPS    (R15)(R8*4), Y1
-	NEGQ       R8
+	NEGQ       R10
+	VMOVUPS    (R15)(R10*4), Y1
+	NEGQ       R10
 	VMASKMOVPS (BX), Y1, Y2
-	MOVQ       CX, R9
-	MOVQ       DX, R10
-	MOVQ       rows+80(FP), R11
-	CMPQ       R11, $+1
-	JLT        end96
+	MOVQ       CX, R11
+	MOVQ       DX, R12
+	MOVQ       rows+80(FP), R13
+	CMPQ       R13, $+1
+	JLT        end104
 
-loop96:
-	PREFETCHT0 4096(R9)
-	PREFETCHT0 4096(R10)
-	VMASKMOVPS (R9), Y1, Y3
-	VMASKMOVPS (R10), Y1, Y4
+loop104:
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R9)
+	LEAQ       32(R8), R8
+	LEAQ       32(R9), R9
+	VMASKMOVPS (R11), Y1, Y3
+	VMASKMOVPS (R12), Y1, Y4
 	VSUBPS     Y4, Y3, Y3
 	VANDPS     Y0, Y3, Y3
 	VMAXPS     Y2, Y3, Y4
 	VMAXPS     Y3, Y2, Y3
 	VORPS      Y3, Y4, Y2
-	LEAQ       (R9)(DI*4), R9
-	LEAQ       (R10)(DI*4), R10
-	LEAQ       -1(R11), R11
-	CMPQ       R11, $+1
-	JGE        loop96
+	LEAQ       (R11)(DI*4), R11
+	LEAQ       (R12)(DI*4), R12
+	LEAQ       -1(R13), R13
+	CMPQ       R13, $+1
+	JGE        loop104
 
-end96:
+end104:
 	VMASKMOVPS Y2, Y1, (BX)
-	LEAQ       (BX)(R8*4), BX
-	LEAQ       (CX)(R8*4), CX
-	LEAQ       (DX)(R8*4), DX
+	LEAQ       (BX)(R10*4), BX
+	LEAQ       (CX)(R10*4), CX
+	LEAQ       (DX)(R10*4), DX
 
-end90:
+end98:
 	MOVQ  rows+80(FP), R8
 	LEAQ  -1(R8), R8
 	IMULQ DI, R8
@@ -46221,7 +47451,7 @@ end90:
 	JGT   loop9
 
 end9:
-	JMP end123
+	JMP end133
 
 end2:
 	VBROADCASTSS constants<>+80(SB), Y0
@@ -46231,56 +47461,62 @@ end2:
 	MOVQ         sums_len+8(FP), SI
 	MOVQ         width+72(FP), DI
 	CMPQ         SI, $+0
-	JLE          end130
+	JLE          end140
 
-loop130:
-	MOVQ DI, R8
-	CMPQ R8, $+32
-	JLT  end132
+loop140:
+	MOVQ ahead+88(FP), R8
+	LEAQ (CX)(R8*4), R8
+	MOVQ ahead+88(FP), R9
+	LEAQ (DX)(R9*4), R9
+	MOVQ DI, R10
+	CMPQ R10, $+32
+	JLT  end146
 
-loop132:
+loop146:
 	VMOVUPS (BX), Y1
 	VMOVUPS 32(BX), Y2
 	VMOVUPS 64(BX), Y3
 	VMOVUPS 96(BX), Y4
-	MOVQ    CX, R9
-	MOVQ    DX, R10
-	MOVQ    rows+80(FP), R11
-	CMPQ    R11, $+1
-	JLT     end140
+	MOVQ    CX, R11
+	MOVQ    DX, R12
+	MOVQ    rows+80(FP), R13
+	CMPQ    R13, $+1
+	JLT     end154
 
-loop140:
-	PREFETCHT0 4096(R9)
-	PREFETCHT0 4096(R10)
-	PREFETCHT0 4160(R9)
-	PREFETCHT0 4160(R10)
-	VMOVUPS    (R9), Y5
-	VMOVUPS    (R10), Y6
+loop154:
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 64(R9)
+	LEAQ       128(R8), R8
+	LEAQ       128(R9), R9
+	VMOVUPS    (R11), Y5
+	VMOVUPS    (R12), Y6
 	VSUBPS     Y6, Y5, Y5
 	VANDPS     Y0, Y5, Y5
 	VADDPS     Y5, Y1, Y1
-	VMOVUPS    32(R9), Y5
-	VMOVUPS    32(R10), Y6
+	VMOVUPS    32(R11), Y5
+	VMOVUPS    32(R12), Y6
 	VSUBPS     Y6, Y5, Y5
 	VANDPS     Y0, Y5, Y5
 	VADDPS     Y5, Y2, Y2
-	VMOVUPS    64(R9), Y5
-	VMOVUPS    64(R10), Y6
+	VMOVUPS    64(R11), Y5
+	VMOVUPS    64(R12), Y6
 	VSUBPS     Y6, Y5, Y5
 	VANDPS     Y0, Y5, Y5
 	VADDPS     Y5, Y3, Y3
-	VMOVUPS    96(R9), Y5
-	VMOVUPS    96(R10), Y6
+	VMOVUPS    96(R11), Y5
+	VMOVUPS    96(R12), Y6
 	VSUBPS     Y6, Y5, Y5
 	VANDPS     Y0, Y5, Y5
 	VADDPS     Y5, Y4, Y4
-	LEAQ       (R9)(DI*4), R9
-	LEAQ       (R10)(DI*4), R10
-	LEAQ       -1(R11), R11
-	CMPQ       R11, $+1
-	JGE        loop140
+	LEAQ       (R11)(DI*4), R11
+	LEAQ       (R12)(DI*4), R12
+	LEAQ       -1(R13), R13
+	CMPQ       R13, $+1
+	JGE        loop154
 
-end140:
+end154:
 	VMOVUPS Y1, (BX)
 	VMOVUPS Y2, 32(BX)
 	VMOVUPS Y3, 64(BX)
@@ -46288,80 +47524,84 @@ end140:
 	LEAQ    128(BX), BX
 	LEAQ    128(CX), CX
 	LEAQ    128(DX), DX
-	LEAQ    -32(R8), R8
-	CMPQ    R8, $+32
-	JGE     loop132
+	LEAQ    -32(R10), R10
+	CMPQ    R10, $+32
+	JGE     loop146
 
-end132:
-	CMPQ R8, $+8
-	JLT  end178
+end146:
+	CMPQ R10, $+8
+	JLT  end194
 
-loop178:
+loop194:
 	VMOVUPS (BX), Y1
-	MOVQ    CX, R9
-	MOVQ    DX, R10
-	MOVQ    rows+80(FP), R11
-	CMPQ    R11, $+1
-	JLT     end183
+	MOVQ    CX, R11
+	MOVQ    DX, R12
+	MOVQ    rows+80(FP), R13
+	CMPQ    R13, $+1
+	JLT     end199
 
-loop183:
-	PREFETCHT0 4096(R9)
-	PREFETCHT0 4096(R10)
-	VMOVUPS    (R9), Y2
-	VMOVUPS    (R10), Y3
+loop199:
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R9)
+	LEAQ       32(R8), R8
+	LEAQ       32(R9), R9
+	VMOVUPS    (R11), Y2
+	VMOVUPS    (R12), Y3
 	VSUBPS     Y3, Y2, Y2
 	VANDPS     Y0, Y2, Y2
 	VADDPS     Y2, Y1, Y1
-	LEAQ       (R9)(DI*4), R9
-	LEAQ       (R10)(DI*4), R10
-	LEAQ       -1(R11), R11
-	CMPQ       R11, $+1
-	JGE        loop183
+	LEAQ       (R11)(DI*4), R11
+	LEAQ       (R12)(DI*4), R12
+	LEAQ       -1(R13), R13
+	CMPQ       R13, $+1
+	JGE        loop199
 
-end183:
+end199:
 	VMOVUPS Y1, (BX)
 	LEAQ    32(BX), BX
 	LEAQ    32(CX), CX
 	LEAQ    32(DX), DX
-	LEAQ    -8(R8), R8
-	CMPQ    R8, $+8
-	JGE     loop178
+	LEAQ    -8(R10), R10
+	CMPQ    R10, $+8
+	JGE     loop194
 
-end178:
-	CMPQ       R8, $+0
-	JLE        end201
+end194:
+	CMPQ       R10, $+0
+	JLE        end219
 	LEAQ       constants<>+32(SB), R15
-	NEGQ       R8
-	VMOVUPS    (R15)(R8*4), Y1
-	NEGQ       R8
+	NEGQ       R10
+	VMOVUPS    (R15)(R10*4), Y1
+	NEGQ       R10
 	VMASKMOVPS (BX), Y1, Y2
-	MOVQ       CX, R9
-	MOVQ       DX, R10
-	MOVQ       rows+80(FP), R11
-	CMPQ       R11, $+1
-	JLT        end207
+	MOVQ       CX, R11
+	MOVQ       DX, R12
+	MOVQ       rows+80(FP), R13
+	CMPQ       R13, $+1
+	JLT        end225
 
-loop207:
-	PREFETCHT0 4096(R9)
-	PREFETCHT0 4096(R10)
-	VMASKMOVPS (R9), Y1, Y3
-	VMASKMOVPS (R10), Y1, Y4
+loop225:
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R9)
+	LEAQ       32(R8), R8
+	LEAQ       32(R9), R9
+	VMASKMOVPS (R11), Y1, Y3
+	VMASKMOVPS (R12), Y1, Y4
 	VSUBPS     Y4, Y3, Y3
 	VANDPS     Y0, Y3, Y3
 	VADDPS     Y3, Y2, Y2
-	LEAQ       (R9)(DI*4), R9
-	LEAQ       (R10)(DI*4), R10
-	LEAQ       -1(R11), R11
-	CMPQ       R11, $+1
-	JGE        loop207
+	LEAQ       (R11)(DI*4), R11
+	LEAQ       (R12)(DI*4), R12
+	LEAQ       -1(R13), R13
+	CMPQ       R13, $+1
+	JGE        loop225
 
-end207:
+end225:
 	VMASKMOVPS Y2, Y1, (BX)
-	LEAQ       (BX)(R8*4), BX
-	LEAQ       (CX)(R8*4), CX
-	LEAQ       (DX)(R8*4), DX
+	LEAQ       (BX)(R10*4), BX
+	LEAQ       (CX)(R10*4), CX
+	LEAQ       (DX)(R10*4), DX
 
-end201:
+end219:
 	MOVQ  rows+80(FP), R8
 	LEAQ  -1(R8), R8
 	IMULQ DI, R8
@@ -46371,67 +47611,73 @@ end201:
 	SUBQ  DI, R8
 	MOVQ  R8, SI
 	CMPQ  SI, $+0
-	JGT   loop130
+	JGT   loop140
 
-end130:
-end123:
-	JMP end233
+end140:
+end133:
+	JMP end253
 
 end1:
 	CMPQ AX, $+3
-	JGE  end234
+	JGE  end254
 	MOVQ sums_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
 	MOVQ b_base+48(FP), CX
 	MOVQ sums_len+8(FP), DX
 	MOVQ width+72(FP), SI
 	CMPQ DX, $+0
-	JLE  end240
+	JLE  end260
 
-loop240:
-	MOVQ SI, DI
-	CMPQ DI, $+32
-	JLT  end242
+loop260:
+	MOVQ ahead+88(FP), DI
+	LEAQ (BX)(DI*4), DI
+	MOVQ ahead+88(FP), R8
+	LEAQ (CX)(R8*4), R8
+	MOVQ SI, R9
+	CMPQ R9, $+32
+	JLT  end266
 
-loop242:
+loop266:
 	VMOVUPS (AX), Y0
 	VMOVUPS 32(AX), Y1
 	VMOVUPS 64(AX), Y2
 	VMOVUPS 96(AX), Y3
-	MOVQ    BX, R8
-	MOVQ    CX, R9
-	MOVQ    rows+80(FP), R10
-	CMPQ    R10, $+1
-	JLT     end250
+	MOVQ    BX, R10
+	MOVQ    CX, R11
+	MOVQ    rows+80(FP), R12
+	CMPQ    R12, $+1
+	JLT     end274
 
-loop250:
-	PREFETCHT0  4096(R8)
-	PREFETCHT0  4096(R9)
-	PREFETCHT0  4160(R8)
-	PREFETCHT0  4160(R9)
-	VMOVUPS     (R8), Y4
-	VMOVUPS     (R9), Y5
+loop274:
+	PREFETCHT0  (DI)
+	PREFETCHT0  (R8)
+	PREFETCHT0  64(DI)
+	PREFETCHT0  64(R8)
+	LEAQ        128(DI), DI
+	LEAQ        128(R8), R8
+	VMOVUPS     (R10), Y4
+	VMOVUPS     (R11), Y5
 	VSUBPS      Y5, Y4, Y4
 	VFMADD231PS Y4, Y4, Y0
-	VMOVUPS     32(R8), Y4
-	VMOVUPS     32(R9), Y5
+	VMOVUPS     32(R10), Y4
+	VMOVUPS     32(R11), Y5
 	VSUBPS      Y5, Y4, Y4
 	VFMADD231PS Y4, Y4, Y1
-	VMOVUPS     64(R8), Y4
-	VMOVUPS     64(R9), Y5
+	VMOVUPS     64(R10), Y4
+	VMOVUPS     64(R11), Y5
 	VSUBPS      Y5, Y4, Y4
 	VFMADD231PS Y4, Y4, Y2
-	VMOVUPS     96(R8), Y4
-	VMOVUPS     96(R9), Y5
+	VMOVUPS     96(R10), Y4
+	VMOVUPS     96(R11), Y5
 	VSUBPS      Y5, Y4, Y4
 	VFMADD231PS Y4, Y4, Y3
-	LEAQ        (R8)(SI*4), R8
-	LEAQ        (R9)(SI*4), R9
-	LEAQ        -1(R10), R10
-	CMPQ        R10, $+1
-	JGE         loop250
+	LEAQ        (R10)(SI*4), R10
+	LEAQ        (R11)(SI*4), R11
+	LEAQ        -1(R12), R12
+	CMPQ        R12, $+1
+	JGE         loop274
 
-end250:
+end274:
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y1, 32(AX)
 	VMOVUPS Y2, 64(AX)
@@ -46439,78 +47685,82 @@ end250:
 	LEAQ    128(AX), AX
 	LEAQ    128(BX), BX
 	LEAQ    128(CX), CX
-	LEAQ    -32(DI), DI
-	CMPQ    DI, $+32
-	JGE     loop242
+	LEAQ    -32(R9), R9
+	CMPQ    R9, $+32
+	JGE     loop266
 
-end242:
-	CMPQ DI, $+8
-	JLT  end284
+end266:
+	CMPQ R9, $+8
+	JLT  end310
 
-loop284:
+loop310:
 	VMOVUPS (AX), Y0
-	MOVQ    BX, R8
-	MOVQ    CX, R9
-	MOVQ    rows+80(FP), R10
-	CMPQ    R10, $+1
-	JLT     end289
+	MOVQ    BX, R10
+	MOVQ    CX, R11
+	MOVQ    rows+80(FP), R12
+	CMPQ    R12, $+1
+	JLT     end315
 
-loop289:
-	PREFETCHT0  4096(R8)
-	PREFETCHT0  4096(R9)
-	VMOVUPS     (R8), Y1
-	VMOVUPS     (R9), Y2
+loop315:
+	PREFETCHT0  (DI)
+	PREFETCHT0  (R8)
+	LEAQ        32(DI), DI
+	LEAQ        32(R8), R8
+	VMOVUPS     (R10), Y1
+	VMOVUPS     (R11), Y2
 	VSUBPS      Y2, Y1, Y1
 	VFMADD231PS Y1, Y1, Y0
-	LEAQ        (R8)(SI*4), R8
-	LEAQ        (R9)(SI*4), R9
-	LEAQ        -1(R10), R10
-	CMPQ        R10, $+1
-	JGE         loop289
+	LEAQ        (R10)(SI*4), R10
+	LEAQ        (R11)(SI*4), R11
+	LEAQ        -1(R12), R12
+	CMPQ        R12, $+1
+	JGE         loop315
 
-end289:
+end315:
 	VMOVUPS Y0, (AX)
 	LEAQ    32(AX), AX
 	LEAQ    32(BX), BX
 	LEAQ    32(CX), CX
-	LEAQ    -8(DI), DI
-	CMPQ    DI, $+8
-	JGE     loop284
+	LEAQ    -8(R9), R9
+	CMPQ    R9, $+8
+	JGE     loop310
 
-end284:
-	CMPQ       DI, $+0
-	JLE        end306
+end310:
+	CMPQ       R9, $+0
+	JLE        end334
 	LEAQ       constants<>+32(SB), R15
-	NEGQ       DI
-	VMOVUPS    (R15)(DI*4), Y0
-	NEGQ       DI
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*4), Y0
+	NEGQ       R9
 	VMASKMOVPS (AX), Y0, Y1
-	MOVQ       BX, R8
-	MOVQ       CX, R9
-	MOVQ       rows+80(FP), R10
-	CMPQ       R10, $+1
-	JLT        end312
+	MOVQ       BX, R10
+	MOVQ       CX, R11
+	MOVQ       rows+80(FP), R12
+	CMPQ       R12, $+1
+	JLT        end340
 
-loop312:
-	PREFETCHT0  4096(R8)
-	PREFETCHT0  4096(R9)
-	VMASKMOVPS  (R8), Y0, Y2
-	VMASKMOVPS  (R9), Y0, Y3
+loop340:
+	PREFETCHT0  (DI)
+	PREFETCHT0  (R8)
+	LEAQ        32(DI), DI
+	LEAQ        32(R8), R8
+	VMASKMOVPS  (R10), Y0, Y2
+	VMASKMOVPS  (R11), Y0, Y3
 	VSUBPS      Y3, Y2, Y2
 	VFMADD231PS Y2, Y2, Y1
-	LEAQ        (R8)(SI*4), R8
-	LEAQ        (R9)(SI*4), R9
-	LEAQ        -1(R10), R10
-	CMPQ        R10, $+1
-	JGE         loop312
+	LEAQ        (R10)(SI*4), R10
+	LEAQ        (R11)(SI*4), R11
+	LEAQ        -1(R12), R12
+	CMPQ        R12, $+1
+	JGE         loop340
 
-end312:
+end340:
 	VMASKMOVPS Y1, Y0, (AX)
-	LEAQ       (AX)(DI*4), AX
-	LEAQ       (BX)(DI*4), BX
-	LEAQ       (CX)(DI*4), CX
+	LEAQ       (AX)(R9*4), AX
+	LEAQ       (BX)(R9*4), BX
+	LEAQ       (CX)(R9*4), CX
 
-end306:
+end334:
 	MOVQ  rows+80(FP), DI
 	LEAQ  -1(DI), DI
 	IMULQ SI, DI
@@ -46520,12 +47770,12 @@ end306:
 	SUBQ  SI, DI
 	MOVQ  DI, DX
 	CMPQ  DX, $+0
-	JGT   loop240
+	JGT   loop260
 
-end240:
-	JMP end336
+end260:
+	JMP end366
 
-end234:
+end254:
 	VBROADCASTSS constants<>+80(SB), Y0
 	MOVQ         sums_base+0(FP), AX
 	MOVQ         a_base+24(FP), BX
@@ -46533,60 +47783,66 @@ end234:
 	MOVQ         sums_len+8(FP), DX
 	MOVQ         width+72(FP), SI
 	CMPQ         DX, $+0
-	JLE          end343
+	JLE          end373
 
-loop343:
-	MOVQ SI, DI
-	CMPQ DI, $+32
-	JLT  end345
+loop373:
+	MOVQ ahead+88(FP), DI
+	LEAQ (BX)(DI*4), DI
+	MOVQ ahead+88(FP), R8
+	LEAQ (CX)(R8*4), R8
+	MOVQ SI, R9
+	CMPQ R9, $+32
+	JLT  end379
 
-loop345:
+loop379:
 	VMOVUPS (AX), Y1
 	VMOVUPS 32(AX), Y2
 	VMOVUPS 64(AX), Y3
 	VMOVUPS 96(AX), Y4
-	MOVQ    BX, R8
-	MOVQ    CX, R9
-	MOVQ    rows+80(FP), R10
-	CMPQ    R10, $+1
-	JLT     end353
+	MOVQ    BX, R10
+	MOVQ    CX, R11
+	MOVQ    rows+80(FP), R12
+	CMPQ    R12, $+1
+	JLT     end387
 
-loop353:
-	PREFETCHT0  4096(R8)
-	PREFETCHT0  4096(R9)
-	PREFETCHT0  4160(R8)
-	PREFETCHT0  4160(R9)
-	VMOVUPS     (R8), Y5
-	VMOVUPS     (R9), Y6
+loop387:
+	PREFETCHT0  (DI)
+	PREFETCHT0  (R8)
+	PREFETCHT0  64(DI)
+	PREFETCHT0  64(R8)
+	LEAQ        128(DI), DI
+	LEAQ        128(R8), R8
+	VMOVUPS     (R10), Y5
+	VMOVUPS     (R11), Y6
 	VSUBPS      Y6, Y5, Y5
 	VANDPS      Y0, Y5, Y6
 	VMULPS      Y5, Y5, Y5
 	VFMADD231PS Y6, Y5, Y1
-	VMOVUPS     32(R8), Y5
-	VMOVUPS     32(R9), Y6
+	VMOVUPS     32(R10), Y5
+	VMOVUPS     32(R11), Y6
 	VSUBPS      Y6, Y5, Y5
 	VANDPS      Y0, Y5, Y6
 	VMULPS      Y5, Y5, Y5
 	VFMADD231PS Y6, Y5, Y2
-	VMOVUPS     64(R8), Y5
-	VMOVUPS     64(R9), Y6
+	VMOVUPS     64(R10), Y5
+	VMOVUPS     64(R11), Y6
 	VSUBPS      Y6, Y5, Y5
 	VANDPS      Y0, Y5, Y6
 	VMULPS      Y5, Y5, Y5
 	VFMADD231PS Y6, Y5, Y3
-	VMOVUPS     96(R8), Y5
-	VMOVUPS     96(R9), Y6
+	VMOVUPS     96(R10), Y5
+	VMOVUPS     96(R11), Y6
 	VSUBPS      Y6, Y5, Y5
 	VANDPS      Y0, Y5, Y6
 	VMULPS      Y5, Y5, Y5
 	VFMADD231PS Y6, Y5, Y4
-	LEAQ        (R8)(SI*4), R8
-	LEAQ        (R9)(SI*4), R9
-	LEAQ        -1(R10), R10
-	CMPQ        R10, $+1
-	JGE         loop353
+	LEAQ        (R10)(SI*4), R10
+	LEAQ        (R11)(SI*4), R11
+	LEAQ        -1(R12), R12
+	CMPQ        R12, $+1
+	JGE         loop387
 
-end353:
+end387:
 	VMOVUPS Y1, (AX)
 	VMOVUPS Y2, 32(AX)
 	VMOVUPS Y3, 64(AX)
@@ -46594,82 +47850,86 @@ end353:
 	LEAQ    128(AX), AX
 	LEAQ    128(BX), BX
 	LEAQ    128(CX), CX
-	LEAQ    -32(DI), DI
-	CMPQ    DI, $+32
-	JGE     loop345
+	LEAQ    -32(R9), R9
+	CMPQ    R9, $+32
+	JGE     loop379
 
-end345:
-	CMPQ DI, $+8
-	JLT  end395
+end379:
+	CMPQ R9, $+8
+	JLT  end431
 
-loop395:
+loop431:
 	VMOVUPS (AX), Y1
-	MOVQ    BX, R8
-	MOVQ    CX, R9
-	MOVQ    rows+80(FP), R10
-	CMPQ    R10, $+1
-	JLT     end400
+	MOVQ    BX, R10
+	MOVQ    CX, R11
+	MOVQ    rows+80(FP), R12
+	CMPQ    R12, $+1
+	JLT     end436
 
-loop400:
-	PREFETCHT0  4096(R8)
-	PREFETCHT0  4096(R9)
-	VMOVUPS     (R8), Y2
-	VMOVUPS     (R9), Y3
+loop436:
+	PREFETCHT0  (DI)
+	PREFETCHT0  (R8)
+	LEAQ        32(DI), DI
+	LEAQ        32(R8), R8
+	VMOVUPS     (R10), Y2
+	VMOVUPS     (R11), Y3
 	VSUBPS      Y3, Y2, Y2
 	VANDPS      Y0, Y2, Y3
 	VMULPS      Y2, Y2, Y2
 	VFMADD231PS Y3, Y2, Y1
-	LEAQ        (R8)(SI*4), R8
-	LEAQ        (R9)(SI*4), R9
-	LEAQ        -1(R10), R10
-	CMPQ        R10, $+1
-	JGE         loop400
+	LEAQ        (R10)(SI*4), R10
+	LEAQ        (R11)(SI*4), R11
+	LEAQ        -1(R12), R12
+	CMPQ        R12, $+1
+	JGE         loop436
 
-end400:
+end436:
 	VMOVUPS Y1, (AX)
 	LEAQ    32(AX), AX
 	LEAQ    32(BX), BX
 	LEAQ    32(CX), CX
-	LEAQ    -8(DI), DI
-	CMPQ    DI, $+8
-	JGE     loop395
+	LEAQ    -8(R9), R9
+	CMPQ    R9, $+8
+	JGE     loop431
 
-end395:
-	CMPQ       DI, $+0
-	JLE        end419
+end431:
+	CMPQ       R9, $+0
+	JLE        end457
 	LEAQ       constants<>+32(SB), R15
-	NEGQ       DI
-	VMOVUPS    (R15)(DI*4), Y1
-	NEGQ       DI
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*4), Y1
+	NEGQ       R9
 	VMASKMOVPS (AX), Y1, Y2
-	MOVQ       BX, R8
-	MOVQ       CX, R9
-	MOVQ       rows+80(FP), R10
-	CMPQ       R10, $+1
-	JLT        end425
+	MOVQ       BX, R10
+	MOVQ       CX, R11
+	MOVQ       rows+80(FP), R12
+	CMPQ       R12, $+1
+	JLT        end463
 
-loop425:
-	PREFETCHT0  4096(R8)
-	PREFETCHT0  4096(R9)
-	VMASKMOVPS  (R8), Y1, Y3
-	VMASKMOVPS  (R9), Y1, Y4
+loop463:
+	PREFETCHT0  (DI)
+	PREFETCHT0  (R8)
+	LEAQ        32(DI), DI
+	LEAQ        32(R8), R8
+	VMASKMOVPS  (R10), Y1, Y3
+	VMASKMOVPS  (R11), Y1, Y4
 	VSUBPS      Y4, Y3, Y3
 	VANDPS      Y0, Y3, Y4
 	VMULPS      Y3, Y3, Y3
 	VFMADD231PS Y4, Y3, Y2
-	LEAQ        (R8)(SI*4), R8
-	LEAQ        (R9)(SI*4), R9
-	LEAQ        -1(R10), R10
-	CMPQ        R10, $+1
-	JGE         loop425
+	LEAQ        (R10)(SI*4), R10
+	LEAQ        (R11)(SI*4), R11
+	LEAQ        -1(R12), R12
+	CMPQ        R12, $+1
+	JGE         loop463
 
-end425:
+end463:
 	VMASKMOVPS Y2, Y1, (AX)
-	LEAQ       (AX)(DI*4), AX
-	LEAQ       (BX)(DI*4), BX
-	LEAQ       (CX)(DI*4), CX
+	LEAQ       (AX)(R9*4), AX
+	LEAQ       (BX)(R9*4), BX
+	LEAQ       (CX)(R9*4), CX
 
-end419:
+end457:
 	MOVQ  rows+80(FP), DI
 	LEAQ  -1(DI), DI
 	IMULQ SI, DI
@@ -46679,18 +47939,18 @@ end419:
 	SUBQ  SI, DI
 	MOVQ  DI, DX
 	CMPQ  DX, $+0
-	JGT   loop343
+	JGT   loop373
 
-end343:
-end336:
-end233:
+end373:
+end366:
+end253:
 	VZEROUPPER
 	RET
 
-// func avx2ColNorms64(sums []float64, a []float64, b []float64, width int, rows int, order int)
+// func avx2ColNorms64(sums []float64, a []float64, b []float64, width int, rows int, ahead int, order int)
 // Requires: AVX, FMA3, MMX+
-TEXT ·avx2ColNorms64(SB), $0-96
-	MOVQ         order+88(FP), AX
+TEXT ·avx2ColNorms64(SB), $0-104
+	MOVQ         order+96(FP), AX
 	CMPQ         AX, $+2
 	JGE          end1
 	CMPQ         AX, $+1
@@ -46705,61 +47965,67 @@ TEXT ·avx2ColNorms64(SB), $0-96
 	JLE          end9
 
 loop9:
-	MOVQ DI, R8
-	CMPQ R8, $+16
-	JLT  end11
+	MOVQ ahead+88(FP), R8
+	LEAQ (CX)(R8*8), R8
+	MOVQ ahead+88(FP), R9
+	LEAQ (DX)(R9*8), R9
+	MOVQ DI, R10
+	CMPQ R10, $+16
+	JLT  end15
 
-loop11:
+loop15:
 	VMOVUPS (BX), Y1
 	VMOVUPS 32(BX), Y2
 	VMOVUPS 64(BX), Y3
 	VMOVUPS 96(BX), Y4
-	MOVQ    CX, R9
-	MOVQ    DX, R10
-	MOVQ    rows+80(FP), R11
-	CMPQ    R11, $+1
-	JLT     end19
+	MOVQ    CX, R11
+	MOVQ    DX, R12
+	MOVQ    rows+80(FP), R13
+	CMPQ    R13, $+1
+	JLT     end23
 
-loop19:
-	PREFETCHT0 4096(R9)
-	PREFETCHT0 4096(R10)
-	PREFETCHT0 4160(R9)
-	PREFETCHT0 4160(R10)
-	VMOVUPS    (R9), Y5
-	VMOVUPS    (R10), Y6
+loop23:
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 64(R9)
+	LEAQ       128(R8), R8
+	LEAQ       128(R9), R9
+	VMOVUPS    (R11), Y5
+	VMOVUPS    (R12), Y6
 	VSUBPD     Y6, Y5, Y5
 	VANDPD     Y0, Y5, Y5
 	VMAXPD     Y1, Y5, Y6
 	VMAXPD     Y5, Y1, Y5
 	VORPD      Y5, Y6, Y1
-	VMOVUPS    32(R9), Y5
-	VMOVUPS    32(R10), Y6
+	VMOVUPS    32(R11), Y5
+	VMOVUPS    32(R12), Y6
 	VSUBPD     Y6, Y5, Y5
 	VANDPD     Y0, Y5, Y5
 	VMAXPD     Y2, Y5, Y6
 	VMAXPD     Y5, Y2, Y5
 	VORPD      Y5, Y6, Y2
-	VMOVUPS    64(R9), Y5
-	VMOVUPS    64(R10), Y6
+	VMOVUPS    64(R11), Y5
+	VMOVUPS    64(R12), Y6
 	VSUBPD     Y6, Y5, Y5
 	VANDPD     Y0, Y5, Y5
 	VMAXPD     Y3, Y5, Y6
 	VMAXPD     Y5, Y3, Y5
 	VORPD      Y5, Y6, Y3
-	VMOVUPS    96(R9), Y5
-	VMOVUPS    96(R10), Y6
+	VMOVUPS    96(R11), Y5
+	VMOVUPS    96(R12), Y6
 	VSUBPD     Y6, Y5, Y5
 	VANDPD     Y0, Y5, Y5
 	VMAXPD     Y4, Y5, Y6
 	VMAXPD     Y5, Y4, Y5
 	VORPD      Y5, Y6, Y4
-	LEAQ       (R9)(DI*8), R9
-	LEAQ       (R10)(DI*8), R10
-	LEAQ       -1(R11), R11
-	CMPQ       R11, $+1
-	JGE        loop19
+	LEAQ       (R11)(DI*8), R11
+	LEAQ       (R12)(DI*8), R12
+	LEAQ       -1(R13), R13
+	CMPQ       R13, $+1
+	JGE        loop23
 
-end19:
+end23:
 	VMOVUPS Y1, (BX)
 	VMOVUPS Y2, 32(BX)
 	VMOVUPS Y3, 64(BX)
@@ -46767,84 +48033,88 @@ end19:
 	LEAQ    128(BX), BX
 	LEAQ    128(CX), CX
 	LEAQ    128(DX), DX
-	LEAQ    -16(R8), R8
-	CMPQ    R8, $+16
-	JGE     loop11
+	LEAQ    -16(R10), R10
+	CMPQ    R10, $+16
+	JGE     loop15
 
-end11:
-	CMPQ R8, $+4
-	JLT  end65
+end15:
+	CMPQ R10, $+4
+	JLT  end71
 
-loop65:
+loop71:
 	VMOVUPS (BX), Y1
-	MOVQ    CX, R9
-	MOVQ    DX, R10
-	MOVQ    rows+80(FP), R11
-	CMPQ    R11, $+1
-	JLT     end70
+	MOVQ    CX, R11
+	MOVQ    DX, R12
+	MOVQ    rows+80(FP), R13
+	CMPQ    R13, $+1
+	JLT     end76
 
-loop70:
-	PREFETCHT0 4096(R9)
-	PREFETCHT0 4096(R10)
-	VMOVUPS    (R9), Y2
-	VMOVUPS    (R10), Y3
+loop76:
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R9)
+	LEAQ       32(R8), R8
+	LEAQ       32(R9), R9
+	VMOVUPS    (R11), Y2
+	VMOVUPS    (R12), Y3
 	VSUBPD     Y3, Y2, Y2
 	VANDPD     Y0, Y2, Y2
 	VMAXPD     Y1, Y2, Y3
 	VMAXPD     Y2, Y1, Y2
 	VORPD      Y2, Y3, Y1
-	LEAQ       (R9)(DI*8), R9
-	LEAQ       (R10)(DI*8), R10
-	LEAQ       -1(R11), R11
-	CMPQ       R11, $+1
-	JGE        loop70
+	LEAQ       (R11)(DI*8), R11
+	LEAQ       (R12)(DI*8), R12
+	LEAQ       -1(R13), R13
+	CMPQ       R13, $+1
+	JGE        loop76
 
-end70:
+end76:
 	VMOVUPS Y1, (BX)
 	LEAQ    32(BX), BX
 	LEAQ    32(CX), CX
 	LEAQ    32(DX), DX
-	LEAQ    -4(R8), R8
-	CMPQ    R8, $+4
-	JGE     loop65
+	LEAQ    -4(R10), R10
+	CMPQ    R10, $+4
+	JGE     loop71
 
-end65:
-	CMPQ       R8, $+0
-	JLE        end90
+end71:
+	CMPQ       R10, $+0
+	JLE        end98
 	LEAQ       constants<>+32(SB), R15
-	NEGQ       R8
-	VMOVUPS    (R15)(R8*8), Y1
-	NEGQ       R8
+	NEGQ       R10
+	VMOVUPS    (R15)(R10*8), Y1
+	NEGQ       R10
 	VMASKMOVPD (BX), Y1, Y2
-	MOVQ       CX, R9
-	MOVQ       DX, R10
-	MOVQ       rows+80(FP), R11
-	CMPQ       R11, $+1
-	JLT        end96
+	MOVQ       CX, R11
+	MOVQ       DX, R12
+	MOVQ       rows+80(FP), R13
+	CMPQ       R13, $+1
+	JLT        end104
 
-loop96:
-	PREFETCHT0 4096(R9)
-	PREFETCHT0 4096(R10)
-	VMASKMOVPD (R9), Y1, Y3
-	VMASKMOVPD (R10), Y1, Y4
+loop104:
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R9)
+	LEAQ       32(R8), R8
+	LEAQ       32(R9), R9
+	VMASKMOVPD (R11), Y1, Y3
+	VMASKMOVPD (R12), Y1, Y4
 	VSUBPD     Y4, Y3, Y3
 	VANDPD     Y0, Y3, Y3
 	VMAXPD     Y2, Y3, Y4
 	VMAXPD     Y3, Y2, Y3
 	VORPD      Y3, Y4, Y2
-	LEAQ       (R9)(DI*8), R9
-	LEAQ       (R10)(DI*8), R10
-	LEAQ       -1(R11), R11
-	CMPQ       R11, $+1
-	JGE        loop96
+	LEAQ       (R11)(DI*8), R11
+	LEAQ       (R12)(DI*8), R12
+	LEAQ       -1(R13), R13
+	CMPQ       R13, $+1
+	JGE        loop104
 
-end96:
+end104:
 	VMASKMOVPD Y2, Y1, (BX)
-	LEAQ       (BX)(R8*8), BX
-	LEAQ       (CX)(R8*8), CX
-	LEAQ       (DX)(R8*8), DX
+	LEAQ       (BX)(R10*8), BX
+	LEAQ       (CX)(R10*8), CX
+	LEAQ       (DX)(R10*8), DX
 
-end90:
+end98:
 	MOVQ  rows+80(FP), R8
 	LEAQ  -1(R8), R8
 	IMULQ DI, R8
@@ -46857,7 +48127,7 @@ end90:
 	JGT   loop9
 
 end9:
-	JMP end123
+	JMP end133
 
 end2:
 	VBROADCASTSD constants<>+88(SB), Y0
@@ -46867,56 +48137,62 @@ end2:
 	MOVQ         sums_len+8(FP), SI
 	MOVQ         width+72(FP), DI
 	CMPQ         SI, $+0
-	JLE          end130
+	JLE          end140
 
-loop130:
-	MOVQ DI, R8
-	CMPQ R8, $+16
-	JLT  end132
+loop140:
+	MOVQ ahead+88(FP), R8
+	LEAQ (CX)(R8*8), R8
+	MOVQ ahead+88(FP), R9
+	LEAQ (DX)(R9*8), R9
+	MOVQ DI, R10
+	CMPQ R10, $+16
+	JLT  end146
 
-loop132:
+loop146:
 	VMOVUPS (BX), Y1
 	VMOVUPS 32(BX), Y2
 	VMOVUPS 64(BX), Y3
 	VMOVUPS 96(BX), Y4
-	MOVQ    CX, R9
-	MOVQ    DX, R10
-	MOVQ    rows+80(FP), R11
-	CMPQ    R11, $+1
-	JLT     end140
+	MOVQ    CX, R11
+	MOVQ    DX, R12
+	MOVQ    rows+80(FP), R13
+	CMPQ    R13, $+1
+	JLT     end154
 
-loop140:
-	PREFETCHT0 4096(R9)
-	PREFETCHT0 4096(R10)
-	PREFETCHT0 4160(R9)
-	PREFETCHT0 4160(R10)
-	VMOVUPS    (R9), Y5
-	VMOVUPS    (R10), Y6
+loop154:
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 64(R9)
+	LEAQ       128(R8), R8
+	LEAQ       128(R9), R9
+	VMOVUPS    (R11), Y5
+	VMOVUPS    (R12), Y6
 	VSUBPD     Y6, Y5, Y5
 	VANDPD     Y0, Y5, Y5
 	VADDPD     Y5, Y1, Y1
-	VMOVUPS    32(R9), Y5
-	VMOVUPS    32(R10), Y6
+	VMOVUPS    32(R11), Y5
+	VMOVUPS    32(R12), Y6
 	VSUBPD     Y6, Y5, Y5
 	VANDPD     Y0, Y5, Y5
 	VADDPD     Y5, Y2, Y2
-	VMOVUPS    64(R9), Y5
-	VMOVUPS    64(R10), Y6
+	VMOVUPS    64(R11), Y5
+	VMOVUPS    64(R12), Y6
 	VSUBPD     Y6, Y5, Y5
 	VANDPD     Y0, Y5, Y5
 	VADDPD     Y5, Y3, Y3
-	VMOVUPS    96(R9), Y5
-	VMOVUPS    96(R10), Y6
+	VMOVUPS    96(R11), Y5
+	VMOVUPS    96(R12), Y6
 	VSUBPD     Y6, Y5, Y5
 	VANDPD     Y0, Y5, Y5
 	VADDPD     Y5, Y4, Y4
-	LEAQ       (R9)(DI*8), R9
-	LEAQ       (R10)(DI*8), R10
-	LEAQ       -1(R11), R11
-	CMPQ       R11, $+1
-	JGE        loop140
+	LEAQ       (R11)(DI*8), R11
+	LEAQ       (R12)(DI*8), R12
+	LEAQ       -1(R13), R13
+	CMPQ       R13, $+1
+	JGE        loop154
 
-end140:
+end154:
 	VMOVUPS Y1, (BX)
 	VMOVUPS Y2, 32(BX)
 	VMOVUPS Y3, 64(BX)
@@ -46924,80 +48200,84 @@ end140:
 	LEAQ    128(BX), BX
 	LEAQ    128(CX), CX
 	LEAQ    128(DX), DX
-	LEAQ    -16(R8), R8
-	CMPQ    R8, $+16
-	JGE     loop132
+	LEAQ    -16(R10), R10
+	CMPQ    R10, $+16
+	JGE     loop146
 
-end132:
-	CMPQ R8, $+4
-	JLT  end178
+end146:
+	CMPQ R10, $+4
+	JLT  end194
 
-loop178:
+loop194:
 	VMOVUPS (BX), Y1
-	MOVQ    CX, R9
-	MOVQ    DX, R10
-	MOVQ    rows+80(FP), R11
-	CMPQ    R11, $+1
-	JLT     end183
+	MOVQ    CX, R11
+	MOVQ    DX, R12
+	MOVQ    rows+80(FP), R13
+	CMPQ    R13, $+1
+	JLT     end199
 
-loop183:
-	PREFETCHT0 4096(R9)
-	PREFETCHT0 4096(R10)
-	VMOVUPS    (R9), Y2
-	VMOVUPS    (R10), Y3
+loop199:
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R9)
+	LEAQ       32(R8), R8
+	LEAQ       32(R9), R9
+	VMOVUPS    (R11), Y2
+	VMOVUPS    (R12), Y3
 	VSUBPD     Y3, Y2, Y2
 	VANDPD     Y0, Y2, Y2
 	VADDPD     Y2, Y1, Y1
-	LEAQ       (R9)(DI*8), R9
-	LEAQ       (R10)(DI*8), R10
-	LEAQ       -1(R11), R11
-	CMPQ       R11, $+1
-	JGE        loop183
+	LEAQ       (R11)(DI*8), R11
+	LEAQ       (R12)(DI*8), R12
+	LEAQ       -1(R13), R13
+	CMPQ       R13, $+1
+	JGE        loop199
 
-end183:
+end199:
 	VMOVUPS Y1, (BX)
 	LEAQ    32(BX), BX
 	LEAQ    32(CX), CX
 	LEAQ    32(DX), DX
-	LEAQ    -4(R8), R8
-	CMPQ    R8, $+4
-	JGE     loop178
+	LEAQ    -4(R10), R10
+	CMPQ    R10, $+4
+	JGE     loop194
 
-end178:
-	CMPQ       R8, $+0
-	JLE        end201
+end194:
+	CMPQ       R10, $+0
+	JLE        end219
 	LEAQ       constants<>+32(SB), R15
-	NEGQ       R8
-	VMOVUPS    (R15)(R8*8), Y1
-	NEGQ       R8
+	NEGQ       R10
+	VMOVUPS    (R15)(R10*8), Y1
+	NEGQ       R10
 	VMASKMOVPD (BX), Y1, Y2
-	MOVQ       CX, R9
-	MOVQ       DX, R10
-	MOVQ       rows+80(FP), R11
-	CMPQ       R11, $+1
-	JLT        end207
+	MOVQ       CX, R11
+	MOVQ       DX, R12
+	MOVQ       rows+80(FP), R13
+	CMPQ       R13, $+1
+	JLT        end225
 
-loop207:
-	PREFETCHT0 4096(R9)
-	PREFETCHT0 4096(R10)
-	VMASKMOVPD (R9), Y1, Y3
-	VMASKMOVPD (R10), Y1, Y4
+loop225:
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R9)
+	LEAQ       32(R8), R8
+	LEAQ       32(R9), R9
+	VMASKMOVPD (R11), Y1, Y3
+	VMASKMOVPD (R12), Y1, Y4
 	VSUBPD     Y4, Y3, Y3
 	VANDPD     Y0, Y3, Y3
 	VADDPD     Y3, Y2, Y2
-	LEAQ       (R9)(DI*8), R9
-	LEAQ       (R10)(DI*8), R10
-	LEAQ       -1(R11), R11
-	CMPQ       R11, $+1
-	JGE        loop207
+	LEAQ       (R11)(DI*8), R11
+	LEAQ       (R12)(DI*8), R12
+	LEAQ       -1(R13), R13
+	CMPQ       R13, $+1
+	JGE        loop225
 
-end207:
+end225:
 	VMASKMOVPD Y2, Y1, (BX)
-	LEAQ       (BX)(R8*8), BX
-	LEAQ       (CX)(R8*8), CX
-	LEAQ       (DX)(R8*8), DX
+	LEAQ       (BX)(R10*8), BX
+	LEAQ       (CX)(R10*8), CX
+	LEAQ       (DX)(R10*8), DX
 
-end201:
+end219:
 	MOVQ  rows+80(FP), R8
 	LEAQ  -1(R8), R8
 	IMULQ DI, R8
@@ -47007,67 +48287,73 @@ end201:
 	SUBQ  DI, R8
 	MOVQ  R8, SI
 	CMPQ  SI, $+0
-	JGT   loop130
+	JGT   loop140
 
-end130:
-end123:
-	JMP end233
+end140:
+end133:
+	JMP end253
 
 end1:
 	CMPQ AX, $+3
-	JGE  end234
+	JGE  end254
 	MOVQ sums_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
 	MOVQ b_base+48(FP), CX
 	MOVQ sums_len+8(FP), DX
 	MOVQ width+72(FP), SI
 	CMPQ DX, $+0
-	JLE  end240
+	JLE  end260
 
-loop240:
-	MOVQ SI, DI
-	CMPQ DI, $+16
-	JLT  end242
+loop260:
+	MOVQ ahead+88(FP), DI
+	LEAQ (BX)(DI*8), DI
+	MOVQ ahead+88(FP), R8
+	LEAQ (CX)(R8*8), R8
+	MOVQ SI, R9
+	CMPQ R9, $+16
+	JLT  end266
 
-loop242:
+loop266:
 	VMOVUPS (AX), Y0
 	VMOVUPS 32(AX), Y1
 	VMOVUPS 64(AX), Y2
 	VMOVUPS 96(AX), Y3
-	MOVQ    BX, R8
-	MOVQ    CX, R9
-	MOVQ    rows+80(FP), R10
-	CMPQ    R10, $+1
-	JLT     end250
+	MOVQ    BX, R10
+	MOVQ    CX, R11
+	MOVQ    rows+80(FP), R12
+	CMPQ    R12, $+1
+	JLT     end274
 
-loop250:
-	PREFETCHT0  4096(R8)
-	PREFETCHT0  4096(R9)
-	PREFETCHT0  4160(R8)
-	PREFETCHT0  4160(R9)
-	VMOVUPS     (R8), Y4
-	VMOVUPS     (R9), Y5
+loop274:
+	PREFETCHT0  (DI)
+	PREFETCHT0  (R8)
+	PREFETCHT0  64(DI)
+	PREFETCHT0  64(R8)
+	LEAQ        128(DI), DI
+	LEAQ        128(R8), R8
+	VMOVUPS     (R10), Y4
+	VMOVUPS     (R11), Y5
 	VSUBPD      Y5, Y4, Y4
 	VFMADD231PD Y4, Y4, Y0
-	VMOVUPS     32(R8), Y4
-	VMOVUPS     32(R9), Y5
+	VMOVUPS     32(R10), Y4
+	VMOVUPS     32(R11), Y5
 	VSUBPD      Y5, Y4, Y4
 	VFMADD231PD Y4, Y4, Y1
-	VMOVUPS     64(R8), Y4
-	VMOVUPS     64(R9), Y5
+	VMOVUPS     64(R10), Y4
+	VMOVUPS     64(R11), Y5
 	VSUBPD      Y5, Y4, Y4
 	VFMADD231PD Y4, Y4, Y2
-	VMOVUPS     96(R8), Y4
-	VMOVUPS     96(R9), Y5
+	VMOVUPS     96(R10), Y4
+	VMOVUPS     96(R11), Y5
 	VSUBPD      Y5, Y4, Y4
 	VFMADD231PD Y4, Y4, Y3
-	LEAQ        (R8)(SI*8), R8
-	LEAQ        (R9)(SI*8), R9
-	LEAQ        -1(R10), R10
-	CMPQ        R10, $+1
-	JGE         loop250
+	LEAQ        (R10)(SI*8), R10
+	LEAQ        (R11)(SI*8), R11
+	LEAQ        -1(R12), R12
+	CMPQ        R12, $+1
+	JGE         loop274
 
-end250:
+end274:
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y1, 32(AX)
 	VMOVUPS Y2, 64(AX)
@@ -47075,78 +48361,82 @@ end250:
 	LEAQ    128(AX), AX
 	LEAQ    128(BX), BX
 	LEAQ    128(CX), CX
-	LEAQ    -16(DI), DI
-	CMPQ    DI, $+16
-	JGE     loop242
+	LEAQ    -16(R9), R9
+	CMPQ    R9, $+16
+	JGE     loop266
 
-end242:
-	CMPQ DI, $+4
-	JLT  end284
+end266:
+	CMPQ R9, $+4
+	JLT  end310
 
-loop284:
+loop310:
 	VMOVUPS (AX), Y0
-	MOVQ    BX, R8
-	MOVQ    CX, R9
-	MOVQ    rows+80(FP), R10
-	CMPQ    R10, $+1
-	JLT     end289
+	MOVQ    BX, R10
+	MOVQ    CX, R11
+	MOVQ    rows+80(FP), R12
+	CMPQ    R12, $+1
+	JLT     end315
 
-loop289:
-	PREFETCHT0  4096(R8)
-	PREFETCHT0  4096(R9)
-	VMOVUPS     (R8), Y1
-	VMOVUPS     (R9), Y2
+loop315:
+	PREFETCHT0  (DI)
+	PREFETCHT0  (R8)
+	LEAQ        32(DI), DI
+	LEAQ        32(R8), R8
+	VMOVUPS     (R10), Y1
+	VMOVUPS     (R11), Y2
 	VSUBPD      Y2, Y1, Y1
 	VFMADD231PD Y1, Y1, Y0
-	LEAQ        (R8)(SI*8), R8
-	LEAQ        (R9)(SI*8), R9
-	LEAQ        -1(R10), R10
-	CMPQ        R10, $+1
-	JGE         loop289
+	LEAQ        (R10)(SI*8), R10
+	LEAQ        (R11)(SI*8), R11
+	LEAQ        -1(R12), R12
+	CMPQ        R12, $+1
+	JGE         loop315
 
-end289:
+end315:
 	VMOVUPS Y0, (AX)
 	LEAQ    32(AX), AX
 	LEAQ    32(BX), BX
 	LEAQ    32(CX), CX
-	LEAQ    -4(DI), DI
-	CMPQ    DI, $+4
-	JGE     loop284
+	LEAQ    -4(R9), R9
+	CMPQ    R9, $+4
+	JGE     loop310
 
-end284:
-	CMPQ       DI, $+0
-	JLE        end306
+end310:
+	CMPQ       R9, $+0
+	JLE        end334
 	LEAQ       constants<>+32(SB), R15
-	NEGQ       DI
-	VMOVUPS    (R15)(DI*8), Y0
-	NEGQ       DI
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*8), Y0
+	NEGQ       R9
 	VMASKMOVPD (AX), Y0, Y1
-	MOVQ       BX, R8
-	MOVQ       CX, R9
-	MOVQ       rows+80(FP), R10
-	CMPQ       R10, $+1
-	JLT        end312
+	MOVQ       BX, R10
+	MOVQ       CX, R11
+	MOVQ       rows+80(FP), R12
+	CMPQ       R12, $+1
+	JLT        end340
 
-loop312:
-	PREFETCHT0  4096(R8)
-	PREFETCHT0  4096(R9)
-	VMASKMOVPD  (R8), Y0, Y2
-	VMASKMOVPD  (R9), Y0, Y3
+loop340:
+	PREFETCHT0  (DI)
+	PREFETCHT0  (R8)
+	LEAQ        32(DI), DI
+	LEAQ        32(R8), R8
+	VMASKMOVPD  (R10), Y0, Y2
+	VMASKMOVPD  (R11), Y0, Y3
 	VSUBPD      Y3, Y2, Y2
 	VFMADD231PD Y2, Y2, Y1
-	LEAQ        (R8)(SI*8), R8
-	LEAQ        (R9)(SI*8), R9
-	LEAQ        -1(R10), R10
-	CMPQ        R10, $+1
-	JGE         loop312
+	LEAQ        (R10)(SI*8), R10
+	LEAQ        (R11)(SI*8), R11
+	LEAQ        -1(R12), R12
+	CMPQ        R12, $+1
+	JGE         loop340
 
-end312:
+end340:
 	VMASKMOVPD Y1, Y0, (AX)
-	LEAQ       (AX)(DI*8), AX
-	LEAQ       (BX)(DI*8), BX
-	LEAQ       (CX)(DI*8), CX
+	LEAQ       (AX)(R9*8), AX
+	LEAQ       (BX)(R9*8), BX
+	LEAQ       (CX)(R9*8), CX
 
-end306:
+end334:
 	MOVQ  rows+80(FP), DI
 	LEAQ  -1(DI), DI
 	IMULQ SI, DI
@@ -47156,12 +48446,12 @@ end306:
 	SUBQ  SI, DI
 	MOVQ  DI, DX
 	CMPQ  DX, $+0
-	JGT   loop240
+	JGT   loop260
 
-end240:
-	JMP end336
+end260:
+	JMP end366
 
-end234:
+end254:
 	VBROADCASTSD constants<>+88(SB), Y0
 	MOVQ         sums_base+0(FP), AX
 	MOVQ         a_base+24(FP), BX
@@ -47169,60 +48459,66 @@ end234:
 	MOVQ         sums_len+8(FP), DX
 	MOVQ         width+72(FP), SI
 	CMPQ         DX, $+0
-	JLE          end343
+	JLE          end373
 
-loop343:
-	MOVQ SI, DI
-	CMPQ DI, $+16
-	JLT  end345
+loop373:
+	MOVQ ahead+88(FP), DI
+	LEAQ (BX)(DI*8), DI
+	MOVQ ahead+88(FP), R8
+	LEAQ (CX)(R8*8), R8
+	MOVQ SI, R9
+	CMPQ R9, $+16
+	JLT  end379
 
-loop345:
+loop379:
 	VMOVUPS (AX), Y1
 	VMOVUPS 32(AX), Y2
 	VMOVUPS 64(AX), Y3
 	VMOVUPS 96(AX), Y4
-	MOVQ    BX, R8
-	MOVQ    CX, R9
-	MOVQ    rows+80(FP), R10
-	CMPQ    R10, $+1
-	JLT     end353
+	MOVQ    BX, R10
+	MOVQ    CX, R11
+	MOVQ    rows+80(FP), R12
+	CMPQ    R12, $+1
+	JLT     end387
 
-loop353:
-	PREFETCHT0  4096(R8)
-	PREFETCHT0  4096(R9)
-	PREFETCHT0  4160(R8)
-	PREFETCHT0  4160(R9)
-	VMOVUPS     (R8), Y5
-	VMOVUPS     (R9), Y6
+loop387:
+	PREFETCHT0  (DI)
+	PREFETCHT0  (R8)
+	PREFETCHT0  64(DI)
+	PREFETCHT0  64(R8)
+	LEAQ        128(DI), DI
+	LEAQ        128(R8), R8
+	VMOVUPS     (R10), Y5
+	VMOVUPS     (R11), Y6
 	VSUBPD      Y6, Y5, Y5
 	VANDPD      Y0, Y5, Y6
 	VMULPD      Y5, Y5, Y5
 	VFMADD231PD Y6, Y5, Y1
-	VMOVUPS     32(R8), Y5
-	VMOVUPS     32(R9), Y6
+	VMOVUPS     32(R10), Y5
+	VMOVUPS     32(R11), Y6
 	VSUBPD      Y6, Y5, Y5
 	VANDPD      Y0, Y5, Y6
 	VMULPD      Y5, Y5, Y5
 	VFMADD231PD Y6, Y5, Y2
-	VMOVUPS     64(R8), Y5
-	VMOVUPS     64(R9), Y6
+	VMOVUPS     64(R10), Y5
+	VMOVUPS     64(R11), Y6
 	VSUBPD      Y6, Y5, Y5
 	VANDPD      Y0, Y5, Y6
 	VMULPD      Y5, Y5, Y5
 	VFMADD231PD Y6, Y5, Y3
-	VMOVUPS     96(R8), Y5
-	VMOVUPS     96(R9), Y6
+	VMOVUPS     96(R10), Y5
+	VMOVUPS     96(R11), Y6
 	VSUBPD      Y6, Y5, Y5
 	VANDPD      Y0, Y5, Y6
 	VMULPD      Y5, Y5, Y5
 	VFMADD231PD Y6, Y5, Y4
-	LEAQ        (R8)(SI*8), R8
-	LEAQ        (R9)(SI*8), R9
-	LEAQ        -1(R10), R10
-	CMPQ        R10, $+1
-	JGE         loop353
+	LEAQ        (R10)(SI*8), R10
+	LEAQ        (R11)(SI*8), R11
+	LEAQ        -1(R12), R12
+	CMPQ        R12, $+1
+	JGE         loop387
 
-end353:
+end387:
 	VMOVUPS Y1, (AX)
 	VMOVUPS Y2, 32(AX)
 	VMOVUPS Y3, 64(AX)
@@ -47230,82 +48526,86 @@ end353:
 	LEAQ    128(AX), AX
 	LEAQ    128(BX), BX
 	LEAQ    128(CX), CX
-	LEAQ    -16(DI), DI
-	CMPQ    DI, $+16
-	JGE     loop345
+	LEAQ    -16(R9), R9
+	CMPQ    R9, $+16
+	JGE     loop379
 
-end345:
-	CMPQ DI, $+4
-	JLT  end395
+end379:
+	CMPQ R9, $+4
+	JLT  end431
 
-loop395:
+loop431:
 	VMOVUPS (AX), Y1
-	MOVQ    BX, R8
-	MOVQ    CX, R9
-	MOVQ    rows+80(FP), R10
-	CMPQ    R10, $+1
-	JLT     end400
+	MOVQ    BX, R10
+	MOVQ    CX, R11
+	MOVQ    rows+80(FP), R12
+	CMPQ    R12, $+1
+	JLT     end436
 
-loop400:
-	PREFETCHT0  4096(R8)
-	PREFETCHT0  4096(R9)
-	VMOVUPS     (R8), Y2
-	VMOVUPS     (R9), Y3
+loop436:
+	PREFETCHT0  (DI)
+	PREFETCHT0  (R8)
+	LEAQ        32(DI), DI
+	LEAQ        32(R8), R8
+	VMOVUPS     (R10), Y2
+	VMOVUPS     (R11), Y3
 	VSUBPD      Y3, Y2, Y2
 	VANDPD      Y0, Y2, Y3
 	VMULPD      Y2, Y2, Y2
 	VFMADD231PD Y3, Y2, Y1
-	LEAQ        (R8)(SI*8), R8
-	LEAQ        (R9)(SI*8), R9
-	LEAQ        -1(R10), R10
-	CMPQ        R10, $+1
-	JGE         loop400
+	LEAQ        (R10)(SI*8), R10
+	LEAQ        (R11)(SI*8), R11
+	LEAQ        -1(R12), R12
+	CMPQ        R12, $+1
+	JGE         loop436
 
-end400:
+end436:
 	VMOVUPS Y1, (AX)
 	LEAQ    32(AX), AX
 	LEAQ    32(BX), BX
 	LEAQ    32(CX), CX
-	LEAQ    -4(DI), DI
-	CMPQ    DI, $+4
-	JGE     loop395
+	LEAQ    -4(R9), R9
+	CMPQ    R9, $+4
+	JGE     loop431
 
-end395:
-	CMPQ       DI, $+0
-	JLE        end419
+end431:
+	CMPQ       R9, $+0
+	JLE        end457
 	LEAQ       constants<>+32(SB), R15
-	NEGQ       DI
-	VMOVUPS    (R15)(DI*8), Y1
-	NEGQ       DI
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*8), Y1
+	NEGQ       R9
 	VMASKMOVPD (AX), Y1, Y2
-	MOVQ       BX, R8
-	MOVQ       CX, R9
-	MOVQ       rows+80(FP), R10
-	CMPQ       R10, $+1
-	JLT        end425
+	MOVQ       BX, R10
+	MOVQ       CX, R11
+	MOVQ       rows+80(FP), R12
+	CMPQ       R12, $+1
+	JLT        end463
 
-loop425:
-	PREFETCHT0  4096(R8)
-	PREFETCHT0  4096(R9)
-	VMASKMOVPD  (R8), Y1, Y3
-	VMASKMOVPD  (R9), Y1, Y4
+loop463:
+	PREFETCHT0  (DI)
+	PREFETCHT0  (R8)
+	LEAQ        32(DI), DI
+	LEAQ        32(R8), R8
+	VMASKMOVPD  (R10), Y1, Y3
+	VMASKMOVPD  (R11), Y1, Y4
 	VSUBPD      Y4, Y3, Y3
 	VANDPD      Y0, Y3, Y4
 	VMULPD      Y3, Y3, Y3
 	VFMADD231PD Y4, Y3, Y2
-	LEAQ        (R8)(SI*8), R8
-	LEAQ        (R9)(SI*8), R9
-	LEAQ        -1(R10), R10
-	CMPQ        R10, $+1
-	JGE         loop425
+	LEAQ        (R10)(SI*8), R10
+	LEAQ        (R11)(SI*8), R11
+	LEAQ        -1(R12), R12
+	CMPQ        R12, $+1
+	JGE         loop463
 
-end425:
+end463:
 	VMASKMOVPD Y2, Y1, (AX)
-	LEAQ       (AX)(DI*8), AX
-	LEAQ       (BX)(DI*8), BX
-	LEAQ       (CX)(DI*8), CX
+	LEAQ       (AX)(R9*8), AX
+	LEAQ       (BX)(R9*8), BX
+	LEAQ       (CX)(R9*8), CX
 
-end419:
+end457:
 	MOVQ  rows+80(FP), DI
 	LEAQ  -1(DI), DI
 	IMULQ SI, DI
@@ -47315,25 +48615,2215 @@ end419:
 	SUBQ  SI, DI
 	MOVQ  DI, DX
 	CMPQ  DX, $+0
-	JGT   loop343
+	JGT   loop373
 
-end343:
-end336:
-end233:
+end373:
+end366:
+end253:
 	VZEROUPPER
 	RET
 
-// func avx2NormSlopes32(dst []float32, a []float32, b []float32, factors []float32, peaks []float32, order int) float64
+// func avx2RowSlopes32(dst []float32, a []float32, b []float32, factors []float32, peaks []float32, width int, order int) float64
 // Requires: AVX, FMA3
-TEXT ·avx2NormSlopes32(SB), $288-136
+TEXT ·avx2RowSlopes32(SB), $0-144
+	VXORPS       X0, X0, X0
+	VXORPS       X1, X1, X1
+	VBROADCASTSS constants<>+64(SB), Y2
+	MOVQ         order+128(FP), AX
+	CMPQ         AX, $+2
+	JGE          end4
+	CMPQ         AX, $+1
+	JGE          end5
+	VBROADCASTSS constants<>+80(SB), Y3
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         a_base+24(FP), CX
+	MOVQ         b_base+48(FP), DX
+	MOVQ         dst_len+8(FP), SI
+	MOVQ         width+120(FP), DI
+	MOVQ         factors_base+72(FP), R8
+	MOVQ         peaks_base+96(FP), R9
+	VBROADCASTSS constants<>+96(SB), Y4
+	VBROADCASTSS constants<>+104(SB), Y5
+	CMPQ         SI, $+0
+	JLE          end16
+
+loop16:
+	VBROADCASTSS (R8), Y6
+	VBROADCASTSS (R9), Y7
+	LEAQ         4(R8), R8
+	LEAQ         4(R9), R9
+	MOVQ         DI, R10
+	CMPQ         R10, $+32
+	JLT          end22
+
+loop22:
+	VMOVUPS   (CX), Y8
+	VMOVUPS   (DX), Y9
+	VSUBPS    Y9, Y8, Y8
+	VANDPS    Y3, Y8, Y9
+	VCMPPS    $0x11, Y7, Y9, Y9
+	VBLENDVPS Y9, Y4, Y5, Y10
+	VADDPS    Y10, Y0, Y0
+	VANDPS    Y3, Y8, Y10
+	VXORPS    Y10, Y8, Y8
+	VXORPS    Y8, Y6, Y8
+	VBLENDVPS Y9, Y4, Y8, Y9
+	VMOVUPS   Y9, (BX)
+	VMOVUPS   32(CX), Y8
+	VMOVUPS   32(DX), Y9
+	VSUBPS    Y9, Y8, Y8
+	VANDPS    Y3, Y8, Y9
+	VCMPPS    $0x11, Y7, Y9, Y9
+	VBLENDVPS Y9, Y4, Y5, Y10
+	VADDPS    Y10, Y1, Y1
+	VANDPS    Y3, Y8, Y10
+	VXORPS    Y10, Y8, Y8
+	VXORPS    Y8, Y6, Y8
+	VBLENDVPS Y9, Y4, Y8, Y9
+	VMOVUPS   Y9, 32(BX)
+	VMOVUPS   64(CX), Y8
+	VMOVUPS   64(DX), Y9
+	VSUBPS    Y9, Y8, Y8
+	VANDPS    Y3, Y8, Y9
+	VCMPPS    $0x11, Y7, Y9, Y9
+	VBLENDVPS Y9, Y4, Y5, Y10
+	VADDPS    Y10, Y0, Y0
+	VANDPS    Y3, Y8, Y10
+	VXORPS    Y10, Y8, Y8
+	VXORPS    Y8, Y6, Y8
+	VBLENDVPS Y9, Y4, Y8, Y9
+	VMOVUPS   Y9, 64(BX)
+	VMOVUPS   96(CX), Y8
+	VMOVUPS   96(DX), Y9
+	VSUBPS    Y9, Y8, Y8
+	VANDPS    Y3, Y8, Y9
+	VCMPPS    $0x11, Y7, Y9, Y9
+	VBLENDVPS Y9, Y4, Y5, Y10
+	VADDPS    Y10, Y1, Y1
+	VANDPS    Y3, Y8, Y10
+	VXORPS    Y10, Y8, Y8
+	VXORPS    Y8, Y6, Y8
+	VBLENDVPS Y9, Y4, Y8, Y9
+	VMOVUPS   Y9, 96(BX)
+	LEAQ      128(BX), BX
+	LEAQ      128(CX), CX
+	LEAQ      128(DX), DX
+	LEAQ      -32(R10), R10
+	CMPQ      R10, $+32
+	JGE       loop22
+
+end22:
+	CMPQ R10, $+8
+	JLT  end76
+
+loop76:
+	VMOVUPS   (CX), Y8
+	VMOVUPS   (DX), Y9
+	VSUBPS    Y9, Y8, Y8
+	VANDPS    Y3, Y8, Y9
+	VCMPPS    $0x11, Y7, Y9, Y9
+	VBLENDVPS Y9, Y4, Y5, Y10
+	VADDPS    Y10, Y0, Y0
+	VANDPS    Y3, Y8, Y10
+	VXORPS    Y10, Y8, Y8
+	VXORPS    Y8, Y6, Y8
+	VBLENDVPS Y9, Y4, Y8, Y9
+	VMOVUPS   Y9, (BX)
+	LEAQ      32(BX), BX
+	LEAQ      32(CX), CX
+	LEAQ      32(DX), DX
+	LEAQ      -8(R10), R10
+	CMPQ      R10, $+8
+	JGE       loop76
+
+end76:
+	CMPQ       R10, $+0
+	JLE        end94
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       R10
+	VMOVUPS    (R15)(R10*4), Y8
+	NEGQ       R10
+	VMASKMOVPS (CX), Y8, Y9
+	VMASKMOVPS (DX), Y8, Y10
+	VSUBPS     Y10, Y9, Y9
+	VANDPS     Y3, Y9, Y10
+	VCMPPS     $0x11, Y7, Y10, Y10
+	VBLENDVPS  Y10, Y4, Y5, Y7
+	VANDPS     Y8, Y7, Y7
+	VADDPS     Y7, Y0, Y0
+	VANDPS     Y3, Y9, Y7
+	VXORPS     Y7, Y9, Y9
+	VXORPS     Y9, Y6, Y6
+	VBLENDVPS  Y10, Y4, Y6, Y10
+	VMASKMOVPS Y10, Y8, (BX)
+	LEAQ       (BX)(R10*4), BX
+	LEAQ       (CX)(R10*4), CX
+	LEAQ       (DX)(R10*4), DX
+
+end94:
+	MOVQ b_len+56(FP), R10
+	MOVQ dst_len+8(FP), R11
+	CMPQ R10, R11
+	JGE  end115
+	MOVQ b_base+48(FP), R10
+	MOVQ R10, DX
+
+end115:
+	MOVQ SI, R10
+	SUBQ DI, R10
+	MOVQ R10, SI
+	CMPQ SI, $+0
+	JGT  loop16
+
+end16:
+	JMP end122
+
+end5:
+	MOVQ dst_base+0(FP), BX
+	MOVQ a_base+24(FP), CX
+	MOVQ b_base+48(FP), DX
+	MOVQ dst_len+8(FP), SI
+	MOVQ width+120(FP), DI
+	MOVQ factors_base+72(FP), R8
+	CMPQ SI, $+0
+	JLE  end129
+
+loop129:
+	VBROADCASTSS (R8), Y3
+	LEAQ         4(R8), R8
+	MOVQ         DI, R9
+	CMPQ         R9, $+32
+	JLT          end133
+
+loop133:
+	VMOVUPS      (CX), Y4
+	VMOVUPS      (DX), Y5
+	VSUBPS       Y5, Y4, Y4
+	VBROADCASTSS constants<>+96(SB), Y5
+	VBROADCASTSS constants<>+80(SB), Y6
+	VANDPS       Y6, Y4, Y6
+	VCMPPS       $0x11, Y6, Y5, Y5
+	VBROADCASTSS constants<>+64(SB), Y6
+	VANDPS       Y6, Y4, Y6
+	VBROADCASTSS constants<>+104(SB), Y7
+	VORPS        Y7, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y5
+	VFMADD213PS  Y2, Y3, Y5
+	VMOVUPS      Y5, (BX)
+	VMOVUPS      32(CX), Y4
+	VMOVUPS      32(DX), Y5
+	VSUBPS       Y5, Y4, Y4
+	VBROADCASTSS constants<>+96(SB), Y5
+	VBROADCASTSS constants<>+80(SB), Y6
+	VANDPS       Y6, Y4, Y6
+	VCMPPS       $0x11, Y6, Y5, Y5
+	VBROADCASTSS constants<>+64(SB), Y6
+	VANDPS       Y6, Y4, Y6
+	VBROADCASTSS constants<>+104(SB), Y7
+	VORPS        Y7, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y5
+	VFMADD213PS  Y2, Y3, Y5
+	VMOVUPS      Y5, 32(BX)
+	VMOVUPS      64(CX), Y4
+	VMOVUPS      64(DX), Y5
+	VSUBPS       Y5, Y4, Y4
+	VBROADCASTSS constants<>+96(SB), Y5
+	VBROADCASTSS constants<>+80(SB), Y6
+	VANDPS       Y6, Y4, Y6
+	VCMPPS       $0x11, Y6, Y5, Y5
+	VBROADCASTSS constants<>+64(SB), Y6
+	VANDPS       Y6, Y4, Y6
+	VBROADCASTSS constants<>+104(SB), Y7
+	VORPS        Y7, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y5
+	VFMADD213PS  Y2, Y3, Y5
+	VMOVUPS      Y5, 64(BX)
+	VMOVUPS      96(CX), Y4
+	VMOVUPS      96(DX), Y5
+	VSUBPS       Y5, Y4, Y4
+	VBROADCASTSS constants<>+96(SB), Y5
+	VBROADCASTSS constants<>+80(SB), Y6
+	VANDPS       Y6, Y4, Y6
+	VCMPPS       $0x11, Y6, Y5, Y5
+	VBROADCASTSS constants<>+64(SB), Y6
+	VANDPS       Y6, Y4, Y6
+	VBROADCASTSS constants<>+104(SB), Y7
+	VORPS        Y7, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y5
+	VFMADD213PS  Y2, Y3, Y5
+	VMOVUPS      Y5, 96(BX)
+	LEAQ         128(BX), BX
+	LEAQ         128(CX), CX
+	LEAQ         128(DX), DX
+	LEAQ         -32(R9), R9
+	CMPQ         R9, $+32
+	JGE          loop133
+
+end133:
+	CMPQ R9, $+8
+	JLT  end195
+
+loop195:
+	VMOVUPS      (CX), Y4
+	VMOVUPS      (DX), Y5
+	VSUBPS       Y5, Y4, Y4
+	VBROADCASTSS constants<>+96(SB), Y5
+	VBROADCASTSS constants<>+80(SB), Y6
+	VANDPS       Y6, Y4, Y6
+	VCMPPS       $0x11, Y6, Y5, Y5
+	VBROADCASTSS constants<>+64(SB), Y6
+	VANDPS       Y6, Y4, Y6
+	VBROADCASTSS constants<>+104(SB), Y7
+	VORPS        Y7, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y5
+	VFMADD213PS  Y2, Y3, Y5
+	VMOVUPS      Y5, (BX)
+	LEAQ         32(BX), BX
+	LEAQ         32(CX), CX
+	LEAQ         32(DX), DX
+	LEAQ         -8(R9), R9
+	CMPQ         R9, $+8
+	JGE          loop195
+
+end195:
+	CMPQ         R9, $+0
+	JLE          end215
+	LEAQ         constants<>+32(SB), R15
+	NEGQ         R9
+	VMOVUPS      (R15)(R9*4), Y4
+	NEGQ         R9
+	VMASKMOVPS   (CX), Y4, Y5
+	VMASKMOVPS   (DX), Y4, Y6
+	VSUBPS       Y6, Y5, Y5
+	VBROADCASTSS constants<>+96(SB), Y6
+	VBROADCASTSS constants<>+80(SB), Y7
+	VANDPS       Y7, Y5, Y7
+	VCMPPS       $0x11, Y7, Y6, Y6
+	VBROADCASTSS constants<>+64(SB), Y7
+	VANDPS       Y7, Y5, Y7
+	VBROADCASTSS constants<>+104(SB), Y8
+	VORPS        Y8, Y7, Y7
+	VBLENDVPS    Y6, Y7, Y5, Y6
+	VFMADD213PS  Y2, Y3, Y6
+	VMASKMOVPS   Y6, Y4, (BX)
+	LEAQ         (BX)(R9*4), BX
+	LEAQ         (CX)(R9*4), CX
+	LEAQ         (DX)(R9*4), DX
+
+end215:
+	MOVQ b_len+56(FP), R9
+	MOVQ dst_len+8(FP), R10
+	CMPQ R9, R10
+	JGE  end237
+	MOVQ b_base+48(FP), R9
+	MOVQ R9, DX
+
+end237:
+	MOVQ SI, R9
+	SUBQ DI, R9
+	MOVQ R9, SI
+	CMPQ SI, $+0
+	JGT  loop129
+
+end129:
+end122:
+	JMP end245
+
+end4:
+	CMPQ AX, $+3
+	JGE  end246
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), BX
+	MOVQ b_base+48(FP), CX
+	MOVQ dst_len+8(FP), DX
+	MOVQ width+120(FP), SI
+	MOVQ factors_base+72(FP), DI
+	CMPQ DX, $+0
+	JLE  end253
+
+loop253:
+	VBROADCASTSS (DI), Y3
+	LEAQ         4(DI), DI
+	MOVQ         SI, R8
+	CMPQ         R8, $+32
+	JLT          end257
+
+loop257:
+	VMOVUPS     (BX), Y4
+	VMOVUPS     (CX), Y5
+	VSUBPS      Y5, Y4, Y4
+	VFMADD213PS Y2, Y3, Y4
+	VMOVUPS     Y4, (AX)
+	VMOVUPS     32(BX), Y4
+	VMOVUPS     32(CX), Y5
+	VSUBPS      Y5, Y4, Y4
+	VFMADD213PS Y2, Y3, Y4
+	VMOVUPS     Y4, 32(AX)
+	VMOVUPS     64(BX), Y4
+	VMOVUPS     64(CX), Y5
+	VSUBPS      Y5, Y4, Y4
+	VFMADD213PS Y2, Y3, Y4
+	VMOVUPS     Y4, 64(AX)
+	VMOVUPS     96(BX), Y4
+	VMOVUPS     96(CX), Y5
+	VSUBPS      Y5, Y4, Y4
+	VFMADD213PS Y2, Y3, Y4
+	VMOVUPS     Y4, 96(AX)
+	LEAQ        128(AX), AX
+	LEAQ        128(BX), BX
+	LEAQ        128(CX), CX
+	LEAQ        -32(R8), R8
+	CMPQ        R8, $+32
+	JGE         loop257
+
+end257:
+	CMPQ R8, $+8
+	JLT  end283
+
+loop283:
+	VMOVUPS     (BX), Y4
+	VMOVUPS     (CX), Y5
+	VSUBPS      Y5, Y4, Y4
+	VFMADD213PS Y2, Y3, Y4
+	VMOVUPS     Y4, (AX)
+	LEAQ        32(AX), AX
+	LEAQ        32(BX), BX
+	LEAQ        32(CX), CX
+	LEAQ        -8(R8), R8
+	CMPQ        R8, $+8
+	JGE         loop283
+
+end283:
+	CMPQ        R8, $+0
+	JLE         end294
+	LEAQ        constants<>+32(SB), R15
+	NEGQ        R8
+	VMOVUPS     (R15)(R8*4), Y4
+	NEGQ        R8
+	VMASKMOVPS  (BX), Y4, Y5
+	VMASKMOVPS  (CX), Y4, Y6
+	VSUBPS      Y6, Y5, Y5
+	VFMADD213PS Y2, Y3, Y5
+	VMASKMOVPS  Y5, Y4, (AX)
+	LEAQ        (AX)(R8*4), AX
+	LEAQ        (BX)(R8*4), BX
+	LEAQ        (CX)(R8*4), CX
+
+end294:
+	MOVQ b_len+56(FP), R8
+	MOVQ dst_len+8(FP), R9
+	CMPQ R8, R9
+	JGE  end307
+	MOVQ b_base+48(FP), R8
+	MOVQ R8, CX
+
+end307:
+	MOVQ DX, R8
+	SUBQ SI, R8
+	MOVQ R8, DX
+	CMPQ DX, $+0
+	JGT  loop253
+
+end253:
+	JMP end314
+
+end246:
+	VBROADCASTSS constants<>+80(SB), Y3
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         a_base+24(FP), BX
+	MOVQ         b_base+48(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	MOVQ         width+120(FP), SI
+	MOVQ         factors_base+72(FP), DI
+	CMPQ         DX, $+0
+	JLE          end322
+
+loop322:
+	VBROADCASTSS (DI), Y4
+	LEAQ         4(DI), DI
+	MOVQ         SI, R8
+	CMPQ         R8, $+32
+	JLT          end326
+
+loop326:
+	VMOVUPS     (BX), Y5
+	VMOVUPS     (CX), Y6
+	VSUBPS      Y6, Y5, Y5
+	VANDPS      Y3, Y5, Y6
+	VMULPS      Y6, Y5, Y5
+	VFMADD213PS Y2, Y4, Y5
+	VMOVUPS     Y5, (AX)
+	VMOVUPS     32(BX), Y5
+	VMOVUPS     32(CX), Y6
+	VSUBPS      Y6, Y5, Y5
+	VANDPS      Y3, Y5, Y6
+	VMULPS      Y6, Y5, Y5
+	VFMADD213PS Y2, Y4, Y5
+	VMOVUPS     Y5, 32(AX)
+	VMOVUPS     64(BX), Y5
+	VMOVUPS     64(CX), Y6
+	VSUBPS      Y6, Y5, Y5
+	VANDPS      Y3, Y5, Y6
+	VMULPS      Y6, Y5, Y5
+	VFMADD213PS Y2, Y4, Y5
+	VMOVUPS     Y5, 64(AX)
+	VMOVUPS     96(BX), Y5
+	VMOVUPS     96(CX), Y6
+	VSUBPS      Y6, Y5, Y5
+	VANDPS      Y3, Y5, Y6
+	VMULPS      Y6, Y5, Y5
+	VFMADD213PS Y2, Y4, Y5
+	VMOVUPS     Y5, 96(AX)
+	LEAQ        128(AX), AX
+	LEAQ        128(BX), BX
+	LEAQ        128(CX), CX
+	LEAQ        -32(R8), R8
+	CMPQ        R8, $+32
+	JGE         loop326
+
+end326:
+	CMPQ R8, $+8
+	JLT  end360
+
+loop360:
+	VMOVUPS     (BX), Y5
+	VMOVUPS     (CX), Y6
+	VSUBPS      Y6, Y5, Y5
+	VANDPS      Y3, Y5, Y6
+	VMULPS      Y6, Y5, Y5
+	VFMADD213PS Y2, Y4, Y5
+	VMOVUPS     Y5, (AX)
+	LEAQ        32(AX), AX
+	LEAQ        32(BX), BX
+	LEAQ        32(CX), CX
+	LEAQ        -8(R8), R8
+	CMPQ        R8, $+8
+	JGE         loop360
+
+end360:
+	CMPQ        R8, $+0
+	JLE         end373
+	LEAQ        constants<>+32(SB), R15
+	NEGQ        R8
+	VMOVUPS     (R15)(R8*4), Y5
+	NEGQ        R8
+	VMASKMOVPS  (BX), Y5, Y6
+	VMASKMOVPS  (CX), Y5, Y7
+	VSUBPS      Y7, Y6, Y6
+	VANDPS      Y3, Y6, Y7
+	VMULPS      Y7, Y6, Y6
+	VFMADD213PS Y2, Y4, Y6
+	VMASKMOVPS  Y6, Y5, (AX)
+	LEAQ        (AX)(R8*4), AX
+	LEAQ        (BX)(R8*4), BX
+	LEAQ        (CX)(R8*4), CX
+
+end373:
+	MOVQ b_len+56(FP), R8
+	MOVQ dst_len+8(FP), R9
+	CMPQ R8, R9
+	JGE  end388
+	MOVQ b_base+48(FP), R8
+	MOVQ R8, CX
+
+end388:
+	MOVQ DX, R8
+	SUBQ SI, R8
+	MOVQ R8, DX
+	CMPQ DX, $+0
+	JGT  loop322
+
+end322:
+end314:
+end245:
+	VEXTRACTF128 $0x01, Y0, X2
+	VCVTPS2PD    X2, Y2
+	VCVTPS2PD    X0, Y0
+	VADDPD       Y2, Y0, Y0
+	VEXTRACTF128 $0x01, Y1, X2
+	VCVTPS2PD    X2, Y2
+	VCVTPS2PD    X1, Y1
+	VADDPD       Y2, Y1, Y1
+	VADDPD       Y1, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X2
+	VADDPD       X2, X0, X0
+	VHADDPD      X0, X0, X0
+	VMOVSD       X0, ret+136(FP)
+	VZEROUPPER
+	RET
+
+// func avx2RowSlopes64(dst []float64, a []float64, b []float64, factors []float64, peaks []float64, width int, order int) float64
+// Requires: AVX, FMA3
+TEXT ·avx2RowSlopes64(SB), $0-144
+	VXORPS       X0, X0, X0
+	VXORPS       X1, X1, X1
+	VBROADCASTSD constants<>+72(SB), Y2
+	MOVQ         order+128(FP), AX
+	CMPQ         AX, $+2
+	JGE          end4
+	CMPQ         AX, $+1
+	JGE          end5
+	VBROADCASTSD constants<>+88(SB), Y3
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         a_base+24(FP), CX
+	MOVQ         b_base+48(FP), DX
+	MOVQ         dst_len+8(FP), SI
+	MOVQ         width+120(FP), DI
+	MOVQ         factors_base+72(FP), R8
+	MOVQ         peaks_base+96(FP), R9
+	VBROADCASTSD constants<>+96(SB), Y4
+	VBROADCASTSD constants<>+112(SB), Y5
+	CMPQ         SI, $+0
+	JLE          end16
+
+loop16:
+	VBROADCASTSD (R8), Y6
+	VBROADCASTSD (R9), Y7
+	LEAQ         8(R8), R8
+	LEAQ         8(R9), R9
+	MOVQ         DI, R10
+	CMPQ         R10, $+16
+	JLT          end22
+
+loop22:
+	VMOVUPS   (CX), Y8
+	VMOVUPS   (DX), Y9
+	VSUBPD    Y9, Y8, Y8
+	VANDPD    Y3, Y8, Y9
+	VCMPPD    $0x11, Y7, Y9, Y9
+	VBLENDVPD Y9, Y4, Y5, Y10
+	VADDPD    Y10, Y0, Y0
+	VANDPD    Y3, Y8, Y10
+	VXORPD    Y10, Y8, Y8
+	VXORPD    Y8, Y6, Y8
+	VBLENDVPD Y9, Y4, Y8, Y9
+	VMOVUPS   Y9, (BX)
+	VMOVUPS   32(CX), Y8
+	VMOVUPS   32(DX), Y9
+	VSUBPD    Y9, Y8, Y8
+	VANDPD    Y3, Y8, Y9
+	VCMPPD    $0x11, Y7, Y9, Y9
+	VBLENDVPD Y9, Y4, Y5, Y10
+	VADDPD    Y10, Y1, Y1
+	VANDPD    Y3, Y8, Y10
+	VXORPD    Y10, Y8, Y8
+	VXORPD    Y8, Y6, Y8
+	VBLENDVPD Y9, Y4, Y8, Y9
+	VMOVUPS   Y9, 32(BX)
+	VMOVUPS   64(CX), Y8
+	VMOVUPS   64(DX), Y9
+	VSUBPD    Y9, Y8, Y8
+	VANDPD    Y3, Y8, Y9
+	VCMPPD    $0x11, Y7, Y9, Y9
+	VBLENDVPD Y9, Y4, Y5, Y10
+	VADDPD    Y10, Y0, Y0
+	VANDPD    Y3, Y8, Y10
+	VXORPD    Y10, Y8, Y8
+	VXORPD    Y8, Y6, Y8
+	VBLENDVPD Y9, Y4, Y8, Y9
+	VMOVUPS   Y9, 64(BX)
+	VMOVUPS   96(CX), Y8
+	VMOVUPS   96(DX), Y9
+	VSUBPD    Y9, Y8, Y8
+	VANDPD    Y3, Y8, Y9
+	VCMPPD    $0x11, Y7, Y9, Y9
+	VBLENDVPD Y9, Y4, Y5, Y10
+	VADDPD    Y10, Y1, Y1
+	VANDPD    Y3, Y8, Y10
+	VXORPD    Y10, Y8, Y8
+	VXORPD    Y8, Y6, Y8
+	VBLENDVPD Y9, Y4, Y8, Y9
+	VMOVUPS   Y9, 96(BX)
+	LEAQ      128(BX), BX
+	LEAQ      128(CX), CX
+	LEAQ      128(DX), DX
+	LEAQ      -16(R10), R10
+	CMPQ      R10, $+16
+	JGE       loop22
+
+end22:
+	CMPQ R10, $+4
+	JLT  end76
+
+loop76:
+	VMOVUPS   (CX), Y8
+	VMOVUPS   (DX), Y9
+	VSUBPD    Y9, Y8, Y8
+	VANDPD    Y3, Y8, Y9
+	VCMPPD    $0x11, Y7, Y9, Y9
+	VBLENDVPD Y9, Y4, Y5, Y10
+	VADDPD    Y10, Y0, Y0
+	VANDPD    Y3, Y8, Y10
+	VXORPD    Y10, Y8, Y8
+	VXORPD    Y8, Y6, Y8
+	VBLENDVPD Y9, Y4, Y8, Y9
+	VMOVUPS   Y9, (BX)
+	LEAQ      32(BX), BX
+	LEAQ      32(CX), CX
+	LEAQ      32(DX), DX
+	LEAQ      -4(R10), R10
+	CMPQ      R10, $+4
+	JGE       loop76
+
+end76:
+	CMPQ       R10, $+0
+	JLE        end94
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       R10
+	VMOVUPS    (R15)(R10*8), Y8
+	NEGQ       R10
+	VMASKMOVPD (CX), Y8, Y9
+	VMASKMOVPD (DX), Y8, Y10
+	VSUBPD     Y10, Y9, Y9
+	VANDPD     Y3, Y9, Y10
+	VCMPPD     $0x11, Y7, Y10, Y10
+	VBLENDVPD  Y10, Y4, Y5, Y7
+	VANDPS     Y8, Y7, Y7
+	VADDPD     Y7, Y0, Y0
+	VANDPD     Y3, Y9, Y7
+	VXORPD     Y7, Y9, Y9
+	VXORPD     Y9, Y6, Y6
+	VBLENDVPD  Y10, Y4, Y6, Y10
+	VMASKMOVPD Y10, Y8, (BX)
+	LEAQ       (BX)(R10*8), BX
+	LEAQ       (CX)(R10*8), CX
+	LEAQ       (DX)(R10*8), DX
+
+end94:
+	MOVQ b_len+56(FP), R10
+	MOVQ dst_len+8(FP), R11
+	CMPQ R10, R11
+	JGE  end115
+	MOVQ b_base+48(FP), R10
+	MOVQ R10, DX
+
+end115:
+	MOVQ SI, R10
+	SUBQ DI, R10
+	MOVQ R10, SI
+	CMPQ SI, $+0
+	JGT  loop16
+
+end16:
+	JMP end122
+
+end5:
+	MOVQ dst_base+0(FP), BX
+	MOVQ a_base+24(FP), CX
+	MOVQ b_base+48(FP), DX
+	MOVQ dst_len+8(FP), SI
+	MOVQ width+120(FP), DI
+	MOVQ factors_base+72(FP), R8
+	CMPQ SI, $+0
+	JLE  end129
+
+loop129:
+	VBROADCASTSD (R8), Y3
+	LEAQ         8(R8), R8
+	MOVQ         DI, R9
+	CMPQ         R9, $+16
+	JLT          end133
+
+loop133:
+	VMOVUPS      (CX), Y4
+	VMOVUPS      (DX), Y5
+	VSUBPD       Y5, Y4, Y4
+	VBROADCASTSD constants<>+96(SB), Y5
+	VBROADCASTSD constants<>+88(SB), Y6
+	VANDPD       Y6, Y4, Y6
+	VCMPPD       $0x11, Y6, Y5, Y5
+	VBROADCASTSD constants<>+72(SB), Y6
+	VANDPD       Y6, Y4, Y6
+	VBROADCASTSD constants<>+112(SB), Y7
+	VORPD        Y7, Y6, Y6
+	VBLENDVPD    Y5, Y6, Y4, Y5
+	VFMADD213PD  Y2, Y3, Y5
+	VMOVUPS      Y5, (BX)
+	VMOVUPS      32(CX), Y4
+	VMOVUPS      32(DX), Y5
+	VSUBPD       Y5, Y4, Y4
+	VBROADCASTSD constants<>+96(SB), Y5
+	VBROADCASTSD constants<>+88(SB), Y6
+	VANDPD       Y6, Y4, Y6
+	VCMPPD       $0x11, Y6, Y5, Y5
+	VBROADCASTSD constants<>+72(SB), Y6
+	VANDPD       Y6, Y4, Y6
+	VBROADCASTSD constants<>+112(SB), Y7
+	VORPD        Y7, Y6, Y6
+	VBLENDVPD    Y5, Y6, Y4, Y5
+	VFMADD213PD  Y2, Y3, Y5
+	VMOVUPS      Y5, 32(BX)
+	VMOVUPS      64(CX), Y4
+	VMOVUPS      64(DX), Y5
+	VSUBPD       Y5, Y4, Y4
+	VBROADCASTSD constants<>+96(SB), Y5
+	VBROADCASTSD constants<>+88(SB), Y6
+	VANDPD       Y6, Y4, Y6
+	VCMPPD       $0x11, Y6, Y5, Y5
+	VBROADCASTSD constants<>+72(SB), Y6
+	VANDPD       Y6, Y4, Y6
+	VBROADCASTSD constants<>+112(SB), Y7
+	VORPD        Y7, Y6, Y6
+	VBLENDVPD    Y5, Y6, Y4, Y5
+	VFMADD213PD  Y2, Y3, Y5
+	VMOVUPS      Y5, 64(BX)
+	VMOVUPS      96(CX), Y4
+	VMOVUPS      96(DX), Y5
+	VSUBPD       Y5, Y4, Y4
+	VBROADCASTSD constants<>+96(SB), Y5
+	VBROADCASTSD constants<>+88(SB), Y6
+	VANDPD       Y6, Y4, Y6
+	VCMPPD       $0x11, Y6, Y5, Y5
+	VBROADCASTSD constants<>+72(SB), Y6
+	VANDPD       Y6, Y4, Y6
+	VBROADCASTSD constants<>+112(SB), Y7
+	VORPD        Y7, Y6, Y6
+	VBLENDVPD    Y5, Y6, Y4, Y5
+	VFMADD213PD  Y2, Y3, Y5
+	VMOVUPS      Y5, 96(BX)
+	LEAQ         128(BX), BX
+	LEAQ         128(CX), CX
+	LEAQ         128(DX), DX
+	LEAQ         -16(R9), R9
+	CMPQ         R9, $+16
+	JGE          loop133
+
+end133:
+	CMPQ R9, $+4
+	JLT  end195
+
+loop195:
+	VMOVUPS      (CX), Y4
+	VMOVUPS      (DX), Y5
+	VSUBPD       Y5, Y4, Y4
+	VBROADCASTSD constants<>+96(SB), Y5
+	VBROADCASTSD constants<>+88(SB), Y6
+	VANDPD       Y6, Y4, Y6
+	VCMPPD       $0x11, Y6, Y5, Y5
+	VBROADCASTSD constants<>+72(SB), Y6
+	VANDPD       Y6, Y4, Y6
+	VBROADCASTSD constants<>+112(SB), Y7
+	VORPD        Y7, Y6, Y6
+	VBLENDVPD    Y5, Y6, Y4, Y5
+	VFMADD213PD  Y2, Y3, Y5
+	VMOVUPS      Y5, (BX)
+	LEAQ         32(BX), BX
+	LEAQ         32(CX), CX
+	LEAQ         32(DX), DX
+	LEAQ         -4(R9), R9
+	CMPQ         R9, $+4
+	JGE          loop195
+
+end195:
+	CMPQ         R9, $+0
+	JLE          end215
+	LEAQ         constants<>+32(SB), R15
+	NEGQ         R9
+	VMOVUPS      (R15)(R9*8), Y4
+	NEGQ         R9
+	VMASKMOVPD   (CX), Y4, Y5
+	VMASKMOVPD   (DX), Y4, Y6
+	VSUBPD       Y6, Y5, Y5
+	VBROADCASTSD constants<>+96(SB), Y6
+	VBROADCASTSD constants<>+88(SB), Y7
+	VANDPD       Y7, Y5, Y7
+	VCMPPD       $0x11, Y7, Y6, Y6
+	VBROADCASTSD constants<>+72(SB), Y7
+	VANDPD       Y7, Y5, Y7
+	VBROADCASTSD constants<>+112(SB), Y8
+	VORPD        Y8, Y7, Y7
+	VBLENDVPD    Y6, Y7, Y5, Y6
+	VFMADD213PD  Y2, Y3, Y6
+	VMASKMOVPD   Y6, Y4, (BX)
+	LEAQ         (BX)(R9*8), BX
+	LEAQ         (CX)(R9*8), CX
+	LEAQ         (DX)(R9*8), DX
+
+end215:
+	MOVQ b_len+56(FP), R9
+	MOVQ dst_len+8(FP), R10
+	CMPQ R9, R10
+	JGE  end237
+	MOVQ b_base+48(FP), R9
+	MOVQ R9, DX
+
+end237:
+	MOVQ SI, R9
+	SUBQ DI, R9
+	MOVQ R9, SI
+	CMPQ SI, $+0
+	JGT  loop129
+
+end129:
+end122:
+	JMP end245
+
+end4:
+	CMPQ AX, $+3
+	JGE  end246
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), BX
+	MOVQ b_base+48(FP), CX
+	MOVQ dst_len+8(FP), DX
+	MOVQ width+120(FP), SI
+	MOVQ factors_base+72(FP), DI
+	CMPQ DX, $+0
+	JLE  end253
+
+loop253:
+	VBROADCASTSD (DI), Y3
+	LEAQ         8(DI), DI
+	MOVQ         SI, R8
+	CMPQ         R8, $+16
+	JLT          end257
+
+loop257:
+	VMOVUPS     (BX), Y4
+	VMOVUPS     (CX), Y5
+	VSUBPD      Y5, Y4, Y4
+	VFMADD213PD Y2, Y3, Y4
+	VMOVUPS     Y4, (AX)
+	VMOVUPS     32(BX), Y4
+	VMOVUPS     32(CX), Y5
+	VSUBPD      Y5, Y4, Y4
+	VFMADD213PD Y2, Y3, Y4
+	VMOVUPS     Y4, 32(AX)
+	VMOVUPS     64(BX), Y4
+	VMOVUPS     64(CX), Y5
+	VSUBPD      Y5, Y4, Y4
+	VFMADD213PD Y2, Y3, Y4
+	VMOVUPS     Y4, 64(AX)
+	VMOVUPS     96(BX), Y4
+	VMOVUPS     96(CX), Y5
+	VSUBPD      Y5, Y4, Y4
+	VFMADD213PD Y2, Y3, Y4
+	VMOVUPS     Y4, 96(AX)
+	LEAQ        128(AX), AX
+	LEAQ        128(BX), BX
+	LEAQ        128(CX), CX
+	LEAQ        -16(R8), R8
+	CMPQ        R8, $+16
+	JGE         loop257
+
+end257:
+	CMPQ R8, $+4
+	JLT  end283
+
+loop283:
+	VMOVUPS     (BX), Y4
+	VMOVUPS     (CX), Y5
+	VSUBPD      Y5, Y4, Y4
+	VFMADD213PD Y2, Y3, Y4
+	VMOVUPS     Y4, (AX)
+	LEAQ        32(AX), AX
+	LEAQ        32(BX), BX
+	LEAQ        32(CX), CX
+	LEAQ        -4(R8), R8
+	CMPQ        R8, $+4
+	JGE         loop283
+
+end283:
+	CMPQ        R8, $+0
+	JLE         end294
+	LEAQ        constants<>+32(SB), R15
+	NEGQ        R8
+	VMOVUPS     (R15)(R8*8), Y4
+	NEGQ        R8
+	VMASKMOVPD  (BX), Y4, Y5
+	VMASKMOVPD  (CX), Y4, Y6
+	VSUBPD      Y6, Y5, Y5
+	VFMADD213PD Y2, Y3, Y5
+	VMASKMOVPD  Y5, Y4, (AX)
+	LEAQ        (AX)(R8*8), AX
+	LEAQ        (BX)(R8*8), BX
+	LEAQ        (CX)(R8*8), CX
+
+end294:
+	MOVQ b_len+56(FP), R8
+	MOVQ dst_len+8(FP), R9
+	CMPQ R8, R9
+	JGE  end307
+	MOVQ b_base+48(FP), R8
+	MOVQ R8, CX
+
+end307:
+	MOVQ DX, R8
+	SUBQ SI, R8
+	MOVQ R8, DX
+	CMPQ DX, $+0
+	JGT  loop253
+
+end253:
+	JMP end314
+
+end246:
+	VBROADCASTSD constants<>+88(SB), Y3
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         a_base+24(FP), BX
+	MOVQ         b_base+48(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	MOVQ         width+120(FP), SI
+	MOVQ         factors_base+72(FP), DI
+	CMPQ         DX, $+0
+	JLE          end322
+
+loop322:
+	VBROADCASTSD (DI), Y4
+	LEAQ         8(DI), DI
+	MOVQ         SI, R8
+	CMPQ         R8, $+16
+	JLT          end326
+
+loop326:
+	VMOVUPS     (BX), Y5
+	VMOVUPS     (CX), Y6
+	VSUBPD      Y6, Y5, Y5
+	VANDPD      Y3, Y5, Y6
+	VMULPD      Y6, Y5, Y5
+	VFMADD213PD Y2, Y4, Y5
+	VMOVUPS     Y5, (AX)
+	VMOVUPS     32(BX), Y5
+	VMOVUPS     32(CX), Y6
+	VSUBPD      Y6, Y5, Y5
+	VANDPD      Y3, Y5, Y6
+	VMULPD      Y6, Y5, Y5
+	VFMADD213PD Y2, Y4, Y5
+	VMOVUPS     Y5, 32(AX)
+	VMOVUPS     64(BX), Y5
+	VMOVUPS     64(CX), Y6
+	VSUBPD      Y6, Y5, Y5
+	VANDPD      Y3, Y5, Y6
+	VMULPD      Y6, Y5, Y5
+	VFMADD213PD Y2, Y4, Y5
+	VMOVUPS     Y5, 64(AX)
+	VMOVUPS     96(BX), Y5
+	VMOVUPS     96(CX), Y6
+	VSUBPD      Y6, Y5, Y5
+	VANDPD      Y3, Y5, Y6
+	VMULPD      Y6, Y5, Y5
+	VFMADD213PD Y2, Y4, Y5
+	VMOVUPS     Y5, 96(AX)
+	LEAQ        128(AX), AX
+	LEAQ        128(BX), BX
+	LEAQ        128(CX), CX
+	LEAQ        -16(R8), R8
+	CMPQ        R8, $+16
+	JGE         loop326
+
+end326:
+	CMPQ R8, $+4
+	JLT  end360
+
+loop360:
+	VMOVUPS     (BX), Y5
+	VMOVUPS     (CX), Y6
+	VSUBPD      Y6, Y5, Y5
+	VANDPD      Y3, Y5, Y6
+	VMULPD      Y6, Y5, Y5
+	VFMADD213PD Y2, Y4, Y5
+	VMOVUPS     Y5, (AX)
+	LEAQ        32(AX), AX
+	LEAQ        32(BX), BX
+	LEAQ        32(CX), CX
+	LEAQ        -4(R8), R8
+	CMPQ        R8, $+4
+	JGE         loop360
+
+end360:
+	CMPQ        R8, $+0
+	JLE         end373
+	LEAQ        constants<>+32(SB), R15
+	NEGQ        R8
+	VMOVUPS     (R15)(R8*8), Y5
+	NEGQ        R8
+	VMASKMOVPD  (BX), Y5, Y6
+	VMASKMOVPD  (CX), Y5, Y7
+	VSUBPD      Y7, Y6, Y6
+	VANDPD      Y3, Y6, Y7
+	VMULPD      Y7, Y6, Y6
+	VFMADD213PD Y2, Y4, Y6
+	VMASKMOVPD  Y6, Y5, (AX)
+	LEAQ        (AX)(R8*8), AX
+	LEAQ        (BX)(R8*8), BX
+	LEAQ        (CX)(R8*8), CX
+
+end373:
+	MOVQ b_len+56(FP), R8
+	MOVQ dst_len+8(FP), R9
+	CMPQ R8, R9
+	JGE  end388
+	MOVQ b_base+48(FP), R8
+	MOVQ R8, CX
+
+end388:
+	MOVQ DX, R8
+	SUBQ SI, R8
+	MOVQ R8, DX
+	CMPQ DX, $+0
+	JGT  loop322
+
+end322:
+end314:
+end245:
+	VADDPD       Y1, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X2
+	VADDPD       X2, X0, X0
+	VHADDPD      X0, X0, X0
+	VMOVSD       X0, ret+136(FP)
+	VZEROUPPER
+	RET
+
+// func avx2ColSlopes32(dst []float32, a []float32, b []float32, factors []float32, peaks []float32, width int, order int) float64
+// Requires: AVX, FMA3
+TEXT ·avx2ColSlopes32(SB), $0-144
+	VXORPS       X0, X0, X0
+	VXORPS       X1, X1, X1
+	VBROADCASTSS constants<>+64(SB), Y2
+	MOVQ         order+128(FP), AX
+	CMPQ         AX, $+2
+	JGE          end4
+	CMPQ         AX, $+1
+	JGE          end5
+	VBROADCASTSS constants<>+80(SB), Y3
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         a_base+24(FP), CX
+	MOVQ         b_base+48(FP), DX
+	MOVQ         dst_len+8(FP), SI
+	MOVQ         width+120(FP), DI
+	MOVQ         factors_base+72(FP), R8
+	MOVQ         peaks_base+96(FP), R9
+	VBROADCASTSS constants<>+96(SB), Y4
+	VBROADCASTSS constants<>+104(SB), Y5
+	CMPQ         SI, $+0
+	JLE          end16
+
+loop16:
+	MOVQ factors_base+72(FP), R10
+	MOVQ R10, R8
+	MOVQ peaks_base+96(FP), R10
+	MOVQ R10, R9
+	MOVQ DI, R10
+	CMPQ R10, $+32
+	JLT  end22
+
+loop22:
+	VMOVUPS   (R8), Y6
+	VMOVUPS   (R9), Y7
+	VMOVUPS   (CX), Y8
+	VMOVUPS   (DX), Y9
+	VSUBPS    Y9, Y8, Y8
+	VANDPS    Y3, Y8, Y9
+	VCMPPS    $0x11, Y7, Y9, Y9
+	VBLENDVPS Y9, Y4, Y5, Y7
+	VADDPS    Y7, Y0, Y0
+	VANDPS    Y3, Y8, Y7
+	VXORPS    Y7, Y8, Y8
+	VXORPS    Y8, Y6, Y6
+	VBLENDVPS Y9, Y4, Y6, Y9
+	VMOVUPS   Y9, (BX)
+	VMOVUPS   32(R8), Y6
+	VMOVUPS   32(R9), Y7
+	VMOVUPS   32(CX), Y8
+	VMOVUPS   32(DX), Y9
+	VSUBPS    Y9, Y8, Y8
+	VANDPS    Y3, Y8, Y9
+	VCMPPS    $0x11, Y7, Y9, Y9
+	VBLENDVPS Y9, Y4, Y5, Y7
+	VADDPS    Y7, Y1, Y1
+	VANDPS    Y3, Y8, Y7
+	VXORPS    Y7, Y8, Y8
+	VXORPS    Y8, Y6, Y6
+	VBLENDVPS Y9, Y4, Y6, Y9
+	VMOVUPS   Y9, 32(BX)
+	VMOVUPS   64(R8), Y6
+	VMOVUPS   64(R9), Y7
+	VMOVUPS   64(CX), Y8
+	VMOVUPS   64(DX), Y9
+	VSUBPS    Y9, Y8, Y8
+	VANDPS    Y3, Y8, Y9
+	VCMPPS    $0x11, Y7, Y9, Y9
+	VBLENDVPS Y9, Y4, Y5, Y7
+	VADDPS    Y7, Y0, Y0
+	VANDPS    Y3, Y8, Y7
+	VXORPS    Y7, Y8, Y8
+	VXORPS    Y8, Y6, Y6
+	VBLENDVPS Y9, Y4, Y6, Y9
+	VMOVUPS   Y9, 64(BX)
+	VMOVUPS   96(R8), Y6
+	VMOVUPS   96(R9), Y7
+	VMOVUPS   96(CX), Y8
+	VMOVUPS   96(DX), Y9
+	VSUBPS    Y9, Y8, Y8
+	VANDPS    Y3, Y8, Y9
+	VCMPPS    $0x11, Y7, Y9, Y9
+	VBLENDVPS Y9, Y4, Y5, Y7
+	VADDPS    Y7, Y1, Y1
+	VANDPS    Y3, Y8, Y7
+	VXORPS    Y7, Y8, Y8
+	VXORPS    Y8, Y6, Y6
+	VBLENDVPS Y9, Y4, Y6, Y9
+	VMOVUPS   Y9, 96(BX)
+	LEAQ      128(BX), BX
+	LEAQ      128(CX), CX
+	LEAQ      128(DX), DX
+	LEAQ      128(R8), R8
+	LEAQ      128(R9), R9
+	LEAQ      -32(R10), R10
+	CMPQ      R10, $+32
+	JGE       loop22
+
+end22:
+	CMPQ R10, $+8
+	JLT  end86
+
+loop86:
+	VMOVUPS   (R8), Y6
+	VMOVUPS   (R9), Y7
+	VMOVUPS   (CX), Y8
+	VMOVUPS   (DX), Y9
+	VSUBPS    Y9, Y8, Y8
+	VANDPS    Y3, Y8, Y9
+	VCMPPS    $0x11, Y7, Y9, Y9
+	VBLENDVPS Y9, Y4, Y5, Y7
+	VADDPS    Y7, Y0, Y0
+	VANDPS    Y3, Y8, Y7
+	VXORPS    Y7, Y8, Y8
+	VXORPS    Y8, Y6, Y6
+	VBLENDVPS Y9, Y4, Y6, Y9
+	VMOVUPS   Y9, (BX)
+	LEAQ      32(BX), BX
+	LEAQ      32(CX), CX
+	LEAQ      32(DX), DX
+	LEAQ      32(R8), R8
+	LEAQ      32(R9), R9
+	LEAQ      -8(R10), R10
+	CMPQ      R10, $+8
+	JGE       loop86
+
+end86:
+	CMPQ       R10, $+0
+	JLE        end108
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       R10
+	VMOVUPS    (R15)(R10*4), Y6
+	NEGQ       R10
+	VMASKMOVPS (R8), Y6, Y7
+	VMASKMOVPS (R9), Y6, Y8
+	VMASKMOVPS (CX), Y6, Y9
+	VMASKMOVPS (DX), Y6, Y10
+	VSUBPS     Y10, Y9, Y9
+	VANDPS     Y3, Y9, Y10
+	VCMPPS     $0x11, Y8, Y10, Y10
+	VBLENDVPS  Y10, Y4, Y5, Y8
+	VANDPS     Y6, Y8, Y8
+	VADDPS     Y8, Y0, Y0
+	VANDPS     Y3, Y9, Y8
+	VXORPS     Y8, Y9, Y9
+	VXORPS     Y9, Y7, Y7
+	VBLENDVPS  Y10, Y4, Y7, Y10
+	VMASKMOVPS Y10, Y6, (BX)
+	LEAQ       (BX)(R10*4), BX
+	LEAQ       (CX)(R10*4), CX
+	LEAQ       (DX)(R10*4), DX
+	LEAQ       (R8)(R10*4), R8
+	LEAQ       (R9)(R10*4), R9
+
+end108:
+	MOVQ b_len+56(FP), R10
+	MOVQ dst_len+8(FP), R11
+	CMPQ R10, R11
+	JGE  end133
+	MOVQ b_base+48(FP), R10
+	MOVQ R10, DX
+
+end133:
+	MOVQ SI, R10
+	SUBQ DI, R10
+	MOVQ R10, SI
+	CMPQ SI, $+0
+	JGT  loop16
+
+end16:
+	JMP end140
+
+end5:
+	MOVQ dst_base+0(FP), BX
+	MOVQ a_base+24(FP), CX
+	MOVQ b_base+48(FP), DX
+	MOVQ dst_len+8(FP), SI
+	MOVQ width+120(FP), DI
+	MOVQ factors_base+72(FP), R8
+	CMPQ SI, $+0
+	JLE  end147
+
+loop147:
+	MOVQ factors_base+72(FP), R9
+	MOVQ R9, R8
+	MOVQ DI, R9
+	CMPQ R9, $+32
+	JLT  end151
+
+loop151:
+	VMOVUPS      (R8), Y3
+	VMOVUPS      (CX), Y4
+	VMOVUPS      (DX), Y5
+	VSUBPS       Y5, Y4, Y4
+	VBROADCASTSS constants<>+96(SB), Y5
+	VBROADCASTSS constants<>+80(SB), Y6
+	VANDPS       Y6, Y4, Y6
+	VCMPPS       $0x11, Y6, Y5, Y5
+	VBROADCASTSS constants<>+64(SB), Y6
+	VANDPS       Y6, Y4, Y6
+	VBROADCASTSS constants<>+104(SB), Y7
+	VORPS        Y7, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y5
+	VFMADD213PS  Y2, Y3, Y5
+	VMOVUPS      Y5, (BX)
+	VMOVUPS      32(R8), Y3
+	VMOVUPS      32(CX), Y4
+	VMOVUPS      32(DX), Y5
+	VSUBPS       Y5, Y4, Y4
+	VBROADCASTSS constants<>+96(SB), Y5
+	VBROADCASTSS constants<>+80(SB), Y6
+	VANDPS       Y6, Y4, Y6
+	VCMPPS       $0x11, Y6, Y5, Y5
+	VBROADCASTSS constants<>+64(SB), Y6
+	VANDPS       Y6, Y4, Y6
+	VBROADCASTSS constants<>+104(SB), Y7
+	VORPS        Y7, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y5
+	VFMADD213PS  Y2, Y3, Y5
+	VMOVUPS      Y5, 32(BX)
+	VMOVUPS      64(R8), Y3
+	VMOVUPS      64(CX), Y4
+	VMOVUPS      64(DX), Y5
+	VSUBPS       Y5, Y4, Y4
+	VBROADCASTSS constants<>+96(SB), Y5
+	VBROADCASTSS constants<>+80(SB), Y6
+	VANDPS       Y6, Y4, Y6
+	VCMPPS       $0x11, Y6, Y5, Y5
+	VBROADCASTSS constants<>+64(SB), Y6
+	VANDPS       Y6, Y4, Y6
+	VBROADCASTSS constants<>+104(SB), Y7
+	VORPS        Y7, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y5
+	VFMADD213PS  Y2, Y3, Y5
+	VMOVUPS      Y5, 64(BX)
+	VMOVUPS      96(R8), Y3
+	VMOVUPS      96(CX), Y4
+	VMOVUPS      96(DX), Y5
+	VSUBPS       Y5, Y4, Y4
+	VBROADCASTSS constants<>+96(SB), Y5
+	VBROADCASTSS constants<>+80(SB), Y6
+	VANDPS       Y6, Y4, Y6
+	VCMPPS       $0x11, Y6, Y5, Y5
+	VBROADCASTSS constants<>+64(SB), Y6
+	VANDPS       Y6, Y4, Y6
+	VBROADCASTSS constants<>+104(SB), Y7
+	VORPS        Y7, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y5
+	VFMADD213PS  Y2, Y3, Y5
+	VMOVUPS      Y5, 96(BX)
+	LEAQ         128(BX), BX
+	LEAQ         128(CX), CX
+	LEAQ         128(DX), DX
+	LEAQ         128(R8), R8
+	LEAQ         -32(R9), R9
+	CMPQ         R9, $+32
+	JGE          loop151
+
+end151:
+	CMPQ R9, $+8
+	JLT  end218
+
+loop218:
+	VMOVUPS      (R8), Y3
+	VMOVUPS      (CX), Y4
+	VMOVUPS      (DX), Y5
+	VSUBPS       Y5, Y4, Y4
+	VBROADCASTSS constants<>+96(SB), Y5
+	VBROADCASTSS constants<>+80(SB), Y6
+	VANDPS       Y6, Y4, Y6
+	VCMPPS       $0x11, Y6, Y5, Y5
+	VBROADCASTSS constants<>+64(SB), Y6
+	VANDPS       Y6, Y4, Y6
+	VBROADCASTSS constants<>+104(SB), Y7
+	VORPS        Y7, Y6, Y6
+	VBLENDVPS    Y5, Y6, Y4, Y5
+	VFMADD213PS  Y2, Y3, Y5
+	VMOVUPS      Y5, (BX)
+	LEAQ         32(BX), BX
+	LEAQ         32(CX), CX
+	LEAQ         32(DX), DX
+	LEAQ         32(R8), R8
+	LEAQ         -8(R9), R9
+	CMPQ         R9, $+8
+	JGE          loop218
+
+end218:
+	CMPQ         R9, $+0
+	JLE          end240
+	LEAQ         constants<>+32(SB), R15
+	NEGQ         R9
+	VMOVUPS      (R15)(R9*4), Y3
+	NEGQ         R9
+	VMASKMOVPS   (R8), Y3, Y4
+	VMASKMOVPS   (CX), Y3, Y5
+	VMASKMOVPS   (DX), Y3, Y6
+	VSUBPS       Y6, Y5, Y5
+	VBROADCASTSS constants<>+96(SB), Y6
+	VBROADCASTSS constants<>+80(SB), Y7
+	VANDPS       Y7, Y5, Y7
+	VCMPPS       $0x11, Y7, Y6, Y6
+	VBROADCASTSS constants<>+64(SB), Y7
+	VANDPS       Y7, Y5, Y7
+	VBROADCASTSS constants<>+104(SB), Y8
+	VORPS        Y8, Y7, Y7
+	VBLENDVPS    Y6, Y7, Y5, Y6
+	VFMADD213PS  Y2, Y4, Y6
+	VMASKMOVPS   Y6, Y3, (BX)
+	LEAQ         (BX)(R9*4), BX
+	LEAQ         (CX)(R9*4), CX
+	LEAQ         (DX)(R9*4), DX
+	LEAQ         (R8)(R9*4), R8
+
+end240:
+	MOVQ b_len+56(FP), R9
+	MOVQ dst_len+8(FP), R10
+	CMPQ R9, R10
+	JGE  end264
+	MOVQ b_base+48(FP), R9
+	MOVQ R9, DX
+
+end264:
+	MOVQ SI, R9
+	SUBQ DI, R9
+	MOVQ R9, SI
+	CMPQ SI, $+0
+	JGT  loop147
+
+end147:
+end140:
+	JMP end272
+
+end4:
+	CMPQ AX, $+3
+	JGE  end273
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), BX
+	MOVQ b_base+48(FP), CX
+	MOVQ dst_len+8(FP), DX
+	MOVQ width+120(FP), SI
+	MOVQ factors_base+72(FP), DI
+	CMPQ DX, $+0
+	JLE  end280
+
+loop280:
+	MOVQ factors_base+72(FP), R8
+	MOVQ R8, DI
+	MOVQ SI, R8
+	CMPQ R8, $+32
+	JLT  end284
+
+loop284:
+	VMOVUPS     (DI), Y3
+	VMOVUPS     (BX), Y4
+	VMOVUPS     (CX), Y5
+	VSUBPS      Y5, Y4, Y4
+	VFMADD213PS Y2, Y3, Y4
+	VMOVUPS     Y4, (AX)
+	VMOVUPS     32(DI), Y3
+	VMOVUPS     32(BX), Y4
+	VMOVUPS     32(CX), Y5
+	VSUBPS      Y5, Y4, Y4
+	VFMADD213PS Y2, Y3, Y4
+	VMOVUPS     Y4, 32(AX)
+	VMOVUPS     64(DI), Y3
+	VMOVUPS     64(BX), Y4
+	VMOVUPS     64(CX), Y5
+	VSUBPS      Y5, Y4, Y4
+	VFMADD213PS Y2, Y3, Y4
+	VMOVUPS     Y4, 64(AX)
+	VMOVUPS     96(DI), Y3
+	VMOVUPS     96(BX), Y4
+	VMOVUPS     96(CX), Y5
+	VSUBPS      Y5, Y4, Y4
+	VFMADD213PS Y2, Y3, Y4
+	VMOVUPS     Y4, 96(AX)
+	LEAQ        128(AX), AX
+	LEAQ        128(BX), BX
+	LEAQ        128(CX), CX
+	LEAQ        128(DI), DI
+	LEAQ        -32(R8), R8
+	CMPQ        R8, $+32
+	JGE         loop284
+
+end284:
+	CMPQ R8, $+8
+	JLT  end315
+
+loop315:
+	VMOVUPS     (DI), Y3
+	VMOVUPS     (BX), Y4
+	VMOVUPS     (CX), Y5
+	VSUBPS      Y5, Y4, Y4
+	VFMADD213PS Y2, Y3, Y4
+	VMOVUPS     Y4, (AX)
+	LEAQ        32(AX), AX
+	LEAQ        32(BX), BX
+	LEAQ        32(CX), CX
+	LEAQ        32(DI), DI
+	LEAQ        -8(R8), R8
+	CMPQ        R8, $+8
+	JGE         loop315
+
+end315:
+	CMPQ        R8, $+0
+	JLE         end328
+	LEAQ        constants<>+32(SB), R15
+	NEGQ        R8
+	VMOVUPS     (R15)(R8*4), Y3
+	NEGQ        R8
+	VMASKMOVPS  (DI), Y3, Y4
+	VMASKMOVPS  (BX), Y3, Y5
+	VMASKMOVPS  (CX), Y3, Y6
+	VSUBPS      Y6, Y5, Y5
+	VFMADD213PS Y2, Y4, Y5
+	VMASKMOVPS  Y5, Y3, (AX)
+	LEAQ        (AX)(R8*4), AX
+	LEAQ        (BX)(R8*4), BX
+	LEAQ        (CX)(R8*4), CX
+	LEAQ        (DI)(R8*4), DI
+
+end328:
+	MOVQ b_len+56(FP), R8
+	MOVQ dst_len+8(FP), R9
+	CMPQ R8, R9
+	JGE  end343
+	MOVQ b_base+48(FP), R8
+	MOVQ R8, CX
+
+end343:
+	MOVQ DX, R8
+	SUBQ SI, R8
+	MOVQ R8, DX
+	CMPQ DX, $+0
+	JGT  loop280
+
+end280:
+	JMP end350
+
+end273:
+	VBROADCASTSS constants<>+80(SB), Y3
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         a_base+24(FP), BX
+	MOVQ         b_base+48(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	MOVQ         width+120(FP), SI
+	MOVQ         factors_base+72(FP), DI
+	CMPQ         DX, $+0
+	JLE          end358
+
+loop358:
+	MOVQ factors_base+72(FP), R8
+	MOVQ R8, DI
+	MOVQ SI, R8
+	CMPQ R8, $+32
+	JLT  end362
+
+loop362:
+	VMOVUPS     (DI), Y4
+	VMOVUPS     (BX), Y5
+	VMOVUPS     (CX), Y6
+	VSUBPS      Y6, Y5, Y5
+	VANDPS      Y3, Y5, Y6
+	VMULPS      Y6, Y5, Y5
+	VFMADD213PS Y2, Y4, Y5
+	VMOVUPS     Y5, (AX)
+	VMOVUPS     32(DI), Y4
+	VMOVUPS     32(BX), Y5
+	VMOVUPS     32(CX), Y6
+	VSUBPS      Y6, Y5, Y5
+	VANDPS      Y3, Y5, Y6
+	VMULPS      Y6, Y5, Y5
+	VFMADD213PS Y2, Y4, Y5
+	VMOVUPS     Y5, 32(AX)
+	VMOVUPS     64(DI), Y4
+	VMOVUPS     64(BX), Y5
+	VMOVUPS     64(CX), Y6
+	VSUBPS      Y6, Y5, Y5
+	VANDPS      Y3, Y5, Y6
+	VMULPS      Y6, Y5, Y5
+	VFMADD213PS Y2, Y4, Y5
+	VMOVUPS     Y5, 64(AX)
+	VMOVUPS     96(DI), Y4
+	VMOVUPS     96(BX), Y5
+	VMOVUPS     96(CX), Y6
+	VSUBPS      Y6, Y5, Y5
+	VANDPS      Y3, Y5, Y6
+	VMULPS      Y6, Y5, Y5
+	VFMADD213PS Y2, Y4, Y5
+	VMOVUPS     Y5, 96(AX)
+	LEAQ        128(AX), AX
+	LEAQ        128(BX), BX
+	LEAQ        128(CX), CX
+	LEAQ        128(DI), DI
+	LEAQ        -32(R8), R8
+	CMPQ        R8, $+32
+	JGE         loop362
+
+end362:
+	CMPQ R8, $+8
+	JLT  end401
+
+loop401:
+	VMOVUPS     (DI), Y4
+	VMOVUPS     (BX), Y5
+	VMOVUPS     (CX), Y6
+	VSUBPS      Y6, Y5, Y5
+	VANDPS      Y3, Y5, Y6
+	VMULPS      Y6, Y5, Y5
+	VFMADD213PS Y2, Y4, Y5
+	VMOVUPS     Y5, (AX)
+	LEAQ        32(AX), AX
+	LEAQ        32(BX), BX
+	LEAQ        32(CX), CX
+	LEAQ        32(DI), DI
+	LEAQ        -8(R8), R8
+	CMPQ        R8, $+8
+	JGE         loop401
+
+end401:
+	CMPQ        R8, $+0
+	JLE         end416
+	LEAQ        constants<>+32(SB), R15
+	NEGQ        R8
+	VMOVUPS     (R15)(R8*4), Y4
+	NEGQ        R8
+	VMASKMOVPS  (DI), Y4, Y5
+	VMASKMOVPS  (BX), Y4, Y6
+	VMASKMOVPS  (CX), Y4, Y7
+	VSUBPS      Y7, Y6, Y6
+	VANDPS      Y3, Y6, Y7
+	VMULPS      Y7, Y6, Y6
+	VFMADD213PS Y2, Y5, Y6
+	VMASKMOVPS  Y6, Y4, (AX)
+	LEAQ        (AX)(R8*4), AX
+	LEAQ        (BX)(R8*4), BX
+	LEAQ        (CX)(R8*4), CX
+	LEAQ        (DI)(R8*4), DI
+
+end416:
+	MOVQ b_len+56(FP), R8
+	MOVQ dst_len+8(FP), R9
+	CMPQ R8, R9
+	JGE  end433
+	MOVQ b_base+48(FP), R8
+	MOVQ R8, CX
+
+end433:
+	MOVQ DX, R8
+	SUBQ SI, R8
+	MOVQ R8, DX
+	CMPQ DX, $+0
+	JGT  loop358
+
+end358:
+end350:
+end272:
+	VEXTRACTF128 $0x01, Y0, X2
+	VCVTPS2PD    X2, Y2
+	VCVTPS2PD    X0, Y0
+	VADDPD       Y2, Y0, Y0
+	VEXTRACTF128 $0x01, Y1, X2
+	VCVTPS2PD    X2, Y2
+	VCVTPS2PD    X1, Y1
+	VADDPD       Y2, Y1, Y1
+	VADDPD       Y1, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X2
+	VADDPD       X2, X0, X0
+	VHADDPD      X0, X0, X0
+	VMOVSD       X0, ret+136(FP)
+	VZEROUPPER
+	RET
+
+// func avx2ColSlopes64(dst []float64, a []float64, b []float64, factors []float64, peaks []float64, width int, order int) float64
+// Requires: AVX, FMA3
+TEXT ·avx2ColSlopes64(SB), $0-144
+	VXORPS       X0, X0, X0
+	VXORPS       X1, X1, X1
+	VBROADCASTSD constants<>+72(SB), Y2
+	MOVQ         order+128(FP), AX
+	CMPQ         AX, $+2
+	JGE          end4
+	CMPQ         AX, $+1
+	JGE          end5
+	VBROADCASTSD constants<>+88(SB), Y3
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         a_base+24(FP), CX
+	MOVQ         b_base+48(FP), DX
+	MOVQ         dst_len+8(FP), SI
+	MOVQ         width+120(FP), DI
+	MOVQ         factors_base+72(FP), R8
+	MOVQ         peaks_base+96(FP), R9
+	VBROADCASTSD constants<>+96(SB), Y4
+	VBROADCASTSD constants<>+112(SB), Y5
+	CMPQ         SI, $+0
+	JLE          end16
+
+loop16:
+	MOVQ factors_base+72(FP), R10
+	MOVQ R10, R8
+	MOVQ peaks_base+96(FP), R10
+	MOVQ R10, R9
+	MOVQ DI, R10
+	CMPQ R10, $+16
+	JLT  end22
+
+loop22:
+	VMOVUPS   (R8), Y6
+	VMOVUPS   (R9), Y7
+	VMOVUPS   (CX), Y8
+	VMOVUPS   (DX), Y9
+	VSUBPD    Y9, Y8, Y8
+	VANDPD    Y3, Y8, Y9
+	VCMPPD    $0x11, Y7, Y9, Y9
+	VBLENDVPD Y9, Y4, Y5, Y7
+	VADDPD    Y7, Y0, Y0
+	VANDPD    Y3, Y8, Y7
+	VXORPD    Y7, Y8, Y8
+	VXORPD    Y8, Y6, Y6
+	VBLENDVPD Y9, Y4, Y6, Y9
+	VMOVUPS   Y9, (BX)
+	VMOVUPS   32(R8), Y6
+	VMOVUPS   32(R9), Y7
+	VMOVUPS   32(CX), Y8
+	VMOVUPS   32(DX), Y9
+	VSUBPD    Y9, Y8, Y8
+	VANDPD    Y3, Y8, Y9
+	VCMPPD    $0x11, Y7, Y9, Y9
+	VBLENDVPD Y9, Y4, Y5, Y7
+	VADDPD    Y7, Y1, Y1
+	VANDPD    Y3, Y8, Y7
+	VXORPD    Y7, Y8, Y8
+	VXORPD    Y8, Y6, Y6
+	VBLENDVPD Y9, Y4, Y6, Y9
+	VMOVUPS   Y9, 32(BX)
+	VMOVUPS   64(R8), Y6
+	VMOVUPS   64(R9), Y7
+	VMOVUPS   64(CX), Y8
+	VMOVUPS   64(DX), Y9
+	VSUBPD    Y9, Y8, Y8
+	VANDPD    Y3, Y8, Y9
+	VCMPPD    $0x11, Y7, Y9, Y9
+	VBLENDVPD Y9, Y4, Y5, Y7
+	VADDPD    Y7, Y0, Y0
+	VANDPD    Y3, Y8, Y7
+	VXORPD    Y7, Y8, Y8
+	VXORPD    Y8, Y6, Y6
+	VBLENDVPD Y9, Y4, Y6, Y9
+	VMOVUPS   Y9, 64(BX)
+	VMOVUPS   96(R8), Y6
+	VMOVUPS   96(R9), Y7
+	VMOVUPS   96(CX), Y8
+	VMOVUPS   96(DX), Y9
+	VSUBPD    Y9, Y8, Y8
+	VANDPD    Y3, Y8, Y9
+	VCMPPD    $0x11, Y7, Y9, Y9
+	VBLENDVPD Y9, Y4, Y5, Y7
+	VADDPD    Y7, Y1, Y1
+	VANDPD    Y3, Y8, Y7
+	VXORPD    Y7, Y8, Y8
+	VXORPD    Y8, Y6, Y6
+	VBLENDVPD Y9, Y4, Y6, Y9
+	VMOVUPS   Y9, 96(BX)
+	LEAQ      128(BX), BX
+	LEAQ      128(CX), CX
+	LEAQ      128(DX), DX
+	LEAQ      128(R8), R8
+	LEAQ      128(R9), R9
+	LEAQ      -16(R10), R10
+	CMPQ      R10, $+16
+	JGE       loop22
+
+end22:
+	CMPQ R10, $+4
+	JLT  end86
+
+loop86:
+	VMOVUPS   (R8), Y6
+	VMOVUPS   (R9), Y7
+	VMOVUPS   (CX), Y8
+	VMOVUPS   (DX), Y9
+	VSUBPD    Y9, Y8, Y8
+	VANDPD    Y3, Y8, Y9
+	VCMPPD    $0x11, Y7, Y9, Y9
+	VBLENDVPD Y9, Y4, Y5, Y7
+	VADDPD    Y7, Y0, Y0
+	VANDPD    Y3, Y8, Y7
+	VXORPD    Y7, Y8, Y8
+	VXORPD    Y8, Y6, Y6
+	VBLENDVPD Y9, Y4, Y6, Y9
+	VMOVUPS   Y9, (BX)
+	LEAQ      32(BX), BX
+	LEAQ      32(CX), CX
+	LEAQ      32(DX), DX
+	LEAQ      32(R8), R8
+	LEAQ      32(R9), R9
+	LEAQ      -4(R10), R10
+	CMPQ      R10, $+4
+	JGE       loop86
+
+end86:
+	CMPQ       R10, $+0
+	JLE        end108
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       R10
+	VMOVUPS    (R15)(R10*8), Y6
+	NEGQ       R10
+	VMASKMOVPD (R8), Y6, Y7
+	VMASKMOVPD (R9), Y6, Y8
+	VMASKMOVPD (CX), Y6, Y9
+	VMASKMOVPD (DX), Y6, Y10
+	VSUBPD     Y10, Y9, Y9
+	VANDPD     Y3, Y9, Y10
+	VCMPPD     $0x11, Y8, Y10, Y10
+	VBLENDVPD  Y10, Y4, Y5, Y8
+	VANDPS     Y6, Y8, Y8
+	VADDPD     Y8, Y0, Y0
+	VANDPD     Y3, Y9, Y8
+	VXORPD     Y8, Y9, Y9
+	VXORPD     Y9, Y7, Y7
+	VBLENDVPD  Y10, Y4, Y7, Y10
+	VMASKMOVPD Y10, Y6, (BX)
+	LEAQ       (BX)(R10*8), BX
+	LEAQ       (CX)(R10*8), CX
+	LEAQ       (DX)(R10*8), DX
+	LEAQ       (R8)(R10*8), R8
+	LEAQ       (R9)(R10*8), R9
+
+end108:
+	MOVQ b_len+56(FP), R10
+	MOVQ dst_len+8(FP), R11
+	CMPQ R10, R11
+	JGE  end133
+	MOVQ b_base+48(FP), R10
+	MOVQ R10, DX
+
+end133:
+	MOVQ SI, R10
+	SUBQ DI, R10
+	MOVQ R10, SI
+	CMPQ SI, $+0
+	JGT  loop16
+
+end16:
+	JMP end140
+
+end5:
+	MOVQ dst_base+0(FP), BX
+	MOVQ a_base+24(FP), CX
+	MOVQ b_base+48(FP), DX
+	MOVQ dst_len+8(FP), SI
+	MOVQ width+120(FP), DI
+	MOVQ factors_base+72(FP), R8
+	CMPQ SI, $+0
+	JLE  end147
+
+loop147:
+	MOVQ factors_base+72(FP), R9
+	MOVQ R9, R8
+	MOVQ DI, R9
+	CMPQ R9, $+16
+	JLT  end151
+
+loop151:
+	VMOVUPS      (R8), Y3
+	VMOVUPS      (CX), Y4
+	VMOVUPS      (DX), Y5
+	VSUBPD       Y5, Y4, Y4
+	VBROADCASTSD constants<>+96(SB), Y5
+	VBROADCASTSD constants<>+88(SB), Y6
+	VANDPD       Y6, Y4, Y6
+	VCMPPD       $0x11, Y6, Y5, Y5
+	VBROADCASTSD constants<>+72(SB), Y6
+	VANDPD       Y6, Y4, Y6
+	VBROADCASTSD constants<>+112(SB), Y7
+	VORPD        Y7, Y6, Y6
+	VBLENDVPD    Y5, Y6, Y4, Y5
+	VFMADD213PD  Y2, Y3, Y5
+	VMOVUPS      Y5, (BX)
+	VMOVUPS      32(R8), Y3
+	VMOVUPS      32(CX), Y4
+	VMOVUPS      32(DX), Y5
+	VSUBPD       Y5, Y4, Y4
+	VBROADCASTSD constants<>+96(SB), Y5
+	VBROADCASTSD constants<>+88(SB), Y6
+	VANDPD       Y6, Y4, Y6
+	VCMPPD       $0x11, Y6, Y5, Y5
+	VBROADCASTSD constants<>+72(SB), Y6
+	VANDPD       Y6, Y4, Y6
+	VBROADCASTSD constants<>+112(SB), Y7
+	VORPD        Y7, Y6, Y6
+	VBLENDVPD    Y5, Y6, Y4, Y5
+	VFMADD213PD  Y2, Y3, Y5
+	VMOVUPS      Y5, 32(BX)
+	VMOVUPS      64(R8), Y3
+	VMOVUPS      64(CX), Y4
+	VMOVUPS      64(DX), Y5
+	VSUBPD       Y5, Y4, Y4
+	VBROADCASTSD constants<>+96(SB), Y5
+	VBROADCASTSD constants<>+88(SB), Y6
+	VANDPD       Y6, Y4, Y6
+	VCMPPD       $0x11, Y6, Y5, Y5
+	VBROADCASTSD constants<>+72(SB), Y6
+	VANDPD       Y6, Y4, Y6
+	VBROADCASTSD constants<>+112(SB), Y7
+	VORPD        Y7, Y6, Y6
+	VBLENDVPD    Y5, Y6, Y4, Y5
+	VFMADD213PD  Y2, Y3, Y5
+	VMOVUPS      Y5, 64(BX)
+	VMOVUPS      96(R8), Y3
+	VMOVUPS      96(CX), Y4
+	VMOVUPS      96(DX), Y5
+	VSUBPD       Y5, Y4, Y4
+	VBROADCASTSD constants<>+96(SB), Y5
+	VBROADCASTSD constants<>+88(SB), Y6
+	VANDPD       Y6, Y4, Y6
+	VCMPPD       $0x11, Y6, Y5, Y5
+	VBROADCASTSD constants<>+72(SB), Y6
+	VANDPD       Y6, Y4, Y6
+	VBROADCASTSD constants<>+112(SB), Y7
+	VORPD        Y7, Y6, Y6
+	VBLENDVPD    Y5, Y6, Y4, Y5
+	VFMADD213PD  Y2, Y3, Y5
+	VMOVUPS      Y5, 96(BX)
+	LEAQ         128(BX), BX
+	LEAQ         128(CX), CX
+	LEAQ         128(DX), DX
+	LEAQ         128(R8), R8
+	LEAQ         -16(R9), R9
+	CMPQ         R9, $+16
+	JGE          loop151
+
+end151:
+	CMPQ R9, $+4
+	JLT  end218
+
+loop218:
+	VMOVUPS      (R8), Y3
+	VMOVUPS      (CX), Y4
+	VMOVUPS      (DX), Y5
+	VSUBPD       Y5, Y4, Y4
+	VBROADCASTSD constants<>+96(SB), Y5
+	VBROADCASTSD constants<>+88(SB), Y6
+	VANDPD       Y6, Y4, Y6
+	VCMPPD       $0x11, Y6, Y5, Y5
+	VBROADCASTSD constants<>+72(SB), Y6
+	VANDPD       Y6, Y4, Y6
+	VBROADCASTSD constants<>+112(SB), Y7
+	VORPD        Y7, Y6, Y6
+	VBLENDVPD    Y5, Y6, Y4, Y5
+	VFMADD213PD  Y2, Y3, Y5
+	VMOVUPS      Y5, (BX)
+	LEAQ         32(BX), BX
+	LEAQ         32(CX), CX
+	LEAQ         32(DX), DX
+	LEAQ         32(R8), R8
+	LEAQ         -4(R9), R9
+	CMPQ         R9, $+4
+	JGE          loop218
+
+end218:
+	CMPQ         R9, $+0
+	JLE          end240
+	LEAQ         constants<>+32(SB), R15
+	NEGQ         R9
+	VMOVUPS      (R15)(R9*8), Y3
+	NEGQ         R9
+	VMASKMOVPD   (R8), Y3, Y4
+	VMASKMOVPD   (CX), Y3, Y5
+	VMASKMOVPD   (DX), Y3, Y6
+	VSUBPD       Y6, Y5, Y5
+	VBROADCASTSD constants<>+96(SB), Y6
+	VBROADCASTSD constants<>+88(SB), Y7
+	VANDPD       Y7, Y5, Y7
+	VCMPPD       $0x11, Y7, Y6, Y6
+	VBROADCASTSD constants<>+72(SB), Y7
+	VANDPD       Y7, Y5, Y7
+	VBROADCASTSD constants<>+112(SB), Y8
+	VORPD        Y8, Y7, Y7
+	VBLENDVPD    Y6, Y7, Y5, Y6
+	VFMADD213PD  Y2, Y4, Y6
+	VMASKMOVPD   Y6, Y3, (BX)
+	LEAQ         (BX)(R9*8), BX
+	LEAQ         (CX)(R9*8), CX
+	LEAQ         (DX)(R9*8), DX
+	LEAQ         (R8)(R9*8), R8
+
+end240:
+	MOVQ b_len+56(FP), R9
+	MOVQ dst_len+8(FP), R10
+	CMPQ R9, R10
+	JGE  end264
+	MOVQ b_base+48(FP), R9
+	MOVQ R9, DX
+
+end264:
+	MOVQ SI, R9
+	SUBQ DI, R9
+	MOVQ R9, SI
+	CMPQ SI, $+0
+	JGT  loop147
+
+end147:
+end140:
+	JMP end272
+
+end4:
+	CMPQ AX, $+3
+	JGE  end273
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), BX
+	MOVQ b_base+48(FP), CX
+	MOVQ dst_len+8(FP), DX
+	MOVQ width+120(FP), SI
+	MOVQ factors_base+72(FP), DI
+	CMPQ DX, $+0
+	JLE  end280
+
+loop280:
+	MOVQ factors_base+72(FP), R8
+	MOVQ R8, DI
+	MOVQ SI, R8
+	CMPQ R8, $+16
+	JLT  end284
+
+loop284:
+	VMOVUPS     (DI), Y3
+	VMOVUPS     (BX), Y4
+	VMOVUPS     (CX), Y5
+	VSUBPD      Y5, Y4, Y4
+	VFMADD213PD Y2, Y3, Y4
+	VMOVUPS     Y4, (AX)
+	VMOVUPS     32(DI), Y3
+	VMOVUPS     32(BX), Y4
+	VMOVUPS     32(CX), Y5
+	VSUBPD      Y5, Y4, Y4
+	VFMADD213PD Y2, Y3, Y4
+	VMOVUPS     Y4, 32(AX)
+	VMOVUPS     64(DI), Y3
+	VMOVUPS     64(BX), Y4
+	VMOVUPS     64(CX), Y5
+	VSUBPD      Y5, Y4, Y4
+	VFMADD213PD Y2, Y3, Y4
+	VMOVUPS     Y4, 64(AX)
+	VMOVUPS     96(DI), Y3
+	VMOVUPS     96(BX), Y4
+	VMOVUPS     96(CX), Y5
+	VSUBPD      Y5, Y4, Y4
+	VFMADD213PD Y2, Y3, Y4
+	VMOVUPS     Y4, 96(AX)
+	LEAQ        128(AX), AX
+	LEAQ        128(BX), BX
+	LEAQ        128(CX), CX
+	LEAQ        128(DI), DI
+	LEAQ        -16(R8), R8
+	CMPQ        R8, $+16
+	JGE         loop284
+
+end284:
+	CMPQ R8, $+4
+	JLT  end315
+
+loop315:
+	VMOVUPS     (DI), Y3
+	VMOVUPS     (BX), Y4
+	VMOVUPS     (CX), Y5
+	VSUBPD      Y5, Y4, Y4
+	VFMADD213PD Y2, Y3, Y4
+	VMOVUPS     Y4, (AX)
+	LEAQ        32(AX), AX
+	LEAQ        32(BX), BX
+	LEAQ        32(CX), CX
+	LEAQ        32(DI), DI
+	LEAQ        -4(R8), R8
+	CMPQ        R8, $+4
+	JGE         loop315
+
+end315:
+	CMPQ        R8, $+0
+	JLE         end328
+	LEAQ        constants<>+32(SB), R15
+	NEGQ        R8
+	VMOVUPS     (R15)(R8*8), Y3
+	NEGQ        R8
+	VMASKMOVPD  (DI), Y3, Y4
+	VMASKMOVPD  (BX), Y3, Y5
+	VMASKMOVPD  (CX), Y3, Y6
+	VSUBPD      Y6, Y5, Y5
+	VFMADD213PD Y2, Y4, Y5
+	VMASKMOVPD  Y5, Y3, (AX)
+	LEAQ        (AX)(R8*8), AX
+	LEAQ        (BX)(R8*8), BX
+	LEAQ        (CX)(R8*8), CX
+	LEAQ        (DI)(R8*8), DI
+
+end328:
+	MOVQ b_len+56(FP), R8
+	MOVQ dst_len+8(FP), R9
+	CMPQ R8, R9
+	JGE  end343
+	MOVQ b_base+48(FP), R8
+	MOVQ R8, CX
+
+end343:
+	MOVQ DX, R8
+	SUBQ SI, R8
+	MOVQ R8, DX
+	CMPQ DX, $+0
+	JGT  loop280
+
+end280:
+	JMP end350
+
+end273:
+	VBROADCASTSD constants<>+88(SB), Y3
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         a_base+24(FP), BX
+	MOVQ         b_base+48(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	MOVQ         width+120(FP), SI
+	MOVQ         factors_base+72(FP), DI
+	CMPQ         DX, $+0
+	JLE          end358
+
+loop358:
+	MOVQ factors_base+72(FP), R8
+	MOVQ R8, DI
+	MOVQ SI, R8
+	CMPQ R8, $+16
+	JLT  end362
+
+loop362:
+	VMOVUPS     (DI), Y4
+	VMOVUPS     (BX), Y5
+	VMOVUPS     (CX), Y6
+	VSUBPD      Y6, Y5, Y5
+	VANDPD      Y3, Y5, Y6
+	VMULPD      Y6, Y5, Y5
+	VFMADD213PD Y2, Y4, Y5
+	VMOVUPS     Y5, (AX)
+	VMOVUPS     32(DI), Y4
+	VMOVUPS     32(BX), Y5
+	VMOVUPS     32(CX), Y6
+	VSUBPD      Y6, Y5, Y5
+	VANDPD      Y3, Y5, Y6
+	VMULPD      Y6, Y5, Y5
+	VFMADD213PD Y2, Y4, Y5
+	VMOVUPS     Y5, 32(AX)
+	VMOVUPS     64(DI), Y4
+	VMOVUPS     64(BX), Y5
+	VMOVUPS     64(CX), Y6
+	VSUBPD      Y6, Y5, Y5
+	VANDPD      Y3, Y5, Y6
+	VMULPD      Y6, Y5, Y5
+	VFMADD213PD Y2, Y4, Y5
+	VMOVUPS     Y5, 64(AX)
+	VMOVUPS     96(DI), Y4
+	VMOVUPS     96(BX), Y5
+	VMOVUPS     96(CX), Y6
+	VSUBPD      Y6, Y5, Y5
+	VANDPD      Y3, Y5, Y6
+	VMULPD      Y6, Y5, Y5
+	VFMADD213PD Y2, Y4, Y5
+	VMOVUPS     Y5, 96(AX)
+	LEAQ        128(AX), AX
+	LEAQ        128(BX), BX
+	LEAQ        128(CX), CX
+	LEAQ        128(DI), DI
+	LEAQ        -16(R8), R8
+	CMPQ        R8, $+16
+	JGE         loop362
+
+end362:
+	CMPQ R8, $+4
+	JLT  end401
+
+loop401:
+	VMOVUPS     (DI), Y4
+	VMOVUPS     (BX), Y5
+	VMOVUPS     (CX), Y6
+	VSUBPD      Y6, Y5, Y5
+	VANDPD      Y3, Y5, Y6
+	VMULPD      Y6, Y5, Y5
+	VFMADD213PD Y2, Y4, Y5
+	VMOVUPS     Y5, (AX)
+	LEAQ        32(AX), AX
+	LEAQ        32(BX), BX
+	LEAQ        32(CX), CX
+	LEAQ        32(DI), DI
+	LEAQ        -4(R8), R8
+	CMPQ        R8, $+4
+	JGE         loop401
+
+end401:
+	CMPQ        R8, $+0
+	JLE         end416
+	LEAQ        constants<>+32(SB), R15
+	NEGQ        R8
+	VMOVUPS     (R15)(R8*8), Y4
+	NEGQ        R8
+	VMASKMOVPD  (DI), Y4, Y5
+	VMASKMOVPD  (BX), Y4, Y6
+	VMASKMOVPD  (CX), Y4, Y7
+	VSUBPD      Y7, Y6, Y6
+	VANDPD      Y3, Y6, Y7
+	VMULPD      Y7, Y6, Y6
+	VFMADD213PD Y2, Y5, Y6
+	VMASKMOVPD  Y6, Y4, (AX)
+	LEAQ        (AX)(R8*8), AX
+	LEAQ        (BX)(R8*8), BX
+	LEAQ        (CX)(R8*8), CX
+	LEAQ        (DI)(R8*8), DI
+
+end416:
+	MOVQ b_len+56(FP), R8
+	MOVQ dst_len+8(FP), R9
+	CMPQ R8, R9
+	JGE  end433
+	MOVQ b_base+48(FP), R8
+	MOVQ R8, CX
+
+end433:
+	MOVQ DX, R8
+	SUBQ SI, R8
+	MOVQ R8, DX
+	CMPQ DX, $+0
+	JGT  loop358
+
+end358:
+end350:
+end272:
+	VADDPD       Y1, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X2
+	VADDPD       X2, X0, X0
+	VHADDPD      X0, X0, X0
+	VMOVSD       X0, ret+136(FP)
+	VZEROUPPER
+	RET
+
+// func avx2SumSlopes32(dst []float32, a []float32, b []float32, weights []float32, order int) float64
+// Requires: AVX, FMA3
+TEXT ·avx2SumSlopes32(SB), $160-112
 	VXORPS       X0, X0, X0
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
 	VXORPS       X4, X4, X4
-	MOVQ         factors_base+72(FP), AX
+	MOVQ         weights_base+72(FP), AX
 	MOVQ         $+32, BX
-	MOVQ         factors_len+80(FP), CX
+	MOVQ         weights_len+80(FP), CX
 	CMPQ         CX, $+1
 	JNE          end8
 	VBROADCASTSS (AX), Y5
@@ -47347,233 +50837,19 @@ TEXT ·avx2NormSlopes32(SB), $288-136
 	MOVQ         $+0, BX
 
 end8:
-	MOVQ         peaks_base+96(FP), CX
-	MOVQ         $+32, DX
-	MOVQ         peaks_len+104(FP), SI
-	CMPQ         SI, $+1
-	JNE          end21
-	VBROADCASTSS (CX), Y5
-	LEAQ         160(SP), SI
-	ANDQ         $-32, SI
-	MOVQ         SI, CX
-	VMOVUPS      Y5, (CX)
-	VMOVUPS      Y5, 32(CX)
-	VMOVUPS      Y5, 64(CX)
-	VMOVUPS      Y5, 96(CX)
-	MOVQ         $+0, DX
+	MOVQ order+96(FP), CX
+	CMPQ CX, $+2
+	JGE  end19
+	MOVQ dst_base+0(FP), DX
+	MOVQ a_base+24(FP), SI
+	MOVQ b_base+48(FP), DI
+	MOVQ dst_len+8(FP), R8
+	CMPQ R8, $+32
+	JLT  end24
 
-end21:
-	MOVQ         order+120(FP), SI
-	CMPQ         SI, $+2
-	JGE          end32
-	CMPQ         SI, $+1
-	JGE          end33
-	VBROADCASTSS constants<>+80(SB), Y5
-	MOVQ         dst_base+0(FP), DI
-	MOVQ         a_base+24(FP), R8
-	MOVQ         b_base+48(FP), R9
-	MOVQ         dst_len+8(FP), R10
-	CMPQ         R10, $+32
-	JLT          end39
-
-loop39:
-	VMOVUPS      (R8), Y6
-	VMOVUPS      (R9), Y7
-	VSUBPS       Y7, Y6, Y6
-	VMOVUPS      (AX), Y7
-	VBROADCASTSS constants<>+96(SB), Y8
-	VBROADCASTSS constants<>+80(SB), Y9
-	VANDPS       Y9, Y6, Y9
-	VCMPPS       $0x11, Y9, Y8, Y8
-	VBROADCASTSS constants<>+64(SB), Y9
-	VANDPS       Y9, Y6, Y9
-	VBROADCASTSS constants<>+104(SB), Y10
-	VORPS        Y10, Y9, Y9
-	VBLENDVPS    Y8, Y9, Y6, Y8
-	VBROADCASTSS constants<>+64(SB), Y9
-	VFMADD231PS  Y7, Y8, Y9
-	VANDPS       Y5, Y6, Y6
-	VMOVUPS      (CX), Y7
-	VCMPPS       $0x11, Y7, Y6, Y6
-	VBROADCASTSS constants<>+104(SB), Y7
-	VBROADCASTSS constants<>+96(SB), Y8
-	VBLENDVPS    Y6, Y7, Y8, Y7
-	VADDPS       Y7, Y0, Y0
-	VBROADCASTSS constants<>+96(SB), Y7
-	VBLENDVPS    Y6, Y7, Y9, Y6
-	VMOVUPS      Y6, (DI)
-	VMOVUPS      32(R8), Y6
-	VMOVUPS      32(R9), Y7
-	VSUBPS       Y7, Y6, Y6
-	VMOVUPS      32(AX), Y7
-	VBROADCASTSS constants<>+96(SB), Y8
-	VBROADCASTSS constants<>+80(SB), Y9
-	VANDPS       Y9, Y6, Y9
-	VCMPPS       $0x11, Y9, Y8, Y8
-	VBROADCASTSS constants<>+64(SB), Y9
-	VANDPS       Y9, Y6, Y9
-	VBROADCASTSS constants<>+104(SB), Y10
-	VORPS        Y10, Y9, Y9
-	VBLENDVPS    Y8, Y9, Y6, Y8
-	VBROADCASTSS constants<>+64(SB), Y9
-	VFMADD231PS  Y7, Y8, Y9
-	VANDPS       Y5, Y6, Y6
-	VMOVUPS      32(CX), Y7
-	VCMPPS       $0x11, Y7, Y6, Y6
-	VBROADCASTSS constants<>+104(SB), Y7
-	VBROADCASTSS constants<>+96(SB), Y8
-	VBLENDVPS    Y6, Y7, Y8, Y7
-	VADDPS       Y7, Y1, Y1
-	VBROADCASTSS constants<>+96(SB), Y7
-	VBLENDVPS    Y6, Y7, Y9, Y6
-	VMOVUPS      Y6, 32(DI)
-	VMOVUPS      64(R8), Y6
-	VMOVUPS      64(R9), Y7
-	VSUBPS       Y7, Y6, Y6
-	VMOVUPS      64(AX), Y7
-	VBROADCASTSS constants<>+96(SB), Y8
-	VBROADCASTSS constants<>+80(SB), Y9
-	VANDPS       Y9, Y6, Y9
-	VCMPPS       $0x11, Y9, Y8, Y8
-	VBROADCASTSS constants<>+64(SB), Y9
-	VANDPS       Y9, Y6, Y9
-	VBROADCASTSS constants<>+104(SB), Y10
-	VORPS        Y10, Y9, Y9
-	VBLENDVPS    Y8, Y9, Y6, Y8
-	VBROADCASTSS constants<>+64(SB), Y9
-	VFMADD231PS  Y7, Y8, Y9
-	VANDPS       Y5, Y6, Y6
-	VMOVUPS      64(CX), Y7
-	VCMPPS       $0x11, Y7, Y6, Y6
-	VBROADCASTSS constants<>+104(SB), Y7
-	VBROADCASTSS constants<>+96(SB), Y8
-	VBLENDVPS    Y6, Y7, Y8, Y7
-	VADDPS       Y7, Y2, Y2
-	VBROADCASTSS constants<>+96(SB), Y7
-	VBLENDVPS    Y6, Y7, Y9, Y6
-	VMOVUPS      Y6, 64(DI)
-	VMOVUPS      96(R8), Y6
-	VMOVUPS      96(R9), Y7
-	VSUBPS       Y7, Y6, Y6
-	VMOVUPS      96(AX), Y7
-	VBROADCASTSS constants<>+96(SB), Y8
-	VBROADCASTSS constants<>+80(SB), Y9
-	VANDPS       Y9, Y6, Y9
-	VCMPPS       $0x11, Y9, Y8, Y8
-	VBROADCASTSS constants<>+64(SB), Y9
-	VANDPS       Y9, Y6, Y9
-	VBROADCASTSS constants<>+104(SB), Y10
-	VORPS        Y10, Y9, Y9
-	VBLENDVPS    Y8, Y9, Y6, Y8
-	VBROADCASTSS constants<>+64(SB), Y9
-	VFMADD231PS  Y7, Y8, Y9
-	VANDPS       Y5, Y6, Y6
-	VMOVUPS      96(CX), Y7
-	VCMPPS       $0x11, Y7, Y6, Y6
-	VBROADCASTSS constants<>+104(SB), Y7
-	VBROADCASTSS constants<>+96(SB), Y8
-	VBLENDVPS    Y6, Y7, Y8, Y7
-	VADDPS       Y7, Y3, Y3
-	VBROADCASTSS constants<>+96(SB), Y7
-	VBLENDVPS    Y6, Y7, Y9, Y6
-	VMOVUPS      Y6, 96(DI)
-	LEAQ         128(DI), DI
-	LEAQ         128(R8), R8
-	LEAQ         128(R9), R9
-	LEAQ         (AX)(BX*4), AX
-	LEAQ         (CX)(DX*4), CX
-	LEAQ         -32(R10), R10
-	CMPQ         R10, $+32
-	JGE          loop39
-
-end39:
-	CMPQ R10, $+8
-	JLT  end147
-
-loop147:
-	VMOVUPS      (R8), Y6
-	VMOVUPS      (R9), Y7
-	VSUBPS       Y7, Y6, Y6
-	VMOVUPS      (AX), Y7
-	VBROADCASTSS constants<>+96(SB), Y8
-	VBROADCASTSS constants<>+80(SB), Y9
-	VANDPS       Y9, Y6, Y9
-	VCMPPS       $0x11, Y9, Y8, Y8
-	VBROADCASTSS constants<>+64(SB), Y9
-	VANDPS       Y9, Y6, Y9
-	VBROADCASTSS constants<>+104(SB), Y10
-	VORPS        Y10, Y9, Y9
-	VBLENDVPS    Y8, Y9, Y6, Y8
-	VBROADCASTSS constants<>+64(SB), Y9
-	VFMADD231PS  Y7, Y8, Y9
-	VANDPS       Y5, Y6, Y6
-	VMOVUPS      (CX), Y7
-	VCMPPS       $0x11, Y7, Y6, Y6
-	VBROADCASTSS constants<>+104(SB), Y7
-	VBROADCASTSS constants<>+96(SB), Y8
-	VBLENDVPS    Y6, Y7, Y8, Y7
-	VADDPS       Y7, Y0, Y0
-	VBROADCASTSS constants<>+96(SB), Y7
-	VBLENDVPS    Y6, Y7, Y9, Y6
-	VMOVUPS      Y6, (DI)
-	LEAQ         32(DI), DI
-	LEAQ         32(R8), R8
-	LEAQ         32(R9), R9
-	LEAQ         32(AX), AX
-	LEAQ         32(CX), CX
-	LEAQ         -8(R10), R10
-	CMPQ         R10, $+8
-	JGE          loop147
-
-end147:
-	CMPQ         R10, $+0
-	JLE          end180
-	LEAQ         constants<>+32(SB), R15
-	NEGQ         R10
-	VMOVUPS      (R15)(R10*4), Y6
-	NEGQ         R10
-	VMASKMOVPS   (R8), Y6, Y7
-	VMASKMOVPS   (R9), Y6, Y8
-	VSUBPS       Y8, Y7, Y7
-	VMASKMOVPS   (AX), Y6, Y8
-	VBROADCASTSS constants<>+96(SB), Y9
-	VBROADCASTSS constants<>+80(SB), Y10
-	VANDPS       Y10, Y7, Y10
-	VCMPPS       $0x11, Y10, Y9, Y9
-	VBROADCASTSS constants<>+64(SB), Y10
-	VANDPS       Y10, Y7, Y10
-	VBROADCASTSS constants<>+104(SB), Y11
-	VORPS        Y11, Y10, Y10
-	VBLENDVPS    Y9, Y10, Y7, Y9
-	VBROADCASTSS constants<>+64(SB), Y10
-	VFMADD231PS  Y8, Y9, Y10
-	VANDPS       Y5, Y7, Y7
-	VMASKMOVPS   (CX), Y6, Y5
-	VCMPPS       $0x11, Y5, Y7, Y7
-	VBROADCASTSS constants<>+104(SB), Y5
-	VBROADCASTSS constants<>+96(SB), Y8
-	VBLENDVPS    Y7, Y5, Y8, Y5
-	VADDPS       Y5, Y0, Y0
-	VBROADCASTSS constants<>+96(SB), Y5
-	VBLENDVPS    Y7, Y5, Y10, Y7
-	VMASKMOVPS   Y7, Y6, (DI)
-	LEAQ         32(AX), AX
-	LEAQ         32(CX), CX
-
-end180:
-	JMP end210
-
-end33:
-	MOVQ dst_base+0(FP), DI
-	MOVQ a_base+24(FP), R8
-	MOVQ b_base+48(FP), R9
-	MOVQ dst_len+8(FP), R10
-	CMPQ R10, $+32
-	JLT  end215
-
-loop215:
-	VMOVUPS      (R8), Y5
-	VMOVUPS      (R9), Y6
+loop24:
+	VMOVUPS      (SI), Y5
+	VMOVUPS      (DI), Y6
 	VSUBPS       Y6, Y5, Y5
 	VMOVUPS      (AX), Y6
 	VBROADCASTSS constants<>+96(SB), Y7
@@ -47589,9 +50865,9 @@ loop215:
 	VFMADD231PS  Y6, Y7, Y8
 	VFMADD231PS  Y5, Y8, Y0
 	VMINPS       Y6, Y4, Y4
-	VMOVUPS      Y8, (DI)
-	VMOVUPS      32(R8), Y5
-	VMOVUPS      32(R9), Y6
+	VMOVUPS      Y8, (DX)
+	VMOVUPS      32(SI), Y5
+	VMOVUPS      32(DI), Y6
 	VSUBPS       Y6, Y5, Y5
 	VMOVUPS      32(AX), Y6
 	VBROADCASTSS constants<>+96(SB), Y7
@@ -47607,9 +50883,9 @@ loop215:
 	VFMADD231PS  Y6, Y7, Y8
 	VFMADD231PS  Y5, Y8, Y1
 	VMINPS       Y6, Y4, Y4
-	VMOVUPS      Y8, 32(DI)
-	VMOVUPS      64(R8), Y5
-	VMOVUPS      64(R9), Y6
+	VMOVUPS      Y8, 32(DX)
+	VMOVUPS      64(SI), Y5
+	VMOVUPS      64(DI), Y6
 	VSUBPS       Y6, Y5, Y5
 	VMOVUPS      64(AX), Y6
 	VBROADCASTSS constants<>+96(SB), Y7
@@ -47625,9 +50901,9 @@ loop215:
 	VFMADD231PS  Y6, Y7, Y8
 	VFMADD231PS  Y5, Y8, Y2
 	VMINPS       Y6, Y4, Y4
-	VMOVUPS      Y8, 64(DI)
-	VMOVUPS      96(R8), Y5
-	VMOVUPS      96(R9), Y6
+	VMOVUPS      Y8, 64(DX)
+	VMOVUPS      96(SI), Y5
+	VMOVUPS      96(DI), Y6
 	VSUBPS       Y6, Y5, Y5
 	VMOVUPS      96(AX), Y6
 	VBROADCASTSS constants<>+96(SB), Y7
@@ -47643,23 +50919,22 @@ loop215:
 	VFMADD231PS  Y6, Y7, Y8
 	VFMADD231PS  Y5, Y8, Y3
 	VMINPS       Y6, Y4, Y4
-	VMOVUPS      Y8, 96(DI)
+	VMOVUPS      Y8, 96(DX)
+	LEAQ         128(DX), DX
+	LEAQ         128(SI), SI
 	LEAQ         128(DI), DI
-	LEAQ         128(R8), R8
-	LEAQ         128(R9), R9
 	LEAQ         (AX)(BX*4), AX
-	LEAQ         (CX)(DX*4), CX
-	LEAQ         -32(R10), R10
-	CMPQ         R10, $+32
-	JGE          loop215
+	LEAQ         -32(R8), R8
+	CMPQ         R8, $+32
+	JGE          loop24
 
-end215:
-	CMPQ R10, $+8
-	JLT  end295
+end24:
+	CMPQ R8, $+8
+	JLT  end103
 
-loop295:
-	VMOVUPS      (R8), Y5
-	VMOVUPS      (R9), Y6
+loop103:
+	VMOVUPS      (SI), Y5
+	VMOVUPS      (DI), Y6
 	VSUBPS       Y6, Y5, Y5
 	VMOVUPS      (AX), Y6
 	VBROADCASTSS constants<>+96(SB), Y7
@@ -47675,25 +50950,24 @@ loop295:
 	VFMADD231PS  Y6, Y7, Y8
 	VFMADD231PS  Y5, Y8, Y0
 	VMINPS       Y6, Y4, Y4
-	VMOVUPS      Y8, (DI)
+	VMOVUPS      Y8, (DX)
+	LEAQ         32(DX), DX
+	LEAQ         32(SI), SI
 	LEAQ         32(DI), DI
-	LEAQ         32(R8), R8
-	LEAQ         32(R9), R9
 	LEAQ         32(AX), AX
-	LEAQ         32(CX), CX
-	LEAQ         -8(R10), R10
-	CMPQ         R10, $+8
-	JGE          loop295
+	LEAQ         -8(R8), R8
+	CMPQ         R8, $+8
+	JGE          loop103
 
-end295:
-	CMPQ         R10, $+0
-	JLE          end321
+end103:
+	CMPQ         R8, $+0
+	JLE          end128
 	LEAQ         constants<>+32(SB), R15
-	NEGQ         R10
-	VMOVUPS      (R15)(R10*4), Y5
-	NEGQ         R10
-	VMASKMOVPS   (R8), Y5, Y6
-	VMASKMOVPS   (R9), Y5, Y7
+	NEGQ         R8
+	VMOVUPS      (R15)(R8*4), Y5
+	NEGQ         R8
+	VMASKMOVPS   (SI), Y5, Y6
+	VMASKMOVPS   (DI), Y5, Y7
 	VSUBPS       Y7, Y6, Y6
 	VMASKMOVPS   (AX), Y5, Y7
 	VBROADCASTSS constants<>+96(SB), Y8
@@ -47709,127 +50983,122 @@ end295:
 	VFMADD231PS  Y7, Y8, Y9
 	VFMADD231PS  Y6, Y9, Y0
 	VMINPS       Y7, Y4, Y4
-	VMASKMOVPS   Y9, Y5, (DI)
+	VMASKMOVPS   Y9, Y5, (DX)
 	LEAQ         32(AX), AX
-	LEAQ         32(CX), CX
 
-end321:
-end210:
-	JMP end345
+end128:
+	JMP end150
 
-end32:
-	CMPQ SI, $+3
-	JGE  end346
-	MOVQ dst_base+0(FP), SI
-	MOVQ a_base+24(FP), DI
-	MOVQ b_base+48(FP), R8
-	MOVQ dst_len+8(FP), R9
-	CMPQ R9, $+32
-	JLT  end351
+end19:
+	CMPQ CX, $+3
+	JGE  end151
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), SI
+	MOVQ dst_len+8(FP), DI
+	CMPQ DI, $+32
+	JLT  end156
 
-loop351:
-	VMOVUPS      (DI), Y5
-	VMOVUPS      (R8), Y6
+loop156:
+	VMOVUPS      (DX), Y5
+	VMOVUPS      (SI), Y6
 	VSUBPS       Y6, Y5, Y5
 	VMOVUPS      (AX), Y6
 	VBROADCASTSS constants<>+64(SB), Y7
 	VFMADD231PS  Y6, Y5, Y7
 	VFMADD231PS  Y5, Y7, Y0
 	VMINPS       Y6, Y4, Y4
-	VMOVUPS      Y7, (SI)
-	VMOVUPS      32(DI), Y5
-	VMOVUPS      32(R8), Y6
+	VMOVUPS      Y7, (CX)
+	VMOVUPS      32(DX), Y5
+	VMOVUPS      32(SI), Y6
 	VSUBPS       Y6, Y5, Y5
 	VMOVUPS      32(AX), Y6
 	VBROADCASTSS constants<>+64(SB), Y7
 	VFMADD231PS  Y6, Y5, Y7
 	VFMADD231PS  Y5, Y7, Y1
 	VMINPS       Y6, Y4, Y4
-	VMOVUPS      Y7, 32(SI)
-	VMOVUPS      64(DI), Y5
-	VMOVUPS      64(R8), Y6
+	VMOVUPS      Y7, 32(CX)
+	VMOVUPS      64(DX), Y5
+	VMOVUPS      64(SI), Y6
 	VSUBPS       Y6, Y5, Y5
 	VMOVUPS      64(AX), Y6
 	VBROADCASTSS constants<>+64(SB), Y7
 	VFMADD231PS  Y6, Y5, Y7
 	VFMADD231PS  Y5, Y7, Y2
 	VMINPS       Y6, Y4, Y4
-	VMOVUPS      Y7, 64(SI)
-	VMOVUPS      96(DI), Y5
-	VMOVUPS      96(R8), Y6
+	VMOVUPS      Y7, 64(CX)
+	VMOVUPS      96(DX), Y5
+	VMOVUPS      96(SI), Y6
 	VSUBPS       Y6, Y5, Y5
 	VMOVUPS      96(AX), Y6
 	VBROADCASTSS constants<>+64(SB), Y7
 	VFMADD231PS  Y6, Y5, Y7
 	VFMADD231PS  Y5, Y7, Y3
 	VMINPS       Y6, Y4, Y4
-	VMOVUPS      Y7, 96(SI)
+	VMOVUPS      Y7, 96(CX)
+	LEAQ         128(CX), CX
+	LEAQ         128(DX), DX
 	LEAQ         128(SI), SI
-	LEAQ         128(DI), DI
-	LEAQ         128(R8), R8
 	LEAQ         (AX)(BX*4), AX
-	LEAQ         (CX)(DX*4), CX
-	LEAQ         -32(R9), R9
-	CMPQ         R9, $+32
-	JGE          loop351
+	LEAQ         -32(DI), DI
+	CMPQ         DI, $+32
+	JGE          loop156
 
-end351:
-	CMPQ R9, $+8
-	JLT  end395
+end156:
+	CMPQ DI, $+8
+	JLT  end199
 
-loop395:
-	VMOVUPS      (DI), Y5
-	VMOVUPS      (R8), Y6
+loop199:
+	VMOVUPS      (DX), Y5
+	VMOVUPS      (SI), Y6
 	VSUBPS       Y6, Y5, Y5
 	VMOVUPS      (AX), Y6
 	VBROADCASTSS constants<>+64(SB), Y7
 	VFMADD231PS  Y6, Y5, Y7
 	VFMADD231PS  Y5, Y7, Y0
 	VMINPS       Y6, Y4, Y4
-	VMOVUPS      Y7, (SI)
-	LEAQ         32(SI), SI
-	LEAQ         32(DI), DI
-	LEAQ         32(R8), R8
-	LEAQ         32(AX), AX
+	VMOVUPS      Y7, (CX)
 	LEAQ         32(CX), CX
-	LEAQ         -8(R9), R9
-	CMPQ         R9, $+8
-	JGE          loop395
+	LEAQ         32(DX), DX
+	LEAQ         32(SI), SI
+	LEAQ         32(AX), AX
+	LEAQ         -8(DI), DI
+	CMPQ         DI, $+8
+	JGE          loop199
 
-end395:
-	CMPQ         R9, $+0
-	JLE          end412
+end199:
+	CMPQ         DI, $+0
+	JLE          end215
 	LEAQ         constants<>+32(SB), R15
-	NEGQ         R9
-	VMOVUPS      (R15)(R9*4), Y5
-	NEGQ         R9
-	VMASKMOVPS   (DI), Y5, Y6
-	VMASKMOVPS   (R8), Y5, Y7
+	NEGQ         DI
+	VMOVUPS      (R15)(DI*4), Y5
+	NEGQ         DI
+	VMASKMOVPS   (DX), Y5, Y6
+	VMASKMOVPS   (SI), Y5, Y7
 	VSUBPS       Y7, Y6, Y6
 	VMASKMOVPS   (AX), Y5, Y7
 	VBROADCASTSS constants<>+64(SB), Y8
 	VFMADD231PS  Y7, Y6, Y8
 	VFMADD231PS  Y6, Y8, Y0
 	VMINPS       Y7, Y4, Y4
-	VMASKMOVPS   Y8, Y5, (SI)
+	VMASKMOVPS   Y8, Y5, (CX)
 	LEAQ         32(AX), AX
-	LEAQ         32(CX), CX
 
-end412:
-	JMP end426
+end215:
+	JMP end228
 
-end346:
+end151:
 	VBROADCASTSS constants<>+80(SB), Y5
-	MOVQ         dst_base+0(FP), SI
-	MOVQ         a_base+24(FP), DI
-	MOVQ         b_base+48(FP), R8
-	MOVQ         dst_len+8(FP), R9
-	CMPQ         R9, $+32
-	JLT          end432
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         a_base+24(FP), DX
+	MOVQ         b_base+48(FP), SI
+	MOVQ         dst_len+8(FP), DI
+	CMPQ         DI, $+32
+	JLT          end234
 
-loop432:
-	VMOVUPS      (DI), Y6
-	VMOVUPS      (R8), Y7
+loop234:
+	VMOVUPS      (DX), Y6
+	VMOVUPS      (SI), Y7
 	VSUBPS       Y7, Y6, Y6
 	VMOVUPS      (AX), Y7
 	VANDPS       Y5, Y6, Y8
@@ -47838,9 +51107,9 @@ loop432:
 	VFMADD231PS  Y7, Y8, Y9
 	VFMADD231PS  Y6, Y9, Y0
 	VMINPS       Y7, Y4, Y4
-	VMOVUPS      Y9, (SI)
-	VMOVUPS      32(DI), Y6
-	VMOVUPS      32(R8), Y7
+	VMOVUPS      Y9, (CX)
+	VMOVUPS      32(DX), Y6
+	VMOVUPS      32(SI), Y7
 	VSUBPS       Y7, Y6, Y6
 	VMOVUPS      32(AX), Y7
 	VANDPS       Y5, Y6, Y8
@@ -47849,9 +51118,9 @@ loop432:
 	VFMADD231PS  Y7, Y8, Y9
 	VFMADD231PS  Y6, Y9, Y1
 	VMINPS       Y7, Y4, Y4
-	VMOVUPS      Y9, 32(SI)
-	VMOVUPS      64(DI), Y6
-	VMOVUPS      64(R8), Y7
+	VMOVUPS      Y9, 32(CX)
+	VMOVUPS      64(DX), Y6
+	VMOVUPS      64(SI), Y7
 	VSUBPS       Y7, Y6, Y6
 	VMOVUPS      64(AX), Y7
 	VANDPS       Y5, Y6, Y8
@@ -47860,9 +51129,9 @@ loop432:
 	VFMADD231PS  Y7, Y8, Y9
 	VFMADD231PS  Y6, Y9, Y2
 	VMINPS       Y7, Y4, Y4
-	VMOVUPS      Y9, 64(SI)
-	VMOVUPS      96(DI), Y6
-	VMOVUPS      96(R8), Y7
+	VMOVUPS      Y9, 64(CX)
+	VMOVUPS      96(DX), Y6
+	VMOVUPS      96(SI), Y7
 	VSUBPS       Y7, Y6, Y6
 	VMOVUPS      96(AX), Y7
 	VANDPS       Y5, Y6, Y8
@@ -47871,23 +51140,22 @@ loop432:
 	VFMADD231PS  Y7, Y8, Y9
 	VFMADD231PS  Y6, Y9, Y3
 	VMINPS       Y7, Y4, Y4
-	VMOVUPS      Y9, 96(SI)
+	VMOVUPS      Y9, 96(CX)
+	LEAQ         128(CX), CX
+	LEAQ         128(DX), DX
 	LEAQ         128(SI), SI
-	LEAQ         128(DI), DI
-	LEAQ         128(R8), R8
 	LEAQ         (AX)(BX*4), AX
-	LEAQ         (CX)(DX*4), CX
-	LEAQ         -32(R9), R9
-	CMPQ         R9, $+32
-	JGE          loop432
+	LEAQ         -32(DI), DI
+	CMPQ         DI, $+32
+	JGE          loop234
 
-end432:
-	CMPQ R9, $+8
-	JLT  end484
+end234:
+	CMPQ DI, $+8
+	JLT  end285
 
-loop484:
-	VMOVUPS      (DI), Y6
-	VMOVUPS      (R8), Y7
+loop285:
+	VMOVUPS      (DX), Y6
+	VMOVUPS      (SI), Y7
 	VSUBPS       Y7, Y6, Y6
 	VMOVUPS      (AX), Y7
 	VANDPS       Y5, Y6, Y8
@@ -47896,25 +51164,24 @@ loop484:
 	VFMADD231PS  Y7, Y8, Y9
 	VFMADD231PS  Y6, Y9, Y0
 	VMINPS       Y7, Y4, Y4
-	VMOVUPS      Y9, (SI)
-	LEAQ         32(SI), SI
-	LEAQ         32(DI), DI
-	LEAQ         32(R8), R8
-	LEAQ         32(AX), AX
+	VMOVUPS      Y9, (CX)
 	LEAQ         32(CX), CX
-	LEAQ         -8(R9), R9
-	CMPQ         R9, $+8
-	JGE          loop484
+	LEAQ         32(DX), DX
+	LEAQ         32(SI), SI
+	LEAQ         32(AX), AX
+	LEAQ         -8(DI), DI
+	CMPQ         DI, $+8
+	JGE          loop285
 
-end484:
-	CMPQ         R9, $+0
-	JLE          end503
+end285:
+	CMPQ         DI, $+0
+	JLE          end303
 	LEAQ         constants<>+32(SB), R15
-	NEGQ         R9
-	VMOVUPS      (R15)(R9*4), Y6
-	NEGQ         R9
-	VMASKMOVPS   (DI), Y6, Y7
-	VMASKMOVPS   (R8), Y6, Y8
+	NEGQ         DI
+	VMOVUPS      (R15)(DI*4), Y6
+	NEGQ         DI
+	VMASKMOVPS   (DX), Y6, Y7
+	VMASKMOVPS   (SI), Y6, Y8
 	VSUBPS       Y8, Y7, Y7
 	VMASKMOVPS   (AX), Y6, Y8
 	VANDPS       Y5, Y7, Y5
@@ -47923,11 +51190,11 @@ end484:
 	VFMADD231PS  Y8, Y5, Y9
 	VFMADD231PS  Y7, Y9, Y0
 	VMINPS       Y8, Y4, Y4
-	VMASKMOVPS   Y9, Y6, (SI)
+	VMASKMOVPS   Y9, Y6, (CX)
 
-end503:
-end426:
-end345:
+end303:
+end228:
+end150:
 	VSQRTPS      Y4, Y4
 	VADDPS       Y4, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X4
@@ -47952,21 +51219,21 @@ end345:
 	VEXTRACTF128 $0x01, Y0, X4
 	VADDPD       X4, X0, X0
 	VHADDPD      X0, X0, X0
-	VMOVSD       X0, ret+128(FP)
+	VMOVSD       X0, ret+104(FP)
 	VZEROUPPER
 	RET
 
-// func avx2NormSlopes64(dst []float64, a []float64, b []float64, factors []float64, peaks []float64, order int) float64
+// func avx2SumSlopes64(dst []float64, a []float64, b []float64, weights []float64, order int) float64
 // Requires: AVX, FMA3
-TEXT ·avx2NormSlopes64(SB), $288-136
+TEXT ·avx2SumSlopes64(SB), $160-112
 	VXORPS       X0, X0, X0
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
 	VXORPS       X4, X4, X4
-	MOVQ         factors_base+72(FP), AX
+	MOVQ         weights_base+72(FP), AX
 	MOVQ         $+16, BX
-	MOVQ         factors_len+80(FP), CX
+	MOVQ         weights_len+80(FP), CX
 	CMPQ         CX, $+1
 	JNE          end8
 	VBROADCASTSD (AX), Y5
@@ -47980,233 +51247,19 @@ TEXT ·avx2NormSlopes64(SB), $288-136
 	MOVQ         $+0, BX
 
 end8:
-	MOVQ         peaks_base+96(FP), CX
-	MOVQ         $+16, DX
-	MOVQ         peaks_len+104(FP), SI
-	CMPQ         SI, $+1
-	JNE          end21
-	VBROADCASTSD (CX), Y5
-	LEAQ         160(SP), SI
-	ANDQ         $-32, SI
-	MOVQ         SI, CX
-	VMOVUPS      Y5, (CX)
-	VMOVUPS      Y5, 32(CX)
-	VMOVUPS      Y5, 64(CX)
-	VMOVUPS      Y5, 96(CX)
-	MOVQ         $+0, DX
+	MOVQ order+96(FP), CX
+	CMPQ CX, $+2
+	JGE  end19
+	MOVQ dst_base+0(FP), DX
+	MOVQ a_base+24(FP), SI
+	MOVQ b_base+48(FP), DI
+	MOVQ dst_len+8(FP), R8
+	CMPQ R8, $+16
+	JLT  end24
 
-end21:
-	MOVQ         order+120(FP), SI
-	CMPQ         SI, $+2
-	JGE          end32
-	CMPQ         SI, $+1
-	JGE          end33
-	VBROADCASTSD constants<>+88(SB), Y5
-	MOVQ         dst_base+0(FP), DI
-	MOVQ         a_base+24(FP), R8
-	MOVQ         b_base+48(FP), R9
-	MOVQ         dst_len+8(FP), R10
-	CMPQ         R10, $+16
-	JLT          end39
-
-loop39:
-	VMOVUPS      (R8), Y6
-	VMOVUPS      (R9), Y7
-	VSUBPD       Y7, Y6, Y6
-	VMOVUPS      (AX), Y7
-	VBROADCASTSD constants<>+96(SB), Y8
-	VBROADCASTSD constants<>+88(SB), Y9
-	VANDPD       Y9, Y6, Y9
-	VCMPPD       $0x11, Y9, Y8, Y8
-	VBROADCASTSD constants<>+72(SB), Y9
-	VANDPD       Y9, Y6, Y9
-	VBROADCASTSD constants<>+112(SB), Y10
-	VORPD        Y10, Y9, Y9
-	VBLENDVPD    Y8, Y9, Y6, Y8
-	VBROADCASTSD constants<>+72(SB), Y9
-	VFMADD231PD  Y7, Y8, Y9
-	VANDPD       Y5, Y6, Y6
-	VMOVUPS      (CX), Y7
-	VCMPPD       $0x11, Y7, Y6, Y6
-	VBROADCASTSD constants<>+112(SB), Y7
-	VBROADCASTSD constants<>+96(SB), Y8
-	VBLENDVPD    Y6, Y7, Y8, Y7
-	VADDPD       Y7, Y0, Y0
-	VBROADCASTSD constants<>+96(SB), Y7
-	VBLENDVPD    Y6, Y7, Y9, Y6
-	VMOVUPS      Y6, (DI)
-	VMOVUPS      32(R8), Y6
-	VMOVUPS      32(R9), Y7
-	VSUBPD       Y7, Y6, Y6
-	VMOVUPS      32(AX), Y7
-	VBROADCASTSD constants<>+96(SB), Y8
-	VBROADCASTSD constants<>+88(SB), Y9
-	VANDPD       Y9, Y6, Y9
-	VCMPPD       $0x11, Y9, Y8, Y8
-	VBROADCASTSD constants<>+72(SB), Y9
-	VANDPD       Y9, Y6, Y9
-	VBROADCASTSD constants<>+112(SB), Y10
-	VORPD        Y10, Y9, Y9
-	VBLENDVPD    Y8, Y9, Y6, Y8
-	VBROADCASTSD constants<>+72(SB), Y9
-	VFMADD231PD  Y7, Y8, Y9
-	VANDPD       Y5, Y6, Y6
-	VMOVUPS      32(CX), Y7
-	VCMPPD       $0x11, Y7, Y6, Y6
-	VBROADCASTSD constants<>+112(SB), Y7
-	VBROADCASTSD constants<>+96(SB), Y8
-	VBLENDVPD    Y6, Y7, Y8, Y7
-	VADDPD       Y7, Y1, Y1
-	VBROADCASTSD constants<>+96(SB), Y7
-	VBLENDVPD    Y6, Y7, Y9, Y6
-	VMOVUPS      Y6, 32(DI)
-	VMOVUPS      64(R8), Y6
-	VMOVUPS      64(R9), Y7
-	VSUBPD       Y7, Y6, Y6
-	VMOVUPS      64(AX), Y7
-	VBROADCASTSD constants<>+96(SB), Y8
-	VBROADCASTSD constants<>+88(SB), Y9
-	VANDPD       Y9, Y6, Y9
-	VCMPPD       $0x11, Y9, Y8, Y8
-	VBROADCASTSD constants<>+72(SB), Y9
-	VANDPD       Y9, Y6, Y9
-	VBROADCASTSD constants<>+112(SB), Y10
-	VORPD        Y10, Y9, Y9
-	VBLENDVPD    Y8, Y9, Y6, Y8
-	VBROADCASTSD constants<>+72(SB), Y9
-	VFMADD231PD  Y7, Y8, Y9
-	VANDPD       Y5, Y6, Y6
-	VMOVUPS      64(CX), Y7
-	VCMPPD       $0x11, Y7, Y6, Y6
-	VBROADCASTSD constants<>+112(SB), Y7
-	VBROADCASTSD constants<>+96(SB), Y8
-	VBLENDVPD    Y6, Y7, Y8, Y7
-	VADDPD       Y7, Y2, Y2
-	VBROADCASTSD constants<>+96(SB), Y7
-	VBLENDVPD    Y6, Y7, Y9, Y6
-	VMOVUPS      Y6, 64(DI)
-	VMOVUPS      96(R8), Y6
-	VMOVUPS      96(R9), Y7
-	VSUBPD       Y7, Y6, Y6
-	VMOVUPS      96(AX), Y7
-	VBROADCASTSD constants<>+96(SB), Y8
-	VBROADCASTSD constants<>+88(SB), Y9
-	VANDPD       Y9, Y6, Y9
-	VCMPPD       $0x11, Y9, Y8, Y8
-	VBROADCASTSD constants<>+72(SB), Y9
-	VANDPD       Y9, Y6, Y9
-	VBROADCASTSD constants<>+112(SB), Y10
-	VORPD        Y10, Y9, Y9
-	VBLENDVPD    Y8, Y9, Y6, Y8
-	VBROADCASTSD constants<>+72(SB), Y9
-	VFMADD231PD  Y7, Y8, Y9
-	VANDPD       Y5, Y6, Y6
-	VMOVUPS      96(CX), Y7
-	VCMPPD       $0x11, Y7, Y6, Y6
-	VBROADCASTSD constants<>+112(SB), Y7
-	VBROADCASTSD constants<>+96(SB), Y8
-	VBLENDVPD    Y6, Y7, Y8, Y7
-	VADDPD       Y7, Y3, Y3
-	VBROADCASTSD constants<>+96(SB), Y7
-	VBLENDVPD    Y6, Y7, Y9, Y6
-	VMOVUPS      Y6, 96(DI)
-	LEAQ         128(DI), DI
-	LEAQ         128(R8), R8
-	LEAQ         128(R9), R9
-	LEAQ         (AX)(BX*8), AX
-	LEAQ         (CX)(DX*8), CX
-	LEAQ         -16(R10), R10
-	CMPQ         R10, $+16
-	JGE          loop39
-
-end39:
-	CMPQ R10, $+4
-	JLT  end147
-
-loop147:
-	VMOVUPS      (R8), Y6
-	VMOVUPS      (R9), Y7
-	VSUBPD       Y7, Y6, Y6
-	VMOVUPS      (AX), Y7
-	VBROADCASTSD constants<>+96(SB), Y8
-	VBROADCASTSD constants<>+88(SB), Y9
-	VANDPD       Y9, Y6, Y9
-	VCMPPD       $0x11, Y9, Y8, Y8
-	VBROADCASTSD constants<>+72(SB), Y9
-	VANDPD       Y9, Y6, Y9
-	VBROADCASTSD constants<>+112(SB), Y10
-	VORPD        Y10, Y9, Y9
-	VBLENDVPD    Y8, Y9, Y6, Y8
-	VBROADCASTSD constants<>+72(SB), Y9
-	VFMADD231PD  Y7, Y8, Y9
-	VANDPD       Y5, Y6, Y6
-	VMOVUPS      (CX), Y7
-	VCMPPD       $0x11, Y7, Y6, Y6
-	VBROADCASTSD constants<>+112(SB), Y7
-	VBROADCASTSD constants<>+96(SB), Y8
-	VBLENDVPD    Y6, Y7, Y8, Y7
-	VADDPD       Y7, Y0, Y0
-	VBROADCASTSD constants<>+96(SB), Y7
-	VBLENDVPD    Y6, Y7, Y9, Y6
-	VMOVUPS      Y6, (DI)
-	LEAQ         32(DI), DI
-	LEAQ         32(R8), R8
-	LEAQ         32(R9), R9
-	LEAQ         32(AX), AX
-	LEAQ         32(CX), CX
-	LEAQ         -4(R10), R10
-	CMPQ         R10, $+4
-	JGE          loop147
-
-end147:
-	CMPQ         R10, $+0
-	JLE          end180
-	LEAQ         constants<>+32(SB), R15
-	NEGQ         R10
-	VMOVUPS      (R15)(R10*8), Y6
-	NEGQ         R10
-	VMASKMOVPD   (R8), Y6, Y7
-	VMASKMOVPD   (R9), Y6, Y8
-	VSUBPD       Y8, Y7, Y7
-	VMASKMOVPD   (AX), Y6, Y8
-	VBROADCASTSD constants<>+96(SB), Y9
-	VBROADCASTSD constants<>+88(SB), Y10
-	VANDPD       Y10, Y7, Y10
-	VCMPPD       $0x11, Y10, Y9, Y9
-	VBROADCASTSD constants<>+72(SB), Y10
-	VANDPD       Y10, Y7, Y10
-	VBROADCASTSD constants<>+112(SB), Y11
-	VORPD        Y11, Y10, Y10
-	VBLENDVPD    Y9, Y10, Y7, Y9
-	VBROADCASTSD constants<>+72(SB), Y10
-	VFMADD231PD  Y8, Y9, Y10
-	VANDPD       Y5, Y7, Y7
-	VMASKMOVPD   (CX), Y6, Y5
-	VCMPPD       $0x11, Y5, Y7, Y7
-	VBROADCASTSD constants<>+112(SB), Y5
-	VBROADCASTSD constants<>+96(SB), Y8
-	VBLENDVPD    Y7, Y5, Y8, Y5
-	VADDPD       Y5, Y0, Y0
-	VBROADCASTSD constants<>+96(SB), Y5
-	VBLENDVPD    Y7, Y5, Y10, Y7
-	VMASKMOVPD   Y7, Y6, (DI)
-	LEAQ         32(AX), AX
-	LEAQ         32(CX), CX
-
-end180:
-	JMP end210
-
-end33:
-	MOVQ dst_base+0(FP), DI
-	MOVQ a_base+24(FP), R8
-	MOVQ b_base+48(FP), R9
-	MOVQ dst_len+8(FP), R10
-	CMPQ R10, $+16
-	JLT  end215
-
-loop215:
-	VMOVUPS      (R8), Y5
-	VMOVUPS      (R9), Y6
+loop24:
+	VMOVUPS      (SI), Y5
+	VMOVUPS      (DI), Y6
 	VSUBPD       Y6, Y5, Y5
 	VMOVUPS      (AX), Y6
 	VBROADCASTSD constants<>+96(SB), Y7
@@ -48222,9 +51275,9 @@ loop215:
 	VFMADD231PD  Y6, Y7, Y8
 	VFMADD231PD  Y5, Y8, Y0
 	VMINPD       Y6, Y4, Y4
-	VMOVUPS      Y8, (DI)
-	VMOVUPS      32(R8), Y5
-	VMOVUPS      32(R9), Y6
+	VMOVUPS      Y8, (DX)
+	VMOVUPS      32(SI), Y5
+	VMOVUPS      32(DI), Y6
 	VSUBPD       Y6, Y5, Y5
 	VMOVUPS      32(AX), Y6
 	VBROADCASTSD constants<>+96(SB), Y7
@@ -48240,9 +51293,9 @@ loop215:
 	VFMADD231PD  Y6, Y7, Y8
 	VFMADD231PD  Y5, Y8, Y1
 	VMINPD       Y6, Y4, Y4
-	VMOVUPS      Y8, 32(DI)
-	VMOVUPS      64(R8), Y5
-	VMOVUPS      64(R9), Y6
+	VMOVUPS      Y8, 32(DX)
+	VMOVUPS      64(SI), Y5
+	VMOVUPS      64(DI), Y6
 	VSUBPD       Y6, Y5, Y5
 	VMOVUPS      64(AX), Y6
 	VBROADCASTSD constants<>+96(SB), Y7
@@ -48258,9 +51311,9 @@ loop215:
 	VFMADD231PD  Y6, Y7, Y8
 	VFMADD231PD  Y5, Y8, Y2
 	VMINPD       Y6, Y4, Y4
-	VMOVUPS      Y8, 64(DI)
-	VMOVUPS      96(R8), Y5
-	VMOVUPS      96(R9), Y6
+	VMOVUPS      Y8, 64(DX)
+	VMOVUPS      96(SI), Y5
+	VMOVUPS      96(DI), Y6
 	VSUBPD       Y6, Y5, Y5
 	VMOVUPS      96(AX), Y6
 	VBROADCASTSD constants<>+96(SB), Y7
@@ -48276,23 +51329,22 @@ loop215:
 	VFMADD231PD  Y6, Y7, Y8
 	VFMADD231PD  Y5, Y8, Y3
 	VMINPD       Y6, Y4, Y4
-	VMOVUPS      Y8, 96(DI)
+	VMOVUPS      Y8, 96(DX)
+	LEAQ         128(DX), DX
+	LEAQ         128(SI), SI
 	LEAQ         128(DI), DI
-	LEAQ         128(R8), R8
-	LEAQ         128(R9), R9
 	LEAQ         (AX)(BX*8), AX
-	LEAQ         (CX)(DX*8), CX
-	LEAQ         -16(R10), R10
-	CMPQ         R10, $+16
-	JGE          loop215
+	LEAQ         -16(R8), R8
+	CMPQ         R8, $+16
+	JGE          loop24
 
-end215:
-	CMPQ R10, $+4
-	JLT  end295
+end24:
+	CMPQ R8, $+4
+	JLT  end103
 
-loop295:
-	VMOVUPS      (R8), Y5
-	VMOVUPS      (R9), Y6
+loop103:
+	VMOVUPS      (SI), Y5
+	VMOVUPS      (DI), Y6
 	VSUBPD       Y6, Y5, Y5
 	VMOVUPS      (AX), Y6
 	VBROADCASTSD constants<>+96(SB), Y7
@@ -48308,25 +51360,24 @@ loop295:
 	VFMADD231PD  Y6, Y7, Y8
 	VFMADD231PD  Y5, Y8, Y0
 	VMINPD       Y6, Y4, Y4
-	VMOVUPS      Y8, (DI)
+	VMOVUPS      Y8, (DX)
+	LEAQ         32(DX), DX
+	LEAQ         32(SI), SI
 	LEAQ         32(DI), DI
-	LEAQ         32(R8), R8
-	LEAQ         32(R9), R9
 	LEAQ         32(AX), AX
-	LEAQ         32(CX), CX
-	LEAQ         -4(R10), R10
-	CMPQ         R10, $+4
-	JGE          loop295
+	LEAQ         -4(R8), R8
+	CMPQ         R8, $+4
+	JGE          loop103
 
-end295:
-	CMPQ         R10, $+0
-	JLE          end321
+end103:
+	CMPQ         R8, $+0
+	JLE          end128
 	LEAQ         constants<>+32(SB), R15
-	NEGQ         R10
-	VMOVUPS      (R15)(R10*8), Y5
-	NEGQ         R10
-	VMASKMOVPD   (R8), Y5, Y6
-	VMASKMOVPD   (R9), Y5, Y7
+	NEGQ         R8
+	VMOVUPS      (R15)(R8*8), Y5
+	NEGQ         R8
+	VMASKMOVPD   (SI), Y5, Y6
+	VMASKMOVPD   (DI), Y5, Y7
 	VSUBPD       Y7, Y6, Y6
 	VMASKMOVPD   (AX), Y5, Y7
 	VBROADCASTSD constants<>+96(SB), Y8
@@ -48342,127 +51393,122 @@ end295:
 	VFMADD231PD  Y7, Y8, Y9
 	VFMADD231PD  Y6, Y9, Y0
 	VMINPD       Y7, Y4, Y4
-	VMASKMOVPD   Y9, Y5, (DI)
+	VMASKMOVPD   Y9, Y5, (DX)
 	LEAQ         32(AX), AX
-	LEAQ         32(CX), CX
 
-end321:
-end210:
-	JMP end345
+end128:
+	JMP end150
 
-end32:
-	CMPQ SI, $+3
-	JGE  end346
-	MOVQ dst_base+0(FP), SI
-	MOVQ a_base+24(FP), DI
-	MOVQ b_base+48(FP), R8
-	MOVQ dst_len+8(FP), R9
-	CMPQ R9, $+16
-	JLT  end351
+end19:
+	CMPQ CX, $+3
+	JGE  end151
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), SI
+	MOVQ dst_len+8(FP), DI
+	CMPQ DI, $+16
+	JLT  end156
 
-loop351:
-	VMOVUPS      (DI), Y5
-	VMOVUPS      (R8), Y6
+loop156:
+	VMOVUPS      (DX), Y5
+	VMOVUPS      (SI), Y6
 	VSUBPD       Y6, Y5, Y5
 	VMOVUPS      (AX), Y6
 	VBROADCASTSD constants<>+72(SB), Y7
 	VFMADD231PD  Y6, Y5, Y7
 	VFMADD231PD  Y5, Y7, Y0
 	VMINPD       Y6, Y4, Y4
-	VMOVUPS      Y7, (SI)
-	VMOVUPS      32(DI), Y5
-	VMOVUPS      32(R8), Y6
+	VMOVUPS      Y7, (CX)
+	VMOVUPS      32(DX), Y5
+	VMOVUPS      32(SI), Y6
 	VSUBPD       Y6, Y5, Y5
 	VMOVUPS      32(AX), Y6
 	VBROADCASTSD constants<>+72(SB), Y7
 	VFMADD231PD  Y6, Y5, Y7
 	VFMADD231PD  Y5, Y7, Y1
 	VMINPD       Y6, Y4, Y4
-	VMOVUPS      Y7, 32(SI)
-	VMOVUPS      64(DI), Y5
-	VMOVUPS      64(R8), Y6
+	VMOVUPS      Y7, 32(CX)
+	VMOVUPS      64(DX), Y5
+	VMOVUPS      64(SI), Y6
 	VSUBPD       Y6, Y5, Y5
 	VMOVUPS      64(AX), Y6
 	VBROADCASTSD constants<>+72(SB), Y7
 	VFMADD231PD  Y6, Y5, Y7
 	VFMADD231PD  Y5, Y7, Y2
 	VMINPD       Y6, Y4, Y4
-	VMOVUPS      Y7, 64(SI)
-	VMOVUPS      96(DI), Y5
-	VMOVUPS      96(R8), Y6
+	VMOVUPS      Y7, 64(CX)
+	VMOVUPS      96(DX), Y5
+	VMOVUPS      96(SI), Y6
 	VSUBPD       Y6, Y5, Y5
 	VMOVUPS      96(AX), Y6
 	VBROADCASTSD constants<>+72(SB), Y7
 	VFMADD231PD  Y6, Y5, Y7
 	VFMADD231PD  Y5, Y7, Y3
 	VMINPD       Y6, Y4, Y4
-	VMOVUPS      Y7, 96(SI)
+	VMOVUPS      Y7, 96(CX)
+	LEAQ         128(CX), CX
+	LEAQ         128(DX), DX
 	LEAQ         128(SI), SI
-	LEAQ         128(DI), DI
-	LEAQ         128(R8), R8
 	LEAQ         (AX)(BX*8), AX
-	LEAQ         (CX)(DX*8), CX
-	LEAQ         -16(R9), R9
-	CMPQ         R9, $+16
-	JGE          loop351
+	LEAQ         -16(DI), DI
+	CMPQ         DI, $+16
+	JGE          loop156
 
-end351:
-	CMPQ R9, $+4
-	JLT  end395
+end156:
+	CMPQ DI, $+4
+	JLT  end199
 
-loop395:
-	VMOVUPS      (DI), Y5
-	VMOVUPS      (R8), Y6
+loop199:
+	VMOVUPS      (DX), Y5
+	VMOVUPS      (SI), Y6
 	VSUBPD       Y6, Y5, Y5
 	VMOVUPS      (AX), Y6
 	VBROADCASTSD constants<>+72(SB), Y7
 	VFMADD231PD  Y6, Y5, Y7
 	VFMADD231PD  Y5, Y7, Y0
 	VMINPD       Y6, Y4, Y4
-	VMOVUPS      Y7, (SI)
-	LEAQ         32(SI), SI
-	LEAQ         32(DI), DI
-	LEAQ         32(R8), R8
-	LEAQ         32(AX), AX
+	VMOVUPS      Y7, (CX)
 	LEAQ         32(CX), CX
-	LEAQ         -4(R9), R9
-	CMPQ         R9, $+4
-	JGE          loop395
+	LEAQ         32(DX), DX
+	LEAQ         32(SI), SI
+	LEAQ         32(AX), AX
+	LEAQ         -4(DI), DI
+	CMPQ         DI, $+4
+	JGE          loop199
 
-end395:
-	CMPQ         R9, $+0
-	JLE          end412
+end199:
+	CMPQ         DI, $+0
+	JLE          end215
 	LEAQ         constants<>+32(SB), R15
-	NEGQ         R9
-	VMOVUPS      (R15)(R9*8), Y5
-	NEGQ         R9
-	VMASKMOVPD   (DI), Y5, Y6
-	VMASKMOVPD   (R8), Y5, Y7
+	NEGQ         DI
+	VMOVUPS      (R15)(DI*8), Y5
+	NEGQ         DI
+	VMASKMOVPD   (DX), Y5, Y6
+	VMASKMOVPD   (SI), Y5, Y7
 	VSUBPD       Y7, Y6, Y6
 	VMASKMOVPD   (AX), Y5, Y7
 	VBROADCASTSD constants<>+72(SB), Y8
 	VFMADD231PD  Y7, Y6, Y8
 	VFMADD231PD  Y6, Y8, Y0
 	VMINPD       Y7, Y4, Y4
-	VMASKMOVPD   Y8, Y5, (SI)
+	VMASKMOVPD   Y8, Y5, (CX)
 	LEAQ         32(AX), AX
-	LEAQ         32(CX), CX
 
-end412:
-	JMP end426
+end215:
+	JMP end228
 
-end346:
+end151:
 	VBROADCASTSD constants<>+88(SB), Y5
-	MOVQ         dst_base+0(FP), SI
-	MOVQ         a_base+24(FP), DI
-	MOVQ         b_base+48(FP), R8
-	MOVQ         dst_len+8(FP), R9
-	CMPQ         R9, $+16
-	JLT          end432
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         a_base+24(FP), DX
+	MOVQ         b_base+48(FP), SI
+	MOVQ         dst_len+8(FP), DI
+	CMPQ         DI, $+16
+	JLT          end234
 
-loop432:
-	VMOVUPS      (DI), Y6
-	VMOVUPS      (R8), Y7
+loop234:
+	VMOVUPS      (DX), Y6
+	VMOVUPS      (SI), Y7
 	VSUBPD       Y7, Y6, Y6
 	VMOVUPS      (AX), Y7
 	VANDPD       Y5, Y6, Y8
@@ -48471,9 +51517,9 @@ loop432:
 	VFMADD231PD  Y7, Y8, Y9
 	VFMADD231PD  Y6, Y9, Y0
 	VMINPD       Y7, Y4, Y4
-	VMOVUPS      Y9, (SI)
-	VMOVUPS      32(DI), Y6
-	VMOVUPS      32(R8), Y7
+	VMOVUPS      Y9, (CX)
+	VMOVUPS      32(DX), Y6
+	VMOVUPS      32(SI), Y7
 	VSUBPD       Y7, Y6, Y6
 	VMOVUPS      32(AX), Y7
 	VANDPD       Y5, Y6, Y8
@@ -48482,9 +51528,9 @@ loop432:
 	VFMADD231PD  Y7, Y8, Y9
 	VFMADD231PD  Y6, Y9, Y1
 	VMINPD       Y7, Y4, Y4
-	VMOVUPS      Y9, 32(SI)
-	VMOVUPS      64(DI), Y6
-	VMOVUPS      64(R8), Y7
+	VMOVUPS      Y9, 32(CX)
+	VMOVUPS      64(DX), Y6
+	VMOVUPS      64(SI), Y7
 	VSUBPD       Y7, Y6, Y6
 	VMOVUPS      64(AX), Y7
 	VANDPD       Y5, Y6, Y8
@@ -48493,9 +51539,9 @@ loop432:
 	VFMADD231PD  Y7, Y8, Y9
 	VFMADD231PD  Y6, Y9, Y2
 	VMINPD       Y7, Y4, Y4
-	VMOVUPS      Y9, 64(SI)
-	VMOVUPS      96(DI), Y6
-	VMOVUPS      96(R8), Y7
+	VMOVUPS      Y9, 64(CX)
+	VMOVUPS      96(DX), Y6
+	VMOVUPS      96(SI), Y7
 	VSUBPD       Y7, Y6, Y6
 	VMOVUPS      96(AX), Y7
 	VANDPD       Y5, Y6, Y8
@@ -48504,23 +51550,22 @@ loop432:
 	VFMADD231PD  Y7, Y8, Y9
 	VFMADD231PD  Y6, Y9, Y3
 	VMINPD       Y7, Y4, Y4
-	VMOVUPS      Y9, 96(SI)
+	VMOVUPS      Y9, 96(CX)
+	LEAQ         128(CX), CX
+	LEAQ         128(DX), DX
 	LEAQ         128(SI), SI
-	LEAQ         128(DI), DI
-	LEAQ         128(R8), R8
 	LEAQ         (AX)(BX*8), AX
-	LEAQ         (CX)(DX*8), CX
-	LEAQ         -16(R9), R9
-	CMPQ         R9, $+16
-	JGE          loop432
+	LEAQ         -16(DI), DI
+	CMPQ         DI, $+16
+	JGE          loop234
 
-end432:
-	CMPQ R9, $+4
-	JLT  end484
+end234:
+	CMPQ DI, $+4
+	JLT  end285
 
-loop484:
-	VMOVUPS      (DI), Y6
-	VMOVUPS      (R8), Y7
+loop285:
+	VMOVUPS      (DX), Y6
+	VMOVUPS      (SI), Y7
 	VSUBPD       Y7, Y6, Y6
 	VMOVUPS      (AX), Y7
 	VANDPD       Y5, Y6, Y8
@@ -48529,25 +51574,24 @@ loop484:
 	VFMADD231PD  Y7, Y8, Y9
 	VFMADD231PD  Y6, Y9, Y0
 	VMINPD       Y7, Y4, Y4
-	VMOVUPS      Y9, (SI)
-	LEAQ         32(SI), SI
-	LEAQ         32(DI), DI
-	LEAQ         32(R8), R8
-	LEAQ         32(AX), AX
+	VMOVUPS      Y9, (CX)
 	LEAQ         32(CX), CX
-	LEAQ         -4(R9), R9
-	CMPQ         R9, $+4
-	JGE          loop484
+	LEAQ         32(DX), DX
+	LEAQ         32(SI), SI
+	LEAQ         32(AX), AX
+	LEAQ         -4(DI), DI
+	CMPQ         DI, $+4
+	JGE          loop285
 
-end484:
-	CMPQ         R9, $+0
-	JLE          end503
+end285:
+	CMPQ         DI, $+0
+	JLE          end303
 	LEAQ         constants<>+32(SB), R15
-	NEGQ         R9
-	VMOVUPS      (R15)(R9*8), Y6
-	NEGQ         R9
-	VMASKMOVPD   (DI), Y6, Y7
-	VMASKMOVPD   (R8), Y6, Y8
+	NEGQ         DI
+	VMOVUPS      (R15)(DI*8), Y6
+	NEGQ         DI
+	VMASKMOVPD   (DX), Y6, Y7
+	VMASKMOVPD   (SI), Y6, Y8
 	VSUBPD       Y8, Y7, Y7
 	VMASKMOVPD   (AX), Y6, Y8
 	VANDPD       Y5, Y7, Y5
@@ -48556,11 +51600,11 @@ end484:
 	VFMADD231PD  Y8, Y5, Y9
 	VFMADD231PD  Y7, Y9, Y0
 	VMINPD       Y8, Y4, Y4
-	VMASKMOVPD   Y9, Y6, (SI)
+	VMASKMOVPD   Y9, Y6, (CX)
 
-end503:
-end426:
-end345:
+end303:
+end228:
+end150:
 	VSQRTPD      Y4, Y4
 	VADDPD       Y4, Y0, Y0
 	VADDPD       Y1, Y0, Y0
@@ -48569,7 +51613,7 @@ end345:
 	VEXTRACTF128 $0x01, Y0, X4
 	VADDPD       X4, X0, X0
 	VHADDPD      X0, X0, X0
-	VMOVSD       X0, ret+128(FP)
+	VMOVSD       X0, ret+104(FP)
 	VZEROUPPER
 	RET
 

@@ -38,14 +38,18 @@ var avx512 = instructionSet{
 		BoxMuller:     avx512BoxMuller32,
 		Sum:           avx512Sum32,
 		Dot:           avx512Dot32,
+		SumAbove:      avx512SumAbove32,
 		SumRatioKL:    avx512SumRatioKL32,
 		RowSums:       avx512RowSums32,
 		RowAbsSums:    avx512RowAbsSums32,
 		RowSqDist:     avx512RowSqDist32,
 		ColSums:       avx512ColSums32,
 		RowNorms:      avx512RowNorms32,
+		RelativeNorms: avx512RelativeNorms32,
 		ColNorms:      avx512ColNorms32,
-		NormSlopes:    avx512NormSlopes32,
+		RowSlopes:     avx512RowSlopes32,
+		ColSlopes:     avx512ColSlopes32,
+		SumSlopes:     avx512SumSlopes32,
 		Stencil:       avx512Stencil32,
 		Repeat:        avx512Repeat32,
 		RepeatRows:    avx512RepeatRows32,
@@ -100,14 +104,18 @@ var avx512 = instructionSet{
 		BoxMuller:     avx512BoxMuller64,
 		Sum:           avx512Sum64,
 		Dot:           avx512Dot64,
+		SumAbove:      avx512SumAbove64,
 		SumRatioKL:    avx512SumRatioKL64,
 		RowSums:       avx512RowSums64,
 		RowAbsSums:    avx512RowAbsSums64,
 		RowSqDist:     avx512RowSqDist64,
 		ColSums:       avx512ColSums64,
 		RowNorms:      avx512RowNorms64,
+		RelativeNorms: avx512RelativeNorms64,
 		ColNorms:      avx512ColNorms64,
-		NormSlopes:    avx512NormSlopes64,
+		RowSlopes:     avx512RowSlopes64,
+		ColSlopes:     avx512ColSlopes64,
+		SumSlopes:     avx512SumSlopes64,
 		Stencil:       avx512Stencil64,
 		Repeat:        avx512Repeat64,
 		RepeatRows:    avx512RepeatRows64,
@@ -329,6 +337,12 @@ func avx512Dot32(a []float32, b []float32) float64
 func avx512Dot64(a []float64, b []float64) float64
 
 //go:noescape
+func avx512SumAbove32(a []float32, bound []float32) float64
+
+//go:noescape
+func avx512SumAbove64(a []float64, bound []float64) float64
+
+//go:noescape
 func avx512SumRatioKL32(a []float32, grouped int) float64
 
 //go:noescape
@@ -365,16 +379,34 @@ func avx512RowNorms32(sums []float32, a []float32, b []float32, width int, order
 func avx512RowNorms64(sums []float64, a []float64, b []float64, width int, order int)
 
 //go:noescape
-func avx512ColNorms32(sums []float32, a []float32, b []float32, width int, rows int, order int)
+func avx512RelativeNorms32(sums []float32, ofB []float32, a []float32, b []float32, width int, order int)
 
 //go:noescape
-func avx512ColNorms64(sums []float64, a []float64, b []float64, width int, rows int, order int)
+func avx512RelativeNorms64(sums []float64, ofB []float64, a []float64, b []float64, width int, order int)
 
 //go:noescape
-func avx512NormSlopes32(dst []float32, a []float32, b []float32, factors []float32, peaks []float32, order int) float64
+func avx512ColNorms32(sums []float32, a []float32, b []float32, width int, rows int, ahead int, order int)
 
 //go:noescape
-func avx512NormSlopes64(dst []float64, a []float64, b []float64, factors []float64, peaks []float64, order int) float64
+func avx512ColNorms64(sums []float64, a []float64, b []float64, width int, rows int, ahead int, order int)
+
+//go:noescape
+func avx512RowSlopes32(dst []float32, a []float32, b []float32, factors []float32, peaks []float32, width int, order int) float64
+
+//go:noescape
+func avx512RowSlopes64(dst []float64, a []float64, b []float64, factors []float64, peaks []float64, width int, order int) float64
+
+//go:noescape
+func avx512ColSlopes32(dst []float32, a []float32, b []float32, factors []float32, peaks []float32, width int, order int) float64
+
+//go:noescape
+func avx512ColSlopes64(dst []float64, a []float64, b []float64, factors []float64, peaks []float64, width int, order int) float64
+
+//go:noescape
+func avx512SumSlopes32(dst []float32, a []float32, b []float32, weights []float32, order int) float64
+
+//go:noescape
+func avx512SumSlopes64(dst []float64, a []float64, b []float64, weights []float64, order int) float64
 
 //go:noescape
 func avx512Stencil32(terms []float32, slopes []float32, values []float32, shares []float32, weights []float32, neighbours [][]float32, width int, inward int)

@@ -245,11 +245,11 @@ DATA constants<>+1912(SB)/8, $0x0000000000000007
 DATA constants<>+1920(SB)/8, $0x3fefffffffffffff
 DATA constants<>+1928(SB)/8, $0x00000000be800000
 DATA constants<>+1936(SB)/8, $0xbfd0000000000000
-DATA constants<>+1944(SB)/8, $0x000000000f800000
-DATA constants<>+1952(SB)/8, $0x000000007fc00000
-DATA constants<>+1960(SB)/8, $0x0000000000800000
-DATA constants<>+1968(SB)/8, $0x07b0000000000000
-DATA constants<>+1976(SB)/8, $0x7ff8000000000001
+DATA constants<>+1944(SB)/8, $0x000000007fc00000
+DATA constants<>+1952(SB)/8, $0x7ff8000000000001
+DATA constants<>+1960(SB)/8, $0x000000000f800000
+DATA constants<>+1968(SB)/8, $0x0000000000800000
+DATA constants<>+1976(SB)/8, $0x07b0000000000000
 DATA constants<>+1984(SB)/8, $0x0010000000000000
 DATA constants<>+1992(SB)/8, $0x0000000200000000
 DATA constants<>+2000(SB)/8, $0x0000000600000004
@@ -47818,6 +47818,190 @@ end32:
 	VZEROUPPER
 	RET
 
+// func avx512SumAbove32(a []float32, bound []float32) float64
+// Requires: AVX, AVX512F, BMI2
+TEXT ·avx512SumAbove32(SB), $0-56
+	MOVQ         a_base+0(FP), AX
+	MOVQ         bound_base+24(FP), BX
+	VBROADCASTSS (BX), Z0
+	VXORPS       X1, X1, X1
+	VXORPS       X2, X2, X2
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	VADDPS       Z0, Z1, Z5
+	VADDPS       Z0, Z2, Z6
+	VADDPS       Z0, Z3, Z7
+	VADDPS       Z0, Z4, Z8
+	MOVQ         a_len+8(FP), BX
+	CMPQ         BX, $+64
+	JLT          end12
+
+loop12:
+	VMOVUPS (AX), Z9
+	VADDPS  Z9, Z1, Z1
+	VMINPS  Z9, Z5, Z5
+	VMOVUPS 64(AX), Z9
+	VADDPS  Z9, Z2, Z2
+	VMINPS  Z9, Z6, Z6
+	VMOVUPS 128(AX), Z9
+	VADDPS  Z9, Z3, Z3
+	VMINPS  Z9, Z7, Z7
+	VMOVUPS 192(AX), Z9
+	VADDPS  Z9, Z4, Z4
+	VMINPS  Z9, Z8, Z8
+	LEAQ    256(AX), AX
+	LEAQ    -64(BX), BX
+	CMPQ    BX, $+64
+	JGE     loop12
+
+end12:
+	CMPQ BX, $+16
+	JLT  end28
+
+loop28:
+	VMOVUPS (AX), Z9
+	VADDPS  Z9, Z1, Z1
+	VMINPS  Z9, Z5, Z5
+	LEAQ    64(AX), AX
+	LEAQ    -16(BX), BX
+	CMPQ    BX, $+16
+	JGE     loop28
+
+end28:
+	CMPQ      BX, $+0
+	JLE       end35
+	MOVQ      $-1, R15
+	BZHIQ     BX, R15, R15
+	KMOVW     R15, K1
+	VMOVUPS.Z (AX), K1, Z9
+	VADDPS    Z9, Z1, Z1
+	VMOVAPS.Z Z0, K1, Z10
+	VSUBPS    Z10, Z0, Z10
+	VADDPS    Z10, Z9, Z9
+	VMINPS    Z9, Z5, Z5
+
+end35:
+	VCMPPS        $0x11, Z0, Z5, K1
+	VCMPPS        $0x11, Z0, Z6, K2
+	VCMPPS        $0x11, Z0, Z7, K3
+	VCMPPS        $0x11, Z0, Z8, K4
+	VBROADCASTSS  constants<>+1944(SB), Z0
+	VBLENDMPS     Z0, Z1, K1, Z1
+	VBLENDMPS     Z0, Z2, K2, Z2
+	VBLENDMPS     Z0, Z3, K3, Z3
+	VBLENDMPS     Z0, Z4, K4, Z0
+	VEXTRACTF64X4 $0x01, Z1, Y4
+	VCVTPS2PD     Y4, Z4
+	VCVTPS2PD     Y1, Z1
+	VADDPD        Z4, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z2, Y4
+	VCVTPS2PD     Y4, Z4
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z4, Z2, Z2
+	VADDPD        Z2, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z3, Y4
+	VCVTPS2PD     Y4, Z4
+	VCVTPS2PD     Y3, Z3
+	VADDPD        Z4, Z3, Z3
+	VADDPD        Z3, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z0, Y4
+	VCVTPS2PD     Y4, Z4
+	VCVTPS2PD     Y0, Z0
+	VADDPD        Z4, Z0, Z0
+	VADDPD        Z0, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y4
+	VADDPD        Y4, Y1, Y1
+	VEXTRACTF128  $0x01, Y1, X4
+	VADDPD        X4, X1, X1
+	VHADDPD       X1, X1, X0
+	VMOVSD        X0, ret+48(FP)
+	VZEROUPPER
+	RET
+
+// func avx512SumAbove64(a []float64, bound []float64) float64
+// Requires: AVX, AVX512F, BMI2
+TEXT ·avx512SumAbove64(SB), $0-56
+	MOVQ         a_base+0(FP), AX
+	MOVQ         bound_base+24(FP), BX
+	VBROADCASTSD (BX), Z0
+	VXORPS       X1, X1, X1
+	VXORPS       X2, X2, X2
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	VADDPD       Z0, Z1, Z5
+	VADDPD       Z0, Z2, Z6
+	VADDPD       Z0, Z3, Z7
+	VADDPD       Z0, Z4, Z8
+	MOVQ         a_len+8(FP), BX
+	CMPQ         BX, $+32
+	JLT          end12
+
+loop12:
+	VMOVUPS (AX), Z9
+	VADDPD  Z9, Z1, Z1
+	VMINPD  Z9, Z5, Z5
+	VMOVUPS 64(AX), Z9
+	VADDPD  Z9, Z2, Z2
+	VMINPD  Z9, Z6, Z6
+	VMOVUPS 128(AX), Z9
+	VADDPD  Z9, Z3, Z3
+	VMINPD  Z9, Z7, Z7
+	VMOVUPS 192(AX), Z9
+	VADDPD  Z9, Z4, Z4
+	VMINPD  Z9, Z8, Z8
+	LEAQ    256(AX), AX
+	LEAQ    -32(BX), BX
+	CMPQ    BX, $+32
+	JGE     loop12
+
+end12:
+	CMPQ BX, $+8
+	JLT  end28
+
+loop28:
+	VMOVUPS (AX), Z9
+	VADDPD  Z9, Z1, Z1
+	VMINPD  Z9, Z5, Z5
+	LEAQ    64(AX), AX
+	LEAQ    -8(BX), BX
+	CMPQ    BX, $+8
+	JGE     loop28
+
+end28:
+	CMPQ      BX, $+0
+	JLE       end35
+	MOVQ      $-1, R15
+	BZHIQ     BX, R15, R15
+	KMOVW     R15, K1
+	VMOVUPD.Z (AX), K1, Z9
+	VADDPD    Z9, Z1, Z1
+	VMOVAPD.Z Z0, K1, Z10
+	VSUBPD    Z10, Z0, Z10
+	VADDPD    Z10, Z9, Z9
+	VMINPD    Z9, Z5, Z5
+
+end35:
+	VCMPPD        $0x11, Z0, Z5, K1
+	VCMPPD        $0x11, Z0, Z6, K2
+	VCMPPD        $0x11, Z0, Z7, K3
+	VCMPPD        $0x11, Z0, Z8, K4
+	VBROADCASTSD  constants<>+1952(SB), Z0
+	VBLENDMPD     Z0, Z1, K1, Z1
+	VBLENDMPD     Z0, Z2, K2, Z2
+	VBLENDMPD     Z0, Z3, K3, Z3
+	VBLENDMPD     Z0, Z4, K4, Z0
+	VADDPD        Z2, Z1, Z1
+	VADDPD        Z3, Z1, Z1
+	VADDPD        Z0, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y4
+	VADDPD        Y4, Y1, Y1
+	VEXTRACTF128  $0x01, Y1, X4
+	VADDPD        X4, X1, X1
+	VHADDPD       X1, X1, X0
+	VMOVSD        X0, ret+48(FP)
+	VZEROUPPER
+	RET
+
 // func avx512SumRatioKL32(a []float32, grouped int) float64
 // Requires: AVX, AVX512F, BMI2
 TEXT ·avx512SumRatioKL32(SB), $0-40
@@ -48021,11 +48205,11 @@ loop10:
 	VDIVPS       Z6, Z20, Z20
 	VDIVPS       Z17, Z21, Z21
 	VDIVPS       Z18, Z22, Z22
-	VBROADCASTSS constants<>+1944(SB), Z13
+	VBROADCASTSS constants<>+1960(SB), Z13
 	VCMPPS       $0x11, Z7, Z13, K1
 	VCMPPS       $0x11, Z8, Z13, K2
 	VCMPPS       $0x11, Z9, Z13, K3
-	VBROADCASTSS constants<>+1952(SB), Z7
+	VBROADCASTSS constants<>+1944(SB), Z7
 	VBLENDMPS    Z10, Z7, K1, Z10
 	VBLENDMPS    Z11, Z7, K2, Z11
 	VBLENDMPS    Z12, Z7, K3, Z12
@@ -48169,9 +48353,9 @@ loop269:
 	VFMADD231PS  Z9, Z10, Z12
 	VMINPS       Z7, Z6, Z7
 	VDIVPS       Z6, Z12, Z12
-	VBROADCASTSS constants<>+1944(SB), Z9
+	VBROADCASTSS constants<>+1960(SB), Z9
 	VCMPPS       $0x11, Z7, Z9, K1
-	VBROADCASTSS constants<>+1952(SB), Z7
+	VBROADCASTSS constants<>+1944(SB), Z7
 	VBLENDMPS    Z8, Z7, K1, Z8
 	VGETMANTPS   $0x0f, Z6, Z7
 	VGETEXPPS    Z6, Z6
@@ -48222,11 +48406,11 @@ loop367:
 	VFMADD231PS  Z11, Z11, Z4
 	VFMADD231PS  Z6, Z6, Z5
 	VBROADCASTSS constants<>+32(SB), Z12
-	VBROADCASTSS constants<>+1960(SB), Z13
+	VBROADCASTSS constants<>+1968(SB), Z13
 	VCMPPS       $0x11, Z7, Z13, K1
 	VCMPPS       $0x11, Z8, Z13, K2
 	VCMPPS       $0x11, Z9, Z13, K3
-	VBROADCASTSS constants<>+1952(SB), Z13
+	VBROADCASTSS constants<>+1944(SB), Z13
 	VBLENDMPS    Z10, Z13, K1, Z10
 	VBLENDMPS    Z11, Z13, K2, Z11
 	VBLENDMPS    Z6, Z13, K3, Z6
@@ -48312,9 +48496,9 @@ loop455:
 	VSUBPS       Z6, Z7, Z6
 	VFMADD231PS  Z6, Z6, Z3
 	VBROADCASTSS constants<>+32(SB), Z8
-	VBROADCASTSS constants<>+1960(SB), Z9
+	VBROADCASTSS constants<>+1968(SB), Z9
 	VCMPPS       $0x11, Z7, Z9, K1
-	VBROADCASTSS constants<>+1952(SB), Z9
+	VBROADCASTSS constants<>+1944(SB), Z9
 	VBLENDMPS    Z6, Z9, K1, Z6
 	VGETMANTPS   $0x0f, Z7, Z9
 	VGETEXPPS    Z7, Z7
@@ -48362,9 +48546,9 @@ end455:
 	VSUBPS       Z6, Z7, Z6
 	VFMADD231PS  Z6, Z6, Z3
 	VBROADCASTSS constants<>+32(SB), Z8
-	VBROADCASTSS constants<>+1960(SB), Z9
+	VBROADCASTSS constants<>+1968(SB), Z9
 	VCMPPS       $0x11, Z7, Z9, K1
-	VBROADCASTSS constants<>+1952(SB), Z9
+	VBROADCASTSS constants<>+1944(SB), Z9
 	VBLENDMPS    Z6, Z9, K1, Z6
 	VGETMANTPS   $0x0f, Z7, Z9
 	VGETEXPPS    Z7, Z7
@@ -48625,11 +48809,11 @@ loop10:
 	VDIVPD       Z6, Z20, Z20
 	VDIVPD       Z17, Z21, Z21
 	VDIVPD       Z18, Z22, Z22
-	VBROADCASTSD constants<>+1968(SB), Z13
+	VBROADCASTSD constants<>+1976(SB), Z13
 	VCMPPD       $0x11, Z7, Z13, K1
 	VCMPPD       $0x11, Z8, Z13, K2
 	VCMPPD       $0x11, Z9, Z13, K3
-	VBROADCASTSD constants<>+1976(SB), Z7
+	VBROADCASTSD constants<>+1952(SB), Z7
 	VBLENDMPD    Z10, Z7, K1, Z10
 	VBLENDMPD    Z11, Z7, K2, Z11
 	VBLENDMPD    Z12, Z7, K3, Z12
@@ -48789,9 +48973,9 @@ loop285:
 	VFMADD231PD  Z9, Z10, Z12
 	VMINPD       Z7, Z6, Z7
 	VDIVPD       Z6, Z12, Z12
-	VBROADCASTSD constants<>+1968(SB), Z9
+	VBROADCASTSD constants<>+1976(SB), Z9
 	VCMPPD       $0x11, Z7, Z9, K1
-	VBROADCASTSD constants<>+1976(SB), Z7
+	VBROADCASTSD constants<>+1952(SB), Z7
 	VBLENDMPD    Z8, Z7, K1, Z8
 	VGETMANTPD   $0x0f, Z6, Z7
 	VGETEXPPD    Z6, Z6
@@ -48854,7 +49038,7 @@ loop391:
 	VCMPPD       $0x11, Z7, Z13, K1
 	VCMPPD       $0x11, Z8, Z13, K2
 	VCMPPD       $0x11, Z9, Z13, K3
-	VBROADCASTSD constants<>+1976(SB), Z13
+	VBROADCASTSD constants<>+1952(SB), Z13
 	VBLENDMPD    Z10, Z13, K1, Z10
 	VBLENDMPD    Z11, Z13, K2, Z11
 	VBLENDMPD    Z6, Z13, K3, Z6
@@ -48958,7 +49142,7 @@ loop495:
 	VBROADCASTSD constants<>+32(SB), Z8
 	VBROADCASTSD constants<>+1984(SB), Z9
 	VCMPPD       $0x11, Z7, Z9, K1
-	VBROADCASTSD constants<>+1976(SB), Z9
+	VBROADCASTSD constants<>+1952(SB), Z9
 	VBLENDMPD    Z6, Z9, K1, Z6
 	VGETMANTPD   $0x0f, Z7, Z9
 	VGETEXPPD    Z7, Z7
@@ -49016,7 +49200,7 @@ end495:
 	VBROADCASTSD constants<>+32(SB), Z8
 	VBROADCASTSD constants<>+1984(SB), Z9
 	VCMPPD       $0x11, Z7, Z9, K1
-	VBROADCASTSD constants<>+1976(SB), Z9
+	VBROADCASTSD constants<>+1952(SB), Z9
 	VBLENDMPD    Z6, Z9, K1, Z6
 	VGETMANTPD   $0x0f, Z7, Z9
 	VGETEXPPD    Z7, Z7
@@ -55574,15 +55758,34 @@ loop329:
 
 end329:
 end328:
-	CMPQ  DI, $+16
-	JGE   end440
-	MOVQ  $-1, R15
-	BZHIQ DI, R15, R15
-	KMOVW R15, K1
-	CMPQ  SI, $+24
-	JLE   end442
+	MOVQ $+0, R8
+	MOVQ b_len+56(FP), R9
+	MOVQ a_len+32(FP), R10
+	CMPQ R9, R10
+	JGE  end443
+	MOVQ R8, R9
+	SUBQ DI, R9
+	MOVQ R9, R8
 
-loop442:
+end443:
+	CMPQ  DI, $+256
+	JGE   end447
+	LEAQ  -1(DI), R9
+	ANDQ  $+15, R9
+	LEAQ  1(R9), R9
+	MOVQ  $-1, R15
+	BZHIQ R9, R15, R15
+	KMOVW R15, K1
+	MOVQ  $+8, R10
+	CMPQ  DI, $+16
+	JGE   end453
+	LEAQ  16(R10), R10
+
+end453:
+	CMPQ SI, R10
+	JLT  end456
+
+loop456:
 	VXORPS    X1, X1, X1
 	VMOVUPS   (CX), Z2
 	VMOVUPS   (DX), Z3
@@ -55592,8 +55795,26 @@ loop442:
 	VMAXPS    Z1, Z2, Z3
 	VMAXPS    Z2, Z1, Z2
 	VORPS     Z2, Z3, Z1
+	MOVQ      R9, R11
+	CMPQ      R11, DI
+	JGE       end467
+
+loop467:
+	VMOVUPS (CX)(R11*4), Z2
+	VMOVUPS (DX)(R11*4), Z3
+	VSUBPS  Z3, Z2, Z2
+	VANDPS  Z0, Z2, Z2
+	VMAXPS  Z1, Z2, Z3
+	VMAXPS  Z2, Z1, Z2
+	VORPS   Z2, Z3, Z1
+	LEAQ    16(R11), R11
+	CMPQ    R11, DI
+	JLT     loop467
+
+end467:
 	LEAQ      (CX)(DI*4), CX
 	LEAQ      (DX)(DI*4), DX
+	LEAQ      (DX)(R8*4), DX
 	VXORPS    X2, X2, X2
 	VMOVUPS   (CX), Z3
 	VMOVUPS   (DX), Z4
@@ -55603,8 +55824,26 @@ loop442:
 	VMAXPS    Z2, Z3, Z4
 	VMAXPS    Z3, Z2, Z3
 	VORPS     Z3, Z4, Z2
+	MOVQ      R9, R11
+	CMPQ      R11, DI
+	JGE       end490
+
+loop490:
+	VMOVUPS (CX)(R11*4), Z3
+	VMOVUPS (DX)(R11*4), Z4
+	VSUBPS  Z4, Z3, Z3
+	VANDPS  Z0, Z3, Z3
+	VMAXPS  Z2, Z3, Z4
+	VMAXPS  Z3, Z2, Z3
+	VORPS   Z3, Z4, Z2
+	LEAQ    16(R11), R11
+	CMPQ    R11, DI
+	JLT     loop490
+
+end490:
 	LEAQ      (CX)(DI*4), CX
 	LEAQ      (DX)(DI*4), DX
+	LEAQ      (DX)(R8*4), DX
 	VXORPS    X3, X3, X3
 	VMOVUPS   (CX), Z4
 	VMOVUPS   (DX), Z5
@@ -55614,8 +55853,26 @@ loop442:
 	VMAXPS    Z3, Z4, Z5
 	VMAXPS    Z4, Z3, Z4
 	VORPS     Z4, Z5, Z3
+	MOVQ      R9, R11
+	CMPQ      R11, DI
+	JGE       end513
+
+loop513:
+	VMOVUPS (CX)(R11*4), Z4
+	VMOVUPS (DX)(R11*4), Z5
+	VSUBPS  Z5, Z4, Z4
+	VANDPS  Z0, Z4, Z4
+	VMAXPS  Z3, Z4, Z5
+	VMAXPS  Z4, Z3, Z4
+	VORPS   Z4, Z5, Z3
+	LEAQ    16(R11), R11
+	CMPQ    R11, DI
+	JLT     loop513
+
+end513:
 	LEAQ      (CX)(DI*4), CX
 	LEAQ      (DX)(DI*4), DX
+	LEAQ      (DX)(R8*4), DX
 	VXORPS    X4, X4, X4
 	VMOVUPS   (CX), Z5
 	VMOVUPS   (DX), Z6
@@ -55625,8 +55882,26 @@ loop442:
 	VMAXPS    Z4, Z5, Z6
 	VMAXPS    Z5, Z4, Z5
 	VORPS     Z5, Z6, Z4
+	MOVQ      R9, R11
+	CMPQ      R11, DI
+	JGE       end536
+
+loop536:
+	VMOVUPS (CX)(R11*4), Z5
+	VMOVUPS (DX)(R11*4), Z6
+	VSUBPS  Z6, Z5, Z5
+	VANDPS  Z0, Z5, Z5
+	VMAXPS  Z4, Z5, Z6
+	VMAXPS  Z5, Z4, Z5
+	VORPS   Z5, Z6, Z4
+	LEAQ    16(R11), R11
+	CMPQ    R11, DI
+	JLT     loop536
+
+end536:
 	LEAQ      (CX)(DI*4), CX
 	LEAQ      (DX)(DI*4), DX
+	LEAQ      (DX)(R8*4), DX
 	VXORPS    X5, X5, X5
 	VMOVUPS   (CX), Z6
 	VMOVUPS   (DX), Z7
@@ -55636,8 +55911,26 @@ loop442:
 	VMAXPS    Z5, Z6, Z7
 	VMAXPS    Z6, Z5, Z6
 	VORPS     Z6, Z7, Z5
+	MOVQ      R9, R11
+	CMPQ      R11, DI
+	JGE       end559
+
+loop559:
+	VMOVUPS (CX)(R11*4), Z6
+	VMOVUPS (DX)(R11*4), Z7
+	VSUBPS  Z7, Z6, Z6
+	VANDPS  Z0, Z6, Z6
+	VMAXPS  Z5, Z6, Z7
+	VMAXPS  Z6, Z5, Z6
+	VORPS   Z6, Z7, Z5
+	LEAQ    16(R11), R11
+	CMPQ    R11, DI
+	JLT     loop559
+
+end559:
 	LEAQ      (CX)(DI*4), CX
 	LEAQ      (DX)(DI*4), DX
+	LEAQ      (DX)(R8*4), DX
 	VXORPS    X6, X6, X6
 	VMOVUPS   (CX), Z7
 	VMOVUPS   (DX), Z8
@@ -55647,8 +55940,26 @@ loop442:
 	VMAXPS    Z6, Z7, Z8
 	VMAXPS    Z7, Z6, Z7
 	VORPS     Z7, Z8, Z6
+	MOVQ      R9, R11
+	CMPQ      R11, DI
+	JGE       end582
+
+loop582:
+	VMOVUPS (CX)(R11*4), Z7
+	VMOVUPS (DX)(R11*4), Z8
+	VSUBPS  Z8, Z7, Z7
+	VANDPS  Z0, Z7, Z7
+	VMAXPS  Z6, Z7, Z8
+	VMAXPS  Z7, Z6, Z7
+	VORPS   Z7, Z8, Z6
+	LEAQ    16(R11), R11
+	CMPQ    R11, DI
+	JLT     loop582
+
+end582:
 	LEAQ      (CX)(DI*4), CX
 	LEAQ      (DX)(DI*4), DX
+	LEAQ      (DX)(R8*4), DX
 	VXORPS    X7, X7, X7
 	VMOVUPS   (CX), Z8
 	VMOVUPS   (DX), Z9
@@ -55658,8 +55969,26 @@ loop442:
 	VMAXPS    Z7, Z8, Z9
 	VMAXPS    Z8, Z7, Z8
 	VORPS     Z8, Z9, Z7
+	MOVQ      R9, R11
+	CMPQ      R11, DI
+	JGE       end605
+
+loop605:
+	VMOVUPS (CX)(R11*4), Z8
+	VMOVUPS (DX)(R11*4), Z9
+	VSUBPS  Z9, Z8, Z8
+	VANDPS  Z0, Z8, Z8
+	VMAXPS  Z7, Z8, Z9
+	VMAXPS  Z8, Z7, Z8
+	VORPS   Z8, Z9, Z7
+	LEAQ    16(R11), R11
+	CMPQ    R11, DI
+	JLT     loop605
+
+end605:
 	LEAQ      (CX)(DI*4), CX
 	LEAQ      (DX)(DI*4), DX
+	LEAQ      (DX)(R8*4), DX
 	VXORPS    X8, X8, X8
 	VMOVUPS   (CX), Z9
 	VMOVUPS   (DX), Z10
@@ -55669,8 +55998,26 @@ loop442:
 	VMAXPS    Z8, Z9, Z10
 	VMAXPS    Z9, Z8, Z9
 	VORPS     Z9, Z10, Z8
+	MOVQ      R9, R11
+	CMPQ      R11, DI
+	JGE       end628
+
+loop628:
+	VMOVUPS (CX)(R11*4), Z9
+	VMOVUPS (DX)(R11*4), Z10
+	VSUBPS  Z10, Z9, Z9
+	VANDPS  Z0, Z9, Z9
+	VMAXPS  Z8, Z9, Z10
+	VMAXPS  Z9, Z8, Z9
+	VORPS   Z9, Z10, Z8
+	LEAQ    16(R11), R11
+	CMPQ    R11, DI
+	JLT     loop628
+
+end628:
 	LEAQ      (CX)(DI*4), CX
 	LEAQ      (DX)(DI*4), DX
+	LEAQ      (DX)(R8*4), DX
 	VMOVUPS   constants<>+1992(SB), Z9
 	VMOVAPS   Z9, Z10
 	VPERMI2PS Z2, Z1, Z10
@@ -55730,303 +56077,107 @@ loop442:
 	VMOVUPS   Y2, (BX)
 	LEAQ      32(BX), BX
 	LEAQ      -8(SI), SI
-	CMPQ      SI, $+24
-	JGT       loop442
+	CMPQ      SI, R10
+	JGE       loop456
 
-end442:
-end440:
-	CMPQ DI, $+256
-	JGE  end588
-	CMPQ SI, $+4
-	JLT  end589
-
-loop589:
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	MOVQ   DI, R8
-	CMPQ   R8, $+16
-	JLT    end595
-
-loop595:
-	VMOVUPS (CX), Z5
-	VMOVUPS (DX), Z6
-	VSUBPS  Z6, Z5, Z5
-	VANDPS  Z0, Z5, Z5
-	VMAXPS  Z1, Z5, Z6
-	VMAXPS  Z5, Z1, Z5
-	VORPS   Z5, Z6, Z1
-	LEAQ    64(CX), CX
-	LEAQ    64(DX), DX
-	LEAQ    -16(R8), R8
-	CMPQ    R8, $+16
-	JGE     loop595
-
-end595:
-	CMPQ      R8, $+0
-	JLE       end607
-	MOVQ      $-1, R15
-	BZHIQ     R8, R15, R15
-	KMOVW     R15, K1
-	VMOVUPS.Z (CX), K1, Z5
-	VMOVUPS.Z (DX), K1, Z6
-	VSUBPS    Z6, Z5, Z5
-	VANDPS    Z0, Z5, Z5
-	VMAXPS    Z1, Z5, Z6
-	VMAXPS    Z5, Z1, Z5
-	VORPS     Z5, Z6, Z1
-	LEAQ      (CX)(R8*4), CX
-	LEAQ      (DX)(R8*4), DX
-
-end607:
-	MOVQ DI, R8
-	CMPQ R8, $+16
-	JLT  end620
-
-loop620:
-	VMOVUPS (CX), Z5
-	VMOVUPS (DX), Z6
-	VSUBPS  Z6, Z5, Z5
-	VANDPS  Z0, Z5, Z5
-	VMAXPS  Z2, Z5, Z6
-	VMAXPS  Z5, Z2, Z5
-	VORPS   Z5, Z6, Z2
-	LEAQ    64(CX), CX
-	LEAQ    64(DX), DX
-	LEAQ    -16(R8), R8
-	CMPQ    R8, $+16
-	JGE     loop620
-
-end620:
-	CMPQ      R8, $+0
-	JLE       end632
-	MOVQ      $-1, R15
-	BZHIQ     R8, R15, R15
-	KMOVW     R15, K1
-	VMOVUPS.Z (CX), K1, Z5
-	VMOVUPS.Z (DX), K1, Z6
-	VSUBPS    Z6, Z5, Z5
-	VANDPS    Z0, Z5, Z5
-	VMAXPS    Z2, Z5, Z6
-	VMAXPS    Z5, Z2, Z5
-	VORPS     Z5, Z6, Z2
-	LEAQ      (CX)(R8*4), CX
-	LEAQ      (DX)(R8*4), DX
-
-end632:
-	MOVQ DI, R8
-	CMPQ R8, $+16
-	JLT  end645
-
-loop645:
-	VMOVUPS (CX), Z5
-	VMOVUPS (DX), Z6
-	VSUBPS  Z6, Z5, Z5
-	VANDPS  Z0, Z5, Z5
-	VMAXPS  Z3, Z5, Z6
-	VMAXPS  Z5, Z3, Z5
-	VORPS   Z5, Z6, Z3
-	LEAQ    64(CX), CX
-	LEAQ    64(DX), DX
-	LEAQ    -16(R8), R8
-	CMPQ    R8, $+16
-	JGE     loop645
-
-end645:
-	CMPQ      R8, $+0
-	JLE       end657
-	MOVQ      $-1, R15
-	BZHIQ     R8, R15, R15
-	KMOVW     R15, K1
-	VMOVUPS.Z (CX), K1, Z5
-	VMOVUPS.Z (DX), K1, Z6
-	VSUBPS    Z6, Z5, Z5
-	VANDPS    Z0, Z5, Z5
-	VMAXPS    Z3, Z5, Z6
-	VMAXPS    Z5, Z3, Z5
-	VORPS     Z5, Z6, Z3
-	LEAQ      (CX)(R8*4), CX
-	LEAQ      (DX)(R8*4), DX
-
-end657:
-	MOVQ DI, R8
-	CMPQ R8, $+16
-	JLT  end670
-
-loop670:
-	VMOVUPS (CX), Z5
-	VMOVUPS (DX), Z6
-	VSUBPS  Z6, Z5, Z5
-	VANDPS  Z0, Z5, Z5
-	VMAXPS  Z4, Z5, Z6
-	VMAXPS  Z5, Z4, Z5
-	VORPS   Z5, Z6, Z4
-	LEAQ    64(CX), CX
-	LEAQ    64(DX), DX
-	LEAQ    -16(R8), R8
-	CMPQ    R8, $+16
-	JGE     loop670
-
-end670:
-	CMPQ      R8, $+0
-	JLE       end682
-	MOVQ      $-1, R15
-	BZHIQ     R8, R15, R15
-	KMOVW     R15, K1
-	VMOVUPS.Z (CX), K1, Z5
-	VMOVUPS.Z (DX), K1, Z6
-	VSUBPS    Z6, Z5, Z5
-	VANDPS    Z0, Z5, Z5
-	VMAXPS    Z4, Z5, Z6
-	VMAXPS    Z5, Z4, Z5
-	VORPS     Z5, Z6, Z4
-	LEAQ      (CX)(R8*4), CX
-	LEAQ      (DX)(R8*4), DX
-
-end682:
-	VMOVUPS   constants<>+1992(SB), Z5
-	VMOVAPS   Z5, Z6
-	VPERMI2PS Z2, Z1, Z6
-	VPERMI2PS Z4, Z3, Z5
-	VMOVUPS   constants<>+2056(SB), Z7
-	VPERMT2PS Z2, Z7, Z1
-	VPERMT2PS Z4, Z7, Z3
-	VMAXPS    Z6, Z1, Z2
-	VMAXPS    Z5, Z3, Z4
-	VMAXPS    Z1, Z6, Z1
-	VMAXPS    Z3, Z5, Z3
-	VORPS     Z1, Z2, Z2
-	VORPS     Z3, Z4, Z4
-	VMOVUPS   constants<>+1992(SB), Z1
-	VPERMI2PS Z4, Z2, Z1
-	VMOVUPS   constants<>+2056(SB), Z3
-	VPERMT2PS Z4, Z3, Z2
-	VMAXPS    Z1, Z2, Z3
-	VMAXPS    Z2, Z1, Z2
-	VORPS     Z2, Z3, Z3
-	VMOVUPS   constants<>+1992(SB), Z1
-	VPERMI2PS Z3, Z3, Z1
-	VMOVUPS   constants<>+2056(SB), Z2
-	VPERMT2PS Z3, Z2, Z3
-	VMAXPS    Z1, Z3, Z2
-	VMAXPS    Z3, Z1, Z3
-	VORPS     Z3, Z2, Z2
-	VMOVUPS   constants<>+1992(SB), Z1
-	VPERMI2PS Z2, Z2, Z1
-	VMOVUPS   constants<>+2056(SB), Z3
-	VPERMT2PS Z2, Z3, Z2
-	VMAXPS    Z1, Z2, Z3
-	VMAXPS    Z2, Z1, Z2
-	VORPS     Z2, Z3, Z3
-	VMOVUPS   (BX), X1
-	VMAXPS    Z3, Z1, Z2
-	VMAXPS    Z1, Z3, Z1
-	VORPS     Z1, Z2, Z2
-	VMOVUPS   X2, (BX)
-	LEAQ      16(BX), BX
-	LEAQ      -4(SI), SI
-	CMPQ      SI, $+4
-	JGE       loop589
-
-end589:
-end588:
+end456:
+end447:
 	CMPQ SI, $+1
-	JLT  end736
+	JLT  end698
 
-loop736:
-	MOVQ   DI, R8
+loop698:
+	MOVQ   DI, R9
 	VXORPS X1, X1, X1
-	CMPQ   R8, $+0
-	JLE    end739
+	CMPQ   R9, $+0
+	JLE    end701
 
-loop739:
-	MOVQ R8, R9
-	CMPQ R9, $+1024
-	JLE  end741
-	MOVQ $+1024, R9
+loop701:
+	MOVQ R9, R10
+	CMPQ R10, $+1024
+	JLE  end703
+	MOVQ $+1024, R10
 
-end741:
+end703:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	MOVQ   R8, R10
-	SUBQ   R9, R10
-	MOVQ   R10, R8
-	CMPQ   R9, $+64
-	JLT    end750
+	MOVQ   R9, R11
+	SUBQ   R10, R11
+	MOVQ   R11, R9
+	CMPQ   R10, $+64
+	JLT    end712
 
-loop750:
-	VMOVUPS (CX), Z6
-	VMOVUPS (DX), Z7
-	VSUBPS  Z7, Z6, Z6
-	VANDPS  Z0, Z6, Z6
-	VMAXPS  Z2, Z6, Z7
-	VMAXPS  Z6, Z2, Z6
-	VORPS   Z6, Z7, Z2
-	VMOVUPS 64(CX), Z6
-	VMOVUPS 64(DX), Z7
-	VSUBPS  Z7, Z6, Z6
-	VANDPS  Z0, Z6, Z6
-	VMAXPS  Z3, Z6, Z7
-	VMAXPS  Z6, Z3, Z6
-	VORPS   Z6, Z7, Z3
-	VMOVUPS 128(CX), Z6
-	VMOVUPS 128(DX), Z7
-	VSUBPS  Z7, Z6, Z6
-	VANDPS  Z0, Z6, Z6
-	VMAXPS  Z4, Z6, Z7
-	VMAXPS  Z6, Z4, Z6
-	VORPS   Z6, Z7, Z4
-	VMOVUPS 192(CX), Z6
-	VMOVUPS 192(DX), Z7
-	VSUBPS  Z7, Z6, Z6
-	VANDPS  Z0, Z6, Z6
-	VMAXPS  Z5, Z6, Z7
-	VMAXPS  Z6, Z5, Z6
-	VORPS   Z6, Z7, Z5
+loop712:
+	VMOVUPS (DX), Z6
+	VMOVUPS (CX), Z7
+	VSUBPS  Z6, Z7, Z7
+	VANDPS  Z0, Z7, Z7
+	VMAXPS  Z2, Z7, Z6
+	VMAXPS  Z7, Z2, Z7
+	VORPS   Z7, Z6, Z2
+	VMOVUPS 64(DX), Z6
+	VMOVUPS 64(CX), Z7
+	VSUBPS  Z6, Z7, Z7
+	VANDPS  Z0, Z7, Z7
+	VMAXPS  Z3, Z7, Z6
+	VMAXPS  Z7, Z3, Z7
+	VORPS   Z7, Z6, Z3
+	VMOVUPS 128(DX), Z6
+	VMOVUPS 128(CX), Z7
+	VSUBPS  Z6, Z7, Z7
+	VANDPS  Z0, Z7, Z7
+	VMAXPS  Z4, Z7, Z6
+	VMAXPS  Z7, Z4, Z7
+	VORPS   Z7, Z6, Z4
+	VMOVUPS 192(DX), Z6
+	VMOVUPS 192(CX), Z7
+	VSUBPS  Z6, Z7, Z7
+	VANDPS  Z0, Z7, Z7
+	VMAXPS  Z5, Z7, Z6
+	VMAXPS  Z7, Z5, Z7
+	VORPS   Z7, Z6, Z5
 	LEAQ    256(CX), CX
 	LEAQ    256(DX), DX
-	LEAQ    -64(R9), R9
-	CMPQ    R9, $+64
-	JGE     loop750
+	LEAQ    -64(R10), R10
+	CMPQ    R10, $+64
+	JGE     loop712
 
-end750:
-	CMPQ R9, $+16
-	JLT  end783
+end712:
+	CMPQ R10, $+16
+	JLT  end745
 
-loop783:
-	VMOVUPS (CX), Z6
-	VMOVUPS (DX), Z7
-	VSUBPS  Z7, Z6, Z6
-	VANDPS  Z0, Z6, Z6
-	VMAXPS  Z2, Z6, Z7
-	VMAXPS  Z6, Z2, Z6
-	VORPS   Z6, Z7, Z2
+loop745:
+	VMOVUPS (DX), Z6
+	VMOVUPS (CX), Z7
+	VSUBPS  Z6, Z7, Z7
+	VANDPS  Z0, Z7, Z7
+	VMAXPS  Z2, Z7, Z6
+	VMAXPS  Z7, Z2, Z7
+	VORPS   Z7, Z6, Z2
 	LEAQ    64(CX), CX
 	LEAQ    64(DX), DX
-	LEAQ    -16(R9), R9
-	CMPQ    R9, $+16
-	JGE     loop783
+	LEAQ    -16(R10), R10
+	CMPQ    R10, $+16
+	JGE     loop745
 
-end783:
-	CMPQ      R9, $+0
-	JLE       end795
+end745:
+	CMPQ      R10, $+0
+	JLE       end757
 	MOVQ      $-1, R15
-	BZHIQ     R9, R15, R15
+	BZHIQ     R10, R15, R15
 	KMOVW     R15, K1
-	VMOVUPS.Z (CX), K1, Z6
-	VMOVUPS.Z (DX), K1, Z7
-	VSUBPS    Z7, Z6, Z6
-	VANDPS    Z0, Z6, Z6
-	VMAXPS    Z2, Z6, Z7
-	VMAXPS    Z6, Z2, Z6
-	VORPS     Z6, Z7, Z2
-	LEAQ      (CX)(R9*4), CX
-	LEAQ      (DX)(R9*4), DX
+	VMOVUPS.Z (DX), K1, Z6
+	VMOVUPS.Z (CX), K1, Z7
+	VSUBPS    Z6, Z7, Z7
+	VANDPS    Z0, Z7, Z7
+	VMAXPS    Z2, Z7, Z6
+	VMAXPS    Z7, Z2, Z7
+	VORPS     Z7, Z6, Z2
+	LEAQ      (CX)(R10*4), CX
+	LEAQ      (DX)(R10*4), DX
 
-end795:
+end757:
 	VMAXPS Z2, Z4, Z6
 	VMAXPS Z3, Z5, Z7
 	VMAXPS Z4, Z2, Z4
@@ -56039,10 +56190,10 @@ end795:
 	VMAXPS Z1, Z2, Z3
 	VMAXPS Z2, Z1, Z2
 	VORPS  Z2, Z3, Z1
-	CMPQ   R8, $+0
-	JGT    loop739
+	CMPQ   R9, $+0
+	JGT    loop701
 
-end739:
+end701:
 	VMOVUPS   constants<>+1992(SB), Z2
 	VPERMI2PS Z1, Z1, Z2
 	VMOVUPS   constants<>+2056(SB), Z3
@@ -56077,12 +56228,18 @@ end739:
 	VORPS     Z1, Z3, Z3
 	VMOVSS    X3, (BX)
 	LEAQ      4(BX), BX
-	LEAQ      -1(SI), SI
-	CMPQ      SI, $+1
-	JGE       loop736
+	CMPQ      R8, $+0
+	JGE       end816
+	MOVQ      b_base+48(FP), R9
+	MOVQ      R9, DX
 
-end736:
-	JMP end856
+end816:
+	LEAQ -1(SI), SI
+	CMPQ SI, $+1
+	JGE  loop698
+
+end698:
+	JMP end822
 
 end2:
 	VBROADCASTSS constants<>+16(SB), Z0
@@ -56092,11 +56249,11 @@ end2:
 	MOVQ         sums_len+8(FP), SI
 	MOVQ         width+72(FP), DI
 	CMPQ         DI, $+1
-	JNE          end863
+	JNE          end829
 	CMPQ         SI, $+16
-	JLT          end864
+	JLT          end830
 
-loop864:
+loop830:
 	VMOVUPS (CX), Z1
 	VMOVUPS (DX), Z2
 	VSUBPS  Z2, Z1, Z1
@@ -56109,16 +56266,16 @@ loop864:
 	LEAQ    64(BX), BX
 	LEAQ    -16(SI), SI
 	CMPQ    SI, $+16
-	JGE     loop864
+	JGE     loop830
 
-end864:
-end863:
+end830:
+end829:
 	CMPQ DI, $+2
-	JNE  end878
+	JNE  end844
 	CMPQ SI, $+16
-	JLT  end879
+	JLT  end845
 
-loop879:
+loop845:
 	VMOVUPS   (CX), Z1
 	VMOVUPS   (DX), Z2
 	VSUBPS    Z2, Z1, Z1
@@ -56140,16 +56297,16 @@ loop879:
 	LEAQ      64(BX), BX
 	LEAQ      -16(SI), SI
 	CMPQ      SI, $+16
-	JGE       loop879
+	JGE       loop845
 
-end879:
-end878:
+end845:
+end844:
 	CMPQ DI, $+4
-	JNE  end902
+	JNE  end868
 	CMPQ SI, $+16
-	JLT  end903
+	JLT  end869
 
-loop903:
+loop869:
 	VMOVUPS   (CX), Z1
 	VMOVUPS   (DX), Z2
 	VSUBPS    Z2, Z1, Z1
@@ -56191,16 +56348,16 @@ loop903:
 	LEAQ      64(BX), BX
 	LEAQ      -16(SI), SI
 	CMPQ      SI, $+16
-	JGE       loop903
+	JGE       loop869
 
-end903:
-end902:
+end869:
+end868:
 	CMPQ DI, $+8
-	JNE  end944
+	JNE  end910
 	CMPQ SI, $+16
-	JLT  end945
+	JLT  end911
 
-loop945:
+loop911:
 	VMOVUPS   (CX), Z1
 	VMOVUPS   (DX), Z2
 	VSUBPS    Z2, Z1, Z1
@@ -56287,16 +56444,16 @@ loop945:
 	LEAQ      64(BX), BX
 	LEAQ      -16(SI), SI
 	CMPQ      SI, $+16
-	JGE       loop945
+	JGE       loop911
 
-end945:
-end944:
+end911:
+end910:
 	CMPQ DI, $+3
-	JNE  end1024
+	JNE  end990
 	CMPQ SI, $+16
-	JLT  end1025
+	JLT  end991
 
-loop1025:
+loop991:
 	VMOVUPS   (CX), Z1
 	VMOVUPS   (DX), Z2
 	VSUBPS    Z2, Z1, Z1
@@ -56331,16 +56488,16 @@ loop1025:
 	LEAQ      64(BX), BX
 	LEAQ      -16(SI), SI
 	CMPQ      SI, $+16
-	JGE       loop1025
+	JGE       loop991
 
-end1025:
-end1024:
+end991:
+end990:
 	CMPQ DI, $+5
-	JNE  end1061
+	JNE  end1027
 	CMPQ SI, $+16
-	JLT  end1062
+	JLT  end1028
 
-loop1062:
+loop1028:
 	VMOVUPS   (CX), Z1
 	VMOVUPS   (DX), Z2
 	VSUBPS    Z2, Z1, Z1
@@ -56413,16 +56570,16 @@ loop1062:
 	LEAQ      64(BX), BX
 	LEAQ      -16(SI), SI
 	CMPQ      SI, $+16
-	JGE       loop1062
+	JGE       loop1028
 
-end1062:
-end1061:
+end1028:
+end1027:
 	CMPQ DI, $+6
-	JNE  end1136
+	JNE  end1102
 	CMPQ SI, $+16
-	JLT  end1137
+	JLT  end1103
 
-loop1137:
+loop1103:
 	VMOVUPS   (CX), Z1
 	VMOVUPS   (DX), Z2
 	VSUBPS    Z2, Z1, Z1
@@ -56520,19 +56677,38 @@ loop1137:
 	LEAQ      64(BX), BX
 	LEAQ      -16(SI), SI
 	CMPQ      SI, $+16
-	JGE       loop1137
+	JGE       loop1103
 
-end1137:
-end1136:
-	CMPQ  DI, $+16
-	JGE   end1236
+end1103:
+end1102:
+	MOVQ $+0, R8
+	MOVQ b_len+56(FP), R9
+	MOVQ a_len+32(FP), R10
+	CMPQ R9, R10
+	JGE  end1205
+	MOVQ R8, R9
+	SUBQ DI, R9
+	MOVQ R9, R8
+
+end1205:
+	CMPQ  DI, $+256
+	JGE   end1209
+	LEAQ  -1(DI), R9
+	ANDQ  $+15, R9
+	LEAQ  1(R9), R9
 	MOVQ  $-1, R15
-	BZHIQ DI, R15, R15
+	BZHIQ R9, R15, R15
 	KMOVW R15, K1
-	CMPQ  SI, $+24
-	JLE   end1238
+	MOVQ  $+8, R10
+	CMPQ  DI, $+16
+	JGE   end1215
+	LEAQ  16(R10), R10
 
-loop1238:
+end1215:
+	CMPQ SI, R10
+	JLT  end1218
+
+loop1218:
 	VXORPS    X1, X1, X1
 	VMOVUPS   (CX), Z2
 	VMOVUPS   (DX), Z3
@@ -56540,8 +56716,24 @@ loop1238:
 	VMOVAPS.Z Z2, K1, Z2
 	VANDPS    Z0, Z2, Z2
 	VADDPS    Z2, Z1, Z1
+	MOVQ      R9, R11
+	CMPQ      R11, DI
+	JGE       end1227
+
+loop1227:
+	VMOVUPS (CX)(R11*4), Z2
+	VMOVUPS (DX)(R11*4), Z3
+	VSUBPS  Z3, Z2, Z2
+	VANDPS  Z0, Z2, Z2
+	VADDPS  Z2, Z1, Z1
+	LEAQ    16(R11), R11
+	CMPQ    R11, DI
+	JLT     loop1227
+
+end1227:
 	LEAQ      (CX)(DI*4), CX
 	LEAQ      (DX)(DI*4), DX
+	LEAQ      (DX)(R8*4), DX
 	VXORPS    X2, X2, X2
 	VMOVUPS   (CX), Z3
 	VMOVUPS   (DX), Z4
@@ -56549,8 +56741,24 @@ loop1238:
 	VMOVAPS.Z Z3, K1, Z3
 	VANDPS    Z0, Z3, Z3
 	VADDPS    Z3, Z2, Z2
+	MOVQ      R9, R11
+	CMPQ      R11, DI
+	JGE       end1246
+
+loop1246:
+	VMOVUPS (CX)(R11*4), Z3
+	VMOVUPS (DX)(R11*4), Z4
+	VSUBPS  Z4, Z3, Z3
+	VANDPS  Z0, Z3, Z3
+	VADDPS  Z3, Z2, Z2
+	LEAQ    16(R11), R11
+	CMPQ    R11, DI
+	JLT     loop1246
+
+end1246:
 	LEAQ      (CX)(DI*4), CX
 	LEAQ      (DX)(DI*4), DX
+	LEAQ      (DX)(R8*4), DX
 	VXORPS    X3, X3, X3
 	VMOVUPS   (CX), Z4
 	VMOVUPS   (DX), Z5
@@ -56558,8 +56766,24 @@ loop1238:
 	VMOVAPS.Z Z4, K1, Z4
 	VANDPS    Z0, Z4, Z4
 	VADDPS    Z4, Z3, Z3
+	MOVQ      R9, R11
+	CMPQ      R11, DI
+	JGE       end1265
+
+loop1265:
+	VMOVUPS (CX)(R11*4), Z4
+	VMOVUPS (DX)(R11*4), Z5
+	VSUBPS  Z5, Z4, Z4
+	VANDPS  Z0, Z4, Z4
+	VADDPS  Z4, Z3, Z3
+	LEAQ    16(R11), R11
+	CMPQ    R11, DI
+	JLT     loop1265
+
+end1265:
 	LEAQ      (CX)(DI*4), CX
 	LEAQ      (DX)(DI*4), DX
+	LEAQ      (DX)(R8*4), DX
 	VXORPS    X4, X4, X4
 	VMOVUPS   (CX), Z5
 	VMOVUPS   (DX), Z6
@@ -56567,8 +56791,24 @@ loop1238:
 	VMOVAPS.Z Z5, K1, Z5
 	VANDPS    Z0, Z5, Z5
 	VADDPS    Z5, Z4, Z4
+	MOVQ      R9, R11
+	CMPQ      R11, DI
+	JGE       end1284
+
+loop1284:
+	VMOVUPS (CX)(R11*4), Z5
+	VMOVUPS (DX)(R11*4), Z6
+	VSUBPS  Z6, Z5, Z5
+	VANDPS  Z0, Z5, Z5
+	VADDPS  Z5, Z4, Z4
+	LEAQ    16(R11), R11
+	CMPQ    R11, DI
+	JLT     loop1284
+
+end1284:
 	LEAQ      (CX)(DI*4), CX
 	LEAQ      (DX)(DI*4), DX
+	LEAQ      (DX)(R8*4), DX
 	VXORPS    X5, X5, X5
 	VMOVUPS   (CX), Z6
 	VMOVUPS   (DX), Z7
@@ -56576,8 +56816,24 @@ loop1238:
 	VMOVAPS.Z Z6, K1, Z6
 	VANDPS    Z0, Z6, Z6
 	VADDPS    Z6, Z5, Z5
+	MOVQ      R9, R11
+	CMPQ      R11, DI
+	JGE       end1303
+
+loop1303:
+	VMOVUPS (CX)(R11*4), Z6
+	VMOVUPS (DX)(R11*4), Z7
+	VSUBPS  Z7, Z6, Z6
+	VANDPS  Z0, Z6, Z6
+	VADDPS  Z6, Z5, Z5
+	LEAQ    16(R11), R11
+	CMPQ    R11, DI
+	JLT     loop1303
+
+end1303:
 	LEAQ      (CX)(DI*4), CX
 	LEAQ      (DX)(DI*4), DX
+	LEAQ      (DX)(R8*4), DX
 	VXORPS    X6, X6, X6
 	VMOVUPS   (CX), Z7
 	VMOVUPS   (DX), Z8
@@ -56585,8 +56841,24 @@ loop1238:
 	VMOVAPS.Z Z7, K1, Z7
 	VANDPS    Z0, Z7, Z7
 	VADDPS    Z7, Z6, Z6
+	MOVQ      R9, R11
+	CMPQ      R11, DI
+	JGE       end1322
+
+loop1322:
+	VMOVUPS (CX)(R11*4), Z7
+	VMOVUPS (DX)(R11*4), Z8
+	VSUBPS  Z8, Z7, Z7
+	VANDPS  Z0, Z7, Z7
+	VADDPS  Z7, Z6, Z6
+	LEAQ    16(R11), R11
+	CMPQ    R11, DI
+	JLT     loop1322
+
+end1322:
 	LEAQ      (CX)(DI*4), CX
 	LEAQ      (DX)(DI*4), DX
+	LEAQ      (DX)(R8*4), DX
 	VXORPS    X7, X7, X7
 	VMOVUPS   (CX), Z8
 	VMOVUPS   (DX), Z9
@@ -56594,8 +56866,24 @@ loop1238:
 	VMOVAPS.Z Z8, K1, Z8
 	VANDPS    Z0, Z8, Z8
 	VADDPS    Z8, Z7, Z7
+	MOVQ      R9, R11
+	CMPQ      R11, DI
+	JGE       end1341
+
+loop1341:
+	VMOVUPS (CX)(R11*4), Z8
+	VMOVUPS (DX)(R11*4), Z9
+	VSUBPS  Z9, Z8, Z8
+	VANDPS  Z0, Z8, Z8
+	VADDPS  Z8, Z7, Z7
+	LEAQ    16(R11), R11
+	CMPQ    R11, DI
+	JLT     loop1341
+
+end1341:
 	LEAQ      (CX)(DI*4), CX
 	LEAQ      (DX)(DI*4), DX
+	LEAQ      (DX)(R8*4), DX
 	VXORPS    X8, X8, X8
 	VMOVUPS   (CX), Z9
 	VMOVUPS   (DX), Z10
@@ -56603,8 +56891,24 @@ loop1238:
 	VMOVAPS.Z Z9, K1, Z9
 	VANDPS    Z0, Z9, Z9
 	VADDPS    Z9, Z8, Z8
+	MOVQ      R9, R11
+	CMPQ      R11, DI
+	JGE       end1360
+
+loop1360:
+	VMOVUPS (CX)(R11*4), Z9
+	VMOVUPS (DX)(R11*4), Z10
+	VSUBPS  Z10, Z9, Z9
+	VANDPS  Z0, Z9, Z9
+	VADDPS  Z9, Z8, Z8
+	LEAQ    16(R11), R11
+	CMPQ    R11, DI
+	JLT     loop1360
+
+end1360:
 	LEAQ      (CX)(DI*4), CX
 	LEAQ      (DX)(DI*4), DX
+	LEAQ      (DX)(R8*4), DX
 	VMOVUPS   constants<>+1992(SB), Z9
 	VMOVAPS   Z9, Z10
 	VPERMI2PS Z2, Z1, Z10
@@ -56646,271 +56950,103 @@ loop1238:
 	VMOVUPS   Y1, (BX)
 	LEAQ      32(BX), BX
 	LEAQ      -8(SI), SI
-	CMPQ      SI, $+24
-	JGT       loop1238
+	CMPQ      SI, R10
+	JGE       loop1218
 
-end1238:
-end1236:
-	CMPQ DI, $+256
-	JGE  end1350
-	CMPQ SI, $+4
-	JLT  end1351
-
-loop1351:
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	MOVQ   DI, R8
-	CMPQ   R8, $+16
-	JLT    end1357
-
-loop1357:
-	VMOVUPS (CX), Z5
-	VMOVUPS (DX), Z6
-	VSUBPS  Z6, Z5, Z5
-	VANDPS  Z0, Z5, Z5
-	VADDPS  Z5, Z1, Z1
-	LEAQ    64(CX), CX
-	LEAQ    64(DX), DX
-	LEAQ    -16(R8), R8
-	CMPQ    R8, $+16
-	JGE     loop1357
-
-end1357:
-	CMPQ      R8, $+0
-	JLE       end1367
-	MOVQ      $-1, R15
-	BZHIQ     R8, R15, R15
-	KMOVW     R15, K1
-	VMOVUPS.Z (CX), K1, Z5
-	VMOVUPS.Z (DX), K1, Z6
-	VSUBPS    Z6, Z5, Z5
-	VANDPS    Z0, Z5, Z5
-	VADDPS    Z5, Z1, Z1
-	LEAQ      (CX)(R8*4), CX
-	LEAQ      (DX)(R8*4), DX
-
-end1367:
-	MOVQ DI, R8
-	CMPQ R8, $+16
-	JLT  end1378
-
-loop1378:
-	VMOVUPS (CX), Z5
-	VMOVUPS (DX), Z6
-	VSUBPS  Z6, Z5, Z5
-	VANDPS  Z0, Z5, Z5
-	VADDPS  Z5, Z2, Z2
-	LEAQ    64(CX), CX
-	LEAQ    64(DX), DX
-	LEAQ    -16(R8), R8
-	CMPQ    R8, $+16
-	JGE     loop1378
-
-end1378:
-	CMPQ      R8, $+0
-	JLE       end1388
-	MOVQ      $-1, R15
-	BZHIQ     R8, R15, R15
-	KMOVW     R15, K1
-	VMOVUPS.Z (CX), K1, Z5
-	VMOVUPS.Z (DX), K1, Z6
-	VSUBPS    Z6, Z5, Z5
-	VANDPS    Z0, Z5, Z5
-	VADDPS    Z5, Z2, Z2
-	LEAQ      (CX)(R8*4), CX
-	LEAQ      (DX)(R8*4), DX
-
-end1388:
-	MOVQ DI, R8
-	CMPQ R8, $+16
-	JLT  end1399
-
-loop1399:
-	VMOVUPS (CX), Z5
-	VMOVUPS (DX), Z6
-	VSUBPS  Z6, Z5, Z5
-	VANDPS  Z0, Z5, Z5
-	VADDPS  Z5, Z3, Z3
-	LEAQ    64(CX), CX
-	LEAQ    64(DX), DX
-	LEAQ    -16(R8), R8
-	CMPQ    R8, $+16
-	JGE     loop1399
-
-end1399:
-	CMPQ      R8, $+0
-	JLE       end1409
-	MOVQ      $-1, R15
-	BZHIQ     R8, R15, R15
-	KMOVW     R15, K1
-	VMOVUPS.Z (CX), K1, Z5
-	VMOVUPS.Z (DX), K1, Z6
-	VSUBPS    Z6, Z5, Z5
-	VANDPS    Z0, Z5, Z5
-	VADDPS    Z5, Z3, Z3
-	LEAQ      (CX)(R8*4), CX
-	LEAQ      (DX)(R8*4), DX
-
-end1409:
-	MOVQ DI, R8
-	CMPQ R8, $+16
-	JLT  end1420
-
-loop1420:
-	VMOVUPS (CX), Z5
-	VMOVUPS (DX), Z6
-	VSUBPS  Z6, Z5, Z5
-	VANDPS  Z0, Z5, Z5
-	VADDPS  Z5, Z4, Z4
-	LEAQ    64(CX), CX
-	LEAQ    64(DX), DX
-	LEAQ    -16(R8), R8
-	CMPQ    R8, $+16
-	JGE     loop1420
-
-end1420:
-	CMPQ      R8, $+0
-	JLE       end1430
-	MOVQ      $-1, R15
-	BZHIQ     R8, R15, R15
-	KMOVW     R15, K1
-	VMOVUPS.Z (CX), K1, Z5
-	VMOVUPS.Z (DX), K1, Z6
-	VSUBPS    Z6, Z5, Z5
-	VANDPS    Z0, Z5, Z5
-	VADDPS    Z5, Z4, Z4
-	LEAQ      (CX)(R8*4), CX
-	LEAQ      (DX)(R8*4), DX
-
-end1430:
-	VMOVUPS   constants<>+1992(SB), Z5
-	VMOVAPS   Z5, Z6
-	VPERMI2PS Z2, Z1, Z6
-	VPERMI2PS Z4, Z3, Z5
-	VMOVUPS   constants<>+2056(SB), Z7
-	VPERMT2PS Z2, Z7, Z1
-	VPERMT2PS Z4, Z7, Z3
-	VADDPS    Z1, Z6, Z6
-	VADDPS    Z3, Z5, Z5
-	VMOVUPS   constants<>+1992(SB), Z1
-	VPERMI2PS Z5, Z6, Z1
-	VMOVUPS   constants<>+2056(SB), Z2
-	VPERMT2PS Z5, Z2, Z6
-	VADDPS    Z6, Z1, Z1
-	VMOVUPS   constants<>+1992(SB), Z2
-	VPERMI2PS Z1, Z1, Z2
-	VMOVUPS   constants<>+2056(SB), Z3
-	VPERMT2PS Z1, Z3, Z1
-	VADDPS    Z1, Z2, Z2
-	VMOVUPS   constants<>+1992(SB), Z1
-	VPERMI2PS Z2, Z2, Z1
-	VMOVUPS   constants<>+2056(SB), Z3
-	VPERMT2PS Z2, Z3, Z2
-	VADDPS    Z2, Z1, Z1
-	VMOVUPS   (BX), X2
-	VADDPS    Z2, Z1, Z1
-	VMOVUPS   X1, (BX)
-	LEAQ      16(BX), BX
-	LEAQ      -4(SI), SI
-	CMPQ      SI, $+4
-	JGE       loop1351
-
-end1351:
-end1350:
+end1218:
+end1209:
 	CMPQ SI, $+1
-	JLT  end1470
+	JLT  end1410
 
-loop1470:
-	MOVQ   DI, R8
+loop1410:
+	MOVQ   DI, R9
 	VXORPS X1, X1, X1
-	CMPQ   R8, $+0
-	JLE    end1473
+	CMPQ   R9, $+0
+	JLE    end1413
 
-loop1473:
-	MOVQ R8, R9
-	CMPQ R9, $+1024
-	JLE  end1475
-	MOVQ $+1024, R9
+loop1413:
+	MOVQ R9, R10
+	CMPQ R10, $+1024
+	JLE  end1415
+	MOVQ $+1024, R10
 
-end1475:
+end1415:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	MOVQ   R8, R10
-	SUBQ   R9, R10
-	MOVQ   R10, R8
-	CMPQ   R9, $+64
-	JLT    end1484
+	MOVQ   R9, R11
+	SUBQ   R10, R11
+	MOVQ   R11, R9
+	CMPQ   R10, $+64
+	JLT    end1424
 
-loop1484:
-	VMOVUPS (CX), Z6
-	VMOVUPS (DX), Z7
-	VSUBPS  Z7, Z6, Z6
-	VANDPS  Z0, Z6, Z6
-	VADDPS  Z6, Z2, Z2
-	VMOVUPS 64(CX), Z6
-	VMOVUPS 64(DX), Z7
-	VSUBPS  Z7, Z6, Z6
-	VANDPS  Z0, Z6, Z6
-	VADDPS  Z6, Z3, Z3
-	VMOVUPS 128(CX), Z6
-	VMOVUPS 128(DX), Z7
-	VSUBPS  Z7, Z6, Z6
-	VANDPS  Z0, Z6, Z6
-	VADDPS  Z6, Z4, Z4
-	VMOVUPS 192(CX), Z6
-	VMOVUPS 192(DX), Z7
-	VSUBPS  Z7, Z6, Z6
-	VANDPS  Z0, Z6, Z6
-	VADDPS  Z6, Z5, Z5
+loop1424:
+	VMOVUPS (DX), Z6
+	VMOVUPS (CX), Z7
+	VSUBPS  Z6, Z7, Z7
+	VANDPS  Z0, Z7, Z7
+	VADDPS  Z7, Z2, Z2
+	VMOVUPS 64(DX), Z6
+	VMOVUPS 64(CX), Z7
+	VSUBPS  Z6, Z7, Z7
+	VANDPS  Z0, Z7, Z7
+	VADDPS  Z7, Z3, Z3
+	VMOVUPS 128(DX), Z6
+	VMOVUPS 128(CX), Z7
+	VSUBPS  Z6, Z7, Z7
+	VANDPS  Z0, Z7, Z7
+	VADDPS  Z7, Z4, Z4
+	VMOVUPS 192(DX), Z6
+	VMOVUPS 192(CX), Z7
+	VSUBPS  Z6, Z7, Z7
+	VANDPS  Z0, Z7, Z7
+	VADDPS  Z7, Z5, Z5
 	LEAQ    256(CX), CX
 	LEAQ    256(DX), DX
-	LEAQ    -64(R9), R9
-	CMPQ    R9, $+64
-	JGE     loop1484
+	LEAQ    -64(R10), R10
+	CMPQ    R10, $+64
+	JGE     loop1424
 
-end1484:
-	CMPQ R9, $+16
-	JLT  end1509
+end1424:
+	CMPQ R10, $+16
+	JLT  end1449
 
-loop1509:
-	VMOVUPS (CX), Z6
-	VMOVUPS (DX), Z7
-	VSUBPS  Z7, Z6, Z6
-	VANDPS  Z0, Z6, Z6
-	VADDPS  Z6, Z2, Z2
+loop1449:
+	VMOVUPS (DX), Z6
+	VMOVUPS (CX), Z7
+	VSUBPS  Z6, Z7, Z7
+	VANDPS  Z0, Z7, Z7
+	VADDPS  Z7, Z2, Z2
 	LEAQ    64(CX), CX
 	LEAQ    64(DX), DX
-	LEAQ    -16(R9), R9
-	CMPQ    R9, $+16
-	JGE     loop1509
+	LEAQ    -16(R10), R10
+	CMPQ    R10, $+16
+	JGE     loop1449
 
-end1509:
-	CMPQ      R9, $+0
-	JLE       end1519
+end1449:
+	CMPQ      R10, $+0
+	JLE       end1459
 	MOVQ      $-1, R15
-	BZHIQ     R9, R15, R15
+	BZHIQ     R10, R15, R15
 	KMOVW     R15, K1
-	VMOVUPS.Z (CX), K1, Z6
-	VMOVUPS.Z (DX), K1, Z7
-	VSUBPS    Z7, Z6, Z6
-	VANDPS    Z0, Z6, Z6
-	VADDPS    Z6, Z2, Z2
-	LEAQ      (CX)(R9*4), CX
-	LEAQ      (DX)(R9*4), DX
+	VMOVUPS.Z (DX), K1, Z6
+	VMOVUPS.Z (CX), K1, Z7
+	VSUBPS    Z6, Z7, Z7
+	VANDPS    Z0, Z7, Z7
+	VADDPS    Z7, Z2, Z2
+	LEAQ      (CX)(R10*4), CX
+	LEAQ      (DX)(R10*4), DX
 
-end1519:
+end1459:
 	VADDPS Z4, Z2, Z2
 	VADDPS Z5, Z3, Z3
 	VADDPS Z3, Z2, Z2
 	VADDPS Z2, Z1, Z1
-	CMPQ   R8, $+0
-	JGT    loop1473
+	CMPQ   R9, $+0
+	JGT    loop1413
 
-end1473:
+end1413:
 	VMOVUPS   constants<>+1992(SB), Z2
 	VPERMI2PS Z1, Z1, Z2
 	VMOVUPS   constants<>+2056(SB), Z3
@@ -56935,28 +57071,34 @@ end1473:
 	VADDPS    Z2, Z1, Z1
 	VMOVSS    X1, (BX)
 	LEAQ      4(BX), BX
-	LEAQ      -1(SI), SI
-	CMPQ      SI, $+1
-	JGE       loop1470
+	CMPQ      R8, $+0
+	JGE       end1498
+	MOVQ      b_base+48(FP), R9
+	MOVQ      R9, DX
 
-end1470:
-end856:
-	JMP end1561
+end1498:
+	LEAQ -1(SI), SI
+	CMPQ SI, $+1
+	JGE  loop1410
+
+end1410:
+end822:
+	JMP end1505
 
 end1:
 	CMPQ AX, $+3
-	JGE  end1562
+	JGE  end1506
 	MOVQ sums_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
 	MOVQ b_base+48(FP), CX
 	MOVQ sums_len+8(FP), DX
 	MOVQ width+72(FP), SI
 	CMPQ SI, $+1
-	JNE  end1568
+	JNE  end1512
 	CMPQ DX, $+16
-	JLT  end1569
+	JLT  end1513
 
-loop1569:
+loop1513:
 	VMOVUPS     (BX), Z0
 	VMOVUPS     (CX), Z1
 	VSUBPS      Z1, Z0, Z0
@@ -56968,16 +57110,16 @@ loop1569:
 	LEAQ        64(AX), AX
 	LEAQ        -16(DX), DX
 	CMPQ        DX, $+16
-	JGE         loop1569
+	JGE         loop1513
 
-end1569:
-end1568:
+end1513:
+end1512:
 	CMPQ SI, $+2
-	JNE  end1582
+	JNE  end1526
 	CMPQ DX, $+16
-	JLT  end1583
+	JLT  end1527
 
-loop1583:
+loop1527:
 	VMOVUPS     (BX), Z0
 	VMOVUPS     (CX), Z1
 	VSUBPS      Z1, Z0, Z0
@@ -56997,16 +57139,16 @@ loop1583:
 	LEAQ        64(AX), AX
 	LEAQ        -16(DX), DX
 	CMPQ        DX, $+16
-	JGE         loop1583
+	JGE         loop1527
 
-end1583:
-end1582:
+end1527:
+end1526:
 	CMPQ SI, $+4
-	JNE  end1604
+	JNE  end1548
 	CMPQ DX, $+16
-	JLT  end1605
+	JLT  end1549
 
-loop1605:
+loop1549:
 	VMOVUPS     (BX), Z0
 	VMOVUPS     (CX), Z1
 	VSUBPS      Z1, Z0, Z0
@@ -57044,16 +57186,16 @@ loop1605:
 	LEAQ        64(AX), AX
 	LEAQ        -16(DX), DX
 	CMPQ        DX, $+16
-	JGE         loop1605
+	JGE         loop1549
 
-end1605:
-end1604:
+end1549:
+end1548:
 	CMPQ SI, $+8
-	JNE  end1642
+	JNE  end1586
 	CMPQ DX, $+16
-	JLT  end1643
+	JLT  end1587
 
-loop1643:
+loop1587:
 	VMOVUPS     (BX), Z0
 	VMOVUPS     (CX), Z1
 	VSUBPS      Z1, Z0, Z0
@@ -57132,16 +57274,16 @@ loop1643:
 	LEAQ        64(AX), AX
 	LEAQ        -16(DX), DX
 	CMPQ        DX, $+16
-	JGE         loop1643
+	JGE         loop1587
 
-end1643:
-end1642:
+end1587:
+end1586:
 	CMPQ SI, $+3
-	JNE  end1714
+	JNE  end1658
 	CMPQ DX, $+16
-	JLT  end1715
+	JLT  end1659
 
-loop1715:
+loop1659:
 	VMOVUPS     (BX), Z0
 	VMOVUPS     (CX), Z1
 	VSUBPS      Z1, Z0, Z0
@@ -57173,16 +57315,16 @@ loop1715:
 	LEAQ        64(AX), AX
 	LEAQ        -16(DX), DX
 	CMPQ        DX, $+16
-	JGE         loop1715
+	JGE         loop1659
 
-end1715:
-end1714:
+end1659:
+end1658:
 	CMPQ SI, $+5
-	JNE  end1748
+	JNE  end1692
 	CMPQ DX, $+16
-	JLT  end1749
+	JLT  end1693
 
-loop1749:
+loop1693:
 	VMOVUPS     (BX), Z0
 	VMOVUPS     (CX), Z1
 	VSUBPS      Z1, Z0, Z0
@@ -57250,16 +57392,16 @@ loop1749:
 	LEAQ        64(AX), AX
 	LEAQ        -16(DX), DX
 	CMPQ        DX, $+16
-	JGE         loop1749
+	JGE         loop1693
 
-end1749:
-end1748:
+end1693:
+end1692:
 	CMPQ SI, $+6
-	JNE  end1818
+	JNE  end1762
 	CMPQ DX, $+16
-	JLT  end1819
+	JLT  end1763
 
-loop1819:
+loop1763:
 	VMOVUPS     (BX), Z0
 	VMOVUPS     (CX), Z1
 	VSUBPS      Z1, Z0, Z0
@@ -57351,375 +57493,354 @@ loop1819:
 	LEAQ        64(AX), AX
 	LEAQ        -16(DX), DX
 	CMPQ        DX, $+16
-	JGE         loop1819
+	JGE         loop1763
 
-end1819:
-end1818:
-	CMPQ  SI, $+16
-	JGE   end1912
+end1763:
+end1762:
+	MOVQ $+0, DI
+	MOVQ b_len+56(FP), R8
+	MOVQ a_len+32(FP), R9
+	CMPQ R8, R9
+	JGE  end1859
+	MOVQ DI, R8
+	SUBQ SI, R8
+	MOVQ R8, DI
+
+end1859:
+	CMPQ  SI, $+256
+	JGE   end1863
+	LEAQ  -1(SI), R8
+	ANDQ  $+15, R8
+	LEAQ  1(R8), R8
 	MOVQ  $-1, R15
-	BZHIQ SI, R15, R15
+	BZHIQ R8, R15, R15
 	KMOVW R15, K1
-	CMPQ  DX, $+24
-	JLE   end1914
+	MOVQ  $+8, R9
+	CMPQ  SI, $+16
+	JGE   end1869
+	LEAQ  16(R9), R9
 
-loop1914:
+end1869:
+	CMPQ DX, R9
+	JLT  end1872
+
+loop1872:
 	VXORPS      X0, X0, X0
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (CX), Z2
 	VSUBPS      Z2, Z1, Z1
 	VMOVAPS.Z   Z1, K1, Z1
 	VFMADD231PS Z1, Z1, Z0
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end1880
+
+loop1880:
+	VMOVUPS     (BX)(R10*4), Z1
+	VMOVUPS     (CX)(R10*4), Z2
+	VSUBPS      Z2, Z1, Z1
+	VFMADD231PS Z1, Z1, Z0
+	LEAQ        16(R10), R10
+	CMPQ        R10, SI
+	JLT         loop1880
+
+end1880:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
+	LEAQ        (CX)(DI*4), CX
 	VXORPS      X1, X1, X1
 	VMOVUPS     (BX), Z2
 	VMOVUPS     (CX), Z3
 	VSUBPS      Z3, Z2, Z2
 	VMOVAPS.Z   Z2, K1, Z2
 	VFMADD231PS Z2, Z2, Z1
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end1897
+
+loop1897:
+	VMOVUPS     (BX)(R10*4), Z2
+	VMOVUPS     (CX)(R10*4), Z3
+	VSUBPS      Z3, Z2, Z2
+	VFMADD231PS Z2, Z2, Z1
+	LEAQ        16(R10), R10
+	CMPQ        R10, SI
+	JLT         loop1897
+
+end1897:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
+	LEAQ        (CX)(DI*4), CX
 	VXORPS      X2, X2, X2
 	VMOVUPS     (BX), Z3
 	VMOVUPS     (CX), Z4
 	VSUBPS      Z4, Z3, Z3
 	VMOVAPS.Z   Z3, K1, Z3
 	VFMADD231PS Z3, Z3, Z2
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end1914
+
+loop1914:
+	VMOVUPS     (BX)(R10*4), Z3
+	VMOVUPS     (CX)(R10*4), Z4
+	VSUBPS      Z4, Z3, Z3
+	VFMADD231PS Z3, Z3, Z2
+	LEAQ        16(R10), R10
+	CMPQ        R10, SI
+	JLT         loop1914
+
+end1914:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
+	LEAQ        (CX)(DI*4), CX
 	VXORPS      X3, X3, X3
 	VMOVUPS     (BX), Z4
 	VMOVUPS     (CX), Z5
 	VSUBPS      Z5, Z4, Z4
 	VMOVAPS.Z   Z4, K1, Z4
 	VFMADD231PS Z4, Z4, Z3
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end1931
+
+loop1931:
+	VMOVUPS     (BX)(R10*4), Z4
+	VMOVUPS     (CX)(R10*4), Z5
+	VSUBPS      Z5, Z4, Z4
+	VFMADD231PS Z4, Z4, Z3
+	LEAQ        16(R10), R10
+	CMPQ        R10, SI
+	JLT         loop1931
+
+end1931:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
+	LEAQ        (CX)(DI*4), CX
 	VXORPS      X4, X4, X4
 	VMOVUPS     (BX), Z5
 	VMOVUPS     (CX), Z6
 	VSUBPS      Z6, Z5, Z5
 	VMOVAPS.Z   Z5, K1, Z5
 	VFMADD231PS Z5, Z5, Z4
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end1948
+
+loop1948:
+	VMOVUPS     (BX)(R10*4), Z5
+	VMOVUPS     (CX)(R10*4), Z6
+	VSUBPS      Z6, Z5, Z5
+	VFMADD231PS Z5, Z5, Z4
+	LEAQ        16(R10), R10
+	CMPQ        R10, SI
+	JLT         loop1948
+
+end1948:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
+	LEAQ        (CX)(DI*4), CX
 	VXORPS      X5, X5, X5
 	VMOVUPS     (BX), Z6
 	VMOVUPS     (CX), Z7
 	VSUBPS      Z7, Z6, Z6
 	VMOVAPS.Z   Z6, K1, Z6
 	VFMADD231PS Z6, Z6, Z5
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end1965
+
+loop1965:
+	VMOVUPS     (BX)(R10*4), Z6
+	VMOVUPS     (CX)(R10*4), Z7
+	VSUBPS      Z7, Z6, Z6
+	VFMADD231PS Z6, Z6, Z5
+	LEAQ        16(R10), R10
+	CMPQ        R10, SI
+	JLT         loop1965
+
+end1965:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
+	LEAQ        (CX)(DI*4), CX
 	VXORPS      X6, X6, X6
 	VMOVUPS     (BX), Z7
 	VMOVUPS     (CX), Z8
 	VSUBPS      Z8, Z7, Z7
 	VMOVAPS.Z   Z7, K1, Z7
 	VFMADD231PS Z7, Z7, Z6
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end1982
+
+loop1982:
+	VMOVUPS     (BX)(R10*4), Z7
+	VMOVUPS     (CX)(R10*4), Z8
+	VSUBPS      Z8, Z7, Z7
+	VFMADD231PS Z7, Z7, Z6
+	LEAQ        16(R10), R10
+	CMPQ        R10, SI
+	JLT         loop1982
+
+end1982:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
+	LEAQ        (CX)(DI*4), CX
 	VXORPS      X7, X7, X7
 	VMOVUPS     (BX), Z8
 	VMOVUPS     (CX), Z9
 	VSUBPS      Z9, Z8, Z8
 	VMOVAPS.Z   Z8, K1, Z8
 	VFMADD231PS Z8, Z8, Z7
-	LEAQ        (BX)(SI*4), BX
-	LEAQ        (CX)(SI*4), CX
-	VMOVUPS     constants<>+1992(SB), Z8
-	VMOVAPS     Z8, Z9
-	VPERMI2PS   Z1, Z0, Z9
-	VMOVAPS     Z8, Z10
-	VPERMI2PS   Z3, Z2, Z10
-	VMOVAPS     Z8, Z11
-	VPERMI2PS   Z5, Z4, Z11
-	VPERMI2PS   Z7, Z6, Z8
-	VMOVUPS     constants<>+2056(SB), Z12
-	VPERMT2PS   Z1, Z12, Z0
-	VPERMT2PS   Z3, Z12, Z2
-	VPERMT2PS   Z5, Z12, Z4
-	VPERMT2PS   Z7, Z12, Z6
-	VADDPS      Z0, Z9, Z9
-	VADDPS      Z2, Z10, Z10
-	VADDPS      Z4, Z11, Z11
-	VADDPS      Z6, Z8, Z8
-	VMOVUPS     constants<>+1992(SB), Z0
-	VMOVAPS     Z0, Z1
-	VPERMI2PS   Z10, Z9, Z1
-	VPERMI2PS   Z8, Z11, Z0
-	VMOVUPS     constants<>+2056(SB), Z2
-	VPERMT2PS   Z10, Z2, Z9
-	VPERMT2PS   Z8, Z2, Z11
-	VADDPS      Z9, Z1, Z1
-	VADDPS      Z11, Z0, Z0
-	VMOVUPS     constants<>+1992(SB), Z2
-	VPERMI2PS   Z0, Z1, Z2
-	VMOVUPS     constants<>+2056(SB), Z3
-	VPERMT2PS   Z0, Z3, Z1
-	VADDPS      Z1, Z2, Z2
-	VMOVUPS     constants<>+1992(SB), Z0
-	VPERMI2PS   Z2, Z2, Z0
-	VMOVUPS     constants<>+2056(SB), Z1
-	VPERMT2PS   Z2, Z1, Z2
-	VADDPS      Z2, Z0, Z0
-	VMOVUPS     (AX), Y1
-	VADDPS      Z1, Z0, Z0
-	VMOVUPS     Y0, (AX)
-	LEAQ        32(AX), AX
-	LEAQ        -8(DX), DX
-	CMPQ        DX, $+24
-	JGT         loop1914
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end1999
 
-end1914:
-end1912:
-	CMPQ SI, $+256
-	JGE  end2018
-	CMPQ DX, $+4
-	JLT  end2019
+loop1999:
+	VMOVUPS     (BX)(R10*4), Z8
+	VMOVUPS     (CX)(R10*4), Z9
+	VSUBPS      Z9, Z8, Z8
+	VFMADD231PS Z8, Z8, Z7
+	LEAQ        16(R10), R10
+	CMPQ        R10, SI
+	JLT         loop1999
 
-loop2019:
+end1999:
+	LEAQ      (BX)(SI*4), BX
+	LEAQ      (CX)(SI*4), CX
+	LEAQ      (CX)(DI*4), CX
+	VMOVUPS   constants<>+1992(SB), Z8
+	VMOVAPS   Z8, Z9
+	VPERMI2PS Z1, Z0, Z9
+	VMOVAPS   Z8, Z10
+	VPERMI2PS Z3, Z2, Z10
+	VMOVAPS   Z8, Z11
+	VPERMI2PS Z5, Z4, Z11
+	VPERMI2PS Z7, Z6, Z8
+	VMOVUPS   constants<>+2056(SB), Z12
+	VPERMT2PS Z1, Z12, Z0
+	VPERMT2PS Z3, Z12, Z2
+	VPERMT2PS Z5, Z12, Z4
+	VPERMT2PS Z7, Z12, Z6
+	VADDPS    Z0, Z9, Z9
+	VADDPS    Z2, Z10, Z10
+	VADDPS    Z4, Z11, Z11
+	VADDPS    Z6, Z8, Z8
+	VMOVUPS   constants<>+1992(SB), Z0
+	VMOVAPS   Z0, Z1
+	VPERMI2PS Z10, Z9, Z1
+	VPERMI2PS Z8, Z11, Z0
+	VMOVUPS   constants<>+2056(SB), Z2
+	VPERMT2PS Z10, Z2, Z9
+	VPERMT2PS Z8, Z2, Z11
+	VADDPS    Z9, Z1, Z1
+	VADDPS    Z11, Z0, Z0
+	VMOVUPS   constants<>+1992(SB), Z2
+	VPERMI2PS Z0, Z1, Z2
+	VMOVUPS   constants<>+2056(SB), Z3
+	VPERMT2PS Z0, Z3, Z1
+	VADDPS    Z1, Z2, Z2
+	VMOVUPS   constants<>+1992(SB), Z0
+	VPERMI2PS Z2, Z2, Z0
+	VMOVUPS   constants<>+2056(SB), Z1
+	VPERMT2PS Z2, Z1, Z2
+	VADDPS    Z2, Z0, Z0
+	VMOVUPS   (AX), Y1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   Y0, (AX)
+	LEAQ      32(AX), AX
+	LEAQ      -8(DX), DX
+	CMPQ      DX, R9
+	JGE       loop1872
+
+end1872:
+end1863:
+	CMPQ DX, $+1
+	JLT  end2048
+
+loop2048:
+	MOVQ   SI, R8
 	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	MOVQ   SI, DI
-	CMPQ   DI, $+16
-	JLT    end2025
+	CMPQ   R8, $+0
+	JLE    end2051
 
-loop2025:
-	VMOVUPS     (BX), Z4
-	VMOVUPS     (CX), Z5
-	VSUBPS      Z5, Z4, Z4
-	VFMADD231PS Z4, Z4, Z0
-	LEAQ        64(BX), BX
-	LEAQ        64(CX), CX
-	LEAQ        -16(DI), DI
-	CMPQ        DI, $+16
-	JGE         loop2025
-
-end2025:
-	CMPQ        DI, $+0
-	JLE         end2034
-	MOVQ        $-1, R15
-	BZHIQ       DI, R15, R15
-	KMOVW       R15, K1
-	VMOVUPS.Z   (BX), K1, Z4
-	VMOVUPS.Z   (CX), K1, Z5
-	VSUBPS      Z5, Z4, Z4
-	VFMADD231PS Z4, Z4, Z0
-	LEAQ        (BX)(DI*4), BX
-	LEAQ        (CX)(DI*4), CX
-
-end2034:
-	MOVQ SI, DI
-	CMPQ DI, $+16
-	JLT  end2044
-
-loop2044:
-	VMOVUPS     (BX), Z4
-	VMOVUPS     (CX), Z5
-	VSUBPS      Z5, Z4, Z4
-	VFMADD231PS Z4, Z4, Z1
-	LEAQ        64(BX), BX
-	LEAQ        64(CX), CX
-	LEAQ        -16(DI), DI
-	CMPQ        DI, $+16
-	JGE         loop2044
-
-end2044:
-	CMPQ        DI, $+0
-	JLE         end2053
-	MOVQ        $-1, R15
-	BZHIQ       DI, R15, R15
-	KMOVW       R15, K1
-	VMOVUPS.Z   (BX), K1, Z4
-	VMOVUPS.Z   (CX), K1, Z5
-	VSUBPS      Z5, Z4, Z4
-	VFMADD231PS Z4, Z4, Z1
-	LEAQ        (BX)(DI*4), BX
-	LEAQ        (CX)(DI*4), CX
+loop2051:
+	MOVQ R8, R9
+	CMPQ R9, $+1024
+	JLE  end2053
+	MOVQ $+1024, R9
 
 end2053:
-	MOVQ SI, DI
-	CMPQ DI, $+16
-	JLT  end2063
-
-loop2063:
-	VMOVUPS     (BX), Z4
-	VMOVUPS     (CX), Z5
-	VSUBPS      Z5, Z4, Z4
-	VFMADD231PS Z4, Z4, Z2
-	LEAQ        64(BX), BX
-	LEAQ        64(CX), CX
-	LEAQ        -16(DI), DI
-	CMPQ        DI, $+16
-	JGE         loop2063
-
-end2063:
-	CMPQ        DI, $+0
-	JLE         end2072
-	MOVQ        $-1, R15
-	BZHIQ       DI, R15, R15
-	KMOVW       R15, K1
-	VMOVUPS.Z   (BX), K1, Z4
-	VMOVUPS.Z   (CX), K1, Z5
-	VSUBPS      Z5, Z4, Z4
-	VFMADD231PS Z4, Z4, Z2
-	LEAQ        (BX)(DI*4), BX
-	LEAQ        (CX)(DI*4), CX
-
-end2072:
-	MOVQ SI, DI
-	CMPQ DI, $+16
-	JLT  end2082
-
-loop2082:
-	VMOVUPS     (BX), Z4
-	VMOVUPS     (CX), Z5
-	VSUBPS      Z5, Z4, Z4
-	VFMADD231PS Z4, Z4, Z3
-	LEAQ        64(BX), BX
-	LEAQ        64(CX), CX
-	LEAQ        -16(DI), DI
-	CMPQ        DI, $+16
-	JGE         loop2082
-
-end2082:
-	CMPQ        DI, $+0
-	JLE         end2091
-	MOVQ        $-1, R15
-	BZHIQ       DI, R15, R15
-	KMOVW       R15, K1
-	VMOVUPS.Z   (BX), K1, Z4
-	VMOVUPS.Z   (CX), K1, Z5
-	VSUBPS      Z5, Z4, Z4
-	VFMADD231PS Z4, Z4, Z3
-	LEAQ        (BX)(DI*4), BX
-	LEAQ        (CX)(DI*4), CX
-
-end2091:
-	VMOVUPS   constants<>+1992(SB), Z4
-	VMOVAPS   Z4, Z5
-	VPERMI2PS Z1, Z0, Z5
-	VPERMI2PS Z3, Z2, Z4
-	VMOVUPS   constants<>+2056(SB), Z6
-	VPERMT2PS Z1, Z6, Z0
-	VPERMT2PS Z3, Z6, Z2
-	VADDPS    Z0, Z5, Z5
-	VADDPS    Z2, Z4, Z4
-	VMOVUPS   constants<>+1992(SB), Z0
-	VPERMI2PS Z4, Z5, Z0
-	VMOVUPS   constants<>+2056(SB), Z1
-	VPERMT2PS Z4, Z1, Z5
-	VADDPS    Z5, Z0, Z0
-	VMOVUPS   constants<>+1992(SB), Z1
-	VPERMI2PS Z0, Z0, Z1
-	VMOVUPS   constants<>+2056(SB), Z2
-	VPERMT2PS Z0, Z2, Z0
-	VADDPS    Z0, Z1, Z1
-	VMOVUPS   constants<>+1992(SB), Z0
-	VPERMI2PS Z1, Z1, Z0
-	VMOVUPS   constants<>+2056(SB), Z2
-	VPERMT2PS Z1, Z2, Z1
-	VADDPS    Z1, Z0, Z0
-	VMOVUPS   (AX), X1
-	VADDPS    Z1, Z0, Z0
-	VMOVUPS   X0, (AX)
-	LEAQ      16(AX), AX
-	LEAQ      -4(DX), DX
-	CMPQ      DX, $+4
-	JGE       loop2019
-
-end2019:
-end2018:
-	CMPQ DX, $+1
-	JLT  end2130
-
-loop2130:
-	MOVQ   SI, DI
-	VXORPS X0, X0, X0
-	CMPQ   DI, $+0
-	JLE    end2133
-
-loop2133:
-	MOVQ DI, R8
-	CMPQ R8, $+1024
-	JLE  end2135
-	MOVQ $+1024, R8
-
-end2135:
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
-	MOVQ   DI, R9
-	SUBQ   R8, R9
-	MOVQ   R9, DI
-	CMPQ   R8, $+64
-	JLT    end2144
+	MOVQ   R8, R10
+	SUBQ   R9, R10
+	MOVQ   R10, R8
+	CMPQ   R9, $+64
+	JLT    end2062
 
-loop2144:
-	VMOVUPS     (BX), Z5
-	VMOVUPS     (CX), Z6
-	VSUBPS      Z6, Z5, Z5
-	VFMADD231PS Z5, Z5, Z1
-	VMOVUPS     64(BX), Z5
-	VMOVUPS     64(CX), Z6
-	VSUBPS      Z6, Z5, Z5
-	VFMADD231PS Z5, Z5, Z2
-	VMOVUPS     128(BX), Z5
-	VMOVUPS     128(CX), Z6
-	VSUBPS      Z6, Z5, Z5
-	VFMADD231PS Z5, Z5, Z3
-	VMOVUPS     192(BX), Z5
-	VMOVUPS     192(CX), Z6
-	VSUBPS      Z6, Z5, Z5
-	VFMADD231PS Z5, Z5, Z4
+loop2062:
+	VMOVUPS     (CX), Z5
+	VMOVUPS     (BX), Z6
+	VSUBPS      Z5, Z6, Z6
+	VFMADD231PS Z6, Z6, Z1
+	VMOVUPS     64(CX), Z5
+	VMOVUPS     64(BX), Z6
+	VSUBPS      Z5, Z6, Z6
+	VFMADD231PS Z6, Z6, Z2
+	VMOVUPS     128(CX), Z5
+	VMOVUPS     128(BX), Z6
+	VSUBPS      Z5, Z6, Z6
+	VFMADD231PS Z6, Z6, Z3
+	VMOVUPS     192(CX), Z5
+	VMOVUPS     192(BX), Z6
+	VSUBPS      Z5, Z6, Z6
+	VFMADD231PS Z6, Z6, Z4
 	LEAQ        256(BX), BX
 	LEAQ        256(CX), CX
-	LEAQ        -64(R8), R8
-	CMPQ        R8, $+64
-	JGE         loop2144
+	LEAQ        -64(R9), R9
+	CMPQ        R9, $+64
+	JGE         loop2062
 
-end2144:
-	CMPQ R8, $+16
-	JLT  end2165
+end2062:
+	CMPQ R9, $+16
+	JLT  end2083
 
-loop2165:
-	VMOVUPS     (BX), Z5
-	VMOVUPS     (CX), Z6
-	VSUBPS      Z6, Z5, Z5
-	VFMADD231PS Z5, Z5, Z1
+loop2083:
+	VMOVUPS     (CX), Z5
+	VMOVUPS     (BX), Z6
+	VSUBPS      Z5, Z6, Z6
+	VFMADD231PS Z6, Z6, Z1
 	LEAQ        64(BX), BX
 	LEAQ        64(CX), CX
-	LEAQ        -16(R8), R8
-	CMPQ        R8, $+16
-	JGE         loop2165
+	LEAQ        -16(R9), R9
+	CMPQ        R9, $+16
+	JGE         loop2083
 
-end2165:
-	CMPQ        R8, $+0
-	JLE         end2174
+end2083:
+	CMPQ        R9, $+0
+	JLE         end2092
 	MOVQ        $-1, R15
-	BZHIQ       R8, R15, R15
+	BZHIQ       R9, R15, R15
 	KMOVW       R15, K1
-	VMOVUPS.Z   (BX), K1, Z5
-	VMOVUPS.Z   (CX), K1, Z6
-	VSUBPS      Z6, Z5, Z5
-	VFMADD231PS Z5, Z5, Z1
-	LEAQ        (BX)(R8*4), BX
-	LEAQ        (CX)(R8*4), CX
+	VMOVUPS.Z   (CX), K1, Z5
+	VMOVUPS.Z   (BX), K1, Z6
+	VSUBPS      Z5, Z6, Z6
+	VFMADD231PS Z6, Z6, Z1
+	LEAQ        (BX)(R9*4), BX
+	LEAQ        (CX)(R9*4), CX
 
-end2174:
+end2092:
 	VADDPS Z3, Z1, Z1
 	VADDPS Z4, Z2, Z2
 	VADDPS Z2, Z1, Z1
 	VADDPS Z1, Z0, Z0
-	CMPQ   DI, $+0
-	JGT    loop2133
+	CMPQ   R8, $+0
+	JGT    loop2051
 
-end2133:
+end2051:
 	VMOVUPS   constants<>+1992(SB), Z1
 	VPERMI2PS Z0, Z0, Z1
 	VMOVUPS   constants<>+2056(SB), Z2
@@ -57744,14 +57865,20 @@ end2133:
 	VADDPS    Z1, Z0, Z0
 	VMOVSS    X0, (AX)
 	LEAQ      4(AX), AX
-	LEAQ      -1(DX), DX
-	CMPQ      DX, $+1
-	JGE       loop2130
+	CMPQ      DI, $+0
+	JGE       end2130
+	MOVQ      b_base+48(FP), R8
+	MOVQ      R8, CX
 
 end2130:
-	JMP end2214
+	LEAQ -1(DX), DX
+	CMPQ DX, $+1
+	JGE  loop2048
 
-end1562:
+end2048:
+	JMP end2136
+
+end1506:
 	VBROADCASTSS constants<>+16(SB), Z0
 	MOVQ         sums_base+0(FP), AX
 	MOVQ         a_base+24(FP), BX
@@ -57759,11 +57886,11 @@ end1562:
 	MOVQ         sums_len+8(FP), DX
 	MOVQ         width+72(FP), SI
 	CMPQ         SI, $+1
-	JNE          end2221
+	JNE          end2143
 	CMPQ         DX, $+16
-	JLT          end2222
+	JLT          end2144
 
-loop2222:
+loop2144:
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (CX), Z2
 	VSUBPS      Z2, Z1, Z1
@@ -57777,16 +57904,16 @@ loop2222:
 	LEAQ        64(AX), AX
 	LEAQ        -16(DX), DX
 	CMPQ        DX, $+16
-	JGE         loop2222
+	JGE         loop2144
 
-end2222:
-end2221:
+end2144:
+end2143:
 	CMPQ SI, $+2
-	JNE  end2237
+	JNE  end2159
 	CMPQ DX, $+16
-	JLT  end2238
+	JLT  end2160
 
-loop2238:
+loop2160:
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (CX), Z2
 	VSUBPS      Z2, Z1, Z1
@@ -57810,16 +57937,16 @@ loop2238:
 	LEAQ        64(AX), AX
 	LEAQ        -16(DX), DX
 	CMPQ        DX, $+16
-	JGE         loop2238
+	JGE         loop2160
 
-end2238:
-end2237:
+end2160:
+end2159:
 	CMPQ SI, $+4
-	JNE  end2263
+	JNE  end2185
 	CMPQ DX, $+16
-	JLT  end2264
+	JLT  end2186
 
-loop2264:
+loop2186:
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (CX), Z2
 	VSUBPS      Z2, Z1, Z1
@@ -57865,16 +57992,16 @@ loop2264:
 	LEAQ        64(AX), AX
 	LEAQ        -16(DX), DX
 	CMPQ        DX, $+16
-	JGE         loop2264
+	JGE         loop2186
 
-end2264:
-end2263:
+end2186:
+end2185:
 	CMPQ SI, $+8
-	JNE  end2309
+	JNE  end2231
 	CMPQ DX, $+16
-	JLT  end2310
+	JLT  end2232
 
-loop2310:
+loop2232:
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (CX), Z2
 	VSUBPS      Z2, Z1, Z1
@@ -57969,16 +58096,16 @@ loop2310:
 	LEAQ        64(AX), AX
 	LEAQ        -16(DX), DX
 	CMPQ        DX, $+16
-	JGE         loop2310
+	JGE         loop2232
 
-end2310:
-end2309:
+end2232:
+end2231:
 	CMPQ SI, $+3
-	JNE  end2397
+	JNE  end2319
 	CMPQ DX, $+16
-	JLT  end2398
+	JLT  end2320
 
-loop2398:
+loop2320:
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (CX), Z2
 	VSUBPS      Z2, Z1, Z1
@@ -58016,16 +58143,16 @@ loop2398:
 	LEAQ        64(AX), AX
 	LEAQ        -16(DX), DX
 	CMPQ        DX, $+16
-	JGE         loop2398
+	JGE         loop2320
 
-end2398:
-end2397:
+end2320:
+end2319:
 	CMPQ SI, $+5
-	JNE  end2437
+	JNE  end2359
 	CMPQ DX, $+16
-	JLT  end2438
+	JLT  end2360
 
-loop2438:
+loop2360:
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (CX), Z2
 	VSUBPS      Z2, Z1, Z1
@@ -58103,16 +58230,16 @@ loop2438:
 	LEAQ        64(AX), AX
 	LEAQ        -16(DX), DX
 	CMPQ        DX, $+16
-	JGE         loop2438
+	JGE         loop2360
 
-end2438:
-end2437:
+end2360:
+end2359:
 	CMPQ SI, $+6
-	JNE  end2517
+	JNE  end2439
 	CMPQ DX, $+16
-	JLT  end2518
+	JLT  end2440
 
-loop2518:
+loop2440:
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (CX), Z2
 	VSUBPS      Z2, Z1, Z1
@@ -58216,19 +58343,38 @@ loop2518:
 	LEAQ        64(AX), AX
 	LEAQ        -16(DX), DX
 	CMPQ        DX, $+16
-	JGE         loop2518
+	JGE         loop2440
 
-end2518:
-end2517:
-	CMPQ  SI, $+16
-	JGE   end2623
+end2440:
+end2439:
+	MOVQ $+0, DI
+	MOVQ b_len+56(FP), R8
+	MOVQ a_len+32(FP), R9
+	CMPQ R8, R9
+	JGE  end2548
+	MOVQ DI, R8
+	SUBQ SI, R8
+	MOVQ R8, DI
+
+end2548:
+	CMPQ  SI, $+256
+	JGE   end2552
+	LEAQ  -1(SI), R8
+	ANDQ  $+15, R8
+	LEAQ  1(R8), R8
 	MOVQ  $-1, R15
-	BZHIQ SI, R15, R15
+	BZHIQ R8, R15, R15
 	KMOVW R15, K1
-	CMPQ  DX, $+24
-	JLE   end2625
+	MOVQ  $+8, R9
+	CMPQ  SI, $+16
+	JGE   end2558
+	LEAQ  16(R9), R9
 
-loop2625:
+end2558:
+	CMPQ DX, R9
+	JLT  end2561
+
+loop2561:
 	VXORPS      X1, X1, X1
 	VMOVUPS     (BX), Z2
 	VMOVUPS     (CX), Z3
@@ -58237,8 +58383,25 @@ loop2625:
 	VANDPS      Z0, Z2, Z3
 	VMULPS      Z2, Z2, Z2
 	VFMADD231PS Z3, Z2, Z1
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end2571
+
+loop2571:
+	VMOVUPS     (BX)(R10*4), Z2
+	VMOVUPS     (CX)(R10*4), Z3
+	VSUBPS      Z3, Z2, Z2
+	VANDPS      Z0, Z2, Z3
+	VMULPS      Z2, Z2, Z2
+	VFMADD231PS Z3, Z2, Z1
+	LEAQ        16(R10), R10
+	CMPQ        R10, SI
+	JLT         loop2571
+
+end2571:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
+	LEAQ        (CX)(DI*4), CX
 	VXORPS      X2, X2, X2
 	VMOVUPS     (BX), Z3
 	VMOVUPS     (CX), Z4
@@ -58247,8 +58410,25 @@ loop2625:
 	VANDPS      Z0, Z3, Z4
 	VMULPS      Z3, Z3, Z3
 	VFMADD231PS Z4, Z3, Z2
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end2592
+
+loop2592:
+	VMOVUPS     (BX)(R10*4), Z3
+	VMOVUPS     (CX)(R10*4), Z4
+	VSUBPS      Z4, Z3, Z3
+	VANDPS      Z0, Z3, Z4
+	VMULPS      Z3, Z3, Z3
+	VFMADD231PS Z4, Z3, Z2
+	LEAQ        16(R10), R10
+	CMPQ        R10, SI
+	JLT         loop2592
+
+end2592:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
+	LEAQ        (CX)(DI*4), CX
 	VXORPS      X3, X3, X3
 	VMOVUPS     (BX), Z4
 	VMOVUPS     (CX), Z5
@@ -58257,8 +58437,25 @@ loop2625:
 	VANDPS      Z0, Z4, Z5
 	VMULPS      Z4, Z4, Z4
 	VFMADD231PS Z5, Z4, Z3
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end2613
+
+loop2613:
+	VMOVUPS     (BX)(R10*4), Z4
+	VMOVUPS     (CX)(R10*4), Z5
+	VSUBPS      Z5, Z4, Z4
+	VANDPS      Z0, Z4, Z5
+	VMULPS      Z4, Z4, Z4
+	VFMADD231PS Z5, Z4, Z3
+	LEAQ        16(R10), R10
+	CMPQ        R10, SI
+	JLT         loop2613
+
+end2613:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
+	LEAQ        (CX)(DI*4), CX
 	VXORPS      X4, X4, X4
 	VMOVUPS     (BX), Z5
 	VMOVUPS     (CX), Z6
@@ -58267,8 +58464,25 @@ loop2625:
 	VANDPS      Z0, Z5, Z6
 	VMULPS      Z5, Z5, Z5
 	VFMADD231PS Z6, Z5, Z4
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end2634
+
+loop2634:
+	VMOVUPS     (BX)(R10*4), Z5
+	VMOVUPS     (CX)(R10*4), Z6
+	VSUBPS      Z6, Z5, Z5
+	VANDPS      Z0, Z5, Z6
+	VMULPS      Z5, Z5, Z5
+	VFMADD231PS Z6, Z5, Z4
+	LEAQ        16(R10), R10
+	CMPQ        R10, SI
+	JLT         loop2634
+
+end2634:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
+	LEAQ        (CX)(DI*4), CX
 	VXORPS      X5, X5, X5
 	VMOVUPS     (BX), Z6
 	VMOVUPS     (CX), Z7
@@ -58277,8 +58491,25 @@ loop2625:
 	VANDPS      Z0, Z6, Z7
 	VMULPS      Z6, Z6, Z6
 	VFMADD231PS Z7, Z6, Z5
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end2655
+
+loop2655:
+	VMOVUPS     (BX)(R10*4), Z6
+	VMOVUPS     (CX)(R10*4), Z7
+	VSUBPS      Z7, Z6, Z6
+	VANDPS      Z0, Z6, Z7
+	VMULPS      Z6, Z6, Z6
+	VFMADD231PS Z7, Z6, Z5
+	LEAQ        16(R10), R10
+	CMPQ        R10, SI
+	JLT         loop2655
+
+end2655:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
+	LEAQ        (CX)(DI*4), CX
 	VXORPS      X6, X6, X6
 	VMOVUPS     (BX), Z7
 	VMOVUPS     (CX), Z8
@@ -58287,8 +58518,25 @@ loop2625:
 	VANDPS      Z0, Z7, Z8
 	VMULPS      Z7, Z7, Z7
 	VFMADD231PS Z8, Z7, Z6
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end2676
+
+loop2676:
+	VMOVUPS     (BX)(R10*4), Z7
+	VMOVUPS     (CX)(R10*4), Z8
+	VSUBPS      Z8, Z7, Z7
+	VANDPS      Z0, Z7, Z8
+	VMULPS      Z7, Z7, Z7
+	VFMADD231PS Z8, Z7, Z6
+	LEAQ        16(R10), R10
+	CMPQ        R10, SI
+	JLT         loop2676
+
+end2676:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
+	LEAQ        (CX)(DI*4), CX
 	VXORPS      X7, X7, X7
 	VMOVUPS     (BX), Z8
 	VMOVUPS     (CX), Z9
@@ -58297,8 +58545,25 @@ loop2625:
 	VANDPS      Z0, Z8, Z9
 	VMULPS      Z8, Z8, Z8
 	VFMADD231PS Z9, Z8, Z7
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end2697
+
+loop2697:
+	VMOVUPS     (BX)(R10*4), Z8
+	VMOVUPS     (CX)(R10*4), Z9
+	VSUBPS      Z9, Z8, Z8
+	VANDPS      Z0, Z8, Z9
+	VMULPS      Z8, Z8, Z8
+	VFMADD231PS Z9, Z8, Z7
+	LEAQ        16(R10), R10
+	CMPQ        R10, SI
+	JLT         loop2697
+
+end2697:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
+	LEAQ        (CX)(DI*4), CX
 	VXORPS      X8, X8, X8
 	VMOVUPS     (BX), Z9
 	VMOVUPS     (CX), Z10
@@ -58307,328 +58572,169 @@ loop2625:
 	VANDPS      Z0, Z9, Z10
 	VMULPS      Z9, Z9, Z9
 	VFMADD231PS Z10, Z9, Z8
-	LEAQ        (BX)(SI*4), BX
-	LEAQ        (CX)(SI*4), CX
-	VMOVUPS     constants<>+1992(SB), Z9
-	VMOVAPS     Z9, Z10
-	VPERMI2PS   Z2, Z1, Z10
-	VMOVAPS     Z9, Z11
-	VPERMI2PS   Z4, Z3, Z11
-	VMOVAPS     Z9, Z12
-	VPERMI2PS   Z6, Z5, Z12
-	VPERMI2PS   Z8, Z7, Z9
-	VMOVUPS     constants<>+2056(SB), Z13
-	VPERMT2PS   Z2, Z13, Z1
-	VPERMT2PS   Z4, Z13, Z3
-	VPERMT2PS   Z6, Z13, Z5
-	VPERMT2PS   Z8, Z13, Z7
-	VADDPS      Z1, Z10, Z10
-	VADDPS      Z3, Z11, Z11
-	VADDPS      Z5, Z12, Z12
-	VADDPS      Z7, Z9, Z9
-	VMOVUPS     constants<>+1992(SB), Z1
-	VMOVAPS     Z1, Z2
-	VPERMI2PS   Z11, Z10, Z2
-	VPERMI2PS   Z9, Z12, Z1
-	VMOVUPS     constants<>+2056(SB), Z3
-	VPERMT2PS   Z11, Z3, Z10
-	VPERMT2PS   Z9, Z3, Z12
-	VADDPS      Z10, Z2, Z2
-	VADDPS      Z12, Z1, Z1
-	VMOVUPS     constants<>+1992(SB), Z3
-	VPERMI2PS   Z1, Z2, Z3
-	VMOVUPS     constants<>+2056(SB), Z4
-	VPERMT2PS   Z1, Z4, Z2
-	VADDPS      Z2, Z3, Z3
-	VMOVUPS     constants<>+1992(SB), Z1
-	VPERMI2PS   Z3, Z3, Z1
-	VMOVUPS     constants<>+2056(SB), Z2
-	VPERMT2PS   Z3, Z2, Z3
-	VADDPS      Z3, Z1, Z1
-	VMOVUPS     (AX), Y2
-	VADDPS      Z2, Z1, Z1
-	VMOVUPS     Y1, (AX)
-	LEAQ        32(AX), AX
-	LEAQ        -8(DX), DX
-	CMPQ        DX, $+24
-	JGT         loop2625
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end2718
 
-end2625:
-end2623:
-	CMPQ SI, $+256
-	JGE  end2745
-	CMPQ DX, $+4
-	JLT  end2746
+loop2718:
+	VMOVUPS     (BX)(R10*4), Z9
+	VMOVUPS     (CX)(R10*4), Z10
+	VSUBPS      Z10, Z9, Z9
+	VANDPS      Z0, Z9, Z10
+	VMULPS      Z9, Z9, Z9
+	VFMADD231PS Z10, Z9, Z8
+	LEAQ        16(R10), R10
+	CMPQ        R10, SI
+	JLT         loop2718
 
-loop2746:
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	MOVQ   SI, DI
-	CMPQ   DI, $+16
-	JLT    end2752
-
-loop2752:
-	VMOVUPS     (BX), Z5
-	VMOVUPS     (CX), Z6
-	VSUBPS      Z6, Z5, Z5
-	VANDPS      Z0, Z5, Z6
-	VMULPS      Z5, Z5, Z5
-	VFMADD231PS Z6, Z5, Z1
-	LEAQ        64(BX), BX
-	LEAQ        64(CX), CX
-	LEAQ        -16(DI), DI
-	CMPQ        DI, $+16
-	JGE         loop2752
-
-end2752:
-	CMPQ        DI, $+0
-	JLE         end2763
-	MOVQ        $-1, R15
-	BZHIQ       DI, R15, R15
-	KMOVW       R15, K1
-	VMOVUPS.Z   (BX), K1, Z5
-	VMOVUPS.Z   (CX), K1, Z6
-	VSUBPS      Z6, Z5, Z5
-	VANDPS      Z0, Z5, Z6
-	VMULPS      Z5, Z5, Z5
-	VFMADD231PS Z6, Z5, Z1
-	LEAQ        (BX)(DI*4), BX
-	LEAQ        (CX)(DI*4), CX
-
-end2763:
-	MOVQ SI, DI
-	CMPQ DI, $+16
-	JLT  end2775
-
-loop2775:
-	VMOVUPS     (BX), Z5
-	VMOVUPS     (CX), Z6
-	VSUBPS      Z6, Z5, Z5
-	VANDPS      Z0, Z5, Z6
-	VMULPS      Z5, Z5, Z5
-	VFMADD231PS Z6, Z5, Z2
-	LEAQ        64(BX), BX
-	LEAQ        64(CX), CX
-	LEAQ        -16(DI), DI
-	CMPQ        DI, $+16
-	JGE         loop2775
-
-end2775:
-	CMPQ        DI, $+0
-	JLE         end2786
-	MOVQ        $-1, R15
-	BZHIQ       DI, R15, R15
-	KMOVW       R15, K1
-	VMOVUPS.Z   (BX), K1, Z5
-	VMOVUPS.Z   (CX), K1, Z6
-	VSUBPS      Z6, Z5, Z5
-	VANDPS      Z0, Z5, Z6
-	VMULPS      Z5, Z5, Z5
-	VFMADD231PS Z6, Z5, Z2
-	LEAQ        (BX)(DI*4), BX
-	LEAQ        (CX)(DI*4), CX
-
-end2786:
-	MOVQ SI, DI
-	CMPQ DI, $+16
-	JLT  end2798
-
-loop2798:
-	VMOVUPS     (BX), Z5
-	VMOVUPS     (CX), Z6
-	VSUBPS      Z6, Z5, Z5
-	VANDPS      Z0, Z5, Z6
-	VMULPS      Z5, Z5, Z5
-	VFMADD231PS Z6, Z5, Z3
-	LEAQ        64(BX), BX
-	LEAQ        64(CX), CX
-	LEAQ        -16(DI), DI
-	CMPQ        DI, $+16
-	JGE         loop2798
-
-end2798:
-	CMPQ        DI, $+0
-	JLE         end2809
-	MOVQ        $-1, R15
-	BZHIQ       DI, R15, R15
-	KMOVW       R15, K1
-	VMOVUPS.Z   (BX), K1, Z5
-	VMOVUPS.Z   (CX), K1, Z6
-	VSUBPS      Z6, Z5, Z5
-	VANDPS      Z0, Z5, Z6
-	VMULPS      Z5, Z5, Z5
-	VFMADD231PS Z6, Z5, Z3
-	LEAQ        (BX)(DI*4), BX
-	LEAQ        (CX)(DI*4), CX
-
-end2809:
-	MOVQ SI, DI
-	CMPQ DI, $+16
-	JLT  end2821
-
-loop2821:
-	VMOVUPS     (BX), Z5
-	VMOVUPS     (CX), Z6
-	VSUBPS      Z6, Z5, Z5
-	VANDPS      Z0, Z5, Z6
-	VMULPS      Z5, Z5, Z5
-	VFMADD231PS Z6, Z5, Z4
-	LEAQ        64(BX), BX
-	LEAQ        64(CX), CX
-	LEAQ        -16(DI), DI
-	CMPQ        DI, $+16
-	JGE         loop2821
-
-end2821:
-	CMPQ        DI, $+0
-	JLE         end2832
-	MOVQ        $-1, R15
-	BZHIQ       DI, R15, R15
-	KMOVW       R15, K1
-	VMOVUPS.Z   (BX), K1, Z5
-	VMOVUPS.Z   (CX), K1, Z6
-	VSUBPS      Z6, Z5, Z5
-	VANDPS      Z0, Z5, Z6
-	VMULPS      Z5, Z5, Z5
-	VFMADD231PS Z6, Z5, Z4
-	LEAQ        (BX)(DI*4), BX
-	LEAQ        (CX)(DI*4), CX
-
-end2832:
-	VMOVUPS   constants<>+1992(SB), Z5
-	VMOVAPS   Z5, Z6
-	VPERMI2PS Z2, Z1, Z6
-	VPERMI2PS Z4, Z3, Z5
-	VMOVUPS   constants<>+2056(SB), Z7
-	VPERMT2PS Z2, Z7, Z1
-	VPERMT2PS Z4, Z7, Z3
-	VADDPS    Z1, Z6, Z6
-	VADDPS    Z3, Z5, Z5
+end2718:
+	LEAQ      (BX)(SI*4), BX
+	LEAQ      (CX)(SI*4), CX
+	LEAQ      (CX)(DI*4), CX
+	VMOVUPS   constants<>+1992(SB), Z9
+	VMOVAPS   Z9, Z10
+	VPERMI2PS Z2, Z1, Z10
+	VMOVAPS   Z9, Z11
+	VPERMI2PS Z4, Z3, Z11
+	VMOVAPS   Z9, Z12
+	VPERMI2PS Z6, Z5, Z12
+	VPERMI2PS Z8, Z7, Z9
+	VMOVUPS   constants<>+2056(SB), Z13
+	VPERMT2PS Z2, Z13, Z1
+	VPERMT2PS Z4, Z13, Z3
+	VPERMT2PS Z6, Z13, Z5
+	VPERMT2PS Z8, Z13, Z7
+	VADDPS    Z1, Z10, Z10
+	VADDPS    Z3, Z11, Z11
+	VADDPS    Z5, Z12, Z12
+	VADDPS    Z7, Z9, Z9
 	VMOVUPS   constants<>+1992(SB), Z1
-	VPERMI2PS Z5, Z6, Z1
+	VMOVAPS   Z1, Z2
+	VPERMI2PS Z11, Z10, Z2
+	VPERMI2PS Z9, Z12, Z1
+	VMOVUPS   constants<>+2056(SB), Z3
+	VPERMT2PS Z11, Z3, Z10
+	VPERMT2PS Z9, Z3, Z12
+	VADDPS    Z10, Z2, Z2
+	VADDPS    Z12, Z1, Z1
+	VMOVUPS   constants<>+1992(SB), Z3
+	VPERMI2PS Z1, Z2, Z3
+	VMOVUPS   constants<>+2056(SB), Z4
+	VPERMT2PS Z1, Z4, Z2
+	VADDPS    Z2, Z3, Z3
+	VMOVUPS   constants<>+1992(SB), Z1
+	VPERMI2PS Z3, Z3, Z1
 	VMOVUPS   constants<>+2056(SB), Z2
-	VPERMT2PS Z5, Z2, Z6
-	VADDPS    Z6, Z1, Z1
-	VMOVUPS   constants<>+1992(SB), Z2
-	VPERMI2PS Z1, Z1, Z2
-	VMOVUPS   constants<>+2056(SB), Z3
-	VPERMT2PS Z1, Z3, Z1
-	VADDPS    Z1, Z2, Z2
-	VMOVUPS   constants<>+1992(SB), Z1
-	VPERMI2PS Z2, Z2, Z1
-	VMOVUPS   constants<>+2056(SB), Z3
-	VPERMT2PS Z2, Z3, Z2
+	VPERMT2PS Z3, Z2, Z3
+	VADDPS    Z3, Z1, Z1
+	VMOVUPS   (AX), Y2
 	VADDPS    Z2, Z1, Z1
-	VMOVUPS   (AX), X2
-	VADDPS    Z2, Z1, Z1
-	VMOVUPS   X1, (AX)
-	LEAQ      16(AX), AX
-	LEAQ      -4(DX), DX
-	CMPQ      DX, $+4
-	JGE       loop2746
+	VMOVUPS   Y1, (AX)
+	LEAQ      32(AX), AX
+	LEAQ      -8(DX), DX
+	CMPQ      DX, R9
+	JGE       loop2561
 
-end2746:
-end2745:
+end2561:
+end2552:
 	CMPQ DX, $+1
-	JLT  end2873
+	JLT  end2769
 
-loop2873:
-	MOVQ   SI, DI
+loop2769:
+	MOVQ   SI, R8
 	VXORPS X1, X1, X1
-	CMPQ   DI, $+0
-	JLE    end2876
+	CMPQ   R8, $+0
+	JLE    end2772
 
-loop2876:
-	MOVQ DI, R8
-	CMPQ R8, $+1024
-	JLE  end2878
-	MOVQ $+1024, R8
+loop2772:
+	MOVQ R8, R9
+	CMPQ R9, $+1024
+	JLE  end2774
+	MOVQ $+1024, R9
 
-end2878:
+end2774:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	MOVQ   DI, R9
-	SUBQ   R8, R9
-	MOVQ   R9, DI
-	CMPQ   R8, $+64
-	JLT    end2887
+	MOVQ   R8, R10
+	SUBQ   R9, R10
+	MOVQ   R10, R8
+	CMPQ   R9, $+64
+	JLT    end2783
 
-loop2887:
-	VMOVUPS     (BX), Z6
-	VMOVUPS     (CX), Z7
-	VSUBPS      Z7, Z6, Z6
-	VANDPS      Z0, Z6, Z7
-	VMULPS      Z6, Z6, Z6
-	VFMADD231PS Z7, Z6, Z2
-	VMOVUPS     64(BX), Z6
-	VMOVUPS     64(CX), Z7
-	VSUBPS      Z7, Z6, Z6
-	VANDPS      Z0, Z6, Z7
-	VMULPS      Z6, Z6, Z6
-	VFMADD231PS Z7, Z6, Z3
-	VMOVUPS     128(BX), Z6
-	VMOVUPS     128(CX), Z7
-	VSUBPS      Z7, Z6, Z6
-	VANDPS      Z0, Z6, Z7
-	VMULPS      Z6, Z6, Z6
-	VFMADD231PS Z7, Z6, Z4
-	VMOVUPS     192(BX), Z6
-	VMOVUPS     192(CX), Z7
-	VSUBPS      Z7, Z6, Z6
-	VANDPS      Z0, Z6, Z7
-	VMULPS      Z6, Z6, Z6
-	VFMADD231PS Z7, Z6, Z5
+loop2783:
+	VMOVUPS     (CX), Z6
+	VMOVUPS     (BX), Z7
+	VSUBPS      Z6, Z7, Z7
+	VANDPS      Z0, Z7, Z6
+	VMULPS      Z7, Z7, Z7
+	VFMADD231PS Z6, Z7, Z2
+	VMOVUPS     64(CX), Z6
+	VMOVUPS     64(BX), Z7
+	VSUBPS      Z6, Z7, Z7
+	VANDPS      Z0, Z7, Z6
+	VMULPS      Z7, Z7, Z7
+	VFMADD231PS Z6, Z7, Z3
+	VMOVUPS     128(CX), Z6
+	VMOVUPS     128(BX), Z7
+	VSUBPS      Z6, Z7, Z7
+	VANDPS      Z0, Z7, Z6
+	VMULPS      Z7, Z7, Z7
+	VFMADD231PS Z6, Z7, Z4
+	VMOVUPS     192(CX), Z6
+	VMOVUPS     192(BX), Z7
+	VSUBPS      Z6, Z7, Z7
+	VANDPS      Z0, Z7, Z6
+	VMULPS      Z7, Z7, Z7
+	VFMADD231PS Z6, Z7, Z5
 	LEAQ        256(BX), BX
 	LEAQ        256(CX), CX
-	LEAQ        -64(R8), R8
-	CMPQ        R8, $+64
-	JGE         loop2887
+	LEAQ        -64(R9), R9
+	CMPQ        R9, $+64
+	JGE         loop2783
 
-end2887:
-	CMPQ R8, $+16
-	JLT  end2916
+end2783:
+	CMPQ R9, $+16
+	JLT  end2812
 
-loop2916:
-	VMOVUPS     (BX), Z6
-	VMOVUPS     (CX), Z7
-	VSUBPS      Z7, Z6, Z6
-	VANDPS      Z0, Z6, Z7
-	VMULPS      Z6, Z6, Z6
-	VFMADD231PS Z7, Z6, Z2
+loop2812:
+	VMOVUPS     (CX), Z6
+	VMOVUPS     (BX), Z7
+	VSUBPS      Z6, Z7, Z7
+	VANDPS      Z0, Z7, Z6
+	VMULPS      Z7, Z7, Z7
+	VFMADD231PS Z6, Z7, Z2
 	LEAQ        64(BX), BX
 	LEAQ        64(CX), CX
-	LEAQ        -16(R8), R8
-	CMPQ        R8, $+16
-	JGE         loop2916
+	LEAQ        -16(R9), R9
+	CMPQ        R9, $+16
+	JGE         loop2812
 
-end2916:
-	CMPQ        R8, $+0
-	JLE         end2927
+end2812:
+	CMPQ        R9, $+0
+	JLE         end2823
 	MOVQ        $-1, R15
-	BZHIQ       R8, R15, R15
+	BZHIQ       R9, R15, R15
 	KMOVW       R15, K1
-	VMOVUPS.Z   (BX), K1, Z6
-	VMOVUPS.Z   (CX), K1, Z7
-	VSUBPS      Z7, Z6, Z6
-	VANDPS      Z0, Z6, Z7
-	VMULPS      Z6, Z6, Z6
-	VFMADD231PS Z7, Z6, Z2
-	LEAQ        (BX)(R8*4), BX
-	LEAQ        (CX)(R8*4), CX
+	VMOVUPS.Z   (CX), K1, Z6
+	VMOVUPS.Z   (BX), K1, Z7
+	VSUBPS      Z6, Z7, Z7
+	VANDPS      Z0, Z7, Z6
+	VMULPS      Z7, Z7, Z7
+	VFMADD231PS Z6, Z7, Z2
+	LEAQ        (BX)(R9*4), BX
+	LEAQ        (CX)(R9*4), CX
 
-end2927:
+end2823:
 	VADDPS Z4, Z2, Z2
 	VADDPS Z5, Z3, Z3
 	VADDPS Z3, Z2, Z2
 	VADDPS Z2, Z1, Z1
-	CMPQ   DI, $+0
-	JGT    loop2876
+	CMPQ   R8, $+0
+	JGT    loop2772
 
-end2876:
+end2772:
 	VMOVUPS   constants<>+1992(SB), Z2
 	VPERMI2PS Z1, Z1, Z2
 	VMOVUPS   constants<>+2056(SB), Z3
@@ -58653,13 +58759,19 @@ end2876:
 	VADDPS    Z2, Z1, Z1
 	VMOVSS    X1, (AX)
 	LEAQ      4(AX), AX
-	LEAQ      -1(DX), DX
-	CMPQ      DX, $+1
-	JGE       loop2873
+	CMPQ      DI, $+0
+	JGE       end2863
+	MOVQ      b_base+48(FP), R8
+	MOVQ      R8, CX
 
-end2873:
-end2214:
-end1561:
+end2863:
+	LEAQ -1(DX), DX
+	CMPQ DX, $+1
+	JGE  loop2769
+
+end2769:
+end2136:
+end1505:
 	VZEROUPPER
 	RET
 
@@ -59168,15 +59280,34 @@ loop329:
 
 end329:
 end328:
-	CMPQ  DI, $+8
-	JGE   end440
-	MOVQ  $-1, R15
-	BZHIQ DI, R15, R15
-	KMOVW R15, K1
-	CMPQ  SI, $+16
-	JLE   end442
+	MOVQ $+0, R8
+	MOVQ b_len+56(FP), R9
+	MOVQ a_len+32(FP), R10
+	CMPQ R9, R10
+	JGE  end443
+	MOVQ R8, R9
+	SUBQ DI, R9
+	MOVQ R9, R8
 
-loop442:
+end443:
+	CMPQ  DI, $+128
+	JGE   end447
+	LEAQ  -1(DI), R9
+	ANDQ  $+7, R9
+	LEAQ  1(R9), R9
+	MOVQ  $-1, R15
+	BZHIQ R9, R15, R15
+	KMOVW R15, K1
+	MOVQ  $+8, R10
+	CMPQ  DI, $+8
+	JGE   end453
+	LEAQ  8(R10), R10
+
+end453:
+	CMPQ SI, R10
+	JLT  end456
+
+loop456:
 	VXORPS    X1, X1, X1
 	VMOVUPS   (CX), Z2
 	VMOVUPS   (DX), Z3
@@ -59186,8 +59317,26 @@ loop442:
 	VMAXPD    Z1, Z2, Z3
 	VMAXPD    Z2, Z1, Z2
 	VORPD     Z2, Z3, Z1
+	MOVQ      R9, R11
+	CMPQ      R11, DI
+	JGE       end467
+
+loop467:
+	VMOVUPS (CX)(R11*8), Z2
+	VMOVUPS (DX)(R11*8), Z3
+	VSUBPD  Z3, Z2, Z2
+	VANDPD  Z0, Z2, Z2
+	VMAXPD  Z1, Z2, Z3
+	VMAXPD  Z2, Z1, Z2
+	VORPD   Z2, Z3, Z1
+	LEAQ    8(R11), R11
+	CMPQ    R11, DI
+	JLT     loop467
+
+end467:
 	LEAQ      (CX)(DI*8), CX
 	LEAQ      (DX)(DI*8), DX
+	LEAQ      (DX)(R8*8), DX
 	VXORPS    X2, X2, X2
 	VMOVUPS   (CX), Z3
 	VMOVUPS   (DX), Z4
@@ -59197,8 +59346,26 @@ loop442:
 	VMAXPD    Z2, Z3, Z4
 	VMAXPD    Z3, Z2, Z3
 	VORPD     Z3, Z4, Z2
+	MOVQ      R9, R11
+	CMPQ      R11, DI
+	JGE       end490
+
+loop490:
+	VMOVUPS (CX)(R11*8), Z3
+	VMOVUPS (DX)(R11*8), Z4
+	VSUBPD  Z4, Z3, Z3
+	VANDPD  Z0, Z3, Z3
+	VMAXPD  Z2, Z3, Z4
+	VMAXPD  Z3, Z2, Z3
+	VORPD   Z3, Z4, Z2
+	LEAQ    8(R11), R11
+	CMPQ    R11, DI
+	JLT     loop490
+
+end490:
 	LEAQ      (CX)(DI*8), CX
 	LEAQ      (DX)(DI*8), DX
+	LEAQ      (DX)(R8*8), DX
 	VXORPS    X3, X3, X3
 	VMOVUPS   (CX), Z4
 	VMOVUPS   (DX), Z5
@@ -59208,8 +59375,26 @@ loop442:
 	VMAXPD    Z3, Z4, Z5
 	VMAXPD    Z4, Z3, Z4
 	VORPD     Z4, Z5, Z3
+	MOVQ      R9, R11
+	CMPQ      R11, DI
+	JGE       end513
+
+loop513:
+	VMOVUPS (CX)(R11*8), Z4
+	VMOVUPS (DX)(R11*8), Z5
+	VSUBPD  Z5, Z4, Z4
+	VANDPD  Z0, Z4, Z4
+	VMAXPD  Z3, Z4, Z5
+	VMAXPD  Z4, Z3, Z4
+	VORPD   Z4, Z5, Z3
+	LEAQ    8(R11), R11
+	CMPQ    R11, DI
+	JLT     loop513
+
+end513:
 	LEAQ      (CX)(DI*8), CX
 	LEAQ      (DX)(DI*8), DX
+	LEAQ      (DX)(R8*8), DX
 	VXORPS    X4, X4, X4
 	VMOVUPS   (CX), Z5
 	VMOVUPS   (DX), Z6
@@ -59219,8 +59404,26 @@ loop442:
 	VMAXPD    Z4, Z5, Z6
 	VMAXPD    Z5, Z4, Z5
 	VORPD     Z5, Z6, Z4
+	MOVQ      R9, R11
+	CMPQ      R11, DI
+	JGE       end536
+
+loop536:
+	VMOVUPS (CX)(R11*8), Z5
+	VMOVUPS (DX)(R11*8), Z6
+	VSUBPD  Z6, Z5, Z5
+	VANDPD  Z0, Z5, Z5
+	VMAXPD  Z4, Z5, Z6
+	VMAXPD  Z5, Z4, Z5
+	VORPD   Z5, Z6, Z4
+	LEAQ    8(R11), R11
+	CMPQ    R11, DI
+	JLT     loop536
+
+end536:
 	LEAQ      (CX)(DI*8), CX
 	LEAQ      (DX)(DI*8), DX
+	LEAQ      (DX)(R8*8), DX
 	VXORPS    X5, X5, X5
 	VMOVUPS   (CX), Z6
 	VMOVUPS   (DX), Z7
@@ -59230,8 +59433,26 @@ loop442:
 	VMAXPD    Z5, Z6, Z7
 	VMAXPD    Z6, Z5, Z6
 	VORPD     Z6, Z7, Z5
+	MOVQ      R9, R11
+	CMPQ      R11, DI
+	JGE       end559
+
+loop559:
+	VMOVUPS (CX)(R11*8), Z6
+	VMOVUPS (DX)(R11*8), Z7
+	VSUBPD  Z7, Z6, Z6
+	VANDPD  Z0, Z6, Z6
+	VMAXPD  Z5, Z6, Z7
+	VMAXPD  Z6, Z5, Z6
+	VORPD   Z6, Z7, Z5
+	LEAQ    8(R11), R11
+	CMPQ    R11, DI
+	JLT     loop559
+
+end559:
 	LEAQ      (CX)(DI*8), CX
 	LEAQ      (DX)(DI*8), DX
+	LEAQ      (DX)(R8*8), DX
 	VXORPS    X6, X6, X6
 	VMOVUPS   (CX), Z7
 	VMOVUPS   (DX), Z8
@@ -59241,8 +59462,26 @@ loop442:
 	VMAXPD    Z6, Z7, Z8
 	VMAXPD    Z7, Z6, Z7
 	VORPD     Z7, Z8, Z6
+	MOVQ      R9, R11
+	CMPQ      R11, DI
+	JGE       end582
+
+loop582:
+	VMOVUPS (CX)(R11*8), Z7
+	VMOVUPS (DX)(R11*8), Z8
+	VSUBPD  Z8, Z7, Z7
+	VANDPD  Z0, Z7, Z7
+	VMAXPD  Z6, Z7, Z8
+	VMAXPD  Z7, Z6, Z7
+	VORPD   Z7, Z8, Z6
+	LEAQ    8(R11), R11
+	CMPQ    R11, DI
+	JLT     loop582
+
+end582:
 	LEAQ      (CX)(DI*8), CX
 	LEAQ      (DX)(DI*8), DX
+	LEAQ      (DX)(R8*8), DX
 	VXORPS    X7, X7, X7
 	VMOVUPS   (CX), Z8
 	VMOVUPS   (DX), Z9
@@ -59252,8 +59491,26 @@ loop442:
 	VMAXPD    Z7, Z8, Z9
 	VMAXPD    Z8, Z7, Z8
 	VORPD     Z8, Z9, Z7
+	MOVQ      R9, R11
+	CMPQ      R11, DI
+	JGE       end605
+
+loop605:
+	VMOVUPS (CX)(R11*8), Z8
+	VMOVUPS (DX)(R11*8), Z9
+	VSUBPD  Z9, Z8, Z8
+	VANDPD  Z0, Z8, Z8
+	VMAXPD  Z7, Z8, Z9
+	VMAXPD  Z8, Z7, Z8
+	VORPD   Z8, Z9, Z7
+	LEAQ    8(R11), R11
+	CMPQ    R11, DI
+	JLT     loop605
+
+end605:
 	LEAQ      (CX)(DI*8), CX
 	LEAQ      (DX)(DI*8), DX
+	LEAQ      (DX)(R8*8), DX
 	VXORPS    X8, X8, X8
 	VMOVUPS   (CX), Z9
 	VMOVUPS   (DX), Z10
@@ -59263,8 +59520,26 @@ loop442:
 	VMAXPD    Z8, Z9, Z10
 	VMAXPD    Z9, Z8, Z9
 	VORPD     Z9, Z10, Z8
+	MOVQ      R9, R11
+	CMPQ      R11, DI
+	JGE       end628
+
+loop628:
+	VMOVUPS (CX)(R11*8), Z9
+	VMOVUPS (DX)(R11*8), Z10
+	VSUBPD  Z10, Z9, Z9
+	VANDPD  Z0, Z9, Z9
+	VMAXPD  Z8, Z9, Z10
+	VMAXPD  Z9, Z8, Z9
+	VORPD   Z9, Z10, Z8
+	LEAQ    8(R11), R11
+	CMPQ    R11, DI
+	JLT     loop628
+
+end628:
 	LEAQ      (CX)(DI*8), CX
 	LEAQ      (DX)(DI*8), DX
+	LEAQ      (DX)(R8*8), DX
 	VMOVUPS   constants<>+5704(SB), Z9
 	VMOVAPS   Z9, Z10
 	VPERMI2PD Z2, Z1, Z10
@@ -59317,296 +59592,107 @@ loop442:
 	VMOVUPS   Z3, (BX)
 	LEAQ      64(BX), BX
 	LEAQ      -8(SI), SI
-	CMPQ      SI, $+16
-	JGT       loop442
+	CMPQ      SI, R10
+	JGE       loop456
 
-end442:
-end440:
-	CMPQ DI, $+128
-	JGE  end581
-	CMPQ SI, $+4
-	JLT  end582
-
-loop582:
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	MOVQ   DI, R8
-	CMPQ   R8, $+8
-	JLT    end588
-
-loop588:
-	VMOVUPS (CX), Z5
-	VMOVUPS (DX), Z6
-	VSUBPD  Z6, Z5, Z5
-	VANDPD  Z0, Z5, Z5
-	VMAXPD  Z1, Z5, Z6
-	VMAXPD  Z5, Z1, Z5
-	VORPD   Z5, Z6, Z1
-	LEAQ    64(CX), CX
-	LEAQ    64(DX), DX
-	LEAQ    -8(R8), R8
-	CMPQ    R8, $+8
-	JGE     loop588
-
-end588:
-	CMPQ      R8, $+0
-	JLE       end600
-	MOVQ      $-1, R15
-	BZHIQ     R8, R15, R15
-	KMOVW     R15, K1
-	VMOVUPD.Z (CX), K1, Z5
-	VMOVUPD.Z (DX), K1, Z6
-	VSUBPD    Z6, Z5, Z5
-	VANDPD    Z0, Z5, Z5
-	VMAXPD    Z1, Z5, Z6
-	VMAXPD    Z5, Z1, Z5
-	VORPD     Z5, Z6, Z1
-	LEAQ      (CX)(R8*8), CX
-	LEAQ      (DX)(R8*8), DX
-
-end600:
-	MOVQ DI, R8
-	CMPQ R8, $+8
-	JLT  end613
-
-loop613:
-	VMOVUPS (CX), Z5
-	VMOVUPS (DX), Z6
-	VSUBPD  Z6, Z5, Z5
-	VANDPD  Z0, Z5, Z5
-	VMAXPD  Z2, Z5, Z6
-	VMAXPD  Z5, Z2, Z5
-	VORPD   Z5, Z6, Z2
-	LEAQ    64(CX), CX
-	LEAQ    64(DX), DX
-	LEAQ    -8(R8), R8
-	CMPQ    R8, $+8
-	JGE     loop613
-
-end613:
-	CMPQ      R8, $+0
-	JLE       end625
-	MOVQ      $-1, R15
-	BZHIQ     R8, R15, R15
-	KMOVW     R15, K1
-	VMOVUPD.Z (CX), K1, Z5
-	VMOVUPD.Z (DX), K1, Z6
-	VSUBPD    Z6, Z5, Z5
-	VANDPD    Z0, Z5, Z5
-	VMAXPD    Z2, Z5, Z6
-	VMAXPD    Z5, Z2, Z5
-	VORPD     Z5, Z6, Z2
-	LEAQ      (CX)(R8*8), CX
-	LEAQ      (DX)(R8*8), DX
-
-end625:
-	MOVQ DI, R8
-	CMPQ R8, $+8
-	JLT  end638
-
-loop638:
-	VMOVUPS (CX), Z5
-	VMOVUPS (DX), Z6
-	VSUBPD  Z6, Z5, Z5
-	VANDPD  Z0, Z5, Z5
-	VMAXPD  Z3, Z5, Z6
-	VMAXPD  Z5, Z3, Z5
-	VORPD   Z5, Z6, Z3
-	LEAQ    64(CX), CX
-	LEAQ    64(DX), DX
-	LEAQ    -8(R8), R8
-	CMPQ    R8, $+8
-	JGE     loop638
-
-end638:
-	CMPQ      R8, $+0
-	JLE       end650
-	MOVQ      $-1, R15
-	BZHIQ     R8, R15, R15
-	KMOVW     R15, K1
-	VMOVUPD.Z (CX), K1, Z5
-	VMOVUPD.Z (DX), K1, Z6
-	VSUBPD    Z6, Z5, Z5
-	VANDPD    Z0, Z5, Z5
-	VMAXPD    Z3, Z5, Z6
-	VMAXPD    Z5, Z3, Z5
-	VORPD     Z5, Z6, Z3
-	LEAQ      (CX)(R8*8), CX
-	LEAQ      (DX)(R8*8), DX
-
-end650:
-	MOVQ DI, R8
-	CMPQ R8, $+8
-	JLT  end663
-
-loop663:
-	VMOVUPS (CX), Z5
-	VMOVUPS (DX), Z6
-	VSUBPD  Z6, Z5, Z5
-	VANDPD  Z0, Z5, Z5
-	VMAXPD  Z4, Z5, Z6
-	VMAXPD  Z5, Z4, Z5
-	VORPD   Z5, Z6, Z4
-	LEAQ    64(CX), CX
-	LEAQ    64(DX), DX
-	LEAQ    -8(R8), R8
-	CMPQ    R8, $+8
-	JGE     loop663
-
-end663:
-	CMPQ      R8, $+0
-	JLE       end675
-	MOVQ      $-1, R15
-	BZHIQ     R8, R15, R15
-	KMOVW     R15, K1
-	VMOVUPD.Z (CX), K1, Z5
-	VMOVUPD.Z (DX), K1, Z6
-	VSUBPD    Z6, Z5, Z5
-	VANDPD    Z0, Z5, Z5
-	VMAXPD    Z4, Z5, Z6
-	VMAXPD    Z5, Z4, Z5
-	VORPD     Z5, Z6, Z4
-	LEAQ      (CX)(R8*8), CX
-	LEAQ      (DX)(R8*8), DX
-
-end675:
-	VMOVUPS   constants<>+5704(SB), Z5
-	VMOVAPS   Z5, Z6
-	VPERMI2PD Z2, Z1, Z6
-	VPERMI2PD Z4, Z3, Z5
-	VMOVUPS   constants<>+5768(SB), Z7
-	VPERMT2PD Z2, Z7, Z1
-	VPERMT2PD Z4, Z7, Z3
-	VMAXPD    Z6, Z1, Z2
-	VMAXPD    Z5, Z3, Z4
-	VMAXPD    Z1, Z6, Z1
-	VMAXPD    Z3, Z5, Z3
-	VORPD     Z1, Z2, Z2
-	VORPD     Z3, Z4, Z4
-	VMOVUPS   constants<>+5704(SB), Z1
-	VPERMI2PD Z4, Z2, Z1
-	VMOVUPS   constants<>+5768(SB), Z3
-	VPERMT2PD Z4, Z3, Z2
-	VMAXPD    Z1, Z2, Z3
-	VMAXPD    Z2, Z1, Z2
-	VORPD     Z2, Z3, Z3
-	VMOVUPS   constants<>+5704(SB), Z1
-	VPERMI2PD Z3, Z3, Z1
-	VMOVUPS   constants<>+5768(SB), Z2
-	VPERMT2PD Z3, Z2, Z3
-	VMAXPD    Z1, Z3, Z2
-	VMAXPD    Z3, Z1, Z3
-	VORPD     Z3, Z2, Z2
-	VMOVUPS   (BX), Y1
-	VMAXPD    Z2, Z1, Z3
-	VMAXPD    Z1, Z2, Z1
-	VORPD     Z1, Z3, Z3
-	VMOVUPS   Y3, (BX)
-	LEAQ      32(BX), BX
-	LEAQ      -4(SI), SI
-	CMPQ      SI, $+4
-	JGE       loop582
-
-end582:
-end581:
+end456:
+end447:
 	CMPQ SI, $+1
-	JLT  end722
+	JLT  end691
 
-loop722:
-	MOVQ   DI, R8
+loop691:
+	MOVQ   DI, R9
 	VXORPS X1, X1, X1
-	CMPQ   R8, $+0
-	JLE    end725
+	CMPQ   R9, $+0
+	JLE    end694
 
-loop725:
-	MOVQ R8, R9
-	CMPQ R9, $+512
-	JLE  end727
-	MOVQ $+512, R9
+loop694:
+	MOVQ R9, R10
+	CMPQ R10, $+512
+	JLE  end696
+	MOVQ $+512, R10
 
-end727:
+end696:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	MOVQ   R8, R10
-	SUBQ   R9, R10
-	MOVQ   R10, R8
-	CMPQ   R9, $+32
-	JLT    end736
+	MOVQ   R9, R11
+	SUBQ   R10, R11
+	MOVQ   R11, R9
+	CMPQ   R10, $+32
+	JLT    end705
 
-loop736:
-	VMOVUPS (CX), Z6
-	VMOVUPS (DX), Z7
-	VSUBPD  Z7, Z6, Z6
-	VANDPD  Z0, Z6, Z6
-	VMAXPD  Z2, Z6, Z7
-	VMAXPD  Z6, Z2, Z6
-	VORPD   Z6, Z7, Z2
-	VMOVUPS 64(CX), Z6
-	VMOVUPS 64(DX), Z7
-	VSUBPD  Z7, Z6, Z6
-	VANDPD  Z0, Z6, Z6
-	VMAXPD  Z3, Z6, Z7
-	VMAXPD  Z6, Z3, Z6
-	VORPD   Z6, Z7, Z3
-	VMOVUPS 128(CX), Z6
-	VMOVUPS 128(DX), Z7
-	VSUBPD  Z7, Z6, Z6
-	VANDPD  Z0, Z6, Z6
-	VMAXPD  Z4, Z6, Z7
-	VMAXPD  Z6, Z4, Z6
-	VORPD   Z6, Z7, Z4
-	VMOVUPS 192(CX), Z6
-	VMOVUPS 192(DX), Z7
-	VSUBPD  Z7, Z6, Z6
-	VANDPD  Z0, Z6, Z6
-	VMAXPD  Z5, Z6, Z7
-	VMAXPD  Z6, Z5, Z6
-	VORPD   Z6, Z7, Z5
+loop705:
+	VMOVUPS (DX), Z6
+	VMOVUPS (CX), Z7
+	VSUBPD  Z6, Z7, Z7
+	VANDPD  Z0, Z7, Z7
+	VMAXPD  Z2, Z7, Z6
+	VMAXPD  Z7, Z2, Z7
+	VORPD   Z7, Z6, Z2
+	VMOVUPS 64(DX), Z6
+	VMOVUPS 64(CX), Z7
+	VSUBPD  Z6, Z7, Z7
+	VANDPD  Z0, Z7, Z7
+	VMAXPD  Z3, Z7, Z6
+	VMAXPD  Z7, Z3, Z7
+	VORPD   Z7, Z6, Z3
+	VMOVUPS 128(DX), Z6
+	VMOVUPS 128(CX), Z7
+	VSUBPD  Z6, Z7, Z7
+	VANDPD  Z0, Z7, Z7
+	VMAXPD  Z4, Z7, Z6
+	VMAXPD  Z7, Z4, Z7
+	VORPD   Z7, Z6, Z4
+	VMOVUPS 192(DX), Z6
+	VMOVUPS 192(CX), Z7
+	VSUBPD  Z6, Z7, Z7
+	VANDPD  Z0, Z7, Z7
+	VMAXPD  Z5, Z7, Z6
+	VMAXPD  Z7, Z5, Z7
+	VORPD   Z7, Z6, Z5
 	LEAQ    256(CX), CX
 	LEAQ    256(DX), DX
-	LEAQ    -32(R9), R9
-	CMPQ    R9, $+32
-	JGE     loop736
+	LEAQ    -32(R10), R10
+	CMPQ    R10, $+32
+	JGE     loop705
 
-end736:
-	CMPQ R9, $+8
-	JLT  end769
+end705:
+	CMPQ R10, $+8
+	JLT  end738
 
-loop769:
-	VMOVUPS (CX), Z6
-	VMOVUPS (DX), Z7
-	VSUBPD  Z7, Z6, Z6
-	VANDPD  Z0, Z6, Z6
-	VMAXPD  Z2, Z6, Z7
-	VMAXPD  Z6, Z2, Z6
-	VORPD   Z6, Z7, Z2
+loop738:
+	VMOVUPS (DX), Z6
+	VMOVUPS (CX), Z7
+	VSUBPD  Z6, Z7, Z7
+	VANDPD  Z0, Z7, Z7
+	VMAXPD  Z2, Z7, Z6
+	VMAXPD  Z7, Z2, Z7
+	VORPD   Z7, Z6, Z2
 	LEAQ    64(CX), CX
 	LEAQ    64(DX), DX
-	LEAQ    -8(R9), R9
-	CMPQ    R9, $+8
-	JGE     loop769
+	LEAQ    -8(R10), R10
+	CMPQ    R10, $+8
+	JGE     loop738
 
-end769:
-	CMPQ      R9, $+0
-	JLE       end781
+end738:
+	CMPQ      R10, $+0
+	JLE       end750
 	MOVQ      $-1, R15
-	BZHIQ     R9, R15, R15
+	BZHIQ     R10, R15, R15
 	KMOVW     R15, K1
-	VMOVUPD.Z (CX), K1, Z6
-	VMOVUPD.Z (DX), K1, Z7
-	VSUBPD    Z7, Z6, Z6
-	VANDPD    Z0, Z6, Z6
-	VMAXPD    Z2, Z6, Z7
-	VMAXPD    Z6, Z2, Z6
-	VORPD     Z6, Z7, Z2
-	LEAQ      (CX)(R9*8), CX
-	LEAQ      (DX)(R9*8), DX
+	VMOVUPD.Z (DX), K1, Z6
+	VMOVUPD.Z (CX), K1, Z7
+	VSUBPD    Z6, Z7, Z7
+	VANDPD    Z0, Z7, Z7
+	VMAXPD    Z2, Z7, Z6
+	VMAXPD    Z7, Z2, Z7
+	VORPD     Z7, Z6, Z2
+	LEAQ      (CX)(R10*8), CX
+	LEAQ      (DX)(R10*8), DX
 
-end781:
+end750:
 	VMAXPD Z2, Z4, Z6
 	VMAXPD Z3, Z5, Z7
 	VMAXPD Z4, Z2, Z4
@@ -59619,10 +59705,10 @@ end781:
 	VMAXPD Z1, Z2, Z3
 	VMAXPD Z2, Z1, Z2
 	VORPD  Z2, Z3, Z1
-	CMPQ   R8, $+0
-	JGT    loop725
+	CMPQ   R9, $+0
+	JGT    loop694
 
-end725:
+end694:
 	VMOVUPS   constants<>+5704(SB), Z2
 	VPERMI2PD Z1, Z1, Z2
 	VMOVUPS   constants<>+5768(SB), Z3
@@ -59650,12 +59736,18 @@ end725:
 	VORPD     Z1, Z2, Z2
 	VMOVSD    X2, (BX)
 	LEAQ      8(BX), BX
-	LEAQ      -1(SI), SI
-	CMPQ      SI, $+1
-	JGE       loop722
+	CMPQ      R8, $+0
+	JGE       end802
+	MOVQ      b_base+48(FP), R9
+	MOVQ      R9, DX
 
-end722:
-	JMP end835
+end802:
+	LEAQ -1(SI), SI
+	CMPQ SI, $+1
+	JGE  loop691
+
+end691:
+	JMP end808
 
 end2:
 	VBROADCASTSD constants<>+24(SB), Z0
@@ -59665,11 +59757,11 @@ end2:
 	MOVQ         sums_len+8(FP), SI
 	MOVQ         width+72(FP), DI
 	CMPQ         DI, $+1
-	JNE          end842
+	JNE          end815
 	CMPQ         SI, $+8
-	JLT          end843
+	JLT          end816
 
-loop843:
+loop816:
 	VMOVUPS (CX), Z1
 	VMOVUPS (DX), Z2
 	VSUBPD  Z2, Z1, Z1
@@ -59682,16 +59774,16 @@ loop843:
 	LEAQ    64(BX), BX
 	LEAQ    -8(SI), SI
 	CMPQ    SI, $+8
-	JGE     loop843
+	JGE     loop816
 
-end843:
-end842:
+end816:
+end815:
 	CMPQ DI, $+2
-	JNE  end857
+	JNE  end830
 	CMPQ SI, $+8
-	JLT  end858
+	JLT  end831
 
-loop858:
+loop831:
 	VMOVUPS   (CX), Z1
 	VMOVUPS   (DX), Z2
 	VSUBPD    Z2, Z1, Z1
@@ -59713,16 +59805,16 @@ loop858:
 	LEAQ      64(BX), BX
 	LEAQ      -8(SI), SI
 	CMPQ      SI, $+8
-	JGE       loop858
+	JGE       loop831
 
-end858:
-end857:
+end831:
+end830:
 	CMPQ DI, $+4
-	JNE  end881
+	JNE  end854
 	CMPQ SI, $+8
-	JLT  end882
+	JLT  end855
 
-loop882:
+loop855:
 	VMOVUPS   (CX), Z1
 	VMOVUPS   (DX), Z2
 	VSUBPD    Z2, Z1, Z1
@@ -59764,16 +59856,16 @@ loop882:
 	LEAQ      64(BX), BX
 	LEAQ      -8(SI), SI
 	CMPQ      SI, $+8
-	JGE       loop882
+	JGE       loop855
 
-end882:
-end881:
+end855:
+end854:
 	CMPQ DI, $+8
-	JNE  end923
+	JNE  end896
 	CMPQ SI, $+8
-	JLT  end924
+	JLT  end897
 
-loop924:
+loop897:
 	VMOVUPS   (CX), Z1
 	VMOVUPS   (DX), Z2
 	VSUBPD    Z2, Z1, Z1
@@ -59860,16 +59952,16 @@ loop924:
 	LEAQ      64(BX), BX
 	LEAQ      -8(SI), SI
 	CMPQ      SI, $+8
-	JGE       loop924
+	JGE       loop897
 
-end924:
-end923:
+end897:
+end896:
 	CMPQ DI, $+3
-	JNE  end1003
+	JNE  end976
 	CMPQ SI, $+8
-	JLT  end1004
+	JLT  end977
 
-loop1004:
+loop977:
 	VMOVUPS   (CX), Z1
 	VMOVUPS   (DX), Z2
 	VSUBPD    Z2, Z1, Z1
@@ -59904,16 +59996,16 @@ loop1004:
 	LEAQ      64(BX), BX
 	LEAQ      -8(SI), SI
 	CMPQ      SI, $+8
-	JGE       loop1004
+	JGE       loop977
 
-end1004:
-end1003:
+end977:
+end976:
 	CMPQ DI, $+5
-	JNE  end1040
+	JNE  end1013
 	CMPQ SI, $+8
-	JLT  end1041
+	JLT  end1014
 
-loop1041:
+loop1014:
 	VMOVUPS   (CX), Z1
 	VMOVUPS   (DX), Z2
 	VSUBPD    Z2, Z1, Z1
@@ -59986,16 +60078,16 @@ loop1041:
 	LEAQ      64(BX), BX
 	LEAQ      -8(SI), SI
 	CMPQ      SI, $+8
-	JGE       loop1041
+	JGE       loop1014
 
-end1041:
-end1040:
+end1014:
+end1013:
 	CMPQ DI, $+6
-	JNE  end1115
+	JNE  end1088
 	CMPQ SI, $+8
-	JLT  end1116
+	JLT  end1089
 
-loop1116:
+loop1089:
 	VMOVUPS   (CX), Z1
 	VMOVUPS   (DX), Z2
 	VSUBPD    Z2, Z1, Z1
@@ -60093,19 +60185,38 @@ loop1116:
 	LEAQ      64(BX), BX
 	LEAQ      -8(SI), SI
 	CMPQ      SI, $+8
-	JGE       loop1116
+	JGE       loop1089
 
-end1116:
-end1115:
-	CMPQ  DI, $+8
-	JGE   end1215
+end1089:
+end1088:
+	MOVQ $+0, R8
+	MOVQ b_len+56(FP), R9
+	MOVQ a_len+32(FP), R10
+	CMPQ R9, R10
+	JGE  end1191
+	MOVQ R8, R9
+	SUBQ DI, R9
+	MOVQ R9, R8
+
+end1191:
+	CMPQ  DI, $+128
+	JGE   end1195
+	LEAQ  -1(DI), R9
+	ANDQ  $+7, R9
+	LEAQ  1(R9), R9
 	MOVQ  $-1, R15
-	BZHIQ DI, R15, R15
+	BZHIQ R9, R15, R15
 	KMOVW R15, K1
-	CMPQ  SI, $+16
-	JLE   end1217
+	MOVQ  $+8, R10
+	CMPQ  DI, $+8
+	JGE   end1201
+	LEAQ  8(R10), R10
 
-loop1217:
+end1201:
+	CMPQ SI, R10
+	JLT  end1204
+
+loop1204:
 	VXORPS    X1, X1, X1
 	VMOVUPS   (CX), Z2
 	VMOVUPS   (DX), Z3
@@ -60113,8 +60224,24 @@ loop1217:
 	VMOVAPD.Z Z2, K1, Z2
 	VANDPD    Z0, Z2, Z2
 	VADDPD    Z2, Z1, Z1
+	MOVQ      R9, R11
+	CMPQ      R11, DI
+	JGE       end1213
+
+loop1213:
+	VMOVUPS (CX)(R11*8), Z2
+	VMOVUPS (DX)(R11*8), Z3
+	VSUBPD  Z3, Z2, Z2
+	VANDPD  Z0, Z2, Z2
+	VADDPD  Z2, Z1, Z1
+	LEAQ    8(R11), R11
+	CMPQ    R11, DI
+	JLT     loop1213
+
+end1213:
 	LEAQ      (CX)(DI*8), CX
 	LEAQ      (DX)(DI*8), DX
+	LEAQ      (DX)(R8*8), DX
 	VXORPS    X2, X2, X2
 	VMOVUPS   (CX), Z3
 	VMOVUPS   (DX), Z4
@@ -60122,8 +60249,24 @@ loop1217:
 	VMOVAPD.Z Z3, K1, Z3
 	VANDPD    Z0, Z3, Z3
 	VADDPD    Z3, Z2, Z2
+	MOVQ      R9, R11
+	CMPQ      R11, DI
+	JGE       end1232
+
+loop1232:
+	VMOVUPS (CX)(R11*8), Z3
+	VMOVUPS (DX)(R11*8), Z4
+	VSUBPD  Z4, Z3, Z3
+	VANDPD  Z0, Z3, Z3
+	VADDPD  Z3, Z2, Z2
+	LEAQ    8(R11), R11
+	CMPQ    R11, DI
+	JLT     loop1232
+
+end1232:
 	LEAQ      (CX)(DI*8), CX
 	LEAQ      (DX)(DI*8), DX
+	LEAQ      (DX)(R8*8), DX
 	VXORPS    X3, X3, X3
 	VMOVUPS   (CX), Z4
 	VMOVUPS   (DX), Z5
@@ -60131,8 +60274,24 @@ loop1217:
 	VMOVAPD.Z Z4, K1, Z4
 	VANDPD    Z0, Z4, Z4
 	VADDPD    Z4, Z3, Z3
+	MOVQ      R9, R11
+	CMPQ      R11, DI
+	JGE       end1251
+
+loop1251:
+	VMOVUPS (CX)(R11*8), Z4
+	VMOVUPS (DX)(R11*8), Z5
+	VSUBPD  Z5, Z4, Z4
+	VANDPD  Z0, Z4, Z4
+	VADDPD  Z4, Z3, Z3
+	LEAQ    8(R11), R11
+	CMPQ    R11, DI
+	JLT     loop1251
+
+end1251:
 	LEAQ      (CX)(DI*8), CX
 	LEAQ      (DX)(DI*8), DX
+	LEAQ      (DX)(R8*8), DX
 	VXORPS    X4, X4, X4
 	VMOVUPS   (CX), Z5
 	VMOVUPS   (DX), Z6
@@ -60140,8 +60299,24 @@ loop1217:
 	VMOVAPD.Z Z5, K1, Z5
 	VANDPD    Z0, Z5, Z5
 	VADDPD    Z5, Z4, Z4
+	MOVQ      R9, R11
+	CMPQ      R11, DI
+	JGE       end1270
+
+loop1270:
+	VMOVUPS (CX)(R11*8), Z5
+	VMOVUPS (DX)(R11*8), Z6
+	VSUBPD  Z6, Z5, Z5
+	VANDPD  Z0, Z5, Z5
+	VADDPD  Z5, Z4, Z4
+	LEAQ    8(R11), R11
+	CMPQ    R11, DI
+	JLT     loop1270
+
+end1270:
 	LEAQ      (CX)(DI*8), CX
 	LEAQ      (DX)(DI*8), DX
+	LEAQ      (DX)(R8*8), DX
 	VXORPS    X5, X5, X5
 	VMOVUPS   (CX), Z6
 	VMOVUPS   (DX), Z7
@@ -60149,8 +60324,24 @@ loop1217:
 	VMOVAPD.Z Z6, K1, Z6
 	VANDPD    Z0, Z6, Z6
 	VADDPD    Z6, Z5, Z5
+	MOVQ      R9, R11
+	CMPQ      R11, DI
+	JGE       end1289
+
+loop1289:
+	VMOVUPS (CX)(R11*8), Z6
+	VMOVUPS (DX)(R11*8), Z7
+	VSUBPD  Z7, Z6, Z6
+	VANDPD  Z0, Z6, Z6
+	VADDPD  Z6, Z5, Z5
+	LEAQ    8(R11), R11
+	CMPQ    R11, DI
+	JLT     loop1289
+
+end1289:
 	LEAQ      (CX)(DI*8), CX
 	LEAQ      (DX)(DI*8), DX
+	LEAQ      (DX)(R8*8), DX
 	VXORPS    X6, X6, X6
 	VMOVUPS   (CX), Z7
 	VMOVUPS   (DX), Z8
@@ -60158,8 +60349,24 @@ loop1217:
 	VMOVAPD.Z Z7, K1, Z7
 	VANDPD    Z0, Z7, Z7
 	VADDPD    Z7, Z6, Z6
+	MOVQ      R9, R11
+	CMPQ      R11, DI
+	JGE       end1308
+
+loop1308:
+	VMOVUPS (CX)(R11*8), Z7
+	VMOVUPS (DX)(R11*8), Z8
+	VSUBPD  Z8, Z7, Z7
+	VANDPD  Z0, Z7, Z7
+	VADDPD  Z7, Z6, Z6
+	LEAQ    8(R11), R11
+	CMPQ    R11, DI
+	JLT     loop1308
+
+end1308:
 	LEAQ      (CX)(DI*8), CX
 	LEAQ      (DX)(DI*8), DX
+	LEAQ      (DX)(R8*8), DX
 	VXORPS    X7, X7, X7
 	VMOVUPS   (CX), Z8
 	VMOVUPS   (DX), Z9
@@ -60167,8 +60374,24 @@ loop1217:
 	VMOVAPD.Z Z8, K1, Z8
 	VANDPD    Z0, Z8, Z8
 	VADDPD    Z8, Z7, Z7
+	MOVQ      R9, R11
+	CMPQ      R11, DI
+	JGE       end1327
+
+loop1327:
+	VMOVUPS (CX)(R11*8), Z8
+	VMOVUPS (DX)(R11*8), Z9
+	VSUBPD  Z9, Z8, Z8
+	VANDPD  Z0, Z8, Z8
+	VADDPD  Z8, Z7, Z7
+	LEAQ    8(R11), R11
+	CMPQ    R11, DI
+	JLT     loop1327
+
+end1327:
 	LEAQ      (CX)(DI*8), CX
 	LEAQ      (DX)(DI*8), DX
+	LEAQ      (DX)(R8*8), DX
 	VXORPS    X8, X8, X8
 	VMOVUPS   (CX), Z9
 	VMOVUPS   (DX), Z10
@@ -60176,8 +60399,24 @@ loop1217:
 	VMOVAPD.Z Z9, K1, Z9
 	VANDPD    Z0, Z9, Z9
 	VADDPD    Z9, Z8, Z8
+	MOVQ      R9, R11
+	CMPQ      R11, DI
+	JGE       end1346
+
+loop1346:
+	VMOVUPS (CX)(R11*8), Z9
+	VMOVUPS (DX)(R11*8), Z10
+	VSUBPD  Z10, Z9, Z9
+	VANDPD  Z0, Z9, Z9
+	VADDPD  Z9, Z8, Z8
+	LEAQ    8(R11), R11
+	CMPQ    R11, DI
+	JLT     loop1346
+
+end1346:
 	LEAQ      (CX)(DI*8), CX
 	LEAQ      (DX)(DI*8), DX
+	LEAQ      (DX)(R8*8), DX
 	VMOVUPS   constants<>+5704(SB), Z9
 	VMOVAPS   Z9, Z10
 	VPERMI2PD Z2, Z1, Z10
@@ -60214,266 +60453,103 @@ loop1217:
 	VMOVUPS   Z3, (BX)
 	LEAQ      64(BX), BX
 	LEAQ      -8(SI), SI
-	CMPQ      SI, $+16
-	JGT       loop1217
+	CMPQ      SI, R10
+	JGE       loop1204
 
-end1217:
-end1215:
-	CMPQ DI, $+128
-	JGE  end1324
-	CMPQ SI, $+4
-	JLT  end1325
+end1204:
+end1195:
+	CMPQ SI, $+1
+	JLT  end1391
 
-loop1325:
+loop1391:
+	MOVQ   DI, R9
 	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	MOVQ   DI, R8
-	CMPQ   R8, $+8
-	JLT    end1331
-
-loop1331:
-	VMOVUPS (CX), Z5
-	VMOVUPS (DX), Z6
-	VSUBPD  Z6, Z5, Z5
-	VANDPD  Z0, Z5, Z5
-	VADDPD  Z5, Z1, Z1
-	LEAQ    64(CX), CX
-	LEAQ    64(DX), DX
-	LEAQ    -8(R8), R8
-	CMPQ    R8, $+8
-	JGE     loop1331
-
-end1331:
-	CMPQ      R8, $+0
-	JLE       end1341
-	MOVQ      $-1, R15
-	BZHIQ     R8, R15, R15
-	KMOVW     R15, K1
-	VMOVUPD.Z (CX), K1, Z5
-	VMOVUPD.Z (DX), K1, Z6
-	VSUBPD    Z6, Z5, Z5
-	VANDPD    Z0, Z5, Z5
-	VADDPD    Z5, Z1, Z1
-	LEAQ      (CX)(R8*8), CX
-	LEAQ      (DX)(R8*8), DX
-
-end1341:
-	MOVQ DI, R8
-	CMPQ R8, $+8
-	JLT  end1352
-
-loop1352:
-	VMOVUPS (CX), Z5
-	VMOVUPS (DX), Z6
-	VSUBPD  Z6, Z5, Z5
-	VANDPD  Z0, Z5, Z5
-	VADDPD  Z5, Z2, Z2
-	LEAQ    64(CX), CX
-	LEAQ    64(DX), DX
-	LEAQ    -8(R8), R8
-	CMPQ    R8, $+8
-	JGE     loop1352
-
-end1352:
-	CMPQ      R8, $+0
-	JLE       end1362
-	MOVQ      $-1, R15
-	BZHIQ     R8, R15, R15
-	KMOVW     R15, K1
-	VMOVUPD.Z (CX), K1, Z5
-	VMOVUPD.Z (DX), K1, Z6
-	VSUBPD    Z6, Z5, Z5
-	VANDPD    Z0, Z5, Z5
-	VADDPD    Z5, Z2, Z2
-	LEAQ      (CX)(R8*8), CX
-	LEAQ      (DX)(R8*8), DX
-
-end1362:
-	MOVQ DI, R8
-	CMPQ R8, $+8
-	JLT  end1373
-
-loop1373:
-	VMOVUPS (CX), Z5
-	VMOVUPS (DX), Z6
-	VSUBPD  Z6, Z5, Z5
-	VANDPD  Z0, Z5, Z5
-	VADDPD  Z5, Z3, Z3
-	LEAQ    64(CX), CX
-	LEAQ    64(DX), DX
-	LEAQ    -8(R8), R8
-	CMPQ    R8, $+8
-	JGE     loop1373
-
-end1373:
-	CMPQ      R8, $+0
-	JLE       end1383
-	MOVQ      $-1, R15
-	BZHIQ     R8, R15, R15
-	KMOVW     R15, K1
-	VMOVUPD.Z (CX), K1, Z5
-	VMOVUPD.Z (DX), K1, Z6
-	VSUBPD    Z6, Z5, Z5
-	VANDPD    Z0, Z5, Z5
-	VADDPD    Z5, Z3, Z3
-	LEAQ      (CX)(R8*8), CX
-	LEAQ      (DX)(R8*8), DX
-
-end1383:
-	MOVQ DI, R8
-	CMPQ R8, $+8
-	JLT  end1394
+	CMPQ   R9, $+0
+	JLE    end1394
 
 loop1394:
-	VMOVUPS (CX), Z5
-	VMOVUPS (DX), Z6
-	VSUBPD  Z6, Z5, Z5
-	VANDPD  Z0, Z5, Z5
-	VADDPD  Z5, Z4, Z4
-	LEAQ    64(CX), CX
-	LEAQ    64(DX), DX
-	LEAQ    -8(R8), R8
-	CMPQ    R8, $+8
-	JGE     loop1394
+	MOVQ R9, R10
+	CMPQ R10, $+512
+	JLE  end1396
+	MOVQ $+512, R10
 
-end1394:
-	CMPQ      R8, $+0
-	JLE       end1404
-	MOVQ      $-1, R15
-	BZHIQ     R8, R15, R15
-	KMOVW     R15, K1
-	VMOVUPD.Z (CX), K1, Z5
-	VMOVUPD.Z (DX), K1, Z6
-	VSUBPD    Z6, Z5, Z5
-	VANDPD    Z0, Z5, Z5
-	VADDPD    Z5, Z4, Z4
-	LEAQ      (CX)(R8*8), CX
-	LEAQ      (DX)(R8*8), DX
-
-end1404:
-	VMOVUPS   constants<>+5704(SB), Z5
-	VMOVAPS   Z5, Z6
-	VPERMI2PD Z2, Z1, Z6
-	VPERMI2PD Z4, Z3, Z5
-	VMOVUPS   constants<>+5768(SB), Z7
-	VPERMT2PD Z2, Z7, Z1
-	VPERMT2PD Z4, Z7, Z3
-	VADDPD    Z1, Z6, Z6
-	VADDPD    Z3, Z5, Z5
-	VMOVUPS   constants<>+5704(SB), Z1
-	VPERMI2PD Z5, Z6, Z1
-	VMOVUPS   constants<>+5768(SB), Z2
-	VPERMT2PD Z5, Z2, Z6
-	VADDPD    Z6, Z1, Z1
-	VMOVUPS   constants<>+5704(SB), Z2
-	VPERMI2PD Z1, Z1, Z2
-	VMOVUPS   constants<>+5768(SB), Z3
-	VPERMT2PD Z1, Z3, Z1
-	VADDPD    Z1, Z2, Z2
-	VMOVUPS   (BX), Y1
-	VADDPD    Z1, Z2, Z2
-	VMOVUPS   Y2, (BX)
-	LEAQ      32(BX), BX
-	LEAQ      -4(SI), SI
-	CMPQ      SI, $+4
-	JGE       loop1325
-
-end1325:
-end1324:
-	CMPQ SI, $+1
-	JLT  end1439
-
-loop1439:
-	MOVQ   DI, R8
-	VXORPS X1, X1, X1
-	CMPQ   R8, $+0
-	JLE    end1442
-
-loop1442:
-	MOVQ R8, R9
-	CMPQ R9, $+512
-	JLE  end1444
-	MOVQ $+512, R9
-
-end1444:
+end1396:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	MOVQ   R8, R10
-	SUBQ   R9, R10
-	MOVQ   R10, R8
-	CMPQ   R9, $+32
-	JLT    end1453
+	MOVQ   R9, R11
+	SUBQ   R10, R11
+	MOVQ   R11, R9
+	CMPQ   R10, $+32
+	JLT    end1405
 
-loop1453:
-	VMOVUPS (CX), Z6
-	VMOVUPS (DX), Z7
-	VSUBPD  Z7, Z6, Z6
-	VANDPD  Z0, Z6, Z6
-	VADDPD  Z6, Z2, Z2
-	VMOVUPS 64(CX), Z6
-	VMOVUPS 64(DX), Z7
-	VSUBPD  Z7, Z6, Z6
-	VANDPD  Z0, Z6, Z6
-	VADDPD  Z6, Z3, Z3
-	VMOVUPS 128(CX), Z6
-	VMOVUPS 128(DX), Z7
-	VSUBPD  Z7, Z6, Z6
-	VANDPD  Z0, Z6, Z6
-	VADDPD  Z6, Z4, Z4
-	VMOVUPS 192(CX), Z6
-	VMOVUPS 192(DX), Z7
-	VSUBPD  Z7, Z6, Z6
-	VANDPD  Z0, Z6, Z6
-	VADDPD  Z6, Z5, Z5
+loop1405:
+	VMOVUPS (DX), Z6
+	VMOVUPS (CX), Z7
+	VSUBPD  Z6, Z7, Z7
+	VANDPD  Z0, Z7, Z7
+	VADDPD  Z7, Z2, Z2
+	VMOVUPS 64(DX), Z6
+	VMOVUPS 64(CX), Z7
+	VSUBPD  Z6, Z7, Z7
+	VANDPD  Z0, Z7, Z7
+	VADDPD  Z7, Z3, Z3
+	VMOVUPS 128(DX), Z6
+	VMOVUPS 128(CX), Z7
+	VSUBPD  Z6, Z7, Z7
+	VANDPD  Z0, Z7, Z7
+	VADDPD  Z7, Z4, Z4
+	VMOVUPS 192(DX), Z6
+	VMOVUPS 192(CX), Z7
+	VSUBPD  Z6, Z7, Z7
+	VANDPD  Z0, Z7, Z7
+	VADDPD  Z7, Z5, Z5
 	LEAQ    256(CX), CX
 	LEAQ    256(DX), DX
-	LEAQ    -32(R9), R9
-	CMPQ    R9, $+32
-	JGE     loop1453
+	LEAQ    -32(R10), R10
+	CMPQ    R10, $+32
+	JGE     loop1405
 
-end1453:
-	CMPQ R9, $+8
-	JLT  end1478
+end1405:
+	CMPQ R10, $+8
+	JLT  end1430
 
-loop1478:
-	VMOVUPS (CX), Z6
-	VMOVUPS (DX), Z7
-	VSUBPD  Z7, Z6, Z6
-	VANDPD  Z0, Z6, Z6
-	VADDPD  Z6, Z2, Z2
+loop1430:
+	VMOVUPS (DX), Z6
+	VMOVUPS (CX), Z7
+	VSUBPD  Z6, Z7, Z7
+	VANDPD  Z0, Z7, Z7
+	VADDPD  Z7, Z2, Z2
 	LEAQ    64(CX), CX
 	LEAQ    64(DX), DX
-	LEAQ    -8(R9), R9
-	CMPQ    R9, $+8
-	JGE     loop1478
+	LEAQ    -8(R10), R10
+	CMPQ    R10, $+8
+	JGE     loop1430
 
-end1478:
-	CMPQ      R9, $+0
-	JLE       end1488
+end1430:
+	CMPQ      R10, $+0
+	JLE       end1440
 	MOVQ      $-1, R15
-	BZHIQ     R9, R15, R15
+	BZHIQ     R10, R15, R15
 	KMOVW     R15, K1
-	VMOVUPD.Z (CX), K1, Z6
-	VMOVUPD.Z (DX), K1, Z7
-	VSUBPD    Z7, Z6, Z6
-	VANDPD    Z0, Z6, Z6
-	VADDPD    Z6, Z2, Z2
-	LEAQ      (CX)(R9*8), CX
-	LEAQ      (DX)(R9*8), DX
+	VMOVUPD.Z (DX), K1, Z6
+	VMOVUPD.Z (CX), K1, Z7
+	VSUBPD    Z6, Z7, Z7
+	VANDPD    Z0, Z7, Z7
+	VADDPD    Z7, Z2, Z2
+	LEAQ      (CX)(R10*8), CX
+	LEAQ      (DX)(R10*8), DX
 
-end1488:
+end1440:
 	VADDPD Z4, Z2, Z2
 	VADDPD Z5, Z3, Z3
 	VADDPD Z3, Z2, Z2
 	VADDPD Z2, Z1, Z1
-	CMPQ   R8, $+0
-	JGT    loop1442
+	CMPQ   R9, $+0
+	JGT    loop1394
 
-end1442:
+end1394:
 	VMOVUPS   constants<>+5704(SB), Z2
 	VPERMI2PD Z1, Z1, Z2
 	VMOVUPS   constants<>+5768(SB), Z3
@@ -60493,28 +60569,34 @@ end1442:
 	VADDPD    Z1, Z2, Z2
 	VMOVSD    X2, (BX)
 	LEAQ      8(BX), BX
-	LEAQ      -1(SI), SI
-	CMPQ      SI, $+1
-	JGE       loop1439
+	CMPQ      R8, $+0
+	JGE       end1474
+	MOVQ      b_base+48(FP), R9
+	MOVQ      R9, DX
 
-end1439:
-end835:
-	JMP end1525
+end1474:
+	LEAQ -1(SI), SI
+	CMPQ SI, $+1
+	JGE  loop1391
+
+end1391:
+end808:
+	JMP end1481
 
 end1:
 	CMPQ AX, $+3
-	JGE  end1526
+	JGE  end1482
 	MOVQ sums_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
 	MOVQ b_base+48(FP), CX
 	MOVQ sums_len+8(FP), DX
 	MOVQ width+72(FP), SI
 	CMPQ SI, $+1
-	JNE  end1532
+	JNE  end1488
 	CMPQ DX, $+8
-	JLT  end1533
+	JLT  end1489
 
-loop1533:
+loop1489:
 	VMOVUPS     (BX), Z0
 	VMOVUPS     (CX), Z1
 	VSUBPD      Z1, Z0, Z0
@@ -60526,16 +60608,16 @@ loop1533:
 	LEAQ        64(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop1533
+	JGE         loop1489
 
-end1533:
-end1532:
+end1489:
+end1488:
 	CMPQ SI, $+2
-	JNE  end1546
+	JNE  end1502
 	CMPQ DX, $+8
-	JLT  end1547
+	JLT  end1503
 
-loop1547:
+loop1503:
 	VMOVUPS     (BX), Z0
 	VMOVUPS     (CX), Z1
 	VSUBPD      Z1, Z0, Z0
@@ -60555,16 +60637,16 @@ loop1547:
 	LEAQ        64(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop1547
+	JGE         loop1503
 
-end1547:
-end1546:
+end1503:
+end1502:
 	CMPQ SI, $+4
-	JNE  end1568
+	JNE  end1524
 	CMPQ DX, $+8
-	JLT  end1569
+	JLT  end1525
 
-loop1569:
+loop1525:
 	VMOVUPS     (BX), Z0
 	VMOVUPS     (CX), Z1
 	VSUBPD      Z1, Z0, Z0
@@ -60602,16 +60684,16 @@ loop1569:
 	LEAQ        64(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop1569
+	JGE         loop1525
 
-end1569:
-end1568:
+end1525:
+end1524:
 	CMPQ SI, $+8
-	JNE  end1606
+	JNE  end1562
 	CMPQ DX, $+8
-	JLT  end1607
+	JLT  end1563
 
-loop1607:
+loop1563:
 	VMOVUPS     (BX), Z0
 	VMOVUPS     (CX), Z1
 	VSUBPD      Z1, Z0, Z0
@@ -60690,16 +60772,16 @@ loop1607:
 	LEAQ        64(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop1607
+	JGE         loop1563
 
-end1607:
-end1606:
+end1563:
+end1562:
 	CMPQ SI, $+3
-	JNE  end1678
+	JNE  end1634
 	CMPQ DX, $+8
-	JLT  end1679
+	JLT  end1635
 
-loop1679:
+loop1635:
 	VMOVUPS     (BX), Z0
 	VMOVUPS     (CX), Z1
 	VSUBPD      Z1, Z0, Z0
@@ -60731,16 +60813,16 @@ loop1679:
 	LEAQ        64(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop1679
+	JGE         loop1635
 
-end1679:
-end1678:
+end1635:
+end1634:
 	CMPQ SI, $+5
-	JNE  end1712
+	JNE  end1668
 	CMPQ DX, $+8
-	JLT  end1713
+	JLT  end1669
 
-loop1713:
+loop1669:
 	VMOVUPS     (BX), Z0
 	VMOVUPS     (CX), Z1
 	VSUBPD      Z1, Z0, Z0
@@ -60808,16 +60890,16 @@ loop1713:
 	LEAQ        64(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop1713
+	JGE         loop1669
 
-end1713:
-end1712:
+end1669:
+end1668:
 	CMPQ SI, $+6
-	JNE  end1782
+	JNE  end1738
 	CMPQ DX, $+8
-	JLT  end1783
+	JLT  end1739
 
-loop1783:
+loop1739:
 	VMOVUPS     (BX), Z0
 	VMOVUPS     (CX), Z1
 	VSUBPD      Z1, Z0, Z0
@@ -60909,365 +60991,349 @@ loop1783:
 	LEAQ        64(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop1783
+	JGE         loop1739
 
-end1783:
-end1782:
-	CMPQ  SI, $+8
-	JGE   end1876
+end1739:
+end1738:
+	MOVQ $+0, DI
+	MOVQ b_len+56(FP), R8
+	MOVQ a_len+32(FP), R9
+	CMPQ R8, R9
+	JGE  end1835
+	MOVQ DI, R8
+	SUBQ SI, R8
+	MOVQ R8, DI
+
+end1835:
+	CMPQ  SI, $+128
+	JGE   end1839
+	LEAQ  -1(SI), R8
+	ANDQ  $+7, R8
+	LEAQ  1(R8), R8
 	MOVQ  $-1, R15
-	BZHIQ SI, R15, R15
+	BZHIQ R8, R15, R15
 	KMOVW R15, K1
-	CMPQ  DX, $+16
-	JLE   end1878
+	MOVQ  $+8, R9
+	CMPQ  SI, $+8
+	JGE   end1845
+	LEAQ  8(R9), R9
 
-loop1878:
+end1845:
+	CMPQ DX, R9
+	JLT  end1848
+
+loop1848:
 	VXORPS      X0, X0, X0
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (CX), Z2
 	VSUBPD      Z2, Z1, Z1
 	VMOVAPD.Z   Z1, K1, Z1
 	VFMADD231PD Z1, Z1, Z0
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end1856
+
+loop1856:
+	VMOVUPS     (BX)(R10*8), Z1
+	VMOVUPS     (CX)(R10*8), Z2
+	VSUBPD      Z2, Z1, Z1
+	VFMADD231PD Z1, Z1, Z0
+	LEAQ        8(R10), R10
+	CMPQ        R10, SI
+	JLT         loop1856
+
+end1856:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
+	LEAQ        (CX)(DI*8), CX
 	VXORPS      X1, X1, X1
 	VMOVUPS     (BX), Z2
 	VMOVUPS     (CX), Z3
 	VSUBPD      Z3, Z2, Z2
 	VMOVAPD.Z   Z2, K1, Z2
 	VFMADD231PD Z2, Z2, Z1
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end1873
+
+loop1873:
+	VMOVUPS     (BX)(R10*8), Z2
+	VMOVUPS     (CX)(R10*8), Z3
+	VSUBPD      Z3, Z2, Z2
+	VFMADD231PD Z2, Z2, Z1
+	LEAQ        8(R10), R10
+	CMPQ        R10, SI
+	JLT         loop1873
+
+end1873:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
+	LEAQ        (CX)(DI*8), CX
 	VXORPS      X2, X2, X2
 	VMOVUPS     (BX), Z3
 	VMOVUPS     (CX), Z4
 	VSUBPD      Z4, Z3, Z3
 	VMOVAPD.Z   Z3, K1, Z3
 	VFMADD231PD Z3, Z3, Z2
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end1890
+
+loop1890:
+	VMOVUPS     (BX)(R10*8), Z3
+	VMOVUPS     (CX)(R10*8), Z4
+	VSUBPD      Z4, Z3, Z3
+	VFMADD231PD Z3, Z3, Z2
+	LEAQ        8(R10), R10
+	CMPQ        R10, SI
+	JLT         loop1890
+
+end1890:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
+	LEAQ        (CX)(DI*8), CX
 	VXORPS      X3, X3, X3
 	VMOVUPS     (BX), Z4
 	VMOVUPS     (CX), Z5
 	VSUBPD      Z5, Z4, Z4
 	VMOVAPD.Z   Z4, K1, Z4
 	VFMADD231PD Z4, Z4, Z3
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end1907
+
+loop1907:
+	VMOVUPS     (BX)(R10*8), Z4
+	VMOVUPS     (CX)(R10*8), Z5
+	VSUBPD      Z5, Z4, Z4
+	VFMADD231PD Z4, Z4, Z3
+	LEAQ        8(R10), R10
+	CMPQ        R10, SI
+	JLT         loop1907
+
+end1907:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
+	LEAQ        (CX)(DI*8), CX
 	VXORPS      X4, X4, X4
 	VMOVUPS     (BX), Z5
 	VMOVUPS     (CX), Z6
 	VSUBPD      Z6, Z5, Z5
 	VMOVAPD.Z   Z5, K1, Z5
 	VFMADD231PD Z5, Z5, Z4
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end1924
+
+loop1924:
+	VMOVUPS     (BX)(R10*8), Z5
+	VMOVUPS     (CX)(R10*8), Z6
+	VSUBPD      Z6, Z5, Z5
+	VFMADD231PD Z5, Z5, Z4
+	LEAQ        8(R10), R10
+	CMPQ        R10, SI
+	JLT         loop1924
+
+end1924:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
+	LEAQ        (CX)(DI*8), CX
 	VXORPS      X5, X5, X5
 	VMOVUPS     (BX), Z6
 	VMOVUPS     (CX), Z7
 	VSUBPD      Z7, Z6, Z6
 	VMOVAPD.Z   Z6, K1, Z6
 	VFMADD231PD Z6, Z6, Z5
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end1941
+
+loop1941:
+	VMOVUPS     (BX)(R10*8), Z6
+	VMOVUPS     (CX)(R10*8), Z7
+	VSUBPD      Z7, Z6, Z6
+	VFMADD231PD Z6, Z6, Z5
+	LEAQ        8(R10), R10
+	CMPQ        R10, SI
+	JLT         loop1941
+
+end1941:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
+	LEAQ        (CX)(DI*8), CX
 	VXORPS      X6, X6, X6
 	VMOVUPS     (BX), Z7
 	VMOVUPS     (CX), Z8
 	VSUBPD      Z8, Z7, Z7
 	VMOVAPD.Z   Z7, K1, Z7
 	VFMADD231PD Z7, Z7, Z6
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end1958
+
+loop1958:
+	VMOVUPS     (BX)(R10*8), Z7
+	VMOVUPS     (CX)(R10*8), Z8
+	VSUBPD      Z8, Z7, Z7
+	VFMADD231PD Z7, Z7, Z6
+	LEAQ        8(R10), R10
+	CMPQ        R10, SI
+	JLT         loop1958
+
+end1958:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
+	LEAQ        (CX)(DI*8), CX
 	VXORPS      X7, X7, X7
 	VMOVUPS     (BX), Z8
 	VMOVUPS     (CX), Z9
 	VSUBPD      Z9, Z8, Z8
 	VMOVAPD.Z   Z8, K1, Z8
 	VFMADD231PD Z8, Z8, Z7
-	LEAQ        (BX)(SI*8), BX
-	LEAQ        (CX)(SI*8), CX
-	VMOVUPS     constants<>+5704(SB), Z8
-	VMOVAPS     Z8, Z9
-	VPERMI2PD   Z1, Z0, Z9
-	VMOVAPS     Z8, Z10
-	VPERMI2PD   Z3, Z2, Z10
-	VMOVAPS     Z8, Z11
-	VPERMI2PD   Z5, Z4, Z11
-	VPERMI2PD   Z7, Z6, Z8
-	VMOVUPS     constants<>+5768(SB), Z12
-	VPERMT2PD   Z1, Z12, Z0
-	VPERMT2PD   Z3, Z12, Z2
-	VPERMT2PD   Z5, Z12, Z4
-	VPERMT2PD   Z7, Z12, Z6
-	VADDPD      Z0, Z9, Z9
-	VADDPD      Z2, Z10, Z10
-	VADDPD      Z4, Z11, Z11
-	VADDPD      Z6, Z8, Z8
-	VMOVUPS     constants<>+5704(SB), Z0
-	VMOVAPS     Z0, Z1
-	VPERMI2PD   Z10, Z9, Z1
-	VPERMI2PD   Z8, Z11, Z0
-	VMOVUPS     constants<>+5768(SB), Z2
-	VPERMT2PD   Z10, Z2, Z9
-	VPERMT2PD   Z8, Z2, Z11
-	VADDPD      Z9, Z1, Z1
-	VADDPD      Z11, Z0, Z0
-	VMOVUPS     constants<>+5704(SB), Z2
-	VPERMI2PD   Z0, Z1, Z2
-	VMOVUPS     constants<>+5768(SB), Z3
-	VPERMT2PD   Z0, Z3, Z1
-	VADDPD      Z1, Z2, Z2
-	VMOVUPS     (AX), Z0
-	VADDPD      Z0, Z2, Z2
-	VMOVUPS     Z2, (AX)
-	LEAQ        64(AX), AX
-	LEAQ        -8(DX), DX
-	CMPQ        DX, $+16
-	JGT         loop1878
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end1975
 
-end1878:
-end1876:
-	CMPQ SI, $+128
-	JGE  end1977
-	CMPQ DX, $+4
-	JLT  end1978
+loop1975:
+	VMOVUPS     (BX)(R10*8), Z8
+	VMOVUPS     (CX)(R10*8), Z9
+	VSUBPD      Z9, Z8, Z8
+	VFMADD231PD Z8, Z8, Z7
+	LEAQ        8(R10), R10
+	CMPQ        R10, SI
+	JLT         loop1975
 
-loop1978:
+end1975:
+	LEAQ      (BX)(SI*8), BX
+	LEAQ      (CX)(SI*8), CX
+	LEAQ      (CX)(DI*8), CX
+	VMOVUPS   constants<>+5704(SB), Z8
+	VMOVAPS   Z8, Z9
+	VPERMI2PD Z1, Z0, Z9
+	VMOVAPS   Z8, Z10
+	VPERMI2PD Z3, Z2, Z10
+	VMOVAPS   Z8, Z11
+	VPERMI2PD Z5, Z4, Z11
+	VPERMI2PD Z7, Z6, Z8
+	VMOVUPS   constants<>+5768(SB), Z12
+	VPERMT2PD Z1, Z12, Z0
+	VPERMT2PD Z3, Z12, Z2
+	VPERMT2PD Z5, Z12, Z4
+	VPERMT2PD Z7, Z12, Z6
+	VADDPD    Z0, Z9, Z9
+	VADDPD    Z2, Z10, Z10
+	VADDPD    Z4, Z11, Z11
+	VADDPD    Z6, Z8, Z8
+	VMOVUPS   constants<>+5704(SB), Z0
+	VMOVAPS   Z0, Z1
+	VPERMI2PD Z10, Z9, Z1
+	VPERMI2PD Z8, Z11, Z0
+	VMOVUPS   constants<>+5768(SB), Z2
+	VPERMT2PD Z10, Z2, Z9
+	VPERMT2PD Z8, Z2, Z11
+	VADDPD    Z9, Z1, Z1
+	VADDPD    Z11, Z0, Z0
+	VMOVUPS   constants<>+5704(SB), Z2
+	VPERMI2PD Z0, Z1, Z2
+	VMOVUPS   constants<>+5768(SB), Z3
+	VPERMT2PD Z0, Z3, Z1
+	VADDPD    Z1, Z2, Z2
+	VMOVUPS   (AX), Z0
+	VADDPD    Z0, Z2, Z2
+	VMOVUPS   Z2, (AX)
+	LEAQ      64(AX), AX
+	LEAQ      -8(DX), DX
+	CMPQ      DX, R9
+	JGE       loop1848
+
+end1848:
+end1839:
+	CMPQ DX, $+1
+	JLT  end2019
+
+loop2019:
+	MOVQ   SI, R8
 	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	MOVQ   SI, DI
-	CMPQ   DI, $+8
-	JLT    end1984
-
-loop1984:
-	VMOVUPS     (BX), Z4
-	VMOVUPS     (CX), Z5
-	VSUBPD      Z5, Z4, Z4
-	VFMADD231PD Z4, Z4, Z0
-	LEAQ        64(BX), BX
-	LEAQ        64(CX), CX
-	LEAQ        -8(DI), DI
-	CMPQ        DI, $+8
-	JGE         loop1984
-
-end1984:
-	CMPQ        DI, $+0
-	JLE         end1993
-	MOVQ        $-1, R15
-	BZHIQ       DI, R15, R15
-	KMOVW       R15, K1
-	VMOVUPD.Z   (BX), K1, Z4
-	VMOVUPD.Z   (CX), K1, Z5
-	VSUBPD      Z5, Z4, Z4
-	VFMADD231PD Z4, Z4, Z0
-	LEAQ        (BX)(DI*8), BX
-	LEAQ        (CX)(DI*8), CX
-
-end1993:
-	MOVQ SI, DI
-	CMPQ DI, $+8
-	JLT  end2003
-
-loop2003:
-	VMOVUPS     (BX), Z4
-	VMOVUPS     (CX), Z5
-	VSUBPD      Z5, Z4, Z4
-	VFMADD231PD Z4, Z4, Z1
-	LEAQ        64(BX), BX
-	LEAQ        64(CX), CX
-	LEAQ        -8(DI), DI
-	CMPQ        DI, $+8
-	JGE         loop2003
-
-end2003:
-	CMPQ        DI, $+0
-	JLE         end2012
-	MOVQ        $-1, R15
-	BZHIQ       DI, R15, R15
-	KMOVW       R15, K1
-	VMOVUPD.Z   (BX), K1, Z4
-	VMOVUPD.Z   (CX), K1, Z5
-	VSUBPD      Z5, Z4, Z4
-	VFMADD231PD Z4, Z4, Z1
-	LEAQ        (BX)(DI*8), BX
-	LEAQ        (CX)(DI*8), CX
-
-end2012:
-	MOVQ SI, DI
-	CMPQ DI, $+8
-	JLT  end2022
+	CMPQ   R8, $+0
+	JLE    end2022
 
 loop2022:
-	VMOVUPS     (BX), Z4
-	VMOVUPS     (CX), Z5
-	VSUBPD      Z5, Z4, Z4
-	VFMADD231PD Z4, Z4, Z2
-	LEAQ        64(BX), BX
-	LEAQ        64(CX), CX
-	LEAQ        -8(DI), DI
-	CMPQ        DI, $+8
-	JGE         loop2022
+	MOVQ R8, R9
+	CMPQ R9, $+512
+	JLE  end2024
+	MOVQ $+512, R9
 
-end2022:
-	CMPQ        DI, $+0
-	JLE         end2031
-	MOVQ        $-1, R15
-	BZHIQ       DI, R15, R15
-	KMOVW       R15, K1
-	VMOVUPD.Z   (BX), K1, Z4
-	VMOVUPD.Z   (CX), K1, Z5
-	VSUBPD      Z5, Z4, Z4
-	VFMADD231PD Z4, Z4, Z2
-	LEAQ        (BX)(DI*8), BX
-	LEAQ        (CX)(DI*8), CX
-
-end2031:
-	MOVQ SI, DI
-	CMPQ DI, $+8
-	JLT  end2041
-
-loop2041:
-	VMOVUPS     (BX), Z4
-	VMOVUPS     (CX), Z5
-	VSUBPD      Z5, Z4, Z4
-	VFMADD231PD Z4, Z4, Z3
-	LEAQ        64(BX), BX
-	LEAQ        64(CX), CX
-	LEAQ        -8(DI), DI
-	CMPQ        DI, $+8
-	JGE         loop2041
-
-end2041:
-	CMPQ        DI, $+0
-	JLE         end2050
-	MOVQ        $-1, R15
-	BZHIQ       DI, R15, R15
-	KMOVW       R15, K1
-	VMOVUPD.Z   (BX), K1, Z4
-	VMOVUPD.Z   (CX), K1, Z5
-	VSUBPD      Z5, Z4, Z4
-	VFMADD231PD Z4, Z4, Z3
-	LEAQ        (BX)(DI*8), BX
-	LEAQ        (CX)(DI*8), CX
-
-end2050:
-	VMOVUPS   constants<>+5704(SB), Z4
-	VMOVAPS   Z4, Z5
-	VPERMI2PD Z1, Z0, Z5
-	VPERMI2PD Z3, Z2, Z4
-	VMOVUPS   constants<>+5768(SB), Z6
-	VPERMT2PD Z1, Z6, Z0
-	VPERMT2PD Z3, Z6, Z2
-	VADDPD    Z0, Z5, Z5
-	VADDPD    Z2, Z4, Z4
-	VMOVUPS   constants<>+5704(SB), Z0
-	VPERMI2PD Z4, Z5, Z0
-	VMOVUPS   constants<>+5768(SB), Z1
-	VPERMT2PD Z4, Z1, Z5
-	VADDPD    Z5, Z0, Z0
-	VMOVUPS   constants<>+5704(SB), Z1
-	VPERMI2PD Z0, Z0, Z1
-	VMOVUPS   constants<>+5768(SB), Z2
-	VPERMT2PD Z0, Z2, Z0
-	VADDPD    Z0, Z1, Z1
-	VMOVUPS   (AX), Y0
-	VADDPD    Z0, Z1, Z1
-	VMOVUPS   Y1, (AX)
-	LEAQ      32(AX), AX
-	LEAQ      -4(DX), DX
-	CMPQ      DX, $+4
-	JGE       loop1978
-
-end1978:
-end1977:
-	CMPQ DX, $+1
-	JLT  end2084
-
-loop2084:
-	MOVQ   SI, DI
-	VXORPS X0, X0, X0
-	CMPQ   DI, $+0
-	JLE    end2087
-
-loop2087:
-	MOVQ DI, R8
-	CMPQ R8, $+512
-	JLE  end2089
-	MOVQ $+512, R8
-
-end2089:
+end2024:
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
-	MOVQ   DI, R9
-	SUBQ   R8, R9
-	MOVQ   R9, DI
-	CMPQ   R8, $+32
-	JLT    end2098
+	MOVQ   R8, R10
+	SUBQ   R9, R10
+	MOVQ   R10, R8
+	CMPQ   R9, $+32
+	JLT    end2033
 
-loop2098:
-	VMOVUPS     (BX), Z5
-	VMOVUPS     (CX), Z6
-	VSUBPD      Z6, Z5, Z5
-	VFMADD231PD Z5, Z5, Z1
-	VMOVUPS     64(BX), Z5
-	VMOVUPS     64(CX), Z6
-	VSUBPD      Z6, Z5, Z5
-	VFMADD231PD Z5, Z5, Z2
-	VMOVUPS     128(BX), Z5
-	VMOVUPS     128(CX), Z6
-	VSUBPD      Z6, Z5, Z5
-	VFMADD231PD Z5, Z5, Z3
-	VMOVUPS     192(BX), Z5
-	VMOVUPS     192(CX), Z6
-	VSUBPD      Z6, Z5, Z5
-	VFMADD231PD Z5, Z5, Z4
+loop2033:
+	VMOVUPS     (CX), Z5
+	VMOVUPS     (BX), Z6
+	VSUBPD      Z5, Z6, Z6
+	VFMADD231PD Z6, Z6, Z1
+	VMOVUPS     64(CX), Z5
+	VMOVUPS     64(BX), Z6
+	VSUBPD      Z5, Z6, Z6
+	VFMADD231PD Z6, Z6, Z2
+	VMOVUPS     128(CX), Z5
+	VMOVUPS     128(BX), Z6
+	VSUBPD      Z5, Z6, Z6
+	VFMADD231PD Z6, Z6, Z3
+	VMOVUPS     192(CX), Z5
+	VMOVUPS     192(BX), Z6
+	VSUBPD      Z5, Z6, Z6
+	VFMADD231PD Z6, Z6, Z4
 	LEAQ        256(BX), BX
 	LEAQ        256(CX), CX
-	LEAQ        -32(R8), R8
-	CMPQ        R8, $+32
-	JGE         loop2098
+	LEAQ        -32(R9), R9
+	CMPQ        R9, $+32
+	JGE         loop2033
 
-end2098:
-	CMPQ R8, $+8
-	JLT  end2119
+end2033:
+	CMPQ R9, $+8
+	JLT  end2054
 
-loop2119:
-	VMOVUPS     (BX), Z5
-	VMOVUPS     (CX), Z6
-	VSUBPD      Z6, Z5, Z5
-	VFMADD231PD Z5, Z5, Z1
+loop2054:
+	VMOVUPS     (CX), Z5
+	VMOVUPS     (BX), Z6
+	VSUBPD      Z5, Z6, Z6
+	VFMADD231PD Z6, Z6, Z1
 	LEAQ        64(BX), BX
 	LEAQ        64(CX), CX
-	LEAQ        -8(R8), R8
-	CMPQ        R8, $+8
-	JGE         loop2119
+	LEAQ        -8(R9), R9
+	CMPQ        R9, $+8
+	JGE         loop2054
 
-end2119:
-	CMPQ        R8, $+0
-	JLE         end2128
+end2054:
+	CMPQ        R9, $+0
+	JLE         end2063
 	MOVQ        $-1, R15
-	BZHIQ       R8, R15, R15
+	BZHIQ       R9, R15, R15
 	KMOVW       R15, K1
-	VMOVUPD.Z   (BX), K1, Z5
-	VMOVUPD.Z   (CX), K1, Z6
-	VSUBPD      Z6, Z5, Z5
-	VFMADD231PD Z5, Z5, Z1
-	LEAQ        (BX)(R8*8), BX
-	LEAQ        (CX)(R8*8), CX
+	VMOVUPD.Z   (CX), K1, Z5
+	VMOVUPD.Z   (BX), K1, Z6
+	VSUBPD      Z5, Z6, Z6
+	VFMADD231PD Z6, Z6, Z1
+	LEAQ        (BX)(R9*8), BX
+	LEAQ        (CX)(R9*8), CX
 
-end2128:
+end2063:
 	VADDPD Z3, Z1, Z1
 	VADDPD Z4, Z2, Z2
 	VADDPD Z2, Z1, Z1
 	VADDPD Z1, Z0, Z0
-	CMPQ   DI, $+0
-	JGT    loop2087
+	CMPQ   R8, $+0
+	JGT    loop2022
 
-end2087:
+end2022:
 	VMOVUPS   constants<>+5704(SB), Z1
 	VPERMI2PD Z0, Z0, Z1
 	VMOVUPS   constants<>+5768(SB), Z2
@@ -61287,14 +61353,20 @@ end2087:
 	VADDPD    Z0, Z1, Z1
 	VMOVSD    X1, (AX)
 	LEAQ      8(AX), AX
-	LEAQ      -1(DX), DX
-	CMPQ      DX, $+1
-	JGE       loop2084
+	CMPQ      DI, $+0
+	JGE       end2096
+	MOVQ      b_base+48(FP), R8
+	MOVQ      R8, CX
 
-end2084:
-	JMP end2163
+end2096:
+	LEAQ -1(DX), DX
+	CMPQ DX, $+1
+	JGE  loop2019
 
-end1526:
+end2019:
+	JMP end2102
+
+end1482:
 	VBROADCASTSD constants<>+24(SB), Z0
 	MOVQ         sums_base+0(FP), AX
 	MOVQ         a_base+24(FP), BX
@@ -61302,11 +61374,11 @@ end1526:
 	MOVQ         sums_len+8(FP), DX
 	MOVQ         width+72(FP), SI
 	CMPQ         SI, $+1
-	JNE          end2170
+	JNE          end2109
 	CMPQ         DX, $+8
-	JLT          end2171
+	JLT          end2110
 
-loop2171:
+loop2110:
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (CX), Z2
 	VSUBPD      Z2, Z1, Z1
@@ -61320,16 +61392,16 @@ loop2171:
 	LEAQ        64(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop2171
+	JGE         loop2110
 
-end2171:
-end2170:
+end2110:
+end2109:
 	CMPQ SI, $+2
-	JNE  end2186
+	JNE  end2125
 	CMPQ DX, $+8
-	JLT  end2187
+	JLT  end2126
 
-loop2187:
+loop2126:
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (CX), Z2
 	VSUBPD      Z2, Z1, Z1
@@ -61353,16 +61425,16 @@ loop2187:
 	LEAQ        64(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop2187
+	JGE         loop2126
 
-end2187:
-end2186:
+end2126:
+end2125:
 	CMPQ SI, $+4
-	JNE  end2212
+	JNE  end2151
 	CMPQ DX, $+8
-	JLT  end2213
+	JLT  end2152
 
-loop2213:
+loop2152:
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (CX), Z2
 	VSUBPD      Z2, Z1, Z1
@@ -61408,16 +61480,16 @@ loop2213:
 	LEAQ        64(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop2213
+	JGE         loop2152
 
-end2213:
-end2212:
+end2152:
+end2151:
 	CMPQ SI, $+8
-	JNE  end2258
+	JNE  end2197
 	CMPQ DX, $+8
-	JLT  end2259
+	JLT  end2198
 
-loop2259:
+loop2198:
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (CX), Z2
 	VSUBPD      Z2, Z1, Z1
@@ -61512,16 +61584,16 @@ loop2259:
 	LEAQ        64(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop2259
+	JGE         loop2198
 
-end2259:
-end2258:
+end2198:
+end2197:
 	CMPQ SI, $+3
-	JNE  end2346
+	JNE  end2285
 	CMPQ DX, $+8
-	JLT  end2347
+	JLT  end2286
 
-loop2347:
+loop2286:
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (CX), Z2
 	VSUBPD      Z2, Z1, Z1
@@ -61559,16 +61631,16 @@ loop2347:
 	LEAQ        64(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop2347
+	JGE         loop2286
 
-end2347:
-end2346:
+end2286:
+end2285:
 	CMPQ SI, $+5
-	JNE  end2386
+	JNE  end2325
 	CMPQ DX, $+8
-	JLT  end2387
+	JLT  end2326
 
-loop2387:
+loop2326:
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (CX), Z2
 	VSUBPD      Z2, Z1, Z1
@@ -61646,16 +61718,16 @@ loop2387:
 	LEAQ        64(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop2387
+	JGE         loop2326
 
-end2387:
-end2386:
+end2326:
+end2325:
 	CMPQ SI, $+6
-	JNE  end2466
+	JNE  end2405
 	CMPQ DX, $+8
-	JLT  end2467
+	JLT  end2406
 
-loop2467:
+loop2406:
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (CX), Z2
 	VSUBPD      Z2, Z1, Z1
@@ -61759,19 +61831,38 @@ loop2467:
 	LEAQ        64(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop2467
+	JGE         loop2406
 
-end2467:
-end2466:
-	CMPQ  SI, $+8
-	JGE   end2572
+end2406:
+end2405:
+	MOVQ $+0, DI
+	MOVQ b_len+56(FP), R8
+	MOVQ a_len+32(FP), R9
+	CMPQ R8, R9
+	JGE  end2514
+	MOVQ DI, R8
+	SUBQ SI, R8
+	MOVQ R8, DI
+
+end2514:
+	CMPQ  SI, $+128
+	JGE   end2518
+	LEAQ  -1(SI), R8
+	ANDQ  $+7, R8
+	LEAQ  1(R8), R8
 	MOVQ  $-1, R15
-	BZHIQ SI, R15, R15
+	BZHIQ R8, R15, R15
 	KMOVW R15, K1
-	CMPQ  DX, $+16
-	JLE   end2574
+	MOVQ  $+8, R9
+	CMPQ  SI, $+8
+	JGE   end2524
+	LEAQ  8(R9), R9
 
-loop2574:
+end2524:
+	CMPQ DX, R9
+	JLT  end2527
+
+loop2527:
 	VXORPS      X1, X1, X1
 	VMOVUPS     (BX), Z2
 	VMOVUPS     (CX), Z3
@@ -61780,8 +61871,25 @@ loop2574:
 	VANDPD      Z0, Z2, Z3
 	VMULPD      Z2, Z2, Z2
 	VFMADD231PD Z3, Z2, Z1
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end2537
+
+loop2537:
+	VMOVUPS     (BX)(R10*8), Z2
+	VMOVUPS     (CX)(R10*8), Z3
+	VSUBPD      Z3, Z2, Z2
+	VANDPD      Z0, Z2, Z3
+	VMULPD      Z2, Z2, Z2
+	VFMADD231PD Z3, Z2, Z1
+	LEAQ        8(R10), R10
+	CMPQ        R10, SI
+	JLT         loop2537
+
+end2537:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
+	LEAQ        (CX)(DI*8), CX
 	VXORPS      X2, X2, X2
 	VMOVUPS     (BX), Z3
 	VMOVUPS     (CX), Z4
@@ -61790,8 +61898,25 @@ loop2574:
 	VANDPD      Z0, Z3, Z4
 	VMULPD      Z3, Z3, Z3
 	VFMADD231PD Z4, Z3, Z2
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end2558
+
+loop2558:
+	VMOVUPS     (BX)(R10*8), Z3
+	VMOVUPS     (CX)(R10*8), Z4
+	VSUBPD      Z4, Z3, Z3
+	VANDPD      Z0, Z3, Z4
+	VMULPD      Z3, Z3, Z3
+	VFMADD231PD Z4, Z3, Z2
+	LEAQ        8(R10), R10
+	CMPQ        R10, SI
+	JLT         loop2558
+
+end2558:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
+	LEAQ        (CX)(DI*8), CX
 	VXORPS      X3, X3, X3
 	VMOVUPS     (BX), Z4
 	VMOVUPS     (CX), Z5
@@ -61800,8 +61925,25 @@ loop2574:
 	VANDPD      Z0, Z4, Z5
 	VMULPD      Z4, Z4, Z4
 	VFMADD231PD Z5, Z4, Z3
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end2579
+
+loop2579:
+	VMOVUPS     (BX)(R10*8), Z4
+	VMOVUPS     (CX)(R10*8), Z5
+	VSUBPD      Z5, Z4, Z4
+	VANDPD      Z0, Z4, Z5
+	VMULPD      Z4, Z4, Z4
+	VFMADD231PD Z5, Z4, Z3
+	LEAQ        8(R10), R10
+	CMPQ        R10, SI
+	JLT         loop2579
+
+end2579:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
+	LEAQ        (CX)(DI*8), CX
 	VXORPS      X4, X4, X4
 	VMOVUPS     (BX), Z5
 	VMOVUPS     (CX), Z6
@@ -61810,8 +61952,25 @@ loop2574:
 	VANDPD      Z0, Z5, Z6
 	VMULPD      Z5, Z5, Z5
 	VFMADD231PD Z6, Z5, Z4
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end2600
+
+loop2600:
+	VMOVUPS     (BX)(R10*8), Z5
+	VMOVUPS     (CX)(R10*8), Z6
+	VSUBPD      Z6, Z5, Z5
+	VANDPD      Z0, Z5, Z6
+	VMULPD      Z5, Z5, Z5
+	VFMADD231PD Z6, Z5, Z4
+	LEAQ        8(R10), R10
+	CMPQ        R10, SI
+	JLT         loop2600
+
+end2600:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
+	LEAQ        (CX)(DI*8), CX
 	VXORPS      X5, X5, X5
 	VMOVUPS     (BX), Z6
 	VMOVUPS     (CX), Z7
@@ -61820,8 +61979,25 @@ loop2574:
 	VANDPD      Z0, Z6, Z7
 	VMULPD      Z6, Z6, Z6
 	VFMADD231PD Z7, Z6, Z5
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end2621
+
+loop2621:
+	VMOVUPS     (BX)(R10*8), Z6
+	VMOVUPS     (CX)(R10*8), Z7
+	VSUBPD      Z7, Z6, Z6
+	VANDPD      Z0, Z6, Z7
+	VMULPD      Z6, Z6, Z6
+	VFMADD231PD Z7, Z6, Z5
+	LEAQ        8(R10), R10
+	CMPQ        R10, SI
+	JLT         loop2621
+
+end2621:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
+	LEAQ        (CX)(DI*8), CX
 	VXORPS      X6, X6, X6
 	VMOVUPS     (BX), Z7
 	VMOVUPS     (CX), Z8
@@ -61830,8 +62006,25 @@ loop2574:
 	VANDPD      Z0, Z7, Z8
 	VMULPD      Z7, Z7, Z7
 	VFMADD231PD Z8, Z7, Z6
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end2642
+
+loop2642:
+	VMOVUPS     (BX)(R10*8), Z7
+	VMOVUPS     (CX)(R10*8), Z8
+	VSUBPD      Z8, Z7, Z7
+	VANDPD      Z0, Z7, Z8
+	VMULPD      Z7, Z7, Z7
+	VFMADD231PD Z8, Z7, Z6
+	LEAQ        8(R10), R10
+	CMPQ        R10, SI
+	JLT         loop2642
+
+end2642:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
+	LEAQ        (CX)(DI*8), CX
 	VXORPS      X7, X7, X7
 	VMOVUPS     (BX), Z8
 	VMOVUPS     (CX), Z9
@@ -61840,8 +62033,25 @@ loop2574:
 	VANDPD      Z0, Z8, Z9
 	VMULPD      Z8, Z8, Z8
 	VFMADD231PD Z9, Z8, Z7
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end2663
+
+loop2663:
+	VMOVUPS     (BX)(R10*8), Z8
+	VMOVUPS     (CX)(R10*8), Z9
+	VSUBPD      Z9, Z8, Z8
+	VANDPD      Z0, Z8, Z9
+	VMULPD      Z8, Z8, Z8
+	VFMADD231PD Z9, Z8, Z7
+	LEAQ        8(R10), R10
+	CMPQ        R10, SI
+	JLT         loop2663
+
+end2663:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
+	LEAQ        (CX)(DI*8), CX
 	VXORPS      X8, X8, X8
 	VMOVUPS     (BX), Z9
 	VMOVUPS     (CX), Z10
@@ -61850,318 +62060,164 @@ loop2574:
 	VANDPD      Z0, Z9, Z10
 	VMULPD      Z9, Z9, Z9
 	VFMADD231PD Z10, Z9, Z8
-	LEAQ        (BX)(SI*8), BX
-	LEAQ        (CX)(SI*8), CX
-	VMOVUPS     constants<>+5704(SB), Z9
-	VMOVAPS     Z9, Z10
-	VPERMI2PD   Z2, Z1, Z10
-	VMOVAPS     Z9, Z11
-	VPERMI2PD   Z4, Z3, Z11
-	VMOVAPS     Z9, Z12
-	VPERMI2PD   Z6, Z5, Z12
-	VPERMI2PD   Z8, Z7, Z9
-	VMOVUPS     constants<>+5768(SB), Z13
-	VPERMT2PD   Z2, Z13, Z1
-	VPERMT2PD   Z4, Z13, Z3
-	VPERMT2PD   Z6, Z13, Z5
-	VPERMT2PD   Z8, Z13, Z7
-	VADDPD      Z1, Z10, Z10
-	VADDPD      Z3, Z11, Z11
-	VADDPD      Z5, Z12, Z12
-	VADDPD      Z7, Z9, Z9
-	VMOVUPS     constants<>+5704(SB), Z1
-	VMOVAPS     Z1, Z2
-	VPERMI2PD   Z11, Z10, Z2
-	VPERMI2PD   Z9, Z12, Z1
-	VMOVUPS     constants<>+5768(SB), Z3
-	VPERMT2PD   Z11, Z3, Z10
-	VPERMT2PD   Z9, Z3, Z12
-	VADDPD      Z10, Z2, Z2
-	VADDPD      Z12, Z1, Z1
-	VMOVUPS     constants<>+5704(SB), Z3
-	VPERMI2PD   Z1, Z2, Z3
-	VMOVUPS     constants<>+5768(SB), Z4
-	VPERMT2PD   Z1, Z4, Z2
-	VADDPD      Z2, Z3, Z3
-	VMOVUPS     (AX), Z1
-	VADDPD      Z1, Z3, Z3
-	VMOVUPS     Z3, (AX)
-	LEAQ        64(AX), AX
-	LEAQ        -8(DX), DX
-	CMPQ        DX, $+16
-	JGT         loop2574
+	MOVQ        R8, R10
+	CMPQ        R10, SI
+	JGE         end2684
 
-end2574:
-end2572:
-	CMPQ SI, $+128
-	JGE  end2689
-	CMPQ DX, $+4
-	JLT  end2690
+loop2684:
+	VMOVUPS     (BX)(R10*8), Z9
+	VMOVUPS     (CX)(R10*8), Z10
+	VSUBPD      Z10, Z9, Z9
+	VANDPD      Z0, Z9, Z10
+	VMULPD      Z9, Z9, Z9
+	VFMADD231PD Z10, Z9, Z8
+	LEAQ        8(R10), R10
+	CMPQ        R10, SI
+	JLT         loop2684
 
-loop2690:
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	MOVQ   SI, DI
-	CMPQ   DI, $+8
-	JLT    end2696
-
-loop2696:
-	VMOVUPS     (BX), Z5
-	VMOVUPS     (CX), Z6
-	VSUBPD      Z6, Z5, Z5
-	VANDPD      Z0, Z5, Z6
-	VMULPD      Z5, Z5, Z5
-	VFMADD231PD Z6, Z5, Z1
-	LEAQ        64(BX), BX
-	LEAQ        64(CX), CX
-	LEAQ        -8(DI), DI
-	CMPQ        DI, $+8
-	JGE         loop2696
-
-end2696:
-	CMPQ        DI, $+0
-	JLE         end2707
-	MOVQ        $-1, R15
-	BZHIQ       DI, R15, R15
-	KMOVW       R15, K1
-	VMOVUPD.Z   (BX), K1, Z5
-	VMOVUPD.Z   (CX), K1, Z6
-	VSUBPD      Z6, Z5, Z5
-	VANDPD      Z0, Z5, Z6
-	VMULPD      Z5, Z5, Z5
-	VFMADD231PD Z6, Z5, Z1
-	LEAQ        (BX)(DI*8), BX
-	LEAQ        (CX)(DI*8), CX
-
-end2707:
-	MOVQ SI, DI
-	CMPQ DI, $+8
-	JLT  end2719
-
-loop2719:
-	VMOVUPS     (BX), Z5
-	VMOVUPS     (CX), Z6
-	VSUBPD      Z6, Z5, Z5
-	VANDPD      Z0, Z5, Z6
-	VMULPD      Z5, Z5, Z5
-	VFMADD231PD Z6, Z5, Z2
-	LEAQ        64(BX), BX
-	LEAQ        64(CX), CX
-	LEAQ        -8(DI), DI
-	CMPQ        DI, $+8
-	JGE         loop2719
-
-end2719:
-	CMPQ        DI, $+0
-	JLE         end2730
-	MOVQ        $-1, R15
-	BZHIQ       DI, R15, R15
-	KMOVW       R15, K1
-	VMOVUPD.Z   (BX), K1, Z5
-	VMOVUPD.Z   (CX), K1, Z6
-	VSUBPD      Z6, Z5, Z5
-	VANDPD      Z0, Z5, Z6
-	VMULPD      Z5, Z5, Z5
-	VFMADD231PD Z6, Z5, Z2
-	LEAQ        (BX)(DI*8), BX
-	LEAQ        (CX)(DI*8), CX
-
-end2730:
-	MOVQ SI, DI
-	CMPQ DI, $+8
-	JLT  end2742
-
-loop2742:
-	VMOVUPS     (BX), Z5
-	VMOVUPS     (CX), Z6
-	VSUBPD      Z6, Z5, Z5
-	VANDPD      Z0, Z5, Z6
-	VMULPD      Z5, Z5, Z5
-	VFMADD231PD Z6, Z5, Z3
-	LEAQ        64(BX), BX
-	LEAQ        64(CX), CX
-	LEAQ        -8(DI), DI
-	CMPQ        DI, $+8
-	JGE         loop2742
-
-end2742:
-	CMPQ        DI, $+0
-	JLE         end2753
-	MOVQ        $-1, R15
-	BZHIQ       DI, R15, R15
-	KMOVW       R15, K1
-	VMOVUPD.Z   (BX), K1, Z5
-	VMOVUPD.Z   (CX), K1, Z6
-	VSUBPD      Z6, Z5, Z5
-	VANDPD      Z0, Z5, Z6
-	VMULPD      Z5, Z5, Z5
-	VFMADD231PD Z6, Z5, Z3
-	LEAQ        (BX)(DI*8), BX
-	LEAQ        (CX)(DI*8), CX
-
-end2753:
-	MOVQ SI, DI
-	CMPQ DI, $+8
-	JLT  end2765
-
-loop2765:
-	VMOVUPS     (BX), Z5
-	VMOVUPS     (CX), Z6
-	VSUBPD      Z6, Z5, Z5
-	VANDPD      Z0, Z5, Z6
-	VMULPD      Z5, Z5, Z5
-	VFMADD231PD Z6, Z5, Z4
-	LEAQ        64(BX), BX
-	LEAQ        64(CX), CX
-	LEAQ        -8(DI), DI
-	CMPQ        DI, $+8
-	JGE         loop2765
-
-end2765:
-	CMPQ        DI, $+0
-	JLE         end2776
-	MOVQ        $-1, R15
-	BZHIQ       DI, R15, R15
-	KMOVW       R15, K1
-	VMOVUPD.Z   (BX), K1, Z5
-	VMOVUPD.Z   (CX), K1, Z6
-	VSUBPD      Z6, Z5, Z5
-	VANDPD      Z0, Z5, Z6
-	VMULPD      Z5, Z5, Z5
-	VFMADD231PD Z6, Z5, Z4
-	LEAQ        (BX)(DI*8), BX
-	LEAQ        (CX)(DI*8), CX
-
-end2776:
-	VMOVUPS   constants<>+5704(SB), Z5
-	VMOVAPS   Z5, Z6
-	VPERMI2PD Z2, Z1, Z6
-	VPERMI2PD Z4, Z3, Z5
-	VMOVUPS   constants<>+5768(SB), Z7
-	VPERMT2PD Z2, Z7, Z1
-	VPERMT2PD Z4, Z7, Z3
-	VADDPD    Z1, Z6, Z6
-	VADDPD    Z3, Z5, Z5
+end2684:
+	LEAQ      (BX)(SI*8), BX
+	LEAQ      (CX)(SI*8), CX
+	LEAQ      (CX)(DI*8), CX
+	VMOVUPS   constants<>+5704(SB), Z9
+	VMOVAPS   Z9, Z10
+	VPERMI2PD Z2, Z1, Z10
+	VMOVAPS   Z9, Z11
+	VPERMI2PD Z4, Z3, Z11
+	VMOVAPS   Z9, Z12
+	VPERMI2PD Z6, Z5, Z12
+	VPERMI2PD Z8, Z7, Z9
+	VMOVUPS   constants<>+5768(SB), Z13
+	VPERMT2PD Z2, Z13, Z1
+	VPERMT2PD Z4, Z13, Z3
+	VPERMT2PD Z6, Z13, Z5
+	VPERMT2PD Z8, Z13, Z7
+	VADDPD    Z1, Z10, Z10
+	VADDPD    Z3, Z11, Z11
+	VADDPD    Z5, Z12, Z12
+	VADDPD    Z7, Z9, Z9
 	VMOVUPS   constants<>+5704(SB), Z1
-	VPERMI2PD Z5, Z6, Z1
-	VMOVUPS   constants<>+5768(SB), Z2
-	VPERMT2PD Z5, Z2, Z6
-	VADDPD    Z6, Z1, Z1
-	VMOVUPS   constants<>+5704(SB), Z2
-	VPERMI2PD Z1, Z1, Z2
+	VMOVAPS   Z1, Z2
+	VPERMI2PD Z11, Z10, Z2
+	VPERMI2PD Z9, Z12, Z1
 	VMOVUPS   constants<>+5768(SB), Z3
-	VPERMT2PD Z1, Z3, Z1
-	VADDPD    Z1, Z2, Z2
-	VMOVUPS   (AX), Y1
-	VADDPD    Z1, Z2, Z2
-	VMOVUPS   Y2, (AX)
-	LEAQ      32(AX), AX
-	LEAQ      -4(DX), DX
-	CMPQ      DX, $+4
-	JGE       loop2690
+	VPERMT2PD Z11, Z3, Z10
+	VPERMT2PD Z9, Z3, Z12
+	VADDPD    Z10, Z2, Z2
+	VADDPD    Z12, Z1, Z1
+	VMOVUPS   constants<>+5704(SB), Z3
+	VPERMI2PD Z1, Z2, Z3
+	VMOVUPS   constants<>+5768(SB), Z4
+	VPERMT2PD Z1, Z4, Z2
+	VADDPD    Z2, Z3, Z3
+	VMOVUPS   (AX), Z1
+	VADDPD    Z1, Z3, Z3
+	VMOVUPS   Z3, (AX)
+	LEAQ      64(AX), AX
+	LEAQ      -8(DX), DX
+	CMPQ      DX, R9
+	JGE       loop2527
 
-end2690:
-end2689:
+end2527:
+end2518:
 	CMPQ DX, $+1
-	JLT  end2812
+	JLT  end2730
 
-loop2812:
-	MOVQ   SI, DI
+loop2730:
+	MOVQ   SI, R8
 	VXORPS X1, X1, X1
-	CMPQ   DI, $+0
-	JLE    end2815
+	CMPQ   R8, $+0
+	JLE    end2733
 
-loop2815:
-	MOVQ DI, R8
-	CMPQ R8, $+512
-	JLE  end2817
-	MOVQ $+512, R8
+loop2733:
+	MOVQ R8, R9
+	CMPQ R9, $+512
+	JLE  end2735
+	MOVQ $+512, R9
 
-end2817:
+end2735:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	MOVQ   DI, R9
-	SUBQ   R8, R9
-	MOVQ   R9, DI
-	CMPQ   R8, $+32
-	JLT    end2826
+	MOVQ   R8, R10
+	SUBQ   R9, R10
+	MOVQ   R10, R8
+	CMPQ   R9, $+32
+	JLT    end2744
 
-loop2826:
-	VMOVUPS     (BX), Z6
-	VMOVUPS     (CX), Z7
-	VSUBPD      Z7, Z6, Z6
-	VANDPD      Z0, Z6, Z7
-	VMULPD      Z6, Z6, Z6
-	VFMADD231PD Z7, Z6, Z2
-	VMOVUPS     64(BX), Z6
-	VMOVUPS     64(CX), Z7
-	VSUBPD      Z7, Z6, Z6
-	VANDPD      Z0, Z6, Z7
-	VMULPD      Z6, Z6, Z6
-	VFMADD231PD Z7, Z6, Z3
-	VMOVUPS     128(BX), Z6
-	VMOVUPS     128(CX), Z7
-	VSUBPD      Z7, Z6, Z6
-	VANDPD      Z0, Z6, Z7
-	VMULPD      Z6, Z6, Z6
-	VFMADD231PD Z7, Z6, Z4
-	VMOVUPS     192(BX), Z6
-	VMOVUPS     192(CX), Z7
-	VSUBPD      Z7, Z6, Z6
-	VANDPD      Z0, Z6, Z7
-	VMULPD      Z6, Z6, Z6
-	VFMADD231PD Z7, Z6, Z5
+loop2744:
+	VMOVUPS     (CX), Z6
+	VMOVUPS     (BX), Z7
+	VSUBPD      Z6, Z7, Z7
+	VANDPD      Z0, Z7, Z6
+	VMULPD      Z7, Z7, Z7
+	VFMADD231PD Z6, Z7, Z2
+	VMOVUPS     64(CX), Z6
+	VMOVUPS     64(BX), Z7
+	VSUBPD      Z6, Z7, Z7
+	VANDPD      Z0, Z7, Z6
+	VMULPD      Z7, Z7, Z7
+	VFMADD231PD Z6, Z7, Z3
+	VMOVUPS     128(CX), Z6
+	VMOVUPS     128(BX), Z7
+	VSUBPD      Z6, Z7, Z7
+	VANDPD      Z0, Z7, Z6
+	VMULPD      Z7, Z7, Z7
+	VFMADD231PD Z6, Z7, Z4
+	VMOVUPS     192(CX), Z6
+	VMOVUPS     192(BX), Z7
+	VSUBPD      Z6, Z7, Z7
+	VANDPD      Z0, Z7, Z6
+	VMULPD      Z7, Z7, Z7
+	VFMADD231PD Z6, Z7, Z5
 	LEAQ        256(BX), BX
 	LEAQ        256(CX), CX
-	LEAQ        -32(R8), R8
-	CMPQ        R8, $+32
-	JGE         loop2826
+	LEAQ        -32(R9), R9
+	CMPQ        R9, $+32
+	JGE         loop2744
 
-end2826:
-	CMPQ R8, $+8
-	JLT  end2855
+end2744:
+	CMPQ R9, $+8
+	JLT  end2773
 
-loop2855:
-	VMOVUPS     (BX), Z6
-	VMOVUPS     (CX), Z7
-	VSUBPD      Z7, Z6, Z6
-	VANDPD      Z0, Z6, Z7
-	VMULPD      Z6, Z6, Z6
-	VFMADD231PD Z7, Z6, Z2
+loop2773:
+	VMOVUPS     (CX), Z6
+	VMOVUPS     (BX), Z7
+	VSUBPD      Z6, Z7, Z7
+	VANDPD      Z0, Z7, Z6
+	VMULPD      Z7, Z7, Z7
+	VFMADD231PD Z6, Z7, Z2
 	LEAQ        64(BX), BX
 	LEAQ        64(CX), CX
-	LEAQ        -8(R8), R8
-	CMPQ        R8, $+8
-	JGE         loop2855
+	LEAQ        -8(R9), R9
+	CMPQ        R9, $+8
+	JGE         loop2773
 
-end2855:
-	CMPQ        R8, $+0
-	JLE         end2866
+end2773:
+	CMPQ        R9, $+0
+	JLE         end2784
 	MOVQ        $-1, R15
-	BZHIQ       R8, R15, R15
+	BZHIQ       R9, R15, R15
 	KMOVW       R15, K1
-	VMOVUPD.Z   (BX), K1, Z6
-	VMOVUPD.Z   (CX), K1, Z7
-	VSUBPD      Z7, Z6, Z6
-	VANDPD      Z0, Z6, Z7
-	VMULPD      Z6, Z6, Z6
-	VFMADD231PD Z7, Z6, Z2
-	LEAQ        (BX)(R8*8), BX
-	LEAQ        (CX)(R8*8), CX
+	VMOVUPD.Z   (CX), K1, Z6
+	VMOVUPD.Z   (BX), K1, Z7
+	VSUBPD      Z6, Z7, Z7
+	VANDPD      Z0, Z7, Z6
+	VMULPD      Z7, Z7, Z7
+	VFMADD231PD Z6, Z7, Z2
+	LEAQ        (BX)(R9*8), BX
+	LEAQ        (CX)(R9*8), CX
 
-end2866:
+end2784:
 	VADDPD Z4, Z2, Z2
 	VADDPD Z5, Z3, Z3
 	VADDPD Z3, Z2, Z2
 	VADDPD Z2, Z1, Z1
-	CMPQ   DI, $+0
-	JGT    loop2815
+	CMPQ   R8, $+0
+	JGT    loop2733
 
-end2815:
+end2733:
 	VMOVUPS   constants<>+5704(SB), Z2
 	VPERMI2PD Z1, Z1, Z2
 	VMOVUPS   constants<>+5768(SB), Z3
@@ -62181,20 +62237,1526 @@ end2815:
 	VADDPD    Z1, Z2, Z2
 	VMOVSD    X2, (AX)
 	LEAQ      8(AX), AX
-	LEAQ      -1(DX), DX
-	CMPQ      DX, $+1
-	JGE       loop2812
+	CMPQ      DI, $+0
+	JGE       end2819
+	MOVQ      b_base+48(FP), R8
+	MOVQ      R8, CX
 
-end2812:
-end2163:
-end1525:
+end2819:
+	LEAQ -1(DX), DX
+	CMPQ DX, $+1
+	JGE  loop2730
+
+end2730:
+end2102:
+end1481:
 	VZEROUPPER
 	RET
 
-// func avx512ColNorms32(sums []float32, a []float32, b []float32, width int, rows int, order int)
+// func avx512RelativeNorms32(sums []float32, ofB []float32, a []float32, b []float32, width int, order int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·avx512RelativeNorms32(SB), $0-112
+	MOVQ         order+104(FP), AX
+	CMPQ         AX, $+2
+	JGE          end1
+	CMPQ         AX, $+1
+	JGE          end2
+	VBROADCASTSS constants<>+16(SB), Z0
+	MOVQ         sums_base+0(FP), BX
+	MOVQ         ofB_base+24(FP), CX
+	MOVQ         a_base+48(FP), DX
+	MOVQ         b_base+72(FP), SI
+	MOVQ         sums_len+8(FP), DI
+	CMPQ         DI, $+1
+	JLT          end9
+
+loop9:
+	MOVQ   width+96(FP), R8
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	CMPQ   R8, $+0
+	JLE    end13
+
+loop13:
+	MOVQ R8, R9
+	CMPQ R9, $+1024
+	JLE  end15
+	MOVQ $+1024, R9
+
+end15:
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	MOVQ   R8, R10
+	SUBQ   R9, R10
+	MOVQ   R10, R8
+	CMPQ   R9, $+64
+	JLT    end28
+
+loop28:
+	VMOVUPS (SI), Z11
+	VMOVUPS (DX), Z12
+	VSUBPS  Z11, Z12, Z12
+	VANDPS  Z0, Z12, Z12
+	VMAXPS  Z3, Z12, Z13
+	VMAXPS  Z12, Z3, Z12
+	VORPS   Z12, Z13, Z3
+	VANDPS  Z0, Z11, Z11
+	VMAXPS  Z7, Z11, Z12
+	VMAXPS  Z11, Z7, Z11
+	VORPS   Z11, Z12, Z7
+	VMOVUPS 64(SI), Z11
+	VMOVUPS 64(DX), Z12
+	VSUBPS  Z11, Z12, Z12
+	VANDPS  Z0, Z12, Z12
+	VMAXPS  Z4, Z12, Z13
+	VMAXPS  Z12, Z4, Z12
+	VORPS   Z12, Z13, Z4
+	VANDPS  Z0, Z11, Z11
+	VMAXPS  Z8, Z11, Z12
+	VMAXPS  Z11, Z8, Z11
+	VORPS   Z11, Z12, Z8
+	VMOVUPS 128(SI), Z11
+	VMOVUPS 128(DX), Z12
+	VSUBPS  Z11, Z12, Z12
+	VANDPS  Z0, Z12, Z12
+	VMAXPS  Z5, Z12, Z13
+	VMAXPS  Z12, Z5, Z12
+	VORPS   Z12, Z13, Z5
+	VANDPS  Z0, Z11, Z11
+	VMAXPS  Z9, Z11, Z12
+	VMAXPS  Z11, Z9, Z11
+	VORPS   Z11, Z12, Z9
+	VMOVUPS 192(SI), Z11
+	VMOVUPS 192(DX), Z12
+	VSUBPS  Z11, Z12, Z12
+	VANDPS  Z0, Z12, Z12
+	VMAXPS  Z6, Z12, Z13
+	VMAXPS  Z12, Z6, Z12
+	VORPS   Z12, Z13, Z6
+	VANDPS  Z0, Z11, Z11
+	VMAXPS  Z10, Z11, Z12
+	VMAXPS  Z11, Z10, Z11
+	VORPS   Z11, Z12, Z10
+	LEAQ    256(DX), DX
+	LEAQ    256(SI), SI
+	LEAQ    -64(R9), R9
+	CMPQ    R9, $+64
+	JGE     loop28
+
+end28:
+	CMPQ R9, $+16
+	JLT  end77
+
+loop77:
+	VMOVUPS (SI), Z11
+	VMOVUPS (DX), Z12
+	VSUBPS  Z11, Z12, Z12
+	VANDPS  Z0, Z12, Z12
+	VMAXPS  Z3, Z12, Z13
+	VMAXPS  Z12, Z3, Z12
+	VORPS   Z12, Z13, Z3
+	VANDPS  Z0, Z11, Z11
+	VMAXPS  Z7, Z11, Z12
+	VMAXPS  Z11, Z7, Z11
+	VORPS   Z11, Z12, Z7
+	LEAQ    64(DX), DX
+	LEAQ    64(SI), SI
+	LEAQ    -16(R9), R9
+	CMPQ    R9, $+16
+	JGE     loop77
+
+end77:
+	CMPQ      R9, $+0
+	JLE       end93
+	MOVQ      $-1, R15
+	BZHIQ     R9, R15, R15
+	KMOVW     R15, K1
+	VMOVUPS.Z (SI), K1, Z11
+	VMOVUPS.Z (DX), K1, Z12
+	VSUBPS    Z11, Z12, Z12
+	VANDPS    Z0, Z12, Z12
+	VMAXPS    Z3, Z12, Z13
+	VMAXPS    Z12, Z3, Z12
+	VORPS     Z12, Z13, Z3
+	VANDPS    Z0, Z11, Z11
+	VMAXPS    Z7, Z11, Z12
+	VMAXPS    Z11, Z7, Z11
+	VORPS     Z11, Z12, Z7
+	LEAQ      (DX)(R9*4), DX
+	LEAQ      (SI)(R9*4), SI
+
+end93:
+	VMAXPS Z3, Z5, Z11
+	VMAXPS Z4, Z6, Z12
+	VMAXPS Z5, Z3, Z5
+	VMAXPS Z6, Z4, Z6
+	VORPS  Z5, Z11, Z11
+	VORPS  Z6, Z12, Z12
+	VMAXPS Z11, Z12, Z3
+	VMAXPS Z12, Z11, Z12
+	VORPS  Z12, Z3, Z3
+	VMAXPS Z1, Z3, Z4
+	VMAXPS Z3, Z1, Z3
+	VORPS  Z3, Z4, Z1
+	VMAXPS Z7, Z9, Z3
+	VMAXPS Z8, Z10, Z4
+	VMAXPS Z9, Z7, Z9
+	VMAXPS Z10, Z8, Z10
+	VORPS  Z9, Z3, Z3
+	VORPS  Z10, Z4, Z4
+	VMAXPS Z3, Z4, Z5
+	VMAXPS Z4, Z3, Z4
+	VORPS  Z4, Z5, Z5
+	VMAXPS Z2, Z5, Z3
+	VMAXPS Z5, Z2, Z5
+	VORPS  Z5, Z3, Z2
+	CMPQ   R8, $+0
+	JGT    loop13
+
+end13:
+	VMOVUPS   constants<>+1992(SB), Z3
+	VPERMI2PS Z1, Z1, Z3
+	VMOVUPS   constants<>+2056(SB), Z4
+	VPERMT2PS Z1, Z4, Z1
+	VMAXPS    Z3, Z1, Z4
+	VMAXPS    Z1, Z3, Z1
+	VORPS     Z1, Z4, Z4
+	VMOVUPS   constants<>+1992(SB), Z1
+	VPERMI2PS Z4, Z4, Z1
+	VMOVUPS   constants<>+2056(SB), Z3
+	VPERMT2PS Z4, Z3, Z4
+	VMAXPS    Z1, Z4, Z3
+	VMAXPS    Z4, Z1, Z4
+	VORPS     Z4, Z3, Z3
+	VMOVUPS   constants<>+1992(SB), Z1
+	VPERMI2PS Z3, Z3, Z1
+	VMOVUPS   constants<>+2056(SB), Z4
+	VPERMT2PS Z3, Z4, Z3
+	VMAXPS    Z1, Z3, Z4
+	VMAXPS    Z3, Z1, Z3
+	VORPS     Z3, Z4, Z4
+	VMOVUPS   constants<>+1992(SB), Z1
+	VPERMI2PS Z4, Z4, Z1
+	VMOVUPS   constants<>+2056(SB), Z3
+	VPERMT2PS Z4, Z3, Z4
+	VMAXPS    Z1, Z4, Z3
+	VMAXPS    Z4, Z1, Z4
+	VORPS     Z4, Z3, Z3
+	VMOVSS    (BX), X1
+	VMAXPS    Z3, Z1, Z4
+	VMAXPS    Z1, Z3, Z1
+	VORPS     Z1, Z4, Z4
+	VMOVSS    X4, (BX)
+	LEAQ      4(BX), BX
+	VMOVUPS   constants<>+1992(SB), Z1
+	VPERMI2PS Z2, Z2, Z1
+	VMOVUPS   constants<>+2056(SB), Z3
+	VPERMT2PS Z2, Z3, Z2
+	VMAXPS    Z1, Z2, Z3
+	VMAXPS    Z2, Z1, Z2
+	VORPS     Z2, Z3, Z3
+	VMOVUPS   constants<>+1992(SB), Z1
+	VPERMI2PS Z3, Z3, Z1
+	VMOVUPS   constants<>+2056(SB), Z2
+	VPERMT2PS Z3, Z2, Z3
+	VMAXPS    Z1, Z3, Z2
+	VMAXPS    Z3, Z1, Z3
+	VORPS     Z3, Z2, Z2
+	VMOVUPS   constants<>+1992(SB), Z1
+	VPERMI2PS Z2, Z2, Z1
+	VMOVUPS   constants<>+2056(SB), Z3
+	VPERMT2PS Z2, Z3, Z2
+	VMAXPS    Z1, Z2, Z3
+	VMAXPS    Z2, Z1, Z2
+	VORPS     Z2, Z3, Z3
+	VMOVUPS   constants<>+1992(SB), Z1
+	VPERMI2PS Z3, Z3, Z1
+	VMOVUPS   constants<>+2056(SB), Z2
+	VPERMT2PS Z3, Z2, Z3
+	VMAXPS    Z1, Z3, Z2
+	VMAXPS    Z3, Z1, Z3
+	VORPS     Z3, Z2, Z2
+	VMOVSS    (CX), X1
+	VMAXPS    Z2, Z1, Z3
+	VMAXPS    Z1, Z2, Z1
+	VORPS     Z1, Z3, Z3
+	VMOVSS    X3, (CX)
+	LEAQ      4(CX), CX
+	LEAQ      -1(DI), DI
+	CMPQ      DI, $+1
+	JGE       loop9
+
+end9:
+	JMP end204
+
+end2:
+	VBROADCASTSS constants<>+16(SB), Z0
+	MOVQ         sums_base+0(FP), BX
+	MOVQ         ofB_base+24(FP), CX
+	MOVQ         a_base+48(FP), DX
+	MOVQ         b_base+72(FP), SI
+	MOVQ         sums_len+8(FP), DI
+	CMPQ         DI, $+1
+	JLT          end211
+
+loop211:
+	MOVQ   width+96(FP), R8
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	CMPQ   R8, $+0
+	JLE    end215
+
+loop215:
+	MOVQ R8, R9
+	CMPQ R9, $+1024
+	JLE  end217
+	MOVQ $+1024, R9
+
+end217:
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	MOVQ   R8, R10
+	SUBQ   R9, R10
+	MOVQ   R10, R8
+	CMPQ   R9, $+64
+	JLT    end230
+
+loop230:
+	VMOVUPS (SI), Z11
+	VMOVUPS (DX), Z12
+	VSUBPS  Z11, Z12, Z12
+	VANDPS  Z0, Z12, Z12
+	VADDPS  Z12, Z3, Z3
+	VANDPS  Z0, Z11, Z11
+	VADDPS  Z11, Z7, Z7
+	VMOVUPS 64(SI), Z11
+	VMOVUPS 64(DX), Z12
+	VSUBPS  Z11, Z12, Z12
+	VANDPS  Z0, Z12, Z12
+	VADDPS  Z12, Z4, Z4
+	VANDPS  Z0, Z11, Z11
+	VADDPS  Z11, Z8, Z8
+	VMOVUPS 128(SI), Z11
+	VMOVUPS 128(DX), Z12
+	VSUBPS  Z11, Z12, Z12
+	VANDPS  Z0, Z12, Z12
+	VADDPS  Z12, Z5, Z5
+	VANDPS  Z0, Z11, Z11
+	VADDPS  Z11, Z9, Z9
+	VMOVUPS 192(SI), Z11
+	VMOVUPS 192(DX), Z12
+	VSUBPS  Z11, Z12, Z12
+	VANDPS  Z0, Z12, Z12
+	VADDPS  Z12, Z6, Z6
+	VANDPS  Z0, Z11, Z11
+	VADDPS  Z11, Z10, Z10
+	LEAQ    256(DX), DX
+	LEAQ    256(SI), SI
+	LEAQ    -64(R9), R9
+	CMPQ    R9, $+64
+	JGE     loop230
+
+end230:
+	CMPQ R9, $+16
+	JLT  end263
+
+loop263:
+	VMOVUPS (SI), Z11
+	VMOVUPS (DX), Z12
+	VSUBPS  Z11, Z12, Z12
+	VANDPS  Z0, Z12, Z12
+	VADDPS  Z12, Z3, Z3
+	VANDPS  Z0, Z11, Z11
+	VADDPS  Z11, Z7, Z7
+	LEAQ    64(DX), DX
+	LEAQ    64(SI), SI
+	LEAQ    -16(R9), R9
+	CMPQ    R9, $+16
+	JGE     loop263
+
+end263:
+	CMPQ      R9, $+0
+	JLE       end275
+	MOVQ      $-1, R15
+	BZHIQ     R9, R15, R15
+	KMOVW     R15, K1
+	VMOVUPS.Z (SI), K1, Z11
+	VMOVUPS.Z (DX), K1, Z12
+	VSUBPS    Z11, Z12, Z12
+	VANDPS    Z0, Z12, Z12
+	VADDPS    Z12, Z3, Z3
+	VANDPS    Z0, Z11, Z11
+	VADDPS    Z11, Z7, Z7
+	LEAQ      (DX)(R9*4), DX
+	LEAQ      (SI)(R9*4), SI
+
+end275:
+	VADDPS Z5, Z3, Z3
+	VADDPS Z6, Z4, Z4
+	VADDPS Z4, Z3, Z3
+	VADDPS Z3, Z1, Z1
+	VADDPS Z9, Z7, Z7
+	VADDPS Z10, Z8, Z8
+	VADDPS Z8, Z7, Z7
+	VADDPS Z7, Z2, Z2
+	CMPQ   R8, $+0
+	JGT    loop215
+
+end215:
+	VMOVUPS   constants<>+1992(SB), Z3
+	VPERMI2PS Z1, Z1, Z3
+	VMOVUPS   constants<>+2056(SB), Z4
+	VPERMT2PS Z1, Z4, Z1
+	VADDPS    Z1, Z3, Z3
+	VMOVUPS   constants<>+1992(SB), Z1
+	VPERMI2PS Z3, Z3, Z1
+	VMOVUPS   constants<>+2056(SB), Z4
+	VPERMT2PS Z3, Z4, Z3
+	VADDPS    Z3, Z1, Z1
+	VMOVUPS   constants<>+1992(SB), Z3
+	VPERMI2PS Z1, Z1, Z3
+	VMOVUPS   constants<>+2056(SB), Z4
+	VPERMT2PS Z1, Z4, Z1
+	VADDPS    Z1, Z3, Z3
+	VMOVUPS   constants<>+1992(SB), Z1
+	VPERMI2PS Z3, Z3, Z1
+	VMOVUPS   constants<>+2056(SB), Z4
+	VPERMT2PS Z3, Z4, Z3
+	VADDPS    Z3, Z1, Z1
+	VMOVSS    (BX), X3
+	VADDPS    Z3, Z1, Z1
+	VMOVSS    X1, (BX)
+	LEAQ      4(BX), BX
+	VMOVUPS   constants<>+1992(SB), Z1
+	VPERMI2PS Z2, Z2, Z1
+	VMOVUPS   constants<>+2056(SB), Z3
+	VPERMT2PS Z2, Z3, Z2
+	VADDPS    Z2, Z1, Z1
+	VMOVUPS   constants<>+1992(SB), Z2
+	VPERMI2PS Z1, Z1, Z2
+	VMOVUPS   constants<>+2056(SB), Z3
+	VPERMT2PS Z1, Z3, Z1
+	VADDPS    Z1, Z2, Z2
+	VMOVUPS   constants<>+1992(SB), Z1
+	VPERMI2PS Z2, Z2, Z1
+	VMOVUPS   constants<>+2056(SB), Z3
+	VPERMT2PS Z2, Z3, Z2
+	VADDPS    Z2, Z1, Z1
+	VMOVUPS   constants<>+1992(SB), Z2
+	VPERMI2PS Z1, Z1, Z2
+	VMOVUPS   constants<>+2056(SB), Z3
+	VPERMT2PS Z1, Z3, Z1
+	VADDPS    Z1, Z2, Z2
+	VMOVSS    (CX), X1
+	VADDPS    Z1, Z2, Z2
+	VMOVSS    X2, (CX)
+	LEAQ      4(CX), CX
+	LEAQ      -1(DI), DI
+	CMPQ      DI, $+1
+	JGE       loop211
+
+end211:
+end204:
+	JMP end347
+
+end1:
+	CMPQ AX, $+3
+	JGE  end348
+	MOVQ sums_base+0(FP), AX
+	MOVQ ofB_base+24(FP), BX
+	MOVQ a_base+48(FP), CX
+	MOVQ b_base+72(FP), DX
+	MOVQ sums_len+8(FP), SI
+	CMPQ SI, $+1
+	JLT  end354
+
+loop354:
+	MOVQ   width+96(FP), DI
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	CMPQ   DI, $+0
+	JLE    end358
+
+loop358:
+	MOVQ DI, R8
+	CMPQ R8, $+1024
+	JLE  end360
+	MOVQ $+1024, R8
+
+end360:
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	MOVQ   DI, R9
+	SUBQ   R8, R9
+	MOVQ   R9, DI
+	CMPQ   R8, $+64
+	JLT    end373
+
+loop373:
+	VMOVUPS     (DX), Z10
+	VMOVUPS     (CX), Z11
+	VSUBPS      Z10, Z11, Z11
+	VFMADD231PS Z11, Z11, Z2
+	VFMADD231PS Z10, Z10, Z6
+	VMOVUPS     64(DX), Z10
+	VMOVUPS     64(CX), Z11
+	VSUBPS      Z10, Z11, Z11
+	VFMADD231PS Z11, Z11, Z3
+	VFMADD231PS Z10, Z10, Z7
+	VMOVUPS     128(DX), Z10
+	VMOVUPS     128(CX), Z11
+	VSUBPS      Z10, Z11, Z11
+	VFMADD231PS Z11, Z11, Z4
+	VFMADD231PS Z10, Z10, Z8
+	VMOVUPS     192(DX), Z10
+	VMOVUPS     192(CX), Z11
+	VSUBPS      Z10, Z11, Z11
+	VFMADD231PS Z11, Z11, Z5
+	VFMADD231PS Z10, Z10, Z9
+	LEAQ        256(CX), CX
+	LEAQ        256(DX), DX
+	LEAQ        -64(R8), R8
+	CMPQ        R8, $+64
+	JGE         loop373
+
+end373:
+	CMPQ R8, $+16
+	JLT  end398
+
+loop398:
+	VMOVUPS     (DX), Z10
+	VMOVUPS     (CX), Z11
+	VSUBPS      Z10, Z11, Z11
+	VFMADD231PS Z11, Z11, Z2
+	VFMADD231PS Z10, Z10, Z6
+	LEAQ        64(CX), CX
+	LEAQ        64(DX), DX
+	LEAQ        -16(R8), R8
+	CMPQ        R8, $+16
+	JGE         loop398
+
+end398:
+	CMPQ        R8, $+0
+	JLE         end408
+	MOVQ        $-1, R15
+	BZHIQ       R8, R15, R15
+	KMOVW       R15, K1
+	VMOVUPS.Z   (DX), K1, Z10
+	VMOVUPS.Z   (CX), K1, Z11
+	VSUBPS      Z10, Z11, Z11
+	VFMADD231PS Z11, Z11, Z2
+	VFMADD231PS Z10, Z10, Z6
+	LEAQ        (CX)(R8*4), CX
+	LEAQ        (DX)(R8*4), DX
+
+end408:
+	VADDPS Z4, Z2, Z2
+	VADDPS Z5, Z3, Z3
+	VADDPS Z3, Z2, Z2
+	VADDPS Z2, Z0, Z0
+	VADDPS Z8, Z6, Z6
+	VADDPS Z9, Z7, Z7
+	VADDPS Z7, Z6, Z6
+	VADDPS Z6, Z1, Z1
+	CMPQ   DI, $+0
+	JGT    loop358
+
+end358:
+	VMOVUPS   constants<>+1992(SB), Z2
+	VPERMI2PS Z0, Z0, Z2
+	VMOVUPS   constants<>+2056(SB), Z3
+	VPERMT2PS Z0, Z3, Z0
+	VADDPS    Z0, Z2, Z2
+	VMOVUPS   constants<>+1992(SB), Z0
+	VPERMI2PS Z2, Z2, Z0
+	VMOVUPS   constants<>+2056(SB), Z3
+	VPERMT2PS Z2, Z3, Z2
+	VADDPS    Z2, Z0, Z0
+	VMOVUPS   constants<>+1992(SB), Z2
+	VPERMI2PS Z0, Z0, Z2
+	VMOVUPS   constants<>+2056(SB), Z3
+	VPERMT2PS Z0, Z3, Z0
+	VADDPS    Z0, Z2, Z2
+	VMOVUPS   constants<>+1992(SB), Z0
+	VPERMI2PS Z2, Z2, Z0
+	VMOVUPS   constants<>+2056(SB), Z3
+	VPERMT2PS Z2, Z3, Z2
+	VADDPS    Z2, Z0, Z0
+	VMOVSS    (AX), X2
+	VADDPS    Z2, Z0, Z0
+	VMOVSS    X0, (AX)
+	LEAQ      4(AX), AX
+	VMOVUPS   constants<>+1992(SB), Z0
+	VPERMI2PS Z1, Z1, Z0
+	VMOVUPS   constants<>+2056(SB), Z2
+	VPERMT2PS Z1, Z2, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   constants<>+1992(SB), Z1
+	VPERMI2PS Z0, Z0, Z1
+	VMOVUPS   constants<>+2056(SB), Z2
+	VPERMT2PS Z0, Z2, Z0
+	VADDPS    Z0, Z1, Z1
+	VMOVUPS   constants<>+1992(SB), Z0
+	VPERMI2PS Z1, Z1, Z0
+	VMOVUPS   constants<>+2056(SB), Z2
+	VPERMT2PS Z1, Z2, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   constants<>+1992(SB), Z1
+	VPERMI2PS Z0, Z0, Z1
+	VMOVUPS   constants<>+2056(SB), Z2
+	VPERMT2PS Z0, Z2, Z0
+	VADDPS    Z0, Z1, Z1
+	VMOVSS    (BX), X0
+	VADDPS    Z0, Z1, Z1
+	VMOVSS    X1, (BX)
+	LEAQ      4(BX), BX
+	LEAQ      -1(SI), SI
+	CMPQ      SI, $+1
+	JGE       loop354
+
+end354:
+	JMP end477
+
+end348:
+	VBROADCASTSS constants<>+16(SB), Z0
+	MOVQ         sums_base+0(FP), AX
+	MOVQ         ofB_base+24(FP), BX
+	MOVQ         a_base+48(FP), CX
+	MOVQ         b_base+72(FP), DX
+	MOVQ         sums_len+8(FP), SI
+	CMPQ         SI, $+1
+	JLT          end484
+
+loop484:
+	MOVQ   width+96(FP), DI
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	CMPQ   DI, $+0
+	JLE    end488
+
+loop488:
+	MOVQ DI, R8
+	CMPQ R8, $+1024
+	JLE  end490
+	MOVQ $+1024, R8
+
+end490:
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	MOVQ   DI, R9
+	SUBQ   R8, R9
+	MOVQ   R9, DI
+	CMPQ   R8, $+64
+	JLT    end503
+
+loop503:
+	VMOVUPS     (DX), Z11
+	VMOVUPS     (CX), Z12
+	VSUBPS      Z11, Z12, Z12
+	VANDPS      Z0, Z12, Z13
+	VMULPS      Z12, Z12, Z12
+	VFMADD231PS Z13, Z12, Z3
+	VANDPS      Z0, Z11, Z12
+	VMULPS      Z11, Z11, Z11
+	VFMADD231PS Z12, Z11, Z7
+	VMOVUPS     64(DX), Z11
+	VMOVUPS     64(CX), Z12
+	VSUBPS      Z11, Z12, Z12
+	VANDPS      Z0, Z12, Z13
+	VMULPS      Z12, Z12, Z12
+	VFMADD231PS Z13, Z12, Z4
+	VANDPS      Z0, Z11, Z12
+	VMULPS      Z11, Z11, Z11
+	VFMADD231PS Z12, Z11, Z8
+	VMOVUPS     128(DX), Z11
+	VMOVUPS     128(CX), Z12
+	VSUBPS      Z11, Z12, Z12
+	VANDPS      Z0, Z12, Z13
+	VMULPS      Z12, Z12, Z12
+	VFMADD231PS Z13, Z12, Z5
+	VANDPS      Z0, Z11, Z12
+	VMULPS      Z11, Z11, Z11
+	VFMADD231PS Z12, Z11, Z9
+	VMOVUPS     192(DX), Z11
+	VMOVUPS     192(CX), Z12
+	VSUBPS      Z11, Z12, Z12
+	VANDPS      Z0, Z12, Z13
+	VMULPS      Z12, Z12, Z12
+	VFMADD231PS Z13, Z12, Z6
+	VANDPS      Z0, Z11, Z12
+	VMULPS      Z11, Z11, Z11
+	VFMADD231PS Z12, Z11, Z10
+	LEAQ        256(CX), CX
+	LEAQ        256(DX), DX
+	LEAQ        -64(R8), R8
+	CMPQ        R8, $+64
+	JGE         loop503
+
+end503:
+	CMPQ R8, $+16
+	JLT  end544
+
+loop544:
+	VMOVUPS     (DX), Z11
+	VMOVUPS     (CX), Z12
+	VSUBPS      Z11, Z12, Z12
+	VANDPS      Z0, Z12, Z13
+	VMULPS      Z12, Z12, Z12
+	VFMADD231PS Z13, Z12, Z3
+	VANDPS      Z0, Z11, Z12
+	VMULPS      Z11, Z11, Z11
+	VFMADD231PS Z12, Z11, Z7
+	LEAQ        64(CX), CX
+	LEAQ        64(DX), DX
+	LEAQ        -16(R8), R8
+	CMPQ        R8, $+16
+	JGE         loop544
+
+end544:
+	CMPQ        R8, $+0
+	JLE         end558
+	MOVQ        $-1, R15
+	BZHIQ       R8, R15, R15
+	KMOVW       R15, K1
+	VMOVUPS.Z   (DX), K1, Z11
+	VMOVUPS.Z   (CX), K1, Z12
+	VSUBPS      Z11, Z12, Z12
+	VANDPS      Z0, Z12, Z13
+	VMULPS      Z12, Z12, Z12
+	VFMADD231PS Z13, Z12, Z3
+	VANDPS      Z0, Z11, Z12
+	VMULPS      Z11, Z11, Z11
+	VFMADD231PS Z12, Z11, Z7
+	LEAQ        (CX)(R8*4), CX
+	LEAQ        (DX)(R8*4), DX
+
+end558:
+	VADDPS Z5, Z3, Z3
+	VADDPS Z6, Z4, Z4
+	VADDPS Z4, Z3, Z3
+	VADDPS Z3, Z1, Z1
+	VADDPS Z9, Z7, Z7
+	VADDPS Z10, Z8, Z8
+	VADDPS Z8, Z7, Z7
+	VADDPS Z7, Z2, Z2
+	CMPQ   DI, $+0
+	JGT    loop488
+
+end488:
+	VMOVUPS   constants<>+1992(SB), Z3
+	VPERMI2PS Z1, Z1, Z3
+	VMOVUPS   constants<>+2056(SB), Z4
+	VPERMT2PS Z1, Z4, Z1
+	VADDPS    Z1, Z3, Z3
+	VMOVUPS   constants<>+1992(SB), Z1
+	VPERMI2PS Z3, Z3, Z1
+	VMOVUPS   constants<>+2056(SB), Z4
+	VPERMT2PS Z3, Z4, Z3
+	VADDPS    Z3, Z1, Z1
+	VMOVUPS   constants<>+1992(SB), Z3
+	VPERMI2PS Z1, Z1, Z3
+	VMOVUPS   constants<>+2056(SB), Z4
+	VPERMT2PS Z1, Z4, Z1
+	VADDPS    Z1, Z3, Z3
+	VMOVUPS   constants<>+1992(SB), Z1
+	VPERMI2PS Z3, Z3, Z1
+	VMOVUPS   constants<>+2056(SB), Z4
+	VPERMT2PS Z3, Z4, Z3
+	VADDPS    Z3, Z1, Z1
+	VMOVSS    (AX), X3
+	VADDPS    Z3, Z1, Z1
+	VMOVSS    X1, (AX)
+	LEAQ      4(AX), AX
+	VMOVUPS   constants<>+1992(SB), Z1
+	VPERMI2PS Z2, Z2, Z1
+	VMOVUPS   constants<>+2056(SB), Z3
+	VPERMT2PS Z2, Z3, Z2
+	VADDPS    Z2, Z1, Z1
+	VMOVUPS   constants<>+1992(SB), Z2
+	VPERMI2PS Z1, Z1, Z2
+	VMOVUPS   constants<>+2056(SB), Z3
+	VPERMT2PS Z1, Z3, Z1
+	VADDPS    Z1, Z2, Z2
+	VMOVUPS   constants<>+1992(SB), Z1
+	VPERMI2PS Z2, Z2, Z1
+	VMOVUPS   constants<>+2056(SB), Z3
+	VPERMT2PS Z2, Z3, Z2
+	VADDPS    Z2, Z1, Z1
+	VMOVUPS   constants<>+1992(SB), Z2
+	VPERMI2PS Z1, Z1, Z2
+	VMOVUPS   constants<>+2056(SB), Z3
+	VPERMT2PS Z1, Z3, Z1
+	VADDPS    Z1, Z2, Z2
+	VMOVSS    (BX), X1
+	VADDPS    Z1, Z2, Z2
+	VMOVSS    X2, (BX)
+	LEAQ      4(BX), BX
+	LEAQ      -1(SI), SI
+	CMPQ      SI, $+1
+	JGE       loop484
+
+end484:
+end477:
+end347:
+	VZEROUPPER
+	RET
+
+// func avx512RelativeNorms64(sums []float64, ofB []float64, a []float64, b []float64, width int, order int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·avx512RelativeNorms64(SB), $0-112
+	MOVQ         order+104(FP), AX
+	CMPQ         AX, $+2
+	JGE          end1
+	CMPQ         AX, $+1
+	JGE          end2
+	VBROADCASTSD constants<>+24(SB), Z0
+	MOVQ         sums_base+0(FP), BX
+	MOVQ         ofB_base+24(FP), CX
+	MOVQ         a_base+48(FP), DX
+	MOVQ         b_base+72(FP), SI
+	MOVQ         sums_len+8(FP), DI
+	CMPQ         DI, $+1
+	JLT          end9
+
+loop9:
+	MOVQ   width+96(FP), R8
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	CMPQ   R8, $+0
+	JLE    end13
+
+loop13:
+	MOVQ R8, R9
+	CMPQ R9, $+512
+	JLE  end15
+	MOVQ $+512, R9
+
+end15:
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	MOVQ   R8, R10
+	SUBQ   R9, R10
+	MOVQ   R10, R8
+	CMPQ   R9, $+32
+	JLT    end28
+
+loop28:
+	VMOVUPS (SI), Z11
+	VMOVUPS (DX), Z12
+	VSUBPD  Z11, Z12, Z12
+	VANDPD  Z0, Z12, Z12
+	VMAXPD  Z3, Z12, Z13
+	VMAXPD  Z12, Z3, Z12
+	VORPD   Z12, Z13, Z3
+	VANDPD  Z0, Z11, Z11
+	VMAXPD  Z7, Z11, Z12
+	VMAXPD  Z11, Z7, Z11
+	VORPD   Z11, Z12, Z7
+	VMOVUPS 64(SI), Z11
+	VMOVUPS 64(DX), Z12
+	VSUBPD  Z11, Z12, Z12
+	VANDPD  Z0, Z12, Z12
+	VMAXPD  Z4, Z12, Z13
+	VMAXPD  Z12, Z4, Z12
+	VORPD   Z12, Z13, Z4
+	VANDPD  Z0, Z11, Z11
+	VMAXPD  Z8, Z11, Z12
+	VMAXPD  Z11, Z8, Z11
+	VORPD   Z11, Z12, Z8
+	VMOVUPS 128(SI), Z11
+	VMOVUPS 128(DX), Z12
+	VSUBPD  Z11, Z12, Z12
+	VANDPD  Z0, Z12, Z12
+	VMAXPD  Z5, Z12, Z13
+	VMAXPD  Z12, Z5, Z12
+	VORPD   Z12, Z13, Z5
+	VANDPD  Z0, Z11, Z11
+	VMAXPD  Z9, Z11, Z12
+	VMAXPD  Z11, Z9, Z11
+	VORPD   Z11, Z12, Z9
+	VMOVUPS 192(SI), Z11
+	VMOVUPS 192(DX), Z12
+	VSUBPD  Z11, Z12, Z12
+	VANDPD  Z0, Z12, Z12
+	VMAXPD  Z6, Z12, Z13
+	VMAXPD  Z12, Z6, Z12
+	VORPD   Z12, Z13, Z6
+	VANDPD  Z0, Z11, Z11
+	VMAXPD  Z10, Z11, Z12
+	VMAXPD  Z11, Z10, Z11
+	VORPD   Z11, Z12, Z10
+	LEAQ    256(DX), DX
+	LEAQ    256(SI), SI
+	LEAQ    -32(R9), R9
+	CMPQ    R9, $+32
+	JGE     loop28
+
+end28:
+	CMPQ R9, $+8
+	JLT  end77
+
+loop77:
+	VMOVUPS (SI), Z11
+	VMOVUPS (DX), Z12
+	VSUBPD  Z11, Z12, Z12
+	VANDPD  Z0, Z12, Z12
+	VMAXPD  Z3, Z12, Z13
+	VMAXPD  Z12, Z3, Z12
+	VORPD   Z12, Z13, Z3
+	VANDPD  Z0, Z11, Z11
+	VMAXPD  Z7, Z11, Z12
+	VMAXPD  Z11, Z7, Z11
+	VORPD   Z11, Z12, Z7
+	LEAQ    64(DX), DX
+	LEAQ    64(SI), SI
+	LEAQ    -8(R9), R9
+	CMPQ    R9, $+8
+	JGE     loop77
+
+end77:
+	CMPQ      R9, $+0
+	JLE       end93
+	MOVQ      $-1, R15
+	BZHIQ     R9, R15, R15
+	KMOVW     R15, K1
+	VMOVUPD.Z (SI), K1, Z11
+	VMOVUPD.Z (DX), K1, Z12
+	VSUBPD    Z11, Z12, Z12
+	VANDPD    Z0, Z12, Z12
+	VMAXPD    Z3, Z12, Z13
+	VMAXPD    Z12, Z3, Z12
+	VORPD     Z12, Z13, Z3
+	VANDPD    Z0, Z11, Z11
+	VMAXPD    Z7, Z11, Z12
+	VMAXPD    Z11, Z7, Z11
+	VORPD     Z11, Z12, Z7
+	LEAQ      (DX)(R9*8), DX
+	LEAQ      (SI)(R9*8), SI
+
+end93:
+	VMAXPD Z3, Z5, Z11
+	VMAXPD Z4, Z6, Z12
+	VMAXPD Z5, Z3, Z5
+	VMAXPD Z6, Z4, Z6
+	VORPD  Z5, Z11, Z11
+	VORPD  Z6, Z12, Z12
+	VMAXPD Z11, Z12, Z3
+	VMAXPD Z12, Z11, Z12
+	VORPD  Z12, Z3, Z3
+	VMAXPD Z1, Z3, Z4
+	VMAXPD Z3, Z1, Z3
+	VORPD  Z3, Z4, Z1
+	VMAXPD Z7, Z9, Z3
+	VMAXPD Z8, Z10, Z4
+	VMAXPD Z9, Z7, Z9
+	VMAXPD Z10, Z8, Z10
+	VORPD  Z9, Z3, Z3
+	VORPD  Z10, Z4, Z4
+	VMAXPD Z3, Z4, Z5
+	VMAXPD Z4, Z3, Z4
+	VORPD  Z4, Z5, Z5
+	VMAXPD Z2, Z5, Z3
+	VMAXPD Z5, Z2, Z5
+	VORPD  Z5, Z3, Z2
+	CMPQ   R8, $+0
+	JGT    loop13
+
+end13:
+	VMOVUPS   constants<>+5704(SB), Z3
+	VPERMI2PD Z1, Z1, Z3
+	VMOVUPS   constants<>+5768(SB), Z4
+	VPERMT2PD Z1, Z4, Z1
+	VMAXPD    Z3, Z1, Z4
+	VMAXPD    Z1, Z3, Z1
+	VORPD     Z1, Z4, Z4
+	VMOVUPS   constants<>+5704(SB), Z1
+	VPERMI2PD Z4, Z4, Z1
+	VMOVUPS   constants<>+5768(SB), Z3
+	VPERMT2PD Z4, Z3, Z4
+	VMAXPD    Z1, Z4, Z3
+	VMAXPD    Z4, Z1, Z4
+	VORPD     Z4, Z3, Z3
+	VMOVUPS   constants<>+5704(SB), Z1
+	VPERMI2PD Z3, Z3, Z1
+	VMOVUPS   constants<>+5768(SB), Z4
+	VPERMT2PD Z3, Z4, Z3
+	VMAXPD    Z1, Z3, Z4
+	VMAXPD    Z3, Z1, Z3
+	VORPD     Z3, Z4, Z4
+	VMOVSD    (BX), X1
+	VMAXPD    Z4, Z1, Z3
+	VMAXPD    Z1, Z4, Z1
+	VORPD     Z1, Z3, Z3
+	VMOVSD    X3, (BX)
+	LEAQ      8(BX), BX
+	VMOVUPS   constants<>+5704(SB), Z1
+	VPERMI2PD Z2, Z2, Z1
+	VMOVUPS   constants<>+5768(SB), Z3
+	VPERMT2PD Z2, Z3, Z2
+	VMAXPD    Z1, Z2, Z3
+	VMAXPD    Z2, Z1, Z2
+	VORPD     Z2, Z3, Z3
+	VMOVUPS   constants<>+5704(SB), Z1
+	VPERMI2PD Z3, Z3, Z1
+	VMOVUPS   constants<>+5768(SB), Z2
+	VPERMT2PD Z3, Z2, Z3
+	VMAXPD    Z1, Z3, Z2
+	VMAXPD    Z3, Z1, Z3
+	VORPD     Z3, Z2, Z2
+	VMOVUPS   constants<>+5704(SB), Z1
+	VPERMI2PD Z2, Z2, Z1
+	VMOVUPS   constants<>+5768(SB), Z3
+	VPERMT2PD Z2, Z3, Z2
+	VMAXPD    Z1, Z2, Z3
+	VMAXPD    Z2, Z1, Z2
+	VORPD     Z2, Z3, Z3
+	VMOVSD    (CX), X1
+	VMAXPD    Z3, Z1, Z2
+	VMAXPD    Z1, Z3, Z1
+	VORPD     Z1, Z2, Z2
+	VMOVSD    X2, (CX)
+	LEAQ      8(CX), CX
+	LEAQ      -1(DI), DI
+	CMPQ      DI, $+1
+	JGE       loop9
+
+end9:
+	JMP end190
+
+end2:
+	VBROADCASTSD constants<>+24(SB), Z0
+	MOVQ         sums_base+0(FP), BX
+	MOVQ         ofB_base+24(FP), CX
+	MOVQ         a_base+48(FP), DX
+	MOVQ         b_base+72(FP), SI
+	MOVQ         sums_len+8(FP), DI
+	CMPQ         DI, $+1
+	JLT          end197
+
+loop197:
+	MOVQ   width+96(FP), R8
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	CMPQ   R8, $+0
+	JLE    end201
+
+loop201:
+	MOVQ R8, R9
+	CMPQ R9, $+512
+	JLE  end203
+	MOVQ $+512, R9
+
+end203:
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	MOVQ   R8, R10
+	SUBQ   R9, R10
+	MOVQ   R10, R8
+	CMPQ   R9, $+32
+	JLT    end216
+
+loop216:
+	VMOVUPS (SI), Z11
+	VMOVUPS (DX), Z12
+	VSUBPD  Z11, Z12, Z12
+	VANDPD  Z0, Z12, Z12
+	VADDPD  Z12, Z3, Z3
+	VANDPD  Z0, Z11, Z11
+	VADDPD  Z11, Z7, Z7
+	VMOVUPS 64(SI), Z11
+	VMOVUPS 64(DX), Z12
+	VSUBPD  Z11, Z12, Z12
+	VANDPD  Z0, Z12, Z12
+	VADDPD  Z12, Z4, Z4
+	VANDPD  Z0, Z11, Z11
+	VADDPD  Z11, Z8, Z8
+	VMOVUPS 128(SI), Z11
+	VMOVUPS 128(DX), Z12
+	VSUBPD  Z11, Z12, Z12
+	VANDPD  Z0, Z12, Z12
+	VADDPD  Z12, Z5, Z5
+	VANDPD  Z0, Z11, Z11
+	VADDPD  Z11, Z9, Z9
+	VMOVUPS 192(SI), Z11
+	VMOVUPS 192(DX), Z12
+	VSUBPD  Z11, Z12, Z12
+	VANDPD  Z0, Z12, Z12
+	VADDPD  Z12, Z6, Z6
+	VANDPD  Z0, Z11, Z11
+	VADDPD  Z11, Z10, Z10
+	LEAQ    256(DX), DX
+	LEAQ    256(SI), SI
+	LEAQ    -32(R9), R9
+	CMPQ    R9, $+32
+	JGE     loop216
+
+end216:
+	CMPQ R9, $+8
+	JLT  end249
+
+loop249:
+	VMOVUPS (SI), Z11
+	VMOVUPS (DX), Z12
+	VSUBPD  Z11, Z12, Z12
+	VANDPD  Z0, Z12, Z12
+	VADDPD  Z12, Z3, Z3
+	VANDPD  Z0, Z11, Z11
+	VADDPD  Z11, Z7, Z7
+	LEAQ    64(DX), DX
+	LEAQ    64(SI), SI
+	LEAQ    -8(R9), R9
+	CMPQ    R9, $+8
+	JGE     loop249
+
+end249:
+	CMPQ      R9, $+0
+	JLE       end261
+	MOVQ      $-1, R15
+	BZHIQ     R9, R15, R15
+	KMOVW     R15, K1
+	VMOVUPD.Z (SI), K1, Z11
+	VMOVUPD.Z (DX), K1, Z12
+	VSUBPD    Z11, Z12, Z12
+	VANDPD    Z0, Z12, Z12
+	VADDPD    Z12, Z3, Z3
+	VANDPD    Z0, Z11, Z11
+	VADDPD    Z11, Z7, Z7
+	LEAQ      (DX)(R9*8), DX
+	LEAQ      (SI)(R9*8), SI
+
+end261:
+	VADDPD Z5, Z3, Z3
+	VADDPD Z6, Z4, Z4
+	VADDPD Z4, Z3, Z3
+	VADDPD Z3, Z1, Z1
+	VADDPD Z9, Z7, Z7
+	VADDPD Z10, Z8, Z8
+	VADDPD Z8, Z7, Z7
+	VADDPD Z7, Z2, Z2
+	CMPQ   R8, $+0
+	JGT    loop201
+
+end201:
+	VMOVUPS   constants<>+5704(SB), Z3
+	VPERMI2PD Z1, Z1, Z3
+	VMOVUPS   constants<>+5768(SB), Z4
+	VPERMT2PD Z1, Z4, Z1
+	VADDPD    Z1, Z3, Z3
+	VMOVUPS   constants<>+5704(SB), Z1
+	VPERMI2PD Z3, Z3, Z1
+	VMOVUPS   constants<>+5768(SB), Z4
+	VPERMT2PD Z3, Z4, Z3
+	VADDPD    Z3, Z1, Z1
+	VMOVUPS   constants<>+5704(SB), Z3
+	VPERMI2PD Z1, Z1, Z3
+	VMOVUPS   constants<>+5768(SB), Z4
+	VPERMT2PD Z1, Z4, Z1
+	VADDPD    Z1, Z3, Z3
+	VMOVSD    (BX), X1
+	VADDPD    Z1, Z3, Z3
+	VMOVSD    X3, (BX)
+	LEAQ      8(BX), BX
+	VMOVUPS   constants<>+5704(SB), Z1
+	VPERMI2PD Z2, Z2, Z1
+	VMOVUPS   constants<>+5768(SB), Z3
+	VPERMT2PD Z2, Z3, Z2
+	VADDPD    Z2, Z1, Z1
+	VMOVUPS   constants<>+5704(SB), Z2
+	VPERMI2PD Z1, Z1, Z2
+	VMOVUPS   constants<>+5768(SB), Z3
+	VPERMT2PD Z1, Z3, Z1
+	VADDPD    Z1, Z2, Z2
+	VMOVUPS   constants<>+5704(SB), Z1
+	VPERMI2PD Z2, Z2, Z1
+	VMOVUPS   constants<>+5768(SB), Z3
+	VPERMT2PD Z2, Z3, Z2
+	VADDPD    Z2, Z1, Z1
+	VMOVSD    (CX), X2
+	VADDPD    Z2, Z1, Z1
+	VMOVSD    X1, (CX)
+	LEAQ      8(CX), CX
+	LEAQ      -1(DI), DI
+	CMPQ      DI, $+1
+	JGE       loop197
+
+end197:
+end190:
+	JMP end323
+
+end1:
+	CMPQ AX, $+3
+	JGE  end324
+	MOVQ sums_base+0(FP), AX
+	MOVQ ofB_base+24(FP), BX
+	MOVQ a_base+48(FP), CX
+	MOVQ b_base+72(FP), DX
+	MOVQ sums_len+8(FP), SI
+	CMPQ SI, $+1
+	JLT  end330
+
+loop330:
+	MOVQ   width+96(FP), DI
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	CMPQ   DI, $+0
+	JLE    end334
+
+loop334:
+	MOVQ DI, R8
+	CMPQ R8, $+512
+	JLE  end336
+	MOVQ $+512, R8
+
+end336:
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	MOVQ   DI, R9
+	SUBQ   R8, R9
+	MOVQ   R9, DI
+	CMPQ   R8, $+32
+	JLT    end349
+
+loop349:
+	VMOVUPS     (DX), Z10
+	VMOVUPS     (CX), Z11
+	VSUBPD      Z10, Z11, Z11
+	VFMADD231PD Z11, Z11, Z2
+	VFMADD231PD Z10, Z10, Z6
+	VMOVUPS     64(DX), Z10
+	VMOVUPS     64(CX), Z11
+	VSUBPD      Z10, Z11, Z11
+	VFMADD231PD Z11, Z11, Z3
+	VFMADD231PD Z10, Z10, Z7
+	VMOVUPS     128(DX), Z10
+	VMOVUPS     128(CX), Z11
+	VSUBPD      Z10, Z11, Z11
+	VFMADD231PD Z11, Z11, Z4
+	VFMADD231PD Z10, Z10, Z8
+	VMOVUPS     192(DX), Z10
+	VMOVUPS     192(CX), Z11
+	VSUBPD      Z10, Z11, Z11
+	VFMADD231PD Z11, Z11, Z5
+	VFMADD231PD Z10, Z10, Z9
+	LEAQ        256(CX), CX
+	LEAQ        256(DX), DX
+	LEAQ        -32(R8), R8
+	CMPQ        R8, $+32
+	JGE         loop349
+
+end349:
+	CMPQ R8, $+8
+	JLT  end374
+
+loop374:
+	VMOVUPS     (DX), Z10
+	VMOVUPS     (CX), Z11
+	VSUBPD      Z10, Z11, Z11
+	VFMADD231PD Z11, Z11, Z2
+	VFMADD231PD Z10, Z10, Z6
+	LEAQ        64(CX), CX
+	LEAQ        64(DX), DX
+	LEAQ        -8(R8), R8
+	CMPQ        R8, $+8
+	JGE         loop374
+
+end374:
+	CMPQ        R8, $+0
+	JLE         end384
+	MOVQ        $-1, R15
+	BZHIQ       R8, R15, R15
+	KMOVW       R15, K1
+	VMOVUPD.Z   (DX), K1, Z10
+	VMOVUPD.Z   (CX), K1, Z11
+	VSUBPD      Z10, Z11, Z11
+	VFMADD231PD Z11, Z11, Z2
+	VFMADD231PD Z10, Z10, Z6
+	LEAQ        (CX)(R8*8), CX
+	LEAQ        (DX)(R8*8), DX
+
+end384:
+	VADDPD Z4, Z2, Z2
+	VADDPD Z5, Z3, Z3
+	VADDPD Z3, Z2, Z2
+	VADDPD Z2, Z0, Z0
+	VADDPD Z8, Z6, Z6
+	VADDPD Z9, Z7, Z7
+	VADDPD Z7, Z6, Z6
+	VADDPD Z6, Z1, Z1
+	CMPQ   DI, $+0
+	JGT    loop334
+
+end334:
+	VMOVUPS   constants<>+5704(SB), Z2
+	VPERMI2PD Z0, Z0, Z2
+	VMOVUPS   constants<>+5768(SB), Z3
+	VPERMT2PD Z0, Z3, Z0
+	VADDPD    Z0, Z2, Z2
+	VMOVUPS   constants<>+5704(SB), Z0
+	VPERMI2PD Z2, Z2, Z0
+	VMOVUPS   constants<>+5768(SB), Z3
+	VPERMT2PD Z2, Z3, Z2
+	VADDPD    Z2, Z0, Z0
+	VMOVUPS   constants<>+5704(SB), Z2
+	VPERMI2PD Z0, Z0, Z2
+	VMOVUPS   constants<>+5768(SB), Z3
+	VPERMT2PD Z0, Z3, Z0
+	VADDPD    Z0, Z2, Z2
+	VMOVSD    (AX), X0
+	VADDPD    Z0, Z2, Z2
+	VMOVSD    X2, (AX)
+	LEAQ      8(AX), AX
+	VMOVUPS   constants<>+5704(SB), Z0
+	VPERMI2PD Z1, Z1, Z0
+	VMOVUPS   constants<>+5768(SB), Z2
+	VPERMT2PD Z1, Z2, Z1
+	VADDPD    Z1, Z0, Z0
+	VMOVUPS   constants<>+5704(SB), Z1
+	VPERMI2PD Z0, Z0, Z1
+	VMOVUPS   constants<>+5768(SB), Z2
+	VPERMT2PD Z0, Z2, Z0
+	VADDPD    Z0, Z1, Z1
+	VMOVUPS   constants<>+5704(SB), Z0
+	VPERMI2PD Z1, Z1, Z0
+	VMOVUPS   constants<>+5768(SB), Z2
+	VPERMT2PD Z1, Z2, Z1
+	VADDPD    Z1, Z0, Z0
+	VMOVSD    (BX), X1
+	VADDPD    Z1, Z0, Z0
+	VMOVSD    X0, (BX)
+	LEAQ      8(BX), BX
+	LEAQ      -1(SI), SI
+	CMPQ      SI, $+1
+	JGE       loop330
+
+end330:
+	JMP end443
+
+end324:
+	VBROADCASTSD constants<>+24(SB), Z0
+	MOVQ         sums_base+0(FP), AX
+	MOVQ         ofB_base+24(FP), BX
+	MOVQ         a_base+48(FP), CX
+	MOVQ         b_base+72(FP), DX
+	MOVQ         sums_len+8(FP), SI
+	CMPQ         SI, $+1
+	JLT          end450
+
+loop450:
+	MOVQ   width+96(FP), DI
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	CMPQ   DI, $+0
+	JLE    end454
+
+loop454:
+	MOVQ DI, R8
+	CMPQ R8, $+512
+	JLE  end456
+	MOVQ $+512, R8
+
+end456:
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	MOVQ   DI, R9
+	SUBQ   R8, R9
+	MOVQ   R9, DI
+	CMPQ   R8, $+32
+	JLT    end469
+
+loop469:
+	VMOVUPS     (DX), Z11
+	VMOVUPS     (CX), Z12
+	VSUBPD      Z11, Z12, Z12
+	VANDPD      Z0, Z12, Z13
+	VMULPD      Z12, Z12, Z12
+	VFMADD231PD Z13, Z12, Z3
+	VANDPD      Z0, Z11, Z12
+	VMULPD      Z11, Z11, Z11
+	VFMADD231PD Z12, Z11, Z7
+	VMOVUPS     64(DX), Z11
+	VMOVUPS     64(CX), Z12
+	VSUBPD      Z11, Z12, Z12
+	VANDPD      Z0, Z12, Z13
+	VMULPD      Z12, Z12, Z12
+	VFMADD231PD Z13, Z12, Z4
+	VANDPD      Z0, Z11, Z12
+	VMULPD      Z11, Z11, Z11
+	VFMADD231PD Z12, Z11, Z8
+	VMOVUPS     128(DX), Z11
+	VMOVUPS     128(CX), Z12
+	VSUBPD      Z11, Z12, Z12
+	VANDPD      Z0, Z12, Z13
+	VMULPD      Z12, Z12, Z12
+	VFMADD231PD Z13, Z12, Z5
+	VANDPD      Z0, Z11, Z12
+	VMULPD      Z11, Z11, Z11
+	VFMADD231PD Z12, Z11, Z9
+	VMOVUPS     192(DX), Z11
+	VMOVUPS     192(CX), Z12
+	VSUBPD      Z11, Z12, Z12
+	VANDPD      Z0, Z12, Z13
+	VMULPD      Z12, Z12, Z12
+	VFMADD231PD Z13, Z12, Z6
+	VANDPD      Z0, Z11, Z12
+	VMULPD      Z11, Z11, Z11
+	VFMADD231PD Z12, Z11, Z10
+	LEAQ        256(CX), CX
+	LEAQ        256(DX), DX
+	LEAQ        -32(R8), R8
+	CMPQ        R8, $+32
+	JGE         loop469
+
+end469:
+	CMPQ R8, $+8
+	JLT  end510
+
+loop510:
+	VMOVUPS     (DX), Z11
+	VMOVUPS     (CX), Z12
+	VSUBPD      Z11, Z12, Z12
+	VANDPD      Z0, Z12, Z13
+	VMULPD      Z12, Z12, Z12
+	VFMADD231PD Z13, Z12, Z3
+	VANDPD      Z0, Z11, Z12
+	VMULPD      Z11, Z11, Z11
+	VFMADD231PD Z12, Z11, Z7
+	LEAQ        64(CX), CX
+	LEAQ        64(DX), DX
+	LEAQ        -8(R8), R8
+	CMPQ        R8, $+8
+	JGE         loop510
+
+end510:
+	CMPQ        R8, $+0
+	JLE         end524
+	MOVQ        $-1, R15
+	BZHIQ       R8, R15, R15
+	KMOVW       R15, K1
+	VMOVUPD.Z   (DX), K1, Z11
+	VMOVUPD.Z   (CX), K1, Z12
+	VSUBPD      Z11, Z12, Z12
+	VANDPD      Z0, Z12, Z13
+	VMULPD      Z12, Z12, Z12
+	VFMADD231PD Z13, Z12, Z3
+	VANDPD      Z0, Z11, Z12
+	VMULPD      Z11, Z11, Z11
+	VFMADD231PD Z12, Z11, Z7
+	LEAQ        (CX)(R8*8), CX
+	LEAQ        (DX)(R8*8), DX
+
+end524:
+	VADDPD Z5, Z3, Z3
+	VADDPD Z6, Z4, Z4
+	VADDPD Z4, Z3, Z3
+	VADDPD Z3, Z1, Z1
+	VADDPD Z9, Z7, Z7
+	VADDPD Z10, Z8, Z8
+	VADDPD Z8, Z7, Z7
+	VADDPD Z7, Z2, Z2
+	CMPQ   DI, $+0
+	JGT    loop454
+
+end454:
+	VMOVUPS   constants<>+5704(SB), Z3
+	VPERMI2PD Z1, Z1, Z3
+	VMOVUPS   constants<>+5768(SB), Z4
+	VPERMT2PD Z1, Z4, Z1
+	VADDPD    Z1, Z3, Z3
+	VMOVUPS   constants<>+5704(SB), Z1
+	VPERMI2PD Z3, Z3, Z1
+	VMOVUPS   constants<>+5768(SB), Z4
+	VPERMT2PD Z3, Z4, Z3
+	VADDPD    Z3, Z1, Z1
+	VMOVUPS   constants<>+5704(SB), Z3
+	VPERMI2PD Z1, Z1, Z3
+	VMOVUPS   constants<>+5768(SB), Z4
+	VPERMT2PD Z1, Z4, Z1
+	VADDPD    Z1, Z3, Z3
+	VMOVSD    (AX), X1
+	VADDPD    Z1, Z3, Z3
+	VMOVSD    X3, (AX)
+	LEAQ      8(AX), AX
+	VMOVUPS   constants<>+5704(SB), Z1
+	VPERMI2PD Z2, Z2, Z1
+	VMOVUPS   constants<>+5768(SB), Z3
+	VPERMT2PD Z2, Z3, Z2
+	VADDPD    Z2, Z1, Z1
+	VMOVUPS   constants<>+5704(SB), Z2
+	VPERMI2PD Z1, Z1, Z2
+	VMOVUPS   constants<>+5768(SB), Z3
+	VPERMT2PD Z1, Z3, Z1
+	VADDPD    Z1, Z2, Z2
+	VMOVUPS   constants<>+5704(SB), Z1
+	VPERMI2PD Z2, Z2, Z1
+	VMOVUPS   constants<>+5768(SB), Z3
+	VPERMT2PD Z2, Z3, Z2
+	VADDPD    Z2, Z1, Z1
+	VMOVSD    (BX), X2
+	VADDPD    Z2, Z1, Z1
+	VMOVSD    X1, (BX)
+	LEAQ      8(BX), BX
+	LEAQ      -1(SI), SI
+	CMPQ      SI, $+1
+	JGE       loop450
+
+end450:
+end443:
+end323:
+	VZEROUPPER
+	RET
+
+// func avx512ColNorms32(sums []float32, a []float32, b []float32, width int, rows int, ahead int, order int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512ColNorms32(SB), $0-96
-	MOVQ         order+88(FP), AX
+TEXT ·avx512ColNorms32(SB), $0-104
+	MOVQ         order+96(FP), AX
 	CMPQ         AX, $+2
 	JGE          end1
 	CMPQ         AX, $+1
@@ -62209,65 +63771,71 @@ TEXT ·avx512ColNorms32(SB), $0-96
 	JLE          end9
 
 loop9:
-	MOVQ DI, R8
-	CMPQ R8, $+64
-	JLT  end11
+	MOVQ ahead+88(FP), R8
+	LEAQ (CX)(R8*4), R8
+	MOVQ ahead+88(FP), R9
+	LEAQ (DX)(R9*4), R9
+	MOVQ DI, R10
+	CMPQ R10, $+64
+	JLT  end15
 
-loop11:
+loop15:
 	VMOVUPS (BX), Z1
 	VMOVUPS 64(BX), Z2
 	VMOVUPS 128(BX), Z3
 	VMOVUPS 192(BX), Z4
-	MOVQ    CX, R9
-	MOVQ    DX, R10
-	MOVQ    rows+80(FP), R11
-	CMPQ    R11, $+1
-	JLT     end19
+	MOVQ    CX, R11
+	MOVQ    DX, R12
+	MOVQ    rows+80(FP), R13
+	CMPQ    R13, $+1
+	JLT     end23
 
-loop19:
-	PREFETCHT0 4096(R9)
-	PREFETCHT0 4096(R10)
-	PREFETCHT0 4160(R9)
-	PREFETCHT0 4160(R10)
-	PREFETCHT0 4224(R9)
-	PREFETCHT0 4224(R10)
-	PREFETCHT0 4288(R9)
-	PREFETCHT0 4288(R10)
-	VMOVUPS    (R9), Z5
-	VMOVUPS    (R10), Z6
+loop23:
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 64(R9)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 128(R9)
+	PREFETCHT0 192(R8)
+	PREFETCHT0 192(R9)
+	LEAQ       256(R8), R8
+	LEAQ       256(R9), R9
+	VMOVUPS    (R11), Z5
+	VMOVUPS    (R12), Z6
 	VSUBPS     Z6, Z5, Z5
 	VANDPS     Z0, Z5, Z5
 	VMAXPS     Z1, Z5, Z6
 	VMAXPS     Z5, Z1, Z5
 	VORPS      Z5, Z6, Z1
-	VMOVUPS    64(R9), Z5
-	VMOVUPS    64(R10), Z6
+	VMOVUPS    64(R11), Z5
+	VMOVUPS    64(R12), Z6
 	VSUBPS     Z6, Z5, Z5
 	VANDPS     Z0, Z5, Z5
 	VMAXPS     Z2, Z5, Z6
 	VMAXPS     Z5, Z2, Z5
 	VORPS      Z5, Z6, Z2
-	VMOVUPS    128(R9), Z5
-	VMOVUPS    128(R10), Z6
+	VMOVUPS    128(R11), Z5
+	VMOVUPS    128(R12), Z6
 	VSUBPS     Z6, Z5, Z5
 	VANDPS     Z0, Z5, Z5
 	VMAXPS     Z3, Z5, Z6
 	VMAXPS     Z5, Z3, Z5
 	VORPS      Z5, Z6, Z3
-	VMOVUPS    192(R9), Z5
-	VMOVUPS    192(R10), Z6
+	VMOVUPS    192(R11), Z5
+	VMOVUPS    192(R12), Z6
 	VSUBPS     Z6, Z5, Z5
 	VANDPS     Z0, Z5, Z5
 	VMAXPS     Z4, Z5, Z6
 	VMAXPS     Z5, Z4, Z5
 	VORPS      Z5, Z6, Z4
-	LEAQ       (R9)(DI*4), R9
-	LEAQ       (R10)(DI*4), R10
-	LEAQ       -1(R11), R11
-	CMPQ       R11, $+1
-	JGE        loop19
+	LEAQ       (R11)(DI*4), R11
+	LEAQ       (R12)(DI*4), R12
+	LEAQ       -1(R13), R13
+	CMPQ       R13, $+1
+	JGE        loop23
 
-end19:
+end23:
 	VMOVUPS Z1, (BX)
 	VMOVUPS Z2, 64(BX)
 	VMOVUPS Z3, 128(BX)
@@ -62275,83 +63843,87 @@ end19:
 	LEAQ    256(BX), BX
 	LEAQ    256(CX), CX
 	LEAQ    256(DX), DX
-	LEAQ    -64(R8), R8
-	CMPQ    R8, $+64
-	JGE     loop11
+	LEAQ    -64(R10), R10
+	CMPQ    R10, $+64
+	JGE     loop15
 
-end11:
-	CMPQ R8, $+16
-	JLT  end69
+end15:
+	CMPQ R10, $+16
+	JLT  end75
 
-loop69:
+loop75:
 	VMOVUPS (BX), Z1
-	MOVQ    CX, R9
-	MOVQ    DX, R10
-	MOVQ    rows+80(FP), R11
-	CMPQ    R11, $+1
-	JLT     end74
+	MOVQ    CX, R11
+	MOVQ    DX, R12
+	MOVQ    rows+80(FP), R13
+	CMPQ    R13, $+1
+	JLT     end80
 
-loop74:
-	PREFETCHT0 4096(R9)
-	PREFETCHT0 4096(R10)
-	VMOVUPS    (R9), Z2
-	VMOVUPS    (R10), Z3
+loop80:
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R9)
+	LEAQ       64(R8), R8
+	LEAQ       64(R9), R9
+	VMOVUPS    (R11), Z2
+	VMOVUPS    (R12), Z3
 	VSUBPS     Z3, Z2, Z2
 	VANDPS     Z0, Z2, Z2
 	VMAXPS     Z1, Z2, Z3
 	VMAXPS     Z2, Z1, Z2
 	VORPS      Z2, Z3, Z1
-	LEAQ       (R9)(DI*4), R9
-	LEAQ       (R10)(DI*4), R10
-	LEAQ       -1(R11), R11
-	CMPQ       R11, $+1
-	JGE        loop74
+	LEAQ       (R11)(DI*4), R11
+	LEAQ       (R12)(DI*4), R12
+	LEAQ       -1(R13), R13
+	CMPQ       R13, $+1
+	JGE        loop80
 
-end74:
+end80:
 	VMOVUPS Z1, (BX)
 	LEAQ    64(BX), BX
 	LEAQ    64(CX), CX
 	LEAQ    64(DX), DX
-	LEAQ    -16(R8), R8
-	CMPQ    R8, $+16
-	JGE     loop69
+	LEAQ    -16(R10), R10
+	CMPQ    R10, $+16
+	JGE     loop75
 
-end69:
-	CMPQ      R8, $+0
-	JLE       end94
+end75:
+	CMPQ      R10, $+0
+	JLE       end102
 	MOVQ      $-1, R15
-	BZHIQ     R8, R15, R15
+	BZHIQ     R10, R15, R15
 	KMOVW     R15, K1
 	VMOVUPS.Z (BX), K1, Z1
-	MOVQ      CX, R9
-	MOVQ      DX, R10
-	MOVQ      rows+80(FP), R11
-	CMPQ      R11, $+1
-	JLT       end100
+	MOVQ      CX, R11
+	MOVQ      DX, R12
+	MOVQ      rows+80(FP), R13
+	CMPQ      R13, $+1
+	JLT       end108
 
-loop100:
-	PREFETCHT0 4096(R9)
-	PREFETCHT0 4096(R10)
-	VMOVUPS.Z  (R9), K1, Z2
-	VMOVUPS.Z  (R10), K1, Z3
+loop108:
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R9)
+	LEAQ       64(R8), R8
+	LEAQ       64(R9), R9
+	VMOVUPS.Z  (R11), K1, Z2
+	VMOVUPS.Z  (R12), K1, Z3
 	VSUBPS     Z3, Z2, Z2
 	VANDPS     Z0, Z2, Z2
 	VMAXPS     Z1, Z2, Z3
 	VMAXPS     Z2, Z1, Z2
 	VORPS      Z2, Z3, Z1
-	LEAQ       (R9)(DI*4), R9
-	LEAQ       (R10)(DI*4), R10
-	LEAQ       -1(R11), R11
-	CMPQ       R11, $+1
-	JGE        loop100
+	LEAQ       (R11)(DI*4), R11
+	LEAQ       (R12)(DI*4), R12
+	LEAQ       -1(R13), R13
+	CMPQ       R13, $+1
+	JGE        loop108
 
-end100:
+end108:
 	VMOVUPS Z1, K1, (BX)
-	LEAQ    (BX)(R8*4), BX
-	LEAQ    (CX)(R8*4), CX
-	LEAQ    (DX)(R8*4), DX
+	LEAQ    (BX)(R10*4), BX
+	LEAQ    (CX)(R10*4), CX
+	LEAQ    (DX)(R10*4), DX
 
-end94:
+end102:
 	MOVQ  rows+80(FP), R8
 	LEAQ  -1(R8), R8
 	IMULQ DI, R8
@@ -62364,7 +63936,7 @@ end94:
 	JGT   loop9
 
 end9:
-	JMP end127
+	JMP end137
 
 end2:
 	VBROADCASTSS constants<>+16(SB), Z0
@@ -62374,60 +63946,66 @@ end2:
 	MOVQ         sums_len+8(FP), SI
 	MOVQ         width+72(FP), DI
 	CMPQ         SI, $+0
-	JLE          end134
+	JLE          end144
 
-loop134:
-	MOVQ DI, R8
-	CMPQ R8, $+64
-	JLT  end136
+loop144:
+	MOVQ ahead+88(FP), R8
+	LEAQ (CX)(R8*4), R8
+	MOVQ ahead+88(FP), R9
+	LEAQ (DX)(R9*4), R9
+	MOVQ DI, R10
+	CMPQ R10, $+64
+	JLT  end150
 
-loop136:
+loop150:
 	VMOVUPS (BX), Z1
 	VMOVUPS 64(BX), Z2
 	VMOVUPS 128(BX), Z3
 	VMOVUPS 192(BX), Z4
-	MOVQ    CX, R9
-	MOVQ    DX, R10
-	MOVQ    rows+80(FP), R11
-	CMPQ    R11, $+1
-	JLT     end144
+	MOVQ    CX, R11
+	MOVQ    DX, R12
+	MOVQ    rows+80(FP), R13
+	CMPQ    R13, $+1
+	JLT     end158
 
-loop144:
-	PREFETCHT0 4096(R9)
-	PREFETCHT0 4096(R10)
-	PREFETCHT0 4160(R9)
-	PREFETCHT0 4160(R10)
-	PREFETCHT0 4224(R9)
-	PREFETCHT0 4224(R10)
-	PREFETCHT0 4288(R9)
-	PREFETCHT0 4288(R10)
-	VMOVUPS    (R9), Z5
-	VMOVUPS    (R10), Z6
+loop158:
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 64(R9)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 128(R9)
+	PREFETCHT0 192(R8)
+	PREFETCHT0 192(R9)
+	LEAQ       256(R8), R8
+	LEAQ       256(R9), R9
+	VMOVUPS    (R11), Z5
+	VMOVUPS    (R12), Z6
 	VSUBPS     Z6, Z5, Z5
 	VANDPS     Z0, Z5, Z5
 	VADDPS     Z5, Z1, Z1
-	VMOVUPS    64(R9), Z5
-	VMOVUPS    64(R10), Z6
+	VMOVUPS    64(R11), Z5
+	VMOVUPS    64(R12), Z6
 	VSUBPS     Z6, Z5, Z5
 	VANDPS     Z0, Z5, Z5
 	VADDPS     Z5, Z2, Z2
-	VMOVUPS    128(R9), Z5
-	VMOVUPS    128(R10), Z6
+	VMOVUPS    128(R11), Z5
+	VMOVUPS    128(R12), Z6
 	VSUBPS     Z6, Z5, Z5
 	VANDPS     Z0, Z5, Z5
 	VADDPS     Z5, Z3, Z3
-	VMOVUPS    192(R9), Z5
-	VMOVUPS    192(R10), Z6
+	VMOVUPS    192(R11), Z5
+	VMOVUPS    192(R12), Z6
 	VSUBPS     Z6, Z5, Z5
 	VANDPS     Z0, Z5, Z5
 	VADDPS     Z5, Z4, Z4
-	LEAQ       (R9)(DI*4), R9
-	LEAQ       (R10)(DI*4), R10
-	LEAQ       -1(R11), R11
-	CMPQ       R11, $+1
-	JGE        loop144
+	LEAQ       (R11)(DI*4), R11
+	LEAQ       (R12)(DI*4), R12
+	LEAQ       -1(R13), R13
+	CMPQ       R13, $+1
+	JGE        loop158
 
-end144:
+end158:
 	VMOVUPS Z1, (BX)
 	VMOVUPS Z2, 64(BX)
 	VMOVUPS Z3, 128(BX)
@@ -62435,79 +64013,83 @@ end144:
 	LEAQ    256(BX), BX
 	LEAQ    256(CX), CX
 	LEAQ    256(DX), DX
-	LEAQ    -64(R8), R8
-	CMPQ    R8, $+64
-	JGE     loop136
+	LEAQ    -64(R10), R10
+	CMPQ    R10, $+64
+	JGE     loop150
 
-end136:
-	CMPQ R8, $+16
-	JLT  end186
+end150:
+	CMPQ R10, $+16
+	JLT  end202
 
-loop186:
+loop202:
 	VMOVUPS (BX), Z1
-	MOVQ    CX, R9
-	MOVQ    DX, R10
-	MOVQ    rows+80(FP), R11
-	CMPQ    R11, $+1
-	JLT     end191
+	MOVQ    CX, R11
+	MOVQ    DX, R12
+	MOVQ    rows+80(FP), R13
+	CMPQ    R13, $+1
+	JLT     end207
 
-loop191:
-	PREFETCHT0 4096(R9)
-	PREFETCHT0 4096(R10)
-	VMOVUPS    (R9), Z2
-	VMOVUPS    (R10), Z3
+loop207:
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R9)
+	LEAQ       64(R8), R8
+	LEAQ       64(R9), R9
+	VMOVUPS    (R11), Z2
+	VMOVUPS    (R12), Z3
 	VSUBPS     Z3, Z2, Z2
 	VANDPS     Z0, Z2, Z2
 	VADDPS     Z2, Z1, Z1
-	LEAQ       (R9)(DI*4), R9
-	LEAQ       (R10)(DI*4), R10
-	LEAQ       -1(R11), R11
-	CMPQ       R11, $+1
-	JGE        loop191
+	LEAQ       (R11)(DI*4), R11
+	LEAQ       (R12)(DI*4), R12
+	LEAQ       -1(R13), R13
+	CMPQ       R13, $+1
+	JGE        loop207
 
-end191:
+end207:
 	VMOVUPS Z1, (BX)
 	LEAQ    64(BX), BX
 	LEAQ    64(CX), CX
 	LEAQ    64(DX), DX
-	LEAQ    -16(R8), R8
-	CMPQ    R8, $+16
-	JGE     loop186
+	LEAQ    -16(R10), R10
+	CMPQ    R10, $+16
+	JGE     loop202
 
-end186:
-	CMPQ      R8, $+0
-	JLE       end209
+end202:
+	CMPQ      R10, $+0
+	JLE       end227
 	MOVQ      $-1, R15
-	BZHIQ     R8, R15, R15
+	BZHIQ     R10, R15, R15
 	KMOVW     R15, K1
 	VMOVUPS.Z (BX), K1, Z1
-	MOVQ      CX, R9
-	MOVQ      DX, R10
-	MOVQ      rows+80(FP), R11
-	CMPQ      R11, $+1
-	JLT       end215
+	MOVQ      CX, R11
+	MOVQ      DX, R12
+	MOVQ      rows+80(FP), R13
+	CMPQ      R13, $+1
+	JLT       end233
 
-loop215:
-	PREFETCHT0 4096(R9)
-	PREFETCHT0 4096(R10)
-	VMOVUPS.Z  (R9), K1, Z2
-	VMOVUPS.Z  (R10), K1, Z3
+loop233:
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R9)
+	LEAQ       64(R8), R8
+	LEAQ       64(R9), R9
+	VMOVUPS.Z  (R11), K1, Z2
+	VMOVUPS.Z  (R12), K1, Z3
 	VSUBPS     Z3, Z2, Z2
 	VANDPS     Z0, Z2, Z2
 	VADDPS     Z2, Z1, Z1
-	LEAQ       (R9)(DI*4), R9
-	LEAQ       (R10)(DI*4), R10
-	LEAQ       -1(R11), R11
-	CMPQ       R11, $+1
-	JGE        loop215
+	LEAQ       (R11)(DI*4), R11
+	LEAQ       (R12)(DI*4), R12
+	LEAQ       -1(R13), R13
+	CMPQ       R13, $+1
+	JGE        loop233
 
-end215:
+end233:
 	VMOVUPS Z1, K1, (BX)
-	LEAQ    (BX)(R8*4), BX
-	LEAQ    (CX)(R8*4), CX
-	LEAQ    (DX)(R8*4), DX
+	LEAQ    (BX)(R10*4), BX
+	LEAQ    (CX)(R10*4), CX
+	LEAQ    (DX)(R10*4), DX
 
-end209:
+end227:
 	MOVQ  rows+80(FP), R8
 	LEAQ  -1(R8), R8
 	IMULQ DI, R8
@@ -62517,71 +64099,77 @@ end209:
 	SUBQ  DI, R8
 	MOVQ  R8, SI
 	CMPQ  SI, $+0
-	JGT   loop134
+	JGT   loop144
 
-end134:
-end127:
-	JMP end241
+end144:
+end137:
+	JMP end261
 
 end1:
 	CMPQ AX, $+3
-	JGE  end242
+	JGE  end262
 	MOVQ sums_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
 	MOVQ b_base+48(FP), CX
 	MOVQ sums_len+8(FP), DX
 	MOVQ width+72(FP), SI
 	CMPQ DX, $+0
-	JLE  end248
+	JLE  end268
 
-loop248:
-	MOVQ SI, DI
-	CMPQ DI, $+64
-	JLT  end250
+loop268:
+	MOVQ ahead+88(FP), DI
+	LEAQ (BX)(DI*4), DI
+	MOVQ ahead+88(FP), R8
+	LEAQ (CX)(R8*4), R8
+	MOVQ SI, R9
+	CMPQ R9, $+64
+	JLT  end274
 
-loop250:
+loop274:
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
 	VMOVUPS 128(AX), Z2
 	VMOVUPS 192(AX), Z3
-	MOVQ    BX, R8
-	MOVQ    CX, R9
-	MOVQ    rows+80(FP), R10
-	CMPQ    R10, $+1
-	JLT     end258
+	MOVQ    BX, R10
+	MOVQ    CX, R11
+	MOVQ    rows+80(FP), R12
+	CMPQ    R12, $+1
+	JLT     end282
 
-loop258:
-	PREFETCHT0  4096(R8)
-	PREFETCHT0  4096(R9)
-	PREFETCHT0  4160(R8)
-	PREFETCHT0  4160(R9)
-	PREFETCHT0  4224(R8)
-	PREFETCHT0  4224(R9)
-	PREFETCHT0  4288(R8)
-	PREFETCHT0  4288(R9)
-	VMOVUPS     (R8), Z4
-	VMOVUPS     (R9), Z5
+loop282:
+	PREFETCHT0  (DI)
+	PREFETCHT0  (R8)
+	PREFETCHT0  64(DI)
+	PREFETCHT0  64(R8)
+	PREFETCHT0  128(DI)
+	PREFETCHT0  128(R8)
+	PREFETCHT0  192(DI)
+	PREFETCHT0  192(R8)
+	LEAQ        256(DI), DI
+	LEAQ        256(R8), R8
+	VMOVUPS     (R10), Z4
+	VMOVUPS     (R11), Z5
 	VSUBPS      Z5, Z4, Z4
 	VFMADD231PS Z4, Z4, Z0
-	VMOVUPS     64(R8), Z4
-	VMOVUPS     64(R9), Z5
+	VMOVUPS     64(R10), Z4
+	VMOVUPS     64(R11), Z5
 	VSUBPS      Z5, Z4, Z4
 	VFMADD231PS Z4, Z4, Z1
-	VMOVUPS     128(R8), Z4
-	VMOVUPS     128(R9), Z5
+	VMOVUPS     128(R10), Z4
+	VMOVUPS     128(R11), Z5
 	VSUBPS      Z5, Z4, Z4
 	VFMADD231PS Z4, Z4, Z2
-	VMOVUPS     192(R8), Z4
-	VMOVUPS     192(R9), Z5
+	VMOVUPS     192(R10), Z4
+	VMOVUPS     192(R11), Z5
 	VSUBPS      Z5, Z4, Z4
 	VFMADD231PS Z4, Z4, Z3
-	LEAQ        (R8)(SI*4), R8
-	LEAQ        (R9)(SI*4), R9
-	LEAQ        -1(R10), R10
-	CMPQ        R10, $+1
-	JGE         loop258
+	LEAQ        (R10)(SI*4), R10
+	LEAQ        (R11)(SI*4), R11
+	LEAQ        -1(R12), R12
+	CMPQ        R12, $+1
+	JGE         loop282
 
-end258:
+end282:
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
 	VMOVUPS Z2, 128(AX)
@@ -62589,77 +64177,81 @@ end258:
 	LEAQ    256(AX), AX
 	LEAQ    256(BX), BX
 	LEAQ    256(CX), CX
-	LEAQ    -64(DI), DI
-	CMPQ    DI, $+64
-	JGE     loop250
+	LEAQ    -64(R9), R9
+	CMPQ    R9, $+64
+	JGE     loop274
 
-end250:
-	CMPQ DI, $+16
-	JLT  end296
+end274:
+	CMPQ R9, $+16
+	JLT  end322
 
-loop296:
+loop322:
 	VMOVUPS (AX), Z0
-	MOVQ    BX, R8
-	MOVQ    CX, R9
-	MOVQ    rows+80(FP), R10
-	CMPQ    R10, $+1
-	JLT     end301
+	MOVQ    BX, R10
+	MOVQ    CX, R11
+	MOVQ    rows+80(FP), R12
+	CMPQ    R12, $+1
+	JLT     end327
 
-loop301:
-	PREFETCHT0  4096(R8)
-	PREFETCHT0  4096(R9)
-	VMOVUPS     (R8), Z1
-	VMOVUPS     (R9), Z2
+loop327:
+	PREFETCHT0  (DI)
+	PREFETCHT0  (R8)
+	LEAQ        64(DI), DI
+	LEAQ        64(R8), R8
+	VMOVUPS     (R10), Z1
+	VMOVUPS     (R11), Z2
 	VSUBPS      Z2, Z1, Z1
 	VFMADD231PS Z1, Z1, Z0
-	LEAQ        (R8)(SI*4), R8
-	LEAQ        (R9)(SI*4), R9
-	LEAQ        -1(R10), R10
-	CMPQ        R10, $+1
-	JGE         loop301
+	LEAQ        (R10)(SI*4), R10
+	LEAQ        (R11)(SI*4), R11
+	LEAQ        -1(R12), R12
+	CMPQ        R12, $+1
+	JGE         loop327
 
-end301:
+end327:
 	VMOVUPS Z0, (AX)
 	LEAQ    64(AX), AX
 	LEAQ    64(BX), BX
 	LEAQ    64(CX), CX
-	LEAQ    -16(DI), DI
-	CMPQ    DI, $+16
-	JGE     loop296
+	LEAQ    -16(R9), R9
+	CMPQ    R9, $+16
+	JGE     loop322
 
-end296:
-	CMPQ      DI, $+0
-	JLE       end318
+end322:
+	CMPQ      R9, $+0
+	JLE       end346
 	MOVQ      $-1, R15
-	BZHIQ     DI, R15, R15
+	BZHIQ     R9, R15, R15
 	KMOVW     R15, K1
 	VMOVUPS.Z (AX), K1, Z0
-	MOVQ      BX, R8
-	MOVQ      CX, R9
-	MOVQ      rows+80(FP), R10
-	CMPQ      R10, $+1
-	JLT       end324
+	MOVQ      BX, R10
+	MOVQ      CX, R11
+	MOVQ      rows+80(FP), R12
+	CMPQ      R12, $+1
+	JLT       end352
 
-loop324:
-	PREFETCHT0  4096(R8)
-	PREFETCHT0  4096(R9)
-	VMOVUPS.Z   (R8), K1, Z1
-	VMOVUPS.Z   (R9), K1, Z2
+loop352:
+	PREFETCHT0  (DI)
+	PREFETCHT0  (R8)
+	LEAQ        64(DI), DI
+	LEAQ        64(R8), R8
+	VMOVUPS.Z   (R10), K1, Z1
+	VMOVUPS.Z   (R11), K1, Z2
 	VSUBPS      Z2, Z1, Z1
 	VFMADD231PS Z1, Z1, Z0
-	LEAQ        (R8)(SI*4), R8
-	LEAQ        (R9)(SI*4), R9
-	LEAQ        -1(R10), R10
-	CMPQ        R10, $+1
-	JGE         loop324
+	LEAQ        (R10)(SI*4), R10
+	LEAQ        (R11)(SI*4), R11
+	LEAQ        -1(R12), R12
+	CMPQ        R12, $+1
+	JGE         loop352
 
-end324:
+end352:
 	VMOVUPS Z0, K1, (AX)
-	LEAQ    (AX)(DI*4), AX
-	LEAQ    (BX)(DI*4), BX
-	LEAQ    (CX)(DI*4), CX
+	LEAQ    (AX)(R9*4), AX
+	LEAQ    (BX)(R9*4), BX
+	LEAQ    (CX)(R9*4), CX
 
-end318:
+end346:
 	MOVQ  rows+80(FP), DI
 	LEAQ  -1(DI), DI
 	IMULQ SI, DI
@@ -62669,12 +64261,12 @@ end318:
 	SUBQ  SI, DI
 	MOVQ  DI, DX
 	CMPQ  DX, $+0
-	JGT   loop248
+	JGT   loop268
 
-end248:
-	JMP end348
+end268:
+	JMP end378
 
-end242:
+end262:
 	VBROADCASTSS constants<>+16(SB), Z0
 	MOVQ         sums_base+0(FP), AX
 	MOVQ         a_base+24(FP), BX
@@ -62682,64 +64274,70 @@ end242:
 	MOVQ         sums_len+8(FP), DX
 	MOVQ         width+72(FP), SI
 	CMPQ         DX, $+0
-	JLE          end355
+	JLE          end385
 
-loop355:
-	MOVQ SI, DI
-	CMPQ DI, $+64
-	JLT  end357
+loop385:
+	MOVQ ahead+88(FP), DI
+	LEAQ (BX)(DI*4), DI
+	MOVQ ahead+88(FP), R8
+	LEAQ (CX)(R8*4), R8
+	MOVQ SI, R9
+	CMPQ R9, $+64
+	JLT  end391
 
-loop357:
+loop391:
 	VMOVUPS (AX), Z1
 	VMOVUPS 64(AX), Z2
 	VMOVUPS 128(AX), Z3
 	VMOVUPS 192(AX), Z4
-	MOVQ    BX, R8
-	MOVQ    CX, R9
-	MOVQ    rows+80(FP), R10
-	CMPQ    R10, $+1
-	JLT     end365
+	MOVQ    BX, R10
+	MOVQ    CX, R11
+	MOVQ    rows+80(FP), R12
+	CMPQ    R12, $+1
+	JLT     end399
 
-loop365:
-	PREFETCHT0  4096(R8)
-	PREFETCHT0  4096(R9)
-	PREFETCHT0  4160(R8)
-	PREFETCHT0  4160(R9)
-	PREFETCHT0  4224(R8)
-	PREFETCHT0  4224(R9)
-	PREFETCHT0  4288(R8)
-	PREFETCHT0  4288(R9)
-	VMOVUPS     (R8), Z5
-	VMOVUPS     (R9), Z6
+loop399:
+	PREFETCHT0  (DI)
+	PREFETCHT0  (R8)
+	PREFETCHT0  64(DI)
+	PREFETCHT0  64(R8)
+	PREFETCHT0  128(DI)
+	PREFETCHT0  128(R8)
+	PREFETCHT0  192(DI)
+	PREFETCHT0  192(R8)
+	LEAQ        256(DI), DI
+	LEAQ        256(R8), R8
+	VMOVUPS     (R10), Z5
+	VMOVUPS     (R11), Z6
 	VSUBPS      Z6, Z5, Z5
 	VANDPS      Z0, Z5, Z6
 	VMULPS      Z5, Z5, Z5
 	VFMADD231PS Z6, Z5, Z1
-	VMOVUPS     64(R8), Z5
-	VMOVUPS     64(R9), Z6
+	VMOVUPS     64(R10), Z5
+	VMOVUPS     64(R11), Z6
 	VSUBPS      Z6, Z5, Z5
 	VANDPS      Z0, Z5, Z6
 	VMULPS      Z5, Z5, Z5
 	VFMADD231PS Z6, Z5, Z2
-	VMOVUPS     128(R8), Z5
-	VMOVUPS     128(R9), Z6
+	VMOVUPS     128(R10), Z5
+	VMOVUPS     128(R11), Z6
 	VSUBPS      Z6, Z5, Z5
 	VANDPS      Z0, Z5, Z6
 	VMULPS      Z5, Z5, Z5
 	VFMADD231PS Z6, Z5, Z3
-	VMOVUPS     192(R8), Z5
-	VMOVUPS     192(R9), Z6
+	VMOVUPS     192(R10), Z5
+	VMOVUPS     192(R11), Z6
 	VSUBPS      Z6, Z5, Z5
 	VANDPS      Z0, Z5, Z6
 	VMULPS      Z5, Z5, Z5
 	VFMADD231PS Z6, Z5, Z4
-	LEAQ        (R8)(SI*4), R8
-	LEAQ        (R9)(SI*4), R9
-	LEAQ        -1(R10), R10
-	CMPQ        R10, $+1
-	JGE         loop365
+	LEAQ        (R10)(SI*4), R10
+	LEAQ        (R11)(SI*4), R11
+	LEAQ        -1(R12), R12
+	CMPQ        R12, $+1
+	JGE         loop399
 
-end365:
+end399:
 	VMOVUPS Z1, (AX)
 	VMOVUPS Z2, 64(AX)
 	VMOVUPS Z3, 128(AX)
@@ -62747,81 +64345,85 @@ end365:
 	LEAQ    256(AX), AX
 	LEAQ    256(BX), BX
 	LEAQ    256(CX), CX
-	LEAQ    -64(DI), DI
-	CMPQ    DI, $+64
-	JGE     loop357
+	LEAQ    -64(R9), R9
+	CMPQ    R9, $+64
+	JGE     loop391
 
-end357:
-	CMPQ DI, $+16
-	JLT  end411
+end391:
+	CMPQ R9, $+16
+	JLT  end447
 
-loop411:
+loop447:
 	VMOVUPS (AX), Z1
-	MOVQ    BX, R8
-	MOVQ    CX, R9
-	MOVQ    rows+80(FP), R10
-	CMPQ    R10, $+1
-	JLT     end416
+	MOVQ    BX, R10
+	MOVQ    CX, R11
+	MOVQ    rows+80(FP), R12
+	CMPQ    R12, $+1
+	JLT     end452
 
-loop416:
-	PREFETCHT0  4096(R8)
-	PREFETCHT0  4096(R9)
-	VMOVUPS     (R8), Z2
-	VMOVUPS     (R9), Z3
+loop452:
+	PREFETCHT0  (DI)
+	PREFETCHT0  (R8)
+	LEAQ        64(DI), DI
+	LEAQ        64(R8), R8
+	VMOVUPS     (R10), Z2
+	VMOVUPS     (R11), Z3
 	VSUBPS      Z3, Z2, Z2
 	VANDPS      Z0, Z2, Z3
 	VMULPS      Z2, Z2, Z2
 	VFMADD231PS Z3, Z2, Z1
-	LEAQ        (R8)(SI*4), R8
-	LEAQ        (R9)(SI*4), R9
-	LEAQ        -1(R10), R10
-	CMPQ        R10, $+1
-	JGE         loop416
+	LEAQ        (R10)(SI*4), R10
+	LEAQ        (R11)(SI*4), R11
+	LEAQ        -1(R12), R12
+	CMPQ        R12, $+1
+	JGE         loop452
 
-end416:
+end452:
 	VMOVUPS Z1, (AX)
 	LEAQ    64(AX), AX
 	LEAQ    64(BX), BX
 	LEAQ    64(CX), CX
-	LEAQ    -16(DI), DI
-	CMPQ    DI, $+16
-	JGE     loop411
+	LEAQ    -16(R9), R9
+	CMPQ    R9, $+16
+	JGE     loop447
 
-end411:
-	CMPQ      DI, $+0
-	JLE       end435
+end447:
+	CMPQ      R9, $+0
+	JLE       end473
 	MOVQ      $-1, R15
-	BZHIQ     DI, R15, R15
+	BZHIQ     R9, R15, R15
 	KMOVW     R15, K1
 	VMOVUPS.Z (AX), K1, Z1
-	MOVQ      BX, R8
-	MOVQ      CX, R9
-	MOVQ      rows+80(FP), R10
-	CMPQ      R10, $+1
-	JLT       end441
+	MOVQ      BX, R10
+	MOVQ      CX, R11
+	MOVQ      rows+80(FP), R12
+	CMPQ      R12, $+1
+	JLT       end479
 
-loop441:
-	PREFETCHT0  4096(R8)
-	PREFETCHT0  4096(R9)
-	VMOVUPS.Z   (R8), K1, Z2
-	VMOVUPS.Z   (R9), K1, Z3
+loop479:
+	PREFETCHT0  (DI)
+	PREFETCHT0  (R8)
+	LEAQ        64(DI), DI
+	LEAQ        64(R8), R8
+	VMOVUPS.Z   (R10), K1, Z2
+	VMOVUPS.Z   (R11), K1, Z3
 	VSUBPS      Z3, Z2, Z2
 	VANDPS      Z0, Z2, Z3
 	VMULPS      Z2, Z2, Z2
 	VFMADD231PS Z3, Z2, Z1
-	LEAQ        (R8)(SI*4), R8
-	LEAQ        (R9)(SI*4), R9
-	LEAQ        -1(R10), R10
-	CMPQ        R10, $+1
-	JGE         loop441
+	LEAQ        (R10)(SI*4), R10
+	LEAQ        (R11)(SI*4), R11
+	LEAQ        -1(R12), R12
+	CMPQ        R12, $+1
+	JGE         loop479
 
-end441:
+end479:
 	VMOVUPS Z1, K1, (AX)
-	LEAQ    (AX)(DI*4), AX
-	LEAQ    (BX)(DI*4), BX
-	LEAQ    (CX)(DI*4), CX
+	LEAQ    (AX)(R9*4), AX
+	LEAQ    (BX)(R9*4), BX
+	LEAQ    (CX)(R9*4), CX
 
-end435:
+end473:
 	MOVQ  rows+80(FP), DI
 	LEAQ  -1(DI), DI
 	IMULQ SI, DI
@@ -62831,18 +64433,18 @@ end435:
 	SUBQ  SI, DI
 	MOVQ  DI, DX
 	CMPQ  DX, $+0
-	JGT   loop355
+	JGT   loop385
 
-end355:
-end348:
-end241:
+end385:
+end378:
+end261:
 	VZEROUPPER
 	RET
 
-// func avx512ColNorms64(sums []float64, a []float64, b []float64, width int, rows int, order int)
+// func avx512ColNorms64(sums []float64, a []float64, b []float64, width int, rows int, ahead int, order int)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·avx512ColNorms64(SB), $0-96
-	MOVQ         order+88(FP), AX
+TEXT ·avx512ColNorms64(SB), $0-104
+	MOVQ         order+96(FP), AX
 	CMPQ         AX, $+2
 	JGE          end1
 	CMPQ         AX, $+1
@@ -62857,65 +64459,71 @@ TEXT ·avx512ColNorms64(SB), $0-96
 	JLE          end9
 
 loop9:
-	MOVQ DI, R8
-	CMPQ R8, $+32
-	JLT  end11
+	MOVQ ahead+88(FP), R8
+	LEAQ (CX)(R8*8), R8
+	MOVQ ahead+88(FP), R9
+	LEAQ (DX)(R9*8), R9
+	MOVQ DI, R10
+	CMPQ R10, $+32
+	JLT  end15
 
-loop11:
+loop15:
 	VMOVUPS (BX), Z1
 	VMOVUPS 64(BX), Z2
 	VMOVUPS 128(BX), Z3
 	VMOVUPS 192(BX), Z4
-	MOVQ    CX, R9
-	MOVQ    DX, R10
-	MOVQ    rows+80(FP), R11
-	CMPQ    R11, $+1
-	JLT     end19
+	MOVQ    CX, R11
+	MOVQ    DX, R12
+	MOVQ    rows+80(FP), R13
+	CMPQ    R13, $+1
+	JLT     end23
 
-loop19:
-	PREFETCHT0 4096(R9)
-	PREFETCHT0 4096(R10)
-	PREFETCHT0 4160(R9)
-	PREFETCHT0 4160(R10)
-	PREFETCHT0 4224(R9)
-	PREFETCHT0 4224(R10)
-	PREFETCHT0 4288(R9)
-	PREFETCHT0 4288(R10)
-	VMOVUPS    (R9), Z5
-	VMOVUPS    (R10), Z6
+loop23:
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 64(R9)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 128(R9)
+	PREFETCHT0 192(R8)
+	PREFETCHT0 192(R9)
+	LEAQ       256(R8), R8
+	LEAQ       256(R9), R9
+	VMOVUPS    (R11), Z5
+	VMOVUPS    (R12), Z6
 	VSUBPD     Z6, Z5, Z5
 	VANDPD     Z0, Z5, Z5
 	VMAXPD     Z1, Z5, Z6
 	VMAXPD     Z5, Z1, Z5
 	VORPD      Z5, Z6, Z1
-	VMOVUPS    64(R9), Z5
-	VMOVUPS    64(R10), Z6
+	VMOVUPS    64(R11), Z5
+	VMOVUPS    64(R12), Z6
 	VSUBPD     Z6, Z5, Z5
 	VANDPD     Z0, Z5, Z5
 	VMAXPD     Z2, Z5, Z6
 	VMAXPD     Z5, Z2, Z5
 	VORPD      Z5, Z6, Z2
-	VMOVUPS    128(R9), Z5
-	VMOVUPS    128(R10), Z6
+	VMOVUPS    128(R11), Z5
+	VMOVUPS    128(R12), Z6
 	VSUBPD     Z6, Z5, Z5
 	VANDPD     Z0, Z5, Z5
 	VMAXPD     Z3, Z5, Z6
 	VMAXPD     Z5, Z3, Z5
 	VORPD      Z5, Z6, Z3
-	VMOVUPS    192(R9), Z5
-	VMOVUPS    192(R10), Z6
+	VMOVUPS    192(R11), Z5
+	VMOVUPS    192(R12), Z6
 	VSUBPD     Z6, Z5, Z5
 	VANDPD     Z0, Z5, Z5
 	VMAXPD     Z4, Z5, Z6
 	VMAXPD     Z5, Z4, Z5
 	VORPD      Z5, Z6, Z4
-	LEAQ       (R9)(DI*8), R9
-	LEAQ       (R10)(DI*8), R10
-	LEAQ       -1(R11), R11
-	CMPQ       R11, $+1
-	JGE        loop19
+	LEAQ       (R11)(DI*8), R11
+	LEAQ       (R12)(DI*8), R12
+	LEAQ       -1(R13), R13
+	CMPQ       R13, $+1
+	JGE        loop23
 
-end19:
+end23:
 	VMOVUPS Z1, (BX)
 	VMOVUPS Z2, 64(BX)
 	VMOVUPS Z3, 128(BX)
@@ -62923,83 +64531,87 @@ end19:
 	LEAQ    256(BX), BX
 	LEAQ    256(CX), CX
 	LEAQ    256(DX), DX
-	LEAQ    -32(R8), R8
-	CMPQ    R8, $+32
-	JGE     loop11
+	LEAQ    -32(R10), R10
+	CMPQ    R10, $+32
+	JGE     loop15
 
-end11:
-	CMPQ R8, $+8
-	JLT  end69
+end15:
+	CMPQ R10, $+8
+	JLT  end75
 
-loop69:
+loop75:
 	VMOVUPS (BX), Z1
-	MOVQ    CX, R9
-	MOVQ    DX, R10
-	MOVQ    rows+80(FP), R11
-	CMPQ    R11, $+1
-	JLT     end74
+	MOVQ    CX, R11
+	MOVQ    DX, R12
+	MOVQ    rows+80(FP), R13
+	CMPQ    R13, $+1
+	JLT     end80
 
-loop74:
-	PREFETCHT0 4096(R9)
-	PREFETCHT0 4096(R10)
-	VMOVUPS    (R9), Z2
-	VMOVUPS    (R10), Z3
+loop80:
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R9)
+	LEAQ       64(R8), R8
+	LEAQ       64(R9), R9
+	VMOVUPS    (R11), Z2
+	VMOVUPS    (R12), Z3
 	VSUBPD     Z3, Z2, Z2
 	VANDPD     Z0, Z2, Z2
 	VMAXPD     Z1, Z2, Z3
 	VMAXPD     Z2, Z1, Z2
 	VORPD      Z2, Z3, Z1
-	LEAQ       (R9)(DI*8), R9
-	LEAQ       (R10)(DI*8), R10
-	LEAQ       -1(R11), R11
-	CMPQ       R11, $+1
-	JGE        loop74
+	LEAQ       (R11)(DI*8), R11
+	LEAQ       (R12)(DI*8), R12
+	LEAQ       -1(R13), R13
+	CMPQ       R13, $+1
+	JGE        loop80
 
-end74:
+end80:
 	VMOVUPS Z1, (BX)
 	LEAQ    64(BX), BX
 	LEAQ    64(CX), CX
 	LEAQ    64(DX), DX
-	LEAQ    -8(R8), R8
-	CMPQ    R8, $+8
-	JGE     loop69
+	LEAQ    -8(R10), R10
+	CMPQ    R10, $+8
+	JGE     loop75
 
-end69:
-	CMPQ      R8, $+0
-	JLE       end94
+end75:
+	CMPQ      R10, $+0
+	JLE       end102
 	MOVQ      $-1, R15
-	BZHIQ     R8, R15, R15
+	BZHIQ     R10, R15, R15
 	KMOVW     R15, K1
 	VMOVUPD.Z (BX), K1, Z1
-	MOVQ      CX, R9
-	MOVQ      DX, R10
-	MOVQ      rows+80(FP), R11
-	CMPQ      R11, $+1
-	JLT       end100
+	MOVQ      CX, R11
+	MOVQ      DX, R12
+	MOVQ      rows+80(FP), R13
+	CMPQ      R13, $+1
+	JLT       end108
 
-loop100:
-	PREFETCHT0 4096(R9)
-	PREFETCHT0 4096(R10)
-	VMOVUPD.Z  (R9), K1, Z2
-	VMOVUPD.Z  (R10), K1, Z3
+loop108:
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R9)
+	LEAQ       64(R8), R8
+	LEAQ       64(R9), R9
+	VMOVUPD.Z  (R11), K1, Z2
+	VMOVUPD.Z  (R12), K1, Z3
 	VSUBPD     Z3, Z2, Z2
 	VANDPD     Z0, Z2, Z2
 	VMAXPD     Z1, Z2, Z3
 	VMAXPD     Z2, Z1, Z2
 	VORPD      Z2, Z3, Z1
-	LEAQ       (R9)(DI*8), R9
-	LEAQ       (R10)(DI*8), R10
-	LEAQ       -1(R11), R11
-	CMPQ       R11, $+1
-	JGE        loop100
+	LEAQ       (R11)(DI*8), R11
+	LEAQ       (R12)(DI*8), R12
+	LEAQ       -1(R13), R13
+	CMPQ       R13, $+1
+	JGE        loop108
 
-end100:
+end108:
 	VMOVUPD Z1, K1, (BX)
-	LEAQ    (BX)(R8*8), BX
-	LEAQ    (CX)(R8*8), CX
-	LEAQ    (DX)(R8*8), DX
+	LEAQ    (BX)(R10*8), BX
+	LEAQ    (CX)(R10*8), CX
+	LEAQ    (DX)(R10*8), DX
 
-end94:
+end102:
 	MOVQ  rows+80(FP), R8
 	LEAQ  -1(R8), R8
 	IMULQ DI, R8
@@ -63012,7 +64624,7 @@ end94:
 	JGT   loop9
 
 end9:
-	JMP end127
+	JMP end137
 
 end2:
 	VBROADCASTSD constants<>+24(SB), Z0
@@ -63022,60 +64634,66 @@ end2:
 	MOVQ         sums_len+8(FP), SI
 	MOVQ         width+72(FP), DI
 	CMPQ         SI, $+0
-	JLE          end134
+	JLE          end144
 
-loop134:
-	MOVQ DI, R8
-	CMPQ R8, $+32
-	JLT  end136
+loop144:
+	MOVQ ahead+88(FP), R8
+	LEAQ (CX)(R8*8), R8
+	MOVQ ahead+88(FP), R9
+	LEAQ (DX)(R9*8), R9
+	MOVQ DI, R10
+	CMPQ R10, $+32
+	JLT  end150
 
-loop136:
+loop150:
 	VMOVUPS (BX), Z1
 	VMOVUPS 64(BX), Z2
 	VMOVUPS 128(BX), Z3
 	VMOVUPS 192(BX), Z4
-	MOVQ    CX, R9
-	MOVQ    DX, R10
-	MOVQ    rows+80(FP), R11
-	CMPQ    R11, $+1
-	JLT     end144
+	MOVQ    CX, R11
+	MOVQ    DX, R12
+	MOVQ    rows+80(FP), R13
+	CMPQ    R13, $+1
+	JLT     end158
 
-loop144:
-	PREFETCHT0 4096(R9)
-	PREFETCHT0 4096(R10)
-	PREFETCHT0 4160(R9)
-	PREFETCHT0 4160(R10)
-	PREFETCHT0 4224(R9)
-	PREFETCHT0 4224(R10)
-	PREFETCHT0 4288(R9)
-	PREFETCHT0 4288(R10)
-	VMOVUPS    (R9), Z5
-	VMOVUPS    (R10), Z6
+loop158:
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 64(R9)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 128(R9)
+	PREFETCHT0 192(R8)
+	PREFETCHT0 192(R9)
+	LEAQ       256(R8), R8
+	LEAQ       256(R9), R9
+	VMOVUPS    (R11), Z5
+	VMOVUPS    (R12), Z6
 	VSUBPD     Z6, Z5, Z5
 	VANDPD     Z0, Z5, Z5
 	VADDPD     Z5, Z1, Z1
-	VMOVUPS    64(R9), Z5
-	VMOVUPS    64(R10), Z6
+	VMOVUPS    64(R11), Z5
+	VMOVUPS    64(R12), Z6
 	VSUBPD     Z6, Z5, Z5
 	VANDPD     Z0, Z5, Z5
 	VADDPD     Z5, Z2, Z2
-	VMOVUPS    128(R9), Z5
-	VMOVUPS    128(R10), Z6
+	VMOVUPS    128(R11), Z5
+	VMOVUPS    128(R12), Z6
 	VSUBPD     Z6, Z5, Z5
 	VANDPD     Z0, Z5, Z5
 	VADDPD     Z5, Z3, Z3
-	VMOVUPS    192(R9), Z5
-	VMOVUPS    192(R10), Z6
+	VMOVUPS    192(R11), Z5
+	VMOVUPS    192(R12), Z6
 	VSUBPD     Z6, Z5, Z5
 	VANDPD     Z0, Z5, Z5
 	VADDPD     Z5, Z4, Z4
-	LEAQ       (R9)(DI*8), R9
-	LEAQ       (R10)(DI*8), R10
-	LEAQ       -1(R11), R11
-	CMPQ       R11, $+1
-	JGE        loop144
+	LEAQ       (R11)(DI*8), R11
+	LEAQ       (R12)(DI*8), R12
+	LEAQ       -1(R13), R13
+	CMPQ       R13, $+1
+	JGE        loop158
 
-end144:
+end158:
 	VMOVUPS Z1, (BX)
 	VMOVUPS Z2, 64(BX)
 	VMOVUPS Z3, 128(BX)
@@ -63083,79 +64701,83 @@ end144:
 	LEAQ    256(BX), BX
 	LEAQ    256(CX), CX
 	LEAQ    256(DX), DX
-	LEAQ    -32(R8), R8
-	CMPQ    R8, $+32
-	JGE     loop136
+	LEAQ    -32(R10), R10
+	CMPQ    R10, $+32
+	JGE     loop150
 
-end136:
-	CMPQ R8, $+8
-	JLT  end186
+end150:
+	CMPQ R10, $+8
+	JLT  end202
 
-loop186:
+loop202:
 	VMOVUPS (BX), Z1
-	MOVQ    CX, R9
-	MOVQ    DX, R10
-	MOVQ    rows+80(FP), R11
-	CMPQ    R11, $+1
-	JLT     end191
+	MOVQ    CX, R11
+	MOVQ    DX, R12
+	MOVQ    rows+80(FP), R13
+	CMPQ    R13, $+1
+	JLT     end207
 
-loop191:
-	PREFETCHT0 4096(R9)
-	PREFETCHT0 4096(R10)
-	VMOVUPS    (R9), Z2
-	VMOVUPS    (R10), Z3
+loop207:
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R9)
+	LEAQ       64(R8), R8
+	LEAQ       64(R9), R9
+	VMOVUPS    (R11), Z2
+	VMOVUPS    (R12), Z3
 	VSUBPD     Z3, Z2, Z2
 	VANDPD     Z0, Z2, Z2
 	VADDPD     Z2, Z1, Z1
-	LEAQ       (R9)(DI*8), R9
-	LEAQ       (R10)(DI*8), R10
-	LEAQ       -1(R11), R11
-	CMPQ       R11, $+1
-	JGE        loop191
+	LEAQ       (R11)(DI*8), R11
+	LEAQ       (R12)(DI*8), R12
+	LEAQ       -1(R13), R13
+	CMPQ       R13, $+1
+	JGE        loop207
 
-end191:
+end207:
 	VMOVUPS Z1, (BX)
 	LEAQ    64(BX), BX
 	LEAQ    64(CX), CX
 	LEAQ    64(DX), DX
-	LEAQ    -8(R8), R8
-	CMPQ    R8, $+8
-	JGE     loop186
+	LEAQ    -8(R10), R10
+	CMPQ    R10, $+8
+	JGE     loop202
 
-end186:
-	CMPQ      R8, $+0
-	JLE       end209
+end202:
+	CMPQ      R10, $+0
+	JLE       end227
 	MOVQ      $-1, R15
-	BZHIQ     R8, R15, R15
+	BZHIQ     R10, R15, R15
 	KMOVW     R15, K1
 	VMOVUPD.Z (BX), K1, Z1
-	MOVQ      CX, R9
-	MOVQ      DX, R10
-	MOVQ      rows+80(FP), R11
-	CMPQ      R11, $+1
-	JLT       end215
+	MOVQ      CX, R11
+	MOVQ      DX, R12
+	MOVQ      rows+80(FP), R13
+	CMPQ      R13, $+1
+	JLT       end233
 
-loop215:
-	PREFETCHT0 4096(R9)
-	PREFETCHT0 4096(R10)
-	VMOVUPD.Z  (R9), K1, Z2
-	VMOVUPD.Z  (R10), K1, Z3
+loop233:
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R9)
+	LEAQ       64(R8), R8
+	LEAQ       64(R9), R9
+	VMOVUPD.Z  (R11), K1, Z2
+	VMOVUPD.Z  (R12), K1, Z3
 	VSUBPD     Z3, Z2, Z2
 	VANDPD     Z0, Z2, Z2
 	VADDPD     Z2, Z1, Z1
-	LEAQ       (R9)(DI*8), R9
-	LEAQ       (R10)(DI*8), R10
-	LEAQ       -1(R11), R11
-	CMPQ       R11, $+1
-	JGE        loop215
+	LEAQ       (R11)(DI*8), R11
+	LEAQ       (R12)(DI*8), R12
+	LEAQ       -1(R13), R13
+	CMPQ       R13, $+1
+	JGE        loop233
 
-end215:
+end233:
 	VMOVUPD Z1, K1, (BX)
-	LEAQ    (BX)(R8*8), BX
-	LEAQ    (CX)(R8*8), CX
-	LEAQ    (DX)(R8*8), DX
+	LEAQ    (BX)(R10*8), BX
+	LEAQ    (CX)(R10*8), CX
+	LEAQ    (DX)(R10*8), DX
 
-end209:
+end227:
 	MOVQ  rows+80(FP), R8
 	LEAQ  -1(R8), R8
 	IMULQ DI, R8
@@ -63165,71 +64787,77 @@ end209:
 	SUBQ  DI, R8
 	MOVQ  R8, SI
 	CMPQ  SI, $+0
-	JGT   loop134
+	JGT   loop144
 
-end134:
-end127:
-	JMP end241
+end144:
+end137:
+	JMP end261
 
 end1:
 	CMPQ AX, $+3
-	JGE  end242
+	JGE  end262
 	MOVQ sums_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
 	MOVQ b_base+48(FP), CX
 	MOVQ sums_len+8(FP), DX
 	MOVQ width+72(FP), SI
 	CMPQ DX, $+0
-	JLE  end248
+	JLE  end268
 
-loop248:
-	MOVQ SI, DI
-	CMPQ DI, $+32
-	JLT  end250
+loop268:
+	MOVQ ahead+88(FP), DI
+	LEAQ (BX)(DI*8), DI
+	MOVQ ahead+88(FP), R8
+	LEAQ (CX)(R8*8), R8
+	MOVQ SI, R9
+	CMPQ R9, $+32
+	JLT  end274
 
-loop250:
+loop274:
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
 	VMOVUPS 128(AX), Z2
 	VMOVUPS 192(AX), Z3
-	MOVQ    BX, R8
-	MOVQ    CX, R9
-	MOVQ    rows+80(FP), R10
-	CMPQ    R10, $+1
-	JLT     end258
+	MOVQ    BX, R10
+	MOVQ    CX, R11
+	MOVQ    rows+80(FP), R12
+	CMPQ    R12, $+1
+	JLT     end282
 
-loop258:
-	PREFETCHT0  4096(R8)
-	PREFETCHT0  4096(R9)
-	PREFETCHT0  4160(R8)
-	PREFETCHT0  4160(R9)
-	PREFETCHT0  4224(R8)
-	PREFETCHT0  4224(R9)
-	PREFETCHT0  4288(R8)
-	PREFETCHT0  4288(R9)
-	VMOVUPS     (R8), Z4
-	VMOVUPS     (R9), Z5
+loop282:
+	PREFETCHT0  (DI)
+	PREFETCHT0  (R8)
+	PREFETCHT0  64(DI)
+	PREFETCHT0  64(R8)
+	PREFETCHT0  128(DI)
+	PREFETCHT0  128(R8)
+	PREFETCHT0  192(DI)
+	PREFETCHT0  192(R8)
+	LEAQ        256(DI), DI
+	LEAQ        256(R8), R8
+	VMOVUPS     (R10), Z4
+	VMOVUPS     (R11), Z5
 	VSUBPD      Z5, Z4, Z4
 	VFMADD231PD Z4, Z4, Z0
-	VMOVUPS     64(R8), Z4
-	VMOVUPS     64(R9), Z5
+	VMOVUPS     64(R10), Z4
+	VMOVUPS     64(R11), Z5
 	VSUBPD      Z5, Z4, Z4
 	VFMADD231PD Z4, Z4, Z1
-	VMOVUPS     128(R8), Z4
-	VMOVUPS     128(R9), Z5
+	VMOVUPS     128(R10), Z4
+	VMOVUPS     128(R11), Z5
 	VSUBPD      Z5, Z4, Z4
 	VFMADD231PD Z4, Z4, Z2
-	VMOVUPS     192(R8), Z4
-	VMOVUPS     192(R9), Z5
+	VMOVUPS     192(R10), Z4
+	VMOVUPS     192(R11), Z5
 	VSUBPD      Z5, Z4, Z4
 	VFMADD231PD Z4, Z4, Z3
-	LEAQ        (R8)(SI*8), R8
-	LEAQ        (R9)(SI*8), R9
-	LEAQ        -1(R10), R10
-	CMPQ        R10, $+1
-	JGE         loop258
+	LEAQ        (R10)(SI*8), R10
+	LEAQ        (R11)(SI*8), R11
+	LEAQ        -1(R12), R12
+	CMPQ        R12, $+1
+	JGE         loop282
 
-end258:
+end282:
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
 	VMOVUPS Z2, 128(AX)
@@ -63237,77 +64865,81 @@ end258:
 	LEAQ    256(AX), AX
 	LEAQ    256(BX), BX
 	LEAQ    256(CX), CX
-	LEAQ    -32(DI), DI
-	CMPQ    DI, $+32
-	JGE     loop250
+	LEAQ    -32(R9), R9
+	CMPQ    R9, $+32
+	JGE     loop274
 
-end250:
-	CMPQ DI, $+8
-	JLT  end296
+end274:
+	CMPQ R9, $+8
+	JLT  end322
 
-loop296:
+loop322:
 	VMOVUPS (AX), Z0
-	MOVQ    BX, R8
-	MOVQ    CX, R9
-	MOVQ    rows+80(FP), R10
-	CMPQ    R10, $+1
-	JLT     end301
+	MOVQ    BX, R10
+	MOVQ    CX, R11
+	MOVQ    rows+80(FP), R12
+	CMPQ    R12, $+1
+	JLT     end327
 
-loop301:
-	PREFETCHT0  4096(R8)
-	PREFETCHT0  4096(R9)
-	VMOVUPS     (R8), Z1
-	VMOVUPS     (R9), Z2
+loop327:
+	PREFETCHT0  (DI)
+	PREFETCHT0  (R8)
+	LEAQ        64(DI), DI
+	LEAQ        64(R8), R8
+	VMOVUPS     (R10), Z1
+	VMOVUPS     (R11), Z2
 	VSUBPD      Z2, Z1, Z1
 	VFMADD231PD Z1, Z1, Z0
-	LEAQ        (R8)(SI*8), R8
-	LEAQ        (R9)(SI*8), R9
-	LEAQ        -1(R10), R10
-	CMPQ        R10, $+1
-	JGE         loop301
+	LEAQ        (R10)(SI*8), R10
+	LEAQ        (R11)(SI*8), R11
+	LEAQ        -1(R12), R12
+	CMPQ        R12, $+1
+	JGE         loop327
 
-end301:
+end327:
 	VMOVUPS Z0, (AX)
 	LEAQ    64(AX), AX
 	LEAQ    64(BX), BX
 	LEAQ    64(CX), CX
-	LEAQ    -8(DI), DI
-	CMPQ    DI, $+8
-	JGE     loop296
+	LEAQ    -8(R9), R9
+	CMPQ    R9, $+8
+	JGE     loop322
 
-end296:
-	CMPQ      DI, $+0
-	JLE       end318
+end322:
+	CMPQ      R9, $+0
+	JLE       end346
 	MOVQ      $-1, R15
-	BZHIQ     DI, R15, R15
+	BZHIQ     R9, R15, R15
 	KMOVW     R15, K1
 	VMOVUPD.Z (AX), K1, Z0
-	MOVQ      BX, R8
-	MOVQ      CX, R9
-	MOVQ      rows+80(FP), R10
-	CMPQ      R10, $+1
-	JLT       end324
+	MOVQ      BX, R10
+	MOVQ      CX, R11
+	MOVQ      rows+80(FP), R12
+	CMPQ      R12, $+1
+	JLT       end352
 
-loop324:
-	PREFETCHT0  4096(R8)
-	PREFETCHT0  4096(R9)
-	VMOVUPD.Z   (R8), K1, Z1
-	VMOVUPD.Z   (R9), K1, Z2
+loop352:
+	PREFETCHT0  (DI)
+	PREFETCHT0  (R8)
+	LEAQ        64(DI), DI
+	LEAQ        64(R8), R8
+	VMOVUPD.Z   (R10), K1, Z1
+	VMOVUPD.Z   (R11), K1, Z2
 	VSUBPD      Z2, Z1, Z1
 	VFMADD231PD Z1, Z1, Z0
-	LEAQ        (R8)(SI*8), R8
-	LEAQ        (R9)(SI*8), R9
-	LEAQ        -1(R10), R10
-	CMPQ        R10, $+1
-	JGE         loop324
+	LEAQ        (R10)(SI*8), R10
+	LEAQ        (R11)(SI*8), R11
+	LEAQ        -1(R12), R12
+	CMPQ        R12, $+1
+	JGE         loop352
 
-end324:
+end352:
 	VMOVUPD Z0, K1, (AX)
-	LEAQ    (AX)(DI*8), AX
-	LEAQ    (BX)(DI*8), BX
-	LEAQ    (CX)(DI*8), CX
+	LEAQ    (AX)(R9*8), AX
+	LEAQ    (BX)(R9*8), BX
+	LEAQ    (CX)(R9*8), CX
 
-end318:
+end346:
 	MOVQ  rows+80(FP), DI
 	LEAQ  -1(DI), DI
 	IMULQ SI, DI
@@ -63317,12 +64949,12 @@ end318:
 	SUBQ  SI, DI
 	MOVQ  DI, DX
 	CMPQ  DX, $+0
-	JGT   loop248
+	JGT   loop268
 
-end248:
-	JMP end348
+end268:
+	JMP end378
 
-end242:
+end262:
 	VBROADCASTSD constants<>+24(SB), Z0
 	MOVQ         sums_base+0(FP), AX
 	MOVQ         a_base+24(FP), BX
@@ -63330,64 +64962,70 @@ end242:
 	MOVQ         sums_len+8(FP), DX
 	MOVQ         width+72(FP), SI
 	CMPQ         DX, $+0
-	JLE          end355
+	JLE          end385
 
-loop355:
-	MOVQ SI, DI
-	CMPQ DI, $+32
-	JLT  end357
+loop385:
+	MOVQ ahead+88(FP), DI
+	LEAQ (BX)(DI*8), DI
+	MOVQ ahead+88(FP), R8
+	LEAQ (CX)(R8*8), R8
+	MOVQ SI, R9
+	CMPQ R9, $+32
+	JLT  end391
 
-loop357:
+loop391:
 	VMOVUPS (AX), Z1
 	VMOVUPS 64(AX), Z2
 	VMOVUPS 128(AX), Z3
 	VMOVUPS 192(AX), Z4
-	MOVQ    BX, R8
-	MOVQ    CX, R9
-	MOVQ    rows+80(FP), R10
-	CMPQ    R10, $+1
-	JLT     end365
+	MOVQ    BX, R10
+	MOVQ    CX, R11
+	MOVQ    rows+80(FP), R12
+	CMPQ    R12, $+1
+	JLT     end399
 
-loop365:
-	PREFETCHT0  4096(R8)
-	PREFETCHT0  4096(R9)
-	PREFETCHT0  4160(R8)
-	PREFETCHT0  4160(R9)
-	PREFETCHT0  4224(R8)
-	PREFETCHT0  4224(R9)
-	PREFETCHT0  4288(R8)
-	PREFETCHT0  4288(R9)
-	VMOVUPS     (R8), Z5
-	VMOVUPS     (R9), Z6
+loop399:
+	PREFETCHT0  (DI)
+	PREFETCHT0  (R8)
+	PREFETCHT0  64(DI)
+	PREFETCHT0  64(R8)
+	PREFETCHT0  128(DI)
+	PREFETCHT0  128(R8)
+	PREFETCHT0  192(DI)
+	PREFETCHT0  192(R8)
+	LEAQ        256(DI), DI
+	LEAQ        256(R8), R8
+	VMOVUPS     (R10), Z5
+	VMOVUPS     (R11), Z6
 	VSUBPD      Z6, Z5, Z5
 	VANDPD      Z0, Z5, Z6
 	VMULPD      Z5, Z5, Z5
 	VFMADD231PD Z6, Z5, Z1
-	VMOVUPS     64(R8), Z5
-	VMOVUPS     64(R9), Z6
+	VMOVUPS     64(R10), Z5
+	VMOVUPS     64(R11), Z6
 	VSUBPD      Z6, Z5, Z5
 	VANDPD      Z0, Z5, Z6
 	VMULPD      Z5, Z5, Z5
 	VFMADD231PD Z6, Z5, Z2
-	VMOVUPS     128(R8), Z5
-	VMOVUPS     128(R9), Z6
+	VMOVUPS     128(R10), Z5
+	VMOVUPS     128(R11), Z6
 	VSUBPD      Z6, Z5, Z5
 	VANDPD      Z0, Z5, Z6
 	VMULPD      Z5, Z5, Z5
 	VFMADD231PD Z6, Z5, Z3
-	VMOVUPS     192(R8), Z5
-	VMOVUPS     192(R9), Z6
+	VMOVUPS     192(R10), Z5
+	VMOVUPS     192(R11), Z6
 	VSUBPD      Z6, Z5, Z5
 	VANDPD      Z0, Z5, Z6
 	VMULPD      Z5, Z5, Z5
 	VFMADD231PD Z6, Z5, Z4
-	LEAQ        (R8)(SI*8), R8
-	LEAQ        (R9)(SI*8), R9
-	LEAQ        -1(R10), R10
-	CMPQ        R10, $+1
-	JGE         loop365
+	LEAQ        (R10)(SI*8), R10
+	LEAQ        (R11)(SI*8), R11
+	LEAQ        -1(R12), R12
+	CMPQ        R12, $+1
+	JGE         loop399
 
-end365:
+end399:
 	VMOVUPS Z1, (AX)
 	VMOVUPS Z2, 64(AX)
 	VMOVUPS Z3, 128(AX)
@@ -63395,81 +65033,85 @@ end365:
 	LEAQ    256(AX), AX
 	LEAQ    256(BX), BX
 	LEAQ    256(CX), CX
-	LEAQ    -32(DI), DI
-	CMPQ    DI, $+32
-	JGE     loop357
+	LEAQ    -32(R9), R9
+	CMPQ    R9, $+32
+	JGE     loop391
 
-end357:
-	CMPQ DI, $+8
-	JLT  end411
+end391:
+	CMPQ R9, $+8
+	JLT  end447
 
-loop411:
+loop447:
 	VMOVUPS (AX), Z1
-	MOVQ    BX, R8
-	MOVQ    CX, R9
-	MOVQ    rows+80(FP), R10
-	CMPQ    R10, $+1
-	JLT     end416
+	MOVQ    BX, R10
+	MOVQ    CX, R11
+	MOVQ    rows+80(FP), R12
+	CMPQ    R12, $+1
+	JLT     end452
 
-loop416:
-	PREFETCHT0  4096(R8)
-	PREFETCHT0  4096(R9)
-	VMOVUPS     (R8), Z2
-	VMOVUPS     (R9), Z3
+loop452:
+	PREFETCHT0  (DI)
+	PREFETCHT0  (R8)
+	LEAQ        64(DI), DI
+	LEAQ        64(R8), R8
+	VMOVUPS     (R10), Z2
+	VMOVUPS     (R11), Z3
 	VSUBPD      Z3, Z2, Z2
 	VANDPD      Z0, Z2, Z3
 	VMULPD      Z2, Z2, Z2
 	VFMADD231PD Z3, Z2, Z1
-	LEAQ        (R8)(SI*8), R8
-	LEAQ        (R9)(SI*8), R9
-	LEAQ        -1(R10), R10
-	CMPQ        R10, $+1
-	JGE         loop416
+	LEAQ        (R10)(SI*8), R10
+	LEAQ        (R11)(SI*8), R11
+	LEAQ        -1(R12), R12
+	CMPQ        R12, $+1
+	JGE         loop452
 
-end416:
+end452:
 	VMOVUPS Z1, (AX)
 	LEAQ    64(AX), AX
 	LEAQ    64(BX), BX
 	LEAQ    64(CX), CX
-	LEAQ    -8(DI), DI
-	CMPQ    DI, $+8
-	JGE     loop411
+	LEAQ    -8(R9), R9
+	CMPQ    R9, $+8
+	JGE     loop447
 
-end411:
-	CMPQ      DI, $+0
-	JLE       end435
+end447:
+	CMPQ      R9, $+0
+	JLE       end473
 	MOVQ      $-1, R15
-	BZHIQ     DI, R15, R15
+	BZHIQ     R9, R15, R15
 	KMOVW     R15, K1
 	VMOVUPD.Z (AX), K1, Z1
-	MOVQ      BX, R8
-	MOVQ      CX, R9
-	MOVQ      rows+80(FP), R10
-	CMPQ      R10, $+1
-	JLT       end441
+	MOVQ      BX, R10
+	MOVQ      CX, R11
+	MOVQ      rows+80(FP), R12
+	CMPQ      R12, $+1
+	JLT       end479
 
-loop441:
-	PREFETCHT0  4096(R8)
-	PREFETCHT0  4096(R9)
-	VMOVUPD.Z   (R8), K1, Z2
-	VMOVUPD.Z   (R9), K1, Z3
+loop479:
+	PREFETCHT0  (DI)
+	PREFETCHT0  (R8)
+	LEAQ        64(DI), DI
+	LEAQ        64(R8), R8
+	VMOVUPD.Z   (R10), K1, Z2
+	VMOVUPD.Z   (R11), K1, Z3
 	VSUBPD      Z3, Z2, Z2
 	VANDPD      Z0, Z2, Z3
 	VMULPD      Z2, Z2, Z2
 	VFMADD231PD Z3, Z2, Z1
-	LEAQ        (R8)(SI*8), R8
-	LEAQ        (R9)(SI*8), R9
-	LEAQ        -1(R10), R10
-	CMPQ        R10, $+1
-	JGE         loop441
+	LEAQ        (R10)(SI*8), R10
+	LEAQ        (R11)(SI*8), R11
+	LEAQ        -1(R12), R12
+	CMPQ        R12, $+1
+	JGE         loop479
 
-end441:
+end479:
 	VMOVUPD Z1, K1, (AX)
-	LEAQ    (AX)(DI*8), AX
-	LEAQ    (BX)(DI*8), BX
-	LEAQ    (CX)(DI*8), CX
+	LEAQ    (AX)(R9*8), AX
+	LEAQ    (BX)(R9*8), BX
+	LEAQ    (CX)(R9*8), CX
 
-end435:
+end473:
 	MOVQ  rows+80(FP), DI
 	LEAQ  -1(DI), DI
 	IMULQ SI, DI
@@ -63479,25 +65121,2207 @@ end435:
 	SUBQ  SI, DI
 	MOVQ  DI, DX
 	CMPQ  DX, $+0
-	JGT   loop355
+	JGT   loop385
 
-end355:
-end348:
-end241:
+end385:
+end378:
+end261:
 	VZEROUPPER
 	RET
 
-// func avx512NormSlopes32(dst []float32, a []float32, b []float32, factors []float32, peaks []float32, order int) float64
+// func avx512RowSlopes32(dst []float32, a []float32, b []float32, factors []float32, peaks []float32, width int, order int) float64
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·avx512NormSlopes32(SB), $576-136
+TEXT ·avx512RowSlopes32(SB), $0-144
+	VXORPS       X0, X0, X0
+	VXORPS       X1, X1, X1
+	VBROADCASTSS constants<>+0(SB), Z2
+	MOVQ         order+128(FP), AX
+	CMPQ         AX, $+2
+	JGE          end4
+	CMPQ         AX, $+1
+	JGE          end5
+	VBROADCASTSS constants<>+16(SB), Z3
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         a_base+24(FP), CX
+	MOVQ         b_base+48(FP), DX
+	MOVQ         dst_len+8(FP), SI
+	MOVQ         width+120(FP), DI
+	MOVQ         factors_base+72(FP), R8
+	MOVQ         peaks_base+96(FP), R9
+	VBROADCASTSS constants<>+32(SB), Z4
+	VBROADCASTSS constants<>+40(SB), Z5
+	CMPQ         SI, $+0
+	JLE          end16
+
+loop16:
+	VBROADCASTSS (R8), Z6
+	VBROADCASTSS (R9), Z7
+	LEAQ         4(R8), R8
+	LEAQ         4(R9), R9
+	MOVQ         DI, R10
+	CMPQ         R10, $+64
+	JLT          end22
+
+loop22:
+	VMOVUPS   (CX), Z8
+	VMOVUPS   (DX), Z9
+	VSUBPS    Z9, Z8, Z8
+	VANDPS    Z3, Z8, Z9
+	VCMPPS    $0x11, Z7, Z9, K1
+	VBLENDMPS Z4, Z5, K1, Z9
+	VADDPS    Z9, Z0, Z0
+	VANDPS    Z3, Z8, Z9
+	VXORPS    Z9, Z8, Z8
+	VXORPS    Z8, Z6, Z8
+	VBLENDMPS Z4, Z8, K1, Z8
+	VMOVUPS   Z8, (BX)
+	VMOVUPS   64(CX), Z8
+	VMOVUPS   64(DX), Z9
+	VSUBPS    Z9, Z8, Z8
+	VANDPS    Z3, Z8, Z9
+	VCMPPS    $0x11, Z7, Z9, K1
+	VBLENDMPS Z4, Z5, K1, Z9
+	VADDPS    Z9, Z1, Z1
+	VANDPS    Z3, Z8, Z9
+	VXORPS    Z9, Z8, Z8
+	VXORPS    Z8, Z6, Z8
+	VBLENDMPS Z4, Z8, K1, Z8
+	VMOVUPS   Z8, 64(BX)
+	VMOVUPS   128(CX), Z8
+	VMOVUPS   128(DX), Z9
+	VSUBPS    Z9, Z8, Z8
+	VANDPS    Z3, Z8, Z9
+	VCMPPS    $0x11, Z7, Z9, K1
+	VBLENDMPS Z4, Z5, K1, Z9
+	VADDPS    Z9, Z0, Z0
+	VANDPS    Z3, Z8, Z9
+	VXORPS    Z9, Z8, Z8
+	VXORPS    Z8, Z6, Z8
+	VBLENDMPS Z4, Z8, K1, Z8
+	VMOVUPS   Z8, 128(BX)
+	VMOVUPS   192(CX), Z8
+	VMOVUPS   192(DX), Z9
+	VSUBPS    Z9, Z8, Z8
+	VANDPS    Z3, Z8, Z9
+	VCMPPS    $0x11, Z7, Z9, K1
+	VBLENDMPS Z4, Z5, K1, Z9
+	VADDPS    Z9, Z1, Z1
+	VANDPS    Z3, Z8, Z9
+	VXORPS    Z9, Z8, Z8
+	VXORPS    Z8, Z6, Z8
+	VBLENDMPS Z4, Z8, K1, Z8
+	VMOVUPS   Z8, 192(BX)
+	LEAQ      256(BX), BX
+	LEAQ      256(CX), CX
+	LEAQ      256(DX), DX
+	LEAQ      -64(R10), R10
+	CMPQ      R10, $+64
+	JGE       loop22
+
+end22:
+	CMPQ R10, $+16
+	JLT  end76
+
+loop76:
+	VMOVUPS   (CX), Z8
+	VMOVUPS   (DX), Z9
+	VSUBPS    Z9, Z8, Z8
+	VANDPS    Z3, Z8, Z9
+	VCMPPS    $0x11, Z7, Z9, K1
+	VBLENDMPS Z4, Z5, K1, Z9
+	VADDPS    Z9, Z0, Z0
+	VANDPS    Z3, Z8, Z9
+	VXORPS    Z9, Z8, Z8
+	VXORPS    Z8, Z6, Z8
+	VBLENDMPS Z4, Z8, K1, Z8
+	VMOVUPS   Z8, (BX)
+	LEAQ      64(BX), BX
+	LEAQ      64(CX), CX
+	LEAQ      64(DX), DX
+	LEAQ      -16(R10), R10
+	CMPQ      R10, $+16
+	JGE       loop76
+
+end76:
+	CMPQ      R10, $+0
+	JLE       end94
+	MOVQ      $-1, R15
+	BZHIQ     R10, R15, R15
+	KMOVW     R15, K1
+	VMOVUPS.Z (CX), K1, Z8
+	VMOVUPS.Z (DX), K1, Z9
+	VSUBPS    Z9, Z8, Z8
+	VANDPS    Z3, Z8, Z9
+	VCMPPS    $0x11, Z7, Z9, K2
+	VBLENDMPS Z4, Z5, K2, Z7
+	VMOVAPS.Z Z7, K1, Z7
+	VADDPS    Z7, Z0, Z0
+	VANDPS    Z3, Z8, Z7
+	VXORPS    Z7, Z8, Z8
+	VXORPS    Z8, Z6, Z6
+	VBLENDMPS Z4, Z6, K2, Z6
+	VMOVUPS   Z6, K1, (BX)
+	LEAQ      (BX)(R10*4), BX
+	LEAQ      (CX)(R10*4), CX
+	LEAQ      (DX)(R10*4), DX
+
+end94:
+	MOVQ b_len+56(FP), R10
+	MOVQ dst_len+8(FP), R11
+	CMPQ R10, R11
+	JGE  end115
+	MOVQ b_base+48(FP), R10
+	MOVQ R10, DX
+
+end115:
+	MOVQ SI, R10
+	SUBQ DI, R10
+	MOVQ R10, SI
+	CMPQ SI, $+0
+	JGT  loop16
+
+end16:
+	JMP end122
+
+end5:
+	MOVQ dst_base+0(FP), BX
+	MOVQ a_base+24(FP), CX
+	MOVQ b_base+48(FP), DX
+	MOVQ dst_len+8(FP), SI
+	MOVQ width+120(FP), DI
+	MOVQ factors_base+72(FP), R8
+	CMPQ SI, $+0
+	JLE  end129
+
+loop129:
+	VBROADCASTSS (R8), Z3
+	LEAQ         4(R8), R8
+	MOVQ         DI, R9
+	CMPQ         R9, $+64
+	JLT          end133
+
+loop133:
+	VMOVUPS      (CX), Z4
+	VMOVUPS      (DX), Z5
+	VSUBPS       Z5, Z4, Z4
+	VBROADCASTSS constants<>+32(SB), Z5
+	VBROADCASTSS constants<>+16(SB), Z6
+	VANDPS       Z6, Z4, Z6
+	VCMPPS       $0x11, Z6, Z5, K1
+	VBROADCASTSS constants<>+0(SB), Z5
+	VANDPS       Z5, Z4, Z5
+	VBROADCASTSS constants<>+40(SB), Z6
+	VORPS        Z6, Z5, Z5
+	VBLENDMPS    Z5, Z4, K1, Z5
+	VFMADD213PS  Z2, Z3, Z5
+	VMOVUPS      Z5, (BX)
+	VMOVUPS      64(CX), Z4
+	VMOVUPS      64(DX), Z5
+	VSUBPS       Z5, Z4, Z4
+	VBROADCASTSS constants<>+32(SB), Z5
+	VBROADCASTSS constants<>+16(SB), Z6
+	VANDPS       Z6, Z4, Z6
+	VCMPPS       $0x11, Z6, Z5, K1
+	VBROADCASTSS constants<>+0(SB), Z5
+	VANDPS       Z5, Z4, Z5
+	VBROADCASTSS constants<>+40(SB), Z6
+	VORPS        Z6, Z5, Z5
+	VBLENDMPS    Z5, Z4, K1, Z5
+	VFMADD213PS  Z2, Z3, Z5
+	VMOVUPS      Z5, 64(BX)
+	VMOVUPS      128(CX), Z4
+	VMOVUPS      128(DX), Z5
+	VSUBPS       Z5, Z4, Z4
+	VBROADCASTSS constants<>+32(SB), Z5
+	VBROADCASTSS constants<>+16(SB), Z6
+	VANDPS       Z6, Z4, Z6
+	VCMPPS       $0x11, Z6, Z5, K1
+	VBROADCASTSS constants<>+0(SB), Z5
+	VANDPS       Z5, Z4, Z5
+	VBROADCASTSS constants<>+40(SB), Z6
+	VORPS        Z6, Z5, Z5
+	VBLENDMPS    Z5, Z4, K1, Z5
+	VFMADD213PS  Z2, Z3, Z5
+	VMOVUPS      Z5, 128(BX)
+	VMOVUPS      192(CX), Z4
+	VMOVUPS      192(DX), Z5
+	VSUBPS       Z5, Z4, Z4
+	VBROADCASTSS constants<>+32(SB), Z5
+	VBROADCASTSS constants<>+16(SB), Z6
+	VANDPS       Z6, Z4, Z6
+	VCMPPS       $0x11, Z6, Z5, K1
+	VBROADCASTSS constants<>+0(SB), Z5
+	VANDPS       Z5, Z4, Z5
+	VBROADCASTSS constants<>+40(SB), Z6
+	VORPS        Z6, Z5, Z5
+	VBLENDMPS    Z5, Z4, K1, Z5
+	VFMADD213PS  Z2, Z3, Z5
+	VMOVUPS      Z5, 192(BX)
+	LEAQ         256(BX), BX
+	LEAQ         256(CX), CX
+	LEAQ         256(DX), DX
+	LEAQ         -64(R9), R9
+	CMPQ         R9, $+64
+	JGE          loop133
+
+end133:
+	CMPQ R9, $+16
+	JLT  end195
+
+loop195:
+	VMOVUPS      (CX), Z4
+	VMOVUPS      (DX), Z5
+	VSUBPS       Z5, Z4, Z4
+	VBROADCASTSS constants<>+32(SB), Z5
+	VBROADCASTSS constants<>+16(SB), Z6
+	VANDPS       Z6, Z4, Z6
+	VCMPPS       $0x11, Z6, Z5, K1
+	VBROADCASTSS constants<>+0(SB), Z5
+	VANDPS       Z5, Z4, Z5
+	VBROADCASTSS constants<>+40(SB), Z6
+	VORPS        Z6, Z5, Z5
+	VBLENDMPS    Z5, Z4, K1, Z5
+	VFMADD213PS  Z2, Z3, Z5
+	VMOVUPS      Z5, (BX)
+	LEAQ         64(BX), BX
+	LEAQ         64(CX), CX
+	LEAQ         64(DX), DX
+	LEAQ         -16(R9), R9
+	CMPQ         R9, $+16
+	JGE          loop195
+
+end195:
+	CMPQ         R9, $+0
+	JLE          end215
+	MOVQ         $-1, R15
+	BZHIQ        R9, R15, R15
+	KMOVW        R15, K1
+	VMOVUPS.Z    (CX), K1, Z4
+	VMOVUPS.Z    (DX), K1, Z5
+	VSUBPS       Z5, Z4, Z4
+	VBROADCASTSS constants<>+32(SB), Z5
+	VBROADCASTSS constants<>+16(SB), Z6
+	VANDPS       Z6, Z4, Z6
+	VCMPPS       $0x11, Z6, Z5, K2
+	VBROADCASTSS constants<>+0(SB), Z5
+	VANDPS       Z5, Z4, Z5
+	VBROADCASTSS constants<>+40(SB), Z6
+	VORPS        Z6, Z5, Z5
+	VBLENDMPS    Z5, Z4, K2, Z5
+	VFMADD213PS  Z2, Z3, Z5
+	VMOVUPS      Z5, K1, (BX)
+	LEAQ         (BX)(R9*4), BX
+	LEAQ         (CX)(R9*4), CX
+	LEAQ         (DX)(R9*4), DX
+
+end215:
+	MOVQ b_len+56(FP), R9
+	MOVQ dst_len+8(FP), R10
+	CMPQ R9, R10
+	JGE  end237
+	MOVQ b_base+48(FP), R9
+	MOVQ R9, DX
+
+end237:
+	MOVQ SI, R9
+	SUBQ DI, R9
+	MOVQ R9, SI
+	CMPQ SI, $+0
+	JGT  loop129
+
+end129:
+end122:
+	JMP end245
+
+end4:
+	CMPQ AX, $+3
+	JGE  end246
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), BX
+	MOVQ b_base+48(FP), CX
+	MOVQ dst_len+8(FP), DX
+	MOVQ width+120(FP), SI
+	MOVQ factors_base+72(FP), DI
+	CMPQ DX, $+0
+	JLE  end253
+
+loop253:
+	VBROADCASTSS (DI), Z3
+	LEAQ         4(DI), DI
+	MOVQ         SI, R8
+	CMPQ         R8, $+64
+	JLT          end257
+
+loop257:
+	VMOVUPS     (BX), Z4
+	VMOVUPS     (CX), Z5
+	VSUBPS      Z5, Z4, Z4
+	VFMADD213PS Z2, Z3, Z4
+	VMOVUPS     Z4, (AX)
+	VMOVUPS     64(BX), Z4
+	VMOVUPS     64(CX), Z5
+	VSUBPS      Z5, Z4, Z4
+	VFMADD213PS Z2, Z3, Z4
+	VMOVUPS     Z4, 64(AX)
+	VMOVUPS     128(BX), Z4
+	VMOVUPS     128(CX), Z5
+	VSUBPS      Z5, Z4, Z4
+	VFMADD213PS Z2, Z3, Z4
+	VMOVUPS     Z4, 128(AX)
+	VMOVUPS     192(BX), Z4
+	VMOVUPS     192(CX), Z5
+	VSUBPS      Z5, Z4, Z4
+	VFMADD213PS Z2, Z3, Z4
+	VMOVUPS     Z4, 192(AX)
+	LEAQ        256(AX), AX
+	LEAQ        256(BX), BX
+	LEAQ        256(CX), CX
+	LEAQ        -64(R8), R8
+	CMPQ        R8, $+64
+	JGE         loop257
+
+end257:
+	CMPQ R8, $+16
+	JLT  end283
+
+loop283:
+	VMOVUPS     (BX), Z4
+	VMOVUPS     (CX), Z5
+	VSUBPS      Z5, Z4, Z4
+	VFMADD213PS Z2, Z3, Z4
+	VMOVUPS     Z4, (AX)
+	LEAQ        64(AX), AX
+	LEAQ        64(BX), BX
+	LEAQ        64(CX), CX
+	LEAQ        -16(R8), R8
+	CMPQ        R8, $+16
+	JGE         loop283
+
+end283:
+	CMPQ        R8, $+0
+	JLE         end294
+	MOVQ        $-1, R15
+	BZHIQ       R8, R15, R15
+	KMOVW       R15, K1
+	VMOVUPS.Z   (BX), K1, Z4
+	VMOVUPS.Z   (CX), K1, Z5
+	VSUBPS      Z5, Z4, Z4
+	VFMADD213PS Z2, Z3, Z4
+	VMOVUPS     Z4, K1, (AX)
+	LEAQ        (AX)(R8*4), AX
+	LEAQ        (BX)(R8*4), BX
+	LEAQ        (CX)(R8*4), CX
+
+end294:
+	MOVQ b_len+56(FP), R8
+	MOVQ dst_len+8(FP), R9
+	CMPQ R8, R9
+	JGE  end307
+	MOVQ b_base+48(FP), R8
+	MOVQ R8, CX
+
+end307:
+	MOVQ DX, R8
+	SUBQ SI, R8
+	MOVQ R8, DX
+	CMPQ DX, $+0
+	JGT  loop253
+
+end253:
+	JMP end314
+
+end246:
+	VBROADCASTSS constants<>+16(SB), Z3
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         a_base+24(FP), BX
+	MOVQ         b_base+48(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	MOVQ         width+120(FP), SI
+	MOVQ         factors_base+72(FP), DI
+	CMPQ         DX, $+0
+	JLE          end322
+
+loop322:
+	VBROADCASTSS (DI), Z4
+	LEAQ         4(DI), DI
+	MOVQ         SI, R8
+	CMPQ         R8, $+64
+	JLT          end326
+
+loop326:
+	VMOVUPS     (BX), Z5
+	VMOVUPS     (CX), Z6
+	VSUBPS      Z6, Z5, Z5
+	VANDPS      Z3, Z5, Z6
+	VMULPS      Z6, Z5, Z5
+	VFMADD213PS Z2, Z4, Z5
+	VMOVUPS     Z5, (AX)
+	VMOVUPS     64(BX), Z5
+	VMOVUPS     64(CX), Z6
+	VSUBPS      Z6, Z5, Z5
+	VANDPS      Z3, Z5, Z6
+	VMULPS      Z6, Z5, Z5
+	VFMADD213PS Z2, Z4, Z5
+	VMOVUPS     Z5, 64(AX)
+	VMOVUPS     128(BX), Z5
+	VMOVUPS     128(CX), Z6
+	VSUBPS      Z6, Z5, Z5
+	VANDPS      Z3, Z5, Z6
+	VMULPS      Z6, Z5, Z5
+	VFMADD213PS Z2, Z4, Z5
+	VMOVUPS     Z5, 128(AX)
+	VMOVUPS     192(BX), Z5
+	VMOVUPS     192(CX), Z6
+	VSUBPS      Z6, Z5, Z5
+	VANDPS      Z3, Z5, Z6
+	VMULPS      Z6, Z5, Z5
+	VFMADD213PS Z2, Z4, Z5
+	VMOVUPS     Z5, 192(AX)
+	LEAQ        256(AX), AX
+	LEAQ        256(BX), BX
+	LEAQ        256(CX), CX
+	LEAQ        -64(R8), R8
+	CMPQ        R8, $+64
+	JGE         loop326
+
+end326:
+	CMPQ R8, $+16
+	JLT  end360
+
+loop360:
+	VMOVUPS     (BX), Z5
+	VMOVUPS     (CX), Z6
+	VSUBPS      Z6, Z5, Z5
+	VANDPS      Z3, Z5, Z6
+	VMULPS      Z6, Z5, Z5
+	VFMADD213PS Z2, Z4, Z5
+	VMOVUPS     Z5, (AX)
+	LEAQ        64(AX), AX
+	LEAQ        64(BX), BX
+	LEAQ        64(CX), CX
+	LEAQ        -16(R8), R8
+	CMPQ        R8, $+16
+	JGE         loop360
+
+end360:
+	CMPQ        R8, $+0
+	JLE         end373
+	MOVQ        $-1, R15
+	BZHIQ       R8, R15, R15
+	KMOVW       R15, K1
+	VMOVUPS.Z   (BX), K1, Z5
+	VMOVUPS.Z   (CX), K1, Z6
+	VSUBPS      Z6, Z5, Z5
+	VANDPS      Z3, Z5, Z6
+	VMULPS      Z6, Z5, Z5
+	VFMADD213PS Z2, Z4, Z5
+	VMOVUPS     Z5, K1, (AX)
+	LEAQ        (AX)(R8*4), AX
+	LEAQ        (BX)(R8*4), BX
+	LEAQ        (CX)(R8*4), CX
+
+end373:
+	MOVQ b_len+56(FP), R8
+	MOVQ dst_len+8(FP), R9
+	CMPQ R8, R9
+	JGE  end388
+	MOVQ b_base+48(FP), R8
+	MOVQ R8, CX
+
+end388:
+	MOVQ DX, R8
+	SUBQ SI, R8
+	MOVQ R8, DX
+	CMPQ DX, $+0
+	JGT  loop322
+
+end322:
+end314:
+end245:
+	VEXTRACTF64X4 $0x01, Z0, Y2
+	VCVTPS2PD     Y2, Z2
+	VCVTPS2PD     Y0, Z0
+	VADDPD        Z2, Z0, Z0
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y2, Z2
+	VCVTPS2PD     Y1, Z1
+	VADDPD        Z2, Z1, Z1
+	VADDPD        Z1, Z0, Z0
+	VEXTRACTF64X4 $0x01, Z0, Y2
+	VADDPD        Y2, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X2
+	VADDPD        X2, X0, X0
+	VHADDPD       X0, X0, X0
+	VMOVSD        X0, ret+136(FP)
+	VZEROUPPER
+	RET
+
+// func avx512RowSlopes64(dst []float64, a []float64, b []float64, factors []float64, peaks []float64, width int, order int) float64
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·avx512RowSlopes64(SB), $0-144
+	VXORPS       X0, X0, X0
+	VXORPS       X1, X1, X1
+	VBROADCASTSD constants<>+8(SB), Z2
+	MOVQ         order+128(FP), AX
+	CMPQ         AX, $+2
+	JGE          end4
+	CMPQ         AX, $+1
+	JGE          end5
+	VBROADCASTSD constants<>+24(SB), Z3
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         a_base+24(FP), CX
+	MOVQ         b_base+48(FP), DX
+	MOVQ         dst_len+8(FP), SI
+	MOVQ         width+120(FP), DI
+	MOVQ         factors_base+72(FP), R8
+	MOVQ         peaks_base+96(FP), R9
+	VBROADCASTSD constants<>+32(SB), Z4
+	VBROADCASTSD constants<>+48(SB), Z5
+	CMPQ         SI, $+0
+	JLE          end16
+
+loop16:
+	VBROADCASTSD (R8), Z6
+	VBROADCASTSD (R9), Z7
+	LEAQ         8(R8), R8
+	LEAQ         8(R9), R9
+	MOVQ         DI, R10
+	CMPQ         R10, $+32
+	JLT          end22
+
+loop22:
+	VMOVUPS   (CX), Z8
+	VMOVUPS   (DX), Z9
+	VSUBPD    Z9, Z8, Z8
+	VANDPD    Z3, Z8, Z9
+	VCMPPD    $0x11, Z7, Z9, K1
+	VBLENDMPD Z4, Z5, K1, Z9
+	VADDPD    Z9, Z0, Z0
+	VANDPD    Z3, Z8, Z9
+	VXORPD    Z9, Z8, Z8
+	VXORPD    Z8, Z6, Z8
+	VBLENDMPD Z4, Z8, K1, Z8
+	VMOVUPS   Z8, (BX)
+	VMOVUPS   64(CX), Z8
+	VMOVUPS   64(DX), Z9
+	VSUBPD    Z9, Z8, Z8
+	VANDPD    Z3, Z8, Z9
+	VCMPPD    $0x11, Z7, Z9, K1
+	VBLENDMPD Z4, Z5, K1, Z9
+	VADDPD    Z9, Z1, Z1
+	VANDPD    Z3, Z8, Z9
+	VXORPD    Z9, Z8, Z8
+	VXORPD    Z8, Z6, Z8
+	VBLENDMPD Z4, Z8, K1, Z8
+	VMOVUPS   Z8, 64(BX)
+	VMOVUPS   128(CX), Z8
+	VMOVUPS   128(DX), Z9
+	VSUBPD    Z9, Z8, Z8
+	VANDPD    Z3, Z8, Z9
+	VCMPPD    $0x11, Z7, Z9, K1
+	VBLENDMPD Z4, Z5, K1, Z9
+	VADDPD    Z9, Z0, Z0
+	VANDPD    Z3, Z8, Z9
+	VXORPD    Z9, Z8, Z8
+	VXORPD    Z8, Z6, Z8
+	VBLENDMPD Z4, Z8, K1, Z8
+	VMOVUPS   Z8, 128(BX)
+	VMOVUPS   192(CX), Z8
+	VMOVUPS   192(DX), Z9
+	VSUBPD    Z9, Z8, Z8
+	VANDPD    Z3, Z8, Z9
+	VCMPPD    $0x11, Z7, Z9, K1
+	VBLENDMPD Z4, Z5, K1, Z9
+	VADDPD    Z9, Z1, Z1
+	VANDPD    Z3, Z8, Z9
+	VXORPD    Z9, Z8, Z8
+	VXORPD    Z8, Z6, Z8
+	VBLENDMPD Z4, Z8, K1, Z8
+	VMOVUPS   Z8, 192(BX)
+	LEAQ      256(BX), BX
+	LEAQ      256(CX), CX
+	LEAQ      256(DX), DX
+	LEAQ      -32(R10), R10
+	CMPQ      R10, $+32
+	JGE       loop22
+
+end22:
+	CMPQ R10, $+8
+	JLT  end76
+
+loop76:
+	VMOVUPS   (CX), Z8
+	VMOVUPS   (DX), Z9
+	VSUBPD    Z9, Z8, Z8
+	VANDPD    Z3, Z8, Z9
+	VCMPPD    $0x11, Z7, Z9, K1
+	VBLENDMPD Z4, Z5, K1, Z9
+	VADDPD    Z9, Z0, Z0
+	VANDPD    Z3, Z8, Z9
+	VXORPD    Z9, Z8, Z8
+	VXORPD    Z8, Z6, Z8
+	VBLENDMPD Z4, Z8, K1, Z8
+	VMOVUPS   Z8, (BX)
+	LEAQ      64(BX), BX
+	LEAQ      64(CX), CX
+	LEAQ      64(DX), DX
+	LEAQ      -8(R10), R10
+	CMPQ      R10, $+8
+	JGE       loop76
+
+end76:
+	CMPQ      R10, $+0
+	JLE       end94
+	MOVQ      $-1, R15
+	BZHIQ     R10, R15, R15
+	KMOVW     R15, K1
+	VMOVUPD.Z (CX), K1, Z8
+	VMOVUPD.Z (DX), K1, Z9
+	VSUBPD    Z9, Z8, Z8
+	VANDPD    Z3, Z8, Z9
+	VCMPPD    $0x11, Z7, Z9, K2
+	VBLENDMPD Z4, Z5, K2, Z7
+	VMOVAPD.Z Z7, K1, Z7
+	VADDPD    Z7, Z0, Z0
+	VANDPD    Z3, Z8, Z7
+	VXORPD    Z7, Z8, Z8
+	VXORPD    Z8, Z6, Z6
+	VBLENDMPD Z4, Z6, K2, Z6
+	VMOVUPD   Z6, K1, (BX)
+	LEAQ      (BX)(R10*8), BX
+	LEAQ      (CX)(R10*8), CX
+	LEAQ      (DX)(R10*8), DX
+
+end94:
+	MOVQ b_len+56(FP), R10
+	MOVQ dst_len+8(FP), R11
+	CMPQ R10, R11
+	JGE  end115
+	MOVQ b_base+48(FP), R10
+	MOVQ R10, DX
+
+end115:
+	MOVQ SI, R10
+	SUBQ DI, R10
+	MOVQ R10, SI
+	CMPQ SI, $+0
+	JGT  loop16
+
+end16:
+	JMP end122
+
+end5:
+	MOVQ dst_base+0(FP), BX
+	MOVQ a_base+24(FP), CX
+	MOVQ b_base+48(FP), DX
+	MOVQ dst_len+8(FP), SI
+	MOVQ width+120(FP), DI
+	MOVQ factors_base+72(FP), R8
+	CMPQ SI, $+0
+	JLE  end129
+
+loop129:
+	VBROADCASTSD (R8), Z3
+	LEAQ         8(R8), R8
+	MOVQ         DI, R9
+	CMPQ         R9, $+32
+	JLT          end133
+
+loop133:
+	VMOVUPS      (CX), Z4
+	VMOVUPS      (DX), Z5
+	VSUBPD       Z5, Z4, Z4
+	VBROADCASTSD constants<>+32(SB), Z5
+	VBROADCASTSD constants<>+24(SB), Z6
+	VANDPD       Z6, Z4, Z6
+	VCMPPD       $0x11, Z6, Z5, K1
+	VBROADCASTSD constants<>+8(SB), Z5
+	VANDPD       Z5, Z4, Z5
+	VBROADCASTSD constants<>+48(SB), Z6
+	VORPD        Z6, Z5, Z5
+	VBLENDMPD    Z5, Z4, K1, Z5
+	VFMADD213PD  Z2, Z3, Z5
+	VMOVUPS      Z5, (BX)
+	VMOVUPS      64(CX), Z4
+	VMOVUPS      64(DX), Z5
+	VSUBPD       Z5, Z4, Z4
+	VBROADCASTSD constants<>+32(SB), Z5
+	VBROADCASTSD constants<>+24(SB), Z6
+	VANDPD       Z6, Z4, Z6
+	VCMPPD       $0x11, Z6, Z5, K1
+	VBROADCASTSD constants<>+8(SB), Z5
+	VANDPD       Z5, Z4, Z5
+	VBROADCASTSD constants<>+48(SB), Z6
+	VORPD        Z6, Z5, Z5
+	VBLENDMPD    Z5, Z4, K1, Z5
+	VFMADD213PD  Z2, Z3, Z5
+	VMOVUPS      Z5, 64(BX)
+	VMOVUPS      128(CX), Z4
+	VMOVUPS      128(DX), Z5
+	VSUBPD       Z5, Z4, Z4
+	VBROADCASTSD constants<>+32(SB), Z5
+	VBROADCASTSD constants<>+24(SB), Z6
+	VANDPD       Z6, Z4, Z6
+	VCMPPD       $0x11, Z6, Z5, K1
+	VBROADCASTSD constants<>+8(SB), Z5
+	VANDPD       Z5, Z4, Z5
+	VBROADCASTSD constants<>+48(SB), Z6
+	VORPD        Z6, Z5, Z5
+	VBLENDMPD    Z5, Z4, K1, Z5
+	VFMADD213PD  Z2, Z3, Z5
+	VMOVUPS      Z5, 128(BX)
+	VMOVUPS      192(CX), Z4
+	VMOVUPS      192(DX), Z5
+	VSUBPD       Z5, Z4, Z4
+	VBROADCASTSD constants<>+32(SB), Z5
+	VBROADCASTSD constants<>+24(SB), Z6
+	VANDPD       Z6, Z4, Z6
+	VCMPPD       $0x11, Z6, Z5, K1
+	VBROADCASTSD constants<>+8(SB), Z5
+	VANDPD       Z5, Z4, Z5
+	VBROADCASTSD constants<>+48(SB), Z6
+	VORPD        Z6, Z5, Z5
+	VBLENDMPD    Z5, Z4, K1, Z5
+	VFMADD213PD  Z2, Z3, Z5
+	VMOVUPS      Z5, 192(BX)
+	LEAQ         256(BX), BX
+	LEAQ         256(CX), CX
+	LEAQ         256(DX), DX
+	LEAQ         -32(R9), R9
+	CMPQ         R9, $+32
+	JGE          loop133
+
+end133:
+	CMPQ R9, $+8
+	JLT  end195
+
+loop195:
+	VMOVUPS      (CX), Z4
+	VMOVUPS      (DX), Z5
+	VSUBPD       Z5, Z4, Z4
+	VBROADCASTSD constants<>+32(SB), Z5
+	VBROADCASTSD constants<>+24(SB), Z6
+	VANDPD       Z6, Z4, Z6
+	VCMPPD       $0x11, Z6, Z5, K1
+	VBROADCASTSD constants<>+8(SB), Z5
+	VANDPD       Z5, Z4, Z5
+	VBROADCASTSD constants<>+48(SB), Z6
+	VORPD        Z6, Z5, Z5
+	VBLENDMPD    Z5, Z4, K1, Z5
+	VFMADD213PD  Z2, Z3, Z5
+	VMOVUPS      Z5, (BX)
+	LEAQ         64(BX), BX
+	LEAQ         64(CX), CX
+	LEAQ         64(DX), DX
+	LEAQ         -8(R9), R9
+	CMPQ         R9, $+8
+	JGE          loop195
+
+end195:
+	CMPQ         R9, $+0
+	JLE          end215
+	MOVQ         $-1, R15
+	BZHIQ        R9, R15, R15
+	KMOVW        R15, K1
+	VMOVUPD.Z    (CX), K1, Z4
+	VMOVUPD.Z    (DX), K1, Z5
+	VSUBPD       Z5, Z4, Z4
+	VBROADCASTSD constants<>+32(SB), Z5
+	VBROADCASTSD constants<>+24(SB), Z6
+	VANDPD       Z6, Z4, Z6
+	VCMPPD       $0x11, Z6, Z5, K2
+	VBROADCASTSD constants<>+8(SB), Z5
+	VANDPD       Z5, Z4, Z5
+	VBROADCASTSD constants<>+48(SB), Z6
+	VORPD        Z6, Z5, Z5
+	VBLENDMPD    Z5, Z4, K2, Z5
+	VFMADD213PD  Z2, Z3, Z5
+	VMOVUPD      Z5, K1, (BX)
+	LEAQ         (BX)(R9*8), BX
+	LEAQ         (CX)(R9*8), CX
+	LEAQ         (DX)(R9*8), DX
+
+end215:
+	MOVQ b_len+56(FP), R9
+	MOVQ dst_len+8(FP), R10
+	CMPQ R9, R10
+	JGE  end237
+	MOVQ b_base+48(FP), R9
+	MOVQ R9, DX
+
+end237:
+	MOVQ SI, R9
+	SUBQ DI, R9
+	MOVQ R9, SI
+	CMPQ SI, $+0
+	JGT  loop129
+
+end129:
+end122:
+	JMP end245
+
+end4:
+	CMPQ AX, $+3
+	JGE  end246
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), BX
+	MOVQ b_base+48(FP), CX
+	MOVQ dst_len+8(FP), DX
+	MOVQ width+120(FP), SI
+	MOVQ factors_base+72(FP), DI
+	CMPQ DX, $+0
+	JLE  end253
+
+loop253:
+	VBROADCASTSD (DI), Z3
+	LEAQ         8(DI), DI
+	MOVQ         SI, R8
+	CMPQ         R8, $+32
+	JLT          end257
+
+loop257:
+	VMOVUPS     (BX), Z4
+	VMOVUPS     (CX), Z5
+	VSUBPD      Z5, Z4, Z4
+	VFMADD213PD Z2, Z3, Z4
+	VMOVUPS     Z4, (AX)
+	VMOVUPS     64(BX), Z4
+	VMOVUPS     64(CX), Z5
+	VSUBPD      Z5, Z4, Z4
+	VFMADD213PD Z2, Z3, Z4
+	VMOVUPS     Z4, 64(AX)
+	VMOVUPS     128(BX), Z4
+	VMOVUPS     128(CX), Z5
+	VSUBPD      Z5, Z4, Z4
+	VFMADD213PD Z2, Z3, Z4
+	VMOVUPS     Z4, 128(AX)
+	VMOVUPS     192(BX), Z4
+	VMOVUPS     192(CX), Z5
+	VSUBPD      Z5, Z4, Z4
+	VFMADD213PD Z2, Z3, Z4
+	VMOVUPS     Z4, 192(AX)
+	LEAQ        256(AX), AX
+	LEAQ        256(BX), BX
+	LEAQ        256(CX), CX
+	LEAQ        -32(R8), R8
+	CMPQ        R8, $+32
+	JGE         loop257
+
+end257:
+	CMPQ R8, $+8
+	JLT  end283
+
+loop283:
+	VMOVUPS     (BX), Z4
+	VMOVUPS     (CX), Z5
+	VSUBPD      Z5, Z4, Z4
+	VFMADD213PD Z2, Z3, Z4
+	VMOVUPS     Z4, (AX)
+	LEAQ        64(AX), AX
+	LEAQ        64(BX), BX
+	LEAQ        64(CX), CX
+	LEAQ        -8(R8), R8
+	CMPQ        R8, $+8
+	JGE         loop283
+
+end283:
+	CMPQ        R8, $+0
+	JLE         end294
+	MOVQ        $-1, R15
+	BZHIQ       R8, R15, R15
+	KMOVW       R15, K1
+	VMOVUPD.Z   (BX), K1, Z4
+	VMOVUPD.Z   (CX), K1, Z5
+	VSUBPD      Z5, Z4, Z4
+	VFMADD213PD Z2, Z3, Z4
+	VMOVUPD     Z4, K1, (AX)
+	LEAQ        (AX)(R8*8), AX
+	LEAQ        (BX)(R8*8), BX
+	LEAQ        (CX)(R8*8), CX
+
+end294:
+	MOVQ b_len+56(FP), R8
+	MOVQ dst_len+8(FP), R9
+	CMPQ R8, R9
+	JGE  end307
+	MOVQ b_base+48(FP), R8
+	MOVQ R8, CX
+
+end307:
+	MOVQ DX, R8
+	SUBQ SI, R8
+	MOVQ R8, DX
+	CMPQ DX, $+0
+	JGT  loop253
+
+end253:
+	JMP end314
+
+end246:
+	VBROADCASTSD constants<>+24(SB), Z3
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         a_base+24(FP), BX
+	MOVQ         b_base+48(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	MOVQ         width+120(FP), SI
+	MOVQ         factors_base+72(FP), DI
+	CMPQ         DX, $+0
+	JLE          end322
+
+loop322:
+	VBROADCASTSD (DI), Z4
+	LEAQ         8(DI), DI
+	MOVQ         SI, R8
+	CMPQ         R8, $+32
+	JLT          end326
+
+loop326:
+	VMOVUPS     (BX), Z5
+	VMOVUPS     (CX), Z6
+	VSUBPD      Z6, Z5, Z5
+	VANDPD      Z3, Z5, Z6
+	VMULPD      Z6, Z5, Z5
+	VFMADD213PD Z2, Z4, Z5
+	VMOVUPS     Z5, (AX)
+	VMOVUPS     64(BX), Z5
+	VMOVUPS     64(CX), Z6
+	VSUBPD      Z6, Z5, Z5
+	VANDPD      Z3, Z5, Z6
+	VMULPD      Z6, Z5, Z5
+	VFMADD213PD Z2, Z4, Z5
+	VMOVUPS     Z5, 64(AX)
+	VMOVUPS     128(BX), Z5
+	VMOVUPS     128(CX), Z6
+	VSUBPD      Z6, Z5, Z5
+	VANDPD      Z3, Z5, Z6
+	VMULPD      Z6, Z5, Z5
+	VFMADD213PD Z2, Z4, Z5
+	VMOVUPS     Z5, 128(AX)
+	VMOVUPS     192(BX), Z5
+	VMOVUPS     192(CX), Z6
+	VSUBPD      Z6, Z5, Z5
+	VANDPD      Z3, Z5, Z6
+	VMULPD      Z6, Z5, Z5
+	VFMADD213PD Z2, Z4, Z5
+	VMOVUPS     Z5, 192(AX)
+	LEAQ        256(AX), AX
+	LEAQ        256(BX), BX
+	LEAQ        256(CX), CX
+	LEAQ        -32(R8), R8
+	CMPQ        R8, $+32
+	JGE         loop326
+
+end326:
+	CMPQ R8, $+8
+	JLT  end360
+
+loop360:
+	VMOVUPS     (BX), Z5
+	VMOVUPS     (CX), Z6
+	VSUBPD      Z6, Z5, Z5
+	VANDPD      Z3, Z5, Z6
+	VMULPD      Z6, Z5, Z5
+	VFMADD213PD Z2, Z4, Z5
+	VMOVUPS     Z5, (AX)
+	LEAQ        64(AX), AX
+	LEAQ        64(BX), BX
+	LEAQ        64(CX), CX
+	LEAQ        -8(R8), R8
+	CMPQ        R8, $+8
+	JGE         loop360
+
+end360:
+	CMPQ        R8, $+0
+	JLE         end373
+	MOVQ        $-1, R15
+	BZHIQ       R8, R15, R15
+	KMOVW       R15, K1
+	VMOVUPD.Z   (BX), K1, Z5
+	VMOVUPD.Z   (CX), K1, Z6
+	VSUBPD      Z6, Z5, Z5
+	VANDPD      Z3, Z5, Z6
+	VMULPD      Z6, Z5, Z5
+	VFMADD213PD Z2, Z4, Z5
+	VMOVUPD     Z5, K1, (AX)
+	LEAQ        (AX)(R8*8), AX
+	LEAQ        (BX)(R8*8), BX
+	LEAQ        (CX)(R8*8), CX
+
+end373:
+	MOVQ b_len+56(FP), R8
+	MOVQ dst_len+8(FP), R9
+	CMPQ R8, R9
+	JGE  end388
+	MOVQ b_base+48(FP), R8
+	MOVQ R8, CX
+
+end388:
+	MOVQ DX, R8
+	SUBQ SI, R8
+	MOVQ R8, DX
+	CMPQ DX, $+0
+	JGT  loop322
+
+end322:
+end314:
+end245:
+	VADDPD        Z1, Z0, Z0
+	VEXTRACTF64X4 $0x01, Z0, Y2
+	VADDPD        Y2, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X2
+	VADDPD        X2, X0, X0
+	VHADDPD       X0, X0, X0
+	VMOVSD        X0, ret+136(FP)
+	VZEROUPPER
+	RET
+
+// func avx512ColSlopes32(dst []float32, a []float32, b []float32, factors []float32, peaks []float32, width int, order int) float64
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·avx512ColSlopes32(SB), $0-144
+	VXORPS       X0, X0, X0
+	VXORPS       X1, X1, X1
+	VBROADCASTSS constants<>+0(SB), Z2
+	MOVQ         order+128(FP), AX
+	CMPQ         AX, $+2
+	JGE          end4
+	CMPQ         AX, $+1
+	JGE          end5
+	VBROADCASTSS constants<>+16(SB), Z3
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         a_base+24(FP), CX
+	MOVQ         b_base+48(FP), DX
+	MOVQ         dst_len+8(FP), SI
+	MOVQ         width+120(FP), DI
+	MOVQ         factors_base+72(FP), R8
+	MOVQ         peaks_base+96(FP), R9
+	VBROADCASTSS constants<>+32(SB), Z4
+	VBROADCASTSS constants<>+40(SB), Z5
+	CMPQ         SI, $+0
+	JLE          end16
+
+loop16:
+	MOVQ factors_base+72(FP), R10
+	MOVQ R10, R8
+	MOVQ peaks_base+96(FP), R10
+	MOVQ R10, R9
+	MOVQ DI, R10
+	CMPQ R10, $+64
+	JLT  end22
+
+loop22:
+	VMOVUPS   (R8), Z6
+	VMOVUPS   (R9), Z7
+	VMOVUPS   (CX), Z8
+	VMOVUPS   (DX), Z9
+	VSUBPS    Z9, Z8, Z8
+	VANDPS    Z3, Z8, Z9
+	VCMPPS    $0x11, Z7, Z9, K1
+	VBLENDMPS Z4, Z5, K1, Z7
+	VADDPS    Z7, Z0, Z0
+	VANDPS    Z3, Z8, Z7
+	VXORPS    Z7, Z8, Z8
+	VXORPS    Z8, Z6, Z6
+	VBLENDMPS Z4, Z6, K1, Z6
+	VMOVUPS   Z6, (BX)
+	VMOVUPS   64(R8), Z6
+	VMOVUPS   64(R9), Z7
+	VMOVUPS   64(CX), Z8
+	VMOVUPS   64(DX), Z9
+	VSUBPS    Z9, Z8, Z8
+	VANDPS    Z3, Z8, Z9
+	VCMPPS    $0x11, Z7, Z9, K1
+	VBLENDMPS Z4, Z5, K1, Z7
+	VADDPS    Z7, Z1, Z1
+	VANDPS    Z3, Z8, Z7
+	VXORPS    Z7, Z8, Z8
+	VXORPS    Z8, Z6, Z6
+	VBLENDMPS Z4, Z6, K1, Z6
+	VMOVUPS   Z6, 64(BX)
+	VMOVUPS   128(R8), Z6
+	VMOVUPS   128(R9), Z7
+	VMOVUPS   128(CX), Z8
+	VMOVUPS   128(DX), Z9
+	VSUBPS    Z9, Z8, Z8
+	VANDPS    Z3, Z8, Z9
+	VCMPPS    $0x11, Z7, Z9, K1
+	VBLENDMPS Z4, Z5, K1, Z7
+	VADDPS    Z7, Z0, Z0
+	VANDPS    Z3, Z8, Z7
+	VXORPS    Z7, Z8, Z8
+	VXORPS    Z8, Z6, Z6
+	VBLENDMPS Z4, Z6, K1, Z6
+	VMOVUPS   Z6, 128(BX)
+	VMOVUPS   192(R8), Z6
+	VMOVUPS   192(R9), Z7
+	VMOVUPS   192(CX), Z8
+	VMOVUPS   192(DX), Z9
+	VSUBPS    Z9, Z8, Z8
+	VANDPS    Z3, Z8, Z9
+	VCMPPS    $0x11, Z7, Z9, K1
+	VBLENDMPS Z4, Z5, K1, Z7
+	VADDPS    Z7, Z1, Z1
+	VANDPS    Z3, Z8, Z7
+	VXORPS    Z7, Z8, Z8
+	VXORPS    Z8, Z6, Z6
+	VBLENDMPS Z4, Z6, K1, Z6
+	VMOVUPS   Z6, 192(BX)
+	LEAQ      256(BX), BX
+	LEAQ      256(CX), CX
+	LEAQ      256(DX), DX
+	LEAQ      256(R8), R8
+	LEAQ      256(R9), R9
+	LEAQ      -64(R10), R10
+	CMPQ      R10, $+64
+	JGE       loop22
+
+end22:
+	CMPQ R10, $+16
+	JLT  end86
+
+loop86:
+	VMOVUPS   (R8), Z6
+	VMOVUPS   (R9), Z7
+	VMOVUPS   (CX), Z8
+	VMOVUPS   (DX), Z9
+	VSUBPS    Z9, Z8, Z8
+	VANDPS    Z3, Z8, Z9
+	VCMPPS    $0x11, Z7, Z9, K1
+	VBLENDMPS Z4, Z5, K1, Z7
+	VADDPS    Z7, Z0, Z0
+	VANDPS    Z3, Z8, Z7
+	VXORPS    Z7, Z8, Z8
+	VXORPS    Z8, Z6, Z6
+	VBLENDMPS Z4, Z6, K1, Z6
+	VMOVUPS   Z6, (BX)
+	LEAQ      64(BX), BX
+	LEAQ      64(CX), CX
+	LEAQ      64(DX), DX
+	LEAQ      64(R8), R8
+	LEAQ      64(R9), R9
+	LEAQ      -16(R10), R10
+	CMPQ      R10, $+16
+	JGE       loop86
+
+end86:
+	CMPQ      R10, $+0
+	JLE       end108
+	MOVQ      $-1, R15
+	BZHIQ     R10, R15, R15
+	KMOVW     R15, K1
+	VMOVUPS.Z (R8), K1, Z6
+	VMOVUPS.Z (R9), K1, Z7
+	VMOVUPS.Z (CX), K1, Z8
+	VMOVUPS.Z (DX), K1, Z9
+	VSUBPS    Z9, Z8, Z8
+	VANDPS    Z3, Z8, Z9
+	VCMPPS    $0x11, Z7, Z9, K2
+	VBLENDMPS Z4, Z5, K2, Z7
+	VMOVAPS.Z Z7, K1, Z7
+	VADDPS    Z7, Z0, Z0
+	VANDPS    Z3, Z8, Z7
+	VXORPS    Z7, Z8, Z8
+	VXORPS    Z8, Z6, Z6
+	VBLENDMPS Z4, Z6, K2, Z6
+	VMOVUPS   Z6, K1, (BX)
+	LEAQ      (BX)(R10*4), BX
+	LEAQ      (CX)(R10*4), CX
+	LEAQ      (DX)(R10*4), DX
+	LEAQ      (R8)(R10*4), R8
+	LEAQ      (R9)(R10*4), R9
+
+end108:
+	MOVQ b_len+56(FP), R10
+	MOVQ dst_len+8(FP), R11
+	CMPQ R10, R11
+	JGE  end133
+	MOVQ b_base+48(FP), R10
+	MOVQ R10, DX
+
+end133:
+	MOVQ SI, R10
+	SUBQ DI, R10
+	MOVQ R10, SI
+	CMPQ SI, $+0
+	JGT  loop16
+
+end16:
+	JMP end140
+
+end5:
+	MOVQ dst_base+0(FP), BX
+	MOVQ a_base+24(FP), CX
+	MOVQ b_base+48(FP), DX
+	MOVQ dst_len+8(FP), SI
+	MOVQ width+120(FP), DI
+	MOVQ factors_base+72(FP), R8
+	CMPQ SI, $+0
+	JLE  end147
+
+loop147:
+	MOVQ factors_base+72(FP), R9
+	MOVQ R9, R8
+	MOVQ DI, R9
+	CMPQ R9, $+64
+	JLT  end151
+
+loop151:
+	VMOVUPS      (R8), Z3
+	VMOVUPS      (CX), Z4
+	VMOVUPS      (DX), Z5
+	VSUBPS       Z5, Z4, Z4
+	VBROADCASTSS constants<>+32(SB), Z5
+	VBROADCASTSS constants<>+16(SB), Z6
+	VANDPS       Z6, Z4, Z6
+	VCMPPS       $0x11, Z6, Z5, K1
+	VBROADCASTSS constants<>+0(SB), Z5
+	VANDPS       Z5, Z4, Z5
+	VBROADCASTSS constants<>+40(SB), Z6
+	VORPS        Z6, Z5, Z5
+	VBLENDMPS    Z5, Z4, K1, Z5
+	VFMADD213PS  Z2, Z3, Z5
+	VMOVUPS      Z5, (BX)
+	VMOVUPS      64(R8), Z3
+	VMOVUPS      64(CX), Z4
+	VMOVUPS      64(DX), Z5
+	VSUBPS       Z5, Z4, Z4
+	VBROADCASTSS constants<>+32(SB), Z5
+	VBROADCASTSS constants<>+16(SB), Z6
+	VANDPS       Z6, Z4, Z6
+	VCMPPS       $0x11, Z6, Z5, K1
+	VBROADCASTSS constants<>+0(SB), Z5
+	VANDPS       Z5, Z4, Z5
+	VBROADCASTSS constants<>+40(SB), Z6
+	VORPS        Z6, Z5, Z5
+	VBLENDMPS    Z5, Z4, K1, Z5
+	VFMADD213PS  Z2, Z3, Z5
+	VMOVUPS      Z5, 64(BX)
+	VMOVUPS      128(R8), Z3
+	VMOVUPS      128(CX), Z4
+	VMOVUPS      128(DX), Z5
+	VSUBPS       Z5, Z4, Z4
+	VBROADCASTSS constants<>+32(SB), Z5
+	VBROADCASTSS constants<>+16(SB), Z6
+	VANDPS       Z6, Z4, Z6
+	VCMPPS       $0x11, Z6, Z5, K1
+	VBROADCASTSS constants<>+0(SB), Z5
+	VANDPS       Z5, Z4, Z5
+	VBROADCASTSS constants<>+40(SB), Z6
+	VORPS        Z6, Z5, Z5
+	VBLENDMPS    Z5, Z4, K1, Z5
+	VFMADD213PS  Z2, Z3, Z5
+	VMOVUPS      Z5, 128(BX)
+	VMOVUPS      192(R8), Z3
+	VMOVUPS      192(CX), Z4
+	VMOVUPS      192(DX), Z5
+	VSUBPS       Z5, Z4, Z4
+	VBROADCASTSS constants<>+32(SB), Z5
+	VBROADCASTSS constants<>+16(SB), Z6
+	VANDPS       Z6, Z4, Z6
+	VCMPPS       $0x11, Z6, Z5, K1
+	VBROADCASTSS constants<>+0(SB), Z5
+	VANDPS       Z5, Z4, Z5
+	VBROADCASTSS constants<>+40(SB), Z6
+	VORPS        Z6, Z5, Z5
+	VBLENDMPS    Z5, Z4, K1, Z5
+	VFMADD213PS  Z2, Z3, Z5
+	VMOVUPS      Z5, 192(BX)
+	LEAQ         256(BX), BX
+	LEAQ         256(CX), CX
+	LEAQ         256(DX), DX
+	LEAQ         256(R8), R8
+	LEAQ         -64(R9), R9
+	CMPQ         R9, $+64
+	JGE          loop151
+
+end151:
+	CMPQ R9, $+16
+	JLT  end218
+
+loop218:
+	VMOVUPS      (R8), Z3
+	VMOVUPS      (CX), Z4
+	VMOVUPS      (DX), Z5
+	VSUBPS       Z5, Z4, Z4
+	VBROADCASTSS constants<>+32(SB), Z5
+	VBROADCASTSS constants<>+16(SB), Z6
+	VANDPS       Z6, Z4, Z6
+	VCMPPS       $0x11, Z6, Z5, K1
+	VBROADCASTSS constants<>+0(SB), Z5
+	VANDPS       Z5, Z4, Z5
+	VBROADCASTSS constants<>+40(SB), Z6
+	VORPS        Z6, Z5, Z5
+	VBLENDMPS    Z5, Z4, K1, Z5
+	VFMADD213PS  Z2, Z3, Z5
+	VMOVUPS      Z5, (BX)
+	LEAQ         64(BX), BX
+	LEAQ         64(CX), CX
+	LEAQ         64(DX), DX
+	LEAQ         64(R8), R8
+	LEAQ         -16(R9), R9
+	CMPQ         R9, $+16
+	JGE          loop218
+
+end218:
+	CMPQ         R9, $+0
+	JLE          end240
+	MOVQ         $-1, R15
+	BZHIQ        R9, R15, R15
+	KMOVW        R15, K1
+	VMOVUPS.Z    (R8), K1, Z3
+	VMOVUPS.Z    (CX), K1, Z4
+	VMOVUPS.Z    (DX), K1, Z5
+	VSUBPS       Z5, Z4, Z4
+	VBROADCASTSS constants<>+32(SB), Z5
+	VBROADCASTSS constants<>+16(SB), Z6
+	VANDPS       Z6, Z4, Z6
+	VCMPPS       $0x11, Z6, Z5, K2
+	VBROADCASTSS constants<>+0(SB), Z5
+	VANDPS       Z5, Z4, Z5
+	VBROADCASTSS constants<>+40(SB), Z6
+	VORPS        Z6, Z5, Z5
+	VBLENDMPS    Z5, Z4, K2, Z5
+	VFMADD213PS  Z2, Z3, Z5
+	VMOVUPS      Z5, K1, (BX)
+	LEAQ         (BX)(R9*4), BX
+	LEAQ         (CX)(R9*4), CX
+	LEAQ         (DX)(R9*4), DX
+	LEAQ         (R8)(R9*4), R8
+
+end240:
+	MOVQ b_len+56(FP), R9
+	MOVQ dst_len+8(FP), R10
+	CMPQ R9, R10
+	JGE  end264
+	MOVQ b_base+48(FP), R9
+	MOVQ R9, DX
+
+end264:
+	MOVQ SI, R9
+	SUBQ DI, R9
+	MOVQ R9, SI
+	CMPQ SI, $+0
+	JGT  loop147
+
+end147:
+end140:
+	JMP end272
+
+end4:
+	CMPQ AX, $+3
+	JGE  end273
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), BX
+	MOVQ b_base+48(FP), CX
+	MOVQ dst_len+8(FP), DX
+	MOVQ width+120(FP), SI
+	MOVQ factors_base+72(FP), DI
+	CMPQ DX, $+0
+	JLE  end280
+
+loop280:
+	MOVQ factors_base+72(FP), R8
+	MOVQ R8, DI
+	MOVQ SI, R8
+	CMPQ R8, $+64
+	JLT  end284
+
+loop284:
+	VMOVUPS     (DI), Z3
+	VMOVUPS     (BX), Z4
+	VMOVUPS     (CX), Z5
+	VSUBPS      Z5, Z4, Z4
+	VFMADD213PS Z2, Z3, Z4
+	VMOVUPS     Z4, (AX)
+	VMOVUPS     64(DI), Z3
+	VMOVUPS     64(BX), Z4
+	VMOVUPS     64(CX), Z5
+	VSUBPS      Z5, Z4, Z4
+	VFMADD213PS Z2, Z3, Z4
+	VMOVUPS     Z4, 64(AX)
+	VMOVUPS     128(DI), Z3
+	VMOVUPS     128(BX), Z4
+	VMOVUPS     128(CX), Z5
+	VSUBPS      Z5, Z4, Z4
+	VFMADD213PS Z2, Z3, Z4
+	VMOVUPS     Z4, 128(AX)
+	VMOVUPS     192(DI), Z3
+	VMOVUPS     192(BX), Z4
+	VMOVUPS     192(CX), Z5
+	VSUBPS      Z5, Z4, Z4
+	VFMADD213PS Z2, Z3, Z4
+	VMOVUPS     Z4, 192(AX)
+	LEAQ        256(AX), AX
+	LEAQ        256(BX), BX
+	LEAQ        256(CX), CX
+	LEAQ        256(DI), DI
+	LEAQ        -64(R8), R8
+	CMPQ        R8, $+64
+	JGE         loop284
+
+end284:
+	CMPQ R8, $+16
+	JLT  end315
+
+loop315:
+	VMOVUPS     (DI), Z3
+	VMOVUPS     (BX), Z4
+	VMOVUPS     (CX), Z5
+	VSUBPS      Z5, Z4, Z4
+	VFMADD213PS Z2, Z3, Z4
+	VMOVUPS     Z4, (AX)
+	LEAQ        64(AX), AX
+	LEAQ        64(BX), BX
+	LEAQ        64(CX), CX
+	LEAQ        64(DI), DI
+	LEAQ        -16(R8), R8
+	CMPQ        R8, $+16
+	JGE         loop315
+
+end315:
+	CMPQ        R8, $+0
+	JLE         end328
+	MOVQ        $-1, R15
+	BZHIQ       R8, R15, R15
+	KMOVW       R15, K1
+	VMOVUPS.Z   (DI), K1, Z3
+	VMOVUPS.Z   (BX), K1, Z4
+	VMOVUPS.Z   (CX), K1, Z5
+	VSUBPS      Z5, Z4, Z4
+	VFMADD213PS Z2, Z3, Z4
+	VMOVUPS     Z4, K1, (AX)
+	LEAQ        (AX)(R8*4), AX
+	LEAQ        (BX)(R8*4), BX
+	LEAQ        (CX)(R8*4), CX
+	LEAQ        (DI)(R8*4), DI
+
+end328:
+	MOVQ b_len+56(FP), R8
+	MOVQ dst_len+8(FP), R9
+	CMPQ R8, R9
+	JGE  end343
+	MOVQ b_base+48(FP), R8
+	MOVQ R8, CX
+
+end343:
+	MOVQ DX, R8
+	SUBQ SI, R8
+	MOVQ R8, DX
+	CMPQ DX, $+0
+	JGT  loop280
+
+end280:
+	JMP end350
+
+end273:
+	VBROADCASTSS constants<>+16(SB), Z3
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         a_base+24(FP), BX
+	MOVQ         b_base+48(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	MOVQ         width+120(FP), SI
+	MOVQ         factors_base+72(FP), DI
+	CMPQ         DX, $+0
+	JLE          end358
+
+loop358:
+	MOVQ factors_base+72(FP), R8
+	MOVQ R8, DI
+	MOVQ SI, R8
+	CMPQ R8, $+64
+	JLT  end362
+
+loop362:
+	VMOVUPS     (DI), Z4
+	VMOVUPS     (BX), Z5
+	VMOVUPS     (CX), Z6
+	VSUBPS      Z6, Z5, Z5
+	VANDPS      Z3, Z5, Z6
+	VMULPS      Z6, Z5, Z5
+	VFMADD213PS Z2, Z4, Z5
+	VMOVUPS     Z5, (AX)
+	VMOVUPS     64(DI), Z4
+	VMOVUPS     64(BX), Z5
+	VMOVUPS     64(CX), Z6
+	VSUBPS      Z6, Z5, Z5
+	VANDPS      Z3, Z5, Z6
+	VMULPS      Z6, Z5, Z5
+	VFMADD213PS Z2, Z4, Z5
+	VMOVUPS     Z5, 64(AX)
+	VMOVUPS     128(DI), Z4
+	VMOVUPS     128(BX), Z5
+	VMOVUPS     128(CX), Z6
+	VSUBPS      Z6, Z5, Z5
+	VANDPS      Z3, Z5, Z6
+	VMULPS      Z6, Z5, Z5
+	VFMADD213PS Z2, Z4, Z5
+	VMOVUPS     Z5, 128(AX)
+	VMOVUPS     192(DI), Z4
+	VMOVUPS     192(BX), Z5
+	VMOVUPS     192(CX), Z6
+	VSUBPS      Z6, Z5, Z5
+	VANDPS      Z3, Z5, Z6
+	VMULPS      Z6, Z5, Z5
+	VFMADD213PS Z2, Z4, Z5
+	VMOVUPS     Z5, 192(AX)
+	LEAQ        256(AX), AX
+	LEAQ        256(BX), BX
+	LEAQ        256(CX), CX
+	LEAQ        256(DI), DI
+	LEAQ        -64(R8), R8
+	CMPQ        R8, $+64
+	JGE         loop362
+
+end362:
+	CMPQ R8, $+16
+	JLT  end401
+
+loop401:
+	VMOVUPS     (DI), Z4
+	VMOVUPS     (BX), Z5
+	VMOVUPS     (CX), Z6
+	VSUBPS      Z6, Z5, Z5
+	VANDPS      Z3, Z5, Z6
+	VMULPS      Z6, Z5, Z5
+	VFMADD213PS Z2, Z4, Z5
+	VMOVUPS     Z5, (AX)
+	LEAQ        64(AX), AX
+	LEAQ        64(BX), BX
+	LEAQ        64(CX), CX
+	LEAQ        64(DI), DI
+	LEAQ        -16(R8), R8
+	CMPQ        R8, $+16
+	JGE         loop401
+
+end401:
+	CMPQ        R8, $+0
+	JLE         end416
+	MOVQ        $-1, R15
+	BZHIQ       R8, R15, R15
+	KMOVW       R15, K1
+	VMOVUPS.Z   (DI), K1, Z4
+	VMOVUPS.Z   (BX), K1, Z5
+	VMOVUPS.Z   (CX), K1, Z6
+	VSUBPS      Z6, Z5, Z5
+	VANDPS      Z3, Z5, Z6
+	VMULPS      Z6, Z5, Z5
+	VFMADD213PS Z2, Z4, Z5
+	VMOVUPS     Z5, K1, (AX)
+	LEAQ        (AX)(R8*4), AX
+	LEAQ        (BX)(R8*4), BX
+	LEAQ        (CX)(R8*4), CX
+	LEAQ        (DI)(R8*4), DI
+
+end416:
+	MOVQ b_len+56(FP), R8
+	MOVQ dst_len+8(FP), R9
+	CMPQ R8, R9
+	JGE  end433
+	MOVQ b_base+48(FP), R8
+	MOVQ R8, CX
+
+end433:
+	MOVQ DX, R8
+	SUBQ SI, R8
+	MOVQ R8, DX
+	CMPQ DX, $+0
+	JGT  loop358
+
+end358:
+end350:
+end272:
+	VEXTRACTF64X4 $0x01, Z0, Y2
+	VCVTPS2PD     Y2, Z2
+	VCVTPS2PD     Y0, Z0
+	VADDPD        Z2, Z0, Z0
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y2, Z2
+	VCVTPS2PD     Y1, Z1
+	VADDPD        Z2, Z1, Z1
+	VADDPD        Z1, Z0, Z0
+	VEXTRACTF64X4 $0x01, Z0, Y2
+	VADDPD        Y2, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X2
+	VADDPD        X2, X0, X0
+	VHADDPD       X0, X0, X0
+	VMOVSD        X0, ret+136(FP)
+	VZEROUPPER
+	RET
+
+// func avx512ColSlopes64(dst []float64, a []float64, b []float64, factors []float64, peaks []float64, width int, order int) float64
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·avx512ColSlopes64(SB), $0-144
+	VXORPS       X0, X0, X0
+	VXORPS       X1, X1, X1
+	VBROADCASTSD constants<>+8(SB), Z2
+	MOVQ         order+128(FP), AX
+	CMPQ         AX, $+2
+	JGE          end4
+	CMPQ         AX, $+1
+	JGE          end5
+	VBROADCASTSD constants<>+24(SB), Z3
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         a_base+24(FP), CX
+	MOVQ         b_base+48(FP), DX
+	MOVQ         dst_len+8(FP), SI
+	MOVQ         width+120(FP), DI
+	MOVQ         factors_base+72(FP), R8
+	MOVQ         peaks_base+96(FP), R9
+	VBROADCASTSD constants<>+32(SB), Z4
+	VBROADCASTSD constants<>+48(SB), Z5
+	CMPQ         SI, $+0
+	JLE          end16
+
+loop16:
+	MOVQ factors_base+72(FP), R10
+	MOVQ R10, R8
+	MOVQ peaks_base+96(FP), R10
+	MOVQ R10, R9
+	MOVQ DI, R10
+	CMPQ R10, $+32
+	JLT  end22
+
+loop22:
+	VMOVUPS   (R8), Z6
+	VMOVUPS   (R9), Z7
+	VMOVUPS   (CX), Z8
+	VMOVUPS   (DX), Z9
+	VSUBPD    Z9, Z8, Z8
+	VANDPD    Z3, Z8, Z9
+	VCMPPD    $0x11, Z7, Z9, K1
+	VBLENDMPD Z4, Z5, K1, Z7
+	VADDPD    Z7, Z0, Z0
+	VANDPD    Z3, Z8, Z7
+	VXORPD    Z7, Z8, Z8
+	VXORPD    Z8, Z6, Z6
+	VBLENDMPD Z4, Z6, K1, Z6
+	VMOVUPS   Z6, (BX)
+	VMOVUPS   64(R8), Z6
+	VMOVUPS   64(R9), Z7
+	VMOVUPS   64(CX), Z8
+	VMOVUPS   64(DX), Z9
+	VSUBPD    Z9, Z8, Z8
+	VANDPD    Z3, Z8, Z9
+	VCMPPD    $0x11, Z7, Z9, K1
+	VBLENDMPD Z4, Z5, K1, Z7
+	VADDPD    Z7, Z1, Z1
+	VANDPD    Z3, Z8, Z7
+	VXORPD    Z7, Z8, Z8
+	VXORPD    Z8, Z6, Z6
+	VBLENDMPD Z4, Z6, K1, Z6
+	VMOVUPS   Z6, 64(BX)
+	VMOVUPS   128(R8), Z6
+	VMOVUPS   128(R9), Z7
+	VMOVUPS   128(CX), Z8
+	VMOVUPS   128(DX), Z9
+	VSUBPD    Z9, Z8, Z8
+	VANDPD    Z3, Z8, Z9
+	VCMPPD    $0x11, Z7, Z9, K1
+	VBLENDMPD Z4, Z5, K1, Z7
+	VADDPD    Z7, Z0, Z0
+	VANDPD    Z3, Z8, Z7
+	VXORPD    Z7, Z8, Z8
+	VXORPD    Z8, Z6, Z6
+	VBLENDMPD Z4, Z6, K1, Z6
+	VMOVUPS   Z6, 128(BX)
+	VMOVUPS   192(R8), Z6
+	VMOVUPS   192(R9), Z7
+	VMOVUPS   192(CX), Z8
+	VMOVUPS   192(DX), Z9
+	VSUBPD    Z9, Z8, Z8
+	VANDPD    Z3, Z8, Z9
+	VCMPPD    $0x11, Z7, Z9, K1
+	VBLENDMPD Z4, Z5, K1, Z7
+	VADDPD    Z7, Z1, Z1
+	VANDPD    Z3, Z8, Z7
+	VXORPD    Z7, Z8, Z8
+	VXORPD    Z8, Z6, Z6
+	VBLENDMPD Z4, Z6, K1, Z6
+	VMOVUPS   Z6, 192(BX)
+	LEAQ      256(BX), BX
+	LEAQ      256(CX), CX
+	LEAQ      256(DX), DX
+	LEAQ      256(R8), R8
+	LEAQ      256(R9), R9
+	LEAQ      -32(R10), R10
+	CMPQ      R10, $+32
+	JGE       loop22
+
+end22:
+	CMPQ R10, $+8
+	JLT  end86
+
+loop86:
+	VMOVUPS   (R8), Z6
+	VMOVUPS   (R9), Z7
+	VMOVUPS   (CX), Z8
+	VMOVUPS   (DX), Z9
+	VSUBPD    Z9, Z8, Z8
+	VANDPD    Z3, Z8, Z9
+	VCMPPD    $0x11, Z7, Z9, K1
+	VBLENDMPD Z4, Z5, K1, Z7
+	VADDPD    Z7, Z0, Z0
+	VANDPD    Z3, Z8, Z7
+	VXORPD    Z7, Z8, Z8
+	VXORPD    Z8, Z6, Z6
+	VBLENDMPD Z4, Z6, K1, Z6
+	VMOVUPS   Z6, (BX)
+	LEAQ      64(BX), BX
+	LEAQ      64(CX), CX
+	LEAQ      64(DX), DX
+	LEAQ      64(R8), R8
+	LEAQ      64(R9), R9
+	LEAQ      -8(R10), R10
+	CMPQ      R10, $+8
+	JGE       loop86
+
+end86:
+	CMPQ      R10, $+0
+	JLE       end108
+	MOVQ      $-1, R15
+	BZHIQ     R10, R15, R15
+	KMOVW     R15, K1
+	VMOVUPD.Z (R8), K1, Z6
+	VMOVUPD.Z (R9), K1, Z7
+	VMOVUPD.Z (CX), K1, Z8
+	VMOVUPD.Z (DX), K1, Z9
+	VSUBPD    Z9, Z8, Z8
+	VANDPD    Z3, Z8, Z9
+	VCMPPD    $0x11, Z7, Z9, K2
+	VBLENDMPD Z4, Z5, K2, Z7
+	VMOVAPD.Z Z7, K1, Z7
+	VADDPD    Z7, Z0, Z0
+	VANDPD    Z3, Z8, Z7
+	VXORPD    Z7, Z8, Z8
+	VXORPD    Z8, Z6, Z6
+	VBLENDMPD Z4, Z6, K2, Z6
+	VMOVUPD   Z6, K1, (BX)
+	LEAQ      (BX)(R10*8), BX
+	LEAQ      (CX)(R10*8), CX
+	LEAQ      (DX)(R10*8), DX
+	LEAQ      (R8)(R10*8), R8
+	LEAQ      (R9)(R10*8), R9
+
+end108:
+	MOVQ b_len+56(FP), R10
+	MOVQ dst_len+8(FP), R11
+	CMPQ R10, R11
+	JGE  end133
+	MOVQ b_base+48(FP), R10
+	MOVQ R10, DX
+
+end133:
+	MOVQ SI, R10
+	SUBQ DI, R10
+	MOVQ R10, SI
+	CMPQ SI, $+0
+	JGT  loop16
+
+end16:
+	JMP end140
+
+end5:
+	MOVQ dst_base+0(FP), BX
+	MOVQ a_base+24(FP), CX
+	MOVQ b_base+48(FP), DX
+	MOVQ dst_len+8(FP), SI
+	MOVQ width+120(FP), DI
+	MOVQ factors_base+72(FP), R8
+	CMPQ SI, $+0
+	JLE  end147
+
+loop147:
+	MOVQ factors_base+72(FP), R9
+	MOVQ R9, R8
+	MOVQ DI, R9
+	CMPQ R9, $+32
+	JLT  end151
+
+loop151:
+	VMOVUPS      (R8), Z3
+	VMOVUPS      (CX), Z4
+	VMOVUPS      (DX), Z5
+	VSUBPD       Z5, Z4, Z4
+	VBROADCASTSD constants<>+32(SB), Z5
+	VBROADCASTSD constants<>+24(SB), Z6
+	VANDPD       Z6, Z4, Z6
+	VCMPPD       $0x11, Z6, Z5, K1
+	VBROADCASTSD constants<>+8(SB), Z5
+	VANDPD       Z5, Z4, Z5
+	VBROADCASTSD constants<>+48(SB), Z6
+	VORPD        Z6, Z5, Z5
+	VBLENDMPD    Z5, Z4, K1, Z5
+	VFMADD213PD  Z2, Z3, Z5
+	VMOVUPS      Z5, (BX)
+	VMOVUPS      64(R8), Z3
+	VMOVUPS      64(CX), Z4
+	VMOVUPS      64(DX), Z5
+	VSUBPD       Z5, Z4, Z4
+	VBROADCASTSD constants<>+32(SB), Z5
+	VBROADCASTSD constants<>+24(SB), Z6
+	VANDPD       Z6, Z4, Z6
+	VCMPPD       $0x11, Z6, Z5, K1
+	VBROADCASTSD constants<>+8(SB), Z5
+	VANDPD       Z5, Z4, Z5
+	VBROADCASTSD constants<>+48(SB), Z6
+	VORPD        Z6, Z5, Z5
+	VBLENDMPD    Z5, Z4, K1, Z5
+	VFMADD213PD  Z2, Z3, Z5
+	VMOVUPS      Z5, 64(BX)
+	VMOVUPS      128(R8), Z3
+	VMOVUPS      128(CX), Z4
+	VMOVUPS      128(DX), Z5
+	VSUBPD       Z5, Z4, Z4
+	VBROADCASTSD constants<>+32(SB), Z5
+	VBROADCASTSD constants<>+24(SB), Z6
+	VANDPD       Z6, Z4, Z6
+	VCMPPD       $0x11, Z6, Z5, K1
+	VBROADCASTSD constants<>+8(SB), Z5
+	VANDPD       Z5, Z4, Z5
+	VBROADCASTSD constants<>+48(SB), Z6
+	VORPD        Z6, Z5, Z5
+	VBLENDMPD    Z5, Z4, K1, Z5
+	VFMADD213PD  Z2, Z3, Z5
+	VMOVUPS      Z5, 128(BX)
+	VMOVUPS      192(R8), Z3
+	VMOVUPS      192(CX), Z4
+	VMOVUPS      192(DX), Z5
+	VSUBPD       Z5, Z4, Z4
+	VBROADCASTSD constants<>+32(SB), Z5
+	VBROADCASTSD constants<>+24(SB), Z6
+	VANDPD       Z6, Z4, Z6
+	VCMPPD       $0x11, Z6, Z5, K1
+	VBROADCASTSD constants<>+8(SB), Z5
+	VANDPD       Z5, Z4, Z5
+	VBROADCASTSD constants<>+48(SB), Z6
+	VORPD        Z6, Z5, Z5
+	VBLENDMPD    Z5, Z4, K1, Z5
+	VFMADD213PD  Z2, Z3, Z5
+	VMOVUPS      Z5, 192(BX)
+	LEAQ         256(BX), BX
+	LEAQ         256(CX), CX
+	LEAQ         256(DX), DX
+	LEAQ         256(R8), R8
+	LEAQ         -32(R9), R9
+	CMPQ         R9, $+32
+	JGE          loop151
+
+end151:
+	CMPQ R9, $+8
+	JLT  end218
+
+loop218:
+	VMOVUPS      (R8), Z3
+	VMOVUPS      (CX), Z4
+	VMOVUPS      (DX), Z5
+	VSUBPD       Z5, Z4, Z4
+	VBROADCASTSD constants<>+32(SB), Z5
+	VBROADCASTSD constants<>+24(SB), Z6
+	VANDPD       Z6, Z4, Z6
+	VCMPPD       $0x11, Z6, Z5, K1
+	VBROADCASTSD constants<>+8(SB), Z5
+	VANDPD       Z5, Z4, Z5
+	VBROADCASTSD constants<>+48(SB), Z6
+	VORPD        Z6, Z5, Z5
+	VBLENDMPD    Z5, Z4, K1, Z5
+	VFMADD213PD  Z2, Z3, Z5
+	VMOVUPS      Z5, (BX)
+	LEAQ         64(BX), BX
+	LEAQ         64(CX), CX
+	LEAQ         64(DX), DX
+	LEAQ         64(R8), R8
+	LEAQ         -8(R9), R9
+	CMPQ         R9, $+8
+	JGE          loop218
+
+end218:
+	CMPQ         R9, $+0
+	JLE          end240
+	MOVQ         $-1, R15
+	BZHIQ        R9, R15, R15
+	KMOVW        R15, K1
+	VMOVUPD.Z    (R8), K1, Z3
+	VMOVUPD.Z    (CX), K1, Z4
+	VMOVUPD.Z    (DX), K1, Z5
+	VSUBPD       Z5, Z4, Z4
+	VBROADCASTSD constants<>+32(SB), Z5
+	VBROADCASTSD constants<>+24(SB), Z6
+	VANDPD       Z6, Z4, Z6
+	VCMPPD       $0x11, Z6, Z5, K2
+	VBROADCASTSD constants<>+8(SB), Z5
+	VANDPD       Z5, Z4, Z5
+	VBROADCASTSD constants<>+48(SB), Z6
+	VORPD        Z6, Z5, Z5
+	VBLENDMPD    Z5, Z4, K2, Z5
+	VFMADD213PD  Z2, Z3, Z5
+	VMOVUPD      Z5, K1, (BX)
+	LEAQ         (BX)(R9*8), BX
+	LEAQ         (CX)(R9*8), CX
+	LEAQ         (DX)(R9*8), DX
+	LEAQ         (R8)(R9*8), R8
+
+end240:
+	MOVQ b_len+56(FP), R9
+	MOVQ dst_len+8(FP), R10
+	CMPQ R9, R10
+	JGE  end264
+	MOVQ b_base+48(FP), R9
+	MOVQ R9, DX
+
+end264:
+	MOVQ SI, R9
+	SUBQ DI, R9
+	MOVQ R9, SI
+	CMPQ SI, $+0
+	JGT  loop147
+
+end147:
+end140:
+	JMP end272
+
+end4:
+	CMPQ AX, $+3
+	JGE  end273
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), BX
+	MOVQ b_base+48(FP), CX
+	MOVQ dst_len+8(FP), DX
+	MOVQ width+120(FP), SI
+	MOVQ factors_base+72(FP), DI
+	CMPQ DX, $+0
+	JLE  end280
+
+loop280:
+	MOVQ factors_base+72(FP), R8
+	MOVQ R8, DI
+	MOVQ SI, R8
+	CMPQ R8, $+32
+	JLT  end284
+
+loop284:
+	VMOVUPS     (DI), Z3
+	VMOVUPS     (BX), Z4
+	VMOVUPS     (CX), Z5
+	VSUBPD      Z5, Z4, Z4
+	VFMADD213PD Z2, Z3, Z4
+	VMOVUPS     Z4, (AX)
+	VMOVUPS     64(DI), Z3
+	VMOVUPS     64(BX), Z4
+	VMOVUPS     64(CX), Z5
+	VSUBPD      Z5, Z4, Z4
+	VFMADD213PD Z2, Z3, Z4
+	VMOVUPS     Z4, 64(AX)
+	VMOVUPS     128(DI), Z3
+	VMOVUPS     128(BX), Z4
+	VMOVUPS     128(CX), Z5
+	VSUBPD      Z5, Z4, Z4
+	VFMADD213PD Z2, Z3, Z4
+	VMOVUPS     Z4, 128(AX)
+	VMOVUPS     192(DI), Z3
+	VMOVUPS     192(BX), Z4
+	VMOVUPS     192(CX), Z5
+	VSUBPD      Z5, Z4, Z4
+	VFMADD213PD Z2, Z3, Z4
+	VMOVUPS     Z4, 192(AX)
+	LEAQ        256(AX), AX
+	LEAQ        256(BX), BX
+	LEAQ        256(CX), CX
+	LEAQ        256(DI), DI
+	LEAQ        -32(R8), R8
+	CMPQ        R8, $+32
+	JGE         loop284
+
+end284:
+	CMPQ R8, $+8
+	JLT  end315
+
+loop315:
+	VMOVUPS     (DI), Z3
+	VMOVUPS     (BX), Z4
+	VMOVUPS     (CX), Z5
+	VSUBPD      Z5, Z4, Z4
+	VFMADD213PD Z2, Z3, Z4
+	VMOVUPS     Z4, (AX)
+	LEAQ        64(AX), AX
+	LEAQ        64(BX), BX
+	LEAQ        64(CX), CX
+	LEAQ        64(DI), DI
+	LEAQ        -8(R8), R8
+	CMPQ        R8, $+8
+	JGE         loop315
+
+end315:
+	CMPQ        R8, $+0
+	JLE         end328
+	MOVQ        $-1, R15
+	BZHIQ       R8, R15, R15
+	KMOVW       R15, K1
+	VMOVUPD.Z   (DI), K1, Z3
+	VMOVUPD.Z   (BX), K1, Z4
+	VMOVUPD.Z   (CX), K1, Z5
+	VSUBPD      Z5, Z4, Z4
+	VFMADD213PD Z2, Z3, Z4
+	VMOVUPD     Z4, K1, (AX)
+	LEAQ        (AX)(R8*8), AX
+	LEAQ        (BX)(R8*8), BX
+	LEAQ        (CX)(R8*8), CX
+	LEAQ        (DI)(R8*8), DI
+
+end328:
+	MOVQ b_len+56(FP), R8
+	MOVQ dst_len+8(FP), R9
+	CMPQ R8, R9
+	JGE  end343
+	MOVQ b_base+48(FP), R8
+	MOVQ R8, CX
+
+end343:
+	MOVQ DX, R8
+	SUBQ SI, R8
+	MOVQ R8, DX
+	CMPQ DX, $+0
+	JGT  loop280
+
+end280:
+	JMP end350
+
+end273:
+	VBROADCASTSD constants<>+24(SB), Z3
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         a_base+24(FP), BX
+	MOVQ         b_base+48(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	MOVQ         width+120(FP), SI
+	MOVQ         factors_base+72(FP), DI
+	CMPQ         DX, $+0
+	JLE          end358
+
+loop358:
+	MOVQ factors_base+72(FP), R8
+	MOVQ R8, DI
+	MOVQ SI, R8
+	CMPQ R8, $+32
+	JLT  end362
+
+loop362:
+	VMOVUPS     (DI), Z4
+	VMOVUPS     (BX), Z5
+	VMOVUPS     (CX), Z6
+	VSUBPD      Z6, Z5, Z5
+	VANDPD      Z3, Z5, Z6
+	VMULPD      Z6, Z5, Z5
+	VFMADD213PD Z2, Z4, Z5
+	VMOVUPS     Z5, (AX)
+	VMOVUPS     64(DI), Z4
+	VMOVUPS     64(BX), Z5
+	VMOVUPS     64(CX), Z6
+	VSUBPD      Z6, Z5, Z5
+	VANDPD      Z3, Z5, Z6
+	VMULPD      Z6, Z5, Z5
+	VFMADD213PD Z2, Z4, Z5
+	VMOVUPS     Z5, 64(AX)
+	VMOVUPS     128(DI), Z4
+	VMOVUPS     128(BX), Z5
+	VMOVUPS     128(CX), Z6
+	VSUBPD      Z6, Z5, Z5
+	VANDPD      Z3, Z5, Z6
+	VMULPD      Z6, Z5, Z5
+	VFMADD213PD Z2, Z4, Z5
+	VMOVUPS     Z5, 128(AX)
+	VMOVUPS     192(DI), Z4
+	VMOVUPS     192(BX), Z5
+	VMOVUPS     192(CX), Z6
+	VSUBPD      Z6, Z5, Z5
+	VANDPD      Z3, Z5, Z6
+	VMULPD      Z6, Z5, Z5
+	VFMADD213PD Z2, Z4, Z5
+	VMOVUPS     Z5, 192(AX)
+	LEAQ        256(AX), AX
+	LEAQ        256(BX), BX
+	LEAQ        256(CX), CX
+	LEAQ        256(DI), DI
+	LEAQ        -32(R8), R8
+	CMPQ        R8, $+32
+	JGE         loop362
+
+end362:
+	CMPQ R8, $+8
+	JLT  end401
+
+loop401:
+	VMOVUPS     (DI), Z4
+	VMOVUPS     (BX), Z5
+	VMOVUPS     (CX), Z6
+	VSUBPD      Z6, Z5, Z5
+	VANDPD      Z3, Z5, Z6
+	VMULPD      Z6, Z5, Z5
+	VFMADD213PD Z2, Z4, Z5
+	VMOVUPS     Z5, (AX)
+	LEAQ        64(AX), AX
+	LEAQ        64(BX), BX
+	LEAQ        64(CX), CX
+	LEAQ        64(DI), DI
+	LEAQ        -8(R8), R8
+	CMPQ        R8, $+8
+	JGE         loop401
+
+end401:
+	CMPQ        R8, $+0
+	JLE         end416
+	MOVQ        $-1, R15
+	BZHIQ       R8, R15, R15
+	KMOVW       R15, K1
+	VMOVUPD.Z   (DI), K1, Z4
+	VMOVUPD.Z   (BX), K1, Z5
+	VMOVUPD.Z   (CX), K1, Z6
+	VSUBPD      Z6, Z5, Z5
+	VANDPD      Z3, Z5, Z6
+	VMULPD      Z6, Z5, Z5
+	VFMADD213PD Z2, Z4, Z5
+	VMOVUPD     Z5, K1, (AX)
+	LEAQ        (AX)(R8*8), AX
+	LEAQ        (BX)(R8*8), BX
+	LEAQ        (CX)(R8*8), CX
+	LEAQ        (DI)(R8*8), DI
+
+end416:
+	MOVQ b_len+56(FP), R8
+	MOVQ dst_len+8(FP), R9
+	CMPQ R8, R9
+	JGE  end433
+	MOVQ b_base+48(FP), R8
+	MOVQ R8, CX
+
+end433:
+	MOVQ DX, R8
+	SUBQ SI, R8
+	MOVQ R8, DX
+	CMPQ DX, $+0
+	JGT  loop358
+
+end358:
+end350:
+end272:
+	VADDPD        Z1, Z0, Z0
+	VEXTRACTF64X4 $0x01, Z0, Y2
+	VADDPD        Y2, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X2
+	VADDPD        X2, X0, X0
+	VHADDPD       X0, X0, X0
+	VMOVSD        X0, ret+136(FP)
+	VZEROUPPER
+	RET
+
+// func avx512SumSlopes32(dst []float32, a []float32, b []float32, weights []float32, order int) float64
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·avx512SumSlopes32(SB), $320-112
 	VXORPS       X0, X0, X0
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
 	VXORPS       X4, X4, X4
-	MOVQ         factors_base+72(FP), AX
+	MOVQ         weights_base+72(FP), AX
 	MOVQ         $+64, BX
-	MOVQ         factors_len+80(FP), CX
+	MOVQ         weights_len+80(FP), CX
 	CMPQ         CX, $+1
 	JNE          end8
 	VBROADCASTSS (AX), Z5
@@ -63511,232 +67335,19 @@ TEXT ·avx512NormSlopes32(SB), $576-136
 	MOVQ         $+0, BX
 
 end8:
-	MOVQ         peaks_base+96(FP), CX
-	MOVQ         $+64, DX
-	MOVQ         peaks_len+104(FP), SI
-	CMPQ         SI, $+1
-	JNE          end21
-	VBROADCASTSS (CX), Z5
-	LEAQ         320(SP), SI
-	ANDQ         $-64, SI
-	MOVQ         SI, CX
-	VMOVUPS      Z5, (CX)
-	VMOVUPS      Z5, 64(CX)
-	VMOVUPS      Z5, 128(CX)
-	VMOVUPS      Z5, 192(CX)
-	MOVQ         $+0, DX
+	MOVQ order+96(FP), CX
+	CMPQ CX, $+2
+	JGE  end19
+	MOVQ dst_base+0(FP), DX
+	MOVQ a_base+24(FP), SI
+	MOVQ b_base+48(FP), DI
+	MOVQ dst_len+8(FP), R8
+	CMPQ R8, $+64
+	JLT  end24
 
-end21:
-	MOVQ         order+120(FP), SI
-	CMPQ         SI, $+2
-	JGE          end32
-	CMPQ         SI, $+1
-	JGE          end33
-	VBROADCASTSS constants<>+16(SB), Z5
-	MOVQ         dst_base+0(FP), DI
-	MOVQ         a_base+24(FP), R8
-	MOVQ         b_base+48(FP), R9
-	MOVQ         dst_len+8(FP), R10
-	CMPQ         R10, $+64
-	JLT          end39
-
-loop39:
-	VMOVUPS      (R8), Z6
-	VMOVUPS      (R9), Z7
-	VSUBPS       Z7, Z6, Z6
-	VMOVUPS      (AX), Z7
-	VBROADCASTSS constants<>+32(SB), Z8
-	VBROADCASTSS constants<>+16(SB), Z9
-	VANDPS       Z9, Z6, Z9
-	VCMPPS       $0x11, Z9, Z8, K1
-	VBROADCASTSS constants<>+0(SB), Z8
-	VANDPS       Z8, Z6, Z8
-	VBROADCASTSS constants<>+40(SB), Z9
-	VORPS        Z9, Z8, Z8
-	VBLENDMPS    Z8, Z6, K1, Z8
-	VBROADCASTSS constants<>+0(SB), Z9
-	VFMADD231PS  Z7, Z8, Z9
-	VANDPS       Z5, Z6, Z6
-	VMOVUPS      (CX), Z7
-	VCMPPS       $0x11, Z7, Z6, K1
-	VBROADCASTSS constants<>+40(SB), Z6
-	VBROADCASTSS constants<>+32(SB), Z7
-	VBLENDMPS    Z6, Z7, K1, Z6
-	VADDPS       Z6, Z0, Z0
-	VBROADCASTSS constants<>+32(SB), Z6
-	VBLENDMPS    Z6, Z9, K1, Z6
-	VMOVUPS      Z6, (DI)
-	VMOVUPS      64(R8), Z6
-	VMOVUPS      64(R9), Z7
-	VSUBPS       Z7, Z6, Z6
-	VMOVUPS      64(AX), Z7
-	VBROADCASTSS constants<>+32(SB), Z8
-	VBROADCASTSS constants<>+16(SB), Z9
-	VANDPS       Z9, Z6, Z9
-	VCMPPS       $0x11, Z9, Z8, K1
-	VBROADCASTSS constants<>+0(SB), Z8
-	VANDPS       Z8, Z6, Z8
-	VBROADCASTSS constants<>+40(SB), Z9
-	VORPS        Z9, Z8, Z8
-	VBLENDMPS    Z8, Z6, K1, Z8
-	VBROADCASTSS constants<>+0(SB), Z9
-	VFMADD231PS  Z7, Z8, Z9
-	VANDPS       Z5, Z6, Z6
-	VMOVUPS      64(CX), Z7
-	VCMPPS       $0x11, Z7, Z6, K1
-	VBROADCASTSS constants<>+40(SB), Z6
-	VBROADCASTSS constants<>+32(SB), Z7
-	VBLENDMPS    Z6, Z7, K1, Z6
-	VADDPS       Z6, Z1, Z1
-	VBROADCASTSS constants<>+32(SB), Z6
-	VBLENDMPS    Z6, Z9, K1, Z6
-	VMOVUPS      Z6, 64(DI)
-	VMOVUPS      128(R8), Z6
-	VMOVUPS      128(R9), Z7
-	VSUBPS       Z7, Z6, Z6
-	VMOVUPS      128(AX), Z7
-	VBROADCASTSS constants<>+32(SB), Z8
-	VBROADCASTSS constants<>+16(SB), Z9
-	VANDPS       Z9, Z6, Z9
-	VCMPPS       $0x11, Z9, Z8, K1
-	VBROADCASTSS constants<>+0(SB), Z8
-	VANDPS       Z8, Z6, Z8
-	VBROADCASTSS constants<>+40(SB), Z9
-	VORPS        Z9, Z8, Z8
-	VBLENDMPS    Z8, Z6, K1, Z8
-	VBROADCASTSS constants<>+0(SB), Z9
-	VFMADD231PS  Z7, Z8, Z9
-	VANDPS       Z5, Z6, Z6
-	VMOVUPS      128(CX), Z7
-	VCMPPS       $0x11, Z7, Z6, K1
-	VBROADCASTSS constants<>+40(SB), Z6
-	VBROADCASTSS constants<>+32(SB), Z7
-	VBLENDMPS    Z6, Z7, K1, Z6
-	VADDPS       Z6, Z2, Z2
-	VBROADCASTSS constants<>+32(SB), Z6
-	VBLENDMPS    Z6, Z9, K1, Z6
-	VMOVUPS      Z6, 128(DI)
-	VMOVUPS      192(R8), Z6
-	VMOVUPS      192(R9), Z7
-	VSUBPS       Z7, Z6, Z6
-	VMOVUPS      192(AX), Z7
-	VBROADCASTSS constants<>+32(SB), Z8
-	VBROADCASTSS constants<>+16(SB), Z9
-	VANDPS       Z9, Z6, Z9
-	VCMPPS       $0x11, Z9, Z8, K1
-	VBROADCASTSS constants<>+0(SB), Z8
-	VANDPS       Z8, Z6, Z8
-	VBROADCASTSS constants<>+40(SB), Z9
-	VORPS        Z9, Z8, Z8
-	VBLENDMPS    Z8, Z6, K1, Z8
-	VBROADCASTSS constants<>+0(SB), Z9
-	VFMADD231PS  Z7, Z8, Z9
-	VANDPS       Z5, Z6, Z6
-	VMOVUPS      192(CX), Z7
-	VCMPPS       $0x11, Z7, Z6, K1
-	VBROADCASTSS constants<>+40(SB), Z6
-	VBROADCASTSS constants<>+32(SB), Z7
-	VBLENDMPS    Z6, Z7, K1, Z6
-	VADDPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+32(SB), Z6
-	VBLENDMPS    Z6, Z9, K1, Z6
-	VMOVUPS      Z6, 192(DI)
-	LEAQ         256(DI), DI
-	LEAQ         256(R8), R8
-	LEAQ         256(R9), R9
-	LEAQ         (AX)(BX*4), AX
-	LEAQ         (CX)(DX*4), CX
-	LEAQ         -64(R10), R10
-	CMPQ         R10, $+64
-	JGE          loop39
-
-end39:
-	CMPQ R10, $+16
-	JLT  end147
-
-loop147:
-	VMOVUPS      (R8), Z6
-	VMOVUPS      (R9), Z7
-	VSUBPS       Z7, Z6, Z6
-	VMOVUPS      (AX), Z7
-	VBROADCASTSS constants<>+32(SB), Z8
-	VBROADCASTSS constants<>+16(SB), Z9
-	VANDPS       Z9, Z6, Z9
-	VCMPPS       $0x11, Z9, Z8, K1
-	VBROADCASTSS constants<>+0(SB), Z8
-	VANDPS       Z8, Z6, Z8
-	VBROADCASTSS constants<>+40(SB), Z9
-	VORPS        Z9, Z8, Z8
-	VBLENDMPS    Z8, Z6, K1, Z8
-	VBROADCASTSS constants<>+0(SB), Z9
-	VFMADD231PS  Z7, Z8, Z9
-	VANDPS       Z5, Z6, Z6
-	VMOVUPS      (CX), Z7
-	VCMPPS       $0x11, Z7, Z6, K1
-	VBROADCASTSS constants<>+40(SB), Z6
-	VBROADCASTSS constants<>+32(SB), Z7
-	VBLENDMPS    Z6, Z7, K1, Z6
-	VADDPS       Z6, Z0, Z0
-	VBROADCASTSS constants<>+32(SB), Z6
-	VBLENDMPS    Z6, Z9, K1, Z6
-	VMOVUPS      Z6, (DI)
-	LEAQ         64(DI), DI
-	LEAQ         64(R8), R8
-	LEAQ         64(R9), R9
-	LEAQ         64(AX), AX
-	LEAQ         64(CX), CX
-	LEAQ         -16(R10), R10
-	CMPQ         R10, $+16
-	JGE          loop147
-
-end147:
-	CMPQ         R10, $+0
-	JLE          end180
-	MOVQ         $-1, R15
-	BZHIQ        R10, R15, R15
-	KMOVW        R15, K1
-	VMOVUPS.Z    (R8), K1, Z6
-	VMOVUPS.Z    (R9), K1, Z7
-	VSUBPS       Z7, Z6, Z6
-	VMOVUPS.Z    (AX), K1, Z7
-	VBROADCASTSS constants<>+32(SB), Z8
-	VBROADCASTSS constants<>+16(SB), Z9
-	VANDPS       Z9, Z6, Z9
-	VCMPPS       $0x11, Z9, Z8, K2
-	VBROADCASTSS constants<>+0(SB), Z8
-	VANDPS       Z8, Z6, Z8
-	VBROADCASTSS constants<>+40(SB), Z9
-	VORPS        Z9, Z8, Z8
-	VBLENDMPS    Z8, Z6, K2, Z8
-	VBROADCASTSS constants<>+0(SB), Z9
-	VFMADD231PS  Z7, Z8, Z9
-	VANDPS       Z5, Z6, Z6
-	VMOVUPS.Z    (CX), K1, Z5
-	VCMPPS       $0x11, Z5, Z6, K2
-	VBROADCASTSS constants<>+40(SB), Z5
-	VBROADCASTSS constants<>+32(SB), Z6
-	VBLENDMPS    Z5, Z6, K2, Z5
-	VADDPS       Z5, Z0, Z0
-	VBROADCASTSS constants<>+32(SB), Z5
-	VBLENDMPS    Z5, Z9, K2, Z5
-	VMOVUPS      Z5, K1, (DI)
-	LEAQ         64(AX), AX
-	LEAQ         64(CX), CX
-
-end180:
-	JMP end210
-
-end33:
-	MOVQ dst_base+0(FP), DI
-	MOVQ a_base+24(FP), R8
-	MOVQ b_base+48(FP), R9
-	MOVQ dst_len+8(FP), R10
-	CMPQ R10, $+64
-	JLT  end215
-
-loop215:
-	VMOVUPS      (R8), Z5
-	VMOVUPS      (R9), Z6
+loop24:
+	VMOVUPS      (SI), Z5
+	VMOVUPS      (DI), Z6
 	VSUBPS       Z6, Z5, Z5
 	VMOVUPS      (AX), Z6
 	VBROADCASTSS constants<>+32(SB), Z7
@@ -63752,9 +67363,9 @@ loop215:
 	VFMADD231PS  Z6, Z7, Z8
 	VFMADD231PS  Z5, Z8, Z0
 	VMINPS       Z6, Z4, Z4
-	VMOVUPS      Z8, (DI)
-	VMOVUPS      64(R8), Z5
-	VMOVUPS      64(R9), Z6
+	VMOVUPS      Z8, (DX)
+	VMOVUPS      64(SI), Z5
+	VMOVUPS      64(DI), Z6
 	VSUBPS       Z6, Z5, Z5
 	VMOVUPS      64(AX), Z6
 	VBROADCASTSS constants<>+32(SB), Z7
@@ -63770,9 +67381,9 @@ loop215:
 	VFMADD231PS  Z6, Z7, Z8
 	VFMADD231PS  Z5, Z8, Z1
 	VMINPS       Z6, Z4, Z4
-	VMOVUPS      Z8, 64(DI)
-	VMOVUPS      128(R8), Z5
-	VMOVUPS      128(R9), Z6
+	VMOVUPS      Z8, 64(DX)
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      128(DI), Z6
 	VSUBPS       Z6, Z5, Z5
 	VMOVUPS      128(AX), Z6
 	VBROADCASTSS constants<>+32(SB), Z7
@@ -63788,9 +67399,9 @@ loop215:
 	VFMADD231PS  Z6, Z7, Z8
 	VFMADD231PS  Z5, Z8, Z2
 	VMINPS       Z6, Z4, Z4
-	VMOVUPS      Z8, 128(DI)
-	VMOVUPS      192(R8), Z5
-	VMOVUPS      192(R9), Z6
+	VMOVUPS      Z8, 128(DX)
+	VMOVUPS      192(SI), Z5
+	VMOVUPS      192(DI), Z6
 	VSUBPS       Z6, Z5, Z5
 	VMOVUPS      192(AX), Z6
 	VBROADCASTSS constants<>+32(SB), Z7
@@ -63806,23 +67417,22 @@ loop215:
 	VFMADD231PS  Z6, Z7, Z8
 	VFMADD231PS  Z5, Z8, Z3
 	VMINPS       Z6, Z4, Z4
-	VMOVUPS      Z8, 192(DI)
+	VMOVUPS      Z8, 192(DX)
+	LEAQ         256(DX), DX
+	LEAQ         256(SI), SI
 	LEAQ         256(DI), DI
-	LEAQ         256(R8), R8
-	LEAQ         256(R9), R9
 	LEAQ         (AX)(BX*4), AX
-	LEAQ         (CX)(DX*4), CX
-	LEAQ         -64(R10), R10
-	CMPQ         R10, $+64
-	JGE          loop215
+	LEAQ         -64(R8), R8
+	CMPQ         R8, $+64
+	JGE          loop24
 
-end215:
-	CMPQ R10, $+16
-	JLT  end295
+end24:
+	CMPQ R8, $+16
+	JLT  end103
 
-loop295:
-	VMOVUPS      (R8), Z5
-	VMOVUPS      (R9), Z6
+loop103:
+	VMOVUPS      (SI), Z5
+	VMOVUPS      (DI), Z6
 	VSUBPS       Z6, Z5, Z5
 	VMOVUPS      (AX), Z6
 	VBROADCASTSS constants<>+32(SB), Z7
@@ -63838,24 +67448,23 @@ loop295:
 	VFMADD231PS  Z6, Z7, Z8
 	VFMADD231PS  Z5, Z8, Z0
 	VMINPS       Z6, Z4, Z4
-	VMOVUPS      Z8, (DI)
+	VMOVUPS      Z8, (DX)
+	LEAQ         64(DX), DX
+	LEAQ         64(SI), SI
 	LEAQ         64(DI), DI
-	LEAQ         64(R8), R8
-	LEAQ         64(R9), R9
 	LEAQ         64(AX), AX
-	LEAQ         64(CX), CX
-	LEAQ         -16(R10), R10
-	CMPQ         R10, $+16
-	JGE          loop295
+	LEAQ         -16(R8), R8
+	CMPQ         R8, $+16
+	JGE          loop103
 
-end295:
-	CMPQ         R10, $+0
-	JLE          end321
+end103:
+	CMPQ         R8, $+0
+	JLE          end128
 	MOVQ         $-1, R15
-	BZHIQ        R10, R15, R15
+	BZHIQ        R8, R15, R15
 	KMOVW        R15, K1
-	VMOVUPS.Z    (R8), K1, Z5
-	VMOVUPS.Z    (R9), K1, Z6
+	VMOVUPS.Z    (SI), K1, Z5
+	VMOVUPS.Z    (DI), K1, Z6
 	VSUBPS       Z6, Z5, Z5
 	VMOVUPS.Z    (AX), K1, Z6
 	VBROADCASTSS constants<>+32(SB), Z7
@@ -63871,126 +67480,121 @@ end295:
 	VFMADD231PS  Z6, Z7, Z8
 	VFMADD231PS  Z5, Z8, Z0
 	VMINPS       Z6, Z4, Z4
-	VMOVUPS      Z8, K1, (DI)
+	VMOVUPS      Z8, K1, (DX)
 	LEAQ         64(AX), AX
-	LEAQ         64(CX), CX
 
-end321:
-end210:
-	JMP end345
+end128:
+	JMP end150
 
-end32:
-	CMPQ SI, $+3
-	JGE  end346
-	MOVQ dst_base+0(FP), SI
-	MOVQ a_base+24(FP), DI
-	MOVQ b_base+48(FP), R8
-	MOVQ dst_len+8(FP), R9
-	CMPQ R9, $+64
-	JLT  end351
+end19:
+	CMPQ CX, $+3
+	JGE  end151
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), SI
+	MOVQ dst_len+8(FP), DI
+	CMPQ DI, $+64
+	JLT  end156
 
-loop351:
-	VMOVUPS      (DI), Z5
-	VMOVUPS      (R8), Z6
+loop156:
+	VMOVUPS      (DX), Z5
+	VMOVUPS      (SI), Z6
 	VSUBPS       Z6, Z5, Z5
 	VMOVUPS      (AX), Z6
 	VBROADCASTSS constants<>+0(SB), Z7
 	VFMADD231PS  Z6, Z5, Z7
 	VFMADD231PS  Z5, Z7, Z0
 	VMINPS       Z6, Z4, Z4
-	VMOVUPS      Z7, (SI)
-	VMOVUPS      64(DI), Z5
-	VMOVUPS      64(R8), Z6
+	VMOVUPS      Z7, (CX)
+	VMOVUPS      64(DX), Z5
+	VMOVUPS      64(SI), Z6
 	VSUBPS       Z6, Z5, Z5
 	VMOVUPS      64(AX), Z6
 	VBROADCASTSS constants<>+0(SB), Z7
 	VFMADD231PS  Z6, Z5, Z7
 	VFMADD231PS  Z5, Z7, Z1
 	VMINPS       Z6, Z4, Z4
-	VMOVUPS      Z7, 64(SI)
-	VMOVUPS      128(DI), Z5
-	VMOVUPS      128(R8), Z6
+	VMOVUPS      Z7, 64(CX)
+	VMOVUPS      128(DX), Z5
+	VMOVUPS      128(SI), Z6
 	VSUBPS       Z6, Z5, Z5
 	VMOVUPS      128(AX), Z6
 	VBROADCASTSS constants<>+0(SB), Z7
 	VFMADD231PS  Z6, Z5, Z7
 	VFMADD231PS  Z5, Z7, Z2
 	VMINPS       Z6, Z4, Z4
-	VMOVUPS      Z7, 128(SI)
-	VMOVUPS      192(DI), Z5
-	VMOVUPS      192(R8), Z6
+	VMOVUPS      Z7, 128(CX)
+	VMOVUPS      192(DX), Z5
+	VMOVUPS      192(SI), Z6
 	VSUBPS       Z6, Z5, Z5
 	VMOVUPS      192(AX), Z6
 	VBROADCASTSS constants<>+0(SB), Z7
 	VFMADD231PS  Z6, Z5, Z7
 	VFMADD231PS  Z5, Z7, Z3
 	VMINPS       Z6, Z4, Z4
-	VMOVUPS      Z7, 192(SI)
+	VMOVUPS      Z7, 192(CX)
+	LEAQ         256(CX), CX
+	LEAQ         256(DX), DX
 	LEAQ         256(SI), SI
-	LEAQ         256(DI), DI
-	LEAQ         256(R8), R8
 	LEAQ         (AX)(BX*4), AX
-	LEAQ         (CX)(DX*4), CX
-	LEAQ         -64(R9), R9
-	CMPQ         R9, $+64
-	JGE          loop351
+	LEAQ         -64(DI), DI
+	CMPQ         DI, $+64
+	JGE          loop156
 
-end351:
-	CMPQ R9, $+16
-	JLT  end395
+end156:
+	CMPQ DI, $+16
+	JLT  end199
 
-loop395:
-	VMOVUPS      (DI), Z5
-	VMOVUPS      (R8), Z6
+loop199:
+	VMOVUPS      (DX), Z5
+	VMOVUPS      (SI), Z6
 	VSUBPS       Z6, Z5, Z5
 	VMOVUPS      (AX), Z6
 	VBROADCASTSS constants<>+0(SB), Z7
 	VFMADD231PS  Z6, Z5, Z7
 	VFMADD231PS  Z5, Z7, Z0
 	VMINPS       Z6, Z4, Z4
-	VMOVUPS      Z7, (SI)
-	LEAQ         64(SI), SI
-	LEAQ         64(DI), DI
-	LEAQ         64(R8), R8
-	LEAQ         64(AX), AX
+	VMOVUPS      Z7, (CX)
 	LEAQ         64(CX), CX
-	LEAQ         -16(R9), R9
-	CMPQ         R9, $+16
-	JGE          loop395
+	LEAQ         64(DX), DX
+	LEAQ         64(SI), SI
+	LEAQ         64(AX), AX
+	LEAQ         -16(DI), DI
+	CMPQ         DI, $+16
+	JGE          loop199
 
-end395:
-	CMPQ         R9, $+0
-	JLE          end412
+end199:
+	CMPQ         DI, $+0
+	JLE          end215
 	MOVQ         $-1, R15
-	BZHIQ        R9, R15, R15
+	BZHIQ        DI, R15, R15
 	KMOVW        R15, K1
-	VMOVUPS.Z    (DI), K1, Z5
-	VMOVUPS.Z    (R8), K1, Z6
+	VMOVUPS.Z    (DX), K1, Z5
+	VMOVUPS.Z    (SI), K1, Z6
 	VSUBPS       Z6, Z5, Z5
 	VMOVUPS.Z    (AX), K1, Z6
 	VBROADCASTSS constants<>+0(SB), Z7
 	VFMADD231PS  Z6, Z5, Z7
 	VFMADD231PS  Z5, Z7, Z0
 	VMINPS       Z6, Z4, Z4
-	VMOVUPS      Z7, K1, (SI)
+	VMOVUPS      Z7, K1, (CX)
 	LEAQ         64(AX), AX
-	LEAQ         64(CX), CX
 
-end412:
-	JMP end426
+end215:
+	JMP end228
 
-end346:
+end151:
 	VBROADCASTSS constants<>+16(SB), Z5
-	MOVQ         dst_base+0(FP), SI
-	MOVQ         a_base+24(FP), DI
-	MOVQ         b_base+48(FP), R8
-	MOVQ         dst_len+8(FP), R9
-	CMPQ         R9, $+64
-	JLT          end432
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         a_base+24(FP), DX
+	MOVQ         b_base+48(FP), SI
+	MOVQ         dst_len+8(FP), DI
+	CMPQ         DI, $+64
+	JLT          end234
 
-loop432:
-	VMOVUPS      (DI), Z6
-	VMOVUPS      (R8), Z7
+loop234:
+	VMOVUPS      (DX), Z6
+	VMOVUPS      (SI), Z7
 	VSUBPS       Z7, Z6, Z6
 	VMOVUPS      (AX), Z7
 	VANDPS       Z5, Z6, Z8
@@ -63999,9 +67603,9 @@ loop432:
 	VFMADD231PS  Z7, Z8, Z9
 	VFMADD231PS  Z6, Z9, Z0
 	VMINPS       Z7, Z4, Z4
-	VMOVUPS      Z9, (SI)
-	VMOVUPS      64(DI), Z6
-	VMOVUPS      64(R8), Z7
+	VMOVUPS      Z9, (CX)
+	VMOVUPS      64(DX), Z6
+	VMOVUPS      64(SI), Z7
 	VSUBPS       Z7, Z6, Z6
 	VMOVUPS      64(AX), Z7
 	VANDPS       Z5, Z6, Z8
@@ -64010,9 +67614,9 @@ loop432:
 	VFMADD231PS  Z7, Z8, Z9
 	VFMADD231PS  Z6, Z9, Z1
 	VMINPS       Z7, Z4, Z4
-	VMOVUPS      Z9, 64(SI)
-	VMOVUPS      128(DI), Z6
-	VMOVUPS      128(R8), Z7
+	VMOVUPS      Z9, 64(CX)
+	VMOVUPS      128(DX), Z6
+	VMOVUPS      128(SI), Z7
 	VSUBPS       Z7, Z6, Z6
 	VMOVUPS      128(AX), Z7
 	VANDPS       Z5, Z6, Z8
@@ -64021,9 +67625,9 @@ loop432:
 	VFMADD231PS  Z7, Z8, Z9
 	VFMADD231PS  Z6, Z9, Z2
 	VMINPS       Z7, Z4, Z4
-	VMOVUPS      Z9, 128(SI)
-	VMOVUPS      192(DI), Z6
-	VMOVUPS      192(R8), Z7
+	VMOVUPS      Z9, 128(CX)
+	VMOVUPS      192(DX), Z6
+	VMOVUPS      192(SI), Z7
 	VSUBPS       Z7, Z6, Z6
 	VMOVUPS      192(AX), Z7
 	VANDPS       Z5, Z6, Z8
@@ -64032,23 +67636,22 @@ loop432:
 	VFMADD231PS  Z7, Z8, Z9
 	VFMADD231PS  Z6, Z9, Z3
 	VMINPS       Z7, Z4, Z4
-	VMOVUPS      Z9, 192(SI)
+	VMOVUPS      Z9, 192(CX)
+	LEAQ         256(CX), CX
+	LEAQ         256(DX), DX
 	LEAQ         256(SI), SI
-	LEAQ         256(DI), DI
-	LEAQ         256(R8), R8
 	LEAQ         (AX)(BX*4), AX
-	LEAQ         (CX)(DX*4), CX
-	LEAQ         -64(R9), R9
-	CMPQ         R9, $+64
-	JGE          loop432
+	LEAQ         -64(DI), DI
+	CMPQ         DI, $+64
+	JGE          loop234
 
-end432:
-	CMPQ R9, $+16
-	JLT  end484
+end234:
+	CMPQ DI, $+16
+	JLT  end285
 
-loop484:
-	VMOVUPS      (DI), Z6
-	VMOVUPS      (R8), Z7
+loop285:
+	VMOVUPS      (DX), Z6
+	VMOVUPS      (SI), Z7
 	VSUBPS       Z7, Z6, Z6
 	VMOVUPS      (AX), Z7
 	VANDPS       Z5, Z6, Z8
@@ -64057,24 +67660,23 @@ loop484:
 	VFMADD231PS  Z7, Z8, Z9
 	VFMADD231PS  Z6, Z9, Z0
 	VMINPS       Z7, Z4, Z4
-	VMOVUPS      Z9, (SI)
-	LEAQ         64(SI), SI
-	LEAQ         64(DI), DI
-	LEAQ         64(R8), R8
-	LEAQ         64(AX), AX
+	VMOVUPS      Z9, (CX)
 	LEAQ         64(CX), CX
-	LEAQ         -16(R9), R9
-	CMPQ         R9, $+16
-	JGE          loop484
+	LEAQ         64(DX), DX
+	LEAQ         64(SI), SI
+	LEAQ         64(AX), AX
+	LEAQ         -16(DI), DI
+	CMPQ         DI, $+16
+	JGE          loop285
 
-end484:
-	CMPQ         R9, $+0
-	JLE          end503
+end285:
+	CMPQ         DI, $+0
+	JLE          end303
 	MOVQ         $-1, R15
-	BZHIQ        R9, R15, R15
+	BZHIQ        DI, R15, R15
 	KMOVW        R15, K1
-	VMOVUPS.Z    (DI), K1, Z6
-	VMOVUPS.Z    (R8), K1, Z7
+	VMOVUPS.Z    (DX), K1, Z6
+	VMOVUPS.Z    (SI), K1, Z7
 	VSUBPS       Z7, Z6, Z6
 	VMOVUPS.Z    (AX), K1, Z7
 	VANDPS       Z5, Z6, Z5
@@ -64083,11 +67685,11 @@ end484:
 	VFMADD231PS  Z7, Z5, Z8
 	VFMADD231PS  Z6, Z8, Z0
 	VMINPS       Z7, Z4, Z4
-	VMOVUPS      Z8, K1, (SI)
+	VMOVUPS      Z8, K1, (CX)
 
-end503:
-end426:
-end345:
+end303:
+end228:
+end150:
 	VSQRTPS       Z4, Z4
 	VADDPS        Z4, Z0, Z0
 	VEXTRACTF64X4 $0x01, Z0, Y4
@@ -64114,21 +67716,21 @@ end345:
 	VEXTRACTF128  $0x01, Y0, X4
 	VADDPD        X4, X0, X0
 	VHADDPD       X0, X0, X0
-	VMOVSD        X0, ret+128(FP)
+	VMOVSD        X0, ret+104(FP)
 	VZEROUPPER
 	RET
 
-// func avx512NormSlopes64(dst []float64, a []float64, b []float64, factors []float64, peaks []float64, order int) float64
+// func avx512SumSlopes64(dst []float64, a []float64, b []float64, weights []float64, order int) float64
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·avx512NormSlopes64(SB), $576-136
+TEXT ·avx512SumSlopes64(SB), $320-112
 	VXORPS       X0, X0, X0
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
 	VXORPS       X4, X4, X4
-	MOVQ         factors_base+72(FP), AX
+	MOVQ         weights_base+72(FP), AX
 	MOVQ         $+32, BX
-	MOVQ         factors_len+80(FP), CX
+	MOVQ         weights_len+80(FP), CX
 	CMPQ         CX, $+1
 	JNE          end8
 	VBROADCASTSD (AX), Z5
@@ -64142,232 +67744,19 @@ TEXT ·avx512NormSlopes64(SB), $576-136
 	MOVQ         $+0, BX
 
 end8:
-	MOVQ         peaks_base+96(FP), CX
-	MOVQ         $+32, DX
-	MOVQ         peaks_len+104(FP), SI
-	CMPQ         SI, $+1
-	JNE          end21
-	VBROADCASTSD (CX), Z5
-	LEAQ         320(SP), SI
-	ANDQ         $-64, SI
-	MOVQ         SI, CX
-	VMOVUPS      Z5, (CX)
-	VMOVUPS      Z5, 64(CX)
-	VMOVUPS      Z5, 128(CX)
-	VMOVUPS      Z5, 192(CX)
-	MOVQ         $+0, DX
+	MOVQ order+96(FP), CX
+	CMPQ CX, $+2
+	JGE  end19
+	MOVQ dst_base+0(FP), DX
+	MOVQ a_base+24(FP), SI
+	MOVQ b_base+48(FP), DI
+	MOVQ dst_len+8(FP), R8
+	CMPQ R8, $+32
+	JLT  end24
 
-end21:
-	MOVQ         order+120(FP), SI
-	CMPQ         SI, $+2
-	JGE          end32
-	CMPQ         SI, $+1
-	JGE          end33
-	VBROADCASTSD constants<>+24(SB), Z5
-	MOVQ         dst_base+0(FP), DI
-	MOVQ         a_base+24(FP), R8
-	MOVQ         b_base+48(FP), R9
-	MOVQ         dst_len+8(FP), R10
-	CMPQ         R10, $+32
-	JLT          end39
-
-loop39:
-	VMOVUPS      (R8), Z6
-	VMOVUPS      (R9), Z7
-	VSUBPD       Z7, Z6, Z6
-	VMOVUPS      (AX), Z7
-	VBROADCASTSD constants<>+32(SB), Z8
-	VBROADCASTSD constants<>+24(SB), Z9
-	VANDPD       Z9, Z6, Z9
-	VCMPPD       $0x11, Z9, Z8, K1
-	VBROADCASTSD constants<>+8(SB), Z8
-	VANDPD       Z8, Z6, Z8
-	VBROADCASTSD constants<>+48(SB), Z9
-	VORPD        Z9, Z8, Z8
-	VBLENDMPD    Z8, Z6, K1, Z8
-	VBROADCASTSD constants<>+8(SB), Z9
-	VFMADD231PD  Z7, Z8, Z9
-	VANDPD       Z5, Z6, Z6
-	VMOVUPS      (CX), Z7
-	VCMPPD       $0x11, Z7, Z6, K1
-	VBROADCASTSD constants<>+48(SB), Z6
-	VBROADCASTSD constants<>+32(SB), Z7
-	VBLENDMPD    Z6, Z7, K1, Z6
-	VADDPD       Z6, Z0, Z0
-	VBROADCASTSD constants<>+32(SB), Z6
-	VBLENDMPD    Z6, Z9, K1, Z6
-	VMOVUPS      Z6, (DI)
-	VMOVUPS      64(R8), Z6
-	VMOVUPS      64(R9), Z7
-	VSUBPD       Z7, Z6, Z6
-	VMOVUPS      64(AX), Z7
-	VBROADCASTSD constants<>+32(SB), Z8
-	VBROADCASTSD constants<>+24(SB), Z9
-	VANDPD       Z9, Z6, Z9
-	VCMPPD       $0x11, Z9, Z8, K1
-	VBROADCASTSD constants<>+8(SB), Z8
-	VANDPD       Z8, Z6, Z8
-	VBROADCASTSD constants<>+48(SB), Z9
-	VORPD        Z9, Z8, Z8
-	VBLENDMPD    Z8, Z6, K1, Z8
-	VBROADCASTSD constants<>+8(SB), Z9
-	VFMADD231PD  Z7, Z8, Z9
-	VANDPD       Z5, Z6, Z6
-	VMOVUPS      64(CX), Z7
-	VCMPPD       $0x11, Z7, Z6, K1
-	VBROADCASTSD constants<>+48(SB), Z6
-	VBROADCASTSD constants<>+32(SB), Z7
-	VBLENDMPD    Z6, Z7, K1, Z6
-	VADDPD       Z6, Z1, Z1
-	VBROADCASTSD constants<>+32(SB), Z6
-	VBLENDMPD    Z6, Z9, K1, Z6
-	VMOVUPS      Z6, 64(DI)
-	VMOVUPS      128(R8), Z6
-	VMOVUPS      128(R9), Z7
-	VSUBPD       Z7, Z6, Z6
-	VMOVUPS      128(AX), Z7
-	VBROADCASTSD constants<>+32(SB), Z8
-	VBROADCASTSD constants<>+24(SB), Z9
-	VANDPD       Z9, Z6, Z9
-	VCMPPD       $0x11, Z9, Z8, K1
-	VBROADCASTSD constants<>+8(SB), Z8
-	VANDPD       Z8, Z6, Z8
-	VBROADCASTSD constants<>+48(SB), Z9
-	VORPD        Z9, Z8, Z8
-	VBLENDMPD    Z8, Z6, K1, Z8
-	VBROADCASTSD constants<>+8(SB), Z9
-	VFMADD231PD  Z7, Z8, Z9
-	VANDPD       Z5, Z6, Z6
-	VMOVUPS      128(CX), Z7
-	VCMPPD       $0x11, Z7, Z6, K1
-	VBROADCASTSD constants<>+48(SB), Z6
-	VBROADCASTSD constants<>+32(SB), Z7
-	VBLENDMPD    Z6, Z7, K1, Z6
-	VADDPD       Z6, Z2, Z2
-	VBROADCASTSD constants<>+32(SB), Z6
-	VBLENDMPD    Z6, Z9, K1, Z6
-	VMOVUPS      Z6, 128(DI)
-	VMOVUPS      192(R8), Z6
-	VMOVUPS      192(R9), Z7
-	VSUBPD       Z7, Z6, Z6
-	VMOVUPS      192(AX), Z7
-	VBROADCASTSD constants<>+32(SB), Z8
-	VBROADCASTSD constants<>+24(SB), Z9
-	VANDPD       Z9, Z6, Z9
-	VCMPPD       $0x11, Z9, Z8, K1
-	VBROADCASTSD constants<>+8(SB), Z8
-	VANDPD       Z8, Z6, Z8
-	VBROADCASTSD constants<>+48(SB), Z9
-	VORPD        Z9, Z8, Z8
-	VBLENDMPD    Z8, Z6, K1, Z8
-	VBROADCASTSD constants<>+8(SB), Z9
-	VFMADD231PD  Z7, Z8, Z9
-	VANDPD       Z5, Z6, Z6
-	VMOVUPS      192(CX), Z7
-	VCMPPD       $0x11, Z7, Z6, K1
-	VBROADCASTSD constants<>+48(SB), Z6
-	VBROADCASTSD constants<>+32(SB), Z7
-	VBLENDMPD    Z6, Z7, K1, Z6
-	VADDPD       Z6, Z3, Z3
-	VBROADCASTSD constants<>+32(SB), Z6
-	VBLENDMPD    Z6, Z9, K1, Z6
-	VMOVUPS      Z6, 192(DI)
-	LEAQ         256(DI), DI
-	LEAQ         256(R8), R8
-	LEAQ         256(R9), R9
-	LEAQ         (AX)(BX*8), AX
-	LEAQ         (CX)(DX*8), CX
-	LEAQ         -32(R10), R10
-	CMPQ         R10, $+32
-	JGE          loop39
-
-end39:
-	CMPQ R10, $+8
-	JLT  end147
-
-loop147:
-	VMOVUPS      (R8), Z6
-	VMOVUPS      (R9), Z7
-	VSUBPD       Z7, Z6, Z6
-	VMOVUPS      (AX), Z7
-	VBROADCASTSD constants<>+32(SB), Z8
-	VBROADCASTSD constants<>+24(SB), Z9
-	VANDPD       Z9, Z6, Z9
-	VCMPPD       $0x11, Z9, Z8, K1
-	VBROADCASTSD constants<>+8(SB), Z8
-	VANDPD       Z8, Z6, Z8
-	VBROADCASTSD constants<>+48(SB), Z9
-	VORPD        Z9, Z8, Z8
-	VBLENDMPD    Z8, Z6, K1, Z8
-	VBROADCASTSD constants<>+8(SB), Z9
-	VFMADD231PD  Z7, Z8, Z9
-	VANDPD       Z5, Z6, Z6
-	VMOVUPS      (CX), Z7
-	VCMPPD       $0x11, Z7, Z6, K1
-	VBROADCASTSD constants<>+48(SB), Z6
-	VBROADCASTSD constants<>+32(SB), Z7
-	VBLENDMPD    Z6, Z7, K1, Z6
-	VADDPD       Z6, Z0, Z0
-	VBROADCASTSD constants<>+32(SB), Z6
-	VBLENDMPD    Z6, Z9, K1, Z6
-	VMOVUPS      Z6, (DI)
-	LEAQ         64(DI), DI
-	LEAQ         64(R8), R8
-	LEAQ         64(R9), R9
-	LEAQ         64(AX), AX
-	LEAQ         64(CX), CX
-	LEAQ         -8(R10), R10
-	CMPQ         R10, $+8
-	JGE          loop147
-
-end147:
-	CMPQ         R10, $+0
-	JLE          end180
-	MOVQ         $-1, R15
-	BZHIQ        R10, R15, R15
-	KMOVW        R15, K1
-	VMOVUPD.Z    (R8), K1, Z6
-	VMOVUPD.Z    (R9), K1, Z7
-	VSUBPD       Z7, Z6, Z6
-	VMOVUPD.Z    (AX), K1, Z7
-	VBROADCASTSD constants<>+32(SB), Z8
-	VBROADCASTSD constants<>+24(SB), Z9
-	VANDPD       Z9, Z6, Z9
-	VCMPPD       $0x11, Z9, Z8, K2
-	VBROADCASTSD constants<>+8(SB), Z8
-	VANDPD       Z8, Z6, Z8
-	VBROADCASTSD constants<>+48(SB), Z9
-	VORPD        Z9, Z8, Z8
-	VBLENDMPD    Z8, Z6, K2, Z8
-	VBROADCASTSD constants<>+8(SB), Z9
-	VFMADD231PD  Z7, Z8, Z9
-	VANDPD       Z5, Z6, Z6
-	VMOVUPD.Z    (CX), K1, Z5
-	VCMPPD       $0x11, Z5, Z6, K2
-	VBROADCASTSD constants<>+48(SB), Z5
-	VBROADCASTSD constants<>+32(SB), Z6
-	VBLENDMPD    Z5, Z6, K2, Z5
-	VADDPD       Z5, Z0, Z0
-	VBROADCASTSD constants<>+32(SB), Z5
-	VBLENDMPD    Z5, Z9, K2, Z5
-	VMOVUPD      Z5, K1, (DI)
-	LEAQ         64(AX), AX
-	LEAQ         64(CX), CX
-
-end180:
-	JMP end210
-
-end33:
-	MOVQ dst_base+0(FP), DI
-	MOVQ a_base+24(FP), R8
-	MOVQ b_base+48(FP), R9
-	MOVQ dst_len+8(FP), R10
-	CMPQ R10, $+32
-	JLT  end215
-
-loop215:
-	VMOVUPS      (R8), Z5
-	VMOVUPS      (R9), Z6
+loop24:
+	VMOVUPS      (SI), Z5
+	VMOVUPS      (DI), Z6
 	VSUBPD       Z6, Z5, Z5
 	VMOVUPS      (AX), Z6
 	VBROADCASTSD constants<>+32(SB), Z7
@@ -64383,9 +67772,9 @@ loop215:
 	VFMADD231PD  Z6, Z7, Z8
 	VFMADD231PD  Z5, Z8, Z0
 	VMINPD       Z6, Z4, Z4
-	VMOVUPS      Z8, (DI)
-	VMOVUPS      64(R8), Z5
-	VMOVUPS      64(R9), Z6
+	VMOVUPS      Z8, (DX)
+	VMOVUPS      64(SI), Z5
+	VMOVUPS      64(DI), Z6
 	VSUBPD       Z6, Z5, Z5
 	VMOVUPS      64(AX), Z6
 	VBROADCASTSD constants<>+32(SB), Z7
@@ -64401,9 +67790,9 @@ loop215:
 	VFMADD231PD  Z6, Z7, Z8
 	VFMADD231PD  Z5, Z8, Z1
 	VMINPD       Z6, Z4, Z4
-	VMOVUPS      Z8, 64(DI)
-	VMOVUPS      128(R8), Z5
-	VMOVUPS      128(R9), Z6
+	VMOVUPS      Z8, 64(DX)
+	VMOVUPS      128(SI), Z5
+	VMOVUPS      128(DI), Z6
 	VSUBPD       Z6, Z5, Z5
 	VMOVUPS      128(AX), Z6
 	VBROADCASTSD constants<>+32(SB), Z7
@@ -64419,9 +67808,9 @@ loop215:
 	VFMADD231PD  Z6, Z7, Z8
 	VFMADD231PD  Z5, Z8, Z2
 	VMINPD       Z6, Z4, Z4
-	VMOVUPS      Z8, 128(DI)
-	VMOVUPS      192(R8), Z5
-	VMOVUPS      192(R9), Z6
+	VMOVUPS      Z8, 128(DX)
+	VMOVUPS      192(SI), Z5
+	VMOVUPS      192(DI), Z6
 	VSUBPD       Z6, Z5, Z5
 	VMOVUPS      192(AX), Z6
 	VBROADCASTSD constants<>+32(SB), Z7
@@ -64437,23 +67826,22 @@ loop215:
 	VFMADD231PD  Z6, Z7, Z8
 	VFMADD231PD  Z5, Z8, Z3
 	VMINPD       Z6, Z4, Z4
-	VMOVUPS      Z8, 192(DI)
+	VMOVUPS      Z8, 192(DX)
+	LEAQ         256(DX), DX
+	LEAQ         256(SI), SI
 	LEAQ         256(DI), DI
-	LEAQ         256(R8), R8
-	LEAQ         256(R9), R9
 	LEAQ         (AX)(BX*8), AX
-	LEAQ         (CX)(DX*8), CX
-	LEAQ         -32(R10), R10
-	CMPQ         R10, $+32
-	JGE          loop215
+	LEAQ         -32(R8), R8
+	CMPQ         R8, $+32
+	JGE          loop24
 
-end215:
-	CMPQ R10, $+8
-	JLT  end295
+end24:
+	CMPQ R8, $+8
+	JLT  end103
 
-loop295:
-	VMOVUPS      (R8), Z5
-	VMOVUPS      (R9), Z6
+loop103:
+	VMOVUPS      (SI), Z5
+	VMOVUPS      (DI), Z6
 	VSUBPD       Z6, Z5, Z5
 	VMOVUPS      (AX), Z6
 	VBROADCASTSD constants<>+32(SB), Z7
@@ -64469,24 +67857,23 @@ loop295:
 	VFMADD231PD  Z6, Z7, Z8
 	VFMADD231PD  Z5, Z8, Z0
 	VMINPD       Z6, Z4, Z4
-	VMOVUPS      Z8, (DI)
+	VMOVUPS      Z8, (DX)
+	LEAQ         64(DX), DX
+	LEAQ         64(SI), SI
 	LEAQ         64(DI), DI
-	LEAQ         64(R8), R8
-	LEAQ         64(R9), R9
 	LEAQ         64(AX), AX
-	LEAQ         64(CX), CX
-	LEAQ         -8(R10), R10
-	CMPQ         R10, $+8
-	JGE          loop295
+	LEAQ         -8(R8), R8
+	CMPQ         R8, $+8
+	JGE          loop103
 
-end295:
-	CMPQ         R10, $+0
-	JLE          end321
+end103:
+	CMPQ         R8, $+0
+	JLE          end128
 	MOVQ         $-1, R15
-	BZHIQ        R10, R15, R15
+	BZHIQ        R8, R15, R15
 	KMOVW        R15, K1
-	VMOVUPD.Z    (R8), K1, Z5
-	VMOVUPD.Z    (R9), K1, Z6
+	VMOVUPD.Z    (SI), K1, Z5
+	VMOVUPD.Z    (DI), K1, Z6
 	VSUBPD       Z6, Z5, Z5
 	VMOVUPD.Z    (AX), K1, Z6
 	VBROADCASTSD constants<>+32(SB), Z7
@@ -64502,126 +67889,121 @@ end295:
 	VFMADD231PD  Z6, Z7, Z8
 	VFMADD231PD  Z5, Z8, Z0
 	VMINPD       Z6, Z4, Z4
-	VMOVUPD      Z8, K1, (DI)
+	VMOVUPD      Z8, K1, (DX)
 	LEAQ         64(AX), AX
-	LEAQ         64(CX), CX
 
-end321:
-end210:
-	JMP end345
+end128:
+	JMP end150
 
-end32:
-	CMPQ SI, $+3
-	JGE  end346
-	MOVQ dst_base+0(FP), SI
-	MOVQ a_base+24(FP), DI
-	MOVQ b_base+48(FP), R8
-	MOVQ dst_len+8(FP), R9
-	CMPQ R9, $+32
-	JLT  end351
+end19:
+	CMPQ CX, $+3
+	JGE  end151
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), SI
+	MOVQ dst_len+8(FP), DI
+	CMPQ DI, $+32
+	JLT  end156
 
-loop351:
-	VMOVUPS      (DI), Z5
-	VMOVUPS      (R8), Z6
+loop156:
+	VMOVUPS      (DX), Z5
+	VMOVUPS      (SI), Z6
 	VSUBPD       Z6, Z5, Z5
 	VMOVUPS      (AX), Z6
 	VBROADCASTSD constants<>+8(SB), Z7
 	VFMADD231PD  Z6, Z5, Z7
 	VFMADD231PD  Z5, Z7, Z0
 	VMINPD       Z6, Z4, Z4
-	VMOVUPS      Z7, (SI)
-	VMOVUPS      64(DI), Z5
-	VMOVUPS      64(R8), Z6
+	VMOVUPS      Z7, (CX)
+	VMOVUPS      64(DX), Z5
+	VMOVUPS      64(SI), Z6
 	VSUBPD       Z6, Z5, Z5
 	VMOVUPS      64(AX), Z6
 	VBROADCASTSD constants<>+8(SB), Z7
 	VFMADD231PD  Z6, Z5, Z7
 	VFMADD231PD  Z5, Z7, Z1
 	VMINPD       Z6, Z4, Z4
-	VMOVUPS      Z7, 64(SI)
-	VMOVUPS      128(DI), Z5
-	VMOVUPS      128(R8), Z6
+	VMOVUPS      Z7, 64(CX)
+	VMOVUPS      128(DX), Z5
+	VMOVUPS      128(SI), Z6
 	VSUBPD       Z6, Z5, Z5
 	VMOVUPS      128(AX), Z6
 	VBROADCASTSD constants<>+8(SB), Z7
 	VFMADD231PD  Z6, Z5, Z7
 	VFMADD231PD  Z5, Z7, Z2
 	VMINPD       Z6, Z4, Z4
-	VMOVUPS      Z7, 128(SI)
-	VMOVUPS      192(DI), Z5
-	VMOVUPS      192(R8), Z6
+	VMOVUPS      Z7, 128(CX)
+	VMOVUPS      192(DX), Z5
+	VMOVUPS      192(SI), Z6
 	VSUBPD       Z6, Z5, Z5
 	VMOVUPS      192(AX), Z6
 	VBROADCASTSD constants<>+8(SB), Z7
 	VFMADD231PD  Z6, Z5, Z7
 	VFMADD231PD  Z5, Z7, Z3
 	VMINPD       Z6, Z4, Z4
-	VMOVUPS      Z7, 192(SI)
+	VMOVUPS      Z7, 192(CX)
+	LEAQ         256(CX), CX
+	LEAQ         256(DX), DX
 	LEAQ         256(SI), SI
-	LEAQ         256(DI), DI
-	LEAQ         256(R8), R8
 	LEAQ         (AX)(BX*8), AX
-	LEAQ         (CX)(DX*8), CX
-	LEAQ         -32(R9), R9
-	CMPQ         R9, $+32
-	JGE          loop351
+	LEAQ         -32(DI), DI
+	CMPQ         DI, $+32
+	JGE          loop156
 
-end351:
-	CMPQ R9, $+8
-	JLT  end395
+end156:
+	CMPQ DI, $+8
+	JLT  end199
 
-loop395:
-	VMOVUPS      (DI), Z5
-	VMOVUPS      (R8), Z6
+loop199:
+	VMOVUPS      (DX), Z5
+	VMOVUPS      (SI), Z6
 	VSUBPD       Z6, Z5, Z5
 	VMOVUPS      (AX), Z6
 	VBROADCASTSD constants<>+8(SB), Z7
 	VFMADD231PD  Z6, Z5, Z7
 	VFMADD231PD  Z5, Z7, Z0
 	VMINPD       Z6, Z4, Z4
-	VMOVUPS      Z7, (SI)
-	LEAQ         64(SI), SI
-	LEAQ         64(DI), DI
-	LEAQ         64(R8), R8
-	LEAQ         64(AX), AX
+	VMOVUPS      Z7, (CX)
 	LEAQ         64(CX), CX
-	LEAQ         -8(R9), R9
-	CMPQ         R9, $+8
-	JGE          loop395
+	LEAQ         64(DX), DX
+	LEAQ         64(SI), SI
+	LEAQ         64(AX), AX
+	LEAQ         -8(DI), DI
+	CMPQ         DI, $+8
+	JGE          loop199
 
-end395:
-	CMPQ         R9, $+0
-	JLE          end412
+end199:
+	CMPQ         DI, $+0
+	JLE          end215
 	MOVQ         $-1, R15
-	BZHIQ        R9, R15, R15
+	BZHIQ        DI, R15, R15
 	KMOVW        R15, K1
-	VMOVUPD.Z    (DI), K1, Z5
-	VMOVUPD.Z    (R8), K1, Z6
+	VMOVUPD.Z    (DX), K1, Z5
+	VMOVUPD.Z    (SI), K1, Z6
 	VSUBPD       Z6, Z5, Z5
 	VMOVUPD.Z    (AX), K1, Z6
 	VBROADCASTSD constants<>+8(SB), Z7
 	VFMADD231PD  Z6, Z5, Z7
 	VFMADD231PD  Z5, Z7, Z0
 	VMINPD       Z6, Z4, Z4
-	VMOVUPD      Z7, K1, (SI)
+	VMOVUPD      Z7, K1, (CX)
 	LEAQ         64(AX), AX
-	LEAQ         64(CX), CX
 
-end412:
-	JMP end426
+end215:
+	JMP end228
 
-end346:
+end151:
 	VBROADCASTSD constants<>+24(SB), Z5
-	MOVQ         dst_base+0(FP), SI
-	MOVQ         a_base+24(FP), DI
-	MOVQ         b_base+48(FP), R8
-	MOVQ         dst_len+8(FP), R9
-	CMPQ         R9, $+32
-	JLT          end432
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         a_base+24(FP), DX
+	MOVQ         b_base+48(FP), SI
+	MOVQ         dst_len+8(FP), DI
+	CMPQ         DI, $+32
+	JLT          end234
 
-loop432:
-	VMOVUPS      (DI), Z6
-	VMOVUPS      (R8), Z7
+loop234:
+	VMOVUPS      (DX), Z6
+	VMOVUPS      (SI), Z7
 	VSUBPD       Z7, Z6, Z6
 	VMOVUPS      (AX), Z7
 	VANDPD       Z5, Z6, Z8
@@ -64630,9 +68012,9 @@ loop432:
 	VFMADD231PD  Z7, Z8, Z9
 	VFMADD231PD  Z6, Z9, Z0
 	VMINPD       Z7, Z4, Z4
-	VMOVUPS      Z9, (SI)
-	VMOVUPS      64(DI), Z6
-	VMOVUPS      64(R8), Z7
+	VMOVUPS      Z9, (CX)
+	VMOVUPS      64(DX), Z6
+	VMOVUPS      64(SI), Z7
 	VSUBPD       Z7, Z6, Z6
 	VMOVUPS      64(AX), Z7
 	VANDPD       Z5, Z6, Z8
@@ -64641,9 +68023,9 @@ loop432:
 	VFMADD231PD  Z7, Z8, Z9
 	VFMADD231PD  Z6, Z9, Z1
 	VMINPD       Z7, Z4, Z4
-	VMOVUPS      Z9, 64(SI)
-	VMOVUPS      128(DI), Z6
-	VMOVUPS      128(R8), Z7
+	VMOVUPS      Z9, 64(CX)
+	VMOVUPS      128(DX), Z6
+	VMOVUPS      128(SI), Z7
 	VSUBPD       Z7, Z6, Z6
 	VMOVUPS      128(AX), Z7
 	VANDPD       Z5, Z6, Z8
@@ -64652,9 +68034,9 @@ loop432:
 	VFMADD231PD  Z7, Z8, Z9
 	VFMADD231PD  Z6, Z9, Z2
 	VMINPD       Z7, Z4, Z4
-	VMOVUPS      Z9, 128(SI)
-	VMOVUPS      192(DI), Z6
-	VMOVUPS      192(R8), Z7
+	VMOVUPS      Z9, 128(CX)
+	VMOVUPS      192(DX), Z6
+	VMOVUPS      192(SI), Z7
 	VSUBPD       Z7, Z6, Z6
 	VMOVUPS      192(AX), Z7
 	VANDPD       Z5, Z6, Z8
@@ -64663,23 +68045,22 @@ loop432:
 	VFMADD231PD  Z7, Z8, Z9
 	VFMADD231PD  Z6, Z9, Z3
 	VMINPD       Z7, Z4, Z4
-	VMOVUPS      Z9, 192(SI)
+	VMOVUPS      Z9, 192(CX)
+	LEAQ         256(CX), CX
+	LEAQ         256(DX), DX
 	LEAQ         256(SI), SI
-	LEAQ         256(DI), DI
-	LEAQ         256(R8), R8
 	LEAQ         (AX)(BX*8), AX
-	LEAQ         (CX)(DX*8), CX
-	LEAQ         -32(R9), R9
-	CMPQ         R9, $+32
-	JGE          loop432
+	LEAQ         -32(DI), DI
+	CMPQ         DI, $+32
+	JGE          loop234
 
-end432:
-	CMPQ R9, $+8
-	JLT  end484
+end234:
+	CMPQ DI, $+8
+	JLT  end285
 
-loop484:
-	VMOVUPS      (DI), Z6
-	VMOVUPS      (R8), Z7
+loop285:
+	VMOVUPS      (DX), Z6
+	VMOVUPS      (SI), Z7
 	VSUBPD       Z7, Z6, Z6
 	VMOVUPS      (AX), Z7
 	VANDPD       Z5, Z6, Z8
@@ -64688,24 +68069,23 @@ loop484:
 	VFMADD231PD  Z7, Z8, Z9
 	VFMADD231PD  Z6, Z9, Z0
 	VMINPD       Z7, Z4, Z4
-	VMOVUPS      Z9, (SI)
-	LEAQ         64(SI), SI
-	LEAQ         64(DI), DI
-	LEAQ         64(R8), R8
-	LEAQ         64(AX), AX
+	VMOVUPS      Z9, (CX)
 	LEAQ         64(CX), CX
-	LEAQ         -8(R9), R9
-	CMPQ         R9, $+8
-	JGE          loop484
+	LEAQ         64(DX), DX
+	LEAQ         64(SI), SI
+	LEAQ         64(AX), AX
+	LEAQ         -8(DI), DI
+	CMPQ         DI, $+8
+	JGE          loop285
 
-end484:
-	CMPQ         R9, $+0
-	JLE          end503
+end285:
+	CMPQ         DI, $+0
+	JLE          end303
 	MOVQ         $-1, R15
-	BZHIQ        R9, R15, R15
+	BZHIQ        DI, R15, R15
 	KMOVW        R15, K1
-	VMOVUPD.Z    (DI), K1, Z6
-	VMOVUPD.Z    (R8), K1, Z7
+	VMOVUPD.Z    (DX), K1, Z6
+	VMOVUPD.Z    (SI), K1, Z7
 	VSUBPD       Z7, Z6, Z6
 	VMOVUPD.Z    (AX), K1, Z7
 	VANDPD       Z5, Z6, Z5
@@ -64714,11 +68094,11 @@ end484:
 	VFMADD231PD  Z7, Z5, Z8
 	VFMADD231PD  Z6, Z8, Z0
 	VMINPD       Z7, Z4, Z4
-	VMOVUPD      Z8, K1, (SI)
+	VMOVUPD      Z8, K1, (CX)
 
-end503:
-end426:
-end345:
+end303:
+end228:
+end150:
 	VSQRTPD       Z4, Z4
 	VADDPD        Z4, Z0, Z0
 	VADDPD        Z1, Z0, Z0
@@ -64729,7 +68109,7 @@ end345:
 	VEXTRACTF128  $0x01, Y0, X4
 	VADDPD        X4, X0, X0
 	VHADDPD       X0, X0, X0
-	VMOVSD        X0, ret+128(FP)
+	VMOVSD        X0, ret+104(FP)
 	VZEROUPPER
 	RET
 

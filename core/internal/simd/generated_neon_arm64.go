@@ -38,14 +38,18 @@ var neon = instructionSet{
 		BoxMuller:     neonBoxMuller32,
 		Sum:           neonSum32,
 		Dot:           neonDot32,
+		SumAbove:      neonSumAbove32,
 		SumRatioKL:    neonSumRatioKL32,
 		RowSums:       neonRowSums32,
 		RowAbsSums:    neonRowAbsSums32,
 		RowSqDist:     neonRowSqDist32,
 		ColSums:       neonColSums32,
 		RowNorms:      neonRowNorms32,
+		RelativeNorms: neonRelativeNorms32,
 		ColNorms:      neonColNorms32,
-		NormSlopes:    neonNormSlopes32,
+		RowSlopes:     neonRowSlopes32,
+		ColSlopes:     neonColSlopes32,
+		SumSlopes:     neonSumSlopes32,
 		Stencil:       neonStencil32,
 		Repeat:        neonRepeat32,
 		RepeatRows:    neonRepeatRows32,
@@ -100,14 +104,18 @@ var neon = instructionSet{
 		BoxMuller:     neonBoxMuller64,
 		Sum:           neonSum64,
 		Dot:           neonDot64,
+		SumAbove:      neonSumAbove64,
 		SumRatioKL:    neonSumRatioKL64,
 		RowSums:       neonRowSums64,
 		RowAbsSums:    neonRowAbsSums64,
 		RowSqDist:     neonRowSqDist64,
 		ColSums:       neonColSums64,
 		RowNorms:      neonRowNorms64,
+		RelativeNorms: neonRelativeNorms64,
 		ColNorms:      neonColNorms64,
-		NormSlopes:    neonNormSlopes64,
+		RowSlopes:     neonRowSlopes64,
+		ColSlopes:     neonColSlopes64,
+		SumSlopes:     neonSumSlopes64,
 		Stencil:       neonStencil64,
 		Repeat:        neonRepeat64,
 		RepeatRows:    neonRepeatRows64,
@@ -329,6 +337,12 @@ func neonDot32(a []float32, b []float32) float64
 func neonDot64(a []float64, b []float64) float64
 
 //go:noescape
+func neonSumAbove32(a []float32, bound []float32) float64
+
+//go:noescape
+func neonSumAbove64(a []float64, bound []float64) float64
+
+//go:noescape
 func neonSumRatioKL32(a []float32, grouped int) float64
 
 //go:noescape
@@ -365,16 +379,34 @@ func neonRowNorms32(sums []float32, a []float32, b []float32, width int, order i
 func neonRowNorms64(sums []float64, a []float64, b []float64, width int, order int)
 
 //go:noescape
-func neonColNorms32(sums []float32, a []float32, b []float32, width int, rows int, order int)
+func neonRelativeNorms32(sums []float32, ofB []float32, a []float32, b []float32, width int, order int)
 
 //go:noescape
-func neonColNorms64(sums []float64, a []float64, b []float64, width int, rows int, order int)
+func neonRelativeNorms64(sums []float64, ofB []float64, a []float64, b []float64, width int, order int)
 
 //go:noescape
-func neonNormSlopes32(dst []float32, a []float32, b []float32, factors []float32, peaks []float32, order int) float64
+func neonColNorms32(sums []float32, a []float32, b []float32, width int, rows int, ahead int, order int)
 
 //go:noescape
-func neonNormSlopes64(dst []float64, a []float64, b []float64, factors []float64, peaks []float64, order int) float64
+func neonColNorms64(sums []float64, a []float64, b []float64, width int, rows int, ahead int, order int)
+
+//go:noescape
+func neonRowSlopes32(dst []float32, a []float32, b []float32, factors []float32, peaks []float32, width int, order int) float64
+
+//go:noescape
+func neonRowSlopes64(dst []float64, a []float64, b []float64, factors []float64, peaks []float64, width int, order int) float64
+
+//go:noescape
+func neonColSlopes32(dst []float32, a []float32, b []float32, factors []float32, peaks []float32, width int, order int) float64
+
+//go:noescape
+func neonColSlopes64(dst []float64, a []float64, b []float64, factors []float64, peaks []float64, width int, order int) float64
+
+//go:noescape
+func neonSumSlopes32(dst []float32, a []float32, b []float32, weights []float32, order int) float64
+
+//go:noescape
+func neonSumSlopes64(dst []float64, a []float64, b []float64, weights []float64, order int) float64
 
 //go:noescape
 func neonStencil32(terms []float32, slopes []float32, values []float32, shares []float32, weights []float32, neighbours [][]float32, width int, inward int)

@@ -49447,6 +49447,190 @@ end32:
 	FMOVD F0, ret+48(FP)
 	RET
 
+// func neonSumAbove32(a []float32, bound []float32) float64
+TEXT ·neonSumAbove32(SB), $0-56
+	MOVD $constants<>(SB), R19
+	MOVD a_base+0(FP), R0
+	MOVD bound_base+24(FP), R1
+	VLD1R (R1), [V0.S4]
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	WORD $0x4e20d425 // V5 = Add V1 V0
+	WORD $0x4e20d446 // V6 = Add V2 V0
+	WORD $0x4e20d467 // V7 = Add V3 V0
+	WORD $0x4e20d488 // V8 = Add V4 V0
+	MOVD a_len+8(FP), R1
+	CMP $16, R1
+	BLT end12
+loop12:
+	FMOVQ 0(R0), F9
+	WORD $0x4e29d421 // V1 = Add V1 V9
+	WORD $0x4ea5f525 // V5 = AtMost V9 V5
+	FMOVQ 16(R0), F9
+	WORD $0x4e29d442 // V2 = Add V2 V9
+	WORD $0x4ea6f526 // V6 = AtMost V9 V6
+	FMOVQ 32(R0), F9
+	WORD $0x4e29d463 // V3 = Add V3 V9
+	WORD $0x4ea7f527 // V7 = AtMost V9 V7
+	FMOVQ 48(R0), F9
+	WORD $0x4e29d484 // V4 = Add V4 V9
+	WORD $0x4ea8f528 // V8 = AtMost V9 V8
+	ADD $64, R0, R0
+	ADD $-16, R1, R1
+	CMP $16, R1
+	BGE loop12
+end12:
+	CMP $4, R1
+	BLT end28
+loop28:
+	FMOVQ 0(R0), F9
+	WORD $0x4e29d421 // V1 = Add V1 V9
+	WORD $0x4ea5f525 // V5 = AtMost V9 V5
+	ADD $16, R0, R0
+	ADD $-4, R1, R1
+	CMP $4, R1
+	BGE loop28
+end28:
+	CMP $0, R1
+	BLE end35
+	FMOVS (R0), F9
+	CMP $1, R1
+	BLE part237
+	ADD $4, R0, R20
+	VLD1 (R20), V9.S[1]
+	CMP $2, R1
+	BLE part237
+	ADD $8, R0, R20
+	VLD1 (R20), V9.S[2]
+	CMP $3, R1
+	BLE part237
+	ADD $12, R0, R20
+	VLD1 (R20), V9.S[3]
+part237:
+	WORD $0x4e29d421 // V1 = Add V1 V9
+	VMOV V0.B16, V10.B16
+	CMP $1, R1
+	BGT 2(PC)
+	VMOV ZR, V10.S[1]
+	CMP $2, R1
+	BGT 2(PC)
+	VMOV ZR, V10.S[2]
+	CMP $3, R1
+	BGT 2(PC)
+	VMOV ZR, V10.S[3]
+	WORD $0x4eaad40a // V10 = Sub V0 V10
+	WORD $0x4e2ad529 // V9 = Add V9 V10
+	WORD $0x4ea5f525 // V5 = AtMost V9 V5
+end35:
+	WORD $0x6ea5e405 // V5 = Greater V0 V5
+	WORD $0x6ea6e406 // V6 = Greater V0 V6
+	WORD $0x6ea7e407 // V7 = Greater V0 V7
+	WORD $0x6ea8e408 // V8 = Greater V0 V8
+	FMOVQ 1040(R19), F0
+	VBSL V1.B16, V0.B16, V5.B16
+	VBSL V2.B16, V0.B16, V6.B16
+	VBSL V3.B16, V0.B16, V7.B16
+	VBSL V4.B16, V0.B16, V8.B16
+	WORD $0x4e6178a0 // V0 = WidenHigh V5
+	WORD $0x0e6178a5 // V5 = WidenLow V5
+	WORD $0x4e60d4a5 // V5 = Add V5 V0
+	WORD $0x4e6178c0 // V0 = WidenHigh V6
+	WORD $0x0e6178c6 // V6 = WidenLow V6
+	WORD $0x4e60d4c6 // V6 = Add V6 V0
+	WORD $0x4e66d4a5 // V5 = Add V5 V6
+	WORD $0x4e6178e0 // V0 = WidenHigh V7
+	WORD $0x0e6178e7 // V7 = WidenLow V7
+	WORD $0x4e60d4e7 // V7 = Add V7 V0
+	WORD $0x4e67d4a5 // V5 = Add V5 V7
+	WORD $0x4e617900 // V0 = WidenHigh V8
+	WORD $0x0e617908 // V8 = WidenLow V8
+	WORD $0x4e60d508 // V8 = Add V8 V0
+	WORD $0x4e68d4a5 // V5 = Add V5 V8
+	WORD $0x7e70d8a5 // V5 = AddLanes V5
+	FMOVD F5, ret+48(FP)
+	RET
+
+// func neonSumAbove64(a []float64, bound []float64) float64
+TEXT ·neonSumAbove64(SB), $0-56
+	MOVD $constants<>(SB), R19
+	MOVD a_base+0(FP), R0
+	MOVD bound_base+24(FP), R1
+	VLD1R (R1), [V0.D2]
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	WORD $0x4e60d425 // V5 = Add V1 V0
+	WORD $0x4e60d446 // V6 = Add V2 V0
+	WORD $0x4e60d467 // V7 = Add V3 V0
+	WORD $0x4e60d488 // V8 = Add V4 V0
+	MOVD a_len+8(FP), R1
+	CMP $8, R1
+	BLT end12
+loop12:
+	FMOVQ 0(R0), F9
+	WORD $0x4e69d421 // V1 = Add V1 V9
+	WORD $0x4ee5f525 // V5 = AtMost V9 V5
+	FMOVQ 16(R0), F9
+	WORD $0x4e69d442 // V2 = Add V2 V9
+	WORD $0x4ee6f526 // V6 = AtMost V9 V6
+	FMOVQ 32(R0), F9
+	WORD $0x4e69d463 // V3 = Add V3 V9
+	WORD $0x4ee7f527 // V7 = AtMost V9 V7
+	FMOVQ 48(R0), F9
+	WORD $0x4e69d484 // V4 = Add V4 V9
+	WORD $0x4ee8f528 // V8 = AtMost V9 V8
+	ADD $64, R0, R0
+	ADD $-8, R1, R1
+	CMP $8, R1
+	BGE loop12
+end12:
+	CMP $2, R1
+	BLT end28
+loop28:
+	FMOVQ 0(R0), F9
+	WORD $0x4e69d421 // V1 = Add V1 V9
+	WORD $0x4ee5f525 // V5 = AtMost V9 V5
+	ADD $16, R0, R0
+	ADD $-2, R1, R1
+	CMP $2, R1
+	BGE loop28
+end28:
+	CMP $0, R1
+	BLE end35
+	FMOVD (R0), F9
+	CMP $1, R1
+	BLE part238
+	ADD $8, R0, R20
+	VLD1 (R20), V9.D[1]
+part238:
+	WORD $0x4e69d421 // V1 = Add V1 V9
+	VMOV V0.B16, V10.B16
+	CMP $1, R1
+	BGT 2(PC)
+	VMOV ZR, V10.D[1]
+	WORD $0x4eead40a // V10 = Sub V0 V10
+	WORD $0x4e6ad529 // V9 = Add V9 V10
+	WORD $0x4ee5f525 // V5 = AtMost V9 V5
+end35:
+	WORD $0x6ee5e405 // V5 = Greater V0 V5
+	WORD $0x6ee6e406 // V6 = Greater V0 V6
+	WORD $0x6ee7e407 // V7 = Greater V0 V7
+	WORD $0x6ee8e408 // V8 = Greater V0 V8
+	FMOVQ 1312(R19), F0
+	VBSL V1.B16, V0.B16, V5.B16
+	VBSL V2.B16, V0.B16, V6.B16
+	VBSL V3.B16, V0.B16, V7.B16
+	VBSL V4.B16, V0.B16, V8.B16
+	WORD $0x4e66d4a5 // V5 = Add V5 V6
+	WORD $0x4e67d4a5 // V5 = Add V5 V7
+	WORD $0x4e68d4a5 // V5 = Add V5 V8
+	WORD $0x7e70d8a5 // V5 = AddLanes V5
+	FMOVD F5, ret+48(FP)
+	RET
+
 // func neonSumRatioKL32(a []float32, grouped int) float64
 TEXT ·neonSumRatioKL32(SB), $0-40
 	MOVD $constants<>(SB), R19
@@ -50163,18 +50347,18 @@ end578:
 	FMOVQ 80(R19), F6
 	FMOVS (R0), F7
 	CMP $1, R1
-	BLE part237
+	BLE part239
 	ADD $4, R0, R20
 	VLD1 (R20), V7.S[1]
 	CMP $2, R1
-	BLE part237
+	BLE part239
 	ADD $8, R0, R20
 	VLD1 (R20), V7.S[2]
 	CMP $3, R1
-	BLE part237
+	BLE part239
 	ADD $12, R0, R20
 	VLD1 (R20), V7.S[3]
-part237:
+part239:
 	VMOV V6.B16, V8.B16
 	CMP $1, R1
 	BGT 2(PC)
@@ -51047,10 +51231,10 @@ end618:
 	FMOVQ 96(R19), F6
 	FMOVD (R0), F7
 	CMP $1, R1
-	BLE part238
+	BLE part240
 	ADD $8, R0, R20
 	VLD1 (R20), V7.D[1]
-part238:
+part240:
 	VMOV V6.B16, V8.B16
 	CMP $1, R1
 	BGT 2(PC)
@@ -51250,18 +51434,18 @@ end58:
 	PRFM (R20), PLDL1KEEP
 	FMOVS (R4), F4
 	CMP $1, R6
-	BLE part239
+	BLE part241
 	ADD $4, R4, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R6
-	BLE part239
+	BLE part241
 	ADD $8, R4, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R6
-	BLE part239
+	BLE part241
 	ADD $12, R4, R20
 	VLD1 (R20), V4.S[3]
-part239:
+part241:
 	WORD $0x4e24d400 // V0 = Add V0 V4
 	ADD R2<<2, R4, R20
 	ADD $2048, R20, R20
@@ -51269,38 +51453,38 @@ part239:
 	ADD R2<<2, R4, R20
 	FMOVS (R20), F4
 	CMP $1, R6
-	BLE part240
+	BLE part242
 	ADD R2<<2, R4, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R6
-	BLE part240
+	BLE part242
 	ADD R2<<2, R4, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R6
-	BLE part240
+	BLE part242
 	ADD R2<<2, R4, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V4.S[3]
-part240:
+part242:
 	WORD $0x4e24d421 // V1 = Add V1 V4
 	ADD $2048, R5, R20
 	PRFM (R20), PLDL1KEEP
 	FMOVS (R5), F4
 	CMP $1, R6
-	BLE part241
+	BLE part243
 	ADD $4, R5, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R6
-	BLE part241
+	BLE part243
 	ADD $8, R5, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R6
-	BLE part241
+	BLE part243
 	ADD $12, R5, R20
 	VLD1 (R20), V4.S[3]
-part241:
+part243:
 	WORD $0x4e24d442 // V2 = Add V2 V4
 	ADD R2<<2, R5, R20
 	ADD $2048, R20, R20
@@ -51308,21 +51492,21 @@ part241:
 	ADD R2<<2, R5, R20
 	FMOVS (R20), F4
 	CMP $1, R6
-	BLE part242
+	BLE part244
 	ADD R2<<2, R5, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R6
-	BLE part242
+	BLE part244
 	ADD R2<<2, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R6
-	BLE part242
+	BLE part244
 	ADD R2<<2, R5, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V4.S[3]
-part242:
+part244:
 	WORD $0x4e24d463 // V3 = Add V3 V4
 end75:
 	VUZP1 V1.S4, V0.S4, V4.S4
@@ -51367,18 +51551,18 @@ end109:
 	PRFM (R20), PLDL1KEEP
 	FMOVS (R4), F1
 	CMP $1, R5
-	BLE part243
+	BLE part245
 	ADD $4, R4, R20
 	VLD1 (R20), V1.S[1]
 	CMP $2, R5
-	BLE part243
+	BLE part245
 	ADD $8, R4, R20
 	VLD1 (R20), V1.S[2]
 	CMP $3, R5
-	BLE part243
+	BLE part245
 	ADD $12, R4, R20
 	VLD1 (R20), V1.S[3]
-part243:
+part245:
 	WORD $0x4e21d400 // V0 = Add V0 V1
 end116:
 	VUZP1 V0.S4, V0.S4, V1.S4
@@ -51483,10 +51667,10 @@ end37:
 	PRFM (R20), PLDL1KEEP
 	FMOVD (R4), F4
 	CMP $1, R6
-	BLE part244
+	BLE part246
 	ADD $8, R4, R20
 	VLD1 (R20), V4.D[1]
-part244:
+part246:
 	WORD $0x4e64d400 // V0 = Add V0 V4
 	ADD R2<<3, R4, R20
 	ADD $2048, R20, R20
@@ -51494,20 +51678,20 @@ part244:
 	ADD R2<<3, R4, R20
 	FMOVD (R20), F4
 	CMP $1, R6
-	BLE part245
+	BLE part247
 	ADD R2<<3, R4, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.D[1]
-part245:
+part247:
 	WORD $0x4e64d421 // V1 = Add V1 V4
 	ADD $2048, R5, R20
 	PRFM (R20), PLDL1KEEP
 	FMOVD (R5), F4
 	CMP $1, R6
-	BLE part246
+	BLE part248
 	ADD $8, R5, R20
 	VLD1 (R20), V4.D[1]
-part246:
+part248:
 	WORD $0x4e64d442 // V2 = Add V2 V4
 	ADD R2<<3, R5, R20
 	ADD $2048, R20, R20
@@ -51515,11 +51699,11 @@ part246:
 	ADD R2<<3, R5, R20
 	FMOVD (R20), F4
 	CMP $1, R6
-	BLE part247
+	BLE part249
 	ADD R2<<3, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.D[1]
-part247:
+part249:
 	WORD $0x4e64d463 // V3 = Add V3 V4
 end54:
 	VUZP1 V1.D2, V0.D2, V4.D2
@@ -51562,10 +51746,10 @@ end86:
 	PRFM (R20), PLDL1KEEP
 	FMOVD (R4), F1
 	CMP $1, R5
-	BLE part248
+	BLE part250
 	ADD $8, R4, R20
 	VLD1 (R20), V1.D[1]
-part248:
+part250:
 	WORD $0x4e61d400 // V0 = Add V0 V1
 end93:
 	VUZP1 V0.D2, V0.D2, V1.D2
@@ -51715,18 +51899,18 @@ end72:
 	PRFM (R20), PLDL1KEEP
 	FMOVS (R4), F4
 	CMP $1, R6
-	BLE part249
+	BLE part251
 	ADD $4, R4, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R6
-	BLE part249
+	BLE part251
 	ADD $8, R4, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R6
-	BLE part249
+	BLE part251
 	ADD $12, R4, R20
 	VLD1 (R20), V4.S[3]
-part249:
+part251:
 	FMOVQ 32(R19), F5
 	VAND V5.B16, V4.B16, V4.B16
 	WORD $0x4e24d400 // V0 = Add V0 V4
@@ -51736,21 +51920,21 @@ part249:
 	ADD R2<<2, R4, R20
 	FMOVS (R20), F4
 	CMP $1, R6
-	BLE part250
+	BLE part252
 	ADD R2<<2, R4, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R6
-	BLE part250
+	BLE part252
 	ADD R2<<2, R4, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R6
-	BLE part250
+	BLE part252
 	ADD R2<<2, R4, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V4.S[3]
-part250:
+part252:
 	FMOVQ 32(R19), F5
 	VAND V5.B16, V4.B16, V4.B16
 	WORD $0x4e24d421 // V1 = Add V1 V4
@@ -51758,18 +51942,18 @@ part250:
 	PRFM (R20), PLDL1KEEP
 	FMOVS (R5), F4
 	CMP $1, R6
-	BLE part251
+	BLE part253
 	ADD $4, R5, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R6
-	BLE part251
+	BLE part253
 	ADD $8, R5, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R6
-	BLE part251
+	BLE part253
 	ADD $12, R5, R20
 	VLD1 (R20), V4.S[3]
-part251:
+part253:
 	FMOVQ 32(R19), F5
 	VAND V5.B16, V4.B16, V4.B16
 	WORD $0x4e24d442 // V2 = Add V2 V4
@@ -51779,21 +51963,21 @@ part251:
 	ADD R2<<2, R5, R20
 	FMOVS (R20), F4
 	CMP $1, R6
-	BLE part252
+	BLE part254
 	ADD R2<<2, R5, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R6
-	BLE part252
+	BLE part254
 	ADD R2<<2, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R6
-	BLE part252
+	BLE part254
 	ADD R2<<2, R5, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V4.S[3]
-part252:
+part254:
 	FMOVQ 32(R19), F5
 	VAND V5.B16, V4.B16, V4.B16
 	WORD $0x4e24d463 // V3 = Add V3 V4
@@ -51842,18 +52026,18 @@ end139:
 	PRFM (R20), PLDL1KEEP
 	FMOVS (R4), F1
 	CMP $1, R5
-	BLE part253
+	BLE part255
 	ADD $4, R4, R20
 	VLD1 (R20), V1.S[1]
 	CMP $2, R5
-	BLE part253
+	BLE part255
 	ADD $8, R4, R20
 	VLD1 (R20), V1.S[2]
 	CMP $3, R5
-	BLE part253
+	BLE part255
 	ADD $12, R4, R20
 	VLD1 (R20), V1.S[3]
-part253:
+part255:
 	FMOVQ 32(R19), F2
 	VAND V2.B16, V1.B16, V1.B16
 	WORD $0x4e21d400 // V0 = Add V0 V1
@@ -51974,10 +52158,10 @@ end43:
 	PRFM (R20), PLDL1KEEP
 	FMOVD (R4), F4
 	CMP $1, R6
-	BLE part254
+	BLE part256
 	ADD $8, R4, R20
 	VLD1 (R20), V4.D[1]
-part254:
+part256:
 	FMOVQ 48(R19), F5
 	VAND V5.B16, V4.B16, V4.B16
 	WORD $0x4e64d400 // V0 = Add V0 V4
@@ -51987,11 +52171,11 @@ part254:
 	ADD R2<<3, R4, R20
 	FMOVD (R20), F4
 	CMP $1, R6
-	BLE part255
+	BLE part257
 	ADD R2<<3, R4, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.D[1]
-part255:
+part257:
 	FMOVQ 48(R19), F5
 	VAND V5.B16, V4.B16, V4.B16
 	WORD $0x4e64d421 // V1 = Add V1 V4
@@ -51999,10 +52183,10 @@ part255:
 	PRFM (R20), PLDL1KEEP
 	FMOVD (R5), F4
 	CMP $1, R6
-	BLE part256
+	BLE part258
 	ADD $8, R5, R20
 	VLD1 (R20), V4.D[1]
-part256:
+part258:
 	FMOVQ 48(R19), F5
 	VAND V5.B16, V4.B16, V4.B16
 	WORD $0x4e64d442 // V2 = Add V2 V4
@@ -52012,11 +52196,11 @@ part256:
 	ADD R2<<3, R5, R20
 	FMOVD (R20), F4
 	CMP $1, R6
-	BLE part257
+	BLE part259
 	ADD R2<<3, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.D[1]
-part257:
+part259:
 	FMOVQ 48(R19), F5
 	VAND V5.B16, V4.B16, V4.B16
 	WORD $0x4e64d463 // V3 = Add V3 V4
@@ -52063,10 +52247,10 @@ end108:
 	PRFM (R20), PLDL1KEEP
 	FMOVD (R4), F1
 	CMP $1, R5
-	BLE part258
+	BLE part260
 	ADD $8, R4, R20
 	VLD1 (R20), V1.D[1]
-part258:
+part260:
 	FMOVQ 48(R19), F2
 	VAND V2.B16, V1.B16, V1.B16
 	WORD $0x4e61d400 // V0 = Add V0 V1
@@ -52254,32 +52438,32 @@ end90:
 	PRFM (R20), PLDL1KEEP
 	FMOVS (R5), F4
 	CMP $1, R9
-	BLE part259
+	BLE part261
 	ADD $4, R5, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R9
-	BLE part259
+	BLE part261
 	ADD $8, R5, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R9
-	BLE part259
+	BLE part261
 	ADD $12, R5, R20
 	VLD1 (R20), V4.S[3]
-part259:
+part261:
 	FMOVS (R7), F5
 	CMP $1, R9
-	BLE part260
+	BLE part262
 	ADD $4, R7, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R9
-	BLE part260
+	BLE part262
 	ADD $8, R7, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R9
-	BLE part260
+	BLE part262
 	ADD $12, R7, R20
 	VLD1 (R20), V5.S[3]
-part260:
+part262:
 	WORD $0x4ea5d484 // V4 = Sub V4 V5
 	VFMLA V4.S4, V4.S4, V0.S4
 	ADD R2<<2, R5, R20
@@ -52291,39 +52475,39 @@ part260:
 	ADD R2<<2, R5, R20
 	FMOVS (R20), F4
 	CMP $1, R9
-	BLE part261
+	BLE part263
 	ADD R2<<2, R5, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R9
-	BLE part261
+	BLE part263
 	ADD R2<<2, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R9
-	BLE part261
+	BLE part263
 	ADD R2<<2, R5, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V4.S[3]
-part261:
+part263:
 	ADD R2<<2, R7, R20
 	FMOVS (R20), F5
 	CMP $1, R9
-	BLE part262
+	BLE part264
 	ADD R2<<2, R7, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R9
-	BLE part262
+	BLE part264
 	ADD R2<<2, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R9
-	BLE part262
+	BLE part264
 	ADD R2<<2, R7, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V5.S[3]
-part262:
+part264:
 	WORD $0x4ea5d484 // V4 = Sub V4 V5
 	VFMLA V4.S4, V4.S4, V1.S4
 	ADD $2048, R6, R20
@@ -52332,32 +52516,32 @@ part262:
 	PRFM (R20), PLDL1KEEP
 	FMOVS (R6), F4
 	CMP $1, R9
-	BLE part263
+	BLE part265
 	ADD $4, R6, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R9
-	BLE part263
+	BLE part265
 	ADD $8, R6, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R9
-	BLE part263
+	BLE part265
 	ADD $12, R6, R20
 	VLD1 (R20), V4.S[3]
-part263:
+part265:
 	FMOVS (R8), F5
 	CMP $1, R9
-	BLE part264
+	BLE part266
 	ADD $4, R8, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R9
-	BLE part264
+	BLE part266
 	ADD $8, R8, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R9
-	BLE part264
+	BLE part266
 	ADD $12, R8, R20
 	VLD1 (R20), V5.S[3]
-part264:
+part266:
 	WORD $0x4ea5d484 // V4 = Sub V4 V5
 	VFMLA V4.S4, V4.S4, V2.S4
 	ADD R2<<2, R6, R20
@@ -52369,39 +52553,39 @@ part264:
 	ADD R2<<2, R6, R20
 	FMOVS (R20), F4
 	CMP $1, R9
-	BLE part265
+	BLE part267
 	ADD R2<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R9
-	BLE part265
+	BLE part267
 	ADD R2<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R9
-	BLE part265
+	BLE part267
 	ADD R2<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V4.S[3]
-part265:
+part267:
 	ADD R2<<2, R8, R20
 	FMOVS (R20), F5
 	CMP $1, R9
-	BLE part266
+	BLE part268
 	ADD R2<<2, R8, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R9
-	BLE part266
+	BLE part268
 	ADD R2<<2, R8, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R9
-	BLE part266
+	BLE part268
 	ADD R2<<2, R8, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V5.S[3]
-part266:
+part268:
 	WORD $0x4ea5d484 // V4 = Sub V4 V5
 	VFMLA V4.S4, V4.S4, V3.S4
 end121:
@@ -52458,32 +52642,32 @@ end170:
 	PRFM (R20), PLDL1KEEP
 	FMOVS (R5), F1
 	CMP $1, R7
-	BLE part267
+	BLE part269
 	ADD $4, R5, R20
 	VLD1 (R20), V1.S[1]
 	CMP $2, R7
-	BLE part267
+	BLE part269
 	ADD $8, R5, R20
 	VLD1 (R20), V1.S[2]
 	CMP $3, R7
-	BLE part267
+	BLE part269
 	ADD $12, R5, R20
 	VLD1 (R20), V1.S[3]
-part267:
+part269:
 	FMOVS (R6), F2
 	CMP $1, R7
-	BLE part268
+	BLE part270
 	ADD $4, R6, R20
 	VLD1 (R20), V2.S[1]
 	CMP $2, R7
-	BLE part268
+	BLE part270
 	ADD $8, R6, R20
 	VLD1 (R20), V2.S[2]
 	CMP $3, R7
-	BLE part268
+	BLE part270
 	ADD $12, R6, R20
 	VLD1 (R20), V2.S[3]
-part268:
+part270:
 	WORD $0x4ea2d421 // V1 = Sub V1 V2
 	VFMLA V1.S4, V1.S4, V0.S4
 end181:
@@ -52696,50 +52880,50 @@ end317:
 	BLE end354
 	FMOVS (R9), F4
 	CMP $1, R10
-	BLE part269
+	BLE part271
 	ADD $4, R9, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R10
-	BLE part269
+	BLE part271
 	ADD $8, R9, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R10
-	BLE part269
+	BLE part271
 	ADD $12, R9, R20
 	VLD1 (R20), V4.S[3]
-part269:
+part271:
 	ADD $2048, R5, R20
 	PRFM (R20), PLDL1KEEP
 	ADD $2048, R7, R20
 	PRFM (R20), PLDL1KEEP
 	FMOVS (R5), F5
 	CMP $1, R10
-	BLE part270
+	BLE part272
 	ADD $4, R5, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R10
-	BLE part270
+	BLE part272
 	ADD $8, R5, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R10
-	BLE part270
+	BLE part272
 	ADD $12, R5, R20
 	VLD1 (R20), V5.S[3]
-part270:
+part272:
 	FMOVS (R7), F6
 	CMP $1, R10
-	BLE part271
+	BLE part273
 	ADD $4, R7, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R10
-	BLE part271
+	BLE part273
 	ADD $8, R7, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R10
-	BLE part271
+	BLE part273
 	ADD $12, R7, R20
 	VLD1 (R20), V6.S[3]
-part271:
+part273:
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
 	WORD $0x6e24dca5 // V5 = Mul V5 V4
 	VFMLA V5.S4, V5.S4, V0.S4
@@ -52752,39 +52936,39 @@ part271:
 	ADD R2<<2, R5, R20
 	FMOVS (R20), F5
 	CMP $1, R10
-	BLE part272
+	BLE part274
 	ADD R2<<2, R5, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R10
-	BLE part272
+	BLE part274
 	ADD R2<<2, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R10
-	BLE part272
+	BLE part274
 	ADD R2<<2, R5, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V5.S[3]
-part272:
+part274:
 	ADD R2<<2, R7, R20
 	FMOVS (R20), F6
 	CMP $1, R10
-	BLE part273
+	BLE part275
 	ADD R2<<2, R7, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R10
-	BLE part273
+	BLE part275
 	ADD R2<<2, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R10
-	BLE part273
+	BLE part275
 	ADD R2<<2, R7, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V6.S[3]
-part273:
+part275:
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
 	WORD $0x6e24dca5 // V5 = Mul V5 V4
 	VFMLA V5.S4, V5.S4, V1.S4
@@ -52794,32 +52978,32 @@ part273:
 	PRFM (R20), PLDL1KEEP
 	FMOVS (R6), F5
 	CMP $1, R10
-	BLE part274
+	BLE part276
 	ADD $4, R6, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R10
-	BLE part274
+	BLE part276
 	ADD $8, R6, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R10
-	BLE part274
+	BLE part276
 	ADD $12, R6, R20
 	VLD1 (R20), V5.S[3]
-part274:
+part276:
 	FMOVS (R8), F6
 	CMP $1, R10
-	BLE part275
+	BLE part277
 	ADD $4, R8, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R10
-	BLE part275
+	BLE part277
 	ADD $8, R8, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R10
-	BLE part275
+	BLE part277
 	ADD $12, R8, R20
 	VLD1 (R20), V6.S[3]
-part275:
+part277:
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
 	WORD $0x6e24dca5 // V5 = Mul V5 V4
 	VFMLA V5.S4, V5.S4, V2.S4
@@ -52832,39 +53016,39 @@ part275:
 	ADD R2<<2, R6, R20
 	FMOVS (R20), F5
 	CMP $1, R10
-	BLE part276
+	BLE part278
 	ADD R2<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R10
-	BLE part276
+	BLE part278
 	ADD R2<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R10
-	BLE part276
+	BLE part278
 	ADD R2<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V5.S[3]
-part276:
+part278:
 	ADD R2<<2, R8, R20
 	FMOVS (R20), F6
 	CMP $1, R10
-	BLE part277
+	BLE part279
 	ADD R2<<2, R8, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R10
-	BLE part277
+	BLE part279
 	ADD R2<<2, R8, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R10
-	BLE part277
+	BLE part279
 	ADD R2<<2, R8, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V6.S[3]
-part277:
+part279:
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
 	WORD $0x6e24dca5 // V5 = Mul V5 V4
 	VFMLA V5.S4, V5.S4, V3.S4
@@ -52922,50 +53106,50 @@ end409:
 	BLE end423
 	FMOVS (R7), F1
 	CMP $1, R8
-	BLE part278
+	BLE part280
 	ADD $4, R7, R20
 	VLD1 (R20), V1.S[1]
 	CMP $2, R8
-	BLE part278
+	BLE part280
 	ADD $8, R7, R20
 	VLD1 (R20), V1.S[2]
 	CMP $3, R8
-	BLE part278
+	BLE part280
 	ADD $12, R7, R20
 	VLD1 (R20), V1.S[3]
-part278:
+part280:
 	ADD $2048, R5, R20
 	PRFM (R20), PLDL1KEEP
 	ADD $2048, R6, R20
 	PRFM (R20), PLDL1KEEP
 	FMOVS (R5), F2
 	CMP $1, R8
-	BLE part279
+	BLE part281
 	ADD $4, R5, R20
 	VLD1 (R20), V2.S[1]
 	CMP $2, R8
-	BLE part279
+	BLE part281
 	ADD $8, R5, R20
 	VLD1 (R20), V2.S[2]
 	CMP $3, R8
-	BLE part279
+	BLE part281
 	ADD $12, R5, R20
 	VLD1 (R20), V2.S[3]
-part279:
+part281:
 	FMOVS (R6), F3
 	CMP $1, R8
-	BLE part280
+	BLE part282
 	ADD $4, R6, R20
 	VLD1 (R20), V3.S[1]
 	CMP $2, R8
-	BLE part280
+	BLE part282
 	ADD $8, R6, R20
 	VLD1 (R20), V3.S[2]
 	CMP $3, R8
-	BLE part280
+	BLE part282
 	ADD $12, R6, R20
 	VLD1 (R20), V3.S[3]
-part280:
+part282:
 	WORD $0x4ea3d442 // V2 = Sub V2 V3
 	WORD $0x6e21dc42 // V2 = Mul V2 V1
 	VFMLA V2.S4, V2.S4, V0.S4
@@ -53117,16 +53301,16 @@ end56:
 	PRFM (R20), PLDL1KEEP
 	FMOVD (R5), F4
 	CMP $1, R9
-	BLE part281
+	BLE part283
 	ADD $8, R5, R20
 	VLD1 (R20), V4.D[1]
-part281:
+part283:
 	FMOVD (R7), F5
 	CMP $1, R9
-	BLE part282
+	BLE part284
 	ADD $8, R7, R20
 	VLD1 (R20), V5.D[1]
-part282:
+part284:
 	WORD $0x4ee5d484 // V4 = Sub V4 V5
 	VFMLA V4.D2, V4.D2, V0.D2
 	ADD R2<<3, R5, R20
@@ -53138,19 +53322,19 @@ part282:
 	ADD R2<<3, R5, R20
 	FMOVD (R20), F4
 	CMP $1, R9
-	BLE part283
+	BLE part285
 	ADD R2<<3, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.D[1]
-part283:
+part285:
 	ADD R2<<3, R7, R20
 	FMOVD (R20), F5
 	CMP $1, R9
-	BLE part284
+	BLE part286
 	ADD R2<<3, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.D[1]
-part284:
+part286:
 	WORD $0x4ee5d484 // V4 = Sub V4 V5
 	VFMLA V4.D2, V4.D2, V1.D2
 	ADD $2048, R6, R20
@@ -53159,16 +53343,16 @@ part284:
 	PRFM (R20), PLDL1KEEP
 	FMOVD (R6), F4
 	CMP $1, R9
-	BLE part285
+	BLE part287
 	ADD $8, R6, R20
 	VLD1 (R20), V4.D[1]
-part285:
+part287:
 	FMOVD (R8), F5
 	CMP $1, R9
-	BLE part286
+	BLE part288
 	ADD $8, R8, R20
 	VLD1 (R20), V5.D[1]
-part286:
+part288:
 	WORD $0x4ee5d484 // V4 = Sub V4 V5
 	VFMLA V4.D2, V4.D2, V2.D2
 	ADD R2<<3, R6, R20
@@ -53180,19 +53364,19 @@ part286:
 	ADD R2<<3, R6, R20
 	FMOVD (R20), F4
 	CMP $1, R9
-	BLE part287
+	BLE part289
 	ADD R2<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.D[1]
-part287:
+part289:
 	ADD R2<<3, R8, R20
 	FMOVD (R20), F5
 	CMP $1, R9
-	BLE part288
+	BLE part290
 	ADD R2<<3, R8, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.D[1]
-part288:
+part290:
 	WORD $0x4ee5d484 // V4 = Sub V4 V5
 	VFMLA V4.D2, V4.D2, V3.D2
 end87:
@@ -53247,16 +53431,16 @@ end134:
 	PRFM (R20), PLDL1KEEP
 	FMOVD (R5), F1
 	CMP $1, R7
-	BLE part289
+	BLE part291
 	ADD $8, R5, R20
 	VLD1 (R20), V1.D[1]
-part289:
+part291:
 	FMOVD (R6), F2
 	CMP $1, R7
-	BLE part290
+	BLE part292
 	ADD $8, R6, R20
 	VLD1 (R20), V2.D[1]
-part290:
+part292:
 	WORD $0x4ee2d421 // V1 = Sub V1 V2
 	VFMLA V1.D2, V1.D2, V0.D2
 end145:
@@ -53415,26 +53599,26 @@ end232:
 	BLE end269
 	FMOVD (R9), F4
 	CMP $1, R10
-	BLE part291
+	BLE part293
 	ADD $8, R9, R20
 	VLD1 (R20), V4.D[1]
-part291:
+part293:
 	ADD $2048, R5, R20
 	PRFM (R20), PLDL1KEEP
 	ADD $2048, R7, R20
 	PRFM (R20), PLDL1KEEP
 	FMOVD (R5), F5
 	CMP $1, R10
-	BLE part292
+	BLE part294
 	ADD $8, R5, R20
 	VLD1 (R20), V5.D[1]
-part292:
+part294:
 	FMOVD (R7), F6
 	CMP $1, R10
-	BLE part293
+	BLE part295
 	ADD $8, R7, R20
 	VLD1 (R20), V6.D[1]
-part293:
+part295:
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
 	WORD $0x6e64dca5 // V5 = Mul V5 V4
 	VFMLA V5.D2, V5.D2, V0.D2
@@ -53447,19 +53631,19 @@ part293:
 	ADD R2<<3, R5, R20
 	FMOVD (R20), F5
 	CMP $1, R10
-	BLE part294
+	BLE part296
 	ADD R2<<3, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.D[1]
-part294:
+part296:
 	ADD R2<<3, R7, R20
 	FMOVD (R20), F6
 	CMP $1, R10
-	BLE part295
+	BLE part297
 	ADD R2<<3, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.D[1]
-part295:
+part297:
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
 	WORD $0x6e64dca5 // V5 = Mul V5 V4
 	VFMLA V5.D2, V5.D2, V1.D2
@@ -53469,16 +53653,16 @@ part295:
 	PRFM (R20), PLDL1KEEP
 	FMOVD (R6), F5
 	CMP $1, R10
-	BLE part296
+	BLE part298
 	ADD $8, R6, R20
 	VLD1 (R20), V5.D[1]
-part296:
+part298:
 	FMOVD (R8), F6
 	CMP $1, R10
-	BLE part297
+	BLE part299
 	ADD $8, R8, R20
 	VLD1 (R20), V6.D[1]
-part297:
+part299:
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
 	WORD $0x6e64dca5 // V5 = Mul V5 V4
 	VFMLA V5.D2, V5.D2, V2.D2
@@ -53491,19 +53675,19 @@ part297:
 	ADD R2<<3, R6, R20
 	FMOVD (R20), F5
 	CMP $1, R10
-	BLE part298
+	BLE part300
 	ADD R2<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.D[1]
-part298:
+part300:
 	ADD R2<<3, R8, R20
 	FMOVD (R20), F6
 	CMP $1, R10
-	BLE part299
+	BLE part301
 	ADD R2<<3, R8, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.D[1]
-part299:
+part301:
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
 	WORD $0x6e64dca5 // V5 = Mul V5 V4
 	VFMLA V5.D2, V5.D2, V3.D2
@@ -53559,26 +53743,26 @@ end322:
 	BLE end336
 	FMOVD (R7), F1
 	CMP $1, R8
-	BLE part300
+	BLE part302
 	ADD $8, R7, R20
 	VLD1 (R20), V1.D[1]
-part300:
+part302:
 	ADD $2048, R5, R20
 	PRFM (R20), PLDL1KEEP
 	ADD $2048, R6, R20
 	PRFM (R20), PLDL1KEEP
 	FMOVD (R5), F2
 	CMP $1, R8
-	BLE part301
+	BLE part303
 	ADD $8, R5, R20
 	VLD1 (R20), V2.D[1]
-part301:
+part303:
 	FMOVD (R6), F3
 	CMP $1, R8
-	BLE part302
+	BLE part304
 	ADD $8, R6, R20
 	VLD1 (R20), V3.D[1]
-part302:
+part304:
 	WORD $0x4ee3d442 // V2 = Sub V2 V3
 	WORD $0x6e61dc42 // V2 = Mul V2 V1
 	VFMLA V2.D2, V2.D2, V0.D2
@@ -53774,38 +53958,6 @@ end92:
 loop142:
 	FMOVS (R6), F4
 	CMP $1, R8
-	BLE part303
-	ADD $4, R6, R20
-	VLD1 (R20), V4.S[1]
-	CMP $2, R8
-	BLE part303
-	ADD $8, R6, R20
-	VLD1 (R20), V4.S[2]
-	CMP $3, R8
-	BLE part303
-	ADD $12, R6, R20
-	VLD1 (R20), V4.S[3]
-part303:
-	WORD $0x4e24d400 // V0 = Add V0 V4
-	ADD R3<<2, R6, R6
-	FMOVS (R6), F4
-	CMP $1, R8
-	BLE part304
-	ADD $4, R6, R20
-	VLD1 (R20), V4.S[1]
-	CMP $2, R8
-	BLE part304
-	ADD $8, R6, R20
-	VLD1 (R20), V4.S[2]
-	CMP $3, R8
-	BLE part304
-	ADD $12, R6, R20
-	VLD1 (R20), V4.S[3]
-part304:
-	WORD $0x4e24d421 // V1 = Add V1 V4
-	ADD R3<<2, R6, R6
-	FMOVS (R6), F4
-	CMP $1, R8
 	BLE part305
 	ADD $4, R6, R20
 	VLD1 (R20), V4.S[1]
@@ -53818,7 +53970,7 @@ part304:
 	ADD $12, R6, R20
 	VLD1 (R20), V4.S[3]
 part305:
-	WORD $0x4e24d442 // V2 = Add V2 V4
+	WORD $0x4e24d400 // V0 = Add V0 V4
 	ADD R3<<2, R6, R6
 	FMOVS (R6), F4
 	CMP $1, R8
@@ -53834,16 +53986,8 @@ part305:
 	ADD $12, R6, R20
 	VLD1 (R20), V4.S[3]
 part306:
-	WORD $0x4e24d463 // V3 = Add V3 V4
+	WORD $0x4e24d421 // V1 = Add V1 V4
 	ADD R3<<2, R6, R6
-	SUB R9, R7, R10
-	MOVD R10, R7
-	CMP R9, R7
-	BGE loop142
-end142:
-	CMP R3, R7
-	BLT end158
-loop158:
 	FMOVS (R6), F4
 	CMP $1, R8
 	BLE part307
@@ -53858,6 +54002,46 @@ loop158:
 	ADD $12, R6, R20
 	VLD1 (R20), V4.S[3]
 part307:
+	WORD $0x4e24d442 // V2 = Add V2 V4
+	ADD R3<<2, R6, R6
+	FMOVS (R6), F4
+	CMP $1, R8
+	BLE part308
+	ADD $4, R6, R20
+	VLD1 (R20), V4.S[1]
+	CMP $2, R8
+	BLE part308
+	ADD $8, R6, R20
+	VLD1 (R20), V4.S[2]
+	CMP $3, R8
+	BLE part308
+	ADD $12, R6, R20
+	VLD1 (R20), V4.S[3]
+part308:
+	WORD $0x4e24d463 // V3 = Add V3 V4
+	ADD R3<<2, R6, R6
+	SUB R9, R7, R10
+	MOVD R10, R7
+	CMP R9, R7
+	BGE loop142
+end142:
+	CMP R3, R7
+	BLT end158
+loop158:
+	FMOVS (R6), F4
+	CMP $1, R8
+	BLE part309
+	ADD $4, R6, R20
+	VLD1 (R20), V4.S[1]
+	CMP $2, R8
+	BLE part309
+	ADD $8, R6, R20
+	VLD1 (R20), V4.S[2]
+	CMP $3, R8
+	BLE part309
+	ADD $12, R6, R20
+	VLD1 (R20), V4.S[3]
+part309:
 	WORD $0x4e24d400 // V0 = Add V0 V4
 	ADD R3<<2, R6, R6
 	SUB R3, R7, R9
@@ -53870,33 +54054,33 @@ end158:
 	WORD $0x4e23d400 // V0 = Add V0 V3
 	FMOVS (R5), F1
 	CMP $1, R8
-	BLE part308
+	BLE part310
 	ADD $4, R5, R20
 	VLD1 (R20), V1.S[1]
 	CMP $2, R8
-	BLE part308
+	BLE part310
 	ADD $8, R5, R20
 	VLD1 (R20), V1.S[2]
 	CMP $3, R8
-	BLE part308
+	BLE part310
 	ADD $12, R5, R20
 	VLD1 (R20), V1.S[3]
-part308:
+part310:
 	WORD $0x4e21d400 // V0 = Add V0 V1
 	FMOVS F0, (R5)
 	CMP $1, R8
-	BLE part309
+	BLE part311
 	ADD $4, R5, R20
 	VST1 V0.S[1], (R20)
 	CMP $2, R8
-	BLE part309
+	BLE part311
 	ADD $8, R5, R20
 	VST1 V0.S[2], (R20)
 	CMP $3, R8
-	BLE part309
+	BLE part311
 	ADD $12, R5, R20
 	VST1 V0.S[3], (R20)
-part309:
+part311:
 end133:
 	SUB R7, R1, R5
 	ADD R5<<2, R0, R0
@@ -54052,38 +54236,6 @@ end245:
 loop295:
 	FMOVS (R4), F4
 	CMP $1, R7
-	BLE part310
-	ADD $4, R4, R20
-	VLD1 (R20), V4.S[1]
-	CMP $2, R7
-	BLE part310
-	ADD $8, R4, R20
-	VLD1 (R20), V4.S[2]
-	CMP $3, R7
-	BLE part310
-	ADD $12, R4, R20
-	VLD1 (R20), V4.S[3]
-part310:
-	WORD $0x4e24d400 // V0 = Add V0 V4
-	ADD R2<<2, R4, R4
-	FMOVS (R4), F4
-	CMP $1, R7
-	BLE part311
-	ADD $4, R4, R20
-	VLD1 (R20), V4.S[1]
-	CMP $2, R7
-	BLE part311
-	ADD $8, R4, R20
-	VLD1 (R20), V4.S[2]
-	CMP $3, R7
-	BLE part311
-	ADD $12, R4, R20
-	VLD1 (R20), V4.S[3]
-part311:
-	WORD $0x4e24d421 // V1 = Add V1 V4
-	ADD R2<<2, R4, R4
-	FMOVS (R4), F4
-	CMP $1, R7
 	BLE part312
 	ADD $4, R4, R20
 	VLD1 (R20), V4.S[1]
@@ -54096,7 +54248,7 @@ part311:
 	ADD $12, R4, R20
 	VLD1 (R20), V4.S[3]
 part312:
-	WORD $0x4e24d442 // V2 = Add V2 V4
+	WORD $0x4e24d400 // V0 = Add V0 V4
 	ADD R2<<2, R4, R4
 	FMOVS (R4), F4
 	CMP $1, R7
@@ -54112,16 +54264,8 @@ part312:
 	ADD $12, R4, R20
 	VLD1 (R20), V4.S[3]
 part313:
-	WORD $0x4e24d463 // V3 = Add V3 V4
+	WORD $0x4e24d421 // V1 = Add V1 V4
 	ADD R2<<2, R4, R4
-	SUB R3, R6, R8
-	MOVD R8, R6
-	CMP R3, R6
-	BGE loop295
-end295:
-	CMP R2, R6
-	BLT end311
-loop311:
 	FMOVS (R4), F4
 	CMP $1, R7
 	BLE part314
@@ -54136,6 +54280,46 @@ loop311:
 	ADD $12, R4, R20
 	VLD1 (R20), V4.S[3]
 part314:
+	WORD $0x4e24d442 // V2 = Add V2 V4
+	ADD R2<<2, R4, R4
+	FMOVS (R4), F4
+	CMP $1, R7
+	BLE part315
+	ADD $4, R4, R20
+	VLD1 (R20), V4.S[1]
+	CMP $2, R7
+	BLE part315
+	ADD $8, R4, R20
+	VLD1 (R20), V4.S[2]
+	CMP $3, R7
+	BLE part315
+	ADD $12, R4, R20
+	VLD1 (R20), V4.S[3]
+part315:
+	WORD $0x4e24d463 // V3 = Add V3 V4
+	ADD R2<<2, R4, R4
+	SUB R3, R6, R8
+	MOVD R8, R6
+	CMP R3, R6
+	BGE loop295
+end295:
+	CMP R2, R6
+	BLT end311
+loop311:
+	FMOVS (R4), F4
+	CMP $1, R7
+	BLE part316
+	ADD $4, R4, R20
+	VLD1 (R20), V4.S[1]
+	CMP $2, R7
+	BLE part316
+	ADD $8, R4, R20
+	VLD1 (R20), V4.S[2]
+	CMP $3, R7
+	BLE part316
+	ADD $12, R4, R20
+	VLD1 (R20), V4.S[3]
+part316:
 	WORD $0x4e24d400 // V0 = Add V0 V4
 	ADD R2<<2, R4, R4
 	SUB R2, R6, R3
@@ -54148,33 +54332,33 @@ end311:
 	WORD $0x4e23d400 // V0 = Add V0 V3
 	FMOVS (R5), F1
 	CMP $1, R7
-	BLE part315
+	BLE part317
 	ADD $4, R5, R20
 	VLD1 (R20), V1.S[1]
 	CMP $2, R7
-	BLE part315
+	BLE part317
 	ADD $8, R5, R20
 	VLD1 (R20), V1.S[2]
 	CMP $3, R7
-	BLE part315
+	BLE part317
 	ADD $12, R5, R20
 	VLD1 (R20), V1.S[3]
-part315:
+part317:
 	WORD $0x4e21d400 // V0 = Add V0 V1
 	FMOVS F0, (R5)
 	CMP $1, R7
-	BLE part316
+	BLE part318
 	ADD $4, R5, R20
 	VST1 V0.S[1], (R20)
 	CMP $2, R7
-	BLE part316
+	BLE part318
 	ADD $8, R5, R20
 	VST1 V0.S[2], (R20)
 	CMP $3, R7
-	BLE part316
+	BLE part318
 	ADD $12, R5, R20
 	VST1 V0.S[3], (R20)
-part316:
+part318:
 end286:
 end6:
 end3:
@@ -54329,38 +54513,6 @@ end397:
 loop447:
 	FMOVS (R0), F4
 	CMP $1, R5
-	BLE part317
-	ADD $4, R0, R20
-	VLD1 (R20), V4.S[1]
-	CMP $2, R5
-	BLE part317
-	ADD $8, R0, R20
-	VLD1 (R20), V4.S[2]
-	CMP $3, R5
-	BLE part317
-	ADD $12, R0, R20
-	VLD1 (R20), V4.S[3]
-part317:
-	WORD $0x4e24d400 // V0 = Add V0 V4
-	ADD R2<<2, R0, R0
-	FMOVS (R0), F4
-	CMP $1, R5
-	BLE part318
-	ADD $4, R0, R20
-	VLD1 (R20), V4.S[1]
-	CMP $2, R5
-	BLE part318
-	ADD $8, R0, R20
-	VLD1 (R20), V4.S[2]
-	CMP $3, R5
-	BLE part318
-	ADD $12, R0, R20
-	VLD1 (R20), V4.S[3]
-part318:
-	WORD $0x4e24d421 // V1 = Add V1 V4
-	ADD R2<<2, R0, R0
-	FMOVS (R0), F4
-	CMP $1, R5
 	BLE part319
 	ADD $4, R0, R20
 	VLD1 (R20), V4.S[1]
@@ -54373,7 +54525,7 @@ part318:
 	ADD $12, R0, R20
 	VLD1 (R20), V4.S[3]
 part319:
-	WORD $0x4e24d442 // V2 = Add V2 V4
+	WORD $0x4e24d400 // V0 = Add V0 V4
 	ADD R2<<2, R0, R0
 	FMOVS (R0), F4
 	CMP $1, R5
@@ -54389,16 +54541,8 @@ part319:
 	ADD $12, R0, R20
 	VLD1 (R20), V4.S[3]
 part320:
-	WORD $0x4e24d463 // V3 = Add V3 V4
+	WORD $0x4e24d421 // V1 = Add V1 V4
 	ADD R2<<2, R0, R0
-	SUB R1, R4, R6
-	MOVD R6, R4
-	CMP R1, R4
-	BGE loop447
-end447:
-	CMP R2, R4
-	BLT end463
-loop463:
 	FMOVS (R0), F4
 	CMP $1, R5
 	BLE part321
@@ -54413,6 +54557,46 @@ loop463:
 	ADD $12, R0, R20
 	VLD1 (R20), V4.S[3]
 part321:
+	WORD $0x4e24d442 // V2 = Add V2 V4
+	ADD R2<<2, R0, R0
+	FMOVS (R0), F4
+	CMP $1, R5
+	BLE part322
+	ADD $4, R0, R20
+	VLD1 (R20), V4.S[1]
+	CMP $2, R5
+	BLE part322
+	ADD $8, R0, R20
+	VLD1 (R20), V4.S[2]
+	CMP $3, R5
+	BLE part322
+	ADD $12, R0, R20
+	VLD1 (R20), V4.S[3]
+part322:
+	WORD $0x4e24d463 // V3 = Add V3 V4
+	ADD R2<<2, R0, R0
+	SUB R1, R4, R6
+	MOVD R6, R4
+	CMP R1, R4
+	BGE loop447
+end447:
+	CMP R2, R4
+	BLT end463
+loop463:
+	FMOVS (R0), F4
+	CMP $1, R5
+	BLE part323
+	ADD $4, R0, R20
+	VLD1 (R20), V4.S[1]
+	CMP $2, R5
+	BLE part323
+	ADD $8, R0, R20
+	VLD1 (R20), V4.S[2]
+	CMP $3, R5
+	BLE part323
+	ADD $12, R0, R20
+	VLD1 (R20), V4.S[3]
+part323:
 	WORD $0x4e24d400 // V0 = Add V0 V4
 	ADD R2<<2, R0, R0
 	SUB R2, R4, R1
@@ -54425,33 +54609,33 @@ end463:
 	WORD $0x4e23d400 // V0 = Add V0 V3
 	FMOVS (R3), F1
 	CMP $1, R5
-	BLE part322
+	BLE part324
 	ADD $4, R3, R20
 	VLD1 (R20), V1.S[1]
 	CMP $2, R5
-	BLE part322
+	BLE part324
 	ADD $8, R3, R20
 	VLD1 (R20), V1.S[2]
 	CMP $3, R5
-	BLE part322
+	BLE part324
 	ADD $12, R3, R20
 	VLD1 (R20), V1.S[3]
-part322:
+part324:
 	WORD $0x4e21d400 // V0 = Add V0 V1
 	FMOVS F0, (R3)
 	CMP $1, R5
-	BLE part323
+	BLE part325
 	ADD $4, R3, R20
 	VST1 V0.S[1], (R20)
 	CMP $2, R5
-	BLE part323
+	BLE part325
 	ADD $8, R3, R20
 	VST1 V0.S[2], (R20)
 	CMP $3, R5
-	BLE part323
+	BLE part325
 	ADD $12, R3, R20
 	VST1 V0.S[3], (R20)
-part323:
+part325:
 end438:
 	RET
 
@@ -54635,27 +54819,11 @@ end92:
 loop142:
 	FMOVD (R6), F4
 	CMP $1, R8
-	BLE part324
-	ADD $8, R6, R20
-	VLD1 (R20), V4.D[1]
-part324:
-	WORD $0x4e64d400 // V0 = Add V0 V4
-	ADD R3<<3, R6, R6
-	FMOVD (R6), F4
-	CMP $1, R8
-	BLE part325
-	ADD $8, R6, R20
-	VLD1 (R20), V4.D[1]
-part325:
-	WORD $0x4e64d421 // V1 = Add V1 V4
-	ADD R3<<3, R6, R6
-	FMOVD (R6), F4
-	CMP $1, R8
 	BLE part326
 	ADD $8, R6, R20
 	VLD1 (R20), V4.D[1]
 part326:
-	WORD $0x4e64d442 // V2 = Add V2 V4
+	WORD $0x4e64d400 // V0 = Add V0 V4
 	ADD R3<<3, R6, R6
 	FMOVD (R6), F4
 	CMP $1, R8
@@ -54663,6 +54831,22 @@ part326:
 	ADD $8, R6, R20
 	VLD1 (R20), V4.D[1]
 part327:
+	WORD $0x4e64d421 // V1 = Add V1 V4
+	ADD R3<<3, R6, R6
+	FMOVD (R6), F4
+	CMP $1, R8
+	BLE part328
+	ADD $8, R6, R20
+	VLD1 (R20), V4.D[1]
+part328:
+	WORD $0x4e64d442 // V2 = Add V2 V4
+	ADD R3<<3, R6, R6
+	FMOVD (R6), F4
+	CMP $1, R8
+	BLE part329
+	ADD $8, R6, R20
+	VLD1 (R20), V4.D[1]
+part329:
 	WORD $0x4e64d463 // V3 = Add V3 V4
 	ADD R3<<3, R6, R6
 	SUB R9, R7, R10
@@ -54675,10 +54859,10 @@ end142:
 loop158:
 	FMOVD (R6), F4
 	CMP $1, R8
-	BLE part328
+	BLE part330
 	ADD $8, R6, R20
 	VLD1 (R20), V4.D[1]
-part328:
+part330:
 	WORD $0x4e64d400 // V0 = Add V0 V4
 	ADD R3<<3, R6, R6
 	SUB R3, R7, R9
@@ -54691,17 +54875,17 @@ end158:
 	WORD $0x4e63d400 // V0 = Add V0 V3
 	FMOVD (R5), F1
 	CMP $1, R8
-	BLE part329
+	BLE part331
 	ADD $8, R5, R20
 	VLD1 (R20), V1.D[1]
-part329:
+part331:
 	WORD $0x4e61d400 // V0 = Add V0 V1
 	FMOVD F0, (R5)
 	CMP $1, R8
-	BLE part330
+	BLE part332
 	ADD $8, R5, R20
 	VST1 V0.D[1], (R20)
-part330:
+part332:
 end133:
 	SUB R7, R1, R5
 	ADD R5<<3, R0, R0
@@ -54857,27 +55041,11 @@ end245:
 loop295:
 	FMOVD (R4), F4
 	CMP $1, R7
-	BLE part331
-	ADD $8, R4, R20
-	VLD1 (R20), V4.D[1]
-part331:
-	WORD $0x4e64d400 // V0 = Add V0 V4
-	ADD R2<<3, R4, R4
-	FMOVD (R4), F4
-	CMP $1, R7
-	BLE part332
-	ADD $8, R4, R20
-	VLD1 (R20), V4.D[1]
-part332:
-	WORD $0x4e64d421 // V1 = Add V1 V4
-	ADD R2<<3, R4, R4
-	FMOVD (R4), F4
-	CMP $1, R7
 	BLE part333
 	ADD $8, R4, R20
 	VLD1 (R20), V4.D[1]
 part333:
-	WORD $0x4e64d442 // V2 = Add V2 V4
+	WORD $0x4e64d400 // V0 = Add V0 V4
 	ADD R2<<3, R4, R4
 	FMOVD (R4), F4
 	CMP $1, R7
@@ -54885,6 +55053,22 @@ part333:
 	ADD $8, R4, R20
 	VLD1 (R20), V4.D[1]
 part334:
+	WORD $0x4e64d421 // V1 = Add V1 V4
+	ADD R2<<3, R4, R4
+	FMOVD (R4), F4
+	CMP $1, R7
+	BLE part335
+	ADD $8, R4, R20
+	VLD1 (R20), V4.D[1]
+part335:
+	WORD $0x4e64d442 // V2 = Add V2 V4
+	ADD R2<<3, R4, R4
+	FMOVD (R4), F4
+	CMP $1, R7
+	BLE part336
+	ADD $8, R4, R20
+	VLD1 (R20), V4.D[1]
+part336:
 	WORD $0x4e64d463 // V3 = Add V3 V4
 	ADD R2<<3, R4, R4
 	SUB R3, R6, R8
@@ -54897,10 +55081,10 @@ end295:
 loop311:
 	FMOVD (R4), F4
 	CMP $1, R7
-	BLE part335
+	BLE part337
 	ADD $8, R4, R20
 	VLD1 (R20), V4.D[1]
-part335:
+part337:
 	WORD $0x4e64d400 // V0 = Add V0 V4
 	ADD R2<<3, R4, R4
 	SUB R2, R6, R3
@@ -54913,17 +55097,17 @@ end311:
 	WORD $0x4e63d400 // V0 = Add V0 V3
 	FMOVD (R5), F1
 	CMP $1, R7
-	BLE part336
+	BLE part338
 	ADD $8, R5, R20
 	VLD1 (R20), V1.D[1]
-part336:
+part338:
 	WORD $0x4e61d400 // V0 = Add V0 V1
 	FMOVD F0, (R5)
 	CMP $1, R7
-	BLE part337
+	BLE part339
 	ADD $8, R5, R20
 	VST1 V0.D[1], (R20)
-part337:
+part339:
 end286:
 end6:
 end3:
@@ -55078,27 +55262,11 @@ end397:
 loop447:
 	FMOVD (R0), F4
 	CMP $1, R5
-	BLE part338
-	ADD $8, R0, R20
-	VLD1 (R20), V4.D[1]
-part338:
-	WORD $0x4e64d400 // V0 = Add V0 V4
-	ADD R2<<3, R0, R0
-	FMOVD (R0), F4
-	CMP $1, R5
-	BLE part339
-	ADD $8, R0, R20
-	VLD1 (R20), V4.D[1]
-part339:
-	WORD $0x4e64d421 // V1 = Add V1 V4
-	ADD R2<<3, R0, R0
-	FMOVD (R0), F4
-	CMP $1, R5
 	BLE part340
 	ADD $8, R0, R20
 	VLD1 (R20), V4.D[1]
 part340:
-	WORD $0x4e64d442 // V2 = Add V2 V4
+	WORD $0x4e64d400 // V0 = Add V0 V4
 	ADD R2<<3, R0, R0
 	FMOVD (R0), F4
 	CMP $1, R5
@@ -55106,6 +55274,22 @@ part340:
 	ADD $8, R0, R20
 	VLD1 (R20), V4.D[1]
 part341:
+	WORD $0x4e64d421 // V1 = Add V1 V4
+	ADD R2<<3, R0, R0
+	FMOVD (R0), F4
+	CMP $1, R5
+	BLE part342
+	ADD $8, R0, R20
+	VLD1 (R20), V4.D[1]
+part342:
+	WORD $0x4e64d442 // V2 = Add V2 V4
+	ADD R2<<3, R0, R0
+	FMOVD (R0), F4
+	CMP $1, R5
+	BLE part343
+	ADD $8, R0, R20
+	VLD1 (R20), V4.D[1]
+part343:
 	WORD $0x4e64d463 // V3 = Add V3 V4
 	ADD R2<<3, R0, R0
 	SUB R1, R4, R6
@@ -55118,10 +55302,10 @@ end447:
 loop463:
 	FMOVD (R0), F4
 	CMP $1, R5
-	BLE part342
+	BLE part344
 	ADD $8, R0, R20
 	VLD1 (R20), V4.D[1]
-part342:
+part344:
 	WORD $0x4e64d400 // V0 = Add V0 V4
 	ADD R2<<3, R0, R0
 	SUB R2, R4, R1
@@ -55134,17 +55318,17 @@ end463:
 	WORD $0x4e63d400 // V0 = Add V0 V3
 	FMOVD (R3), F1
 	CMP $1, R5
-	BLE part343
+	BLE part345
 	ADD $8, R3, R20
 	VLD1 (R20), V1.D[1]
-part343:
+part345:
 	WORD $0x4e61d400 // V0 = Add V0 V1
 	FMOVD F0, (R3)
 	CMP $1, R5
-	BLE part344
+	BLE part346
 	ADD $8, R3, R20
 	VST1 V0.D[1], (R20)
-part344:
+part346:
 end438:
 	RET
 
@@ -55266,88 +55450,176 @@ loop53:
 	BGE loop53
 end53:
 end52:
+	MOVD $0, R6
+	MOVD b_len+56(FP), R7
+	MOVD a_len+32(FP), R8
+	CMP R8, R7
+	BGE end101
+	SUB R5, R6, R7
+	MOVD R7, R6
+end101:
+	CMP $64, R5
+	BGE end105
+	ADD $-1, R5, R7
+	AND $3, R7, R7
+	ADD $1, R7, R7
+	MOVD R7, R8
+	MOVD $4, R9
 	CMP $4, R5
-	BGE end98
-	MOVD R5, R6
-	CMP $8, R4
-	BLE end100
-loop100:
+	BGE end111
+	ADD $4, R9, R9
+end111:
+	CMP R9, R4
+	BLT end114
+loop114:
 	VMOVI $0, V1.B16
 	FMOVQ 0(R2), F2
 	FMOVQ 0(R3), F3
 	WORD $0x4ea3d442 // V2 = Sub V2 V3
-	CMP $1, R6
+	CMP $1, R8
 	BGT 2(PC)
 	VMOV ZR, V2.S[1]
-	CMP $2, R6
+	CMP $2, R8
 	BGT 2(PC)
 	VMOV ZR, V2.S[2]
-	CMP $3, R6
+	CMP $3, R8
 	BGT 2(PC)
 	VMOV ZR, V2.S[3]
 	VAND V0.B16, V2.B16, V2.B16
 	WORD $0x4e22f423 // V3 = AtLeast V1 V2
 	WORD $0x4e21f442 // V2 = AtLeast V2 V1
 	VORR V2.B16, V3.B16, V1.B16
+	MOVD R7, R10
+	CMP R5, R10
+	BGE end125
+loop125:
+	ADD R10<<2, R2, R20
+	FMOVQ 0(R20), F2
+	ADD R10<<2, R3, R20
+	FMOVQ 0(R20), F3
+	WORD $0x4ea3d442 // V2 = Sub V2 V3
+	VAND V0.B16, V2.B16, V2.B16
+	WORD $0x4e22f423 // V3 = AtLeast V1 V2
+	WORD $0x4e21f442 // V2 = AtLeast V2 V1
+	VORR V2.B16, V3.B16, V1.B16
+	ADD $4, R10, R10
+	CMP R5, R10
+	BLT loop125
+end125:
 	ADD R5<<2, R2, R2
 	ADD R5<<2, R3, R3
+	ADD R6<<2, R3, R3
 	VMOVI $0, V2.B16
 	FMOVQ 0(R2), F3
 	FMOVQ 0(R3), F4
 	WORD $0x4ea4d463 // V3 = Sub V3 V4
-	CMP $1, R6
+	CMP $1, R8
 	BGT 2(PC)
 	VMOV ZR, V3.S[1]
-	CMP $2, R6
+	CMP $2, R8
 	BGT 2(PC)
 	VMOV ZR, V3.S[2]
-	CMP $3, R6
+	CMP $3, R8
 	BGT 2(PC)
 	VMOV ZR, V3.S[3]
 	VAND V0.B16, V3.B16, V3.B16
 	WORD $0x4e23f444 // V4 = AtLeast V2 V3
 	WORD $0x4e22f463 // V3 = AtLeast V3 V2
 	VORR V3.B16, V4.B16, V2.B16
+	MOVD R7, R10
+	CMP R5, R10
+	BGE end148
+loop148:
+	ADD R10<<2, R2, R20
+	FMOVQ 0(R20), F3
+	ADD R10<<2, R3, R20
+	FMOVQ 0(R20), F4
+	WORD $0x4ea4d463 // V3 = Sub V3 V4
+	VAND V0.B16, V3.B16, V3.B16
+	WORD $0x4e23f444 // V4 = AtLeast V2 V3
+	WORD $0x4e22f463 // V3 = AtLeast V3 V2
+	VORR V3.B16, V4.B16, V2.B16
+	ADD $4, R10, R10
+	CMP R5, R10
+	BLT loop148
+end148:
 	ADD R5<<2, R2, R2
 	ADD R5<<2, R3, R3
+	ADD R6<<2, R3, R3
 	VMOVI $0, V3.B16
 	FMOVQ 0(R2), F4
 	FMOVQ 0(R3), F5
 	WORD $0x4ea5d484 // V4 = Sub V4 V5
-	CMP $1, R6
+	CMP $1, R8
 	BGT 2(PC)
 	VMOV ZR, V4.S[1]
-	CMP $2, R6
+	CMP $2, R8
 	BGT 2(PC)
 	VMOV ZR, V4.S[2]
-	CMP $3, R6
+	CMP $3, R8
 	BGT 2(PC)
 	VMOV ZR, V4.S[3]
 	VAND V0.B16, V4.B16, V4.B16
 	WORD $0x4e24f465 // V5 = AtLeast V3 V4
 	WORD $0x4e23f484 // V4 = AtLeast V4 V3
 	VORR V4.B16, V5.B16, V3.B16
+	MOVD R7, R10
+	CMP R5, R10
+	BGE end171
+loop171:
+	ADD R10<<2, R2, R20
+	FMOVQ 0(R20), F4
+	ADD R10<<2, R3, R20
+	FMOVQ 0(R20), F5
+	WORD $0x4ea5d484 // V4 = Sub V4 V5
+	VAND V0.B16, V4.B16, V4.B16
+	WORD $0x4e24f465 // V5 = AtLeast V3 V4
+	WORD $0x4e23f484 // V4 = AtLeast V4 V3
+	VORR V4.B16, V5.B16, V3.B16
+	ADD $4, R10, R10
+	CMP R5, R10
+	BLT loop171
+end171:
 	ADD R5<<2, R2, R2
 	ADD R5<<2, R3, R3
+	ADD R6<<2, R3, R3
 	VMOVI $0, V4.B16
 	FMOVQ 0(R2), F5
 	FMOVQ 0(R3), F6
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	CMP $1, R6
+	CMP $1, R8
 	BGT 2(PC)
 	VMOV ZR, V5.S[1]
-	CMP $2, R6
+	CMP $2, R8
 	BGT 2(PC)
 	VMOV ZR, V5.S[2]
-	CMP $3, R6
+	CMP $3, R8
 	BGT 2(PC)
 	VMOV ZR, V5.S[3]
 	VAND V0.B16, V5.B16, V5.B16
 	WORD $0x4e25f486 // V6 = AtLeast V4 V5
 	WORD $0x4e24f4a5 // V5 = AtLeast V5 V4
 	VORR V5.B16, V6.B16, V4.B16
+	MOVD R7, R10
+	CMP R5, R10
+	BGE end194
+loop194:
+	ADD R10<<2, R2, R20
+	FMOVQ 0(R20), F5
+	ADD R10<<2, R3, R20
+	FMOVQ 0(R20), F6
+	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
+	VAND V0.B16, V5.B16, V5.B16
+	WORD $0x4e25f486 // V6 = AtLeast V4 V5
+	WORD $0x4e24f4a5 // V5 = AtLeast V5 V4
+	VORR V5.B16, V6.B16, V4.B16
+	ADD $4, R10, R10
+	CMP R5, R10
+	BLT loop194
+end194:
 	ADD R5<<2, R2, R2
 	ADD R5<<2, R3, R3
+	ADD R6<<2, R3, R3
 	VUZP1 V2.S4, V1.S4, V5.S4
 	VUZP1 V4.S4, V3.S4, V6.S4
 	VUZP2 V2.S4, V1.S4, V1.S4
@@ -55370,380 +55642,121 @@ loop100:
 	FMOVQ F2, 0(R1)
 	ADD $16, R1, R1
 	ADD $-4, R4, R4
-	CMP $8, R4
-	BGT loop100
-end100:
-end98:
-	CMP $64, R5
-	BGE end169
-	CMP $4, R4
-	BLT end170
-loop170:
-	VMOVI $0, V1.B16
-	VMOVI $0, V2.B16
-	VMOVI $0, V3.B16
-	VMOVI $0, V4.B16
-	MOVD R5, R6
-	CMP $4, R6
-	BLT end176
-loop176:
-	FMOVQ 0(R2), F5
-	FMOVQ 0(R3), F6
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V5.B16
-	WORD $0x4e25f426 // V6 = AtLeast V1 V5
-	WORD $0x4e21f4a5 // V5 = AtLeast V5 V1
-	VORR V5.B16, V6.B16, V1.B16
-	ADD $16, R2, R2
-	ADD $16, R3, R3
-	ADD $-4, R6, R6
-	CMP $4, R6
-	BGE loop176
-end176:
-	CMP $0, R6
-	BLE end188
-	MOVD R6, R7
-	FMOVS (R2), F5
-	CMP $1, R7
-	BLE part345
-	ADD $4, R2, R20
-	VLD1 (R20), V5.S[1]
-	CMP $2, R7
-	BLE part345
-	ADD $8, R2, R20
-	VLD1 (R20), V5.S[2]
-	CMP $3, R7
-	BLE part345
-	ADD $12, R2, R20
-	VLD1 (R20), V5.S[3]
-part345:
-	FMOVS (R3), F6
-	CMP $1, R7
-	BLE part346
-	ADD $4, R3, R20
-	VLD1 (R20), V6.S[1]
-	CMP $2, R7
-	BLE part346
-	ADD $8, R3, R20
-	VLD1 (R20), V6.S[2]
-	CMP $3, R7
-	BLE part346
-	ADD $12, R3, R20
-	VLD1 (R20), V6.S[3]
-part346:
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V5.B16
-	WORD $0x4e25f426 // V6 = AtLeast V1 V5
-	WORD $0x4e21f4a5 // V5 = AtLeast V5 V1
-	VORR V5.B16, V6.B16, V1.B16
-	ADD R6<<2, R2, R2
-	ADD R6<<2, R3, R3
-end188:
-	MOVD R5, R6
-	CMP $4, R6
-	BLT end201
-loop201:
-	FMOVQ 0(R2), F5
-	FMOVQ 0(R3), F6
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V5.B16
-	WORD $0x4e25f446 // V6 = AtLeast V2 V5
-	WORD $0x4e22f4a5 // V5 = AtLeast V5 V2
-	VORR V5.B16, V6.B16, V2.B16
-	ADD $16, R2, R2
-	ADD $16, R3, R3
-	ADD $-4, R6, R6
-	CMP $4, R6
-	BGE loop201
-end201:
-	CMP $0, R6
-	BLE end213
-	MOVD R6, R7
-	FMOVS (R2), F5
-	CMP $1, R7
-	BLE part347
-	ADD $4, R2, R20
-	VLD1 (R20), V5.S[1]
-	CMP $2, R7
-	BLE part347
-	ADD $8, R2, R20
-	VLD1 (R20), V5.S[2]
-	CMP $3, R7
-	BLE part347
-	ADD $12, R2, R20
-	VLD1 (R20), V5.S[3]
-part347:
-	FMOVS (R3), F6
-	CMP $1, R7
-	BLE part348
-	ADD $4, R3, R20
-	VLD1 (R20), V6.S[1]
-	CMP $2, R7
-	BLE part348
-	ADD $8, R3, R20
-	VLD1 (R20), V6.S[2]
-	CMP $3, R7
-	BLE part348
-	ADD $12, R3, R20
-	VLD1 (R20), V6.S[3]
-part348:
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V5.B16
-	WORD $0x4e25f446 // V6 = AtLeast V2 V5
-	WORD $0x4e22f4a5 // V5 = AtLeast V5 V2
-	VORR V5.B16, V6.B16, V2.B16
-	ADD R6<<2, R2, R2
-	ADD R6<<2, R3, R3
-end213:
-	MOVD R5, R6
-	CMP $4, R6
-	BLT end226
-loop226:
-	FMOVQ 0(R2), F5
-	FMOVQ 0(R3), F6
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V5.B16
-	WORD $0x4e25f466 // V6 = AtLeast V3 V5
-	WORD $0x4e23f4a5 // V5 = AtLeast V5 V3
-	VORR V5.B16, V6.B16, V3.B16
-	ADD $16, R2, R2
-	ADD $16, R3, R3
-	ADD $-4, R6, R6
-	CMP $4, R6
-	BGE loop226
-end226:
-	CMP $0, R6
-	BLE end238
-	MOVD R6, R7
-	FMOVS (R2), F5
-	CMP $1, R7
-	BLE part349
-	ADD $4, R2, R20
-	VLD1 (R20), V5.S[1]
-	CMP $2, R7
-	BLE part349
-	ADD $8, R2, R20
-	VLD1 (R20), V5.S[2]
-	CMP $3, R7
-	BLE part349
-	ADD $12, R2, R20
-	VLD1 (R20), V5.S[3]
-part349:
-	FMOVS (R3), F6
-	CMP $1, R7
-	BLE part350
-	ADD $4, R3, R20
-	VLD1 (R20), V6.S[1]
-	CMP $2, R7
-	BLE part350
-	ADD $8, R3, R20
-	VLD1 (R20), V6.S[2]
-	CMP $3, R7
-	BLE part350
-	ADD $12, R3, R20
-	VLD1 (R20), V6.S[3]
-part350:
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V5.B16
-	WORD $0x4e25f466 // V6 = AtLeast V3 V5
-	WORD $0x4e23f4a5 // V5 = AtLeast V5 V3
-	VORR V5.B16, V6.B16, V3.B16
-	ADD R6<<2, R2, R2
-	ADD R6<<2, R3, R3
-end238:
-	MOVD R5, R6
-	CMP $4, R6
-	BLT end251
-loop251:
-	FMOVQ 0(R2), F5
-	FMOVQ 0(R3), F6
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V5.B16
-	WORD $0x4e25f486 // V6 = AtLeast V4 V5
-	WORD $0x4e24f4a5 // V5 = AtLeast V5 V4
-	VORR V5.B16, V6.B16, V4.B16
-	ADD $16, R2, R2
-	ADD $16, R3, R3
-	ADD $-4, R6, R6
-	CMP $4, R6
-	BGE loop251
-end251:
-	CMP $0, R6
-	BLE end263
-	MOVD R6, R7
-	FMOVS (R2), F5
-	CMP $1, R7
-	BLE part351
-	ADD $4, R2, R20
-	VLD1 (R20), V5.S[1]
-	CMP $2, R7
-	BLE part351
-	ADD $8, R2, R20
-	VLD1 (R20), V5.S[2]
-	CMP $3, R7
-	BLE part351
-	ADD $12, R2, R20
-	VLD1 (R20), V5.S[3]
-part351:
-	FMOVS (R3), F6
-	CMP $1, R7
-	BLE part352
-	ADD $4, R3, R20
-	VLD1 (R20), V6.S[1]
-	CMP $2, R7
-	BLE part352
-	ADD $8, R3, R20
-	VLD1 (R20), V6.S[2]
-	CMP $3, R7
-	BLE part352
-	ADD $12, R3, R20
-	VLD1 (R20), V6.S[3]
-part352:
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V5.B16
-	WORD $0x4e25f486 // V6 = AtLeast V4 V5
-	WORD $0x4e24f4a5 // V5 = AtLeast V5 V4
-	VORR V5.B16, V6.B16, V4.B16
-	ADD R6<<2, R2, R2
-	ADD R6<<2, R3, R3
-end263:
-	VUZP1 V2.S4, V1.S4, V5.S4
-	VUZP1 V4.S4, V3.S4, V6.S4
-	VUZP2 V2.S4, V1.S4, V1.S4
-	VUZP2 V4.S4, V3.S4, V3.S4
-	WORD $0x4e21f4a2 // V2 = AtLeast V5 V1
-	WORD $0x4e23f4c4 // V4 = AtLeast V6 V3
-	WORD $0x4e25f421 // V1 = AtLeast V1 V5
-	WORD $0x4e26f463 // V3 = AtLeast V3 V6
-	VORR V1.B16, V2.B16, V2.B16
-	VORR V3.B16, V4.B16, V4.B16
-	VUZP1 V4.S4, V2.S4, V1.S4
-	VUZP2 V4.S4, V2.S4, V2.S4
-	WORD $0x4e22f423 // V3 = AtLeast V1 V2
-	WORD $0x4e21f442 // V2 = AtLeast V2 V1
-	VORR V2.B16, V3.B16, V3.B16
-	FMOVQ 0(R1), F1
-	WORD $0x4e21f462 // V2 = AtLeast V3 V1
-	WORD $0x4e23f421 // V1 = AtLeast V1 V3
-	VORR V1.B16, V2.B16, V2.B16
-	FMOVQ F2, 0(R1)
-	ADD $16, R1, R1
-	ADD $-4, R4, R4
-	CMP $4, R4
-	BGE loop170
-end170:
-end169:
+	CMP R9, R4
+	BGE loop114
+end114:
+end105:
 	CMP $1, R4
-	BLT end299
-loop299:
-	MOVD R5, R6
+	BLT end231
+loop231:
+	MOVD R5, R7
 	VMOVI $0, V1.B16
-	CMP $0, R6
-	BLE end302
-loop302:
-	MOVD R6, R7
-	CMP $256, R7
-	BLE end304
-	MOVD $256, R7
-end304:
+	CMP $0, R7
+	BLE end234
+loop234:
+	MOVD R7, R8
+	CMP $256, R8
+	BLE end236
+	MOVD $256, R8
+end236:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
-	SUB R7, R6, R8
-	MOVD R8, R6
-	CMP $16, R7
-	BLT end313
-loop313:
-	FMOVQ 0(R2), F6
-	FMOVQ 0(R3), F7
-	WORD $0x4ea7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V6.B16
-	WORD $0x4e26f447 // V7 = AtLeast V2 V6
-	WORD $0x4e22f4c6 // V6 = AtLeast V6 V2
-	VORR V6.B16, V7.B16, V2.B16
-	FMOVQ 16(R2), F6
-	FMOVQ 16(R3), F7
-	WORD $0x4ea7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V6.B16
-	WORD $0x4e26f467 // V7 = AtLeast V3 V6
-	WORD $0x4e23f4c6 // V6 = AtLeast V6 V3
-	VORR V6.B16, V7.B16, V3.B16
-	FMOVQ 32(R2), F6
-	FMOVQ 32(R3), F7
-	WORD $0x4ea7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V6.B16
-	WORD $0x4e26f487 // V7 = AtLeast V4 V6
-	WORD $0x4e24f4c6 // V6 = AtLeast V6 V4
-	VORR V6.B16, V7.B16, V4.B16
-	FMOVQ 48(R2), F6
-	FMOVQ 48(R3), F7
-	WORD $0x4ea7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V6.B16
-	WORD $0x4e26f4a7 // V7 = AtLeast V5 V6
-	WORD $0x4e25f4c6 // V6 = AtLeast V6 V5
-	VORR V6.B16, V7.B16, V5.B16
+	SUB R8, R7, R9
+	MOVD R9, R7
+	CMP $16, R8
+	BLT end245
+loop245:
+	FMOVQ 0(R3), F6
+	FMOVQ 0(R2), F7
+	WORD $0x4ea6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V7.B16
+	WORD $0x4e27f446 // V6 = AtLeast V2 V7
+	WORD $0x4e22f4e7 // V7 = AtLeast V7 V2
+	VORR V7.B16, V6.B16, V2.B16
+	FMOVQ 16(R3), F6
+	FMOVQ 16(R2), F7
+	WORD $0x4ea6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V7.B16
+	WORD $0x4e27f466 // V6 = AtLeast V3 V7
+	WORD $0x4e23f4e7 // V7 = AtLeast V7 V3
+	VORR V7.B16, V6.B16, V3.B16
+	FMOVQ 32(R3), F6
+	FMOVQ 32(R2), F7
+	WORD $0x4ea6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V7.B16
+	WORD $0x4e27f486 // V6 = AtLeast V4 V7
+	WORD $0x4e24f4e7 // V7 = AtLeast V7 V4
+	VORR V7.B16, V6.B16, V4.B16
+	FMOVQ 48(R3), F6
+	FMOVQ 48(R2), F7
+	WORD $0x4ea6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V7.B16
+	WORD $0x4e27f4a6 // V6 = AtLeast V5 V7
+	WORD $0x4e25f4e7 // V7 = AtLeast V7 V5
+	VORR V7.B16, V6.B16, V5.B16
 	ADD $64, R2, R2
 	ADD $64, R3, R3
-	ADD $-16, R7, R7
-	CMP $16, R7
-	BGE loop313
-end313:
-	CMP $4, R7
-	BLT end346
-loop346:
-	FMOVQ 0(R2), F6
-	FMOVQ 0(R3), F7
-	WORD $0x4ea7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V6.B16
-	WORD $0x4e26f447 // V7 = AtLeast V2 V6
-	WORD $0x4e22f4c6 // V6 = AtLeast V6 V2
-	VORR V6.B16, V7.B16, V2.B16
+	ADD $-16, R8, R8
+	CMP $16, R8
+	BGE loop245
+end245:
+	CMP $4, R8
+	BLT end278
+loop278:
+	FMOVQ 0(R3), F6
+	FMOVQ 0(R2), F7
+	WORD $0x4ea6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V7.B16
+	WORD $0x4e27f446 // V6 = AtLeast V2 V7
+	WORD $0x4e22f4e7 // V7 = AtLeast V7 V2
+	VORR V7.B16, V6.B16, V2.B16
 	ADD $16, R2, R2
 	ADD $16, R3, R3
-	ADD $-4, R7, R7
-	CMP $4, R7
-	BGE loop346
-end346:
-	CMP $0, R7
-	BLE end358
-	MOVD R7, R8
-	FMOVS (R2), F6
-	CMP $1, R8
-	BLE part353
-	ADD $4, R2, R20
-	VLD1 (R20), V6.S[1]
-	CMP $2, R8
-	BLE part353
-	ADD $8, R2, R20
-	VLD1 (R20), V6.S[2]
-	CMP $3, R8
-	BLE part353
-	ADD $12, R2, R20
-	VLD1 (R20), V6.S[3]
-part353:
-	FMOVS (R3), F7
-	CMP $1, R8
-	BLE part354
+	ADD $-4, R8, R8
+	CMP $4, R8
+	BGE loop278
+end278:
+	CMP $0, R8
+	BLE end290
+	MOVD R8, R9
+	FMOVS (R3), F6
+	CMP $1, R9
+	BLE part347
 	ADD $4, R3, R20
-	VLD1 (R20), V7.S[1]
-	CMP $2, R8
-	BLE part354
+	VLD1 (R20), V6.S[1]
+	CMP $2, R9
+	BLE part347
 	ADD $8, R3, R20
-	VLD1 (R20), V7.S[2]
-	CMP $3, R8
-	BLE part354
+	VLD1 (R20), V6.S[2]
+	CMP $3, R9
+	BLE part347
 	ADD $12, R3, R20
+	VLD1 (R20), V6.S[3]
+part347:
+	FMOVS (R2), F7
+	CMP $1, R9
+	BLE part348
+	ADD $4, R2, R20
+	VLD1 (R20), V7.S[1]
+	CMP $2, R9
+	BLE part348
+	ADD $8, R2, R20
+	VLD1 (R20), V7.S[2]
+	CMP $3, R9
+	BLE part348
+	ADD $12, R2, R20
 	VLD1 (R20), V7.S[3]
-part354:
-	WORD $0x4ea7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V6.B16
-	WORD $0x4e26f447 // V7 = AtLeast V2 V6
-	WORD $0x4e22f4c6 // V6 = AtLeast V6 V2
-	VORR V6.B16, V7.B16, V2.B16
-	ADD R7<<2, R2, R2
-	ADD R7<<2, R3, R3
-end358:
+part348:
+	WORD $0x4ea6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V7.B16
+	WORD $0x4e27f446 // V6 = AtLeast V2 V7
+	WORD $0x4e22f4e7 // V7 = AtLeast V7 V2
+	VORR V7.B16, V6.B16, V2.B16
+	ADD R8<<2, R2, R2
+	ADD R8<<2, R3, R3
+end290:
 	WORD $0x4e24f446 // V6 = AtLeast V2 V4
 	WORD $0x4e25f467 // V7 = AtLeast V3 V5
 	WORD $0x4e22f484 // V4 = AtLeast V4 V2
@@ -55756,9 +55769,9 @@ end358:
 	WORD $0x4e22f423 // V3 = AtLeast V1 V2
 	WORD $0x4e21f442 // V2 = AtLeast V2 V1
 	VORR V2.B16, V3.B16, V1.B16
-	CMP $0, R6
-	BGT loop302
-end302:
+	CMP $0, R7
+	BGT loop234
+end234:
 	VUZP1 V1.S4, V1.S4, V2.S4
 	VUZP2 V1.S4, V1.S4, V1.S4
 	WORD $0x4e21f443 // V3 = AtLeast V2 V1
@@ -55775,11 +55788,16 @@ end302:
 	VORR V1.B16, V3.B16, V3.B16
 	FMOVS F3, 0(R1)
 	ADD $4, R1, R1
+	CMP $0, R6
+	BGE end331
+	MOVD b_base+48(FP), R7
+	MOVD R7, R3
+end331:
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop299
-end299:
-	B end401
+	BGE loop231
+end231:
+	B end337
 end2:
 	FMOVQ 32(R19), F0
 	MOVD sums_base+0(FP), R1
@@ -55788,10 +55806,10 @@ end2:
 	MOVD sums_len+8(FP), R4
 	MOVD width+72(FP), R5
 	CMP $1, R5
-	BNE end408
+	BNE end344
 	CMP $4, R4
-	BLT end409
-loop409:
+	BLT end345
+loop345:
 	FMOVQ 0(R2), F1
 	FMOVQ 0(R3), F2
 	WORD $0x4ea2d421 // V1 = Sub V1 V2
@@ -55804,14 +55822,14 @@ loop409:
 	ADD $16, R1, R1
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop409
-end409:
-end408:
+	BGE loop345
+end345:
+end344:
 	CMP $2, R5
-	BNE end423
+	BNE end359
 	CMP $4, R4
-	BLT end424
-loop424:
+	BLT end360
+loop360:
 	FMOVQ 0(R2), F1
 	FMOVQ 0(R3), F2
 	WORD $0x4ea2d421 // V1 = Sub V1 V2
@@ -55831,14 +55849,14 @@ loop424:
 	ADD $16, R1, R1
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop424
-end424:
-end423:
+	BGE loop360
+end360:
+end359:
 	CMP $4, R5
-	BNE end445
+	BNE end381
 	CMP $4, R4
-	BLT end446
-loop446:
+	BLT end382
+loop382:
 	FMOVQ 0(R2), F1
 	FMOVQ 0(R3), F2
 	WORD $0x4ea2d421 // V1 = Sub V1 V2
@@ -55874,83 +55892,163 @@ loop446:
 	ADD $16, R1, R1
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop446
-end446:
-end445:
+	BGE loop382
+end382:
+end381:
+	MOVD $0, R6
+	MOVD b_len+56(FP), R7
+	MOVD a_len+32(FP), R8
+	CMP R8, R7
+	BGE end422
+	SUB R5, R6, R7
+	MOVD R7, R6
+end422:
+	CMP $64, R5
+	BGE end426
+	ADD $-1, R5, R7
+	AND $3, R7, R7
+	ADD $1, R7, R7
+	MOVD R7, R8
+	MOVD $4, R9
 	CMP $4, R5
-	BGE end483
-	MOVD R5, R6
-	CMP $8, R4
-	BLE end485
-loop485:
+	BGE end432
+	ADD $4, R9, R9
+end432:
+	CMP R9, R4
+	BLT end435
+loop435:
 	VMOVI $0, V1.B16
 	FMOVQ 0(R2), F2
 	FMOVQ 0(R3), F3
 	WORD $0x4ea3d442 // V2 = Sub V2 V3
-	CMP $1, R6
+	CMP $1, R8
 	BGT 2(PC)
 	VMOV ZR, V2.S[1]
-	CMP $2, R6
+	CMP $2, R8
 	BGT 2(PC)
 	VMOV ZR, V2.S[2]
-	CMP $3, R6
+	CMP $3, R8
 	BGT 2(PC)
 	VMOV ZR, V2.S[3]
 	VAND V0.B16, V2.B16, V2.B16
 	WORD $0x4e22d421 // V1 = Add V1 V2
+	MOVD R7, R10
+	CMP R5, R10
+	BGE end444
+loop444:
+	ADD R10<<2, R2, R20
+	FMOVQ 0(R20), F2
+	ADD R10<<2, R3, R20
+	FMOVQ 0(R20), F3
+	WORD $0x4ea3d442 // V2 = Sub V2 V3
+	VAND V0.B16, V2.B16, V2.B16
+	WORD $0x4e22d421 // V1 = Add V1 V2
+	ADD $4, R10, R10
+	CMP R5, R10
+	BLT loop444
+end444:
 	ADD R5<<2, R2, R2
 	ADD R5<<2, R3, R3
+	ADD R6<<2, R3, R3
 	VMOVI $0, V2.B16
 	FMOVQ 0(R2), F3
 	FMOVQ 0(R3), F4
 	WORD $0x4ea4d463 // V3 = Sub V3 V4
-	CMP $1, R6
+	CMP $1, R8
 	BGT 2(PC)
 	VMOV ZR, V3.S[1]
-	CMP $2, R6
+	CMP $2, R8
 	BGT 2(PC)
 	VMOV ZR, V3.S[2]
-	CMP $3, R6
+	CMP $3, R8
 	BGT 2(PC)
 	VMOV ZR, V3.S[3]
 	VAND V0.B16, V3.B16, V3.B16
 	WORD $0x4e23d442 // V2 = Add V2 V3
+	MOVD R7, R10
+	CMP R5, R10
+	BGE end463
+loop463:
+	ADD R10<<2, R2, R20
+	FMOVQ 0(R20), F3
+	ADD R10<<2, R3, R20
+	FMOVQ 0(R20), F4
+	WORD $0x4ea4d463 // V3 = Sub V3 V4
+	VAND V0.B16, V3.B16, V3.B16
+	WORD $0x4e23d442 // V2 = Add V2 V3
+	ADD $4, R10, R10
+	CMP R5, R10
+	BLT loop463
+end463:
 	ADD R5<<2, R2, R2
 	ADD R5<<2, R3, R3
+	ADD R6<<2, R3, R3
 	VMOVI $0, V3.B16
 	FMOVQ 0(R2), F4
 	FMOVQ 0(R3), F5
 	WORD $0x4ea5d484 // V4 = Sub V4 V5
-	CMP $1, R6
+	CMP $1, R8
 	BGT 2(PC)
 	VMOV ZR, V4.S[1]
-	CMP $2, R6
+	CMP $2, R8
 	BGT 2(PC)
 	VMOV ZR, V4.S[2]
-	CMP $3, R6
+	CMP $3, R8
 	BGT 2(PC)
 	VMOV ZR, V4.S[3]
 	VAND V0.B16, V4.B16, V4.B16
 	WORD $0x4e24d463 // V3 = Add V3 V4
+	MOVD R7, R10
+	CMP R5, R10
+	BGE end482
+loop482:
+	ADD R10<<2, R2, R20
+	FMOVQ 0(R20), F4
+	ADD R10<<2, R3, R20
+	FMOVQ 0(R20), F5
+	WORD $0x4ea5d484 // V4 = Sub V4 V5
+	VAND V0.B16, V4.B16, V4.B16
+	WORD $0x4e24d463 // V3 = Add V3 V4
+	ADD $4, R10, R10
+	CMP R5, R10
+	BLT loop482
+end482:
 	ADD R5<<2, R2, R2
 	ADD R5<<2, R3, R3
+	ADD R6<<2, R3, R3
 	VMOVI $0, V4.B16
 	FMOVQ 0(R2), F5
 	FMOVQ 0(R3), F6
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	CMP $1, R6
+	CMP $1, R8
 	BGT 2(PC)
 	VMOV ZR, V5.S[1]
-	CMP $2, R6
+	CMP $2, R8
 	BGT 2(PC)
 	VMOV ZR, V5.S[2]
-	CMP $3, R6
+	CMP $3, R8
 	BGT 2(PC)
 	VMOV ZR, V5.S[3]
 	VAND V0.B16, V5.B16, V5.B16
 	WORD $0x4e25d484 // V4 = Add V4 V5
+	MOVD R7, R10
+	CMP R5, R10
+	BGE end501
+loop501:
+	ADD R10<<2, R2, R20
+	FMOVQ 0(R20), F5
+	ADD R10<<2, R3, R20
+	FMOVQ 0(R20), F6
+	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
+	VAND V0.B16, V5.B16, V5.B16
+	WORD $0x4e25d484 // V4 = Add V4 V5
+	ADD $4, R10, R10
+	CMP R5, R10
+	BLT loop501
+end501:
 	ADD R5<<2, R2, R2
 	ADD R5<<2, R3, R3
+	ADD R6<<2, R3, R3
 	VUZP1 V2.S4, V1.S4, V5.S4
 	VUZP1 V4.S4, V3.S4, V6.S4
 	VUZP2 V2.S4, V1.S4, V1.S4
@@ -55965,351 +56063,116 @@ loop485:
 	FMOVQ F1, 0(R1)
 	ADD $16, R1, R1
 	ADD $-4, R4, R4
-	CMP $8, R4
-	BGT loop485
-end485:
-end483:
-	CMP $64, R5
-	BGE end538
-	CMP $4, R4
-	BLT end539
-loop539:
-	VMOVI $0, V1.B16
-	VMOVI $0, V2.B16
-	VMOVI $0, V3.B16
-	VMOVI $0, V4.B16
-	MOVD R5, R6
-	CMP $4, R6
-	BLT end545
-loop545:
-	FMOVQ 0(R2), F5
-	FMOVQ 0(R3), F6
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V5.B16
-	WORD $0x4e25d421 // V1 = Add V1 V5
-	ADD $16, R2, R2
-	ADD $16, R3, R3
-	ADD $-4, R6, R6
-	CMP $4, R6
-	BGE loop545
-end545:
-	CMP $0, R6
-	BLE end555
-	MOVD R6, R7
-	FMOVS (R2), F5
-	CMP $1, R7
-	BLE part355
-	ADD $4, R2, R20
-	VLD1 (R20), V5.S[1]
-	CMP $2, R7
-	BLE part355
-	ADD $8, R2, R20
-	VLD1 (R20), V5.S[2]
-	CMP $3, R7
-	BLE part355
-	ADD $12, R2, R20
-	VLD1 (R20), V5.S[3]
-part355:
-	FMOVS (R3), F6
-	CMP $1, R7
-	BLE part356
-	ADD $4, R3, R20
-	VLD1 (R20), V6.S[1]
-	CMP $2, R7
-	BLE part356
-	ADD $8, R3, R20
-	VLD1 (R20), V6.S[2]
-	CMP $3, R7
-	BLE part356
-	ADD $12, R3, R20
-	VLD1 (R20), V6.S[3]
-part356:
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V5.B16
-	WORD $0x4e25d421 // V1 = Add V1 V5
-	ADD R6<<2, R2, R2
-	ADD R6<<2, R3, R3
-end555:
-	MOVD R5, R6
-	CMP $4, R6
-	BLT end566
-loop566:
-	FMOVQ 0(R2), F5
-	FMOVQ 0(R3), F6
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V5.B16
-	WORD $0x4e25d442 // V2 = Add V2 V5
-	ADD $16, R2, R2
-	ADD $16, R3, R3
-	ADD $-4, R6, R6
-	CMP $4, R6
-	BGE loop566
-end566:
-	CMP $0, R6
-	BLE end576
-	MOVD R6, R7
-	FMOVS (R2), F5
-	CMP $1, R7
-	BLE part357
-	ADD $4, R2, R20
-	VLD1 (R20), V5.S[1]
-	CMP $2, R7
-	BLE part357
-	ADD $8, R2, R20
-	VLD1 (R20), V5.S[2]
-	CMP $3, R7
-	BLE part357
-	ADD $12, R2, R20
-	VLD1 (R20), V5.S[3]
-part357:
-	FMOVS (R3), F6
-	CMP $1, R7
-	BLE part358
-	ADD $4, R3, R20
-	VLD1 (R20), V6.S[1]
-	CMP $2, R7
-	BLE part358
-	ADD $8, R3, R20
-	VLD1 (R20), V6.S[2]
-	CMP $3, R7
-	BLE part358
-	ADD $12, R3, R20
-	VLD1 (R20), V6.S[3]
-part358:
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V5.B16
-	WORD $0x4e25d442 // V2 = Add V2 V5
-	ADD R6<<2, R2, R2
-	ADD R6<<2, R3, R3
-end576:
-	MOVD R5, R6
-	CMP $4, R6
-	BLT end587
-loop587:
-	FMOVQ 0(R2), F5
-	FMOVQ 0(R3), F6
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V5.B16
-	WORD $0x4e25d463 // V3 = Add V3 V5
-	ADD $16, R2, R2
-	ADD $16, R3, R3
-	ADD $-4, R6, R6
-	CMP $4, R6
-	BGE loop587
-end587:
-	CMP $0, R6
-	BLE end597
-	MOVD R6, R7
-	FMOVS (R2), F5
-	CMP $1, R7
-	BLE part359
-	ADD $4, R2, R20
-	VLD1 (R20), V5.S[1]
-	CMP $2, R7
-	BLE part359
-	ADD $8, R2, R20
-	VLD1 (R20), V5.S[2]
-	CMP $3, R7
-	BLE part359
-	ADD $12, R2, R20
-	VLD1 (R20), V5.S[3]
-part359:
-	FMOVS (R3), F6
-	CMP $1, R7
-	BLE part360
-	ADD $4, R3, R20
-	VLD1 (R20), V6.S[1]
-	CMP $2, R7
-	BLE part360
-	ADD $8, R3, R20
-	VLD1 (R20), V6.S[2]
-	CMP $3, R7
-	BLE part360
-	ADD $12, R3, R20
-	VLD1 (R20), V6.S[3]
-part360:
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V5.B16
-	WORD $0x4e25d463 // V3 = Add V3 V5
-	ADD R6<<2, R2, R2
-	ADD R6<<2, R3, R3
-end597:
-	MOVD R5, R6
-	CMP $4, R6
-	BLT end608
-loop608:
-	FMOVQ 0(R2), F5
-	FMOVQ 0(R3), F6
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V5.B16
-	WORD $0x4e25d484 // V4 = Add V4 V5
-	ADD $16, R2, R2
-	ADD $16, R3, R3
-	ADD $-4, R6, R6
-	CMP $4, R6
-	BGE loop608
-end608:
-	CMP $0, R6
-	BLE end618
-	MOVD R6, R7
-	FMOVS (R2), F5
-	CMP $1, R7
-	BLE part361
-	ADD $4, R2, R20
-	VLD1 (R20), V5.S[1]
-	CMP $2, R7
-	BLE part361
-	ADD $8, R2, R20
-	VLD1 (R20), V5.S[2]
-	CMP $3, R7
-	BLE part361
-	ADD $12, R2, R20
-	VLD1 (R20), V5.S[3]
-part361:
-	FMOVS (R3), F6
-	CMP $1, R7
-	BLE part362
-	ADD $4, R3, R20
-	VLD1 (R20), V6.S[1]
-	CMP $2, R7
-	BLE part362
-	ADD $8, R3, R20
-	VLD1 (R20), V6.S[2]
-	CMP $3, R7
-	BLE part362
-	ADD $12, R3, R20
-	VLD1 (R20), V6.S[3]
-part362:
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V5.B16
-	WORD $0x4e25d484 // V4 = Add V4 V5
-	ADD R6<<2, R2, R2
-	ADD R6<<2, R3, R3
-end618:
-	VUZP1 V2.S4, V1.S4, V5.S4
-	VUZP1 V4.S4, V3.S4, V6.S4
-	VUZP2 V2.S4, V1.S4, V1.S4
-	VUZP2 V4.S4, V3.S4, V3.S4
-	WORD $0x4e21d4a5 // V5 = Add V5 V1
-	WORD $0x4e23d4c6 // V6 = Add V6 V3
-	VUZP1 V6.S4, V5.S4, V1.S4
-	VUZP2 V6.S4, V5.S4, V5.S4
-	WORD $0x4e25d421 // V1 = Add V1 V5
-	FMOVQ 0(R1), F2
-	WORD $0x4e22d421 // V1 = Add V1 V2
-	FMOVQ F1, 0(R1)
-	ADD $16, R1, R1
-	ADD $-4, R4, R4
-	CMP $4, R4
-	BGE loop539
-end539:
-end538:
+	CMP R9, R4
+	BGE loop435
+end435:
+end426:
 	CMP $1, R4
-	BLT end644
-loop644:
-	MOVD R5, R6
+	BLT end528
+loop528:
+	MOVD R5, R7
 	VMOVI $0, V1.B16
-	CMP $0, R6
-	BLE end647
-loop647:
-	MOVD R6, R7
-	CMP $256, R7
-	BLE end649
-	MOVD $256, R7
-end649:
+	CMP $0, R7
+	BLE end531
+loop531:
+	MOVD R7, R8
+	CMP $256, R8
+	BLE end533
+	MOVD $256, R8
+end533:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
-	SUB R7, R6, R8
-	MOVD R8, R6
-	CMP $16, R7
-	BLT end658
-loop658:
-	FMOVQ 0(R2), F6
-	FMOVQ 0(R3), F7
-	WORD $0x4ea7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V6.B16
-	WORD $0x4e26d442 // V2 = Add V2 V6
-	FMOVQ 16(R2), F6
-	FMOVQ 16(R3), F7
-	WORD $0x4ea7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V6.B16
-	WORD $0x4e26d463 // V3 = Add V3 V6
-	FMOVQ 32(R2), F6
-	FMOVQ 32(R3), F7
-	WORD $0x4ea7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V6.B16
-	WORD $0x4e26d484 // V4 = Add V4 V6
-	FMOVQ 48(R2), F6
-	FMOVQ 48(R3), F7
-	WORD $0x4ea7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V6.B16
-	WORD $0x4e26d4a5 // V5 = Add V5 V6
+	SUB R8, R7, R9
+	MOVD R9, R7
+	CMP $16, R8
+	BLT end542
+loop542:
+	FMOVQ 0(R3), F6
+	FMOVQ 0(R2), F7
+	WORD $0x4ea6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V7.B16
+	WORD $0x4e27d442 // V2 = Add V2 V7
+	FMOVQ 16(R3), F6
+	FMOVQ 16(R2), F7
+	WORD $0x4ea6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V7.B16
+	WORD $0x4e27d463 // V3 = Add V3 V7
+	FMOVQ 32(R3), F6
+	FMOVQ 32(R2), F7
+	WORD $0x4ea6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V7.B16
+	WORD $0x4e27d484 // V4 = Add V4 V7
+	FMOVQ 48(R3), F6
+	FMOVQ 48(R2), F7
+	WORD $0x4ea6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V7.B16
+	WORD $0x4e27d4a5 // V5 = Add V5 V7
 	ADD $64, R2, R2
 	ADD $64, R3, R3
-	ADD $-16, R7, R7
-	CMP $16, R7
-	BGE loop658
-end658:
-	CMP $4, R7
-	BLT end683
-loop683:
-	FMOVQ 0(R2), F6
-	FMOVQ 0(R3), F7
-	WORD $0x4ea7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V6.B16
-	WORD $0x4e26d442 // V2 = Add V2 V6
+	ADD $-16, R8, R8
+	CMP $16, R8
+	BGE loop542
+end542:
+	CMP $4, R8
+	BLT end567
+loop567:
+	FMOVQ 0(R3), F6
+	FMOVQ 0(R2), F7
+	WORD $0x4ea6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V7.B16
+	WORD $0x4e27d442 // V2 = Add V2 V7
 	ADD $16, R2, R2
 	ADD $16, R3, R3
-	ADD $-4, R7, R7
-	CMP $4, R7
-	BGE loop683
-end683:
-	CMP $0, R7
-	BLE end693
-	MOVD R7, R8
-	FMOVS (R2), F6
-	CMP $1, R8
-	BLE part363
-	ADD $4, R2, R20
-	VLD1 (R20), V6.S[1]
-	CMP $2, R8
-	BLE part363
-	ADD $8, R2, R20
-	VLD1 (R20), V6.S[2]
-	CMP $3, R8
-	BLE part363
-	ADD $12, R2, R20
-	VLD1 (R20), V6.S[3]
-part363:
-	FMOVS (R3), F7
-	CMP $1, R8
-	BLE part364
+	ADD $-4, R8, R8
+	CMP $4, R8
+	BGE loop567
+end567:
+	CMP $0, R8
+	BLE end577
+	MOVD R8, R9
+	FMOVS (R3), F6
+	CMP $1, R9
+	BLE part349
 	ADD $4, R3, R20
-	VLD1 (R20), V7.S[1]
-	CMP $2, R8
-	BLE part364
+	VLD1 (R20), V6.S[1]
+	CMP $2, R9
+	BLE part349
 	ADD $8, R3, R20
-	VLD1 (R20), V7.S[2]
-	CMP $3, R8
-	BLE part364
+	VLD1 (R20), V6.S[2]
+	CMP $3, R9
+	BLE part349
 	ADD $12, R3, R20
+	VLD1 (R20), V6.S[3]
+part349:
+	FMOVS (R2), F7
+	CMP $1, R9
+	BLE part350
+	ADD $4, R2, R20
+	VLD1 (R20), V7.S[1]
+	CMP $2, R9
+	BLE part350
+	ADD $8, R2, R20
+	VLD1 (R20), V7.S[2]
+	CMP $3, R9
+	BLE part350
+	ADD $12, R2, R20
 	VLD1 (R20), V7.S[3]
-part364:
-	WORD $0x4ea7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V6.B16
-	WORD $0x4e26d442 // V2 = Add V2 V6
-	ADD R7<<2, R2, R2
-	ADD R7<<2, R3, R3
-end693:
+part350:
+	WORD $0x4ea6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V7.B16
+	WORD $0x4e27d442 // V2 = Add V2 V7
+	ADD R8<<2, R2, R2
+	ADD R8<<2, R3, R3
+end577:
 	WORD $0x4e24d442 // V2 = Add V2 V4
 	WORD $0x4e25d463 // V3 = Add V3 V5
 	WORD $0x4e23d442 // V2 = Add V2 V3
 	WORD $0x4e22d421 // V1 = Add V1 V2
-	CMP $0, R6
-	BGT loop647
-end647:
+	CMP $0, R7
+	BGT loop531
+end531:
 	VUZP1 V1.S4, V1.S4, V2.S4
 	VUZP2 V1.S4, V1.S4, V1.S4
 	WORD $0x4e21d442 // V2 = Add V2 V1
@@ -56320,25 +56183,30 @@ end647:
 	WORD $0x4e22d421 // V1 = Add V1 V2
 	FMOVS F1, 0(R1)
 	ADD $4, R1, R1
+	CMP $0, R6
+	BGE end602
+	MOVD b_base+48(FP), R7
+	MOVD R7, R3
+end602:
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop644
-end644:
-end401:
-	B end721
+	BGE loop528
+end528:
+end337:
+	B end609
 end1:
 	CMP $3, R0
-	BGE end722
+	BGE end610
 	MOVD sums_base+0(FP), R0
 	MOVD a_base+24(FP), R1
 	MOVD b_base+48(FP), R2
 	MOVD sums_len+8(FP), R3
 	MOVD width+72(FP), R4
 	CMP $1, R4
-	BNE end728
+	BNE end616
 	CMP $4, R3
-	BLT end729
-loop729:
+	BLT end617
+loop617:
 	FMOVQ 0(R1), F0
 	FMOVQ 0(R2), F1
 	WORD $0x4ea1d400 // V0 = Sub V0 V1
@@ -56350,14 +56218,14 @@ loop729:
 	ADD $16, R0, R0
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BGE loop729
-end729:
-end728:
+	BGE loop617
+end617:
+end616:
 	CMP $2, R4
-	BNE end742
+	BNE end630
 	CMP $4, R3
-	BLT end743
-loop743:
+	BLT end631
+loop631:
 	FMOVQ 0(R1), F0
 	FMOVQ 0(R2), F1
 	WORD $0x4ea1d400 // V0 = Sub V0 V1
@@ -56375,14 +56243,14 @@ loop743:
 	ADD $16, R0, R0
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BGE loop743
-end743:
-end742:
+	BGE loop631
+end631:
+end630:
 	CMP $4, R4
-	BNE end762
+	BNE end650
 	CMP $4, R3
-	BLT end763
-loop763:
+	BLT end651
+loop651:
 	FMOVQ 0(R1), F0
 	FMOVQ 0(R2), F1
 	WORD $0x4ea1d400 // V0 = Sub V0 V1
@@ -56414,79 +56282,155 @@ loop763:
 	ADD $16, R0, R0
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BGE loop763
-end763:
-end762:
+	BGE loop651
+end651:
+end650:
+	MOVD $0, R5
+	MOVD b_len+56(FP), R6
+	MOVD a_len+32(FP), R7
+	CMP R7, R6
+	BGE end687
+	SUB R4, R5, R6
+	MOVD R6, R5
+end687:
+	CMP $64, R4
+	BGE end691
+	ADD $-1, R4, R6
+	AND $3, R6, R6
+	ADD $1, R6, R6
+	MOVD R6, R7
+	MOVD $4, R8
 	CMP $4, R4
-	BGE end796
-	MOVD R4, R5
-	CMP $8, R3
-	BLE end798
-loop798:
+	BGE end697
+	ADD $4, R8, R8
+end697:
+	CMP R8, R3
+	BLT end700
+loop700:
 	VMOVI $0, V0.B16
 	FMOVQ 0(R1), F1
 	FMOVQ 0(R2), F2
 	WORD $0x4ea2d421 // V1 = Sub V1 V2
-	CMP $1, R5
+	CMP $1, R7
 	BGT 2(PC)
 	VMOV ZR, V1.S[1]
-	CMP $2, R5
+	CMP $2, R7
 	BGT 2(PC)
 	VMOV ZR, V1.S[2]
-	CMP $3, R5
+	CMP $3, R7
 	BGT 2(PC)
 	VMOV ZR, V1.S[3]
 	VFMLA V1.S4, V1.S4, V0.S4
+	MOVD R6, R9
+	CMP R4, R9
+	BGE end708
+loop708:
+	ADD R9<<2, R1, R20
+	FMOVQ 0(R20), F1
+	ADD R9<<2, R2, R20
+	FMOVQ 0(R20), F2
+	WORD $0x4ea2d421 // V1 = Sub V1 V2
+	VFMLA V1.S4, V1.S4, V0.S4
+	ADD $4, R9, R9
+	CMP R4, R9
+	BLT loop708
+end708:
 	ADD R4<<2, R1, R1
 	ADD R4<<2, R2, R2
+	ADD R5<<2, R2, R2
 	VMOVI $0, V1.B16
 	FMOVQ 0(R1), F2
 	FMOVQ 0(R2), F3
 	WORD $0x4ea3d442 // V2 = Sub V2 V3
-	CMP $1, R5
+	CMP $1, R7
 	BGT 2(PC)
 	VMOV ZR, V2.S[1]
-	CMP $2, R5
+	CMP $2, R7
 	BGT 2(PC)
 	VMOV ZR, V2.S[2]
-	CMP $3, R5
+	CMP $3, R7
 	BGT 2(PC)
 	VMOV ZR, V2.S[3]
 	VFMLA V2.S4, V2.S4, V1.S4
+	MOVD R6, R9
+	CMP R4, R9
+	BGE end725
+loop725:
+	ADD R9<<2, R1, R20
+	FMOVQ 0(R20), F2
+	ADD R9<<2, R2, R20
+	FMOVQ 0(R20), F3
+	WORD $0x4ea3d442 // V2 = Sub V2 V3
+	VFMLA V2.S4, V2.S4, V1.S4
+	ADD $4, R9, R9
+	CMP R4, R9
+	BLT loop725
+end725:
 	ADD R4<<2, R1, R1
 	ADD R4<<2, R2, R2
+	ADD R5<<2, R2, R2
 	VMOVI $0, V2.B16
 	FMOVQ 0(R1), F3
 	FMOVQ 0(R2), F4
 	WORD $0x4ea4d463 // V3 = Sub V3 V4
-	CMP $1, R5
+	CMP $1, R7
 	BGT 2(PC)
 	VMOV ZR, V3.S[1]
-	CMP $2, R5
+	CMP $2, R7
 	BGT 2(PC)
 	VMOV ZR, V3.S[2]
-	CMP $3, R5
+	CMP $3, R7
 	BGT 2(PC)
 	VMOV ZR, V3.S[3]
 	VFMLA V3.S4, V3.S4, V2.S4
+	MOVD R6, R9
+	CMP R4, R9
+	BGE end742
+loop742:
+	ADD R9<<2, R1, R20
+	FMOVQ 0(R20), F3
+	ADD R9<<2, R2, R20
+	FMOVQ 0(R20), F4
+	WORD $0x4ea4d463 // V3 = Sub V3 V4
+	VFMLA V3.S4, V3.S4, V2.S4
+	ADD $4, R9, R9
+	CMP R4, R9
+	BLT loop742
+end742:
 	ADD R4<<2, R1, R1
 	ADD R4<<2, R2, R2
+	ADD R5<<2, R2, R2
 	VMOVI $0, V3.B16
 	FMOVQ 0(R1), F4
 	FMOVQ 0(R2), F5
 	WORD $0x4ea5d484 // V4 = Sub V4 V5
-	CMP $1, R5
+	CMP $1, R7
 	BGT 2(PC)
 	VMOV ZR, V4.S[1]
-	CMP $2, R5
+	CMP $2, R7
 	BGT 2(PC)
 	VMOV ZR, V4.S[2]
-	CMP $3, R5
+	CMP $3, R7
 	BGT 2(PC)
 	VMOV ZR, V4.S[3]
 	VFMLA V4.S4, V4.S4, V3.S4
+	MOVD R6, R9
+	CMP R4, R9
+	BGE end759
+loop759:
+	ADD R9<<2, R1, R20
+	FMOVQ 0(R20), F4
+	ADD R9<<2, R2, R20
+	FMOVQ 0(R20), F5
+	WORD $0x4ea5d484 // V4 = Sub V4 V5
+	VFMLA V4.S4, V4.S4, V3.S4
+	ADD $4, R9, R9
+	CMP R4, R9
+	BLT loop759
+end759:
 	ADD R4<<2, R1, R1
 	ADD R4<<2, R2, R2
+	ADD R5<<2, R2, R2
 	VUZP1 V1.S4, V0.S4, V4.S4
 	VUZP1 V3.S4, V2.S4, V5.S4
 	VUZP2 V1.S4, V0.S4, V0.S4
@@ -56501,337 +56445,110 @@ loop798:
 	FMOVQ F0, 0(R0)
 	ADD $16, R0, R0
 	ADD $-4, R3, R3
-	CMP $8, R3
-	BGT loop798
-end798:
-end796:
-	CMP $64, R4
-	BGE end847
-	CMP $4, R3
-	BLT end848
-loop848:
-	VMOVI $0, V0.B16
-	VMOVI $0, V1.B16
-	VMOVI $0, V2.B16
-	VMOVI $0, V3.B16
-	MOVD R4, R5
-	CMP $4, R5
-	BLT end854
-loop854:
-	FMOVQ 0(R1), F4
-	FMOVQ 0(R2), F5
-	WORD $0x4ea5d484 // V4 = Sub V4 V5
-	VFMLA V4.S4, V4.S4, V0.S4
-	ADD $16, R1, R1
-	ADD $16, R2, R2
-	ADD $-4, R5, R5
-	CMP $4, R5
-	BGE loop854
-end854:
-	CMP $0, R5
-	BLE end863
-	MOVD R5, R6
-	FMOVS (R1), F4
-	CMP $1, R6
-	BLE part365
-	ADD $4, R1, R20
-	VLD1 (R20), V4.S[1]
-	CMP $2, R6
-	BLE part365
-	ADD $8, R1, R20
-	VLD1 (R20), V4.S[2]
-	CMP $3, R6
-	BLE part365
-	ADD $12, R1, R20
-	VLD1 (R20), V4.S[3]
-part365:
-	FMOVS (R2), F5
-	CMP $1, R6
-	BLE part366
-	ADD $4, R2, R20
-	VLD1 (R20), V5.S[1]
-	CMP $2, R6
-	BLE part366
-	ADD $8, R2, R20
-	VLD1 (R20), V5.S[2]
-	CMP $3, R6
-	BLE part366
-	ADD $12, R2, R20
-	VLD1 (R20), V5.S[3]
-part366:
-	WORD $0x4ea5d484 // V4 = Sub V4 V5
-	VFMLA V4.S4, V4.S4, V0.S4
-	ADD R5<<2, R1, R1
-	ADD R5<<2, R2, R2
-end863:
-	MOVD R4, R5
-	CMP $4, R5
-	BLT end873
-loop873:
-	FMOVQ 0(R1), F4
-	FMOVQ 0(R2), F5
-	WORD $0x4ea5d484 // V4 = Sub V4 V5
-	VFMLA V4.S4, V4.S4, V1.S4
-	ADD $16, R1, R1
-	ADD $16, R2, R2
-	ADD $-4, R5, R5
-	CMP $4, R5
-	BGE loop873
-end873:
-	CMP $0, R5
-	BLE end882
-	MOVD R5, R6
-	FMOVS (R1), F4
-	CMP $1, R6
-	BLE part367
-	ADD $4, R1, R20
-	VLD1 (R20), V4.S[1]
-	CMP $2, R6
-	BLE part367
-	ADD $8, R1, R20
-	VLD1 (R20), V4.S[2]
-	CMP $3, R6
-	BLE part367
-	ADD $12, R1, R20
-	VLD1 (R20), V4.S[3]
-part367:
-	FMOVS (R2), F5
-	CMP $1, R6
-	BLE part368
-	ADD $4, R2, R20
-	VLD1 (R20), V5.S[1]
-	CMP $2, R6
-	BLE part368
-	ADD $8, R2, R20
-	VLD1 (R20), V5.S[2]
-	CMP $3, R6
-	BLE part368
-	ADD $12, R2, R20
-	VLD1 (R20), V5.S[3]
-part368:
-	WORD $0x4ea5d484 // V4 = Sub V4 V5
-	VFMLA V4.S4, V4.S4, V1.S4
-	ADD R5<<2, R1, R1
-	ADD R5<<2, R2, R2
-end882:
-	MOVD R4, R5
-	CMP $4, R5
-	BLT end892
-loop892:
-	FMOVQ 0(R1), F4
-	FMOVQ 0(R2), F5
-	WORD $0x4ea5d484 // V4 = Sub V4 V5
-	VFMLA V4.S4, V4.S4, V2.S4
-	ADD $16, R1, R1
-	ADD $16, R2, R2
-	ADD $-4, R5, R5
-	CMP $4, R5
-	BGE loop892
-end892:
-	CMP $0, R5
-	BLE end901
-	MOVD R5, R6
-	FMOVS (R1), F4
-	CMP $1, R6
-	BLE part369
-	ADD $4, R1, R20
-	VLD1 (R20), V4.S[1]
-	CMP $2, R6
-	BLE part369
-	ADD $8, R1, R20
-	VLD1 (R20), V4.S[2]
-	CMP $3, R6
-	BLE part369
-	ADD $12, R1, R20
-	VLD1 (R20), V4.S[3]
-part369:
-	FMOVS (R2), F5
-	CMP $1, R6
-	BLE part370
-	ADD $4, R2, R20
-	VLD1 (R20), V5.S[1]
-	CMP $2, R6
-	BLE part370
-	ADD $8, R2, R20
-	VLD1 (R20), V5.S[2]
-	CMP $3, R6
-	BLE part370
-	ADD $12, R2, R20
-	VLD1 (R20), V5.S[3]
-part370:
-	WORD $0x4ea5d484 // V4 = Sub V4 V5
-	VFMLA V4.S4, V4.S4, V2.S4
-	ADD R5<<2, R1, R1
-	ADD R5<<2, R2, R2
-end901:
-	MOVD R4, R5
-	CMP $4, R5
-	BLT end911
-loop911:
-	FMOVQ 0(R1), F4
-	FMOVQ 0(R2), F5
-	WORD $0x4ea5d484 // V4 = Sub V4 V5
-	VFMLA V4.S4, V4.S4, V3.S4
-	ADD $16, R1, R1
-	ADD $16, R2, R2
-	ADD $-4, R5, R5
-	CMP $4, R5
-	BGE loop911
-end911:
-	CMP $0, R5
-	BLE end920
-	MOVD R5, R6
-	FMOVS (R1), F4
-	CMP $1, R6
-	BLE part371
-	ADD $4, R1, R20
-	VLD1 (R20), V4.S[1]
-	CMP $2, R6
-	BLE part371
-	ADD $8, R1, R20
-	VLD1 (R20), V4.S[2]
-	CMP $3, R6
-	BLE part371
-	ADD $12, R1, R20
-	VLD1 (R20), V4.S[3]
-part371:
-	FMOVS (R2), F5
-	CMP $1, R6
-	BLE part372
-	ADD $4, R2, R20
-	VLD1 (R20), V5.S[1]
-	CMP $2, R6
-	BLE part372
-	ADD $8, R2, R20
-	VLD1 (R20), V5.S[2]
-	CMP $3, R6
-	BLE part372
-	ADD $12, R2, R20
-	VLD1 (R20), V5.S[3]
-part372:
-	WORD $0x4ea5d484 // V4 = Sub V4 V5
-	VFMLA V4.S4, V4.S4, V3.S4
-	ADD R5<<2, R1, R1
-	ADD R5<<2, R2, R2
-end920:
-	VUZP1 V1.S4, V0.S4, V4.S4
-	VUZP1 V3.S4, V2.S4, V5.S4
-	VUZP2 V1.S4, V0.S4, V0.S4
-	VUZP2 V3.S4, V2.S4, V2.S4
-	WORD $0x4e20d484 // V4 = Add V4 V0
-	WORD $0x4e22d4a5 // V5 = Add V5 V2
-	VUZP1 V5.S4, V4.S4, V0.S4
-	VUZP2 V5.S4, V4.S4, V4.S4
-	WORD $0x4e24d400 // V0 = Add V0 V4
-	FMOVQ 0(R0), F1
-	WORD $0x4e21d400 // V0 = Add V0 V1
-	FMOVQ F0, 0(R0)
-	ADD $16, R0, R0
-	ADD $-4, R3, R3
-	CMP $4, R3
-	BGE loop848
-end848:
-end847:
+	CMP R8, R3
+	BGE loop700
+end700:
+end691:
 	CMP $1, R3
-	BLT end945
-loop945:
-	MOVD R4, R5
+	BLT end785
+loop785:
+	MOVD R4, R6
 	VMOVI $0, V0.B16
-	CMP $0, R5
-	BLE end948
-loop948:
-	MOVD R5, R6
-	CMP $256, R6
-	BLE end950
-	MOVD $256, R6
-end950:
+	CMP $0, R6
+	BLE end788
+loop788:
+	MOVD R6, R7
+	CMP $256, R7
+	BLE end790
+	MOVD $256, R7
+end790:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
-	SUB R6, R5, R7
-	MOVD R7, R5
-	CMP $16, R6
-	BLT end959
-loop959:
-	FMOVQ 0(R1), F5
-	FMOVQ 0(R2), F6
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	VFMLA V5.S4, V5.S4, V1.S4
-	FMOVQ 16(R1), F5
-	FMOVQ 16(R2), F6
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	VFMLA V5.S4, V5.S4, V2.S4
-	FMOVQ 32(R1), F5
-	FMOVQ 32(R2), F6
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	VFMLA V5.S4, V5.S4, V3.S4
-	FMOVQ 48(R1), F5
-	FMOVQ 48(R2), F6
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	VFMLA V5.S4, V5.S4, V4.S4
+	SUB R7, R6, R8
+	MOVD R8, R6
+	CMP $16, R7
+	BLT end799
+loop799:
+	FMOVQ 0(R2), F5
+	FMOVQ 0(R1), F6
+	WORD $0x4ea5d4c6 // V6 = Sub V6 V5
+	VFMLA V6.S4, V6.S4, V1.S4
+	FMOVQ 16(R2), F5
+	FMOVQ 16(R1), F6
+	WORD $0x4ea5d4c6 // V6 = Sub V6 V5
+	VFMLA V6.S4, V6.S4, V2.S4
+	FMOVQ 32(R2), F5
+	FMOVQ 32(R1), F6
+	WORD $0x4ea5d4c6 // V6 = Sub V6 V5
+	VFMLA V6.S4, V6.S4, V3.S4
+	FMOVQ 48(R2), F5
+	FMOVQ 48(R1), F6
+	WORD $0x4ea5d4c6 // V6 = Sub V6 V5
+	VFMLA V6.S4, V6.S4, V4.S4
 	ADD $64, R1, R1
 	ADD $64, R2, R2
-	ADD $-16, R6, R6
-	CMP $16, R6
-	BGE loop959
-end959:
-	CMP $4, R6
-	BLT end980
-loop980:
-	FMOVQ 0(R1), F5
-	FMOVQ 0(R2), F6
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	VFMLA V5.S4, V5.S4, V1.S4
+	ADD $-16, R7, R7
+	CMP $16, R7
+	BGE loop799
+end799:
+	CMP $4, R7
+	BLT end820
+loop820:
+	FMOVQ 0(R2), F5
+	FMOVQ 0(R1), F6
+	WORD $0x4ea5d4c6 // V6 = Sub V6 V5
+	VFMLA V6.S4, V6.S4, V1.S4
 	ADD $16, R1, R1
 	ADD $16, R2, R2
-	ADD $-4, R6, R6
-	CMP $4, R6
-	BGE loop980
-end980:
-	CMP $0, R6
-	BLE end989
-	MOVD R6, R7
-	FMOVS (R1), F5
-	CMP $1, R7
-	BLE part373
-	ADD $4, R1, R20
-	VLD1 (R20), V5.S[1]
-	CMP $2, R7
-	BLE part373
-	ADD $8, R1, R20
-	VLD1 (R20), V5.S[2]
-	CMP $3, R7
-	BLE part373
-	ADD $12, R1, R20
-	VLD1 (R20), V5.S[3]
-part373:
-	FMOVS (R2), F6
-	CMP $1, R7
-	BLE part374
+	ADD $-4, R7, R7
+	CMP $4, R7
+	BGE loop820
+end820:
+	CMP $0, R7
+	BLE end829
+	MOVD R7, R8
+	FMOVS (R2), F5
+	CMP $1, R8
+	BLE part351
 	ADD $4, R2, R20
-	VLD1 (R20), V6.S[1]
-	CMP $2, R7
-	BLE part374
+	VLD1 (R20), V5.S[1]
+	CMP $2, R8
+	BLE part351
 	ADD $8, R2, R20
-	VLD1 (R20), V6.S[2]
-	CMP $3, R7
-	BLE part374
+	VLD1 (R20), V5.S[2]
+	CMP $3, R8
+	BLE part351
 	ADD $12, R2, R20
+	VLD1 (R20), V5.S[3]
+part351:
+	FMOVS (R1), F6
+	CMP $1, R8
+	BLE part352
+	ADD $4, R1, R20
+	VLD1 (R20), V6.S[1]
+	CMP $2, R8
+	BLE part352
+	ADD $8, R1, R20
+	VLD1 (R20), V6.S[2]
+	CMP $3, R8
+	BLE part352
+	ADD $12, R1, R20
 	VLD1 (R20), V6.S[3]
-part374:
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	VFMLA V5.S4, V5.S4, V1.S4
-	ADD R6<<2, R1, R1
-	ADD R6<<2, R2, R2
-end989:
+part352:
+	WORD $0x4ea5d4c6 // V6 = Sub V6 V5
+	VFMLA V6.S4, V6.S4, V1.S4
+	ADD R7<<2, R1, R1
+	ADD R7<<2, R2, R2
+end829:
 	WORD $0x4e23d421 // V1 = Add V1 V3
 	WORD $0x4e24d442 // V2 = Add V2 V4
 	WORD $0x4e22d421 // V1 = Add V1 V2
 	WORD $0x4e21d400 // V0 = Add V0 V1
-	CMP $0, R5
-	BGT loop948
-end948:
+	CMP $0, R6
+	BGT loop788
+end788:
 	VUZP1 V0.S4, V0.S4, V1.S4
 	VUZP2 V0.S4, V0.S4, V0.S4
 	WORD $0x4e20d421 // V1 = Add V1 V0
@@ -56842,12 +56559,17 @@ end948:
 	WORD $0x4e21d400 // V0 = Add V0 V1
 	FMOVS F0, 0(R0)
 	ADD $4, R0, R0
+	CMP $0, R5
+	BGE end853
+	MOVD b_base+48(FP), R6
+	MOVD R6, R2
+end853:
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop945
-end945:
-	B end1015
-end722:
+	BGE loop785
+end785:
+	B end859
+end610:
 	FMOVQ 32(R19), F0
 	MOVD sums_base+0(FP), R0
 	MOVD a_base+24(FP), R1
@@ -56855,10 +56577,10 @@ end722:
 	MOVD sums_len+8(FP), R3
 	MOVD width+72(FP), R4
 	CMP $1, R4
-	BNE end1022
+	BNE end866
 	CMP $4, R3
-	BLT end1023
-loop1023:
+	BLT end867
+loop867:
 	FMOVQ 0(R1), F1
 	FMOVQ 0(R2), F2
 	WORD $0x4ea2d421 // V1 = Sub V1 V2
@@ -56872,14 +56594,14 @@ loop1023:
 	ADD $16, R0, R0
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BGE loop1023
-end1023:
-end1022:
+	BGE loop867
+end867:
+end866:
 	CMP $2, R4
-	BNE end1038
+	BNE end882
 	CMP $4, R3
-	BLT end1039
-loop1039:
+	BLT end883
+loop883:
 	FMOVQ 0(R1), F1
 	FMOVQ 0(R2), F2
 	WORD $0x4ea2d421 // V1 = Sub V1 V2
@@ -56901,14 +56623,14 @@ loop1039:
 	ADD $16, R0, R0
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BGE loop1039
-end1039:
-end1038:
+	BGE loop883
+end883:
+end882:
 	CMP $4, R4
-	BNE end1062
+	BNE end906
 	CMP $4, R3
-	BLT end1063
-loop1063:
+	BLT end907
+loop907:
 	FMOVQ 0(R1), F1
 	FMOVQ 0(R2), F2
 	WORD $0x4ea2d421 // V1 = Sub V1 V2
@@ -56948,87 +56670,171 @@ loop1063:
 	ADD $16, R0, R0
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BGE loop1063
-end1063:
-end1062:
+	BGE loop907
+end907:
+end906:
+	MOVD $0, R5
+	MOVD b_len+56(FP), R6
+	MOVD a_len+32(FP), R7
+	CMP R7, R6
+	BGE end951
+	SUB R4, R5, R6
+	MOVD R6, R5
+end951:
+	CMP $64, R4
+	BGE end955
+	ADD $-1, R4, R6
+	AND $3, R6, R6
+	ADD $1, R6, R6
+	MOVD R6, R7
+	MOVD $4, R8
 	CMP $4, R4
-	BGE end1104
-	MOVD R4, R5
-	CMP $8, R3
-	BLE end1106
-loop1106:
+	BGE end961
+	ADD $4, R8, R8
+end961:
+	CMP R8, R3
+	BLT end964
+loop964:
 	VMOVI $0, V1.B16
 	FMOVQ 0(R1), F2
 	FMOVQ 0(R2), F3
 	WORD $0x4ea3d442 // V2 = Sub V2 V3
-	CMP $1, R5
+	CMP $1, R7
 	BGT 2(PC)
 	VMOV ZR, V2.S[1]
-	CMP $2, R5
+	CMP $2, R7
 	BGT 2(PC)
 	VMOV ZR, V2.S[2]
-	CMP $3, R5
+	CMP $3, R7
 	BGT 2(PC)
 	VMOV ZR, V2.S[3]
 	VAND V0.B16, V2.B16, V3.B16
 	WORD $0x6e22dc42 // V2 = Mul V2 V2
 	VFMLA V3.S4, V2.S4, V1.S4
+	MOVD R6, R9
+	CMP R4, R9
+	BGE end974
+loop974:
+	ADD R9<<2, R1, R20
+	FMOVQ 0(R20), F2
+	ADD R9<<2, R2, R20
+	FMOVQ 0(R20), F3
+	WORD $0x4ea3d442 // V2 = Sub V2 V3
+	VAND V0.B16, V2.B16, V3.B16
+	WORD $0x6e22dc42 // V2 = Mul V2 V2
+	VFMLA V3.S4, V2.S4, V1.S4
+	ADD $4, R9, R9
+	CMP R4, R9
+	BLT loop974
+end974:
 	ADD R4<<2, R1, R1
 	ADD R4<<2, R2, R2
+	ADD R5<<2, R2, R2
 	VMOVI $0, V2.B16
 	FMOVQ 0(R1), F3
 	FMOVQ 0(R2), F4
 	WORD $0x4ea4d463 // V3 = Sub V3 V4
-	CMP $1, R5
+	CMP $1, R7
 	BGT 2(PC)
 	VMOV ZR, V3.S[1]
-	CMP $2, R5
+	CMP $2, R7
 	BGT 2(PC)
 	VMOV ZR, V3.S[2]
-	CMP $3, R5
+	CMP $3, R7
 	BGT 2(PC)
 	VMOV ZR, V3.S[3]
 	VAND V0.B16, V3.B16, V4.B16
 	WORD $0x6e23dc63 // V3 = Mul V3 V3
 	VFMLA V4.S4, V3.S4, V2.S4
+	MOVD R6, R9
+	CMP R4, R9
+	BGE end995
+loop995:
+	ADD R9<<2, R1, R20
+	FMOVQ 0(R20), F3
+	ADD R9<<2, R2, R20
+	FMOVQ 0(R20), F4
+	WORD $0x4ea4d463 // V3 = Sub V3 V4
+	VAND V0.B16, V3.B16, V4.B16
+	WORD $0x6e23dc63 // V3 = Mul V3 V3
+	VFMLA V4.S4, V3.S4, V2.S4
+	ADD $4, R9, R9
+	CMP R4, R9
+	BLT loop995
+end995:
 	ADD R4<<2, R1, R1
 	ADD R4<<2, R2, R2
+	ADD R5<<2, R2, R2
 	VMOVI $0, V3.B16
 	FMOVQ 0(R1), F4
 	FMOVQ 0(R2), F5
 	WORD $0x4ea5d484 // V4 = Sub V4 V5
-	CMP $1, R5
+	CMP $1, R7
 	BGT 2(PC)
 	VMOV ZR, V4.S[1]
-	CMP $2, R5
+	CMP $2, R7
 	BGT 2(PC)
 	VMOV ZR, V4.S[2]
-	CMP $3, R5
+	CMP $3, R7
 	BGT 2(PC)
 	VMOV ZR, V4.S[3]
 	VAND V0.B16, V4.B16, V5.B16
 	WORD $0x6e24dc84 // V4 = Mul V4 V4
 	VFMLA V5.S4, V4.S4, V3.S4
+	MOVD R6, R9
+	CMP R4, R9
+	BGE end1016
+loop1016:
+	ADD R9<<2, R1, R20
+	FMOVQ 0(R20), F4
+	ADD R9<<2, R2, R20
+	FMOVQ 0(R20), F5
+	WORD $0x4ea5d484 // V4 = Sub V4 V5
+	VAND V0.B16, V4.B16, V5.B16
+	WORD $0x6e24dc84 // V4 = Mul V4 V4
+	VFMLA V5.S4, V4.S4, V3.S4
+	ADD $4, R9, R9
+	CMP R4, R9
+	BLT loop1016
+end1016:
 	ADD R4<<2, R1, R1
 	ADD R4<<2, R2, R2
+	ADD R5<<2, R2, R2
 	VMOVI $0, V4.B16
 	FMOVQ 0(R1), F5
 	FMOVQ 0(R2), F6
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	CMP $1, R5
+	CMP $1, R7
 	BGT 2(PC)
 	VMOV ZR, V5.S[1]
-	CMP $2, R5
+	CMP $2, R7
 	BGT 2(PC)
 	VMOV ZR, V5.S[2]
-	CMP $3, R5
+	CMP $3, R7
 	BGT 2(PC)
 	VMOV ZR, V5.S[3]
 	VAND V0.B16, V5.B16, V6.B16
 	WORD $0x6e25dca5 // V5 = Mul V5 V5
 	VFMLA V6.S4, V5.S4, V4.S4
+	MOVD R6, R9
+	CMP R4, R9
+	BGE end1037
+loop1037:
+	ADD R9<<2, R1, R20
+	FMOVQ 0(R20), F5
+	ADD R9<<2, R2, R20
+	FMOVQ 0(R20), F6
+	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
+	VAND V0.B16, V5.B16, V6.B16
+	WORD $0x6e25dca5 // V5 = Mul V5 V5
+	VFMLA V6.S4, V5.S4, V4.S4
+	ADD $4, R9, R9
+	CMP R4, R9
+	BLT loop1037
+end1037:
 	ADD R4<<2, R1, R1
 	ADD R4<<2, R2, R2
+	ADD R5<<2, R2, R2
 	VUZP1 V2.S4, V1.S4, V5.S4
 	VUZP1 V4.S4, V3.S4, V6.S4
 	VUZP2 V2.S4, V1.S4, V1.S4
@@ -57043,365 +56849,122 @@ loop1106:
 	FMOVQ F1, 0(R0)
 	ADD $16, R0, R0
 	ADD $-4, R3, R3
-	CMP $8, R3
-	BGT loop1106
-end1106:
-end1104:
-	CMP $64, R4
-	BGE end1163
-	CMP $4, R3
-	BLT end1164
-loop1164:
-	VMOVI $0, V1.B16
-	VMOVI $0, V2.B16
-	VMOVI $0, V3.B16
-	VMOVI $0, V4.B16
-	MOVD R4, R5
-	CMP $4, R5
-	BLT end1170
-loop1170:
-	FMOVQ 0(R1), F5
-	FMOVQ 0(R2), F6
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V6.B16
-	WORD $0x6e25dca5 // V5 = Mul V5 V5
-	VFMLA V6.S4, V5.S4, V1.S4
-	ADD $16, R1, R1
-	ADD $16, R2, R2
-	ADD $-4, R5, R5
-	CMP $4, R5
-	BGE loop1170
-end1170:
-	CMP $0, R5
-	BLE end1181
-	MOVD R5, R6
-	FMOVS (R1), F5
-	CMP $1, R6
-	BLE part375
-	ADD $4, R1, R20
-	VLD1 (R20), V5.S[1]
-	CMP $2, R6
-	BLE part375
-	ADD $8, R1, R20
-	VLD1 (R20), V5.S[2]
-	CMP $3, R6
-	BLE part375
-	ADD $12, R1, R20
-	VLD1 (R20), V5.S[3]
-part375:
-	FMOVS (R2), F6
-	CMP $1, R6
-	BLE part376
-	ADD $4, R2, R20
-	VLD1 (R20), V6.S[1]
-	CMP $2, R6
-	BLE part376
-	ADD $8, R2, R20
-	VLD1 (R20), V6.S[2]
-	CMP $3, R6
-	BLE part376
-	ADD $12, R2, R20
-	VLD1 (R20), V6.S[3]
-part376:
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V6.B16
-	WORD $0x6e25dca5 // V5 = Mul V5 V5
-	VFMLA V6.S4, V5.S4, V1.S4
-	ADD R5<<2, R1, R1
-	ADD R5<<2, R2, R2
-end1181:
-	MOVD R4, R5
-	CMP $4, R5
-	BLT end1193
-loop1193:
-	FMOVQ 0(R1), F5
-	FMOVQ 0(R2), F6
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V6.B16
-	WORD $0x6e25dca5 // V5 = Mul V5 V5
-	VFMLA V6.S4, V5.S4, V2.S4
-	ADD $16, R1, R1
-	ADD $16, R2, R2
-	ADD $-4, R5, R5
-	CMP $4, R5
-	BGE loop1193
-end1193:
-	CMP $0, R5
-	BLE end1204
-	MOVD R5, R6
-	FMOVS (R1), F5
-	CMP $1, R6
-	BLE part377
-	ADD $4, R1, R20
-	VLD1 (R20), V5.S[1]
-	CMP $2, R6
-	BLE part377
-	ADD $8, R1, R20
-	VLD1 (R20), V5.S[2]
-	CMP $3, R6
-	BLE part377
-	ADD $12, R1, R20
-	VLD1 (R20), V5.S[3]
-part377:
-	FMOVS (R2), F6
-	CMP $1, R6
-	BLE part378
-	ADD $4, R2, R20
-	VLD1 (R20), V6.S[1]
-	CMP $2, R6
-	BLE part378
-	ADD $8, R2, R20
-	VLD1 (R20), V6.S[2]
-	CMP $3, R6
-	BLE part378
-	ADD $12, R2, R20
-	VLD1 (R20), V6.S[3]
-part378:
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V6.B16
-	WORD $0x6e25dca5 // V5 = Mul V5 V5
-	VFMLA V6.S4, V5.S4, V2.S4
-	ADD R5<<2, R1, R1
-	ADD R5<<2, R2, R2
-end1204:
-	MOVD R4, R5
-	CMP $4, R5
-	BLT end1216
-loop1216:
-	FMOVQ 0(R1), F5
-	FMOVQ 0(R2), F6
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V6.B16
-	WORD $0x6e25dca5 // V5 = Mul V5 V5
-	VFMLA V6.S4, V5.S4, V3.S4
-	ADD $16, R1, R1
-	ADD $16, R2, R2
-	ADD $-4, R5, R5
-	CMP $4, R5
-	BGE loop1216
-end1216:
-	CMP $0, R5
-	BLE end1227
-	MOVD R5, R6
-	FMOVS (R1), F5
-	CMP $1, R6
-	BLE part379
-	ADD $4, R1, R20
-	VLD1 (R20), V5.S[1]
-	CMP $2, R6
-	BLE part379
-	ADD $8, R1, R20
-	VLD1 (R20), V5.S[2]
-	CMP $3, R6
-	BLE part379
-	ADD $12, R1, R20
-	VLD1 (R20), V5.S[3]
-part379:
-	FMOVS (R2), F6
-	CMP $1, R6
-	BLE part380
-	ADD $4, R2, R20
-	VLD1 (R20), V6.S[1]
-	CMP $2, R6
-	BLE part380
-	ADD $8, R2, R20
-	VLD1 (R20), V6.S[2]
-	CMP $3, R6
-	BLE part380
-	ADD $12, R2, R20
-	VLD1 (R20), V6.S[3]
-part380:
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V6.B16
-	WORD $0x6e25dca5 // V5 = Mul V5 V5
-	VFMLA V6.S4, V5.S4, V3.S4
-	ADD R5<<2, R1, R1
-	ADD R5<<2, R2, R2
-end1227:
-	MOVD R4, R5
-	CMP $4, R5
-	BLT end1239
-loop1239:
-	FMOVQ 0(R1), F5
-	FMOVQ 0(R2), F6
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V6.B16
-	WORD $0x6e25dca5 // V5 = Mul V5 V5
-	VFMLA V6.S4, V5.S4, V4.S4
-	ADD $16, R1, R1
-	ADD $16, R2, R2
-	ADD $-4, R5, R5
-	CMP $4, R5
-	BGE loop1239
-end1239:
-	CMP $0, R5
-	BLE end1250
-	MOVD R5, R6
-	FMOVS (R1), F5
-	CMP $1, R6
-	BLE part381
-	ADD $4, R1, R20
-	VLD1 (R20), V5.S[1]
-	CMP $2, R6
-	BLE part381
-	ADD $8, R1, R20
-	VLD1 (R20), V5.S[2]
-	CMP $3, R6
-	BLE part381
-	ADD $12, R1, R20
-	VLD1 (R20), V5.S[3]
-part381:
-	FMOVS (R2), F6
-	CMP $1, R6
-	BLE part382
-	ADD $4, R2, R20
-	VLD1 (R20), V6.S[1]
-	CMP $2, R6
-	BLE part382
-	ADD $8, R2, R20
-	VLD1 (R20), V6.S[2]
-	CMP $3, R6
-	BLE part382
-	ADD $12, R2, R20
-	VLD1 (R20), V6.S[3]
-part382:
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V6.B16
-	WORD $0x6e25dca5 // V5 = Mul V5 V5
-	VFMLA V6.S4, V5.S4, V4.S4
-	ADD R5<<2, R1, R1
-	ADD R5<<2, R2, R2
-end1250:
-	VUZP1 V2.S4, V1.S4, V5.S4
-	VUZP1 V4.S4, V3.S4, V6.S4
-	VUZP2 V2.S4, V1.S4, V1.S4
-	VUZP2 V4.S4, V3.S4, V3.S4
-	WORD $0x4e21d4a5 // V5 = Add V5 V1
-	WORD $0x4e23d4c6 // V6 = Add V6 V3
-	VUZP1 V6.S4, V5.S4, V1.S4
-	VUZP2 V6.S4, V5.S4, V5.S4
-	WORD $0x4e25d421 // V1 = Add V1 V5
-	FMOVQ 0(R0), F2
-	WORD $0x4e22d421 // V1 = Add V1 V2
-	FMOVQ F1, 0(R0)
-	ADD $16, R0, R0
-	ADD $-4, R3, R3
-	CMP $4, R3
-	BGE loop1164
-end1164:
-end1163:
+	CMP R8, R3
+	BGE loop964
+end964:
+end955:
 	CMP $1, R3
-	BLT end1277
-loop1277:
-	MOVD R4, R5
+	BLT end1065
+loop1065:
+	MOVD R4, R6
 	VMOVI $0, V1.B16
-	CMP $0, R5
-	BLE end1280
-loop1280:
-	MOVD R5, R6
-	CMP $256, R6
-	BLE end1282
-	MOVD $256, R6
-end1282:
+	CMP $0, R6
+	BLE end1068
+loop1068:
+	MOVD R6, R7
+	CMP $256, R7
+	BLE end1070
+	MOVD $256, R7
+end1070:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
-	SUB R6, R5, R7
-	MOVD R7, R5
-	CMP $16, R6
-	BLT end1291
-loop1291:
-	FMOVQ 0(R1), F6
-	FMOVQ 0(R2), F7
-	WORD $0x4ea7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V7.B16
-	WORD $0x6e26dcc6 // V6 = Mul V6 V6
-	VFMLA V7.S4, V6.S4, V2.S4
-	FMOVQ 16(R1), F6
-	FMOVQ 16(R2), F7
-	WORD $0x4ea7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V7.B16
-	WORD $0x6e26dcc6 // V6 = Mul V6 V6
-	VFMLA V7.S4, V6.S4, V3.S4
-	FMOVQ 32(R1), F6
-	FMOVQ 32(R2), F7
-	WORD $0x4ea7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V7.B16
-	WORD $0x6e26dcc6 // V6 = Mul V6 V6
-	VFMLA V7.S4, V6.S4, V4.S4
-	FMOVQ 48(R1), F6
-	FMOVQ 48(R2), F7
-	WORD $0x4ea7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V7.B16
-	WORD $0x6e26dcc6 // V6 = Mul V6 V6
-	VFMLA V7.S4, V6.S4, V5.S4
+	SUB R7, R6, R8
+	MOVD R8, R6
+	CMP $16, R7
+	BLT end1079
+loop1079:
+	FMOVQ 0(R2), F6
+	FMOVQ 0(R1), F7
+	WORD $0x4ea6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V6.B16
+	WORD $0x6e27dce7 // V7 = Mul V7 V7
+	VFMLA V6.S4, V7.S4, V2.S4
+	FMOVQ 16(R2), F6
+	FMOVQ 16(R1), F7
+	WORD $0x4ea6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V6.B16
+	WORD $0x6e27dce7 // V7 = Mul V7 V7
+	VFMLA V6.S4, V7.S4, V3.S4
+	FMOVQ 32(R2), F6
+	FMOVQ 32(R1), F7
+	WORD $0x4ea6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V6.B16
+	WORD $0x6e27dce7 // V7 = Mul V7 V7
+	VFMLA V6.S4, V7.S4, V4.S4
+	FMOVQ 48(R2), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4ea6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V6.B16
+	WORD $0x6e27dce7 // V7 = Mul V7 V7
+	VFMLA V6.S4, V7.S4, V5.S4
 	ADD $64, R1, R1
 	ADD $64, R2, R2
-	ADD $-16, R6, R6
-	CMP $16, R6
-	BGE loop1291
-end1291:
-	CMP $4, R6
-	BLT end1320
-loop1320:
-	FMOVQ 0(R1), F6
-	FMOVQ 0(R2), F7
-	WORD $0x4ea7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V7.B16
-	WORD $0x6e26dcc6 // V6 = Mul V6 V6
-	VFMLA V7.S4, V6.S4, V2.S4
+	ADD $-16, R7, R7
+	CMP $16, R7
+	BGE loop1079
+end1079:
+	CMP $4, R7
+	BLT end1108
+loop1108:
+	FMOVQ 0(R2), F6
+	FMOVQ 0(R1), F7
+	WORD $0x4ea6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V6.B16
+	WORD $0x6e27dce7 // V7 = Mul V7 V7
+	VFMLA V6.S4, V7.S4, V2.S4
 	ADD $16, R1, R1
 	ADD $16, R2, R2
-	ADD $-4, R6, R6
-	CMP $4, R6
-	BGE loop1320
-end1320:
-	CMP $0, R6
-	BLE end1331
-	MOVD R6, R7
-	FMOVS (R1), F6
-	CMP $1, R7
-	BLE part383
-	ADD $4, R1, R20
-	VLD1 (R20), V6.S[1]
-	CMP $2, R7
-	BLE part383
-	ADD $8, R1, R20
-	VLD1 (R20), V6.S[2]
-	CMP $3, R7
-	BLE part383
-	ADD $12, R1, R20
-	VLD1 (R20), V6.S[3]
-part383:
-	FMOVS (R2), F7
-	CMP $1, R7
-	BLE part384
+	ADD $-4, R7, R7
+	CMP $4, R7
+	BGE loop1108
+end1108:
+	CMP $0, R7
+	BLE end1119
+	MOVD R7, R8
+	FMOVS (R2), F6
+	CMP $1, R8
+	BLE part353
 	ADD $4, R2, R20
-	VLD1 (R20), V7.S[1]
-	CMP $2, R7
-	BLE part384
+	VLD1 (R20), V6.S[1]
+	CMP $2, R8
+	BLE part353
 	ADD $8, R2, R20
-	VLD1 (R20), V7.S[2]
-	CMP $3, R7
-	BLE part384
+	VLD1 (R20), V6.S[2]
+	CMP $3, R8
+	BLE part353
 	ADD $12, R2, R20
+	VLD1 (R20), V6.S[3]
+part353:
+	FMOVS (R1), F7
+	CMP $1, R8
+	BLE part354
+	ADD $4, R1, R20
+	VLD1 (R20), V7.S[1]
+	CMP $2, R8
+	BLE part354
+	ADD $8, R1, R20
+	VLD1 (R20), V7.S[2]
+	CMP $3, R8
+	BLE part354
+	ADD $12, R1, R20
 	VLD1 (R20), V7.S[3]
-part384:
-	WORD $0x4ea7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V7.B16
-	WORD $0x6e26dcc6 // V6 = Mul V6 V6
-	VFMLA V7.S4, V6.S4, V2.S4
-	ADD R6<<2, R1, R1
-	ADD R6<<2, R2, R2
-end1331:
+part354:
+	WORD $0x4ea6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V6.B16
+	WORD $0x6e27dce7 // V7 = Mul V7 V7
+	VFMLA V6.S4, V7.S4, V2.S4
+	ADD R7<<2, R1, R1
+	ADD R7<<2, R2, R2
+end1119:
 	WORD $0x4e24d442 // V2 = Add V2 V4
 	WORD $0x4e25d463 // V3 = Add V3 V5
 	WORD $0x4e23d442 // V2 = Add V2 V3
 	WORD $0x4e22d421 // V1 = Add V1 V2
-	CMP $0, R5
-	BGT loop1280
-end1280:
+	CMP $0, R6
+	BGT loop1068
+end1068:
 	VUZP1 V1.S4, V1.S4, V2.S4
 	VUZP2 V1.S4, V1.S4, V1.S4
 	WORD $0x4e21d442 // V2 = Add V2 V1
@@ -57412,12 +56975,17 @@ end1280:
 	WORD $0x4e22d421 // V1 = Add V1 V2
 	FMOVS F1, 0(R0)
 	ADD $4, R0, R0
+	CMP $0, R5
+	BGE end1145
+	MOVD b_base+48(FP), R6
+	MOVD R6, R2
+end1145:
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop1277
-end1277:
-end1015:
-end721:
+	BGE loop1065
+end1065:
+end859:
+end609:
 	RET
 
 // func neonRowNorms64(sums []float64, a []float64, b []float64, width int, order int)
@@ -57487,223 +57055,152 @@ loop27:
 	BGE loop27
 end27:
 end26:
+	MOVD $0, R6
+	MOVD b_len+56(FP), R7
+	MOVD a_len+32(FP), R8
+	CMP R8, R7
+	BGE end55
+	SUB R5, R6, R7
+	MOVD R7, R6
+end55:
+	CMP $32, R5
+	BGE end59
+	ADD $-1, R5, R7
+	AND $1, R7, R7
+	ADD $1, R7, R7
+	MOVD R7, R8
+	MOVD $4, R9
 	CMP $2, R5
-	BGE end52
-	MOVD R5, R6
-	CMP $4, R4
-	BLE end54
-loop54:
+	BGE end65
+	ADD $2, R9, R9
+end65:
+	CMP R9, R4
+	BLT end68
+loop68:
 	VMOVI $0, V1.B16
 	FMOVQ 0(R2), F2
 	FMOVQ 0(R3), F3
 	WORD $0x4ee3d442 // V2 = Sub V2 V3
-	CMP $1, R6
+	CMP $1, R8
 	BGT 2(PC)
 	VMOV ZR, V2.D[1]
 	VAND V0.B16, V2.B16, V2.B16
 	WORD $0x4e62f423 // V3 = AtLeast V1 V2
 	WORD $0x4e61f442 // V2 = AtLeast V2 V1
 	VORR V2.B16, V3.B16, V1.B16
+	MOVD R7, R10
+	CMP R5, R10
+	BGE end79
+loop79:
+	ADD R10<<3, R2, R20
+	FMOVQ 0(R20), F2
+	ADD R10<<3, R3, R20
+	FMOVQ 0(R20), F3
+	WORD $0x4ee3d442 // V2 = Sub V2 V3
+	VAND V0.B16, V2.B16, V2.B16
+	WORD $0x4e62f423 // V3 = AtLeast V1 V2
+	WORD $0x4e61f442 // V2 = AtLeast V2 V1
+	VORR V2.B16, V3.B16, V1.B16
+	ADD $2, R10, R10
+	CMP R5, R10
+	BLT loop79
+end79:
 	ADD R5<<3, R2, R2
 	ADD R5<<3, R3, R3
+	ADD R6<<3, R3, R3
 	VMOVI $0, V2.B16
 	FMOVQ 0(R2), F3
 	FMOVQ 0(R3), F4
 	WORD $0x4ee4d463 // V3 = Sub V3 V4
-	CMP $1, R6
+	CMP $1, R8
 	BGT 2(PC)
 	VMOV ZR, V3.D[1]
 	VAND V0.B16, V3.B16, V3.B16
 	WORD $0x4e63f444 // V4 = AtLeast V2 V3
 	WORD $0x4e62f463 // V3 = AtLeast V3 V2
 	VORR V3.B16, V4.B16, V2.B16
+	MOVD R7, R10
+	CMP R5, R10
+	BGE end102
+loop102:
+	ADD R10<<3, R2, R20
+	FMOVQ 0(R20), F3
+	ADD R10<<3, R3, R20
+	FMOVQ 0(R20), F4
+	WORD $0x4ee4d463 // V3 = Sub V3 V4
+	VAND V0.B16, V3.B16, V3.B16
+	WORD $0x4e63f444 // V4 = AtLeast V2 V3
+	WORD $0x4e62f463 // V3 = AtLeast V3 V2
+	VORR V3.B16, V4.B16, V2.B16
+	ADD $2, R10, R10
+	CMP R5, R10
+	BLT loop102
+end102:
 	ADD R5<<3, R2, R2
 	ADD R5<<3, R3, R3
-	VUZP1 V2.D2, V1.D2, V3.D2
-	VUZP2 V2.D2, V1.D2, V1.D2
-	WORD $0x4e61f462 // V2 = AtLeast V3 V1
-	WORD $0x4e63f421 // V1 = AtLeast V1 V3
-	VORR V1.B16, V2.B16, V2.B16
-	FMOVQ 0(R1), F1
-	WORD $0x4e61f443 // V3 = AtLeast V2 V1
-	WORD $0x4e62f421 // V1 = AtLeast V1 V2
-	VORR V1.B16, V3.B16, V3.B16
-	FMOVQ F3, 0(R1)
-	ADD $16, R1, R1
-	ADD $-2, R4, R4
-	CMP $4, R4
-	BGT loop54
-end54:
-end52:
-	CMP $32, R5
-	BGE end91
-	CMP $4, R4
-	BLT end92
-loop92:
-	VMOVI $0, V1.B16
-	VMOVI $0, V2.B16
+	ADD R6<<3, R3, R3
 	VMOVI $0, V3.B16
+	FMOVQ 0(R2), F4
+	FMOVQ 0(R3), F5
+	WORD $0x4ee5d484 // V4 = Sub V4 V5
+	CMP $1, R8
+	BGT 2(PC)
+	VMOV ZR, V4.D[1]
+	VAND V0.B16, V4.B16, V4.B16
+	WORD $0x4e64f465 // V5 = AtLeast V3 V4
+	WORD $0x4e63f484 // V4 = AtLeast V4 V3
+	VORR V4.B16, V5.B16, V3.B16
+	MOVD R7, R10
+	CMP R5, R10
+	BGE end125
+loop125:
+	ADD R10<<3, R2, R20
+	FMOVQ 0(R20), F4
+	ADD R10<<3, R3, R20
+	FMOVQ 0(R20), F5
+	WORD $0x4ee5d484 // V4 = Sub V4 V5
+	VAND V0.B16, V4.B16, V4.B16
+	WORD $0x4e64f465 // V5 = AtLeast V3 V4
+	WORD $0x4e63f484 // V4 = AtLeast V4 V3
+	VORR V4.B16, V5.B16, V3.B16
+	ADD $2, R10, R10
+	CMP R5, R10
+	BLT loop125
+end125:
+	ADD R5<<3, R2, R2
+	ADD R5<<3, R3, R3
+	ADD R6<<3, R3, R3
 	VMOVI $0, V4.B16
-	MOVD R5, R6
-	CMP $2, R6
-	BLT end98
-loop98:
 	FMOVQ 0(R2), F5
 	FMOVQ 0(R3), F6
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
+	CMP $1, R8
+	BGT 2(PC)
+	VMOV ZR, V5.D[1]
 	VAND V0.B16, V5.B16, V5.B16
-	WORD $0x4e65f426 // V6 = AtLeast V1 V5
-	WORD $0x4e61f4a5 // V5 = AtLeast V5 V1
-	VORR V5.B16, V6.B16, V1.B16
-	ADD $16, R2, R2
-	ADD $16, R3, R3
-	ADD $-2, R6, R6
-	CMP $2, R6
-	BGE loop98
-end98:
-	CMP $0, R6
-	BLE end110
-	MOVD R6, R7
-	FMOVD (R2), F5
-	CMP $1, R7
-	BLE part385
-	ADD $8, R2, R20
-	VLD1 (R20), V5.D[1]
-part385:
-	FMOVD (R3), F6
-	CMP $1, R7
-	BLE part386
-	ADD $8, R3, R20
-	VLD1 (R20), V6.D[1]
-part386:
-	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V5.B16
-	WORD $0x4e65f426 // V6 = AtLeast V1 V5
-	WORD $0x4e61f4a5 // V5 = AtLeast V5 V1
-	VORR V5.B16, V6.B16, V1.B16
-	ADD R6<<3, R2, R2
-	ADD R6<<3, R3, R3
-end110:
-	MOVD R5, R6
-	CMP $2, R6
-	BLT end123
-loop123:
-	FMOVQ 0(R2), F5
-	FMOVQ 0(R3), F6
-	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V5.B16
-	WORD $0x4e65f446 // V6 = AtLeast V2 V5
-	WORD $0x4e62f4a5 // V5 = AtLeast V5 V2
-	VORR V5.B16, V6.B16, V2.B16
-	ADD $16, R2, R2
-	ADD $16, R3, R3
-	ADD $-2, R6, R6
-	CMP $2, R6
-	BGE loop123
-end123:
-	CMP $0, R6
-	BLE end135
-	MOVD R6, R7
-	FMOVD (R2), F5
-	CMP $1, R7
-	BLE part387
-	ADD $8, R2, R20
-	VLD1 (R20), V5.D[1]
-part387:
-	FMOVD (R3), F6
-	CMP $1, R7
-	BLE part388
-	ADD $8, R3, R20
-	VLD1 (R20), V6.D[1]
-part388:
-	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V5.B16
-	WORD $0x4e65f446 // V6 = AtLeast V2 V5
-	WORD $0x4e62f4a5 // V5 = AtLeast V5 V2
-	VORR V5.B16, V6.B16, V2.B16
-	ADD R6<<3, R2, R2
-	ADD R6<<3, R3, R3
-end135:
-	MOVD R5, R6
-	CMP $2, R6
-	BLT end148
+	WORD $0x4e65f486 // V6 = AtLeast V4 V5
+	WORD $0x4e64f4a5 // V5 = AtLeast V5 V4
+	VORR V5.B16, V6.B16, V4.B16
+	MOVD R7, R10
+	CMP R5, R10
+	BGE end148
 loop148:
-	FMOVQ 0(R2), F5
-	FMOVQ 0(R3), F6
+	ADD R10<<3, R2, R20
+	FMOVQ 0(R20), F5
+	ADD R10<<3, R3, R20
+	FMOVQ 0(R20), F6
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
 	VAND V0.B16, V5.B16, V5.B16
-	WORD $0x4e65f466 // V6 = AtLeast V3 V5
-	WORD $0x4e63f4a5 // V5 = AtLeast V5 V3
-	VORR V5.B16, V6.B16, V3.B16
-	ADD $16, R2, R2
-	ADD $16, R3, R3
-	ADD $-2, R6, R6
-	CMP $2, R6
-	BGE loop148
+	WORD $0x4e65f486 // V6 = AtLeast V4 V5
+	WORD $0x4e64f4a5 // V5 = AtLeast V5 V4
+	VORR V5.B16, V6.B16, V4.B16
+	ADD $2, R10, R10
+	CMP R5, R10
+	BLT loop148
 end148:
-	CMP $0, R6
-	BLE end160
-	MOVD R6, R7
-	FMOVD (R2), F5
-	CMP $1, R7
-	BLE part389
-	ADD $8, R2, R20
-	VLD1 (R20), V5.D[1]
-part389:
-	FMOVD (R3), F6
-	CMP $1, R7
-	BLE part390
-	ADD $8, R3, R20
-	VLD1 (R20), V6.D[1]
-part390:
-	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V5.B16
-	WORD $0x4e65f466 // V6 = AtLeast V3 V5
-	WORD $0x4e63f4a5 // V5 = AtLeast V5 V3
-	VORR V5.B16, V6.B16, V3.B16
-	ADD R6<<3, R2, R2
+	ADD R5<<3, R2, R2
+	ADD R5<<3, R3, R3
 	ADD R6<<3, R3, R3
-end160:
-	MOVD R5, R6
-	CMP $2, R6
-	BLT end173
-loop173:
-	FMOVQ 0(R2), F5
-	FMOVQ 0(R3), F6
-	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V5.B16
-	WORD $0x4e65f486 // V6 = AtLeast V4 V5
-	WORD $0x4e64f4a5 // V5 = AtLeast V5 V4
-	VORR V5.B16, V6.B16, V4.B16
-	ADD $16, R2, R2
-	ADD $16, R3, R3
-	ADD $-2, R6, R6
-	CMP $2, R6
-	BGE loop173
-end173:
-	CMP $0, R6
-	BLE end185
-	MOVD R6, R7
-	FMOVD (R2), F5
-	CMP $1, R7
-	BLE part391
-	ADD $8, R2, R20
-	VLD1 (R20), V5.D[1]
-part391:
-	FMOVD (R3), F6
-	CMP $1, R7
-	BLE part392
-	ADD $8, R3, R20
-	VLD1 (R20), V6.D[1]
-part392:
-	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V5.B16
-	WORD $0x4e65f486 // V6 = AtLeast V4 V5
-	WORD $0x4e64f4a5 // V5 = AtLeast V5 V4
-	VORR V5.B16, V6.B16, V4.B16
-	ADD R6<<3, R2, R2
-	ADD R6<<3, R3, R3
-end185:
 	VUZP1 V2.D2, V1.D2, V5.D2
 	VUZP2 V2.D2, V1.D2, V1.D2
 	WORD $0x4e61f4a2 // V2 = AtLeast V5 V1
@@ -57726,105 +57223,105 @@ end185:
 	FMOVQ F3, 16(R1)
 	ADD $32, R1, R1
 	ADD $-4, R4, R4
-	CMP $4, R4
-	BGE loop92
-end92:
-end91:
+	CMP R9, R4
+	BGE loop68
+end68:
+end59:
 	CMP $1, R4
-	BLT end221
-loop221:
-	MOVD R5, R6
+	BLT end185
+loop185:
+	MOVD R5, R7
 	VMOVI $0, V1.B16
-	CMP $0, R6
-	BLE end224
-loop224:
-	MOVD R6, R7
-	CMP $128, R7
-	BLE end226
-	MOVD $128, R7
-end226:
+	CMP $0, R7
+	BLE end188
+loop188:
+	MOVD R7, R8
+	CMP $128, R8
+	BLE end190
+	MOVD $128, R8
+end190:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
-	SUB R7, R6, R8
-	MOVD R8, R6
-	CMP $8, R7
-	BLT end235
-loop235:
-	FMOVQ 0(R2), F6
-	FMOVQ 0(R3), F7
-	WORD $0x4ee7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V6.B16
-	WORD $0x4e66f447 // V7 = AtLeast V2 V6
-	WORD $0x4e62f4c6 // V6 = AtLeast V6 V2
-	VORR V6.B16, V7.B16, V2.B16
-	FMOVQ 16(R2), F6
-	FMOVQ 16(R3), F7
-	WORD $0x4ee7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V6.B16
-	WORD $0x4e66f467 // V7 = AtLeast V3 V6
-	WORD $0x4e63f4c6 // V6 = AtLeast V6 V3
-	VORR V6.B16, V7.B16, V3.B16
-	FMOVQ 32(R2), F6
-	FMOVQ 32(R3), F7
-	WORD $0x4ee7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V6.B16
-	WORD $0x4e66f487 // V7 = AtLeast V4 V6
-	WORD $0x4e64f4c6 // V6 = AtLeast V6 V4
-	VORR V6.B16, V7.B16, V4.B16
-	FMOVQ 48(R2), F6
-	FMOVQ 48(R3), F7
-	WORD $0x4ee7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V6.B16
-	WORD $0x4e66f4a7 // V7 = AtLeast V5 V6
-	WORD $0x4e65f4c6 // V6 = AtLeast V6 V5
-	VORR V6.B16, V7.B16, V5.B16
+	SUB R8, R7, R9
+	MOVD R9, R7
+	CMP $8, R8
+	BLT end199
+loop199:
+	FMOVQ 0(R3), F6
+	FMOVQ 0(R2), F7
+	WORD $0x4ee6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V7.B16
+	WORD $0x4e67f446 // V6 = AtLeast V2 V7
+	WORD $0x4e62f4e7 // V7 = AtLeast V7 V2
+	VORR V7.B16, V6.B16, V2.B16
+	FMOVQ 16(R3), F6
+	FMOVQ 16(R2), F7
+	WORD $0x4ee6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V7.B16
+	WORD $0x4e67f466 // V6 = AtLeast V3 V7
+	WORD $0x4e63f4e7 // V7 = AtLeast V7 V3
+	VORR V7.B16, V6.B16, V3.B16
+	FMOVQ 32(R3), F6
+	FMOVQ 32(R2), F7
+	WORD $0x4ee6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V7.B16
+	WORD $0x4e67f486 // V6 = AtLeast V4 V7
+	WORD $0x4e64f4e7 // V7 = AtLeast V7 V4
+	VORR V7.B16, V6.B16, V4.B16
+	FMOVQ 48(R3), F6
+	FMOVQ 48(R2), F7
+	WORD $0x4ee6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V7.B16
+	WORD $0x4e67f4a6 // V6 = AtLeast V5 V7
+	WORD $0x4e65f4e7 // V7 = AtLeast V7 V5
+	VORR V7.B16, V6.B16, V5.B16
 	ADD $64, R2, R2
 	ADD $64, R3, R3
-	ADD $-8, R7, R7
-	CMP $8, R7
-	BGE loop235
-end235:
-	CMP $2, R7
-	BLT end268
-loop268:
-	FMOVQ 0(R2), F6
-	FMOVQ 0(R3), F7
-	WORD $0x4ee7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V6.B16
-	WORD $0x4e66f447 // V7 = AtLeast V2 V6
-	WORD $0x4e62f4c6 // V6 = AtLeast V6 V2
-	VORR V6.B16, V7.B16, V2.B16
+	ADD $-8, R8, R8
+	CMP $8, R8
+	BGE loop199
+end199:
+	CMP $2, R8
+	BLT end232
+loop232:
+	FMOVQ 0(R3), F6
+	FMOVQ 0(R2), F7
+	WORD $0x4ee6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V7.B16
+	WORD $0x4e67f446 // V6 = AtLeast V2 V7
+	WORD $0x4e62f4e7 // V7 = AtLeast V7 V2
+	VORR V7.B16, V6.B16, V2.B16
 	ADD $16, R2, R2
 	ADD $16, R3, R3
-	ADD $-2, R7, R7
-	CMP $2, R7
-	BGE loop268
-end268:
-	CMP $0, R7
-	BLE end280
-	MOVD R7, R8
-	FMOVD (R2), F6
-	CMP $1, R8
-	BLE part393
-	ADD $8, R2, R20
-	VLD1 (R20), V6.D[1]
-part393:
-	FMOVD (R3), F7
-	CMP $1, R8
-	BLE part394
+	ADD $-2, R8, R8
+	CMP $2, R8
+	BGE loop232
+end232:
+	CMP $0, R8
+	BLE end244
+	MOVD R8, R9
+	FMOVD (R3), F6
+	CMP $1, R9
+	BLE part355
 	ADD $8, R3, R20
+	VLD1 (R20), V6.D[1]
+part355:
+	FMOVD (R2), F7
+	CMP $1, R9
+	BLE part356
+	ADD $8, R2, R20
 	VLD1 (R20), V7.D[1]
-part394:
-	WORD $0x4ee7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V6.B16
-	WORD $0x4e66f447 // V7 = AtLeast V2 V6
-	WORD $0x4e62f4c6 // V6 = AtLeast V6 V2
-	VORR V6.B16, V7.B16, V2.B16
-	ADD R7<<3, R2, R2
-	ADD R7<<3, R3, R3
-end280:
+part356:
+	WORD $0x4ee6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V7.B16
+	WORD $0x4e67f446 // V6 = AtLeast V2 V7
+	WORD $0x4e62f4e7 // V7 = AtLeast V7 V2
+	VORR V7.B16, V6.B16, V2.B16
+	ADD R8<<3, R2, R2
+	ADD R8<<3, R3, R3
+end244:
 	WORD $0x4e64f446 // V6 = AtLeast V2 V4
 	WORD $0x4e65f467 // V7 = AtLeast V3 V5
 	WORD $0x4e62f484 // V4 = AtLeast V4 V2
@@ -57837,9 +57334,9 @@ end280:
 	WORD $0x4e62f423 // V3 = AtLeast V1 V2
 	WORD $0x4e61f442 // V2 = AtLeast V2 V1
 	VORR V2.B16, V3.B16, V1.B16
-	CMP $0, R6
-	BGT loop224
-end224:
+	CMP $0, R7
+	BGT loop188
+end188:
 	VUZP1 V1.D2, V1.D2, V2.D2
 	VUZP2 V1.D2, V1.D2, V1.D2
 	WORD $0x4e61f443 // V3 = AtLeast V2 V1
@@ -57851,11 +57348,16 @@ end224:
 	VORR V1.B16, V2.B16, V2.B16
 	FMOVD F2, 0(R1)
 	ADD $8, R1, R1
+	CMP $0, R6
+	BGE end280
+	MOVD b_base+48(FP), R7
+	MOVD R7, R3
+end280:
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop221
-end221:
-	B end318
+	BGE loop185
+end185:
+	B end286
 end2:
 	FMOVQ 48(R19), F0
 	MOVD sums_base+0(FP), R1
@@ -57864,10 +57366,10 @@ end2:
 	MOVD sums_len+8(FP), R4
 	MOVD width+72(FP), R5
 	CMP $1, R5
-	BNE end325
+	BNE end293
 	CMP $2, R4
-	BLT end326
-loop326:
+	BLT end294
+loop294:
 	FMOVQ 0(R2), F1
 	FMOVQ 0(R3), F2
 	WORD $0x4ee2d421 // V1 = Sub V1 V2
@@ -57880,14 +57382,14 @@ loop326:
 	ADD $16, R1, R1
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop326
-end326:
-end325:
+	BGE loop294
+end294:
+end293:
 	CMP $2, R5
-	BNE end340
+	BNE end308
 	CMP $2, R4
-	BLT end341
-loop341:
+	BLT end309
+loop309:
 	FMOVQ 0(R2), F1
 	FMOVQ 0(R3), F2
 	WORD $0x4ee2d421 // V1 = Sub V1 V2
@@ -57907,202 +57409,139 @@ loop341:
 	ADD $16, R1, R1
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop341
-end341:
-end340:
+	BGE loop309
+end309:
+end308:
+	MOVD $0, R6
+	MOVD b_len+56(FP), R7
+	MOVD a_len+32(FP), R8
+	CMP R8, R7
+	BGE end333
+	SUB R5, R6, R7
+	MOVD R7, R6
+end333:
+	CMP $32, R5
+	BGE end337
+	ADD $-1, R5, R7
+	AND $1, R7, R7
+	ADD $1, R7, R7
+	MOVD R7, R8
+	MOVD $4, R9
 	CMP $2, R5
-	BGE end362
-	MOVD R5, R6
-	CMP $4, R4
-	BLE end364
-loop364:
+	BGE end343
+	ADD $2, R9, R9
+end343:
+	CMP R9, R4
+	BLT end346
+loop346:
 	VMOVI $0, V1.B16
 	FMOVQ 0(R2), F2
 	FMOVQ 0(R3), F3
 	WORD $0x4ee3d442 // V2 = Sub V2 V3
-	CMP $1, R6
+	CMP $1, R8
 	BGT 2(PC)
 	VMOV ZR, V2.D[1]
 	VAND V0.B16, V2.B16, V2.B16
 	WORD $0x4e62d421 // V1 = Add V1 V2
+	MOVD R7, R10
+	CMP R5, R10
+	BGE end355
+loop355:
+	ADD R10<<3, R2, R20
+	FMOVQ 0(R20), F2
+	ADD R10<<3, R3, R20
+	FMOVQ 0(R20), F3
+	WORD $0x4ee3d442 // V2 = Sub V2 V3
+	VAND V0.B16, V2.B16, V2.B16
+	WORD $0x4e62d421 // V1 = Add V1 V2
+	ADD $2, R10, R10
+	CMP R5, R10
+	BLT loop355
+end355:
 	ADD R5<<3, R2, R2
 	ADD R5<<3, R3, R3
+	ADD R6<<3, R3, R3
 	VMOVI $0, V2.B16
 	FMOVQ 0(R2), F3
 	FMOVQ 0(R3), F4
 	WORD $0x4ee4d463 // V3 = Sub V3 V4
-	CMP $1, R6
+	CMP $1, R8
 	BGT 2(PC)
 	VMOV ZR, V3.D[1]
 	VAND V0.B16, V3.B16, V3.B16
 	WORD $0x4e63d442 // V2 = Add V2 V3
+	MOVD R7, R10
+	CMP R5, R10
+	BGE end374
+loop374:
+	ADD R10<<3, R2, R20
+	FMOVQ 0(R20), F3
+	ADD R10<<3, R3, R20
+	FMOVQ 0(R20), F4
+	WORD $0x4ee4d463 // V3 = Sub V3 V4
+	VAND V0.B16, V3.B16, V3.B16
+	WORD $0x4e63d442 // V2 = Add V2 V3
+	ADD $2, R10, R10
+	CMP R5, R10
+	BLT loop374
+end374:
 	ADD R5<<3, R2, R2
 	ADD R5<<3, R3, R3
-	VUZP1 V2.D2, V1.D2, V3.D2
-	VUZP2 V2.D2, V1.D2, V1.D2
-	WORD $0x4e61d463 // V3 = Add V3 V1
-	FMOVQ 0(R1), F1
-	WORD $0x4e61d463 // V3 = Add V3 V1
-	FMOVQ F3, 0(R1)
-	ADD $16, R1, R1
-	ADD $-2, R4, R4
-	CMP $4, R4
-	BGT loop364
-end364:
-end362:
-	CMP $32, R5
-	BGE end393
-	CMP $4, R4
-	BLT end394
-loop394:
-	VMOVI $0, V1.B16
-	VMOVI $0, V2.B16
+	ADD R6<<3, R3, R3
 	VMOVI $0, V3.B16
+	FMOVQ 0(R2), F4
+	FMOVQ 0(R3), F5
+	WORD $0x4ee5d484 // V4 = Sub V4 V5
+	CMP $1, R8
+	BGT 2(PC)
+	VMOV ZR, V4.D[1]
+	VAND V0.B16, V4.B16, V4.B16
+	WORD $0x4e64d463 // V3 = Add V3 V4
+	MOVD R7, R10
+	CMP R5, R10
+	BGE end393
+loop393:
+	ADD R10<<3, R2, R20
+	FMOVQ 0(R20), F4
+	ADD R10<<3, R3, R20
+	FMOVQ 0(R20), F5
+	WORD $0x4ee5d484 // V4 = Sub V4 V5
+	VAND V0.B16, V4.B16, V4.B16
+	WORD $0x4e64d463 // V3 = Add V3 V4
+	ADD $2, R10, R10
+	CMP R5, R10
+	BLT loop393
+end393:
+	ADD R5<<3, R2, R2
+	ADD R5<<3, R3, R3
+	ADD R6<<3, R3, R3
 	VMOVI $0, V4.B16
-	MOVD R5, R6
-	CMP $2, R6
-	BLT end400
-loop400:
 	FMOVQ 0(R2), F5
 	FMOVQ 0(R3), F6
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
+	CMP $1, R8
+	BGT 2(PC)
+	VMOV ZR, V5.D[1]
 	VAND V0.B16, V5.B16, V5.B16
-	WORD $0x4e65d421 // V1 = Add V1 V5
-	ADD $16, R2, R2
-	ADD $16, R3, R3
-	ADD $-2, R6, R6
-	CMP $2, R6
-	BGE loop400
-end400:
-	CMP $0, R6
-	BLE end410
-	MOVD R6, R7
-	FMOVD (R2), F5
-	CMP $1, R7
-	BLE part395
-	ADD $8, R2, R20
-	VLD1 (R20), V5.D[1]
-part395:
-	FMOVD (R3), F6
-	CMP $1, R7
-	BLE part396
-	ADD $8, R3, R20
-	VLD1 (R20), V6.D[1]
-part396:
-	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V5.B16
-	WORD $0x4e65d421 // V1 = Add V1 V5
-	ADD R6<<3, R2, R2
-	ADD R6<<3, R3, R3
-end410:
-	MOVD R5, R6
-	CMP $2, R6
-	BLT end421
-loop421:
-	FMOVQ 0(R2), F5
-	FMOVQ 0(R3), F6
-	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V5.B16
-	WORD $0x4e65d442 // V2 = Add V2 V5
-	ADD $16, R2, R2
-	ADD $16, R3, R3
-	ADD $-2, R6, R6
-	CMP $2, R6
-	BGE loop421
-end421:
-	CMP $0, R6
-	BLE end431
-	MOVD R6, R7
-	FMOVD (R2), F5
-	CMP $1, R7
-	BLE part397
-	ADD $8, R2, R20
-	VLD1 (R20), V5.D[1]
-part397:
-	FMOVD (R3), F6
-	CMP $1, R7
-	BLE part398
-	ADD $8, R3, R20
-	VLD1 (R20), V6.D[1]
-part398:
-	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V5.B16
-	WORD $0x4e65d442 // V2 = Add V2 V5
-	ADD R6<<3, R2, R2
-	ADD R6<<3, R3, R3
-end431:
-	MOVD R5, R6
-	CMP $2, R6
-	BLT end442
-loop442:
-	FMOVQ 0(R2), F5
-	FMOVQ 0(R3), F6
-	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V5.B16
-	WORD $0x4e65d463 // V3 = Add V3 V5
-	ADD $16, R2, R2
-	ADD $16, R3, R3
-	ADD $-2, R6, R6
-	CMP $2, R6
-	BGE loop442
-end442:
-	CMP $0, R6
-	BLE end452
-	MOVD R6, R7
-	FMOVD (R2), F5
-	CMP $1, R7
-	BLE part399
-	ADD $8, R2, R20
-	VLD1 (R20), V5.D[1]
-part399:
-	FMOVD (R3), F6
-	CMP $1, R7
-	BLE part400
-	ADD $8, R3, R20
-	VLD1 (R20), V6.D[1]
-part400:
-	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V5.B16
-	WORD $0x4e65d463 // V3 = Add V3 V5
-	ADD R6<<3, R2, R2
-	ADD R6<<3, R3, R3
-end452:
-	MOVD R5, R6
-	CMP $2, R6
-	BLT end463
-loop463:
-	FMOVQ 0(R2), F5
-	FMOVQ 0(R3), F6
+	WORD $0x4e65d484 // V4 = Add V4 V5
+	MOVD R7, R10
+	CMP R5, R10
+	BGE end412
+loop412:
+	ADD R10<<3, R2, R20
+	FMOVQ 0(R20), F5
+	ADD R10<<3, R3, R20
+	FMOVQ 0(R20), F6
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
 	VAND V0.B16, V5.B16, V5.B16
 	WORD $0x4e65d484 // V4 = Add V4 V5
-	ADD $16, R2, R2
-	ADD $16, R3, R3
-	ADD $-2, R6, R6
-	CMP $2, R6
-	BGE loop463
-end463:
-	CMP $0, R6
-	BLE end473
-	MOVD R6, R7
-	FMOVD (R2), F5
-	CMP $1, R7
-	BLE part401
-	ADD $8, R2, R20
-	VLD1 (R20), V5.D[1]
-part401:
-	FMOVD (R3), F6
-	CMP $1, R7
-	BLE part402
-	ADD $8, R3, R20
-	VLD1 (R20), V6.D[1]
-part402:
-	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V5.B16
-	WORD $0x4e65d484 // V4 = Add V4 V5
-	ADD R6<<3, R2, R2
+	ADD $2, R10, R10
+	CMP R5, R10
+	BLT loop412
+end412:
+	ADD R5<<3, R2, R2
+	ADD R5<<3, R3, R3
 	ADD R6<<3, R3, R3
-end473:
 	VUZP1 V2.D2, V1.D2, V5.D2
 	VUZP2 V2.D2, V1.D2, V1.D2
 	WORD $0x4e61d4a5 // V5 = Add V5 V1
@@ -58117,100 +57556,100 @@ end473:
 	FMOVQ F1, 16(R1)
 	ADD $32, R1, R1
 	ADD $-4, R4, R4
-	CMP $4, R4
-	BGE loop394
-end394:
-end393:
+	CMP R9, R4
+	BGE loop346
+end346:
+end337:
 	CMP $1, R4
-	BLT end499
-loop499:
-	MOVD R5, R6
+	BLT end439
+loop439:
+	MOVD R5, R7
 	VMOVI $0, V1.B16
-	CMP $0, R6
-	BLE end502
-loop502:
-	MOVD R6, R7
-	CMP $128, R7
-	BLE end504
-	MOVD $128, R7
-end504:
+	CMP $0, R7
+	BLE end442
+loop442:
+	MOVD R7, R8
+	CMP $128, R8
+	BLE end444
+	MOVD $128, R8
+end444:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
-	SUB R7, R6, R8
-	MOVD R8, R6
-	CMP $8, R7
-	BLT end513
-loop513:
-	FMOVQ 0(R2), F6
-	FMOVQ 0(R3), F7
-	WORD $0x4ee7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V6.B16
-	WORD $0x4e66d442 // V2 = Add V2 V6
-	FMOVQ 16(R2), F6
-	FMOVQ 16(R3), F7
-	WORD $0x4ee7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V6.B16
-	WORD $0x4e66d463 // V3 = Add V3 V6
-	FMOVQ 32(R2), F6
-	FMOVQ 32(R3), F7
-	WORD $0x4ee7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V6.B16
-	WORD $0x4e66d484 // V4 = Add V4 V6
-	FMOVQ 48(R2), F6
-	FMOVQ 48(R3), F7
-	WORD $0x4ee7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V6.B16
-	WORD $0x4e66d4a5 // V5 = Add V5 V6
+	SUB R8, R7, R9
+	MOVD R9, R7
+	CMP $8, R8
+	BLT end453
+loop453:
+	FMOVQ 0(R3), F6
+	FMOVQ 0(R2), F7
+	WORD $0x4ee6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V7.B16
+	WORD $0x4e67d442 // V2 = Add V2 V7
+	FMOVQ 16(R3), F6
+	FMOVQ 16(R2), F7
+	WORD $0x4ee6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V7.B16
+	WORD $0x4e67d463 // V3 = Add V3 V7
+	FMOVQ 32(R3), F6
+	FMOVQ 32(R2), F7
+	WORD $0x4ee6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V7.B16
+	WORD $0x4e67d484 // V4 = Add V4 V7
+	FMOVQ 48(R3), F6
+	FMOVQ 48(R2), F7
+	WORD $0x4ee6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V7.B16
+	WORD $0x4e67d4a5 // V5 = Add V5 V7
 	ADD $64, R2, R2
 	ADD $64, R3, R3
-	ADD $-8, R7, R7
-	CMP $8, R7
-	BGE loop513
-end513:
-	CMP $2, R7
-	BLT end538
-loop538:
-	FMOVQ 0(R2), F6
-	FMOVQ 0(R3), F7
-	WORD $0x4ee7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V6.B16
-	WORD $0x4e66d442 // V2 = Add V2 V6
+	ADD $-8, R8, R8
+	CMP $8, R8
+	BGE loop453
+end453:
+	CMP $2, R8
+	BLT end478
+loop478:
+	FMOVQ 0(R3), F6
+	FMOVQ 0(R2), F7
+	WORD $0x4ee6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V7.B16
+	WORD $0x4e67d442 // V2 = Add V2 V7
 	ADD $16, R2, R2
 	ADD $16, R3, R3
-	ADD $-2, R7, R7
-	CMP $2, R7
-	BGE loop538
-end538:
-	CMP $0, R7
-	BLE end548
-	MOVD R7, R8
-	FMOVD (R2), F6
-	CMP $1, R8
-	BLE part403
-	ADD $8, R2, R20
-	VLD1 (R20), V6.D[1]
-part403:
-	FMOVD (R3), F7
-	CMP $1, R8
-	BLE part404
+	ADD $-2, R8, R8
+	CMP $2, R8
+	BGE loop478
+end478:
+	CMP $0, R8
+	BLE end488
+	MOVD R8, R9
+	FMOVD (R3), F6
+	CMP $1, R9
+	BLE part357
 	ADD $8, R3, R20
+	VLD1 (R20), V6.D[1]
+part357:
+	FMOVD (R2), F7
+	CMP $1, R9
+	BLE part358
+	ADD $8, R2, R20
 	VLD1 (R20), V7.D[1]
-part404:
-	WORD $0x4ee7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V6.B16
-	WORD $0x4e66d442 // V2 = Add V2 V6
-	ADD R7<<3, R2, R2
-	ADD R7<<3, R3, R3
-end548:
+part358:
+	WORD $0x4ee6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V7.B16
+	WORD $0x4e67d442 // V2 = Add V2 V7
+	ADD R8<<3, R2, R2
+	ADD R8<<3, R3, R3
+end488:
 	WORD $0x4e64d442 // V2 = Add V2 V4
 	WORD $0x4e65d463 // V3 = Add V3 V5
 	WORD $0x4e63d442 // V2 = Add V2 V3
 	WORD $0x4e62d421 // V1 = Add V1 V2
-	CMP $0, R6
-	BGT loop502
-end502:
+	CMP $0, R7
+	BGT loop442
+end442:
 	VUZP1 V1.D2, V1.D2, V2.D2
 	VUZP2 V1.D2, V1.D2, V1.D2
 	WORD $0x4e61d442 // V2 = Add V2 V1
@@ -58218,25 +57657,30 @@ end502:
 	WORD $0x4e61d442 // V2 = Add V2 V1
 	FMOVD F2, 0(R1)
 	ADD $8, R1, R1
+	CMP $0, R6
+	BGE end510
+	MOVD b_base+48(FP), R7
+	MOVD R7, R3
+end510:
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop499
-end499:
-end318:
-	B end573
+	BGE loop439
+end439:
+end286:
+	B end517
 end1:
 	CMP $3, R0
-	BGE end574
+	BGE end518
 	MOVD sums_base+0(FP), R0
 	MOVD a_base+24(FP), R1
 	MOVD b_base+48(FP), R2
 	MOVD sums_len+8(FP), R3
 	MOVD width+72(FP), R4
 	CMP $1, R4
-	BNE end580
+	BNE end524
 	CMP $2, R3
-	BLT end581
-loop581:
+	BLT end525
+loop525:
 	FMOVQ 0(R1), F0
 	FMOVQ 0(R2), F1
 	WORD $0x4ee1d400 // V0 = Sub V0 V1
@@ -58248,14 +57692,14 @@ loop581:
 	ADD $16, R0, R0
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop581
-end581:
-end580:
+	BGE loop525
+end525:
+end524:
 	CMP $2, R4
-	BNE end594
+	BNE end538
 	CMP $2, R3
-	BLT end595
-loop595:
+	BLT end539
+loop539:
 	FMOVQ 0(R1), F0
 	FMOVQ 0(R2), F1
 	WORD $0x4ee1d400 // V0 = Sub V0 V1
@@ -58273,192 +57717,131 @@ loop595:
 	ADD $16, R0, R0
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop595
-end595:
-end594:
+	BGE loop539
+end539:
+end538:
+	MOVD $0, R5
+	MOVD b_len+56(FP), R6
+	MOVD a_len+32(FP), R7
+	CMP R7, R6
+	BGE end561
+	SUB R4, R5, R6
+	MOVD R6, R5
+end561:
+	CMP $32, R4
+	BGE end565
+	ADD $-1, R4, R6
+	AND $1, R6, R6
+	ADD $1, R6, R6
+	MOVD R6, R7
+	MOVD $4, R8
 	CMP $2, R4
-	BGE end614
-	MOVD R4, R5
-	CMP $4, R3
-	BLE end616
-loop616:
+	BGE end571
+	ADD $2, R8, R8
+end571:
+	CMP R8, R3
+	BLT end574
+loop574:
 	VMOVI $0, V0.B16
 	FMOVQ 0(R1), F1
 	FMOVQ 0(R2), F2
 	WORD $0x4ee2d421 // V1 = Sub V1 V2
-	CMP $1, R5
+	CMP $1, R7
 	BGT 2(PC)
 	VMOV ZR, V1.D[1]
 	VFMLA V1.D2, V1.D2, V0.D2
+	MOVD R6, R9
+	CMP R4, R9
+	BGE end582
+loop582:
+	ADD R9<<3, R1, R20
+	FMOVQ 0(R20), F1
+	ADD R9<<3, R2, R20
+	FMOVQ 0(R20), F2
+	WORD $0x4ee2d421 // V1 = Sub V1 V2
+	VFMLA V1.D2, V1.D2, V0.D2
+	ADD $2, R9, R9
+	CMP R4, R9
+	BLT loop582
+end582:
 	ADD R4<<3, R1, R1
 	ADD R4<<3, R2, R2
+	ADD R5<<3, R2, R2
 	VMOVI $0, V1.B16
 	FMOVQ 0(R1), F2
 	FMOVQ 0(R2), F3
 	WORD $0x4ee3d442 // V2 = Sub V2 V3
-	CMP $1, R5
+	CMP $1, R7
 	BGT 2(PC)
 	VMOV ZR, V2.D[1]
 	VFMLA V2.D2, V2.D2, V1.D2
+	MOVD R6, R9
+	CMP R4, R9
+	BGE end599
+loop599:
+	ADD R9<<3, R1, R20
+	FMOVQ 0(R20), F2
+	ADD R9<<3, R2, R20
+	FMOVQ 0(R20), F3
+	WORD $0x4ee3d442 // V2 = Sub V2 V3
+	VFMLA V2.D2, V2.D2, V1.D2
+	ADD $2, R9, R9
+	CMP R4, R9
+	BLT loop599
+end599:
 	ADD R4<<3, R1, R1
 	ADD R4<<3, R2, R2
-	VUZP1 V1.D2, V0.D2, V2.D2
-	VUZP2 V1.D2, V0.D2, V0.D2
-	WORD $0x4e60d442 // V2 = Add V2 V0
-	FMOVQ 0(R0), F0
-	WORD $0x4e60d442 // V2 = Add V2 V0
-	FMOVQ F2, 0(R0)
-	ADD $16, R0, R0
-	ADD $-2, R3, R3
-	CMP $4, R3
-	BGT loop616
-end616:
-end614:
-	CMP $32, R4
-	BGE end643
-	CMP $4, R3
-	BLT end644
-loop644:
-	VMOVI $0, V0.B16
-	VMOVI $0, V1.B16
+	ADD R5<<3, R2, R2
 	VMOVI $0, V2.B16
+	FMOVQ 0(R1), F3
+	FMOVQ 0(R2), F4
+	WORD $0x4ee4d463 // V3 = Sub V3 V4
+	CMP $1, R7
+	BGT 2(PC)
+	VMOV ZR, V3.D[1]
+	VFMLA V3.D2, V3.D2, V2.D2
+	MOVD R6, R9
+	CMP R4, R9
+	BGE end616
+loop616:
+	ADD R9<<3, R1, R20
+	FMOVQ 0(R20), F3
+	ADD R9<<3, R2, R20
+	FMOVQ 0(R20), F4
+	WORD $0x4ee4d463 // V3 = Sub V3 V4
+	VFMLA V3.D2, V3.D2, V2.D2
+	ADD $2, R9, R9
+	CMP R4, R9
+	BLT loop616
+end616:
+	ADD R4<<3, R1, R1
+	ADD R4<<3, R2, R2
+	ADD R5<<3, R2, R2
 	VMOVI $0, V3.B16
-	MOVD R4, R5
-	CMP $2, R5
-	BLT end650
-loop650:
 	FMOVQ 0(R1), F4
 	FMOVQ 0(R2), F5
 	WORD $0x4ee5d484 // V4 = Sub V4 V5
-	VFMLA V4.D2, V4.D2, V0.D2
-	ADD $16, R1, R1
-	ADD $16, R2, R2
-	ADD $-2, R5, R5
-	CMP $2, R5
-	BGE loop650
-end650:
-	CMP $0, R5
-	BLE end659
-	MOVD R5, R6
-	FMOVD (R1), F4
-	CMP $1, R6
-	BLE part405
-	ADD $8, R1, R20
-	VLD1 (R20), V4.D[1]
-part405:
-	FMOVD (R2), F5
-	CMP $1, R6
-	BLE part406
-	ADD $8, R2, R20
-	VLD1 (R20), V5.D[1]
-part406:
-	WORD $0x4ee5d484 // V4 = Sub V4 V5
-	VFMLA V4.D2, V4.D2, V0.D2
-	ADD R5<<3, R1, R1
-	ADD R5<<3, R2, R2
-end659:
-	MOVD R4, R5
-	CMP $2, R5
-	BLT end669
-loop669:
-	FMOVQ 0(R1), F4
-	FMOVQ 0(R2), F5
-	WORD $0x4ee5d484 // V4 = Sub V4 V5
-	VFMLA V4.D2, V4.D2, V1.D2
-	ADD $16, R1, R1
-	ADD $16, R2, R2
-	ADD $-2, R5, R5
-	CMP $2, R5
-	BGE loop669
-end669:
-	CMP $0, R5
-	BLE end678
-	MOVD R5, R6
-	FMOVD (R1), F4
-	CMP $1, R6
-	BLE part407
-	ADD $8, R1, R20
-	VLD1 (R20), V4.D[1]
-part407:
-	FMOVD (R2), F5
-	CMP $1, R6
-	BLE part408
-	ADD $8, R2, R20
-	VLD1 (R20), V5.D[1]
-part408:
-	WORD $0x4ee5d484 // V4 = Sub V4 V5
-	VFMLA V4.D2, V4.D2, V1.D2
-	ADD R5<<3, R1, R1
-	ADD R5<<3, R2, R2
-end678:
-	MOVD R4, R5
-	CMP $2, R5
-	BLT end688
-loop688:
-	FMOVQ 0(R1), F4
-	FMOVQ 0(R2), F5
-	WORD $0x4ee5d484 // V4 = Sub V4 V5
-	VFMLA V4.D2, V4.D2, V2.D2
-	ADD $16, R1, R1
-	ADD $16, R2, R2
-	ADD $-2, R5, R5
-	CMP $2, R5
-	BGE loop688
-end688:
-	CMP $0, R5
-	BLE end697
-	MOVD R5, R6
-	FMOVD (R1), F4
-	CMP $1, R6
-	BLE part409
-	ADD $8, R1, R20
-	VLD1 (R20), V4.D[1]
-part409:
-	FMOVD (R2), F5
-	CMP $1, R6
-	BLE part410
-	ADD $8, R2, R20
-	VLD1 (R20), V5.D[1]
-part410:
-	WORD $0x4ee5d484 // V4 = Sub V4 V5
-	VFMLA V4.D2, V4.D2, V2.D2
-	ADD R5<<3, R1, R1
-	ADD R5<<3, R2, R2
-end697:
-	MOVD R4, R5
-	CMP $2, R5
-	BLT end707
-loop707:
-	FMOVQ 0(R1), F4
-	FMOVQ 0(R2), F5
+	CMP $1, R7
+	BGT 2(PC)
+	VMOV ZR, V4.D[1]
+	VFMLA V4.D2, V4.D2, V3.D2
+	MOVD R6, R9
+	CMP R4, R9
+	BGE end633
+loop633:
+	ADD R9<<3, R1, R20
+	FMOVQ 0(R20), F4
+	ADD R9<<3, R2, R20
+	FMOVQ 0(R20), F5
 	WORD $0x4ee5d484 // V4 = Sub V4 V5
 	VFMLA V4.D2, V4.D2, V3.D2
-	ADD $16, R1, R1
-	ADD $16, R2, R2
-	ADD $-2, R5, R5
-	CMP $2, R5
-	BGE loop707
-end707:
-	CMP $0, R5
-	BLE end716
-	MOVD R5, R6
-	FMOVD (R1), F4
-	CMP $1, R6
-	BLE part411
-	ADD $8, R1, R20
-	VLD1 (R20), V4.D[1]
-part411:
-	FMOVD (R2), F5
-	CMP $1, R6
-	BLE part412
-	ADD $8, R2, R20
-	VLD1 (R20), V5.D[1]
-part412:
-	WORD $0x4ee5d484 // V4 = Sub V4 V5
-	VFMLA V4.D2, V4.D2, V3.D2
-	ADD R5<<3, R1, R1
+	ADD $2, R9, R9
+	CMP R4, R9
+	BLT loop633
+end633:
+	ADD R4<<3, R1, R1
+	ADD R4<<3, R2, R2
 	ADD R5<<3, R2, R2
-end716:
 	VUZP1 V1.D2, V0.D2, V4.D2
 	VUZP2 V1.D2, V0.D2, V0.D2
 	WORD $0x4e60d484 // V4 = Add V4 V0
@@ -58473,94 +57856,94 @@ end716:
 	FMOVQ F0, 16(R0)
 	ADD $32, R0, R0
 	ADD $-4, R3, R3
-	CMP $4, R3
-	BGE loop644
-end644:
-end643:
+	CMP R8, R3
+	BGE loop574
+end574:
+end565:
 	CMP $1, R3
-	BLT end741
-loop741:
-	MOVD R4, R5
+	BLT end659
+loop659:
+	MOVD R4, R6
 	VMOVI $0, V0.B16
-	CMP $0, R5
-	BLE end744
-loop744:
-	MOVD R5, R6
-	CMP $128, R6
-	BLE end746
-	MOVD $128, R6
-end746:
+	CMP $0, R6
+	BLE end662
+loop662:
+	MOVD R6, R7
+	CMP $128, R7
+	BLE end664
+	MOVD $128, R7
+end664:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
-	SUB R6, R5, R7
-	MOVD R7, R5
-	CMP $8, R6
-	BLT end755
-loop755:
-	FMOVQ 0(R1), F5
-	FMOVQ 0(R2), F6
-	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
-	VFMLA V5.D2, V5.D2, V1.D2
-	FMOVQ 16(R1), F5
-	FMOVQ 16(R2), F6
-	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
-	VFMLA V5.D2, V5.D2, V2.D2
-	FMOVQ 32(R1), F5
-	FMOVQ 32(R2), F6
-	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
-	VFMLA V5.D2, V5.D2, V3.D2
-	FMOVQ 48(R1), F5
-	FMOVQ 48(R2), F6
-	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
-	VFMLA V5.D2, V5.D2, V4.D2
+	SUB R7, R6, R8
+	MOVD R8, R6
+	CMP $8, R7
+	BLT end673
+loop673:
+	FMOVQ 0(R2), F5
+	FMOVQ 0(R1), F6
+	WORD $0x4ee5d4c6 // V6 = Sub V6 V5
+	VFMLA V6.D2, V6.D2, V1.D2
+	FMOVQ 16(R2), F5
+	FMOVQ 16(R1), F6
+	WORD $0x4ee5d4c6 // V6 = Sub V6 V5
+	VFMLA V6.D2, V6.D2, V2.D2
+	FMOVQ 32(R2), F5
+	FMOVQ 32(R1), F6
+	WORD $0x4ee5d4c6 // V6 = Sub V6 V5
+	VFMLA V6.D2, V6.D2, V3.D2
+	FMOVQ 48(R2), F5
+	FMOVQ 48(R1), F6
+	WORD $0x4ee5d4c6 // V6 = Sub V6 V5
+	VFMLA V6.D2, V6.D2, V4.D2
 	ADD $64, R1, R1
 	ADD $64, R2, R2
-	ADD $-8, R6, R6
-	CMP $8, R6
-	BGE loop755
-end755:
-	CMP $2, R6
-	BLT end776
-loop776:
-	FMOVQ 0(R1), F5
-	FMOVQ 0(R2), F6
-	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
-	VFMLA V5.D2, V5.D2, V1.D2
+	ADD $-8, R7, R7
+	CMP $8, R7
+	BGE loop673
+end673:
+	CMP $2, R7
+	BLT end694
+loop694:
+	FMOVQ 0(R2), F5
+	FMOVQ 0(R1), F6
+	WORD $0x4ee5d4c6 // V6 = Sub V6 V5
+	VFMLA V6.D2, V6.D2, V1.D2
 	ADD $16, R1, R1
 	ADD $16, R2, R2
-	ADD $-2, R6, R6
-	CMP $2, R6
-	BGE loop776
-end776:
-	CMP $0, R6
-	BLE end785
-	MOVD R6, R7
-	FMOVD (R1), F5
-	CMP $1, R7
-	BLE part413
-	ADD $8, R1, R20
-	VLD1 (R20), V5.D[1]
-part413:
-	FMOVD (R2), F6
-	CMP $1, R7
-	BLE part414
+	ADD $-2, R7, R7
+	CMP $2, R7
+	BGE loop694
+end694:
+	CMP $0, R7
+	BLE end703
+	MOVD R7, R8
+	FMOVD (R2), F5
+	CMP $1, R8
+	BLE part359
 	ADD $8, R2, R20
+	VLD1 (R20), V5.D[1]
+part359:
+	FMOVD (R1), F6
+	CMP $1, R8
+	BLE part360
+	ADD $8, R1, R20
 	VLD1 (R20), V6.D[1]
-part414:
-	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
-	VFMLA V5.D2, V5.D2, V1.D2
-	ADD R6<<3, R1, R1
-	ADD R6<<3, R2, R2
-end785:
+part360:
+	WORD $0x4ee5d4c6 // V6 = Sub V6 V5
+	VFMLA V6.D2, V6.D2, V1.D2
+	ADD R7<<3, R1, R1
+	ADD R7<<3, R2, R2
+end703:
 	WORD $0x4e63d421 // V1 = Add V1 V3
 	WORD $0x4e64d442 // V2 = Add V2 V4
 	WORD $0x4e62d421 // V1 = Add V1 V2
 	WORD $0x4e61d400 // V0 = Add V0 V1
-	CMP $0, R5
-	BGT loop744
-end744:
+	CMP $0, R6
+	BGT loop662
+end662:
 	VUZP1 V0.D2, V0.D2, V1.D2
 	VUZP2 V0.D2, V0.D2, V0.D2
 	WORD $0x4e60d421 // V1 = Add V1 V0
@@ -58568,12 +57951,17 @@ end744:
 	WORD $0x4e60d421 // V1 = Add V1 V0
 	FMOVD F1, 0(R0)
 	ADD $8, R0, R0
+	CMP $0, R5
+	BGE end724
+	MOVD b_base+48(FP), R6
+	MOVD R6, R2
+end724:
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop741
-end741:
-	B end808
-end574:
+	BGE loop659
+end659:
+	B end730
+end518:
 	FMOVQ 48(R19), F0
 	MOVD sums_base+0(FP), R0
 	MOVD a_base+24(FP), R1
@@ -58581,10 +57969,10 @@ end574:
 	MOVD sums_len+8(FP), R3
 	MOVD width+72(FP), R4
 	CMP $1, R4
-	BNE end815
+	BNE end737
 	CMP $2, R3
-	BLT end816
-loop816:
+	BLT end738
+loop738:
 	FMOVQ 0(R1), F1
 	FMOVQ 0(R2), F2
 	WORD $0x4ee2d421 // V1 = Sub V1 V2
@@ -58598,14 +57986,14 @@ loop816:
 	ADD $16, R0, R0
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop816
-end816:
-end815:
+	BGE loop738
+end738:
+end737:
 	CMP $2, R4
-	BNE end831
+	BNE end753
 	CMP $2, R3
-	BLT end832
-loop832:
+	BLT end754
+loop754:
 	FMOVQ 0(R1), F1
 	FMOVQ 0(R2), F2
 	WORD $0x4ee2d421 // V1 = Sub V1 V2
@@ -58627,212 +58015,147 @@ loop832:
 	ADD $16, R0, R0
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop832
-end832:
-end831:
+	BGE loop754
+end754:
+end753:
+	MOVD $0, R5
+	MOVD b_len+56(FP), R6
+	MOVD a_len+32(FP), R7
+	CMP R7, R6
+	BGE end780
+	SUB R4, R5, R6
+	MOVD R6, R5
+end780:
+	CMP $32, R4
+	BGE end784
+	ADD $-1, R4, R6
+	AND $1, R6, R6
+	ADD $1, R6, R6
+	MOVD R6, R7
+	MOVD $4, R8
 	CMP $2, R4
-	BGE end855
-	MOVD R4, R5
-	CMP $4, R3
-	BLE end857
-loop857:
+	BGE end790
+	ADD $2, R8, R8
+end790:
+	CMP R8, R3
+	BLT end793
+loop793:
 	VMOVI $0, V1.B16
 	FMOVQ 0(R1), F2
 	FMOVQ 0(R2), F3
 	WORD $0x4ee3d442 // V2 = Sub V2 V3
-	CMP $1, R5
+	CMP $1, R7
 	BGT 2(PC)
 	VMOV ZR, V2.D[1]
 	VAND V0.B16, V2.B16, V3.B16
 	WORD $0x6e62dc42 // V2 = Mul V2 V2
 	VFMLA V3.D2, V2.D2, V1.D2
+	MOVD R6, R9
+	CMP R4, R9
+	BGE end803
+loop803:
+	ADD R9<<3, R1, R20
+	FMOVQ 0(R20), F2
+	ADD R9<<3, R2, R20
+	FMOVQ 0(R20), F3
+	WORD $0x4ee3d442 // V2 = Sub V2 V3
+	VAND V0.B16, V2.B16, V3.B16
+	WORD $0x6e62dc42 // V2 = Mul V2 V2
+	VFMLA V3.D2, V2.D2, V1.D2
+	ADD $2, R9, R9
+	CMP R4, R9
+	BLT loop803
+end803:
 	ADD R4<<3, R1, R1
 	ADD R4<<3, R2, R2
+	ADD R5<<3, R2, R2
 	VMOVI $0, V2.B16
 	FMOVQ 0(R1), F3
 	FMOVQ 0(R2), F4
 	WORD $0x4ee4d463 // V3 = Sub V3 V4
-	CMP $1, R5
+	CMP $1, R7
 	BGT 2(PC)
 	VMOV ZR, V3.D[1]
 	VAND V0.B16, V3.B16, V4.B16
 	WORD $0x6e63dc63 // V3 = Mul V3 V3
 	VFMLA V4.D2, V3.D2, V2.D2
+	MOVD R6, R9
+	CMP R4, R9
+	BGE end824
+loop824:
+	ADD R9<<3, R1, R20
+	FMOVQ 0(R20), F3
+	ADD R9<<3, R2, R20
+	FMOVQ 0(R20), F4
+	WORD $0x4ee4d463 // V3 = Sub V3 V4
+	VAND V0.B16, V3.B16, V4.B16
+	WORD $0x6e63dc63 // V3 = Mul V3 V3
+	VFMLA V4.D2, V3.D2, V2.D2
+	ADD $2, R9, R9
+	CMP R4, R9
+	BLT loop824
+end824:
 	ADD R4<<3, R1, R1
 	ADD R4<<3, R2, R2
-	VUZP1 V2.D2, V1.D2, V3.D2
-	VUZP2 V2.D2, V1.D2, V1.D2
-	WORD $0x4e61d463 // V3 = Add V3 V1
-	FMOVQ 0(R0), F1
-	WORD $0x4e61d463 // V3 = Add V3 V1
-	FMOVQ F3, 0(R0)
-	ADD $16, R0, R0
-	ADD $-2, R3, R3
-	CMP $4, R3
-	BGT loop857
-end857:
-end855:
-	CMP $32, R4
-	BGE end888
-	CMP $4, R3
-	BLT end889
-loop889:
-	VMOVI $0, V1.B16
-	VMOVI $0, V2.B16
+	ADD R5<<3, R2, R2
 	VMOVI $0, V3.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 0(R2), F5
+	WORD $0x4ee5d484 // V4 = Sub V4 V5
+	CMP $1, R7
+	BGT 2(PC)
+	VMOV ZR, V4.D[1]
+	VAND V0.B16, V4.B16, V5.B16
+	WORD $0x6e64dc84 // V4 = Mul V4 V4
+	VFMLA V5.D2, V4.D2, V3.D2
+	MOVD R6, R9
+	CMP R4, R9
+	BGE end845
+loop845:
+	ADD R9<<3, R1, R20
+	FMOVQ 0(R20), F4
+	ADD R9<<3, R2, R20
+	FMOVQ 0(R20), F5
+	WORD $0x4ee5d484 // V4 = Sub V4 V5
+	VAND V0.B16, V4.B16, V5.B16
+	WORD $0x6e64dc84 // V4 = Mul V4 V4
+	VFMLA V5.D2, V4.D2, V3.D2
+	ADD $2, R9, R9
+	CMP R4, R9
+	BLT loop845
+end845:
+	ADD R4<<3, R1, R1
+	ADD R4<<3, R2, R2
+	ADD R5<<3, R2, R2
 	VMOVI $0, V4.B16
-	MOVD R4, R5
-	CMP $2, R5
-	BLT end895
-loop895:
 	FMOVQ 0(R1), F5
 	FMOVQ 0(R2), F6
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
+	CMP $1, R7
+	BGT 2(PC)
+	VMOV ZR, V5.D[1]
 	VAND V0.B16, V5.B16, V6.B16
 	WORD $0x6e65dca5 // V5 = Mul V5 V5
-	VFMLA V6.D2, V5.D2, V1.D2
-	ADD $16, R1, R1
-	ADD $16, R2, R2
-	ADD $-2, R5, R5
-	CMP $2, R5
-	BGE loop895
-end895:
-	CMP $0, R5
-	BLE end906
-	MOVD R5, R6
-	FMOVD (R1), F5
-	CMP $1, R6
-	BLE part415
-	ADD $8, R1, R20
-	VLD1 (R20), V5.D[1]
-part415:
-	FMOVD (R2), F6
-	CMP $1, R6
-	BLE part416
-	ADD $8, R2, R20
-	VLD1 (R20), V6.D[1]
-part416:
-	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V6.B16
-	WORD $0x6e65dca5 // V5 = Mul V5 V5
-	VFMLA V6.D2, V5.D2, V1.D2
-	ADD R5<<3, R1, R1
-	ADD R5<<3, R2, R2
-end906:
-	MOVD R4, R5
-	CMP $2, R5
-	BLT end918
-loop918:
-	FMOVQ 0(R1), F5
-	FMOVQ 0(R2), F6
-	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V6.B16
-	WORD $0x6e65dca5 // V5 = Mul V5 V5
-	VFMLA V6.D2, V5.D2, V2.D2
-	ADD $16, R1, R1
-	ADD $16, R2, R2
-	ADD $-2, R5, R5
-	CMP $2, R5
-	BGE loop918
-end918:
-	CMP $0, R5
-	BLE end929
-	MOVD R5, R6
-	FMOVD (R1), F5
-	CMP $1, R6
-	BLE part417
-	ADD $8, R1, R20
-	VLD1 (R20), V5.D[1]
-part417:
-	FMOVD (R2), F6
-	CMP $1, R6
-	BLE part418
-	ADD $8, R2, R20
-	VLD1 (R20), V6.D[1]
-part418:
-	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V6.B16
-	WORD $0x6e65dca5 // V5 = Mul V5 V5
-	VFMLA V6.D2, V5.D2, V2.D2
-	ADD R5<<3, R1, R1
-	ADD R5<<3, R2, R2
-end929:
-	MOVD R4, R5
-	CMP $2, R5
-	BLT end941
-loop941:
-	FMOVQ 0(R1), F5
-	FMOVQ 0(R2), F6
-	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V6.B16
-	WORD $0x6e65dca5 // V5 = Mul V5 V5
-	VFMLA V6.D2, V5.D2, V3.D2
-	ADD $16, R1, R1
-	ADD $16, R2, R2
-	ADD $-2, R5, R5
-	CMP $2, R5
-	BGE loop941
-end941:
-	CMP $0, R5
-	BLE end952
-	MOVD R5, R6
-	FMOVD (R1), F5
-	CMP $1, R6
-	BLE part419
-	ADD $8, R1, R20
-	VLD1 (R20), V5.D[1]
-part419:
-	FMOVD (R2), F6
-	CMP $1, R6
-	BLE part420
-	ADD $8, R2, R20
-	VLD1 (R20), V6.D[1]
-part420:
-	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V6.B16
-	WORD $0x6e65dca5 // V5 = Mul V5 V5
-	VFMLA V6.D2, V5.D2, V3.D2
-	ADD R5<<3, R1, R1
-	ADD R5<<3, R2, R2
-end952:
-	MOVD R4, R5
-	CMP $2, R5
-	BLT end964
-loop964:
-	FMOVQ 0(R1), F5
-	FMOVQ 0(R2), F6
+	VFMLA V6.D2, V5.D2, V4.D2
+	MOVD R6, R9
+	CMP R4, R9
+	BGE end866
+loop866:
+	ADD R9<<3, R1, R20
+	FMOVQ 0(R20), F5
+	ADD R9<<3, R2, R20
+	FMOVQ 0(R20), F6
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
 	VAND V0.B16, V5.B16, V6.B16
 	WORD $0x6e65dca5 // V5 = Mul V5 V5
 	VFMLA V6.D2, V5.D2, V4.D2
-	ADD $16, R1, R1
-	ADD $16, R2, R2
-	ADD $-2, R5, R5
-	CMP $2, R5
-	BGE loop964
-end964:
-	CMP $0, R5
-	BLE end975
-	MOVD R5, R6
-	FMOVD (R1), F5
-	CMP $1, R6
-	BLE part421
-	ADD $8, R1, R20
-	VLD1 (R20), V5.D[1]
-part421:
-	FMOVD (R2), F6
-	CMP $1, R6
-	BLE part422
-	ADD $8, R2, R20
-	VLD1 (R20), V6.D[1]
-part422:
-	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
-	VAND V0.B16, V5.B16, V6.B16
-	WORD $0x6e65dca5 // V5 = Mul V5 V5
-	VFMLA V6.D2, V5.D2, V4.D2
-	ADD R5<<3, R1, R1
+	ADD $2, R9, R9
+	CMP R4, R9
+	BLT loop866
+end866:
+	ADD R4<<3, R1, R1
+	ADD R4<<3, R2, R2
 	ADD R5<<3, R2, R2
-end975:
 	VUZP1 V2.D2, V1.D2, V5.D2
 	VUZP2 V2.D2, V1.D2, V1.D2
 	WORD $0x4e61d4a5 // V5 = Add V5 V1
@@ -58847,106 +58170,106 @@ end975:
 	FMOVQ F1, 16(R0)
 	ADD $32, R0, R0
 	ADD $-4, R3, R3
-	CMP $4, R3
-	BGE loop889
-end889:
-end888:
+	CMP R8, R3
+	BGE loop793
+end793:
+end784:
 	CMP $1, R3
-	BLT end1002
-loop1002:
-	MOVD R4, R5
+	BLT end894
+loop894:
+	MOVD R4, R6
 	VMOVI $0, V1.B16
-	CMP $0, R5
-	BLE end1005
-loop1005:
-	MOVD R5, R6
-	CMP $128, R6
-	BLE end1007
-	MOVD $128, R6
-end1007:
+	CMP $0, R6
+	BLE end897
+loop897:
+	MOVD R6, R7
+	CMP $128, R7
+	BLE end899
+	MOVD $128, R7
+end899:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
-	SUB R6, R5, R7
-	MOVD R7, R5
-	CMP $8, R6
-	BLT end1016
-loop1016:
-	FMOVQ 0(R1), F6
-	FMOVQ 0(R2), F7
-	WORD $0x4ee7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V7.B16
-	WORD $0x6e66dcc6 // V6 = Mul V6 V6
-	VFMLA V7.D2, V6.D2, V2.D2
-	FMOVQ 16(R1), F6
-	FMOVQ 16(R2), F7
-	WORD $0x4ee7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V7.B16
-	WORD $0x6e66dcc6 // V6 = Mul V6 V6
-	VFMLA V7.D2, V6.D2, V3.D2
-	FMOVQ 32(R1), F6
-	FMOVQ 32(R2), F7
-	WORD $0x4ee7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V7.B16
-	WORD $0x6e66dcc6 // V6 = Mul V6 V6
-	VFMLA V7.D2, V6.D2, V4.D2
-	FMOVQ 48(R1), F6
-	FMOVQ 48(R2), F7
-	WORD $0x4ee7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V7.B16
-	WORD $0x6e66dcc6 // V6 = Mul V6 V6
-	VFMLA V7.D2, V6.D2, V5.D2
+	SUB R7, R6, R8
+	MOVD R8, R6
+	CMP $8, R7
+	BLT end908
+loop908:
+	FMOVQ 0(R2), F6
+	FMOVQ 0(R1), F7
+	WORD $0x4ee6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V6.B16
+	WORD $0x6e67dce7 // V7 = Mul V7 V7
+	VFMLA V6.D2, V7.D2, V2.D2
+	FMOVQ 16(R2), F6
+	FMOVQ 16(R1), F7
+	WORD $0x4ee6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V6.B16
+	WORD $0x6e67dce7 // V7 = Mul V7 V7
+	VFMLA V6.D2, V7.D2, V3.D2
+	FMOVQ 32(R2), F6
+	FMOVQ 32(R1), F7
+	WORD $0x4ee6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V6.B16
+	WORD $0x6e67dce7 // V7 = Mul V7 V7
+	VFMLA V6.D2, V7.D2, V4.D2
+	FMOVQ 48(R2), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4ee6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V6.B16
+	WORD $0x6e67dce7 // V7 = Mul V7 V7
+	VFMLA V6.D2, V7.D2, V5.D2
 	ADD $64, R1, R1
 	ADD $64, R2, R2
-	ADD $-8, R6, R6
-	CMP $8, R6
-	BGE loop1016
-end1016:
-	CMP $2, R6
-	BLT end1045
-loop1045:
-	FMOVQ 0(R1), F6
-	FMOVQ 0(R2), F7
-	WORD $0x4ee7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V7.B16
-	WORD $0x6e66dcc6 // V6 = Mul V6 V6
-	VFMLA V7.D2, V6.D2, V2.D2
+	ADD $-8, R7, R7
+	CMP $8, R7
+	BGE loop908
+end908:
+	CMP $2, R7
+	BLT end937
+loop937:
+	FMOVQ 0(R2), F6
+	FMOVQ 0(R1), F7
+	WORD $0x4ee6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V6.B16
+	WORD $0x6e67dce7 // V7 = Mul V7 V7
+	VFMLA V6.D2, V7.D2, V2.D2
 	ADD $16, R1, R1
 	ADD $16, R2, R2
-	ADD $-2, R6, R6
-	CMP $2, R6
-	BGE loop1045
-end1045:
-	CMP $0, R6
-	BLE end1056
-	MOVD R6, R7
-	FMOVD (R1), F6
-	CMP $1, R7
-	BLE part423
-	ADD $8, R1, R20
-	VLD1 (R20), V6.D[1]
-part423:
-	FMOVD (R2), F7
-	CMP $1, R7
-	BLE part424
+	ADD $-2, R7, R7
+	CMP $2, R7
+	BGE loop937
+end937:
+	CMP $0, R7
+	BLE end948
+	MOVD R7, R8
+	FMOVD (R2), F6
+	CMP $1, R8
+	BLE part361
 	ADD $8, R2, R20
+	VLD1 (R20), V6.D[1]
+part361:
+	FMOVD (R1), F7
+	CMP $1, R8
+	BLE part362
+	ADD $8, R1, R20
 	VLD1 (R20), V7.D[1]
-part424:
-	WORD $0x4ee7d4c6 // V6 = Sub V6 V7
-	VAND V0.B16, V6.B16, V7.B16
-	WORD $0x6e66dcc6 // V6 = Mul V6 V6
-	VFMLA V7.D2, V6.D2, V2.D2
-	ADD R6<<3, R1, R1
-	ADD R6<<3, R2, R2
-end1056:
+part362:
+	WORD $0x4ee6d4e7 // V7 = Sub V7 V6
+	VAND V0.B16, V7.B16, V6.B16
+	WORD $0x6e67dce7 // V7 = Mul V7 V7
+	VFMLA V6.D2, V7.D2, V2.D2
+	ADD R7<<3, R1, R1
+	ADD R7<<3, R2, R2
+end948:
 	WORD $0x4e64d442 // V2 = Add V2 V4
 	WORD $0x4e65d463 // V3 = Add V3 V5
 	WORD $0x4e63d442 // V2 = Add V2 V3
 	WORD $0x4e62d421 // V1 = Add V1 V2
-	CMP $0, R5
-	BGT loop1005
-end1005:
+	CMP $0, R6
+	BGT loop897
+end897:
 	VUZP1 V1.D2, V1.D2, V2.D2
 	VUZP2 V1.D2, V1.D2, V1.D2
 	WORD $0x4e61d442 // V2 = Add V2 V1
@@ -58954,18 +58277,1331 @@ end1005:
 	WORD $0x4e61d442 // V2 = Add V2 V1
 	FMOVD F2, 0(R0)
 	ADD $8, R0, R0
+	CMP $0, R5
+	BGE end971
+	MOVD b_base+48(FP), R6
+	MOVD R6, R2
+end971:
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop1002
-end1002:
-end808:
-end573:
+	BGE loop894
+end894:
+end730:
+end517:
 	RET
 
-// func neonColNorms32(sums []float32, a []float32, b []float32, width int, rows int, order int)
-TEXT ·neonColNorms32(SB), $0-96
+// func neonRelativeNorms32(sums []float32, ofB []float32, a []float32, b []float32, width int, order int)
+TEXT ·neonRelativeNorms32(SB), $0-112
 	MOVD $constants<>(SB), R19
-	MOVD order+88(FP), R0
+	MOVD order+104(FP), R0
+	CMP $2, R0
+	BGE end1
+	CMP $1, R0
+	BGE end2
+	FMOVQ 32(R19), F0
+	MOVD sums_base+0(FP), R1
+	MOVD ofB_base+24(FP), R2
+	MOVD a_base+48(FP), R3
+	MOVD b_base+72(FP), R4
+	MOVD sums_len+8(FP), R5
+	CMP $1, R5
+	BLT end9
+loop9:
+	MOVD width+96(FP), R6
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	CMP $0, R6
+	BLE end13
+loop13:
+	MOVD R6, R7
+	CMP $256, R7
+	BLE end15
+	MOVD $256, R7
+end15:
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	SUB R7, R6, R8
+	MOVD R8, R6
+	CMP $16, R7
+	BLT end28
+loop28:
+	FMOVQ 0(R4), F11
+	FMOVQ 0(R3), F12
+	WORD $0x4eabd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V12.B16
+	WORD $0x4e2cf46d // V13 = AtLeast V3 V12
+	WORD $0x4e23f58c // V12 = AtLeast V12 V3
+	VORR V12.B16, V13.B16, V3.B16
+	VAND V0.B16, V11.B16, V11.B16
+	WORD $0x4e2bf4ec // V12 = AtLeast V7 V11
+	WORD $0x4e27f56b // V11 = AtLeast V11 V7
+	VORR V11.B16, V12.B16, V7.B16
+	FMOVQ 16(R4), F11
+	FMOVQ 16(R3), F12
+	WORD $0x4eabd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V12.B16
+	WORD $0x4e2cf48d // V13 = AtLeast V4 V12
+	WORD $0x4e24f58c // V12 = AtLeast V12 V4
+	VORR V12.B16, V13.B16, V4.B16
+	VAND V0.B16, V11.B16, V11.B16
+	WORD $0x4e2bf50c // V12 = AtLeast V8 V11
+	WORD $0x4e28f56b // V11 = AtLeast V11 V8
+	VORR V11.B16, V12.B16, V8.B16
+	FMOVQ 32(R4), F11
+	FMOVQ 32(R3), F12
+	WORD $0x4eabd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V12.B16
+	WORD $0x4e2cf4ad // V13 = AtLeast V5 V12
+	WORD $0x4e25f58c // V12 = AtLeast V12 V5
+	VORR V12.B16, V13.B16, V5.B16
+	VAND V0.B16, V11.B16, V11.B16
+	WORD $0x4e2bf52c // V12 = AtLeast V9 V11
+	WORD $0x4e29f56b // V11 = AtLeast V11 V9
+	VORR V11.B16, V12.B16, V9.B16
+	FMOVQ 48(R4), F11
+	FMOVQ 48(R3), F12
+	WORD $0x4eabd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V12.B16
+	WORD $0x4e2cf4cd // V13 = AtLeast V6 V12
+	WORD $0x4e26f58c // V12 = AtLeast V12 V6
+	VORR V12.B16, V13.B16, V6.B16
+	VAND V0.B16, V11.B16, V11.B16
+	WORD $0x4e2bf54c // V12 = AtLeast V10 V11
+	WORD $0x4e2af56b // V11 = AtLeast V11 V10
+	VORR V11.B16, V12.B16, V10.B16
+	ADD $64, R3, R3
+	ADD $64, R4, R4
+	ADD $-16, R7, R7
+	CMP $16, R7
+	BGE loop28
+end28:
+	CMP $4, R7
+	BLT end77
+loop77:
+	FMOVQ 0(R4), F11
+	FMOVQ 0(R3), F12
+	WORD $0x4eabd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V12.B16
+	WORD $0x4e2cf46d // V13 = AtLeast V3 V12
+	WORD $0x4e23f58c // V12 = AtLeast V12 V3
+	VORR V12.B16, V13.B16, V3.B16
+	VAND V0.B16, V11.B16, V11.B16
+	WORD $0x4e2bf4ec // V12 = AtLeast V7 V11
+	WORD $0x4e27f56b // V11 = AtLeast V11 V7
+	VORR V11.B16, V12.B16, V7.B16
+	ADD $16, R3, R3
+	ADD $16, R4, R4
+	ADD $-4, R7, R7
+	CMP $4, R7
+	BGE loop77
+end77:
+	CMP $0, R7
+	BLE end93
+	MOVD R7, R8
+	FMOVS (R4), F11
+	CMP $1, R8
+	BLE part363
+	ADD $4, R4, R20
+	VLD1 (R20), V11.S[1]
+	CMP $2, R8
+	BLE part363
+	ADD $8, R4, R20
+	VLD1 (R20), V11.S[2]
+	CMP $3, R8
+	BLE part363
+	ADD $12, R4, R20
+	VLD1 (R20), V11.S[3]
+part363:
+	FMOVS (R3), F12
+	CMP $1, R8
+	BLE part364
+	ADD $4, R3, R20
+	VLD1 (R20), V12.S[1]
+	CMP $2, R8
+	BLE part364
+	ADD $8, R3, R20
+	VLD1 (R20), V12.S[2]
+	CMP $3, R8
+	BLE part364
+	ADD $12, R3, R20
+	VLD1 (R20), V12.S[3]
+part364:
+	WORD $0x4eabd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V12.B16
+	WORD $0x4e2cf46d // V13 = AtLeast V3 V12
+	WORD $0x4e23f58c // V12 = AtLeast V12 V3
+	VORR V12.B16, V13.B16, V3.B16
+	VAND V0.B16, V11.B16, V11.B16
+	WORD $0x4e2bf4ec // V12 = AtLeast V7 V11
+	WORD $0x4e27f56b // V11 = AtLeast V11 V7
+	VORR V11.B16, V12.B16, V7.B16
+	ADD R7<<2, R3, R3
+	ADD R7<<2, R4, R4
+end93:
+	WORD $0x4e25f46b // V11 = AtLeast V3 V5
+	WORD $0x4e26f48c // V12 = AtLeast V4 V6
+	WORD $0x4e23f4a5 // V5 = AtLeast V5 V3
+	WORD $0x4e24f4c6 // V6 = AtLeast V6 V4
+	VORR V5.B16, V11.B16, V11.B16
+	VORR V6.B16, V12.B16, V12.B16
+	WORD $0x4e2cf563 // V3 = AtLeast V11 V12
+	WORD $0x4e2bf58c // V12 = AtLeast V12 V11
+	VORR V12.B16, V3.B16, V3.B16
+	WORD $0x4e23f424 // V4 = AtLeast V1 V3
+	WORD $0x4e21f463 // V3 = AtLeast V3 V1
+	VORR V3.B16, V4.B16, V1.B16
+	WORD $0x4e29f4e3 // V3 = AtLeast V7 V9
+	WORD $0x4e2af504 // V4 = AtLeast V8 V10
+	WORD $0x4e27f529 // V9 = AtLeast V9 V7
+	WORD $0x4e28f54a // V10 = AtLeast V10 V8
+	VORR V9.B16, V3.B16, V3.B16
+	VORR V10.B16, V4.B16, V4.B16
+	WORD $0x4e24f465 // V5 = AtLeast V3 V4
+	WORD $0x4e23f484 // V4 = AtLeast V4 V3
+	VORR V4.B16, V5.B16, V5.B16
+	WORD $0x4e25f443 // V3 = AtLeast V2 V5
+	WORD $0x4e22f4a5 // V5 = AtLeast V5 V2
+	VORR V5.B16, V3.B16, V2.B16
+	CMP $0, R6
+	BGT loop13
+end13:
+	VUZP1 V1.S4, V1.S4, V3.S4
+	VUZP2 V1.S4, V1.S4, V1.S4
+	WORD $0x4e21f464 // V4 = AtLeast V3 V1
+	WORD $0x4e23f421 // V1 = AtLeast V1 V3
+	VORR V1.B16, V4.B16, V4.B16
+	VUZP1 V4.S4, V4.S4, V1.S4
+	VUZP2 V4.S4, V4.S4, V4.S4
+	WORD $0x4e24f423 // V3 = AtLeast V1 V4
+	WORD $0x4e21f484 // V4 = AtLeast V4 V1
+	VORR V4.B16, V3.B16, V3.B16
+	FMOVS 0(R1), F1
+	WORD $0x4e21f464 // V4 = AtLeast V3 V1
+	WORD $0x4e23f421 // V1 = AtLeast V1 V3
+	VORR V1.B16, V4.B16, V4.B16
+	FMOVS F4, 0(R1)
+	ADD $4, R1, R1
+	VUZP1 V2.S4, V2.S4, V1.S4
+	VUZP2 V2.S4, V2.S4, V2.S4
+	WORD $0x4e22f423 // V3 = AtLeast V1 V2
+	WORD $0x4e21f442 // V2 = AtLeast V2 V1
+	VORR V2.B16, V3.B16, V3.B16
+	VUZP1 V3.S4, V3.S4, V1.S4
+	VUZP2 V3.S4, V3.S4, V3.S4
+	WORD $0x4e23f422 // V2 = AtLeast V1 V3
+	WORD $0x4e21f463 // V3 = AtLeast V3 V1
+	VORR V3.B16, V2.B16, V2.B16
+	FMOVS 0(R2), F1
+	WORD $0x4e21f443 // V3 = AtLeast V2 V1
+	WORD $0x4e22f421 // V1 = AtLeast V1 V2
+	VORR V1.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R2)
+	ADD $4, R2, R2
+	ADD $-1, R5, R5
+	CMP $1, R5
+	BGE loop9
+end9:
+	B end168
+end2:
+	FMOVQ 32(R19), F0
+	MOVD sums_base+0(FP), R1
+	MOVD ofB_base+24(FP), R2
+	MOVD a_base+48(FP), R3
+	MOVD b_base+72(FP), R4
+	MOVD sums_len+8(FP), R5
+	CMP $1, R5
+	BLT end175
+loop175:
+	MOVD width+96(FP), R6
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	CMP $0, R6
+	BLE end179
+loop179:
+	MOVD R6, R7
+	CMP $256, R7
+	BLE end181
+	MOVD $256, R7
+end181:
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	SUB R7, R6, R8
+	MOVD R8, R6
+	CMP $16, R7
+	BLT end194
+loop194:
+	FMOVQ 0(R4), F11
+	FMOVQ 0(R3), F12
+	WORD $0x4eabd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V12.B16
+	WORD $0x4e2cd463 // V3 = Add V3 V12
+	VAND V0.B16, V11.B16, V11.B16
+	WORD $0x4e2bd4e7 // V7 = Add V7 V11
+	FMOVQ 16(R4), F11
+	FMOVQ 16(R3), F12
+	WORD $0x4eabd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V12.B16
+	WORD $0x4e2cd484 // V4 = Add V4 V12
+	VAND V0.B16, V11.B16, V11.B16
+	WORD $0x4e2bd508 // V8 = Add V8 V11
+	FMOVQ 32(R4), F11
+	FMOVQ 32(R3), F12
+	WORD $0x4eabd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V12.B16
+	WORD $0x4e2cd4a5 // V5 = Add V5 V12
+	VAND V0.B16, V11.B16, V11.B16
+	WORD $0x4e2bd529 // V9 = Add V9 V11
+	FMOVQ 48(R4), F11
+	FMOVQ 48(R3), F12
+	WORD $0x4eabd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V12.B16
+	WORD $0x4e2cd4c6 // V6 = Add V6 V12
+	VAND V0.B16, V11.B16, V11.B16
+	WORD $0x4e2bd54a // V10 = Add V10 V11
+	ADD $64, R3, R3
+	ADD $64, R4, R4
+	ADD $-16, R7, R7
+	CMP $16, R7
+	BGE loop194
+end194:
+	CMP $4, R7
+	BLT end227
+loop227:
+	FMOVQ 0(R4), F11
+	FMOVQ 0(R3), F12
+	WORD $0x4eabd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V12.B16
+	WORD $0x4e2cd463 // V3 = Add V3 V12
+	VAND V0.B16, V11.B16, V11.B16
+	WORD $0x4e2bd4e7 // V7 = Add V7 V11
+	ADD $16, R3, R3
+	ADD $16, R4, R4
+	ADD $-4, R7, R7
+	CMP $4, R7
+	BGE loop227
+end227:
+	CMP $0, R7
+	BLE end239
+	MOVD R7, R8
+	FMOVS (R4), F11
+	CMP $1, R8
+	BLE part365
+	ADD $4, R4, R20
+	VLD1 (R20), V11.S[1]
+	CMP $2, R8
+	BLE part365
+	ADD $8, R4, R20
+	VLD1 (R20), V11.S[2]
+	CMP $3, R8
+	BLE part365
+	ADD $12, R4, R20
+	VLD1 (R20), V11.S[3]
+part365:
+	FMOVS (R3), F12
+	CMP $1, R8
+	BLE part366
+	ADD $4, R3, R20
+	VLD1 (R20), V12.S[1]
+	CMP $2, R8
+	BLE part366
+	ADD $8, R3, R20
+	VLD1 (R20), V12.S[2]
+	CMP $3, R8
+	BLE part366
+	ADD $12, R3, R20
+	VLD1 (R20), V12.S[3]
+part366:
+	WORD $0x4eabd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V12.B16
+	WORD $0x4e2cd463 // V3 = Add V3 V12
+	VAND V0.B16, V11.B16, V11.B16
+	WORD $0x4e2bd4e7 // V7 = Add V7 V11
+	ADD R7<<2, R3, R3
+	ADD R7<<2, R4, R4
+end239:
+	WORD $0x4e25d463 // V3 = Add V3 V5
+	WORD $0x4e26d484 // V4 = Add V4 V6
+	WORD $0x4e24d463 // V3 = Add V3 V4
+	WORD $0x4e23d421 // V1 = Add V1 V3
+	WORD $0x4e29d4e7 // V7 = Add V7 V9
+	WORD $0x4e2ad508 // V8 = Add V8 V10
+	WORD $0x4e28d4e7 // V7 = Add V7 V8
+	WORD $0x4e27d442 // V2 = Add V2 V7
+	CMP $0, R6
+	BGT loop179
+end179:
+	VUZP1 V1.S4, V1.S4, V3.S4
+	VUZP2 V1.S4, V1.S4, V1.S4
+	WORD $0x4e21d463 // V3 = Add V3 V1
+	VUZP1 V3.S4, V3.S4, V1.S4
+	VUZP2 V3.S4, V3.S4, V3.S4
+	WORD $0x4e23d421 // V1 = Add V1 V3
+	FMOVS 0(R1), F3
+	WORD $0x4e23d421 // V1 = Add V1 V3
+	FMOVS F1, 0(R1)
+	ADD $4, R1, R1
+	VUZP1 V2.S4, V2.S4, V1.S4
+	VUZP2 V2.S4, V2.S4, V2.S4
+	WORD $0x4e22d421 // V1 = Add V1 V2
+	VUZP1 V1.S4, V1.S4, V2.S4
+	VUZP2 V1.S4, V1.S4, V1.S4
+	WORD $0x4e21d442 // V2 = Add V2 V1
+	FMOVS 0(R2), F1
+	WORD $0x4e21d442 // V2 = Add V2 V1
+	FMOVS F2, 0(R2)
+	ADD $4, R2, R2
+	ADD $-1, R5, R5
+	CMP $1, R5
+	BGE loop175
+end175:
+end168:
+	B end283
+end1:
+	CMP $3, R0
+	BGE end284
+	MOVD sums_base+0(FP), R0
+	MOVD ofB_base+24(FP), R1
+	MOVD a_base+48(FP), R2
+	MOVD b_base+72(FP), R3
+	MOVD sums_len+8(FP), R4
+	CMP $1, R4
+	BLT end290
+loop290:
+	MOVD width+96(FP), R5
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	CMP $0, R5
+	BLE end294
+loop294:
+	MOVD R5, R6
+	CMP $256, R6
+	BLE end296
+	MOVD $256, R6
+end296:
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	SUB R6, R5, R7
+	MOVD R7, R5
+	CMP $16, R6
+	BLT end309
+loop309:
+	FMOVQ 0(R3), F10
+	FMOVQ 0(R2), F11
+	WORD $0x4eaad56b // V11 = Sub V11 V10
+	VFMLA V11.S4, V11.S4, V2.S4
+	VFMLA V10.S4, V10.S4, V6.S4
+	FMOVQ 16(R3), F10
+	FMOVQ 16(R2), F11
+	WORD $0x4eaad56b // V11 = Sub V11 V10
+	VFMLA V11.S4, V11.S4, V3.S4
+	VFMLA V10.S4, V10.S4, V7.S4
+	FMOVQ 32(R3), F10
+	FMOVQ 32(R2), F11
+	WORD $0x4eaad56b // V11 = Sub V11 V10
+	VFMLA V11.S4, V11.S4, V4.S4
+	VFMLA V10.S4, V10.S4, V8.S4
+	FMOVQ 48(R3), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4eaad56b // V11 = Sub V11 V10
+	VFMLA V11.S4, V11.S4, V5.S4
+	VFMLA V10.S4, V10.S4, V9.S4
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	ADD $-16, R6, R6
+	CMP $16, R6
+	BGE loop309
+end309:
+	CMP $4, R6
+	BLT end334
+loop334:
+	FMOVQ 0(R3), F10
+	FMOVQ 0(R2), F11
+	WORD $0x4eaad56b // V11 = Sub V11 V10
+	VFMLA V11.S4, V11.S4, V2.S4
+	VFMLA V10.S4, V10.S4, V6.S4
+	ADD $16, R2, R2
+	ADD $16, R3, R3
+	ADD $-4, R6, R6
+	CMP $4, R6
+	BGE loop334
+end334:
+	CMP $0, R6
+	BLE end344
+	MOVD R6, R7
+	FMOVS (R3), F10
+	CMP $1, R7
+	BLE part367
+	ADD $4, R3, R20
+	VLD1 (R20), V10.S[1]
+	CMP $2, R7
+	BLE part367
+	ADD $8, R3, R20
+	VLD1 (R20), V10.S[2]
+	CMP $3, R7
+	BLE part367
+	ADD $12, R3, R20
+	VLD1 (R20), V10.S[3]
+part367:
+	FMOVS (R2), F11
+	CMP $1, R7
+	BLE part368
+	ADD $4, R2, R20
+	VLD1 (R20), V11.S[1]
+	CMP $2, R7
+	BLE part368
+	ADD $8, R2, R20
+	VLD1 (R20), V11.S[2]
+	CMP $3, R7
+	BLE part368
+	ADD $12, R2, R20
+	VLD1 (R20), V11.S[3]
+part368:
+	WORD $0x4eaad56b // V11 = Sub V11 V10
+	VFMLA V11.S4, V11.S4, V2.S4
+	VFMLA V10.S4, V10.S4, V6.S4
+	ADD R6<<2, R2, R2
+	ADD R6<<2, R3, R3
+end344:
+	WORD $0x4e24d442 // V2 = Add V2 V4
+	WORD $0x4e25d463 // V3 = Add V3 V5
+	WORD $0x4e23d442 // V2 = Add V2 V3
+	WORD $0x4e22d400 // V0 = Add V0 V2
+	WORD $0x4e28d4c6 // V6 = Add V6 V8
+	WORD $0x4e29d4e7 // V7 = Add V7 V9
+	WORD $0x4e27d4c6 // V6 = Add V6 V7
+	WORD $0x4e26d421 // V1 = Add V1 V6
+	CMP $0, R5
+	BGT loop294
+end294:
+	VUZP1 V0.S4, V0.S4, V2.S4
+	VUZP2 V0.S4, V0.S4, V0.S4
+	WORD $0x4e20d442 // V2 = Add V2 V0
+	VUZP1 V2.S4, V2.S4, V0.S4
+	VUZP2 V2.S4, V2.S4, V2.S4
+	WORD $0x4e22d400 // V0 = Add V0 V2
+	FMOVS 0(R0), F2
+	WORD $0x4e22d400 // V0 = Add V0 V2
+	FMOVS F0, 0(R0)
+	ADD $4, R0, R0
+	VUZP1 V1.S4, V1.S4, V0.S4
+	VUZP2 V1.S4, V1.S4, V1.S4
+	WORD $0x4e21d400 // V0 = Add V0 V1
+	VUZP1 V0.S4, V0.S4, V1.S4
+	VUZP2 V0.S4, V0.S4, V0.S4
+	WORD $0x4e20d421 // V1 = Add V1 V0
+	FMOVS 0(R1), F0
+	WORD $0x4e20d421 // V1 = Add V1 V0
+	FMOVS F1, 0(R1)
+	ADD $4, R1, R1
+	ADD $-1, R4, R4
+	CMP $1, R4
+	BGE loop290
+end290:
+	B end385
+end284:
+	FMOVQ 32(R19), F0
+	MOVD sums_base+0(FP), R0
+	MOVD ofB_base+24(FP), R1
+	MOVD a_base+48(FP), R2
+	MOVD b_base+72(FP), R3
+	MOVD sums_len+8(FP), R4
+	CMP $1, R4
+	BLT end392
+loop392:
+	MOVD width+96(FP), R5
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	CMP $0, R5
+	BLE end396
+loop396:
+	MOVD R5, R6
+	CMP $256, R6
+	BLE end398
+	MOVD $256, R6
+end398:
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	SUB R6, R5, R7
+	MOVD R7, R5
+	CMP $16, R6
+	BLT end411
+loop411:
+	FMOVQ 0(R3), F11
+	FMOVQ 0(R2), F12
+	WORD $0x4eabd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V13.B16
+	WORD $0x6e2cdd8c // V12 = Mul V12 V12
+	VFMLA V13.S4, V12.S4, V3.S4
+	VAND V0.B16, V11.B16, V12.B16
+	WORD $0x6e2bdd6b // V11 = Mul V11 V11
+	VFMLA V12.S4, V11.S4, V7.S4
+	FMOVQ 16(R3), F11
+	FMOVQ 16(R2), F12
+	WORD $0x4eabd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V13.B16
+	WORD $0x6e2cdd8c // V12 = Mul V12 V12
+	VFMLA V13.S4, V12.S4, V4.S4
+	VAND V0.B16, V11.B16, V12.B16
+	WORD $0x6e2bdd6b // V11 = Mul V11 V11
+	VFMLA V12.S4, V11.S4, V8.S4
+	FMOVQ 32(R3), F11
+	FMOVQ 32(R2), F12
+	WORD $0x4eabd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V13.B16
+	WORD $0x6e2cdd8c // V12 = Mul V12 V12
+	VFMLA V13.S4, V12.S4, V5.S4
+	VAND V0.B16, V11.B16, V12.B16
+	WORD $0x6e2bdd6b // V11 = Mul V11 V11
+	VFMLA V12.S4, V11.S4, V9.S4
+	FMOVQ 48(R3), F11
+	FMOVQ 48(R2), F12
+	WORD $0x4eabd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V13.B16
+	WORD $0x6e2cdd8c // V12 = Mul V12 V12
+	VFMLA V13.S4, V12.S4, V6.S4
+	VAND V0.B16, V11.B16, V12.B16
+	WORD $0x6e2bdd6b // V11 = Mul V11 V11
+	VFMLA V12.S4, V11.S4, V10.S4
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	ADD $-16, R6, R6
+	CMP $16, R6
+	BGE loop411
+end411:
+	CMP $4, R6
+	BLT end452
+loop452:
+	FMOVQ 0(R3), F11
+	FMOVQ 0(R2), F12
+	WORD $0x4eabd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V13.B16
+	WORD $0x6e2cdd8c // V12 = Mul V12 V12
+	VFMLA V13.S4, V12.S4, V3.S4
+	VAND V0.B16, V11.B16, V12.B16
+	WORD $0x6e2bdd6b // V11 = Mul V11 V11
+	VFMLA V12.S4, V11.S4, V7.S4
+	ADD $16, R2, R2
+	ADD $16, R3, R3
+	ADD $-4, R6, R6
+	CMP $4, R6
+	BGE loop452
+end452:
+	CMP $0, R6
+	BLE end466
+	MOVD R6, R7
+	FMOVS (R3), F11
+	CMP $1, R7
+	BLE part369
+	ADD $4, R3, R20
+	VLD1 (R20), V11.S[1]
+	CMP $2, R7
+	BLE part369
+	ADD $8, R3, R20
+	VLD1 (R20), V11.S[2]
+	CMP $3, R7
+	BLE part369
+	ADD $12, R3, R20
+	VLD1 (R20), V11.S[3]
+part369:
+	FMOVS (R2), F12
+	CMP $1, R7
+	BLE part370
+	ADD $4, R2, R20
+	VLD1 (R20), V12.S[1]
+	CMP $2, R7
+	BLE part370
+	ADD $8, R2, R20
+	VLD1 (R20), V12.S[2]
+	CMP $3, R7
+	BLE part370
+	ADD $12, R2, R20
+	VLD1 (R20), V12.S[3]
+part370:
+	WORD $0x4eabd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V13.B16
+	WORD $0x6e2cdd8c // V12 = Mul V12 V12
+	VFMLA V13.S4, V12.S4, V3.S4
+	VAND V0.B16, V11.B16, V12.B16
+	WORD $0x6e2bdd6b // V11 = Mul V11 V11
+	VFMLA V12.S4, V11.S4, V7.S4
+	ADD R6<<2, R2, R2
+	ADD R6<<2, R3, R3
+end466:
+	WORD $0x4e25d463 // V3 = Add V3 V5
+	WORD $0x4e26d484 // V4 = Add V4 V6
+	WORD $0x4e24d463 // V3 = Add V3 V4
+	WORD $0x4e23d421 // V1 = Add V1 V3
+	WORD $0x4e29d4e7 // V7 = Add V7 V9
+	WORD $0x4e2ad508 // V8 = Add V8 V10
+	WORD $0x4e28d4e7 // V7 = Add V7 V8
+	WORD $0x4e27d442 // V2 = Add V2 V7
+	CMP $0, R5
+	BGT loop396
+end396:
+	VUZP1 V1.S4, V1.S4, V3.S4
+	VUZP2 V1.S4, V1.S4, V1.S4
+	WORD $0x4e21d463 // V3 = Add V3 V1
+	VUZP1 V3.S4, V3.S4, V1.S4
+	VUZP2 V3.S4, V3.S4, V3.S4
+	WORD $0x4e23d421 // V1 = Add V1 V3
+	FMOVS 0(R0), F3
+	WORD $0x4e23d421 // V1 = Add V1 V3
+	FMOVS F1, 0(R0)
+	ADD $4, R0, R0
+	VUZP1 V2.S4, V2.S4, V1.S4
+	VUZP2 V2.S4, V2.S4, V2.S4
+	WORD $0x4e22d421 // V1 = Add V1 V2
+	VUZP1 V1.S4, V1.S4, V2.S4
+	VUZP2 V1.S4, V1.S4, V1.S4
+	WORD $0x4e21d442 // V2 = Add V2 V1
+	FMOVS 0(R1), F1
+	WORD $0x4e21d442 // V2 = Add V2 V1
+	FMOVS F2, 0(R1)
+	ADD $4, R1, R1
+	ADD $-1, R4, R4
+	CMP $1, R4
+	BGE loop392
+end392:
+end385:
+end283:
+	RET
+
+// func neonRelativeNorms64(sums []float64, ofB []float64, a []float64, b []float64, width int, order int)
+TEXT ·neonRelativeNorms64(SB), $0-112
+	MOVD $constants<>(SB), R19
+	MOVD order+104(FP), R0
+	CMP $2, R0
+	BGE end1
+	CMP $1, R0
+	BGE end2
+	FMOVQ 48(R19), F0
+	MOVD sums_base+0(FP), R1
+	MOVD ofB_base+24(FP), R2
+	MOVD a_base+48(FP), R3
+	MOVD b_base+72(FP), R4
+	MOVD sums_len+8(FP), R5
+	CMP $1, R5
+	BLT end9
+loop9:
+	MOVD width+96(FP), R6
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	CMP $0, R6
+	BLE end13
+loop13:
+	MOVD R6, R7
+	CMP $128, R7
+	BLE end15
+	MOVD $128, R7
+end15:
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	SUB R7, R6, R8
+	MOVD R8, R6
+	CMP $8, R7
+	BLT end28
+loop28:
+	FMOVQ 0(R4), F11
+	FMOVQ 0(R3), F12
+	WORD $0x4eebd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V12.B16
+	WORD $0x4e6cf46d // V13 = AtLeast V3 V12
+	WORD $0x4e63f58c // V12 = AtLeast V12 V3
+	VORR V12.B16, V13.B16, V3.B16
+	VAND V0.B16, V11.B16, V11.B16
+	WORD $0x4e6bf4ec // V12 = AtLeast V7 V11
+	WORD $0x4e67f56b // V11 = AtLeast V11 V7
+	VORR V11.B16, V12.B16, V7.B16
+	FMOVQ 16(R4), F11
+	FMOVQ 16(R3), F12
+	WORD $0x4eebd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V12.B16
+	WORD $0x4e6cf48d // V13 = AtLeast V4 V12
+	WORD $0x4e64f58c // V12 = AtLeast V12 V4
+	VORR V12.B16, V13.B16, V4.B16
+	VAND V0.B16, V11.B16, V11.B16
+	WORD $0x4e6bf50c // V12 = AtLeast V8 V11
+	WORD $0x4e68f56b // V11 = AtLeast V11 V8
+	VORR V11.B16, V12.B16, V8.B16
+	FMOVQ 32(R4), F11
+	FMOVQ 32(R3), F12
+	WORD $0x4eebd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V12.B16
+	WORD $0x4e6cf4ad // V13 = AtLeast V5 V12
+	WORD $0x4e65f58c // V12 = AtLeast V12 V5
+	VORR V12.B16, V13.B16, V5.B16
+	VAND V0.B16, V11.B16, V11.B16
+	WORD $0x4e6bf52c // V12 = AtLeast V9 V11
+	WORD $0x4e69f56b // V11 = AtLeast V11 V9
+	VORR V11.B16, V12.B16, V9.B16
+	FMOVQ 48(R4), F11
+	FMOVQ 48(R3), F12
+	WORD $0x4eebd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V12.B16
+	WORD $0x4e6cf4cd // V13 = AtLeast V6 V12
+	WORD $0x4e66f58c // V12 = AtLeast V12 V6
+	VORR V12.B16, V13.B16, V6.B16
+	VAND V0.B16, V11.B16, V11.B16
+	WORD $0x4e6bf54c // V12 = AtLeast V10 V11
+	WORD $0x4e6af56b // V11 = AtLeast V11 V10
+	VORR V11.B16, V12.B16, V10.B16
+	ADD $64, R3, R3
+	ADD $64, R4, R4
+	ADD $-8, R7, R7
+	CMP $8, R7
+	BGE loop28
+end28:
+	CMP $2, R7
+	BLT end77
+loop77:
+	FMOVQ 0(R4), F11
+	FMOVQ 0(R3), F12
+	WORD $0x4eebd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V12.B16
+	WORD $0x4e6cf46d // V13 = AtLeast V3 V12
+	WORD $0x4e63f58c // V12 = AtLeast V12 V3
+	VORR V12.B16, V13.B16, V3.B16
+	VAND V0.B16, V11.B16, V11.B16
+	WORD $0x4e6bf4ec // V12 = AtLeast V7 V11
+	WORD $0x4e67f56b // V11 = AtLeast V11 V7
+	VORR V11.B16, V12.B16, V7.B16
+	ADD $16, R3, R3
+	ADD $16, R4, R4
+	ADD $-2, R7, R7
+	CMP $2, R7
+	BGE loop77
+end77:
+	CMP $0, R7
+	BLE end93
+	MOVD R7, R8
+	FMOVD (R4), F11
+	CMP $1, R8
+	BLE part371
+	ADD $8, R4, R20
+	VLD1 (R20), V11.D[1]
+part371:
+	FMOVD (R3), F12
+	CMP $1, R8
+	BLE part372
+	ADD $8, R3, R20
+	VLD1 (R20), V12.D[1]
+part372:
+	WORD $0x4eebd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V12.B16
+	WORD $0x4e6cf46d // V13 = AtLeast V3 V12
+	WORD $0x4e63f58c // V12 = AtLeast V12 V3
+	VORR V12.B16, V13.B16, V3.B16
+	VAND V0.B16, V11.B16, V11.B16
+	WORD $0x4e6bf4ec // V12 = AtLeast V7 V11
+	WORD $0x4e67f56b // V11 = AtLeast V11 V7
+	VORR V11.B16, V12.B16, V7.B16
+	ADD R7<<3, R3, R3
+	ADD R7<<3, R4, R4
+end93:
+	WORD $0x4e65f46b // V11 = AtLeast V3 V5
+	WORD $0x4e66f48c // V12 = AtLeast V4 V6
+	WORD $0x4e63f4a5 // V5 = AtLeast V5 V3
+	WORD $0x4e64f4c6 // V6 = AtLeast V6 V4
+	VORR V5.B16, V11.B16, V11.B16
+	VORR V6.B16, V12.B16, V12.B16
+	WORD $0x4e6cf563 // V3 = AtLeast V11 V12
+	WORD $0x4e6bf58c // V12 = AtLeast V12 V11
+	VORR V12.B16, V3.B16, V3.B16
+	WORD $0x4e63f424 // V4 = AtLeast V1 V3
+	WORD $0x4e61f463 // V3 = AtLeast V3 V1
+	VORR V3.B16, V4.B16, V1.B16
+	WORD $0x4e69f4e3 // V3 = AtLeast V7 V9
+	WORD $0x4e6af504 // V4 = AtLeast V8 V10
+	WORD $0x4e67f529 // V9 = AtLeast V9 V7
+	WORD $0x4e68f54a // V10 = AtLeast V10 V8
+	VORR V9.B16, V3.B16, V3.B16
+	VORR V10.B16, V4.B16, V4.B16
+	WORD $0x4e64f465 // V5 = AtLeast V3 V4
+	WORD $0x4e63f484 // V4 = AtLeast V4 V3
+	VORR V4.B16, V5.B16, V5.B16
+	WORD $0x4e65f443 // V3 = AtLeast V2 V5
+	WORD $0x4e62f4a5 // V5 = AtLeast V5 V2
+	VORR V5.B16, V3.B16, V2.B16
+	CMP $0, R6
+	BGT loop13
+end13:
+	VUZP1 V1.D2, V1.D2, V3.D2
+	VUZP2 V1.D2, V1.D2, V1.D2
+	WORD $0x4e61f464 // V4 = AtLeast V3 V1
+	WORD $0x4e63f421 // V1 = AtLeast V1 V3
+	VORR V1.B16, V4.B16, V4.B16
+	FMOVD 0(R1), F1
+	WORD $0x4e61f483 // V3 = AtLeast V4 V1
+	WORD $0x4e64f421 // V1 = AtLeast V1 V4
+	VORR V1.B16, V3.B16, V3.B16
+	FMOVD F3, 0(R1)
+	ADD $8, R1, R1
+	VUZP1 V2.D2, V2.D2, V1.D2
+	VUZP2 V2.D2, V2.D2, V2.D2
+	WORD $0x4e62f423 // V3 = AtLeast V1 V2
+	WORD $0x4e61f442 // V2 = AtLeast V2 V1
+	VORR V2.B16, V3.B16, V3.B16
+	FMOVD 0(R2), F1
+	WORD $0x4e61f462 // V2 = AtLeast V3 V1
+	WORD $0x4e63f421 // V1 = AtLeast V1 V3
+	VORR V1.B16, V2.B16, V2.B16
+	FMOVD F2, 0(R2)
+	ADD $8, R2, R2
+	ADD $-1, R5, R5
+	CMP $1, R5
+	BGE loop9
+end9:
+	B end158
+end2:
+	FMOVQ 48(R19), F0
+	MOVD sums_base+0(FP), R1
+	MOVD ofB_base+24(FP), R2
+	MOVD a_base+48(FP), R3
+	MOVD b_base+72(FP), R4
+	MOVD sums_len+8(FP), R5
+	CMP $1, R5
+	BLT end165
+loop165:
+	MOVD width+96(FP), R6
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	CMP $0, R6
+	BLE end169
+loop169:
+	MOVD R6, R7
+	CMP $128, R7
+	BLE end171
+	MOVD $128, R7
+end171:
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	SUB R7, R6, R8
+	MOVD R8, R6
+	CMP $8, R7
+	BLT end184
+loop184:
+	FMOVQ 0(R4), F11
+	FMOVQ 0(R3), F12
+	WORD $0x4eebd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V12.B16
+	WORD $0x4e6cd463 // V3 = Add V3 V12
+	VAND V0.B16, V11.B16, V11.B16
+	WORD $0x4e6bd4e7 // V7 = Add V7 V11
+	FMOVQ 16(R4), F11
+	FMOVQ 16(R3), F12
+	WORD $0x4eebd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V12.B16
+	WORD $0x4e6cd484 // V4 = Add V4 V12
+	VAND V0.B16, V11.B16, V11.B16
+	WORD $0x4e6bd508 // V8 = Add V8 V11
+	FMOVQ 32(R4), F11
+	FMOVQ 32(R3), F12
+	WORD $0x4eebd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V12.B16
+	WORD $0x4e6cd4a5 // V5 = Add V5 V12
+	VAND V0.B16, V11.B16, V11.B16
+	WORD $0x4e6bd529 // V9 = Add V9 V11
+	FMOVQ 48(R4), F11
+	FMOVQ 48(R3), F12
+	WORD $0x4eebd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V12.B16
+	WORD $0x4e6cd4c6 // V6 = Add V6 V12
+	VAND V0.B16, V11.B16, V11.B16
+	WORD $0x4e6bd54a // V10 = Add V10 V11
+	ADD $64, R3, R3
+	ADD $64, R4, R4
+	ADD $-8, R7, R7
+	CMP $8, R7
+	BGE loop184
+end184:
+	CMP $2, R7
+	BLT end217
+loop217:
+	FMOVQ 0(R4), F11
+	FMOVQ 0(R3), F12
+	WORD $0x4eebd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V12.B16
+	WORD $0x4e6cd463 // V3 = Add V3 V12
+	VAND V0.B16, V11.B16, V11.B16
+	WORD $0x4e6bd4e7 // V7 = Add V7 V11
+	ADD $16, R3, R3
+	ADD $16, R4, R4
+	ADD $-2, R7, R7
+	CMP $2, R7
+	BGE loop217
+end217:
+	CMP $0, R7
+	BLE end229
+	MOVD R7, R8
+	FMOVD (R4), F11
+	CMP $1, R8
+	BLE part373
+	ADD $8, R4, R20
+	VLD1 (R20), V11.D[1]
+part373:
+	FMOVD (R3), F12
+	CMP $1, R8
+	BLE part374
+	ADD $8, R3, R20
+	VLD1 (R20), V12.D[1]
+part374:
+	WORD $0x4eebd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V12.B16
+	WORD $0x4e6cd463 // V3 = Add V3 V12
+	VAND V0.B16, V11.B16, V11.B16
+	WORD $0x4e6bd4e7 // V7 = Add V7 V11
+	ADD R7<<3, R3, R3
+	ADD R7<<3, R4, R4
+end229:
+	WORD $0x4e65d463 // V3 = Add V3 V5
+	WORD $0x4e66d484 // V4 = Add V4 V6
+	WORD $0x4e64d463 // V3 = Add V3 V4
+	WORD $0x4e63d421 // V1 = Add V1 V3
+	WORD $0x4e69d4e7 // V7 = Add V7 V9
+	WORD $0x4e6ad508 // V8 = Add V8 V10
+	WORD $0x4e68d4e7 // V7 = Add V7 V8
+	WORD $0x4e67d442 // V2 = Add V2 V7
+	CMP $0, R6
+	BGT loop169
+end169:
+	VUZP1 V1.D2, V1.D2, V3.D2
+	VUZP2 V1.D2, V1.D2, V1.D2
+	WORD $0x4e61d463 // V3 = Add V3 V1
+	FMOVD 0(R1), F1
+	WORD $0x4e61d463 // V3 = Add V3 V1
+	FMOVD F3, 0(R1)
+	ADD $8, R1, R1
+	VUZP1 V2.D2, V2.D2, V1.D2
+	VUZP2 V2.D2, V2.D2, V2.D2
+	WORD $0x4e62d421 // V1 = Add V1 V2
+	FMOVD 0(R2), F2
+	WORD $0x4e62d421 // V1 = Add V1 V2
+	FMOVD F1, 0(R2)
+	ADD $8, R2, R2
+	ADD $-1, R5, R5
+	CMP $1, R5
+	BGE loop165
+end165:
+end158:
+	B end267
+end1:
+	CMP $3, R0
+	BGE end268
+	MOVD sums_base+0(FP), R0
+	MOVD ofB_base+24(FP), R1
+	MOVD a_base+48(FP), R2
+	MOVD b_base+72(FP), R3
+	MOVD sums_len+8(FP), R4
+	CMP $1, R4
+	BLT end274
+loop274:
+	MOVD width+96(FP), R5
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	CMP $0, R5
+	BLE end278
+loop278:
+	MOVD R5, R6
+	CMP $128, R6
+	BLE end280
+	MOVD $128, R6
+end280:
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	SUB R6, R5, R7
+	MOVD R7, R5
+	CMP $8, R6
+	BLT end293
+loop293:
+	FMOVQ 0(R3), F10
+	FMOVQ 0(R2), F11
+	WORD $0x4eead56b // V11 = Sub V11 V10
+	VFMLA V11.D2, V11.D2, V2.D2
+	VFMLA V10.D2, V10.D2, V6.D2
+	FMOVQ 16(R3), F10
+	FMOVQ 16(R2), F11
+	WORD $0x4eead56b // V11 = Sub V11 V10
+	VFMLA V11.D2, V11.D2, V3.D2
+	VFMLA V10.D2, V10.D2, V7.D2
+	FMOVQ 32(R3), F10
+	FMOVQ 32(R2), F11
+	WORD $0x4eead56b // V11 = Sub V11 V10
+	VFMLA V11.D2, V11.D2, V4.D2
+	VFMLA V10.D2, V10.D2, V8.D2
+	FMOVQ 48(R3), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4eead56b // V11 = Sub V11 V10
+	VFMLA V11.D2, V11.D2, V5.D2
+	VFMLA V10.D2, V10.D2, V9.D2
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	ADD $-8, R6, R6
+	CMP $8, R6
+	BGE loop293
+end293:
+	CMP $2, R6
+	BLT end318
+loop318:
+	FMOVQ 0(R3), F10
+	FMOVQ 0(R2), F11
+	WORD $0x4eead56b // V11 = Sub V11 V10
+	VFMLA V11.D2, V11.D2, V2.D2
+	VFMLA V10.D2, V10.D2, V6.D2
+	ADD $16, R2, R2
+	ADD $16, R3, R3
+	ADD $-2, R6, R6
+	CMP $2, R6
+	BGE loop318
+end318:
+	CMP $0, R6
+	BLE end328
+	MOVD R6, R7
+	FMOVD (R3), F10
+	CMP $1, R7
+	BLE part375
+	ADD $8, R3, R20
+	VLD1 (R20), V10.D[1]
+part375:
+	FMOVD (R2), F11
+	CMP $1, R7
+	BLE part376
+	ADD $8, R2, R20
+	VLD1 (R20), V11.D[1]
+part376:
+	WORD $0x4eead56b // V11 = Sub V11 V10
+	VFMLA V11.D2, V11.D2, V2.D2
+	VFMLA V10.D2, V10.D2, V6.D2
+	ADD R6<<3, R2, R2
+	ADD R6<<3, R3, R3
+end328:
+	WORD $0x4e64d442 // V2 = Add V2 V4
+	WORD $0x4e65d463 // V3 = Add V3 V5
+	WORD $0x4e63d442 // V2 = Add V2 V3
+	WORD $0x4e62d400 // V0 = Add V0 V2
+	WORD $0x4e68d4c6 // V6 = Add V6 V8
+	WORD $0x4e69d4e7 // V7 = Add V7 V9
+	WORD $0x4e67d4c6 // V6 = Add V6 V7
+	WORD $0x4e66d421 // V1 = Add V1 V6
+	CMP $0, R5
+	BGT loop278
+end278:
+	VUZP1 V0.D2, V0.D2, V2.D2
+	VUZP2 V0.D2, V0.D2, V0.D2
+	WORD $0x4e60d442 // V2 = Add V2 V0
+	FMOVD 0(R0), F0
+	WORD $0x4e60d442 // V2 = Add V2 V0
+	FMOVD F2, 0(R0)
+	ADD $8, R0, R0
+	VUZP1 V1.D2, V1.D2, V0.D2
+	VUZP2 V1.D2, V1.D2, V1.D2
+	WORD $0x4e61d400 // V0 = Add V0 V1
+	FMOVD 0(R1), F1
+	WORD $0x4e61d400 // V0 = Add V0 V1
+	FMOVD F0, 0(R1)
+	ADD $8, R1, R1
+	ADD $-1, R4, R4
+	CMP $1, R4
+	BGE loop274
+end274:
+	B end363
+end268:
+	FMOVQ 48(R19), F0
+	MOVD sums_base+0(FP), R0
+	MOVD ofB_base+24(FP), R1
+	MOVD a_base+48(FP), R2
+	MOVD b_base+72(FP), R3
+	MOVD sums_len+8(FP), R4
+	CMP $1, R4
+	BLT end370
+loop370:
+	MOVD width+96(FP), R5
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	CMP $0, R5
+	BLE end374
+loop374:
+	MOVD R5, R6
+	CMP $128, R6
+	BLE end376
+	MOVD $128, R6
+end376:
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	SUB R6, R5, R7
+	MOVD R7, R5
+	CMP $8, R6
+	BLT end389
+loop389:
+	FMOVQ 0(R3), F11
+	FMOVQ 0(R2), F12
+	WORD $0x4eebd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V13.B16
+	WORD $0x6e6cdd8c // V12 = Mul V12 V12
+	VFMLA V13.D2, V12.D2, V3.D2
+	VAND V0.B16, V11.B16, V12.B16
+	WORD $0x6e6bdd6b // V11 = Mul V11 V11
+	VFMLA V12.D2, V11.D2, V7.D2
+	FMOVQ 16(R3), F11
+	FMOVQ 16(R2), F12
+	WORD $0x4eebd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V13.B16
+	WORD $0x6e6cdd8c // V12 = Mul V12 V12
+	VFMLA V13.D2, V12.D2, V4.D2
+	VAND V0.B16, V11.B16, V12.B16
+	WORD $0x6e6bdd6b // V11 = Mul V11 V11
+	VFMLA V12.D2, V11.D2, V8.D2
+	FMOVQ 32(R3), F11
+	FMOVQ 32(R2), F12
+	WORD $0x4eebd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V13.B16
+	WORD $0x6e6cdd8c // V12 = Mul V12 V12
+	VFMLA V13.D2, V12.D2, V5.D2
+	VAND V0.B16, V11.B16, V12.B16
+	WORD $0x6e6bdd6b // V11 = Mul V11 V11
+	VFMLA V12.D2, V11.D2, V9.D2
+	FMOVQ 48(R3), F11
+	FMOVQ 48(R2), F12
+	WORD $0x4eebd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V13.B16
+	WORD $0x6e6cdd8c // V12 = Mul V12 V12
+	VFMLA V13.D2, V12.D2, V6.D2
+	VAND V0.B16, V11.B16, V12.B16
+	WORD $0x6e6bdd6b // V11 = Mul V11 V11
+	VFMLA V12.D2, V11.D2, V10.D2
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	ADD $-8, R6, R6
+	CMP $8, R6
+	BGE loop389
+end389:
+	CMP $2, R6
+	BLT end430
+loop430:
+	FMOVQ 0(R3), F11
+	FMOVQ 0(R2), F12
+	WORD $0x4eebd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V13.B16
+	WORD $0x6e6cdd8c // V12 = Mul V12 V12
+	VFMLA V13.D2, V12.D2, V3.D2
+	VAND V0.B16, V11.B16, V12.B16
+	WORD $0x6e6bdd6b // V11 = Mul V11 V11
+	VFMLA V12.D2, V11.D2, V7.D2
+	ADD $16, R2, R2
+	ADD $16, R3, R3
+	ADD $-2, R6, R6
+	CMP $2, R6
+	BGE loop430
+end430:
+	CMP $0, R6
+	BLE end444
+	MOVD R6, R7
+	FMOVD (R3), F11
+	CMP $1, R7
+	BLE part377
+	ADD $8, R3, R20
+	VLD1 (R20), V11.D[1]
+part377:
+	FMOVD (R2), F12
+	CMP $1, R7
+	BLE part378
+	ADD $8, R2, R20
+	VLD1 (R20), V12.D[1]
+part378:
+	WORD $0x4eebd58c // V12 = Sub V12 V11
+	VAND V0.B16, V12.B16, V13.B16
+	WORD $0x6e6cdd8c // V12 = Mul V12 V12
+	VFMLA V13.D2, V12.D2, V3.D2
+	VAND V0.B16, V11.B16, V12.B16
+	WORD $0x6e6bdd6b // V11 = Mul V11 V11
+	VFMLA V12.D2, V11.D2, V7.D2
+	ADD R6<<3, R2, R2
+	ADD R6<<3, R3, R3
+end444:
+	WORD $0x4e65d463 // V3 = Add V3 V5
+	WORD $0x4e66d484 // V4 = Add V4 V6
+	WORD $0x4e64d463 // V3 = Add V3 V4
+	WORD $0x4e63d421 // V1 = Add V1 V3
+	WORD $0x4e69d4e7 // V7 = Add V7 V9
+	WORD $0x4e6ad508 // V8 = Add V8 V10
+	WORD $0x4e68d4e7 // V7 = Add V7 V8
+	WORD $0x4e67d442 // V2 = Add V2 V7
+	CMP $0, R5
+	BGT loop374
+end374:
+	VUZP1 V1.D2, V1.D2, V3.D2
+	VUZP2 V1.D2, V1.D2, V1.D2
+	WORD $0x4e61d463 // V3 = Add V3 V1
+	FMOVD 0(R0), F1
+	WORD $0x4e61d463 // V3 = Add V3 V1
+	FMOVD F3, 0(R0)
+	ADD $8, R0, R0
+	VUZP1 V2.D2, V2.D2, V1.D2
+	VUZP2 V2.D2, V2.D2, V2.D2
+	WORD $0x4e62d421 // V1 = Add V1 V2
+	FMOVD 0(R1), F2
+	WORD $0x4e62d421 // V1 = Add V1 V2
+	FMOVD F1, 0(R1)
+	ADD $8, R1, R1
+	ADD $-1, R4, R4
+	CMP $1, R4
+	BGE loop370
+end370:
+end363:
+end267:
+	RET
+
+// func neonColNorms32(sums []float32, a []float32, b []float32, width int, rows int, ahead int, order int)
+TEXT ·neonColNorms32(SB), $0-104
+	MOVD $constants<>(SB), R19
+	MOVD order+96(FP), R0
 	CMP $2, R0
 	BGE end1
 	CMP $1, R0
@@ -58979,58 +59615,62 @@ TEXT ·neonColNorms32(SB), $0-96
 	CMP $0, R4
 	BLE end9
 loop9:
-	MOVD R5, R6
-	CMP $16, R6
-	BLT end11
-loop11:
+	MOVD ahead+88(FP), R6
+	ADD R6<<2, R2, R6
+	MOVD ahead+88(FP), R7
+	ADD R7<<2, R3, R7
+	MOVD R5, R8
+	CMP $16, R8
+	BLT end15
+loop15:
 	FMOVQ 0(R1), F1
 	FMOVQ 16(R1), F2
 	FMOVQ 32(R1), F3
 	FMOVQ 48(R1), F4
-	MOVD R2, R7
-	MOVD R3, R8
-	MOVD rows+80(FP), R9
-	CMP $1, R9
-	BLT end19
-loop19:
-	ADD $4096, R7, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $4096, R8, R20
-	PRFM (R20), PLDL1KEEP
-	FMOVQ 0(R7), F5
-	FMOVQ 0(R8), F6
+	MOVD R2, R9
+	MOVD R3, R10
+	MOVD rows+80(FP), R11
+	CMP $1, R11
+	BLT end23
+loop23:
+	PRFM (R6), PLDL1KEEP
+	PRFM (R7), PLDL1KEEP
+	ADD $64, R6, R6
+	ADD $64, R7, R7
+	FMOVQ 0(R9), F5
+	FMOVQ 0(R10), F6
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
 	VAND V0.B16, V5.B16, V5.B16
 	WORD $0x4e25f426 // V6 = AtLeast V1 V5
 	WORD $0x4e21f4a5 // V5 = AtLeast V5 V1
 	VORR V5.B16, V6.B16, V1.B16
-	FMOVQ 16(R7), F5
-	FMOVQ 16(R8), F6
+	FMOVQ 16(R9), F5
+	FMOVQ 16(R10), F6
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
 	VAND V0.B16, V5.B16, V5.B16
 	WORD $0x4e25f446 // V6 = AtLeast V2 V5
 	WORD $0x4e22f4a5 // V5 = AtLeast V5 V2
 	VORR V5.B16, V6.B16, V2.B16
-	FMOVQ 32(R7), F5
-	FMOVQ 32(R8), F6
+	FMOVQ 32(R9), F5
+	FMOVQ 32(R10), F6
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
 	VAND V0.B16, V5.B16, V5.B16
 	WORD $0x4e25f466 // V6 = AtLeast V3 V5
 	WORD $0x4e23f4a5 // V5 = AtLeast V5 V3
 	VORR V5.B16, V6.B16, V3.B16
-	FMOVQ 48(R7), F5
-	FMOVQ 48(R8), F6
+	FMOVQ 48(R9), F5
+	FMOVQ 48(R10), F6
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
 	VAND V0.B16, V5.B16, V5.B16
 	WORD $0x4e25f486 // V6 = AtLeast V4 V5
 	WORD $0x4e24f4a5 // V5 = AtLeast V5 V4
 	VORR V5.B16, V6.B16, V4.B16
-	ADD R5<<2, R7, R7
-	ADD R5<<2, R8, R8
-	ADD $-1, R9, R9
-	CMP $1, R9
-	BGE loop19
-end19:
+	ADD R5<<2, R9, R9
+	ADD R5<<2, R10, R10
+	ADD $-1, R11, R11
+	CMP $1, R11
+	BGE loop23
+end23:
 	FMOVQ F1, 0(R1)
 	FMOVQ F2, 16(R1)
 	FMOVQ F3, 32(R1)
@@ -59038,129 +59678,129 @@ end19:
 	ADD $64, R1, R1
 	ADD $64, R2, R2
 	ADD $64, R3, R3
-	ADD $-16, R6, R6
-	CMP $16, R6
-	BGE loop11
-end11:
-	CMP $4, R6
-	BLT end63
-loop63:
+	ADD $-16, R8, R8
+	CMP $16, R8
+	BGE loop15
+end15:
+	CMP $4, R8
+	BLT end69
+loop69:
 	FMOVQ 0(R1), F1
-	MOVD R2, R7
-	MOVD R3, R8
-	MOVD rows+80(FP), R9
-	CMP $1, R9
-	BLT end68
-loop68:
-	ADD $4096, R7, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $4096, R8, R20
-	PRFM (R20), PLDL1KEEP
-	FMOVQ 0(R7), F2
-	FMOVQ 0(R8), F3
+	MOVD R2, R9
+	MOVD R3, R10
+	MOVD rows+80(FP), R11
+	CMP $1, R11
+	BLT end74
+loop74:
+	PRFM (R6), PLDL1KEEP
+	PRFM (R7), PLDL1KEEP
+	ADD $16, R6, R6
+	ADD $16, R7, R7
+	FMOVQ 0(R9), F2
+	FMOVQ 0(R10), F3
 	WORD $0x4ea3d442 // V2 = Sub V2 V3
 	VAND V0.B16, V2.B16, V2.B16
 	WORD $0x4e22f423 // V3 = AtLeast V1 V2
 	WORD $0x4e21f442 // V2 = AtLeast V2 V1
 	VORR V2.B16, V3.B16, V1.B16
-	ADD R5<<2, R7, R7
-	ADD R5<<2, R8, R8
-	ADD $-1, R9, R9
-	CMP $1, R9
-	BGE loop68
-end68:
+	ADD R5<<2, R9, R9
+	ADD R5<<2, R10, R10
+	ADD $-1, R11, R11
+	CMP $1, R11
+	BGE loop74
+end74:
 	FMOVQ F1, 0(R1)
 	ADD $16, R1, R1
 	ADD $16, R2, R2
 	ADD $16, R3, R3
-	ADD $-4, R6, R6
-	CMP $4, R6
-	BGE loop63
-end63:
-	CMP $0, R6
-	BLE end88
-	MOVD R6, R7
+	ADD $-4, R8, R8
+	CMP $4, R8
+	BGE loop69
+end69:
+	CMP $0, R8
+	BLE end96
+	MOVD R8, R9
 	FMOVS (R1), F1
-	CMP $1, R7
-	BLE part425
+	CMP $1, R9
+	BLE part379
 	ADD $4, R1, R20
 	VLD1 (R20), V1.S[1]
-	CMP $2, R7
-	BLE part425
+	CMP $2, R9
+	BLE part379
 	ADD $8, R1, R20
 	VLD1 (R20), V1.S[2]
-	CMP $3, R7
-	BLE part425
+	CMP $3, R9
+	BLE part379
 	ADD $12, R1, R20
 	VLD1 (R20), V1.S[3]
-part425:
-	MOVD R2, R8
-	MOVD R3, R9
-	MOVD rows+80(FP), R10
-	CMP $1, R10
-	BLT end94
-loop94:
-	ADD $4096, R8, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $4096, R9, R20
-	PRFM (R20), PLDL1KEEP
-	FMOVS (R8), F2
-	CMP $1, R7
-	BLE part426
-	ADD $4, R8, R20
+part379:
+	MOVD R2, R10
+	MOVD R3, R11
+	MOVD rows+80(FP), R12
+	CMP $1, R12
+	BLT end102
+loop102:
+	PRFM (R6), PLDL1KEEP
+	PRFM (R7), PLDL1KEEP
+	ADD $16, R6, R6
+	ADD $16, R7, R7
+	FMOVS (R10), F2
+	CMP $1, R9
+	BLE part380
+	ADD $4, R10, R20
 	VLD1 (R20), V2.S[1]
-	CMP $2, R7
-	BLE part426
-	ADD $8, R8, R20
+	CMP $2, R9
+	BLE part380
+	ADD $8, R10, R20
 	VLD1 (R20), V2.S[2]
-	CMP $3, R7
-	BLE part426
-	ADD $12, R8, R20
+	CMP $3, R9
+	BLE part380
+	ADD $12, R10, R20
 	VLD1 (R20), V2.S[3]
-part426:
-	FMOVS (R9), F3
-	CMP $1, R7
-	BLE part427
-	ADD $4, R9, R20
+part380:
+	FMOVS (R11), F3
+	CMP $1, R9
+	BLE part381
+	ADD $4, R11, R20
 	VLD1 (R20), V3.S[1]
-	CMP $2, R7
-	BLE part427
-	ADD $8, R9, R20
+	CMP $2, R9
+	BLE part381
+	ADD $8, R11, R20
 	VLD1 (R20), V3.S[2]
-	CMP $3, R7
-	BLE part427
-	ADD $12, R9, R20
+	CMP $3, R9
+	BLE part381
+	ADD $12, R11, R20
 	VLD1 (R20), V3.S[3]
-part427:
+part381:
 	WORD $0x4ea3d442 // V2 = Sub V2 V3
 	VAND V0.B16, V2.B16, V2.B16
 	WORD $0x4e22f423 // V3 = AtLeast V1 V2
 	WORD $0x4e21f442 // V2 = AtLeast V2 V1
 	VORR V2.B16, V3.B16, V1.B16
-	ADD R5<<2, R8, R8
-	ADD R5<<2, R9, R9
-	ADD $-1, R10, R10
-	CMP $1, R10
-	BGE loop94
-end94:
+	ADD R5<<2, R10, R10
+	ADD R5<<2, R11, R11
+	ADD $-1, R12, R12
+	CMP $1, R12
+	BGE loop102
+end102:
 	FMOVS F1, (R1)
-	CMP $1, R7
-	BLE part428
+	CMP $1, R9
+	BLE part382
 	ADD $4, R1, R20
 	VST1 V1.S[1], (R20)
-	CMP $2, R7
-	BLE part428
+	CMP $2, R9
+	BLE part382
 	ADD $8, R1, R20
 	VST1 V1.S[2], (R20)
-	CMP $3, R7
-	BLE part428
+	CMP $3, R9
+	BLE part382
 	ADD $12, R1, R20
 	VST1 V1.S[3], (R20)
-part428:
-	ADD R6<<2, R1, R1
-	ADD R6<<2, R2, R2
-	ADD R6<<2, R3, R3
-end88:
+part382:
+	ADD R8<<2, R1, R1
+	ADD R8<<2, R2, R2
+	ADD R8<<2, R3, R3
+end96:
 	MOVD rows+80(FP), R6
 	ADD $-1, R6, R6
 	MUL R5, R6, R6
@@ -59171,7 +59811,7 @@ end88:
 	CMP $0, R4
 	BGT loop9
 end9:
-	B end121
+	B end131
 end2:
 	FMOVQ 32(R19), F0
 	MOVD sums_base+0(FP), R1
@@ -59180,52 +59820,56 @@ end2:
 	MOVD sums_len+8(FP), R4
 	MOVD width+72(FP), R5
 	CMP $0, R4
-	BLE end128
-loop128:
-	MOVD R5, R6
-	CMP $16, R6
-	BLT end130
-loop130:
+	BLE end138
+loop138:
+	MOVD ahead+88(FP), R6
+	ADD R6<<2, R2, R6
+	MOVD ahead+88(FP), R7
+	ADD R7<<2, R3, R7
+	MOVD R5, R8
+	CMP $16, R8
+	BLT end144
+loop144:
 	FMOVQ 0(R1), F1
 	FMOVQ 16(R1), F2
 	FMOVQ 32(R1), F3
 	FMOVQ 48(R1), F4
-	MOVD R2, R7
-	MOVD R3, R8
-	MOVD rows+80(FP), R9
-	CMP $1, R9
-	BLT end138
-loop138:
-	ADD $4096, R7, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $4096, R8, R20
-	PRFM (R20), PLDL1KEEP
-	FMOVQ 0(R7), F5
-	FMOVQ 0(R8), F6
+	MOVD R2, R9
+	MOVD R3, R10
+	MOVD rows+80(FP), R11
+	CMP $1, R11
+	BLT end152
+loop152:
+	PRFM (R6), PLDL1KEEP
+	PRFM (R7), PLDL1KEEP
+	ADD $64, R6, R6
+	ADD $64, R7, R7
+	FMOVQ 0(R9), F5
+	FMOVQ 0(R10), F6
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
 	VAND V0.B16, V5.B16, V5.B16
 	WORD $0x4e25d421 // V1 = Add V1 V5
-	FMOVQ 16(R7), F5
-	FMOVQ 16(R8), F6
+	FMOVQ 16(R9), F5
+	FMOVQ 16(R10), F6
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
 	VAND V0.B16, V5.B16, V5.B16
 	WORD $0x4e25d442 // V2 = Add V2 V5
-	FMOVQ 32(R7), F5
-	FMOVQ 32(R8), F6
+	FMOVQ 32(R9), F5
+	FMOVQ 32(R10), F6
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
 	VAND V0.B16, V5.B16, V5.B16
 	WORD $0x4e25d463 // V3 = Add V3 V5
-	FMOVQ 48(R7), F5
-	FMOVQ 48(R8), F6
+	FMOVQ 48(R9), F5
+	FMOVQ 48(R10), F6
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
 	VAND V0.B16, V5.B16, V5.B16
 	WORD $0x4e25d484 // V4 = Add V4 V5
-	ADD R5<<2, R7, R7
-	ADD R5<<2, R8, R8
-	ADD $-1, R9, R9
-	CMP $1, R9
-	BGE loop138
-end138:
+	ADD R5<<2, R9, R9
+	ADD R5<<2, R10, R10
+	ADD $-1, R11, R11
+	CMP $1, R11
+	BGE loop152
+end152:
 	FMOVQ F1, 0(R1)
 	FMOVQ F2, 16(R1)
 	FMOVQ F3, 32(R1)
@@ -59233,125 +59877,125 @@ end138:
 	ADD $64, R1, R1
 	ADD $64, R2, R2
 	ADD $64, R3, R3
-	ADD $-16, R6, R6
-	CMP $16, R6
-	BGE loop130
-end130:
-	CMP $4, R6
-	BLT end174
-loop174:
+	ADD $-16, R8, R8
+	CMP $16, R8
+	BGE loop144
+end144:
+	CMP $4, R8
+	BLT end190
+loop190:
 	FMOVQ 0(R1), F1
-	MOVD R2, R7
-	MOVD R3, R8
-	MOVD rows+80(FP), R9
-	CMP $1, R9
-	BLT end179
-loop179:
-	ADD $4096, R7, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $4096, R8, R20
-	PRFM (R20), PLDL1KEEP
-	FMOVQ 0(R7), F2
-	FMOVQ 0(R8), F3
+	MOVD R2, R9
+	MOVD R3, R10
+	MOVD rows+80(FP), R11
+	CMP $1, R11
+	BLT end195
+loop195:
+	PRFM (R6), PLDL1KEEP
+	PRFM (R7), PLDL1KEEP
+	ADD $16, R6, R6
+	ADD $16, R7, R7
+	FMOVQ 0(R9), F2
+	FMOVQ 0(R10), F3
 	WORD $0x4ea3d442 // V2 = Sub V2 V3
 	VAND V0.B16, V2.B16, V2.B16
 	WORD $0x4e22d421 // V1 = Add V1 V2
-	ADD R5<<2, R7, R7
-	ADD R5<<2, R8, R8
-	ADD $-1, R9, R9
-	CMP $1, R9
-	BGE loop179
-end179:
+	ADD R5<<2, R9, R9
+	ADD R5<<2, R10, R10
+	ADD $-1, R11, R11
+	CMP $1, R11
+	BGE loop195
+end195:
 	FMOVQ F1, 0(R1)
 	ADD $16, R1, R1
 	ADD $16, R2, R2
 	ADD $16, R3, R3
-	ADD $-4, R6, R6
-	CMP $4, R6
-	BGE loop174
-end174:
-	CMP $0, R6
-	BLE end197
-	MOVD R6, R7
+	ADD $-4, R8, R8
+	CMP $4, R8
+	BGE loop190
+end190:
+	CMP $0, R8
+	BLE end215
+	MOVD R8, R9
 	FMOVS (R1), F1
-	CMP $1, R7
-	BLE part429
+	CMP $1, R9
+	BLE part383
 	ADD $4, R1, R20
 	VLD1 (R20), V1.S[1]
-	CMP $2, R7
-	BLE part429
+	CMP $2, R9
+	BLE part383
 	ADD $8, R1, R20
 	VLD1 (R20), V1.S[2]
-	CMP $3, R7
-	BLE part429
+	CMP $3, R9
+	BLE part383
 	ADD $12, R1, R20
 	VLD1 (R20), V1.S[3]
-part429:
-	MOVD R2, R8
-	MOVD R3, R9
-	MOVD rows+80(FP), R10
-	CMP $1, R10
-	BLT end203
-loop203:
-	ADD $4096, R8, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $4096, R9, R20
-	PRFM (R20), PLDL1KEEP
-	FMOVS (R8), F2
-	CMP $1, R7
-	BLE part430
-	ADD $4, R8, R20
+part383:
+	MOVD R2, R10
+	MOVD R3, R11
+	MOVD rows+80(FP), R12
+	CMP $1, R12
+	BLT end221
+loop221:
+	PRFM (R6), PLDL1KEEP
+	PRFM (R7), PLDL1KEEP
+	ADD $16, R6, R6
+	ADD $16, R7, R7
+	FMOVS (R10), F2
+	CMP $1, R9
+	BLE part384
+	ADD $4, R10, R20
 	VLD1 (R20), V2.S[1]
-	CMP $2, R7
-	BLE part430
-	ADD $8, R8, R20
+	CMP $2, R9
+	BLE part384
+	ADD $8, R10, R20
 	VLD1 (R20), V2.S[2]
-	CMP $3, R7
-	BLE part430
-	ADD $12, R8, R20
+	CMP $3, R9
+	BLE part384
+	ADD $12, R10, R20
 	VLD1 (R20), V2.S[3]
-part430:
-	FMOVS (R9), F3
-	CMP $1, R7
-	BLE part431
-	ADD $4, R9, R20
+part384:
+	FMOVS (R11), F3
+	CMP $1, R9
+	BLE part385
+	ADD $4, R11, R20
 	VLD1 (R20), V3.S[1]
-	CMP $2, R7
-	BLE part431
-	ADD $8, R9, R20
+	CMP $2, R9
+	BLE part385
+	ADD $8, R11, R20
 	VLD1 (R20), V3.S[2]
-	CMP $3, R7
-	BLE part431
-	ADD $12, R9, R20
+	CMP $3, R9
+	BLE part385
+	ADD $12, R11, R20
 	VLD1 (R20), V3.S[3]
-part431:
+part385:
 	WORD $0x4ea3d442 // V2 = Sub V2 V3
 	VAND V0.B16, V2.B16, V2.B16
 	WORD $0x4e22d421 // V1 = Add V1 V2
-	ADD R5<<2, R8, R8
-	ADD R5<<2, R9, R9
-	ADD $-1, R10, R10
-	CMP $1, R10
-	BGE loop203
-end203:
+	ADD R5<<2, R10, R10
+	ADD R5<<2, R11, R11
+	ADD $-1, R12, R12
+	CMP $1, R12
+	BGE loop221
+end221:
 	FMOVS F1, (R1)
-	CMP $1, R7
-	BLE part432
+	CMP $1, R9
+	BLE part386
 	ADD $4, R1, R20
 	VST1 V1.S[1], (R20)
-	CMP $2, R7
-	BLE part432
+	CMP $2, R9
+	BLE part386
 	ADD $8, R1, R20
 	VST1 V1.S[2], (R20)
-	CMP $3, R7
-	BLE part432
+	CMP $3, R9
+	BLE part386
 	ADD $12, R1, R20
 	VST1 V1.S[3], (R20)
-part432:
-	ADD R6<<2, R1, R1
-	ADD R6<<2, R2, R2
-	ADD R6<<2, R3, R3
-end197:
+part386:
+	ADD R8<<2, R1, R1
+	ADD R8<<2, R2, R2
+	ADD R8<<2, R3, R3
+end215:
 	MOVD rows+80(FP), R6
 	ADD $-1, R6, R6
 	MUL R5, R6, R6
@@ -59360,61 +60004,65 @@ end197:
 	SUB R5, R4, R6
 	MOVD R6, R4
 	CMP $0, R4
-	BGT loop128
-end128:
-end121:
-	B end229
+	BGT loop138
+end138:
+end131:
+	B end249
 end1:
 	CMP $3, R0
-	BGE end230
+	BGE end250
 	MOVD sums_base+0(FP), R0
 	MOVD a_base+24(FP), R1
 	MOVD b_base+48(FP), R2
 	MOVD sums_len+8(FP), R3
 	MOVD width+72(FP), R4
 	CMP $0, R3
-	BLE end236
-loop236:
-	MOVD R4, R5
-	CMP $16, R5
-	BLT end238
-loop238:
+	BLE end256
+loop256:
+	MOVD ahead+88(FP), R5
+	ADD R5<<2, R1, R5
+	MOVD ahead+88(FP), R6
+	ADD R6<<2, R2, R6
+	MOVD R4, R7
+	CMP $16, R7
+	BLT end262
+loop262:
 	FMOVQ 0(R0), F0
 	FMOVQ 16(R0), F1
 	FMOVQ 32(R0), F2
 	FMOVQ 48(R0), F3
-	MOVD R1, R6
-	MOVD R2, R7
-	MOVD rows+80(FP), R8
-	CMP $1, R8
-	BLT end246
-loop246:
-	ADD $4096, R6, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $4096, R7, R20
-	PRFM (R20), PLDL1KEEP
-	FMOVQ 0(R6), F4
-	FMOVQ 0(R7), F5
+	MOVD R1, R8
+	MOVD R2, R9
+	MOVD rows+80(FP), R10
+	CMP $1, R10
+	BLT end270
+loop270:
+	PRFM (R5), PLDL1KEEP
+	PRFM (R6), PLDL1KEEP
+	ADD $64, R5, R5
+	ADD $64, R6, R6
+	FMOVQ 0(R8), F4
+	FMOVQ 0(R9), F5
 	WORD $0x4ea5d484 // V4 = Sub V4 V5
 	VFMLA V4.S4, V4.S4, V0.S4
-	FMOVQ 16(R6), F4
-	FMOVQ 16(R7), F5
+	FMOVQ 16(R8), F4
+	FMOVQ 16(R9), F5
 	WORD $0x4ea5d484 // V4 = Sub V4 V5
 	VFMLA V4.S4, V4.S4, V1.S4
-	FMOVQ 32(R6), F4
-	FMOVQ 32(R7), F5
+	FMOVQ 32(R8), F4
+	FMOVQ 32(R9), F5
 	WORD $0x4ea5d484 // V4 = Sub V4 V5
 	VFMLA V4.S4, V4.S4, V2.S4
-	FMOVQ 48(R6), F4
-	FMOVQ 48(R7), F5
+	FMOVQ 48(R8), F4
+	FMOVQ 48(R9), F5
 	WORD $0x4ea5d484 // V4 = Sub V4 V5
 	VFMLA V4.S4, V4.S4, V3.S4
-	ADD R4<<2, R6, R6
-	ADD R4<<2, R7, R7
-	ADD $-1, R8, R8
-	CMP $1, R8
-	BGE loop246
-end246:
+	ADD R4<<2, R8, R8
+	ADD R4<<2, R9, R9
+	ADD $-1, R10, R10
+	CMP $1, R10
+	BGE loop270
+end270:
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 16(R0)
 	FMOVQ F2, 32(R0)
@@ -59422,123 +60070,123 @@ end246:
 	ADD $64, R0, R0
 	ADD $64, R1, R1
 	ADD $64, R2, R2
-	ADD $-16, R5, R5
-	CMP $16, R5
-	BGE loop238
-end238:
-	CMP $4, R5
-	BLT end278
-loop278:
+	ADD $-16, R7, R7
+	CMP $16, R7
+	BGE loop262
+end262:
+	CMP $4, R7
+	BLT end304
+loop304:
 	FMOVQ 0(R0), F0
-	MOVD R1, R6
-	MOVD R2, R7
-	MOVD rows+80(FP), R8
-	CMP $1, R8
-	BLT end283
-loop283:
-	ADD $4096, R6, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $4096, R7, R20
-	PRFM (R20), PLDL1KEEP
-	FMOVQ 0(R6), F1
-	FMOVQ 0(R7), F2
+	MOVD R1, R8
+	MOVD R2, R9
+	MOVD rows+80(FP), R10
+	CMP $1, R10
+	BLT end309
+loop309:
+	PRFM (R5), PLDL1KEEP
+	PRFM (R6), PLDL1KEEP
+	ADD $16, R5, R5
+	ADD $16, R6, R6
+	FMOVQ 0(R8), F1
+	FMOVQ 0(R9), F2
 	WORD $0x4ea2d421 // V1 = Sub V1 V2
 	VFMLA V1.S4, V1.S4, V0.S4
-	ADD R4<<2, R6, R6
-	ADD R4<<2, R7, R7
-	ADD $-1, R8, R8
-	CMP $1, R8
-	BGE loop283
-end283:
+	ADD R4<<2, R8, R8
+	ADD R4<<2, R9, R9
+	ADD $-1, R10, R10
+	CMP $1, R10
+	BGE loop309
+end309:
 	FMOVQ F0, 0(R0)
 	ADD $16, R0, R0
 	ADD $16, R1, R1
 	ADD $16, R2, R2
-	ADD $-4, R5, R5
-	CMP $4, R5
-	BGE loop278
-end278:
-	CMP $0, R5
-	BLE end300
-	MOVD R5, R6
+	ADD $-4, R7, R7
+	CMP $4, R7
+	BGE loop304
+end304:
+	CMP $0, R7
+	BLE end328
+	MOVD R7, R8
 	FMOVS (R0), F0
-	CMP $1, R6
-	BLE part433
+	CMP $1, R8
+	BLE part387
 	ADD $4, R0, R20
 	VLD1 (R20), V0.S[1]
-	CMP $2, R6
-	BLE part433
+	CMP $2, R8
+	BLE part387
 	ADD $8, R0, R20
 	VLD1 (R20), V0.S[2]
-	CMP $3, R6
-	BLE part433
+	CMP $3, R8
+	BLE part387
 	ADD $12, R0, R20
 	VLD1 (R20), V0.S[3]
-part433:
-	MOVD R1, R7
-	MOVD R2, R8
-	MOVD rows+80(FP), R9
-	CMP $1, R9
-	BLT end306
-loop306:
-	ADD $4096, R7, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $4096, R8, R20
-	PRFM (R20), PLDL1KEEP
-	FMOVS (R7), F1
-	CMP $1, R6
-	BLE part434
-	ADD $4, R7, R20
+part387:
+	MOVD R1, R9
+	MOVD R2, R10
+	MOVD rows+80(FP), R11
+	CMP $1, R11
+	BLT end334
+loop334:
+	PRFM (R5), PLDL1KEEP
+	PRFM (R6), PLDL1KEEP
+	ADD $16, R5, R5
+	ADD $16, R6, R6
+	FMOVS (R9), F1
+	CMP $1, R8
+	BLE part388
+	ADD $4, R9, R20
 	VLD1 (R20), V1.S[1]
-	CMP $2, R6
-	BLE part434
-	ADD $8, R7, R20
+	CMP $2, R8
+	BLE part388
+	ADD $8, R9, R20
 	VLD1 (R20), V1.S[2]
-	CMP $3, R6
-	BLE part434
-	ADD $12, R7, R20
+	CMP $3, R8
+	BLE part388
+	ADD $12, R9, R20
 	VLD1 (R20), V1.S[3]
-part434:
-	FMOVS (R8), F2
-	CMP $1, R6
-	BLE part435
-	ADD $4, R8, R20
+part388:
+	FMOVS (R10), F2
+	CMP $1, R8
+	BLE part389
+	ADD $4, R10, R20
 	VLD1 (R20), V2.S[1]
-	CMP $2, R6
-	BLE part435
-	ADD $8, R8, R20
+	CMP $2, R8
+	BLE part389
+	ADD $8, R10, R20
 	VLD1 (R20), V2.S[2]
-	CMP $3, R6
-	BLE part435
-	ADD $12, R8, R20
+	CMP $3, R8
+	BLE part389
+	ADD $12, R10, R20
 	VLD1 (R20), V2.S[3]
-part435:
+part389:
 	WORD $0x4ea2d421 // V1 = Sub V1 V2
 	VFMLA V1.S4, V1.S4, V0.S4
-	ADD R4<<2, R7, R7
-	ADD R4<<2, R8, R8
-	ADD $-1, R9, R9
-	CMP $1, R9
-	BGE loop306
-end306:
+	ADD R4<<2, R9, R9
+	ADD R4<<2, R10, R10
+	ADD $-1, R11, R11
+	CMP $1, R11
+	BGE loop334
+end334:
 	FMOVS F0, (R0)
-	CMP $1, R6
-	BLE part436
+	CMP $1, R8
+	BLE part390
 	ADD $4, R0, R20
 	VST1 V0.S[1], (R20)
-	CMP $2, R6
-	BLE part436
+	CMP $2, R8
+	BLE part390
 	ADD $8, R0, R20
 	VST1 V0.S[2], (R20)
-	CMP $3, R6
-	BLE part436
+	CMP $3, R8
+	BLE part390
 	ADD $12, R0, R20
 	VST1 V0.S[3], (R20)
-part436:
-	ADD R5<<2, R0, R0
-	ADD R5<<2, R1, R1
-	ADD R5<<2, R2, R2
-end300:
+part390:
+	ADD R7<<2, R0, R0
+	ADD R7<<2, R1, R1
+	ADD R7<<2, R2, R2
+end328:
 	MOVD rows+80(FP), R5
 	ADD $-1, R5, R5
 	MUL R4, R5, R5
@@ -59547,10 +60195,10 @@ end300:
 	SUB R4, R3, R5
 	MOVD R5, R3
 	CMP $0, R3
-	BGT loop236
-end236:
-	B end330
-end230:
+	BGT loop256
+end256:
+	B end360
+end250:
 	FMOVQ 32(R19), F0
 	MOVD sums_base+0(FP), R0
 	MOVD a_base+24(FP), R1
@@ -59558,56 +60206,60 @@ end230:
 	MOVD sums_len+8(FP), R3
 	MOVD width+72(FP), R4
 	CMP $0, R3
-	BLE end337
-loop337:
-	MOVD R4, R5
-	CMP $16, R5
-	BLT end339
-loop339:
+	BLE end367
+loop367:
+	MOVD ahead+88(FP), R5
+	ADD R5<<2, R1, R5
+	MOVD ahead+88(FP), R6
+	ADD R6<<2, R2, R6
+	MOVD R4, R7
+	CMP $16, R7
+	BLT end373
+loop373:
 	FMOVQ 0(R0), F1
 	FMOVQ 16(R0), F2
 	FMOVQ 32(R0), F3
 	FMOVQ 48(R0), F4
-	MOVD R1, R6
-	MOVD R2, R7
-	MOVD rows+80(FP), R8
-	CMP $1, R8
-	BLT end347
-loop347:
-	ADD $4096, R6, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $4096, R7, R20
-	PRFM (R20), PLDL1KEEP
-	FMOVQ 0(R6), F5
-	FMOVQ 0(R7), F6
+	MOVD R1, R8
+	MOVD R2, R9
+	MOVD rows+80(FP), R10
+	CMP $1, R10
+	BLT end381
+loop381:
+	PRFM (R5), PLDL1KEEP
+	PRFM (R6), PLDL1KEEP
+	ADD $64, R5, R5
+	ADD $64, R6, R6
+	FMOVQ 0(R8), F5
+	FMOVQ 0(R9), F6
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
 	VAND V0.B16, V5.B16, V6.B16
 	WORD $0x6e25dca5 // V5 = Mul V5 V5
 	VFMLA V6.S4, V5.S4, V1.S4
-	FMOVQ 16(R6), F5
-	FMOVQ 16(R7), F6
+	FMOVQ 16(R8), F5
+	FMOVQ 16(R9), F6
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
 	VAND V0.B16, V5.B16, V6.B16
 	WORD $0x6e25dca5 // V5 = Mul V5 V5
 	VFMLA V6.S4, V5.S4, V2.S4
-	FMOVQ 32(R6), F5
-	FMOVQ 32(R7), F6
+	FMOVQ 32(R8), F5
+	FMOVQ 32(R9), F6
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
 	VAND V0.B16, V5.B16, V6.B16
 	WORD $0x6e25dca5 // V5 = Mul V5 V5
 	VFMLA V6.S4, V5.S4, V3.S4
-	FMOVQ 48(R6), F5
-	FMOVQ 48(R7), F6
+	FMOVQ 48(R8), F5
+	FMOVQ 48(R9), F6
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
 	VAND V0.B16, V5.B16, V6.B16
 	WORD $0x6e25dca5 // V5 = Mul V5 V5
 	VFMLA V6.S4, V5.S4, V4.S4
-	ADD R4<<2, R6, R6
-	ADD R4<<2, R7, R7
-	ADD $-1, R8, R8
-	CMP $1, R8
-	BGE loop347
-end347:
+	ADD R4<<2, R8, R8
+	ADD R4<<2, R9, R9
+	ADD $-1, R10, R10
+	CMP $1, R10
+	BGE loop381
+end381:
 	FMOVQ F1, 0(R0)
 	FMOVQ F2, 16(R0)
 	FMOVQ F3, 32(R0)
@@ -59615,127 +60267,127 @@ end347:
 	ADD $64, R0, R0
 	ADD $64, R1, R1
 	ADD $64, R2, R2
-	ADD $-16, R5, R5
-	CMP $16, R5
-	BGE loop339
-end339:
-	CMP $4, R5
-	BLT end387
-loop387:
+	ADD $-16, R7, R7
+	CMP $16, R7
+	BGE loop373
+end373:
+	CMP $4, R7
+	BLT end423
+loop423:
 	FMOVQ 0(R0), F1
-	MOVD R1, R6
-	MOVD R2, R7
-	MOVD rows+80(FP), R8
-	CMP $1, R8
-	BLT end392
-loop392:
-	ADD $4096, R6, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $4096, R7, R20
-	PRFM (R20), PLDL1KEEP
-	FMOVQ 0(R6), F2
-	FMOVQ 0(R7), F3
+	MOVD R1, R8
+	MOVD R2, R9
+	MOVD rows+80(FP), R10
+	CMP $1, R10
+	BLT end428
+loop428:
+	PRFM (R5), PLDL1KEEP
+	PRFM (R6), PLDL1KEEP
+	ADD $16, R5, R5
+	ADD $16, R6, R6
+	FMOVQ 0(R8), F2
+	FMOVQ 0(R9), F3
 	WORD $0x4ea3d442 // V2 = Sub V2 V3
 	VAND V0.B16, V2.B16, V3.B16
 	WORD $0x6e22dc42 // V2 = Mul V2 V2
 	VFMLA V3.S4, V2.S4, V1.S4
-	ADD R4<<2, R6, R6
-	ADD R4<<2, R7, R7
-	ADD $-1, R8, R8
-	CMP $1, R8
-	BGE loop392
-end392:
+	ADD R4<<2, R8, R8
+	ADD R4<<2, R9, R9
+	ADD $-1, R10, R10
+	CMP $1, R10
+	BGE loop428
+end428:
 	FMOVQ F1, 0(R0)
 	ADD $16, R0, R0
 	ADD $16, R1, R1
 	ADD $16, R2, R2
-	ADD $-4, R5, R5
-	CMP $4, R5
-	BGE loop387
-end387:
-	CMP $0, R5
-	BLE end411
-	MOVD R5, R6
+	ADD $-4, R7, R7
+	CMP $4, R7
+	BGE loop423
+end423:
+	CMP $0, R7
+	BLE end449
+	MOVD R7, R8
 	FMOVS (R0), F1
-	CMP $1, R6
-	BLE part437
+	CMP $1, R8
+	BLE part391
 	ADD $4, R0, R20
 	VLD1 (R20), V1.S[1]
-	CMP $2, R6
-	BLE part437
+	CMP $2, R8
+	BLE part391
 	ADD $8, R0, R20
 	VLD1 (R20), V1.S[2]
-	CMP $3, R6
-	BLE part437
+	CMP $3, R8
+	BLE part391
 	ADD $12, R0, R20
 	VLD1 (R20), V1.S[3]
-part437:
-	MOVD R1, R7
-	MOVD R2, R8
-	MOVD rows+80(FP), R9
-	CMP $1, R9
-	BLT end417
-loop417:
-	ADD $4096, R7, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $4096, R8, R20
-	PRFM (R20), PLDL1KEEP
-	FMOVS (R7), F2
-	CMP $1, R6
-	BLE part438
-	ADD $4, R7, R20
+part391:
+	MOVD R1, R9
+	MOVD R2, R10
+	MOVD rows+80(FP), R11
+	CMP $1, R11
+	BLT end455
+loop455:
+	PRFM (R5), PLDL1KEEP
+	PRFM (R6), PLDL1KEEP
+	ADD $16, R5, R5
+	ADD $16, R6, R6
+	FMOVS (R9), F2
+	CMP $1, R8
+	BLE part392
+	ADD $4, R9, R20
 	VLD1 (R20), V2.S[1]
-	CMP $2, R6
-	BLE part438
-	ADD $8, R7, R20
+	CMP $2, R8
+	BLE part392
+	ADD $8, R9, R20
 	VLD1 (R20), V2.S[2]
-	CMP $3, R6
-	BLE part438
-	ADD $12, R7, R20
+	CMP $3, R8
+	BLE part392
+	ADD $12, R9, R20
 	VLD1 (R20), V2.S[3]
-part438:
-	FMOVS (R8), F3
-	CMP $1, R6
-	BLE part439
-	ADD $4, R8, R20
+part392:
+	FMOVS (R10), F3
+	CMP $1, R8
+	BLE part393
+	ADD $4, R10, R20
 	VLD1 (R20), V3.S[1]
-	CMP $2, R6
-	BLE part439
-	ADD $8, R8, R20
+	CMP $2, R8
+	BLE part393
+	ADD $8, R10, R20
 	VLD1 (R20), V3.S[2]
-	CMP $3, R6
-	BLE part439
-	ADD $12, R8, R20
+	CMP $3, R8
+	BLE part393
+	ADD $12, R10, R20
 	VLD1 (R20), V3.S[3]
-part439:
+part393:
 	WORD $0x4ea3d442 // V2 = Sub V2 V3
 	VAND V0.B16, V2.B16, V3.B16
 	WORD $0x6e22dc42 // V2 = Mul V2 V2
 	VFMLA V3.S4, V2.S4, V1.S4
-	ADD R4<<2, R7, R7
-	ADD R4<<2, R8, R8
-	ADD $-1, R9, R9
-	CMP $1, R9
-	BGE loop417
-end417:
+	ADD R4<<2, R9, R9
+	ADD R4<<2, R10, R10
+	ADD $-1, R11, R11
+	CMP $1, R11
+	BGE loop455
+end455:
 	FMOVS F1, (R0)
-	CMP $1, R6
-	BLE part440
+	CMP $1, R8
+	BLE part394
 	ADD $4, R0, R20
 	VST1 V1.S[1], (R20)
-	CMP $2, R6
-	BLE part440
+	CMP $2, R8
+	BLE part394
 	ADD $8, R0, R20
 	VST1 V1.S[2], (R20)
-	CMP $3, R6
-	BLE part440
+	CMP $3, R8
+	BLE part394
 	ADD $12, R0, R20
 	VST1 V1.S[3], (R20)
-part440:
-	ADD R5<<2, R0, R0
-	ADD R5<<2, R1, R1
-	ADD R5<<2, R2, R2
-end411:
+part394:
+	ADD R7<<2, R0, R0
+	ADD R7<<2, R1, R1
+	ADD R7<<2, R2, R2
+end449:
 	MOVD rows+80(FP), R5
 	ADD $-1, R5, R5
 	MUL R4, R5, R5
@@ -59744,16 +60396,16 @@ end411:
 	SUB R4, R3, R5
 	MOVD R5, R3
 	CMP $0, R3
-	BGT loop337
-end337:
-end330:
-end229:
+	BGT loop367
+end367:
+end360:
+end249:
 	RET
 
-// func neonColNorms64(sums []float64, a []float64, b []float64, width int, rows int, order int)
-TEXT ·neonColNorms64(SB), $0-96
+// func neonColNorms64(sums []float64, a []float64, b []float64, width int, rows int, ahead int, order int)
+TEXT ·neonColNorms64(SB), $0-104
 	MOVD $constants<>(SB), R19
-	MOVD order+88(FP), R0
+	MOVD order+96(FP), R0
 	CMP $2, R0
 	BGE end1
 	CMP $1, R0
@@ -59767,58 +60419,62 @@ TEXT ·neonColNorms64(SB), $0-96
 	CMP $0, R4
 	BLE end9
 loop9:
-	MOVD R5, R6
-	CMP $8, R6
-	BLT end11
-loop11:
+	MOVD ahead+88(FP), R6
+	ADD R6<<3, R2, R6
+	MOVD ahead+88(FP), R7
+	ADD R7<<3, R3, R7
+	MOVD R5, R8
+	CMP $8, R8
+	BLT end15
+loop15:
 	FMOVQ 0(R1), F1
 	FMOVQ 16(R1), F2
 	FMOVQ 32(R1), F3
 	FMOVQ 48(R1), F4
-	MOVD R2, R7
-	MOVD R3, R8
-	MOVD rows+80(FP), R9
-	CMP $1, R9
-	BLT end19
-loop19:
-	ADD $4096, R7, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $4096, R8, R20
-	PRFM (R20), PLDL1KEEP
-	FMOVQ 0(R7), F5
-	FMOVQ 0(R8), F6
+	MOVD R2, R9
+	MOVD R3, R10
+	MOVD rows+80(FP), R11
+	CMP $1, R11
+	BLT end23
+loop23:
+	PRFM (R6), PLDL1KEEP
+	PRFM (R7), PLDL1KEEP
+	ADD $64, R6, R6
+	ADD $64, R7, R7
+	FMOVQ 0(R9), F5
+	FMOVQ 0(R10), F6
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
 	VAND V0.B16, V5.B16, V5.B16
 	WORD $0x4e65f426 // V6 = AtLeast V1 V5
 	WORD $0x4e61f4a5 // V5 = AtLeast V5 V1
 	VORR V5.B16, V6.B16, V1.B16
-	FMOVQ 16(R7), F5
-	FMOVQ 16(R8), F6
+	FMOVQ 16(R9), F5
+	FMOVQ 16(R10), F6
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
 	VAND V0.B16, V5.B16, V5.B16
 	WORD $0x4e65f446 // V6 = AtLeast V2 V5
 	WORD $0x4e62f4a5 // V5 = AtLeast V5 V2
 	VORR V5.B16, V6.B16, V2.B16
-	FMOVQ 32(R7), F5
-	FMOVQ 32(R8), F6
+	FMOVQ 32(R9), F5
+	FMOVQ 32(R10), F6
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
 	VAND V0.B16, V5.B16, V5.B16
 	WORD $0x4e65f466 // V6 = AtLeast V3 V5
 	WORD $0x4e63f4a5 // V5 = AtLeast V5 V3
 	VORR V5.B16, V6.B16, V3.B16
-	FMOVQ 48(R7), F5
-	FMOVQ 48(R8), F6
+	FMOVQ 48(R9), F5
+	FMOVQ 48(R10), F6
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
 	VAND V0.B16, V5.B16, V5.B16
 	WORD $0x4e65f486 // V6 = AtLeast V4 V5
 	WORD $0x4e64f4a5 // V5 = AtLeast V5 V4
 	VORR V5.B16, V6.B16, V4.B16
-	ADD R5<<3, R7, R7
-	ADD R5<<3, R8, R8
-	ADD $-1, R9, R9
-	CMP $1, R9
-	BGE loop19
-end19:
+	ADD R5<<3, R9, R9
+	ADD R5<<3, R10, R10
+	ADD $-1, R11, R11
+	CMP $1, R11
+	BGE loop23
+end23:
 	FMOVQ F1, 0(R1)
 	FMOVQ F2, 16(R1)
 	FMOVQ F3, 32(R1)
@@ -59826,97 +60482,97 @@ end19:
 	ADD $64, R1, R1
 	ADD $64, R2, R2
 	ADD $64, R3, R3
-	ADD $-8, R6, R6
-	CMP $8, R6
-	BGE loop11
-end11:
-	CMP $2, R6
-	BLT end63
-loop63:
+	ADD $-8, R8, R8
+	CMP $8, R8
+	BGE loop15
+end15:
+	CMP $2, R8
+	BLT end69
+loop69:
 	FMOVQ 0(R1), F1
-	MOVD R2, R7
-	MOVD R3, R8
-	MOVD rows+80(FP), R9
-	CMP $1, R9
-	BLT end68
-loop68:
-	ADD $4096, R7, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $4096, R8, R20
-	PRFM (R20), PLDL1KEEP
-	FMOVQ 0(R7), F2
-	FMOVQ 0(R8), F3
+	MOVD R2, R9
+	MOVD R3, R10
+	MOVD rows+80(FP), R11
+	CMP $1, R11
+	BLT end74
+loop74:
+	PRFM (R6), PLDL1KEEP
+	PRFM (R7), PLDL1KEEP
+	ADD $16, R6, R6
+	ADD $16, R7, R7
+	FMOVQ 0(R9), F2
+	FMOVQ 0(R10), F3
 	WORD $0x4ee3d442 // V2 = Sub V2 V3
 	VAND V0.B16, V2.B16, V2.B16
 	WORD $0x4e62f423 // V3 = AtLeast V1 V2
 	WORD $0x4e61f442 // V2 = AtLeast V2 V1
 	VORR V2.B16, V3.B16, V1.B16
-	ADD R5<<3, R7, R7
-	ADD R5<<3, R8, R8
-	ADD $-1, R9, R9
-	CMP $1, R9
-	BGE loop68
-end68:
+	ADD R5<<3, R9, R9
+	ADD R5<<3, R10, R10
+	ADD $-1, R11, R11
+	CMP $1, R11
+	BGE loop74
+end74:
 	FMOVQ F1, 0(R1)
 	ADD $16, R1, R1
 	ADD $16, R2, R2
 	ADD $16, R3, R3
-	ADD $-2, R6, R6
-	CMP $2, R6
-	BGE loop63
-end63:
-	CMP $0, R6
-	BLE end88
-	MOVD R6, R7
+	ADD $-2, R8, R8
+	CMP $2, R8
+	BGE loop69
+end69:
+	CMP $0, R8
+	BLE end96
+	MOVD R8, R9
 	FMOVD (R1), F1
-	CMP $1, R7
-	BLE part441
+	CMP $1, R9
+	BLE part395
 	ADD $8, R1, R20
 	VLD1 (R20), V1.D[1]
-part441:
-	MOVD R2, R8
-	MOVD R3, R9
-	MOVD rows+80(FP), R10
-	CMP $1, R10
-	BLT end94
-loop94:
-	ADD $4096, R8, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $4096, R9, R20
-	PRFM (R20), PLDL1KEEP
-	FMOVD (R8), F2
-	CMP $1, R7
-	BLE part442
-	ADD $8, R8, R20
+part395:
+	MOVD R2, R10
+	MOVD R3, R11
+	MOVD rows+80(FP), R12
+	CMP $1, R12
+	BLT end102
+loop102:
+	PRFM (R6), PLDL1KEEP
+	PRFM (R7), PLDL1KEEP
+	ADD $16, R6, R6
+	ADD $16, R7, R7
+	FMOVD (R10), F2
+	CMP $1, R9
+	BLE part396
+	ADD $8, R10, R20
 	VLD1 (R20), V2.D[1]
-part442:
-	FMOVD (R9), F3
-	CMP $1, R7
-	BLE part443
-	ADD $8, R9, R20
+part396:
+	FMOVD (R11), F3
+	CMP $1, R9
+	BLE part397
+	ADD $8, R11, R20
 	VLD1 (R20), V3.D[1]
-part443:
+part397:
 	WORD $0x4ee3d442 // V2 = Sub V2 V3
 	VAND V0.B16, V2.B16, V2.B16
 	WORD $0x4e62f423 // V3 = AtLeast V1 V2
 	WORD $0x4e61f442 // V2 = AtLeast V2 V1
 	VORR V2.B16, V3.B16, V1.B16
-	ADD R5<<3, R8, R8
-	ADD R5<<3, R9, R9
-	ADD $-1, R10, R10
-	CMP $1, R10
-	BGE loop94
-end94:
+	ADD R5<<3, R10, R10
+	ADD R5<<3, R11, R11
+	ADD $-1, R12, R12
+	CMP $1, R12
+	BGE loop102
+end102:
 	FMOVD F1, (R1)
-	CMP $1, R7
-	BLE part444
+	CMP $1, R9
+	BLE part398
 	ADD $8, R1, R20
 	VST1 V1.D[1], (R20)
-part444:
-	ADD R6<<3, R1, R1
-	ADD R6<<3, R2, R2
-	ADD R6<<3, R3, R3
-end88:
+part398:
+	ADD R8<<3, R1, R1
+	ADD R8<<3, R2, R2
+	ADD R8<<3, R3, R3
+end96:
 	MOVD rows+80(FP), R6
 	ADD $-1, R6, R6
 	MUL R5, R6, R6
@@ -59927,7 +60583,7 @@ end88:
 	CMP $0, R4
 	BGT loop9
 end9:
-	B end121
+	B end131
 end2:
 	FMOVQ 48(R19), F0
 	MOVD sums_base+0(FP), R1
@@ -59936,52 +60592,56 @@ end2:
 	MOVD sums_len+8(FP), R4
 	MOVD width+72(FP), R5
 	CMP $0, R4
-	BLE end128
-loop128:
-	MOVD R5, R6
-	CMP $8, R6
-	BLT end130
-loop130:
+	BLE end138
+loop138:
+	MOVD ahead+88(FP), R6
+	ADD R6<<3, R2, R6
+	MOVD ahead+88(FP), R7
+	ADD R7<<3, R3, R7
+	MOVD R5, R8
+	CMP $8, R8
+	BLT end144
+loop144:
 	FMOVQ 0(R1), F1
 	FMOVQ 16(R1), F2
 	FMOVQ 32(R1), F3
 	FMOVQ 48(R1), F4
-	MOVD R2, R7
-	MOVD R3, R8
-	MOVD rows+80(FP), R9
-	CMP $1, R9
-	BLT end138
-loop138:
-	ADD $4096, R7, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $4096, R8, R20
-	PRFM (R20), PLDL1KEEP
-	FMOVQ 0(R7), F5
-	FMOVQ 0(R8), F6
+	MOVD R2, R9
+	MOVD R3, R10
+	MOVD rows+80(FP), R11
+	CMP $1, R11
+	BLT end152
+loop152:
+	PRFM (R6), PLDL1KEEP
+	PRFM (R7), PLDL1KEEP
+	ADD $64, R6, R6
+	ADD $64, R7, R7
+	FMOVQ 0(R9), F5
+	FMOVQ 0(R10), F6
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
 	VAND V0.B16, V5.B16, V5.B16
 	WORD $0x4e65d421 // V1 = Add V1 V5
-	FMOVQ 16(R7), F5
-	FMOVQ 16(R8), F6
+	FMOVQ 16(R9), F5
+	FMOVQ 16(R10), F6
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
 	VAND V0.B16, V5.B16, V5.B16
 	WORD $0x4e65d442 // V2 = Add V2 V5
-	FMOVQ 32(R7), F5
-	FMOVQ 32(R8), F6
+	FMOVQ 32(R9), F5
+	FMOVQ 32(R10), F6
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
 	VAND V0.B16, V5.B16, V5.B16
 	WORD $0x4e65d463 // V3 = Add V3 V5
-	FMOVQ 48(R7), F5
-	FMOVQ 48(R8), F6
+	FMOVQ 48(R9), F5
+	FMOVQ 48(R10), F6
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
 	VAND V0.B16, V5.B16, V5.B16
 	WORD $0x4e65d484 // V4 = Add V4 V5
-	ADD R5<<3, R7, R7
-	ADD R5<<3, R8, R8
-	ADD $-1, R9, R9
-	CMP $1, R9
-	BGE loop138
-end138:
+	ADD R5<<3, R9, R9
+	ADD R5<<3, R10, R10
+	ADD $-1, R11, R11
+	CMP $1, R11
+	BGE loop152
+end152:
 	FMOVQ F1, 0(R1)
 	FMOVQ F2, 16(R1)
 	FMOVQ F3, 32(R1)
@@ -59989,93 +60649,93 @@ end138:
 	ADD $64, R1, R1
 	ADD $64, R2, R2
 	ADD $64, R3, R3
-	ADD $-8, R6, R6
-	CMP $8, R6
-	BGE loop130
-end130:
-	CMP $2, R6
-	BLT end174
-loop174:
+	ADD $-8, R8, R8
+	CMP $8, R8
+	BGE loop144
+end144:
+	CMP $2, R8
+	BLT end190
+loop190:
 	FMOVQ 0(R1), F1
-	MOVD R2, R7
-	MOVD R3, R8
-	MOVD rows+80(FP), R9
-	CMP $1, R9
-	BLT end179
-loop179:
-	ADD $4096, R7, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $4096, R8, R20
-	PRFM (R20), PLDL1KEEP
-	FMOVQ 0(R7), F2
-	FMOVQ 0(R8), F3
+	MOVD R2, R9
+	MOVD R3, R10
+	MOVD rows+80(FP), R11
+	CMP $1, R11
+	BLT end195
+loop195:
+	PRFM (R6), PLDL1KEEP
+	PRFM (R7), PLDL1KEEP
+	ADD $16, R6, R6
+	ADD $16, R7, R7
+	FMOVQ 0(R9), F2
+	FMOVQ 0(R10), F3
 	WORD $0x4ee3d442 // V2 = Sub V2 V3
 	VAND V0.B16, V2.B16, V2.B16
 	WORD $0x4e62d421 // V1 = Add V1 V2
-	ADD R5<<3, R7, R7
-	ADD R5<<3, R8, R8
-	ADD $-1, R9, R9
-	CMP $1, R9
-	BGE loop179
-end179:
+	ADD R5<<3, R9, R9
+	ADD R5<<3, R10, R10
+	ADD $-1, R11, R11
+	CMP $1, R11
+	BGE loop195
+end195:
 	FMOVQ F1, 0(R1)
 	ADD $16, R1, R1
 	ADD $16, R2, R2
 	ADD $16, R3, R3
-	ADD $-2, R6, R6
-	CMP $2, R6
-	BGE loop174
-end174:
-	CMP $0, R6
-	BLE end197
-	MOVD R6, R7
+	ADD $-2, R8, R8
+	CMP $2, R8
+	BGE loop190
+end190:
+	CMP $0, R8
+	BLE end215
+	MOVD R8, R9
 	FMOVD (R1), F1
-	CMP $1, R7
-	BLE part445
+	CMP $1, R9
+	BLE part399
 	ADD $8, R1, R20
 	VLD1 (R20), V1.D[1]
-part445:
-	MOVD R2, R8
-	MOVD R3, R9
-	MOVD rows+80(FP), R10
-	CMP $1, R10
-	BLT end203
-loop203:
-	ADD $4096, R8, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $4096, R9, R20
-	PRFM (R20), PLDL1KEEP
-	FMOVD (R8), F2
-	CMP $1, R7
-	BLE part446
-	ADD $8, R8, R20
+part399:
+	MOVD R2, R10
+	MOVD R3, R11
+	MOVD rows+80(FP), R12
+	CMP $1, R12
+	BLT end221
+loop221:
+	PRFM (R6), PLDL1KEEP
+	PRFM (R7), PLDL1KEEP
+	ADD $16, R6, R6
+	ADD $16, R7, R7
+	FMOVD (R10), F2
+	CMP $1, R9
+	BLE part400
+	ADD $8, R10, R20
 	VLD1 (R20), V2.D[1]
-part446:
-	FMOVD (R9), F3
-	CMP $1, R7
-	BLE part447
-	ADD $8, R9, R20
+part400:
+	FMOVD (R11), F3
+	CMP $1, R9
+	BLE part401
+	ADD $8, R11, R20
 	VLD1 (R20), V3.D[1]
-part447:
+part401:
 	WORD $0x4ee3d442 // V2 = Sub V2 V3
 	VAND V0.B16, V2.B16, V2.B16
 	WORD $0x4e62d421 // V1 = Add V1 V2
-	ADD R5<<3, R8, R8
-	ADD R5<<3, R9, R9
-	ADD $-1, R10, R10
-	CMP $1, R10
-	BGE loop203
-end203:
+	ADD R5<<3, R10, R10
+	ADD R5<<3, R11, R11
+	ADD $-1, R12, R12
+	CMP $1, R12
+	BGE loop221
+end221:
 	FMOVD F1, (R1)
-	CMP $1, R7
-	BLE part448
+	CMP $1, R9
+	BLE part402
 	ADD $8, R1, R20
 	VST1 V1.D[1], (R20)
-part448:
-	ADD R6<<3, R1, R1
-	ADD R6<<3, R2, R2
-	ADD R6<<3, R3, R3
-end197:
+part402:
+	ADD R8<<3, R1, R1
+	ADD R8<<3, R2, R2
+	ADD R8<<3, R3, R3
+end215:
 	MOVD rows+80(FP), R6
 	ADD $-1, R6, R6
 	MUL R5, R6, R6
@@ -60084,61 +60744,65 @@ end197:
 	SUB R5, R4, R6
 	MOVD R6, R4
 	CMP $0, R4
-	BGT loop128
-end128:
-end121:
-	B end229
+	BGT loop138
+end138:
+end131:
+	B end249
 end1:
 	CMP $3, R0
-	BGE end230
+	BGE end250
 	MOVD sums_base+0(FP), R0
 	MOVD a_base+24(FP), R1
 	MOVD b_base+48(FP), R2
 	MOVD sums_len+8(FP), R3
 	MOVD width+72(FP), R4
 	CMP $0, R3
-	BLE end236
-loop236:
-	MOVD R4, R5
-	CMP $8, R5
-	BLT end238
-loop238:
+	BLE end256
+loop256:
+	MOVD ahead+88(FP), R5
+	ADD R5<<3, R1, R5
+	MOVD ahead+88(FP), R6
+	ADD R6<<3, R2, R6
+	MOVD R4, R7
+	CMP $8, R7
+	BLT end262
+loop262:
 	FMOVQ 0(R0), F0
 	FMOVQ 16(R0), F1
 	FMOVQ 32(R0), F2
 	FMOVQ 48(R0), F3
-	MOVD R1, R6
-	MOVD R2, R7
-	MOVD rows+80(FP), R8
-	CMP $1, R8
-	BLT end246
-loop246:
-	ADD $4096, R6, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $4096, R7, R20
-	PRFM (R20), PLDL1KEEP
-	FMOVQ 0(R6), F4
-	FMOVQ 0(R7), F5
+	MOVD R1, R8
+	MOVD R2, R9
+	MOVD rows+80(FP), R10
+	CMP $1, R10
+	BLT end270
+loop270:
+	PRFM (R5), PLDL1KEEP
+	PRFM (R6), PLDL1KEEP
+	ADD $64, R5, R5
+	ADD $64, R6, R6
+	FMOVQ 0(R8), F4
+	FMOVQ 0(R9), F5
 	WORD $0x4ee5d484 // V4 = Sub V4 V5
 	VFMLA V4.D2, V4.D2, V0.D2
-	FMOVQ 16(R6), F4
-	FMOVQ 16(R7), F5
+	FMOVQ 16(R8), F4
+	FMOVQ 16(R9), F5
 	WORD $0x4ee5d484 // V4 = Sub V4 V5
 	VFMLA V4.D2, V4.D2, V1.D2
-	FMOVQ 32(R6), F4
-	FMOVQ 32(R7), F5
+	FMOVQ 32(R8), F4
+	FMOVQ 32(R9), F5
 	WORD $0x4ee5d484 // V4 = Sub V4 V5
 	VFMLA V4.D2, V4.D2, V2.D2
-	FMOVQ 48(R6), F4
-	FMOVQ 48(R7), F5
+	FMOVQ 48(R8), F4
+	FMOVQ 48(R9), F5
 	WORD $0x4ee5d484 // V4 = Sub V4 V5
 	VFMLA V4.D2, V4.D2, V3.D2
-	ADD R4<<3, R6, R6
-	ADD R4<<3, R7, R7
-	ADD $-1, R8, R8
-	CMP $1, R8
-	BGE loop246
-end246:
+	ADD R4<<3, R8, R8
+	ADD R4<<3, R9, R9
+	ADD $-1, R10, R10
+	CMP $1, R10
+	BGE loop270
+end270:
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 16(R0)
 	FMOVQ F2, 32(R0)
@@ -60146,91 +60810,91 @@ end246:
 	ADD $64, R0, R0
 	ADD $64, R1, R1
 	ADD $64, R2, R2
-	ADD $-8, R5, R5
-	CMP $8, R5
-	BGE loop238
-end238:
-	CMP $2, R5
-	BLT end278
-loop278:
+	ADD $-8, R7, R7
+	CMP $8, R7
+	BGE loop262
+end262:
+	CMP $2, R7
+	BLT end304
+loop304:
 	FMOVQ 0(R0), F0
-	MOVD R1, R6
-	MOVD R2, R7
-	MOVD rows+80(FP), R8
-	CMP $1, R8
-	BLT end283
-loop283:
-	ADD $4096, R6, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $4096, R7, R20
-	PRFM (R20), PLDL1KEEP
-	FMOVQ 0(R6), F1
-	FMOVQ 0(R7), F2
+	MOVD R1, R8
+	MOVD R2, R9
+	MOVD rows+80(FP), R10
+	CMP $1, R10
+	BLT end309
+loop309:
+	PRFM (R5), PLDL1KEEP
+	PRFM (R6), PLDL1KEEP
+	ADD $16, R5, R5
+	ADD $16, R6, R6
+	FMOVQ 0(R8), F1
+	FMOVQ 0(R9), F2
 	WORD $0x4ee2d421 // V1 = Sub V1 V2
 	VFMLA V1.D2, V1.D2, V0.D2
-	ADD R4<<3, R6, R6
-	ADD R4<<3, R7, R7
-	ADD $-1, R8, R8
-	CMP $1, R8
-	BGE loop283
-end283:
+	ADD R4<<3, R8, R8
+	ADD R4<<3, R9, R9
+	ADD $-1, R10, R10
+	CMP $1, R10
+	BGE loop309
+end309:
 	FMOVQ F0, 0(R0)
 	ADD $16, R0, R0
 	ADD $16, R1, R1
 	ADD $16, R2, R2
-	ADD $-2, R5, R5
-	CMP $2, R5
-	BGE loop278
-end278:
-	CMP $0, R5
-	BLE end300
-	MOVD R5, R6
+	ADD $-2, R7, R7
+	CMP $2, R7
+	BGE loop304
+end304:
+	CMP $0, R7
+	BLE end328
+	MOVD R7, R8
 	FMOVD (R0), F0
-	CMP $1, R6
-	BLE part449
+	CMP $1, R8
+	BLE part403
 	ADD $8, R0, R20
 	VLD1 (R20), V0.D[1]
-part449:
-	MOVD R1, R7
-	MOVD R2, R8
-	MOVD rows+80(FP), R9
-	CMP $1, R9
-	BLT end306
-loop306:
-	ADD $4096, R7, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $4096, R8, R20
-	PRFM (R20), PLDL1KEEP
-	FMOVD (R7), F1
-	CMP $1, R6
-	BLE part450
-	ADD $8, R7, R20
+part403:
+	MOVD R1, R9
+	MOVD R2, R10
+	MOVD rows+80(FP), R11
+	CMP $1, R11
+	BLT end334
+loop334:
+	PRFM (R5), PLDL1KEEP
+	PRFM (R6), PLDL1KEEP
+	ADD $16, R5, R5
+	ADD $16, R6, R6
+	FMOVD (R9), F1
+	CMP $1, R8
+	BLE part404
+	ADD $8, R9, R20
 	VLD1 (R20), V1.D[1]
-part450:
-	FMOVD (R8), F2
-	CMP $1, R6
-	BLE part451
-	ADD $8, R8, R20
+part404:
+	FMOVD (R10), F2
+	CMP $1, R8
+	BLE part405
+	ADD $8, R10, R20
 	VLD1 (R20), V2.D[1]
-part451:
+part405:
 	WORD $0x4ee2d421 // V1 = Sub V1 V2
 	VFMLA V1.D2, V1.D2, V0.D2
-	ADD R4<<3, R7, R7
-	ADD R4<<3, R8, R8
-	ADD $-1, R9, R9
-	CMP $1, R9
-	BGE loop306
-end306:
+	ADD R4<<3, R9, R9
+	ADD R4<<3, R10, R10
+	ADD $-1, R11, R11
+	CMP $1, R11
+	BGE loop334
+end334:
 	FMOVD F0, (R0)
-	CMP $1, R6
-	BLE part452
+	CMP $1, R8
+	BLE part406
 	ADD $8, R0, R20
 	VST1 V0.D[1], (R20)
-part452:
-	ADD R5<<3, R0, R0
-	ADD R5<<3, R1, R1
-	ADD R5<<3, R2, R2
-end300:
+part406:
+	ADD R7<<3, R0, R0
+	ADD R7<<3, R1, R1
+	ADD R7<<3, R2, R2
+end328:
 	MOVD rows+80(FP), R5
 	ADD $-1, R5, R5
 	MUL R4, R5, R5
@@ -60239,10 +60903,10 @@ end300:
 	SUB R4, R3, R5
 	MOVD R5, R3
 	CMP $0, R3
-	BGT loop236
-end236:
-	B end330
-end230:
+	BGT loop256
+end256:
+	B end360
+end250:
 	FMOVQ 48(R19), F0
 	MOVD sums_base+0(FP), R0
 	MOVD a_base+24(FP), R1
@@ -60250,56 +60914,60 @@ end230:
 	MOVD sums_len+8(FP), R3
 	MOVD width+72(FP), R4
 	CMP $0, R3
-	BLE end337
-loop337:
-	MOVD R4, R5
-	CMP $8, R5
-	BLT end339
-loop339:
+	BLE end367
+loop367:
+	MOVD ahead+88(FP), R5
+	ADD R5<<3, R1, R5
+	MOVD ahead+88(FP), R6
+	ADD R6<<3, R2, R6
+	MOVD R4, R7
+	CMP $8, R7
+	BLT end373
+loop373:
 	FMOVQ 0(R0), F1
 	FMOVQ 16(R0), F2
 	FMOVQ 32(R0), F3
 	FMOVQ 48(R0), F4
-	MOVD R1, R6
-	MOVD R2, R7
-	MOVD rows+80(FP), R8
-	CMP $1, R8
-	BLT end347
-loop347:
-	ADD $4096, R6, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $4096, R7, R20
-	PRFM (R20), PLDL1KEEP
-	FMOVQ 0(R6), F5
-	FMOVQ 0(R7), F6
+	MOVD R1, R8
+	MOVD R2, R9
+	MOVD rows+80(FP), R10
+	CMP $1, R10
+	BLT end381
+loop381:
+	PRFM (R5), PLDL1KEEP
+	PRFM (R6), PLDL1KEEP
+	ADD $64, R5, R5
+	ADD $64, R6, R6
+	FMOVQ 0(R8), F5
+	FMOVQ 0(R9), F6
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
 	VAND V0.B16, V5.B16, V6.B16
 	WORD $0x6e65dca5 // V5 = Mul V5 V5
 	VFMLA V6.D2, V5.D2, V1.D2
-	FMOVQ 16(R6), F5
-	FMOVQ 16(R7), F6
+	FMOVQ 16(R8), F5
+	FMOVQ 16(R9), F6
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
 	VAND V0.B16, V5.B16, V6.B16
 	WORD $0x6e65dca5 // V5 = Mul V5 V5
 	VFMLA V6.D2, V5.D2, V2.D2
-	FMOVQ 32(R6), F5
-	FMOVQ 32(R7), F6
+	FMOVQ 32(R8), F5
+	FMOVQ 32(R9), F6
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
 	VAND V0.B16, V5.B16, V6.B16
 	WORD $0x6e65dca5 // V5 = Mul V5 V5
 	VFMLA V6.D2, V5.D2, V3.D2
-	FMOVQ 48(R6), F5
-	FMOVQ 48(R7), F6
+	FMOVQ 48(R8), F5
+	FMOVQ 48(R9), F6
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
 	VAND V0.B16, V5.B16, V6.B16
 	WORD $0x6e65dca5 // V5 = Mul V5 V5
 	VFMLA V6.D2, V5.D2, V4.D2
-	ADD R4<<3, R6, R6
-	ADD R4<<3, R7, R7
-	ADD $-1, R8, R8
-	CMP $1, R8
-	BGE loop347
-end347:
+	ADD R4<<3, R8, R8
+	ADD R4<<3, R9, R9
+	ADD $-1, R10, R10
+	CMP $1, R10
+	BGE loop381
+end381:
 	FMOVQ F1, 0(R0)
 	FMOVQ F2, 16(R0)
 	FMOVQ F3, 32(R0)
@@ -60307,95 +60975,95 @@ end347:
 	ADD $64, R0, R0
 	ADD $64, R1, R1
 	ADD $64, R2, R2
-	ADD $-8, R5, R5
-	CMP $8, R5
-	BGE loop339
-end339:
-	CMP $2, R5
-	BLT end387
-loop387:
+	ADD $-8, R7, R7
+	CMP $8, R7
+	BGE loop373
+end373:
+	CMP $2, R7
+	BLT end423
+loop423:
 	FMOVQ 0(R0), F1
-	MOVD R1, R6
-	MOVD R2, R7
-	MOVD rows+80(FP), R8
-	CMP $1, R8
-	BLT end392
-loop392:
-	ADD $4096, R6, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $4096, R7, R20
-	PRFM (R20), PLDL1KEEP
-	FMOVQ 0(R6), F2
-	FMOVQ 0(R7), F3
+	MOVD R1, R8
+	MOVD R2, R9
+	MOVD rows+80(FP), R10
+	CMP $1, R10
+	BLT end428
+loop428:
+	PRFM (R5), PLDL1KEEP
+	PRFM (R6), PLDL1KEEP
+	ADD $16, R5, R5
+	ADD $16, R6, R6
+	FMOVQ 0(R8), F2
+	FMOVQ 0(R9), F3
 	WORD $0x4ee3d442 // V2 = Sub V2 V3
 	VAND V0.B16, V2.B16, V3.B16
 	WORD $0x6e62dc42 // V2 = Mul V2 V2
 	VFMLA V3.D2, V2.D2, V1.D2
-	ADD R4<<3, R6, R6
-	ADD R4<<3, R7, R7
-	ADD $-1, R8, R8
-	CMP $1, R8
-	BGE loop392
-end392:
+	ADD R4<<3, R8, R8
+	ADD R4<<3, R9, R9
+	ADD $-1, R10, R10
+	CMP $1, R10
+	BGE loop428
+end428:
 	FMOVQ F1, 0(R0)
 	ADD $16, R0, R0
 	ADD $16, R1, R1
 	ADD $16, R2, R2
-	ADD $-2, R5, R5
-	CMP $2, R5
-	BGE loop387
-end387:
-	CMP $0, R5
-	BLE end411
-	MOVD R5, R6
+	ADD $-2, R7, R7
+	CMP $2, R7
+	BGE loop423
+end423:
+	CMP $0, R7
+	BLE end449
+	MOVD R7, R8
 	FMOVD (R0), F1
-	CMP $1, R6
-	BLE part453
+	CMP $1, R8
+	BLE part407
 	ADD $8, R0, R20
 	VLD1 (R20), V1.D[1]
-part453:
-	MOVD R1, R7
-	MOVD R2, R8
-	MOVD rows+80(FP), R9
-	CMP $1, R9
-	BLT end417
-loop417:
-	ADD $4096, R7, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $4096, R8, R20
-	PRFM (R20), PLDL1KEEP
-	FMOVD (R7), F2
-	CMP $1, R6
-	BLE part454
-	ADD $8, R7, R20
+part407:
+	MOVD R1, R9
+	MOVD R2, R10
+	MOVD rows+80(FP), R11
+	CMP $1, R11
+	BLT end455
+loop455:
+	PRFM (R5), PLDL1KEEP
+	PRFM (R6), PLDL1KEEP
+	ADD $16, R5, R5
+	ADD $16, R6, R6
+	FMOVD (R9), F2
+	CMP $1, R8
+	BLE part408
+	ADD $8, R9, R20
 	VLD1 (R20), V2.D[1]
-part454:
-	FMOVD (R8), F3
-	CMP $1, R6
-	BLE part455
-	ADD $8, R8, R20
+part408:
+	FMOVD (R10), F3
+	CMP $1, R8
+	BLE part409
+	ADD $8, R10, R20
 	VLD1 (R20), V3.D[1]
-part455:
+part409:
 	WORD $0x4ee3d442 // V2 = Sub V2 V3
 	VAND V0.B16, V2.B16, V3.B16
 	WORD $0x6e62dc42 // V2 = Mul V2 V2
 	VFMLA V3.D2, V2.D2, V1.D2
-	ADD R4<<3, R7, R7
-	ADD R4<<3, R8, R8
-	ADD $-1, R9, R9
-	CMP $1, R9
-	BGE loop417
-end417:
+	ADD R4<<3, R9, R9
+	ADD R4<<3, R10, R10
+	ADD $-1, R11, R11
+	CMP $1, R11
+	BGE loop455
+end455:
 	FMOVD F1, (R0)
-	CMP $1, R6
-	BLE part456
+	CMP $1, R8
+	BLE part410
 	ADD $8, R0, R20
 	VST1 V1.D[1], (R20)
-part456:
-	ADD R5<<3, R0, R0
-	ADD R5<<3, R1, R1
-	ADD R5<<3, R2, R2
-end411:
+part410:
+	ADD R7<<3, R0, R0
+	ADD R7<<3, R1, R1
+	ADD R7<<3, R2, R2
+end449:
 	MOVD rows+80(FP), R5
 	ADD $-1, R5, R5
 	MUL R4, R5, R5
@@ -60404,23 +61072,2555 @@ end411:
 	SUB R4, R3, R5
 	MOVD R5, R3
 	CMP $0, R3
-	BGT loop337
-end337:
-end330:
-end229:
+	BGT loop367
+end367:
+end360:
+end249:
 	RET
 
-// func neonNormSlopes32(dst []float32, a []float32, b []float32, factors []float32, peaks []float32, order int) float64
-TEXT ·neonNormSlopes32(SB), $144-136
+// func neonRowSlopes32(dst []float32, a []float32, b []float32, factors []float32, peaks []float32, width int, order int) float64
+TEXT ·neonRowSlopes32(SB), $0-144
+	MOVD $constants<>(SB), R19
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD order+128(FP), R0
+	CMP $2, R0
+	BGE end3
+	CMP $1, R0
+	BGE end4
+	FMOVQ 32(R19), F2
+	MOVD dst_base+0(FP), R1
+	MOVD a_base+24(FP), R2
+	MOVD b_base+48(FP), R3
+	MOVD dst_len+8(FP), R4
+	MOVD width+120(FP), R5
+	MOVD factors_base+72(FP), R6
+	MOVD peaks_base+96(FP), R7
+	FMOVQ 64(R19), F3
+	FMOVQ 80(R19), F4
+	CMP $0, R4
+	BLE end15
+loop15:
+	VLD1R (R6), [V5.S4]
+	VLD1R (R7), [V6.S4]
+	ADD $4, R6, R6
+	ADD $4, R7, R7
+	MOVD R5, R8
+	CMP $16, R8
+	BLT end21
+loop21:
+	FMOVQ 0(R2), F7
+	FMOVQ 0(R3), F8
+	WORD $0x4ea8d4e7 // V7 = Sub V7 V8
+	VAND V2.B16, V7.B16, V8.B16
+	WORD $0x6ea8e4c8 // V8 = Greater V6 V8
+	VMOV V8.B16, V9.B16
+	VBSL V4.B16, V3.B16, V9.B16
+	WORD $0x4e29d400 // V0 = Add V0 V9
+	VAND V2.B16, V7.B16, V9.B16
+	VEOR V9.B16, V7.B16, V7.B16
+	VEOR V7.B16, V5.B16, V7.B16
+	VBSL V7.B16, V3.B16, V8.B16
+	FMOVQ F8, 0(R1)
+	FMOVQ 16(R2), F7
+	FMOVQ 16(R3), F8
+	WORD $0x4ea8d4e7 // V7 = Sub V7 V8
+	VAND V2.B16, V7.B16, V8.B16
+	WORD $0x6ea8e4c8 // V8 = Greater V6 V8
+	VMOV V8.B16, V9.B16
+	VBSL V4.B16, V3.B16, V9.B16
+	WORD $0x4e29d421 // V1 = Add V1 V9
+	VAND V2.B16, V7.B16, V9.B16
+	VEOR V9.B16, V7.B16, V7.B16
+	VEOR V7.B16, V5.B16, V7.B16
+	VBSL V7.B16, V3.B16, V8.B16
+	FMOVQ F8, 16(R1)
+	FMOVQ 32(R2), F7
+	FMOVQ 32(R3), F8
+	WORD $0x4ea8d4e7 // V7 = Sub V7 V8
+	VAND V2.B16, V7.B16, V8.B16
+	WORD $0x6ea8e4c8 // V8 = Greater V6 V8
+	VMOV V8.B16, V9.B16
+	VBSL V4.B16, V3.B16, V9.B16
+	WORD $0x4e29d400 // V0 = Add V0 V9
+	VAND V2.B16, V7.B16, V9.B16
+	VEOR V9.B16, V7.B16, V7.B16
+	VEOR V7.B16, V5.B16, V7.B16
+	VBSL V7.B16, V3.B16, V8.B16
+	FMOVQ F8, 32(R1)
+	FMOVQ 48(R2), F7
+	FMOVQ 48(R3), F8
+	WORD $0x4ea8d4e7 // V7 = Sub V7 V8
+	VAND V2.B16, V7.B16, V8.B16
+	WORD $0x6ea8e4c8 // V8 = Greater V6 V8
+	VMOV V8.B16, V9.B16
+	VBSL V4.B16, V3.B16, V9.B16
+	WORD $0x4e29d421 // V1 = Add V1 V9
+	VAND V2.B16, V7.B16, V9.B16
+	VEOR V9.B16, V7.B16, V7.B16
+	VEOR V7.B16, V5.B16, V7.B16
+	VBSL V7.B16, V3.B16, V8.B16
+	FMOVQ F8, 48(R1)
+	ADD $64, R1, R1
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	ADD $-16, R8, R8
+	CMP $16, R8
+	BGE loop21
+end21:
+	CMP $4, R8
+	BLT end75
+loop75:
+	FMOVQ 0(R2), F7
+	FMOVQ 0(R3), F8
+	WORD $0x4ea8d4e7 // V7 = Sub V7 V8
+	VAND V2.B16, V7.B16, V8.B16
+	WORD $0x6ea8e4c8 // V8 = Greater V6 V8
+	VMOV V8.B16, V9.B16
+	VBSL V4.B16, V3.B16, V9.B16
+	WORD $0x4e29d400 // V0 = Add V0 V9
+	VAND V2.B16, V7.B16, V9.B16
+	VEOR V9.B16, V7.B16, V7.B16
+	VEOR V7.B16, V5.B16, V7.B16
+	VBSL V7.B16, V3.B16, V8.B16
+	FMOVQ F8, 0(R1)
+	ADD $16, R1, R1
+	ADD $16, R2, R2
+	ADD $16, R3, R3
+	ADD $-4, R8, R8
+	CMP $4, R8
+	BGE loop75
+end75:
+	CMP $0, R8
+	BLE end93
+	MOVD R8, R9
+	FMOVS (R2), F7
+	CMP $1, R9
+	BLE part411
+	ADD $4, R2, R20
+	VLD1 (R20), V7.S[1]
+	CMP $2, R9
+	BLE part411
+	ADD $8, R2, R20
+	VLD1 (R20), V7.S[2]
+	CMP $3, R9
+	BLE part411
+	ADD $12, R2, R20
+	VLD1 (R20), V7.S[3]
+part411:
+	FMOVS (R3), F8
+	CMP $1, R9
+	BLE part412
+	ADD $4, R3, R20
+	VLD1 (R20), V8.S[1]
+	CMP $2, R9
+	BLE part412
+	ADD $8, R3, R20
+	VLD1 (R20), V8.S[2]
+	CMP $3, R9
+	BLE part412
+	ADD $12, R3, R20
+	VLD1 (R20), V8.S[3]
+part412:
+	WORD $0x4ea8d4e7 // V7 = Sub V7 V8
+	VAND V2.B16, V7.B16, V8.B16
+	WORD $0x6ea8e4c8 // V8 = Greater V6 V8
+	VMOV V8.B16, V6.B16
+	VBSL V4.B16, V3.B16, V6.B16
+	CMP $1, R9
+	BGT 2(PC)
+	VMOV ZR, V6.S[1]
+	CMP $2, R9
+	BGT 2(PC)
+	VMOV ZR, V6.S[2]
+	CMP $3, R9
+	BGT 2(PC)
+	VMOV ZR, V6.S[3]
+	WORD $0x4e26d400 // V0 = Add V0 V6
+	VAND V2.B16, V7.B16, V6.B16
+	VEOR V6.B16, V7.B16, V7.B16
+	VEOR V7.B16, V5.B16, V5.B16
+	VBSL V5.B16, V3.B16, V8.B16
+	FMOVS F8, (R1)
+	CMP $1, R9
+	BLE part413
+	ADD $4, R1, R20
+	VST1 V8.S[1], (R20)
+	CMP $2, R9
+	BLE part413
+	ADD $8, R1, R20
+	VST1 V8.S[2], (R20)
+	CMP $3, R9
+	BLE part413
+	ADD $12, R1, R20
+	VST1 V8.S[3], (R20)
+part413:
+	ADD R8<<2, R1, R1
+	ADD R8<<2, R2, R2
+	ADD R8<<2, R3, R3
+end93:
+	MOVD b_len+56(FP), R8
+	MOVD dst_len+8(FP), R9
+	CMP R9, R8
+	BGE end114
+	MOVD b_base+48(FP), R8
+	MOVD R8, R3
+end114:
+	SUB R5, R4, R8
+	MOVD R8, R4
+	CMP $0, R4
+	BGT loop15
+end15:
+	B end121
+end4:
+	MOVD dst_base+0(FP), R1
+	MOVD a_base+24(FP), R2
+	MOVD b_base+48(FP), R3
+	MOVD dst_len+8(FP), R4
+	MOVD width+120(FP), R5
+	MOVD factors_base+72(FP), R6
+	CMP $0, R4
+	BLE end128
+loop128:
+	VLD1R (R6), [V2.S4]
+	ADD $4, R6, R6
+	MOVD R5, R7
+	CMP $16, R7
+	BLT end132
+loop132:
+	FMOVQ 0(R2), F3
+	FMOVQ 0(R3), F4
+	WORD $0x4ea4d463 // V3 = Sub V3 V4
+	FMOVQ 64(R19), F4
+	FMOVQ 32(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	WORD $0x6ea4e4a4 // V4 = Greater V5 V4
+	FMOVQ 0(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	FMOVQ 80(R19), F6
+	VORR V6.B16, V5.B16, V5.B16
+	VBSL V3.B16, V5.B16, V4.B16
+	WORD $0x6e22dc84 // V4 = Mul V4 V2
+	FMOVQ F4, 0(R1)
+	FMOVQ 16(R2), F3
+	FMOVQ 16(R3), F4
+	WORD $0x4ea4d463 // V3 = Sub V3 V4
+	FMOVQ 64(R19), F4
+	FMOVQ 32(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	WORD $0x6ea4e4a4 // V4 = Greater V5 V4
+	FMOVQ 0(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	FMOVQ 80(R19), F6
+	VORR V6.B16, V5.B16, V5.B16
+	VBSL V3.B16, V5.B16, V4.B16
+	WORD $0x6e22dc84 // V4 = Mul V4 V2
+	FMOVQ F4, 16(R1)
+	FMOVQ 32(R2), F3
+	FMOVQ 32(R3), F4
+	WORD $0x4ea4d463 // V3 = Sub V3 V4
+	FMOVQ 64(R19), F4
+	FMOVQ 32(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	WORD $0x6ea4e4a4 // V4 = Greater V5 V4
+	FMOVQ 0(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	FMOVQ 80(R19), F6
+	VORR V6.B16, V5.B16, V5.B16
+	VBSL V3.B16, V5.B16, V4.B16
+	WORD $0x6e22dc84 // V4 = Mul V4 V2
+	FMOVQ F4, 32(R1)
+	FMOVQ 48(R2), F3
+	FMOVQ 48(R3), F4
+	WORD $0x4ea4d463 // V3 = Sub V3 V4
+	FMOVQ 64(R19), F4
+	FMOVQ 32(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	WORD $0x6ea4e4a4 // V4 = Greater V5 V4
+	FMOVQ 0(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	FMOVQ 80(R19), F6
+	VORR V6.B16, V5.B16, V5.B16
+	VBSL V3.B16, V5.B16, V4.B16
+	WORD $0x6e22dc84 // V4 = Mul V4 V2
+	FMOVQ F4, 48(R1)
+	ADD $64, R1, R1
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	ADD $-16, R7, R7
+	CMP $16, R7
+	BGE loop132
+end132:
+	CMP $4, R7
+	BLT end194
+loop194:
+	FMOVQ 0(R2), F3
+	FMOVQ 0(R3), F4
+	WORD $0x4ea4d463 // V3 = Sub V3 V4
+	FMOVQ 64(R19), F4
+	FMOVQ 32(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	WORD $0x6ea4e4a4 // V4 = Greater V5 V4
+	FMOVQ 0(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	FMOVQ 80(R19), F6
+	VORR V6.B16, V5.B16, V5.B16
+	VBSL V3.B16, V5.B16, V4.B16
+	WORD $0x6e22dc84 // V4 = Mul V4 V2
+	FMOVQ F4, 0(R1)
+	ADD $16, R1, R1
+	ADD $16, R2, R2
+	ADD $16, R3, R3
+	ADD $-4, R7, R7
+	CMP $4, R7
+	BGE loop194
+end194:
+	CMP $0, R7
+	BLE end214
+	MOVD R7, R8
+	FMOVS (R2), F3
+	CMP $1, R8
+	BLE part414
+	ADD $4, R2, R20
+	VLD1 (R20), V3.S[1]
+	CMP $2, R8
+	BLE part414
+	ADD $8, R2, R20
+	VLD1 (R20), V3.S[2]
+	CMP $3, R8
+	BLE part414
+	ADD $12, R2, R20
+	VLD1 (R20), V3.S[3]
+part414:
+	FMOVS (R3), F4
+	CMP $1, R8
+	BLE part415
+	ADD $4, R3, R20
+	VLD1 (R20), V4.S[1]
+	CMP $2, R8
+	BLE part415
+	ADD $8, R3, R20
+	VLD1 (R20), V4.S[2]
+	CMP $3, R8
+	BLE part415
+	ADD $12, R3, R20
+	VLD1 (R20), V4.S[3]
+part415:
+	WORD $0x4ea4d463 // V3 = Sub V3 V4
+	FMOVQ 64(R19), F4
+	FMOVQ 32(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	WORD $0x6ea4e4a4 // V4 = Greater V5 V4
+	FMOVQ 0(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	FMOVQ 80(R19), F6
+	VORR V6.B16, V5.B16, V5.B16
+	VBSL V3.B16, V5.B16, V4.B16
+	WORD $0x6e22dc84 // V4 = Mul V4 V2
+	FMOVS F4, (R1)
+	CMP $1, R8
+	BLE part416
+	ADD $4, R1, R20
+	VST1 V4.S[1], (R20)
+	CMP $2, R8
+	BLE part416
+	ADD $8, R1, R20
+	VST1 V4.S[2], (R20)
+	CMP $3, R8
+	BLE part416
+	ADD $12, R1, R20
+	VST1 V4.S[3], (R20)
+part416:
+	ADD R7<<2, R1, R1
+	ADD R7<<2, R2, R2
+	ADD R7<<2, R3, R3
+end214:
+	MOVD b_len+56(FP), R7
+	MOVD dst_len+8(FP), R8
+	CMP R8, R7
+	BGE end236
+	MOVD b_base+48(FP), R7
+	MOVD R7, R3
+end236:
+	SUB R5, R4, R7
+	MOVD R7, R4
+	CMP $0, R4
+	BGT loop128
+end128:
+end121:
+	B end244
+end3:
+	CMP $3, R0
+	BGE end245
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	MOVD b_base+48(FP), R2
+	MOVD dst_len+8(FP), R3
+	MOVD width+120(FP), R4
+	MOVD factors_base+72(FP), R5
+	CMP $0, R3
+	BLE end252
+loop252:
+	VLD1R (R5), [V2.S4]
+	ADD $4, R5, R5
+	MOVD R4, R6
+	CMP $16, R6
+	BLT end256
+loop256:
+	FMOVQ 0(R1), F3
+	FMOVQ 0(R2), F4
+	WORD $0x4ea4d463 // V3 = Sub V3 V4
+	WORD $0x6e22dc63 // V3 = Mul V3 V2
+	FMOVQ F3, 0(R0)
+	FMOVQ 16(R1), F3
+	FMOVQ 16(R2), F4
+	WORD $0x4ea4d463 // V3 = Sub V3 V4
+	WORD $0x6e22dc63 // V3 = Mul V3 V2
+	FMOVQ F3, 16(R0)
+	FMOVQ 32(R1), F3
+	FMOVQ 32(R2), F4
+	WORD $0x4ea4d463 // V3 = Sub V3 V4
+	WORD $0x6e22dc63 // V3 = Mul V3 V2
+	FMOVQ F3, 32(R0)
+	FMOVQ 48(R1), F3
+	FMOVQ 48(R2), F4
+	WORD $0x4ea4d463 // V3 = Sub V3 V4
+	WORD $0x6e22dc63 // V3 = Mul V3 V2
+	FMOVQ F3, 48(R0)
+	ADD $64, R0, R0
+	ADD $64, R1, R1
+	ADD $64, R2, R2
+	ADD $-16, R6, R6
+	CMP $16, R6
+	BGE loop256
+end256:
+	CMP $4, R6
+	BLT end282
+loop282:
+	FMOVQ 0(R1), F3
+	FMOVQ 0(R2), F4
+	WORD $0x4ea4d463 // V3 = Sub V3 V4
+	WORD $0x6e22dc63 // V3 = Mul V3 V2
+	FMOVQ F3, 0(R0)
+	ADD $16, R0, R0
+	ADD $16, R1, R1
+	ADD $16, R2, R2
+	ADD $-4, R6, R6
+	CMP $4, R6
+	BGE loop282
+end282:
+	CMP $0, R6
+	BLE end293
+	MOVD R6, R7
+	FMOVS (R1), F3
+	CMP $1, R7
+	BLE part417
+	ADD $4, R1, R20
+	VLD1 (R20), V3.S[1]
+	CMP $2, R7
+	BLE part417
+	ADD $8, R1, R20
+	VLD1 (R20), V3.S[2]
+	CMP $3, R7
+	BLE part417
+	ADD $12, R1, R20
+	VLD1 (R20), V3.S[3]
+part417:
+	FMOVS (R2), F4
+	CMP $1, R7
+	BLE part418
+	ADD $4, R2, R20
+	VLD1 (R20), V4.S[1]
+	CMP $2, R7
+	BLE part418
+	ADD $8, R2, R20
+	VLD1 (R20), V4.S[2]
+	CMP $3, R7
+	BLE part418
+	ADD $12, R2, R20
+	VLD1 (R20), V4.S[3]
+part418:
+	WORD $0x4ea4d463 // V3 = Sub V3 V4
+	WORD $0x6e22dc63 // V3 = Mul V3 V2
+	FMOVS F3, (R0)
+	CMP $1, R7
+	BLE part419
+	ADD $4, R0, R20
+	VST1 V3.S[1], (R20)
+	CMP $2, R7
+	BLE part419
+	ADD $8, R0, R20
+	VST1 V3.S[2], (R20)
+	CMP $3, R7
+	BLE part419
+	ADD $12, R0, R20
+	VST1 V3.S[3], (R20)
+part419:
+	ADD R6<<2, R0, R0
+	ADD R6<<2, R1, R1
+	ADD R6<<2, R2, R2
+end293:
+	MOVD b_len+56(FP), R6
+	MOVD dst_len+8(FP), R7
+	CMP R7, R6
+	BGE end306
+	MOVD b_base+48(FP), R6
+	MOVD R6, R2
+end306:
+	SUB R4, R3, R6
+	MOVD R6, R3
+	CMP $0, R3
+	BGT loop252
+end252:
+	B end313
+end245:
+	FMOVQ 32(R19), F2
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	MOVD b_base+48(FP), R2
+	MOVD dst_len+8(FP), R3
+	MOVD width+120(FP), R4
+	MOVD factors_base+72(FP), R5
+	CMP $0, R3
+	BLE end321
+loop321:
+	VLD1R (R5), [V3.S4]
+	ADD $4, R5, R5
+	MOVD R4, R6
+	CMP $16, R6
+	BLT end325
+loop325:
+	FMOVQ 0(R1), F4
+	FMOVQ 0(R2), F5
+	WORD $0x4ea5d484 // V4 = Sub V4 V5
+	VAND V2.B16, V4.B16, V5.B16
+	WORD $0x6e25dc84 // V4 = Mul V4 V5
+	WORD $0x6e23dc84 // V4 = Mul V4 V3
+	FMOVQ F4, 0(R0)
+	FMOVQ 16(R1), F4
+	FMOVQ 16(R2), F5
+	WORD $0x4ea5d484 // V4 = Sub V4 V5
+	VAND V2.B16, V4.B16, V5.B16
+	WORD $0x6e25dc84 // V4 = Mul V4 V5
+	WORD $0x6e23dc84 // V4 = Mul V4 V3
+	FMOVQ F4, 16(R0)
+	FMOVQ 32(R1), F4
+	FMOVQ 32(R2), F5
+	WORD $0x4ea5d484 // V4 = Sub V4 V5
+	VAND V2.B16, V4.B16, V5.B16
+	WORD $0x6e25dc84 // V4 = Mul V4 V5
+	WORD $0x6e23dc84 // V4 = Mul V4 V3
+	FMOVQ F4, 32(R0)
+	FMOVQ 48(R1), F4
+	FMOVQ 48(R2), F5
+	WORD $0x4ea5d484 // V4 = Sub V4 V5
+	VAND V2.B16, V4.B16, V5.B16
+	WORD $0x6e25dc84 // V4 = Mul V4 V5
+	WORD $0x6e23dc84 // V4 = Mul V4 V3
+	FMOVQ F4, 48(R0)
+	ADD $64, R0, R0
+	ADD $64, R1, R1
+	ADD $64, R2, R2
+	ADD $-16, R6, R6
+	CMP $16, R6
+	BGE loop325
+end325:
+	CMP $4, R6
+	BLT end359
+loop359:
+	FMOVQ 0(R1), F4
+	FMOVQ 0(R2), F5
+	WORD $0x4ea5d484 // V4 = Sub V4 V5
+	VAND V2.B16, V4.B16, V5.B16
+	WORD $0x6e25dc84 // V4 = Mul V4 V5
+	WORD $0x6e23dc84 // V4 = Mul V4 V3
+	FMOVQ F4, 0(R0)
+	ADD $16, R0, R0
+	ADD $16, R1, R1
+	ADD $16, R2, R2
+	ADD $-4, R6, R6
+	CMP $4, R6
+	BGE loop359
+end359:
+	CMP $0, R6
+	BLE end372
+	MOVD R6, R7
+	FMOVS (R1), F4
+	CMP $1, R7
+	BLE part420
+	ADD $4, R1, R20
+	VLD1 (R20), V4.S[1]
+	CMP $2, R7
+	BLE part420
+	ADD $8, R1, R20
+	VLD1 (R20), V4.S[2]
+	CMP $3, R7
+	BLE part420
+	ADD $12, R1, R20
+	VLD1 (R20), V4.S[3]
+part420:
+	FMOVS (R2), F5
+	CMP $1, R7
+	BLE part421
+	ADD $4, R2, R20
+	VLD1 (R20), V5.S[1]
+	CMP $2, R7
+	BLE part421
+	ADD $8, R2, R20
+	VLD1 (R20), V5.S[2]
+	CMP $3, R7
+	BLE part421
+	ADD $12, R2, R20
+	VLD1 (R20), V5.S[3]
+part421:
+	WORD $0x4ea5d484 // V4 = Sub V4 V5
+	VAND V2.B16, V4.B16, V5.B16
+	WORD $0x6e25dc84 // V4 = Mul V4 V5
+	WORD $0x6e23dc84 // V4 = Mul V4 V3
+	FMOVS F4, (R0)
+	CMP $1, R7
+	BLE part422
+	ADD $4, R0, R20
+	VST1 V4.S[1], (R20)
+	CMP $2, R7
+	BLE part422
+	ADD $8, R0, R20
+	VST1 V4.S[2], (R20)
+	CMP $3, R7
+	BLE part422
+	ADD $12, R0, R20
+	VST1 V4.S[3], (R20)
+part422:
+	ADD R6<<2, R0, R0
+	ADD R6<<2, R1, R1
+	ADD R6<<2, R2, R2
+end372:
+	MOVD b_len+56(FP), R6
+	MOVD dst_len+8(FP), R7
+	CMP R7, R6
+	BGE end387
+	MOVD b_base+48(FP), R6
+	MOVD R6, R2
+end387:
+	SUB R4, R3, R6
+	MOVD R6, R3
+	CMP $0, R3
+	BGT loop321
+end321:
+end313:
+end244:
+	WORD $0x4e617802 // V2 = WidenHigh V0
+	WORD $0x0e617800 // V0 = WidenLow V0
+	WORD $0x4e62d400 // V0 = Add V0 V2
+	WORD $0x4e617822 // V2 = WidenHigh V1
+	WORD $0x0e617821 // V1 = WidenLow V1
+	WORD $0x4e62d421 // V1 = Add V1 V2
+	WORD $0x4e61d400 // V0 = Add V0 V1
+	WORD $0x7e70d800 // V0 = AddLanes V0
+	FMOVD F0, ret+136(FP)
+	RET
+
+// func neonRowSlopes64(dst []float64, a []float64, b []float64, factors []float64, peaks []float64, width int, order int) float64
+TEXT ·neonRowSlopes64(SB), $0-144
+	MOVD $constants<>(SB), R19
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD order+128(FP), R0
+	CMP $2, R0
+	BGE end3
+	CMP $1, R0
+	BGE end4
+	FMOVQ 48(R19), F2
+	MOVD dst_base+0(FP), R1
+	MOVD a_base+24(FP), R2
+	MOVD b_base+48(FP), R3
+	MOVD dst_len+8(FP), R4
+	MOVD width+120(FP), R5
+	MOVD factors_base+72(FP), R6
+	MOVD peaks_base+96(FP), R7
+	FMOVQ 64(R19), F3
+	FMOVQ 96(R19), F4
+	CMP $0, R4
+	BLE end15
+loop15:
+	VLD1R (R6), [V5.D2]
+	VLD1R (R7), [V6.D2]
+	ADD $8, R6, R6
+	ADD $8, R7, R7
+	MOVD R5, R8
+	CMP $8, R8
+	BLT end21
+loop21:
+	FMOVQ 0(R2), F7
+	FMOVQ 0(R3), F8
+	WORD $0x4ee8d4e7 // V7 = Sub V7 V8
+	VAND V2.B16, V7.B16, V8.B16
+	WORD $0x6ee8e4c8 // V8 = Greater V6 V8
+	VMOV V8.B16, V9.B16
+	VBSL V4.B16, V3.B16, V9.B16
+	WORD $0x4e69d400 // V0 = Add V0 V9
+	VAND V2.B16, V7.B16, V9.B16
+	VEOR V9.B16, V7.B16, V7.B16
+	VEOR V7.B16, V5.B16, V7.B16
+	VBSL V7.B16, V3.B16, V8.B16
+	FMOVQ F8, 0(R1)
+	FMOVQ 16(R2), F7
+	FMOVQ 16(R3), F8
+	WORD $0x4ee8d4e7 // V7 = Sub V7 V8
+	VAND V2.B16, V7.B16, V8.B16
+	WORD $0x6ee8e4c8 // V8 = Greater V6 V8
+	VMOV V8.B16, V9.B16
+	VBSL V4.B16, V3.B16, V9.B16
+	WORD $0x4e69d421 // V1 = Add V1 V9
+	VAND V2.B16, V7.B16, V9.B16
+	VEOR V9.B16, V7.B16, V7.B16
+	VEOR V7.B16, V5.B16, V7.B16
+	VBSL V7.B16, V3.B16, V8.B16
+	FMOVQ F8, 16(R1)
+	FMOVQ 32(R2), F7
+	FMOVQ 32(R3), F8
+	WORD $0x4ee8d4e7 // V7 = Sub V7 V8
+	VAND V2.B16, V7.B16, V8.B16
+	WORD $0x6ee8e4c8 // V8 = Greater V6 V8
+	VMOV V8.B16, V9.B16
+	VBSL V4.B16, V3.B16, V9.B16
+	WORD $0x4e69d400 // V0 = Add V0 V9
+	VAND V2.B16, V7.B16, V9.B16
+	VEOR V9.B16, V7.B16, V7.B16
+	VEOR V7.B16, V5.B16, V7.B16
+	VBSL V7.B16, V3.B16, V8.B16
+	FMOVQ F8, 32(R1)
+	FMOVQ 48(R2), F7
+	FMOVQ 48(R3), F8
+	WORD $0x4ee8d4e7 // V7 = Sub V7 V8
+	VAND V2.B16, V7.B16, V8.B16
+	WORD $0x6ee8e4c8 // V8 = Greater V6 V8
+	VMOV V8.B16, V9.B16
+	VBSL V4.B16, V3.B16, V9.B16
+	WORD $0x4e69d421 // V1 = Add V1 V9
+	VAND V2.B16, V7.B16, V9.B16
+	VEOR V9.B16, V7.B16, V7.B16
+	VEOR V7.B16, V5.B16, V7.B16
+	VBSL V7.B16, V3.B16, V8.B16
+	FMOVQ F8, 48(R1)
+	ADD $64, R1, R1
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	ADD $-8, R8, R8
+	CMP $8, R8
+	BGE loop21
+end21:
+	CMP $2, R8
+	BLT end75
+loop75:
+	FMOVQ 0(R2), F7
+	FMOVQ 0(R3), F8
+	WORD $0x4ee8d4e7 // V7 = Sub V7 V8
+	VAND V2.B16, V7.B16, V8.B16
+	WORD $0x6ee8e4c8 // V8 = Greater V6 V8
+	VMOV V8.B16, V9.B16
+	VBSL V4.B16, V3.B16, V9.B16
+	WORD $0x4e69d400 // V0 = Add V0 V9
+	VAND V2.B16, V7.B16, V9.B16
+	VEOR V9.B16, V7.B16, V7.B16
+	VEOR V7.B16, V5.B16, V7.B16
+	VBSL V7.B16, V3.B16, V8.B16
+	FMOVQ F8, 0(R1)
+	ADD $16, R1, R1
+	ADD $16, R2, R2
+	ADD $16, R3, R3
+	ADD $-2, R8, R8
+	CMP $2, R8
+	BGE loop75
+end75:
+	CMP $0, R8
+	BLE end93
+	MOVD R8, R9
+	FMOVD (R2), F7
+	CMP $1, R9
+	BLE part423
+	ADD $8, R2, R20
+	VLD1 (R20), V7.D[1]
+part423:
+	FMOVD (R3), F8
+	CMP $1, R9
+	BLE part424
+	ADD $8, R3, R20
+	VLD1 (R20), V8.D[1]
+part424:
+	WORD $0x4ee8d4e7 // V7 = Sub V7 V8
+	VAND V2.B16, V7.B16, V8.B16
+	WORD $0x6ee8e4c8 // V8 = Greater V6 V8
+	VMOV V8.B16, V6.B16
+	VBSL V4.B16, V3.B16, V6.B16
+	CMP $1, R9
+	BGT 2(PC)
+	VMOV ZR, V6.D[1]
+	WORD $0x4e66d400 // V0 = Add V0 V6
+	VAND V2.B16, V7.B16, V6.B16
+	VEOR V6.B16, V7.B16, V7.B16
+	VEOR V7.B16, V5.B16, V5.B16
+	VBSL V5.B16, V3.B16, V8.B16
+	FMOVD F8, (R1)
+	CMP $1, R9
+	BLE part425
+	ADD $8, R1, R20
+	VST1 V8.D[1], (R20)
+part425:
+	ADD R8<<3, R1, R1
+	ADD R8<<3, R2, R2
+	ADD R8<<3, R3, R3
+end93:
+	MOVD b_len+56(FP), R8
+	MOVD dst_len+8(FP), R9
+	CMP R9, R8
+	BGE end114
+	MOVD b_base+48(FP), R8
+	MOVD R8, R3
+end114:
+	SUB R5, R4, R8
+	MOVD R8, R4
+	CMP $0, R4
+	BGT loop15
+end15:
+	B end121
+end4:
+	MOVD dst_base+0(FP), R1
+	MOVD a_base+24(FP), R2
+	MOVD b_base+48(FP), R3
+	MOVD dst_len+8(FP), R4
+	MOVD width+120(FP), R5
+	MOVD factors_base+72(FP), R6
+	CMP $0, R4
+	BLE end128
+loop128:
+	VLD1R (R6), [V2.D2]
+	ADD $8, R6, R6
+	MOVD R5, R7
+	CMP $8, R7
+	BLT end132
+loop132:
+	FMOVQ 0(R2), F3
+	FMOVQ 0(R3), F4
+	WORD $0x4ee4d463 // V3 = Sub V3 V4
+	FMOVQ 64(R19), F4
+	FMOVQ 48(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	WORD $0x6ee4e4a4 // V4 = Greater V5 V4
+	FMOVQ 16(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	FMOVQ 96(R19), F6
+	VORR V6.B16, V5.B16, V5.B16
+	VBSL V3.B16, V5.B16, V4.B16
+	WORD $0x6e62dc84 // V4 = Mul V4 V2
+	FMOVQ F4, 0(R1)
+	FMOVQ 16(R2), F3
+	FMOVQ 16(R3), F4
+	WORD $0x4ee4d463 // V3 = Sub V3 V4
+	FMOVQ 64(R19), F4
+	FMOVQ 48(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	WORD $0x6ee4e4a4 // V4 = Greater V5 V4
+	FMOVQ 16(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	FMOVQ 96(R19), F6
+	VORR V6.B16, V5.B16, V5.B16
+	VBSL V3.B16, V5.B16, V4.B16
+	WORD $0x6e62dc84 // V4 = Mul V4 V2
+	FMOVQ F4, 16(R1)
+	FMOVQ 32(R2), F3
+	FMOVQ 32(R3), F4
+	WORD $0x4ee4d463 // V3 = Sub V3 V4
+	FMOVQ 64(R19), F4
+	FMOVQ 48(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	WORD $0x6ee4e4a4 // V4 = Greater V5 V4
+	FMOVQ 16(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	FMOVQ 96(R19), F6
+	VORR V6.B16, V5.B16, V5.B16
+	VBSL V3.B16, V5.B16, V4.B16
+	WORD $0x6e62dc84 // V4 = Mul V4 V2
+	FMOVQ F4, 32(R1)
+	FMOVQ 48(R2), F3
+	FMOVQ 48(R3), F4
+	WORD $0x4ee4d463 // V3 = Sub V3 V4
+	FMOVQ 64(R19), F4
+	FMOVQ 48(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	WORD $0x6ee4e4a4 // V4 = Greater V5 V4
+	FMOVQ 16(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	FMOVQ 96(R19), F6
+	VORR V6.B16, V5.B16, V5.B16
+	VBSL V3.B16, V5.B16, V4.B16
+	WORD $0x6e62dc84 // V4 = Mul V4 V2
+	FMOVQ F4, 48(R1)
+	ADD $64, R1, R1
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	ADD $-8, R7, R7
+	CMP $8, R7
+	BGE loop132
+end132:
+	CMP $2, R7
+	BLT end194
+loop194:
+	FMOVQ 0(R2), F3
+	FMOVQ 0(R3), F4
+	WORD $0x4ee4d463 // V3 = Sub V3 V4
+	FMOVQ 64(R19), F4
+	FMOVQ 48(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	WORD $0x6ee4e4a4 // V4 = Greater V5 V4
+	FMOVQ 16(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	FMOVQ 96(R19), F6
+	VORR V6.B16, V5.B16, V5.B16
+	VBSL V3.B16, V5.B16, V4.B16
+	WORD $0x6e62dc84 // V4 = Mul V4 V2
+	FMOVQ F4, 0(R1)
+	ADD $16, R1, R1
+	ADD $16, R2, R2
+	ADD $16, R3, R3
+	ADD $-2, R7, R7
+	CMP $2, R7
+	BGE loop194
+end194:
+	CMP $0, R7
+	BLE end214
+	MOVD R7, R8
+	FMOVD (R2), F3
+	CMP $1, R8
+	BLE part426
+	ADD $8, R2, R20
+	VLD1 (R20), V3.D[1]
+part426:
+	FMOVD (R3), F4
+	CMP $1, R8
+	BLE part427
+	ADD $8, R3, R20
+	VLD1 (R20), V4.D[1]
+part427:
+	WORD $0x4ee4d463 // V3 = Sub V3 V4
+	FMOVQ 64(R19), F4
+	FMOVQ 48(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	WORD $0x6ee4e4a4 // V4 = Greater V5 V4
+	FMOVQ 16(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	FMOVQ 96(R19), F6
+	VORR V6.B16, V5.B16, V5.B16
+	VBSL V3.B16, V5.B16, V4.B16
+	WORD $0x6e62dc84 // V4 = Mul V4 V2
+	FMOVD F4, (R1)
+	CMP $1, R8
+	BLE part428
+	ADD $8, R1, R20
+	VST1 V4.D[1], (R20)
+part428:
+	ADD R7<<3, R1, R1
+	ADD R7<<3, R2, R2
+	ADD R7<<3, R3, R3
+end214:
+	MOVD b_len+56(FP), R7
+	MOVD dst_len+8(FP), R8
+	CMP R8, R7
+	BGE end236
+	MOVD b_base+48(FP), R7
+	MOVD R7, R3
+end236:
+	SUB R5, R4, R7
+	MOVD R7, R4
+	CMP $0, R4
+	BGT loop128
+end128:
+end121:
+	B end244
+end3:
+	CMP $3, R0
+	BGE end245
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	MOVD b_base+48(FP), R2
+	MOVD dst_len+8(FP), R3
+	MOVD width+120(FP), R4
+	MOVD factors_base+72(FP), R5
+	CMP $0, R3
+	BLE end252
+loop252:
+	VLD1R (R5), [V2.D2]
+	ADD $8, R5, R5
+	MOVD R4, R6
+	CMP $8, R6
+	BLT end256
+loop256:
+	FMOVQ 0(R1), F3
+	FMOVQ 0(R2), F4
+	WORD $0x4ee4d463 // V3 = Sub V3 V4
+	WORD $0x6e62dc63 // V3 = Mul V3 V2
+	FMOVQ F3, 0(R0)
+	FMOVQ 16(R1), F3
+	FMOVQ 16(R2), F4
+	WORD $0x4ee4d463 // V3 = Sub V3 V4
+	WORD $0x6e62dc63 // V3 = Mul V3 V2
+	FMOVQ F3, 16(R0)
+	FMOVQ 32(R1), F3
+	FMOVQ 32(R2), F4
+	WORD $0x4ee4d463 // V3 = Sub V3 V4
+	WORD $0x6e62dc63 // V3 = Mul V3 V2
+	FMOVQ F3, 32(R0)
+	FMOVQ 48(R1), F3
+	FMOVQ 48(R2), F4
+	WORD $0x4ee4d463 // V3 = Sub V3 V4
+	WORD $0x6e62dc63 // V3 = Mul V3 V2
+	FMOVQ F3, 48(R0)
+	ADD $64, R0, R0
+	ADD $64, R1, R1
+	ADD $64, R2, R2
+	ADD $-8, R6, R6
+	CMP $8, R6
+	BGE loop256
+end256:
+	CMP $2, R6
+	BLT end282
+loop282:
+	FMOVQ 0(R1), F3
+	FMOVQ 0(R2), F4
+	WORD $0x4ee4d463 // V3 = Sub V3 V4
+	WORD $0x6e62dc63 // V3 = Mul V3 V2
+	FMOVQ F3, 0(R0)
+	ADD $16, R0, R0
+	ADD $16, R1, R1
+	ADD $16, R2, R2
+	ADD $-2, R6, R6
+	CMP $2, R6
+	BGE loop282
+end282:
+	CMP $0, R6
+	BLE end293
+	MOVD R6, R7
+	FMOVD (R1), F3
+	CMP $1, R7
+	BLE part429
+	ADD $8, R1, R20
+	VLD1 (R20), V3.D[1]
+part429:
+	FMOVD (R2), F4
+	CMP $1, R7
+	BLE part430
+	ADD $8, R2, R20
+	VLD1 (R20), V4.D[1]
+part430:
+	WORD $0x4ee4d463 // V3 = Sub V3 V4
+	WORD $0x6e62dc63 // V3 = Mul V3 V2
+	FMOVD F3, (R0)
+	CMP $1, R7
+	BLE part431
+	ADD $8, R0, R20
+	VST1 V3.D[1], (R20)
+part431:
+	ADD R6<<3, R0, R0
+	ADD R6<<3, R1, R1
+	ADD R6<<3, R2, R2
+end293:
+	MOVD b_len+56(FP), R6
+	MOVD dst_len+8(FP), R7
+	CMP R7, R6
+	BGE end306
+	MOVD b_base+48(FP), R6
+	MOVD R6, R2
+end306:
+	SUB R4, R3, R6
+	MOVD R6, R3
+	CMP $0, R3
+	BGT loop252
+end252:
+	B end313
+end245:
+	FMOVQ 48(R19), F2
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	MOVD b_base+48(FP), R2
+	MOVD dst_len+8(FP), R3
+	MOVD width+120(FP), R4
+	MOVD factors_base+72(FP), R5
+	CMP $0, R3
+	BLE end321
+loop321:
+	VLD1R (R5), [V3.D2]
+	ADD $8, R5, R5
+	MOVD R4, R6
+	CMP $8, R6
+	BLT end325
+loop325:
+	FMOVQ 0(R1), F4
+	FMOVQ 0(R2), F5
+	WORD $0x4ee5d484 // V4 = Sub V4 V5
+	VAND V2.B16, V4.B16, V5.B16
+	WORD $0x6e65dc84 // V4 = Mul V4 V5
+	WORD $0x6e63dc84 // V4 = Mul V4 V3
+	FMOVQ F4, 0(R0)
+	FMOVQ 16(R1), F4
+	FMOVQ 16(R2), F5
+	WORD $0x4ee5d484 // V4 = Sub V4 V5
+	VAND V2.B16, V4.B16, V5.B16
+	WORD $0x6e65dc84 // V4 = Mul V4 V5
+	WORD $0x6e63dc84 // V4 = Mul V4 V3
+	FMOVQ F4, 16(R0)
+	FMOVQ 32(R1), F4
+	FMOVQ 32(R2), F5
+	WORD $0x4ee5d484 // V4 = Sub V4 V5
+	VAND V2.B16, V4.B16, V5.B16
+	WORD $0x6e65dc84 // V4 = Mul V4 V5
+	WORD $0x6e63dc84 // V4 = Mul V4 V3
+	FMOVQ F4, 32(R0)
+	FMOVQ 48(R1), F4
+	FMOVQ 48(R2), F5
+	WORD $0x4ee5d484 // V4 = Sub V4 V5
+	VAND V2.B16, V4.B16, V5.B16
+	WORD $0x6e65dc84 // V4 = Mul V4 V5
+	WORD $0x6e63dc84 // V4 = Mul V4 V3
+	FMOVQ F4, 48(R0)
+	ADD $64, R0, R0
+	ADD $64, R1, R1
+	ADD $64, R2, R2
+	ADD $-8, R6, R6
+	CMP $8, R6
+	BGE loop325
+end325:
+	CMP $2, R6
+	BLT end359
+loop359:
+	FMOVQ 0(R1), F4
+	FMOVQ 0(R2), F5
+	WORD $0x4ee5d484 // V4 = Sub V4 V5
+	VAND V2.B16, V4.B16, V5.B16
+	WORD $0x6e65dc84 // V4 = Mul V4 V5
+	WORD $0x6e63dc84 // V4 = Mul V4 V3
+	FMOVQ F4, 0(R0)
+	ADD $16, R0, R0
+	ADD $16, R1, R1
+	ADD $16, R2, R2
+	ADD $-2, R6, R6
+	CMP $2, R6
+	BGE loop359
+end359:
+	CMP $0, R6
+	BLE end372
+	MOVD R6, R7
+	FMOVD (R1), F4
+	CMP $1, R7
+	BLE part432
+	ADD $8, R1, R20
+	VLD1 (R20), V4.D[1]
+part432:
+	FMOVD (R2), F5
+	CMP $1, R7
+	BLE part433
+	ADD $8, R2, R20
+	VLD1 (R20), V5.D[1]
+part433:
+	WORD $0x4ee5d484 // V4 = Sub V4 V5
+	VAND V2.B16, V4.B16, V5.B16
+	WORD $0x6e65dc84 // V4 = Mul V4 V5
+	WORD $0x6e63dc84 // V4 = Mul V4 V3
+	FMOVD F4, (R0)
+	CMP $1, R7
+	BLE part434
+	ADD $8, R0, R20
+	VST1 V4.D[1], (R20)
+part434:
+	ADD R6<<3, R0, R0
+	ADD R6<<3, R1, R1
+	ADD R6<<3, R2, R2
+end372:
+	MOVD b_len+56(FP), R6
+	MOVD dst_len+8(FP), R7
+	CMP R7, R6
+	BGE end387
+	MOVD b_base+48(FP), R6
+	MOVD R6, R2
+end387:
+	SUB R4, R3, R6
+	MOVD R6, R3
+	CMP $0, R3
+	BGT loop321
+end321:
+end313:
+end244:
+	WORD $0x4e61d400 // V0 = Add V0 V1
+	WORD $0x7e70d800 // V0 = AddLanes V0
+	FMOVD F0, ret+136(FP)
+	RET
+
+// func neonColSlopes32(dst []float32, a []float32, b []float32, factors []float32, peaks []float32, width int, order int) float64
+TEXT ·neonColSlopes32(SB), $0-144
+	MOVD $constants<>(SB), R19
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD order+128(FP), R0
+	CMP $2, R0
+	BGE end3
+	CMP $1, R0
+	BGE end4
+	FMOVQ 32(R19), F2
+	MOVD dst_base+0(FP), R1
+	MOVD a_base+24(FP), R2
+	MOVD b_base+48(FP), R3
+	MOVD dst_len+8(FP), R4
+	MOVD width+120(FP), R5
+	MOVD factors_base+72(FP), R6
+	MOVD peaks_base+96(FP), R7
+	FMOVQ 64(R19), F3
+	FMOVQ 80(R19), F4
+	CMP $0, R4
+	BLE end15
+loop15:
+	MOVD factors_base+72(FP), R8
+	MOVD R8, R6
+	MOVD peaks_base+96(FP), R8
+	MOVD R8, R7
+	MOVD R5, R8
+	CMP $16, R8
+	BLT end21
+loop21:
+	FMOVQ 0(R6), F5
+	FMOVQ 0(R7), F6
+	FMOVQ 0(R2), F7
+	FMOVQ 0(R3), F8
+	WORD $0x4ea8d4e7 // V7 = Sub V7 V8
+	VAND V2.B16, V7.B16, V8.B16
+	WORD $0x6ea8e4c8 // V8 = Greater V6 V8
+	VMOV V8.B16, V6.B16
+	VBSL V4.B16, V3.B16, V6.B16
+	WORD $0x4e26d400 // V0 = Add V0 V6
+	VAND V2.B16, V7.B16, V6.B16
+	VEOR V6.B16, V7.B16, V7.B16
+	VEOR V7.B16, V5.B16, V5.B16
+	VBSL V5.B16, V3.B16, V8.B16
+	FMOVQ F8, 0(R1)
+	FMOVQ 16(R6), F5
+	FMOVQ 16(R7), F6
+	FMOVQ 16(R2), F7
+	FMOVQ 16(R3), F8
+	WORD $0x4ea8d4e7 // V7 = Sub V7 V8
+	VAND V2.B16, V7.B16, V8.B16
+	WORD $0x6ea8e4c8 // V8 = Greater V6 V8
+	VMOV V8.B16, V6.B16
+	VBSL V4.B16, V3.B16, V6.B16
+	WORD $0x4e26d421 // V1 = Add V1 V6
+	VAND V2.B16, V7.B16, V6.B16
+	VEOR V6.B16, V7.B16, V7.B16
+	VEOR V7.B16, V5.B16, V5.B16
+	VBSL V5.B16, V3.B16, V8.B16
+	FMOVQ F8, 16(R1)
+	FMOVQ 32(R6), F5
+	FMOVQ 32(R7), F6
+	FMOVQ 32(R2), F7
+	FMOVQ 32(R3), F8
+	WORD $0x4ea8d4e7 // V7 = Sub V7 V8
+	VAND V2.B16, V7.B16, V8.B16
+	WORD $0x6ea8e4c8 // V8 = Greater V6 V8
+	VMOV V8.B16, V6.B16
+	VBSL V4.B16, V3.B16, V6.B16
+	WORD $0x4e26d400 // V0 = Add V0 V6
+	VAND V2.B16, V7.B16, V6.B16
+	VEOR V6.B16, V7.B16, V7.B16
+	VEOR V7.B16, V5.B16, V5.B16
+	VBSL V5.B16, V3.B16, V8.B16
+	FMOVQ F8, 32(R1)
+	FMOVQ 48(R6), F5
+	FMOVQ 48(R7), F6
+	FMOVQ 48(R2), F7
+	FMOVQ 48(R3), F8
+	WORD $0x4ea8d4e7 // V7 = Sub V7 V8
+	VAND V2.B16, V7.B16, V8.B16
+	WORD $0x6ea8e4c8 // V8 = Greater V6 V8
+	VMOV V8.B16, V6.B16
+	VBSL V4.B16, V3.B16, V6.B16
+	WORD $0x4e26d421 // V1 = Add V1 V6
+	VAND V2.B16, V7.B16, V6.B16
+	VEOR V6.B16, V7.B16, V7.B16
+	VEOR V7.B16, V5.B16, V5.B16
+	VBSL V5.B16, V3.B16, V8.B16
+	FMOVQ F8, 48(R1)
+	ADD $64, R1, R1
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	ADD $64, R6, R6
+	ADD $64, R7, R7
+	ADD $-16, R8, R8
+	CMP $16, R8
+	BGE loop21
+end21:
+	CMP $4, R8
+	BLT end85
+loop85:
+	FMOVQ 0(R6), F5
+	FMOVQ 0(R7), F6
+	FMOVQ 0(R2), F7
+	FMOVQ 0(R3), F8
+	WORD $0x4ea8d4e7 // V7 = Sub V7 V8
+	VAND V2.B16, V7.B16, V8.B16
+	WORD $0x6ea8e4c8 // V8 = Greater V6 V8
+	VMOV V8.B16, V6.B16
+	VBSL V4.B16, V3.B16, V6.B16
+	WORD $0x4e26d400 // V0 = Add V0 V6
+	VAND V2.B16, V7.B16, V6.B16
+	VEOR V6.B16, V7.B16, V7.B16
+	VEOR V7.B16, V5.B16, V5.B16
+	VBSL V5.B16, V3.B16, V8.B16
+	FMOVQ F8, 0(R1)
+	ADD $16, R1, R1
+	ADD $16, R2, R2
+	ADD $16, R3, R3
+	ADD $16, R6, R6
+	ADD $16, R7, R7
+	ADD $-4, R8, R8
+	CMP $4, R8
+	BGE loop85
+end85:
+	CMP $0, R8
+	BLE end107
+	MOVD R8, R9
+	FMOVS (R6), F5
+	CMP $1, R9
+	BLE part435
+	ADD $4, R6, R20
+	VLD1 (R20), V5.S[1]
+	CMP $2, R9
+	BLE part435
+	ADD $8, R6, R20
+	VLD1 (R20), V5.S[2]
+	CMP $3, R9
+	BLE part435
+	ADD $12, R6, R20
+	VLD1 (R20), V5.S[3]
+part435:
+	FMOVS (R7), F6
+	CMP $1, R9
+	BLE part436
+	ADD $4, R7, R20
+	VLD1 (R20), V6.S[1]
+	CMP $2, R9
+	BLE part436
+	ADD $8, R7, R20
+	VLD1 (R20), V6.S[2]
+	CMP $3, R9
+	BLE part436
+	ADD $12, R7, R20
+	VLD1 (R20), V6.S[3]
+part436:
+	FMOVS (R2), F7
+	CMP $1, R9
+	BLE part437
+	ADD $4, R2, R20
+	VLD1 (R20), V7.S[1]
+	CMP $2, R9
+	BLE part437
+	ADD $8, R2, R20
+	VLD1 (R20), V7.S[2]
+	CMP $3, R9
+	BLE part437
+	ADD $12, R2, R20
+	VLD1 (R20), V7.S[3]
+part437:
+	FMOVS (R3), F8
+	CMP $1, R9
+	BLE part438
+	ADD $4, R3, R20
+	VLD1 (R20), V8.S[1]
+	CMP $2, R9
+	BLE part438
+	ADD $8, R3, R20
+	VLD1 (R20), V8.S[2]
+	CMP $3, R9
+	BLE part438
+	ADD $12, R3, R20
+	VLD1 (R20), V8.S[3]
+part438:
+	WORD $0x4ea8d4e7 // V7 = Sub V7 V8
+	VAND V2.B16, V7.B16, V8.B16
+	WORD $0x6ea8e4c8 // V8 = Greater V6 V8
+	VMOV V8.B16, V6.B16
+	VBSL V4.B16, V3.B16, V6.B16
+	CMP $1, R9
+	BGT 2(PC)
+	VMOV ZR, V6.S[1]
+	CMP $2, R9
+	BGT 2(PC)
+	VMOV ZR, V6.S[2]
+	CMP $3, R9
+	BGT 2(PC)
+	VMOV ZR, V6.S[3]
+	WORD $0x4e26d400 // V0 = Add V0 V6
+	VAND V2.B16, V7.B16, V6.B16
+	VEOR V6.B16, V7.B16, V7.B16
+	VEOR V7.B16, V5.B16, V5.B16
+	VBSL V5.B16, V3.B16, V8.B16
+	FMOVS F8, (R1)
+	CMP $1, R9
+	BLE part439
+	ADD $4, R1, R20
+	VST1 V8.S[1], (R20)
+	CMP $2, R9
+	BLE part439
+	ADD $8, R1, R20
+	VST1 V8.S[2], (R20)
+	CMP $3, R9
+	BLE part439
+	ADD $12, R1, R20
+	VST1 V8.S[3], (R20)
+part439:
+	ADD R8<<2, R1, R1
+	ADD R8<<2, R2, R2
+	ADD R8<<2, R3, R3
+	ADD R8<<2, R6, R6
+	ADD R8<<2, R7, R7
+end107:
+	MOVD b_len+56(FP), R8
+	MOVD dst_len+8(FP), R9
+	CMP R9, R8
+	BGE end132
+	MOVD b_base+48(FP), R8
+	MOVD R8, R3
+end132:
+	SUB R5, R4, R8
+	MOVD R8, R4
+	CMP $0, R4
+	BGT loop15
+end15:
+	B end139
+end4:
+	MOVD dst_base+0(FP), R1
+	MOVD a_base+24(FP), R2
+	MOVD b_base+48(FP), R3
+	MOVD dst_len+8(FP), R4
+	MOVD width+120(FP), R5
+	MOVD factors_base+72(FP), R6
+	CMP $0, R4
+	BLE end146
+loop146:
+	MOVD factors_base+72(FP), R7
+	MOVD R7, R6
+	MOVD R5, R7
+	CMP $16, R7
+	BLT end150
+loop150:
+	FMOVQ 0(R6), F2
+	FMOVQ 0(R2), F3
+	FMOVQ 0(R3), F4
+	WORD $0x4ea4d463 // V3 = Sub V3 V4
+	FMOVQ 64(R19), F4
+	FMOVQ 32(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	WORD $0x6ea4e4a4 // V4 = Greater V5 V4
+	FMOVQ 0(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	FMOVQ 80(R19), F6
+	VORR V6.B16, V5.B16, V5.B16
+	VBSL V3.B16, V5.B16, V4.B16
+	WORD $0x6e22dc84 // V4 = Mul V4 V2
+	FMOVQ F4, 0(R1)
+	FMOVQ 16(R6), F2
+	FMOVQ 16(R2), F3
+	FMOVQ 16(R3), F4
+	WORD $0x4ea4d463 // V3 = Sub V3 V4
+	FMOVQ 64(R19), F4
+	FMOVQ 32(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	WORD $0x6ea4e4a4 // V4 = Greater V5 V4
+	FMOVQ 0(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	FMOVQ 80(R19), F6
+	VORR V6.B16, V5.B16, V5.B16
+	VBSL V3.B16, V5.B16, V4.B16
+	WORD $0x6e22dc84 // V4 = Mul V4 V2
+	FMOVQ F4, 16(R1)
+	FMOVQ 32(R6), F2
+	FMOVQ 32(R2), F3
+	FMOVQ 32(R3), F4
+	WORD $0x4ea4d463 // V3 = Sub V3 V4
+	FMOVQ 64(R19), F4
+	FMOVQ 32(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	WORD $0x6ea4e4a4 // V4 = Greater V5 V4
+	FMOVQ 0(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	FMOVQ 80(R19), F6
+	VORR V6.B16, V5.B16, V5.B16
+	VBSL V3.B16, V5.B16, V4.B16
+	WORD $0x6e22dc84 // V4 = Mul V4 V2
+	FMOVQ F4, 32(R1)
+	FMOVQ 48(R6), F2
+	FMOVQ 48(R2), F3
+	FMOVQ 48(R3), F4
+	WORD $0x4ea4d463 // V3 = Sub V3 V4
+	FMOVQ 64(R19), F4
+	FMOVQ 32(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	WORD $0x6ea4e4a4 // V4 = Greater V5 V4
+	FMOVQ 0(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	FMOVQ 80(R19), F6
+	VORR V6.B16, V5.B16, V5.B16
+	VBSL V3.B16, V5.B16, V4.B16
+	WORD $0x6e22dc84 // V4 = Mul V4 V2
+	FMOVQ F4, 48(R1)
+	ADD $64, R1, R1
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	ADD $64, R6, R6
+	ADD $-16, R7, R7
+	CMP $16, R7
+	BGE loop150
+end150:
+	CMP $4, R7
+	BLT end217
+loop217:
+	FMOVQ 0(R6), F2
+	FMOVQ 0(R2), F3
+	FMOVQ 0(R3), F4
+	WORD $0x4ea4d463 // V3 = Sub V3 V4
+	FMOVQ 64(R19), F4
+	FMOVQ 32(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	WORD $0x6ea4e4a4 // V4 = Greater V5 V4
+	FMOVQ 0(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	FMOVQ 80(R19), F6
+	VORR V6.B16, V5.B16, V5.B16
+	VBSL V3.B16, V5.B16, V4.B16
+	WORD $0x6e22dc84 // V4 = Mul V4 V2
+	FMOVQ F4, 0(R1)
+	ADD $16, R1, R1
+	ADD $16, R2, R2
+	ADD $16, R3, R3
+	ADD $16, R6, R6
+	ADD $-4, R7, R7
+	CMP $4, R7
+	BGE loop217
+end217:
+	CMP $0, R7
+	BLE end239
+	MOVD R7, R8
+	FMOVS (R6), F2
+	CMP $1, R8
+	BLE part440
+	ADD $4, R6, R20
+	VLD1 (R20), V2.S[1]
+	CMP $2, R8
+	BLE part440
+	ADD $8, R6, R20
+	VLD1 (R20), V2.S[2]
+	CMP $3, R8
+	BLE part440
+	ADD $12, R6, R20
+	VLD1 (R20), V2.S[3]
+part440:
+	FMOVS (R2), F3
+	CMP $1, R8
+	BLE part441
+	ADD $4, R2, R20
+	VLD1 (R20), V3.S[1]
+	CMP $2, R8
+	BLE part441
+	ADD $8, R2, R20
+	VLD1 (R20), V3.S[2]
+	CMP $3, R8
+	BLE part441
+	ADD $12, R2, R20
+	VLD1 (R20), V3.S[3]
+part441:
+	FMOVS (R3), F4
+	CMP $1, R8
+	BLE part442
+	ADD $4, R3, R20
+	VLD1 (R20), V4.S[1]
+	CMP $2, R8
+	BLE part442
+	ADD $8, R3, R20
+	VLD1 (R20), V4.S[2]
+	CMP $3, R8
+	BLE part442
+	ADD $12, R3, R20
+	VLD1 (R20), V4.S[3]
+part442:
+	WORD $0x4ea4d463 // V3 = Sub V3 V4
+	FMOVQ 64(R19), F4
+	FMOVQ 32(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	WORD $0x6ea4e4a4 // V4 = Greater V5 V4
+	FMOVQ 0(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	FMOVQ 80(R19), F6
+	VORR V6.B16, V5.B16, V5.B16
+	VBSL V3.B16, V5.B16, V4.B16
+	WORD $0x6e22dc84 // V4 = Mul V4 V2
+	FMOVS F4, (R1)
+	CMP $1, R8
+	BLE part443
+	ADD $4, R1, R20
+	VST1 V4.S[1], (R20)
+	CMP $2, R8
+	BLE part443
+	ADD $8, R1, R20
+	VST1 V4.S[2], (R20)
+	CMP $3, R8
+	BLE part443
+	ADD $12, R1, R20
+	VST1 V4.S[3], (R20)
+part443:
+	ADD R7<<2, R1, R1
+	ADD R7<<2, R2, R2
+	ADD R7<<2, R3, R3
+	ADD R7<<2, R6, R6
+end239:
+	MOVD b_len+56(FP), R7
+	MOVD dst_len+8(FP), R8
+	CMP R8, R7
+	BGE end263
+	MOVD b_base+48(FP), R7
+	MOVD R7, R3
+end263:
+	SUB R5, R4, R7
+	MOVD R7, R4
+	CMP $0, R4
+	BGT loop146
+end146:
+end139:
+	B end271
+end3:
+	CMP $3, R0
+	BGE end272
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	MOVD b_base+48(FP), R2
+	MOVD dst_len+8(FP), R3
+	MOVD width+120(FP), R4
+	MOVD factors_base+72(FP), R5
+	CMP $0, R3
+	BLE end279
+loop279:
+	MOVD factors_base+72(FP), R6
+	MOVD R6, R5
+	MOVD R4, R6
+	CMP $16, R6
+	BLT end283
+loop283:
+	FMOVQ 0(R5), F2
+	FMOVQ 0(R1), F3
+	FMOVQ 0(R2), F4
+	WORD $0x4ea4d463 // V3 = Sub V3 V4
+	WORD $0x6e22dc63 // V3 = Mul V3 V2
+	FMOVQ F3, 0(R0)
+	FMOVQ 16(R5), F2
+	FMOVQ 16(R1), F3
+	FMOVQ 16(R2), F4
+	WORD $0x4ea4d463 // V3 = Sub V3 V4
+	WORD $0x6e22dc63 // V3 = Mul V3 V2
+	FMOVQ F3, 16(R0)
+	FMOVQ 32(R5), F2
+	FMOVQ 32(R1), F3
+	FMOVQ 32(R2), F4
+	WORD $0x4ea4d463 // V3 = Sub V3 V4
+	WORD $0x6e22dc63 // V3 = Mul V3 V2
+	FMOVQ F3, 32(R0)
+	FMOVQ 48(R5), F2
+	FMOVQ 48(R1), F3
+	FMOVQ 48(R2), F4
+	WORD $0x4ea4d463 // V3 = Sub V3 V4
+	WORD $0x6e22dc63 // V3 = Mul V3 V2
+	FMOVQ F3, 48(R0)
+	ADD $64, R0, R0
+	ADD $64, R1, R1
+	ADD $64, R2, R2
+	ADD $64, R5, R5
+	ADD $-16, R6, R6
+	CMP $16, R6
+	BGE loop283
+end283:
+	CMP $4, R6
+	BLT end314
+loop314:
+	FMOVQ 0(R5), F2
+	FMOVQ 0(R1), F3
+	FMOVQ 0(R2), F4
+	WORD $0x4ea4d463 // V3 = Sub V3 V4
+	WORD $0x6e22dc63 // V3 = Mul V3 V2
+	FMOVQ F3, 0(R0)
+	ADD $16, R0, R0
+	ADD $16, R1, R1
+	ADD $16, R2, R2
+	ADD $16, R5, R5
+	ADD $-4, R6, R6
+	CMP $4, R6
+	BGE loop314
+end314:
+	CMP $0, R6
+	BLE end327
+	MOVD R6, R7
+	FMOVS (R5), F2
+	CMP $1, R7
+	BLE part444
+	ADD $4, R5, R20
+	VLD1 (R20), V2.S[1]
+	CMP $2, R7
+	BLE part444
+	ADD $8, R5, R20
+	VLD1 (R20), V2.S[2]
+	CMP $3, R7
+	BLE part444
+	ADD $12, R5, R20
+	VLD1 (R20), V2.S[3]
+part444:
+	FMOVS (R1), F3
+	CMP $1, R7
+	BLE part445
+	ADD $4, R1, R20
+	VLD1 (R20), V3.S[1]
+	CMP $2, R7
+	BLE part445
+	ADD $8, R1, R20
+	VLD1 (R20), V3.S[2]
+	CMP $3, R7
+	BLE part445
+	ADD $12, R1, R20
+	VLD1 (R20), V3.S[3]
+part445:
+	FMOVS (R2), F4
+	CMP $1, R7
+	BLE part446
+	ADD $4, R2, R20
+	VLD1 (R20), V4.S[1]
+	CMP $2, R7
+	BLE part446
+	ADD $8, R2, R20
+	VLD1 (R20), V4.S[2]
+	CMP $3, R7
+	BLE part446
+	ADD $12, R2, R20
+	VLD1 (R20), V4.S[3]
+part446:
+	WORD $0x4ea4d463 // V3 = Sub V3 V4
+	WORD $0x6e22dc63 // V3 = Mul V3 V2
+	FMOVS F3, (R0)
+	CMP $1, R7
+	BLE part447
+	ADD $4, R0, R20
+	VST1 V3.S[1], (R20)
+	CMP $2, R7
+	BLE part447
+	ADD $8, R0, R20
+	VST1 V3.S[2], (R20)
+	CMP $3, R7
+	BLE part447
+	ADD $12, R0, R20
+	VST1 V3.S[3], (R20)
+part447:
+	ADD R6<<2, R0, R0
+	ADD R6<<2, R1, R1
+	ADD R6<<2, R2, R2
+	ADD R6<<2, R5, R5
+end327:
+	MOVD b_len+56(FP), R6
+	MOVD dst_len+8(FP), R7
+	CMP R7, R6
+	BGE end342
+	MOVD b_base+48(FP), R6
+	MOVD R6, R2
+end342:
+	SUB R4, R3, R6
+	MOVD R6, R3
+	CMP $0, R3
+	BGT loop279
+end279:
+	B end349
+end272:
+	FMOVQ 32(R19), F2
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	MOVD b_base+48(FP), R2
+	MOVD dst_len+8(FP), R3
+	MOVD width+120(FP), R4
+	MOVD factors_base+72(FP), R5
+	CMP $0, R3
+	BLE end357
+loop357:
+	MOVD factors_base+72(FP), R6
+	MOVD R6, R5
+	MOVD R4, R6
+	CMP $16, R6
+	BLT end361
+loop361:
+	FMOVQ 0(R5), F3
+	FMOVQ 0(R1), F4
+	FMOVQ 0(R2), F5
+	WORD $0x4ea5d484 // V4 = Sub V4 V5
+	VAND V2.B16, V4.B16, V5.B16
+	WORD $0x6e25dc84 // V4 = Mul V4 V5
+	WORD $0x6e23dc84 // V4 = Mul V4 V3
+	FMOVQ F4, 0(R0)
+	FMOVQ 16(R5), F3
+	FMOVQ 16(R1), F4
+	FMOVQ 16(R2), F5
+	WORD $0x4ea5d484 // V4 = Sub V4 V5
+	VAND V2.B16, V4.B16, V5.B16
+	WORD $0x6e25dc84 // V4 = Mul V4 V5
+	WORD $0x6e23dc84 // V4 = Mul V4 V3
+	FMOVQ F4, 16(R0)
+	FMOVQ 32(R5), F3
+	FMOVQ 32(R1), F4
+	FMOVQ 32(R2), F5
+	WORD $0x4ea5d484 // V4 = Sub V4 V5
+	VAND V2.B16, V4.B16, V5.B16
+	WORD $0x6e25dc84 // V4 = Mul V4 V5
+	WORD $0x6e23dc84 // V4 = Mul V4 V3
+	FMOVQ F4, 32(R0)
+	FMOVQ 48(R5), F3
+	FMOVQ 48(R1), F4
+	FMOVQ 48(R2), F5
+	WORD $0x4ea5d484 // V4 = Sub V4 V5
+	VAND V2.B16, V4.B16, V5.B16
+	WORD $0x6e25dc84 // V4 = Mul V4 V5
+	WORD $0x6e23dc84 // V4 = Mul V4 V3
+	FMOVQ F4, 48(R0)
+	ADD $64, R0, R0
+	ADD $64, R1, R1
+	ADD $64, R2, R2
+	ADD $64, R5, R5
+	ADD $-16, R6, R6
+	CMP $16, R6
+	BGE loop361
+end361:
+	CMP $4, R6
+	BLT end400
+loop400:
+	FMOVQ 0(R5), F3
+	FMOVQ 0(R1), F4
+	FMOVQ 0(R2), F5
+	WORD $0x4ea5d484 // V4 = Sub V4 V5
+	VAND V2.B16, V4.B16, V5.B16
+	WORD $0x6e25dc84 // V4 = Mul V4 V5
+	WORD $0x6e23dc84 // V4 = Mul V4 V3
+	FMOVQ F4, 0(R0)
+	ADD $16, R0, R0
+	ADD $16, R1, R1
+	ADD $16, R2, R2
+	ADD $16, R5, R5
+	ADD $-4, R6, R6
+	CMP $4, R6
+	BGE loop400
+end400:
+	CMP $0, R6
+	BLE end415
+	MOVD R6, R7
+	FMOVS (R5), F3
+	CMP $1, R7
+	BLE part448
+	ADD $4, R5, R20
+	VLD1 (R20), V3.S[1]
+	CMP $2, R7
+	BLE part448
+	ADD $8, R5, R20
+	VLD1 (R20), V3.S[2]
+	CMP $3, R7
+	BLE part448
+	ADD $12, R5, R20
+	VLD1 (R20), V3.S[3]
+part448:
+	FMOVS (R1), F4
+	CMP $1, R7
+	BLE part449
+	ADD $4, R1, R20
+	VLD1 (R20), V4.S[1]
+	CMP $2, R7
+	BLE part449
+	ADD $8, R1, R20
+	VLD1 (R20), V4.S[2]
+	CMP $3, R7
+	BLE part449
+	ADD $12, R1, R20
+	VLD1 (R20), V4.S[3]
+part449:
+	FMOVS (R2), F5
+	CMP $1, R7
+	BLE part450
+	ADD $4, R2, R20
+	VLD1 (R20), V5.S[1]
+	CMP $2, R7
+	BLE part450
+	ADD $8, R2, R20
+	VLD1 (R20), V5.S[2]
+	CMP $3, R7
+	BLE part450
+	ADD $12, R2, R20
+	VLD1 (R20), V5.S[3]
+part450:
+	WORD $0x4ea5d484 // V4 = Sub V4 V5
+	VAND V2.B16, V4.B16, V5.B16
+	WORD $0x6e25dc84 // V4 = Mul V4 V5
+	WORD $0x6e23dc84 // V4 = Mul V4 V3
+	FMOVS F4, (R0)
+	CMP $1, R7
+	BLE part451
+	ADD $4, R0, R20
+	VST1 V4.S[1], (R20)
+	CMP $2, R7
+	BLE part451
+	ADD $8, R0, R20
+	VST1 V4.S[2], (R20)
+	CMP $3, R7
+	BLE part451
+	ADD $12, R0, R20
+	VST1 V4.S[3], (R20)
+part451:
+	ADD R6<<2, R0, R0
+	ADD R6<<2, R1, R1
+	ADD R6<<2, R2, R2
+	ADD R6<<2, R5, R5
+end415:
+	MOVD b_len+56(FP), R6
+	MOVD dst_len+8(FP), R7
+	CMP R7, R6
+	BGE end432
+	MOVD b_base+48(FP), R6
+	MOVD R6, R2
+end432:
+	SUB R4, R3, R6
+	MOVD R6, R3
+	CMP $0, R3
+	BGT loop357
+end357:
+end349:
+end271:
+	WORD $0x4e617802 // V2 = WidenHigh V0
+	WORD $0x0e617800 // V0 = WidenLow V0
+	WORD $0x4e62d400 // V0 = Add V0 V2
+	WORD $0x4e617822 // V2 = WidenHigh V1
+	WORD $0x0e617821 // V1 = WidenLow V1
+	WORD $0x4e62d421 // V1 = Add V1 V2
+	WORD $0x4e61d400 // V0 = Add V0 V1
+	WORD $0x7e70d800 // V0 = AddLanes V0
+	FMOVD F0, ret+136(FP)
+	RET
+
+// func neonColSlopes64(dst []float64, a []float64, b []float64, factors []float64, peaks []float64, width int, order int) float64
+TEXT ·neonColSlopes64(SB), $0-144
+	MOVD $constants<>(SB), R19
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD order+128(FP), R0
+	CMP $2, R0
+	BGE end3
+	CMP $1, R0
+	BGE end4
+	FMOVQ 48(R19), F2
+	MOVD dst_base+0(FP), R1
+	MOVD a_base+24(FP), R2
+	MOVD b_base+48(FP), R3
+	MOVD dst_len+8(FP), R4
+	MOVD width+120(FP), R5
+	MOVD factors_base+72(FP), R6
+	MOVD peaks_base+96(FP), R7
+	FMOVQ 64(R19), F3
+	FMOVQ 96(R19), F4
+	CMP $0, R4
+	BLE end15
+loop15:
+	MOVD factors_base+72(FP), R8
+	MOVD R8, R6
+	MOVD peaks_base+96(FP), R8
+	MOVD R8, R7
+	MOVD R5, R8
+	CMP $8, R8
+	BLT end21
+loop21:
+	FMOVQ 0(R6), F5
+	FMOVQ 0(R7), F6
+	FMOVQ 0(R2), F7
+	FMOVQ 0(R3), F8
+	WORD $0x4ee8d4e7 // V7 = Sub V7 V8
+	VAND V2.B16, V7.B16, V8.B16
+	WORD $0x6ee8e4c8 // V8 = Greater V6 V8
+	VMOV V8.B16, V6.B16
+	VBSL V4.B16, V3.B16, V6.B16
+	WORD $0x4e66d400 // V0 = Add V0 V6
+	VAND V2.B16, V7.B16, V6.B16
+	VEOR V6.B16, V7.B16, V7.B16
+	VEOR V7.B16, V5.B16, V5.B16
+	VBSL V5.B16, V3.B16, V8.B16
+	FMOVQ F8, 0(R1)
+	FMOVQ 16(R6), F5
+	FMOVQ 16(R7), F6
+	FMOVQ 16(R2), F7
+	FMOVQ 16(R3), F8
+	WORD $0x4ee8d4e7 // V7 = Sub V7 V8
+	VAND V2.B16, V7.B16, V8.B16
+	WORD $0x6ee8e4c8 // V8 = Greater V6 V8
+	VMOV V8.B16, V6.B16
+	VBSL V4.B16, V3.B16, V6.B16
+	WORD $0x4e66d421 // V1 = Add V1 V6
+	VAND V2.B16, V7.B16, V6.B16
+	VEOR V6.B16, V7.B16, V7.B16
+	VEOR V7.B16, V5.B16, V5.B16
+	VBSL V5.B16, V3.B16, V8.B16
+	FMOVQ F8, 16(R1)
+	FMOVQ 32(R6), F5
+	FMOVQ 32(R7), F6
+	FMOVQ 32(R2), F7
+	FMOVQ 32(R3), F8
+	WORD $0x4ee8d4e7 // V7 = Sub V7 V8
+	VAND V2.B16, V7.B16, V8.B16
+	WORD $0x6ee8e4c8 // V8 = Greater V6 V8
+	VMOV V8.B16, V6.B16
+	VBSL V4.B16, V3.B16, V6.B16
+	WORD $0x4e66d400 // V0 = Add V0 V6
+	VAND V2.B16, V7.B16, V6.B16
+	VEOR V6.B16, V7.B16, V7.B16
+	VEOR V7.B16, V5.B16, V5.B16
+	VBSL V5.B16, V3.B16, V8.B16
+	FMOVQ F8, 32(R1)
+	FMOVQ 48(R6), F5
+	FMOVQ 48(R7), F6
+	FMOVQ 48(R2), F7
+	FMOVQ 48(R3), F8
+	WORD $0x4ee8d4e7 // V7 = Sub V7 V8
+	VAND V2.B16, V7.B16, V8.B16
+	WORD $0x6ee8e4c8 // V8 = Greater V6 V8
+	VMOV V8.B16, V6.B16
+	VBSL V4.B16, V3.B16, V6.B16
+	WORD $0x4e66d421 // V1 = Add V1 V6
+	VAND V2.B16, V7.B16, V6.B16
+	VEOR V6.B16, V7.B16, V7.B16
+	VEOR V7.B16, V5.B16, V5.B16
+	VBSL V5.B16, V3.B16, V8.B16
+	FMOVQ F8, 48(R1)
+	ADD $64, R1, R1
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	ADD $64, R6, R6
+	ADD $64, R7, R7
+	ADD $-8, R8, R8
+	CMP $8, R8
+	BGE loop21
+end21:
+	CMP $2, R8
+	BLT end85
+loop85:
+	FMOVQ 0(R6), F5
+	FMOVQ 0(R7), F6
+	FMOVQ 0(R2), F7
+	FMOVQ 0(R3), F8
+	WORD $0x4ee8d4e7 // V7 = Sub V7 V8
+	VAND V2.B16, V7.B16, V8.B16
+	WORD $0x6ee8e4c8 // V8 = Greater V6 V8
+	VMOV V8.B16, V6.B16
+	VBSL V4.B16, V3.B16, V6.B16
+	WORD $0x4e66d400 // V0 = Add V0 V6
+	VAND V2.B16, V7.B16, V6.B16
+	VEOR V6.B16, V7.B16, V7.B16
+	VEOR V7.B16, V5.B16, V5.B16
+	VBSL V5.B16, V3.B16, V8.B16
+	FMOVQ F8, 0(R1)
+	ADD $16, R1, R1
+	ADD $16, R2, R2
+	ADD $16, R3, R3
+	ADD $16, R6, R6
+	ADD $16, R7, R7
+	ADD $-2, R8, R8
+	CMP $2, R8
+	BGE loop85
+end85:
+	CMP $0, R8
+	BLE end107
+	MOVD R8, R9
+	FMOVD (R6), F5
+	CMP $1, R9
+	BLE part452
+	ADD $8, R6, R20
+	VLD1 (R20), V5.D[1]
+part452:
+	FMOVD (R7), F6
+	CMP $1, R9
+	BLE part453
+	ADD $8, R7, R20
+	VLD1 (R20), V6.D[1]
+part453:
+	FMOVD (R2), F7
+	CMP $1, R9
+	BLE part454
+	ADD $8, R2, R20
+	VLD1 (R20), V7.D[1]
+part454:
+	FMOVD (R3), F8
+	CMP $1, R9
+	BLE part455
+	ADD $8, R3, R20
+	VLD1 (R20), V8.D[1]
+part455:
+	WORD $0x4ee8d4e7 // V7 = Sub V7 V8
+	VAND V2.B16, V7.B16, V8.B16
+	WORD $0x6ee8e4c8 // V8 = Greater V6 V8
+	VMOV V8.B16, V6.B16
+	VBSL V4.B16, V3.B16, V6.B16
+	CMP $1, R9
+	BGT 2(PC)
+	VMOV ZR, V6.D[1]
+	WORD $0x4e66d400 // V0 = Add V0 V6
+	VAND V2.B16, V7.B16, V6.B16
+	VEOR V6.B16, V7.B16, V7.B16
+	VEOR V7.B16, V5.B16, V5.B16
+	VBSL V5.B16, V3.B16, V8.B16
+	FMOVD F8, (R1)
+	CMP $1, R9
+	BLE part456
+	ADD $8, R1, R20
+	VST1 V8.D[1], (R20)
+part456:
+	ADD R8<<3, R1, R1
+	ADD R8<<3, R2, R2
+	ADD R8<<3, R3, R3
+	ADD R8<<3, R6, R6
+	ADD R8<<3, R7, R7
+end107:
+	MOVD b_len+56(FP), R8
+	MOVD dst_len+8(FP), R9
+	CMP R9, R8
+	BGE end132
+	MOVD b_base+48(FP), R8
+	MOVD R8, R3
+end132:
+	SUB R5, R4, R8
+	MOVD R8, R4
+	CMP $0, R4
+	BGT loop15
+end15:
+	B end139
+end4:
+	MOVD dst_base+0(FP), R1
+	MOVD a_base+24(FP), R2
+	MOVD b_base+48(FP), R3
+	MOVD dst_len+8(FP), R4
+	MOVD width+120(FP), R5
+	MOVD factors_base+72(FP), R6
+	CMP $0, R4
+	BLE end146
+loop146:
+	MOVD factors_base+72(FP), R7
+	MOVD R7, R6
+	MOVD R5, R7
+	CMP $8, R7
+	BLT end150
+loop150:
+	FMOVQ 0(R6), F2
+	FMOVQ 0(R2), F3
+	FMOVQ 0(R3), F4
+	WORD $0x4ee4d463 // V3 = Sub V3 V4
+	FMOVQ 64(R19), F4
+	FMOVQ 48(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	WORD $0x6ee4e4a4 // V4 = Greater V5 V4
+	FMOVQ 16(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	FMOVQ 96(R19), F6
+	VORR V6.B16, V5.B16, V5.B16
+	VBSL V3.B16, V5.B16, V4.B16
+	WORD $0x6e62dc84 // V4 = Mul V4 V2
+	FMOVQ F4, 0(R1)
+	FMOVQ 16(R6), F2
+	FMOVQ 16(R2), F3
+	FMOVQ 16(R3), F4
+	WORD $0x4ee4d463 // V3 = Sub V3 V4
+	FMOVQ 64(R19), F4
+	FMOVQ 48(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	WORD $0x6ee4e4a4 // V4 = Greater V5 V4
+	FMOVQ 16(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	FMOVQ 96(R19), F6
+	VORR V6.B16, V5.B16, V5.B16
+	VBSL V3.B16, V5.B16, V4.B16
+	WORD $0x6e62dc84 // V4 = Mul V4 V2
+	FMOVQ F4, 16(R1)
+	FMOVQ 32(R6), F2
+	FMOVQ 32(R2), F3
+	FMOVQ 32(R3), F4
+	WORD $0x4ee4d463 // V3 = Sub V3 V4
+	FMOVQ 64(R19), F4
+	FMOVQ 48(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	WORD $0x6ee4e4a4 // V4 = Greater V5 V4
+	FMOVQ 16(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	FMOVQ 96(R19), F6
+	VORR V6.B16, V5.B16, V5.B16
+	VBSL V3.B16, V5.B16, V4.B16
+	WORD $0x6e62dc84 // V4 = Mul V4 V2
+	FMOVQ F4, 32(R1)
+	FMOVQ 48(R6), F2
+	FMOVQ 48(R2), F3
+	FMOVQ 48(R3), F4
+	WORD $0x4ee4d463 // V3 = Sub V3 V4
+	FMOVQ 64(R19), F4
+	FMOVQ 48(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	WORD $0x6ee4e4a4 // V4 = Greater V5 V4
+	FMOVQ 16(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	FMOVQ 96(R19), F6
+	VORR V6.B16, V5.B16, V5.B16
+	VBSL V3.B16, V5.B16, V4.B16
+	WORD $0x6e62dc84 // V4 = Mul V4 V2
+	FMOVQ F4, 48(R1)
+	ADD $64, R1, R1
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	ADD $64, R6, R6
+	ADD $-8, R7, R7
+	CMP $8, R7
+	BGE loop150
+end150:
+	CMP $2, R7
+	BLT end217
+loop217:
+	FMOVQ 0(R6), F2
+	FMOVQ 0(R2), F3
+	FMOVQ 0(R3), F4
+	WORD $0x4ee4d463 // V3 = Sub V3 V4
+	FMOVQ 64(R19), F4
+	FMOVQ 48(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	WORD $0x6ee4e4a4 // V4 = Greater V5 V4
+	FMOVQ 16(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	FMOVQ 96(R19), F6
+	VORR V6.B16, V5.B16, V5.B16
+	VBSL V3.B16, V5.B16, V4.B16
+	WORD $0x6e62dc84 // V4 = Mul V4 V2
+	FMOVQ F4, 0(R1)
+	ADD $16, R1, R1
+	ADD $16, R2, R2
+	ADD $16, R3, R3
+	ADD $16, R6, R6
+	ADD $-2, R7, R7
+	CMP $2, R7
+	BGE loop217
+end217:
+	CMP $0, R7
+	BLE end239
+	MOVD R7, R8
+	FMOVD (R6), F2
+	CMP $1, R8
+	BLE part457
+	ADD $8, R6, R20
+	VLD1 (R20), V2.D[1]
+part457:
+	FMOVD (R2), F3
+	CMP $1, R8
+	BLE part458
+	ADD $8, R2, R20
+	VLD1 (R20), V3.D[1]
+part458:
+	FMOVD (R3), F4
+	CMP $1, R8
+	BLE part459
+	ADD $8, R3, R20
+	VLD1 (R20), V4.D[1]
+part459:
+	WORD $0x4ee4d463 // V3 = Sub V3 V4
+	FMOVQ 64(R19), F4
+	FMOVQ 48(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	WORD $0x6ee4e4a4 // V4 = Greater V5 V4
+	FMOVQ 16(R19), F5
+	VAND V5.B16, V3.B16, V5.B16
+	FMOVQ 96(R19), F6
+	VORR V6.B16, V5.B16, V5.B16
+	VBSL V3.B16, V5.B16, V4.B16
+	WORD $0x6e62dc84 // V4 = Mul V4 V2
+	FMOVD F4, (R1)
+	CMP $1, R8
+	BLE part460
+	ADD $8, R1, R20
+	VST1 V4.D[1], (R20)
+part460:
+	ADD R7<<3, R1, R1
+	ADD R7<<3, R2, R2
+	ADD R7<<3, R3, R3
+	ADD R7<<3, R6, R6
+end239:
+	MOVD b_len+56(FP), R7
+	MOVD dst_len+8(FP), R8
+	CMP R8, R7
+	BGE end263
+	MOVD b_base+48(FP), R7
+	MOVD R7, R3
+end263:
+	SUB R5, R4, R7
+	MOVD R7, R4
+	CMP $0, R4
+	BGT loop146
+end146:
+end139:
+	B end271
+end3:
+	CMP $3, R0
+	BGE end272
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	MOVD b_base+48(FP), R2
+	MOVD dst_len+8(FP), R3
+	MOVD width+120(FP), R4
+	MOVD factors_base+72(FP), R5
+	CMP $0, R3
+	BLE end279
+loop279:
+	MOVD factors_base+72(FP), R6
+	MOVD R6, R5
+	MOVD R4, R6
+	CMP $8, R6
+	BLT end283
+loop283:
+	FMOVQ 0(R5), F2
+	FMOVQ 0(R1), F3
+	FMOVQ 0(R2), F4
+	WORD $0x4ee4d463 // V3 = Sub V3 V4
+	WORD $0x6e62dc63 // V3 = Mul V3 V2
+	FMOVQ F3, 0(R0)
+	FMOVQ 16(R5), F2
+	FMOVQ 16(R1), F3
+	FMOVQ 16(R2), F4
+	WORD $0x4ee4d463 // V3 = Sub V3 V4
+	WORD $0x6e62dc63 // V3 = Mul V3 V2
+	FMOVQ F3, 16(R0)
+	FMOVQ 32(R5), F2
+	FMOVQ 32(R1), F3
+	FMOVQ 32(R2), F4
+	WORD $0x4ee4d463 // V3 = Sub V3 V4
+	WORD $0x6e62dc63 // V3 = Mul V3 V2
+	FMOVQ F3, 32(R0)
+	FMOVQ 48(R5), F2
+	FMOVQ 48(R1), F3
+	FMOVQ 48(R2), F4
+	WORD $0x4ee4d463 // V3 = Sub V3 V4
+	WORD $0x6e62dc63 // V3 = Mul V3 V2
+	FMOVQ F3, 48(R0)
+	ADD $64, R0, R0
+	ADD $64, R1, R1
+	ADD $64, R2, R2
+	ADD $64, R5, R5
+	ADD $-8, R6, R6
+	CMP $8, R6
+	BGE loop283
+end283:
+	CMP $2, R6
+	BLT end314
+loop314:
+	FMOVQ 0(R5), F2
+	FMOVQ 0(R1), F3
+	FMOVQ 0(R2), F4
+	WORD $0x4ee4d463 // V3 = Sub V3 V4
+	WORD $0x6e62dc63 // V3 = Mul V3 V2
+	FMOVQ F3, 0(R0)
+	ADD $16, R0, R0
+	ADD $16, R1, R1
+	ADD $16, R2, R2
+	ADD $16, R5, R5
+	ADD $-2, R6, R6
+	CMP $2, R6
+	BGE loop314
+end314:
+	CMP $0, R6
+	BLE end327
+	MOVD R6, R7
+	FMOVD (R5), F2
+	CMP $1, R7
+	BLE part461
+	ADD $8, R5, R20
+	VLD1 (R20), V2.D[1]
+part461:
+	FMOVD (R1), F3
+	CMP $1, R7
+	BLE part462
+	ADD $8, R1, R20
+	VLD1 (R20), V3.D[1]
+part462:
+	FMOVD (R2), F4
+	CMP $1, R7
+	BLE part463
+	ADD $8, R2, R20
+	VLD1 (R20), V4.D[1]
+part463:
+	WORD $0x4ee4d463 // V3 = Sub V3 V4
+	WORD $0x6e62dc63 // V3 = Mul V3 V2
+	FMOVD F3, (R0)
+	CMP $1, R7
+	BLE part464
+	ADD $8, R0, R20
+	VST1 V3.D[1], (R20)
+part464:
+	ADD R6<<3, R0, R0
+	ADD R6<<3, R1, R1
+	ADD R6<<3, R2, R2
+	ADD R6<<3, R5, R5
+end327:
+	MOVD b_len+56(FP), R6
+	MOVD dst_len+8(FP), R7
+	CMP R7, R6
+	BGE end342
+	MOVD b_base+48(FP), R6
+	MOVD R6, R2
+end342:
+	SUB R4, R3, R6
+	MOVD R6, R3
+	CMP $0, R3
+	BGT loop279
+end279:
+	B end349
+end272:
+	FMOVQ 48(R19), F2
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	MOVD b_base+48(FP), R2
+	MOVD dst_len+8(FP), R3
+	MOVD width+120(FP), R4
+	MOVD factors_base+72(FP), R5
+	CMP $0, R3
+	BLE end357
+loop357:
+	MOVD factors_base+72(FP), R6
+	MOVD R6, R5
+	MOVD R4, R6
+	CMP $8, R6
+	BLT end361
+loop361:
+	FMOVQ 0(R5), F3
+	FMOVQ 0(R1), F4
+	FMOVQ 0(R2), F5
+	WORD $0x4ee5d484 // V4 = Sub V4 V5
+	VAND V2.B16, V4.B16, V5.B16
+	WORD $0x6e65dc84 // V4 = Mul V4 V5
+	WORD $0x6e63dc84 // V4 = Mul V4 V3
+	FMOVQ F4, 0(R0)
+	FMOVQ 16(R5), F3
+	FMOVQ 16(R1), F4
+	FMOVQ 16(R2), F5
+	WORD $0x4ee5d484 // V4 = Sub V4 V5
+	VAND V2.B16, V4.B16, V5.B16
+	WORD $0x6e65dc84 // V4 = Mul V4 V5
+	WORD $0x6e63dc84 // V4 = Mul V4 V3
+	FMOVQ F4, 16(R0)
+	FMOVQ 32(R5), F3
+	FMOVQ 32(R1), F4
+	FMOVQ 32(R2), F5
+	WORD $0x4ee5d484 // V4 = Sub V4 V5
+	VAND V2.B16, V4.B16, V5.B16
+	WORD $0x6e65dc84 // V4 = Mul V4 V5
+	WORD $0x6e63dc84 // V4 = Mul V4 V3
+	FMOVQ F4, 32(R0)
+	FMOVQ 48(R5), F3
+	FMOVQ 48(R1), F4
+	FMOVQ 48(R2), F5
+	WORD $0x4ee5d484 // V4 = Sub V4 V5
+	VAND V2.B16, V4.B16, V5.B16
+	WORD $0x6e65dc84 // V4 = Mul V4 V5
+	WORD $0x6e63dc84 // V4 = Mul V4 V3
+	FMOVQ F4, 48(R0)
+	ADD $64, R0, R0
+	ADD $64, R1, R1
+	ADD $64, R2, R2
+	ADD $64, R5, R5
+	ADD $-8, R6, R6
+	CMP $8, R6
+	BGE loop361
+end361:
+	CMP $2, R6
+	BLT end400
+loop400:
+	FMOVQ 0(R5), F3
+	FMOVQ 0(R1), F4
+	FMOVQ 0(R2), F5
+	WORD $0x4ee5d484 // V4 = Sub V4 V5
+	VAND V2.B16, V4.B16, V5.B16
+	WORD $0x6e65dc84 // V4 = Mul V4 V5
+	WORD $0x6e63dc84 // V4 = Mul V4 V3
+	FMOVQ F4, 0(R0)
+	ADD $16, R0, R0
+	ADD $16, R1, R1
+	ADD $16, R2, R2
+	ADD $16, R5, R5
+	ADD $-2, R6, R6
+	CMP $2, R6
+	BGE loop400
+end400:
+	CMP $0, R6
+	BLE end415
+	MOVD R6, R7
+	FMOVD (R5), F3
+	CMP $1, R7
+	BLE part465
+	ADD $8, R5, R20
+	VLD1 (R20), V3.D[1]
+part465:
+	FMOVD (R1), F4
+	CMP $1, R7
+	BLE part466
+	ADD $8, R1, R20
+	VLD1 (R20), V4.D[1]
+part466:
+	FMOVD (R2), F5
+	CMP $1, R7
+	BLE part467
+	ADD $8, R2, R20
+	VLD1 (R20), V5.D[1]
+part467:
+	WORD $0x4ee5d484 // V4 = Sub V4 V5
+	VAND V2.B16, V4.B16, V5.B16
+	WORD $0x6e65dc84 // V4 = Mul V4 V5
+	WORD $0x6e63dc84 // V4 = Mul V4 V3
+	FMOVD F4, (R0)
+	CMP $1, R7
+	BLE part468
+	ADD $8, R0, R20
+	VST1 V4.D[1], (R20)
+part468:
+	ADD R6<<3, R0, R0
+	ADD R6<<3, R1, R1
+	ADD R6<<3, R2, R2
+	ADD R6<<3, R5, R5
+end415:
+	MOVD b_len+56(FP), R6
+	MOVD dst_len+8(FP), R7
+	CMP R7, R6
+	BGE end432
+	MOVD b_base+48(FP), R6
+	MOVD R6, R2
+end432:
+	SUB R4, R3, R6
+	MOVD R6, R3
+	CMP $0, R3
+	BGT loop357
+end357:
+end349:
+end271:
+	WORD $0x4e61d400 // V0 = Add V0 V1
+	WORD $0x7e70d800 // V0 = AddLanes V0
+	FMOVD F0, ret+136(FP)
+	RET
+
+// func neonSumSlopes32(dst []float32, a []float32, b []float32, weights []float32, order int) float64
+TEXT ·neonSumSlopes32(SB), $80-112
 	MOVD $constants<>(SB), R19
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
-	MOVD factors_base+72(FP), R0
+	MOVD weights_base+72(FP), R0
 	MOVD $16, R1
-	MOVD factors_len+80(FP), R2
+	MOVD weights_len+80(FP), R2
 	CMP $1, R2
 	BNE end8
 	VLD1R (R0), [V5.S4]
@@ -60432,279 +63632,18 @@ TEXT ·neonNormSlopes32(SB), $144-136
 	FMOVQ F5, 48(R0)
 	MOVD $0, R1
 end8:
-	MOVD peaks_base+96(FP), R2
-	MOVD $16, R3
-	MOVD peaks_len+104(FP), R4
-	CMP $1, R4
-	BNE end21
-	VLD1R (R2), [V5.S4]
-	ADD $80, RSP, R4
-	MOVD R4, R2
-	FMOVQ F5, 0(R2)
-	FMOVQ F5, 16(R2)
-	FMOVQ F5, 32(R2)
-	FMOVQ F5, 48(R2)
-	MOVD $0, R3
-end21:
-	MOVD order+120(FP), R4
-	CMP $2, R4
-	BGE end32
-	CMP $1, R4
-	BGE end33
-	FMOVQ 32(R19), F5
-	MOVD dst_base+0(FP), R5
-	MOVD a_base+24(FP), R6
-	MOVD b_base+48(FP), R7
-	MOVD dst_len+8(FP), R8
-	CMP $16, R8
-	BLT end39
-loop39:
-	FMOVQ 0(R6), F6
-	FMOVQ 0(R7), F7
-	WORD $0x4ea7d4c6 // V6 = Sub V6 V7
-	FMOVQ 0(R0), F7
-	FMOVQ 64(R19), F8
-	FMOVQ 32(R19), F9
-	VAND V9.B16, V6.B16, V9.B16
-	WORD $0x6ea8e528 // V8 = Greater V9 V8
-	FMOVQ 0(R19), F9
-	VAND V9.B16, V6.B16, V9.B16
-	FMOVQ 80(R19), F10
-	VORR V10.B16, V9.B16, V9.B16
-	VBSL V6.B16, V9.B16, V8.B16
-	WORD $0x6e27dd08 // V8 = Mul V8 V7
-	VAND V5.B16, V6.B16, V6.B16
-	FMOVQ 0(R2), F7
-	WORD $0x6ea6e4e6 // V6 = Greater V7 V6
-	FMOVQ 80(R19), F7
-	FMOVQ 64(R19), F9
-	VBIF V6.B16, V9.B16, V7.B16
-	WORD $0x4e27d400 // V0 = Add V0 V7
-	FMOVQ 64(R19), F7
-	VBSL V8.B16, V7.B16, V6.B16
-	FMOVQ F6, 0(R5)
-	FMOVQ 16(R6), F6
-	FMOVQ 16(R7), F7
-	WORD $0x4ea7d4c6 // V6 = Sub V6 V7
-	FMOVQ 16(R0), F7
-	FMOVQ 64(R19), F8
-	FMOVQ 32(R19), F9
-	VAND V9.B16, V6.B16, V9.B16
-	WORD $0x6ea8e528 // V8 = Greater V9 V8
-	FMOVQ 0(R19), F9
-	VAND V9.B16, V6.B16, V9.B16
-	FMOVQ 80(R19), F10
-	VORR V10.B16, V9.B16, V9.B16
-	VBSL V6.B16, V9.B16, V8.B16
-	WORD $0x6e27dd08 // V8 = Mul V8 V7
-	VAND V5.B16, V6.B16, V6.B16
-	FMOVQ 16(R2), F7
-	WORD $0x6ea6e4e6 // V6 = Greater V7 V6
-	FMOVQ 80(R19), F7
-	FMOVQ 64(R19), F9
-	VBIF V6.B16, V9.B16, V7.B16
-	WORD $0x4e27d421 // V1 = Add V1 V7
-	FMOVQ 64(R19), F7
-	VBSL V8.B16, V7.B16, V6.B16
-	FMOVQ F6, 16(R5)
-	FMOVQ 32(R6), F6
-	FMOVQ 32(R7), F7
-	WORD $0x4ea7d4c6 // V6 = Sub V6 V7
-	FMOVQ 32(R0), F7
-	FMOVQ 64(R19), F8
-	FMOVQ 32(R19), F9
-	VAND V9.B16, V6.B16, V9.B16
-	WORD $0x6ea8e528 // V8 = Greater V9 V8
-	FMOVQ 0(R19), F9
-	VAND V9.B16, V6.B16, V9.B16
-	FMOVQ 80(R19), F10
-	VORR V10.B16, V9.B16, V9.B16
-	VBSL V6.B16, V9.B16, V8.B16
-	WORD $0x6e27dd08 // V8 = Mul V8 V7
-	VAND V5.B16, V6.B16, V6.B16
-	FMOVQ 32(R2), F7
-	WORD $0x6ea6e4e6 // V6 = Greater V7 V6
-	FMOVQ 80(R19), F7
-	FMOVQ 64(R19), F9
-	VBIF V6.B16, V9.B16, V7.B16
-	WORD $0x4e27d442 // V2 = Add V2 V7
-	FMOVQ 64(R19), F7
-	VBSL V8.B16, V7.B16, V6.B16
-	FMOVQ F6, 32(R5)
-	FMOVQ 48(R6), F6
-	FMOVQ 48(R7), F7
-	WORD $0x4ea7d4c6 // V6 = Sub V6 V7
-	FMOVQ 48(R0), F7
-	FMOVQ 64(R19), F8
-	FMOVQ 32(R19), F9
-	VAND V9.B16, V6.B16, V9.B16
-	WORD $0x6ea8e528 // V8 = Greater V9 V8
-	FMOVQ 0(R19), F9
-	VAND V9.B16, V6.B16, V9.B16
-	FMOVQ 80(R19), F10
-	VORR V10.B16, V9.B16, V9.B16
-	VBSL V6.B16, V9.B16, V8.B16
-	WORD $0x6e27dd08 // V8 = Mul V8 V7
-	VAND V5.B16, V6.B16, V6.B16
-	FMOVQ 48(R2), F7
-	WORD $0x6ea6e4e6 // V6 = Greater V7 V6
-	FMOVQ 80(R19), F7
-	FMOVQ 64(R19), F9
-	VBIF V6.B16, V9.B16, V7.B16
-	WORD $0x4e27d463 // V3 = Add V3 V7
-	FMOVQ 64(R19), F7
-	VBSL V8.B16, V7.B16, V6.B16
-	FMOVQ F6, 48(R5)
-	ADD $64, R5, R5
-	ADD $64, R6, R6
-	ADD $64, R7, R7
-	ADD R1<<2, R0, R0
-	ADD R3<<2, R2, R2
-	ADD $-16, R8, R8
-	CMP $16, R8
-	BGE loop39
-end39:
-	CMP $4, R8
-	BLT end143
-loop143:
-	FMOVQ 0(R6), F6
-	FMOVQ 0(R7), F7
-	WORD $0x4ea7d4c6 // V6 = Sub V6 V7
-	FMOVQ 0(R0), F7
-	FMOVQ 64(R19), F8
-	FMOVQ 32(R19), F9
-	VAND V9.B16, V6.B16, V9.B16
-	WORD $0x6ea8e528 // V8 = Greater V9 V8
-	FMOVQ 0(R19), F9
-	VAND V9.B16, V6.B16, V9.B16
-	FMOVQ 80(R19), F10
-	VORR V10.B16, V9.B16, V9.B16
-	VBSL V6.B16, V9.B16, V8.B16
-	WORD $0x6e27dd08 // V8 = Mul V8 V7
-	VAND V5.B16, V6.B16, V6.B16
-	FMOVQ 0(R2), F7
-	WORD $0x6ea6e4e6 // V6 = Greater V7 V6
-	FMOVQ 80(R19), F7
-	FMOVQ 64(R19), F9
-	VBIF V6.B16, V9.B16, V7.B16
-	WORD $0x4e27d400 // V0 = Add V0 V7
-	FMOVQ 64(R19), F7
-	VBSL V8.B16, V7.B16, V6.B16
-	FMOVQ F6, 0(R5)
-	ADD $16, R5, R5
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R0, R0
-	ADD $16, R2, R2
-	ADD $-4, R8, R8
-	CMP $4, R8
-	BGE loop143
-end143:
-	CMP $0, R8
-	BLE end175
-	FMOVS (R6), F6
-	CMP $1, R8
-	BLE part457
-	ADD $4, R6, R20
-	VLD1 (R20), V6.S[1]
-	CMP $2, R8
-	BLE part457
-	ADD $8, R6, R20
-	VLD1 (R20), V6.S[2]
-	CMP $3, R8
-	BLE part457
-	ADD $12, R6, R20
-	VLD1 (R20), V6.S[3]
-part457:
-	FMOVS (R7), F7
-	CMP $1, R8
-	BLE part458
-	ADD $4, R7, R20
-	VLD1 (R20), V7.S[1]
-	CMP $2, R8
-	BLE part458
-	ADD $8, R7, R20
-	VLD1 (R20), V7.S[2]
-	CMP $3, R8
-	BLE part458
-	ADD $12, R7, R20
-	VLD1 (R20), V7.S[3]
-part458:
-	WORD $0x4ea7d4c6 // V6 = Sub V6 V7
-	FMOVS (R0), F7
-	CMP $1, R8
-	BLE part459
-	ADD $4, R0, R20
-	VLD1 (R20), V7.S[1]
-	CMP $2, R8
-	BLE part459
-	ADD $8, R0, R20
-	VLD1 (R20), V7.S[2]
-	CMP $3, R8
-	BLE part459
-	ADD $12, R0, R20
-	VLD1 (R20), V7.S[3]
-part459:
-	FMOVQ 64(R19), F8
-	FMOVQ 32(R19), F9
-	VAND V9.B16, V6.B16, V9.B16
-	WORD $0x6ea8e528 // V8 = Greater V9 V8
-	FMOVQ 0(R19), F9
-	VAND V9.B16, V6.B16, V9.B16
-	FMOVQ 80(R19), F10
-	VORR V10.B16, V9.B16, V9.B16
-	VBSL V6.B16, V9.B16, V8.B16
-	WORD $0x6e27dd08 // V8 = Mul V8 V7
-	VAND V5.B16, V6.B16, V6.B16
-	FMOVS (R2), F5
-	CMP $1, R8
-	BLE part460
-	ADD $4, R2, R20
-	VLD1 (R20), V5.S[1]
-	CMP $2, R8
-	BLE part460
-	ADD $8, R2, R20
-	VLD1 (R20), V5.S[2]
-	CMP $3, R8
-	BLE part460
-	ADD $12, R2, R20
-	VLD1 (R20), V5.S[3]
-part460:
-	WORD $0x6ea6e4a6 // V6 = Greater V5 V6
-	FMOVQ 80(R19), F5
-	FMOVQ 64(R19), F7
-	VBIF V6.B16, V7.B16, V5.B16
-	WORD $0x4e25d400 // V0 = Add V0 V5
-	FMOVQ 64(R19), F5
-	VBSL V8.B16, V5.B16, V6.B16
-	FMOVS F6, (R5)
-	CMP $1, R8
-	BLE part461
-	ADD $4, R5, R20
-	VST1 V6.S[1], (R20)
-	CMP $2, R8
-	BLE part461
-	ADD $8, R5, R20
-	VST1 V6.S[2], (R20)
-	CMP $3, R8
-	BLE part461
-	ADD $12, R5, R20
-	VST1 V6.S[3], (R20)
-part461:
-	ADD $16, R0, R0
-	ADD $16, R2, R2
-end175:
-	B end204
-end33:
-	MOVD dst_base+0(FP), R5
-	MOVD a_base+24(FP), R6
-	MOVD b_base+48(FP), R7
-	MOVD dst_len+8(FP), R8
-	CMP $16, R8
-	BLT end209
-loop209:
-	FMOVQ 0(R6), F5
-	FMOVQ 0(R7), F6
+	MOVD order+96(FP), R2
+	CMP $2, R2
+	BGE end19
+	MOVD dst_base+0(FP), R3
+	MOVD a_base+24(FP), R4
+	MOVD b_base+48(FP), R5
+	MOVD dst_len+8(FP), R6
+	CMP $16, R6
+	BLT end24
+loop24:
+	FMOVQ 0(R4), F5
+	FMOVQ 0(R5), F6
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
 	FMOVQ 0(R0), F6
 	FMOVQ 64(R19), F7
@@ -60719,9 +63658,9 @@ loop209:
 	WORD $0x6e26dce7 // V7 = Mul V7 V6
 	VFMLA V5.S4, V7.S4, V0.S4
 	WORD $0x4ea4f4c4 // V4 = AtMost V6 V4
-	FMOVQ F7, 0(R5)
-	FMOVQ 16(R6), F5
-	FMOVQ 16(R7), F6
+	FMOVQ F7, 0(R3)
+	FMOVQ 16(R4), F5
+	FMOVQ 16(R5), F6
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
 	FMOVQ 16(R0), F6
 	FMOVQ 64(R19), F7
@@ -60736,9 +63675,9 @@ loop209:
 	WORD $0x6e26dce7 // V7 = Mul V7 V6
 	VFMLA V5.S4, V7.S4, V1.S4
 	WORD $0x4ea4f4c4 // V4 = AtMost V6 V4
-	FMOVQ F7, 16(R5)
-	FMOVQ 32(R6), F5
-	FMOVQ 32(R7), F6
+	FMOVQ F7, 16(R3)
+	FMOVQ 32(R4), F5
+	FMOVQ 32(R5), F6
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
 	FMOVQ 32(R0), F6
 	FMOVQ 64(R19), F7
@@ -60753,9 +63692,9 @@ loop209:
 	WORD $0x6e26dce7 // V7 = Mul V7 V6
 	VFMLA V5.S4, V7.S4, V2.S4
 	WORD $0x4ea4f4c4 // V4 = AtMost V6 V4
-	FMOVQ F7, 32(R5)
-	FMOVQ 48(R6), F5
-	FMOVQ 48(R7), F6
+	FMOVQ F7, 32(R3)
+	FMOVQ 48(R4), F5
+	FMOVQ 48(R5), F6
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
 	FMOVQ 48(R0), F6
 	FMOVQ 64(R19), F7
@@ -60770,269 +63709,262 @@ loop209:
 	WORD $0x6e26dce7 // V7 = Mul V7 V6
 	VFMLA V5.S4, V7.S4, V3.S4
 	WORD $0x4ea4f4c4 // V4 = AtMost V6 V4
-	FMOVQ F7, 48(R5)
-	ADD $64, R5, R5
-	ADD $64, R6, R6
-	ADD $64, R7, R7
-	ADD R1<<2, R0, R0
-	ADD R3<<2, R2, R2
-	ADD $-16, R8, R8
-	CMP $16, R8
-	BGE loop209
-end209:
-	CMP $4, R8
-	BLT end285
-loop285:
-	FMOVQ 0(R6), F5
-	FMOVQ 0(R7), F6
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	FMOVQ 0(R0), F6
-	FMOVQ 64(R19), F7
-	FMOVQ 32(R19), F8
-	VAND V8.B16, V5.B16, V8.B16
-	WORD $0x6ea7e507 // V7 = Greater V8 V7
-	FMOVQ 0(R19), F8
-	VAND V8.B16, V5.B16, V8.B16
-	FMOVQ 80(R19), F9
-	VORR V9.B16, V8.B16, V8.B16
-	VBSL V5.B16, V8.B16, V7.B16
-	WORD $0x6e26dce7 // V7 = Mul V7 V6
-	VFMLA V5.S4, V7.S4, V0.S4
-	WORD $0x4ea4f4c4 // V4 = AtMost V6 V4
-	FMOVQ F7, 0(R5)
-	ADD $16, R5, R5
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R0, R0
-	ADD $16, R2, R2
-	ADD $-4, R8, R8
-	CMP $4, R8
-	BGE loop285
-end285:
-	CMP $0, R8
-	BLE end310
-	FMOVS (R6), F5
-	CMP $1, R8
-	BLE part462
-	ADD $4, R6, R20
-	VLD1 (R20), V5.S[1]
-	CMP $2, R8
-	BLE part462
-	ADD $8, R6, R20
-	VLD1 (R20), V5.S[2]
-	CMP $3, R8
-	BLE part462
-	ADD $12, R6, R20
-	VLD1 (R20), V5.S[3]
-part462:
-	FMOVS (R7), F6
-	CMP $1, R8
-	BLE part463
-	ADD $4, R7, R20
-	VLD1 (R20), V6.S[1]
-	CMP $2, R8
-	BLE part463
-	ADD $8, R7, R20
-	VLD1 (R20), V6.S[2]
-	CMP $3, R8
-	BLE part463
-	ADD $12, R7, R20
-	VLD1 (R20), V6.S[3]
-part463:
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	FMOVS (R0), F6
-	CMP $1, R8
-	BLE part464
-	ADD $4, R0, R20
-	VLD1 (R20), V6.S[1]
-	CMP $2, R8
-	BLE part464
-	ADD $8, R0, R20
-	VLD1 (R20), V6.S[2]
-	CMP $3, R8
-	BLE part464
-	ADD $12, R0, R20
-	VLD1 (R20), V6.S[3]
-part464:
-	FMOVQ 64(R19), F7
-	FMOVQ 32(R19), F8
-	VAND V8.B16, V5.B16, V8.B16
-	WORD $0x6ea7e507 // V7 = Greater V8 V7
-	FMOVQ 0(R19), F8
-	VAND V8.B16, V5.B16, V8.B16
-	FMOVQ 80(R19), F9
-	VORR V9.B16, V8.B16, V8.B16
-	VBSL V5.B16, V8.B16, V7.B16
-	WORD $0x6e26dce7 // V7 = Mul V7 V6
-	VFMLA V5.S4, V7.S4, V0.S4
-	WORD $0x4ea4f4c4 // V4 = AtMost V6 V4
-	FMOVS F7, (R5)
-	CMP $1, R8
-	BLE part465
-	ADD $4, R5, R20
-	VST1 V7.S[1], (R20)
-	CMP $2, R8
-	BLE part465
-	ADD $8, R5, R20
-	VST1 V7.S[2], (R20)
-	CMP $3, R8
-	BLE part465
-	ADD $12, R5, R20
-	VST1 V7.S[3], (R20)
-part465:
-	ADD $16, R0, R0
-	ADD $16, R2, R2
-end310:
-end204:
-	B end333
-end32:
-	CMP $3, R4
-	BGE end334
-	MOVD dst_base+0(FP), R4
-	MOVD a_base+24(FP), R5
-	MOVD b_base+48(FP), R6
-	MOVD dst_len+8(FP), R7
-	CMP $16, R7
-	BLT end339
-loop339:
-	FMOVQ 0(R5), F5
-	FMOVQ 0(R6), F6
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	FMOVQ 0(R0), F6
-	WORD $0x6e26dca7 // V7 = Mul V5 V6
-	VFMLA V5.S4, V7.S4, V0.S4
-	WORD $0x4ea4f4c4 // V4 = AtMost V6 V4
-	FMOVQ F7, 0(R4)
-	FMOVQ 16(R5), F5
-	FMOVQ 16(R6), F6
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	FMOVQ 16(R0), F6
-	WORD $0x6e26dca7 // V7 = Mul V5 V6
-	VFMLA V5.S4, V7.S4, V1.S4
-	WORD $0x4ea4f4c4 // V4 = AtMost V6 V4
-	FMOVQ F7, 16(R4)
-	FMOVQ 32(R5), F5
-	FMOVQ 32(R6), F6
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	FMOVQ 32(R0), F6
-	WORD $0x6e26dca7 // V7 = Mul V5 V6
-	VFMLA V5.S4, V7.S4, V2.S4
-	WORD $0x4ea4f4c4 // V4 = AtMost V6 V4
-	FMOVQ F7, 32(R4)
-	FMOVQ 48(R5), F5
-	FMOVQ 48(R6), F6
-	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	FMOVQ 48(R0), F6
-	WORD $0x6e26dca7 // V7 = Mul V5 V6
-	VFMLA V5.S4, V7.S4, V3.S4
-	WORD $0x4ea4f4c4 // V4 = AtMost V6 V4
-	FMOVQ F7, 48(R4)
+	FMOVQ F7, 48(R3)
+	ADD $64, R3, R3
 	ADD $64, R4, R4
 	ADD $64, R5, R5
-	ADD $64, R6, R6
 	ADD R1<<2, R0, R0
-	ADD R3<<2, R2, R2
-	ADD $-16, R7, R7
-	CMP $16, R7
-	BGE loop339
-end339:
-	CMP $4, R7
-	BLT end379
-loop379:
-	FMOVQ 0(R5), F5
-	FMOVQ 0(R6), F6
+	ADD $-16, R6, R6
+	CMP $16, R6
+	BGE loop24
+end24:
+	CMP $4, R6
+	BLT end99
+loop99:
+	FMOVQ 0(R4), F5
+	FMOVQ 0(R5), F6
+	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
+	FMOVQ 0(R0), F6
+	FMOVQ 64(R19), F7
+	FMOVQ 32(R19), F8
+	VAND V8.B16, V5.B16, V8.B16
+	WORD $0x6ea7e507 // V7 = Greater V8 V7
+	FMOVQ 0(R19), F8
+	VAND V8.B16, V5.B16, V8.B16
+	FMOVQ 80(R19), F9
+	VORR V9.B16, V8.B16, V8.B16
+	VBSL V5.B16, V8.B16, V7.B16
+	WORD $0x6e26dce7 // V7 = Mul V7 V6
+	VFMLA V5.S4, V7.S4, V0.S4
+	WORD $0x4ea4f4c4 // V4 = AtMost V6 V4
+	FMOVQ F7, 0(R3)
+	ADD $16, R3, R3
+	ADD $16, R4, R4
+	ADD $16, R5, R5
+	ADD $16, R0, R0
+	ADD $-4, R6, R6
+	CMP $4, R6
+	BGE loop99
+end99:
+	CMP $0, R6
+	BLE end123
+	FMOVS (R4), F5
+	CMP $1, R6
+	BLE part469
+	ADD $4, R4, R20
+	VLD1 (R20), V5.S[1]
+	CMP $2, R6
+	BLE part469
+	ADD $8, R4, R20
+	VLD1 (R20), V5.S[2]
+	CMP $3, R6
+	BLE part469
+	ADD $12, R4, R20
+	VLD1 (R20), V5.S[3]
+part469:
+	FMOVS (R5), F6
+	CMP $1, R6
+	BLE part470
+	ADD $4, R5, R20
+	VLD1 (R20), V6.S[1]
+	CMP $2, R6
+	BLE part470
+	ADD $8, R5, R20
+	VLD1 (R20), V6.S[2]
+	CMP $3, R6
+	BLE part470
+	ADD $12, R5, R20
+	VLD1 (R20), V6.S[3]
+part470:
+	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
+	FMOVS (R0), F6
+	CMP $1, R6
+	BLE part471
+	ADD $4, R0, R20
+	VLD1 (R20), V6.S[1]
+	CMP $2, R6
+	BLE part471
+	ADD $8, R0, R20
+	VLD1 (R20), V6.S[2]
+	CMP $3, R6
+	BLE part471
+	ADD $12, R0, R20
+	VLD1 (R20), V6.S[3]
+part471:
+	FMOVQ 64(R19), F7
+	FMOVQ 32(R19), F8
+	VAND V8.B16, V5.B16, V8.B16
+	WORD $0x6ea7e507 // V7 = Greater V8 V7
+	FMOVQ 0(R19), F8
+	VAND V8.B16, V5.B16, V8.B16
+	FMOVQ 80(R19), F9
+	VORR V9.B16, V8.B16, V8.B16
+	VBSL V5.B16, V8.B16, V7.B16
+	WORD $0x6e26dce7 // V7 = Mul V7 V6
+	VFMLA V5.S4, V7.S4, V0.S4
+	WORD $0x4ea4f4c4 // V4 = AtMost V6 V4
+	FMOVS F7, (R3)
+	CMP $1, R6
+	BLE part472
+	ADD $4, R3, R20
+	VST1 V7.S[1], (R20)
+	CMP $2, R6
+	BLE part472
+	ADD $8, R3, R20
+	VST1 V7.S[2], (R20)
+	CMP $3, R6
+	BLE part472
+	ADD $12, R3, R20
+	VST1 V7.S[3], (R20)
+part472:
+	ADD $16, R0, R0
+end123:
+	B end144
+end19:
+	CMP $3, R2
+	BGE end145
+	MOVD dst_base+0(FP), R2
+	MOVD a_base+24(FP), R3
+	MOVD b_base+48(FP), R4
+	MOVD dst_len+8(FP), R5
+	CMP $16, R5
+	BLT end150
+loop150:
+	FMOVQ 0(R3), F5
+	FMOVQ 0(R4), F6
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
 	FMOVQ 0(R0), F6
 	WORD $0x6e26dca7 // V7 = Mul V5 V6
 	VFMLA V5.S4, V7.S4, V0.S4
 	WORD $0x4ea4f4c4 // V4 = AtMost V6 V4
-	FMOVQ F7, 0(R4)
-	ADD $16, R4, R4
-	ADD $16, R5, R5
-	ADD $16, R6, R6
-	ADD $16, R0, R0
-	ADD $16, R2, R2
-	ADD $-4, R7, R7
-	CMP $4, R7
-	BGE loop379
-end379:
-	CMP $0, R7
-	BLE end395
-	FMOVS (R5), F5
-	CMP $1, R7
-	BLE part466
-	ADD $4, R5, R20
-	VLD1 (R20), V5.S[1]
-	CMP $2, R7
-	BLE part466
-	ADD $8, R5, R20
-	VLD1 (R20), V5.S[2]
-	CMP $3, R7
-	BLE part466
-	ADD $12, R5, R20
-	VLD1 (R20), V5.S[3]
-part466:
-	FMOVS (R6), F6
-	CMP $1, R7
-	BLE part467
-	ADD $4, R6, R20
-	VLD1 (R20), V6.S[1]
-	CMP $2, R7
-	BLE part467
-	ADD $8, R6, R20
-	VLD1 (R20), V6.S[2]
-	CMP $3, R7
-	BLE part467
-	ADD $12, R6, R20
-	VLD1 (R20), V6.S[3]
-part467:
+	FMOVQ F7, 0(R2)
+	FMOVQ 16(R3), F5
+	FMOVQ 16(R4), F6
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
-	FMOVS (R0), F6
-	CMP $1, R7
-	BLE part468
-	ADD $4, R0, R20
-	VLD1 (R20), V6.S[1]
-	CMP $2, R7
-	BLE part468
-	ADD $8, R0, R20
-	VLD1 (R20), V6.S[2]
-	CMP $3, R7
-	BLE part468
-	ADD $12, R0, R20
-	VLD1 (R20), V6.S[3]
-part468:
+	FMOVQ 16(R0), F6
+	WORD $0x6e26dca7 // V7 = Mul V5 V6
+	VFMLA V5.S4, V7.S4, V1.S4
+	WORD $0x4ea4f4c4 // V4 = AtMost V6 V4
+	FMOVQ F7, 16(R2)
+	FMOVQ 32(R3), F5
+	FMOVQ 32(R4), F6
+	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
+	FMOVQ 32(R0), F6
+	WORD $0x6e26dca7 // V7 = Mul V5 V6
+	VFMLA V5.S4, V7.S4, V2.S4
+	WORD $0x4ea4f4c4 // V4 = AtMost V6 V4
+	FMOVQ F7, 32(R2)
+	FMOVQ 48(R3), F5
+	FMOVQ 48(R4), F6
+	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
+	FMOVQ 48(R0), F6
+	WORD $0x6e26dca7 // V7 = Mul V5 V6
+	VFMLA V5.S4, V7.S4, V3.S4
+	WORD $0x4ea4f4c4 // V4 = AtMost V6 V4
+	FMOVQ F7, 48(R2)
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	ADD $64, R4, R4
+	ADD R1<<2, R0, R0
+	ADD $-16, R5, R5
+	CMP $16, R5
+	BGE loop150
+end150:
+	CMP $4, R5
+	BLT end189
+loop189:
+	FMOVQ 0(R3), F5
+	FMOVQ 0(R4), F6
+	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
+	FMOVQ 0(R0), F6
 	WORD $0x6e26dca7 // V7 = Mul V5 V6
 	VFMLA V5.S4, V7.S4, V0.S4
 	WORD $0x4ea4f4c4 // V4 = AtMost V6 V4
-	FMOVS F7, (R4)
-	CMP $1, R7
-	BLE part469
-	ADD $4, R4, R20
-	VST1 V7.S[1], (R20)
-	CMP $2, R7
-	BLE part469
-	ADD $8, R4, R20
-	VST1 V7.S[2], (R20)
-	CMP $3, R7
-	BLE part469
-	ADD $12, R4, R20
-	VST1 V7.S[3], (R20)
-part469:
-	ADD $16, R0, R0
+	FMOVQ F7, 0(R2)
 	ADD $16, R2, R2
-end395:
-	B end408
-end334:
+	ADD $16, R3, R3
+	ADD $16, R4, R4
+	ADD $16, R0, R0
+	ADD $-4, R5, R5
+	CMP $4, R5
+	BGE loop189
+end189:
+	CMP $0, R5
+	BLE end204
+	FMOVS (R3), F5
+	CMP $1, R5
+	BLE part473
+	ADD $4, R3, R20
+	VLD1 (R20), V5.S[1]
+	CMP $2, R5
+	BLE part473
+	ADD $8, R3, R20
+	VLD1 (R20), V5.S[2]
+	CMP $3, R5
+	BLE part473
+	ADD $12, R3, R20
+	VLD1 (R20), V5.S[3]
+part473:
+	FMOVS (R4), F6
+	CMP $1, R5
+	BLE part474
+	ADD $4, R4, R20
+	VLD1 (R20), V6.S[1]
+	CMP $2, R5
+	BLE part474
+	ADD $8, R4, R20
+	VLD1 (R20), V6.S[2]
+	CMP $3, R5
+	BLE part474
+	ADD $12, R4, R20
+	VLD1 (R20), V6.S[3]
+part474:
+	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
+	FMOVS (R0), F6
+	CMP $1, R5
+	BLE part475
+	ADD $4, R0, R20
+	VLD1 (R20), V6.S[1]
+	CMP $2, R5
+	BLE part475
+	ADD $8, R0, R20
+	VLD1 (R20), V6.S[2]
+	CMP $3, R5
+	BLE part475
+	ADD $12, R0, R20
+	VLD1 (R20), V6.S[3]
+part475:
+	WORD $0x6e26dca7 // V7 = Mul V5 V6
+	VFMLA V5.S4, V7.S4, V0.S4
+	WORD $0x4ea4f4c4 // V4 = AtMost V6 V4
+	FMOVS F7, (R2)
+	CMP $1, R5
+	BLE part476
+	ADD $4, R2, R20
+	VST1 V7.S[1], (R20)
+	CMP $2, R5
+	BLE part476
+	ADD $8, R2, R20
+	VST1 V7.S[2], (R20)
+	CMP $3, R5
+	BLE part476
+	ADD $12, R2, R20
+	VST1 V7.S[3], (R20)
+part476:
+	ADD $16, R0, R0
+end204:
+	B end216
+end145:
 	FMOVQ 32(R19), F5
-	MOVD dst_base+0(FP), R4
-	MOVD a_base+24(FP), R5
-	MOVD b_base+48(FP), R6
-	MOVD dst_len+8(FP), R7
-	CMP $16, R7
-	BLT end414
-loop414:
-	FMOVQ 0(R5), F6
-	FMOVQ 0(R6), F7
+	MOVD dst_base+0(FP), R2
+	MOVD a_base+24(FP), R3
+	MOVD b_base+48(FP), R4
+	MOVD dst_len+8(FP), R5
+	CMP $16, R5
+	BLT end222
+loop222:
+	FMOVQ 0(R3), F6
+	FMOVQ 0(R4), F7
 	WORD $0x4ea7d4c6 // V6 = Sub V6 V7
 	FMOVQ 0(R0), F7
 	VAND V5.B16, V6.B16, V8.B16
@@ -61040,9 +63972,9 @@ loop414:
 	WORD $0x6e27dd08 // V8 = Mul V8 V7
 	VFMLA V6.S4, V8.S4, V0.S4
 	WORD $0x4ea4f4e4 // V4 = AtMost V7 V4
-	FMOVQ F8, 0(R4)
-	FMOVQ 16(R5), F6
-	FMOVQ 16(R6), F7
+	FMOVQ F8, 0(R2)
+	FMOVQ 16(R3), F6
+	FMOVQ 16(R4), F7
 	WORD $0x4ea7d4c6 // V6 = Sub V6 V7
 	FMOVQ 16(R0), F7
 	VAND V5.B16, V6.B16, V8.B16
@@ -61050,9 +63982,9 @@ loop414:
 	WORD $0x6e27dd08 // V8 = Mul V8 V7
 	VFMLA V6.S4, V8.S4, V1.S4
 	WORD $0x4ea4f4e4 // V4 = AtMost V7 V4
-	FMOVQ F8, 16(R4)
-	FMOVQ 32(R5), F6
-	FMOVQ 32(R6), F7
+	FMOVQ F8, 16(R2)
+	FMOVQ 32(R3), F6
+	FMOVQ 32(R4), F7
 	WORD $0x4ea7d4c6 // V6 = Sub V6 V7
 	FMOVQ 32(R0), F7
 	VAND V5.B16, V6.B16, V8.B16
@@ -61060,9 +63992,9 @@ loop414:
 	WORD $0x6e27dd08 // V8 = Mul V8 V7
 	VFMLA V6.S4, V8.S4, V2.S4
 	WORD $0x4ea4f4e4 // V4 = AtMost V7 V4
-	FMOVQ F8, 32(R4)
-	FMOVQ 48(R5), F6
-	FMOVQ 48(R6), F7
+	FMOVQ F8, 32(R2)
+	FMOVQ 48(R3), F6
+	FMOVQ 48(R4), F7
 	WORD $0x4ea7d4c6 // V6 = Sub V6 V7
 	FMOVQ 48(R0), F7
 	VAND V5.B16, V6.B16, V8.B16
@@ -61070,21 +64002,20 @@ loop414:
 	WORD $0x6e27dd08 // V8 = Mul V8 V7
 	VFMLA V6.S4, V8.S4, V3.S4
 	WORD $0x4ea4f4e4 // V4 = AtMost V7 V4
-	FMOVQ F8, 48(R4)
+	FMOVQ F8, 48(R2)
+	ADD $64, R2, R2
+	ADD $64, R3, R3
 	ADD $64, R4, R4
-	ADD $64, R5, R5
-	ADD $64, R6, R6
 	ADD R1<<2, R0, R0
-	ADD R3<<2, R2, R2
-	ADD $-16, R7, R7
-	CMP $16, R7
-	BGE loop414
-end414:
-	CMP $4, R7
-	BLT end462
-loop462:
-	FMOVQ 0(R5), F6
-	FMOVQ 0(R6), F7
+	ADD $-16, R5, R5
+	CMP $16, R5
+	BGE loop222
+end222:
+	CMP $4, R5
+	BLT end269
+loop269:
+	FMOVQ 0(R3), F6
+	FMOVQ 0(R4), F7
 	WORD $0x4ea7d4c6 // V6 = Sub V6 V7
 	FMOVQ 0(R0), F7
 	VAND V5.B16, V6.B16, V8.B16
@@ -61092,83 +64023,82 @@ loop462:
 	WORD $0x6e27dd08 // V8 = Mul V8 V7
 	VFMLA V6.S4, V8.S4, V0.S4
 	WORD $0x4ea4f4e4 // V4 = AtMost V7 V4
-	FMOVQ F8, 0(R4)
-	ADD $16, R4, R4
-	ADD $16, R5, R5
-	ADD $16, R6, R6
-	ADD $16, R0, R0
+	FMOVQ F8, 0(R2)
 	ADD $16, R2, R2
-	ADD $-4, R7, R7
-	CMP $4, R7
-	BGE loop462
-end462:
-	CMP $0, R7
-	BLE end480
-	FMOVS (R5), F6
-	CMP $1, R7
-	BLE part470
-	ADD $4, R5, R20
+	ADD $16, R3, R3
+	ADD $16, R4, R4
+	ADD $16, R0, R0
+	ADD $-4, R5, R5
+	CMP $4, R5
+	BGE loop269
+end269:
+	CMP $0, R5
+	BLE end286
+	FMOVS (R3), F6
+	CMP $1, R5
+	BLE part477
+	ADD $4, R3, R20
 	VLD1 (R20), V6.S[1]
-	CMP $2, R7
-	BLE part470
-	ADD $8, R5, R20
+	CMP $2, R5
+	BLE part477
+	ADD $8, R3, R20
 	VLD1 (R20), V6.S[2]
-	CMP $3, R7
-	BLE part470
-	ADD $12, R5, R20
+	CMP $3, R5
+	BLE part477
+	ADD $12, R3, R20
 	VLD1 (R20), V6.S[3]
-part470:
-	FMOVS (R6), F7
-	CMP $1, R7
-	BLE part471
-	ADD $4, R6, R20
+part477:
+	FMOVS (R4), F7
+	CMP $1, R5
+	BLE part478
+	ADD $4, R4, R20
 	VLD1 (R20), V7.S[1]
-	CMP $2, R7
-	BLE part471
-	ADD $8, R6, R20
+	CMP $2, R5
+	BLE part478
+	ADD $8, R4, R20
 	VLD1 (R20), V7.S[2]
-	CMP $3, R7
-	BLE part471
-	ADD $12, R6, R20
+	CMP $3, R5
+	BLE part478
+	ADD $12, R4, R20
 	VLD1 (R20), V7.S[3]
-part471:
+part478:
 	WORD $0x4ea7d4c6 // V6 = Sub V6 V7
 	FMOVS (R0), F7
-	CMP $1, R7
-	BLE part472
+	CMP $1, R5
+	BLE part479
 	ADD $4, R0, R20
 	VLD1 (R20), V7.S[1]
-	CMP $2, R7
-	BLE part472
+	CMP $2, R5
+	BLE part479
 	ADD $8, R0, R20
 	VLD1 (R20), V7.S[2]
-	CMP $3, R7
-	BLE part472
+	CMP $3, R5
+	BLE part479
 	ADD $12, R0, R20
 	VLD1 (R20), V7.S[3]
-part472:
+part479:
 	VAND V5.B16, V6.B16, V5.B16
 	WORD $0x6e25dcc5 // V5 = Mul V6 V5
 	WORD $0x6e27dca5 // V5 = Mul V5 V7
 	VFMLA V6.S4, V5.S4, V0.S4
 	WORD $0x4ea4f4e4 // V4 = AtMost V7 V4
-	FMOVS F5, (R4)
-	CMP $1, R7
-	BLE part473
-	ADD $4, R4, R20
+	FMOVS F5, (R2)
+	CMP $1, R5
+	BLE part480
+	ADD $4, R2, R20
 	VST1 V5.S[1], (R20)
-	CMP $2, R7
-	BLE part473
-	ADD $8, R4, R20
+	CMP $2, R5
+	BLE part480
+	ADD $8, R2, R20
 	VST1 V5.S[2], (R20)
-	CMP $3, R7
-	BLE part473
-	ADD $12, R4, R20
+	CMP $3, R5
+	BLE part480
+	ADD $12, R2, R20
 	VST1 V5.S[3], (R20)
-part473:
-end480:
-end408:
-end333:
+part480:
+end286:
+end216:
+end144:
 	WORD $0x6ea1f884 // V4 = Sqrt V4
 	WORD $0x4e24d400 // V0 = Add V0 V4
 	WORD $0x4e617804 // V4 = WidenHigh V0
@@ -61187,20 +64117,20 @@ end333:
 	WORD $0x4e64d463 // V3 = Add V3 V4
 	WORD $0x4e63d400 // V0 = Add V0 V3
 	WORD $0x7e70d800 // V0 = AddLanes V0
-	FMOVD F0, ret+128(FP)
+	FMOVD F0, ret+104(FP)
 	RET
 
-// func neonNormSlopes64(dst []float64, a []float64, b []float64, factors []float64, peaks []float64, order int) float64
-TEXT ·neonNormSlopes64(SB), $144-136
+// func neonSumSlopes64(dst []float64, a []float64, b []float64, weights []float64, order int) float64
+TEXT ·neonSumSlopes64(SB), $80-112
 	MOVD $constants<>(SB), R19
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
-	MOVD factors_base+72(FP), R0
+	MOVD weights_base+72(FP), R0
 	MOVD $8, R1
-	MOVD factors_len+80(FP), R2
+	MOVD weights_len+80(FP), R2
 	CMP $1, R2
 	BNE end8
 	VLD1R (R0), [V5.D2]
@@ -61212,239 +64142,18 @@ TEXT ·neonNormSlopes64(SB), $144-136
 	FMOVQ F5, 48(R0)
 	MOVD $0, R1
 end8:
-	MOVD peaks_base+96(FP), R2
-	MOVD $8, R3
-	MOVD peaks_len+104(FP), R4
-	CMP $1, R4
-	BNE end21
-	VLD1R (R2), [V5.D2]
-	ADD $80, RSP, R4
-	MOVD R4, R2
-	FMOVQ F5, 0(R2)
-	FMOVQ F5, 16(R2)
-	FMOVQ F5, 32(R2)
-	FMOVQ F5, 48(R2)
-	MOVD $0, R3
-end21:
-	MOVD order+120(FP), R4
-	CMP $2, R4
-	BGE end32
-	CMP $1, R4
-	BGE end33
-	FMOVQ 48(R19), F5
-	MOVD dst_base+0(FP), R5
-	MOVD a_base+24(FP), R6
-	MOVD b_base+48(FP), R7
-	MOVD dst_len+8(FP), R8
-	CMP $8, R8
-	BLT end39
-loop39:
-	FMOVQ 0(R6), F6
-	FMOVQ 0(R7), F7
-	WORD $0x4ee7d4c6 // V6 = Sub V6 V7
-	FMOVQ 0(R0), F7
-	FMOVQ 64(R19), F8
-	FMOVQ 48(R19), F9
-	VAND V9.B16, V6.B16, V9.B16
-	WORD $0x6ee8e528 // V8 = Greater V9 V8
-	FMOVQ 16(R19), F9
-	VAND V9.B16, V6.B16, V9.B16
-	FMOVQ 96(R19), F10
-	VORR V10.B16, V9.B16, V9.B16
-	VBSL V6.B16, V9.B16, V8.B16
-	WORD $0x6e67dd08 // V8 = Mul V8 V7
-	VAND V5.B16, V6.B16, V6.B16
-	FMOVQ 0(R2), F7
-	WORD $0x6ee6e4e6 // V6 = Greater V7 V6
-	FMOVQ 96(R19), F7
-	FMOVQ 64(R19), F9
-	VBIF V6.B16, V9.B16, V7.B16
-	WORD $0x4e67d400 // V0 = Add V0 V7
-	FMOVQ 64(R19), F7
-	VBSL V8.B16, V7.B16, V6.B16
-	FMOVQ F6, 0(R5)
-	FMOVQ 16(R6), F6
-	FMOVQ 16(R7), F7
-	WORD $0x4ee7d4c6 // V6 = Sub V6 V7
-	FMOVQ 16(R0), F7
-	FMOVQ 64(R19), F8
-	FMOVQ 48(R19), F9
-	VAND V9.B16, V6.B16, V9.B16
-	WORD $0x6ee8e528 // V8 = Greater V9 V8
-	FMOVQ 16(R19), F9
-	VAND V9.B16, V6.B16, V9.B16
-	FMOVQ 96(R19), F10
-	VORR V10.B16, V9.B16, V9.B16
-	VBSL V6.B16, V9.B16, V8.B16
-	WORD $0x6e67dd08 // V8 = Mul V8 V7
-	VAND V5.B16, V6.B16, V6.B16
-	FMOVQ 16(R2), F7
-	WORD $0x6ee6e4e6 // V6 = Greater V7 V6
-	FMOVQ 96(R19), F7
-	FMOVQ 64(R19), F9
-	VBIF V6.B16, V9.B16, V7.B16
-	WORD $0x4e67d421 // V1 = Add V1 V7
-	FMOVQ 64(R19), F7
-	VBSL V8.B16, V7.B16, V6.B16
-	FMOVQ F6, 16(R5)
-	FMOVQ 32(R6), F6
-	FMOVQ 32(R7), F7
-	WORD $0x4ee7d4c6 // V6 = Sub V6 V7
-	FMOVQ 32(R0), F7
-	FMOVQ 64(R19), F8
-	FMOVQ 48(R19), F9
-	VAND V9.B16, V6.B16, V9.B16
-	WORD $0x6ee8e528 // V8 = Greater V9 V8
-	FMOVQ 16(R19), F9
-	VAND V9.B16, V6.B16, V9.B16
-	FMOVQ 96(R19), F10
-	VORR V10.B16, V9.B16, V9.B16
-	VBSL V6.B16, V9.B16, V8.B16
-	WORD $0x6e67dd08 // V8 = Mul V8 V7
-	VAND V5.B16, V6.B16, V6.B16
-	FMOVQ 32(R2), F7
-	WORD $0x6ee6e4e6 // V6 = Greater V7 V6
-	FMOVQ 96(R19), F7
-	FMOVQ 64(R19), F9
-	VBIF V6.B16, V9.B16, V7.B16
-	WORD $0x4e67d442 // V2 = Add V2 V7
-	FMOVQ 64(R19), F7
-	VBSL V8.B16, V7.B16, V6.B16
-	FMOVQ F6, 32(R5)
-	FMOVQ 48(R6), F6
-	FMOVQ 48(R7), F7
-	WORD $0x4ee7d4c6 // V6 = Sub V6 V7
-	FMOVQ 48(R0), F7
-	FMOVQ 64(R19), F8
-	FMOVQ 48(R19), F9
-	VAND V9.B16, V6.B16, V9.B16
-	WORD $0x6ee8e528 // V8 = Greater V9 V8
-	FMOVQ 16(R19), F9
-	VAND V9.B16, V6.B16, V9.B16
-	FMOVQ 96(R19), F10
-	VORR V10.B16, V9.B16, V9.B16
-	VBSL V6.B16, V9.B16, V8.B16
-	WORD $0x6e67dd08 // V8 = Mul V8 V7
-	VAND V5.B16, V6.B16, V6.B16
-	FMOVQ 48(R2), F7
-	WORD $0x6ee6e4e6 // V6 = Greater V7 V6
-	FMOVQ 96(R19), F7
-	FMOVQ 64(R19), F9
-	VBIF V6.B16, V9.B16, V7.B16
-	WORD $0x4e67d463 // V3 = Add V3 V7
-	FMOVQ 64(R19), F7
-	VBSL V8.B16, V7.B16, V6.B16
-	FMOVQ F6, 48(R5)
-	ADD $64, R5, R5
-	ADD $64, R6, R6
-	ADD $64, R7, R7
-	ADD R1<<3, R0, R0
-	ADD R3<<3, R2, R2
-	ADD $-8, R8, R8
-	CMP $8, R8
-	BGE loop39
-end39:
-	CMP $2, R8
-	BLT end143
-loop143:
-	FMOVQ 0(R6), F6
-	FMOVQ 0(R7), F7
-	WORD $0x4ee7d4c6 // V6 = Sub V6 V7
-	FMOVQ 0(R0), F7
-	FMOVQ 64(R19), F8
-	FMOVQ 48(R19), F9
-	VAND V9.B16, V6.B16, V9.B16
-	WORD $0x6ee8e528 // V8 = Greater V9 V8
-	FMOVQ 16(R19), F9
-	VAND V9.B16, V6.B16, V9.B16
-	FMOVQ 96(R19), F10
-	VORR V10.B16, V9.B16, V9.B16
-	VBSL V6.B16, V9.B16, V8.B16
-	WORD $0x6e67dd08 // V8 = Mul V8 V7
-	VAND V5.B16, V6.B16, V6.B16
-	FMOVQ 0(R2), F7
-	WORD $0x6ee6e4e6 // V6 = Greater V7 V6
-	FMOVQ 96(R19), F7
-	FMOVQ 64(R19), F9
-	VBIF V6.B16, V9.B16, V7.B16
-	WORD $0x4e67d400 // V0 = Add V0 V7
-	FMOVQ 64(R19), F7
-	VBSL V8.B16, V7.B16, V6.B16
-	FMOVQ F6, 0(R5)
-	ADD $16, R5, R5
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R0, R0
-	ADD $16, R2, R2
-	ADD $-2, R8, R8
-	CMP $2, R8
-	BGE loop143
-end143:
-	CMP $0, R8
-	BLE end175
-	FMOVD (R6), F6
-	CMP $1, R8
-	BLE part474
-	ADD $8, R6, R20
-	VLD1 (R20), V6.D[1]
-part474:
-	FMOVD (R7), F7
-	CMP $1, R8
-	BLE part475
-	ADD $8, R7, R20
-	VLD1 (R20), V7.D[1]
-part475:
-	WORD $0x4ee7d4c6 // V6 = Sub V6 V7
-	FMOVD (R0), F7
-	CMP $1, R8
-	BLE part476
-	ADD $8, R0, R20
-	VLD1 (R20), V7.D[1]
-part476:
-	FMOVQ 64(R19), F8
-	FMOVQ 48(R19), F9
-	VAND V9.B16, V6.B16, V9.B16
-	WORD $0x6ee8e528 // V8 = Greater V9 V8
-	FMOVQ 16(R19), F9
-	VAND V9.B16, V6.B16, V9.B16
-	FMOVQ 96(R19), F10
-	VORR V10.B16, V9.B16, V9.B16
-	VBSL V6.B16, V9.B16, V8.B16
-	WORD $0x6e67dd08 // V8 = Mul V8 V7
-	VAND V5.B16, V6.B16, V6.B16
-	FMOVD (R2), F5
-	CMP $1, R8
-	BLE part477
-	ADD $8, R2, R20
-	VLD1 (R20), V5.D[1]
-part477:
-	WORD $0x6ee6e4a6 // V6 = Greater V5 V6
-	FMOVQ 96(R19), F5
-	FMOVQ 64(R19), F7
-	VBIF V6.B16, V7.B16, V5.B16
-	WORD $0x4e65d400 // V0 = Add V0 V5
-	FMOVQ 64(R19), F5
-	VBSL V8.B16, V5.B16, V6.B16
-	FMOVD F6, (R5)
-	CMP $1, R8
-	BLE part478
-	ADD $8, R5, R20
-	VST1 V6.D[1], (R20)
-part478:
-	ADD $16, R0, R0
-	ADD $16, R2, R2
-end175:
-	B end204
-end33:
-	MOVD dst_base+0(FP), R5
-	MOVD a_base+24(FP), R6
-	MOVD b_base+48(FP), R7
-	MOVD dst_len+8(FP), R8
-	CMP $8, R8
-	BLT end209
-loop209:
-	FMOVQ 0(R6), F5
-	FMOVQ 0(R7), F6
+	MOVD order+96(FP), R2
+	CMP $2, R2
+	BGE end19
+	MOVD dst_base+0(FP), R3
+	MOVD a_base+24(FP), R4
+	MOVD b_base+48(FP), R5
+	MOVD dst_len+8(FP), R6
+	CMP $8, R6
+	BLT end24
+loop24:
+	FMOVQ 0(R4), F5
+	FMOVQ 0(R5), F6
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
 	FMOVQ 0(R0), F6
 	FMOVQ 64(R19), F7
@@ -61459,9 +64168,9 @@ loop209:
 	WORD $0x6e66dce7 // V7 = Mul V7 V6
 	VFMLA V5.D2, V7.D2, V0.D2
 	WORD $0x4ee4f4c4 // V4 = AtMost V6 V4
-	FMOVQ F7, 0(R5)
-	FMOVQ 16(R6), F5
-	FMOVQ 16(R7), F6
+	FMOVQ F7, 0(R3)
+	FMOVQ 16(R4), F5
+	FMOVQ 16(R5), F6
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
 	FMOVQ 16(R0), F6
 	FMOVQ 64(R19), F7
@@ -61476,9 +64185,9 @@ loop209:
 	WORD $0x6e66dce7 // V7 = Mul V7 V6
 	VFMLA V5.D2, V7.D2, V1.D2
 	WORD $0x4ee4f4c4 // V4 = AtMost V6 V4
-	FMOVQ F7, 16(R5)
-	FMOVQ 32(R6), F5
-	FMOVQ 32(R7), F6
+	FMOVQ F7, 16(R3)
+	FMOVQ 32(R4), F5
+	FMOVQ 32(R5), F6
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
 	FMOVQ 32(R0), F6
 	FMOVQ 64(R19), F7
@@ -61493,9 +64202,9 @@ loop209:
 	WORD $0x6e66dce7 // V7 = Mul V7 V6
 	VFMLA V5.D2, V7.D2, V2.D2
 	WORD $0x4ee4f4c4 // V4 = AtMost V6 V4
-	FMOVQ F7, 32(R5)
-	FMOVQ 48(R6), F5
-	FMOVQ 48(R7), F6
+	FMOVQ F7, 32(R3)
+	FMOVQ 48(R4), F5
+	FMOVQ 48(R5), F6
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
 	FMOVQ 48(R0), F6
 	FMOVQ 64(R19), F7
@@ -61510,205 +64219,198 @@ loop209:
 	WORD $0x6e66dce7 // V7 = Mul V7 V6
 	VFMLA V5.D2, V7.D2, V3.D2
 	WORD $0x4ee4f4c4 // V4 = AtMost V6 V4
-	FMOVQ F7, 48(R5)
-	ADD $64, R5, R5
-	ADD $64, R6, R6
-	ADD $64, R7, R7
-	ADD R1<<3, R0, R0
-	ADD R3<<3, R2, R2
-	ADD $-8, R8, R8
-	CMP $8, R8
-	BGE loop209
-end209:
-	CMP $2, R8
-	BLT end285
-loop285:
-	FMOVQ 0(R6), F5
-	FMOVQ 0(R7), F6
-	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
-	FMOVQ 0(R0), F6
-	FMOVQ 64(R19), F7
-	FMOVQ 48(R19), F8
-	VAND V8.B16, V5.B16, V8.B16
-	WORD $0x6ee7e507 // V7 = Greater V8 V7
-	FMOVQ 16(R19), F8
-	VAND V8.B16, V5.B16, V8.B16
-	FMOVQ 96(R19), F9
-	VORR V9.B16, V8.B16, V8.B16
-	VBSL V5.B16, V8.B16, V7.B16
-	WORD $0x6e66dce7 // V7 = Mul V7 V6
-	VFMLA V5.D2, V7.D2, V0.D2
-	WORD $0x4ee4f4c4 // V4 = AtMost V6 V4
-	FMOVQ F7, 0(R5)
-	ADD $16, R5, R5
-	ADD $16, R6, R6
-	ADD $16, R7, R7
-	ADD $16, R0, R0
-	ADD $16, R2, R2
-	ADD $-2, R8, R8
-	CMP $2, R8
-	BGE loop285
-end285:
-	CMP $0, R8
-	BLE end310
-	FMOVD (R6), F5
-	CMP $1, R8
-	BLE part479
-	ADD $8, R6, R20
-	VLD1 (R20), V5.D[1]
-part479:
-	FMOVD (R7), F6
-	CMP $1, R8
-	BLE part480
-	ADD $8, R7, R20
-	VLD1 (R20), V6.D[1]
-part480:
-	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
-	FMOVD (R0), F6
-	CMP $1, R8
-	BLE part481
-	ADD $8, R0, R20
-	VLD1 (R20), V6.D[1]
-part481:
-	FMOVQ 64(R19), F7
-	FMOVQ 48(R19), F8
-	VAND V8.B16, V5.B16, V8.B16
-	WORD $0x6ee7e507 // V7 = Greater V8 V7
-	FMOVQ 16(R19), F8
-	VAND V8.B16, V5.B16, V8.B16
-	FMOVQ 96(R19), F9
-	VORR V9.B16, V8.B16, V8.B16
-	VBSL V5.B16, V8.B16, V7.B16
-	WORD $0x6e66dce7 // V7 = Mul V7 V6
-	VFMLA V5.D2, V7.D2, V0.D2
-	WORD $0x4ee4f4c4 // V4 = AtMost V6 V4
-	FMOVD F7, (R5)
-	CMP $1, R8
-	BLE part482
-	ADD $8, R5, R20
-	VST1 V7.D[1], (R20)
-part482:
-	ADD $16, R0, R0
-	ADD $16, R2, R2
-end310:
-end204:
-	B end333
-end32:
-	CMP $3, R4
-	BGE end334
-	MOVD dst_base+0(FP), R4
-	MOVD a_base+24(FP), R5
-	MOVD b_base+48(FP), R6
-	MOVD dst_len+8(FP), R7
-	CMP $8, R7
-	BLT end339
-loop339:
-	FMOVQ 0(R5), F5
-	FMOVQ 0(R6), F6
-	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
-	FMOVQ 0(R0), F6
-	WORD $0x6e66dca7 // V7 = Mul V5 V6
-	VFMLA V5.D2, V7.D2, V0.D2
-	WORD $0x4ee4f4c4 // V4 = AtMost V6 V4
-	FMOVQ F7, 0(R4)
-	FMOVQ 16(R5), F5
-	FMOVQ 16(R6), F6
-	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
-	FMOVQ 16(R0), F6
-	WORD $0x6e66dca7 // V7 = Mul V5 V6
-	VFMLA V5.D2, V7.D2, V1.D2
-	WORD $0x4ee4f4c4 // V4 = AtMost V6 V4
-	FMOVQ F7, 16(R4)
-	FMOVQ 32(R5), F5
-	FMOVQ 32(R6), F6
-	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
-	FMOVQ 32(R0), F6
-	WORD $0x6e66dca7 // V7 = Mul V5 V6
-	VFMLA V5.D2, V7.D2, V2.D2
-	WORD $0x4ee4f4c4 // V4 = AtMost V6 V4
-	FMOVQ F7, 32(R4)
-	FMOVQ 48(R5), F5
-	FMOVQ 48(R6), F6
-	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
-	FMOVQ 48(R0), F6
-	WORD $0x6e66dca7 // V7 = Mul V5 V6
-	VFMLA V5.D2, V7.D2, V3.D2
-	WORD $0x4ee4f4c4 // V4 = AtMost V6 V4
-	FMOVQ F7, 48(R4)
+	FMOVQ F7, 48(R3)
+	ADD $64, R3, R3
 	ADD $64, R4, R4
 	ADD $64, R5, R5
-	ADD $64, R6, R6
 	ADD R1<<3, R0, R0
-	ADD R3<<3, R2, R2
-	ADD $-8, R7, R7
-	CMP $8, R7
-	BGE loop339
-end339:
-	CMP $2, R7
-	BLT end379
-loop379:
-	FMOVQ 0(R5), F5
-	FMOVQ 0(R6), F6
+	ADD $-8, R6, R6
+	CMP $8, R6
+	BGE loop24
+end24:
+	CMP $2, R6
+	BLT end99
+loop99:
+	FMOVQ 0(R4), F5
+	FMOVQ 0(R5), F6
+	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
+	FMOVQ 0(R0), F6
+	FMOVQ 64(R19), F7
+	FMOVQ 48(R19), F8
+	VAND V8.B16, V5.B16, V8.B16
+	WORD $0x6ee7e507 // V7 = Greater V8 V7
+	FMOVQ 16(R19), F8
+	VAND V8.B16, V5.B16, V8.B16
+	FMOVQ 96(R19), F9
+	VORR V9.B16, V8.B16, V8.B16
+	VBSL V5.B16, V8.B16, V7.B16
+	WORD $0x6e66dce7 // V7 = Mul V7 V6
+	VFMLA V5.D2, V7.D2, V0.D2
+	WORD $0x4ee4f4c4 // V4 = AtMost V6 V4
+	FMOVQ F7, 0(R3)
+	ADD $16, R3, R3
+	ADD $16, R4, R4
+	ADD $16, R5, R5
+	ADD $16, R0, R0
+	ADD $-2, R6, R6
+	CMP $2, R6
+	BGE loop99
+end99:
+	CMP $0, R6
+	BLE end123
+	FMOVD (R4), F5
+	CMP $1, R6
+	BLE part481
+	ADD $8, R4, R20
+	VLD1 (R20), V5.D[1]
+part481:
+	FMOVD (R5), F6
+	CMP $1, R6
+	BLE part482
+	ADD $8, R5, R20
+	VLD1 (R20), V6.D[1]
+part482:
+	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
+	FMOVD (R0), F6
+	CMP $1, R6
+	BLE part483
+	ADD $8, R0, R20
+	VLD1 (R20), V6.D[1]
+part483:
+	FMOVQ 64(R19), F7
+	FMOVQ 48(R19), F8
+	VAND V8.B16, V5.B16, V8.B16
+	WORD $0x6ee7e507 // V7 = Greater V8 V7
+	FMOVQ 16(R19), F8
+	VAND V8.B16, V5.B16, V8.B16
+	FMOVQ 96(R19), F9
+	VORR V9.B16, V8.B16, V8.B16
+	VBSL V5.B16, V8.B16, V7.B16
+	WORD $0x6e66dce7 // V7 = Mul V7 V6
+	VFMLA V5.D2, V7.D2, V0.D2
+	WORD $0x4ee4f4c4 // V4 = AtMost V6 V4
+	FMOVD F7, (R3)
+	CMP $1, R6
+	BLE part484
+	ADD $8, R3, R20
+	VST1 V7.D[1], (R20)
+part484:
+	ADD $16, R0, R0
+end123:
+	B end144
+end19:
+	CMP $3, R2
+	BGE end145
+	MOVD dst_base+0(FP), R2
+	MOVD a_base+24(FP), R3
+	MOVD b_base+48(FP), R4
+	MOVD dst_len+8(FP), R5
+	CMP $8, R5
+	BLT end150
+loop150:
+	FMOVQ 0(R3), F5
+	FMOVQ 0(R4), F6
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
 	FMOVQ 0(R0), F6
 	WORD $0x6e66dca7 // V7 = Mul V5 V6
 	VFMLA V5.D2, V7.D2, V0.D2
 	WORD $0x4ee4f4c4 // V4 = AtMost V6 V4
-	FMOVQ F7, 0(R4)
-	ADD $16, R4, R4
-	ADD $16, R5, R5
-	ADD $16, R6, R6
-	ADD $16, R0, R0
-	ADD $16, R2, R2
-	ADD $-2, R7, R7
-	CMP $2, R7
-	BGE loop379
-end379:
-	CMP $0, R7
-	BLE end395
-	FMOVD (R5), F5
-	CMP $1, R7
-	BLE part483
-	ADD $8, R5, R20
-	VLD1 (R20), V5.D[1]
-part483:
-	FMOVD (R6), F6
-	CMP $1, R7
-	BLE part484
-	ADD $8, R6, R20
-	VLD1 (R20), V6.D[1]
-part484:
+	FMOVQ F7, 0(R2)
+	FMOVQ 16(R3), F5
+	FMOVQ 16(R4), F6
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
-	FMOVD (R0), F6
-	CMP $1, R7
-	BLE part485
-	ADD $8, R0, R20
-	VLD1 (R20), V6.D[1]
-part485:
+	FMOVQ 16(R0), F6
+	WORD $0x6e66dca7 // V7 = Mul V5 V6
+	VFMLA V5.D2, V7.D2, V1.D2
+	WORD $0x4ee4f4c4 // V4 = AtMost V6 V4
+	FMOVQ F7, 16(R2)
+	FMOVQ 32(R3), F5
+	FMOVQ 32(R4), F6
+	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
+	FMOVQ 32(R0), F6
+	WORD $0x6e66dca7 // V7 = Mul V5 V6
+	VFMLA V5.D2, V7.D2, V2.D2
+	WORD $0x4ee4f4c4 // V4 = AtMost V6 V4
+	FMOVQ F7, 32(R2)
+	FMOVQ 48(R3), F5
+	FMOVQ 48(R4), F6
+	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
+	FMOVQ 48(R0), F6
+	WORD $0x6e66dca7 // V7 = Mul V5 V6
+	VFMLA V5.D2, V7.D2, V3.D2
+	WORD $0x4ee4f4c4 // V4 = AtMost V6 V4
+	FMOVQ F7, 48(R2)
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	ADD $64, R4, R4
+	ADD R1<<3, R0, R0
+	ADD $-8, R5, R5
+	CMP $8, R5
+	BGE loop150
+end150:
+	CMP $2, R5
+	BLT end189
+loop189:
+	FMOVQ 0(R3), F5
+	FMOVQ 0(R4), F6
+	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
+	FMOVQ 0(R0), F6
 	WORD $0x6e66dca7 // V7 = Mul V5 V6
 	VFMLA V5.D2, V7.D2, V0.D2
 	WORD $0x4ee4f4c4 // V4 = AtMost V6 V4
-	FMOVD F7, (R4)
-	CMP $1, R7
+	FMOVQ F7, 0(R2)
+	ADD $16, R2, R2
+	ADD $16, R3, R3
+	ADD $16, R4, R4
+	ADD $16, R0, R0
+	ADD $-2, R5, R5
+	CMP $2, R5
+	BGE loop189
+end189:
+	CMP $0, R5
+	BLE end204
+	FMOVD (R3), F5
+	CMP $1, R5
+	BLE part485
+	ADD $8, R3, R20
+	VLD1 (R20), V5.D[1]
+part485:
+	FMOVD (R4), F6
+	CMP $1, R5
 	BLE part486
 	ADD $8, R4, R20
-	VST1 V7.D[1], (R20)
+	VLD1 (R20), V6.D[1]
 part486:
+	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
+	FMOVD (R0), F6
+	CMP $1, R5
+	BLE part487
+	ADD $8, R0, R20
+	VLD1 (R20), V6.D[1]
+part487:
+	WORD $0x6e66dca7 // V7 = Mul V5 V6
+	VFMLA V5.D2, V7.D2, V0.D2
+	WORD $0x4ee4f4c4 // V4 = AtMost V6 V4
+	FMOVD F7, (R2)
+	CMP $1, R5
+	BLE part488
+	ADD $8, R2, R20
+	VST1 V7.D[1], (R20)
+part488:
 	ADD $16, R0, R0
-	ADD $16, R2, R2
-end395:
-	B end408
-end334:
+end204:
+	B end216
+end145:
 	FMOVQ 48(R19), F5
-	MOVD dst_base+0(FP), R4
-	MOVD a_base+24(FP), R5
-	MOVD b_base+48(FP), R6
-	MOVD dst_len+8(FP), R7
-	CMP $8, R7
-	BLT end414
-loop414:
-	FMOVQ 0(R5), F6
-	FMOVQ 0(R6), F7
+	MOVD dst_base+0(FP), R2
+	MOVD a_base+24(FP), R3
+	MOVD b_base+48(FP), R4
+	MOVD dst_len+8(FP), R5
+	CMP $8, R5
+	BLT end222
+loop222:
+	FMOVQ 0(R3), F6
+	FMOVQ 0(R4), F7
 	WORD $0x4ee7d4c6 // V6 = Sub V6 V7
 	FMOVQ 0(R0), F7
 	VAND V5.B16, V6.B16, V8.B16
@@ -61716,9 +64418,9 @@ loop414:
 	WORD $0x6e67dd08 // V8 = Mul V8 V7
 	VFMLA V6.D2, V8.D2, V0.D2
 	WORD $0x4ee4f4e4 // V4 = AtMost V7 V4
-	FMOVQ F8, 0(R4)
-	FMOVQ 16(R5), F6
-	FMOVQ 16(R6), F7
+	FMOVQ F8, 0(R2)
+	FMOVQ 16(R3), F6
+	FMOVQ 16(R4), F7
 	WORD $0x4ee7d4c6 // V6 = Sub V6 V7
 	FMOVQ 16(R0), F7
 	VAND V5.B16, V6.B16, V8.B16
@@ -61726,9 +64428,9 @@ loop414:
 	WORD $0x6e67dd08 // V8 = Mul V8 V7
 	VFMLA V6.D2, V8.D2, V1.D2
 	WORD $0x4ee4f4e4 // V4 = AtMost V7 V4
-	FMOVQ F8, 16(R4)
-	FMOVQ 32(R5), F6
-	FMOVQ 32(R6), F7
+	FMOVQ F8, 16(R2)
+	FMOVQ 32(R3), F6
+	FMOVQ 32(R4), F7
 	WORD $0x4ee7d4c6 // V6 = Sub V6 V7
 	FMOVQ 32(R0), F7
 	VAND V5.B16, V6.B16, V8.B16
@@ -61736,9 +64438,9 @@ loop414:
 	WORD $0x6e67dd08 // V8 = Mul V8 V7
 	VFMLA V6.D2, V8.D2, V2.D2
 	WORD $0x4ee4f4e4 // V4 = AtMost V7 V4
-	FMOVQ F8, 32(R4)
-	FMOVQ 48(R5), F6
-	FMOVQ 48(R6), F7
+	FMOVQ F8, 32(R2)
+	FMOVQ 48(R3), F6
+	FMOVQ 48(R4), F7
 	WORD $0x4ee7d4c6 // V6 = Sub V6 V7
 	FMOVQ 48(R0), F7
 	VAND V5.B16, V6.B16, V8.B16
@@ -61746,21 +64448,20 @@ loop414:
 	WORD $0x6e67dd08 // V8 = Mul V8 V7
 	VFMLA V6.D2, V8.D2, V3.D2
 	WORD $0x4ee4f4e4 // V4 = AtMost V7 V4
-	FMOVQ F8, 48(R4)
+	FMOVQ F8, 48(R2)
+	ADD $64, R2, R2
+	ADD $64, R3, R3
 	ADD $64, R4, R4
-	ADD $64, R5, R5
-	ADD $64, R6, R6
 	ADD R1<<3, R0, R0
-	ADD R3<<3, R2, R2
-	ADD $-8, R7, R7
-	CMP $8, R7
-	BGE loop414
-end414:
-	CMP $2, R7
-	BLT end462
-loop462:
-	FMOVQ 0(R5), F6
-	FMOVQ 0(R6), F7
+	ADD $-8, R5, R5
+	CMP $8, R5
+	BGE loop222
+end222:
+	CMP $2, R5
+	BLT end269
+loop269:
+	FMOVQ 0(R3), F6
+	FMOVQ 0(R4), F7
 	WORD $0x4ee7d4c6 // V6 = Sub V6 V7
 	FMOVQ 0(R0), F7
 	VAND V5.B16, V6.B16, V8.B16
@@ -61768,58 +64469,57 @@ loop462:
 	WORD $0x6e67dd08 // V8 = Mul V8 V7
 	VFMLA V6.D2, V8.D2, V0.D2
 	WORD $0x4ee4f4e4 // V4 = AtMost V7 V4
-	FMOVQ F8, 0(R4)
-	ADD $16, R4, R4
-	ADD $16, R5, R5
-	ADD $16, R6, R6
-	ADD $16, R0, R0
+	FMOVQ F8, 0(R2)
 	ADD $16, R2, R2
-	ADD $-2, R7, R7
-	CMP $2, R7
-	BGE loop462
-end462:
-	CMP $0, R7
-	BLE end480
-	FMOVD (R5), F6
-	CMP $1, R7
-	BLE part487
-	ADD $8, R5, R20
+	ADD $16, R3, R3
+	ADD $16, R4, R4
+	ADD $16, R0, R0
+	ADD $-2, R5, R5
+	CMP $2, R5
+	BGE loop269
+end269:
+	CMP $0, R5
+	BLE end286
+	FMOVD (R3), F6
+	CMP $1, R5
+	BLE part489
+	ADD $8, R3, R20
 	VLD1 (R20), V6.D[1]
-part487:
-	FMOVD (R6), F7
-	CMP $1, R7
-	BLE part488
-	ADD $8, R6, R20
+part489:
+	FMOVD (R4), F7
+	CMP $1, R5
+	BLE part490
+	ADD $8, R4, R20
 	VLD1 (R20), V7.D[1]
-part488:
+part490:
 	WORD $0x4ee7d4c6 // V6 = Sub V6 V7
 	FMOVD (R0), F7
-	CMP $1, R7
-	BLE part489
+	CMP $1, R5
+	BLE part491
 	ADD $8, R0, R20
 	VLD1 (R20), V7.D[1]
-part489:
+part491:
 	VAND V5.B16, V6.B16, V5.B16
 	WORD $0x6e65dcc5 // V5 = Mul V6 V5
 	WORD $0x6e67dca5 // V5 = Mul V5 V7
 	VFMLA V6.D2, V5.D2, V0.D2
 	WORD $0x4ee4f4e4 // V4 = AtMost V7 V4
-	FMOVD F5, (R4)
-	CMP $1, R7
-	BLE part490
-	ADD $8, R4, R20
+	FMOVD F5, (R2)
+	CMP $1, R5
+	BLE part492
+	ADD $8, R2, R20
 	VST1 V5.D[1], (R20)
-part490:
-end480:
-end408:
-end333:
+part492:
+end286:
+end216:
+end144:
 	WORD $0x6ee1f884 // V4 = Sqrt V4
 	WORD $0x4e64d400 // V0 = Add V0 V4
 	WORD $0x4e61d400 // V0 = Add V0 V1
 	WORD $0x4e62d400 // V0 = Add V0 V2
 	WORD $0x4e63d400 // V0 = Add V0 V3
 	WORD $0x7e70d800 // V0 = AddLanes V0
-	FMOVD F0, ret+128(FP)
+	FMOVD F0, ret+104(FP)
 	RET
 
 // func neonStencil32(terms []float32, slopes []float32, values []float32, shares []float32, weights []float32, neighbours [][]float32, width int, inward int)
@@ -61905,39 +64605,39 @@ end26:
 	ADD R1<<2, R2, R20
 	FMOVS (R20), F2
 	CMP $1, R6
-	BLE part491
+	BLE part493
 	ADD R1<<2, R2, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V2.S[1]
 	CMP $2, R6
-	BLE part491
+	BLE part493
 	ADD R1<<2, R2, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V2.S[2]
 	CMP $3, R6
-	BLE part491
+	BLE part493
 	ADD R1<<2, R2, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V2.S[3]
-part491:
+part493:
 	ADD R1<<2, R4, R20
 	FMOVS (R20), F3
 	CMP $1, R6
-	BLE part492
+	BLE part494
 	ADD R1<<2, R4, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V3.S[1]
 	CMP $2, R6
-	BLE part492
+	BLE part494
 	ADD R1<<2, R4, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V3.S[2]
 	CMP $3, R6
-	BLE part492
+	BLE part494
 	ADD R1<<2, R4, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V3.S[3]
-part492:
+part494:
 	CMP $5, R5
 	BGE end58
 	MOVD inward+152(FP), R7
@@ -61967,21 +64667,21 @@ end58:
 	ADD R1<<2, R3, R20
 	FMOVS F4, (R20)
 	CMP $1, R6
-	BLE part493
+	BLE part495
 	ADD R1<<2, R3, R20
 	ADD $4, R20, R20
 	VST1 V4.S[1], (R20)
 	CMP $2, R6
-	BLE part493
+	BLE part495
 	ADD R1<<2, R3, R20
 	ADD $8, R20, R20
 	VST1 V4.S[2], (R20)
 	CMP $3, R6
-	BLE part493
+	BLE part495
 	ADD R1<<2, R3, R20
 	ADD $12, R20, R20
 	VST1 V4.S[3], (R20)
-part493:
+part495:
 	ADD R5, R1, R1
 end54:
 	CMP $0, R1
@@ -62097,57 +64797,57 @@ end114:
 	ADD R1<<2, R2, R20
 	FMOVS (R20), F2
 	CMP $1, R7
-	BLE part494
+	BLE part496
 	ADD R1<<2, R2, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V2.S[1]
 	CMP $2, R7
-	BLE part494
+	BLE part496
 	ADD R1<<2, R2, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V2.S[2]
 	CMP $3, R7
-	BLE part494
+	BLE part496
 	ADD R1<<2, R2, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V2.S[3]
-part494:
+part496:
 	ADD R1<<2, R4, R20
 	FMOVS (R20), F3
 	CMP $1, R7
-	BLE part495
+	BLE part497
 	ADD R1<<2, R4, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V3.S[1]
 	CMP $2, R7
-	BLE part495
+	BLE part497
 	ADD R1<<2, R4, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V3.S[2]
 	CMP $3, R7
-	BLE part495
+	BLE part497
 	ADD R1<<2, R4, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V3.S[3]
-part495:
+part497:
 	ADD R1<<2, R5, R20
 	FMOVS (R20), F4
 	CMP $1, R7
-	BLE part496
+	BLE part498
 	ADD R1<<2, R5, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R7
-	BLE part496
+	BLE part498
 	ADD R1<<2, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R7
-	BLE part496
+	BLE part498
 	ADD R1<<2, R5, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V4.S[3]
-part496:
+part498:
 	CMP $5, R6
 	BGE end165
 	MOVD inward+152(FP), R8
@@ -62197,21 +64897,21 @@ end182:
 	ADD R1<<2, R3, R20
 	FMOVS F5, (R20)
 	CMP $1, R7
-	BLE part497
+	BLE part499
 	ADD R1<<2, R3, R20
 	ADD $4, R20, R20
 	VST1 V5.S[1], (R20)
 	CMP $2, R7
-	BLE part497
+	BLE part499
 	ADD R1<<2, R3, R20
 	ADD $8, R20, R20
 	VST1 V5.S[2], (R20)
 	CMP $3, R7
-	BLE part497
+	BLE part499
 	ADD R1<<2, R3, R20
 	ADD $12, R20, R20
 	VST1 V5.S[3], (R20)
-part497:
+part499:
 	ADD R6, R1, R1
 end160:
 	CMP $0, R1
@@ -62327,57 +65027,57 @@ end237:
 	ADD R1<<2, R2, R20
 	FMOVS (R20), F2
 	CMP $1, R8
-	BLE part498
+	BLE part500
 	ADD R1<<2, R2, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V2.S[1]
 	CMP $2, R8
-	BLE part498
+	BLE part500
 	ADD R1<<2, R2, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V2.S[2]
 	CMP $3, R8
-	BLE part498
+	BLE part500
 	ADD R1<<2, R2, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V2.S[3]
-part498:
+part500:
 	ADD R1<<2, R5, R20
 	FMOVS (R20), F3
 	CMP $1, R8
-	BLE part499
+	BLE part501
 	ADD R1<<2, R5, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V3.S[1]
 	CMP $2, R8
-	BLE part499
+	BLE part501
 	ADD R1<<2, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V3.S[2]
 	CMP $3, R8
-	BLE part499
+	BLE part501
 	ADD R1<<2, R5, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V3.S[3]
-part499:
+part501:
 	ADD R1<<2, R6, R20
 	FMOVS (R20), F4
 	CMP $1, R8
-	BLE part500
+	BLE part502
 	ADD R1<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R8
-	BLE part500
+	BLE part502
 	ADD R1<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R8
-	BLE part500
+	BLE part502
 	ADD R1<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V4.S[3]
-part500:
+part502:
 	CMP $5, R7
 	BGE end290
 	MOVD inward+152(FP), R9
@@ -62427,40 +65127,40 @@ end307:
 	ADD R1<<2, R4, R20
 	FMOVS (R20), F2
 	CMP $1, R8
-	BLE part501
+	BLE part503
 	ADD R1<<2, R4, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V2.S[1]
 	CMP $2, R8
-	BLE part501
+	BLE part503
 	ADD R1<<2, R4, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V2.S[2]
 	CMP $3, R8
-	BLE part501
+	BLE part503
 	ADD R1<<2, R4, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V2.S[3]
-part501:
+part503:
 	WORD $0x6e22dca5 // V5 = Mul V5 V2
 	ADD R1<<2, R3, R20
 	FMOVS F5, (R20)
 	CMP $1, R8
-	BLE part502
+	BLE part504
 	ADD R1<<2, R3, R20
 	ADD $4, R20, R20
 	VST1 V5.S[1], (R20)
 	CMP $2, R8
-	BLE part502
+	BLE part504
 	ADD R1<<2, R3, R20
 	ADD $8, R20, R20
 	VST1 V5.S[2], (R20)
 	CMP $3, R8
-	BLE part502
+	BLE part504
 	ADD R1<<2, R3, R20
 	ADD $12, R20, R20
 	VST1 V5.S[3], (R20)
-part502:
+part504:
 	ADD R7, R1, R1
 end285:
 	MOVD shares_len+80(FP), R7
@@ -62590,57 +65290,57 @@ end374:
 	ADD R1<<2, R2, R20
 	FMOVS (R20), F3
 	CMP $1, R8
-	BLE part503
+	BLE part505
 	ADD R1<<2, R2, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V3.S[1]
 	CMP $2, R8
-	BLE part503
+	BLE part505
 	ADD R1<<2, R2, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V3.S[2]
 	CMP $3, R8
-	BLE part503
+	BLE part505
 	ADD R1<<2, R2, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V3.S[3]
-part503:
+part505:
 	ADD R1<<2, R5, R20
 	FMOVS (R20), F4
 	CMP $1, R8
-	BLE part504
+	BLE part506
 	ADD R1<<2, R5, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R8
-	BLE part504
+	BLE part506
 	ADD R1<<2, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R8
-	BLE part504
+	BLE part506
 	ADD R1<<2, R5, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V4.S[3]
-part504:
+part506:
 	ADD R1<<2, R6, R20
 	FMOVS (R20), F5
 	CMP $1, R8
-	BLE part505
+	BLE part507
 	ADD R1<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R8
-	BLE part505
+	BLE part507
 	ADD R1<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R8
-	BLE part505
+	BLE part507
 	ADD R1<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V5.S[3]
-part505:
+part507:
 	CMP $5, R7
 	BGE end428
 	MOVD inward+152(FP), R9
@@ -62692,39 +65392,39 @@ end445:
 	ADD R1<<2, R3, R20
 	FMOVS F7, (R20)
 	CMP $1, R8
-	BLE part506
+	BLE part508
 	ADD R1<<2, R3, R20
 	ADD $4, R20, R20
 	VST1 V7.S[1], (R20)
 	CMP $2, R8
-	BLE part506
+	BLE part508
 	ADD R1<<2, R3, R20
 	ADD $8, R20, R20
 	VST1 V7.S[2], (R20)
 	CMP $3, R8
-	BLE part506
+	BLE part508
 	ADD R1<<2, R3, R20
 	ADD $12, R20, R20
 	VST1 V7.S[3], (R20)
-part506:
+part508:
 	ADD R1<<2, R4, R20
 	FMOVS F6, (R20)
 	CMP $1, R8
-	BLE part507
+	BLE part509
 	ADD R1<<2, R4, R20
 	ADD $4, R20, R20
 	VST1 V6.S[1], (R20)
 	CMP $2, R8
-	BLE part507
+	BLE part509
 	ADD R1<<2, R4, R20
 	ADD $8, R20, R20
 	VST1 V6.S[2], (R20)
 	CMP $3, R8
-	BLE part507
+	BLE part509
 	ADD R1<<2, R4, R20
 	ADD $12, R20, R20
 	VST1 V6.S[3], (R20)
-part507:
+part509:
 	ADD R7, R1, R1
 end423:
 	CMP $0, R1
@@ -62848,57 +65548,57 @@ end506:
 	ADD R1<<2, R2, R20
 	FMOVS (R20), F3
 	CMP $1, R9
-	BLE part508
+	BLE part510
 	ADD R1<<2, R2, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V3.S[1]
 	CMP $2, R9
-	BLE part508
+	BLE part510
 	ADD R1<<2, R2, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V3.S[2]
 	CMP $3, R9
-	BLE part508
+	BLE part510
 	ADD R1<<2, R2, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V3.S[3]
-part508:
+part510:
 	ADD R1<<2, R6, R20
 	FMOVS (R20), F4
 	CMP $1, R9
-	BLE part509
+	BLE part511
 	ADD R1<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R9
-	BLE part509
+	BLE part511
 	ADD R1<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R9
-	BLE part509
+	BLE part511
 	ADD R1<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V4.S[3]
-part509:
+part511:
 	ADD R1<<2, R7, R20
 	FMOVS (R20), F5
 	CMP $1, R9
-	BLE part510
+	BLE part512
 	ADD R1<<2, R7, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R9
-	BLE part510
+	BLE part512
 	ADD R1<<2, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R9
-	BLE part510
+	BLE part512
 	ADD R1<<2, R7, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V5.S[3]
-part510:
+part512:
 	CMP $5, R8
 	BGE end563
 	MOVD inward+152(FP), R10
@@ -62950,59 +65650,59 @@ end580:
 	ADD R1<<2, R5, R20
 	FMOVS (R20), F3
 	CMP $1, R9
-	BLE part511
+	BLE part513
 	ADD R1<<2, R5, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V3.S[1]
 	CMP $2, R9
-	BLE part511
+	BLE part513
 	ADD R1<<2, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V3.S[2]
 	CMP $3, R9
-	BLE part511
+	BLE part513
 	ADD R1<<2, R5, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V3.S[3]
-part511:
+part513:
 	WORD $0x6e23dce7 // V7 = Mul V7 V3
 	WORD $0x6e23dcc6 // V6 = Mul V6 V3
 	ADD R1<<2, R3, R20
 	FMOVS F7, (R20)
 	CMP $1, R9
-	BLE part512
+	BLE part514
 	ADD R1<<2, R3, R20
 	ADD $4, R20, R20
 	VST1 V7.S[1], (R20)
 	CMP $2, R9
-	BLE part512
+	BLE part514
 	ADD R1<<2, R3, R20
 	ADD $8, R20, R20
 	VST1 V7.S[2], (R20)
 	CMP $3, R9
-	BLE part512
+	BLE part514
 	ADD R1<<2, R3, R20
 	ADD $12, R20, R20
 	VST1 V7.S[3], (R20)
-part512:
+part514:
 	ADD R1<<2, R4, R20
 	FMOVS F6, (R20)
 	CMP $1, R9
-	BLE part513
+	BLE part515
 	ADD R1<<2, R4, R20
 	ADD $4, R20, R20
 	VST1 V6.S[1], (R20)
 	CMP $2, R9
-	BLE part513
+	BLE part515
 	ADD R1<<2, R4, R20
 	ADD $8, R20, R20
 	VST1 V6.S[2], (R20)
 	CMP $3, R9
-	BLE part513
+	BLE part515
 	ADD R1<<2, R4, R20
 	ADD $12, R20, R20
 	VST1 V6.S[3], (R20)
-part513:
+part515:
 	ADD R8, R1, R1
 end558:
 	MOVD shares_len+80(FP), R8
@@ -63116,39 +65816,39 @@ end654:
 	ADD R0<<2, R1, R20
 	FMOVS (R20), F3
 	CMP $1, R6
-	BLE part514
+	BLE part516
 	ADD R0<<2, R1, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V3.S[1]
 	CMP $2, R6
-	BLE part514
+	BLE part516
 	ADD R0<<2, R1, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V3.S[2]
 	CMP $3, R6
-	BLE part514
+	BLE part516
 	ADD R0<<2, R1, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V3.S[3]
-part514:
+part516:
 	ADD R0<<2, R3, R20
 	FMOVS (R20), F4
 	CMP $1, R6
-	BLE part515
+	BLE part517
 	ADD R0<<2, R3, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R6
-	BLE part515
+	BLE part517
 	ADD R0<<2, R3, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R6
-	BLE part515
+	BLE part517
 	ADD R0<<2, R3, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V4.S[3]
-part515:
+part517:
 	CMP $5, R5
 	BGE end690
 	MOVD inward+152(FP), R7
@@ -63178,42 +65878,42 @@ end690:
 	ADD R0<<2, R4, R20
 	FMOVS (R20), F4
 	CMP $1, R6
-	BLE part516
+	BLE part518
 	ADD R0<<2, R4, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R6
-	BLE part516
+	BLE part518
 	ADD R0<<2, R4, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R6
-	BLE part516
+	BLE part518
 	ADD R0<<2, R4, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V4.S[3]
-part516:
+part518:
 	WORD $0x4ea4d463 // V3 = Sub V3 V4
 	WORD $0x6e23dc63 // V3 = Mul V3 V3
 	VFMLA V2.S4, V3.S4, V5.S4
 	ADD R0<<2, R2, R20
 	FMOVS F5, (R20)
 	CMP $1, R6
-	BLE part517
+	BLE part519
 	ADD R0<<2, R2, R20
 	ADD $4, R20, R20
 	VST1 V5.S[1], (R20)
 	CMP $2, R6
-	BLE part517
+	BLE part519
 	ADD R0<<2, R2, R20
 	ADD $8, R20, R20
 	VST1 V5.S[2], (R20)
 	CMP $3, R6
-	BLE part517
+	BLE part519
 	ADD R0<<2, R2, R20
 	ADD $12, R20, R20
 	VST1 V5.S[3], (R20)
-part517:
+part519:
 	ADD R5, R0, R0
 end686:
 	CMP $0, R0
@@ -63356,57 +66056,57 @@ end763:
 	ADD R0<<2, R1, R20
 	FMOVS (R20), F3
 	CMP $1, R8
-	BLE part518
+	BLE part520
 	ADD R0<<2, R1, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V3.S[1]
 	CMP $2, R8
-	BLE part518
+	BLE part520
 	ADD R0<<2, R1, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V3.S[2]
 	CMP $3, R8
-	BLE part518
+	BLE part520
 	ADD R0<<2, R1, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V3.S[3]
-part518:
+part520:
 	ADD R0<<2, R3, R20
 	FMOVS (R20), F4
 	CMP $1, R8
-	BLE part519
+	BLE part521
 	ADD R0<<2, R3, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R8
-	BLE part519
+	BLE part521
 	ADD R0<<2, R3, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R8
-	BLE part519
+	BLE part521
 	ADD R0<<2, R3, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V4.S[3]
-part519:
+part521:
 	ADD R0<<2, R4, R20
 	FMOVS (R20), F5
 	CMP $1, R8
-	BLE part520
+	BLE part522
 	ADD R0<<2, R4, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R8
-	BLE part520
+	BLE part522
 	ADD R0<<2, R4, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R8
-	BLE part520
+	BLE part522
 	ADD R0<<2, R4, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V5.S[3]
-part520:
+part522:
 	CMP $5, R7
 	BGE end821
 	MOVD inward+152(FP), R9
@@ -63456,39 +66156,39 @@ end838:
 	ADD R0<<2, R5, R20
 	FMOVS (R20), F4
 	CMP $1, R8
-	BLE part521
+	BLE part523
 	ADD R0<<2, R5, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R8
-	BLE part521
+	BLE part523
 	ADD R0<<2, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R8
-	BLE part521
+	BLE part523
 	ADD R0<<2, R5, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V4.S[3]
-part521:
+part523:
 	ADD R0<<2, R6, R20
 	FMOVS (R20), F5
 	CMP $1, R8
-	BLE part522
+	BLE part524
 	ADD R0<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R8
-	BLE part522
+	BLE part524
 	ADD R0<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R8
-	BLE part522
+	BLE part524
 	ADD R0<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V5.S[3]
-part522:
+part524:
 	WORD $0x4ea4d464 // V4 = Sub V3 V4
 	WORD $0x6e24dc84 // V4 = Mul V4 V4
 	WORD $0x4ea5d463 // V3 = Sub V3 V5
@@ -63497,21 +66197,21 @@ part522:
 	ADD R0<<2, R2, R20
 	FMOVS F6, (R20)
 	CMP $1, R8
-	BLE part523
+	BLE part525
 	ADD R0<<2, R2, R20
 	ADD $4, R20, R20
 	VST1 V6.S[1], (R20)
 	CMP $2, R8
-	BLE part523
+	BLE part525
 	ADD R0<<2, R2, R20
 	ADD $8, R20, R20
 	VST1 V6.S[2], (R20)
 	CMP $3, R8
-	BLE part523
+	BLE part525
 	ADD R0<<2, R2, R20
 	ADD $12, R20, R20
 	VST1 V6.S[3], (R20)
-part523:
+part525:
 	ADD R7, R0, R0
 end816:
 	CMP $0, R0
@@ -63654,57 +66354,57 @@ end913:
 	ADD R0<<2, R1, R20
 	FMOVS (R20), F3
 	CMP $1, R9
-	BLE part524
+	BLE part526
 	ADD R0<<2, R1, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V3.S[1]
 	CMP $2, R9
-	BLE part524
+	BLE part526
 	ADD R0<<2, R1, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V3.S[2]
 	CMP $3, R9
-	BLE part524
+	BLE part526
 	ADD R0<<2, R1, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V3.S[3]
-part524:
+part526:
 	ADD R0<<2, R4, R20
 	FMOVS (R20), F4
 	CMP $1, R9
-	BLE part525
+	BLE part527
 	ADD R0<<2, R4, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R9
-	BLE part525
+	BLE part527
 	ADD R0<<2, R4, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R9
-	BLE part525
+	BLE part527
 	ADD R0<<2, R4, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V4.S[3]
-part525:
+part527:
 	ADD R0<<2, R5, R20
 	FMOVS (R20), F5
 	CMP $1, R9
-	BLE part526
+	BLE part528
 	ADD R0<<2, R5, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R9
-	BLE part526
+	BLE part528
 	ADD R0<<2, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R9
-	BLE part526
+	BLE part528
 	ADD R0<<2, R5, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V5.S[3]
-part526:
+part528:
 	CMP $5, R8
 	BGE end973
 	MOVD inward+152(FP), R10
@@ -63754,39 +66454,39 @@ end990:
 	ADD R0<<2, R6, R20
 	FMOVS (R20), F4
 	CMP $1, R9
-	BLE part527
+	BLE part529
 	ADD R0<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R9
-	BLE part527
+	BLE part529
 	ADD R0<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R9
-	BLE part527
+	BLE part529
 	ADD R0<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V4.S[3]
-part527:
+part529:
 	ADD R0<<2, R7, R20
 	FMOVS (R20), F5
 	CMP $1, R9
-	BLE part528
+	BLE part530
 	ADD R0<<2, R7, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R9
-	BLE part528
+	BLE part530
 	ADD R0<<2, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R9
-	BLE part528
+	BLE part530
 	ADD R0<<2, R7, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V5.S[3]
-part528:
+part530:
 	WORD $0x4ea4d464 // V4 = Sub V3 V4
 	WORD $0x6e24dc84 // V4 = Mul V4 V4
 	WORD $0x4ea5d463 // V3 = Sub V3 V5
@@ -63795,40 +66495,40 @@ part528:
 	ADD R0<<2, R3, R20
 	FMOVS (R20), F3
 	CMP $1, R9
-	BLE part529
+	BLE part531
 	ADD R0<<2, R3, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V3.S[1]
 	CMP $2, R9
-	BLE part529
+	BLE part531
 	ADD R0<<2, R3, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V3.S[2]
 	CMP $3, R9
-	BLE part529
+	BLE part531
 	ADD R0<<2, R3, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V3.S[3]
-part529:
+part531:
 	WORD $0x6e23dcc6 // V6 = Mul V6 V3
 	ADD R0<<2, R2, R20
 	FMOVS F6, (R20)
 	CMP $1, R9
-	BLE part530
+	BLE part532
 	ADD R0<<2, R2, R20
 	ADD $4, R20, R20
 	VST1 V6.S[1], (R20)
 	CMP $2, R9
-	BLE part530
+	BLE part532
 	ADD R0<<2, R2, R20
 	ADD $8, R20, R20
 	VST1 V6.S[2], (R20)
 	CMP $3, R9
-	BLE part530
+	BLE part532
 	ADD R0<<2, R2, R20
 	ADD $12, R20, R20
 	VST1 V6.S[3], (R20)
-part530:
+part532:
 	ADD R8, R0, R0
 end968:
 	MOVD shares_len+80(FP), R8
@@ -63987,57 +66687,57 @@ end1077:
 	ADD R0<<2, R1, R20
 	FMOVS (R20), F5
 	CMP $1, R9
-	BLE part531
+	BLE part533
 	ADD R0<<2, R1, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R9
-	BLE part531
+	BLE part533
 	ADD R0<<2, R1, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R9
-	BLE part531
+	BLE part533
 	ADD R0<<2, R1, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V5.S[3]
-part531:
+part533:
 	ADD R0<<2, R4, R20
 	FMOVS (R20), F6
 	CMP $1, R9
-	BLE part532
+	BLE part534
 	ADD R0<<2, R4, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R9
-	BLE part532
+	BLE part534
 	ADD R0<<2, R4, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R9
-	BLE part532
+	BLE part534
 	ADD R0<<2, R4, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V6.S[3]
-part532:
+part534:
 	ADD R0<<2, R5, R20
 	FMOVS (R20), F7
 	CMP $1, R9
-	BLE part533
+	BLE part535
 	ADD R0<<2, R5, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V7.S[1]
 	CMP $2, R9
-	BLE part533
+	BLE part535
 	ADD R0<<2, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V7.S[2]
 	CMP $3, R9
-	BLE part533
+	BLE part535
 	ADD R0<<2, R5, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V7.S[3]
-part533:
+part535:
 	CMP $5, R8
 	BGE end1140
 	MOVD inward+152(FP), R10
@@ -64089,39 +66789,39 @@ end1157:
 	ADD R0<<2, R6, R20
 	FMOVS (R20), F6
 	CMP $1, R9
-	BLE part534
+	BLE part536
 	ADD R0<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R9
-	BLE part534
+	BLE part536
 	ADD R0<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R9
-	BLE part534
+	BLE part536
 	ADD R0<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V6.S[3]
-part534:
+part536:
 	ADD R0<<2, R7, R20
 	FMOVS (R20), F7
 	CMP $1, R9
-	BLE part535
+	BLE part537
 	ADD R0<<2, R7, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V7.S[1]
 	CMP $2, R9
-	BLE part535
+	BLE part537
 	ADD R0<<2, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V7.S[2]
 	CMP $3, R9
-	BLE part535
+	BLE part537
 	ADD R0<<2, R7, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V7.S[3]
-part535:
+part537:
 	WORD $0x4ea6d4a6 // V6 = Sub V5 V6
 	WORD $0x6e26dcca // V10 = Mul V6 V6
 	WORD $0x4ea7d4a5 // V5 = Sub V5 V7
@@ -64132,39 +66832,39 @@ part535:
 	ADD R0<<2, R2, R20
 	FMOVS F9, (R20)
 	CMP $1, R9
-	BLE part536
+	BLE part538
 	ADD R0<<2, R2, R20
 	ADD $4, R20, R20
 	VST1 V9.S[1], (R20)
 	CMP $2, R9
-	BLE part536
+	BLE part538
 	ADD R0<<2, R2, R20
 	ADD $8, R20, R20
 	VST1 V9.S[2], (R20)
 	CMP $3, R9
-	BLE part536
+	BLE part538
 	ADD R0<<2, R2, R20
 	ADD $12, R20, R20
 	VST1 V9.S[3], (R20)
-part536:
+part538:
 	ADD R0<<2, R3, R20
 	FMOVS F8, (R20)
 	CMP $1, R9
-	BLE part537
+	BLE part539
 	ADD R0<<2, R3, R20
 	ADD $4, R20, R20
 	VST1 V8.S[1], (R20)
 	CMP $2, R9
-	BLE part537
+	BLE part539
 	ADD R0<<2, R3, R20
 	ADD $8, R20, R20
 	VST1 V8.S[2], (R20)
 	CMP $3, R9
-	BLE part537
+	BLE part539
 	ADD R0<<2, R3, R20
 	ADD $12, R20, R20
 	VST1 V8.S[3], (R20)
-part537:
+part539:
 	ADD R8, R0, R0
 end1135:
 	CMP $0, R0
@@ -64317,57 +67017,57 @@ end1240:
 	ADD R0<<2, R1, R20
 	FMOVS (R20), F5
 	CMP $1, R10
-	BLE part538
+	BLE part540
 	ADD R0<<2, R1, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R10
-	BLE part538
+	BLE part540
 	ADD R0<<2, R1, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R10
-	BLE part538
+	BLE part540
 	ADD R0<<2, R1, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V5.S[3]
-part538:
+part540:
 	ADD R0<<2, R5, R20
 	FMOVS (R20), F6
 	CMP $1, R10
-	BLE part539
+	BLE part541
 	ADD R0<<2, R5, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R10
-	BLE part539
+	BLE part541
 	ADD R0<<2, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R10
-	BLE part539
+	BLE part541
 	ADD R0<<2, R5, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V6.S[3]
-part539:
+part541:
 	ADD R0<<2, R6, R20
 	FMOVS (R20), F7
 	CMP $1, R10
-	BLE part540
+	BLE part542
 	ADD R0<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V7.S[1]
 	CMP $2, R10
-	BLE part540
+	BLE part542
 	ADD R0<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V7.S[2]
 	CMP $3, R10
-	BLE part540
+	BLE part542
 	ADD R0<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V7.S[3]
-part540:
+part542:
 	CMP $5, R9
 	BGE end1306
 	MOVD inward+152(FP), R11
@@ -64419,39 +67119,39 @@ end1323:
 	ADD R0<<2, R7, R20
 	FMOVS (R20), F6
 	CMP $1, R10
-	BLE part541
+	BLE part543
 	ADD R0<<2, R7, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R10
-	BLE part541
+	BLE part543
 	ADD R0<<2, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R10
-	BLE part541
+	BLE part543
 	ADD R0<<2, R7, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V6.S[3]
-part541:
+part543:
 	ADD R0<<2, R8, R20
 	FMOVS (R20), F7
 	CMP $1, R10
-	BLE part542
+	BLE part544
 	ADD R0<<2, R8, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V7.S[1]
 	CMP $2, R10
-	BLE part542
+	BLE part544
 	ADD R0<<2, R8, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V7.S[2]
 	CMP $3, R10
-	BLE part542
+	BLE part544
 	ADD R0<<2, R8, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V7.S[3]
-part542:
+part544:
 	WORD $0x4ea6d4a6 // V6 = Sub V5 V6
 	WORD $0x6e26dcca // V10 = Mul V6 V6
 	WORD $0x4ea7d4a5 // V5 = Sub V5 V7
@@ -64462,59 +67162,59 @@ part542:
 	ADD R0<<2, R4, R20
 	FMOVS (R20), F5
 	CMP $1, R10
-	BLE part543
+	BLE part545
 	ADD R0<<2, R4, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R10
-	BLE part543
+	BLE part545
 	ADD R0<<2, R4, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R10
-	BLE part543
+	BLE part545
 	ADD R0<<2, R4, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V5.S[3]
-part543:
+part545:
 	WORD $0x6e25dd29 // V9 = Mul V9 V5
 	WORD $0x6e25dd08 // V8 = Mul V8 V5
 	ADD R0<<2, R2, R20
 	FMOVS F9, (R20)
 	CMP $1, R10
-	BLE part544
+	BLE part546
 	ADD R0<<2, R2, R20
 	ADD $4, R20, R20
 	VST1 V9.S[1], (R20)
 	CMP $2, R10
-	BLE part544
+	BLE part546
 	ADD R0<<2, R2, R20
 	ADD $8, R20, R20
 	VST1 V9.S[2], (R20)
 	CMP $3, R10
-	BLE part544
+	BLE part546
 	ADD R0<<2, R2, R20
 	ADD $12, R20, R20
 	VST1 V9.S[3], (R20)
-part544:
+part546:
 	ADD R0<<2, R3, R20
 	FMOVS F8, (R20)
 	CMP $1, R10
-	BLE part545
+	BLE part547
 	ADD R0<<2, R3, R20
 	ADD $4, R20, R20
 	VST1 V8.S[1], (R20)
 	CMP $2, R10
-	BLE part545
+	BLE part547
 	ADD R0<<2, R3, R20
 	ADD $8, R20, R20
 	VST1 V8.S[2], (R20)
 	CMP $3, R10
-	BLE part545
+	BLE part547
 	ADD R0<<2, R3, R20
 	ADD $12, R20, R20
 	VST1 V8.S[3], (R20)
-part545:
+part547:
 	ADD R9, R0, R0
 end1301:
 	MOVD shares_len+80(FP), R9
@@ -64642,39 +67342,39 @@ end1413:
 	ADD R0<<2, R1, R20
 	FMOVS (R20), F4
 	CMP $1, R7
-	BLE part546
+	BLE part548
 	ADD R0<<2, R1, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R7
-	BLE part546
+	BLE part548
 	ADD R0<<2, R1, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R7
-	BLE part546
+	BLE part548
 	ADD R0<<2, R1, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V4.S[3]
-part546:
+part548:
 	ADD R0<<2, R3, R20
 	FMOVS (R20), F5
 	CMP $1, R7
-	BLE part547
+	BLE part549
 	ADD R0<<2, R3, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R7
-	BLE part547
+	BLE part549
 	ADD R0<<2, R3, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R7
-	BLE part547
+	BLE part549
 	ADD R0<<2, R3, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V5.S[3]
-part547:
+part549:
 	CMP $5, R6
 	BGE end1453
 	MOVD inward+152(FP), R8
@@ -64704,63 +67404,63 @@ end1453:
 	ADD R0<<2, R4, R20
 	FMOVS (R20), F5
 	CMP $1, R7
-	BLE part548
+	BLE part550
 	ADD R0<<2, R4, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R7
-	BLE part548
+	BLE part550
 	ADD R0<<2, R4, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R7
-	BLE part548
+	BLE part550
 	ADD R0<<2, R4, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V5.S[3]
-part548:
+part550:
 	WORD $0x4ea5d485 // V5 = Sub V4 V5
 	WORD $0x6e25dca5 // V5 = Mul V5 V5
 	VFMLA V2.S4, V5.S4, V6.S4
 	ADD R0<<2, R5, R20
 	FMOVS (R20), F5
 	CMP $1, R7
-	BLE part549
+	BLE part551
 	ADD R0<<2, R5, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R7
-	BLE part549
+	BLE part551
 	ADD R0<<2, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R7
-	BLE part549
+	BLE part551
 	ADD R0<<2, R5, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V5.S[3]
-part549:
+part551:
 	WORD $0x4ea5d484 // V4 = Sub V4 V5
 	WORD $0x6e24dc84 // V4 = Mul V4 V4
 	VFMLA V3.S4, V4.S4, V6.S4
 	ADD R0<<2, R2, R20
 	FMOVS F6, (R20)
 	CMP $1, R7
-	BLE part550
+	BLE part552
 	ADD R0<<2, R2, R20
 	ADD $4, R20, R20
 	VST1 V6.S[1], (R20)
 	CMP $2, R7
-	BLE part550
+	BLE part552
 	ADD R0<<2, R2, R20
 	ADD $8, R20, R20
 	VST1 V6.S[2], (R20)
 	CMP $3, R7
-	BLE part550
+	BLE part552
 	ADD R0<<2, R2, R20
 	ADD $12, R20, R20
 	VST1 V6.S[3], (R20)
-part550:
+part552:
 	ADD R6, R0, R0
 end1449:
 	CMP $0, R0
@@ -64930,57 +67630,57 @@ end1543:
 	ADD R0<<2, R1, R20
 	FMOVS (R20), F4
 	CMP $1, R10
-	BLE part551
+	BLE part553
 	ADD R0<<2, R1, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R10
-	BLE part551
+	BLE part553
 	ADD R0<<2, R1, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R10
-	BLE part551
+	BLE part553
 	ADD R0<<2, R1, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V4.S[3]
-part551:
+part553:
 	ADD R0<<2, R3, R20
 	FMOVS (R20), F5
 	CMP $1, R10
-	BLE part552
+	BLE part554
 	ADD R0<<2, R3, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R10
-	BLE part552
+	BLE part554
 	ADD R0<<2, R3, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R10
-	BLE part552
+	BLE part554
 	ADD R0<<2, R3, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V5.S[3]
-part552:
+part554:
 	ADD R0<<2, R4, R20
 	FMOVS (R20), F6
 	CMP $1, R10
-	BLE part553
+	BLE part555
 	ADD R0<<2, R4, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R10
-	BLE part553
+	BLE part555
 	ADD R0<<2, R4, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R10
-	BLE part553
+	BLE part555
 	ADD R0<<2, R4, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V6.S[3]
-part553:
+part555:
 	CMP $5, R9
 	BGE end1608
 	MOVD inward+152(FP), R11
@@ -65030,39 +67730,39 @@ end1625:
 	ADD R0<<2, R5, R20
 	FMOVS (R20), F5
 	CMP $1, R10
-	BLE part554
+	BLE part556
 	ADD R0<<2, R5, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R10
-	BLE part554
+	BLE part556
 	ADD R0<<2, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R10
-	BLE part554
+	BLE part556
 	ADD R0<<2, R5, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V5.S[3]
-part554:
+part556:
 	ADD R0<<2, R6, R20
 	FMOVS (R20), F6
 	CMP $1, R10
-	BLE part555
+	BLE part557
 	ADD R0<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R10
-	BLE part555
+	BLE part557
 	ADD R0<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R10
-	BLE part555
+	BLE part557
 	ADD R0<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V6.S[3]
-part555:
+part557:
 	WORD $0x4ea5d485 // V5 = Sub V4 V5
 	WORD $0x6e25dca5 // V5 = Mul V5 V5
 	WORD $0x4ea6d486 // V6 = Sub V4 V6
@@ -65071,39 +67771,39 @@ part555:
 	ADD R0<<2, R7, R20
 	FMOVS (R20), F5
 	CMP $1, R10
-	BLE part556
+	BLE part558
 	ADD R0<<2, R7, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R10
-	BLE part556
+	BLE part558
 	ADD R0<<2, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R10
-	BLE part556
+	BLE part558
 	ADD R0<<2, R7, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V5.S[3]
-part556:
+part558:
 	ADD R0<<2, R8, R20
 	FMOVS (R20), F6
 	CMP $1, R10
-	BLE part557
+	BLE part559
 	ADD R0<<2, R8, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R10
-	BLE part557
+	BLE part559
 	ADD R0<<2, R8, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R10
-	BLE part557
+	BLE part559
 	ADD R0<<2, R8, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V6.S[3]
-part557:
+part559:
 	WORD $0x4ea5d485 // V5 = Sub V4 V5
 	WORD $0x6e25dca5 // V5 = Mul V5 V5
 	WORD $0x4ea6d484 // V4 = Sub V4 V6
@@ -65112,21 +67812,21 @@ part557:
 	ADD R0<<2, R2, R20
 	FMOVS F7, (R20)
 	CMP $1, R10
-	BLE part558
+	BLE part560
 	ADD R0<<2, R2, R20
 	ADD $4, R20, R20
 	VST1 V7.S[1], (R20)
 	CMP $2, R10
-	BLE part558
+	BLE part560
 	ADD R0<<2, R2, R20
 	ADD $8, R20, R20
 	VST1 V7.S[2], (R20)
 	CMP $3, R10
-	BLE part558
+	BLE part560
 	ADD R0<<2, R2, R20
 	ADD $12, R20, R20
 	VST1 V7.S[3], (R20)
-part558:
+part560:
 	ADD R9, R0, R0
 end1603:
 	CMP $0, R0
@@ -65296,57 +67996,57 @@ end1720:
 	ADD R0<<2, R1, R20
 	FMOVS (R20), F4
 	CMP $1, R11
-	BLE part559
+	BLE part561
 	ADD R0<<2, R1, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R11
-	BLE part559
+	BLE part561
 	ADD R0<<2, R1, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R11
-	BLE part559
+	BLE part561
 	ADD R0<<2, R1, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V4.S[3]
-part559:
+part561:
 	ADD R0<<2, R4, R20
 	FMOVS (R20), F5
 	CMP $1, R11
-	BLE part560
+	BLE part562
 	ADD R0<<2, R4, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R11
-	BLE part560
+	BLE part562
 	ADD R0<<2, R4, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R11
-	BLE part560
+	BLE part562
 	ADD R0<<2, R4, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V5.S[3]
-part560:
+part562:
 	ADD R0<<2, R5, R20
 	FMOVS (R20), F6
 	CMP $1, R11
-	BLE part561
+	BLE part563
 	ADD R0<<2, R5, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R11
-	BLE part561
+	BLE part563
 	ADD R0<<2, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R11
-	BLE part561
+	BLE part563
 	ADD R0<<2, R5, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V6.S[3]
-part561:
+part563:
 	CMP $5, R10
 	BGE end1787
 	MOVD inward+152(FP), R12
@@ -65396,39 +68096,39 @@ end1804:
 	ADD R0<<2, R6, R20
 	FMOVS (R20), F5
 	CMP $1, R11
-	BLE part562
+	BLE part564
 	ADD R0<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R11
-	BLE part562
+	BLE part564
 	ADD R0<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R11
-	BLE part562
+	BLE part564
 	ADD R0<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V5.S[3]
-part562:
+part564:
 	ADD R0<<2, R7, R20
 	FMOVS (R20), F6
 	CMP $1, R11
-	BLE part563
+	BLE part565
 	ADD R0<<2, R7, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R11
-	BLE part563
+	BLE part565
 	ADD R0<<2, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R11
-	BLE part563
+	BLE part565
 	ADD R0<<2, R7, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V6.S[3]
-part563:
+part565:
 	WORD $0x4ea5d485 // V5 = Sub V4 V5
 	WORD $0x6e25dca5 // V5 = Mul V5 V5
 	WORD $0x4ea6d486 // V6 = Sub V4 V6
@@ -65437,39 +68137,39 @@ part563:
 	ADD R0<<2, R8, R20
 	FMOVS (R20), F5
 	CMP $1, R11
-	BLE part564
+	BLE part566
 	ADD R0<<2, R8, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R11
-	BLE part564
+	BLE part566
 	ADD R0<<2, R8, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R11
-	BLE part564
+	BLE part566
 	ADD R0<<2, R8, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V5.S[3]
-part564:
+part566:
 	ADD R0<<2, R9, R20
 	FMOVS (R20), F6
 	CMP $1, R11
-	BLE part565
+	BLE part567
 	ADD R0<<2, R9, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R11
-	BLE part565
+	BLE part567
 	ADD R0<<2, R9, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R11
-	BLE part565
+	BLE part567
 	ADD R0<<2, R9, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V6.S[3]
-part565:
+part567:
 	WORD $0x4ea5d485 // V5 = Sub V4 V5
 	WORD $0x6e25dca5 // V5 = Mul V5 V5
 	WORD $0x4ea6d484 // V4 = Sub V4 V6
@@ -65478,40 +68178,40 @@ part565:
 	ADD R0<<2, R3, R20
 	FMOVS (R20), F4
 	CMP $1, R11
-	BLE part566
+	BLE part568
 	ADD R0<<2, R3, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R11
-	BLE part566
+	BLE part568
 	ADD R0<<2, R3, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R11
-	BLE part566
+	BLE part568
 	ADD R0<<2, R3, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V4.S[3]
-part566:
+part568:
 	WORD $0x6e24dce7 // V7 = Mul V7 V4
 	ADD R0<<2, R2, R20
 	FMOVS F7, (R20)
 	CMP $1, R11
-	BLE part567
+	BLE part569
 	ADD R0<<2, R2, R20
 	ADD $4, R20, R20
 	VST1 V7.S[1], (R20)
 	CMP $2, R11
-	BLE part567
+	BLE part569
 	ADD R0<<2, R2, R20
 	ADD $8, R20, R20
 	VST1 V7.S[2], (R20)
 	CMP $3, R11
-	BLE part567
+	BLE part569
 	ADD R0<<2, R2, R20
 	ADD $12, R20, R20
 	VST1 V7.S[3], (R20)
-part567:
+part569:
 	ADD R10, R0, R0
 end1782:
 	MOVD shares_len+80(FP), R10
@@ -65699,57 +68399,57 @@ end1911:
 	ADD R0<<2, R1, R20
 	FMOVS (R20), F7
 	CMP $1, R11
-	BLE part568
+	BLE part570
 	ADD R0<<2, R1, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V7.S[1]
 	CMP $2, R11
-	BLE part568
+	BLE part570
 	ADD R0<<2, R1, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V7.S[2]
 	CMP $3, R11
-	BLE part568
+	BLE part570
 	ADD R0<<2, R1, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V7.S[3]
-part568:
+part570:
 	ADD R0<<2, R4, R20
 	FMOVS (R20), F8
 	CMP $1, R11
-	BLE part569
+	BLE part571
 	ADD R0<<2, R4, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V8.S[1]
 	CMP $2, R11
-	BLE part569
+	BLE part571
 	ADD R0<<2, R4, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V8.S[2]
 	CMP $3, R11
-	BLE part569
+	BLE part571
 	ADD R0<<2, R4, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V8.S[3]
-part569:
+part571:
 	ADD R0<<2, R5, R20
 	FMOVS (R20), F9
 	CMP $1, R11
-	BLE part570
+	BLE part572
 	ADD R0<<2, R5, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V9.S[1]
 	CMP $2, R11
-	BLE part570
+	BLE part572
 	ADD R0<<2, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V9.S[2]
 	CMP $3, R11
-	BLE part570
+	BLE part572
 	ADD R0<<2, R5, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V9.S[3]
-part570:
+part572:
 	CMP $5, R10
 	BGE end1983
 	MOVD inward+152(FP), R12
@@ -65801,39 +68501,39 @@ end2000:
 	ADD R0<<2, R6, R20
 	FMOVS (R20), F8
 	CMP $1, R11
-	BLE part571
+	BLE part573
 	ADD R0<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V8.S[1]
 	CMP $2, R11
-	BLE part571
+	BLE part573
 	ADD R0<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V8.S[2]
 	CMP $3, R11
-	BLE part571
+	BLE part573
 	ADD R0<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V8.S[3]
-part571:
+part573:
 	ADD R0<<2, R7, R20
 	FMOVS (R20), F9
 	CMP $1, R11
-	BLE part572
+	BLE part574
 	ADD R0<<2, R7, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V9.S[1]
 	CMP $2, R11
-	BLE part572
+	BLE part574
 	ADD R0<<2, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V9.S[2]
 	CMP $3, R11
-	BLE part572
+	BLE part574
 	ADD R0<<2, R7, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V9.S[3]
-part572:
+part574:
 	WORD $0x4ea8d4e8 // V8 = Sub V7 V8
 	WORD $0x6e28dd0c // V12 = Mul V8 V8
 	WORD $0x4ea9d4e9 // V9 = Sub V7 V9
@@ -65844,39 +68544,39 @@ part572:
 	ADD R0<<2, R8, R20
 	FMOVS (R20), F8
 	CMP $1, R11
-	BLE part573
+	BLE part575
 	ADD R0<<2, R8, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V8.S[1]
 	CMP $2, R11
-	BLE part573
+	BLE part575
 	ADD R0<<2, R8, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V8.S[2]
 	CMP $3, R11
-	BLE part573
+	BLE part575
 	ADD R0<<2, R8, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V8.S[3]
-part573:
+part575:
 	ADD R0<<2, R9, R20
 	FMOVS (R20), F9
 	CMP $1, R11
-	BLE part574
+	BLE part576
 	ADD R0<<2, R9, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V9.S[1]
 	CMP $2, R11
-	BLE part574
+	BLE part576
 	ADD R0<<2, R9, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V9.S[2]
 	CMP $3, R11
-	BLE part574
+	BLE part576
 	ADD R0<<2, R9, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V9.S[3]
-part574:
+part576:
 	WORD $0x4ea8d4e8 // V8 = Sub V7 V8
 	WORD $0x6e28dd0c // V12 = Mul V8 V8
 	WORD $0x4ea9d4e7 // V7 = Sub V7 V9
@@ -65887,39 +68587,39 @@ part574:
 	ADD R0<<2, R2, R20
 	FMOVS F11, (R20)
 	CMP $1, R11
-	BLE part575
+	BLE part577
 	ADD R0<<2, R2, R20
 	ADD $4, R20, R20
 	VST1 V11.S[1], (R20)
 	CMP $2, R11
-	BLE part575
+	BLE part577
 	ADD R0<<2, R2, R20
 	ADD $8, R20, R20
 	VST1 V11.S[2], (R20)
 	CMP $3, R11
-	BLE part575
+	BLE part577
 	ADD R0<<2, R2, R20
 	ADD $12, R20, R20
 	VST1 V11.S[3], (R20)
-part575:
+part577:
 	ADD R0<<2, R3, R20
 	FMOVS F10, (R20)
 	CMP $1, R11
-	BLE part576
+	BLE part578
 	ADD R0<<2, R3, R20
 	ADD $4, R20, R20
 	VST1 V10.S[1], (R20)
 	CMP $2, R11
-	BLE part576
+	BLE part578
 	ADD R0<<2, R3, R20
 	ADD $8, R20, R20
 	VST1 V10.S[2], (R20)
 	CMP $3, R11
-	BLE part576
+	BLE part578
 	ADD R0<<2, R3, R20
 	ADD $12, R20, R20
 	VST1 V10.S[3], (R20)
-part576:
+part578:
 	ADD R10, R0, R0
 end1978:
 	CMP $0, R0
@@ -66101,57 +68801,57 @@ end2105:
 	ADD R0<<2, R1, R20
 	FMOVS (R20), F7
 	CMP $1, R12
-	BLE part577
+	BLE part579
 	ADD R0<<2, R1, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V7.S[1]
 	CMP $2, R12
-	BLE part577
+	BLE part579
 	ADD R0<<2, R1, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V7.S[2]
 	CMP $3, R12
-	BLE part577
+	BLE part579
 	ADD R0<<2, R1, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V7.S[3]
-part577:
+part579:
 	ADD R0<<2, R5, R20
 	FMOVS (R20), F8
 	CMP $1, R12
-	BLE part578
+	BLE part580
 	ADD R0<<2, R5, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V8.S[1]
 	CMP $2, R12
-	BLE part578
+	BLE part580
 	ADD R0<<2, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V8.S[2]
 	CMP $3, R12
-	BLE part578
+	BLE part580
 	ADD R0<<2, R5, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V8.S[3]
-part578:
+part580:
 	ADD R0<<2, R6, R20
 	FMOVS (R20), F9
 	CMP $1, R12
-	BLE part579
+	BLE part581
 	ADD R0<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V9.S[1]
 	CMP $2, R12
-	BLE part579
+	BLE part581
 	ADD R0<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V9.S[2]
 	CMP $3, R12
-	BLE part579
+	BLE part581
 	ADD R0<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V9.S[3]
-part579:
+part581:
 	CMP $5, R11
 	BGE end2180
 	MOVD inward+152(FP), R13
@@ -66203,39 +68903,39 @@ end2197:
 	ADD R0<<2, R7, R20
 	FMOVS (R20), F8
 	CMP $1, R12
-	BLE part580
+	BLE part582
 	ADD R0<<2, R7, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V8.S[1]
 	CMP $2, R12
-	BLE part580
+	BLE part582
 	ADD R0<<2, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V8.S[2]
 	CMP $3, R12
-	BLE part580
+	BLE part582
 	ADD R0<<2, R7, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V8.S[3]
-part580:
+part582:
 	ADD R0<<2, R8, R20
 	FMOVS (R20), F9
 	CMP $1, R12
-	BLE part581
+	BLE part583
 	ADD R0<<2, R8, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V9.S[1]
 	CMP $2, R12
-	BLE part581
+	BLE part583
 	ADD R0<<2, R8, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V9.S[2]
 	CMP $3, R12
-	BLE part581
+	BLE part583
 	ADD R0<<2, R8, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V9.S[3]
-part581:
+part583:
 	WORD $0x4ea8d4e8 // V8 = Sub V7 V8
 	WORD $0x6e28dd0c // V12 = Mul V8 V8
 	WORD $0x4ea9d4e9 // V9 = Sub V7 V9
@@ -66246,39 +68946,39 @@ part581:
 	ADD R0<<2, R9, R20
 	FMOVS (R20), F8
 	CMP $1, R12
-	BLE part582
+	BLE part584
 	ADD R0<<2, R9, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V8.S[1]
 	CMP $2, R12
-	BLE part582
+	BLE part584
 	ADD R0<<2, R9, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V8.S[2]
 	CMP $3, R12
-	BLE part582
+	BLE part584
 	ADD R0<<2, R9, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V8.S[3]
-part582:
+part584:
 	ADD R0<<2, R10, R20
 	FMOVS (R20), F9
 	CMP $1, R12
-	BLE part583
+	BLE part585
 	ADD R0<<2, R10, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V9.S[1]
 	CMP $2, R12
-	BLE part583
+	BLE part585
 	ADD R0<<2, R10, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V9.S[2]
 	CMP $3, R12
-	BLE part583
+	BLE part585
 	ADD R0<<2, R10, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V9.S[3]
-part583:
+part585:
 	WORD $0x4ea8d4e8 // V8 = Sub V7 V8
 	WORD $0x6e28dd0c // V12 = Mul V8 V8
 	WORD $0x4ea9d4e7 // V7 = Sub V7 V9
@@ -66289,59 +68989,59 @@ part583:
 	ADD R0<<2, R4, R20
 	FMOVS (R20), F7
 	CMP $1, R12
-	BLE part584
+	BLE part586
 	ADD R0<<2, R4, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V7.S[1]
 	CMP $2, R12
-	BLE part584
+	BLE part586
 	ADD R0<<2, R4, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V7.S[2]
 	CMP $3, R12
-	BLE part584
+	BLE part586
 	ADD R0<<2, R4, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V7.S[3]
-part584:
+part586:
 	WORD $0x6e27dd6b // V11 = Mul V11 V7
 	WORD $0x6e27dd4a // V10 = Mul V10 V7
 	ADD R0<<2, R2, R20
 	FMOVS F11, (R20)
 	CMP $1, R12
-	BLE part585
+	BLE part587
 	ADD R0<<2, R2, R20
 	ADD $4, R20, R20
 	VST1 V11.S[1], (R20)
 	CMP $2, R12
-	BLE part585
+	BLE part587
 	ADD R0<<2, R2, R20
 	ADD $8, R20, R20
 	VST1 V11.S[2], (R20)
 	CMP $3, R12
-	BLE part585
+	BLE part587
 	ADD R0<<2, R2, R20
 	ADD $12, R20, R20
 	VST1 V11.S[3], (R20)
-part585:
+part587:
 	ADD R0<<2, R3, R20
 	FMOVS F10, (R20)
 	CMP $1, R12
-	BLE part586
+	BLE part588
 	ADD R0<<2, R3, R20
 	ADD $4, R20, R20
 	VST1 V10.S[1], (R20)
 	CMP $2, R12
-	BLE part586
+	BLE part588
 	ADD R0<<2, R3, R20
 	ADD $8, R20, R20
 	VST1 V10.S[2], (R20)
 	CMP $3, R12
-	BLE part586
+	BLE part588
 	ADD R0<<2, R3, R20
 	ADD $12, R20, R20
 	VST1 V10.S[3], (R20)
-part586:
+part588:
 	ADD R11, R0, R0
 end2175:
 	MOVD shares_len+80(FP), R11
@@ -66446,19 +69146,19 @@ end26:
 	ADD R1<<3, R2, R20
 	FMOVD (R20), F2
 	CMP $1, R6
-	BLE part587
+	BLE part589
 	ADD R1<<3, R2, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V2.D[1]
-part587:
+part589:
 	ADD R1<<3, R4, R20
 	FMOVD (R20), F3
 	CMP $1, R6
-	BLE part588
+	BLE part590
 	ADD R1<<3, R4, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V3.D[1]
-part588:
+part590:
 	CMP $3, R5
 	BGE end58
 	MOVD inward+152(FP), R7
@@ -66488,11 +69188,11 @@ end58:
 	ADD R1<<3, R3, R20
 	FMOVD F4, (R20)
 	CMP $1, R6
-	BLE part589
+	BLE part591
 	ADD R1<<3, R3, R20
 	ADD $8, R20, R20
 	VST1 V4.D[1], (R20)
-part589:
+part591:
 	ADD R5, R1, R1
 end54:
 	CMP $0, R1
@@ -66608,27 +69308,27 @@ end114:
 	ADD R1<<3, R2, R20
 	FMOVD (R20), F2
 	CMP $1, R7
-	BLE part590
+	BLE part592
 	ADD R1<<3, R2, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V2.D[1]
-part590:
+part592:
 	ADD R1<<3, R4, R20
 	FMOVD (R20), F3
 	CMP $1, R7
-	BLE part591
+	BLE part593
 	ADD R1<<3, R4, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V3.D[1]
-part591:
+part593:
 	ADD R1<<3, R5, R20
 	FMOVD (R20), F4
 	CMP $1, R7
-	BLE part592
+	BLE part594
 	ADD R1<<3, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.D[1]
-part592:
+part594:
 	CMP $3, R6
 	BGE end165
 	MOVD inward+152(FP), R8
@@ -66678,11 +69378,11 @@ end182:
 	ADD R1<<3, R3, R20
 	FMOVD F5, (R20)
 	CMP $1, R7
-	BLE part593
+	BLE part595
 	ADD R1<<3, R3, R20
 	ADD $8, R20, R20
 	VST1 V5.D[1], (R20)
-part593:
+part595:
 	ADD R6, R1, R1
 end160:
 	CMP $0, R1
@@ -66798,27 +69498,27 @@ end237:
 	ADD R1<<3, R2, R20
 	FMOVD (R20), F2
 	CMP $1, R8
-	BLE part594
+	BLE part596
 	ADD R1<<3, R2, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V2.D[1]
-part594:
+part596:
 	ADD R1<<3, R5, R20
 	FMOVD (R20), F3
 	CMP $1, R8
-	BLE part595
+	BLE part597
 	ADD R1<<3, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V3.D[1]
-part595:
+part597:
 	ADD R1<<3, R6, R20
 	FMOVD (R20), F4
 	CMP $1, R8
-	BLE part596
+	BLE part598
 	ADD R1<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.D[1]
-part596:
+part598:
 	CMP $3, R7
 	BGE end290
 	MOVD inward+152(FP), R9
@@ -66868,20 +69568,20 @@ end307:
 	ADD R1<<3, R4, R20
 	FMOVD (R20), F2
 	CMP $1, R8
-	BLE part597
+	BLE part599
 	ADD R1<<3, R4, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V2.D[1]
-part597:
+part599:
 	WORD $0x6e62dca5 // V5 = Mul V5 V2
 	ADD R1<<3, R3, R20
 	FMOVD F5, (R20)
 	CMP $1, R8
-	BLE part598
+	BLE part600
 	ADD R1<<3, R3, R20
 	ADD $8, R20, R20
 	VST1 V5.D[1], (R20)
-part598:
+part600:
 	ADD R7, R1, R1
 end285:
 	MOVD shares_len+80(FP), R7
@@ -67011,27 +69711,27 @@ end374:
 	ADD R1<<3, R2, R20
 	FMOVD (R20), F3
 	CMP $1, R8
-	BLE part599
+	BLE part601
 	ADD R1<<3, R2, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V3.D[1]
-part599:
+part601:
 	ADD R1<<3, R5, R20
 	FMOVD (R20), F4
 	CMP $1, R8
-	BLE part600
+	BLE part602
 	ADD R1<<3, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.D[1]
-part600:
+part602:
 	ADD R1<<3, R6, R20
 	FMOVD (R20), F5
 	CMP $1, R8
-	BLE part601
+	BLE part603
 	ADD R1<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.D[1]
-part601:
+part603:
 	CMP $3, R7
 	BGE end428
 	MOVD inward+152(FP), R9
@@ -67083,19 +69783,19 @@ end445:
 	ADD R1<<3, R3, R20
 	FMOVD F7, (R20)
 	CMP $1, R8
-	BLE part602
+	BLE part604
 	ADD R1<<3, R3, R20
 	ADD $8, R20, R20
 	VST1 V7.D[1], (R20)
-part602:
+part604:
 	ADD R1<<3, R4, R20
 	FMOVD F6, (R20)
 	CMP $1, R8
-	BLE part603
+	BLE part605
 	ADD R1<<3, R4, R20
 	ADD $8, R20, R20
 	VST1 V6.D[1], (R20)
-part603:
+part605:
 	ADD R7, R1, R1
 end423:
 	CMP $0, R1
@@ -67219,27 +69919,27 @@ end506:
 	ADD R1<<3, R2, R20
 	FMOVD (R20), F3
 	CMP $1, R9
-	BLE part604
+	BLE part606
 	ADD R1<<3, R2, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V3.D[1]
-part604:
+part606:
 	ADD R1<<3, R6, R20
 	FMOVD (R20), F4
 	CMP $1, R9
-	BLE part605
+	BLE part607
 	ADD R1<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.D[1]
-part605:
+part607:
 	ADD R1<<3, R7, R20
 	FMOVD (R20), F5
 	CMP $1, R9
-	BLE part606
+	BLE part608
 	ADD R1<<3, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.D[1]
-part606:
+part608:
 	CMP $3, R8
 	BGE end563
 	MOVD inward+152(FP), R10
@@ -67291,29 +69991,29 @@ end580:
 	ADD R1<<3, R5, R20
 	FMOVD (R20), F3
 	CMP $1, R9
-	BLE part607
+	BLE part609
 	ADD R1<<3, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V3.D[1]
-part607:
+part609:
 	WORD $0x6e63dce7 // V7 = Mul V7 V3
 	WORD $0x6e63dcc6 // V6 = Mul V6 V3
 	ADD R1<<3, R3, R20
 	FMOVD F7, (R20)
 	CMP $1, R9
-	BLE part608
+	BLE part610
 	ADD R1<<3, R3, R20
 	ADD $8, R20, R20
 	VST1 V7.D[1], (R20)
-part608:
+part610:
 	ADD R1<<3, R4, R20
 	FMOVD F6, (R20)
 	CMP $1, R9
-	BLE part609
+	BLE part611
 	ADD R1<<3, R4, R20
 	ADD $8, R20, R20
 	VST1 V6.D[1], (R20)
-part609:
+part611:
 	ADD R8, R1, R1
 end558:
 	MOVD shares_len+80(FP), R8
@@ -67427,19 +70127,19 @@ end654:
 	ADD R0<<3, R1, R20
 	FMOVD (R20), F3
 	CMP $1, R6
-	BLE part610
+	BLE part612
 	ADD R0<<3, R1, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V3.D[1]
-part610:
+part612:
 	ADD R0<<3, R3, R20
 	FMOVD (R20), F4
 	CMP $1, R6
-	BLE part611
+	BLE part613
 	ADD R0<<3, R3, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.D[1]
-part611:
+part613:
 	CMP $3, R5
 	BGE end690
 	MOVD inward+152(FP), R7
@@ -67469,22 +70169,22 @@ end690:
 	ADD R0<<3, R4, R20
 	FMOVD (R20), F4
 	CMP $1, R6
-	BLE part612
+	BLE part614
 	ADD R0<<3, R4, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.D[1]
-part612:
+part614:
 	WORD $0x4ee4d463 // V3 = Sub V3 V4
 	WORD $0x6e63dc63 // V3 = Mul V3 V3
 	VFMLA V2.D2, V3.D2, V5.D2
 	ADD R0<<3, R2, R20
 	FMOVD F5, (R20)
 	CMP $1, R6
-	BLE part613
+	BLE part615
 	ADD R0<<3, R2, R20
 	ADD $8, R20, R20
 	VST1 V5.D[1], (R20)
-part613:
+part615:
 	ADD R5, R0, R0
 end686:
 	CMP $0, R0
@@ -67627,27 +70327,27 @@ end763:
 	ADD R0<<3, R1, R20
 	FMOVD (R20), F3
 	CMP $1, R8
-	BLE part614
+	BLE part616
 	ADD R0<<3, R1, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V3.D[1]
-part614:
+part616:
 	ADD R0<<3, R3, R20
 	FMOVD (R20), F4
 	CMP $1, R8
-	BLE part615
+	BLE part617
 	ADD R0<<3, R3, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.D[1]
-part615:
+part617:
 	ADD R0<<3, R4, R20
 	FMOVD (R20), F5
 	CMP $1, R8
-	BLE part616
+	BLE part618
 	ADD R0<<3, R4, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.D[1]
-part616:
+part618:
 	CMP $3, R7
 	BGE end821
 	MOVD inward+152(FP), R9
@@ -67697,19 +70397,19 @@ end838:
 	ADD R0<<3, R5, R20
 	FMOVD (R20), F4
 	CMP $1, R8
-	BLE part617
+	BLE part619
 	ADD R0<<3, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.D[1]
-part617:
+part619:
 	ADD R0<<3, R6, R20
 	FMOVD (R20), F5
 	CMP $1, R8
-	BLE part618
+	BLE part620
 	ADD R0<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.D[1]
-part618:
+part620:
 	WORD $0x4ee4d464 // V4 = Sub V3 V4
 	WORD $0x6e64dc84 // V4 = Mul V4 V4
 	WORD $0x4ee5d463 // V3 = Sub V3 V5
@@ -67718,11 +70418,11 @@ part618:
 	ADD R0<<3, R2, R20
 	FMOVD F6, (R20)
 	CMP $1, R8
-	BLE part619
+	BLE part621
 	ADD R0<<3, R2, R20
 	ADD $8, R20, R20
 	VST1 V6.D[1], (R20)
-part619:
+part621:
 	ADD R7, R0, R0
 end816:
 	CMP $0, R0
@@ -67865,27 +70565,27 @@ end913:
 	ADD R0<<3, R1, R20
 	FMOVD (R20), F3
 	CMP $1, R9
-	BLE part620
+	BLE part622
 	ADD R0<<3, R1, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V3.D[1]
-part620:
+part622:
 	ADD R0<<3, R4, R20
 	FMOVD (R20), F4
 	CMP $1, R9
-	BLE part621
+	BLE part623
 	ADD R0<<3, R4, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.D[1]
-part621:
+part623:
 	ADD R0<<3, R5, R20
 	FMOVD (R20), F5
 	CMP $1, R9
-	BLE part622
+	BLE part624
 	ADD R0<<3, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.D[1]
-part622:
+part624:
 	CMP $3, R8
 	BGE end973
 	MOVD inward+152(FP), R10
@@ -67935,19 +70635,19 @@ end990:
 	ADD R0<<3, R6, R20
 	FMOVD (R20), F4
 	CMP $1, R9
-	BLE part623
+	BLE part625
 	ADD R0<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.D[1]
-part623:
+part625:
 	ADD R0<<3, R7, R20
 	FMOVD (R20), F5
 	CMP $1, R9
-	BLE part624
+	BLE part626
 	ADD R0<<3, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.D[1]
-part624:
+part626:
 	WORD $0x4ee4d464 // V4 = Sub V3 V4
 	WORD $0x6e64dc84 // V4 = Mul V4 V4
 	WORD $0x4ee5d463 // V3 = Sub V3 V5
@@ -67956,20 +70656,20 @@ part624:
 	ADD R0<<3, R3, R20
 	FMOVD (R20), F3
 	CMP $1, R9
-	BLE part625
+	BLE part627
 	ADD R0<<3, R3, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V3.D[1]
-part625:
+part627:
 	WORD $0x6e63dcc6 // V6 = Mul V6 V3
 	ADD R0<<3, R2, R20
 	FMOVD F6, (R20)
 	CMP $1, R9
-	BLE part626
+	BLE part628
 	ADD R0<<3, R2, R20
 	ADD $8, R20, R20
 	VST1 V6.D[1], (R20)
-part626:
+part628:
 	ADD R8, R0, R0
 end968:
 	MOVD shares_len+80(FP), R8
@@ -68128,27 +70828,27 @@ end1077:
 	ADD R0<<3, R1, R20
 	FMOVD (R20), F5
 	CMP $1, R9
-	BLE part627
+	BLE part629
 	ADD R0<<3, R1, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.D[1]
-part627:
+part629:
 	ADD R0<<3, R4, R20
 	FMOVD (R20), F6
 	CMP $1, R9
-	BLE part628
+	BLE part630
 	ADD R0<<3, R4, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.D[1]
-part628:
+part630:
 	ADD R0<<3, R5, R20
 	FMOVD (R20), F7
 	CMP $1, R9
-	BLE part629
+	BLE part631
 	ADD R0<<3, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V7.D[1]
-part629:
+part631:
 	CMP $3, R8
 	BGE end1140
 	MOVD inward+152(FP), R10
@@ -68200,19 +70900,19 @@ end1157:
 	ADD R0<<3, R6, R20
 	FMOVD (R20), F6
 	CMP $1, R9
-	BLE part630
+	BLE part632
 	ADD R0<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.D[1]
-part630:
+part632:
 	ADD R0<<3, R7, R20
 	FMOVD (R20), F7
 	CMP $1, R9
-	BLE part631
+	BLE part633
 	ADD R0<<3, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V7.D[1]
-part631:
+part633:
 	WORD $0x4ee6d4a6 // V6 = Sub V5 V6
 	WORD $0x6e66dcca // V10 = Mul V6 V6
 	WORD $0x4ee7d4a5 // V5 = Sub V5 V7
@@ -68223,19 +70923,19 @@ part631:
 	ADD R0<<3, R2, R20
 	FMOVD F9, (R20)
 	CMP $1, R9
-	BLE part632
+	BLE part634
 	ADD R0<<3, R2, R20
 	ADD $8, R20, R20
 	VST1 V9.D[1], (R20)
-part632:
+part634:
 	ADD R0<<3, R3, R20
 	FMOVD F8, (R20)
 	CMP $1, R9
-	BLE part633
+	BLE part635
 	ADD R0<<3, R3, R20
 	ADD $8, R20, R20
 	VST1 V8.D[1], (R20)
-part633:
+part635:
 	ADD R8, R0, R0
 end1135:
 	CMP $0, R0
@@ -68388,27 +71088,27 @@ end1240:
 	ADD R0<<3, R1, R20
 	FMOVD (R20), F5
 	CMP $1, R10
-	BLE part634
+	BLE part636
 	ADD R0<<3, R1, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.D[1]
-part634:
+part636:
 	ADD R0<<3, R5, R20
 	FMOVD (R20), F6
 	CMP $1, R10
-	BLE part635
+	BLE part637
 	ADD R0<<3, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.D[1]
-part635:
+part637:
 	ADD R0<<3, R6, R20
 	FMOVD (R20), F7
 	CMP $1, R10
-	BLE part636
+	BLE part638
 	ADD R0<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V7.D[1]
-part636:
+part638:
 	CMP $3, R9
 	BGE end1306
 	MOVD inward+152(FP), R11
@@ -68460,19 +71160,19 @@ end1323:
 	ADD R0<<3, R7, R20
 	FMOVD (R20), F6
 	CMP $1, R10
-	BLE part637
+	BLE part639
 	ADD R0<<3, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.D[1]
-part637:
+part639:
 	ADD R0<<3, R8, R20
 	FMOVD (R20), F7
 	CMP $1, R10
-	BLE part638
+	BLE part640
 	ADD R0<<3, R8, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V7.D[1]
-part638:
+part640:
 	WORD $0x4ee6d4a6 // V6 = Sub V5 V6
 	WORD $0x6e66dcca // V10 = Mul V6 V6
 	WORD $0x4ee7d4a5 // V5 = Sub V5 V7
@@ -68483,29 +71183,29 @@ part638:
 	ADD R0<<3, R4, R20
 	FMOVD (R20), F5
 	CMP $1, R10
-	BLE part639
+	BLE part641
 	ADD R0<<3, R4, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.D[1]
-part639:
+part641:
 	WORD $0x6e65dd29 // V9 = Mul V9 V5
 	WORD $0x6e65dd08 // V8 = Mul V8 V5
 	ADD R0<<3, R2, R20
 	FMOVD F9, (R20)
 	CMP $1, R10
-	BLE part640
+	BLE part642
 	ADD R0<<3, R2, R20
 	ADD $8, R20, R20
 	VST1 V9.D[1], (R20)
-part640:
+part642:
 	ADD R0<<3, R3, R20
 	FMOVD F8, (R20)
 	CMP $1, R10
-	BLE part641
+	BLE part643
 	ADD R0<<3, R3, R20
 	ADD $8, R20, R20
 	VST1 V8.D[1], (R20)
-part641:
+part643:
 	ADD R9, R0, R0
 end1301:
 	MOVD shares_len+80(FP), R9
@@ -68633,19 +71333,19 @@ end1413:
 	ADD R0<<3, R1, R20
 	FMOVD (R20), F4
 	CMP $1, R7
-	BLE part642
+	BLE part644
 	ADD R0<<3, R1, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.D[1]
-part642:
+part644:
 	ADD R0<<3, R3, R20
 	FMOVD (R20), F5
 	CMP $1, R7
-	BLE part643
+	BLE part645
 	ADD R0<<3, R3, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.D[1]
-part643:
+part645:
 	CMP $3, R6
 	BGE end1453
 	MOVD inward+152(FP), R8
@@ -68675,33 +71375,33 @@ end1453:
 	ADD R0<<3, R4, R20
 	FMOVD (R20), F5
 	CMP $1, R7
-	BLE part644
+	BLE part646
 	ADD R0<<3, R4, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.D[1]
-part644:
+part646:
 	WORD $0x4ee5d485 // V5 = Sub V4 V5
 	WORD $0x6e65dca5 // V5 = Mul V5 V5
 	VFMLA V2.D2, V5.D2, V6.D2
 	ADD R0<<3, R5, R20
 	FMOVD (R20), F5
 	CMP $1, R7
-	BLE part645
+	BLE part647
 	ADD R0<<3, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.D[1]
-part645:
+part647:
 	WORD $0x4ee5d484 // V4 = Sub V4 V5
 	WORD $0x6e64dc84 // V4 = Mul V4 V4
 	VFMLA V3.D2, V4.D2, V6.D2
 	ADD R0<<3, R2, R20
 	FMOVD F6, (R20)
 	CMP $1, R7
-	BLE part646
+	BLE part648
 	ADD R0<<3, R2, R20
 	ADD $8, R20, R20
 	VST1 V6.D[1], (R20)
-part646:
+part648:
 	ADD R6, R0, R0
 end1449:
 	CMP $0, R0
@@ -68871,27 +71571,27 @@ end1543:
 	ADD R0<<3, R1, R20
 	FMOVD (R20), F4
 	CMP $1, R10
-	BLE part647
+	BLE part649
 	ADD R0<<3, R1, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.D[1]
-part647:
+part649:
 	ADD R0<<3, R3, R20
 	FMOVD (R20), F5
 	CMP $1, R10
-	BLE part648
+	BLE part650
 	ADD R0<<3, R3, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.D[1]
-part648:
+part650:
 	ADD R0<<3, R4, R20
 	FMOVD (R20), F6
 	CMP $1, R10
-	BLE part649
+	BLE part651
 	ADD R0<<3, R4, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.D[1]
-part649:
+part651:
 	CMP $3, R9
 	BGE end1608
 	MOVD inward+152(FP), R11
@@ -68941,19 +71641,19 @@ end1625:
 	ADD R0<<3, R5, R20
 	FMOVD (R20), F5
 	CMP $1, R10
-	BLE part650
+	BLE part652
 	ADD R0<<3, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.D[1]
-part650:
+part652:
 	ADD R0<<3, R6, R20
 	FMOVD (R20), F6
 	CMP $1, R10
-	BLE part651
+	BLE part653
 	ADD R0<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.D[1]
-part651:
+part653:
 	WORD $0x4ee5d485 // V5 = Sub V4 V5
 	WORD $0x6e65dca5 // V5 = Mul V5 V5
 	WORD $0x4ee6d486 // V6 = Sub V4 V6
@@ -68962,19 +71662,19 @@ part651:
 	ADD R0<<3, R7, R20
 	FMOVD (R20), F5
 	CMP $1, R10
-	BLE part652
+	BLE part654
 	ADD R0<<3, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.D[1]
-part652:
+part654:
 	ADD R0<<3, R8, R20
 	FMOVD (R20), F6
 	CMP $1, R10
-	BLE part653
+	BLE part655
 	ADD R0<<3, R8, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.D[1]
-part653:
+part655:
 	WORD $0x4ee5d485 // V5 = Sub V4 V5
 	WORD $0x6e65dca5 // V5 = Mul V5 V5
 	WORD $0x4ee6d484 // V4 = Sub V4 V6
@@ -68983,11 +71683,11 @@ part653:
 	ADD R0<<3, R2, R20
 	FMOVD F7, (R20)
 	CMP $1, R10
-	BLE part654
+	BLE part656
 	ADD R0<<3, R2, R20
 	ADD $8, R20, R20
 	VST1 V7.D[1], (R20)
-part654:
+part656:
 	ADD R9, R0, R0
 end1603:
 	CMP $0, R0
@@ -69157,27 +71857,27 @@ end1720:
 	ADD R0<<3, R1, R20
 	FMOVD (R20), F4
 	CMP $1, R11
-	BLE part655
+	BLE part657
 	ADD R0<<3, R1, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.D[1]
-part655:
+part657:
 	ADD R0<<3, R4, R20
 	FMOVD (R20), F5
 	CMP $1, R11
-	BLE part656
+	BLE part658
 	ADD R0<<3, R4, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.D[1]
-part656:
+part658:
 	ADD R0<<3, R5, R20
 	FMOVD (R20), F6
 	CMP $1, R11
-	BLE part657
+	BLE part659
 	ADD R0<<3, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.D[1]
-part657:
+part659:
 	CMP $3, R10
 	BGE end1787
 	MOVD inward+152(FP), R12
@@ -69227,19 +71927,19 @@ end1804:
 	ADD R0<<3, R6, R20
 	FMOVD (R20), F5
 	CMP $1, R11
-	BLE part658
+	BLE part660
 	ADD R0<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.D[1]
-part658:
+part660:
 	ADD R0<<3, R7, R20
 	FMOVD (R20), F6
 	CMP $1, R11
-	BLE part659
+	BLE part661
 	ADD R0<<3, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.D[1]
-part659:
+part661:
 	WORD $0x4ee5d485 // V5 = Sub V4 V5
 	WORD $0x6e65dca5 // V5 = Mul V5 V5
 	WORD $0x4ee6d486 // V6 = Sub V4 V6
@@ -69248,19 +71948,19 @@ part659:
 	ADD R0<<3, R8, R20
 	FMOVD (R20), F5
 	CMP $1, R11
-	BLE part660
+	BLE part662
 	ADD R0<<3, R8, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.D[1]
-part660:
+part662:
 	ADD R0<<3, R9, R20
 	FMOVD (R20), F6
 	CMP $1, R11
-	BLE part661
+	BLE part663
 	ADD R0<<3, R9, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.D[1]
-part661:
+part663:
 	WORD $0x4ee5d485 // V5 = Sub V4 V5
 	WORD $0x6e65dca5 // V5 = Mul V5 V5
 	WORD $0x4ee6d484 // V4 = Sub V4 V6
@@ -69269,20 +71969,20 @@ part661:
 	ADD R0<<3, R3, R20
 	FMOVD (R20), F4
 	CMP $1, R11
-	BLE part662
+	BLE part664
 	ADD R0<<3, R3, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.D[1]
-part662:
+part664:
 	WORD $0x6e64dce7 // V7 = Mul V7 V4
 	ADD R0<<3, R2, R20
 	FMOVD F7, (R20)
 	CMP $1, R11
-	BLE part663
+	BLE part665
 	ADD R0<<3, R2, R20
 	ADD $8, R20, R20
 	VST1 V7.D[1], (R20)
-part663:
+part665:
 	ADD R10, R0, R0
 end1782:
 	MOVD shares_len+80(FP), R10
@@ -69470,27 +72170,27 @@ end1911:
 	ADD R0<<3, R1, R20
 	FMOVD (R20), F7
 	CMP $1, R11
-	BLE part664
+	BLE part666
 	ADD R0<<3, R1, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V7.D[1]
-part664:
+part666:
 	ADD R0<<3, R4, R20
 	FMOVD (R20), F8
 	CMP $1, R11
-	BLE part665
+	BLE part667
 	ADD R0<<3, R4, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V8.D[1]
-part665:
+part667:
 	ADD R0<<3, R5, R20
 	FMOVD (R20), F9
 	CMP $1, R11
-	BLE part666
+	BLE part668
 	ADD R0<<3, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V9.D[1]
-part666:
+part668:
 	CMP $3, R10
 	BGE end1983
 	MOVD inward+152(FP), R12
@@ -69542,19 +72242,19 @@ end2000:
 	ADD R0<<3, R6, R20
 	FMOVD (R20), F8
 	CMP $1, R11
-	BLE part667
+	BLE part669
 	ADD R0<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V8.D[1]
-part667:
+part669:
 	ADD R0<<3, R7, R20
 	FMOVD (R20), F9
 	CMP $1, R11
-	BLE part668
+	BLE part670
 	ADD R0<<3, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V9.D[1]
-part668:
+part670:
 	WORD $0x4ee8d4e8 // V8 = Sub V7 V8
 	WORD $0x6e68dd0c // V12 = Mul V8 V8
 	WORD $0x4ee9d4e9 // V9 = Sub V7 V9
@@ -69565,19 +72265,19 @@ part668:
 	ADD R0<<3, R8, R20
 	FMOVD (R20), F8
 	CMP $1, R11
-	BLE part669
+	BLE part671
 	ADD R0<<3, R8, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V8.D[1]
-part669:
+part671:
 	ADD R0<<3, R9, R20
 	FMOVD (R20), F9
 	CMP $1, R11
-	BLE part670
+	BLE part672
 	ADD R0<<3, R9, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V9.D[1]
-part670:
+part672:
 	WORD $0x4ee8d4e8 // V8 = Sub V7 V8
 	WORD $0x6e68dd0c // V12 = Mul V8 V8
 	WORD $0x4ee9d4e7 // V7 = Sub V7 V9
@@ -69588,19 +72288,19 @@ part670:
 	ADD R0<<3, R2, R20
 	FMOVD F11, (R20)
 	CMP $1, R11
-	BLE part671
+	BLE part673
 	ADD R0<<3, R2, R20
 	ADD $8, R20, R20
 	VST1 V11.D[1], (R20)
-part671:
+part673:
 	ADD R0<<3, R3, R20
 	FMOVD F10, (R20)
 	CMP $1, R11
-	BLE part672
+	BLE part674
 	ADD R0<<3, R3, R20
 	ADD $8, R20, R20
 	VST1 V10.D[1], (R20)
-part672:
+part674:
 	ADD R10, R0, R0
 end1978:
 	CMP $0, R0
@@ -69782,27 +72482,27 @@ end2105:
 	ADD R0<<3, R1, R20
 	FMOVD (R20), F7
 	CMP $1, R12
-	BLE part673
+	BLE part675
 	ADD R0<<3, R1, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V7.D[1]
-part673:
+part675:
 	ADD R0<<3, R5, R20
 	FMOVD (R20), F8
 	CMP $1, R12
-	BLE part674
+	BLE part676
 	ADD R0<<3, R5, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V8.D[1]
-part674:
+part676:
 	ADD R0<<3, R6, R20
 	FMOVD (R20), F9
 	CMP $1, R12
-	BLE part675
+	BLE part677
 	ADD R0<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V9.D[1]
-part675:
+part677:
 	CMP $3, R11
 	BGE end2180
 	MOVD inward+152(FP), R13
@@ -69854,19 +72554,19 @@ end2197:
 	ADD R0<<3, R7, R20
 	FMOVD (R20), F8
 	CMP $1, R12
-	BLE part676
+	BLE part678
 	ADD R0<<3, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V8.D[1]
-part676:
+part678:
 	ADD R0<<3, R8, R20
 	FMOVD (R20), F9
 	CMP $1, R12
-	BLE part677
+	BLE part679
 	ADD R0<<3, R8, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V9.D[1]
-part677:
+part679:
 	WORD $0x4ee8d4e8 // V8 = Sub V7 V8
 	WORD $0x6e68dd0c // V12 = Mul V8 V8
 	WORD $0x4ee9d4e9 // V9 = Sub V7 V9
@@ -69877,19 +72577,19 @@ part677:
 	ADD R0<<3, R9, R20
 	FMOVD (R20), F8
 	CMP $1, R12
-	BLE part678
+	BLE part680
 	ADD R0<<3, R9, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V8.D[1]
-part678:
+part680:
 	ADD R0<<3, R10, R20
 	FMOVD (R20), F9
 	CMP $1, R12
-	BLE part679
+	BLE part681
 	ADD R0<<3, R10, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V9.D[1]
-part679:
+part681:
 	WORD $0x4ee8d4e8 // V8 = Sub V7 V8
 	WORD $0x6e68dd0c // V12 = Mul V8 V8
 	WORD $0x4ee9d4e7 // V7 = Sub V7 V9
@@ -69900,29 +72600,29 @@ part679:
 	ADD R0<<3, R4, R20
 	FMOVD (R20), F7
 	CMP $1, R12
-	BLE part680
+	BLE part682
 	ADD R0<<3, R4, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V7.D[1]
-part680:
+part682:
 	WORD $0x6e67dd6b // V11 = Mul V11 V7
 	WORD $0x6e67dd4a // V10 = Mul V10 V7
 	ADD R0<<3, R2, R20
 	FMOVD F11, (R20)
 	CMP $1, R12
-	BLE part681
+	BLE part683
 	ADD R0<<3, R2, R20
 	ADD $8, R20, R20
 	VST1 V11.D[1], (R20)
-part681:
+part683:
 	ADD R0<<3, R3, R20
 	FMOVD F10, (R20)
 	CMP $1, R12
-	BLE part682
+	BLE part684
 	ADD R0<<3, R3, R20
 	ADD $8, R20, R20
 	VST1 V10.D[1], (R20)
-part682:
+part684:
 	ADD R11, R0, R0
 end2175:
 	MOVD shares_len+80(FP), R11
@@ -70026,21 +72726,21 @@ loop8:
 	ADD R4<<2, R1, R20
 	FMOVS (R20), F0
 	CMP $1, R5
-	BLE part683
+	BLE part685
 	ADD R4<<2, R1, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R5
-	BLE part683
+	BLE part685
 	ADD R4<<2, R1, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R5
-	BLE part683
+	BLE part685
 	ADD R4<<2, R1, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part683:
+part685:
 	ADD R4<<2, R0, R6
 	MOVD times+56(FP), R7
 	CMP $1, R7
@@ -70132,11 +72832,11 @@ loop8:
 	ADD R4<<3, R1, R20
 	FMOVD (R20), F0
 	CMP $1, R5
-	BLE part684
+	BLE part686
 	ADD R4<<3, R1, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part684:
+part686:
 	ADD R4<<3, R0, R6
 	MOVD times+56(FP), R7
 	CMP $1, R7
@@ -70365,63 +73065,63 @@ end109:
 	ADD R7<<2, R6, R6
 	FMOVS (R6), F0
 	CMP $1, R4
-	BLE part685
+	BLE part687
 	ADD $4, R6, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R4
-	BLE part685
+	BLE part687
 	ADD $8, R6, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R4
-	BLE part685
+	BLE part687
 	ADD $12, R6, R20
 	VLD1 (R20), V0.S[3]
-part685:
+part687:
 	ADD R1<<2, R6, R6
 	FMOVS (R6), F1
 	CMP $1, R4
-	BLE part686
+	BLE part688
 	ADD $4, R6, R20
 	VLD1 (R20), V1.S[1]
 	CMP $2, R4
-	BLE part686
+	BLE part688
 	ADD $8, R6, R20
 	VLD1 (R20), V1.S[2]
 	CMP $3, R4
-	BLE part686
+	BLE part688
 	ADD $12, R6, R20
 	VLD1 (R20), V1.S[3]
-part686:
+part688:
 	ADD R1<<2, R6, R6
 	FMOVS (R6), F2
 	CMP $1, R4
-	BLE part687
+	BLE part689
 	ADD $4, R6, R20
 	VLD1 (R20), V2.S[1]
 	CMP $2, R4
-	BLE part687
+	BLE part689
 	ADD $8, R6, R20
 	VLD1 (R20), V2.S[2]
 	CMP $3, R4
-	BLE part687
+	BLE part689
 	ADD $12, R6, R20
 	VLD1 (R20), V2.S[3]
-part687:
+part689:
 	ADD R1<<2, R6, R6
 	FMOVS (R6), F3
 	CMP $1, R4
-	BLE part688
+	BLE part690
 	ADD $4, R6, R20
 	VLD1 (R20), V3.S[1]
 	CMP $2, R4
-	BLE part688
+	BLE part690
 	ADD $8, R6, R20
 	VLD1 (R20), V3.S[2]
 	CMP $3, R4
-	BLE part688
+	BLE part690
 	ADD $12, R6, R20
 	VLD1 (R20), V3.S[3]
-part688:
+part690:
 	VUZP1 V1.S4, V0.S4, V4.S4
 	VUZP1 V3.S4, V2.S4, V5.S4
 	VUZP2 V1.S4, V0.S4, V0.S4
@@ -70668,17 +73368,17 @@ end69:
 	ADD R7<<3, R6, R6
 	FMOVD (R6), F0
 	CMP $1, R4
-	BLE part689
+	BLE part691
 	ADD $8, R6, R20
 	VLD1 (R20), V0.D[1]
-part689:
+part691:
 	ADD R1<<3, R6, R6
 	FMOVD (R6), F1
 	CMP $1, R4
-	BLE part690
+	BLE part692
 	ADD $8, R6, R20
 	VLD1 (R20), V1.D[1]
-part690:
+part692:
 	VUZP1 V1.D2, V0.D2, V0.D2
 	MOVD dst_base+0(FP), R6
 	ADD R5<<3, R6, R6
@@ -70849,40 +73549,40 @@ end13:
 	ADD R4<<2, R8, R20
 	FMOVS (R20), F4
 	CMP $1, R7
-	BLE part691
+	BLE part693
 	ADD R4<<2, R8, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R7
-	BLE part691
+	BLE part693
 	ADD R4<<2, R8, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R7
-	BLE part691
+	BLE part693
 	ADD R4<<2, R8, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V4.S[3]
-part691:
+part693:
 	MOVD offsets_base+96(FP), R8
 	ADD R4<<2, R8, R20
 	FMOVS (R20), F5
 	CMP $1, R7
-	BLE part692
+	BLE part694
 	ADD R4<<2, R8, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R7
-	BLE part692
+	BLE part694
 	ADD R4<<2, R8, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R7
-	BLE part692
+	BLE part694
 	ADD R4<<2, R8, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V5.S[3]
-part692:
+part694:
 	ADD R4<<2, R2, R8
 	MOVD $8, R20
 	MUL R20, R6, R9
@@ -70903,18 +73603,18 @@ part692:
 	ADD R5<<2, R10, R10
 	FMOVS (R8), F6
 	CMP $1, R7
-	BLE part693
+	BLE part695
 	ADD $4, R8, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R7
-	BLE part693
+	BLE part695
 	ADD $8, R8, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R7
-	BLE part693
+	BLE part695
 	ADD $12, R8, R20
 	VLD1 (R20), V6.S[3]
-part693:
+part695:
 	VMOV V5.B16, V7.B16
 	VFMLA V4.S4, V6.S4, V7.S4
 	FMOVQ F7, 0(R4)
@@ -70922,21 +73622,21 @@ part693:
 	ADD R6<<2, R8, R20
 	FMOVS (R20), F6
 	CMP $1, R7
-	BLE part694
+	BLE part696
 	ADD R6<<2, R8, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R7
-	BLE part694
+	BLE part696
 	ADD R6<<2, R8, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R7
-	BLE part694
+	BLE part696
 	ADD R6<<2, R8, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V6.S[3]
-part694:
+part696:
 	VMOV V5.B16, V7.B16
 	VFMLA V4.S4, V6.S4, V7.S4
 	ADD R5<<2, R4, R20
@@ -70944,18 +73644,18 @@ part694:
 	VFMLA V7.S4, V7.S4, V1.S4
 	FMOVS (R9), F6
 	CMP $1, R7
-	BLE part695
+	BLE part697
 	ADD $4, R9, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R7
-	BLE part695
+	BLE part697
 	ADD $8, R9, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R7
-	BLE part695
+	BLE part697
 	ADD $12, R9, R20
 	VLD1 (R20), V6.S[3]
-part695:
+part697:
 	VMOV V5.B16, V7.B16
 	VFMLA V4.S4, V6.S4, V7.S4
 	FMOVQ F7, 0(R10)
@@ -70963,21 +73663,21 @@ part695:
 	ADD R6<<2, R9, R20
 	FMOVS (R20), F6
 	CMP $1, R7
-	BLE part696
+	BLE part698
 	ADD R6<<2, R9, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R7
-	BLE part696
+	BLE part698
 	ADD R6<<2, R9, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R7
-	BLE part696
+	BLE part698
 	ADD R6<<2, R9, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V6.S[3]
-part696:
+part698:
 	VFMLA V4.S4, V6.S4, V5.S4
 	ADD R5<<2, R10, R20
 	FMOVQ F5, 0(R20)
@@ -71043,40 +73743,40 @@ end113:
 	ADD R4<<2, R8, R20
 	FMOVS (R20), F1
 	CMP $1, R7
-	BLE part697
+	BLE part699
 	ADD R4<<2, R8, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V1.S[1]
 	CMP $2, R7
-	BLE part697
+	BLE part699
 	ADD R4<<2, R8, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V1.S[2]
 	CMP $3, R7
-	BLE part697
+	BLE part699
 	ADD R4<<2, R8, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V1.S[3]
-part697:
+part699:
 	MOVD offsets_base+96(FP), R8
 	ADD R4<<2, R8, R20
 	FMOVS (R20), F2
 	CMP $1, R7
-	BLE part698
+	BLE part700
 	ADD R4<<2, R8, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V2.S[1]
 	CMP $2, R7
-	BLE part698
+	BLE part700
 	ADD R4<<2, R8, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V2.S[2]
 	CMP $3, R7
-	BLE part698
+	BLE part700
 	ADD R4<<2, R8, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V2.S[3]
-part698:
+part700:
 	ADD R4<<2, R2, R8
 	MOVD $8, R20
 	MUL R20, R6, R9
@@ -71086,18 +73786,18 @@ part698:
 	ADD R4<<2, R1, R4
 	FMOVS (R8), F3
 	CMP $1, R7
-	BLE part699
+	BLE part701
 	ADD $4, R8, R20
 	VLD1 (R20), V3.S[1]
 	CMP $2, R7
-	BLE part699
+	BLE part701
 	ADD $8, R8, R20
 	VLD1 (R20), V3.S[2]
 	CMP $3, R7
-	BLE part699
+	BLE part701
 	ADD $12, R8, R20
 	VLD1 (R20), V3.S[3]
-part699:
+part701:
 	VFMLA V1.S4, V3.S4, V2.S4
 	FMOVQ F2, 0(R4)
 	VFMLA V2.S4, V2.S4, V0.S4
@@ -71201,20 +73901,20 @@ end13:
 	ADD R4<<3, R8, R20
 	FMOVD (R20), F4
 	CMP $1, R7
-	BLE part700
+	BLE part702
 	ADD R4<<3, R8, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V4.D[1]
-part700:
+part702:
 	MOVD offsets_base+96(FP), R8
 	ADD R4<<3, R8, R20
 	FMOVD (R20), F5
 	CMP $1, R7
-	BLE part701
+	BLE part703
 	ADD R4<<3, R8, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.D[1]
-part701:
+part703:
 	ADD R4<<3, R2, R8
 	MOVD $8, R20
 	MUL R20, R6, R9
@@ -71235,10 +73935,10 @@ part701:
 	ADD R5<<3, R10, R10
 	FMOVD (R8), F6
 	CMP $1, R7
-	BLE part702
+	BLE part704
 	ADD $8, R8, R20
 	VLD1 (R20), V6.D[1]
-part702:
+part704:
 	VMOV V5.B16, V7.B16
 	VFMLA V4.D2, V6.D2, V7.D2
 	FMOVQ F7, 0(R4)
@@ -71246,11 +73946,11 @@ part702:
 	ADD R6<<3, R8, R20
 	FMOVD (R20), F6
 	CMP $1, R7
-	BLE part703
+	BLE part705
 	ADD R6<<3, R8, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.D[1]
-part703:
+part705:
 	VMOV V5.B16, V7.B16
 	VFMLA V4.D2, V6.D2, V7.D2
 	ADD R5<<3, R4, R20
@@ -71258,10 +73958,10 @@ part703:
 	VFMLA V7.D2, V7.D2, V1.D2
 	FMOVD (R9), F6
 	CMP $1, R7
-	BLE part704
+	BLE part706
 	ADD $8, R9, R20
 	VLD1 (R20), V6.D[1]
-part704:
+part706:
 	VMOV V5.B16, V7.B16
 	VFMLA V4.D2, V6.D2, V7.D2
 	FMOVQ F7, 0(R10)
@@ -71269,11 +73969,11 @@ part704:
 	ADD R6<<3, R9, R20
 	FMOVD (R20), F6
 	CMP $1, R7
-	BLE part705
+	BLE part707
 	ADD R6<<3, R9, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.D[1]
-part705:
+part707:
 	VFMLA V4.D2, V6.D2, V5.D2
 	ADD R5<<3, R10, R20
 	FMOVQ F5, 0(R20)
@@ -71337,20 +74037,20 @@ end111:
 	ADD R4<<3, R8, R20
 	FMOVD (R20), F1
 	CMP $1, R7
-	BLE part706
+	BLE part708
 	ADD R4<<3, R8, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V1.D[1]
-part706:
+part708:
 	MOVD offsets_base+96(FP), R8
 	ADD R4<<3, R8, R20
 	FMOVD (R20), F2
 	CMP $1, R7
-	BLE part707
+	BLE part709
 	ADD R4<<3, R8, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V2.D[1]
-part707:
+part709:
 	ADD R4<<3, R2, R8
 	MOVD $8, R20
 	MUL R20, R6, R9
@@ -71360,10 +74060,10 @@ part707:
 	ADD R4<<3, R1, R4
 	FMOVD (R8), F3
 	CMP $1, R7
-	BLE part708
+	BLE part710
 	ADD $8, R8, R20
 	VLD1 (R20), V3.D[1]
-part708:
+part710:
 	VFMLA V1.D2, V3.D2, V2.D2
 	FMOVQ F2, 0(R4)
 	VFMLA V2.D2, V2.D2, V0.D2
@@ -71486,18 +74186,18 @@ end54:
 	BLE end78
 	FMOVS (R1), F1
 	CMP $1, R4
-	BLE part709
+	BLE part711
 	ADD $4, R1, R20
 	VLD1 (R20), V1.S[1]
 	CMP $2, R4
-	BLE part709
+	BLE part711
 	ADD $8, R1, R20
 	VLD1 (R20), V1.S[2]
 	CMP $3, R4
-	BLE part709
+	BLE part711
 	ADD $12, R1, R20
 	VLD1 (R20), V1.S[3]
-part709:
+part711:
 	ADD R3<<2, R1, R1
 	MOVD a_len+32(FP), R5
 	SUB R3, R5, R5
@@ -71506,18 +74206,18 @@ part709:
 loop84:
 	FMOVS (R1), F2
 	CMP $1, R4
-	BLE part710
+	BLE part712
 	ADD $4, R1, R20
 	VLD1 (R20), V2.S[1]
 	CMP $2, R4
-	BLE part710
+	BLE part712
 	ADD $8, R1, R20
 	VLD1 (R20), V2.S[2]
 	CMP $3, R4
-	BLE part710
+	BLE part712
 	ADD $12, R1, R20
 	VLD1 (R20), V2.S[3]
-part710:
+part712:
 	WORD $0x4ea2f421 // V1 = AtMost V1 V2
 	ADD R3<<2, R1, R1
 	SUB R3, R5, R6
@@ -71527,32 +74227,32 @@ part710:
 end84:
 	FMOVS F1, (R0)
 	CMP $1, R4
-	BLE part711
+	BLE part713
 	ADD $4, R0, R20
 	VST1 V1.S[1], (R20)
 	CMP $2, R4
-	BLE part711
+	BLE part713
 	ADD $8, R0, R20
 	VST1 V1.S[2], (R20)
 	CMP $3, R4
-	BLE part711
+	BLE part713
 	ADD $12, R0, R20
 	VST1 V1.S[3], (R20)
-part711:
+part713:
 	FMOVS (R2), F2
 	CMP $1, R4
-	BLE part712
+	BLE part714
 	ADD $4, R2, R20
 	VLD1 (R20), V2.S[1]
 	CMP $2, R4
-	BLE part712
+	BLE part714
 	ADD $8, R2, R20
 	VLD1 (R20), V2.S[2]
 	CMP $3, R4
-	BLE part712
+	BLE part714
 	ADD $12, R2, R20
 	VLD1 (R20), V2.S[3]
-part712:
+part714:
 	WORD $0x6ea2e422 // V2 = Greater V1 V2
 	VMOVI $0, V1.B16
 	FMOVQ 80(R19), F3
@@ -71676,10 +74376,10 @@ end54:
 	BLE end78
 	FMOVD (R1), F1
 	CMP $1, R4
-	BLE part713
+	BLE part715
 	ADD $8, R1, R20
 	VLD1 (R20), V1.D[1]
-part713:
+part715:
 	ADD R3<<3, R1, R1
 	MOVD a_len+32(FP), R5
 	SUB R3, R5, R5
@@ -71688,10 +74388,10 @@ part713:
 loop84:
 	FMOVD (R1), F2
 	CMP $1, R4
-	BLE part714
+	BLE part716
 	ADD $8, R1, R20
 	VLD1 (R20), V2.D[1]
-part714:
+part716:
 	WORD $0x4ee2f421 // V1 = AtMost V1 V2
 	ADD R3<<3, R1, R1
 	SUB R3, R5, R6
@@ -71701,16 +74401,16 @@ part714:
 end84:
 	FMOVD F1, (R0)
 	CMP $1, R4
-	BLE part715
+	BLE part717
 	ADD $8, R0, R20
 	VST1 V1.D[1], (R20)
-part715:
+part717:
 	FMOVD (R2), F2
 	CMP $1, R4
-	BLE part716
+	BLE part718
 	ADD $8, R2, R20
 	VLD1 (R20), V2.D[1]
-part716:
+part718:
 	WORD $0x6ee2e422 // V2 = Greater V1 V2
 	VMOVI $0, V1.B16
 	FMOVQ 96(R19), F3
@@ -71868,18 +74568,18 @@ end43:
 	ADD $48, R8, R20
 	FMOVS F3, (R20)
 	CMP $1, R7
-	BLE part717
+	BLE part719
 	ADD $52, R8, R20
 	VST1 V3.S[1], (R20)
 	CMP $2, R7
-	BLE part717
+	BLE part719
 	ADD $56, R8, R20
 	VST1 V3.S[2], (R20)
 	CMP $3, R7
-	BLE part717
+	BLE part719
 	ADD $60, R8, R20
 	VST1 V3.S[3], (R20)
-part717:
+part719:
 	ADD R9<<2, R8, R8
 	FMOVQ F4, 0(R8)
 	FMOVQ F5, 16(R8)
@@ -71887,18 +74587,18 @@ part717:
 	ADD $48, R8, R20
 	FMOVS F7, (R20)
 	CMP $1, R7
-	BLE part718
+	BLE part720
 	ADD $52, R8, R20
 	VST1 V7.S[1], (R20)
 	CMP $2, R7
-	BLE part718
+	BLE part720
 	ADD $56, R8, R20
 	VST1 V7.S[2], (R20)
 	CMP $3, R7
-	BLE part718
+	BLE part720
 	ADD $60, R8, R20
 	VST1 V7.S[3], (R20)
-part718:
+part720:
 	ADD R9<<2, R8, R8
 	FMOVQ F8, 0(R8)
 	FMOVQ F9, 16(R8)
@@ -71906,18 +74606,18 @@ part718:
 	ADD $48, R8, R20
 	FMOVS F11, (R20)
 	CMP $1, R7
-	BLE part719
+	BLE part721
 	ADD $52, R8, R20
 	VST1 V11.S[1], (R20)
 	CMP $2, R7
-	BLE part719
+	BLE part721
 	ADD $56, R8, R20
 	VST1 V11.S[2], (R20)
 	CMP $3, R7
-	BLE part719
+	BLE part721
 	ADD $60, R8, R20
 	VST1 V11.S[3], (R20)
-part719:
+part721:
 	ADD R9<<2, R8, R8
 	FMOVQ F12, 0(R8)
 	FMOVQ F13, 16(R8)
@@ -71925,18 +74625,18 @@ part719:
 	ADD $48, R8, R20
 	FMOVS F15, (R20)
 	CMP $1, R7
-	BLE part720
+	BLE part722
 	ADD $52, R8, R20
 	VST1 V15.S[1], (R20)
 	CMP $2, R7
-	BLE part720
+	BLE part722
 	ADD $56, R8, R20
 	VST1 V15.S[2], (R20)
 	CMP $3, R7
-	BLE part720
+	BLE part722
 	ADD $60, R8, R20
 	VST1 V15.S[3], (R20)
-part720:
+part722:
 	ADD R9<<2, R8, R8
 	FMOVQ F16, 0(R8)
 	FMOVQ F17, 16(R8)
@@ -71944,18 +74644,18 @@ part720:
 	ADD $48, R8, R20
 	FMOVS F19, (R20)
 	CMP $1, R7
-	BLE part721
+	BLE part723
 	ADD $52, R8, R20
 	VST1 V19.S[1], (R20)
 	CMP $2, R7
-	BLE part721
+	BLE part723
 	ADD $56, R8, R20
 	VST1 V19.S[2], (R20)
 	CMP $3, R7
-	BLE part721
+	BLE part723
 	ADD $60, R8, R20
 	VST1 V19.S[3], (R20)
-part721:
+part723:
 	ADD R9<<2, R8, R8
 	FMOVQ F20, 0(R8)
 	FMOVQ F21, 16(R8)
@@ -71963,18 +74663,18 @@ part721:
 	ADD $48, R8, R20
 	FMOVS F23, (R20)
 	CMP $1, R7
-	BLE part722
+	BLE part724
 	ADD $52, R8, R20
 	VST1 V23.S[1], (R20)
 	CMP $2, R7
-	BLE part722
+	BLE part724
 	ADD $56, R8, R20
 	VST1 V23.S[2], (R20)
 	CMP $3, R7
-	BLE part722
+	BLE part724
 	ADD $60, R8, R20
 	VST1 V23.S[3], (R20)
-part722:
+part724:
 	B end144
 end111:
 	ADD R5<<2, R1, R7
@@ -72164,108 +74864,108 @@ end243:
 	ADD $32, R8, R20
 	FMOVS F2, (R20)
 	CMP $1, R7
-	BLE part723
+	BLE part725
 	ADD $36, R8, R20
 	VST1 V2.S[1], (R20)
 	CMP $2, R7
-	BLE part723
+	BLE part725
 	ADD $40, R8, R20
 	VST1 V2.S[2], (R20)
 	CMP $3, R7
-	BLE part723
+	BLE part725
 	ADD $44, R8, R20
 	VST1 V2.S[3], (R20)
-part723:
+part725:
 	ADD R9<<2, R8, R8
 	FMOVQ F3, 0(R8)
 	FMOVQ F4, 16(R8)
 	ADD $32, R8, R20
 	FMOVS F5, (R20)
 	CMP $1, R7
-	BLE part724
+	BLE part726
 	ADD $36, R8, R20
 	VST1 V5.S[1], (R20)
 	CMP $2, R7
-	BLE part724
+	BLE part726
 	ADD $40, R8, R20
 	VST1 V5.S[2], (R20)
 	CMP $3, R7
-	BLE part724
+	BLE part726
 	ADD $44, R8, R20
 	VST1 V5.S[3], (R20)
-part724:
+part726:
 	ADD R9<<2, R8, R8
 	FMOVQ F6, 0(R8)
 	FMOVQ F7, 16(R8)
 	ADD $32, R8, R20
 	FMOVS F8, (R20)
 	CMP $1, R7
-	BLE part725
+	BLE part727
 	ADD $36, R8, R20
 	VST1 V8.S[1], (R20)
 	CMP $2, R7
-	BLE part725
+	BLE part727
 	ADD $40, R8, R20
 	VST1 V8.S[2], (R20)
 	CMP $3, R7
-	BLE part725
+	BLE part727
 	ADD $44, R8, R20
 	VST1 V8.S[3], (R20)
-part725:
+part727:
 	ADD R9<<2, R8, R8
 	FMOVQ F9, 0(R8)
 	FMOVQ F10, 16(R8)
 	ADD $32, R8, R20
 	FMOVS F11, (R20)
 	CMP $1, R7
-	BLE part726
+	BLE part728
 	ADD $36, R8, R20
 	VST1 V11.S[1], (R20)
 	CMP $2, R7
-	BLE part726
+	BLE part728
 	ADD $40, R8, R20
 	VST1 V11.S[2], (R20)
 	CMP $3, R7
-	BLE part726
+	BLE part728
 	ADD $44, R8, R20
 	VST1 V11.S[3], (R20)
-part726:
+part728:
 	ADD R9<<2, R8, R8
 	FMOVQ F12, 0(R8)
 	FMOVQ F13, 16(R8)
 	ADD $32, R8, R20
 	FMOVS F14, (R20)
 	CMP $1, R7
-	BLE part727
+	BLE part729
 	ADD $36, R8, R20
 	VST1 V14.S[1], (R20)
 	CMP $2, R7
-	BLE part727
+	BLE part729
 	ADD $40, R8, R20
 	VST1 V14.S[2], (R20)
 	CMP $3, R7
-	BLE part727
+	BLE part729
 	ADD $44, R8, R20
 	VST1 V14.S[3], (R20)
-part727:
+part729:
 	ADD R9<<2, R8, R8
 	FMOVQ F15, 0(R8)
 	FMOVQ F16, 16(R8)
 	ADD $32, R8, R20
 	FMOVS F17, (R20)
 	CMP $1, R7
-	BLE part728
+	BLE part730
 	ADD $36, R8, R20
 	VST1 V17.S[1], (R20)
 	CMP $2, R7
-	BLE part728
+	BLE part730
 	ADD $40, R8, R20
 	VST1 V17.S[2], (R20)
 	CMP $3, R7
-	BLE part728
+	BLE part730
 	ADD $44, R8, R20
 	VST1 V17.S[3], (R20)
-part728:
+part730:
 	B end325
 end298:
 	ADD R5<<2, R1, R7
@@ -72419,103 +75119,103 @@ end404:
 	ADD $16, R8, R20
 	FMOVS F1, (R20)
 	CMP $1, R7
-	BLE part729
+	BLE part731
 	ADD $20, R8, R20
 	VST1 V1.S[1], (R20)
 	CMP $2, R7
-	BLE part729
+	BLE part731
 	ADD $24, R8, R20
 	VST1 V1.S[2], (R20)
 	CMP $3, R7
-	BLE part729
+	BLE part731
 	ADD $28, R8, R20
 	VST1 V1.S[3], (R20)
-part729:
+part731:
 	ADD R9<<2, R8, R8
 	FMOVQ F2, 0(R8)
 	ADD $16, R8, R20
 	FMOVS F3, (R20)
 	CMP $1, R7
-	BLE part730
+	BLE part732
 	ADD $20, R8, R20
 	VST1 V3.S[1], (R20)
 	CMP $2, R7
-	BLE part730
+	BLE part732
 	ADD $24, R8, R20
 	VST1 V3.S[2], (R20)
 	CMP $3, R7
-	BLE part730
+	BLE part732
 	ADD $28, R8, R20
 	VST1 V3.S[3], (R20)
-part730:
+part732:
 	ADD R9<<2, R8, R8
 	FMOVQ F4, 0(R8)
 	ADD $16, R8, R20
 	FMOVS F5, (R20)
 	CMP $1, R7
-	BLE part731
+	BLE part733
 	ADD $20, R8, R20
 	VST1 V5.S[1], (R20)
 	CMP $2, R7
-	BLE part731
+	BLE part733
 	ADD $24, R8, R20
 	VST1 V5.S[2], (R20)
 	CMP $3, R7
-	BLE part731
+	BLE part733
 	ADD $28, R8, R20
 	VST1 V5.S[3], (R20)
-part731:
+part733:
 	ADD R9<<2, R8, R8
 	FMOVQ F6, 0(R8)
 	ADD $16, R8, R20
 	FMOVS F7, (R20)
 	CMP $1, R7
-	BLE part732
+	BLE part734
 	ADD $20, R8, R20
 	VST1 V7.S[1], (R20)
 	CMP $2, R7
-	BLE part732
+	BLE part734
 	ADD $24, R8, R20
 	VST1 V7.S[2], (R20)
 	CMP $3, R7
-	BLE part732
+	BLE part734
 	ADD $28, R8, R20
 	VST1 V7.S[3], (R20)
-part732:
+part734:
 	ADD R9<<2, R8, R8
 	FMOVQ F8, 0(R8)
 	ADD $16, R8, R20
 	FMOVS F9, (R20)
 	CMP $1, R7
-	BLE part733
+	BLE part735
 	ADD $20, R8, R20
 	VST1 V9.S[1], (R20)
 	CMP $2, R7
-	BLE part733
+	BLE part735
 	ADD $24, R8, R20
 	VST1 V9.S[2], (R20)
 	CMP $3, R7
-	BLE part733
+	BLE part735
 	ADD $28, R8, R20
 	VST1 V9.S[3], (R20)
-part733:
+part735:
 	ADD R9<<2, R8, R8
 	FMOVQ F10, 0(R8)
 	ADD $16, R8, R20
 	FMOVS F11, (R20)
 	CMP $1, R7
-	BLE part734
+	BLE part736
 	ADD $20, R8, R20
 	VST1 V11.S[1], (R20)
 	CMP $2, R7
-	BLE part734
+	BLE part736
 	ADD $24, R8, R20
 	VST1 V11.S[2], (R20)
 	CMP $3, R7
-	BLE part734
+	BLE part736
 	ADD $28, R8, R20
 	VST1 V11.S[3], (R20)
-part734:
+part736:
 	B end467
 end446:
 	ADD R5<<2, R1, R7
@@ -72632,93 +75332,93 @@ end526:
 	MOVD 56(R9), R9
 	FMOVS F0, (R8)
 	CMP $1, R7
-	BLE part735
+	BLE part737
 	ADD $4, R8, R20
 	VST1 V0.S[1], (R20)
 	CMP $2, R7
-	BLE part735
+	BLE part737
 	ADD $8, R8, R20
 	VST1 V0.S[2], (R20)
 	CMP $3, R7
-	BLE part735
+	BLE part737
 	ADD $12, R8, R20
 	VST1 V0.S[3], (R20)
-part735:
+part737:
 	ADD R9<<2, R8, R8
 	FMOVS F1, (R8)
 	CMP $1, R7
-	BLE part736
+	BLE part738
 	ADD $4, R8, R20
 	VST1 V1.S[1], (R20)
 	CMP $2, R7
-	BLE part736
+	BLE part738
 	ADD $8, R8, R20
 	VST1 V1.S[2], (R20)
 	CMP $3, R7
-	BLE part736
+	BLE part738
 	ADD $12, R8, R20
 	VST1 V1.S[3], (R20)
-part736:
+part738:
 	ADD R9<<2, R8, R8
 	FMOVS F2, (R8)
 	CMP $1, R7
-	BLE part737
+	BLE part739
 	ADD $4, R8, R20
 	VST1 V2.S[1], (R20)
 	CMP $2, R7
-	BLE part737
+	BLE part739
 	ADD $8, R8, R20
 	VST1 V2.S[2], (R20)
 	CMP $3, R7
-	BLE part737
+	BLE part739
 	ADD $12, R8, R20
 	VST1 V2.S[3], (R20)
-part737:
+part739:
 	ADD R9<<2, R8, R8
 	FMOVS F3, (R8)
 	CMP $1, R7
-	BLE part738
+	BLE part740
 	ADD $4, R8, R20
 	VST1 V3.S[1], (R20)
 	CMP $2, R7
-	BLE part738
+	BLE part740
 	ADD $8, R8, R20
 	VST1 V3.S[2], (R20)
 	CMP $3, R7
-	BLE part738
+	BLE part740
 	ADD $12, R8, R20
 	VST1 V3.S[3], (R20)
-part738:
+part740:
 	ADD R9<<2, R8, R8
 	FMOVS F4, (R8)
 	CMP $1, R7
-	BLE part739
+	BLE part741
 	ADD $4, R8, R20
 	VST1 V4.S[1], (R20)
 	CMP $2, R7
-	BLE part739
+	BLE part741
 	ADD $8, R8, R20
 	VST1 V4.S[2], (R20)
 	CMP $3, R7
-	BLE part739
+	BLE part741
 	ADD $12, R8, R20
 	VST1 V4.S[3], (R20)
-part739:
+part741:
 	ADD R9<<2, R8, R8
 	FMOVS F5, (R8)
 	CMP $1, R7
-	BLE part740
+	BLE part742
 	ADD $4, R8, R20
 	VST1 V5.S[1], (R20)
 	CMP $2, R7
-	BLE part740
+	BLE part742
 	ADD $8, R8, R20
 	VST1 V5.S[2], (R20)
 	CMP $3, R7
-	BLE part740
+	BLE part742
 	ADD $12, R8, R20
 	VST1 V5.S[3], (R20)
-part740:
+part742:
 	B end570
 end555:
 	ADD R5<<2, R1, R7
@@ -72868,18 +75568,18 @@ end633:
 	ADD $48, R8, R20
 	FMOVS F3, (R20)
 	CMP $1, R7
-	BLE part741
+	BLE part743
 	ADD $52, R8, R20
 	VST1 V3.S[1], (R20)
 	CMP $2, R7
-	BLE part741
+	BLE part743
 	ADD $56, R8, R20
 	VST1 V3.S[2], (R20)
 	CMP $3, R7
-	BLE part741
+	BLE part743
 	ADD $60, R8, R20
 	VST1 V3.S[3], (R20)
-part741:
+part743:
 	ADD R9<<2, R8, R8
 	FMOVQ F4, 0(R8)
 	FMOVQ F5, 16(R8)
@@ -72887,18 +75587,18 @@ part741:
 	ADD $48, R8, R20
 	FMOVS F7, (R20)
 	CMP $1, R7
-	BLE part742
+	BLE part744
 	ADD $52, R8, R20
 	VST1 V7.S[1], (R20)
 	CMP $2, R7
-	BLE part742
+	BLE part744
 	ADD $56, R8, R20
 	VST1 V7.S[2], (R20)
 	CMP $3, R7
-	BLE part742
+	BLE part744
 	ADD $60, R8, R20
 	VST1 V7.S[3], (R20)
-part742:
+part744:
 	ADD R9<<2, R8, R8
 	FMOVQ F8, 0(R8)
 	FMOVQ F9, 16(R8)
@@ -72906,18 +75606,18 @@ part742:
 	ADD $48, R8, R20
 	FMOVS F11, (R20)
 	CMP $1, R7
-	BLE part743
+	BLE part745
 	ADD $52, R8, R20
 	VST1 V11.S[1], (R20)
 	CMP $2, R7
-	BLE part743
+	BLE part745
 	ADD $56, R8, R20
 	VST1 V11.S[2], (R20)
 	CMP $3, R7
-	BLE part743
+	BLE part745
 	ADD $60, R8, R20
 	VST1 V11.S[3], (R20)
-part743:
+part745:
 	ADD R9<<2, R8, R8
 	FMOVQ F12, 0(R8)
 	FMOVQ F13, 16(R8)
@@ -72925,18 +75625,18 @@ part743:
 	ADD $48, R8, R20
 	FMOVS F15, (R20)
 	CMP $1, R7
-	BLE part744
+	BLE part746
 	ADD $52, R8, R20
 	VST1 V15.S[1], (R20)
 	CMP $2, R7
-	BLE part744
+	BLE part746
 	ADD $56, R8, R20
 	VST1 V15.S[2], (R20)
 	CMP $3, R7
-	BLE part744
+	BLE part746
 	ADD $60, R8, R20
 	VST1 V15.S[3], (R20)
-part744:
+part746:
 	B end705
 end682:
 	ADD R5<<2, R1, R7
@@ -73084,72 +75784,72 @@ end778:
 	ADD $32, R8, R20
 	FMOVS F2, (R20)
 	CMP $1, R7
-	BLE part745
+	BLE part747
 	ADD $36, R8, R20
 	VST1 V2.S[1], (R20)
 	CMP $2, R7
-	BLE part745
+	BLE part747
 	ADD $40, R8, R20
 	VST1 V2.S[2], (R20)
 	CMP $3, R7
-	BLE part745
+	BLE part747
 	ADD $44, R8, R20
 	VST1 V2.S[3], (R20)
-part745:
+part747:
 	ADD R9<<2, R8, R8
 	FMOVQ F3, 0(R8)
 	FMOVQ F4, 16(R8)
 	ADD $32, R8, R20
 	FMOVS F5, (R20)
 	CMP $1, R7
-	BLE part746
+	BLE part748
 	ADD $36, R8, R20
 	VST1 V5.S[1], (R20)
 	CMP $2, R7
-	BLE part746
+	BLE part748
 	ADD $40, R8, R20
 	VST1 V5.S[2], (R20)
 	CMP $3, R7
-	BLE part746
+	BLE part748
 	ADD $44, R8, R20
 	VST1 V5.S[3], (R20)
-part746:
+part748:
 	ADD R9<<2, R8, R8
 	FMOVQ F6, 0(R8)
 	FMOVQ F7, 16(R8)
 	ADD $32, R8, R20
 	FMOVS F8, (R20)
 	CMP $1, R7
-	BLE part747
+	BLE part749
 	ADD $36, R8, R20
 	VST1 V8.S[1], (R20)
 	CMP $2, R7
-	BLE part747
+	BLE part749
 	ADD $40, R8, R20
 	VST1 V8.S[2], (R20)
 	CMP $3, R7
-	BLE part747
+	BLE part749
 	ADD $44, R8, R20
 	VST1 V8.S[3], (R20)
-part747:
+part749:
 	ADD R9<<2, R8, R8
 	FMOVQ F9, 0(R8)
 	FMOVQ F10, 16(R8)
 	ADD $32, R8, R20
 	FMOVS F11, (R20)
 	CMP $1, R7
-	BLE part748
+	BLE part750
 	ADD $36, R8, R20
 	VST1 V11.S[1], (R20)
 	CMP $2, R7
-	BLE part748
+	BLE part750
 	ADD $40, R8, R20
 	VST1 V11.S[2], (R20)
 	CMP $3, R7
-	BLE part748
+	BLE part750
 	ADD $44, R8, R20
 	VST1 V11.S[3], (R20)
-part748:
+part750:
 	B end837
 end818:
 	ADD R5<<2, R1, R7
@@ -73271,69 +75971,69 @@ end896:
 	ADD $16, R8, R20
 	FMOVS F1, (R20)
 	CMP $1, R7
-	BLE part749
+	BLE part751
 	ADD $20, R8, R20
 	VST1 V1.S[1], (R20)
 	CMP $2, R7
-	BLE part749
+	BLE part751
 	ADD $24, R8, R20
 	VST1 V1.S[2], (R20)
 	CMP $3, R7
-	BLE part749
+	BLE part751
 	ADD $28, R8, R20
 	VST1 V1.S[3], (R20)
-part749:
+part751:
 	ADD R9<<2, R8, R8
 	FMOVQ F2, 0(R8)
 	ADD $16, R8, R20
 	FMOVS F3, (R20)
 	CMP $1, R7
-	BLE part750
+	BLE part752
 	ADD $20, R8, R20
 	VST1 V3.S[1], (R20)
 	CMP $2, R7
-	BLE part750
+	BLE part752
 	ADD $24, R8, R20
 	VST1 V3.S[2], (R20)
 	CMP $3, R7
-	BLE part750
+	BLE part752
 	ADD $28, R8, R20
 	VST1 V3.S[3], (R20)
-part750:
+part752:
 	ADD R9<<2, R8, R8
 	FMOVQ F4, 0(R8)
 	ADD $16, R8, R20
 	FMOVS F5, (R20)
 	CMP $1, R7
-	BLE part751
+	BLE part753
 	ADD $20, R8, R20
 	VST1 V5.S[1], (R20)
 	CMP $2, R7
-	BLE part751
+	BLE part753
 	ADD $24, R8, R20
 	VST1 V5.S[2], (R20)
 	CMP $3, R7
-	BLE part751
+	BLE part753
 	ADD $28, R8, R20
 	VST1 V5.S[3], (R20)
-part751:
+part753:
 	ADD R9<<2, R8, R8
 	FMOVQ F6, 0(R8)
 	ADD $16, R8, R20
 	FMOVS F7, (R20)
 	CMP $1, R7
-	BLE part752
+	BLE part754
 	ADD $20, R8, R20
 	VST1 V7.S[1], (R20)
 	CMP $2, R7
-	BLE part752
+	BLE part754
 	ADD $24, R8, R20
 	VST1 V7.S[2], (R20)
 	CMP $3, R7
-	BLE part752
+	BLE part754
 	ADD $28, R8, R20
 	VST1 V7.S[3], (R20)
-part752:
+part754:
 	B end942
 end927:
 	ADD R5<<2, R1, R7
@@ -73428,63 +76128,63 @@ end987:
 	MOVD 56(R9), R9
 	FMOVS F0, (R8)
 	CMP $1, R7
-	BLE part753
+	BLE part755
 	ADD $4, R8, R20
 	VST1 V0.S[1], (R20)
 	CMP $2, R7
-	BLE part753
+	BLE part755
 	ADD $8, R8, R20
 	VST1 V0.S[2], (R20)
 	CMP $3, R7
-	BLE part753
+	BLE part755
 	ADD $12, R8, R20
 	VST1 V0.S[3], (R20)
-part753:
+part755:
 	ADD R9<<2, R8, R8
 	FMOVS F1, (R8)
 	CMP $1, R7
-	BLE part754
+	BLE part756
 	ADD $4, R8, R20
 	VST1 V1.S[1], (R20)
 	CMP $2, R7
-	BLE part754
+	BLE part756
 	ADD $8, R8, R20
 	VST1 V1.S[2], (R20)
 	CMP $3, R7
-	BLE part754
+	BLE part756
 	ADD $12, R8, R20
 	VST1 V1.S[3], (R20)
-part754:
+part756:
 	ADD R9<<2, R8, R8
 	FMOVS F2, (R8)
 	CMP $1, R7
-	BLE part755
+	BLE part757
 	ADD $4, R8, R20
 	VST1 V2.S[1], (R20)
 	CMP $2, R7
-	BLE part755
+	BLE part757
 	ADD $8, R8, R20
 	VST1 V2.S[2], (R20)
 	CMP $3, R7
-	BLE part755
+	BLE part757
 	ADD $12, R8, R20
 	VST1 V2.S[3], (R20)
-part755:
+part757:
 	ADD R9<<2, R8, R8
 	FMOVS F3, (R8)
 	CMP $1, R7
-	BLE part756
+	BLE part758
 	ADD $4, R8, R20
 	VST1 V3.S[1], (R20)
 	CMP $2, R7
-	BLE part756
+	BLE part758
 	ADD $8, R8, R20
 	VST1 V3.S[2], (R20)
 	CMP $3, R7
-	BLE part756
+	BLE part758
 	ADD $12, R8, R20
 	VST1 V3.S[3], (R20)
-part756:
+part758:
 	B end1020
 end1009:
 	ADD R5<<2, R1, R7
@@ -73598,18 +76298,18 @@ end1067:
 	ADD $48, R8, R20
 	FMOVS F3, (R20)
 	CMP $1, R7
-	BLE part757
+	BLE part759
 	ADD $52, R8, R20
 	VST1 V3.S[1], (R20)
 	CMP $2, R7
-	BLE part757
+	BLE part759
 	ADD $56, R8, R20
 	VST1 V3.S[2], (R20)
 	CMP $3, R7
-	BLE part757
+	BLE part759
 	ADD $60, R8, R20
 	VST1 V3.S[3], (R20)
-part757:
+part759:
 	ADD R9<<2, R8, R8
 	FMOVQ F4, 0(R8)
 	FMOVQ F5, 16(R8)
@@ -73617,18 +76317,18 @@ part757:
 	ADD $48, R8, R20
 	FMOVS F7, (R20)
 	CMP $1, R7
-	BLE part758
+	BLE part760
 	ADD $52, R8, R20
 	VST1 V7.S[1], (R20)
 	CMP $2, R7
-	BLE part758
+	BLE part760
 	ADD $56, R8, R20
 	VST1 V7.S[2], (R20)
 	CMP $3, R7
-	BLE part758
+	BLE part760
 	ADD $60, R8, R20
 	VST1 V7.S[3], (R20)
-part758:
+part760:
 	B end1110
 end1097:
 	ADD R5<<2, R1, R7
@@ -73734,36 +76434,36 @@ end1157:
 	ADD $32, R8, R20
 	FMOVS F2, (R20)
 	CMP $1, R7
-	BLE part759
+	BLE part761
 	ADD $36, R8, R20
 	VST1 V2.S[1], (R20)
 	CMP $2, R7
-	BLE part759
+	BLE part761
 	ADD $40, R8, R20
 	VST1 V2.S[2], (R20)
 	CMP $3, R7
-	BLE part759
+	BLE part761
 	ADD $44, R8, R20
 	VST1 V2.S[3], (R20)
-part759:
+part761:
 	ADD R9<<2, R8, R8
 	FMOVQ F3, 0(R8)
 	FMOVQ F4, 16(R8)
 	ADD $32, R8, R20
 	FMOVS F5, (R20)
 	CMP $1, R7
-	BLE part760
+	BLE part762
 	ADD $36, R8, R20
 	VST1 V5.S[1], (R20)
 	CMP $2, R7
-	BLE part760
+	BLE part762
 	ADD $40, R8, R20
 	VST1 V5.S[2], (R20)
 	CMP $3, R7
-	BLE part760
+	BLE part762
 	ADD $44, R8, R20
 	VST1 V5.S[3], (R20)
-part760:
+part762:
 	B end1193
 end1182:
 	ADD R5<<2, R1, R7
@@ -73853,35 +76553,35 @@ end1232:
 	ADD $16, R8, R20
 	FMOVS F1, (R20)
 	CMP $1, R7
-	BLE part761
+	BLE part763
 	ADD $20, R8, R20
 	VST1 V1.S[1], (R20)
 	CMP $2, R7
-	BLE part761
+	BLE part763
 	ADD $24, R8, R20
 	VST1 V1.S[2], (R20)
 	CMP $3, R7
-	BLE part761
+	BLE part763
 	ADD $28, R8, R20
 	VST1 V1.S[3], (R20)
-part761:
+part763:
 	ADD R9<<2, R8, R8
 	FMOVQ F2, 0(R8)
 	ADD $16, R8, R20
 	FMOVS F3, (R20)
 	CMP $1, R7
-	BLE part762
+	BLE part764
 	ADD $20, R8, R20
 	VST1 V3.S[1], (R20)
 	CMP $2, R7
-	BLE part762
+	BLE part764
 	ADD $24, R8, R20
 	VST1 V3.S[2], (R20)
 	CMP $3, R7
-	BLE part762
+	BLE part764
 	ADD $28, R8, R20
 	VST1 V3.S[3], (R20)
-part762:
+part764:
 	B end1261
 end1252:
 	ADD R5<<2, R1, R7
@@ -73954,33 +76654,33 @@ end1292:
 	MOVD 56(R9), R9
 	FMOVS F0, (R8)
 	CMP $1, R7
-	BLE part763
+	BLE part765
 	ADD $4, R8, R20
 	VST1 V0.S[1], (R20)
 	CMP $2, R7
-	BLE part763
+	BLE part765
 	ADD $8, R8, R20
 	VST1 V0.S[2], (R20)
 	CMP $3, R7
-	BLE part763
+	BLE part765
 	ADD $12, R8, R20
 	VST1 V0.S[3], (R20)
-part763:
+part765:
 	ADD R9<<2, R8, R8
 	FMOVS F1, (R8)
 	CMP $1, R7
-	BLE part764
+	BLE part766
 	ADD $4, R8, R20
 	VST1 V1.S[1], (R20)
 	CMP $2, R7
-	BLE part764
+	BLE part766
 	ADD $8, R8, R20
 	VST1 V1.S[2], (R20)
 	CMP $3, R7
-	BLE part764
+	BLE part766
 	ADD $12, R8, R20
 	VST1 V1.S[3], (R20)
-part764:
+part766:
 	B end1314
 end1307:
 	ADD R5<<2, R1, R7
@@ -74072,18 +76772,18 @@ end1351:
 	ADD $48, R8, R20
 	FMOVS F3, (R20)
 	CMP $1, R7
-	BLE part765
+	BLE part767
 	ADD $52, R8, R20
 	VST1 V3.S[1], (R20)
 	CMP $2, R7
-	BLE part765
+	BLE part767
 	ADD $56, R8, R20
 	VST1 V3.S[2], (R20)
 	CMP $3, R7
-	BLE part765
+	BLE part767
 	ADD $60, R8, R20
 	VST1 V3.S[3], (R20)
-part765:
+part767:
 	B end1379
 end1372:
 	ADD R5<<2, R1, R7
@@ -74165,18 +76865,18 @@ end1413:
 	ADD $32, R8, R20
 	FMOVS F2, (R20)
 	CMP $1, R7
-	BLE part766
+	BLE part768
 	ADD $36, R8, R20
 	VST1 V2.S[1], (R20)
 	CMP $2, R7
-	BLE part766
+	BLE part768
 	ADD $40, R8, R20
 	VST1 V2.S[2], (R20)
 	CMP $3, R7
-	BLE part766
+	BLE part768
 	ADD $44, R8, R20
 	VST1 V2.S[3], (R20)
-part766:
+part768:
 	B end1437
 end1431:
 	ADD R5<<2, R1, R7
@@ -74247,18 +76947,18 @@ end1466:
 	ADD $16, R8, R20
 	FMOVS F1, (R20)
 	CMP $1, R7
-	BLE part767
+	BLE part769
 	ADD $20, R8, R20
 	VST1 V1.S[1], (R20)
 	CMP $2, R7
-	BLE part767
+	BLE part769
 	ADD $24, R8, R20
 	VST1 V1.S[2], (R20)
 	CMP $3, R7
-	BLE part767
+	BLE part769
 	ADD $28, R8, R20
 	VST1 V1.S[3], (R20)
-part767:
+part769:
 	B end1486
 end1481:
 	ADD R5<<2, R1, R7
@@ -74317,18 +77017,18 @@ end1510:
 	ADD R5<<2, R1, R8
 	FMOVS F0, (R8)
 	CMP $1, R7
-	BLE part768
+	BLE part770
 	ADD $4, R8, R20
 	VST1 V0.S[1], (R20)
 	CMP $2, R7
-	BLE part768
+	BLE part770
 	ADD $8, R8, R20
 	VST1 V0.S[2], (R20)
 	CMP $3, R7
-	BLE part768
+	BLE part770
 	ADD $12, R8, R20
 	VST1 V0.S[3], (R20)
-part768:
+part770:
 	B end1526
 end1522:
 	ADD R5<<2, R1, R7
@@ -74490,18 +77190,18 @@ end1580:
 	ADD $48, R8, R20
 	FMOVS F3, (R20)
 	CMP $1, R7
-	BLE part769
+	BLE part771
 	ADD $52, R8, R20
 	VST1 V3.S[1], (R20)
 	CMP $2, R7
-	BLE part769
+	BLE part771
 	ADD $56, R8, R20
 	VST1 V3.S[2], (R20)
 	CMP $3, R7
-	BLE part769
+	BLE part771
 	ADD $60, R8, R20
 	VST1 V3.S[3], (R20)
-part769:
+part771:
 	ADD R9<<2, R8, R8
 	FMOVQ F4, 0(R8)
 	FMOVQ F5, 16(R8)
@@ -74509,18 +77209,18 @@ part769:
 	ADD $48, R8, R20
 	FMOVS F7, (R20)
 	CMP $1, R7
-	BLE part770
+	BLE part772
 	ADD $52, R8, R20
 	VST1 V7.S[1], (R20)
 	CMP $2, R7
-	BLE part770
+	BLE part772
 	ADD $56, R8, R20
 	VST1 V7.S[2], (R20)
 	CMP $3, R7
-	BLE part770
+	BLE part772
 	ADD $60, R8, R20
 	VST1 V7.S[3], (R20)
-part770:
+part772:
 	ADD R9<<2, R8, R8
 	FMOVQ F8, 0(R8)
 	FMOVQ F9, 16(R8)
@@ -74528,18 +77228,18 @@ part770:
 	ADD $48, R8, R20
 	FMOVS F11, (R20)
 	CMP $1, R7
-	BLE part771
+	BLE part773
 	ADD $52, R8, R20
 	VST1 V11.S[1], (R20)
 	CMP $2, R7
-	BLE part771
+	BLE part773
 	ADD $56, R8, R20
 	VST1 V11.S[2], (R20)
 	CMP $3, R7
-	BLE part771
+	BLE part773
 	ADD $60, R8, R20
 	VST1 V11.S[3], (R20)
-part771:
+part773:
 	ADD R9<<2, R8, R8
 	FMOVQ F12, 0(R8)
 	FMOVQ F13, 16(R8)
@@ -74547,18 +77247,18 @@ part771:
 	ADD $48, R8, R20
 	FMOVS F15, (R20)
 	CMP $1, R7
-	BLE part772
+	BLE part774
 	ADD $52, R8, R20
 	VST1 V15.S[1], (R20)
 	CMP $2, R7
-	BLE part772
+	BLE part774
 	ADD $56, R8, R20
 	VST1 V15.S[2], (R20)
 	CMP $3, R7
-	BLE part772
+	BLE part774
 	ADD $60, R8, R20
 	VST1 V15.S[3], (R20)
-part772:
+part774:
 	B end1670
 end1647:
 	ADD R5<<2, R1, R7
@@ -74684,72 +77384,72 @@ end1716:
 	ADD $32, R8, R20
 	FMOVS F2, (R20)
 	CMP $1, R7
-	BLE part773
+	BLE part775
 	ADD $36, R8, R20
 	VST1 V2.S[1], (R20)
 	CMP $2, R7
-	BLE part773
+	BLE part775
 	ADD $40, R8, R20
 	VST1 V2.S[2], (R20)
 	CMP $3, R7
-	BLE part773
+	BLE part775
 	ADD $44, R8, R20
 	VST1 V2.S[3], (R20)
-part773:
+part775:
 	ADD R9<<2, R8, R8
 	FMOVQ F3, 0(R8)
 	FMOVQ F4, 16(R8)
 	ADD $32, R8, R20
 	FMOVS F5, (R20)
 	CMP $1, R7
-	BLE part774
+	BLE part776
 	ADD $36, R8, R20
 	VST1 V5.S[1], (R20)
 	CMP $2, R7
-	BLE part774
+	BLE part776
 	ADD $40, R8, R20
 	VST1 V5.S[2], (R20)
 	CMP $3, R7
-	BLE part774
+	BLE part776
 	ADD $44, R8, R20
 	VST1 V5.S[3], (R20)
-part774:
+part776:
 	ADD R9<<2, R8, R8
 	FMOVQ F6, 0(R8)
 	FMOVQ F7, 16(R8)
 	ADD $32, R8, R20
 	FMOVS F8, (R20)
 	CMP $1, R7
-	BLE part775
+	BLE part777
 	ADD $36, R8, R20
 	VST1 V8.S[1], (R20)
 	CMP $2, R7
-	BLE part775
+	BLE part777
 	ADD $40, R8, R20
 	VST1 V8.S[2], (R20)
 	CMP $3, R7
-	BLE part775
+	BLE part777
 	ADD $44, R8, R20
 	VST1 V8.S[3], (R20)
-part775:
+part777:
 	ADD R9<<2, R8, R8
 	FMOVQ F9, 0(R8)
 	FMOVQ F10, 16(R8)
 	ADD $32, R8, R20
 	FMOVS F11, (R20)
 	CMP $1, R7
-	BLE part776
+	BLE part778
 	ADD $36, R8, R20
 	VST1 V11.S[1], (R20)
 	CMP $2, R7
-	BLE part776
+	BLE part778
 	ADD $40, R8, R20
 	VST1 V11.S[2], (R20)
 	CMP $3, R7
-	BLE part776
+	BLE part778
 	ADD $44, R8, R20
 	VST1 V11.S[3], (R20)
-part776:
+part778:
 	B end1789
 end1770:
 	ADD R5<<2, R1, R7
@@ -74853,69 +77553,69 @@ end1827:
 	ADD $16, R8, R20
 	FMOVS F1, (R20)
 	CMP $1, R7
-	BLE part777
+	BLE part779
 	ADD $20, R8, R20
 	VST1 V1.S[1], (R20)
 	CMP $2, R7
-	BLE part777
+	BLE part779
 	ADD $24, R8, R20
 	VST1 V1.S[2], (R20)
 	CMP $3, R7
-	BLE part777
+	BLE part779
 	ADD $28, R8, R20
 	VST1 V1.S[3], (R20)
-part777:
+part779:
 	ADD R9<<2, R8, R8
 	FMOVQ F2, 0(R8)
 	ADD $16, R8, R20
 	FMOVS F3, (R20)
 	CMP $1, R7
-	BLE part778
+	BLE part780
 	ADD $20, R8, R20
 	VST1 V3.S[1], (R20)
 	CMP $2, R7
-	BLE part778
+	BLE part780
 	ADD $24, R8, R20
 	VST1 V3.S[2], (R20)
 	CMP $3, R7
-	BLE part778
+	BLE part780
 	ADD $28, R8, R20
 	VST1 V3.S[3], (R20)
-part778:
+part780:
 	ADD R9<<2, R8, R8
 	FMOVQ F4, 0(R8)
 	ADD $16, R8, R20
 	FMOVS F5, (R20)
 	CMP $1, R7
-	BLE part779
+	BLE part781
 	ADD $20, R8, R20
 	VST1 V5.S[1], (R20)
 	CMP $2, R7
-	BLE part779
+	BLE part781
 	ADD $24, R8, R20
 	VST1 V5.S[2], (R20)
 	CMP $3, R7
-	BLE part779
+	BLE part781
 	ADD $28, R8, R20
 	VST1 V5.S[3], (R20)
-part779:
+part781:
 	ADD R9<<2, R8, R8
 	FMOVQ F6, 0(R8)
 	ADD $16, R8, R20
 	FMOVS F7, (R20)
 	CMP $1, R7
-	BLE part780
+	BLE part782
 	ADD $20, R8, R20
 	VST1 V7.S[1], (R20)
 	CMP $2, R7
-	BLE part780
+	BLE part782
 	ADD $24, R8, R20
 	VST1 V7.S[2], (R20)
 	CMP $3, R7
-	BLE part780
+	BLE part782
 	ADD $28, R8, R20
 	VST1 V7.S[3], (R20)
-part780:
+part782:
 	B end1883
 end1868:
 	ADD R5<<2, R1, R7
@@ -74996,63 +77696,63 @@ end1913:
 	MOVD 56(R9), R9
 	FMOVS F0, (R8)
 	CMP $1, R7
-	BLE part781
+	BLE part783
 	ADD $4, R8, R20
 	VST1 V0.S[1], (R20)
 	CMP $2, R7
-	BLE part781
+	BLE part783
 	ADD $8, R8, R20
 	VST1 V0.S[2], (R20)
 	CMP $3, R7
-	BLE part781
+	BLE part783
 	ADD $12, R8, R20
 	VST1 V0.S[3], (R20)
-part781:
+part783:
 	ADD R9<<2, R8, R8
 	FMOVS F1, (R8)
 	CMP $1, R7
-	BLE part782
+	BLE part784
 	ADD $4, R8, R20
 	VST1 V1.S[1], (R20)
 	CMP $2, R7
-	BLE part782
+	BLE part784
 	ADD $8, R8, R20
 	VST1 V1.S[2], (R20)
 	CMP $3, R7
-	BLE part782
+	BLE part784
 	ADD $12, R8, R20
 	VST1 V1.S[3], (R20)
-part782:
+part784:
 	ADD R9<<2, R8, R8
 	FMOVS F2, (R8)
 	CMP $1, R7
-	BLE part783
+	BLE part785
 	ADD $4, R8, R20
 	VST1 V2.S[1], (R20)
 	CMP $2, R7
-	BLE part783
+	BLE part785
 	ADD $8, R8, R20
 	VST1 V2.S[2], (R20)
 	CMP $3, R7
-	BLE part783
+	BLE part785
 	ADD $12, R8, R20
 	VST1 V2.S[3], (R20)
-part783:
+part785:
 	ADD R9<<2, R8, R8
 	FMOVS F3, (R8)
 	CMP $1, R7
-	BLE part784
+	BLE part786
 	ADD $4, R8, R20
 	VST1 V3.S[1], (R20)
 	CMP $2, R7
-	BLE part784
+	BLE part786
 	ADD $8, R8, R20
 	VST1 V3.S[2], (R20)
 	CMP $3, R7
-	BLE part784
+	BLE part786
 	ADD $12, R8, R20
 	VST1 V3.S[3], (R20)
-part784:
+part786:
 	B end1952
 end1941:
 	ADD R5<<2, R1, R7
@@ -75164,18 +77864,18 @@ end1990:
 	ADD $48, R8, R20
 	FMOVS F3, (R20)
 	CMP $1, R7
-	BLE part785
+	BLE part787
 	ADD $52, R8, R20
 	VST1 V3.S[1], (R20)
 	CMP $2, R7
-	BLE part785
+	BLE part787
 	ADD $56, R8, R20
 	VST1 V3.S[2], (R20)
 	CMP $3, R7
-	BLE part785
+	BLE part787
 	ADD $60, R8, R20
 	VST1 V3.S[3], (R20)
-part785:
+part787:
 	ADD R9<<2, R8, R8
 	FMOVQ F4, 0(R8)
 	FMOVQ F5, 16(R8)
@@ -75183,18 +77883,18 @@ part785:
 	ADD $48, R8, R20
 	FMOVS F7, (R20)
 	CMP $1, R7
-	BLE part786
+	BLE part788
 	ADD $52, R8, R20
 	VST1 V7.S[1], (R20)
 	CMP $2, R7
-	BLE part786
+	BLE part788
 	ADD $56, R8, R20
 	VST1 V7.S[2], (R20)
 	CMP $3, R7
-	BLE part786
+	BLE part788
 	ADD $60, R8, R20
 	VST1 V7.S[3], (R20)
-part786:
+part788:
 	B end2043
 end2030:
 	ADD R5<<2, R1, R7
@@ -75280,36 +77980,36 @@ end2071:
 	ADD $32, R8, R20
 	FMOVS F2, (R20)
 	CMP $1, R7
-	BLE part787
+	BLE part789
 	ADD $36, R8, R20
 	VST1 V2.S[1], (R20)
 	CMP $2, R7
-	BLE part787
+	BLE part789
 	ADD $40, R8, R20
 	VST1 V2.S[2], (R20)
 	CMP $3, R7
-	BLE part787
+	BLE part789
 	ADD $44, R8, R20
 	VST1 V2.S[3], (R20)
-part787:
+part789:
 	ADD R9<<2, R8, R8
 	FMOVQ F3, 0(R8)
 	FMOVQ F4, 16(R8)
 	ADD $32, R8, R20
 	FMOVS F5, (R20)
 	CMP $1, R7
-	BLE part788
+	BLE part790
 	ADD $36, R8, R20
 	VST1 V5.S[1], (R20)
 	CMP $2, R7
-	BLE part788
+	BLE part790
 	ADD $40, R8, R20
 	VST1 V5.S[2], (R20)
 	CMP $3, R7
-	BLE part788
+	BLE part790
 	ADD $44, R8, R20
 	VST1 V5.S[3], (R20)
-part788:
+part790:
 	B end2115
 end2104:
 	ADD R5<<2, R1, R7
@@ -75383,35 +78083,35 @@ end2139:
 	ADD $16, R8, R20
 	FMOVS F1, (R20)
 	CMP $1, R7
-	BLE part789
+	BLE part791
 	ADD $20, R8, R20
 	VST1 V1.S[1], (R20)
 	CMP $2, R7
-	BLE part789
+	BLE part791
 	ADD $24, R8, R20
 	VST1 V1.S[2], (R20)
 	CMP $3, R7
-	BLE part789
+	BLE part791
 	ADD $28, R8, R20
 	VST1 V1.S[3], (R20)
-part789:
+part791:
 	ADD R9<<2, R8, R8
 	FMOVQ F2, 0(R8)
 	ADD $16, R8, R20
 	FMOVS F3, (R20)
 	CMP $1, R7
-	BLE part790
+	BLE part792
 	ADD $20, R8, R20
 	VST1 V3.S[1], (R20)
 	CMP $2, R7
-	BLE part790
+	BLE part792
 	ADD $24, R8, R20
 	VST1 V3.S[2], (R20)
 	CMP $3, R7
-	BLE part790
+	BLE part792
 	ADD $28, R8, R20
 	VST1 V3.S[3], (R20)
-part790:
+part792:
 	B end2174
 end2165:
 	ADD R5<<2, R1, R7
@@ -75472,33 +78172,33 @@ end2194:
 	MOVD 56(R9), R9
 	FMOVS F0, (R8)
 	CMP $1, R7
-	BLE part791
+	BLE part793
 	ADD $4, R8, R20
 	VST1 V0.S[1], (R20)
 	CMP $2, R7
-	BLE part791
+	BLE part793
 	ADD $8, R8, R20
 	VST1 V0.S[2], (R20)
 	CMP $3, R7
-	BLE part791
+	BLE part793
 	ADD $12, R8, R20
 	VST1 V0.S[3], (R20)
-part791:
+part793:
 	ADD R9<<2, R8, R8
 	FMOVS F1, (R8)
 	CMP $1, R7
-	BLE part792
+	BLE part794
 	ADD $4, R8, R20
 	VST1 V1.S[1], (R20)
 	CMP $2, R7
-	BLE part792
+	BLE part794
 	ADD $8, R8, R20
 	VST1 V1.S[2], (R20)
 	CMP $3, R7
-	BLE part792
+	BLE part794
 	ADD $12, R8, R20
 	VST1 V1.S[3], (R20)
-part792:
+part794:
 	B end2220
 end2213:
 	ADD R5<<2, R1, R7
@@ -75586,18 +78286,18 @@ end2250:
 	ADD $48, R8, R20
 	FMOVS F3, (R20)
 	CMP $1, R7
-	BLE part793
+	BLE part795
 	ADD $52, R8, R20
 	VST1 V3.S[1], (R20)
 	CMP $2, R7
-	BLE part793
+	BLE part795
 	ADD $56, R8, R20
 	VST1 V3.S[2], (R20)
 	CMP $3, R7
-	BLE part793
+	BLE part795
 	ADD $60, R8, R20
 	VST1 V3.S[3], (R20)
-part793:
+part795:
 	B end2284
 end2277:
 	ADD R5<<2, R1, R7
@@ -75660,18 +78360,18 @@ end2303:
 	ADD $32, R8, R20
 	FMOVS F2, (R20)
 	CMP $1, R7
-	BLE part794
+	BLE part796
 	ADD $36, R8, R20
 	VST1 V2.S[1], (R20)
 	CMP $2, R7
-	BLE part794
+	BLE part796
 	ADD $40, R8, R20
 	VST1 V2.S[2], (R20)
 	CMP $3, R7
-	BLE part794
+	BLE part796
 	ADD $44, R8, R20
 	VST1 V2.S[3], (R20)
-part794:
+part796:
 	B end2332
 end2326:
 	ADD R5<<2, R1, R7
@@ -75727,18 +78427,18 @@ end2349:
 	ADD $16, R8, R20
 	FMOVS F1, (R20)
 	CMP $1, R7
-	BLE part795
+	BLE part797
 	ADD $20, R8, R20
 	VST1 V1.S[1], (R20)
 	CMP $2, R7
-	BLE part795
+	BLE part797
 	ADD $24, R8, R20
 	VST1 V1.S[2], (R20)
 	CMP $3, R7
-	BLE part795
+	BLE part797
 	ADD $28, R8, R20
 	VST1 V1.S[3], (R20)
-part795:
+part797:
 	B end2373
 end2368:
 	ADD R5<<2, R1, R7
@@ -75786,18 +78486,18 @@ end2388:
 	ADD R5<<2, R1, R8
 	FMOVS F0, (R8)
 	CMP $1, R7
-	BLE part796
+	BLE part798
 	ADD $4, R8, R20
 	VST1 V0.S[1], (R20)
 	CMP $2, R7
-	BLE part796
+	BLE part798
 	ADD $8, R8, R20
 	VST1 V0.S[2], (R20)
 	CMP $3, R7
-	BLE part796
+	BLE part798
 	ADD $12, R8, R20
 	VST1 V0.S[3], (R20)
-part796:
+part798:
 	B end2407
 end2403:
 	ADD R5<<2, R1, R7
@@ -75967,10 +78667,10 @@ end43:
 	ADD $48, R8, R20
 	FMOVD F3, (R20)
 	CMP $1, R7
-	BLE part797
+	BLE part799
 	ADD $56, R8, R20
 	VST1 V3.D[1], (R20)
-part797:
+part799:
 	ADD R9<<3, R8, R8
 	FMOVQ F4, 0(R8)
 	FMOVQ F5, 16(R8)
@@ -75978,10 +78678,10 @@ part797:
 	ADD $48, R8, R20
 	FMOVD F7, (R20)
 	CMP $1, R7
-	BLE part798
+	BLE part800
 	ADD $56, R8, R20
 	VST1 V7.D[1], (R20)
-part798:
+part800:
 	ADD R9<<3, R8, R8
 	FMOVQ F8, 0(R8)
 	FMOVQ F9, 16(R8)
@@ -75989,10 +78689,10 @@ part798:
 	ADD $48, R8, R20
 	FMOVD F11, (R20)
 	CMP $1, R7
-	BLE part799
+	BLE part801
 	ADD $56, R8, R20
 	VST1 V11.D[1], (R20)
-part799:
+part801:
 	ADD R9<<3, R8, R8
 	FMOVQ F12, 0(R8)
 	FMOVQ F13, 16(R8)
@@ -76000,10 +78700,10 @@ part799:
 	ADD $48, R8, R20
 	FMOVD F15, (R20)
 	CMP $1, R7
-	BLE part800
+	BLE part802
 	ADD $56, R8, R20
 	VST1 V15.D[1], (R20)
-part800:
+part802:
 	ADD R9<<3, R8, R8
 	FMOVQ F16, 0(R8)
 	FMOVQ F17, 16(R8)
@@ -76011,10 +78711,10 @@ part800:
 	ADD $48, R8, R20
 	FMOVD F19, (R20)
 	CMP $1, R7
-	BLE part801
+	BLE part803
 	ADD $56, R8, R20
 	VST1 V19.D[1], (R20)
-part801:
+part803:
 	ADD R9<<3, R8, R8
 	FMOVQ F20, 0(R8)
 	FMOVQ F21, 16(R8)
@@ -76022,10 +78722,10 @@ part801:
 	ADD $48, R8, R20
 	FMOVD F23, (R20)
 	CMP $1, R7
-	BLE part802
+	BLE part804
 	ADD $56, R8, R20
 	VST1 V23.D[1], (R20)
-part802:
+part804:
 	B end144
 end111:
 	ADD R5<<3, R1, R7
@@ -76215,60 +78915,60 @@ end243:
 	ADD $32, R8, R20
 	FMOVD F2, (R20)
 	CMP $1, R7
-	BLE part803
+	BLE part805
 	ADD $40, R8, R20
 	VST1 V2.D[1], (R20)
-part803:
+part805:
 	ADD R9<<3, R8, R8
 	FMOVQ F3, 0(R8)
 	FMOVQ F4, 16(R8)
 	ADD $32, R8, R20
 	FMOVD F5, (R20)
 	CMP $1, R7
-	BLE part804
+	BLE part806
 	ADD $40, R8, R20
 	VST1 V5.D[1], (R20)
-part804:
+part806:
 	ADD R9<<3, R8, R8
 	FMOVQ F6, 0(R8)
 	FMOVQ F7, 16(R8)
 	ADD $32, R8, R20
 	FMOVD F8, (R20)
 	CMP $1, R7
-	BLE part805
+	BLE part807
 	ADD $40, R8, R20
 	VST1 V8.D[1], (R20)
-part805:
+part807:
 	ADD R9<<3, R8, R8
 	FMOVQ F9, 0(R8)
 	FMOVQ F10, 16(R8)
 	ADD $32, R8, R20
 	FMOVD F11, (R20)
 	CMP $1, R7
-	BLE part806
+	BLE part808
 	ADD $40, R8, R20
 	VST1 V11.D[1], (R20)
-part806:
+part808:
 	ADD R9<<3, R8, R8
 	FMOVQ F12, 0(R8)
 	FMOVQ F13, 16(R8)
 	ADD $32, R8, R20
 	FMOVD F14, (R20)
 	CMP $1, R7
-	BLE part807
+	BLE part809
 	ADD $40, R8, R20
 	VST1 V14.D[1], (R20)
-part807:
+part809:
 	ADD R9<<3, R8, R8
 	FMOVQ F15, 0(R8)
 	FMOVQ F16, 16(R8)
 	ADD $32, R8, R20
 	FMOVD F17, (R20)
 	CMP $1, R7
-	BLE part808
+	BLE part810
 	ADD $40, R8, R20
 	VST1 V17.D[1], (R20)
-part808:
+part810:
 	B end325
 end298:
 	ADD R5<<3, R1, R7
@@ -76422,55 +79122,55 @@ end404:
 	ADD $16, R8, R20
 	FMOVD F1, (R20)
 	CMP $1, R7
-	BLE part809
+	BLE part811
 	ADD $24, R8, R20
 	VST1 V1.D[1], (R20)
-part809:
+part811:
 	ADD R9<<3, R8, R8
 	FMOVQ F2, 0(R8)
 	ADD $16, R8, R20
 	FMOVD F3, (R20)
 	CMP $1, R7
-	BLE part810
+	BLE part812
 	ADD $24, R8, R20
 	VST1 V3.D[1], (R20)
-part810:
+part812:
 	ADD R9<<3, R8, R8
 	FMOVQ F4, 0(R8)
 	ADD $16, R8, R20
 	FMOVD F5, (R20)
 	CMP $1, R7
-	BLE part811
+	BLE part813
 	ADD $24, R8, R20
 	VST1 V5.D[1], (R20)
-part811:
+part813:
 	ADD R9<<3, R8, R8
 	FMOVQ F6, 0(R8)
 	ADD $16, R8, R20
 	FMOVD F7, (R20)
 	CMP $1, R7
-	BLE part812
+	BLE part814
 	ADD $24, R8, R20
 	VST1 V7.D[1], (R20)
-part812:
+part814:
 	ADD R9<<3, R8, R8
 	FMOVQ F8, 0(R8)
 	ADD $16, R8, R20
 	FMOVD F9, (R20)
 	CMP $1, R7
-	BLE part813
+	BLE part815
 	ADD $24, R8, R20
 	VST1 V9.D[1], (R20)
-part813:
+part815:
 	ADD R9<<3, R8, R8
 	FMOVQ F10, 0(R8)
 	ADD $16, R8, R20
 	FMOVD F11, (R20)
 	CMP $1, R7
-	BLE part814
+	BLE part816
 	ADD $24, R8, R20
 	VST1 V11.D[1], (R20)
-part814:
+part816:
 	B end467
 end446:
 	ADD R5<<3, R1, R7
@@ -76587,45 +79287,45 @@ end526:
 	MOVD 56(R9), R9
 	FMOVD F0, (R8)
 	CMP $1, R7
-	BLE part815
+	BLE part817
 	ADD $8, R8, R20
 	VST1 V0.D[1], (R20)
-part815:
+part817:
 	ADD R9<<3, R8, R8
 	FMOVD F1, (R8)
 	CMP $1, R7
-	BLE part816
+	BLE part818
 	ADD $8, R8, R20
 	VST1 V1.D[1], (R20)
-part816:
+part818:
 	ADD R9<<3, R8, R8
 	FMOVD F2, (R8)
 	CMP $1, R7
-	BLE part817
+	BLE part819
 	ADD $8, R8, R20
 	VST1 V2.D[1], (R20)
-part817:
+part819:
 	ADD R9<<3, R8, R8
 	FMOVD F3, (R8)
 	CMP $1, R7
-	BLE part818
+	BLE part820
 	ADD $8, R8, R20
 	VST1 V3.D[1], (R20)
-part818:
+part820:
 	ADD R9<<3, R8, R8
 	FMOVD F4, (R8)
 	CMP $1, R7
-	BLE part819
+	BLE part821
 	ADD $8, R8, R20
 	VST1 V4.D[1], (R20)
-part819:
+part821:
 	ADD R9<<3, R8, R8
 	FMOVD F5, (R8)
 	CMP $1, R7
-	BLE part820
+	BLE part822
 	ADD $8, R8, R20
 	VST1 V5.D[1], (R20)
-part820:
+part822:
 	B end570
 end555:
 	ADD R5<<3, R1, R7
@@ -76775,10 +79475,10 @@ end633:
 	ADD $48, R8, R20
 	FMOVD F3, (R20)
 	CMP $1, R7
-	BLE part821
+	BLE part823
 	ADD $56, R8, R20
 	VST1 V3.D[1], (R20)
-part821:
+part823:
 	ADD R9<<3, R8, R8
 	FMOVQ F4, 0(R8)
 	FMOVQ F5, 16(R8)
@@ -76786,10 +79486,10 @@ part821:
 	ADD $48, R8, R20
 	FMOVD F7, (R20)
 	CMP $1, R7
-	BLE part822
+	BLE part824
 	ADD $56, R8, R20
 	VST1 V7.D[1], (R20)
-part822:
+part824:
 	ADD R9<<3, R8, R8
 	FMOVQ F8, 0(R8)
 	FMOVQ F9, 16(R8)
@@ -76797,10 +79497,10 @@ part822:
 	ADD $48, R8, R20
 	FMOVD F11, (R20)
 	CMP $1, R7
-	BLE part823
+	BLE part825
 	ADD $56, R8, R20
 	VST1 V11.D[1], (R20)
-part823:
+part825:
 	ADD R9<<3, R8, R8
 	FMOVQ F12, 0(R8)
 	FMOVQ F13, 16(R8)
@@ -76808,10 +79508,10 @@ part823:
 	ADD $48, R8, R20
 	FMOVD F15, (R20)
 	CMP $1, R7
-	BLE part824
+	BLE part826
 	ADD $56, R8, R20
 	VST1 V15.D[1], (R20)
-part824:
+part826:
 	B end705
 end682:
 	ADD R5<<3, R1, R7
@@ -76959,40 +79659,40 @@ end778:
 	ADD $32, R8, R20
 	FMOVD F2, (R20)
 	CMP $1, R7
-	BLE part825
+	BLE part827
 	ADD $40, R8, R20
 	VST1 V2.D[1], (R20)
-part825:
+part827:
 	ADD R9<<3, R8, R8
 	FMOVQ F3, 0(R8)
 	FMOVQ F4, 16(R8)
 	ADD $32, R8, R20
 	FMOVD F5, (R20)
 	CMP $1, R7
-	BLE part826
+	BLE part828
 	ADD $40, R8, R20
 	VST1 V5.D[1], (R20)
-part826:
+part828:
 	ADD R9<<3, R8, R8
 	FMOVQ F6, 0(R8)
 	FMOVQ F7, 16(R8)
 	ADD $32, R8, R20
 	FMOVD F8, (R20)
 	CMP $1, R7
-	BLE part827
+	BLE part829
 	ADD $40, R8, R20
 	VST1 V8.D[1], (R20)
-part827:
+part829:
 	ADD R9<<3, R8, R8
 	FMOVQ F9, 0(R8)
 	FMOVQ F10, 16(R8)
 	ADD $32, R8, R20
 	FMOVD F11, (R20)
 	CMP $1, R7
-	BLE part828
+	BLE part830
 	ADD $40, R8, R20
 	VST1 V11.D[1], (R20)
-part828:
+part830:
 	B end837
 end818:
 	ADD R5<<3, R1, R7
@@ -77114,37 +79814,37 @@ end896:
 	ADD $16, R8, R20
 	FMOVD F1, (R20)
 	CMP $1, R7
-	BLE part829
+	BLE part831
 	ADD $24, R8, R20
 	VST1 V1.D[1], (R20)
-part829:
+part831:
 	ADD R9<<3, R8, R8
 	FMOVQ F2, 0(R8)
 	ADD $16, R8, R20
 	FMOVD F3, (R20)
 	CMP $1, R7
-	BLE part830
+	BLE part832
 	ADD $24, R8, R20
 	VST1 V3.D[1], (R20)
-part830:
+part832:
 	ADD R9<<3, R8, R8
 	FMOVQ F4, 0(R8)
 	ADD $16, R8, R20
 	FMOVD F5, (R20)
 	CMP $1, R7
-	BLE part831
+	BLE part833
 	ADD $24, R8, R20
 	VST1 V5.D[1], (R20)
-part831:
+part833:
 	ADD R9<<3, R8, R8
 	FMOVQ F6, 0(R8)
 	ADD $16, R8, R20
 	FMOVD F7, (R20)
 	CMP $1, R7
-	BLE part832
+	BLE part834
 	ADD $24, R8, R20
 	VST1 V7.D[1], (R20)
-part832:
+part834:
 	B end942
 end927:
 	ADD R5<<3, R1, R7
@@ -77239,31 +79939,31 @@ end987:
 	MOVD 56(R9), R9
 	FMOVD F0, (R8)
 	CMP $1, R7
-	BLE part833
+	BLE part835
 	ADD $8, R8, R20
 	VST1 V0.D[1], (R20)
-part833:
+part835:
 	ADD R9<<3, R8, R8
 	FMOVD F1, (R8)
 	CMP $1, R7
-	BLE part834
+	BLE part836
 	ADD $8, R8, R20
 	VST1 V1.D[1], (R20)
-part834:
+part836:
 	ADD R9<<3, R8, R8
 	FMOVD F2, (R8)
 	CMP $1, R7
-	BLE part835
+	BLE part837
 	ADD $8, R8, R20
 	VST1 V2.D[1], (R20)
-part835:
+part837:
 	ADD R9<<3, R8, R8
 	FMOVD F3, (R8)
 	CMP $1, R7
-	BLE part836
+	BLE part838
 	ADD $8, R8, R20
 	VST1 V3.D[1], (R20)
-part836:
+part838:
 	B end1020
 end1009:
 	ADD R5<<3, R1, R7
@@ -77377,10 +80077,10 @@ end1067:
 	ADD $48, R8, R20
 	FMOVD F3, (R20)
 	CMP $1, R7
-	BLE part837
+	BLE part839
 	ADD $56, R8, R20
 	VST1 V3.D[1], (R20)
-part837:
+part839:
 	ADD R9<<3, R8, R8
 	FMOVQ F4, 0(R8)
 	FMOVQ F5, 16(R8)
@@ -77388,10 +80088,10 @@ part837:
 	ADD $48, R8, R20
 	FMOVD F7, (R20)
 	CMP $1, R7
-	BLE part838
+	BLE part840
 	ADD $56, R8, R20
 	VST1 V7.D[1], (R20)
-part838:
+part840:
 	B end1110
 end1097:
 	ADD R5<<3, R1, R7
@@ -77497,20 +80197,20 @@ end1157:
 	ADD $32, R8, R20
 	FMOVD F2, (R20)
 	CMP $1, R7
-	BLE part839
+	BLE part841
 	ADD $40, R8, R20
 	VST1 V2.D[1], (R20)
-part839:
+part841:
 	ADD R9<<3, R8, R8
 	FMOVQ F3, 0(R8)
 	FMOVQ F4, 16(R8)
 	ADD $32, R8, R20
 	FMOVD F5, (R20)
 	CMP $1, R7
-	BLE part840
+	BLE part842
 	ADD $40, R8, R20
 	VST1 V5.D[1], (R20)
-part840:
+part842:
 	B end1193
 end1182:
 	ADD R5<<3, R1, R7
@@ -77600,19 +80300,19 @@ end1232:
 	ADD $16, R8, R20
 	FMOVD F1, (R20)
 	CMP $1, R7
-	BLE part841
+	BLE part843
 	ADD $24, R8, R20
 	VST1 V1.D[1], (R20)
-part841:
+part843:
 	ADD R9<<3, R8, R8
 	FMOVQ F2, 0(R8)
 	ADD $16, R8, R20
 	FMOVD F3, (R20)
 	CMP $1, R7
-	BLE part842
+	BLE part844
 	ADD $24, R8, R20
 	VST1 V3.D[1], (R20)
-part842:
+part844:
 	B end1261
 end1252:
 	ADD R5<<3, R1, R7
@@ -77685,17 +80385,17 @@ end1292:
 	MOVD 56(R9), R9
 	FMOVD F0, (R8)
 	CMP $1, R7
-	BLE part843
+	BLE part845
 	ADD $8, R8, R20
 	VST1 V0.D[1], (R20)
-part843:
+part845:
 	ADD R9<<3, R8, R8
 	FMOVD F1, (R8)
 	CMP $1, R7
-	BLE part844
+	BLE part846
 	ADD $8, R8, R20
 	VST1 V1.D[1], (R20)
-part844:
+part846:
 	B end1314
 end1307:
 	ADD R5<<3, R1, R7
@@ -77787,10 +80487,10 @@ end1351:
 	ADD $48, R8, R20
 	FMOVD F3, (R20)
 	CMP $1, R7
-	BLE part845
+	BLE part847
 	ADD $56, R8, R20
 	VST1 V3.D[1], (R20)
-part845:
+part847:
 	B end1379
 end1372:
 	ADD R5<<3, R1, R7
@@ -77872,10 +80572,10 @@ end1413:
 	ADD $32, R8, R20
 	FMOVD F2, (R20)
 	CMP $1, R7
-	BLE part846
+	BLE part848
 	ADD $40, R8, R20
 	VST1 V2.D[1], (R20)
-part846:
+part848:
 	B end1437
 end1431:
 	ADD R5<<3, R1, R7
@@ -77946,10 +80646,10 @@ end1466:
 	ADD $16, R8, R20
 	FMOVD F1, (R20)
 	CMP $1, R7
-	BLE part847
+	BLE part849
 	ADD $24, R8, R20
 	VST1 V1.D[1], (R20)
-part847:
+part849:
 	B end1486
 end1481:
 	ADD R5<<3, R1, R7
@@ -78008,10 +80708,10 @@ end1510:
 	ADD R5<<3, R1, R8
 	FMOVD F0, (R8)
 	CMP $1, R7
-	BLE part848
+	BLE part850
 	ADD $8, R8, R20
 	VST1 V0.D[1], (R20)
-part848:
+part850:
 	B end1526
 end1522:
 	ADD R5<<3, R1, R7
@@ -78173,10 +80873,10 @@ end1580:
 	ADD $48, R8, R20
 	FMOVD F3, (R20)
 	CMP $1, R7
-	BLE part849
+	BLE part851
 	ADD $56, R8, R20
 	VST1 V3.D[1], (R20)
-part849:
+part851:
 	ADD R9<<3, R8, R8
 	FMOVQ F4, 0(R8)
 	FMOVQ F5, 16(R8)
@@ -78184,10 +80884,10 @@ part849:
 	ADD $48, R8, R20
 	FMOVD F7, (R20)
 	CMP $1, R7
-	BLE part850
+	BLE part852
 	ADD $56, R8, R20
 	VST1 V7.D[1], (R20)
-part850:
+part852:
 	ADD R9<<3, R8, R8
 	FMOVQ F8, 0(R8)
 	FMOVQ F9, 16(R8)
@@ -78195,10 +80895,10 @@ part850:
 	ADD $48, R8, R20
 	FMOVD F11, (R20)
 	CMP $1, R7
-	BLE part851
+	BLE part853
 	ADD $56, R8, R20
 	VST1 V11.D[1], (R20)
-part851:
+part853:
 	ADD R9<<3, R8, R8
 	FMOVQ F12, 0(R8)
 	FMOVQ F13, 16(R8)
@@ -78206,10 +80906,10 @@ part851:
 	ADD $48, R8, R20
 	FMOVD F15, (R20)
 	CMP $1, R7
-	BLE part852
+	BLE part854
 	ADD $56, R8, R20
 	VST1 V15.D[1], (R20)
-part852:
+part854:
 	B end1670
 end1647:
 	ADD R5<<3, R1, R7
@@ -78335,40 +81035,40 @@ end1716:
 	ADD $32, R8, R20
 	FMOVD F2, (R20)
 	CMP $1, R7
-	BLE part853
+	BLE part855
 	ADD $40, R8, R20
 	VST1 V2.D[1], (R20)
-part853:
+part855:
 	ADD R9<<3, R8, R8
 	FMOVQ F3, 0(R8)
 	FMOVQ F4, 16(R8)
 	ADD $32, R8, R20
 	FMOVD F5, (R20)
 	CMP $1, R7
-	BLE part854
+	BLE part856
 	ADD $40, R8, R20
 	VST1 V5.D[1], (R20)
-part854:
+part856:
 	ADD R9<<3, R8, R8
 	FMOVQ F6, 0(R8)
 	FMOVQ F7, 16(R8)
 	ADD $32, R8, R20
 	FMOVD F8, (R20)
 	CMP $1, R7
-	BLE part855
+	BLE part857
 	ADD $40, R8, R20
 	VST1 V8.D[1], (R20)
-part855:
+part857:
 	ADD R9<<3, R8, R8
 	FMOVQ F9, 0(R8)
 	FMOVQ F10, 16(R8)
 	ADD $32, R8, R20
 	FMOVD F11, (R20)
 	CMP $1, R7
-	BLE part856
+	BLE part858
 	ADD $40, R8, R20
 	VST1 V11.D[1], (R20)
-part856:
+part858:
 	B end1789
 end1770:
 	ADD R5<<3, R1, R7
@@ -78472,37 +81172,37 @@ end1827:
 	ADD $16, R8, R20
 	FMOVD F1, (R20)
 	CMP $1, R7
-	BLE part857
+	BLE part859
 	ADD $24, R8, R20
 	VST1 V1.D[1], (R20)
-part857:
+part859:
 	ADD R9<<3, R8, R8
 	FMOVQ F2, 0(R8)
 	ADD $16, R8, R20
 	FMOVD F3, (R20)
 	CMP $1, R7
-	BLE part858
+	BLE part860
 	ADD $24, R8, R20
 	VST1 V3.D[1], (R20)
-part858:
+part860:
 	ADD R9<<3, R8, R8
 	FMOVQ F4, 0(R8)
 	ADD $16, R8, R20
 	FMOVD F5, (R20)
 	CMP $1, R7
-	BLE part859
+	BLE part861
 	ADD $24, R8, R20
 	VST1 V5.D[1], (R20)
-part859:
+part861:
 	ADD R9<<3, R8, R8
 	FMOVQ F6, 0(R8)
 	ADD $16, R8, R20
 	FMOVD F7, (R20)
 	CMP $1, R7
-	BLE part860
+	BLE part862
 	ADD $24, R8, R20
 	VST1 V7.D[1], (R20)
-part860:
+part862:
 	B end1883
 end1868:
 	ADD R5<<3, R1, R7
@@ -78583,31 +81283,31 @@ end1913:
 	MOVD 56(R9), R9
 	FMOVD F0, (R8)
 	CMP $1, R7
-	BLE part861
+	BLE part863
 	ADD $8, R8, R20
 	VST1 V0.D[1], (R20)
-part861:
+part863:
 	ADD R9<<3, R8, R8
 	FMOVD F1, (R8)
 	CMP $1, R7
-	BLE part862
+	BLE part864
 	ADD $8, R8, R20
 	VST1 V1.D[1], (R20)
-part862:
+part864:
 	ADD R9<<3, R8, R8
 	FMOVD F2, (R8)
 	CMP $1, R7
-	BLE part863
+	BLE part865
 	ADD $8, R8, R20
 	VST1 V2.D[1], (R20)
-part863:
+part865:
 	ADD R9<<3, R8, R8
 	FMOVD F3, (R8)
 	CMP $1, R7
-	BLE part864
+	BLE part866
 	ADD $8, R8, R20
 	VST1 V3.D[1], (R20)
-part864:
+part866:
 	B end1952
 end1941:
 	ADD R5<<3, R1, R7
@@ -78719,10 +81419,10 @@ end1990:
 	ADD $48, R8, R20
 	FMOVD F3, (R20)
 	CMP $1, R7
-	BLE part865
+	BLE part867
 	ADD $56, R8, R20
 	VST1 V3.D[1], (R20)
-part865:
+part867:
 	ADD R9<<3, R8, R8
 	FMOVQ F4, 0(R8)
 	FMOVQ F5, 16(R8)
@@ -78730,10 +81430,10 @@ part865:
 	ADD $48, R8, R20
 	FMOVD F7, (R20)
 	CMP $1, R7
-	BLE part866
+	BLE part868
 	ADD $56, R8, R20
 	VST1 V7.D[1], (R20)
-part866:
+part868:
 	B end2043
 end2030:
 	ADD R5<<3, R1, R7
@@ -78819,20 +81519,20 @@ end2071:
 	ADD $32, R8, R20
 	FMOVD F2, (R20)
 	CMP $1, R7
-	BLE part867
+	BLE part869
 	ADD $40, R8, R20
 	VST1 V2.D[1], (R20)
-part867:
+part869:
 	ADD R9<<3, R8, R8
 	FMOVQ F3, 0(R8)
 	FMOVQ F4, 16(R8)
 	ADD $32, R8, R20
 	FMOVD F5, (R20)
 	CMP $1, R7
-	BLE part868
+	BLE part870
 	ADD $40, R8, R20
 	VST1 V5.D[1], (R20)
-part868:
+part870:
 	B end2115
 end2104:
 	ADD R5<<3, R1, R7
@@ -78906,19 +81606,19 @@ end2139:
 	ADD $16, R8, R20
 	FMOVD F1, (R20)
 	CMP $1, R7
-	BLE part869
+	BLE part871
 	ADD $24, R8, R20
 	VST1 V1.D[1], (R20)
-part869:
+part871:
 	ADD R9<<3, R8, R8
 	FMOVQ F2, 0(R8)
 	ADD $16, R8, R20
 	FMOVD F3, (R20)
 	CMP $1, R7
-	BLE part870
+	BLE part872
 	ADD $24, R8, R20
 	VST1 V3.D[1], (R20)
-part870:
+part872:
 	B end2174
 end2165:
 	ADD R5<<3, R1, R7
@@ -78979,17 +81679,17 @@ end2194:
 	MOVD 56(R9), R9
 	FMOVD F0, (R8)
 	CMP $1, R7
-	BLE part871
+	BLE part873
 	ADD $8, R8, R20
 	VST1 V0.D[1], (R20)
-part871:
+part873:
 	ADD R9<<3, R8, R8
 	FMOVD F1, (R8)
 	CMP $1, R7
-	BLE part872
+	BLE part874
 	ADD $8, R8, R20
 	VST1 V1.D[1], (R20)
-part872:
+part874:
 	B end2220
 end2213:
 	ADD R5<<3, R1, R7
@@ -79077,10 +81777,10 @@ end2250:
 	ADD $48, R8, R20
 	FMOVD F3, (R20)
 	CMP $1, R7
-	BLE part873
+	BLE part875
 	ADD $56, R8, R20
 	VST1 V3.D[1], (R20)
-part873:
+part875:
 	B end2284
 end2277:
 	ADD R5<<3, R1, R7
@@ -79143,10 +81843,10 @@ end2303:
 	ADD $32, R8, R20
 	FMOVD F2, (R20)
 	CMP $1, R7
-	BLE part874
+	BLE part876
 	ADD $40, R8, R20
 	VST1 V2.D[1], (R20)
-part874:
+part876:
 	B end2332
 end2326:
 	ADD R5<<3, R1, R7
@@ -79202,10 +81902,10 @@ end2349:
 	ADD $16, R8, R20
 	FMOVD F1, (R20)
 	CMP $1, R7
-	BLE part875
+	BLE part877
 	ADD $24, R8, R20
 	VST1 V1.D[1], (R20)
-part875:
+part877:
 	B end2373
 end2368:
 	ADD R5<<3, R1, R7
@@ -79253,10 +81953,10 @@ end2388:
 	ADD R5<<3, R1, R8
 	FMOVD F0, (R8)
 	CMP $1, R7
-	BLE part876
+	BLE part878
 	ADD $8, R8, R20
 	VST1 V0.D[1], (R20)
-part876:
+part878:
 	B end2407
 end2403:
 	ADD R5<<3, R1, R7
@@ -79400,18 +82100,18 @@ end41:
 	ADD $48, R8, R20
 	FMOVS F3, (R20)
 	CMP $1, R7
-	BLE part877
+	BLE part879
 	ADD $52, R8, R20
 	VST1 V3.S[1], (R20)
 	CMP $2, R7
-	BLE part877
+	BLE part879
 	ADD $56, R8, R20
 	VST1 V3.S[2], (R20)
 	CMP $3, R7
-	BLE part877
+	BLE part879
 	ADD $60, R8, R20
 	VST1 V3.S[3], (R20)
-part877:
+part879:
 	ADD R9<<2, R8, R8
 	FMOVQ F4, 0(R8)
 	FMOVQ F5, 16(R8)
@@ -79419,18 +82119,18 @@ part877:
 	ADD $48, R8, R20
 	FMOVS F7, (R20)
 	CMP $1, R7
-	BLE part878
+	BLE part880
 	ADD $52, R8, R20
 	VST1 V7.S[1], (R20)
 	CMP $2, R7
-	BLE part878
+	BLE part880
 	ADD $56, R8, R20
 	VST1 V7.S[2], (R20)
 	CMP $3, R7
-	BLE part878
+	BLE part880
 	ADD $60, R8, R20
 	VST1 V7.S[3], (R20)
-part878:
+part880:
 	ADD R9<<2, R8, R8
 	FMOVQ F8, 0(R8)
 	FMOVQ F9, 16(R8)
@@ -79438,18 +82138,18 @@ part878:
 	ADD $48, R8, R20
 	FMOVS F11, (R20)
 	CMP $1, R7
-	BLE part879
+	BLE part881
 	ADD $52, R8, R20
 	VST1 V11.S[1], (R20)
 	CMP $2, R7
-	BLE part879
+	BLE part881
 	ADD $56, R8, R20
 	VST1 V11.S[2], (R20)
 	CMP $3, R7
-	BLE part879
+	BLE part881
 	ADD $60, R8, R20
 	VST1 V11.S[3], (R20)
-part879:
+part881:
 	ADD R9<<2, R8, R8
 	FMOVQ F12, 0(R8)
 	FMOVQ F13, 16(R8)
@@ -79457,18 +82157,18 @@ part879:
 	ADD $48, R8, R20
 	FMOVS F15, (R20)
 	CMP $1, R7
-	BLE part880
+	BLE part882
 	ADD $52, R8, R20
 	VST1 V15.S[1], (R20)
 	CMP $2, R7
-	BLE part880
+	BLE part882
 	ADD $56, R8, R20
 	VST1 V15.S[2], (R20)
 	CMP $3, R7
-	BLE part880
+	BLE part882
 	ADD $60, R8, R20
 	VST1 V15.S[3], (R20)
-part880:
+part882:
 	ADD R9<<2, R8, R8
 	FMOVQ F16, 0(R8)
 	FMOVQ F17, 16(R8)
@@ -79476,18 +82176,18 @@ part880:
 	ADD $48, R8, R20
 	FMOVS F19, (R20)
 	CMP $1, R7
-	BLE part881
+	BLE part883
 	ADD $52, R8, R20
 	VST1 V19.S[1], (R20)
 	CMP $2, R7
-	BLE part881
+	BLE part883
 	ADD $56, R8, R20
 	VST1 V19.S[2], (R20)
 	CMP $3, R7
-	BLE part881
+	BLE part883
 	ADD $60, R8, R20
 	VST1 V19.S[3], (R20)
-part881:
+part883:
 	ADD R9<<2, R8, R8
 	FMOVQ F20, 0(R8)
 	FMOVQ F21, 16(R8)
@@ -79495,18 +82195,18 @@ part881:
 	ADD $48, R8, R20
 	FMOVS F23, (R20)
 	CMP $1, R7
-	BLE part882
+	BLE part884
 	ADD $52, R8, R20
 	VST1 V23.S[1], (R20)
 	CMP $2, R7
-	BLE part882
+	BLE part884
 	ADD $56, R8, R20
 	VST1 V23.S[2], (R20)
 	CMP $3, R7
-	BLE part882
+	BLE part884
 	ADD $60, R8, R20
 	VST1 V23.S[3], (R20)
-part882:
+part884:
 	B end118
 end85:
 	ADD R5<<2, R1, R7
@@ -79633,108 +82333,108 @@ end181:
 	ADD $32, R8, R20
 	FMOVS F2, (R20)
 	CMP $1, R7
-	BLE part883
+	BLE part885
 	ADD $36, R8, R20
 	VST1 V2.S[1], (R20)
 	CMP $2, R7
-	BLE part883
+	BLE part885
 	ADD $40, R8, R20
 	VST1 V2.S[2], (R20)
 	CMP $3, R7
-	BLE part883
+	BLE part885
 	ADD $44, R8, R20
 	VST1 V2.S[3], (R20)
-part883:
+part885:
 	ADD R9<<2, R8, R8
 	FMOVQ F3, 0(R8)
 	FMOVQ F4, 16(R8)
 	ADD $32, R8, R20
 	FMOVS F5, (R20)
 	CMP $1, R7
-	BLE part884
+	BLE part886
 	ADD $36, R8, R20
 	VST1 V5.S[1], (R20)
 	CMP $2, R7
-	BLE part884
+	BLE part886
 	ADD $40, R8, R20
 	VST1 V5.S[2], (R20)
 	CMP $3, R7
-	BLE part884
+	BLE part886
 	ADD $44, R8, R20
 	VST1 V5.S[3], (R20)
-part884:
+part886:
 	ADD R9<<2, R8, R8
 	FMOVQ F6, 0(R8)
 	FMOVQ F7, 16(R8)
 	ADD $32, R8, R20
 	FMOVS F8, (R20)
 	CMP $1, R7
-	BLE part885
+	BLE part887
 	ADD $36, R8, R20
 	VST1 V8.S[1], (R20)
 	CMP $2, R7
-	BLE part885
+	BLE part887
 	ADD $40, R8, R20
 	VST1 V8.S[2], (R20)
 	CMP $3, R7
-	BLE part885
+	BLE part887
 	ADD $44, R8, R20
 	VST1 V8.S[3], (R20)
-part885:
+part887:
 	ADD R9<<2, R8, R8
 	FMOVQ F9, 0(R8)
 	FMOVQ F10, 16(R8)
 	ADD $32, R8, R20
 	FMOVS F11, (R20)
 	CMP $1, R7
-	BLE part886
+	BLE part888
 	ADD $36, R8, R20
 	VST1 V11.S[1], (R20)
 	CMP $2, R7
-	BLE part886
+	BLE part888
 	ADD $40, R8, R20
 	VST1 V11.S[2], (R20)
 	CMP $3, R7
-	BLE part886
+	BLE part888
 	ADD $44, R8, R20
 	VST1 V11.S[3], (R20)
-part886:
+part888:
 	ADD R9<<2, R8, R8
 	FMOVQ F12, 0(R8)
 	FMOVQ F13, 16(R8)
 	ADD $32, R8, R20
 	FMOVS F14, (R20)
 	CMP $1, R7
-	BLE part887
+	BLE part889
 	ADD $36, R8, R20
 	VST1 V14.S[1], (R20)
 	CMP $2, R7
-	BLE part887
+	BLE part889
 	ADD $40, R8, R20
 	VST1 V14.S[2], (R20)
 	CMP $3, R7
-	BLE part887
+	BLE part889
 	ADD $44, R8, R20
 	VST1 V14.S[3], (R20)
-part887:
+part889:
 	ADD R9<<2, R8, R8
 	FMOVQ F15, 0(R8)
 	FMOVQ F16, 16(R8)
 	ADD $32, R8, R20
 	FMOVS F17, (R20)
 	CMP $1, R7
-	BLE part888
+	BLE part890
 	ADD $36, R8, R20
 	VST1 V17.S[1], (R20)
 	CMP $2, R7
-	BLE part888
+	BLE part890
 	ADD $40, R8, R20
 	VST1 V17.S[2], (R20)
 	CMP $3, R7
-	BLE part888
+	BLE part890
 	ADD $44, R8, R20
 	VST1 V17.S[3], (R20)
-part888:
+part890:
 	B end245
 end218:
 	ADD R5<<2, R1, R7
@@ -79841,103 +82541,103 @@ end296:
 	ADD $16, R8, R20
 	FMOVS F1, (R20)
 	CMP $1, R7
-	BLE part889
+	BLE part891
 	ADD $20, R8, R20
 	VST1 V1.S[1], (R20)
 	CMP $2, R7
-	BLE part889
+	BLE part891
 	ADD $24, R8, R20
 	VST1 V1.S[2], (R20)
 	CMP $3, R7
-	BLE part889
+	BLE part891
 	ADD $28, R8, R20
 	VST1 V1.S[3], (R20)
-part889:
+part891:
 	ADD R9<<2, R8, R8
 	FMOVQ F2, 0(R8)
 	ADD $16, R8, R20
 	FMOVS F3, (R20)
 	CMP $1, R7
-	BLE part890
+	BLE part892
 	ADD $20, R8, R20
 	VST1 V3.S[1], (R20)
 	CMP $2, R7
-	BLE part890
+	BLE part892
 	ADD $24, R8, R20
 	VST1 V3.S[2], (R20)
 	CMP $3, R7
-	BLE part890
+	BLE part892
 	ADD $28, R8, R20
 	VST1 V3.S[3], (R20)
-part890:
+part892:
 	ADD R9<<2, R8, R8
 	FMOVQ F4, 0(R8)
 	ADD $16, R8, R20
 	FMOVS F5, (R20)
 	CMP $1, R7
-	BLE part891
+	BLE part893
 	ADD $20, R8, R20
 	VST1 V5.S[1], (R20)
 	CMP $2, R7
-	BLE part891
+	BLE part893
 	ADD $24, R8, R20
 	VST1 V5.S[2], (R20)
 	CMP $3, R7
-	BLE part891
+	BLE part893
 	ADD $28, R8, R20
 	VST1 V5.S[3], (R20)
-part891:
+part893:
 	ADD R9<<2, R8, R8
 	FMOVQ F6, 0(R8)
 	ADD $16, R8, R20
 	FMOVS F7, (R20)
 	CMP $1, R7
-	BLE part892
+	BLE part894
 	ADD $20, R8, R20
 	VST1 V7.S[1], (R20)
 	CMP $2, R7
-	BLE part892
+	BLE part894
 	ADD $24, R8, R20
 	VST1 V7.S[2], (R20)
 	CMP $3, R7
-	BLE part892
+	BLE part894
 	ADD $28, R8, R20
 	VST1 V7.S[3], (R20)
-part892:
+part894:
 	ADD R9<<2, R8, R8
 	FMOVQ F8, 0(R8)
 	ADD $16, R8, R20
 	FMOVS F9, (R20)
 	CMP $1, R7
-	BLE part893
+	BLE part895
 	ADD $20, R8, R20
 	VST1 V9.S[1], (R20)
 	CMP $2, R7
-	BLE part893
+	BLE part895
 	ADD $24, R8, R20
 	VST1 V9.S[2], (R20)
 	CMP $3, R7
-	BLE part893
+	BLE part895
 	ADD $28, R8, R20
 	VST1 V9.S[3], (R20)
-part893:
+part895:
 	ADD R9<<2, R8, R8
 	FMOVQ F10, 0(R8)
 	ADD $16, R8, R20
 	FMOVS F11, (R20)
 	CMP $1, R7
-	BLE part894
+	BLE part896
 	ADD $20, R8, R20
 	VST1 V11.S[1], (R20)
 	CMP $2, R7
-	BLE part894
+	BLE part896
 	ADD $24, R8, R20
 	VST1 V11.S[2], (R20)
 	CMP $3, R7
-	BLE part894
+	BLE part896
 	ADD $28, R8, R20
 	VST1 V11.S[3], (R20)
-part894:
+part896:
 	B end347
 end326:
 	ADD R5<<2, R1, R7
@@ -80023,93 +82723,93 @@ end386:
 	MOVD 56(R9), R9
 	FMOVS F0, (R8)
 	CMP $1, R7
-	BLE part895
+	BLE part897
 	ADD $4, R8, R20
 	VST1 V0.S[1], (R20)
 	CMP $2, R7
-	BLE part895
+	BLE part897
 	ADD $8, R8, R20
 	VST1 V0.S[2], (R20)
 	CMP $3, R7
-	BLE part895
+	BLE part897
 	ADD $12, R8, R20
 	VST1 V0.S[3], (R20)
-part895:
+part897:
 	ADD R9<<2, R8, R8
 	FMOVS F1, (R8)
 	CMP $1, R7
-	BLE part896
+	BLE part898
 	ADD $4, R8, R20
 	VST1 V1.S[1], (R20)
 	CMP $2, R7
-	BLE part896
+	BLE part898
 	ADD $8, R8, R20
 	VST1 V1.S[2], (R20)
 	CMP $3, R7
-	BLE part896
+	BLE part898
 	ADD $12, R8, R20
 	VST1 V1.S[3], (R20)
-part896:
+part898:
 	ADD R9<<2, R8, R8
 	FMOVS F2, (R8)
 	CMP $1, R7
-	BLE part897
+	BLE part899
 	ADD $4, R8, R20
 	VST1 V2.S[1], (R20)
 	CMP $2, R7
-	BLE part897
+	BLE part899
 	ADD $8, R8, R20
 	VST1 V2.S[2], (R20)
 	CMP $3, R7
-	BLE part897
+	BLE part899
 	ADD $12, R8, R20
 	VST1 V2.S[3], (R20)
-part897:
+part899:
 	ADD R9<<2, R8, R8
 	FMOVS F3, (R8)
 	CMP $1, R7
-	BLE part898
+	BLE part900
 	ADD $4, R8, R20
 	VST1 V3.S[1], (R20)
 	CMP $2, R7
-	BLE part898
+	BLE part900
 	ADD $8, R8, R20
 	VST1 V3.S[2], (R20)
 	CMP $3, R7
-	BLE part898
+	BLE part900
 	ADD $12, R8, R20
 	VST1 V3.S[3], (R20)
-part898:
+part900:
 	ADD R9<<2, R8, R8
 	FMOVS F4, (R8)
 	CMP $1, R7
-	BLE part899
+	BLE part901
 	ADD $4, R8, R20
 	VST1 V4.S[1], (R20)
 	CMP $2, R7
-	BLE part899
+	BLE part901
 	ADD $8, R8, R20
 	VST1 V4.S[2], (R20)
 	CMP $3, R7
-	BLE part899
+	BLE part901
 	ADD $12, R8, R20
 	VST1 V4.S[3], (R20)
-part899:
+part901:
 	ADD R9<<2, R8, R8
 	FMOVS F5, (R8)
 	CMP $1, R7
-	BLE part900
+	BLE part902
 	ADD $4, R8, R20
 	VST1 V5.S[1], (R20)
 	CMP $2, R7
-	BLE part900
+	BLE part902
 	ADD $8, R8, R20
 	VST1 V5.S[2], (R20)
 	CMP $3, R7
-	BLE part900
+	BLE part902
 	ADD $12, R8, R20
 	VST1 V5.S[3], (R20)
-part900:
+part902:
 	B end424
 end409:
 	ADD R5<<2, R1, R7
@@ -80228,18 +82928,18 @@ end475:
 	ADD $48, R8, R20
 	FMOVS F3, (R20)
 	CMP $1, R7
-	BLE part901
+	BLE part903
 	ADD $52, R8, R20
 	VST1 V3.S[1], (R20)
 	CMP $2, R7
-	BLE part901
+	BLE part903
 	ADD $56, R8, R20
 	VST1 V3.S[2], (R20)
 	CMP $3, R7
-	BLE part901
+	BLE part903
 	ADD $60, R8, R20
 	VST1 V3.S[3], (R20)
-part901:
+part903:
 	ADD R9<<2, R8, R8
 	FMOVQ F4, 0(R8)
 	FMOVQ F5, 16(R8)
@@ -80247,18 +82947,18 @@ part901:
 	ADD $48, R8, R20
 	FMOVS F7, (R20)
 	CMP $1, R7
-	BLE part902
+	BLE part904
 	ADD $52, R8, R20
 	VST1 V7.S[1], (R20)
 	CMP $2, R7
-	BLE part902
+	BLE part904
 	ADD $56, R8, R20
 	VST1 V7.S[2], (R20)
 	CMP $3, R7
-	BLE part902
+	BLE part904
 	ADD $60, R8, R20
 	VST1 V7.S[3], (R20)
-part902:
+part904:
 	ADD R9<<2, R8, R8
 	FMOVQ F8, 0(R8)
 	FMOVQ F9, 16(R8)
@@ -80266,18 +82966,18 @@ part902:
 	ADD $48, R8, R20
 	FMOVS F11, (R20)
 	CMP $1, R7
-	BLE part903
+	BLE part905
 	ADD $52, R8, R20
 	VST1 V11.S[1], (R20)
 	CMP $2, R7
-	BLE part903
+	BLE part905
 	ADD $56, R8, R20
 	VST1 V11.S[2], (R20)
 	CMP $3, R7
-	BLE part903
+	BLE part905
 	ADD $60, R8, R20
 	VST1 V11.S[3], (R20)
-part903:
+part905:
 	ADD R9<<2, R8, R8
 	FMOVQ F12, 0(R8)
 	FMOVQ F13, 16(R8)
@@ -80285,18 +82985,18 @@ part903:
 	ADD $48, R8, R20
 	FMOVS F15, (R20)
 	CMP $1, R7
-	BLE part904
+	BLE part906
 	ADD $52, R8, R20
 	VST1 V15.S[1], (R20)
 	CMP $2, R7
-	BLE part904
+	BLE part906
 	ADD $56, R8, R20
 	VST1 V15.S[2], (R20)
 	CMP $3, R7
-	BLE part904
+	BLE part906
 	ADD $60, R8, R20
 	VST1 V15.S[3], (R20)
-part904:
+part906:
 	B end531
 end508:
 	ADD R5<<2, R1, R7
@@ -80395,72 +83095,72 @@ end576:
 	ADD $32, R8, R20
 	FMOVS F2, (R20)
 	CMP $1, R7
-	BLE part905
+	BLE part907
 	ADD $36, R8, R20
 	VST1 V2.S[1], (R20)
 	CMP $2, R7
-	BLE part905
+	BLE part907
 	ADD $40, R8, R20
 	VST1 V2.S[2], (R20)
 	CMP $3, R7
-	BLE part905
+	BLE part907
 	ADD $44, R8, R20
 	VST1 V2.S[3], (R20)
-part905:
+part907:
 	ADD R9<<2, R8, R8
 	FMOVQ F3, 0(R8)
 	FMOVQ F4, 16(R8)
 	ADD $32, R8, R20
 	FMOVS F5, (R20)
 	CMP $1, R7
-	BLE part906
+	BLE part908
 	ADD $36, R8, R20
 	VST1 V5.S[1], (R20)
 	CMP $2, R7
-	BLE part906
+	BLE part908
 	ADD $40, R8, R20
 	VST1 V5.S[2], (R20)
 	CMP $3, R7
-	BLE part906
+	BLE part908
 	ADD $44, R8, R20
 	VST1 V5.S[3], (R20)
-part906:
+part908:
 	ADD R9<<2, R8, R8
 	FMOVQ F6, 0(R8)
 	FMOVQ F7, 16(R8)
 	ADD $32, R8, R20
 	FMOVS F8, (R20)
 	CMP $1, R7
-	BLE part907
+	BLE part909
 	ADD $36, R8, R20
 	VST1 V8.S[1], (R20)
 	CMP $2, R7
-	BLE part907
+	BLE part909
 	ADD $40, R8, R20
 	VST1 V8.S[2], (R20)
 	CMP $3, R7
-	BLE part907
+	BLE part909
 	ADD $44, R8, R20
 	VST1 V8.S[3], (R20)
-part907:
+part909:
 	ADD R9<<2, R8, R8
 	FMOVQ F9, 0(R8)
 	FMOVQ F10, 16(R8)
 	ADD $32, R8, R20
 	FMOVS F11, (R20)
 	CMP $1, R7
-	BLE part908
+	BLE part910
 	ADD $36, R8, R20
 	VST1 V11.S[1], (R20)
 	CMP $2, R7
-	BLE part908
+	BLE part910
 	ADD $40, R8, R20
 	VST1 V11.S[2], (R20)
 	CMP $3, R7
-	BLE part908
+	BLE part910
 	ADD $44, R8, R20
 	VST1 V11.S[3], (R20)
-part908:
+part910:
 	B end623
 end604:
 	ADD R5<<2, R1, R7
@@ -80545,69 +83245,69 @@ end660:
 	ADD $16, R8, R20
 	FMOVS F1, (R20)
 	CMP $1, R7
-	BLE part909
+	BLE part911
 	ADD $20, R8, R20
 	VST1 V1.S[1], (R20)
 	CMP $2, R7
-	BLE part909
+	BLE part911
 	ADD $24, R8, R20
 	VST1 V1.S[2], (R20)
 	CMP $3, R7
-	BLE part909
+	BLE part911
 	ADD $28, R8, R20
 	VST1 V1.S[3], (R20)
-part909:
+part911:
 	ADD R9<<2, R8, R8
 	FMOVQ F2, 0(R8)
 	ADD $16, R8, R20
 	FMOVS F3, (R20)
 	CMP $1, R7
-	BLE part910
+	BLE part912
 	ADD $20, R8, R20
 	VST1 V3.S[1], (R20)
 	CMP $2, R7
-	BLE part910
+	BLE part912
 	ADD $24, R8, R20
 	VST1 V3.S[2], (R20)
 	CMP $3, R7
-	BLE part910
+	BLE part912
 	ADD $28, R8, R20
 	VST1 V3.S[3], (R20)
-part910:
+part912:
 	ADD R9<<2, R8, R8
 	FMOVQ F4, 0(R8)
 	ADD $16, R8, R20
 	FMOVS F5, (R20)
 	CMP $1, R7
-	BLE part911
+	BLE part913
 	ADD $20, R8, R20
 	VST1 V5.S[1], (R20)
 	CMP $2, R7
-	BLE part911
+	BLE part913
 	ADD $24, R8, R20
 	VST1 V5.S[2], (R20)
 	CMP $3, R7
-	BLE part911
+	BLE part913
 	ADD $28, R8, R20
 	VST1 V5.S[3], (R20)
-part911:
+part913:
 	ADD R9<<2, R8, R8
 	FMOVQ F6, 0(R8)
 	ADD $16, R8, R20
 	FMOVS F7, (R20)
 	CMP $1, R7
-	BLE part912
+	BLE part914
 	ADD $20, R8, R20
 	VST1 V7.S[1], (R20)
 	CMP $2, R7
-	BLE part912
+	BLE part914
 	ADD $24, R8, R20
 	VST1 V7.S[2], (R20)
 	CMP $3, R7
-	BLE part912
+	BLE part914
 	ADD $28, R8, R20
 	VST1 V7.S[3], (R20)
-part912:
+part914:
 	B end698
 end683:
 	ADD R5<<2, R1, R7
@@ -80677,63 +83377,63 @@ end727:
 	MOVD 56(R9), R9
 	FMOVS F0, (R8)
 	CMP $1, R7
-	BLE part913
+	BLE part915
 	ADD $4, R8, R20
 	VST1 V0.S[1], (R20)
 	CMP $2, R7
-	BLE part913
+	BLE part915
 	ADD $8, R8, R20
 	VST1 V0.S[2], (R20)
 	CMP $3, R7
-	BLE part913
+	BLE part915
 	ADD $12, R8, R20
 	VST1 V0.S[3], (R20)
-part913:
+part915:
 	ADD R9<<2, R8, R8
 	FMOVS F1, (R8)
 	CMP $1, R7
-	BLE part914
+	BLE part916
 	ADD $4, R8, R20
 	VST1 V1.S[1], (R20)
 	CMP $2, R7
-	BLE part914
+	BLE part916
 	ADD $8, R8, R20
 	VST1 V1.S[2], (R20)
 	CMP $3, R7
-	BLE part914
+	BLE part916
 	ADD $12, R8, R20
 	VST1 V1.S[3], (R20)
-part914:
+part916:
 	ADD R9<<2, R8, R8
 	FMOVS F2, (R8)
 	CMP $1, R7
-	BLE part915
+	BLE part917
 	ADD $4, R8, R20
 	VST1 V2.S[1], (R20)
 	CMP $2, R7
-	BLE part915
+	BLE part917
 	ADD $8, R8, R20
 	VST1 V2.S[2], (R20)
 	CMP $3, R7
-	BLE part915
+	BLE part917
 	ADD $12, R8, R20
 	VST1 V2.S[3], (R20)
-part915:
+part917:
 	ADD R9<<2, R8, R8
 	FMOVS F3, (R8)
 	CMP $1, R7
-	BLE part916
+	BLE part918
 	ADD $4, R8, R20
 	VST1 V3.S[1], (R20)
 	CMP $2, R7
-	BLE part916
+	BLE part918
 	ADD $8, R8, R20
 	VST1 V3.S[2], (R20)
 	CMP $3, R7
-	BLE part916
+	BLE part918
 	ADD $12, R8, R20
 	VST1 V3.S[3], (R20)
-part916:
+part918:
 	B end756
 end745:
 	ADD R5<<2, R1, R7
@@ -80826,18 +83526,18 @@ end793:
 	ADD $48, R8, R20
 	FMOVS F3, (R20)
 	CMP $1, R7
-	BLE part917
+	BLE part919
 	ADD $52, R8, R20
 	VST1 V3.S[1], (R20)
 	CMP $2, R7
-	BLE part917
+	BLE part919
 	ADD $56, R8, R20
 	VST1 V3.S[2], (R20)
 	CMP $3, R7
-	BLE part917
+	BLE part919
 	ADD $60, R8, R20
 	VST1 V3.S[3], (R20)
-part917:
+part919:
 	ADD R9<<2, R8, R8
 	FMOVQ F4, 0(R8)
 	FMOVQ F5, 16(R8)
@@ -80845,18 +83545,18 @@ part917:
 	ADD $48, R8, R20
 	FMOVS F7, (R20)
 	CMP $1, R7
-	BLE part918
+	BLE part920
 	ADD $52, R8, R20
 	VST1 V7.S[1], (R20)
 	CMP $2, R7
-	BLE part918
+	BLE part920
 	ADD $56, R8, R20
 	VST1 V7.S[2], (R20)
 	CMP $3, R7
-	BLE part918
+	BLE part920
 	ADD $60, R8, R20
 	VST1 V7.S[3], (R20)
-part918:
+part920:
 	B end828
 end815:
 	ADD R5<<2, R1, R7
@@ -80927,36 +83627,36 @@ end855:
 	ADD $32, R8, R20
 	FMOVS F2, (R20)
 	CMP $1, R7
-	BLE part919
+	BLE part921
 	ADD $36, R8, R20
 	VST1 V2.S[1], (R20)
 	CMP $2, R7
-	BLE part919
+	BLE part921
 	ADD $40, R8, R20
 	VST1 V2.S[2], (R20)
 	CMP $3, R7
-	BLE part919
+	BLE part921
 	ADD $44, R8, R20
 	VST1 V2.S[3], (R20)
-part919:
+part921:
 	ADD R9<<2, R8, R8
 	FMOVQ F3, 0(R8)
 	FMOVQ F4, 16(R8)
 	ADD $32, R8, R20
 	FMOVS F5, (R20)
 	CMP $1, R7
-	BLE part920
+	BLE part922
 	ADD $36, R8, R20
 	VST1 V5.S[1], (R20)
 	CMP $2, R7
-	BLE part920
+	BLE part922
 	ADD $40, R8, R20
 	VST1 V5.S[2], (R20)
 	CMP $3, R7
-	BLE part920
+	BLE part922
 	ADD $44, R8, R20
 	VST1 V5.S[3], (R20)
-part920:
+part922:
 	B end885
 end874:
 	ADD R5<<2, R1, R7
@@ -81019,35 +83719,35 @@ end908:
 	ADD $16, R8, R20
 	FMOVS F1, (R20)
 	CMP $1, R7
-	BLE part921
+	BLE part923
 	ADD $20, R8, R20
 	VST1 V1.S[1], (R20)
 	CMP $2, R7
-	BLE part921
+	BLE part923
 	ADD $24, R8, R20
 	VST1 V1.S[2], (R20)
 	CMP $3, R7
-	BLE part921
+	BLE part923
 	ADD $28, R8, R20
 	VST1 V1.S[3], (R20)
-part921:
+part923:
 	ADD R9<<2, R8, R8
 	FMOVQ F2, 0(R8)
 	ADD $16, R8, R20
 	FMOVS F3, (R20)
 	CMP $1, R7
-	BLE part922
+	BLE part924
 	ADD $20, R8, R20
 	VST1 V3.S[1], (R20)
 	CMP $2, R7
-	BLE part922
+	BLE part924
 	ADD $24, R8, R20
 	VST1 V3.S[2], (R20)
 	CMP $3, R7
-	BLE part922
+	BLE part924
 	ADD $28, R8, R20
 	VST1 V3.S[3], (R20)
-part922:
+part924:
 	B end933
 end924:
 	ADD R5<<2, R1, R7
@@ -81101,33 +83801,33 @@ end952:
 	MOVD 56(R9), R9
 	FMOVS F0, (R8)
 	CMP $1, R7
-	BLE part923
+	BLE part925
 	ADD $4, R8, R20
 	VST1 V0.S[1], (R20)
 	CMP $2, R7
-	BLE part923
+	BLE part925
 	ADD $8, R8, R20
 	VST1 V0.S[2], (R20)
 	CMP $3, R7
-	BLE part923
+	BLE part925
 	ADD $12, R8, R20
 	VST1 V0.S[3], (R20)
-part923:
+part925:
 	ADD R9<<2, R8, R8
 	FMOVS F1, (R8)
 	CMP $1, R7
-	BLE part924
+	BLE part926
 	ADD $4, R8, R20
 	VST1 V1.S[1], (R20)
 	CMP $2, R7
-	BLE part924
+	BLE part926
 	ADD $8, R8, R20
 	VST1 V1.S[2], (R20)
 	CMP $3, R7
-	BLE part924
+	BLE part926
 	ADD $12, R8, R20
 	VST1 V1.S[3], (R20)
-part924:
+part926:
 	B end972
 end965:
 	ADD R5<<2, R1, R7
@@ -81204,18 +83904,18 @@ end1001:
 	ADD $48, R8, R20
 	FMOVS F3, (R20)
 	CMP $1, R7
-	BLE part925
+	BLE part927
 	ADD $52, R8, R20
 	VST1 V3.S[1], (R20)
 	CMP $2, R7
-	BLE part925
+	BLE part927
 	ADD $56, R8, R20
 	VST1 V3.S[2], (R20)
 	CMP $3, R7
-	BLE part925
+	BLE part927
 	ADD $60, R8, R20
 	VST1 V3.S[3], (R20)
-part925:
+part927:
 	B end1025
 end1018:
 	ADD R5<<2, R1, R7
@@ -81269,18 +83969,18 @@ end1043:
 	ADD $32, R8, R20
 	FMOVS F2, (R20)
 	CMP $1, R7
-	BLE part926
+	BLE part928
 	ADD $36, R8, R20
 	VST1 V2.S[1], (R20)
 	CMP $2, R7
-	BLE part926
+	BLE part928
 	ADD $40, R8, R20
 	VST1 V2.S[2], (R20)
 	CMP $3, R7
-	BLE part926
+	BLE part928
 	ADD $44, R8, R20
 	VST1 V2.S[3], (R20)
-part926:
+part928:
 	B end1064
 end1058:
 	ADD R5<<2, R1, R7
@@ -81329,18 +84029,18 @@ end1080:
 	ADD $16, R8, R20
 	FMOVS F1, (R20)
 	CMP $1, R7
-	BLE part927
+	BLE part929
 	ADD $20, R8, R20
 	VST1 V1.S[1], (R20)
 	CMP $2, R7
-	BLE part927
+	BLE part929
 	ADD $24, R8, R20
 	VST1 V1.S[2], (R20)
 	CMP $3, R7
-	BLE part927
+	BLE part929
 	ADD $28, R8, R20
 	VST1 V1.S[3], (R20)
-part927:
+part929:
 	B end1098
 end1093:
 	ADD R5<<2, R1, R7
@@ -81383,18 +84083,18 @@ end1112:
 	ADD R5<<2, R1, R8
 	FMOVS F0, (R8)
 	CMP $1, R7
-	BLE part928
+	BLE part930
 	ADD $4, R8, R20
 	VST1 V0.S[1], (R20)
 	CMP $2, R7
-	BLE part928
+	BLE part930
 	ADD $8, R8, R20
 	VST1 V0.S[2], (R20)
 	CMP $3, R7
-	BLE part928
+	BLE part930
 	ADD $12, R8, R20
 	VST1 V0.S[3], (R20)
-part928:
+part930:
 	B end1127
 end1123:
 	ADD R5<<2, R1, R7
@@ -81537,10 +84237,10 @@ end41:
 	ADD $48, R8, R20
 	FMOVD F3, (R20)
 	CMP $1, R7
-	BLE part929
+	BLE part931
 	ADD $56, R8, R20
 	VST1 V3.D[1], (R20)
-part929:
+part931:
 	ADD R9<<3, R8, R8
 	FMOVQ F4, 0(R8)
 	FMOVQ F5, 16(R8)
@@ -81548,10 +84248,10 @@ part929:
 	ADD $48, R8, R20
 	FMOVD F7, (R20)
 	CMP $1, R7
-	BLE part930
+	BLE part932
 	ADD $56, R8, R20
 	VST1 V7.D[1], (R20)
-part930:
+part932:
 	ADD R9<<3, R8, R8
 	FMOVQ F8, 0(R8)
 	FMOVQ F9, 16(R8)
@@ -81559,10 +84259,10 @@ part930:
 	ADD $48, R8, R20
 	FMOVD F11, (R20)
 	CMP $1, R7
-	BLE part931
+	BLE part933
 	ADD $56, R8, R20
 	VST1 V11.D[1], (R20)
-part931:
+part933:
 	ADD R9<<3, R8, R8
 	FMOVQ F12, 0(R8)
 	FMOVQ F13, 16(R8)
@@ -81570,10 +84270,10 @@ part931:
 	ADD $48, R8, R20
 	FMOVD F15, (R20)
 	CMP $1, R7
-	BLE part932
+	BLE part934
 	ADD $56, R8, R20
 	VST1 V15.D[1], (R20)
-part932:
+part934:
 	ADD R9<<3, R8, R8
 	FMOVQ F16, 0(R8)
 	FMOVQ F17, 16(R8)
@@ -81581,10 +84281,10 @@ part932:
 	ADD $48, R8, R20
 	FMOVD F19, (R20)
 	CMP $1, R7
-	BLE part933
+	BLE part935
 	ADD $56, R8, R20
 	VST1 V19.D[1], (R20)
-part933:
+part935:
 	ADD R9<<3, R8, R8
 	FMOVQ F20, 0(R8)
 	FMOVQ F21, 16(R8)
@@ -81592,10 +84292,10 @@ part933:
 	ADD $48, R8, R20
 	FMOVD F23, (R20)
 	CMP $1, R7
-	BLE part934
+	BLE part936
 	ADD $56, R8, R20
 	VST1 V23.D[1], (R20)
-part934:
+part936:
 	B end118
 end85:
 	ADD R5<<3, R1, R7
@@ -81722,60 +84422,60 @@ end181:
 	ADD $32, R8, R20
 	FMOVD F2, (R20)
 	CMP $1, R7
-	BLE part935
+	BLE part937
 	ADD $40, R8, R20
 	VST1 V2.D[1], (R20)
-part935:
+part937:
 	ADD R9<<3, R8, R8
 	FMOVQ F3, 0(R8)
 	FMOVQ F4, 16(R8)
 	ADD $32, R8, R20
 	FMOVD F5, (R20)
 	CMP $1, R7
-	BLE part936
+	BLE part938
 	ADD $40, R8, R20
 	VST1 V5.D[1], (R20)
-part936:
+part938:
 	ADD R9<<3, R8, R8
 	FMOVQ F6, 0(R8)
 	FMOVQ F7, 16(R8)
 	ADD $32, R8, R20
 	FMOVD F8, (R20)
 	CMP $1, R7
-	BLE part937
+	BLE part939
 	ADD $40, R8, R20
 	VST1 V8.D[1], (R20)
-part937:
+part939:
 	ADD R9<<3, R8, R8
 	FMOVQ F9, 0(R8)
 	FMOVQ F10, 16(R8)
 	ADD $32, R8, R20
 	FMOVD F11, (R20)
 	CMP $1, R7
-	BLE part938
+	BLE part940
 	ADD $40, R8, R20
 	VST1 V11.D[1], (R20)
-part938:
+part940:
 	ADD R9<<3, R8, R8
 	FMOVQ F12, 0(R8)
 	FMOVQ F13, 16(R8)
 	ADD $32, R8, R20
 	FMOVD F14, (R20)
 	CMP $1, R7
-	BLE part939
+	BLE part941
 	ADD $40, R8, R20
 	VST1 V14.D[1], (R20)
-part939:
+part941:
 	ADD R9<<3, R8, R8
 	FMOVQ F15, 0(R8)
 	FMOVQ F16, 16(R8)
 	ADD $32, R8, R20
 	FMOVD F17, (R20)
 	CMP $1, R7
-	BLE part940
+	BLE part942
 	ADD $40, R8, R20
 	VST1 V17.D[1], (R20)
-part940:
+part942:
 	B end245
 end218:
 	ADD R5<<3, R1, R7
@@ -81882,55 +84582,55 @@ end296:
 	ADD $16, R8, R20
 	FMOVD F1, (R20)
 	CMP $1, R7
-	BLE part941
+	BLE part943
 	ADD $24, R8, R20
 	VST1 V1.D[1], (R20)
-part941:
+part943:
 	ADD R9<<3, R8, R8
 	FMOVQ F2, 0(R8)
 	ADD $16, R8, R20
 	FMOVD F3, (R20)
 	CMP $1, R7
-	BLE part942
+	BLE part944
 	ADD $24, R8, R20
 	VST1 V3.D[1], (R20)
-part942:
+part944:
 	ADD R9<<3, R8, R8
 	FMOVQ F4, 0(R8)
 	ADD $16, R8, R20
 	FMOVD F5, (R20)
 	CMP $1, R7
-	BLE part943
+	BLE part945
 	ADD $24, R8, R20
 	VST1 V5.D[1], (R20)
-part943:
+part945:
 	ADD R9<<3, R8, R8
 	FMOVQ F6, 0(R8)
 	ADD $16, R8, R20
 	FMOVD F7, (R20)
 	CMP $1, R7
-	BLE part944
+	BLE part946
 	ADD $24, R8, R20
 	VST1 V7.D[1], (R20)
-part944:
+part946:
 	ADD R9<<3, R8, R8
 	FMOVQ F8, 0(R8)
 	ADD $16, R8, R20
 	FMOVD F9, (R20)
 	CMP $1, R7
-	BLE part945
+	BLE part947
 	ADD $24, R8, R20
 	VST1 V9.D[1], (R20)
-part945:
+part947:
 	ADD R9<<3, R8, R8
 	FMOVQ F10, 0(R8)
 	ADD $16, R8, R20
 	FMOVD F11, (R20)
 	CMP $1, R7
-	BLE part946
+	BLE part948
 	ADD $24, R8, R20
 	VST1 V11.D[1], (R20)
-part946:
+part948:
 	B end347
 end326:
 	ADD R5<<3, R1, R7
@@ -82016,45 +84716,45 @@ end386:
 	MOVD 56(R9), R9
 	FMOVD F0, (R8)
 	CMP $1, R7
-	BLE part947
+	BLE part949
 	ADD $8, R8, R20
 	VST1 V0.D[1], (R20)
-part947:
+part949:
 	ADD R9<<3, R8, R8
 	FMOVD F1, (R8)
 	CMP $1, R7
-	BLE part948
+	BLE part950
 	ADD $8, R8, R20
 	VST1 V1.D[1], (R20)
-part948:
+part950:
 	ADD R9<<3, R8, R8
 	FMOVD F2, (R8)
 	CMP $1, R7
-	BLE part949
+	BLE part951
 	ADD $8, R8, R20
 	VST1 V2.D[1], (R20)
-part949:
+part951:
 	ADD R9<<3, R8, R8
 	FMOVD F3, (R8)
 	CMP $1, R7
-	BLE part950
+	BLE part952
 	ADD $8, R8, R20
 	VST1 V3.D[1], (R20)
-part950:
+part952:
 	ADD R9<<3, R8, R8
 	FMOVD F4, (R8)
 	CMP $1, R7
-	BLE part951
+	BLE part953
 	ADD $8, R8, R20
 	VST1 V4.D[1], (R20)
-part951:
+part953:
 	ADD R9<<3, R8, R8
 	FMOVD F5, (R8)
 	CMP $1, R7
-	BLE part952
+	BLE part954
 	ADD $8, R8, R20
 	VST1 V5.D[1], (R20)
-part952:
+part954:
 	B end424
 end409:
 	ADD R5<<3, R1, R7
@@ -82173,10 +84873,10 @@ end475:
 	ADD $48, R8, R20
 	FMOVD F3, (R20)
 	CMP $1, R7
-	BLE part953
+	BLE part955
 	ADD $56, R8, R20
 	VST1 V3.D[1], (R20)
-part953:
+part955:
 	ADD R9<<3, R8, R8
 	FMOVQ F4, 0(R8)
 	FMOVQ F5, 16(R8)
@@ -82184,10 +84884,10 @@ part953:
 	ADD $48, R8, R20
 	FMOVD F7, (R20)
 	CMP $1, R7
-	BLE part954
+	BLE part956
 	ADD $56, R8, R20
 	VST1 V7.D[1], (R20)
-part954:
+part956:
 	ADD R9<<3, R8, R8
 	FMOVQ F8, 0(R8)
 	FMOVQ F9, 16(R8)
@@ -82195,10 +84895,10 @@ part954:
 	ADD $48, R8, R20
 	FMOVD F11, (R20)
 	CMP $1, R7
-	BLE part955
+	BLE part957
 	ADD $56, R8, R20
 	VST1 V11.D[1], (R20)
-part955:
+part957:
 	ADD R9<<3, R8, R8
 	FMOVQ F12, 0(R8)
 	FMOVQ F13, 16(R8)
@@ -82206,10 +84906,10 @@ part955:
 	ADD $48, R8, R20
 	FMOVD F15, (R20)
 	CMP $1, R7
-	BLE part956
+	BLE part958
 	ADD $56, R8, R20
 	VST1 V15.D[1], (R20)
-part956:
+part958:
 	B end531
 end508:
 	ADD R5<<3, R1, R7
@@ -82308,40 +85008,40 @@ end576:
 	ADD $32, R8, R20
 	FMOVD F2, (R20)
 	CMP $1, R7
-	BLE part957
+	BLE part959
 	ADD $40, R8, R20
 	VST1 V2.D[1], (R20)
-part957:
+part959:
 	ADD R9<<3, R8, R8
 	FMOVQ F3, 0(R8)
 	FMOVQ F4, 16(R8)
 	ADD $32, R8, R20
 	FMOVD F5, (R20)
 	CMP $1, R7
-	BLE part958
+	BLE part960
 	ADD $40, R8, R20
 	VST1 V5.D[1], (R20)
-part958:
+part960:
 	ADD R9<<3, R8, R8
 	FMOVQ F6, 0(R8)
 	FMOVQ F7, 16(R8)
 	ADD $32, R8, R20
 	FMOVD F8, (R20)
 	CMP $1, R7
-	BLE part959
+	BLE part961
 	ADD $40, R8, R20
 	VST1 V8.D[1], (R20)
-part959:
+part961:
 	ADD R9<<3, R8, R8
 	FMOVQ F9, 0(R8)
 	FMOVQ F10, 16(R8)
 	ADD $32, R8, R20
 	FMOVD F11, (R20)
 	CMP $1, R7
-	BLE part960
+	BLE part962
 	ADD $40, R8, R20
 	VST1 V11.D[1], (R20)
-part960:
+part962:
 	B end623
 end604:
 	ADD R5<<3, R1, R7
@@ -82426,37 +85126,37 @@ end660:
 	ADD $16, R8, R20
 	FMOVD F1, (R20)
 	CMP $1, R7
-	BLE part961
+	BLE part963
 	ADD $24, R8, R20
 	VST1 V1.D[1], (R20)
-part961:
+part963:
 	ADD R9<<3, R8, R8
 	FMOVQ F2, 0(R8)
 	ADD $16, R8, R20
 	FMOVD F3, (R20)
 	CMP $1, R7
-	BLE part962
+	BLE part964
 	ADD $24, R8, R20
 	VST1 V3.D[1], (R20)
-part962:
+part964:
 	ADD R9<<3, R8, R8
 	FMOVQ F4, 0(R8)
 	ADD $16, R8, R20
 	FMOVD F5, (R20)
 	CMP $1, R7
-	BLE part963
+	BLE part965
 	ADD $24, R8, R20
 	VST1 V5.D[1], (R20)
-part963:
+part965:
 	ADD R9<<3, R8, R8
 	FMOVQ F6, 0(R8)
 	ADD $16, R8, R20
 	FMOVD F7, (R20)
 	CMP $1, R7
-	BLE part964
+	BLE part966
 	ADD $24, R8, R20
 	VST1 V7.D[1], (R20)
-part964:
+part966:
 	B end698
 end683:
 	ADD R5<<3, R1, R7
@@ -82526,31 +85226,31 @@ end727:
 	MOVD 56(R9), R9
 	FMOVD F0, (R8)
 	CMP $1, R7
-	BLE part965
+	BLE part967
 	ADD $8, R8, R20
 	VST1 V0.D[1], (R20)
-part965:
+part967:
 	ADD R9<<3, R8, R8
 	FMOVD F1, (R8)
 	CMP $1, R7
-	BLE part966
+	BLE part968
 	ADD $8, R8, R20
 	VST1 V1.D[1], (R20)
-part966:
+part968:
 	ADD R9<<3, R8, R8
 	FMOVD F2, (R8)
 	CMP $1, R7
-	BLE part967
+	BLE part969
 	ADD $8, R8, R20
 	VST1 V2.D[1], (R20)
-part967:
+part969:
 	ADD R9<<3, R8, R8
 	FMOVD F3, (R8)
 	CMP $1, R7
-	BLE part968
+	BLE part970
 	ADD $8, R8, R20
 	VST1 V3.D[1], (R20)
-part968:
+part970:
 	B end756
 end745:
 	ADD R5<<3, R1, R7
@@ -82643,10 +85343,10 @@ end793:
 	ADD $48, R8, R20
 	FMOVD F3, (R20)
 	CMP $1, R7
-	BLE part969
+	BLE part971
 	ADD $56, R8, R20
 	VST1 V3.D[1], (R20)
-part969:
+part971:
 	ADD R9<<3, R8, R8
 	FMOVQ F4, 0(R8)
 	FMOVQ F5, 16(R8)
@@ -82654,10 +85354,10 @@ part969:
 	ADD $48, R8, R20
 	FMOVD F7, (R20)
 	CMP $1, R7
-	BLE part970
+	BLE part972
 	ADD $56, R8, R20
 	VST1 V7.D[1], (R20)
-part970:
+part972:
 	B end828
 end815:
 	ADD R5<<3, R1, R7
@@ -82728,20 +85428,20 @@ end855:
 	ADD $32, R8, R20
 	FMOVD F2, (R20)
 	CMP $1, R7
-	BLE part971
+	BLE part973
 	ADD $40, R8, R20
 	VST1 V2.D[1], (R20)
-part971:
+part973:
 	ADD R9<<3, R8, R8
 	FMOVQ F3, 0(R8)
 	FMOVQ F4, 16(R8)
 	ADD $32, R8, R20
 	FMOVD F5, (R20)
 	CMP $1, R7
-	BLE part972
+	BLE part974
 	ADD $40, R8, R20
 	VST1 V5.D[1], (R20)
-part972:
+part974:
 	B end885
 end874:
 	ADD R5<<3, R1, R7
@@ -82804,19 +85504,19 @@ end908:
 	ADD $16, R8, R20
 	FMOVD F1, (R20)
 	CMP $1, R7
-	BLE part973
+	BLE part975
 	ADD $24, R8, R20
 	VST1 V1.D[1], (R20)
-part973:
+part975:
 	ADD R9<<3, R8, R8
 	FMOVQ F2, 0(R8)
 	ADD $16, R8, R20
 	FMOVD F3, (R20)
 	CMP $1, R7
-	BLE part974
+	BLE part976
 	ADD $24, R8, R20
 	VST1 V3.D[1], (R20)
-part974:
+part976:
 	B end933
 end924:
 	ADD R5<<3, R1, R7
@@ -82870,17 +85570,17 @@ end952:
 	MOVD 56(R9), R9
 	FMOVD F0, (R8)
 	CMP $1, R7
-	BLE part975
+	BLE part977
 	ADD $8, R8, R20
 	VST1 V0.D[1], (R20)
-part975:
+part977:
 	ADD R9<<3, R8, R8
 	FMOVD F1, (R8)
 	CMP $1, R7
-	BLE part976
+	BLE part978
 	ADD $8, R8, R20
 	VST1 V1.D[1], (R20)
-part976:
+part978:
 	B end972
 end965:
 	ADD R5<<3, R1, R7
@@ -82957,10 +85657,10 @@ end1001:
 	ADD $48, R8, R20
 	FMOVD F3, (R20)
 	CMP $1, R7
-	BLE part977
+	BLE part979
 	ADD $56, R8, R20
 	VST1 V3.D[1], (R20)
-part977:
+part979:
 	B end1025
 end1018:
 	ADD R5<<3, R1, R7
@@ -83014,10 +85714,10 @@ end1043:
 	ADD $32, R8, R20
 	FMOVD F2, (R20)
 	CMP $1, R7
-	BLE part978
+	BLE part980
 	ADD $40, R8, R20
 	VST1 V2.D[1], (R20)
-part978:
+part980:
 	B end1064
 end1058:
 	ADD R5<<3, R1, R7
@@ -83066,10 +85766,10 @@ end1080:
 	ADD $16, R8, R20
 	FMOVD F1, (R20)
 	CMP $1, R7
-	BLE part979
+	BLE part981
 	ADD $24, R8, R20
 	VST1 V1.D[1], (R20)
-part979:
+part981:
 	B end1098
 end1093:
 	ADD R5<<3, R1, R7
@@ -83112,10 +85812,10 @@ end1112:
 	ADD R5<<3, R1, R8
 	FMOVD F0, (R8)
 	CMP $1, R7
-	BLE part980
+	BLE part982
 	ADD $8, R8, R20
 	VST1 V0.D[1], (R20)
-part980:
+part982:
 	B end1127
 end1123:
 	ADD R5<<3, R1, R7
@@ -83270,34 +85970,34 @@ end41:
 	ADD $48, R8, R20
 	FMOVS (R20), F25
 	CMP $1, R7
-	BLE part981
+	BLE part983
 	ADD $52, R8, R20
 	VLD1 (R20), V25.S[1]
 	CMP $2, R7
-	BLE part981
+	BLE part983
 	ADD $56, R8, R20
 	VLD1 (R20), V25.S[2]
 	CMP $3, R7
-	BLE part981
+	BLE part983
 	ADD $60, R8, R20
 	VLD1 (R20), V25.S[3]
-part981:
+part983:
 	VFMLA V24.S4, V3.S4, V25.S4
 	ADD $48, R8, R20
 	FMOVS F25, (R20)
 	CMP $1, R7
-	BLE part982
+	BLE part984
 	ADD $52, R8, R20
 	VST1 V25.S[1], (R20)
 	CMP $2, R7
-	BLE part982
+	BLE part984
 	ADD $56, R8, R20
 	VST1 V25.S[2], (R20)
 	CMP $3, R7
-	BLE part982
+	BLE part984
 	ADD $60, R8, R20
 	VST1 V25.S[3], (R20)
-part982:
+part984:
 	ADD R9<<2, R8, R8
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V24.S4]
@@ -83319,34 +86019,34 @@ part982:
 	ADD $48, R8, R20
 	FMOVS (R20), F25
 	CMP $1, R7
-	BLE part983
+	BLE part985
 	ADD $52, R8, R20
 	VLD1 (R20), V25.S[1]
 	CMP $2, R7
-	BLE part983
+	BLE part985
 	ADD $56, R8, R20
 	VLD1 (R20), V25.S[2]
 	CMP $3, R7
-	BLE part983
+	BLE part985
 	ADD $60, R8, R20
 	VLD1 (R20), V25.S[3]
-part983:
+part985:
 	VFMLA V24.S4, V7.S4, V25.S4
 	ADD $48, R8, R20
 	FMOVS F25, (R20)
 	CMP $1, R7
-	BLE part984
+	BLE part986
 	ADD $52, R8, R20
 	VST1 V25.S[1], (R20)
 	CMP $2, R7
-	BLE part984
+	BLE part986
 	ADD $56, R8, R20
 	VST1 V25.S[2], (R20)
 	CMP $3, R7
-	BLE part984
+	BLE part986
 	ADD $60, R8, R20
 	VST1 V25.S[3], (R20)
-part984:
+part986:
 	ADD R9<<2, R8, R8
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V24.S4]
@@ -83368,34 +86068,34 @@ part984:
 	ADD $48, R8, R20
 	FMOVS (R20), F25
 	CMP $1, R7
-	BLE part985
+	BLE part987
 	ADD $52, R8, R20
 	VLD1 (R20), V25.S[1]
 	CMP $2, R7
-	BLE part985
+	BLE part987
 	ADD $56, R8, R20
 	VLD1 (R20), V25.S[2]
 	CMP $3, R7
-	BLE part985
+	BLE part987
 	ADD $60, R8, R20
 	VLD1 (R20), V25.S[3]
-part985:
+part987:
 	VFMLA V24.S4, V11.S4, V25.S4
 	ADD $48, R8, R20
 	FMOVS F25, (R20)
 	CMP $1, R7
-	BLE part986
+	BLE part988
 	ADD $52, R8, R20
 	VST1 V25.S[1], (R20)
 	CMP $2, R7
-	BLE part986
+	BLE part988
 	ADD $56, R8, R20
 	VST1 V25.S[2], (R20)
 	CMP $3, R7
-	BLE part986
+	BLE part988
 	ADD $60, R8, R20
 	VST1 V25.S[3], (R20)
-part986:
+part988:
 	ADD R9<<2, R8, R8
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V24.S4]
@@ -83417,34 +86117,34 @@ part986:
 	ADD $48, R8, R20
 	FMOVS (R20), F25
 	CMP $1, R7
-	BLE part987
+	BLE part989
 	ADD $52, R8, R20
 	VLD1 (R20), V25.S[1]
 	CMP $2, R7
-	BLE part987
+	BLE part989
 	ADD $56, R8, R20
 	VLD1 (R20), V25.S[2]
 	CMP $3, R7
-	BLE part987
+	BLE part989
 	ADD $60, R8, R20
 	VLD1 (R20), V25.S[3]
-part987:
+part989:
 	VFMLA V24.S4, V15.S4, V25.S4
 	ADD $48, R8, R20
 	FMOVS F25, (R20)
 	CMP $1, R7
-	BLE part988
+	BLE part990
 	ADD $52, R8, R20
 	VST1 V25.S[1], (R20)
 	CMP $2, R7
-	BLE part988
+	BLE part990
 	ADD $56, R8, R20
 	VST1 V25.S[2], (R20)
 	CMP $3, R7
-	BLE part988
+	BLE part990
 	ADD $60, R8, R20
 	VST1 V25.S[3], (R20)
-part988:
+part990:
 	ADD R9<<2, R8, R8
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V24.S4]
@@ -83466,34 +86166,34 @@ part988:
 	ADD $48, R8, R20
 	FMOVS (R20), F25
 	CMP $1, R7
-	BLE part989
+	BLE part991
 	ADD $52, R8, R20
 	VLD1 (R20), V25.S[1]
 	CMP $2, R7
-	BLE part989
+	BLE part991
 	ADD $56, R8, R20
 	VLD1 (R20), V25.S[2]
 	CMP $3, R7
-	BLE part989
+	BLE part991
 	ADD $60, R8, R20
 	VLD1 (R20), V25.S[3]
-part989:
+part991:
 	VFMLA V24.S4, V19.S4, V25.S4
 	ADD $48, R8, R20
 	FMOVS F25, (R20)
 	CMP $1, R7
-	BLE part990
+	BLE part992
 	ADD $52, R8, R20
 	VST1 V25.S[1], (R20)
 	CMP $2, R7
-	BLE part990
+	BLE part992
 	ADD $56, R8, R20
 	VST1 V25.S[2], (R20)
 	CMP $3, R7
-	BLE part990
+	BLE part992
 	ADD $60, R8, R20
 	VST1 V25.S[3], (R20)
-part990:
+part992:
 	ADD R9<<2, R8, R8
 	MOVD scale_base+32(FP), R9
 	VLD1R (R9), [V24.S4]
@@ -83515,34 +86215,34 @@ part990:
 	ADD $48, R8, R20
 	FMOVS (R20), F25
 	CMP $1, R7
-	BLE part991
+	BLE part993
 	ADD $52, R8, R20
 	VLD1 (R20), V25.S[1]
 	CMP $2, R7
-	BLE part991
+	BLE part993
 	ADD $56, R8, R20
 	VLD1 (R20), V25.S[2]
 	CMP $3, R7
-	BLE part991
+	BLE part993
 	ADD $60, R8, R20
 	VLD1 (R20), V25.S[3]
-part991:
+part993:
 	VFMLA V24.S4, V23.S4, V25.S4
 	ADD $48, R8, R20
 	FMOVS F25, (R20)
 	CMP $1, R7
-	BLE part992
+	BLE part994
 	ADD $52, R8, R20
 	VST1 V25.S[1], (R20)
 	CMP $2, R7
-	BLE part992
+	BLE part994
 	ADD $56, R8, R20
 	VST1 V25.S[2], (R20)
 	CMP $3, R7
-	BLE part992
+	BLE part994
 	ADD $60, R8, R20
 	VST1 V25.S[3], (R20)
-part992:
+part994:
 	B end214
 end85:
 	ADD R5<<2, R1, R7
@@ -83773,50 +86473,6 @@ end373:
 	ADD $32, R8, R20
 	FMOVS (R20), F19
 	CMP $1, R7
-	BLE part993
-	ADD $36, R8, R20
-	VLD1 (R20), V19.S[1]
-	CMP $2, R7
-	BLE part993
-	ADD $40, R8, R20
-	VLD1 (R20), V19.S[2]
-	CMP $3, R7
-	BLE part993
-	ADD $44, R8, R20
-	VLD1 (R20), V19.S[3]
-part993:
-	VFMLA V18.S4, V2.S4, V19.S4
-	ADD $32, R8, R20
-	FMOVS F19, (R20)
-	CMP $1, R7
-	BLE part994
-	ADD $36, R8, R20
-	VST1 V19.S[1], (R20)
-	CMP $2, R7
-	BLE part994
-	ADD $40, R8, R20
-	VST1 V19.S[2], (R20)
-	CMP $3, R7
-	BLE part994
-	ADD $44, R8, R20
-	VST1 V19.S[3], (R20)
-part994:
-	ADD R9<<2, R8, R8
-	MOVD scale_base+32(FP), R10
-	VLD1R (R10), [V18.S4]
-	FMOVQ 0(R8), F19
-	VFMLA V18.S4, V3.S4, V19.S4
-	FMOVQ F19, 0(R8)
-	MOVD scale_base+32(FP), R10
-	VLD1R (R10), [V18.S4]
-	FMOVQ 16(R8), F19
-	VFMLA V18.S4, V4.S4, V19.S4
-	FMOVQ F19, 16(R8)
-	MOVD scale_base+32(FP), R10
-	VLD1R (R10), [V18.S4]
-	ADD $32, R8, R20
-	FMOVS (R20), F19
-	CMP $1, R7
 	BLE part995
 	ADD $36, R8, R20
 	VLD1 (R20), V19.S[1]
@@ -83829,7 +86485,7 @@ part994:
 	ADD $44, R8, R20
 	VLD1 (R20), V19.S[3]
 part995:
-	VFMLA V18.S4, V5.S4, V19.S4
+	VFMLA V18.S4, V2.S4, V19.S4
 	ADD $32, R8, R20
 	FMOVS F19, (R20)
 	CMP $1, R7
@@ -83849,12 +86505,12 @@ part996:
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V18.S4]
 	FMOVQ 0(R8), F19
-	VFMLA V18.S4, V6.S4, V19.S4
+	VFMLA V18.S4, V3.S4, V19.S4
 	FMOVQ F19, 0(R8)
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V18.S4]
 	FMOVQ 16(R8), F19
-	VFMLA V18.S4, V7.S4, V19.S4
+	VFMLA V18.S4, V4.S4, V19.S4
 	FMOVQ F19, 16(R8)
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V18.S4]
@@ -83873,7 +86529,7 @@ part996:
 	ADD $44, R8, R20
 	VLD1 (R20), V19.S[3]
 part997:
-	VFMLA V18.S4, V8.S4, V19.S4
+	VFMLA V18.S4, V5.S4, V19.S4
 	ADD $32, R8, R20
 	FMOVS F19, (R20)
 	CMP $1, R7
@@ -83893,12 +86549,12 @@ part998:
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V18.S4]
 	FMOVQ 0(R8), F19
-	VFMLA V18.S4, V9.S4, V19.S4
+	VFMLA V18.S4, V6.S4, V19.S4
 	FMOVQ F19, 0(R8)
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V18.S4]
 	FMOVQ 16(R8), F19
-	VFMLA V18.S4, V10.S4, V19.S4
+	VFMLA V18.S4, V7.S4, V19.S4
 	FMOVQ F19, 16(R8)
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V18.S4]
@@ -83917,7 +86573,7 @@ part998:
 	ADD $44, R8, R20
 	VLD1 (R20), V19.S[3]
 part999:
-	VFMLA V18.S4, V11.S4, V19.S4
+	VFMLA V18.S4, V8.S4, V19.S4
 	ADD $32, R8, R20
 	FMOVS F19, (R20)
 	CMP $1, R7
@@ -83937,12 +86593,12 @@ part1000:
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V18.S4]
 	FMOVQ 0(R8), F19
-	VFMLA V18.S4, V12.S4, V19.S4
+	VFMLA V18.S4, V9.S4, V19.S4
 	FMOVQ F19, 0(R8)
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V18.S4]
 	FMOVQ 16(R8), F19
-	VFMLA V18.S4, V13.S4, V19.S4
+	VFMLA V18.S4, V10.S4, V19.S4
 	FMOVQ F19, 16(R8)
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V18.S4]
@@ -83961,7 +86617,7 @@ part1000:
 	ADD $44, R8, R20
 	VLD1 (R20), V19.S[3]
 part1001:
-	VFMLA V18.S4, V14.S4, V19.S4
+	VFMLA V18.S4, V11.S4, V19.S4
 	ADD $32, R8, R20
 	FMOVS F19, (R20)
 	CMP $1, R7
@@ -83978,18 +86634,18 @@ part1001:
 	VST1 V19.S[3], (R20)
 part1002:
 	ADD R9<<2, R8, R8
-	MOVD scale_base+32(FP), R9
-	VLD1R (R9), [V18.S4]
+	MOVD scale_base+32(FP), R10
+	VLD1R (R10), [V18.S4]
 	FMOVQ 0(R8), F19
-	VFMLA V18.S4, V15.S4, V19.S4
+	VFMLA V18.S4, V12.S4, V19.S4
 	FMOVQ F19, 0(R8)
-	MOVD scale_base+32(FP), R9
-	VLD1R (R9), [V18.S4]
+	MOVD scale_base+32(FP), R10
+	VLD1R (R10), [V18.S4]
 	FMOVQ 16(R8), F19
-	VFMLA V18.S4, V16.S4, V19.S4
+	VFMLA V18.S4, V13.S4, V19.S4
 	FMOVQ F19, 16(R8)
-	MOVD scale_base+32(FP), R9
-	VLD1R (R9), [V18.S4]
+	MOVD scale_base+32(FP), R10
+	VLD1R (R10), [V18.S4]
 	ADD $32, R8, R20
 	FMOVS (R20), F19
 	CMP $1, R7
@@ -84005,7 +86661,7 @@ part1002:
 	ADD $44, R8, R20
 	VLD1 (R20), V19.S[3]
 part1003:
-	VFMLA V18.S4, V17.S4, V19.S4
+	VFMLA V18.S4, V14.S4, V19.S4
 	ADD $32, R8, R20
 	FMOVS F19, (R20)
 	CMP $1, R7
@@ -84021,6 +86677,50 @@ part1003:
 	ADD $44, R8, R20
 	VST1 V19.S[3], (R20)
 part1004:
+	ADD R9<<2, R8, R8
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V18.S4]
+	FMOVQ 0(R8), F19
+	VFMLA V18.S4, V15.S4, V19.S4
+	FMOVQ F19, 0(R8)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V18.S4]
+	FMOVQ 16(R8), F19
+	VFMLA V18.S4, V16.S4, V19.S4
+	FMOVQ F19, 16(R8)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V18.S4]
+	ADD $32, R8, R20
+	FMOVS (R20), F19
+	CMP $1, R7
+	BLE part1005
+	ADD $36, R8, R20
+	VLD1 (R20), V19.S[1]
+	CMP $2, R7
+	BLE part1005
+	ADD $40, R8, R20
+	VLD1 (R20), V19.S[2]
+	CMP $3, R7
+	BLE part1005
+	ADD $44, R8, R20
+	VLD1 (R20), V19.S[3]
+part1005:
+	VFMLA V18.S4, V17.S4, V19.S4
+	ADD $32, R8, R20
+	FMOVS F19, (R20)
+	CMP $1, R7
+	BLE part1006
+	ADD $36, R8, R20
+	VST1 V19.S[1], (R20)
+	CMP $2, R7
+	BLE part1006
+	ADD $40, R8, R20
+	VST1 V19.S[2], (R20)
+	CMP $3, R7
+	BLE part1006
+	ADD $44, R8, R20
+	VST1 V19.S[3], (R20)
+part1006:
 	B end509
 end410:
 	ADD R5<<2, R1, R7
@@ -84203,45 +86903,6 @@ end632:
 	ADD $16, R8, R20
 	FMOVS (R20), F13
 	CMP $1, R7
-	BLE part1005
-	ADD $20, R8, R20
-	VLD1 (R20), V13.S[1]
-	CMP $2, R7
-	BLE part1005
-	ADD $24, R8, R20
-	VLD1 (R20), V13.S[2]
-	CMP $3, R7
-	BLE part1005
-	ADD $28, R8, R20
-	VLD1 (R20), V13.S[3]
-part1005:
-	VFMLA V12.S4, V1.S4, V13.S4
-	ADD $16, R8, R20
-	FMOVS F13, (R20)
-	CMP $1, R7
-	BLE part1006
-	ADD $20, R8, R20
-	VST1 V13.S[1], (R20)
-	CMP $2, R7
-	BLE part1006
-	ADD $24, R8, R20
-	VST1 V13.S[2], (R20)
-	CMP $3, R7
-	BLE part1006
-	ADD $28, R8, R20
-	VST1 V13.S[3], (R20)
-part1006:
-	ADD R9<<2, R8, R8
-	MOVD scale_base+32(FP), R10
-	VLD1R (R10), [V12.S4]
-	FMOVQ 0(R8), F13
-	VFMLA V12.S4, V2.S4, V13.S4
-	FMOVQ F13, 0(R8)
-	MOVD scale_base+32(FP), R10
-	VLD1R (R10), [V12.S4]
-	ADD $16, R8, R20
-	FMOVS (R20), F13
-	CMP $1, R7
 	BLE part1007
 	ADD $20, R8, R20
 	VLD1 (R20), V13.S[1]
@@ -84254,7 +86915,7 @@ part1006:
 	ADD $28, R8, R20
 	VLD1 (R20), V13.S[3]
 part1007:
-	VFMLA V12.S4, V3.S4, V13.S4
+	VFMLA V12.S4, V1.S4, V13.S4
 	ADD $16, R8, R20
 	FMOVS F13, (R20)
 	CMP $1, R7
@@ -84274,7 +86935,7 @@ part1008:
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V12.S4]
 	FMOVQ 0(R8), F13
-	VFMLA V12.S4, V4.S4, V13.S4
+	VFMLA V12.S4, V2.S4, V13.S4
 	FMOVQ F13, 0(R8)
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V12.S4]
@@ -84293,7 +86954,7 @@ part1008:
 	ADD $28, R8, R20
 	VLD1 (R20), V13.S[3]
 part1009:
-	VFMLA V12.S4, V5.S4, V13.S4
+	VFMLA V12.S4, V3.S4, V13.S4
 	ADD $16, R8, R20
 	FMOVS F13, (R20)
 	CMP $1, R7
@@ -84313,7 +86974,7 @@ part1010:
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V12.S4]
 	FMOVQ 0(R8), F13
-	VFMLA V12.S4, V6.S4, V13.S4
+	VFMLA V12.S4, V4.S4, V13.S4
 	FMOVQ F13, 0(R8)
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V12.S4]
@@ -84332,7 +86993,7 @@ part1010:
 	ADD $28, R8, R20
 	VLD1 (R20), V13.S[3]
 part1011:
-	VFMLA V12.S4, V7.S4, V13.S4
+	VFMLA V12.S4, V5.S4, V13.S4
 	ADD $16, R8, R20
 	FMOVS F13, (R20)
 	CMP $1, R7
@@ -84352,7 +87013,7 @@ part1012:
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V12.S4]
 	FMOVQ 0(R8), F13
-	VFMLA V12.S4, V8.S4, V13.S4
+	VFMLA V12.S4, V6.S4, V13.S4
 	FMOVQ F13, 0(R8)
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V12.S4]
@@ -84371,7 +87032,7 @@ part1012:
 	ADD $28, R8, R20
 	VLD1 (R20), V13.S[3]
 part1013:
-	VFMLA V12.S4, V9.S4, V13.S4
+	VFMLA V12.S4, V7.S4, V13.S4
 	ADD $16, R8, R20
 	FMOVS F13, (R20)
 	CMP $1, R7
@@ -84388,13 +87049,13 @@ part1013:
 	VST1 V13.S[3], (R20)
 part1014:
 	ADD R9<<2, R8, R8
-	MOVD scale_base+32(FP), R9
-	VLD1R (R9), [V12.S4]
+	MOVD scale_base+32(FP), R10
+	VLD1R (R10), [V12.S4]
 	FMOVQ 0(R8), F13
-	VFMLA V12.S4, V10.S4, V13.S4
+	VFMLA V12.S4, V8.S4, V13.S4
 	FMOVQ F13, 0(R8)
-	MOVD scale_base+32(FP), R9
-	VLD1R (R9), [V12.S4]
+	MOVD scale_base+32(FP), R10
+	VLD1R (R10), [V12.S4]
 	ADD $16, R8, R20
 	FMOVS (R20), F13
 	CMP $1, R7
@@ -84410,7 +87071,7 @@ part1014:
 	ADD $28, R8, R20
 	VLD1 (R20), V13.S[3]
 part1015:
-	VFMLA V12.S4, V11.S4, V13.S4
+	VFMLA V12.S4, V9.S4, V13.S4
 	ADD $16, R8, R20
 	FMOVS F13, (R20)
 	CMP $1, R7
@@ -84426,6 +87087,45 @@ part1015:
 	ADD $28, R8, R20
 	VST1 V13.S[3], (R20)
 part1016:
+	ADD R9<<2, R8, R8
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V12.S4]
+	FMOVQ 0(R8), F13
+	VFMLA V12.S4, V10.S4, V13.S4
+	FMOVQ F13, 0(R8)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V12.S4]
+	ADD $16, R8, R20
+	FMOVS (R20), F13
+	CMP $1, R7
+	BLE part1017
+	ADD $20, R8, R20
+	VLD1 (R20), V13.S[1]
+	CMP $2, R7
+	BLE part1017
+	ADD $24, R8, R20
+	VLD1 (R20), V13.S[2]
+	CMP $3, R7
+	BLE part1017
+	ADD $28, R8, R20
+	VLD1 (R20), V13.S[3]
+part1017:
+	VFMLA V12.S4, V11.S4, V13.S4
+	ADD $16, R8, R20
+	FMOVS F13, (R20)
+	CMP $1, R7
+	BLE part1018
+	ADD $20, R8, R20
+	VST1 V13.S[1], (R20)
+	CMP $2, R7
+	BLE part1018
+	ADD $24, R8, R20
+	VST1 V13.S[2], (R20)
+	CMP $3, R7
+	BLE part1018
+	ADD $28, R8, R20
+	VST1 V13.S[3], (R20)
+part1018:
 	B end731
 end662:
 	ADD R5<<2, R1, R7
@@ -84559,38 +87259,6 @@ end818:
 	VLD1R (R10), [V6.S4]
 	FMOVS (R8), F7
 	CMP $1, R7
-	BLE part1017
-	ADD $4, R8, R20
-	VLD1 (R20), V7.S[1]
-	CMP $2, R7
-	BLE part1017
-	ADD $8, R8, R20
-	VLD1 (R20), V7.S[2]
-	CMP $3, R7
-	BLE part1017
-	ADD $12, R8, R20
-	VLD1 (R20), V7.S[3]
-part1017:
-	VFMLA V6.S4, V0.S4, V7.S4
-	FMOVS F7, (R8)
-	CMP $1, R7
-	BLE part1018
-	ADD $4, R8, R20
-	VST1 V7.S[1], (R20)
-	CMP $2, R7
-	BLE part1018
-	ADD $8, R8, R20
-	VST1 V7.S[2], (R20)
-	CMP $3, R7
-	BLE part1018
-	ADD $12, R8, R20
-	VST1 V7.S[3], (R20)
-part1018:
-	ADD R9<<2, R8, R8
-	MOVD scale_base+32(FP), R10
-	VLD1R (R10), [V6.S4]
-	FMOVS (R8), F7
-	CMP $1, R7
 	BLE part1019
 	ADD $4, R8, R20
 	VLD1 (R20), V7.S[1]
@@ -84603,7 +87271,7 @@ part1018:
 	ADD $12, R8, R20
 	VLD1 (R20), V7.S[3]
 part1019:
-	VFMLA V6.S4, V1.S4, V7.S4
+	VFMLA V6.S4, V0.S4, V7.S4
 	FMOVS F7, (R8)
 	CMP $1, R7
 	BLE part1020
@@ -84635,7 +87303,7 @@ part1020:
 	ADD $12, R8, R20
 	VLD1 (R20), V7.S[3]
 part1021:
-	VFMLA V6.S4, V2.S4, V7.S4
+	VFMLA V6.S4, V1.S4, V7.S4
 	FMOVS F7, (R8)
 	CMP $1, R7
 	BLE part1022
@@ -84667,7 +87335,7 @@ part1022:
 	ADD $12, R8, R20
 	VLD1 (R20), V7.S[3]
 part1023:
-	VFMLA V6.S4, V3.S4, V7.S4
+	VFMLA V6.S4, V2.S4, V7.S4
 	FMOVS F7, (R8)
 	CMP $1, R7
 	BLE part1024
@@ -84699,7 +87367,7 @@ part1024:
 	ADD $12, R8, R20
 	VLD1 (R20), V7.S[3]
 part1025:
-	VFMLA V6.S4, V4.S4, V7.S4
+	VFMLA V6.S4, V3.S4, V7.S4
 	FMOVS F7, (R8)
 	CMP $1, R7
 	BLE part1026
@@ -84715,8 +87383,8 @@ part1025:
 	VST1 V7.S[3], (R20)
 part1026:
 	ADD R9<<2, R8, R8
-	MOVD scale_base+32(FP), R9
-	VLD1R (R9), [V6.S4]
+	MOVD scale_base+32(FP), R10
+	VLD1R (R10), [V6.S4]
 	FMOVS (R8), F7
 	CMP $1, R7
 	BLE part1027
@@ -84731,7 +87399,7 @@ part1026:
 	ADD $12, R8, R20
 	VLD1 (R20), V7.S[3]
 part1027:
-	VFMLA V6.S4, V5.S4, V7.S4
+	VFMLA V6.S4, V4.S4, V7.S4
 	FMOVS F7, (R8)
 	CMP $1, R7
 	BLE part1028
@@ -84746,6 +87414,38 @@ part1027:
 	ADD $12, R8, R20
 	VST1 V7.S[3], (R20)
 part1028:
+	ADD R9<<2, R8, R8
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V6.S4]
+	FMOVS (R8), F7
+	CMP $1, R7
+	BLE part1029
+	ADD $4, R8, R20
+	VLD1 (R20), V7.S[1]
+	CMP $2, R7
+	BLE part1029
+	ADD $8, R8, R20
+	VLD1 (R20), V7.S[2]
+	CMP $3, R7
+	BLE part1029
+	ADD $12, R8, R20
+	VLD1 (R20), V7.S[3]
+part1029:
+	VFMLA V6.S4, V5.S4, V7.S4
+	FMOVS F7, (R8)
+	CMP $1, R7
+	BLE part1030
+	ADD $4, R8, R20
+	VST1 V7.S[1], (R20)
+	CMP $2, R7
+	BLE part1030
+	ADD $8, R8, R20
+	VST1 V7.S[2], (R20)
+	CMP $3, R7
+	BLE part1030
+	ADD $12, R8, R20
+	VST1 V7.S[3], (R20)
+part1030:
 	B end880
 end841:
 	ADD R5<<2, R1, R7
@@ -84899,34 +87599,34 @@ end955:
 	ADD $48, R8, R20
 	FMOVS (R20), F17
 	CMP $1, R7
-	BLE part1029
+	BLE part1031
 	ADD $52, R8, R20
 	VLD1 (R20), V17.S[1]
 	CMP $2, R7
-	BLE part1029
+	BLE part1031
 	ADD $56, R8, R20
 	VLD1 (R20), V17.S[2]
 	CMP $3, R7
-	BLE part1029
+	BLE part1031
 	ADD $60, R8, R20
 	VLD1 (R20), V17.S[3]
-part1029:
+part1031:
 	VFMLA V16.S4, V3.S4, V17.S4
 	ADD $48, R8, R20
 	FMOVS F17, (R20)
 	CMP $1, R7
-	BLE part1030
+	BLE part1032
 	ADD $52, R8, R20
 	VST1 V17.S[1], (R20)
 	CMP $2, R7
-	BLE part1030
+	BLE part1032
 	ADD $56, R8, R20
 	VST1 V17.S[2], (R20)
 	CMP $3, R7
-	BLE part1030
+	BLE part1032
 	ADD $60, R8, R20
 	VST1 V17.S[3], (R20)
-part1030:
+part1032:
 	ADD R9<<2, R8, R8
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V16.S4]
@@ -84948,34 +87648,34 @@ part1030:
 	ADD $48, R8, R20
 	FMOVS (R20), F17
 	CMP $1, R7
-	BLE part1031
+	BLE part1033
 	ADD $52, R8, R20
 	VLD1 (R20), V17.S[1]
 	CMP $2, R7
-	BLE part1031
+	BLE part1033
 	ADD $56, R8, R20
 	VLD1 (R20), V17.S[2]
 	CMP $3, R7
-	BLE part1031
+	BLE part1033
 	ADD $60, R8, R20
 	VLD1 (R20), V17.S[3]
-part1031:
+part1033:
 	VFMLA V16.S4, V7.S4, V17.S4
 	ADD $48, R8, R20
 	FMOVS F17, (R20)
 	CMP $1, R7
-	BLE part1032
+	BLE part1034
 	ADD $52, R8, R20
 	VST1 V17.S[1], (R20)
 	CMP $2, R7
-	BLE part1032
+	BLE part1034
 	ADD $56, R8, R20
 	VST1 V17.S[2], (R20)
 	CMP $3, R7
-	BLE part1032
+	BLE part1034
 	ADD $60, R8, R20
 	VST1 V17.S[3], (R20)
-part1032:
+part1034:
 	ADD R9<<2, R8, R8
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V16.S4]
@@ -84997,34 +87697,34 @@ part1032:
 	ADD $48, R8, R20
 	FMOVS (R20), F17
 	CMP $1, R7
-	BLE part1033
+	BLE part1035
 	ADD $52, R8, R20
 	VLD1 (R20), V17.S[1]
 	CMP $2, R7
-	BLE part1033
+	BLE part1035
 	ADD $56, R8, R20
 	VLD1 (R20), V17.S[2]
 	CMP $3, R7
-	BLE part1033
+	BLE part1035
 	ADD $60, R8, R20
 	VLD1 (R20), V17.S[3]
-part1033:
+part1035:
 	VFMLA V16.S4, V11.S4, V17.S4
 	ADD $48, R8, R20
 	FMOVS F17, (R20)
 	CMP $1, R7
-	BLE part1034
+	BLE part1036
 	ADD $52, R8, R20
 	VST1 V17.S[1], (R20)
 	CMP $2, R7
-	BLE part1034
+	BLE part1036
 	ADD $56, R8, R20
 	VST1 V17.S[2], (R20)
 	CMP $3, R7
-	BLE part1034
+	BLE part1036
 	ADD $60, R8, R20
 	VST1 V17.S[3], (R20)
-part1034:
+part1036:
 	ADD R9<<2, R8, R8
 	MOVD scale_base+32(FP), R9
 	VLD1R (R9), [V16.S4]
@@ -85046,34 +87746,34 @@ part1034:
 	ADD $48, R8, R20
 	FMOVS (R20), F17
 	CMP $1, R7
-	BLE part1035
+	BLE part1037
 	ADD $52, R8, R20
 	VLD1 (R20), V17.S[1]
 	CMP $2, R7
-	BLE part1035
+	BLE part1037
 	ADD $56, R8, R20
 	VLD1 (R20), V17.S[2]
 	CMP $3, R7
-	BLE part1035
+	BLE part1037
 	ADD $60, R8, R20
 	VLD1 (R20), V17.S[3]
-part1035:
+part1037:
 	VFMLA V16.S4, V15.S4, V17.S4
 	ADD $48, R8, R20
 	FMOVS F17, (R20)
 	CMP $1, R7
-	BLE part1036
+	BLE part1038
 	ADD $52, R8, R20
 	VST1 V17.S[1], (R20)
 	CMP $2, R7
-	BLE part1036
+	BLE part1038
 	ADD $56, R8, R20
 	VST1 V17.S[2], (R20)
 	CMP $3, R7
-	BLE part1036
+	BLE part1038
 	ADD $60, R8, R20
 	VST1 V17.S[3], (R20)
-part1036:
+part1038:
 	B end1075
 end988:
 	ADD R5<<2, R1, R7
@@ -85244,50 +87944,6 @@ end1184:
 	ADD $32, R8, R20
 	FMOVS (R20), F13
 	CMP $1, R7
-	BLE part1037
-	ADD $36, R8, R20
-	VLD1 (R20), V13.S[1]
-	CMP $2, R7
-	BLE part1037
-	ADD $40, R8, R20
-	VLD1 (R20), V13.S[2]
-	CMP $3, R7
-	BLE part1037
-	ADD $44, R8, R20
-	VLD1 (R20), V13.S[3]
-part1037:
-	VFMLA V12.S4, V2.S4, V13.S4
-	ADD $32, R8, R20
-	FMOVS F13, (R20)
-	CMP $1, R7
-	BLE part1038
-	ADD $36, R8, R20
-	VST1 V13.S[1], (R20)
-	CMP $2, R7
-	BLE part1038
-	ADD $40, R8, R20
-	VST1 V13.S[2], (R20)
-	CMP $3, R7
-	BLE part1038
-	ADD $44, R8, R20
-	VST1 V13.S[3], (R20)
-part1038:
-	ADD R9<<2, R8, R8
-	MOVD scale_base+32(FP), R10
-	VLD1R (R10), [V12.S4]
-	FMOVQ 0(R8), F13
-	VFMLA V12.S4, V3.S4, V13.S4
-	FMOVQ F13, 0(R8)
-	MOVD scale_base+32(FP), R10
-	VLD1R (R10), [V12.S4]
-	FMOVQ 16(R8), F13
-	VFMLA V12.S4, V4.S4, V13.S4
-	FMOVQ F13, 16(R8)
-	MOVD scale_base+32(FP), R10
-	VLD1R (R10), [V12.S4]
-	ADD $32, R8, R20
-	FMOVS (R20), F13
-	CMP $1, R7
 	BLE part1039
 	ADD $36, R8, R20
 	VLD1 (R20), V13.S[1]
@@ -85300,7 +87956,7 @@ part1038:
 	ADD $44, R8, R20
 	VLD1 (R20), V13.S[3]
 part1039:
-	VFMLA V12.S4, V5.S4, V13.S4
+	VFMLA V12.S4, V2.S4, V13.S4
 	ADD $32, R8, R20
 	FMOVS F13, (R20)
 	CMP $1, R7
@@ -85320,12 +87976,12 @@ part1040:
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V12.S4]
 	FMOVQ 0(R8), F13
-	VFMLA V12.S4, V6.S4, V13.S4
+	VFMLA V12.S4, V3.S4, V13.S4
 	FMOVQ F13, 0(R8)
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V12.S4]
 	FMOVQ 16(R8), F13
-	VFMLA V12.S4, V7.S4, V13.S4
+	VFMLA V12.S4, V4.S4, V13.S4
 	FMOVQ F13, 16(R8)
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V12.S4]
@@ -85344,7 +88000,7 @@ part1040:
 	ADD $44, R8, R20
 	VLD1 (R20), V13.S[3]
 part1041:
-	VFMLA V12.S4, V8.S4, V13.S4
+	VFMLA V12.S4, V5.S4, V13.S4
 	ADD $32, R8, R20
 	FMOVS F13, (R20)
 	CMP $1, R7
@@ -85361,18 +88017,18 @@ part1041:
 	VST1 V13.S[3], (R20)
 part1042:
 	ADD R9<<2, R8, R8
-	MOVD scale_base+32(FP), R9
-	VLD1R (R9), [V12.S4]
+	MOVD scale_base+32(FP), R10
+	VLD1R (R10), [V12.S4]
 	FMOVQ 0(R8), F13
-	VFMLA V12.S4, V9.S4, V13.S4
+	VFMLA V12.S4, V6.S4, V13.S4
 	FMOVQ F13, 0(R8)
-	MOVD scale_base+32(FP), R9
-	VLD1R (R9), [V12.S4]
+	MOVD scale_base+32(FP), R10
+	VLD1R (R10), [V12.S4]
 	FMOVQ 16(R8), F13
-	VFMLA V12.S4, V10.S4, V13.S4
+	VFMLA V12.S4, V7.S4, V13.S4
 	FMOVQ F13, 16(R8)
-	MOVD scale_base+32(FP), R9
-	VLD1R (R9), [V12.S4]
+	MOVD scale_base+32(FP), R10
+	VLD1R (R10), [V12.S4]
 	ADD $32, R8, R20
 	FMOVS (R20), F13
 	CMP $1, R7
@@ -85388,7 +88044,7 @@ part1042:
 	ADD $44, R8, R20
 	VLD1 (R20), V13.S[3]
 part1043:
-	VFMLA V12.S4, V11.S4, V13.S4
+	VFMLA V12.S4, V8.S4, V13.S4
 	ADD $32, R8, R20
 	FMOVS F13, (R20)
 	CMP $1, R7
@@ -85404,6 +88060,50 @@ part1043:
 	ADD $44, R8, R20
 	VST1 V13.S[3], (R20)
 part1044:
+	ADD R9<<2, R8, R8
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V12.S4]
+	FMOVQ 0(R8), F13
+	VFMLA V12.S4, V9.S4, V13.S4
+	FMOVQ F13, 0(R8)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V12.S4]
+	FMOVQ 16(R8), F13
+	VFMLA V12.S4, V10.S4, V13.S4
+	FMOVQ F13, 16(R8)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V12.S4]
+	ADD $32, R8, R20
+	FMOVS (R20), F13
+	CMP $1, R7
+	BLE part1045
+	ADD $36, R8, R20
+	VLD1 (R20), V13.S[1]
+	CMP $2, R7
+	BLE part1045
+	ADD $40, R8, R20
+	VLD1 (R20), V13.S[2]
+	CMP $3, R7
+	BLE part1045
+	ADD $44, R8, R20
+	VLD1 (R20), V13.S[3]
+part1045:
+	VFMLA V12.S4, V11.S4, V13.S4
+	ADD $32, R8, R20
+	FMOVS F13, (R20)
+	CMP $1, R7
+	BLE part1046
+	ADD $36, R8, R20
+	VST1 V13.S[1], (R20)
+	CMP $2, R7
+	BLE part1046
+	ADD $40, R8, R20
+	VST1 V13.S[2], (R20)
+	CMP $3, R7
+	BLE part1046
+	ADD $44, R8, R20
+	VST1 V13.S[3], (R20)
+part1046:
 	B end1279
 end1212:
 	ADD R5<<2, R1, R7
@@ -85540,45 +88240,6 @@ end1364:
 	ADD $16, R8, R20
 	FMOVS (R20), F9
 	CMP $1, R7
-	BLE part1045
-	ADD $20, R8, R20
-	VLD1 (R20), V9.S[1]
-	CMP $2, R7
-	BLE part1045
-	ADD $24, R8, R20
-	VLD1 (R20), V9.S[2]
-	CMP $3, R7
-	BLE part1045
-	ADD $28, R8, R20
-	VLD1 (R20), V9.S[3]
-part1045:
-	VFMLA V8.S4, V1.S4, V9.S4
-	ADD $16, R8, R20
-	FMOVS F9, (R20)
-	CMP $1, R7
-	BLE part1046
-	ADD $20, R8, R20
-	VST1 V9.S[1], (R20)
-	CMP $2, R7
-	BLE part1046
-	ADD $24, R8, R20
-	VST1 V9.S[2], (R20)
-	CMP $3, R7
-	BLE part1046
-	ADD $28, R8, R20
-	VST1 V9.S[3], (R20)
-part1046:
-	ADD R9<<2, R8, R8
-	MOVD scale_base+32(FP), R10
-	VLD1R (R10), [V8.S4]
-	FMOVQ 0(R8), F9
-	VFMLA V8.S4, V2.S4, V9.S4
-	FMOVQ F9, 0(R8)
-	MOVD scale_base+32(FP), R10
-	VLD1R (R10), [V8.S4]
-	ADD $16, R8, R20
-	FMOVS (R20), F9
-	CMP $1, R7
 	BLE part1047
 	ADD $20, R8, R20
 	VLD1 (R20), V9.S[1]
@@ -85591,7 +88252,7 @@ part1046:
 	ADD $28, R8, R20
 	VLD1 (R20), V9.S[3]
 part1047:
-	VFMLA V8.S4, V3.S4, V9.S4
+	VFMLA V8.S4, V1.S4, V9.S4
 	ADD $16, R8, R20
 	FMOVS F9, (R20)
 	CMP $1, R7
@@ -85611,7 +88272,7 @@ part1048:
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V8.S4]
 	FMOVQ 0(R8), F9
-	VFMLA V8.S4, V4.S4, V9.S4
+	VFMLA V8.S4, V2.S4, V9.S4
 	FMOVQ F9, 0(R8)
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V8.S4]
@@ -85630,7 +88291,7 @@ part1048:
 	ADD $28, R8, R20
 	VLD1 (R20), V9.S[3]
 part1049:
-	VFMLA V8.S4, V5.S4, V9.S4
+	VFMLA V8.S4, V3.S4, V9.S4
 	ADD $16, R8, R20
 	FMOVS F9, (R20)
 	CMP $1, R7
@@ -85647,13 +88308,13 @@ part1049:
 	VST1 V9.S[3], (R20)
 part1050:
 	ADD R9<<2, R8, R8
-	MOVD scale_base+32(FP), R9
-	VLD1R (R9), [V8.S4]
+	MOVD scale_base+32(FP), R10
+	VLD1R (R10), [V8.S4]
 	FMOVQ 0(R8), F9
-	VFMLA V8.S4, V6.S4, V9.S4
+	VFMLA V8.S4, V4.S4, V9.S4
 	FMOVQ F9, 0(R8)
-	MOVD scale_base+32(FP), R9
-	VLD1R (R9), [V8.S4]
+	MOVD scale_base+32(FP), R10
+	VLD1R (R10), [V8.S4]
 	ADD $16, R8, R20
 	FMOVS (R20), F9
 	CMP $1, R7
@@ -85669,7 +88330,7 @@ part1050:
 	ADD $28, R8, R20
 	VLD1 (R20), V9.S[3]
 part1051:
-	VFMLA V8.S4, V7.S4, V9.S4
+	VFMLA V8.S4, V5.S4, V9.S4
 	ADD $16, R8, R20
 	FMOVS F9, (R20)
 	CMP $1, R7
@@ -85685,6 +88346,45 @@ part1051:
 	ADD $28, R8, R20
 	VST1 V9.S[3], (R20)
 part1052:
+	ADD R9<<2, R8, R8
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V8.S4]
+	FMOVQ 0(R8), F9
+	VFMLA V8.S4, V6.S4, V9.S4
+	FMOVQ F9, 0(R8)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V8.S4]
+	ADD $16, R8, R20
+	FMOVS (R20), F9
+	CMP $1, R7
+	BLE part1053
+	ADD $20, R8, R20
+	VLD1 (R20), V9.S[1]
+	CMP $2, R7
+	BLE part1053
+	ADD $24, R8, R20
+	VLD1 (R20), V9.S[2]
+	CMP $3, R7
+	BLE part1053
+	ADD $28, R8, R20
+	VLD1 (R20), V9.S[3]
+part1053:
+	VFMLA V8.S4, V7.S4, V9.S4
+	ADD $16, R8, R20
+	FMOVS F9, (R20)
+	CMP $1, R7
+	BLE part1054
+	ADD $20, R8, R20
+	VST1 V9.S[1], (R20)
+	CMP $2, R7
+	BLE part1054
+	ADD $24, R8, R20
+	VST1 V9.S[2], (R20)
+	CMP $3, R7
+	BLE part1054
+	ADD $28, R8, R20
+	VST1 V9.S[3], (R20)
+part1054:
 	B end1434
 end1387:
 	ADD R5<<2, R1, R7
@@ -85786,38 +88486,6 @@ end1495:
 	VLD1R (R10), [V4.S4]
 	FMOVS (R8), F5
 	CMP $1, R7
-	BLE part1053
-	ADD $4, R8, R20
-	VLD1 (R20), V5.S[1]
-	CMP $2, R7
-	BLE part1053
-	ADD $8, R8, R20
-	VLD1 (R20), V5.S[2]
-	CMP $3, R7
-	BLE part1053
-	ADD $12, R8, R20
-	VLD1 (R20), V5.S[3]
-part1053:
-	VFMLA V4.S4, V0.S4, V5.S4
-	FMOVS F5, (R8)
-	CMP $1, R7
-	BLE part1054
-	ADD $4, R8, R20
-	VST1 V5.S[1], (R20)
-	CMP $2, R7
-	BLE part1054
-	ADD $8, R8, R20
-	VST1 V5.S[2], (R20)
-	CMP $3, R7
-	BLE part1054
-	ADD $12, R8, R20
-	VST1 V5.S[3], (R20)
-part1054:
-	ADD R9<<2, R8, R8
-	MOVD scale_base+32(FP), R10
-	VLD1R (R10), [V4.S4]
-	FMOVS (R8), F5
-	CMP $1, R7
 	BLE part1055
 	ADD $4, R8, R20
 	VLD1 (R20), V5.S[1]
@@ -85830,7 +88498,7 @@ part1054:
 	ADD $12, R8, R20
 	VLD1 (R20), V5.S[3]
 part1055:
-	VFMLA V4.S4, V1.S4, V5.S4
+	VFMLA V4.S4, V0.S4, V5.S4
 	FMOVS F5, (R8)
 	CMP $1, R7
 	BLE part1056
@@ -85862,7 +88530,7 @@ part1056:
 	ADD $12, R8, R20
 	VLD1 (R20), V5.S[3]
 part1057:
-	VFMLA V4.S4, V2.S4, V5.S4
+	VFMLA V4.S4, V1.S4, V5.S4
 	FMOVS F5, (R8)
 	CMP $1, R7
 	BLE part1058
@@ -85878,8 +88546,8 @@ part1057:
 	VST1 V5.S[3], (R20)
 part1058:
 	ADD R9<<2, R8, R8
-	MOVD scale_base+32(FP), R9
-	VLD1R (R9), [V4.S4]
+	MOVD scale_base+32(FP), R10
+	VLD1R (R10), [V4.S4]
 	FMOVS (R8), F5
 	CMP $1, R7
 	BLE part1059
@@ -85894,7 +88562,7 @@ part1058:
 	ADD $12, R8, R20
 	VLD1 (R20), V5.S[3]
 part1059:
-	VFMLA V4.S4, V3.S4, V5.S4
+	VFMLA V4.S4, V2.S4, V5.S4
 	FMOVS F5, (R8)
 	CMP $1, R7
 	BLE part1060
@@ -85909,6 +88577,38 @@ part1059:
 	ADD $12, R8, R20
 	VST1 V5.S[3], (R20)
 part1060:
+	ADD R9<<2, R8, R8
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V4.S4]
+	FMOVS (R8), F5
+	CMP $1, R7
+	BLE part1061
+	ADD $4, R8, R20
+	VLD1 (R20), V5.S[1]
+	CMP $2, R7
+	BLE part1061
+	ADD $8, R8, R20
+	VLD1 (R20), V5.S[2]
+	CMP $3, R7
+	BLE part1061
+	ADD $12, R8, R20
+	VLD1 (R20), V5.S[3]
+part1061:
+	VFMLA V4.S4, V3.S4, V5.S4
+	FMOVS F5, (R8)
+	CMP $1, R7
+	BLE part1062
+	ADD $4, R8, R20
+	VST1 V5.S[1], (R20)
+	CMP $2, R7
+	BLE part1062
+	ADD $8, R8, R20
+	VST1 V5.S[2], (R20)
+	CMP $3, R7
+	BLE part1062
+	ADD $12, R8, R20
+	VST1 V5.S[3], (R20)
+part1062:
 	B end1540
 end1513:
 	ADD R5<<2, R1, R7
@@ -86028,34 +88728,34 @@ end1593:
 	ADD $48, R8, R20
 	FMOVS (R20), F9
 	CMP $1, R7
-	BLE part1061
+	BLE part1063
 	ADD $52, R8, R20
 	VLD1 (R20), V9.S[1]
 	CMP $2, R7
-	BLE part1061
+	BLE part1063
 	ADD $56, R8, R20
 	VLD1 (R20), V9.S[2]
 	CMP $3, R7
-	BLE part1061
+	BLE part1063
 	ADD $60, R8, R20
 	VLD1 (R20), V9.S[3]
-part1061:
+part1063:
 	VFMLA V8.S4, V3.S4, V9.S4
 	ADD $48, R8, R20
 	FMOVS F9, (R20)
 	CMP $1, R7
-	BLE part1062
+	BLE part1064
 	ADD $52, R8, R20
 	VST1 V9.S[1], (R20)
 	CMP $2, R7
-	BLE part1062
+	BLE part1064
 	ADD $56, R8, R20
 	VST1 V9.S[2], (R20)
 	CMP $3, R7
-	BLE part1062
+	BLE part1064
 	ADD $60, R8, R20
 	VST1 V9.S[3], (R20)
-part1062:
+part1064:
 	ADD R9<<2, R8, R8
 	MOVD scale_base+32(FP), R9
 	VLD1R (R9), [V8.S4]
@@ -86077,34 +88777,34 @@ part1062:
 	ADD $48, R8, R20
 	FMOVS (R20), F9
 	CMP $1, R7
-	BLE part1063
+	BLE part1065
 	ADD $52, R8, R20
 	VLD1 (R20), V9.S[1]
 	CMP $2, R7
-	BLE part1063
+	BLE part1065
 	ADD $56, R8, R20
 	VLD1 (R20), V9.S[2]
 	CMP $3, R7
-	BLE part1063
+	BLE part1065
 	ADD $60, R8, R20
 	VLD1 (R20), V9.S[3]
-part1063:
+part1065:
 	VFMLA V8.S4, V7.S4, V9.S4
 	ADD $48, R8, R20
 	FMOVS F9, (R20)
 	CMP $1, R7
-	BLE part1064
+	BLE part1066
 	ADD $52, R8, R20
 	VST1 V9.S[1], (R20)
 	CMP $2, R7
-	BLE part1064
+	BLE part1066
 	ADD $56, R8, R20
 	VST1 V9.S[2], (R20)
 	CMP $3, R7
-	BLE part1064
+	BLE part1066
 	ADD $60, R8, R20
 	VST1 V9.S[3], (R20)
-part1064:
+part1066:
 	B end1660
 end1615:
 	ADD R5<<2, R1, R7
@@ -86215,34 +88915,34 @@ end1719:
 	ADD $32, R8, R20
 	FMOVS (R20), F7
 	CMP $1, R7
-	BLE part1065
+	BLE part1067
 	ADD $36, R8, R20
 	VLD1 (R20), V7.S[1]
 	CMP $2, R7
-	BLE part1065
+	BLE part1067
 	ADD $40, R8, R20
 	VLD1 (R20), V7.S[2]
 	CMP $3, R7
-	BLE part1065
+	BLE part1067
 	ADD $44, R8, R20
 	VLD1 (R20), V7.S[3]
-part1065:
+part1067:
 	VFMLA V6.S4, V2.S4, V7.S4
 	ADD $32, R8, R20
 	FMOVS F7, (R20)
 	CMP $1, R7
-	BLE part1066
+	BLE part1068
 	ADD $36, R8, R20
 	VST1 V7.S[1], (R20)
 	CMP $2, R7
-	BLE part1066
+	BLE part1068
 	ADD $40, R8, R20
 	VST1 V7.S[2], (R20)
 	CMP $3, R7
-	BLE part1066
+	BLE part1068
 	ADD $44, R8, R20
 	VST1 V7.S[3], (R20)
-part1066:
+part1068:
 	ADD R9<<2, R8, R8
 	MOVD scale_base+32(FP), R9
 	VLD1R (R9), [V6.S4]
@@ -86259,34 +88959,34 @@ part1066:
 	ADD $32, R8, R20
 	FMOVS (R20), F7
 	CMP $1, R7
-	BLE part1067
+	BLE part1069
 	ADD $36, R8, R20
 	VLD1 (R20), V7.S[1]
 	CMP $2, R7
-	BLE part1067
+	BLE part1069
 	ADD $40, R8, R20
 	VLD1 (R20), V7.S[2]
 	CMP $3, R7
-	BLE part1067
+	BLE part1069
 	ADD $44, R8, R20
 	VLD1 (R20), V7.S[3]
-part1067:
+part1069:
 	VFMLA V6.S4, V5.S4, V7.S4
 	ADD $32, R8, R20
 	FMOVS F7, (R20)
 	CMP $1, R7
-	BLE part1068
+	BLE part1070
 	ADD $36, R8, R20
 	VST1 V7.S[1], (R20)
 	CMP $2, R7
-	BLE part1068
+	BLE part1070
 	ADD $40, R8, R20
 	VST1 V7.S[2], (R20)
 	CMP $3, R7
-	BLE part1068
+	BLE part1070
 	ADD $44, R8, R20
 	VST1 V7.S[3], (R20)
-part1068:
+part1070:
 	B end1773
 end1738:
 	ADD R5<<2, R1, R7
@@ -86377,45 +89077,6 @@ end1820:
 	ADD $16, R8, R20
 	FMOVS (R20), F5
 	CMP $1, R7
-	BLE part1069
-	ADD $20, R8, R20
-	VLD1 (R20), V5.S[1]
-	CMP $2, R7
-	BLE part1069
-	ADD $24, R8, R20
-	VLD1 (R20), V5.S[2]
-	CMP $3, R7
-	BLE part1069
-	ADD $28, R8, R20
-	VLD1 (R20), V5.S[3]
-part1069:
-	VFMLA V4.S4, V1.S4, V5.S4
-	ADD $16, R8, R20
-	FMOVS F5, (R20)
-	CMP $1, R7
-	BLE part1070
-	ADD $20, R8, R20
-	VST1 V5.S[1], (R20)
-	CMP $2, R7
-	BLE part1070
-	ADD $24, R8, R20
-	VST1 V5.S[2], (R20)
-	CMP $3, R7
-	BLE part1070
-	ADD $28, R8, R20
-	VST1 V5.S[3], (R20)
-part1070:
-	ADD R9<<2, R8, R8
-	MOVD scale_base+32(FP), R9
-	VLD1R (R9), [V4.S4]
-	FMOVQ 0(R8), F5
-	VFMLA V4.S4, V2.S4, V5.S4
-	FMOVQ F5, 0(R8)
-	MOVD scale_base+32(FP), R9
-	VLD1R (R9), [V4.S4]
-	ADD $16, R8, R20
-	FMOVS (R20), F5
-	CMP $1, R7
 	BLE part1071
 	ADD $20, R8, R20
 	VLD1 (R20), V5.S[1]
@@ -86428,7 +89089,7 @@ part1070:
 	ADD $28, R8, R20
 	VLD1 (R20), V5.S[3]
 part1071:
-	VFMLA V4.S4, V3.S4, V5.S4
+	VFMLA V4.S4, V1.S4, V5.S4
 	ADD $16, R8, R20
 	FMOVS F5, (R20)
 	CMP $1, R7
@@ -86444,6 +89105,45 @@ part1071:
 	ADD $28, R8, R20
 	VST1 V5.S[3], (R20)
 part1072:
+	ADD R9<<2, R8, R8
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V4.S4]
+	FMOVQ 0(R8), F5
+	VFMLA V4.S4, V2.S4, V5.S4
+	FMOVQ F5, 0(R8)
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V4.S4]
+	ADD $16, R8, R20
+	FMOVS (R20), F5
+	CMP $1, R7
+	BLE part1073
+	ADD $20, R8, R20
+	VLD1 (R20), V5.S[1]
+	CMP $2, R7
+	BLE part1073
+	ADD $24, R8, R20
+	VLD1 (R20), V5.S[2]
+	CMP $3, R7
+	BLE part1073
+	ADD $28, R8, R20
+	VLD1 (R20), V5.S[3]
+part1073:
+	VFMLA V4.S4, V3.S4, V5.S4
+	ADD $16, R8, R20
+	FMOVS F5, (R20)
+	CMP $1, R7
+	BLE part1074
+	ADD $20, R8, R20
+	VST1 V5.S[1], (R20)
+	CMP $2, R7
+	BLE part1074
+	ADD $24, R8, R20
+	VST1 V5.S[2], (R20)
+	CMP $3, R7
+	BLE part1074
+	ADD $28, R8, R20
+	VST1 V5.S[3], (R20)
+part1074:
 	B end1861
 end1836:
 	ADD R5<<2, R1, R7
@@ -86513,38 +89213,6 @@ end1896:
 	VLD1R (R10), [V2.S4]
 	FMOVS (R8), F3
 	CMP $1, R7
-	BLE part1073
-	ADD $4, R8, R20
-	VLD1 (R20), V3.S[1]
-	CMP $2, R7
-	BLE part1073
-	ADD $8, R8, R20
-	VLD1 (R20), V3.S[2]
-	CMP $3, R7
-	BLE part1073
-	ADD $12, R8, R20
-	VLD1 (R20), V3.S[3]
-part1073:
-	VFMLA V2.S4, V0.S4, V3.S4
-	FMOVS F3, (R8)
-	CMP $1, R7
-	BLE part1074
-	ADD $4, R8, R20
-	VST1 V3.S[1], (R20)
-	CMP $2, R7
-	BLE part1074
-	ADD $8, R8, R20
-	VST1 V3.S[2], (R20)
-	CMP $3, R7
-	BLE part1074
-	ADD $12, R8, R20
-	VST1 V3.S[3], (R20)
-part1074:
-	ADD R9<<2, R8, R8
-	MOVD scale_base+32(FP), R9
-	VLD1R (R9), [V2.S4]
-	FMOVS (R8), F3
-	CMP $1, R7
 	BLE part1075
 	ADD $4, R8, R20
 	VLD1 (R20), V3.S[1]
@@ -86557,7 +89225,7 @@ part1074:
 	ADD $12, R8, R20
 	VLD1 (R20), V3.S[3]
 part1075:
-	VFMLA V2.S4, V1.S4, V3.S4
+	VFMLA V2.S4, V0.S4, V3.S4
 	FMOVS F3, (R8)
 	CMP $1, R7
 	BLE part1076
@@ -86572,6 +89240,38 @@ part1075:
 	ADD $12, R8, R20
 	VST1 V3.S[3], (R20)
 part1076:
+	ADD R9<<2, R8, R8
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V2.S4]
+	FMOVS (R8), F3
+	CMP $1, R7
+	BLE part1077
+	ADD $4, R8, R20
+	VLD1 (R20), V3.S[1]
+	CMP $2, R7
+	BLE part1077
+	ADD $8, R8, R20
+	VLD1 (R20), V3.S[2]
+	CMP $3, R7
+	BLE part1077
+	ADD $12, R8, R20
+	VLD1 (R20), V3.S[3]
+part1077:
+	VFMLA V2.S4, V1.S4, V3.S4
+	FMOVS F3, (R8)
+	CMP $1, R7
+	BLE part1078
+	ADD $4, R8, R20
+	VST1 V3.S[1], (R20)
+	CMP $2, R7
+	BLE part1078
+	ADD $8, R8, R20
+	VST1 V3.S[2], (R20)
+	CMP $3, R7
+	BLE part1078
+	ADD $12, R8, R20
+	VST1 V3.S[3], (R20)
+part1078:
 	B end1924
 end1909:
 	ADD R5<<2, R1, R7
@@ -86668,34 +89368,34 @@ end1961:
 	ADD $48, R8, R20
 	FMOVS (R20), F5
 	CMP $1, R7
-	BLE part1077
+	BLE part1079
 	ADD $52, R8, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R7
-	BLE part1077
+	BLE part1079
 	ADD $56, R8, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R7
-	BLE part1077
+	BLE part1079
 	ADD $60, R8, R20
 	VLD1 (R20), V5.S[3]
-part1077:
+part1079:
 	VFMLA V4.S4, V3.S4, V5.S4
 	ADD $48, R8, R20
 	FMOVS F5, (R20)
 	CMP $1, R7
-	BLE part1078
+	BLE part1080
 	ADD $52, R8, R20
 	VST1 V5.S[1], (R20)
 	CMP $2, R7
-	BLE part1078
+	BLE part1080
 	ADD $56, R8, R20
 	VST1 V5.S[2], (R20)
 	CMP $3, R7
-	BLE part1078
+	BLE part1080
 	ADD $60, R8, R20
 	VST1 V5.S[3], (R20)
-part1078:
+part1080:
 	B end2001
 end1978:
 	ADD R5<<2, R1, R7
@@ -86775,34 +89475,34 @@ end2035:
 	ADD $32, R8, R20
 	FMOVS (R20), F4
 	CMP $1, R7
-	BLE part1079
+	BLE part1081
 	ADD $36, R8, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R7
-	BLE part1079
+	BLE part1081
 	ADD $40, R8, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R7
-	BLE part1079
+	BLE part1081
 	ADD $44, R8, R20
 	VLD1 (R20), V4.S[3]
-part1079:
+part1081:
 	VFMLA V3.S4, V2.S4, V4.S4
 	ADD $32, R8, R20
 	FMOVS F4, (R20)
 	CMP $1, R7
-	BLE part1080
+	BLE part1082
 	ADD $36, R8, R20
 	VST1 V4.S[1], (R20)
 	CMP $2, R7
-	BLE part1080
+	BLE part1082
 	ADD $40, R8, R20
 	VST1 V4.S[2], (R20)
 	CMP $3, R7
-	BLE part1080
+	BLE part1082
 	ADD $44, R8, R20
 	VST1 V4.S[3], (R20)
-part1080:
+part1082:
 	B end2068
 end2050:
 	ADD R5<<2, R1, R7
@@ -86869,34 +89569,34 @@ end2096:
 	ADD $16, R8, R20
 	FMOVS (R20), F3
 	CMP $1, R7
-	BLE part1081
+	BLE part1083
 	ADD $20, R8, R20
 	VLD1 (R20), V3.S[1]
 	CMP $2, R7
-	BLE part1081
+	BLE part1083
 	ADD $24, R8, R20
 	VLD1 (R20), V3.S[2]
 	CMP $3, R7
-	BLE part1081
+	BLE part1083
 	ADD $28, R8, R20
 	VLD1 (R20), V3.S[3]
-part1081:
+part1083:
 	VFMLA V2.S4, V1.S4, V3.S4
 	ADD $16, R8, R20
 	FMOVS F3, (R20)
 	CMP $1, R7
-	BLE part1082
+	BLE part1084
 	ADD $20, R8, R20
 	VST1 V3.S[1], (R20)
 	CMP $2, R7
-	BLE part1082
+	BLE part1084
 	ADD $24, R8, R20
 	VST1 V3.S[2], (R20)
 	CMP $3, R7
-	BLE part1082
+	BLE part1084
 	ADD $28, R8, R20
 	VST1 V3.S[3], (R20)
-part1082:
+part1084:
 	B end2122
 end2109:
 	ADD R5<<2, R1, R7
@@ -86949,33 +89649,33 @@ end2144:
 	VLD1R (R9), [V1.S4]
 	FMOVS (R8), F2
 	CMP $1, R7
-	BLE part1083
+	BLE part1085
 	ADD $4, R8, R20
 	VLD1 (R20), V2.S[1]
 	CMP $2, R7
-	BLE part1083
+	BLE part1085
 	ADD $8, R8, R20
 	VLD1 (R20), V2.S[2]
 	CMP $3, R7
-	BLE part1083
+	BLE part1085
 	ADD $12, R8, R20
 	VLD1 (R20), V2.S[3]
-part1083:
+part1085:
 	VFMLA V1.S4, V0.S4, V2.S4
 	FMOVS F2, (R8)
 	CMP $1, R7
-	BLE part1084
+	BLE part1086
 	ADD $4, R8, R20
 	VST1 V2.S[1], (R20)
 	CMP $2, R7
-	BLE part1084
+	BLE part1086
 	ADD $8, R8, R20
 	VST1 V2.S[2], (R20)
 	CMP $3, R7
-	BLE part1084
+	BLE part1086
 	ADD $12, R8, R20
 	VST1 V2.S[3], (R20)
-part1084:
+part1086:
 	B end2163
 end2155:
 	ADD R5<<2, R1, R7
@@ -87133,18 +89833,18 @@ end41:
 	ADD $48, R8, R20
 	FMOVD (R20), F25
 	CMP $1, R7
-	BLE part1085
+	BLE part1087
 	ADD $56, R8, R20
 	VLD1 (R20), V25.D[1]
-part1085:
+part1087:
 	VFMLA V24.D2, V3.D2, V25.D2
 	ADD $48, R8, R20
 	FMOVD F25, (R20)
 	CMP $1, R7
-	BLE part1086
+	BLE part1088
 	ADD $56, R8, R20
 	VST1 V25.D[1], (R20)
-part1086:
+part1088:
 	ADD R9<<3, R8, R8
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V24.D2]
@@ -87166,18 +89866,18 @@ part1086:
 	ADD $48, R8, R20
 	FMOVD (R20), F25
 	CMP $1, R7
-	BLE part1087
+	BLE part1089
 	ADD $56, R8, R20
 	VLD1 (R20), V25.D[1]
-part1087:
+part1089:
 	VFMLA V24.D2, V7.D2, V25.D2
 	ADD $48, R8, R20
 	FMOVD F25, (R20)
 	CMP $1, R7
-	BLE part1088
+	BLE part1090
 	ADD $56, R8, R20
 	VST1 V25.D[1], (R20)
-part1088:
+part1090:
 	ADD R9<<3, R8, R8
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V24.D2]
@@ -87199,18 +89899,18 @@ part1088:
 	ADD $48, R8, R20
 	FMOVD (R20), F25
 	CMP $1, R7
-	BLE part1089
+	BLE part1091
 	ADD $56, R8, R20
 	VLD1 (R20), V25.D[1]
-part1089:
+part1091:
 	VFMLA V24.D2, V11.D2, V25.D2
 	ADD $48, R8, R20
 	FMOVD F25, (R20)
 	CMP $1, R7
-	BLE part1090
+	BLE part1092
 	ADD $56, R8, R20
 	VST1 V25.D[1], (R20)
-part1090:
+part1092:
 	ADD R9<<3, R8, R8
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V24.D2]
@@ -87232,18 +89932,18 @@ part1090:
 	ADD $48, R8, R20
 	FMOVD (R20), F25
 	CMP $1, R7
-	BLE part1091
+	BLE part1093
 	ADD $56, R8, R20
 	VLD1 (R20), V25.D[1]
-part1091:
+part1093:
 	VFMLA V24.D2, V15.D2, V25.D2
 	ADD $48, R8, R20
 	FMOVD F25, (R20)
 	CMP $1, R7
-	BLE part1092
+	BLE part1094
 	ADD $56, R8, R20
 	VST1 V25.D[1], (R20)
-part1092:
+part1094:
 	ADD R9<<3, R8, R8
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V24.D2]
@@ -87265,18 +89965,18 @@ part1092:
 	ADD $48, R8, R20
 	FMOVD (R20), F25
 	CMP $1, R7
-	BLE part1093
+	BLE part1095
 	ADD $56, R8, R20
 	VLD1 (R20), V25.D[1]
-part1093:
+part1095:
 	VFMLA V24.D2, V19.D2, V25.D2
 	ADD $48, R8, R20
 	FMOVD F25, (R20)
 	CMP $1, R7
-	BLE part1094
+	BLE part1096
 	ADD $56, R8, R20
 	VST1 V25.D[1], (R20)
-part1094:
+part1096:
 	ADD R9<<3, R8, R8
 	MOVD scale_base+32(FP), R9
 	VLD1R (R9), [V24.D2]
@@ -87298,18 +89998,18 @@ part1094:
 	ADD $48, R8, R20
 	FMOVD (R20), F25
 	CMP $1, R7
-	BLE part1095
+	BLE part1097
 	ADD $56, R8, R20
 	VLD1 (R20), V25.D[1]
-part1095:
+part1097:
 	VFMLA V24.D2, V23.D2, V25.D2
 	ADD $48, R8, R20
 	FMOVD F25, (R20)
 	CMP $1, R7
-	BLE part1096
+	BLE part1098
 	ADD $56, R8, R20
 	VST1 V25.D[1], (R20)
-part1096:
+part1098:
 	B end214
 end85:
 	ADD R5<<3, R1, R7
@@ -87540,18 +90240,18 @@ end373:
 	ADD $32, R8, R20
 	FMOVD (R20), F19
 	CMP $1, R7
-	BLE part1097
+	BLE part1099
 	ADD $40, R8, R20
 	VLD1 (R20), V19.D[1]
-part1097:
+part1099:
 	VFMLA V18.D2, V2.D2, V19.D2
 	ADD $32, R8, R20
 	FMOVD F19, (R20)
 	CMP $1, R7
-	BLE part1098
+	BLE part1100
 	ADD $40, R8, R20
 	VST1 V19.D[1], (R20)
-part1098:
+part1100:
 	ADD R9<<3, R8, R8
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V18.D2]
@@ -87568,18 +90268,18 @@ part1098:
 	ADD $32, R8, R20
 	FMOVD (R20), F19
 	CMP $1, R7
-	BLE part1099
+	BLE part1101
 	ADD $40, R8, R20
 	VLD1 (R20), V19.D[1]
-part1099:
+part1101:
 	VFMLA V18.D2, V5.D2, V19.D2
 	ADD $32, R8, R20
 	FMOVD F19, (R20)
 	CMP $1, R7
-	BLE part1100
+	BLE part1102
 	ADD $40, R8, R20
 	VST1 V19.D[1], (R20)
-part1100:
+part1102:
 	ADD R9<<3, R8, R8
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V18.D2]
@@ -87596,18 +90296,18 @@ part1100:
 	ADD $32, R8, R20
 	FMOVD (R20), F19
 	CMP $1, R7
-	BLE part1101
+	BLE part1103
 	ADD $40, R8, R20
 	VLD1 (R20), V19.D[1]
-part1101:
+part1103:
 	VFMLA V18.D2, V8.D2, V19.D2
 	ADD $32, R8, R20
 	FMOVD F19, (R20)
 	CMP $1, R7
-	BLE part1102
+	BLE part1104
 	ADD $40, R8, R20
 	VST1 V19.D[1], (R20)
-part1102:
+part1104:
 	ADD R9<<3, R8, R8
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V18.D2]
@@ -87624,18 +90324,18 @@ part1102:
 	ADD $32, R8, R20
 	FMOVD (R20), F19
 	CMP $1, R7
-	BLE part1103
+	BLE part1105
 	ADD $40, R8, R20
 	VLD1 (R20), V19.D[1]
-part1103:
+part1105:
 	VFMLA V18.D2, V11.D2, V19.D2
 	ADD $32, R8, R20
 	FMOVD F19, (R20)
 	CMP $1, R7
-	BLE part1104
+	BLE part1106
 	ADD $40, R8, R20
 	VST1 V19.D[1], (R20)
-part1104:
+part1106:
 	ADD R9<<3, R8, R8
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V18.D2]
@@ -87652,18 +90352,18 @@ part1104:
 	ADD $32, R8, R20
 	FMOVD (R20), F19
 	CMP $1, R7
-	BLE part1105
+	BLE part1107
 	ADD $40, R8, R20
 	VLD1 (R20), V19.D[1]
-part1105:
+part1107:
 	VFMLA V18.D2, V14.D2, V19.D2
 	ADD $32, R8, R20
 	FMOVD F19, (R20)
 	CMP $1, R7
-	BLE part1106
+	BLE part1108
 	ADD $40, R8, R20
 	VST1 V19.D[1], (R20)
-part1106:
+part1108:
 	ADD R9<<3, R8, R8
 	MOVD scale_base+32(FP), R9
 	VLD1R (R9), [V18.D2]
@@ -87680,18 +90380,18 @@ part1106:
 	ADD $32, R8, R20
 	FMOVD (R20), F19
 	CMP $1, R7
-	BLE part1107
+	BLE part1109
 	ADD $40, R8, R20
 	VLD1 (R20), V19.D[1]
-part1107:
+part1109:
 	VFMLA V18.D2, V17.D2, V19.D2
 	ADD $32, R8, R20
 	FMOVD F19, (R20)
 	CMP $1, R7
-	BLE part1108
+	BLE part1110
 	ADD $40, R8, R20
 	VST1 V19.D[1], (R20)
-part1108:
+part1110:
 	B end509
 end410:
 	ADD R5<<3, R1, R7
@@ -87874,34 +90574,11 @@ end632:
 	ADD $16, R8, R20
 	FMOVD (R20), F13
 	CMP $1, R7
-	BLE part1109
-	ADD $24, R8, R20
-	VLD1 (R20), V13.D[1]
-part1109:
-	VFMLA V12.D2, V1.D2, V13.D2
-	ADD $16, R8, R20
-	FMOVD F13, (R20)
-	CMP $1, R7
-	BLE part1110
-	ADD $24, R8, R20
-	VST1 V13.D[1], (R20)
-part1110:
-	ADD R9<<3, R8, R8
-	MOVD scale_base+32(FP), R10
-	VLD1R (R10), [V12.D2]
-	FMOVQ 0(R8), F13
-	VFMLA V12.D2, V2.D2, V13.D2
-	FMOVQ F13, 0(R8)
-	MOVD scale_base+32(FP), R10
-	VLD1R (R10), [V12.D2]
-	ADD $16, R8, R20
-	FMOVD (R20), F13
-	CMP $1, R7
 	BLE part1111
 	ADD $24, R8, R20
 	VLD1 (R20), V13.D[1]
 part1111:
-	VFMLA V12.D2, V3.D2, V13.D2
+	VFMLA V12.D2, V1.D2, V13.D2
 	ADD $16, R8, R20
 	FMOVD F13, (R20)
 	CMP $1, R7
@@ -87913,7 +90590,7 @@ part1112:
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V12.D2]
 	FMOVQ 0(R8), F13
-	VFMLA V12.D2, V4.D2, V13.D2
+	VFMLA V12.D2, V2.D2, V13.D2
 	FMOVQ F13, 0(R8)
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V12.D2]
@@ -87924,7 +90601,7 @@ part1112:
 	ADD $24, R8, R20
 	VLD1 (R20), V13.D[1]
 part1113:
-	VFMLA V12.D2, V5.D2, V13.D2
+	VFMLA V12.D2, V3.D2, V13.D2
 	ADD $16, R8, R20
 	FMOVD F13, (R20)
 	CMP $1, R7
@@ -87936,7 +90613,7 @@ part1114:
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V12.D2]
 	FMOVQ 0(R8), F13
-	VFMLA V12.D2, V6.D2, V13.D2
+	VFMLA V12.D2, V4.D2, V13.D2
 	FMOVQ F13, 0(R8)
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V12.D2]
@@ -87947,7 +90624,7 @@ part1114:
 	ADD $24, R8, R20
 	VLD1 (R20), V13.D[1]
 part1115:
-	VFMLA V12.D2, V7.D2, V13.D2
+	VFMLA V12.D2, V5.D2, V13.D2
 	ADD $16, R8, R20
 	FMOVD F13, (R20)
 	CMP $1, R7
@@ -87959,7 +90636,7 @@ part1116:
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V12.D2]
 	FMOVQ 0(R8), F13
-	VFMLA V12.D2, V8.D2, V13.D2
+	VFMLA V12.D2, V6.D2, V13.D2
 	FMOVQ F13, 0(R8)
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V12.D2]
@@ -87970,7 +90647,7 @@ part1116:
 	ADD $24, R8, R20
 	VLD1 (R20), V13.D[1]
 part1117:
-	VFMLA V12.D2, V9.D2, V13.D2
+	VFMLA V12.D2, V7.D2, V13.D2
 	ADD $16, R8, R20
 	FMOVD F13, (R20)
 	CMP $1, R7
@@ -87978,6 +90655,29 @@ part1117:
 	ADD $24, R8, R20
 	VST1 V13.D[1], (R20)
 part1118:
+	ADD R9<<3, R8, R8
+	MOVD scale_base+32(FP), R10
+	VLD1R (R10), [V12.D2]
+	FMOVQ 0(R8), F13
+	VFMLA V12.D2, V8.D2, V13.D2
+	FMOVQ F13, 0(R8)
+	MOVD scale_base+32(FP), R10
+	VLD1R (R10), [V12.D2]
+	ADD $16, R8, R20
+	FMOVD (R20), F13
+	CMP $1, R7
+	BLE part1119
+	ADD $24, R8, R20
+	VLD1 (R20), V13.D[1]
+part1119:
+	VFMLA V12.D2, V9.D2, V13.D2
+	ADD $16, R8, R20
+	FMOVD F13, (R20)
+	CMP $1, R7
+	BLE part1120
+	ADD $24, R8, R20
+	VST1 V13.D[1], (R20)
+part1120:
 	ADD R9<<3, R8, R8
 	MOVD scale_base+32(FP), R9
 	VLD1R (R9), [V12.D2]
@@ -87989,18 +90689,18 @@ part1118:
 	ADD $16, R8, R20
 	FMOVD (R20), F13
 	CMP $1, R7
-	BLE part1119
+	BLE part1121
 	ADD $24, R8, R20
 	VLD1 (R20), V13.D[1]
-part1119:
+part1121:
 	VFMLA V12.D2, V11.D2, V13.D2
 	ADD $16, R8, R20
 	FMOVD F13, (R20)
 	CMP $1, R7
-	BLE part1120
+	BLE part1122
 	ADD $24, R8, R20
 	VST1 V13.D[1], (R20)
-part1120:
+part1122:
 	B end731
 end662:
 	ADD R5<<3, R1, R7
@@ -88134,27 +90834,11 @@ end818:
 	VLD1R (R10), [V6.D2]
 	FMOVD (R8), F7
 	CMP $1, R7
-	BLE part1121
-	ADD $8, R8, R20
-	VLD1 (R20), V7.D[1]
-part1121:
-	VFMLA V6.D2, V0.D2, V7.D2
-	FMOVD F7, (R8)
-	CMP $1, R7
-	BLE part1122
-	ADD $8, R8, R20
-	VST1 V7.D[1], (R20)
-part1122:
-	ADD R9<<3, R8, R8
-	MOVD scale_base+32(FP), R10
-	VLD1R (R10), [V6.D2]
-	FMOVD (R8), F7
-	CMP $1, R7
 	BLE part1123
 	ADD $8, R8, R20
 	VLD1 (R20), V7.D[1]
 part1123:
-	VFMLA V6.D2, V1.D2, V7.D2
+	VFMLA V6.D2, V0.D2, V7.D2
 	FMOVD F7, (R8)
 	CMP $1, R7
 	BLE part1124
@@ -88170,7 +90854,7 @@ part1124:
 	ADD $8, R8, R20
 	VLD1 (R20), V7.D[1]
 part1125:
-	VFMLA V6.D2, V2.D2, V7.D2
+	VFMLA V6.D2, V1.D2, V7.D2
 	FMOVD F7, (R8)
 	CMP $1, R7
 	BLE part1126
@@ -88186,7 +90870,7 @@ part1126:
 	ADD $8, R8, R20
 	VLD1 (R20), V7.D[1]
 part1127:
-	VFMLA V6.D2, V3.D2, V7.D2
+	VFMLA V6.D2, V2.D2, V7.D2
 	FMOVD F7, (R8)
 	CMP $1, R7
 	BLE part1128
@@ -88202,7 +90886,7 @@ part1128:
 	ADD $8, R8, R20
 	VLD1 (R20), V7.D[1]
 part1129:
-	VFMLA V6.D2, V4.D2, V7.D2
+	VFMLA V6.D2, V3.D2, V7.D2
 	FMOVD F7, (R8)
 	CMP $1, R7
 	BLE part1130
@@ -88210,21 +90894,37 @@ part1129:
 	VST1 V7.D[1], (R20)
 part1130:
 	ADD R9<<3, R8, R8
-	MOVD scale_base+32(FP), R9
-	VLD1R (R9), [V6.D2]
+	MOVD scale_base+32(FP), R10
+	VLD1R (R10), [V6.D2]
 	FMOVD (R8), F7
 	CMP $1, R7
 	BLE part1131
 	ADD $8, R8, R20
 	VLD1 (R20), V7.D[1]
 part1131:
-	VFMLA V6.D2, V5.D2, V7.D2
+	VFMLA V6.D2, V4.D2, V7.D2
 	FMOVD F7, (R8)
 	CMP $1, R7
 	BLE part1132
 	ADD $8, R8, R20
 	VST1 V7.D[1], (R20)
 part1132:
+	ADD R9<<3, R8, R8
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V6.D2]
+	FMOVD (R8), F7
+	CMP $1, R7
+	BLE part1133
+	ADD $8, R8, R20
+	VLD1 (R20), V7.D[1]
+part1133:
+	VFMLA V6.D2, V5.D2, V7.D2
+	FMOVD F7, (R8)
+	CMP $1, R7
+	BLE part1134
+	ADD $8, R8, R20
+	VST1 V7.D[1], (R20)
+part1134:
 	B end880
 end841:
 	ADD R5<<3, R1, R7
@@ -88378,18 +91078,18 @@ end955:
 	ADD $48, R8, R20
 	FMOVD (R20), F17
 	CMP $1, R7
-	BLE part1133
+	BLE part1135
 	ADD $56, R8, R20
 	VLD1 (R20), V17.D[1]
-part1133:
+part1135:
 	VFMLA V16.D2, V3.D2, V17.D2
 	ADD $48, R8, R20
 	FMOVD F17, (R20)
 	CMP $1, R7
-	BLE part1134
+	BLE part1136
 	ADD $56, R8, R20
 	VST1 V17.D[1], (R20)
-part1134:
+part1136:
 	ADD R9<<3, R8, R8
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V16.D2]
@@ -88411,18 +91111,18 @@ part1134:
 	ADD $48, R8, R20
 	FMOVD (R20), F17
 	CMP $1, R7
-	BLE part1135
+	BLE part1137
 	ADD $56, R8, R20
 	VLD1 (R20), V17.D[1]
-part1135:
+part1137:
 	VFMLA V16.D2, V7.D2, V17.D2
 	ADD $48, R8, R20
 	FMOVD F17, (R20)
 	CMP $1, R7
-	BLE part1136
+	BLE part1138
 	ADD $56, R8, R20
 	VST1 V17.D[1], (R20)
-part1136:
+part1138:
 	ADD R9<<3, R8, R8
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V16.D2]
@@ -88444,18 +91144,18 @@ part1136:
 	ADD $48, R8, R20
 	FMOVD (R20), F17
 	CMP $1, R7
-	BLE part1137
+	BLE part1139
 	ADD $56, R8, R20
 	VLD1 (R20), V17.D[1]
-part1137:
+part1139:
 	VFMLA V16.D2, V11.D2, V17.D2
 	ADD $48, R8, R20
 	FMOVD F17, (R20)
 	CMP $1, R7
-	BLE part1138
+	BLE part1140
 	ADD $56, R8, R20
 	VST1 V17.D[1], (R20)
-part1138:
+part1140:
 	ADD R9<<3, R8, R8
 	MOVD scale_base+32(FP), R9
 	VLD1R (R9), [V16.D2]
@@ -88477,18 +91177,18 @@ part1138:
 	ADD $48, R8, R20
 	FMOVD (R20), F17
 	CMP $1, R7
-	BLE part1139
+	BLE part1141
 	ADD $56, R8, R20
 	VLD1 (R20), V17.D[1]
-part1139:
+part1141:
 	VFMLA V16.D2, V15.D2, V17.D2
 	ADD $48, R8, R20
 	FMOVD F17, (R20)
 	CMP $1, R7
-	BLE part1140
+	BLE part1142
 	ADD $56, R8, R20
 	VST1 V17.D[1], (R20)
-part1140:
+part1142:
 	B end1075
 end988:
 	ADD R5<<3, R1, R7
@@ -88659,18 +91359,18 @@ end1184:
 	ADD $32, R8, R20
 	FMOVD (R20), F13
 	CMP $1, R7
-	BLE part1141
+	BLE part1143
 	ADD $40, R8, R20
 	VLD1 (R20), V13.D[1]
-part1141:
+part1143:
 	VFMLA V12.D2, V2.D2, V13.D2
 	ADD $32, R8, R20
 	FMOVD F13, (R20)
 	CMP $1, R7
-	BLE part1142
+	BLE part1144
 	ADD $40, R8, R20
 	VST1 V13.D[1], (R20)
-part1142:
+part1144:
 	ADD R9<<3, R8, R8
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V12.D2]
@@ -88687,18 +91387,18 @@ part1142:
 	ADD $32, R8, R20
 	FMOVD (R20), F13
 	CMP $1, R7
-	BLE part1143
+	BLE part1145
 	ADD $40, R8, R20
 	VLD1 (R20), V13.D[1]
-part1143:
+part1145:
 	VFMLA V12.D2, V5.D2, V13.D2
 	ADD $32, R8, R20
 	FMOVD F13, (R20)
 	CMP $1, R7
-	BLE part1144
+	BLE part1146
 	ADD $40, R8, R20
 	VST1 V13.D[1], (R20)
-part1144:
+part1146:
 	ADD R9<<3, R8, R8
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V12.D2]
@@ -88715,18 +91415,18 @@ part1144:
 	ADD $32, R8, R20
 	FMOVD (R20), F13
 	CMP $1, R7
-	BLE part1145
+	BLE part1147
 	ADD $40, R8, R20
 	VLD1 (R20), V13.D[1]
-part1145:
+part1147:
 	VFMLA V12.D2, V8.D2, V13.D2
 	ADD $32, R8, R20
 	FMOVD F13, (R20)
 	CMP $1, R7
-	BLE part1146
+	BLE part1148
 	ADD $40, R8, R20
 	VST1 V13.D[1], (R20)
-part1146:
+part1148:
 	ADD R9<<3, R8, R8
 	MOVD scale_base+32(FP), R9
 	VLD1R (R9), [V12.D2]
@@ -88743,18 +91443,18 @@ part1146:
 	ADD $32, R8, R20
 	FMOVD (R20), F13
 	CMP $1, R7
-	BLE part1147
+	BLE part1149
 	ADD $40, R8, R20
 	VLD1 (R20), V13.D[1]
-part1147:
+part1149:
 	VFMLA V12.D2, V11.D2, V13.D2
 	ADD $32, R8, R20
 	FMOVD F13, (R20)
 	CMP $1, R7
-	BLE part1148
+	BLE part1150
 	ADD $40, R8, R20
 	VST1 V13.D[1], (R20)
-part1148:
+part1150:
 	B end1279
 end1212:
 	ADD R5<<3, R1, R7
@@ -88891,34 +91591,11 @@ end1364:
 	ADD $16, R8, R20
 	FMOVD (R20), F9
 	CMP $1, R7
-	BLE part1149
-	ADD $24, R8, R20
-	VLD1 (R20), V9.D[1]
-part1149:
-	VFMLA V8.D2, V1.D2, V9.D2
-	ADD $16, R8, R20
-	FMOVD F9, (R20)
-	CMP $1, R7
-	BLE part1150
-	ADD $24, R8, R20
-	VST1 V9.D[1], (R20)
-part1150:
-	ADD R9<<3, R8, R8
-	MOVD scale_base+32(FP), R10
-	VLD1R (R10), [V8.D2]
-	FMOVQ 0(R8), F9
-	VFMLA V8.D2, V2.D2, V9.D2
-	FMOVQ F9, 0(R8)
-	MOVD scale_base+32(FP), R10
-	VLD1R (R10), [V8.D2]
-	ADD $16, R8, R20
-	FMOVD (R20), F9
-	CMP $1, R7
 	BLE part1151
 	ADD $24, R8, R20
 	VLD1 (R20), V9.D[1]
 part1151:
-	VFMLA V8.D2, V3.D2, V9.D2
+	VFMLA V8.D2, V1.D2, V9.D2
 	ADD $16, R8, R20
 	FMOVD F9, (R20)
 	CMP $1, R7
@@ -88930,7 +91607,7 @@ part1152:
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V8.D2]
 	FMOVQ 0(R8), F9
-	VFMLA V8.D2, V4.D2, V9.D2
+	VFMLA V8.D2, V2.D2, V9.D2
 	FMOVQ F9, 0(R8)
 	MOVD scale_base+32(FP), R10
 	VLD1R (R10), [V8.D2]
@@ -88941,7 +91618,7 @@ part1152:
 	ADD $24, R8, R20
 	VLD1 (R20), V9.D[1]
 part1153:
-	VFMLA V8.D2, V5.D2, V9.D2
+	VFMLA V8.D2, V3.D2, V9.D2
 	ADD $16, R8, R20
 	FMOVD F9, (R20)
 	CMP $1, R7
@@ -88949,6 +91626,29 @@ part1153:
 	ADD $24, R8, R20
 	VST1 V9.D[1], (R20)
 part1154:
+	ADD R9<<3, R8, R8
+	MOVD scale_base+32(FP), R10
+	VLD1R (R10), [V8.D2]
+	FMOVQ 0(R8), F9
+	VFMLA V8.D2, V4.D2, V9.D2
+	FMOVQ F9, 0(R8)
+	MOVD scale_base+32(FP), R10
+	VLD1R (R10), [V8.D2]
+	ADD $16, R8, R20
+	FMOVD (R20), F9
+	CMP $1, R7
+	BLE part1155
+	ADD $24, R8, R20
+	VLD1 (R20), V9.D[1]
+part1155:
+	VFMLA V8.D2, V5.D2, V9.D2
+	ADD $16, R8, R20
+	FMOVD F9, (R20)
+	CMP $1, R7
+	BLE part1156
+	ADD $24, R8, R20
+	VST1 V9.D[1], (R20)
+part1156:
 	ADD R9<<3, R8, R8
 	MOVD scale_base+32(FP), R9
 	VLD1R (R9), [V8.D2]
@@ -88960,18 +91660,18 @@ part1154:
 	ADD $16, R8, R20
 	FMOVD (R20), F9
 	CMP $1, R7
-	BLE part1155
+	BLE part1157
 	ADD $24, R8, R20
 	VLD1 (R20), V9.D[1]
-part1155:
+part1157:
 	VFMLA V8.D2, V7.D2, V9.D2
 	ADD $16, R8, R20
 	FMOVD F9, (R20)
 	CMP $1, R7
-	BLE part1156
+	BLE part1158
 	ADD $24, R8, R20
 	VST1 V9.D[1], (R20)
-part1156:
+part1158:
 	B end1434
 end1387:
 	ADD R5<<3, R1, R7
@@ -89073,27 +91773,11 @@ end1495:
 	VLD1R (R10), [V4.D2]
 	FMOVD (R8), F5
 	CMP $1, R7
-	BLE part1157
-	ADD $8, R8, R20
-	VLD1 (R20), V5.D[1]
-part1157:
-	VFMLA V4.D2, V0.D2, V5.D2
-	FMOVD F5, (R8)
-	CMP $1, R7
-	BLE part1158
-	ADD $8, R8, R20
-	VST1 V5.D[1], (R20)
-part1158:
-	ADD R9<<3, R8, R8
-	MOVD scale_base+32(FP), R10
-	VLD1R (R10), [V4.D2]
-	FMOVD (R8), F5
-	CMP $1, R7
 	BLE part1159
 	ADD $8, R8, R20
 	VLD1 (R20), V5.D[1]
 part1159:
-	VFMLA V4.D2, V1.D2, V5.D2
+	VFMLA V4.D2, V0.D2, V5.D2
 	FMOVD F5, (R8)
 	CMP $1, R7
 	BLE part1160
@@ -89109,7 +91793,7 @@ part1160:
 	ADD $8, R8, R20
 	VLD1 (R20), V5.D[1]
 part1161:
-	VFMLA V4.D2, V2.D2, V5.D2
+	VFMLA V4.D2, V1.D2, V5.D2
 	FMOVD F5, (R8)
 	CMP $1, R7
 	BLE part1162
@@ -89117,21 +91801,37 @@ part1161:
 	VST1 V5.D[1], (R20)
 part1162:
 	ADD R9<<3, R8, R8
-	MOVD scale_base+32(FP), R9
-	VLD1R (R9), [V4.D2]
+	MOVD scale_base+32(FP), R10
+	VLD1R (R10), [V4.D2]
 	FMOVD (R8), F5
 	CMP $1, R7
 	BLE part1163
 	ADD $8, R8, R20
 	VLD1 (R20), V5.D[1]
 part1163:
-	VFMLA V4.D2, V3.D2, V5.D2
+	VFMLA V4.D2, V2.D2, V5.D2
 	FMOVD F5, (R8)
 	CMP $1, R7
 	BLE part1164
 	ADD $8, R8, R20
 	VST1 V5.D[1], (R20)
 part1164:
+	ADD R9<<3, R8, R8
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V4.D2]
+	FMOVD (R8), F5
+	CMP $1, R7
+	BLE part1165
+	ADD $8, R8, R20
+	VLD1 (R20), V5.D[1]
+part1165:
+	VFMLA V4.D2, V3.D2, V5.D2
+	FMOVD F5, (R8)
+	CMP $1, R7
+	BLE part1166
+	ADD $8, R8, R20
+	VST1 V5.D[1], (R20)
+part1166:
 	B end1540
 end1513:
 	ADD R5<<3, R1, R7
@@ -89251,18 +91951,18 @@ end1593:
 	ADD $48, R8, R20
 	FMOVD (R20), F9
 	CMP $1, R7
-	BLE part1165
+	BLE part1167
 	ADD $56, R8, R20
 	VLD1 (R20), V9.D[1]
-part1165:
+part1167:
 	VFMLA V8.D2, V3.D2, V9.D2
 	ADD $48, R8, R20
 	FMOVD F9, (R20)
 	CMP $1, R7
-	BLE part1166
+	BLE part1168
 	ADD $56, R8, R20
 	VST1 V9.D[1], (R20)
-part1166:
+part1168:
 	ADD R9<<3, R8, R8
 	MOVD scale_base+32(FP), R9
 	VLD1R (R9), [V8.D2]
@@ -89284,18 +91984,18 @@ part1166:
 	ADD $48, R8, R20
 	FMOVD (R20), F9
 	CMP $1, R7
-	BLE part1167
+	BLE part1169
 	ADD $56, R8, R20
 	VLD1 (R20), V9.D[1]
-part1167:
+part1169:
 	VFMLA V8.D2, V7.D2, V9.D2
 	ADD $48, R8, R20
 	FMOVD F9, (R20)
 	CMP $1, R7
-	BLE part1168
+	BLE part1170
 	ADD $56, R8, R20
 	VST1 V9.D[1], (R20)
-part1168:
+part1170:
 	B end1660
 end1615:
 	ADD R5<<3, R1, R7
@@ -89406,18 +92106,18 @@ end1719:
 	ADD $32, R8, R20
 	FMOVD (R20), F7
 	CMP $1, R7
-	BLE part1169
+	BLE part1171
 	ADD $40, R8, R20
 	VLD1 (R20), V7.D[1]
-part1169:
+part1171:
 	VFMLA V6.D2, V2.D2, V7.D2
 	ADD $32, R8, R20
 	FMOVD F7, (R20)
 	CMP $1, R7
-	BLE part1170
+	BLE part1172
 	ADD $40, R8, R20
 	VST1 V7.D[1], (R20)
-part1170:
+part1172:
 	ADD R9<<3, R8, R8
 	MOVD scale_base+32(FP), R9
 	VLD1R (R9), [V6.D2]
@@ -89434,18 +92134,18 @@ part1170:
 	ADD $32, R8, R20
 	FMOVD (R20), F7
 	CMP $1, R7
-	BLE part1171
+	BLE part1173
 	ADD $40, R8, R20
 	VLD1 (R20), V7.D[1]
-part1171:
+part1173:
 	VFMLA V6.D2, V5.D2, V7.D2
 	ADD $32, R8, R20
 	FMOVD F7, (R20)
 	CMP $1, R7
-	BLE part1172
+	BLE part1174
 	ADD $40, R8, R20
 	VST1 V7.D[1], (R20)
-part1172:
+part1174:
 	B end1773
 end1738:
 	ADD R5<<3, R1, R7
@@ -89536,18 +92236,18 @@ end1820:
 	ADD $16, R8, R20
 	FMOVD (R20), F5
 	CMP $1, R7
-	BLE part1173
+	BLE part1175
 	ADD $24, R8, R20
 	VLD1 (R20), V5.D[1]
-part1173:
+part1175:
 	VFMLA V4.D2, V1.D2, V5.D2
 	ADD $16, R8, R20
 	FMOVD F5, (R20)
 	CMP $1, R7
-	BLE part1174
+	BLE part1176
 	ADD $24, R8, R20
 	VST1 V5.D[1], (R20)
-part1174:
+part1176:
 	ADD R9<<3, R8, R8
 	MOVD scale_base+32(FP), R9
 	VLD1R (R9), [V4.D2]
@@ -89559,18 +92259,18 @@ part1174:
 	ADD $16, R8, R20
 	FMOVD (R20), F5
 	CMP $1, R7
-	BLE part1175
+	BLE part1177
 	ADD $24, R8, R20
 	VLD1 (R20), V5.D[1]
-part1175:
+part1177:
 	VFMLA V4.D2, V3.D2, V5.D2
 	ADD $16, R8, R20
 	FMOVD F5, (R20)
 	CMP $1, R7
-	BLE part1176
+	BLE part1178
 	ADD $24, R8, R20
 	VST1 V5.D[1], (R20)
-part1176:
+part1178:
 	B end1861
 end1836:
 	ADD R5<<3, R1, R7
@@ -89640,33 +92340,33 @@ end1896:
 	VLD1R (R10), [V2.D2]
 	FMOVD (R8), F3
 	CMP $1, R7
-	BLE part1177
-	ADD $8, R8, R20
-	VLD1 (R20), V3.D[1]
-part1177:
-	VFMLA V2.D2, V0.D2, V3.D2
-	FMOVD F3, (R8)
-	CMP $1, R7
-	BLE part1178
-	ADD $8, R8, R20
-	VST1 V3.D[1], (R20)
-part1178:
-	ADD R9<<3, R8, R8
-	MOVD scale_base+32(FP), R9
-	VLD1R (R9), [V2.D2]
-	FMOVD (R8), F3
-	CMP $1, R7
 	BLE part1179
 	ADD $8, R8, R20
 	VLD1 (R20), V3.D[1]
 part1179:
-	VFMLA V2.D2, V1.D2, V3.D2
+	VFMLA V2.D2, V0.D2, V3.D2
 	FMOVD F3, (R8)
 	CMP $1, R7
 	BLE part1180
 	ADD $8, R8, R20
 	VST1 V3.D[1], (R20)
 part1180:
+	ADD R9<<3, R8, R8
+	MOVD scale_base+32(FP), R9
+	VLD1R (R9), [V2.D2]
+	FMOVD (R8), F3
+	CMP $1, R7
+	BLE part1181
+	ADD $8, R8, R20
+	VLD1 (R20), V3.D[1]
+part1181:
+	VFMLA V2.D2, V1.D2, V3.D2
+	FMOVD F3, (R8)
+	CMP $1, R7
+	BLE part1182
+	ADD $8, R8, R20
+	VST1 V3.D[1], (R20)
+part1182:
 	B end1924
 end1909:
 	ADD R5<<3, R1, R7
@@ -89763,18 +92463,18 @@ end1961:
 	ADD $48, R8, R20
 	FMOVD (R20), F5
 	CMP $1, R7
-	BLE part1181
+	BLE part1183
 	ADD $56, R8, R20
 	VLD1 (R20), V5.D[1]
-part1181:
+part1183:
 	VFMLA V4.D2, V3.D2, V5.D2
 	ADD $48, R8, R20
 	FMOVD F5, (R20)
 	CMP $1, R7
-	BLE part1182
+	BLE part1184
 	ADD $56, R8, R20
 	VST1 V5.D[1], (R20)
-part1182:
+part1184:
 	B end2001
 end1978:
 	ADD R5<<3, R1, R7
@@ -89854,18 +92554,18 @@ end2035:
 	ADD $32, R8, R20
 	FMOVD (R20), F4
 	CMP $1, R7
-	BLE part1183
+	BLE part1185
 	ADD $40, R8, R20
 	VLD1 (R20), V4.D[1]
-part1183:
+part1185:
 	VFMLA V3.D2, V2.D2, V4.D2
 	ADD $32, R8, R20
 	FMOVD F4, (R20)
 	CMP $1, R7
-	BLE part1184
+	BLE part1186
 	ADD $40, R8, R20
 	VST1 V4.D[1], (R20)
-part1184:
+part1186:
 	B end2068
 end2050:
 	ADD R5<<3, R1, R7
@@ -89932,18 +92632,18 @@ end2096:
 	ADD $16, R8, R20
 	FMOVD (R20), F3
 	CMP $1, R7
-	BLE part1185
+	BLE part1187
 	ADD $24, R8, R20
 	VLD1 (R20), V3.D[1]
-part1185:
+part1187:
 	VFMLA V2.D2, V1.D2, V3.D2
 	ADD $16, R8, R20
 	FMOVD F3, (R20)
 	CMP $1, R7
-	BLE part1186
+	BLE part1188
 	ADD $24, R8, R20
 	VST1 V3.D[1], (R20)
-part1186:
+part1188:
 	B end2122
 end2109:
 	ADD R5<<3, R1, R7
@@ -89996,17 +92696,17 @@ end2144:
 	VLD1R (R9), [V1.D2]
 	FMOVD (R8), F2
 	CMP $1, R7
-	BLE part1187
+	BLE part1189
 	ADD $8, R8, R20
 	VLD1 (R20), V2.D[1]
-part1187:
+part1189:
 	VFMLA V1.D2, V0.D2, V2.D2
 	FMOVD F2, (R8)
 	CMP $1, R7
-	BLE part1188
+	BLE part1190
 	ADD $8, R8, R20
 	VST1 V2.D[1], (R20)
-part1188:
+part1190:
 	B end2163
 end2155:
 	ADD R5<<3, R1, R7
@@ -90182,18 +92882,18 @@ loop107:
 	VLD1R (R8), [V1.S4]
 	FMOVS (R9), F2
 	CMP $1, R6
-	BLE part1189
+	BLE part1191
 	ADD $4, R9, R20
 	VLD1 (R20), V2.S[1]
 	CMP $2, R6
-	BLE part1189
+	BLE part1191
 	ADD $8, R9, R20
 	VLD1 (R20), V2.S[2]
 	CMP $3, R6
-	BLE part1189
+	BLE part1191
 	ADD $12, R9, R20
 	VLD1 (R20), V2.S[3]
-part1189:
+part1191:
 	VFMLA V2.S4, V1.S4, V0.S4
 	ADD R3<<2, R8, R8
 	ADD R5<<2, R9, R9
@@ -90206,34 +92906,34 @@ end107:
 	WORD $0x6e22fc21 // V1 = Div V1 V2
 	FMOVS (R9), F2
 	CMP $1, R6
-	BLE part1190
+	BLE part1192
 	ADD $4, R9, R20
 	VLD1 (R20), V2.S[1]
 	CMP $2, R6
-	BLE part1190
+	BLE part1192
 	ADD $8, R9, R20
 	VLD1 (R20), V2.S[2]
 	CMP $3, R6
-	BLE part1190
+	BLE part1192
 	ADD $12, R9, R20
 	VLD1 (R20), V2.S[3]
-part1190:
+part1192:
 	WORD $0x4ea0d442 // V2 = Sub V2 V0
 	WORD $0x6e21dc42 // V2 = Mul V2 V1
 	FMOVS F2, (R9)
 	CMP $1, R6
-	BLE part1191
+	BLE part1193
 	ADD $4, R9, R20
 	VST1 V2.S[1], (R20)
 	CMP $2, R6
-	BLE part1191
+	BLE part1193
 	ADD $8, R9, R20
 	VST1 V2.S[2], (R20)
 	CMP $3, R6
-	BLE part1191
+	BLE part1193
 	ADD $12, R9, R20
 	VST1 V2.S[3], (R20)
-part1191:
+part1193:
 	ADD R4<<2, R0, R0
 	ADD $1, R7, R7
 	CMP R2, R7
@@ -90390,10 +93090,10 @@ loop107:
 	VLD1R (R8), [V1.D2]
 	FMOVD (R9), F2
 	CMP $1, R6
-	BLE part1192
+	BLE part1194
 	ADD $8, R9, R20
 	VLD1 (R20), V2.D[1]
-part1192:
+part1194:
 	VFMLA V2.D2, V1.D2, V0.D2
 	ADD R3<<3, R8, R8
 	ADD R5<<3, R9, R9
@@ -90406,18 +93106,18 @@ end107:
 	WORD $0x6e62fc21 // V1 = Div V1 V2
 	FMOVD (R9), F2
 	CMP $1, R6
-	BLE part1193
+	BLE part1195
 	ADD $8, R9, R20
 	VLD1 (R20), V2.D[1]
-part1193:
+part1195:
 	WORD $0x4ee0d442 // V2 = Sub V2 V0
 	WORD $0x6e61dc42 // V2 = Mul V2 V1
 	FMOVD F2, (R9)
 	CMP $1, R6
-	BLE part1194
+	BLE part1196
 	ADD $8, R9, R20
 	VST1 V2.D[1], (R20)
-part1194:
+part1196:
 	ADD R4<<3, R0, R0
 	ADD $1, R7, R7
 	CMP R2, R7
@@ -90558,18 +93258,18 @@ end35:
 	VMOV ZR, V19.S[3]
 	FMOVS (R6), F20
 	CMP $1, R10
-	BLE part1195
+	BLE part1197
 	ADD $4, R6, R20
 	VLD1 (R20), V20.S[1]
 	CMP $2, R10
-	BLE part1195
+	BLE part1197
 	ADD $8, R6, R20
 	VLD1 (R20), V20.S[2]
 	CMP $3, R10
-	BLE part1195
+	BLE part1197
 	ADD $12, R6, R20
 	VLD1 (R20), V20.S[3]
-part1195:
+part1197:
 	VFMLA V16.S4, V20.S4, V0.S4
 	VFMLA V17.S4, V20.S4, V1.S4
 	VFMLA V18.S4, V20.S4, V2.S4
@@ -90577,39 +93277,39 @@ part1195:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F20
 	CMP $1, R10
-	BLE part1196
+	BLE part1198
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V20.S[1]
 	CMP $2, R10
-	BLE part1196
+	BLE part1198
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V20.S[2]
 	CMP $3, R10
-	BLE part1196
+	BLE part1198
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V20.S[3]
-part1196:
+part1198:
 	VFMLA V16.S4, V20.S4, V4.S4
 	VFMLA V17.S4, V20.S4, V5.S4
 	VFMLA V18.S4, V20.S4, V6.S4
 	VFMLA V19.S4, V20.S4, V7.S4
 	FMOVS (R7), F20
 	CMP $1, R10
-	BLE part1197
+	BLE part1199
 	ADD $4, R7, R20
 	VLD1 (R20), V20.S[1]
 	CMP $2, R10
-	BLE part1197
+	BLE part1199
 	ADD $8, R7, R20
 	VLD1 (R20), V20.S[2]
 	CMP $3, R10
-	BLE part1197
+	BLE part1199
 	ADD $12, R7, R20
 	VLD1 (R20), V20.S[3]
-part1197:
+part1199:
 	VFMLA V16.S4, V20.S4, V8.S4
 	VFMLA V17.S4, V20.S4, V9.S4
 	VFMLA V18.S4, V20.S4, V10.S4
@@ -90617,21 +93317,21 @@ part1197:
 	ADD R4<<2, R7, R20
 	FMOVS (R20), F20
 	CMP $1, R10
-	BLE part1198
+	BLE part1200
 	ADD R4<<2, R7, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V20.S[1]
 	CMP $2, R10
-	BLE part1198
+	BLE part1200
 	ADD R4<<2, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V20.S[2]
 	CMP $3, R10
-	BLE part1198
+	BLE part1200
 	ADD R4<<2, R7, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V20.S[3]
-part1198:
+part1200:
 	VFMLA V16.S4, V20.S4, V12.S4
 	VFMLA V17.S4, V20.S4, V13.S4
 	VFMLA V18.S4, V20.S4, V14.S4
@@ -90779,74 +93479,74 @@ end175:
 	VMOV ZR, V9.S[3]
 	FMOVS (R6), F10
 	CMP $1, R9
-	BLE part1199
+	BLE part1201
 	ADD $4, R6, R20
 	VLD1 (R20), V10.S[1]
 	CMP $2, R9
-	BLE part1199
+	BLE part1201
 	ADD $8, R6, R20
 	VLD1 (R20), V10.S[2]
 	CMP $3, R9
-	BLE part1199
+	BLE part1201
 	ADD $12, R6, R20
 	VLD1 (R20), V10.S[3]
-part1199:
+part1201:
 	VFMLA V8.S4, V10.S4, V0.S4
 	VFMLA V9.S4, V10.S4, V1.S4
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F10
 	CMP $1, R9
-	BLE part1200
+	BLE part1202
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V10.S[1]
 	CMP $2, R9
-	BLE part1200
+	BLE part1202
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V10.S[2]
 	CMP $3, R9
-	BLE part1200
+	BLE part1202
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V10.S[3]
-part1200:
+part1202:
 	VFMLA V8.S4, V10.S4, V2.S4
 	VFMLA V9.S4, V10.S4, V3.S4
 	FMOVS (R7), F10
 	CMP $1, R9
-	BLE part1201
+	BLE part1203
 	ADD $4, R7, R20
 	VLD1 (R20), V10.S[1]
 	CMP $2, R9
-	BLE part1201
+	BLE part1203
 	ADD $8, R7, R20
 	VLD1 (R20), V10.S[2]
 	CMP $3, R9
-	BLE part1201
+	BLE part1203
 	ADD $12, R7, R20
 	VLD1 (R20), V10.S[3]
-part1201:
+part1203:
 	VFMLA V8.S4, V10.S4, V4.S4
 	VFMLA V9.S4, V10.S4, V5.S4
 	ADD R4<<2, R7, R20
 	FMOVS (R20), F10
 	CMP $1, R9
-	BLE part1202
+	BLE part1204
 	ADD R4<<2, R7, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V10.S[1]
 	CMP $2, R9
-	BLE part1202
+	BLE part1204
 	ADD R4<<2, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V10.S[2]
 	CMP $3, R9
-	BLE part1202
+	BLE part1204
 	ADD R4<<2, R7, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V10.S[3]
-part1202:
+part1204:
 	VFMLA V8.S4, V10.S4, V6.S4
 	VFMLA V9.S4, V10.S4, V7.S4
 end195:
@@ -90959,71 +93659,71 @@ end276:
 	VMOV ZR, V4.S[3]
 	FMOVS (R6), F5
 	CMP $1, R5
-	BLE part1203
+	BLE part1205
 	ADD $4, R6, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R5
-	BLE part1203
+	BLE part1205
 	ADD $8, R6, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R5
-	BLE part1203
+	BLE part1205
 	ADD $12, R6, R20
 	VLD1 (R20), V5.S[3]
-part1203:
+part1205:
 	VFMLA V4.S4, V5.S4, V0.S4
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F5
 	CMP $1, R5
-	BLE part1204
+	BLE part1206
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R5
-	BLE part1204
+	BLE part1206
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R5
-	BLE part1204
+	BLE part1206
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V5.S[3]
-part1204:
+part1206:
 	VFMLA V4.S4, V5.S4, V1.S4
 	FMOVS (R7), F5
 	CMP $1, R5
-	BLE part1205
+	BLE part1207
 	ADD $4, R7, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R5
-	BLE part1205
+	BLE part1207
 	ADD $8, R7, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R5
-	BLE part1205
+	BLE part1207
 	ADD $12, R7, R20
 	VLD1 (R20), V5.S[3]
-part1205:
+part1207:
 	VFMLA V4.S4, V5.S4, V2.S4
 	ADD R4<<2, R7, R20
 	FMOVS (R20), F5
 	CMP $1, R5
-	BLE part1206
+	BLE part1208
 	ADD R4<<2, R7, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R5
-	BLE part1206
+	BLE part1208
 	ADD R4<<2, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R5
-	BLE part1206
+	BLE part1208
 	ADD R4<<2, R7, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V5.S[3]
-part1206:
+part1208:
 	VFMLA V4.S4, V5.S4, V3.S4
 end291:
 	MOVD p+48(FP), R4
@@ -91188,18 +93888,18 @@ end376:
 	VMOV ZR, V11.S[3]
 	FMOVS (R6), F12
 	CMP $1, R9
-	BLE part1207
+	BLE part1209
 	ADD $4, R6, R20
 	VLD1 (R20), V12.S[1]
 	CMP $2, R9
-	BLE part1207
+	BLE part1209
 	ADD $8, R6, R20
 	VLD1 (R20), V12.S[2]
 	CMP $3, R9
-	BLE part1207
+	BLE part1209
 	ADD $12, R6, R20
 	VLD1 (R20), V12.S[3]
-part1207:
+part1209:
 	VFMLA V8.S4, V12.S4, V0.S4
 	VFMLA V9.S4, V12.S4, V1.S4
 	VFMLA V10.S4, V12.S4, V2.S4
@@ -91207,21 +93907,21 @@ part1207:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F12
 	CMP $1, R9
-	BLE part1208
+	BLE part1210
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V12.S[1]
 	CMP $2, R9
-	BLE part1208
+	BLE part1210
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V12.S[2]
 	CMP $3, R9
-	BLE part1208
+	BLE part1210
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V12.S[3]
-part1208:
+part1210:
 	VFMLA V8.S4, V12.S4, V4.S4
 	VFMLA V9.S4, V12.S4, V5.S4
 	VFMLA V10.S4, V12.S4, V6.S4
@@ -91327,38 +94027,38 @@ end463:
 	VMOV ZR, V5.S[3]
 	FMOVS (R6), F6
 	CMP $1, R8
-	BLE part1209
+	BLE part1211
 	ADD $4, R6, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R8
-	BLE part1209
+	BLE part1211
 	ADD $8, R6, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R8
-	BLE part1209
+	BLE part1211
 	ADD $12, R6, R20
 	VLD1 (R20), V6.S[3]
-part1209:
+part1211:
 	VFMLA V4.S4, V6.S4, V0.S4
 	VFMLA V5.S4, V6.S4, V1.S4
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F6
 	CMP $1, R8
-	BLE part1210
+	BLE part1212
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R8
-	BLE part1210
+	BLE part1212
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R8
-	BLE part1210
+	BLE part1212
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V6.S[3]
-part1210:
+part1212:
 	VFMLA V4.S4, V6.S4, V2.S4
 	VFMLA V5.S4, V6.S4, V3.S4
 end476:
@@ -91439,37 +94139,37 @@ end527:
 	VMOV ZR, V2.S[3]
 	FMOVS (R6), F3
 	CMP $1, R5
-	BLE part1211
+	BLE part1213
 	ADD $4, R6, R20
 	VLD1 (R20), V3.S[1]
 	CMP $2, R5
-	BLE part1211
+	BLE part1213
 	ADD $8, R6, R20
 	VLD1 (R20), V3.S[2]
 	CMP $3, R5
-	BLE part1211
+	BLE part1213
 	ADD $12, R6, R20
 	VLD1 (R20), V3.S[3]
-part1211:
+part1213:
 	VFMLA V2.S4, V3.S4, V0.S4
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F3
 	CMP $1, R5
-	BLE part1212
+	BLE part1214
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V3.S[1]
 	CMP $2, R5
-	BLE part1212
+	BLE part1214
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V3.S[2]
 	CMP $3, R5
-	BLE part1212
+	BLE part1214
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V3.S[3]
-part1212:
+part1214:
 	VFMLA V2.S4, V3.S4, V1.S4
 end537:
 	MOVD p+48(FP), R4
@@ -91601,18 +94301,18 @@ end594:
 	VMOV ZR, V7.S[3]
 	FMOVS (R6), F8
 	CMP $1, R4
-	BLE part1213
+	BLE part1215
 	ADD $4, R6, R20
 	VLD1 (R20), V8.S[1]
 	CMP $2, R4
-	BLE part1213
+	BLE part1215
 	ADD $8, R6, R20
 	VLD1 (R20), V8.S[2]
 	CMP $3, R4
-	BLE part1213
+	BLE part1215
 	ADD $12, R6, R20
 	VLD1 (R20), V8.S[3]
-part1213:
+part1215:
 	VFMLA V4.S4, V8.S4, V0.S4
 	VFMLA V5.S4, V8.S4, V1.S4
 	VFMLA V6.S4, V8.S4, V2.S4
@@ -91697,18 +94397,18 @@ end657:
 	VMOV ZR, V3.S[3]
 	FMOVS (R6), F4
 	CMP $1, R4
-	BLE part1214
+	BLE part1216
 	ADD $4, R6, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R4
-	BLE part1214
+	BLE part1216
 	ADD $8, R6, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R4
-	BLE part1214
+	BLE part1216
 	ADD $12, R6, R20
 	VLD1 (R20), V4.S[3]
-part1214:
+part1216:
 	VFMLA V2.S4, V4.S4, V0.S4
 	VFMLA V3.S4, V4.S4, V1.S4
 end667:
@@ -91773,18 +94473,18 @@ end705:
 	VMOV ZR, V1.S[3]
 	FMOVS (R6), F2
 	CMP $1, R4
-	BLE part1215
+	BLE part1217
 	ADD $4, R6, R20
 	VLD1 (R20), V2.S[1]
 	CMP $2, R4
-	BLE part1215
+	BLE part1217
 	ADD $8, R6, R20
 	VLD1 (R20), V2.S[2]
 	CMP $3, R4
-	BLE part1215
+	BLE part1217
 	ADD $12, R6, R20
 	VLD1 (R20), V2.S[3]
-part1215:
+part1217:
 	VFMLA V1.S4, V2.S4, V0.S4
 end713:
 	MOVD p+48(FP), R4
@@ -91922,10 +94622,10 @@ end35:
 	VMOV ZR, V19.D[1]
 	FMOVD (R6), F20
 	CMP $1, R10
-	BLE part1216
+	BLE part1218
 	ADD $8, R6, R20
 	VLD1 (R20), V20.D[1]
-part1216:
+part1218:
 	VFMLA V16.D2, V20.D2, V0.D2
 	VFMLA V17.D2, V20.D2, V1.D2
 	VFMLA V18.D2, V20.D2, V2.D2
@@ -91933,21 +94633,21 @@ part1216:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F20
 	CMP $1, R10
-	BLE part1217
+	BLE part1219
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V20.D[1]
-part1217:
+part1219:
 	VFMLA V16.D2, V20.D2, V4.D2
 	VFMLA V17.D2, V20.D2, V5.D2
 	VFMLA V18.D2, V20.D2, V6.D2
 	VFMLA V19.D2, V20.D2, V7.D2
 	FMOVD (R7), F20
 	CMP $1, R10
-	BLE part1218
+	BLE part1220
 	ADD $8, R7, R20
 	VLD1 (R20), V20.D[1]
-part1218:
+part1220:
 	VFMLA V16.D2, V20.D2, V8.D2
 	VFMLA V17.D2, V20.D2, V9.D2
 	VFMLA V18.D2, V20.D2, V10.D2
@@ -91955,11 +94655,11 @@ part1218:
 	ADD R4<<3, R7, R20
 	FMOVD (R20), F20
 	CMP $1, R10
-	BLE part1219
+	BLE part1221
 	ADD R4<<3, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V20.D[1]
-part1219:
+part1221:
 	VFMLA V16.D2, V20.D2, V12.D2
 	VFMLA V17.D2, V20.D2, V13.D2
 	VFMLA V18.D2, V20.D2, V14.D2
@@ -92099,38 +94799,38 @@ end175:
 	VMOV ZR, V9.D[1]
 	FMOVD (R6), F10
 	CMP $1, R9
-	BLE part1220
+	BLE part1222
 	ADD $8, R6, R20
 	VLD1 (R20), V10.D[1]
-part1220:
+part1222:
 	VFMLA V8.D2, V10.D2, V0.D2
 	VFMLA V9.D2, V10.D2, V1.D2
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F10
 	CMP $1, R9
-	BLE part1221
+	BLE part1223
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V10.D[1]
-part1221:
+part1223:
 	VFMLA V8.D2, V10.D2, V2.D2
 	VFMLA V9.D2, V10.D2, V3.D2
 	FMOVD (R7), F10
 	CMP $1, R9
-	BLE part1222
+	BLE part1224
 	ADD $8, R7, R20
 	VLD1 (R20), V10.D[1]
-part1222:
+part1224:
 	VFMLA V8.D2, V10.D2, V4.D2
 	VFMLA V9.D2, V10.D2, V5.D2
 	ADD R4<<3, R7, R20
 	FMOVD (R20), F10
 	CMP $1, R9
-	BLE part1223
+	BLE part1225
 	ADD R4<<3, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V10.D[1]
-part1223:
+part1225:
 	VFMLA V8.D2, V10.D2, V6.D2
 	VFMLA V9.D2, V10.D2, V7.D2
 end195:
@@ -92225,35 +94925,35 @@ end264:
 	VMOV ZR, V4.D[1]
 	FMOVD (R6), F5
 	CMP $1, R5
-	BLE part1224
+	BLE part1226
 	ADD $8, R6, R20
 	VLD1 (R20), V5.D[1]
-part1224:
+part1226:
 	VFMLA V4.D2, V5.D2, V0.D2
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F5
 	CMP $1, R5
-	BLE part1225
+	BLE part1227
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.D[1]
-part1225:
+part1227:
 	VFMLA V4.D2, V5.D2, V1.D2
 	FMOVD (R7), F5
 	CMP $1, R5
-	BLE part1226
+	BLE part1228
 	ADD $8, R7, R20
 	VLD1 (R20), V5.D[1]
-part1226:
+part1228:
 	VFMLA V4.D2, V5.D2, V2.D2
 	ADD R4<<3, R7, R20
 	FMOVD (R20), F5
 	CMP $1, R5
-	BLE part1227
+	BLE part1229
 	ADD R4<<3, R7, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V5.D[1]
-part1227:
+part1229:
 	VFMLA V4.D2, V5.D2, V3.D2
 end279:
 	MOVD p+48(FP), R4
@@ -92382,10 +95082,10 @@ end352:
 	VMOV ZR, V11.D[1]
 	FMOVD (R6), F12
 	CMP $1, R9
-	BLE part1228
+	BLE part1230
 	ADD $8, R6, R20
 	VLD1 (R20), V12.D[1]
-part1228:
+part1230:
 	VFMLA V8.D2, V12.D2, V0.D2
 	VFMLA V9.D2, V12.D2, V1.D2
 	VFMLA V10.D2, V12.D2, V2.D2
@@ -92393,11 +95093,11 @@ part1228:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F12
 	CMP $1, R9
-	BLE part1229
+	BLE part1231
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V12.D[1]
-part1229:
+part1231:
 	VFMLA V8.D2, V12.D2, V4.D2
 	VFMLA V9.D2, V12.D2, V5.D2
 	VFMLA V10.D2, V12.D2, V6.D2
@@ -92493,20 +95193,20 @@ end439:
 	VMOV ZR, V5.D[1]
 	FMOVD (R6), F6
 	CMP $1, R8
-	BLE part1230
+	BLE part1232
 	ADD $8, R6, R20
 	VLD1 (R20), V6.D[1]
-part1230:
+part1232:
 	VFMLA V4.D2, V6.D2, V0.D2
 	VFMLA V5.D2, V6.D2, V1.D2
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F6
 	CMP $1, R8
-	BLE part1231
+	BLE part1233
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V6.D[1]
-part1231:
+part1233:
 	VFMLA V4.D2, V6.D2, V2.D2
 	VFMLA V5.D2, V6.D2, V3.D2
 end452:
@@ -92575,19 +95275,19 @@ end497:
 	VMOV ZR, V2.D[1]
 	FMOVD (R6), F3
 	CMP $1, R5
-	BLE part1232
+	BLE part1234
 	ADD $8, R6, R20
 	VLD1 (R20), V3.D[1]
-part1232:
+part1234:
 	VFMLA V2.D2, V3.D2, V0.D2
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F3
 	CMP $1, R5
-	BLE part1233
+	BLE part1235
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V3.D[1]
-part1233:
+part1235:
 	VFMLA V2.D2, V3.D2, V1.D2
 end507:
 	MOVD p+48(FP), R4
@@ -92689,10 +95389,10 @@ end558:
 	VMOV ZR, V7.D[1]
 	FMOVD (R6), F8
 	CMP $1, R4
-	BLE part1234
+	BLE part1236
 	ADD $8, R6, R20
 	VLD1 (R20), V8.D[1]
-part1234:
+part1236:
 	VFMLA V4.D2, V8.D2, V0.D2
 	VFMLA V5.D2, V8.D2, V1.D2
 	VFMLA V6.D2, V8.D2, V2.D2
@@ -92765,10 +95465,10 @@ end621:
 	VMOV ZR, V3.D[1]
 	FMOVD (R6), F4
 	CMP $1, R4
-	BLE part1235
+	BLE part1237
 	ADD $8, R6, R20
 	VLD1 (R20), V4.D[1]
-part1235:
+part1237:
 	VFMLA V2.D2, V4.D2, V0.D2
 	VFMLA V3.D2, V4.D2, V1.D2
 end631:
@@ -92824,10 +95524,10 @@ end666:
 	VMOV ZR, V1.D[1]
 	FMOVD (R6), F2
 	CMP $1, R4
-	BLE part1236
+	BLE part1238
 	ADD $8, R6, R20
 	VLD1 (R20), V2.D[1]
-part1236:
+part1238:
 	VFMLA V1.D2, V2.D2, V0.D2
 end674:
 	MOVD p+48(FP), R4
@@ -92986,18 +95686,18 @@ end50:
 	FMOVQ 0(R20), F27
 	FMOVS (R6), F28
 	CMP $1, R10
-	BLE part1237
+	BLE part1239
 	ADD $4, R6, R20
 	VLD1 (R20), V28.S[1]
 	CMP $2, R10
-	BLE part1237
+	BLE part1239
 	ADD $8, R6, R20
 	VLD1 (R20), V28.S[2]
 	CMP $3, R10
-	BLE part1237
+	BLE part1239
 	ADD $12, R6, R20
 	VLD1 (R20), V28.S[3]
-part1237:
+part1239:
 	WORD $0x4eb8d400 // V0 = Sub V0 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -93045,21 +95745,21 @@ part1237:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R10
-	BLE part1238
+	BLE part1240
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R10
-	BLE part1238
+	BLE part1240
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R10
-	BLE part1238
+	BLE part1240
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part1238:
+part1240:
 	WORD $0x4eb8d484 // V4 = Sub V4 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -93106,18 +95806,18 @@ part1238:
 	VFMLA V7.S4, V0.S4, V19.S4
 	FMOVS (R7), F0
 	CMP $1, R10
-	BLE part1239
+	BLE part1241
 	ADD $4, R7, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R10
-	BLE part1239
+	BLE part1241
 	ADD $8, R7, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R10
-	BLE part1239
+	BLE part1241
 	ADD $12, R7, R20
 	VLD1 (R20), V0.S[3]
-part1239:
+part1241:
 	WORD $0x4eb8d508 // V8 = Sub V8 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -93293,18 +95993,18 @@ end211:
 	FMOVQ 0(R20), F13
 	FMOVS (R6), F14
 	CMP $1, R9
-	BLE part1240
+	BLE part1242
 	ADD $4, R6, R20
 	VLD1 (R20), V14.S[1]
 	CMP $2, R9
-	BLE part1240
+	BLE part1242
 	ADD $8, R6, R20
 	VLD1 (R20), V14.S[2]
 	CMP $3, R9
-	BLE part1240
+	BLE part1242
 	ADD $12, R6, R20
 	VLD1 (R20), V14.S[3]
-part1240:
+part1242:
 	WORD $0x4eacd400 // V0 = Sub V0 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -93330,21 +96030,21 @@ part1240:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R9
-	BLE part1241
+	BLE part1243
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R9
-	BLE part1241
+	BLE part1243
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R9
-	BLE part1241
+	BLE part1243
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part1241:
+part1243:
 	WORD $0x4eacd442 // V2 = Sub V2 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -93369,18 +96069,18 @@ part1241:
 	VFMLA V3.S4, V0.S4, V9.S4
 	FMOVS (R7), F0
 	CMP $1, R9
-	BLE part1242
+	BLE part1244
 	ADD $4, R7, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R9
-	BLE part1242
+	BLE part1244
 	ADD $8, R7, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R9
-	BLE part1242
+	BLE part1244
 	ADD $12, R7, R20
 	VLD1 (R20), V0.S[3]
-part1242:
+part1244:
 	WORD $0x4eacd484 // V4 = Sub V4 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -93505,18 +96205,18 @@ end322:
 	FMOVQ 0(R8), F6
 	FMOVS (R6), F7
 	CMP $1, R5
-	BLE part1243
+	BLE part1245
 	ADD $4, R6, R20
 	VLD1 (R20), V7.S[1]
 	CMP $2, R5
-	BLE part1243
+	BLE part1245
 	ADD $8, R6, R20
 	VLD1 (R20), V7.S[2]
 	CMP $3, R5
-	BLE part1243
+	BLE part1245
 	ADD $12, R6, R20
 	VLD1 (R20), V7.S[3]
-part1243:
+part1245:
 	WORD $0x4ea6d400 // V0 = Sub V0 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -93531,21 +96231,21 @@ part1243:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R5
-	BLE part1244
+	BLE part1246
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R5
-	BLE part1244
+	BLE part1246
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R5
-	BLE part1244
+	BLE part1246
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part1244:
+part1246:
 	WORD $0x4ea6d421 // V1 = Sub V1 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -93559,18 +96259,18 @@ part1244:
 	VFMLA V1.S4, V0.S4, V4.S4
 	FMOVS (R7), F0
 	CMP $1, R5
-	BLE part1245
+	BLE part1247
 	ADD $4, R7, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R5
-	BLE part1245
+	BLE part1247
 	ADD $8, R7, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R5
-	BLE part1245
+	BLE part1247
 	ADD $12, R7, R20
 	VLD1 (R20), V0.S[3]
-part1245:
+part1247:
 	WORD $0x4ea6d442 // V2 = Sub V2 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -93731,18 +96431,18 @@ end430:
 	FMOVQ 0(R20), F19
 	FMOVS (R6), F20
 	CMP $1, R9
-	BLE part1246
+	BLE part1248
 	ADD $4, R6, R20
 	VLD1 (R20), V20.S[1]
 	CMP $2, R9
-	BLE part1246
+	BLE part1248
 	ADD $8, R6, R20
 	VLD1 (R20), V20.S[2]
 	CMP $3, R9
-	BLE part1246
+	BLE part1248
 	ADD $12, R6, R20
 	VLD1 (R20), V20.S[3]
-part1246:
+part1248:
 	WORD $0x4eb0d400 // V0 = Sub V0 V16
 	CMP $1, R9
 	BGT 2(PC)
@@ -93790,21 +96490,21 @@ part1246:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R9
-	BLE part1247
+	BLE part1249
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R9
-	BLE part1247
+	BLE part1249
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R9
-	BLE part1247
+	BLE part1249
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part1247:
+part1249:
 	WORD $0x4eb0d484 // V4 = Sub V4 V16
 	CMP $1, R9
 	BGT 2(PC)
@@ -93951,18 +96651,18 @@ end546:
 	FMOVQ 0(R20), F9
 	FMOVS (R6), F10
 	CMP $1, R8
-	BLE part1248
+	BLE part1250
 	ADD $4, R6, R20
 	VLD1 (R20), V10.S[1]
 	CMP $2, R8
-	BLE part1248
+	BLE part1250
 	ADD $8, R6, R20
 	VLD1 (R20), V10.S[2]
 	CMP $3, R8
-	BLE part1248
+	BLE part1250
 	ADD $12, R6, R20
 	VLD1 (R20), V10.S[3]
-part1248:
+part1250:
 	WORD $0x4ea8d400 // V0 = Sub V0 V8
 	CMP $1, R8
 	BGT 2(PC)
@@ -93988,21 +96688,21 @@ part1248:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R8
-	BLE part1249
+	BLE part1251
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R8
-	BLE part1249
+	BLE part1251
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R8
-	BLE part1249
+	BLE part1251
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part1249:
+part1251:
 	WORD $0x4ea8d442 // V2 = Sub V2 V8
 	CMP $1, R8
 	BGT 2(PC)
@@ -94106,18 +96806,18 @@ end627:
 	FMOVQ 0(R7), F4
 	FMOVS (R6), F5
 	CMP $1, R5
-	BLE part1250
+	BLE part1252
 	ADD $4, R6, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R5
-	BLE part1250
+	BLE part1252
 	ADD $8, R6, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R5
-	BLE part1250
+	BLE part1252
 	ADD $12, R6, R20
 	VLD1 (R20), V5.S[3]
-part1250:
+part1252:
 	WORD $0x4ea4d400 // V0 = Sub V0 V4
 	CMP $1, R5
 	BGT 2(PC)
@@ -94132,21 +96832,21 @@ part1250:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R5
-	BLE part1251
+	BLE part1253
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R5
-	BLE part1251
+	BLE part1253
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R5
-	BLE part1251
+	BLE part1253
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part1251:
+part1253:
 	WORD $0x4ea4d421 // V1 = Sub V1 V4
 	CMP $1, R5
 	BGT 2(PC)
@@ -94270,18 +96970,18 @@ end708:
 	FMOVQ 0(R20), F11
 	FMOVS (R6), F12
 	CMP $1, R4
-	BLE part1252
+	BLE part1254
 	ADD $4, R6, R20
 	VLD1 (R20), V12.S[1]
 	CMP $2, R4
-	BLE part1252
+	BLE part1254
 	ADD $8, R6, R20
 	VLD1 (R20), V12.S[2]
 	CMP $3, R4
-	BLE part1252
+	BLE part1254
 	ADD $12, R6, R20
 	VLD1 (R20), V12.S[3]
-part1252:
+part1254:
 	WORD $0x4ea8d400 // V0 = Sub V0 V8
 	CMP $1, R4
 	BGT 2(PC)
@@ -94400,18 +97100,18 @@ end786:
 	FMOVQ 0(R20), F5
 	FMOVS (R6), F6
 	CMP $1, R4
-	BLE part1253
+	BLE part1255
 	ADD $4, R6, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R4
-	BLE part1253
+	BLE part1255
 	ADD $8, R6, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R4
-	BLE part1253
+	BLE part1255
 	ADD $12, R6, R20
 	VLD1 (R20), V6.S[3]
-part1253:
+part1255:
 	WORD $0x4ea4d400 // V0 = Sub V0 V4
 	CMP $1, R4
 	BGT 2(PC)
@@ -94496,18 +97196,18 @@ end844:
 	FMOVQ 0(R7), F2
 	FMOVS (R6), F3
 	CMP $1, R4
-	BLE part1254
+	BLE part1256
 	ADD $4, R6, R20
 	VLD1 (R20), V3.S[1]
 	CMP $2, R4
-	BLE part1254
+	BLE part1256
 	ADD $8, R6, R20
 	VLD1 (R20), V3.S[2]
 	CMP $3, R4
-	BLE part1254
+	BLE part1256
 	ADD $12, R6, R20
 	VLD1 (R20), V3.S[3]
-part1254:
+part1256:
 	WORD $0x4ea2d400 // V0 = Sub V0 V2
 	CMP $1, R4
 	BGT 2(PC)
@@ -94679,10 +97379,10 @@ end50:
 	FMOVQ 0(R20), F27
 	FMOVD (R6), F28
 	CMP $1, R10
-	BLE part1255
+	BLE part1257
 	ADD $8, R6, R20
 	VLD1 (R20), V28.D[1]
-part1255:
+part1257:
 	WORD $0x4ef8d400 // V0 = Sub V0 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -94706,11 +97406,11 @@ part1255:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R10
-	BLE part1256
+	BLE part1258
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part1256:
+part1258:
 	WORD $0x4ef8d484 // V4 = Sub V4 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -94733,10 +97433,10 @@ part1256:
 	VFMLA V7.D2, V0.D2, V19.D2
 	FMOVD (R7), F0
 	CMP $1, R10
-	BLE part1257
+	BLE part1259
 	ADD $8, R7, R20
 	VLD1 (R20), V0.D[1]
-part1257:
+part1259:
 	WORD $0x4ef8d508 // V8 = Sub V8 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -94890,10 +97590,10 @@ end211:
 	FMOVQ 0(R20), F13
 	FMOVD (R6), F14
 	CMP $1, R9
-	BLE part1258
+	BLE part1260
 	ADD $8, R6, R20
 	VLD1 (R20), V14.D[1]
-part1258:
+part1260:
 	WORD $0x4eecd400 // V0 = Sub V0 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -94907,11 +97607,11 @@ part1258:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R9
-	BLE part1259
+	BLE part1261
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part1259:
+part1261:
 	WORD $0x4eecd442 // V2 = Sub V2 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -94924,10 +97624,10 @@ part1259:
 	VFMLA V3.D2, V0.D2, V9.D2
 	FMOVD (R7), F0
 	CMP $1, R9
-	BLE part1260
+	BLE part1262
 	ADD $8, R7, R20
 	VLD1 (R20), V0.D[1]
-part1260:
+part1262:
 	WORD $0x4eecd484 // V4 = Sub V4 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -95031,10 +97731,10 @@ end313:
 	FMOVQ 0(R8), F6
 	FMOVD (R6), F7
 	CMP $1, R5
-	BLE part1261
+	BLE part1263
 	ADD $8, R6, R20
 	VLD1 (R20), V7.D[1]
-part1261:
+part1263:
 	WORD $0x4ee6d400 // V0 = Sub V0 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -95043,11 +97743,11 @@ part1261:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R5
-	BLE part1262
+	BLE part1264
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part1262:
+part1264:
 	WORD $0x4ee6d421 // V1 = Sub V1 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -95055,10 +97755,10 @@ part1262:
 	VFMLA V1.D2, V0.D2, V4.D2
 	FMOVD (R7), F0
 	CMP $1, R5
-	BLE part1263
+	BLE part1265
 	ADD $8, R7, R20
 	VLD1 (R20), V0.D[1]
-part1263:
+part1265:
 	WORD $0x4ee6d442 // V2 = Sub V2 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -95204,10 +97904,10 @@ end412:
 	FMOVQ 0(R20), F19
 	FMOVD (R6), F20
 	CMP $1, R9
-	BLE part1264
+	BLE part1266
 	ADD $8, R6, R20
 	VLD1 (R20), V20.D[1]
-part1264:
+part1266:
 	WORD $0x4ef0d400 // V0 = Sub V0 V16
 	CMP $1, R9
 	BGT 2(PC)
@@ -95231,11 +97931,11 @@ part1264:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R9
-	BLE part1265
+	BLE part1267
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part1265:
+part1267:
 	WORD $0x4ef0d484 // V4 = Sub V4 V16
 	CMP $1, R9
 	BGT 2(PC)
@@ -95360,10 +98060,10 @@ end528:
 	FMOVQ 0(R20), F9
 	FMOVD (R6), F10
 	CMP $1, R8
-	BLE part1266
+	BLE part1268
 	ADD $8, R6, R20
 	VLD1 (R20), V10.D[1]
-part1266:
+part1268:
 	WORD $0x4ee8d400 // V0 = Sub V0 V8
 	CMP $1, R8
 	BGT 2(PC)
@@ -95377,11 +98077,11 @@ part1266:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R8
-	BLE part1267
+	BLE part1269
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part1267:
+part1269:
 	WORD $0x4ee8d442 // V2 = Sub V2 V8
 	CMP $1, R8
 	BGT 2(PC)
@@ -95467,10 +98167,10 @@ end603:
 	FMOVQ 0(R7), F4
 	FMOVD (R6), F5
 	CMP $1, R5
-	BLE part1268
+	BLE part1270
 	ADD $8, R6, R20
 	VLD1 (R20), V5.D[1]
-part1268:
+part1270:
 	WORD $0x4ee4d400 // V0 = Sub V0 V4
 	CMP $1, R5
 	BGT 2(PC)
@@ -95479,11 +98179,11 @@ part1268:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R5
-	BLE part1269
+	BLE part1271
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part1269:
+part1271:
 	WORD $0x4ee4d421 // V1 = Sub V1 V4
 	CMP $1, R5
 	BGT 2(PC)
@@ -95595,10 +98295,10 @@ end678:
 	FMOVQ 0(R20), F11
 	FMOVD (R6), F12
 	CMP $1, R4
-	BLE part1270
+	BLE part1272
 	ADD $8, R6, R20
 	VLD1 (R20), V12.D[1]
-part1270:
+part1272:
 	WORD $0x4ee8d400 // V0 = Sub V0 V8
 	CMP $1, R4
 	BGT 2(PC)
@@ -95693,10 +98393,10 @@ end756:
 	FMOVQ 0(R20), F5
 	FMOVD (R6), F6
 	CMP $1, R4
-	BLE part1271
+	BLE part1273
 	ADD $8, R6, R20
 	VLD1 (R20), V6.D[1]
-part1271:
+part1273:
 	WORD $0x4ee4d400 // V0 = Sub V0 V4
 	CMP $1, R4
 	BGT 2(PC)
@@ -95766,10 +98466,10 @@ end811:
 	FMOVQ 0(R7), F2
 	FMOVD (R6), F3
 	CMP $1, R4
-	BLE part1272
+	BLE part1274
 	ADD $8, R6, R20
 	VLD1 (R20), V3.D[1]
-part1272:
+part1274:
 	WORD $0x4ee2d400 // V0 = Sub V0 V2
 	CMP $1, R4
 	BGT 2(PC)
@@ -95944,18 +98644,18 @@ end50:
 	FMOVQ 0(R20), F27
 	FMOVS (R6), F28
 	CMP $1, R10
-	BLE part1273
+	BLE part1275
 	ADD $4, R6, R20
 	VLD1 (R20), V28.S[1]
 	CMP $2, R10
-	BLE part1273
+	BLE part1275
 	ADD $8, R6, R20
 	VLD1 (R20), V28.S[2]
 	CMP $3, R10
-	BLE part1273
+	BLE part1275
 	ADD $12, R6, R20
 	VLD1 (R20), V28.S[3]
-part1273:
+part1275:
 	WORD $0x4eb8d400 // V0 = Sub V0 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -96007,21 +98707,21 @@ part1273:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R10
-	BLE part1274
+	BLE part1276
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R10
-	BLE part1274
+	BLE part1276
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R10
-	BLE part1274
+	BLE part1276
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part1274:
+part1276:
 	WORD $0x4eb8d484 // V4 = Sub V4 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -96072,18 +98772,18 @@ part1274:
 	VFMLA V7.S4, V0.S4, V19.S4
 	FMOVS (R7), F0
 	CMP $1, R10
-	BLE part1275
+	BLE part1277
 	ADD $4, R7, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R10
-	BLE part1275
+	BLE part1277
 	ADD $8, R7, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R10
-	BLE part1275
+	BLE part1277
 	ADD $12, R7, R20
 	VLD1 (R20), V0.S[3]
-part1275:
+part1277:
 	WORD $0x4eb8d508 // V8 = Sub V8 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -96246,18 +98946,18 @@ end213:
 	FMOVQ 0(R20), F13
 	FMOVS (R6), F14
 	CMP $1, R9
-	BLE part1276
+	BLE part1278
 	ADD $4, R6, R20
 	VLD1 (R20), V14.S[1]
 	CMP $2, R9
-	BLE part1276
+	BLE part1278
 	ADD $8, R6, R20
 	VLD1 (R20), V14.S[2]
 	CMP $3, R9
-	BLE part1276
+	BLE part1278
 	ADD $12, R6, R20
 	VLD1 (R20), V14.S[3]
-part1276:
+part1278:
 	WORD $0x4eacd400 // V0 = Sub V0 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -96285,21 +98985,21 @@ part1276:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R9
-	BLE part1277
+	BLE part1279
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R9
-	BLE part1277
+	BLE part1279
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R9
-	BLE part1277
+	BLE part1279
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part1277:
+part1279:
 	WORD $0x4eacd442 // V2 = Sub V2 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -96326,18 +99026,18 @@ part1277:
 	VFMLA V3.S4, V0.S4, V9.S4
 	FMOVS (R7), F0
 	CMP $1, R9
-	BLE part1278
+	BLE part1280
 	ADD $4, R7, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R9
-	BLE part1278
+	BLE part1280
 	ADD $8, R7, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R9
-	BLE part1278
+	BLE part1280
 	ADD $12, R7, R20
 	VLD1 (R20), V0.S[3]
-part1278:
+part1280:
 	WORD $0x4eacd484 // V4 = Sub V4 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -96446,18 +99146,18 @@ end316:
 	FMOVQ 0(R8), F6
 	FMOVS (R6), F7
 	CMP $1, R5
-	BLE part1279
+	BLE part1281
 	ADD $4, R6, R20
 	VLD1 (R20), V7.S[1]
 	CMP $2, R5
-	BLE part1279
+	BLE part1281
 	ADD $8, R6, R20
 	VLD1 (R20), V7.S[2]
 	CMP $3, R5
-	BLE part1279
+	BLE part1281
 	ADD $12, R6, R20
 	VLD1 (R20), V7.S[3]
-part1279:
+part1281:
 	WORD $0x4ea6d400 // V0 = Sub V0 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -96473,21 +99173,21 @@ part1279:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R5
-	BLE part1280
+	BLE part1282
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R5
-	BLE part1280
+	BLE part1282
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R5
-	BLE part1280
+	BLE part1282
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part1280:
+part1282:
 	WORD $0x4ea6d421 // V1 = Sub V1 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -96502,18 +99202,18 @@ part1280:
 	VFMLA V1.S4, V0.S4, V4.S4
 	FMOVS (R7), F0
 	CMP $1, R5
-	BLE part1281
+	BLE part1283
 	ADD $4, R7, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R5
-	BLE part1281
+	BLE part1283
 	ADD $8, R7, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R5
-	BLE part1281
+	BLE part1283
 	ADD $12, R7, R20
 	VLD1 (R20), V0.S[3]
-part1281:
+part1283:
 	WORD $0x4ea6d442 // V2 = Sub V2 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -96660,18 +99360,18 @@ end408:
 	FMOVQ 0(R20), F19
 	FMOVS (R6), F20
 	CMP $1, R9
-	BLE part1282
+	BLE part1284
 	ADD $4, R6, R20
 	VLD1 (R20), V20.S[1]
 	CMP $2, R9
-	BLE part1282
+	BLE part1284
 	ADD $8, R6, R20
 	VLD1 (R20), V20.S[2]
 	CMP $3, R9
-	BLE part1282
+	BLE part1284
 	ADD $12, R6, R20
 	VLD1 (R20), V20.S[3]
-part1282:
+part1284:
 	WORD $0x4eb0d400 // V0 = Sub V0 V16
 	CMP $1, R9
 	BGT 2(PC)
@@ -96723,21 +99423,21 @@ part1282:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R9
-	BLE part1283
+	BLE part1285
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R9
-	BLE part1283
+	BLE part1285
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R9
-	BLE part1283
+	BLE part1285
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part1283:
+part1285:
 	WORD $0x4eb0d484 // V4 = Sub V4 V16
 	CMP $1, R9
 	BGT 2(PC)
@@ -96879,18 +99579,18 @@ end528:
 	FMOVQ 0(R20), F9
 	FMOVS (R6), F10
 	CMP $1, R8
-	BLE part1284
+	BLE part1286
 	ADD $4, R6, R20
 	VLD1 (R20), V10.S[1]
 	CMP $2, R8
-	BLE part1284
+	BLE part1286
 	ADD $8, R6, R20
 	VLD1 (R20), V10.S[2]
 	CMP $3, R8
-	BLE part1284
+	BLE part1286
 	ADD $12, R6, R20
 	VLD1 (R20), V10.S[3]
-part1284:
+part1286:
 	WORD $0x4ea8d400 // V0 = Sub V0 V8
 	CMP $1, R8
 	BGT 2(PC)
@@ -96918,21 +99618,21 @@ part1284:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R8
-	BLE part1285
+	BLE part1287
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R8
-	BLE part1285
+	BLE part1287
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R8
-	BLE part1285
+	BLE part1287
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part1285:
+part1287:
 	WORD $0x4ea8d442 // V2 = Sub V2 V8
 	CMP $1, R8
 	BGT 2(PC)
@@ -97028,18 +99728,18 @@ end606:
 	FMOVQ 0(R7), F4
 	FMOVS (R6), F5
 	CMP $1, R5
-	BLE part1286
+	BLE part1288
 	ADD $4, R6, R20
 	VLD1 (R20), V5.S[1]
 	CMP $2, R5
-	BLE part1286
+	BLE part1288
 	ADD $8, R6, R20
 	VLD1 (R20), V5.S[2]
 	CMP $3, R5
-	BLE part1286
+	BLE part1288
 	ADD $12, R6, R20
 	VLD1 (R20), V5.S[3]
-part1286:
+part1288:
 	WORD $0x4ea4d400 // V0 = Sub V0 V4
 	CMP $1, R5
 	BGT 2(PC)
@@ -97055,21 +99755,21 @@ part1286:
 	ADD R4<<2, R6, R20
 	FMOVS (R20), F0
 	CMP $1, R5
-	BLE part1287
+	BLE part1289
 	ADD R4<<2, R6, R20
 	ADD $4, R20, R20
 	VLD1 (R20), V0.S[1]
 	CMP $2, R5
-	BLE part1287
+	BLE part1289
 	ADD R4<<2, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.S[2]
 	CMP $3, R5
-	BLE part1287
+	BLE part1289
 	ADD R4<<2, R6, R20
 	ADD $12, R20, R20
 	VLD1 (R20), V0.S[3]
-part1287:
+part1289:
 	WORD $0x4ea4d421 // V1 = Sub V1 V4
 	CMP $1, R5
 	BGT 2(PC)
@@ -97185,18 +99885,18 @@ end679:
 	FMOVQ 0(R20), F11
 	FMOVS (R6), F12
 	CMP $1, R4
-	BLE part1288
+	BLE part1290
 	ADD $4, R6, R20
 	VLD1 (R20), V12.S[1]
 	CMP $2, R4
-	BLE part1288
+	BLE part1290
 	ADD $8, R6, R20
 	VLD1 (R20), V12.S[2]
 	CMP $3, R4
-	BLE part1288
+	BLE part1290
 	ADD $12, R6, R20
 	VLD1 (R20), V12.S[3]
-part1288:
+part1290:
 	WORD $0x4ea8d400 // V0 = Sub V0 V8
 	CMP $1, R4
 	BGT 2(PC)
@@ -97318,18 +100018,18 @@ end761:
 	FMOVQ 0(R20), F5
 	FMOVS (R6), F6
 	CMP $1, R4
-	BLE part1289
+	BLE part1291
 	ADD $4, R6, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R4
-	BLE part1289
+	BLE part1291
 	ADD $8, R6, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R4
-	BLE part1289
+	BLE part1291
 	ADD $12, R6, R20
 	VLD1 (R20), V6.S[3]
-part1289:
+part1291:
 	WORD $0x4ea4d400 // V0 = Sub V0 V4
 	CMP $1, R4
 	BGT 2(PC)
@@ -97414,18 +100114,18 @@ end819:
 	FMOVQ 0(R7), F2
 	FMOVS (R6), F3
 	CMP $1, R4
-	BLE part1290
+	BLE part1292
 	ADD $4, R6, R20
 	VLD1 (R20), V3.S[1]
 	CMP $2, R4
-	BLE part1290
+	BLE part1292
 	ADD $8, R6, R20
 	VLD1 (R20), V3.S[2]
 	CMP $3, R4
-	BLE part1290
+	BLE part1292
 	ADD $12, R6, R20
 	VLD1 (R20), V3.S[3]
-part1290:
+part1292:
 	WORD $0x4ea2d400 // V0 = Sub V0 V2
 	CMP $1, R4
 	BGT 2(PC)
@@ -97607,10 +100307,10 @@ end50:
 	FMOVQ 0(R20), F27
 	FMOVD (R6), F28
 	CMP $1, R10
-	BLE part1291
+	BLE part1293
 	ADD $8, R6, R20
 	VLD1 (R20), V28.D[1]
-part1291:
+part1293:
 	WORD $0x4ef8d400 // V0 = Sub V0 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -97638,11 +100338,11 @@ part1291:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R10
-	BLE part1292
+	BLE part1294
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part1292:
+part1294:
 	WORD $0x4ef8d484 // V4 = Sub V4 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -97669,10 +100369,10 @@ part1292:
 	VFMLA V7.D2, V0.D2, V19.D2
 	FMOVD (R7), F0
 	CMP $1, R10
-	BLE part1293
+	BLE part1295
 	ADD $8, R7, R20
 	VLD1 (R20), V0.D[1]
-part1293:
+part1295:
 	WORD $0x4ef8d508 // V8 = Sub V8 V24
 	CMP $1, R10
 	BGT 2(PC)
@@ -97813,10 +100513,10 @@ end213:
 	FMOVQ 0(R20), F13
 	FMOVD (R6), F14
 	CMP $1, R9
-	BLE part1294
+	BLE part1296
 	ADD $8, R6, R20
 	VLD1 (R20), V14.D[1]
-part1294:
+part1296:
 	WORD $0x4eecd400 // V0 = Sub V0 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -97832,11 +100532,11 @@ part1294:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R9
-	BLE part1295
+	BLE part1297
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part1295:
+part1297:
 	WORD $0x4eecd442 // V2 = Sub V2 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -97851,10 +100551,10 @@ part1295:
 	VFMLA V3.D2, V0.D2, V9.D2
 	FMOVD (R7), F0
 	CMP $1, R9
-	BLE part1296
+	BLE part1298
 	ADD $8, R7, R20
 	VLD1 (R20), V0.D[1]
-part1296:
+part1298:
 	WORD $0x4eecd484 // V4 = Sub V4 V12
 	CMP $1, R9
 	BGT 2(PC)
@@ -97948,10 +100648,10 @@ end313:
 	FMOVQ 0(R8), F6
 	FMOVD (R6), F7
 	CMP $1, R5
-	BLE part1297
+	BLE part1299
 	ADD $8, R6, R20
 	VLD1 (R20), V7.D[1]
-part1297:
+part1299:
 	WORD $0x4ee6d400 // V0 = Sub V0 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -97961,11 +100661,11 @@ part1297:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R5
-	BLE part1298
+	BLE part1300
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part1298:
+part1300:
 	WORD $0x4ee6d421 // V1 = Sub V1 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -97974,10 +100674,10 @@ part1298:
 	VFMLA V1.D2, V0.D2, V4.D2
 	FMOVD (R7), F0
 	CMP $1, R5
-	BLE part1299
+	BLE part1301
 	ADD $8, R7, R20
 	VLD1 (R20), V0.D[1]
-part1299:
+part1301:
 	WORD $0x4ee6d442 // V2 = Sub V2 V6
 	CMP $1, R5
 	BGT 2(PC)
@@ -98115,10 +100815,10 @@ end402:
 	FMOVQ 0(R20), F19
 	FMOVD (R6), F20
 	CMP $1, R9
-	BLE part1300
+	BLE part1302
 	ADD $8, R6, R20
 	VLD1 (R20), V20.D[1]
-part1300:
+part1302:
 	WORD $0x4ef0d400 // V0 = Sub V0 V16
 	CMP $1, R9
 	BGT 2(PC)
@@ -98146,11 +100846,11 @@ part1300:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R9
-	BLE part1301
+	BLE part1303
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part1301:
+part1303:
 	WORD $0x4ef0d484 // V4 = Sub V4 V16
 	CMP $1, R9
 	BGT 2(PC)
@@ -98270,10 +100970,10 @@ end522:
 	FMOVQ 0(R20), F9
 	FMOVD (R6), F10
 	CMP $1, R8
-	BLE part1302
+	BLE part1304
 	ADD $8, R6, R20
 	VLD1 (R20), V10.D[1]
-part1302:
+part1304:
 	WORD $0x4ee8d400 // V0 = Sub V0 V8
 	CMP $1, R8
 	BGT 2(PC)
@@ -98289,11 +100989,11 @@ part1302:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R8
-	BLE part1303
+	BLE part1305
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part1303:
+part1305:
 	WORD $0x4ee8d442 // V2 = Sub V2 V8
 	CMP $1, R8
 	BGT 2(PC)
@@ -98374,10 +101074,10 @@ end597:
 	FMOVQ 0(R7), F4
 	FMOVD (R6), F5
 	CMP $1, R5
-	BLE part1304
+	BLE part1306
 	ADD $8, R6, R20
 	VLD1 (R20), V5.D[1]
-part1304:
+part1306:
 	WORD $0x4ee4d400 // V0 = Sub V0 V4
 	CMP $1, R5
 	BGT 2(PC)
@@ -98387,11 +101087,11 @@ part1304:
 	ADD R4<<3, R6, R20
 	FMOVD (R20), F0
 	CMP $1, R5
-	BLE part1305
+	BLE part1307
 	ADD R4<<3, R6, R20
 	ADD $8, R20, R20
 	VLD1 (R20), V0.D[1]
-part1305:
+part1307:
 	WORD $0x4ee4d421 // V1 = Sub V1 V4
 	CMP $1, R5
 	BGT 2(PC)
@@ -98498,10 +101198,10 @@ end667:
 	FMOVQ 0(R20), F11
 	FMOVD (R6), F12
 	CMP $1, R4
-	BLE part1306
+	BLE part1308
 	ADD $8, R6, R20
 	VLD1 (R20), V12.D[1]
-part1306:
+part1308:
 	WORD $0x4ee8d400 // V0 = Sub V0 V8
 	CMP $1, R4
 	BGT 2(PC)
@@ -98601,10 +101301,10 @@ end749:
 	FMOVQ 0(R20), F5
 	FMOVD (R6), F6
 	CMP $1, R4
-	BLE part1307
+	BLE part1309
 	ADD $8, R6, R20
 	VLD1 (R20), V6.D[1]
-part1307:
+part1309:
 	WORD $0x4ee4d400 // V0 = Sub V0 V4
 	CMP $1, R4
 	BGT 2(PC)
@@ -98674,10 +101374,10 @@ end804:
 	FMOVQ 0(R7), F2
 	FMOVD (R6), F3
 	CMP $1, R4
-	BLE part1308
+	BLE part1310
 	ADD $8, R6, R20
 	VLD1 (R20), V3.D[1]
-part1308:
+part1310:
 	WORD $0x4ee2d400 // V0 = Sub V0 V2
 	CMP $1, R4
 	BGT 2(PC)
@@ -98921,18 +101621,18 @@ end84:
 loop144:
 	FMOVS (R8), F4
 	CMP $1, R3
-	BLE part1309
+	BLE part1311
 	ADD $4, R8, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R3
-	BLE part1309
+	BLE part1311
 	ADD $8, R8, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R3
-	BLE part1309
+	BLE part1311
 	ADD $12, R8, R20
 	VLD1 (R20), V4.S[3]
-part1309:
+part1311:
 	VLD1R (R7), [V5.S4]
 	VFMLA V5.S4, V4.S4, V0.S4
 	ADD $4, R7, R20
@@ -99114,18 +101814,18 @@ end220:
 loop266:
 	FMOVS (R7), F2
 	CMP $1, R3
-	BLE part1310
+	BLE part1312
 	ADD $4, R7, R20
 	VLD1 (R20), V2.S[1]
 	CMP $2, R3
-	BLE part1310
+	BLE part1312
 	ADD $8, R7, R20
 	VLD1 (R20), V2.S[2]
 	CMP $3, R3
-	BLE part1310
+	BLE part1312
 	ADD $12, R7, R20
 	VLD1 (R20), V2.S[3]
-part1310:
+part1312:
 	VLD1R (R6), [V3.S4]
 	VFMLA V3.S4, V2.S4, V0.S4
 	ADD $4, R6, R20
@@ -99267,18 +101967,18 @@ end323:
 loop364:
 	FMOVS (R6), F1
 	CMP $1, R3
-	BLE part1311
+	BLE part1313
 	ADD $4, R6, R20
 	VLD1 (R20), V1.S[1]
 	CMP $2, R3
-	BLE part1311
+	BLE part1313
 	ADD $8, R6, R20
 	VLD1 (R20), V1.S[2]
 	CMP $3, R3
-	BLE part1311
+	BLE part1313
 	ADD $12, R6, R20
 	VLD1 (R20), V1.S[3]
-part1311:
+part1313:
 	VLD1R (R4), [V2.S4]
 	VFMLA V2.S4, V1.S4, V0.S4
 	ADD R2<<2, R4, R4
@@ -99511,10 +102211,10 @@ end84:
 loop144:
 	FMOVD (R8), F4
 	CMP $1, R3
-	BLE part1312
+	BLE part1314
 	ADD $8, R8, R20
 	VLD1 (R20), V4.D[1]
-part1312:
+part1314:
 	VLD1R (R7), [V5.D2]
 	VFMLA V5.D2, V4.D2, V0.D2
 	ADD $8, R7, R20
@@ -99696,10 +102396,10 @@ end220:
 loop266:
 	FMOVD (R7), F2
 	CMP $1, R3
-	BLE part1313
+	BLE part1315
 	ADD $8, R7, R20
 	VLD1 (R20), V2.D[1]
-part1313:
+part1315:
 	VLD1R (R6), [V3.D2]
 	VFMLA V3.D2, V2.D2, V0.D2
 	ADD $8, R6, R20
@@ -99841,10 +102541,10 @@ end323:
 loop364:
 	FMOVD (R6), F1
 	CMP $1, R3
-	BLE part1314
+	BLE part1316
 	ADD $8, R6, R20
 	VLD1 (R20), V1.D[1]
-part1314:
+part1316:
 	VLD1R (R4), [V2.D2]
 	VFMLA V2.D2, V1.D2, V0.D2
 	ADD R2<<3, R4, R4
@@ -100112,18 +102812,18 @@ end102:
 loop180:
 	FMOVS (R8), F6
 	CMP $1, R3
-	BLE part1315
+	BLE part1317
 	ADD $4, R8, R20
 	VLD1 (R20), V6.S[1]
 	CMP $2, R3
-	BLE part1315
+	BLE part1317
 	ADD $8, R8, R20
 	VLD1 (R20), V6.S[2]
 	CMP $3, R3
-	BLE part1315
+	BLE part1317
 	ADD $12, R8, R20
 	VLD1 (R20), V6.S[3]
-part1315:
+part1317:
 	VLD1R (R7), [V7.S4]
 	WORD $0x4ea0d4e7 // V7 = Sub V7 V0
 	VFMLA V7.S4, V6.S4, V3.S4
@@ -100352,18 +103052,18 @@ end277:
 loop339:
 	FMOVS (R7), F4
 	CMP $1, R3
-	BLE part1316
+	BLE part1318
 	ADD $4, R7, R20
 	VLD1 (R20), V4.S[1]
 	CMP $2, R3
-	BLE part1316
+	BLE part1318
 	ADD $8, R7, R20
 	VLD1 (R20), V4.S[2]
 	CMP $3, R3
-	BLE part1316
+	BLE part1318
 	ADD $12, R7, R20
 	VLD1 (R20), V4.S[3]
-part1316:
+part1318:
 	VLD1R (R6), [V5.S4]
 	WORD $0x4ea0d4a5 // V5 = Sub V5 V0
 	VFMLA V5.S4, V4.S4, V2.S4
@@ -100539,18 +103239,18 @@ end411:
 loop465:
 	FMOVS (R6), F2
 	CMP $1, R3
-	BLE part1317
+	BLE part1319
 	ADD $4, R6, R20
 	VLD1 (R20), V2.S[1]
 	CMP $2, R3
-	BLE part1317
+	BLE part1319
 	ADD $8, R6, R20
 	VLD1 (R20), V2.S[2]
 	CMP $3, R3
-	BLE part1317
+	BLE part1319
 	ADD $12, R6, R20
 	VLD1 (R20), V2.S[3]
-part1317:
+part1319:
 	VLD1R (R4), [V3.S4]
 	WORD $0x4ea0d463 // V3 = Sub V3 V0
 	VFMLA V3.S4, V2.S4, V1.S4
@@ -100819,10 +103519,10 @@ end102:
 loop180:
 	FMOVD (R8), F6
 	CMP $1, R3
-	BLE part1318
+	BLE part1320
 	ADD $8, R8, R20
 	VLD1 (R20), V6.D[1]
-part1318:
+part1320:
 	VLD1R (R7), [V7.D2]
 	WORD $0x4ee0d4e7 // V7 = Sub V7 V0
 	VFMLA V7.D2, V6.D2, V3.D2
@@ -101051,10 +103751,10 @@ end277:
 loop339:
 	FMOVD (R7), F4
 	CMP $1, R3
-	BLE part1319
+	BLE part1321
 	ADD $8, R7, R20
 	VLD1 (R20), V4.D[1]
-part1319:
+part1321:
 	VLD1R (R6), [V5.D2]
 	WORD $0x4ee0d4a5 // V5 = Sub V5 V0
 	VFMLA V5.D2, V4.D2, V2.D2
@@ -101230,10 +103930,10 @@ end411:
 loop465:
 	FMOVD (R6), F2
 	CMP $1, R3
-	BLE part1320
+	BLE part1322
 	ADD $8, R6, R20
 	VLD1 (R20), V2.D[1]
-part1320:
+part1322:
 	VLD1R (R4), [V3.D2]
 	WORD $0x4ee0d463 // V3 = Sub V3 V0
 	VFMLA V3.D2, V2.D2, V1.D2

@@ -43,14 +43,18 @@ var portable = instructionSet{
 		BoxMuller:     portableBoxMuller32,
 		Sum:           portableSum32,
 		Dot:           portableDot32,
+		SumAbove:      portableSumAbove32,
 		SumRatioKL:    portableSumRatioKL32,
 		RowSums:       portableRowSums32,
 		RowAbsSums:    portableRowAbsSums32,
 		RowSqDist:     portableRowSqDist32,
 		ColSums:       portableColSums32,
 		RowNorms:      portableRowNorms32,
+		RelativeNorms: portableRelativeNorms32,
 		ColNorms:      portableColNorms32,
-		NormSlopes:    portableNormSlopes32,
+		RowSlopes:     portableRowSlopes32,
+		ColSlopes:     portableColSlopes32,
+		SumSlopes:     portableSumSlopes32,
 		Stencil:       portableStencil32,
 		Repeat:        portableRepeat32,
 		RepeatRows:    portableRepeatRows32,
@@ -105,14 +109,18 @@ var portable = instructionSet{
 		BoxMuller:     portableBoxMuller64,
 		Sum:           portableSum64,
 		Dot:           portableDot64,
+		SumAbove:      portableSumAbove64,
 		SumRatioKL:    portableSumRatioKL64,
 		RowSums:       portableRowSums64,
 		RowAbsSums:    portableRowAbsSums64,
 		RowSqDist:     portableRowSqDist64,
 		ColSums:       portableColSums64,
 		RowNorms:      portableRowNorms64,
+		RelativeNorms: portableRelativeNorms64,
 		ColNorms:      portableColNorms64,
-		NormSlopes:    portableNormSlopes64,
+		RowSlopes:     portableRowSlopes64,
+		ColSlopes:     portableColSlopes64,
+		SumSlopes:     portableSumSlopes64,
 		Stencil:       portableStencil64,
 		Repeat:        portableRepeat64,
 		RepeatRows:    portableRepeatRows64,
@@ -14406,6 +14414,48 @@ func portableDot64(a []float64, b []float64) float64 {
 	return float64(v3) + float64(v4) + float64(v5) + float64(v6)
 }
 
+func portableSumAbove32(a []float32, bound []float32) float64 {
+	v1 := int64(0)
+	v2 := int64(0)
+	v3 := bound[v2]
+	v4 := float32(0)
+	v5 := v4 + v3
+	v6 := int64(len(a))
+	for v6 >= 1 {
+		v7 := a[v1]
+		v4 = v4 + v7
+		v8 := choose(v7 > v5, v5, v7)
+		v5 = v8
+		v1 = v1 + 1
+		v6 = v6 + -1
+	}
+	v9 := v5 < v3
+	v10 := uint32(0x7fc00000)
+	v11 := choose(v9, math.Float32frombits(v10), v4)
+	return float64(v11)
+}
+
+func portableSumAbove64(a []float64, bound []float64) float64 {
+	v1 := int64(0)
+	v2 := int64(0)
+	v3 := bound[v2]
+	v4 := float64(0)
+	v5 := v4 + v3
+	v6 := int64(len(a))
+	for v6 >= 1 {
+		v7 := a[v1]
+		v4 = v4 + v7
+		v8 := choose(v7 > v5, v5, v7)
+		v5 = v8
+		v1 = v1 + 1
+		v6 = v6 + -1
+	}
+	v9 := v5 < v3
+	v10 := uint64(0x7ff8000000000001)
+	v11 := choose(v9, math.Float64frombits(v10), v4)
+	return float64(v11)
+}
+
 func portableSumRatioKL32(a []float32, grouped int) float64 {
 	v1 := int64(0)
 	v2 := int64(len(a))
@@ -15882,663 +15932,773 @@ func portableRowNorms32(sums []float32, a []float32, b []float32, width int, ord
 			v5 := int64(0)
 			v6 := int64(len(sums))
 			v7 := int64(width)
-			if v7 < 1 {
-				for v6 > 2 {
-					v8 := float32(0)
-					v9 := a[v4]
-					v10 := b[v5]
-					v11 := v9 - v10
-					v12 := math.Float32bits(v11) & v2
-					v13 := choose(v8 < math.Float32frombits(v12), math.Float32frombits(v12), v8)
-					v14 := choose(math.Float32frombits(v12) < v8, v8, math.Float32frombits(v12))
-					v15 := math.Float32bits(v13) | math.Float32bits(v14)
-					v8 = math.Float32frombits(v15)
-					v4 = v4 + v7
-					v5 = v5 + v7
-					v16 := sums[v3]
-					v17 := choose(v8 < v16, v16, v8)
-					v18 := choose(v16 < v8, v8, v16)
-					v19 := math.Float32bits(v17) | math.Float32bits(v18)
-					sums[v3] = math.Float32frombits(v19)
-					v3 = v3 + 1
-					v6 = v6 + -1
-				}
+			v8 := int64(0)
+			v9 := int64(len(b))
+			v10 := int64(len(a))
+			if v9 < v10 {
+				v11 := v8 - v7
+				v8 = int64(v11)
 			}
 			if v7 < 16 {
-				for v6 >= 4 {
-					v20 := float32(0)
-					v21 := float32(0)
-					v22 := float32(0)
-					v23 := float32(0)
-					v24 := int64(v7)
-					for v24 >= 1 {
-						v25 := a[v4]
-						v26 := b[v5]
+				v12 := v7 + -1
+				v13 := v12 & 0
+				v14 := v13 + 1
+				v15 := int64(4)
+				if v7 < 1 {
+					v15 = v15 + 1
+				}
+				for v6 >= v15 {
+					v16 := float32(0)
+					v17 := a[v4]
+					v18 := b[v5]
+					v19 := v17 - v18
+					v20 := math.Float32bits(v19) & v2
+					v21 := choose(v16 < math.Float32frombits(v20), math.Float32frombits(v20), v16)
+					v22 := choose(math.Float32frombits(v20) < v16, v16, math.Float32frombits(v20))
+					v23 := math.Float32bits(v21) | math.Float32bits(v22)
+					v16 = math.Float32frombits(v23)
+					v24 := int64(v14)
+					for v24 < v7 {
+						v25 := a[v4+v24]
+						v26 := b[v5+v24]
 						v27 := v25 - v26
 						v28 := math.Float32bits(v27) & v2
-						v29 := choose(v20 < math.Float32frombits(v28), math.Float32frombits(v28), v20)
-						v30 := choose(math.Float32frombits(v28) < v20, v20, math.Float32frombits(v28))
+						v29 := choose(v16 < math.Float32frombits(v28), math.Float32frombits(v28), v16)
+						v30 := choose(math.Float32frombits(v28) < v16, v16, math.Float32frombits(v28))
 						v31 := math.Float32bits(v29) | math.Float32bits(v30)
-						v20 = math.Float32frombits(v31)
-						v4 = v4 + 1
-						v5 = v5 + 1
-						v24 = v24 + -1
+						v16 = math.Float32frombits(v31)
+						v24 = v24 + 1
 					}
-					v32 := int64(v7)
-					for v32 >= 1 {
-						v33 := a[v4]
-						v34 := b[v5]
-						v35 := v33 - v34
-						v36 := math.Float32bits(v35) & v2
-						v37 := choose(v21 < math.Float32frombits(v36), math.Float32frombits(v36), v21)
-						v38 := choose(math.Float32frombits(v36) < v21, v21, math.Float32frombits(v36))
-						v39 := math.Float32bits(v37) | math.Float32bits(v38)
-						v21 = math.Float32frombits(v39)
-						v4 = v4 + 1
-						v5 = v5 + 1
-						v32 = v32 + -1
-					}
-					v40 := int64(v7)
-					for v40 >= 1 {
-						v41 := a[v4]
-						v42 := b[v5]
+					v4 = v4 + v7
+					v5 = v5 + v7
+					v5 = v5 + v8
+					v32 := float32(0)
+					v33 := a[v4]
+					v34 := b[v5]
+					v35 := v33 - v34
+					v36 := math.Float32bits(v35) & v2
+					v37 := choose(v32 < math.Float32frombits(v36), math.Float32frombits(v36), v32)
+					v38 := choose(math.Float32frombits(v36) < v32, v32, math.Float32frombits(v36))
+					v39 := math.Float32bits(v37) | math.Float32bits(v38)
+					v32 = math.Float32frombits(v39)
+					v40 := int64(v14)
+					for v40 < v7 {
+						v41 := a[v4+v40]
+						v42 := b[v5+v40]
 						v43 := v41 - v42
 						v44 := math.Float32bits(v43) & v2
-						v45 := choose(v22 < math.Float32frombits(v44), math.Float32frombits(v44), v22)
-						v46 := choose(math.Float32frombits(v44) < v22, v22, math.Float32frombits(v44))
+						v45 := choose(v32 < math.Float32frombits(v44), math.Float32frombits(v44), v32)
+						v46 := choose(math.Float32frombits(v44) < v32, v32, math.Float32frombits(v44))
 						v47 := math.Float32bits(v45) | math.Float32bits(v46)
-						v22 = math.Float32frombits(v47)
-						v4 = v4 + 1
-						v5 = v5 + 1
-						v40 = v40 + -1
+						v32 = math.Float32frombits(v47)
+						v40 = v40 + 1
 					}
-					v48 := int64(v7)
-					for v48 >= 1 {
-						v49 := a[v4]
-						v50 := b[v5]
-						v51 := v49 - v50
-						v52 := math.Float32bits(v51) & v2
-						v53 := choose(v23 < math.Float32frombits(v52), math.Float32frombits(v52), v23)
-						v54 := choose(math.Float32frombits(v52) < v23, v23, math.Float32frombits(v52))
-						v55 := math.Float32bits(v53) | math.Float32bits(v54)
-						v23 = math.Float32frombits(v55)
-						v4 = v4 + 1
-						v5 = v5 + 1
-						v48 = v48 + -1
+					v4 = v4 + v7
+					v5 = v5 + v7
+					v5 = v5 + v8
+					v48 := float32(0)
+					v49 := a[v4]
+					v50 := b[v5]
+					v51 := v49 - v50
+					v52 := math.Float32bits(v51) & v2
+					v53 := choose(v48 < math.Float32frombits(v52), math.Float32frombits(v52), v48)
+					v54 := choose(math.Float32frombits(v52) < v48, v48, math.Float32frombits(v52))
+					v55 := math.Float32bits(v53) | math.Float32bits(v54)
+					v48 = math.Float32frombits(v55)
+					v56 := int64(v14)
+					for v56 < v7 {
+						v57 := a[v4+v56]
+						v58 := b[v5+v56]
+						v59 := v57 - v58
+						v60 := math.Float32bits(v59) & v2
+						v61 := choose(v48 < math.Float32frombits(v60), math.Float32frombits(v60), v48)
+						v62 := choose(math.Float32frombits(v60) < v48, v48, math.Float32frombits(v60))
+						v63 := math.Float32bits(v61) | math.Float32bits(v62)
+						v48 = math.Float32frombits(v63)
+						v56 = v56 + 1
 					}
-					v56 := sums[v3]
-					v57 := choose(v20 < v56, v56, v20)
-					v58 := choose(v56 < v20, v20, v56)
-					v59 := math.Float32bits(v57) | math.Float32bits(v58)
-					sums[v3] = math.Float32frombits(v59)
-					v60 := sums[v3+1]
-					v61 := choose(v21 < v60, v60, v21)
-					v62 := choose(v60 < v21, v21, v60)
-					v63 := math.Float32bits(v61) | math.Float32bits(v62)
-					sums[v3+1] = math.Float32frombits(v63)
-					v64 := sums[v3+2]
-					v65 := choose(v22 < v64, v64, v22)
-					v66 := choose(v64 < v22, v22, v64)
-					v67 := math.Float32bits(v65) | math.Float32bits(v66)
-					sums[v3+2] = math.Float32frombits(v67)
-					v68 := sums[v3+3]
-					v69 := choose(v23 < v68, v68, v23)
-					v70 := choose(v68 < v23, v23, v68)
+					v4 = v4 + v7
+					v5 = v5 + v7
+					v5 = v5 + v8
+					v64 := float32(0)
+					v65 := a[v4]
+					v66 := b[v5]
+					v67 := v65 - v66
+					v68 := math.Float32bits(v67) & v2
+					v69 := choose(v64 < math.Float32frombits(v68), math.Float32frombits(v68), v64)
+					v70 := choose(math.Float32frombits(v68) < v64, v64, math.Float32frombits(v68))
 					v71 := math.Float32bits(v69) | math.Float32bits(v70)
-					sums[v3+3] = math.Float32frombits(v71)
+					v64 = math.Float32frombits(v71)
+					v72 := int64(v14)
+					for v72 < v7 {
+						v73 := a[v4+v72]
+						v74 := b[v5+v72]
+						v75 := v73 - v74
+						v76 := math.Float32bits(v75) & v2
+						v77 := choose(v64 < math.Float32frombits(v76), math.Float32frombits(v76), v64)
+						v78 := choose(math.Float32frombits(v76) < v64, v64, math.Float32frombits(v76))
+						v79 := math.Float32bits(v77) | math.Float32bits(v78)
+						v64 = math.Float32frombits(v79)
+						v72 = v72 + 1
+					}
+					v4 = v4 + v7
+					v5 = v5 + v7
+					v5 = v5 + v8
+					v80 := sums[v3]
+					v81 := choose(v16 < v80, v80, v16)
+					v82 := choose(v80 < v16, v16, v80)
+					v83 := math.Float32bits(v81) | math.Float32bits(v82)
+					sums[v3] = math.Float32frombits(v83)
+					v84 := sums[v3+1]
+					v85 := choose(v32 < v84, v84, v32)
+					v86 := choose(v84 < v32, v32, v84)
+					v87 := math.Float32bits(v85) | math.Float32bits(v86)
+					sums[v3+1] = math.Float32frombits(v87)
+					v88 := sums[v3+2]
+					v89 := choose(v48 < v88, v88, v48)
+					v90 := choose(v88 < v48, v48, v88)
+					v91 := math.Float32bits(v89) | math.Float32bits(v90)
+					sums[v3+2] = math.Float32frombits(v91)
+					v92 := sums[v3+3]
+					v93 := choose(v64 < v92, v92, v64)
+					v94 := choose(v92 < v64, v64, v92)
+					v95 := math.Float32bits(v93) | math.Float32bits(v94)
+					sums[v3+3] = math.Float32frombits(v95)
 					v3 = v3 + 4
 					v6 = v6 + -4
 				}
 			}
 			for v6 >= 1 {
-				v72 := int64(v7)
-				v73 := float32(0)
-				for v72 > 0 {
-					v74 := int64(v72)
-					if v74 > 64 {
-						v74 = int64(64)
+				v96 := int64(v7)
+				v97 := float32(0)
+				for v96 > 0 {
+					v98 := int64(v96)
+					if v98 > 64 {
+						v98 = int64(64)
 					}
-					v75 := float32(0)
-					v76 := float32(0)
-					v77 := float32(0)
-					v78 := float32(0)
-					v79 := v72 - v74
-					v72 = int64(v79)
-					for v74 >= 4 {
-						v80 := a[v4]
-						v81 := b[v5]
-						v82 := v80 - v81
-						v83 := math.Float32bits(v82) & v2
-						v84 := choose(v75 < math.Float32frombits(v83), math.Float32frombits(v83), v75)
-						v85 := choose(math.Float32frombits(v83) < v75, v75, math.Float32frombits(v83))
-						v86 := math.Float32bits(v84) | math.Float32bits(v85)
-						v75 = math.Float32frombits(v86)
-						v87 := a[v4+1]
-						v88 := b[v5+1]
-						v89 := v87 - v88
-						v90 := math.Float32bits(v89) & v2
-						v91 := choose(v76 < math.Float32frombits(v90), math.Float32frombits(v90), v76)
-						v92 := choose(math.Float32frombits(v90) < v76, v76, math.Float32frombits(v90))
-						v93 := math.Float32bits(v91) | math.Float32bits(v92)
-						v76 = math.Float32frombits(v93)
-						v94 := a[v4+2]
-						v95 := b[v5+2]
-						v96 := v94 - v95
-						v97 := math.Float32bits(v96) & v2
-						v98 := choose(v77 < math.Float32frombits(v97), math.Float32frombits(v97), v77)
-						v99 := choose(math.Float32frombits(v97) < v77, v77, math.Float32frombits(v97))
-						v100 := math.Float32bits(v98) | math.Float32bits(v99)
-						v77 = math.Float32frombits(v100)
-						v101 := a[v4+3]
-						v102 := b[v5+3]
-						v103 := v101 - v102
-						v104 := math.Float32bits(v103) & v2
-						v105 := choose(v78 < math.Float32frombits(v104), math.Float32frombits(v104), v78)
-						v106 := choose(math.Float32frombits(v104) < v78, v78, math.Float32frombits(v104))
-						v107 := math.Float32bits(v105) | math.Float32bits(v106)
-						v78 = math.Float32frombits(v107)
+					v99 := float32(0)
+					v100 := float32(0)
+					v101 := float32(0)
+					v102 := float32(0)
+					v103 := v96 - v98
+					v96 = int64(v103)
+					for v98 >= 4 {
+						v104 := b[v5]
+						v105 := a[v4]
+						v106 := v105 - v104
+						v107 := math.Float32bits(v106) & v2
+						v108 := choose(v99 < math.Float32frombits(v107), math.Float32frombits(v107), v99)
+						v109 := choose(math.Float32frombits(v107) < v99, v99, math.Float32frombits(v107))
+						v110 := math.Float32bits(v108) | math.Float32bits(v109)
+						v99 = math.Float32frombits(v110)
+						v111 := b[v5+1]
+						v112 := a[v4+1]
+						v113 := v112 - v111
+						v114 := math.Float32bits(v113) & v2
+						v115 := choose(v100 < math.Float32frombits(v114), math.Float32frombits(v114), v100)
+						v116 := choose(math.Float32frombits(v114) < v100, v100, math.Float32frombits(v114))
+						v117 := math.Float32bits(v115) | math.Float32bits(v116)
+						v100 = math.Float32frombits(v117)
+						v118 := b[v5+2]
+						v119 := a[v4+2]
+						v120 := v119 - v118
+						v121 := math.Float32bits(v120) & v2
+						v122 := choose(v101 < math.Float32frombits(v121), math.Float32frombits(v121), v101)
+						v123 := choose(math.Float32frombits(v121) < v101, v101, math.Float32frombits(v121))
+						v124 := math.Float32bits(v122) | math.Float32bits(v123)
+						v101 = math.Float32frombits(v124)
+						v125 := b[v5+3]
+						v126 := a[v4+3]
+						v127 := v126 - v125
+						v128 := math.Float32bits(v127) & v2
+						v129 := choose(v102 < math.Float32frombits(v128), math.Float32frombits(v128), v102)
+						v130 := choose(math.Float32frombits(v128) < v102, v102, math.Float32frombits(v128))
+						v131 := math.Float32bits(v129) | math.Float32bits(v130)
+						v102 = math.Float32frombits(v131)
 						v4 = v4 + 4
 						v5 = v5 + 4
-						v74 = v74 + -4
+						v98 = v98 + -4
 					}
-					for v74 >= 1 {
-						v108 := a[v4]
-						v109 := b[v5]
-						v110 := v108 - v109
-						v111 := math.Float32bits(v110) & v2
-						v112 := choose(v75 < math.Float32frombits(v111), math.Float32frombits(v111), v75)
-						v113 := choose(math.Float32frombits(v111) < v75, v75, math.Float32frombits(v111))
-						v114 := math.Float32bits(v112) | math.Float32bits(v113)
-						v75 = math.Float32frombits(v114)
+					for v98 >= 1 {
+						v132 := b[v5]
+						v133 := a[v4]
+						v134 := v133 - v132
+						v135 := math.Float32bits(v134) & v2
+						v136 := choose(v99 < math.Float32frombits(v135), math.Float32frombits(v135), v99)
+						v137 := choose(math.Float32frombits(v135) < v99, v99, math.Float32frombits(v135))
+						v138 := math.Float32bits(v136) | math.Float32bits(v137)
+						v99 = math.Float32frombits(v138)
 						v4 = v4 + 1
 						v5 = v5 + 1
-						v74 = v74 + -1
+						v98 = v98 + -1
 					}
-					v115 := choose(v75 < v77, v77, v75)
-					v116 := choose(v76 < v78, v78, v76)
-					v117 := choose(v77 < v75, v75, v77)
-					v118 := choose(v78 < v76, v76, v78)
-					v119 := math.Float32bits(v115) | math.Float32bits(v117)
-					v120 := math.Float32bits(v116) | math.Float32bits(v118)
-					v121 := choose(math.Float32frombits(v119) < math.Float32frombits(v120), math.Float32frombits(v120), math.Float32frombits(v119))
-					v122 := choose(math.Float32frombits(v120) < math.Float32frombits(v119), math.Float32frombits(v119), math.Float32frombits(v120))
-					v123 := math.Float32bits(v121) | math.Float32bits(v122)
-					v124 := choose(v73 < math.Float32frombits(v123), math.Float32frombits(v123), v73)
-					v125 := choose(math.Float32frombits(v123) < v73, v73, math.Float32frombits(v123))
-					v126 := math.Float32bits(v124) | math.Float32bits(v125)
-					v73 = math.Float32frombits(v126)
+					v139 := choose(v99 < v101, v101, v99)
+					v140 := choose(v100 < v102, v102, v100)
+					v141 := choose(v101 < v99, v99, v101)
+					v142 := choose(v102 < v100, v100, v102)
+					v143 := math.Float32bits(v139) | math.Float32bits(v141)
+					v144 := math.Float32bits(v140) | math.Float32bits(v142)
+					v145 := choose(math.Float32frombits(v143) < math.Float32frombits(v144), math.Float32frombits(v144), math.Float32frombits(v143))
+					v146 := choose(math.Float32frombits(v144) < math.Float32frombits(v143), math.Float32frombits(v143), math.Float32frombits(v144))
+					v147 := math.Float32bits(v145) | math.Float32bits(v146)
+					v148 := choose(v97 < math.Float32frombits(v147), math.Float32frombits(v147), v97)
+					v149 := choose(math.Float32frombits(v147) < v97, v97, math.Float32frombits(v147))
+					v150 := math.Float32bits(v148) | math.Float32bits(v149)
+					v97 = math.Float32frombits(v150)
 				}
-				v127 := sums[v3]
-				v128 := choose(v73 < v127, v127, v73)
-				v129 := choose(v127 < v73, v73, v127)
-				v130 := math.Float32bits(v128) | math.Float32bits(v129)
-				sums[v3] = math.Float32frombits(v130)
+				v151 := sums[v3]
+				v152 := choose(v97 < v151, v151, v97)
+				v153 := choose(v151 < v97, v97, v151)
+				v154 := math.Float32bits(v152) | math.Float32bits(v153)
+				sums[v3] = math.Float32frombits(v154)
 				v3 = v3 + 1
+				if v8 < 0 {
+					v155 := int64(0)
+					v5 = int64(v155)
+				}
 				v6 = v6 + -1
 			}
 		} else {
-			v131 := uint32(0x7fffffff)
-			v132 := int64(0)
-			v133 := int64(0)
-			v134 := int64(0)
-			v135 := int64(len(sums))
-			v136 := int64(width)
-			if v136 < 1 {
-				for v135 > 2 {
-					v137 := float32(0)
-					v138 := a[v133]
-					v139 := b[v134]
-					v140 := v138 - v139
-					v141 := math.Float32bits(v140) & v131
-					v142 := v137 + math.Float32frombits(v141)
-					v137 = v142
-					v133 = v133 + v136
-					v134 = v134 + v136
-					v143 := sums[v132]
-					v144 := v137 + v143
-					sums[v132] = v144
-					v132 = v132 + 1
-					v135 = v135 + -1
-				}
+			v156 := uint32(0x7fffffff)
+			v157 := int64(0)
+			v158 := int64(0)
+			v159 := int64(0)
+			v160 := int64(len(sums))
+			v161 := int64(width)
+			v162 := int64(0)
+			v163 := int64(len(b))
+			v164 := int64(len(a))
+			if v163 < v164 {
+				v165 := v162 - v161
+				v162 = int64(v165)
 			}
-			if v136 < 16 {
-				for v135 >= 4 {
-					v145 := float32(0)
-					v146 := float32(0)
-					v147 := float32(0)
-					v148 := float32(0)
-					v149 := int64(v136)
-					for v149 >= 1 {
-						v150 := a[v133]
-						v151 := b[v134]
-						v152 := v150 - v151
-						v153 := math.Float32bits(v152) & v131
-						v154 := v145 + math.Float32frombits(v153)
-						v145 = v154
-						v133 = v133 + 1
-						v134 = v134 + 1
-						v149 = v149 + -1
-					}
-					v155 := int64(v136)
-					for v155 >= 1 {
-						v156 := a[v133]
-						v157 := b[v134]
-						v158 := v156 - v157
-						v159 := math.Float32bits(v158) & v131
-						v160 := v146 + math.Float32frombits(v159)
-						v146 = v160
-						v133 = v133 + 1
-						v134 = v134 + 1
-						v155 = v155 + -1
-					}
-					v161 := int64(v136)
-					for v161 >= 1 {
-						v162 := a[v133]
-						v163 := b[v134]
-						v164 := v162 - v163
-						v165 := math.Float32bits(v164) & v131
-						v166 := v147 + math.Float32frombits(v165)
-						v147 = v166
-						v133 = v133 + 1
-						v134 = v134 + 1
-						v161 = v161 + -1
-					}
-					v167 := int64(v136)
-					for v167 >= 1 {
-						v168 := a[v133]
-						v169 := b[v134]
-						v170 := v168 - v169
-						v171 := math.Float32bits(v170) & v131
-						v172 := v148 + math.Float32frombits(v171)
-						v148 = v172
-						v133 = v133 + 1
-						v134 = v134 + 1
-						v167 = v167 + -1
-					}
-					v173 := sums[v132]
-					v174 := v145 + v173
-					sums[v132] = v174
-					v175 := sums[v132+1]
-					v176 := v146 + v175
-					sums[v132+1] = v176
-					v177 := sums[v132+2]
-					v178 := v147 + v177
-					sums[v132+2] = v178
-					v179 := sums[v132+3]
-					v180 := v148 + v179
-					sums[v132+3] = v180
-					v132 = v132 + 4
-					v135 = v135 + -4
+			if v161 < 16 {
+				v166 := v161 + -1
+				v167 := v166 & 0
+				v168 := v167 + 1
+				v169 := int64(4)
+				if v161 < 1 {
+					v169 = v169 + 1
 				}
-			}
-			for v135 >= 1 {
-				v181 := int64(v136)
-				v182 := float32(0)
-				for v181 > 0 {
-					v183 := int64(v181)
-					if v183 > 64 {
-						v183 = int64(64)
+				for v160 >= v169 {
+					v170 := float32(0)
+					v171 := a[v158]
+					v172 := b[v159]
+					v173 := v171 - v172
+					v174 := math.Float32bits(v173) & v156
+					v175 := v170 + math.Float32frombits(v174)
+					v170 = v175
+					v176 := int64(v168)
+					for v176 < v161 {
+						v177 := a[v158+v176]
+						v178 := b[v159+v176]
+						v179 := v177 - v178
+						v180 := math.Float32bits(v179) & v156
+						v181 := v170 + math.Float32frombits(v180)
+						v170 = v181
+						v176 = v176 + 1
 					}
-					v184 := float32(0)
-					v185 := float32(0)
-					v186 := float32(0)
-					v187 := float32(0)
-					v188 := v181 - v183
-					v181 = int64(v188)
-					for v183 >= 4 {
-						v189 := a[v133]
-						v190 := b[v134]
+					v158 = v158 + v161
+					v159 = v159 + v161
+					v159 = v159 + v162
+					v182 := float32(0)
+					v183 := a[v158]
+					v184 := b[v159]
+					v185 := v183 - v184
+					v186 := math.Float32bits(v185) & v156
+					v187 := v182 + math.Float32frombits(v186)
+					v182 = v187
+					v188 := int64(v168)
+					for v188 < v161 {
+						v189 := a[v158+v188]
+						v190 := b[v159+v188]
 						v191 := v189 - v190
-						v192 := math.Float32bits(v191) & v131
-						v193 := v184 + math.Float32frombits(v192)
-						v184 = v193
-						v194 := a[v133+1]
-						v195 := b[v134+1]
-						v196 := v194 - v195
-						v197 := math.Float32bits(v196) & v131
-						v198 := v185 + math.Float32frombits(v197)
-						v185 = v198
-						v199 := a[v133+2]
-						v200 := b[v134+2]
-						v201 := v199 - v200
-						v202 := math.Float32bits(v201) & v131
-						v203 := v186 + math.Float32frombits(v202)
-						v186 = v203
-						v204 := a[v133+3]
-						v205 := b[v134+3]
-						v206 := v204 - v205
-						v207 := math.Float32bits(v206) & v131
-						v208 := v187 + math.Float32frombits(v207)
-						v187 = v208
-						v133 = v133 + 4
-						v134 = v134 + 4
-						v183 = v183 + -4
+						v192 := math.Float32bits(v191) & v156
+						v193 := v182 + math.Float32frombits(v192)
+						v182 = v193
+						v188 = v188 + 1
 					}
-					for v183 >= 1 {
-						v209 := a[v133]
-						v210 := b[v134]
-						v211 := v209 - v210
-						v212 := math.Float32bits(v211) & v131
-						v213 := v184 + math.Float32frombits(v212)
-						v184 = v213
-						v133 = v133 + 1
-						v134 = v134 + 1
-						v183 = v183 + -1
+					v158 = v158 + v161
+					v159 = v159 + v161
+					v159 = v159 + v162
+					v194 := float32(0)
+					v195 := a[v158]
+					v196 := b[v159]
+					v197 := v195 - v196
+					v198 := math.Float32bits(v197) & v156
+					v199 := v194 + math.Float32frombits(v198)
+					v194 = v199
+					v200 := int64(v168)
+					for v200 < v161 {
+						v201 := a[v158+v200]
+						v202 := b[v159+v200]
+						v203 := v201 - v202
+						v204 := math.Float32bits(v203) & v156
+						v205 := v194 + math.Float32frombits(v204)
+						v194 = v205
+						v200 = v200 + 1
 					}
-					v214 := v184 + v186
-					v215 := v185 + v187
-					v216 := v214 + v215
-					v217 := v182 + v216
-					v182 = v217
+					v158 = v158 + v161
+					v159 = v159 + v161
+					v159 = v159 + v162
+					v206 := float32(0)
+					v207 := a[v158]
+					v208 := b[v159]
+					v209 := v207 - v208
+					v210 := math.Float32bits(v209) & v156
+					v211 := v206 + math.Float32frombits(v210)
+					v206 = v211
+					v212 := int64(v168)
+					for v212 < v161 {
+						v213 := a[v158+v212]
+						v214 := b[v159+v212]
+						v215 := v213 - v214
+						v216 := math.Float32bits(v215) & v156
+						v217 := v206 + math.Float32frombits(v216)
+						v206 = v217
+						v212 = v212 + 1
+					}
+					v158 = v158 + v161
+					v159 = v159 + v161
+					v159 = v159 + v162
+					v218 := sums[v157]
+					v219 := v170 + v218
+					sums[v157] = v219
+					v220 := sums[v157+1]
+					v221 := v182 + v220
+					sums[v157+1] = v221
+					v222 := sums[v157+2]
+					v223 := v194 + v222
+					sums[v157+2] = v223
+					v224 := sums[v157+3]
+					v225 := v206 + v224
+					sums[v157+3] = v225
+					v157 = v157 + 4
+					v160 = v160 + -4
 				}
-				v218 := sums[v132]
-				v219 := v182 + v218
-				sums[v132] = v219
-				v132 = v132 + 1
-				v135 = v135 + -1
+			}
+			for v160 >= 1 {
+				v226 := int64(v161)
+				v227 := float32(0)
+				for v226 > 0 {
+					v228 := int64(v226)
+					if v228 > 64 {
+						v228 = int64(64)
+					}
+					v229 := float32(0)
+					v230 := float32(0)
+					v231 := float32(0)
+					v232 := float32(0)
+					v233 := v226 - v228
+					v226 = int64(v233)
+					for v228 >= 4 {
+						v234 := b[v159]
+						v235 := a[v158]
+						v236 := v235 - v234
+						v237 := math.Float32bits(v236) & v156
+						v238 := v229 + math.Float32frombits(v237)
+						v229 = v238
+						v239 := b[v159+1]
+						v240 := a[v158+1]
+						v241 := v240 - v239
+						v242 := math.Float32bits(v241) & v156
+						v243 := v230 + math.Float32frombits(v242)
+						v230 = v243
+						v244 := b[v159+2]
+						v245 := a[v158+2]
+						v246 := v245 - v244
+						v247 := math.Float32bits(v246) & v156
+						v248 := v231 + math.Float32frombits(v247)
+						v231 = v248
+						v249 := b[v159+3]
+						v250 := a[v158+3]
+						v251 := v250 - v249
+						v252 := math.Float32bits(v251) & v156
+						v253 := v232 + math.Float32frombits(v252)
+						v232 = v253
+						v158 = v158 + 4
+						v159 = v159 + 4
+						v228 = v228 + -4
+					}
+					for v228 >= 1 {
+						v254 := b[v159]
+						v255 := a[v158]
+						v256 := v255 - v254
+						v257 := math.Float32bits(v256) & v156
+						v258 := v229 + math.Float32frombits(v257)
+						v229 = v258
+						v158 = v158 + 1
+						v159 = v159 + 1
+						v228 = v228 + -1
+					}
+					v259 := v229 + v231
+					v260 := v230 + v232
+					v261 := v259 + v260
+					v262 := v227 + v261
+					v227 = v262
+				}
+				v263 := sums[v157]
+				v264 := v227 + v263
+				sums[v157] = v264
+				v157 = v157 + 1
+				if v162 < 0 {
+					v265 := int64(0)
+					v159 = int64(v265)
+				}
+				v160 = v160 + -1
 			}
 		}
 	} else {
 		if v1 < 3 {
-			v221 := int64(0)
-			v222 := int64(0)
-			v223 := int64(0)
-			v224 := int64(len(sums))
-			v225 := int64(width)
-			if v225 < 1 {
-				for v224 > 2 {
-					v226 := float32(0)
-					v227 := a[v222]
-					v228 := b[v223]
-					v229 := v227 - v228
-					v226 = float32(v229*v229) + v226
-					v222 = v222 + v225
-					v223 = v223 + v225
-					v231 := sums[v221]
-					v232 := v226 + v231
-					sums[v221] = v232
-					v221 = v221 + 1
-					v224 = v224 + -1
+			v267 := int64(0)
+			v268 := int64(0)
+			v269 := int64(0)
+			v270 := int64(len(sums))
+			v271 := int64(width)
+			v272 := int64(0)
+			v273 := int64(len(b))
+			v274 := int64(len(a))
+			if v273 < v274 {
+				v275 := v272 - v271
+				v272 = int64(v275)
+			}
+			if v271 < 16 {
+				v276 := v271 + -1
+				v277 := v276 & 0
+				v278 := v277 + 1
+				v279 := int64(4)
+				if v271 < 1 {
+					v279 = v279 + 1
+				}
+				for v270 >= v279 {
+					v280 := float32(0)
+					v281 := a[v268]
+					v282 := b[v269]
+					v283 := v281 - v282
+					v280 = float32(v283*v283) + v280
+					v285 := int64(v278)
+					for v285 < v271 {
+						v286 := a[v268+v285]
+						v287 := b[v269+v285]
+						v288 := v286 - v287
+						v280 = float32(v288*v288) + v280
+						v285 = v285 + 1
+					}
+					v268 = v268 + v271
+					v269 = v269 + v271
+					v269 = v269 + v272
+					v290 := float32(0)
+					v291 := a[v268]
+					v292 := b[v269]
+					v293 := v291 - v292
+					v290 = float32(v293*v293) + v290
+					v295 := int64(v278)
+					for v295 < v271 {
+						v296 := a[v268+v295]
+						v297 := b[v269+v295]
+						v298 := v296 - v297
+						v290 = float32(v298*v298) + v290
+						v295 = v295 + 1
+					}
+					v268 = v268 + v271
+					v269 = v269 + v271
+					v269 = v269 + v272
+					v300 := float32(0)
+					v301 := a[v268]
+					v302 := b[v269]
+					v303 := v301 - v302
+					v300 = float32(v303*v303) + v300
+					v305 := int64(v278)
+					for v305 < v271 {
+						v306 := a[v268+v305]
+						v307 := b[v269+v305]
+						v308 := v306 - v307
+						v300 = float32(v308*v308) + v300
+						v305 = v305 + 1
+					}
+					v268 = v268 + v271
+					v269 = v269 + v271
+					v269 = v269 + v272
+					v310 := float32(0)
+					v311 := a[v268]
+					v312 := b[v269]
+					v313 := v311 - v312
+					v310 = float32(v313*v313) + v310
+					v315 := int64(v278)
+					for v315 < v271 {
+						v316 := a[v268+v315]
+						v317 := b[v269+v315]
+						v318 := v316 - v317
+						v310 = float32(v318*v318) + v310
+						v315 = v315 + 1
+					}
+					v268 = v268 + v271
+					v269 = v269 + v271
+					v269 = v269 + v272
+					v320 := sums[v267]
+					v321 := v280 + v320
+					sums[v267] = v321
+					v322 := sums[v267+1]
+					v323 := v290 + v322
+					sums[v267+1] = v323
+					v324 := sums[v267+2]
+					v325 := v300 + v324
+					sums[v267+2] = v325
+					v326 := sums[v267+3]
+					v327 := v310 + v326
+					sums[v267+3] = v327
+					v267 = v267 + 4
+					v270 = v270 + -4
 				}
 			}
-			if v225 < 16 {
-				for v224 >= 4 {
-					v233 := float32(0)
-					v234 := float32(0)
-					v235 := float32(0)
-					v236 := float32(0)
-					v237 := int64(v225)
-					for v237 >= 1 {
-						v238 := a[v222]
-						v239 := b[v223]
-						v240 := v238 - v239
-						v233 = float32(v240*v240) + v233
-						v222 = v222 + 1
-						v223 = v223 + 1
-						v237 = v237 + -1
+			for v270 >= 1 {
+				v328 := int64(v271)
+				v329 := float32(0)
+				for v328 > 0 {
+					v330 := int64(v328)
+					if v330 > 64 {
+						v330 = int64(64)
 					}
-					v242 := int64(v225)
-					for v242 >= 1 {
-						v243 := a[v222]
-						v244 := b[v223]
-						v245 := v243 - v244
-						v234 = float32(v245*v245) + v234
-						v222 = v222 + 1
-						v223 = v223 + 1
-						v242 = v242 + -1
+					v331 := float32(0)
+					v332 := float32(0)
+					v333 := float32(0)
+					v334 := float32(0)
+					v335 := v328 - v330
+					v328 = int64(v335)
+					for v330 >= 4 {
+						v336 := b[v269]
+						v337 := a[v268]
+						v338 := v337 - v336
+						v331 = float32(v338*v338) + v331
+						v340 := b[v269+1]
+						v341 := a[v268+1]
+						v342 := v341 - v340
+						v332 = float32(v342*v342) + v332
+						v344 := b[v269+2]
+						v345 := a[v268+2]
+						v346 := v345 - v344
+						v333 = float32(v346*v346) + v333
+						v348 := b[v269+3]
+						v349 := a[v268+3]
+						v350 := v349 - v348
+						v334 = float32(v350*v350) + v334
+						v268 = v268 + 4
+						v269 = v269 + 4
+						v330 = v330 + -4
 					}
-					v247 := int64(v225)
-					for v247 >= 1 {
-						v248 := a[v222]
-						v249 := b[v223]
-						v250 := v248 - v249
-						v235 = float32(v250*v250) + v235
-						v222 = v222 + 1
-						v223 = v223 + 1
-						v247 = v247 + -1
+					for v330 >= 1 {
+						v352 := b[v269]
+						v353 := a[v268]
+						v354 := v353 - v352
+						v331 = float32(v354*v354) + v331
+						v268 = v268 + 1
+						v269 = v269 + 1
+						v330 = v330 + -1
 					}
-					v252 := int64(v225)
-					for v252 >= 1 {
-						v253 := a[v222]
-						v254 := b[v223]
-						v255 := v253 - v254
-						v236 = float32(v255*v255) + v236
-						v222 = v222 + 1
-						v223 = v223 + 1
-						v252 = v252 + -1
-					}
-					v257 := sums[v221]
-					v258 := v233 + v257
-					sums[v221] = v258
-					v259 := sums[v221+1]
-					v260 := v234 + v259
-					sums[v221+1] = v260
-					v261 := sums[v221+2]
-					v262 := v235 + v261
-					sums[v221+2] = v262
-					v263 := sums[v221+3]
-					v264 := v236 + v263
-					sums[v221+3] = v264
-					v221 = v221 + 4
-					v224 = v224 + -4
+					v356 := v331 + v333
+					v357 := v332 + v334
+					v358 := v356 + v357
+					v359 := v329 + v358
+					v329 = v359
 				}
-			}
-			for v224 >= 1 {
-				v265 := int64(v225)
-				v266 := float32(0)
-				for v265 > 0 {
-					v267 := int64(v265)
-					if v267 > 64 {
-						v267 = int64(64)
-					}
-					v268 := float32(0)
-					v269 := float32(0)
-					v270 := float32(0)
-					v271 := float32(0)
-					v272 := v265 - v267
-					v265 = int64(v272)
-					for v267 >= 4 {
-						v273 := a[v222]
-						v274 := b[v223]
-						v275 := v273 - v274
-						v268 = float32(v275*v275) + v268
-						v277 := a[v222+1]
-						v278 := b[v223+1]
-						v279 := v277 - v278
-						v269 = float32(v279*v279) + v269
-						v281 := a[v222+2]
-						v282 := b[v223+2]
-						v283 := v281 - v282
-						v270 = float32(v283*v283) + v270
-						v285 := a[v222+3]
-						v286 := b[v223+3]
-						v287 := v285 - v286
-						v271 = float32(v287*v287) + v271
-						v222 = v222 + 4
-						v223 = v223 + 4
-						v267 = v267 + -4
-					}
-					for v267 >= 1 {
-						v289 := a[v222]
-						v290 := b[v223]
-						v291 := v289 - v290
-						v268 = float32(v291*v291) + v268
-						v222 = v222 + 1
-						v223 = v223 + 1
-						v267 = v267 + -1
-					}
-					v293 := v268 + v270
-					v294 := v269 + v271
-					v295 := v293 + v294
-					v296 := v266 + v295
-					v266 = v296
+				v360 := sums[v267]
+				v361 := v329 + v360
+				sums[v267] = v361
+				v267 = v267 + 1
+				if v272 < 0 {
+					v362 := int64(0)
+					v269 = int64(v362)
 				}
-				v297 := sums[v221]
-				v298 := v266 + v297
-				sums[v221] = v298
-				v221 = v221 + 1
-				v224 = v224 + -1
+				v270 = v270 + -1
 			}
 		} else {
-			v299 := uint32(0x7fffffff)
-			v300 := int64(0)
-			v301 := int64(0)
-			v302 := int64(0)
-			v303 := int64(len(sums))
-			v304 := int64(width)
-			if v304 < 1 {
-				for v303 > 2 {
-					v305 := float32(0)
-					v306 := a[v301]
-					v307 := b[v302]
-					v308 := v306 - v307
-					v309 := math.Float32bits(v308) & v299
-					v310 := float32(v308 * v308)
-					v305 = float32(v310*math.Float32frombits(v309)) + v305
-					v301 = v301 + v304
-					v302 = v302 + v304
-					v311 := sums[v300]
-					v312 := v305 + v311
-					sums[v300] = v312
-					v300 = v300 + 1
-					v303 = v303 + -1
+			v363 := uint32(0x7fffffff)
+			v364 := int64(0)
+			v365 := int64(0)
+			v366 := int64(0)
+			v367 := int64(len(sums))
+			v368 := int64(width)
+			v369 := int64(0)
+			v370 := int64(len(b))
+			v371 := int64(len(a))
+			if v370 < v371 {
+				v372 := v369 - v368
+				v369 = int64(v372)
+			}
+			if v368 < 16 {
+				v373 := v368 + -1
+				v374 := v373 & 0
+				v375 := v374 + 1
+				v376 := int64(4)
+				if v368 < 1 {
+					v376 = v376 + 1
+				}
+				for v367 >= v376 {
+					v377 := float32(0)
+					v378 := a[v365]
+					v379 := b[v366]
+					v380 := v378 - v379
+					v381 := math.Float32bits(v380) & v363
+					v382 := float32(v380 * v380)
+					v377 = float32(v382*math.Float32frombits(v381)) + v377
+					v383 := int64(v375)
+					for v383 < v368 {
+						v384 := a[v365+v383]
+						v385 := b[v366+v383]
+						v386 := v384 - v385
+						v387 := math.Float32bits(v386) & v363
+						v388 := float32(v386 * v386)
+						v377 = float32(v388*math.Float32frombits(v387)) + v377
+						v383 = v383 + 1
+					}
+					v365 = v365 + v368
+					v366 = v366 + v368
+					v366 = v366 + v369
+					v389 := float32(0)
+					v390 := a[v365]
+					v391 := b[v366]
+					v392 := v390 - v391
+					v393 := math.Float32bits(v392) & v363
+					v394 := float32(v392 * v392)
+					v389 = float32(v394*math.Float32frombits(v393)) + v389
+					v395 := int64(v375)
+					for v395 < v368 {
+						v396 := a[v365+v395]
+						v397 := b[v366+v395]
+						v398 := v396 - v397
+						v399 := math.Float32bits(v398) & v363
+						v400 := float32(v398 * v398)
+						v389 = float32(v400*math.Float32frombits(v399)) + v389
+						v395 = v395 + 1
+					}
+					v365 = v365 + v368
+					v366 = v366 + v368
+					v366 = v366 + v369
+					v401 := float32(0)
+					v402 := a[v365]
+					v403 := b[v366]
+					v404 := v402 - v403
+					v405 := math.Float32bits(v404) & v363
+					v406 := float32(v404 * v404)
+					v401 = float32(v406*math.Float32frombits(v405)) + v401
+					v407 := int64(v375)
+					for v407 < v368 {
+						v408 := a[v365+v407]
+						v409 := b[v366+v407]
+						v410 := v408 - v409
+						v411 := math.Float32bits(v410) & v363
+						v412 := float32(v410 * v410)
+						v401 = float32(v412*math.Float32frombits(v411)) + v401
+						v407 = v407 + 1
+					}
+					v365 = v365 + v368
+					v366 = v366 + v368
+					v366 = v366 + v369
+					v413 := float32(0)
+					v414 := a[v365]
+					v415 := b[v366]
+					v416 := v414 - v415
+					v417 := math.Float32bits(v416) & v363
+					v418 := float32(v416 * v416)
+					v413 = float32(v418*math.Float32frombits(v417)) + v413
+					v419 := int64(v375)
+					for v419 < v368 {
+						v420 := a[v365+v419]
+						v421 := b[v366+v419]
+						v422 := v420 - v421
+						v423 := math.Float32bits(v422) & v363
+						v424 := float32(v422 * v422)
+						v413 = float32(v424*math.Float32frombits(v423)) + v413
+						v419 = v419 + 1
+					}
+					v365 = v365 + v368
+					v366 = v366 + v368
+					v366 = v366 + v369
+					v425 := sums[v364]
+					v426 := v377 + v425
+					sums[v364] = v426
+					v427 := sums[v364+1]
+					v428 := v389 + v427
+					sums[v364+1] = v428
+					v429 := sums[v364+2]
+					v430 := v401 + v429
+					sums[v364+2] = v430
+					v431 := sums[v364+3]
+					v432 := v413 + v431
+					sums[v364+3] = v432
+					v364 = v364 + 4
+					v367 = v367 + -4
 				}
 			}
-			if v304 < 16 {
-				for v303 >= 4 {
-					v313 := float32(0)
-					v314 := float32(0)
-					v315 := float32(0)
-					v316 := float32(0)
-					v317 := int64(v304)
-					for v317 >= 1 {
-						v318 := a[v301]
-						v319 := b[v302]
-						v320 := v318 - v319
-						v321 := math.Float32bits(v320) & v299
-						v322 := float32(v320 * v320)
-						v313 = float32(v322*math.Float32frombits(v321)) + v313
-						v301 = v301 + 1
-						v302 = v302 + 1
-						v317 = v317 + -1
+			for v367 >= 1 {
+				v433 := int64(v368)
+				v434 := float32(0)
+				for v433 > 0 {
+					v435 := int64(v433)
+					if v435 > 64 {
+						v435 = int64(64)
 					}
-					v323 := int64(v304)
-					for v323 >= 1 {
-						v324 := a[v301]
-						v325 := b[v302]
-						v326 := v324 - v325
-						v327 := math.Float32bits(v326) & v299
-						v328 := float32(v326 * v326)
-						v314 = float32(v328*math.Float32frombits(v327)) + v314
-						v301 = v301 + 1
-						v302 = v302 + 1
-						v323 = v323 + -1
+					v436 := float32(0)
+					v437 := float32(0)
+					v438 := float32(0)
+					v439 := float32(0)
+					v440 := v433 - v435
+					v433 = int64(v440)
+					for v435 >= 4 {
+						v441 := b[v366]
+						v442 := a[v365]
+						v443 := v442 - v441
+						v444 := math.Float32bits(v443) & v363
+						v445 := float32(v443 * v443)
+						v436 = float32(v445*math.Float32frombits(v444)) + v436
+						v446 := b[v366+1]
+						v447 := a[v365+1]
+						v448 := v447 - v446
+						v449 := math.Float32bits(v448) & v363
+						v450 := float32(v448 * v448)
+						v437 = float32(v450*math.Float32frombits(v449)) + v437
+						v451 := b[v366+2]
+						v452 := a[v365+2]
+						v453 := v452 - v451
+						v454 := math.Float32bits(v453) & v363
+						v455 := float32(v453 * v453)
+						v438 = float32(v455*math.Float32frombits(v454)) + v438
+						v456 := b[v366+3]
+						v457 := a[v365+3]
+						v458 := v457 - v456
+						v459 := math.Float32bits(v458) & v363
+						v460 := float32(v458 * v458)
+						v439 = float32(v460*math.Float32frombits(v459)) + v439
+						v365 = v365 + 4
+						v366 = v366 + 4
+						v435 = v435 + -4
 					}
-					v329 := int64(v304)
-					for v329 >= 1 {
-						v330 := a[v301]
-						v331 := b[v302]
-						v332 := v330 - v331
-						v333 := math.Float32bits(v332) & v299
-						v334 := float32(v332 * v332)
-						v315 = float32(v334*math.Float32frombits(v333)) + v315
-						v301 = v301 + 1
-						v302 = v302 + 1
-						v329 = v329 + -1
+					for v435 >= 1 {
+						v461 := b[v366]
+						v462 := a[v365]
+						v463 := v462 - v461
+						v464 := math.Float32bits(v463) & v363
+						v465 := float32(v463 * v463)
+						v436 = float32(v465*math.Float32frombits(v464)) + v436
+						v365 = v365 + 1
+						v366 = v366 + 1
+						v435 = v435 + -1
 					}
-					v335 := int64(v304)
-					for v335 >= 1 {
-						v336 := a[v301]
-						v337 := b[v302]
-						v338 := v336 - v337
-						v339 := math.Float32bits(v338) & v299
-						v340 := float32(v338 * v338)
-						v316 = float32(v340*math.Float32frombits(v339)) + v316
-						v301 = v301 + 1
-						v302 = v302 + 1
-						v335 = v335 + -1
-					}
-					v341 := sums[v300]
-					v342 := v313 + v341
-					sums[v300] = v342
-					v343 := sums[v300+1]
-					v344 := v314 + v343
-					sums[v300+1] = v344
-					v345 := sums[v300+2]
-					v346 := v315 + v345
-					sums[v300+2] = v346
-					v347 := sums[v300+3]
-					v348 := v316 + v347
-					sums[v300+3] = v348
-					v300 = v300 + 4
-					v303 = v303 + -4
+					v466 := v436 + v438
+					v467 := v437 + v439
+					v468 := v466 + v467
+					v469 := v434 + v468
+					v434 = v469
 				}
-			}
-			for v303 >= 1 {
-				v349 := int64(v304)
-				v350 := float32(0)
-				for v349 > 0 {
-					v351 := int64(v349)
-					if v351 > 64 {
-						v351 = int64(64)
-					}
-					v352 := float32(0)
-					v353 := float32(0)
-					v354 := float32(0)
-					v355 := float32(0)
-					v356 := v349 - v351
-					v349 = int64(v356)
-					for v351 >= 4 {
-						v357 := a[v301]
-						v358 := b[v302]
-						v359 := v357 - v358
-						v360 := math.Float32bits(v359) & v299
-						v361 := float32(v359 * v359)
-						v352 = float32(v361*math.Float32frombits(v360)) + v352
-						v362 := a[v301+1]
-						v363 := b[v302+1]
-						v364 := v362 - v363
-						v365 := math.Float32bits(v364) & v299
-						v366 := float32(v364 * v364)
-						v353 = float32(v366*math.Float32frombits(v365)) + v353
-						v367 := a[v301+2]
-						v368 := b[v302+2]
-						v369 := v367 - v368
-						v370 := math.Float32bits(v369) & v299
-						v371 := float32(v369 * v369)
-						v354 = float32(v371*math.Float32frombits(v370)) + v354
-						v372 := a[v301+3]
-						v373 := b[v302+3]
-						v374 := v372 - v373
-						v375 := math.Float32bits(v374) & v299
-						v376 := float32(v374 * v374)
-						v355 = float32(v376*math.Float32frombits(v375)) + v355
-						v301 = v301 + 4
-						v302 = v302 + 4
-						v351 = v351 + -4
-					}
-					for v351 >= 1 {
-						v377 := a[v301]
-						v378 := b[v302]
-						v379 := v377 - v378
-						v380 := math.Float32bits(v379) & v299
-						v381 := float32(v379 * v379)
-						v352 = float32(v381*math.Float32frombits(v380)) + v352
-						v301 = v301 + 1
-						v302 = v302 + 1
-						v351 = v351 + -1
-					}
-					v382 := v352 + v354
-					v383 := v353 + v355
-					v384 := v382 + v383
-					v385 := v350 + v384
-					v350 = v385
+				v470 := sums[v364]
+				v471 := v434 + v470
+				sums[v364] = v471
+				v364 = v364 + 1
+				if v369 < 0 {
+					v472 := int64(0)
+					v366 = int64(v472)
 				}
-				v386 := sums[v300]
-				v387 := v350 + v386
-				sums[v300] = v387
-				v300 = v300 + 1
-				v303 = v303 + -1
+				v367 = v367 + -1
 			}
 		}
 	}
@@ -16554,300 +16714,1475 @@ func portableRowNorms64(sums []float64, a []float64, b []float64, width int, ord
 			v5 := int64(0)
 			v6 := int64(len(sums))
 			v7 := int64(width)
-			if v7 < 1 {
-				for v6 > 2 {
-					v8 := float64(0)
-					v9 := a[v4]
-					v10 := b[v5]
-					v11 := v9 - v10
-					v12 := math.Float64bits(v11) & v2
-					v13 := choose(v8 < math.Float64frombits(v12), math.Float64frombits(v12), v8)
-					v14 := choose(math.Float64frombits(v12) < v8, v8, math.Float64frombits(v12))
-					v15 := math.Float64bits(v13) | math.Float64bits(v14)
-					v8 = math.Float64frombits(v15)
-					v4 = v4 + v7
-					v5 = v5 + v7
-					v16 := sums[v3]
-					v17 := choose(v8 < v16, v16, v8)
-					v18 := choose(v16 < v8, v8, v16)
-					v19 := math.Float64bits(v17) | math.Float64bits(v18)
-					sums[v3] = math.Float64frombits(v19)
-					v3 = v3 + 1
-					v6 = v6 + -1
-				}
+			v8 := int64(0)
+			v9 := int64(len(b))
+			v10 := int64(len(a))
+			if v9 < v10 {
+				v11 := v8 - v7
+				v8 = int64(v11)
 			}
 			if v7 < 16 {
-				for v6 >= 4 {
-					v20 := float64(0)
-					v21 := float64(0)
-					v22 := float64(0)
-					v23 := float64(0)
-					v24 := int64(v7)
-					for v24 >= 1 {
-						v25 := a[v4]
-						v26 := b[v5]
+				v12 := v7 + -1
+				v13 := v12 & 0
+				v14 := v13 + 1
+				v15 := int64(4)
+				if v7 < 1 {
+					v15 = v15 + 1
+				}
+				for v6 >= v15 {
+					v16 := float64(0)
+					v17 := a[v4]
+					v18 := b[v5]
+					v19 := v17 - v18
+					v20 := math.Float64bits(v19) & v2
+					v21 := choose(v16 < math.Float64frombits(v20), math.Float64frombits(v20), v16)
+					v22 := choose(math.Float64frombits(v20) < v16, v16, math.Float64frombits(v20))
+					v23 := math.Float64bits(v21) | math.Float64bits(v22)
+					v16 = math.Float64frombits(v23)
+					v24 := int64(v14)
+					for v24 < v7 {
+						v25 := a[v4+v24]
+						v26 := b[v5+v24]
 						v27 := v25 - v26
 						v28 := math.Float64bits(v27) & v2
-						v29 := choose(v20 < math.Float64frombits(v28), math.Float64frombits(v28), v20)
-						v30 := choose(math.Float64frombits(v28) < v20, v20, math.Float64frombits(v28))
+						v29 := choose(v16 < math.Float64frombits(v28), math.Float64frombits(v28), v16)
+						v30 := choose(math.Float64frombits(v28) < v16, v16, math.Float64frombits(v28))
 						v31 := math.Float64bits(v29) | math.Float64bits(v30)
-						v20 = math.Float64frombits(v31)
-						v4 = v4 + 1
-						v5 = v5 + 1
-						v24 = v24 + -1
+						v16 = math.Float64frombits(v31)
+						v24 = v24 + 1
 					}
-					v32 := int64(v7)
-					for v32 >= 1 {
-						v33 := a[v4]
-						v34 := b[v5]
-						v35 := v33 - v34
-						v36 := math.Float64bits(v35) & v2
-						v37 := choose(v21 < math.Float64frombits(v36), math.Float64frombits(v36), v21)
-						v38 := choose(math.Float64frombits(v36) < v21, v21, math.Float64frombits(v36))
-						v39 := math.Float64bits(v37) | math.Float64bits(v38)
-						v21 = math.Float64frombits(v39)
-						v4 = v4 + 1
-						v5 = v5 + 1
-						v32 = v32 + -1
-					}
-					v40 := int64(v7)
-					for v40 >= 1 {
-						v41 := a[v4]
-						v42 := b[v5]
+					v4 = v4 + v7
+					v5 = v5 + v7
+					v5 = v5 + v8
+					v32 := float64(0)
+					v33 := a[v4]
+					v34 := b[v5]
+					v35 := v33 - v34
+					v36 := math.Float64bits(v35) & v2
+					v37 := choose(v32 < math.Float64frombits(v36), math.Float64frombits(v36), v32)
+					v38 := choose(math.Float64frombits(v36) < v32, v32, math.Float64frombits(v36))
+					v39 := math.Float64bits(v37) | math.Float64bits(v38)
+					v32 = math.Float64frombits(v39)
+					v40 := int64(v14)
+					for v40 < v7 {
+						v41 := a[v4+v40]
+						v42 := b[v5+v40]
 						v43 := v41 - v42
 						v44 := math.Float64bits(v43) & v2
-						v45 := choose(v22 < math.Float64frombits(v44), math.Float64frombits(v44), v22)
-						v46 := choose(math.Float64frombits(v44) < v22, v22, math.Float64frombits(v44))
+						v45 := choose(v32 < math.Float64frombits(v44), math.Float64frombits(v44), v32)
+						v46 := choose(math.Float64frombits(v44) < v32, v32, math.Float64frombits(v44))
 						v47 := math.Float64bits(v45) | math.Float64bits(v46)
-						v22 = math.Float64frombits(v47)
-						v4 = v4 + 1
-						v5 = v5 + 1
-						v40 = v40 + -1
+						v32 = math.Float64frombits(v47)
+						v40 = v40 + 1
 					}
-					v48 := int64(v7)
-					for v48 >= 1 {
-						v49 := a[v4]
-						v50 := b[v5]
-						v51 := v49 - v50
-						v52 := math.Float64bits(v51) & v2
-						v53 := choose(v23 < math.Float64frombits(v52), math.Float64frombits(v52), v23)
-						v54 := choose(math.Float64frombits(v52) < v23, v23, math.Float64frombits(v52))
-						v55 := math.Float64bits(v53) | math.Float64bits(v54)
-						v23 = math.Float64frombits(v55)
-						v4 = v4 + 1
-						v5 = v5 + 1
-						v48 = v48 + -1
+					v4 = v4 + v7
+					v5 = v5 + v7
+					v5 = v5 + v8
+					v48 := float64(0)
+					v49 := a[v4]
+					v50 := b[v5]
+					v51 := v49 - v50
+					v52 := math.Float64bits(v51) & v2
+					v53 := choose(v48 < math.Float64frombits(v52), math.Float64frombits(v52), v48)
+					v54 := choose(math.Float64frombits(v52) < v48, v48, math.Float64frombits(v52))
+					v55 := math.Float64bits(v53) | math.Float64bits(v54)
+					v48 = math.Float64frombits(v55)
+					v56 := int64(v14)
+					for v56 < v7 {
+						v57 := a[v4+v56]
+						v58 := b[v5+v56]
+						v59 := v57 - v58
+						v60 := math.Float64bits(v59) & v2
+						v61 := choose(v48 < math.Float64frombits(v60), math.Float64frombits(v60), v48)
+						v62 := choose(math.Float64frombits(v60) < v48, v48, math.Float64frombits(v60))
+						v63 := math.Float64bits(v61) | math.Float64bits(v62)
+						v48 = math.Float64frombits(v63)
+						v56 = v56 + 1
 					}
-					v56 := sums[v3]
-					v57 := choose(v20 < v56, v56, v20)
-					v58 := choose(v56 < v20, v20, v56)
-					v59 := math.Float64bits(v57) | math.Float64bits(v58)
-					sums[v3] = math.Float64frombits(v59)
-					v60 := sums[v3+1]
-					v61 := choose(v21 < v60, v60, v21)
-					v62 := choose(v60 < v21, v21, v60)
-					v63 := math.Float64bits(v61) | math.Float64bits(v62)
-					sums[v3+1] = math.Float64frombits(v63)
-					v64 := sums[v3+2]
-					v65 := choose(v22 < v64, v64, v22)
-					v66 := choose(v64 < v22, v22, v64)
-					v67 := math.Float64bits(v65) | math.Float64bits(v66)
-					sums[v3+2] = math.Float64frombits(v67)
-					v68 := sums[v3+3]
-					v69 := choose(v23 < v68, v68, v23)
-					v70 := choose(v68 < v23, v23, v68)
+					v4 = v4 + v7
+					v5 = v5 + v7
+					v5 = v5 + v8
+					v64 := float64(0)
+					v65 := a[v4]
+					v66 := b[v5]
+					v67 := v65 - v66
+					v68 := math.Float64bits(v67) & v2
+					v69 := choose(v64 < math.Float64frombits(v68), math.Float64frombits(v68), v64)
+					v70 := choose(math.Float64frombits(v68) < v64, v64, math.Float64frombits(v68))
 					v71 := math.Float64bits(v69) | math.Float64bits(v70)
-					sums[v3+3] = math.Float64frombits(v71)
+					v64 = math.Float64frombits(v71)
+					v72 := int64(v14)
+					for v72 < v7 {
+						v73 := a[v4+v72]
+						v74 := b[v5+v72]
+						v75 := v73 - v74
+						v76 := math.Float64bits(v75) & v2
+						v77 := choose(v64 < math.Float64frombits(v76), math.Float64frombits(v76), v64)
+						v78 := choose(math.Float64frombits(v76) < v64, v64, math.Float64frombits(v76))
+						v79 := math.Float64bits(v77) | math.Float64bits(v78)
+						v64 = math.Float64frombits(v79)
+						v72 = v72 + 1
+					}
+					v4 = v4 + v7
+					v5 = v5 + v7
+					v5 = v5 + v8
+					v80 := sums[v3]
+					v81 := choose(v16 < v80, v80, v16)
+					v82 := choose(v80 < v16, v16, v80)
+					v83 := math.Float64bits(v81) | math.Float64bits(v82)
+					sums[v3] = math.Float64frombits(v83)
+					v84 := sums[v3+1]
+					v85 := choose(v32 < v84, v84, v32)
+					v86 := choose(v84 < v32, v32, v84)
+					v87 := math.Float64bits(v85) | math.Float64bits(v86)
+					sums[v3+1] = math.Float64frombits(v87)
+					v88 := sums[v3+2]
+					v89 := choose(v48 < v88, v88, v48)
+					v90 := choose(v88 < v48, v48, v88)
+					v91 := math.Float64bits(v89) | math.Float64bits(v90)
+					sums[v3+2] = math.Float64frombits(v91)
+					v92 := sums[v3+3]
+					v93 := choose(v64 < v92, v92, v64)
+					v94 := choose(v92 < v64, v64, v92)
+					v95 := math.Float64bits(v93) | math.Float64bits(v94)
+					sums[v3+3] = math.Float64frombits(v95)
 					v3 = v3 + 4
 					v6 = v6 + -4
 				}
 			}
 			for v6 >= 1 {
-				v72 := int64(v7)
-				v73 := float64(0)
-				for v72 > 0 {
-					v74 := int64(v72)
-					if v74 > 64 {
-						v74 = int64(64)
+				v96 := int64(v7)
+				v97 := float64(0)
+				for v96 > 0 {
+					v98 := int64(v96)
+					if v98 > 64 {
+						v98 = int64(64)
 					}
-					v75 := float64(0)
-					v76 := float64(0)
-					v77 := float64(0)
-					v78 := float64(0)
-					v79 := v72 - v74
-					v72 = int64(v79)
-					for v74 >= 4 {
-						v80 := a[v4]
-						v81 := b[v5]
-						v82 := v80 - v81
-						v83 := math.Float64bits(v82) & v2
-						v84 := choose(v75 < math.Float64frombits(v83), math.Float64frombits(v83), v75)
-						v85 := choose(math.Float64frombits(v83) < v75, v75, math.Float64frombits(v83))
-						v86 := math.Float64bits(v84) | math.Float64bits(v85)
-						v75 = math.Float64frombits(v86)
-						v87 := a[v4+1]
-						v88 := b[v5+1]
-						v89 := v87 - v88
-						v90 := math.Float64bits(v89) & v2
-						v91 := choose(v76 < math.Float64frombits(v90), math.Float64frombits(v90), v76)
-						v92 := choose(math.Float64frombits(v90) < v76, v76, math.Float64frombits(v90))
-						v93 := math.Float64bits(v91) | math.Float64bits(v92)
-						v76 = math.Float64frombits(v93)
-						v94 := a[v4+2]
-						v95 := b[v5+2]
-						v96 := v94 - v95
-						v97 := math.Float64bits(v96) & v2
-						v98 := choose(v77 < math.Float64frombits(v97), math.Float64frombits(v97), v77)
-						v99 := choose(math.Float64frombits(v97) < v77, v77, math.Float64frombits(v97))
-						v100 := math.Float64bits(v98) | math.Float64bits(v99)
-						v77 = math.Float64frombits(v100)
-						v101 := a[v4+3]
-						v102 := b[v5+3]
-						v103 := v101 - v102
-						v104 := math.Float64bits(v103) & v2
-						v105 := choose(v78 < math.Float64frombits(v104), math.Float64frombits(v104), v78)
-						v106 := choose(math.Float64frombits(v104) < v78, v78, math.Float64frombits(v104))
-						v107 := math.Float64bits(v105) | math.Float64bits(v106)
-						v78 = math.Float64frombits(v107)
+					v99 := float64(0)
+					v100 := float64(0)
+					v101 := float64(0)
+					v102 := float64(0)
+					v103 := v96 - v98
+					v96 = int64(v103)
+					for v98 >= 4 {
+						v104 := b[v5]
+						v105 := a[v4]
+						v106 := v105 - v104
+						v107 := math.Float64bits(v106) & v2
+						v108 := choose(v99 < math.Float64frombits(v107), math.Float64frombits(v107), v99)
+						v109 := choose(math.Float64frombits(v107) < v99, v99, math.Float64frombits(v107))
+						v110 := math.Float64bits(v108) | math.Float64bits(v109)
+						v99 = math.Float64frombits(v110)
+						v111 := b[v5+1]
+						v112 := a[v4+1]
+						v113 := v112 - v111
+						v114 := math.Float64bits(v113) & v2
+						v115 := choose(v100 < math.Float64frombits(v114), math.Float64frombits(v114), v100)
+						v116 := choose(math.Float64frombits(v114) < v100, v100, math.Float64frombits(v114))
+						v117 := math.Float64bits(v115) | math.Float64bits(v116)
+						v100 = math.Float64frombits(v117)
+						v118 := b[v5+2]
+						v119 := a[v4+2]
+						v120 := v119 - v118
+						v121 := math.Float64bits(v120) & v2
+						v122 := choose(v101 < math.Float64frombits(v121), math.Float64frombits(v121), v101)
+						v123 := choose(math.Float64frombits(v121) < v101, v101, math.Float64frombits(v121))
+						v124 := math.Float64bits(v122) | math.Float64bits(v123)
+						v101 = math.Float64frombits(v124)
+						v125 := b[v5+3]
+						v126 := a[v4+3]
+						v127 := v126 - v125
+						v128 := math.Float64bits(v127) & v2
+						v129 := choose(v102 < math.Float64frombits(v128), math.Float64frombits(v128), v102)
+						v130 := choose(math.Float64frombits(v128) < v102, v102, math.Float64frombits(v128))
+						v131 := math.Float64bits(v129) | math.Float64bits(v130)
+						v102 = math.Float64frombits(v131)
 						v4 = v4 + 4
 						v5 = v5 + 4
-						v74 = v74 + -4
+						v98 = v98 + -4
 					}
-					for v74 >= 1 {
-						v108 := a[v4]
-						v109 := b[v5]
-						v110 := v108 - v109
-						v111 := math.Float64bits(v110) & v2
-						v112 := choose(v75 < math.Float64frombits(v111), math.Float64frombits(v111), v75)
-						v113 := choose(math.Float64frombits(v111) < v75, v75, math.Float64frombits(v111))
-						v114 := math.Float64bits(v112) | math.Float64bits(v113)
-						v75 = math.Float64frombits(v114)
+					for v98 >= 1 {
+						v132 := b[v5]
+						v133 := a[v4]
+						v134 := v133 - v132
+						v135 := math.Float64bits(v134) & v2
+						v136 := choose(v99 < math.Float64frombits(v135), math.Float64frombits(v135), v99)
+						v137 := choose(math.Float64frombits(v135) < v99, v99, math.Float64frombits(v135))
+						v138 := math.Float64bits(v136) | math.Float64bits(v137)
+						v99 = math.Float64frombits(v138)
 						v4 = v4 + 1
 						v5 = v5 + 1
-						v74 = v74 + -1
+						v98 = v98 + -1
 					}
-					v115 := choose(v75 < v77, v77, v75)
-					v116 := choose(v76 < v78, v78, v76)
-					v117 := choose(v77 < v75, v75, v77)
-					v118 := choose(v78 < v76, v76, v78)
-					v119 := math.Float64bits(v115) | math.Float64bits(v117)
-					v120 := math.Float64bits(v116) | math.Float64bits(v118)
-					v121 := choose(math.Float64frombits(v119) < math.Float64frombits(v120), math.Float64frombits(v120), math.Float64frombits(v119))
-					v122 := choose(math.Float64frombits(v120) < math.Float64frombits(v119), math.Float64frombits(v119), math.Float64frombits(v120))
-					v123 := math.Float64bits(v121) | math.Float64bits(v122)
-					v124 := choose(v73 < math.Float64frombits(v123), math.Float64frombits(v123), v73)
-					v125 := choose(math.Float64frombits(v123) < v73, v73, math.Float64frombits(v123))
-					v126 := math.Float64bits(v124) | math.Float64bits(v125)
-					v73 = math.Float64frombits(v126)
+					v139 := choose(v99 < v101, v101, v99)
+					v140 := choose(v100 < v102, v102, v100)
+					v141 := choose(v101 < v99, v99, v101)
+					v142 := choose(v102 < v100, v100, v102)
+					v143 := math.Float64bits(v139) | math.Float64bits(v141)
+					v144 := math.Float64bits(v140) | math.Float64bits(v142)
+					v145 := choose(math.Float64frombits(v143) < math.Float64frombits(v144), math.Float64frombits(v144), math.Float64frombits(v143))
+					v146 := choose(math.Float64frombits(v144) < math.Float64frombits(v143), math.Float64frombits(v143), math.Float64frombits(v144))
+					v147 := math.Float64bits(v145) | math.Float64bits(v146)
+					v148 := choose(v97 < math.Float64frombits(v147), math.Float64frombits(v147), v97)
+					v149 := choose(math.Float64frombits(v147) < v97, v97, math.Float64frombits(v147))
+					v150 := math.Float64bits(v148) | math.Float64bits(v149)
+					v97 = math.Float64frombits(v150)
 				}
-				v127 := sums[v3]
-				v128 := choose(v73 < v127, v127, v73)
-				v129 := choose(v127 < v73, v73, v127)
-				v130 := math.Float64bits(v128) | math.Float64bits(v129)
-				sums[v3] = math.Float64frombits(v130)
+				v151 := sums[v3]
+				v152 := choose(v97 < v151, v151, v97)
+				v153 := choose(v151 < v97, v97, v151)
+				v154 := math.Float64bits(v152) | math.Float64bits(v153)
+				sums[v3] = math.Float64frombits(v154)
 				v3 = v3 + 1
+				if v8 < 0 {
+					v155 := int64(0)
+					v5 = int64(v155)
+				}
 				v6 = v6 + -1
 			}
 		} else {
-			v131 := uint64(0x7fffffffffffffff)
-			v132 := int64(0)
-			v133 := int64(0)
-			v134 := int64(0)
-			v135 := int64(len(sums))
-			v136 := int64(width)
-			if v136 < 1 {
-				for v135 > 2 {
-					v137 := float64(0)
-					v138 := a[v133]
-					v139 := b[v134]
-					v140 := v138 - v139
-					v141 := math.Float64bits(v140) & v131
-					v142 := v137 + math.Float64frombits(v141)
-					v137 = v142
-					v133 = v133 + v136
-					v134 = v134 + v136
-					v143 := sums[v132]
-					v144 := v137 + v143
-					sums[v132] = v144
-					v132 = v132 + 1
-					v135 = v135 + -1
+			v156 := uint64(0x7fffffffffffffff)
+			v157 := int64(0)
+			v158 := int64(0)
+			v159 := int64(0)
+			v160 := int64(len(sums))
+			v161 := int64(width)
+			v162 := int64(0)
+			v163 := int64(len(b))
+			v164 := int64(len(a))
+			if v163 < v164 {
+				v165 := v162 - v161
+				v162 = int64(v165)
+			}
+			if v161 < 16 {
+				v166 := v161 + -1
+				v167 := v166 & 0
+				v168 := v167 + 1
+				v169 := int64(4)
+				if v161 < 1 {
+					v169 = v169 + 1
+				}
+				for v160 >= v169 {
+					v170 := float64(0)
+					v171 := a[v158]
+					v172 := b[v159]
+					v173 := v171 - v172
+					v174 := math.Float64bits(v173) & v156
+					v175 := v170 + math.Float64frombits(v174)
+					v170 = v175
+					v176 := int64(v168)
+					for v176 < v161 {
+						v177 := a[v158+v176]
+						v178 := b[v159+v176]
+						v179 := v177 - v178
+						v180 := math.Float64bits(v179) & v156
+						v181 := v170 + math.Float64frombits(v180)
+						v170 = v181
+						v176 = v176 + 1
+					}
+					v158 = v158 + v161
+					v159 = v159 + v161
+					v159 = v159 + v162
+					v182 := float64(0)
+					v183 := a[v158]
+					v184 := b[v159]
+					v185 := v183 - v184
+					v186 := math.Float64bits(v185) & v156
+					v187 := v182 + math.Float64frombits(v186)
+					v182 = v187
+					v188 := int64(v168)
+					for v188 < v161 {
+						v189 := a[v158+v188]
+						v190 := b[v159+v188]
+						v191 := v189 - v190
+						v192 := math.Float64bits(v191) & v156
+						v193 := v182 + math.Float64frombits(v192)
+						v182 = v193
+						v188 = v188 + 1
+					}
+					v158 = v158 + v161
+					v159 = v159 + v161
+					v159 = v159 + v162
+					v194 := float64(0)
+					v195 := a[v158]
+					v196 := b[v159]
+					v197 := v195 - v196
+					v198 := math.Float64bits(v197) & v156
+					v199 := v194 + math.Float64frombits(v198)
+					v194 = v199
+					v200 := int64(v168)
+					for v200 < v161 {
+						v201 := a[v158+v200]
+						v202 := b[v159+v200]
+						v203 := v201 - v202
+						v204 := math.Float64bits(v203) & v156
+						v205 := v194 + math.Float64frombits(v204)
+						v194 = v205
+						v200 = v200 + 1
+					}
+					v158 = v158 + v161
+					v159 = v159 + v161
+					v159 = v159 + v162
+					v206 := float64(0)
+					v207 := a[v158]
+					v208 := b[v159]
+					v209 := v207 - v208
+					v210 := math.Float64bits(v209) & v156
+					v211 := v206 + math.Float64frombits(v210)
+					v206 = v211
+					v212 := int64(v168)
+					for v212 < v161 {
+						v213 := a[v158+v212]
+						v214 := b[v159+v212]
+						v215 := v213 - v214
+						v216 := math.Float64bits(v215) & v156
+						v217 := v206 + math.Float64frombits(v216)
+						v206 = v217
+						v212 = v212 + 1
+					}
+					v158 = v158 + v161
+					v159 = v159 + v161
+					v159 = v159 + v162
+					v218 := sums[v157]
+					v219 := v170 + v218
+					sums[v157] = v219
+					v220 := sums[v157+1]
+					v221 := v182 + v220
+					sums[v157+1] = v221
+					v222 := sums[v157+2]
+					v223 := v194 + v222
+					sums[v157+2] = v223
+					v224 := sums[v157+3]
+					v225 := v206 + v224
+					sums[v157+3] = v225
+					v157 = v157 + 4
+					v160 = v160 + -4
 				}
 			}
-			if v136 < 16 {
-				for v135 >= 4 {
-					v145 := float64(0)
-					v146 := float64(0)
-					v147 := float64(0)
-					v148 := float64(0)
-					v149 := int64(v136)
-					for v149 >= 1 {
-						v150 := a[v133]
-						v151 := b[v134]
-						v152 := v150 - v151
-						v153 := math.Float64bits(v152) & v131
-						v154 := v145 + math.Float64frombits(v153)
-						v145 = v154
-						v133 = v133 + 1
-						v134 = v134 + 1
-						v149 = v149 + -1
+			for v160 >= 1 {
+				v226 := int64(v161)
+				v227 := float64(0)
+				for v226 > 0 {
+					v228 := int64(v226)
+					if v228 > 64 {
+						v228 = int64(64)
 					}
-					v155 := int64(v136)
-					for v155 >= 1 {
-						v156 := a[v133]
-						v157 := b[v134]
-						v158 := v156 - v157
-						v159 := math.Float64bits(v158) & v131
-						v160 := v146 + math.Float64frombits(v159)
-						v146 = v160
-						v133 = v133 + 1
-						v134 = v134 + 1
-						v155 = v155 + -1
+					v229 := float64(0)
+					v230 := float64(0)
+					v231 := float64(0)
+					v232 := float64(0)
+					v233 := v226 - v228
+					v226 = int64(v233)
+					for v228 >= 4 {
+						v234 := b[v159]
+						v235 := a[v158]
+						v236 := v235 - v234
+						v237 := math.Float64bits(v236) & v156
+						v238 := v229 + math.Float64frombits(v237)
+						v229 = v238
+						v239 := b[v159+1]
+						v240 := a[v158+1]
+						v241 := v240 - v239
+						v242 := math.Float64bits(v241) & v156
+						v243 := v230 + math.Float64frombits(v242)
+						v230 = v243
+						v244 := b[v159+2]
+						v245 := a[v158+2]
+						v246 := v245 - v244
+						v247 := math.Float64bits(v246) & v156
+						v248 := v231 + math.Float64frombits(v247)
+						v231 = v248
+						v249 := b[v159+3]
+						v250 := a[v158+3]
+						v251 := v250 - v249
+						v252 := math.Float64bits(v251) & v156
+						v253 := v232 + math.Float64frombits(v252)
+						v232 = v253
+						v158 = v158 + 4
+						v159 = v159 + 4
+						v228 = v228 + -4
 					}
-					v161 := int64(v136)
-					for v161 >= 1 {
-						v162 := a[v133]
-						v163 := b[v134]
-						v164 := v162 - v163
-						v165 := math.Float64bits(v164) & v131
-						v166 := v147 + math.Float64frombits(v165)
-						v147 = v166
-						v133 = v133 + 1
-						v134 = v134 + 1
-						v161 = v161 + -1
+					for v228 >= 1 {
+						v254 := b[v159]
+						v255 := a[v158]
+						v256 := v255 - v254
+						v257 := math.Float64bits(v256) & v156
+						v258 := v229 + math.Float64frombits(v257)
+						v229 = v258
+						v158 = v158 + 1
+						v159 = v159 + 1
+						v228 = v228 + -1
 					}
-					v167 := int64(v136)
-					for v167 >= 1 {
-						v168 := a[v133]
-						v169 := b[v134]
-						v170 := v168 - v169
-						v171 := math.Float64bits(v170) & v131
-						v172 := v148 + math.Float64frombits(v171)
-						v148 = v172
-						v133 = v133 + 1
-						v134 = v134 + 1
-						v167 = v167 + -1
+					v259 := v229 + v231
+					v260 := v230 + v232
+					v261 := v259 + v260
+					v262 := v227 + v261
+					v227 = v262
+				}
+				v263 := sums[v157]
+				v264 := v227 + v263
+				sums[v157] = v264
+				v157 = v157 + 1
+				if v162 < 0 {
+					v265 := int64(0)
+					v159 = int64(v265)
+				}
+				v160 = v160 + -1
+			}
+		}
+	} else {
+		if v1 < 3 {
+			v267 := int64(0)
+			v268 := int64(0)
+			v269 := int64(0)
+			v270 := int64(len(sums))
+			v271 := int64(width)
+			v272 := int64(0)
+			v273 := int64(len(b))
+			v274 := int64(len(a))
+			if v273 < v274 {
+				v275 := v272 - v271
+				v272 = int64(v275)
+			}
+			if v271 < 16 {
+				v276 := v271 + -1
+				v277 := v276 & 0
+				v278 := v277 + 1
+				v279 := int64(4)
+				if v271 < 1 {
+					v279 = v279 + 1
+				}
+				for v270 >= v279 {
+					v280 := float64(0)
+					v281 := a[v268]
+					v282 := b[v269]
+					v283 := v281 - v282
+					v280 = float64(v283*v283) + v280
+					v285 := int64(v278)
+					for v285 < v271 {
+						v286 := a[v268+v285]
+						v287 := b[v269+v285]
+						v288 := v286 - v287
+						v280 = float64(v288*v288) + v280
+						v285 = v285 + 1
 					}
-					v173 := sums[v132]
-					v174 := v145 + v173
-					sums[v132] = v174
-					v175 := sums[v132+1]
-					v176 := v146 + v175
-					sums[v132+1] = v176
-					v177 := sums[v132+2]
-					v178 := v147 + v177
-					sums[v132+2] = v178
-					v179 := sums[v132+3]
-					v180 := v148 + v179
-					sums[v132+3] = v180
-					v132 = v132 + 4
-					v135 = v135 + -4
+					v268 = v268 + v271
+					v269 = v269 + v271
+					v269 = v269 + v272
+					v290 := float64(0)
+					v291 := a[v268]
+					v292 := b[v269]
+					v293 := v291 - v292
+					v290 = float64(v293*v293) + v290
+					v295 := int64(v278)
+					for v295 < v271 {
+						v296 := a[v268+v295]
+						v297 := b[v269+v295]
+						v298 := v296 - v297
+						v290 = float64(v298*v298) + v290
+						v295 = v295 + 1
+					}
+					v268 = v268 + v271
+					v269 = v269 + v271
+					v269 = v269 + v272
+					v300 := float64(0)
+					v301 := a[v268]
+					v302 := b[v269]
+					v303 := v301 - v302
+					v300 = float64(v303*v303) + v300
+					v305 := int64(v278)
+					for v305 < v271 {
+						v306 := a[v268+v305]
+						v307 := b[v269+v305]
+						v308 := v306 - v307
+						v300 = float64(v308*v308) + v300
+						v305 = v305 + 1
+					}
+					v268 = v268 + v271
+					v269 = v269 + v271
+					v269 = v269 + v272
+					v310 := float64(0)
+					v311 := a[v268]
+					v312 := b[v269]
+					v313 := v311 - v312
+					v310 = float64(v313*v313) + v310
+					v315 := int64(v278)
+					for v315 < v271 {
+						v316 := a[v268+v315]
+						v317 := b[v269+v315]
+						v318 := v316 - v317
+						v310 = float64(v318*v318) + v310
+						v315 = v315 + 1
+					}
+					v268 = v268 + v271
+					v269 = v269 + v271
+					v269 = v269 + v272
+					v320 := sums[v267]
+					v321 := v280 + v320
+					sums[v267] = v321
+					v322 := sums[v267+1]
+					v323 := v290 + v322
+					sums[v267+1] = v323
+					v324 := sums[v267+2]
+					v325 := v300 + v324
+					sums[v267+2] = v325
+					v326 := sums[v267+3]
+					v327 := v310 + v326
+					sums[v267+3] = v327
+					v267 = v267 + 4
+					v270 = v270 + -4
 				}
 			}
-			for v135 >= 1 {
-				v181 := int64(v136)
+			for v270 >= 1 {
+				v328 := int64(v271)
+				v329 := float64(0)
+				for v328 > 0 {
+					v330 := int64(v328)
+					if v330 > 64 {
+						v330 = int64(64)
+					}
+					v331 := float64(0)
+					v332 := float64(0)
+					v333 := float64(0)
+					v334 := float64(0)
+					v335 := v328 - v330
+					v328 = int64(v335)
+					for v330 >= 4 {
+						v336 := b[v269]
+						v337 := a[v268]
+						v338 := v337 - v336
+						v331 = float64(v338*v338) + v331
+						v340 := b[v269+1]
+						v341 := a[v268+1]
+						v342 := v341 - v340
+						v332 = float64(v342*v342) + v332
+						v344 := b[v269+2]
+						v345 := a[v268+2]
+						v346 := v345 - v344
+						v333 = float64(v346*v346) + v333
+						v348 := b[v269+3]
+						v349 := a[v268+3]
+						v350 := v349 - v348
+						v334 = float64(v350*v350) + v334
+						v268 = v268 + 4
+						v269 = v269 + 4
+						v330 = v330 + -4
+					}
+					for v330 >= 1 {
+						v352 := b[v269]
+						v353 := a[v268]
+						v354 := v353 - v352
+						v331 = float64(v354*v354) + v331
+						v268 = v268 + 1
+						v269 = v269 + 1
+						v330 = v330 + -1
+					}
+					v356 := v331 + v333
+					v357 := v332 + v334
+					v358 := v356 + v357
+					v359 := v329 + v358
+					v329 = v359
+				}
+				v360 := sums[v267]
+				v361 := v329 + v360
+				sums[v267] = v361
+				v267 = v267 + 1
+				if v272 < 0 {
+					v362 := int64(0)
+					v269 = int64(v362)
+				}
+				v270 = v270 + -1
+			}
+		} else {
+			v363 := uint64(0x7fffffffffffffff)
+			v364 := int64(0)
+			v365 := int64(0)
+			v366 := int64(0)
+			v367 := int64(len(sums))
+			v368 := int64(width)
+			v369 := int64(0)
+			v370 := int64(len(b))
+			v371 := int64(len(a))
+			if v370 < v371 {
+				v372 := v369 - v368
+				v369 = int64(v372)
+			}
+			if v368 < 16 {
+				v373 := v368 + -1
+				v374 := v373 & 0
+				v375 := v374 + 1
+				v376 := int64(4)
+				if v368 < 1 {
+					v376 = v376 + 1
+				}
+				for v367 >= v376 {
+					v377 := float64(0)
+					v378 := a[v365]
+					v379 := b[v366]
+					v380 := v378 - v379
+					v381 := math.Float64bits(v380) & v363
+					v382 := float64(v380 * v380)
+					v377 = float64(v382*math.Float64frombits(v381)) + v377
+					v383 := int64(v375)
+					for v383 < v368 {
+						v384 := a[v365+v383]
+						v385 := b[v366+v383]
+						v386 := v384 - v385
+						v387 := math.Float64bits(v386) & v363
+						v388 := float64(v386 * v386)
+						v377 = float64(v388*math.Float64frombits(v387)) + v377
+						v383 = v383 + 1
+					}
+					v365 = v365 + v368
+					v366 = v366 + v368
+					v366 = v366 + v369
+					v389 := float64(0)
+					v390 := a[v365]
+					v391 := b[v366]
+					v392 := v390 - v391
+					v393 := math.Float64bits(v392) & v363
+					v394 := float64(v392 * v392)
+					v389 = float64(v394*math.Float64frombits(v393)) + v389
+					v395 := int64(v375)
+					for v395 < v368 {
+						v396 := a[v365+v395]
+						v397 := b[v366+v395]
+						v398 := v396 - v397
+						v399 := math.Float64bits(v398) & v363
+						v400 := float64(v398 * v398)
+						v389 = float64(v400*math.Float64frombits(v399)) + v389
+						v395 = v395 + 1
+					}
+					v365 = v365 + v368
+					v366 = v366 + v368
+					v366 = v366 + v369
+					v401 := float64(0)
+					v402 := a[v365]
+					v403 := b[v366]
+					v404 := v402 - v403
+					v405 := math.Float64bits(v404) & v363
+					v406 := float64(v404 * v404)
+					v401 = float64(v406*math.Float64frombits(v405)) + v401
+					v407 := int64(v375)
+					for v407 < v368 {
+						v408 := a[v365+v407]
+						v409 := b[v366+v407]
+						v410 := v408 - v409
+						v411 := math.Float64bits(v410) & v363
+						v412 := float64(v410 * v410)
+						v401 = float64(v412*math.Float64frombits(v411)) + v401
+						v407 = v407 + 1
+					}
+					v365 = v365 + v368
+					v366 = v366 + v368
+					v366 = v366 + v369
+					v413 := float64(0)
+					v414 := a[v365]
+					v415 := b[v366]
+					v416 := v414 - v415
+					v417 := math.Float64bits(v416) & v363
+					v418 := float64(v416 * v416)
+					v413 = float64(v418*math.Float64frombits(v417)) + v413
+					v419 := int64(v375)
+					for v419 < v368 {
+						v420 := a[v365+v419]
+						v421 := b[v366+v419]
+						v422 := v420 - v421
+						v423 := math.Float64bits(v422) & v363
+						v424 := float64(v422 * v422)
+						v413 = float64(v424*math.Float64frombits(v423)) + v413
+						v419 = v419 + 1
+					}
+					v365 = v365 + v368
+					v366 = v366 + v368
+					v366 = v366 + v369
+					v425 := sums[v364]
+					v426 := v377 + v425
+					sums[v364] = v426
+					v427 := sums[v364+1]
+					v428 := v389 + v427
+					sums[v364+1] = v428
+					v429 := sums[v364+2]
+					v430 := v401 + v429
+					sums[v364+2] = v430
+					v431 := sums[v364+3]
+					v432 := v413 + v431
+					sums[v364+3] = v432
+					v364 = v364 + 4
+					v367 = v367 + -4
+				}
+			}
+			for v367 >= 1 {
+				v433 := int64(v368)
+				v434 := float64(0)
+				for v433 > 0 {
+					v435 := int64(v433)
+					if v435 > 64 {
+						v435 = int64(64)
+					}
+					v436 := float64(0)
+					v437 := float64(0)
+					v438 := float64(0)
+					v439 := float64(0)
+					v440 := v433 - v435
+					v433 = int64(v440)
+					for v435 >= 4 {
+						v441 := b[v366]
+						v442 := a[v365]
+						v443 := v442 - v441
+						v444 := math.Float64bits(v443) & v363
+						v445 := float64(v443 * v443)
+						v436 = float64(v445*math.Float64frombits(v444)) + v436
+						v446 := b[v366+1]
+						v447 := a[v365+1]
+						v448 := v447 - v446
+						v449 := math.Float64bits(v448) & v363
+						v450 := float64(v448 * v448)
+						v437 = float64(v450*math.Float64frombits(v449)) + v437
+						v451 := b[v366+2]
+						v452 := a[v365+2]
+						v453 := v452 - v451
+						v454 := math.Float64bits(v453) & v363
+						v455 := float64(v453 * v453)
+						v438 = float64(v455*math.Float64frombits(v454)) + v438
+						v456 := b[v366+3]
+						v457 := a[v365+3]
+						v458 := v457 - v456
+						v459 := math.Float64bits(v458) & v363
+						v460 := float64(v458 * v458)
+						v439 = float64(v460*math.Float64frombits(v459)) + v439
+						v365 = v365 + 4
+						v366 = v366 + 4
+						v435 = v435 + -4
+					}
+					for v435 >= 1 {
+						v461 := b[v366]
+						v462 := a[v365]
+						v463 := v462 - v461
+						v464 := math.Float64bits(v463) & v363
+						v465 := float64(v463 * v463)
+						v436 = float64(v465*math.Float64frombits(v464)) + v436
+						v365 = v365 + 1
+						v366 = v366 + 1
+						v435 = v435 + -1
+					}
+					v466 := v436 + v438
+					v467 := v437 + v439
+					v468 := v466 + v467
+					v469 := v434 + v468
+					v434 = v469
+				}
+				v470 := sums[v364]
+				v471 := v434 + v470
+				sums[v364] = v471
+				v364 = v364 + 1
+				if v369 < 0 {
+					v472 := int64(0)
+					v366 = int64(v472)
+				}
+				v367 = v367 + -1
+			}
+		}
+	}
+}
+
+func portableRelativeNorms32(sums []float32, ofB []float32, a []float32, b []float32, width int, order int) {
+	v1 := int64(order)
+	if v1 < 2 {
+		if v1 < 1 {
+			v2 := uint32(0x7fffffff)
+			v3 := int64(0)
+			v4 := int64(0)
+			v5 := int64(0)
+			v6 := int64(0)
+			v7 := int64(len(sums))
+			for v7 >= 1 {
+				v8 := int64(width)
+				v9 := float32(0)
+				v10 := float32(0)
+				for v8 > 0 {
+					v11 := int64(v8)
+					if v11 > 64 {
+						v11 = int64(64)
+					}
+					v12 := float32(0)
+					v13 := float32(0)
+					v14 := float32(0)
+					v15 := float32(0)
+					v16 := float32(0)
+					v17 := float32(0)
+					v18 := float32(0)
+					v19 := float32(0)
+					v20 := v8 - v11
+					v8 = int64(v20)
+					for v11 >= 4 {
+						v21 := b[v6]
+						v22 := a[v5]
+						v23 := v22 - v21
+						v24 := math.Float32bits(v23) & v2
+						v25 := choose(v12 < math.Float32frombits(v24), math.Float32frombits(v24), v12)
+						v26 := choose(math.Float32frombits(v24) < v12, v12, math.Float32frombits(v24))
+						v27 := math.Float32bits(v25) | math.Float32bits(v26)
+						v12 = math.Float32frombits(v27)
+						v28 := math.Float32bits(v21) & v2
+						v29 := choose(v16 < math.Float32frombits(v28), math.Float32frombits(v28), v16)
+						v30 := choose(math.Float32frombits(v28) < v16, v16, math.Float32frombits(v28))
+						v31 := math.Float32bits(v29) | math.Float32bits(v30)
+						v16 = math.Float32frombits(v31)
+						v32 := b[v6+1]
+						v33 := a[v5+1]
+						v34 := v33 - v32
+						v35 := math.Float32bits(v34) & v2
+						v36 := choose(v13 < math.Float32frombits(v35), math.Float32frombits(v35), v13)
+						v37 := choose(math.Float32frombits(v35) < v13, v13, math.Float32frombits(v35))
+						v38 := math.Float32bits(v36) | math.Float32bits(v37)
+						v13 = math.Float32frombits(v38)
+						v39 := math.Float32bits(v32) & v2
+						v40 := choose(v17 < math.Float32frombits(v39), math.Float32frombits(v39), v17)
+						v41 := choose(math.Float32frombits(v39) < v17, v17, math.Float32frombits(v39))
+						v42 := math.Float32bits(v40) | math.Float32bits(v41)
+						v17 = math.Float32frombits(v42)
+						v43 := b[v6+2]
+						v44 := a[v5+2]
+						v45 := v44 - v43
+						v46 := math.Float32bits(v45) & v2
+						v47 := choose(v14 < math.Float32frombits(v46), math.Float32frombits(v46), v14)
+						v48 := choose(math.Float32frombits(v46) < v14, v14, math.Float32frombits(v46))
+						v49 := math.Float32bits(v47) | math.Float32bits(v48)
+						v14 = math.Float32frombits(v49)
+						v50 := math.Float32bits(v43) & v2
+						v51 := choose(v18 < math.Float32frombits(v50), math.Float32frombits(v50), v18)
+						v52 := choose(math.Float32frombits(v50) < v18, v18, math.Float32frombits(v50))
+						v53 := math.Float32bits(v51) | math.Float32bits(v52)
+						v18 = math.Float32frombits(v53)
+						v54 := b[v6+3]
+						v55 := a[v5+3]
+						v56 := v55 - v54
+						v57 := math.Float32bits(v56) & v2
+						v58 := choose(v15 < math.Float32frombits(v57), math.Float32frombits(v57), v15)
+						v59 := choose(math.Float32frombits(v57) < v15, v15, math.Float32frombits(v57))
+						v60 := math.Float32bits(v58) | math.Float32bits(v59)
+						v15 = math.Float32frombits(v60)
+						v61 := math.Float32bits(v54) & v2
+						v62 := choose(v19 < math.Float32frombits(v61), math.Float32frombits(v61), v19)
+						v63 := choose(math.Float32frombits(v61) < v19, v19, math.Float32frombits(v61))
+						v64 := math.Float32bits(v62) | math.Float32bits(v63)
+						v19 = math.Float32frombits(v64)
+						v5 = v5 + 4
+						v6 = v6 + 4
+						v11 = v11 + -4
+					}
+					for v11 >= 1 {
+						v65 := b[v6]
+						v66 := a[v5]
+						v67 := v66 - v65
+						v68 := math.Float32bits(v67) & v2
+						v69 := choose(v12 < math.Float32frombits(v68), math.Float32frombits(v68), v12)
+						v70 := choose(math.Float32frombits(v68) < v12, v12, math.Float32frombits(v68))
+						v71 := math.Float32bits(v69) | math.Float32bits(v70)
+						v12 = math.Float32frombits(v71)
+						v72 := math.Float32bits(v65) & v2
+						v73 := choose(v16 < math.Float32frombits(v72), math.Float32frombits(v72), v16)
+						v74 := choose(math.Float32frombits(v72) < v16, v16, math.Float32frombits(v72))
+						v75 := math.Float32bits(v73) | math.Float32bits(v74)
+						v16 = math.Float32frombits(v75)
+						v5 = v5 + 1
+						v6 = v6 + 1
+						v11 = v11 + -1
+					}
+					v76 := choose(v12 < v14, v14, v12)
+					v77 := choose(v13 < v15, v15, v13)
+					v78 := choose(v14 < v12, v12, v14)
+					v79 := choose(v15 < v13, v13, v15)
+					v80 := math.Float32bits(v76) | math.Float32bits(v78)
+					v81 := math.Float32bits(v77) | math.Float32bits(v79)
+					v82 := choose(math.Float32frombits(v80) < math.Float32frombits(v81), math.Float32frombits(v81), math.Float32frombits(v80))
+					v83 := choose(math.Float32frombits(v81) < math.Float32frombits(v80), math.Float32frombits(v80), math.Float32frombits(v81))
+					v84 := math.Float32bits(v82) | math.Float32bits(v83)
+					v85 := choose(v9 < math.Float32frombits(v84), math.Float32frombits(v84), v9)
+					v86 := choose(math.Float32frombits(v84) < v9, v9, math.Float32frombits(v84))
+					v87 := math.Float32bits(v85) | math.Float32bits(v86)
+					v9 = math.Float32frombits(v87)
+					v88 := choose(v16 < v18, v18, v16)
+					v89 := choose(v17 < v19, v19, v17)
+					v90 := choose(v18 < v16, v16, v18)
+					v91 := choose(v19 < v17, v17, v19)
+					v92 := math.Float32bits(v88) | math.Float32bits(v90)
+					v93 := math.Float32bits(v89) | math.Float32bits(v91)
+					v94 := choose(math.Float32frombits(v92) < math.Float32frombits(v93), math.Float32frombits(v93), math.Float32frombits(v92))
+					v95 := choose(math.Float32frombits(v93) < math.Float32frombits(v92), math.Float32frombits(v92), math.Float32frombits(v93))
+					v96 := math.Float32bits(v94) | math.Float32bits(v95)
+					v97 := choose(v10 < math.Float32frombits(v96), math.Float32frombits(v96), v10)
+					v98 := choose(math.Float32frombits(v96) < v10, v10, math.Float32frombits(v96))
+					v99 := math.Float32bits(v97) | math.Float32bits(v98)
+					v10 = math.Float32frombits(v99)
+				}
+				v100 := sums[v3]
+				v101 := choose(v9 < v100, v100, v9)
+				v102 := choose(v100 < v9, v9, v100)
+				v103 := math.Float32bits(v101) | math.Float32bits(v102)
+				sums[v3] = math.Float32frombits(v103)
+				v3 = v3 + 1
+				v104 := ofB[v4]
+				v105 := choose(v10 < v104, v104, v10)
+				v106 := choose(v104 < v10, v10, v104)
+				v107 := math.Float32bits(v105) | math.Float32bits(v106)
+				ofB[v4] = math.Float32frombits(v107)
+				v4 = v4 + 1
+				v7 = v7 + -1
+			}
+		} else {
+			v108 := uint32(0x7fffffff)
+			v109 := int64(0)
+			v110 := int64(0)
+			v111 := int64(0)
+			v112 := int64(0)
+			v113 := int64(len(sums))
+			for v113 >= 1 {
+				v114 := int64(width)
+				v115 := float32(0)
+				v116 := float32(0)
+				for v114 > 0 {
+					v117 := int64(v114)
+					if v117 > 64 {
+						v117 = int64(64)
+					}
+					v118 := float32(0)
+					v119 := float32(0)
+					v120 := float32(0)
+					v121 := float32(0)
+					v122 := float32(0)
+					v123 := float32(0)
+					v124 := float32(0)
+					v125 := float32(0)
+					v126 := v114 - v117
+					v114 = int64(v126)
+					for v117 >= 4 {
+						v127 := b[v112]
+						v128 := a[v111]
+						v129 := v128 - v127
+						v130 := math.Float32bits(v129) & v108
+						v131 := v118 + math.Float32frombits(v130)
+						v118 = v131
+						v132 := math.Float32bits(v127) & v108
+						v133 := v122 + math.Float32frombits(v132)
+						v122 = v133
+						v134 := b[v112+1]
+						v135 := a[v111+1]
+						v136 := v135 - v134
+						v137 := math.Float32bits(v136) & v108
+						v138 := v119 + math.Float32frombits(v137)
+						v119 = v138
+						v139 := math.Float32bits(v134) & v108
+						v140 := v123 + math.Float32frombits(v139)
+						v123 = v140
+						v141 := b[v112+2]
+						v142 := a[v111+2]
+						v143 := v142 - v141
+						v144 := math.Float32bits(v143) & v108
+						v145 := v120 + math.Float32frombits(v144)
+						v120 = v145
+						v146 := math.Float32bits(v141) & v108
+						v147 := v124 + math.Float32frombits(v146)
+						v124 = v147
+						v148 := b[v112+3]
+						v149 := a[v111+3]
+						v150 := v149 - v148
+						v151 := math.Float32bits(v150) & v108
+						v152 := v121 + math.Float32frombits(v151)
+						v121 = v152
+						v153 := math.Float32bits(v148) & v108
+						v154 := v125 + math.Float32frombits(v153)
+						v125 = v154
+						v111 = v111 + 4
+						v112 = v112 + 4
+						v117 = v117 + -4
+					}
+					for v117 >= 1 {
+						v155 := b[v112]
+						v156 := a[v111]
+						v157 := v156 - v155
+						v158 := math.Float32bits(v157) & v108
+						v159 := v118 + math.Float32frombits(v158)
+						v118 = v159
+						v160 := math.Float32bits(v155) & v108
+						v161 := v122 + math.Float32frombits(v160)
+						v122 = v161
+						v111 = v111 + 1
+						v112 = v112 + 1
+						v117 = v117 + -1
+					}
+					v162 := v118 + v120
+					v163 := v119 + v121
+					v164 := v162 + v163
+					v165 := v115 + v164
+					v115 = v165
+					v166 := v122 + v124
+					v167 := v123 + v125
+					v168 := v166 + v167
+					v169 := v116 + v168
+					v116 = v169
+				}
+				v170 := sums[v109]
+				v171 := v115 + v170
+				sums[v109] = v171
+				v109 = v109 + 1
+				v172 := ofB[v110]
+				v173 := v116 + v172
+				ofB[v110] = v173
+				v110 = v110 + 1
+				v113 = v113 + -1
+			}
+		}
+	} else {
+		if v1 < 3 {
+			v175 := int64(0)
+			v176 := int64(0)
+			v177 := int64(0)
+			v178 := int64(0)
+			v179 := int64(len(sums))
+			for v179 >= 1 {
+				v180 := int64(width)
+				v181 := float32(0)
+				v182 := float32(0)
+				for v180 > 0 {
+					v183 := int64(v180)
+					if v183 > 64 {
+						v183 = int64(64)
+					}
+					v184 := float32(0)
+					v185 := float32(0)
+					v186 := float32(0)
+					v187 := float32(0)
+					v188 := float32(0)
+					v189 := float32(0)
+					v190 := float32(0)
+					v191 := float32(0)
+					v192 := v180 - v183
+					v180 = int64(v192)
+					for v183 >= 4 {
+						v193 := b[v178]
+						v194 := a[v177]
+						v195 := v194 - v193
+						v184 = float32(v195*v195) + v184
+						v188 = float32(v193*v193) + v188
+						v198 := b[v178+1]
+						v199 := a[v177+1]
+						v200 := v199 - v198
+						v185 = float32(v200*v200) + v185
+						v189 = float32(v198*v198) + v189
+						v203 := b[v178+2]
+						v204 := a[v177+2]
+						v205 := v204 - v203
+						v186 = float32(v205*v205) + v186
+						v190 = float32(v203*v203) + v190
+						v208 := b[v178+3]
+						v209 := a[v177+3]
+						v210 := v209 - v208
+						v187 = float32(v210*v210) + v187
+						v191 = float32(v208*v208) + v191
+						v177 = v177 + 4
+						v178 = v178 + 4
+						v183 = v183 + -4
+					}
+					for v183 >= 1 {
+						v213 := b[v178]
+						v214 := a[v177]
+						v215 := v214 - v213
+						v184 = float32(v215*v215) + v184
+						v188 = float32(v213*v213) + v188
+						v177 = v177 + 1
+						v178 = v178 + 1
+						v183 = v183 + -1
+					}
+					v218 := v184 + v186
+					v219 := v185 + v187
+					v220 := v218 + v219
+					v221 := v181 + v220
+					v181 = v221
+					v222 := v188 + v190
+					v223 := v189 + v191
+					v224 := v222 + v223
+					v225 := v182 + v224
+					v182 = v225
+				}
+				v226 := sums[v175]
+				v227 := v181 + v226
+				sums[v175] = v227
+				v175 = v175 + 1
+				v228 := ofB[v176]
+				v229 := v182 + v228
+				ofB[v176] = v229
+				v176 = v176 + 1
+				v179 = v179 + -1
+			}
+		} else {
+			v230 := uint32(0x7fffffff)
+			v231 := int64(0)
+			v232 := int64(0)
+			v233 := int64(0)
+			v234 := int64(0)
+			v235 := int64(len(sums))
+			for v235 >= 1 {
+				v236 := int64(width)
+				v237 := float32(0)
+				v238 := float32(0)
+				for v236 > 0 {
+					v239 := int64(v236)
+					if v239 > 64 {
+						v239 = int64(64)
+					}
+					v240 := float32(0)
+					v241 := float32(0)
+					v242 := float32(0)
+					v243 := float32(0)
+					v244 := float32(0)
+					v245 := float32(0)
+					v246 := float32(0)
+					v247 := float32(0)
+					v248 := v236 - v239
+					v236 = int64(v248)
+					for v239 >= 4 {
+						v249 := b[v234]
+						v250 := a[v233]
+						v251 := v250 - v249
+						v252 := math.Float32bits(v251) & v230
+						v253 := float32(v251 * v251)
+						v240 = float32(v253*math.Float32frombits(v252)) + v240
+						v254 := math.Float32bits(v249) & v230
+						v255 := float32(v249 * v249)
+						v244 = float32(v255*math.Float32frombits(v254)) + v244
+						v256 := b[v234+1]
+						v257 := a[v233+1]
+						v258 := v257 - v256
+						v259 := math.Float32bits(v258) & v230
+						v260 := float32(v258 * v258)
+						v241 = float32(v260*math.Float32frombits(v259)) + v241
+						v261 := math.Float32bits(v256) & v230
+						v262 := float32(v256 * v256)
+						v245 = float32(v262*math.Float32frombits(v261)) + v245
+						v263 := b[v234+2]
+						v264 := a[v233+2]
+						v265 := v264 - v263
+						v266 := math.Float32bits(v265) & v230
+						v267 := float32(v265 * v265)
+						v242 = float32(v267*math.Float32frombits(v266)) + v242
+						v268 := math.Float32bits(v263) & v230
+						v269 := float32(v263 * v263)
+						v246 = float32(v269*math.Float32frombits(v268)) + v246
+						v270 := b[v234+3]
+						v271 := a[v233+3]
+						v272 := v271 - v270
+						v273 := math.Float32bits(v272) & v230
+						v274 := float32(v272 * v272)
+						v243 = float32(v274*math.Float32frombits(v273)) + v243
+						v275 := math.Float32bits(v270) & v230
+						v276 := float32(v270 * v270)
+						v247 = float32(v276*math.Float32frombits(v275)) + v247
+						v233 = v233 + 4
+						v234 = v234 + 4
+						v239 = v239 + -4
+					}
+					for v239 >= 1 {
+						v277 := b[v234]
+						v278 := a[v233]
+						v279 := v278 - v277
+						v280 := math.Float32bits(v279) & v230
+						v281 := float32(v279 * v279)
+						v240 = float32(v281*math.Float32frombits(v280)) + v240
+						v282 := math.Float32bits(v277) & v230
+						v283 := float32(v277 * v277)
+						v244 = float32(v283*math.Float32frombits(v282)) + v244
+						v233 = v233 + 1
+						v234 = v234 + 1
+						v239 = v239 + -1
+					}
+					v284 := v240 + v242
+					v285 := v241 + v243
+					v286 := v284 + v285
+					v287 := v237 + v286
+					v237 = v287
+					v288 := v244 + v246
+					v289 := v245 + v247
+					v290 := v288 + v289
+					v291 := v238 + v290
+					v238 = v291
+				}
+				v292 := sums[v231]
+				v293 := v237 + v292
+				sums[v231] = v293
+				v231 = v231 + 1
+				v294 := ofB[v232]
+				v295 := v238 + v294
+				ofB[v232] = v295
+				v232 = v232 + 1
+				v235 = v235 + -1
+			}
+		}
+	}
+}
+
+func portableRelativeNorms64(sums []float64, ofB []float64, a []float64, b []float64, width int, order int) {
+	v1 := int64(order)
+	if v1 < 2 {
+		if v1 < 1 {
+			v2 := uint64(0x7fffffffffffffff)
+			v3 := int64(0)
+			v4 := int64(0)
+			v5 := int64(0)
+			v6 := int64(0)
+			v7 := int64(len(sums))
+			for v7 >= 1 {
+				v8 := int64(width)
+				v9 := float64(0)
+				v10 := float64(0)
+				for v8 > 0 {
+					v11 := int64(v8)
+					if v11 > 64 {
+						v11 = int64(64)
+					}
+					v12 := float64(0)
+					v13 := float64(0)
+					v14 := float64(0)
+					v15 := float64(0)
+					v16 := float64(0)
+					v17 := float64(0)
+					v18 := float64(0)
+					v19 := float64(0)
+					v20 := v8 - v11
+					v8 = int64(v20)
+					for v11 >= 4 {
+						v21 := b[v6]
+						v22 := a[v5]
+						v23 := v22 - v21
+						v24 := math.Float64bits(v23) & v2
+						v25 := choose(v12 < math.Float64frombits(v24), math.Float64frombits(v24), v12)
+						v26 := choose(math.Float64frombits(v24) < v12, v12, math.Float64frombits(v24))
+						v27 := math.Float64bits(v25) | math.Float64bits(v26)
+						v12 = math.Float64frombits(v27)
+						v28 := math.Float64bits(v21) & v2
+						v29 := choose(v16 < math.Float64frombits(v28), math.Float64frombits(v28), v16)
+						v30 := choose(math.Float64frombits(v28) < v16, v16, math.Float64frombits(v28))
+						v31 := math.Float64bits(v29) | math.Float64bits(v30)
+						v16 = math.Float64frombits(v31)
+						v32 := b[v6+1]
+						v33 := a[v5+1]
+						v34 := v33 - v32
+						v35 := math.Float64bits(v34) & v2
+						v36 := choose(v13 < math.Float64frombits(v35), math.Float64frombits(v35), v13)
+						v37 := choose(math.Float64frombits(v35) < v13, v13, math.Float64frombits(v35))
+						v38 := math.Float64bits(v36) | math.Float64bits(v37)
+						v13 = math.Float64frombits(v38)
+						v39 := math.Float64bits(v32) & v2
+						v40 := choose(v17 < math.Float64frombits(v39), math.Float64frombits(v39), v17)
+						v41 := choose(math.Float64frombits(v39) < v17, v17, math.Float64frombits(v39))
+						v42 := math.Float64bits(v40) | math.Float64bits(v41)
+						v17 = math.Float64frombits(v42)
+						v43 := b[v6+2]
+						v44 := a[v5+2]
+						v45 := v44 - v43
+						v46 := math.Float64bits(v45) & v2
+						v47 := choose(v14 < math.Float64frombits(v46), math.Float64frombits(v46), v14)
+						v48 := choose(math.Float64frombits(v46) < v14, v14, math.Float64frombits(v46))
+						v49 := math.Float64bits(v47) | math.Float64bits(v48)
+						v14 = math.Float64frombits(v49)
+						v50 := math.Float64bits(v43) & v2
+						v51 := choose(v18 < math.Float64frombits(v50), math.Float64frombits(v50), v18)
+						v52 := choose(math.Float64frombits(v50) < v18, v18, math.Float64frombits(v50))
+						v53 := math.Float64bits(v51) | math.Float64bits(v52)
+						v18 = math.Float64frombits(v53)
+						v54 := b[v6+3]
+						v55 := a[v5+3]
+						v56 := v55 - v54
+						v57 := math.Float64bits(v56) & v2
+						v58 := choose(v15 < math.Float64frombits(v57), math.Float64frombits(v57), v15)
+						v59 := choose(math.Float64frombits(v57) < v15, v15, math.Float64frombits(v57))
+						v60 := math.Float64bits(v58) | math.Float64bits(v59)
+						v15 = math.Float64frombits(v60)
+						v61 := math.Float64bits(v54) & v2
+						v62 := choose(v19 < math.Float64frombits(v61), math.Float64frombits(v61), v19)
+						v63 := choose(math.Float64frombits(v61) < v19, v19, math.Float64frombits(v61))
+						v64 := math.Float64bits(v62) | math.Float64bits(v63)
+						v19 = math.Float64frombits(v64)
+						v5 = v5 + 4
+						v6 = v6 + 4
+						v11 = v11 + -4
+					}
+					for v11 >= 1 {
+						v65 := b[v6]
+						v66 := a[v5]
+						v67 := v66 - v65
+						v68 := math.Float64bits(v67) & v2
+						v69 := choose(v12 < math.Float64frombits(v68), math.Float64frombits(v68), v12)
+						v70 := choose(math.Float64frombits(v68) < v12, v12, math.Float64frombits(v68))
+						v71 := math.Float64bits(v69) | math.Float64bits(v70)
+						v12 = math.Float64frombits(v71)
+						v72 := math.Float64bits(v65) & v2
+						v73 := choose(v16 < math.Float64frombits(v72), math.Float64frombits(v72), v16)
+						v74 := choose(math.Float64frombits(v72) < v16, v16, math.Float64frombits(v72))
+						v75 := math.Float64bits(v73) | math.Float64bits(v74)
+						v16 = math.Float64frombits(v75)
+						v5 = v5 + 1
+						v6 = v6 + 1
+						v11 = v11 + -1
+					}
+					v76 := choose(v12 < v14, v14, v12)
+					v77 := choose(v13 < v15, v15, v13)
+					v78 := choose(v14 < v12, v12, v14)
+					v79 := choose(v15 < v13, v13, v15)
+					v80 := math.Float64bits(v76) | math.Float64bits(v78)
+					v81 := math.Float64bits(v77) | math.Float64bits(v79)
+					v82 := choose(math.Float64frombits(v80) < math.Float64frombits(v81), math.Float64frombits(v81), math.Float64frombits(v80))
+					v83 := choose(math.Float64frombits(v81) < math.Float64frombits(v80), math.Float64frombits(v80), math.Float64frombits(v81))
+					v84 := math.Float64bits(v82) | math.Float64bits(v83)
+					v85 := choose(v9 < math.Float64frombits(v84), math.Float64frombits(v84), v9)
+					v86 := choose(math.Float64frombits(v84) < v9, v9, math.Float64frombits(v84))
+					v87 := math.Float64bits(v85) | math.Float64bits(v86)
+					v9 = math.Float64frombits(v87)
+					v88 := choose(v16 < v18, v18, v16)
+					v89 := choose(v17 < v19, v19, v17)
+					v90 := choose(v18 < v16, v16, v18)
+					v91 := choose(v19 < v17, v17, v19)
+					v92 := math.Float64bits(v88) | math.Float64bits(v90)
+					v93 := math.Float64bits(v89) | math.Float64bits(v91)
+					v94 := choose(math.Float64frombits(v92) < math.Float64frombits(v93), math.Float64frombits(v93), math.Float64frombits(v92))
+					v95 := choose(math.Float64frombits(v93) < math.Float64frombits(v92), math.Float64frombits(v92), math.Float64frombits(v93))
+					v96 := math.Float64bits(v94) | math.Float64bits(v95)
+					v97 := choose(v10 < math.Float64frombits(v96), math.Float64frombits(v96), v10)
+					v98 := choose(math.Float64frombits(v96) < v10, v10, math.Float64frombits(v96))
+					v99 := math.Float64bits(v97) | math.Float64bits(v98)
+					v10 = math.Float64frombits(v99)
+				}
+				v100 := sums[v3]
+				v101 := choose(v9 < v100, v100, v9)
+				v102 := choose(v100 < v9, v9, v100)
+				v103 := math.Float64bits(v101) | math.Float64bits(v102)
+				sums[v3] = math.Float64frombits(v103)
+				v3 = v3 + 1
+				v104 := ofB[v4]
+				v105 := choose(v10 < v104, v104, v10)
+				v106 := choose(v104 < v10, v10, v104)
+				v107 := math.Float64bits(v105) | math.Float64bits(v106)
+				ofB[v4] = math.Float64frombits(v107)
+				v4 = v4 + 1
+				v7 = v7 + -1
+			}
+		} else {
+			v108 := uint64(0x7fffffffffffffff)
+			v109 := int64(0)
+			v110 := int64(0)
+			v111 := int64(0)
+			v112 := int64(0)
+			v113 := int64(len(sums))
+			for v113 >= 1 {
+				v114 := int64(width)
+				v115 := float64(0)
+				v116 := float64(0)
+				for v114 > 0 {
+					v117 := int64(v114)
+					if v117 > 64 {
+						v117 = int64(64)
+					}
+					v118 := float64(0)
+					v119 := float64(0)
+					v120 := float64(0)
+					v121 := float64(0)
+					v122 := float64(0)
+					v123 := float64(0)
+					v124 := float64(0)
+					v125 := float64(0)
+					v126 := v114 - v117
+					v114 = int64(v126)
+					for v117 >= 4 {
+						v127 := b[v112]
+						v128 := a[v111]
+						v129 := v128 - v127
+						v130 := math.Float64bits(v129) & v108
+						v131 := v118 + math.Float64frombits(v130)
+						v118 = v131
+						v132 := math.Float64bits(v127) & v108
+						v133 := v122 + math.Float64frombits(v132)
+						v122 = v133
+						v134 := b[v112+1]
+						v135 := a[v111+1]
+						v136 := v135 - v134
+						v137 := math.Float64bits(v136) & v108
+						v138 := v119 + math.Float64frombits(v137)
+						v119 = v138
+						v139 := math.Float64bits(v134) & v108
+						v140 := v123 + math.Float64frombits(v139)
+						v123 = v140
+						v141 := b[v112+2]
+						v142 := a[v111+2]
+						v143 := v142 - v141
+						v144 := math.Float64bits(v143) & v108
+						v145 := v120 + math.Float64frombits(v144)
+						v120 = v145
+						v146 := math.Float64bits(v141) & v108
+						v147 := v124 + math.Float64frombits(v146)
+						v124 = v147
+						v148 := b[v112+3]
+						v149 := a[v111+3]
+						v150 := v149 - v148
+						v151 := math.Float64bits(v150) & v108
+						v152 := v121 + math.Float64frombits(v151)
+						v121 = v152
+						v153 := math.Float64bits(v148) & v108
+						v154 := v125 + math.Float64frombits(v153)
+						v125 = v154
+						v111 = v111 + 4
+						v112 = v112 + 4
+						v117 = v117 + -4
+					}
+					for v117 >= 1 {
+						v155 := b[v112]
+						v156 := a[v111]
+						v157 := v156 - v155
+						v158 := math.Float64bits(v157) & v108
+						v159 := v118 + math.Float64frombits(v158)
+						v118 = v159
+						v160 := math.Float64bits(v155) & v108
+						v161 := v122 + math.Float64frombits(v160)
+						v122 = v161
+						v111 = v111 + 1
+						v112 = v112 + 1
+						v117 = v117 + -1
+					}
+					v162 := v118 + v120
+					v163 := v119 + v121
+					v164 := v162 + v163
+					v165 := v115 + v164
+					v115 = v165
+					v166 := v122 + v124
+					v167 := v123 + v125
+					v168 := v166 + v167
+					v169 := v116 + v168
+					v116 = v169
+				}
+				v170 := sums[v109]
+				v171 := v115 + v170
+				sums[v109] = v171
+				v109 = v109 + 1
+				v172 := ofB[v110]
+				v173 := v116 + v172
+				ofB[v110] = v173
+				v110 = v110 + 1
+				v113 = v113 + -1
+			}
+		}
+	} else {
+		if v1 < 3 {
+			v175 := int64(0)
+			v176 := int64(0)
+			v177 := int64(0)
+			v178 := int64(0)
+			v179 := int64(len(sums))
+			for v179 >= 1 {
+				v180 := int64(width)
+				v181 := float64(0)
 				v182 := float64(0)
-				for v181 > 0 {
-					v183 := int64(v181)
+				for v180 > 0 {
+					v183 := int64(v180)
 					if v183 > 64 {
 						v183 = int64(64)
 					}
@@ -16855,368 +18190,175 @@ func portableRowNorms64(sums []float64, a []float64, b []float64, width int, ord
 					v185 := float64(0)
 					v186 := float64(0)
 					v187 := float64(0)
-					v188 := v181 - v183
-					v181 = int64(v188)
+					v188 := float64(0)
+					v189 := float64(0)
+					v190 := float64(0)
+					v191 := float64(0)
+					v192 := v180 - v183
+					v180 = int64(v192)
 					for v183 >= 4 {
-						v189 := a[v133]
-						v190 := b[v134]
-						v191 := v189 - v190
-						v192 := math.Float64bits(v191) & v131
-						v193 := v184 + math.Float64frombits(v192)
-						v184 = v193
-						v194 := a[v133+1]
-						v195 := b[v134+1]
-						v196 := v194 - v195
-						v197 := math.Float64bits(v196) & v131
-						v198 := v185 + math.Float64frombits(v197)
-						v185 = v198
-						v199 := a[v133+2]
-						v200 := b[v134+2]
-						v201 := v199 - v200
-						v202 := math.Float64bits(v201) & v131
-						v203 := v186 + math.Float64frombits(v202)
-						v186 = v203
-						v204 := a[v133+3]
-						v205 := b[v134+3]
-						v206 := v204 - v205
-						v207 := math.Float64bits(v206) & v131
-						v208 := v187 + math.Float64frombits(v207)
-						v187 = v208
-						v133 = v133 + 4
-						v134 = v134 + 4
+						v193 := b[v178]
+						v194 := a[v177]
+						v195 := v194 - v193
+						v184 = float64(v195*v195) + v184
+						v188 = float64(v193*v193) + v188
+						v198 := b[v178+1]
+						v199 := a[v177+1]
+						v200 := v199 - v198
+						v185 = float64(v200*v200) + v185
+						v189 = float64(v198*v198) + v189
+						v203 := b[v178+2]
+						v204 := a[v177+2]
+						v205 := v204 - v203
+						v186 = float64(v205*v205) + v186
+						v190 = float64(v203*v203) + v190
+						v208 := b[v178+3]
+						v209 := a[v177+3]
+						v210 := v209 - v208
+						v187 = float64(v210*v210) + v187
+						v191 = float64(v208*v208) + v191
+						v177 = v177 + 4
+						v178 = v178 + 4
 						v183 = v183 + -4
 					}
 					for v183 >= 1 {
-						v209 := a[v133]
-						v210 := b[v134]
-						v211 := v209 - v210
-						v212 := math.Float64bits(v211) & v131
-						v213 := v184 + math.Float64frombits(v212)
-						v184 = v213
-						v133 = v133 + 1
-						v134 = v134 + 1
+						v213 := b[v178]
+						v214 := a[v177]
+						v215 := v214 - v213
+						v184 = float64(v215*v215) + v184
+						v188 = float64(v213*v213) + v188
+						v177 = v177 + 1
+						v178 = v178 + 1
 						v183 = v183 + -1
 					}
-					v214 := v184 + v186
-					v215 := v185 + v187
-					v216 := v214 + v215
-					v217 := v182 + v216
-					v182 = v217
+					v218 := v184 + v186
+					v219 := v185 + v187
+					v220 := v218 + v219
+					v221 := v181 + v220
+					v181 = v221
+					v222 := v188 + v190
+					v223 := v189 + v191
+					v224 := v222 + v223
+					v225 := v182 + v224
+					v182 = v225
 				}
-				v218 := sums[v132]
-				v219 := v182 + v218
-				sums[v132] = v219
-				v132 = v132 + 1
-				v135 = v135 + -1
-			}
-		}
-	} else {
-		if v1 < 3 {
-			v221 := int64(0)
-			v222 := int64(0)
-			v223 := int64(0)
-			v224 := int64(len(sums))
-			v225 := int64(width)
-			if v225 < 1 {
-				for v224 > 2 {
-					v226 := float64(0)
-					v227 := a[v222]
-					v228 := b[v223]
-					v229 := v227 - v228
-					v226 = float64(v229*v229) + v226
-					v222 = v222 + v225
-					v223 = v223 + v225
-					v231 := sums[v221]
-					v232 := v226 + v231
-					sums[v221] = v232
-					v221 = v221 + 1
-					v224 = v224 + -1
-				}
-			}
-			if v225 < 16 {
-				for v224 >= 4 {
-					v233 := float64(0)
-					v234 := float64(0)
-					v235 := float64(0)
-					v236 := float64(0)
-					v237 := int64(v225)
-					for v237 >= 1 {
-						v238 := a[v222]
-						v239 := b[v223]
-						v240 := v238 - v239
-						v233 = float64(v240*v240) + v233
-						v222 = v222 + 1
-						v223 = v223 + 1
-						v237 = v237 + -1
-					}
-					v242 := int64(v225)
-					for v242 >= 1 {
-						v243 := a[v222]
-						v244 := b[v223]
-						v245 := v243 - v244
-						v234 = float64(v245*v245) + v234
-						v222 = v222 + 1
-						v223 = v223 + 1
-						v242 = v242 + -1
-					}
-					v247 := int64(v225)
-					for v247 >= 1 {
-						v248 := a[v222]
-						v249 := b[v223]
-						v250 := v248 - v249
-						v235 = float64(v250*v250) + v235
-						v222 = v222 + 1
-						v223 = v223 + 1
-						v247 = v247 + -1
-					}
-					v252 := int64(v225)
-					for v252 >= 1 {
-						v253 := a[v222]
-						v254 := b[v223]
-						v255 := v253 - v254
-						v236 = float64(v255*v255) + v236
-						v222 = v222 + 1
-						v223 = v223 + 1
-						v252 = v252 + -1
-					}
-					v257 := sums[v221]
-					v258 := v233 + v257
-					sums[v221] = v258
-					v259 := sums[v221+1]
-					v260 := v234 + v259
-					sums[v221+1] = v260
-					v261 := sums[v221+2]
-					v262 := v235 + v261
-					sums[v221+2] = v262
-					v263 := sums[v221+3]
-					v264 := v236 + v263
-					sums[v221+3] = v264
-					v221 = v221 + 4
-					v224 = v224 + -4
-				}
-			}
-			for v224 >= 1 {
-				v265 := int64(v225)
-				v266 := float64(0)
-				for v265 > 0 {
-					v267 := int64(v265)
-					if v267 > 64 {
-						v267 = int64(64)
-					}
-					v268 := float64(0)
-					v269 := float64(0)
-					v270 := float64(0)
-					v271 := float64(0)
-					v272 := v265 - v267
-					v265 = int64(v272)
-					for v267 >= 4 {
-						v273 := a[v222]
-						v274 := b[v223]
-						v275 := v273 - v274
-						v268 = float64(v275*v275) + v268
-						v277 := a[v222+1]
-						v278 := b[v223+1]
-						v279 := v277 - v278
-						v269 = float64(v279*v279) + v269
-						v281 := a[v222+2]
-						v282 := b[v223+2]
-						v283 := v281 - v282
-						v270 = float64(v283*v283) + v270
-						v285 := a[v222+3]
-						v286 := b[v223+3]
-						v287 := v285 - v286
-						v271 = float64(v287*v287) + v271
-						v222 = v222 + 4
-						v223 = v223 + 4
-						v267 = v267 + -4
-					}
-					for v267 >= 1 {
-						v289 := a[v222]
-						v290 := b[v223]
-						v291 := v289 - v290
-						v268 = float64(v291*v291) + v268
-						v222 = v222 + 1
-						v223 = v223 + 1
-						v267 = v267 + -1
-					}
-					v293 := v268 + v270
-					v294 := v269 + v271
-					v295 := v293 + v294
-					v296 := v266 + v295
-					v266 = v296
-				}
-				v297 := sums[v221]
-				v298 := v266 + v297
-				sums[v221] = v298
-				v221 = v221 + 1
-				v224 = v224 + -1
+				v226 := sums[v175]
+				v227 := v181 + v226
+				sums[v175] = v227
+				v175 = v175 + 1
+				v228 := ofB[v176]
+				v229 := v182 + v228
+				ofB[v176] = v229
+				v176 = v176 + 1
+				v179 = v179 + -1
 			}
 		} else {
-			v299 := uint64(0x7fffffffffffffff)
-			v300 := int64(0)
-			v301 := int64(0)
-			v302 := int64(0)
-			v303 := int64(len(sums))
-			v304 := int64(width)
-			if v304 < 1 {
-				for v303 > 2 {
-					v305 := float64(0)
-					v306 := a[v301]
-					v307 := b[v302]
-					v308 := v306 - v307
-					v309 := math.Float64bits(v308) & v299
-					v310 := float64(v308 * v308)
-					v305 = float64(v310*math.Float64frombits(v309)) + v305
-					v301 = v301 + v304
-					v302 = v302 + v304
-					v311 := sums[v300]
-					v312 := v305 + v311
-					sums[v300] = v312
-					v300 = v300 + 1
-					v303 = v303 + -1
+			v230 := uint64(0x7fffffffffffffff)
+			v231 := int64(0)
+			v232 := int64(0)
+			v233 := int64(0)
+			v234 := int64(0)
+			v235 := int64(len(sums))
+			for v235 >= 1 {
+				v236 := int64(width)
+				v237 := float64(0)
+				v238 := float64(0)
+				for v236 > 0 {
+					v239 := int64(v236)
+					if v239 > 64 {
+						v239 = int64(64)
+					}
+					v240 := float64(0)
+					v241 := float64(0)
+					v242 := float64(0)
+					v243 := float64(0)
+					v244 := float64(0)
+					v245 := float64(0)
+					v246 := float64(0)
+					v247 := float64(0)
+					v248 := v236 - v239
+					v236 = int64(v248)
+					for v239 >= 4 {
+						v249 := b[v234]
+						v250 := a[v233]
+						v251 := v250 - v249
+						v252 := math.Float64bits(v251) & v230
+						v253 := float64(v251 * v251)
+						v240 = float64(v253*math.Float64frombits(v252)) + v240
+						v254 := math.Float64bits(v249) & v230
+						v255 := float64(v249 * v249)
+						v244 = float64(v255*math.Float64frombits(v254)) + v244
+						v256 := b[v234+1]
+						v257 := a[v233+1]
+						v258 := v257 - v256
+						v259 := math.Float64bits(v258) & v230
+						v260 := float64(v258 * v258)
+						v241 = float64(v260*math.Float64frombits(v259)) + v241
+						v261 := math.Float64bits(v256) & v230
+						v262 := float64(v256 * v256)
+						v245 = float64(v262*math.Float64frombits(v261)) + v245
+						v263 := b[v234+2]
+						v264 := a[v233+2]
+						v265 := v264 - v263
+						v266 := math.Float64bits(v265) & v230
+						v267 := float64(v265 * v265)
+						v242 = float64(v267*math.Float64frombits(v266)) + v242
+						v268 := math.Float64bits(v263) & v230
+						v269 := float64(v263 * v263)
+						v246 = float64(v269*math.Float64frombits(v268)) + v246
+						v270 := b[v234+3]
+						v271 := a[v233+3]
+						v272 := v271 - v270
+						v273 := math.Float64bits(v272) & v230
+						v274 := float64(v272 * v272)
+						v243 = float64(v274*math.Float64frombits(v273)) + v243
+						v275 := math.Float64bits(v270) & v230
+						v276 := float64(v270 * v270)
+						v247 = float64(v276*math.Float64frombits(v275)) + v247
+						v233 = v233 + 4
+						v234 = v234 + 4
+						v239 = v239 + -4
+					}
+					for v239 >= 1 {
+						v277 := b[v234]
+						v278 := a[v233]
+						v279 := v278 - v277
+						v280 := math.Float64bits(v279) & v230
+						v281 := float64(v279 * v279)
+						v240 = float64(v281*math.Float64frombits(v280)) + v240
+						v282 := math.Float64bits(v277) & v230
+						v283 := float64(v277 * v277)
+						v244 = float64(v283*math.Float64frombits(v282)) + v244
+						v233 = v233 + 1
+						v234 = v234 + 1
+						v239 = v239 + -1
+					}
+					v284 := v240 + v242
+					v285 := v241 + v243
+					v286 := v284 + v285
+					v287 := v237 + v286
+					v237 = v287
+					v288 := v244 + v246
+					v289 := v245 + v247
+					v290 := v288 + v289
+					v291 := v238 + v290
+					v238 = v291
 				}
-			}
-			if v304 < 16 {
-				for v303 >= 4 {
-					v313 := float64(0)
-					v314 := float64(0)
-					v315 := float64(0)
-					v316 := float64(0)
-					v317 := int64(v304)
-					for v317 >= 1 {
-						v318 := a[v301]
-						v319 := b[v302]
-						v320 := v318 - v319
-						v321 := math.Float64bits(v320) & v299
-						v322 := float64(v320 * v320)
-						v313 = float64(v322*math.Float64frombits(v321)) + v313
-						v301 = v301 + 1
-						v302 = v302 + 1
-						v317 = v317 + -1
-					}
-					v323 := int64(v304)
-					for v323 >= 1 {
-						v324 := a[v301]
-						v325 := b[v302]
-						v326 := v324 - v325
-						v327 := math.Float64bits(v326) & v299
-						v328 := float64(v326 * v326)
-						v314 = float64(v328*math.Float64frombits(v327)) + v314
-						v301 = v301 + 1
-						v302 = v302 + 1
-						v323 = v323 + -1
-					}
-					v329 := int64(v304)
-					for v329 >= 1 {
-						v330 := a[v301]
-						v331 := b[v302]
-						v332 := v330 - v331
-						v333 := math.Float64bits(v332) & v299
-						v334 := float64(v332 * v332)
-						v315 = float64(v334*math.Float64frombits(v333)) + v315
-						v301 = v301 + 1
-						v302 = v302 + 1
-						v329 = v329 + -1
-					}
-					v335 := int64(v304)
-					for v335 >= 1 {
-						v336 := a[v301]
-						v337 := b[v302]
-						v338 := v336 - v337
-						v339 := math.Float64bits(v338) & v299
-						v340 := float64(v338 * v338)
-						v316 = float64(v340*math.Float64frombits(v339)) + v316
-						v301 = v301 + 1
-						v302 = v302 + 1
-						v335 = v335 + -1
-					}
-					v341 := sums[v300]
-					v342 := v313 + v341
-					sums[v300] = v342
-					v343 := sums[v300+1]
-					v344 := v314 + v343
-					sums[v300+1] = v344
-					v345 := sums[v300+2]
-					v346 := v315 + v345
-					sums[v300+2] = v346
-					v347 := sums[v300+3]
-					v348 := v316 + v347
-					sums[v300+3] = v348
-					v300 = v300 + 4
-					v303 = v303 + -4
-				}
-			}
-			for v303 >= 1 {
-				v349 := int64(v304)
-				v350 := float64(0)
-				for v349 > 0 {
-					v351 := int64(v349)
-					if v351 > 64 {
-						v351 = int64(64)
-					}
-					v352 := float64(0)
-					v353 := float64(0)
-					v354 := float64(0)
-					v355 := float64(0)
-					v356 := v349 - v351
-					v349 = int64(v356)
-					for v351 >= 4 {
-						v357 := a[v301]
-						v358 := b[v302]
-						v359 := v357 - v358
-						v360 := math.Float64bits(v359) & v299
-						v361 := float64(v359 * v359)
-						v352 = float64(v361*math.Float64frombits(v360)) + v352
-						v362 := a[v301+1]
-						v363 := b[v302+1]
-						v364 := v362 - v363
-						v365 := math.Float64bits(v364) & v299
-						v366 := float64(v364 * v364)
-						v353 = float64(v366*math.Float64frombits(v365)) + v353
-						v367 := a[v301+2]
-						v368 := b[v302+2]
-						v369 := v367 - v368
-						v370 := math.Float64bits(v369) & v299
-						v371 := float64(v369 * v369)
-						v354 = float64(v371*math.Float64frombits(v370)) + v354
-						v372 := a[v301+3]
-						v373 := b[v302+3]
-						v374 := v372 - v373
-						v375 := math.Float64bits(v374) & v299
-						v376 := float64(v374 * v374)
-						v355 = float64(v376*math.Float64frombits(v375)) + v355
-						v301 = v301 + 4
-						v302 = v302 + 4
-						v351 = v351 + -4
-					}
-					for v351 >= 1 {
-						v377 := a[v301]
-						v378 := b[v302]
-						v379 := v377 - v378
-						v380 := math.Float64bits(v379) & v299
-						v381 := float64(v379 * v379)
-						v352 = float64(v381*math.Float64frombits(v380)) + v352
-						v301 = v301 + 1
-						v302 = v302 + 1
-						v351 = v351 + -1
-					}
-					v382 := v352 + v354
-					v383 := v353 + v355
-					v384 := v382 + v383
-					v385 := v350 + v384
-					v350 = v385
-				}
-				v386 := sums[v300]
-				v387 := v350 + v386
-				sums[v300] = v387
-				v300 = v300 + 1
-				v303 = v303 + -1
+				v292 := sums[v231]
+				v293 := v237 + v292
+				sums[v231] = v293
+				v231 = v231 + 1
+				v294 := ofB[v232]
+				v295 := v238 + v294
+				ofB[v232] = v295
+				v232 = v232 + 1
+				v235 = v235 + -1
 			}
 		}
 	}
 }
 
-func portableColNorms32(sums []float32, a []float32, b []float32, width int, rows int, order int) {
+func portableColNorms32(sums []float32, a []float32, b []float32, width int, rows int, ahead int, order int) {
 	v1 := int64(order)
 	if v1 < 2 {
 		if v1 < 1 {
@@ -17227,344 +18369,344 @@ func portableColNorms32(sums []float32, a []float32, b []float32, width int, row
 			v6 := int64(len(sums))
 			v7 := int64(width)
 			for v6 > 0 {
-				v8 := int64(v7)
-				for v8 >= 4 {
-					v9 := sums[v3]
-					v10 := sums[v3+1]
-					v11 := sums[v3+2]
-					v12 := sums[v3+3]
-					v13 := int64(v4)
-					v14 := int64(v5)
-					v15 := int64(rows)
-					for v15 >= 1 {
-						v16 := a[v13]
-						v17 := b[v14]
-						v18 := v16 - v17
-						v19 := math.Float32bits(v18) & v2
-						v20 := choose(v9 < math.Float32frombits(v19), math.Float32frombits(v19), v9)
-						v21 := choose(math.Float32frombits(v19) < v9, v9, math.Float32frombits(v19))
-						v22 := math.Float32bits(v20) | math.Float32bits(v21)
-						v9 = math.Float32frombits(v22)
-						v23 := a[v13+1]
-						v24 := b[v14+1]
-						v25 := v23 - v24
-						v26 := math.Float32bits(v25) & v2
-						v27 := choose(v10 < math.Float32frombits(v26), math.Float32frombits(v26), v10)
-						v28 := choose(math.Float32frombits(v26) < v10, v10, math.Float32frombits(v26))
-						v29 := math.Float32bits(v27) | math.Float32bits(v28)
-						v10 = math.Float32frombits(v29)
-						v30 := a[v13+2]
-						v31 := b[v14+2]
-						v32 := v30 - v31
-						v33 := math.Float32bits(v32) & v2
-						v34 := choose(v11 < math.Float32frombits(v33), math.Float32frombits(v33), v11)
-						v35 := choose(math.Float32frombits(v33) < v11, v11, math.Float32frombits(v33))
-						v36 := math.Float32bits(v34) | math.Float32bits(v35)
-						v11 = math.Float32frombits(v36)
-						v37 := a[v13+3]
-						v38 := b[v14+3]
-						v39 := v37 - v38
-						v40 := math.Float32bits(v39) & v2
-						v41 := choose(v12 < math.Float32frombits(v40), math.Float32frombits(v40), v12)
-						v42 := choose(math.Float32frombits(v40) < v12, v12, math.Float32frombits(v40))
-						v43 := math.Float32bits(v41) | math.Float32bits(v42)
-						v12 = math.Float32frombits(v43)
-						v13 = v13 + v7
-						v14 = v14 + v7
-						v15 = v15 + -1
+				v12 := int64(v7)
+				for v12 >= 4 {
+					v13 := sums[v3]
+					v14 := sums[v3+1]
+					v15 := sums[v3+2]
+					v16 := sums[v3+3]
+					v17 := int64(v4)
+					v18 := int64(v5)
+					v19 := int64(rows)
+					for v19 >= 1 {
+						v20 := a[v17]
+						v21 := b[v18]
+						v22 := v20 - v21
+						v23 := math.Float32bits(v22) & v2
+						v24 := choose(v13 < math.Float32frombits(v23), math.Float32frombits(v23), v13)
+						v25 := choose(math.Float32frombits(v23) < v13, v13, math.Float32frombits(v23))
+						v26 := math.Float32bits(v24) | math.Float32bits(v25)
+						v13 = math.Float32frombits(v26)
+						v27 := a[v17+1]
+						v28 := b[v18+1]
+						v29 := v27 - v28
+						v30 := math.Float32bits(v29) & v2
+						v31 := choose(v14 < math.Float32frombits(v30), math.Float32frombits(v30), v14)
+						v32 := choose(math.Float32frombits(v30) < v14, v14, math.Float32frombits(v30))
+						v33 := math.Float32bits(v31) | math.Float32bits(v32)
+						v14 = math.Float32frombits(v33)
+						v34 := a[v17+2]
+						v35 := b[v18+2]
+						v36 := v34 - v35
+						v37 := math.Float32bits(v36) & v2
+						v38 := choose(v15 < math.Float32frombits(v37), math.Float32frombits(v37), v15)
+						v39 := choose(math.Float32frombits(v37) < v15, v15, math.Float32frombits(v37))
+						v40 := math.Float32bits(v38) | math.Float32bits(v39)
+						v15 = math.Float32frombits(v40)
+						v41 := a[v17+3]
+						v42 := b[v18+3]
+						v43 := v41 - v42
+						v44 := math.Float32bits(v43) & v2
+						v45 := choose(v16 < math.Float32frombits(v44), math.Float32frombits(v44), v16)
+						v46 := choose(math.Float32frombits(v44) < v16, v16, math.Float32frombits(v44))
+						v47 := math.Float32bits(v45) | math.Float32bits(v46)
+						v16 = math.Float32frombits(v47)
+						v17 = v17 + v7
+						v18 = v18 + v7
+						v19 = v19 + -1
 					}
-					sums[v3] = v9
-					sums[v3+1] = v10
-					sums[v3+2] = v11
-					sums[v3+3] = v12
+					sums[v3] = v13
+					sums[v3+1] = v14
+					sums[v3+2] = v15
+					sums[v3+3] = v16
 					v3 = v3 + 4
 					v4 = v4 + 4
 					v5 = v5 + 4
-					v8 = v8 + -4
+					v12 = v12 + -4
 				}
-				for v8 >= 1 {
-					v44 := sums[v3]
-					v45 := int64(v4)
-					v46 := int64(v5)
-					v47 := int64(rows)
-					for v47 >= 1 {
-						v48 := a[v45]
-						v49 := b[v46]
-						v50 := v48 - v49
-						v51 := math.Float32bits(v50) & v2
-						v52 := choose(v44 < math.Float32frombits(v51), math.Float32frombits(v51), v44)
-						v53 := choose(math.Float32frombits(v51) < v44, v44, math.Float32frombits(v51))
-						v54 := math.Float32bits(v52) | math.Float32bits(v53)
-						v44 = math.Float32frombits(v54)
-						v45 = v45 + v7
-						v46 = v46 + v7
-						v47 = v47 + -1
+				for v12 >= 1 {
+					v48 := sums[v3]
+					v49 := int64(v4)
+					v50 := int64(v5)
+					v51 := int64(rows)
+					for v51 >= 1 {
+						v52 := a[v49]
+						v53 := b[v50]
+						v54 := v52 - v53
+						v55 := math.Float32bits(v54) & v2
+						v56 := choose(v48 < math.Float32frombits(v55), math.Float32frombits(v55), v48)
+						v57 := choose(math.Float32frombits(v55) < v48, v48, math.Float32frombits(v55))
+						v58 := math.Float32bits(v56) | math.Float32bits(v57)
+						v48 = math.Float32frombits(v58)
+						v49 = v49 + v7
+						v50 = v50 + v7
+						v51 = v51 + -1
 					}
-					sums[v3] = v44
+					sums[v3] = v48
 					v3 = v3 + 1
 					v4 = v4 + 1
 					v5 = v5 + 1
-					v8 = v8 + -1
+					v12 = v12 + -1
 				}
-				v55 := int64(rows)
-				v56 := v55 + -1
-				v57 := v56 * v7
-				v4 = v4 + v57
-				v5 = v5 + v57
-				v58 := v6 - v7
-				v6 = int64(v58)
+				v59 := int64(rows)
+				v60 := v59 + -1
+				v61 := v60 * v7
+				v4 = v4 + v61
+				v5 = v5 + v61
+				v62 := v6 - v7
+				v6 = int64(v62)
 			}
 		} else {
-			v59 := uint32(0x7fffffff)
-			v60 := int64(0)
-			v61 := int64(0)
-			v62 := int64(0)
-			v63 := int64(len(sums))
-			v64 := int64(width)
-			for v63 > 0 {
-				v65 := int64(v64)
-				for v65 >= 4 {
-					v66 := sums[v60]
-					v67 := sums[v60+1]
-					v68 := sums[v60+2]
-					v69 := sums[v60+3]
-					v70 := int64(v61)
-					v71 := int64(v62)
-					v72 := int64(rows)
-					for v72 >= 1 {
-						v73 := a[v70]
-						v74 := b[v71]
-						v75 := v73 - v74
-						v76 := math.Float32bits(v75) & v59
-						v77 := v66 + math.Float32frombits(v76)
-						v66 = v77
-						v78 := a[v70+1]
-						v79 := b[v71+1]
-						v80 := v78 - v79
-						v81 := math.Float32bits(v80) & v59
-						v82 := v67 + math.Float32frombits(v81)
-						v67 = v82
-						v83 := a[v70+2]
-						v84 := b[v71+2]
-						v85 := v83 - v84
-						v86 := math.Float32bits(v85) & v59
-						v87 := v68 + math.Float32frombits(v86)
-						v68 = v87
-						v88 := a[v70+3]
-						v89 := b[v71+3]
-						v90 := v88 - v89
-						v91 := math.Float32bits(v90) & v59
-						v92 := v69 + math.Float32frombits(v91)
-						v69 = v92
-						v70 = v70 + v64
-						v71 = v71 + v64
-						v72 = v72 + -1
+			v63 := uint32(0x7fffffff)
+			v64 := int64(0)
+			v65 := int64(0)
+			v66 := int64(0)
+			v67 := int64(len(sums))
+			v68 := int64(width)
+			for v67 > 0 {
+				v73 := int64(v68)
+				for v73 >= 4 {
+					v74 := sums[v64]
+					v75 := sums[v64+1]
+					v76 := sums[v64+2]
+					v77 := sums[v64+3]
+					v78 := int64(v65)
+					v79 := int64(v66)
+					v80 := int64(rows)
+					for v80 >= 1 {
+						v81 := a[v78]
+						v82 := b[v79]
+						v83 := v81 - v82
+						v84 := math.Float32bits(v83) & v63
+						v85 := v74 + math.Float32frombits(v84)
+						v74 = v85
+						v86 := a[v78+1]
+						v87 := b[v79+1]
+						v88 := v86 - v87
+						v89 := math.Float32bits(v88) & v63
+						v90 := v75 + math.Float32frombits(v89)
+						v75 = v90
+						v91 := a[v78+2]
+						v92 := b[v79+2]
+						v93 := v91 - v92
+						v94 := math.Float32bits(v93) & v63
+						v95 := v76 + math.Float32frombits(v94)
+						v76 = v95
+						v96 := a[v78+3]
+						v97 := b[v79+3]
+						v98 := v96 - v97
+						v99 := math.Float32bits(v98) & v63
+						v100 := v77 + math.Float32frombits(v99)
+						v77 = v100
+						v78 = v78 + v68
+						v79 = v79 + v68
+						v80 = v80 + -1
 					}
-					sums[v60] = v66
-					sums[v60+1] = v67
-					sums[v60+2] = v68
-					sums[v60+3] = v69
-					v60 = v60 + 4
-					v61 = v61 + 4
-					v62 = v62 + 4
-					v65 = v65 + -4
+					sums[v64] = v74
+					sums[v64+1] = v75
+					sums[v64+2] = v76
+					sums[v64+3] = v77
+					v64 = v64 + 4
+					v65 = v65 + 4
+					v66 = v66 + 4
+					v73 = v73 + -4
 				}
-				for v65 >= 1 {
-					v93 := sums[v60]
-					v94 := int64(v61)
-					v95 := int64(v62)
-					v96 := int64(rows)
-					for v96 >= 1 {
-						v97 := a[v94]
-						v98 := b[v95]
-						v99 := v97 - v98
-						v100 := math.Float32bits(v99) & v59
-						v101 := v93 + math.Float32frombits(v100)
-						v93 = v101
-						v94 = v94 + v64
-						v95 = v95 + v64
-						v96 = v96 + -1
+				for v73 >= 1 {
+					v101 := sums[v64]
+					v102 := int64(v65)
+					v103 := int64(v66)
+					v104 := int64(rows)
+					for v104 >= 1 {
+						v105 := a[v102]
+						v106 := b[v103]
+						v107 := v105 - v106
+						v108 := math.Float32bits(v107) & v63
+						v109 := v101 + math.Float32frombits(v108)
+						v101 = v109
+						v102 = v102 + v68
+						v103 = v103 + v68
+						v104 = v104 + -1
 					}
-					sums[v60] = v93
-					v60 = v60 + 1
-					v61 = v61 + 1
-					v62 = v62 + 1
-					v65 = v65 + -1
+					sums[v64] = v101
+					v64 = v64 + 1
+					v65 = v65 + 1
+					v66 = v66 + 1
+					v73 = v73 + -1
 				}
-				v102 := int64(rows)
-				v103 := v102 + -1
-				v104 := v103 * v64
-				v61 = v61 + v104
-				v62 = v62 + v104
-				v105 := v63 - v64
-				v63 = int64(v105)
+				v110 := int64(rows)
+				v111 := v110 + -1
+				v112 := v111 * v68
+				v65 = v65 + v112
+				v66 = v66 + v112
+				v113 := v67 - v68
+				v67 = int64(v113)
 			}
 		}
 	} else {
 		if v1 < 3 {
-			v107 := int64(0)
-			v108 := int64(0)
-			v109 := int64(0)
-			v110 := int64(len(sums))
-			v111 := int64(width)
-			for v110 > 0 {
-				v112 := int64(v111)
-				for v112 >= 4 {
-					v113 := sums[v107]
-					v114 := sums[v107+1]
-					v115 := sums[v107+2]
-					v116 := sums[v107+3]
-					v117 := int64(v108)
-					v118 := int64(v109)
-					v119 := int64(rows)
-					for v119 >= 1 {
-						v120 := a[v117]
-						v121 := b[v118]
-						v122 := v120 - v121
-						v113 = float32(v122*v122) + v113
-						v124 := a[v117+1]
-						v125 := b[v118+1]
-						v126 := v124 - v125
-						v114 = float32(v126*v126) + v114
-						v128 := a[v117+2]
-						v129 := b[v118+2]
-						v130 := v128 - v129
-						v115 = float32(v130*v130) + v115
-						v132 := a[v117+3]
-						v133 := b[v118+3]
+			v115 := int64(0)
+			v116 := int64(0)
+			v117 := int64(0)
+			v118 := int64(len(sums))
+			v119 := int64(width)
+			for v118 > 0 {
+				v124 := int64(v119)
+				for v124 >= 4 {
+					v125 := sums[v115]
+					v126 := sums[v115+1]
+					v127 := sums[v115+2]
+					v128 := sums[v115+3]
+					v129 := int64(v116)
+					v130 := int64(v117)
+					v131 := int64(rows)
+					for v131 >= 1 {
+						v132 := a[v129]
+						v133 := b[v130]
 						v134 := v132 - v133
-						v116 = float32(v134*v134) + v116
-						v117 = v117 + v111
-						v118 = v118 + v111
-						v119 = v119 + -1
-					}
-					sums[v107] = v113
-					sums[v107+1] = v114
-					sums[v107+2] = v115
-					sums[v107+3] = v116
-					v107 = v107 + 4
-					v108 = v108 + 4
-					v109 = v109 + 4
-					v112 = v112 + -4
-				}
-				for v112 >= 1 {
-					v136 := sums[v107]
-					v137 := int64(v108)
-					v138 := int64(v109)
-					v139 := int64(rows)
-					for v139 >= 1 {
-						v140 := a[v137]
-						v141 := b[v138]
+						v125 = float32(v134*v134) + v125
+						v136 := a[v129+1]
+						v137 := b[v130+1]
+						v138 := v136 - v137
+						v126 = float32(v138*v138) + v126
+						v140 := a[v129+2]
+						v141 := b[v130+2]
 						v142 := v140 - v141
-						v136 = float32(v142*v142) + v136
-						v137 = v137 + v111
-						v138 = v138 + v111
-						v139 = v139 + -1
+						v127 = float32(v142*v142) + v127
+						v144 := a[v129+3]
+						v145 := b[v130+3]
+						v146 := v144 - v145
+						v128 = float32(v146*v146) + v128
+						v129 = v129 + v119
+						v130 = v130 + v119
+						v131 = v131 + -1
 					}
-					sums[v107] = v136
-					v107 = v107 + 1
-					v108 = v108 + 1
-					v109 = v109 + 1
-					v112 = v112 + -1
+					sums[v115] = v125
+					sums[v115+1] = v126
+					sums[v115+2] = v127
+					sums[v115+3] = v128
+					v115 = v115 + 4
+					v116 = v116 + 4
+					v117 = v117 + 4
+					v124 = v124 + -4
 				}
-				v144 := int64(rows)
-				v145 := v144 + -1
-				v146 := v145 * v111
-				v108 = v108 + v146
-				v109 = v109 + v146
-				v147 := v110 - v111
-				v110 = int64(v147)
+				for v124 >= 1 {
+					v148 := sums[v115]
+					v149 := int64(v116)
+					v150 := int64(v117)
+					v151 := int64(rows)
+					for v151 >= 1 {
+						v152 := a[v149]
+						v153 := b[v150]
+						v154 := v152 - v153
+						v148 = float32(v154*v154) + v148
+						v149 = v149 + v119
+						v150 = v150 + v119
+						v151 = v151 + -1
+					}
+					sums[v115] = v148
+					v115 = v115 + 1
+					v116 = v116 + 1
+					v117 = v117 + 1
+					v124 = v124 + -1
+				}
+				v156 := int64(rows)
+				v157 := v156 + -1
+				v158 := v157 * v119
+				v116 = v116 + v158
+				v117 = v117 + v158
+				v159 := v118 - v119
+				v118 = int64(v159)
 			}
 		} else {
-			v148 := uint32(0x7fffffff)
-			v149 := int64(0)
-			v150 := int64(0)
-			v151 := int64(0)
-			v152 := int64(len(sums))
-			v153 := int64(width)
-			for v152 > 0 {
-				v154 := int64(v153)
-				for v154 >= 4 {
-					v155 := sums[v149]
-					v156 := sums[v149+1]
-					v157 := sums[v149+2]
-					v158 := sums[v149+3]
-					v159 := int64(v150)
-					v160 := int64(v151)
-					v161 := int64(rows)
-					for v161 >= 1 {
-						v162 := a[v159]
-						v163 := b[v160]
-						v164 := v162 - v163
-						v165 := math.Float32bits(v164) & v148
-						v166 := float32(v164 * v164)
-						v155 = float32(v166*math.Float32frombits(v165)) + v155
-						v167 := a[v159+1]
-						v168 := b[v160+1]
-						v169 := v167 - v168
-						v170 := math.Float32bits(v169) & v148
-						v171 := float32(v169 * v169)
-						v156 = float32(v171*math.Float32frombits(v170)) + v156
-						v172 := a[v159+2]
-						v173 := b[v160+2]
-						v174 := v172 - v173
-						v175 := math.Float32bits(v174) & v148
-						v176 := float32(v174 * v174)
-						v157 = float32(v176*math.Float32frombits(v175)) + v157
-						v177 := a[v159+3]
-						v178 := b[v160+3]
-						v179 := v177 - v178
-						v180 := math.Float32bits(v179) & v148
-						v181 := float32(v179 * v179)
-						v158 = float32(v181*math.Float32frombits(v180)) + v158
-						v159 = v159 + v153
-						v160 = v160 + v153
-						v161 = v161 + -1
+			v160 := uint32(0x7fffffff)
+			v161 := int64(0)
+			v162 := int64(0)
+			v163 := int64(0)
+			v164 := int64(len(sums))
+			v165 := int64(width)
+			for v164 > 0 {
+				v170 := int64(v165)
+				for v170 >= 4 {
+					v171 := sums[v161]
+					v172 := sums[v161+1]
+					v173 := sums[v161+2]
+					v174 := sums[v161+3]
+					v175 := int64(v162)
+					v176 := int64(v163)
+					v177 := int64(rows)
+					for v177 >= 1 {
+						v178 := a[v175]
+						v179 := b[v176]
+						v180 := v178 - v179
+						v181 := math.Float32bits(v180) & v160
+						v182 := float32(v180 * v180)
+						v171 = float32(v182*math.Float32frombits(v181)) + v171
+						v183 := a[v175+1]
+						v184 := b[v176+1]
+						v185 := v183 - v184
+						v186 := math.Float32bits(v185) & v160
+						v187 := float32(v185 * v185)
+						v172 = float32(v187*math.Float32frombits(v186)) + v172
+						v188 := a[v175+2]
+						v189 := b[v176+2]
+						v190 := v188 - v189
+						v191 := math.Float32bits(v190) & v160
+						v192 := float32(v190 * v190)
+						v173 = float32(v192*math.Float32frombits(v191)) + v173
+						v193 := a[v175+3]
+						v194 := b[v176+3]
+						v195 := v193 - v194
+						v196 := math.Float32bits(v195) & v160
+						v197 := float32(v195 * v195)
+						v174 = float32(v197*math.Float32frombits(v196)) + v174
+						v175 = v175 + v165
+						v176 = v176 + v165
+						v177 = v177 + -1
 					}
-					sums[v149] = v155
-					sums[v149+1] = v156
-					sums[v149+2] = v157
-					sums[v149+3] = v158
-					v149 = v149 + 4
-					v150 = v150 + 4
-					v151 = v151 + 4
-					v154 = v154 + -4
+					sums[v161] = v171
+					sums[v161+1] = v172
+					sums[v161+2] = v173
+					sums[v161+3] = v174
+					v161 = v161 + 4
+					v162 = v162 + 4
+					v163 = v163 + 4
+					v170 = v170 + -4
 				}
-				for v154 >= 1 {
-					v182 := sums[v149]
-					v183 := int64(v150)
-					v184 := int64(v151)
-					v185 := int64(rows)
-					for v185 >= 1 {
-						v186 := a[v183]
-						v187 := b[v184]
-						v188 := v186 - v187
-						v189 := math.Float32bits(v188) & v148
-						v190 := float32(v188 * v188)
-						v182 = float32(v190*math.Float32frombits(v189)) + v182
-						v183 = v183 + v153
-						v184 = v184 + v153
-						v185 = v185 + -1
+				for v170 >= 1 {
+					v198 := sums[v161]
+					v199 := int64(v162)
+					v200 := int64(v163)
+					v201 := int64(rows)
+					for v201 >= 1 {
+						v202 := a[v199]
+						v203 := b[v200]
+						v204 := v202 - v203
+						v205 := math.Float32bits(v204) & v160
+						v206 := float32(v204 * v204)
+						v198 = float32(v206*math.Float32frombits(v205)) + v198
+						v199 = v199 + v165
+						v200 = v200 + v165
+						v201 = v201 + -1
 					}
-					sums[v149] = v182
-					v149 = v149 + 1
-					v150 = v150 + 1
-					v151 = v151 + 1
-					v154 = v154 + -1
+					sums[v161] = v198
+					v161 = v161 + 1
+					v162 = v162 + 1
+					v163 = v163 + 1
+					v170 = v170 + -1
 				}
-				v191 := int64(rows)
-				v192 := v191 + -1
-				v193 := v192 * v153
-				v150 = v150 + v193
-				v151 = v151 + v193
-				v194 := v152 - v153
-				v152 = int64(v194)
+				v207 := int64(rows)
+				v208 := v207 + -1
+				v209 := v208 * v165
+				v162 = v162 + v209
+				v163 = v163 + v209
+				v210 := v164 - v165
+				v164 = int64(v210)
 			}
 		}
 	}
 }
 
-func portableColNorms64(sums []float64, a []float64, b []float64, width int, rows int, order int) {
+func portableColNorms64(sums []float64, a []float64, b []float64, width int, rows int, ahead int, order int) {
 	v1 := int64(order)
 	if v1 < 2 {
 		if v1 < 1 {
@@ -17575,344 +18717,1008 @@ func portableColNorms64(sums []float64, a []float64, b []float64, width int, row
 			v6 := int64(len(sums))
 			v7 := int64(width)
 			for v6 > 0 {
-				v8 := int64(v7)
-				for v8 >= 4 {
-					v9 := sums[v3]
-					v10 := sums[v3+1]
-					v11 := sums[v3+2]
-					v12 := sums[v3+3]
-					v13 := int64(v4)
-					v14 := int64(v5)
-					v15 := int64(rows)
-					for v15 >= 1 {
-						v16 := a[v13]
-						v17 := b[v14]
-						v18 := v16 - v17
-						v19 := math.Float64bits(v18) & v2
-						v20 := choose(v9 < math.Float64frombits(v19), math.Float64frombits(v19), v9)
-						v21 := choose(math.Float64frombits(v19) < v9, v9, math.Float64frombits(v19))
-						v22 := math.Float64bits(v20) | math.Float64bits(v21)
-						v9 = math.Float64frombits(v22)
-						v23 := a[v13+1]
-						v24 := b[v14+1]
-						v25 := v23 - v24
-						v26 := math.Float64bits(v25) & v2
-						v27 := choose(v10 < math.Float64frombits(v26), math.Float64frombits(v26), v10)
-						v28 := choose(math.Float64frombits(v26) < v10, v10, math.Float64frombits(v26))
-						v29 := math.Float64bits(v27) | math.Float64bits(v28)
-						v10 = math.Float64frombits(v29)
-						v30 := a[v13+2]
-						v31 := b[v14+2]
-						v32 := v30 - v31
-						v33 := math.Float64bits(v32) & v2
-						v34 := choose(v11 < math.Float64frombits(v33), math.Float64frombits(v33), v11)
-						v35 := choose(math.Float64frombits(v33) < v11, v11, math.Float64frombits(v33))
-						v36 := math.Float64bits(v34) | math.Float64bits(v35)
-						v11 = math.Float64frombits(v36)
-						v37 := a[v13+3]
-						v38 := b[v14+3]
-						v39 := v37 - v38
-						v40 := math.Float64bits(v39) & v2
-						v41 := choose(v12 < math.Float64frombits(v40), math.Float64frombits(v40), v12)
-						v42 := choose(math.Float64frombits(v40) < v12, v12, math.Float64frombits(v40))
-						v43 := math.Float64bits(v41) | math.Float64bits(v42)
-						v12 = math.Float64frombits(v43)
-						v13 = v13 + v7
-						v14 = v14 + v7
-						v15 = v15 + -1
+				v12 := int64(v7)
+				for v12 >= 4 {
+					v13 := sums[v3]
+					v14 := sums[v3+1]
+					v15 := sums[v3+2]
+					v16 := sums[v3+3]
+					v17 := int64(v4)
+					v18 := int64(v5)
+					v19 := int64(rows)
+					for v19 >= 1 {
+						v20 := a[v17]
+						v21 := b[v18]
+						v22 := v20 - v21
+						v23 := math.Float64bits(v22) & v2
+						v24 := choose(v13 < math.Float64frombits(v23), math.Float64frombits(v23), v13)
+						v25 := choose(math.Float64frombits(v23) < v13, v13, math.Float64frombits(v23))
+						v26 := math.Float64bits(v24) | math.Float64bits(v25)
+						v13 = math.Float64frombits(v26)
+						v27 := a[v17+1]
+						v28 := b[v18+1]
+						v29 := v27 - v28
+						v30 := math.Float64bits(v29) & v2
+						v31 := choose(v14 < math.Float64frombits(v30), math.Float64frombits(v30), v14)
+						v32 := choose(math.Float64frombits(v30) < v14, v14, math.Float64frombits(v30))
+						v33 := math.Float64bits(v31) | math.Float64bits(v32)
+						v14 = math.Float64frombits(v33)
+						v34 := a[v17+2]
+						v35 := b[v18+2]
+						v36 := v34 - v35
+						v37 := math.Float64bits(v36) & v2
+						v38 := choose(v15 < math.Float64frombits(v37), math.Float64frombits(v37), v15)
+						v39 := choose(math.Float64frombits(v37) < v15, v15, math.Float64frombits(v37))
+						v40 := math.Float64bits(v38) | math.Float64bits(v39)
+						v15 = math.Float64frombits(v40)
+						v41 := a[v17+3]
+						v42 := b[v18+3]
+						v43 := v41 - v42
+						v44 := math.Float64bits(v43) & v2
+						v45 := choose(v16 < math.Float64frombits(v44), math.Float64frombits(v44), v16)
+						v46 := choose(math.Float64frombits(v44) < v16, v16, math.Float64frombits(v44))
+						v47 := math.Float64bits(v45) | math.Float64bits(v46)
+						v16 = math.Float64frombits(v47)
+						v17 = v17 + v7
+						v18 = v18 + v7
+						v19 = v19 + -1
 					}
-					sums[v3] = v9
-					sums[v3+1] = v10
-					sums[v3+2] = v11
-					sums[v3+3] = v12
+					sums[v3] = v13
+					sums[v3+1] = v14
+					sums[v3+2] = v15
+					sums[v3+3] = v16
 					v3 = v3 + 4
 					v4 = v4 + 4
 					v5 = v5 + 4
-					v8 = v8 + -4
+					v12 = v12 + -4
 				}
-				for v8 >= 1 {
-					v44 := sums[v3]
-					v45 := int64(v4)
-					v46 := int64(v5)
-					v47 := int64(rows)
-					for v47 >= 1 {
-						v48 := a[v45]
-						v49 := b[v46]
-						v50 := v48 - v49
-						v51 := math.Float64bits(v50) & v2
-						v52 := choose(v44 < math.Float64frombits(v51), math.Float64frombits(v51), v44)
-						v53 := choose(math.Float64frombits(v51) < v44, v44, math.Float64frombits(v51))
-						v54 := math.Float64bits(v52) | math.Float64bits(v53)
-						v44 = math.Float64frombits(v54)
-						v45 = v45 + v7
-						v46 = v46 + v7
-						v47 = v47 + -1
+				for v12 >= 1 {
+					v48 := sums[v3]
+					v49 := int64(v4)
+					v50 := int64(v5)
+					v51 := int64(rows)
+					for v51 >= 1 {
+						v52 := a[v49]
+						v53 := b[v50]
+						v54 := v52 - v53
+						v55 := math.Float64bits(v54) & v2
+						v56 := choose(v48 < math.Float64frombits(v55), math.Float64frombits(v55), v48)
+						v57 := choose(math.Float64frombits(v55) < v48, v48, math.Float64frombits(v55))
+						v58 := math.Float64bits(v56) | math.Float64bits(v57)
+						v48 = math.Float64frombits(v58)
+						v49 = v49 + v7
+						v50 = v50 + v7
+						v51 = v51 + -1
 					}
-					sums[v3] = v44
+					sums[v3] = v48
 					v3 = v3 + 1
 					v4 = v4 + 1
 					v5 = v5 + 1
-					v8 = v8 + -1
+					v12 = v12 + -1
 				}
-				v55 := int64(rows)
-				v56 := v55 + -1
-				v57 := v56 * v7
-				v4 = v4 + v57
-				v5 = v5 + v57
-				v58 := v6 - v7
-				v6 = int64(v58)
+				v59 := int64(rows)
+				v60 := v59 + -1
+				v61 := v60 * v7
+				v4 = v4 + v61
+				v5 = v5 + v61
+				v62 := v6 - v7
+				v6 = int64(v62)
 			}
 		} else {
-			v59 := uint64(0x7fffffffffffffff)
-			v60 := int64(0)
-			v61 := int64(0)
-			v62 := int64(0)
-			v63 := int64(len(sums))
-			v64 := int64(width)
-			for v63 > 0 {
-				v65 := int64(v64)
-				for v65 >= 4 {
-					v66 := sums[v60]
-					v67 := sums[v60+1]
-					v68 := sums[v60+2]
-					v69 := sums[v60+3]
-					v70 := int64(v61)
-					v71 := int64(v62)
-					v72 := int64(rows)
-					for v72 >= 1 {
-						v73 := a[v70]
-						v74 := b[v71]
-						v75 := v73 - v74
-						v76 := math.Float64bits(v75) & v59
-						v77 := v66 + math.Float64frombits(v76)
-						v66 = v77
-						v78 := a[v70+1]
-						v79 := b[v71+1]
-						v80 := v78 - v79
-						v81 := math.Float64bits(v80) & v59
-						v82 := v67 + math.Float64frombits(v81)
-						v67 = v82
-						v83 := a[v70+2]
-						v84 := b[v71+2]
-						v85 := v83 - v84
-						v86 := math.Float64bits(v85) & v59
-						v87 := v68 + math.Float64frombits(v86)
-						v68 = v87
-						v88 := a[v70+3]
-						v89 := b[v71+3]
-						v90 := v88 - v89
-						v91 := math.Float64bits(v90) & v59
-						v92 := v69 + math.Float64frombits(v91)
-						v69 = v92
-						v70 = v70 + v64
-						v71 = v71 + v64
-						v72 = v72 + -1
+			v63 := uint64(0x7fffffffffffffff)
+			v64 := int64(0)
+			v65 := int64(0)
+			v66 := int64(0)
+			v67 := int64(len(sums))
+			v68 := int64(width)
+			for v67 > 0 {
+				v73 := int64(v68)
+				for v73 >= 4 {
+					v74 := sums[v64]
+					v75 := sums[v64+1]
+					v76 := sums[v64+2]
+					v77 := sums[v64+3]
+					v78 := int64(v65)
+					v79 := int64(v66)
+					v80 := int64(rows)
+					for v80 >= 1 {
+						v81 := a[v78]
+						v82 := b[v79]
+						v83 := v81 - v82
+						v84 := math.Float64bits(v83) & v63
+						v85 := v74 + math.Float64frombits(v84)
+						v74 = v85
+						v86 := a[v78+1]
+						v87 := b[v79+1]
+						v88 := v86 - v87
+						v89 := math.Float64bits(v88) & v63
+						v90 := v75 + math.Float64frombits(v89)
+						v75 = v90
+						v91 := a[v78+2]
+						v92 := b[v79+2]
+						v93 := v91 - v92
+						v94 := math.Float64bits(v93) & v63
+						v95 := v76 + math.Float64frombits(v94)
+						v76 = v95
+						v96 := a[v78+3]
+						v97 := b[v79+3]
+						v98 := v96 - v97
+						v99 := math.Float64bits(v98) & v63
+						v100 := v77 + math.Float64frombits(v99)
+						v77 = v100
+						v78 = v78 + v68
+						v79 = v79 + v68
+						v80 = v80 + -1
 					}
-					sums[v60] = v66
-					sums[v60+1] = v67
-					sums[v60+2] = v68
-					sums[v60+3] = v69
-					v60 = v60 + 4
-					v61 = v61 + 4
-					v62 = v62 + 4
-					v65 = v65 + -4
+					sums[v64] = v74
+					sums[v64+1] = v75
+					sums[v64+2] = v76
+					sums[v64+3] = v77
+					v64 = v64 + 4
+					v65 = v65 + 4
+					v66 = v66 + 4
+					v73 = v73 + -4
 				}
-				for v65 >= 1 {
-					v93 := sums[v60]
-					v94 := int64(v61)
-					v95 := int64(v62)
-					v96 := int64(rows)
-					for v96 >= 1 {
-						v97 := a[v94]
-						v98 := b[v95]
-						v99 := v97 - v98
-						v100 := math.Float64bits(v99) & v59
-						v101 := v93 + math.Float64frombits(v100)
-						v93 = v101
-						v94 = v94 + v64
-						v95 = v95 + v64
-						v96 = v96 + -1
+				for v73 >= 1 {
+					v101 := sums[v64]
+					v102 := int64(v65)
+					v103 := int64(v66)
+					v104 := int64(rows)
+					for v104 >= 1 {
+						v105 := a[v102]
+						v106 := b[v103]
+						v107 := v105 - v106
+						v108 := math.Float64bits(v107) & v63
+						v109 := v101 + math.Float64frombits(v108)
+						v101 = v109
+						v102 = v102 + v68
+						v103 = v103 + v68
+						v104 = v104 + -1
 					}
-					sums[v60] = v93
-					v60 = v60 + 1
-					v61 = v61 + 1
-					v62 = v62 + 1
-					v65 = v65 + -1
+					sums[v64] = v101
+					v64 = v64 + 1
+					v65 = v65 + 1
+					v66 = v66 + 1
+					v73 = v73 + -1
 				}
-				v102 := int64(rows)
-				v103 := v102 + -1
-				v104 := v103 * v64
-				v61 = v61 + v104
-				v62 = v62 + v104
-				v105 := v63 - v64
-				v63 = int64(v105)
+				v110 := int64(rows)
+				v111 := v110 + -1
+				v112 := v111 * v68
+				v65 = v65 + v112
+				v66 = v66 + v112
+				v113 := v67 - v68
+				v67 = int64(v113)
 			}
 		}
 	} else {
 		if v1 < 3 {
-			v107 := int64(0)
-			v108 := int64(0)
-			v109 := int64(0)
-			v110 := int64(len(sums))
-			v111 := int64(width)
-			for v110 > 0 {
-				v112 := int64(v111)
-				for v112 >= 4 {
-					v113 := sums[v107]
-					v114 := sums[v107+1]
-					v115 := sums[v107+2]
-					v116 := sums[v107+3]
-					v117 := int64(v108)
-					v118 := int64(v109)
-					v119 := int64(rows)
-					for v119 >= 1 {
-						v120 := a[v117]
-						v121 := b[v118]
-						v122 := v120 - v121
-						v113 = float64(v122*v122) + v113
-						v124 := a[v117+1]
-						v125 := b[v118+1]
-						v126 := v124 - v125
-						v114 = float64(v126*v126) + v114
-						v128 := a[v117+2]
-						v129 := b[v118+2]
-						v130 := v128 - v129
-						v115 = float64(v130*v130) + v115
-						v132 := a[v117+3]
-						v133 := b[v118+3]
+			v115 := int64(0)
+			v116 := int64(0)
+			v117 := int64(0)
+			v118 := int64(len(sums))
+			v119 := int64(width)
+			for v118 > 0 {
+				v124 := int64(v119)
+				for v124 >= 4 {
+					v125 := sums[v115]
+					v126 := sums[v115+1]
+					v127 := sums[v115+2]
+					v128 := sums[v115+3]
+					v129 := int64(v116)
+					v130 := int64(v117)
+					v131 := int64(rows)
+					for v131 >= 1 {
+						v132 := a[v129]
+						v133 := b[v130]
 						v134 := v132 - v133
-						v116 = float64(v134*v134) + v116
-						v117 = v117 + v111
-						v118 = v118 + v111
-						v119 = v119 + -1
-					}
-					sums[v107] = v113
-					sums[v107+1] = v114
-					sums[v107+2] = v115
-					sums[v107+3] = v116
-					v107 = v107 + 4
-					v108 = v108 + 4
-					v109 = v109 + 4
-					v112 = v112 + -4
-				}
-				for v112 >= 1 {
-					v136 := sums[v107]
-					v137 := int64(v108)
-					v138 := int64(v109)
-					v139 := int64(rows)
-					for v139 >= 1 {
-						v140 := a[v137]
-						v141 := b[v138]
+						v125 = float64(v134*v134) + v125
+						v136 := a[v129+1]
+						v137 := b[v130+1]
+						v138 := v136 - v137
+						v126 = float64(v138*v138) + v126
+						v140 := a[v129+2]
+						v141 := b[v130+2]
 						v142 := v140 - v141
-						v136 = float64(v142*v142) + v136
-						v137 = v137 + v111
-						v138 = v138 + v111
-						v139 = v139 + -1
+						v127 = float64(v142*v142) + v127
+						v144 := a[v129+3]
+						v145 := b[v130+3]
+						v146 := v144 - v145
+						v128 = float64(v146*v146) + v128
+						v129 = v129 + v119
+						v130 = v130 + v119
+						v131 = v131 + -1
 					}
-					sums[v107] = v136
-					v107 = v107 + 1
-					v108 = v108 + 1
-					v109 = v109 + 1
-					v112 = v112 + -1
+					sums[v115] = v125
+					sums[v115+1] = v126
+					sums[v115+2] = v127
+					sums[v115+3] = v128
+					v115 = v115 + 4
+					v116 = v116 + 4
+					v117 = v117 + 4
+					v124 = v124 + -4
 				}
-				v144 := int64(rows)
-				v145 := v144 + -1
-				v146 := v145 * v111
-				v108 = v108 + v146
-				v109 = v109 + v146
-				v147 := v110 - v111
-				v110 = int64(v147)
+				for v124 >= 1 {
+					v148 := sums[v115]
+					v149 := int64(v116)
+					v150 := int64(v117)
+					v151 := int64(rows)
+					for v151 >= 1 {
+						v152 := a[v149]
+						v153 := b[v150]
+						v154 := v152 - v153
+						v148 = float64(v154*v154) + v148
+						v149 = v149 + v119
+						v150 = v150 + v119
+						v151 = v151 + -1
+					}
+					sums[v115] = v148
+					v115 = v115 + 1
+					v116 = v116 + 1
+					v117 = v117 + 1
+					v124 = v124 + -1
+				}
+				v156 := int64(rows)
+				v157 := v156 + -1
+				v158 := v157 * v119
+				v116 = v116 + v158
+				v117 = v117 + v158
+				v159 := v118 - v119
+				v118 = int64(v159)
 			}
 		} else {
-			v148 := uint64(0x7fffffffffffffff)
-			v149 := int64(0)
-			v150 := int64(0)
-			v151 := int64(0)
-			v152 := int64(len(sums))
-			v153 := int64(width)
-			for v152 > 0 {
-				v154 := int64(v153)
-				for v154 >= 4 {
-					v155 := sums[v149]
-					v156 := sums[v149+1]
-					v157 := sums[v149+2]
-					v158 := sums[v149+3]
-					v159 := int64(v150)
-					v160 := int64(v151)
-					v161 := int64(rows)
-					for v161 >= 1 {
-						v162 := a[v159]
-						v163 := b[v160]
-						v164 := v162 - v163
-						v165 := math.Float64bits(v164) & v148
-						v166 := float64(v164 * v164)
-						v155 = float64(v166*math.Float64frombits(v165)) + v155
-						v167 := a[v159+1]
-						v168 := b[v160+1]
-						v169 := v167 - v168
-						v170 := math.Float64bits(v169) & v148
-						v171 := float64(v169 * v169)
-						v156 = float64(v171*math.Float64frombits(v170)) + v156
-						v172 := a[v159+2]
-						v173 := b[v160+2]
-						v174 := v172 - v173
-						v175 := math.Float64bits(v174) & v148
-						v176 := float64(v174 * v174)
-						v157 = float64(v176*math.Float64frombits(v175)) + v157
-						v177 := a[v159+3]
-						v178 := b[v160+3]
-						v179 := v177 - v178
-						v180 := math.Float64bits(v179) & v148
-						v181 := float64(v179 * v179)
-						v158 = float64(v181*math.Float64frombits(v180)) + v158
-						v159 = v159 + v153
-						v160 = v160 + v153
-						v161 = v161 + -1
+			v160 := uint64(0x7fffffffffffffff)
+			v161 := int64(0)
+			v162 := int64(0)
+			v163 := int64(0)
+			v164 := int64(len(sums))
+			v165 := int64(width)
+			for v164 > 0 {
+				v170 := int64(v165)
+				for v170 >= 4 {
+					v171 := sums[v161]
+					v172 := sums[v161+1]
+					v173 := sums[v161+2]
+					v174 := sums[v161+3]
+					v175 := int64(v162)
+					v176 := int64(v163)
+					v177 := int64(rows)
+					for v177 >= 1 {
+						v178 := a[v175]
+						v179 := b[v176]
+						v180 := v178 - v179
+						v181 := math.Float64bits(v180) & v160
+						v182 := float64(v180 * v180)
+						v171 = float64(v182*math.Float64frombits(v181)) + v171
+						v183 := a[v175+1]
+						v184 := b[v176+1]
+						v185 := v183 - v184
+						v186 := math.Float64bits(v185) & v160
+						v187 := float64(v185 * v185)
+						v172 = float64(v187*math.Float64frombits(v186)) + v172
+						v188 := a[v175+2]
+						v189 := b[v176+2]
+						v190 := v188 - v189
+						v191 := math.Float64bits(v190) & v160
+						v192 := float64(v190 * v190)
+						v173 = float64(v192*math.Float64frombits(v191)) + v173
+						v193 := a[v175+3]
+						v194 := b[v176+3]
+						v195 := v193 - v194
+						v196 := math.Float64bits(v195) & v160
+						v197 := float64(v195 * v195)
+						v174 = float64(v197*math.Float64frombits(v196)) + v174
+						v175 = v175 + v165
+						v176 = v176 + v165
+						v177 = v177 + -1
 					}
-					sums[v149] = v155
-					sums[v149+1] = v156
-					sums[v149+2] = v157
-					sums[v149+3] = v158
-					v149 = v149 + 4
-					v150 = v150 + 4
-					v151 = v151 + 4
-					v154 = v154 + -4
+					sums[v161] = v171
+					sums[v161+1] = v172
+					sums[v161+2] = v173
+					sums[v161+3] = v174
+					v161 = v161 + 4
+					v162 = v162 + 4
+					v163 = v163 + 4
+					v170 = v170 + -4
 				}
-				for v154 >= 1 {
-					v182 := sums[v149]
-					v183 := int64(v150)
-					v184 := int64(v151)
-					v185 := int64(rows)
-					for v185 >= 1 {
-						v186 := a[v183]
-						v187 := b[v184]
-						v188 := v186 - v187
-						v189 := math.Float64bits(v188) & v148
-						v190 := float64(v188 * v188)
-						v182 = float64(v190*math.Float64frombits(v189)) + v182
-						v183 = v183 + v153
-						v184 = v184 + v153
-						v185 = v185 + -1
+				for v170 >= 1 {
+					v198 := sums[v161]
+					v199 := int64(v162)
+					v200 := int64(v163)
+					v201 := int64(rows)
+					for v201 >= 1 {
+						v202 := a[v199]
+						v203 := b[v200]
+						v204 := v202 - v203
+						v205 := math.Float64bits(v204) & v160
+						v206 := float64(v204 * v204)
+						v198 = float64(v206*math.Float64frombits(v205)) + v198
+						v199 = v199 + v165
+						v200 = v200 + v165
+						v201 = v201 + -1
 					}
-					sums[v149] = v182
-					v149 = v149 + 1
-					v150 = v150 + 1
-					v151 = v151 + 1
-					v154 = v154 + -1
+					sums[v161] = v198
+					v161 = v161 + 1
+					v162 = v162 + 1
+					v163 = v163 + 1
+					v170 = v170 + -1
 				}
-				v191 := int64(rows)
-				v192 := v191 + -1
-				v193 := v192 * v153
-				v150 = v150 + v193
-				v151 = v151 + v193
-				v194 := v152 - v153
-				v152 = int64(v194)
+				v207 := int64(rows)
+				v208 := v207 + -1
+				v209 := v208 * v165
+				v162 = v162 + v209
+				v163 = v163 + v209
+				v210 := v164 - v165
+				v164 = int64(v210)
 			}
 		}
 	}
 }
 
-func portableNormSlopes32(dst []float32, a []float32, b []float32, factors []float32, peaks []float32, order int) float64 {
+func portableRowSlopes32(dst []float32, a []float32, b []float32, factors []float32, peaks []float32, width int, order int) float64 {
+	v1 := float32(0)
+	v2 := float32(0)
+	v3 := int64(order)
+	if v3 < 2 {
+		if v3 < 1 {
+			v4 := uint32(0x7fffffff)
+			v5 := int64(0)
+			v6 := int64(0)
+			v7 := int64(0)
+			v8 := int64(len(dst))
+			v9 := int64(width)
+			v10 := int64(0)
+			v11 := int64(0)
+			v12 := uint32(0x0)
+			v13 := float32(1)
+			for v8 > 0 {
+				v14 := factors[v10]
+				v15 := peaks[v11]
+				v10 = v10 + 1
+				v11 = v11 + 1
+				v16 := int64(v9)
+				for v16 >= 1 {
+					v17 := a[v6]
+					v18 := b[v7]
+					v19 := v17 - v18
+					v30 := math.Float32bits(v19) & v4
+					v31 := math.Float32frombits(v30) < v15
+					v32 := choose(v31, math.Float32frombits(v12), v13)
+					v1 = v1 + v32
+					v33 := math.Float32bits(v19) & v4
+					v34 := math.Float32bits(v19) ^ v33
+					v35 := math.Float32bits(v14) ^ v34
+					v36 := choose(v31, math.Float32frombits(v12), math.Float32frombits(v35))
+					dst[v5] = v36
+					v5 = v5 + 1
+					v6 = v6 + 1
+					v7 = v7 + 1
+					v16 = v16 + -1
+				}
+				v37 := int64(len(b))
+				v38 := int64(len(dst))
+				if v37 < v38 {
+					v39 := int64(0)
+					v7 = int64(v39)
+				}
+				v40 := v8 - v9
+				v8 = int64(v40)
+			}
+		} else {
+			v42 := int64(0)
+			v43 := int64(0)
+			v44 := int64(0)
+			v45 := int64(len(dst))
+			v46 := int64(width)
+			v47 := int64(0)
+			for v45 > 0 {
+				v51 := factors[v47]
+				v47 = v47 + 1
+				v53 := int64(v46)
+				for v53 >= 1 {
+					v54 := a[v43]
+					v55 := b[v44]
+					v56 := v54 - v55
+					v57 := uint32(0x0)
+					v58 := uint32(0x7fffffff)
+					v59 := math.Float32bits(v56) & v58
+					v60 := math.Float32frombits(v57) < math.Float32frombits(v59)
+					v61 := uint32(0x80000000)
+					v62 := math.Float32bits(v56) & v61
+					v63 := float32(1)
+					v64 := v62 | math.Float32bits(v63)
+					v65 := choose(v60, math.Float32frombits(v64), v56)
+					v66 := float32(v65 * v51)
+					dst[v42] = v66
+					v42 = v42 + 1
+					v43 = v43 + 1
+					v44 = v44 + 1
+					v53 = v53 + -1
+				}
+				v67 := int64(len(b))
+				v68 := int64(len(dst))
+				if v67 < v68 {
+					v69 := int64(0)
+					v44 = int64(v69)
+				}
+				v70 := v45 - v46
+				v45 = int64(v70)
+			}
+		}
+	} else {
+		if v3 < 3 {
+			v72 := int64(0)
+			v73 := int64(0)
+			v74 := int64(0)
+			v75 := int64(len(dst))
+			v76 := int64(width)
+			v77 := int64(0)
+			for v75 > 0 {
+				v81 := factors[v77]
+				v77 = v77 + 1
+				v83 := int64(v76)
+				for v83 >= 1 {
+					v84 := a[v73]
+					v85 := b[v74]
+					v86 := v84 - v85
+					v87 := float32(v86 * v81)
+					dst[v72] = v87
+					v72 = v72 + 1
+					v73 = v73 + 1
+					v74 = v74 + 1
+					v83 = v83 + -1
+				}
+				v88 := int64(len(b))
+				v89 := int64(len(dst))
+				if v88 < v89 {
+					v90 := int64(0)
+					v74 = int64(v90)
+				}
+				v91 := v75 - v76
+				v75 = int64(v91)
+			}
+		} else {
+			v92 := uint32(0x7fffffff)
+			v93 := int64(0)
+			v94 := int64(0)
+			v95 := int64(0)
+			v96 := int64(len(dst))
+			v97 := int64(width)
+			v98 := int64(0)
+			for v96 > 0 {
+				v102 := factors[v98]
+				v98 = v98 + 1
+				v104 := int64(v97)
+				for v104 >= 1 {
+					v105 := a[v94]
+					v106 := b[v95]
+					v107 := v105 - v106
+					v108 := math.Float32bits(v107) & v92
+					v109 := float32(v107 * math.Float32frombits(v108))
+					v110 := float32(v109 * v102)
+					dst[v93] = v110
+					v93 = v93 + 1
+					v94 = v94 + 1
+					v95 = v95 + 1
+					v104 = v104 + -1
+				}
+				v111 := int64(len(b))
+				v112 := int64(len(dst))
+				if v111 < v112 {
+					v113 := int64(0)
+					v95 = int64(v113)
+				}
+				v114 := v96 - v97
+				v96 = int64(v114)
+			}
+		}
+	}
+	return float64(v1) + float64(v2)
+}
+
+func portableRowSlopes64(dst []float64, a []float64, b []float64, factors []float64, peaks []float64, width int, order int) float64 {
+	v1 := float64(0)
+	v2 := float64(0)
+	v3 := int64(order)
+	if v3 < 2 {
+		if v3 < 1 {
+			v4 := uint64(0x7fffffffffffffff)
+			v5 := int64(0)
+			v6 := int64(0)
+			v7 := int64(0)
+			v8 := int64(len(dst))
+			v9 := int64(width)
+			v10 := int64(0)
+			v11 := int64(0)
+			v12 := uint64(0x0)
+			v13 := float64(1)
+			for v8 > 0 {
+				v14 := factors[v10]
+				v15 := peaks[v11]
+				v10 = v10 + 1
+				v11 = v11 + 1
+				v16 := int64(v9)
+				for v16 >= 1 {
+					v17 := a[v6]
+					v18 := b[v7]
+					v19 := v17 - v18
+					v30 := math.Float64bits(v19) & v4
+					v31 := math.Float64frombits(v30) < v15
+					v32 := choose(v31, math.Float64frombits(v12), v13)
+					v1 = v1 + v32
+					v33 := math.Float64bits(v19) & v4
+					v34 := math.Float64bits(v19) ^ v33
+					v35 := math.Float64bits(v14) ^ v34
+					v36 := choose(v31, math.Float64frombits(v12), math.Float64frombits(v35))
+					dst[v5] = v36
+					v5 = v5 + 1
+					v6 = v6 + 1
+					v7 = v7 + 1
+					v16 = v16 + -1
+				}
+				v37 := int64(len(b))
+				v38 := int64(len(dst))
+				if v37 < v38 {
+					v39 := int64(0)
+					v7 = int64(v39)
+				}
+				v40 := v8 - v9
+				v8 = int64(v40)
+			}
+		} else {
+			v42 := int64(0)
+			v43 := int64(0)
+			v44 := int64(0)
+			v45 := int64(len(dst))
+			v46 := int64(width)
+			v47 := int64(0)
+			for v45 > 0 {
+				v51 := factors[v47]
+				v47 = v47 + 1
+				v53 := int64(v46)
+				for v53 >= 1 {
+					v54 := a[v43]
+					v55 := b[v44]
+					v56 := v54 - v55
+					v57 := uint64(0x0)
+					v58 := uint64(0x7fffffffffffffff)
+					v59 := math.Float64bits(v56) & v58
+					v60 := math.Float64frombits(v57) < math.Float64frombits(v59)
+					v61 := uint64(0x8000000000000000)
+					v62 := math.Float64bits(v56) & v61
+					v63 := float64(1)
+					v64 := v62 | math.Float64bits(v63)
+					v65 := choose(v60, math.Float64frombits(v64), v56)
+					v66 := float64(v65 * v51)
+					dst[v42] = v66
+					v42 = v42 + 1
+					v43 = v43 + 1
+					v44 = v44 + 1
+					v53 = v53 + -1
+				}
+				v67 := int64(len(b))
+				v68 := int64(len(dst))
+				if v67 < v68 {
+					v69 := int64(0)
+					v44 = int64(v69)
+				}
+				v70 := v45 - v46
+				v45 = int64(v70)
+			}
+		}
+	} else {
+		if v3 < 3 {
+			v72 := int64(0)
+			v73 := int64(0)
+			v74 := int64(0)
+			v75 := int64(len(dst))
+			v76 := int64(width)
+			v77 := int64(0)
+			for v75 > 0 {
+				v81 := factors[v77]
+				v77 = v77 + 1
+				v83 := int64(v76)
+				for v83 >= 1 {
+					v84 := a[v73]
+					v85 := b[v74]
+					v86 := v84 - v85
+					v87 := float64(v86 * v81)
+					dst[v72] = v87
+					v72 = v72 + 1
+					v73 = v73 + 1
+					v74 = v74 + 1
+					v83 = v83 + -1
+				}
+				v88 := int64(len(b))
+				v89 := int64(len(dst))
+				if v88 < v89 {
+					v90 := int64(0)
+					v74 = int64(v90)
+				}
+				v91 := v75 - v76
+				v75 = int64(v91)
+			}
+		} else {
+			v92 := uint64(0x7fffffffffffffff)
+			v93 := int64(0)
+			v94 := int64(0)
+			v95 := int64(0)
+			v96 := int64(len(dst))
+			v97 := int64(width)
+			v98 := int64(0)
+			for v96 > 0 {
+				v102 := factors[v98]
+				v98 = v98 + 1
+				v104 := int64(v97)
+				for v104 >= 1 {
+					v105 := a[v94]
+					v106 := b[v95]
+					v107 := v105 - v106
+					v108 := math.Float64bits(v107) & v92
+					v109 := float64(v107 * math.Float64frombits(v108))
+					v110 := float64(v109 * v102)
+					dst[v93] = v110
+					v93 = v93 + 1
+					v94 = v94 + 1
+					v95 = v95 + 1
+					v104 = v104 + -1
+				}
+				v111 := int64(len(b))
+				v112 := int64(len(dst))
+				if v111 < v112 {
+					v113 := int64(0)
+					v95 = int64(v113)
+				}
+				v114 := v96 - v97
+				v96 = int64(v114)
+			}
+		}
+	}
+	return float64(v1) + float64(v2)
+}
+
+func portableColSlopes32(dst []float32, a []float32, b []float32, factors []float32, peaks []float32, width int, order int) float64 {
+	v1 := float32(0)
+	v2 := float32(0)
+	v3 := int64(order)
+	if v3 < 2 {
+		if v3 < 1 {
+			v4 := uint32(0x7fffffff)
+			v5 := int64(0)
+			v6 := int64(0)
+			v7 := int64(0)
+			v8 := int64(len(dst))
+			v9 := int64(width)
+			v10 := int64(0)
+			v11 := int64(0)
+			v12 := uint32(0x0)
+			v13 := float32(1)
+			for v8 > 0 {
+				v14 := int64(0)
+				v10 = int64(v14)
+				v15 := int64(0)
+				v11 = int64(v15)
+				v16 := int64(v9)
+				for v16 >= 1 {
+					v17 := factors[v10]
+					v18 := peaks[v11]
+					v19 := a[v6]
+					v20 := b[v7]
+					v21 := v19 - v20
+					v32 := math.Float32bits(v21) & v4
+					v33 := math.Float32frombits(v32) < v18
+					v34 := choose(v33, math.Float32frombits(v12), v13)
+					v1 = v1 + v34
+					v35 := math.Float32bits(v21) & v4
+					v36 := math.Float32bits(v21) ^ v35
+					v37 := math.Float32bits(v17) ^ v36
+					v38 := choose(v33, math.Float32frombits(v12), math.Float32frombits(v37))
+					dst[v5] = v38
+					v5 = v5 + 1
+					v6 = v6 + 1
+					v7 = v7 + 1
+					v10 = v10 + 1
+					v11 = v11 + 1
+					v16 = v16 + -1
+				}
+				v39 := int64(len(b))
+				v40 := int64(len(dst))
+				if v39 < v40 {
+					v41 := int64(0)
+					v7 = int64(v41)
+				}
+				v42 := v8 - v9
+				v8 = int64(v42)
+			}
+		} else {
+			v44 := int64(0)
+			v45 := int64(0)
+			v46 := int64(0)
+			v47 := int64(len(dst))
+			v48 := int64(width)
+			v49 := int64(0)
+			for v47 > 0 {
+				v53 := int64(0)
+				v49 = int64(v53)
+				v55 := int64(v48)
+				for v55 >= 1 {
+					v56 := factors[v49]
+					v58 := a[v45]
+					v59 := b[v46]
+					v60 := v58 - v59
+					v61 := uint32(0x0)
+					v62 := uint32(0x7fffffff)
+					v63 := math.Float32bits(v60) & v62
+					v64 := math.Float32frombits(v61) < math.Float32frombits(v63)
+					v65 := uint32(0x80000000)
+					v66 := math.Float32bits(v60) & v65
+					v67 := float32(1)
+					v68 := v66 | math.Float32bits(v67)
+					v69 := choose(v64, math.Float32frombits(v68), v60)
+					v70 := float32(v69 * v56)
+					dst[v44] = v70
+					v44 = v44 + 1
+					v45 = v45 + 1
+					v46 = v46 + 1
+					v49 = v49 + 1
+					v55 = v55 + -1
+				}
+				v71 := int64(len(b))
+				v72 := int64(len(dst))
+				if v71 < v72 {
+					v73 := int64(0)
+					v46 = int64(v73)
+				}
+				v74 := v47 - v48
+				v47 = int64(v74)
+			}
+		}
+	} else {
+		if v3 < 3 {
+			v76 := int64(0)
+			v77 := int64(0)
+			v78 := int64(0)
+			v79 := int64(len(dst))
+			v80 := int64(width)
+			v81 := int64(0)
+			for v79 > 0 {
+				v85 := int64(0)
+				v81 = int64(v85)
+				v87 := int64(v80)
+				for v87 >= 1 {
+					v88 := factors[v81]
+					v90 := a[v77]
+					v91 := b[v78]
+					v92 := v90 - v91
+					v93 := float32(v92 * v88)
+					dst[v76] = v93
+					v76 = v76 + 1
+					v77 = v77 + 1
+					v78 = v78 + 1
+					v81 = v81 + 1
+					v87 = v87 + -1
+				}
+				v94 := int64(len(b))
+				v95 := int64(len(dst))
+				if v94 < v95 {
+					v96 := int64(0)
+					v78 = int64(v96)
+				}
+				v97 := v79 - v80
+				v79 = int64(v97)
+			}
+		} else {
+			v98 := uint32(0x7fffffff)
+			v99 := int64(0)
+			v100 := int64(0)
+			v101 := int64(0)
+			v102 := int64(len(dst))
+			v103 := int64(width)
+			v104 := int64(0)
+			for v102 > 0 {
+				v108 := int64(0)
+				v104 = int64(v108)
+				v110 := int64(v103)
+				for v110 >= 1 {
+					v111 := factors[v104]
+					v113 := a[v100]
+					v114 := b[v101]
+					v115 := v113 - v114
+					v116 := math.Float32bits(v115) & v98
+					v117 := float32(v115 * math.Float32frombits(v116))
+					v118 := float32(v117 * v111)
+					dst[v99] = v118
+					v99 = v99 + 1
+					v100 = v100 + 1
+					v101 = v101 + 1
+					v104 = v104 + 1
+					v110 = v110 + -1
+				}
+				v119 := int64(len(b))
+				v120 := int64(len(dst))
+				if v119 < v120 {
+					v121 := int64(0)
+					v101 = int64(v121)
+				}
+				v122 := v102 - v103
+				v102 = int64(v122)
+			}
+		}
+	}
+	return float64(v1) + float64(v2)
+}
+
+func portableColSlopes64(dst []float64, a []float64, b []float64, factors []float64, peaks []float64, width int, order int) float64 {
+	v1 := float64(0)
+	v2 := float64(0)
+	v3 := int64(order)
+	if v3 < 2 {
+		if v3 < 1 {
+			v4 := uint64(0x7fffffffffffffff)
+			v5 := int64(0)
+			v6 := int64(0)
+			v7 := int64(0)
+			v8 := int64(len(dst))
+			v9 := int64(width)
+			v10 := int64(0)
+			v11 := int64(0)
+			v12 := uint64(0x0)
+			v13 := float64(1)
+			for v8 > 0 {
+				v14 := int64(0)
+				v10 = int64(v14)
+				v15 := int64(0)
+				v11 = int64(v15)
+				v16 := int64(v9)
+				for v16 >= 1 {
+					v17 := factors[v10]
+					v18 := peaks[v11]
+					v19 := a[v6]
+					v20 := b[v7]
+					v21 := v19 - v20
+					v32 := math.Float64bits(v21) & v4
+					v33 := math.Float64frombits(v32) < v18
+					v34 := choose(v33, math.Float64frombits(v12), v13)
+					v1 = v1 + v34
+					v35 := math.Float64bits(v21) & v4
+					v36 := math.Float64bits(v21) ^ v35
+					v37 := math.Float64bits(v17) ^ v36
+					v38 := choose(v33, math.Float64frombits(v12), math.Float64frombits(v37))
+					dst[v5] = v38
+					v5 = v5 + 1
+					v6 = v6 + 1
+					v7 = v7 + 1
+					v10 = v10 + 1
+					v11 = v11 + 1
+					v16 = v16 + -1
+				}
+				v39 := int64(len(b))
+				v40 := int64(len(dst))
+				if v39 < v40 {
+					v41 := int64(0)
+					v7 = int64(v41)
+				}
+				v42 := v8 - v9
+				v8 = int64(v42)
+			}
+		} else {
+			v44 := int64(0)
+			v45 := int64(0)
+			v46 := int64(0)
+			v47 := int64(len(dst))
+			v48 := int64(width)
+			v49 := int64(0)
+			for v47 > 0 {
+				v53 := int64(0)
+				v49 = int64(v53)
+				v55 := int64(v48)
+				for v55 >= 1 {
+					v56 := factors[v49]
+					v58 := a[v45]
+					v59 := b[v46]
+					v60 := v58 - v59
+					v61 := uint64(0x0)
+					v62 := uint64(0x7fffffffffffffff)
+					v63 := math.Float64bits(v60) & v62
+					v64 := math.Float64frombits(v61) < math.Float64frombits(v63)
+					v65 := uint64(0x8000000000000000)
+					v66 := math.Float64bits(v60) & v65
+					v67 := float64(1)
+					v68 := v66 | math.Float64bits(v67)
+					v69 := choose(v64, math.Float64frombits(v68), v60)
+					v70 := float64(v69 * v56)
+					dst[v44] = v70
+					v44 = v44 + 1
+					v45 = v45 + 1
+					v46 = v46 + 1
+					v49 = v49 + 1
+					v55 = v55 + -1
+				}
+				v71 := int64(len(b))
+				v72 := int64(len(dst))
+				if v71 < v72 {
+					v73 := int64(0)
+					v46 = int64(v73)
+				}
+				v74 := v47 - v48
+				v47 = int64(v74)
+			}
+		}
+	} else {
+		if v3 < 3 {
+			v76 := int64(0)
+			v77 := int64(0)
+			v78 := int64(0)
+			v79 := int64(len(dst))
+			v80 := int64(width)
+			v81 := int64(0)
+			for v79 > 0 {
+				v85 := int64(0)
+				v81 = int64(v85)
+				v87 := int64(v80)
+				for v87 >= 1 {
+					v88 := factors[v81]
+					v90 := a[v77]
+					v91 := b[v78]
+					v92 := v90 - v91
+					v93 := float64(v92 * v88)
+					dst[v76] = v93
+					v76 = v76 + 1
+					v77 = v77 + 1
+					v78 = v78 + 1
+					v81 = v81 + 1
+					v87 = v87 + -1
+				}
+				v94 := int64(len(b))
+				v95 := int64(len(dst))
+				if v94 < v95 {
+					v96 := int64(0)
+					v78 = int64(v96)
+				}
+				v97 := v79 - v80
+				v79 = int64(v97)
+			}
+		} else {
+			v98 := uint64(0x7fffffffffffffff)
+			v99 := int64(0)
+			v100 := int64(0)
+			v101 := int64(0)
+			v102 := int64(len(dst))
+			v103 := int64(width)
+			v104 := int64(0)
+			for v102 > 0 {
+				v108 := int64(0)
+				v104 = int64(v108)
+				v110 := int64(v103)
+				for v110 >= 1 {
+					v111 := factors[v104]
+					v113 := a[v100]
+					v114 := b[v101]
+					v115 := v113 - v114
+					v116 := math.Float64bits(v115) & v98
+					v117 := float64(v115 * math.Float64frombits(v116))
+					v118 := float64(v117 * v111)
+					dst[v99] = v118
+					v99 = v99 + 1
+					v100 = v100 + 1
+					v101 = v101 + 1
+					v104 = v104 + 1
+					v110 = v110 + -1
+				}
+				v119 := int64(len(b))
+				v120 := int64(len(dst))
+				if v119 < v120 {
+					v121 := int64(0)
+					v101 = int64(v121)
+				}
+				v122 := v102 - v103
+				v102 = int64(v122)
+			}
+		}
+	}
+	return float64(v1) + float64(v2)
+}
+
+func portableSumSlopes32(dst []float32, a []float32, b []float32, weights []float32, order int) float64 {
 	v1 := float32(0)
 	v2 := float32(0)
 	v3 := float32(0)
@@ -17920,144 +19726,95 @@ func portableNormSlopes32(dst []float32, a []float32, b []float32, factors []flo
 	v5 := float32(0)
 	v6 := int64(0)
 	v7 := int64(1)
-	v8 := int64(len(factors))
+	v8 := int64(len(weights))
 	if v8 == 1 {
 		v7 = int64(0)
 	}
-	v9 := int64(0)
-	v10 := int64(1)
-	v11 := int64(len(peaks))
-	if v11 == 1 {
-		v10 = int64(0)
-	}
-	v12 := int64(order)
-	if v12 < 2 {
-		if v12 < 1 {
-			v13 := uint32(0x7fffffff)
-			v14 := int64(0)
-			v15 := int64(0)
-			v16 := int64(0)
-			v17 := int64(len(dst))
-			for v17 >= 1 {
-				v18 := a[v15]
-				v19 := b[v16]
-				v20 := v18 - v19
-				v21 := factors[v6]
-				v22 := uint32(0x0)
-				v23 := uint32(0x7fffffff)
-				v24 := math.Float32bits(v20) & v23
-				v25 := math.Float32frombits(v22) < math.Float32frombits(v24)
-				v26 := uint32(0x80000000)
-				v27 := math.Float32bits(v20) & v26
-				v28 := float32(1)
-				v29 := v27 | math.Float32bits(v28)
-				v30 := choose(v25, math.Float32frombits(v29), v20)
-				v31 := float32(v30 * v21)
-				v32 := math.Float32bits(v20) & v13
-				v33 := peaks[v9]
-				v34 := math.Float32frombits(v32) < v33
-				v35 := float32(1)
-				v36 := uint32(0x0)
-				v37 := choose(v34, v35, math.Float32frombits(v36))
-				v1 = v1 + v37
-				v38 := uint32(0x0)
-				v39 := choose(v34, math.Float32frombits(v38), v31)
-				dst[v14] = v39
-				v14 = v14 + 1
-				v15 = v15 + 1
-				v16 = v16 + 1
-				v6 = v6 + v7
-				v9 = v9 + v10
-				v17 = v17 + -1
-			}
-		} else {
-			v41 := int64(0)
-			v42 := int64(0)
-			v43 := int64(0)
-			v44 := int64(len(dst))
-			for v44 >= 1 {
-				v45 := a[v42]
-				v46 := b[v43]
-				v47 := v45 - v46
-				v48 := factors[v6]
-				v49 := uint32(0x0)
-				v50 := uint32(0x7fffffff)
-				v51 := math.Float32bits(v47) & v50
-				v52 := math.Float32frombits(v49) < math.Float32frombits(v51)
-				v53 := uint32(0x80000000)
-				v54 := math.Float32bits(v47) & v53
-				v55 := float32(1)
-				v56 := v54 | math.Float32bits(v55)
-				v57 := choose(v52, math.Float32frombits(v56), v47)
-				v58 := float32(v57 * v48)
-				v1 = float32(v58*v47) + v1
-				v59 := choose(v48 > v5, v5, v48)
-				v5 = v59
-				dst[v41] = v58
-				v41 = v41 + 1
-				v42 = v42 + 1
-				v43 = v43 + 1
-				v6 = v6 + v7
-				v9 = v9 + v10
-				v44 = v44 + -1
-			}
+	v9 := int64(order)
+	if v9 < 2 {
+		v11 := int64(0)
+		v12 := int64(0)
+		v13 := int64(0)
+		v14 := int64(len(dst))
+		for v14 >= 1 {
+			v15 := a[v12]
+			v16 := b[v13]
+			v17 := v15 - v16
+			v18 := weights[v6]
+			v19 := uint32(0x0)
+			v20 := uint32(0x7fffffff)
+			v21 := math.Float32bits(v17) & v20
+			v22 := math.Float32frombits(v19) < math.Float32frombits(v21)
+			v23 := uint32(0x80000000)
+			v24 := math.Float32bits(v17) & v23
+			v25 := float32(1)
+			v26 := v24 | math.Float32bits(v25)
+			v27 := choose(v22, math.Float32frombits(v26), v17)
+			v28 := float32(v27 * v18)
+			v1 = float32(v28*v17) + v1
+			v29 := choose(v18 > v5, v5, v18)
+			v5 = v29
+			dst[v11] = v28
+			v11 = v11 + 1
+			v12 = v12 + 1
+			v13 = v13 + 1
+			v6 = v6 + v7
+			v14 = v14 + -1
 		}
 	} else {
-		if v12 < 3 {
-			v61 := int64(0)
-			v62 := int64(0)
-			v63 := int64(0)
-			v64 := int64(len(dst))
-			for v64 >= 1 {
-				v65 := a[v62]
-				v66 := b[v63]
-				v67 := v65 - v66
-				v68 := factors[v6]
-				v69 := float32(v67 * v68)
-				v1 = float32(v69*v67) + v1
-				v70 := choose(v68 > v5, v5, v68)
-				v5 = v70
-				dst[v61] = v69
-				v61 = v61 + 1
-				v62 = v62 + 1
-				v63 = v63 + 1
+		if v9 < 3 {
+			v31 := int64(0)
+			v32 := int64(0)
+			v33 := int64(0)
+			v34 := int64(len(dst))
+			for v34 >= 1 {
+				v35 := a[v32]
+				v36 := b[v33]
+				v37 := v35 - v36
+				v38 := weights[v6]
+				v39 := float32(v37 * v38)
+				v1 = float32(v39*v37) + v1
+				v40 := choose(v38 > v5, v5, v38)
+				v5 = v40
+				dst[v31] = v39
+				v31 = v31 + 1
+				v32 = v32 + 1
+				v33 = v33 + 1
 				v6 = v6 + v7
-				v9 = v9 + v10
-				v64 = v64 + -1
+				v34 = v34 + -1
 			}
 		} else {
-			v71 := uint32(0x7fffffff)
-			v72 := int64(0)
-			v73 := int64(0)
-			v74 := int64(0)
-			v75 := int64(len(dst))
-			for v75 >= 1 {
-				v76 := a[v73]
-				v77 := b[v74]
-				v78 := v76 - v77
-				v79 := factors[v6]
-				v80 := math.Float32bits(v78) & v71
-				v81 := float32(v78 * math.Float32frombits(v80))
-				v82 := float32(v81 * v79)
-				v1 = float32(v82*v78) + v1
-				v83 := choose(v79 > v5, v5, v79)
-				v5 = v83
-				dst[v72] = v82
-				v72 = v72 + 1
-				v73 = v73 + 1
-				v74 = v74 + 1
+			v41 := uint32(0x7fffffff)
+			v42 := int64(0)
+			v43 := int64(0)
+			v44 := int64(0)
+			v45 := int64(len(dst))
+			for v45 >= 1 {
+				v46 := a[v43]
+				v47 := b[v44]
+				v48 := v46 - v47
+				v49 := weights[v6]
+				v50 := math.Float32bits(v48) & v41
+				v51 := float32(v48 * math.Float32frombits(v50))
+				v52 := float32(v51 * v49)
+				v1 = float32(v52*v48) + v1
+				v53 := choose(v49 > v5, v5, v49)
+				v5 = v53
+				dst[v42] = v52
+				v42 = v42 + 1
+				v43 = v43 + 1
+				v44 = v44 + 1
 				v6 = v6 + v7
-				v9 = v9 + v10
-				v75 = v75 + -1
+				v45 = v45 + -1
 			}
 		}
 	}
-	v84 := float32(math.Sqrt(float64(v5)))
-	v1 = v1 + v84
+	v54 := float32(math.Sqrt(float64(v5)))
+	v1 = v1 + v54
 	return float64(v1) + float64(v2) + float64(v3) + float64(v4)
 }
 
-func portableNormSlopes64(dst []float64, a []float64, b []float64, factors []float64, peaks []float64, order int) float64 {
+func portableSumSlopes64(dst []float64, a []float64, b []float64, weights []float64, order int) float64 {
 	v1 := float64(0)
 	v2 := float64(0)
 	v3 := float64(0)
@@ -18065,140 +19822,91 @@ func portableNormSlopes64(dst []float64, a []float64, b []float64, factors []flo
 	v5 := float64(0)
 	v6 := int64(0)
 	v7 := int64(1)
-	v8 := int64(len(factors))
+	v8 := int64(len(weights))
 	if v8 == 1 {
 		v7 = int64(0)
 	}
-	v9 := int64(0)
-	v10 := int64(1)
-	v11 := int64(len(peaks))
-	if v11 == 1 {
-		v10 = int64(0)
-	}
-	v12 := int64(order)
-	if v12 < 2 {
-		if v12 < 1 {
-			v13 := uint64(0x7fffffffffffffff)
-			v14 := int64(0)
-			v15 := int64(0)
-			v16 := int64(0)
-			v17 := int64(len(dst))
-			for v17 >= 1 {
-				v18 := a[v15]
-				v19 := b[v16]
-				v20 := v18 - v19
-				v21 := factors[v6]
-				v22 := uint64(0x0)
-				v23 := uint64(0x7fffffffffffffff)
-				v24 := math.Float64bits(v20) & v23
-				v25 := math.Float64frombits(v22) < math.Float64frombits(v24)
-				v26 := uint64(0x8000000000000000)
-				v27 := math.Float64bits(v20) & v26
-				v28 := float64(1)
-				v29 := v27 | math.Float64bits(v28)
-				v30 := choose(v25, math.Float64frombits(v29), v20)
-				v31 := float64(v30 * v21)
-				v32 := math.Float64bits(v20) & v13
-				v33 := peaks[v9]
-				v34 := math.Float64frombits(v32) < v33
-				v35 := float64(1)
-				v36 := uint64(0x0)
-				v37 := choose(v34, v35, math.Float64frombits(v36))
-				v1 = v1 + v37
-				v38 := uint64(0x0)
-				v39 := choose(v34, math.Float64frombits(v38), v31)
-				dst[v14] = v39
-				v14 = v14 + 1
-				v15 = v15 + 1
-				v16 = v16 + 1
-				v6 = v6 + v7
-				v9 = v9 + v10
-				v17 = v17 + -1
-			}
-		} else {
-			v41 := int64(0)
-			v42 := int64(0)
-			v43 := int64(0)
-			v44 := int64(len(dst))
-			for v44 >= 1 {
-				v45 := a[v42]
-				v46 := b[v43]
-				v47 := v45 - v46
-				v48 := factors[v6]
-				v49 := uint64(0x0)
-				v50 := uint64(0x7fffffffffffffff)
-				v51 := math.Float64bits(v47) & v50
-				v52 := math.Float64frombits(v49) < math.Float64frombits(v51)
-				v53 := uint64(0x8000000000000000)
-				v54 := math.Float64bits(v47) & v53
-				v55 := float64(1)
-				v56 := v54 | math.Float64bits(v55)
-				v57 := choose(v52, math.Float64frombits(v56), v47)
-				v58 := float64(v57 * v48)
-				v1 = float64(v58*v47) + v1
-				v59 := choose(v48 > v5, v5, v48)
-				v5 = v59
-				dst[v41] = v58
-				v41 = v41 + 1
-				v42 = v42 + 1
-				v43 = v43 + 1
-				v6 = v6 + v7
-				v9 = v9 + v10
-				v44 = v44 + -1
-			}
+	v9 := int64(order)
+	if v9 < 2 {
+		v11 := int64(0)
+		v12 := int64(0)
+		v13 := int64(0)
+		v14 := int64(len(dst))
+		for v14 >= 1 {
+			v15 := a[v12]
+			v16 := b[v13]
+			v17 := v15 - v16
+			v18 := weights[v6]
+			v19 := uint64(0x0)
+			v20 := uint64(0x7fffffffffffffff)
+			v21 := math.Float64bits(v17) & v20
+			v22 := math.Float64frombits(v19) < math.Float64frombits(v21)
+			v23 := uint64(0x8000000000000000)
+			v24 := math.Float64bits(v17) & v23
+			v25 := float64(1)
+			v26 := v24 | math.Float64bits(v25)
+			v27 := choose(v22, math.Float64frombits(v26), v17)
+			v28 := float64(v27 * v18)
+			v1 = float64(v28*v17) + v1
+			v29 := choose(v18 > v5, v5, v18)
+			v5 = v29
+			dst[v11] = v28
+			v11 = v11 + 1
+			v12 = v12 + 1
+			v13 = v13 + 1
+			v6 = v6 + v7
+			v14 = v14 + -1
 		}
 	} else {
-		if v12 < 3 {
-			v61 := int64(0)
-			v62 := int64(0)
-			v63 := int64(0)
-			v64 := int64(len(dst))
-			for v64 >= 1 {
-				v65 := a[v62]
-				v66 := b[v63]
-				v67 := v65 - v66
-				v68 := factors[v6]
-				v69 := float64(v67 * v68)
-				v1 = float64(v69*v67) + v1
-				v70 := choose(v68 > v5, v5, v68)
-				v5 = v70
-				dst[v61] = v69
-				v61 = v61 + 1
-				v62 = v62 + 1
-				v63 = v63 + 1
+		if v9 < 3 {
+			v31 := int64(0)
+			v32 := int64(0)
+			v33 := int64(0)
+			v34 := int64(len(dst))
+			for v34 >= 1 {
+				v35 := a[v32]
+				v36 := b[v33]
+				v37 := v35 - v36
+				v38 := weights[v6]
+				v39 := float64(v37 * v38)
+				v1 = float64(v39*v37) + v1
+				v40 := choose(v38 > v5, v5, v38)
+				v5 = v40
+				dst[v31] = v39
+				v31 = v31 + 1
+				v32 = v32 + 1
+				v33 = v33 + 1
 				v6 = v6 + v7
-				v9 = v9 + v10
-				v64 = v64 + -1
+				v34 = v34 + -1
 			}
 		} else {
-			v71 := uint64(0x7fffffffffffffff)
-			v72 := int64(0)
-			v73 := int64(0)
-			v74 := int64(0)
-			v75 := int64(len(dst))
-			for v75 >= 1 {
-				v76 := a[v73]
-				v77 := b[v74]
-				v78 := v76 - v77
-				v79 := factors[v6]
-				v80 := math.Float64bits(v78) & v71
-				v81 := float64(v78 * math.Float64frombits(v80))
-				v82 := float64(v81 * v79)
-				v1 = float64(v82*v78) + v1
-				v83 := choose(v79 > v5, v5, v79)
-				v5 = v83
-				dst[v72] = v82
-				v72 = v72 + 1
-				v73 = v73 + 1
-				v74 = v74 + 1
+			v41 := uint64(0x7fffffffffffffff)
+			v42 := int64(0)
+			v43 := int64(0)
+			v44 := int64(0)
+			v45 := int64(len(dst))
+			for v45 >= 1 {
+				v46 := a[v43]
+				v47 := b[v44]
+				v48 := v46 - v47
+				v49 := weights[v6]
+				v50 := math.Float64bits(v48) & v41
+				v51 := float64(v48 * math.Float64frombits(v50))
+				v52 := float64(v51 * v49)
+				v1 = float64(v52*v48) + v1
+				v53 := choose(v49 > v5, v5, v49)
+				v5 = v53
+				dst[v42] = v52
+				v42 = v42 + 1
+				v43 = v43 + 1
+				v44 = v44 + 1
 				v6 = v6 + v7
-				v9 = v9 + v10
-				v75 = v75 + -1
+				v45 = v45 + -1
 			}
 		}
 	}
-	v84 := float64(math.Sqrt(float64(v5)))
-	v1 = v1 + v84
+	v54 := float64(math.Sqrt(float64(v5)))
+	v1 = v1 + v54
 	return float64(v1) + float64(v2) + float64(v3) + float64(v4)
 }
 

@@ -60,6 +60,8 @@ type Ops[T Float] struct {
 	// Callers pass at most a few thousand elements, so nothing drifts.
 	Sum func(a []T) float64
 	Dot func(a, b []T) float64
+	// SumAbove is Sum, or NaN if an element is less than bound[0].
+	SumAbove func(a, bound []T) float64
 	// SumRatioKL is Σ (a² − 1)/2 − log a, summed likewise, or NaN if an a is subnormal. If grouped
 	// is 1 it is faster and as accurate, but NaN where a product of eight elements leaves the range.
 	SumRatioKL func(a []T, grouped int) float64
@@ -75,12 +77,19 @@ type Ops[T Float] struct {
 	// These join the terms |a − b|ᵖ of a norm to sums, by adding them or for Greatest by
 	// their maximum, which keeps NaN. RowNorms joins row i of a matrix to sums[i]. ColNorms
 	// takes matrices of rows × width in turn, and joins column c of the mth to sums[m·width+c].
+	// For rows of PanelAlign elements or more, the b of RowNorms may be one row that serves all.
+	// ColNorms prefetches so many elements ahead.
 	RowNorms func(sums, a, b []T, width int, order Order)
-	ColNorms func(sums, a, b []T, width, rows int, order Order)
-	// NormSlopes computes sign(a − b)·|a − b|ᵖ⁻¹·factors, where factors and peaks may broadcast.
-	// It returns Σ |a − b|ᵖ·factors, or NaN if a factor is negative. For Greatest it takes
-	// p = 1 but gives 0 where |a − b| < peaks, and returns how often that is so.
-	NormSlopes func(dst, a, b, factors, peaks []T, order Order) float64
+	ColNorms func(sums, a, b []T, width, rows, ahead int, order Order)
+	// RelativeNorms is RowNorms for long rows, which also joins the terms |b|ᵖ to ofB. It needs all of b.
+	RelativeNorms func(sums, ofB, a, b []T, width int, order Order)
+	// These compute the matrix sign(a − b)·|a − b|ᵖ⁻¹·factors, with a factor for each row or for each
+	// column. One row of b may serve all. For Greatest they take p = 1 and the sign of 0 as 1, but
+	// give 0 where |a − b| < peaks, and return how often that is not so.
+	RowSlopes, ColSlopes func(dst, a, b, factors, peaks []T, width int, order Order) float64
+	// SumSlopes computes the same for a finite p, with weights that may broadcast as its factors.
+	// It returns Σ |a − b|ᵖ·weights, or NaN if a weight is negative.
+	SumSlopes func(dst, a, b, weights []T, order Order) float64
 	// Stencil takes two neighbours along each of up to three axes. With d for a value less
 	// its neighbour, and w for the axis's weight, from weights[1] on, it sets terms to
 	// weights[0]·value² + Σ w·d²/2, and any slopes to weights[0]·value + Σ w·d. Both are

@@ -1,6 +1,10 @@
 package algo
 
-import "github.com/mercer-ml/mercer/core/internal/simd/gen/ir"
+import (
+	"math"
+
+	"github.com/mercer-ml/mercer/core/internal/simd/gen/ir"
+)
 
 // norm emits the code for one simd.Order: a power from 1 to 3, or 0 for the maximum.
 type norm struct {
@@ -10,10 +14,12 @@ type norm struct {
 	magnitude vec
 }
 
+func newNorm(f *ir.Func, order int) norm { return norm{f, order, f.Pattern(1<<(f.Bits-1) - 1)} }
+
 // byOrder emits a copy of an algorithm for each order.
 func byOrder(build func(norm)) func(*ir.Func) {
 	return func(f *ir.Func) {
-		dispatch(f, f.Arg("order"), 0, 4, func(order int) { build(norm{f, order, f.Pattern(1<<(f.Bits-1) - 1)}) })
+		dispatch(f, f.Arg("order"), 0, 4, func(order int) { build(newNorm(f, order)) })
 	}
 }
 
@@ -82,32 +88,38 @@ func rowNorms(n norm) {
 			})
 		})
 	}
-	n.If(width, "<", ir.N(n.Lanes), func() {
-		// Masked loads do not set off prefetching, so these read on into the next rows, while there are some.
-		part, rows := n.Part(width), min(n.Lanes, 8)
-		n.While(left, ">", ir.N(rows+n.Lanes), func() {
+	// b goes back after each row, if it has only one.
+	back := n.Copy(ir.N(0))
+	n.If(n.Len("b"), "<", n.Len("a"), func() { n.Set(back, n.Minus(back, width)) })
+	n.If(width, "<", ir.N(16*n.Lanes), func() {
+		// A row's part of a vector comes first, so that it is read whole: masked loads are slow, and
+		// do not set off prefetching. Rows shorter than a vector then need more rows behind them.
+		head := n.Plus(n.Masked(n.Plus(width, ir.N(-1)), n.Lanes-1), ir.N(1))
+		part, rows := n.Part(head), min(max(n.Lanes, 4), 8)
+		needed := n.Copy(ir.N(rows))
+		n.If(width, "<", ir.N(n.Lanes), func() { advance(n.Func, n.Lanes, needed) })
+		n.While(left, ">=", needed, func() {
 			var sums vec
 			for i := range rows {
 				sums = append(sums, n.Zeros(1)...)
 				n.include(sums.One(i), n.Keep(n.difference(a, b, 0, nil), part))
+				at := n.Copy(head)
+				n.While(at, "<", width, func() {
+					n.include(sums.One(i), n.Sub(n.Load(addr{Base: a, Index: at}, 1, nil), n.Load(addr{Base: b, Index: at}, 1, nil)))
+					advance(n.Func, n.Lanes, at)
+				})
 				n.Advance(a, width)
 				n.Advance(b, width)
+				n.Advance(b, back)
 			}
 			n.joinLanes(dst, sums)
 			advance(n.Func, -rows, left)
 		})
 	})
-	n.If(width, "<", ir.N(16*n.Lanes), func() {
-		n.Consume(left, 4, func() {
-			// Rows are read one after another, which is what the processor prefetches best.
-			sums := n.Zeros(4)
-			for i := range sums {
-				n.walk(n.Copy(width), 1, func(_ int, part ir.Part) { n.includeRun(sums.One(i), a, b, part) }, a, b)
-			}
-			n.joinLanes(dst, sums)
-		})
+	n.Consume(left, 1, func() {
+		n.joinLanes(dst, n.longRow(a, b, n.Copy(width), 1))
+		n.If(back, "<", ir.N(0), func() { n.Set(b, n.Base("b")) })
 	})
-	n.Consume(left, 1, func() { n.joinLanes(dst, n.longRow(a, b, n.Copy(width))) })
 }
 
 // walk is sweep that moves the pointers itself, up to the very end.
@@ -125,16 +137,35 @@ func (n norm) walk(left ir.Int, block int, body func(vectors int, part ir.Part),
 }
 
 // longRow sums a row in two levels, so that little rounding builds up. It moves a and b past the row.
-func (n norm) longRow(a, b ir.Ptr, left ir.Int) vec {
-	total := n.Zeros(1)
+// With two parts, the second total is that of b alone.
+func (n norm) longRow(a, b ir.Ptr, left ir.Int, parts int) vec {
+	totals := n.Zeros(parts)
 	n.While(left, ">", ir.N(0), func() {
-		length, sums := capped(n.Func, left, ir.N(64*n.Lanes)), n.Zeros(4)
+		length, sums := capped(n.Func, left, ir.N(64*n.Lanes)), n.Zeros(4*parts)
 		n.Set(left, n.Minus(left, length))
-		n.walk(length, len(sums), func(vectors int, part ir.Part) { n.includeRun(sums[:vectors], a, b, part) }, a, b)
-		pairs := n.joined(sums[:2], sums[2:])
-		n.Assign(total[0], n.joined(total, n.joined(pairs[:1], pairs[1:]))[0])
+		n.walk(length, 4, func(vectors int, part ir.Part) {
+			for i := range vectors {
+				ofB := n.Load(ir.At(b).Plus(i*n.Lanes), 1, part)
+				if n.include(sums.One(i), n.Sub(n.Load(ir.At(a).Plus(i*n.Lanes), 1, part), ofB)); parts == 2 {
+					n.include(sums.One(4+i), ofB)
+				}
+			}
+		}, a, b)
+		for k := range parts {
+			pairs := n.joined(sums[4*k:][:2], sums[4*k+2:][:2])
+			n.Assign(totals[k], n.joined(totals.One(k), n.joined(pairs[:1], pairs[1:]))[0])
+		}
 	})
-	return total
+	return totals
+}
+
+func relativeNorms(n norm) {
+	dst, ofB, a, b := n.Base("sums"), n.Base("ofB"), n.Base("a"), n.Base("b")
+	n.Consume(n.Len("sums"), 1, func() {
+		totals := n.longRow(a, b, n.Arg("width"), 2)
+		n.joinLanes(dst, totals[:1])
+		n.joinLanes(ofB, totals[1:])
+	})
 }
 
 func colNorms(n norm) {
@@ -144,15 +175,17 @@ func colNorms(n norm) {
 		n.Advance(b, count)
 	}
 	n.While(left, ">", ir.N(0), func() {
+		// The processor cannot foresee this order, so what follows is fetched meanwhile, in the order of memory.
+		const line = 64
+		nextA, nextB := n.Plus(a, n.Arg("ahead")), n.Plus(b, n.Arg("ahead"))
 		n.walk(n.Copy(width), 4, func(vectors int, part ir.Part) {
 			sums, rowOfA, rowOfB := n.Load(ir.At(dst), vectors, part), n.Copy(a), n.Copy(b)
 			n.Consume(n.Arg("rows"), 1, func() {
-				// With stores between the loads, the processor does not look far enough ahead by itself.
-				const ahead, line = 4 << 10, 64
-				for offset := ahead; offset < ahead+vectors*n.VectorBytes; offset += line {
-					n.Prefetch(ir.At(rowOfA).Plus(offset * 8 / n.Bits))
-					n.Prefetch(ir.At(rowOfB).Plus(offset * 8 / n.Bits))
+				for offset := 0; offset < vectors*n.VectorBytes; offset += line {
+					n.Prefetch(ir.At(nextA).Plus(offset * 8 / n.Bits))
+					n.Prefetch(ir.At(nextB).Plus(offset * 8 / n.Bits))
 				}
+				advance(n.Func, vectors*n.Lanes, nextA, nextB)
 				n.includeRun(sums, rowOfA, rowOfB, part)
 				skip(width, rowOfA, rowOfB)
 			})
@@ -163,37 +196,86 @@ func colNorms(n norm) {
 	})
 }
 
-func normSlopes(f *ir.Func) {
+// sumSlopes takes terms and slopes in one loop.
+func sumSlopes(f *ir.Func) {
 	totals, least := f.Zeros(4), f.Zeros(1)
-	factors, factorStep := openOperand(f, "factors")
-	peaks, peakStep := openOperand(f, "peaks")
-	byOrder(func(n norm) {
-		dst, a, b := f.Base("dst"), f.Base("a"), f.Base("b")
+	weights, step := openOperand(f, "weights")
+	dispatch(f, f.Arg("order"), 1, 4, func(order int) {
+		n, dst, a, b := newNorm(f, order), f.Base("dst"), f.Base("a"), f.Base("b")
 		sweep(f, f.Len("dst"), f.Chains, func(vectors int, part ir.Part) {
 			for i := range vectors {
-				d, factor := n.difference(a, b, i, part), f.Load(ir.At(factors).Plus(i*f.Lanes), 1, part)
-				slope := product(f, n.slope(d), factor)
-				if n.order == 0 {
-					below := f.Less(f.And(d, n.magnitude), f.Load(ir.At(peaks).Plus(i*f.Lanes), 1, part))
-					f.AddTo(totals.One(i), f.Select(below, f.Const(1), f.Const(0)))
-					slope = f.Select(below, f.Const(0), slope)
-				} else {
-					f.MulAddTo(totals.One(i), slope, d)
-					f.Assign(least[0], f.AtMost(factor, least)[0])
-				}
+				d, weight := n.difference(a, b, i, part), f.Load(ir.At(weights).Plus(i*f.Lanes), 1, part)
+				slope := product(f, n.slope(d), weight)
+				f.MulAddTo(totals.One(i), slope, d)
+				f.Assign(least[0], f.AtMost(weight, least)[0])
 				f.Store(ir.At(dst).Plus(i*f.Lanes), slope, part)
 			}
 			if advance(f, vectors*f.Lanes, dst, a, b); vectors == f.Chains {
-				f.Advance(factors, factorStep)
-				f.Advance(peaks, peakStep)
+				f.Advance(weights, step)
 			} else {
-				advance(f, f.Lanes, factors, peaks)
+				advance(f, f.Lanes, weights)
 			}
 		})
-	})(f)
+	})
 	// This root is 0, or NaN.
 	f.AddTo(totals.One(0), f.Sqrt(least))
 	f.ReturnTotal(totals)
+}
+
+// slopes has factors and peaks for each row, or else for each column.
+func slopes(byRow bool) func(*ir.Func) {
+	return func(f *ir.Func) {
+		atPeak, times := f.Zeros(2), multiplier(f)
+		byOrder(func(n norm) {
+			dst, a, b, left, width := f.Base("dst"), f.Base("a"), f.Base("b"), f.Len("dst"), f.Arg("width")
+			factors, peaks, zero, one := f.Base("factors"), f.Base("peaks"), f.Const(0), f.Const(1)
+			f.While(left, ">", ir.N(0), func() {
+				moving := []ir.Ptr{dst, a, b, factors, peaks}
+				var factor, peak vec
+				if byRow {
+					factor, peak, moving = f.Broadcast(ir.At(factors)), f.Broadcast(ir.At(peaks)), moving[:3]
+					advance(f, 1, factors, peaks)
+				} else {
+					f.Set(factors, f.Base("factors"))
+					f.Set(peaks, f.Base("peaks"))
+				}
+				n.walk(f.Copy(width), f.Chains, func(vectors int, part ir.Part) {
+					for i := range vectors {
+						if !byRow {
+							factor, peak = f.Load(ir.At(factors).Plus(i*f.Lanes), 1, part), f.Load(ir.At(peaks).Plus(i*f.Lanes), 1, part)
+						}
+						d := n.difference(a, b, i, part)
+						slope := times(n.slope(d), factor)
+						if n.order == 0 {
+							below := f.Less(f.And(d, n.magnitude), peak)
+							f.AddTo(atPeak.One(i), f.Keep(f.Select(below, zero, one), part))
+							slope = f.Select(below, zero, f.Xor(factor, f.Xor(d, f.And(d, n.magnitude))))
+						}
+						f.Store(ir.At(dst).Plus(i*f.Lanes), slope, part)
+					}
+				}, moving...)
+				f.If(f.Len("b"), "<", f.Len("dst"), func() { f.Set(b, f.Base("b")) })
+				f.Set(left, f.Minus(left, width))
+			})
+		})(f)
+		f.ReturnTotal(atPeak)
+	}
+}
+
+func sumAbove(f *ir.Func) {
+	a, bound, sums := f.Base("a"), f.Broadcast(ir.At(f.Base("bound"))), f.Zeros(f.Chains)
+	least := f.Add(sums, bound)
+	sweep(f, f.Len("a"), len(sums), func(vectors int, part ir.Part) {
+		for i := range vectors {
+			v := f.Load(ir.At(a).Plus(i*f.Lanes), 1, part)
+			if f.AddTo(sums.One(i), v); part != nil {
+				v = f.Add(v, f.Sub(bound, f.Keep(bound, part)))
+			}
+			f.Assign(least[i], f.AtMost(v, least.One(i))[0])
+		}
+		advance(f, vectors*f.Lanes, a)
+	})
+	f.ReturnTotal(f.Select(f.Less(least, bound), f.Const(math.NaN()), sums))
 }
 
 func (n norm) slope(d vec) vec {
