@@ -59211,7 +59211,7 @@ end78:
 	RET
 
 // func avx2PairSqDist32(dst []float32, p *struct{}, w []float32, least []float32, xStride int)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2PairSqDist32(SB), $0-88
 	MOVQ w_len+40(FP), AX
 	CMPQ AX, $+0
@@ -59235,6 +59235,31 @@ loop7:
 	JLE  end10
 
 loop10:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end14
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+
+end14:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -59258,9 +59283,9 @@ loop10:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end31
+	JLT    end51
 
-loop31:
+loop51:
 	VMOVUPS      (R12), Y12
 	VMOVUPS      32(R12), Y13
 	VBROADCASTSS (R9), Y14
@@ -59299,15 +59324,15 @@ loop31:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop31
+	JGE          loop51
 
-end31:
+end51:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       -8(R9), R9
 	CMPQ       R9, $+8
-	JGE        end73
+	JGE        end93
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y12
@@ -59332,9 +59357,9 @@ end31:
 	LEAQ       (R9)(R10*4), R9
 	VMOVUPS    Y10, (R9)
 	VMASKMOVPS Y11, Y12, 32(R9)
-	JMP        end94
+	JMP        end114
 
-end73:
+end93:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -59356,10 +59381,10 @@ end73:
 	VMOVUPS Y10, (R9)
 	VMOVUPS Y11, 32(R9)
 
-end94:
+end114:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end116
+	JLE     end136
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Y12
 	VMOVUPS 32(R9)(DI*4), Y13
@@ -59378,7 +59403,7 @@ end94:
 	VMOVUPS Y12, (R9)(DI*4)
 	VMOVUPS Y13, 32(R9)(DI*4)
 
-end116:
+end136:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
@@ -59386,9 +59411,34 @@ end116:
 
 end10:
 	CMPQ R8, $+0
-	JLE  end138
+	JLE  end158
 
-loop138:
+loop158:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end162
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+
+end162:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -59406,9 +59456,9 @@ loop138:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end153
+	JLT    end193
 
-loop153:
+loop193:
 	VMOVUPS      (R12), Y6
 	VBROADCASTSS (R9), Y7
 	VSUBPS       Y6, Y7, Y7
@@ -59434,15 +59484,15 @@ loop153:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop153
+	JGE          loop193
 
-end153:
+end193:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       (R9), R9
 	CMPQ       R9, $+8
-	JGE        end182
+	JGE        end222
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y6
@@ -59461,9 +59511,9 @@ end153:
 	VMASKMOVPS Y4, Y6, (R9)
 	LEAQ       (R9)(R10*4), R9
 	VMASKMOVPS Y5, Y6, (R9)
-	JMP        end197
+	JMP        end237
 
-end182:
+end222:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -59479,10 +59529,10 @@ end182:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y5, (R9)
 
-end197:
+end237:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end213
+	JLE     end253
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Y6
 	VMINPS  Y6, Y0, Y6
@@ -59493,13 +59543,13 @@ end197:
 	VMINPS  Y6, Y5, Y6
 	VMOVUPS Y6, (R9)(DI*4)
 
-end213:
+end253:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop138
+	JGT  loop158
 
-end138:
+end158:
 	MOVQ   CX, DI
 	IMUL3Q $+6, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -59513,16 +59563,37 @@ end138:
 
 end7:
 	CMPQ SI, $+4
-	JLT  end234
+	JLT  end274
 
-loop234:
+loop274:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLE  end237
+	JLE  end277
 
-loop237:
+loop277:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end281
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+
+end281:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -59540,9 +59611,9 @@ loop237:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end252
+	JLT    end308
 
-loop252:
+loop308:
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	VBROADCASTSS (R9), Y10
@@ -59570,15 +59641,15 @@ loop252:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop252
+	JGE          loop308
 
-end252:
+end308:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       -8(R9), R9
 	CMPQ       R9, $+8
-	JGE        end283
+	JGE        end339
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y8
@@ -59597,9 +59668,9 @@ end252:
 	LEAQ       (R9)(R10*4), R9
 	VMOVUPS    Y6, (R9)
 	VMASKMOVPS Y7, Y8, 32(R9)
-	JMP        end298
+	JMP        end354
 
-end283:
+end339:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -59615,10 +59686,10 @@ end283:
 	VMOVUPS Y6, (R9)
 	VMOVUPS Y7, 32(R9)
 
-end298:
+end354:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end314
+	JLE     end370
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Y8
 	VMOVUPS 32(R9)(DI*4), Y9
@@ -59633,17 +59704,38 @@ end298:
 	VMOVUPS Y8, (R9)(DI*4)
 	VMOVUPS Y9, 32(R9)(DI*4)
 
-end314:
+end370:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop237
+	JGT  loop277
 
-end237:
+end277:
 	CMPQ R8, $+0
-	JLE  end332
+	JLE  end388
 
-loop332:
+loop388:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end392
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+
+end392:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -59657,9 +59749,9 @@ loop332:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end343
+	JLT    end415
 
-loop343:
+loop415:
 	VMOVUPS      (R11), Y4
 	VBROADCASTSS (R9), Y5
 	VSUBPS       Y4, Y5, Y5
@@ -59678,15 +59770,15 @@ loop343:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop343
+	JGE          loop415
 
-end343:
+end415:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       (R9), R9
 	CMPQ       R9, $+8
-	JGE        end365
+	JGE        end437
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y4
@@ -59701,9 +59793,9 @@ end343:
 	VMASKMOVPS Y2, Y4, (R9)
 	LEAQ       (R9)(R10*4), R9
 	VMASKMOVPS Y3, Y4, (R9)
-	JMP        end376
+	JMP        end448
 
-end365:
+end437:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -59715,10 +59807,10 @@ end365:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y3, (R9)
 
-end376:
+end448:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end388
+	JLE     end460
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Y4
 	VMINPS  Y4, Y0, Y4
@@ -59727,13 +59819,13 @@ end376:
 	VMINPS  Y4, Y3, Y4
 	VMOVUPS Y4, (R9)(DI*4)
 
-end388:
+end460:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop332
+	JGT  loop388
 
-end332:
+end388:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -59743,20 +59835,37 @@ end332:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop234
+	JGE    loop274
 
-end234:
+end274:
 	CMPQ SI, $+2
-	JLT  end407
+	JLT  end479
 
-loop407:
+loop479:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLE  end410
+	JLE  end482
 
-loop410:
+loop482:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end486
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+
+end486:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -59768,9 +59877,9 @@ loop410:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end419
+	JLT    end503
 
-loop419:
+loop503:
 	VMOVUPS      (R10), Y4
 	VMOVUPS      32(R10), Y5
 	VBROADCASTSS (R9), Y6
@@ -59787,15 +59896,15 @@ loop419:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop419
+	JGE          loop503
 
-end419:
+end503:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       -8(R9), R9
 	CMPQ       R9, $+8
-	JGE        end439
+	JGE        end523
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y4
@@ -59808,9 +59917,9 @@ end419:
 	LEAQ       (R9)(R10*4), R9
 	VMOVUPS    Y2, (R9)
 	VMASKMOVPS Y3, Y4, 32(R9)
-	JMP        end448
+	JMP        end532
 
-end439:
+end523:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -59820,10 +59929,10 @@ end439:
 	VMOVUPS Y2, (R9)
 	VMOVUPS Y3, 32(R9)
 
-end448:
+end532:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end458
+	JLE     end542
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Y4
 	VMOVUPS 32(R9)(DI*4), Y5
@@ -59834,17 +59943,34 @@ end448:
 	VMOVUPS Y4, (R9)(DI*4)
 	VMOVUPS Y5, 32(R9)(DI*4)
 
-end458:
+end542:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop410
+	JGT  loop482
 
-end410:
+end482:
 	CMPQ R8, $+0
-	JLE  end472
+	JLE  end556
 
-loop472:
+loop556:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end560
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+
+end560:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -59854,9 +59980,9 @@ loop472:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end479
+	JLT    end575
 
-loop479:
+loop575:
 	VMOVUPS      (R10), Y2
 	VBROADCASTSS (R9), Y3
 	VSUBPS       Y2, Y3, Y3
@@ -59868,15 +59994,15 @@ loop479:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop479
+	JGE          loop575
 
-end479:
+end575:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       (R9), R9
 	CMPQ       R9, $+8
-	JGE        end494
+	JGE        end590
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y2
@@ -59887,9 +60013,9 @@ end479:
 	VMASKMOVPS Y0, Y2, (R9)
 	LEAQ       (R9)(R10*4), R9
 	VMASKMOVPS Y1, Y2, (R9)
-	JMP        end501
+	JMP        end597
 
-end494:
+end590:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -59897,23 +60023,23 @@ end494:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y1, (R9)
 
-end501:
+end597:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end509
+	JLE     end605
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Y2
 	VMINPS  Y2, Y0, Y2
 	VMINPS  Y2, Y1, Y2
 	VMOVUPS Y2, (R9)(DI*4)
 
-end509:
+end605:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop472
+	JGT  loop556
 
-end472:
+end556:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -59923,20 +60049,35 @@ end472:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop407
+	JGE    loop479
 
-end407:
+end479:
 	CMPQ SI, $+1
-	JLT  end526
+	JLT  end622
 
-loop526:
+loop622:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLE  end529
+	JLE  end625
 
-loop529:
+loop625:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end629
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+
+end629:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -59946,9 +60087,9 @@ loop529:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end536
+	JLT    end642
 
-loop536:
+loop642:
 	VMOVUPS      (R10), Y2
 	VMOVUPS      32(R10), Y3
 	VBROADCASTSS (R9), Y4
@@ -59960,15 +60101,15 @@ loop536:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop536
+	JGE          loop642
 
-end536:
+end642:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       -8(R9), R9
 	CMPQ       R9, $+8
-	JGE        end551
+	JGE        end657
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y2
@@ -59976,17 +60117,17 @@ end536:
 	LEAQ       (BX)(DI*4), R9
 	VMOVUPS    Y0, (R9)
 	VMASKMOVPS Y1, Y2, 32(R9)
-	JMP        end556
+	JMP        end662
 
-end551:
+end657:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Y0, (R9)
 	VMOVUPS Y1, 32(R9)
 
-end556:
+end662:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end562
+	JLE     end668
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Y2
 	VMOVUPS 32(R9)(DI*4), Y3
@@ -59995,17 +60136,32 @@ end556:
 	VMOVUPS Y2, (R9)(DI*4)
 	VMOVUPS Y3, 32(R9)(DI*4)
 
-end562:
+end668:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop529
+	JGT  loop625
 
-end529:
+end625:
 	CMPQ R8, $+0
-	JLE  end574
+	JLE  end680
 
-loop574:
+loop680:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end684
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+
+end684:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
@@ -60014,9 +60170,9 @@ loop574:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end580
+	JLT    end696
 
-loop580:
+loop696:
 	VMOVUPS      (R10), Y1
 	VBROADCASTSS (R9), Y2
 	VSUBPS       Y1, Y2, Y2
@@ -60025,43 +60181,43 @@ loop580:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop580
+	JGE          loop696
 
-end580:
+end696:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       (R9), R9
 	CMPQ       R9, $+8
-	JGE        end592
+	JGE        end708
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y1
 	NEGQ       R9
 	LEAQ       (BX)(DI*4), R9
 	VMASKMOVPS Y0, Y1, (R9)
-	JMP        end596
+	JMP        end712
 
-end592:
+end708:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Y0, (R9)
 
-end596:
+end712:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end601
+	JLE     end717
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Y1
 	VMINPS  Y1, Y0, Y1
 	VMOVUPS Y1, (R9)(DI*4)
 
-end601:
+end717:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop574
+	JGT  loop680
 
-end574:
+end680:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -60071,10 +60227,10 @@ end574:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop526
+	JGE    loop622
 
-end526:
-	JMP end617
+end622:
+	JMP end733
 
 end1:
 	MOVQ p+24(FP), AX
@@ -60086,16 +60242,37 @@ end1:
 	MOVQ p+24(FP), SI
 	MOVQ 48(SI), SI
 	CMPQ SI, $+4
-	JLT  end623
+	JLT  end739
 
-loop623:
+loop739:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLE  end626
+	JLE  end742
 
-loop626:
+loop742:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end746
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+
+end746:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -60114,9 +60291,9 @@ loop626:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end642
+	JLT    end774
 
-loop642:
+loop774:
 	VBROADCASTSS (R12), Y8
 	LEAQ         4(R12), R12
 	VMOVUPS      (R11), Y9
@@ -60154,15 +60331,15 @@ loop642:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop642
+	JGE          loop774
 
-end642:
+end774:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       -8(R9), R9
 	CMPQ       R9, $+8
-	JGE        end683
+	JGE        end815
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y8
@@ -60181,9 +60358,9 @@ end642:
 	LEAQ       (R9)(R10*4), R9
 	VMOVUPS    Y6, (R9)
 	VMASKMOVPS Y7, Y8, 32(R9)
-	JMP        end698
+	JMP        end830
 
-end683:
+end815:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -60199,17 +60376,38 @@ end683:
 	VMOVUPS Y6, (R9)
 	VMOVUPS Y7, 32(R9)
 
-end698:
+end830:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop626
+	JGT  loop742
 
-end626:
+end742:
 	CMPQ R8, $+0
-	JLE  end716
+	JLE  end848
 
-loop716:
+loop848:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end852
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+
+end852:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -60224,9 +60422,9 @@ loop716:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end728
+	JLT    end876
 
-loop728:
+loop876:
 	VBROADCASTSS (R12), Y4
 	LEAQ         4(R12), R12
 	VMOVUPS      (R11), Y5
@@ -60251,15 +60449,15 @@ loop728:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop728
+	JGE          loop876
 
-end728:
+end876:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       (R9), R9
 	CMPQ       R9, $+8
-	JGE        end756
+	JGE        end904
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y4
@@ -60274,9 +60472,9 @@ end728:
 	VMASKMOVPS Y2, Y4, (R9)
 	LEAQ       (R9)(R10*4), R9
 	VMASKMOVPS Y3, Y4, (R9)
-	JMP        end767
+	JMP        end915
 
-end756:
+end904:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -60288,13 +60486,13 @@ end756:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y3, (R9)
 
-end767:
+end915:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop716
+	JGT  loop848
 
-end716:
+end848:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -60304,20 +60502,37 @@ end716:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop623
+	JGE    loop739
 
-end623:
+end739:
 	CMPQ SI, $+2
-	JLT  end788
+	JLT  end936
 
-loop788:
+loop936:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLE  end791
+	JLE  end939
 
-loop791:
+loop939:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end943
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+
+end943:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -60330,9 +60545,9 @@ loop791:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end801
+	JLT    end961
 
-loop801:
+loop961:
 	VBROADCASTSS (R11), Y4
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Y5
@@ -60355,15 +60570,15 @@ loop801:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop801
+	JGE          loop961
 
-end801:
+end961:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       -8(R9), R9
 	CMPQ       R9, $+8
-	JGE        end827
+	JGE        end987
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y4
@@ -60376,9 +60591,9 @@ end801:
 	LEAQ       (R9)(R10*4), R9
 	VMOVUPS    Y2, (R9)
 	VMASKMOVPS Y3, Y4, 32(R9)
-	JMP        end836
+	JMP        end996
 
-end827:
+end987:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -60388,17 +60603,34 @@ end827:
 	VMOVUPS Y2, (R9)
 	VMOVUPS Y3, 32(R9)
 
-end836:
+end996:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop791
+	JGT  loop939
 
-end791:
+end939:
 	CMPQ R8, $+0
-	JLE  end848
+	JLE  end1008
 
-loop848:
+loop1008:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1012
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+
+end1012:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -60409,9 +60641,9 @@ loop848:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end856
+	JLT    end1028
 
-loop856:
+loop1028:
 	VBROADCASTSS (R11), Y2
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Y3
@@ -60427,15 +60659,15 @@ loop856:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop856
+	JGE          loop1028
 
-end856:
+end1028:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       (R9), R9
 	CMPQ       R9, $+8
-	JGE        end875
+	JGE        end1047
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y2
@@ -60446,9 +60678,9 @@ end856:
 	VMASKMOVPS Y0, Y2, (R9)
 	LEAQ       (R9)(R10*4), R9
 	VMASKMOVPS Y1, Y2, (R9)
-	JMP        end882
+	JMP        end1054
 
-end875:
+end1047:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -60456,13 +60688,13 @@ end875:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y1, (R9)
 
-end882:
+end1054:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop848
+	JGT  loop1008
 
-end848:
+end1008:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -60472,20 +60704,35 @@ end848:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop788
+	JGE    loop936
 
-end788:
+end936:
 	CMPQ SI, $+1
-	JLT  end899
+	JLT  end1071
 
-loop899:
+loop1071:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLE  end902
+	JLE  end1074
 
-loop902:
+loop1074:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1078
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+
+end1078:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -60496,9 +60743,9 @@ loop902:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end910
+	JLT    end1092
 
-loop910:
+loop1092:
 	VBROADCASTSS (R11), Y2
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Y3
@@ -60514,15 +60761,15 @@ loop910:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop910
+	JGE          loop1092
 
-end910:
+end1092:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       -8(R9), R9
 	CMPQ       R9, $+8
-	JGE        end929
+	JGE        end1111
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y2
@@ -60530,24 +60777,39 @@ end910:
 	LEAQ       (BX)(DI*4), R9
 	VMOVUPS    Y0, (R9)
 	VMASKMOVPS Y1, Y2, 32(R9)
-	JMP        end934
+	JMP        end1116
 
-end929:
+end1111:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Y0, (R9)
 	VMOVUPS Y1, 32(R9)
 
-end934:
+end1116:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop902
+	JGT  loop1074
 
-end902:
+end1074:
 	CMPQ R8, $+0
-	JLE  end942
+	JLE  end1124
 
-loop942:
+loop1124:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1128
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+
+end1128:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
@@ -60557,9 +60819,9 @@ loop942:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end949
+	JLT    end1141
 
-loop949:
+loop1141:
 	VBROADCASTSS (R11), Y1
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Y2
@@ -60571,34 +60833,34 @@ loop949:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop949
+	JGE          loop1141
 
-end949:
+end1141:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       (R9), R9
 	CMPQ       R9, $+8
-	JGE        end964
+	JGE        end1156
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y1
 	NEGQ       R9
 	LEAQ       (BX)(DI*4), R9
 	VMASKMOVPS Y0, Y1, (R9)
-	JMP        end968
+	JMP        end1160
 
-end964:
+end1156:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Y0, (R9)
 
-end968:
+end1160:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop942
+	JGT  loop1124
 
-end942:
+end1124:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -60608,15 +60870,15 @@ end942:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop899
+	JGE    loop1071
 
-end899:
-end617:
+end1071:
+end733:
 	VZEROUPPER
 	RET
 
 // func avx2PairSqDist64(dst []float64, p *struct{}, w []float64, least []float64, xStride int)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2PairSqDist64(SB), $0-88
 	MOVQ w_len+40(FP), AX
 	CMPQ AX, $+0
@@ -60640,6 +60902,31 @@ loop7:
 	JLE  end10
 
 loop10:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end14
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+
+end14:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -60663,9 +60950,9 @@ loop10:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end31
+	JLT    end51
 
-loop31:
+loop51:
 	VMOVUPS      (R12), Y12
 	VMOVUPS      32(R12), Y13
 	VBROADCASTSD (R9), Y14
@@ -60704,15 +60991,15 @@ loop31:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop31
+	JGE          loop51
 
-end31:
+end51:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       -4(R9), R9
 	CMPQ       R9, $+4
-	JGE        end73
+	JGE        end93
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y12
@@ -60737,9 +61024,9 @@ end31:
 	LEAQ       (R9)(R10*8), R9
 	VMOVUPS    Y10, (R9)
 	VMASKMOVPD Y11, Y12, 32(R9)
-	JMP        end94
+	JMP        end114
 
-end73:
+end93:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -60761,10 +61048,10 @@ end73:
 	VMOVUPS Y10, (R9)
 	VMOVUPS Y11, 32(R9)
 
-end94:
+end114:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end116
+	JLE     end136
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Y12
 	VMOVUPS 32(R9)(DI*8), Y13
@@ -60783,7 +61070,7 @@ end94:
 	VMOVUPS Y12, (R9)(DI*8)
 	VMOVUPS Y13, 32(R9)(DI*8)
 
-end116:
+end136:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+4
@@ -60791,9 +61078,34 @@ end116:
 
 end10:
 	CMPQ R8, $+0
-	JLE  end138
+	JLE  end158
 
-loop138:
+loop158:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end162
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+
+end162:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -60811,9 +61123,9 @@ loop138:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end153
+	JLT    end193
 
-loop153:
+loop193:
 	VMOVUPS      (R12), Y6
 	VBROADCASTSD (R9), Y7
 	VSUBPD       Y6, Y7, Y7
@@ -60839,9 +61151,2505 @@ loop153:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop153
+	JGE          loop193
 
-end153:
+end193:
+	MOVQ       p+24(FP), R9
+	MOVQ       56(R9), R9
+	SUBQ       DI, R9
+	LEAQ       (R9), R9
+	CMPQ       R9, $+4
+	JGE        end222
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*8), Y6
+	NEGQ       R9
+	LEAQ       (BX)(DI*8), R9
+	MOVQ       p+24(FP), R10
+	MOVQ       56(R10), R10
+	VMASKMOVPD Y0, Y6, (R9)
+	LEAQ       (R9)(R10*8), R9
+	VMASKMOVPD Y1, Y6, (R9)
+	LEAQ       (R9)(R10*8), R9
+	VMASKMOVPD Y2, Y6, (R9)
+	LEAQ       (R9)(R10*8), R9
+	VMASKMOVPD Y3, Y6, (R9)
+	LEAQ       (R9)(R10*8), R9
+	VMASKMOVPD Y4, Y6, (R9)
+	LEAQ       (R9)(R10*8), R9
+	VMASKMOVPD Y5, Y6, (R9)
+	JMP        end237
+
+end222:
+	LEAQ    (BX)(DI*8), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Y0, (R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y1, (R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y2, (R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y3, (R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y4, (R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y5, (R9)
+
+end237:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end253
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*8), Y6
+	VMINPD  Y6, Y0, Y6
+	VMINPD  Y6, Y1, Y6
+	VMINPD  Y6, Y2, Y6
+	VMINPD  Y6, Y3, Y6
+	VMINPD  Y6, Y4, Y6
+	VMINPD  Y6, Y5, Y6
+	VMOVUPS Y6, (R9)(DI*8)
+
+end253:
+	LEAQ 4(DI), DI
+	LEAQ -4(R8), R8
+	CMPQ R8, $+0
+	JGT  loop158
+
+end158:
+	MOVQ   CX, DI
+	IMUL3Q $+6, DI, DI
+	LEAQ   (AX)(DI*8), AX
+	MOVQ   p+24(FP), DI
+	MOVQ   56(DI), DI
+	IMUL3Q $+6, DI, DI
+	LEAQ   (BX)(DI*8), BX
+	LEAQ   -6(SI), SI
+	CMPQ   SI, $+6
+	JGE    loop7
+
+end7:
+	CMPQ SI, $+4
+	JLT  end274
+
+loop274:
+	MOVQ $+0, DI
+	MOVQ p+24(FP), R8
+	MOVQ 56(R8), R8
+	CMPQ R8, $+4
+	JLE  end277
+
+loop277:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end281
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+
+end281:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*8), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
+	CMPQ   R12, $+1
+	JLT    end308
+
+loop308:
+	VMOVUPS      (R11), Y8
+	VMOVUPS      32(R11), Y9
+	VBROADCASTSD (R9), Y10
+	VSUBPD       Y8, Y10, Y11
+	VFMADD231PD  Y11, Y11, Y0
+	VSUBPD       Y9, Y10, Y10
+	VFMADD231PD  Y10, Y10, Y1
+	VBROADCASTSD (R9)(CX*8), Y10
+	VSUBPD       Y8, Y10, Y11
+	VFMADD231PD  Y11, Y11, Y2
+	VSUBPD       Y9, Y10, Y10
+	VFMADD231PD  Y10, Y10, Y3
+	VBROADCASTSD (R10), Y10
+	VSUBPD       Y8, Y10, Y11
+	VFMADD231PD  Y11, Y11, Y4
+	VSUBPD       Y9, Y10, Y10
+	VFMADD231PD  Y10, Y10, Y5
+	VBROADCASTSD (R10)(CX*8), Y10
+	VSUBPD       Y8, Y10, Y8
+	VFMADD231PD  Y8, Y8, Y6
+	VSUBPD       Y9, Y10, Y10
+	VFMADD231PD  Y10, Y10, Y7
+	LEAQ         8(R9), R9
+	LEAQ         8(R10), R10
+	LEAQ         (R11)(DX*8), R11
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+1
+	JGE          loop308
+
+end308:
+	MOVQ       p+24(FP), R9
+	MOVQ       56(R9), R9
+	SUBQ       DI, R9
+	LEAQ       -4(R9), R9
+	CMPQ       R9, $+4
+	JGE        end339
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*8), Y8
+	NEGQ       R9
+	LEAQ       (BX)(DI*8), R9
+	MOVQ       p+24(FP), R10
+	MOVQ       56(R10), R10
+	VMOVUPS    Y0, (R9)
+	VMASKMOVPD Y1, Y8, 32(R9)
+	LEAQ       (R9)(R10*8), R9
+	VMOVUPS    Y2, (R9)
+	VMASKMOVPD Y3, Y8, 32(R9)
+	LEAQ       (R9)(R10*8), R9
+	VMOVUPS    Y4, (R9)
+	VMASKMOVPD Y5, Y8, 32(R9)
+	LEAQ       (R9)(R10*8), R9
+	VMOVUPS    Y6, (R9)
+	VMASKMOVPD Y7, Y8, 32(R9)
+	JMP        end354
+
+end339:
+	LEAQ    (BX)(DI*8), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y2, (R9)
+	VMOVUPS Y3, 32(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y4, (R9)
+	VMOVUPS Y5, 32(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y6, (R9)
+	VMOVUPS Y7, 32(R9)
+
+end354:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end370
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*8), Y8
+	VMOVUPS 32(R9)(DI*8), Y9
+	VMINPD  Y8, Y0, Y8
+	VMINPD  Y9, Y1, Y9
+	VMINPD  Y8, Y2, Y8
+	VMINPD  Y9, Y3, Y9
+	VMINPD  Y8, Y4, Y8
+	VMINPD  Y9, Y5, Y9
+	VMINPD  Y8, Y6, Y8
+	VMINPD  Y9, Y7, Y9
+	VMOVUPS Y8, (R9)(DI*8)
+	VMOVUPS Y9, 32(R9)(DI*8)
+
+end370:
+	LEAQ 8(DI), DI
+	LEAQ -8(R8), R8
+	CMPQ R8, $+4
+	JGT  loop277
+
+end277:
+	CMPQ R8, $+0
+	JLE  end388
+
+loop388:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end392
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+
+end392:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*8), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
+	CMPQ   R12, $+1
+	JLT    end415
+
+loop415:
+	VMOVUPS      (R11), Y4
+	VBROADCASTSD (R9), Y5
+	VSUBPD       Y4, Y5, Y5
+	VFMADD231PD  Y5, Y5, Y0
+	VBROADCASTSD (R9)(CX*8), Y5
+	VSUBPD       Y4, Y5, Y5
+	VFMADD231PD  Y5, Y5, Y1
+	VBROADCASTSD (R10), Y5
+	VSUBPD       Y4, Y5, Y5
+	VFMADD231PD  Y5, Y5, Y2
+	VBROADCASTSD (R10)(CX*8), Y5
+	VSUBPD       Y4, Y5, Y5
+	VFMADD231PD  Y5, Y5, Y3
+	LEAQ         8(R9), R9
+	LEAQ         8(R10), R10
+	LEAQ         (R11)(DX*8), R11
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+1
+	JGE          loop415
+
+end415:
+	MOVQ       p+24(FP), R9
+	MOVQ       56(R9), R9
+	SUBQ       DI, R9
+	LEAQ       (R9), R9
+	CMPQ       R9, $+4
+	JGE        end437
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*8), Y4
+	NEGQ       R9
+	LEAQ       (BX)(DI*8), R9
+	MOVQ       p+24(FP), R10
+	MOVQ       56(R10), R10
+	VMASKMOVPD Y0, Y4, (R9)
+	LEAQ       (R9)(R10*8), R9
+	VMASKMOVPD Y1, Y4, (R9)
+	LEAQ       (R9)(R10*8), R9
+	VMASKMOVPD Y2, Y4, (R9)
+	LEAQ       (R9)(R10*8), R9
+	VMASKMOVPD Y3, Y4, (R9)
+	JMP        end448
+
+end437:
+	LEAQ    (BX)(DI*8), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Y0, (R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y1, (R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y2, (R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y3, (R9)
+
+end448:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end460
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*8), Y4
+	VMINPD  Y4, Y0, Y4
+	VMINPD  Y4, Y1, Y4
+	VMINPD  Y4, Y2, Y4
+	VMINPD  Y4, Y3, Y4
+	VMOVUPS Y4, (R9)(DI*8)
+
+end460:
+	LEAQ 4(DI), DI
+	LEAQ -4(R8), R8
+	CMPQ R8, $+0
+	JGT  loop388
+
+end388:
+	MOVQ   CX, DI
+	IMUL3Q $+4, DI, DI
+	LEAQ   (AX)(DI*8), AX
+	MOVQ   p+24(FP), DI
+	MOVQ   56(DI), DI
+	IMUL3Q $+4, DI, DI
+	LEAQ   (BX)(DI*8), BX
+	LEAQ   -4(SI), SI
+	CMPQ   SI, $+4
+	JGE    loop274
+
+end274:
+	CMPQ SI, $+2
+	JLT  end479
+
+loop479:
+	MOVQ $+0, DI
+	MOVQ p+24(FP), R8
+	MOVQ 56(R8), R8
+	CMPQ R8, $+4
+	JLE  end482
+
+loop482:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end486
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+
+end486:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
+	CMPQ   R11, $+1
+	JLT    end503
+
+loop503:
+	VMOVUPS      (R10), Y4
+	VMOVUPS      32(R10), Y5
+	VBROADCASTSD (R9), Y6
+	VSUBPD       Y4, Y6, Y7
+	VFMADD231PD  Y7, Y7, Y0
+	VSUBPD       Y5, Y6, Y6
+	VFMADD231PD  Y6, Y6, Y1
+	VBROADCASTSD (R9)(CX*8), Y6
+	VSUBPD       Y4, Y6, Y4
+	VFMADD231PD  Y4, Y4, Y2
+	VSUBPD       Y5, Y6, Y6
+	VFMADD231PD  Y6, Y6, Y3
+	LEAQ         8(R9), R9
+	LEAQ         (R10)(DX*8), R10
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
+	JGE          loop503
+
+end503:
+	MOVQ       p+24(FP), R9
+	MOVQ       56(R9), R9
+	SUBQ       DI, R9
+	LEAQ       -4(R9), R9
+	CMPQ       R9, $+4
+	JGE        end523
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*8), Y4
+	NEGQ       R9
+	LEAQ       (BX)(DI*8), R9
+	MOVQ       p+24(FP), R10
+	MOVQ       56(R10), R10
+	VMOVUPS    Y0, (R9)
+	VMASKMOVPD Y1, Y4, 32(R9)
+	LEAQ       (R9)(R10*8), R9
+	VMOVUPS    Y2, (R9)
+	VMASKMOVPD Y3, Y4, 32(R9)
+	JMP        end532
+
+end523:
+	LEAQ    (BX)(DI*8), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y2, (R9)
+	VMOVUPS Y3, 32(R9)
+
+end532:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end542
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*8), Y4
+	VMOVUPS 32(R9)(DI*8), Y5
+	VMINPD  Y4, Y0, Y4
+	VMINPD  Y5, Y1, Y5
+	VMINPD  Y4, Y2, Y4
+	VMINPD  Y5, Y3, Y5
+	VMOVUPS Y4, (R9)(DI*8)
+	VMOVUPS Y5, 32(R9)(DI*8)
+
+end542:
+	LEAQ 8(DI), DI
+	LEAQ -8(R8), R8
+	CMPQ R8, $+4
+	JGT  loop482
+
+end482:
+	CMPQ R8, $+0
+	JLE  end556
+
+loop556:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end560
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+
+end560:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
+	CMPQ   R11, $+1
+	JLT    end575
+
+loop575:
+	VMOVUPS      (R10), Y2
+	VBROADCASTSD (R9), Y3
+	VSUBPD       Y2, Y3, Y3
+	VFMADD231PD  Y3, Y3, Y0
+	VBROADCASTSD (R9)(CX*8), Y3
+	VSUBPD       Y2, Y3, Y3
+	VFMADD231PD  Y3, Y3, Y1
+	LEAQ         8(R9), R9
+	LEAQ         (R10)(DX*8), R10
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
+	JGE          loop575
+
+end575:
+	MOVQ       p+24(FP), R9
+	MOVQ       56(R9), R9
+	SUBQ       DI, R9
+	LEAQ       (R9), R9
+	CMPQ       R9, $+4
+	JGE        end590
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*8), Y2
+	NEGQ       R9
+	LEAQ       (BX)(DI*8), R9
+	MOVQ       p+24(FP), R10
+	MOVQ       56(R10), R10
+	VMASKMOVPD Y0, Y2, (R9)
+	LEAQ       (R9)(R10*8), R9
+	VMASKMOVPD Y1, Y2, (R9)
+	JMP        end597
+
+end590:
+	LEAQ    (BX)(DI*8), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Y0, (R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y1, (R9)
+
+end597:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end605
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*8), Y2
+	VMINPD  Y2, Y0, Y2
+	VMINPD  Y2, Y1, Y2
+	VMOVUPS Y2, (R9)(DI*8)
+
+end605:
+	LEAQ 4(DI), DI
+	LEAQ -4(R8), R8
+	CMPQ R8, $+0
+	JGT  loop556
+
+end556:
+	MOVQ   CX, DI
+	IMUL3Q $+2, DI, DI
+	LEAQ   (AX)(DI*8), AX
+	MOVQ   p+24(FP), DI
+	MOVQ   56(DI), DI
+	IMUL3Q $+2, DI, DI
+	LEAQ   (BX)(DI*8), BX
+	LEAQ   -2(SI), SI
+	CMPQ   SI, $+2
+	JGE    loop479
+
+end479:
+	CMPQ SI, $+1
+	JLT  end622
+
+loop622:
+	MOVQ $+0, DI
+	MOVQ p+24(FP), R8
+	MOVQ 56(R8), R8
+	CMPQ R8, $+4
+	JLE  end625
+
+loop625:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end629
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+
+end629:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
+	CMPQ   R11, $+1
+	JLT    end642
+
+loop642:
+	VMOVUPS      (R10), Y2
+	VMOVUPS      32(R10), Y3
+	VBROADCASTSD (R9), Y4
+	VSUBPD       Y2, Y4, Y2
+	VFMADD231PD  Y2, Y2, Y0
+	VSUBPD       Y3, Y4, Y4
+	VFMADD231PD  Y4, Y4, Y1
+	LEAQ         8(R9), R9
+	LEAQ         (R10)(DX*8), R10
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
+	JGE          loop642
+
+end642:
+	MOVQ       p+24(FP), R9
+	MOVQ       56(R9), R9
+	SUBQ       DI, R9
+	LEAQ       -4(R9), R9
+	CMPQ       R9, $+4
+	JGE        end657
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*8), Y2
+	NEGQ       R9
+	LEAQ       (BX)(DI*8), R9
+	VMOVUPS    Y0, (R9)
+	VMASKMOVPD Y1, Y2, 32(R9)
+	JMP        end662
+
+end657:
+	LEAQ    (BX)(DI*8), R9
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+
+end662:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end668
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*8), Y2
+	VMOVUPS 32(R9)(DI*8), Y3
+	VMINPD  Y2, Y0, Y2
+	VMINPD  Y3, Y1, Y3
+	VMOVUPS Y2, (R9)(DI*8)
+	VMOVUPS Y3, 32(R9)(DI*8)
+
+end668:
+	LEAQ 8(DI), DI
+	LEAQ -8(R8), R8
+	CMPQ R8, $+4
+	JGT  loop625
+
+end625:
+	CMPQ R8, $+0
+	JLE  end680
+
+loop680:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end684
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+
+end684:
+	VXORPS X0, X0, X0
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
+	CMPQ   R11, $+1
+	JLT    end696
+
+loop696:
+	VMOVUPS      (R10), Y1
+	VBROADCASTSD (R9), Y2
+	VSUBPD       Y1, Y2, Y2
+	VFMADD231PD  Y2, Y2, Y0
+	LEAQ         8(R9), R9
+	LEAQ         (R10)(DX*8), R10
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
+	JGE          loop696
+
+end696:
+	MOVQ       p+24(FP), R9
+	MOVQ       56(R9), R9
+	SUBQ       DI, R9
+	LEAQ       (R9), R9
+	CMPQ       R9, $+4
+	JGE        end708
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*8), Y1
+	NEGQ       R9
+	LEAQ       (BX)(DI*8), R9
+	VMASKMOVPD Y0, Y1, (R9)
+	JMP        end712
+
+end708:
+	LEAQ    (BX)(DI*8), R9
+	VMOVUPS Y0, (R9)
+
+end712:
+	MOVQ    least_len+64(FP), R9
+	CMPQ    R9, $+0
+	JLE     end717
+	MOVQ    least_base+56(FP), R9
+	VMOVUPS (R9)(DI*8), Y1
+	VMINPD  Y1, Y0, Y1
+	VMOVUPS Y1, (R9)(DI*8)
+
+end717:
+	LEAQ 4(DI), DI
+	LEAQ -4(R8), R8
+	CMPQ R8, $+0
+	JGT  loop680
+
+end680:
+	MOVQ   CX, DI
+	IMUL3Q $+1, DI, DI
+	LEAQ   (AX)(DI*8), AX
+	MOVQ   p+24(FP), DI
+	MOVQ   56(DI), DI
+	IMUL3Q $+1, DI, DI
+	LEAQ   (BX)(DI*8), BX
+	LEAQ   -1(SI), SI
+	CMPQ   SI, $+1
+	JGE    loop622
+
+end622:
+	JMP end733
+
+end1:
+	MOVQ p+24(FP), AX
+	MOVQ (AX), AX
+	MOVQ dst_base+0(FP), BX
+	MOVQ xStride+80(FP), CX
+	MOVQ p+24(FP), DX
+	MOVQ 72(DX), DX
+	MOVQ p+24(FP), SI
+	MOVQ 48(SI), SI
+	CMPQ SI, $+4
+	JLT  end739
+
+loop739:
+	MOVQ $+0, DI
+	MOVQ p+24(FP), R8
+	MOVQ 56(R8), R8
+	CMPQ R8, $+4
+	JLE  end742
+
+loop742:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end746
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+
+end746:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*8), R11
+	MOVQ   w_base+32(FP), R12
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
+	CMPQ   R13, $+1
+	JLT    end774
+
+loop774:
+	VBROADCASTSD (R12), Y8
+	LEAQ         8(R12), R12
+	VMOVUPS      (R11), Y9
+	VMOVUPS      32(R11), Y10
+	VBROADCASTSD (R9), Y11
+	VSUBPD       Y9, Y11, Y12
+	VMULPD       Y8, Y12, Y12
+	VFMADD231PD  Y12, Y12, Y0
+	VSUBPD       Y10, Y11, Y11
+	VMULPD       Y8, Y11, Y11
+	VFMADD231PD  Y11, Y11, Y1
+	VBROADCASTSD (R9)(CX*8), Y11
+	VSUBPD       Y9, Y11, Y12
+	VMULPD       Y8, Y12, Y12
+	VFMADD231PD  Y12, Y12, Y2
+	VSUBPD       Y10, Y11, Y11
+	VMULPD       Y8, Y11, Y11
+	VFMADD231PD  Y11, Y11, Y3
+	VBROADCASTSD (R10), Y11
+	VSUBPD       Y9, Y11, Y12
+	VMULPD       Y8, Y12, Y12
+	VFMADD231PD  Y12, Y12, Y4
+	VSUBPD       Y10, Y11, Y11
+	VMULPD       Y8, Y11, Y11
+	VFMADD231PD  Y11, Y11, Y5
+	VBROADCASTSD (R10)(CX*8), Y11
+	VSUBPD       Y9, Y11, Y9
+	VMULPD       Y8, Y9, Y9
+	VFMADD231PD  Y9, Y9, Y6
+	VSUBPD       Y10, Y11, Y11
+	VMULPD       Y8, Y11, Y11
+	VFMADD231PD  Y11, Y11, Y7
+	LEAQ         8(R9), R9
+	LEAQ         8(R10), R10
+	LEAQ         (R11)(DX*8), R11
+	LEAQ         -1(R13), R13
+	CMPQ         R13, $+1
+	JGE          loop774
+
+end774:
+	MOVQ       p+24(FP), R9
+	MOVQ       56(R9), R9
+	SUBQ       DI, R9
+	LEAQ       -4(R9), R9
+	CMPQ       R9, $+4
+	JGE        end815
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*8), Y8
+	NEGQ       R9
+	LEAQ       (BX)(DI*8), R9
+	MOVQ       p+24(FP), R10
+	MOVQ       56(R10), R10
+	VMOVUPS    Y0, (R9)
+	VMASKMOVPD Y1, Y8, 32(R9)
+	LEAQ       (R9)(R10*8), R9
+	VMOVUPS    Y2, (R9)
+	VMASKMOVPD Y3, Y8, 32(R9)
+	LEAQ       (R9)(R10*8), R9
+	VMOVUPS    Y4, (R9)
+	VMASKMOVPD Y5, Y8, 32(R9)
+	LEAQ       (R9)(R10*8), R9
+	VMOVUPS    Y6, (R9)
+	VMASKMOVPD Y7, Y8, 32(R9)
+	JMP        end830
+
+end815:
+	LEAQ    (BX)(DI*8), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y2, (R9)
+	VMOVUPS Y3, 32(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y4, (R9)
+	VMOVUPS Y5, 32(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y6, (R9)
+	VMOVUPS Y7, 32(R9)
+
+end830:
+	LEAQ 8(DI), DI
+	LEAQ -8(R8), R8
+	CMPQ R8, $+4
+	JGT  loop742
+
+end742:
+	CMPQ R8, $+0
+	JLE  end848
+
+loop848:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end852
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+
+end852:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*8), R11
+	MOVQ   w_base+32(FP), R12
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
+	CMPQ   R13, $+1
+	JLT    end876
+
+loop876:
+	VBROADCASTSD (R12), Y4
+	LEAQ         8(R12), R12
+	VMOVUPS      (R11), Y5
+	VBROADCASTSD (R9), Y6
+	VSUBPD       Y5, Y6, Y6
+	VMULPD       Y4, Y6, Y6
+	VFMADD231PD  Y6, Y6, Y0
+	VBROADCASTSD (R9)(CX*8), Y6
+	VSUBPD       Y5, Y6, Y6
+	VMULPD       Y4, Y6, Y6
+	VFMADD231PD  Y6, Y6, Y1
+	VBROADCASTSD (R10), Y6
+	VSUBPD       Y5, Y6, Y6
+	VMULPD       Y4, Y6, Y6
+	VFMADD231PD  Y6, Y6, Y2
+	VBROADCASTSD (R10)(CX*8), Y6
+	VSUBPD       Y5, Y6, Y6
+	VMULPD       Y4, Y6, Y6
+	VFMADD231PD  Y6, Y6, Y3
+	LEAQ         8(R9), R9
+	LEAQ         8(R10), R10
+	LEAQ         (R11)(DX*8), R11
+	LEAQ         -1(R13), R13
+	CMPQ         R13, $+1
+	JGE          loop876
+
+end876:
+	MOVQ       p+24(FP), R9
+	MOVQ       56(R9), R9
+	SUBQ       DI, R9
+	LEAQ       (R9), R9
+	CMPQ       R9, $+4
+	JGE        end904
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*8), Y4
+	NEGQ       R9
+	LEAQ       (BX)(DI*8), R9
+	MOVQ       p+24(FP), R10
+	MOVQ       56(R10), R10
+	VMASKMOVPD Y0, Y4, (R9)
+	LEAQ       (R9)(R10*8), R9
+	VMASKMOVPD Y1, Y4, (R9)
+	LEAQ       (R9)(R10*8), R9
+	VMASKMOVPD Y2, Y4, (R9)
+	LEAQ       (R9)(R10*8), R9
+	VMASKMOVPD Y3, Y4, (R9)
+	JMP        end915
+
+end904:
+	LEAQ    (BX)(DI*8), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Y0, (R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y1, (R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y2, (R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y3, (R9)
+
+end915:
+	LEAQ 4(DI), DI
+	LEAQ -4(R8), R8
+	CMPQ R8, $+0
+	JGT  loop848
+
+end848:
+	MOVQ   CX, DI
+	IMUL3Q $+4, DI, DI
+	LEAQ   (AX)(DI*8), AX
+	MOVQ   p+24(FP), DI
+	MOVQ   56(DI), DI
+	IMUL3Q $+4, DI, DI
+	LEAQ   (BX)(DI*8), BX
+	LEAQ   -4(SI), SI
+	CMPQ   SI, $+4
+	JGE    loop739
+
+end739:
+	CMPQ SI, $+2
+	JLT  end936
+
+loop936:
+	MOVQ $+0, DI
+	MOVQ p+24(FP), R8
+	MOVQ 56(R8), R8
+	CMPQ R8, $+4
+	JLE  end939
+
+loop939:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end943
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+
+end943:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*8), R10
+	MOVQ   w_base+32(FP), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
+	CMPQ   R12, $+1
+	JLT    end961
+
+loop961:
+	VBROADCASTSD (R11), Y4
+	LEAQ         8(R11), R11
+	VMOVUPS      (R10), Y5
+	VMOVUPS      32(R10), Y6
+	VBROADCASTSD (R9), Y7
+	VSUBPD       Y5, Y7, Y8
+	VMULPD       Y4, Y8, Y8
+	VFMADD231PD  Y8, Y8, Y0
+	VSUBPD       Y6, Y7, Y7
+	VMULPD       Y4, Y7, Y7
+	VFMADD231PD  Y7, Y7, Y1
+	VBROADCASTSD (R9)(CX*8), Y7
+	VSUBPD       Y5, Y7, Y5
+	VMULPD       Y4, Y5, Y5
+	VFMADD231PD  Y5, Y5, Y2
+	VSUBPD       Y6, Y7, Y7
+	VMULPD       Y4, Y7, Y7
+	VFMADD231PD  Y7, Y7, Y3
+	LEAQ         8(R9), R9
+	LEAQ         (R10)(DX*8), R10
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+1
+	JGE          loop961
+
+end961:
+	MOVQ       p+24(FP), R9
+	MOVQ       56(R9), R9
+	SUBQ       DI, R9
+	LEAQ       -4(R9), R9
+	CMPQ       R9, $+4
+	JGE        end987
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*8), Y4
+	NEGQ       R9
+	LEAQ       (BX)(DI*8), R9
+	MOVQ       p+24(FP), R10
+	MOVQ       56(R10), R10
+	VMOVUPS    Y0, (R9)
+	VMASKMOVPD Y1, Y4, 32(R9)
+	LEAQ       (R9)(R10*8), R9
+	VMOVUPS    Y2, (R9)
+	VMASKMOVPD Y3, Y4, 32(R9)
+	JMP        end996
+
+end987:
+	LEAQ    (BX)(DI*8), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y2, (R9)
+	VMOVUPS Y3, 32(R9)
+
+end996:
+	LEAQ 8(DI), DI
+	LEAQ -8(R8), R8
+	CMPQ R8, $+4
+	JGT  loop939
+
+end939:
+	CMPQ R8, $+0
+	JLE  end1008
+
+loop1008:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1012
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+
+end1012:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*8), R10
+	MOVQ   w_base+32(FP), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
+	CMPQ   R12, $+1
+	JLT    end1028
+
+loop1028:
+	VBROADCASTSD (R11), Y2
+	LEAQ         8(R11), R11
+	VMOVUPS      (R10), Y3
+	VBROADCASTSD (R9), Y4
+	VSUBPD       Y3, Y4, Y4
+	VMULPD       Y2, Y4, Y4
+	VFMADD231PD  Y4, Y4, Y0
+	VBROADCASTSD (R9)(CX*8), Y4
+	VSUBPD       Y3, Y4, Y4
+	VMULPD       Y2, Y4, Y4
+	VFMADD231PD  Y4, Y4, Y1
+	LEAQ         8(R9), R9
+	LEAQ         (R10)(DX*8), R10
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+1
+	JGE          loop1028
+
+end1028:
+	MOVQ       p+24(FP), R9
+	MOVQ       56(R9), R9
+	SUBQ       DI, R9
+	LEAQ       (R9), R9
+	CMPQ       R9, $+4
+	JGE        end1047
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*8), Y2
+	NEGQ       R9
+	LEAQ       (BX)(DI*8), R9
+	MOVQ       p+24(FP), R10
+	MOVQ       56(R10), R10
+	VMASKMOVPD Y0, Y2, (R9)
+	LEAQ       (R9)(R10*8), R9
+	VMASKMOVPD Y1, Y2, (R9)
+	JMP        end1054
+
+end1047:
+	LEAQ    (BX)(DI*8), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Y0, (R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y1, (R9)
+
+end1054:
+	LEAQ 4(DI), DI
+	LEAQ -4(R8), R8
+	CMPQ R8, $+0
+	JGT  loop1008
+
+end1008:
+	MOVQ   CX, DI
+	IMUL3Q $+2, DI, DI
+	LEAQ   (AX)(DI*8), AX
+	MOVQ   p+24(FP), DI
+	MOVQ   56(DI), DI
+	IMUL3Q $+2, DI, DI
+	LEAQ   (BX)(DI*8), BX
+	LEAQ   -2(SI), SI
+	CMPQ   SI, $+2
+	JGE    loop936
+
+end936:
+	CMPQ SI, $+1
+	JLT  end1071
+
+loop1071:
+	MOVQ $+0, DI
+	MOVQ p+24(FP), R8
+	MOVQ 56(R8), R8
+	CMPQ R8, $+4
+	JLE  end1074
+
+loop1074:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1078
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+
+end1078:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*8), R10
+	MOVQ   w_base+32(FP), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
+	CMPQ   R12, $+1
+	JLT    end1092
+
+loop1092:
+	VBROADCASTSD (R11), Y2
+	LEAQ         8(R11), R11
+	VMOVUPS      (R10), Y3
+	VMOVUPS      32(R10), Y4
+	VBROADCASTSD (R9), Y5
+	VSUBPD       Y3, Y5, Y3
+	VMULPD       Y2, Y3, Y3
+	VFMADD231PD  Y3, Y3, Y0
+	VSUBPD       Y4, Y5, Y5
+	VMULPD       Y2, Y5, Y5
+	VFMADD231PD  Y5, Y5, Y1
+	LEAQ         8(R9), R9
+	LEAQ         (R10)(DX*8), R10
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+1
+	JGE          loop1092
+
+end1092:
+	MOVQ       p+24(FP), R9
+	MOVQ       56(R9), R9
+	SUBQ       DI, R9
+	LEAQ       -4(R9), R9
+	CMPQ       R9, $+4
+	JGE        end1111
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*8), Y2
+	NEGQ       R9
+	LEAQ       (BX)(DI*8), R9
+	VMOVUPS    Y0, (R9)
+	VMASKMOVPD Y1, Y2, 32(R9)
+	JMP        end1116
+
+end1111:
+	LEAQ    (BX)(DI*8), R9
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+
+end1116:
+	LEAQ 8(DI), DI
+	LEAQ -8(R8), R8
+	CMPQ R8, $+4
+	JGT  loop1074
+
+end1074:
+	CMPQ R8, $+0
+	JLE  end1124
+
+loop1124:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1128
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+
+end1128:
+	VXORPS X0, X0, X0
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*8), R10
+	MOVQ   w_base+32(FP), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
+	CMPQ   R12, $+1
+	JLT    end1141
+
+loop1141:
+	VBROADCASTSD (R11), Y1
+	LEAQ         8(R11), R11
+	VMOVUPS      (R10), Y2
+	VBROADCASTSD (R9), Y3
+	VSUBPD       Y2, Y3, Y3
+	VMULPD       Y1, Y3, Y3
+	VFMADD231PD  Y3, Y3, Y0
+	LEAQ         8(R9), R9
+	LEAQ         (R10)(DX*8), R10
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+1
+	JGE          loop1141
+
+end1141:
+	MOVQ       p+24(FP), R9
+	MOVQ       56(R9), R9
+	SUBQ       DI, R9
+	LEAQ       (R9), R9
+	CMPQ       R9, $+4
+	JGE        end1156
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*8), Y1
+	NEGQ       R9
+	LEAQ       (BX)(DI*8), R9
+	VMASKMOVPD Y0, Y1, (R9)
+	JMP        end1160
+
+end1156:
+	LEAQ    (BX)(DI*8), R9
+	VMOVUPS Y0, (R9)
+
+end1160:
+	LEAQ 4(DI), DI
+	LEAQ -4(R8), R8
+	CMPQ R8, $+0
+	JGT  loop1124
+
+end1124:
+	MOVQ   CX, DI
+	IMUL3Q $+1, DI, DI
+	LEAQ   (AX)(DI*8), AX
+	MOVQ   p+24(FP), DI
+	MOVQ   56(DI), DI
+	IMUL3Q $+1, DI, DI
+	LEAQ   (BX)(DI*8), BX
+	LEAQ   -1(SI), SI
+	CMPQ   SI, $+1
+	JGE    loop1071
+
+end1071:
+end733:
+	VZEROUPPER
+	RET
+
+// func avx2PairDot32(dst []float32, p *struct{})
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2PairDot32(SB), $0-32
+	MOVQ p+24(FP), AX
+	MOVQ (AX), AX
+	MOVQ dst_base+0(FP), BX
+	MOVQ p+24(FP), CX
+	MOVQ 64(CX), CX
+	MOVQ p+24(FP), DX
+	MOVQ 72(DX), DX
+	MOVQ p+24(FP), SI
+	MOVQ 48(SI), SI
+	CMPQ SI, $+6
+	JLT  end5
+
+loop5:
+	MOVQ $+0, DI
+	MOVQ p+24(FP), R8
+	MOVQ 56(R8), R8
+	CMPQ R8, $+8
+	JLE  end8
+
+loop8:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end12
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+
+end12:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	LEAQ   (R10)(CX*4), R11
+	LEAQ   (R11)(CX*4), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*4), R12
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
+	CMPQ   R13, $+1
+	JLT    end49
+
+loop49:
+	VMOVUPS      (R12), Y12
+	VMOVUPS      32(R12), Y13
+	VBROADCASTSS (R9), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (R9)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (R10), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (R10)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (R11), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (R11)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	LEAQ         4(R9), R9
+	LEAQ         4(R10), R10
+	LEAQ         4(R11), R11
+	LEAQ         (R12)(DX*4), R12
+	LEAQ         -1(R13), R13
+	CMPQ         R13, $+1
+	JGE          loop49
+
+end49:
+	MOVQ       p+24(FP), R9
+	MOVQ       56(R9), R9
+	SUBQ       DI, R9
+	LEAQ       -8(R9), R9
+	CMPQ       R9, $+8
+	JGE        end79
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*4), Y12
+	NEGQ       R9
+	LEAQ       (BX)(DI*4), R9
+	MOVQ       p+24(FP), R10
+	MOVQ       56(R10), R10
+	VMOVUPS    Y0, (R9)
+	VMASKMOVPS Y1, Y12, 32(R9)
+	LEAQ       (R9)(R10*4), R9
+	VMOVUPS    Y2, (R9)
+	VMASKMOVPS Y3, Y12, 32(R9)
+	LEAQ       (R9)(R10*4), R9
+	VMOVUPS    Y4, (R9)
+	VMASKMOVPS Y5, Y12, 32(R9)
+	LEAQ       (R9)(R10*4), R9
+	VMOVUPS    Y6, (R9)
+	VMASKMOVPS Y7, Y12, 32(R9)
+	LEAQ       (R9)(R10*4), R9
+	VMOVUPS    Y8, (R9)
+	VMASKMOVPS Y9, Y12, 32(R9)
+	LEAQ       (R9)(R10*4), R9
+	VMOVUPS    Y10, (R9)
+	VMASKMOVPS Y11, Y12, 32(R9)
+	JMP        end100
+
+end79:
+	LEAQ    (BX)(DI*4), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y2, (R9)
+	VMOVUPS Y3, 32(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y4, (R9)
+	VMOVUPS Y5, 32(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y6, (R9)
+	VMOVUPS Y7, 32(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y8, (R9)
+	VMOVUPS Y9, 32(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y10, (R9)
+	VMOVUPS Y11, 32(R9)
+
+end100:
+	LEAQ 16(DI), DI
+	LEAQ -16(R8), R8
+	CMPQ R8, $+8
+	JGT  loop8
+
+end8:
+	CMPQ R8, $+0
+	JLE  end124
+
+loop124:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end128
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+
+end128:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	LEAQ   (R10)(CX*4), R11
+	LEAQ   (R11)(CX*4), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*4), R12
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
+	CMPQ   R13, $+1
+	JLT    end159
+
+loop159:
+	VMOVUPS      (R12), Y6
+	VBROADCASTSS (R9), Y7
+	VFMADD231PS  Y6, Y7, Y0
+	VBROADCASTSS (R9)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y1
+	VBROADCASTSS (R10), Y7
+	VFMADD231PS  Y6, Y7, Y2
+	VBROADCASTSS (R10)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y3
+	VBROADCASTSS (R11), Y7
+	VFMADD231PS  Y6, Y7, Y4
+	VBROADCASTSS (R11)(CX*4), Y7
+	VFMADD231PS  Y6, Y7, Y5
+	LEAQ         4(R9), R9
+	LEAQ         4(R10), R10
+	LEAQ         4(R11), R11
+	LEAQ         (R12)(DX*4), R12
+	LEAQ         -1(R13), R13
+	CMPQ         R13, $+1
+	JGE          loop159
+
+end159:
+	MOVQ       p+24(FP), R9
+	MOVQ       56(R9), R9
+	SUBQ       DI, R9
+	LEAQ       (R9), R9
+	CMPQ       R9, $+8
+	JGE        end182
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*4), Y6
+	NEGQ       R9
+	LEAQ       (BX)(DI*4), R9
+	MOVQ       p+24(FP), R10
+	MOVQ       56(R10), R10
+	VMASKMOVPS Y0, Y6, (R9)
+	LEAQ       (R9)(R10*4), R9
+	VMASKMOVPS Y1, Y6, (R9)
+	LEAQ       (R9)(R10*4), R9
+	VMASKMOVPS Y2, Y6, (R9)
+	LEAQ       (R9)(R10*4), R9
+	VMASKMOVPS Y3, Y6, (R9)
+	LEAQ       (R9)(R10*4), R9
+	VMASKMOVPS Y4, Y6, (R9)
+	LEAQ       (R9)(R10*4), R9
+	VMASKMOVPS Y5, Y6, (R9)
+	JMP        end197
+
+end182:
+	LEAQ    (BX)(DI*4), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Y0, (R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y1, (R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y2, (R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y3, (R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y4, (R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y5, (R9)
+
+end197:
+	LEAQ 8(DI), DI
+	LEAQ -8(R8), R8
+	CMPQ R8, $+0
+	JGT  loop124
+
+end124:
+	MOVQ   CX, DI
+	IMUL3Q $+6, DI, DI
+	LEAQ   (AX)(DI*4), AX
+	MOVQ   p+24(FP), DI
+	MOVQ   56(DI), DI
+	IMUL3Q $+6, DI, DI
+	LEAQ   (BX)(DI*4), BX
+	LEAQ   -6(SI), SI
+	CMPQ   SI, $+6
+	JGE    loop5
+
+end5:
+	CMPQ SI, $+4
+	JLT  end222
+
+loop222:
+	MOVQ $+0, DI
+	MOVQ p+24(FP), R8
+	MOVQ 56(R8), R8
+	CMPQ R8, $+8
+	JLE  end225
+
+loop225:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end229
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+
+end229:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*4), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
+	CMPQ   R12, $+1
+	JLT    end256
+
+loop256:
+	VMOVUPS      (R11), Y8
+	VMOVUPS      32(R11), Y9
+	VBROADCASTSS (R9), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (R9)(CX*4), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS (R10), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (R10)(CX*4), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	LEAQ         4(R9), R9
+	LEAQ         4(R10), R10
+	LEAQ         (R11)(DX*4), R11
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+1
+	JGE          loop256
+
+end256:
+	MOVQ       p+24(FP), R9
+	MOVQ       56(R9), R9
+	SUBQ       DI, R9
+	LEAQ       -8(R9), R9
+	CMPQ       R9, $+8
+	JGE        end279
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*4), Y8
+	NEGQ       R9
+	LEAQ       (BX)(DI*4), R9
+	MOVQ       p+24(FP), R10
+	MOVQ       56(R10), R10
+	VMOVUPS    Y0, (R9)
+	VMASKMOVPS Y1, Y8, 32(R9)
+	LEAQ       (R9)(R10*4), R9
+	VMOVUPS    Y2, (R9)
+	VMASKMOVPS Y3, Y8, 32(R9)
+	LEAQ       (R9)(R10*4), R9
+	VMOVUPS    Y4, (R9)
+	VMASKMOVPS Y5, Y8, 32(R9)
+	LEAQ       (R9)(R10*4), R9
+	VMOVUPS    Y6, (R9)
+	VMASKMOVPS Y7, Y8, 32(R9)
+	JMP        end294
+
+end279:
+	LEAQ    (BX)(DI*4), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y2, (R9)
+	VMOVUPS Y3, 32(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y4, (R9)
+	VMOVUPS Y5, 32(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y6, (R9)
+	VMOVUPS Y7, 32(R9)
+
+end294:
+	LEAQ 16(DI), DI
+	LEAQ -16(R8), R8
+	CMPQ R8, $+8
+	JGT  loop225
+
+end225:
+	CMPQ R8, $+0
+	JLE  end312
+
+loop312:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end316
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+
+end316:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*4), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
+	CMPQ   R12, $+1
+	JLT    end339
+
+loop339:
+	VMOVUPS      (R11), Y4
+	VBROADCASTSS (R9), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VBROADCASTSS (R9)(CX*4), Y5
+	VFMADD231PS  Y4, Y5, Y1
+	VBROADCASTSS (R10), Y5
+	VFMADD231PS  Y4, Y5, Y2
+	VBROADCASTSS (R10)(CX*4), Y5
+	VFMADD231PS  Y4, Y5, Y3
+	LEAQ         4(R9), R9
+	LEAQ         4(R10), R10
+	LEAQ         (R11)(DX*4), R11
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+1
+	JGE          loop339
+
+end339:
+	MOVQ       p+24(FP), R9
+	MOVQ       56(R9), R9
+	SUBQ       DI, R9
+	LEAQ       (R9), R9
+	CMPQ       R9, $+8
+	JGE        end357
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*4), Y4
+	NEGQ       R9
+	LEAQ       (BX)(DI*4), R9
+	MOVQ       p+24(FP), R10
+	MOVQ       56(R10), R10
+	VMASKMOVPS Y0, Y4, (R9)
+	LEAQ       (R9)(R10*4), R9
+	VMASKMOVPS Y1, Y4, (R9)
+	LEAQ       (R9)(R10*4), R9
+	VMASKMOVPS Y2, Y4, (R9)
+	LEAQ       (R9)(R10*4), R9
+	VMASKMOVPS Y3, Y4, (R9)
+	JMP        end368
+
+end357:
+	LEAQ    (BX)(DI*4), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Y0, (R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y1, (R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y2, (R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y3, (R9)
+
+end368:
+	LEAQ 8(DI), DI
+	LEAQ -8(R8), R8
+	CMPQ R8, $+0
+	JGT  loop312
+
+end312:
+	MOVQ   CX, DI
+	IMUL3Q $+4, DI, DI
+	LEAQ   (AX)(DI*4), AX
+	MOVQ   p+24(FP), DI
+	MOVQ   56(DI), DI
+	IMUL3Q $+4, DI, DI
+	LEAQ   (BX)(DI*4), BX
+	LEAQ   -4(SI), SI
+	CMPQ   SI, $+4
+	JGE    loop222
+
+end222:
+	CMPQ SI, $+2
+	JLT  end389
+
+loop389:
+	MOVQ $+0, DI
+	MOVQ p+24(FP), R8
+	MOVQ 56(R8), R8
+	CMPQ R8, $+8
+	JLE  end392
+
+loop392:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end396
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+
+end396:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
+	CMPQ   R11, $+1
+	JLT    end413
+
+loop413:
+	VMOVUPS      (R10), Y4
+	VMOVUPS      32(R10), Y5
+	VBROADCASTSS (R9), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VBROADCASTSS (R9)(CX*4), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	LEAQ         4(R9), R9
+	LEAQ         (R10)(DX*4), R10
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
+	JGE          loop413
+
+end413:
+	MOVQ       p+24(FP), R9
+	MOVQ       56(R9), R9
+	SUBQ       DI, R9
+	LEAQ       -8(R9), R9
+	CMPQ       R9, $+8
+	JGE        end429
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*4), Y4
+	NEGQ       R9
+	LEAQ       (BX)(DI*4), R9
+	MOVQ       p+24(FP), R10
+	MOVQ       56(R10), R10
+	VMOVUPS    Y0, (R9)
+	VMASKMOVPS Y1, Y4, 32(R9)
+	LEAQ       (R9)(R10*4), R9
+	VMOVUPS    Y2, (R9)
+	VMASKMOVPS Y3, Y4, 32(R9)
+	JMP        end438
+
+end429:
+	LEAQ    (BX)(DI*4), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y2, (R9)
+	VMOVUPS Y3, 32(R9)
+
+end438:
+	LEAQ 16(DI), DI
+	LEAQ -16(R8), R8
+	CMPQ R8, $+8
+	JGT  loop392
+
+end392:
+	CMPQ R8, $+0
+	JLE  end450
+
+loop450:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end454
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+
+end454:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
+	CMPQ   R11, $+1
+	JLT    end469
+
+loop469:
+	VMOVUPS      (R10), Y2
+	VBROADCASTSS (R9), Y3
+	VFMADD231PS  Y2, Y3, Y0
+	VBROADCASTSS (R9)(CX*4), Y3
+	VFMADD231PS  Y2, Y3, Y1
+	LEAQ         4(R9), R9
+	LEAQ         (R10)(DX*4), R10
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
+	JGE          loop469
+
+end469:
+	MOVQ       p+24(FP), R9
+	MOVQ       56(R9), R9
+	SUBQ       DI, R9
+	LEAQ       (R9), R9
+	CMPQ       R9, $+8
+	JGE        end482
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*4), Y2
+	NEGQ       R9
+	LEAQ       (BX)(DI*4), R9
+	MOVQ       p+24(FP), R10
+	MOVQ       56(R10), R10
+	VMASKMOVPS Y0, Y2, (R9)
+	LEAQ       (R9)(R10*4), R9
+	VMASKMOVPS Y1, Y2, (R9)
+	JMP        end489
+
+end482:
+	LEAQ    (BX)(DI*4), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Y0, (R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y1, (R9)
+
+end489:
+	LEAQ 8(DI), DI
+	LEAQ -8(R8), R8
+	CMPQ R8, $+0
+	JGT  loop450
+
+end450:
+	MOVQ   CX, DI
+	IMUL3Q $+2, DI, DI
+	LEAQ   (AX)(DI*4), AX
+	MOVQ   p+24(FP), DI
+	MOVQ   56(DI), DI
+	IMUL3Q $+2, DI, DI
+	LEAQ   (BX)(DI*4), BX
+	LEAQ   -2(SI), SI
+	CMPQ   SI, $+2
+	JGE    loop389
+
+end389:
+	CMPQ SI, $+1
+	JLT  end506
+
+loop506:
+	MOVQ $+0, DI
+	MOVQ p+24(FP), R8
+	MOVQ 56(R8), R8
+	CMPQ R8, $+8
+	JLE  end509
+
+loop509:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end513
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+
+end513:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
+	CMPQ   R11, $+1
+	JLT    end526
+
+loop526:
+	VMOVUPS      (R10), Y2
+	VMOVUPS      32(R10), Y3
+	VBROADCASTSS (R9), Y4
+	VFMADD231PS  Y2, Y4, Y0
+	VFMADD231PS  Y3, Y4, Y1
+	LEAQ         4(R9), R9
+	LEAQ         (R10)(DX*4), R10
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
+	JGE          loop526
+
+end526:
+	MOVQ       p+24(FP), R9
+	MOVQ       56(R9), R9
+	SUBQ       DI, R9
+	LEAQ       -8(R9), R9
+	CMPQ       R9, $+8
+	JGE        end539
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*4), Y2
+	NEGQ       R9
+	LEAQ       (BX)(DI*4), R9
+	VMOVUPS    Y0, (R9)
+	VMASKMOVPS Y1, Y2, 32(R9)
+	JMP        end544
+
+end539:
+	LEAQ    (BX)(DI*4), R9
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+
+end544:
+	LEAQ 16(DI), DI
+	LEAQ -16(R8), R8
+	CMPQ R8, $+8
+	JGT  loop509
+
+end509:
+	CMPQ R8, $+0
+	JLE  end552
+
+loop552:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end556
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+
+end556:
+	VXORPS X0, X0, X0
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   64(R11), R11
+	CMPQ   R11, $+1
+	JLT    end568
+
+loop568:
+	VMOVUPS      (R10), Y1
+	VBROADCASTSS (R9), Y2
+	VFMADD231PS  Y1, Y2, Y0
+	LEAQ         4(R9), R9
+	LEAQ         (R10)(DX*4), R10
+	LEAQ         -1(R11), R11
+	CMPQ         R11, $+1
+	JGE          loop568
+
+end568:
+	MOVQ       p+24(FP), R9
+	MOVQ       56(R9), R9
+	SUBQ       DI, R9
+	LEAQ       (R9), R9
+	CMPQ       R9, $+8
+	JGE        end579
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*4), Y1
+	NEGQ       R9
+	LEAQ       (BX)(DI*4), R9
+	VMASKMOVPS Y0, Y1, (R9)
+	JMP        end583
+
+end579:
+	LEAQ    (BX)(DI*4), R9
+	VMOVUPS Y0, (R9)
+
+end583:
+	LEAQ 8(DI), DI
+	LEAQ -8(R8), R8
+	CMPQ R8, $+0
+	JGT  loop552
+
+end552:
+	MOVQ   CX, DI
+	IMUL3Q $+1, DI, DI
+	LEAQ   (AX)(DI*4), AX
+	MOVQ   p+24(FP), DI
+	MOVQ   56(DI), DI
+	IMUL3Q $+1, DI, DI
+	LEAQ   (BX)(DI*4), BX
+	LEAQ   -1(SI), SI
+	CMPQ   SI, $+1
+	JGE    loop506
+
+end506:
+	VZEROUPPER
+	RET
+
+// func avx2PairDot64(dst []float64, p *struct{})
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2PairDot64(SB), $0-32
+	MOVQ p+24(FP), AX
+	MOVQ (AX), AX
+	MOVQ dst_base+0(FP), BX
+	MOVQ p+24(FP), CX
+	MOVQ 64(CX), CX
+	MOVQ p+24(FP), DX
+	MOVQ 72(DX), DX
+	MOVQ p+24(FP), SI
+	MOVQ 48(SI), SI
+	CMPQ SI, $+6
+	JLT  end5
+
+loop5:
+	MOVQ $+0, DI
+	MOVQ p+24(FP), R8
+	MOVQ 56(R8), R8
+	CMPQ R8, $+4
+	JLE  end8
+
+loop8:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end12
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+
+end12:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	LEAQ   (R10)(CX*8), R11
+	LEAQ   (R11)(CX*8), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*8), R12
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
+	CMPQ   R13, $+1
+	JLT    end49
+
+loop49:
+	VMOVUPS      (R12), Y12
+	VMOVUPS      32(R12), Y13
+	VBROADCASTSD (R9), Y14
+	VFMADD231PD  Y12, Y14, Y0
+	VFMADD231PD  Y13, Y14, Y1
+	VBROADCASTSD (R9)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y2
+	VFMADD231PD  Y13, Y14, Y3
+	VBROADCASTSD (R10), Y14
+	VFMADD231PD  Y12, Y14, Y4
+	VFMADD231PD  Y13, Y14, Y5
+	VBROADCASTSD (R10)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y6
+	VFMADD231PD  Y13, Y14, Y7
+	VBROADCASTSD (R11), Y14
+	VFMADD231PD  Y12, Y14, Y8
+	VFMADD231PD  Y13, Y14, Y9
+	VBROADCASTSD (R11)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y10
+	VFMADD231PD  Y13, Y14, Y11
+	LEAQ         8(R9), R9
+	LEAQ         8(R10), R10
+	LEAQ         8(R11), R11
+	LEAQ         (R12)(DX*8), R12
+	LEAQ         -1(R13), R13
+	CMPQ         R13, $+1
+	JGE          loop49
+
+end49:
+	MOVQ       p+24(FP), R9
+	MOVQ       56(R9), R9
+	SUBQ       DI, R9
+	LEAQ       -4(R9), R9
+	CMPQ       R9, $+4
+	JGE        end79
+	LEAQ       constants<>+32(SB), R15
+	NEGQ       R9
+	VMOVUPS    (R15)(R9*8), Y12
+	NEGQ       R9
+	LEAQ       (BX)(DI*8), R9
+	MOVQ       p+24(FP), R10
+	MOVQ       56(R10), R10
+	VMOVUPS    Y0, (R9)
+	VMASKMOVPD Y1, Y12, 32(R9)
+	LEAQ       (R9)(R10*8), R9
+	VMOVUPS    Y2, (R9)
+	VMASKMOVPD Y3, Y12, 32(R9)
+	LEAQ       (R9)(R10*8), R9
+	VMOVUPS    Y4, (R9)
+	VMASKMOVPD Y5, Y12, 32(R9)
+	LEAQ       (R9)(R10*8), R9
+	VMOVUPS    Y6, (R9)
+	VMASKMOVPD Y7, Y12, 32(R9)
+	LEAQ       (R9)(R10*8), R9
+	VMOVUPS    Y8, (R9)
+	VMASKMOVPD Y9, Y12, 32(R9)
+	LEAQ       (R9)(R10*8), R9
+	VMOVUPS    Y10, (R9)
+	VMASKMOVPD Y11, Y12, 32(R9)
+	JMP        end100
+
+end79:
+	LEAQ    (BX)(DI*8), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y2, (R9)
+	VMOVUPS Y3, 32(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y4, (R9)
+	VMOVUPS Y5, 32(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y6, (R9)
+	VMOVUPS Y7, 32(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y8, (R9)
+	VMOVUPS Y9, 32(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y10, (R9)
+	VMOVUPS Y11, 32(R9)
+
+end100:
+	LEAQ 8(DI), DI
+	LEAQ -8(R8), R8
+	CMPQ R8, $+4
+	JGT  loop8
+
+end8:
+	CMPQ R8, $+0
+	JLE  end124
+
+loop124:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end128
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+
+end128:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	LEAQ   (R10)(CX*8), R11
+	LEAQ   (R11)(CX*8), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*8), R12
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
+	CMPQ   R13, $+1
+	JLT    end159
+
+loop159:
+	VMOVUPS      (R12), Y6
+	VBROADCASTSD (R9), Y7
+	VFMADD231PD  Y6, Y7, Y0
+	VBROADCASTSD (R9)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y1
+	VBROADCASTSD (R10), Y7
+	VFMADD231PD  Y6, Y7, Y2
+	VBROADCASTSD (R10)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y3
+	VBROADCASTSD (R11), Y7
+	VFMADD231PD  Y6, Y7, Y4
+	VBROADCASTSD (R11)(CX*8), Y7
+	VFMADD231PD  Y6, Y7, Y5
+	LEAQ         8(R9), R9
+	LEAQ         8(R10), R10
+	LEAQ         8(R11), R11
+	LEAQ         (R12)(DX*8), R12
+	LEAQ         -1(R13), R13
+	CMPQ         R13, $+1
+	JGE          loop159
+
+end159:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
@@ -60885,26 +63693,12 @@ end182:
 	VMOVUPS Y5, (R9)
 
 end197:
-	MOVQ    least_len+64(FP), R9
-	CMPQ    R9, $+0
-	JLE     end213
-	MOVQ    least_base+56(FP), R9
-	VMOVUPS (R9)(DI*8), Y6
-	VMINPD  Y6, Y0, Y6
-	VMINPD  Y6, Y1, Y6
-	VMINPD  Y6, Y2, Y6
-	VMINPD  Y6, Y3, Y6
-	VMINPD  Y6, Y4, Y6
-	VMINPD  Y6, Y5, Y6
-	VMOVUPS Y6, (R9)(DI*8)
-
-end213:
 	LEAQ 4(DI), DI
 	LEAQ -4(R8), R8
 	CMPQ R8, $+0
-	JGT  loop138
+	JGT  loop124
 
-end138:
+end124:
 	MOVQ   CX, DI
 	IMUL3Q $+6, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -60912,1371 +63706,43 @@ end138:
 	MOVQ   56(DI), DI
 	IMUL3Q $+6, DI, DI
 	LEAQ   (BX)(DI*8), BX
-	LEAQ   -6(SI), SI
-	CMPQ   SI, $+6
-	JGE    loop7
-
-end7:
-	CMPQ SI, $+4
-	JLT  end234
-
-loop234:
-	MOVQ $+0, DI
-	MOVQ p+24(FP), R8
-	MOVQ 56(R8), R8
-	CMPQ R8, $+4
-	JLE  end237
-
-loop237:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
-	VXORPS X6, X6, X6
-	VXORPS X7, X7, X7
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*8), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   64(R12), R12
-	CMPQ   R12, $+1
-	JLT    end252
-
-loop252:
-	VMOVUPS      (R11), Y8
-	VMOVUPS      32(R11), Y9
-	VBROADCASTSD (R9), Y10
-	VSUBPD       Y8, Y10, Y11
-	VFMADD231PD  Y11, Y11, Y0
-	VSUBPD       Y9, Y10, Y10
-	VFMADD231PD  Y10, Y10, Y1
-	VBROADCASTSD (R9)(CX*8), Y10
-	VSUBPD       Y8, Y10, Y11
-	VFMADD231PD  Y11, Y11, Y2
-	VSUBPD       Y9, Y10, Y10
-	VFMADD231PD  Y10, Y10, Y3
-	VBROADCASTSD (R10), Y10
-	VSUBPD       Y8, Y10, Y11
-	VFMADD231PD  Y11, Y11, Y4
-	VSUBPD       Y9, Y10, Y10
-	VFMADD231PD  Y10, Y10, Y5
-	VBROADCASTSD (R10)(CX*8), Y10
-	VSUBPD       Y8, Y10, Y8
-	VFMADD231PD  Y8, Y8, Y6
-	VSUBPD       Y9, Y10, Y10
-	VFMADD231PD  Y10, Y10, Y7
-	LEAQ         8(R9), R9
-	LEAQ         8(R10), R10
-	LEAQ         (R11)(DX*8), R11
-	LEAQ         -1(R12), R12
-	CMPQ         R12, $+1
-	JGE          loop252
-
-end252:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -4(R9), R9
-	CMPQ       R9, $+4
-	JGE        end283
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R9
-	VMOVUPS    (R15)(R9*8), Y8
-	NEGQ       R9
-	LEAQ       (BX)(DI*8), R9
-	MOVQ       p+24(FP), R10
-	MOVQ       56(R10), R10
-	VMOVUPS    Y0, (R9)
-	VMASKMOVPD Y1, Y8, 32(R9)
-	LEAQ       (R9)(R10*8), R9
-	VMOVUPS    Y2, (R9)
-	VMASKMOVPD Y3, Y8, 32(R9)
-	LEAQ       (R9)(R10*8), R9
-	VMOVUPS    Y4, (R9)
-	VMASKMOVPD Y5, Y8, 32(R9)
-	LEAQ       (R9)(R10*8), R9
-	VMOVUPS    Y6, (R9)
-	VMASKMOVPD Y7, Y8, 32(R9)
-	JMP        end298
-
-end283:
-	LEAQ    (BX)(DI*8), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
-	VMOVUPS Y0, (R9)
-	VMOVUPS Y1, 32(R9)
-	LEAQ    (R9)(R10*8), R9
-	VMOVUPS Y2, (R9)
-	VMOVUPS Y3, 32(R9)
-	LEAQ    (R9)(R10*8), R9
-	VMOVUPS Y4, (R9)
-	VMOVUPS Y5, 32(R9)
-	LEAQ    (R9)(R10*8), R9
-	VMOVUPS Y6, (R9)
-	VMOVUPS Y7, 32(R9)
-
-end298:
-	MOVQ    least_len+64(FP), R9
-	CMPQ    R9, $+0
-	JLE     end314
-	MOVQ    least_base+56(FP), R9
-	VMOVUPS (R9)(DI*8), Y8
-	VMOVUPS 32(R9)(DI*8), Y9
-	VMINPD  Y8, Y0, Y8
-	VMINPD  Y9, Y1, Y9
-	VMINPD  Y8, Y2, Y8
-	VMINPD  Y9, Y3, Y9
-	VMINPD  Y8, Y4, Y8
-	VMINPD  Y9, Y5, Y9
-	VMINPD  Y8, Y6, Y8
-	VMINPD  Y9, Y7, Y9
-	VMOVUPS Y8, (R9)(DI*8)
-	VMOVUPS Y9, 32(R9)(DI*8)
-
-end314:
-	LEAQ 8(DI), DI
-	LEAQ -8(R8), R8
-	CMPQ R8, $+4
-	JGT  loop237
-
-end237:
-	CMPQ R8, $+0
-	JLE  end332
-
-loop332:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*8), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   64(R12), R12
-	CMPQ   R12, $+1
-	JLT    end343
-
-loop343:
-	VMOVUPS      (R11), Y4
-	VBROADCASTSD (R9), Y5
-	VSUBPD       Y4, Y5, Y5
-	VFMADD231PD  Y5, Y5, Y0
-	VBROADCASTSD (R9)(CX*8), Y5
-	VSUBPD       Y4, Y5, Y5
-	VFMADD231PD  Y5, Y5, Y1
-	VBROADCASTSD (R10), Y5
-	VSUBPD       Y4, Y5, Y5
-	VFMADD231PD  Y5, Y5, Y2
-	VBROADCASTSD (R10)(CX*8), Y5
-	VSUBPD       Y4, Y5, Y5
-	VFMADD231PD  Y5, Y5, Y3
-	LEAQ         8(R9), R9
-	LEAQ         8(R10), R10
-	LEAQ         (R11)(DX*8), R11
-	LEAQ         -1(R12), R12
-	CMPQ         R12, $+1
-	JGE          loop343
-
-end343:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
-	CMPQ       R9, $+4
-	JGE        end365
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R9
-	VMOVUPS    (R15)(R9*8), Y4
-	NEGQ       R9
-	LEAQ       (BX)(DI*8), R9
-	MOVQ       p+24(FP), R10
-	MOVQ       56(R10), R10
-	VMASKMOVPD Y0, Y4, (R9)
-	LEAQ       (R9)(R10*8), R9
-	VMASKMOVPD Y1, Y4, (R9)
-	LEAQ       (R9)(R10*8), R9
-	VMASKMOVPD Y2, Y4, (R9)
-	LEAQ       (R9)(R10*8), R9
-	VMASKMOVPD Y3, Y4, (R9)
-	JMP        end376
-
-end365:
-	LEAQ    (BX)(DI*8), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
-	VMOVUPS Y0, (R9)
-	LEAQ    (R9)(R10*8), R9
-	VMOVUPS Y1, (R9)
-	LEAQ    (R9)(R10*8), R9
-	VMOVUPS Y2, (R9)
-	LEAQ    (R9)(R10*8), R9
-	VMOVUPS Y3, (R9)
-
-end376:
-	MOVQ    least_len+64(FP), R9
-	CMPQ    R9, $+0
-	JLE     end388
-	MOVQ    least_base+56(FP), R9
-	VMOVUPS (R9)(DI*8), Y4
-	VMINPD  Y4, Y0, Y4
-	VMINPD  Y4, Y1, Y4
-	VMINPD  Y4, Y2, Y4
-	VMINPD  Y4, Y3, Y4
-	VMOVUPS Y4, (R9)(DI*8)
-
-end388:
-	LEAQ 4(DI), DI
-	LEAQ -4(R8), R8
-	CMPQ R8, $+0
-	JGT  loop332
-
-end332:
-	MOVQ   CX, DI
-	IMUL3Q $+4, DI, DI
-	LEAQ   (AX)(DI*8), AX
-	MOVQ   p+24(FP), DI
-	MOVQ   56(DI), DI
-	IMUL3Q $+4, DI, DI
-	LEAQ   (BX)(DI*8), BX
-	LEAQ   -4(SI), SI
-	CMPQ   SI, $+4
-	JGE    loop234
-
-end234:
-	CMPQ SI, $+2
-	JLT  end407
-
-loop407:
-	MOVQ $+0, DI
-	MOVQ p+24(FP), R8
-	MOVQ 56(R8), R8
-	CMPQ R8, $+4
-	JLE  end410
-
-loop410:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	MOVQ   AX, R9
-	MOVQ   p+24(FP), R10
-	MOVQ   24(R10), R10
-	LEAQ   (R10)(DI*8), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   64(R11), R11
-	CMPQ   R11, $+1
-	JLT    end419
-
-loop419:
-	VMOVUPS      (R10), Y4
-	VMOVUPS      32(R10), Y5
-	VBROADCASTSD (R9), Y6
-	VSUBPD       Y4, Y6, Y7
-	VFMADD231PD  Y7, Y7, Y0
-	VSUBPD       Y5, Y6, Y6
-	VFMADD231PD  Y6, Y6, Y1
-	VBROADCASTSD (R9)(CX*8), Y6
-	VSUBPD       Y4, Y6, Y4
-	VFMADD231PD  Y4, Y4, Y2
-	VSUBPD       Y5, Y6, Y6
-	VFMADD231PD  Y6, Y6, Y3
-	LEAQ         8(R9), R9
-	LEAQ         (R10)(DX*8), R10
-	LEAQ         -1(R11), R11
-	CMPQ         R11, $+1
-	JGE          loop419
-
-end419:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -4(R9), R9
-	CMPQ       R9, $+4
-	JGE        end439
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R9
-	VMOVUPS    (R15)(R9*8), Y4
-	NEGQ       R9
-	LEAQ       (BX)(DI*8), R9
-	MOVQ       p+24(FP), R10
-	MOVQ       56(R10), R10
-	VMOVUPS    Y0, (R9)
-	VMASKMOVPD Y1, Y4, 32(R9)
-	LEAQ       (R9)(R10*8), R9
-	VMOVUPS    Y2, (R9)
-	VMASKMOVPD Y3, Y4, 32(R9)
-	JMP        end448
-
-end439:
-	LEAQ    (BX)(DI*8), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
-	VMOVUPS Y0, (R9)
-	VMOVUPS Y1, 32(R9)
-	LEAQ    (R9)(R10*8), R9
-	VMOVUPS Y2, (R9)
-	VMOVUPS Y3, 32(R9)
-
-end448:
-	MOVQ    least_len+64(FP), R9
-	CMPQ    R9, $+0
-	JLE     end458
-	MOVQ    least_base+56(FP), R9
-	VMOVUPS (R9)(DI*8), Y4
-	VMOVUPS 32(R9)(DI*8), Y5
-	VMINPD  Y4, Y0, Y4
-	VMINPD  Y5, Y1, Y5
-	VMINPD  Y4, Y2, Y4
-	VMINPD  Y5, Y3, Y5
-	VMOVUPS Y4, (R9)(DI*8)
-	VMOVUPS Y5, 32(R9)(DI*8)
-
-end458:
-	LEAQ 8(DI), DI
-	LEAQ -8(R8), R8
-	CMPQ R8, $+4
-	JGT  loop410
-
-end410:
-	CMPQ R8, $+0
-	JLE  end472
-
-loop472:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	MOVQ   AX, R9
-	MOVQ   p+24(FP), R10
-	MOVQ   24(R10), R10
-	LEAQ   (R10)(DI*8), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   64(R11), R11
-	CMPQ   R11, $+1
-	JLT    end479
-
-loop479:
-	VMOVUPS      (R10), Y2
-	VBROADCASTSD (R9), Y3
-	VSUBPD       Y2, Y3, Y3
-	VFMADD231PD  Y3, Y3, Y0
-	VBROADCASTSD (R9)(CX*8), Y3
-	VSUBPD       Y2, Y3, Y3
-	VFMADD231PD  Y3, Y3, Y1
-	LEAQ         8(R9), R9
-	LEAQ         (R10)(DX*8), R10
-	LEAQ         -1(R11), R11
-	CMPQ         R11, $+1
-	JGE          loop479
-
-end479:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
-	CMPQ       R9, $+4
-	JGE        end494
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R9
-	VMOVUPS    (R15)(R9*8), Y2
-	NEGQ       R9
-	LEAQ       (BX)(DI*8), R9
-	MOVQ       p+24(FP), R10
-	MOVQ       56(R10), R10
-	VMASKMOVPD Y0, Y2, (R9)
-	LEAQ       (R9)(R10*8), R9
-	VMASKMOVPD Y1, Y2, (R9)
-	JMP        end501
-
-end494:
-	LEAQ    (BX)(DI*8), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
-	VMOVUPS Y0, (R9)
-	LEAQ    (R9)(R10*8), R9
-	VMOVUPS Y1, (R9)
-
-end501:
-	MOVQ    least_len+64(FP), R9
-	CMPQ    R9, $+0
-	JLE     end509
-	MOVQ    least_base+56(FP), R9
-	VMOVUPS (R9)(DI*8), Y2
-	VMINPD  Y2, Y0, Y2
-	VMINPD  Y2, Y1, Y2
-	VMOVUPS Y2, (R9)(DI*8)
-
-end509:
-	LEAQ 4(DI), DI
-	LEAQ -4(R8), R8
-	CMPQ R8, $+0
-	JGT  loop472
-
-end472:
-	MOVQ   CX, DI
-	IMUL3Q $+2, DI, DI
-	LEAQ   (AX)(DI*8), AX
-	MOVQ   p+24(FP), DI
-	MOVQ   56(DI), DI
-	IMUL3Q $+2, DI, DI
-	LEAQ   (BX)(DI*8), BX
-	LEAQ   -2(SI), SI
-	CMPQ   SI, $+2
-	JGE    loop407
-
-end407:
-	CMPQ SI, $+1
-	JLT  end526
-
-loop526:
-	MOVQ $+0, DI
-	MOVQ p+24(FP), R8
-	MOVQ 56(R8), R8
-	CMPQ R8, $+4
-	JLE  end529
-
-loop529:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	MOVQ   AX, R9
-	MOVQ   p+24(FP), R10
-	MOVQ   24(R10), R10
-	LEAQ   (R10)(DI*8), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   64(R11), R11
-	CMPQ   R11, $+1
-	JLT    end536
-
-loop536:
-	VMOVUPS      (R10), Y2
-	VMOVUPS      32(R10), Y3
-	VBROADCASTSD (R9), Y4
-	VSUBPD       Y2, Y4, Y2
-	VFMADD231PD  Y2, Y2, Y0
-	VSUBPD       Y3, Y4, Y4
-	VFMADD231PD  Y4, Y4, Y1
-	LEAQ         8(R9), R9
-	LEAQ         (R10)(DX*8), R10
-	LEAQ         -1(R11), R11
-	CMPQ         R11, $+1
-	JGE          loop536
-
-end536:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -4(R9), R9
-	CMPQ       R9, $+4
-	JGE        end551
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R9
-	VMOVUPS    (R15)(R9*8), Y2
-	NEGQ       R9
-	LEAQ       (BX)(DI*8), R9
-	VMOVUPS    Y0, (R9)
-	VMASKMOVPD Y1, Y2, 32(R9)
-	JMP        end556
-
-end551:
-	LEAQ    (BX)(DI*8), R9
-	VMOVUPS Y0, (R9)
-	VMOVUPS Y1, 32(R9)
-
-end556:
-	MOVQ    least_len+64(FP), R9
-	CMPQ    R9, $+0
-	JLE     end562
-	MOVQ    least_base+56(FP), R9
-	VMOVUPS (R9)(DI*8), Y2
-	VMOVUPS 32(R9)(DI*8), Y3
-	VMINPD  Y2, Y0, Y2
-	VMINPD  Y3, Y1, Y3
-	VMOVUPS Y2, (R9)(DI*8)
-	VMOVUPS Y3, 32(R9)(DI*8)
-
-end562:
-	LEAQ 8(DI), DI
-	LEAQ -8(R8), R8
-	CMPQ R8, $+4
-	JGT  loop529
-
-end529:
-	CMPQ R8, $+0
-	JLE  end574
-
-loop574:
-	VXORPS X0, X0, X0
-	MOVQ   AX, R9
-	MOVQ   p+24(FP), R10
-	MOVQ   24(R10), R10
-	LEAQ   (R10)(DI*8), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   64(R11), R11
-	CMPQ   R11, $+1
-	JLT    end580
-
-loop580:
-	VMOVUPS      (R10), Y1
-	VBROADCASTSD (R9), Y2
-	VSUBPD       Y1, Y2, Y2
-	VFMADD231PD  Y2, Y2, Y0
-	LEAQ         8(R9), R9
-	LEAQ         (R10)(DX*8), R10
-	LEAQ         -1(R11), R11
-	CMPQ         R11, $+1
-	JGE          loop580
-
-end580:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
-	CMPQ       R9, $+4
-	JGE        end592
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R9
-	VMOVUPS    (R15)(R9*8), Y1
-	NEGQ       R9
-	LEAQ       (BX)(DI*8), R9
-	VMASKMOVPD Y0, Y1, (R9)
-	JMP        end596
-
-end592:
-	LEAQ    (BX)(DI*8), R9
-	VMOVUPS Y0, (R9)
-
-end596:
-	MOVQ    least_len+64(FP), R9
-	CMPQ    R9, $+0
-	JLE     end601
-	MOVQ    least_base+56(FP), R9
-	VMOVUPS (R9)(DI*8), Y1
-	VMINPD  Y1, Y0, Y1
-	VMOVUPS Y1, (R9)(DI*8)
-
-end601:
-	LEAQ 4(DI), DI
-	LEAQ -4(R8), R8
-	CMPQ R8, $+0
-	JGT  loop574
-
-end574:
-	MOVQ   CX, DI
-	IMUL3Q $+1, DI, DI
-	LEAQ   (AX)(DI*8), AX
-	MOVQ   p+24(FP), DI
-	MOVQ   56(DI), DI
-	IMUL3Q $+1, DI, DI
-	LEAQ   (BX)(DI*8), BX
-	LEAQ   -1(SI), SI
-	CMPQ   SI, $+1
-	JGE    loop526
-
-end526:
-	JMP end617
-
-end1:
-	MOVQ p+24(FP), AX
-	MOVQ (AX), AX
-	MOVQ dst_base+0(FP), BX
-	MOVQ xStride+80(FP), CX
-	MOVQ p+24(FP), DX
-	MOVQ 72(DX), DX
-	MOVQ p+24(FP), SI
-	MOVQ 48(SI), SI
-	CMPQ SI, $+4
-	JLT  end623
-
-loop623:
-	MOVQ $+0, DI
-	MOVQ p+24(FP), R8
-	MOVQ 56(R8), R8
-	CMPQ R8, $+4
-	JLE  end626
-
-loop626:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
-	VXORPS X6, X6, X6
-	VXORPS X7, X7, X7
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*8), R11
-	MOVQ   w_base+32(FP), R12
-	MOVQ   p+24(FP), R13
-	MOVQ   64(R13), R13
-	CMPQ   R13, $+1
-	JLT    end642
-
-loop642:
-	VBROADCASTSD (R12), Y8
-	LEAQ         8(R12), R12
-	VMOVUPS      (R11), Y9
-	VMOVUPS      32(R11), Y10
-	VBROADCASTSD (R9), Y11
-	VSUBPD       Y9, Y11, Y12
-	VMULPD       Y8, Y12, Y12
-	VFMADD231PD  Y12, Y12, Y0
-	VSUBPD       Y10, Y11, Y11
-	VMULPD       Y8, Y11, Y11
-	VFMADD231PD  Y11, Y11, Y1
-	VBROADCASTSD (R9)(CX*8), Y11
-	VSUBPD       Y9, Y11, Y12
-	VMULPD       Y8, Y12, Y12
-	VFMADD231PD  Y12, Y12, Y2
-	VSUBPD       Y10, Y11, Y11
-	VMULPD       Y8, Y11, Y11
-	VFMADD231PD  Y11, Y11, Y3
-	VBROADCASTSD (R10), Y11
-	VSUBPD       Y9, Y11, Y12
-	VMULPD       Y8, Y12, Y12
-	VFMADD231PD  Y12, Y12, Y4
-	VSUBPD       Y10, Y11, Y11
-	VMULPD       Y8, Y11, Y11
-	VFMADD231PD  Y11, Y11, Y5
-	VBROADCASTSD (R10)(CX*8), Y11
-	VSUBPD       Y9, Y11, Y9
-	VMULPD       Y8, Y9, Y9
-	VFMADD231PD  Y9, Y9, Y6
-	VSUBPD       Y10, Y11, Y11
-	VMULPD       Y8, Y11, Y11
-	VFMADD231PD  Y11, Y11, Y7
-	LEAQ         8(R9), R9
-	LEAQ         8(R10), R10
-	LEAQ         (R11)(DX*8), R11
-	LEAQ         -1(R13), R13
-	CMPQ         R13, $+1
-	JGE          loop642
-
-end642:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -4(R9), R9
-	CMPQ       R9, $+4
-	JGE        end683
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R9
-	VMOVUPS    (R15)(R9*8), Y8
-	NEGQ       R9
-	LEAQ       (BX)(DI*8), R9
-	MOVQ       p+24(FP), R10
-	MOVQ       56(R10), R10
-	VMOVUPS    Y0, (R9)
-	VMASKMOVPD Y1, Y8, 32(R9)
-	LEAQ       (R9)(R10*8), R9
-	VMOVUPS    Y2, (R9)
-	VMASKMOVPD Y3, Y8, 32(R9)
-	LEAQ       (R9)(R10*8), R9
-	VMOVUPS    Y4, (R9)
-	VMASKMOVPD Y5, Y8, 32(R9)
-	LEAQ       (R9)(R10*8), R9
-	VMOVUPS    Y6, (R9)
-	VMASKMOVPD Y7, Y8, 32(R9)
-	JMP        end698
-
-end683:
-	LEAQ    (BX)(DI*8), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
-	VMOVUPS Y0, (R9)
-	VMOVUPS Y1, 32(R9)
-	LEAQ    (R9)(R10*8), R9
-	VMOVUPS Y2, (R9)
-	VMOVUPS Y3, 32(R9)
-	LEAQ    (R9)(R10*8), R9
-	VMOVUPS Y4, (R9)
-	VMOVUPS Y5, 32(R9)
-	LEAQ    (R9)(R10*8), R9
-	VMOVUPS Y6, (R9)
-	VMOVUPS Y7, 32(R9)
-
-end698:
-	LEAQ 8(DI), DI
-	LEAQ -8(R8), R8
-	CMPQ R8, $+4
-	JGT  loop626
-
-end626:
-	CMPQ R8, $+0
-	JLE  end716
-
-loop716:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*8), R11
-	MOVQ   w_base+32(FP), R12
-	MOVQ   p+24(FP), R13
-	MOVQ   64(R13), R13
-	CMPQ   R13, $+1
-	JLT    end728
-
-loop728:
-	VBROADCASTSD (R12), Y4
-	LEAQ         8(R12), R12
-	VMOVUPS      (R11), Y5
-	VBROADCASTSD (R9), Y6
-	VSUBPD       Y5, Y6, Y6
-	VMULPD       Y4, Y6, Y6
-	VFMADD231PD  Y6, Y6, Y0
-	VBROADCASTSD (R9)(CX*8), Y6
-	VSUBPD       Y5, Y6, Y6
-	VMULPD       Y4, Y6, Y6
-	VFMADD231PD  Y6, Y6, Y1
-	VBROADCASTSD (R10), Y6
-	VSUBPD       Y5, Y6, Y6
-	VMULPD       Y4, Y6, Y6
-	VFMADD231PD  Y6, Y6, Y2
-	VBROADCASTSD (R10)(CX*8), Y6
-	VSUBPD       Y5, Y6, Y6
-	VMULPD       Y4, Y6, Y6
-	VFMADD231PD  Y6, Y6, Y3
-	LEAQ         8(R9), R9
-	LEAQ         8(R10), R10
-	LEAQ         (R11)(DX*8), R11
-	LEAQ         -1(R13), R13
-	CMPQ         R13, $+1
-	JGE          loop728
-
-end728:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
-	CMPQ       R9, $+4
-	JGE        end756
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R9
-	VMOVUPS    (R15)(R9*8), Y4
-	NEGQ       R9
-	LEAQ       (BX)(DI*8), R9
-	MOVQ       p+24(FP), R10
-	MOVQ       56(R10), R10
-	VMASKMOVPD Y0, Y4, (R9)
-	LEAQ       (R9)(R10*8), R9
-	VMASKMOVPD Y1, Y4, (R9)
-	LEAQ       (R9)(R10*8), R9
-	VMASKMOVPD Y2, Y4, (R9)
-	LEAQ       (R9)(R10*8), R9
-	VMASKMOVPD Y3, Y4, (R9)
-	JMP        end767
-
-end756:
-	LEAQ    (BX)(DI*8), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
-	VMOVUPS Y0, (R9)
-	LEAQ    (R9)(R10*8), R9
-	VMOVUPS Y1, (R9)
-	LEAQ    (R9)(R10*8), R9
-	VMOVUPS Y2, (R9)
-	LEAQ    (R9)(R10*8), R9
-	VMOVUPS Y3, (R9)
-
-end767:
-	LEAQ 4(DI), DI
-	LEAQ -4(R8), R8
-	CMPQ R8, $+0
-	JGT  loop716
-
-end716:
-	MOVQ   CX, DI
-	IMUL3Q $+4, DI, DI
-	LEAQ   (AX)(DI*8), AX
-	MOVQ   p+24(FP), DI
-	MOVQ   56(DI), DI
-	IMUL3Q $+4, DI, DI
-	LEAQ   (BX)(DI*8), BX
-	LEAQ   -4(SI), SI
-	CMPQ   SI, $+4
-	JGE    loop623
-
-end623:
-	CMPQ SI, $+2
-	JLT  end788
-
-loop788:
-	MOVQ $+0, DI
-	MOVQ p+24(FP), R8
-	MOVQ 56(R8), R8
-	CMPQ R8, $+4
-	JLE  end791
-
-loop791:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	MOVQ   AX, R9
-	MOVQ   p+24(FP), R10
-	MOVQ   24(R10), R10
-	LEAQ   (R10)(DI*8), R10
-	MOVQ   w_base+32(FP), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   64(R12), R12
-	CMPQ   R12, $+1
-	JLT    end801
-
-loop801:
-	VBROADCASTSD (R11), Y4
-	LEAQ         8(R11), R11
-	VMOVUPS      (R10), Y5
-	VMOVUPS      32(R10), Y6
-	VBROADCASTSD (R9), Y7
-	VSUBPD       Y5, Y7, Y8
-	VMULPD       Y4, Y8, Y8
-	VFMADD231PD  Y8, Y8, Y0
-	VSUBPD       Y6, Y7, Y7
-	VMULPD       Y4, Y7, Y7
-	VFMADD231PD  Y7, Y7, Y1
-	VBROADCASTSD (R9)(CX*8), Y7
-	VSUBPD       Y5, Y7, Y5
-	VMULPD       Y4, Y5, Y5
-	VFMADD231PD  Y5, Y5, Y2
-	VSUBPD       Y6, Y7, Y7
-	VMULPD       Y4, Y7, Y7
-	VFMADD231PD  Y7, Y7, Y3
-	LEAQ         8(R9), R9
-	LEAQ         (R10)(DX*8), R10
-	LEAQ         -1(R12), R12
-	CMPQ         R12, $+1
-	JGE          loop801
-
-end801:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -4(R9), R9
-	CMPQ       R9, $+4
-	JGE        end827
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R9
-	VMOVUPS    (R15)(R9*8), Y4
-	NEGQ       R9
-	LEAQ       (BX)(DI*8), R9
-	MOVQ       p+24(FP), R10
-	MOVQ       56(R10), R10
-	VMOVUPS    Y0, (R9)
-	VMASKMOVPD Y1, Y4, 32(R9)
-	LEAQ       (R9)(R10*8), R9
-	VMOVUPS    Y2, (R9)
-	VMASKMOVPD Y3, Y4, 32(R9)
-	JMP        end836
-
-end827:
-	LEAQ    (BX)(DI*8), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
-	VMOVUPS Y0, (R9)
-	VMOVUPS Y1, 32(R9)
-	LEAQ    (R9)(R10*8), R9
-	VMOVUPS Y2, (R9)
-	VMOVUPS Y3, 32(R9)
-
-end836:
-	LEAQ 8(DI), DI
-	LEAQ -8(R8), R8
-	CMPQ R8, $+4
-	JGT  loop791
-
-end791:
-	CMPQ R8, $+0
-	JLE  end848
-
-loop848:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	MOVQ   AX, R9
-	MOVQ   p+24(FP), R10
-	MOVQ   24(R10), R10
-	LEAQ   (R10)(DI*8), R10
-	MOVQ   w_base+32(FP), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   64(R12), R12
-	CMPQ   R12, $+1
-	JLT    end856
-
-loop856:
-	VBROADCASTSD (R11), Y2
-	LEAQ         8(R11), R11
-	VMOVUPS      (R10), Y3
-	VBROADCASTSD (R9), Y4
-	VSUBPD       Y3, Y4, Y4
-	VMULPD       Y2, Y4, Y4
-	VFMADD231PD  Y4, Y4, Y0
-	VBROADCASTSD (R9)(CX*8), Y4
-	VSUBPD       Y3, Y4, Y4
-	VMULPD       Y2, Y4, Y4
-	VFMADD231PD  Y4, Y4, Y1
-	LEAQ         8(R9), R9
-	LEAQ         (R10)(DX*8), R10
-	LEAQ         -1(R12), R12
-	CMPQ         R12, $+1
-	JGE          loop856
-
-end856:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
-	CMPQ       R9, $+4
-	JGE        end875
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R9
-	VMOVUPS    (R15)(R9*8), Y2
-	NEGQ       R9
-	LEAQ       (BX)(DI*8), R9
-	MOVQ       p+24(FP), R10
-	MOVQ       56(R10), R10
-	VMASKMOVPD Y0, Y2, (R9)
-	LEAQ       (R9)(R10*8), R9
-	VMASKMOVPD Y1, Y2, (R9)
-	JMP        end882
-
-end875:
-	LEAQ    (BX)(DI*8), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
-	VMOVUPS Y0, (R9)
-	LEAQ    (R9)(R10*8), R9
-	VMOVUPS Y1, (R9)
-
-end882:
-	LEAQ 4(DI), DI
-	LEAQ -4(R8), R8
-	CMPQ R8, $+0
-	JGT  loop848
-
-end848:
-	MOVQ   CX, DI
-	IMUL3Q $+2, DI, DI
-	LEAQ   (AX)(DI*8), AX
-	MOVQ   p+24(FP), DI
-	MOVQ   56(DI), DI
-	IMUL3Q $+2, DI, DI
-	LEAQ   (BX)(DI*8), BX
-	LEAQ   -2(SI), SI
-	CMPQ   SI, $+2
-	JGE    loop788
-
-end788:
-	CMPQ SI, $+1
-	JLT  end899
-
-loop899:
-	MOVQ $+0, DI
-	MOVQ p+24(FP), R8
-	MOVQ 56(R8), R8
-	CMPQ R8, $+4
-	JLE  end902
-
-loop902:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	MOVQ   AX, R9
-	MOVQ   p+24(FP), R10
-	MOVQ   24(R10), R10
-	LEAQ   (R10)(DI*8), R10
-	MOVQ   w_base+32(FP), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   64(R12), R12
-	CMPQ   R12, $+1
-	JLT    end910
-
-loop910:
-	VBROADCASTSD (R11), Y2
-	LEAQ         8(R11), R11
-	VMOVUPS      (R10), Y3
-	VMOVUPS      32(R10), Y4
-	VBROADCASTSD (R9), Y5
-	VSUBPD       Y3, Y5, Y3
-	VMULPD       Y2, Y3, Y3
-	VFMADD231PD  Y3, Y3, Y0
-	VSUBPD       Y4, Y5, Y5
-	VMULPD       Y2, Y5, Y5
-	VFMADD231PD  Y5, Y5, Y1
-	LEAQ         8(R9), R9
-	LEAQ         (R10)(DX*8), R10
-	LEAQ         -1(R12), R12
-	CMPQ         R12, $+1
-	JGE          loop910
-
-end910:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -4(R9), R9
-	CMPQ       R9, $+4
-	JGE        end929
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R9
-	VMOVUPS    (R15)(R9*8), Y2
-	NEGQ       R9
-	LEAQ       (BX)(DI*8), R9
-	VMOVUPS    Y0, (R9)
-	VMASKMOVPD Y1, Y2, 32(R9)
-	JMP        end934
-
-end929:
-	LEAQ    (BX)(DI*8), R9
-	VMOVUPS Y0, (R9)
-	VMOVUPS Y1, 32(R9)
-
-end934:
-	LEAQ 8(DI), DI
-	LEAQ -8(R8), R8
-	CMPQ R8, $+4
-	JGT  loop902
-
-end902:
-	CMPQ R8, $+0
-	JLE  end942
-
-loop942:
-	VXORPS X0, X0, X0
-	MOVQ   AX, R9
-	MOVQ   p+24(FP), R10
-	MOVQ   24(R10), R10
-	LEAQ   (R10)(DI*8), R10
-	MOVQ   w_base+32(FP), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   64(R12), R12
-	CMPQ   R12, $+1
-	JLT    end949
-
-loop949:
-	VBROADCASTSD (R11), Y1
-	LEAQ         8(R11), R11
-	VMOVUPS      (R10), Y2
-	VBROADCASTSD (R9), Y3
-	VSUBPD       Y2, Y3, Y3
-	VMULPD       Y1, Y3, Y3
-	VFMADD231PD  Y3, Y3, Y0
-	LEAQ         8(R9), R9
-	LEAQ         (R10)(DX*8), R10
-	LEAQ         -1(R12), R12
-	CMPQ         R12, $+1
-	JGE          loop949
-
-end949:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
-	CMPQ       R9, $+4
-	JGE        end964
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R9
-	VMOVUPS    (R15)(R9*8), Y1
-	NEGQ       R9
-	LEAQ       (BX)(DI*8), R9
-	VMASKMOVPD Y0, Y1, (R9)
-	JMP        end968
-
-end964:
-	LEAQ    (BX)(DI*8), R9
-	VMOVUPS Y0, (R9)
-
-end968:
-	LEAQ 4(DI), DI
-	LEAQ -4(R8), R8
-	CMPQ R8, $+0
-	JGT  loop942
-
-end942:
-	MOVQ   CX, DI
-	IMUL3Q $+1, DI, DI
-	LEAQ   (AX)(DI*8), AX
-	MOVQ   p+24(FP), DI
-	MOVQ   56(DI), DI
-	IMUL3Q $+1, DI, DI
-	LEAQ   (BX)(DI*8), BX
-	LEAQ   -1(SI), SI
-	CMPQ   SI, $+1
-	JGE    loop899
-
-end899:
-end617:
-	VZEROUPPER
-	RET
-
-// func avx2PairDot32(dst []float32, p *struct{})
-// Requires: AVX, FMA3
-TEXT ·avx2PairDot32(SB), $0-32
-	MOVQ p+24(FP), AX
-	MOVQ (AX), AX
-	MOVQ dst_base+0(FP), BX
-	MOVQ p+24(FP), CX
-	MOVQ 64(CX), CX
-	MOVQ p+24(FP), DX
-	MOVQ 72(DX), DX
-	MOVQ p+24(FP), SI
-	MOVQ 48(SI), SI
-	CMPQ SI, $+6
-	JLT  end5
-
-loop5:
-	MOVQ $+0, DI
-	MOVQ p+24(FP), R8
-	MOVQ 56(R8), R8
-	CMPQ R8, $+8
-	JLE  end8
-
-loop8:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
-	VXORPS X6, X6, X6
-	VXORPS X7, X7, X7
-	VXORPS X8, X8, X8
-	VXORPS X9, X9, X9
-	VXORPS X10, X10, X10
-	VXORPS X11, X11, X11
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*4), R10
-	LEAQ   (R10)(CX*4), R10
-	LEAQ   (R10)(CX*4), R11
-	LEAQ   (R11)(CX*4), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   24(R12), R12
-	LEAQ   (R12)(DI*4), R12
-	MOVQ   p+24(FP), R13
-	MOVQ   64(R13), R13
-	CMPQ   R13, $+1
-	JLT    end29
-
-loop29:
-	VMOVUPS      (R12), Y12
-	VMOVUPS      32(R12), Y13
-	VBROADCASTSS (R9), Y14
-	VFMADD231PS  Y12, Y14, Y0
-	VFMADD231PS  Y13, Y14, Y1
-	VBROADCASTSS (R9)(CX*4), Y14
-	VFMADD231PS  Y12, Y14, Y2
-	VFMADD231PS  Y13, Y14, Y3
-	VBROADCASTSS (R10), Y14
-	VFMADD231PS  Y12, Y14, Y4
-	VFMADD231PS  Y13, Y14, Y5
-	VBROADCASTSS (R10)(CX*4), Y14
-	VFMADD231PS  Y12, Y14, Y6
-	VFMADD231PS  Y13, Y14, Y7
-	VBROADCASTSS (R11), Y14
-	VFMADD231PS  Y12, Y14, Y8
-	VFMADD231PS  Y13, Y14, Y9
-	VBROADCASTSS (R11)(CX*4), Y14
-	VFMADD231PS  Y12, Y14, Y10
-	VFMADD231PS  Y13, Y14, Y11
-	LEAQ         4(R9), R9
-	LEAQ         4(R10), R10
-	LEAQ         4(R11), R11
-	LEAQ         (R12)(DX*4), R12
-	LEAQ         -1(R13), R13
-	CMPQ         R13, $+1
-	JGE          loop29
-
-end29:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -8(R9), R9
-	CMPQ       R9, $+8
-	JGE        end59
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R9
-	VMOVUPS    (R15)(R9*4), Y12
-	NEGQ       R9
-	LEAQ       (BX)(DI*4), R9
-	MOVQ       p+24(FP), R10
-	MOVQ       56(R10), R10
-	VMOVUPS    Y0, (R9)
-	VMASKMOVPS Y1, Y12, 32(R9)
-	LEAQ       (R9)(R10*4), R9
-	VMOVUPS    Y2, (R9)
-	VMASKMOVPS Y3, Y12, 32(R9)
-	LEAQ       (R9)(R10*4), R9
-	VMOVUPS    Y4, (R9)
-	VMASKMOVPS Y5, Y12, 32(R9)
-	LEAQ       (R9)(R10*4), R9
-	VMOVUPS    Y6, (R9)
-	VMASKMOVPS Y7, Y12, 32(R9)
-	LEAQ       (R9)(R10*4), R9
-	VMOVUPS    Y8, (R9)
-	VMASKMOVPS Y9, Y12, 32(R9)
-	LEAQ       (R9)(R10*4), R9
-	VMOVUPS    Y10, (R9)
-	VMASKMOVPS Y11, Y12, 32(R9)
-	JMP        end80
-
-end59:
-	LEAQ    (BX)(DI*4), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
-	VMOVUPS Y0, (R9)
-	VMOVUPS Y1, 32(R9)
-	LEAQ    (R9)(R10*4), R9
-	VMOVUPS Y2, (R9)
-	VMOVUPS Y3, 32(R9)
-	LEAQ    (R9)(R10*4), R9
-	VMOVUPS Y4, (R9)
-	VMOVUPS Y5, 32(R9)
-	LEAQ    (R9)(R10*4), R9
-	VMOVUPS Y6, (R9)
-	VMOVUPS Y7, 32(R9)
-	LEAQ    (R9)(R10*4), R9
-	VMOVUPS Y8, (R9)
-	VMOVUPS Y9, 32(R9)
-	LEAQ    (R9)(R10*4), R9
-	VMOVUPS Y10, (R9)
-	VMOVUPS Y11, 32(R9)
-
-end80:
-	LEAQ 16(DI), DI
-	LEAQ -16(R8), R8
-	CMPQ R8, $+8
-	JGT  loop8
-
-end8:
-	CMPQ R8, $+0
-	JLE  end104
-
-loop104:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*4), R10
-	LEAQ   (R10)(CX*4), R10
-	LEAQ   (R10)(CX*4), R11
-	LEAQ   (R11)(CX*4), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   24(R12), R12
-	LEAQ   (R12)(DI*4), R12
-	MOVQ   p+24(FP), R13
-	MOVQ   64(R13), R13
-	CMPQ   R13, $+1
-	JLT    end119
-
-loop119:
-	VMOVUPS      (R12), Y6
-	VBROADCASTSS (R9), Y7
-	VFMADD231PS  Y6, Y7, Y0
-	VBROADCASTSS (R9)(CX*4), Y7
-	VFMADD231PS  Y6, Y7, Y1
-	VBROADCASTSS (R10), Y7
-	VFMADD231PS  Y6, Y7, Y2
-	VBROADCASTSS (R10)(CX*4), Y7
-	VFMADD231PS  Y6, Y7, Y3
-	VBROADCASTSS (R11), Y7
-	VFMADD231PS  Y6, Y7, Y4
-	VBROADCASTSS (R11)(CX*4), Y7
-	VFMADD231PS  Y6, Y7, Y5
-	LEAQ         4(R9), R9
-	LEAQ         4(R10), R10
-	LEAQ         4(R11), R11
-	LEAQ         (R12)(DX*4), R12
-	LEAQ         -1(R13), R13
-	CMPQ         R13, $+1
-	JGE          loop119
-
-end119:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
-	CMPQ       R9, $+8
-	JGE        end142
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R9
-	VMOVUPS    (R15)(R9*4), Y6
-	NEGQ       R9
-	LEAQ       (BX)(DI*4), R9
-	MOVQ       p+24(FP), R10
-	MOVQ       56(R10), R10
-	VMASKMOVPS Y0, Y6, (R9)
-	LEAQ       (R9)(R10*4), R9
-	VMASKMOVPS Y1, Y6, (R9)
-	LEAQ       (R9)(R10*4), R9
-	VMASKMOVPS Y2, Y6, (R9)
-	LEAQ       (R9)(R10*4), R9
-	VMASKMOVPS Y3, Y6, (R9)
-	LEAQ       (R9)(R10*4), R9
-	VMASKMOVPS Y4, Y6, (R9)
-	LEAQ       (R9)(R10*4), R9
-	VMASKMOVPS Y5, Y6, (R9)
-	JMP        end157
-
-end142:
-	LEAQ    (BX)(DI*4), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
-	VMOVUPS Y0, (R9)
-	LEAQ    (R9)(R10*4), R9
-	VMOVUPS Y1, (R9)
-	LEAQ    (R9)(R10*4), R9
-	VMOVUPS Y2, (R9)
-	LEAQ    (R9)(R10*4), R9
-	VMOVUPS Y3, (R9)
-	LEAQ    (R9)(R10*4), R9
-	VMOVUPS Y4, (R9)
-	LEAQ    (R9)(R10*4), R9
-	VMOVUPS Y5, (R9)
-
-end157:
-	LEAQ 8(DI), DI
-	LEAQ -8(R8), R8
-	CMPQ R8, $+0
-	JGT  loop104
-
-end104:
-	MOVQ   CX, DI
-	IMUL3Q $+6, DI, DI
-	LEAQ   (AX)(DI*4), AX
-	MOVQ   p+24(FP), DI
-	MOVQ   56(DI), DI
-	IMUL3Q $+6, DI, DI
-	LEAQ   (BX)(DI*4), BX
 	LEAQ   -6(SI), SI
 	CMPQ   SI, $+6
 	JGE    loop5
 
 end5:
 	CMPQ SI, $+4
-	JLT  end182
+	JLT  end222
 
-loop182:
+loop222:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
-	CMPQ R8, $+8
-	JLE  end185
+	CMPQ R8, $+4
+	JLE  end225
 
-loop185:
+loop225:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end229
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+
+end229:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -62286,732 +63752,17 @@ loop185:
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
 	MOVQ   AX, R9
-	LEAQ   (R9)(CX*4), R10
-	LEAQ   (R10)(CX*4), R10
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*4), R11
+	LEAQ   (R11)(DI*8), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end200
-
-loop200:
-	VMOVUPS      (R11), Y8
-	VMOVUPS      32(R11), Y9
-	VBROADCASTSS (R9), Y10
-	VFMADD231PS  Y8, Y10, Y0
-	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS (R9)(CX*4), Y10
-	VFMADD231PS  Y8, Y10, Y2
-	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS (R10), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
-	VBROADCASTSS (R10)(CX*4), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
-	LEAQ         4(R9), R9
-	LEAQ         4(R10), R10
-	LEAQ         (R11)(DX*4), R11
-	LEAQ         -1(R12), R12
-	CMPQ         R12, $+1
-	JGE          loop200
-
-end200:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -8(R9), R9
-	CMPQ       R9, $+8
-	JGE        end223
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R9
-	VMOVUPS    (R15)(R9*4), Y8
-	NEGQ       R9
-	LEAQ       (BX)(DI*4), R9
-	MOVQ       p+24(FP), R10
-	MOVQ       56(R10), R10
-	VMOVUPS    Y0, (R9)
-	VMASKMOVPS Y1, Y8, 32(R9)
-	LEAQ       (R9)(R10*4), R9
-	VMOVUPS    Y2, (R9)
-	VMASKMOVPS Y3, Y8, 32(R9)
-	LEAQ       (R9)(R10*4), R9
-	VMOVUPS    Y4, (R9)
-	VMASKMOVPS Y5, Y8, 32(R9)
-	LEAQ       (R9)(R10*4), R9
-	VMOVUPS    Y6, (R9)
-	VMASKMOVPS Y7, Y8, 32(R9)
-	JMP        end238
-
-end223:
-	LEAQ    (BX)(DI*4), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
-	VMOVUPS Y0, (R9)
-	VMOVUPS Y1, 32(R9)
-	LEAQ    (R9)(R10*4), R9
-	VMOVUPS Y2, (R9)
-	VMOVUPS Y3, 32(R9)
-	LEAQ    (R9)(R10*4), R9
-	VMOVUPS Y4, (R9)
-	VMOVUPS Y5, 32(R9)
-	LEAQ    (R9)(R10*4), R9
-	VMOVUPS Y6, (R9)
-	VMOVUPS Y7, 32(R9)
-
-end238:
-	LEAQ 16(DI), DI
-	LEAQ -16(R8), R8
-	CMPQ R8, $+8
-	JGT  loop185
-
-end185:
-	CMPQ R8, $+0
-	JLE  end256
+	JLT    end256
 
 loop256:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*4), R10
-	LEAQ   (R10)(CX*4), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*4), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   64(R12), R12
-	CMPQ   R12, $+1
-	JLT    end267
-
-loop267:
-	VMOVUPS      (R11), Y4
-	VBROADCASTSS (R9), Y5
-	VFMADD231PS  Y4, Y5, Y0
-	VBROADCASTSS (R9)(CX*4), Y5
-	VFMADD231PS  Y4, Y5, Y1
-	VBROADCASTSS (R10), Y5
-	VFMADD231PS  Y4, Y5, Y2
-	VBROADCASTSS (R10)(CX*4), Y5
-	VFMADD231PS  Y4, Y5, Y3
-	LEAQ         4(R9), R9
-	LEAQ         4(R10), R10
-	LEAQ         (R11)(DX*4), R11
-	LEAQ         -1(R12), R12
-	CMPQ         R12, $+1
-	JGE          loop267
-
-end267:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
-	CMPQ       R9, $+8
-	JGE        end285
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R9
-	VMOVUPS    (R15)(R9*4), Y4
-	NEGQ       R9
-	LEAQ       (BX)(DI*4), R9
-	MOVQ       p+24(FP), R10
-	MOVQ       56(R10), R10
-	VMASKMOVPS Y0, Y4, (R9)
-	LEAQ       (R9)(R10*4), R9
-	VMASKMOVPS Y1, Y4, (R9)
-	LEAQ       (R9)(R10*4), R9
-	VMASKMOVPS Y2, Y4, (R9)
-	LEAQ       (R9)(R10*4), R9
-	VMASKMOVPS Y3, Y4, (R9)
-	JMP        end296
-
-end285:
-	LEAQ    (BX)(DI*4), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
-	VMOVUPS Y0, (R9)
-	LEAQ    (R9)(R10*4), R9
-	VMOVUPS Y1, (R9)
-	LEAQ    (R9)(R10*4), R9
-	VMOVUPS Y2, (R9)
-	LEAQ    (R9)(R10*4), R9
-	VMOVUPS Y3, (R9)
-
-end296:
-	LEAQ 8(DI), DI
-	LEAQ -8(R8), R8
-	CMPQ R8, $+0
-	JGT  loop256
-
-end256:
-	MOVQ   CX, DI
-	IMUL3Q $+4, DI, DI
-	LEAQ   (AX)(DI*4), AX
-	MOVQ   p+24(FP), DI
-	MOVQ   56(DI), DI
-	IMUL3Q $+4, DI, DI
-	LEAQ   (BX)(DI*4), BX
-	LEAQ   -4(SI), SI
-	CMPQ   SI, $+4
-	JGE    loop182
-
-end182:
-	CMPQ SI, $+2
-	JLT  end317
-
-loop317:
-	MOVQ $+0, DI
-	MOVQ p+24(FP), R8
-	MOVQ 56(R8), R8
-	CMPQ R8, $+8
-	JLE  end320
-
-loop320:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	MOVQ   AX, R9
-	MOVQ   p+24(FP), R10
-	MOVQ   24(R10), R10
-	LEAQ   (R10)(DI*4), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   64(R11), R11
-	CMPQ   R11, $+1
-	JLT    end329
-
-loop329:
-	VMOVUPS      (R10), Y4
-	VMOVUPS      32(R10), Y5
-	VBROADCASTSS (R9), Y6
-	VFMADD231PS  Y4, Y6, Y0
-	VFMADD231PS  Y5, Y6, Y1
-	VBROADCASTSS (R9)(CX*4), Y6
-	VFMADD231PS  Y4, Y6, Y2
-	VFMADD231PS  Y5, Y6, Y3
-	LEAQ         4(R9), R9
-	LEAQ         (R10)(DX*4), R10
-	LEAQ         -1(R11), R11
-	CMPQ         R11, $+1
-	JGE          loop329
-
-end329:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -8(R9), R9
-	CMPQ       R9, $+8
-	JGE        end345
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R9
-	VMOVUPS    (R15)(R9*4), Y4
-	NEGQ       R9
-	LEAQ       (BX)(DI*4), R9
-	MOVQ       p+24(FP), R10
-	MOVQ       56(R10), R10
-	VMOVUPS    Y0, (R9)
-	VMASKMOVPS Y1, Y4, 32(R9)
-	LEAQ       (R9)(R10*4), R9
-	VMOVUPS    Y2, (R9)
-	VMASKMOVPS Y3, Y4, 32(R9)
-	JMP        end354
-
-end345:
-	LEAQ    (BX)(DI*4), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
-	VMOVUPS Y0, (R9)
-	VMOVUPS Y1, 32(R9)
-	LEAQ    (R9)(R10*4), R9
-	VMOVUPS Y2, (R9)
-	VMOVUPS Y3, 32(R9)
-
-end354:
-	LEAQ 16(DI), DI
-	LEAQ -16(R8), R8
-	CMPQ R8, $+8
-	JGT  loop320
-
-end320:
-	CMPQ R8, $+0
-	JLE  end366
-
-loop366:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	MOVQ   AX, R9
-	MOVQ   p+24(FP), R10
-	MOVQ   24(R10), R10
-	LEAQ   (R10)(DI*4), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   64(R11), R11
-	CMPQ   R11, $+1
-	JLT    end373
-
-loop373:
-	VMOVUPS      (R10), Y2
-	VBROADCASTSS (R9), Y3
-	VFMADD231PS  Y2, Y3, Y0
-	VBROADCASTSS (R9)(CX*4), Y3
-	VFMADD231PS  Y2, Y3, Y1
-	LEAQ         4(R9), R9
-	LEAQ         (R10)(DX*4), R10
-	LEAQ         -1(R11), R11
-	CMPQ         R11, $+1
-	JGE          loop373
-
-end373:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
-	CMPQ       R9, $+8
-	JGE        end386
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R9
-	VMOVUPS    (R15)(R9*4), Y2
-	NEGQ       R9
-	LEAQ       (BX)(DI*4), R9
-	MOVQ       p+24(FP), R10
-	MOVQ       56(R10), R10
-	VMASKMOVPS Y0, Y2, (R9)
-	LEAQ       (R9)(R10*4), R9
-	VMASKMOVPS Y1, Y2, (R9)
-	JMP        end393
-
-end386:
-	LEAQ    (BX)(DI*4), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
-	VMOVUPS Y0, (R9)
-	LEAQ    (R9)(R10*4), R9
-	VMOVUPS Y1, (R9)
-
-end393:
-	LEAQ 8(DI), DI
-	LEAQ -8(R8), R8
-	CMPQ R8, $+0
-	JGT  loop366
-
-end366:
-	MOVQ   CX, DI
-	IMUL3Q $+2, DI, DI
-	LEAQ   (AX)(DI*4), AX
-	MOVQ   p+24(FP), DI
-	MOVQ   56(DI), DI
-	IMUL3Q $+2, DI, DI
-	LEAQ   (BX)(DI*4), BX
-	LEAQ   -2(SI), SI
-	CMPQ   SI, $+2
-	JGE    loop317
-
-end317:
-	CMPQ SI, $+1
-	JLT  end410
-
-loop410:
-	MOVQ $+0, DI
-	MOVQ p+24(FP), R8
-	MOVQ 56(R8), R8
-	CMPQ R8, $+8
-	JLE  end413
-
-loop413:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	MOVQ   AX, R9
-	MOVQ   p+24(FP), R10
-	MOVQ   24(R10), R10
-	LEAQ   (R10)(DI*4), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   64(R11), R11
-	CMPQ   R11, $+1
-	JLT    end420
-
-loop420:
-	VMOVUPS      (R10), Y2
-	VMOVUPS      32(R10), Y3
-	VBROADCASTSS (R9), Y4
-	VFMADD231PS  Y2, Y4, Y0
-	VFMADD231PS  Y3, Y4, Y1
-	LEAQ         4(R9), R9
-	LEAQ         (R10)(DX*4), R10
-	LEAQ         -1(R11), R11
-	CMPQ         R11, $+1
-	JGE          loop420
-
-end420:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -8(R9), R9
-	CMPQ       R9, $+8
-	JGE        end433
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R9
-	VMOVUPS    (R15)(R9*4), Y2
-	NEGQ       R9
-	LEAQ       (BX)(DI*4), R9
-	VMOVUPS    Y0, (R9)
-	VMASKMOVPS Y1, Y2, 32(R9)
-	JMP        end438
-
-end433:
-	LEAQ    (BX)(DI*4), R9
-	VMOVUPS Y0, (R9)
-	VMOVUPS Y1, 32(R9)
-
-end438:
-	LEAQ 16(DI), DI
-	LEAQ -16(R8), R8
-	CMPQ R8, $+8
-	JGT  loop413
-
-end413:
-	CMPQ R8, $+0
-	JLE  end446
-
-loop446:
-	VXORPS X0, X0, X0
-	MOVQ   AX, R9
-	MOVQ   p+24(FP), R10
-	MOVQ   24(R10), R10
-	LEAQ   (R10)(DI*4), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   64(R11), R11
-	CMPQ   R11, $+1
-	JLT    end452
-
-loop452:
-	VMOVUPS      (R10), Y1
-	VBROADCASTSS (R9), Y2
-	VFMADD231PS  Y1, Y2, Y0
-	LEAQ         4(R9), R9
-	LEAQ         (R10)(DX*4), R10
-	LEAQ         -1(R11), R11
-	CMPQ         R11, $+1
-	JGE          loop452
-
-end452:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
-	CMPQ       R9, $+8
-	JGE        end463
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R9
-	VMOVUPS    (R15)(R9*4), Y1
-	NEGQ       R9
-	LEAQ       (BX)(DI*4), R9
-	VMASKMOVPS Y0, Y1, (R9)
-	JMP        end467
-
-end463:
-	LEAQ    (BX)(DI*4), R9
-	VMOVUPS Y0, (R9)
-
-end467:
-	LEAQ 8(DI), DI
-	LEAQ -8(R8), R8
-	CMPQ R8, $+0
-	JGT  loop446
-
-end446:
-	MOVQ   CX, DI
-	IMUL3Q $+1, DI, DI
-	LEAQ   (AX)(DI*4), AX
-	MOVQ   p+24(FP), DI
-	MOVQ   56(DI), DI
-	IMUL3Q $+1, DI, DI
-	LEAQ   (BX)(DI*4), BX
-	LEAQ   -1(SI), SI
-	CMPQ   SI, $+1
-	JGE    loop410
-
-end410:
-	VZEROUPPER
-	RET
-
-// func avx2PairDot64(dst []float64, p *struct{})
-// Requires: AVX, FMA3
-TEXT ·avx2PairDot64(SB), $0-32
-	MOVQ p+24(FP), AX
-	MOVQ (AX), AX
-	MOVQ dst_base+0(FP), BX
-	MOVQ p+24(FP), CX
-	MOVQ 64(CX), CX
-	MOVQ p+24(FP), DX
-	MOVQ 72(DX), DX
-	MOVQ p+24(FP), SI
-	MOVQ 48(SI), SI
-	CMPQ SI, $+6
-	JLT  end5
-
-loop5:
-	MOVQ $+0, DI
-	MOVQ p+24(FP), R8
-	MOVQ 56(R8), R8
-	CMPQ R8, $+4
-	JLE  end8
-
-loop8:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
-	VXORPS X6, X6, X6
-	VXORPS X7, X7, X7
-	VXORPS X8, X8, X8
-	VXORPS X9, X9, X9
-	VXORPS X10, X10, X10
-	VXORPS X11, X11, X11
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	LEAQ   (R10)(CX*8), R11
-	LEAQ   (R11)(CX*8), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   24(R12), R12
-	LEAQ   (R12)(DI*8), R12
-	MOVQ   p+24(FP), R13
-	MOVQ   64(R13), R13
-	CMPQ   R13, $+1
-	JLT    end29
-
-loop29:
-	VMOVUPS      (R12), Y12
-	VMOVUPS      32(R12), Y13
-	VBROADCASTSD (R9), Y14
-	VFMADD231PD  Y12, Y14, Y0
-	VFMADD231PD  Y13, Y14, Y1
-	VBROADCASTSD (R9)(CX*8), Y14
-	VFMADD231PD  Y12, Y14, Y2
-	VFMADD231PD  Y13, Y14, Y3
-	VBROADCASTSD (R10), Y14
-	VFMADD231PD  Y12, Y14, Y4
-	VFMADD231PD  Y13, Y14, Y5
-	VBROADCASTSD (R10)(CX*8), Y14
-	VFMADD231PD  Y12, Y14, Y6
-	VFMADD231PD  Y13, Y14, Y7
-	VBROADCASTSD (R11), Y14
-	VFMADD231PD  Y12, Y14, Y8
-	VFMADD231PD  Y13, Y14, Y9
-	VBROADCASTSD (R11)(CX*8), Y14
-	VFMADD231PD  Y12, Y14, Y10
-	VFMADD231PD  Y13, Y14, Y11
-	LEAQ         8(R9), R9
-	LEAQ         8(R10), R10
-	LEAQ         8(R11), R11
-	LEAQ         (R12)(DX*8), R12
-	LEAQ         -1(R13), R13
-	CMPQ         R13, $+1
-	JGE          loop29
-
-end29:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -4(R9), R9
-	CMPQ       R9, $+4
-	JGE        end59
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R9
-	VMOVUPS    (R15)(R9*8), Y12
-	NEGQ       R9
-	LEAQ       (BX)(DI*8), R9
-	MOVQ       p+24(FP), R10
-	MOVQ       56(R10), R10
-	VMOVUPS    Y0, (R9)
-	VMASKMOVPD Y1, Y12, 32(R9)
-	LEAQ       (R9)(R10*8), R9
-	VMOVUPS    Y2, (R9)
-	VMASKMOVPD Y3, Y12, 32(R9)
-	LEAQ       (R9)(R10*8), R9
-	VMOVUPS    Y4, (R9)
-	VMASKMOVPD Y5, Y12, 32(R9)
-	LEAQ       (R9)(R10*8), R9
-	VMOVUPS    Y6, (R9)
-	VMASKMOVPD Y7, Y12, 32(R9)
-	LEAQ       (R9)(R10*8), R9
-	VMOVUPS    Y8, (R9)
-	VMASKMOVPD Y9, Y12, 32(R9)
-	LEAQ       (R9)(R10*8), R9
-	VMOVUPS    Y10, (R9)
-	VMASKMOVPD Y11, Y12, 32(R9)
-	JMP        end80
-
-end59:
-	LEAQ    (BX)(DI*8), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
-	VMOVUPS Y0, (R9)
-	VMOVUPS Y1, 32(R9)
-	LEAQ    (R9)(R10*8), R9
-	VMOVUPS Y2, (R9)
-	VMOVUPS Y3, 32(R9)
-	LEAQ    (R9)(R10*8), R9
-	VMOVUPS Y4, (R9)
-	VMOVUPS Y5, 32(R9)
-	LEAQ    (R9)(R10*8), R9
-	VMOVUPS Y6, (R9)
-	VMOVUPS Y7, 32(R9)
-	LEAQ    (R9)(R10*8), R9
-	VMOVUPS Y8, (R9)
-	VMOVUPS Y9, 32(R9)
-	LEAQ    (R9)(R10*8), R9
-	VMOVUPS Y10, (R9)
-	VMOVUPS Y11, 32(R9)
-
-end80:
-	LEAQ 8(DI), DI
-	LEAQ -8(R8), R8
-	CMPQ R8, $+4
-	JGT  loop8
-
-end8:
-	CMPQ R8, $+0
-	JLE  end104
-
-loop104:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	LEAQ   (R10)(CX*8), R11
-	LEAQ   (R11)(CX*8), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   24(R12), R12
-	LEAQ   (R12)(DI*8), R12
-	MOVQ   p+24(FP), R13
-	MOVQ   64(R13), R13
-	CMPQ   R13, $+1
-	JLT    end119
-
-loop119:
-	VMOVUPS      (R12), Y6
-	VBROADCASTSD (R9), Y7
-	VFMADD231PD  Y6, Y7, Y0
-	VBROADCASTSD (R9)(CX*8), Y7
-	VFMADD231PD  Y6, Y7, Y1
-	VBROADCASTSD (R10), Y7
-	VFMADD231PD  Y6, Y7, Y2
-	VBROADCASTSD (R10)(CX*8), Y7
-	VFMADD231PD  Y6, Y7, Y3
-	VBROADCASTSD (R11), Y7
-	VFMADD231PD  Y6, Y7, Y4
-	VBROADCASTSD (R11)(CX*8), Y7
-	VFMADD231PD  Y6, Y7, Y5
-	LEAQ         8(R9), R9
-	LEAQ         8(R10), R10
-	LEAQ         8(R11), R11
-	LEAQ         (R12)(DX*8), R12
-	LEAQ         -1(R13), R13
-	CMPQ         R13, $+1
-	JGE          loop119
-
-end119:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
-	CMPQ       R9, $+4
-	JGE        end142
-	LEAQ       constants<>+32(SB), R15
-	NEGQ       R9
-	VMOVUPS    (R15)(R9*8), Y6
-	NEGQ       R9
-	LEAQ       (BX)(DI*8), R9
-	MOVQ       p+24(FP), R10
-	MOVQ       56(R10), R10
-	VMASKMOVPD Y0, Y6, (R9)
-	LEAQ       (R9)(R10*8), R9
-	VMASKMOVPD Y1, Y6, (R9)
-	LEAQ       (R9)(R10*8), R9
-	VMASKMOVPD Y2, Y6, (R9)
-	LEAQ       (R9)(R10*8), R9
-	VMASKMOVPD Y3, Y6, (R9)
-	LEAQ       (R9)(R10*8), R9
-	VMASKMOVPD Y4, Y6, (R9)
-	LEAQ       (R9)(R10*8), R9
-	VMASKMOVPD Y5, Y6, (R9)
-	JMP        end157
-
-end142:
-	LEAQ    (BX)(DI*8), R9
-	MOVQ    p+24(FP), R10
-	MOVQ    56(R10), R10
-	VMOVUPS Y0, (R9)
-	LEAQ    (R9)(R10*8), R9
-	VMOVUPS Y1, (R9)
-	LEAQ    (R9)(R10*8), R9
-	VMOVUPS Y2, (R9)
-	LEAQ    (R9)(R10*8), R9
-	VMOVUPS Y3, (R9)
-	LEAQ    (R9)(R10*8), R9
-	VMOVUPS Y4, (R9)
-	LEAQ    (R9)(R10*8), R9
-	VMOVUPS Y5, (R9)
-
-end157:
-	LEAQ 4(DI), DI
-	LEAQ -4(R8), R8
-	CMPQ R8, $+0
-	JGT  loop104
-
-end104:
-	MOVQ   CX, DI
-	IMUL3Q $+6, DI, DI
-	LEAQ   (AX)(DI*8), AX
-	MOVQ   p+24(FP), DI
-	MOVQ   56(DI), DI
-	IMUL3Q $+6, DI, DI
-	LEAQ   (BX)(DI*8), BX
-	LEAQ   -6(SI), SI
-	CMPQ   SI, $+6
-	JGE    loop5
-
-end5:
-	CMPQ SI, $+4
-	JLT  end182
-
-loop182:
-	MOVQ $+0, DI
-	MOVQ p+24(FP), R8
-	MOVQ 56(R8), R8
-	CMPQ R8, $+4
-	JLE  end185
-
-loop185:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
-	VXORPS X6, X6, X6
-	VXORPS X7, X7, X7
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*8), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   64(R12), R12
-	CMPQ   R12, $+1
-	JLT    end200
-
-loop200:
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	VBROADCASTSD (R9), Y10
@@ -63031,15 +63782,15 @@ loop200:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop200
+	JGE          loop256
 
-end200:
+end256:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       -4(R9), R9
 	CMPQ       R9, $+4
-	JGE        end223
+	JGE        end279
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y8
@@ -63058,9 +63809,9 @@ end200:
 	LEAQ       (R9)(R10*8), R9
 	VMOVUPS    Y6, (R9)
 	VMASKMOVPD Y7, Y8, 32(R9)
-	JMP        end238
+	JMP        end294
 
-end223:
+end279:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -63076,17 +63827,38 @@ end223:
 	VMOVUPS Y6, (R9)
 	VMOVUPS Y7, 32(R9)
 
-end238:
+end294:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+4
-	JGT  loop185
+	JGT  loop225
 
-end185:
+end225:
 	CMPQ R8, $+0
-	JLE  end256
+	JLE  end312
 
-loop256:
+loop312:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end316
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+
+end316:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -63100,9 +63872,9 @@ loop256:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end267
+	JLT    end339
 
-loop267:
+loop339:
 	VMOVUPS      (R11), Y4
 	VBROADCASTSD (R9), Y5
 	VFMADD231PD  Y4, Y5, Y0
@@ -63117,15 +63889,15 @@ loop267:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop267
+	JGE          loop339
 
-end267:
+end339:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       (R9), R9
 	CMPQ       R9, $+4
-	JGE        end285
+	JGE        end357
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y4
@@ -63140,9 +63912,9 @@ end267:
 	VMASKMOVPD Y2, Y4, (R9)
 	LEAQ       (R9)(R10*8), R9
 	VMASKMOVPD Y3, Y4, (R9)
-	JMP        end296
+	JMP        end368
 
-end285:
+end357:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -63154,13 +63926,13 @@ end285:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Y3, (R9)
 
-end296:
+end368:
 	LEAQ 4(DI), DI
 	LEAQ -4(R8), R8
 	CMPQ R8, $+0
-	JGT  loop256
+	JGT  loop312
 
-end256:
+end312:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -63170,20 +63942,37 @@ end256:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop182
+	JGE    loop222
 
-end182:
+end222:
 	CMPQ SI, $+2
-	JLT  end317
+	JLT  end389
 
-loop317:
+loop389:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+4
-	JLE  end320
+	JLE  end392
 
-loop320:
+loop392:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end396
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+
+end396:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -63195,9 +63984,9 @@ loop320:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end329
+	JLT    end413
 
-loop329:
+loop413:
 	VMOVUPS      (R10), Y4
 	VMOVUPS      32(R10), Y5
 	VBROADCASTSD (R9), Y6
@@ -63210,15 +63999,15 @@ loop329:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop329
+	JGE          loop413
 
-end329:
+end413:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       -4(R9), R9
 	CMPQ       R9, $+4
-	JGE        end345
+	JGE        end429
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y4
@@ -63231,9 +64020,9 @@ end329:
 	LEAQ       (R9)(R10*8), R9
 	VMOVUPS    Y2, (R9)
 	VMASKMOVPD Y3, Y4, 32(R9)
-	JMP        end354
+	JMP        end438
 
-end345:
+end429:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -63243,17 +64032,34 @@ end345:
 	VMOVUPS Y2, (R9)
 	VMOVUPS Y3, 32(R9)
 
-end354:
+end438:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+4
-	JGT  loop320
+	JGT  loop392
 
-end320:
+end392:
 	CMPQ R8, $+0
-	JLE  end366
+	JLE  end450
 
-loop366:
+loop450:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end454
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+
+end454:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -63263,9 +64069,9 @@ loop366:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end373
+	JLT    end469
 
-loop373:
+loop469:
 	VMOVUPS      (R10), Y2
 	VBROADCASTSD (R9), Y3
 	VFMADD231PD  Y2, Y3, Y0
@@ -63275,15 +64081,15 @@ loop373:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop373
+	JGE          loop469
 
-end373:
+end469:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       (R9), R9
 	CMPQ       R9, $+4
-	JGE        end386
+	JGE        end482
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y2
@@ -63294,9 +64100,9 @@ end373:
 	VMASKMOVPD Y0, Y2, (R9)
 	LEAQ       (R9)(R10*8), R9
 	VMASKMOVPD Y1, Y2, (R9)
-	JMP        end393
+	JMP        end489
 
-end386:
+end482:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -63304,13 +64110,13 @@ end386:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Y1, (R9)
 
-end393:
+end489:
 	LEAQ 4(DI), DI
 	LEAQ -4(R8), R8
 	CMPQ R8, $+0
-	JGT  loop366
+	JGT  loop450
 
-end366:
+end450:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -63320,20 +64126,35 @@ end366:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop317
+	JGE    loop389
 
-end317:
+end389:
 	CMPQ SI, $+1
-	JLT  end410
+	JLT  end506
 
-loop410:
+loop506:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+4
-	JLE  end413
+	JLE  end509
 
-loop413:
+loop509:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end513
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+
+end513:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -63343,9 +64164,9 @@ loop413:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end420
+	JLT    end526
 
-loop420:
+loop526:
 	VMOVUPS      (R10), Y2
 	VMOVUPS      32(R10), Y3
 	VBROADCASTSD (R9), Y4
@@ -63355,15 +64176,15 @@ loop420:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop420
+	JGE          loop526
 
-end420:
+end526:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       -4(R9), R9
 	CMPQ       R9, $+4
-	JGE        end433
+	JGE        end539
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y2
@@ -63371,24 +64192,39 @@ end420:
 	LEAQ       (BX)(DI*8), R9
 	VMOVUPS    Y0, (R9)
 	VMASKMOVPD Y1, Y2, 32(R9)
-	JMP        end438
+	JMP        end544
 
-end433:
+end539:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Y0, (R9)
 	VMOVUPS Y1, 32(R9)
 
-end438:
+end544:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+4
-	JGT  loop413
+	JGT  loop509
 
-end413:
+end509:
 	CMPQ R8, $+0
-	JLE  end446
+	JLE  end552
 
-loop446:
+loop552:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end556
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+
+end556:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
@@ -63397,9 +64233,9 @@ loop446:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end452
+	JLT    end568
 
-loop452:
+loop568:
 	VMOVUPS      (R10), Y1
 	VBROADCASTSD (R9), Y2
 	VFMADD231PD  Y1, Y2, Y0
@@ -63407,34 +64243,34 @@ loop452:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop452
+	JGE          loop568
 
-end452:
+end568:
 	MOVQ       p+24(FP), R9
 	MOVQ       56(R9), R9
 	SUBQ       DI, R9
 	LEAQ       (R9), R9
 	CMPQ       R9, $+4
-	JGE        end463
+	JGE        end579
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y1
 	NEGQ       R9
 	LEAQ       (BX)(DI*8), R9
 	VMASKMOVPD Y0, Y1, (R9)
-	JMP        end467
+	JMP        end583
 
-end463:
+end579:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Y0, (R9)
 
-end467:
+end583:
 	LEAQ 4(DI), DI
 	LEAQ -4(R8), R8
 	CMPQ R8, $+0
-	JGT  loop446
+	JGT  loop552
 
-end446:
+end552:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -63444,9 +64280,9 @@ end446:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop410
+	JGE    loop506
 
-end410:
+end506:
 	VZEROUPPER
 	RET
 

@@ -78427,7 +78427,7 @@ end78:
 	RET
 
 // func avx512PairSqDist32(dst []float32, p *struct{}, w []float32, least []float32, xStride int)
-// Requires: AVX, AVX512F, BMI2
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512PairSqDist32(SB), $0-88
 	MOVQ w_len+40(FP), AX
 	CMPQ AX, $+0
@@ -78451,6 +78451,49 @@ loop7:
 	JLE  end10
 
 loop10:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end14
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+
+end14:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -78486,9 +78529,9 @@ loop10:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end43
+	JLT    end81
 
-loop43:
+loop81:
 	VMOVUPS      (R12), Z24
 	VMOVUPS      64(R12), Z25
 	VMOVUPS      128(R12), Z26
@@ -78553,15 +78596,15 @@ loop43:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop43
+	JGE          loop81
 
-end43:
+end81:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -48(R9), R9
 	CMPQ    R9, $+16
-	JGE     end111
+	JGE     end149
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -78597,9 +78640,9 @@ end43:
 	VMOVUPS Z21, 64(R9)
 	VMOVUPS Z22, 128(R9)
 	VMOVUPS Z23, K1, 192(R9)
-	JMP     end144
+	JMP     end182
 
-end111:
+end149:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -78633,10 +78676,10 @@ end111:
 	VMOVUPS Z22, 128(R9)
 	VMOVUPS Z23, 192(R9)
 
-end144:
+end182:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end178
+	JLE     end216
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Z24
 	VMOVUPS 64(R9)(DI*4), Z25
@@ -78671,7 +78714,7 @@ end144:
 	VMOVUPS Z26, 128(R9)(DI*4)
 	VMOVUPS Z27, 192(R9)(DI*4)
 
-end178:
+end216:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
@@ -78679,9 +78722,46 @@ end178:
 
 end10:
 	CMPQ R8, $+32
-	JLE  end216
+	JLE  end254
 
-loop216:
+loop254:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end258
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+
+end258:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -78711,9 +78791,9 @@ loop216:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end243
+	JLT    end313
 
-loop243:
+loop313:
 	VMOVUPS      (R12), Z18
 	VMOVUPS      64(R12), Z19
 	VMOVUPS      128(R12), Z20
@@ -78765,15 +78845,15 @@ loop243:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop243
+	JGE          loop313
 
-end243:
+end313:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -32(R9), R9
 	CMPQ    R9, $+16
-	JGE     end298
+	JGE     end368
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -78803,9 +78883,9 @@ end243:
 	VMOVUPS Z15, (R9)
 	VMOVUPS Z16, 64(R9)
 	VMOVUPS Z17, K1, 128(R9)
-	JMP     end325
+	JMP     end395
 
-end298:
+end368:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -78833,10 +78913,10 @@ end298:
 	VMOVUPS Z16, 64(R9)
 	VMOVUPS Z17, 128(R9)
 
-end325:
+end395:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end353
+	JLE     end423
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Z18
 	VMOVUPS 64(R9)(DI*4), Z19
@@ -78863,17 +78943,48 @@ end325:
 	VMOVUPS Z19, 64(R9)(DI*4)
 	VMOVUPS Z20, 128(R9)(DI*4)
 
-end353:
+end423:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop216
+	JGT  loop254
 
-end216:
+end254:
 	CMPQ R8, $+16
-	JLE  end383
+	JLE  end453
 
-loop383:
+loop453:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end457
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+
+end457:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -78897,9 +79008,9 @@ loop383:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end404
+	JLT    end500
 
-loop404:
+loop500:
 	VMOVUPS      (R12), Z12
 	VMOVUPS      64(R12), Z13
 	VBROADCASTSS (R9), Z14
@@ -78938,15 +79049,15 @@ loop404:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop404
+	JGE          loop500
 
-end404:
+end500:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+16
-	JGE     end446
+	JGE     end542
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -78970,9 +79081,9 @@ end404:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z10, (R9)
 	VMOVUPS Z11, K1, 64(R9)
-	JMP     end467
+	JMP     end563
 
-end446:
+end542:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -78994,10 +79105,10 @@ end446:
 	VMOVUPS Z10, (R9)
 	VMOVUPS Z11, 64(R9)
 
-end467:
+end563:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end489
+	JLE     end585
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Z12
 	VMOVUPS 64(R9)(DI*4), Z13
@@ -79016,17 +79127,42 @@ end467:
 	VMOVUPS Z12, (R9)(DI*4)
 	VMOVUPS Z13, 64(R9)(DI*4)
 
-end489:
+end585:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop383
+	JGT  loop453
 
-end383:
+end453:
 	CMPQ R8, $+0
-	JLE  end511
+	JLE  end607
 
-loop511:
+loop607:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end611
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+
+end611:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -79044,9 +79180,9 @@ loop511:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end526
+	JLT    end642
 
-loop526:
+loop642:
 	VMOVUPS      (R12), Z6
 	VBROADCASTSS (R9), Z7
 	VSUBPS       Z6, Z7, Z7
@@ -79072,15 +79208,15 @@ loop526:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop526
+	JGE          loop642
 
-end526:
+end642:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+16
-	JGE     end555
+	JGE     end671
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -79098,9 +79234,9 @@ end526:
 	VMOVUPS Z4, K1, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z5, K1, (R9)
-	JMP     end570
+	JMP     end686
 
-end555:
+end671:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -79116,10 +79252,10 @@ end555:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z5, (R9)
 
-end570:
+end686:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end586
+	JLE     end702
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Z6
 	VMINPS  Z6, Z0, Z6
@@ -79130,13 +79266,13 @@ end570:
 	VMINPS  Z6, Z5, Z6
 	VMOVUPS Z6, (R9)(DI*4)
 
-end586:
+end702:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop511
+	JGT  loop607
 
-end511:
+end607:
 	MOVQ   CX, DI
 	IMUL3Q $+6, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -79150,16 +79286,49 @@ end511:
 
 end7:
 	CMPQ SI, $+4
-	JLT  end607
+	JLT  end723
 
-loop607:
+loop723:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+48
-	JLE  end610
+	JLE  end726
 
-loop610:
+loop726:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end730
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+
+end730:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -79185,9 +79354,9 @@ loop610:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end633
+	JLT    end777
 
-loop633:
+loop777:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -79233,15 +79402,15 @@ loop633:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop633
+	JGE          loop777
 
-end633:
+end777:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -48(R9), R9
 	CMPQ    R9, $+16
-	JGE     end682
+	JGE     end826
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -79267,9 +79436,9 @@ end633:
 	VMOVUPS Z13, 64(R9)
 	VMOVUPS Z14, 128(R9)
 	VMOVUPS Z15, K1, 192(R9)
-	JMP     end705
+	JMP     end849
 
-end682:
+end826:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -79293,10 +79462,10 @@ end682:
 	VMOVUPS Z14, 128(R9)
 	VMOVUPS Z15, 192(R9)
 
-end705:
+end849:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end729
+	JLE     end873
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Z16
 	VMOVUPS 64(R9)(DI*4), Z17
@@ -79323,17 +79492,46 @@ end705:
 	VMOVUPS Z18, 128(R9)(DI*4)
 	VMOVUPS Z19, 192(R9)(DI*4)
 
-end729:
+end873:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
-	JGT  loop610
+	JGT  loop726
 
-end610:
+end726:
 	CMPQ R8, $+32
-	JLE  end759
+	JLE  end903
 
-loop759:
+loop903:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end907
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+
+end907:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -79355,9 +79553,9 @@ loop759:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end778
+	JLT    end946
 
-loop778:
+loop946:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	VMOVUPS      128(R11), Z14
@@ -79394,15 +79592,15 @@ loop778:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop778
+	JGE          loop946
 
-end778:
+end946:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -32(R9), R9
 	CMPQ    R9, $+16
-	JGE     end818
+	JGE     end986
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -79424,9 +79622,9 @@ end778:
 	VMOVUPS Z9, (R9)
 	VMOVUPS Z10, 64(R9)
 	VMOVUPS Z11, K1, 128(R9)
-	JMP     end837
+	JMP     end1005
 
-end818:
+end986:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -79446,10 +79644,10 @@ end818:
 	VMOVUPS Z10, 64(R9)
 	VMOVUPS Z11, 128(R9)
 
-end837:
+end1005:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end857
+	JLE     end1025
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Z12
 	VMOVUPS 64(R9)(DI*4), Z13
@@ -79470,17 +79668,42 @@ end837:
 	VMOVUPS Z13, 64(R9)(DI*4)
 	VMOVUPS Z14, 128(R9)(DI*4)
 
-end857:
+end1025:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop759
+	JGT  loop903
 
-end759:
+end903:
 	CMPQ R8, $+16
-	JLE  end881
+	JLE  end1049
 
-loop881:
+loop1049:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1053
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+
+end1053:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -79498,9 +79721,9 @@ loop881:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end896
+	JLT    end1084
 
-loop896:
+loop1084:
 	VMOVUPS      (R11), Z8
 	VMOVUPS      64(R11), Z9
 	VBROADCASTSS (R9), Z10
@@ -79528,15 +79751,15 @@ loop896:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop896
+	JGE          loop1084
 
-end896:
+end1084:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+16
-	JGE     end927
+	JGE     end1115
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -79554,9 +79777,9 @@ end896:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z6, (R9)
 	VMOVUPS Z7, K1, 64(R9)
-	JMP     end942
+	JMP     end1130
 
-end927:
+end1115:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -79572,10 +79795,10 @@ end927:
 	VMOVUPS Z6, (R9)
 	VMOVUPS Z7, 64(R9)
 
-end942:
+end1130:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end958
+	JLE     end1146
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Z8
 	VMOVUPS 64(R9)(DI*4), Z9
@@ -79590,17 +79813,38 @@ end942:
 	VMOVUPS Z8, (R9)(DI*4)
 	VMOVUPS Z9, 64(R9)(DI*4)
 
-end958:
+end1146:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop881
+	JGT  loop1049
 
-end881:
+end1049:
 	CMPQ R8, $+0
-	JLE  end976
+	JLE  end1164
 
-loop976:
+loop1164:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1168
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+
+end1168:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -79614,9 +79858,9 @@ loop976:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end987
+	JLT    end1191
 
-loop987:
+loop1191:
 	VMOVUPS      (R11), Z4
 	VBROADCASTSS (R9), Z5
 	VSUBPS       Z4, Z5, Z5
@@ -79635,15 +79879,15 @@ loop987:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop987
+	JGE          loop1191
 
-end987:
+end1191:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+16
-	JGE     end1009
+	JGE     end1213
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -79657,9 +79901,9 @@ end987:
 	VMOVUPS Z2, K1, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z3, K1, (R9)
-	JMP     end1020
+	JMP     end1224
 
-end1009:
+end1213:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -79671,10 +79915,10 @@ end1009:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z3, (R9)
 
-end1020:
+end1224:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1032
+	JLE     end1236
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Z4
 	VMINPS  Z4, Z0, Z4
@@ -79683,13 +79927,13 @@ end1020:
 	VMINPS  Z4, Z3, Z4
 	VMOVUPS Z4, (R9)(DI*4)
 
-end1032:
+end1236:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop976
+	JGT  loop1164
 
-end976:
+end1164:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -79699,20 +79943,43 @@ end976:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop607
+	JGE    loop723
 
-end607:
+end723:
 	CMPQ SI, $+2
-	JLT  end1051
+	JLT  end1255
 
-loop1051:
+loop1255:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+48
-	JLE  end1054
+	JLE  end1258
 
-loop1054:
+loop1258:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1262
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+
+end1262:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -79728,9 +79995,9 @@ loop1054:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1067
+	JLT    end1289
 
-loop1067:
+loop1289:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      64(R10), Z9
 	VMOVUPS      128(R10), Z10
@@ -79757,15 +80024,15 @@ loop1067:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1067
+	JGE          loop1289
 
-end1067:
+end1289:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -48(R9), R9
 	CMPQ    R9, $+16
-	JGE     end1097
+	JGE     end1319
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -79781,9 +80048,9 @@ end1067:
 	VMOVUPS Z5, 64(R9)
 	VMOVUPS Z6, 128(R9)
 	VMOVUPS Z7, K1, 192(R9)
-	JMP     end1110
+	JMP     end1332
 
-end1097:
+end1319:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -79797,10 +80064,10 @@ end1097:
 	VMOVUPS Z6, 128(R9)
 	VMOVUPS Z7, 192(R9)
 
-end1110:
+end1332:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1124
+	JLE     end1346
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Z8
 	VMOVUPS 64(R9)(DI*4), Z9
@@ -79819,17 +80086,38 @@ end1110:
 	VMOVUPS Z10, 128(R9)(DI*4)
 	VMOVUPS Z11, 192(R9)(DI*4)
 
-end1124:
+end1346:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
-	JGT  loop1054
+	JGT  loop1258
 
-end1054:
+end1258:
 	CMPQ R8, $+32
-	JLE  end1146
+	JLE  end1368
 
-loop1146:
+loop1368:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1372
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+
+end1372:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -79843,9 +80131,9 @@ loop1146:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1157
+	JLT    end1395
 
-loop1157:
+loop1395:
 	VMOVUPS      (R10), Z6
 	VMOVUPS      64(R10), Z7
 	VMOVUPS      128(R10), Z8
@@ -79867,15 +80155,15 @@ loop1157:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1157
+	JGE          loop1395
 
-end1157:
+end1395:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -32(R9), R9
 	CMPQ    R9, $+16
-	JGE     end1182
+	JGE     end1420
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -79889,9 +80177,9 @@ end1157:
 	VMOVUPS Z3, (R9)
 	VMOVUPS Z4, 64(R9)
 	VMOVUPS Z5, K1, 128(R9)
-	JMP     end1193
+	JMP     end1431
 
-end1182:
+end1420:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -79903,10 +80191,10 @@ end1182:
 	VMOVUPS Z4, 64(R9)
 	VMOVUPS Z5, 128(R9)
 
-end1193:
+end1431:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1205
+	JLE     end1443
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Z6
 	VMOVUPS 64(R9)(DI*4), Z7
@@ -79921,17 +80209,36 @@ end1193:
 	VMOVUPS Z7, 64(R9)(DI*4)
 	VMOVUPS Z8, 128(R9)(DI*4)
 
-end1205:
+end1443:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop1146
+	JGT  loop1368
 
-end1146:
+end1368:
 	CMPQ R8, $+16
-	JLE  end1223
+	JLE  end1461
 
-loop1223:
+loop1461:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1465
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+
+end1465:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -79943,9 +80250,9 @@ loop1223:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1232
+	JLT    end1484
 
-loop1232:
+loop1484:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VBROADCASTSS (R9), Z6
@@ -79962,15 +80269,15 @@ loop1232:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1232
+	JGE          loop1484
 
-end1232:
+end1484:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+16
-	JGE     end1252
+	JGE     end1504
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -79982,9 +80289,9 @@ end1232:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z2, (R9)
 	VMOVUPS Z3, K1, 64(R9)
-	JMP     end1261
+	JMP     end1513
 
-end1252:
+end1504:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -79994,10 +80301,10 @@ end1252:
 	VMOVUPS Z2, (R9)
 	VMOVUPS Z3, 64(R9)
 
-end1261:
+end1513:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1271
+	JLE     end1523
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Z4
 	VMOVUPS 64(R9)(DI*4), Z5
@@ -80008,17 +80315,34 @@ end1261:
 	VMOVUPS Z4, (R9)(DI*4)
 	VMOVUPS Z5, 64(R9)(DI*4)
 
-end1271:
+end1523:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop1223
+	JGT  loop1461
 
-end1223:
+end1461:
 	CMPQ R8, $+0
-	JLE  end1285
+	JLE  end1537
 
-loop1285:
+loop1537:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1541
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+
+end1541:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -80028,9 +80352,9 @@ loop1285:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1292
+	JLT    end1556
 
-loop1292:
+loop1556:
 	VMOVUPS      (R10), Z2
 	VBROADCASTSS (R9), Z3
 	VSUBPS       Z2, Z3, Z3
@@ -80042,15 +80366,15 @@ loop1292:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1292
+	JGE          loop1556
 
-end1292:
+end1556:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+16
-	JGE     end1307
+	JGE     end1571
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -80060,9 +80384,9 @@ end1292:
 	VMOVUPS Z0, K1, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z1, K1, (R9)
-	JMP     end1314
+	JMP     end1578
 
-end1307:
+end1571:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -80070,23 +80394,23 @@ end1307:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z1, (R9)
 
-end1314:
+end1578:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1322
+	JLE     end1586
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Z2
 	VMINPS  Z2, Z0, Z2
 	VMINPS  Z2, Z1, Z2
 	VMOVUPS Z2, (R9)(DI*4)
 
-end1322:
+end1586:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1285
+	JGT  loop1537
 
-end1285:
+end1537:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -80096,20 +80420,38 @@ end1285:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop1051
+	JGE    loop1255
 
-end1051:
+end1255:
 	CMPQ SI, $+1
-	JLT  end1339
+	JLT  end1603
 
-loop1339:
+loop1603:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+48
-	JLE  end1342
+	JLE  end1606
 
-loop1342:
+loop1606:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1610
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+
+end1610:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -80121,9 +80463,9 @@ loop1342:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1351
+	JLT    end1628
 
-loop1351:
+loop1628:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VMOVUPS      128(R10), Z6
@@ -80141,15 +80483,15 @@ loop1351:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1351
+	JGE          loop1628
 
-end1351:
+end1628:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -48(R9), R9
 	CMPQ    R9, $+16
-	JGE     end1372
+	JGE     end1649
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -80158,19 +80500,19 @@ end1351:
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPS Z3, K1, 192(R9)
-	JMP     end1379
+	JMP     end1656
 
-end1372:
+end1649:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPS Z3, 192(R9)
 
-end1379:
+end1656:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1387
+	JLE     end1664
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Z4
 	VMOVUPS 64(R9)(DI*4), Z5
@@ -80185,17 +80527,34 @@ end1379:
 	VMOVUPS Z6, 128(R9)(DI*4)
 	VMOVUPS Z7, 192(R9)(DI*4)
 
-end1387:
+end1664:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
-	JGT  loop1342
+	JGT  loop1606
 
-end1342:
+end1606:
 	CMPQ R8, $+32
-	JLE  end1405
+	JLE  end1682
 
-loop1405:
+loop1682:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1686
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+
+end1686:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -80206,9 +80565,9 @@ loop1405:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1413
+	JLT    end1702
 
-loop1413:
+loop1702:
 	VMOVUPS      (R10), Z3
 	VMOVUPS      64(R10), Z4
 	VMOVUPS      128(R10), Z5
@@ -80223,15 +80582,15 @@ loop1413:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1413
+	JGE          loop1702
 
-end1413:
+end1702:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -32(R9), R9
 	CMPQ    R9, $+16
-	JGE     end1431
+	JGE     end1720
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -80239,18 +80598,18 @@ end1413:
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, K1, 128(R9)
-	JMP     end1437
+	JMP     end1726
 
-end1431:
+end1720:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 
-end1437:
+end1726:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1444
+	JLE     end1733
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Z3
 	VMOVUPS 64(R9)(DI*4), Z4
@@ -80262,17 +80621,33 @@ end1437:
 	VMOVUPS Z4, 64(R9)(DI*4)
 	VMOVUPS Z5, 128(R9)(DI*4)
 
-end1444:
+end1733:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop1405
+	JGT  loop1682
 
-end1405:
+end1682:
 	CMPQ R8, $+16
-	JLE  end1459
+	JLE  end1748
 
-loop1459:
+loop1748:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1752
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+
+end1752:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -80282,9 +80657,9 @@ loop1459:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1466
+	JLT    end1766
 
-loop1466:
+loop1766:
 	VMOVUPS      (R10), Z2
 	VMOVUPS      64(R10), Z3
 	VBROADCASTSS (R9), Z4
@@ -80296,32 +80671,32 @@ loop1466:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1466
+	JGE          loop1766
 
-end1466:
+end1766:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+16
-	JGE     end1481
+	JGE     end1781
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, K1, 64(R9)
-	JMP     end1486
+	JMP     end1786
 
-end1481:
+end1781:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 
-end1486:
+end1786:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1492
+	JLE     end1792
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Z2
 	VMOVUPS 64(R9)(DI*4), Z3
@@ -80330,17 +80705,32 @@ end1486:
 	VMOVUPS Z2, (R9)(DI*4)
 	VMOVUPS Z3, 64(R9)(DI*4)
 
-end1492:
+end1792:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop1459
+	JGT  loop1748
 
-end1459:
+end1748:
 	CMPQ R8, $+0
-	JLE  end1504
+	JLE  end1804
 
-loop1504:
+loop1804:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1808
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+
+end1808:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
@@ -80349,9 +80739,9 @@ loop1504:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1510
+	JLT    end1820
 
-loop1510:
+loop1820:
 	VMOVUPS      (R10), Z1
 	VBROADCASTSS (R9), Z2
 	VSUBPS       Z1, Z2, Z2
@@ -80360,42 +80750,42 @@ loop1510:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1510
+	JGE          loop1820
 
-end1510:
+end1820:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+16
-	JGE     end1522
+	JGE     end1832
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, K1, (R9)
-	JMP     end1526
+	JMP     end1836
 
-end1522:
+end1832:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 
-end1526:
+end1836:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1531
+	JLE     end1841
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Z1
 	VMINPS  Z1, Z0, Z1
 	VMOVUPS Z1, (R9)(DI*4)
 
-end1531:
+end1841:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1504
+	JGT  loop1804
 
-end1504:
+end1804:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -80405,10 +80795,10 @@ end1504:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop1339
+	JGE    loop1603
 
-end1339:
-	JMP end1547
+end1603:
+	JMP end1857
 
 end1:
 	MOVQ p+24(FP), AX
@@ -80420,16 +80810,49 @@ end1:
 	MOVQ p+24(FP), SI
 	MOVQ 48(SI), SI
 	CMPQ SI, $+4
-	JLT  end1553
+	JLT  end1863
 
-loop1553:
+loop1863:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+48
-	JLE  end1556
+	JLE  end1866
 
-loop1556:
+loop1866:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1870
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+
+end1870:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -80456,9 +80879,9 @@ loop1556:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end1580
+	JLT    end1918
 
-loop1580:
+loop1918:
 	VBROADCASTSS (R12), Z16
 	LEAQ         4(R12), R12
 	VMOVUPS      (R11), Z17
@@ -80522,15 +80945,15 @@ loop1580:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop1580
+	JGE          loop1918
 
-end1580:
+end1918:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -48(R9), R9
 	CMPQ    R9, $+16
-	JGE     end1647
+	JGE     end1985
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -80556,9 +80979,9 @@ end1580:
 	VMOVUPS Z13, 64(R9)
 	VMOVUPS Z14, 128(R9)
 	VMOVUPS Z15, K1, 192(R9)
-	JMP     end1670
+	JMP     end2008
 
-end1647:
+end1985:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -80582,17 +81005,46 @@ end1647:
 	VMOVUPS Z14, 128(R9)
 	VMOVUPS Z15, 192(R9)
 
-end1670:
+end2008:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
-	JGT  loop1556
+	JGT  loop1866
 
-end1556:
+end1866:
 	CMPQ R8, $+32
-	JLE  end1696
+	JLE  end2034
 
-loop1696:
+loop2034:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end2038
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+
+end2038:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -80615,9 +81067,9 @@ loop1696:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end1716
+	JLT    end2078
 
-loop1716:
+loop2078:
 	VBROADCASTSS (R12), Z12
 	LEAQ         4(R12), R12
 	VMOVUPS      (R11), Z13
@@ -80668,15 +81120,15 @@ loop1716:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop1716
+	JGE          loop2078
 
-end1716:
+end2078:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -32(R9), R9
 	CMPQ    R9, $+16
-	JGE     end1770
+	JGE     end2132
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -80698,9 +81150,9 @@ end1716:
 	VMOVUPS Z9, (R9)
 	VMOVUPS Z10, 64(R9)
 	VMOVUPS Z11, K1, 128(R9)
-	JMP     end1789
+	JMP     end2151
 
-end1770:
+end2132:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -80720,17 +81172,42 @@ end1770:
 	VMOVUPS Z10, 64(R9)
 	VMOVUPS Z11, 128(R9)
 
-end1789:
+end2151:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop1696
+	JGT  loop2034
 
-end1696:
+end2034:
 	CMPQ R8, $+16
-	JLE  end1811
+	JLE  end2173
 
-loop1811:
+loop2173:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end2177
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+
+end2177:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -80749,9 +81226,9 @@ loop1811:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end1827
+	JLT    end2209
 
-loop1827:
+loop2209:
 	VBROADCASTSS (R12), Z8
 	LEAQ         4(R12), R12
 	VMOVUPS      (R11), Z9
@@ -80789,15 +81266,15 @@ loop1827:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop1827
+	JGE          loop2209
 
-end1827:
+end2209:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+16
-	JGE     end1868
+	JGE     end2250
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -80815,9 +81292,9 @@ end1827:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z6, (R9)
 	VMOVUPS Z7, K1, 64(R9)
-	JMP     end1883
+	JMP     end2265
 
-end1868:
+end2250:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -80833,17 +81310,38 @@ end1868:
 	VMOVUPS Z6, (R9)
 	VMOVUPS Z7, 64(R9)
 
-end1883:
+end2265:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop1811
+	JGT  loop2173
 
-end1811:
+end2173:
 	CMPQ R8, $+0
-	JLE  end1901
+	JLE  end2283
 
-loop1901:
+loop2283:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end2287
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+
+end2287:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -80858,9 +81356,9 @@ loop1901:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end1913
+	JLT    end2311
 
-loop1913:
+loop2311:
 	VBROADCASTSS (R12), Z4
 	LEAQ         4(R12), R12
 	VMOVUPS      (R11), Z5
@@ -80885,15 +81383,15 @@ loop1913:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop1913
+	JGE          loop2311
 
-end1913:
+end2311:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+16
-	JGE     end1941
+	JGE     end2339
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -80907,9 +81405,9 @@ end1913:
 	VMOVUPS Z2, K1, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z3, K1, (R9)
-	JMP     end1952
+	JMP     end2350
 
-end1941:
+end2339:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -80921,13 +81419,13 @@ end1941:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z3, (R9)
 
-end1952:
+end2350:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1901
+	JGT  loop2283
 
-end1901:
+end2283:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -80937,20 +81435,43 @@ end1901:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop1553
+	JGE    loop1863
 
-end1553:
+end1863:
 	CMPQ SI, $+2
-	JLT  end1973
+	JLT  end2371
 
-loop1973:
+loop2371:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+48
-	JLE  end1976
+	JLE  end2374
 
-loop1976:
+loop2374:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end2378
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+
+end2378:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -80967,9 +81488,9 @@ loop1976:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end1990
+	JLT    end2406
 
-loop1990:
+loop2406:
 	VBROADCASTSS (R11), Z8
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z9
@@ -81006,15 +81527,15 @@ loop1990:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1990
+	JGE          loop2406
 
-end1990:
+end2406:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -48(R9), R9
 	CMPQ    R9, $+16
-	JGE     end2030
+	JGE     end2446
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -81030,9 +81551,9 @@ end1990:
 	VMOVUPS Z5, 64(R9)
 	VMOVUPS Z6, 128(R9)
 	VMOVUPS Z7, K1, 192(R9)
-	JMP     end2043
+	JMP     end2459
 
-end2030:
+end2446:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -81046,17 +81567,38 @@ end2030:
 	VMOVUPS Z6, 128(R9)
 	VMOVUPS Z7, 192(R9)
 
-end2043:
+end2459:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
-	JGT  loop1976
+	JGT  loop2374
 
-end1976:
+end2374:
 	CMPQ R8, $+32
-	JLE  end2059
+	JLE  end2475
 
-loop2059:
+loop2475:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end2479
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+
+end2479:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -81071,9 +81613,9 @@ loop2059:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2071
+	JLT    end2503
 
-loop2071:
+loop2503:
 	VBROADCASTSS (R11), Z6
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z7
@@ -81103,15 +81645,15 @@ loop2071:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2071
+	JGE          loop2503
 
-end2071:
+end2503:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -32(R9), R9
 	CMPQ    R9, $+16
-	JGE     end2104
+	JGE     end2536
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -81125,9 +81667,9 @@ end2071:
 	VMOVUPS Z3, (R9)
 	VMOVUPS Z4, 64(R9)
 	VMOVUPS Z5, K1, 128(R9)
-	JMP     end2115
+	JMP     end2547
 
-end2104:
+end2536:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -81139,17 +81681,36 @@ end2104:
 	VMOVUPS Z4, 64(R9)
 	VMOVUPS Z5, 128(R9)
 
-end2115:
+end2547:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop2059
+	JGT  loop2475
 
-end2059:
+end2475:
 	CMPQ R8, $+16
-	JLE  end2129
+	JLE  end2561
 
-loop2129:
+loop2561:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end2565
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+
+end2565:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -81162,9 +81723,9 @@ loop2129:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2139
+	JLT    end2585
 
-loop2139:
+loop2585:
 	VBROADCASTSS (R11), Z4
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z5
@@ -81187,15 +81748,15 @@ loop2139:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2139
+	JGE          loop2585
 
-end2139:
+end2585:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+16
-	JGE     end2165
+	JGE     end2611
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -81207,9 +81768,9 @@ end2139:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z2, (R9)
 	VMOVUPS Z3, K1, 64(R9)
-	JMP     end2174
+	JMP     end2620
 
-end2165:
+end2611:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -81219,17 +81780,34 @@ end2165:
 	VMOVUPS Z2, (R9)
 	VMOVUPS Z3, 64(R9)
 
-end2174:
+end2620:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop2129
+	JGT  loop2561
 
-end2129:
+end2561:
 	CMPQ R8, $+0
-	JLE  end2186
+	JLE  end2632
 
-loop2186:
+loop2632:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end2636
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+
+end2636:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -81240,9 +81818,9 @@ loop2186:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2194
+	JLT    end2652
 
-loop2194:
+loop2652:
 	VBROADCASTSS (R11), Z2
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z3
@@ -81258,15 +81836,15 @@ loop2194:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2194
+	JGE          loop2652
 
-end2194:
+end2652:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+16
-	JGE     end2213
+	JGE     end2671
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -81276,9 +81854,9 @@ end2194:
 	VMOVUPS Z0, K1, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z1, K1, (R9)
-	JMP     end2220
+	JMP     end2678
 
-end2213:
+end2671:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -81286,13 +81864,13 @@ end2213:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z1, (R9)
 
-end2220:
+end2678:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop2186
+	JGT  loop2632
 
-end2186:
+end2632:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -81302,20 +81880,38 @@ end2186:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop1973
+	JGE    loop2371
 
-end1973:
+end2371:
 	CMPQ SI, $+1
-	JLT  end2237
+	JLT  end2695
 
-loop2237:
+loop2695:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+48
-	JLE  end2240
+	JLE  end2698
 
-loop2240:
+loop2698:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end2702
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+
+end2702:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -81328,9 +81924,9 @@ loop2240:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2250
+	JLT    end2721
 
-loop2250:
+loop2721:
 	VBROADCASTSS (R11), Z4
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z5
@@ -81354,15 +81950,15 @@ loop2250:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2250
+	JGE          loop2721
 
-end2250:
+end2721:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -48(R9), R9
 	CMPQ    R9, $+16
-	JGE     end2277
+	JGE     end2748
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -81371,26 +81967,43 @@ end2250:
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPS Z3, K1, 192(R9)
-	JMP     end2284
+	JMP     end2755
 
-end2277:
+end2748:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPS Z3, 192(R9)
 
-end2284:
+end2755:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
-	JGT  loop2240
+	JGT  loop2698
 
-end2240:
+end2698:
 	CMPQ R8, $+32
-	JLE  end2294
+	JLE  end2765
 
-loop2294:
+loop2765:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end2769
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+
+end2769:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -81402,9 +82015,9 @@ loop2294:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2303
+	JLT    end2786
 
-loop2303:
+loop2786:
 	VBROADCASTSS (R11), Z3
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z4
@@ -81424,15 +82037,15 @@ loop2303:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2303
+	JGE          loop2786
 
-end2303:
+end2786:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -32(R9), R9
 	CMPQ    R9, $+16
-	JGE     end2326
+	JGE     end2809
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -81440,25 +82053,41 @@ end2303:
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, K1, 128(R9)
-	JMP     end2332
+	JMP     end2815
 
-end2326:
+end2809:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 
-end2332:
+end2815:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop2294
+	JGT  loop2765
 
-end2294:
+end2765:
 	CMPQ R8, $+16
-	JLE  end2341
+	JLE  end2824
 
-loop2341:
+loop2824:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end2828
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+
+end2828:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -81469,9 +82098,9 @@ loop2341:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2349
+	JLT    end2843
 
-loop2349:
+loop2843:
 	VBROADCASTSS (R11), Z2
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z3
@@ -81487,39 +82116,54 @@ loop2349:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2349
+	JGE          loop2843
 
-end2349:
+end2843:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+16
-	JGE     end2368
+	JGE     end2862
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, K1, 64(R9)
-	JMP     end2373
+	JMP     end2867
 
-end2368:
+end2862:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 
-end2373:
+end2867:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop2341
+	JGT  loop2824
 
-end2341:
+end2824:
 	CMPQ R8, $+0
-	JLE  end2381
+	JLE  end2875
 
-loop2381:
+loop2875:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end2879
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+
+end2879:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
@@ -81529,9 +82173,9 @@ loop2381:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2388
+	JLT    end2892
 
-loop2388:
+loop2892:
 	VBROADCASTSS (R11), Z1
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z2
@@ -81543,33 +82187,33 @@ loop2388:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2388
+	JGE          loop2892
 
-end2388:
+end2892:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+16
-	JGE     end2403
+	JGE     end2907
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, K1, (R9)
-	JMP     end2407
+	JMP     end2911
 
-end2403:
+end2907:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 
-end2407:
+end2911:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop2381
+	JGT  loop2875
 
-end2381:
+end2875:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -81579,15 +82223,15 @@ end2381:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop2237
+	JGE    loop2695
 
-end2237:
-end1547:
+end2695:
+end1857:
 	VZEROUPPER
 	RET
 
 // func avx512PairSqDist64(dst []float64, p *struct{}, w []float64, least []float64, xStride int)
-// Requires: AVX, AVX512F, BMI2
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512PairSqDist64(SB), $0-88
 	MOVQ w_len+40(FP), AX
 	CMPQ AX, $+0
@@ -81611,6 +82255,49 @@ loop7:
 	JLE  end10
 
 loop10:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end14
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+
+end14:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -81646,9 +82333,9 @@ loop10:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end43
+	JLT    end81
 
-loop43:
+loop81:
 	VMOVUPS      (R12), Z24
 	VMOVUPS      64(R12), Z25
 	VMOVUPS      128(R12), Z26
@@ -81713,15 +82400,15 @@ loop43:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop43
+	JGE          loop81
 
-end43:
+end81:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -24(R9), R9
 	CMPQ    R9, $+8
-	JGE     end111
+	JGE     end149
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -81757,9 +82444,9 @@ end43:
 	VMOVUPS Z21, 64(R9)
 	VMOVUPS Z22, 128(R9)
 	VMOVUPD Z23, K1, 192(R9)
-	JMP     end144
+	JMP     end182
 
-end111:
+end149:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -81793,10 +82480,10 @@ end111:
 	VMOVUPS Z22, 128(R9)
 	VMOVUPS Z23, 192(R9)
 
-end144:
+end182:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end178
+	JLE     end216
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Z24
 	VMOVUPS 64(R9)(DI*8), Z25
@@ -81831,7 +82518,7 @@ end144:
 	VMOVUPS Z26, 128(R9)(DI*8)
 	VMOVUPS Z27, 192(R9)(DI*8)
 
-end178:
+end216:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
@@ -81839,9 +82526,46 @@ end178:
 
 end10:
 	CMPQ R8, $+16
-	JLE  end216
+	JLE  end254
 
-loop216:
+loop254:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end258
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+
+end258:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -81871,9 +82595,9 @@ loop216:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end243
+	JLT    end313
 
-loop243:
+loop313:
 	VMOVUPS      (R12), Z18
 	VMOVUPS      64(R12), Z19
 	VMOVUPS      128(R12), Z20
@@ -81925,15 +82649,15 @@ loop243:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop243
+	JGE          loop313
 
-end243:
+end313:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+8
-	JGE     end298
+	JGE     end368
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -81963,9 +82687,9 @@ end243:
 	VMOVUPS Z15, (R9)
 	VMOVUPS Z16, 64(R9)
 	VMOVUPD Z17, K1, 128(R9)
-	JMP     end325
+	JMP     end395
 
-end298:
+end368:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -81993,10 +82717,10 @@ end298:
 	VMOVUPS Z16, 64(R9)
 	VMOVUPS Z17, 128(R9)
 
-end325:
+end395:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end353
+	JLE     end423
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Z18
 	VMOVUPS 64(R9)(DI*8), Z19
@@ -82023,17 +82747,48 @@ end325:
 	VMOVUPS Z19, 64(R9)(DI*8)
 	VMOVUPS Z20, 128(R9)(DI*8)
 
-end353:
+end423:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop216
+	JGT  loop254
 
-end216:
+end254:
 	CMPQ R8, $+8
-	JLE  end383
+	JLE  end453
 
-loop383:
+loop453:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end457
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+
+end457:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -82057,9 +82812,9 @@ loop383:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end404
+	JLT    end500
 
-loop404:
+loop500:
 	VMOVUPS      (R12), Z12
 	VMOVUPS      64(R12), Z13
 	VBROADCASTSD (R9), Z14
@@ -82098,15 +82853,15 @@ loop404:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop404
+	JGE          loop500
 
-end404:
+end500:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -8(R9), R9
 	CMPQ    R9, $+8
-	JGE     end446
+	JGE     end542
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -82130,9 +82885,9 @@ end404:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z10, (R9)
 	VMOVUPD Z11, K1, 64(R9)
-	JMP     end467
+	JMP     end563
 
-end446:
+end542:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -82154,10 +82909,10 @@ end446:
 	VMOVUPS Z10, (R9)
 	VMOVUPS Z11, 64(R9)
 
-end467:
+end563:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end489
+	JLE     end585
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Z12
 	VMOVUPS 64(R9)(DI*8), Z13
@@ -82176,17 +82931,42 @@ end467:
 	VMOVUPS Z12, (R9)(DI*8)
 	VMOVUPS Z13, 64(R9)(DI*8)
 
-end489:
+end585:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop383
+	JGT  loop453
 
-end383:
+end453:
 	CMPQ R8, $+0
-	JLE  end511
+	JLE  end607
 
-loop511:
+loop607:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end611
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+
+end611:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -82204,9 +82984,9 @@ loop511:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end526
+	JLT    end642
 
-loop526:
+loop642:
 	VMOVUPS      (R12), Z6
 	VBROADCASTSD (R9), Z7
 	VSUBPD       Z6, Z7, Z7
@@ -82232,15 +83012,15 @@ loop526:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop526
+	JGE          loop642
 
-end526:
+end642:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+8
-	JGE     end555
+	JGE     end671
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -82258,9 +83038,9 @@ end526:
 	VMOVUPD Z4, K1, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPD Z5, K1, (R9)
-	JMP     end570
+	JMP     end686
 
-end555:
+end671:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -82276,10 +83056,10 @@ end555:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z5, (R9)
 
-end570:
+end686:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end586
+	JLE     end702
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Z6
 	VMINPD  Z6, Z0, Z6
@@ -82290,13 +83070,13 @@ end570:
 	VMINPD  Z6, Z5, Z6
 	VMOVUPS Z6, (R9)(DI*8)
 
-end586:
+end702:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop511
+	JGT  loop607
 
-end511:
+end607:
 	MOVQ   CX, DI
 	IMUL3Q $+6, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -82310,16 +83090,49 @@ end511:
 
 end7:
 	CMPQ SI, $+4
-	JLT  end607
+	JLT  end723
 
-loop607:
+loop723:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+24
-	JLE  end610
+	JLE  end726
 
-loop610:
+loop726:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end730
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+
+end730:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -82345,9 +83158,9 @@ loop610:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end633
+	JLT    end777
 
-loop633:
+loop777:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -82393,15 +83206,15 @@ loop633:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop633
+	JGE          loop777
 
-end633:
+end777:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -24(R9), R9
 	CMPQ    R9, $+8
-	JGE     end682
+	JGE     end826
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -82427,9 +83240,9 @@ end633:
 	VMOVUPS Z13, 64(R9)
 	VMOVUPS Z14, 128(R9)
 	VMOVUPD Z15, K1, 192(R9)
-	JMP     end705
+	JMP     end849
 
-end682:
+end826:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -82453,10 +83266,10 @@ end682:
 	VMOVUPS Z14, 128(R9)
 	VMOVUPS Z15, 192(R9)
 
-end705:
+end849:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end729
+	JLE     end873
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Z16
 	VMOVUPS 64(R9)(DI*8), Z17
@@ -82483,17 +83296,46 @@ end705:
 	VMOVUPS Z18, 128(R9)(DI*8)
 	VMOVUPS Z19, 192(R9)(DI*8)
 
-end729:
+end873:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
-	JGT  loop610
+	JGT  loop726
 
-end610:
+end726:
 	CMPQ R8, $+16
-	JLE  end759
+	JLE  end903
 
-loop759:
+loop903:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end907
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+
+end907:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -82515,9 +83357,9 @@ loop759:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end778
+	JLT    end946
 
-loop778:
+loop946:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	VMOVUPS      128(R11), Z14
@@ -82554,15 +83396,15 @@ loop778:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop778
+	JGE          loop946
 
-end778:
+end946:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+8
-	JGE     end818
+	JGE     end986
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -82584,9 +83426,9 @@ end778:
 	VMOVUPS Z9, (R9)
 	VMOVUPS Z10, 64(R9)
 	VMOVUPD Z11, K1, 128(R9)
-	JMP     end837
+	JMP     end1005
 
-end818:
+end986:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -82606,10 +83448,10 @@ end818:
 	VMOVUPS Z10, 64(R9)
 	VMOVUPS Z11, 128(R9)
 
-end837:
+end1005:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end857
+	JLE     end1025
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Z12
 	VMOVUPS 64(R9)(DI*8), Z13
@@ -82630,17 +83472,42 @@ end837:
 	VMOVUPS Z13, 64(R9)(DI*8)
 	VMOVUPS Z14, 128(R9)(DI*8)
 
-end857:
+end1025:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop759
+	JGT  loop903
 
-end759:
+end903:
 	CMPQ R8, $+8
-	JLE  end881
+	JLE  end1049
 
-loop881:
+loop1049:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1053
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+
+end1053:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -82658,9 +83525,9 @@ loop881:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end896
+	JLT    end1084
 
-loop896:
+loop1084:
 	VMOVUPS      (R11), Z8
 	VMOVUPS      64(R11), Z9
 	VBROADCASTSD (R9), Z10
@@ -82688,15 +83555,15 @@ loop896:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop896
+	JGE          loop1084
 
-end896:
+end1084:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -8(R9), R9
 	CMPQ    R9, $+8
-	JGE     end927
+	JGE     end1115
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -82714,9 +83581,9 @@ end896:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z6, (R9)
 	VMOVUPD Z7, K1, 64(R9)
-	JMP     end942
+	JMP     end1130
 
-end927:
+end1115:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -82732,10 +83599,10 @@ end927:
 	VMOVUPS Z6, (R9)
 	VMOVUPS Z7, 64(R9)
 
-end942:
+end1130:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end958
+	JLE     end1146
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Z8
 	VMOVUPS 64(R9)(DI*8), Z9
@@ -82750,17 +83617,38 @@ end942:
 	VMOVUPS Z8, (R9)(DI*8)
 	VMOVUPS Z9, 64(R9)(DI*8)
 
-end958:
+end1146:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop881
+	JGT  loop1049
 
-end881:
+end1049:
 	CMPQ R8, $+0
-	JLE  end976
+	JLE  end1164
 
-loop976:
+loop1164:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1168
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+
+end1168:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -82774,9 +83662,9 @@ loop976:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end987
+	JLT    end1191
 
-loop987:
+loop1191:
 	VMOVUPS      (R11), Z4
 	VBROADCASTSD (R9), Z5
 	VSUBPD       Z4, Z5, Z5
@@ -82795,15 +83683,15 @@ loop987:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop987
+	JGE          loop1191
 
-end987:
+end1191:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+8
-	JGE     end1009
+	JGE     end1213
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -82817,9 +83705,9 @@ end987:
 	VMOVUPD Z2, K1, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPD Z3, K1, (R9)
-	JMP     end1020
+	JMP     end1224
 
-end1009:
+end1213:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -82831,10 +83719,10 @@ end1009:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z3, (R9)
 
-end1020:
+end1224:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1032
+	JLE     end1236
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Z4
 	VMINPD  Z4, Z0, Z4
@@ -82843,13 +83731,13 @@ end1020:
 	VMINPD  Z4, Z3, Z4
 	VMOVUPS Z4, (R9)(DI*8)
 
-end1032:
+end1236:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop976
+	JGT  loop1164
 
-end976:
+end1164:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -82859,20 +83747,43 @@ end976:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop607
+	JGE    loop723
 
-end607:
+end723:
 	CMPQ SI, $+2
-	JLT  end1051
+	JLT  end1255
 
-loop1051:
+loop1255:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+24
-	JLE  end1054
+	JLE  end1258
 
-loop1054:
+loop1258:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1262
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+
+end1262:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -82888,9 +83799,9 @@ loop1054:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1067
+	JLT    end1289
 
-loop1067:
+loop1289:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      64(R10), Z9
 	VMOVUPS      128(R10), Z10
@@ -82917,15 +83828,15 @@ loop1067:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1067
+	JGE          loop1289
 
-end1067:
+end1289:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -24(R9), R9
 	CMPQ    R9, $+8
-	JGE     end1097
+	JGE     end1319
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -82941,9 +83852,9 @@ end1067:
 	VMOVUPS Z5, 64(R9)
 	VMOVUPS Z6, 128(R9)
 	VMOVUPD Z7, K1, 192(R9)
-	JMP     end1110
+	JMP     end1332
 
-end1097:
+end1319:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -82957,10 +83868,10 @@ end1097:
 	VMOVUPS Z6, 128(R9)
 	VMOVUPS Z7, 192(R9)
 
-end1110:
+end1332:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1124
+	JLE     end1346
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Z8
 	VMOVUPS 64(R9)(DI*8), Z9
@@ -82979,17 +83890,38 @@ end1110:
 	VMOVUPS Z10, 128(R9)(DI*8)
 	VMOVUPS Z11, 192(R9)(DI*8)
 
-end1124:
+end1346:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
-	JGT  loop1054
+	JGT  loop1258
 
-end1054:
+end1258:
 	CMPQ R8, $+16
-	JLE  end1146
+	JLE  end1368
 
-loop1146:
+loop1368:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1372
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+
+end1372:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -83003,9 +83935,9 @@ loop1146:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1157
+	JLT    end1395
 
-loop1157:
+loop1395:
 	VMOVUPS      (R10), Z6
 	VMOVUPS      64(R10), Z7
 	VMOVUPS      128(R10), Z8
@@ -83027,15 +83959,15 @@ loop1157:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1157
+	JGE          loop1395
 
-end1157:
+end1395:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+8
-	JGE     end1182
+	JGE     end1420
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -83049,9 +83981,9 @@ end1157:
 	VMOVUPS Z3, (R9)
 	VMOVUPS Z4, 64(R9)
 	VMOVUPD Z5, K1, 128(R9)
-	JMP     end1193
+	JMP     end1431
 
-end1182:
+end1420:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -83063,10 +83995,10 @@ end1182:
 	VMOVUPS Z4, 64(R9)
 	VMOVUPS Z5, 128(R9)
 
-end1193:
+end1431:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1205
+	JLE     end1443
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Z6
 	VMOVUPS 64(R9)(DI*8), Z7
@@ -83081,17 +84013,36 @@ end1193:
 	VMOVUPS Z7, 64(R9)(DI*8)
 	VMOVUPS Z8, 128(R9)(DI*8)
 
-end1205:
+end1443:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop1146
+	JGT  loop1368
 
-end1146:
+end1368:
 	CMPQ R8, $+8
-	JLE  end1223
+	JLE  end1461
 
-loop1223:
+loop1461:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1465
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+
+end1465:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -83103,9 +84054,9 @@ loop1223:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1232
+	JLT    end1484
 
-loop1232:
+loop1484:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VBROADCASTSD (R9), Z6
@@ -83122,15 +84073,15 @@ loop1232:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1232
+	JGE          loop1484
 
-end1232:
+end1484:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -8(R9), R9
 	CMPQ    R9, $+8
-	JGE     end1252
+	JGE     end1504
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -83142,9 +84093,9 @@ end1232:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z2, (R9)
 	VMOVUPD Z3, K1, 64(R9)
-	JMP     end1261
+	JMP     end1513
 
-end1252:
+end1504:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -83154,10 +84105,10 @@ end1252:
 	VMOVUPS Z2, (R9)
 	VMOVUPS Z3, 64(R9)
 
-end1261:
+end1513:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1271
+	JLE     end1523
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Z4
 	VMOVUPS 64(R9)(DI*8), Z5
@@ -83168,17 +84119,34 @@ end1261:
 	VMOVUPS Z4, (R9)(DI*8)
 	VMOVUPS Z5, 64(R9)(DI*8)
 
-end1271:
+end1523:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop1223
+	JGT  loop1461
 
-end1223:
+end1461:
 	CMPQ R8, $+0
-	JLE  end1285
+	JLE  end1537
 
-loop1285:
+loop1537:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1541
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+
+end1541:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -83188,9 +84156,9 @@ loop1285:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1292
+	JLT    end1556
 
-loop1292:
+loop1556:
 	VMOVUPS      (R10), Z2
 	VBROADCASTSD (R9), Z3
 	VSUBPD       Z2, Z3, Z3
@@ -83202,15 +84170,15 @@ loop1292:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1292
+	JGE          loop1556
 
-end1292:
+end1556:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+8
-	JGE     end1307
+	JGE     end1571
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -83220,9 +84188,9 @@ end1292:
 	VMOVUPD Z0, K1, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPD Z1, K1, (R9)
-	JMP     end1314
+	JMP     end1578
 
-end1307:
+end1571:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -83230,23 +84198,23 @@ end1307:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z1, (R9)
 
-end1314:
+end1578:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1322
+	JLE     end1586
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Z2
 	VMINPD  Z2, Z0, Z2
 	VMINPD  Z2, Z1, Z2
 	VMOVUPS Z2, (R9)(DI*8)
 
-end1322:
+end1586:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1285
+	JGT  loop1537
 
-end1285:
+end1537:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -83256,20 +84224,38 @@ end1285:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop1051
+	JGE    loop1255
 
-end1051:
+end1255:
 	CMPQ SI, $+1
-	JLT  end1339
+	JLT  end1603
 
-loop1339:
+loop1603:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+24
-	JLE  end1342
+	JLE  end1606
 
-loop1342:
+loop1606:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1610
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+
+end1610:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -83281,9 +84267,9 @@ loop1342:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1351
+	JLT    end1628
 
-loop1351:
+loop1628:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VMOVUPS      128(R10), Z6
@@ -83301,15 +84287,15 @@ loop1351:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1351
+	JGE          loop1628
 
-end1351:
+end1628:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -24(R9), R9
 	CMPQ    R9, $+8
-	JGE     end1372
+	JGE     end1649
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -83318,19 +84304,19 @@ end1351:
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPD Z3, K1, 192(R9)
-	JMP     end1379
+	JMP     end1656
 
-end1372:
+end1649:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPS Z3, 192(R9)
 
-end1379:
+end1656:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1387
+	JLE     end1664
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Z4
 	VMOVUPS 64(R9)(DI*8), Z5
@@ -83345,17 +84331,34 @@ end1379:
 	VMOVUPS Z6, 128(R9)(DI*8)
 	VMOVUPS Z7, 192(R9)(DI*8)
 
-end1387:
+end1664:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
-	JGT  loop1342
+	JGT  loop1606
 
-end1342:
+end1606:
 	CMPQ R8, $+16
-	JLE  end1405
+	JLE  end1682
 
-loop1405:
+loop1682:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1686
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+
+end1686:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -83366,9 +84369,9 @@ loop1405:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1413
+	JLT    end1702
 
-loop1413:
+loop1702:
 	VMOVUPS      (R10), Z3
 	VMOVUPS      64(R10), Z4
 	VMOVUPS      128(R10), Z5
@@ -83383,15 +84386,15 @@ loop1413:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1413
+	JGE          loop1702
 
-end1413:
+end1702:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+8
-	JGE     end1431
+	JGE     end1720
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -83399,18 +84402,18 @@ end1413:
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPD Z2, K1, 128(R9)
-	JMP     end1437
+	JMP     end1726
 
-end1431:
+end1720:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 
-end1437:
+end1726:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1444
+	JLE     end1733
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Z3
 	VMOVUPS 64(R9)(DI*8), Z4
@@ -83422,17 +84425,33 @@ end1437:
 	VMOVUPS Z4, 64(R9)(DI*8)
 	VMOVUPS Z5, 128(R9)(DI*8)
 
-end1444:
+end1733:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop1405
+	JGT  loop1682
 
-end1405:
+end1682:
 	CMPQ R8, $+8
-	JLE  end1459
+	JLE  end1748
 
-loop1459:
+loop1748:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1752
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+
+end1752:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -83442,9 +84461,9 @@ loop1459:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1466
+	JLT    end1766
 
-loop1466:
+loop1766:
 	VMOVUPS      (R10), Z2
 	VMOVUPS      64(R10), Z3
 	VBROADCASTSD (R9), Z4
@@ -83456,32 +84475,32 @@ loop1466:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1466
+	JGE          loop1766
 
-end1466:
+end1766:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -8(R9), R9
 	CMPQ    R9, $+8
-	JGE     end1481
+	JGE     end1781
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPD Z1, K1, 64(R9)
-	JMP     end1486
+	JMP     end1786
 
-end1481:
+end1781:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 
-end1486:
+end1786:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1492
+	JLE     end1792
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Z2
 	VMOVUPS 64(R9)(DI*8), Z3
@@ -83490,17 +84509,32 @@ end1486:
 	VMOVUPS Z2, (R9)(DI*8)
 	VMOVUPS Z3, 64(R9)(DI*8)
 
-end1492:
+end1792:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop1459
+	JGT  loop1748
 
-end1459:
+end1748:
 	CMPQ R8, $+0
-	JLE  end1504
+	JLE  end1804
 
-loop1504:
+loop1804:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1808
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+
+end1808:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
@@ -83509,9 +84543,9 @@ loop1504:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1510
+	JLT    end1820
 
-loop1510:
+loop1820:
 	VMOVUPS      (R10), Z1
 	VBROADCASTSD (R9), Z2
 	VSUBPD       Z1, Z2, Z2
@@ -83520,42 +84554,42 @@ loop1510:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1510
+	JGE          loop1820
 
-end1510:
+end1820:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+8
-	JGE     end1522
+	JGE     end1832
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPD Z0, K1, (R9)
-	JMP     end1526
+	JMP     end1836
 
-end1522:
+end1832:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 
-end1526:
+end1836:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1531
+	JLE     end1841
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Z1
 	VMINPD  Z1, Z0, Z1
 	VMOVUPS Z1, (R9)(DI*8)
 
-end1531:
+end1841:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1504
+	JGT  loop1804
 
-end1504:
+end1804:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -83565,10 +84599,10 @@ end1504:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop1339
+	JGE    loop1603
 
-end1339:
-	JMP end1547
+end1603:
+	JMP end1857
 
 end1:
 	MOVQ p+24(FP), AX
@@ -83580,16 +84614,49 @@ end1:
 	MOVQ p+24(FP), SI
 	MOVQ 48(SI), SI
 	CMPQ SI, $+4
-	JLT  end1553
+	JLT  end1863
 
-loop1553:
+loop1863:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+24
-	JLE  end1556
+	JLE  end1866
 
-loop1556:
+loop1866:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1870
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+
+end1870:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -83616,9 +84683,9 @@ loop1556:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end1580
+	JLT    end1918
 
-loop1580:
+loop1918:
 	VBROADCASTSD (R12), Z16
 	LEAQ         8(R12), R12
 	VMOVUPS      (R11), Z17
@@ -83682,15 +84749,15 @@ loop1580:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop1580
+	JGE          loop1918
 
-end1580:
+end1918:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -24(R9), R9
 	CMPQ    R9, $+8
-	JGE     end1647
+	JGE     end1985
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -83716,9 +84783,9 @@ end1580:
 	VMOVUPS Z13, 64(R9)
 	VMOVUPS Z14, 128(R9)
 	VMOVUPD Z15, K1, 192(R9)
-	JMP     end1670
+	JMP     end2008
 
-end1647:
+end1985:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -83742,17 +84809,46 @@ end1647:
 	VMOVUPS Z14, 128(R9)
 	VMOVUPS Z15, 192(R9)
 
-end1670:
+end2008:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
-	JGT  loop1556
+	JGT  loop1866
 
-end1556:
+end1866:
 	CMPQ R8, $+16
-	JLE  end1696
+	JLE  end2034
 
-loop1696:
+loop2034:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end2038
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+
+end2038:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -83775,9 +84871,9 @@ loop1696:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end1716
+	JLT    end2078
 
-loop1716:
+loop2078:
 	VBROADCASTSD (R12), Z12
 	LEAQ         8(R12), R12
 	VMOVUPS      (R11), Z13
@@ -83828,15 +84924,15 @@ loop1716:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop1716
+	JGE          loop2078
 
-end1716:
+end2078:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+8
-	JGE     end1770
+	JGE     end2132
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -83858,9 +84954,9 @@ end1716:
 	VMOVUPS Z9, (R9)
 	VMOVUPS Z10, 64(R9)
 	VMOVUPD Z11, K1, 128(R9)
-	JMP     end1789
+	JMP     end2151
 
-end1770:
+end2132:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -83880,17 +84976,42 @@ end1770:
 	VMOVUPS Z10, 64(R9)
 	VMOVUPS Z11, 128(R9)
 
-end1789:
+end2151:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop1696
+	JGT  loop2034
 
-end1696:
+end2034:
 	CMPQ R8, $+8
-	JLE  end1811
+	JLE  end2173
 
-loop1811:
+loop2173:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end2177
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+
+end2177:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -83909,9 +85030,9 @@ loop1811:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end1827
+	JLT    end2209
 
-loop1827:
+loop2209:
 	VBROADCASTSD (R12), Z8
 	LEAQ         8(R12), R12
 	VMOVUPS      (R11), Z9
@@ -83949,15 +85070,15 @@ loop1827:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop1827
+	JGE          loop2209
 
-end1827:
+end2209:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -8(R9), R9
 	CMPQ    R9, $+8
-	JGE     end1868
+	JGE     end2250
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -83975,9 +85096,9 @@ end1827:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z6, (R9)
 	VMOVUPD Z7, K1, 64(R9)
-	JMP     end1883
+	JMP     end2265
 
-end1868:
+end2250:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -83993,17 +85114,38 @@ end1868:
 	VMOVUPS Z6, (R9)
 	VMOVUPS Z7, 64(R9)
 
-end1883:
+end2265:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop1811
+	JGT  loop2173
 
-end1811:
+end2173:
 	CMPQ R8, $+0
-	JLE  end1901
+	JLE  end2283
 
-loop1901:
+loop2283:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end2287
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+
+end2287:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -84018,9 +85160,9 @@ loop1901:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end1913
+	JLT    end2311
 
-loop1913:
+loop2311:
 	VBROADCASTSD (R12), Z4
 	LEAQ         8(R12), R12
 	VMOVUPS      (R11), Z5
@@ -84045,15 +85187,15 @@ loop1913:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop1913
+	JGE          loop2311
 
-end1913:
+end2311:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+8
-	JGE     end1941
+	JGE     end2339
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -84067,9 +85209,9 @@ end1913:
 	VMOVUPD Z2, K1, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPD Z3, K1, (R9)
-	JMP     end1952
+	JMP     end2350
 
-end1941:
+end2339:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -84081,13 +85223,13 @@ end1941:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z3, (R9)
 
-end1952:
+end2350:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1901
+	JGT  loop2283
 
-end1901:
+end2283:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -84097,20 +85239,43 @@ end1901:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop1553
+	JGE    loop1863
 
-end1553:
+end1863:
 	CMPQ SI, $+2
-	JLT  end1973
+	JLT  end2371
 
-loop1973:
+loop2371:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+24
-	JLE  end1976
+	JLE  end2374
 
-loop1976:
+loop2374:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end2378
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+
+end2378:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -84127,9 +85292,9 @@ loop1976:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end1990
+	JLT    end2406
 
-loop1990:
+loop2406:
 	VBROADCASTSD (R11), Z8
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z9
@@ -84166,15 +85331,15 @@ loop1990:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1990
+	JGE          loop2406
 
-end1990:
+end2406:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -24(R9), R9
 	CMPQ    R9, $+8
-	JGE     end2030
+	JGE     end2446
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -84190,9 +85355,9 @@ end1990:
 	VMOVUPS Z5, 64(R9)
 	VMOVUPS Z6, 128(R9)
 	VMOVUPD Z7, K1, 192(R9)
-	JMP     end2043
+	JMP     end2459
 
-end2030:
+end2446:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -84206,17 +85371,38 @@ end2030:
 	VMOVUPS Z6, 128(R9)
 	VMOVUPS Z7, 192(R9)
 
-end2043:
+end2459:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
-	JGT  loop1976
+	JGT  loop2374
 
-end1976:
+end2374:
 	CMPQ R8, $+16
-	JLE  end2059
+	JLE  end2475
 
-loop2059:
+loop2475:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end2479
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+
+end2479:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -84231,9 +85417,9 @@ loop2059:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2071
+	JLT    end2503
 
-loop2071:
+loop2503:
 	VBROADCASTSD (R11), Z6
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z7
@@ -84263,15 +85449,15 @@ loop2071:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2071
+	JGE          loop2503
 
-end2071:
+end2503:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+8
-	JGE     end2104
+	JGE     end2536
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -84285,9 +85471,9 @@ end2071:
 	VMOVUPS Z3, (R9)
 	VMOVUPS Z4, 64(R9)
 	VMOVUPD Z5, K1, 128(R9)
-	JMP     end2115
+	JMP     end2547
 
-end2104:
+end2536:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -84299,17 +85485,36 @@ end2104:
 	VMOVUPS Z4, 64(R9)
 	VMOVUPS Z5, 128(R9)
 
-end2115:
+end2547:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop2059
+	JGT  loop2475
 
-end2059:
+end2475:
 	CMPQ R8, $+8
-	JLE  end2129
+	JLE  end2561
 
-loop2129:
+loop2561:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end2565
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+
+end2565:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -84322,9 +85527,9 @@ loop2129:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2139
+	JLT    end2585
 
-loop2139:
+loop2585:
 	VBROADCASTSD (R11), Z4
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z5
@@ -84347,15 +85552,15 @@ loop2139:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2139
+	JGE          loop2585
 
-end2139:
+end2585:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -8(R9), R9
 	CMPQ    R9, $+8
-	JGE     end2165
+	JGE     end2611
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -84367,9 +85572,9 @@ end2139:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z2, (R9)
 	VMOVUPD Z3, K1, 64(R9)
-	JMP     end2174
+	JMP     end2620
 
-end2165:
+end2611:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -84379,17 +85584,34 @@ end2165:
 	VMOVUPS Z2, (R9)
 	VMOVUPS Z3, 64(R9)
 
-end2174:
+end2620:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop2129
+	JGT  loop2561
 
-end2129:
+end2561:
 	CMPQ R8, $+0
-	JLE  end2186
+	JLE  end2632
 
-loop2186:
+loop2632:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end2636
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+
+end2636:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -84400,9 +85622,9 @@ loop2186:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2194
+	JLT    end2652
 
-loop2194:
+loop2652:
 	VBROADCASTSD (R11), Z2
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z3
@@ -84418,15 +85640,15 @@ loop2194:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2194
+	JGE          loop2652
 
-end2194:
+end2652:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+8
-	JGE     end2213
+	JGE     end2671
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -84436,9 +85658,9 @@ end2194:
 	VMOVUPD Z0, K1, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPD Z1, K1, (R9)
-	JMP     end2220
+	JMP     end2678
 
-end2213:
+end2671:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -84446,13 +85668,13 @@ end2213:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z1, (R9)
 
-end2220:
+end2678:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop2186
+	JGT  loop2632
 
-end2186:
+end2632:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -84462,20 +85684,38 @@ end2186:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop1973
+	JGE    loop2371
 
-end1973:
+end2371:
 	CMPQ SI, $+1
-	JLT  end2237
+	JLT  end2695
 
-loop2237:
+loop2695:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+24
-	JLE  end2240
+	JLE  end2698
 
-loop2240:
+loop2698:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end2702
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+
+end2702:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -84488,9 +85728,9 @@ loop2240:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2250
+	JLT    end2721
 
-loop2250:
+loop2721:
 	VBROADCASTSD (R11), Z4
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z5
@@ -84514,15 +85754,15 @@ loop2250:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2250
+	JGE          loop2721
 
-end2250:
+end2721:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -24(R9), R9
 	CMPQ    R9, $+8
-	JGE     end2277
+	JGE     end2748
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -84531,26 +85771,43 @@ end2250:
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPD Z3, K1, 192(R9)
-	JMP     end2284
+	JMP     end2755
 
-end2277:
+end2748:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPS Z3, 192(R9)
 
-end2284:
+end2755:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
-	JGT  loop2240
+	JGT  loop2698
 
-end2240:
+end2698:
 	CMPQ R8, $+16
-	JLE  end2294
+	JLE  end2765
 
-loop2294:
+loop2765:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end2769
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+
+end2769:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -84562,9 +85819,9 @@ loop2294:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2303
+	JLT    end2786
 
-loop2303:
+loop2786:
 	VBROADCASTSD (R11), Z3
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z4
@@ -84584,15 +85841,15 @@ loop2303:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2303
+	JGE          loop2786
 
-end2303:
+end2786:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+8
-	JGE     end2326
+	JGE     end2809
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -84600,25 +85857,41 @@ end2303:
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPD Z2, K1, 128(R9)
-	JMP     end2332
+	JMP     end2815
 
-end2326:
+end2809:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 
-end2332:
+end2815:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop2294
+	JGT  loop2765
 
-end2294:
+end2765:
 	CMPQ R8, $+8
-	JLE  end2341
+	JLE  end2824
 
-loop2341:
+loop2824:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end2828
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+
+end2828:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -84629,9 +85902,9 @@ loop2341:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2349
+	JLT    end2843
 
-loop2349:
+loop2843:
 	VBROADCASTSD (R11), Z2
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z3
@@ -84647,39 +85920,54 @@ loop2349:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2349
+	JGE          loop2843
 
-end2349:
+end2843:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -8(R9), R9
 	CMPQ    R9, $+8
-	JGE     end2368
+	JGE     end2862
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPD Z1, K1, 64(R9)
-	JMP     end2373
+	JMP     end2867
 
-end2368:
+end2862:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 
-end2373:
+end2867:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop2341
+	JGT  loop2824
 
-end2341:
+end2824:
 	CMPQ R8, $+0
-	JLE  end2381
+	JLE  end2875
 
-loop2381:
+loop2875:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end2879
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+
+end2879:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
@@ -84689,9 +85977,9 @@ loop2381:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2388
+	JLT    end2892
 
-loop2388:
+loop2892:
 	VBROADCASTSD (R11), Z1
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z2
@@ -84703,33 +85991,33 @@ loop2388:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2388
+	JGE          loop2892
 
-end2388:
+end2892:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+8
-	JGE     end2403
+	JGE     end2907
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPD Z0, K1, (R9)
-	JMP     end2407
+	JMP     end2911
 
-end2403:
+end2907:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 
-end2407:
+end2911:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop2381
+	JGT  loop2875
 
-end2381:
+end2875:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -84739,15 +86027,15 @@ end2381:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop2237
+	JGE    loop2695
 
-end2237:
-end1547:
+end2695:
+end1857:
 	VZEROUPPER
 	RET
 
 // func avx512PairDot32(dst []float32, p *struct{})
-// Requires: AVX, AVX512F, BMI2
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512PairDot32(SB), $0-32
 	MOVQ p+24(FP), AX
 	MOVQ (AX), AX
@@ -84769,6 +86057,49 @@ loop5:
 	JLE  end8
 
 loop8:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end12
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+
+end12:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -84804,9 +86135,9 @@ loop8:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end41
+	JLT    end79
 
-loop41:
+loop79:
 	VMOVUPS      (R12), Z24
 	VMOVUPS      64(R12), Z25
 	VMOVUPS      128(R12), Z26
@@ -84847,15 +86178,15 @@ loop41:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop41
+	JGE          loop79
 
-end41:
+end79:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -48(R9), R9
 	CMPQ    R9, $+16
-	JGE     end85
+	JGE     end123
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -84891,9 +86222,9 @@ end41:
 	VMOVUPS Z21, 64(R9)
 	VMOVUPS Z22, 128(R9)
 	VMOVUPS Z23, K1, 192(R9)
-	JMP     end118
+	JMP     end156
 
-end85:
+end123:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -84927,7 +86258,7 @@ end85:
 	VMOVUPS Z22, 128(R9)
 	VMOVUPS Z23, 192(R9)
 
-end118:
+end156:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
@@ -84935,9 +86266,46 @@ end118:
 
 end8:
 	CMPQ R8, $+32
-	JLE  end154
+	JLE  end192
 
-loop154:
+loop192:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end196
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+
+end196:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -84967,9 +86335,9 @@ loop154:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end181
+	JLT    end251
 
-loop181:
+loop251:
 	VMOVUPS      (R12), Z18
 	VMOVUPS      64(R12), Z19
 	VMOVUPS      128(R12), Z20
@@ -85003,15 +86371,15 @@ loop181:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop181
+	JGE          loop251
 
-end181:
+end251:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -32(R9), R9
 	CMPQ    R9, $+16
-	JGE     end218
+	JGE     end288
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -85041,9 +86409,9 @@ end181:
 	VMOVUPS Z15, (R9)
 	VMOVUPS Z16, 64(R9)
 	VMOVUPS Z17, K1, 128(R9)
-	JMP     end245
+	JMP     end315
 
-end218:
+end288:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -85071,17 +86439,48 @@ end218:
 	VMOVUPS Z16, 64(R9)
 	VMOVUPS Z17, 128(R9)
 
-end245:
+end315:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop154
+	JGT  loop192
 
-end154:
+end192:
 	CMPQ R8, $+16
-	JLE  end275
+	JLE  end345
 
-loop275:
+loop345:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end349
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+
+end349:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -85105,9 +86504,9 @@ loop275:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end296
+	JLT    end392
 
-loop296:
+loop392:
 	VMOVUPS      (R12), Z12
 	VMOVUPS      64(R12), Z13
 	VBROADCASTSS (R9), Z14
@@ -85134,15 +86533,15 @@ loop296:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop296
+	JGE          loop392
 
-end296:
+end392:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+16
-	JGE     end326
+	JGE     end422
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -85166,9 +86565,9 @@ end296:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z10, (R9)
 	VMOVUPS Z11, K1, 64(R9)
-	JMP     end347
+	JMP     end443
 
-end326:
+end422:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -85190,17 +86589,42 @@ end326:
 	VMOVUPS Z10, (R9)
 	VMOVUPS Z11, 64(R9)
 
-end347:
+end443:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop275
+	JGT  loop345
 
-end275:
+end345:
 	CMPQ R8, $+0
-	JLE  end371
+	JLE  end467
 
-loop371:
+loop467:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end471
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+
+end471:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -85218,9 +86642,9 @@ loop371:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end386
+	JLT    end502
 
-loop386:
+loop502:
 	VMOVUPS      (R12), Z6
 	VBROADCASTSS (R9), Z7
 	VFMADD231PS  Z6, Z7, Z0
@@ -85240,15 +86664,15 @@ loop386:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop386
+	JGE          loop502
 
-end386:
+end502:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+16
-	JGE     end409
+	JGE     end525
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -85266,9 +86690,9 @@ end386:
 	VMOVUPS Z4, K1, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z5, K1, (R9)
-	JMP     end424
+	JMP     end540
 
-end409:
+end525:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -85284,13 +86708,13 @@ end409:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z5, (R9)
 
-end424:
+end540:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop371
+	JGT  loop467
 
-end371:
+end467:
 	MOVQ   CX, DI
 	IMUL3Q $+6, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -85304,16 +86728,49 @@ end371:
 
 end5:
 	CMPQ SI, $+4
-	JLT  end449
+	JLT  end565
 
-loop449:
+loop565:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+48
-	JLE  end452
+	JLE  end568
 
-loop452:
+loop568:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end572
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+
+end572:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -85339,9 +86796,9 @@ loop452:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end475
+	JLT    end619
 
-loop475:
+loop619:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -85371,15 +86828,15 @@ loop475:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop475
+	JGE          loop619
 
-end475:
+end619:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -48(R9), R9
 	CMPQ    R9, $+16
-	JGE     end508
+	JGE     end652
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -85405,9 +86862,9 @@ end475:
 	VMOVUPS Z13, 64(R9)
 	VMOVUPS Z14, 128(R9)
 	VMOVUPS Z15, K1, 192(R9)
-	JMP     end531
+	JMP     end675
 
-end508:
+end652:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -85431,17 +86888,46 @@ end508:
 	VMOVUPS Z14, 128(R9)
 	VMOVUPS Z15, 192(R9)
 
-end531:
+end675:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
-	JGT  loop452
+	JGT  loop568
 
-end452:
+end568:
 	CMPQ R8, $+32
-	JLE  end557
+	JLE  end701
 
-loop557:
+loop701:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end705
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+
+end705:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -85463,9 +86949,9 @@ loop557:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end576
+	JLT    end744
 
-loop576:
+loop744:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	VMOVUPS      128(R11), Z14
@@ -85490,15 +86976,15 @@ loop576:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop576
+	JGE          loop744
 
-end576:
+end744:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -32(R9), R9
 	CMPQ    R9, $+16
-	JGE     end604
+	JGE     end772
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -85520,9 +87006,9 @@ end576:
 	VMOVUPS Z9, (R9)
 	VMOVUPS Z10, 64(R9)
 	VMOVUPS Z11, K1, 128(R9)
-	JMP     end623
+	JMP     end791
 
-end604:
+end772:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -85542,17 +87028,42 @@ end604:
 	VMOVUPS Z10, 64(R9)
 	VMOVUPS Z11, 128(R9)
 
-end623:
+end791:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop557
+	JGT  loop701
 
-end557:
+end701:
 	CMPQ R8, $+16
-	JLE  end645
+	JLE  end813
 
-loop645:
+loop813:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end817
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+
+end817:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -85570,9 +87081,9 @@ loop645:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end660
+	JLT    end848
 
-loop660:
+loop848:
 	VMOVUPS      (R11), Z8
 	VMOVUPS      64(R11), Z9
 	VBROADCASTSS (R9), Z10
@@ -85592,15 +87103,15 @@ loop660:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop660
+	JGE          loop848
 
-end660:
+end848:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+16
-	JGE     end683
+	JGE     end871
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -85618,9 +87129,9 @@ end660:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z6, (R9)
 	VMOVUPS Z7, K1, 64(R9)
-	JMP     end698
+	JMP     end886
 
-end683:
+end871:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -85636,17 +87147,38 @@ end683:
 	VMOVUPS Z6, (R9)
 	VMOVUPS Z7, 64(R9)
 
-end698:
+end886:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop645
+	JGT  loop813
 
-end645:
+end813:
 	CMPQ R8, $+0
-	JLE  end716
+	JLE  end904
 
-loop716:
+loop904:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end908
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+
+end908:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -85660,9 +87192,9 @@ loop716:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end727
+	JLT    end931
 
-loop727:
+loop931:
 	VMOVUPS      (R11), Z4
 	VBROADCASTSS (R9), Z5
 	VFMADD231PS  Z4, Z5, Z0
@@ -85677,15 +87209,15 @@ loop727:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop727
+	JGE          loop931
 
-end727:
+end931:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+16
-	JGE     end745
+	JGE     end949
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -85699,9 +87231,9 @@ end727:
 	VMOVUPS Z2, K1, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z3, K1, (R9)
-	JMP     end756
+	JMP     end960
 
-end745:
+end949:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -85713,13 +87245,13 @@ end745:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z3, (R9)
 
-end756:
+end960:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop716
+	JGT  loop904
 
-end716:
+end904:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -85729,20 +87261,43 @@ end716:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop449
+	JGE    loop565
 
-end449:
+end565:
 	CMPQ SI, $+2
-	JLT  end777
+	JLT  end981
 
-loop777:
+loop981:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+48
-	JLE  end780
+	JLE  end984
 
-loop780:
+loop984:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end988
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+
+end988:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -85758,9 +87313,9 @@ loop780:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end793
+	JLT    end1015
 
-loop793:
+loop1015:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      64(R10), Z9
 	VMOVUPS      128(R10), Z10
@@ -85779,15 +87334,15 @@ loop793:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop793
+	JGE          loop1015
 
-end793:
+end1015:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -48(R9), R9
 	CMPQ    R9, $+16
-	JGE     end815
+	JGE     end1037
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -85803,9 +87358,9 @@ end793:
 	VMOVUPS Z5, 64(R9)
 	VMOVUPS Z6, 128(R9)
 	VMOVUPS Z7, K1, 192(R9)
-	JMP     end828
+	JMP     end1050
 
-end815:
+end1037:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -85819,17 +87374,38 @@ end815:
 	VMOVUPS Z6, 128(R9)
 	VMOVUPS Z7, 192(R9)
 
-end828:
+end1050:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
-	JGT  loop780
+	JGT  loop984
 
-end780:
+end984:
 	CMPQ R8, $+32
-	JLE  end844
+	JLE  end1066
 
-loop844:
+loop1066:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1070
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+
+end1070:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -85843,9 +87419,9 @@ loop844:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end855
+	JLT    end1093
 
-loop855:
+loop1093:
 	VMOVUPS      (R10), Z6
 	VMOVUPS      64(R10), Z7
 	VMOVUPS      128(R10), Z8
@@ -85861,15 +87437,15 @@ loop855:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop855
+	JGE          loop1093
 
-end855:
+end1093:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -32(R9), R9
 	CMPQ    R9, $+16
-	JGE     end874
+	JGE     end1112
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -85883,9 +87459,9 @@ end855:
 	VMOVUPS Z3, (R9)
 	VMOVUPS Z4, 64(R9)
 	VMOVUPS Z5, K1, 128(R9)
-	JMP     end885
+	JMP     end1123
 
-end874:
+end1112:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -85897,17 +87473,36 @@ end874:
 	VMOVUPS Z4, 64(R9)
 	VMOVUPS Z5, 128(R9)
 
-end885:
+end1123:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop844
+	JGT  loop1066
 
-end844:
+end1066:
 	CMPQ R8, $+16
-	JLE  end899
+	JLE  end1137
 
-loop899:
+loop1137:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1141
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+
+end1141:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -85919,9 +87514,9 @@ loop899:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end908
+	JLT    end1160
 
-loop908:
+loop1160:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VBROADCASTSS (R9), Z6
@@ -85934,15 +87529,15 @@ loop908:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop908
+	JGE          loop1160
 
-end908:
+end1160:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+16
-	JGE     end924
+	JGE     end1176
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -85954,9 +87549,9 @@ end908:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z2, (R9)
 	VMOVUPS Z3, K1, 64(R9)
-	JMP     end933
+	JMP     end1185
 
-end924:
+end1176:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -85966,17 +87561,34 @@ end924:
 	VMOVUPS Z2, (R9)
 	VMOVUPS Z3, 64(R9)
 
-end933:
+end1185:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop899
+	JGT  loop1137
 
-end899:
+end1137:
 	CMPQ R8, $+0
-	JLE  end945
+	JLE  end1197
 
-loop945:
+loop1197:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1201
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+
+end1201:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -85986,9 +87598,9 @@ loop945:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end952
+	JLT    end1216
 
-loop952:
+loop1216:
 	VMOVUPS      (R10), Z2
 	VBROADCASTSS (R9), Z3
 	VFMADD231PS  Z2, Z3, Z0
@@ -85998,15 +87610,15 @@ loop952:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop952
+	JGE          loop1216
 
-end952:
+end1216:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+16
-	JGE     end965
+	JGE     end1229
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -86016,9 +87628,9 @@ end952:
 	VMOVUPS Z0, K1, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z1, K1, (R9)
-	JMP     end972
+	JMP     end1236
 
-end965:
+end1229:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -86026,13 +87638,13 @@ end965:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z1, (R9)
 
-end972:
+end1236:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop945
+	JGT  loop1197
 
-end945:
+end1197:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -86042,20 +87654,38 @@ end945:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop777
+	JGE    loop981
 
-end777:
+end981:
 	CMPQ SI, $+1
-	JLT  end989
+	JLT  end1253
 
-loop989:
+loop1253:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+48
-	JLE  end992
+	JLE  end1256
 
-loop992:
+loop1256:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1260
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+
+end1260:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -86067,9 +87697,9 @@ loop992:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1001
+	JLT    end1278
 
-loop1001:
+loop1278:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VMOVUPS      128(R10), Z6
@@ -86083,15 +87713,15 @@ loop1001:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1001
+	JGE          loop1278
 
-end1001:
+end1278:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -48(R9), R9
 	CMPQ    R9, $+16
-	JGE     end1018
+	JGE     end1295
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -86100,26 +87730,43 @@ end1001:
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPS Z3, K1, 192(R9)
-	JMP     end1025
+	JMP     end1302
 
-end1018:
+end1295:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPS Z3, 192(R9)
 
-end1025:
+end1302:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
-	JGT  loop992
+	JGT  loop1256
 
-end992:
+end1256:
 	CMPQ R8, $+32
-	JLE  end1035
+	JLE  end1312
 
-loop1035:
+loop1312:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1316
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+
+end1316:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -86130,9 +87777,9 @@ loop1035:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1043
+	JLT    end1332
 
-loop1043:
+loop1332:
 	VMOVUPS      (R10), Z3
 	VMOVUPS      64(R10), Z4
 	VMOVUPS      128(R10), Z5
@@ -86144,15 +87791,15 @@ loop1043:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1043
+	JGE          loop1332
 
-end1043:
+end1332:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -32(R9), R9
 	CMPQ    R9, $+16
-	JGE     end1058
+	JGE     end1347
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -86160,25 +87807,41 @@ end1043:
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, K1, 128(R9)
-	JMP     end1064
+	JMP     end1353
 
-end1058:
+end1347:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 
-end1064:
+end1353:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop1035
+	JGT  loop1312
 
-end1035:
+end1312:
 	CMPQ R8, $+16
-	JLE  end1073
+	JLE  end1362
 
-loop1073:
+loop1362:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1366
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+
+end1366:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -86188,9 +87851,9 @@ loop1073:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1080
+	JLT    end1380
 
-loop1080:
+loop1380:
 	VMOVUPS      (R10), Z2
 	VMOVUPS      64(R10), Z3
 	VBROADCASTSS (R9), Z4
@@ -86200,39 +87863,54 @@ loop1080:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1080
+	JGE          loop1380
 
-end1080:
+end1380:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+16
-	JGE     end1093
+	JGE     end1393
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, K1, 64(R9)
-	JMP     end1098
+	JMP     end1398
 
-end1093:
+end1393:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 
-end1098:
+end1398:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop1073
+	JGT  loop1362
 
-end1073:
+end1362:
 	CMPQ R8, $+0
-	JLE  end1106
+	JLE  end1406
 
-loop1106:
+loop1406:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1410
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+
+end1410:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
@@ -86241,9 +87919,9 @@ loop1106:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1112
+	JLT    end1422
 
-loop1112:
+loop1422:
 	VMOVUPS      (R10), Z1
 	VBROADCASTSS (R9), Z2
 	VFMADD231PS  Z1, Z2, Z0
@@ -86251,33 +87929,33 @@ loop1112:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1112
+	JGE          loop1422
 
-end1112:
+end1422:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+16
-	JGE     end1123
+	JGE     end1433
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, K1, (R9)
-	JMP     end1127
+	JMP     end1437
 
-end1123:
+end1433:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 
-end1127:
+end1437:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1106
+	JGT  loop1406
 
-end1106:
+end1406:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -86287,14 +87965,14 @@ end1106:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop989
+	JGE    loop1253
 
-end989:
+end1253:
 	VZEROUPPER
 	RET
 
 // func avx512PairDot64(dst []float64, p *struct{})
-// Requires: AVX, AVX512F, BMI2
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512PairDot64(SB), $0-32
 	MOVQ p+24(FP), AX
 	MOVQ (AX), AX
@@ -86316,6 +87994,49 @@ loop5:
 	JLE  end8
 
 loop8:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end12
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+
+end12:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -86351,9 +88072,9 @@ loop8:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end41
+	JLT    end79
 
-loop41:
+loop79:
 	VMOVUPS      (R12), Z24
 	VMOVUPS      64(R12), Z25
 	VMOVUPS      128(R12), Z26
@@ -86394,15 +88115,15 @@ loop41:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop41
+	JGE          loop79
 
-end41:
+end79:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -24(R9), R9
 	CMPQ    R9, $+8
-	JGE     end85
+	JGE     end123
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -86438,9 +88159,9 @@ end41:
 	VMOVUPS Z21, 64(R9)
 	VMOVUPS Z22, 128(R9)
 	VMOVUPD Z23, K1, 192(R9)
-	JMP     end118
+	JMP     end156
 
-end85:
+end123:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -86474,7 +88195,7 @@ end85:
 	VMOVUPS Z22, 128(R9)
 	VMOVUPS Z23, 192(R9)
 
-end118:
+end156:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
@@ -86482,9 +88203,46 @@ end118:
 
 end8:
 	CMPQ R8, $+16
-	JLE  end154
+	JLE  end192
 
-loop154:
+loop192:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end196
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+
+end196:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -86514,9 +88272,9 @@ loop154:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end181
+	JLT    end251
 
-loop181:
+loop251:
 	VMOVUPS      (R12), Z18
 	VMOVUPS      64(R12), Z19
 	VMOVUPS      128(R12), Z20
@@ -86550,15 +88308,15 @@ loop181:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop181
+	JGE          loop251
 
-end181:
+end251:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+8
-	JGE     end218
+	JGE     end288
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -86588,9 +88346,9 @@ end181:
 	VMOVUPS Z15, (R9)
 	VMOVUPS Z16, 64(R9)
 	VMOVUPD Z17, K1, 128(R9)
-	JMP     end245
+	JMP     end315
 
-end218:
+end288:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -86618,17 +88376,48 @@ end218:
 	VMOVUPS Z16, 64(R9)
 	VMOVUPS Z17, 128(R9)
 
-end245:
+end315:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop154
+	JGT  loop192
 
-end154:
+end192:
 	CMPQ R8, $+8
-	JLE  end275
+	JLE  end345
 
-loop275:
+loop345:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end349
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+
+end349:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -86652,9 +88441,9 @@ loop275:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end296
+	JLT    end392
 
-loop296:
+loop392:
 	VMOVUPS      (R12), Z12
 	VMOVUPS      64(R12), Z13
 	VBROADCASTSD (R9), Z14
@@ -86681,15 +88470,15 @@ loop296:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop296
+	JGE          loop392
 
-end296:
+end392:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -8(R9), R9
 	CMPQ    R9, $+8
-	JGE     end326
+	JGE     end422
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -86713,9 +88502,9 @@ end296:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z10, (R9)
 	VMOVUPD Z11, K1, 64(R9)
-	JMP     end347
+	JMP     end443
 
-end326:
+end422:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -86737,17 +88526,42 @@ end326:
 	VMOVUPS Z10, (R9)
 	VMOVUPS Z11, 64(R9)
 
-end347:
+end443:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop275
+	JGT  loop345
 
-end275:
+end345:
 	CMPQ R8, $+0
-	JLE  end371
+	JLE  end467
 
-loop371:
+loop467:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end471
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+
+end471:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -86765,9 +88579,9 @@ loop371:
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end386
+	JLT    end502
 
-loop386:
+loop502:
 	VMOVUPS      (R12), Z6
 	VBROADCASTSD (R9), Z7
 	VFMADD231PD  Z6, Z7, Z0
@@ -86787,15 +88601,15 @@ loop386:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop386
+	JGE          loop502
 
-end386:
+end502:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+8
-	JGE     end409
+	JGE     end525
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -86813,9 +88627,9 @@ end386:
 	VMOVUPD Z4, K1, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPD Z5, K1, (R9)
-	JMP     end424
+	JMP     end540
 
-end409:
+end525:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -86831,13 +88645,13 @@ end409:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z5, (R9)
 
-end424:
+end540:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop371
+	JGT  loop467
 
-end371:
+end467:
 	MOVQ   CX, DI
 	IMUL3Q $+6, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -86851,16 +88665,49 @@ end371:
 
 end5:
 	CMPQ SI, $+4
-	JLT  end449
+	JLT  end565
 
-loop449:
+loop565:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+24
-	JLE  end452
+	JLE  end568
 
-loop452:
+loop568:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end572
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+
+end572:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -86886,9 +88733,9 @@ loop452:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end475
+	JLT    end619
 
-loop475:
+loop619:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -86918,15 +88765,15 @@ loop475:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop475
+	JGE          loop619
 
-end475:
+end619:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -24(R9), R9
 	CMPQ    R9, $+8
-	JGE     end508
+	JGE     end652
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -86952,9 +88799,9 @@ end475:
 	VMOVUPS Z13, 64(R9)
 	VMOVUPS Z14, 128(R9)
 	VMOVUPD Z15, K1, 192(R9)
-	JMP     end531
+	JMP     end675
 
-end508:
+end652:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -86978,17 +88825,46 @@ end508:
 	VMOVUPS Z14, 128(R9)
 	VMOVUPS Z15, 192(R9)
 
-end531:
+end675:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
-	JGT  loop452
+	JGT  loop568
 
-end452:
+end568:
 	CMPQ R8, $+16
-	JLE  end557
+	JLE  end701
 
-loop557:
+loop701:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end705
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+
+end705:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -87010,9 +88886,9 @@ loop557:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end576
+	JLT    end744
 
-loop576:
+loop744:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	VMOVUPS      128(R11), Z14
@@ -87037,15 +88913,15 @@ loop576:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop576
+	JGE          loop744
 
-end576:
+end744:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+8
-	JGE     end604
+	JGE     end772
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -87067,9 +88943,9 @@ end576:
 	VMOVUPS Z9, (R9)
 	VMOVUPS Z10, 64(R9)
 	VMOVUPD Z11, K1, 128(R9)
-	JMP     end623
+	JMP     end791
 
-end604:
+end772:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -87089,17 +88965,42 @@ end604:
 	VMOVUPS Z10, 64(R9)
 	VMOVUPS Z11, 128(R9)
 
-end623:
+end791:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop557
+	JGT  loop701
 
-end557:
+end701:
 	CMPQ R8, $+8
-	JLE  end645
+	JLE  end813
 
-loop645:
+loop813:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end817
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+
+end817:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -87117,9 +89018,9 @@ loop645:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end660
+	JLT    end848
 
-loop660:
+loop848:
 	VMOVUPS      (R11), Z8
 	VMOVUPS      64(R11), Z9
 	VBROADCASTSD (R9), Z10
@@ -87139,15 +89040,15 @@ loop660:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop660
+	JGE          loop848
 
-end660:
+end848:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -8(R9), R9
 	CMPQ    R9, $+8
-	JGE     end683
+	JGE     end871
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -87165,9 +89066,9 @@ end660:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z6, (R9)
 	VMOVUPD Z7, K1, 64(R9)
-	JMP     end698
+	JMP     end886
 
-end683:
+end871:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -87183,17 +89084,38 @@ end683:
 	VMOVUPS Z6, (R9)
 	VMOVUPS Z7, 64(R9)
 
-end698:
+end886:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop645
+	JGT  loop813
 
-end645:
+end813:
 	CMPQ R8, $+0
-	JLE  end716
+	JLE  end904
 
-loop716:
+loop904:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end908
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+
+end908:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -87207,9 +89129,9 @@ loop716:
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end727
+	JLT    end931
 
-loop727:
+loop931:
 	VMOVUPS      (R11), Z4
 	VBROADCASTSD (R9), Z5
 	VFMADD231PD  Z4, Z5, Z0
@@ -87224,15 +89146,15 @@ loop727:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop727
+	JGE          loop931
 
-end727:
+end931:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+8
-	JGE     end745
+	JGE     end949
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -87246,9 +89168,9 @@ end727:
 	VMOVUPD Z2, K1, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPD Z3, K1, (R9)
-	JMP     end756
+	JMP     end960
 
-end745:
+end949:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -87260,13 +89182,13 @@ end745:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z3, (R9)
 
-end756:
+end960:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop716
+	JGT  loop904
 
-end716:
+end904:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -87276,20 +89198,43 @@ end716:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop449
+	JGE    loop565
 
-end449:
+end565:
 	CMPQ SI, $+2
-	JLT  end777
+	JLT  end981
 
-loop777:
+loop981:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+24
-	JLE  end780
+	JLE  end984
 
-loop780:
+loop984:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end988
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+
+end988:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -87305,9 +89250,9 @@ loop780:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end793
+	JLT    end1015
 
-loop793:
+loop1015:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      64(R10), Z9
 	VMOVUPS      128(R10), Z10
@@ -87326,15 +89271,15 @@ loop793:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop793
+	JGE          loop1015
 
-end793:
+end1015:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -24(R9), R9
 	CMPQ    R9, $+8
-	JGE     end815
+	JGE     end1037
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -87350,9 +89295,9 @@ end793:
 	VMOVUPS Z5, 64(R9)
 	VMOVUPS Z6, 128(R9)
 	VMOVUPD Z7, K1, 192(R9)
-	JMP     end828
+	JMP     end1050
 
-end815:
+end1037:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -87366,17 +89311,38 @@ end815:
 	VMOVUPS Z6, 128(R9)
 	VMOVUPS Z7, 192(R9)
 
-end828:
+end1050:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
-	JGT  loop780
+	JGT  loop984
 
-end780:
+end984:
 	CMPQ R8, $+16
-	JLE  end844
+	JLE  end1066
 
-loop844:
+loop1066:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1070
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+
+end1070:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -87390,9 +89356,9 @@ loop844:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end855
+	JLT    end1093
 
-loop855:
+loop1093:
 	VMOVUPS      (R10), Z6
 	VMOVUPS      64(R10), Z7
 	VMOVUPS      128(R10), Z8
@@ -87408,15 +89374,15 @@ loop855:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop855
+	JGE          loop1093
 
-end855:
+end1093:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+8
-	JGE     end874
+	JGE     end1112
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -87430,9 +89396,9 @@ end855:
 	VMOVUPS Z3, (R9)
 	VMOVUPS Z4, 64(R9)
 	VMOVUPD Z5, K1, 128(R9)
-	JMP     end885
+	JMP     end1123
 
-end874:
+end1112:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -87444,17 +89410,36 @@ end874:
 	VMOVUPS Z4, 64(R9)
 	VMOVUPS Z5, 128(R9)
 
-end885:
+end1123:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop844
+	JGT  loop1066
 
-end844:
+end1066:
 	CMPQ R8, $+8
-	JLE  end899
+	JLE  end1137
 
-loop899:
+loop1137:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1141
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+
+end1141:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -87466,9 +89451,9 @@ loop899:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end908
+	JLT    end1160
 
-loop908:
+loop1160:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VBROADCASTSD (R9), Z6
@@ -87481,15 +89466,15 @@ loop908:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop908
+	JGE          loop1160
 
-end908:
+end1160:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -8(R9), R9
 	CMPQ    R9, $+8
-	JGE     end924
+	JGE     end1176
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -87501,9 +89486,9 @@ end908:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z2, (R9)
 	VMOVUPD Z3, K1, 64(R9)
-	JMP     end933
+	JMP     end1185
 
-end924:
+end1176:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -87513,17 +89498,34 @@ end924:
 	VMOVUPS Z2, (R9)
 	VMOVUPS Z3, 64(R9)
 
-end933:
+end1185:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop899
+	JGT  loop1137
 
-end899:
+end1137:
 	CMPQ R8, $+0
-	JLE  end945
+	JLE  end1197
 
-loop945:
+loop1197:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1201
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+
+end1201:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -87533,9 +89535,9 @@ loop945:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end952
+	JLT    end1216
 
-loop952:
+loop1216:
 	VMOVUPS      (R10), Z2
 	VBROADCASTSD (R9), Z3
 	VFMADD231PD  Z2, Z3, Z0
@@ -87545,15 +89547,15 @@ loop952:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop952
+	JGE          loop1216
 
-end952:
+end1216:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+8
-	JGE     end965
+	JGE     end1229
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -87563,9 +89565,9 @@ end952:
 	VMOVUPD Z0, K1, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPD Z1, K1, (R9)
-	JMP     end972
+	JMP     end1236
 
-end965:
+end1229:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -87573,13 +89575,13 @@ end965:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z1, (R9)
 
-end972:
+end1236:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop945
+	JGT  loop1197
 
-end945:
+end1197:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -87589,20 +89591,38 @@ end945:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop777
+	JGE    loop981
 
-end777:
+end981:
 	CMPQ SI, $+1
-	JLT  end989
+	JLT  end1253
 
-loop989:
+loop1253:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+24
-	JLE  end992
+	JLE  end1256
 
-loop992:
+loop1256:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1260
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+
+end1260:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -87614,9 +89634,9 @@ loop992:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1001
+	JLT    end1278
 
-loop1001:
+loop1278:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VMOVUPS      128(R10), Z6
@@ -87630,15 +89650,15 @@ loop1001:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1001
+	JGE          loop1278
 
-end1001:
+end1278:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -24(R9), R9
 	CMPQ    R9, $+8
-	JGE     end1018
+	JGE     end1295
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -87647,26 +89667,43 @@ end1001:
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPD Z3, K1, 192(R9)
-	JMP     end1025
+	JMP     end1302
 
-end1018:
+end1295:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPS Z3, 192(R9)
 
-end1025:
+end1302:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
-	JGT  loop992
+	JGT  loop1256
 
-end992:
+end1256:
 	CMPQ R8, $+16
-	JLE  end1035
+	JLE  end1312
 
-loop1035:
+loop1312:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1316
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+
+end1316:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -87677,9 +89714,9 @@ loop1035:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1043
+	JLT    end1332
 
-loop1043:
+loop1332:
 	VMOVUPS      (R10), Z3
 	VMOVUPS      64(R10), Z4
 	VMOVUPS      128(R10), Z5
@@ -87691,15 +89728,15 @@ loop1043:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1043
+	JGE          loop1332
 
-end1043:
+end1332:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -16(R9), R9
 	CMPQ    R9, $+8
-	JGE     end1058
+	JGE     end1347
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -87707,25 +89744,41 @@ end1043:
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPD Z2, K1, 128(R9)
-	JMP     end1064
+	JMP     end1353
 
-end1058:
+end1347:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 
-end1064:
+end1353:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop1035
+	JGT  loop1312
 
-end1035:
+end1312:
 	CMPQ R8, $+8
-	JLE  end1073
+	JLE  end1362
 
-loop1073:
+loop1362:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1366
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+
+end1366:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   AX, R9
@@ -87735,9 +89788,9 @@ loop1073:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1080
+	JLT    end1380
 
-loop1080:
+loop1380:
 	VMOVUPS      (R10), Z2
 	VMOVUPS      64(R10), Z3
 	VBROADCASTSD (R9), Z4
@@ -87747,39 +89800,54 @@ loop1080:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1080
+	JGE          loop1380
 
-end1080:
+end1380:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    -8(R9), R9
 	CMPQ    R9, $+8
-	JGE     end1093
+	JGE     end1393
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPD Z1, K1, 64(R9)
-	JMP     end1098
+	JMP     end1398
 
-end1093:
+end1393:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 
-end1098:
+end1398:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop1073
+	JGT  loop1362
 
-end1073:
+end1362:
 	CMPQ R8, $+0
-	JLE  end1106
+	JLE  end1406
 
-loop1106:
+loop1406:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end1410
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+
+end1410:
 	VXORPS X0, X0, X0
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
@@ -87788,9 +89856,9 @@ loop1106:
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1112
+	JLT    end1422
 
-loop1112:
+loop1422:
 	VMOVUPS      (R10), Z1
 	VBROADCASTSD (R9), Z2
 	VFMADD231PD  Z1, Z2, Z0
@@ -87798,33 +89866,33 @@ loop1112:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1112
+	JGE          loop1422
 
-end1112:
+end1422:
 	MOVQ    p+24(FP), R9
 	MOVQ    56(R9), R9
 	SUBQ    DI, R9
 	LEAQ    (R9), R9
 	CMPQ    R9, $+8
-	JGE     end1123
+	JGE     end1433
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPD Z0, K1, (R9)
-	JMP     end1127
+	JMP     end1437
 
-end1123:
+end1433:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 
-end1127:
+end1437:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1106
+	JGT  loop1406
 
-end1106:
+end1406:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -87834,9 +89902,9 @@ end1106:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop989
+	JGE    loop1253
 
-end989:
+end1253:
 	VZEROUPPER
 	RET
 

@@ -74447,6 +74447,30 @@ loop7:
 	CMP $12, R6
 	BLE end10
 loop10:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end14
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end14:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -74482,8 +74506,8 @@ loop10:
 	MOVD p+24(FP), R11
 	MOVD 64(R11), R11
 	CMP $1, R11
-	BLT end43
-loop43:
+	BLT end63
+loop63:
 	FMOVQ 0(R10), F24
 	FMOVQ 16(R10), F25
 	FMOVQ 32(R10), F26
@@ -74551,14 +74575,14 @@ loop43:
 	ADD R3<<2, R10, R10
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop43
-end43:
+	BGE loop63
+end63:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-12, R7, R7
 	CMP $4, R7
-	BGE end111
+	BGE end131
 	ADD R5<<2, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -74675,8 +74699,8 @@ part723:
 	ADD $60, R8, R20
 	VST1 V23.S[3], (R20)
 part724:
-	B end144
-end111:
+	B end164
+end131:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -74709,10 +74733,10 @@ end111:
 	FMOVQ F21, 16(R7)
 	FMOVQ F22, 32(R7)
 	FMOVQ F23, 48(R7)
-end144:
+end164:
 	MOVD least_len+64(FP), R7
 	CMP $0, R7
-	BLE end178
+	BLE end198
 	MOVD least_base+56(FP), R7
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F24
@@ -74754,15 +74778,39 @@ end144:
 	FMOVQ F26, 32(R20)
 	ADD R5<<2, R7, R20
 	FMOVQ F27, 48(R20)
-end178:
+end198:
 	ADD $16, R5, R5
 	ADD $-16, R6, R6
 	CMP $12, R6
 	BGT loop10
 end10:
 	CMP $8, R6
-	BLE end216
-loop216:
+	BLE end236
+loop236:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end240
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end240:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -74792,8 +74840,8 @@ loop216:
 	MOVD p+24(FP), R11
 	MOVD 64(R11), R11
 	CMP $1, R11
-	BLT end243
-loop243:
+	BLT end283
+loop283:
 	FMOVQ 0(R10), F18
 	FMOVQ 16(R10), F19
 	FMOVQ 32(R10), F20
@@ -74848,14 +74896,14 @@ loop243:
 	ADD R3<<2, R10, R10
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop243
-end243:
+	BGE loop283
+end283:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-8, R7, R7
 	CMP $4, R7
-	BGE end298
+	BGE end338
 	ADD R5<<2, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -74966,8 +75014,8 @@ part729:
 	ADD $44, R8, R20
 	VST1 V17.S[3], (R20)
 part730:
-	B end325
-end298:
+	B end365
+end338:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -74994,10 +75042,10 @@ end298:
 	FMOVQ F15, 0(R7)
 	FMOVQ F16, 16(R7)
 	FMOVQ F17, 32(R7)
-end325:
+end365:
 	MOVD least_len+64(FP), R7
 	CMP $0, R7
-	BLE end353
+	BLE end393
 	MOVD least_base+56(FP), R7
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F18
@@ -75029,15 +75077,39 @@ end325:
 	FMOVQ F19, 16(R20)
 	ADD R5<<2, R7, R20
 	FMOVQ F20, 32(R20)
-end353:
+end393:
 	ADD $12, R5, R5
 	ADD $-12, R6, R6
 	CMP $8, R6
-	BGT loop216
-end216:
+	BGT loop236
+end236:
 	CMP $4, R6
-	BLE end383
-loop383:
+	BLE end423
+loop423:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end427
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end427:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -75061,8 +75133,8 @@ loop383:
 	MOVD p+24(FP), R11
 	MOVD 64(R11), R11
 	CMP $1, R11
-	BLT end404
-loop404:
+	BLT end464
+loop464:
 	FMOVQ 0(R10), F12
 	FMOVQ 16(R10), F13
 	VLD1R (R7), [V14.S4]
@@ -75104,14 +75176,14 @@ loop404:
 	ADD R3<<2, R10, R10
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop404
-end404:
+	BGE loop464
+end464:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-4, R7, R7
 	CMP $4, R7
-	BGE end446
+	BGE end506
 	ADD R5<<2, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -75216,8 +75288,8 @@ part735:
 	ADD $28, R8, R20
 	VST1 V11.S[3], (R20)
 part736:
-	B end467
-end446:
+	B end527
+end506:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -75238,10 +75310,10 @@ end446:
 	ADD R8<<2, R7, R7
 	FMOVQ F10, 0(R7)
 	FMOVQ F11, 16(R7)
-end467:
+end527:
 	MOVD least_len+64(FP), R7
 	CMP $0, R7
-	BLE end489
+	BLE end549
 	MOVD least_base+56(FP), R7
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F12
@@ -75263,15 +75335,39 @@ end467:
 	FMOVQ F12, 0(R20)
 	ADD R5<<2, R7, R20
 	FMOVQ F13, 16(R20)
-end489:
+end549:
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $4, R6
-	BGT loop383
-end383:
+	BGT loop423
+end423:
 	CMP $0, R6
-	BLE end511
-loop511:
+	BLE end571
+loop571:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end575
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end575:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -75289,8 +75385,8 @@ loop511:
 	MOVD p+24(FP), R11
 	MOVD 64(R11), R11
 	CMP $1, R11
-	BLT end526
-loop526:
+	BLT end606
+loop606:
 	FMOVQ 0(R10), F6
 	VLD1R (R7), [V7.S4]
 	WORD $0x4ea6d4e7 // V7 = Sub V7 V6
@@ -75319,14 +75415,14 @@ loop526:
 	ADD R3<<2, R10, R10
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop526
-end526:
+	BGE loop606
+end606:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $0, R7, R7
 	CMP $4, R7
-	BGE end555
+	BGE end635
 	ADD R5<<2, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -75419,8 +75515,8 @@ part741:
 	ADD $12, R8, R20
 	VST1 V5.S[3], (R20)
 part742:
-	B end570
-end555:
+	B end650
+end635:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -75435,10 +75531,10 @@ end555:
 	FMOVQ F4, 0(R7)
 	ADD R8<<2, R7, R7
 	FMOVQ F5, 0(R7)
-end570:
+end650:
 	MOVD least_len+64(FP), R7
 	CMP $0, R7
-	BLE end586
+	BLE end666
 	MOVD least_base+56(FP), R7
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F6
@@ -75450,12 +75546,12 @@ end570:
 	WORD $0x4ea5f4c6 // V6 = AtMost V6 V5
 	ADD R5<<2, R7, R20
 	FMOVQ F6, 0(R20)
-end586:
+end666:
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $0, R6
-	BGT loop511
-end511:
+	BGT loop571
+end571:
 	MOVD $6, R20
 	MUL R20, R2, R5
 	ADD R5<<2, R0, R0
@@ -75469,14 +75565,34 @@ end511:
 	BGE loop7
 end7:
 	CMP $4, R4
-	BLT end607
-loop607:
+	BLT end687
+loop687:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $12, R6
-	BLE end610
-loop610:
+	BLE end690
+loop690:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end694
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end694:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -75502,8 +75618,8 @@ loop610:
 	MOVD p+24(FP), R10
 	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end633
-loop633:
+	BLT end729
+loop729:
 	FMOVQ 0(R9), F16
 	FMOVQ 16(R9), F17
 	FMOVQ 32(R9), F18
@@ -75551,14 +75667,14 @@ loop633:
 	ADD R3<<2, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop633
-end633:
+	BGE loop729
+end729:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-12, R7, R7
 	CMP $4, R7
-	BGE end682
+	BGE end778
 	ADD R5<<2, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -75637,8 +75753,8 @@ part745:
 	ADD $60, R8, R20
 	VST1 V15.S[3], (R20)
 part746:
-	B end705
-end682:
+	B end801
+end778:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -75661,10 +75777,10 @@ end682:
 	FMOVQ F13, 16(R7)
 	FMOVQ F14, 32(R7)
 	FMOVQ F15, 48(R7)
-end705:
+end801:
 	MOVD least_len+64(FP), R7
 	CMP $0, R7
-	BLE end729
+	BLE end825
 	MOVD least_base+56(FP), R7
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F16
@@ -75698,15 +75814,35 @@ end705:
 	FMOVQ F18, 32(R20)
 	ADD R5<<2, R7, R20
 	FMOVQ F19, 48(R20)
-end729:
+end825:
 	ADD $16, R5, R5
 	ADD $-16, R6, R6
 	CMP $12, R6
-	BGT loop610
-end610:
+	BGT loop690
+end690:
 	CMP $8, R6
-	BLE end759
-loop759:
+	BLE end855
+loop855:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end859
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end859:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -75728,8 +75864,8 @@ loop759:
 	MOVD p+24(FP), R10
 	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end778
-loop778:
+	BLT end890
+loop890:
 	FMOVQ 0(R9), F12
 	FMOVQ 16(R9), F13
 	FMOVQ 32(R9), F14
@@ -75768,14 +75904,14 @@ loop778:
 	ADD R3<<2, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop778
-end778:
+	BGE loop890
+end890:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-8, R7, R7
 	CMP $4, R7
-	BGE end818
+	BGE end930
 	ADD R5<<2, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -75850,8 +75986,8 @@ part749:
 	ADD $44, R8, R20
 	VST1 V11.S[3], (R20)
 part750:
-	B end837
-end818:
+	B end949
+end930:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -75870,10 +76006,10 @@ end818:
 	FMOVQ F9, 0(R7)
 	FMOVQ F10, 16(R7)
 	FMOVQ F11, 32(R7)
-end837:
+end949:
 	MOVD least_len+64(FP), R7
 	CMP $0, R7
-	BLE end857
+	BLE end969
 	MOVD least_base+56(FP), R7
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F12
@@ -75899,15 +76035,35 @@ end837:
 	FMOVQ F13, 16(R20)
 	ADD R5<<2, R7, R20
 	FMOVQ F14, 32(R20)
-end857:
+end969:
 	ADD $12, R5, R5
 	ADD $-12, R6, R6
 	CMP $8, R6
-	BGT loop759
-end759:
+	BGT loop855
+end855:
 	CMP $4, R6
-	BLE end881
-loop881:
+	BLE end993
+loop993:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end997
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end997:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -75925,8 +76081,8 @@ loop881:
 	MOVD p+24(FP), R10
 	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end896
-loop896:
+	BLT end1024
+loop1024:
 	FMOVQ 0(R9), F8
 	FMOVQ 16(R9), F9
 	VLD1R (R7), [V10.S4]
@@ -75956,14 +76112,14 @@ loop896:
 	ADD R3<<2, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop896
-end896:
+	BGE loop1024
+end1024:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-4, R7, R7
 	CMP $4, R7
-	BGE end927
+	BGE end1055
 	ADD R5<<2, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -76034,8 +76190,8 @@ part753:
 	ADD $28, R8, R20
 	VST1 V7.S[3], (R20)
 part754:
-	B end942
-end927:
+	B end1070
+end1055:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -76050,10 +76206,10 @@ end927:
 	ADD R8<<2, R7, R7
 	FMOVQ F6, 0(R7)
 	FMOVQ F7, 16(R7)
-end942:
+end1070:
 	MOVD least_len+64(FP), R7
 	CMP $0, R7
-	BLE end958
+	BLE end1086
 	MOVD least_base+56(FP), R7
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F8
@@ -76071,15 +76227,35 @@ end942:
 	FMOVQ F8, 0(R20)
 	ADD R5<<2, R7, R20
 	FMOVQ F9, 16(R20)
-end958:
+end1086:
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $4, R6
-	BGT loop881
-end881:
+	BGT loop993
+end993:
 	CMP $0, R6
-	BLE end976
-loop976:
+	BLE end1104
+loop1104:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1108
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1108:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -76093,8 +76269,8 @@ loop976:
 	MOVD p+24(FP), R10
 	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end987
-loop987:
+	BLT end1131
+loop1131:
 	FMOVQ 0(R9), F4
 	VLD1R (R7), [V5.S4]
 	WORD $0x4ea4d4a5 // V5 = Sub V5 V4
@@ -76115,14 +76291,14 @@ loop987:
 	ADD R3<<2, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop987
-end987:
+	BGE loop1131
+end1131:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $0, R7, R7
 	CMP $4, R7
-	BGE end1009
+	BGE end1153
 	ADD R5<<2, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -76185,8 +76361,8 @@ part757:
 	ADD $12, R8, R20
 	VST1 V3.S[3], (R20)
 part758:
-	B end1020
-end1009:
+	B end1164
+end1153:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -76197,10 +76373,10 @@ end1009:
 	FMOVQ F2, 0(R7)
 	ADD R8<<2, R7, R7
 	FMOVQ F3, 0(R7)
-end1020:
+end1164:
 	MOVD least_len+64(FP), R7
 	CMP $0, R7
-	BLE end1032
+	BLE end1176
 	MOVD least_base+56(FP), R7
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F4
@@ -76210,12 +76386,12 @@ end1020:
 	WORD $0x4ea3f484 // V4 = AtMost V4 V3
 	ADD R5<<2, R7, R20
 	FMOVQ F4, 0(R20)
-end1032:
+end1176:
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $0, R6
-	BGT loop976
-end976:
+	BGT loop1104
+end1104:
 	MOVD $4, R20
 	MUL R20, R2, R5
 	ADD R5<<2, R0, R0
@@ -76226,17 +76402,33 @@ end976:
 	ADD R5<<2, R1, R1
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop607
-end607:
+	BGE loop687
+end687:
 	CMP $2, R4
-	BLT end1051
-loop1051:
+	BLT end1195
+loop1195:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $12, R6
-	BLE end1054
-loop1054:
+	BLE end1198
+loop1198:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1202
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1202:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -76252,8 +76444,8 @@ loop1054:
 	MOVD p+24(FP), R9
 	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end1067
-loop1067:
+	BLT end1223
+loop1223:
 	FMOVQ 0(R8), F8
 	FMOVQ 16(R8), F9
 	FMOVQ 32(R8), F10
@@ -76281,14 +76473,14 @@ loop1067:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop1067
-end1067:
+	BGE loop1223
+end1223:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-12, R7, R7
 	CMP $4, R7
-	BGE end1097
+	BGE end1253
 	ADD R5<<2, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -76329,8 +76521,8 @@ part759:
 	ADD $60, R8, R20
 	VST1 V7.S[3], (R20)
 part760:
-	B end1110
-end1097:
+	B end1266
+end1253:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -76343,10 +76535,10 @@ end1097:
 	FMOVQ F5, 16(R7)
 	FMOVQ F6, 32(R7)
 	FMOVQ F7, 48(R7)
-end1110:
+end1266:
 	MOVD least_len+64(FP), R7
 	CMP $0, R7
-	BLE end1124
+	BLE end1280
 	MOVD least_base+56(FP), R7
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F8
@@ -76372,15 +76564,31 @@ end1110:
 	FMOVQ F10, 32(R20)
 	ADD R5<<2, R7, R20
 	FMOVQ F11, 48(R20)
-end1124:
+end1280:
 	ADD $16, R5, R5
 	ADD $-16, R6, R6
 	CMP $12, R6
-	BGT loop1054
-end1054:
+	BGT loop1198
+end1198:
 	CMP $8, R6
-	BLE end1146
-loop1146:
+	BLE end1302
+loop1302:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1306
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1306:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -76394,8 +76602,8 @@ loop1146:
 	MOVD p+24(FP), R9
 	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end1157
-loop1157:
+	BLT end1325
+loop1325:
 	FMOVQ 0(R8), F6
 	FMOVQ 16(R8), F7
 	FMOVQ 32(R8), F8
@@ -76418,14 +76626,14 @@ loop1157:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop1157
-end1157:
+	BGE loop1325
+end1325:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-8, R7, R7
 	CMP $4, R7
-	BGE end1182
+	BGE end1350
 	ADD R5<<2, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -76464,8 +76672,8 @@ part761:
 	ADD $44, R8, R20
 	VST1 V5.S[3], (R20)
 part762:
-	B end1193
-end1182:
+	B end1361
+end1350:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -76476,10 +76684,10 @@ end1182:
 	FMOVQ F3, 0(R7)
 	FMOVQ F4, 16(R7)
 	FMOVQ F5, 32(R7)
-end1193:
+end1361:
 	MOVD least_len+64(FP), R7
 	CMP $0, R7
-	BLE end1205
+	BLE end1373
 	MOVD least_base+56(FP), R7
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F6
@@ -76499,15 +76707,31 @@ end1193:
 	FMOVQ F7, 16(R20)
 	ADD R5<<2, R7, R20
 	FMOVQ F8, 32(R20)
-end1205:
+end1373:
 	ADD $12, R5, R5
 	ADD $-12, R6, R6
 	CMP $8, R6
-	BGT loop1146
-end1146:
+	BGT loop1302
+end1302:
 	CMP $4, R6
-	BLE end1223
-loop1223:
+	BLE end1391
+loop1391:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1395
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1395:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -76519,8 +76743,8 @@ loop1223:
 	MOVD p+24(FP), R9
 	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end1232
-loop1232:
+	BLT end1412
+loop1412:
 	FMOVQ 0(R8), F4
 	FMOVQ 16(R8), F5
 	VLD1R (R7), [V6.S4]
@@ -76538,14 +76762,14 @@ loop1232:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop1232
-end1232:
+	BGE loop1412
+end1412:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-4, R7, R7
 	CMP $4, R7
-	BGE end1252
+	BGE end1432
 	ADD R5<<2, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -76582,8 +76806,8 @@ part763:
 	ADD $28, R8, R20
 	VST1 V3.S[3], (R20)
 part764:
-	B end1261
-end1252:
+	B end1441
+end1432:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -76592,10 +76816,10 @@ end1252:
 	ADD R8<<2, R7, R7
 	FMOVQ F2, 0(R7)
 	FMOVQ F3, 16(R7)
-end1261:
+end1441:
 	MOVD least_len+64(FP), R7
 	CMP $0, R7
-	BLE end1271
+	BLE end1451
 	MOVD least_base+56(FP), R7
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F4
@@ -76609,15 +76833,31 @@ end1261:
 	FMOVQ F4, 0(R20)
 	ADD R5<<2, R7, R20
 	FMOVQ F5, 16(R20)
-end1271:
+end1451:
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $4, R6
-	BGT loop1223
-end1223:
+	BGT loop1391
+end1391:
 	CMP $0, R6
-	BLE end1285
-loop1285:
+	BLE end1465
+loop1465:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1469
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1469:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R7
@@ -76627,8 +76867,8 @@ loop1285:
 	MOVD p+24(FP), R9
 	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end1292
-loop1292:
+	BLT end1484
+loop1484:
 	FMOVQ 0(R8), F2
 	VLD1R (R7), [V3.S4]
 	WORD $0x4ea2d463 // V3 = Sub V3 V2
@@ -76641,14 +76881,14 @@ loop1292:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop1292
-end1292:
+	BGE loop1484
+end1484:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $0, R7, R7
 	CMP $4, R7
-	BGE end1307
+	BGE end1499
 	ADD R5<<2, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -76681,18 +76921,18 @@ part765:
 	ADD $12, R8, R20
 	VST1 V1.S[3], (R20)
 part766:
-	B end1314
-end1307:
+	B end1506
+end1499:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
 	FMOVQ F0, 0(R7)
 	ADD R8<<2, R7, R7
 	FMOVQ F1, 0(R7)
-end1314:
+end1506:
 	MOVD least_len+64(FP), R7
 	CMP $0, R7
-	BLE end1322
+	BLE end1514
 	MOVD least_base+56(FP), R7
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F2
@@ -76700,12 +76940,12 @@ end1314:
 	WORD $0x4ea1f442 // V2 = AtMost V2 V1
 	ADD R5<<2, R7, R20
 	FMOVQ F2, 0(R20)
-end1322:
+end1514:
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $0, R6
-	BGT loop1285
-end1285:
+	BGT loop1465
+end1465:
 	MOVD $2, R20
 	MUL R20, R2, R5
 	ADD R5<<2, R0, R0
@@ -76716,17 +76956,31 @@ end1285:
 	ADD R5<<2, R1, R1
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop1051
-end1051:
+	BGE loop1195
+end1195:
 	CMP $1, R4
-	BLT end1339
-loop1339:
+	BLT end1531
+loop1531:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $12, R6
-	BLE end1342
-loop1342:
+	BLE end1534
+loop1534:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1538
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1538:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -76738,8 +76992,8 @@ loop1342:
 	MOVD p+24(FP), R9
 	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end1351
-loop1351:
+	BLT end1553
+loop1553:
 	FMOVQ 0(R8), F4
 	FMOVQ 16(R8), F5
 	FMOVQ 32(R8), F6
@@ -76757,14 +77011,14 @@ loop1351:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop1351
-end1351:
+	BGE loop1553
+end1553:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-12, R7, R7
 	CMP $4, R7
-	BGE end1372
+	BGE end1574
 	ADD R5<<2, R1, R8
 	FMOVQ F0, 0(R8)
 	FMOVQ F1, 16(R8)
@@ -76784,17 +77038,17 @@ end1351:
 	ADD $60, R8, R20
 	VST1 V3.S[3], (R20)
 part767:
-	B end1379
-end1372:
+	B end1581
+end1574:
 	ADD R5<<2, R1, R7
 	FMOVQ F0, 0(R7)
 	FMOVQ F1, 16(R7)
 	FMOVQ F2, 32(R7)
 	FMOVQ F3, 48(R7)
-end1379:
+end1581:
 	MOVD least_len+64(FP), R7
 	CMP $0, R7
-	BLE end1387
+	BLE end1589
 	MOVD least_base+56(FP), R7
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F4
@@ -76816,15 +77070,29 @@ end1379:
 	FMOVQ F6, 32(R20)
 	ADD R5<<2, R7, R20
 	FMOVQ F7, 48(R20)
-end1387:
+end1589:
 	ADD $16, R5, R5
 	ADD $-16, R6, R6
 	CMP $12, R6
-	BGT loop1342
-end1342:
+	BGT loop1534
+end1534:
 	CMP $8, R6
-	BLE end1405
-loop1405:
+	BLE end1607
+loop1607:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1611
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1611:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -76835,8 +77103,8 @@ loop1405:
 	MOVD p+24(FP), R9
 	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end1413
-loop1413:
+	BLT end1625
+loop1625:
 	FMOVQ 0(R8), F3
 	FMOVQ 16(R8), F4
 	FMOVQ 32(R8), F5
@@ -76851,14 +77119,14 @@ loop1413:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop1413
-end1413:
+	BGE loop1625
+end1625:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-8, R7, R7
 	CMP $4, R7
-	BGE end1431
+	BGE end1643
 	ADD R5<<2, R1, R8
 	FMOVQ F0, 0(R8)
 	FMOVQ F1, 16(R8)
@@ -76877,16 +77145,16 @@ end1413:
 	ADD $44, R8, R20
 	VST1 V2.S[3], (R20)
 part768:
-	B end1437
-end1431:
+	B end1649
+end1643:
 	ADD R5<<2, R1, R7
 	FMOVQ F0, 0(R7)
 	FMOVQ F1, 16(R7)
 	FMOVQ F2, 32(R7)
-end1437:
+end1649:
 	MOVD least_len+64(FP), R7
 	CMP $0, R7
-	BLE end1444
+	BLE end1656
 	MOVD least_base+56(FP), R7
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F3
@@ -76903,15 +77171,29 @@ end1437:
 	FMOVQ F4, 16(R20)
 	ADD R5<<2, R7, R20
 	FMOVQ F5, 32(R20)
-end1444:
+end1656:
 	ADD $12, R5, R5
 	ADD $-12, R6, R6
 	CMP $8, R6
-	BGT loop1405
-end1405:
+	BGT loop1607
+end1607:
 	CMP $4, R6
-	BLE end1459
-loop1459:
+	BLE end1671
+loop1671:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1675
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1675:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R7
@@ -76921,8 +77203,8 @@ loop1459:
 	MOVD p+24(FP), R9
 	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end1466
-loop1466:
+	BLT end1688
+loop1688:
 	FMOVQ 0(R8), F2
 	FMOVQ 16(R8), F3
 	VLD1R (R7), [V4.S4]
@@ -76934,14 +77216,14 @@ loop1466:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop1466
-end1466:
+	BGE loop1688
+end1688:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-4, R7, R7
 	CMP $4, R7
-	BGE end1481
+	BGE end1703
 	ADD R5<<2, R1, R8
 	FMOVQ F0, 0(R8)
 	ADD $16, R8, R20
@@ -76959,15 +77241,15 @@ end1466:
 	ADD $28, R8, R20
 	VST1 V1.S[3], (R20)
 part769:
-	B end1486
-end1481:
+	B end1708
+end1703:
 	ADD R5<<2, R1, R7
 	FMOVQ F0, 0(R7)
 	FMOVQ F1, 16(R7)
-end1486:
+end1708:
 	MOVD least_len+64(FP), R7
 	CMP $0, R7
-	BLE end1492
+	BLE end1714
 	MOVD least_base+56(FP), R7
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F2
@@ -76979,15 +77261,29 @@ end1486:
 	FMOVQ F2, 0(R20)
 	ADD R5<<2, R7, R20
 	FMOVQ F3, 16(R20)
-end1492:
+end1714:
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $4, R6
-	BGT loop1459
-end1459:
+	BGT loop1671
+end1671:
 	CMP $0, R6
-	BLE end1504
-loop1504:
+	BLE end1726
+loop1726:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1730
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1730:
 	VMOVI $0, V0.B16
 	MOVD R0, R7
 	MOVD p+24(FP), R8
@@ -76996,8 +77292,8 @@ loop1504:
 	MOVD p+24(FP), R9
 	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end1510
-loop1510:
+	BLT end1742
+loop1742:
 	FMOVQ 0(R8), F1
 	VLD1R (R7), [V2.S4]
 	WORD $0x4ea1d442 // V2 = Sub V2 V1
@@ -77006,14 +77302,14 @@ loop1510:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop1510
-end1510:
+	BGE loop1742
+end1742:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $0, R7, R7
 	CMP $4, R7
-	BGE end1522
+	BGE end1754
 	ADD R5<<2, R1, R8
 	FMOVS F0, (R8)
 	CMP $1, R7
@@ -77029,26 +77325,26 @@ end1510:
 	ADD $12, R8, R20
 	VST1 V0.S[3], (R20)
 part770:
-	B end1526
-end1522:
+	B end1758
+end1754:
 	ADD R5<<2, R1, R7
 	FMOVQ F0, 0(R7)
-end1526:
+end1758:
 	MOVD least_len+64(FP), R7
 	CMP $0, R7
-	BLE end1531
+	BLE end1763
 	MOVD least_base+56(FP), R7
 	ADD R5<<2, R7, R20
 	FMOVQ 0(R20), F1
 	WORD $0x4ea0f421 // V1 = AtMost V1 V0
 	ADD R5<<2, R7, R20
 	FMOVQ F1, 0(R20)
-end1531:
+end1763:
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $0, R6
-	BGT loop1504
-end1504:
+	BGT loop1726
+end1726:
 	MOVD $1, R20
 	MUL R20, R2, R5
 	ADD R5<<2, R0, R0
@@ -77059,9 +77355,9 @@ end1504:
 	ADD R5<<2, R1, R1
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop1339
-end1339:
-	B end1547
+	BGE loop1531
+end1531:
+	B end1779
 end1:
 	MOVD p+24(FP), R0
 	MOVD 0(R0), R0
@@ -77072,14 +77368,34 @@ end1:
 	MOVD p+24(FP), R4
 	MOVD 48(R4), R4
 	CMP $4, R4
-	BLT end1553
-loop1553:
+	BLT end1785
+loop1785:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $12, R6
-	BLE end1556
-loop1556:
+	BLE end1788
+loop1788:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1792
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1792:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -77106,8 +77422,8 @@ loop1556:
 	MOVD p+24(FP), R11
 	MOVD 64(R11), R11
 	CMP $1, R11
-	BLT end1580
-loop1580:
+	BLT end1828
+loop1828:
 	VLD1R (R10), [V16.S4]
 	ADD $4, R10, R10
 	FMOVQ 0(R9), F17
@@ -77173,14 +77489,14 @@ loop1580:
 	ADD R3<<2, R9, R9
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop1580
-end1580:
+	BGE loop1828
+end1828:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-12, R7, R7
 	CMP $4, R7
-	BGE end1647
+	BGE end1895
 	ADD R5<<2, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -77259,8 +77575,8 @@ part773:
 	ADD $60, R8, R20
 	VST1 V15.S[3], (R20)
 part774:
-	B end1670
-end1647:
+	B end1918
+end1895:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -77283,15 +77599,35 @@ end1647:
 	FMOVQ F13, 16(R7)
 	FMOVQ F14, 32(R7)
 	FMOVQ F15, 48(R7)
-end1670:
+end1918:
 	ADD $16, R5, R5
 	ADD $-16, R6, R6
 	CMP $12, R6
-	BGT loop1556
-end1556:
+	BGT loop1788
+end1788:
 	CMP $8, R6
-	BLE end1696
-loop1696:
+	BLE end1944
+loop1944:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1948
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1948:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -77314,8 +77650,8 @@ loop1696:
 	MOVD p+24(FP), R11
 	MOVD 64(R11), R11
 	CMP $1, R11
-	BLT end1716
-loop1716:
+	BLT end1980
+loop1980:
 	VLD1R (R10), [V12.S4]
 	ADD $4, R10, R10
 	FMOVQ 0(R9), F13
@@ -77368,14 +77704,14 @@ loop1716:
 	ADD R3<<2, R9, R9
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop1716
-end1716:
+	BGE loop1980
+end1980:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-8, R7, R7
 	CMP $4, R7
-	BGE end1770
+	BGE end2034
 	ADD R5<<2, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -77450,8 +77786,8 @@ part777:
 	ADD $44, R8, R20
 	VST1 V11.S[3], (R20)
 part778:
-	B end1789
-end1770:
+	B end2053
+end2034:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -77470,15 +77806,35 @@ end1770:
 	FMOVQ F9, 0(R7)
 	FMOVQ F10, 16(R7)
 	FMOVQ F11, 32(R7)
-end1789:
+end2053:
 	ADD $12, R5, R5
 	ADD $-12, R6, R6
 	CMP $8, R6
-	BGT loop1696
-end1696:
+	BGT loop1944
+end1944:
 	CMP $4, R6
-	BLE end1811
-loop1811:
+	BLE end2075
+loop2075:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end2079
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end2079:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -77497,8 +77853,8 @@ loop1811:
 	MOVD p+24(FP), R11
 	MOVD 64(R11), R11
 	CMP $1, R11
-	BLT end1827
-loop1827:
+	BLT end2107
+loop2107:
 	VLD1R (R10), [V8.S4]
 	ADD $4, R10, R10
 	FMOVQ 0(R9), F9
@@ -77538,14 +77894,14 @@ loop1827:
 	ADD R3<<2, R9, R9
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop1827
-end1827:
+	BGE loop2107
+end2107:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-4, R7, R7
 	CMP $4, R7
-	BGE end1868
+	BGE end2148
 	ADD R5<<2, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -77616,8 +77972,8 @@ part781:
 	ADD $28, R8, R20
 	VST1 V7.S[3], (R20)
 part782:
-	B end1883
-end1868:
+	B end2163
+end2148:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -77632,15 +77988,35 @@ end1868:
 	ADD R8<<2, R7, R7
 	FMOVQ F6, 0(R7)
 	FMOVQ F7, 16(R7)
-end1883:
+end2163:
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $4, R6
-	BGT loop1811
-end1811:
+	BGT loop2075
+end2075:
 	CMP $0, R6
-	BLE end1901
-loop1901:
+	BLE end2181
+loop2181:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end2185
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end2185:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -77655,8 +78031,8 @@ loop1901:
 	MOVD p+24(FP), R11
 	MOVD 64(R11), R11
 	CMP $1, R11
-	BLT end1913
-loop1913:
+	BLT end2209
+loop2209:
 	VLD1R (R10), [V4.S4]
 	ADD $4, R10, R10
 	FMOVQ 0(R9), F5
@@ -77683,14 +78059,14 @@ loop1913:
 	ADD R3<<2, R9, R9
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop1913
-end1913:
+	BGE loop2209
+end2209:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $0, R7, R7
 	CMP $4, R7
-	BGE end1941
+	BGE end2237
 	ADD R5<<2, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -77753,8 +78129,8 @@ part785:
 	ADD $12, R8, R20
 	VST1 V3.S[3], (R20)
 part786:
-	B end1952
-end1941:
+	B end2248
+end2237:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -77765,12 +78141,12 @@ end1941:
 	FMOVQ F2, 0(R7)
 	ADD R8<<2, R7, R7
 	FMOVQ F3, 0(R7)
-end1952:
+end2248:
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $0, R6
-	BGT loop1901
-end1901:
+	BGT loop2181
+end2181:
 	MOVD $4, R20
 	MUL R20, R2, R5
 	ADD R5<<2, R0, R0
@@ -77781,17 +78157,33 @@ end1901:
 	ADD R5<<2, R1, R1
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop1553
-end1553:
+	BGE loop1785
+end1785:
 	CMP $2, R4
-	BLT end1973
-loop1973:
+	BLT end2269
+loop2269:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $12, R6
-	BLE end1976
-loop1976:
+	BLE end2272
+loop2272:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end2276
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end2276:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -77808,8 +78200,8 @@ loop1976:
 	MOVD p+24(FP), R10
 	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end1990
-loop1990:
+	BLT end2298
+loop2298:
 	VLD1R (R9), [V8.S4]
 	ADD $4, R9, R9
 	FMOVQ 0(R8), F9
@@ -77847,14 +78239,14 @@ loop1990:
 	ADD R3<<2, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop1990
-end1990:
+	BGE loop2298
+end2298:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-12, R7, R7
 	CMP $4, R7
-	BGE end2030
+	BGE end2338
 	ADD R5<<2, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -77895,8 +78287,8 @@ part787:
 	ADD $60, R8, R20
 	VST1 V7.S[3], (R20)
 part788:
-	B end2043
-end2030:
+	B end2351
+end2338:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -77909,15 +78301,31 @@ end2030:
 	FMOVQ F5, 16(R7)
 	FMOVQ F6, 32(R7)
 	FMOVQ F7, 48(R7)
-end2043:
+end2351:
 	ADD $16, R5, R5
 	ADD $-16, R6, R6
 	CMP $12, R6
-	BGT loop1976
-end1976:
+	BGT loop2272
+end2272:
 	CMP $8, R6
-	BLE end2059
-loop2059:
+	BLE end2367
+loop2367:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end2371
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end2371:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -77932,8 +78340,8 @@ loop2059:
 	MOVD p+24(FP), R10
 	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end2071
-loop2071:
+	BLT end2391
+loop2391:
 	VLD1R (R9), [V6.S4]
 	ADD $4, R9, R9
 	FMOVQ 0(R8), F7
@@ -77964,14 +78372,14 @@ loop2071:
 	ADD R3<<2, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop2071
-end2071:
+	BGE loop2391
+end2391:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-8, R7, R7
 	CMP $4, R7
-	BGE end2104
+	BGE end2424
 	ADD R5<<2, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -78010,8 +78418,8 @@ part789:
 	ADD $44, R8, R20
 	VST1 V5.S[3], (R20)
 part790:
-	B end2115
-end2104:
+	B end2435
+end2424:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -78022,15 +78430,31 @@ end2104:
 	FMOVQ F3, 0(R7)
 	FMOVQ F4, 16(R7)
 	FMOVQ F5, 32(R7)
-end2115:
+end2435:
 	ADD $12, R5, R5
 	ADD $-12, R6, R6
 	CMP $8, R6
-	BGT loop2059
-end2059:
+	BGT loop2367
+end2367:
 	CMP $4, R6
-	BLE end2129
-loop2129:
+	BLE end2449
+loop2449:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end2453
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end2453:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -78043,8 +78467,8 @@ loop2129:
 	MOVD p+24(FP), R10
 	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end2139
-loop2139:
+	BLT end2471
+loop2471:
 	VLD1R (R9), [V4.S4]
 	ADD $4, R9, R9
 	FMOVQ 0(R8), F5
@@ -78068,14 +78492,14 @@ loop2139:
 	ADD R3<<2, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop2139
-end2139:
+	BGE loop2471
+end2471:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-4, R7, R7
 	CMP $4, R7
-	BGE end2165
+	BGE end2497
 	ADD R5<<2, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -78112,8 +78536,8 @@ part791:
 	ADD $28, R8, R20
 	VST1 V3.S[3], (R20)
 part792:
-	B end2174
-end2165:
+	B end2506
+end2497:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -78122,15 +78546,31 @@ end2165:
 	ADD R8<<2, R7, R7
 	FMOVQ F2, 0(R7)
 	FMOVQ F3, 16(R7)
-end2174:
+end2506:
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $4, R6
-	BGT loop2129
-end2129:
+	BGT loop2449
+end2449:
 	CMP $0, R6
-	BLE end2186
-loop2186:
+	BLE end2518
+loop2518:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end2522
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end2522:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R7
@@ -78141,8 +78581,8 @@ loop2186:
 	MOVD p+24(FP), R10
 	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end2194
-loop2194:
+	BLT end2538
+loop2538:
 	VLD1R (R9), [V2.S4]
 	ADD $4, R9, R9
 	FMOVQ 0(R8), F3
@@ -78159,14 +78599,14 @@ loop2194:
 	ADD R3<<2, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop2194
-end2194:
+	BGE loop2538
+end2538:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $0, R7, R7
 	CMP $4, R7
-	BGE end2213
+	BGE end2557
 	ADD R5<<2, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -78199,20 +78639,20 @@ part793:
 	ADD $12, R8, R20
 	VST1 V1.S[3], (R20)
 part794:
-	B end2220
-end2213:
+	B end2564
+end2557:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
 	FMOVQ F0, 0(R7)
 	ADD R8<<2, R7, R7
 	FMOVQ F1, 0(R7)
-end2220:
+end2564:
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $0, R6
-	BGT loop2186
-end2186:
+	BGT loop2518
+end2518:
 	MOVD $2, R20
 	MUL R20, R2, R5
 	ADD R5<<2, R0, R0
@@ -78223,17 +78663,31 @@ end2186:
 	ADD R5<<2, R1, R1
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop1973
-end1973:
+	BGE loop2269
+end2269:
 	CMP $1, R4
-	BLT end2237
-loop2237:
+	BLT end2581
+loop2581:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $12, R6
-	BLE end2240
-loop2240:
+	BLE end2584
+loop2584:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end2588
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end2588:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -78246,8 +78700,8 @@ loop2240:
 	MOVD p+24(FP), R10
 	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end2250
-loop2250:
+	BLT end2604
+loop2604:
 	VLD1R (R9), [V4.S4]
 	ADD $4, R9, R9
 	FMOVQ 0(R8), F5
@@ -78271,14 +78725,14 @@ loop2250:
 	ADD R3<<2, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop2250
-end2250:
+	BGE loop2604
+end2604:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-12, R7, R7
 	CMP $4, R7
-	BGE end2277
+	BGE end2631
 	ADD R5<<2, R1, R8
 	FMOVQ F0, 0(R8)
 	FMOVQ F1, 16(R8)
@@ -78298,22 +78752,36 @@ end2250:
 	ADD $60, R8, R20
 	VST1 V3.S[3], (R20)
 part795:
-	B end2284
-end2277:
+	B end2638
+end2631:
 	ADD R5<<2, R1, R7
 	FMOVQ F0, 0(R7)
 	FMOVQ F1, 16(R7)
 	FMOVQ F2, 32(R7)
 	FMOVQ F3, 48(R7)
-end2284:
+end2638:
 	ADD $16, R5, R5
 	ADD $-16, R6, R6
 	CMP $12, R6
-	BGT loop2240
-end2240:
+	BGT loop2584
+end2584:
 	CMP $8, R6
-	BLE end2294
-loop2294:
+	BLE end2648
+loop2648:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end2652
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end2652:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -78325,8 +78793,8 @@ loop2294:
 	MOVD p+24(FP), R10
 	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end2303
-loop2303:
+	BLT end2667
+loop2667:
 	VLD1R (R9), [V3.S4]
 	ADD $4, R9, R9
 	FMOVQ 0(R8), F4
@@ -78346,14 +78814,14 @@ loop2303:
 	ADD R3<<2, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop2303
-end2303:
+	BGE loop2667
+end2667:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-8, R7, R7
 	CMP $4, R7
-	BGE end2326
+	BGE end2690
 	ADD R5<<2, R1, R8
 	FMOVQ F0, 0(R8)
 	FMOVQ F1, 16(R8)
@@ -78372,21 +78840,35 @@ end2303:
 	ADD $44, R8, R20
 	VST1 V2.S[3], (R20)
 part796:
-	B end2332
-end2326:
+	B end2696
+end2690:
 	ADD R5<<2, R1, R7
 	FMOVQ F0, 0(R7)
 	FMOVQ F1, 16(R7)
 	FMOVQ F2, 32(R7)
-end2332:
+end2696:
 	ADD $12, R5, R5
 	ADD $-12, R6, R6
 	CMP $8, R6
-	BGT loop2294
-end2294:
+	BGT loop2648
+end2648:
 	CMP $4, R6
-	BLE end2341
-loop2341:
+	BLE end2705
+loop2705:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end2709
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end2709:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R7
@@ -78397,8 +78879,8 @@ loop2341:
 	MOVD p+24(FP), R10
 	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end2349
-loop2349:
+	BLT end2723
+loop2723:
 	VLD1R (R9), [V2.S4]
 	ADD $4, R9, R9
 	FMOVQ 0(R8), F3
@@ -78414,14 +78896,14 @@ loop2349:
 	ADD R3<<2, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop2349
-end2349:
+	BGE loop2723
+end2723:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-4, R7, R7
 	CMP $4, R7
-	BGE end2368
+	BGE end2742
 	ADD R5<<2, R1, R8
 	FMOVQ F0, 0(R8)
 	ADD $16, R8, R20
@@ -78439,20 +78921,34 @@ end2349:
 	ADD $28, R8, R20
 	VST1 V1.S[3], (R20)
 part797:
-	B end2373
-end2368:
+	B end2747
+end2742:
 	ADD R5<<2, R1, R7
 	FMOVQ F0, 0(R7)
 	FMOVQ F1, 16(R7)
-end2373:
+end2747:
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $4, R6
-	BGT loop2341
-end2341:
+	BGT loop2705
+end2705:
 	CMP $0, R6
-	BLE end2381
-loop2381:
+	BLE end2755
+loop2755:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end2759
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end2759:
 	VMOVI $0, V0.B16
 	MOVD R0, R7
 	MOVD p+24(FP), R8
@@ -78462,8 +78958,8 @@ loop2381:
 	MOVD p+24(FP), R10
 	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end2388
-loop2388:
+	BLT end2772
+loop2772:
 	VLD1R (R9), [V1.S4]
 	ADD $4, R9, R9
 	FMOVQ 0(R8), F2
@@ -78475,14 +78971,14 @@ loop2388:
 	ADD R3<<2, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop2388
-end2388:
+	BGE loop2772
+end2772:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $0, R7, R7
 	CMP $4, R7
-	BGE end2403
+	BGE end2787
 	ADD R5<<2, R1, R8
 	FMOVS F0, (R8)
 	CMP $1, R7
@@ -78498,16 +78994,16 @@ end2388:
 	ADD $12, R8, R20
 	VST1 V0.S[3], (R20)
 part798:
-	B end2407
-end2403:
+	B end2791
+end2787:
 	ADD R5<<2, R1, R7
 	FMOVQ F0, 0(R7)
-end2407:
+end2791:
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $0, R6
-	BGT loop2381
-end2381:
+	BGT loop2755
+end2755:
 	MOVD $1, R20
 	MUL R20, R2, R5
 	ADD R5<<2, R0, R0
@@ -78518,9 +79014,9 @@ end2381:
 	ADD R5<<2, R1, R1
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop2237
-end2237:
-end1547:
+	BGE loop2581
+end2581:
+end1779:
 	RET
 
 // func neonPairSqDist64(dst []float64, p *Pairs[float64], w []float64, least []float64, xStride int)
@@ -78546,6 +79042,30 @@ loop7:
 	CMP $6, R6
 	BLE end10
 loop10:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end14
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end14:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -78581,8 +79101,8 @@ loop10:
 	MOVD p+24(FP), R11
 	MOVD 64(R11), R11
 	CMP $1, R11
-	BLT end43
-loop43:
+	BLT end63
+loop63:
 	FMOVQ 0(R10), F24
 	FMOVQ 16(R10), F25
 	FMOVQ 32(R10), F26
@@ -78650,14 +79170,14 @@ loop43:
 	ADD R3<<3, R10, R10
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop43
-end43:
+	BGE loop63
+end63:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-6, R7, R7
 	CMP $2, R7
-	BGE end111
+	BGE end131
 	ADD R5<<3, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -78726,8 +79246,8 @@ part803:
 	ADD $56, R8, R20
 	VST1 V23.D[1], (R20)
 part804:
-	B end144
-end111:
+	B end164
+end131:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -78760,10 +79280,10 @@ end111:
 	FMOVQ F21, 16(R7)
 	FMOVQ F22, 32(R7)
 	FMOVQ F23, 48(R7)
-end144:
+end164:
 	MOVD least_len+64(FP), R7
 	CMP $0, R7
-	BLE end178
+	BLE end198
 	MOVD least_base+56(FP), R7
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F24
@@ -78805,15 +79325,39 @@ end144:
 	FMOVQ F26, 32(R20)
 	ADD R5<<3, R7, R20
 	FMOVQ F27, 48(R20)
-end178:
+end198:
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $6, R6
 	BGT loop10
 end10:
 	CMP $4, R6
-	BLE end216
-loop216:
+	BLE end236
+loop236:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end240
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end240:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -78843,8 +79387,8 @@ loop216:
 	MOVD p+24(FP), R11
 	MOVD 64(R11), R11
 	CMP $1, R11
-	BLT end243
-loop243:
+	BLT end283
+loop283:
 	FMOVQ 0(R10), F18
 	FMOVQ 16(R10), F19
 	FMOVQ 32(R10), F20
@@ -78899,14 +79443,14 @@ loop243:
 	ADD R3<<3, R10, R10
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop243
-end243:
+	BGE loop283
+end283:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-4, R7, R7
 	CMP $2, R7
-	BGE end298
+	BGE end338
 	ADD R5<<3, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -78969,8 +79513,8 @@ part809:
 	ADD $40, R8, R20
 	VST1 V17.D[1], (R20)
 part810:
-	B end325
-end298:
+	B end365
+end338:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -78997,10 +79541,10 @@ end298:
 	FMOVQ F15, 0(R7)
 	FMOVQ F16, 16(R7)
 	FMOVQ F17, 32(R7)
-end325:
+end365:
 	MOVD least_len+64(FP), R7
 	CMP $0, R7
-	BLE end353
+	BLE end393
 	MOVD least_base+56(FP), R7
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F18
@@ -79032,15 +79576,39 @@ end325:
 	FMOVQ F19, 16(R20)
 	ADD R5<<3, R7, R20
 	FMOVQ F20, 32(R20)
-end353:
+end393:
 	ADD $6, R5, R5
 	ADD $-6, R6, R6
 	CMP $4, R6
-	BGT loop216
-end216:
+	BGT loop236
+end236:
 	CMP $2, R6
-	BLE end383
-loop383:
+	BLE end423
+loop423:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end427
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end427:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -79064,8 +79632,8 @@ loop383:
 	MOVD p+24(FP), R11
 	MOVD 64(R11), R11
 	CMP $1, R11
-	BLT end404
-loop404:
+	BLT end464
+loop464:
 	FMOVQ 0(R10), F12
 	FMOVQ 16(R10), F13
 	VLD1R (R7), [V14.D2]
@@ -79107,14 +79675,14 @@ loop404:
 	ADD R3<<3, R10, R10
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop404
-end404:
+	BGE loop464
+end464:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-2, R7, R7
 	CMP $2, R7
-	BGE end446
+	BGE end506
 	ADD R5<<3, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -79171,8 +79739,8 @@ part815:
 	ADD $24, R8, R20
 	VST1 V11.D[1], (R20)
 part816:
-	B end467
-end446:
+	B end527
+end506:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -79193,10 +79761,10 @@ end446:
 	ADD R8<<3, R7, R7
 	FMOVQ F10, 0(R7)
 	FMOVQ F11, 16(R7)
-end467:
+end527:
 	MOVD least_len+64(FP), R7
 	CMP $0, R7
-	BLE end489
+	BLE end549
 	MOVD least_base+56(FP), R7
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F12
@@ -79218,15 +79786,39 @@ end467:
 	FMOVQ F12, 0(R20)
 	ADD R5<<3, R7, R20
 	FMOVQ F13, 16(R20)
-end489:
+end549:
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $2, R6
-	BGT loop383
-end383:
+	BGT loop423
+end423:
 	CMP $0, R6
-	BLE end511
-loop511:
+	BLE end571
+loop571:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end575
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end575:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -79244,8 +79836,8 @@ loop511:
 	MOVD p+24(FP), R11
 	MOVD 64(R11), R11
 	CMP $1, R11
-	BLT end526
-loop526:
+	BLT end606
+loop606:
 	FMOVQ 0(R10), F6
 	VLD1R (R7), [V7.D2]
 	WORD $0x4ee6d4e7 // V7 = Sub V7 V6
@@ -79274,14 +79866,14 @@ loop526:
 	ADD R3<<3, R10, R10
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop526
-end526:
+	BGE loop606
+end606:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $0, R7, R7
 	CMP $2, R7
-	BGE end555
+	BGE end635
 	ADD R5<<3, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -79326,8 +79918,8 @@ part821:
 	ADD $8, R8, R20
 	VST1 V5.D[1], (R20)
 part822:
-	B end570
-end555:
+	B end650
+end635:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -79342,10 +79934,10 @@ end555:
 	FMOVQ F4, 0(R7)
 	ADD R8<<3, R7, R7
 	FMOVQ F5, 0(R7)
-end570:
+end650:
 	MOVD least_len+64(FP), R7
 	CMP $0, R7
-	BLE end586
+	BLE end666
 	MOVD least_base+56(FP), R7
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F6
@@ -79357,12 +79949,12 @@ end570:
 	WORD $0x4ee5f4c6 // V6 = AtMost V6 V5
 	ADD R5<<3, R7, R20
 	FMOVQ F6, 0(R20)
-end586:
+end666:
 	ADD $2, R5, R5
 	ADD $-2, R6, R6
 	CMP $0, R6
-	BGT loop511
-end511:
+	BGT loop571
+end571:
 	MOVD $6, R20
 	MUL R20, R2, R5
 	ADD R5<<3, R0, R0
@@ -79376,14 +79968,34 @@ end511:
 	BGE loop7
 end7:
 	CMP $4, R4
-	BLT end607
-loop607:
+	BLT end687
+loop687:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $6, R6
-	BLE end610
-loop610:
+	BLE end690
+loop690:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end694
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end694:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -79409,8 +80021,8 @@ loop610:
 	MOVD p+24(FP), R10
 	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end633
-loop633:
+	BLT end729
+loop729:
 	FMOVQ 0(R9), F16
 	FMOVQ 16(R9), F17
 	FMOVQ 32(R9), F18
@@ -79458,14 +80070,14 @@ loop633:
 	ADD R3<<3, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop633
-end633:
+	BGE loop729
+end729:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-6, R7, R7
 	CMP $2, R7
-	BGE end682
+	BGE end778
 	ADD R5<<3, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -79512,8 +80124,8 @@ part825:
 	ADD $56, R8, R20
 	VST1 V15.D[1], (R20)
 part826:
-	B end705
-end682:
+	B end801
+end778:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -79536,10 +80148,10 @@ end682:
 	FMOVQ F13, 16(R7)
 	FMOVQ F14, 32(R7)
 	FMOVQ F15, 48(R7)
-end705:
+end801:
 	MOVD least_len+64(FP), R7
 	CMP $0, R7
-	BLE end729
+	BLE end825
 	MOVD least_base+56(FP), R7
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F16
@@ -79573,15 +80185,35 @@ end705:
 	FMOVQ F18, 32(R20)
 	ADD R5<<3, R7, R20
 	FMOVQ F19, 48(R20)
-end729:
+end825:
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $6, R6
-	BGT loop610
-end610:
+	BGT loop690
+end690:
 	CMP $4, R6
-	BLE end759
-loop759:
+	BLE end855
+loop855:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end859
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end859:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -79603,8 +80235,8 @@ loop759:
 	MOVD p+24(FP), R10
 	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end778
-loop778:
+	BLT end890
+loop890:
 	FMOVQ 0(R9), F12
 	FMOVQ 16(R9), F13
 	FMOVQ 32(R9), F14
@@ -79643,14 +80275,14 @@ loop778:
 	ADD R3<<3, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop778
-end778:
+	BGE loop890
+end890:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-4, R7, R7
 	CMP $2, R7
-	BGE end818
+	BGE end930
 	ADD R5<<3, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -79693,8 +80325,8 @@ part829:
 	ADD $40, R8, R20
 	VST1 V11.D[1], (R20)
 part830:
-	B end837
-end818:
+	B end949
+end930:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -79713,10 +80345,10 @@ end818:
 	FMOVQ F9, 0(R7)
 	FMOVQ F10, 16(R7)
 	FMOVQ F11, 32(R7)
-end837:
+end949:
 	MOVD least_len+64(FP), R7
 	CMP $0, R7
-	BLE end857
+	BLE end969
 	MOVD least_base+56(FP), R7
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F12
@@ -79742,15 +80374,35 @@ end837:
 	FMOVQ F13, 16(R20)
 	ADD R5<<3, R7, R20
 	FMOVQ F14, 32(R20)
-end857:
+end969:
 	ADD $6, R5, R5
 	ADD $-6, R6, R6
 	CMP $4, R6
-	BGT loop759
-end759:
+	BGT loop855
+end855:
 	CMP $2, R6
-	BLE end881
-loop881:
+	BLE end993
+loop993:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end997
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end997:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -79768,8 +80420,8 @@ loop881:
 	MOVD p+24(FP), R10
 	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end896
-loop896:
+	BLT end1024
+loop1024:
 	FMOVQ 0(R9), F8
 	FMOVQ 16(R9), F9
 	VLD1R (R7), [V10.D2]
@@ -79799,14 +80451,14 @@ loop896:
 	ADD R3<<3, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop896
-end896:
+	BGE loop1024
+end1024:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-2, R7, R7
 	CMP $2, R7
-	BGE end927
+	BGE end1055
 	ADD R5<<3, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -79845,8 +80497,8 @@ part833:
 	ADD $24, R8, R20
 	VST1 V7.D[1], (R20)
 part834:
-	B end942
-end927:
+	B end1070
+end1055:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -79861,10 +80513,10 @@ end927:
 	ADD R8<<3, R7, R7
 	FMOVQ F6, 0(R7)
 	FMOVQ F7, 16(R7)
-end942:
+end1070:
 	MOVD least_len+64(FP), R7
 	CMP $0, R7
-	BLE end958
+	BLE end1086
 	MOVD least_base+56(FP), R7
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F8
@@ -79882,15 +80534,35 @@ end942:
 	FMOVQ F8, 0(R20)
 	ADD R5<<3, R7, R20
 	FMOVQ F9, 16(R20)
-end958:
+end1086:
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $2, R6
-	BGT loop881
-end881:
+	BGT loop993
+end993:
 	CMP $0, R6
-	BLE end976
-loop976:
+	BLE end1104
+loop1104:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1108
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1108:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -79904,8 +80576,8 @@ loop976:
 	MOVD p+24(FP), R10
 	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end987
-loop987:
+	BLT end1131
+loop1131:
 	FMOVQ 0(R9), F4
 	VLD1R (R7), [V5.D2]
 	WORD $0x4ee4d4a5 // V5 = Sub V5 V4
@@ -79926,14 +80598,14 @@ loop987:
 	ADD R3<<3, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop987
-end987:
+	BGE loop1131
+end1131:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $0, R7, R7
 	CMP $2, R7
-	BGE end1009
+	BGE end1153
 	ADD R5<<3, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -79964,8 +80636,8 @@ part837:
 	ADD $8, R8, R20
 	VST1 V3.D[1], (R20)
 part838:
-	B end1020
-end1009:
+	B end1164
+end1153:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -79976,10 +80648,10 @@ end1009:
 	FMOVQ F2, 0(R7)
 	ADD R8<<3, R7, R7
 	FMOVQ F3, 0(R7)
-end1020:
+end1164:
 	MOVD least_len+64(FP), R7
 	CMP $0, R7
-	BLE end1032
+	BLE end1176
 	MOVD least_base+56(FP), R7
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F4
@@ -79989,12 +80661,12 @@ end1020:
 	WORD $0x4ee3f484 // V4 = AtMost V4 V3
 	ADD R5<<3, R7, R20
 	FMOVQ F4, 0(R20)
-end1032:
+end1176:
 	ADD $2, R5, R5
 	ADD $-2, R6, R6
 	CMP $0, R6
-	BGT loop976
-end976:
+	BGT loop1104
+end1104:
 	MOVD $4, R20
 	MUL R20, R2, R5
 	ADD R5<<3, R0, R0
@@ -80005,17 +80677,33 @@ end976:
 	ADD R5<<3, R1, R1
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop607
-end607:
+	BGE loop687
+end687:
 	CMP $2, R4
-	BLT end1051
-loop1051:
+	BLT end1195
+loop1195:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $6, R6
-	BLE end1054
-loop1054:
+	BLE end1198
+loop1198:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1202
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1202:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -80031,8 +80719,8 @@ loop1054:
 	MOVD p+24(FP), R9
 	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end1067
-loop1067:
+	BLT end1223
+loop1223:
 	FMOVQ 0(R8), F8
 	FMOVQ 16(R8), F9
 	FMOVQ 32(R8), F10
@@ -80060,14 +80748,14 @@ loop1067:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop1067
-end1067:
+	BGE loop1223
+end1223:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-6, R7, R7
 	CMP $2, R7
-	BGE end1097
+	BGE end1253
 	ADD R5<<3, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -80092,8 +80780,8 @@ part839:
 	ADD $56, R8, R20
 	VST1 V7.D[1], (R20)
 part840:
-	B end1110
-end1097:
+	B end1266
+end1253:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -80106,10 +80794,10 @@ end1097:
 	FMOVQ F5, 16(R7)
 	FMOVQ F6, 32(R7)
 	FMOVQ F7, 48(R7)
-end1110:
+end1266:
 	MOVD least_len+64(FP), R7
 	CMP $0, R7
-	BLE end1124
+	BLE end1280
 	MOVD least_base+56(FP), R7
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F8
@@ -80135,15 +80823,31 @@ end1110:
 	FMOVQ F10, 32(R20)
 	ADD R5<<3, R7, R20
 	FMOVQ F11, 48(R20)
-end1124:
+end1280:
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $6, R6
-	BGT loop1054
-end1054:
+	BGT loop1198
+end1198:
 	CMP $4, R6
-	BLE end1146
-loop1146:
+	BLE end1302
+loop1302:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1306
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1306:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -80157,8 +80861,8 @@ loop1146:
 	MOVD p+24(FP), R9
 	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end1157
-loop1157:
+	BLT end1325
+loop1325:
 	FMOVQ 0(R8), F6
 	FMOVQ 16(R8), F7
 	FMOVQ 32(R8), F8
@@ -80181,14 +80885,14 @@ loop1157:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop1157
-end1157:
+	BGE loop1325
+end1325:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-4, R7, R7
 	CMP $2, R7
-	BGE end1182
+	BGE end1350
 	ADD R5<<3, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -80211,8 +80915,8 @@ part841:
 	ADD $40, R8, R20
 	VST1 V5.D[1], (R20)
 part842:
-	B end1193
-end1182:
+	B end1361
+end1350:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -80223,10 +80927,10 @@ end1182:
 	FMOVQ F3, 0(R7)
 	FMOVQ F4, 16(R7)
 	FMOVQ F5, 32(R7)
-end1193:
+end1361:
 	MOVD least_len+64(FP), R7
 	CMP $0, R7
-	BLE end1205
+	BLE end1373
 	MOVD least_base+56(FP), R7
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F6
@@ -80246,15 +80950,31 @@ end1193:
 	FMOVQ F7, 16(R20)
 	ADD R5<<3, R7, R20
 	FMOVQ F8, 32(R20)
-end1205:
+end1373:
 	ADD $6, R5, R5
 	ADD $-6, R6, R6
 	CMP $4, R6
-	BGT loop1146
-end1146:
+	BGT loop1302
+end1302:
 	CMP $2, R6
-	BLE end1223
-loop1223:
+	BLE end1391
+loop1391:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1395
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1395:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -80266,8 +80986,8 @@ loop1223:
 	MOVD p+24(FP), R9
 	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end1232
-loop1232:
+	BLT end1412
+loop1412:
 	FMOVQ 0(R8), F4
 	FMOVQ 16(R8), F5
 	VLD1R (R7), [V6.D2]
@@ -80285,14 +81005,14 @@ loop1232:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop1232
-end1232:
+	BGE loop1412
+end1412:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-2, R7, R7
 	CMP $2, R7
-	BGE end1252
+	BGE end1432
 	ADD R5<<3, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -80313,8 +81033,8 @@ part843:
 	ADD $24, R8, R20
 	VST1 V3.D[1], (R20)
 part844:
-	B end1261
-end1252:
+	B end1441
+end1432:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -80323,10 +81043,10 @@ end1252:
 	ADD R8<<3, R7, R7
 	FMOVQ F2, 0(R7)
 	FMOVQ F3, 16(R7)
-end1261:
+end1441:
 	MOVD least_len+64(FP), R7
 	CMP $0, R7
-	BLE end1271
+	BLE end1451
 	MOVD least_base+56(FP), R7
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F4
@@ -80340,15 +81060,31 @@ end1261:
 	FMOVQ F4, 0(R20)
 	ADD R5<<3, R7, R20
 	FMOVQ F5, 16(R20)
-end1271:
+end1451:
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $2, R6
-	BGT loop1223
-end1223:
+	BGT loop1391
+end1391:
 	CMP $0, R6
-	BLE end1285
-loop1285:
+	BLE end1465
+loop1465:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1469
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1469:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R7
@@ -80358,8 +81094,8 @@ loop1285:
 	MOVD p+24(FP), R9
 	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end1292
-loop1292:
+	BLT end1484
+loop1484:
 	FMOVQ 0(R8), F2
 	VLD1R (R7), [V3.D2]
 	WORD $0x4ee2d463 // V3 = Sub V3 V2
@@ -80372,14 +81108,14 @@ loop1292:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop1292
-end1292:
+	BGE loop1484
+end1484:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $0, R7, R7
 	CMP $2, R7
-	BGE end1307
+	BGE end1499
 	ADD R5<<3, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -80396,18 +81132,18 @@ part845:
 	ADD $8, R8, R20
 	VST1 V1.D[1], (R20)
 part846:
-	B end1314
-end1307:
+	B end1506
+end1499:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
 	FMOVQ F0, 0(R7)
 	ADD R8<<3, R7, R7
 	FMOVQ F1, 0(R7)
-end1314:
+end1506:
 	MOVD least_len+64(FP), R7
 	CMP $0, R7
-	BLE end1322
+	BLE end1514
 	MOVD least_base+56(FP), R7
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F2
@@ -80415,12 +81151,12 @@ end1314:
 	WORD $0x4ee1f442 // V2 = AtMost V2 V1
 	ADD R5<<3, R7, R20
 	FMOVQ F2, 0(R20)
-end1322:
+end1514:
 	ADD $2, R5, R5
 	ADD $-2, R6, R6
 	CMP $0, R6
-	BGT loop1285
-end1285:
+	BGT loop1465
+end1465:
 	MOVD $2, R20
 	MUL R20, R2, R5
 	ADD R5<<3, R0, R0
@@ -80431,17 +81167,31 @@ end1285:
 	ADD R5<<3, R1, R1
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop1051
-end1051:
+	BGE loop1195
+end1195:
 	CMP $1, R4
-	BLT end1339
-loop1339:
+	BLT end1531
+loop1531:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $6, R6
-	BLE end1342
-loop1342:
+	BLE end1534
+loop1534:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1538
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1538:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -80453,8 +81203,8 @@ loop1342:
 	MOVD p+24(FP), R9
 	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end1351
-loop1351:
+	BLT end1553
+loop1553:
 	FMOVQ 0(R8), F4
 	FMOVQ 16(R8), F5
 	FMOVQ 32(R8), F6
@@ -80472,14 +81222,14 @@ loop1351:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop1351
-end1351:
+	BGE loop1553
+end1553:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-6, R7, R7
 	CMP $2, R7
-	BGE end1372
+	BGE end1574
 	ADD R5<<3, R1, R8
 	FMOVQ F0, 0(R8)
 	FMOVQ F1, 16(R8)
@@ -80491,17 +81241,17 @@ end1351:
 	ADD $56, R8, R20
 	VST1 V3.D[1], (R20)
 part847:
-	B end1379
-end1372:
+	B end1581
+end1574:
 	ADD R5<<3, R1, R7
 	FMOVQ F0, 0(R7)
 	FMOVQ F1, 16(R7)
 	FMOVQ F2, 32(R7)
 	FMOVQ F3, 48(R7)
-end1379:
+end1581:
 	MOVD least_len+64(FP), R7
 	CMP $0, R7
-	BLE end1387
+	BLE end1589
 	MOVD least_base+56(FP), R7
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F4
@@ -80523,15 +81273,29 @@ end1379:
 	FMOVQ F6, 32(R20)
 	ADD R5<<3, R7, R20
 	FMOVQ F7, 48(R20)
-end1387:
+end1589:
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $6, R6
-	BGT loop1342
-end1342:
+	BGT loop1534
+end1534:
 	CMP $4, R6
-	BLE end1405
-loop1405:
+	BLE end1607
+loop1607:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1611
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1611:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -80542,8 +81306,8 @@ loop1405:
 	MOVD p+24(FP), R9
 	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end1413
-loop1413:
+	BLT end1625
+loop1625:
 	FMOVQ 0(R8), F3
 	FMOVQ 16(R8), F4
 	FMOVQ 32(R8), F5
@@ -80558,14 +81322,14 @@ loop1413:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop1413
-end1413:
+	BGE loop1625
+end1625:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-4, R7, R7
 	CMP $2, R7
-	BGE end1431
+	BGE end1643
 	ADD R5<<3, R1, R8
 	FMOVQ F0, 0(R8)
 	FMOVQ F1, 16(R8)
@@ -80576,16 +81340,16 @@ end1413:
 	ADD $40, R8, R20
 	VST1 V2.D[1], (R20)
 part848:
-	B end1437
-end1431:
+	B end1649
+end1643:
 	ADD R5<<3, R1, R7
 	FMOVQ F0, 0(R7)
 	FMOVQ F1, 16(R7)
 	FMOVQ F2, 32(R7)
-end1437:
+end1649:
 	MOVD least_len+64(FP), R7
 	CMP $0, R7
-	BLE end1444
+	BLE end1656
 	MOVD least_base+56(FP), R7
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F3
@@ -80602,15 +81366,29 @@ end1437:
 	FMOVQ F4, 16(R20)
 	ADD R5<<3, R7, R20
 	FMOVQ F5, 32(R20)
-end1444:
+end1656:
 	ADD $6, R5, R5
 	ADD $-6, R6, R6
 	CMP $4, R6
-	BGT loop1405
-end1405:
+	BGT loop1607
+end1607:
 	CMP $2, R6
-	BLE end1459
-loop1459:
+	BLE end1671
+loop1671:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1675
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1675:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R7
@@ -80620,8 +81398,8 @@ loop1459:
 	MOVD p+24(FP), R9
 	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end1466
-loop1466:
+	BLT end1688
+loop1688:
 	FMOVQ 0(R8), F2
 	FMOVQ 16(R8), F3
 	VLD1R (R7), [V4.D2]
@@ -80633,14 +81411,14 @@ loop1466:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop1466
-end1466:
+	BGE loop1688
+end1688:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-2, R7, R7
 	CMP $2, R7
-	BGE end1481
+	BGE end1703
 	ADD R5<<3, R1, R8
 	FMOVQ F0, 0(R8)
 	ADD $16, R8, R20
@@ -80650,15 +81428,15 @@ end1466:
 	ADD $24, R8, R20
 	VST1 V1.D[1], (R20)
 part849:
-	B end1486
-end1481:
+	B end1708
+end1703:
 	ADD R5<<3, R1, R7
 	FMOVQ F0, 0(R7)
 	FMOVQ F1, 16(R7)
-end1486:
+end1708:
 	MOVD least_len+64(FP), R7
 	CMP $0, R7
-	BLE end1492
+	BLE end1714
 	MOVD least_base+56(FP), R7
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F2
@@ -80670,15 +81448,29 @@ end1486:
 	FMOVQ F2, 0(R20)
 	ADD R5<<3, R7, R20
 	FMOVQ F3, 16(R20)
-end1492:
+end1714:
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $2, R6
-	BGT loop1459
-end1459:
+	BGT loop1671
+end1671:
 	CMP $0, R6
-	BLE end1504
-loop1504:
+	BLE end1726
+loop1726:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1730
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1730:
 	VMOVI $0, V0.B16
 	MOVD R0, R7
 	MOVD p+24(FP), R8
@@ -80687,8 +81479,8 @@ loop1504:
 	MOVD p+24(FP), R9
 	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end1510
-loop1510:
+	BLT end1742
+loop1742:
 	FMOVQ 0(R8), F1
 	VLD1R (R7), [V2.D2]
 	WORD $0x4ee1d442 // V2 = Sub V2 V1
@@ -80697,14 +81489,14 @@ loop1510:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop1510
-end1510:
+	BGE loop1742
+end1742:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $0, R7, R7
 	CMP $2, R7
-	BGE end1522
+	BGE end1754
 	ADD R5<<3, R1, R8
 	FMOVD F0, (R8)
 	CMP $1, R7
@@ -80712,26 +81504,26 @@ end1510:
 	ADD $8, R8, R20
 	VST1 V0.D[1], (R20)
 part850:
-	B end1526
-end1522:
+	B end1758
+end1754:
 	ADD R5<<3, R1, R7
 	FMOVQ F0, 0(R7)
-end1526:
+end1758:
 	MOVD least_len+64(FP), R7
 	CMP $0, R7
-	BLE end1531
+	BLE end1763
 	MOVD least_base+56(FP), R7
 	ADD R5<<3, R7, R20
 	FMOVQ 0(R20), F1
 	WORD $0x4ee0f421 // V1 = AtMost V1 V0
 	ADD R5<<3, R7, R20
 	FMOVQ F1, 0(R20)
-end1531:
+end1763:
 	ADD $2, R5, R5
 	ADD $-2, R6, R6
 	CMP $0, R6
-	BGT loop1504
-end1504:
+	BGT loop1726
+end1726:
 	MOVD $1, R20
 	MUL R20, R2, R5
 	ADD R5<<3, R0, R0
@@ -80742,9 +81534,9 @@ end1504:
 	ADD R5<<3, R1, R1
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop1339
-end1339:
-	B end1547
+	BGE loop1531
+end1531:
+	B end1779
 end1:
 	MOVD p+24(FP), R0
 	MOVD 0(R0), R0
@@ -80755,14 +81547,34 @@ end1:
 	MOVD p+24(FP), R4
 	MOVD 48(R4), R4
 	CMP $4, R4
-	BLT end1553
-loop1553:
+	BLT end1785
+loop1785:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $6, R6
-	BLE end1556
-loop1556:
+	BLE end1788
+loop1788:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1792
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1792:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -80789,8 +81601,8 @@ loop1556:
 	MOVD p+24(FP), R11
 	MOVD 64(R11), R11
 	CMP $1, R11
-	BLT end1580
-loop1580:
+	BLT end1828
+loop1828:
 	VLD1R (R10), [V16.D2]
 	ADD $8, R10, R10
 	FMOVQ 0(R9), F17
@@ -80856,14 +81668,14 @@ loop1580:
 	ADD R3<<3, R9, R9
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop1580
-end1580:
+	BGE loop1828
+end1828:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-6, R7, R7
 	CMP $2, R7
-	BGE end1647
+	BGE end1895
 	ADD R5<<3, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -80910,8 +81722,8 @@ part853:
 	ADD $56, R8, R20
 	VST1 V15.D[1], (R20)
 part854:
-	B end1670
-end1647:
+	B end1918
+end1895:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -80934,15 +81746,35 @@ end1647:
 	FMOVQ F13, 16(R7)
 	FMOVQ F14, 32(R7)
 	FMOVQ F15, 48(R7)
-end1670:
+end1918:
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $6, R6
-	BGT loop1556
-end1556:
+	BGT loop1788
+end1788:
 	CMP $4, R6
-	BLE end1696
-loop1696:
+	BLE end1944
+loop1944:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1948
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1948:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -80965,8 +81797,8 @@ loop1696:
 	MOVD p+24(FP), R11
 	MOVD 64(R11), R11
 	CMP $1, R11
-	BLT end1716
-loop1716:
+	BLT end1980
+loop1980:
 	VLD1R (R10), [V12.D2]
 	ADD $8, R10, R10
 	FMOVQ 0(R9), F13
@@ -81019,14 +81851,14 @@ loop1716:
 	ADD R3<<3, R9, R9
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop1716
-end1716:
+	BGE loop1980
+end1980:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-4, R7, R7
 	CMP $2, R7
-	BGE end1770
+	BGE end2034
 	ADD R5<<3, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -81069,8 +81901,8 @@ part857:
 	ADD $40, R8, R20
 	VST1 V11.D[1], (R20)
 part858:
-	B end1789
-end1770:
+	B end2053
+end2034:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -81089,15 +81921,35 @@ end1770:
 	FMOVQ F9, 0(R7)
 	FMOVQ F10, 16(R7)
 	FMOVQ F11, 32(R7)
-end1789:
+end2053:
 	ADD $6, R5, R5
 	ADD $-6, R6, R6
 	CMP $4, R6
-	BGT loop1696
-end1696:
+	BGT loop1944
+end1944:
 	CMP $2, R6
-	BLE end1811
-loop1811:
+	BLE end2075
+loop2075:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end2079
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end2079:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -81116,8 +81968,8 @@ loop1811:
 	MOVD p+24(FP), R11
 	MOVD 64(R11), R11
 	CMP $1, R11
-	BLT end1827
-loop1827:
+	BLT end2107
+loop2107:
 	VLD1R (R10), [V8.D2]
 	ADD $8, R10, R10
 	FMOVQ 0(R9), F9
@@ -81157,14 +82009,14 @@ loop1827:
 	ADD R3<<3, R9, R9
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop1827
-end1827:
+	BGE loop2107
+end2107:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-2, R7, R7
 	CMP $2, R7
-	BGE end1868
+	BGE end2148
 	ADD R5<<3, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -81203,8 +82055,8 @@ part861:
 	ADD $24, R8, R20
 	VST1 V7.D[1], (R20)
 part862:
-	B end1883
-end1868:
+	B end2163
+end2148:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -81219,15 +82071,35 @@ end1868:
 	ADD R8<<3, R7, R7
 	FMOVQ F6, 0(R7)
 	FMOVQ F7, 16(R7)
-end1883:
+end2163:
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $2, R6
-	BGT loop1811
-end1811:
+	BGT loop2075
+end2075:
 	CMP $0, R6
-	BLE end1901
-loop1901:
+	BLE end2181
+loop2181:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end2185
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end2185:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -81242,8 +82114,8 @@ loop1901:
 	MOVD p+24(FP), R11
 	MOVD 64(R11), R11
 	CMP $1, R11
-	BLT end1913
-loop1913:
+	BLT end2209
+loop2209:
 	VLD1R (R10), [V4.D2]
 	ADD $8, R10, R10
 	FMOVQ 0(R9), F5
@@ -81270,14 +82142,14 @@ loop1913:
 	ADD R3<<3, R9, R9
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop1913
-end1913:
+	BGE loop2209
+end2209:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $0, R7, R7
 	CMP $2, R7
-	BGE end1941
+	BGE end2237
 	ADD R5<<3, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -81308,8 +82180,8 @@ part865:
 	ADD $8, R8, R20
 	VST1 V3.D[1], (R20)
 part866:
-	B end1952
-end1941:
+	B end2248
+end2237:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -81320,12 +82192,12 @@ end1941:
 	FMOVQ F2, 0(R7)
 	ADD R8<<3, R7, R7
 	FMOVQ F3, 0(R7)
-end1952:
+end2248:
 	ADD $2, R5, R5
 	ADD $-2, R6, R6
 	CMP $0, R6
-	BGT loop1901
-end1901:
+	BGT loop2181
+end2181:
 	MOVD $4, R20
 	MUL R20, R2, R5
 	ADD R5<<3, R0, R0
@@ -81336,17 +82208,33 @@ end1901:
 	ADD R5<<3, R1, R1
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop1553
-end1553:
+	BGE loop1785
+end1785:
 	CMP $2, R4
-	BLT end1973
-loop1973:
+	BLT end2269
+loop2269:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $6, R6
-	BLE end1976
-loop1976:
+	BLE end2272
+loop2272:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end2276
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end2276:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -81363,8 +82251,8 @@ loop1976:
 	MOVD p+24(FP), R10
 	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end1990
-loop1990:
+	BLT end2298
+loop2298:
 	VLD1R (R9), [V8.D2]
 	ADD $8, R9, R9
 	FMOVQ 0(R8), F9
@@ -81402,14 +82290,14 @@ loop1990:
 	ADD R3<<3, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop1990
-end1990:
+	BGE loop2298
+end2298:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-6, R7, R7
 	CMP $2, R7
-	BGE end2030
+	BGE end2338
 	ADD R5<<3, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -81434,8 +82322,8 @@ part867:
 	ADD $56, R8, R20
 	VST1 V7.D[1], (R20)
 part868:
-	B end2043
-end2030:
+	B end2351
+end2338:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -81448,15 +82336,31 @@ end2030:
 	FMOVQ F5, 16(R7)
 	FMOVQ F6, 32(R7)
 	FMOVQ F7, 48(R7)
-end2043:
+end2351:
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $6, R6
-	BGT loop1976
-end1976:
+	BGT loop2272
+end2272:
 	CMP $4, R6
-	BLE end2059
-loop2059:
+	BLE end2367
+loop2367:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end2371
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end2371:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -81471,8 +82375,8 @@ loop2059:
 	MOVD p+24(FP), R10
 	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end2071
-loop2071:
+	BLT end2391
+loop2391:
 	VLD1R (R9), [V6.D2]
 	ADD $8, R9, R9
 	FMOVQ 0(R8), F7
@@ -81503,14 +82407,14 @@ loop2071:
 	ADD R3<<3, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop2071
-end2071:
+	BGE loop2391
+end2391:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-4, R7, R7
 	CMP $2, R7
-	BGE end2104
+	BGE end2424
 	ADD R5<<3, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -81533,8 +82437,8 @@ part869:
 	ADD $40, R8, R20
 	VST1 V5.D[1], (R20)
 part870:
-	B end2115
-end2104:
+	B end2435
+end2424:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -81545,15 +82449,31 @@ end2104:
 	FMOVQ F3, 0(R7)
 	FMOVQ F4, 16(R7)
 	FMOVQ F5, 32(R7)
-end2115:
+end2435:
 	ADD $6, R5, R5
 	ADD $-6, R6, R6
 	CMP $4, R6
-	BGT loop2059
-end2059:
+	BGT loop2367
+end2367:
 	CMP $2, R6
-	BLE end2129
-loop2129:
+	BLE end2449
+loop2449:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end2453
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end2453:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -81566,8 +82486,8 @@ loop2129:
 	MOVD p+24(FP), R10
 	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end2139
-loop2139:
+	BLT end2471
+loop2471:
 	VLD1R (R9), [V4.D2]
 	ADD $8, R9, R9
 	FMOVQ 0(R8), F5
@@ -81591,14 +82511,14 @@ loop2139:
 	ADD R3<<3, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop2139
-end2139:
+	BGE loop2471
+end2471:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-2, R7, R7
 	CMP $2, R7
-	BGE end2165
+	BGE end2497
 	ADD R5<<3, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -81619,8 +82539,8 @@ part871:
 	ADD $24, R8, R20
 	VST1 V3.D[1], (R20)
 part872:
-	B end2174
-end2165:
+	B end2506
+end2497:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -81629,15 +82549,31 @@ end2165:
 	ADD R8<<3, R7, R7
 	FMOVQ F2, 0(R7)
 	FMOVQ F3, 16(R7)
-end2174:
+end2506:
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $2, R6
-	BGT loop2129
-end2129:
+	BGT loop2449
+end2449:
 	CMP $0, R6
-	BLE end2186
-loop2186:
+	BLE end2518
+loop2518:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end2522
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end2522:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R7
@@ -81648,8 +82584,8 @@ loop2186:
 	MOVD p+24(FP), R10
 	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end2194
-loop2194:
+	BLT end2538
+loop2538:
 	VLD1R (R9), [V2.D2]
 	ADD $8, R9, R9
 	FMOVQ 0(R8), F3
@@ -81666,14 +82602,14 @@ loop2194:
 	ADD R3<<3, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop2194
-end2194:
+	BGE loop2538
+end2538:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $0, R7, R7
 	CMP $2, R7
-	BGE end2213
+	BGE end2557
 	ADD R5<<3, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -81690,20 +82626,20 @@ part873:
 	ADD $8, R8, R20
 	VST1 V1.D[1], (R20)
 part874:
-	B end2220
-end2213:
+	B end2564
+end2557:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
 	FMOVQ F0, 0(R7)
 	ADD R8<<3, R7, R7
 	FMOVQ F1, 0(R7)
-end2220:
+end2564:
 	ADD $2, R5, R5
 	ADD $-2, R6, R6
 	CMP $0, R6
-	BGT loop2186
-end2186:
+	BGT loop2518
+end2518:
 	MOVD $2, R20
 	MUL R20, R2, R5
 	ADD R5<<3, R0, R0
@@ -81714,17 +82650,31 @@ end2186:
 	ADD R5<<3, R1, R1
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop1973
-end1973:
+	BGE loop2269
+end2269:
 	CMP $1, R4
-	BLT end2237
-loop2237:
+	BLT end2581
+loop2581:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $6, R6
-	BLE end2240
-loop2240:
+	BLE end2584
+loop2584:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end2588
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end2588:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -81737,8 +82687,8 @@ loop2240:
 	MOVD p+24(FP), R10
 	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end2250
-loop2250:
+	BLT end2604
+loop2604:
 	VLD1R (R9), [V4.D2]
 	ADD $8, R9, R9
 	FMOVQ 0(R8), F5
@@ -81762,14 +82712,14 @@ loop2250:
 	ADD R3<<3, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop2250
-end2250:
+	BGE loop2604
+end2604:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-6, R7, R7
 	CMP $2, R7
-	BGE end2277
+	BGE end2631
 	ADD R5<<3, R1, R8
 	FMOVQ F0, 0(R8)
 	FMOVQ F1, 16(R8)
@@ -81781,22 +82731,36 @@ end2250:
 	ADD $56, R8, R20
 	VST1 V3.D[1], (R20)
 part875:
-	B end2284
-end2277:
+	B end2638
+end2631:
 	ADD R5<<3, R1, R7
 	FMOVQ F0, 0(R7)
 	FMOVQ F1, 16(R7)
 	FMOVQ F2, 32(R7)
 	FMOVQ F3, 48(R7)
-end2284:
+end2638:
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $6, R6
-	BGT loop2240
-end2240:
+	BGT loop2584
+end2584:
 	CMP $4, R6
-	BLE end2294
-loop2294:
+	BLE end2648
+loop2648:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end2652
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end2652:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -81808,8 +82772,8 @@ loop2294:
 	MOVD p+24(FP), R10
 	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end2303
-loop2303:
+	BLT end2667
+loop2667:
 	VLD1R (R9), [V3.D2]
 	ADD $8, R9, R9
 	FMOVQ 0(R8), F4
@@ -81829,14 +82793,14 @@ loop2303:
 	ADD R3<<3, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop2303
-end2303:
+	BGE loop2667
+end2667:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-4, R7, R7
 	CMP $2, R7
-	BGE end2326
+	BGE end2690
 	ADD R5<<3, R1, R8
 	FMOVQ F0, 0(R8)
 	FMOVQ F1, 16(R8)
@@ -81847,21 +82811,35 @@ end2303:
 	ADD $40, R8, R20
 	VST1 V2.D[1], (R20)
 part876:
-	B end2332
-end2326:
+	B end2696
+end2690:
 	ADD R5<<3, R1, R7
 	FMOVQ F0, 0(R7)
 	FMOVQ F1, 16(R7)
 	FMOVQ F2, 32(R7)
-end2332:
+end2696:
 	ADD $6, R5, R5
 	ADD $-6, R6, R6
 	CMP $4, R6
-	BGT loop2294
-end2294:
+	BGT loop2648
+end2648:
 	CMP $2, R6
-	BLE end2341
-loop2341:
+	BLE end2705
+loop2705:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end2709
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end2709:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R7
@@ -81872,8 +82850,8 @@ loop2341:
 	MOVD p+24(FP), R10
 	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end2349
-loop2349:
+	BLT end2723
+loop2723:
 	VLD1R (R9), [V2.D2]
 	ADD $8, R9, R9
 	FMOVQ 0(R8), F3
@@ -81889,14 +82867,14 @@ loop2349:
 	ADD R3<<3, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop2349
-end2349:
+	BGE loop2723
+end2723:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-2, R7, R7
 	CMP $2, R7
-	BGE end2368
+	BGE end2742
 	ADD R5<<3, R1, R8
 	FMOVQ F0, 0(R8)
 	ADD $16, R8, R20
@@ -81906,20 +82884,34 @@ end2349:
 	ADD $24, R8, R20
 	VST1 V1.D[1], (R20)
 part877:
-	B end2373
-end2368:
+	B end2747
+end2742:
 	ADD R5<<3, R1, R7
 	FMOVQ F0, 0(R7)
 	FMOVQ F1, 16(R7)
-end2373:
+end2747:
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $2, R6
-	BGT loop2341
-end2341:
+	BGT loop2705
+end2705:
 	CMP $0, R6
-	BLE end2381
-loop2381:
+	BLE end2755
+loop2755:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end2759
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end2759:
 	VMOVI $0, V0.B16
 	MOVD R0, R7
 	MOVD p+24(FP), R8
@@ -81929,8 +82921,8 @@ loop2381:
 	MOVD p+24(FP), R10
 	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end2388
-loop2388:
+	BLT end2772
+loop2772:
 	VLD1R (R9), [V1.D2]
 	ADD $8, R9, R9
 	FMOVQ 0(R8), F2
@@ -81942,14 +82934,14 @@ loop2388:
 	ADD R3<<3, R8, R8
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop2388
-end2388:
+	BGE loop2772
+end2772:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $0, R7, R7
 	CMP $2, R7
-	BGE end2403
+	BGE end2787
 	ADD R5<<3, R1, R8
 	FMOVD F0, (R8)
 	CMP $1, R7
@@ -81957,16 +82949,16 @@ end2388:
 	ADD $8, R8, R20
 	VST1 V0.D[1], (R20)
 part878:
-	B end2407
-end2403:
+	B end2791
+end2787:
 	ADD R5<<3, R1, R7
 	FMOVQ F0, 0(R7)
-end2407:
+end2791:
 	ADD $2, R5, R5
 	ADD $-2, R6, R6
 	CMP $0, R6
-	BGT loop2381
-end2381:
+	BGT loop2755
+end2755:
 	MOVD $1, R20
 	MUL R20, R2, R5
 	ADD R5<<3, R0, R0
@@ -81977,9 +82969,9 @@ end2381:
 	ADD R5<<3, R1, R1
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop2237
-end2237:
-end1547:
+	BGE loop2581
+end2581:
+end1779:
 	RET
 
 // func neonPairDot32(dst []float32, p *Pairs[float32])
@@ -82003,6 +82995,30 @@ loop5:
 	CMP $12, R6
 	BLE end8
 loop8:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end12
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end12:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -82038,8 +83054,8 @@ loop8:
 	MOVD p+24(FP), R11
 	MOVD 64(R11), R11
 	CMP $1, R11
-	BLT end41
-loop41:
+	BLT end61
+loop61:
 	FMOVQ 0(R10), F24
 	FMOVQ 16(R10), F25
 	FMOVQ 32(R10), F26
@@ -82083,14 +83099,14 @@ loop41:
 	ADD R3<<2, R10, R10
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop41
-end41:
+	BGE loop61
+end61:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-12, R7, R7
 	CMP $4, R7
-	BGE end85
+	BGE end105
 	ADD R5<<2, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -82207,8 +83223,8 @@ part883:
 	ADD $60, R8, R20
 	VST1 V23.S[3], (R20)
 part884:
-	B end118
-end85:
+	B end138
+end105:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -82241,15 +83257,39 @@ end85:
 	FMOVQ F21, 16(R7)
 	FMOVQ F22, 32(R7)
 	FMOVQ F23, 48(R7)
-end118:
+end138:
 	ADD $16, R5, R5
 	ADD $-16, R6, R6
 	CMP $12, R6
 	BGT loop8
 end8:
 	CMP $8, R6
-	BLE end154
-loop154:
+	BLE end174
+loop174:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end178
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end178:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -82279,8 +83319,8 @@ loop154:
 	MOVD p+24(FP), R11
 	MOVD 64(R11), R11
 	CMP $1, R11
-	BLT end181
-loop181:
+	BLT end221
+loop221:
 	FMOVQ 0(R10), F18
 	FMOVQ 16(R10), F19
 	FMOVQ 32(R10), F20
@@ -82317,14 +83357,14 @@ loop181:
 	ADD R3<<2, R10, R10
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop181
-end181:
+	BGE loop221
+end221:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-8, R7, R7
 	CMP $4, R7
-	BGE end218
+	BGE end258
 	ADD R5<<2, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -82435,8 +83475,8 @@ part889:
 	ADD $44, R8, R20
 	VST1 V17.S[3], (R20)
 part890:
-	B end245
-end218:
+	B end285
+end258:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -82463,15 +83503,39 @@ end218:
 	FMOVQ F15, 0(R7)
 	FMOVQ F16, 16(R7)
 	FMOVQ F17, 32(R7)
-end245:
+end285:
 	ADD $12, R5, R5
 	ADD $-12, R6, R6
 	CMP $8, R6
-	BGT loop154
-end154:
+	BGT loop174
+end174:
 	CMP $4, R6
-	BLE end275
-loop275:
+	BLE end315
+loop315:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end319
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end319:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -82495,8 +83559,8 @@ loop275:
 	MOVD p+24(FP), R11
 	MOVD 64(R11), R11
 	CMP $1, R11
-	BLT end296
-loop296:
+	BLT end356
+loop356:
 	FMOVQ 0(R10), F12
 	FMOVQ 16(R10), F13
 	VLD1R (R7), [V14.S4]
@@ -82526,14 +83590,14 @@ loop296:
 	ADD R3<<2, R10, R10
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop296
-end296:
+	BGE loop356
+end356:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-4, R7, R7
 	CMP $4, R7
-	BGE end326
+	BGE end386
 	ADD R5<<2, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -82638,8 +83702,8 @@ part895:
 	ADD $28, R8, R20
 	VST1 V11.S[3], (R20)
 part896:
-	B end347
-end326:
+	B end407
+end386:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -82660,15 +83724,39 @@ end326:
 	ADD R8<<2, R7, R7
 	FMOVQ F10, 0(R7)
 	FMOVQ F11, 16(R7)
-end347:
+end407:
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $4, R6
-	BGT loop275
-end275:
+	BGT loop315
+end315:
 	CMP $0, R6
-	BLE end371
-loop371:
+	BLE end431
+loop431:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end435
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end435:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -82686,8 +83774,8 @@ loop371:
 	MOVD p+24(FP), R11
 	MOVD 64(R11), R11
 	CMP $1, R11
-	BLT end386
-loop386:
+	BLT end466
+loop466:
 	FMOVQ 0(R10), F6
 	VLD1R (R7), [V7.S4]
 	VFMLA V6.S4, V7.S4, V0.S4
@@ -82710,14 +83798,14 @@ loop386:
 	ADD R3<<2, R10, R10
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop386
-end386:
+	BGE loop466
+end466:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $0, R7, R7
 	CMP $4, R7
-	BGE end409
+	BGE end489
 	ADD R5<<2, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -82810,8 +83898,8 @@ part901:
 	ADD $12, R8, R20
 	VST1 V5.S[3], (R20)
 part902:
-	B end424
-end409:
+	B end504
+end489:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -82826,12 +83914,12 @@ end409:
 	FMOVQ F4, 0(R7)
 	ADD R8<<2, R7, R7
 	FMOVQ F5, 0(R7)
-end424:
+end504:
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $0, R6
-	BGT loop371
-end371:
+	BGT loop431
+end431:
 	MOVD $6, R20
 	MUL R20, R2, R5
 	ADD R5<<2, R0, R0
@@ -82845,14 +83933,34 @@ end371:
 	BGE loop5
 end5:
 	CMP $4, R4
-	BLT end449
-loop449:
+	BLT end529
+loop529:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $12, R6
-	BLE end452
-loop452:
+	BLE end532
+loop532:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end536
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end536:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -82878,8 +83986,8 @@ loop452:
 	MOVD p+24(FP), R10
 	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end475
-loop475:
+	BLT end571
+loop571:
 	FMOVQ 0(R9), F16
 	FMOVQ 16(R9), F17
 	FMOVQ 32(R9), F18
@@ -82911,14 +84019,14 @@ loop475:
 	ADD R3<<2, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop475
-end475:
+	BGE loop571
+end571:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-12, R7, R7
 	CMP $4, R7
-	BGE end508
+	BGE end604
 	ADD R5<<2, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -82997,8 +84105,8 @@ part905:
 	ADD $60, R8, R20
 	VST1 V15.S[3], (R20)
 part906:
-	B end531
-end508:
+	B end627
+end604:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -83021,15 +84129,35 @@ end508:
 	FMOVQ F13, 16(R7)
 	FMOVQ F14, 32(R7)
 	FMOVQ F15, 48(R7)
-end531:
+end627:
 	ADD $16, R5, R5
 	ADD $-16, R6, R6
 	CMP $12, R6
-	BGT loop452
-end452:
+	BGT loop532
+end532:
 	CMP $8, R6
-	BLE end557
-loop557:
+	BLE end653
+loop653:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end657
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end657:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -83051,8 +84179,8 @@ loop557:
 	MOVD p+24(FP), R10
 	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end576
-loop576:
+	BLT end688
+loop688:
 	FMOVQ 0(R9), F12
 	FMOVQ 16(R9), F13
 	FMOVQ 32(R9), F14
@@ -83079,14 +84207,14 @@ loop576:
 	ADD R3<<2, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop576
-end576:
+	BGE loop688
+end688:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-8, R7, R7
 	CMP $4, R7
-	BGE end604
+	BGE end716
 	ADD R5<<2, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -83161,8 +84289,8 @@ part909:
 	ADD $44, R8, R20
 	VST1 V11.S[3], (R20)
 part910:
-	B end623
-end604:
+	B end735
+end716:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -83181,15 +84309,35 @@ end604:
 	FMOVQ F9, 0(R7)
 	FMOVQ F10, 16(R7)
 	FMOVQ F11, 32(R7)
-end623:
+end735:
 	ADD $12, R5, R5
 	ADD $-12, R6, R6
 	CMP $8, R6
-	BGT loop557
-end557:
+	BGT loop653
+end653:
 	CMP $4, R6
-	BLE end645
-loop645:
+	BLE end757
+loop757:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end761
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end761:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -83207,8 +84355,8 @@ loop645:
 	MOVD p+24(FP), R10
 	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end660
-loop660:
+	BLT end788
+loop788:
 	FMOVQ 0(R9), F8
 	FMOVQ 16(R9), F9
 	VLD1R (R7), [V10.S4]
@@ -83230,14 +84378,14 @@ loop660:
 	ADD R3<<2, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop660
-end660:
+	BGE loop788
+end788:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-4, R7, R7
 	CMP $4, R7
-	BGE end683
+	BGE end811
 	ADD R5<<2, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -83308,8 +84456,8 @@ part913:
 	ADD $28, R8, R20
 	VST1 V7.S[3], (R20)
 part914:
-	B end698
-end683:
+	B end826
+end811:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -83324,15 +84472,35 @@ end683:
 	ADD R8<<2, R7, R7
 	FMOVQ F6, 0(R7)
 	FMOVQ F7, 16(R7)
-end698:
+end826:
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $4, R6
-	BGT loop645
-end645:
+	BGT loop757
+end757:
 	CMP $0, R6
-	BLE end716
-loop716:
+	BLE end844
+loop844:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end848
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end848:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -83346,8 +84514,8 @@ loop716:
 	MOVD p+24(FP), R10
 	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end727
-loop727:
+	BLT end871
+loop871:
 	FMOVQ 0(R9), F4
 	VLD1R (R7), [V5.S4]
 	VFMLA V4.S4, V5.S4, V0.S4
@@ -83364,14 +84532,14 @@ loop727:
 	ADD R3<<2, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop727
-end727:
+	BGE loop871
+end871:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $0, R7, R7
 	CMP $4, R7
-	BGE end745
+	BGE end889
 	ADD R5<<2, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -83434,8 +84602,8 @@ part917:
 	ADD $12, R8, R20
 	VST1 V3.S[3], (R20)
 part918:
-	B end756
-end745:
+	B end900
+end889:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -83446,12 +84614,12 @@ end745:
 	FMOVQ F2, 0(R7)
 	ADD R8<<2, R7, R7
 	FMOVQ F3, 0(R7)
-end756:
+end900:
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $0, R6
-	BGT loop716
-end716:
+	BGT loop844
+end844:
 	MOVD $4, R20
 	MUL R20, R2, R5
 	ADD R5<<2, R0, R0
@@ -83462,17 +84630,33 @@ end716:
 	ADD R5<<2, R1, R1
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop449
-end449:
+	BGE loop529
+end529:
 	CMP $2, R4
-	BLT end777
-loop777:
+	BLT end921
+loop921:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $12, R6
-	BLE end780
-loop780:
+	BLE end924
+loop924:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end928
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end928:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -83488,8 +84672,8 @@ loop780:
 	MOVD p+24(FP), R9
 	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end793
-loop793:
+	BLT end949
+loop949:
 	FMOVQ 0(R8), F8
 	FMOVQ 16(R8), F9
 	FMOVQ 32(R8), F10
@@ -83509,14 +84693,14 @@ loop793:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop793
-end793:
+	BGE loop949
+end949:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-12, R7, R7
 	CMP $4, R7
-	BGE end815
+	BGE end971
 	ADD R5<<2, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -83557,8 +84741,8 @@ part919:
 	ADD $60, R8, R20
 	VST1 V7.S[3], (R20)
 part920:
-	B end828
-end815:
+	B end984
+end971:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -83571,15 +84755,31 @@ end815:
 	FMOVQ F5, 16(R7)
 	FMOVQ F6, 32(R7)
 	FMOVQ F7, 48(R7)
-end828:
+end984:
 	ADD $16, R5, R5
 	ADD $-16, R6, R6
 	CMP $12, R6
-	BGT loop780
-end780:
+	BGT loop924
+end924:
 	CMP $8, R6
-	BLE end844
-loop844:
+	BLE end1000
+loop1000:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1004
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1004:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -83593,8 +84793,8 @@ loop844:
 	MOVD p+24(FP), R9
 	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end855
-loop855:
+	BLT end1023
+loop1023:
 	FMOVQ 0(R8), F6
 	FMOVQ 16(R8), F7
 	FMOVQ 32(R8), F8
@@ -83611,14 +84811,14 @@ loop855:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop855
-end855:
+	BGE loop1023
+end1023:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-8, R7, R7
 	CMP $4, R7
-	BGE end874
+	BGE end1042
 	ADD R5<<2, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -83657,8 +84857,8 @@ part921:
 	ADD $44, R8, R20
 	VST1 V5.S[3], (R20)
 part922:
-	B end885
-end874:
+	B end1053
+end1042:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -83669,15 +84869,31 @@ end874:
 	FMOVQ F3, 0(R7)
 	FMOVQ F4, 16(R7)
 	FMOVQ F5, 32(R7)
-end885:
+end1053:
 	ADD $12, R5, R5
 	ADD $-12, R6, R6
 	CMP $8, R6
-	BGT loop844
-end844:
+	BGT loop1000
+end1000:
 	CMP $4, R6
-	BLE end899
-loop899:
+	BLE end1067
+loop1067:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1071
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1071:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -83689,8 +84905,8 @@ loop899:
 	MOVD p+24(FP), R9
 	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end908
-loop908:
+	BLT end1088
+loop1088:
 	FMOVQ 0(R8), F4
 	FMOVQ 16(R8), F5
 	VLD1R (R7), [V6.S4]
@@ -83704,14 +84920,14 @@ loop908:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop908
-end908:
+	BGE loop1088
+end1088:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-4, R7, R7
 	CMP $4, R7
-	BGE end924
+	BGE end1104
 	ADD R5<<2, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -83748,8 +84964,8 @@ part923:
 	ADD $28, R8, R20
 	VST1 V3.S[3], (R20)
 part924:
-	B end933
-end924:
+	B end1113
+end1104:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -83758,15 +84974,31 @@ end924:
 	ADD R8<<2, R7, R7
 	FMOVQ F2, 0(R7)
 	FMOVQ F3, 16(R7)
-end933:
+end1113:
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $4, R6
-	BGT loop899
-end899:
+	BGT loop1067
+end1067:
 	CMP $0, R6
-	BLE end945
-loop945:
+	BLE end1125
+loop1125:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1129
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1129:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R7
@@ -83776,8 +85008,8 @@ loop945:
 	MOVD p+24(FP), R9
 	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end952
-loop952:
+	BLT end1144
+loop1144:
 	FMOVQ 0(R8), F2
 	VLD1R (R7), [V3.S4]
 	VFMLA V2.S4, V3.S4, V0.S4
@@ -83788,14 +85020,14 @@ loop952:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop952
-end952:
+	BGE loop1144
+end1144:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $0, R7, R7
 	CMP $4, R7
-	BGE end965
+	BGE end1157
 	ADD R5<<2, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -83828,20 +85060,20 @@ part925:
 	ADD $12, R8, R20
 	VST1 V1.S[3], (R20)
 part926:
-	B end972
-end965:
+	B end1164
+end1157:
 	ADD R5<<2, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
 	FMOVQ F0, 0(R7)
 	ADD R8<<2, R7, R7
 	FMOVQ F1, 0(R7)
-end972:
+end1164:
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $0, R6
-	BGT loop945
-end945:
+	BGT loop1125
+end1125:
 	MOVD $2, R20
 	MUL R20, R2, R5
 	ADD R5<<2, R0, R0
@@ -83852,17 +85084,31 @@ end945:
 	ADD R5<<2, R1, R1
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop777
-end777:
+	BGE loop921
+end921:
 	CMP $1, R4
-	BLT end989
-loop989:
+	BLT end1181
+loop1181:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $12, R6
-	BLE end992
-loop992:
+	BLE end1184
+loop1184:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1188
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1188:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -83874,8 +85120,8 @@ loop992:
 	MOVD p+24(FP), R9
 	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end1001
-loop1001:
+	BLT end1203
+loop1203:
 	FMOVQ 0(R8), F4
 	FMOVQ 16(R8), F5
 	FMOVQ 32(R8), F6
@@ -83889,14 +85135,14 @@ loop1001:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop1001
-end1001:
+	BGE loop1203
+end1203:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-12, R7, R7
 	CMP $4, R7
-	BGE end1018
+	BGE end1220
 	ADD R5<<2, R1, R8
 	FMOVQ F0, 0(R8)
 	FMOVQ F1, 16(R8)
@@ -83916,22 +85162,36 @@ end1001:
 	ADD $60, R8, R20
 	VST1 V3.S[3], (R20)
 part927:
-	B end1025
-end1018:
+	B end1227
+end1220:
 	ADD R5<<2, R1, R7
 	FMOVQ F0, 0(R7)
 	FMOVQ F1, 16(R7)
 	FMOVQ F2, 32(R7)
 	FMOVQ F3, 48(R7)
-end1025:
+end1227:
 	ADD $16, R5, R5
 	ADD $-16, R6, R6
 	CMP $12, R6
-	BGT loop992
-end992:
+	BGT loop1184
+end1184:
 	CMP $8, R6
-	BLE end1035
-loop1035:
+	BLE end1237
+loop1237:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1241
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1241:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -83942,8 +85202,8 @@ loop1035:
 	MOVD p+24(FP), R9
 	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end1043
-loop1043:
+	BLT end1255
+loop1255:
 	FMOVQ 0(R8), F3
 	FMOVQ 16(R8), F4
 	FMOVQ 32(R8), F5
@@ -83955,14 +85215,14 @@ loop1043:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop1043
-end1043:
+	BGE loop1255
+end1255:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-8, R7, R7
 	CMP $4, R7
-	BGE end1058
+	BGE end1270
 	ADD R5<<2, R1, R8
 	FMOVQ F0, 0(R8)
 	FMOVQ F1, 16(R8)
@@ -83981,21 +85241,35 @@ end1043:
 	ADD $44, R8, R20
 	VST1 V2.S[3], (R20)
 part928:
-	B end1064
-end1058:
+	B end1276
+end1270:
 	ADD R5<<2, R1, R7
 	FMOVQ F0, 0(R7)
 	FMOVQ F1, 16(R7)
 	FMOVQ F2, 32(R7)
-end1064:
+end1276:
 	ADD $12, R5, R5
 	ADD $-12, R6, R6
 	CMP $8, R6
-	BGT loop1035
-end1035:
+	BGT loop1237
+end1237:
 	CMP $4, R6
-	BLE end1073
-loop1073:
+	BLE end1285
+loop1285:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1289
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1289:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R7
@@ -84005,8 +85279,8 @@ loop1073:
 	MOVD p+24(FP), R9
 	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end1080
-loop1080:
+	BLT end1302
+loop1302:
 	FMOVQ 0(R8), F2
 	FMOVQ 16(R8), F3
 	VLD1R (R7), [V4.S4]
@@ -84016,14 +85290,14 @@ loop1080:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop1080
-end1080:
+	BGE loop1302
+end1302:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-4, R7, R7
 	CMP $4, R7
-	BGE end1093
+	BGE end1315
 	ADD R5<<2, R1, R8
 	FMOVQ F0, 0(R8)
 	ADD $16, R8, R20
@@ -84041,20 +85315,34 @@ end1080:
 	ADD $28, R8, R20
 	VST1 V1.S[3], (R20)
 part929:
-	B end1098
-end1093:
+	B end1320
+end1315:
 	ADD R5<<2, R1, R7
 	FMOVQ F0, 0(R7)
 	FMOVQ F1, 16(R7)
-end1098:
+end1320:
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $4, R6
-	BGT loop1073
-end1073:
+	BGT loop1285
+end1285:
 	CMP $0, R6
-	BLE end1106
-loop1106:
+	BLE end1328
+loop1328:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1332
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<2, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<2, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1332:
 	VMOVI $0, V0.B16
 	MOVD R0, R7
 	MOVD p+24(FP), R8
@@ -84063,8 +85351,8 @@ loop1106:
 	MOVD p+24(FP), R9
 	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end1112
-loop1112:
+	BLT end1344
+loop1344:
 	FMOVQ 0(R8), F1
 	VLD1R (R7), [V2.S4]
 	VFMLA V1.S4, V2.S4, V0.S4
@@ -84072,14 +85360,14 @@ loop1112:
 	ADD R3<<2, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop1112
-end1112:
+	BGE loop1344
+end1344:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $0, R7, R7
 	CMP $4, R7
-	BGE end1123
+	BGE end1355
 	ADD R5<<2, R1, R8
 	FMOVS F0, (R8)
 	CMP $1, R7
@@ -84095,16 +85383,16 @@ end1112:
 	ADD $12, R8, R20
 	VST1 V0.S[3], (R20)
 part930:
-	B end1127
-end1123:
+	B end1359
+end1355:
 	ADD R5<<2, R1, R7
 	FMOVQ F0, 0(R7)
-end1127:
+end1359:
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $0, R6
-	BGT loop1106
-end1106:
+	BGT loop1328
+end1328:
 	MOVD $1, R20
 	MUL R20, R2, R5
 	ADD R5<<2, R0, R0
@@ -84115,8 +85403,8 @@ end1106:
 	ADD R5<<2, R1, R1
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop989
-end989:
+	BGE loop1181
+end1181:
 	RET
 
 // func neonPairDot64(dst []float64, p *Pairs[float64])
@@ -84140,6 +85428,30 @@ loop5:
 	CMP $6, R6
 	BLE end8
 loop8:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end12
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end12:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -84175,8 +85487,8 @@ loop8:
 	MOVD p+24(FP), R11
 	MOVD 64(R11), R11
 	CMP $1, R11
-	BLT end41
-loop41:
+	BLT end61
+loop61:
 	FMOVQ 0(R10), F24
 	FMOVQ 16(R10), F25
 	FMOVQ 32(R10), F26
@@ -84220,14 +85532,14 @@ loop41:
 	ADD R3<<3, R10, R10
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop41
-end41:
+	BGE loop61
+end61:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-6, R7, R7
 	CMP $2, R7
-	BGE end85
+	BGE end105
 	ADD R5<<3, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -84296,8 +85608,8 @@ part935:
 	ADD $56, R8, R20
 	VST1 V23.D[1], (R20)
 part936:
-	B end118
-end85:
+	B end138
+end105:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -84330,15 +85642,39 @@ end85:
 	FMOVQ F21, 16(R7)
 	FMOVQ F22, 32(R7)
 	FMOVQ F23, 48(R7)
-end118:
+end138:
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $6, R6
 	BGT loop8
 end8:
 	CMP $4, R6
-	BLE end154
-loop154:
+	BLE end174
+loop174:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end178
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end178:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -84368,8 +85704,8 @@ loop154:
 	MOVD p+24(FP), R11
 	MOVD 64(R11), R11
 	CMP $1, R11
-	BLT end181
-loop181:
+	BLT end221
+loop221:
 	FMOVQ 0(R10), F18
 	FMOVQ 16(R10), F19
 	FMOVQ 32(R10), F20
@@ -84406,14 +85742,14 @@ loop181:
 	ADD R3<<3, R10, R10
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop181
-end181:
+	BGE loop221
+end221:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-4, R7, R7
 	CMP $2, R7
-	BGE end218
+	BGE end258
 	ADD R5<<3, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -84476,8 +85812,8 @@ part941:
 	ADD $40, R8, R20
 	VST1 V17.D[1], (R20)
 part942:
-	B end245
-end218:
+	B end285
+end258:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -84504,15 +85840,39 @@ end218:
 	FMOVQ F15, 0(R7)
 	FMOVQ F16, 16(R7)
 	FMOVQ F17, 32(R7)
-end245:
+end285:
 	ADD $6, R5, R5
 	ADD $-6, R6, R6
 	CMP $4, R6
-	BGT loop154
-end154:
+	BGT loop174
+end174:
 	CMP $2, R6
-	BLE end275
-loop275:
+	BLE end315
+loop315:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end319
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end319:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -84536,8 +85896,8 @@ loop275:
 	MOVD p+24(FP), R11
 	MOVD 64(R11), R11
 	CMP $1, R11
-	BLT end296
-loop296:
+	BLT end356
+loop356:
 	FMOVQ 0(R10), F12
 	FMOVQ 16(R10), F13
 	VLD1R (R7), [V14.D2]
@@ -84567,14 +85927,14 @@ loop296:
 	ADD R3<<3, R10, R10
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop296
-end296:
+	BGE loop356
+end356:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-2, R7, R7
 	CMP $2, R7
-	BGE end326
+	BGE end386
 	ADD R5<<3, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -84631,8 +85991,8 @@ part947:
 	ADD $24, R8, R20
 	VST1 V11.D[1], (R20)
 part948:
-	B end347
-end326:
+	B end407
+end386:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -84653,15 +86013,39 @@ end326:
 	ADD R8<<3, R7, R7
 	FMOVQ F10, 0(R7)
 	FMOVQ F11, 16(R7)
-end347:
+end407:
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $2, R6
-	BGT loop275
-end275:
+	BGT loop315
+end315:
 	CMP $0, R6
-	BLE end371
-loop371:
+	BLE end431
+loop431:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end435
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end435:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -84679,8 +86063,8 @@ loop371:
 	MOVD p+24(FP), R11
 	MOVD 64(R11), R11
 	CMP $1, R11
-	BLT end386
-loop386:
+	BLT end466
+loop466:
 	FMOVQ 0(R10), F6
 	VLD1R (R7), [V7.D2]
 	VFMLA V6.D2, V7.D2, V0.D2
@@ -84703,14 +86087,14 @@ loop386:
 	ADD R3<<3, R10, R10
 	ADD $-1, R11, R11
 	CMP $1, R11
-	BGE loop386
-end386:
+	BGE loop466
+end466:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $0, R7, R7
 	CMP $2, R7
-	BGE end409
+	BGE end489
 	ADD R5<<3, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -84755,8 +86139,8 @@ part953:
 	ADD $8, R8, R20
 	VST1 V5.D[1], (R20)
 part954:
-	B end424
-end409:
+	B end504
+end489:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -84771,12 +86155,12 @@ end409:
 	FMOVQ F4, 0(R7)
 	ADD R8<<3, R7, R7
 	FMOVQ F5, 0(R7)
-end424:
+end504:
 	ADD $2, R5, R5
 	ADD $-2, R6, R6
 	CMP $0, R6
-	BGT loop371
-end371:
+	BGT loop431
+end431:
 	MOVD $6, R20
 	MUL R20, R2, R5
 	ADD R5<<3, R0, R0
@@ -84790,14 +86174,34 @@ end371:
 	BGE loop5
 end5:
 	CMP $4, R4
-	BLT end449
-loop449:
+	BLT end529
+loop529:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $6, R6
-	BLE end452
-loop452:
+	BLE end532
+loop532:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end536
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end536:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -84823,8 +86227,8 @@ loop452:
 	MOVD p+24(FP), R10
 	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end475
-loop475:
+	BLT end571
+loop571:
 	FMOVQ 0(R9), F16
 	FMOVQ 16(R9), F17
 	FMOVQ 32(R9), F18
@@ -84856,14 +86260,14 @@ loop475:
 	ADD R3<<3, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop475
-end475:
+	BGE loop571
+end571:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-6, R7, R7
 	CMP $2, R7
-	BGE end508
+	BGE end604
 	ADD R5<<3, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -84910,8 +86314,8 @@ part957:
 	ADD $56, R8, R20
 	VST1 V15.D[1], (R20)
 part958:
-	B end531
-end508:
+	B end627
+end604:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -84934,15 +86338,35 @@ end508:
 	FMOVQ F13, 16(R7)
 	FMOVQ F14, 32(R7)
 	FMOVQ F15, 48(R7)
-end531:
+end627:
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $6, R6
-	BGT loop452
-end452:
+	BGT loop532
+end532:
 	CMP $4, R6
-	BLE end557
-loop557:
+	BLE end653
+loop653:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end657
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end657:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -84964,8 +86388,8 @@ loop557:
 	MOVD p+24(FP), R10
 	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end576
-loop576:
+	BLT end688
+loop688:
 	FMOVQ 0(R9), F12
 	FMOVQ 16(R9), F13
 	FMOVQ 32(R9), F14
@@ -84992,14 +86416,14 @@ loop576:
 	ADD R3<<3, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop576
-end576:
+	BGE loop688
+end688:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-4, R7, R7
 	CMP $2, R7
-	BGE end604
+	BGE end716
 	ADD R5<<3, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -85042,8 +86466,8 @@ part961:
 	ADD $40, R8, R20
 	VST1 V11.D[1], (R20)
 part962:
-	B end623
-end604:
+	B end735
+end716:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -85062,15 +86486,35 @@ end604:
 	FMOVQ F9, 0(R7)
 	FMOVQ F10, 16(R7)
 	FMOVQ F11, 32(R7)
-end623:
+end735:
 	ADD $6, R5, R5
 	ADD $-6, R6, R6
 	CMP $4, R6
-	BGT loop557
-end557:
+	BGT loop653
+end653:
 	CMP $2, R6
-	BLE end645
-loop645:
+	BLE end757
+loop757:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end761
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end761:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -85088,8 +86532,8 @@ loop645:
 	MOVD p+24(FP), R10
 	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end660
-loop660:
+	BLT end788
+loop788:
 	FMOVQ 0(R9), F8
 	FMOVQ 16(R9), F9
 	VLD1R (R7), [V10.D2]
@@ -85111,14 +86555,14 @@ loop660:
 	ADD R3<<3, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop660
-end660:
+	BGE loop788
+end788:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-2, R7, R7
 	CMP $2, R7
-	BGE end683
+	BGE end811
 	ADD R5<<3, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -85157,8 +86601,8 @@ part965:
 	ADD $24, R8, R20
 	VST1 V7.D[1], (R20)
 part966:
-	B end698
-end683:
+	B end826
+end811:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -85173,15 +86617,35 @@ end683:
 	ADD R8<<3, R7, R7
 	FMOVQ F6, 0(R7)
 	FMOVQ F7, 16(R7)
-end698:
+end826:
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $2, R6
-	BGT loop645
-end645:
+	BGT loop757
+end757:
 	CMP $0, R6
-	BLE end716
-loop716:
+	BLE end844
+loop844:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end848
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end848:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -85195,8 +86659,8 @@ loop716:
 	MOVD p+24(FP), R10
 	MOVD 64(R10), R10
 	CMP $1, R10
-	BLT end727
-loop727:
+	BLT end871
+loop871:
 	FMOVQ 0(R9), F4
 	VLD1R (R7), [V5.D2]
 	VFMLA V4.D2, V5.D2, V0.D2
@@ -85213,14 +86677,14 @@ loop727:
 	ADD R3<<3, R9, R9
 	ADD $-1, R10, R10
 	CMP $1, R10
-	BGE loop727
-end727:
+	BGE loop871
+end871:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $0, R7, R7
 	CMP $2, R7
-	BGE end745
+	BGE end889
 	ADD R5<<3, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -85251,8 +86715,8 @@ part969:
 	ADD $8, R8, R20
 	VST1 V3.D[1], (R20)
 part970:
-	B end756
-end745:
+	B end900
+end889:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -85263,12 +86727,12 @@ end745:
 	FMOVQ F2, 0(R7)
 	ADD R8<<3, R7, R7
 	FMOVQ F3, 0(R7)
-end756:
+end900:
 	ADD $2, R5, R5
 	ADD $-2, R6, R6
 	CMP $0, R6
-	BGT loop716
-end716:
+	BGT loop844
+end844:
 	MOVD $4, R20
 	MUL R20, R2, R5
 	ADD R5<<3, R0, R0
@@ -85279,17 +86743,33 @@ end716:
 	ADD R5<<3, R1, R1
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop449
-end449:
+	BGE loop529
+end529:
 	CMP $2, R4
-	BLT end777
-loop777:
+	BLT end921
+loop921:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $6, R6
-	BLE end780
-loop780:
+	BLE end924
+loop924:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end928
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end928:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -85305,8 +86785,8 @@ loop780:
 	MOVD p+24(FP), R9
 	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end793
-loop793:
+	BLT end949
+loop949:
 	FMOVQ 0(R8), F8
 	FMOVQ 16(R8), F9
 	FMOVQ 32(R8), F10
@@ -85326,14 +86806,14 @@ loop793:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop793
-end793:
+	BGE loop949
+end949:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-6, R7, R7
 	CMP $2, R7
-	BGE end815
+	BGE end971
 	ADD R5<<3, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -85358,8 +86838,8 @@ part971:
 	ADD $56, R8, R20
 	VST1 V7.D[1], (R20)
 part972:
-	B end828
-end815:
+	B end984
+end971:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -85372,15 +86852,31 @@ end815:
 	FMOVQ F5, 16(R7)
 	FMOVQ F6, 32(R7)
 	FMOVQ F7, 48(R7)
-end828:
+end984:
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $6, R6
-	BGT loop780
-end780:
+	BGT loop924
+end924:
 	CMP $4, R6
-	BLE end844
-loop844:
+	BLE end1000
+loop1000:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1004
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1004:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -85394,8 +86890,8 @@ loop844:
 	MOVD p+24(FP), R9
 	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end855
-loop855:
+	BLT end1023
+loop1023:
 	FMOVQ 0(R8), F6
 	FMOVQ 16(R8), F7
 	FMOVQ 32(R8), F8
@@ -85412,14 +86908,14 @@ loop855:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop855
-end855:
+	BGE loop1023
+end1023:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-4, R7, R7
 	CMP $2, R7
-	BGE end874
+	BGE end1042
 	ADD R5<<3, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -85442,8 +86938,8 @@ part973:
 	ADD $40, R8, R20
 	VST1 V5.D[1], (R20)
 part974:
-	B end885
-end874:
+	B end1053
+end1042:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -85454,15 +86950,31 @@ end874:
 	FMOVQ F3, 0(R7)
 	FMOVQ F4, 16(R7)
 	FMOVQ F5, 32(R7)
-end885:
+end1053:
 	ADD $6, R5, R5
 	ADD $-6, R6, R6
 	CMP $4, R6
-	BGT loop844
-end844:
+	BGT loop1000
+end1000:
 	CMP $2, R6
-	BLE end899
-loop899:
+	BLE end1067
+loop1067:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1071
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1071:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -85474,8 +86986,8 @@ loop899:
 	MOVD p+24(FP), R9
 	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end908
-loop908:
+	BLT end1088
+loop1088:
 	FMOVQ 0(R8), F4
 	FMOVQ 16(R8), F5
 	VLD1R (R7), [V6.D2]
@@ -85489,14 +87001,14 @@ loop908:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop908
-end908:
+	BGE loop1088
+end1088:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-2, R7, R7
 	CMP $2, R7
-	BGE end924
+	BGE end1104
 	ADD R5<<3, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -85517,8 +87029,8 @@ part975:
 	ADD $24, R8, R20
 	VST1 V3.D[1], (R20)
 part976:
-	B end933
-end924:
+	B end1113
+end1104:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
@@ -85527,15 +87039,31 @@ end924:
 	ADD R8<<3, R7, R7
 	FMOVQ F2, 0(R7)
 	FMOVQ F3, 16(R7)
-end933:
+end1113:
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $2, R6
-	BGT loop899
-end899:
+	BGT loop1067
+end1067:
 	CMP $0, R6
-	BLE end945
-loop945:
+	BLE end1125
+loop1125:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1129
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+	ADD R8<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1129:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R7
@@ -85545,8 +87073,8 @@ loop945:
 	MOVD p+24(FP), R9
 	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end952
-loop952:
+	BLT end1144
+loop1144:
 	FMOVQ 0(R8), F2
 	VLD1R (R7), [V3.D2]
 	VFMLA V2.D2, V3.D2, V0.D2
@@ -85557,14 +87085,14 @@ loop952:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop952
-end952:
+	BGE loop1144
+end1144:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $0, R7, R7
 	CMP $2, R7
-	BGE end965
+	BGE end1157
 	ADD R5<<3, R1, R8
 	MOVD p+24(FP), R9
 	MOVD 56(R9), R9
@@ -85581,20 +87109,20 @@ part977:
 	ADD $8, R8, R20
 	VST1 V1.D[1], (R20)
 part978:
-	B end972
-end965:
+	B end1164
+end1157:
 	ADD R5<<3, R1, R7
 	MOVD p+24(FP), R8
 	MOVD 56(R8), R8
 	FMOVQ F0, 0(R7)
 	ADD R8<<3, R7, R7
 	FMOVQ F1, 0(R7)
-end972:
+end1164:
 	ADD $2, R5, R5
 	ADD $-2, R6, R6
 	CMP $0, R6
-	BGT loop945
-end945:
+	BGT loop1125
+end1125:
 	MOVD $2, R20
 	MUL R20, R2, R5
 	ADD R5<<3, R0, R0
@@ -85605,17 +87133,31 @@ end945:
 	ADD R5<<3, R1, R1
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop777
-end777:
+	BGE loop921
+end921:
 	CMP $1, R4
-	BLT end989
-loop989:
+	BLT end1181
+loop1181:
 	MOVD $0, R5
 	MOVD p+24(FP), R6
 	MOVD 56(R6), R6
 	CMP $6, R6
-	BLE end992
-loop992:
+	BLE end1184
+loop1184:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1188
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1188:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -85627,8 +87169,8 @@ loop992:
 	MOVD p+24(FP), R9
 	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end1001
-loop1001:
+	BLT end1203
+loop1203:
 	FMOVQ 0(R8), F4
 	FMOVQ 16(R8), F5
 	FMOVQ 32(R8), F6
@@ -85642,14 +87184,14 @@ loop1001:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop1001
-end1001:
+	BGE loop1203
+end1203:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-6, R7, R7
 	CMP $2, R7
-	BGE end1018
+	BGE end1220
 	ADD R5<<3, R1, R8
 	FMOVQ F0, 0(R8)
 	FMOVQ F1, 16(R8)
@@ -85661,22 +87203,36 @@ end1001:
 	ADD $56, R8, R20
 	VST1 V3.D[1], (R20)
 part979:
-	B end1025
-end1018:
+	B end1227
+end1220:
 	ADD R5<<3, R1, R7
 	FMOVQ F0, 0(R7)
 	FMOVQ F1, 16(R7)
 	FMOVQ F2, 32(R7)
 	FMOVQ F3, 48(R7)
-end1025:
+end1227:
 	ADD $8, R5, R5
 	ADD $-8, R6, R6
 	CMP $6, R6
-	BGT loop992
-end992:
+	BGT loop1184
+end1184:
 	CMP $4, R6
-	BLE end1035
-loop1035:
+	BLE end1237
+loop1237:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1241
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1241:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -85687,8 +87243,8 @@ loop1035:
 	MOVD p+24(FP), R9
 	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end1043
-loop1043:
+	BLT end1255
+loop1255:
 	FMOVQ 0(R8), F3
 	FMOVQ 16(R8), F4
 	FMOVQ 32(R8), F5
@@ -85700,14 +87256,14 @@ loop1043:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop1043
-end1043:
+	BGE loop1255
+end1255:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-4, R7, R7
 	CMP $2, R7
-	BGE end1058
+	BGE end1270
 	ADD R5<<3, R1, R8
 	FMOVQ F0, 0(R8)
 	FMOVQ F1, 16(R8)
@@ -85718,21 +87274,35 @@ end1043:
 	ADD $40, R8, R20
 	VST1 V2.D[1], (R20)
 part980:
-	B end1064
-end1058:
+	B end1276
+end1270:
 	ADD R5<<3, R1, R7
 	FMOVQ F0, 0(R7)
 	FMOVQ F1, 16(R7)
 	FMOVQ F2, 32(R7)
-end1064:
+end1276:
 	ADD $6, R5, R5
 	ADD $-6, R6, R6
 	CMP $4, R6
-	BGT loop1035
-end1035:
+	BGT loop1237
+end1237:
 	CMP $2, R6
-	BLE end1073
-loop1073:
+	BLE end1285
+loop1285:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1289
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1289:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD R0, R7
@@ -85742,8 +87312,8 @@ loop1073:
 	MOVD p+24(FP), R9
 	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end1080
-loop1080:
+	BLT end1302
+loop1302:
 	FMOVQ 0(R8), F2
 	FMOVQ 16(R8), F3
 	VLD1R (R7), [V4.D2]
@@ -85753,14 +87323,14 @@ loop1080:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop1080
-end1080:
+	BGE loop1302
+end1302:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $-2, R7, R7
 	CMP $2, R7
-	BGE end1093
+	BGE end1315
 	ADD R5<<3, R1, R8
 	FMOVQ F0, 0(R8)
 	ADD $16, R8, R20
@@ -85770,20 +87340,34 @@ end1080:
 	ADD $24, R8, R20
 	VST1 V1.D[1], (R20)
 part981:
-	B end1098
-end1093:
+	B end1320
+end1315:
 	ADD R5<<3, R1, R7
 	FMOVQ F0, 0(R7)
 	FMOVQ F1, 16(R7)
-end1098:
+end1320:
 	ADD $4, R5, R5
 	ADD $-4, R6, R6
 	CMP $2, R6
-	BGT loop1073
-end1073:
+	BGT loop1285
+end1285:
 	CMP $0, R6
-	BLE end1106
-loop1106:
+	BLE end1328
+loop1328:
+	MOVD p+24(FP), R7
+	MOVD 48(R7), R7
+	SUB R4, R7, R7
+	MOVD p+24(FP), R8
+	MOVD 104(R8), R8
+	CMP $0, R8
+	BEQ end1332
+	MOVD p+24(FP), R9
+	MOVD 80(R9), R9
+	ADD R5<<3, R9, R9
+	MUL R8, R7, R7
+	ADD R7<<3, R9, R9
+	PRFM (R9), PLDL1KEEP
+end1332:
 	VMOVI $0, V0.B16
 	MOVD R0, R7
 	MOVD p+24(FP), R8
@@ -85792,8 +87376,8 @@ loop1106:
 	MOVD p+24(FP), R9
 	MOVD 64(R9), R9
 	CMP $1, R9
-	BLT end1112
-loop1112:
+	BLT end1344
+loop1344:
 	FMOVQ 0(R8), F1
 	VLD1R (R7), [V2.D2]
 	VFMLA V1.D2, V2.D2, V0.D2
@@ -85801,14 +87385,14 @@ loop1112:
 	ADD R3<<3, R8, R8
 	ADD $-1, R9, R9
 	CMP $1, R9
-	BGE loop1112
-end1112:
+	BGE loop1344
+end1344:
 	MOVD p+24(FP), R7
 	MOVD 56(R7), R7
 	SUB R5, R7, R7
 	ADD $0, R7, R7
 	CMP $2, R7
-	BGE end1123
+	BGE end1355
 	ADD R5<<3, R1, R8
 	FMOVD F0, (R8)
 	CMP $1, R7
@@ -85816,16 +87400,16 @@ end1112:
 	ADD $8, R8, R20
 	VST1 V0.D[1], (R20)
 part982:
-	B end1127
-end1123:
+	B end1359
+end1355:
 	ADD R5<<3, R1, R7
 	FMOVQ F0, 0(R7)
-end1127:
+end1359:
 	ADD $2, R5, R5
 	ADD $-2, R6, R6
 	CMP $0, R6
-	BGT loop1106
-end1106:
+	BGT loop1328
+end1328:
 	MOVD $1, R20
 	MUL R20, R2, R5
 	ADD R5<<3, R0, R0
@@ -85836,8 +87420,8 @@ end1106:
 	ADD R5<<3, R1, R1
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop989
-end989:
+	BGE loop1181
+end1181:
 	RET
 
 // func neonPairDotAdd32(dst []float32, p *Pairs[float32], scale []float32, dstStride int, xStride int)

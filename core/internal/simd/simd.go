@@ -233,4 +233,9 @@ type Pairs[T Float] struct {
 	Y []T
 
 	Rows, Cols, Width, Stride int
+
+	// While PairSqDist and PairDot fill their tile, they prefetch the first Rows × Cols
+	// elements of Soon, in rows SoonStride apart, unless that is 0. These need not exist.
+	Soon       []T
+	SoonStride int
 }

@@ -97,6 +97,7 @@ func (m *machine[T]) compute(v *value) []T {
 		if !m.weightedSqDist(v, dst) {
 			m.join(v, dst, nil, v.args[:2])
 		}
+		m.pairs.SoonStride = 0
 	case opWideSqDist:
 		return m.wideSqDist(v)
 	case opRowSqDist:

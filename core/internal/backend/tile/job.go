@@ -24,6 +24,8 @@ type job struct {
 	workers   int
 	// prefetchStage is the stage whose memory is prefetched, if any.
 	prefetchStage stage
+	// prefetchMatrix is the load or store whose memory is prefetched while points are joined, if any.
+	prefetchMatrix *value
 	// fixed runs the two float64 stages.
 	fixed machine[float64]
 	// sharing is whether several blocks add to one output.
@@ -89,6 +91,7 @@ func run[T simd.Float](ctx context.Context, prims *primitives[T], p *Runner, par
 			j.layoutKey = key
 			j.cut(j.executable, s, p.domain, symmetric, mirrorsItself, sizeOf[T]())
 		}
+		j.prefetchMatrix = j.matrixToPrefetch(sizeOf[T]())
 		j.prefetchStage = j.stageToPrefetch(p.domain, sizeOf[T]())
 		if err := j.limitWorkers(sizeOf[T]()); err != nil {
 			return err

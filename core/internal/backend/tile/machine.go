@@ -96,6 +96,7 @@ func zeroed[T simd.Float](old []T, n int) []T {
 
 func (m *machine[T]) unbind() {
 	clear(m.slots)
+	m.pairs.Soon, m.pairs.SoonStride = nil, 0
 	m.job, m.pairs.X, m.pairs.Y, m.mirrored, m.current.first = nil, nil, nil, nil, nil
 }
 
@@ -185,6 +186,9 @@ func (m *machine[T]) runBlock(p place) {
 			m.members, m.tileCol = m.pairs.Rows/j.memberRows, m.tileRow/j.memberRows*cols
 		}
 		m.isGrid = m.pairs.Rows >= simd.GridRows*m.members && cols*sizeOf[T]() >= shortestGridRow
+		if j.prefetchMatrix != nil {
+			m.prefetchInJoin(j.prefetchMatrix)
+		}
 		m.execute(pairStage)
 	}
 	m.execute(rowSumStage)

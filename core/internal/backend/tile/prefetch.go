@@ -19,14 +19,46 @@ const (
 	prefetchAllFrom = 26 << 20
 	// prefetchCotangentFrom is prefetchFrom for the one array of pairs that a kernel's gradient reads.
 	prefetchCotangentFrom = 16 << 20
+	// prefetchInJoinFrom is the size of a matrix of pairs from which joining points prefetches it, and
+	// prefetchInJoinWidth the width of points whose join takes long enough.
+	prefetchInJoinFrom, prefetchInJoinWidth = 24 << 20, 5
 	// prefetchCost is the nanoseconds for each element from which there is enough work to overlap.
 	prefetchCost = 1.1
 )
 
+func (j *job) bytes(itemSize int) float64 {
+	return float64(j.rows) * float64(j.cols) * float64(j.shape.batches*itemSize)
+}
+
+// matrixToPrefetch returns a load or store of pairs that is worth fetching while points are joined, or nil.
+func (j *job) matrixToPrefetch(itemSize int) *value {
+	isLongJoin := func(v *value) bool {
+		return (v.op == opPairSqDist || v.op == opPairDot) && v.args[0].width >= prefetchInJoinWidth
+	}
+	if j.bytes(itemSize) < prefetchInJoinFrom || j.swapped || j.memberRows > 0 || !slices.ContainsFunc(j.code[pairStage], isLongJoin) {
+		return nil
+	}
+	for _, v := range j.code[pairStage] {
+		if (v.op == opLoad || v.op == opStore) && j.shape.operands[v.operand].innerStride == 1 {
+			return v
+		}
+	}
+	return nil
+}
+
+// prefetchInJoin has the tile's first join fetch the tile's own output, or the next tile's input.
+func (m *machine[T]) prefetchInJoin(v *value) {
+	window := m.window(v)
+	if v.op == opLoad && m.row0+m.tileRow+window.rows < m.job.rows {
+		window.first = window.at(window.rows, 0)
+	}
+	m.pairs.Soon, m.pairs.SoonStride = window.row(0), window.rowStride
+}
+
 // stageToPrefetch returns the stage that gains from prefetching, or else stages.
 func (j *job) stageToPrefetch(domain formula.Axes, itemSize int) stage {
-	bytes := float64(j.rows) * float64(j.cols) * float64(j.shape.batches*itemSize)
-	switch {
+	switch bytes := j.bytes(itemSize); {
+	case j.prefetchMatrix != nil:
 	case domain == formula.Rows && j.cost[rowStage] >= prefetchCost && bytes >= prefetchFrom &&
 		bytes*float64(j.widest*len(j.shape.operands)) >= prefetchAllFrom:
 		return rowStage

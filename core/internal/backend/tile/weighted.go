@@ -34,8 +34,9 @@ func (m *machine[T]) weightedSqDist(v *value, tile []T) bool {
 		s.Ops, s.w, s.cols, s.width, s.columns = m.Ops, m.weights(v), m.pairs.Cols, v.args[0].width, columns
 		s.suits = s.prepare(tile)
 	}
+	s.pairs.Soon, s.pairs.SoonStride = m.pairs.Soon, m.pairs.SoonStride
 	filled := s.suits && s.fill(tile, m.arg(v, 0)[m.tileRow*s.width:])
-	s.x, s.y = nil, nil
+	s.x, s.y, s.pairs.Soon, s.pairs.SoonStride = nil, nil, nil, 0
 	return filled
 }
 

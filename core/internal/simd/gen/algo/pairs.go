@@ -3,7 +3,7 @@ package algo
 import "github.com/mercer-ml/mercer/core/internal/simd/gen/ir"
 
 func pairDot(f *ir.Func) {
-	pairLoop{xStride: "p.Width", dstStride: "p.Cols", accumulate: addProduct(f), store: f.Store}.emit(f)
+	pairLoop{xStride: "p.Width", dstStride: "p.Cols", accumulate: addProduct(f), store: f.Store, prefetches: true}.emit(f)
 }
 
 func pairDotAdd(f *ir.Func) {
@@ -21,7 +21,7 @@ func addProduct(f *ir.Func) func(sum, x, y, _ vec) {
 }
 
 func pairSqDist(f *ir.Func) {
-	loop := pairLoop{xStride: "xStride", dstStride: "p.Cols", store: f.Store}
+	loop := pairLoop{xStride: "xStride", dstStride: "p.Cols", store: f.Store, prefetches: true}
 	loop.accumulate = func(sum, x, y, w vec) {
 		d := f.Sub(x, y)
 		if w != nil {
@@ -38,8 +38,8 @@ func pairSqDist(f *ir.Func) {
 type pairLoop struct {
 	// xStride and dstStride name the arguments that step from row to row.
 	xStride, dstStride string
-	// weighted reads the argument w, and keepsLeast updates the argument least.
-	weighted, keepsLeast bool
+	// weighted reads the argument w, keepsLeast updates the argument least, and prefetches heeds p.Soon.
+	weighted, keepsLeast, prefetches bool
 
 	accumulate func(sum, x, y, w vec)
 	store      func(addr, vec, ir.Part)
@@ -53,10 +53,14 @@ func (l pairLoop) emit(f *ir.Func) {
 		heights = heights[1:]
 	}
 	x, dst, down, stride := f.Base("p.X"), f.Base("dst"), f.Arg(l.xStride), f.Arg("p.Stride")
-	blocks(f, f.Arg("p.Rows"), heights, func(rows int) {
+	left := f.Arg("p.Rows")
+	blocks(f, left, heights, func(rows int) {
 		j := f.Copy(ir.N(0))
 		// A panel is padded to whole vectors, so only a block's last l.store can be partial.
 		widest(f, f.Arg("p.Cols"), byRegisters(f, 4, 2), func(vectors int) {
+			if l.prefetches && f.Lanes > 1 {
+				prefetchSoon(f, f.Minus(f.Arg("p.Rows"), left), j, rows, vectors)
+			}
 			sums := f.Zeros(rows * vectors)
 			xs, y := newRowCursor(f, f.Copy(x), down, rows), f.Plus(f.Base("p.Y"), j)
 			var weights ir.Ptr
@@ -107,6 +111,20 @@ func (l pairLoop) emit(f *ir.Func) {
 		})
 		f.Advance(x, f.Times(down, ir.N(rows)))
 		f.Advance(dst, f.Times(f.Arg(l.dstStride), ir.N(rows)))
+	})
+}
+
+// prefetchSoon prefetches the block of p.Soon at row i and column j.
+func prefetchSoon(f *ir.Func, i, j ir.Int, rows, vectors int) {
+	step := f.Arg("p.SoonStride")
+	f.If(step, "!=", ir.N(0), func() {
+		at := f.Plus(f.Plus(f.Base("p.Soon"), j), f.Times(i, step))
+		for range rows {
+			for v := 0; v < vectors; v += 64 / f.VectorBytes {
+				f.Prefetch(ir.At(at).Plus(v * f.Lanes))
+			}
+			f.Advance(at, step)
+		}
 	})
 }
 

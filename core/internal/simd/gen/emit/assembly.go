@@ -23,7 +23,7 @@ func assemblyFiles(funcs []*ir.Func, arch string, assembly []byte) (map[string][
 }
 
 // pairsFields has the offsets of the fields of simd.Pairs.
-var pairsFields = map[string]int{"X": 0, "Y": 24, "Rows": 48, "Cols": 56, "Width": 64, "Stride": 72}
+var pairsFields = map[string]int{"X": 0, "Y": 24, "Rows": 48, "Cols": 56, "Width": 64, "Stride": 72, "Soon": 80, "SoonStride": 104}
 
 // paramOffset is a parameter's place among the arguments, or else their size.
 func paramOffset(f *ir.Func, name string) (offset int) {
