@@ -39,6 +39,8 @@ type executable struct {
 	// streams is whether the time goes into reading arrays of pairs, and not into
 	// distances. readsPairs is whether there are any.
 	streams, readsPairs bool
+	// onlyStores is whether nothing is summed, and each tile is computed by itself.
+	onlyStores bool
 }
 
 func compile(p *formula.Program, which variant) *executable {
@@ -82,6 +84,7 @@ func compile(p *formula.Program, which variant) *executable {
 		return slices.ContainsFunc(s.code[pairStage], func(v *value) bool { return v.op == op })
 	}
 	s.readsPairs = uses(opLoad)
+	s.onlyStores = s.wide == 0 && !s.draws && !slices.ContainsFunc(s.code[pairStage], func(v *value) bool { return v.runs != v.home })
 	// A gradient must number its draws as its value does, which may not stream.
 	s.streams = s.readsPairs && !p.Symmetric && s.widestPanel == 0 && s.wide == 0 && !s.draws &&
 		!(uses(opSpreadRows) && uses(opSpreadCols))

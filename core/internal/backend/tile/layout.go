@@ -53,6 +53,8 @@ type layout struct {
 	transposes bool
 	// standardises is whether weighted distances may be taken between standardised points.
 	standardises bool
+	// downwards takes the blocks of a column in turn, so that its points are prepared once.
+	downwards bool
 	// memberRows is the rows of each of a block's stacked batches, or else 0.
 	memberRows int
 
@@ -92,7 +94,12 @@ func (s *executable) tileSize(cols, itemSize int) int {
 
 func (l *layout) cut(s *executable, shape *shape, domain formula.Axes, symmetric, mirrorsItself bool, itemSize int) {
 	// Mirroring an entry takes as long as one exponential, and in float32 or a small matrix longer.
-	cheap := s.cost[pairStage] < 1.3 || s.cost[pairStage] < 2 && (itemSize == 4 || shape.rows*shape.cols < 1<<18)
+	cost := s.cost[pairStage]
+	if simd.InstructionSet() != "avx512" {
+		// Narrower vectors slow the arithmetic more than they slow a copy.
+		cost *= 1.5
+	}
+	cheap := cost < 1.3 || cost < 2 && (itemSize == 4 || shape.rows*shape.cols < 1<<18)
 	small := shape.cols <= 16 || shape.stacked > 1 || cheap
 	*l = layout{rows: shape.rows, cols: shape.cols, mirrors: symmetric && !(mirrorsItself && small)}
 	l.triangle = l.mirrors && shape.stacked == 1
@@ -147,6 +154,8 @@ func (l *layout) cut(s *executable, shape *shape, domain formula.Axes, symmetric
 	// Their bits depend on the block, so a symmetric matrix must be mirrored.
 	l.standardises = l.mirrors == symmetric && shape.stacked == 1 &&
 		(l.blockRows >= weightedPoints || l.colBlocks == 1 && l.rows >= 2*weightedPoints)
+	// An output is better written along its rows.
+	l.downwards = !l.triangle && len(s.pairStores) == 0 && !s.streams && s.wide == 0
 	l.blocksPerBatch = l.rowBlocks * l.colBlocks
 	if l.triangle {
 		l.blocksPerBatch = l.rowBlocks * (l.rowBlocks + 1) / 2
@@ -257,25 +266,16 @@ type place struct {
 func (l *layout) locate(index int) place {
 	p := place{batch: index / l.blocksPerBatch}
 	index %= l.blocksPerBatch
+	if l.downwards {
+		p.colBlock, p.rowBlock = index/l.rowBlocks, index%l.rowBlocks
+		return p
+	}
 	if !l.triangle {
 		p.rowBlock, p.colBlock = index/l.colBlocks, index%l.colBlocks
 		return p
 	}
-	for index > p.rowBlock {
-		p.rowBlock++
-		index -= p.rowBlock
-	}
-	p.colBlock = index
+	p.rowBlock = int((math.Sqrt(float64(8*index+1)) - 1) / 2)
+	p.colBlock = index - p.rowBlock*(p.rowBlock+1)/2
 	return p
 }
 
-// advance moves to the next block.
-func (l *layout) advance(p *place) {
-	if p.colBlock++; p.colBlock == l.colBlocks || l.triangle && p.colBlock > p.rowBlock {
-		p.colBlock = 0
-		if p.rowBlock++; p.rowBlock == l.rowBlocks {
-			p.rowBlock = 0
-			p.batch++
-		}
-	}
-}

@@ -147,10 +147,8 @@ func (m *machine[T]) runTask(task int) {
 	j := m.job
 	m.partial.totals = append(m.partial.totals[:0], make([]float64, j.summed(totalStage))...)
 	first := task * j.blocksPerTask
-	next := j.locate(first)
-	for range min(j.blocksPerTask, j.blocks-first) {
-		m.runBlock(next)
-		j.advance(&next)
+	for block := first; block < min(first+j.blocksPerTask, j.blocks); block++ {
+		m.runBlock(j.locate(block))
 	}
 }
 
@@ -179,13 +177,18 @@ func (m *machine[T]) runBlock(p place) {
 	}
 	m.clearSums(rowSumStage)
 	m.clearSums(colSumStage)
+	// What lies right of the diagonal is mirrored later.
+	trims := j.triangle && p.rowBlock == p.colBlock && j.onlyStores
 	for m.tileRow = 0; m.tileRow < rows; m.tileRow += j.tileRows {
 		m.pairs.Rows, m.pairs.Cols, m.pairs.Stride = min(j.tileRows, rows-m.tileRow), cols, j.stride
-		m.count[pairStage] = m.pairs.Rows * cols
+		if trims {
+			m.pairs.Cols = min(cols, schedule.RoundUp(m.tileRow+m.pairs.Rows, simd.PanelAlign))
+		}
+		m.count[pairStage] = m.pairs.Rows * m.pairs.Cols
 		if j.memberRows > 0 {
 			m.members, m.tileCol = m.pairs.Rows/j.memberRows, m.tileRow/j.memberRows*cols
 		}
-		m.isGrid = m.pairs.Rows >= simd.GridRows*m.members && cols*sizeOf[T]() >= shortestGridRow
+		m.isGrid = m.pairs.Rows >= simd.GridRows*m.members && m.pairs.Cols*sizeOf[T]() >= shortestGridRow
 		if j.prefetchMatrix != nil {
 			m.prefetchInJoin(j.prefetchMatrix)
 		}
