@@ -38234,6 +38234,1634 @@ end340:
 	VZEROUPPER
 	RET
 
+// func avx2SumGaussian32(byMu []float32, bySigma []float32, mu []float32, sigma []float32, numbers []float32, js int, factors int) float64
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2SumGaussian32(SB), $0-144
+	VXORPS X0, X0, X0
+	MOVQ   js+120(FP), AX
+	CMPQ   AX, $+1
+	JGE    end2
+	MOVQ   byMu_len+8(FP), AX
+	CMPQ   AX, $+0
+	JNE    end4
+	MOVQ   mu_base+48(FP), AX
+	MOVQ   sigma_base+72(FP), BX
+	MOVQ   mu_len+56(FP), CX
+	MOVQ   numbers_base+96(FP), DX
+	CMPQ   CX, $+0
+	JLE    end9
+
+loop9:
+	MOVQ   factors+128(FP), SI
+	IMUL3Q $+8, SI, SI
+	MOVQ   CX, DI
+	CMPQ   DI, SI
+	JLE    end13
+	MOVQ   SI, DI
+
+end13:
+	MOVQ         CX, SI
+	SUBQ         DI, SI
+	MOVQ         SI, CX
+	VBROADCASTSS constants<>+104(SB), Y1
+	VMOVAPS      Y1, Y1
+	VBROADCASTSS constants<>+104(SB), Y2
+	VMOVAPS      Y2, Y2
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	VXORPS       X5, X5, X5
+	CMPQ         DI, $+8
+	JLT          end25
+
+loop25:
+	VMOVUPS      (BX), Y6
+	VMOVUPS      (AX), Y7
+	VBROADCASTSS (DX), Y8
+	VSUBPS       Y8, Y7, Y7
+	VBROADCASTSS 8(DX), Y8
+	VMULPS       Y8, Y7, Y7
+	VBROADCASTSS 4(DX), Y8
+	VDIVPS       Y8, Y6, Y6
+	VMULPS       Y6, Y1, Y8
+	VBROADCASTSS constants<>+104(SB), Y9
+	VSUBPS       Y9, Y6, Y9
+	VMOVAPS      Y8, Y10
+	VFNMADD231PS Y6, Y1, Y10
+	VFMADD213PS  Y10, Y6, Y3
+	VMOVAPS      Y8, Y1
+	VMINPS       Y2, Y1, Y2
+	VADDPS       Y9, Y4, Y4
+	VMULPS       Y9, Y9, Y9
+	VFMADD231PS  Y7, Y7, Y9
+	VADDPS       Y9, Y5, Y5
+	LEAQ         32(AX), AX
+	LEAQ         32(BX), BX
+	LEAQ         -8(DI), DI
+	CMPQ         DI, $+8
+	JGE          loop25
+
+end25:
+	CMPQ         DI, $+0
+	JLE          end49
+	LEAQ         constants<>+32(SB), R15
+	NEGQ         DI
+	VMOVUPS      (R15)(DI*4), Y6
+	NEGQ         DI
+	VMASKMOVPS   (BX), Y6, Y7
+	VBROADCASTSS 4(DX), Y8
+	VBROADCASTSS 4(DX), Y9
+	VANDPS       Y6, Y9, Y9
+	VSUBPS       Y9, Y8, Y8
+	VADDPS       Y8, Y7, Y7
+	VMASKMOVPS   (AX), Y6, Y8
+	VBROADCASTSS (DX), Y9
+	VSUBPS       Y9, Y8, Y8
+	VBROADCASTSS 8(DX), Y9
+	VMULPS       Y9, Y8, Y8
+	VANDPS       Y6, Y8, Y8
+	VBROADCASTSS 4(DX), Y6
+	VDIVPS       Y6, Y7, Y7
+	VMULPS       Y7, Y1, Y6
+	VBROADCASTSS constants<>+104(SB), Y9
+	VSUBPS       Y9, Y7, Y9
+	VMOVAPS      Y6, Y10
+	VFNMADD231PS Y7, Y1, Y10
+	VFMADD213PS  Y10, Y7, Y3
+	VMOVAPS      Y6, Y1
+	VMINPS       Y2, Y1, Y2
+	VADDPS       Y9, Y4, Y4
+	VMULPS       Y9, Y9, Y9
+	VFMADD231PS  Y8, Y8, Y9
+	VADDPS       Y9, Y5, Y5
+	LEAQ         (AX)(DI*4), AX
+	LEAQ         (BX)(DI*4), BX
+
+end49:
+	VBROADCASTSS constants<>+200(SB), Y6
+	VDIVPS       Y1, Y3, Y3
+	VBROADCASTSS constants<>+2136(SB), Y7
+	VCMPPS       $0x11, Y2, Y7, Y7
+	VBROADCASTSS constants<>+584(SB), Y2
+	VBLENDVPS    Y7, Y4, Y2, Y7
+	VBROADCASTSS constants<>+528(SB), Y2
+	VCMPPS       $0x11, Y2, Y1, Y2
+	VBROADCASTSS constants<>+536(SB), Y4
+	VMULPS       Y4, Y1, Y4
+	VBLENDVPS    Y2, Y4, Y1, Y4
+	VBROADCASTSS constants<>+544(SB), Y8
+	VBROADCASTSS constants<>+552(SB), Y9
+	VBLENDVPS    Y2, Y8, Y9, Y2
+	VBROADCASTSS constants<>+560(SB), Y8
+	VPADDD       Y8, Y4, Y4
+	VPSRLD       $0x17, Y4, Y8
+	VBROADCASTSS constants<>+536(SB), Y9
+	VORPS        Y9, Y8, Y8
+	VSUBPS       Y2, Y8, Y8
+	VBROADCASTSS constants<>+568(SB), Y2
+	VANDPS       Y2, Y4, Y4
+	VBROADCASTSS constants<>+576(SB), Y2
+	VPADDD       Y2, Y4, Y4
+	VBROADCASTSS constants<>+96(SB), Y2
+	VCMPPS       $0x11, Y1, Y2, Y2
+	VBROADCASTSS constants<>+584(SB), Y9
+	VBLENDVPS    Y2, Y8, Y9, Y2
+	VBROADCASTSS constants<>+96(SB), Y8
+	VCMPPS       $0x00, Y8, Y1, Y8
+	VBROADCASTSS constants<>+592(SB), Y9
+	VBLENDVPS    Y8, Y9, Y2, Y8
+	VBROADCASTSS constants<>+600(SB), Y2
+	VCMPPS       $0x00, Y2, Y1, Y2
+	VBLENDVPS    Y2, Y1, Y8, Y2
+	VBROADCASTSS constants<>+104(SB), Y1
+	VSUBPS       Y1, Y4, Y4
+	VBROADCASTSS constants<>+608(SB), Y1
+	VADDPS       Y1, Y4, Y1
+	VDIVPS       Y1, Y4, Y1
+	VMULPS       Y1, Y1, Y8
+	VBROADCASTSS constants<>+616(SB), Y9
+	VBROADCASTSS constants<>+624(SB), Y10
+	VFMADD231PS  Y8, Y9, Y10
+	VBROADCASTSS constants<>+632(SB), Y9
+	VFMADD231PS  Y8, Y10, Y9
+	VBROADCASTSS constants<>+640(SB), Y10
+	VFMADD231PS  Y8, Y9, Y10
+	VFNMADD213PS Y4, Y8, Y10
+	VBROADCASTSS constants<>+648(SB), Y8
+	VMULPS       Y8, Y2, Y8
+	VBROADCASTSS constants<>+656(SB), Y9
+	VFNMADD231PS Y10, Y1, Y8
+	VADDPS       Y8, Y4, Y4
+	VFMADD231PS  Y9, Y2, Y4
+	VSUBPS       Y4, Y7, Y7
+	VADDPS       Y3, Y7, Y7
+	VFMADD231PS  Y6, Y5, Y7
+	VADDPS       Y7, Y0, Y0
+	CMPQ         CX, $+0
+	JGT          loop9
+
+end9:
+	JMP end139
+
+end4:
+	MOVQ mu_base+48(FP), AX
+	MOVQ sigma_base+72(FP), BX
+	MOVQ byMu_base+0(FP), CX
+	MOVQ bySigma_base+24(FP), DX
+	MOVQ mu_len+56(FP), SI
+	MOVQ numbers_base+96(FP), DI
+	CMPQ SI, $+0
+	JLE  end146
+
+loop146:
+	MOVQ   factors+128(FP), R8
+	IMUL3Q $+8, R8, R8
+	MOVQ   SI, R9
+	CMPQ   R9, R8
+	JLE    end150
+	MOVQ   R8, R9
+
+end150:
+	MOVQ         SI, R8
+	SUBQ         R9, R8
+	MOVQ         R8, SI
+	VBROADCASTSS constants<>+104(SB), Y1
+	VMOVAPS      Y1, Y1
+	VBROADCASTSS constants<>+104(SB), Y2
+	VMOVAPS      Y2, Y2
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	VXORPS       X5, X5, X5
+	CMPQ         R9, $+8
+	JLT          end162
+
+loop162:
+	VMOVUPS      (BX), Y6
+	VMOVUPS      (AX), Y7
+	VBROADCASTSS (DI), Y8
+	VSUBPS       Y8, Y7, Y7
+	VBROADCASTSS 8(DI), Y8
+	VMULPS       Y8, Y7, Y7
+	VBROADCASTSS 4(DI), Y8
+	VDIVPS       Y8, Y6, Y8
+	VMULPS       Y8, Y1, Y9
+	VBROADCASTSS constants<>+104(SB), Y10
+	VSUBPS       Y10, Y8, Y10
+	VMOVAPS      Y9, Y11
+	VFNMADD231PS Y8, Y1, Y11
+	VFMADD213PS  Y11, Y8, Y3
+	VMOVAPS      Y9, Y1
+	VMINPS       Y2, Y1, Y2
+	VADDPS       Y10, Y4, Y4
+	VMULPS       Y10, Y10, Y8
+	VFMADD231PS  Y7, Y7, Y8
+	VADDPS       Y8, Y5, Y5
+	VBROADCASTSS 12(DI), Y8
+	VMULPS       Y8, Y10, Y10
+	VBROADCASTSS 8(DI), Y8
+	VDIVPS       Y6, Y10, Y6
+	VFMADD231PS  Y8, Y10, Y6
+	VBROADCASTSS 12(DI), Y8
+	VMULPS       Y8, Y7, Y7
+	VBROADCASTSS 8(DI), Y8
+	VMULPS       Y8, Y7, Y7
+	VMOVUPS      Y7, (CX)
+	VMOVUPS      Y6, (DX)
+	LEAQ         32(AX), AX
+	LEAQ         32(BX), BX
+	LEAQ         32(CX), CX
+	LEAQ         32(DX), DX
+	LEAQ         -8(R9), R9
+	CMPQ         R9, $+8
+	JGE          loop162
+
+end162:
+	CMPQ         R9, $+0
+	JLE          end199
+	LEAQ         constants<>+32(SB), R15
+	NEGQ         R9
+	VMOVUPS      (R15)(R9*4), Y6
+	NEGQ         R9
+	VMASKMOVPS   (BX), Y6, Y7
+	VBROADCASTSS 4(DI), Y8
+	VBROADCASTSS 4(DI), Y9
+	VANDPS       Y6, Y9, Y9
+	VSUBPS       Y9, Y8, Y8
+	VADDPS       Y8, Y7, Y7
+	VMASKMOVPS   (AX), Y6, Y8
+	VBROADCASTSS (DI), Y9
+	VSUBPS       Y9, Y8, Y8
+	VBROADCASTSS 8(DI), Y9
+	VMULPS       Y9, Y8, Y8
+	VANDPS       Y6, Y8, Y8
+	VBROADCASTSS 4(DI), Y9
+	VDIVPS       Y9, Y7, Y9
+	VMULPS       Y9, Y1, Y10
+	VBROADCASTSS constants<>+104(SB), Y11
+	VSUBPS       Y11, Y9, Y11
+	VMOVAPS      Y10, Y12
+	VFNMADD231PS Y9, Y1, Y12
+	VFMADD213PS  Y12, Y9, Y3
+	VMOVAPS      Y10, Y1
+	VMINPS       Y2, Y1, Y2
+	VADDPS       Y11, Y4, Y4
+	VMULPS       Y11, Y11, Y9
+	VFMADD231PS  Y8, Y8, Y9
+	VADDPS       Y9, Y5, Y5
+	VBROADCASTSS 12(DI), Y9
+	VMULPS       Y9, Y11, Y11
+	VBROADCASTSS 8(DI), Y9
+	VDIVPS       Y7, Y11, Y7
+	VFMADD231PS  Y9, Y11, Y7
+	VBROADCASTSS 12(DI), Y9
+	VMULPS       Y9, Y8, Y8
+	VBROADCASTSS 8(DI), Y9
+	VMULPS       Y9, Y8, Y8
+	VMASKMOVPS   Y8, Y6, (CX)
+	VMASKMOVPS   Y7, Y6, (DX)
+	LEAQ         (AX)(R9*4), AX
+	LEAQ         (BX)(R9*4), BX
+	LEAQ         (CX)(R9*4), CX
+	LEAQ         (DX)(R9*4), DX
+
+end199:
+	VBROADCASTSS constants<>+200(SB), Y6
+	VDIVPS       Y1, Y3, Y3
+	VBROADCASTSS constants<>+2136(SB), Y7
+	VCMPPS       $0x11, Y2, Y7, Y7
+	VBROADCASTSS constants<>+584(SB), Y2
+	VBLENDVPS    Y7, Y4, Y2, Y7
+	VBROADCASTSS constants<>+528(SB), Y2
+	VCMPPS       $0x11, Y2, Y1, Y2
+	VBROADCASTSS constants<>+536(SB), Y4
+	VMULPS       Y4, Y1, Y4
+	VBLENDVPS    Y2, Y4, Y1, Y4
+	VBROADCASTSS constants<>+544(SB), Y8
+	VBROADCASTSS constants<>+552(SB), Y9
+	VBLENDVPS    Y2, Y8, Y9, Y2
+	VBROADCASTSS constants<>+560(SB), Y8
+	VPADDD       Y8, Y4, Y4
+	VPSRLD       $0x17, Y4, Y8
+	VBROADCASTSS constants<>+536(SB), Y9
+	VORPS        Y9, Y8, Y8
+	VSUBPS       Y2, Y8, Y8
+	VBROADCASTSS constants<>+568(SB), Y2
+	VANDPS       Y2, Y4, Y4
+	VBROADCASTSS constants<>+576(SB), Y2
+	VPADDD       Y2, Y4, Y4
+	VBROADCASTSS constants<>+96(SB), Y2
+	VCMPPS       $0x11, Y1, Y2, Y2
+	VBROADCASTSS constants<>+584(SB), Y9
+	VBLENDVPS    Y2, Y8, Y9, Y2
+	VBROADCASTSS constants<>+96(SB), Y8
+	VCMPPS       $0x00, Y8, Y1, Y8
+	VBROADCASTSS constants<>+592(SB), Y9
+	VBLENDVPS    Y8, Y9, Y2, Y8
+	VBROADCASTSS constants<>+600(SB), Y2
+	VCMPPS       $0x00, Y2, Y1, Y2
+	VBLENDVPS    Y2, Y1, Y8, Y2
+	VBROADCASTSS constants<>+104(SB), Y1
+	VSUBPS       Y1, Y4, Y4
+	VBROADCASTSS constants<>+608(SB), Y1
+	VADDPS       Y1, Y4, Y1
+	VDIVPS       Y1, Y4, Y1
+	VMULPS       Y1, Y1, Y8
+	VBROADCASTSS constants<>+616(SB), Y9
+	VBROADCASTSS constants<>+624(SB), Y10
+	VFMADD231PS  Y8, Y9, Y10
+	VBROADCASTSS constants<>+632(SB), Y9
+	VFMADD231PS  Y8, Y10, Y9
+	VBROADCASTSS constants<>+640(SB), Y10
+	VFMADD231PS  Y8, Y9, Y10
+	VFNMADD213PS Y4, Y8, Y10
+	VBROADCASTSS constants<>+648(SB), Y8
+	VMULPS       Y8, Y2, Y8
+	VBROADCASTSS constants<>+656(SB), Y9
+	VFNMADD231PS Y10, Y1, Y8
+	VADDPS       Y8, Y4, Y4
+	VFMADD231PS  Y9, Y2, Y4
+	VSUBPS       Y4, Y7, Y7
+	VADDPS       Y3, Y7, Y7
+	VFMADD231PS  Y6, Y5, Y7
+	VADDPS       Y7, Y0, Y0
+	CMPQ         SI, $+0
+	JGT          loop146
+
+end146:
+end139:
+	JMP end303
+
+end2:
+	MOVQ byMu_len+8(FP), AX
+	CMPQ AX, $+0
+	JNE  end305
+	MOVQ mu_base+48(FP), AX
+	MOVQ sigma_base+72(FP), BX
+	MOVQ mu_len+56(FP), CX
+	MOVQ numbers_base+96(FP), DX
+	CMPQ CX, $+0
+	JLE  end310
+
+loop310:
+	MOVQ   factors+128(FP), SI
+	IMUL3Q $+8, SI, SI
+	MOVQ   CX, DI
+	CMPQ   DI, SI
+	JLE    end314
+	MOVQ   SI, DI
+
+end314:
+	MOVQ         CX, SI
+	SUBQ         DI, SI
+	MOVQ         SI, CX
+	VBROADCASTSS constants<>+104(SB), Y1
+	VMOVAPS      Y1, Y1
+	VBROADCASTSS constants<>+104(SB), Y2
+	VMOVAPS      Y2, Y2
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	VXORPS       X5, X5, X5
+	CMPQ         DI, $+8
+	JLT          end326
+
+loop326:
+	VMOVUPS      (BX), Y6
+	VMOVUPS      (AX), Y7
+	VBROADCASTSS (DX), Y8
+	VSUBPS       Y8, Y7, Y7
+	VBROADCASTSS 8(DX), Y8
+	VMULPS       Y8, Y7, Y7
+	VBROADCASTSS 4(DX), Y8
+	VSUBPS       Y8, Y6, Y8
+	VBROADCASTSS 8(DX), Y9
+	VMULPS       Y9, Y8, Y8
+	VBROADCASTSS 4(DX), Y9
+	VBROADCASTSS constants<>+200(SB), Y10
+	VMULPS       Y10, Y9, Y9
+	VDIVPS       Y6, Y9, Y9
+	VMULPS       Y9, Y8, Y6
+	VBROADCASTSS constants<>+104(SB), Y10
+	VFMADD231PS  Y8, Y6, Y10
+	VMULPS       Y10, Y1, Y6
+	VBROADCASTSS constants<>+104(SB), Y11
+	VSUBPS       Y11, Y10, Y11
+	VMOVAPS      Y6, Y12
+	VFNMADD231PS Y10, Y1, Y12
+	VFMADD213PS  Y12, Y10, Y3
+	VMOVAPS      Y6, Y1
+	VMINPS       Y2, Y1, Y2
+	VADDPS       Y11, Y4, Y4
+	VBROADCASTSS constants<>+200(SB), Y6
+	VADDPS       Y6, Y9, Y6
+	VMULPS       Y6, Y8, Y8
+	VMULPS       Y11, Y11, Y11
+	VFMADD231PS  Y8, Y8, Y11
+	VADDPS       Y11, Y5, Y5
+	VBROADCASTSS constants<>+200(SB), Y6
+	VDIVPS       Y10, Y6, Y6
+	VSUBPS       Y6, Y10, Y10
+	VMULPS       Y9, Y7, Y9
+	VMULPS       Y9, Y10, Y10
+	VADDPS       Y10, Y10, Y10
+	VFMADD231PS  Y7, Y10, Y5
+	LEAQ         32(AX), AX
+	LEAQ         32(BX), BX
+	LEAQ         -8(DI), DI
+	CMPQ         DI, $+8
+	JGE          loop326
+
+end326:
+	CMPQ         DI, $+0
+	JLE          end369
+	LEAQ         constants<>+32(SB), R15
+	NEGQ         DI
+	VMOVUPS      (R15)(DI*4), Y6
+	NEGQ         DI
+	VMASKMOVPS   (BX), Y6, Y7
+	VBROADCASTSS 4(DX), Y8
+	VBROADCASTSS 4(DX), Y9
+	VANDPS       Y6, Y9, Y9
+	VSUBPS       Y9, Y8, Y8
+	VADDPS       Y8, Y7, Y7
+	VMASKMOVPS   (AX), Y6, Y8
+	VBROADCASTSS (DX), Y9
+	VSUBPS       Y9, Y8, Y8
+	VBROADCASTSS 8(DX), Y9
+	VMULPS       Y9, Y8, Y8
+	VANDPS       Y6, Y8, Y8
+	VBROADCASTSS 4(DX), Y6
+	VSUBPS       Y6, Y7, Y6
+	VBROADCASTSS 8(DX), Y9
+	VMULPS       Y9, Y6, Y6
+	VBROADCASTSS 4(DX), Y9
+	VBROADCASTSS constants<>+200(SB), Y10
+	VMULPS       Y10, Y9, Y9
+	VDIVPS       Y7, Y9, Y9
+	VMULPS       Y9, Y6, Y7
+	VBROADCASTSS constants<>+104(SB), Y10
+	VFMADD231PS  Y6, Y7, Y10
+	VMULPS       Y10, Y1, Y7
+	VBROADCASTSS constants<>+104(SB), Y11
+	VSUBPS       Y11, Y10, Y11
+	VMOVAPS      Y7, Y12
+	VFNMADD231PS Y10, Y1, Y12
+	VFMADD213PS  Y12, Y10, Y3
+	VMOVAPS      Y7, Y1
+	VMINPS       Y2, Y1, Y2
+	VADDPS       Y11, Y4, Y4
+	VBROADCASTSS constants<>+200(SB), Y7
+	VADDPS       Y7, Y9, Y7
+	VMULPS       Y7, Y6, Y6
+	VMULPS       Y11, Y11, Y11
+	VFMADD231PS  Y6, Y6, Y11
+	VADDPS       Y11, Y5, Y5
+	VBROADCASTSS constants<>+200(SB), Y6
+	VDIVPS       Y10, Y6, Y6
+	VSUBPS       Y6, Y10, Y10
+	VMULPS       Y9, Y8, Y9
+	VMULPS       Y9, Y10, Y10
+	VADDPS       Y10, Y10, Y10
+	VFMADD231PS  Y8, Y10, Y5
+	LEAQ         (AX)(DI*4), AX
+	LEAQ         (BX)(DI*4), BX
+
+end369:
+	VBROADCASTSS constants<>+200(SB), Y6
+	VDIVPS       Y1, Y3, Y3
+	VBROADCASTSS constants<>+2136(SB), Y7
+	VCMPPS       $0x11, Y2, Y7, Y7
+	VBROADCASTSS constants<>+584(SB), Y2
+	VBLENDVPS    Y7, Y4, Y2, Y7
+	VBROADCASTSS constants<>+528(SB), Y2
+	VCMPPS       $0x11, Y2, Y1, Y2
+	VBROADCASTSS constants<>+536(SB), Y4
+	VMULPS       Y4, Y1, Y4
+	VBLENDVPS    Y2, Y4, Y1, Y4
+	VBROADCASTSS constants<>+544(SB), Y8
+	VBROADCASTSS constants<>+552(SB), Y9
+	VBLENDVPS    Y2, Y8, Y9, Y2
+	VBROADCASTSS constants<>+560(SB), Y8
+	VPADDD       Y8, Y4, Y4
+	VPSRLD       $0x17, Y4, Y8
+	VBROADCASTSS constants<>+536(SB), Y9
+	VORPS        Y9, Y8, Y8
+	VSUBPS       Y2, Y8, Y8
+	VBROADCASTSS constants<>+568(SB), Y2
+	VANDPS       Y2, Y4, Y4
+	VBROADCASTSS constants<>+576(SB), Y2
+	VPADDD       Y2, Y4, Y4
+	VBROADCASTSS constants<>+96(SB), Y2
+	VCMPPS       $0x11, Y1, Y2, Y2
+	VBROADCASTSS constants<>+584(SB), Y9
+	VBLENDVPS    Y2, Y8, Y9, Y2
+	VBROADCASTSS constants<>+96(SB), Y8
+	VCMPPS       $0x00, Y8, Y1, Y8
+	VBROADCASTSS constants<>+592(SB), Y9
+	VBLENDVPS    Y8, Y9, Y2, Y8
+	VBROADCASTSS constants<>+600(SB), Y2
+	VCMPPS       $0x00, Y2, Y1, Y2
+	VBLENDVPS    Y2, Y1, Y8, Y2
+	VBROADCASTSS constants<>+104(SB), Y1
+	VSUBPS       Y1, Y4, Y4
+	VBROADCASTSS constants<>+608(SB), Y1
+	VADDPS       Y1, Y4, Y1
+	VDIVPS       Y1, Y4, Y1
+	VMULPS       Y1, Y1, Y8
+	VBROADCASTSS constants<>+616(SB), Y9
+	VBROADCASTSS constants<>+624(SB), Y10
+	VFMADD231PS  Y8, Y9, Y10
+	VBROADCASTSS constants<>+632(SB), Y9
+	VFMADD231PS  Y8, Y10, Y9
+	VBROADCASTSS constants<>+640(SB), Y10
+	VFMADD231PS  Y8, Y9, Y10
+	VFNMADD213PS Y4, Y8, Y10
+	VBROADCASTSS constants<>+648(SB), Y8
+	VMULPS       Y8, Y2, Y8
+	VBROADCASTSS constants<>+656(SB), Y9
+	VFNMADD231PS Y10, Y1, Y8
+	VADDPS       Y8, Y4, Y4
+	VFMADD231PS  Y9, Y2, Y4
+	VSUBPS       Y4, Y7, Y7
+	VADDPS       Y3, Y7, Y7
+	VFMADD231PS  Y6, Y5, Y7
+	VADDPS       Y7, Y0, Y0
+	CMPQ         CX, $+0
+	JGT          loop310
+
+end310:
+	JMP end478
+
+end305:
+	MOVQ mu_base+48(FP), AX
+	MOVQ sigma_base+72(FP), BX
+	MOVQ byMu_base+0(FP), CX
+	MOVQ bySigma_base+24(FP), DX
+	MOVQ mu_len+56(FP), SI
+	MOVQ numbers_base+96(FP), DI
+	CMPQ SI, $+0
+	JLE  end485
+
+loop485:
+	MOVQ   factors+128(FP), R8
+	IMUL3Q $+8, R8, R8
+	MOVQ   SI, R9
+	CMPQ   R9, R8
+	JLE    end489
+	MOVQ   R8, R9
+
+end489:
+	MOVQ         SI, R8
+	SUBQ         R9, R8
+	MOVQ         R8, SI
+	VBROADCASTSS constants<>+104(SB), Y1
+	VMOVAPS      Y1, Y1
+	VBROADCASTSS constants<>+104(SB), Y2
+	VMOVAPS      Y2, Y2
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	VXORPS       X5, X5, X5
+	CMPQ         R9, $+8
+	JLT          end501
+
+loop501:
+	VMOVUPS      (BX), Y6
+	VMOVUPS      (AX), Y7
+	VBROADCASTSS (DI), Y8
+	VSUBPS       Y8, Y7, Y7
+	VBROADCASTSS 8(DI), Y8
+	VMULPS       Y8, Y7, Y7
+	VBROADCASTSS 4(DI), Y8
+	VSUBPS       Y8, Y6, Y8
+	VBROADCASTSS 8(DI), Y9
+	VMULPS       Y9, Y8, Y8
+	VBROADCASTSS 4(DI), Y9
+	VBROADCASTSS constants<>+200(SB), Y10
+	VMULPS       Y10, Y9, Y9
+	VDIVPS       Y6, Y9, Y9
+	VMULPS       Y9, Y8, Y10
+	VBROADCASTSS constants<>+104(SB), Y11
+	VFMADD231PS  Y8, Y10, Y11
+	VMULPS       Y11, Y1, Y10
+	VBROADCASTSS constants<>+104(SB), Y12
+	VSUBPS       Y12, Y11, Y12
+	VMOVAPS      Y10, Y13
+	VFNMADD231PS Y11, Y1, Y13
+	VFMADD213PS  Y13, Y11, Y3
+	VMOVAPS      Y10, Y1
+	VMINPS       Y2, Y1, Y2
+	VADDPS       Y12, Y4, Y4
+	VBROADCASTSS constants<>+200(SB), Y10
+	VADDPS       Y10, Y9, Y10
+	VMULPS       Y10, Y8, Y10
+	VMULPS       Y12, Y12, Y12
+	VFMADD231PS  Y10, Y10, Y12
+	VADDPS       Y12, Y5, Y5
+	VBROADCASTSS constants<>+200(SB), Y12
+	VDIVPS       Y11, Y12, Y12
+	VSUBPS       Y12, Y11, Y11
+	VFMADD213PS  Y12, Y12, Y8
+	VMULPS       Y12, Y8, Y8
+	VSUBPS       Y9, Y8, Y8
+	VMULPS       Y10, Y11, Y10
+	VMULPS       Y9, Y7, Y9
+	VMULPS       Y9, Y11, Y11
+	VADDPS       Y11, Y11, Y12
+	VFMADD231PS  Y7, Y12, Y5
+	VMULPS       Y7, Y9, Y9
+	VFMADD231PS  Y9, Y8, Y10
+	VBROADCASTSS 12(DI), Y7
+	VMULPS       Y7, Y10, Y10
+	VDIVPS       Y6, Y10, Y10
+	VBROADCASTSS 12(DI), Y6
+	VMULPS       Y6, Y11, Y11
+	VBROADCASTSS 8(DI), Y6
+	VMULPS       Y6, Y11, Y11
+	VMOVUPS      Y11, (CX)
+	VMOVUPS      Y10, (DX)
+	LEAQ         32(AX), AX
+	LEAQ         32(BX), BX
+	LEAQ         32(CX), CX
+	LEAQ         32(DX), DX
+	LEAQ         -8(R9), R9
+	CMPQ         R9, $+8
+	JGE          loop501
+
+end501:
+	CMPQ         R9, $+0
+	JLE          end561
+	LEAQ         constants<>+32(SB), R15
+	NEGQ         R9
+	VMOVUPS      (R15)(R9*4), Y6
+	NEGQ         R9
+	VMASKMOVPS   (BX), Y6, Y7
+	VBROADCASTSS 4(DI), Y8
+	VBROADCASTSS 4(DI), Y9
+	VANDPS       Y6, Y9, Y9
+	VSUBPS       Y9, Y8, Y8
+	VADDPS       Y8, Y7, Y7
+	VMASKMOVPS   (AX), Y6, Y8
+	VBROADCASTSS (DI), Y9
+	VSUBPS       Y9, Y8, Y8
+	VBROADCASTSS 8(DI), Y9
+	VMULPS       Y9, Y8, Y8
+	VANDPS       Y6, Y8, Y8
+	VBROADCASTSS 4(DI), Y9
+	VSUBPS       Y9, Y7, Y9
+	VBROADCASTSS 8(DI), Y10
+	VMULPS       Y10, Y9, Y9
+	VBROADCASTSS 4(DI), Y10
+	VBROADCASTSS constants<>+200(SB), Y11
+	VMULPS       Y11, Y10, Y10
+	VDIVPS       Y7, Y10, Y10
+	VMULPS       Y10, Y9, Y11
+	VBROADCASTSS constants<>+104(SB), Y12
+	VFMADD231PS  Y9, Y11, Y12
+	VMULPS       Y12, Y1, Y11
+	VBROADCASTSS constants<>+104(SB), Y13
+	VSUBPS       Y13, Y12, Y13
+	VMOVAPS      Y11, Y14
+	VFNMADD231PS Y12, Y1, Y14
+	VFMADD213PS  Y14, Y12, Y3
+	VMOVAPS      Y11, Y1
+	VMINPS       Y2, Y1, Y2
+	VADDPS       Y13, Y4, Y4
+	VBROADCASTSS constants<>+200(SB), Y11
+	VADDPS       Y11, Y10, Y11
+	VMULPS       Y11, Y9, Y11
+	VMULPS       Y13, Y13, Y13
+	VFMADD231PS  Y11, Y11, Y13
+	VADDPS       Y13, Y5, Y5
+	VBROADCASTSS constants<>+200(SB), Y13
+	VDIVPS       Y12, Y13, Y13
+	VSUBPS       Y13, Y12, Y12
+	VFMADD213PS  Y13, Y13, Y9
+	VMULPS       Y13, Y9, Y9
+	VSUBPS       Y10, Y9, Y9
+	VMULPS       Y11, Y12, Y11
+	VMULPS       Y10, Y8, Y10
+	VMULPS       Y10, Y12, Y12
+	VADDPS       Y12, Y12, Y13
+	VFMADD231PS  Y8, Y13, Y5
+	VMULPS       Y8, Y10, Y10
+	VFMADD231PS  Y10, Y9, Y11
+	VBROADCASTSS 12(DI), Y8
+	VMULPS       Y8, Y11, Y11
+	VDIVPS       Y7, Y11, Y11
+	VBROADCASTSS 12(DI), Y7
+	VMULPS       Y7, Y12, Y12
+	VBROADCASTSS 8(DI), Y7
+	VMULPS       Y7, Y12, Y12
+	VMASKMOVPS   Y12, Y6, (CX)
+	VMASKMOVPS   Y11, Y6, (DX)
+	LEAQ         (AX)(R9*4), AX
+	LEAQ         (BX)(R9*4), BX
+	LEAQ         (CX)(R9*4), CX
+	LEAQ         (DX)(R9*4), DX
+
+end561:
+	VBROADCASTSS constants<>+200(SB), Y6
+	VDIVPS       Y1, Y3, Y3
+	VBROADCASTSS constants<>+2136(SB), Y7
+	VCMPPS       $0x11, Y2, Y7, Y7
+	VBROADCASTSS constants<>+584(SB), Y2
+	VBLENDVPS    Y7, Y4, Y2, Y7
+	VBROADCASTSS constants<>+528(SB), Y2
+	VCMPPS       $0x11, Y2, Y1, Y2
+	VBROADCASTSS constants<>+536(SB), Y4
+	VMULPS       Y4, Y1, Y4
+	VBLENDVPS    Y2, Y4, Y1, Y4
+	VBROADCASTSS constants<>+544(SB), Y8
+	VBROADCASTSS constants<>+552(SB), Y9
+	VBLENDVPS    Y2, Y8, Y9, Y2
+	VBROADCASTSS constants<>+560(SB), Y8
+	VPADDD       Y8, Y4, Y4
+	VPSRLD       $0x17, Y4, Y8
+	VBROADCASTSS constants<>+536(SB), Y9
+	VORPS        Y9, Y8, Y8
+	VSUBPS       Y2, Y8, Y8
+	VBROADCASTSS constants<>+568(SB), Y2
+	VANDPS       Y2, Y4, Y4
+	VBROADCASTSS constants<>+576(SB), Y2
+	VPADDD       Y2, Y4, Y4
+	VBROADCASTSS constants<>+96(SB), Y2
+	VCMPPS       $0x11, Y1, Y2, Y2
+	VBROADCASTSS constants<>+584(SB), Y9
+	VBLENDVPS    Y2, Y8, Y9, Y2
+	VBROADCASTSS constants<>+96(SB), Y8
+	VCMPPS       $0x00, Y8, Y1, Y8
+	VBROADCASTSS constants<>+592(SB), Y9
+	VBLENDVPS    Y8, Y9, Y2, Y8
+	VBROADCASTSS constants<>+600(SB), Y2
+	VCMPPS       $0x00, Y2, Y1, Y2
+	VBLENDVPS    Y2, Y1, Y8, Y2
+	VBROADCASTSS constants<>+104(SB), Y1
+	VSUBPS       Y1, Y4, Y4
+	VBROADCASTSS constants<>+608(SB), Y1
+	VADDPS       Y1, Y4, Y1
+	VDIVPS       Y1, Y4, Y1
+	VMULPS       Y1, Y1, Y8
+	VBROADCASTSS constants<>+616(SB), Y9
+	VBROADCASTSS constants<>+624(SB), Y10
+	VFMADD231PS  Y8, Y9, Y10
+	VBROADCASTSS constants<>+632(SB), Y9
+	VFMADD231PS  Y8, Y10, Y9
+	VBROADCASTSS constants<>+640(SB), Y10
+	VFMADD231PS  Y8, Y9, Y10
+	VFNMADD213PS Y4, Y8, Y10
+	VBROADCASTSS constants<>+648(SB), Y8
+	VMULPS       Y8, Y2, Y8
+	VBROADCASTSS constants<>+656(SB), Y9
+	VFNMADD231PS Y10, Y1, Y8
+	VADDPS       Y8, Y4, Y4
+	VFMADD231PS  Y9, Y2, Y4
+	VSUBPS       Y4, Y7, Y7
+	VADDPS       Y3, Y7, Y7
+	VFMADD231PS  Y6, Y5, Y7
+	VADDPS       Y7, Y0, Y0
+	CMPQ         SI, $+0
+	JGT          loop485
+
+end485:
+end478:
+end303:
+	VEXTRACTF128 $0x01, Y0, X1
+	VCVTPS2PD    X1, Y1
+	VCVTPS2PD    X0, Y0
+	VADDPD       Y1, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPD       X1, X0, X0
+	VHADDPD      X0, X0, X0
+	VMOVSD       X0, ret+136(FP)
+	VZEROUPPER
+	RET
+
+// func avx2SumGaussian64(byMu []float64, bySigma []float64, mu []float64, sigma []float64, numbers []float64, js int, factors int) float64
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2SumGaussian64(SB), $0-144
+	VXORPS X0, X0, X0
+	MOVQ   js+120(FP), AX
+	CMPQ   AX, $+1
+	JGE    end2
+	MOVQ   byMu_len+8(FP), AX
+	CMPQ   AX, $+0
+	JNE    end4
+	MOVQ   mu_base+48(FP), AX
+	MOVQ   sigma_base+72(FP), BX
+	MOVQ   mu_len+56(FP), CX
+	MOVQ   numbers_base+96(FP), DX
+	CMPQ   CX, $+0
+	JLE    end9
+
+loop9:
+	MOVQ   factors+128(FP), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   CX, DI
+	CMPQ   DI, SI
+	JLE    end13
+	MOVQ   SI, DI
+
+end13:
+	MOVQ         CX, SI
+	SUBQ         DI, SI
+	MOVQ         SI, CX
+	VBROADCASTSD constants<>+112(SB), Y1
+	VMOVAPD      Y1, Y1
+	VBROADCASTSD constants<>+112(SB), Y2
+	VMOVAPD      Y2, Y2
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	VXORPS       X5, X5, X5
+	CMPQ         DI, $+4
+	JLT          end25
+
+loop25:
+	VMOVUPS      (BX), Y6
+	VMOVUPS      (AX), Y7
+	VBROADCASTSD (DX), Y8
+	VSUBPD       Y8, Y7, Y7
+	VBROADCASTSD 16(DX), Y8
+	VMULPD       Y8, Y7, Y7
+	VBROADCASTSD 8(DX), Y8
+	VDIVPD       Y8, Y6, Y6
+	VMULPD       Y6, Y1, Y8
+	VBROADCASTSD constants<>+112(SB), Y9
+	VSUBPD       Y9, Y6, Y9
+	VMOVAPS      Y8, Y10
+	VFNMADD231PD Y6, Y1, Y10
+	VFMADD213PD  Y10, Y6, Y3
+	VMOVAPD      Y8, Y1
+	VMINPD       Y2, Y1, Y2
+	VADDPD       Y9, Y4, Y4
+	VMULPD       Y9, Y9, Y9
+	VFMADD231PD  Y7, Y7, Y9
+	VADDPD       Y9, Y5, Y5
+	LEAQ         32(AX), AX
+	LEAQ         32(BX), BX
+	LEAQ         -4(DI), DI
+	CMPQ         DI, $+4
+	JGE          loop25
+
+end25:
+	CMPQ         DI, $+0
+	JLE          end49
+	LEAQ         constants<>+32(SB), R15
+	NEGQ         DI
+	VMOVUPS      (R15)(DI*8), Y6
+	NEGQ         DI
+	VMASKMOVPD   (BX), Y6, Y7
+	VBROADCASTSD 8(DX), Y8
+	VBROADCASTSD 8(DX), Y9
+	VANDPS       Y6, Y9, Y9
+	VSUBPD       Y9, Y8, Y8
+	VADDPD       Y8, Y7, Y7
+	VMASKMOVPD   (AX), Y6, Y8
+	VBROADCASTSD (DX), Y9
+	VSUBPD       Y9, Y8, Y8
+	VBROADCASTSD 16(DX), Y9
+	VMULPD       Y9, Y8, Y8
+	VANDPS       Y6, Y8, Y8
+	VBROADCASTSD 8(DX), Y6
+	VDIVPD       Y6, Y7, Y7
+	VMULPD       Y7, Y1, Y6
+	VBROADCASTSD constants<>+112(SB), Y9
+	VSUBPD       Y9, Y7, Y9
+	VMOVAPS      Y6, Y10
+	VFNMADD231PD Y7, Y1, Y10
+	VFMADD213PD  Y10, Y7, Y3
+	VMOVAPD      Y6, Y1
+	VMINPD       Y2, Y1, Y2
+	VADDPD       Y9, Y4, Y4
+	VMULPD       Y9, Y9, Y9
+	VFMADD231PD  Y8, Y8, Y9
+	VADDPD       Y9, Y5, Y5
+	LEAQ         (AX)(DI*8), AX
+	LEAQ         (BX)(DI*8), BX
+
+end49:
+	VBROADCASTSD constants<>+504(SB), Y6
+	VDIVPD       Y1, Y3, Y3
+	VBROADCASTSD constants<>+2144(SB), Y7
+	VCMPPD       $0x11, Y2, Y7, Y7
+	VBROADCASTSD constants<>+720(SB), Y2
+	VBLENDVPD    Y7, Y4, Y2, Y7
+	VBROADCASTSD constants<>+664(SB), Y2
+	VCMPPD       $0x11, Y2, Y1, Y2
+	VBROADCASTSD constants<>+672(SB), Y4
+	VMULPD       Y4, Y1, Y4
+	VBLENDVPD    Y2, Y4, Y1, Y4
+	VBROADCASTSD constants<>+680(SB), Y8
+	VBROADCASTSD constants<>+688(SB), Y9
+	VBLENDVPD    Y2, Y8, Y9, Y2
+	VBROADCASTSD constants<>+696(SB), Y8
+	VPADDQ       Y8, Y4, Y4
+	VPSRLQ       $0x34, Y4, Y8
+	VBROADCASTSD constants<>+672(SB), Y9
+	VORPD        Y9, Y8, Y8
+	VSUBPD       Y2, Y8, Y8
+	VBROADCASTSD constants<>+704(SB), Y2
+	VANDPD       Y2, Y4, Y4
+	VBROADCASTSD constants<>+712(SB), Y2
+	VPADDQ       Y2, Y4, Y4
+	VBROADCASTSD constants<>+96(SB), Y2
+	VCMPPD       $0x11, Y1, Y2, Y2
+	VBROADCASTSD constants<>+720(SB), Y9
+	VBLENDVPD    Y2, Y8, Y9, Y2
+	VBROADCASTSD constants<>+96(SB), Y8
+	VCMPPD       $0x00, Y8, Y1, Y8
+	VBROADCASTSD constants<>+728(SB), Y9
+	VBLENDVPD    Y8, Y9, Y2, Y8
+	VBROADCASTSD constants<>+736(SB), Y2
+	VCMPPD       $0x00, Y2, Y1, Y2
+	VBLENDVPD    Y2, Y1, Y8, Y2
+	VBROADCASTSD constants<>+112(SB), Y1
+	VSUBPD       Y1, Y4, Y4
+	VBROADCASTSD constants<>+744(SB), Y1
+	VADDPD       Y1, Y4, Y1
+	VDIVPD       Y1, Y4, Y1
+	VMULPD       Y1, Y1, Y8
+	VBROADCASTSD constants<>+752(SB), Y9
+	VBROADCASTSD constants<>+760(SB), Y10
+	VFMADD231PD  Y8, Y9, Y10
+	VBROADCASTSD constants<>+768(SB), Y9
+	VFMADD231PD  Y8, Y10, Y9
+	VBROADCASTSD constants<>+776(SB), Y10
+	VFMADD231PD  Y8, Y9, Y10
+	VBROADCASTSD constants<>+784(SB), Y9
+	VFMADD231PD  Y8, Y10, Y9
+	VBROADCASTSD constants<>+792(SB), Y10
+	VFMADD231PD  Y8, Y9, Y10
+	VBROADCASTSD constants<>+800(SB), Y9
+	VFMADD231PD  Y8, Y10, Y9
+	VBROADCASTSD constants<>+808(SB), Y10
+	VFMADD231PD  Y8, Y9, Y10
+	VFNMADD213PD Y4, Y8, Y10
+	VBROADCASTSD constants<>+816(SB), Y8
+	VMULPD       Y8, Y2, Y8
+	VBROADCASTSD constants<>+824(SB), Y9
+	VFNMADD231PD Y10, Y1, Y8
+	VADDPD       Y8, Y4, Y4
+	VFMADD231PD  Y9, Y2, Y4
+	VSUBPD       Y4, Y7, Y7
+	VADDPD       Y3, Y7, Y7
+	VFMADD231PD  Y6, Y5, Y7
+	VADDPD       Y7, Y0, Y0
+	CMPQ         CX, $+0
+	JGT          loop9
+
+end9:
+	JMP end147
+
+end4:
+	MOVQ mu_base+48(FP), AX
+	MOVQ sigma_base+72(FP), BX
+	MOVQ byMu_base+0(FP), CX
+	MOVQ bySigma_base+24(FP), DX
+	MOVQ mu_len+56(FP), SI
+	MOVQ numbers_base+96(FP), DI
+	CMPQ SI, $+0
+	JLE  end154
+
+loop154:
+	MOVQ   factors+128(FP), R8
+	IMUL3Q $+4, R8, R8
+	MOVQ   SI, R9
+	CMPQ   R9, R8
+	JLE    end158
+	MOVQ   R8, R9
+
+end158:
+	MOVQ         SI, R8
+	SUBQ         R9, R8
+	MOVQ         R8, SI
+	VBROADCASTSD constants<>+112(SB), Y1
+	VMOVAPD      Y1, Y1
+	VBROADCASTSD constants<>+112(SB), Y2
+	VMOVAPD      Y2, Y2
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	VXORPS       X5, X5, X5
+	CMPQ         R9, $+4
+	JLT          end170
+
+loop170:
+	VMOVUPS      (BX), Y6
+	VMOVUPS      (AX), Y7
+	VBROADCASTSD (DI), Y8
+	VSUBPD       Y8, Y7, Y7
+	VBROADCASTSD 16(DI), Y8
+	VMULPD       Y8, Y7, Y7
+	VBROADCASTSD 8(DI), Y8
+	VDIVPD       Y8, Y6, Y8
+	VMULPD       Y8, Y1, Y9
+	VBROADCASTSD constants<>+112(SB), Y10
+	VSUBPD       Y10, Y8, Y10
+	VMOVAPS      Y9, Y11
+	VFNMADD231PD Y8, Y1, Y11
+	VFMADD213PD  Y11, Y8, Y3
+	VMOVAPD      Y9, Y1
+	VMINPD       Y2, Y1, Y2
+	VADDPD       Y10, Y4, Y4
+	VMULPD       Y10, Y10, Y8
+	VFMADD231PD  Y7, Y7, Y8
+	VADDPD       Y8, Y5, Y5
+	VBROADCASTSD 24(DI), Y8
+	VMULPD       Y8, Y10, Y10
+	VBROADCASTSD 16(DI), Y8
+	VDIVPD       Y6, Y10, Y6
+	VFMADD231PD  Y8, Y10, Y6
+	VBROADCASTSD 24(DI), Y8
+	VMULPD       Y8, Y7, Y7
+	VBROADCASTSD 16(DI), Y8
+	VMULPD       Y8, Y7, Y7
+	VMOVUPS      Y7, (CX)
+	VMOVUPS      Y6, (DX)
+	LEAQ         32(AX), AX
+	LEAQ         32(BX), BX
+	LEAQ         32(CX), CX
+	LEAQ         32(DX), DX
+	LEAQ         -4(R9), R9
+	CMPQ         R9, $+4
+	JGE          loop170
+
+end170:
+	CMPQ         R9, $+0
+	JLE          end207
+	LEAQ         constants<>+32(SB), R15
+	NEGQ         R9
+	VMOVUPS      (R15)(R9*8), Y6
+	NEGQ         R9
+	VMASKMOVPD   (BX), Y6, Y7
+	VBROADCASTSD 8(DI), Y8
+	VBROADCASTSD 8(DI), Y9
+	VANDPS       Y6, Y9, Y9
+	VSUBPD       Y9, Y8, Y8
+	VADDPD       Y8, Y7, Y7
+	VMASKMOVPD   (AX), Y6, Y8
+	VBROADCASTSD (DI), Y9
+	VSUBPD       Y9, Y8, Y8
+	VBROADCASTSD 16(DI), Y9
+	VMULPD       Y9, Y8, Y8
+	VANDPS       Y6, Y8, Y8
+	VBROADCASTSD 8(DI), Y9
+	VDIVPD       Y9, Y7, Y9
+	VMULPD       Y9, Y1, Y10
+	VBROADCASTSD constants<>+112(SB), Y11
+	VSUBPD       Y11, Y9, Y11
+	VMOVAPS      Y10, Y12
+	VFNMADD231PD Y9, Y1, Y12
+	VFMADD213PD  Y12, Y9, Y3
+	VMOVAPD      Y10, Y1
+	VMINPD       Y2, Y1, Y2
+	VADDPD       Y11, Y4, Y4
+	VMULPD       Y11, Y11, Y9
+	VFMADD231PD  Y8, Y8, Y9
+	VADDPD       Y9, Y5, Y5
+	VBROADCASTSD 24(DI), Y9
+	VMULPD       Y9, Y11, Y11
+	VBROADCASTSD 16(DI), Y9
+	VDIVPD       Y7, Y11, Y7
+	VFMADD231PD  Y9, Y11, Y7
+	VBROADCASTSD 24(DI), Y9
+	VMULPD       Y9, Y8, Y8
+	VBROADCASTSD 16(DI), Y9
+	VMULPD       Y9, Y8, Y8
+	VMASKMOVPD   Y8, Y6, (CX)
+	VMASKMOVPD   Y7, Y6, (DX)
+	LEAQ         (AX)(R9*8), AX
+	LEAQ         (BX)(R9*8), BX
+	LEAQ         (CX)(R9*8), CX
+	LEAQ         (DX)(R9*8), DX
+
+end207:
+	VBROADCASTSD constants<>+504(SB), Y6
+	VDIVPD       Y1, Y3, Y3
+	VBROADCASTSD constants<>+2144(SB), Y7
+	VCMPPD       $0x11, Y2, Y7, Y7
+	VBROADCASTSD constants<>+720(SB), Y2
+	VBLENDVPD    Y7, Y4, Y2, Y7
+	VBROADCASTSD constants<>+664(SB), Y2
+	VCMPPD       $0x11, Y2, Y1, Y2
+	VBROADCASTSD constants<>+672(SB), Y4
+	VMULPD       Y4, Y1, Y4
+	VBLENDVPD    Y2, Y4, Y1, Y4
+	VBROADCASTSD constants<>+680(SB), Y8
+	VBROADCASTSD constants<>+688(SB), Y9
+	VBLENDVPD    Y2, Y8, Y9, Y2
+	VBROADCASTSD constants<>+696(SB), Y8
+	VPADDQ       Y8, Y4, Y4
+	VPSRLQ       $0x34, Y4, Y8
+	VBROADCASTSD constants<>+672(SB), Y9
+	VORPD        Y9, Y8, Y8
+	VSUBPD       Y2, Y8, Y8
+	VBROADCASTSD constants<>+704(SB), Y2
+	VANDPD       Y2, Y4, Y4
+	VBROADCASTSD constants<>+712(SB), Y2
+	VPADDQ       Y2, Y4, Y4
+	VBROADCASTSD constants<>+96(SB), Y2
+	VCMPPD       $0x11, Y1, Y2, Y2
+	VBROADCASTSD constants<>+720(SB), Y9
+	VBLENDVPD    Y2, Y8, Y9, Y2
+	VBROADCASTSD constants<>+96(SB), Y8
+	VCMPPD       $0x00, Y8, Y1, Y8
+	VBROADCASTSD constants<>+728(SB), Y9
+	VBLENDVPD    Y8, Y9, Y2, Y8
+	VBROADCASTSD constants<>+736(SB), Y2
+	VCMPPD       $0x00, Y2, Y1, Y2
+	VBLENDVPD    Y2, Y1, Y8, Y2
+	VBROADCASTSD constants<>+112(SB), Y1
+	VSUBPD       Y1, Y4, Y4
+	VBROADCASTSD constants<>+744(SB), Y1
+	VADDPD       Y1, Y4, Y1
+	VDIVPD       Y1, Y4, Y1
+	VMULPD       Y1, Y1, Y8
+	VBROADCASTSD constants<>+752(SB), Y9
+	VBROADCASTSD constants<>+760(SB), Y10
+	VFMADD231PD  Y8, Y9, Y10
+	VBROADCASTSD constants<>+768(SB), Y9
+	VFMADD231PD  Y8, Y10, Y9
+	VBROADCASTSD constants<>+776(SB), Y10
+	VFMADD231PD  Y8, Y9, Y10
+	VBROADCASTSD constants<>+784(SB), Y9
+	VFMADD231PD  Y8, Y10, Y9
+	VBROADCASTSD constants<>+792(SB), Y10
+	VFMADD231PD  Y8, Y9, Y10
+	VBROADCASTSD constants<>+800(SB), Y9
+	VFMADD231PD  Y8, Y10, Y9
+	VBROADCASTSD constants<>+808(SB), Y10
+	VFMADD231PD  Y8, Y9, Y10
+	VFNMADD213PD Y4, Y8, Y10
+	VBROADCASTSD constants<>+816(SB), Y8
+	VMULPD       Y8, Y2, Y8
+	VBROADCASTSD constants<>+824(SB), Y9
+	VFNMADD231PD Y10, Y1, Y8
+	VADDPD       Y8, Y4, Y4
+	VFMADD231PD  Y9, Y2, Y4
+	VSUBPD       Y4, Y7, Y7
+	VADDPD       Y3, Y7, Y7
+	VFMADD231PD  Y6, Y5, Y7
+	VADDPD       Y7, Y0, Y0
+	CMPQ         SI, $+0
+	JGT          loop154
+
+end154:
+end147:
+	JMP end319
+
+end2:
+	MOVQ byMu_len+8(FP), AX
+	CMPQ AX, $+0
+	JNE  end321
+	MOVQ mu_base+48(FP), AX
+	MOVQ sigma_base+72(FP), BX
+	MOVQ mu_len+56(FP), CX
+	MOVQ numbers_base+96(FP), DX
+	CMPQ CX, $+0
+	JLE  end326
+
+loop326:
+	MOVQ   factors+128(FP), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   CX, DI
+	CMPQ   DI, SI
+	JLE    end330
+	MOVQ   SI, DI
+
+end330:
+	MOVQ         CX, SI
+	SUBQ         DI, SI
+	MOVQ         SI, CX
+	VBROADCASTSD constants<>+112(SB), Y1
+	VMOVAPD      Y1, Y1
+	VBROADCASTSD constants<>+112(SB), Y2
+	VMOVAPD      Y2, Y2
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	VXORPS       X5, X5, X5
+	CMPQ         DI, $+4
+	JLT          end342
+
+loop342:
+	VMOVUPS      (BX), Y6
+	VMOVUPS      (AX), Y7
+	VBROADCASTSD (DX), Y8
+	VSUBPD       Y8, Y7, Y7
+	VBROADCASTSD 16(DX), Y8
+	VMULPD       Y8, Y7, Y7
+	VBROADCASTSD 8(DX), Y8
+	VSUBPD       Y8, Y6, Y8
+	VBROADCASTSD 16(DX), Y9
+	VMULPD       Y9, Y8, Y8
+	VBROADCASTSD 8(DX), Y9
+	VBROADCASTSD constants<>+504(SB), Y10
+	VMULPD       Y10, Y9, Y9
+	VDIVPD       Y6, Y9, Y9
+	VMULPD       Y9, Y8, Y6
+	VBROADCASTSD constants<>+112(SB), Y10
+	VFMADD231PD  Y8, Y6, Y10
+	VMULPD       Y10, Y1, Y6
+	VBROADCASTSD constants<>+112(SB), Y11
+	VSUBPD       Y11, Y10, Y11
+	VMOVAPS      Y6, Y12
+	VFNMADD231PD Y10, Y1, Y12
+	VFMADD213PD  Y12, Y10, Y3
+	VMOVAPD      Y6, Y1
+	VMINPD       Y2, Y1, Y2
+	VADDPD       Y11, Y4, Y4
+	VBROADCASTSD constants<>+504(SB), Y6
+	VADDPD       Y6, Y9, Y6
+	VMULPD       Y6, Y8, Y8
+	VMULPD       Y11, Y11, Y11
+	VFMADD231PD  Y8, Y8, Y11
+	VADDPD       Y11, Y5, Y5
+	VBROADCASTSD constants<>+504(SB), Y6
+	VDIVPD       Y10, Y6, Y6
+	VSUBPD       Y6, Y10, Y10
+	VMULPD       Y9, Y7, Y9
+	VMULPD       Y9, Y10, Y10
+	VADDPD       Y10, Y10, Y10
+	VFMADD231PD  Y7, Y10, Y5
+	LEAQ         32(AX), AX
+	LEAQ         32(BX), BX
+	LEAQ         -4(DI), DI
+	CMPQ         DI, $+4
+	JGE          loop342
+
+end342:
+	CMPQ         DI, $+0
+	JLE          end385
+	LEAQ         constants<>+32(SB), R15
+	NEGQ         DI
+	VMOVUPS      (R15)(DI*8), Y6
+	NEGQ         DI
+	VMASKMOVPD   (BX), Y6, Y7
+	VBROADCASTSD 8(DX), Y8
+	VBROADCASTSD 8(DX), Y9
+	VANDPS       Y6, Y9, Y9
+	VSUBPD       Y9, Y8, Y8
+	VADDPD       Y8, Y7, Y7
+	VMASKMOVPD   (AX), Y6, Y8
+	VBROADCASTSD (DX), Y9
+	VSUBPD       Y9, Y8, Y8
+	VBROADCASTSD 16(DX), Y9
+	VMULPD       Y9, Y8, Y8
+	VANDPS       Y6, Y8, Y8
+	VBROADCASTSD 8(DX), Y6
+	VSUBPD       Y6, Y7, Y6
+	VBROADCASTSD 16(DX), Y9
+	VMULPD       Y9, Y6, Y6
+	VBROADCASTSD 8(DX), Y9
+	VBROADCASTSD constants<>+504(SB), Y10
+	VMULPD       Y10, Y9, Y9
+	VDIVPD       Y7, Y9, Y9
+	VMULPD       Y9, Y6, Y7
+	VBROADCASTSD constants<>+112(SB), Y10
+	VFMADD231PD  Y6, Y7, Y10
+	VMULPD       Y10, Y1, Y7
+	VBROADCASTSD constants<>+112(SB), Y11
+	VSUBPD       Y11, Y10, Y11
+	VMOVAPS      Y7, Y12
+	VFNMADD231PD Y10, Y1, Y12
+	VFMADD213PD  Y12, Y10, Y3
+	VMOVAPD      Y7, Y1
+	VMINPD       Y2, Y1, Y2
+	VADDPD       Y11, Y4, Y4
+	VBROADCASTSD constants<>+504(SB), Y7
+	VADDPD       Y7, Y9, Y7
+	VMULPD       Y7, Y6, Y6
+	VMULPD       Y11, Y11, Y11
+	VFMADD231PD  Y6, Y6, Y11
+	VADDPD       Y11, Y5, Y5
+	VBROADCASTSD constants<>+504(SB), Y6
+	VDIVPD       Y10, Y6, Y6
+	VSUBPD       Y6, Y10, Y10
+	VMULPD       Y9, Y8, Y9
+	VMULPD       Y9, Y10, Y10
+	VADDPD       Y10, Y10, Y10
+	VFMADD231PD  Y8, Y10, Y5
+	LEAQ         (AX)(DI*8), AX
+	LEAQ         (BX)(DI*8), BX
+
+end385:
+	VBROADCASTSD constants<>+504(SB), Y6
+	VDIVPD       Y1, Y3, Y3
+	VBROADCASTSD constants<>+2144(SB), Y7
+	VCMPPD       $0x11, Y2, Y7, Y7
+	VBROADCASTSD constants<>+720(SB), Y2
+	VBLENDVPD    Y7, Y4, Y2, Y7
+	VBROADCASTSD constants<>+664(SB), Y2
+	VCMPPD       $0x11, Y2, Y1, Y2
+	VBROADCASTSD constants<>+672(SB), Y4
+	VMULPD       Y4, Y1, Y4
+	VBLENDVPD    Y2, Y4, Y1, Y4
+	VBROADCASTSD constants<>+680(SB), Y8
+	VBROADCASTSD constants<>+688(SB), Y9
+	VBLENDVPD    Y2, Y8, Y9, Y2
+	VBROADCASTSD constants<>+696(SB), Y8
+	VPADDQ       Y8, Y4, Y4
+	VPSRLQ       $0x34, Y4, Y8
+	VBROADCASTSD constants<>+672(SB), Y9
+	VORPD        Y9, Y8, Y8
+	VSUBPD       Y2, Y8, Y8
+	VBROADCASTSD constants<>+704(SB), Y2
+	VANDPD       Y2, Y4, Y4
+	VBROADCASTSD constants<>+712(SB), Y2
+	VPADDQ       Y2, Y4, Y4
+	VBROADCASTSD constants<>+96(SB), Y2
+	VCMPPD       $0x11, Y1, Y2, Y2
+	VBROADCASTSD constants<>+720(SB), Y9
+	VBLENDVPD    Y2, Y8, Y9, Y2
+	VBROADCASTSD constants<>+96(SB), Y8
+	VCMPPD       $0x00, Y8, Y1, Y8
+	VBROADCASTSD constants<>+728(SB), Y9
+	VBLENDVPD    Y8, Y9, Y2, Y8
+	VBROADCASTSD constants<>+736(SB), Y2
+	VCMPPD       $0x00, Y2, Y1, Y2
+	VBLENDVPD    Y2, Y1, Y8, Y2
+	VBROADCASTSD constants<>+112(SB), Y1
+	VSUBPD       Y1, Y4, Y4
+	VBROADCASTSD constants<>+744(SB), Y1
+	VADDPD       Y1, Y4, Y1
+	VDIVPD       Y1, Y4, Y1
+	VMULPD       Y1, Y1, Y8
+	VBROADCASTSD constants<>+752(SB), Y9
+	VBROADCASTSD constants<>+760(SB), Y10
+	VFMADD231PD  Y8, Y9, Y10
+	VBROADCASTSD constants<>+768(SB), Y9
+	VFMADD231PD  Y8, Y10, Y9
+	VBROADCASTSD constants<>+776(SB), Y10
+	VFMADD231PD  Y8, Y9, Y10
+	VBROADCASTSD constants<>+784(SB), Y9
+	VFMADD231PD  Y8, Y10, Y9
+	VBROADCASTSD constants<>+792(SB), Y10
+	VFMADD231PD  Y8, Y9, Y10
+	VBROADCASTSD constants<>+800(SB), Y9
+	VFMADD231PD  Y8, Y10, Y9
+	VBROADCASTSD constants<>+808(SB), Y10
+	VFMADD231PD  Y8, Y9, Y10
+	VFNMADD213PD Y4, Y8, Y10
+	VBROADCASTSD constants<>+816(SB), Y8
+	VMULPD       Y8, Y2, Y8
+	VBROADCASTSD constants<>+824(SB), Y9
+	VFNMADD231PD Y10, Y1, Y8
+	VADDPD       Y8, Y4, Y4
+	VFMADD231PD  Y9, Y2, Y4
+	VSUBPD       Y4, Y7, Y7
+	VADDPD       Y3, Y7, Y7
+	VFMADD231PD  Y6, Y5, Y7
+	VADDPD       Y7, Y0, Y0
+	CMPQ         CX, $+0
+	JGT          loop326
+
+end326:
+	JMP end502
+
+end321:
+	MOVQ mu_base+48(FP), AX
+	MOVQ sigma_base+72(FP), BX
+	MOVQ byMu_base+0(FP), CX
+	MOVQ bySigma_base+24(FP), DX
+	MOVQ mu_len+56(FP), SI
+	MOVQ numbers_base+96(FP), DI
+	CMPQ SI, $+0
+	JLE  end509
+
+loop509:
+	MOVQ   factors+128(FP), R8
+	IMUL3Q $+4, R8, R8
+	MOVQ   SI, R9
+	CMPQ   R9, R8
+	JLE    end513
+	MOVQ   R8, R9
+
+end513:
+	MOVQ         SI, R8
+	SUBQ         R9, R8
+	MOVQ         R8, SI
+	VBROADCASTSD constants<>+112(SB), Y1
+	VMOVAPD      Y1, Y1
+	VBROADCASTSD constants<>+112(SB), Y2
+	VMOVAPD      Y2, Y2
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	VXORPS       X5, X5, X5
+	CMPQ         R9, $+4
+	JLT          end525
+
+loop525:
+	VMOVUPS      (BX), Y6
+	VMOVUPS      (AX), Y7
+	VBROADCASTSD (DI), Y8
+	VSUBPD       Y8, Y7, Y7
+	VBROADCASTSD 16(DI), Y8
+	VMULPD       Y8, Y7, Y7
+	VBROADCASTSD 8(DI), Y8
+	VSUBPD       Y8, Y6, Y8
+	VBROADCASTSD 16(DI), Y9
+	VMULPD       Y9, Y8, Y8
+	VBROADCASTSD 8(DI), Y9
+	VBROADCASTSD constants<>+504(SB), Y10
+	VMULPD       Y10, Y9, Y9
+	VDIVPD       Y6, Y9, Y9
+	VMULPD       Y9, Y8, Y10
+	VBROADCASTSD constants<>+112(SB), Y11
+	VFMADD231PD  Y8, Y10, Y11
+	VMULPD       Y11, Y1, Y10
+	VBROADCASTSD constants<>+112(SB), Y12
+	VSUBPD       Y12, Y11, Y12
+	VMOVAPS      Y10, Y13
+	VFNMADD231PD Y11, Y1, Y13
+	VFMADD213PD  Y13, Y11, Y3
+	VMOVAPD      Y10, Y1
+	VMINPD       Y2, Y1, Y2
+	VADDPD       Y12, Y4, Y4
+	VBROADCASTSD constants<>+504(SB), Y10
+	VADDPD       Y10, Y9, Y10
+	VMULPD       Y10, Y8, Y10
+	VMULPD       Y12, Y12, Y12
+	VFMADD231PD  Y10, Y10, Y12
+	VADDPD       Y12, Y5, Y5
+	VBROADCASTSD constants<>+504(SB), Y12
+	VDIVPD       Y11, Y12, Y12
+	VSUBPD       Y12, Y11, Y11
+	VFMADD213PD  Y12, Y12, Y8
+	VMULPD       Y12, Y8, Y8
+	VSUBPD       Y9, Y8, Y8
+	VMULPD       Y10, Y11, Y10
+	VMULPD       Y9, Y7, Y9
+	VMULPD       Y9, Y11, Y11
+	VADDPD       Y11, Y11, Y12
+	VFMADD231PD  Y7, Y12, Y5
+	VMULPD       Y7, Y9, Y9
+	VFMADD231PD  Y9, Y8, Y10
+	VBROADCASTSD 24(DI), Y7
+	VMULPD       Y7, Y10, Y10
+	VDIVPD       Y6, Y10, Y10
+	VBROADCASTSD 24(DI), Y6
+	VMULPD       Y6, Y11, Y11
+	VBROADCASTSD 16(DI), Y6
+	VMULPD       Y6, Y11, Y11
+	VMOVUPS      Y11, (CX)
+	VMOVUPS      Y10, (DX)
+	LEAQ         32(AX), AX
+	LEAQ         32(BX), BX
+	LEAQ         32(CX), CX
+	LEAQ         32(DX), DX
+	LEAQ         -4(R9), R9
+	CMPQ         R9, $+4
+	JGE          loop525
+
+end525:
+	CMPQ         R9, $+0
+	JLE          end585
+	LEAQ         constants<>+32(SB), R15
+	NEGQ         R9
+	VMOVUPS      (R15)(R9*8), Y6
+	NEGQ         R9
+	VMASKMOVPD   (BX), Y6, Y7
+	VBROADCASTSD 8(DI), Y8
+	VBROADCASTSD 8(DI), Y9
+	VANDPS       Y6, Y9, Y9
+	VSUBPD       Y9, Y8, Y8
+	VADDPD       Y8, Y7, Y7
+	VMASKMOVPD   (AX), Y6, Y8
+	VBROADCASTSD (DI), Y9
+	VSUBPD       Y9, Y8, Y8
+	VBROADCASTSD 16(DI), Y9
+	VMULPD       Y9, Y8, Y8
+	VANDPS       Y6, Y8, Y8
+	VBROADCASTSD 8(DI), Y9
+	VSUBPD       Y9, Y7, Y9
+	VBROADCASTSD 16(DI), Y10
+	VMULPD       Y10, Y9, Y9
+	VBROADCASTSD 8(DI), Y10
+	VBROADCASTSD constants<>+504(SB), Y11
+	VMULPD       Y11, Y10, Y10
+	VDIVPD       Y7, Y10, Y10
+	VMULPD       Y10, Y9, Y11
+	VBROADCASTSD constants<>+112(SB), Y12
+	VFMADD231PD  Y9, Y11, Y12
+	VMULPD       Y12, Y1, Y11
+	VBROADCASTSD constants<>+112(SB), Y13
+	VSUBPD       Y13, Y12, Y13
+	VMOVAPS      Y11, Y14
+	VFNMADD231PD Y12, Y1, Y14
+	VFMADD213PD  Y14, Y12, Y3
+	VMOVAPD      Y11, Y1
+	VMINPD       Y2, Y1, Y2
+	VADDPD       Y13, Y4, Y4
+	VBROADCASTSD constants<>+504(SB), Y11
+	VADDPD       Y11, Y10, Y11
+	VMULPD       Y11, Y9, Y11
+	VMULPD       Y13, Y13, Y13
+	VFMADD231PD  Y11, Y11, Y13
+	VADDPD       Y13, Y5, Y5
+	VBROADCASTSD constants<>+504(SB), Y13
+	VDIVPD       Y12, Y13, Y13
+	VSUBPD       Y13, Y12, Y12
+	VFMADD213PD  Y13, Y13, Y9
+	VMULPD       Y13, Y9, Y9
+	VSUBPD       Y10, Y9, Y9
+	VMULPD       Y11, Y12, Y11
+	VMULPD       Y10, Y8, Y10
+	VMULPD       Y10, Y12, Y12
+	VADDPD       Y12, Y12, Y13
+	VFMADD231PD  Y8, Y13, Y5
+	VMULPD       Y8, Y10, Y10
+	VFMADD231PD  Y10, Y9, Y11
+	VBROADCASTSD 24(DI), Y8
+	VMULPD       Y8, Y11, Y11
+	VDIVPD       Y7, Y11, Y11
+	VBROADCASTSD 24(DI), Y7
+	VMULPD       Y7, Y12, Y12
+	VBROADCASTSD 16(DI), Y7
+	VMULPD       Y7, Y12, Y12
+	VMASKMOVPD   Y12, Y6, (CX)
+	VMASKMOVPD   Y11, Y6, (DX)
+	LEAQ         (AX)(R9*8), AX
+	LEAQ         (BX)(R9*8), BX
+	LEAQ         (CX)(R9*8), CX
+	LEAQ         (DX)(R9*8), DX
+
+end585:
+	VBROADCASTSD constants<>+504(SB), Y6
+	VDIVPD       Y1, Y3, Y3
+	VBROADCASTSD constants<>+2144(SB), Y7
+	VCMPPD       $0x11, Y2, Y7, Y7
+	VBROADCASTSD constants<>+720(SB), Y2
+	VBLENDVPD    Y7, Y4, Y2, Y7
+	VBROADCASTSD constants<>+664(SB), Y2
+	VCMPPD       $0x11, Y2, Y1, Y2
+	VBROADCASTSD constants<>+672(SB), Y4
+	VMULPD       Y4, Y1, Y4
+	VBLENDVPD    Y2, Y4, Y1, Y4
+	VBROADCASTSD constants<>+680(SB), Y8
+	VBROADCASTSD constants<>+688(SB), Y9
+	VBLENDVPD    Y2, Y8, Y9, Y2
+	VBROADCASTSD constants<>+696(SB), Y8
+	VPADDQ       Y8, Y4, Y4
+	VPSRLQ       $0x34, Y4, Y8
+	VBROADCASTSD constants<>+672(SB), Y9
+	VORPD        Y9, Y8, Y8
+	VSUBPD       Y2, Y8, Y8
+	VBROADCASTSD constants<>+704(SB), Y2
+	VANDPD       Y2, Y4, Y4
+	VBROADCASTSD constants<>+712(SB), Y2
+	VPADDQ       Y2, Y4, Y4
+	VBROADCASTSD constants<>+96(SB), Y2
+	VCMPPD       $0x11, Y1, Y2, Y2
+	VBROADCASTSD constants<>+720(SB), Y9
+	VBLENDVPD    Y2, Y8, Y9, Y2
+	VBROADCASTSD constants<>+96(SB), Y8
+	VCMPPD       $0x00, Y8, Y1, Y8
+	VBROADCASTSD constants<>+728(SB), Y9
+	VBLENDVPD    Y8, Y9, Y2, Y8
+	VBROADCASTSD constants<>+736(SB), Y2
+	VCMPPD       $0x00, Y2, Y1, Y2
+	VBLENDVPD    Y2, Y1, Y8, Y2
+	VBROADCASTSD constants<>+112(SB), Y1
+	VSUBPD       Y1, Y4, Y4
+	VBROADCASTSD constants<>+744(SB), Y1
+	VADDPD       Y1, Y4, Y1
+	VDIVPD       Y1, Y4, Y1
+	VMULPD       Y1, Y1, Y8
+	VBROADCASTSD constants<>+752(SB), Y9
+	VBROADCASTSD constants<>+760(SB), Y10
+	VFMADD231PD  Y8, Y9, Y10
+	VBROADCASTSD constants<>+768(SB), Y9
+	VFMADD231PD  Y8, Y10, Y9
+	VBROADCASTSD constants<>+776(SB), Y10
+	VFMADD231PD  Y8, Y9, Y10
+	VBROADCASTSD constants<>+784(SB), Y9
+	VFMADD231PD  Y8, Y10, Y9
+	VBROADCASTSD constants<>+792(SB), Y10
+	VFMADD231PD  Y8, Y9, Y10
+	VBROADCASTSD constants<>+800(SB), Y9
+	VFMADD231PD  Y8, Y10, Y9
+	VBROADCASTSD constants<>+808(SB), Y10
+	VFMADD231PD  Y8, Y9, Y10
+	VFNMADD213PD Y4, Y8, Y10
+	VBROADCASTSD constants<>+816(SB), Y8
+	VMULPD       Y8, Y2, Y8
+	VBROADCASTSD constants<>+824(SB), Y9
+	VFNMADD231PD Y10, Y1, Y8
+	VADDPD       Y8, Y4, Y4
+	VFMADD231PD  Y9, Y2, Y4
+	VSUBPD       Y4, Y7, Y7
+	VADDPD       Y3, Y7, Y7
+	VFMADD231PD  Y6, Y5, Y7
+	VADDPD       Y7, Y0, Y0
+	CMPQ         SI, $+0
+	JGT          loop509
+
+end509:
+end502:
+end319:
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPD       X1, X0, X0
+	VHADDPD      X0, X0, X0
+	VMOVSD       X0, ret+136(FP)
+	VZEROUPPER
+	RET
+
 // func avx2RowSums32(dst []float32, a []float32, width int)
 // Requires: AVX, AVX2, MMX+
 TEXT ·avx2RowSums32(SB), $0-56

@@ -49254,6 +49254,1430 @@ end543:
 	VZEROUPPER
 	RET
 
+// func avx512SumGaussian32(byMu []float32, bySigma []float32, mu []float32, sigma []float32, numbers []float32, js int, factors int) float64
+// Requires: AVX, AVX512F, BMI2
+TEXT ·avx512SumGaussian32(SB), $0-144
+	VXORPS X0, X0, X0
+	MOVQ   js+120(FP), AX
+	CMPQ   AX, $+1
+	JGE    end2
+	MOVQ   byMu_len+8(FP), AX
+	CMPQ   AX, $+0
+	JNE    end4
+	MOVQ   mu_base+48(FP), AX
+	MOVQ   sigma_base+72(FP), BX
+	MOVQ   mu_len+56(FP), CX
+	MOVQ   numbers_base+96(FP), DX
+	CMPQ   CX, $+0
+	JLE    end9
+
+loop9:
+	MOVQ   factors+128(FP), SI
+	IMUL3Q $+16, SI, SI
+	MOVQ   CX, DI
+	CMPQ   DI, SI
+	JLE    end13
+	MOVQ   SI, DI
+
+end13:
+	MOVQ         CX, SI
+	SUBQ         DI, SI
+	MOVQ         SI, CX
+	VBROADCASTSS constants<>+40(SB), Z1
+	VMOVAPS      Z1, Z1
+	VBROADCASTSS constants<>+40(SB), Z2
+	VMOVAPS      Z2, Z2
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	VXORPS       X5, X5, X5
+	CMPQ         DI, $+16
+	JLT          end25
+
+loop25:
+	VMOVUPS      (BX), Z6
+	VMOVUPS      (AX), Z7
+	VBROADCASTSS (DX), Z8
+	VSUBPS       Z8, Z7, Z7
+	VBROADCASTSS 8(DX), Z8
+	VMULPS       Z8, Z7, Z7
+	VBROADCASTSS 4(DX), Z8
+	VDIVPS       Z8, Z6, Z6
+	VMULPS       Z6, Z1, Z8
+	VBROADCASTSS constants<>+40(SB), Z9
+	VSUBPS       Z9, Z6, Z9
+	VMOVAPS      Z8, Z10
+	VFNMADD231PS Z6, Z1, Z10
+	VFMADD213PS  Z10, Z6, Z3
+	VMOVAPS      Z8, Z1
+	VMINPS       Z2, Z1, Z2
+	VADDPS       Z9, Z4, Z4
+	VMULPS       Z9, Z9, Z9
+	VFMADD231PS  Z7, Z7, Z9
+	VADDPS       Z9, Z5, Z5
+	LEAQ         64(AX), AX
+	LEAQ         64(BX), BX
+	LEAQ         -16(DI), DI
+	CMPQ         DI, $+16
+	JGE          loop25
+
+end25:
+	CMPQ         DI, $+0
+	JLE          end49
+	MOVQ         $-1, R15
+	BZHIQ        DI, R15, R15
+	KMOVW        R15, K1
+	VMOVUPS.Z    (BX), K1, Z6
+	VBROADCASTSS 4(DX), Z7
+	VBROADCASTSS 4(DX), Z8
+	VMOVAPS.Z    Z8, K1, Z8
+	VSUBPS       Z8, Z7, Z7
+	VADDPS       Z7, Z6, Z6
+	VMOVUPS.Z    (AX), K1, Z7
+	VBROADCASTSS (DX), Z8
+	VSUBPS       Z8, Z7, Z7
+	VBROADCASTSS 8(DX), Z8
+	VMULPS       Z8, Z7, Z7
+	VMOVAPS.Z    Z7, K1, Z7
+	VBROADCASTSS 4(DX), Z8
+	VDIVPS       Z8, Z6, Z6
+	VMULPS       Z6, Z1, Z8
+	VBROADCASTSS constants<>+40(SB), Z9
+	VSUBPS       Z9, Z6, Z9
+	VMOVAPS      Z8, Z10
+	VFNMADD231PS Z6, Z1, Z10
+	VFMADD213PS  Z10, Z6, Z3
+	VMOVAPS      Z8, Z1
+	VMINPS       Z2, Z1, Z2
+	VADDPS       Z9, Z4, Z4
+	VMULPS       Z9, Z9, Z9
+	VFMADD231PS  Z7, Z7, Z9
+	VADDPS       Z9, Z5, Z5
+	LEAQ         (AX)(DI*4), AX
+	LEAQ         (BX)(DI*4), BX
+
+end49:
+	VBROADCASTSS constants<>+456(SB), Z6
+	VDIVPS       Z1, Z3, Z3
+	VBROADCASTSS constants<>+1960(SB), Z7
+	VCMPPS       $0x11, Z2, Z7, K1
+	VBROADCASTSS constants<>+1944(SB), Z2
+	VBLENDMPS    Z4, Z2, K1, Z4
+	VGETMANTPS   $0x0f, Z1, Z2
+	VGETEXPPS    Z1, Z1
+	VGETEXPPS    Z2, Z7
+	VSUBPS       Z7, Z1, Z1
+	VBROADCASTSS constants<>+40(SB), Z7
+	VSUBPS       Z7, Z2, Z2
+	VBROADCASTSS constants<>+592(SB), Z7
+	VADDPS       Z7, Z2, Z7
+	VDIVPS       Z7, Z2, Z7
+	VMULPS       Z7, Z7, Z8
+	VBROADCASTSS constants<>+600(SB), Z9
+	VBROADCASTSS constants<>+608(SB), Z10
+	VFMADD231PS  Z8, Z9, Z10
+	VBROADCASTSS constants<>+616(SB), Z9
+	VFMADD231PS  Z8, Z10, Z9
+	VBROADCASTSS constants<>+624(SB), Z10
+	VFMADD231PS  Z8, Z9, Z10
+	VFNMADD213PS Z2, Z8, Z10
+	VBROADCASTSS constants<>+632(SB), Z8
+	VMULPS       Z8, Z1, Z8
+	VBROADCASTSS constants<>+640(SB), Z9
+	VFNMADD231PS Z10, Z7, Z8
+	VADDPS       Z8, Z2, Z2
+	VFMADD231PS  Z9, Z1, Z2
+	VSUBPS       Z2, Z4, Z4
+	VADDPS       Z3, Z4, Z4
+	VFMADD231PS  Z6, Z5, Z4
+	VADDPS       Z4, Z0, Z0
+	CMPQ         CX, $+0
+	JGT          loop9
+
+end9:
+	JMP end114
+
+end4:
+	MOVQ mu_base+48(FP), AX
+	MOVQ sigma_base+72(FP), BX
+	MOVQ byMu_base+0(FP), CX
+	MOVQ bySigma_base+24(FP), DX
+	MOVQ mu_len+56(FP), SI
+	MOVQ numbers_base+96(FP), DI
+	CMPQ SI, $+0
+	JLE  end121
+
+loop121:
+	MOVQ   factors+128(FP), R8
+	IMUL3Q $+16, R8, R8
+	MOVQ   SI, R9
+	CMPQ   R9, R8
+	JLE    end125
+	MOVQ   R8, R9
+
+end125:
+	MOVQ         SI, R8
+	SUBQ         R9, R8
+	MOVQ         R8, SI
+	VBROADCASTSS constants<>+40(SB), Z1
+	VMOVAPS      Z1, Z1
+	VBROADCASTSS constants<>+40(SB), Z2
+	VMOVAPS      Z2, Z2
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	VXORPS       X5, X5, X5
+	CMPQ         R9, $+16
+	JLT          end137
+
+loop137:
+	VMOVUPS      (BX), Z6
+	VMOVUPS      (AX), Z7
+	VBROADCASTSS (DI), Z8
+	VSUBPS       Z8, Z7, Z7
+	VBROADCASTSS 8(DI), Z8
+	VMULPS       Z8, Z7, Z7
+	VBROADCASTSS 4(DI), Z8
+	VDIVPS       Z8, Z6, Z8
+	VMULPS       Z8, Z1, Z9
+	VBROADCASTSS constants<>+40(SB), Z10
+	VSUBPS       Z10, Z8, Z10
+	VMOVAPS      Z9, Z11
+	VFNMADD231PS Z8, Z1, Z11
+	VFMADD213PS  Z11, Z8, Z3
+	VMOVAPS      Z9, Z1
+	VMINPS       Z2, Z1, Z2
+	VADDPS       Z10, Z4, Z4
+	VMULPS       Z10, Z10, Z8
+	VFMADD231PS  Z7, Z7, Z8
+	VADDPS       Z8, Z5, Z5
+	VBROADCASTSS 12(DI), Z8
+	VMULPS       Z8, Z10, Z10
+	VBROADCASTSS 8(DI), Z8
+	VDIVPS       Z6, Z10, Z6
+	VFMADD231PS  Z8, Z10, Z6
+	VBROADCASTSS 12(DI), Z8
+	VMULPS       Z8, Z7, Z7
+	VBROADCASTSS 8(DI), Z8
+	VMULPS       Z8, Z7, Z7
+	VMOVUPS      Z7, (CX)
+	VMOVUPS      Z6, (DX)
+	LEAQ         64(AX), AX
+	LEAQ         64(BX), BX
+	LEAQ         64(CX), CX
+	LEAQ         64(DX), DX
+	LEAQ         -16(R9), R9
+	CMPQ         R9, $+16
+	JGE          loop137
+
+end137:
+	CMPQ         R9, $+0
+	JLE          end174
+	MOVQ         $-1, R15
+	BZHIQ        R9, R15, R15
+	KMOVW        R15, K1
+	VMOVUPS.Z    (BX), K1, Z6
+	VBROADCASTSS 4(DI), Z7
+	VBROADCASTSS 4(DI), Z8
+	VMOVAPS.Z    Z8, K1, Z8
+	VSUBPS       Z8, Z7, Z7
+	VADDPS       Z7, Z6, Z6
+	VMOVUPS.Z    (AX), K1, Z7
+	VBROADCASTSS (DI), Z8
+	VSUBPS       Z8, Z7, Z7
+	VBROADCASTSS 8(DI), Z8
+	VMULPS       Z8, Z7, Z7
+	VMOVAPS.Z    Z7, K1, Z7
+	VBROADCASTSS 4(DI), Z8
+	VDIVPS       Z8, Z6, Z8
+	VMULPS       Z8, Z1, Z9
+	VBROADCASTSS constants<>+40(SB), Z10
+	VSUBPS       Z10, Z8, Z10
+	VMOVAPS      Z9, Z11
+	VFNMADD231PS Z8, Z1, Z11
+	VFMADD213PS  Z11, Z8, Z3
+	VMOVAPS      Z9, Z1
+	VMINPS       Z2, Z1, Z2
+	VADDPS       Z10, Z4, Z4
+	VMULPS       Z10, Z10, Z8
+	VFMADD231PS  Z7, Z7, Z8
+	VADDPS       Z8, Z5, Z5
+	VBROADCASTSS 12(DI), Z8
+	VMULPS       Z8, Z10, Z10
+	VBROADCASTSS 8(DI), Z8
+	VDIVPS       Z6, Z10, Z6
+	VFMADD231PS  Z8, Z10, Z6
+	VBROADCASTSS 12(DI), Z8
+	VMULPS       Z8, Z7, Z7
+	VBROADCASTSS 8(DI), Z8
+	VMULPS       Z8, Z7, Z7
+	VMOVUPS      Z7, K1, (CX)
+	VMOVUPS      Z6, K1, (DX)
+	LEAQ         (AX)(R9*4), AX
+	LEAQ         (BX)(R9*4), BX
+	LEAQ         (CX)(R9*4), CX
+	LEAQ         (DX)(R9*4), DX
+
+end174:
+	VBROADCASTSS constants<>+456(SB), Z6
+	VDIVPS       Z1, Z3, Z3
+	VBROADCASTSS constants<>+1960(SB), Z7
+	VCMPPS       $0x11, Z2, Z7, K1
+	VBROADCASTSS constants<>+1944(SB), Z2
+	VBLENDMPS    Z4, Z2, K1, Z4
+	VGETMANTPS   $0x0f, Z1, Z2
+	VGETEXPPS    Z1, Z1
+	VGETEXPPS    Z2, Z7
+	VSUBPS       Z7, Z1, Z1
+	VBROADCASTSS constants<>+40(SB), Z7
+	VSUBPS       Z7, Z2, Z2
+	VBROADCASTSS constants<>+592(SB), Z7
+	VADDPS       Z7, Z2, Z7
+	VDIVPS       Z7, Z2, Z7
+	VMULPS       Z7, Z7, Z8
+	VBROADCASTSS constants<>+600(SB), Z9
+	VBROADCASTSS constants<>+608(SB), Z10
+	VFMADD231PS  Z8, Z9, Z10
+	VBROADCASTSS constants<>+616(SB), Z9
+	VFMADD231PS  Z8, Z10, Z9
+	VBROADCASTSS constants<>+624(SB), Z10
+	VFMADD231PS  Z8, Z9, Z10
+	VFNMADD213PS Z2, Z8, Z10
+	VBROADCASTSS constants<>+632(SB), Z8
+	VMULPS       Z8, Z1, Z8
+	VBROADCASTSS constants<>+640(SB), Z9
+	VFNMADD231PS Z10, Z7, Z8
+	VADDPS       Z8, Z2, Z2
+	VFMADD231PS  Z9, Z1, Z2
+	VSUBPS       Z2, Z4, Z4
+	VADDPS       Z3, Z4, Z4
+	VFMADD231PS  Z6, Z5, Z4
+	VADDPS       Z4, Z0, Z0
+	CMPQ         SI, $+0
+	JGT          loop121
+
+end121:
+end114:
+	JMP end253
+
+end2:
+	MOVQ byMu_len+8(FP), AX
+	CMPQ AX, $+0
+	JNE  end255
+	MOVQ mu_base+48(FP), AX
+	MOVQ sigma_base+72(FP), BX
+	MOVQ mu_len+56(FP), CX
+	MOVQ numbers_base+96(FP), DX
+	CMPQ CX, $+0
+	JLE  end260
+
+loop260:
+	MOVQ   factors+128(FP), SI
+	IMUL3Q $+16, SI, SI
+	MOVQ   CX, DI
+	CMPQ   DI, SI
+	JLE    end264
+	MOVQ   SI, DI
+
+end264:
+	MOVQ         CX, SI
+	SUBQ         DI, SI
+	MOVQ         SI, CX
+	VBROADCASTSS constants<>+40(SB), Z1
+	VMOVAPS      Z1, Z1
+	VBROADCASTSS constants<>+40(SB), Z2
+	VMOVAPS      Z2, Z2
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	VXORPS       X5, X5, X5
+	CMPQ         DI, $+16
+	JLT          end276
+
+loop276:
+	VMOVUPS      (BX), Z6
+	VMOVUPS      (AX), Z7
+	VBROADCASTSS (DX), Z8
+	VSUBPS       Z8, Z7, Z7
+	VBROADCASTSS 8(DX), Z8
+	VMULPS       Z8, Z7, Z7
+	VBROADCASTSS 4(DX), Z8
+	VSUBPS       Z8, Z6, Z8
+	VBROADCASTSS 8(DX), Z9
+	VMULPS       Z9, Z8, Z8
+	VBROADCASTSS 4(DX), Z9
+	VBROADCASTSS constants<>+456(SB), Z10
+	VMULPS       Z10, Z9, Z9
+	VDIVPS       Z6, Z9, Z9
+	VMULPS       Z9, Z8, Z6
+	VBROADCASTSS constants<>+40(SB), Z10
+	VFMADD231PS  Z8, Z6, Z10
+	VMULPS       Z10, Z1, Z6
+	VBROADCASTSS constants<>+40(SB), Z11
+	VSUBPS       Z11, Z10, Z11
+	VMOVAPS      Z6, Z12
+	VFNMADD231PS Z10, Z1, Z12
+	VFMADD213PS  Z12, Z10, Z3
+	VMOVAPS      Z6, Z1
+	VMINPS       Z2, Z1, Z2
+	VADDPS       Z11, Z4, Z4
+	VBROADCASTSS constants<>+456(SB), Z6
+	VADDPS       Z6, Z9, Z6
+	VMULPS       Z6, Z8, Z8
+	VMULPS       Z11, Z11, Z11
+	VFMADD231PS  Z8, Z8, Z11
+	VADDPS       Z11, Z5, Z5
+	VBROADCASTSS constants<>+456(SB), Z6
+	VDIVPS       Z10, Z6, Z6
+	VSUBPS       Z6, Z10, Z10
+	VMULPS       Z9, Z7, Z9
+	VMULPS       Z9, Z10, Z10
+	VADDPS       Z10, Z10, Z10
+	VFMADD231PS  Z7, Z10, Z5
+	LEAQ         64(AX), AX
+	LEAQ         64(BX), BX
+	LEAQ         -16(DI), DI
+	CMPQ         DI, $+16
+	JGE          loop276
+
+end276:
+	CMPQ         DI, $+0
+	JLE          end319
+	MOVQ         $-1, R15
+	BZHIQ        DI, R15, R15
+	KMOVW        R15, K1
+	VMOVUPS.Z    (BX), K1, Z6
+	VBROADCASTSS 4(DX), Z7
+	VBROADCASTSS 4(DX), Z8
+	VMOVAPS.Z    Z8, K1, Z8
+	VSUBPS       Z8, Z7, Z7
+	VADDPS       Z7, Z6, Z6
+	VMOVUPS.Z    (AX), K1, Z7
+	VBROADCASTSS (DX), Z8
+	VSUBPS       Z8, Z7, Z7
+	VBROADCASTSS 8(DX), Z8
+	VMULPS       Z8, Z7, Z7
+	VMOVAPS.Z    Z7, K1, Z7
+	VBROADCASTSS 4(DX), Z8
+	VSUBPS       Z8, Z6, Z8
+	VBROADCASTSS 8(DX), Z9
+	VMULPS       Z9, Z8, Z8
+	VBROADCASTSS 4(DX), Z9
+	VBROADCASTSS constants<>+456(SB), Z10
+	VMULPS       Z10, Z9, Z9
+	VDIVPS       Z6, Z9, Z9
+	VMULPS       Z9, Z8, Z6
+	VBROADCASTSS constants<>+40(SB), Z10
+	VFMADD231PS  Z8, Z6, Z10
+	VMULPS       Z10, Z1, Z6
+	VBROADCASTSS constants<>+40(SB), Z11
+	VSUBPS       Z11, Z10, Z11
+	VMOVAPS      Z6, Z12
+	VFNMADD231PS Z10, Z1, Z12
+	VFMADD213PS  Z12, Z10, Z3
+	VMOVAPS      Z6, Z1
+	VMINPS       Z2, Z1, Z2
+	VADDPS       Z11, Z4, Z4
+	VBROADCASTSS constants<>+456(SB), Z6
+	VADDPS       Z6, Z9, Z6
+	VMULPS       Z6, Z8, Z8
+	VMULPS       Z11, Z11, Z11
+	VFMADD231PS  Z8, Z8, Z11
+	VADDPS       Z11, Z5, Z5
+	VBROADCASTSS constants<>+456(SB), Z6
+	VDIVPS       Z10, Z6, Z6
+	VSUBPS       Z6, Z10, Z10
+	VMULPS       Z9, Z7, Z9
+	VMULPS       Z9, Z10, Z10
+	VADDPS       Z10, Z10, Z10
+	VFMADD231PS  Z7, Z10, Z5
+	LEAQ         (AX)(DI*4), AX
+	LEAQ         (BX)(DI*4), BX
+
+end319:
+	VBROADCASTSS constants<>+456(SB), Z6
+	VDIVPS       Z1, Z3, Z3
+	VBROADCASTSS constants<>+1960(SB), Z7
+	VCMPPS       $0x11, Z2, Z7, K1
+	VBROADCASTSS constants<>+1944(SB), Z2
+	VBLENDMPS    Z4, Z2, K1, Z4
+	VGETMANTPS   $0x0f, Z1, Z2
+	VGETEXPPS    Z1, Z1
+	VGETEXPPS    Z2, Z7
+	VSUBPS       Z7, Z1, Z1
+	VBROADCASTSS constants<>+40(SB), Z7
+	VSUBPS       Z7, Z2, Z2
+	VBROADCASTSS constants<>+592(SB), Z7
+	VADDPS       Z7, Z2, Z7
+	VDIVPS       Z7, Z2, Z7
+	VMULPS       Z7, Z7, Z8
+	VBROADCASTSS constants<>+600(SB), Z9
+	VBROADCASTSS constants<>+608(SB), Z10
+	VFMADD231PS  Z8, Z9, Z10
+	VBROADCASTSS constants<>+616(SB), Z9
+	VFMADD231PS  Z8, Z10, Z9
+	VBROADCASTSS constants<>+624(SB), Z10
+	VFMADD231PS  Z8, Z9, Z10
+	VFNMADD213PS Z2, Z8, Z10
+	VBROADCASTSS constants<>+632(SB), Z8
+	VMULPS       Z8, Z1, Z8
+	VBROADCASTSS constants<>+640(SB), Z9
+	VFNMADD231PS Z10, Z7, Z8
+	VADDPS       Z8, Z2, Z2
+	VFMADD231PS  Z9, Z1, Z2
+	VSUBPS       Z2, Z4, Z4
+	VADDPS       Z3, Z4, Z4
+	VFMADD231PS  Z6, Z5, Z4
+	VADDPS       Z4, Z0, Z0
+	CMPQ         CX, $+0
+	JGT          loop260
+
+end260:
+	JMP end403
+
+end255:
+	MOVQ mu_base+48(FP), AX
+	MOVQ sigma_base+72(FP), BX
+	MOVQ byMu_base+0(FP), CX
+	MOVQ bySigma_base+24(FP), DX
+	MOVQ mu_len+56(FP), SI
+	MOVQ numbers_base+96(FP), DI
+	CMPQ SI, $+0
+	JLE  end410
+
+loop410:
+	MOVQ   factors+128(FP), R8
+	IMUL3Q $+16, R8, R8
+	MOVQ   SI, R9
+	CMPQ   R9, R8
+	JLE    end414
+	MOVQ   R8, R9
+
+end414:
+	MOVQ         SI, R8
+	SUBQ         R9, R8
+	MOVQ         R8, SI
+	VBROADCASTSS constants<>+40(SB), Z1
+	VMOVAPS      Z1, Z1
+	VBROADCASTSS constants<>+40(SB), Z2
+	VMOVAPS      Z2, Z2
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	VXORPS       X5, X5, X5
+	CMPQ         R9, $+16
+	JLT          end426
+
+loop426:
+	VMOVUPS      (BX), Z6
+	VMOVUPS      (AX), Z7
+	VBROADCASTSS (DI), Z8
+	VSUBPS       Z8, Z7, Z7
+	VBROADCASTSS 8(DI), Z8
+	VMULPS       Z8, Z7, Z7
+	VBROADCASTSS 4(DI), Z8
+	VSUBPS       Z8, Z6, Z8
+	VBROADCASTSS 8(DI), Z9
+	VMULPS       Z9, Z8, Z8
+	VBROADCASTSS 4(DI), Z9
+	VBROADCASTSS constants<>+456(SB), Z10
+	VMULPS       Z10, Z9, Z9
+	VDIVPS       Z6, Z9, Z9
+	VMULPS       Z9, Z8, Z10
+	VBROADCASTSS constants<>+40(SB), Z11
+	VFMADD231PS  Z8, Z10, Z11
+	VMULPS       Z11, Z1, Z10
+	VBROADCASTSS constants<>+40(SB), Z12
+	VSUBPS       Z12, Z11, Z12
+	VMOVAPS      Z10, Z13
+	VFNMADD231PS Z11, Z1, Z13
+	VFMADD213PS  Z13, Z11, Z3
+	VMOVAPS      Z10, Z1
+	VMINPS       Z2, Z1, Z2
+	VADDPS       Z12, Z4, Z4
+	VBROADCASTSS constants<>+456(SB), Z10
+	VADDPS       Z10, Z9, Z10
+	VMULPS       Z10, Z8, Z10
+	VMULPS       Z12, Z12, Z12
+	VFMADD231PS  Z10, Z10, Z12
+	VADDPS       Z12, Z5, Z5
+	VBROADCASTSS constants<>+456(SB), Z12
+	VDIVPS       Z11, Z12, Z12
+	VSUBPS       Z12, Z11, Z11
+	VFMADD213PS  Z12, Z12, Z8
+	VMULPS       Z12, Z8, Z8
+	VSUBPS       Z9, Z8, Z8
+	VMULPS       Z10, Z11, Z10
+	VMULPS       Z9, Z7, Z9
+	VMULPS       Z9, Z11, Z11
+	VADDPS       Z11, Z11, Z12
+	VFMADD231PS  Z7, Z12, Z5
+	VMULPS       Z7, Z9, Z9
+	VFMADD231PS  Z9, Z8, Z10
+	VBROADCASTSS 12(DI), Z7
+	VMULPS       Z7, Z10, Z10
+	VDIVPS       Z6, Z10, Z10
+	VBROADCASTSS 12(DI), Z6
+	VMULPS       Z6, Z11, Z11
+	VBROADCASTSS 8(DI), Z6
+	VMULPS       Z6, Z11, Z11
+	VMOVUPS      Z11, (CX)
+	VMOVUPS      Z10, (DX)
+	LEAQ         64(AX), AX
+	LEAQ         64(BX), BX
+	LEAQ         64(CX), CX
+	LEAQ         64(DX), DX
+	LEAQ         -16(R9), R9
+	CMPQ         R9, $+16
+	JGE          loop426
+
+end426:
+	CMPQ         R9, $+0
+	JLE          end486
+	MOVQ         $-1, R15
+	BZHIQ        R9, R15, R15
+	KMOVW        R15, K1
+	VMOVUPS.Z    (BX), K1, Z6
+	VBROADCASTSS 4(DI), Z7
+	VBROADCASTSS 4(DI), Z8
+	VMOVAPS.Z    Z8, K1, Z8
+	VSUBPS       Z8, Z7, Z7
+	VADDPS       Z7, Z6, Z6
+	VMOVUPS.Z    (AX), K1, Z7
+	VBROADCASTSS (DI), Z8
+	VSUBPS       Z8, Z7, Z7
+	VBROADCASTSS 8(DI), Z8
+	VMULPS       Z8, Z7, Z7
+	VMOVAPS.Z    Z7, K1, Z7
+	VBROADCASTSS 4(DI), Z8
+	VSUBPS       Z8, Z6, Z8
+	VBROADCASTSS 8(DI), Z9
+	VMULPS       Z9, Z8, Z8
+	VBROADCASTSS 4(DI), Z9
+	VBROADCASTSS constants<>+456(SB), Z10
+	VMULPS       Z10, Z9, Z9
+	VDIVPS       Z6, Z9, Z9
+	VMULPS       Z9, Z8, Z10
+	VBROADCASTSS constants<>+40(SB), Z11
+	VFMADD231PS  Z8, Z10, Z11
+	VMULPS       Z11, Z1, Z10
+	VBROADCASTSS constants<>+40(SB), Z12
+	VSUBPS       Z12, Z11, Z12
+	VMOVAPS      Z10, Z13
+	VFNMADD231PS Z11, Z1, Z13
+	VFMADD213PS  Z13, Z11, Z3
+	VMOVAPS      Z10, Z1
+	VMINPS       Z2, Z1, Z2
+	VADDPS       Z12, Z4, Z4
+	VBROADCASTSS constants<>+456(SB), Z10
+	VADDPS       Z10, Z9, Z10
+	VMULPS       Z10, Z8, Z10
+	VMULPS       Z12, Z12, Z12
+	VFMADD231PS  Z10, Z10, Z12
+	VADDPS       Z12, Z5, Z5
+	VBROADCASTSS constants<>+456(SB), Z12
+	VDIVPS       Z11, Z12, Z12
+	VSUBPS       Z12, Z11, Z11
+	VFMADD213PS  Z12, Z12, Z8
+	VMULPS       Z12, Z8, Z8
+	VSUBPS       Z9, Z8, Z8
+	VMULPS       Z10, Z11, Z10
+	VMULPS       Z9, Z7, Z9
+	VMULPS       Z9, Z11, Z11
+	VADDPS       Z11, Z11, Z12
+	VFMADD231PS  Z7, Z12, Z5
+	VMULPS       Z7, Z9, Z9
+	VFMADD231PS  Z9, Z8, Z10
+	VBROADCASTSS 12(DI), Z7
+	VMULPS       Z7, Z10, Z10
+	VDIVPS       Z6, Z10, Z10
+	VBROADCASTSS 12(DI), Z6
+	VMULPS       Z6, Z11, Z11
+	VBROADCASTSS 8(DI), Z6
+	VMULPS       Z6, Z11, Z11
+	VMOVUPS      Z11, K1, (CX)
+	VMOVUPS      Z10, K1, (DX)
+	LEAQ         (AX)(R9*4), AX
+	LEAQ         (BX)(R9*4), BX
+	LEAQ         (CX)(R9*4), CX
+	LEAQ         (DX)(R9*4), DX
+
+end486:
+	VBROADCASTSS constants<>+456(SB), Z6
+	VDIVPS       Z1, Z3, Z3
+	VBROADCASTSS constants<>+1960(SB), Z7
+	VCMPPS       $0x11, Z2, Z7, K1
+	VBROADCASTSS constants<>+1944(SB), Z2
+	VBLENDMPS    Z4, Z2, K1, Z4
+	VGETMANTPS   $0x0f, Z1, Z2
+	VGETEXPPS    Z1, Z1
+	VGETEXPPS    Z2, Z7
+	VSUBPS       Z7, Z1, Z1
+	VBROADCASTSS constants<>+40(SB), Z7
+	VSUBPS       Z7, Z2, Z2
+	VBROADCASTSS constants<>+592(SB), Z7
+	VADDPS       Z7, Z2, Z7
+	VDIVPS       Z7, Z2, Z7
+	VMULPS       Z7, Z7, Z8
+	VBROADCASTSS constants<>+600(SB), Z9
+	VBROADCASTSS constants<>+608(SB), Z10
+	VFMADD231PS  Z8, Z9, Z10
+	VBROADCASTSS constants<>+616(SB), Z9
+	VFMADD231PS  Z8, Z10, Z9
+	VBROADCASTSS constants<>+624(SB), Z10
+	VFMADD231PS  Z8, Z9, Z10
+	VFNMADD213PS Z2, Z8, Z10
+	VBROADCASTSS constants<>+632(SB), Z8
+	VMULPS       Z8, Z1, Z8
+	VBROADCASTSS constants<>+640(SB), Z9
+	VFNMADD231PS Z10, Z7, Z8
+	VADDPS       Z8, Z2, Z2
+	VFMADD231PS  Z9, Z1, Z2
+	VSUBPS       Z2, Z4, Z4
+	VADDPS       Z3, Z4, Z4
+	VFMADD231PS  Z6, Z5, Z4
+	VADDPS       Z4, Z0, Z0
+	CMPQ         SI, $+0
+	JGT          loop410
+
+end410:
+end403:
+end253:
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y0, Z0
+	VADDPD        Z1, Z0, Z0
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VADDPD        Y1, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPD        X1, X0, X0
+	VHADDPD       X0, X0, X0
+	VMOVSD        X0, ret+136(FP)
+	VZEROUPPER
+	RET
+
+// func avx512SumGaussian64(byMu []float64, bySigma []float64, mu []float64, sigma []float64, numbers []float64, js int, factors int) float64
+// Requires: AVX, AVX512F, BMI2
+TEXT ·avx512SumGaussian64(SB), $0-144
+	VXORPS X0, X0, X0
+	MOVQ   js+120(FP), AX
+	CMPQ   AX, $+1
+	JGE    end2
+	MOVQ   byMu_len+8(FP), AX
+	CMPQ   AX, $+0
+	JNE    end4
+	MOVQ   mu_base+48(FP), AX
+	MOVQ   sigma_base+72(FP), BX
+	MOVQ   mu_len+56(FP), CX
+	MOVQ   numbers_base+96(FP), DX
+	CMPQ   CX, $+0
+	JLE    end9
+
+loop9:
+	MOVQ   factors+128(FP), SI
+	IMUL3Q $+8, SI, SI
+	MOVQ   CX, DI
+	CMPQ   DI, SI
+	JLE    end13
+	MOVQ   SI, DI
+
+end13:
+	MOVQ         CX, SI
+	SUBQ         DI, SI
+	MOVQ         SI, CX
+	VBROADCASTSD constants<>+48(SB), Z1
+	VMOVAPD      Z1, Z1
+	VBROADCASTSD constants<>+48(SB), Z2
+	VMOVAPD      Z2, Z2
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	VXORPS       X5, X5, X5
+	CMPQ         DI, $+8
+	JLT          end25
+
+loop25:
+	VMOVUPS      (BX), Z6
+	VMOVUPS      (AX), Z7
+	VBROADCASTSD (DX), Z8
+	VSUBPD       Z8, Z7, Z7
+	VBROADCASTSD 16(DX), Z8
+	VMULPD       Z8, Z7, Z7
+	VBROADCASTSD 8(DX), Z8
+	VDIVPD       Z8, Z6, Z6
+	VMULPD       Z6, Z1, Z8
+	VBROADCASTSD constants<>+48(SB), Z9
+	VSUBPD       Z9, Z6, Z9
+	VMOVAPS      Z8, Z10
+	VFNMADD231PD Z6, Z1, Z10
+	VFMADD213PD  Z10, Z6, Z3
+	VMOVAPD      Z8, Z1
+	VMINPD       Z2, Z1, Z2
+	VADDPD       Z9, Z4, Z4
+	VMULPD       Z9, Z9, Z9
+	VFMADD231PD  Z7, Z7, Z9
+	VADDPD       Z9, Z5, Z5
+	LEAQ         64(AX), AX
+	LEAQ         64(BX), BX
+	LEAQ         -8(DI), DI
+	CMPQ         DI, $+8
+	JGE          loop25
+
+end25:
+	CMPQ         DI, $+0
+	JLE          end49
+	MOVQ         $-1, R15
+	BZHIQ        DI, R15, R15
+	KMOVW        R15, K1
+	VMOVUPD.Z    (BX), K1, Z6
+	VBROADCASTSD 8(DX), Z7
+	VBROADCASTSD 8(DX), Z8
+	VMOVAPD.Z    Z8, K1, Z8
+	VSUBPD       Z8, Z7, Z7
+	VADDPD       Z7, Z6, Z6
+	VMOVUPD.Z    (AX), K1, Z7
+	VBROADCASTSD (DX), Z8
+	VSUBPD       Z8, Z7, Z7
+	VBROADCASTSD 16(DX), Z8
+	VMULPD       Z8, Z7, Z7
+	VMOVAPD.Z    Z7, K1, Z7
+	VBROADCASTSD 8(DX), Z8
+	VDIVPD       Z8, Z6, Z6
+	VMULPD       Z6, Z1, Z8
+	VBROADCASTSD constants<>+48(SB), Z9
+	VSUBPD       Z9, Z6, Z9
+	VMOVAPS      Z8, Z10
+	VFNMADD231PD Z6, Z1, Z10
+	VFMADD213PD  Z10, Z6, Z3
+	VMOVAPD      Z8, Z1
+	VMINPD       Z2, Z1, Z2
+	VADDPD       Z9, Z4, Z4
+	VMULPD       Z9, Z9, Z9
+	VFMADD231PD  Z7, Z7, Z9
+	VADDPD       Z9, Z5, Z5
+	LEAQ         (AX)(DI*8), AX
+	LEAQ         (BX)(DI*8), BX
+
+end49:
+	VBROADCASTSD constants<>+392(SB), Z6
+	VDIVPD       Z1, Z3, Z3
+	VBROADCASTSD constants<>+1976(SB), Z7
+	VCMPPD       $0x11, Z2, Z7, K1
+	VBROADCASTSD constants<>+1952(SB), Z2
+	VBLENDMPD    Z4, Z2, K1, Z4
+	VGETMANTPD   $0x0f, Z1, Z2
+	VGETEXPPD    Z1, Z1
+	VGETEXPPD    Z2, Z7
+	VSUBPD       Z7, Z1, Z1
+	VBROADCASTSD constants<>+48(SB), Z7
+	VSUBPD       Z7, Z2, Z2
+	VBROADCASTSD constants<>+648(SB), Z7
+	VADDPD       Z7, Z2, Z7
+	VDIVPD       Z7, Z2, Z7
+	VMULPD       Z7, Z7, Z8
+	VBROADCASTSD constants<>+656(SB), Z9
+	VBROADCASTSD constants<>+664(SB), Z10
+	VFMADD231PD  Z8, Z9, Z10
+	VBROADCASTSD constants<>+672(SB), Z9
+	VFMADD231PD  Z8, Z10, Z9
+	VBROADCASTSD constants<>+680(SB), Z10
+	VFMADD231PD  Z8, Z9, Z10
+	VBROADCASTSD constants<>+688(SB), Z9
+	VFMADD231PD  Z8, Z10, Z9
+	VBROADCASTSD constants<>+696(SB), Z10
+	VFMADD231PD  Z8, Z9, Z10
+	VBROADCASTSD constants<>+704(SB), Z9
+	VFMADD231PD  Z8, Z10, Z9
+	VBROADCASTSD constants<>+712(SB), Z10
+	VFMADD231PD  Z8, Z9, Z10
+	VFNMADD213PD Z2, Z8, Z10
+	VBROADCASTSD constants<>+720(SB), Z8
+	VMULPD       Z8, Z1, Z8
+	VBROADCASTSD constants<>+728(SB), Z9
+	VFNMADD231PD Z10, Z7, Z8
+	VADDPD       Z8, Z2, Z2
+	VFMADD231PD  Z9, Z1, Z2
+	VSUBPD       Z2, Z4, Z4
+	VADDPD       Z3, Z4, Z4
+	VFMADD231PD  Z6, Z5, Z4
+	VADDPD       Z4, Z0, Z0
+	CMPQ         CX, $+0
+	JGT          loop9
+
+end9:
+	JMP end122
+
+end4:
+	MOVQ mu_base+48(FP), AX
+	MOVQ sigma_base+72(FP), BX
+	MOVQ byMu_base+0(FP), CX
+	MOVQ bySigma_base+24(FP), DX
+	MOVQ mu_len+56(FP), SI
+	MOVQ numbers_base+96(FP), DI
+	CMPQ SI, $+0
+	JLE  end129
+
+loop129:
+	MOVQ   factors+128(FP), R8
+	IMUL3Q $+8, R8, R8
+	MOVQ   SI, R9
+	CMPQ   R9, R8
+	JLE    end133
+	MOVQ   R8, R9
+
+end133:
+	MOVQ         SI, R8
+	SUBQ         R9, R8
+	MOVQ         R8, SI
+	VBROADCASTSD constants<>+48(SB), Z1
+	VMOVAPD      Z1, Z1
+	VBROADCASTSD constants<>+48(SB), Z2
+	VMOVAPD      Z2, Z2
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	VXORPS       X5, X5, X5
+	CMPQ         R9, $+8
+	JLT          end145
+
+loop145:
+	VMOVUPS      (BX), Z6
+	VMOVUPS      (AX), Z7
+	VBROADCASTSD (DI), Z8
+	VSUBPD       Z8, Z7, Z7
+	VBROADCASTSD 16(DI), Z8
+	VMULPD       Z8, Z7, Z7
+	VBROADCASTSD 8(DI), Z8
+	VDIVPD       Z8, Z6, Z8
+	VMULPD       Z8, Z1, Z9
+	VBROADCASTSD constants<>+48(SB), Z10
+	VSUBPD       Z10, Z8, Z10
+	VMOVAPS      Z9, Z11
+	VFNMADD231PD Z8, Z1, Z11
+	VFMADD213PD  Z11, Z8, Z3
+	VMOVAPD      Z9, Z1
+	VMINPD       Z2, Z1, Z2
+	VADDPD       Z10, Z4, Z4
+	VMULPD       Z10, Z10, Z8
+	VFMADD231PD  Z7, Z7, Z8
+	VADDPD       Z8, Z5, Z5
+	VBROADCASTSD 24(DI), Z8
+	VMULPD       Z8, Z10, Z10
+	VBROADCASTSD 16(DI), Z8
+	VDIVPD       Z6, Z10, Z6
+	VFMADD231PD  Z8, Z10, Z6
+	VBROADCASTSD 24(DI), Z8
+	VMULPD       Z8, Z7, Z7
+	VBROADCASTSD 16(DI), Z8
+	VMULPD       Z8, Z7, Z7
+	VMOVUPS      Z7, (CX)
+	VMOVUPS      Z6, (DX)
+	LEAQ         64(AX), AX
+	LEAQ         64(BX), BX
+	LEAQ         64(CX), CX
+	LEAQ         64(DX), DX
+	LEAQ         -8(R9), R9
+	CMPQ         R9, $+8
+	JGE          loop145
+
+end145:
+	CMPQ         R9, $+0
+	JLE          end182
+	MOVQ         $-1, R15
+	BZHIQ        R9, R15, R15
+	KMOVW        R15, K1
+	VMOVUPD.Z    (BX), K1, Z6
+	VBROADCASTSD 8(DI), Z7
+	VBROADCASTSD 8(DI), Z8
+	VMOVAPD.Z    Z8, K1, Z8
+	VSUBPD       Z8, Z7, Z7
+	VADDPD       Z7, Z6, Z6
+	VMOVUPD.Z    (AX), K1, Z7
+	VBROADCASTSD (DI), Z8
+	VSUBPD       Z8, Z7, Z7
+	VBROADCASTSD 16(DI), Z8
+	VMULPD       Z8, Z7, Z7
+	VMOVAPD.Z    Z7, K1, Z7
+	VBROADCASTSD 8(DI), Z8
+	VDIVPD       Z8, Z6, Z8
+	VMULPD       Z8, Z1, Z9
+	VBROADCASTSD constants<>+48(SB), Z10
+	VSUBPD       Z10, Z8, Z10
+	VMOVAPS      Z9, Z11
+	VFNMADD231PD Z8, Z1, Z11
+	VFMADD213PD  Z11, Z8, Z3
+	VMOVAPD      Z9, Z1
+	VMINPD       Z2, Z1, Z2
+	VADDPD       Z10, Z4, Z4
+	VMULPD       Z10, Z10, Z8
+	VFMADD231PD  Z7, Z7, Z8
+	VADDPD       Z8, Z5, Z5
+	VBROADCASTSD 24(DI), Z8
+	VMULPD       Z8, Z10, Z10
+	VBROADCASTSD 16(DI), Z8
+	VDIVPD       Z6, Z10, Z6
+	VFMADD231PD  Z8, Z10, Z6
+	VBROADCASTSD 24(DI), Z8
+	VMULPD       Z8, Z7, Z7
+	VBROADCASTSD 16(DI), Z8
+	VMULPD       Z8, Z7, Z7
+	VMOVUPD      Z7, K1, (CX)
+	VMOVUPD      Z6, K1, (DX)
+	LEAQ         (AX)(R9*8), AX
+	LEAQ         (BX)(R9*8), BX
+	LEAQ         (CX)(R9*8), CX
+	LEAQ         (DX)(R9*8), DX
+
+end182:
+	VBROADCASTSD constants<>+392(SB), Z6
+	VDIVPD       Z1, Z3, Z3
+	VBROADCASTSD constants<>+1976(SB), Z7
+	VCMPPD       $0x11, Z2, Z7, K1
+	VBROADCASTSD constants<>+1952(SB), Z2
+	VBLENDMPD    Z4, Z2, K1, Z4
+	VGETMANTPD   $0x0f, Z1, Z2
+	VGETEXPPD    Z1, Z1
+	VGETEXPPD    Z2, Z7
+	VSUBPD       Z7, Z1, Z1
+	VBROADCASTSD constants<>+48(SB), Z7
+	VSUBPD       Z7, Z2, Z2
+	VBROADCASTSD constants<>+648(SB), Z7
+	VADDPD       Z7, Z2, Z7
+	VDIVPD       Z7, Z2, Z7
+	VMULPD       Z7, Z7, Z8
+	VBROADCASTSD constants<>+656(SB), Z9
+	VBROADCASTSD constants<>+664(SB), Z10
+	VFMADD231PD  Z8, Z9, Z10
+	VBROADCASTSD constants<>+672(SB), Z9
+	VFMADD231PD  Z8, Z10, Z9
+	VBROADCASTSD constants<>+680(SB), Z10
+	VFMADD231PD  Z8, Z9, Z10
+	VBROADCASTSD constants<>+688(SB), Z9
+	VFMADD231PD  Z8, Z10, Z9
+	VBROADCASTSD constants<>+696(SB), Z10
+	VFMADD231PD  Z8, Z9, Z10
+	VBROADCASTSD constants<>+704(SB), Z9
+	VFMADD231PD  Z8, Z10, Z9
+	VBROADCASTSD constants<>+712(SB), Z10
+	VFMADD231PD  Z8, Z9, Z10
+	VFNMADD213PD Z2, Z8, Z10
+	VBROADCASTSD constants<>+720(SB), Z8
+	VMULPD       Z8, Z1, Z8
+	VBROADCASTSD constants<>+728(SB), Z9
+	VFNMADD231PD Z10, Z7, Z8
+	VADDPD       Z8, Z2, Z2
+	VFMADD231PD  Z9, Z1, Z2
+	VSUBPD       Z2, Z4, Z4
+	VADDPD       Z3, Z4, Z4
+	VFMADD231PD  Z6, Z5, Z4
+	VADDPD       Z4, Z0, Z0
+	CMPQ         SI, $+0
+	JGT          loop129
+
+end129:
+end122:
+	JMP end269
+
+end2:
+	MOVQ byMu_len+8(FP), AX
+	CMPQ AX, $+0
+	JNE  end271
+	MOVQ mu_base+48(FP), AX
+	MOVQ sigma_base+72(FP), BX
+	MOVQ mu_len+56(FP), CX
+	MOVQ numbers_base+96(FP), DX
+	CMPQ CX, $+0
+	JLE  end276
+
+loop276:
+	MOVQ   factors+128(FP), SI
+	IMUL3Q $+8, SI, SI
+	MOVQ   CX, DI
+	CMPQ   DI, SI
+	JLE    end280
+	MOVQ   SI, DI
+
+end280:
+	MOVQ         CX, SI
+	SUBQ         DI, SI
+	MOVQ         SI, CX
+	VBROADCASTSD constants<>+48(SB), Z1
+	VMOVAPD      Z1, Z1
+	VBROADCASTSD constants<>+48(SB), Z2
+	VMOVAPD      Z2, Z2
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	VXORPS       X5, X5, X5
+	CMPQ         DI, $+8
+	JLT          end292
+
+loop292:
+	VMOVUPS      (BX), Z6
+	VMOVUPS      (AX), Z7
+	VBROADCASTSD (DX), Z8
+	VSUBPD       Z8, Z7, Z7
+	VBROADCASTSD 16(DX), Z8
+	VMULPD       Z8, Z7, Z7
+	VBROADCASTSD 8(DX), Z8
+	VSUBPD       Z8, Z6, Z8
+	VBROADCASTSD 16(DX), Z9
+	VMULPD       Z9, Z8, Z8
+	VBROADCASTSD 8(DX), Z9
+	VBROADCASTSD constants<>+392(SB), Z10
+	VMULPD       Z10, Z9, Z9
+	VDIVPD       Z6, Z9, Z9
+	VMULPD       Z9, Z8, Z6
+	VBROADCASTSD constants<>+48(SB), Z10
+	VFMADD231PD  Z8, Z6, Z10
+	VMULPD       Z10, Z1, Z6
+	VBROADCASTSD constants<>+48(SB), Z11
+	VSUBPD       Z11, Z10, Z11
+	VMOVAPS      Z6, Z12
+	VFNMADD231PD Z10, Z1, Z12
+	VFMADD213PD  Z12, Z10, Z3
+	VMOVAPD      Z6, Z1
+	VMINPD       Z2, Z1, Z2
+	VADDPD       Z11, Z4, Z4
+	VBROADCASTSD constants<>+392(SB), Z6
+	VADDPD       Z6, Z9, Z6
+	VMULPD       Z6, Z8, Z8
+	VMULPD       Z11, Z11, Z11
+	VFMADD231PD  Z8, Z8, Z11
+	VADDPD       Z11, Z5, Z5
+	VBROADCASTSD constants<>+392(SB), Z6
+	VDIVPD       Z10, Z6, Z6
+	VSUBPD       Z6, Z10, Z10
+	VMULPD       Z9, Z7, Z9
+	VMULPD       Z9, Z10, Z10
+	VADDPD       Z10, Z10, Z10
+	VFMADD231PD  Z7, Z10, Z5
+	LEAQ         64(AX), AX
+	LEAQ         64(BX), BX
+	LEAQ         -8(DI), DI
+	CMPQ         DI, $+8
+	JGE          loop292
+
+end292:
+	CMPQ         DI, $+0
+	JLE          end335
+	MOVQ         $-1, R15
+	BZHIQ        DI, R15, R15
+	KMOVW        R15, K1
+	VMOVUPD.Z    (BX), K1, Z6
+	VBROADCASTSD 8(DX), Z7
+	VBROADCASTSD 8(DX), Z8
+	VMOVAPD.Z    Z8, K1, Z8
+	VSUBPD       Z8, Z7, Z7
+	VADDPD       Z7, Z6, Z6
+	VMOVUPD.Z    (AX), K1, Z7
+	VBROADCASTSD (DX), Z8
+	VSUBPD       Z8, Z7, Z7
+	VBROADCASTSD 16(DX), Z8
+	VMULPD       Z8, Z7, Z7
+	VMOVAPD.Z    Z7, K1, Z7
+	VBROADCASTSD 8(DX), Z8
+	VSUBPD       Z8, Z6, Z8
+	VBROADCASTSD 16(DX), Z9
+	VMULPD       Z9, Z8, Z8
+	VBROADCASTSD 8(DX), Z9
+	VBROADCASTSD constants<>+392(SB), Z10
+	VMULPD       Z10, Z9, Z9
+	VDIVPD       Z6, Z9, Z9
+	VMULPD       Z9, Z8, Z6
+	VBROADCASTSD constants<>+48(SB), Z10
+	VFMADD231PD  Z8, Z6, Z10
+	VMULPD       Z10, Z1, Z6
+	VBROADCASTSD constants<>+48(SB), Z11
+	VSUBPD       Z11, Z10, Z11
+	VMOVAPS      Z6, Z12
+	VFNMADD231PD Z10, Z1, Z12
+	VFMADD213PD  Z12, Z10, Z3
+	VMOVAPD      Z6, Z1
+	VMINPD       Z2, Z1, Z2
+	VADDPD       Z11, Z4, Z4
+	VBROADCASTSD constants<>+392(SB), Z6
+	VADDPD       Z6, Z9, Z6
+	VMULPD       Z6, Z8, Z8
+	VMULPD       Z11, Z11, Z11
+	VFMADD231PD  Z8, Z8, Z11
+	VADDPD       Z11, Z5, Z5
+	VBROADCASTSD constants<>+392(SB), Z6
+	VDIVPD       Z10, Z6, Z6
+	VSUBPD       Z6, Z10, Z10
+	VMULPD       Z9, Z7, Z9
+	VMULPD       Z9, Z10, Z10
+	VADDPD       Z10, Z10, Z10
+	VFMADD231PD  Z7, Z10, Z5
+	LEAQ         (AX)(DI*8), AX
+	LEAQ         (BX)(DI*8), BX
+
+end335:
+	VBROADCASTSD constants<>+392(SB), Z6
+	VDIVPD       Z1, Z3, Z3
+	VBROADCASTSD constants<>+1976(SB), Z7
+	VCMPPD       $0x11, Z2, Z7, K1
+	VBROADCASTSD constants<>+1952(SB), Z2
+	VBLENDMPD    Z4, Z2, K1, Z4
+	VGETMANTPD   $0x0f, Z1, Z2
+	VGETEXPPD    Z1, Z1
+	VGETEXPPD    Z2, Z7
+	VSUBPD       Z7, Z1, Z1
+	VBROADCASTSD constants<>+48(SB), Z7
+	VSUBPD       Z7, Z2, Z2
+	VBROADCASTSD constants<>+648(SB), Z7
+	VADDPD       Z7, Z2, Z7
+	VDIVPD       Z7, Z2, Z7
+	VMULPD       Z7, Z7, Z8
+	VBROADCASTSD constants<>+656(SB), Z9
+	VBROADCASTSD constants<>+664(SB), Z10
+	VFMADD231PD  Z8, Z9, Z10
+	VBROADCASTSD constants<>+672(SB), Z9
+	VFMADD231PD  Z8, Z10, Z9
+	VBROADCASTSD constants<>+680(SB), Z10
+	VFMADD231PD  Z8, Z9, Z10
+	VBROADCASTSD constants<>+688(SB), Z9
+	VFMADD231PD  Z8, Z10, Z9
+	VBROADCASTSD constants<>+696(SB), Z10
+	VFMADD231PD  Z8, Z9, Z10
+	VBROADCASTSD constants<>+704(SB), Z9
+	VFMADD231PD  Z8, Z10, Z9
+	VBROADCASTSD constants<>+712(SB), Z10
+	VFMADD231PD  Z8, Z9, Z10
+	VFNMADD213PD Z2, Z8, Z10
+	VBROADCASTSD constants<>+720(SB), Z8
+	VMULPD       Z8, Z1, Z8
+	VBROADCASTSD constants<>+728(SB), Z9
+	VFNMADD231PD Z10, Z7, Z8
+	VADDPD       Z8, Z2, Z2
+	VFMADD231PD  Z9, Z1, Z2
+	VSUBPD       Z2, Z4, Z4
+	VADDPD       Z3, Z4, Z4
+	VFMADD231PD  Z6, Z5, Z4
+	VADDPD       Z4, Z0, Z0
+	CMPQ         CX, $+0
+	JGT          loop276
+
+end276:
+	JMP end427
+
+end271:
+	MOVQ mu_base+48(FP), AX
+	MOVQ sigma_base+72(FP), BX
+	MOVQ byMu_base+0(FP), CX
+	MOVQ bySigma_base+24(FP), DX
+	MOVQ mu_len+56(FP), SI
+	MOVQ numbers_base+96(FP), DI
+	CMPQ SI, $+0
+	JLE  end434
+
+loop434:
+	MOVQ   factors+128(FP), R8
+	IMUL3Q $+8, R8, R8
+	MOVQ   SI, R9
+	CMPQ   R9, R8
+	JLE    end438
+	MOVQ   R8, R9
+
+end438:
+	MOVQ         SI, R8
+	SUBQ         R9, R8
+	MOVQ         R8, SI
+	VBROADCASTSD constants<>+48(SB), Z1
+	VMOVAPD      Z1, Z1
+	VBROADCASTSD constants<>+48(SB), Z2
+	VMOVAPD      Z2, Z2
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	VXORPS       X5, X5, X5
+	CMPQ         R9, $+8
+	JLT          end450
+
+loop450:
+	VMOVUPS      (BX), Z6
+	VMOVUPS      (AX), Z7
+	VBROADCASTSD (DI), Z8
+	VSUBPD       Z8, Z7, Z7
+	VBROADCASTSD 16(DI), Z8
+	VMULPD       Z8, Z7, Z7
+	VBROADCASTSD 8(DI), Z8
+	VSUBPD       Z8, Z6, Z8
+	VBROADCASTSD 16(DI), Z9
+	VMULPD       Z9, Z8, Z8
+	VBROADCASTSD 8(DI), Z9
+	VBROADCASTSD constants<>+392(SB), Z10
+	VMULPD       Z10, Z9, Z9
+	VDIVPD       Z6, Z9, Z9
+	VMULPD       Z9, Z8, Z10
+	VBROADCASTSD constants<>+48(SB), Z11
+	VFMADD231PD  Z8, Z10, Z11
+	VMULPD       Z11, Z1, Z10
+	VBROADCASTSD constants<>+48(SB), Z12
+	VSUBPD       Z12, Z11, Z12
+	VMOVAPS      Z10, Z13
+	VFNMADD231PD Z11, Z1, Z13
+	VFMADD213PD  Z13, Z11, Z3
+	VMOVAPD      Z10, Z1
+	VMINPD       Z2, Z1, Z2
+	VADDPD       Z12, Z4, Z4
+	VBROADCASTSD constants<>+392(SB), Z10
+	VADDPD       Z10, Z9, Z10
+	VMULPD       Z10, Z8, Z10
+	VMULPD       Z12, Z12, Z12
+	VFMADD231PD  Z10, Z10, Z12
+	VADDPD       Z12, Z5, Z5
+	VBROADCASTSD constants<>+392(SB), Z12
+	VDIVPD       Z11, Z12, Z12
+	VSUBPD       Z12, Z11, Z11
+	VFMADD213PD  Z12, Z12, Z8
+	VMULPD       Z12, Z8, Z8
+	VSUBPD       Z9, Z8, Z8
+	VMULPD       Z10, Z11, Z10
+	VMULPD       Z9, Z7, Z9
+	VMULPD       Z9, Z11, Z11
+	VADDPD       Z11, Z11, Z12
+	VFMADD231PD  Z7, Z12, Z5
+	VMULPD       Z7, Z9, Z9
+	VFMADD231PD  Z9, Z8, Z10
+	VBROADCASTSD 24(DI), Z7
+	VMULPD       Z7, Z10, Z10
+	VDIVPD       Z6, Z10, Z10
+	VBROADCASTSD 24(DI), Z6
+	VMULPD       Z6, Z11, Z11
+	VBROADCASTSD 16(DI), Z6
+	VMULPD       Z6, Z11, Z11
+	VMOVUPS      Z11, (CX)
+	VMOVUPS      Z10, (DX)
+	LEAQ         64(AX), AX
+	LEAQ         64(BX), BX
+	LEAQ         64(CX), CX
+	LEAQ         64(DX), DX
+	LEAQ         -8(R9), R9
+	CMPQ         R9, $+8
+	JGE          loop450
+
+end450:
+	CMPQ         R9, $+0
+	JLE          end510
+	MOVQ         $-1, R15
+	BZHIQ        R9, R15, R15
+	KMOVW        R15, K1
+	VMOVUPD.Z    (BX), K1, Z6
+	VBROADCASTSD 8(DI), Z7
+	VBROADCASTSD 8(DI), Z8
+	VMOVAPD.Z    Z8, K1, Z8
+	VSUBPD       Z8, Z7, Z7
+	VADDPD       Z7, Z6, Z6
+	VMOVUPD.Z    (AX), K1, Z7
+	VBROADCASTSD (DI), Z8
+	VSUBPD       Z8, Z7, Z7
+	VBROADCASTSD 16(DI), Z8
+	VMULPD       Z8, Z7, Z7
+	VMOVAPD.Z    Z7, K1, Z7
+	VBROADCASTSD 8(DI), Z8
+	VSUBPD       Z8, Z6, Z8
+	VBROADCASTSD 16(DI), Z9
+	VMULPD       Z9, Z8, Z8
+	VBROADCASTSD 8(DI), Z9
+	VBROADCASTSD constants<>+392(SB), Z10
+	VMULPD       Z10, Z9, Z9
+	VDIVPD       Z6, Z9, Z9
+	VMULPD       Z9, Z8, Z10
+	VBROADCASTSD constants<>+48(SB), Z11
+	VFMADD231PD  Z8, Z10, Z11
+	VMULPD       Z11, Z1, Z10
+	VBROADCASTSD constants<>+48(SB), Z12
+	VSUBPD       Z12, Z11, Z12
+	VMOVAPS      Z10, Z13
+	VFNMADD231PD Z11, Z1, Z13
+	VFMADD213PD  Z13, Z11, Z3
+	VMOVAPD      Z10, Z1
+	VMINPD       Z2, Z1, Z2
+	VADDPD       Z12, Z4, Z4
+	VBROADCASTSD constants<>+392(SB), Z10
+	VADDPD       Z10, Z9, Z10
+	VMULPD       Z10, Z8, Z10
+	VMULPD       Z12, Z12, Z12
+	VFMADD231PD  Z10, Z10, Z12
+	VADDPD       Z12, Z5, Z5
+	VBROADCASTSD constants<>+392(SB), Z12
+	VDIVPD       Z11, Z12, Z12
+	VSUBPD       Z12, Z11, Z11
+	VFMADD213PD  Z12, Z12, Z8
+	VMULPD       Z12, Z8, Z8
+	VSUBPD       Z9, Z8, Z8
+	VMULPD       Z10, Z11, Z10
+	VMULPD       Z9, Z7, Z9
+	VMULPD       Z9, Z11, Z11
+	VADDPD       Z11, Z11, Z12
+	VFMADD231PD  Z7, Z12, Z5
+	VMULPD       Z7, Z9, Z9
+	VFMADD231PD  Z9, Z8, Z10
+	VBROADCASTSD 24(DI), Z7
+	VMULPD       Z7, Z10, Z10
+	VDIVPD       Z6, Z10, Z10
+	VBROADCASTSD 24(DI), Z6
+	VMULPD       Z6, Z11, Z11
+	VBROADCASTSD 16(DI), Z6
+	VMULPD       Z6, Z11, Z11
+	VMOVUPD      Z11, K1, (CX)
+	VMOVUPD      Z10, K1, (DX)
+	LEAQ         (AX)(R9*8), AX
+	LEAQ         (BX)(R9*8), BX
+	LEAQ         (CX)(R9*8), CX
+	LEAQ         (DX)(R9*8), DX
+
+end510:
+	VBROADCASTSD constants<>+392(SB), Z6
+	VDIVPD       Z1, Z3, Z3
+	VBROADCASTSD constants<>+1976(SB), Z7
+	VCMPPD       $0x11, Z2, Z7, K1
+	VBROADCASTSD constants<>+1952(SB), Z2
+	VBLENDMPD    Z4, Z2, K1, Z4
+	VGETMANTPD   $0x0f, Z1, Z2
+	VGETEXPPD    Z1, Z1
+	VGETEXPPD    Z2, Z7
+	VSUBPD       Z7, Z1, Z1
+	VBROADCASTSD constants<>+48(SB), Z7
+	VSUBPD       Z7, Z2, Z2
+	VBROADCASTSD constants<>+648(SB), Z7
+	VADDPD       Z7, Z2, Z7
+	VDIVPD       Z7, Z2, Z7
+	VMULPD       Z7, Z7, Z8
+	VBROADCASTSD constants<>+656(SB), Z9
+	VBROADCASTSD constants<>+664(SB), Z10
+	VFMADD231PD  Z8, Z9, Z10
+	VBROADCASTSD constants<>+672(SB), Z9
+	VFMADD231PD  Z8, Z10, Z9
+	VBROADCASTSD constants<>+680(SB), Z10
+	VFMADD231PD  Z8, Z9, Z10
+	VBROADCASTSD constants<>+688(SB), Z9
+	VFMADD231PD  Z8, Z10, Z9
+	VBROADCASTSD constants<>+696(SB), Z10
+	VFMADD231PD  Z8, Z9, Z10
+	VBROADCASTSD constants<>+704(SB), Z9
+	VFMADD231PD  Z8, Z10, Z9
+	VBROADCASTSD constants<>+712(SB), Z10
+	VFMADD231PD  Z8, Z9, Z10
+	VFNMADD213PD Z2, Z8, Z10
+	VBROADCASTSD constants<>+720(SB), Z8
+	VMULPD       Z8, Z1, Z8
+	VBROADCASTSD constants<>+728(SB), Z9
+	VFNMADD231PD Z10, Z7, Z8
+	VADDPD       Z8, Z2, Z2
+	VFMADD231PD  Z9, Z1, Z2
+	VSUBPD       Z2, Z4, Z4
+	VADDPD       Z3, Z4, Z4
+	VFMADD231PD  Z6, Z5, Z4
+	VADDPD       Z4, Z0, Z0
+	CMPQ         SI, $+0
+	JGT          loop434
+
+end434:
+end427:
+end269:
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VADDPD        Y1, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPD        X1, X0, X0
+	VHADDPD       X0, X0, X0
+	VMOVSD        X0, ret+136(FP)
+	VZEROUPPER
+	RET
+
 // func avx512RowSums32(dst []float32, a []float32, width int)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·avx512RowSums32(SB), $0-56
