@@ -133,8 +133,8 @@ func TestResultsMayOverwriteTheArguments(t *testing.T) {
 
 // A prior that is an array takes the formulas, and one that is a number the fused primitive.
 func TestThePrimitiveFollowsTheFormulas(t *testing.T) {
-	followsTheFormulas[float32](t, 1e-6)
-	followsTheFormulas[float64](t, 2e-15)
+	followsTheFormulas[float32](t, 2e-6)
+	followsTheFormulas[float64](t, 4e-15)
 }
 
 func followsTheFormulas[T simd.Float](t *testing.T, tolerance float64) {

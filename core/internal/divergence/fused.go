@@ -59,20 +59,29 @@ func runFused[T simd.Float](ctx context.Context, measure Measure, params Params,
 
 // sum takes a run of pieces.
 func (f *fused[T]) sum(from, to int) (total float64) {
-	ops, factors := simd.For[T](), 8
+	factors := 8
 	if unsafe.Sizeof(T(0)) == 8 {
 		factors = 32
 	}
 	for at := from * piece; at < to*piece; at += piece {
-		var a [4][]T
-		for k, array := range f.arrays {
-			a[k] = array[min(at, len(array)):min(at+piece, len(array))]
-		}
-		terms := ops.SumGaussian(a[2], a[3], a[0], a[1], f.numbers[:], f.js, factors)
+		terms := f.terms(at, piece, factors)
 		if math.IsNaN(terms) {
-			terms = ops.SumGaussian(a[2], a[3], a[0], a[1], f.numbers[:], f.js, 1)
+			// A product has left the range. With a logarithm for each term, sums must be shorter to round as little.
+			terms = 0
+			for k := 0; k < piece; k += piece / 8 {
+				terms += f.terms(at+k, piece/8, 1)
+			}
 		}
 		total += terms * f.weight
 	}
 	return total
+}
+
+// terms sums those of n elements that exist.
+func (f *fused[T]) terms(first, n, factors int) float64 {
+	var a [4][]T
+	for k, array := range f.arrays {
+		a[k] = array[min(first, len(array)):min(first+n, len(array))]
+	}
+	return simd.For[T]().SumGaussian(a[2], a[3], a[0], a[1], f.numbers[:], f.js, factors)
 }
