@@ -75,7 +75,7 @@ func benchmarkOps[T Float](b *testing.B, o *Ops[T]) {
 	block, large := aligned[T](128*256), aligned[T](256*4000)
 	measure("Mirror", len(block), func() { o.Transpose(large, 4000, block, 256, 128, 256) })
 
-	for _, s := range [][3]int{{30, 30, 2}, {12, 256, 1}, {12, 256, 3}, {12, 256, 8}, {12, 256, 16}, {12, 128, 256}, {12, 256, 256}, {12, 272, 256}} {
+	for _, s := range [][3]int{{30, 30, 2}, {1, 1024, 3}, {12, 256, 1}, {12, 256, 3}, {12, 256, 8}, {12, 256, 16}, {12, 128, 256}, {12, 256, 256}, {12, 272, 256}} {
 		p := newPairs(s[0], s[1], s[2], aligned[T])
 		g, w, sums := aligned[T](p.Rows*p.Cols), aligned[T](p.Width), aligned[T](max(len(p.X), len(p.Y)))
 		suffix := fmt.Sprintf("/%dx%dx%d", p.Rows, p.Cols, p.Width)

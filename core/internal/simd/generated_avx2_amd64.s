@@ -60859,35 +60859,28 @@ loop7:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
-	CMPQ R8, $+8
-	JLE  end10
+	MOVQ p+24(FP), R9
+	MOVQ 104(R9), R9
+	CMPQ R9, $+0
+	JNE  end11
+	MOVQ least_len+64(FP), R10
+	MOVQ R10, R9
 
-loop10:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end14
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
+end11:
+	CMPQ R9, $+0
+	JNE  end15
+	CMPQ R8, $+16
+	JLT  end16
 
-end14:
+loop16:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	LEAQ   (R10)(CX*4), R11
+	LEAQ   (R11)(CX*4), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*4), R12
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -60900,20 +60893,12 @@ end14:
 	VXORPS X9, X9, X9
 	VXORPS X10, X10, X10
 	VXORPS X11, X11, X11
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*4), R10
-	LEAQ   (R10)(CX*4), R10
-	LEAQ   (R10)(CX*4), R11
-	LEAQ   (R11)(CX*4), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   24(R12), R12
-	LEAQ   (R12)(DI*4), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end51
+	JLT    end37
 
-loop51:
+loop37:
 	VMOVUPS      (R12), Y12
 	VMOVUPS      32(R12), Y13
 	VBROADCASTSS (R9), Y14
@@ -60952,15 +60937,135 @@ loop51:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop51
+	JGE          loop37
 
-end51:
+end37:
+	LEAQ    (BX)(DI*4), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y2, (R9)
+	VMOVUPS Y3, 32(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y4, (R9)
+	VMOVUPS Y5, 32(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y6, (R9)
+	VMOVUPS Y7, 32(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y8, (R9)
+	VMOVUPS Y9, 32(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y10, (R9)
+	VMOVUPS Y11, 32(R9)
+	LEAQ    16(DI), DI
+	LEAQ    -16(R8), R8
+	CMPQ    R8, $+16
+	JGE     loop16
+
+end16:
+end15:
+	CMPQ R8, $+8
+	JLE  end99
+
+loop99:
 	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -8(R9), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end103
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+
+end103:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	LEAQ   (R10)(CX*4), R11
+	LEAQ   (R11)(CX*4), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*4), R12
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
+	CMPQ   R13, $+1
+	JLT    end140
+
+loop140:
+	VMOVUPS      (R12), Y12
+	VMOVUPS      32(R12), Y13
+	VBROADCASTSS (R9), Y14
+	VSUBPS       Y12, Y14, Y15
+	VFMADD231PS  Y15, Y15, Y0
+	VSUBPS       Y13, Y14, Y14
+	VFMADD231PS  Y14, Y14, Y1
+	VBROADCASTSS (R9)(CX*4), Y14
+	VSUBPS       Y12, Y14, Y15
+	VFMADD231PS  Y15, Y15, Y2
+	VSUBPS       Y13, Y14, Y14
+	VFMADD231PS  Y14, Y14, Y3
+	VBROADCASTSS (R10), Y14
+	VSUBPS       Y12, Y14, Y15
+	VFMADD231PS  Y15, Y15, Y4
+	VSUBPS       Y13, Y14, Y14
+	VFMADD231PS  Y14, Y14, Y5
+	VBROADCASTSS (R10)(CX*4), Y14
+	VSUBPS       Y12, Y14, Y15
+	VFMADD231PS  Y15, Y15, Y6
+	VSUBPS       Y13, Y14, Y14
+	VFMADD231PS  Y14, Y14, Y7
+	VBROADCASTSS (R11), Y14
+	VSUBPS       Y12, Y14, Y15
+	VFMADD231PS  Y15, Y15, Y8
+	VSUBPS       Y13, Y14, Y14
+	VFMADD231PS  Y14, Y14, Y9
+	VBROADCASTSS (R11)(CX*4), Y14
+	VSUBPS       Y12, Y14, Y12
+	VFMADD231PS  Y12, Y12, Y10
+	VSUBPS       Y13, Y14, Y14
+	VFMADD231PS  Y14, Y14, Y11
+	LEAQ         4(R9), R9
+	LEAQ         4(R10), R10
+	LEAQ         4(R11), R11
+	LEAQ         (R12)(DX*4), R12
+	LEAQ         -1(R13), R13
+	CMPQ         R13, $+1
+	JGE          loop140
+
+end140:
+	LEAQ       -8(R8), R9
 	CMPQ       R9, $+8
-	JGE        end93
+	JGE        end180
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y12
@@ -60985,9 +61090,9 @@ end51:
 	LEAQ       (R9)(R10*4), R9
 	VMOVUPS    Y10, (R9)
 	VMASKMOVPS Y11, Y12, 32(R9)
-	JMP        end114
+	JMP        end201
 
-end93:
+end180:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -61009,10 +61114,10 @@ end93:
 	VMOVUPS Y10, (R9)
 	VMOVUPS Y11, 32(R9)
 
-end114:
+end201:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end136
+	JLE     end223
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Y12
 	VMOVUPS 32(R9)(DI*4), Y13
@@ -61031,24 +61136,24 @@ end114:
 	VMOVUPS Y12, (R9)(DI*4)
 	VMOVUPS Y13, 32(R9)(DI*4)
 
-end136:
+end223:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop10
+	JGT  loop99
 
-end10:
+end99:
 	CMPQ R8, $+0
-	JLE  end158
+	JLE  end245
 
-loop158:
+loop245:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end162
+	JEQ        end249
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*4), R11
@@ -61066,13 +61171,7 @@ loop158:
 	LEAQ       (R11)(R10*4), R11
 	PREFETCHT0 (R11)
 
-end162:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
+end249:
 	MOVQ   AX, R9
 	LEAQ   (R9)(CX*4), R10
 	LEAQ   (R10)(CX*4), R10
@@ -61081,12 +61180,18 @@ end162:
 	MOVQ   p+24(FP), R12
 	MOVQ   24(R12), R12
 	LEAQ   (R12)(DI*4), R12
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end193
+	JLT    end280
 
-loop193:
+loop280:
 	VMOVUPS      (R12), Y6
 	VBROADCASTSS (R9), Y7
 	VSUBPS       Y6, Y7, Y7
@@ -61112,15 +61217,12 @@ loop193:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop193
+	JGE          loop280
 
-end193:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
+end280:
+	LEAQ       (R8), R9
 	CMPQ       R9, $+8
-	JGE        end222
+	JGE        end307
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y6
@@ -61139,9 +61241,9 @@ end193:
 	VMASKMOVPS Y4, Y6, (R9)
 	LEAQ       (R9)(R10*4), R9
 	VMASKMOVPS Y5, Y6, (R9)
-	JMP        end237
+	JMP        end322
 
-end222:
+end307:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -61157,10 +61259,10 @@ end222:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y5, (R9)
 
-end237:
+end322:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end253
+	JLE     end338
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Y6
 	VMINPS  Y6, Y0, Y6
@@ -61171,13 +61273,13 @@ end237:
 	VMINPS  Y6, Y5, Y6
 	VMOVUPS Y6, (R9)(DI*4)
 
-end253:
+end338:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop158
+	JGT  loop245
 
-end158:
+end245:
 	MOVQ   CX, DI
 	IMUL3Q $+6, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -61191,37 +61293,32 @@ end158:
 
 end7:
 	CMPQ SI, $+4
-	JLT  end274
+	JLT  end359
 
-loop274:
+loop359:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
-	CMPQ R8, $+8
-	JLE  end277
+	MOVQ p+24(FP), R9
+	MOVQ 104(R9), R9
+	CMPQ R9, $+0
+	JNE  end363
+	MOVQ least_len+64(FP), R10
+	MOVQ R10, R9
 
-loop277:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end281
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
+end363:
+	CMPQ R9, $+0
+	JNE  end367
+	CMPQ R8, $+16
+	JLT  end368
 
-end281:
+loop368:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*4), R11
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -61230,18 +61327,12 @@ end281:
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*4), R10
-	LEAQ   (R10)(CX*4), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*4), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end308
+	JLT    end383
 
-loop308:
+loop383:
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	VBROADCASTSS (R9), Y10
@@ -61269,15 +61360,108 @@ loop308:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop308
+	JGE          loop383
 
-end308:
+end383:
+	LEAQ    (BX)(DI*4), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y2, (R9)
+	VMOVUPS Y3, 32(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y4, (R9)
+	VMOVUPS Y5, 32(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y6, (R9)
+	VMOVUPS Y7, 32(R9)
+	LEAQ    16(DI), DI
+	LEAQ    -16(R8), R8
+	CMPQ    R8, $+16
+	JGE     loop368
+
+end368:
+end367:
+	CMPQ R8, $+8
+	JLE  end428
+
+loop428:
 	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -8(R9), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end432
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+
+end432:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*4), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
+	CMPQ   R12, $+1
+	JLT    end459
+
+loop459:
+	VMOVUPS      (R11), Y8
+	VMOVUPS      32(R11), Y9
+	VBROADCASTSS (R9), Y10
+	VSUBPS       Y8, Y10, Y11
+	VFMADD231PS  Y11, Y11, Y0
+	VSUBPS       Y9, Y10, Y10
+	VFMADD231PS  Y10, Y10, Y1
+	VBROADCASTSS (R9)(CX*4), Y10
+	VSUBPS       Y8, Y10, Y11
+	VFMADD231PS  Y11, Y11, Y2
+	VSUBPS       Y9, Y10, Y10
+	VFMADD231PS  Y10, Y10, Y3
+	VBROADCASTSS (R10), Y10
+	VSUBPS       Y8, Y10, Y11
+	VFMADD231PS  Y11, Y11, Y4
+	VSUBPS       Y9, Y10, Y10
+	VFMADD231PS  Y10, Y10, Y5
+	VBROADCASTSS (R10)(CX*4), Y10
+	VSUBPS       Y8, Y10, Y8
+	VFMADD231PS  Y8, Y8, Y6
+	VSUBPS       Y9, Y10, Y10
+	VFMADD231PS  Y10, Y10, Y7
+	LEAQ         4(R9), R9
+	LEAQ         4(R10), R10
+	LEAQ         (R11)(DX*4), R11
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+1
+	JGE          loop459
+
+end459:
+	LEAQ       -8(R8), R9
 	CMPQ       R9, $+8
-	JGE        end339
+	JGE        end488
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y8
@@ -61296,9 +61480,9 @@ end308:
 	LEAQ       (R9)(R10*4), R9
 	VMOVUPS    Y6, (R9)
 	VMASKMOVPS Y7, Y8, 32(R9)
-	JMP        end354
+	JMP        end503
 
-end339:
+end488:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -61314,10 +61498,10 @@ end339:
 	VMOVUPS Y6, (R9)
 	VMOVUPS Y7, 32(R9)
 
-end354:
+end503:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end370
+	JLE     end519
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Y8
 	VMOVUPS 32(R9)(DI*4), Y9
@@ -61332,24 +61516,24 @@ end354:
 	VMOVUPS Y8, (R9)(DI*4)
 	VMOVUPS Y9, 32(R9)(DI*4)
 
-end370:
+end519:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop277
+	JGT  loop428
 
-end277:
+end428:
 	CMPQ R8, $+0
-	JLE  end388
+	JLE  end537
 
-loop388:
+loop537:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end392
+	JEQ        end541
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*4), R11
@@ -61363,23 +61547,23 @@ loop388:
 	LEAQ       (R11)(R10*4), R11
 	PREFETCHT0 (R11)
 
-end392:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+end541:
 	MOVQ   AX, R9
 	LEAQ   (R9)(CX*4), R10
 	LEAQ   (R10)(CX*4), R10
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*4), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end415
+	JLT    end564
 
-loop415:
+loop564:
 	VMOVUPS      (R11), Y4
 	VBROADCASTSS (R9), Y5
 	VSUBPS       Y4, Y5, Y5
@@ -61398,15 +61582,12 @@ loop415:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop415
+	JGE          loop564
 
-end415:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
+end564:
+	LEAQ       (R8), R9
 	CMPQ       R9, $+8
-	JGE        end437
+	JGE        end584
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y4
@@ -61421,9 +61602,9 @@ end415:
 	VMASKMOVPS Y2, Y4, (R9)
 	LEAQ       (R9)(R10*4), R9
 	VMASKMOVPS Y3, Y4, (R9)
-	JMP        end448
+	JMP        end595
 
-end437:
+end584:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -61435,10 +61616,10 @@ end437:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y3, (R9)
 
-end448:
+end595:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end460
+	JLE     end607
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Y4
 	VMINPS  Y4, Y0, Y4
@@ -61447,13 +61628,13 @@ end448:
 	VMINPS  Y4, Y3, Y4
 	VMOVUPS Y4, (R9)(DI*4)
 
-end460:
+end607:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop388
+	JGT  loop537
 
-end388:
+end537:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -61463,51 +61644,34 @@ end388:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop274
+	JGE    loop359
 
-end274:
+end359:
 	CMPQ SI, $+2
-	JLT  end479
+	JLT  end626
 
-loop479:
+loop626:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLE  end482
+	JLE  end629
 
-loop482:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end486
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-
-end486:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+loop629:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end503
+	JLT    end638
 
-loop503:
+loop638:
 	VMOVUPS      (R10), Y4
 	VMOVUPS      32(R10), Y5
 	VBROADCASTSS (R9), Y6
@@ -61524,15 +61688,12 @@ loop503:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop503
+	JGE          loop638
 
-end503:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -8(R9), R9
+end638:
+	LEAQ       -8(R8), R9
 	CMPQ       R9, $+8
-	JGE        end523
+	JGE        end656
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y4
@@ -61545,9 +61706,9 @@ end503:
 	LEAQ       (R9)(R10*4), R9
 	VMOVUPS    Y2, (R9)
 	VMASKMOVPS Y3, Y4, 32(R9)
-	JMP        end532
+	JMP        end665
 
-end523:
+end656:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -61557,10 +61718,10 @@ end523:
 	VMOVUPS Y2, (R9)
 	VMOVUPS Y3, 32(R9)
 
-end532:
+end665:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end542
+	JLE     end675
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Y4
 	VMOVUPS 32(R9)(DI*4), Y5
@@ -61571,46 +61732,29 @@ end532:
 	VMOVUPS Y4, (R9)(DI*4)
 	VMOVUPS Y5, 32(R9)(DI*4)
 
-end542:
+end675:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop482
+	JGT  loop629
 
-end482:
+end629:
 	CMPQ R8, $+0
-	JLE  end556
+	JLE  end689
 
-loop556:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end560
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-
-end560:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
+loop689:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end575
+	JLT    end696
 
-loop575:
+loop696:
 	VMOVUPS      (R10), Y2
 	VBROADCASTSS (R9), Y3
 	VSUBPS       Y2, Y3, Y3
@@ -61622,15 +61766,12 @@ loop575:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop575
+	JGE          loop696
 
-end575:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
+end696:
+	LEAQ       (R8), R9
 	CMPQ       R9, $+8
-	JGE        end590
+	JGE        end709
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y2
@@ -61641,9 +61782,9 @@ end575:
 	VMASKMOVPS Y0, Y2, (R9)
 	LEAQ       (R9)(R10*4), R9
 	VMASKMOVPS Y1, Y2, (R9)
-	JMP        end597
+	JMP        end716
 
-end590:
+end709:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -61651,23 +61792,23 @@ end590:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y1, (R9)
 
-end597:
+end716:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end605
+	JLE     end724
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Y2
 	VMINPS  Y2, Y0, Y2
 	VMINPS  Y2, Y1, Y2
 	VMOVUPS Y2, (R9)(DI*4)
 
-end605:
+end724:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop556
+	JGT  loop689
 
-end556:
+end689:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -61677,47 +61818,32 @@ end556:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop479
+	JGE    loop626
 
-end479:
+end626:
 	CMPQ SI, $+1
-	JLT  end622
+	JLT  end741
 
-loop622:
+loop741:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLE  end625
+	JLE  end744
 
-loop625:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end629
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-
-end629:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
+loop744:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end642
+	JLT    end751
 
-loop642:
+loop751:
 	VMOVUPS      (R10), Y2
 	VMOVUPS      32(R10), Y3
 	VBROADCASTSS (R9), Y4
@@ -61729,15 +61855,12 @@ loop642:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop642
+	JGE          loop751
 
-end642:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -8(R9), R9
+end751:
+	LEAQ       -8(R8), R9
 	CMPQ       R9, $+8
-	JGE        end657
+	JGE        end764
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y2
@@ -61745,17 +61868,17 @@ end642:
 	LEAQ       (BX)(DI*4), R9
 	VMOVUPS    Y0, (R9)
 	VMASKMOVPS Y1, Y2, 32(R9)
-	JMP        end662
+	JMP        end769
 
-end657:
+end764:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Y0, (R9)
 	VMOVUPS Y1, 32(R9)
 
-end662:
+end769:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end668
+	JLE     end775
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Y2
 	VMOVUPS 32(R9)(DI*4), Y3
@@ -61764,43 +61887,28 @@ end662:
 	VMOVUPS Y2, (R9)(DI*4)
 	VMOVUPS Y3, 32(R9)(DI*4)
 
-end668:
+end775:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop625
+	JGT  loop744
 
-end625:
+end744:
 	CMPQ R8, $+0
-	JLE  end680
+	JLE  end787
 
-loop680:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end684
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-
-end684:
-	VXORPS X0, X0, X0
+loop787:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end696
+	JLT    end793
 
-loop696:
+loop793:
 	VMOVUPS      (R10), Y1
 	VBROADCASTSS (R9), Y2
 	VSUBPS       Y1, Y2, Y2
@@ -61809,43 +61917,40 @@ loop696:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop696
+	JGE          loop793
 
-end696:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
+end793:
+	LEAQ       (R8), R9
 	CMPQ       R9, $+8
-	JGE        end708
+	JGE        end803
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y1
 	NEGQ       R9
 	LEAQ       (BX)(DI*4), R9
 	VMASKMOVPS Y0, Y1, (R9)
-	JMP        end712
+	JMP        end807
 
-end708:
+end803:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Y0, (R9)
 
-end712:
+end807:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end717
+	JLE     end812
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Y1
 	VMINPS  Y1, Y0, Y1
 	VMOVUPS Y1, (R9)(DI*4)
 
-end717:
+end812:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop680
+	JGT  loop787
 
-end680:
+end787:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -61855,10 +61960,10 @@ end680:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop622
+	JGE    loop741
 
-end622:
-	JMP end733
+end741:
+	JMP end828
 
 end1:
 	MOVQ p+24(FP), AX
@@ -61870,37 +61975,26 @@ end1:
 	MOVQ p+24(FP), SI
 	MOVQ 48(SI), SI
 	CMPQ SI, $+4
-	JLT  end739
+	JLT  end834
 
-loop739:
+loop834:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
-	CMPQ R8, $+8
-	JLE  end742
+	MOVQ p+24(FP), R9
+	MOVQ 104(R9), R9
+	CMPQ R9, $+0
+	JNE  end838
+	CMPQ R8, $+16
+	JLT  end839
 
-loop742:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end746
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-
-end746:
+loop839:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*4), R11
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -61909,19 +62003,13 @@ end746:
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*4), R10
-	LEAQ   (R10)(CX*4), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*4), R11
 	MOVQ   w_base+32(FP), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end774
+	JLT    end855
 
-loop774:
+loop855:
 	VBROADCASTSS (R12), Y8
 	LEAQ         4(R12), R12
 	VMOVUPS      (R11), Y9
@@ -61959,15 +62047,119 @@ loop774:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop774
+	JGE          loop855
 
-end774:
+end855:
+	LEAQ    (BX)(DI*4), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y2, (R9)
+	VMOVUPS Y3, 32(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y4, (R9)
+	VMOVUPS Y5, 32(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y6, (R9)
+	VMOVUPS Y7, 32(R9)
+	LEAQ    16(DI), DI
+	LEAQ    -16(R8), R8
+	CMPQ    R8, $+16
+	JGE     loop839
+
+end839:
+end838:
+	CMPQ R8, $+8
+	JLE  end910
+
+loop910:
 	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -8(R9), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end914
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+
+end914:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*4), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	MOVQ   w_base+32(FP), R12
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
+	CMPQ   R13, $+1
+	JLT    end942
+
+loop942:
+	VBROADCASTSS (R12), Y8
+	LEAQ         4(R12), R12
+	VMOVUPS      (R11), Y9
+	VMOVUPS      32(R11), Y10
+	VBROADCASTSS (R9), Y11
+	VSUBPS       Y9, Y11, Y12
+	VMULPS       Y8, Y12, Y12
+	VFMADD231PS  Y12, Y12, Y0
+	VSUBPS       Y10, Y11, Y11
+	VMULPS       Y8, Y11, Y11
+	VFMADD231PS  Y11, Y11, Y1
+	VBROADCASTSS (R9)(CX*4), Y11
+	VSUBPS       Y9, Y11, Y12
+	VMULPS       Y8, Y12, Y12
+	VFMADD231PS  Y12, Y12, Y2
+	VSUBPS       Y10, Y11, Y11
+	VMULPS       Y8, Y11, Y11
+	VFMADD231PS  Y11, Y11, Y3
+	VBROADCASTSS (R10), Y11
+	VSUBPS       Y9, Y11, Y12
+	VMULPS       Y8, Y12, Y12
+	VFMADD231PS  Y12, Y12, Y4
+	VSUBPS       Y10, Y11, Y11
+	VMULPS       Y8, Y11, Y11
+	VFMADD231PS  Y11, Y11, Y5
+	VBROADCASTSS (R10)(CX*4), Y11
+	VSUBPS       Y9, Y11, Y9
+	VMULPS       Y8, Y9, Y9
+	VFMADD231PS  Y9, Y9, Y6
+	VSUBPS       Y10, Y11, Y11
+	VMULPS       Y8, Y11, Y11
+	VFMADD231PS  Y11, Y11, Y7
+	LEAQ         4(R9), R9
+	LEAQ         4(R10), R10
+	LEAQ         (R11)(DX*4), R11
+	LEAQ         -1(R13), R13
+	CMPQ         R13, $+1
+	JGE          loop942
+
+end942:
+	LEAQ       -8(R8), R9
 	CMPQ       R9, $+8
-	JGE        end815
+	JGE        end981
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y8
@@ -61986,9 +62178,9 @@ end774:
 	LEAQ       (R9)(R10*4), R9
 	VMOVUPS    Y6, (R9)
 	VMASKMOVPS Y7, Y8, 32(R9)
-	JMP        end830
+	JMP        end996
 
-end815:
+end981:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -62004,24 +62196,24 @@ end815:
 	VMOVUPS Y6, (R9)
 	VMOVUPS Y7, 32(R9)
 
-end830:
+end996:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop742
+	JGT  loop910
 
-end742:
+end910:
 	CMPQ R8, $+0
-	JLE  end848
+	JLE  end1014
 
-loop848:
+loop1014:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end852
+	JEQ        end1018
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*4), R11
@@ -62035,24 +62227,24 @@ loop848:
 	LEAQ       (R11)(R10*4), R11
 	PREFETCHT0 (R11)
 
-end852:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+end1018:
 	MOVQ   AX, R9
 	LEAQ   (R9)(CX*4), R10
 	LEAQ   (R10)(CX*4), R10
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*4), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   w_base+32(FP), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end876
+	JLT    end1042
 
-loop876:
+loop1042:
 	VBROADCASTSS (R12), Y4
 	LEAQ         4(R12), R12
 	VMOVUPS      (R11), Y5
@@ -62077,15 +62269,12 @@ loop876:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop876
+	JGE          loop1042
 
-end876:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
+end1042:
+	LEAQ       (R8), R9
 	CMPQ       R9, $+8
-	JGE        end904
+	JGE        end1068
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y4
@@ -62100,9 +62289,9 @@ end876:
 	VMASKMOVPS Y2, Y4, (R9)
 	LEAQ       (R9)(R10*4), R9
 	VMASKMOVPS Y3, Y4, (R9)
-	JMP        end915
+	JMP        end1079
 
-end904:
+end1068:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -62114,13 +62303,13 @@ end904:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y3, (R9)
 
-end915:
+end1079:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop848
+	JGT  loop1014
 
-end848:
+end1014:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -62130,52 +62319,35 @@ end848:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop739
+	JGE    loop834
 
-end739:
+end834:
 	CMPQ SI, $+2
-	JLT  end936
+	JLT  end1100
 
-loop936:
+loop1100:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLE  end939
+	JLE  end1103
 
-loop939:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end943
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-
-end943:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+loop1103:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   w_base+32(FP), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end961
+	JLT    end1113
 
-loop961:
+loop1113:
 	VBROADCASTSS (R11), Y4
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Y5
@@ -62198,15 +62370,12 @@ loop961:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop961
+	JGE          loop1113
 
-end961:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -8(R9), R9
+end1113:
+	LEAQ       -8(R8), R9
 	CMPQ       R9, $+8
-	JGE        end987
+	JGE        end1137
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y4
@@ -62219,9 +62388,9 @@ end961:
 	LEAQ       (R9)(R10*4), R9
 	VMOVUPS    Y2, (R9)
 	VMASKMOVPS Y3, Y4, 32(R9)
-	JMP        end996
+	JMP        end1146
 
-end987:
+end1137:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -62231,47 +62400,30 @@ end987:
 	VMOVUPS Y2, (R9)
 	VMOVUPS Y3, 32(R9)
 
-end996:
+end1146:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop939
+	JGT  loop1103
 
-end939:
+end1103:
 	CMPQ R8, $+0
-	JLE  end1008
+	JLE  end1158
 
-loop1008:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1012
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-
-end1012:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
+loop1158:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
 	MOVQ   w_base+32(FP), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end1028
+	JLT    end1166
 
-loop1028:
+loop1166:
 	VBROADCASTSS (R11), Y2
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Y3
@@ -62287,15 +62439,12 @@ loop1028:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1028
+	JGE          loop1166
 
-end1028:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
+end1166:
+	LEAQ       (R8), R9
 	CMPQ       R9, $+8
-	JGE        end1047
+	JGE        end1183
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y2
@@ -62306,9 +62455,9 @@ end1028:
 	VMASKMOVPS Y0, Y2, (R9)
 	LEAQ       (R9)(R10*4), R9
 	VMASKMOVPS Y1, Y2, (R9)
-	JMP        end1054
+	JMP        end1190
 
-end1047:
+end1183:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -62316,13 +62465,13 @@ end1047:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y1, (R9)
 
-end1054:
+end1190:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1008
+	JGT  loop1158
 
-end1008:
+end1158:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -62332,48 +62481,33 @@ end1008:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop936
+	JGE    loop1100
 
-end936:
+end1100:
 	CMPQ SI, $+1
-	JLT  end1071
+	JLT  end1207
 
-loop1071:
+loop1207:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLE  end1074
+	JLE  end1210
 
-loop1074:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1078
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-
-end1078:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
+loop1210:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
 	MOVQ   w_base+32(FP), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end1092
+	JLT    end1218
 
-loop1092:
+loop1218:
 	VBROADCASTSS (R11), Y2
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Y3
@@ -62389,15 +62523,12 @@ loop1092:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1092
+	JGE          loop1218
 
-end1092:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -8(R9), R9
+end1218:
+	LEAQ       -8(R8), R9
 	CMPQ       R9, $+8
-	JGE        end1111
+	JGE        end1235
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y2
@@ -62405,51 +62536,36 @@ end1092:
 	LEAQ       (BX)(DI*4), R9
 	VMOVUPS    Y0, (R9)
 	VMASKMOVPS Y1, Y2, 32(R9)
-	JMP        end1116
+	JMP        end1240
 
-end1111:
+end1235:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Y0, (R9)
 	VMOVUPS Y1, 32(R9)
 
-end1116:
+end1240:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop1074
+	JGT  loop1210
 
-end1074:
+end1210:
 	CMPQ R8, $+0
-	JLE  end1124
+	JLE  end1248
 
-loop1124:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1128
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-
-end1128:
-	VXORPS X0, X0, X0
+loop1248:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
 	MOVQ   w_base+32(FP), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end1141
+	JLT    end1255
 
-loop1141:
+loop1255:
 	VBROADCASTSS (R11), Y1
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Y2
@@ -62461,34 +62577,31 @@ loop1141:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1141
+	JGE          loop1255
 
-end1141:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
+end1255:
+	LEAQ       (R8), R9
 	CMPQ       R9, $+8
-	JGE        end1156
+	JGE        end1268
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y1
 	NEGQ       R9
 	LEAQ       (BX)(DI*4), R9
 	VMASKMOVPS Y0, Y1, (R9)
-	JMP        end1160
+	JMP        end1272
 
-end1156:
+end1268:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Y0, (R9)
 
-end1160:
+end1272:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1124
+	JGT  loop1248
 
-end1124:
+end1248:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -62498,10 +62611,10 @@ end1124:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop1071
+	JGE    loop1207
 
-end1071:
-end733:
+end1207:
+end828:
 	VZEROUPPER
 	RET
 
@@ -62526,35 +62639,28 @@ loop7:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
-	CMPQ R8, $+4
-	JLE  end10
+	MOVQ p+24(FP), R9
+	MOVQ 104(R9), R9
+	CMPQ R9, $+0
+	JNE  end11
+	MOVQ least_len+64(FP), R10
+	MOVQ R10, R9
 
-loop10:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end14
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
+end11:
+	CMPQ R9, $+0
+	JNE  end15
+	CMPQ R8, $+8
+	JLT  end16
 
-end14:
+loop16:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	LEAQ   (R10)(CX*8), R11
+	LEAQ   (R11)(CX*8), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*8), R12
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -62567,20 +62673,12 @@ end14:
 	VXORPS X9, X9, X9
 	VXORPS X10, X10, X10
 	VXORPS X11, X11, X11
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	LEAQ   (R10)(CX*8), R11
-	LEAQ   (R11)(CX*8), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   24(R12), R12
-	LEAQ   (R12)(DI*8), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end51
+	JLT    end37
 
-loop51:
+loop37:
 	VMOVUPS      (R12), Y12
 	VMOVUPS      32(R12), Y13
 	VBROADCASTSD (R9), Y14
@@ -62619,15 +62717,135 @@ loop51:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop51
+	JGE          loop37
 
-end51:
+end37:
+	LEAQ    (BX)(DI*8), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y2, (R9)
+	VMOVUPS Y3, 32(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y4, (R9)
+	VMOVUPS Y5, 32(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y6, (R9)
+	VMOVUPS Y7, 32(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y8, (R9)
+	VMOVUPS Y9, 32(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y10, (R9)
+	VMOVUPS Y11, 32(R9)
+	LEAQ    8(DI), DI
+	LEAQ    -8(R8), R8
+	CMPQ    R8, $+8
+	JGE     loop16
+
+end16:
+end15:
+	CMPQ R8, $+4
+	JLE  end99
+
+loop99:
 	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -4(R9), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end103
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+
+end103:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	LEAQ   (R10)(CX*8), R11
+	LEAQ   (R11)(CX*8), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*8), R12
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
+	CMPQ   R13, $+1
+	JLT    end140
+
+loop140:
+	VMOVUPS      (R12), Y12
+	VMOVUPS      32(R12), Y13
+	VBROADCASTSD (R9), Y14
+	VSUBPD       Y12, Y14, Y15
+	VFMADD231PD  Y15, Y15, Y0
+	VSUBPD       Y13, Y14, Y14
+	VFMADD231PD  Y14, Y14, Y1
+	VBROADCASTSD (R9)(CX*8), Y14
+	VSUBPD       Y12, Y14, Y15
+	VFMADD231PD  Y15, Y15, Y2
+	VSUBPD       Y13, Y14, Y14
+	VFMADD231PD  Y14, Y14, Y3
+	VBROADCASTSD (R10), Y14
+	VSUBPD       Y12, Y14, Y15
+	VFMADD231PD  Y15, Y15, Y4
+	VSUBPD       Y13, Y14, Y14
+	VFMADD231PD  Y14, Y14, Y5
+	VBROADCASTSD (R10)(CX*8), Y14
+	VSUBPD       Y12, Y14, Y15
+	VFMADD231PD  Y15, Y15, Y6
+	VSUBPD       Y13, Y14, Y14
+	VFMADD231PD  Y14, Y14, Y7
+	VBROADCASTSD (R11), Y14
+	VSUBPD       Y12, Y14, Y15
+	VFMADD231PD  Y15, Y15, Y8
+	VSUBPD       Y13, Y14, Y14
+	VFMADD231PD  Y14, Y14, Y9
+	VBROADCASTSD (R11)(CX*8), Y14
+	VSUBPD       Y12, Y14, Y12
+	VFMADD231PD  Y12, Y12, Y10
+	VSUBPD       Y13, Y14, Y14
+	VFMADD231PD  Y14, Y14, Y11
+	LEAQ         8(R9), R9
+	LEAQ         8(R10), R10
+	LEAQ         8(R11), R11
+	LEAQ         (R12)(DX*8), R12
+	LEAQ         -1(R13), R13
+	CMPQ         R13, $+1
+	JGE          loop140
+
+end140:
+	LEAQ       -4(R8), R9
 	CMPQ       R9, $+4
-	JGE        end93
+	JGE        end180
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y12
@@ -62652,9 +62870,9 @@ end51:
 	LEAQ       (R9)(R10*8), R9
 	VMOVUPS    Y10, (R9)
 	VMASKMOVPD Y11, Y12, 32(R9)
-	JMP        end114
+	JMP        end201
 
-end93:
+end180:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -62676,10 +62894,10 @@ end93:
 	VMOVUPS Y10, (R9)
 	VMOVUPS Y11, 32(R9)
 
-end114:
+end201:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end136
+	JLE     end223
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Y12
 	VMOVUPS 32(R9)(DI*8), Y13
@@ -62698,24 +62916,24 @@ end114:
 	VMOVUPS Y12, (R9)(DI*8)
 	VMOVUPS Y13, 32(R9)(DI*8)
 
-end136:
+end223:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+4
-	JGT  loop10
+	JGT  loop99
 
-end10:
+end99:
 	CMPQ R8, $+0
-	JLE  end158
+	JLE  end245
 
-loop158:
+loop245:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end162
+	JEQ        end249
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*8), R11
@@ -62733,13 +62951,7 @@ loop158:
 	LEAQ       (R11)(R10*8), R11
 	PREFETCHT0 (R11)
 
-end162:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
+end249:
 	MOVQ   AX, R9
 	LEAQ   (R9)(CX*8), R10
 	LEAQ   (R10)(CX*8), R10
@@ -62748,12 +62960,18 @@ end162:
 	MOVQ   p+24(FP), R12
 	MOVQ   24(R12), R12
 	LEAQ   (R12)(DI*8), R12
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end193
+	JLT    end280
 
-loop193:
+loop280:
 	VMOVUPS      (R12), Y6
 	VBROADCASTSD (R9), Y7
 	VSUBPD       Y6, Y7, Y7
@@ -62779,15 +62997,12 @@ loop193:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop193
+	JGE          loop280
 
-end193:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
+end280:
+	LEAQ       (R8), R9
 	CMPQ       R9, $+4
-	JGE        end222
+	JGE        end307
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y6
@@ -62806,9 +63021,9 @@ end193:
 	VMASKMOVPD Y4, Y6, (R9)
 	LEAQ       (R9)(R10*8), R9
 	VMASKMOVPD Y5, Y6, (R9)
-	JMP        end237
+	JMP        end322
 
-end222:
+end307:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -62824,10 +63039,10 @@ end222:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Y5, (R9)
 
-end237:
+end322:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end253
+	JLE     end338
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Y6
 	VMINPD  Y6, Y0, Y6
@@ -62838,13 +63053,13 @@ end237:
 	VMINPD  Y6, Y5, Y6
 	VMOVUPS Y6, (R9)(DI*8)
 
-end253:
+end338:
 	LEAQ 4(DI), DI
 	LEAQ -4(R8), R8
 	CMPQ R8, $+0
-	JGT  loop158
+	JGT  loop245
 
-end158:
+end245:
 	MOVQ   CX, DI
 	IMUL3Q $+6, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -62858,37 +63073,32 @@ end158:
 
 end7:
 	CMPQ SI, $+4
-	JLT  end274
+	JLT  end359
 
-loop274:
+loop359:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
-	CMPQ R8, $+4
-	JLE  end277
+	MOVQ p+24(FP), R9
+	MOVQ 104(R9), R9
+	CMPQ R9, $+0
+	JNE  end363
+	MOVQ least_len+64(FP), R10
+	MOVQ R10, R9
 
-loop277:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end281
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
+end363:
+	CMPQ R9, $+0
+	JNE  end367
+	CMPQ R8, $+8
+	JLT  end368
 
-end281:
+loop368:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*8), R11
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -62897,18 +63107,12 @@ end281:
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*8), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end308
+	JLT    end383
 
-loop308:
+loop383:
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	VBROADCASTSD (R9), Y10
@@ -62936,15 +63140,108 @@ loop308:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop308
+	JGE          loop383
 
-end308:
+end383:
+	LEAQ    (BX)(DI*8), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y2, (R9)
+	VMOVUPS Y3, 32(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y4, (R9)
+	VMOVUPS Y5, 32(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y6, (R9)
+	VMOVUPS Y7, 32(R9)
+	LEAQ    8(DI), DI
+	LEAQ    -8(R8), R8
+	CMPQ    R8, $+8
+	JGE     loop368
+
+end368:
+end367:
+	CMPQ R8, $+4
+	JLE  end428
+
+loop428:
 	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -4(R9), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end432
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+
+end432:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*8), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
+	CMPQ   R12, $+1
+	JLT    end459
+
+loop459:
+	VMOVUPS      (R11), Y8
+	VMOVUPS      32(R11), Y9
+	VBROADCASTSD (R9), Y10
+	VSUBPD       Y8, Y10, Y11
+	VFMADD231PD  Y11, Y11, Y0
+	VSUBPD       Y9, Y10, Y10
+	VFMADD231PD  Y10, Y10, Y1
+	VBROADCASTSD (R9)(CX*8), Y10
+	VSUBPD       Y8, Y10, Y11
+	VFMADD231PD  Y11, Y11, Y2
+	VSUBPD       Y9, Y10, Y10
+	VFMADD231PD  Y10, Y10, Y3
+	VBROADCASTSD (R10), Y10
+	VSUBPD       Y8, Y10, Y11
+	VFMADD231PD  Y11, Y11, Y4
+	VSUBPD       Y9, Y10, Y10
+	VFMADD231PD  Y10, Y10, Y5
+	VBROADCASTSD (R10)(CX*8), Y10
+	VSUBPD       Y8, Y10, Y8
+	VFMADD231PD  Y8, Y8, Y6
+	VSUBPD       Y9, Y10, Y10
+	VFMADD231PD  Y10, Y10, Y7
+	LEAQ         8(R9), R9
+	LEAQ         8(R10), R10
+	LEAQ         (R11)(DX*8), R11
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+1
+	JGE          loop459
+
+end459:
+	LEAQ       -4(R8), R9
 	CMPQ       R9, $+4
-	JGE        end339
+	JGE        end488
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y8
@@ -62963,9 +63260,9 @@ end308:
 	LEAQ       (R9)(R10*8), R9
 	VMOVUPS    Y6, (R9)
 	VMASKMOVPD Y7, Y8, 32(R9)
-	JMP        end354
+	JMP        end503
 
-end339:
+end488:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -62981,10 +63278,10 @@ end339:
 	VMOVUPS Y6, (R9)
 	VMOVUPS Y7, 32(R9)
 
-end354:
+end503:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end370
+	JLE     end519
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Y8
 	VMOVUPS 32(R9)(DI*8), Y9
@@ -62999,24 +63296,24 @@ end354:
 	VMOVUPS Y8, (R9)(DI*8)
 	VMOVUPS Y9, 32(R9)(DI*8)
 
-end370:
+end519:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+4
-	JGT  loop277
+	JGT  loop428
 
-end277:
+end428:
 	CMPQ R8, $+0
-	JLE  end388
+	JLE  end537
 
-loop388:
+loop537:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end392
+	JEQ        end541
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*8), R11
@@ -63030,23 +63327,23 @@ loop388:
 	LEAQ       (R11)(R10*8), R11
 	PREFETCHT0 (R11)
 
-end392:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+end541:
 	MOVQ   AX, R9
 	LEAQ   (R9)(CX*8), R10
 	LEAQ   (R10)(CX*8), R10
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*8), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end415
+	JLT    end564
 
-loop415:
+loop564:
 	VMOVUPS      (R11), Y4
 	VBROADCASTSD (R9), Y5
 	VSUBPD       Y4, Y5, Y5
@@ -63065,15 +63362,12 @@ loop415:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop415
+	JGE          loop564
 
-end415:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
+end564:
+	LEAQ       (R8), R9
 	CMPQ       R9, $+4
-	JGE        end437
+	JGE        end584
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y4
@@ -63088,9 +63382,9 @@ end415:
 	VMASKMOVPD Y2, Y4, (R9)
 	LEAQ       (R9)(R10*8), R9
 	VMASKMOVPD Y3, Y4, (R9)
-	JMP        end448
+	JMP        end595
 
-end437:
+end584:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -63102,10 +63396,10 @@ end437:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Y3, (R9)
 
-end448:
+end595:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end460
+	JLE     end607
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Y4
 	VMINPD  Y4, Y0, Y4
@@ -63114,13 +63408,13 @@ end448:
 	VMINPD  Y4, Y3, Y4
 	VMOVUPS Y4, (R9)(DI*8)
 
-end460:
+end607:
 	LEAQ 4(DI), DI
 	LEAQ -4(R8), R8
 	CMPQ R8, $+0
-	JGT  loop388
+	JGT  loop537
 
-end388:
+end537:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -63130,51 +63424,34 @@ end388:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop274
+	JGE    loop359
 
-end274:
+end359:
 	CMPQ SI, $+2
-	JLT  end479
+	JLT  end626
 
-loop479:
+loop626:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+4
-	JLE  end482
+	JLE  end629
 
-loop482:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end486
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-
-end486:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+loop629:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end503
+	JLT    end638
 
-loop503:
+loop638:
 	VMOVUPS      (R10), Y4
 	VMOVUPS      32(R10), Y5
 	VBROADCASTSD (R9), Y6
@@ -63191,15 +63468,12 @@ loop503:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop503
+	JGE          loop638
 
-end503:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -4(R9), R9
+end638:
+	LEAQ       -4(R8), R9
 	CMPQ       R9, $+4
-	JGE        end523
+	JGE        end656
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y4
@@ -63212,9 +63486,9 @@ end503:
 	LEAQ       (R9)(R10*8), R9
 	VMOVUPS    Y2, (R9)
 	VMASKMOVPD Y3, Y4, 32(R9)
-	JMP        end532
+	JMP        end665
 
-end523:
+end656:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -63224,10 +63498,10 @@ end523:
 	VMOVUPS Y2, (R9)
 	VMOVUPS Y3, 32(R9)
 
-end532:
+end665:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end542
+	JLE     end675
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Y4
 	VMOVUPS 32(R9)(DI*8), Y5
@@ -63238,46 +63512,29 @@ end532:
 	VMOVUPS Y4, (R9)(DI*8)
 	VMOVUPS Y5, 32(R9)(DI*8)
 
-end542:
+end675:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+4
-	JGT  loop482
+	JGT  loop629
 
-end482:
+end629:
 	CMPQ R8, $+0
-	JLE  end556
+	JLE  end689
 
-loop556:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end560
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-
-end560:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
+loop689:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end575
+	JLT    end696
 
-loop575:
+loop696:
 	VMOVUPS      (R10), Y2
 	VBROADCASTSD (R9), Y3
 	VSUBPD       Y2, Y3, Y3
@@ -63289,15 +63546,12 @@ loop575:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop575
+	JGE          loop696
 
-end575:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
+end696:
+	LEAQ       (R8), R9
 	CMPQ       R9, $+4
-	JGE        end590
+	JGE        end709
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y2
@@ -63308,9 +63562,9 @@ end575:
 	VMASKMOVPD Y0, Y2, (R9)
 	LEAQ       (R9)(R10*8), R9
 	VMASKMOVPD Y1, Y2, (R9)
-	JMP        end597
+	JMP        end716
 
-end590:
+end709:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -63318,23 +63572,23 @@ end590:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Y1, (R9)
 
-end597:
+end716:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end605
+	JLE     end724
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Y2
 	VMINPD  Y2, Y0, Y2
 	VMINPD  Y2, Y1, Y2
 	VMOVUPS Y2, (R9)(DI*8)
 
-end605:
+end724:
 	LEAQ 4(DI), DI
 	LEAQ -4(R8), R8
 	CMPQ R8, $+0
-	JGT  loop556
+	JGT  loop689
 
-end556:
+end689:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -63344,47 +63598,32 @@ end556:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop479
+	JGE    loop626
 
-end479:
+end626:
 	CMPQ SI, $+1
-	JLT  end622
+	JLT  end741
 
-loop622:
+loop741:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+4
-	JLE  end625
+	JLE  end744
 
-loop625:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end629
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-
-end629:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
+loop744:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end642
+	JLT    end751
 
-loop642:
+loop751:
 	VMOVUPS      (R10), Y2
 	VMOVUPS      32(R10), Y3
 	VBROADCASTSD (R9), Y4
@@ -63396,15 +63635,12 @@ loop642:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop642
+	JGE          loop751
 
-end642:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -4(R9), R9
+end751:
+	LEAQ       -4(R8), R9
 	CMPQ       R9, $+4
-	JGE        end657
+	JGE        end764
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y2
@@ -63412,17 +63648,17 @@ end642:
 	LEAQ       (BX)(DI*8), R9
 	VMOVUPS    Y0, (R9)
 	VMASKMOVPD Y1, Y2, 32(R9)
-	JMP        end662
+	JMP        end769
 
-end657:
+end764:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Y0, (R9)
 	VMOVUPS Y1, 32(R9)
 
-end662:
+end769:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end668
+	JLE     end775
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Y2
 	VMOVUPS 32(R9)(DI*8), Y3
@@ -63431,43 +63667,28 @@ end662:
 	VMOVUPS Y2, (R9)(DI*8)
 	VMOVUPS Y3, 32(R9)(DI*8)
 
-end668:
+end775:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+4
-	JGT  loop625
+	JGT  loop744
 
-end625:
+end744:
 	CMPQ R8, $+0
-	JLE  end680
+	JLE  end787
 
-loop680:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end684
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-
-end684:
-	VXORPS X0, X0, X0
+loop787:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end696
+	JLT    end793
 
-loop696:
+loop793:
 	VMOVUPS      (R10), Y1
 	VBROADCASTSD (R9), Y2
 	VSUBPD       Y1, Y2, Y2
@@ -63476,43 +63697,40 @@ loop696:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop696
+	JGE          loop793
 
-end696:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
+end793:
+	LEAQ       (R8), R9
 	CMPQ       R9, $+4
-	JGE        end708
+	JGE        end803
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y1
 	NEGQ       R9
 	LEAQ       (BX)(DI*8), R9
 	VMASKMOVPD Y0, Y1, (R9)
-	JMP        end712
+	JMP        end807
 
-end708:
+end803:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Y0, (R9)
 
-end712:
+end807:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end717
+	JLE     end812
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Y1
 	VMINPD  Y1, Y0, Y1
 	VMOVUPS Y1, (R9)(DI*8)
 
-end717:
+end812:
 	LEAQ 4(DI), DI
 	LEAQ -4(R8), R8
 	CMPQ R8, $+0
-	JGT  loop680
+	JGT  loop787
 
-end680:
+end787:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -63522,10 +63740,10 @@ end680:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop622
+	JGE    loop741
 
-end622:
-	JMP end733
+end741:
+	JMP end828
 
 end1:
 	MOVQ p+24(FP), AX
@@ -63537,37 +63755,26 @@ end1:
 	MOVQ p+24(FP), SI
 	MOVQ 48(SI), SI
 	CMPQ SI, $+4
-	JLT  end739
+	JLT  end834
 
-loop739:
+loop834:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
-	CMPQ R8, $+4
-	JLE  end742
+	MOVQ p+24(FP), R9
+	MOVQ 104(R9), R9
+	CMPQ R9, $+0
+	JNE  end838
+	CMPQ R8, $+8
+	JLT  end839
 
-loop742:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end746
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-
-end746:
+loop839:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*8), R11
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -63576,19 +63783,13 @@ end746:
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*8), R11
 	MOVQ   w_base+32(FP), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end774
+	JLT    end855
 
-loop774:
+loop855:
 	VBROADCASTSD (R12), Y8
 	LEAQ         8(R12), R12
 	VMOVUPS      (R11), Y9
@@ -63626,15 +63827,119 @@ loop774:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop774
+	JGE          loop855
 
-end774:
+end855:
+	LEAQ    (BX)(DI*8), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y2, (R9)
+	VMOVUPS Y3, 32(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y4, (R9)
+	VMOVUPS Y5, 32(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y6, (R9)
+	VMOVUPS Y7, 32(R9)
+	LEAQ    8(DI), DI
+	LEAQ    -8(R8), R8
+	CMPQ    R8, $+8
+	JGE     loop839
+
+end839:
+end838:
+	CMPQ R8, $+4
+	JLE  end910
+
+loop910:
 	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -4(R9), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end914
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+
+end914:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*8), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	MOVQ   w_base+32(FP), R12
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
+	CMPQ   R13, $+1
+	JLT    end942
+
+loop942:
+	VBROADCASTSD (R12), Y8
+	LEAQ         8(R12), R12
+	VMOVUPS      (R11), Y9
+	VMOVUPS      32(R11), Y10
+	VBROADCASTSD (R9), Y11
+	VSUBPD       Y9, Y11, Y12
+	VMULPD       Y8, Y12, Y12
+	VFMADD231PD  Y12, Y12, Y0
+	VSUBPD       Y10, Y11, Y11
+	VMULPD       Y8, Y11, Y11
+	VFMADD231PD  Y11, Y11, Y1
+	VBROADCASTSD (R9)(CX*8), Y11
+	VSUBPD       Y9, Y11, Y12
+	VMULPD       Y8, Y12, Y12
+	VFMADD231PD  Y12, Y12, Y2
+	VSUBPD       Y10, Y11, Y11
+	VMULPD       Y8, Y11, Y11
+	VFMADD231PD  Y11, Y11, Y3
+	VBROADCASTSD (R10), Y11
+	VSUBPD       Y9, Y11, Y12
+	VMULPD       Y8, Y12, Y12
+	VFMADD231PD  Y12, Y12, Y4
+	VSUBPD       Y10, Y11, Y11
+	VMULPD       Y8, Y11, Y11
+	VFMADD231PD  Y11, Y11, Y5
+	VBROADCASTSD (R10)(CX*8), Y11
+	VSUBPD       Y9, Y11, Y9
+	VMULPD       Y8, Y9, Y9
+	VFMADD231PD  Y9, Y9, Y6
+	VSUBPD       Y10, Y11, Y11
+	VMULPD       Y8, Y11, Y11
+	VFMADD231PD  Y11, Y11, Y7
+	LEAQ         8(R9), R9
+	LEAQ         8(R10), R10
+	LEAQ         (R11)(DX*8), R11
+	LEAQ         -1(R13), R13
+	CMPQ         R13, $+1
+	JGE          loop942
+
+end942:
+	LEAQ       -4(R8), R9
 	CMPQ       R9, $+4
-	JGE        end815
+	JGE        end981
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y8
@@ -63653,9 +63958,9 @@ end774:
 	LEAQ       (R9)(R10*8), R9
 	VMOVUPS    Y6, (R9)
 	VMASKMOVPD Y7, Y8, 32(R9)
-	JMP        end830
+	JMP        end996
 
-end815:
+end981:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -63671,24 +63976,24 @@ end815:
 	VMOVUPS Y6, (R9)
 	VMOVUPS Y7, 32(R9)
 
-end830:
+end996:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+4
-	JGT  loop742
+	JGT  loop910
 
-end742:
+end910:
 	CMPQ R8, $+0
-	JLE  end848
+	JLE  end1014
 
-loop848:
+loop1014:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end852
+	JEQ        end1018
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*8), R11
@@ -63702,24 +64007,24 @@ loop848:
 	LEAQ       (R11)(R10*8), R11
 	PREFETCHT0 (R11)
 
-end852:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+end1018:
 	MOVQ   AX, R9
 	LEAQ   (R9)(CX*8), R10
 	LEAQ   (R10)(CX*8), R10
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*8), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   w_base+32(FP), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end876
+	JLT    end1042
 
-loop876:
+loop1042:
 	VBROADCASTSD (R12), Y4
 	LEAQ         8(R12), R12
 	VMOVUPS      (R11), Y5
@@ -63744,15 +64049,12 @@ loop876:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop876
+	JGE          loop1042
 
-end876:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
+end1042:
+	LEAQ       (R8), R9
 	CMPQ       R9, $+4
-	JGE        end904
+	JGE        end1068
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y4
@@ -63767,9 +64069,9 @@ end876:
 	VMASKMOVPD Y2, Y4, (R9)
 	LEAQ       (R9)(R10*8), R9
 	VMASKMOVPD Y3, Y4, (R9)
-	JMP        end915
+	JMP        end1079
 
-end904:
+end1068:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -63781,13 +64083,13 @@ end904:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Y3, (R9)
 
-end915:
+end1079:
 	LEAQ 4(DI), DI
 	LEAQ -4(R8), R8
 	CMPQ R8, $+0
-	JGT  loop848
+	JGT  loop1014
 
-end848:
+end1014:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -63797,52 +64099,35 @@ end848:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop739
+	JGE    loop834
 
-end739:
+end834:
 	CMPQ SI, $+2
-	JLT  end936
+	JLT  end1100
 
-loop936:
+loop1100:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+4
-	JLE  end939
+	JLE  end1103
 
-loop939:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end943
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-
-end943:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+loop1103:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   w_base+32(FP), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end961
+	JLT    end1113
 
-loop961:
+loop1113:
 	VBROADCASTSD (R11), Y4
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Y5
@@ -63865,15 +64150,12 @@ loop961:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop961
+	JGE          loop1113
 
-end961:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -4(R9), R9
+end1113:
+	LEAQ       -4(R8), R9
 	CMPQ       R9, $+4
-	JGE        end987
+	JGE        end1137
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y4
@@ -63886,9 +64168,9 @@ end961:
 	LEAQ       (R9)(R10*8), R9
 	VMOVUPS    Y2, (R9)
 	VMASKMOVPD Y3, Y4, 32(R9)
-	JMP        end996
+	JMP        end1146
 
-end987:
+end1137:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -63898,47 +64180,30 @@ end987:
 	VMOVUPS Y2, (R9)
 	VMOVUPS Y3, 32(R9)
 
-end996:
+end1146:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+4
-	JGT  loop939
+	JGT  loop1103
 
-end939:
+end1103:
 	CMPQ R8, $+0
-	JLE  end1008
+	JLE  end1158
 
-loop1008:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1012
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-
-end1012:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
+loop1158:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
 	MOVQ   w_base+32(FP), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end1028
+	JLT    end1166
 
-loop1028:
+loop1166:
 	VBROADCASTSD (R11), Y2
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Y3
@@ -63954,15 +64219,12 @@ loop1028:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1028
+	JGE          loop1166
 
-end1028:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
+end1166:
+	LEAQ       (R8), R9
 	CMPQ       R9, $+4
-	JGE        end1047
+	JGE        end1183
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y2
@@ -63973,9 +64235,9 @@ end1028:
 	VMASKMOVPD Y0, Y2, (R9)
 	LEAQ       (R9)(R10*8), R9
 	VMASKMOVPD Y1, Y2, (R9)
-	JMP        end1054
+	JMP        end1190
 
-end1047:
+end1183:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -63983,13 +64245,13 @@ end1047:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Y1, (R9)
 
-end1054:
+end1190:
 	LEAQ 4(DI), DI
 	LEAQ -4(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1008
+	JGT  loop1158
 
-end1008:
+end1158:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -63999,48 +64261,33 @@ end1008:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop936
+	JGE    loop1100
 
-end936:
+end1100:
 	CMPQ SI, $+1
-	JLT  end1071
+	JLT  end1207
 
-loop1071:
+loop1207:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+4
-	JLE  end1074
+	JLE  end1210
 
-loop1074:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1078
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-
-end1078:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
+loop1210:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
 	MOVQ   w_base+32(FP), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end1092
+	JLT    end1218
 
-loop1092:
+loop1218:
 	VBROADCASTSD (R11), Y2
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Y3
@@ -64056,15 +64303,12 @@ loop1092:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1092
+	JGE          loop1218
 
-end1092:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -4(R9), R9
+end1218:
+	LEAQ       -4(R8), R9
 	CMPQ       R9, $+4
-	JGE        end1111
+	JGE        end1235
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y2
@@ -64072,51 +64316,36 @@ end1092:
 	LEAQ       (BX)(DI*8), R9
 	VMOVUPS    Y0, (R9)
 	VMASKMOVPD Y1, Y2, 32(R9)
-	JMP        end1116
+	JMP        end1240
 
-end1111:
+end1235:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Y0, (R9)
 	VMOVUPS Y1, 32(R9)
 
-end1116:
+end1240:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+4
-	JGT  loop1074
+	JGT  loop1210
 
-end1074:
+end1210:
 	CMPQ R8, $+0
-	JLE  end1124
+	JLE  end1248
 
-loop1124:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1128
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-
-end1128:
-	VXORPS X0, X0, X0
+loop1248:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
 	MOVQ   w_base+32(FP), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end1141
+	JLT    end1255
 
-loop1141:
+loop1255:
 	VBROADCASTSD (R11), Y1
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Y2
@@ -64128,34 +64357,31 @@ loop1141:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1141
+	JGE          loop1255
 
-end1141:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
+end1255:
+	LEAQ       (R8), R9
 	CMPQ       R9, $+4
-	JGE        end1156
+	JGE        end1268
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y1
 	NEGQ       R9
 	LEAQ       (BX)(DI*8), R9
 	VMASKMOVPD Y0, Y1, (R9)
-	JMP        end1160
+	JMP        end1272
 
-end1156:
+end1268:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Y0, (R9)
 
-end1160:
+end1272:
 	LEAQ 4(DI), DI
 	LEAQ -4(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1124
+	JGT  loop1248
 
-end1124:
+end1248:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -64165,10 +64391,10 @@ end1124:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop1071
+	JGE    loop1207
 
-end1071:
-end733:
+end1207:
+end828:
 	VZEROUPPER
 	RET
 
@@ -64191,35 +64417,22 @@ loop5:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
-	CMPQ R8, $+8
-	JLE  end8
+	MOVQ p+24(FP), R9
+	MOVQ 104(R9), R9
+	CMPQ R9, $+0
+	JNE  end9
+	CMPQ R8, $+16
+	JLT  end10
 
-loop8:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end12
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-
-end12:
+loop10:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	LEAQ   (R10)(CX*4), R11
+	LEAQ   (R11)(CX*4), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*4), R12
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -64232,20 +64445,12 @@ end12:
 	VXORPS X9, X9, X9
 	VXORPS X10, X10, X10
 	VXORPS X11, X11, X11
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*4), R10
-	LEAQ   (R10)(CX*4), R10
-	LEAQ   (R10)(CX*4), R11
-	LEAQ   (R11)(CX*4), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   24(R12), R12
-	LEAQ   (R12)(DI*4), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end49
+	JLT    end31
 
-loop49:
+loop31:
 	VMOVUPS      (R12), Y12
 	VMOVUPS      32(R12), Y13
 	VBROADCASTSS (R9), Y14
@@ -64272,15 +64477,123 @@ loop49:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop49
+	JGE          loop31
 
-end49:
+end31:
+	LEAQ    (BX)(DI*4), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y2, (R9)
+	VMOVUPS Y3, 32(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y4, (R9)
+	VMOVUPS Y5, 32(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y6, (R9)
+	VMOVUPS Y7, 32(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y8, (R9)
+	VMOVUPS Y9, 32(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y10, (R9)
+	VMOVUPS Y11, 32(R9)
+	LEAQ    16(DI), DI
+	LEAQ    -16(R8), R8
+	CMPQ    R8, $+16
+	JGE     loop10
+
+end10:
+end9:
+	CMPQ R8, $+8
+	JLE  end81
+
+loop81:
 	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -8(R9), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end85
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+
+end85:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	LEAQ   (R10)(CX*4), R11
+	LEAQ   (R11)(CX*4), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*4), R12
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
+	CMPQ   R13, $+1
+	JLT    end122
+
+loop122:
+	VMOVUPS      (R12), Y12
+	VMOVUPS      32(R12), Y13
+	VBROADCASTSS (R9), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (R9)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (R10), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (R10)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (R11), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (R11)(CX*4), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	LEAQ         4(R9), R9
+	LEAQ         4(R10), R10
+	LEAQ         4(R11), R11
+	LEAQ         (R12)(DX*4), R12
+	LEAQ         -1(R13), R13
+	CMPQ         R13, $+1
+	JGE          loop122
+
+end122:
+	LEAQ       -8(R8), R9
 	CMPQ       R9, $+8
-	JGE        end79
+	JGE        end150
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y12
@@ -64305,9 +64618,9 @@ end49:
 	LEAQ       (R9)(R10*4), R9
 	VMOVUPS    Y10, (R9)
 	VMASKMOVPS Y11, Y12, 32(R9)
-	JMP        end100
+	JMP        end171
 
-end79:
+end150:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -64329,24 +64642,24 @@ end79:
 	VMOVUPS Y10, (R9)
 	VMOVUPS Y11, 32(R9)
 
-end100:
+end171:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop8
+	JGT  loop81
 
-end8:
+end81:
 	CMPQ R8, $+0
-	JLE  end124
+	JLE  end195
 
-loop124:
+loop195:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end128
+	JEQ        end199
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*4), R11
@@ -64364,13 +64677,7 @@ loop124:
 	LEAQ       (R11)(R10*4), R11
 	PREFETCHT0 (R11)
 
-end128:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
+end199:
 	MOVQ   AX, R9
 	LEAQ   (R9)(CX*4), R10
 	LEAQ   (R10)(CX*4), R10
@@ -64379,12 +64686,18 @@ end128:
 	MOVQ   p+24(FP), R12
 	MOVQ   24(R12), R12
 	LEAQ   (R12)(DI*4), R12
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end159
+	JLT    end230
 
-loop159:
+loop230:
 	VMOVUPS      (R12), Y6
 	VBROADCASTSS (R9), Y7
 	VFMADD231PS  Y6, Y7, Y0
@@ -64404,15 +64717,12 @@ loop159:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop159
+	JGE          loop230
 
-end159:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
+end230:
+	LEAQ       (R8), R9
 	CMPQ       R9, $+8
-	JGE        end182
+	JGE        end251
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y6
@@ -64431,9 +64741,9 @@ end159:
 	VMASKMOVPS Y4, Y6, (R9)
 	LEAQ       (R9)(R10*4), R9
 	VMASKMOVPS Y5, Y6, (R9)
-	JMP        end197
+	JMP        end266
 
-end182:
+end251:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -64449,13 +64759,13 @@ end182:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y5, (R9)
 
-end197:
+end266:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop124
+	JGT  loop195
 
-end124:
+end195:
 	MOVQ   CX, DI
 	IMUL3Q $+6, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -64469,37 +64779,26 @@ end124:
 
 end5:
 	CMPQ SI, $+4
-	JLT  end222
+	JLT  end291
 
-loop222:
+loop291:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
-	CMPQ R8, $+8
-	JLE  end225
+	MOVQ p+24(FP), R9
+	MOVQ 104(R9), R9
+	CMPQ R9, $+0
+	JNE  end295
+	CMPQ R8, $+16
+	JLT  end296
 
-loop225:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end229
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-
-end229:
+loop296:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*4), R11
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -64508,18 +64807,12 @@ end229:
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*4), R10
-	LEAQ   (R10)(CX*4), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*4), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end256
+	JLT    end311
 
-loop256:
+loop311:
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	VBROADCASTSS (R9), Y10
@@ -64539,15 +64832,100 @@ loop256:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop256
+	JGE          loop311
 
-end256:
+end311:
+	LEAQ    (BX)(DI*4), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y2, (R9)
+	VMOVUPS Y3, 32(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y4, (R9)
+	VMOVUPS Y5, 32(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Y6, (R9)
+	VMOVUPS Y7, 32(R9)
+	LEAQ    16(DI), DI
+	LEAQ    -16(R8), R8
+	CMPQ    R8, $+16
+	JGE     loop296
+
+end296:
+end295:
+	CMPQ R8, $+8
+	JLE  end348
+
+loop348:
 	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -8(R9), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end352
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+
+end352:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*4), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
+	CMPQ   R12, $+1
+	JLT    end379
+
+loop379:
+	VMOVUPS      (R11), Y8
+	VMOVUPS      32(R11), Y9
+	VBROADCASTSS (R9), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (R9)(CX*4), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS (R10), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (R10)(CX*4), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	LEAQ         4(R9), R9
+	LEAQ         4(R10), R10
+	LEAQ         (R11)(DX*4), R11
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+1
+	JGE          loop379
+
+end379:
+	LEAQ       -8(R8), R9
 	CMPQ       R9, $+8
-	JGE        end279
+	JGE        end400
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y8
@@ -64566,9 +64944,9 @@ end256:
 	LEAQ       (R9)(R10*4), R9
 	VMOVUPS    Y6, (R9)
 	VMASKMOVPS Y7, Y8, 32(R9)
-	JMP        end294
+	JMP        end415
 
-end279:
+end400:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -64584,24 +64962,24 @@ end279:
 	VMOVUPS Y6, (R9)
 	VMOVUPS Y7, 32(R9)
 
-end294:
+end415:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop225
+	JGT  loop348
 
-end225:
+end348:
 	CMPQ R8, $+0
-	JLE  end312
+	JLE  end433
 
-loop312:
+loop433:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end316
+	JEQ        end437
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*4), R11
@@ -64615,23 +64993,23 @@ loop312:
 	LEAQ       (R11)(R10*4), R11
 	PREFETCHT0 (R11)
 
-end316:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+end437:
 	MOVQ   AX, R9
 	LEAQ   (R9)(CX*4), R10
 	LEAQ   (R10)(CX*4), R10
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*4), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end339
+	JLT    end460
 
-loop339:
+loop460:
 	VMOVUPS      (R11), Y4
 	VBROADCASTSS (R9), Y5
 	VFMADD231PS  Y4, Y5, Y0
@@ -64646,15 +65024,12 @@ loop339:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop339
+	JGE          loop460
 
-end339:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
+end460:
+	LEAQ       (R8), R9
 	CMPQ       R9, $+8
-	JGE        end357
+	JGE        end476
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y4
@@ -64669,9 +65044,9 @@ end339:
 	VMASKMOVPS Y2, Y4, (R9)
 	LEAQ       (R9)(R10*4), R9
 	VMASKMOVPS Y3, Y4, (R9)
-	JMP        end368
+	JMP        end487
 
-end357:
+end476:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -64683,13 +65058,13 @@ end357:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y3, (R9)
 
-end368:
+end487:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop312
+	JGT  loop433
 
-end312:
+end433:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -64699,51 +65074,34 @@ end312:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop222
+	JGE    loop291
 
-end222:
+end291:
 	CMPQ SI, $+2
-	JLT  end389
+	JLT  end508
 
-loop389:
+loop508:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLE  end392
+	JLE  end511
 
-loop392:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end396
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-
-end396:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+loop511:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end413
+	JLT    end520
 
-loop413:
+loop520:
 	VMOVUPS      (R10), Y4
 	VMOVUPS      32(R10), Y5
 	VBROADCASTSS (R9), Y6
@@ -64756,15 +65114,12 @@ loop413:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop413
+	JGE          loop520
 
-end413:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -8(R9), R9
+end520:
+	LEAQ       -8(R8), R9
 	CMPQ       R9, $+8
-	JGE        end429
+	JGE        end534
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y4
@@ -64777,9 +65132,9 @@ end413:
 	LEAQ       (R9)(R10*4), R9
 	VMOVUPS    Y2, (R9)
 	VMASKMOVPS Y3, Y4, 32(R9)
-	JMP        end438
+	JMP        end543
 
-end429:
+end534:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -64789,46 +65144,29 @@ end429:
 	VMOVUPS Y2, (R9)
 	VMOVUPS Y3, 32(R9)
 
-end438:
+end543:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop392
+	JGT  loop511
 
-end392:
+end511:
 	CMPQ R8, $+0
-	JLE  end450
+	JLE  end555
 
-loop450:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end454
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-
-end454:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
+loop555:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end469
+	JLT    end562
 
-loop469:
+loop562:
 	VMOVUPS      (R10), Y2
 	VBROADCASTSS (R9), Y3
 	VFMADD231PS  Y2, Y3, Y0
@@ -64838,15 +65176,12 @@ loop469:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop469
+	JGE          loop562
 
-end469:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
+end562:
+	LEAQ       (R8), R9
 	CMPQ       R9, $+8
-	JGE        end482
+	JGE        end573
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y2
@@ -64857,9 +65192,9 @@ end469:
 	VMASKMOVPS Y0, Y2, (R9)
 	LEAQ       (R9)(R10*4), R9
 	VMASKMOVPS Y1, Y2, (R9)
-	JMP        end489
+	JMP        end580
 
-end482:
+end573:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -64867,13 +65202,13 @@ end482:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Y1, (R9)
 
-end489:
+end580:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop450
+	JGT  loop555
 
-end450:
+end555:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -64883,47 +65218,32 @@ end450:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop389
+	JGE    loop508
 
-end389:
+end508:
 	CMPQ SI, $+1
-	JLT  end506
+	JLT  end597
 
-loop506:
+loop597:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLE  end509
+	JLE  end600
 
-loop509:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end513
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-
-end513:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
+loop600:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end526
+	JLT    end607
 
-loop526:
+loop607:
 	VMOVUPS      (R10), Y2
 	VMOVUPS      32(R10), Y3
 	VBROADCASTSS (R9), Y4
@@ -64933,15 +65253,12 @@ loop526:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop526
+	JGE          loop607
 
-end526:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -8(R9), R9
+end607:
+	LEAQ       -8(R8), R9
 	CMPQ       R9, $+8
-	JGE        end539
+	JGE        end618
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y2
@@ -64949,50 +65266,35 @@ end526:
 	LEAQ       (BX)(DI*4), R9
 	VMOVUPS    Y0, (R9)
 	VMASKMOVPS Y1, Y2, 32(R9)
-	JMP        end544
+	JMP        end623
 
-end539:
+end618:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Y0, (R9)
 	VMOVUPS Y1, 32(R9)
 
-end544:
+end623:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop509
+	JGT  loop600
 
-end509:
+end600:
 	CMPQ R8, $+0
-	JLE  end552
+	JLE  end631
 
-loop552:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end556
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-
-end556:
-	VXORPS X0, X0, X0
+loop631:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end568
+	JLT    end637
 
-loop568:
+loop637:
 	VMOVUPS      (R10), Y1
 	VBROADCASTSS (R9), Y2
 	VFMADD231PS  Y1, Y2, Y0
@@ -65000,34 +65302,31 @@ loop568:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop568
+	JGE          loop637
 
-end568:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
+end637:
+	LEAQ       (R8), R9
 	CMPQ       R9, $+8
-	JGE        end579
+	JGE        end646
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*4), Y1
 	NEGQ       R9
 	LEAQ       (BX)(DI*4), R9
 	VMASKMOVPS Y0, Y1, (R9)
-	JMP        end583
+	JMP        end650
 
-end579:
+end646:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Y0, (R9)
 
-end583:
+end650:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop552
+	JGT  loop631
 
-end552:
+end631:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -65037,9 +65336,9 @@ end552:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop506
+	JGE    loop597
 
-end506:
+end597:
 	VZEROUPPER
 	RET
 
@@ -65062,35 +65361,22 @@ loop5:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
-	CMPQ R8, $+4
-	JLE  end8
+	MOVQ p+24(FP), R9
+	MOVQ 104(R9), R9
+	CMPQ R9, $+0
+	JNE  end9
+	CMPQ R8, $+8
+	JLT  end10
 
-loop8:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end12
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-
-end12:
+loop10:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	LEAQ   (R10)(CX*8), R11
+	LEAQ   (R11)(CX*8), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*8), R12
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -65103,20 +65389,12 @@ end12:
 	VXORPS X9, X9, X9
 	VXORPS X10, X10, X10
 	VXORPS X11, X11, X11
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	LEAQ   (R10)(CX*8), R11
-	LEAQ   (R11)(CX*8), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   24(R12), R12
-	LEAQ   (R12)(DI*8), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end49
+	JLT    end31
 
-loop49:
+loop31:
 	VMOVUPS      (R12), Y12
 	VMOVUPS      32(R12), Y13
 	VBROADCASTSD (R9), Y14
@@ -65143,15 +65421,123 @@ loop49:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop49
+	JGE          loop31
 
-end49:
+end31:
+	LEAQ    (BX)(DI*8), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y2, (R9)
+	VMOVUPS Y3, 32(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y4, (R9)
+	VMOVUPS Y5, 32(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y6, (R9)
+	VMOVUPS Y7, 32(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y8, (R9)
+	VMOVUPS Y9, 32(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y10, (R9)
+	VMOVUPS Y11, 32(R9)
+	LEAQ    8(DI), DI
+	LEAQ    -8(R8), R8
+	CMPQ    R8, $+8
+	JGE     loop10
+
+end10:
+end9:
+	CMPQ R8, $+4
+	JLE  end81
+
+loop81:
 	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -4(R9), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end85
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+
+end85:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	LEAQ   (R10)(CX*8), R11
+	LEAQ   (R11)(CX*8), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*8), R12
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
+	CMPQ   R13, $+1
+	JLT    end122
+
+loop122:
+	VMOVUPS      (R12), Y12
+	VMOVUPS      32(R12), Y13
+	VBROADCASTSD (R9), Y14
+	VFMADD231PD  Y12, Y14, Y0
+	VFMADD231PD  Y13, Y14, Y1
+	VBROADCASTSD (R9)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y2
+	VFMADD231PD  Y13, Y14, Y3
+	VBROADCASTSD (R10), Y14
+	VFMADD231PD  Y12, Y14, Y4
+	VFMADD231PD  Y13, Y14, Y5
+	VBROADCASTSD (R10)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y6
+	VFMADD231PD  Y13, Y14, Y7
+	VBROADCASTSD (R11), Y14
+	VFMADD231PD  Y12, Y14, Y8
+	VFMADD231PD  Y13, Y14, Y9
+	VBROADCASTSD (R11)(CX*8), Y14
+	VFMADD231PD  Y12, Y14, Y10
+	VFMADD231PD  Y13, Y14, Y11
+	LEAQ         8(R9), R9
+	LEAQ         8(R10), R10
+	LEAQ         8(R11), R11
+	LEAQ         (R12)(DX*8), R12
+	LEAQ         -1(R13), R13
+	CMPQ         R13, $+1
+	JGE          loop122
+
+end122:
+	LEAQ       -4(R8), R9
 	CMPQ       R9, $+4
-	JGE        end79
+	JGE        end150
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y12
@@ -65176,9 +65562,9 @@ end49:
 	LEAQ       (R9)(R10*8), R9
 	VMOVUPS    Y10, (R9)
 	VMASKMOVPD Y11, Y12, 32(R9)
-	JMP        end100
+	JMP        end171
 
-end79:
+end150:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -65200,24 +65586,24 @@ end79:
 	VMOVUPS Y10, (R9)
 	VMOVUPS Y11, 32(R9)
 
-end100:
+end171:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+4
-	JGT  loop8
+	JGT  loop81
 
-end8:
+end81:
 	CMPQ R8, $+0
-	JLE  end124
+	JLE  end195
 
-loop124:
+loop195:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end128
+	JEQ        end199
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*8), R11
@@ -65235,13 +65621,7 @@ loop124:
 	LEAQ       (R11)(R10*8), R11
 	PREFETCHT0 (R11)
 
-end128:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
+end199:
 	MOVQ   AX, R9
 	LEAQ   (R9)(CX*8), R10
 	LEAQ   (R10)(CX*8), R10
@@ -65250,12 +65630,18 @@ end128:
 	MOVQ   p+24(FP), R12
 	MOVQ   24(R12), R12
 	LEAQ   (R12)(DI*8), R12
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end159
+	JLT    end230
 
-loop159:
+loop230:
 	VMOVUPS      (R12), Y6
 	VBROADCASTSD (R9), Y7
 	VFMADD231PD  Y6, Y7, Y0
@@ -65275,15 +65661,12 @@ loop159:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop159
+	JGE          loop230
 
-end159:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
+end230:
+	LEAQ       (R8), R9
 	CMPQ       R9, $+4
-	JGE        end182
+	JGE        end251
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y6
@@ -65302,9 +65685,9 @@ end159:
 	VMASKMOVPD Y4, Y6, (R9)
 	LEAQ       (R9)(R10*8), R9
 	VMASKMOVPD Y5, Y6, (R9)
-	JMP        end197
+	JMP        end266
 
-end182:
+end251:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -65320,13 +65703,13 @@ end182:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Y5, (R9)
 
-end197:
+end266:
 	LEAQ 4(DI), DI
 	LEAQ -4(R8), R8
 	CMPQ R8, $+0
-	JGT  loop124
+	JGT  loop195
 
-end124:
+end195:
 	MOVQ   CX, DI
 	IMUL3Q $+6, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -65340,37 +65723,26 @@ end124:
 
 end5:
 	CMPQ SI, $+4
-	JLT  end222
+	JLT  end291
 
-loop222:
+loop291:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
-	CMPQ R8, $+4
-	JLE  end225
+	MOVQ p+24(FP), R9
+	MOVQ 104(R9), R9
+	CMPQ R9, $+0
+	JNE  end295
+	CMPQ R8, $+8
+	JLT  end296
 
-loop225:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end229
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-
-end229:
+loop296:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*8), R11
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -65379,18 +65751,12 @@ end229:
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*8), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end256
+	JLT    end311
 
-loop256:
+loop311:
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	VBROADCASTSD (R9), Y10
@@ -65410,15 +65776,100 @@ loop256:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop256
+	JGE          loop311
 
-end256:
+end311:
+	LEAQ    (BX)(DI*8), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y2, (R9)
+	VMOVUPS Y3, 32(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y4, (R9)
+	VMOVUPS Y5, 32(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Y6, (R9)
+	VMOVUPS Y7, 32(R9)
+	LEAQ    8(DI), DI
+	LEAQ    -8(R8), R8
+	CMPQ    R8, $+8
+	JGE     loop296
+
+end296:
+end295:
+	CMPQ R8, $+4
+	JLE  end348
+
+loop348:
 	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -4(R9), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end352
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+
+end352:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*8), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
+	CMPQ   R12, $+1
+	JLT    end379
+
+loop379:
+	VMOVUPS      (R11), Y8
+	VMOVUPS      32(R11), Y9
+	VBROADCASTSD (R9), Y10
+	VFMADD231PD  Y8, Y10, Y0
+	VFMADD231PD  Y9, Y10, Y1
+	VBROADCASTSD (R9)(CX*8), Y10
+	VFMADD231PD  Y8, Y10, Y2
+	VFMADD231PD  Y9, Y10, Y3
+	VBROADCASTSD (R10), Y10
+	VFMADD231PD  Y8, Y10, Y4
+	VFMADD231PD  Y9, Y10, Y5
+	VBROADCASTSD (R10)(CX*8), Y10
+	VFMADD231PD  Y8, Y10, Y6
+	VFMADD231PD  Y9, Y10, Y7
+	LEAQ         8(R9), R9
+	LEAQ         8(R10), R10
+	LEAQ         (R11)(DX*8), R11
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+1
+	JGE          loop379
+
+end379:
+	LEAQ       -4(R8), R9
 	CMPQ       R9, $+4
-	JGE        end279
+	JGE        end400
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y8
@@ -65437,9 +65888,9 @@ end256:
 	LEAQ       (R9)(R10*8), R9
 	VMOVUPS    Y6, (R9)
 	VMASKMOVPD Y7, Y8, 32(R9)
-	JMP        end294
+	JMP        end415
 
-end279:
+end400:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -65455,24 +65906,24 @@ end279:
 	VMOVUPS Y6, (R9)
 	VMOVUPS Y7, 32(R9)
 
-end294:
+end415:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+4
-	JGT  loop225
+	JGT  loop348
 
-end225:
+end348:
 	CMPQ R8, $+0
-	JLE  end312
+	JLE  end433
 
-loop312:
+loop433:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end316
+	JEQ        end437
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*8), R11
@@ -65486,23 +65937,23 @@ loop312:
 	LEAQ       (R11)(R10*8), R11
 	PREFETCHT0 (R11)
 
-end316:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+end437:
 	MOVQ   AX, R9
 	LEAQ   (R9)(CX*8), R10
 	LEAQ   (R10)(CX*8), R10
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*8), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end339
+	JLT    end460
 
-loop339:
+loop460:
 	VMOVUPS      (R11), Y4
 	VBROADCASTSD (R9), Y5
 	VFMADD231PD  Y4, Y5, Y0
@@ -65517,15 +65968,12 @@ loop339:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop339
+	JGE          loop460
 
-end339:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
+end460:
+	LEAQ       (R8), R9
 	CMPQ       R9, $+4
-	JGE        end357
+	JGE        end476
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y4
@@ -65540,9 +65988,9 @@ end339:
 	VMASKMOVPD Y2, Y4, (R9)
 	LEAQ       (R9)(R10*8), R9
 	VMASKMOVPD Y3, Y4, (R9)
-	JMP        end368
+	JMP        end487
 
-end357:
+end476:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -65554,13 +66002,13 @@ end357:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Y3, (R9)
 
-end368:
+end487:
 	LEAQ 4(DI), DI
 	LEAQ -4(R8), R8
 	CMPQ R8, $+0
-	JGT  loop312
+	JGT  loop433
 
-end312:
+end433:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -65570,51 +66018,34 @@ end312:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop222
+	JGE    loop291
 
-end222:
+end291:
 	CMPQ SI, $+2
-	JLT  end389
+	JLT  end508
 
-loop389:
+loop508:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+4
-	JLE  end392
+	JLE  end511
 
-loop392:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end396
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-
-end396:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+loop511:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end413
+	JLT    end520
 
-loop413:
+loop520:
 	VMOVUPS      (R10), Y4
 	VMOVUPS      32(R10), Y5
 	VBROADCASTSD (R9), Y6
@@ -65627,15 +66058,12 @@ loop413:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop413
+	JGE          loop520
 
-end413:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -4(R9), R9
+end520:
+	LEAQ       -4(R8), R9
 	CMPQ       R9, $+4
-	JGE        end429
+	JGE        end534
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y4
@@ -65648,9 +66076,9 @@ end413:
 	LEAQ       (R9)(R10*8), R9
 	VMOVUPS    Y2, (R9)
 	VMASKMOVPD Y3, Y4, 32(R9)
-	JMP        end438
+	JMP        end543
 
-end429:
+end534:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -65660,46 +66088,29 @@ end429:
 	VMOVUPS Y2, (R9)
 	VMOVUPS Y3, 32(R9)
 
-end438:
+end543:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+4
-	JGT  loop392
+	JGT  loop511
 
-end392:
+end511:
 	CMPQ R8, $+0
-	JLE  end450
+	JLE  end555
 
-loop450:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end454
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-
-end454:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
+loop555:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end469
+	JLT    end562
 
-loop469:
+loop562:
 	VMOVUPS      (R10), Y2
 	VBROADCASTSD (R9), Y3
 	VFMADD231PD  Y2, Y3, Y0
@@ -65709,15 +66120,12 @@ loop469:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop469
+	JGE          loop562
 
-end469:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
+end562:
+	LEAQ       (R8), R9
 	CMPQ       R9, $+4
-	JGE        end482
+	JGE        end573
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y2
@@ -65728,9 +66136,9 @@ end469:
 	VMASKMOVPD Y0, Y2, (R9)
 	LEAQ       (R9)(R10*8), R9
 	VMASKMOVPD Y1, Y2, (R9)
-	JMP        end489
+	JMP        end580
 
-end482:
+end573:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -65738,13 +66146,13 @@ end482:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Y1, (R9)
 
-end489:
+end580:
 	LEAQ 4(DI), DI
 	LEAQ -4(R8), R8
 	CMPQ R8, $+0
-	JGT  loop450
+	JGT  loop555
 
-end450:
+end555:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -65754,47 +66162,32 @@ end450:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop389
+	JGE    loop508
 
-end389:
+end508:
 	CMPQ SI, $+1
-	JLT  end506
+	JLT  end597
 
-loop506:
+loop597:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+4
-	JLE  end509
+	JLE  end600
 
-loop509:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end513
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-
-end513:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
+loop600:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end526
+	JLT    end607
 
-loop526:
+loop607:
 	VMOVUPS      (R10), Y2
 	VMOVUPS      32(R10), Y3
 	VBROADCASTSD (R9), Y4
@@ -65804,15 +66197,12 @@ loop526:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop526
+	JGE          loop607
 
-end526:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       -4(R9), R9
+end607:
+	LEAQ       -4(R8), R9
 	CMPQ       R9, $+4
-	JGE        end539
+	JGE        end618
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y2
@@ -65820,50 +66210,35 @@ end526:
 	LEAQ       (BX)(DI*8), R9
 	VMOVUPS    Y0, (R9)
 	VMASKMOVPD Y1, Y2, 32(R9)
-	JMP        end544
+	JMP        end623
 
-end539:
+end618:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Y0, (R9)
 	VMOVUPS Y1, 32(R9)
 
-end544:
+end623:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+4
-	JGT  loop509
+	JGT  loop600
 
-end509:
+end600:
 	CMPQ R8, $+0
-	JLE  end552
+	JLE  end631
 
-loop552:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end556
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-
-end556:
-	VXORPS X0, X0, X0
+loop631:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end568
+	JLT    end637
 
-loop568:
+loop637:
 	VMOVUPS      (R10), Y1
 	VBROADCASTSD (R9), Y2
 	VFMADD231PD  Y1, Y2, Y0
@@ -65871,34 +66246,31 @@ loop568:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop568
+	JGE          loop637
 
-end568:
-	MOVQ       p+24(FP), R9
-	MOVQ       56(R9), R9
-	SUBQ       DI, R9
-	LEAQ       (R9), R9
+end637:
+	LEAQ       (R8), R9
 	CMPQ       R9, $+4
-	JGE        end579
+	JGE        end646
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R9
 	VMOVUPS    (R15)(R9*8), Y1
 	NEGQ       R9
 	LEAQ       (BX)(DI*8), R9
 	VMASKMOVPD Y0, Y1, (R9)
-	JMP        end583
+	JMP        end650
 
-end579:
+end646:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Y0, (R9)
 
-end583:
+end650:
 	LEAQ 4(DI), DI
 	LEAQ -4(R8), R8
 	CMPQ R8, $+0
-	JGT  loop552
+	JGT  loop631
 
-end552:
+end631:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -65908,9 +66280,9 @@ end552:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop506
+	JGE    loop597
 
-end506:
+end597:
 	VZEROUPPER
 	RET
 
@@ -65936,6 +66308,14 @@ loop5:
 	JLE  end8
 
 loop8:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	LEAQ   (R10)(CX*4), R11
+	LEAQ   (R11)(CX*4), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*4), R12
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -65948,14 +66328,6 @@ loop8:
 	VXORPS X9, X9, X9
 	VXORPS X10, X10, X10
 	VXORPS X11, X11, X11
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*4), R10
-	LEAQ   (R10)(CX*4), R10
-	LEAQ   (R10)(CX*4), R11
-	LEAQ   (R11)(CX*4), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   24(R12), R12
-	LEAQ   (R12)(DI*4), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
@@ -65991,12 +66363,9 @@ loop29:
 	JGE          loop29
 
 end29:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         -8(R9), R9
+	LEAQ         -8(R8), R9
 	CMPQ         R9, $+8
-	JGE          end59
+	JGE          end57
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         R9
 	VMOVUPS      (R15)(R9*4), Y12
@@ -66068,9 +66437,9 @@ end29:
 	VMASKMOVPS   32(R9), Y12, Y14
 	VFMADD231PS  Y13, Y11, Y14
 	VMASKMOVPS   Y14, Y12, 32(R9)
-	JMP          end128
+	JMP          end126
 
-end59:
+end57:
 	LEAQ         (BX)(DI*4), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -66139,7 +66508,7 @@ end59:
 	VFMADD231PS  Y0, Y11, Y1
 	VMOVUPS      Y1, 32(R9)
 
-end128:
+end126:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
@@ -66147,15 +66516,9 @@ end128:
 
 end8:
 	CMPQ R8, $+0
-	JLE  end200
+	JLE  end198
 
-loop200:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
+loop198:
 	MOVQ   AX, R9
 	LEAQ   (R9)(CX*4), R10
 	LEAQ   (R10)(CX*4), R10
@@ -66164,12 +66527,18 @@ loop200:
 	MOVQ   p+24(FP), R12
 	MOVQ   24(R12), R12
 	LEAQ   (R12)(DI*4), R12
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end215
+	JLT    end213
 
-loop215:
+loop213:
 	VMOVUPS      (R12), Y6
 	VBROADCASTSS (R9), Y7
 	VFMADD231PS  Y6, Y7, Y0
@@ -66189,15 +66558,12 @@ loop215:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop215
+	JGE          loop213
 
-end215:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         (R9), R9
+end213:
+	LEAQ         (R8), R9
 	CMPQ         R9, $+8
-	JGE          end238
+	JGE          end234
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         R9
 	VMOVUPS      (R15)(R9*4), Y6
@@ -66239,9 +66605,9 @@ end215:
 	VMASKMOVPS   (R9), Y6, Y8
 	VFMADD231PS  Y7, Y5, Y8
 	VMASKMOVPS   Y8, Y6, (R9)
-	JMP          end277
+	JMP          end273
 
-end238:
+end234:
 	LEAQ         (BX)(DI*4), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -66280,13 +66646,13 @@ end238:
 	VFMADD231PS  Y0, Y5, Y1
 	VMOVUPS      Y1, (R9)
 
-end277:
+end273:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop200
+	JGT  loop198
 
-end200:
+end198:
 	MOVQ   CX, DI
 	IMUL3Q $+6, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -66299,16 +66665,22 @@ end200:
 
 end5:
 	CMPQ SI, $+4
-	JLT  end326
+	JLT  end322
 
-loop326:
+loop322:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLE  end329
+	JLE  end325
 
-loop329:
+loop325:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*4), R11
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -66317,18 +66689,12 @@ loop329:
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*4), R10
-	LEAQ   (R10)(CX*4), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*4), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end344
+	JLT    end340
 
-loop344:
+loop340:
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	VBROADCASTSS (R9), Y10
@@ -66348,15 +66714,12 @@ loop344:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop344
+	JGE          loop340
 
-end344:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         -8(R9), R9
+end340:
+	LEAQ         -8(R8), R9
 	CMPQ         R9, $+8
-	JGE          end367
+	JGE          end361
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         R9
 	VMOVUPS      (R15)(R9*4), Y8
@@ -66406,9 +66769,9 @@ end344:
 	VMASKMOVPS   32(R9), Y8, Y10
 	VFMADD231PS  Y9, Y7, Y10
 	VMASKMOVPS   Y10, Y8, 32(R9)
-	JMP          end414
+	JMP          end408
 
-end367:
+end361:
 	LEAQ         (BX)(DI*4), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -66455,33 +66818,33 @@ end367:
 	VFMADD231PS  Y0, Y7, Y1
 	VMOVUPS      Y1, 32(R9)
 
-end414:
+end408:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop329
+	JGT  loop325
 
-end329:
+end325:
 	CMPQ R8, $+0
-	JLE  end464
+	JLE  end458
 
-loop464:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+loop458:
 	MOVQ   AX, R9
 	LEAQ   (R9)(CX*4), R10
 	LEAQ   (R10)(CX*4), R10
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*4), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end475
+	JLT    end469
 
-loop475:
+loop469:
 	VMOVUPS      (R11), Y4
 	VBROADCASTSS (R9), Y5
 	VFMADD231PS  Y4, Y5, Y0
@@ -66496,15 +66859,12 @@ loop475:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop475
+	JGE          loop469
 
-end475:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         (R9), R9
+end469:
+	LEAQ         (R8), R9
 	CMPQ         R9, $+8
-	JGE          end493
+	JGE          end485
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         R9
 	VMOVUPS      (R15)(R9*4), Y4
@@ -66534,9 +66894,9 @@ end475:
 	VMASKMOVPS   (R9), Y4, Y6
 	VFMADD231PS  Y5, Y3, Y6
 	VMASKMOVPS   Y6, Y4, (R9)
-	JMP          end520
+	JMP          end512
 
-end493:
+end485:
 	LEAQ         (BX)(DI*4), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -66563,13 +66923,13 @@ end493:
 	VFMADD231PS  Y0, Y3, Y1
 	VMOVUPS      Y1, (R9)
 
-end520:
+end512:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop464
+	JGT  loop458
 
-end464:
+end458:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -66578,34 +66938,34 @@ end464:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop326
+	JGE    loop322
 
-end326:
+end322:
 	CMPQ SI, $+2
-	JLT  end557
+	JLT  end549
 
-loop557:
+loop549:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLE  end560
+	JLE  end552
 
-loop560:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+loop552:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end569
+	JLT    end561
 
-loop569:
+loop561:
 	VMOVUPS      (R10), Y4
 	VMOVUPS      32(R10), Y5
 	VBROADCASTSS (R9), Y6
@@ -66618,15 +66978,12 @@ loop569:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop569
+	JGE          loop561
 
-end569:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         -8(R9), R9
+end561:
+	LEAQ         -8(R8), R9
 	CMPQ         R9, $+8
-	JGE          end585
+	JGE          end575
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         R9
 	VMOVUPS      (R15)(R9*4), Y4
@@ -66654,9 +67011,9 @@ end569:
 	VMASKMOVPS   32(R9), Y4, Y6
 	VFMADD231PS  Y5, Y3, Y6
 	VMASKMOVPS   Y6, Y4, 32(R9)
-	JMP          end610
+	JMP          end600
 
-end585:
+end575:
 	LEAQ         (BX)(DI*4), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -66681,29 +67038,29 @@ end585:
 	VFMADD231PS  Y0, Y3, Y1
 	VMOVUPS      Y1, 32(R9)
 
-end610:
+end600:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop560
+	JGT  loop552
 
-end560:
+end552:
 	CMPQ R8, $+0
-	JLE  end638
+	JLE  end628
 
-loop638:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
+loop628:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end645
+	JLT    end635
 
-loop645:
+loop635:
 	VMOVUPS      (R10), Y2
 	VBROADCASTSS (R9), Y3
 	VFMADD231PS  Y2, Y3, Y0
@@ -66713,15 +67070,12 @@ loop645:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop645
+	JGE          loop635
 
-end645:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         (R9), R9
+end635:
+	LEAQ         (R8), R9
 	CMPQ         R9, $+8
-	JGE          end658
+	JGE          end646
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         R9
 	VMOVUPS      (R15)(R9*4), Y2
@@ -66739,9 +67093,9 @@ end645:
 	VMASKMOVPS   (R9), Y2, Y4
 	VFMADD231PS  Y3, Y1, Y4
 	VMASKMOVPS   Y4, Y2, (R9)
-	JMP          end673
+	JMP          end661
 
-end658:
+end646:
 	LEAQ         (BX)(DI*4), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -66756,13 +67110,13 @@ end658:
 	VFMADD231PS  Y0, Y1, Y2
 	VMOVUPS      Y2, (R9)
 
-end673:
+end661:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop638
+	JGT  loop628
 
-end638:
+end628:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -66771,32 +67125,32 @@ end638:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop557
+	JGE    loop549
 
-end557:
+end549:
 	CMPQ SI, $+1
-	JLT  end698
+	JLT  end686
 
-loop698:
+loop686:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+8
-	JLE  end701
+	JLE  end689
 
-loop701:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
+loop689:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end708
+	JLT    end696
 
-loop708:
+loop696:
 	VMOVUPS      (R10), Y2
 	VMOVUPS      32(R10), Y3
 	VBROADCASTSS (R9), Y4
@@ -66806,15 +67160,12 @@ loop708:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop708
+	JGE          loop696
 
-end708:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         -8(R9), R9
+end696:
+	LEAQ         -8(R8), R9
 	CMPQ         R9, $+8
-	JGE          end721
+	JGE          end707
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         R9
 	VMOVUPS      (R15)(R9*4), Y2
@@ -66830,9 +67181,9 @@ end708:
 	VMASKMOVPS   32(R9), Y2, Y4
 	VFMADD231PS  Y3, Y1, Y4
 	VMASKMOVPS   Y4, Y2, 32(R9)
-	JMP          end734
+	JMP          end720
 
-end721:
+end707:
 	LEAQ         (BX)(DI*4), R9
 	MOVQ         scale_base+32(FP), R10
 	VBROADCASTSS (R10), Y2
@@ -66845,28 +67196,28 @@ end721:
 	VFMADD231PS  Y0, Y1, Y2
 	VMOVUPS      Y2, 32(R9)
 
-end734:
+end720:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop701
+	JGT  loop689
 
-end701:
+end689:
 	CMPQ R8, $+0
-	JLE  end750
+	JLE  end736
 
-loop750:
-	VXORPS X0, X0, X0
+loop736:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end756
+	JLT    end742
 
-loop756:
+loop742:
 	VMOVUPS      (R10), Y1
 	VBROADCASTSS (R9), Y2
 	VFMADD231PS  Y1, Y2, Y0
@@ -66874,15 +67225,12 @@ loop756:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop756
+	JGE          loop742
 
-end756:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         (R9), R9
+end742:
+	LEAQ         (R8), R9
 	CMPQ         R9, $+8
-	JGE          end767
+	JGE          end751
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         R9
 	VMOVUPS      (R15)(R9*4), Y1
@@ -66893,9 +67241,9 @@ end756:
 	VMASKMOVPS   (R9), Y1, Y3
 	VFMADD231PS  Y2, Y0, Y3
 	VMASKMOVPS   Y3, Y1, (R9)
-	JMP          end775
+	JMP          end759
 
-end767:
+end751:
 	LEAQ         (BX)(DI*4), R9
 	MOVQ         scale_base+32(FP), R10
 	VBROADCASTSS (R10), Y1
@@ -66903,13 +67251,13 @@ end767:
 	VFMADD231PS  Y1, Y0, Y2
 	VMOVUPS      Y2, (R9)
 
-end775:
+end759:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop750
+	JGT  loop736
 
-end750:
+end736:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -66918,9 +67266,9 @@ end750:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop698
+	JGE    loop686
 
-end698:
+end686:
 	VZEROUPPER
 	RET
 
@@ -66946,6 +67294,14 @@ loop5:
 	JLE  end8
 
 loop8:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	LEAQ   (R10)(CX*8), R11
+	LEAQ   (R11)(CX*8), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*8), R12
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -66958,14 +67314,6 @@ loop8:
 	VXORPS X9, X9, X9
 	VXORPS X10, X10, X10
 	VXORPS X11, X11, X11
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	LEAQ   (R10)(CX*8), R11
-	LEAQ   (R11)(CX*8), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   24(R12), R12
-	LEAQ   (R12)(DI*8), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
@@ -67001,12 +67349,9 @@ loop29:
 	JGE          loop29
 
 end29:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         -4(R9), R9
+	LEAQ         -4(R8), R9
 	CMPQ         R9, $+4
-	JGE          end59
+	JGE          end57
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         R9
 	VMOVUPS      (R15)(R9*8), Y12
@@ -67078,9 +67423,9 @@ end29:
 	VMASKMOVPD   32(R9), Y12, Y14
 	VFMADD231PD  Y13, Y11, Y14
 	VMASKMOVPD   Y14, Y12, 32(R9)
-	JMP          end128
+	JMP          end126
 
-end59:
+end57:
 	LEAQ         (BX)(DI*8), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -67149,7 +67494,7 @@ end59:
 	VFMADD231PD  Y0, Y11, Y1
 	VMOVUPS      Y1, 32(R9)
 
-end128:
+end126:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+4
@@ -67157,15 +67502,9 @@ end128:
 
 end8:
 	CMPQ R8, $+0
-	JLE  end200
+	JLE  end198
 
-loop200:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
+loop198:
 	MOVQ   AX, R9
 	LEAQ   (R9)(CX*8), R10
 	LEAQ   (R10)(CX*8), R10
@@ -67174,12 +67513,18 @@ loop200:
 	MOVQ   p+24(FP), R12
 	MOVQ   24(R12), R12
 	LEAQ   (R12)(DI*8), R12
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end215
+	JLT    end213
 
-loop215:
+loop213:
 	VMOVUPS      (R12), Y6
 	VBROADCASTSD (R9), Y7
 	VFMADD231PD  Y6, Y7, Y0
@@ -67199,15 +67544,12 @@ loop215:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop215
+	JGE          loop213
 
-end215:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         (R9), R9
+end213:
+	LEAQ         (R8), R9
 	CMPQ         R9, $+4
-	JGE          end238
+	JGE          end234
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         R9
 	VMOVUPS      (R15)(R9*8), Y6
@@ -67249,9 +67591,9 @@ end215:
 	VMASKMOVPD   (R9), Y6, Y8
 	VFMADD231PD  Y7, Y5, Y8
 	VMASKMOVPD   Y8, Y6, (R9)
-	JMP          end277
+	JMP          end273
 
-end238:
+end234:
 	LEAQ         (BX)(DI*8), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -67290,13 +67632,13 @@ end238:
 	VFMADD231PD  Y0, Y5, Y1
 	VMOVUPS      Y1, (R9)
 
-end277:
+end273:
 	LEAQ 4(DI), DI
 	LEAQ -4(R8), R8
 	CMPQ R8, $+0
-	JGT  loop200
+	JGT  loop198
 
-end200:
+end198:
 	MOVQ   CX, DI
 	IMUL3Q $+6, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -67309,16 +67651,22 @@ end200:
 
 end5:
 	CMPQ SI, $+4
-	JLT  end326
+	JLT  end322
 
-loop326:
+loop322:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+4
-	JLE  end329
+	JLE  end325
 
-loop329:
+loop325:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*8), R11
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -67327,18 +67675,12 @@ loop329:
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*8), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end344
+	JLT    end340
 
-loop344:
+loop340:
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	VBROADCASTSD (R9), Y10
@@ -67358,15 +67700,12 @@ loop344:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop344
+	JGE          loop340
 
-end344:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         -4(R9), R9
+end340:
+	LEAQ         -4(R8), R9
 	CMPQ         R9, $+4
-	JGE          end367
+	JGE          end361
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         R9
 	VMOVUPS      (R15)(R9*8), Y8
@@ -67416,9 +67755,9 @@ end344:
 	VMASKMOVPD   32(R9), Y8, Y10
 	VFMADD231PD  Y9, Y7, Y10
 	VMASKMOVPD   Y10, Y8, 32(R9)
-	JMP          end414
+	JMP          end408
 
-end367:
+end361:
 	LEAQ         (BX)(DI*8), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -67465,33 +67804,33 @@ end367:
 	VFMADD231PD  Y0, Y7, Y1
 	VMOVUPS      Y1, 32(R9)
 
-end414:
+end408:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+4
-	JGT  loop329
+	JGT  loop325
 
-end329:
+end325:
 	CMPQ R8, $+0
-	JLE  end464
+	JLE  end458
 
-loop464:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+loop458:
 	MOVQ   AX, R9
 	LEAQ   (R9)(CX*8), R10
 	LEAQ   (R10)(CX*8), R10
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*8), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end475
+	JLT    end469
 
-loop475:
+loop469:
 	VMOVUPS      (R11), Y4
 	VBROADCASTSD (R9), Y5
 	VFMADD231PD  Y4, Y5, Y0
@@ -67506,15 +67845,12 @@ loop475:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop475
+	JGE          loop469
 
-end475:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         (R9), R9
+end469:
+	LEAQ         (R8), R9
 	CMPQ         R9, $+4
-	JGE          end493
+	JGE          end485
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         R9
 	VMOVUPS      (R15)(R9*8), Y4
@@ -67544,9 +67880,9 @@ end475:
 	VMASKMOVPD   (R9), Y4, Y6
 	VFMADD231PD  Y5, Y3, Y6
 	VMASKMOVPD   Y6, Y4, (R9)
-	JMP          end520
+	JMP          end512
 
-end493:
+end485:
 	LEAQ         (BX)(DI*8), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -67573,13 +67909,13 @@ end493:
 	VFMADD231PD  Y0, Y3, Y1
 	VMOVUPS      Y1, (R9)
 
-end520:
+end512:
 	LEAQ 4(DI), DI
 	LEAQ -4(R8), R8
 	CMPQ R8, $+0
-	JGT  loop464
+	JGT  loop458
 
-end464:
+end458:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -67588,34 +67924,34 @@ end464:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop326
+	JGE    loop322
 
-end326:
+end322:
 	CMPQ SI, $+2
-	JLT  end557
+	JLT  end549
 
-loop557:
+loop549:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+4
-	JLE  end560
+	JLE  end552
 
-loop560:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+loop552:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end569
+	JLT    end561
 
-loop569:
+loop561:
 	VMOVUPS      (R10), Y4
 	VMOVUPS      32(R10), Y5
 	VBROADCASTSD (R9), Y6
@@ -67628,15 +67964,12 @@ loop569:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop569
+	JGE          loop561
 
-end569:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         -4(R9), R9
+end561:
+	LEAQ         -4(R8), R9
 	CMPQ         R9, $+4
-	JGE          end585
+	JGE          end575
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         R9
 	VMOVUPS      (R15)(R9*8), Y4
@@ -67664,9 +67997,9 @@ end569:
 	VMASKMOVPD   32(R9), Y4, Y6
 	VFMADD231PD  Y5, Y3, Y6
 	VMASKMOVPD   Y6, Y4, 32(R9)
-	JMP          end610
+	JMP          end600
 
-end585:
+end575:
 	LEAQ         (BX)(DI*8), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -67691,29 +68024,29 @@ end585:
 	VFMADD231PD  Y0, Y3, Y1
 	VMOVUPS      Y1, 32(R9)
 
-end610:
+end600:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+4
-	JGT  loop560
+	JGT  loop552
 
-end560:
+end552:
 	CMPQ R8, $+0
-	JLE  end638
+	JLE  end628
 
-loop638:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
+loop628:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end645
+	JLT    end635
 
-loop645:
+loop635:
 	VMOVUPS      (R10), Y2
 	VBROADCASTSD (R9), Y3
 	VFMADD231PD  Y2, Y3, Y0
@@ -67723,15 +68056,12 @@ loop645:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop645
+	JGE          loop635
 
-end645:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         (R9), R9
+end635:
+	LEAQ         (R8), R9
 	CMPQ         R9, $+4
-	JGE          end658
+	JGE          end646
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         R9
 	VMOVUPS      (R15)(R9*8), Y2
@@ -67749,9 +68079,9 @@ end645:
 	VMASKMOVPD   (R9), Y2, Y4
 	VFMADD231PD  Y3, Y1, Y4
 	VMASKMOVPD   Y4, Y2, (R9)
-	JMP          end673
+	JMP          end661
 
-end658:
+end646:
 	LEAQ         (BX)(DI*8), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -67766,13 +68096,13 @@ end658:
 	VFMADD231PD  Y0, Y1, Y2
 	VMOVUPS      Y2, (R9)
 
-end673:
+end661:
 	LEAQ 4(DI), DI
 	LEAQ -4(R8), R8
 	CMPQ R8, $+0
-	JGT  loop638
+	JGT  loop628
 
-end638:
+end628:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -67781,32 +68111,32 @@ end638:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop557
+	JGE    loop549
 
-end557:
+end549:
 	CMPQ SI, $+1
-	JLT  end698
+	JLT  end686
 
-loop698:
+loop686:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+4
-	JLE  end701
+	JLE  end689
 
-loop701:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
+loop689:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end708
+	JLT    end696
 
-loop708:
+loop696:
 	VMOVUPS      (R10), Y2
 	VMOVUPS      32(R10), Y3
 	VBROADCASTSD (R9), Y4
@@ -67816,15 +68146,12 @@ loop708:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop708
+	JGE          loop696
 
-end708:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         -4(R9), R9
+end696:
+	LEAQ         -4(R8), R9
 	CMPQ         R9, $+4
-	JGE          end721
+	JGE          end707
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         R9
 	VMOVUPS      (R15)(R9*8), Y2
@@ -67840,9 +68167,9 @@ end708:
 	VMASKMOVPD   32(R9), Y2, Y4
 	VFMADD231PD  Y3, Y1, Y4
 	VMASKMOVPD   Y4, Y2, 32(R9)
-	JMP          end734
+	JMP          end720
 
-end721:
+end707:
 	LEAQ         (BX)(DI*8), R9
 	MOVQ         scale_base+32(FP), R10
 	VBROADCASTSD (R10), Y2
@@ -67855,28 +68182,28 @@ end721:
 	VFMADD231PD  Y0, Y1, Y2
 	VMOVUPS      Y2, 32(R9)
 
-end734:
+end720:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+4
-	JGT  loop701
+	JGT  loop689
 
-end701:
+end689:
 	CMPQ R8, $+0
-	JLE  end750
+	JLE  end736
 
-loop750:
-	VXORPS X0, X0, X0
+loop736:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end756
+	JLT    end742
 
-loop756:
+loop742:
 	VMOVUPS      (R10), Y1
 	VBROADCASTSD (R9), Y2
 	VFMADD231PD  Y1, Y2, Y0
@@ -67884,15 +68211,12 @@ loop756:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop756
+	JGE          loop742
 
-end756:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         (R9), R9
+end742:
+	LEAQ         (R8), R9
 	CMPQ         R9, $+4
-	JGE          end767
+	JGE          end751
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         R9
 	VMOVUPS      (R15)(R9*8), Y1
@@ -67903,9 +68227,9 @@ end756:
 	VMASKMOVPD   (R9), Y1, Y3
 	VFMADD231PD  Y2, Y0, Y3
 	VMASKMOVPD   Y3, Y1, (R9)
-	JMP          end775
+	JMP          end759
 
-end767:
+end751:
 	LEAQ         (BX)(DI*8), R9
 	MOVQ         scale_base+32(FP), R10
 	VBROADCASTSD (R10), Y1
@@ -67913,13 +68237,13 @@ end767:
 	VFMADD231PD  Y1, Y0, Y2
 	VMOVUPS      Y2, (R9)
 
-end775:
+end759:
 	LEAQ 4(DI), DI
 	LEAQ -4(R8), R8
 	CMPQ R8, $+0
-	JGT  loop750
+	JGT  loop736
 
-end750:
+end736:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -67928,9 +68252,9 @@ end750:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop698
+	JGE    loop686
 
-end698:
+end686:
 	VZEROUPPER
 	RET
 

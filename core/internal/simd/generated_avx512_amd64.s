@@ -79871,53 +79871,28 @@ loop7:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
-	CMPQ R8, $+48
-	JLE  end10
+	MOVQ p+24(FP), R9
+	MOVQ 104(R9), R9
+	CMPQ R9, $+0
+	JNE  end11
+	MOVQ least_len+64(FP), R10
+	MOVQ R10, R9
 
-loop10:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end14
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
+end11:
+	CMPQ R9, $+0
+	JNE  end15
+	CMPQ R8, $+64
+	JLT  end16
 
-end14:
+loop16:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	LEAQ   (R10)(CX*4), R11
+	LEAQ   (R11)(CX*4), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*4), R12
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -79942,20 +79917,12 @@ end14:
 	VXORPS X21, X21, X21
 	VXORPS X22, X22, X22
 	VXORPS X23, X23, X23
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*4), R10
-	LEAQ   (R10)(CX*4), R10
-	LEAQ   (R10)(CX*4), R11
-	LEAQ   (R11)(CX*4), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   24(R12), R12
-	LEAQ   (R12)(DI*4), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end81
+	JLT    end49
 
-loop81:
+loop49:
 	VMOVUPS      (R12), Z24
 	VMOVUPS      64(R12), Z25
 	VMOVUPS      128(R12), Z26
@@ -80020,15 +79987,203 @@ loop81:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop81
+	JGE          loop49
 
-end81:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -48(R9), R9
+end49:
+	LEAQ    (BX)(DI*4), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	VMOVUPS Z2, 128(R9)
+	VMOVUPS Z3, 192(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Z4, (R9)
+	VMOVUPS Z5, 64(R9)
+	VMOVUPS Z6, 128(R9)
+	VMOVUPS Z7, 192(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Z8, (R9)
+	VMOVUPS Z9, 64(R9)
+	VMOVUPS Z10, 128(R9)
+	VMOVUPS Z11, 192(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Z12, (R9)
+	VMOVUPS Z13, 64(R9)
+	VMOVUPS Z14, 128(R9)
+	VMOVUPS Z15, 192(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Z16, (R9)
+	VMOVUPS Z17, 64(R9)
+	VMOVUPS Z18, 128(R9)
+	VMOVUPS Z19, 192(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Z20, (R9)
+	VMOVUPS Z21, 64(R9)
+	VMOVUPS Z22, 128(R9)
+	VMOVUPS Z23, 192(R9)
+	LEAQ    64(DI), DI
+	LEAQ    -64(R8), R8
+	CMPQ    R8, $+64
+	JGE     loop16
+
+end16:
+end15:
+	CMPQ R8, $+48
+	JLE  end149
+
+loop149:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end153
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+
+end153:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	LEAQ   (R10)(CX*4), R11
+	LEAQ   (R11)(CX*4), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*4), R12
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
+	VXORPS X16, X16, X16
+	VXORPS X17, X17, X17
+	VXORPS X18, X18, X18
+	VXORPS X19, X19, X19
+	VXORPS X20, X20, X20
+	VXORPS X21, X21, X21
+	VXORPS X22, X22, X22
+	VXORPS X23, X23, X23
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
+	CMPQ   R13, $+1
+	JLT    end220
+
+loop220:
+	VMOVUPS      (R12), Z24
+	VMOVUPS      64(R12), Z25
+	VMOVUPS      128(R12), Z26
+	VMOVUPS      192(R12), Z27
+	VBROADCASTSS (R9), Z28
+	VSUBPS       Z24, Z28, Z29
+	VFMADD231PS  Z29, Z29, Z0
+	VSUBPS       Z25, Z28, Z29
+	VFMADD231PS  Z29, Z29, Z1
+	VSUBPS       Z26, Z28, Z29
+	VFMADD231PS  Z29, Z29, Z2
+	VSUBPS       Z27, Z28, Z28
+	VFMADD231PS  Z28, Z28, Z3
+	VBROADCASTSS (R9)(CX*4), Z28
+	VSUBPS       Z24, Z28, Z29
+	VFMADD231PS  Z29, Z29, Z4
+	VSUBPS       Z25, Z28, Z29
+	VFMADD231PS  Z29, Z29, Z5
+	VSUBPS       Z26, Z28, Z29
+	VFMADD231PS  Z29, Z29, Z6
+	VSUBPS       Z27, Z28, Z28
+	VFMADD231PS  Z28, Z28, Z7
+	VBROADCASTSS (R10), Z28
+	VSUBPS       Z24, Z28, Z29
+	VFMADD231PS  Z29, Z29, Z8
+	VSUBPS       Z25, Z28, Z29
+	VFMADD231PS  Z29, Z29, Z9
+	VSUBPS       Z26, Z28, Z29
+	VFMADD231PS  Z29, Z29, Z10
+	VSUBPS       Z27, Z28, Z28
+	VFMADD231PS  Z28, Z28, Z11
+	VBROADCASTSS (R10)(CX*4), Z28
+	VSUBPS       Z24, Z28, Z29
+	VFMADD231PS  Z29, Z29, Z12
+	VSUBPS       Z25, Z28, Z29
+	VFMADD231PS  Z29, Z29, Z13
+	VSUBPS       Z26, Z28, Z29
+	VFMADD231PS  Z29, Z29, Z14
+	VSUBPS       Z27, Z28, Z28
+	VFMADD231PS  Z28, Z28, Z15
+	VBROADCASTSS (R11), Z28
+	VSUBPS       Z24, Z28, Z29
+	VFMADD231PS  Z29, Z29, Z16
+	VSUBPS       Z25, Z28, Z29
+	VFMADD231PS  Z29, Z29, Z17
+	VSUBPS       Z26, Z28, Z29
+	VFMADD231PS  Z29, Z29, Z18
+	VSUBPS       Z27, Z28, Z28
+	VFMADD231PS  Z28, Z28, Z19
+	VBROADCASTSS (R11)(CX*4), Z28
+	VSUBPS       Z24, Z28, Z24
+	VFMADD231PS  Z24, Z24, Z20
+	VSUBPS       Z25, Z28, Z25
+	VFMADD231PS  Z25, Z25, Z21
+	VSUBPS       Z26, Z28, Z26
+	VFMADD231PS  Z26, Z26, Z22
+	VSUBPS       Z27, Z28, Z28
+	VFMADD231PS  Z28, Z28, Z23
+	LEAQ         4(R9), R9
+	LEAQ         4(R10), R10
+	LEAQ         4(R11), R11
+	LEAQ         (R12)(DX*4), R12
+	LEAQ         -1(R13), R13
+	CMPQ         R13, $+1
+	JGE          loop220
+
+end220:
+	LEAQ    -48(R8), R9
 	CMPQ    R9, $+16
-	JGE     end149
+	JGE     end286
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -80064,9 +80219,9 @@ end81:
 	VMOVUPS Z21, 64(R9)
 	VMOVUPS Z22, 128(R9)
 	VMOVUPS Z23, K1, 192(R9)
-	JMP     end182
+	JMP     end319
 
-end149:
+end286:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -80100,10 +80255,10 @@ end149:
 	VMOVUPS Z22, 128(R9)
 	VMOVUPS Z23, 192(R9)
 
-end182:
+end319:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end216
+	JLE     end353
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Z24
 	VMOVUPS 64(R9)(DI*4), Z25
@@ -80138,24 +80293,24 @@ end182:
 	VMOVUPS Z26, 128(R9)(DI*4)
 	VMOVUPS Z27, 192(R9)(DI*4)
 
-end216:
+end353:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
-	JGT  loop10
+	JGT  loop149
 
-end10:
+end149:
 	CMPQ R8, $+32
-	JLE  end254
+	JLE  end391
 
-loop254:
+loop391:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end258
+	JEQ        end395
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*4), R11
@@ -80185,7 +80340,15 @@ loop254:
 	PREFETCHT0 64(R11)
 	PREFETCHT0 128(R11)
 
-end258:
+end395:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	LEAQ   (R10)(CX*4), R11
+	LEAQ   (R11)(CX*4), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*4), R12
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -80204,20 +80367,12 @@ end258:
 	VXORPS X15, X15, X15
 	VXORPS X16, X16, X16
 	VXORPS X17, X17, X17
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*4), R10
-	LEAQ   (R10)(CX*4), R10
-	LEAQ   (R10)(CX*4), R11
-	LEAQ   (R11)(CX*4), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   24(R12), R12
-	LEAQ   (R12)(DI*4), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end313
+	JLT    end450
 
-loop313:
+loop450:
 	VMOVUPS      (R12), Z18
 	VMOVUPS      64(R12), Z19
 	VMOVUPS      128(R12), Z20
@@ -80269,15 +80424,12 @@ loop313:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop313
+	JGE          loop450
 
-end313:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -32(R9), R9
+end450:
+	LEAQ    -32(R8), R9
 	CMPQ    R9, $+16
-	JGE     end368
+	JGE     end503
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -80307,9 +80459,9 @@ end313:
 	VMOVUPS Z15, (R9)
 	VMOVUPS Z16, 64(R9)
 	VMOVUPS Z17, K1, 128(R9)
-	JMP     end395
+	JMP     end530
 
-end368:
+end503:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -80337,10 +80489,10 @@ end368:
 	VMOVUPS Z16, 64(R9)
 	VMOVUPS Z17, 128(R9)
 
-end395:
+end530:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end423
+	JLE     end558
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Z18
 	VMOVUPS 64(R9)(DI*4), Z19
@@ -80367,24 +80519,24 @@ end395:
 	VMOVUPS Z19, 64(R9)(DI*4)
 	VMOVUPS Z20, 128(R9)(DI*4)
 
-end423:
+end558:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop254
+	JGT  loop391
 
-end254:
+end391:
 	CMPQ R8, $+16
-	JLE  end453
+	JLE  end588
 
-loop453:
+loop588:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end457
+	JEQ        end592
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*4), R11
@@ -80408,7 +80560,15 @@ loop453:
 	PREFETCHT0 (R11)
 	PREFETCHT0 64(R11)
 
-end457:
+end592:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	LEAQ   (R10)(CX*4), R11
+	LEAQ   (R11)(CX*4), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*4), R12
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -80421,20 +80581,12 @@ end457:
 	VXORPS X9, X9, X9
 	VXORPS X10, X10, X10
 	VXORPS X11, X11, X11
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*4), R10
-	LEAQ   (R10)(CX*4), R10
-	LEAQ   (R10)(CX*4), R11
-	LEAQ   (R11)(CX*4), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   24(R12), R12
-	LEAQ   (R12)(DI*4), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end500
+	JLT    end635
 
-loop500:
+loop635:
 	VMOVUPS      (R12), Z12
 	VMOVUPS      64(R12), Z13
 	VBROADCASTSS (R9), Z14
@@ -80473,15 +80625,12 @@ loop500:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop500
+	JGE          loop635
 
-end500:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -16(R9), R9
+end635:
+	LEAQ    -16(R8), R9
 	CMPQ    R9, $+16
-	JGE     end542
+	JGE     end675
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -80505,9 +80654,9 @@ end500:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z10, (R9)
 	VMOVUPS Z11, K1, 64(R9)
-	JMP     end563
+	JMP     end696
 
-end542:
+end675:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -80529,10 +80678,10 @@ end542:
 	VMOVUPS Z10, (R9)
 	VMOVUPS Z11, 64(R9)
 
-end563:
+end696:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end585
+	JLE     end718
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Z12
 	VMOVUPS 64(R9)(DI*4), Z13
@@ -80551,24 +80700,24 @@ end563:
 	VMOVUPS Z12, (R9)(DI*4)
 	VMOVUPS Z13, 64(R9)(DI*4)
 
-end585:
+end718:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop453
+	JGT  loop588
 
-end453:
+end588:
 	CMPQ R8, $+0
-	JLE  end607
+	JLE  end740
 
-loop607:
+loop740:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end611
+	JEQ        end744
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*4), R11
@@ -80586,13 +80735,7 @@ loop607:
 	LEAQ       (R11)(R10*4), R11
 	PREFETCHT0 (R11)
 
-end611:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
+end744:
 	MOVQ   AX, R9
 	LEAQ   (R9)(CX*4), R10
 	LEAQ   (R10)(CX*4), R10
@@ -80601,12 +80744,18 @@ end611:
 	MOVQ   p+24(FP), R12
 	MOVQ   24(R12), R12
 	LEAQ   (R12)(DI*4), R12
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end642
+	JLT    end775
 
-loop642:
+loop775:
 	VMOVUPS      (R12), Z6
 	VBROADCASTSS (R9), Z7
 	VSUBPS       Z6, Z7, Z7
@@ -80632,15 +80781,12 @@ loop642:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop642
+	JGE          loop775
 
-end642:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    (R9), R9
+end775:
+	LEAQ    (R8), R9
 	CMPQ    R9, $+16
-	JGE     end671
+	JGE     end802
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -80658,9 +80804,9 @@ end642:
 	VMOVUPS Z4, K1, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z5, K1, (R9)
-	JMP     end686
+	JMP     end817
 
-end671:
+end802:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -80676,10 +80822,10 @@ end671:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z5, (R9)
 
-end686:
+end817:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end702
+	JLE     end833
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Z6
 	VMINPS  Z6, Z0, Z6
@@ -80690,13 +80836,13 @@ end686:
 	VMINPS  Z6, Z5, Z6
 	VMOVUPS Z6, (R9)(DI*4)
 
-end702:
+end833:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop607
+	JGT  loop740
 
-end607:
+end740:
 	MOVQ   CX, DI
 	IMUL3Q $+6, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -80710,49 +80856,32 @@ end607:
 
 end7:
 	CMPQ SI, $+4
-	JLT  end723
+	JLT  end854
 
-loop723:
+loop854:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
-	CMPQ R8, $+48
-	JLE  end726
+	MOVQ p+24(FP), R9
+	MOVQ 104(R9), R9
+	CMPQ R9, $+0
+	JNE  end858
+	MOVQ least_len+64(FP), R10
+	MOVQ R10, R9
 
-loop726:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end730
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
+end858:
+	CMPQ R9, $+0
+	JNE  end862
+	CMPQ R8, $+64
+	JLT  end863
 
-end730:
+loop863:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*4), R11
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -80769,18 +80898,12 @@ end730:
 	VXORPS X13, X13, X13
 	VXORPS X14, X14, X14
 	VXORPS X15, X15, X15
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*4), R10
-	LEAQ   (R10)(CX*4), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*4), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end777
+	JLT    end886
 
-loop777:
+loop886:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -80826,15 +80949,154 @@ loop777:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop777
+	JGE          loop886
 
-end777:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -48(R9), R9
+end886:
+	LEAQ    (BX)(DI*4), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	VMOVUPS Z2, 128(R9)
+	VMOVUPS Z3, 192(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Z4, (R9)
+	VMOVUPS Z5, 64(R9)
+	VMOVUPS Z6, 128(R9)
+	VMOVUPS Z7, 192(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Z8, (R9)
+	VMOVUPS Z9, 64(R9)
+	VMOVUPS Z10, 128(R9)
+	VMOVUPS Z11, 192(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Z12, (R9)
+	VMOVUPS Z13, 64(R9)
+	VMOVUPS Z14, 128(R9)
+	VMOVUPS Z15, 192(R9)
+	LEAQ    64(DI), DI
+	LEAQ    -64(R8), R8
+	CMPQ    R8, $+64
+	JGE     loop863
+
+end863:
+end862:
+	CMPQ R8, $+48
+	JLE  end957
+
+loop957:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end961
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+
+end961:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*4), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
+	CMPQ   R12, $+1
+	JLT    end1008
+
+loop1008:
+	VMOVUPS      (R11), Z16
+	VMOVUPS      64(R11), Z17
+	VMOVUPS      128(R11), Z18
+	VMOVUPS      192(R11), Z19
+	VBROADCASTSS (R9), Z20
+	VSUBPS       Z16, Z20, Z21
+	VFMADD231PS  Z21, Z21, Z0
+	VSUBPS       Z17, Z20, Z21
+	VFMADD231PS  Z21, Z21, Z1
+	VSUBPS       Z18, Z20, Z21
+	VFMADD231PS  Z21, Z21, Z2
+	VSUBPS       Z19, Z20, Z20
+	VFMADD231PS  Z20, Z20, Z3
+	VBROADCASTSS (R9)(CX*4), Z20
+	VSUBPS       Z16, Z20, Z21
+	VFMADD231PS  Z21, Z21, Z4
+	VSUBPS       Z17, Z20, Z21
+	VFMADD231PS  Z21, Z21, Z5
+	VSUBPS       Z18, Z20, Z21
+	VFMADD231PS  Z21, Z21, Z6
+	VSUBPS       Z19, Z20, Z20
+	VFMADD231PS  Z20, Z20, Z7
+	VBROADCASTSS (R10), Z20
+	VSUBPS       Z16, Z20, Z21
+	VFMADD231PS  Z21, Z21, Z8
+	VSUBPS       Z17, Z20, Z21
+	VFMADD231PS  Z21, Z21, Z9
+	VSUBPS       Z18, Z20, Z21
+	VFMADD231PS  Z21, Z21, Z10
+	VSUBPS       Z19, Z20, Z20
+	VFMADD231PS  Z20, Z20, Z11
+	VBROADCASTSS (R10)(CX*4), Z20
+	VSUBPS       Z16, Z20, Z16
+	VFMADD231PS  Z16, Z16, Z12
+	VSUBPS       Z17, Z20, Z17
+	VFMADD231PS  Z17, Z17, Z13
+	VSUBPS       Z18, Z20, Z18
+	VFMADD231PS  Z18, Z18, Z14
+	VSUBPS       Z19, Z20, Z20
+	VFMADD231PS  Z20, Z20, Z15
+	LEAQ         4(R9), R9
+	LEAQ         4(R10), R10
+	LEAQ         (R11)(DX*4), R11
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+1
+	JGE          loop1008
+
+end1008:
+	LEAQ    -48(R8), R9
 	CMPQ    R9, $+16
-	JGE     end826
+	JGE     end1055
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -80860,9 +81122,9 @@ end777:
 	VMOVUPS Z13, 64(R9)
 	VMOVUPS Z14, 128(R9)
 	VMOVUPS Z15, K1, 192(R9)
-	JMP     end849
+	JMP     end1078
 
-end826:
+end1055:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -80886,10 +81148,10 @@ end826:
 	VMOVUPS Z14, 128(R9)
 	VMOVUPS Z15, 192(R9)
 
-end849:
+end1078:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end873
+	JLE     end1102
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Z16
 	VMOVUPS 64(R9)(DI*4), Z17
@@ -80916,24 +81178,24 @@ end849:
 	VMOVUPS Z18, 128(R9)(DI*4)
 	VMOVUPS Z19, 192(R9)(DI*4)
 
-end873:
+end1102:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
-	JGT  loop726
+	JGT  loop957
 
-end726:
+end957:
 	CMPQ R8, $+32
-	JLE  end903
+	JLE  end1132
 
-loop903:
+loop1132:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end907
+	JEQ        end1136
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*4), R11
@@ -80955,7 +81217,13 @@ loop903:
 	PREFETCHT0 64(R11)
 	PREFETCHT0 128(R11)
 
-end907:
+end1136:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*4), R11
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -80968,18 +81236,12 @@ end907:
 	VXORPS X9, X9, X9
 	VXORPS X10, X10, X10
 	VXORPS X11, X11, X11
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*4), R10
-	LEAQ   (R10)(CX*4), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*4), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end946
+	JLT    end1175
 
-loop946:
+loop1175:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	VMOVUPS      128(R11), Z14
@@ -81016,15 +81278,12 @@ loop946:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop946
+	JGE          loop1175
 
-end946:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -32(R9), R9
+end1175:
+	LEAQ    -32(R8), R9
 	CMPQ    R9, $+16
-	JGE     end986
+	JGE     end1213
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -81046,9 +81305,9 @@ end946:
 	VMOVUPS Z9, (R9)
 	VMOVUPS Z10, 64(R9)
 	VMOVUPS Z11, K1, 128(R9)
-	JMP     end1005
+	JMP     end1232
 
-end986:
+end1213:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -81068,10 +81327,10 @@ end986:
 	VMOVUPS Z10, 64(R9)
 	VMOVUPS Z11, 128(R9)
 
-end1005:
+end1232:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1025
+	JLE     end1252
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Z12
 	VMOVUPS 64(R9)(DI*4), Z13
@@ -81092,24 +81351,24 @@ end1005:
 	VMOVUPS Z13, 64(R9)(DI*4)
 	VMOVUPS Z14, 128(R9)(DI*4)
 
-end1025:
+end1252:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop903
+	JGT  loop1132
 
-end903:
+end1132:
 	CMPQ R8, $+16
-	JLE  end1049
+	JLE  end1276
 
-loop1049:
+loop1276:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end1053
+	JEQ        end1280
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*4), R11
@@ -81127,7 +81386,13 @@ loop1049:
 	PREFETCHT0 (R11)
 	PREFETCHT0 64(R11)
 
-end1053:
+end1280:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*4), R11
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -81136,18 +81401,12 @@ end1053:
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*4), R10
-	LEAQ   (R10)(CX*4), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*4), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end1084
+	JLT    end1311
 
-loop1084:
+loop1311:
 	VMOVUPS      (R11), Z8
 	VMOVUPS      64(R11), Z9
 	VBROADCASTSS (R9), Z10
@@ -81175,15 +81434,12 @@ loop1084:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1084
+	JGE          loop1311
 
-end1084:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -16(R9), R9
+end1311:
+	LEAQ    -16(R8), R9
 	CMPQ    R9, $+16
-	JGE     end1115
+	JGE     end1340
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -81201,9 +81457,9 @@ end1084:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z6, (R9)
 	VMOVUPS Z7, K1, 64(R9)
-	JMP     end1130
+	JMP     end1355
 
-end1115:
+end1340:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -81219,10 +81475,10 @@ end1115:
 	VMOVUPS Z6, (R9)
 	VMOVUPS Z7, 64(R9)
 
-end1130:
+end1355:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1146
+	JLE     end1371
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Z8
 	VMOVUPS 64(R9)(DI*4), Z9
@@ -81237,24 +81493,24 @@ end1130:
 	VMOVUPS Z8, (R9)(DI*4)
 	VMOVUPS Z9, 64(R9)(DI*4)
 
-end1146:
+end1371:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop1049
+	JGT  loop1276
 
-end1049:
+end1276:
 	CMPQ R8, $+0
-	JLE  end1164
+	JLE  end1389
 
-loop1164:
+loop1389:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end1168
+	JEQ        end1393
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*4), R11
@@ -81268,23 +81524,23 @@ loop1164:
 	LEAQ       (R11)(R10*4), R11
 	PREFETCHT0 (R11)
 
-end1168:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+end1393:
 	MOVQ   AX, R9
 	LEAQ   (R9)(CX*4), R10
 	LEAQ   (R10)(CX*4), R10
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*4), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end1191
+	JLT    end1416
 
-loop1191:
+loop1416:
 	VMOVUPS      (R11), Z4
 	VBROADCASTSS (R9), Z5
 	VSUBPS       Z4, Z5, Z5
@@ -81303,15 +81559,12 @@ loop1191:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1191
+	JGE          loop1416
 
-end1191:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    (R9), R9
+end1416:
+	LEAQ    (R8), R9
 	CMPQ    R9, $+16
-	JGE     end1213
+	JGE     end1436
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -81325,9 +81578,9 @@ end1191:
 	VMOVUPS Z2, K1, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z3, K1, (R9)
-	JMP     end1224
+	JMP     end1447
 
-end1213:
+end1436:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -81339,10 +81592,10 @@ end1213:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z3, (R9)
 
-end1224:
+end1447:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1236
+	JLE     end1459
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Z4
 	VMINPS  Z4, Z0, Z4
@@ -81351,13 +81604,13 @@ end1224:
 	VMINPS  Z4, Z3, Z4
 	VMOVUPS Z4, (R9)(DI*4)
 
-end1236:
+end1459:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1164
+	JGT  loop1389
 
-end1164:
+end1389:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -81367,43 +81620,24 @@ end1164:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop723
+	JGE    loop854
 
-end723:
+end854:
 	CMPQ SI, $+2
-	JLT  end1255
+	JLT  end1478
 
-loop1255:
+loop1478:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+48
-	JLE  end1258
+	JLE  end1481
 
-loop1258:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1262
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-
-end1262:
+loop1481:
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*4), R10
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -81412,16 +81646,12 @@ end1262:
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
-	MOVQ   AX, R9
-	MOVQ   p+24(FP), R10
-	MOVQ   24(R10), R10
-	LEAQ   (R10)(DI*4), R10
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1289
+	JLT    end1494
 
-loop1289:
+loop1494:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      64(R10), Z9
 	VMOVUPS      128(R10), Z10
@@ -81448,15 +81678,12 @@ loop1289:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1289
+	JGE          loop1494
 
-end1289:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -48(R9), R9
+end1494:
+	LEAQ    -48(R8), R9
 	CMPQ    R9, $+16
-	JGE     end1319
+	JGE     end1522
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -81472,9 +81699,9 @@ end1289:
 	VMOVUPS Z5, 64(R9)
 	VMOVUPS Z6, 128(R9)
 	VMOVUPS Z7, K1, 192(R9)
-	JMP     end1332
+	JMP     end1535
 
-end1319:
+end1522:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -81488,10 +81715,10 @@ end1319:
 	VMOVUPS Z6, 128(R9)
 	VMOVUPS Z7, 192(R9)
 
-end1332:
+end1535:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1346
+	JLE     end1549
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Z8
 	VMOVUPS 64(R9)(DI*4), Z9
@@ -81510,54 +81737,33 @@ end1332:
 	VMOVUPS Z10, 128(R9)(DI*4)
 	VMOVUPS Z11, 192(R9)(DI*4)
 
-end1346:
+end1549:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
-	JGT  loop1258
+	JGT  loop1481
 
-end1258:
+end1481:
 	CMPQ R8, $+32
-	JLE  end1368
+	JLE  end1571
 
-loop1368:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1372
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-
-end1372:
+loop1571:
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*4), R10
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	MOVQ   AX, R9
-	MOVQ   p+24(FP), R10
-	MOVQ   24(R10), R10
-	LEAQ   (R10)(DI*4), R10
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1395
+	JLT    end1582
 
-loop1395:
+loop1582:
 	VMOVUPS      (R10), Z6
 	VMOVUPS      64(R10), Z7
 	VMOVUPS      128(R10), Z8
@@ -81579,15 +81785,12 @@ loop1395:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1395
+	JGE          loop1582
 
-end1395:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -32(R9), R9
+end1582:
+	LEAQ    -32(R8), R9
 	CMPQ    R9, $+16
-	JGE     end1420
+	JGE     end1605
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -81601,9 +81804,9 @@ end1395:
 	VMOVUPS Z3, (R9)
 	VMOVUPS Z4, 64(R9)
 	VMOVUPS Z5, K1, 128(R9)
-	JMP     end1431
+	JMP     end1616
 
-end1420:
+end1605:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -81615,10 +81818,10 @@ end1420:
 	VMOVUPS Z4, 64(R9)
 	VMOVUPS Z5, 128(R9)
 
-end1431:
+end1616:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1443
+	JLE     end1628
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Z6
 	VMOVUPS 64(R9)(DI*4), Z7
@@ -81633,50 +81836,31 @@ end1431:
 	VMOVUPS Z7, 64(R9)(DI*4)
 	VMOVUPS Z8, 128(R9)(DI*4)
 
-end1443:
+end1628:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop1368
+	JGT  loop1571
 
-end1368:
+end1571:
 	CMPQ R8, $+16
-	JLE  end1461
+	JLE  end1646
 
-loop1461:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1465
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-
-end1465:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+loop1646:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1484
+	JLT    end1655
 
-loop1484:
+loop1655:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VBROADCASTSS (R9), Z6
@@ -81693,15 +81877,12 @@ loop1484:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1484
+	JGE          loop1655
 
-end1484:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -16(R9), R9
+end1655:
+	LEAQ    -16(R8), R9
 	CMPQ    R9, $+16
-	JGE     end1504
+	JGE     end1673
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -81713,9 +81894,9 @@ end1484:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z2, (R9)
 	VMOVUPS Z3, K1, 64(R9)
-	JMP     end1513
+	JMP     end1682
 
-end1504:
+end1673:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -81725,10 +81906,10 @@ end1504:
 	VMOVUPS Z2, (R9)
 	VMOVUPS Z3, 64(R9)
 
-end1513:
+end1682:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1523
+	JLE     end1692
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Z4
 	VMOVUPS 64(R9)(DI*4), Z5
@@ -81739,46 +81920,29 @@ end1513:
 	VMOVUPS Z4, (R9)(DI*4)
 	VMOVUPS Z5, 64(R9)(DI*4)
 
-end1523:
+end1692:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop1461
+	JGT  loop1646
 
-end1461:
+end1646:
 	CMPQ R8, $+0
-	JLE  end1537
+	JLE  end1706
 
-loop1537:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1541
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-
-end1541:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
+loop1706:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1556
+	JLT    end1713
 
-loop1556:
+loop1713:
 	VMOVUPS      (R10), Z2
 	VBROADCASTSS (R9), Z3
 	VSUBPS       Z2, Z3, Z3
@@ -81790,15 +81954,12 @@ loop1556:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1556
+	JGE          loop1713
 
-end1556:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    (R9), R9
+end1713:
+	LEAQ    (R8), R9
 	CMPQ    R9, $+16
-	JGE     end1571
+	JGE     end1726
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -81808,9 +81969,9 @@ end1556:
 	VMOVUPS Z0, K1, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z1, K1, (R9)
-	JMP     end1578
+	JMP     end1733
 
-end1571:
+end1726:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -81818,23 +81979,23 @@ end1571:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z1, (R9)
 
-end1578:
+end1733:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1586
+	JLE     end1741
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Z2
 	VMINPS  Z2, Z0, Z2
 	VMINPS  Z2, Z1, Z2
 	VMOVUPS Z2, (R9)(DI*4)
 
-end1586:
+end1741:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1537
+	JGT  loop1706
 
-end1537:
+end1706:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -81844,52 +82005,34 @@ end1537:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop1255
+	JGE    loop1478
 
-end1255:
+end1478:
 	CMPQ SI, $+1
-	JLT  end1603
+	JLT  end1758
 
-loop1603:
+loop1758:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+48
-	JLE  end1606
+	JLE  end1761
 
-loop1606:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1610
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-
-end1610:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+loop1761:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1628
+	JLT    end1770
 
-loop1628:
+loop1770:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VMOVUPS      128(R10), Z6
@@ -81907,15 +82050,12 @@ loop1628:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1628
+	JGE          loop1770
 
-end1628:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -48(R9), R9
+end1770:
+	LEAQ    -48(R8), R9
 	CMPQ    R9, $+16
-	JGE     end1649
+	JGE     end1789
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -81924,19 +82064,19 @@ end1628:
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPS Z3, K1, 192(R9)
-	JMP     end1656
+	JMP     end1796
 
-end1649:
+end1789:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPS Z3, 192(R9)
 
-end1656:
+end1796:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1664
+	JLE     end1804
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Z4
 	VMOVUPS 64(R9)(DI*4), Z5
@@ -81951,47 +82091,30 @@ end1656:
 	VMOVUPS Z6, 128(R9)(DI*4)
 	VMOVUPS Z7, 192(R9)(DI*4)
 
-end1664:
+end1804:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
-	JGT  loop1606
+	JGT  loop1761
 
-end1606:
+end1761:
 	CMPQ R8, $+32
-	JLE  end1682
+	JLE  end1822
 
-loop1682:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1686
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-
-end1686:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
+loop1822:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1702
+	JLT    end1830
 
-loop1702:
+loop1830:
 	VMOVUPS      (R10), Z3
 	VMOVUPS      64(R10), Z4
 	VMOVUPS      128(R10), Z5
@@ -82006,15 +82129,12 @@ loop1702:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1702
+	JGE          loop1830
 
-end1702:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -32(R9), R9
+end1830:
+	LEAQ    -32(R8), R9
 	CMPQ    R9, $+16
-	JGE     end1720
+	JGE     end1846
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -82022,18 +82142,18 @@ end1702:
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, K1, 128(R9)
-	JMP     end1726
+	JMP     end1852
 
-end1720:
+end1846:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 
-end1726:
+end1852:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1733
+	JLE     end1859
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Z3
 	VMOVUPS 64(R9)(DI*4), Z4
@@ -82045,45 +82165,29 @@ end1726:
 	VMOVUPS Z4, 64(R9)(DI*4)
 	VMOVUPS Z5, 128(R9)(DI*4)
 
-end1733:
+end1859:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop1682
+	JGT  loop1822
 
-end1682:
+end1822:
 	CMPQ R8, $+16
-	JLE  end1748
+	JLE  end1874
 
-loop1748:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1752
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-
-end1752:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
+loop1874:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1766
+	JLT    end1881
 
-loop1766:
+loop1881:
 	VMOVUPS      (R10), Z2
 	VMOVUPS      64(R10), Z3
 	VBROADCASTSS (R9), Z4
@@ -82095,32 +82199,29 @@ loop1766:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1766
+	JGE          loop1881
 
-end1766:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -16(R9), R9
+end1881:
+	LEAQ    -16(R8), R9
 	CMPQ    R9, $+16
-	JGE     end1781
+	JGE     end1894
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, K1, 64(R9)
-	JMP     end1786
+	JMP     end1899
 
-end1781:
+end1894:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 
-end1786:
+end1899:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1792
+	JLE     end1905
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Z2
 	VMOVUPS 64(R9)(DI*4), Z3
@@ -82129,43 +82230,28 @@ end1786:
 	VMOVUPS Z2, (R9)(DI*4)
 	VMOVUPS Z3, 64(R9)(DI*4)
 
-end1792:
+end1905:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop1748
+	JGT  loop1874
 
-end1748:
+end1874:
 	CMPQ R8, $+0
-	JLE  end1804
+	JLE  end1917
 
-loop1804:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1808
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-
-end1808:
-	VXORPS X0, X0, X0
+loop1917:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1820
+	JLT    end1923
 
-loop1820:
+loop1923:
 	VMOVUPS      (R10), Z1
 	VBROADCASTSS (R9), Z2
 	VSUBPS       Z1, Z2, Z2
@@ -82174,42 +82260,39 @@ loop1820:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1820
+	JGE          loop1923
 
-end1820:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    (R9), R9
+end1923:
+	LEAQ    (R8), R9
 	CMPQ    R9, $+16
-	JGE     end1832
+	JGE     end1933
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, K1, (R9)
-	JMP     end1836
+	JMP     end1937
 
-end1832:
+end1933:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 
-end1836:
+end1937:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1841
+	JLE     end1942
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*4), Z1
 	VMINPS  Z1, Z0, Z1
 	VMOVUPS Z1, (R9)(DI*4)
 
-end1841:
+end1942:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1804
+	JGT  loop1917
 
-end1804:
+end1917:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -82219,10 +82302,10 @@ end1804:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop1603
+	JGE    loop1758
 
-end1603:
-	JMP end1857
+end1758:
+	JMP end1958
 
 end1:
 	MOVQ p+24(FP), AX
@@ -82234,49 +82317,26 @@ end1:
 	MOVQ p+24(FP), SI
 	MOVQ 48(SI), SI
 	CMPQ SI, $+4
-	JLT  end1863
+	JLT  end1964
 
-loop1863:
+loop1964:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
-	CMPQ R8, $+48
-	JLE  end1866
+	MOVQ p+24(FP), R9
+	MOVQ 104(R9), R9
+	CMPQ R9, $+0
+	JNE  end1968
+	CMPQ R8, $+64
+	JLT  end1969
 
-loop1866:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1870
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-
-end1870:
+loop1969:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*4), R11
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -82293,19 +82353,13 @@ end1870:
 	VXORPS X13, X13, X13
 	VXORPS X14, X14, X14
 	VXORPS X15, X15, X15
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*4), R10
-	LEAQ   (R10)(CX*4), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*4), R11
 	MOVQ   w_base+32(FP), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end1918
+	JLT    end1993
 
-loop1918:
+loop1993:
 	VBROADCASTSS (R12), Z16
 	LEAQ         4(R12), R12
 	VMOVUPS      (R11), Z17
@@ -82369,15 +82423,173 @@ loop1918:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop1918
+	JGE          loop1993
 
-end1918:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -48(R9), R9
+end1993:
+	LEAQ    (BX)(DI*4), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	VMOVUPS Z2, 128(R9)
+	VMOVUPS Z3, 192(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Z4, (R9)
+	VMOVUPS Z5, 64(R9)
+	VMOVUPS Z6, 128(R9)
+	VMOVUPS Z7, 192(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Z8, (R9)
+	VMOVUPS Z9, 64(R9)
+	VMOVUPS Z10, 128(R9)
+	VMOVUPS Z11, 192(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Z12, (R9)
+	VMOVUPS Z13, 64(R9)
+	VMOVUPS Z14, 128(R9)
+	VMOVUPS Z15, 192(R9)
+	LEAQ    64(DI), DI
+	LEAQ    -64(R8), R8
+	CMPQ    R8, $+64
+	JGE     loop1969
+
+end1969:
+end1968:
+	CMPQ R8, $+48
+	JLE  end2082
+
+loop2082:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end2086
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+
+end2086:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*4), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
+	MOVQ   w_base+32(FP), R12
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
+	CMPQ   R13, $+1
+	JLT    end2134
+
+loop2134:
+	VBROADCASTSS (R12), Z16
+	LEAQ         4(R12), R12
+	VMOVUPS      (R11), Z17
+	VMOVUPS      64(R11), Z18
+	VMOVUPS      128(R11), Z19
+	VMOVUPS      192(R11), Z20
+	VBROADCASTSS (R9), Z21
+	VSUBPS       Z17, Z21, Z22
+	VMULPS       Z16, Z22, Z22
+	VFMADD231PS  Z22, Z22, Z0
+	VSUBPS       Z18, Z21, Z22
+	VMULPS       Z16, Z22, Z22
+	VFMADD231PS  Z22, Z22, Z1
+	VSUBPS       Z19, Z21, Z22
+	VMULPS       Z16, Z22, Z22
+	VFMADD231PS  Z22, Z22, Z2
+	VSUBPS       Z20, Z21, Z21
+	VMULPS       Z16, Z21, Z21
+	VFMADD231PS  Z21, Z21, Z3
+	VBROADCASTSS (R9)(CX*4), Z21
+	VSUBPS       Z17, Z21, Z22
+	VMULPS       Z16, Z22, Z22
+	VFMADD231PS  Z22, Z22, Z4
+	VSUBPS       Z18, Z21, Z22
+	VMULPS       Z16, Z22, Z22
+	VFMADD231PS  Z22, Z22, Z5
+	VSUBPS       Z19, Z21, Z22
+	VMULPS       Z16, Z22, Z22
+	VFMADD231PS  Z22, Z22, Z6
+	VSUBPS       Z20, Z21, Z21
+	VMULPS       Z16, Z21, Z21
+	VFMADD231PS  Z21, Z21, Z7
+	VBROADCASTSS (R10), Z21
+	VSUBPS       Z17, Z21, Z22
+	VMULPS       Z16, Z22, Z22
+	VFMADD231PS  Z22, Z22, Z8
+	VSUBPS       Z18, Z21, Z22
+	VMULPS       Z16, Z22, Z22
+	VFMADD231PS  Z22, Z22, Z9
+	VSUBPS       Z19, Z21, Z22
+	VMULPS       Z16, Z22, Z22
+	VFMADD231PS  Z22, Z22, Z10
+	VSUBPS       Z20, Z21, Z21
+	VMULPS       Z16, Z21, Z21
+	VFMADD231PS  Z21, Z21, Z11
+	VBROADCASTSS (R10)(CX*4), Z21
+	VSUBPS       Z17, Z21, Z17
+	VMULPS       Z16, Z17, Z17
+	VFMADD231PS  Z17, Z17, Z12
+	VSUBPS       Z18, Z21, Z18
+	VMULPS       Z16, Z18, Z18
+	VFMADD231PS  Z18, Z18, Z13
+	VSUBPS       Z19, Z21, Z19
+	VMULPS       Z16, Z19, Z19
+	VFMADD231PS  Z19, Z19, Z14
+	VSUBPS       Z20, Z21, Z21
+	VMULPS       Z16, Z21, Z21
+	VFMADD231PS  Z21, Z21, Z15
+	LEAQ         4(R9), R9
+	LEAQ         4(R10), R10
+	LEAQ         (R11)(DX*4), R11
+	LEAQ         -1(R13), R13
+	CMPQ         R13, $+1
+	JGE          loop2134
+
+end2134:
+	LEAQ    -48(R8), R9
 	CMPQ    R9, $+16
-	JGE     end1985
+	JGE     end2199
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -82403,9 +82615,9 @@ end1918:
 	VMOVUPS Z13, 64(R9)
 	VMOVUPS Z14, 128(R9)
 	VMOVUPS Z15, K1, 192(R9)
-	JMP     end2008
+	JMP     end2222
 
-end1985:
+end2199:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -82429,24 +82641,24 @@ end1985:
 	VMOVUPS Z14, 128(R9)
 	VMOVUPS Z15, 192(R9)
 
-end2008:
+end2222:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
-	JGT  loop1866
+	JGT  loop2082
 
-end1866:
+end2082:
 	CMPQ R8, $+32
-	JLE  end2034
+	JLE  end2248
 
-loop2034:
+loop2248:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end2038
+	JEQ        end2252
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*4), R11
@@ -82468,7 +82680,13 @@ loop2034:
 	PREFETCHT0 64(R11)
 	PREFETCHT0 128(R11)
 
-end2038:
+end2252:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*4), R11
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -82481,19 +82699,13 @@ end2038:
 	VXORPS X9, X9, X9
 	VXORPS X10, X10, X10
 	VXORPS X11, X11, X11
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*4), R10
-	LEAQ   (R10)(CX*4), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*4), R11
 	MOVQ   w_base+32(FP), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end2078
+	JLT    end2292
 
-loop2078:
+loop2292:
 	VBROADCASTSS (R12), Z12
 	LEAQ         4(R12), R12
 	VMOVUPS      (R11), Z13
@@ -82544,15 +82756,12 @@ loop2078:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop2078
+	JGE          loop2292
 
-end2078:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -32(R9), R9
+end2292:
+	LEAQ    -32(R8), R9
 	CMPQ    R9, $+16
-	JGE     end2132
+	JGE     end2344
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -82574,9 +82783,9 @@ end2078:
 	VMOVUPS Z9, (R9)
 	VMOVUPS Z10, 64(R9)
 	VMOVUPS Z11, K1, 128(R9)
-	JMP     end2151
+	JMP     end2363
 
-end2132:
+end2344:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -82596,24 +82805,24 @@ end2132:
 	VMOVUPS Z10, 64(R9)
 	VMOVUPS Z11, 128(R9)
 
-end2151:
+end2363:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop2034
+	JGT  loop2248
 
-end2034:
+end2248:
 	CMPQ R8, $+16
-	JLE  end2173
+	JLE  end2385
 
-loop2173:
+loop2385:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end2177
+	JEQ        end2389
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*4), R11
@@ -82631,7 +82840,13 @@ loop2173:
 	PREFETCHT0 (R11)
 	PREFETCHT0 64(R11)
 
-end2177:
+end2389:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*4), R11
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -82640,19 +82855,13 @@ end2177:
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*4), R10
-	LEAQ   (R10)(CX*4), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*4), R11
 	MOVQ   w_base+32(FP), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end2209
+	JLT    end2421
 
-loop2209:
+loop2421:
 	VBROADCASTSS (R12), Z8
 	LEAQ         4(R12), R12
 	VMOVUPS      (R11), Z9
@@ -82690,15 +82899,12 @@ loop2209:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop2209
+	JGE          loop2421
 
-end2209:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -16(R9), R9
+end2421:
+	LEAQ    -16(R8), R9
 	CMPQ    R9, $+16
-	JGE     end2250
+	JGE     end2460
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -82716,9 +82922,9 @@ end2209:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z6, (R9)
 	VMOVUPS Z7, K1, 64(R9)
-	JMP     end2265
+	JMP     end2475
 
-end2250:
+end2460:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -82734,24 +82940,24 @@ end2250:
 	VMOVUPS Z6, (R9)
 	VMOVUPS Z7, 64(R9)
 
-end2265:
+end2475:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop2173
+	JGT  loop2385
 
-end2173:
+end2385:
 	CMPQ R8, $+0
-	JLE  end2283
+	JLE  end2493
 
-loop2283:
+loop2493:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end2287
+	JEQ        end2497
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*4), R11
@@ -82765,24 +82971,24 @@ loop2283:
 	LEAQ       (R11)(R10*4), R11
 	PREFETCHT0 (R11)
 
-end2287:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+end2497:
 	MOVQ   AX, R9
 	LEAQ   (R9)(CX*4), R10
 	LEAQ   (R10)(CX*4), R10
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*4), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   w_base+32(FP), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end2311
+	JLT    end2521
 
-loop2311:
+loop2521:
 	VBROADCASTSS (R12), Z4
 	LEAQ         4(R12), R12
 	VMOVUPS      (R11), Z5
@@ -82807,15 +83013,12 @@ loop2311:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop2311
+	JGE          loop2521
 
-end2311:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    (R9), R9
+end2521:
+	LEAQ    (R8), R9
 	CMPQ    R9, $+16
-	JGE     end2339
+	JGE     end2547
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -82829,9 +83032,9 @@ end2311:
 	VMOVUPS Z2, K1, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z3, K1, (R9)
-	JMP     end2350
+	JMP     end2558
 
-end2339:
+end2547:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -82843,13 +83046,13 @@ end2339:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z3, (R9)
 
-end2350:
+end2558:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop2283
+	JGT  loop2493
 
-end2283:
+end2493:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -82859,43 +83062,24 @@ end2283:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop1863
+	JGE    loop1964
 
-end1863:
+end1964:
 	CMPQ SI, $+2
-	JLT  end2371
+	JLT  end2579
 
-loop2371:
+loop2579:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+48
-	JLE  end2374
+	JLE  end2582
 
-loop2374:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end2378
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-
-end2378:
+loop2582:
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*4), R10
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -82904,17 +83088,13 @@ end2378:
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
-	MOVQ   AX, R9
-	MOVQ   p+24(FP), R10
-	MOVQ   24(R10), R10
-	LEAQ   (R10)(DI*4), R10
 	MOVQ   w_base+32(FP), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2406
+	JLT    end2596
 
-loop2406:
+loop2596:
 	VBROADCASTSS (R11), Z8
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z9
@@ -82951,15 +83131,12 @@ loop2406:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2406
+	JGE          loop2596
 
-end2406:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -48(R9), R9
+end2596:
+	LEAQ    -48(R8), R9
 	CMPQ    R9, $+16
-	JGE     end2446
+	JGE     end2634
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -82975,9 +83152,9 @@ end2406:
 	VMOVUPS Z5, 64(R9)
 	VMOVUPS Z6, 128(R9)
 	VMOVUPS Z7, K1, 192(R9)
-	JMP     end2459
+	JMP     end2647
 
-end2446:
+end2634:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -82991,55 +83168,34 @@ end2446:
 	VMOVUPS Z6, 128(R9)
 	VMOVUPS Z7, 192(R9)
 
-end2459:
+end2647:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
-	JGT  loop2374
+	JGT  loop2582
 
-end2374:
+end2582:
 	CMPQ R8, $+32
-	JLE  end2475
+	JLE  end2663
 
-loop2475:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end2479
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-
-end2479:
+loop2663:
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*4), R10
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	MOVQ   AX, R9
-	MOVQ   p+24(FP), R10
-	MOVQ   24(R10), R10
-	LEAQ   (R10)(DI*4), R10
 	MOVQ   w_base+32(FP), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2503
+	JLT    end2675
 
-loop2503:
+loop2675:
 	VBROADCASTSS (R11), Z6
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z7
@@ -83069,15 +83225,12 @@ loop2503:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2503
+	JGE          loop2675
 
-end2503:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -32(R9), R9
+end2675:
+	LEAQ    -32(R8), R9
 	CMPQ    R9, $+16
-	JGE     end2536
+	JGE     end2706
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -83091,9 +83244,9 @@ end2503:
 	VMOVUPS Z3, (R9)
 	VMOVUPS Z4, 64(R9)
 	VMOVUPS Z5, K1, 128(R9)
-	JMP     end2547
+	JMP     end2717
 
-end2536:
+end2706:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -83105,51 +83258,32 @@ end2536:
 	VMOVUPS Z4, 64(R9)
 	VMOVUPS Z5, 128(R9)
 
-end2547:
+end2717:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop2475
+	JGT  loop2663
 
-end2475:
+end2663:
 	CMPQ R8, $+16
-	JLE  end2561
+	JLE  end2731
 
-loop2561:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end2565
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-
-end2565:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+loop2731:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   w_base+32(FP), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2585
+	JLT    end2741
 
-loop2585:
+loop2741:
 	VBROADCASTSS (R11), Z4
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z5
@@ -83172,15 +83306,12 @@ loop2585:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2585
+	JGE          loop2741
 
-end2585:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -16(R9), R9
+end2741:
+	LEAQ    -16(R8), R9
 	CMPQ    R9, $+16
-	JGE     end2611
+	JGE     end2765
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -83192,9 +83323,9 @@ end2585:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z2, (R9)
 	VMOVUPS Z3, K1, 64(R9)
-	JMP     end2620
+	JMP     end2774
 
-end2611:
+end2765:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -83204,47 +83335,30 @@ end2611:
 	VMOVUPS Z2, (R9)
 	VMOVUPS Z3, 64(R9)
 
-end2620:
+end2774:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop2561
+	JGT  loop2731
 
-end2561:
+end2731:
 	CMPQ R8, $+0
-	JLE  end2632
+	JLE  end2786
 
-loop2632:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end2636
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-
-end2636:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
+loop2786:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
 	MOVQ   w_base+32(FP), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2652
+	JLT    end2794
 
-loop2652:
+loop2794:
 	VBROADCASTSS (R11), Z2
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z3
@@ -83260,15 +83374,12 @@ loop2652:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2652
+	JGE          loop2794
 
-end2652:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    (R9), R9
+end2794:
+	LEAQ    (R8), R9
 	CMPQ    R9, $+16
-	JGE     end2671
+	JGE     end2811
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -83278,9 +83389,9 @@ end2652:
 	VMOVUPS Z0, K1, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z1, K1, (R9)
-	JMP     end2678
+	JMP     end2818
 
-end2671:
+end2811:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -83288,13 +83399,13 @@ end2671:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z1, (R9)
 
-end2678:
+end2818:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop2632
+	JGT  loop2786
 
-end2632:
+end2786:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -83304,53 +83415,35 @@ end2632:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop2371
+	JGE    loop2579
 
-end2371:
+end2579:
 	CMPQ SI, $+1
-	JLT  end2695
+	JLT  end2835
 
-loop2695:
+loop2835:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+48
-	JLE  end2698
+	JLE  end2838
 
-loop2698:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end2702
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-
-end2702:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+loop2838:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   w_base+32(FP), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2721
+	JLT    end2848
 
-loop2721:
+loop2848:
 	VBROADCASTSS (R11), Z4
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z5
@@ -83374,15 +83467,12 @@ loop2721:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2721
+	JGE          loop2848
 
-end2721:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -48(R9), R9
+end2848:
+	LEAQ    -48(R8), R9
 	CMPQ    R9, $+16
-	JGE     end2748
+	JGE     end2873
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -83391,57 +83481,40 @@ end2721:
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPS Z3, K1, 192(R9)
-	JMP     end2755
+	JMP     end2880
 
-end2748:
+end2873:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPS Z3, 192(R9)
 
-end2755:
+end2880:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
-	JGT  loop2698
+	JGT  loop2838
 
-end2698:
+end2838:
 	CMPQ R8, $+32
-	JLE  end2765
+	JLE  end2890
 
-loop2765:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end2769
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-
-end2769:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
+loop2890:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
 	MOVQ   w_base+32(FP), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2786
+	JLT    end2899
 
-loop2786:
+loop2899:
 	VBROADCASTSS (R11), Z3
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z4
@@ -83461,15 +83534,12 @@ loop2786:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2786
+	JGE          loop2899
 
-end2786:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -32(R9), R9
+end2899:
+	LEAQ    -32(R8), R9
 	CMPQ    R9, $+16
-	JGE     end2809
+	JGE     end2920
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -83477,54 +83547,38 @@ end2786:
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, K1, 128(R9)
-	JMP     end2815
+	JMP     end2926
 
-end2809:
+end2920:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 
-end2815:
+end2926:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop2765
+	JGT  loop2890
 
-end2765:
+end2890:
 	CMPQ R8, $+16
-	JLE  end2824
+	JLE  end2935
 
-loop2824:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end2828
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-
-end2828:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
+loop2935:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
 	MOVQ   w_base+32(FP), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2843
+	JLT    end2943
 
-loop2843:
+loop2943:
 	VBROADCASTSS (R11), Z2
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z3
@@ -83540,66 +83594,48 @@ loop2843:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2843
+	JGE          loop2943
 
-end2843:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -16(R9), R9
+end2943:
+	LEAQ    -16(R8), R9
 	CMPQ    R9, $+16
-	JGE     end2862
+	JGE     end2960
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, K1, 64(R9)
-	JMP     end2867
+	JMP     end2965
 
-end2862:
+end2960:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 
-end2867:
+end2965:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop2824
+	JGT  loop2935
 
-end2824:
+end2935:
 	CMPQ R8, $+0
-	JLE  end2875
+	JLE  end2973
 
-loop2875:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end2879
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-
-end2879:
-	VXORPS X0, X0, X0
+loop2973:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
 	MOVQ   w_base+32(FP), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2892
+	JLT    end2980
 
-loop2892:
+loop2980:
 	VBROADCASTSS (R11), Z1
 	LEAQ         4(R11), R11
 	VMOVUPS      (R10), Z2
@@ -83611,33 +83647,30 @@ loop2892:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2892
+	JGE          loop2980
 
-end2892:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    (R9), R9
+end2980:
+	LEAQ    (R8), R9
 	CMPQ    R9, $+16
-	JGE     end2907
+	JGE     end2993
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, K1, (R9)
-	JMP     end2911
+	JMP     end2997
 
-end2907:
+end2993:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 
-end2911:
+end2997:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop2875
+	JGT  loop2973
 
-end2875:
+end2973:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -83647,10 +83680,10 @@ end2875:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop2695
+	JGE    loop2835
 
-end2695:
-end1857:
+end2835:
+end1958:
 	VZEROUPPER
 	RET
 
@@ -83675,53 +83708,28 @@ loop7:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
-	CMPQ R8, $+24
-	JLE  end10
+	MOVQ p+24(FP), R9
+	MOVQ 104(R9), R9
+	CMPQ R9, $+0
+	JNE  end11
+	MOVQ least_len+64(FP), R10
+	MOVQ R10, R9
 
-loop10:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end14
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
+end11:
+	CMPQ R9, $+0
+	JNE  end15
+	CMPQ R8, $+32
+	JLT  end16
 
-end14:
+loop16:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	LEAQ   (R10)(CX*8), R11
+	LEAQ   (R11)(CX*8), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*8), R12
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -83746,20 +83754,12 @@ end14:
 	VXORPS X21, X21, X21
 	VXORPS X22, X22, X22
 	VXORPS X23, X23, X23
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	LEAQ   (R10)(CX*8), R11
-	LEAQ   (R11)(CX*8), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   24(R12), R12
-	LEAQ   (R12)(DI*8), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end81
+	JLT    end49
 
-loop81:
+loop49:
 	VMOVUPS      (R12), Z24
 	VMOVUPS      64(R12), Z25
 	VMOVUPS      128(R12), Z26
@@ -83824,15 +83824,203 @@ loop81:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop81
+	JGE          loop49
 
-end81:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -24(R9), R9
+end49:
+	LEAQ    (BX)(DI*8), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	VMOVUPS Z2, 128(R9)
+	VMOVUPS Z3, 192(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Z4, (R9)
+	VMOVUPS Z5, 64(R9)
+	VMOVUPS Z6, 128(R9)
+	VMOVUPS Z7, 192(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Z8, (R9)
+	VMOVUPS Z9, 64(R9)
+	VMOVUPS Z10, 128(R9)
+	VMOVUPS Z11, 192(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Z12, (R9)
+	VMOVUPS Z13, 64(R9)
+	VMOVUPS Z14, 128(R9)
+	VMOVUPS Z15, 192(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Z16, (R9)
+	VMOVUPS Z17, 64(R9)
+	VMOVUPS Z18, 128(R9)
+	VMOVUPS Z19, 192(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Z20, (R9)
+	VMOVUPS Z21, 64(R9)
+	VMOVUPS Z22, 128(R9)
+	VMOVUPS Z23, 192(R9)
+	LEAQ    32(DI), DI
+	LEAQ    -32(R8), R8
+	CMPQ    R8, $+32
+	JGE     loop16
+
+end16:
+end15:
+	CMPQ R8, $+24
+	JLE  end149
+
+loop149:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end153
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+
+end153:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	LEAQ   (R10)(CX*8), R11
+	LEAQ   (R11)(CX*8), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*8), R12
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
+	VXORPS X16, X16, X16
+	VXORPS X17, X17, X17
+	VXORPS X18, X18, X18
+	VXORPS X19, X19, X19
+	VXORPS X20, X20, X20
+	VXORPS X21, X21, X21
+	VXORPS X22, X22, X22
+	VXORPS X23, X23, X23
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
+	CMPQ   R13, $+1
+	JLT    end220
+
+loop220:
+	VMOVUPS      (R12), Z24
+	VMOVUPS      64(R12), Z25
+	VMOVUPS      128(R12), Z26
+	VMOVUPS      192(R12), Z27
+	VBROADCASTSD (R9), Z28
+	VSUBPD       Z24, Z28, Z29
+	VFMADD231PD  Z29, Z29, Z0
+	VSUBPD       Z25, Z28, Z29
+	VFMADD231PD  Z29, Z29, Z1
+	VSUBPD       Z26, Z28, Z29
+	VFMADD231PD  Z29, Z29, Z2
+	VSUBPD       Z27, Z28, Z28
+	VFMADD231PD  Z28, Z28, Z3
+	VBROADCASTSD (R9)(CX*8), Z28
+	VSUBPD       Z24, Z28, Z29
+	VFMADD231PD  Z29, Z29, Z4
+	VSUBPD       Z25, Z28, Z29
+	VFMADD231PD  Z29, Z29, Z5
+	VSUBPD       Z26, Z28, Z29
+	VFMADD231PD  Z29, Z29, Z6
+	VSUBPD       Z27, Z28, Z28
+	VFMADD231PD  Z28, Z28, Z7
+	VBROADCASTSD (R10), Z28
+	VSUBPD       Z24, Z28, Z29
+	VFMADD231PD  Z29, Z29, Z8
+	VSUBPD       Z25, Z28, Z29
+	VFMADD231PD  Z29, Z29, Z9
+	VSUBPD       Z26, Z28, Z29
+	VFMADD231PD  Z29, Z29, Z10
+	VSUBPD       Z27, Z28, Z28
+	VFMADD231PD  Z28, Z28, Z11
+	VBROADCASTSD (R10)(CX*8), Z28
+	VSUBPD       Z24, Z28, Z29
+	VFMADD231PD  Z29, Z29, Z12
+	VSUBPD       Z25, Z28, Z29
+	VFMADD231PD  Z29, Z29, Z13
+	VSUBPD       Z26, Z28, Z29
+	VFMADD231PD  Z29, Z29, Z14
+	VSUBPD       Z27, Z28, Z28
+	VFMADD231PD  Z28, Z28, Z15
+	VBROADCASTSD (R11), Z28
+	VSUBPD       Z24, Z28, Z29
+	VFMADD231PD  Z29, Z29, Z16
+	VSUBPD       Z25, Z28, Z29
+	VFMADD231PD  Z29, Z29, Z17
+	VSUBPD       Z26, Z28, Z29
+	VFMADD231PD  Z29, Z29, Z18
+	VSUBPD       Z27, Z28, Z28
+	VFMADD231PD  Z28, Z28, Z19
+	VBROADCASTSD (R11)(CX*8), Z28
+	VSUBPD       Z24, Z28, Z24
+	VFMADD231PD  Z24, Z24, Z20
+	VSUBPD       Z25, Z28, Z25
+	VFMADD231PD  Z25, Z25, Z21
+	VSUBPD       Z26, Z28, Z26
+	VFMADD231PD  Z26, Z26, Z22
+	VSUBPD       Z27, Z28, Z28
+	VFMADD231PD  Z28, Z28, Z23
+	LEAQ         8(R9), R9
+	LEAQ         8(R10), R10
+	LEAQ         8(R11), R11
+	LEAQ         (R12)(DX*8), R12
+	LEAQ         -1(R13), R13
+	CMPQ         R13, $+1
+	JGE          loop220
+
+end220:
+	LEAQ    -24(R8), R9
 	CMPQ    R9, $+8
-	JGE     end149
+	JGE     end286
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -83868,9 +84056,9 @@ end81:
 	VMOVUPS Z21, 64(R9)
 	VMOVUPS Z22, 128(R9)
 	VMOVUPD Z23, K1, 192(R9)
-	JMP     end182
+	JMP     end319
 
-end149:
+end286:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -83904,10 +84092,10 @@ end149:
 	VMOVUPS Z22, 128(R9)
 	VMOVUPS Z23, 192(R9)
 
-end182:
+end319:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end216
+	JLE     end353
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Z24
 	VMOVUPS 64(R9)(DI*8), Z25
@@ -83942,24 +84130,24 @@ end182:
 	VMOVUPS Z26, 128(R9)(DI*8)
 	VMOVUPS Z27, 192(R9)(DI*8)
 
-end216:
+end353:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
-	JGT  loop10
+	JGT  loop149
 
-end10:
+end149:
 	CMPQ R8, $+16
-	JLE  end254
+	JLE  end391
 
-loop254:
+loop391:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end258
+	JEQ        end395
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*8), R11
@@ -83989,7 +84177,15 @@ loop254:
 	PREFETCHT0 64(R11)
 	PREFETCHT0 128(R11)
 
-end258:
+end395:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	LEAQ   (R10)(CX*8), R11
+	LEAQ   (R11)(CX*8), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*8), R12
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -84008,20 +84204,12 @@ end258:
 	VXORPS X15, X15, X15
 	VXORPS X16, X16, X16
 	VXORPS X17, X17, X17
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	LEAQ   (R10)(CX*8), R11
-	LEAQ   (R11)(CX*8), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   24(R12), R12
-	LEAQ   (R12)(DI*8), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end313
+	JLT    end450
 
-loop313:
+loop450:
 	VMOVUPS      (R12), Z18
 	VMOVUPS      64(R12), Z19
 	VMOVUPS      128(R12), Z20
@@ -84073,15 +84261,12 @@ loop313:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop313
+	JGE          loop450
 
-end313:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -16(R9), R9
+end450:
+	LEAQ    -16(R8), R9
 	CMPQ    R9, $+8
-	JGE     end368
+	JGE     end503
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -84111,9 +84296,9 @@ end313:
 	VMOVUPS Z15, (R9)
 	VMOVUPS Z16, 64(R9)
 	VMOVUPD Z17, K1, 128(R9)
-	JMP     end395
+	JMP     end530
 
-end368:
+end503:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -84141,10 +84326,10 @@ end368:
 	VMOVUPS Z16, 64(R9)
 	VMOVUPS Z17, 128(R9)
 
-end395:
+end530:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end423
+	JLE     end558
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Z18
 	VMOVUPS 64(R9)(DI*8), Z19
@@ -84171,24 +84356,24 @@ end395:
 	VMOVUPS Z19, 64(R9)(DI*8)
 	VMOVUPS Z20, 128(R9)(DI*8)
 
-end423:
+end558:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop254
+	JGT  loop391
 
-end254:
+end391:
 	CMPQ R8, $+8
-	JLE  end453
+	JLE  end588
 
-loop453:
+loop588:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end457
+	JEQ        end592
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*8), R11
@@ -84212,7 +84397,15 @@ loop453:
 	PREFETCHT0 (R11)
 	PREFETCHT0 64(R11)
 
-end457:
+end592:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	LEAQ   (R10)(CX*8), R11
+	LEAQ   (R11)(CX*8), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*8), R12
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -84225,20 +84418,12 @@ end457:
 	VXORPS X9, X9, X9
 	VXORPS X10, X10, X10
 	VXORPS X11, X11, X11
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	LEAQ   (R10)(CX*8), R11
-	LEAQ   (R11)(CX*8), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   24(R12), R12
-	LEAQ   (R12)(DI*8), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end500
+	JLT    end635
 
-loop500:
+loop635:
 	VMOVUPS      (R12), Z12
 	VMOVUPS      64(R12), Z13
 	VBROADCASTSD (R9), Z14
@@ -84277,15 +84462,12 @@ loop500:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop500
+	JGE          loop635
 
-end500:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -8(R9), R9
+end635:
+	LEAQ    -8(R8), R9
 	CMPQ    R9, $+8
-	JGE     end542
+	JGE     end675
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -84309,9 +84491,9 @@ end500:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z10, (R9)
 	VMOVUPD Z11, K1, 64(R9)
-	JMP     end563
+	JMP     end696
 
-end542:
+end675:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -84333,10 +84515,10 @@ end542:
 	VMOVUPS Z10, (R9)
 	VMOVUPS Z11, 64(R9)
 
-end563:
+end696:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end585
+	JLE     end718
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Z12
 	VMOVUPS 64(R9)(DI*8), Z13
@@ -84355,24 +84537,24 @@ end563:
 	VMOVUPS Z12, (R9)(DI*8)
 	VMOVUPS Z13, 64(R9)(DI*8)
 
-end585:
+end718:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop453
+	JGT  loop588
 
-end453:
+end588:
 	CMPQ R8, $+0
-	JLE  end607
+	JLE  end740
 
-loop607:
+loop740:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end611
+	JEQ        end744
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*8), R11
@@ -84390,13 +84572,7 @@ loop607:
 	LEAQ       (R11)(R10*8), R11
 	PREFETCHT0 (R11)
 
-end611:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
+end744:
 	MOVQ   AX, R9
 	LEAQ   (R9)(CX*8), R10
 	LEAQ   (R10)(CX*8), R10
@@ -84405,12 +84581,18 @@ end611:
 	MOVQ   p+24(FP), R12
 	MOVQ   24(R12), R12
 	LEAQ   (R12)(DI*8), R12
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end642
+	JLT    end775
 
-loop642:
+loop775:
 	VMOVUPS      (R12), Z6
 	VBROADCASTSD (R9), Z7
 	VSUBPD       Z6, Z7, Z7
@@ -84436,15 +84618,12 @@ loop642:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop642
+	JGE          loop775
 
-end642:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    (R9), R9
+end775:
+	LEAQ    (R8), R9
 	CMPQ    R9, $+8
-	JGE     end671
+	JGE     end802
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -84462,9 +84641,9 @@ end642:
 	VMOVUPD Z4, K1, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPD Z5, K1, (R9)
-	JMP     end686
+	JMP     end817
 
-end671:
+end802:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -84480,10 +84659,10 @@ end671:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z5, (R9)
 
-end686:
+end817:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end702
+	JLE     end833
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Z6
 	VMINPD  Z6, Z0, Z6
@@ -84494,13 +84673,13 @@ end686:
 	VMINPD  Z6, Z5, Z6
 	VMOVUPS Z6, (R9)(DI*8)
 
-end702:
+end833:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop607
+	JGT  loop740
 
-end607:
+end740:
 	MOVQ   CX, DI
 	IMUL3Q $+6, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -84514,49 +84693,32 @@ end607:
 
 end7:
 	CMPQ SI, $+4
-	JLT  end723
+	JLT  end854
 
-loop723:
+loop854:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
-	CMPQ R8, $+24
-	JLE  end726
+	MOVQ p+24(FP), R9
+	MOVQ 104(R9), R9
+	CMPQ R9, $+0
+	JNE  end858
+	MOVQ least_len+64(FP), R10
+	MOVQ R10, R9
 
-loop726:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end730
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
+end858:
+	CMPQ R9, $+0
+	JNE  end862
+	CMPQ R8, $+32
+	JLT  end863
 
-end730:
+loop863:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*8), R11
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -84573,18 +84735,12 @@ end730:
 	VXORPS X13, X13, X13
 	VXORPS X14, X14, X14
 	VXORPS X15, X15, X15
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*8), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end777
+	JLT    end886
 
-loop777:
+loop886:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -84630,15 +84786,154 @@ loop777:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop777
+	JGE          loop886
 
-end777:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -24(R9), R9
+end886:
+	LEAQ    (BX)(DI*8), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	VMOVUPS Z2, 128(R9)
+	VMOVUPS Z3, 192(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Z4, (R9)
+	VMOVUPS Z5, 64(R9)
+	VMOVUPS Z6, 128(R9)
+	VMOVUPS Z7, 192(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Z8, (R9)
+	VMOVUPS Z9, 64(R9)
+	VMOVUPS Z10, 128(R9)
+	VMOVUPS Z11, 192(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Z12, (R9)
+	VMOVUPS Z13, 64(R9)
+	VMOVUPS Z14, 128(R9)
+	VMOVUPS Z15, 192(R9)
+	LEAQ    32(DI), DI
+	LEAQ    -32(R8), R8
+	CMPQ    R8, $+32
+	JGE     loop863
+
+end863:
+end862:
+	CMPQ R8, $+24
+	JLE  end957
+
+loop957:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end961
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+
+end961:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*8), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
+	CMPQ   R12, $+1
+	JLT    end1008
+
+loop1008:
+	VMOVUPS      (R11), Z16
+	VMOVUPS      64(R11), Z17
+	VMOVUPS      128(R11), Z18
+	VMOVUPS      192(R11), Z19
+	VBROADCASTSD (R9), Z20
+	VSUBPD       Z16, Z20, Z21
+	VFMADD231PD  Z21, Z21, Z0
+	VSUBPD       Z17, Z20, Z21
+	VFMADD231PD  Z21, Z21, Z1
+	VSUBPD       Z18, Z20, Z21
+	VFMADD231PD  Z21, Z21, Z2
+	VSUBPD       Z19, Z20, Z20
+	VFMADD231PD  Z20, Z20, Z3
+	VBROADCASTSD (R9)(CX*8), Z20
+	VSUBPD       Z16, Z20, Z21
+	VFMADD231PD  Z21, Z21, Z4
+	VSUBPD       Z17, Z20, Z21
+	VFMADD231PD  Z21, Z21, Z5
+	VSUBPD       Z18, Z20, Z21
+	VFMADD231PD  Z21, Z21, Z6
+	VSUBPD       Z19, Z20, Z20
+	VFMADD231PD  Z20, Z20, Z7
+	VBROADCASTSD (R10), Z20
+	VSUBPD       Z16, Z20, Z21
+	VFMADD231PD  Z21, Z21, Z8
+	VSUBPD       Z17, Z20, Z21
+	VFMADD231PD  Z21, Z21, Z9
+	VSUBPD       Z18, Z20, Z21
+	VFMADD231PD  Z21, Z21, Z10
+	VSUBPD       Z19, Z20, Z20
+	VFMADD231PD  Z20, Z20, Z11
+	VBROADCASTSD (R10)(CX*8), Z20
+	VSUBPD       Z16, Z20, Z16
+	VFMADD231PD  Z16, Z16, Z12
+	VSUBPD       Z17, Z20, Z17
+	VFMADD231PD  Z17, Z17, Z13
+	VSUBPD       Z18, Z20, Z18
+	VFMADD231PD  Z18, Z18, Z14
+	VSUBPD       Z19, Z20, Z20
+	VFMADD231PD  Z20, Z20, Z15
+	LEAQ         8(R9), R9
+	LEAQ         8(R10), R10
+	LEAQ         (R11)(DX*8), R11
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+1
+	JGE          loop1008
+
+end1008:
+	LEAQ    -24(R8), R9
 	CMPQ    R9, $+8
-	JGE     end826
+	JGE     end1055
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -84664,9 +84959,9 @@ end777:
 	VMOVUPS Z13, 64(R9)
 	VMOVUPS Z14, 128(R9)
 	VMOVUPD Z15, K1, 192(R9)
-	JMP     end849
+	JMP     end1078
 
-end826:
+end1055:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -84690,10 +84985,10 @@ end826:
 	VMOVUPS Z14, 128(R9)
 	VMOVUPS Z15, 192(R9)
 
-end849:
+end1078:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end873
+	JLE     end1102
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Z16
 	VMOVUPS 64(R9)(DI*8), Z17
@@ -84720,24 +85015,24 @@ end849:
 	VMOVUPS Z18, 128(R9)(DI*8)
 	VMOVUPS Z19, 192(R9)(DI*8)
 
-end873:
+end1102:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
-	JGT  loop726
+	JGT  loop957
 
-end726:
+end957:
 	CMPQ R8, $+16
-	JLE  end903
+	JLE  end1132
 
-loop903:
+loop1132:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end907
+	JEQ        end1136
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*8), R11
@@ -84759,7 +85054,13 @@ loop903:
 	PREFETCHT0 64(R11)
 	PREFETCHT0 128(R11)
 
-end907:
+end1136:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*8), R11
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -84772,18 +85073,12 @@ end907:
 	VXORPS X9, X9, X9
 	VXORPS X10, X10, X10
 	VXORPS X11, X11, X11
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*8), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end946
+	JLT    end1175
 
-loop946:
+loop1175:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	VMOVUPS      128(R11), Z14
@@ -84820,15 +85115,12 @@ loop946:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop946
+	JGE          loop1175
 
-end946:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -16(R9), R9
+end1175:
+	LEAQ    -16(R8), R9
 	CMPQ    R9, $+8
-	JGE     end986
+	JGE     end1213
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -84850,9 +85142,9 @@ end946:
 	VMOVUPS Z9, (R9)
 	VMOVUPS Z10, 64(R9)
 	VMOVUPD Z11, K1, 128(R9)
-	JMP     end1005
+	JMP     end1232
 
-end986:
+end1213:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -84872,10 +85164,10 @@ end986:
 	VMOVUPS Z10, 64(R9)
 	VMOVUPS Z11, 128(R9)
 
-end1005:
+end1232:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1025
+	JLE     end1252
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Z12
 	VMOVUPS 64(R9)(DI*8), Z13
@@ -84896,24 +85188,24 @@ end1005:
 	VMOVUPS Z13, 64(R9)(DI*8)
 	VMOVUPS Z14, 128(R9)(DI*8)
 
-end1025:
+end1252:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop903
+	JGT  loop1132
 
-end903:
+end1132:
 	CMPQ R8, $+8
-	JLE  end1049
+	JLE  end1276
 
-loop1049:
+loop1276:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end1053
+	JEQ        end1280
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*8), R11
@@ -84931,7 +85223,13 @@ loop1049:
 	PREFETCHT0 (R11)
 	PREFETCHT0 64(R11)
 
-end1053:
+end1280:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*8), R11
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -84940,18 +85238,12 @@ end1053:
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*8), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end1084
+	JLT    end1311
 
-loop1084:
+loop1311:
 	VMOVUPS      (R11), Z8
 	VMOVUPS      64(R11), Z9
 	VBROADCASTSD (R9), Z10
@@ -84979,15 +85271,12 @@ loop1084:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1084
+	JGE          loop1311
 
-end1084:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -8(R9), R9
+end1311:
+	LEAQ    -8(R8), R9
 	CMPQ    R9, $+8
-	JGE     end1115
+	JGE     end1340
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -85005,9 +85294,9 @@ end1084:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z6, (R9)
 	VMOVUPD Z7, K1, 64(R9)
-	JMP     end1130
+	JMP     end1355
 
-end1115:
+end1340:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -85023,10 +85312,10 @@ end1115:
 	VMOVUPS Z6, (R9)
 	VMOVUPS Z7, 64(R9)
 
-end1130:
+end1355:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1146
+	JLE     end1371
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Z8
 	VMOVUPS 64(R9)(DI*8), Z9
@@ -85041,24 +85330,24 @@ end1130:
 	VMOVUPS Z8, (R9)(DI*8)
 	VMOVUPS Z9, 64(R9)(DI*8)
 
-end1146:
+end1371:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop1049
+	JGT  loop1276
 
-end1049:
+end1276:
 	CMPQ R8, $+0
-	JLE  end1164
+	JLE  end1389
 
-loop1164:
+loop1389:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end1168
+	JEQ        end1393
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*8), R11
@@ -85072,23 +85361,23 @@ loop1164:
 	LEAQ       (R11)(R10*8), R11
 	PREFETCHT0 (R11)
 
-end1168:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+end1393:
 	MOVQ   AX, R9
 	LEAQ   (R9)(CX*8), R10
 	LEAQ   (R10)(CX*8), R10
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*8), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end1191
+	JLT    end1416
 
-loop1191:
+loop1416:
 	VMOVUPS      (R11), Z4
 	VBROADCASTSD (R9), Z5
 	VSUBPD       Z4, Z5, Z5
@@ -85107,15 +85396,12 @@ loop1191:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1191
+	JGE          loop1416
 
-end1191:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    (R9), R9
+end1416:
+	LEAQ    (R8), R9
 	CMPQ    R9, $+8
-	JGE     end1213
+	JGE     end1436
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -85129,9 +85415,9 @@ end1191:
 	VMOVUPD Z2, K1, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPD Z3, K1, (R9)
-	JMP     end1224
+	JMP     end1447
 
-end1213:
+end1436:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -85143,10 +85429,10 @@ end1213:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z3, (R9)
 
-end1224:
+end1447:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1236
+	JLE     end1459
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Z4
 	VMINPD  Z4, Z0, Z4
@@ -85155,13 +85441,13 @@ end1224:
 	VMINPD  Z4, Z3, Z4
 	VMOVUPS Z4, (R9)(DI*8)
 
-end1236:
+end1459:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1164
+	JGT  loop1389
 
-end1164:
+end1389:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -85171,43 +85457,24 @@ end1164:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop723
+	JGE    loop854
 
-end723:
+end854:
 	CMPQ SI, $+2
-	JLT  end1255
+	JLT  end1478
 
-loop1255:
+loop1478:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+24
-	JLE  end1258
+	JLE  end1481
 
-loop1258:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1262
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-
-end1262:
+loop1481:
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*8), R10
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -85216,16 +85483,12 @@ end1262:
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
-	MOVQ   AX, R9
-	MOVQ   p+24(FP), R10
-	MOVQ   24(R10), R10
-	LEAQ   (R10)(DI*8), R10
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1289
+	JLT    end1494
 
-loop1289:
+loop1494:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      64(R10), Z9
 	VMOVUPS      128(R10), Z10
@@ -85252,15 +85515,12 @@ loop1289:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1289
+	JGE          loop1494
 
-end1289:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -24(R9), R9
+end1494:
+	LEAQ    -24(R8), R9
 	CMPQ    R9, $+8
-	JGE     end1319
+	JGE     end1522
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -85276,9 +85536,9 @@ end1289:
 	VMOVUPS Z5, 64(R9)
 	VMOVUPS Z6, 128(R9)
 	VMOVUPD Z7, K1, 192(R9)
-	JMP     end1332
+	JMP     end1535
 
-end1319:
+end1522:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -85292,10 +85552,10 @@ end1319:
 	VMOVUPS Z6, 128(R9)
 	VMOVUPS Z7, 192(R9)
 
-end1332:
+end1535:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1346
+	JLE     end1549
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Z8
 	VMOVUPS 64(R9)(DI*8), Z9
@@ -85314,54 +85574,33 @@ end1332:
 	VMOVUPS Z10, 128(R9)(DI*8)
 	VMOVUPS Z11, 192(R9)(DI*8)
 
-end1346:
+end1549:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
-	JGT  loop1258
+	JGT  loop1481
 
-end1258:
+end1481:
 	CMPQ R8, $+16
-	JLE  end1368
+	JLE  end1571
 
-loop1368:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1372
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-
-end1372:
+loop1571:
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*8), R10
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	MOVQ   AX, R9
-	MOVQ   p+24(FP), R10
-	MOVQ   24(R10), R10
-	LEAQ   (R10)(DI*8), R10
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1395
+	JLT    end1582
 
-loop1395:
+loop1582:
 	VMOVUPS      (R10), Z6
 	VMOVUPS      64(R10), Z7
 	VMOVUPS      128(R10), Z8
@@ -85383,15 +85622,12 @@ loop1395:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1395
+	JGE          loop1582
 
-end1395:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -16(R9), R9
+end1582:
+	LEAQ    -16(R8), R9
 	CMPQ    R9, $+8
-	JGE     end1420
+	JGE     end1605
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -85405,9 +85641,9 @@ end1395:
 	VMOVUPS Z3, (R9)
 	VMOVUPS Z4, 64(R9)
 	VMOVUPD Z5, K1, 128(R9)
-	JMP     end1431
+	JMP     end1616
 
-end1420:
+end1605:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -85419,10 +85655,10 @@ end1420:
 	VMOVUPS Z4, 64(R9)
 	VMOVUPS Z5, 128(R9)
 
-end1431:
+end1616:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1443
+	JLE     end1628
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Z6
 	VMOVUPS 64(R9)(DI*8), Z7
@@ -85437,50 +85673,31 @@ end1431:
 	VMOVUPS Z7, 64(R9)(DI*8)
 	VMOVUPS Z8, 128(R9)(DI*8)
 
-end1443:
+end1628:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop1368
+	JGT  loop1571
 
-end1368:
+end1571:
 	CMPQ R8, $+8
-	JLE  end1461
+	JLE  end1646
 
-loop1461:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1465
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-
-end1465:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+loop1646:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1484
+	JLT    end1655
 
-loop1484:
+loop1655:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VBROADCASTSD (R9), Z6
@@ -85497,15 +85714,12 @@ loop1484:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1484
+	JGE          loop1655
 
-end1484:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -8(R9), R9
+end1655:
+	LEAQ    -8(R8), R9
 	CMPQ    R9, $+8
-	JGE     end1504
+	JGE     end1673
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -85517,9 +85731,9 @@ end1484:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z2, (R9)
 	VMOVUPD Z3, K1, 64(R9)
-	JMP     end1513
+	JMP     end1682
 
-end1504:
+end1673:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -85529,10 +85743,10 @@ end1504:
 	VMOVUPS Z2, (R9)
 	VMOVUPS Z3, 64(R9)
 
-end1513:
+end1682:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1523
+	JLE     end1692
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Z4
 	VMOVUPS 64(R9)(DI*8), Z5
@@ -85543,46 +85757,29 @@ end1513:
 	VMOVUPS Z4, (R9)(DI*8)
 	VMOVUPS Z5, 64(R9)(DI*8)
 
-end1523:
+end1692:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop1461
+	JGT  loop1646
 
-end1461:
+end1646:
 	CMPQ R8, $+0
-	JLE  end1537
+	JLE  end1706
 
-loop1537:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1541
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-
-end1541:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
+loop1706:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1556
+	JLT    end1713
 
-loop1556:
+loop1713:
 	VMOVUPS      (R10), Z2
 	VBROADCASTSD (R9), Z3
 	VSUBPD       Z2, Z3, Z3
@@ -85594,15 +85791,12 @@ loop1556:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1556
+	JGE          loop1713
 
-end1556:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    (R9), R9
+end1713:
+	LEAQ    (R8), R9
 	CMPQ    R9, $+8
-	JGE     end1571
+	JGE     end1726
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -85612,9 +85806,9 @@ end1556:
 	VMOVUPD Z0, K1, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPD Z1, K1, (R9)
-	JMP     end1578
+	JMP     end1733
 
-end1571:
+end1726:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -85622,23 +85816,23 @@ end1571:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z1, (R9)
 
-end1578:
+end1733:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1586
+	JLE     end1741
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Z2
 	VMINPD  Z2, Z0, Z2
 	VMINPD  Z2, Z1, Z2
 	VMOVUPS Z2, (R9)(DI*8)
 
-end1586:
+end1741:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1537
+	JGT  loop1706
 
-end1537:
+end1706:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -85648,52 +85842,34 @@ end1537:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop1255
+	JGE    loop1478
 
-end1255:
+end1478:
 	CMPQ SI, $+1
-	JLT  end1603
+	JLT  end1758
 
-loop1603:
+loop1758:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+24
-	JLE  end1606
+	JLE  end1761
 
-loop1606:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1610
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-
-end1610:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+loop1761:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1628
+	JLT    end1770
 
-loop1628:
+loop1770:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VMOVUPS      128(R10), Z6
@@ -85711,15 +85887,12 @@ loop1628:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1628
+	JGE          loop1770
 
-end1628:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -24(R9), R9
+end1770:
+	LEAQ    -24(R8), R9
 	CMPQ    R9, $+8
-	JGE     end1649
+	JGE     end1789
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -85728,19 +85901,19 @@ end1628:
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPD Z3, K1, 192(R9)
-	JMP     end1656
+	JMP     end1796
 
-end1649:
+end1789:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPS Z3, 192(R9)
 
-end1656:
+end1796:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1664
+	JLE     end1804
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Z4
 	VMOVUPS 64(R9)(DI*8), Z5
@@ -85755,47 +85928,30 @@ end1656:
 	VMOVUPS Z6, 128(R9)(DI*8)
 	VMOVUPS Z7, 192(R9)(DI*8)
 
-end1664:
+end1804:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
-	JGT  loop1606
+	JGT  loop1761
 
-end1606:
+end1761:
 	CMPQ R8, $+16
-	JLE  end1682
+	JLE  end1822
 
-loop1682:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1686
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-
-end1686:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
+loop1822:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1702
+	JLT    end1830
 
-loop1702:
+loop1830:
 	VMOVUPS      (R10), Z3
 	VMOVUPS      64(R10), Z4
 	VMOVUPS      128(R10), Z5
@@ -85810,15 +85966,12 @@ loop1702:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1702
+	JGE          loop1830
 
-end1702:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -16(R9), R9
+end1830:
+	LEAQ    -16(R8), R9
 	CMPQ    R9, $+8
-	JGE     end1720
+	JGE     end1846
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -85826,18 +85979,18 @@ end1702:
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPD Z2, K1, 128(R9)
-	JMP     end1726
+	JMP     end1852
 
-end1720:
+end1846:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 
-end1726:
+end1852:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1733
+	JLE     end1859
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Z3
 	VMOVUPS 64(R9)(DI*8), Z4
@@ -85849,45 +86002,29 @@ end1726:
 	VMOVUPS Z4, 64(R9)(DI*8)
 	VMOVUPS Z5, 128(R9)(DI*8)
 
-end1733:
+end1859:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop1682
+	JGT  loop1822
 
-end1682:
+end1822:
 	CMPQ R8, $+8
-	JLE  end1748
+	JLE  end1874
 
-loop1748:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1752
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-
-end1752:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
+loop1874:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1766
+	JLT    end1881
 
-loop1766:
+loop1881:
 	VMOVUPS      (R10), Z2
 	VMOVUPS      64(R10), Z3
 	VBROADCASTSD (R9), Z4
@@ -85899,32 +86036,29 @@ loop1766:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1766
+	JGE          loop1881
 
-end1766:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -8(R9), R9
+end1881:
+	LEAQ    -8(R8), R9
 	CMPQ    R9, $+8
-	JGE     end1781
+	JGE     end1894
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPD Z1, K1, 64(R9)
-	JMP     end1786
+	JMP     end1899
 
-end1781:
+end1894:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 
-end1786:
+end1899:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1792
+	JLE     end1905
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Z2
 	VMOVUPS 64(R9)(DI*8), Z3
@@ -85933,43 +86067,28 @@ end1786:
 	VMOVUPS Z2, (R9)(DI*8)
 	VMOVUPS Z3, 64(R9)(DI*8)
 
-end1792:
+end1905:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop1748
+	JGT  loop1874
 
-end1748:
+end1874:
 	CMPQ R8, $+0
-	JLE  end1804
+	JLE  end1917
 
-loop1804:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1808
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-
-end1808:
-	VXORPS X0, X0, X0
+loop1917:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1820
+	JLT    end1923
 
-loop1820:
+loop1923:
 	VMOVUPS      (R10), Z1
 	VBROADCASTSD (R9), Z2
 	VSUBPD       Z1, Z2, Z2
@@ -85978,42 +86097,39 @@ loop1820:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1820
+	JGE          loop1923
 
-end1820:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    (R9), R9
+end1923:
+	LEAQ    (R8), R9
 	CMPQ    R9, $+8
-	JGE     end1832
+	JGE     end1933
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPD Z0, K1, (R9)
-	JMP     end1836
+	JMP     end1937
 
-end1832:
+end1933:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 
-end1836:
+end1937:
 	MOVQ    least_len+64(FP), R9
 	CMPQ    R9, $+0
-	JLE     end1841
+	JLE     end1942
 	MOVQ    least_base+56(FP), R9
 	VMOVUPS (R9)(DI*8), Z1
 	VMINPD  Z1, Z0, Z1
 	VMOVUPS Z1, (R9)(DI*8)
 
-end1841:
+end1942:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1804
+	JGT  loop1917
 
-end1804:
+end1917:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -86023,10 +86139,10 @@ end1804:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop1603
+	JGE    loop1758
 
-end1603:
-	JMP end1857
+end1758:
+	JMP end1958
 
 end1:
 	MOVQ p+24(FP), AX
@@ -86038,49 +86154,26 @@ end1:
 	MOVQ p+24(FP), SI
 	MOVQ 48(SI), SI
 	CMPQ SI, $+4
-	JLT  end1863
+	JLT  end1964
 
-loop1863:
+loop1964:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
-	CMPQ R8, $+24
-	JLE  end1866
+	MOVQ p+24(FP), R9
+	MOVQ 104(R9), R9
+	CMPQ R9, $+0
+	JNE  end1968
+	CMPQ R8, $+32
+	JLT  end1969
 
-loop1866:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1870
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-
-end1870:
+loop1969:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*8), R11
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -86097,19 +86190,13 @@ end1870:
 	VXORPS X13, X13, X13
 	VXORPS X14, X14, X14
 	VXORPS X15, X15, X15
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*8), R11
 	MOVQ   w_base+32(FP), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end1918
+	JLT    end1993
 
-loop1918:
+loop1993:
 	VBROADCASTSD (R12), Z16
 	LEAQ         8(R12), R12
 	VMOVUPS      (R11), Z17
@@ -86173,15 +86260,173 @@ loop1918:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop1918
+	JGE          loop1993
 
-end1918:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -24(R9), R9
+end1993:
+	LEAQ    (BX)(DI*8), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	VMOVUPS Z2, 128(R9)
+	VMOVUPS Z3, 192(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Z4, (R9)
+	VMOVUPS Z5, 64(R9)
+	VMOVUPS Z6, 128(R9)
+	VMOVUPS Z7, 192(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Z8, (R9)
+	VMOVUPS Z9, 64(R9)
+	VMOVUPS Z10, 128(R9)
+	VMOVUPS Z11, 192(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Z12, (R9)
+	VMOVUPS Z13, 64(R9)
+	VMOVUPS Z14, 128(R9)
+	VMOVUPS Z15, 192(R9)
+	LEAQ    32(DI), DI
+	LEAQ    -32(R8), R8
+	CMPQ    R8, $+32
+	JGE     loop1969
+
+end1969:
+end1968:
+	CMPQ R8, $+24
+	JLE  end2082
+
+loop2082:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end2086
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+
+end2086:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*8), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
+	MOVQ   w_base+32(FP), R12
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
+	CMPQ   R13, $+1
+	JLT    end2134
+
+loop2134:
+	VBROADCASTSD (R12), Z16
+	LEAQ         8(R12), R12
+	VMOVUPS      (R11), Z17
+	VMOVUPS      64(R11), Z18
+	VMOVUPS      128(R11), Z19
+	VMOVUPS      192(R11), Z20
+	VBROADCASTSD (R9), Z21
+	VSUBPD       Z17, Z21, Z22
+	VMULPD       Z16, Z22, Z22
+	VFMADD231PD  Z22, Z22, Z0
+	VSUBPD       Z18, Z21, Z22
+	VMULPD       Z16, Z22, Z22
+	VFMADD231PD  Z22, Z22, Z1
+	VSUBPD       Z19, Z21, Z22
+	VMULPD       Z16, Z22, Z22
+	VFMADD231PD  Z22, Z22, Z2
+	VSUBPD       Z20, Z21, Z21
+	VMULPD       Z16, Z21, Z21
+	VFMADD231PD  Z21, Z21, Z3
+	VBROADCASTSD (R9)(CX*8), Z21
+	VSUBPD       Z17, Z21, Z22
+	VMULPD       Z16, Z22, Z22
+	VFMADD231PD  Z22, Z22, Z4
+	VSUBPD       Z18, Z21, Z22
+	VMULPD       Z16, Z22, Z22
+	VFMADD231PD  Z22, Z22, Z5
+	VSUBPD       Z19, Z21, Z22
+	VMULPD       Z16, Z22, Z22
+	VFMADD231PD  Z22, Z22, Z6
+	VSUBPD       Z20, Z21, Z21
+	VMULPD       Z16, Z21, Z21
+	VFMADD231PD  Z21, Z21, Z7
+	VBROADCASTSD (R10), Z21
+	VSUBPD       Z17, Z21, Z22
+	VMULPD       Z16, Z22, Z22
+	VFMADD231PD  Z22, Z22, Z8
+	VSUBPD       Z18, Z21, Z22
+	VMULPD       Z16, Z22, Z22
+	VFMADD231PD  Z22, Z22, Z9
+	VSUBPD       Z19, Z21, Z22
+	VMULPD       Z16, Z22, Z22
+	VFMADD231PD  Z22, Z22, Z10
+	VSUBPD       Z20, Z21, Z21
+	VMULPD       Z16, Z21, Z21
+	VFMADD231PD  Z21, Z21, Z11
+	VBROADCASTSD (R10)(CX*8), Z21
+	VSUBPD       Z17, Z21, Z17
+	VMULPD       Z16, Z17, Z17
+	VFMADD231PD  Z17, Z17, Z12
+	VSUBPD       Z18, Z21, Z18
+	VMULPD       Z16, Z18, Z18
+	VFMADD231PD  Z18, Z18, Z13
+	VSUBPD       Z19, Z21, Z19
+	VMULPD       Z16, Z19, Z19
+	VFMADD231PD  Z19, Z19, Z14
+	VSUBPD       Z20, Z21, Z21
+	VMULPD       Z16, Z21, Z21
+	VFMADD231PD  Z21, Z21, Z15
+	LEAQ         8(R9), R9
+	LEAQ         8(R10), R10
+	LEAQ         (R11)(DX*8), R11
+	LEAQ         -1(R13), R13
+	CMPQ         R13, $+1
+	JGE          loop2134
+
+end2134:
+	LEAQ    -24(R8), R9
 	CMPQ    R9, $+8
-	JGE     end1985
+	JGE     end2199
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -86207,9 +86452,9 @@ end1918:
 	VMOVUPS Z13, 64(R9)
 	VMOVUPS Z14, 128(R9)
 	VMOVUPD Z15, K1, 192(R9)
-	JMP     end2008
+	JMP     end2222
 
-end1985:
+end2199:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -86233,24 +86478,24 @@ end1985:
 	VMOVUPS Z14, 128(R9)
 	VMOVUPS Z15, 192(R9)
 
-end2008:
+end2222:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
-	JGT  loop1866
+	JGT  loop2082
 
-end1866:
+end2082:
 	CMPQ R8, $+16
-	JLE  end2034
+	JLE  end2248
 
-loop2034:
+loop2248:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end2038
+	JEQ        end2252
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*8), R11
@@ -86272,7 +86517,13 @@ loop2034:
 	PREFETCHT0 64(R11)
 	PREFETCHT0 128(R11)
 
-end2038:
+end2252:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*8), R11
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -86285,19 +86536,13 @@ end2038:
 	VXORPS X9, X9, X9
 	VXORPS X10, X10, X10
 	VXORPS X11, X11, X11
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*8), R11
 	MOVQ   w_base+32(FP), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end2078
+	JLT    end2292
 
-loop2078:
+loop2292:
 	VBROADCASTSD (R12), Z12
 	LEAQ         8(R12), R12
 	VMOVUPS      (R11), Z13
@@ -86348,15 +86593,12 @@ loop2078:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop2078
+	JGE          loop2292
 
-end2078:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -16(R9), R9
+end2292:
+	LEAQ    -16(R8), R9
 	CMPQ    R9, $+8
-	JGE     end2132
+	JGE     end2344
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -86378,9 +86620,9 @@ end2078:
 	VMOVUPS Z9, (R9)
 	VMOVUPS Z10, 64(R9)
 	VMOVUPD Z11, K1, 128(R9)
-	JMP     end2151
+	JMP     end2363
 
-end2132:
+end2344:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -86400,24 +86642,24 @@ end2132:
 	VMOVUPS Z10, 64(R9)
 	VMOVUPS Z11, 128(R9)
 
-end2151:
+end2363:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop2034
+	JGT  loop2248
 
-end2034:
+end2248:
 	CMPQ R8, $+8
-	JLE  end2173
+	JLE  end2385
 
-loop2173:
+loop2385:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end2177
+	JEQ        end2389
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*8), R11
@@ -86435,7 +86677,13 @@ loop2173:
 	PREFETCHT0 (R11)
 	PREFETCHT0 64(R11)
 
-end2177:
+end2389:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*8), R11
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -86444,19 +86692,13 @@ end2177:
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*8), R11
 	MOVQ   w_base+32(FP), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end2209
+	JLT    end2421
 
-loop2209:
+loop2421:
 	VBROADCASTSD (R12), Z8
 	LEAQ         8(R12), R12
 	VMOVUPS      (R11), Z9
@@ -86494,15 +86736,12 @@ loop2209:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop2209
+	JGE          loop2421
 
-end2209:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -8(R9), R9
+end2421:
+	LEAQ    -8(R8), R9
 	CMPQ    R9, $+8
-	JGE     end2250
+	JGE     end2460
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -86520,9 +86759,9 @@ end2209:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z6, (R9)
 	VMOVUPD Z7, K1, 64(R9)
-	JMP     end2265
+	JMP     end2475
 
-end2250:
+end2460:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -86538,24 +86777,24 @@ end2250:
 	VMOVUPS Z6, (R9)
 	VMOVUPS Z7, 64(R9)
 
-end2265:
+end2475:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop2173
+	JGT  loop2385
 
-end2173:
+end2385:
 	CMPQ R8, $+0
-	JLE  end2283
+	JLE  end2493
 
-loop2283:
+loop2493:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end2287
+	JEQ        end2497
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*8), R11
@@ -86569,24 +86808,24 @@ loop2283:
 	LEAQ       (R11)(R10*8), R11
 	PREFETCHT0 (R11)
 
-end2287:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+end2497:
 	MOVQ   AX, R9
 	LEAQ   (R9)(CX*8), R10
 	LEAQ   (R10)(CX*8), R10
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*8), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   w_base+32(FP), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end2311
+	JLT    end2521
 
-loop2311:
+loop2521:
 	VBROADCASTSD (R12), Z4
 	LEAQ         8(R12), R12
 	VMOVUPS      (R11), Z5
@@ -86611,15 +86850,12 @@ loop2311:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop2311
+	JGE          loop2521
 
-end2311:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    (R9), R9
+end2521:
+	LEAQ    (R8), R9
 	CMPQ    R9, $+8
-	JGE     end2339
+	JGE     end2547
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -86633,9 +86869,9 @@ end2311:
 	VMOVUPD Z2, K1, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPD Z3, K1, (R9)
-	JMP     end2350
+	JMP     end2558
 
-end2339:
+end2547:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -86647,13 +86883,13 @@ end2339:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z3, (R9)
 
-end2350:
+end2558:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop2283
+	JGT  loop2493
 
-end2283:
+end2493:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -86663,43 +86899,24 @@ end2283:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop1863
+	JGE    loop1964
 
-end1863:
+end1964:
 	CMPQ SI, $+2
-	JLT  end2371
+	JLT  end2579
 
-loop2371:
+loop2579:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+24
-	JLE  end2374
+	JLE  end2582
 
-loop2374:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end2378
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-
-end2378:
+loop2582:
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*8), R10
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -86708,17 +86925,13 @@ end2378:
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
-	MOVQ   AX, R9
-	MOVQ   p+24(FP), R10
-	MOVQ   24(R10), R10
-	LEAQ   (R10)(DI*8), R10
 	MOVQ   w_base+32(FP), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2406
+	JLT    end2596
 
-loop2406:
+loop2596:
 	VBROADCASTSD (R11), Z8
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z9
@@ -86755,15 +86968,12 @@ loop2406:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2406
+	JGE          loop2596
 
-end2406:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -24(R9), R9
+end2596:
+	LEAQ    -24(R8), R9
 	CMPQ    R9, $+8
-	JGE     end2446
+	JGE     end2634
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -86779,9 +86989,9 @@ end2406:
 	VMOVUPS Z5, 64(R9)
 	VMOVUPS Z6, 128(R9)
 	VMOVUPD Z7, K1, 192(R9)
-	JMP     end2459
+	JMP     end2647
 
-end2446:
+end2634:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -86795,55 +87005,34 @@ end2446:
 	VMOVUPS Z6, 128(R9)
 	VMOVUPS Z7, 192(R9)
 
-end2459:
+end2647:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
-	JGT  loop2374
+	JGT  loop2582
 
-end2374:
+end2582:
 	CMPQ R8, $+16
-	JLE  end2475
+	JLE  end2663
 
-loop2475:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end2479
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-
-end2479:
+loop2663:
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*8), R10
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	MOVQ   AX, R9
-	MOVQ   p+24(FP), R10
-	MOVQ   24(R10), R10
-	LEAQ   (R10)(DI*8), R10
 	MOVQ   w_base+32(FP), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2503
+	JLT    end2675
 
-loop2503:
+loop2675:
 	VBROADCASTSD (R11), Z6
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z7
@@ -86873,15 +87062,12 @@ loop2503:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2503
+	JGE          loop2675
 
-end2503:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -16(R9), R9
+end2675:
+	LEAQ    -16(R8), R9
 	CMPQ    R9, $+8
-	JGE     end2536
+	JGE     end2706
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -86895,9 +87081,9 @@ end2503:
 	VMOVUPS Z3, (R9)
 	VMOVUPS Z4, 64(R9)
 	VMOVUPD Z5, K1, 128(R9)
-	JMP     end2547
+	JMP     end2717
 
-end2536:
+end2706:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -86909,51 +87095,32 @@ end2536:
 	VMOVUPS Z4, 64(R9)
 	VMOVUPS Z5, 128(R9)
 
-end2547:
+end2717:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop2475
+	JGT  loop2663
 
-end2475:
+end2663:
 	CMPQ R8, $+8
-	JLE  end2561
+	JLE  end2731
 
-loop2561:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end2565
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-
-end2565:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+loop2731:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   w_base+32(FP), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2585
+	JLT    end2741
 
-loop2585:
+loop2741:
 	VBROADCASTSD (R11), Z4
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z5
@@ -86976,15 +87143,12 @@ loop2585:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2585
+	JGE          loop2741
 
-end2585:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -8(R9), R9
+end2741:
+	LEAQ    -8(R8), R9
 	CMPQ    R9, $+8
-	JGE     end2611
+	JGE     end2765
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -86996,9 +87160,9 @@ end2585:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z2, (R9)
 	VMOVUPD Z3, K1, 64(R9)
-	JMP     end2620
+	JMP     end2774
 
-end2611:
+end2765:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -87008,47 +87172,30 @@ end2611:
 	VMOVUPS Z2, (R9)
 	VMOVUPS Z3, 64(R9)
 
-end2620:
+end2774:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop2561
+	JGT  loop2731
 
-end2561:
+end2731:
 	CMPQ R8, $+0
-	JLE  end2632
+	JLE  end2786
 
-loop2632:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end2636
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-
-end2636:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
+loop2786:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
 	MOVQ   w_base+32(FP), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2652
+	JLT    end2794
 
-loop2652:
+loop2794:
 	VBROADCASTSD (R11), Z2
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z3
@@ -87064,15 +87211,12 @@ loop2652:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2652
+	JGE          loop2794
 
-end2652:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    (R9), R9
+end2794:
+	LEAQ    (R8), R9
 	CMPQ    R9, $+8
-	JGE     end2671
+	JGE     end2811
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -87082,9 +87226,9 @@ end2652:
 	VMOVUPD Z0, K1, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPD Z1, K1, (R9)
-	JMP     end2678
+	JMP     end2818
 
-end2671:
+end2811:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -87092,13 +87236,13 @@ end2671:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z1, (R9)
 
-end2678:
+end2818:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop2632
+	JGT  loop2786
 
-end2632:
+end2786:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -87108,53 +87252,35 @@ end2632:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop2371
+	JGE    loop2579
 
-end2371:
+end2579:
 	CMPQ SI, $+1
-	JLT  end2695
+	JLT  end2835
 
-loop2695:
+loop2835:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+24
-	JLE  end2698
+	JLE  end2838
 
-loop2698:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end2702
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-
-end2702:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+loop2838:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   w_base+32(FP), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2721
+	JLT    end2848
 
-loop2721:
+loop2848:
 	VBROADCASTSD (R11), Z4
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z5
@@ -87178,15 +87304,12 @@ loop2721:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2721
+	JGE          loop2848
 
-end2721:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -24(R9), R9
+end2848:
+	LEAQ    -24(R8), R9
 	CMPQ    R9, $+8
-	JGE     end2748
+	JGE     end2873
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -87195,57 +87318,40 @@ end2721:
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPD Z3, K1, 192(R9)
-	JMP     end2755
+	JMP     end2880
 
-end2748:
+end2873:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPS Z3, 192(R9)
 
-end2755:
+end2880:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
-	JGT  loop2698
+	JGT  loop2838
 
-end2698:
+end2838:
 	CMPQ R8, $+16
-	JLE  end2765
+	JLE  end2890
 
-loop2765:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end2769
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-
-end2769:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
+loop2890:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
 	MOVQ   w_base+32(FP), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2786
+	JLT    end2899
 
-loop2786:
+loop2899:
 	VBROADCASTSD (R11), Z3
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z4
@@ -87265,15 +87371,12 @@ loop2786:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2786
+	JGE          loop2899
 
-end2786:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -16(R9), R9
+end2899:
+	LEAQ    -16(R8), R9
 	CMPQ    R9, $+8
-	JGE     end2809
+	JGE     end2920
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -87281,54 +87384,38 @@ end2786:
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPD Z2, K1, 128(R9)
-	JMP     end2815
+	JMP     end2926
 
-end2809:
+end2920:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 
-end2815:
+end2926:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop2765
+	JGT  loop2890
 
-end2765:
+end2890:
 	CMPQ R8, $+8
-	JLE  end2824
+	JLE  end2935
 
-loop2824:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end2828
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-
-end2828:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
+loop2935:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
 	MOVQ   w_base+32(FP), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2843
+	JLT    end2943
 
-loop2843:
+loop2943:
 	VBROADCASTSD (R11), Z2
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z3
@@ -87344,66 +87431,48 @@ loop2843:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2843
+	JGE          loop2943
 
-end2843:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -8(R9), R9
+end2943:
+	LEAQ    -8(R8), R9
 	CMPQ    R9, $+8
-	JGE     end2862
+	JGE     end2960
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPD Z1, K1, 64(R9)
-	JMP     end2867
+	JMP     end2965
 
-end2862:
+end2960:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 
-end2867:
+end2965:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop2824
+	JGT  loop2935
 
-end2824:
+end2935:
 	CMPQ R8, $+0
-	JLE  end2875
+	JLE  end2973
 
-loop2875:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end2879
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-
-end2879:
-	VXORPS X0, X0, X0
+loop2973:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
 	MOVQ   w_base+32(FP), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end2892
+	JLT    end2980
 
-loop2892:
+loop2980:
 	VBROADCASTSD (R11), Z1
 	LEAQ         8(R11), R11
 	VMOVUPS      (R10), Z2
@@ -87415,33 +87484,30 @@ loop2892:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop2892
+	JGE          loop2980
 
-end2892:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    (R9), R9
+end2980:
+	LEAQ    (R8), R9
 	CMPQ    R9, $+8
-	JGE     end2907
+	JGE     end2993
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPD Z0, K1, (R9)
-	JMP     end2911
+	JMP     end2997
 
-end2907:
+end2993:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 
-end2911:
+end2997:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop2875
+	JGT  loop2973
 
-end2875:
+end2973:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -87451,10 +87517,10 @@ end2875:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop2695
+	JGE    loop2835
 
-end2695:
-end1857:
+end2835:
+end1958:
 	VZEROUPPER
 	RET
 
@@ -87477,53 +87543,22 @@ loop5:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
-	CMPQ R8, $+48
-	JLE  end8
+	MOVQ p+24(FP), R9
+	MOVQ 104(R9), R9
+	CMPQ R9, $+0
+	JNE  end9
+	CMPQ R8, $+64
+	JLT  end10
 
-loop8:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end12
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-
-end12:
+loop10:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	LEAQ   (R10)(CX*4), R11
+	LEAQ   (R11)(CX*4), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*4), R12
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -87548,20 +87583,12 @@ end12:
 	VXORPS X21, X21, X21
 	VXORPS X22, X22, X22
 	VXORPS X23, X23, X23
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*4), R10
-	LEAQ   (R10)(CX*4), R10
-	LEAQ   (R10)(CX*4), R11
-	LEAQ   (R11)(CX*4), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   24(R12), R12
-	LEAQ   (R12)(DI*4), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end79
+	JLT    end43
 
-loop79:
+loop43:
 	VMOVUPS      (R12), Z24
 	VMOVUPS      64(R12), Z25
 	VMOVUPS      128(R12), Z26
@@ -87602,15 +87629,179 @@ loop79:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop79
+	JGE          loop43
 
-end79:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -48(R9), R9
+end43:
+	LEAQ    (BX)(DI*4), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	VMOVUPS Z2, 128(R9)
+	VMOVUPS Z3, 192(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Z4, (R9)
+	VMOVUPS Z5, 64(R9)
+	VMOVUPS Z6, 128(R9)
+	VMOVUPS Z7, 192(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Z8, (R9)
+	VMOVUPS Z9, 64(R9)
+	VMOVUPS Z10, 128(R9)
+	VMOVUPS Z11, 192(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Z12, (R9)
+	VMOVUPS Z13, 64(R9)
+	VMOVUPS Z14, 128(R9)
+	VMOVUPS Z15, 192(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Z16, (R9)
+	VMOVUPS Z17, 64(R9)
+	VMOVUPS Z18, 128(R9)
+	VMOVUPS Z19, 192(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Z20, (R9)
+	VMOVUPS Z21, 64(R9)
+	VMOVUPS Z22, 128(R9)
+	VMOVUPS Z23, 192(R9)
+	LEAQ    64(DI), DI
+	LEAQ    -64(R8), R8
+	CMPQ    R8, $+64
+	JGE     loop10
+
+end10:
+end9:
+	CMPQ R8, $+48
+	JLE  end119
+
+loop119:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end123
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+
+end123:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	LEAQ   (R10)(CX*4), R11
+	LEAQ   (R11)(CX*4), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*4), R12
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
+	VXORPS X16, X16, X16
+	VXORPS X17, X17, X17
+	VXORPS X18, X18, X18
+	VXORPS X19, X19, X19
+	VXORPS X20, X20, X20
+	VXORPS X21, X21, X21
+	VXORPS X22, X22, X22
+	VXORPS X23, X23, X23
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
+	CMPQ   R13, $+1
+	JLT    end190
+
+loop190:
+	VMOVUPS      (R12), Z24
+	VMOVUPS      64(R12), Z25
+	VMOVUPS      128(R12), Z26
+	VMOVUPS      192(R12), Z27
+	VBROADCASTSS (R9), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS (R9)(CX*4), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS (R10), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS (R10)(CX*4), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS (R11), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (R11)(CX*4), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	LEAQ         4(R9), R9
+	LEAQ         4(R10), R10
+	LEAQ         4(R11), R11
+	LEAQ         (R12)(DX*4), R12
+	LEAQ         -1(R13), R13
+	CMPQ         R13, $+1
+	JGE          loop190
+
+end190:
+	LEAQ    -48(R8), R9
 	CMPQ    R9, $+16
-	JGE     end123
+	JGE     end232
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -87646,9 +87837,9 @@ end79:
 	VMOVUPS Z21, 64(R9)
 	VMOVUPS Z22, 128(R9)
 	VMOVUPS Z23, K1, 192(R9)
-	JMP     end156
+	JMP     end265
 
-end123:
+end232:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -87682,24 +87873,24 @@ end123:
 	VMOVUPS Z22, 128(R9)
 	VMOVUPS Z23, 192(R9)
 
-end156:
+end265:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
-	JGT  loop8
+	JGT  loop119
 
-end8:
+end119:
 	CMPQ R8, $+32
-	JLE  end192
+	JLE  end301
 
-loop192:
+loop301:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end196
+	JEQ        end305
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*4), R11
@@ -87729,7 +87920,15 @@ loop192:
 	PREFETCHT0 64(R11)
 	PREFETCHT0 128(R11)
 
-end196:
+end305:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	LEAQ   (R10)(CX*4), R11
+	LEAQ   (R11)(CX*4), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*4), R12
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -87748,20 +87947,12 @@ end196:
 	VXORPS X15, X15, X15
 	VXORPS X16, X16, X16
 	VXORPS X17, X17, X17
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*4), R10
-	LEAQ   (R10)(CX*4), R10
-	LEAQ   (R10)(CX*4), R11
-	LEAQ   (R11)(CX*4), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   24(R12), R12
-	LEAQ   (R12)(DI*4), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end251
+	JLT    end360
 
-loop251:
+loop360:
 	VMOVUPS      (R12), Z18
 	VMOVUPS      64(R12), Z19
 	VMOVUPS      128(R12), Z20
@@ -87795,15 +87986,12 @@ loop251:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop251
+	JGE          loop360
 
-end251:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -32(R9), R9
+end360:
+	LEAQ    -32(R8), R9
 	CMPQ    R9, $+16
-	JGE     end288
+	JGE     end395
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -87833,9 +88021,9 @@ end251:
 	VMOVUPS Z15, (R9)
 	VMOVUPS Z16, 64(R9)
 	VMOVUPS Z17, K1, 128(R9)
-	JMP     end315
+	JMP     end422
 
-end288:
+end395:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -87863,24 +88051,24 @@ end288:
 	VMOVUPS Z16, 64(R9)
 	VMOVUPS Z17, 128(R9)
 
-end315:
+end422:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop192
+	JGT  loop301
 
-end192:
+end301:
 	CMPQ R8, $+16
-	JLE  end345
+	JLE  end452
 
-loop345:
+loop452:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end349
+	JEQ        end456
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*4), R11
@@ -87904,7 +88092,15 @@ loop345:
 	PREFETCHT0 (R11)
 	PREFETCHT0 64(R11)
 
-end349:
+end456:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	LEAQ   (R10)(CX*4), R11
+	LEAQ   (R11)(CX*4), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*4), R12
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -87917,20 +88113,12 @@ end349:
 	VXORPS X9, X9, X9
 	VXORPS X10, X10, X10
 	VXORPS X11, X11, X11
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*4), R10
-	LEAQ   (R10)(CX*4), R10
-	LEAQ   (R10)(CX*4), R11
-	LEAQ   (R11)(CX*4), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   24(R12), R12
-	LEAQ   (R12)(DI*4), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end392
+	JLT    end499
 
-loop392:
+loop499:
 	VMOVUPS      (R12), Z12
 	VMOVUPS      64(R12), Z13
 	VBROADCASTSS (R9), Z14
@@ -87957,15 +88145,12 @@ loop392:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop392
+	JGE          loop499
 
-end392:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -16(R9), R9
+end499:
+	LEAQ    -16(R8), R9
 	CMPQ    R9, $+16
-	JGE     end422
+	JGE     end527
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -87989,9 +88174,9 @@ end392:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z10, (R9)
 	VMOVUPS Z11, K1, 64(R9)
-	JMP     end443
+	JMP     end548
 
-end422:
+end527:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -88013,24 +88198,24 @@ end422:
 	VMOVUPS Z10, (R9)
 	VMOVUPS Z11, 64(R9)
 
-end443:
+end548:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop345
+	JGT  loop452
 
-end345:
+end452:
 	CMPQ R8, $+0
-	JLE  end467
+	JLE  end572
 
-loop467:
+loop572:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end471
+	JEQ        end576
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*4), R11
@@ -88048,13 +88233,7 @@ loop467:
 	LEAQ       (R11)(R10*4), R11
 	PREFETCHT0 (R11)
 
-end471:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
+end576:
 	MOVQ   AX, R9
 	LEAQ   (R9)(CX*4), R10
 	LEAQ   (R10)(CX*4), R10
@@ -88063,12 +88242,18 @@ end471:
 	MOVQ   p+24(FP), R12
 	MOVQ   24(R12), R12
 	LEAQ   (R12)(DI*4), R12
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end502
+	JLT    end607
 
-loop502:
+loop607:
 	VMOVUPS      (R12), Z6
 	VBROADCASTSS (R9), Z7
 	VFMADD231PS  Z6, Z7, Z0
@@ -88088,15 +88273,12 @@ loop502:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop502
+	JGE          loop607
 
-end502:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    (R9), R9
+end607:
+	LEAQ    (R8), R9
 	CMPQ    R9, $+16
-	JGE     end525
+	JGE     end628
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -88114,9 +88296,9 @@ end502:
 	VMOVUPS Z4, K1, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z5, K1, (R9)
-	JMP     end540
+	JMP     end643
 
-end525:
+end628:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -88132,13 +88314,13 @@ end525:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z5, (R9)
 
-end540:
+end643:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop467
+	JGT  loop572
 
-end467:
+end572:
 	MOVQ   CX, DI
 	IMUL3Q $+6, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -88152,49 +88334,26 @@ end467:
 
 end5:
 	CMPQ SI, $+4
-	JLT  end565
+	JLT  end668
 
-loop565:
+loop668:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
-	CMPQ R8, $+48
-	JLE  end568
+	MOVQ p+24(FP), R9
+	MOVQ 104(R9), R9
+	CMPQ R9, $+0
+	JNE  end672
+	CMPQ R8, $+64
+	JLT  end673
 
-loop568:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end572
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-
-end572:
+loop673:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*4), R11
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -88211,18 +88370,12 @@ end572:
 	VXORPS X13, X13, X13
 	VXORPS X14, X14, X14
 	VXORPS X15, X15, X15
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*4), R10
-	LEAQ   (R10)(CX*4), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*4), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end619
+	JLT    end696
 
-loop619:
+loop696:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -88252,15 +88405,138 @@ loop619:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop619
+	JGE          loop696
 
-end619:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -48(R9), R9
+end696:
+	LEAQ    (BX)(DI*4), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	VMOVUPS Z2, 128(R9)
+	VMOVUPS Z3, 192(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Z4, (R9)
+	VMOVUPS Z5, 64(R9)
+	VMOVUPS Z6, 128(R9)
+	VMOVUPS Z7, 192(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Z8, (R9)
+	VMOVUPS Z9, 64(R9)
+	VMOVUPS Z10, 128(R9)
+	VMOVUPS Z11, 192(R9)
+	LEAQ    (R9)(R10*4), R9
+	VMOVUPS Z12, (R9)
+	VMOVUPS Z13, 64(R9)
+	VMOVUPS Z14, 128(R9)
+	VMOVUPS Z15, 192(R9)
+	LEAQ    64(DI), DI
+	LEAQ    -64(R8), R8
+	CMPQ    R8, $+64
+	JGE     loop673
+
+end673:
+end672:
+	CMPQ R8, $+48
+	JLE  end751
+
+loop751:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end755
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*4), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*4), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+
+end755:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*4), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
+	CMPQ   R12, $+1
+	JLT    end802
+
+loop802:
+	VMOVUPS      (R11), Z16
+	VMOVUPS      64(R11), Z17
+	VMOVUPS      128(R11), Z18
+	VMOVUPS      192(R11), Z19
+	VBROADCASTSS (R9), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS (R9)(CX*4), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS (R10), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS (R10)(CX*4), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
+	LEAQ         4(R9), R9
+	LEAQ         4(R10), R10
+	LEAQ         (R11)(DX*4), R11
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+1
+	JGE          loop802
+
+end802:
+	LEAQ    -48(R8), R9
 	CMPQ    R9, $+16
-	JGE     end652
+	JGE     end833
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -88286,9 +88562,9 @@ end619:
 	VMOVUPS Z13, 64(R9)
 	VMOVUPS Z14, 128(R9)
 	VMOVUPS Z15, K1, 192(R9)
-	JMP     end675
+	JMP     end856
 
-end652:
+end833:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -88312,24 +88588,24 @@ end652:
 	VMOVUPS Z14, 128(R9)
 	VMOVUPS Z15, 192(R9)
 
-end675:
+end856:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
-	JGT  loop568
+	JGT  loop751
 
-end568:
+end751:
 	CMPQ R8, $+32
-	JLE  end701
+	JLE  end882
 
-loop701:
+loop882:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end705
+	JEQ        end886
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*4), R11
@@ -88351,7 +88627,13 @@ loop701:
 	PREFETCHT0 64(R11)
 	PREFETCHT0 128(R11)
 
-end705:
+end886:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*4), R11
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -88364,18 +88646,12 @@ end705:
 	VXORPS X9, X9, X9
 	VXORPS X10, X10, X10
 	VXORPS X11, X11, X11
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*4), R10
-	LEAQ   (R10)(CX*4), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*4), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end744
+	JLT    end925
 
-loop744:
+loop925:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	VMOVUPS      128(R11), Z14
@@ -88400,15 +88676,12 @@ loop744:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop744
+	JGE          loop925
 
-end744:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -32(R9), R9
+end925:
+	LEAQ    -32(R8), R9
 	CMPQ    R9, $+16
-	JGE     end772
+	JGE     end951
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -88430,9 +88703,9 @@ end744:
 	VMOVUPS Z9, (R9)
 	VMOVUPS Z10, 64(R9)
 	VMOVUPS Z11, K1, 128(R9)
-	JMP     end791
+	JMP     end970
 
-end772:
+end951:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -88452,24 +88725,24 @@ end772:
 	VMOVUPS Z10, 64(R9)
 	VMOVUPS Z11, 128(R9)
 
-end791:
+end970:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop701
+	JGT  loop882
 
-end701:
+end882:
 	CMPQ R8, $+16
-	JLE  end813
+	JLE  end992
 
-loop813:
+loop992:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end817
+	JEQ        end996
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*4), R11
@@ -88487,7 +88760,13 @@ loop813:
 	PREFETCHT0 (R11)
 	PREFETCHT0 64(R11)
 
-end817:
+end996:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*4), R11
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -88496,18 +88775,12 @@ end817:
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*4), R10
-	LEAQ   (R10)(CX*4), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*4), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end848
+	JLT    end1027
 
-loop848:
+loop1027:
 	VMOVUPS      (R11), Z8
 	VMOVUPS      64(R11), Z9
 	VBROADCASTSS (R9), Z10
@@ -88527,15 +88800,12 @@ loop848:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop848
+	JGE          loop1027
 
-end848:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -16(R9), R9
+end1027:
+	LEAQ    -16(R8), R9
 	CMPQ    R9, $+16
-	JGE     end871
+	JGE     end1048
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -88553,9 +88823,9 @@ end848:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z6, (R9)
 	VMOVUPS Z7, K1, 64(R9)
-	JMP     end886
+	JMP     end1063
 
-end871:
+end1048:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -88571,24 +88841,24 @@ end871:
 	VMOVUPS Z6, (R9)
 	VMOVUPS Z7, 64(R9)
 
-end886:
+end1063:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop813
+	JGT  loop992
 
-end813:
+end992:
 	CMPQ R8, $+0
-	JLE  end904
+	JLE  end1081
 
-loop904:
+loop1081:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end908
+	JEQ        end1085
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*4), R11
@@ -88602,23 +88872,23 @@ loop904:
 	LEAQ       (R11)(R10*4), R11
 	PREFETCHT0 (R11)
 
-end908:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+end1085:
 	MOVQ   AX, R9
 	LEAQ   (R9)(CX*4), R10
 	LEAQ   (R10)(CX*4), R10
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*4), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end931
+	JLT    end1108
 
-loop931:
+loop1108:
 	VMOVUPS      (R11), Z4
 	VBROADCASTSS (R9), Z5
 	VFMADD231PS  Z4, Z5, Z0
@@ -88633,15 +88903,12 @@ loop931:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop931
+	JGE          loop1108
 
-end931:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    (R9), R9
+end1108:
+	LEAQ    (R8), R9
 	CMPQ    R9, $+16
-	JGE     end949
+	JGE     end1124
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -88655,9 +88922,9 @@ end931:
 	VMOVUPS Z2, K1, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z3, K1, (R9)
-	JMP     end960
+	JMP     end1135
 
-end949:
+end1124:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -88669,13 +88936,13 @@ end949:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z3, (R9)
 
-end960:
+end1135:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop904
+	JGT  loop1081
 
-end904:
+end1081:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -88685,43 +88952,24 @@ end904:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop565
+	JGE    loop668
 
-end565:
+end668:
 	CMPQ SI, $+2
-	JLT  end981
+	JLT  end1156
 
-loop981:
+loop1156:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+48
-	JLE  end984
+	JLE  end1159
 
-loop984:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end988
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-
-end988:
+loop1159:
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*4), R10
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -88730,16 +88978,12 @@ end988:
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
-	MOVQ   AX, R9
-	MOVQ   p+24(FP), R10
-	MOVQ   24(R10), R10
-	LEAQ   (R10)(DI*4), R10
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1015
+	JLT    end1172
 
-loop1015:
+loop1172:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      64(R10), Z9
 	VMOVUPS      128(R10), Z10
@@ -88758,15 +89002,12 @@ loop1015:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1015
+	JGE          loop1172
 
-end1015:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -48(R9), R9
+end1172:
+	LEAQ    -48(R8), R9
 	CMPQ    R9, $+16
-	JGE     end1037
+	JGE     end1192
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -88782,9 +89023,9 @@ end1015:
 	VMOVUPS Z5, 64(R9)
 	VMOVUPS Z6, 128(R9)
 	VMOVUPS Z7, K1, 192(R9)
-	JMP     end1050
+	JMP     end1205
 
-end1037:
+end1192:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -88798,54 +89039,33 @@ end1037:
 	VMOVUPS Z6, 128(R9)
 	VMOVUPS Z7, 192(R9)
 
-end1050:
+end1205:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
-	JGT  loop984
+	JGT  loop1159
 
-end984:
+end1159:
 	CMPQ R8, $+32
-	JLE  end1066
+	JLE  end1221
 
-loop1066:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1070
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-
-end1070:
+loop1221:
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*4), R10
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	MOVQ   AX, R9
-	MOVQ   p+24(FP), R10
-	MOVQ   24(R10), R10
-	LEAQ   (R10)(DI*4), R10
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1093
+	JLT    end1232
 
-loop1093:
+loop1232:
 	VMOVUPS      (R10), Z6
 	VMOVUPS      64(R10), Z7
 	VMOVUPS      128(R10), Z8
@@ -88861,15 +89081,12 @@ loop1093:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1093
+	JGE          loop1232
 
-end1093:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -32(R9), R9
+end1232:
+	LEAQ    -32(R8), R9
 	CMPQ    R9, $+16
-	JGE     end1112
+	JGE     end1249
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -88883,9 +89100,9 @@ end1093:
 	VMOVUPS Z3, (R9)
 	VMOVUPS Z4, 64(R9)
 	VMOVUPS Z5, K1, 128(R9)
-	JMP     end1123
+	JMP     end1260
 
-end1112:
+end1249:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -88897,50 +89114,31 @@ end1112:
 	VMOVUPS Z4, 64(R9)
 	VMOVUPS Z5, 128(R9)
 
-end1123:
+end1260:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop1066
+	JGT  loop1221
 
-end1066:
+end1221:
 	CMPQ R8, $+16
-	JLE  end1137
+	JLE  end1274
 
-loop1137:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1141
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-
-end1141:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+loop1274:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1160
+	JLT    end1283
 
-loop1160:
+loop1283:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VBROADCASTSS (R9), Z6
@@ -88953,15 +89151,12 @@ loop1160:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1160
+	JGE          loop1283
 
-end1160:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -16(R9), R9
+end1283:
+	LEAQ    -16(R8), R9
 	CMPQ    R9, $+16
-	JGE     end1176
+	JGE     end1297
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -88973,9 +89168,9 @@ end1160:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z2, (R9)
 	VMOVUPS Z3, K1, 64(R9)
-	JMP     end1185
+	JMP     end1306
 
-end1176:
+end1297:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -88985,46 +89180,29 @@ end1176:
 	VMOVUPS Z2, (R9)
 	VMOVUPS Z3, 64(R9)
 
-end1185:
+end1306:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop1137
+	JGT  loop1274
 
-end1137:
+end1274:
 	CMPQ R8, $+0
-	JLE  end1197
+	JLE  end1318
 
-loop1197:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1201
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*4), R11
-	PREFETCHT0 (R11)
-
-end1201:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
+loop1318:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1216
+	JLT    end1325
 
-loop1216:
+loop1325:
 	VMOVUPS      (R10), Z2
 	VBROADCASTSS (R9), Z3
 	VFMADD231PS  Z2, Z3, Z0
@@ -89034,15 +89212,12 @@ loop1216:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1216
+	JGE          loop1325
 
-end1216:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    (R9), R9
+end1325:
+	LEAQ    (R8), R9
 	CMPQ    R9, $+16
-	JGE     end1229
+	JGE     end1336
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -89052,9 +89227,9 @@ end1216:
 	VMOVUPS Z0, K1, (R9)
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z1, K1, (R9)
-	JMP     end1236
+	JMP     end1343
 
-end1229:
+end1336:
 	LEAQ    (BX)(DI*4), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -89062,13 +89237,13 @@ end1229:
 	LEAQ    (R9)(R10*4), R9
 	VMOVUPS Z1, (R9)
 
-end1236:
+end1343:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1197
+	JGT  loop1318
 
-end1197:
+end1318:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -89078,52 +89253,34 @@ end1197:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop981
+	JGE    loop1156
 
-end981:
+end1156:
 	CMPQ SI, $+1
-	JLT  end1253
+	JLT  end1360
 
-loop1253:
+loop1360:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+48
-	JLE  end1256
+	JLE  end1363
 
-loop1256:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1260
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-
-end1260:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+loop1363:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1278
+	JLT    end1372
 
-loop1278:
+loop1372:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VMOVUPS      128(R10), Z6
@@ -89137,15 +89294,12 @@ loop1278:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1278
+	JGE          loop1372
 
-end1278:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -48(R9), R9
+end1372:
+	LEAQ    -48(R8), R9
 	CMPQ    R9, $+16
-	JGE     end1295
+	JGE     end1387
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -89154,56 +89308,39 @@ end1278:
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPS Z3, K1, 192(R9)
-	JMP     end1302
+	JMP     end1394
 
-end1295:
+end1387:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPS Z3, 192(R9)
 
-end1302:
+end1394:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
-	JGT  loop1256
+	JGT  loop1363
 
-end1256:
+end1363:
 	CMPQ R8, $+32
-	JLE  end1312
+	JLE  end1404
 
-loop1312:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1316
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-
-end1316:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
+loop1404:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1332
+	JLT    end1412
 
-loop1332:
+loop1412:
 	VMOVUPS      (R10), Z3
 	VMOVUPS      64(R10), Z4
 	VMOVUPS      128(R10), Z5
@@ -89215,15 +89352,12 @@ loop1332:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1332
+	JGE          loop1412
 
-end1332:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -32(R9), R9
+end1412:
+	LEAQ    -32(R8), R9
 	CMPQ    R9, $+16
-	JGE     end1347
+	JGE     end1425
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -89231,53 +89365,37 @@ end1332:
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, K1, 128(R9)
-	JMP     end1353
+	JMP     end1431
 
-end1347:
+end1425:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 
-end1353:
+end1431:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop1312
+	JGT  loop1404
 
-end1312:
+end1404:
 	CMPQ R8, $+16
-	JLE  end1362
+	JLE  end1440
 
-loop1362:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1366
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-
-end1366:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
+loop1440:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1380
+	JLT    end1447
 
-loop1380:
+loop1447:
 	VMOVUPS      (R10), Z2
 	VMOVUPS      64(R10), Z3
 	VBROADCASTSS (R9), Z4
@@ -89287,65 +89405,47 @@ loop1380:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1380
+	JGE          loop1447
 
-end1380:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -16(R9), R9
+end1447:
+	LEAQ    -16(R8), R9
 	CMPQ    R9, $+16
-	JGE     end1393
+	JGE     end1458
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, K1, 64(R9)
-	JMP     end1398
+	JMP     end1463
 
-end1393:
+end1458:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 
-end1398:
+end1463:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop1362
+	JGT  loop1440
 
-end1362:
+end1440:
 	CMPQ R8, $+0
-	JLE  end1406
+	JLE  end1471
 
-loop1406:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1410
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*4), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*4), R11
-	PREFETCHT0 (R11)
-
-end1410:
-	VXORPS X0, X0, X0
+loop1471:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1422
+	JLT    end1477
 
-loop1422:
+loop1477:
 	VMOVUPS      (R10), Z1
 	VBROADCASTSS (R9), Z2
 	VFMADD231PS  Z1, Z2, Z0
@@ -89353,33 +89453,30 @@ loop1422:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1422
+	JGE          loop1477
 
-end1422:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    (R9), R9
+end1477:
+	LEAQ    (R8), R9
 	CMPQ    R9, $+16
-	JGE     end1433
+	JGE     end1486
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, K1, (R9)
-	JMP     end1437
+	JMP     end1490
 
-end1433:
+end1486:
 	LEAQ    (BX)(DI*4), R9
 	VMOVUPS Z0, (R9)
 
-end1437:
+end1490:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1406
+	JGT  loop1471
 
-end1406:
+end1471:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -89389,9 +89486,9 @@ end1406:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop1253
+	JGE    loop1360
 
-end1253:
+end1360:
 	VZEROUPPER
 	RET
 
@@ -89414,53 +89511,22 @@ loop5:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
-	CMPQ R8, $+24
-	JLE  end8
+	MOVQ p+24(FP), R9
+	MOVQ 104(R9), R9
+	CMPQ R9, $+0
+	JNE  end9
+	CMPQ R8, $+32
+	JLT  end10
 
-loop8:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end12
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-
-end12:
+loop10:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	LEAQ   (R10)(CX*8), R11
+	LEAQ   (R11)(CX*8), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*8), R12
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -89485,20 +89551,12 @@ end12:
 	VXORPS X21, X21, X21
 	VXORPS X22, X22, X22
 	VXORPS X23, X23, X23
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	LEAQ   (R10)(CX*8), R11
-	LEAQ   (R11)(CX*8), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   24(R12), R12
-	LEAQ   (R12)(DI*8), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end79
+	JLT    end43
 
-loop79:
+loop43:
 	VMOVUPS      (R12), Z24
 	VMOVUPS      64(R12), Z25
 	VMOVUPS      128(R12), Z26
@@ -89539,15 +89597,179 @@ loop79:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop79
+	JGE          loop43
 
-end79:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -24(R9), R9
+end43:
+	LEAQ    (BX)(DI*8), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	VMOVUPS Z2, 128(R9)
+	VMOVUPS Z3, 192(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Z4, (R9)
+	VMOVUPS Z5, 64(R9)
+	VMOVUPS Z6, 128(R9)
+	VMOVUPS Z7, 192(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Z8, (R9)
+	VMOVUPS Z9, 64(R9)
+	VMOVUPS Z10, 128(R9)
+	VMOVUPS Z11, 192(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Z12, (R9)
+	VMOVUPS Z13, 64(R9)
+	VMOVUPS Z14, 128(R9)
+	VMOVUPS Z15, 192(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Z16, (R9)
+	VMOVUPS Z17, 64(R9)
+	VMOVUPS Z18, 128(R9)
+	VMOVUPS Z19, 192(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Z20, (R9)
+	VMOVUPS Z21, 64(R9)
+	VMOVUPS Z22, 128(R9)
+	VMOVUPS Z23, 192(R9)
+	LEAQ    32(DI), DI
+	LEAQ    -32(R8), R8
+	CMPQ    R8, $+32
+	JGE     loop10
+
+end10:
+end9:
+	CMPQ R8, $+24
+	JLE  end119
+
+loop119:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end123
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+
+end123:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	LEAQ   (R10)(CX*8), R11
+	LEAQ   (R11)(CX*8), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*8), R12
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
+	VXORPS X16, X16, X16
+	VXORPS X17, X17, X17
+	VXORPS X18, X18, X18
+	VXORPS X19, X19, X19
+	VXORPS X20, X20, X20
+	VXORPS X21, X21, X21
+	VXORPS X22, X22, X22
+	VXORPS X23, X23, X23
+	MOVQ   p+24(FP), R13
+	MOVQ   64(R13), R13
+	CMPQ   R13, $+1
+	JLT    end190
+
+loop190:
+	VMOVUPS      (R12), Z24
+	VMOVUPS      64(R12), Z25
+	VMOVUPS      128(R12), Z26
+	VMOVUPS      192(R12), Z27
+	VBROADCASTSD (R9), Z28
+	VFMADD231PD  Z24, Z28, Z0
+	VFMADD231PD  Z25, Z28, Z1
+	VFMADD231PD  Z26, Z28, Z2
+	VFMADD231PD  Z27, Z28, Z3
+	VBROADCASTSD (R9)(CX*8), Z28
+	VFMADD231PD  Z24, Z28, Z4
+	VFMADD231PD  Z25, Z28, Z5
+	VFMADD231PD  Z26, Z28, Z6
+	VFMADD231PD  Z27, Z28, Z7
+	VBROADCASTSD (R10), Z28
+	VFMADD231PD  Z24, Z28, Z8
+	VFMADD231PD  Z25, Z28, Z9
+	VFMADD231PD  Z26, Z28, Z10
+	VFMADD231PD  Z27, Z28, Z11
+	VBROADCASTSD (R10)(CX*8), Z28
+	VFMADD231PD  Z24, Z28, Z12
+	VFMADD231PD  Z25, Z28, Z13
+	VFMADD231PD  Z26, Z28, Z14
+	VFMADD231PD  Z27, Z28, Z15
+	VBROADCASTSD (R11), Z28
+	VFMADD231PD  Z24, Z28, Z16
+	VFMADD231PD  Z25, Z28, Z17
+	VFMADD231PD  Z26, Z28, Z18
+	VFMADD231PD  Z27, Z28, Z19
+	VBROADCASTSD (R11)(CX*8), Z28
+	VFMADD231PD  Z24, Z28, Z20
+	VFMADD231PD  Z25, Z28, Z21
+	VFMADD231PD  Z26, Z28, Z22
+	VFMADD231PD  Z27, Z28, Z23
+	LEAQ         8(R9), R9
+	LEAQ         8(R10), R10
+	LEAQ         8(R11), R11
+	LEAQ         (R12)(DX*8), R12
+	LEAQ         -1(R13), R13
+	CMPQ         R13, $+1
+	JGE          loop190
+
+end190:
+	LEAQ    -24(R8), R9
 	CMPQ    R9, $+8
-	JGE     end123
+	JGE     end232
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -89583,9 +89805,9 @@ end79:
 	VMOVUPS Z21, 64(R9)
 	VMOVUPS Z22, 128(R9)
 	VMOVUPD Z23, K1, 192(R9)
-	JMP     end156
+	JMP     end265
 
-end123:
+end232:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -89619,24 +89841,24 @@ end123:
 	VMOVUPS Z22, 128(R9)
 	VMOVUPS Z23, 192(R9)
 
-end156:
+end265:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
-	JGT  loop8
+	JGT  loop119
 
-end8:
+end119:
 	CMPQ R8, $+16
-	JLE  end192
+	JLE  end301
 
-loop192:
+loop301:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end196
+	JEQ        end305
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*8), R11
@@ -89666,7 +89888,15 @@ loop192:
 	PREFETCHT0 64(R11)
 	PREFETCHT0 128(R11)
 
-end196:
+end305:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	LEAQ   (R10)(CX*8), R11
+	LEAQ   (R11)(CX*8), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*8), R12
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -89685,20 +89915,12 @@ end196:
 	VXORPS X15, X15, X15
 	VXORPS X16, X16, X16
 	VXORPS X17, X17, X17
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	LEAQ   (R10)(CX*8), R11
-	LEAQ   (R11)(CX*8), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   24(R12), R12
-	LEAQ   (R12)(DI*8), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end251
+	JLT    end360
 
-loop251:
+loop360:
 	VMOVUPS      (R12), Z18
 	VMOVUPS      64(R12), Z19
 	VMOVUPS      128(R12), Z20
@@ -89732,15 +89954,12 @@ loop251:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop251
+	JGE          loop360
 
-end251:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -16(R9), R9
+end360:
+	LEAQ    -16(R8), R9
 	CMPQ    R9, $+8
-	JGE     end288
+	JGE     end395
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -89770,9 +89989,9 @@ end251:
 	VMOVUPS Z15, (R9)
 	VMOVUPS Z16, 64(R9)
 	VMOVUPD Z17, K1, 128(R9)
-	JMP     end315
+	JMP     end422
 
-end288:
+end395:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -89800,24 +90019,24 @@ end288:
 	VMOVUPS Z16, 64(R9)
 	VMOVUPS Z17, 128(R9)
 
-end315:
+end422:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop192
+	JGT  loop301
 
-end192:
+end301:
 	CMPQ R8, $+8
-	JLE  end345
+	JLE  end452
 
-loop345:
+loop452:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end349
+	JEQ        end456
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*8), R11
@@ -89841,7 +90060,15 @@ loop345:
 	PREFETCHT0 (R11)
 	PREFETCHT0 64(R11)
 
-end349:
+end456:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	LEAQ   (R10)(CX*8), R11
+	LEAQ   (R11)(CX*8), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*8), R12
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -89854,20 +90081,12 @@ end349:
 	VXORPS X9, X9, X9
 	VXORPS X10, X10, X10
 	VXORPS X11, X11, X11
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	LEAQ   (R10)(CX*8), R11
-	LEAQ   (R11)(CX*8), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   24(R12), R12
-	LEAQ   (R12)(DI*8), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end392
+	JLT    end499
 
-loop392:
+loop499:
 	VMOVUPS      (R12), Z12
 	VMOVUPS      64(R12), Z13
 	VBROADCASTSD (R9), Z14
@@ -89894,15 +90113,12 @@ loop392:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop392
+	JGE          loop499
 
-end392:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -8(R9), R9
+end499:
+	LEAQ    -8(R8), R9
 	CMPQ    R9, $+8
-	JGE     end422
+	JGE     end527
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -89926,9 +90142,9 @@ end392:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z10, (R9)
 	VMOVUPD Z11, K1, 64(R9)
-	JMP     end443
+	JMP     end548
 
-end422:
+end527:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -89950,24 +90166,24 @@ end422:
 	VMOVUPS Z10, (R9)
 	VMOVUPS Z11, 64(R9)
 
-end443:
+end548:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop345
+	JGT  loop452
 
-end345:
+end452:
 	CMPQ R8, $+0
-	JLE  end467
+	JLE  end572
 
-loop467:
+loop572:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end471
+	JEQ        end576
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*8), R11
@@ -89985,13 +90201,7 @@ loop467:
 	LEAQ       (R11)(R10*8), R11
 	PREFETCHT0 (R11)
 
-end471:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
+end576:
 	MOVQ   AX, R9
 	LEAQ   (R9)(CX*8), R10
 	LEAQ   (R10)(CX*8), R10
@@ -90000,12 +90210,18 @@ end471:
 	MOVQ   p+24(FP), R12
 	MOVQ   24(R12), R12
 	LEAQ   (R12)(DI*8), R12
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end502
+	JLT    end607
 
-loop502:
+loop607:
 	VMOVUPS      (R12), Z6
 	VBROADCASTSD (R9), Z7
 	VFMADD231PD  Z6, Z7, Z0
@@ -90025,15 +90241,12 @@ loop502:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop502
+	JGE          loop607
 
-end502:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    (R9), R9
+end607:
+	LEAQ    (R8), R9
 	CMPQ    R9, $+8
-	JGE     end525
+	JGE     end628
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -90051,9 +90264,9 @@ end502:
 	VMOVUPD Z4, K1, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPD Z5, K1, (R9)
-	JMP     end540
+	JMP     end643
 
-end525:
+end628:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -90069,13 +90282,13 @@ end525:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z5, (R9)
 
-end540:
+end643:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop467
+	JGT  loop572
 
-end467:
+end572:
 	MOVQ   CX, DI
 	IMUL3Q $+6, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -90089,49 +90302,26 @@ end467:
 
 end5:
 	CMPQ SI, $+4
-	JLT  end565
+	JLT  end668
 
-loop565:
+loop668:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
-	CMPQ R8, $+24
-	JLE  end568
+	MOVQ p+24(FP), R9
+	MOVQ 104(R9), R9
+	CMPQ R9, $+0
+	JNE  end672
+	CMPQ R8, $+32
+	JLT  end673
 
-loop568:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end572
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-
-end572:
+loop673:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*8), R11
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -90148,18 +90338,12 @@ end572:
 	VXORPS X13, X13, X13
 	VXORPS X14, X14, X14
 	VXORPS X15, X15, X15
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*8), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end619
+	JLT    end696
 
-loop619:
+loop696:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -90189,15 +90373,138 @@ loop619:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop619
+	JGE          loop696
 
-end619:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -24(R9), R9
+end696:
+	LEAQ    (BX)(DI*8), R9
+	MOVQ    p+24(FP), R10
+	MOVQ    56(R10), R10
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	VMOVUPS Z2, 128(R9)
+	VMOVUPS Z3, 192(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Z4, (R9)
+	VMOVUPS Z5, 64(R9)
+	VMOVUPS Z6, 128(R9)
+	VMOVUPS Z7, 192(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Z8, (R9)
+	VMOVUPS Z9, 64(R9)
+	VMOVUPS Z10, 128(R9)
+	VMOVUPS Z11, 192(R9)
+	LEAQ    (R9)(R10*8), R9
+	VMOVUPS Z12, (R9)
+	VMOVUPS Z13, 64(R9)
+	VMOVUPS Z14, 128(R9)
+	VMOVUPS Z15, 192(R9)
+	LEAQ    32(DI), DI
+	LEAQ    -32(R8), R8
+	CMPQ    R8, $+32
+	JGE     loop673
+
+end673:
+end672:
+	CMPQ R8, $+24
+	JLE  end751
+
+loop751:
+	MOVQ       p+24(FP), R9
+	MOVQ       48(R9), R9
+	SUBQ       SI, R9
+	MOVQ       p+24(FP), R10
+	MOVQ       104(R10), R10
+	CMPQ       R10, $+0
+	JEQ        end755
+	MOVQ       p+24(FP), R11
+	MOVQ       80(R11), R11
+	LEAQ       (R11)(DI*8), R11
+	IMULQ      R10, R9
+	LEAQ       (R11)(R9*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	LEAQ       (R11)(R10*8), R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+
+end755:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*8), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
+	MOVQ   p+24(FP), R12
+	MOVQ   64(R12), R12
+	CMPQ   R12, $+1
+	JLT    end802
+
+loop802:
+	VMOVUPS      (R11), Z16
+	VMOVUPS      64(R11), Z17
+	VMOVUPS      128(R11), Z18
+	VMOVUPS      192(R11), Z19
+	VBROADCASTSD (R9), Z20
+	VFMADD231PD  Z16, Z20, Z0
+	VFMADD231PD  Z17, Z20, Z1
+	VFMADD231PD  Z18, Z20, Z2
+	VFMADD231PD  Z19, Z20, Z3
+	VBROADCASTSD (R9)(CX*8), Z20
+	VFMADD231PD  Z16, Z20, Z4
+	VFMADD231PD  Z17, Z20, Z5
+	VFMADD231PD  Z18, Z20, Z6
+	VFMADD231PD  Z19, Z20, Z7
+	VBROADCASTSD (R10), Z20
+	VFMADD231PD  Z16, Z20, Z8
+	VFMADD231PD  Z17, Z20, Z9
+	VFMADD231PD  Z18, Z20, Z10
+	VFMADD231PD  Z19, Z20, Z11
+	VBROADCASTSD (R10)(CX*8), Z20
+	VFMADD231PD  Z16, Z20, Z12
+	VFMADD231PD  Z17, Z20, Z13
+	VFMADD231PD  Z18, Z20, Z14
+	VFMADD231PD  Z19, Z20, Z15
+	LEAQ         8(R9), R9
+	LEAQ         8(R10), R10
+	LEAQ         (R11)(DX*8), R11
+	LEAQ         -1(R12), R12
+	CMPQ         R12, $+1
+	JGE          loop802
+
+end802:
+	LEAQ    -24(R8), R9
 	CMPQ    R9, $+8
-	JGE     end652
+	JGE     end833
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -90223,9 +90530,9 @@ end619:
 	VMOVUPS Z13, 64(R9)
 	VMOVUPS Z14, 128(R9)
 	VMOVUPD Z15, K1, 192(R9)
-	JMP     end675
+	JMP     end856
 
-end652:
+end833:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -90249,24 +90556,24 @@ end652:
 	VMOVUPS Z14, 128(R9)
 	VMOVUPS Z15, 192(R9)
 
-end675:
+end856:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
-	JGT  loop568
+	JGT  loop751
 
-end568:
+end751:
 	CMPQ R8, $+16
-	JLE  end701
+	JLE  end882
 
-loop701:
+loop882:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end705
+	JEQ        end886
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*8), R11
@@ -90288,7 +90595,13 @@ loop701:
 	PREFETCHT0 64(R11)
 	PREFETCHT0 128(R11)
 
-end705:
+end886:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*8), R11
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -90301,18 +90614,12 @@ end705:
 	VXORPS X9, X9, X9
 	VXORPS X10, X10, X10
 	VXORPS X11, X11, X11
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*8), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end744
+	JLT    end925
 
-loop744:
+loop925:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	VMOVUPS      128(R11), Z14
@@ -90337,15 +90644,12 @@ loop744:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop744
+	JGE          loop925
 
-end744:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -16(R9), R9
+end925:
+	LEAQ    -16(R8), R9
 	CMPQ    R9, $+8
-	JGE     end772
+	JGE     end951
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -90367,9 +90671,9 @@ end744:
 	VMOVUPS Z9, (R9)
 	VMOVUPS Z10, 64(R9)
 	VMOVUPD Z11, K1, 128(R9)
-	JMP     end791
+	JMP     end970
 
-end772:
+end951:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -90389,24 +90693,24 @@ end772:
 	VMOVUPS Z10, 64(R9)
 	VMOVUPS Z11, 128(R9)
 
-end791:
+end970:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop701
+	JGT  loop882
 
-end701:
+end882:
 	CMPQ R8, $+8
-	JLE  end813
+	JLE  end992
 
-loop813:
+loop992:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end817
+	JEQ        end996
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*8), R11
@@ -90424,7 +90728,13 @@ loop813:
 	PREFETCHT0 (R11)
 	PREFETCHT0 64(R11)
 
-end817:
+end996:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*8), R11
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -90433,18 +90743,12 @@ end817:
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*8), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end848
+	JLT    end1027
 
-loop848:
+loop1027:
 	VMOVUPS      (R11), Z8
 	VMOVUPS      64(R11), Z9
 	VBROADCASTSD (R9), Z10
@@ -90464,15 +90768,12 @@ loop848:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop848
+	JGE          loop1027
 
-end848:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -8(R9), R9
+end1027:
+	LEAQ    -8(R8), R9
 	CMPQ    R9, $+8
-	JGE     end871
+	JGE     end1048
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -90490,9 +90791,9 @@ end848:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z6, (R9)
 	VMOVUPD Z7, K1, 64(R9)
-	JMP     end886
+	JMP     end1063
 
-end871:
+end1048:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -90508,24 +90809,24 @@ end871:
 	VMOVUPS Z6, (R9)
 	VMOVUPS Z7, 64(R9)
 
-end886:
+end1063:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop813
+	JGT  loop992
 
-end813:
+end992:
 	CMPQ R8, $+0
-	JLE  end904
+	JLE  end1081
 
-loop904:
+loop1081:
 	MOVQ       p+24(FP), R9
 	MOVQ       48(R9), R9
 	SUBQ       SI, R9
 	MOVQ       p+24(FP), R10
 	MOVQ       104(R10), R10
 	CMPQ       R10, $+0
-	JEQ        end908
+	JEQ        end1085
 	MOVQ       p+24(FP), R11
 	MOVQ       80(R11), R11
 	LEAQ       (R11)(DI*8), R11
@@ -90539,23 +90840,23 @@ loop904:
 	LEAQ       (R11)(R10*8), R11
 	PREFETCHT0 (R11)
 
-end908:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+end1085:
 	MOVQ   AX, R9
 	LEAQ   (R9)(CX*8), R10
 	LEAQ   (R10)(CX*8), R10
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*8), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end931
+	JLT    end1108
 
-loop931:
+loop1108:
 	VMOVUPS      (R11), Z4
 	VBROADCASTSD (R9), Z5
 	VFMADD231PD  Z4, Z5, Z0
@@ -90570,15 +90871,12 @@ loop931:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop931
+	JGE          loop1108
 
-end931:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    (R9), R9
+end1108:
+	LEAQ    (R8), R9
 	CMPQ    R9, $+8
-	JGE     end949
+	JGE     end1124
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -90592,9 +90890,9 @@ end931:
 	VMOVUPD Z2, K1, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPD Z3, K1, (R9)
-	JMP     end960
+	JMP     end1135
 
-end949:
+end1124:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -90606,13 +90904,13 @@ end949:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z3, (R9)
 
-end960:
+end1135:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop904
+	JGT  loop1081
 
-end904:
+end1081:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -90622,43 +90920,24 @@ end904:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop565
+	JGE    loop668
 
-end565:
+end668:
 	CMPQ SI, $+2
-	JLT  end981
+	JLT  end1156
 
-loop981:
+loop1156:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+24
-	JLE  end984
+	JLE  end1159
 
-loop984:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end988
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-
-end988:
+loop1159:
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*8), R10
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -90667,16 +90946,12 @@ end988:
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
-	MOVQ   AX, R9
-	MOVQ   p+24(FP), R10
-	MOVQ   24(R10), R10
-	LEAQ   (R10)(DI*8), R10
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1015
+	JLT    end1172
 
-loop1015:
+loop1172:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      64(R10), Z9
 	VMOVUPS      128(R10), Z10
@@ -90695,15 +90970,12 @@ loop1015:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1015
+	JGE          loop1172
 
-end1015:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -24(R9), R9
+end1172:
+	LEAQ    -24(R8), R9
 	CMPQ    R9, $+8
-	JGE     end1037
+	JGE     end1192
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -90719,9 +90991,9 @@ end1015:
 	VMOVUPS Z5, 64(R9)
 	VMOVUPS Z6, 128(R9)
 	VMOVUPD Z7, K1, 192(R9)
-	JMP     end1050
+	JMP     end1205
 
-end1037:
+end1192:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -90735,54 +91007,33 @@ end1037:
 	VMOVUPS Z6, 128(R9)
 	VMOVUPS Z7, 192(R9)
 
-end1050:
+end1205:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
-	JGT  loop984
+	JGT  loop1159
 
-end984:
+end1159:
 	CMPQ R8, $+16
-	JLE  end1066
+	JLE  end1221
 
-loop1066:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1070
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-
-end1070:
+loop1221:
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*8), R10
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	MOVQ   AX, R9
-	MOVQ   p+24(FP), R10
-	MOVQ   24(R10), R10
-	LEAQ   (R10)(DI*8), R10
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1093
+	JLT    end1232
 
-loop1093:
+loop1232:
 	VMOVUPS      (R10), Z6
 	VMOVUPS      64(R10), Z7
 	VMOVUPS      128(R10), Z8
@@ -90798,15 +91049,12 @@ loop1093:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1093
+	JGE          loop1232
 
-end1093:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -16(R9), R9
+end1232:
+	LEAQ    -16(R8), R9
 	CMPQ    R9, $+8
-	JGE     end1112
+	JGE     end1249
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -90820,9 +91068,9 @@ end1093:
 	VMOVUPS Z3, (R9)
 	VMOVUPS Z4, 64(R9)
 	VMOVUPD Z5, K1, 128(R9)
-	JMP     end1123
+	JMP     end1260
 
-end1112:
+end1249:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -90834,50 +91082,31 @@ end1112:
 	VMOVUPS Z4, 64(R9)
 	VMOVUPS Z5, 128(R9)
 
-end1123:
+end1260:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop1066
+	JGT  loop1221
 
-end1066:
+end1221:
 	CMPQ R8, $+8
-	JLE  end1137
+	JLE  end1274
 
-loop1137:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1141
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-
-end1141:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+loop1274:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1160
+	JLT    end1283
 
-loop1160:
+loop1283:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VBROADCASTSD (R9), Z6
@@ -90890,15 +91119,12 @@ loop1160:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1160
+	JGE          loop1283
 
-end1160:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -8(R9), R9
+end1283:
+	LEAQ    -8(R8), R9
 	CMPQ    R9, $+8
-	JGE     end1176
+	JGE     end1297
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -90910,9 +91136,9 @@ end1160:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z2, (R9)
 	VMOVUPD Z3, K1, 64(R9)
-	JMP     end1185
+	JMP     end1306
 
-end1176:
+end1297:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -90922,46 +91148,29 @@ end1176:
 	VMOVUPS Z2, (R9)
 	VMOVUPS Z3, 64(R9)
 
-end1185:
+end1306:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop1137
+	JGT  loop1274
 
-end1137:
+end1274:
 	CMPQ R8, $+0
-	JLE  end1197
+	JLE  end1318
 
-loop1197:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1201
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	LEAQ       (R11)(R10*8), R11
-	PREFETCHT0 (R11)
-
-end1201:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
+loop1318:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1216
+	JLT    end1325
 
-loop1216:
+loop1325:
 	VMOVUPS      (R10), Z2
 	VBROADCASTSD (R9), Z3
 	VFMADD231PD  Z2, Z3, Z0
@@ -90971,15 +91180,12 @@ loop1216:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1216
+	JGE          loop1325
 
-end1216:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    (R9), R9
+end1325:
+	LEAQ    (R8), R9
 	CMPQ    R9, $+8
-	JGE     end1229
+	JGE     end1336
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -90989,9 +91195,9 @@ end1216:
 	VMOVUPD Z0, K1, (R9)
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPD Z1, K1, (R9)
-	JMP     end1236
+	JMP     end1343
 
-end1229:
+end1336:
 	LEAQ    (BX)(DI*8), R9
 	MOVQ    p+24(FP), R10
 	MOVQ    56(R10), R10
@@ -90999,13 +91205,13 @@ end1229:
 	LEAQ    (R9)(R10*8), R9
 	VMOVUPS Z1, (R9)
 
-end1236:
+end1343:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1197
+	JGT  loop1318
 
-end1197:
+end1318:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -91015,52 +91221,34 @@ end1197:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop981
+	JGE    loop1156
 
-end981:
+end1156:
 	CMPQ SI, $+1
-	JLT  end1253
+	JLT  end1360
 
-loop1253:
+loop1360:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+24
-	JLE  end1256
+	JLE  end1363
 
-loop1256:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1260
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-
-end1260:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+loop1363:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1278
+	JLT    end1372
 
-loop1278:
+loop1372:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VMOVUPS      128(R10), Z6
@@ -91074,15 +91262,12 @@ loop1278:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1278
+	JGE          loop1372
 
-end1278:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -24(R9), R9
+end1372:
+	LEAQ    -24(R8), R9
 	CMPQ    R9, $+8
-	JGE     end1295
+	JGE     end1387
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -91091,56 +91276,39 @@ end1278:
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPD Z3, K1, 192(R9)
-	JMP     end1302
+	JMP     end1394
 
-end1295:
+end1387:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPS Z3, 192(R9)
 
-end1302:
+end1394:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
-	JGT  loop1256
+	JGT  loop1363
 
-end1256:
+end1363:
 	CMPQ R8, $+16
-	JLE  end1312
+	JLE  end1404
 
-loop1312:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1316
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-
-end1316:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
+loop1404:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1332
+	JLT    end1412
 
-loop1332:
+loop1412:
 	VMOVUPS      (R10), Z3
 	VMOVUPS      64(R10), Z4
 	VMOVUPS      128(R10), Z5
@@ -91152,15 +91320,12 @@ loop1332:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1332
+	JGE          loop1412
 
-end1332:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -16(R9), R9
+end1412:
+	LEAQ    -16(R8), R9
 	CMPQ    R9, $+8
-	JGE     end1347
+	JGE     end1425
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
@@ -91168,53 +91333,37 @@ end1332:
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPD Z2, K1, 128(R9)
-	JMP     end1353
+	JMP     end1431
 
-end1347:
+end1425:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 
-end1353:
+end1431:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop1312
+	JGT  loop1404
 
-end1312:
+end1404:
 	CMPQ R8, $+8
-	JLE  end1362
+	JLE  end1440
 
-loop1362:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1366
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-
-end1366:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
+loop1440:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1380
+	JLT    end1447
 
-loop1380:
+loop1447:
 	VMOVUPS      (R10), Z2
 	VMOVUPS      64(R10), Z3
 	VBROADCASTSD (R9), Z4
@@ -91224,65 +91373,47 @@ loop1380:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1380
+	JGE          loop1447
 
-end1380:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    -8(R9), R9
+end1447:
+	LEAQ    -8(R8), R9
 	CMPQ    R9, $+8
-	JGE     end1393
+	JGE     end1458
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPD Z1, K1, 64(R9)
-	JMP     end1398
+	JMP     end1463
 
-end1393:
+end1458:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 
-end1398:
+end1463:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop1362
+	JGT  loop1440
 
-end1362:
+end1440:
 	CMPQ R8, $+0
-	JLE  end1406
+	JLE  end1471
 
-loop1406:
-	MOVQ       p+24(FP), R9
-	MOVQ       48(R9), R9
-	SUBQ       SI, R9
-	MOVQ       p+24(FP), R10
-	MOVQ       104(R10), R10
-	CMPQ       R10, $+0
-	JEQ        end1410
-	MOVQ       p+24(FP), R11
-	MOVQ       80(R11), R11
-	LEAQ       (R11)(DI*8), R11
-	IMULQ      R10, R9
-	LEAQ       (R11)(R9*8), R11
-	PREFETCHT0 (R11)
-
-end1410:
-	VXORPS X0, X0, X0
+loop1471:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1422
+	JLT    end1477
 
-loop1422:
+loop1477:
 	VMOVUPS      (R10), Z1
 	VBROADCASTSD (R9), Z2
 	VFMADD231PD  Z1, Z2, Z0
@@ -91290,33 +91421,30 @@ loop1422:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1422
+	JGE          loop1477
 
-end1422:
-	MOVQ    p+24(FP), R9
-	MOVQ    56(R9), R9
-	SUBQ    DI, R9
-	LEAQ    (R9), R9
+end1477:
+	LEAQ    (R8), R9
 	CMPQ    R9, $+8
-	JGE     end1433
+	JGE     end1486
 	MOVQ    $-1, R15
 	BZHIQ   R9, R15, R15
 	KMOVW   R15, K1
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPD Z0, K1, (R9)
-	JMP     end1437
+	JMP     end1490
 
-end1433:
+end1486:
 	LEAQ    (BX)(DI*8), R9
 	VMOVUPS Z0, (R9)
 
-end1437:
+end1490:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1406
+	JGT  loop1471
 
-end1406:
+end1471:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -91326,9 +91454,9 @@ end1406:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop1253
+	JGE    loop1360
 
-end1253:
+end1360:
 	VZEROUPPER
 	RET
 
@@ -91354,6 +91482,14 @@ loop5:
 	JLE  end8
 
 loop8:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	LEAQ   (R10)(CX*4), R11
+	LEAQ   (R11)(CX*4), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*4), R12
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -91378,14 +91514,6 @@ loop8:
 	VXORPS X21, X21, X21
 	VXORPS X22, X22, X22
 	VXORPS X23, X23, X23
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*4), R10
-	LEAQ   (R10)(CX*4), R10
-	LEAQ   (R10)(CX*4), R11
-	LEAQ   (R11)(CX*4), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   24(R12), R12
-	LEAQ   (R12)(DI*4), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
@@ -91435,12 +91563,9 @@ loop41:
 	JGE          loop41
 
 end41:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         -48(R9), R9
+	LEAQ         -48(R8), R9
 	CMPQ         R9, $+16
-	JGE          end85
+	JGE          end83
 	MOVQ         $-1, R15
 	BZHIQ        R9, R15, R15
 	KMOVW        R15, K1
@@ -91571,9 +91696,9 @@ end41:
 	VMOVUPS.Z    192(R9), K1, Z25
 	VFMADD231PS  Z24, Z23, Z25
 	VMOVUPS      Z25, K1, 192(R9)
-	JMP          end214
+	JMP          end212
 
-end85:
+end83:
 	LEAQ         (BX)(DI*4), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -91702,7 +91827,7 @@ end85:
 	VFMADD231PS  Z0, Z23, Z1
 	VMOVUPS      Z1, 192(R9)
 
-end214:
+end212:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
@@ -91710,9 +91835,17 @@ end214:
 
 end8:
 	CMPQ R8, $+32
-	JLE  end346
+	JLE  end344
 
-loop346:
+loop344:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	LEAQ   (R10)(CX*4), R11
+	LEAQ   (R11)(CX*4), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*4), R12
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -91731,20 +91864,12 @@ loop346:
 	VXORPS X15, X15, X15
 	VXORPS X16, X16, X16
 	VXORPS X17, X17, X17
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*4), R10
-	LEAQ   (R10)(CX*4), R10
-	LEAQ   (R10)(CX*4), R11
-	LEAQ   (R11)(CX*4), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   24(R12), R12
-	LEAQ   (R12)(DI*4), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end373
+	JLT    end371
 
-loop373:
+loop371:
 	VMOVUPS      (R12), Z18
 	VMOVUPS      64(R12), Z19
 	VMOVUPS      128(R12), Z20
@@ -91778,15 +91903,12 @@ loop373:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop373
+	JGE          loop371
 
-end373:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         -32(R9), R9
+end371:
+	LEAQ         -32(R8), R9
 	CMPQ         R9, $+16
-	JGE          end410
+	JGE          end406
 	MOVQ         $-1, R15
 	BZHIQ        R9, R15, R15
 	KMOVW        R15, K1
@@ -91887,9 +92009,9 @@ end373:
 	VMOVUPS.Z    128(R9), K1, Z19
 	VFMADD231PS  Z18, Z17, Z19
 	VMOVUPS      Z19, K1, 128(R9)
-	JMP          end509
+	JMP          end505
 
-end410:
+end406:
 	LEAQ         (BX)(DI*4), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -91988,17 +92110,25 @@ end410:
 	VFMADD231PS  Z0, Z17, Z1
 	VMOVUPS      Z1, 128(R9)
 
-end509:
+end505:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop346
+	JGT  loop344
 
-end346:
+end344:
 	CMPQ R8, $+16
-	JLE  end611
+	JLE  end607
 
-loop611:
+loop607:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	LEAQ   (R10)(CX*4), R11
+	LEAQ   (R11)(CX*4), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*4), R12
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -92011,20 +92141,12 @@ loop611:
 	VXORPS X9, X9, X9
 	VXORPS X10, X10, X10
 	VXORPS X11, X11, X11
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*4), R10
-	LEAQ   (R10)(CX*4), R10
-	LEAQ   (R10)(CX*4), R11
-	LEAQ   (R11)(CX*4), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   24(R12), R12
-	LEAQ   (R12)(DI*4), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end632
+	JLT    end628
 
-loop632:
+loop628:
 	VMOVUPS      (R12), Z12
 	VMOVUPS      64(R12), Z13
 	VBROADCASTSS (R9), Z14
@@ -92051,15 +92173,12 @@ loop632:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop632
+	JGE          loop628
 
-end632:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         -16(R9), R9
+end628:
+	LEAQ         -16(R8), R9
 	CMPQ         R9, $+16
-	JGE          end662
+	JGE          end656
 	MOVQ         $-1, R15
 	BZHIQ        R9, R15, R15
 	KMOVW        R15, K1
@@ -92130,9 +92249,9 @@ end632:
 	VMOVUPS.Z    64(R9), K1, Z13
 	VFMADD231PS  Z12, Z11, Z13
 	VMOVUPS      Z13, K1, 64(R9)
-	JMP          end731
+	JMP          end725
 
-end662:
+end656:
 	LEAQ         (BX)(DI*4), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -92201,23 +92320,17 @@ end662:
 	VFMADD231PS  Z0, Z11, Z1
 	VMOVUPS      Z1, 64(R9)
 
-end731:
+end725:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop611
+	JGT  loop607
 
-end611:
+end607:
 	CMPQ R8, $+0
-	JLE  end803
+	JLE  end797
 
-loop803:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
+loop797:
 	MOVQ   AX, R9
 	LEAQ   (R9)(CX*4), R10
 	LEAQ   (R10)(CX*4), R10
@@ -92226,12 +92339,18 @@ loop803:
 	MOVQ   p+24(FP), R12
 	MOVQ   24(R12), R12
 	LEAQ   (R12)(DI*4), R12
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end818
+	JLT    end812
 
-loop818:
+loop812:
 	VMOVUPS      (R12), Z6
 	VBROADCASTSS (R9), Z7
 	VFMADD231PS  Z6, Z7, Z0
@@ -92251,15 +92370,12 @@ loop818:
 	LEAQ         (R12)(DX*4), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop818
+	JGE          loop812
 
-end818:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         (R9), R9
+end812:
+	LEAQ         (R8), R9
 	CMPQ         R9, $+16
-	JGE          end841
+	JGE          end833
 	MOVQ         $-1, R15
 	BZHIQ        R9, R15, R15
 	KMOVW        R15, K1
@@ -92300,9 +92416,9 @@ end818:
 	VMOVUPS.Z    (R9), K1, Z7
 	VFMADD231PS  Z6, Z5, Z7
 	VMOVUPS      Z7, K1, (R9)
-	JMP          end880
+	JMP          end872
 
-end841:
+end833:
 	LEAQ         (BX)(DI*4), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -92341,13 +92457,13 @@ end841:
 	VFMADD231PS  Z0, Z5, Z1
 	VMOVUPS      Z1, (R9)
 
-end880:
+end872:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop803
+	JGT  loop797
 
-end803:
+end797:
 	MOVQ   CX, DI
 	IMUL3Q $+6, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -92360,16 +92476,22 @@ end803:
 
 end5:
 	CMPQ SI, $+4
-	JLT  end929
+	JLT  end921
 
-loop929:
+loop921:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+48
-	JLE  end932
+	JLE  end924
 
-loop932:
+loop924:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*4), R11
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -92386,18 +92508,12 @@ loop932:
 	VXORPS X13, X13, X13
 	VXORPS X14, X14, X14
 	VXORPS X15, X15, X15
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*4), R10
-	LEAQ   (R10)(CX*4), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*4), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end955
+	JLT    end947
 
-loop955:
+loop947:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -92427,15 +92543,12 @@ loop955:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop955
+	JGE          loop947
 
-end955:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         -48(R9), R9
+end947:
+	LEAQ         -48(R8), R9
 	CMPQ         R9, $+16
-	JGE          end988
+	JGE          end978
 	MOVQ         $-1, R15
 	BZHIQ        R9, R15, R15
 	KMOVW        R15, K1
@@ -92524,9 +92637,9 @@ end955:
 	VMOVUPS.Z    192(R9), K1, Z17
 	VFMADD231PS  Z16, Z15, Z17
 	VMOVUPS      Z17, K1, 192(R9)
-	JMP          end1075
+	JMP          end1065
 
-end988:
+end978:
 	LEAQ         (BX)(DI*4), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -92613,17 +92726,23 @@ end988:
 	VFMADD231PS  Z0, Z15, Z1
 	VMOVUPS      Z1, 192(R9)
 
-end1075:
+end1065:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
-	JGT  loop932
+	JGT  loop924
 
-end932:
+end924:
 	CMPQ R8, $+32
-	JLE  end1165
+	JLE  end1155
 
-loop1165:
+loop1155:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*4), R11
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -92636,18 +92755,12 @@ loop1165:
 	VXORPS X9, X9, X9
 	VXORPS X10, X10, X10
 	VXORPS X11, X11, X11
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*4), R10
-	LEAQ   (R10)(CX*4), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*4), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end1184
+	JLT    end1174
 
-loop1184:
+loop1174:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	VMOVUPS      128(R11), Z14
@@ -92672,15 +92785,12 @@ loop1184:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1184
+	JGE          loop1174
 
-end1184:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         -32(R9), R9
+end1174:
+	LEAQ         -32(R8), R9
 	CMPQ         R9, $+16
-	JGE          end1212
+	JGE          end1200
 	MOVQ         $-1, R15
 	BZHIQ        R9, R15, R15
 	KMOVW        R15, K1
@@ -92749,9 +92859,9 @@ end1184:
 	VMOVUPS.Z    128(R9), K1, Z13
 	VFMADD231PS  Z12, Z11, Z13
 	VMOVUPS      Z13, K1, 128(R9)
-	JMP          end1279
+	JMP          end1267
 
-end1212:
+end1200:
 	LEAQ         (BX)(DI*4), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -92818,17 +92928,23 @@ end1212:
 	VFMADD231PS  Z0, Z11, Z1
 	VMOVUPS      Z1, 128(R9)
 
-end1279:
+end1267:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop1165
+	JGT  loop1155
 
-end1165:
+end1155:
 	CMPQ R8, $+16
-	JLE  end1349
+	JLE  end1337
 
-loop1349:
+loop1337:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*4), R10
+	LEAQ   (R10)(CX*4), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*4), R11
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -92837,18 +92953,12 @@ loop1349:
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*4), R10
-	LEAQ   (R10)(CX*4), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*4), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end1364
+	JLT    end1352
 
-loop1364:
+loop1352:
 	VMOVUPS      (R11), Z8
 	VMOVUPS      64(R11), Z9
 	VBROADCASTSS (R9), Z10
@@ -92868,15 +92978,12 @@ loop1364:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1364
+	JGE          loop1352
 
-end1364:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         -16(R9), R9
+end1352:
+	LEAQ         -16(R8), R9
 	CMPQ         R9, $+16
-	JGE          end1387
+	JGE          end1373
 	MOVQ         $-1, R15
 	BZHIQ        R9, R15, R15
 	KMOVW        R15, K1
@@ -92925,9 +93032,9 @@ end1364:
 	VMOVUPS.Z    64(R9), K1, Z9
 	VFMADD231PS  Z8, Z7, Z9
 	VMOVUPS      Z9, K1, 64(R9)
-	JMP          end1434
+	JMP          end1420
 
-end1387:
+end1373:
 	LEAQ         (BX)(DI*4), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -92974,33 +93081,33 @@ end1387:
 	VFMADD231PS  Z0, Z7, Z1
 	VMOVUPS      Z1, 64(R9)
 
-end1434:
+end1420:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop1349
+	JGT  loop1337
 
-end1349:
+end1337:
 	CMPQ R8, $+0
-	JLE  end1484
+	JLE  end1470
 
-loop1484:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+loop1470:
 	MOVQ   AX, R9
 	LEAQ   (R9)(CX*4), R10
 	LEAQ   (R10)(CX*4), R10
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*4), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end1495
+	JLT    end1481
 
-loop1495:
+loop1481:
 	VMOVUPS      (R11), Z4
 	VBROADCASTSS (R9), Z5
 	VFMADD231PS  Z4, Z5, Z0
@@ -93015,15 +93122,12 @@ loop1495:
 	LEAQ         (R11)(DX*4), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1495
+	JGE          loop1481
 
-end1495:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         (R9), R9
+end1481:
+	LEAQ         (R8), R9
 	CMPQ         R9, $+16
-	JGE          end1513
+	JGE          end1497
 	MOVQ         $-1, R15
 	BZHIQ        R9, R15, R15
 	KMOVW        R15, K1
@@ -93052,9 +93156,9 @@ end1495:
 	VMOVUPS.Z    (R9), K1, Z5
 	VFMADD231PS  Z4, Z3, Z5
 	VMOVUPS      Z5, K1, (R9)
-	JMP          end1540
+	JMP          end1524
 
-end1513:
+end1497:
 	LEAQ         (BX)(DI*4), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -93081,13 +93185,13 @@ end1513:
 	VFMADD231PS  Z0, Z3, Z1
 	VMOVUPS      Z1, (R9)
 
-end1540:
+end1524:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1484
+	JGT  loop1470
 
-end1484:
+end1470:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -93096,20 +93200,24 @@ end1484:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop929
+	JGE    loop921
 
-end929:
+end921:
 	CMPQ SI, $+2
-	JLT  end1577
+	JLT  end1561
 
-loop1577:
+loop1561:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+48
-	JLE  end1580
+	JLE  end1564
 
-loop1580:
+loop1564:
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*4), R10
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -93118,16 +93226,12 @@ loop1580:
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
-	MOVQ   AX, R9
-	MOVQ   p+24(FP), R10
-	MOVQ   24(R10), R10
-	LEAQ   (R10)(DI*4), R10
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1593
+	JLT    end1577
 
-loop1593:
+loop1577:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      64(R10), Z9
 	VMOVUPS      128(R10), Z10
@@ -93146,15 +93250,12 @@ loop1593:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1593
+	JGE          loop1577
 
-end1593:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         -48(R9), R9
+end1577:
+	LEAQ         -48(R8), R9
 	CMPQ         R9, $+16
-	JGE          end1615
+	JGE          end1597
 	MOVQ         $-1, R15
 	BZHIQ        R9, R15, R15
 	KMOVW        R15, K1
@@ -93201,9 +93302,9 @@ end1593:
 	VMOVUPS.Z    192(R9), K1, Z9
 	VFMADD231PS  Z8, Z7, Z9
 	VMOVUPS      Z9, K1, 192(R9)
-	JMP          end1660
+	JMP          end1642
 
-end1615:
+end1597:
 	LEAQ         (BX)(DI*4), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -93248,33 +93349,33 @@ end1615:
 	VFMADD231PS  Z0, Z7, Z1
 	VMOVUPS      Z1, 192(R9)
 
-end1660:
+end1642:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
-	JGT  loop1580
+	JGT  loop1564
 
-end1580:
+end1564:
 	CMPQ R8, $+32
-	JLE  end1708
+	JLE  end1690
 
-loop1708:
+loop1690:
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*4), R10
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	MOVQ   AX, R9
-	MOVQ   p+24(FP), R10
-	MOVQ   24(R10), R10
-	LEAQ   (R10)(DI*4), R10
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1719
+	JLT    end1701
 
-loop1719:
+loop1701:
 	VMOVUPS      (R10), Z6
 	VMOVUPS      64(R10), Z7
 	VMOVUPS      128(R10), Z8
@@ -93290,15 +93391,12 @@ loop1719:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1719
+	JGE          loop1701
 
-end1719:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         -32(R9), R9
+end1701:
+	LEAQ         -32(R8), R9
 	CMPQ         R9, $+16
-	JGE          end1738
+	JGE          end1718
 	MOVQ         $-1, R15
 	BZHIQ        R9, R15, R15
 	KMOVW        R15, K1
@@ -93335,9 +93433,9 @@ end1719:
 	VMOVUPS.Z    128(R9), K1, Z7
 	VFMADD231PS  Z6, Z5, Z7
 	VMOVUPS      Z7, K1, 128(R9)
-	JMP          end1773
+	JMP          end1753
 
-end1738:
+end1718:
 	LEAQ         (BX)(DI*4), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -93372,31 +93470,31 @@ end1738:
 	VFMADD231PS  Z0, Z5, Z1
 	VMOVUPS      Z1, 128(R9)
 
-end1773:
+end1753:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop1708
+	JGT  loop1690
 
-end1708:
+end1690:
 	CMPQ R8, $+16
-	JLE  end1811
+	JLE  end1791
 
-loop1811:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+loop1791:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1820
+	JLT    end1800
 
-loop1820:
+loop1800:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VBROADCASTSS (R9), Z6
@@ -93409,15 +93507,12 @@ loop1820:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1820
+	JGE          loop1800
 
-end1820:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         -16(R9), R9
+end1800:
+	LEAQ         -16(R8), R9
 	CMPQ         R9, $+16
-	JGE          end1836
+	JGE          end1814
 	MOVQ         $-1, R15
 	BZHIQ        R9, R15, R15
 	KMOVW        R15, K1
@@ -93444,9 +93539,9 @@ end1820:
 	VMOVUPS.Z    64(R9), K1, Z5
 	VFMADD231PS  Z4, Z3, Z5
 	VMOVUPS      Z5, K1, 64(R9)
-	JMP          end1861
+	JMP          end1839
 
-end1836:
+end1814:
 	LEAQ         (BX)(DI*4), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -93471,29 +93566,29 @@ end1836:
 	VFMADD231PS  Z0, Z3, Z1
 	VMOVUPS      Z1, 64(R9)
 
-end1861:
+end1839:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop1811
+	JGT  loop1791
 
-end1811:
+end1791:
 	CMPQ R8, $+0
-	JLE  end1889
+	JLE  end1867
 
-loop1889:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
+loop1867:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1896
+	JLT    end1874
 
-loop1896:
+loop1874:
 	VMOVUPS      (R10), Z2
 	VBROADCASTSS (R9), Z3
 	VFMADD231PS  Z2, Z3, Z0
@@ -93503,15 +93598,12 @@ loop1896:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1896
+	JGE          loop1874
 
-end1896:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         (R9), R9
+end1874:
+	LEAQ         (R8), R9
 	CMPQ         R9, $+16
-	JGE          end1909
+	JGE          end1885
 	MOVQ         $-1, R15
 	BZHIQ        R9, R15, R15
 	KMOVW        R15, K1
@@ -93528,9 +93620,9 @@ end1896:
 	VMOVUPS.Z    (R9), K1, Z3
 	VFMADD231PS  Z2, Z1, Z3
 	VMOVUPS      Z3, K1, (R9)
-	JMP          end1924
+	JMP          end1900
 
-end1909:
+end1885:
 	LEAQ         (BX)(DI*4), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -93545,13 +93637,13 @@ end1909:
 	VFMADD231PS  Z0, Z1, Z2
 	VMOVUPS      Z2, (R9)
 
-end1924:
+end1900:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1889
+	JGT  loop1867
 
-end1889:
+end1867:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -93560,34 +93652,34 @@ end1889:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop1577
+	JGE    loop1561
 
-end1577:
+end1561:
 	CMPQ SI, $+1
-	JLT  end1949
+	JLT  end1925
 
-loop1949:
+loop1925:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+48
-	JLE  end1952
+	JLE  end1928
 
-loop1952:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+loop1928:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1961
+	JLT    end1937
 
-loop1961:
+loop1937:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VMOVUPS      128(R10), Z6
@@ -93601,15 +93693,12 @@ loop1961:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1961
+	JGE          loop1937
 
-end1961:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         -48(R9), R9
+end1937:
+	LEAQ         -48(R8), R9
 	CMPQ         R9, $+16
-	JGE          end1978
+	JGE          end1952
 	MOVQ         $-1, R15
 	BZHIQ        R9, R15, R15
 	KMOVW        R15, K1
@@ -93634,9 +93723,9 @@ end1961:
 	VMOVUPS.Z    192(R9), K1, Z5
 	VFMADD231PS  Z4, Z3, Z5
 	VMOVUPS      Z5, K1, 192(R9)
-	JMP          end2001
+	JMP          end1975
 
-end1978:
+end1952:
 	LEAQ         (BX)(DI*4), R9
 	MOVQ         scale_base+32(FP), R10
 	VBROADCASTSS (R10), Z4
@@ -93659,30 +93748,30 @@ end1978:
 	VFMADD231PS  Z0, Z3, Z1
 	VMOVUPS      Z1, 192(R9)
 
-end2001:
+end1975:
 	LEAQ 64(DI), DI
 	LEAQ -64(R8), R8
 	CMPQ R8, $+48
-	JGT  loop1952
+	JGT  loop1928
 
-end1952:
+end1928:
 	CMPQ R8, $+32
-	JLE  end2027
+	JLE  end2001
 
-loop2027:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
+loop2001:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end2035
+	JLT    end2009
 
-loop2035:
+loop2009:
 	VMOVUPS      (R10), Z3
 	VMOVUPS      64(R10), Z4
 	VMOVUPS      128(R10), Z5
@@ -93694,15 +93783,12 @@ loop2035:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop2035
+	JGE          loop2009
 
-end2035:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         -32(R9), R9
+end2009:
+	LEAQ         -32(R8), R9
 	CMPQ         R9, $+16
-	JGE          end2050
+	JGE          end2022
 	MOVQ         $-1, R15
 	BZHIQ        R9, R15, R15
 	KMOVW        R15, K1
@@ -93722,9 +93808,9 @@ end2035:
 	VMOVUPS.Z    128(R9), K1, Z4
 	VFMADD231PS  Z3, Z2, Z4
 	VMOVUPS      Z4, K1, 128(R9)
-	JMP          end2068
+	JMP          end2040
 
-end2050:
+end2022:
 	LEAQ         (BX)(DI*4), R9
 	MOVQ         scale_base+32(FP), R10
 	VBROADCASTSS (R10), Z3
@@ -93742,29 +93828,29 @@ end2050:
 	VFMADD231PS  Z0, Z2, Z1
 	VMOVUPS      Z1, 128(R9)
 
-end2068:
+end2040:
 	LEAQ 48(DI), DI
 	LEAQ -48(R8), R8
 	CMPQ R8, $+32
-	JGT  loop2027
+	JGT  loop2001
 
-end2027:
+end2001:
 	CMPQ R8, $+16
-	JLE  end2089
+	JLE  end2061
 
-loop2089:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
+loop2061:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end2096
+	JLT    end2068
 
-loop2096:
+loop2068:
 	VMOVUPS      (R10), Z2
 	VMOVUPS      64(R10), Z3
 	VBROADCASTSS (R9), Z4
@@ -93774,15 +93860,12 @@ loop2096:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop2096
+	JGE          loop2068
 
-end2096:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         -16(R9), R9
+end2068:
+	LEAQ         -16(R8), R9
 	CMPQ         R9, $+16
-	JGE          end2109
+	JGE          end2079
 	MOVQ         $-1, R15
 	BZHIQ        R9, R15, R15
 	KMOVW        R15, K1
@@ -93797,9 +93880,9 @@ end2096:
 	VMOVUPS.Z    64(R9), K1, Z3
 	VFMADD231PS  Z2, Z1, Z3
 	VMOVUPS      Z3, K1, 64(R9)
-	JMP          end2122
+	JMP          end2092
 
-end2109:
+end2079:
 	LEAQ         (BX)(DI*4), R9
 	MOVQ         scale_base+32(FP), R10
 	VBROADCASTSS (R10), Z2
@@ -93812,28 +93895,28 @@ end2109:
 	VFMADD231PS  Z0, Z1, Z2
 	VMOVUPS      Z2, 64(R9)
 
-end2122:
+end2092:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+16
-	JGT  loop2089
+	JGT  loop2061
 
-end2089:
+end2061:
 	CMPQ R8, $+0
-	JLE  end2138
+	JLE  end2108
 
-loop2138:
-	VXORPS X0, X0, X0
+loop2108:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*4), R10
+	VXORPS X0, X0, X0
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end2144
+	JLT    end2114
 
-loop2144:
+loop2114:
 	VMOVUPS      (R10), Z1
 	VBROADCASTSS (R9), Z2
 	VFMADD231PS  Z1, Z2, Z0
@@ -93841,15 +93924,12 @@ loop2144:
 	LEAQ         (R10)(DX*4), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop2144
+	JGE          loop2114
 
-end2144:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         (R9), R9
+end2114:
+	LEAQ         (R8), R9
 	CMPQ         R9, $+16
-	JGE          end2155
+	JGE          end2123
 	MOVQ         $-1, R15
 	BZHIQ        R9, R15, R15
 	KMOVW        R15, K1
@@ -93859,9 +93939,9 @@ end2144:
 	VMOVUPS.Z    (R9), K1, Z2
 	VFMADD231PS  Z1, Z0, Z2
 	VMOVUPS      Z2, K1, (R9)
-	JMP          end2163
+	JMP          end2131
 
-end2155:
+end2123:
 	LEAQ         (BX)(DI*4), R9
 	MOVQ         scale_base+32(FP), R10
 	VBROADCASTSS (R10), Z1
@@ -93869,13 +93949,13 @@ end2155:
 	VFMADD231PS  Z1, Z0, Z2
 	VMOVUPS      Z2, (R9)
 
-end2163:
+end2131:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+0
-	JGT  loop2138
+	JGT  loop2108
 
-end2138:
+end2108:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*4), AX
@@ -93884,9 +93964,9 @@ end2138:
 	LEAQ   (BX)(DI*4), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop1949
+	JGE    loop1925
 
-end1949:
+end1925:
 	VZEROUPPER
 	RET
 
@@ -93912,6 +93992,14 @@ loop5:
 	JLE  end8
 
 loop8:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	LEAQ   (R10)(CX*8), R11
+	LEAQ   (R11)(CX*8), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*8), R12
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -93936,14 +94024,6 @@ loop8:
 	VXORPS X21, X21, X21
 	VXORPS X22, X22, X22
 	VXORPS X23, X23, X23
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	LEAQ   (R10)(CX*8), R11
-	LEAQ   (R11)(CX*8), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   24(R12), R12
-	LEAQ   (R12)(DI*8), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
@@ -93993,12 +94073,9 @@ loop41:
 	JGE          loop41
 
 end41:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         -24(R9), R9
+	LEAQ         -24(R8), R9
 	CMPQ         R9, $+8
-	JGE          end85
+	JGE          end83
 	MOVQ         $-1, R15
 	BZHIQ        R9, R15, R15
 	KMOVW        R15, K1
@@ -94129,9 +94206,9 @@ end41:
 	VMOVUPD.Z    192(R9), K1, Z25
 	VFMADD231PD  Z24, Z23, Z25
 	VMOVUPD      Z25, K1, 192(R9)
-	JMP          end214
+	JMP          end212
 
-end85:
+end83:
 	LEAQ         (BX)(DI*8), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -94260,7 +94337,7 @@ end85:
 	VFMADD231PD  Z0, Z23, Z1
 	VMOVUPS      Z1, 192(R9)
 
-end214:
+end212:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
@@ -94268,9 +94345,17 @@ end214:
 
 end8:
 	CMPQ R8, $+16
-	JLE  end346
+	JLE  end344
 
-loop346:
+loop344:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	LEAQ   (R10)(CX*8), R11
+	LEAQ   (R11)(CX*8), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*8), R12
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -94289,20 +94374,12 @@ loop346:
 	VXORPS X15, X15, X15
 	VXORPS X16, X16, X16
 	VXORPS X17, X17, X17
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	LEAQ   (R10)(CX*8), R11
-	LEAQ   (R11)(CX*8), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   24(R12), R12
-	LEAQ   (R12)(DI*8), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end373
+	JLT    end371
 
-loop373:
+loop371:
 	VMOVUPS      (R12), Z18
 	VMOVUPS      64(R12), Z19
 	VMOVUPS      128(R12), Z20
@@ -94336,15 +94413,12 @@ loop373:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop373
+	JGE          loop371
 
-end373:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         -16(R9), R9
+end371:
+	LEAQ         -16(R8), R9
 	CMPQ         R9, $+8
-	JGE          end410
+	JGE          end406
 	MOVQ         $-1, R15
 	BZHIQ        R9, R15, R15
 	KMOVW        R15, K1
@@ -94445,9 +94519,9 @@ end373:
 	VMOVUPD.Z    128(R9), K1, Z19
 	VFMADD231PD  Z18, Z17, Z19
 	VMOVUPD      Z19, K1, 128(R9)
-	JMP          end509
+	JMP          end505
 
-end410:
+end406:
 	LEAQ         (BX)(DI*8), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -94546,17 +94620,25 @@ end410:
 	VFMADD231PD  Z0, Z17, Z1
 	VMOVUPS      Z1, 128(R9)
 
-end509:
+end505:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop346
+	JGT  loop344
 
-end346:
+end344:
 	CMPQ R8, $+8
-	JLE  end611
+	JLE  end607
 
-loop611:
+loop607:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	LEAQ   (R10)(CX*8), R11
+	LEAQ   (R11)(CX*8), R11
+	MOVQ   p+24(FP), R12
+	MOVQ   24(R12), R12
+	LEAQ   (R12)(DI*8), R12
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -94569,20 +94651,12 @@ loop611:
 	VXORPS X9, X9, X9
 	VXORPS X10, X10, X10
 	VXORPS X11, X11, X11
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	LEAQ   (R10)(CX*8), R11
-	LEAQ   (R11)(CX*8), R11
-	MOVQ   p+24(FP), R12
-	MOVQ   24(R12), R12
-	LEAQ   (R12)(DI*8), R12
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end632
+	JLT    end628
 
-loop632:
+loop628:
 	VMOVUPS      (R12), Z12
 	VMOVUPS      64(R12), Z13
 	VBROADCASTSD (R9), Z14
@@ -94609,15 +94683,12 @@ loop632:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop632
+	JGE          loop628
 
-end632:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         -8(R9), R9
+end628:
+	LEAQ         -8(R8), R9
 	CMPQ         R9, $+8
-	JGE          end662
+	JGE          end656
 	MOVQ         $-1, R15
 	BZHIQ        R9, R15, R15
 	KMOVW        R15, K1
@@ -94688,9 +94759,9 @@ end632:
 	VMOVUPD.Z    64(R9), K1, Z13
 	VFMADD231PD  Z12, Z11, Z13
 	VMOVUPD      Z13, K1, 64(R9)
-	JMP          end731
+	JMP          end725
 
-end662:
+end656:
 	LEAQ         (BX)(DI*8), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -94759,23 +94830,17 @@ end662:
 	VFMADD231PD  Z0, Z11, Z1
 	VMOVUPS      Z1, 64(R9)
 
-end731:
+end725:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop611
+	JGT  loop607
 
-end611:
+end607:
 	CMPQ R8, $+0
-	JLE  end803
+	JLE  end797
 
-loop803:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
+loop797:
 	MOVQ   AX, R9
 	LEAQ   (R9)(CX*8), R10
 	LEAQ   (R10)(CX*8), R10
@@ -94784,12 +94849,18 @@ loop803:
 	MOVQ   p+24(FP), R12
 	MOVQ   24(R12), R12
 	LEAQ   (R12)(DI*8), R12
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
 	MOVQ   p+24(FP), R13
 	MOVQ   64(R13), R13
 	CMPQ   R13, $+1
-	JLT    end818
+	JLT    end812
 
-loop818:
+loop812:
 	VMOVUPS      (R12), Z6
 	VBROADCASTSD (R9), Z7
 	VFMADD231PD  Z6, Z7, Z0
@@ -94809,15 +94880,12 @@ loop818:
 	LEAQ         (R12)(DX*8), R12
 	LEAQ         -1(R13), R13
 	CMPQ         R13, $+1
-	JGE          loop818
+	JGE          loop812
 
-end818:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         (R9), R9
+end812:
+	LEAQ         (R8), R9
 	CMPQ         R9, $+8
-	JGE          end841
+	JGE          end833
 	MOVQ         $-1, R15
 	BZHIQ        R9, R15, R15
 	KMOVW        R15, K1
@@ -94858,9 +94926,9 @@ end818:
 	VMOVUPD.Z    (R9), K1, Z7
 	VFMADD231PD  Z6, Z5, Z7
 	VMOVUPD      Z7, K1, (R9)
-	JMP          end880
+	JMP          end872
 
-end841:
+end833:
 	LEAQ         (BX)(DI*8), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -94899,13 +94967,13 @@ end841:
 	VFMADD231PD  Z0, Z5, Z1
 	VMOVUPS      Z1, (R9)
 
-end880:
+end872:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop803
+	JGT  loop797
 
-end803:
+end797:
 	MOVQ   CX, DI
 	IMUL3Q $+6, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -94918,16 +94986,22 @@ end803:
 
 end5:
 	CMPQ SI, $+4
-	JLT  end929
+	JLT  end921
 
-loop929:
+loop921:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+24
-	JLE  end932
+	JLE  end924
 
-loop932:
+loop924:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*8), R11
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -94944,18 +95018,12 @@ loop932:
 	VXORPS X13, X13, X13
 	VXORPS X14, X14, X14
 	VXORPS X15, X15, X15
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*8), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end955
+	JLT    end947
 
-loop955:
+loop947:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -94985,15 +95053,12 @@ loop955:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop955
+	JGE          loop947
 
-end955:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         -24(R9), R9
+end947:
+	LEAQ         -24(R8), R9
 	CMPQ         R9, $+8
-	JGE          end988
+	JGE          end978
 	MOVQ         $-1, R15
 	BZHIQ        R9, R15, R15
 	KMOVW        R15, K1
@@ -95082,9 +95147,9 @@ end955:
 	VMOVUPD.Z    192(R9), K1, Z17
 	VFMADD231PD  Z16, Z15, Z17
 	VMOVUPD      Z17, K1, 192(R9)
-	JMP          end1075
+	JMP          end1065
 
-end988:
+end978:
 	LEAQ         (BX)(DI*8), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -95171,17 +95236,23 @@ end988:
 	VFMADD231PD  Z0, Z15, Z1
 	VMOVUPS      Z1, 192(R9)
 
-end1075:
+end1065:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
-	JGT  loop932
+	JGT  loop924
 
-end932:
+end924:
 	CMPQ R8, $+16
-	JLE  end1165
+	JLE  end1155
 
-loop1165:
+loop1155:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*8), R11
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -95194,18 +95265,12 @@ loop1165:
 	VXORPS X9, X9, X9
 	VXORPS X10, X10, X10
 	VXORPS X11, X11, X11
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*8), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end1184
+	JLT    end1174
 
-loop1184:
+loop1174:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	VMOVUPS      128(R11), Z14
@@ -95230,15 +95295,12 @@ loop1184:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1184
+	JGE          loop1174
 
-end1184:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         -16(R9), R9
+end1174:
+	LEAQ         -16(R8), R9
 	CMPQ         R9, $+8
-	JGE          end1212
+	JGE          end1200
 	MOVQ         $-1, R15
 	BZHIQ        R9, R15, R15
 	KMOVW        R15, K1
@@ -95307,9 +95369,9 @@ end1184:
 	VMOVUPD.Z    128(R9), K1, Z13
 	VFMADD231PD  Z12, Z11, Z13
 	VMOVUPD      Z13, K1, 128(R9)
-	JMP          end1279
+	JMP          end1267
 
-end1212:
+end1200:
 	LEAQ         (BX)(DI*8), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -95376,17 +95438,23 @@ end1212:
 	VFMADD231PD  Z0, Z11, Z1
 	VMOVUPS      Z1, 128(R9)
 
-end1279:
+end1267:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop1165
+	JGT  loop1155
 
-end1165:
+end1155:
 	CMPQ R8, $+8
-	JLE  end1349
+	JLE  end1337
 
-loop1349:
+loop1337:
+	MOVQ   AX, R9
+	LEAQ   (R9)(CX*8), R10
+	LEAQ   (R10)(CX*8), R10
+	MOVQ   p+24(FP), R11
+	MOVQ   24(R11), R11
+	LEAQ   (R11)(DI*8), R11
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -95395,18 +95463,12 @@ loop1349:
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
-	MOVQ   AX, R9
-	LEAQ   (R9)(CX*8), R10
-	LEAQ   (R10)(CX*8), R10
-	MOVQ   p+24(FP), R11
-	MOVQ   24(R11), R11
-	LEAQ   (R11)(DI*8), R11
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end1364
+	JLT    end1352
 
-loop1364:
+loop1352:
 	VMOVUPS      (R11), Z8
 	VMOVUPS      64(R11), Z9
 	VBROADCASTSD (R9), Z10
@@ -95426,15 +95488,12 @@ loop1364:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1364
+	JGE          loop1352
 
-end1364:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         -8(R9), R9
+end1352:
+	LEAQ         -8(R8), R9
 	CMPQ         R9, $+8
-	JGE          end1387
+	JGE          end1373
 	MOVQ         $-1, R15
 	BZHIQ        R9, R15, R15
 	KMOVW        R15, K1
@@ -95483,9 +95542,9 @@ end1364:
 	VMOVUPD.Z    64(R9), K1, Z9
 	VFMADD231PD  Z8, Z7, Z9
 	VMOVUPD      Z9, K1, 64(R9)
-	JMP          end1434
+	JMP          end1420
 
-end1387:
+end1373:
 	LEAQ         (BX)(DI*8), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -95532,33 +95591,33 @@ end1387:
 	VFMADD231PD  Z0, Z7, Z1
 	VMOVUPS      Z1, 64(R9)
 
-end1434:
+end1420:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop1349
+	JGT  loop1337
 
-end1349:
+end1337:
 	CMPQ R8, $+0
-	JLE  end1484
+	JLE  end1470
 
-loop1484:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+loop1470:
 	MOVQ   AX, R9
 	LEAQ   (R9)(CX*8), R10
 	LEAQ   (R10)(CX*8), R10
 	MOVQ   p+24(FP), R11
 	MOVQ   24(R11), R11
 	LEAQ   (R11)(DI*8), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   p+24(FP), R12
 	MOVQ   64(R12), R12
 	CMPQ   R12, $+1
-	JLT    end1495
+	JLT    end1481
 
-loop1495:
+loop1481:
 	VMOVUPS      (R11), Z4
 	VBROADCASTSD (R9), Z5
 	VFMADD231PD  Z4, Z5, Z0
@@ -95573,15 +95632,12 @@ loop1495:
 	LEAQ         (R11)(DX*8), R11
 	LEAQ         -1(R12), R12
 	CMPQ         R12, $+1
-	JGE          loop1495
+	JGE          loop1481
 
-end1495:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         (R9), R9
+end1481:
+	LEAQ         (R8), R9
 	CMPQ         R9, $+8
-	JGE          end1513
+	JGE          end1497
 	MOVQ         $-1, R15
 	BZHIQ        R9, R15, R15
 	KMOVW        R15, K1
@@ -95610,9 +95666,9 @@ end1495:
 	VMOVUPD.Z    (R9), K1, Z5
 	VFMADD231PD  Z4, Z3, Z5
 	VMOVUPD      Z5, K1, (R9)
-	JMP          end1540
+	JMP          end1524
 
-end1513:
+end1497:
 	LEAQ         (BX)(DI*8), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -95639,13 +95695,13 @@ end1513:
 	VFMADD231PD  Z0, Z3, Z1
 	VMOVUPS      Z1, (R9)
 
-end1540:
+end1524:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1484
+	JGT  loop1470
 
-end1484:
+end1470:
 	MOVQ   CX, DI
 	IMUL3Q $+4, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -95654,20 +95710,24 @@ end1484:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -4(SI), SI
 	CMPQ   SI, $+4
-	JGE    loop929
+	JGE    loop921
 
-end929:
+end921:
 	CMPQ SI, $+2
-	JLT  end1577
+	JLT  end1561
 
-loop1577:
+loop1561:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+24
-	JLE  end1580
+	JLE  end1564
 
-loop1580:
+loop1564:
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*8), R10
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -95676,16 +95736,12 @@ loop1580:
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
-	MOVQ   AX, R9
-	MOVQ   p+24(FP), R10
-	MOVQ   24(R10), R10
-	LEAQ   (R10)(DI*8), R10
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1593
+	JLT    end1577
 
-loop1593:
+loop1577:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      64(R10), Z9
 	VMOVUPS      128(R10), Z10
@@ -95704,15 +95760,12 @@ loop1593:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1593
+	JGE          loop1577
 
-end1593:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         -24(R9), R9
+end1577:
+	LEAQ         -24(R8), R9
 	CMPQ         R9, $+8
-	JGE          end1615
+	JGE          end1597
 	MOVQ         $-1, R15
 	BZHIQ        R9, R15, R15
 	KMOVW        R15, K1
@@ -95759,9 +95812,9 @@ end1593:
 	VMOVUPD.Z    192(R9), K1, Z9
 	VFMADD231PD  Z8, Z7, Z9
 	VMOVUPD      Z9, K1, 192(R9)
-	JMP          end1660
+	JMP          end1642
 
-end1615:
+end1597:
 	LEAQ         (BX)(DI*8), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -95806,33 +95859,33 @@ end1615:
 	VFMADD231PD  Z0, Z7, Z1
 	VMOVUPS      Z1, 192(R9)
 
-end1660:
+end1642:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
-	JGT  loop1580
+	JGT  loop1564
 
-end1580:
+end1564:
 	CMPQ R8, $+16
-	JLE  end1708
+	JLE  end1690
 
-loop1708:
+loop1690:
+	MOVQ   AX, R9
+	MOVQ   p+24(FP), R10
+	MOVQ   24(R10), R10
+	LEAQ   (R10)(DI*8), R10
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	MOVQ   AX, R9
-	MOVQ   p+24(FP), R10
-	MOVQ   24(R10), R10
-	LEAQ   (R10)(DI*8), R10
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1719
+	JLT    end1701
 
-loop1719:
+loop1701:
 	VMOVUPS      (R10), Z6
 	VMOVUPS      64(R10), Z7
 	VMOVUPS      128(R10), Z8
@@ -95848,15 +95901,12 @@ loop1719:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1719
+	JGE          loop1701
 
-end1719:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         -16(R9), R9
+end1701:
+	LEAQ         -16(R8), R9
 	CMPQ         R9, $+8
-	JGE          end1738
+	JGE          end1718
 	MOVQ         $-1, R15
 	BZHIQ        R9, R15, R15
 	KMOVW        R15, K1
@@ -95893,9 +95943,9 @@ end1719:
 	VMOVUPD.Z    128(R9), K1, Z7
 	VFMADD231PD  Z6, Z5, Z7
 	VMOVUPD      Z7, K1, 128(R9)
-	JMP          end1773
+	JMP          end1753
 
-end1738:
+end1718:
 	LEAQ         (BX)(DI*8), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -95930,31 +95980,31 @@ end1738:
 	VFMADD231PD  Z0, Z5, Z1
 	VMOVUPS      Z1, 128(R9)
 
-end1773:
+end1753:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop1708
+	JGT  loop1690
 
-end1708:
+end1690:
 	CMPQ R8, $+8
-	JLE  end1811
+	JLE  end1791
 
-loop1811:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+loop1791:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1820
+	JLT    end1800
 
-loop1820:
+loop1800:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VBROADCASTSD (R9), Z6
@@ -95967,15 +96017,12 @@ loop1820:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1820
+	JGE          loop1800
 
-end1820:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         -8(R9), R9
+end1800:
+	LEAQ         -8(R8), R9
 	CMPQ         R9, $+8
-	JGE          end1836
+	JGE          end1814
 	MOVQ         $-1, R15
 	BZHIQ        R9, R15, R15
 	KMOVW        R15, K1
@@ -96002,9 +96049,9 @@ end1820:
 	VMOVUPD.Z    64(R9), K1, Z5
 	VFMADD231PD  Z4, Z3, Z5
 	VMOVUPD      Z5, K1, 64(R9)
-	JMP          end1861
+	JMP          end1839
 
-end1836:
+end1814:
 	LEAQ         (BX)(DI*8), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -96029,29 +96076,29 @@ end1836:
 	VFMADD231PD  Z0, Z3, Z1
 	VMOVUPS      Z1, 64(R9)
 
-end1861:
+end1839:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop1811
+	JGT  loop1791
 
-end1811:
+end1791:
 	CMPQ R8, $+0
-	JLE  end1889
+	JLE  end1867
 
-loop1889:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
+loop1867:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1896
+	JLT    end1874
 
-loop1896:
+loop1874:
 	VMOVUPS      (R10), Z2
 	VBROADCASTSD (R9), Z3
 	VFMADD231PD  Z2, Z3, Z0
@@ -96061,15 +96108,12 @@ loop1896:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1896
+	JGE          loop1874
 
-end1896:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         (R9), R9
+end1874:
+	LEAQ         (R8), R9
 	CMPQ         R9, $+8
-	JGE          end1909
+	JGE          end1885
 	MOVQ         $-1, R15
 	BZHIQ        R9, R15, R15
 	KMOVW        R15, K1
@@ -96086,9 +96130,9 @@ end1896:
 	VMOVUPD.Z    (R9), K1, Z3
 	VFMADD231PD  Z2, Z1, Z3
 	VMOVUPD      Z3, K1, (R9)
-	JMP          end1924
+	JMP          end1900
 
-end1909:
+end1885:
 	LEAQ         (BX)(DI*8), R9
 	MOVQ         dstStride+56(FP), R10
 	MOVQ         scale_base+32(FP), R11
@@ -96103,13 +96147,13 @@ end1909:
 	VFMADD231PD  Z0, Z1, Z2
 	VMOVUPS      Z2, (R9)
 
-end1924:
+end1900:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop1889
+	JGT  loop1867
 
-end1889:
+end1867:
 	MOVQ   CX, DI
 	IMUL3Q $+2, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -96118,34 +96162,34 @@ end1889:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -2(SI), SI
 	CMPQ   SI, $+2
-	JGE    loop1577
+	JGE    loop1561
 
-end1577:
+end1561:
 	CMPQ SI, $+1
-	JLT  end1949
+	JLT  end1925
 
-loop1949:
+loop1925:
 	MOVQ $+0, DI
 	MOVQ p+24(FP), R8
 	MOVQ 56(R8), R8
 	CMPQ R8, $+24
-	JLE  end1952
+	JLE  end1928
 
-loop1952:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
+loop1928:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end1961
+	JLT    end1937
 
-loop1961:
+loop1937:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VMOVUPS      128(R10), Z6
@@ -96159,15 +96203,12 @@ loop1961:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop1961
+	JGE          loop1937
 
-end1961:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         -24(R9), R9
+end1937:
+	LEAQ         -24(R8), R9
 	CMPQ         R9, $+8
-	JGE          end1978
+	JGE          end1952
 	MOVQ         $-1, R15
 	BZHIQ        R9, R15, R15
 	KMOVW        R15, K1
@@ -96192,9 +96233,9 @@ end1961:
 	VMOVUPD.Z    192(R9), K1, Z5
 	VFMADD231PD  Z4, Z3, Z5
 	VMOVUPD      Z5, K1, 192(R9)
-	JMP          end2001
+	JMP          end1975
 
-end1978:
+end1952:
 	LEAQ         (BX)(DI*8), R9
 	MOVQ         scale_base+32(FP), R10
 	VBROADCASTSD (R10), Z4
@@ -96217,30 +96258,30 @@ end1978:
 	VFMADD231PD  Z0, Z3, Z1
 	VMOVUPS      Z1, 192(R9)
 
-end2001:
+end1975:
 	LEAQ 32(DI), DI
 	LEAQ -32(R8), R8
 	CMPQ R8, $+24
-	JGT  loop1952
+	JGT  loop1928
 
-end1952:
+end1928:
 	CMPQ R8, $+16
-	JLE  end2027
+	JLE  end2001
 
-loop2027:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
+loop2001:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end2035
+	JLT    end2009
 
-loop2035:
+loop2009:
 	VMOVUPS      (R10), Z3
 	VMOVUPS      64(R10), Z4
 	VMOVUPS      128(R10), Z5
@@ -96252,15 +96293,12 @@ loop2035:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop2035
+	JGE          loop2009
 
-end2035:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         -16(R9), R9
+end2009:
+	LEAQ         -16(R8), R9
 	CMPQ         R9, $+8
-	JGE          end2050
+	JGE          end2022
 	MOVQ         $-1, R15
 	BZHIQ        R9, R15, R15
 	KMOVW        R15, K1
@@ -96280,9 +96318,9 @@ end2035:
 	VMOVUPD.Z    128(R9), K1, Z4
 	VFMADD231PD  Z3, Z2, Z4
 	VMOVUPD      Z4, K1, 128(R9)
-	JMP          end2068
+	JMP          end2040
 
-end2050:
+end2022:
 	LEAQ         (BX)(DI*8), R9
 	MOVQ         scale_base+32(FP), R10
 	VBROADCASTSD (R10), Z3
@@ -96300,29 +96338,29 @@ end2050:
 	VFMADD231PD  Z0, Z2, Z1
 	VMOVUPS      Z1, 128(R9)
 
-end2068:
+end2040:
 	LEAQ 24(DI), DI
 	LEAQ -24(R8), R8
 	CMPQ R8, $+16
-	JGT  loop2027
+	JGT  loop2001
 
-end2027:
+end2001:
 	CMPQ R8, $+8
-	JLE  end2089
+	JLE  end2061
 
-loop2089:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
+loop2061:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end2096
+	JLT    end2068
 
-loop2096:
+loop2068:
 	VMOVUPS      (R10), Z2
 	VMOVUPS      64(R10), Z3
 	VBROADCASTSD (R9), Z4
@@ -96332,15 +96370,12 @@ loop2096:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop2096
+	JGE          loop2068
 
-end2096:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         -8(R9), R9
+end2068:
+	LEAQ         -8(R8), R9
 	CMPQ         R9, $+8
-	JGE          end2109
+	JGE          end2079
 	MOVQ         $-1, R15
 	BZHIQ        R9, R15, R15
 	KMOVW        R15, K1
@@ -96355,9 +96390,9 @@ end2096:
 	VMOVUPD.Z    64(R9), K1, Z3
 	VFMADD231PD  Z2, Z1, Z3
 	VMOVUPD      Z3, K1, 64(R9)
-	JMP          end2122
+	JMP          end2092
 
-end2109:
+end2079:
 	LEAQ         (BX)(DI*8), R9
 	MOVQ         scale_base+32(FP), R10
 	VBROADCASTSD (R10), Z2
@@ -96370,28 +96405,28 @@ end2109:
 	VFMADD231PD  Z0, Z1, Z2
 	VMOVUPS      Z2, 64(R9)
 
-end2122:
+end2092:
 	LEAQ 16(DI), DI
 	LEAQ -16(R8), R8
 	CMPQ R8, $+8
-	JGT  loop2089
+	JGT  loop2061
 
-end2089:
+end2061:
 	CMPQ R8, $+0
-	JLE  end2138
+	JLE  end2108
 
-loop2138:
-	VXORPS X0, X0, X0
+loop2108:
 	MOVQ   AX, R9
 	MOVQ   p+24(FP), R10
 	MOVQ   24(R10), R10
 	LEAQ   (R10)(DI*8), R10
+	VXORPS X0, X0, X0
 	MOVQ   p+24(FP), R11
 	MOVQ   64(R11), R11
 	CMPQ   R11, $+1
-	JLT    end2144
+	JLT    end2114
 
-loop2144:
+loop2114:
 	VMOVUPS      (R10), Z1
 	VBROADCASTSD (R9), Z2
 	VFMADD231PD  Z1, Z2, Z0
@@ -96399,15 +96434,12 @@ loop2144:
 	LEAQ         (R10)(DX*8), R10
 	LEAQ         -1(R11), R11
 	CMPQ         R11, $+1
-	JGE          loop2144
+	JGE          loop2114
 
-end2144:
-	MOVQ         p+24(FP), R9
-	MOVQ         56(R9), R9
-	SUBQ         DI, R9
-	LEAQ         (R9), R9
+end2114:
+	LEAQ         (R8), R9
 	CMPQ         R9, $+8
-	JGE          end2155
+	JGE          end2123
 	MOVQ         $-1, R15
 	BZHIQ        R9, R15, R15
 	KMOVW        R15, K1
@@ -96417,9 +96449,9 @@ end2144:
 	VMOVUPD.Z    (R9), K1, Z2
 	VFMADD231PD  Z1, Z0, Z2
 	VMOVUPD      Z2, K1, (R9)
-	JMP          end2163
+	JMP          end2131
 
-end2155:
+end2123:
 	LEAQ         (BX)(DI*8), R9
 	MOVQ         scale_base+32(FP), R10
 	VBROADCASTSD (R10), Z1
@@ -96427,13 +96459,13 @@ end2155:
 	VFMADD231PD  Z1, Z0, Z2
 	VMOVUPS      Z2, (R9)
 
-end2163:
+end2131:
 	LEAQ 8(DI), DI
 	LEAQ -8(R8), R8
 	CMPQ R8, $+0
-	JGT  loop2138
+	JGT  loop2108
 
-end2138:
+end2108:
 	MOVQ   CX, DI
 	IMUL3Q $+1, DI, DI
 	LEAQ   (AX)(DI*8), AX
@@ -96442,9 +96474,9 @@ end2138:
 	LEAQ   (BX)(DI*8), BX
 	LEAQ   -1(SI), SI
 	CMPQ   SI, $+1
-	JGE    loop1949
+	JGE    loop1925
 
-end1949:
+end1925:
 	VZEROUPPER
 	RET
 

@@ -230,6 +230,10 @@ func (l *layout) cutPairs(s *executable, batches, rowBytes, colBytes, itemSize i
 	if flat {
 		mostCols = min(mostCols, max(256, l.cols/16))
 	}
+	if l.rows <= fewRows && s.wide == 0 {
+		// Packing the panel is most of the work, and is faster near the level-1 cache.
+		mostCols = min(mostCols, max(64, panelBytes/4/colBytes/64*64))
+	}
 	l.blockCols = evenly(l.cols, mostCols, 2*simd.PanelAlign)
 	// A small call still needs enough blocks to share evenly.
 	shortest := int(shortestTask/(float64(l.blockCols)*s.cost[pairStage]+1)) + 1

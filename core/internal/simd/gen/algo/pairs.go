@@ -53,64 +53,91 @@ func (l pairLoop) emit(f *ir.Func) {
 		heights = heights[1:]
 	}
 	x, dst, down, stride := f.Base("p.X"), f.Base("dst"), f.Arg(l.xStride), f.Arg("p.Stride")
-	left := f.Arg("p.Rows")
-	blocks(f, left, heights, func(rows int) {
-		j := f.Copy(ir.N(0))
-		// A panel is padded to whole vectors, so only a block's last l.store can be partial.
-		widest(f, f.Arg("p.Cols"), byRegisters(f, 4, 2), func(vectors int) {
-			if l.prefetches && f.Lanes > 1 {
-				prefetchSoon(f, f.Minus(f.Arg("p.Rows"), left), j, rows, vectors)
+	most, rowsLeft := byRegisters(f, 4, 2), f.Arg("p.Rows")
+	blocks(f, rowsLeft, heights, func(rows int) {
+		j, colsLeft := f.Copy(ir.N(0)), f.Arg("p.Cols")
+		sum := func(vectors int) vec {
+			return l.sum(f, newRowCursor(f, f.Copy(x), down, rows), f.Plus(f.Base("p.Y"), j), stride, rows, vectors)
+		}
+		write := func(sums vec, part ir.Part) {
+			out, step, vectors := f.Plus(dst, j), f.Arg(l.dstStride), len(sums)/rows
+			for i := range rows {
+				l.store(ir.At(out), sums[i*vectors:][:vectors-1], nil)
+				l.store(ir.At(out).Plus((vectors-1)*f.Lanes), sums.One((i+1)*vectors-1), part)
+				f.Advance(out, step)
 			}
-			sums := f.Zeros(rows * vectors)
-			xs, y := newRowCursor(f, f.Copy(x), down, rows), f.Plus(f.Base("p.Y"), j)
-			var weights ir.Ptr
-			if l.weighted {
-				weights = f.Base("w")
+		}
+		prefetches := l.prefetches && f.Lanes > 1 && rows >= 4
+		if prefetches {
+			// Short points would notice the tests in the general loop.
+			extras := f.Arg("p.SoonStride")
+			if l.keepsLeast {
+				f.If(extras, "==", ir.N(0), func() { f.Set(extras, f.Len("least")) })
 			}
-			f.Consume(f.Arg("p.Width"), 1, func() {
-				var w vec
-				if l.weighted {
-					w = f.Broadcast(ir.At(weights))
-					advance(f, 1, weights)
-				}
-				ys := f.Load(ir.At(y), vectors, nil)
-				for i := range rows {
-					xi := f.Broadcast(xs.row(i))
-					for v := range vectors {
-						l.accumulate(sums.One(i*vectors+v), xi, ys.One(v), w)
-					}
-				}
-				xs.advance(f, 1)
-				f.Advance(y, stride)
+			f.If(extras, "==", ir.N(0), func() {
+				f.Consume(colsLeft, most*f.Lanes, func() {
+					write(sum(most), nil)
+					advance(f, most*f.Lanes, j)
+				})
 			})
-			write := func(part ir.Part) {
-				out, step := f.Plus(dst, j), f.Arg(l.dstStride)
-				for i := range rows {
-					l.store(ir.At(out), sums[i*vectors:][:vectors-1], nil)
-					l.store(ir.At(out).Plus((vectors-1)*f.Lanes), sums.One((i+1)*vectors-1), part)
-					f.Advance(out, step)
-				}
+		}
+		// A panel is padded to whole vectors, so only a block's last store can be partial.
+		widest(f, colsLeft, most, func(vectors int) {
+			if prefetches {
+				prefetchSoon(f, f.Minus(f.Arg("p.Rows"), rowsLeft), j, rows, vectors)
 			}
+			sums := sum(vectors)
 			if f.Lanes == 1 {
-				write(nil)
+				write(sums, nil)
 			} else {
-				last := f.Plus(f.Minus(f.Arg("p.Cols"), j), ir.N((1-vectors)*f.Lanes))
-				f.IfElse(last, "<", ir.N(f.Lanes), func() { write(f.Part(last)) }, func() { write(nil) })
+				last := f.Plus(colsLeft, ir.N((1-vectors)*f.Lanes))
+				f.IfElse(last, "<", ir.N(f.Lanes), func() { write(sums, f.Part(last)) }, func() { write(sums, nil) })
 			}
 			if l.keepsLeast {
-				f.If(f.Len("least"), ">", ir.N(0), func() {
-					at := addr{Base: f.Base("least"), Index: j}
-					least := f.Load(at, vectors, nil)
-					for i := range rows {
-						least = f.AtMost(least, sums[i*vectors:][:vectors])
-					}
-					f.Store(at, least, nil)
-				})
+				keepLeast(f, j, sums, vectors)
 			}
 			advance(f, vectors*f.Lanes, j)
 		})
 		f.Advance(x, f.Times(down, ir.N(rows)))
 		f.Advance(dst, f.Times(f.Arg(l.dstStride), ir.N(rows)))
+	})
+}
+
+// sum gives one block, row by row. It moves xs and y.
+func (l pairLoop) sum(f *ir.Func, xs rowCursor, y ir.Ptr, stride ir.Int, rows, vectors int) vec {
+	sums := f.Zeros(rows * vectors)
+	var weights ir.Ptr
+	if l.weighted {
+		weights = f.Base("w")
+	}
+	f.Consume(f.Arg("p.Width"), 1, func() {
+		var w vec
+		if l.weighted {
+			w = f.Broadcast(ir.At(weights))
+			advance(f, 1, weights)
+		}
+		ys := f.Load(ir.At(y), vectors, nil)
+		for i := range rows {
+			xi := f.Broadcast(xs.row(i))
+			for v := range vectors {
+				l.accumulate(sums.One(i*vectors+v), xi, ys.One(v), w)
+			}
+		}
+		xs.advance(f, 1)
+		f.Advance(y, stride)
+	})
+	return sums
+}
+
+// keepLeast joins the rows of a block to the argument least, from column j on.
+func keepLeast(f *ir.Func, j ir.Int, block vec, vectors int) {
+	f.If(f.Len("least"), ">", ir.N(0), func() {
+		at := addr{Base: f.Base("least"), Index: j}
+		least := f.Load(at, vectors, nil)
+		for i := 0; i < len(block); i += vectors {
+			least = f.AtMost(least, block[i:][:vectors])
+		}
+		f.Store(at, least, nil)
 	})
 }
 
