@@ -107,8 +107,8 @@ def xla_operands(
     """Return what core/bridge's RunCompiled takes. The first inputs go to `offsets` in `packed`."""
     starts = zip(offsets, inputs, strict=False)
     places = [first + k for first, tensor in starts for k in range(math.prod(tensor.shape))]
-    constants = np.frombuffer(request, np.uint8), packed.view(np.uint8), np.array(places, np.int32)
-    return [*constants, *inputs]
+    sizes = np.array([len(packed), len(places), *places], np.int64)
+    return [np.frombuffer(sizes.tobytes() + packed.tobytes() + request, np.uint8), *inputs]
 
 
 class Call(NamedTuple):

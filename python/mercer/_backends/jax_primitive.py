@@ -322,9 +322,9 @@ def _custom_call(operands: list[Tensor], shapes: Sequence[Spec], tensors: int = 
     """Call Go on what `xla_operands` gave for so many tensor parameters."""
     if tensors > 2:
         # XLA would compute each in a loop of its own, and wake its threads for those.
-        operands[3 : 3 + tensors] = [_joined([t.ravel() for t in operands[3 : 3 + tensors]])]
+        operands[1 : 1 + tensors] = [_joined([t.ravel() for t in operands[1 : 1 + tensors]])]
     results = [jax.ShapeDtypeStruct(*shape) for shape in shapes]
-    return list(jax.ffi.ffi_call(XLA_TARGET, results, vmap_method="sequential")(*operands))
+    return list(jax.ffi.ffi_call(XLA_TARGET, results, vmap_method="expand_dims")(*operands))
 
 
 def _arrays(args: Tensors) -> Tensors:

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 Native = Callable[..., list[Array]]
 
 # StableHLO's names for types.
-_ELEMENTS = {tf.uint8: "ui8", tf.int32: "i32", tf.float32: "f32", tf.float64: "f64"}
+_ELEMENTS = {tf.uint8: "ui8", tf.float32: "f32", tf.float64: "f64"}
 
 _record = private("tensorflow.python.eager.record", None)
 _function_from = private("tensorflow.python.framework.function._from_definition", None)
