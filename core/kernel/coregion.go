@@ -45,19 +45,33 @@ var coregion = algebra.Register(algebra.Kind{
 		}
 		outputs, x, y := s.Node.Args[2].Int(), s.X.Value().Stop(), s.Y.Value().Stop()
 		rank := s.Param(0).Width / outputs
-		rowOfW := func(label *formula.Expr) *formula.Expr {
+		// A few columns are quicker one by one, since all their steps then stay in registers.
+		together := rank
+		if rank <= 4 {
+			together = 1
+		}
+		rowOfW := func(label *formula.Expr) (parts []*formula.Expr) {
 			zero, nearest := s.Const(0), label.Round().Min(s.Const(float64(outputs-1))).Max(s.Const(0))
-			offence := label.Sub(nearest).Abs().IfLess(s.Const(1e-3), zero, label)
-			s.Require(offence, fmt.Sprintf("the inputs of Coregion must be output numbers from 0 to %d", outputs-1))
+			miss := label.Sub(nearest).Abs()
+			s.Require(miss.IfLess(s.Const(1e-3), zero, label),
+				fmt.Sprintf("the inputs of Coregion must be output numbers from 0 to %d", outputs-1))
+			for c := 0; c < rank; c += together {
+				parts = append(parts, lookUp(label, outputs, func(k int) *formula.Expr {
+					return s.Param(0).Take(formula.Range(k*rank+c, together)...)
+				}))
+			}
 			// Traced and compiled code cannot raise that error, and gives NaN.
-			poison := zero.Div(offence.Abs().IfLess(s.Const(1e-3), s.Const(1), zero))
-			row := lookUp(label, outputs, func(k int) *formula.Expr { return s.Param(0).Take(formula.Range(k*rank, rank)...) })
-			return row.Add(poison)
+			parts[0] = parts[0].Add(zero.Div(miss.IfLess(s.Const(1e-3), s.Const(1), zero)))
+			return parts
 		}
 		kappa := lookUp(x, s.Param(1).Width, func(k int) *formula.Expr { return s.Param(1).Take(k) })
 		// On pairs, arithmetic is faster than a comparison.
 		same := s.Const(1).Sub(x.Round().Sub(y.Round()).Abs().Min(s.Const(1)))
-		return formula.Dot(rowOfW(x), rowOfW(y)).Add(same.Mul(kappa))
+		sum, ofX, ofY := same.Mul(kappa), rowOfW(x), rowOfW(y)
+		for k := range ofX {
+			sum = sum.Add(formula.Dot(ofX[k], ofY[k]))
+		}
+		return sum
 	},
 })
 
