@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mercer._arrays import as_real
-from mercer._backends import framework_of, is_tensor
+from mercer._backends import framework_of, framework_of_type, is_tensor
+from mercer._backends.call import Layout
 from mercer._kernels import memo
 from mercer._kernels.differences import differentiate
 from mercer._kernels.dispatch import METHODS
@@ -127,6 +128,15 @@ def _as_rows(result: Tensor, dimensions: int, rows: int, target: object) -> Tens
     return result
 
 
+@lru_cache(maxsize=256)
+def _are_alike(layout: Layout | None) -> bool:
+    """Return whether some points and a function's result differ in nothing but their widths."""
+    if layout is None or not layout.is_plain:
+        return False
+    points, result = layout.shapes
+    return points[:-1] == result[:-1] and result[-1] > 0
+
+
 def map_points(target: Callable[[Tensor], Any], rank: int, x: Tensor) -> Tensor:
     """Return a user's function of some points, with a row for each and in their precision."""
     result = target(_lent(x, rank if rank < 2 and isinstance(target, Node) else 2))
@@ -138,6 +148,8 @@ def map_points(target: Callable[[Tensor], Any], rank: int, x: Tensor) -> Tensor:
             result = result.astype(x.dtype)
         if (shape := result.shape)[:-1] == x.shape[:-1] and shape[-1]:
             return result
+    elif _are_alike(framework_of_type(x.__class__).layout((x, result))):
+        return result
     elif not (is_tensor(result) and framework_of(x).needs_no_conversion((x, result))):
         if not is_tensor(result := joined(dense(result), "a function's result")):
             result = as_real(result, f"the result of {name_of(target)}").copy()

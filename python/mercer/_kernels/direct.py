@@ -74,6 +74,8 @@ def _function(
 
 def on_tensors(tree: Tree, job: str, *arrays: Tensor) -> Tensor | None:
     """Return the dense result of a job on tensors x, y and any matrix v."""
+    if tree.shape.has_functions:
+        return None
     framework, same = framework_of_type(arrays[0].__class__), arrays[0] is arrays[1]
     if layout := framework.layout(arrays):
         if tree.framework is NUMPY and layout.is_plain and not layout.recorded:

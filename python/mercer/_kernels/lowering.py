@@ -113,6 +113,7 @@ class _Shape:
         self.starts = [starts[id(node)] for node in listing.nodes]
         self.slots = [self.starts[s["node"]] + s["arg"] for s in listing.ask("slots") or ()]
         self.listing = listing.text
+        self.has_functions = any(callable(arg) for node in listing.nodes for arg in node._args)
         self.has_posterior = any(node._is_posterior for node in listing.nodes)
         self.first_rounds: dict[Request, Round] = {}
 

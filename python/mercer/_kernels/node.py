@@ -20,7 +20,7 @@ CLASSES: dict[str, type[Node]] = {}
 
 # Go's answers to requests below this length are kept, by the requests' lines. A training loop
 # builds its kernel from the same parts at every step.
-_SHORT, _MOST_ANSWERS = 2000, 256
+_SHORT, _MOST_ANSWERS = 2000, 1024
 # With each is the class of its node, if it is the view of one.
 _answers: dict[tuple[str, ...], tuple[type[Node] | None, str]] = {}
 _view_of, _new = attrgetter("_view"), object.__new__
