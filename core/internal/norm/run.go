@@ -11,6 +11,7 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/cache"
 	"github.com/mercer-ml/mercer/core/internal/parallel"
+	"github.com/mercer-ml/mercer/core/internal/schedule"
 	"github.com/mercer-ml/mercer/core/internal/simd"
 )
 
@@ -171,10 +172,10 @@ func elements[T simd.Float](a *tile.Array) []T {
 // allStrips gives whole strips to the tasks, or if they are few and large shares out each in turn.
 func (r *run[T, S]) allStrips(c *Call) (total float64) {
 	count, inStrip := r.groups*r.members, r.groups*r.members/r.strips
-	tasks := count / leastTask
+	var tasks int
 	whole := inStrip <= min(cached*r.strips, 4*mostTask) || r.tiles == 1 || r.members < deepestSum
 	if whole {
-		tasks = min(tasks, r.strips)
+		tasks = min(schedule.CeilDiv(count, leastTask), r.strips)
 	} else {
 		// Each task must repay the joining of its sums.
 		tasks = min(inStrip/leastTask, r.members/(deepestSum/2))

@@ -25,7 +25,7 @@ from mercer._backends.rule import Mask, chosen, placed
 from mercer._imports import private
 from mercer._runtime import extension
 from mercer._runtime.loss_program import LossProgram
-from mercer._runtime.program import FEW_ENTRIES, FIXED, Program, allocator, empty
+from mercer._runtime.program import FIXED, Program, allocator, empty
 from mercer._typing import Array
 
 Gradients = Sequence[Tensor | None]
@@ -225,7 +225,7 @@ def total(
     gradients: list[Tensor | None] = [None] * len(arrays)
     for k in layout.recorded:
         # A gradient has its dimensions in the same order in memory as its array.
-        is_large = math.prod(layout.shapes[k]) >= FEW_ENTRIES and arrays[k].is_contiguous()
+        is_large = math.prod(layout.shapes[k]) >= LARGE and arrays[k].is_contiguous()
         if is_large:
             gradients[k] = from_numpy(empty(layout.shapes[k], layout.dtypes[k]))
         else:
