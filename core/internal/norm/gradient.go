@@ -32,13 +32,13 @@ func (w *worker[T, S]) writeGradients(t *task[S], from, to int) (atPeaks int) {
 		if w.wanted[ofW] {
 			first[components] = w.roomForGradient(ofW, 0)
 		}
-		if atPeaks += w.gradientsOfPart(0, &first); w.partsInGradient() == 2 {
+		if atPeaks += w.gradientsOfPart(t, 0, &first); w.partsInGradient() == 2 {
 			for k := range first {
 				if first[k] != nil {
 					second[k] = w.scratch(w.area())
 				}
 			}
-			atPeaks += w.gradientsOfPart(1, &second)
+			atPeaks += w.gradientsOfPart(t, 1, &second)
 		}
 		for k := range components {
 			if w.wanted[ofY] {
@@ -64,7 +64,13 @@ func (w *worker[T, S]) writeGradients(t *task[S], from, to int) (atPeaks int) {
 	return atPeaks
 }
 
-func (w *worker[T, S]) gradientsOfPart(part int, dst *partGradients[T]) (atPeaks int) {
+func (w *worker[T, S]) gradientsOfPart(t *task[S], part int, dst *partGradients[T]) (atPeaks int) {
+	if t.missesPeaks[part] {
+		for _, gradient := range dst {
+			clear(gradient)
+		}
+		return 0
+	}
 	s := w.strip
 	if w.fused && !w.Weighted && !s.scaled && !(s.stored && part == 0) {
 		return w.gradientsByPrimitives(part, dst[0])

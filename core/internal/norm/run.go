@@ -63,9 +63,11 @@ type run[T, S simd.Float] struct {
 type task[S simd.Float] struct {
 	total float64
 	// atPeaks counts the elements that a pass found at their peaks.
-	atPeaks   int
-	sums      [2][]S
-	gradients [inputs][]float64
+	atPeaks int
+	// missesPeaks tells for each part that none of the shared strip's peaks is in this task's tiles.
+	missesPeaks [2]bool
+	sums        [2][]S
+	gradients   [inputs][]float64
 }
 
 type runKind struct {
@@ -225,7 +227,7 @@ func (r *run[T, S]) startTasks(c *Call, tasks int) {
 	}
 	r.tasks = r.tasks[:tasks]
 	for k := range r.tasks {
-		r.tasks[k].total = 0
+		r.tasks[k].total, r.tasks[k].missesPeaks = 0, [2]bool{}
 	}
 	for input, length := range r.summed {
 		if length > 0 {

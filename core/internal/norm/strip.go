@@ -2,6 +2,7 @@ package norm
 
 import (
 	"math"
+	"slices"
 	"unsafe"
 
 	"github.com/mercer-ml/mercer/core/internal/backend/tile"
@@ -123,6 +124,11 @@ func (w *worker[T, S]) pass(j job, t *task[S], results *[2][]S) (atPeaks int) {
 		atPeaks += w.tasks[k].atPeaks
 		for part := 0; results != nil && part < w.parts(); part++ {
 			joiner(w.onSums, j)(results[part], results[part], w.tasks[k].sums[part])
+		}
+	}
+	for k := 0; k < len(w.tasks) && j == findPeaks && w.extreme(); k++ {
+		for part := range w.parts() {
+			w.tasks[k].missesPeaks[part] = slices.EqualFunc(w.tasks[k].sums[part], results[part], func(own, peak S) bool { return own < peak })
 		}
 	}
 	w.enter(&w.own)
