@@ -53,6 +53,11 @@ var closedForms = map[float64][]float64{
 
 // The derivative of φ by z² is −1/4(ν − 1) times the φ of order ν − 1.
 var maternProfile = formula.Define("matern", func(order int, nu float64, args []*formula.Expr) *formula.Expr {
+	if nu == 0.5 && order == 1 {
+		// Derived, this would take twice the steps. It counts as 0 at 0, where it is infinite.
+		r, zero := boundedRoot(args[0]), args[0].Graph().Const(0)
+		return zero.IfLess(r, r.Neg().Exp().Times(-0.5).Div(r), zero)
+	}
 	rate, factor := 2*nu, 1.0
 	for range order {
 		if nu--; nu <= 0 {

@@ -65,12 +65,15 @@ func dampingRatio(s algebra.Scope) *formula.Expr {
 var shoProfile = formula.Define("sho", func(order int, _ float64, args []*formula.Expr) *formula.Expr {
 	g, zeta := args[0].Graph(), args[1]
 	tau := args[0].Max(g.ByPrecision(1e-36, 1e-200)).Min(g.ByPrecision(1e24, 1e100)).Sqrt()
-	cosine, sinc := oscillation(tau, zeta)
+	// The second derivative is the first to cancel near 0 at every damping.
+	cosine, sinc := oscillation(tau, zeta, order > 1)
 	switch order {
 	case 0:
 		return sinc.Mul(tau).Mul(zeta).Add(cosine)
 	case 1:
 		return sinc.Times(-0.5)
+	case 2:
+		return sinc.Times(-0.5).Derivative(args[0], 0, nil)
 	}
 	return nil
 })
@@ -78,8 +81,9 @@ var shoProfile = formula.Define("sho", func(order int, _ float64, args []*formul
 // oscillation returns exp(−ζτ)·cos ητ and exp(−ζτ)·sin(ητ)/ητ.
 //
 // Both are power series in (ητ)², which serve near 0, and so across critical damping.
+// Well below that damping the series are skipped, unless alwaysSeries is set.
 // Every branch stays finite where another is chosen, and so do its derivatives.
-func oscillation(tau, zeta *formula.Expr) (cosine, sinc *formula.Expr) {
+func oscillation(tau, zeta *formula.Expr, alwaysSeries bool) (cosine, sinc *formula.Expr) {
 	const seriesEnd, seriesTerms = 0.25, 8
 	g := tau.Graph()
 	etaSquared := zeta.Neg().Plus(1).Mul(zeta.Plus(1))
@@ -91,12 +95,18 @@ func oscillation(tau, zeta *formula.Expr) (cosine, sinc *formula.Expr) {
 	}
 	near := square.Min(g.Const(1)).Max(g.Const(-1))
 	eta := etaSquared.Abs().Max(g.Const(1e-18)).Sqrt()
-	angle, decay := eta.Mul(tau).Max(g.Const(seriesEnd)), tau.Mul(zeta.Neg()).Exp()
+	ifSeries := func(with, without *formula.Expr) *formula.Expr {
+		if alwaysSeries {
+			return with
+		}
+		return etaSquared.IfLess(g.Const(0.25), with, without)
+	}
+	angle, decay := eta.Mul(tau).Max(ifSeries(g.Const(seriesEnd), g.Const(0))), tau.Mul(zeta.Neg()).Exp()
 	// Overdamped, the rates are ζ + |η| and its reciprocal.
 	slow, fast := tau.Div(zeta.Add(eta).Neg()).Exp().Times(0.5), tau.Mul(zeta.Add(eta).Neg()).Exp().Times(0.5)
 	choose := func(series []float64, under, over *formula.Expr) *formula.Expr {
 		far := g.Const(0).IfLess(etaSquared, under.Mul(decay), over)
-		return square.Abs().IfLess(g.Const(seriesEnd), near.Poly(series...).Mul(decay), far)
+		return ifSeries(square.Abs().IfLess(g.Const(seriesEnd), near.Poly(series...).Mul(decay), far), far)
 	}
 	halfTurns, inverse := angle.Times(1/math.Pi), angle.Inv()
 	return choose(even, halfTurns.CosPi(), slow.Add(fast)), choose(odd, halfTurns.SinPi().Mul(inverse), slow.Sub(fast).Mul(inverse))
@@ -106,7 +116,7 @@ func oscillation(tau, zeta *formula.Expr) (cosine, sinc *formula.Expr) {
 func shoModel(s algebra.Scope) *markov.Model {
 	zeta, one := dampingRatio(s), s.Const(1)
 	tau := distance.Lag(s.X, s.Y).Mul(s.Param(0)).Min(s.Const(1e50))
-	cosine, sinc := oscillation(tau, zeta)
+	cosine, sinc := oscillation(tau, zeta, true)
 	response := sinc.Mul(tau)
 	damped := response.Mul(zeta)
 	kernel := cosine.Add(damped)

@@ -7,7 +7,7 @@ import (
 )
 
 // mostConditions bounds the number of variants of one program.
-const mostConditions = 2
+const mostConditions = 4
 
 // variant is one of the ways to compile a program.
 type variant struct {
