@@ -39,8 +39,9 @@ type executable struct {
 	// streams is whether the time goes into reading arrays of pairs, and not into
 	// distances. readsPairs is whether there are any.
 	streams, readsPairs bool
-	// onlyStores is whether nothing is summed, and each tile is computed by itself.
-	onlyStores bool
+	// trimmable is whether a tile may stop at the diagonal. Then each is computed by itself, and
+	// the only sums are totals, which get the other half from the mirror image of an input.
+	trimmable bool
 }
 
 func compile(p *formula.Program, which variant) *executable {
@@ -84,7 +85,8 @@ func compile(p *formula.Program, which variant) *executable {
 		return slices.ContainsFunc(s.code[pairStage], func(v *value) bool { return v.op == op })
 	}
 	s.readsPairs = uses(opLoad)
-	s.onlyStores = s.wide == 0 && !s.draws && !slices.ContainsFunc(s.code[pairStage], func(v *value) bool { return v.runs != v.home })
+	needsAllPairs := func(v *value) bool { return v.runs != v.home && (v.home != totalStage || !s.readsPairs) }
+	s.trimmable = s.wide == 0 && !s.draws && !slices.ContainsFunc(s.code[pairStage], needsAllPairs)
 	// A gradient must number its draws as its value does, which may not stream.
 	s.streams = s.readsPairs && !p.Symmetric && s.widestPanel == 0 && s.wide == 0 && !s.draws &&
 		!(uses(opSpreadRows) && uses(opSpreadCols))

@@ -282,4 +282,3 @@ func (l *layout) locate(index int) place {
 	p.colBlock = index - p.rowBlock*(p.rowBlock+1)/2
 	return p
 }
-

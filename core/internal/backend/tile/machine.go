@@ -177,11 +177,13 @@ func (m *machine[T]) runBlock(p place) {
 	}
 	m.clearSums(rowSumStage)
 	m.clearSums(colSumStage)
-	// What lies right of the diagonal is mirrored later.
-	trims := j.triangle && p.rowBlock == p.colBlock && j.onlyStores
+	// What lies right of the diagonal is mirrored: an input before, and an output later.
+	trims := j.triangle && p.rowBlock == p.colBlock && j.trimmable
 	for m.tileRow = 0; m.tileRow < rows; m.tileRow += j.tileRows {
 		m.pairs.Rows, m.pairs.Cols, m.pairs.Stride = min(j.tileRows, rows-m.tileRow), cols, j.stride
-		if trims {
+		if trims && j.readsPairs {
+			m.pairs.Cols = m.tileRow + m.pairs.Rows
+		} else if trims {
 			m.pairs.Cols = min(cols, schedule.RoundUp(m.tileRow+m.pairs.Rows, simd.PanelAlign))
 		}
 		m.count[pairStage] = m.pairs.Rows * m.pairs.Cols

@@ -252,6 +252,11 @@ func TestSymmetricProgramsVisitOneTriangle(t *testing.T) {
 		got := run[float64](t, p, program)
 		assertClose(t, want[0], got[0], 1e-12)
 		assertClose(t, floats.AddTo(want[1], want[1], want[2]), floats.AddTo(got[1], got[1], got[2]), 1e-12)
+
+		// With totals alone, tiles stop at the diagonal.
+		totals := p.program.Gradient([]int{0, 1}, nil)
+		totals.Symmetric, p.inputs[totals.Arrays[3]] = true, p.inputs[program.Arrays[3]]
+		assertClose(t, want[0], run[float64](t, p, totals)[0], 1e-12)
 	}
 }
 

@@ -33,19 +33,31 @@ func (m *machine[T]) window(v *value) *block[T] {
 
 func (m *machine[T]) load(v *value) []T {
 	window, buffer := m.window(v), m.buffer(v)
-	values := window.read(m.Ops, buffer)
-	if v.home != pairStage || !m.job.triangle || m.rowBlock == m.colBlock {
-		return values
+	onDiagonal := m.rowBlock == m.colBlock
+	if v.home != pairStage || !m.job.triangle || onDiagonal && !m.job.trimmable {
+		return window.read(m.Ops, buffer)
 	}
 	// Transposing the whole block at once uses all of each cache line.
+	rows, cols := m.count[rowStage], m.count[colStage]
 	if m.tileRow == 0 {
-		rows, cols := m.count[rowStage], m.count[colStage]
 		above := view[T](&m.job.shape, &m.job.shape.operands[v.operand], m.batch, m.col0, m.row0, cols, rows)
 		above = above.transposed()
 		m.mirrorBuffer = aligned(m.mirrorBuffer, rows*cols)
 		m.mirrored = above.read(m.Ops, m.mirrorBuffer)
 	}
-	m.Add(buffer, values, m.mirrored[m.tileRow*m.pairs.Cols:][:len(buffer)])
+	// A tile on the diagonal ends in a square, which holds its own mirror image.
+	paired := cols
+	if onDiagonal {
+		paired = m.tileRow
+	}
+	if window.colStride != 1 {
+		*window = *window.rowMajor(window.read(m.Ops, buffer))
+	}
+	for i := range window.rows {
+		from, to := window.row(i), buffer[i*window.cols:][:window.cols]
+		m.Add(to[:paired], from[:paired], m.mirrored[(m.tileRow+i)*cols:][:paired])
+		copy(to[paired:], from[paired:])
+	}
 	return buffer
 }
 

@@ -126,4 +126,4 @@ func storeTotals(f *ir.Func, dst addr, v vec, add bool) {
 }
 
 // ahead is what to prefetch on reading a long array of points at a.
-func ahead(f *ir.Func, a addr) addr { return a.Plus(2048 * 8 / f.Bits) }
+func ahead(f *ir.Func, a addr) addr { return a.Plus(8192 * 8 / f.Bits) }

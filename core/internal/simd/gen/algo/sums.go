@@ -102,8 +102,8 @@ func reduceRows(f *ir.Func, kind rowTerm, names ...string) {
 				advance(f, f.Lanes, weights)
 			}
 			for i := range rows {
-				for _, c := range cursors {
-					f.Prefetch(ahead(f, c.row(i)))
+				for k := 0; rows > 1 && k < len(cursors); k++ {
+					f.Prefetch(ahead(f, cursors[k].row(i)))
 				}
 				t := term(func(k int) vec { return f.Load(cursors[k].row(i), 1, part) }, w)
 				if kind >= square {
