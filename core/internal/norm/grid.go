@@ -1,5 +1,7 @@
 package norm
 
+import "github.com/mercer-ml/mercer/core/internal/simd"
+
 // Grid has one to three axes, and then zero values. On a grid, the L2 norm of e
 // becomes the H¹ norm √∫(e² + ‖∇e‖²).
 //
@@ -31,7 +33,7 @@ func (g *Grid) rank() (n int) {
 // the same at each point, but for its share of a cell, which each end halves.
 func (w *worker[T, S]) stencil(terms, slopes []T, part int) {
 	// The margins are for neighbours.
-	w.padded = grown(w.padded, 3*w.largest)
+	w.padded = simd.Aligned(w.padded, 3*w.largest)
 	values := w.values(w.padded[w.largest:], part)
 	w.operands = w.operands[:0]
 	share, shares := w.shares()
@@ -159,7 +161,7 @@ func (w *worker[T, S]) shares() (common float64, each []T) {
 		if len(w.knownShares) == mostKept {
 			clear(w.knownShares)
 		}
-		each = grown(each, w.area())
+		each = simd.Aligned(each, w.area())
 		w.Copy(each, w.one[:])
 		for k, isEnd := range tile.isEnd {
 			n, length := w.slices(k)

@@ -234,7 +234,7 @@ func (r *run[T, S]) startTasks(c *Call, tasks int) {
 			clear(elements[T](&c.Gradients[input]))
 		}
 		for k := 0; k < tasks && length > 0 && !r.inPlace; k++ {
-			r.tasks[k].gradients[input] = zeroed(r.tasks[k].gradients[input], length)
+			r.tasks[k].gradients[input] = simd.Zeroed(r.tasks[k].gradients[input], length)
 		}
 	}
 }
@@ -287,9 +287,6 @@ func (r *run[T, S]) round(first, n, count int) {
 }
 
 func (r *run[T, S]) hasGradient() bool { return r.wanted != [inputs]bool{} }
-
-// zeroed returns n zeros, reusing old if it can.
-func zeroed[T simd.Float](old []T, n int) []T { return append(old[:0], make([]T, n)...) }
 
 // converted returns values in another precision, in buffer unless that is the same.
 func converted[To, From simd.Float](buffer []To, values []From) []To {

@@ -171,9 +171,9 @@ func (w *worker[T, S]) finish() (total float64) {
 	if s.scaled {
 		list = append(list, s.peaks[:w.parts()]...)
 	}
-	w.losses = grown(w.losses, n)
+	w.losses = simd.Aligned(w.losses, n)
 	if w.hasGradient() {
-		j, w.cotangentOfSums = finishGradients, grown(w.cotangentOfSums, n)
+		j, w.cotangentOfSums = finishGradients, simd.Aligned(w.cotangentOfSums, n)
 		w.numbers[0], w.numbers[1] = S(w.cotangent), S(w.weight)
 		cotangents := w.numbers[:1]
 		if w.cotangents != nil {
@@ -181,7 +181,7 @@ func (w *worker[T, S]) finish() (total float64) {
 		}
 		list = append(list, cotangents, w.numbers[1:])
 		for part := range w.parts() {
-			s.bySum[part] = grown(s.bySum[part], n)
+			s.bySum[part] = simd.Aligned(s.bySum[part], n)
 			list = append(list, s.bySum[part])
 		}
 	}
@@ -203,7 +203,7 @@ func (w *worker[T, S]) finish() (total float64) {
 // narrowed sets dst to values in the precision of the elements.
 func (w *worker[T, S]) narrowed(dst, buffers *[2][]T, values *[2][]S) {
 	for part := range w.parts() {
-		buffers[part] = grown(buffers[part], len(values[part]))
+		buffers[part] = simd.Aligned(buffers[part], len(values[part]))
 		dst[part] = converted(buffers[part], values[part])
 	}
 }

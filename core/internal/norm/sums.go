@@ -27,7 +27,7 @@ func start[T simd.Float](n *Norm, j job, values []T) {
 // startSums makes room for a job's results on the worker's own strip.
 func (w *worker[T, S]) startSums(j job, sums *[2][]S) {
 	for part := range w.parts() {
-		sums[part] = grown(sums[part], w.own.groups)
+		sums[part] = simd.Aligned(sums[part], w.own.groups)
 		start(&w.Norm, j, sums[part])
 	}
 }
@@ -44,7 +44,7 @@ func (w *worker[T, S]) reduce(j job, sums *[2][]S, from, to int) {
 				partial[part] = converted[T](nil, sums[part][w.firstGroup:][:n])
 				continue
 			}
-			w.partial[part] = grown(w.partial[part], n*w.joined)
+			w.partial[part] = simd.Aligned(w.partial[part], n*w.joined)
 			partial[part] = w.partial[part]
 			start(&w.Norm, j, partial[part])
 		}

@@ -4,7 +4,6 @@ import (
 	"unsafe"
 
 	"github.com/mercer-ml/mercer/core/internal/backend/tile"
-	"github.com/mercer-ml/mercer/core/internal/schedule"
 	"github.com/mercer-ml/mercer/core/internal/simd"
 )
 
@@ -68,7 +67,7 @@ func (w *worker[T, S]) enter(s *strip[T, S]) {
 	for len(w.index) < len(w.dims) {
 		w.index = append(w.index, 0)
 	}
-	w.zeros = grown(w.zeros, w.largest)
+	w.zeros = simd.Aligned(w.zeros, w.largest)
 	w.strip, w.width, w.stripPlanes = s, 1, 1
 	if w.seek(s.number, false); !w.dims[cols].reduced {
 		w.width = w.size[cols]
@@ -197,7 +196,7 @@ func (w *worker[T, S]) take(n int) *buffer[T] {
 		w.buffers = append(w.buffers, buffer[T]{})
 	}
 	b := &w.buffers[w.taken-1]
-	b.values = grown(b.values, n+simd.PanelAlign)
+	b.values = simd.Aligned(b.values, n+simd.PanelAlign)
 	return b
 }
 
@@ -254,13 +253,4 @@ func (v *window[T]) flatten() {
 
 func moved[T simd.Float](p *T, elements int) *T {
 	return (*T)(unsafe.Add(unsafe.Pointer(p), elements*int(unsafe.Sizeof(*p))))
-}
-
-// grown returns n numbers that start on a cache line, reusing old if it can.
-func grown[T simd.Float](old []T, n int) []T {
-	if cap(old) < n {
-		// The allocator aligns what is a multiple of this.
-		old = make([]T, schedule.RoundUp(n, 256))
-	}
-	return old[:n]
 }

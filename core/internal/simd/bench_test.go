@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"testing"
-	"unsafe"
 )
 
 // BenchmarkOps reports ns per element, or per pair for the pair primitives.
@@ -17,14 +16,11 @@ func BenchmarkOps(b *testing.B) {
 
 // aligned gives numbers in (0, 1) from the start of a cache line.
 func aligned[T Float](n int) []T {
-	s := make([]T, n+16)
-	for uintptr(unsafe.Pointer(&s[0]))%64 != 0 {
-		s = s[1:]
-	}
+	s := Aligned[T](nil, n)
 	for i := range s {
 		s[i] = T(0.01 + 0.98*rand.Float64())
 	}
-	return s[:n]
+	return s
 }
 
 func benchmarkOps[T Float](b *testing.B, o *Ops[T]) {

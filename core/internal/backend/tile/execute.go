@@ -233,7 +233,7 @@ func (m *machine[T]) addColumns(sums []float64, values []T) {
 }
 
 func (m *machine[T]) zeros(n int) []T {
-	m.spare = zeroed(m.spare, n)
+	m.spare = simd.Zeroed(m.spare, n)
 	return m.spare
 }
 

@@ -35,7 +35,7 @@ func (m *machine[T]) wideSqDist(v *value) []T {
 	if m.tileRow == 0 {
 		g.x, g.y, g.w = m.arg(v, 0), m.arg(v, 1), m.weights(v)
 		g.Ops, g.rows, g.cols, g.width = m.Ops, rows, cols, v.args[0].width
-		m.distances[v.operand] = aligned(m.distances[v.operand], rows*cols)
+		m.distances[v.operand] = simd.Aligned(m.distances[v.operand], rows*cols)
 		g.fill(m.distances[v.operand])
 		g.x, g.y = nil, nil
 	}
@@ -77,7 +77,7 @@ func (g *gram[T]) suitsProducts() bool {
 		g.margin *= 4
 	}
 	g.findCentre()
-	g.xNorms, g.yNorms, g.shares = zeroed(g.xNorms, g.rows), zeroed(g.yNorms, g.cols), aligned(g.shares, max(g.rows, g.cols))
+	g.xNorms, g.yNorms, g.shares = simd.Zeroed(g.xNorms, g.rows), simd.Zeroed(g.yNorms, g.cols), simd.Aligned(g.shares, max(g.rows, g.cols))
 	cancelled := 0
 	for k := range samples {
 		i, j := k*g.rows/samples, k*7%samples*g.cols/samples+1
@@ -103,7 +103,7 @@ func (g *gram[T]) addDifferences(dst []T, first, depth int) {
 			g.PairSqDist(band, p, w, nil, g.width)
 			continue
 		}
-		g.partial = aligned(g.partial, len(band))
+		g.partial = simd.Aligned(g.partial, len(band))
 		g.PairSqDist(g.partial, p, w, nil, g.width)
 		g.Add(band, band, g.partial)
 	}
@@ -135,7 +135,7 @@ func (g *gram[T]) addProducts(dst []T, first, depth int) {
 // distancesFrom fills dst with the squared distances from one point to the column points, which need no transposing.
 func (g *gram[T]) distancesFrom(point, dst []T) {
 	const together = 4
-	g.buffer = aligned(g.buffer, together*g.width)
+	g.buffer = simd.Aligned(g.buffer, together*g.width)
 	repeatRow(g.buffer, point)
 	for j := 0; j < len(dst); j += together {
 		g.RowSqDist(dst[j:min(j+together, len(dst))], g.buffer, g.y[j*g.width:], g.w, g.width)

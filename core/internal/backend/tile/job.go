@@ -209,7 +209,7 @@ func runTasks[T simd.Float](ctx context.Context, prims *primitives[T], j *job) e
 	var fold *parallel.Fold[partialSums]
 	run, totals := parallel.RunApart, j.summed(totalStage)
 	if j.taskTotals = j.taskTotals[:0]; !j.sharing && j.tasks*totals <= mostPartialSums {
-		j.taskTotals = aligned(j.taskTotals, j.tasks*totals)
+		j.taskTotals = simd.Aligned(j.taskTotals, j.tasks*totals)
 	} else if fold = parallel.NewFold(j.flush); j.tasks > parallel.MaxParked {
 		run = parallel.Run
 	}

@@ -2,7 +2,6 @@ package tile
 
 import (
 	"slices"
-	"unsafe"
 
 	"github.com/mercer-ml/mercer/core/internal/schedule"
 	"github.com/mercer-ml/mercer/core/internal/simd"
@@ -54,8 +53,6 @@ type machine[T simd.Float] struct {
 	distances [][]T
 }
 
-const cacheLine = 64
-
 // bind lays out scratch memory for a job.
 func (m *machine[T]) bind(j *job, room [stages]int) {
 	if m.job, m.count = j, room; m.laidOut == j.executable && m.room == room {
@@ -71,27 +68,11 @@ func (m *machine[T]) bind(j *job, room [stages]int) {
 	for s, columns := range j.columns {
 		total += schedule.RoundUp(columns*room[s], simd.PanelAlign)
 	}
-	m.arena = aligned(m.arena, total)
+	m.arena = simd.Aligned(m.arena, total)
 	rest := m.arena
 	for s, columns := range j.columns {
 		m.scratch[s], rest = rest[:columns*room[s]], rest[schedule.RoundUp(columns*room[s], simd.PanelAlign):]
 	}
-}
-
-// aligned returns n elements that start on a cache line, reusing old if it can.
-func aligned[T simd.Float](old []T, n int) []T {
-	if cap(old) >= n {
-		return old[:n]
-	}
-	fresh := make([]T, n+cacheLine/sizeOf[T]())
-	skip := int(-uintptr(unsafe.Pointer(&fresh[0]))%cacheLine) / sizeOf[T]()
-	return fresh[skip:][:n]
-}
-
-func zeroed[T simd.Float](old []T, n int) []T {
-	values := aligned(old, n)
-	clear(values)
-	return values
 }
 
 func (m *machine[T]) unbind() {

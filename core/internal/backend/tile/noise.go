@@ -3,6 +3,7 @@ package tile
 import (
 	"github.com/mercer-ml/mercer/core/internal/formula"
 	"github.com/mercer-ml/mercer/core/internal/schedule"
+	"github.com/mercer-ml/mercer/core/internal/simd"
 )
 
 // noiseRun is how many draws the generator makes together.
@@ -38,7 +39,7 @@ func (m *machine[T]) drawFrom(v *value, dst []T, first int) {
 	skip := first % noiseRun
 	runs := dst
 	if skip != 0 || len(dst)%noiseRun != 0 {
-		m.spare = aligned(m.spare, schedule.RoundUp(skip+len(dst), noiseRun))
+		m.spare = simd.Aligned(m.spare, schedule.RoundUp(skip+len(dst), noiseRun))
 		runs = m.spare
 	}
 	m.Uniform(runs, uint64(key[0])<<formula.KeyBits+uint64(key[1]), uint64(stream[0]), uint64(first-skip))

@@ -42,7 +42,7 @@ func (s *standardised[T]) cancels(distance, norms T) bool { return !(distance > 
 
 // findCentre sets the offsets by the mean of some column points.
 func (s *standardised[T]) findCentre() {
-	s.scales, s.offsets = aligned(s.scales, s.width), zeroed(s.offsets, s.width)
+	s.scales, s.offsets = simd.Aligned(s.scales, s.width), simd.Zeroed(s.offsets, s.width)
 	if copy(s.scales, s.w) == 0 {
 		s.Copy(s.scales, s.scalar(1))
 	}
@@ -54,7 +54,7 @@ func (s *standardised[T]) findCentre() {
 
 // standardise returns some coordinates of len(norms) points, paddedWidth(depth) apart.
 func (s *standardised[T]) standardise(norms, points []T, first, depth int) []T {
-	s.buffer = aligned(s.buffer, len(norms)*paddedWidth(depth))
+	s.buffer = simd.Aligned(s.buffer, len(norms)*paddedWidth(depth))
 	s.Standardise(norms, s.buffer, points[first:], s.scales[first:][:depth], s.offsets[first:], paddedWidth(depth), s.width)
 	return s.buffer
 }
@@ -63,7 +63,7 @@ func (s *standardised[T]) standardise(norms, points []T, first, depth int) []T {
 func (s *standardised[T]) newPanel(width int) *simd.Pairs[T] {
 	p := &s.pairs
 	p.Cols, p.Width, p.Stride = s.cols, width, panelStride(s.cols)
-	p.Y = aligned(p.Y, width*p.Stride)
+	p.Y = simd.Aligned(p.Y, width*p.Stride)
 	return p
 }
 
@@ -79,7 +79,7 @@ func (s *standardised[T]) packColumns(norms []T, first, depth int) {
 
 // setBounds sets the bounds for row points whose norms are at most xNorm.
 func (s *standardised[T]) setBounds(xNorm T) {
-	s.least, s.bounds = aligned(s.least, panelStride(s.cols))[:s.cols], aligned(s.bounds, s.cols)
+	s.least, s.bounds = simd.Aligned(s.least, panelStride(s.cols))[:s.cols], simd.Aligned(s.bounds, s.cols)
 	s.Add(s.bounds, s.yNorms, s.scalar(xNorm))
 	s.Mul(s.bounds, s.bounds, s.scalar(s.margin))
 }

@@ -1,6 +1,9 @@
 package tile
 
-import "github.com/mercer-ml/mercer/core/internal/formula"
+import (
+	"github.com/mercer-ml/mercer/core/internal/formula"
+	"github.com/mercer-ml/mercer/core/internal/simd"
+)
 
 // reach returns the points, or rows of pairs, that the current stage covers in
 // an operand, and the columns within them.
@@ -42,7 +45,7 @@ func (m *machine[T]) load(v *value) []T {
 	if m.tileRow == 0 {
 		above := view[T](&m.job.shape, &m.job.shape.operands[v.operand], m.batch, m.col0, m.row0, cols, rows)
 		above = above.transposed()
-		m.mirrorBuffer = aligned(m.mirrorBuffer, rows*cols)
+		m.mirrorBuffer = simd.Aligned(m.mirrorBuffer, rows*cols)
 		m.mirrored = above.read(m.Ops, m.mirrorBuffer)
 	}
 	// A tile on the diagonal ends in a square, which holds its own mirror image.

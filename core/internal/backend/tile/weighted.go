@@ -44,7 +44,7 @@ func (m *machine[T]) weightedSqDist(v *value, tile []T) bool {
 func (s *weighted[T]) prepare(tile []T) bool {
 	// Differences lose digits only in proportion to the norms' roots. The norm of
 	// one point bounds that of the other, if their distance is small.
-	s.margin, s.yNorms = 1.0/32, aligned(s.yNorms, s.cols)
+	s.margin, s.yNorms = 1.0/32, simd.Aligned(s.yNorms, s.cols)
 	s.findCentre()
 	s.newPanel(s.width)
 	s.packColumns(s.yNorms, 0, s.width)
@@ -57,7 +57,7 @@ func (s *weighted[T]) prepare(tile []T) bool {
 func (s *weighted[T]) differences(tile, x []T) int {
 	p := &s.pairs
 	p.Rows = len(tile) / s.cols
-	s.x, s.xNorms = x, aligned(s.xNorms, p.Rows)
+	s.x, s.xNorms = x, simd.Aligned(s.xNorms, p.Rows)
 	p.X = s.standardise(s.xNorms, x, 0, s.width)
 	s.Copy(s.least, s.scalar(T(math.Inf(1))))
 	s.PairSqDist(tile, p, nil, s.least, paddedWidth(s.width))
