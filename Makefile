@@ -10,7 +10,7 @@ CGO = CGO_CPPFLAGS="-I$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_pat
 
 .PHONY: wheels test-wheels test-emulated notices samples
 .PHONY: docs figures
-.PHONY: demo test bench setup extension bindings lint test-go test-neon test-python test-floors test-gpu sanitize-gpu gpu check-generated
+.PHONY: demo test bench setup setup-floors extension bindings lint test-go test-neon test-python test-floors test-gpu sanitize-gpu gpu check-generated
 
 .venv/bin/python:
 	python3 -m venv .venv
@@ -21,14 +21,20 @@ demo: .venv/bin/python
 
 # These pin old NumPy and PyTorch, or need much that their layers and losses do not.
 PEERS = UQpy==4.2.1 bayesian-torch==0.5.0 blitz-bayesian-pytorch==0.2.8 neuraloperator==2.0.0 tensorly
+INSTALL = .venv/bin/python -m uv pip install --quiet --python .venv/bin/python
 setup: .venv/bin/python
-	.venv/bin/python -m pip install --quiet --no-compile --editable '.[dev]'
-	.venv/bin/python -m pip install --quiet --no-compile --no-deps $(PEERS)
+	.venv/bin/python -m pip install --quiet uv
+	$(INSTALL) --reinstall-package mercer --editable '.[dev]'
+	$(INSTALL) --no-deps $(PEERS)
 
-test: setup
-	$(MAKE) check-generated lint test-go test-python test-floors $(if $(shell command -v $(QEMU)),test-neon)
-	RUN_NOTEBOOKS=false $(MAKE) docs
-	$(if $(shell command -v micromamba),$(MAKE) test-wheels,@echo "test-wheels was not run: it needs micromamba")
+# Downloads and single-threaded tools run beside other work. Python's tests get the machine to themselves.
+test:
+	$(MAKE) -j2 setup test-go
+	$(MAKE) check-generated
+	$(if $(shell command -v micromamba),,@echo "test-wheels will not run: it needs micromamba")
+	RUN_NOTEBOOKS=false $(MAKE) -j2 $(if $(shell command -v micromamba),test-wheels) \
+		lint setup-floors docs $(if $(shell command -v $(QEMU)),test-neon)
+	$(MAKE) test-python test-floors
 
 # GPyTorch imports KeOps if it is there, which runs a compiler, so the tests go without it.
 bench: setup
@@ -88,15 +94,17 @@ lint:
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
 
+# lint runs go vet. The slow runs take a sample of the larger tests, with -short.
+GO_TEST = go test -vet=off
 test-go:
-	CGO_ENABLED=0 go test ./core/...
-	MERCER_SIMD=avx2 CGO_ENABLED=0 go test -count=1 ./core/...
-	MERCER_SIMD=portable CGO_ENABLED=0 go test -count=1 ./core/...
-	go test -race ./core/...
+	CGO_ENABLED=0 $(GO_TEST) ./core/...
+	MERCER_SIMD=avx2 CGO_ENABLED=0 $(GO_TEST) -count=1 ./core/...
+	MERCER_SIMD=portable CGO_ENABLED=0 $(GO_TEST) -count=1 ./core/...
+	$(GO_TEST) -short -race ./core/...
 
 # The arm64 assembly, under emulation.
 test-neon:
-	CGO_ENABLED=0 GOARCH=arm64 go test -short -exec $(QEMU) ./core/...
+	CGO_ENABLED=0 GOARCH=arm64 $(GO_TEST) -short -exec $(QEMU) ./core/...
 
 # Threads that spin while they wait would starve the other worker.
 test-python:
@@ -107,11 +115,13 @@ FLOORS ?= .venv/floors
 EXTRAS = autograd botorch dask gpytorch jax plot sklearn tensorflow torch
 FLOOR_TESTS = $(patsubst %,tests/frameworks/test_%.py,accuracy exactness extras jax neighbours parameters) \
 	tests/matrices/test_frameworks.py tests/losses/test_neighbours.py tests/losses/test_posteriors.py
-test-floors:
+setup-floors:
 	$(PYTHON) -m uv venv --quiet --allow-existing --python $(PYTHON) $(FLOORS)
 	$(PYTHON) -m uv pip install --quiet --python $(FLOORS) --resolution lowest-direct \
 		--requirements pyproject.toml $(addprefix --extra ,$(EXTRAS)) 'pytest>=8' 'pytest-xdist>=3'
 	$(PYTHON) -m uv pip install --quiet --python $(FLOORS) --no-deps $(PEERS)
+
+test-floors: setup-floors
 	OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4 $(FLOORS)/bin/python -m pytest -q $(WORKERS) $(FLOOR_TESTS)
 
 # The wheels of all systems, from Linux. micromamba fetches each one's Python into build/.

@@ -15,8 +15,6 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/formula/formulatest"
 )
 
-const seeds = 150
-
 // difference returns the derivative of Σ weights·output, as input moves along direction.
 func difference(p *formulatest.Problem, weights []float64, input *formula.Expr, direction []float64) float64 {
 	start := p.Values[input]
@@ -33,7 +31,7 @@ func assertClose(t *testing.T, expected, found float64, seed uint64) {
 }
 
 func TestGradientsMatchDifferences(t *testing.T) {
-	for seed := range uint64(seeds) {
+	for seed := range formulatest.Seeds() {
 		p := formulatest.Random(seed, seed%2 == 1)
 		gradient, weights := p.Program.Gradient([]int{0, 1}, []int{0, 1, 2}), p.Like(p.Program.Outputs[0])
 		if p.Program.Outputs[0].Axes == formula.Fixed {
@@ -51,7 +49,7 @@ func TestGradientsMatchDifferences(t *testing.T) {
 }
 
 func TestJacobiansMatchDifferences(t *testing.T) {
-	for seed := range uint64(seeds) {
+	for seed := range formulatest.Seeds() {
 		p := formulatest.Random(seed, false)
 		a, w := p.Program.Params[0].Input, p.Program.Params[1].Input
 		found := p.Run(p.Program.Jacobian([]formula.Direction{{Params: []int{0}}, {Params: []int{1}, Column: 2, Log: true}}, nil))
@@ -62,7 +60,7 @@ func TestJacobiansMatchDifferences(t *testing.T) {
 }
 
 func TestEncodingKeepsValues(t *testing.T) {
-	for seed := range uint64(seeds) {
+	for seed := range formulatest.Seeds() {
 		p := formulatest.Random(seed, true)
 		text, err := json.Marshal(p.Program)
 		require.NoError(t, err)
@@ -76,7 +74,7 @@ func TestEncodingKeepsValues(t *testing.T) {
 }
 
 func TestPrimitiveProgramsHaveNoCalls(t *testing.T) {
-	for seed := range uint64(seeds) {
+	for seed := range formulatest.Seeds() {
 		exprs := formula.Sorted(formulatest.Random(seed, true).Program.Gradient([]int{1}, []int{0}).Primitive()...)
 		assert.False(t, slices.ContainsFunc(exprs, func(e *formula.Expr) bool {
 			return e.Op == formula.OpCall || e.Op == formula.OpStop || e.Op == formula.OpMark

@@ -14,12 +14,10 @@ import (
 
 type expr = *formula.Expr
 
-const seeds = 200
-
 func argsOf(e expr) []expr { return e.Args }
 
 func TestStagesReadOnlyEarlierOnes(t *testing.T) {
-	for seed := range uint64(seeds) {
+	for seed := range formulatest.Seeds() {
 		s := schedule.New(formulatest.Random(seed, seed%2 == 1).Program.Gradient([]int{0, 1}, []int{0, 1, 2}).Primitive())
 		for _, e := range s.Exprs {
 			followsSum := slices.ContainsFunc(formula.Sorted(e), func(e expr) bool { return e.Op.Reduces() })
@@ -90,7 +88,7 @@ func play(t *testing.T, nodes []expr, position map[expr]int, steps []schedule.As
 }
 
 func TestReplayFreesEachValueAfterItsLastUse(t *testing.T) {
-	for seed := range uint64(seeds) {
+	for seed := range formulatest.Seeds() {
 		tensors := [][]int{nil, {0}, {1}, {0, 1}}[seed%4]
 		replay := schedule.NewReplay(formulatest.Random(seed, true).Program, schedule.Call{Tensors: tensors})
 		nodes, position := replay.Program.Nodes(), map[expr]int{}
@@ -106,7 +104,7 @@ func TestReplayFreesEachValueAfterItsLastUse(t *testing.T) {
 }
 
 func TestReplayKeepsValuesAndGradients(t *testing.T) {
-	for seed := range uint64(seeds) {
+	for seed := range formulatest.Seeds() {
 		p := formulatest.Random(seed, false)
 		weights := p.Like(p.Program.Outputs[0])
 		results := func(program *formula.Program) []float64 {

@@ -81,9 +81,11 @@ func assertBatchesAgree(t *testing.T, p *problem, sharedCols bool) {
 func TestSmallBatchesAgreeWithSingleCalls(t *testing.T) {
 	for name, build := range formulas {
 		for k, shape := range [][3]int{{1, 1, 2}, {5, 3, 3}, {1, 9, 1}, {45, 27, 1}, {3, 2, 2}, {6, 1, 2}} {
-			t.Run(fmt.Sprint(name, shape), func(t *testing.T) {
-				assertBatchesAgree(t, newProblem(build, shape[0], shape[1], shape[2]), k >= 4)
-			})
+			if isSampled(name, k) {
+				t.Run(fmt.Sprint(name, shape), func(t *testing.T) {
+					assertBatchesAgree(t, newProblem(build, shape[0], shape[1], shape[2]), k >= 4)
+				})
+			}
 		}
 	}
 }

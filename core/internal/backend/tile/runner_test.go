@@ -189,11 +189,16 @@ var shapes = [][3]int{{1, 1, 1}, {5, 7, 3}, {130, 300, 2}, {700, 3, 2}, {500, 7,
 
 func eachProblem(t *testing.T, test func(t *testing.T, p *problem)) {
 	for name, build := range formulas {
-		for _, shape := range shapes {
-			t.Run(fmt.Sprint(name, shape), func(t *testing.T) { test(t, newProblem(build, shape[0], shape[1], shape[2])) })
+		for k, shape := range shapes {
+			if isSampled(name, k) {
+				t.Run(fmt.Sprint(name, shape), func(t *testing.T) { test(t, newProblem(build, shape[0], shape[1], shape[2])) })
+			}
 		}
 	}
 }
+
+// isSampled gives each formula a third of the shapes in a short run.
+func isSampled(name string, shape int) bool { return !testing.Short() || (len(name)+shape)%3 == 0 }
 
 func TestValuesMatchTheDefinitions(t *testing.T) {
 	eachProblem(t, func(t *testing.T, p *problem) {

@@ -4,6 +4,7 @@ package formulatest
 import (
 	"context"
 	"math/rand/v2"
+	"testing"
 
 	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/fault"
@@ -14,6 +15,14 @@ type expr = *formula.Expr
 
 // The sizes of every problem.
 const rows, cols, width = 4, 5, 3
+
+// Seeds returns how many programs a test should try.
+func Seeds() uint64 {
+	if testing.Short() {
+		return 30
+	}
+	return 200
+}
 
 // Problem is a program with one output, and values for its inputs. Its
 // parameters are a number and a vector, and its arrays are row points, column

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -240,7 +241,7 @@ func long(k kernel.Kernel, n int) solver.Problem {
 
 // The weights w solve (K + noise)·w = y, which a product with the kernel can check at any size.
 func TestManyGroupsOnAnyNumberOfThreads(t *testing.T) {
-	if testing.Short() {
+	if testing.Short() && runtime.GOARCH == "arm64" {
 		t.Skip("this takes most of a minute under emulation")
 	}
 	defer parallel.SetThreads(parallel.Threads())
