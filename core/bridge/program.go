@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"context"
+	"slices"
 
 	"github.com/mercer-ml/mercer/core/internal/backend/tile"
 	"github.com/mercer-ml/mercer/core/internal/fault"
@@ -47,7 +48,17 @@ func (o *operator) runInParts(ctx context.Context, params []float64, operands []
 func init() {
 	register("program", func(body string) handler {
 		program := fromJSON[*formula.Program](body)
-		o := &operator{run: tile.NewRunner(program).Run, inputs: len(program.Arrays)}
+		runner, operands := tile.NewRunner(program), slices.Concat(program.Arrays, program.Outputs)
+		o := &operator{inputs: len(program.Arrays), run: func(ctx context.Context, params []float64, arrays ...tile.Array) error {
+			// A vector of points is a column. PyTorch would take longer to reshape it than a small call takes.
+			for k, a := range arrays {
+				if len(a.Shape) == 1 && k < len(operands) && (operands[k].Axes == formula.Rows || operands[k].Axes == formula.Cols) {
+					layout := []int{a.Shape[0], 1, a.Strides[0], a.ItemSize}
+					arrays[k].Shape, arrays[k].Strides = layout[:2], layout[2:]
+				}
+			}
+			return runner.Run(ctx, params, arrays...)
+		}}
 		if output := program.Outputs[0]; output.Axes == formula.Fixed {
 			o.totals = output.Width
 		}

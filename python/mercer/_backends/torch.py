@@ -161,12 +161,12 @@ class Torch(Framework):
     def evaluate(self, program: Program, params: Parameters, arrays: Sequence[Tensor]) -> Tensor:
         inputs: list[Tensor] = [*params.tensors, *arrays]
         if layout := layout_of(inputs):
-            packed = params.current()
-            if not layout.recorded:
-                return from_numpy(program.evaluate(packed, arrays, layout.dtypes[-1]))
             if not params.live and isinstance(program, LossProgram) and program.is_total:
-                return self.evaluate_plain(program, packed, arrays, layout)
-            return native.Evaluation(program, params, packed, layout, self.replay)(*inputs)
+                return self.evaluate_plain(program, params.packed, arrays, layout)
+            plan = native.plan_of(program, params.live, layout)
+            if not layout.recorded:
+                return plan.value(params.current(), inputs)
+            return native.apply(native.Evaluation(plan, params, self.replay), *inputs)
         if torch_cuda.device_of(arrays[0]):
             return self._evaluate_on_gpu(program, params, arrays)
         if torch_operators.can_evaluate(program) and all(t.is_cpu for t in inputs):
@@ -208,13 +208,13 @@ class Torch(Framework):
         if not layout.recorded:
             return from_numpy(program.evaluate(packed, arrays, layout.dtypes[0]))
         if not program.is_total:
-            params = Parameters([packed])
-            return native.Evaluation(program, params, packed, layout, self.replay)(*arrays)
-        return native.Total(
+            return self.evaluate(program, Parameters([packed]), arrays)
+        total = native.Total(
             *native.total(program, packed, layout, arrays),
             lambda arrays: native.total(program, packed, layout, arrays)[1],
             lambda arrays: self.replay(program, Parameters([packed]), arrays),
-        )(*arrays)
+        )
+        return native.apply(total, *arrays)
 
     def replay(self, program: Program, params: Parameters, inputs: Sequence[Tensor]) -> Tensor:
         output: Tensor = super().replay(program, params, inputs)

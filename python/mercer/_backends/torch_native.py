@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import compress, count, starmap
 from operator import attrgetter, call
@@ -126,6 +126,11 @@ def have_storage(cotangents: Sequence[Tensor]) -> bool:
     return True
 
 
+def is_readable(cotangent: Tensor) -> bool:
+    """Return whether Go may read the cotangent of a result that it computed."""
+    return type(cotangent) in PLAIN_TYPES and is_unwatched() and have_storage((cotangent,))
+
+
 def _export(tensor: Tensor) -> object:
     """Return a DLPack capsule of a tensor's values."""
     return to_dlpack(tensor.resolve_neg() if tensor.is_neg() else tensor)
@@ -184,37 +189,73 @@ extension.go.use_team(_openmp(), torch.get_num_threads)
 on_torch_threads = extension.go.with_team
 
 
-@lru_cache(maxsize=256)
-def _gradient(
-    program: Program, live: tuple[int, ...], layout: Layout, wanted: Mask
-) -> tuple[bytes, list[Callable[[], Array]]]:
-    """Return the request for a formula's gradients, and what allocates each."""
-    of_params, of_arrays = compress(live, wanted), compress(count(), wanted[len(live) :])
-    # PyTorch rounds a gradient to a half precision itself.
-    outputs = starmap(allocator, compress(zip(layout.shapes, layout.dtypes, strict=True), wanted))
-    return program.gradient((*of_params,), (*of_arrays,)).request, [*outputs]
+class Plan:
+    """How a formula runs on inputs of one layout. The first inputs are the `live` parameters.
+
+    A small call takes the time of its lines of Python, so all that can be is worked out here.
+    """
+
+    def __init__(self, program: Program, live: tuple[int, ...], layout: Layout) -> None:
+        self.program, self._live, self._layout, self._count = program, live, layout, len(live)
+        self._request, self._is_fixed = program.request, program.output["axes"] == FIXED
+        shape = program.output_shape(layout.shapes[self._count :])
+        self._allocate = allocator(shape, layout.dtypes[-1])
+        # For each mask of wanted inputs: a request, what allocates its outputs, and for each
+        # input the number of its output, counted from 1.
+        self._backward: dict[Mask, tuple[bytes, list[Callable[[], Array]], list[int]]] = {}
+
+    def value(self, packed: Array, inputs: Sequence[Tensor]) -> Tensor:
+        """Return the output, and record nothing."""
+        extension.go.send(self._request, packed, *inputs[self._count :], output := self._allocate())
+        return from_numpy(output)
+
+    def gradients(
+        self, packed: Array, inputs: Sequence[Tensor], cotangent: Tensor, wanted: Mask
+    ) -> Gradients:
+        """Return a gradient or None for each input."""
+        if wanted not in self._backward:
+            self._prepare(wanted)
+        request, allocators, numbers = self._backward[wanted]
+        arrays, outputs = inputs[self._count :], [*map(call, allocators)]
+        if self._is_fixed:
+            extension.go.send(request, np.append(packed, cotangent.tolist()), *arrays, *outputs)
+        else:
+            extension.go.send(request, packed, *arrays, cotangent, *outputs)
+        return [*map([None, *map(from_numpy, outputs)].__getitem__, numbers)]
+
+    def _prepare(self, wanted: Mask) -> None:
+        of_arrays = compress(count(), wanted[self._count :])
+        gradient = self.program.gradient((*compress(self._live, wanted),), (*of_arrays,))
+        # PyTorch rounds a gradient to a half precision itself.
+        specs = compress(zip(self._layout.shapes, self._layout.dtypes, strict=True), wanted)
+        numbers = [number or 0 for number in placed(count(1), wanted)]
+        self._backward[wanted] = gradient.request, [*starmap(allocator, specs)], numbers
 
 
-def gradients(
-    program: Program,
-    params: Parameters,
-    packed: Array,
-    arrays: Sequence[Tensor],
-    layout: Layout,
-    wanted: Mask,
-) -> Iterator[Tensor]:
-    """Return the wanted inputs' gradients. The cotangent is the last of the arrays."""
-    if type(program) is not Program:
-        *views, seed = views_of(arrays)
-        _, found = on_torch_threads(
-            program.backward, packed, views, seed, *params.positions(wanted)
-        )
-        return map(from_numpy, found)
-    request, allocators = _gradient(program, params.live, layout, wanted)
-    if program.output["axes"] == FIXED:
-        packed, arrays = np.append(packed, arrays[-1].tolist()), arrays[:-1]
-    extension.go.send(request, packed, *arrays, *(outputs := [*map(call, allocators)]))
-    return map(from_numpy, outputs)
+class _LossPlan(Plan):
+    """The same for a loss, which lays out its own gradients."""
+
+    def __init__(self, program: Program, live: tuple[int, ...], layout: Layout) -> None:
+        self.program, self._count, self._dtype = program, len(live), layout.dtypes[-1]
+
+    def value(self, packed: Array, inputs: Sequence[Tensor]) -> Tensor:
+        return from_numpy(self.program.evaluate(packed, inputs[self._count :], self._dtype))
+
+    def gradients(
+        self, packed: Array, inputs: Sequence[Tensor], cotangent: Tensor, wanted: Mask
+    ) -> Gradients:
+        *views, seed = views_of([*inputs[self._count :], cotangent])
+        positions = (*compress(count(), wanted[self._count :]),)
+        _, found = on_torch_threads(self.program.backward, packed, views, seed, (), positions)
+        return placed(map(from_numpy, found), wanted)
+
+
+_kept_plan = lru_cache(maxsize=256)(Plan)
+
+
+def plan_of(program: Program, live: tuple[int, ...], layout: Layout) -> Plan:
+    """Return a program's plan. That of a loss is not kept, since it may hold a posterior."""
+    return (_kept_plan if type(program) is Program else _LossPlan)(program, live, layout)
 
 
 def total(
@@ -261,7 +302,7 @@ class NativeCall:
         return [self.replayed(inputs)]
 
     def __call__(self, *inputs: Tensor) -> Tensor:
-        return _Native.apply(self, *inputs)
+        return apply(self, *inputs)
 
 
 class _Native(torch.autograd.Function):
@@ -294,35 +335,28 @@ class _Native(torch.autograd.Function):
         return None, *placed(plain, wanted)
 
 
+# Does as calling a NativeCall does, a little sooner.
+apply = _Native.apply
+
+
 class Evaluation(NativeCall):
     """A program on tensors in memory. `replay` is the adapter's."""
 
-    __slots__ = ("_replay", "layout", "packed", "params", "program")
+    __slots__ = ("_replay", "packed", "params", "plan")
 
-    def __init__(
-        self,
-        program: Program,
-        params: Parameters,
-        packed: Array,
-        layout: Layout,
-        replay: Callable[..., Tensor],
-    ) -> None:
-        self.program, self.params, self.packed = program, params, packed
-        self.layout, self._replay = layout, replay
+    def __init__(self, plan: Plan, params: Parameters, replay: Callable[..., Tensor]) -> None:
+        self.plan, self.params, self.packed, self._replay = plan, params, params.current(), replay
 
     def forward(self, inputs: Sequence[Tensor]) -> Tensor:
-        arrays = inputs[len(self.params.live) :]
-        return from_numpy(self.program.evaluate(self.packed, arrays, self.layout.dtypes[-1]))
+        return self.plan.value(self.packed, inputs)
 
     def vjp(self, ctx: FunctionCtx, cotangents: Sequence[Tensor], wanted: Mask) -> Gradients | None:
-        if not (in_memory(cotangents) and have_storage(cotangents)):
+        if not is_readable(cotangents[0]):
             return None
-        arrays = ctx.saved_tensors[len(self.params.live) :] + cotangents
-        found = gradients(self.program, self.params, self.packed, arrays, self.layout, wanted)
-        return placed(found, wanted)
+        return self.plan.gradients(self.packed, ctx.saved_tensors, cotangents[0], wanted)
 
     def replay(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
-        return [self._replay(self.program, self.params, inputs)]
+        return [self._replay(self.plan.program, self.params, inputs)]
 
 
 class Total(NativeCall):
@@ -351,7 +385,7 @@ class Total(NativeCall):
     def vjp(self, ctx: FunctionCtx, cotangents: Sequence[Tensor], wanted: Mask) -> Gradients:
         # Once given away, the gradients may be changed.
         gradients, self.gradients = self.gradients or self.again(ctx.saved_tensors), ()
-        if not (in_memory(cotangents) and have_storage(cotangents)):
+        if not is_readable(cotangents[0]):
             return [g if g is None else cotangents[0] / self.expected * g for g in gradients]
         if (factor := cotangents[0].item() / self.expected) != 1:
             torch._foreach_mul_([g for g in gradients if g is not None], factor)

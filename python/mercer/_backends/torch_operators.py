@@ -9,16 +9,16 @@ import torch
 from torch import Tensor
 from torch.autograd.function import FunctionCtx
 
-from mercer._backends import torch_cuda, torch_native
+from mercer._backends import torch_cuda
 from mercer._backends.call import Call, Parameters
 from mercer._backends.rule import Mask, chosen, placed
 from mercer._backends.torch_native import (
-    DTYPES,
     Gradients,
     NativeCall,
     is_compiling,
     is_transforming,
     plain_layout,
+    plan_of,
 )
 from mercer._imports import private
 from mercer._runtime.loss_program import LossProgram
@@ -70,8 +70,7 @@ def _value(name: str, inputs: list[Tensor]) -> Tensor:
     program, params = _calls[name]
     if torch_cuda.device_of(inputs[-1]):
         return torch_cuda.value(program, params, inputs)
-    arrays, dtype = inputs[len(params.live) :], DTYPES[inputs[-1].dtype]
-    return torch.from_numpy(program.evaluate(params.filled(inputs), arrays, dtype))
+    return plan_of(program, params.live, plain_layout(inputs)).value(params.filled(inputs), inputs)
 
 
 def _fake_value(name: str, inputs: list[Tensor]) -> Tensor:
@@ -81,14 +80,14 @@ def _fake_value(name: str, inputs: list[Tensor]) -> Tensor:
 
 def _gradients(name: str, inputs: list[Tensor], seed: Tensor, wanted: list[bool]) -> list[Tensor]:
     program, params = _calls[name]
-    operands, count = [*inputs, seed], len(params.live)
     if torch_cuda.device_of(seed):
-        found = torch_cuda.gradients(program, params, operands, wanted)
+        count = len(params.live)
+        found = torch_cuda.gradients(program, params, [*inputs, seed], wanted)
         # Results may not share memory, as these parameters' gradients do.
         found[:count] = [g if g is None else g.clone() for g in found[:count]]
     else:
-        known = params.filled(inputs), operands[count:], plain_layout(inputs), (*wanted,)
-        found = placed(torch_native.gradients(program, params, *known), wanted)
+        plan = plan_of(program, params.live, plain_layout(inputs))
+        found = plan.gradients(params.filled(inputs), inputs, seed, (*wanted,))
     return [
         (gradient if gradient.dtype is tensor.dtype else gradient.to(tensor.dtype)).contiguous()
         for gradient, tensor in zip(found, inputs, strict=True)

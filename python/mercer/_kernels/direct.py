@@ -26,7 +26,7 @@ _MOST_SHAPES = 128
 def prepare(tree: Tree, key: tuple[Any, ...]) -> Function:
     """Return the function that gives a NumPy array, and keep it in `tree.prepared`.
 
-    The key is the job and whether y is x. Then comes the layout of x, y and any matrix v,
+    The key is the job and whether y is x. Then comes the layout of x, y and any v,
     or else the shape and dtype of each, which NumPy gives sooner.
     """
     if len(tree.prepared) >= _MOST_SHAPES:
@@ -40,17 +40,15 @@ def prepare(tree: Tree, key: tuple[Any, ...]) -> Function:
 def _function(
     tree: Tree, job: str, same: bool, shapes: tuple[Shape, ...], dtypes: tuple[Any, ...]
 ) -> Function:
-    (xs, ys, vs, *_), dtype = (*shapes, ()), dtypes[0]
-    if len(xs) == len(ys) == 1:
-        on_columns = _function(tree, job, same, ((*xs, 1), (*ys, 1), vs), dtypes)
-        return lambda x, y, v=None: on_columns(x := x[:, None], x if same else y[:, None], v)
+    # Go reads a vector as a column.
+    (xs, ys, vs, *_), dtype = [(*s, 1) if len(s) == 1 else s for s in (*shapes, ())], dtypes[0]
     is_plain = {*dtypes} in ({FLOAT64}, {FLOAT32}) and tree.framework is NUMPY
     asked = plain_request(job, same, xs, ys, vs) if is_plain else None
     if not (asked and (only := tree.first_round(asked)).is_direct):
         return lambda x, y, v=None: None
     request, params = only.output.program.request, tree.parameters(only.output).packed
     shape = *xs[:-1], ys[-2] if job == "matrix" else 1 if job == "elwise" else vs[-1]
-    allocate = allocator(shape, dtype)
+    allocate = allocator(shape[:-1] if vs and len(shapes[2]) == 1 else shape, dtype)
     count, checks = len(only.output.inputs), [(s, tree.parameters(s).packed) for s in only.steps]
     is_usual = count == 2 and not checks
 
@@ -60,8 +58,8 @@ def _function(
                 extension.go.send(request, params, x, y, output := allocate())
                 return output
             for step, values in checks:
-                points = x if step.inputs == [X] else y
-                offences = empty((*points.shape[:-1], 1), dtype)
+                points, size = (x, xs) if step.inputs == [X] else (y, ys)
+                offences = empty((*size[:-1], 1), dtype)
                 extension.go.send(step.program.request, values, points, offences)
                 step.complain(offences)
             extension.go.send(request, params, *(x, y, v)[:count], output := allocate())
@@ -73,16 +71,20 @@ def _function(
 
 
 def on_tensors(tree: Tree, job: str, *arrays: Tensor) -> Tensor | None:
-    """Return the dense result of a job on tensors x, y and any matrix v."""
+    """Return the dense result of a job on tensors x, y and any v."""
     if tree.shape.has_functions:
         return None
     framework, same = framework_of_type(arrays[0].__class__), arrays[0] is arrays[1]
-    if layout := framework.layout(arrays):
-        if tree.framework is NUMPY and layout.is_plain and not layout.recorded:
-            # With no gradient to record, these are served as NumPy's arrays are.
-            key = job, same, layout
-            output = (tree.prepared.get(key) or prepare(tree, key))(*arrays)
-            return None if output is None else framework.from_numpy(output)
+    layout = framework.layout(arrays)
+    if layout and tree.framework is NUMPY and layout.is_plain and not layout.recorded:
+        # With no gradient to record, these are served as NumPy's arrays are.
+        key = job, same, layout
+        output = (tree.prepared.get(key) or prepare(tree, key))(*arrays)
+        return None if output is None else framework.from_numpy(output)
+    if job == "matvec" and len(arrays[2].shape) == 1:
+        column = on_tensors(tree, job, *arrays[:2], arrays[2][:, None])
+        return None if column is None else column[:, 0]
+    if layout:
         request = request_for(job, same, layout)
     elif framework.needs_no_conversion(arrays):
         request = plain_request(job, same, *[(*array.shape,) for array in arrays])

@@ -138,10 +138,10 @@ class Expression(Node):
 
     def _operand(self, other: object) -> Expression | None:
         """Return the other side of an operator as an expression, or None if it is a number."""
-        if type(other) is float or type(other) is int:
-            return None
         if isinstance(other, Expression):
             return other
+        if type(other) is float or type(other) is int:
+            return None
         if isinstance(other, type):
             hint = f": write {other.__name__}()" if issubclass(other, Expression) else ""
             raise TypeError(f"an operand must be an instance, got the class {other.__name__}{hint}")

@@ -15,10 +15,10 @@ from mercer._kernels.expression import Expression
 from mercer._kernels.gradient import gradient
 from mercer._kernels.inputs import check_labels
 from mercer._kernels.node import ask, operate
-from mercer._kernels.run import Run
+from mercer._kernels.run import Run, as_dense
 from mercer._kernels.tokens import Columns, Hyperparameter, PointFunction, numeric
 from mercer._typing import Array, ArrayLike, Seed, Tensor, TensorT
-from mercer.matrix import AbstractMatrix, Dense
+from mercer.matrix import AbstractMatrix
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from scipy.sparse.linalg import LinearOperator
 
-_ndarray, _new = np.ndarray, object.__new__
+_ndarray = np.ndarray
 
 
 def _is_array(value: object) -> bool:
@@ -117,12 +117,7 @@ class Kernel(Expression):
         if output is None:
             run = Run(self, job, x, y)
             return run.result() if tree else run.custom(self, method)
-        if job == "elwise":
-            return output
-        # The constructor's checks would take a tenth of a small call.
-        matrix = _new(Dense)
-        matrix.mat = output
-        return matrix
+        return output if job == "elwise" else as_dense(output)
 
     @overload
     def matvec(self, x: ArrayLike, y: ArrayLike | None, v: TensorT) -> TensorT: ...
@@ -145,14 +140,13 @@ class Kernel(Expression):
         """
         kind, tree = type(x), self._cached_tree or self._tree
         if kind is type(y) is type(v) and (kind is _ndarray or is_tensor(x)):
-            columns = v[:, None] if (is_vector := len(v.shape) == 1) else v
             if kind is _ndarray:
-                key = "matvec", y is x, x.shape, x.dtype, y.shape, y.dtype, columns.shape, v.dtype
-                output = (tree.prepared.get(key) or direct.prepare(tree, key))(x, y, columns)
+                key = "matvec", y is x, x.shape, x.dtype, y.shape, y.dtype, v.shape, v.dtype
+                output = (tree.prepared.get(key) or direct.prepare(tree, key))(x, y, v)
             else:
-                output = direct.on_tensors(tree, "matvec", x, y, columns)
+                output = direct.on_tensors(tree, "matvec", x, y, v)
             if output is not None:
-                return output[:, 0] if is_vector else output
+                return output
             if kind is _ndarray and tree.shape.has_posterior:
                 plain = all(a.dtype == np.float64 and 0 < a.ndim <= 2 and a.size for a in (x, y, v))
                 eligible = plain and len(v) == len(y)

@@ -26,6 +26,7 @@ Request = tuple[Any, ...]
 
 # A bound on the cached rounds' text, in characters.
 _MOST_TEXT = 1 << 20
+_NO_PARAMETERS = Parameters()
 
 
 class Call(TypedDict):
@@ -187,6 +188,8 @@ class Tree:
 
     def parameters(self, step: Step) -> Parameters:
         """Return the current parameters of a step's program."""
+        if not step.slots:
+            return _NO_PARAMETERS
         if (found := self._parameters.get(step)) is None:
             values = [*map(self.values.__getitem__, step.slots)]
             if self._has_stacks:

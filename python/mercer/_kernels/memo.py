@@ -20,6 +20,8 @@ Key = tuple[Hashable, ...]
 Table = dict[Key, tuple[Any, tuple[object, ...]]]
 
 _table: ContextVar[Table | None] = ContextVar("memo", default=None)
+# Returns the table of the evaluation in progress, or None.
+in_progress = _table.get
 
 
 def current() -> Table:

@@ -21,6 +21,13 @@ if TYPE_CHECKING:
 _WITHOUT_STRUCTURE = {"matrix": "dense", "matvec": "dense matvec"}
 
 
+def as_dense(array: Tensor) -> matrix.Dense:
+    """Return a result as a matrix. The constructor's checks would take a tenth of a small call."""
+    result = object.__new__(matrix.Dense)
+    result.mat = array
+    return result
+
+
 class Run:
     """One evaluation of an expression. `options` are further fields of Go's request."""
 
@@ -108,7 +115,9 @@ class Run:
             return self._structured(last.structure, registers)
         if job == "matvec" and len(self.shapes[-1]) < 2:
             array = array[..., 0]
-        return matrix.Dense(self.finished(array)) if job == "matrix" else self.finished(array)
+        if self.is_mixed or array.dtype is not self.dtype:
+            array = self.finished(array)
+        return as_dense(array) if job == "matrix" else array
 
     def _chunk(self, first: Round, start: int) -> Tensor:
         registers = [calls.rows_of(a, start, first.chunk) for a in self.given[:V]] + self.given[V:]
@@ -134,9 +143,9 @@ class Run:
 
     def answer(self, step: Step, registers: list[Tensor]) -> Tensor:
         """Return the result of one step."""
-        if step.maps_points and self.half is None:
+        if step.maps_points and self.half is None and memo.in_progress() is None:
             x, target = registers[step.inputs[0]], self.tree.target(step.call)
-            output = memo.using(None, calls.map_points, target, self.rank, x)
+            output = calls.map_points(target, self.rank, x)
             if type(output) is not type(x):
                 self.is_mixed |= framework_of(output) is not self.framework
             return output
