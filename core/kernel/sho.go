@@ -65,15 +65,13 @@ func dampingRatio(s algebra.Scope) *formula.Expr {
 var shoProfile = formula.Define("sho", func(order int, _ float64, args []*formula.Expr) *formula.Expr {
 	g, zeta := args[0].Graph(), args[1]
 	tau := args[0].Max(g.ByPrecision(1e-36, 1e-200)).Min(g.ByPrecision(1e24, 1e100)).Sqrt()
-	// The second derivative is the first to cancel near 0 at every damping.
-	cosine, sinc := oscillation(tau, zeta, order > 1)
+	// The derivatives of sinc cancel near 0 at every damping.
+	cosine, sinc := oscillation(tau, zeta, order > 0)
 	switch order {
 	case 0:
 		return sinc.Mul(tau).Mul(zeta).Add(cosine)
 	case 1:
 		return sinc.Times(-0.5)
-	case 2:
-		return sinc.Times(-0.5).Derivative(args[0], 0, nil)
 	}
 	return nil
 })
@@ -95,18 +93,19 @@ func oscillation(tau, zeta *formula.Expr, alwaysSeries bool) (cosine, sinc *form
 	}
 	near := square.Min(g.Const(1)).Max(g.Const(-1))
 	eta := etaSquared.Abs().Max(g.Const(1e-18)).Sqrt()
-	ifSeries := func(with, without *formula.Expr) *formula.Expr {
-		if alwaysSeries {
-			return with
-		}
-		return etaSquared.IfLess(g.Const(0.25), with, without)
+	ifDamped := func(then, otherwise *formula.Expr) *formula.Expr {
+		return etaSquared.IfLess(g.Const(0.25), then, otherwise)
 	}
-	angle, decay := eta.Mul(tau).Max(ifSeries(g.Const(seriesEnd), g.Const(0))), tau.Mul(zeta.Neg()).Exp()
+	angle, decay := eta.Mul(tau).Max(ifDamped(g.Const(seriesEnd), g.Const(1e-30))), tau.Mul(zeta.Neg()).Exp()
 	// Overdamped, the rates are ζ + |η| and its reciprocal.
 	slow, fast := tau.Div(zeta.Add(eta).Neg()).Exp().Times(0.5), tau.Mul(zeta.Add(eta).Neg()).Exp().Times(0.5)
 	choose := func(series []float64, under, over *formula.Expr) *formula.Expr {
 		far := g.Const(0).IfLess(etaSquared, under.Mul(decay), over)
-		return ifSeries(square.Abs().IfLess(g.Const(seriesEnd), near.Poly(series...).Mul(decay), far), far)
+		anywhere := square.Abs().IfLess(g.Const(seriesEnd), near.Poly(series...).Mul(decay), far)
+		if alwaysSeries {
+			return anywhere
+		}
+		return ifDamped(anywhere, far)
 	}
 	halfTurns, inverse := angle.Times(1/math.Pi), angle.Inv()
 	return choose(even, halfTurns.CosPi(), slow.Add(fast)), choose(odd, halfTurns.SinPi().Mul(inverse), slow.Sub(fast).Mul(inverse))

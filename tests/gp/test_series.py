@@ -17,7 +17,7 @@ def oscillator(tau, omega, q):
     return mp.expm(mp.matrix([[0, 1], [-1, -1 / mp.mpf(q)]]) * abs(tau) * omega)[0, 0]
 
 
-@pytest.mark.parametrize("q", [1e-4, 0.1, 0.5 - 1e-9, 0.5, 0.5 + 1e-9, 0.51, 3.0, 1e4])
+@pytest.mark.parametrize("q", [1e-4, 0.1, 0.5 - 1e-9, 0.5, 0.5 + 1e-9, 0.51, 0.58, 3.0, 1e4])
 @mp.workdps(50)
 def test_sho_is_accurate_and_smooth_at_every_damping(q):
     for tau in (0.0, 1e-9, 0.01, 0.25, 0.4, 2.0, 30.0):
@@ -34,6 +34,12 @@ def test_sho_is_accurate_and_smooth_at_every_damping(q):
     assert dense(SHO(1.5, q).diff(0)([3.0])).item() == pytest.approx(1.5**2)
     single = dense(SHO(1.5, q)(np.float32([0, 0.5, 2, 1e15])))
     assert_allclose(single, dense(SHO(1.5, q)([0, 0.5, 2, 1e15])), atol=1e-6)
+
+
+def test_the_gradient_of_sho_diff_keeps_its_digits_near_zero():
+    # The kernel is ω²(1 − ωτ/q + …).
+    by_q = SHO(1.5, 3.0).diff(0).gradient([1e-12], [0], [[1]])[1]
+    assert by_q == pytest.approx(1.5**3 * 1e-12 / 9, rel=1e-10, abs=0)
 
 
 def matern(degree, tau):

@@ -346,3 +346,14 @@ func TestCancellationStopsARunningCall(t *testing.T) {
 	err := plan.Run(&countdown{t.Context(), 2}, nil, points, points, tile.Column([]float64{0}))
 	assert.ErrorIs(t, err, context.Canceled)
 }
+
+func TestATinyFactorOfAnExponentialKeepsItsDigits(t *testing.T) {
+	g := formula.NewGraph()
+	x, factor := g.Input(formula.Rows, 1), g.Input(formula.Fixed, 1)
+	program := formula.NewProgram([]formula.Param{{Input: factor}}, []expr{x}, x.Square().Times(-0.5).Exp().Mul(factor))
+	for _, size := range []float64{1e-36, -1e-30, 1e-26, 1e36} {
+		values := make([]float32, 2)
+		require.NoError(t, tile.NewRunner(program).Run(t.Context(), []float64{size}, tile.Column([]float32{0, 1}), tile.Column(values)))
+		assert.InEpsilonSlice(t, []float32{float32(size), float32(size * math.Exp(-0.5))}, values, 3e-7)
+	}
+}
