@@ -40003,6 +40003,22 @@ end47:
 	JLT  end84
 
 loop84:
+	CMPQ   CX, $+32
+	JGT    end85
+	MOVQ   $+0, SI
+	MOVQ   CX, DI
+	IMUL3Q $+4, DI, DI
+	CMPQ   SI, DI
+	JGE    end88
+
+loop88:
+	PREFETCHT0 8192(DX)(SI*4)
+	LEAQ       16(SI), SI
+	CMPQ       SI, DI
+	JLT        loop88
+
+end88:
+end85:
 	MOVQ   DX, SI
 	LEAQ   (SI)(CX*4), DI
 	LEAQ   (DI)(CX*4), DI
@@ -40015,48 +40031,40 @@ loop84:
 	VXORPS X3, X3, X3
 	MOVQ   CX, R8
 	CMPQ   R8, $+8
-	JLT    end95
+	JLT    end103
 
-loop95:
-	PREFETCHT0 8192(SI)
-	VMOVUPS    (SI), Y4
-	VADDPS     Y4, Y0, Y0
-	PREFETCHT0 8192(SI)(CX*4)
-	VMOVUPS    (SI)(CX*4), Y4
-	VADDPS     Y4, Y1, Y1
-	PREFETCHT0 8192(DI)
-	VMOVUPS    (DI), Y4
-	VADDPS     Y4, Y2, Y2
-	PREFETCHT0 8192(DI)(CX*4)
-	VMOVUPS    (DI)(CX*4), Y4
-	VADDPS     Y4, Y3, Y3
-	LEAQ       32(SI), SI
-	LEAQ       32(DI), DI
-	LEAQ       -8(R8), R8
-	CMPQ       R8, $+8
-	JGE        loop95
+loop103:
+	VMOVUPS (SI), Y4
+	VADDPS  Y4, Y0, Y0
+	VMOVUPS (SI)(CX*4), Y4
+	VADDPS  Y4, Y1, Y1
+	VMOVUPS (DI), Y4
+	VADDPS  Y4, Y2, Y2
+	VMOVUPS (DI)(CX*4), Y4
+	VADDPS  Y4, Y3, Y3
+	LEAQ    32(SI), SI
+	LEAQ    32(DI), DI
+	LEAQ    -8(R8), R8
+	CMPQ    R8, $+8
+	JGE     loop103
 
-end95:
+end103:
 	CMPQ       R8, $+0
-	JLE        end112
+	JLE        end116
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R8
 	VMOVUPS    (R15)(R8*4), Y4
 	NEGQ       R8
-	PREFETCHT0 8192(SI)
 	VMASKMOVPS (SI), Y4, Y5
 	VADDPS     Y5, Y0, Y0
-	PREFETCHT0 8192(SI)(CX*4)
 	VMASKMOVPS (SI)(CX*4), Y4, Y5
 	VADDPS     Y5, Y1, Y1
-	PREFETCHT0 8192(DI)
 	VMASKMOVPS (DI), Y4, Y5
 	VADDPS     Y5, Y2, Y2
-	PREFETCHT0 8192(DI)(CX*4)
 	VMASKMOVPS (DI)(CX*4), Y4, Y4
 	VADDPS     Y4, Y3, Y3
 
-end112:
+end116:
 	VSHUFPS $0x88, Y1, Y0, Y4
 	VPERMPD $0xd8, Y4, Y4
 	VSHUFPS $0x88, Y3, Y2, Y5
@@ -40224,6 +40232,22 @@ end26:
 	JLT  end47
 
 loop47:
+	CMPQ   CX, $+32
+	JGT    end48
+	MOVQ   $+0, SI
+	MOVQ   CX, DI
+	IMUL3Q $+4, DI, DI
+	CMPQ   SI, DI
+	JGE    end51
+
+loop51:
+	PREFETCHT0 8192(DX)(SI*8)
+	LEAQ       8(SI), SI
+	CMPQ       SI, DI
+	JLT        loop51
+
+end51:
+end48:
 	MOVQ   DX, SI
 	LEAQ   (SI)(CX*8), DI
 	LEAQ   (DI)(CX*8), DI
@@ -40236,48 +40260,40 @@ loop47:
 	VXORPS X3, X3, X3
 	MOVQ   CX, R8
 	CMPQ   R8, $+4
-	JLT    end58
+	JLT    end66
 
-loop58:
-	PREFETCHT0 8192(SI)
-	VMOVUPS    (SI), Y4
-	VADDPD     Y4, Y0, Y0
-	PREFETCHT0 8192(SI)(CX*8)
-	VMOVUPS    (SI)(CX*8), Y4
-	VADDPD     Y4, Y1, Y1
-	PREFETCHT0 8192(DI)
-	VMOVUPS    (DI), Y4
-	VADDPD     Y4, Y2, Y2
-	PREFETCHT0 8192(DI)(CX*8)
-	VMOVUPS    (DI)(CX*8), Y4
-	VADDPD     Y4, Y3, Y3
-	LEAQ       32(SI), SI
-	LEAQ       32(DI), DI
-	LEAQ       -4(R8), R8
-	CMPQ       R8, $+4
-	JGE        loop58
+loop66:
+	VMOVUPS (SI), Y4
+	VADDPD  Y4, Y0, Y0
+	VMOVUPS (SI)(CX*8), Y4
+	VADDPD  Y4, Y1, Y1
+	VMOVUPS (DI), Y4
+	VADDPD  Y4, Y2, Y2
+	VMOVUPS (DI)(CX*8), Y4
+	VADDPD  Y4, Y3, Y3
+	LEAQ    32(SI), SI
+	LEAQ    32(DI), DI
+	LEAQ    -4(R8), R8
+	CMPQ    R8, $+4
+	JGE     loop66
 
-end58:
+end66:
 	CMPQ       R8, $+0
-	JLE        end75
+	JLE        end79
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R8
 	VMOVUPS    (R15)(R8*8), Y4
 	NEGQ       R8
-	PREFETCHT0 8192(SI)
 	VMASKMOVPD (SI), Y4, Y5
 	VADDPD     Y5, Y0, Y0
-	PREFETCHT0 8192(SI)(CX*8)
 	VMASKMOVPD (SI)(CX*8), Y4, Y5
 	VADDPD     Y5, Y1, Y1
-	PREFETCHT0 8192(DI)
 	VMASKMOVPD (DI), Y4, Y5
 	VADDPD     Y5, Y2, Y2
-	PREFETCHT0 8192(DI)(CX*8)
 	VMASKMOVPD (DI)(CX*8), Y4, Y4
 	VADDPD     Y4, Y3, Y3
 
-end75:
+end79:
 	VSHUFPS $0x44, Y1, Y0, Y4
 	VPERMPD $0xd8, Y4, Y4
 	VSHUFPS $0x44, Y3, Y2, Y5
@@ -40523,6 +40539,22 @@ end61:
 	JLT  end114
 
 loop114:
+	CMPQ   CX, $+32
+	JGT    end115
+	MOVQ   $+0, SI
+	MOVQ   CX, DI
+	IMUL3Q $+4, DI, DI
+	CMPQ   SI, DI
+	JGE    end118
+
+loop118:
+	PREFETCHT0 8192(DX)(SI*4)
+	LEAQ       16(SI), SI
+	CMPQ       SI, DI
+	JLT        loop118
+
+end118:
+end115:
 	MOVQ   DX, SI
 	LEAQ   (SI)(CX*4), DI
 	LEAQ   (DI)(CX*4), DI
@@ -40535,25 +40567,21 @@ loop114:
 	VXORPS X3, X3, X3
 	MOVQ   CX, R8
 	CMPQ   R8, $+8
-	JLT    end125
+	JLT    end133
 
-loop125:
-	PREFETCHT0   8192(SI)
+loop133:
 	VMOVUPS      (SI), Y4
 	VBROADCASTSS constants<>+80(SB), Y5
 	VANDPS       Y5, Y4, Y4
 	VADDPS       Y4, Y0, Y0
-	PREFETCHT0   8192(SI)(CX*4)
 	VMOVUPS      (SI)(CX*4), Y4
 	VBROADCASTSS constants<>+80(SB), Y5
 	VANDPS       Y5, Y4, Y4
 	VADDPS       Y4, Y1, Y1
-	PREFETCHT0   8192(DI)
 	VMOVUPS      (DI), Y4
 	VBROADCASTSS constants<>+80(SB), Y5
 	VANDPS       Y5, Y4, Y4
 	VADDPS       Y4, Y2, Y2
-	PREFETCHT0   8192(DI)(CX*4)
 	VMOVUPS      (DI)(CX*4), Y4
 	VBROADCASTSS constants<>+80(SB), Y5
 	VANDPS       Y5, Y4, Y4
@@ -40562,37 +40590,33 @@ loop125:
 	LEAQ         32(DI), DI
 	LEAQ         -8(R8), R8
 	CMPQ         R8, $+8
-	JGE          loop125
+	JGE          loop133
 
-end125:
+end133:
 	CMPQ         R8, $+0
-	JLE          end150
+	JLE          end154
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         R8
 	VMOVUPS      (R15)(R8*4), Y4
 	NEGQ         R8
-	PREFETCHT0   8192(SI)
 	VMASKMOVPS   (SI), Y4, Y5
 	VBROADCASTSS constants<>+80(SB), Y6
 	VANDPS       Y6, Y5, Y5
 	VADDPS       Y5, Y0, Y0
-	PREFETCHT0   8192(SI)(CX*4)
 	VMASKMOVPS   (SI)(CX*4), Y4, Y5
 	VBROADCASTSS constants<>+80(SB), Y6
 	VANDPS       Y6, Y5, Y5
 	VADDPS       Y5, Y1, Y1
-	PREFETCHT0   8192(DI)
 	VMASKMOVPS   (DI), Y4, Y5
 	VBROADCASTSS constants<>+80(SB), Y6
 	VANDPS       Y6, Y5, Y5
 	VADDPS       Y5, Y2, Y2
-	PREFETCHT0   8192(DI)(CX*4)
 	VMASKMOVPS   (DI)(CX*4), Y4, Y4
 	VBROADCASTSS constants<>+80(SB), Y5
 	VANDPS       Y5, Y4, Y4
 	VADDPS       Y4, Y3, Y3
 
-end150:
+end154:
 	VSHUFPS $0x88, Y1, Y0, Y4
 	VPERMPD $0xd8, Y4, Y4
 	VSHUFPS $0x88, Y3, Y2, Y5
@@ -40778,6 +40802,22 @@ end32:
 	JLT  end61
 
 loop61:
+	CMPQ   CX, $+32
+	JGT    end62
+	MOVQ   $+0, SI
+	MOVQ   CX, DI
+	IMUL3Q $+4, DI, DI
+	CMPQ   SI, DI
+	JGE    end65
+
+loop65:
+	PREFETCHT0 8192(DX)(SI*8)
+	LEAQ       8(SI), SI
+	CMPQ       SI, DI
+	JLT        loop65
+
+end65:
+end62:
 	MOVQ   DX, SI
 	LEAQ   (SI)(CX*8), DI
 	LEAQ   (DI)(CX*8), DI
@@ -40790,25 +40830,21 @@ loop61:
 	VXORPS X3, X3, X3
 	MOVQ   CX, R8
 	CMPQ   R8, $+4
-	JLT    end72
+	JLT    end80
 
-loop72:
-	PREFETCHT0   8192(SI)
+loop80:
 	VMOVUPS      (SI), Y4
 	VBROADCASTSD constants<>+88(SB), Y5
 	VANDPD       Y5, Y4, Y4
 	VADDPD       Y4, Y0, Y0
-	PREFETCHT0   8192(SI)(CX*8)
 	VMOVUPS      (SI)(CX*8), Y4
 	VBROADCASTSD constants<>+88(SB), Y5
 	VANDPD       Y5, Y4, Y4
 	VADDPD       Y4, Y1, Y1
-	PREFETCHT0   8192(DI)
 	VMOVUPS      (DI), Y4
 	VBROADCASTSD constants<>+88(SB), Y5
 	VANDPD       Y5, Y4, Y4
 	VADDPD       Y4, Y2, Y2
-	PREFETCHT0   8192(DI)(CX*8)
 	VMOVUPS      (DI)(CX*8), Y4
 	VBROADCASTSD constants<>+88(SB), Y5
 	VANDPD       Y5, Y4, Y4
@@ -40817,37 +40853,33 @@ loop72:
 	LEAQ         32(DI), DI
 	LEAQ         -4(R8), R8
 	CMPQ         R8, $+4
-	JGE          loop72
+	JGE          loop80
 
-end72:
+end80:
 	CMPQ         R8, $+0
-	JLE          end97
+	JLE          end101
 	LEAQ         constants<>+32(SB), R15
 	NEGQ         R8
 	VMOVUPS      (R15)(R8*8), Y4
 	NEGQ         R8
-	PREFETCHT0   8192(SI)
 	VMASKMOVPD   (SI), Y4, Y5
 	VBROADCASTSD constants<>+88(SB), Y6
 	VANDPD       Y6, Y5, Y5
 	VADDPD       Y5, Y0, Y0
-	PREFETCHT0   8192(SI)(CX*8)
 	VMASKMOVPD   (SI)(CX*8), Y4, Y5
 	VBROADCASTSD constants<>+88(SB), Y6
 	VANDPD       Y6, Y5, Y5
 	VADDPD       Y5, Y1, Y1
-	PREFETCHT0   8192(DI)
 	VMASKMOVPD   (DI), Y4, Y5
 	VBROADCASTSD constants<>+88(SB), Y6
 	VANDPD       Y6, Y5, Y5
 	VADDPD       Y5, Y2, Y2
-	PREFETCHT0   8192(DI)(CX*8)
 	VMASKMOVPD   (DI)(CX*8), Y4, Y4
 	VBROADCASTSD constants<>+88(SB), Y5
 	VANDPD       Y5, Y4, Y4
 	VADDPD       Y4, Y3, Y3
 
-end97:
+end101:
 	VSHUFPS $0x44, Y1, Y0, Y4
 	VPERMPD $0xd8, Y4, Y4
 	VSHUFPS $0x44, Y3, Y2, Y5
@@ -41120,6 +41152,23 @@ end74:
 	JLT  end136
 
 loop136:
+	CMPQ   CX, $+32
+	JGT    end137
+	MOVQ   $+0, DI
+	MOVQ   CX, R8
+	IMUL3Q $+4, R8, R8
+	CMPQ   DI, R8
+	JGE    end140
+
+loop140:
+	PREFETCHT0 8192(DX)(DI*4)
+	PREFETCHT0 8192(SI)(DI*4)
+	LEAQ       16(DI), DI
+	CMPQ       DI, R8
+	JLT        loop140
+
+end140:
+end137:
 	MOVQ   DX, DI
 	LEAQ   (DI)(CX*4), R8
 	LEAQ   (R8)(CX*4), R8
@@ -41138,29 +41187,21 @@ loop136:
 	VXORPS X3, X3, X3
 	MOVQ   CX, R11
 	CMPQ   R11, $+8
-	JLT    end152
+	JLT    end161
 
-loop152:
-	PREFETCHT0  8192(DI)
-	PREFETCHT0  8192(R9)
+loop161:
 	VMOVUPS     (DI), Y4
 	VMOVUPS     (R9), Y5
 	VSUBPS      Y5, Y4, Y4
 	VFMADD231PS Y4, Y4, Y0
-	PREFETCHT0  8192(DI)(CX*4)
-	PREFETCHT0  8192(R9)(CX*4)
 	VMOVUPS     (DI)(CX*4), Y4
 	VMOVUPS     (R9)(CX*4), Y5
 	VSUBPS      Y5, Y4, Y4
 	VFMADD231PS Y4, Y4, Y1
-	PREFETCHT0  8192(R8)
-	PREFETCHT0  8192(R10)
 	VMOVUPS     (R8), Y4
 	VMOVUPS     (R10), Y5
 	VSUBPS      Y5, Y4, Y4
 	VFMADD231PS Y4, Y4, Y2
-	PREFETCHT0  8192(R8)(CX*4)
-	PREFETCHT0  8192(R10)(CX*4)
 	VMOVUPS     (R8)(CX*4), Y4
 	VMOVUPS     (R10)(CX*4), Y5
 	VSUBPS      Y5, Y4, Y4
@@ -41171,41 +41212,33 @@ loop152:
 	LEAQ        32(R10), R10
 	LEAQ        -8(R11), R11
 	CMPQ        R11, $+8
-	JGE         loop152
+	JGE         loop161
 
-end152:
+end161:
 	CMPQ        R11, $+0
-	JLE         end183
+	JLE         end184
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        R11
 	VMOVUPS     (R15)(R11*4), Y4
 	NEGQ        R11
-	PREFETCHT0  8192(DI)
-	PREFETCHT0  8192(R9)
 	VMASKMOVPS  (DI), Y4, Y5
 	VMASKMOVPS  (R9), Y4, Y6
 	VSUBPS      Y6, Y5, Y5
 	VFMADD231PS Y5, Y5, Y0
-	PREFETCHT0  8192(DI)(CX*4)
-	PREFETCHT0  8192(R9)(CX*4)
 	VMASKMOVPS  (DI)(CX*4), Y4, Y5
 	VMASKMOVPS  (R9)(CX*4), Y4, Y6
 	VSUBPS      Y6, Y5, Y5
 	VFMADD231PS Y5, Y5, Y1
-	PREFETCHT0  8192(R8)
-	PREFETCHT0  8192(R10)
 	VMASKMOVPS  (R8), Y4, Y5
 	VMASKMOVPS  (R10), Y4, Y6
 	VSUBPS      Y6, Y5, Y5
 	VFMADD231PS Y5, Y5, Y2
-	PREFETCHT0  8192(R8)(CX*4)
-	PREFETCHT0  8192(R10)(CX*4)
 	VMASKMOVPS  (R8)(CX*4), Y4, Y5
 	VMASKMOVPS  (R10)(CX*4), Y4, Y4
 	VSUBPS      Y4, Y5, Y5
 	VFMADD231PS Y5, Y5, Y3
 
-end183:
+end184:
 	VSHUFPS $0x88, Y1, Y0, Y4
 	VPERMPD $0xd8, Y4, Y4
 	VSHUFPS $0x88, Y3, Y2, Y5
@@ -41234,9 +41267,9 @@ end183:
 
 end136:
 	CMPQ BX, $+1
-	JLT  end226
+	JLT  end219
 
-loop226:
+loop219:
 	MOVQ   DX, DI
 	MOVQ   CX, R8
 	IMUL3Q $+1, R8, R8
@@ -41248,9 +41281,9 @@ loop226:
 	VXORPS X0, X0, X0
 	MOVQ   CX, R9
 	CMPQ   R9, $+8
-	JLT    end235
+	JLT    end228
 
-loop235:
+loop228:
 	VMOVUPS     (DI), Y1
 	VMOVUPS     (R8), Y2
 	VSUBPS      Y2, Y1, Y1
@@ -41259,11 +41292,11 @@ loop235:
 	LEAQ        32(R8), R8
 	LEAQ        -8(R9), R9
 	CMPQ        R9, $+8
-	JGE         loop235
+	JGE         loop228
 
-end235:
+end228:
 	CMPQ        R9, $+0
-	JLE         end244
+	JLE         end237
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        R9
 	VMOVUPS     (R15)(R9*4), Y1
@@ -41273,7 +41306,7 @@ end235:
 	VSUBPS      Y1, Y2, Y2
 	VFMADD231PS Y2, Y2, Y0
 
-end244:
+end237:
 	VSHUFPS $0x88, Y0, Y0, Y1
 	VPERMPD $0xd8, Y1, Y1
 	VSHUFPS $0xdd, Y0, Y0, Y0
@@ -41293,9 +41326,9 @@ end244:
 	LEAQ    4(AX), AX
 	LEAQ    -1(BX), BX
 	CMPQ    BX, $+1
-	JGE     loop226
+	JGE     loop219
 
-end226:
+end219:
 	VZEROUPPER
 	RET
 
@@ -41306,7 +41339,7 @@ end1:
 	MOVQ    a_base+24(FP), DX
 	MOVQ    b_base+48(FP), SI
 	CMPQ    CX, $+1
-	JNE     end271
+	JNE     end264
 	MOVQ    w_base+72(FP), DI
 	LEAQ    32(SP), R8
 	ANDQ    $-32, R8
@@ -41321,9 +41354,9 @@ end1:
 	VMOVSS  X0, 28(R8)
 	VMOVUPS (R8), Y0
 	CMPQ    BX, $+8
-	JLT     end284
+	JLT     end277
 
-loop284:
+loop277:
 	VMOVUPS (DX), Y1
 	VMOVUPS (SI), Y2
 	VSUBPS  Y2, Y1, Y1
@@ -41335,12 +41368,12 @@ loop284:
 	LEAQ    32(AX), AX
 	LEAQ    -8(BX), BX
 	CMPQ    BX, $+8
-	JGE     loop284
+	JGE     loop277
 
-end284:
-end271:
+end277:
+end264:
 	CMPQ    CX, $+2
-	JNE     end297
+	JNE     end290
 	MOVQ    w_base+72(FP), DI
 	LEAQ    64(SP), R8
 	ANDQ    $-32, R8
@@ -41351,9 +41384,9 @@ end271:
 	VMOVSD  X0, 24(R8)
 	VMOVUPS (R8), Y0
 	CMPQ    BX, $+8
-	JLT     end306
+	JLT     end299
 
-loop306:
+loop299:
 	VMOVUPS (DX), Y1
 	VMOVUPS (SI), Y2
 	VSUBPS  Y2, Y1, Y1
@@ -41375,12 +41408,12 @@ loop306:
 	LEAQ    32(AX), AX
 	LEAQ    -8(BX), BX
 	CMPQ    BX, $+8
-	JGE     loop306
+	JGE     loop299
 
-end306:
-end297:
+end299:
+end290:
 	CMPQ    CX, $+4
-	JNE     end327
+	JNE     end320
 	MOVQ    w_base+72(FP), DI
 	LEAQ    96(SP), R8
 	ANDQ    $-32, R8
@@ -41389,9 +41422,9 @@ end297:
 	VMOVUPS X0, 16(R8)
 	VMOVUPS (R8), Y0
 	CMPQ    BX, $+8
-	JLT     end334
+	JLT     end327
 
-loop334:
+loop327:
 	VMOVUPS (DX), Y1
 	VMOVUPS (SI), Y2
 	VSUBPS  Y2, Y1, Y1
@@ -41433,12 +41466,12 @@ loop334:
 	LEAQ    32(AX), AX
 	LEAQ    -8(BX), BX
 	CMPQ    BX, $+8
-	JGE     loop334
+	JGE     loop327
 
-end334:
 end327:
+end320:
 	CMPQ    CX, $+8
-	JNE     end371
+	JNE     end364
 	MOVQ    w_base+72(FP), DI
 	LEAQ    128(SP), R8
 	ANDQ    $-32, R8
@@ -41446,9 +41479,9 @@ end327:
 	VMOVUPS Y0, (R8)
 	VMOVUPS (R8), Y0
 	CMPQ    BX, $+8
-	JLT     end377
+	JLT     end370
 
-loop377:
+loop370:
 	VMOVUPS (DX), Y1
 	VMOVUPS (SI), Y2
 	VSUBPS  Y2, Y1, Y1
@@ -41530,14 +41563,31 @@ loop377:
 	LEAQ    32(AX), AX
 	LEAQ    -8(BX), BX
 	CMPQ    BX, $+8
-	JGE     loop377
+	JGE     loop370
 
-end377:
-end371:
+end370:
+end364:
 	CMPQ BX, $+4
-	JLT  end446
+	JLT  end439
 
-loop446:
+loop439:
+	CMPQ   CX, $+32
+	JGT    end440
+	MOVQ   $+0, DI
+	MOVQ   CX, R8
+	IMUL3Q $+4, R8, R8
+	CMPQ   DI, R8
+	JGE    end443
+
+loop443:
+	PREFETCHT0 8192(DX)(DI*4)
+	PREFETCHT0 8192(SI)(DI*4)
+	LEAQ       16(DI), DI
+	CMPQ       DI, R8
+	JLT        loop443
+
+end443:
+end440:
 	MOVQ   DX, DI
 	LEAQ   (DI)(CX*4), R8
 	LEAQ   (R8)(CX*4), R8
@@ -41557,34 +41607,26 @@ loop446:
 	VXORPS X3, X3, X3
 	MOVQ   CX, R12
 	CMPQ   R12, $+8
-	JLT    end463
+	JLT    end465
 
-loop463:
+loop465:
 	VMOVUPS     (R11), Y4
 	LEAQ        32(R11), R11
-	PREFETCHT0  8192(DI)
-	PREFETCHT0  8192(R9)
 	VMOVUPS     (DI), Y5
 	VMOVUPS     (R9), Y6
 	VSUBPS      Y6, Y5, Y5
 	VMULPS      Y4, Y5, Y5
 	VFMADD231PS Y5, Y5, Y0
-	PREFETCHT0  8192(DI)(CX*4)
-	PREFETCHT0  8192(R9)(CX*4)
 	VMOVUPS     (DI)(CX*4), Y5
 	VMOVUPS     (R9)(CX*4), Y6
 	VSUBPS      Y6, Y5, Y5
 	VMULPS      Y4, Y5, Y5
 	VFMADD231PS Y5, Y5, Y1
-	PREFETCHT0  8192(R8)
-	PREFETCHT0  8192(R10)
 	VMOVUPS     (R8), Y5
 	VMOVUPS     (R10), Y6
 	VSUBPS      Y6, Y5, Y5
 	VMULPS      Y4, Y5, Y5
 	VFMADD231PS Y5, Y5, Y2
-	PREFETCHT0  8192(R8)(CX*4)
-	PREFETCHT0  8192(R10)(CX*4)
 	VMOVUPS     (R8)(CX*4), Y5
 	VMOVUPS     (R10)(CX*4), Y6
 	VSUBPS      Y6, Y5, Y5
@@ -41596,46 +41638,38 @@ loop463:
 	LEAQ        32(R10), R10
 	LEAQ        -8(R12), R12
 	CMPQ        R12, $+8
-	JGE         loop463
+	JGE         loop465
 
-end463:
+end465:
 	CMPQ        R12, $+0
-	JLE         end500
+	JLE         end494
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        R12
 	VMOVUPS     (R15)(R12*4), Y4
 	NEGQ        R12
 	VMASKMOVPS  (R11), Y4, Y5
-	PREFETCHT0  8192(DI)
-	PREFETCHT0  8192(R9)
 	VMASKMOVPS  (DI), Y4, Y6
 	VMASKMOVPS  (R9), Y4, Y7
 	VSUBPS      Y7, Y6, Y6
 	VMULPS      Y5, Y6, Y6
 	VFMADD231PS Y6, Y6, Y0
-	PREFETCHT0  8192(DI)(CX*4)
-	PREFETCHT0  8192(R9)(CX*4)
 	VMASKMOVPS  (DI)(CX*4), Y4, Y6
 	VMASKMOVPS  (R9)(CX*4), Y4, Y7
 	VSUBPS      Y7, Y6, Y6
 	VMULPS      Y5, Y6, Y6
 	VFMADD231PS Y6, Y6, Y1
-	PREFETCHT0  8192(R8)
-	PREFETCHT0  8192(R10)
 	VMASKMOVPS  (R8), Y4, Y6
 	VMASKMOVPS  (R10), Y4, Y7
 	VSUBPS      Y7, Y6, Y6
 	VMULPS      Y5, Y6, Y6
 	VFMADD231PS Y6, Y6, Y2
-	PREFETCHT0  8192(R8)(CX*4)
-	PREFETCHT0  8192(R10)(CX*4)
 	VMASKMOVPS  (R8)(CX*4), Y4, Y6
 	VMASKMOVPS  (R10)(CX*4), Y4, Y4
 	VSUBPS      Y4, Y6, Y6
 	VMULPS      Y5, Y6, Y6
 	VFMADD231PS Y6, Y6, Y3
 
-end500:
+end494:
 	VSHUFPS $0x88, Y1, Y0, Y4
 	VPERMPD $0xd8, Y4, Y4
 	VSHUFPS $0x88, Y3, Y2, Y5
@@ -41660,13 +41694,13 @@ end500:
 	LEAQ    16(AX), AX
 	LEAQ    -4(BX), BX
 	CMPQ    BX, $+4
-	JGE     loop446
+	JGE     loop439
 
-end446:
+end439:
 	CMPQ BX, $+1
-	JLT  end548
+	JLT  end534
 
-loop548:
+loop534:
 	MOVQ   DX, DI
 	MOVQ   CX, R8
 	IMUL3Q $+1, R8, R8
@@ -41679,9 +41713,9 @@ loop548:
 	VXORPS X0, X0, X0
 	MOVQ   CX, R10
 	CMPQ   R10, $+8
-	JLT    end558
+	JLT    end544
 
-loop558:
+loop544:
 	VMOVUPS     (R9), Y1
 	LEAQ        32(R9), R9
 	VMOVUPS     (DI), Y2
@@ -41693,11 +41727,11 @@ loop558:
 	LEAQ        32(R8), R8
 	LEAQ        -8(R10), R10
 	CMPQ        R10, $+8
-	JGE         loop558
+	JGE         loop544
 
-end558:
+end544:
 	CMPQ        R10, $+0
-	JLE         end570
+	JLE         end556
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        R10
 	VMOVUPS     (R15)(R10*4), Y1
@@ -41709,7 +41743,7 @@ end558:
 	VMULPS      Y2, Y3, Y3
 	VFMADD231PS Y3, Y3, Y0
 
-end570:
+end556:
 	VSHUFPS $0x88, Y0, Y0, Y1
 	VPERMPD $0xd8, Y1, Y1
 	VSHUFPS $0xdd, Y0, Y0, Y0
@@ -41729,9 +41763,9 @@ end570:
 	LEAQ    4(AX), AX
 	LEAQ    -1(BX), BX
 	CMPQ    BX, $+1
-	JGE     loop548
+	JGE     loop534
 
-end548:
+end534:
 	VZEROUPPER
 	RET
 
@@ -41846,6 +41880,23 @@ end40:
 	JLT  end74
 
 loop74:
+	CMPQ   CX, $+32
+	JGT    end75
+	MOVQ   $+0, DI
+	MOVQ   CX, R8
+	IMUL3Q $+4, R8, R8
+	CMPQ   DI, R8
+	JGE    end78
+
+loop78:
+	PREFETCHT0 8192(DX)(DI*8)
+	PREFETCHT0 8192(SI)(DI*8)
+	LEAQ       8(DI), DI
+	CMPQ       DI, R8
+	JLT        loop78
+
+end78:
+end75:
 	MOVQ   DX, DI
 	LEAQ   (DI)(CX*8), R8
 	LEAQ   (R8)(CX*8), R8
@@ -41864,29 +41915,21 @@ loop74:
 	VXORPS X3, X3, X3
 	MOVQ   CX, R11
 	CMPQ   R11, $+4
-	JLT    end90
+	JLT    end99
 
-loop90:
-	PREFETCHT0  8192(DI)
-	PREFETCHT0  8192(R9)
+loop99:
 	VMOVUPS     (DI), Y4
 	VMOVUPS     (R9), Y5
 	VSUBPD      Y5, Y4, Y4
 	VFMADD231PD Y4, Y4, Y0
-	PREFETCHT0  8192(DI)(CX*8)
-	PREFETCHT0  8192(R9)(CX*8)
 	VMOVUPS     (DI)(CX*8), Y4
 	VMOVUPS     (R9)(CX*8), Y5
 	VSUBPD      Y5, Y4, Y4
 	VFMADD231PD Y4, Y4, Y1
-	PREFETCHT0  8192(R8)
-	PREFETCHT0  8192(R10)
 	VMOVUPS     (R8), Y4
 	VMOVUPS     (R10), Y5
 	VSUBPD      Y5, Y4, Y4
 	VFMADD231PD Y4, Y4, Y2
-	PREFETCHT0  8192(R8)(CX*8)
-	PREFETCHT0  8192(R10)(CX*8)
 	VMOVUPS     (R8)(CX*8), Y4
 	VMOVUPS     (R10)(CX*8), Y5
 	VSUBPD      Y5, Y4, Y4
@@ -41897,41 +41940,33 @@ loop90:
 	LEAQ        32(R10), R10
 	LEAQ        -4(R11), R11
 	CMPQ        R11, $+4
-	JGE         loop90
+	JGE         loop99
 
-end90:
+end99:
 	CMPQ        R11, $+0
-	JLE         end121
+	JLE         end122
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        R11
 	VMOVUPS     (R15)(R11*8), Y4
 	NEGQ        R11
-	PREFETCHT0  8192(DI)
-	PREFETCHT0  8192(R9)
 	VMASKMOVPD  (DI), Y4, Y5
 	VMASKMOVPD  (R9), Y4, Y6
 	VSUBPD      Y6, Y5, Y5
 	VFMADD231PD Y5, Y5, Y0
-	PREFETCHT0  8192(DI)(CX*8)
-	PREFETCHT0  8192(R9)(CX*8)
 	VMASKMOVPD  (DI)(CX*8), Y4, Y5
 	VMASKMOVPD  (R9)(CX*8), Y4, Y6
 	VSUBPD      Y6, Y5, Y5
 	VFMADD231PD Y5, Y5, Y1
-	PREFETCHT0  8192(R8)
-	PREFETCHT0  8192(R10)
 	VMASKMOVPD  (R8), Y4, Y5
 	VMASKMOVPD  (R10), Y4, Y6
 	VSUBPD      Y6, Y5, Y5
 	VFMADD231PD Y5, Y5, Y2
-	PREFETCHT0  8192(R8)(CX*8)
-	PREFETCHT0  8192(R10)(CX*8)
 	VMASKMOVPD  (R8)(CX*8), Y4, Y5
 	VMASKMOVPD  (R10)(CX*8), Y4, Y4
 	VSUBPD      Y4, Y5, Y5
 	VFMADD231PD Y5, Y5, Y3
 
-end121:
+end122:
 	VSHUFPS $0x44, Y1, Y0, Y4
 	VPERMPD $0xd8, Y4, Y4
 	VSHUFPS $0x44, Y3, Y2, Y5
@@ -41955,9 +41990,9 @@ end121:
 
 end74:
 	CMPQ BX, $+1
-	JLT  end161
+	JLT  end154
 
-loop161:
+loop154:
 	MOVQ   DX, DI
 	MOVQ   CX, R8
 	IMUL3Q $+1, R8, R8
@@ -41969,9 +42004,9 @@ loop161:
 	VXORPS X0, X0, X0
 	MOVQ   CX, R9
 	CMPQ   R9, $+4
-	JLT    end170
+	JLT    end163
 
-loop170:
+loop163:
 	VMOVUPS     (DI), Y1
 	VMOVUPS     (R8), Y2
 	VSUBPD      Y2, Y1, Y1
@@ -41980,11 +42015,11 @@ loop170:
 	LEAQ        32(R8), R8
 	LEAQ        -4(R9), R9
 	CMPQ        R9, $+4
-	JGE         loop170
+	JGE         loop163
 
-end170:
+end163:
 	CMPQ        R9, $+0
-	JLE         end179
+	JLE         end172
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        R9
 	VMOVUPS     (R15)(R9*8), Y1
@@ -41994,7 +42029,7 @@ end170:
 	VSUBPD      Y1, Y2, Y2
 	VFMADD231PD Y2, Y2, Y0
 
-end179:
+end172:
 	VSHUFPS $0x44, Y0, Y0, Y1
 	VPERMPD $0xd8, Y1, Y1
 	VSHUFPS $0xee, Y0, Y0, Y0
@@ -42009,9 +42044,9 @@ end179:
 	LEAQ    8(AX), AX
 	LEAQ    -1(BX), BX
 	CMPQ    BX, $+1
-	JGE     loop161
+	JGE     loop154
 
-end161:
+end154:
 	VZEROUPPER
 	RET
 
@@ -42022,7 +42057,7 @@ end1:
 	MOVQ    a_base+24(FP), DX
 	MOVQ    b_base+48(FP), SI
 	CMPQ    CX, $+1
-	JNE     end203
+	JNE     end196
 	MOVQ    w_base+72(FP), DI
 	LEAQ    32(SP), R8
 	ANDQ    $-32, R8
@@ -42033,9 +42068,9 @@ end1:
 	VMOVSD  X0, 24(R8)
 	VMOVUPS (R8), Y0
 	CMPQ    BX, $+4
-	JLT     end212
+	JLT     end205
 
-loop212:
+loop205:
 	VMOVUPS (DX), Y1
 	VMOVUPS (SI), Y2
 	VSUBPD  Y2, Y1, Y1
@@ -42047,12 +42082,12 @@ loop212:
 	LEAQ    32(AX), AX
 	LEAQ    -4(BX), BX
 	CMPQ    BX, $+4
-	JGE     loop212
+	JGE     loop205
 
-end212:
-end203:
+end205:
+end196:
 	CMPQ    CX, $+2
-	JNE     end225
+	JNE     end218
 	MOVQ    w_base+72(FP), DI
 	LEAQ    64(SP), R8
 	ANDQ    $-32, R8
@@ -42061,9 +42096,9 @@ end203:
 	VMOVUPS X0, 16(R8)
 	VMOVUPS (R8), Y0
 	CMPQ    BX, $+4
-	JLT     end232
+	JLT     end225
 
-loop232:
+loop225:
 	VMOVUPS (DX), Y1
 	VMOVUPS (SI), Y2
 	VSUBPD  Y2, Y1, Y1
@@ -42085,12 +42120,12 @@ loop232:
 	LEAQ    32(AX), AX
 	LEAQ    -4(BX), BX
 	CMPQ    BX, $+4
-	JGE     loop232
+	JGE     loop225
 
-end232:
 end225:
+end218:
 	CMPQ    CX, $+4
-	JNE     end253
+	JNE     end246
 	MOVQ    w_base+72(FP), DI
 	LEAQ    96(SP), R8
 	ANDQ    $-32, R8
@@ -42098,9 +42133,9 @@ end225:
 	VMOVUPS Y0, (R8)
 	VMOVUPS (R8), Y0
 	CMPQ    BX, $+4
-	JLT     end259
+	JLT     end252
 
-loop259:
+loop252:
 	VMOVUPS (DX), Y1
 	VMOVUPS (SI), Y2
 	VSUBPD  Y2, Y1, Y1
@@ -42142,14 +42177,31 @@ loop259:
 	LEAQ    32(AX), AX
 	LEAQ    -4(BX), BX
 	CMPQ    BX, $+4
-	JGE     loop259
+	JGE     loop252
 
-end259:
-end253:
+end252:
+end246:
 	CMPQ BX, $+4
-	JLT  end296
+	JLT  end289
 
-loop296:
+loop289:
+	CMPQ   CX, $+32
+	JGT    end290
+	MOVQ   $+0, DI
+	MOVQ   CX, R8
+	IMUL3Q $+4, R8, R8
+	CMPQ   DI, R8
+	JGE    end293
+
+loop293:
+	PREFETCHT0 8192(DX)(DI*8)
+	PREFETCHT0 8192(SI)(DI*8)
+	LEAQ       8(DI), DI
+	CMPQ       DI, R8
+	JLT        loop293
+
+end293:
+end290:
 	MOVQ   DX, DI
 	LEAQ   (DI)(CX*8), R8
 	LEAQ   (R8)(CX*8), R8
@@ -42169,34 +42221,26 @@ loop296:
 	VXORPS X3, X3, X3
 	MOVQ   CX, R12
 	CMPQ   R12, $+4
-	JLT    end313
+	JLT    end315
 
-loop313:
+loop315:
 	VMOVUPS     (R11), Y4
 	LEAQ        32(R11), R11
-	PREFETCHT0  8192(DI)
-	PREFETCHT0  8192(R9)
 	VMOVUPS     (DI), Y5
 	VMOVUPS     (R9), Y6
 	VSUBPD      Y6, Y5, Y5
 	VMULPD      Y4, Y5, Y5
 	VFMADD231PD Y5, Y5, Y0
-	PREFETCHT0  8192(DI)(CX*8)
-	PREFETCHT0  8192(R9)(CX*8)
 	VMOVUPS     (DI)(CX*8), Y5
 	VMOVUPS     (R9)(CX*8), Y6
 	VSUBPD      Y6, Y5, Y5
 	VMULPD      Y4, Y5, Y5
 	VFMADD231PD Y5, Y5, Y1
-	PREFETCHT0  8192(R8)
-	PREFETCHT0  8192(R10)
 	VMOVUPS     (R8), Y5
 	VMOVUPS     (R10), Y6
 	VSUBPD      Y6, Y5, Y5
 	VMULPD      Y4, Y5, Y5
 	VFMADD231PD Y5, Y5, Y2
-	PREFETCHT0  8192(R8)(CX*8)
-	PREFETCHT0  8192(R10)(CX*8)
 	VMOVUPS     (R8)(CX*8), Y5
 	VMOVUPS     (R10)(CX*8), Y6
 	VSUBPD      Y6, Y5, Y5
@@ -42208,46 +42252,38 @@ loop313:
 	LEAQ        32(R10), R10
 	LEAQ        -4(R12), R12
 	CMPQ        R12, $+4
-	JGE         loop313
+	JGE         loop315
 
-end313:
+end315:
 	CMPQ        R12, $+0
-	JLE         end350
+	JLE         end344
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        R12
 	VMOVUPS     (R15)(R12*8), Y4
 	NEGQ        R12
 	VMASKMOVPD  (R11), Y4, Y5
-	PREFETCHT0  8192(DI)
-	PREFETCHT0  8192(R9)
 	VMASKMOVPD  (DI), Y4, Y6
 	VMASKMOVPD  (R9), Y4, Y7
 	VSUBPD      Y7, Y6, Y6
 	VMULPD      Y5, Y6, Y6
 	VFMADD231PD Y6, Y6, Y0
-	PREFETCHT0  8192(DI)(CX*8)
-	PREFETCHT0  8192(R9)(CX*8)
 	VMASKMOVPD  (DI)(CX*8), Y4, Y6
 	VMASKMOVPD  (R9)(CX*8), Y4, Y7
 	VSUBPD      Y7, Y6, Y6
 	VMULPD      Y5, Y6, Y6
 	VFMADD231PD Y6, Y6, Y1
-	PREFETCHT0  8192(R8)
-	PREFETCHT0  8192(R10)
 	VMASKMOVPD  (R8), Y4, Y6
 	VMASKMOVPD  (R10), Y4, Y7
 	VSUBPD      Y7, Y6, Y6
 	VMULPD      Y5, Y6, Y6
 	VFMADD231PD Y6, Y6, Y2
-	PREFETCHT0  8192(R8)(CX*8)
-	PREFETCHT0  8192(R10)(CX*8)
 	VMASKMOVPD  (R8)(CX*8), Y4, Y6
 	VMASKMOVPD  (R10)(CX*8), Y4, Y4
 	VSUBPD      Y4, Y6, Y6
 	VMULPD      Y5, Y6, Y6
 	VFMADD231PD Y6, Y6, Y3
 
-end350:
+end344:
 	VSHUFPS $0x44, Y1, Y0, Y4
 	VPERMPD $0xd8, Y4, Y4
 	VSHUFPS $0x44, Y3, Y2, Y5
@@ -42267,13 +42303,13 @@ end350:
 	LEAQ    32(AX), AX
 	LEAQ    -4(BX), BX
 	CMPQ    BX, $+4
-	JGE     loop296
+	JGE     loop289
 
-end296:
+end289:
 	CMPQ BX, $+1
-	JLT  end395
+	JLT  end381
 
-loop395:
+loop381:
 	MOVQ   DX, DI
 	MOVQ   CX, R8
 	IMUL3Q $+1, R8, R8
@@ -42286,9 +42322,9 @@ loop395:
 	VXORPS X0, X0, X0
 	MOVQ   CX, R10
 	CMPQ   R10, $+4
-	JLT    end405
+	JLT    end391
 
-loop405:
+loop391:
 	VMOVUPS     (R9), Y1
 	LEAQ        32(R9), R9
 	VMOVUPS     (DI), Y2
@@ -42300,11 +42336,11 @@ loop405:
 	LEAQ        32(R8), R8
 	LEAQ        -4(R10), R10
 	CMPQ        R10, $+4
-	JGE         loop405
+	JGE         loop391
 
-end405:
+end391:
 	CMPQ        R10, $+0
-	JLE         end417
+	JLE         end403
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        R10
 	VMOVUPS     (R15)(R10*8), Y1
@@ -42316,7 +42352,7 @@ end405:
 	VMULPD      Y2, Y3, Y3
 	VFMADD231PD Y3, Y3, Y0
 
-end417:
+end403:
 	VSHUFPS $0x44, Y0, Y0, Y1
 	VPERMPD $0xd8, Y1, Y1
 	VSHUFPS $0xee, Y0, Y0, Y0
@@ -42331,9 +42367,9 @@ end417:
 	LEAQ    8(AX), AX
 	LEAQ    -1(BX), BX
 	CMPQ    BX, $+1
-	JGE     loop395
+	JGE     loop381
 
-end395:
+end381:
 	VZEROUPPER
 	RET
 
@@ -59150,17 +59186,124 @@ TEXT ·avx2Transpose32(SB), $0-80
 	JLT  end4
 	CMPQ DX, $+8
 	JLT  end5
+	CMPQ BX, $+32
+	JGT  end6
 	MOVQ $+0, SI
-	CMPQ SI, DX
-	JGE  end7
+	CMPQ SI, CX
+	JGE  end8
 
-loop7:
-	LEAQ -8(DX), DI
+loop8:
+	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end9
+	JLE  end10
 	MOVQ DI, SI
 
-end9:
+end10:
+	MOVQ  src_base+32(FP), DI
+	MOVQ  SI, R8
+	IMULQ BX, R8
+	LEAQ  (DI)(R8*4), DI
+	MOVQ  $+0, R8
+	CMPQ  R8, DX
+	JGE   end17
+
+loop17:
+	LEAQ -8(DX), R9
+	CMPQ R8, R9
+	JLE  end19
+	MOVQ R9, R8
+
+end19:
+	MOVQ        R8, R9
+	IMUL3Q      $+8, R9, R9
+	LEAQ        (DI)(R9*4), R9
+	PREFETCHT0  8192(R9)
+	PREFETCHT0  8256(R9)
+	PREFETCHT0  8320(R9)
+	PREFETCHT0  8384(R9)
+	MOVQ        dst_base+0(FP), R9
+	MOVQ        R8, R10
+	IMULQ       AX, R10
+	LEAQ        (R9)(R10*4), R9
+	LEAQ        (R9)(SI*4), R9
+	LEAQ        (DI)(R8*4), R10
+	MOVQ        BX, R11
+	IMUL3Q      $+4, R11, R11
+	VMOVUPS     (R10), X0
+	VINSERTF128 $0x01, (R10)(R11*4), Y0, Y0
+	VMOVUPS     16(R10), X1
+	VINSERTF128 $0x01, 16(R10)(R11*4), Y1, Y1
+	LEAQ        (R10)(BX*4), R10
+	VMOVUPS     (R10), X2
+	VINSERTF128 $0x01, (R10)(R11*4), Y2, Y2
+	VMOVUPS     16(R10), X3
+	VINSERTF128 $0x01, 16(R10)(R11*4), Y3, Y3
+	LEAQ        (R10)(BX*4), R10
+	VMOVUPS     (R10), X4
+	VINSERTF128 $0x01, (R10)(R11*4), Y4, Y4
+	VMOVUPS     16(R10), X5
+	VINSERTF128 $0x01, 16(R10)(R11*4), Y5, Y5
+	LEAQ        (R10)(BX*4), R10
+	VMOVUPS     (R10), X6
+	VINSERTF128 $0x01, (R10)(R11*4), Y6, Y6
+	VMOVUPS     16(R10), X7
+	VINSERTF128 $0x01, 16(R10)(R11*4), Y7, Y7
+	VSHUFPS     $0x88, Y2, Y0, Y8
+	VSHUFPS     $0x88, Y6, Y4, Y9
+	VSHUFPS     $0xdd, Y2, Y0, Y0
+	VSHUFPS     $0xdd, Y6, Y4, Y4
+	VSHUFPS     $0x88, Y9, Y8, Y2
+	VSHUFPS     $0x88, Y4, Y0, Y6
+	VSHUFPS     $0xdd, Y9, Y8, Y8
+	VSHUFPS     $0xdd, Y4, Y0, Y0
+	VSHUFPS     $0x88, Y3, Y1, Y4
+	VSHUFPS     $0x88, Y7, Y5, Y9
+	VSHUFPS     $0xdd, Y3, Y1, Y1
+	VSHUFPS     $0xdd, Y7, Y5, Y5
+	VSHUFPS     $0x88, Y9, Y4, Y3
+	VSHUFPS     $0x88, Y5, Y1, Y7
+	VSHUFPS     $0xdd, Y9, Y4, Y4
+	VSHUFPS     $0xdd, Y5, Y1, Y1
+	VMOVUPS     Y2, (R9)
+	LEAQ        (R9)(AX*4), R9
+	VMOVUPS     Y6, (R9)
+	LEAQ        (R9)(AX*4), R9
+	VMOVUPS     Y8, (R9)
+	LEAQ        (R9)(AX*4), R9
+	VMOVUPS     Y0, (R9)
+	LEAQ        (R9)(AX*4), R9
+	VMOVUPS     Y3, (R9)
+	LEAQ        (R9)(AX*4), R9
+	VMOVUPS     Y7, (R9)
+	LEAQ        (R9)(AX*4), R9
+	VMOVUPS     Y4, (R9)
+	LEAQ        (R9)(AX*4), R9
+	VMOVUPS     Y1, (R9)
+	LEAQ        8(R8), R8
+	CMPQ        R8, DX
+	JLT         loop17
+
+end17:
+	LEAQ 8(SI), SI
+	CMPQ SI, CX
+	JLT  loop8
+
+end8:
+	VZEROUPPER
+	RET
+
+end6:
+	MOVQ $+0, SI
+	CMPQ SI, DX
+	JGE  end91
+
+loop91:
+	LEAQ -8(DX), DI
+	CMPQ SI, DI
+	JLE  end93
+	MOVQ DI, SI
+
+end93:
 	MOVQ  src_base+32(FP), DI
 	LEAQ  (DI)(SI*4), DI
 	MOVQ  dst_base+0(FP), R8
@@ -59169,15 +59312,15 @@ end9:
 	LEAQ  (R8)(R9*4), R8
 	MOVQ  $+0, R9
 	CMPQ  R9, CX
-	JGE   end18
+	JGE   end102
 
-loop18:
+loop102:
 	LEAQ -8(CX), R10
 	CMPQ R9, R10
-	JLE  end20
+	JLE  end104
 	MOVQ R10, R9
 
-end20:
+end104:
 	LEAQ        (R8)(R9*4), R10
 	MOVQ        R9, R11
 	IMULQ       BX, R11
@@ -59236,31 +59379,112 @@ end20:
 	VMOVUPS     Y1, (R10)
 	LEAQ        8(R9), R9
 	CMPQ        R9, CX
-	JLT         loop18
+	JLT         loop102
 
-end18:
+end102:
 	LEAQ 8(SI), SI
 	CMPQ SI, DX
-	JLT  loop7
+	JLT  loop91
 
-end7:
+end91:
 	VZEROUPPER
 	RET
 
 end5:
 	CMPQ DX, $+4
-	JLT  end83
+	JLT  end167
+	CMPQ BX, $+32
+	JGT  end168
 	MOVQ $+0, SI
-	CMPQ SI, DX
-	JGE  end85
+	CMPQ SI, CX
+	JGE  end170
 
-loop85:
-	LEAQ -4(DX), DI
+loop170:
+	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end87
+	JLE  end172
 	MOVQ DI, SI
 
-end87:
+end172:
+	MOVQ  src_base+32(FP), DI
+	MOVQ  SI, R8
+	IMULQ BX, R8
+	LEAQ  (DI)(R8*4), DI
+	MOVQ  $+0, R8
+	CMPQ  R8, DX
+	JGE   end179
+
+loop179:
+	LEAQ -4(DX), R9
+	CMPQ R8, R9
+	JLE  end181
+	MOVQ R9, R8
+
+end181:
+	MOVQ        R8, R9
+	IMUL3Q      $+8, R9, R9
+	LEAQ        (DI)(R9*4), R9
+	PREFETCHT0  8192(R9)
+	PREFETCHT0  8256(R9)
+	MOVQ        dst_base+0(FP), R9
+	MOVQ        R8, R10
+	IMULQ       AX, R10
+	LEAQ        (R9)(R10*4), R9
+	LEAQ        (R9)(SI*4), R9
+	LEAQ        (DI)(R8*4), R10
+	MOVQ        BX, R11
+	IMUL3Q      $+4, R11, R11
+	VMOVUPS     (R10), X0
+	VINSERTF128 $0x01, (R10)(R11*4), Y0, Y0
+	LEAQ        (R10)(BX*4), R10
+	VMOVUPS     (R10), X1
+	VINSERTF128 $0x01, (R10)(R11*4), Y1, Y1
+	LEAQ        (R10)(BX*4), R10
+	VMOVUPS     (R10), X2
+	VINSERTF128 $0x01, (R10)(R11*4), Y2, Y2
+	LEAQ        (R10)(BX*4), R10
+	VMOVUPS     (R10), X3
+	VINSERTF128 $0x01, (R10)(R11*4), Y3, Y3
+	VSHUFPS     $0x88, Y1, Y0, Y4
+	VSHUFPS     $0x88, Y3, Y2, Y5
+	VSHUFPS     $0xdd, Y1, Y0, Y0
+	VSHUFPS     $0xdd, Y3, Y2, Y2
+	VSHUFPS     $0x88, Y5, Y4, Y1
+	VSHUFPS     $0x88, Y2, Y0, Y3
+	VSHUFPS     $0xdd, Y5, Y4, Y4
+	VSHUFPS     $0xdd, Y2, Y0, Y0
+	VMOVUPS     Y1, (R9)
+	LEAQ        (R9)(AX*4), R9
+	VMOVUPS     Y3, (R9)
+	LEAQ        (R9)(AX*4), R9
+	VMOVUPS     Y4, (R9)
+	LEAQ        (R9)(AX*4), R9
+	VMOVUPS     Y0, (R9)
+	LEAQ        4(R8), R8
+	CMPQ        R8, DX
+	JLT         loop179
+
+end179:
+	LEAQ 8(SI), SI
+	CMPQ SI, CX
+	JLT  loop170
+
+end170:
+	VZEROUPPER
+	RET
+
+end168:
+	MOVQ $+0, SI
+	CMPQ SI, DX
+	JGE  end227
+
+loop227:
+	LEAQ -4(DX), DI
+	CMPQ SI, DI
+	JLE  end229
+	MOVQ DI, SI
+
+end229:
 	MOVQ  src_base+32(FP), DI
 	LEAQ  (DI)(SI*4), DI
 	MOVQ  dst_base+0(FP), R8
@@ -59269,15 +59493,15 @@ end87:
 	LEAQ  (R8)(R9*4), R8
 	MOVQ  $+0, R9
 	CMPQ  R9, CX
-	JGE   end96
+	JGE   end238
 
-loop96:
+loop238:
 	LEAQ -8(CX), R10
 	CMPQ R9, R10
-	JLE  end98
+	JLE  end240
 	MOVQ R10, R9
 
-end98:
+end240:
 	LEAQ        (R8)(R9*4), R10
 	MOVQ        R9, R11
 	IMULQ       BX, R11
@@ -59312,33 +59536,33 @@ end98:
 	VMOVUPS     Y0, (R10)
 	LEAQ        8(R9), R9
 	CMPQ        R9, CX
-	JLT         loop96
+	JLT         loop238
 
-end96:
+end238:
 	LEAQ 4(SI), SI
 	CMPQ SI, DX
-	JLT  loop85
+	JLT  loop227
 
-end85:
+end227:
 	VZEROUPPER
 	RET
 
-end83:
+end167:
 	CMPQ DX, $+1
-	JNE  end137
+	JNE  end279
 	CMPQ BX, $+1
-	JNE  end138
+	JNE  end280
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end140
+	JGE  end282
 
-loop140:
+loop282:
 	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end142
+	JLE  end284
 	MOVQ DI, SI
 
-end142:
+end284:
 	MOVQ       src_base+32(FP), DI
 	MOVQ       SI, R8
 	IMULQ      BX, R8
@@ -59350,29 +59574,29 @@ end142:
 	VMOVUPS    Y0, (DI)
 	LEAQ       8(SI), SI
 	CMPQ       SI, CX
-	JLT        loop140
+	JLT        loop282
 
-end140:
+end282:
 	VZEROUPPER
 	RET
 
-end138:
-end137:
+end280:
+end279:
 	CMPQ DX, $+2
-	JNE  end158
+	JNE  end300
 	CMPQ BX, $+2
-	JNE  end159
+	JNE  end301
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end161
+	JGE  end303
 
-loop161:
+loop303:
 	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end163
+	JLE  end305
 	MOVQ DI, SI
 
-end163:
+end305:
 	MOVQ       src_base+32(FP), DI
 	MOVQ       SI, R8
 	IMULQ      BX, R8
@@ -59391,37 +59615,37 @@ end163:
 	VMOVUPS    Y0, (DI)
 	LEAQ       8(SI), SI
 	CMPQ       SI, CX
-	JLT        loop161
+	JLT        loop303
 
-end161:
+end303:
 	VZEROUPPER
 	RET
 
-end159:
-end158:
+end301:
+end300:
 	CMPQ DX, $+0
-	JNE  end184
+	JNE  end326
 	VZEROUPPER
 	RET
 
-end184:
+end326:
 	CMPQ    DX, $+4
-	JGE     end187
+	JGE     end329
 	LEAQ    constants<>+32(SB), R15
 	NEGQ    DX
 	VMOVUPS (R15)(DX*4), Y0
 	NEGQ    DX
 	MOVQ    $+0, SI
 	CMPQ    SI, CX
-	JGE     end190
+	JGE     end332
 
-loop190:
+loop332:
 	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end192
+	JLE  end334
 	MOVQ DI, SI
 
-end192:
+end334:
 	MOVQ       src_base+32(FP), DI
 	MOVQ       SI, R8
 	IMULQ      BX, R8
@@ -59478,49 +59702,49 @@ end192:
 	MOVQ       dst_base+0(FP), DI
 	LEAQ       (DI)(SI*4), DI
 	CMPQ       DX, $+0
-	JLE        end232
+	JLE        end374
 	VMOVUPS    Y2, (DI)
 	LEAQ       (DI)(AX*4), DI
 
-end232:
+end374:
 	CMPQ    DX, $+1
-	JLE     end236
+	JLE     end378
 	VMOVUPS Y1, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end236:
+end378:
 	CMPQ    DX, $+2
-	JLE     end240
+	JLE     end382
 	VMOVUPS Y9, (DI)
 
-end240:
+end382:
 	LEAQ 8(SI), SI
 	CMPQ SI, CX
-	JLT  loop190
+	JLT  loop332
 
-end190:
+end332:
 	VZEROUPPER
 	RET
 
-end187:
+end329:
 end4:
 	CMPQ DX, $+8
-	JLT  end248
+	JLT  end390
 	CMPQ CX, $+1
-	JNE  end249
+	JNE  end391
 	CMPQ AX, $+1
-	JNE  end250
+	JNE  end392
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end252
+	JGE  end394
 
-loop252:
+loop394:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JLE  end254
+	JLE  end396
 	MOVQ DI, SI
 
-end254:
+end396:
 	MOVQ    src_base+32(FP), DI
 	LEAQ    (DI)(SI*4), DI
 	VMOVUPS (DI), Y0
@@ -59531,29 +59755,29 @@ end254:
 	VMOVUPS Y0, (DI)
 	LEAQ    8(SI), SI
 	CMPQ    SI, DX
-	JLT     loop252
+	JLT     loop394
 
-end252:
+end394:
 	VZEROUPPER
 	RET
 
-end250:
-end249:
+end392:
+end391:
 	CMPQ CX, $+2
-	JNE  end269
+	JNE  end411
 	CMPQ AX, $+2
-	JNE  end270
+	JNE  end412
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end272
+	JGE  end414
 
-loop272:
+loop414:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JLE  end274
+	JLE  end416
 	MOVQ DI, SI
 
-end274:
+end416:
 	MOVQ    src_base+32(FP), DI
 	LEAQ    (DI)(SI*4), DI
 	VMOVUPS (DI), Y0
@@ -59579,29 +59803,29 @@ end274:
 	VMOVUPS Y1, 32(DI)
 	LEAQ    8(SI), SI
 	CMPQ    SI, DX
-	JLT     loop272
+	JLT     loop414
 
-end272:
+end414:
 	VZEROUPPER
 	RET
 
-end270:
-end269:
+end412:
+end411:
 	CMPQ CX, $+4
-	JNE  end298
+	JNE  end440
 	CMPQ AX, $+4
-	JNE  end299
+	JNE  end441
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end301
+	JGE  end443
 
-loop301:
+loop443:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JLE  end303
+	JLE  end445
 	MOVQ DI, SI
 
-end303:
+end445:
 	MOVQ    src_base+32(FP), DI
 	LEAQ    (DI)(SI*4), DI
 	VMOVUPS (DI), Y0
@@ -59645,28 +59869,28 @@ end303:
 	VMOVUPS Y4, 96(DI)
 	LEAQ    8(SI), SI
 	CMPQ    SI, DX
-	JLT     loop301
+	JLT     loop443
 
-end301:
+end443:
 	VZEROUPPER
 	RET
 
-end299:
-end298:
-end248:
+end441:
+end440:
+end390:
 	MOVQ src_base+32(FP), SI
 	MOVQ dst_base+0(FP), DI
 	CMPQ CX, $+1
-	JLT  end342
+	JLT  end484
 
-loop342:
+loop484:
 	MOVQ SI, R8
 	MOVQ DI, R9
 	MOVQ DX, R10
 	CMPQ R10, $+4
-	JLT  end346
+	JLT  end488
 
-loop346:
+loop488:
 	VMOVSS (R8), X0
 	VMOVSS X0, (R9)
 	LEAQ   (R9)(AX*4), R9
@@ -59682,29 +59906,29 @@ loop346:
 	LEAQ   16(R8), R8
 	LEAQ   -4(R10), R10
 	CMPQ   R10, $+4
-	JGE    loop346
+	JGE    loop488
 
-end346:
+end488:
 	CMPQ R10, $+1
-	JLT  end362
+	JLT  end504
 
-loop362:
+loop504:
 	VMOVSS (R8), X0
 	VMOVSS X0, (R9)
 	LEAQ   (R9)(AX*4), R9
 	LEAQ   4(R8), R8
 	LEAQ   -1(R10), R10
 	CMPQ   R10, $+1
-	JGE    loop362
+	JGE    loop504
 
-end362:
+end504:
 	LEAQ (SI)(BX*4), SI
 	LEAQ 4(DI), DI
 	LEAQ -1(CX), CX
 	CMPQ CX, $+1
-	JGE  loop342
+	JGE  loop484
 
-end342:
+end484:
 	VZEROUPPER
 	RET
 
@@ -59719,17 +59943,92 @@ TEXT ·avx2Transpose64(SB), $0-80
 	JLT  end4
 	CMPQ DX, $+4
 	JLT  end5
+	CMPQ BX, $+32
+	JGT  end6
 	MOVQ $+0, SI
-	CMPQ SI, DX
-	JGE  end7
+	CMPQ SI, CX
+	JGE  end8
 
-loop7:
-	LEAQ -4(DX), DI
+loop8:
+	LEAQ -4(CX), DI
 	CMPQ SI, DI
-	JLE  end9
+	JLE  end10
 	MOVQ DI, SI
 
-end9:
+end10:
+	MOVQ  src_base+32(FP), DI
+	MOVQ  SI, R8
+	IMULQ BX, R8
+	LEAQ  (DI)(R8*8), DI
+	MOVQ  $+0, R8
+	CMPQ  R8, DX
+	JGE   end17
+
+loop17:
+	LEAQ -4(DX), R9
+	CMPQ R8, R9
+	JLE  end19
+	MOVQ R9, R8
+
+end19:
+	MOVQ        R8, R9
+	IMUL3Q      $+4, R9, R9
+	LEAQ        (DI)(R9*8), R9
+	PREFETCHT0  8192(R9)
+	PREFETCHT0  8256(R9)
+	MOVQ        dst_base+0(FP), R9
+	MOVQ        R8, R10
+	IMULQ       AX, R10
+	LEAQ        (R9)(R10*8), R9
+	LEAQ        (R9)(SI*8), R9
+	LEAQ        (DI)(R8*8), R10
+	MOVQ        BX, R11
+	IMUL3Q      $+2, R11, R11
+	VMOVUPS     (R10), X0
+	VINSERTF128 $0x01, (R10)(R11*8), Y0, Y0
+	VMOVUPS     16(R10), X1
+	VINSERTF128 $0x01, 16(R10)(R11*8), Y1, Y1
+	LEAQ        (R10)(BX*8), R10
+	VMOVUPS     (R10), X2
+	VINSERTF128 $0x01, (R10)(R11*8), Y2, Y2
+	VMOVUPS     16(R10), X3
+	VINSERTF128 $0x01, 16(R10)(R11*8), Y3, Y3
+	VSHUFPS     $0x44, Y2, Y0, Y4
+	VSHUFPS     $0xee, Y2, Y0, Y0
+	VSHUFPS     $0x44, Y3, Y1, Y2
+	VSHUFPS     $0xee, Y3, Y1, Y1
+	VMOVUPS     Y4, (R9)
+	LEAQ        (R9)(AX*8), R9
+	VMOVUPS     Y0, (R9)
+	LEAQ        (R9)(AX*8), R9
+	VMOVUPS     Y2, (R9)
+	LEAQ        (R9)(AX*8), R9
+	VMOVUPS     Y1, (R9)
+	LEAQ        4(R8), R8
+	CMPQ        R8, DX
+	JLT         loop17
+
+end17:
+	LEAQ 4(SI), SI
+	CMPQ SI, CX
+	JLT  loop8
+
+end8:
+	VZEROUPPER
+	RET
+
+end6:
+	MOVQ $+0, SI
+	CMPQ SI, DX
+	JGE  end59
+
+loop59:
+	LEAQ -4(DX), DI
+	CMPQ SI, DI
+	JLE  end61
+	MOVQ DI, SI
+
+end61:
 	MOVQ  src_base+32(FP), DI
 	LEAQ  (DI)(SI*8), DI
 	MOVQ  dst_base+0(FP), R8
@@ -59738,15 +60037,15 @@ end9:
 	LEAQ  (R8)(R9*8), R8
 	MOVQ  $+0, R9
 	CMPQ  R9, CX
-	JGE   end18
+	JGE   end70
 
-loop18:
+loop70:
 	LEAQ -4(CX), R10
 	CMPQ R9, R10
-	JLE  end20
+	JLE  end72
 	MOVQ R10, R9
 
-end20:
+end72:
 	LEAQ        (R8)(R9*8), R10
 	MOVQ        R9, R11
 	IMULQ       BX, R11
@@ -59775,31 +60074,95 @@ end20:
 	VMOVUPS     Y1, (R10)
 	LEAQ        4(R9), R9
 	CMPQ        R9, CX
-	JLT         loop18
+	JLT         loop70
 
-end18:
+end70:
 	LEAQ 4(SI), SI
 	CMPQ SI, DX
-	JLT  loop7
+	JLT  loop59
 
-end7:
+end59:
 	VZEROUPPER
 	RET
 
 end5:
 	CMPQ DX, $+2
-	JLT  end53
+	JLT  end105
+	CMPQ BX, $+32
+	JGT  end106
 	MOVQ $+0, SI
-	CMPQ SI, DX
-	JGE  end55
+	CMPQ SI, CX
+	JGE  end108
 
-loop55:
-	LEAQ -2(DX), DI
+loop108:
+	LEAQ -4(CX), DI
 	CMPQ SI, DI
-	JLE  end57
+	JLE  end110
 	MOVQ DI, SI
 
-end57:
+end110:
+	MOVQ  src_base+32(FP), DI
+	MOVQ  SI, R8
+	IMULQ BX, R8
+	LEAQ  (DI)(R8*8), DI
+	MOVQ  $+0, R8
+	CMPQ  R8, DX
+	JGE   end117
+
+loop117:
+	LEAQ -2(DX), R9
+	CMPQ R8, R9
+	JLE  end119
+	MOVQ R9, R8
+
+end119:
+	MOVQ        R8, R9
+	IMUL3Q      $+4, R9, R9
+	LEAQ        (DI)(R9*8), R9
+	PREFETCHT0  8192(R9)
+	MOVQ        dst_base+0(FP), R9
+	MOVQ        R8, R10
+	IMULQ       AX, R10
+	LEAQ        (R9)(R10*8), R9
+	LEAQ        (R9)(SI*8), R9
+	LEAQ        (DI)(R8*8), R10
+	MOVQ        BX, R11
+	IMUL3Q      $+2, R11, R11
+	VMOVUPS     (R10), X0
+	VINSERTF128 $0x01, (R10)(R11*8), Y0, Y0
+	LEAQ        (R10)(BX*8), R10
+	VMOVUPS     (R10), X1
+	VINSERTF128 $0x01, (R10)(R11*8), Y1, Y1
+	VSHUFPS     $0x44, Y1, Y0, Y2
+	VSHUFPS     $0xee, Y1, Y0, Y0
+	VMOVUPS     Y2, (R9)
+	LEAQ        (R9)(AX*8), R9
+	VMOVUPS     Y0, (R9)
+	LEAQ        2(R8), R8
+	CMPQ        R8, DX
+	JLT         loop117
+
+end117:
+	LEAQ 4(SI), SI
+	CMPQ SI, CX
+	JLT  loop108
+
+end108:
+	VZEROUPPER
+	RET
+
+end106:
+	MOVQ $+0, SI
+	CMPQ SI, DX
+	JGE  end148
+
+loop148:
+	LEAQ -2(DX), DI
+	CMPQ SI, DI
+	JLE  end150
+	MOVQ DI, SI
+
+end150:
 	MOVQ  src_base+32(FP), DI
 	LEAQ  (DI)(SI*8), DI
 	MOVQ  dst_base+0(FP), R8
@@ -59808,15 +60171,15 @@ end57:
 	LEAQ  (R8)(R9*8), R8
 	MOVQ  $+0, R9
 	CMPQ  R9, CX
-	JGE   end66
+	JGE   end159
 
-loop66:
+loop159:
 	LEAQ -4(CX), R10
 	CMPQ R9, R10
-	JLE  end68
+	JLE  end161
 	MOVQ R10, R9
 
-end68:
+end161:
 	LEAQ        (R8)(R9*8), R10
 	MOVQ        R9, R11
 	IMULQ       BX, R11
@@ -59835,33 +60198,33 @@ end68:
 	VMOVUPS     Y0, (R10)
 	LEAQ        4(R9), R9
 	CMPQ        R9, CX
-	JLT         loop66
+	JLT         loop159
 
-end66:
+end159:
 	LEAQ 2(SI), SI
 	CMPQ SI, DX
-	JLT  loop55
+	JLT  loop148
 
-end55:
+end148:
 	VZEROUPPER
 	RET
 
-end53:
+end105:
 	CMPQ DX, $+1
-	JNE  end91
+	JNE  end184
 	CMPQ BX, $+1
-	JNE  end92
+	JNE  end185
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end94
+	JGE  end187
 
-loop94:
+loop187:
 	LEAQ -4(CX), DI
 	CMPQ SI, DI
-	JLE  end96
+	JLE  end189
 	MOVQ DI, SI
 
-end96:
+end189:
 	MOVQ       src_base+32(FP), DI
 	MOVQ       SI, R8
 	IMULQ      BX, R8
@@ -59873,37 +60236,37 @@ end96:
 	VMOVUPS    Y0, (DI)
 	LEAQ       4(SI), SI
 	CMPQ       SI, CX
-	JLT        loop94
+	JLT        loop187
 
-end94:
+end187:
 	VZEROUPPER
 	RET
 
-end92:
-end91:
+end185:
+end184:
 	CMPQ DX, $+0
-	JNE  end112
+	JNE  end205
 	VZEROUPPER
 	RET
 
-end112:
+end205:
 	CMPQ    DX, $+2
-	JGE     end115
+	JGE     end208
 	LEAQ    constants<>+32(SB), R15
 	NEGQ    DX
 	VMOVUPS (R15)(DX*8), Y0
 	NEGQ    DX
 	MOVQ    $+0, SI
 	CMPQ    SI, CX
-	JGE     end118
+	JGE     end211
 
-loop118:
+loop211:
 	LEAQ -4(CX), DI
 	CMPQ SI, DI
-	JLE  end120
+	JLE  end213
 	MOVQ DI, SI
 
-end120:
+end213:
 	MOVQ       src_base+32(FP), DI
 	MOVQ       SI, R8
 	IMULQ      BX, R8
@@ -59924,37 +60287,37 @@ end120:
 	MOVQ       dst_base+0(FP), DI
 	LEAQ       (DI)(SI*8), DI
 	CMPQ       DX, $+0
-	JLE        end138
+	JLE        end231
 	VMOVUPS    Y1, (DI)
 
-end138:
+end231:
 	LEAQ 4(SI), SI
 	CMPQ SI, CX
-	JLT  loop118
+	JLT  loop211
 
-end118:
+end211:
 	VZEROUPPER
 	RET
 
-end115:
+end208:
 end4:
 	CMPQ DX, $+4
-	JLT  end146
+	JLT  end239
 	CMPQ CX, $+1
-	JNE  end147
+	JNE  end240
 	CMPQ AX, $+1
-	JNE  end148
+	JNE  end241
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end150
+	JGE  end243
 
-loop150:
+loop243:
 	LEAQ -4(DX), DI
 	CMPQ SI, DI
-	JLE  end152
+	JLE  end245
 	MOVQ DI, SI
 
-end152:
+end245:
 	MOVQ    src_base+32(FP), DI
 	LEAQ    (DI)(SI*8), DI
 	VMOVUPS (DI), Y0
@@ -59965,29 +60328,29 @@ end152:
 	VMOVUPS Y0, (DI)
 	LEAQ    4(SI), SI
 	CMPQ    SI, DX
-	JLT     loop150
+	JLT     loop243
 
-end150:
+end243:
 	VZEROUPPER
 	RET
 
-end148:
-end147:
+end241:
+end240:
 	CMPQ CX, $+2
-	JNE  end167
+	JNE  end260
 	CMPQ AX, $+2
-	JNE  end168
+	JNE  end261
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end170
+	JGE  end263
 
-loop170:
+loop263:
 	LEAQ -4(DX), DI
 	CMPQ SI, DI
-	JLE  end172
+	JLE  end265
 	MOVQ DI, SI
 
-end172:
+end265:
 	MOVQ    src_base+32(FP), DI
 	LEAQ    (DI)(SI*8), DI
 	VMOVUPS (DI), Y0
@@ -60009,28 +60372,28 @@ end172:
 	VMOVUPS Y2, 32(DI)
 	LEAQ    4(SI), SI
 	CMPQ    SI, DX
-	JLT     loop170
+	JLT     loop263
 
-end170:
+end263:
 	VZEROUPPER
 	RET
 
-end168:
-end167:
-end146:
+end261:
+end260:
+end239:
 	MOVQ src_base+32(FP), SI
 	MOVQ dst_base+0(FP), DI
 	CMPQ CX, $+1
-	JLT  end197
+	JLT  end290
 
-loop197:
+loop290:
 	MOVQ SI, R8
 	MOVQ DI, R9
 	MOVQ DX, R10
 	CMPQ R10, $+4
-	JLT  end201
+	JLT  end294
 
-loop201:
+loop294:
 	VMOVSD (R8), X0
 	VMOVSD X0, (R9)
 	LEAQ   (R9)(AX*8), R9
@@ -60046,29 +60409,29 @@ loop201:
 	LEAQ   32(R8), R8
 	LEAQ   -4(R10), R10
 	CMPQ   R10, $+4
-	JGE    loop201
+	JGE    loop294
 
-end201:
+end294:
 	CMPQ R10, $+1
-	JLT  end217
+	JLT  end310
 
-loop217:
+loop310:
 	VMOVSD (R8), X0
 	VMOVSD X0, (R9)
 	LEAQ   (R9)(AX*8), R9
 	LEAQ   8(R8), R8
 	LEAQ   -1(R10), R10
 	CMPQ   R10, $+1
-	JGE    loop217
+	JGE    loop310
 
-end217:
+end310:
 	LEAQ (SI)(BX*8), SI
 	LEAQ 8(DI), DI
 	LEAQ -1(CX), CX
 	CMPQ CX, $+1
-	JGE  loop197
+	JGE  loop290
 
-end197:
+end290:
 	VZEROUPPER
 	RET
 

@@ -50996,6 +50996,22 @@ end178:
 	JLT  end257
 
 loop257:
+	CMPQ   CX, $+32
+	JGT    end258
+	MOVQ   $+0, SI
+	MOVQ   CX, DI
+	IMUL3Q $+4, DI, DI
+	CMPQ   SI, DI
+	JGE    end261
+
+loop261:
+	PREFETCHT0 8192(DX)(SI*4)
+	LEAQ       16(SI), SI
+	CMPQ       SI, DI
+	JLT        loop261
+
+end261:
+end258:
 	MOVQ   DX, SI
 	LEAQ   (SI)(CX*4), DI
 	LEAQ   (DI)(CX*4), DI
@@ -51008,47 +51024,39 @@ loop257:
 	VXORPS X3, X3, X3
 	MOVQ   CX, R8
 	CMPQ   R8, $+16
-	JLT    end268
+	JLT    end276
 
-loop268:
-	PREFETCHT0 8192(SI)
-	VMOVUPS    (SI), Z4
-	VADDPS     Z4, Z0, Z0
-	PREFETCHT0 8192(SI)(CX*4)
-	VMOVUPS    (SI)(CX*4), Z4
-	VADDPS     Z4, Z1, Z1
-	PREFETCHT0 8192(DI)
-	VMOVUPS    (DI), Z4
-	VADDPS     Z4, Z2, Z2
-	PREFETCHT0 8192(DI)(CX*4)
-	VMOVUPS    (DI)(CX*4), Z4
-	VADDPS     Z4, Z3, Z3
-	LEAQ       64(SI), SI
-	LEAQ       64(DI), DI
-	LEAQ       -16(R8), R8
-	CMPQ       R8, $+16
-	JGE        loop268
+loop276:
+	VMOVUPS (SI), Z4
+	VADDPS  Z4, Z0, Z0
+	VMOVUPS (SI)(CX*4), Z4
+	VADDPS  Z4, Z1, Z1
+	VMOVUPS (DI), Z4
+	VADDPS  Z4, Z2, Z2
+	VMOVUPS (DI)(CX*4), Z4
+	VADDPS  Z4, Z3, Z3
+	LEAQ    64(SI), SI
+	LEAQ    64(DI), DI
+	LEAQ    -16(R8), R8
+	CMPQ    R8, $+16
+	JGE     loop276
 
-end268:
-	CMPQ       R8, $+0
-	JLE        end285
-	MOVQ       $-1, R15
-	BZHIQ      R8, R15, R15
-	KMOVW      R15, K1
-	PREFETCHT0 8192(SI)
-	VMOVUPS.Z  (SI), K1, Z4
-	VADDPS     Z4, Z0, Z0
-	PREFETCHT0 8192(SI)(CX*4)
-	VMOVUPS.Z  (SI)(CX*4), K1, Z4
-	VADDPS     Z4, Z1, Z1
-	PREFETCHT0 8192(DI)
-	VMOVUPS.Z  (DI), K1, Z4
-	VADDPS     Z4, Z2, Z2
-	PREFETCHT0 8192(DI)(CX*4)
-	VMOVUPS.Z  (DI)(CX*4), K1, Z4
-	VADDPS     Z4, Z3, Z3
+end276:
+	CMPQ      R8, $+0
+	JLE       end289
+	MOVQ      $-1, R15
+	BZHIQ     R8, R15, R15
+	KMOVW     R15, K1
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z0, Z0
+	VMOVUPS.Z (SI)(CX*4), K1, Z4
+	VADDPS    Z4, Z1, Z1
+	VMOVUPS.Z (DI), K1, Z4
+	VADDPS    Z4, Z2, Z2
+	VMOVUPS.Z (DI)(CX*4), K1, Z4
+	VADDPS    Z4, Z3, Z3
 
-end285:
+end289:
 	VMOVUPS   constants<>+1992(SB), Z4
 	VMOVAPS   Z4, Z5
 	VPERMI2PS Z1, Z0, Z5
@@ -51459,6 +51467,22 @@ end178:
 	JLT  end257
 
 loop257:
+	CMPQ   CX, $+32
+	JGT    end258
+	MOVQ   $+0, SI
+	MOVQ   CX, DI
+	IMUL3Q $+4, DI, DI
+	CMPQ   SI, DI
+	JGE    end261
+
+loop261:
+	PREFETCHT0 8192(DX)(SI*8)
+	LEAQ       8(SI), SI
+	CMPQ       SI, DI
+	JLT        loop261
+
+end261:
+end258:
 	MOVQ   DX, SI
 	LEAQ   (SI)(CX*8), DI
 	LEAQ   (DI)(CX*8), DI
@@ -51471,47 +51495,39 @@ loop257:
 	VXORPS X3, X3, X3
 	MOVQ   CX, R8
 	CMPQ   R8, $+8
-	JLT    end268
+	JLT    end276
 
-loop268:
-	PREFETCHT0 8192(SI)
-	VMOVUPS    (SI), Z4
-	VADDPD     Z4, Z0, Z0
-	PREFETCHT0 8192(SI)(CX*8)
-	VMOVUPS    (SI)(CX*8), Z4
-	VADDPD     Z4, Z1, Z1
-	PREFETCHT0 8192(DI)
-	VMOVUPS    (DI), Z4
-	VADDPD     Z4, Z2, Z2
-	PREFETCHT0 8192(DI)(CX*8)
-	VMOVUPS    (DI)(CX*8), Z4
-	VADDPD     Z4, Z3, Z3
-	LEAQ       64(SI), SI
-	LEAQ       64(DI), DI
-	LEAQ       -8(R8), R8
-	CMPQ       R8, $+8
-	JGE        loop268
+loop276:
+	VMOVUPS (SI), Z4
+	VADDPD  Z4, Z0, Z0
+	VMOVUPS (SI)(CX*8), Z4
+	VADDPD  Z4, Z1, Z1
+	VMOVUPS (DI), Z4
+	VADDPD  Z4, Z2, Z2
+	VMOVUPS (DI)(CX*8), Z4
+	VADDPD  Z4, Z3, Z3
+	LEAQ    64(SI), SI
+	LEAQ    64(DI), DI
+	LEAQ    -8(R8), R8
+	CMPQ    R8, $+8
+	JGE     loop276
 
-end268:
-	CMPQ       R8, $+0
-	JLE        end285
-	MOVQ       $-1, R15
-	BZHIQ      R8, R15, R15
-	KMOVW      R15, K1
-	PREFETCHT0 8192(SI)
-	VMOVUPD.Z  (SI), K1, Z4
-	VADDPD     Z4, Z0, Z0
-	PREFETCHT0 8192(SI)(CX*8)
-	VMOVUPD.Z  (SI)(CX*8), K1, Z4
-	VADDPD     Z4, Z1, Z1
-	PREFETCHT0 8192(DI)
-	VMOVUPD.Z  (DI), K1, Z4
-	VADDPD     Z4, Z2, Z2
-	PREFETCHT0 8192(DI)(CX*8)
-	VMOVUPD.Z  (DI)(CX*8), K1, Z4
-	VADDPD     Z4, Z3, Z3
+end276:
+	CMPQ      R8, $+0
+	JLE       end289
+	MOVQ      $-1, R15
+	BZHIQ     R8, R15, R15
+	KMOVW     R15, K1
+	VMOVUPD.Z (SI), K1, Z4
+	VADDPD    Z4, Z0, Z0
+	VMOVUPD.Z (SI)(CX*8), K1, Z4
+	VADDPD    Z4, Z1, Z1
+	VMOVUPD.Z (DI), K1, Z4
+	VADDPD    Z4, Z2, Z2
+	VMOVUPD.Z (DI)(CX*8), K1, Z4
+	VADDPD    Z4, Z3, Z3
 
-end285:
+end289:
 	VMOVUPS   constants<>+5704(SB), Z4
 	VMOVAPS   Z4, Z5
 	VPERMI2PD Z1, Z0, Z5
@@ -51970,6 +51986,22 @@ end224:
 	JLT  end315
 
 loop315:
+	CMPQ   CX, $+32
+	JGT    end316
+	MOVQ   $+0, SI
+	MOVQ   CX, DI
+	IMUL3Q $+4, DI, DI
+	CMPQ   SI, DI
+	JGE    end319
+
+loop319:
+	PREFETCHT0 8192(DX)(SI*4)
+	LEAQ       16(SI), SI
+	CMPQ       SI, DI
+	JLT        loop319
+
+end319:
+end316:
 	MOVQ   DX, SI
 	LEAQ   (SI)(CX*4), DI
 	LEAQ   (DI)(CX*4), DI
@@ -51982,25 +52014,21 @@ loop315:
 	VXORPS X3, X3, X3
 	MOVQ   CX, R8
 	CMPQ   R8, $+16
-	JLT    end326
+	JLT    end334
 
-loop326:
-	PREFETCHT0   8192(SI)
+loop334:
 	VMOVUPS      (SI), Z4
 	VBROADCASTSS constants<>+16(SB), Z5
 	VANDPS       Z5, Z4, Z4
 	VADDPS       Z4, Z0, Z0
-	PREFETCHT0   8192(SI)(CX*4)
 	VMOVUPS      (SI)(CX*4), Z4
 	VBROADCASTSS constants<>+16(SB), Z5
 	VANDPS       Z5, Z4, Z4
 	VADDPS       Z4, Z1, Z1
-	PREFETCHT0   8192(DI)
 	VMOVUPS      (DI), Z4
 	VBROADCASTSS constants<>+16(SB), Z5
 	VANDPS       Z5, Z4, Z4
 	VADDPS       Z4, Z2, Z2
-	PREFETCHT0   8192(DI)(CX*4)
 	VMOVUPS      (DI)(CX*4), Z4
 	VBROADCASTSS constants<>+16(SB), Z5
 	VANDPS       Z5, Z4, Z4
@@ -52009,36 +52037,32 @@ loop326:
 	LEAQ         64(DI), DI
 	LEAQ         -16(R8), R8
 	CMPQ         R8, $+16
-	JGE          loop326
+	JGE          loop334
 
-end326:
+end334:
 	CMPQ         R8, $+0
-	JLE          end351
+	JLE          end355
 	MOVQ         $-1, R15
 	BZHIQ        R8, R15, R15
 	KMOVW        R15, K1
-	PREFETCHT0   8192(SI)
 	VMOVUPS.Z    (SI), K1, Z4
 	VBROADCASTSS constants<>+16(SB), Z5
 	VANDPS       Z5, Z4, Z4
 	VADDPS       Z4, Z0, Z0
-	PREFETCHT0   8192(SI)(CX*4)
 	VMOVUPS.Z    (SI)(CX*4), K1, Z4
 	VBROADCASTSS constants<>+16(SB), Z5
 	VANDPS       Z5, Z4, Z4
 	VADDPS       Z4, Z1, Z1
-	PREFETCHT0   8192(DI)
 	VMOVUPS.Z    (DI), K1, Z4
 	VBROADCASTSS constants<>+16(SB), Z5
 	VANDPS       Z5, Z4, Z4
 	VADDPS       Z4, Z2, Z2
-	PREFETCHT0   8192(DI)(CX*4)
 	VMOVUPS.Z    (DI)(CX*4), K1, Z4
 	VBROADCASTSS constants<>+16(SB), Z5
 	VANDPS       Z5, Z4, Z4
 	VADDPS       Z4, Z3, Z3
 
-end351:
+end355:
 	VMOVUPS   constants<>+1992(SB), Z4
 	VMOVAPS   Z4, Z5
 	VPERMI2PS Z1, Z0, Z5
@@ -52511,6 +52535,22 @@ end224:
 	JLT  end315
 
 loop315:
+	CMPQ   CX, $+32
+	JGT    end316
+	MOVQ   $+0, SI
+	MOVQ   CX, DI
+	IMUL3Q $+4, DI, DI
+	CMPQ   SI, DI
+	JGE    end319
+
+loop319:
+	PREFETCHT0 8192(DX)(SI*8)
+	LEAQ       8(SI), SI
+	CMPQ       SI, DI
+	JLT        loop319
+
+end319:
+end316:
 	MOVQ   DX, SI
 	LEAQ   (SI)(CX*8), DI
 	LEAQ   (DI)(CX*8), DI
@@ -52523,25 +52563,21 @@ loop315:
 	VXORPS X3, X3, X3
 	MOVQ   CX, R8
 	CMPQ   R8, $+8
-	JLT    end326
+	JLT    end334
 
-loop326:
-	PREFETCHT0   8192(SI)
+loop334:
 	VMOVUPS      (SI), Z4
 	VBROADCASTSD constants<>+24(SB), Z5
 	VANDPD       Z5, Z4, Z4
 	VADDPD       Z4, Z0, Z0
-	PREFETCHT0   8192(SI)(CX*8)
 	VMOVUPS      (SI)(CX*8), Z4
 	VBROADCASTSD constants<>+24(SB), Z5
 	VANDPD       Z5, Z4, Z4
 	VADDPD       Z4, Z1, Z1
-	PREFETCHT0   8192(DI)
 	VMOVUPS      (DI), Z4
 	VBROADCASTSD constants<>+24(SB), Z5
 	VANDPD       Z5, Z4, Z4
 	VADDPD       Z4, Z2, Z2
-	PREFETCHT0   8192(DI)(CX*8)
 	VMOVUPS      (DI)(CX*8), Z4
 	VBROADCASTSD constants<>+24(SB), Z5
 	VANDPD       Z5, Z4, Z4
@@ -52550,36 +52586,32 @@ loop326:
 	LEAQ         64(DI), DI
 	LEAQ         -8(R8), R8
 	CMPQ         R8, $+8
-	JGE          loop326
+	JGE          loop334
 
-end326:
+end334:
 	CMPQ         R8, $+0
-	JLE          end351
+	JLE          end355
 	MOVQ         $-1, R15
 	BZHIQ        R8, R15, R15
 	KMOVW        R15, K1
-	PREFETCHT0   8192(SI)
 	VMOVUPD.Z    (SI), K1, Z4
 	VBROADCASTSD constants<>+24(SB), Z5
 	VANDPD       Z5, Z4, Z4
 	VADDPD       Z4, Z0, Z0
-	PREFETCHT0   8192(SI)(CX*8)
 	VMOVUPD.Z    (SI)(CX*8), K1, Z4
 	VBROADCASTSD constants<>+24(SB), Z5
 	VANDPD       Z5, Z4, Z4
 	VADDPD       Z4, Z1, Z1
-	PREFETCHT0   8192(DI)
 	VMOVUPD.Z    (DI), K1, Z4
 	VBROADCASTSD constants<>+24(SB), Z5
 	VANDPD       Z5, Z4, Z4
 	VADDPD       Z4, Z2, Z2
-	PREFETCHT0   8192(DI)(CX*8)
 	VMOVUPD.Z    (DI)(CX*8), K1, Z4
 	VBROADCASTSD constants<>+24(SB), Z5
 	VANDPD       Z5, Z4, Z4
 	VADDPD       Z4, Z3, Z3
 
-end351:
+end355:
 	VMOVUPS   constants<>+5704(SB), Z4
 	VMOVAPS   Z4, Z5
 	VPERMI2PD Z1, Z0, Z5
@@ -53082,6 +53114,23 @@ end256:
 	JLT  end354
 
 loop354:
+	CMPQ   CX, $+32
+	JGT    end355
+	MOVQ   $+0, DI
+	MOVQ   CX, R8
+	IMUL3Q $+4, R8, R8
+	CMPQ   DI, R8
+	JGE    end358
+
+loop358:
+	PREFETCHT0 8192(DX)(DI*4)
+	PREFETCHT0 8192(SI)(DI*4)
+	LEAQ       16(DI), DI
+	CMPQ       DI, R8
+	JLT        loop358
+
+end358:
+end355:
 	MOVQ   DX, DI
 	LEAQ   (DI)(CX*4), R8
 	LEAQ   (R8)(CX*4), R8
@@ -53100,29 +53149,21 @@ loop354:
 	VXORPS X3, X3, X3
 	MOVQ   CX, R11
 	CMPQ   R11, $+16
-	JLT    end370
+	JLT    end379
 
-loop370:
-	PREFETCHT0  8192(DI)
-	PREFETCHT0  8192(R9)
+loop379:
 	VMOVUPS     (DI), Z4
 	VMOVUPS     (R9), Z5
 	VSUBPS      Z5, Z4, Z4
 	VFMADD231PS Z4, Z4, Z0
-	PREFETCHT0  8192(DI)(CX*4)
-	PREFETCHT0  8192(R9)(CX*4)
 	VMOVUPS     (DI)(CX*4), Z4
 	VMOVUPS     (R9)(CX*4), Z5
 	VSUBPS      Z5, Z4, Z4
 	VFMADD231PS Z4, Z4, Z1
-	PREFETCHT0  8192(R8)
-	PREFETCHT0  8192(R10)
 	VMOVUPS     (R8), Z4
 	VMOVUPS     (R10), Z5
 	VSUBPS      Z5, Z4, Z4
 	VFMADD231PS Z4, Z4, Z2
-	PREFETCHT0  8192(R8)(CX*4)
-	PREFETCHT0  8192(R10)(CX*4)
 	VMOVUPS     (R8)(CX*4), Z4
 	VMOVUPS     (R10)(CX*4), Z5
 	VSUBPS      Z5, Z4, Z4
@@ -53133,40 +53174,32 @@ loop370:
 	LEAQ        64(R10), R10
 	LEAQ        -16(R11), R11
 	CMPQ        R11, $+16
-	JGE         loop370
+	JGE         loop379
 
-end370:
+end379:
 	CMPQ        R11, $+0
-	JLE         end401
+	JLE         end402
 	MOVQ        $-1, R15
 	BZHIQ       R11, R15, R15
 	KMOVW       R15, K1
-	PREFETCHT0  8192(DI)
-	PREFETCHT0  8192(R9)
 	VMOVUPS.Z   (DI), K1, Z4
 	VMOVUPS.Z   (R9), K1, Z5
 	VSUBPS      Z5, Z4, Z4
 	VFMADD231PS Z4, Z4, Z0
-	PREFETCHT0  8192(DI)(CX*4)
-	PREFETCHT0  8192(R9)(CX*4)
 	VMOVUPS.Z   (DI)(CX*4), K1, Z4
 	VMOVUPS.Z   (R9)(CX*4), K1, Z5
 	VSUBPS      Z5, Z4, Z4
 	VFMADD231PS Z4, Z4, Z1
-	PREFETCHT0  8192(R8)
-	PREFETCHT0  8192(R10)
 	VMOVUPS.Z   (R8), K1, Z4
 	VMOVUPS.Z   (R10), K1, Z5
 	VSUBPS      Z5, Z4, Z4
 	VFMADD231PS Z4, Z4, Z2
-	PREFETCHT0  8192(R8)(CX*4)
-	PREFETCHT0  8192(R10)(CX*4)
 	VMOVUPS.Z   (R8)(CX*4), K1, Z4
 	VMOVUPS.Z   (R10)(CX*4), K1, Z5
 	VSUBPS      Z5, Z4, Z4
 	VFMADD231PS Z4, Z4, Z3
 
-end401:
+end402:
 	VMOVUPS   constants<>+1992(SB), Z4
 	VMOVAPS   Z4, Z5
 	VPERMI2PS Z1, Z0, Z5
@@ -53199,9 +53232,9 @@ end401:
 
 end354:
 	CMPQ BX, $+1
-	JLT  end455
+	JLT  end448
 
-loop455:
+loop448:
 	MOVQ   DX, DI
 	MOVQ   CX, R8
 	IMUL3Q $+1, R8, R8
@@ -53213,9 +53246,9 @@ loop455:
 	VXORPS X0, X0, X0
 	MOVQ   CX, R9
 	CMPQ   R9, $+16
-	JLT    end464
+	JLT    end457
 
-loop464:
+loop457:
 	VMOVUPS     (DI), Z1
 	VMOVUPS     (R8), Z2
 	VSUBPS      Z2, Z1, Z1
@@ -53224,11 +53257,11 @@ loop464:
 	LEAQ        64(R8), R8
 	LEAQ        -16(R9), R9
 	CMPQ        R9, $+16
-	JGE         loop464
+	JGE         loop457
 
-end464:
+end457:
 	CMPQ        R9, $+0
-	JLE         end473
+	JLE         end466
 	MOVQ        $-1, R15
 	BZHIQ       R9, R15, R15
 	KMOVW       R15, K1
@@ -53237,7 +53270,7 @@ end464:
 	VSUBPS      Z2, Z1, Z1
 	VFMADD231PS Z1, Z1, Z0
 
-end473:
+end466:
 	VMOVUPS   constants<>+1992(SB), Z1
 	VPERMI2PS Z0, Z0, Z1
 	VMOVUPS   constants<>+2056(SB), Z2
@@ -53262,9 +53295,9 @@ end473:
 	LEAQ      4(AX), AX
 	LEAQ      -1(BX), BX
 	CMPQ      BX, $+1
-	JGE       loop455
+	JGE       loop448
 
-end455:
+end448:
 	VZEROUPPER
 	RET
 
@@ -53275,7 +53308,7 @@ end1:
 	MOVQ    a_base+24(FP), DX
 	MOVQ    b_base+48(FP), SI
 	CMPQ    CX, $+1
-	JNE     end511
+	JNE     end504
 	MOVQ    w_base+72(FP), DI
 	LEAQ    64(SP), R8
 	ANDQ    $-64, R8
@@ -53298,9 +53331,9 @@ end1:
 	VMOVSS  X0, 60(R8)
 	VMOVUPS (R8), Z0
 	CMPQ    BX, $+16
-	JLT     end532
+	JLT     end525
 
-loop532:
+loop525:
 	VMOVUPS (DX), Z1
 	VMOVUPS (SI), Z2
 	VSUBPS  Z2, Z1, Z1
@@ -53312,12 +53345,12 @@ loop532:
 	LEAQ    64(AX), AX
 	LEAQ    -16(BX), BX
 	CMPQ    BX, $+16
-	JGE     loop532
+	JGE     loop525
 
-end532:
-end511:
+end525:
+end504:
 	CMPQ    CX, $+2
-	JNE     end545
+	JNE     end538
 	MOVQ    w_base+72(FP), DI
 	LEAQ    128(SP), R8
 	ANDQ    $-64, R8
@@ -53332,9 +53365,9 @@ end511:
 	VMOVSD  X0, 56(R8)
 	VMOVUPS (R8), Z0
 	CMPQ    BX, $+16
-	JLT     end558
+	JLT     end551
 
-loop558:
+loop551:
 	VMOVUPS   (DX), Z1
 	VMOVUPS   (SI), Z2
 	VSUBPS    Z2, Z1, Z1
@@ -53356,12 +53389,12 @@ loop558:
 	LEAQ      64(AX), AX
 	LEAQ      -16(BX), BX
 	CMPQ      BX, $+16
-	JGE       loop558
+	JGE       loop551
 
-end558:
-end545:
+end551:
+end538:
 	CMPQ    CX, $+4
-	JNE     end581
+	JNE     end574
 	MOVQ    w_base+72(FP), DI
 	LEAQ    192(SP), R8
 	ANDQ    $-64, R8
@@ -53372,9 +53405,9 @@ end545:
 	VMOVUPS X0, 48(R8)
 	VMOVUPS (R8), Z0
 	CMPQ    BX, $+16
-	JLT     end590
+	JLT     end583
 
-loop590:
+loop583:
 	VMOVUPS   (DX), Z1
 	VMOVUPS   (SI), Z2
 	VSUBPS    Z2, Z1, Z1
@@ -53415,12 +53448,12 @@ loop590:
 	LEAQ      64(AX), AX
 	LEAQ      -16(BX), BX
 	CMPQ      BX, $+16
-	JGE       loop590
+	JGE       loop583
 
-end590:
-end581:
+end583:
+end574:
 	CMPQ    CX, $+8
-	JNE     end631
+	JNE     end624
 	MOVQ    w_base+72(FP), DI
 	LEAQ    256(SP), R8
 	ANDQ    $-64, R8
@@ -53429,9 +53462,9 @@ end581:
 	VMOVUPS Y0, 32(R8)
 	VMOVUPS (R8), Z0
 	CMPQ    BX, $+16
-	JLT     end638
+	JLT     end631
 
-loop638:
+loop631:
 	VMOVUPS   (DX), Z1
 	VMOVUPS   (SI), Z2
 	VSUBPS    Z2, Z1, Z1
@@ -53509,12 +53542,12 @@ loop638:
 	LEAQ      64(AX), AX
 	LEAQ      -16(BX), BX
 	CMPQ      BX, $+16
-	JGE       loop638
+	JGE       loop631
 
-end638:
 end631:
+end624:
 	CMPQ      CX, $+3
-	JNE       end713
+	JNE       end706
 	MOVQ      w_base+72(FP), DI
 	MOVQ      $+3, R8
 	MOVQ      $-1, R15
@@ -53528,9 +53561,9 @@ end631:
 	VMOVUPS   constants<>+9224(SB), Z3
 	VPERMT2PS Z0, Z3, Z0
 	CMPQ      BX, $+16
-	JLT       end724
+	JLT       end717
 
-loop724:
+loop717:
 	VMOVUPS   (DX), Z3
 	VMOVUPS   (SI), Z4
 	VSUBPS    Z4, Z3, Z3
@@ -53566,12 +53599,12 @@ loop724:
 	LEAQ      64(AX), AX
 	LEAQ      -16(BX), BX
 	CMPQ      BX, $+16
-	JGE       loop724
+	JGE       loop717
 
-end724:
-end713:
+end717:
+end706:
 	CMPQ      CX, $+5
-	JNE       end761
+	JNE       end754
 	MOVQ      w_base+72(FP), DI
 	MOVQ      $+5, R8
 	MOVQ      $-1, R15
@@ -53589,9 +53622,9 @@ end713:
 	VMOVUPS   constants<>+9544(SB), Z5
 	VPERMT2PS Z0, Z5, Z0
 	CMPQ      BX, $+16
-	JLT       end776
+	JLT       end769
 
-loop776:
+loop769:
 	VMOVUPS   (DX), Z5
 	VMOVUPS   (SI), Z6
 	VSUBPS    Z6, Z5, Z5
@@ -53667,12 +53700,12 @@ loop776:
 	LEAQ      64(AX), AX
 	LEAQ      -16(BX), BX
 	CMPQ      BX, $+16
-	JGE       loop776
+	JGE       loop769
 
-end776:
-end761:
+end769:
+end754:
 	CMPQ      CX, $+6
-	JNE       end853
+	JNE       end846
 	MOVQ      w_base+72(FP), DI
 	MOVQ      $+6, R8
 	MOVQ      $-1, R15
@@ -53692,9 +53725,9 @@ end761:
 	VMOVUPS   constants<>+9736(SB), Z6
 	VPERMT2PS Z0, Z6, Z0
 	CMPQ      BX, $+16
-	JLT       end870
+	JLT       end863
 
-loop870:
+loop863:
 	VMOVUPS   (DX), Z6
 	VMOVUPS   (SI), Z7
 	VSUBPS    Z7, Z6, Z6
@@ -53796,14 +53829,31 @@ loop870:
 	LEAQ      64(AX), AX
 	LEAQ      -16(BX), BX
 	CMPQ      BX, $+16
-	JGE       loop870
+	JGE       loop863
 
-end870:
-end853:
+end863:
+end846:
 	CMPQ BX, $+4
-	JLT  end973
+	JLT  end966
 
-loop973:
+loop966:
+	CMPQ   CX, $+32
+	JGT    end967
+	MOVQ   $+0, DI
+	MOVQ   CX, R8
+	IMUL3Q $+4, R8, R8
+	CMPQ   DI, R8
+	JGE    end970
+
+loop970:
+	PREFETCHT0 8192(DX)(DI*4)
+	PREFETCHT0 8192(SI)(DI*4)
+	LEAQ       16(DI), DI
+	CMPQ       DI, R8
+	JLT        loop970
+
+end970:
+end967:
 	MOVQ   DX, DI
 	LEAQ   (DI)(CX*4), R8
 	LEAQ   (R8)(CX*4), R8
@@ -53823,34 +53873,26 @@ loop973:
 	VXORPS X3, X3, X3
 	MOVQ   CX, R12
 	CMPQ   R12, $+16
-	JLT    end990
+	JLT    end992
 
-loop990:
+loop992:
 	VMOVUPS     (R11), Z4
 	LEAQ        64(R11), R11
-	PREFETCHT0  8192(DI)
-	PREFETCHT0  8192(R9)
 	VMOVUPS     (DI), Z5
 	VMOVUPS     (R9), Z6
 	VSUBPS      Z6, Z5, Z5
 	VMULPS      Z4, Z5, Z5
 	VFMADD231PS Z5, Z5, Z0
-	PREFETCHT0  8192(DI)(CX*4)
-	PREFETCHT0  8192(R9)(CX*4)
 	VMOVUPS     (DI)(CX*4), Z5
 	VMOVUPS     (R9)(CX*4), Z6
 	VSUBPS      Z6, Z5, Z5
 	VMULPS      Z4, Z5, Z5
 	VFMADD231PS Z5, Z5, Z1
-	PREFETCHT0  8192(R8)
-	PREFETCHT0  8192(R10)
 	VMOVUPS     (R8), Z5
 	VMOVUPS     (R10), Z6
 	VSUBPS      Z6, Z5, Z5
 	VMULPS      Z4, Z5, Z5
 	VFMADD231PS Z5, Z5, Z2
-	PREFETCHT0  8192(R8)(CX*4)
-	PREFETCHT0  8192(R10)(CX*4)
 	VMOVUPS     (R8)(CX*4), Z5
 	VMOVUPS     (R10)(CX*4), Z6
 	VSUBPS      Z6, Z5, Z5
@@ -53862,45 +53904,37 @@ loop990:
 	LEAQ        64(R10), R10
 	LEAQ        -16(R12), R12
 	CMPQ        R12, $+16
-	JGE         loop990
+	JGE         loop992
 
-end990:
+end992:
 	CMPQ        R12, $+0
-	JLE         end1027
+	JLE         end1021
 	MOVQ        $-1, R15
 	BZHIQ       R12, R15, R15
 	KMOVW       R15, K1
 	VMOVUPS.Z   (R11), K1, Z4
-	PREFETCHT0  8192(DI)
-	PREFETCHT0  8192(R9)
 	VMOVUPS.Z   (DI), K1, Z5
 	VMOVUPS.Z   (R9), K1, Z6
 	VSUBPS      Z6, Z5, Z5
 	VMULPS      Z4, Z5, Z5
 	VFMADD231PS Z5, Z5, Z0
-	PREFETCHT0  8192(DI)(CX*4)
-	PREFETCHT0  8192(R9)(CX*4)
 	VMOVUPS.Z   (DI)(CX*4), K1, Z5
 	VMOVUPS.Z   (R9)(CX*4), K1, Z6
 	VSUBPS      Z6, Z5, Z5
 	VMULPS      Z4, Z5, Z5
 	VFMADD231PS Z5, Z5, Z1
-	PREFETCHT0  8192(R8)
-	PREFETCHT0  8192(R10)
 	VMOVUPS.Z   (R8), K1, Z5
 	VMOVUPS.Z   (R10), K1, Z6
 	VSUBPS      Z6, Z5, Z5
 	VMULPS      Z4, Z5, Z5
 	VFMADD231PS Z5, Z5, Z2
-	PREFETCHT0  8192(R8)(CX*4)
-	PREFETCHT0  8192(R10)(CX*4)
 	VMOVUPS.Z   (R8)(CX*4), K1, Z5
 	VMOVUPS.Z   (R10)(CX*4), K1, Z6
 	VSUBPS      Z6, Z5, Z5
 	VMULPS      Z4, Z5, Z5
 	VFMADD231PS Z5, Z5, Z3
 
-end1027:
+end1021:
 	VMOVUPS   constants<>+1992(SB), Z4
 	VMOVAPS   Z4, Z5
 	VPERMI2PS Z1, Z0, Z5
@@ -53929,13 +53963,13 @@ end1027:
 	LEAQ      16(AX), AX
 	LEAQ      -4(BX), BX
 	CMPQ      BX, $+4
-	JGE       loop973
+	JGE       loop966
 
-end973:
+end966:
 	CMPQ BX, $+1
-	JLT  end1086
+	JLT  end1072
 
-loop1086:
+loop1072:
 	MOVQ   DX, DI
 	MOVQ   CX, R8
 	IMUL3Q $+1, R8, R8
@@ -53948,9 +53982,9 @@ loop1086:
 	VXORPS X0, X0, X0
 	MOVQ   CX, R10
 	CMPQ   R10, $+16
-	JLT    end1096
+	JLT    end1082
 
-loop1096:
+loop1082:
 	VMOVUPS     (R9), Z1
 	LEAQ        64(R9), R9
 	VMOVUPS     (DI), Z2
@@ -53962,11 +53996,11 @@ loop1096:
 	LEAQ        64(R8), R8
 	LEAQ        -16(R10), R10
 	CMPQ        R10, $+16
-	JGE         loop1096
+	JGE         loop1082
 
-end1096:
+end1082:
 	CMPQ        R10, $+0
-	JLE         end1108
+	JLE         end1094
 	MOVQ        $-1, R15
 	BZHIQ       R10, R15, R15
 	KMOVW       R15, K1
@@ -53977,7 +54011,7 @@ end1096:
 	VMULPS      Z1, Z2, Z2
 	VFMADD231PS Z2, Z2, Z0
 
-end1108:
+end1094:
 	VMOVUPS   constants<>+1992(SB), Z1
 	VPERMI2PS Z0, Z0, Z1
 	VMOVUPS   constants<>+2056(SB), Z2
@@ -54002,9 +54036,9 @@ end1108:
 	LEAQ      4(AX), AX
 	LEAQ      -1(BX), BX
 	CMPQ      BX, $+1
-	JGE       loop1086
+	JGE       loop1072
 
-end1086:
+end1072:
 	VZEROUPPER
 	RET
 
@@ -54424,6 +54458,23 @@ end256:
 	JLT  end354
 
 loop354:
+	CMPQ   CX, $+32
+	JGT    end355
+	MOVQ   $+0, DI
+	MOVQ   CX, R8
+	IMUL3Q $+4, R8, R8
+	CMPQ   DI, R8
+	JGE    end358
+
+loop358:
+	PREFETCHT0 8192(DX)(DI*8)
+	PREFETCHT0 8192(SI)(DI*8)
+	LEAQ       8(DI), DI
+	CMPQ       DI, R8
+	JLT        loop358
+
+end358:
+end355:
 	MOVQ   DX, DI
 	LEAQ   (DI)(CX*8), R8
 	LEAQ   (R8)(CX*8), R8
@@ -54442,29 +54493,21 @@ loop354:
 	VXORPS X3, X3, X3
 	MOVQ   CX, R11
 	CMPQ   R11, $+8
-	JLT    end370
+	JLT    end379
 
-loop370:
-	PREFETCHT0  8192(DI)
-	PREFETCHT0  8192(R9)
+loop379:
 	VMOVUPS     (DI), Z4
 	VMOVUPS     (R9), Z5
 	VSUBPD      Z5, Z4, Z4
 	VFMADD231PD Z4, Z4, Z0
-	PREFETCHT0  8192(DI)(CX*8)
-	PREFETCHT0  8192(R9)(CX*8)
 	VMOVUPS     (DI)(CX*8), Z4
 	VMOVUPS     (R9)(CX*8), Z5
 	VSUBPD      Z5, Z4, Z4
 	VFMADD231PD Z4, Z4, Z1
-	PREFETCHT0  8192(R8)
-	PREFETCHT0  8192(R10)
 	VMOVUPS     (R8), Z4
 	VMOVUPS     (R10), Z5
 	VSUBPD      Z5, Z4, Z4
 	VFMADD231PD Z4, Z4, Z2
-	PREFETCHT0  8192(R8)(CX*8)
-	PREFETCHT0  8192(R10)(CX*8)
 	VMOVUPS     (R8)(CX*8), Z4
 	VMOVUPS     (R10)(CX*8), Z5
 	VSUBPD      Z5, Z4, Z4
@@ -54475,40 +54518,32 @@ loop370:
 	LEAQ        64(R10), R10
 	LEAQ        -8(R11), R11
 	CMPQ        R11, $+8
-	JGE         loop370
+	JGE         loop379
 
-end370:
+end379:
 	CMPQ        R11, $+0
-	JLE         end401
+	JLE         end402
 	MOVQ        $-1, R15
 	BZHIQ       R11, R15, R15
 	KMOVW       R15, K1
-	PREFETCHT0  8192(DI)
-	PREFETCHT0  8192(R9)
 	VMOVUPD.Z   (DI), K1, Z4
 	VMOVUPD.Z   (R9), K1, Z5
 	VSUBPD      Z5, Z4, Z4
 	VFMADD231PD Z4, Z4, Z0
-	PREFETCHT0  8192(DI)(CX*8)
-	PREFETCHT0  8192(R9)(CX*8)
 	VMOVUPD.Z   (DI)(CX*8), K1, Z4
 	VMOVUPD.Z   (R9)(CX*8), K1, Z5
 	VSUBPD      Z5, Z4, Z4
 	VFMADD231PD Z4, Z4, Z1
-	PREFETCHT0  8192(R8)
-	PREFETCHT0  8192(R10)
 	VMOVUPD.Z   (R8), K1, Z4
 	VMOVUPD.Z   (R10), K1, Z5
 	VSUBPD      Z5, Z4, Z4
 	VFMADD231PD Z4, Z4, Z2
-	PREFETCHT0  8192(R8)(CX*8)
-	PREFETCHT0  8192(R10)(CX*8)
 	VMOVUPD.Z   (R8)(CX*8), K1, Z4
 	VMOVUPD.Z   (R10)(CX*8), K1, Z5
 	VSUBPD      Z5, Z4, Z4
 	VFMADD231PD Z4, Z4, Z3
 
-end401:
+end402:
 	VMOVUPS   constants<>+5704(SB), Z4
 	VMOVAPS   Z4, Z5
 	VPERMI2PD Z1, Z0, Z5
@@ -54536,9 +54571,9 @@ end401:
 
 end354:
 	CMPQ BX, $+1
-	JLT  end450
+	JLT  end443
 
-loop450:
+loop443:
 	MOVQ   DX, DI
 	MOVQ   CX, R8
 	IMUL3Q $+1, R8, R8
@@ -54550,9 +54585,9 @@ loop450:
 	VXORPS X0, X0, X0
 	MOVQ   CX, R9
 	CMPQ   R9, $+8
-	JLT    end459
+	JLT    end452
 
-loop459:
+loop452:
 	VMOVUPS     (DI), Z1
 	VMOVUPS     (R8), Z2
 	VSUBPD      Z2, Z1, Z1
@@ -54561,11 +54596,11 @@ loop459:
 	LEAQ        64(R8), R8
 	LEAQ        -8(R9), R9
 	CMPQ        R9, $+8
-	JGE         loop459
+	JGE         loop452
 
-end459:
+end452:
 	CMPQ        R9, $+0
-	JLE         end468
+	JLE         end461
 	MOVQ        $-1, R15
 	BZHIQ       R9, R15, R15
 	KMOVW       R15, K1
@@ -54574,7 +54609,7 @@ end459:
 	VSUBPD      Z2, Z1, Z1
 	VFMADD231PD Z1, Z1, Z0
 
-end468:
+end461:
 	VMOVUPS   constants<>+5704(SB), Z1
 	VPERMI2PD Z0, Z0, Z1
 	VMOVUPS   constants<>+5768(SB), Z2
@@ -54594,9 +54629,9 @@ end468:
 	LEAQ      8(AX), AX
 	LEAQ      -1(BX), BX
 	CMPQ      BX, $+1
-	JGE       loop450
+	JGE       loop443
 
-end450:
+end443:
 	VZEROUPPER
 	RET
 
@@ -54607,7 +54642,7 @@ end1:
 	MOVQ    a_base+24(FP), DX
 	MOVQ    b_base+48(FP), SI
 	CMPQ    CX, $+1
-	JNE     end501
+	JNE     end494
 	MOVQ    w_base+72(FP), DI
 	LEAQ    64(SP), R8
 	ANDQ    $-64, R8
@@ -54622,9 +54657,9 @@ end1:
 	VMOVSD  X0, 56(R8)
 	VMOVUPS (R8), Z0
 	CMPQ    BX, $+8
-	JLT     end514
+	JLT     end507
 
-loop514:
+loop507:
 	VMOVUPS (DX), Z1
 	VMOVUPS (SI), Z2
 	VSUBPD  Z2, Z1, Z1
@@ -54636,12 +54671,12 @@ loop514:
 	LEAQ    64(AX), AX
 	LEAQ    -8(BX), BX
 	CMPQ    BX, $+8
-	JGE     loop514
+	JGE     loop507
 
-end514:
-end501:
+end507:
+end494:
 	CMPQ    CX, $+2
-	JNE     end527
+	JNE     end520
 	MOVQ    w_base+72(FP), DI
 	LEAQ    128(SP), R8
 	ANDQ    $-64, R8
@@ -54652,9 +54687,9 @@ end501:
 	VMOVUPS X0, 48(R8)
 	VMOVUPS (R8), Z0
 	CMPQ    BX, $+8
-	JLT     end536
+	JLT     end529
 
-loop536:
+loop529:
 	VMOVUPS   (DX), Z1
 	VMOVUPS   (SI), Z2
 	VSUBPD    Z2, Z1, Z1
@@ -54676,12 +54711,12 @@ loop536:
 	LEAQ      64(AX), AX
 	LEAQ      -8(BX), BX
 	CMPQ      BX, $+8
-	JGE       loop536
+	JGE       loop529
 
-end536:
-end527:
+end529:
+end520:
 	CMPQ    CX, $+4
-	JNE     end559
+	JNE     end552
 	MOVQ    w_base+72(FP), DI
 	LEAQ    192(SP), R8
 	ANDQ    $-64, R8
@@ -54690,9 +54725,9 @@ end527:
 	VMOVUPS Y0, 32(R8)
 	VMOVUPS (R8), Z0
 	CMPQ    BX, $+8
-	JLT     end566
+	JLT     end559
 
-loop566:
+loop559:
 	VMOVUPS   (DX), Z1
 	VMOVUPS   (SI), Z2
 	VSUBPD    Z2, Z1, Z1
@@ -54733,12 +54768,12 @@ loop566:
 	LEAQ      64(AX), AX
 	LEAQ      -8(BX), BX
 	CMPQ      BX, $+8
-	JGE       loop566
+	JGE       loop559
 
-end566:
 end559:
+end552:
 	CMPQ    CX, $+8
-	JNE     end607
+	JNE     end600
 	MOVQ    w_base+72(FP), DI
 	LEAQ    256(SP), R8
 	ANDQ    $-64, R8
@@ -54746,9 +54781,9 @@ end559:
 	VMOVUPS Z0, (R8)
 	VMOVUPS (R8), Z0
 	CMPQ    BX, $+8
-	JLT     end613
+	JLT     end606
 
-loop613:
+loop606:
 	VMOVUPS   (DX), Z1
 	VMOVUPS   (SI), Z2
 	VSUBPD    Z2, Z1, Z1
@@ -54826,12 +54861,12 @@ loop613:
 	LEAQ      64(AX), AX
 	LEAQ      -8(BX), BX
 	CMPQ      BX, $+8
-	JGE       loop613
+	JGE       loop606
 
-end613:
-end607:
+end606:
+end600:
 	CMPQ      CX, $+3
-	JNE       end688
+	JNE       end681
 	MOVQ      w_base+72(FP), DI
 	MOVQ      $+3, R8
 	MOVQ      $-1, R15
@@ -54845,9 +54880,9 @@ end607:
 	VMOVUPS   constants<>+9928(SB), Z3
 	VPERMT2PD Z0, Z3, Z0
 	CMPQ      BX, $+8
-	JLT       end699
+	JLT       end692
 
-loop699:
+loop692:
 	VMOVUPS   (DX), Z3
 	VMOVUPS   (SI), Z4
 	VSUBPD    Z4, Z3, Z3
@@ -54883,12 +54918,12 @@ loop699:
 	LEAQ      64(AX), AX
 	LEAQ      -8(BX), BX
 	CMPQ      BX, $+8
-	JGE       loop699
+	JGE       loop692
 
-end699:
-end688:
+end692:
+end681:
 	CMPQ      CX, $+5
-	JNE       end736
+	JNE       end729
 	MOVQ      w_base+72(FP), DI
 	MOVQ      $+5, R8
 	MOVQ      $-1, R15
@@ -54906,9 +54941,9 @@ end688:
 	VMOVUPS   constants<>+10248(SB), Z5
 	VPERMT2PD Z0, Z5, Z0
 	CMPQ      BX, $+8
-	JLT       end751
+	JLT       end744
 
-loop751:
+loop744:
 	VMOVUPS   (DX), Z5
 	VMOVUPS   (SI), Z6
 	VSUBPD    Z6, Z5, Z5
@@ -54984,12 +55019,12 @@ loop751:
 	LEAQ      64(AX), AX
 	LEAQ      -8(BX), BX
 	CMPQ      BX, $+8
-	JGE       loop751
+	JGE       loop744
 
-end751:
-end736:
+end744:
+end729:
 	CMPQ      CX, $+6
-	JNE       end828
+	JNE       end821
 	MOVQ      w_base+72(FP), DI
 	MOVQ      $+6, R8
 	MOVQ      $-1, R15
@@ -55009,9 +55044,9 @@ end736:
 	VMOVUPS   constants<>+10440(SB), Z6
 	VPERMT2PD Z0, Z6, Z0
 	CMPQ      BX, $+8
-	JLT       end845
+	JLT       end838
 
-loop845:
+loop838:
 	VMOVUPS   (DX), Z6
 	VMOVUPS   (SI), Z7
 	VSUBPD    Z7, Z6, Z6
@@ -55113,14 +55148,31 @@ loop845:
 	LEAQ      64(AX), AX
 	LEAQ      -8(BX), BX
 	CMPQ      BX, $+8
-	JGE       loop845
+	JGE       loop838
 
-end845:
-end828:
+end838:
+end821:
 	CMPQ BX, $+4
-	JLT  end948
+	JLT  end941
 
-loop948:
+loop941:
+	CMPQ   CX, $+32
+	JGT    end942
+	MOVQ   $+0, DI
+	MOVQ   CX, R8
+	IMUL3Q $+4, R8, R8
+	CMPQ   DI, R8
+	JGE    end945
+
+loop945:
+	PREFETCHT0 8192(DX)(DI*8)
+	PREFETCHT0 8192(SI)(DI*8)
+	LEAQ       8(DI), DI
+	CMPQ       DI, R8
+	JLT        loop945
+
+end945:
+end942:
 	MOVQ   DX, DI
 	LEAQ   (DI)(CX*8), R8
 	LEAQ   (R8)(CX*8), R8
@@ -55140,34 +55192,26 @@ loop948:
 	VXORPS X3, X3, X3
 	MOVQ   CX, R12
 	CMPQ   R12, $+8
-	JLT    end965
+	JLT    end967
 
-loop965:
+loop967:
 	VMOVUPS     (R11), Z4
 	LEAQ        64(R11), R11
-	PREFETCHT0  8192(DI)
-	PREFETCHT0  8192(R9)
 	VMOVUPS     (DI), Z5
 	VMOVUPS     (R9), Z6
 	VSUBPD      Z6, Z5, Z5
 	VMULPD      Z4, Z5, Z5
 	VFMADD231PD Z5, Z5, Z0
-	PREFETCHT0  8192(DI)(CX*8)
-	PREFETCHT0  8192(R9)(CX*8)
 	VMOVUPS     (DI)(CX*8), Z5
 	VMOVUPS     (R9)(CX*8), Z6
 	VSUBPD      Z6, Z5, Z5
 	VMULPD      Z4, Z5, Z5
 	VFMADD231PD Z5, Z5, Z1
-	PREFETCHT0  8192(R8)
-	PREFETCHT0  8192(R10)
 	VMOVUPS     (R8), Z5
 	VMOVUPS     (R10), Z6
 	VSUBPD      Z6, Z5, Z5
 	VMULPD      Z4, Z5, Z5
 	VFMADD231PD Z5, Z5, Z2
-	PREFETCHT0  8192(R8)(CX*8)
-	PREFETCHT0  8192(R10)(CX*8)
 	VMOVUPS     (R8)(CX*8), Z5
 	VMOVUPS     (R10)(CX*8), Z6
 	VSUBPD      Z6, Z5, Z5
@@ -55179,45 +55223,37 @@ loop965:
 	LEAQ        64(R10), R10
 	LEAQ        -8(R12), R12
 	CMPQ        R12, $+8
-	JGE         loop965
+	JGE         loop967
 
-end965:
+end967:
 	CMPQ        R12, $+0
-	JLE         end1002
+	JLE         end996
 	MOVQ        $-1, R15
 	BZHIQ       R12, R15, R15
 	KMOVW       R15, K1
 	VMOVUPD.Z   (R11), K1, Z4
-	PREFETCHT0  8192(DI)
-	PREFETCHT0  8192(R9)
 	VMOVUPD.Z   (DI), K1, Z5
 	VMOVUPD.Z   (R9), K1, Z6
 	VSUBPD      Z6, Z5, Z5
 	VMULPD      Z4, Z5, Z5
 	VFMADD231PD Z5, Z5, Z0
-	PREFETCHT0  8192(DI)(CX*8)
-	PREFETCHT0  8192(R9)(CX*8)
 	VMOVUPD.Z   (DI)(CX*8), K1, Z5
 	VMOVUPD.Z   (R9)(CX*8), K1, Z6
 	VSUBPD      Z6, Z5, Z5
 	VMULPD      Z4, Z5, Z5
 	VFMADD231PD Z5, Z5, Z1
-	PREFETCHT0  8192(R8)
-	PREFETCHT0  8192(R10)
 	VMOVUPD.Z   (R8), K1, Z5
 	VMOVUPD.Z   (R10), K1, Z6
 	VSUBPD      Z6, Z5, Z5
 	VMULPD      Z4, Z5, Z5
 	VFMADD231PD Z5, Z5, Z2
-	PREFETCHT0  8192(R8)(CX*8)
-	PREFETCHT0  8192(R10)(CX*8)
 	VMOVUPD.Z   (R8)(CX*8), K1, Z5
 	VMOVUPD.Z   (R10)(CX*8), K1, Z6
 	VSUBPD      Z6, Z5, Z5
 	VMULPD      Z4, Z5, Z5
 	VFMADD231PD Z5, Z5, Z3
 
-end1002:
+end996:
 	VMOVUPS   constants<>+5704(SB), Z4
 	VMOVAPS   Z4, Z5
 	VPERMI2PD Z1, Z0, Z5
@@ -55241,13 +55277,13 @@ end1002:
 	LEAQ      32(AX), AX
 	LEAQ      -4(BX), BX
 	CMPQ      BX, $+4
-	JGE       loop948
+	JGE       loop941
 
-end948:
+end941:
 	CMPQ BX, $+1
-	JLT  end1056
+	JLT  end1042
 
-loop1056:
+loop1042:
 	MOVQ   DX, DI
 	MOVQ   CX, R8
 	IMUL3Q $+1, R8, R8
@@ -55260,9 +55296,9 @@ loop1056:
 	VXORPS X0, X0, X0
 	MOVQ   CX, R10
 	CMPQ   R10, $+8
-	JLT    end1066
+	JLT    end1052
 
-loop1066:
+loop1052:
 	VMOVUPS     (R9), Z1
 	LEAQ        64(R9), R9
 	VMOVUPS     (DI), Z2
@@ -55274,11 +55310,11 @@ loop1066:
 	LEAQ        64(R8), R8
 	LEAQ        -8(R10), R10
 	CMPQ        R10, $+8
-	JGE         loop1066
+	JGE         loop1052
 
-end1066:
+end1052:
 	CMPQ        R10, $+0
-	JLE         end1078
+	JLE         end1064
 	MOVQ        $-1, R15
 	BZHIQ       R10, R15, R15
 	KMOVW       R15, K1
@@ -55289,7 +55325,7 @@ end1066:
 	VMULPD      Z1, Z2, Z2
 	VFMADD231PD Z2, Z2, Z0
 
-end1078:
+end1064:
 	VMOVUPS   constants<>+5704(SB), Z1
 	VPERMI2PD Z0, Z0, Z1
 	VMOVUPS   constants<>+5768(SB), Z2
@@ -55309,9 +55345,9 @@ end1078:
 	LEAQ      8(AX), AX
 	LEAQ      -1(BX), BX
 	CMPQ      BX, $+1
-	JGE       loop1056
+	JGE       loop1042
 
-end1056:
+end1042:
 	VZEROUPPER
 	RET
 
@@ -76142,17 +76178,246 @@ TEXT ·avx512Transpose32(SB), $0-80
 	JLT  end4
 	CMPQ DX, $+16
 	JLT  end5
+	CMPQ BX, $+32
+	JGT  end6
 	MOVQ $+0, SI
-	CMPQ SI, DX
-	JGE  end7
+	CMPQ SI, CX
+	JGE  end8
 
-loop7:
-	LEAQ -16(DX), DI
+loop8:
+	LEAQ -16(CX), DI
 	CMPQ SI, DI
-	JLE  end9
+	JLE  end10
 	MOVQ DI, SI
 
-end9:
+end10:
+	MOVQ  src_base+32(FP), DI
+	MOVQ  SI, R8
+	IMULQ BX, R8
+	LEAQ  (DI)(R8*4), DI
+	MOVQ  $+0, R8
+	CMPQ  R8, DX
+	JGE   end17
+
+loop17:
+	LEAQ -16(DX), R9
+	CMPQ R8, R9
+	JLE  end19
+	MOVQ R9, R8
+
+end19:
+	MOVQ       R8, R9
+	IMUL3Q     $+16, R9, R9
+	LEAQ       (DI)(R9*4), R9
+	PREFETCHT0 8192(R9)
+	PREFETCHT0 8256(R9)
+	PREFETCHT0 8320(R9)
+	PREFETCHT0 8384(R9)
+	PREFETCHT0 8448(R9)
+	PREFETCHT0 8512(R9)
+	PREFETCHT0 8576(R9)
+	PREFETCHT0 8640(R9)
+	PREFETCHT0 8704(R9)
+	PREFETCHT0 8768(R9)
+	PREFETCHT0 8832(R9)
+	PREFETCHT0 8896(R9)
+	PREFETCHT0 8960(R9)
+	PREFETCHT0 9024(R9)
+	PREFETCHT0 9088(R9)
+	PREFETCHT0 9152(R9)
+	MOVQ       dst_base+0(FP), R9
+	MOVQ       R8, R10
+	IMULQ      AX, R10
+	LEAQ       (R9)(R10*4), R9
+	LEAQ       (R9)(SI*4), R9
+	LEAQ       (DI)(R8*4), R10
+	VMOVUPS    (R10), Z0
+	LEAQ       (R10)(BX*4), R10
+	VMOVUPS    (R10), Z1
+	LEAQ       (R10)(BX*4), R10
+	VMOVUPS    (R10), Z2
+	LEAQ       (R10)(BX*4), R10
+	VMOVUPS    (R10), Z3
+	LEAQ       (R10)(BX*4), R10
+	VMOVUPS    (R10), Z4
+	LEAQ       (R10)(BX*4), R10
+	VMOVUPS    (R10), Z5
+	LEAQ       (R10)(BX*4), R10
+	VMOVUPS    (R10), Z6
+	LEAQ       (R10)(BX*4), R10
+	VMOVUPS    (R10), Z7
+	LEAQ       (R10)(BX*4), R10
+	VMOVUPS    (R10), Z8
+	LEAQ       (R10)(BX*4), R10
+	VMOVUPS    (R10), Z9
+	LEAQ       (R10)(BX*4), R10
+	VMOVUPS    (R10), Z10
+	LEAQ       (R10)(BX*4), R10
+	VMOVUPS    (R10), Z11
+	LEAQ       (R10)(BX*4), R10
+	VMOVUPS    (R10), Z12
+	LEAQ       (R10)(BX*4), R10
+	VMOVUPS    (R10), Z13
+	LEAQ       (R10)(BX*4), R10
+	VMOVUPS    (R10), Z14
+	LEAQ       (R10)(BX*4), R10
+	VMOVUPS    (R10), Z15
+	VMOVUPS    constants<>+1992(SB), Z16
+	VMOVAPS    Z16, Z17
+	VPERMI2PS  Z1, Z0, Z17
+	VMOVAPS    Z16, Z18
+	VPERMI2PS  Z3, Z2, Z18
+	VMOVAPS    Z16, Z19
+	VPERMI2PS  Z5, Z4, Z19
+	VMOVAPS    Z16, Z20
+	VPERMI2PS  Z7, Z6, Z20
+	VMOVAPS    Z16, Z21
+	VPERMI2PS  Z9, Z8, Z21
+	VMOVAPS    Z16, Z22
+	VPERMI2PS  Z11, Z10, Z22
+	VMOVAPS    Z16, Z23
+	VPERMI2PS  Z13, Z12, Z23
+	VPERMI2PS  Z15, Z14, Z16
+	VMOVUPS    constants<>+2056(SB), Z24
+	VPERMT2PS  Z1, Z24, Z0
+	VPERMT2PS  Z3, Z24, Z2
+	VPERMT2PS  Z5, Z24, Z4
+	VPERMT2PS  Z7, Z24, Z6
+	VPERMT2PS  Z9, Z24, Z8
+	VPERMT2PS  Z11, Z24, Z10
+	VPERMT2PS  Z13, Z24, Z12
+	VPERMT2PS  Z15, Z24, Z14
+	VMOVUPS    constants<>+1992(SB), Z1
+	VMOVAPS    Z1, Z3
+	VPERMI2PS  Z18, Z17, Z3
+	VMOVAPS    Z1, Z5
+	VPERMI2PS  Z20, Z19, Z5
+	VMOVAPS    Z1, Z7
+	VPERMI2PS  Z22, Z21, Z7
+	VMOVAPS    Z1, Z9
+	VPERMI2PS  Z16, Z23, Z9
+	VMOVAPS    Z1, Z11
+	VPERMI2PS  Z2, Z0, Z11
+	VMOVAPS    Z1, Z13
+	VPERMI2PS  Z6, Z4, Z13
+	VMOVAPS    Z1, Z15
+	VPERMI2PS  Z10, Z8, Z15
+	VPERMI2PS  Z14, Z12, Z1
+	VMOVUPS    constants<>+2056(SB), Z24
+	VPERMT2PS  Z18, Z24, Z17
+	VPERMT2PS  Z20, Z24, Z19
+	VPERMT2PS  Z22, Z24, Z21
+	VPERMT2PS  Z16, Z24, Z23
+	VPERMT2PS  Z2, Z24, Z0
+	VPERMT2PS  Z6, Z24, Z4
+	VPERMT2PS  Z10, Z24, Z8
+	VPERMT2PS  Z14, Z24, Z12
+	VMOVUPS    constants<>+1992(SB), Z2
+	VMOVAPS    Z2, Z6
+	VPERMI2PS  Z5, Z3, Z6
+	VMOVAPS    Z2, Z10
+	VPERMI2PS  Z9, Z7, Z10
+	VMOVAPS    Z2, Z14
+	VPERMI2PS  Z13, Z11, Z14
+	VMOVAPS    Z2, Z16
+	VPERMI2PS  Z1, Z15, Z16
+	VMOVAPS    Z2, Z18
+	VPERMI2PS  Z19, Z17, Z18
+	VMOVAPS    Z2, Z20
+	VPERMI2PS  Z23, Z21, Z20
+	VMOVAPS    Z2, Z22
+	VPERMI2PS  Z4, Z0, Z22
+	VPERMI2PS  Z12, Z8, Z2
+	VMOVUPS    constants<>+2056(SB), Z24
+	VPERMT2PS  Z5, Z24, Z3
+	VPERMT2PS  Z9, Z24, Z7
+	VPERMT2PS  Z13, Z24, Z11
+	VPERMT2PS  Z1, Z24, Z15
+	VPERMT2PS  Z19, Z24, Z17
+	VPERMT2PS  Z23, Z24, Z21
+	VPERMT2PS  Z4, Z24, Z0
+	VPERMT2PS  Z12, Z24, Z8
+	VMOVUPS    constants<>+1992(SB), Z1
+	VMOVAPS    Z1, Z4
+	VPERMI2PS  Z10, Z6, Z4
+	VMOVAPS    Z1, Z5
+	VPERMI2PS  Z16, Z14, Z5
+	VMOVAPS    Z1, Z9
+	VPERMI2PS  Z20, Z18, Z9
+	VMOVAPS    Z1, Z12
+	VPERMI2PS  Z2, Z22, Z12
+	VMOVAPS    Z1, Z13
+	VPERMI2PS  Z7, Z3, Z13
+	VMOVAPS    Z1, Z19
+	VPERMI2PS  Z15, Z11, Z19
+	VMOVAPS    Z1, Z23
+	VPERMI2PS  Z21, Z17, Z23
+	VPERMI2PS  Z8, Z0, Z1
+	VMOVUPS    constants<>+2056(SB), Z24
+	VPERMT2PS  Z10, Z24, Z6
+	VPERMT2PS  Z16, Z24, Z14
+	VPERMT2PS  Z20, Z24, Z18
+	VPERMT2PS  Z2, Z24, Z22
+	VPERMT2PS  Z7, Z24, Z3
+	VPERMT2PS  Z15, Z24, Z11
+	VPERMT2PS  Z21, Z24, Z17
+	VPERMT2PS  Z8, Z24, Z0
+	VMOVUPS    Z4, (R9)
+	LEAQ       (R9)(AX*4), R9
+	VMOVUPS    Z5, (R9)
+	LEAQ       (R9)(AX*4), R9
+	VMOVUPS    Z9, (R9)
+	LEAQ       (R9)(AX*4), R9
+	VMOVUPS    Z12, (R9)
+	LEAQ       (R9)(AX*4), R9
+	VMOVUPS    Z13, (R9)
+	LEAQ       (R9)(AX*4), R9
+	VMOVUPS    Z19, (R9)
+	LEAQ       (R9)(AX*4), R9
+	VMOVUPS    Z23, (R9)
+	LEAQ       (R9)(AX*4), R9
+	VMOVUPS    Z1, (R9)
+	LEAQ       (R9)(AX*4), R9
+	VMOVUPS    Z6, (R9)
+	LEAQ       (R9)(AX*4), R9
+	VMOVUPS    Z14, (R9)
+	LEAQ       (R9)(AX*4), R9
+	VMOVUPS    Z18, (R9)
+	LEAQ       (R9)(AX*4), R9
+	VMOVUPS    Z22, (R9)
+	LEAQ       (R9)(AX*4), R9
+	VMOVUPS    Z3, (R9)
+	LEAQ       (R9)(AX*4), R9
+	VMOVUPS    Z11, (R9)
+	LEAQ       (R9)(AX*4), R9
+	VMOVUPS    Z17, (R9)
+	LEAQ       (R9)(AX*4), R9
+	VMOVUPS    Z0, (R9)
+	LEAQ       16(R8), R8
+	CMPQ       R8, DX
+	JLT        loop17
+
+end17:
+	LEAQ 16(SI), SI
+	CMPQ SI, CX
+	JLT  loop8
+
+end8:
+	VZEROUPPER
+	RET
+
+end6:
+	MOVQ $+0, SI
+	CMPQ SI, DX
+	JGE  end186
+
+loop186:
+	LEAQ -16(DX), DI
+	CMPQ SI, DI
+	JLE  end188
+	MOVQ DI, SI
+
+end188:
 	MOVQ  src_base+32(FP), DI
 	LEAQ  (DI)(SI*4), DI
 	MOVQ  dst_base+0(FP), R8
@@ -76161,15 +76426,15 @@ end9:
 	LEAQ  (R8)(R9*4), R8
 	MOVQ  $+0, R9
 	CMPQ  R9, CX
-	JGE   end18
+	JGE   end197
 
-loop18:
+loop197:
 	LEAQ -16(CX), R10
 	CMPQ R9, R10
-	JLE  end20
+	JLE  end199
 	MOVQ R10, R9
 
-end20:
+end199:
 	LEAQ      (R8)(R9*4), R10
 	MOVQ      R9, R11
 	IMULQ     BX, R11
@@ -76338,33 +76603,33 @@ end20:
 	VMOVUPS   Z0, (R10)
 	LEAQ      16(R9), R9
 	CMPQ      R9, CX
-	JLT       loop18
+	JLT       loop197
 
-end18:
+end197:
 	LEAQ 16(SI), SI
 	CMPQ SI, DX
-	JLT  loop7
+	JLT  loop186
 
-end7:
+end186:
 	VZEROUPPER
 	RET
 
 end5:
 	CMPQ DX, $+1
-	JNE  end166
+	JNE  end345
 	CMPQ BX, $+1
-	JNE  end167
+	JNE  end346
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end169
+	JGE  end348
 
-loop169:
+loop348:
 	LEAQ -16(CX), DI
 	CMPQ SI, DI
-	JLE  end171
+	JLE  end350
 	MOVQ DI, SI
 
-end171:
+end350:
 	MOVQ       src_base+32(FP), DI
 	MOVQ       SI, R8
 	IMULQ      BX, R8
@@ -76376,29 +76641,29 @@ end171:
 	VMOVUPS    Z0, (DI)
 	LEAQ       16(SI), SI
 	CMPQ       SI, CX
-	JLT        loop169
+	JLT        loop348
 
-end169:
+end348:
 	VZEROUPPER
 	RET
 
-end167:
-end166:
+end346:
+end345:
 	CMPQ DX, $+2
-	JNE  end187
+	JNE  end366
 	CMPQ BX, $+2
-	JNE  end188
+	JNE  end367
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end190
+	JGE  end369
 
-loop190:
+loop369:
 	LEAQ -16(CX), DI
 	CMPQ SI, DI
-	JLE  end192
+	JLE  end371
 	MOVQ DI, SI
 
-end192:
+end371:
 	MOVQ       src_base+32(FP), DI
 	MOVQ       SI, R8
 	IMULQ      BX, R8
@@ -76418,29 +76683,29 @@ end192:
 	VMOVUPS    Z0, (DI)
 	LEAQ       16(SI), SI
 	CMPQ       SI, CX
-	JLT        loop190
+	JLT        loop369
 
-end190:
+end369:
 	VZEROUPPER
 	RET
 
-end188:
-end187:
+end367:
+end366:
 	CMPQ DX, $+4
-	JNE  end216
+	JNE  end395
 	CMPQ BX, $+4
-	JNE  end217
+	JNE  end396
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end219
+	JGE  end398
 
-loop219:
+loop398:
 	LEAQ -16(CX), DI
 	CMPQ SI, DI
-	JLE  end221
+	JLE  end400
 	MOVQ DI, SI
 
-end221:
+end400:
 	MOVQ       src_base+32(FP), DI
 	MOVQ       SI, R8
 	IMULQ      BX, R8
@@ -76478,29 +76743,29 @@ end221:
 	VMOVUPS    Z0, (DI)
 	LEAQ       16(SI), SI
 	CMPQ       SI, CX
-	JLT        loop219
+	JLT        loop398
 
-end219:
+end398:
 	VZEROUPPER
 	RET
 
-end217:
-end216:
+end396:
+end395:
 	CMPQ DX, $+8
-	JNE  end261
+	JNE  end440
 	CMPQ BX, $+8
-	JNE  end262
+	JNE  end441
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end264
+	JGE  end443
 
-loop264:
+loop443:
 	LEAQ -16(CX), DI
 	CMPQ SI, DI
-	JLE  end266
+	JLE  end445
 	MOVQ DI, SI
 
-end266:
+end445:
 	MOVQ       src_base+32(FP), DI
 	MOVQ       SI, R8
 	IMULQ      BX, R8
@@ -76579,29 +76844,29 @@ end266:
 	VMOVUPS    Z0, (DI)
 	LEAQ       16(SI), SI
 	CMPQ       SI, CX
-	JLT        loop264
+	JLT        loop443
 
-end264:
+end443:
 	VZEROUPPER
 	RET
 
-end262:
-end261:
+end441:
+end440:
 	CMPQ DX, $+3
-	JNE  end340
+	JNE  end519
 	CMPQ BX, $+3
-	JNE  end341
+	JNE  end520
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end343
+	JGE  end522
 
-loop343:
+loop522:
 	LEAQ -16(CX), DI
 	CMPQ SI, DI
-	JLE  end345
+	JLE  end524
 	MOVQ DI, SI
 
-end345:
+end524:
 	MOVQ       src_base+32(FP), DI
 	MOVQ       SI, R8
 	IMULQ      BX, R8
@@ -76633,29 +76898,29 @@ end345:
 	VMOVUPS    Z0, (DI)
 	LEAQ       16(SI), SI
 	CMPQ       SI, CX
-	JLT        loop343
+	JLT        loop522
 
-end343:
+end522:
 	VZEROUPPER
 	RET
 
-end341:
-end340:
+end520:
+end519:
 	CMPQ DX, $+5
-	JNE  end381
+	JNE  end560
 	CMPQ BX, $+5
-	JNE  end382
+	JNE  end561
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end384
+	JGE  end563
 
-loop384:
+loop563:
 	LEAQ -16(CX), DI
 	CMPQ SI, DI
-	JLE  end386
+	JLE  end565
 	MOVQ DI, SI
 
-end386:
+end565:
 	MOVQ       src_base+32(FP), DI
 	MOVQ       SI, R8
 	IMULQ      BX, R8
@@ -76723,29 +76988,29 @@ end386:
 	VMOVUPS    Z0, (DI)
 	LEAQ       16(SI), SI
 	CMPQ       SI, CX
-	JLT        loop384
+	JLT        loop563
 
-end384:
+end563:
 	VZEROUPPER
 	RET
 
-end382:
-end381:
+end561:
+end560:
 	CMPQ DX, $+6
-	JNE  end458
+	JNE  end637
 	CMPQ BX, $+6
-	JNE  end459
+	JNE  end638
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end461
+	JGE  end640
 
-loop461:
+loop640:
 	LEAQ -16(CX), DI
 	CMPQ SI, DI
-	JLE  end463
+	JLE  end642
 	MOVQ DI, SI
 
-end463:
+end642:
 	MOVQ       src_base+32(FP), DI
 	MOVQ       SI, R8
 	IMULQ      BX, R8
@@ -76837,36 +77102,36 @@ end463:
 	VMOVUPS    Z0, (DI)
 	LEAQ       16(SI), SI
 	CMPQ       SI, CX
-	JLT        loop461
+	JLT        loop640
 
-end461:
+end640:
 	VZEROUPPER
 	RET
 
-end459:
-end458:
+end638:
+end637:
 	CMPQ DX, $+0
-	JNE  end559
+	JNE  end738
 	VZEROUPPER
 	RET
 
-end559:
+end738:
 	CMPQ  DX, $+4
-	JGE   end562
+	JGE   end741
 	MOVQ  $-1, R15
 	BZHIQ DX, R15, R15
 	KMOVW R15, K1
 	MOVQ  $+0, SI
 	CMPQ  SI, CX
-	JGE   end565
+	JGE   end744
 
-loop565:
+loop744:
 	LEAQ -16(CX), DI
 	CMPQ SI, DI
-	JLE  end567
+	JLE  end746
 	MOVQ DI, SI
 
-end567:
+end746:
 	MOVQ      src_base+32(FP), DI
 	MOVQ      SI, R8
 	IMULQ     BX, R8
@@ -76959,47 +77224,47 @@ end567:
 	MOVQ      dst_base+0(FP), DI
 	LEAQ      (DI)(SI*4), DI
 	CMPQ      DX, $+0
-	JLE       end649
+	JLE       end828
 	VMOVUPS   Z3, (DI)
 	LEAQ      (DI)(AX*4), DI
 
-end649:
+end828:
 	CMPQ    DX, $+1
-	JLE     end653
+	JLE     end832
 	VMOVUPS Z0, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end653:
+end832:
 	CMPQ    DX, $+2
-	JLE     end657
+	JLE     end836
 	VMOVUPS Z17, (DI)
 
-end657:
+end836:
 	LEAQ 16(SI), SI
 	CMPQ SI, CX
-	JLT  loop565
+	JLT  loop744
 
-end565:
+end744:
 	VZEROUPPER
 	RET
 
-end562:
+end741:
 	CMPQ  DX, $+8
-	JGE   end664
+	JGE   end843
 	MOVQ  $-1, R15
 	BZHIQ DX, R15, R15
 	KMOVW R15, K1
 	MOVQ  $+0, SI
 	CMPQ  SI, CX
-	JGE   end667
+	JGE   end846
 
-loop667:
+loop846:
 	LEAQ -16(CX), DI
 	CMPQ SI, DI
-	JLE  end669
+	JLE  end848
 	MOVQ DI, SI
 
-end669:
+end848:
 	MOVQ      src_base+32(FP), DI
 	MOVQ      SI, R8
 	IMULQ     BX, R8
@@ -77118,71 +77383,71 @@ end669:
 	MOVQ      dst_base+0(FP), DI
 	LEAQ      (DI)(SI*4), DI
 	CMPQ      DX, $+0
-	JLE       end768
+	JLE       end947
 	VMOVUPS   Z6, (DI)
 	LEAQ      (DI)(AX*4), DI
 
-end768:
+end947:
 	CMPQ    DX, $+1
-	JLE     end772
+	JLE     end951
 	VMOVUPS Z14, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end772:
+end951:
 	CMPQ    DX, $+2
-	JLE     end776
+	JLE     end955
 	VMOVUPS Z18, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end776:
+end955:
 	CMPQ    DX, $+3
-	JLE     end780
+	JLE     end959
 	VMOVUPS Z0, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end780:
+end959:
 	CMPQ    DX, $+4
-	JLE     end784
+	JLE     end963
 	VMOVUPS Z3, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end784:
+end963:
 	CMPQ    DX, $+5
-	JLE     end788
+	JLE     end967
 	VMOVUPS Z11, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end788:
+end967:
 	CMPQ    DX, $+6
-	JLE     end792
+	JLE     end971
 	VMOVUPS Z17, (DI)
 
-end792:
+end971:
 	LEAQ 16(SI), SI
 	CMPQ SI, CX
-	JLT  loop667
+	JLT  loop846
 
-end667:
+end846:
 	VZEROUPPER
 	RET
 
-end664:
+end843:
 	CMPQ  DX, $+16
-	JGE   end799
+	JGE   end978
 	MOVQ  $-1, R15
 	BZHIQ DX, R15, R15
 	KMOVW R15, K1
 	MOVQ  $+0, SI
 	CMPQ  SI, CX
-	JGE   end802
+	JGE   end981
 
-loop802:
+loop981:
 	LEAQ -16(CX), DI
 	CMPQ SI, DI
-	JLE  end804
+	JLE  end983
 	MOVQ DI, SI
 
-end804:
+end983:
 	MOVQ      src_base+32(FP), DI
 	MOVQ      SI, R8
 	IMULQ     BX, R8
@@ -77320,121 +77585,121 @@ end804:
 	MOVQ      dst_base+0(FP), DI
 	LEAQ      (DI)(SI*4), DI
 	CMPQ      DX, $+0
-	JLE       end914
+	JLE       end1093
 	VMOVUPS   Z4, (DI)
 	LEAQ      (DI)(AX*4), DI
 
-end914:
+end1093:
 	CMPQ    DX, $+1
-	JLE     end918
+	JLE     end1097
 	VMOVUPS Z5, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end918:
+end1097:
 	CMPQ    DX, $+2
-	JLE     end922
+	JLE     end1101
 	VMOVUPS Z9, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end922:
+end1101:
 	CMPQ    DX, $+3
-	JLE     end926
+	JLE     end1105
 	VMOVUPS Z12, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end926:
+end1105:
 	CMPQ    DX, $+4
-	JLE     end930
+	JLE     end1109
 	VMOVUPS Z13, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end930:
+end1109:
 	CMPQ    DX, $+5
-	JLE     end934
+	JLE     end1113
 	VMOVUPS Z19, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end934:
+end1113:
 	CMPQ    DX, $+6
-	JLE     end938
+	JLE     end1117
 	VMOVUPS Z23, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end938:
+end1117:
 	CMPQ    DX, $+7
-	JLE     end942
+	JLE     end1121
 	VMOVUPS Z0, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end942:
+end1121:
 	CMPQ    DX, $+8
-	JLE     end946
+	JLE     end1125
 	VMOVUPS Z6, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end946:
+end1125:
 	CMPQ    DX, $+9
-	JLE     end950
+	JLE     end1129
 	VMOVUPS Z14, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end950:
+end1129:
 	CMPQ    DX, $+10
-	JLE     end954
+	JLE     end1133
 	VMOVUPS Z18, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end954:
+end1133:
 	CMPQ    DX, $+11
-	JLE     end958
+	JLE     end1137
 	VMOVUPS Z22, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end958:
+end1137:
 	CMPQ    DX, $+12
-	JLE     end962
+	JLE     end1141
 	VMOVUPS Z3, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end962:
+end1141:
 	CMPQ    DX, $+13
-	JLE     end966
+	JLE     end1145
 	VMOVUPS Z11, (DI)
 	LEAQ    (DI)(AX*4), DI
 
-end966:
+end1145:
 	CMPQ    DX, $+14
-	JLE     end970
+	JLE     end1149
 	VMOVUPS Z17, (DI)
 
-end970:
+end1149:
 	LEAQ 16(SI), SI
 	CMPQ SI, CX
-	JLT  loop802
+	JLT  loop981
 
-end802:
+end981:
 	VZEROUPPER
 	RET
 
-end799:
+end978:
 end4:
 	CMPQ DX, $+16
-	JLT  end978
+	JLT  end1157
 	CMPQ CX, $+1
-	JNE  end979
+	JNE  end1158
 	CMPQ AX, $+1
-	JNE  end980
+	JNE  end1159
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end982
+	JGE  end1161
 
-loop982:
+loop1161:
 	LEAQ -16(DX), DI
 	CMPQ SI, DI
-	JLE  end984
+	JLE  end1163
 	MOVQ DI, SI
 
-end984:
+end1163:
 	MOVQ    src_base+32(FP), DI
 	LEAQ    (DI)(SI*4), DI
 	VMOVUPS (DI), Z0
@@ -77445,29 +77710,29 @@ end984:
 	VMOVUPS Z0, (DI)
 	LEAQ    16(SI), SI
 	CMPQ    SI, DX
-	JLT     loop982
+	JLT     loop1161
 
-end982:
+end1161:
 	VZEROUPPER
 	RET
 
-end980:
-end979:
+end1159:
+end1158:
 	CMPQ CX, $+2
-	JNE  end999
+	JNE  end1178
 	CMPQ AX, $+2
-	JNE  end1000
+	JNE  end1179
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end1002
+	JGE  end1181
 
-loop1002:
+loop1181:
 	LEAQ -16(DX), DI
 	CMPQ SI, DI
-	JLE  end1004
+	JLE  end1183
 	MOVQ DI, SI
 
-end1004:
+end1183:
 	MOVQ      src_base+32(FP), DI
 	LEAQ      (DI)(SI*4), DI
 	VMOVUPS   (DI), Z0
@@ -77497,29 +77762,29 @@ end1004:
 	VMOVUPS   Z0, 64(DI)
 	LEAQ      16(SI), SI
 	CMPQ      SI, DX
-	JLT       loop1002
+	JLT       loop1181
 
-end1002:
+end1181:
 	VZEROUPPER
 	RET
 
-end1000:
-end999:
+end1179:
+end1178:
 	CMPQ CX, $+4
-	JNE  end1038
+	JNE  end1217
 	CMPQ AX, $+4
-	JNE  end1039
+	JNE  end1218
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end1041
+	JGE  end1220
 
-loop1041:
+loop1220:
 	LEAQ -16(DX), DI
 	CMPQ SI, DI
-	JLE  end1043
+	JLE  end1222
 	MOVQ DI, SI
 
-end1043:
+end1222:
 	MOVQ      src_base+32(FP), DI
 	LEAQ      (DI)(SI*4), DI
 	VMOVUPS   (DI), Z0
@@ -77567,29 +77832,29 @@ end1043:
 	VMOVUPS   Z3, 192(DI)
 	LEAQ      16(SI), SI
 	CMPQ      SI, DX
-	JLT       loop1041
+	JLT       loop1220
 
-end1041:
+end1220:
 	VZEROUPPER
 	RET
 
-end1039:
-end1038:
+end1218:
+end1217:
 	CMPQ CX, $+8
-	JNE  end1091
+	JNE  end1270
 	CMPQ AX, $+8
-	JNE  end1092
+	JNE  end1271
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end1094
+	JGE  end1273
 
-loop1094:
+loop1273:
 	LEAQ -16(DX), DI
 	CMPQ SI, DI
-	JLE  end1096
+	JLE  end1275
 	MOVQ DI, SI
 
-end1096:
+end1275:
 	MOVQ      src_base+32(FP), DI
 	LEAQ      (DI)(SI*4), DI
 	VMOVUPS   (DI), Z0
@@ -77673,127 +77938,127 @@ end1096:
 	VMOVUPS   Z9, 448(DI)
 	LEAQ      16(SI), SI
 	CMPQ      SI, DX
-	JLT       loop1094
+	JLT       loop1273
 
-end1094:
+end1273:
 	VZEROUPPER
 	RET
 
-end1092:
-end1091:
+end1271:
+end1270:
 	CMPQ  CX, $+2
-	JLE   end1172
+	JLE   end1351
 	MOVQ  $-1, R15
 	BZHIQ CX, R15, R15
 	KMOVW R15, K1
 	MOVQ  $+0, SI
 	CMPQ  SI, DX
-	JGE   end1175
+	JGE   end1354
 
-loop1175:
+loop1354:
 	LEAQ -16(DX), DI
 	CMPQ SI, DI
-	JLE  end1177
+	JLE  end1356
 	MOVQ DI, SI
 
-end1177:
+end1356:
 	MOVQ    src_base+32(FP), DI
 	LEAQ    (DI)(SI*4), DI
 	VMOVUPS (DI), Z0
 	CMPQ    CX, $+1
-	JLE     end1183
+	JLE     end1362
 	LEAQ    (DI)(BX*4), DI
 
-end1183:
+end1362:
 	VMOVUPS (DI), Z1
 	CMPQ    CX, $+2
-	JLE     end1187
+	JLE     end1366
 	LEAQ    (DI)(BX*4), DI
 
-end1187:
+end1366:
 	VMOVUPS (DI), Z2
 	CMPQ    CX, $+3
-	JLE     end1191
+	JLE     end1370
 	LEAQ    (DI)(BX*4), DI
 
-end1191:
+end1370:
 	VMOVUPS (DI), Z3
 	CMPQ    CX, $+4
-	JLE     end1195
+	JLE     end1374
 	LEAQ    (DI)(BX*4), DI
 
-end1195:
+end1374:
 	VMOVUPS (DI), Z4
 	CMPQ    CX, $+5
-	JLE     end1199
+	JLE     end1378
 	LEAQ    (DI)(BX*4), DI
 
-end1199:
+end1378:
 	VMOVUPS (DI), Z5
 	CMPQ    CX, $+6
-	JLE     end1203
+	JLE     end1382
 	LEAQ    (DI)(BX*4), DI
 
-end1203:
+end1382:
 	VMOVUPS (DI), Z6
 	CMPQ    CX, $+7
-	JLE     end1207
+	JLE     end1386
 	LEAQ    (DI)(BX*4), DI
 
-end1207:
+end1386:
 	VMOVUPS (DI), Z7
 	CMPQ    CX, $+8
-	JLE     end1211
+	JLE     end1390
 	LEAQ    (DI)(BX*4), DI
 
-end1211:
+end1390:
 	VMOVUPS (DI), Z8
 	CMPQ    CX, $+9
-	JLE     end1215
+	JLE     end1394
 	LEAQ    (DI)(BX*4), DI
 
-end1215:
+end1394:
 	VMOVUPS (DI), Z9
 	CMPQ    CX, $+10
-	JLE     end1219
+	JLE     end1398
 	LEAQ    (DI)(BX*4), DI
 
-end1219:
+end1398:
 	VMOVUPS (DI), Z10
 	CMPQ    CX, $+11
-	JLE     end1223
+	JLE     end1402
 	LEAQ    (DI)(BX*4), DI
 
-end1223:
+end1402:
 	VMOVUPS (DI), Z11
 	CMPQ    CX, $+12
-	JLE     end1227
+	JLE     end1406
 	LEAQ    (DI)(BX*4), DI
 
-end1227:
+end1406:
 	VMOVUPS (DI), Z12
 	CMPQ    CX, $+13
-	JLE     end1231
+	JLE     end1410
 	LEAQ    (DI)(BX*4), DI
 
-end1231:
+end1410:
 	VMOVUPS (DI), Z13
 	CMPQ    CX, $+14
-	JLE     end1235
+	JLE     end1414
 	LEAQ    (DI)(BX*4), DI
 
-end1235:
+end1414:
 	VMOVUPS (DI), Z14
 	CMPQ    CX, $+15
-	JLE     end1239
+	JLE     end1418
 	LEAQ    (DI)(BX*4), DI
 
-end1239:
+end1418:
 	VMOVUPS (DI), Z15
 	CMPQ    CX, $+16
-	JLE     end1243
+	JLE     end1422
 
-end1243:
+end1422:
 	MOVQ      dst_base+0(FP), DI
 	MOVQ      SI, R8
 	IMULQ     AX, R8
@@ -77931,27 +78196,27 @@ end1243:
 	VMOVUPS   Z0, K1, (DI)
 	LEAQ      16(SI), SI
 	CMPQ      SI, DX
-	JLT       loop1175
+	JLT       loop1354
 
-end1175:
+end1354:
 	VZEROUPPER
 	RET
 
-end1172:
-end978:
+end1351:
+end1157:
 	MOVQ src_base+32(FP), SI
 	MOVQ dst_base+0(FP), DI
 	CMPQ CX, $+1
-	JLT  end1358
+	JLT  end1537
 
-loop1358:
+loop1537:
 	MOVQ SI, R8
 	MOVQ DI, R9
 	MOVQ DX, R10
 	CMPQ R10, $+4
-	JLT  end1362
+	JLT  end1541
 
-loop1362:
+loop1541:
 	VMOVSS (R8), X0
 	VMOVSS X0, (R9)
 	LEAQ   (R9)(AX*4), R9
@@ -77967,29 +78232,29 @@ loop1362:
 	LEAQ   16(R8), R8
 	LEAQ   -4(R10), R10
 	CMPQ   R10, $+4
-	JGE    loop1362
+	JGE    loop1541
 
-end1362:
+end1541:
 	CMPQ R10, $+1
-	JLT  end1378
+	JLT  end1557
 
-loop1378:
+loop1557:
 	VMOVSS (R8), X0
 	VMOVSS X0, (R9)
 	LEAQ   (R9)(AX*4), R9
 	LEAQ   4(R8), R8
 	LEAQ   -1(R10), R10
 	CMPQ   R10, $+1
-	JGE    loop1378
+	JGE    loop1557
 
-end1378:
+end1557:
 	LEAQ (SI)(BX*4), SI
 	LEAQ 4(DI), DI
 	LEAQ -1(CX), CX
 	CMPQ CX, $+1
-	JGE  loop1358
+	JGE  loop1537
 
-end1358:
+end1537:
 	VZEROUPPER
 	RET
 
@@ -78004,17 +78269,145 @@ TEXT ·avx512Transpose64(SB), $0-80
 	JLT  end4
 	CMPQ DX, $+8
 	JLT  end5
+	CMPQ BX, $+32
+	JGT  end6
 	MOVQ $+0, SI
-	CMPQ SI, DX
-	JGE  end7
+	CMPQ SI, CX
+	JGE  end8
 
-loop7:
-	LEAQ -8(DX), DI
+loop8:
+	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end9
+	JLE  end10
 	MOVQ DI, SI
 
-end9:
+end10:
+	MOVQ  src_base+32(FP), DI
+	MOVQ  SI, R8
+	IMULQ BX, R8
+	LEAQ  (DI)(R8*8), DI
+	MOVQ  $+0, R8
+	CMPQ  R8, DX
+	JGE   end17
+
+loop17:
+	LEAQ -8(DX), R9
+	CMPQ R8, R9
+	JLE  end19
+	MOVQ R9, R8
+
+end19:
+	MOVQ       R8, R9
+	IMUL3Q     $+8, R9, R9
+	LEAQ       (DI)(R9*8), R9
+	PREFETCHT0 8192(R9)
+	PREFETCHT0 8256(R9)
+	PREFETCHT0 8320(R9)
+	PREFETCHT0 8384(R9)
+	PREFETCHT0 8448(R9)
+	PREFETCHT0 8512(R9)
+	PREFETCHT0 8576(R9)
+	PREFETCHT0 8640(R9)
+	MOVQ       dst_base+0(FP), R9
+	MOVQ       R8, R10
+	IMULQ      AX, R10
+	LEAQ       (R9)(R10*8), R9
+	LEAQ       (R9)(SI*8), R9
+	LEAQ       (DI)(R8*8), R10
+	VMOVUPS    (R10), Z0
+	LEAQ       (R10)(BX*8), R10
+	VMOVUPS    (R10), Z1
+	LEAQ       (R10)(BX*8), R10
+	VMOVUPS    (R10), Z2
+	LEAQ       (R10)(BX*8), R10
+	VMOVUPS    (R10), Z3
+	LEAQ       (R10)(BX*8), R10
+	VMOVUPS    (R10), Z4
+	LEAQ       (R10)(BX*8), R10
+	VMOVUPS    (R10), Z5
+	LEAQ       (R10)(BX*8), R10
+	VMOVUPS    (R10), Z6
+	LEAQ       (R10)(BX*8), R10
+	VMOVUPS    (R10), Z7
+	VMOVUPS    constants<>+5704(SB), Z8
+	VMOVAPS    Z8, Z9
+	VPERMI2PD  Z1, Z0, Z9
+	VMOVAPS    Z8, Z10
+	VPERMI2PD  Z3, Z2, Z10
+	VMOVAPS    Z8, Z11
+	VPERMI2PD  Z5, Z4, Z11
+	VPERMI2PD  Z7, Z6, Z8
+	VMOVUPS    constants<>+5768(SB), Z12
+	VPERMT2PD  Z1, Z12, Z0
+	VPERMT2PD  Z3, Z12, Z2
+	VPERMT2PD  Z5, Z12, Z4
+	VPERMT2PD  Z7, Z12, Z6
+	VMOVUPS    constants<>+5704(SB), Z1
+	VMOVAPS    Z1, Z3
+	VPERMI2PD  Z10, Z9, Z3
+	VMOVAPS    Z1, Z5
+	VPERMI2PD  Z8, Z11, Z5
+	VMOVAPS    Z1, Z7
+	VPERMI2PD  Z2, Z0, Z7
+	VPERMI2PD  Z6, Z4, Z1
+	VMOVUPS    constants<>+5768(SB), Z12
+	VPERMT2PD  Z10, Z12, Z9
+	VPERMT2PD  Z8, Z12, Z11
+	VPERMT2PD  Z2, Z12, Z0
+	VPERMT2PD  Z6, Z12, Z4
+	VMOVUPS    constants<>+5704(SB), Z2
+	VMOVAPS    Z2, Z6
+	VPERMI2PD  Z5, Z3, Z6
+	VMOVAPS    Z2, Z8
+	VPERMI2PD  Z1, Z7, Z8
+	VMOVAPS    Z2, Z10
+	VPERMI2PD  Z11, Z9, Z10
+	VPERMI2PD  Z4, Z0, Z2
+	VMOVUPS    constants<>+5768(SB), Z12
+	VPERMT2PD  Z5, Z12, Z3
+	VPERMT2PD  Z1, Z12, Z7
+	VPERMT2PD  Z11, Z12, Z9
+	VPERMT2PD  Z4, Z12, Z0
+	VMOVUPS    Z6, (R9)
+	LEAQ       (R9)(AX*8), R9
+	VMOVUPS    Z8, (R9)
+	LEAQ       (R9)(AX*8), R9
+	VMOVUPS    Z10, (R9)
+	LEAQ       (R9)(AX*8), R9
+	VMOVUPS    Z2, (R9)
+	LEAQ       (R9)(AX*8), R9
+	VMOVUPS    Z3, (R9)
+	LEAQ       (R9)(AX*8), R9
+	VMOVUPS    Z7, (R9)
+	LEAQ       (R9)(AX*8), R9
+	VMOVUPS    Z9, (R9)
+	LEAQ       (R9)(AX*8), R9
+	VMOVUPS    Z0, (R9)
+	LEAQ       8(R8), R8
+	CMPQ       R8, DX
+	JLT        loop17
+
+end17:
+	LEAQ 8(SI), SI
+	CMPQ SI, CX
+	JLT  loop8
+
+end8:
+	VZEROUPPER
+	RET
+
+end6:
+	MOVQ $+0, SI
+	CMPQ SI, DX
+	JGE  end104
+
+loop104:
+	LEAQ -8(DX), DI
+	CMPQ SI, DI
+	JLE  end106
+	MOVQ DI, SI
+
+end106:
 	MOVQ  src_base+32(FP), DI
 	LEAQ  (DI)(SI*8), DI
 	MOVQ  dst_base+0(FP), R8
@@ -78023,15 +78416,15 @@ end9:
 	LEAQ  (R8)(R9*8), R8
 	MOVQ  $+0, R9
 	CMPQ  R9, CX
-	JGE   end18
+	JGE   end115
 
-loop18:
+loop115:
 	LEAQ -8(CX), R10
 	CMPQ R9, R10
-	JLE  end20
+	JLE  end117
 	MOVQ R10, R9
 
-end20:
+end117:
 	LEAQ      (R8)(R9*8), R10
 	MOVQ      R9, R11
 	IMULQ     BX, R11
@@ -78107,33 +78500,33 @@ end20:
 	VMOVUPS   Z0, (R10)
 	LEAQ      8(R9), R9
 	CMPQ      R9, CX
-	JLT       loop18
+	JLT       loop115
 
-end18:
+end115:
 	LEAQ 8(SI), SI
 	CMPQ SI, DX
-	JLT  loop7
+	JLT  loop104
 
-end7:
+end104:
 	VZEROUPPER
 	RET
 
 end5:
 	CMPQ DX, $+1
-	JNE  end92
+	JNE  end189
 	CMPQ BX, $+1
-	JNE  end93
+	JNE  end190
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end95
+	JGE  end192
 
-loop95:
+loop192:
 	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end97
+	JLE  end194
 	MOVQ DI, SI
 
-end97:
+end194:
 	MOVQ       src_base+32(FP), DI
 	MOVQ       SI, R8
 	IMULQ      BX, R8
@@ -78145,29 +78538,29 @@ end97:
 	VMOVUPS    Z0, (DI)
 	LEAQ       8(SI), SI
 	CMPQ       SI, CX
-	JLT        loop95
+	JLT        loop192
 
-end95:
+end192:
 	VZEROUPPER
 	RET
 
-end93:
-end92:
+end190:
+end189:
 	CMPQ DX, $+2
-	JNE  end113
+	JNE  end210
 	CMPQ BX, $+2
-	JNE  end114
+	JNE  end211
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end116
+	JGE  end213
 
-loop116:
+loop213:
 	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end118
+	JLE  end215
 	MOVQ DI, SI
 
-end118:
+end215:
 	MOVQ       src_base+32(FP), DI
 	MOVQ       SI, R8
 	IMULQ      BX, R8
@@ -78187,29 +78580,29 @@ end118:
 	VMOVUPS    Z0, (DI)
 	LEAQ       8(SI), SI
 	CMPQ       SI, CX
-	JLT        loop116
+	JLT        loop213
 
-end116:
+end213:
 	VZEROUPPER
 	RET
 
-end114:
-end113:
+end211:
+end210:
 	CMPQ DX, $+4
-	JNE  end142
+	JNE  end239
 	CMPQ BX, $+4
-	JNE  end143
+	JNE  end240
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end145
+	JGE  end242
 
-loop145:
+loop242:
 	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end147
+	JLE  end244
 	MOVQ DI, SI
 
-end147:
+end244:
 	MOVQ       src_base+32(FP), DI
 	MOVQ       SI, R8
 	IMULQ      BX, R8
@@ -78247,29 +78640,29 @@ end147:
 	VMOVUPS    Z0, (DI)
 	LEAQ       8(SI), SI
 	CMPQ       SI, CX
-	JLT        loop145
+	JLT        loop242
 
-end145:
+end242:
 	VZEROUPPER
 	RET
 
-end143:
-end142:
+end240:
+end239:
 	CMPQ DX, $+3
-	JNE  end187
+	JNE  end284
 	CMPQ BX, $+3
-	JNE  end188
+	JNE  end285
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end190
+	JGE  end287
 
-loop190:
+loop287:
 	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end192
+	JLE  end289
 	MOVQ DI, SI
 
-end192:
+end289:
 	MOVQ       src_base+32(FP), DI
 	MOVQ       SI, R8
 	IMULQ      BX, R8
@@ -78301,29 +78694,29 @@ end192:
 	VMOVUPS    Z0, (DI)
 	LEAQ       8(SI), SI
 	CMPQ       SI, CX
-	JLT        loop190
+	JLT        loop287
 
-end190:
+end287:
 	VZEROUPPER
 	RET
 
-end188:
-end187:
+end285:
+end284:
 	CMPQ DX, $+5
-	JNE  end228
+	JNE  end325
 	CMPQ BX, $+5
-	JNE  end229
+	JNE  end326
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end231
+	JGE  end328
 
-loop231:
+loop328:
 	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end233
+	JLE  end330
 	MOVQ DI, SI
 
-end233:
+end330:
 	MOVQ       src_base+32(FP), DI
 	MOVQ       SI, R8
 	IMULQ      BX, R8
@@ -78391,29 +78784,29 @@ end233:
 	VMOVUPS    Z0, (DI)
 	LEAQ       8(SI), SI
 	CMPQ       SI, CX
-	JLT        loop231
+	JLT        loop328
 
-end231:
+end328:
 	VZEROUPPER
 	RET
 
-end229:
-end228:
+end326:
+end325:
 	CMPQ DX, $+6
-	JNE  end305
+	JNE  end402
 	CMPQ BX, $+6
-	JNE  end306
+	JNE  end403
 	MOVQ $+0, SI
 	CMPQ SI, CX
-	JGE  end308
+	JGE  end405
 
-loop308:
+loop405:
 	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end310
+	JLE  end407
 	MOVQ DI, SI
 
-end310:
+end407:
 	MOVQ       src_base+32(FP), DI
 	MOVQ       SI, R8
 	IMULQ      BX, R8
@@ -78505,36 +78898,36 @@ end310:
 	VMOVUPS    Z0, (DI)
 	LEAQ       8(SI), SI
 	CMPQ       SI, CX
-	JLT        loop308
+	JLT        loop405
 
-end308:
+end405:
 	VZEROUPPER
 	RET
 
-end306:
-end305:
+end403:
+end402:
 	CMPQ DX, $+0
-	JNE  end406
+	JNE  end503
 	VZEROUPPER
 	RET
 
-end406:
+end503:
 	CMPQ  DX, $+4
-	JGE   end409
+	JGE   end506
 	MOVQ  $-1, R15
 	BZHIQ DX, R15, R15
 	KMOVW R15, K1
 	MOVQ  $+0, SI
 	CMPQ  SI, CX
-	JGE   end412
+	JGE   end509
 
-loop412:
+loop509:
 	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end414
+	JLE  end511
 	MOVQ DI, SI
 
-end414:
+end511:
 	MOVQ      src_base+32(FP), DI
 	MOVQ      SI, R8
 	IMULQ     BX, R8
@@ -78584,47 +78977,47 @@ end414:
 	MOVQ      dst_base+0(FP), DI
 	LEAQ      (DI)(SI*8), DI
 	CMPQ      DX, $+0
-	JLE       end459
+	JLE       end556
 	VMOVUPS   Z3, (DI)
 	LEAQ      (DI)(AX*8), DI
 
-end459:
+end556:
 	CMPQ    DX, $+1
-	JLE     end463
+	JLE     end560
 	VMOVUPS Z0, (DI)
 	LEAQ    (DI)(AX*8), DI
 
-end463:
+end560:
 	CMPQ    DX, $+2
-	JLE     end467
+	JLE     end564
 	VMOVUPS Z9, (DI)
 
-end467:
+end564:
 	LEAQ 8(SI), SI
 	CMPQ SI, CX
-	JLT  loop412
+	JLT  loop509
 
-end412:
+end509:
 	VZEROUPPER
 	RET
 
-end409:
+end506:
 	CMPQ  DX, $+8
-	JGE   end474
+	JGE   end571
 	MOVQ  $-1, R15
 	BZHIQ DX, R15, R15
 	KMOVW R15, K1
 	MOVQ  $+0, SI
 	CMPQ  SI, CX
-	JGE   end477
+	JGE   end574
 
-loop477:
+loop574:
 	LEAQ -8(CX), DI
 	CMPQ SI, DI
-	JLE  end479
+	JLE  end576
 	MOVQ DI, SI
 
-end479:
+end576:
 	MOVQ      src_base+32(FP), DI
 	MOVQ      SI, R8
 	IMULQ     BX, R8
@@ -78685,73 +79078,73 @@ end479:
 	MOVQ      dst_base+0(FP), DI
 	LEAQ      (DI)(SI*8), DI
 	CMPQ      DX, $+0
-	JLE       end531
+	JLE       end628
 	VMOVUPS   Z6, (DI)
 	LEAQ      (DI)(AX*8), DI
 
-end531:
+end628:
 	CMPQ    DX, $+1
-	JLE     end535
+	JLE     end632
 	VMOVUPS Z8, (DI)
 	LEAQ    (DI)(AX*8), DI
 
-end535:
+end632:
 	CMPQ    DX, $+2
-	JLE     end539
+	JLE     end636
 	VMOVUPS Z10, (DI)
 	LEAQ    (DI)(AX*8), DI
 
-end539:
+end636:
 	CMPQ    DX, $+3
-	JLE     end543
+	JLE     end640
 	VMOVUPS Z0, (DI)
 	LEAQ    (DI)(AX*8), DI
 
-end543:
+end640:
 	CMPQ    DX, $+4
-	JLE     end547
+	JLE     end644
 	VMOVUPS Z3, (DI)
 	LEAQ    (DI)(AX*8), DI
 
-end547:
+end644:
 	CMPQ    DX, $+5
-	JLE     end551
+	JLE     end648
 	VMOVUPS Z7, (DI)
 	LEAQ    (DI)(AX*8), DI
 
-end551:
+end648:
 	CMPQ    DX, $+6
-	JLE     end555
+	JLE     end652
 	VMOVUPS Z9, (DI)
 
-end555:
+end652:
 	LEAQ 8(SI), SI
 	CMPQ SI, CX
-	JLT  loop477
+	JLT  loop574
 
-end477:
+end574:
 	VZEROUPPER
 	RET
 
-end474:
+end571:
 end4:
 	CMPQ DX, $+8
-	JLT  end563
+	JLT  end660
 	CMPQ CX, $+1
-	JNE  end564
+	JNE  end661
 	CMPQ AX, $+1
-	JNE  end565
+	JNE  end662
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end567
+	JGE  end664
 
-loop567:
+loop664:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JLE  end569
+	JLE  end666
 	MOVQ DI, SI
 
-end569:
+end666:
 	MOVQ    src_base+32(FP), DI
 	LEAQ    (DI)(SI*8), DI
 	VMOVUPS (DI), Z0
@@ -78762,29 +79155,29 @@ end569:
 	VMOVUPS Z0, (DI)
 	LEAQ    8(SI), SI
 	CMPQ    SI, DX
-	JLT     loop567
+	JLT     loop664
 
-end567:
+end664:
 	VZEROUPPER
 	RET
 
-end565:
-end564:
+end662:
+end661:
 	CMPQ CX, $+2
-	JNE  end584
+	JNE  end681
 	CMPQ AX, $+2
-	JNE  end585
+	JNE  end682
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end587
+	JGE  end684
 
-loop587:
+loop684:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JLE  end589
+	JLE  end686
 	MOVQ DI, SI
 
-end589:
+end686:
 	MOVQ      src_base+32(FP), DI
 	LEAQ      (DI)(SI*8), DI
 	VMOVUPS   (DI), Z0
@@ -78810,29 +79203,29 @@ end589:
 	VMOVUPS   Z1, 64(DI)
 	LEAQ      8(SI), SI
 	CMPQ      SI, DX
-	JLT       loop587
+	JLT       loop684
 
-end587:
+end684:
 	VZEROUPPER
 	RET
 
-end585:
-end584:
+end682:
+end681:
 	CMPQ CX, $+4
-	JNE  end619
+	JNE  end716
 	CMPQ AX, $+4
-	JNE  end620
+	JNE  end717
 	MOVQ $+0, SI
 	CMPQ SI, DX
-	JGE  end622
+	JGE  end719
 
-loop622:
+loop719:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JLE  end624
+	JLE  end721
 	MOVQ DI, SI
 
-end624:
+end721:
 	MOVQ      src_base+32(FP), DI
 	LEAQ      (DI)(SI*8), DI
 	VMOVUPS   (DI), Z0
@@ -78873,79 +79266,79 @@ end624:
 	VMOVUPS   Z5, 192(DI)
 	LEAQ      8(SI), SI
 	CMPQ      SI, DX
-	JLT       loop622
+	JLT       loop719
 
-end622:
+end719:
 	VZEROUPPER
 	RET
 
-end620:
-end619:
+end717:
+end716:
 	CMPQ  CX, $+2
-	JLE   end666
+	JLE   end763
 	MOVQ  $-1, R15
 	BZHIQ CX, R15, R15
 	KMOVW R15, K1
 	MOVQ  $+0, SI
 	CMPQ  SI, DX
-	JGE   end669
+	JGE   end766
 
-loop669:
+loop766:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JLE  end671
+	JLE  end768
 	MOVQ DI, SI
 
-end671:
+end768:
 	MOVQ    src_base+32(FP), DI
 	LEAQ    (DI)(SI*8), DI
 	VMOVUPS (DI), Z0
 	CMPQ    CX, $+1
-	JLE     end677
+	JLE     end774
 	LEAQ    (DI)(BX*8), DI
 
-end677:
+end774:
 	VMOVUPS (DI), Z1
 	CMPQ    CX, $+2
-	JLE     end681
+	JLE     end778
 	LEAQ    (DI)(BX*8), DI
 
-end681:
+end778:
 	VMOVUPS (DI), Z2
 	CMPQ    CX, $+3
-	JLE     end685
+	JLE     end782
 	LEAQ    (DI)(BX*8), DI
 
-end685:
+end782:
 	VMOVUPS (DI), Z3
 	CMPQ    CX, $+4
-	JLE     end689
+	JLE     end786
 	LEAQ    (DI)(BX*8), DI
 
-end689:
+end786:
 	VMOVUPS (DI), Z4
 	CMPQ    CX, $+5
-	JLE     end693
+	JLE     end790
 	LEAQ    (DI)(BX*8), DI
 
-end693:
+end790:
 	VMOVUPS (DI), Z5
 	CMPQ    CX, $+6
-	JLE     end697
+	JLE     end794
 	LEAQ    (DI)(BX*8), DI
 
-end697:
+end794:
 	VMOVUPS (DI), Z6
 	CMPQ    CX, $+7
-	JLE     end701
+	JLE     end798
 	LEAQ    (DI)(BX*8), DI
 
-end701:
+end798:
 	VMOVUPS (DI), Z7
 	CMPQ    CX, $+8
-	JLE     end705
+	JLE     end802
 
-end705:
+end802:
 	MOVQ      dst_base+0(FP), DI
 	MOVQ      SI, R8
 	IMULQ     AX, R8
@@ -79006,27 +79399,27 @@ end705:
 	VMOVUPD   Z0, K1, (DI)
 	LEAQ      8(SI), SI
 	CMPQ      SI, DX
-	JLT       loop669
+	JLT       loop766
 
-end669:
+end766:
 	VZEROUPPER
 	RET
 
-end666:
-end563:
+end763:
+end660:
 	MOVQ src_base+32(FP), SI
 	MOVQ dst_base+0(FP), DI
 	CMPQ CX, $+1
-	JLT  end762
+	JLT  end859
 
-loop762:
+loop859:
 	MOVQ SI, R8
 	MOVQ DI, R9
 	MOVQ DX, R10
 	CMPQ R10, $+4
-	JLT  end766
+	JLT  end863
 
-loop766:
+loop863:
 	VMOVSD (R8), X0
 	VMOVSD X0, (R9)
 	LEAQ   (R9)(AX*8), R9
@@ -79042,29 +79435,29 @@ loop766:
 	LEAQ   32(R8), R8
 	LEAQ   -4(R10), R10
 	CMPQ   R10, $+4
-	JGE    loop766
+	JGE    loop863
 
-end766:
+end863:
 	CMPQ R10, $+1
-	JLT  end782
+	JLT  end879
 
-loop782:
+loop879:
 	VMOVSD (R8), X0
 	VMOVSD X0, (R9)
 	LEAQ   (R9)(AX*8), R9
 	LEAQ   8(R8), R8
 	LEAQ   -1(R10), R10
 	CMPQ   R10, $+1
-	JGE    loop782
+	JGE    loop879
 
-end782:
+end879:
 	LEAQ (SI)(BX*8), SI
 	LEAQ 8(DI), DI
 	LEAQ -1(CX), CX
 	CMPQ CX, $+1
-	JGE  loop762
+	JGE  loop859
 
-end762:
+end859:
 	VZEROUPPER
 	RET
 

@@ -53331,6 +53331,22 @@ end26:
 	CMP $4, R1
 	BLT end47
 loop47:
+	CMP $32, R2
+	BGT end48
+	MOVD $0, R4
+	MOVD $4, R20
+	MUL R20, R2, R5
+	CMP R5, R4
+	BGE end51
+loop51:
+	ADD R4<<2, R3, R20
+	ADD $8192, R20, R20
+	PRFM (R20), PLDL1KEEP
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLT loop51
+end51:
+end48:
 	MOVD R3, R4
 	ADD R2<<2, R4, R5
 	ADD R2<<2, R5, R5
@@ -53343,25 +53359,15 @@ loop47:
 	VMOVI $0, V3.B16
 	MOVD R2, R6
 	CMP $4, R6
-	BLT end58
-loop58:
-	ADD $8192, R4, R20
-	PRFM (R20), PLDL1KEEP
+	BLT end66
+loop66:
 	FMOVQ 0(R4), F4
 	WORD $0x4e24d400 // V0 = Add V0 V4
 	ADD R2<<2, R4, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
-	ADD R2<<2, R4, R20
 	FMOVQ 0(R20), F4
 	WORD $0x4e24d421 // V1 = Add V1 V4
-	ADD $8192, R5, R20
-	PRFM (R20), PLDL1KEEP
 	FMOVQ 0(R5), F4
 	WORD $0x4e24d442 // V2 = Add V2 V4
-	ADD R2<<2, R5, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
 	ADD R2<<2, R5, R20
 	FMOVQ 0(R20), F4
 	WORD $0x4e24d463 // V3 = Add V3 V4
@@ -53369,12 +53375,10 @@ loop58:
 	ADD $16, R5, R5
 	ADD $-4, R6, R6
 	CMP $4, R6
-	BGE loop58
-end58:
+	BGE loop66
+end66:
 	CMP $0, R6
-	BLE end75
-	ADD $8192, R4, R20
-	PRFM (R20), PLDL1KEEP
+	BLE end79
 	FMOVS (R4), F4
 	CMP $1, R6
 	BLE part265
@@ -53390,9 +53394,6 @@ end58:
 	VLD1 (R20), V4.S[3]
 part265:
 	WORD $0x4e24d400 // V0 = Add V0 V4
-	ADD R2<<2, R4, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
 	ADD R2<<2, R4, R20
 	FMOVS (R20), F4
 	CMP $1, R6
@@ -53412,8 +53413,6 @@ part265:
 	VLD1 (R20), V4.S[3]
 part266:
 	WORD $0x4e24d421 // V1 = Add V1 V4
-	ADD $8192, R5, R20
-	PRFM (R20), PLDL1KEEP
 	FMOVS (R5), F4
 	CMP $1, R6
 	BLE part267
@@ -53429,9 +53428,6 @@ part266:
 	VLD1 (R20), V4.S[3]
 part267:
 	WORD $0x4e24d442 // V2 = Add V2 V4
-	ADD R2<<2, R5, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
 	ADD R2<<2, R5, R20
 	FMOVS (R20), F4
 	CMP $1, R6
@@ -53451,7 +53447,7 @@ part267:
 	VLD1 (R20), V4.S[3]
 part268:
 	WORD $0x4e24d463 // V3 = Add V3 V4
-end75:
+end79:
 	VUZP1 V1.S4, V0.S4, V4.S4
 	VUZP1 V3.S4, V2.S4, V5.S4
 	VUZP2 V1.S4, V0.S4, V0.S4
@@ -53560,6 +53556,22 @@ end13:
 	CMP $4, R1
 	BLT end26
 loop26:
+	CMP $32, R2
+	BGT end27
+	MOVD $0, R4
+	MOVD $4, R20
+	MUL R20, R2, R5
+	CMP R5, R4
+	BGE end30
+loop30:
+	ADD R4<<3, R3, R20
+	ADD $8192, R20, R20
+	PRFM (R20), PLDL1KEEP
+	ADD $8, R4, R4
+	CMP R5, R4
+	BLT loop30
+end30:
+end27:
 	MOVD R3, R4
 	ADD R2<<3, R4, R5
 	ADD R2<<3, R5, R5
@@ -53572,25 +53584,15 @@ loop26:
 	VMOVI $0, V3.B16
 	MOVD R2, R6
 	CMP $2, R6
-	BLT end37
-loop37:
-	ADD $8192, R4, R20
-	PRFM (R20), PLDL1KEEP
+	BLT end45
+loop45:
 	FMOVQ 0(R4), F4
 	WORD $0x4e64d400 // V0 = Add V0 V4
 	ADD R2<<3, R4, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
-	ADD R2<<3, R4, R20
 	FMOVQ 0(R20), F4
 	WORD $0x4e64d421 // V1 = Add V1 V4
-	ADD $8192, R5, R20
-	PRFM (R20), PLDL1KEEP
 	FMOVQ 0(R5), F4
 	WORD $0x4e64d442 // V2 = Add V2 V4
-	ADD R2<<3, R5, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
 	ADD R2<<3, R5, R20
 	FMOVQ 0(R20), F4
 	WORD $0x4e64d463 // V3 = Add V3 V4
@@ -53598,12 +53600,10 @@ loop37:
 	ADD $16, R5, R5
 	ADD $-2, R6, R6
 	CMP $2, R6
-	BGE loop37
-end37:
+	BGE loop45
+end45:
 	CMP $0, R6
-	BLE end54
-	ADD $8192, R4, R20
-	PRFM (R20), PLDL1KEEP
+	BLE end58
 	FMOVD (R4), F4
 	CMP $1, R6
 	BLE part270
@@ -53611,9 +53611,6 @@ end37:
 	VLD1 (R20), V4.D[1]
 part270:
 	WORD $0x4e64d400 // V0 = Add V0 V4
-	ADD R2<<3, R4, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
 	ADD R2<<3, R4, R20
 	FMOVD (R20), F4
 	CMP $1, R6
@@ -53623,8 +53620,6 @@ part270:
 	VLD1 (R20), V4.D[1]
 part271:
 	WORD $0x4e64d421 // V1 = Add V1 V4
-	ADD $8192, R5, R20
-	PRFM (R20), PLDL1KEEP
 	FMOVD (R5), F4
 	CMP $1, R6
 	BLE part272
@@ -53632,9 +53627,6 @@ part271:
 	VLD1 (R20), V4.D[1]
 part272:
 	WORD $0x4e64d442 // V2 = Add V2 V4
-	ADD R2<<3, R5, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
 	ADD R2<<3, R5, R20
 	FMOVD (R20), F4
 	CMP $1, R6
@@ -53644,7 +53636,7 @@ part272:
 	VLD1 (R20), V4.D[1]
 part273:
 	WORD $0x4e64d463 // V3 = Add V3 V4
-end54:
+end58:
 	VUZP1 V1.D2, V0.D2, V4.D2
 	VUZP2 V1.D2, V0.D2, V0.D2
 	WORD $0x4e60d484 // V4 = Add V4 V0
@@ -53780,6 +53772,22 @@ end32:
 	CMP $4, R1
 	BLT end61
 loop61:
+	CMP $32, R2
+	BGT end62
+	MOVD $0, R4
+	MOVD $4, R20
+	MUL R20, R2, R5
+	CMP R5, R4
+	BGE end65
+loop65:
+	ADD R4<<2, R3, R20
+	ADD $8192, R20, R20
+	PRFM (R20), PLDL1KEEP
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLT loop65
+end65:
+end62:
 	MOVD R3, R4
 	ADD R2<<2, R4, R5
 	ADD R2<<2, R5, R5
@@ -53792,31 +53800,21 @@ loop61:
 	VMOVI $0, V3.B16
 	MOVD R2, R6
 	CMP $4, R6
-	BLT end72
-loop72:
-	ADD $8192, R4, R20
-	PRFM (R20), PLDL1KEEP
+	BLT end80
+loop80:
 	FMOVQ 0(R4), F4
 	FMOVQ 32(R19), F5
 	VAND V5.B16, V4.B16, V4.B16
 	WORD $0x4e24d400 // V0 = Add V0 V4
 	ADD R2<<2, R4, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
-	ADD R2<<2, R4, R20
 	FMOVQ 0(R20), F4
 	FMOVQ 32(R19), F5
 	VAND V5.B16, V4.B16, V4.B16
 	WORD $0x4e24d421 // V1 = Add V1 V4
-	ADD $8192, R5, R20
-	PRFM (R20), PLDL1KEEP
 	FMOVQ 0(R5), F4
 	FMOVQ 32(R19), F5
 	VAND V5.B16, V4.B16, V4.B16
 	WORD $0x4e24d442 // V2 = Add V2 V4
-	ADD R2<<2, R5, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
 	ADD R2<<2, R5, R20
 	FMOVQ 0(R20), F4
 	FMOVQ 32(R19), F5
@@ -53826,12 +53824,10 @@ loop72:
 	ADD $16, R5, R5
 	ADD $-4, R6, R6
 	CMP $4, R6
-	BGE loop72
-end72:
+	BGE loop80
+end80:
 	CMP $0, R6
-	BLE end97
-	ADD $8192, R4, R20
-	PRFM (R20), PLDL1KEEP
+	BLE end101
 	FMOVS (R4), F4
 	CMP $1, R6
 	BLE part275
@@ -53849,9 +53845,6 @@ part275:
 	FMOVQ 32(R19), F5
 	VAND V5.B16, V4.B16, V4.B16
 	WORD $0x4e24d400 // V0 = Add V0 V4
-	ADD R2<<2, R4, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
 	ADD R2<<2, R4, R20
 	FMOVS (R20), F4
 	CMP $1, R6
@@ -53873,8 +53866,6 @@ part276:
 	FMOVQ 32(R19), F5
 	VAND V5.B16, V4.B16, V4.B16
 	WORD $0x4e24d421 // V1 = Add V1 V4
-	ADD $8192, R5, R20
-	PRFM (R20), PLDL1KEEP
 	FMOVS (R5), F4
 	CMP $1, R6
 	BLE part277
@@ -53892,9 +53883,6 @@ part277:
 	FMOVQ 32(R19), F5
 	VAND V5.B16, V4.B16, V4.B16
 	WORD $0x4e24d442 // V2 = Add V2 V4
-	ADD R2<<2, R5, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
 	ADD R2<<2, R5, R20
 	FMOVS (R20), F4
 	CMP $1, R6
@@ -53916,7 +53904,7 @@ part278:
 	FMOVQ 32(R19), F5
 	VAND V5.B16, V4.B16, V4.B16
 	WORD $0x4e24d463 // V3 = Add V3 V4
-end97:
+end101:
 	VUZP1 V1.S4, V0.S4, V4.S4
 	VUZP1 V3.S4, V2.S4, V5.S4
 	VUZP2 V1.S4, V0.S4, V0.S4
@@ -54035,6 +54023,22 @@ end15:
 	CMP $4, R1
 	BLT end32
 loop32:
+	CMP $32, R2
+	BGT end33
+	MOVD $0, R4
+	MOVD $4, R20
+	MUL R20, R2, R5
+	CMP R5, R4
+	BGE end36
+loop36:
+	ADD R4<<3, R3, R20
+	ADD $8192, R20, R20
+	PRFM (R20), PLDL1KEEP
+	ADD $8, R4, R4
+	CMP R5, R4
+	BLT loop36
+end36:
+end33:
 	MOVD R3, R4
 	ADD R2<<3, R4, R5
 	ADD R2<<3, R5, R5
@@ -54047,31 +54051,21 @@ loop32:
 	VMOVI $0, V3.B16
 	MOVD R2, R6
 	CMP $2, R6
-	BLT end43
-loop43:
-	ADD $8192, R4, R20
-	PRFM (R20), PLDL1KEEP
+	BLT end51
+loop51:
 	FMOVQ 0(R4), F4
 	FMOVQ 48(R19), F5
 	VAND V5.B16, V4.B16, V4.B16
 	WORD $0x4e64d400 // V0 = Add V0 V4
 	ADD R2<<3, R4, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
-	ADD R2<<3, R4, R20
 	FMOVQ 0(R20), F4
 	FMOVQ 48(R19), F5
 	VAND V5.B16, V4.B16, V4.B16
 	WORD $0x4e64d421 // V1 = Add V1 V4
-	ADD $8192, R5, R20
-	PRFM (R20), PLDL1KEEP
 	FMOVQ 0(R5), F4
 	FMOVQ 48(R19), F5
 	VAND V5.B16, V4.B16, V4.B16
 	WORD $0x4e64d442 // V2 = Add V2 V4
-	ADD R2<<3, R5, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
 	ADD R2<<3, R5, R20
 	FMOVQ 0(R20), F4
 	FMOVQ 48(R19), F5
@@ -54081,12 +54075,10 @@ loop43:
 	ADD $16, R5, R5
 	ADD $-2, R6, R6
 	CMP $2, R6
-	BGE loop43
-end43:
+	BGE loop51
+end51:
 	CMP $0, R6
-	BLE end68
-	ADD $8192, R4, R20
-	PRFM (R20), PLDL1KEEP
+	BLE end72
 	FMOVD (R4), F4
 	CMP $1, R6
 	BLE part280
@@ -54096,9 +54088,6 @@ part280:
 	FMOVQ 48(R19), F5
 	VAND V5.B16, V4.B16, V4.B16
 	WORD $0x4e64d400 // V0 = Add V0 V4
-	ADD R2<<3, R4, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
 	ADD R2<<3, R4, R20
 	FMOVD (R20), F4
 	CMP $1, R6
@@ -54110,8 +54099,6 @@ part281:
 	FMOVQ 48(R19), F5
 	VAND V5.B16, V4.B16, V4.B16
 	WORD $0x4e64d421 // V1 = Add V1 V4
-	ADD $8192, R5, R20
-	PRFM (R20), PLDL1KEEP
 	FMOVD (R5), F4
 	CMP $1, R6
 	BLE part282
@@ -54121,9 +54108,6 @@ part282:
 	FMOVQ 48(R19), F5
 	VAND V5.B16, V4.B16, V4.B16
 	WORD $0x4e64d442 // V2 = Add V2 V4
-	ADD R2<<3, R5, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
 	ADD R2<<3, R5, R20
 	FMOVD (R20), F4
 	CMP $1, R6
@@ -54135,7 +54119,7 @@ part283:
 	FMOVQ 48(R19), F5
 	VAND V5.B16, V4.B16, V4.B16
 	WORD $0x4e64d463 // V3 = Add V3 V4
-end68:
+end72:
 	VUZP1 V1.D2, V0.D2, V4.D2
 	VUZP2 V1.D2, V0.D2, V0.D2
 	WORD $0x4e60d484 // V4 = Add V4 V0
@@ -54289,6 +54273,25 @@ end40:
 	CMP $4, R1
 	BLT end74
 loop74:
+	CMP $32, R2
+	BGT end75
+	MOVD $0, R5
+	MOVD $4, R20
+	MUL R20, R2, R6
+	CMP R6, R5
+	BGE end78
+loop78:
+	ADD R5<<2, R3, R20
+	ADD $8192, R20, R20
+	PRFM (R20), PLDL1KEEP
+	ADD R5<<2, R4, R20
+	ADD $8192, R20, R20
+	PRFM (R20), PLDL1KEEP
+	ADD $16, R5, R5
+	CMP R6, R5
+	BLT loop78
+end78:
+end75:
 	MOVD R3, R5
 	ADD R2<<2, R5, R6
 	ADD R2<<2, R6, R6
@@ -54307,42 +54310,22 @@ loop74:
 	VMOVI $0, V3.B16
 	MOVD R2, R9
 	CMP $4, R9
-	BLT end90
-loop90:
-	ADD $8192, R5, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $8192, R7, R20
-	PRFM (R20), PLDL1KEEP
+	BLT end99
+loop99:
 	FMOVQ 0(R5), F4
 	FMOVQ 0(R7), F5
 	WORD $0x4ea5d484 // V4 = Sub V4 V5
 	VFMLA V4.S4, V4.S4, V0.S4
-	ADD R2<<2, R5, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
-	ADD R2<<2, R7, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
 	ADD R2<<2, R5, R20
 	FMOVQ 0(R20), F4
 	ADD R2<<2, R7, R20
 	FMOVQ 0(R20), F5
 	WORD $0x4ea5d484 // V4 = Sub V4 V5
 	VFMLA V4.S4, V4.S4, V1.S4
-	ADD $8192, R6, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $8192, R8, R20
-	PRFM (R20), PLDL1KEEP
 	FMOVQ 0(R6), F4
 	FMOVQ 0(R8), F5
 	WORD $0x4ea5d484 // V4 = Sub V4 V5
 	VFMLA V4.S4, V4.S4, V2.S4
-	ADD R2<<2, R6, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
-	ADD R2<<2, R8, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
 	ADD R2<<2, R6, R20
 	FMOVQ 0(R20), F4
 	ADD R2<<2, R8, R20
@@ -54355,14 +54338,10 @@ loop90:
 	ADD $16, R8, R8
 	ADD $-4, R9, R9
 	CMP $4, R9
-	BGE loop90
-end90:
+	BGE loop99
+end99:
 	CMP $0, R9
-	BLE end121
-	ADD $8192, R5, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $8192, R7, R20
-	PRFM (R20), PLDL1KEEP
+	BLE end122
 	FMOVS (R5), F4
 	CMP $1, R9
 	BLE part285
@@ -54393,12 +54372,6 @@ part285:
 part286:
 	WORD $0x4ea5d484 // V4 = Sub V4 V5
 	VFMLA V4.S4, V4.S4, V0.S4
-	ADD R2<<2, R5, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
-	ADD R2<<2, R7, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
 	ADD R2<<2, R5, R20
 	FMOVS (R20), F4
 	CMP $1, R9
@@ -54437,10 +54410,6 @@ part287:
 part288:
 	WORD $0x4ea5d484 // V4 = Sub V4 V5
 	VFMLA V4.S4, V4.S4, V1.S4
-	ADD $8192, R6, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $8192, R8, R20
-	PRFM (R20), PLDL1KEEP
 	FMOVS (R6), F4
 	CMP $1, R9
 	BLE part289
@@ -54471,12 +54440,6 @@ part289:
 part290:
 	WORD $0x4ea5d484 // V4 = Sub V4 V5
 	VFMLA V4.S4, V4.S4, V2.S4
-	ADD R2<<2, R6, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
-	ADD R2<<2, R8, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
 	ADD R2<<2, R6, R20
 	FMOVS (R20), F4
 	CMP $1, R9
@@ -54515,7 +54478,7 @@ part291:
 part292:
 	WORD $0x4ea5d484 // V4 = Sub V4 V5
 	VFMLA V4.S4, V4.S4, V3.S4
-end121:
+end122:
 	VUZP1 V1.S4, V0.S4, V4.S4
 	VUZP1 V3.S4, V2.S4, V5.S4
 	VUZP2 V1.S4, V0.S4, V0.S4
@@ -54532,8 +54495,8 @@ end121:
 	BGE loop74
 end74:
 	CMP $1, R1
-	BLT end161
-loop161:
+	BLT end154
+loop154:
 	MOVD R3, R5
 	MOVD $1, R20
 	MUL R20, R2, R6
@@ -54545,8 +54508,8 @@ loop161:
 	VMOVI $0, V0.B16
 	MOVD R2, R7
 	CMP $4, R7
-	BLT end170
-loop170:
+	BLT end163
+loop163:
 	FMOVQ 0(R5), F1
 	FMOVQ 0(R6), F2
 	WORD $0x4ea2d421 // V1 = Sub V1 V2
@@ -54555,10 +54518,10 @@ loop170:
 	ADD $16, R6, R6
 	ADD $-4, R7, R7
 	CMP $4, R7
-	BGE loop170
-end170:
+	BGE loop163
+end163:
 	CMP $0, R7
-	BLE end179
+	BLE end172
 	FMOVS (R5), F1
 	CMP $1, R7
 	BLE part293
@@ -54589,7 +54552,7 @@ part293:
 part294:
 	WORD $0x4ea2d421 // V1 = Sub V1 V2
 	VFMLA V1.S4, V1.S4, V0.S4
-end179:
+end172:
 	VUZP1 V0.S4, V0.S4, V1.S4
 	VUZP2 V0.S4, V0.S4, V0.S4
 	WORD $0x4e20d421 // V1 = Add V1 V0
@@ -54600,8 +54563,8 @@ end179:
 	ADD $4, R0, R0
 	ADD $-1, R1, R1
 	CMP $1, R1
-	BGE loop161
-end161:
+	BGE loop154
+end154:
 	RET
 end1:
 	MOVD dst_base+0(FP), R0
@@ -54610,7 +54573,7 @@ end1:
 	MOVD a_base+24(FP), R3
 	MOVD b_base+48(FP), R4
 	CMP $1, R2
-	BNE end203
+	BNE end196
 	MOVD w_base+72(FP), R5
 	ADD $16, RSP, R6
 	FMOVS 0(R5), F0
@@ -54620,8 +54583,8 @@ end1:
 	FMOVS F0, 12(R6)
 	FMOVQ 0(R6), F0
 	CMP $4, R1
-	BLT end212
-loop212:
+	BLT end205
+loop205:
 	FMOVQ 0(R3), F1
 	FMOVQ 0(R4), F2
 	WORD $0x4ea2d421 // V1 = Sub V1 V2
@@ -54633,11 +54596,11 @@ loop212:
 	ADD $16, R0, R0
 	ADD $-4, R1, R1
 	CMP $4, R1
-	BGE loop212
-end212:
-end203:
+	BGE loop205
+end205:
+end196:
 	CMP $2, R2
-	BNE end225
+	BNE end218
 	MOVD w_base+72(FP), R5
 	ADD $32, RSP, R6
 	FMOVD 0(R5), F0
@@ -54645,8 +54608,8 @@ end203:
 	FMOVD F0, 8(R6)
 	FMOVQ 0(R6), F0
 	CMP $4, R1
-	BLT end232
-loop232:
+	BLT end225
+loop225:
 	FMOVQ 0(R3), F1
 	FMOVQ 0(R4), F2
 	WORD $0x4ea2d421 // V1 = Sub V1 V2
@@ -54666,19 +54629,19 @@ loop232:
 	ADD $16, R0, R0
 	ADD $-4, R1, R1
 	CMP $4, R1
-	BGE loop232
-end232:
+	BGE loop225
 end225:
+end218:
 	CMP $4, R2
-	BNE end253
+	BNE end246
 	MOVD w_base+72(FP), R5
 	ADD $48, RSP, R6
 	FMOVQ 0(R5), F0
 	FMOVQ F0, 0(R6)
 	FMOVQ 0(R6), F0
 	CMP $4, R1
-	BLT end259
-loop259:
+	BLT end252
+loop252:
 	FMOVQ 0(R3), F1
 	FMOVQ 0(R4), F2
 	WORD $0x4ea2d421 // V1 = Sub V1 V2
@@ -54714,12 +54677,31 @@ loop259:
 	ADD $16, R0, R0
 	ADD $-4, R1, R1
 	CMP $4, R1
-	BGE loop259
-end259:
-end253:
+	BGE loop252
+end252:
+end246:
 	CMP $4, R1
-	BLT end296
-loop296:
+	BLT end289
+loop289:
+	CMP $32, R2
+	BGT end290
+	MOVD $0, R5
+	MOVD $4, R20
+	MUL R20, R2, R6
+	CMP R6, R5
+	BGE end293
+loop293:
+	ADD R5<<2, R3, R20
+	ADD $8192, R20, R20
+	PRFM (R20), PLDL1KEEP
+	ADD R5<<2, R4, R20
+	ADD $8192, R20, R20
+	PRFM (R20), PLDL1KEEP
+	ADD $16, R5, R5
+	CMP R6, R5
+	BLT loop293
+end293:
+end290:
 	MOVD R3, R5
 	ADD R2<<2, R5, R6
 	ADD R2<<2, R6, R6
@@ -54739,25 +54721,15 @@ loop296:
 	VMOVI $0, V3.B16
 	MOVD R2, R10
 	CMP $4, R10
-	BLT end313
-loop313:
+	BLT end315
+loop315:
 	FMOVQ 0(R9), F4
 	ADD $16, R9, R9
-	ADD $8192, R5, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $8192, R7, R20
-	PRFM (R20), PLDL1KEEP
 	FMOVQ 0(R5), F5
 	FMOVQ 0(R7), F6
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
 	WORD $0x6e24dca5 // V5 = Mul V5 V4
 	VFMLA V5.S4, V5.S4, V0.S4
-	ADD R2<<2, R5, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
-	ADD R2<<2, R7, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
 	ADD R2<<2, R5, R20
 	FMOVQ 0(R20), F5
 	ADD R2<<2, R7, R20
@@ -54765,21 +54737,11 @@ loop313:
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
 	WORD $0x6e24dca5 // V5 = Mul V5 V4
 	VFMLA V5.S4, V5.S4, V1.S4
-	ADD $8192, R6, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $8192, R8, R20
-	PRFM (R20), PLDL1KEEP
 	FMOVQ 0(R6), F5
 	FMOVQ 0(R8), F6
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
 	WORD $0x6e24dca5 // V5 = Mul V5 V4
 	VFMLA V5.S4, V5.S4, V2.S4
-	ADD R2<<2, R6, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
-	ADD R2<<2, R8, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
 	ADD R2<<2, R6, R20
 	FMOVQ 0(R20), F5
 	ADD R2<<2, R8, R20
@@ -54793,10 +54755,10 @@ loop313:
 	ADD $16, R8, R8
 	ADD $-4, R10, R10
 	CMP $4, R10
-	BGE loop313
-end313:
+	BGE loop315
+end315:
 	CMP $0, R10
-	BLE end350
+	BLE end344
 	FMOVS (R9), F4
 	CMP $1, R10
 	BLE part295
@@ -54811,10 +54773,6 @@ end313:
 	ADD $12, R9, R20
 	VLD1 (R20), V4.S[3]
 part295:
-	ADD $8192, R5, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $8192, R7, R20
-	PRFM (R20), PLDL1KEEP
 	FMOVS (R5), F5
 	CMP $1, R10
 	BLE part296
@@ -54846,12 +54804,6 @@ part297:
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
 	WORD $0x6e24dca5 // V5 = Mul V5 V4
 	VFMLA V5.S4, V5.S4, V0.S4
-	ADD R2<<2, R5, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
-	ADD R2<<2, R7, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
 	ADD R2<<2, R5, R20
 	FMOVS (R20), F5
 	CMP $1, R10
@@ -54891,10 +54843,6 @@ part299:
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
 	WORD $0x6e24dca5 // V5 = Mul V5 V4
 	VFMLA V5.S4, V5.S4, V1.S4
-	ADD $8192, R6, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $8192, R8, R20
-	PRFM (R20), PLDL1KEEP
 	FMOVS (R6), F5
 	CMP $1, R10
 	BLE part300
@@ -54926,12 +54874,6 @@ part301:
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
 	WORD $0x6e24dca5 // V5 = Mul V5 V4
 	VFMLA V5.S4, V5.S4, V2.S4
-	ADD R2<<2, R6, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
-	ADD R2<<2, R8, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
 	ADD R2<<2, R6, R20
 	FMOVS (R20), F5
 	CMP $1, R10
@@ -54971,7 +54913,7 @@ part303:
 	WORD $0x4ea6d4a5 // V5 = Sub V5 V6
 	WORD $0x6e24dca5 // V5 = Mul V5 V4
 	VFMLA V5.S4, V5.S4, V3.S4
-end350:
+end344:
 	VUZP1 V1.S4, V0.S4, V4.S4
 	VUZP1 V3.S4, V2.S4, V5.S4
 	VUZP2 V1.S4, V0.S4, V0.S4
@@ -54985,11 +54927,11 @@ end350:
 	ADD $16, R0, R0
 	ADD $-4, R1, R1
 	CMP $4, R1
-	BGE loop296
-end296:
+	BGE loop289
+end289:
 	CMP $1, R1
-	BLT end395
-loop395:
+	BLT end381
+loop381:
 	MOVD R3, R5
 	MOVD $1, R20
 	MUL R20, R2, R6
@@ -55002,8 +54944,8 @@ loop395:
 	VMOVI $0, V0.B16
 	MOVD R2, R8
 	CMP $4, R8
-	BLT end405
-loop405:
+	BLT end391
+loop391:
 	FMOVQ 0(R7), F1
 	ADD $16, R7, R7
 	FMOVQ 0(R5), F2
@@ -55015,10 +54957,10 @@ loop405:
 	ADD $16, R6, R6
 	ADD $-4, R8, R8
 	CMP $4, R8
-	BGE loop405
-end405:
+	BGE loop391
+end391:
 	CMP $0, R8
-	BLE end417
+	BLE end403
 	FMOVS (R7), F1
 	CMP $1, R8
 	BLE part304
@@ -55064,7 +55006,7 @@ part306:
 	WORD $0x4ea3d442 // V2 = Sub V2 V3
 	WORD $0x6e21dc42 // V2 = Mul V2 V1
 	VFMLA V2.S4, V2.S4, V0.S4
-end417:
+end403:
 	VUZP1 V0.S4, V0.S4, V1.S4
 	VUZP2 V0.S4, V0.S4, V0.S4
 	WORD $0x4e20d421 // V1 = Add V1 V0
@@ -55075,8 +55017,8 @@ end417:
 	ADD $4, R0, R0
 	ADD $-1, R1, R1
 	CMP $1, R1
-	BGE loop395
-end395:
+	BGE loop381
+end381:
 	RET
 
 // func neonRowSqDist64(dst []float64, a []float64, b []float64, w []float64, width int)
@@ -55136,6 +55078,25 @@ end20:
 	CMP $4, R1
 	BLT end40
 loop40:
+	CMP $32, R2
+	BGT end41
+	MOVD $0, R5
+	MOVD $4, R20
+	MUL R20, R2, R6
+	CMP R6, R5
+	BGE end44
+loop44:
+	ADD R5<<3, R3, R20
+	ADD $8192, R20, R20
+	PRFM (R20), PLDL1KEEP
+	ADD R5<<3, R4, R20
+	ADD $8192, R20, R20
+	PRFM (R20), PLDL1KEEP
+	ADD $8, R5, R5
+	CMP R6, R5
+	BLT loop44
+end44:
+end41:
 	MOVD R3, R5
 	ADD R2<<3, R5, R6
 	ADD R2<<3, R6, R6
@@ -55154,42 +55115,22 @@ loop40:
 	VMOVI $0, V3.B16
 	MOVD R2, R9
 	CMP $2, R9
-	BLT end56
-loop56:
-	ADD $8192, R5, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $8192, R7, R20
-	PRFM (R20), PLDL1KEEP
+	BLT end65
+loop65:
 	FMOVQ 0(R5), F4
 	FMOVQ 0(R7), F5
 	WORD $0x4ee5d484 // V4 = Sub V4 V5
 	VFMLA V4.D2, V4.D2, V0.D2
-	ADD R2<<3, R5, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
-	ADD R2<<3, R7, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
 	ADD R2<<3, R5, R20
 	FMOVQ 0(R20), F4
 	ADD R2<<3, R7, R20
 	FMOVQ 0(R20), F5
 	WORD $0x4ee5d484 // V4 = Sub V4 V5
 	VFMLA V4.D2, V4.D2, V1.D2
-	ADD $8192, R6, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $8192, R8, R20
-	PRFM (R20), PLDL1KEEP
 	FMOVQ 0(R6), F4
 	FMOVQ 0(R8), F5
 	WORD $0x4ee5d484 // V4 = Sub V4 V5
 	VFMLA V4.D2, V4.D2, V2.D2
-	ADD R2<<3, R6, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
-	ADD R2<<3, R8, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
 	ADD R2<<3, R6, R20
 	FMOVQ 0(R20), F4
 	ADD R2<<3, R8, R20
@@ -55202,14 +55143,10 @@ loop56:
 	ADD $16, R8, R8
 	ADD $-2, R9, R9
 	CMP $2, R9
-	BGE loop56
-end56:
+	BGE loop65
+end65:
 	CMP $0, R9
-	BLE end87
-	ADD $8192, R5, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $8192, R7, R20
-	PRFM (R20), PLDL1KEEP
+	BLE end88
 	FMOVD (R5), F4
 	CMP $1, R9
 	BLE part307
@@ -55224,12 +55161,6 @@ part307:
 part308:
 	WORD $0x4ee5d484 // V4 = Sub V4 V5
 	VFMLA V4.D2, V4.D2, V0.D2
-	ADD R2<<3, R5, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
-	ADD R2<<3, R7, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
 	ADD R2<<3, R5, R20
 	FMOVD (R20), F4
 	CMP $1, R9
@@ -55248,10 +55179,6 @@ part309:
 part310:
 	WORD $0x4ee5d484 // V4 = Sub V4 V5
 	VFMLA V4.D2, V4.D2, V1.D2
-	ADD $8192, R6, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $8192, R8, R20
-	PRFM (R20), PLDL1KEEP
 	FMOVD (R6), F4
 	CMP $1, R9
 	BLE part311
@@ -55266,12 +55193,6 @@ part311:
 part312:
 	WORD $0x4ee5d484 // V4 = Sub V4 V5
 	VFMLA V4.D2, V4.D2, V2.D2
-	ADD R2<<3, R6, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
-	ADD R2<<3, R8, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
 	ADD R2<<3, R6, R20
 	FMOVD (R20), F4
 	CMP $1, R9
@@ -55290,7 +55211,7 @@ part313:
 part314:
 	WORD $0x4ee5d484 // V4 = Sub V4 V5
 	VFMLA V4.D2, V4.D2, V3.D2
-end87:
+end88:
 	VUZP1 V1.D2, V0.D2, V4.D2
 	VUZP2 V1.D2, V0.D2, V0.D2
 	WORD $0x4e60d484 // V4 = Add V4 V0
@@ -55305,8 +55226,8 @@ end87:
 	BGE loop40
 end40:
 	CMP $1, R1
-	BLT end125
-loop125:
+	BLT end118
+loop118:
 	MOVD R3, R5
 	MOVD $1, R20
 	MUL R20, R2, R6
@@ -55318,8 +55239,8 @@ loop125:
 	VMOVI $0, V0.B16
 	MOVD R2, R7
 	CMP $2, R7
-	BLT end134
-loop134:
+	BLT end127
+loop127:
 	FMOVQ 0(R5), F1
 	FMOVQ 0(R6), F2
 	WORD $0x4ee2d421 // V1 = Sub V1 V2
@@ -55328,10 +55249,10 @@ loop134:
 	ADD $16, R6, R6
 	ADD $-2, R7, R7
 	CMP $2, R7
-	BGE loop134
-end134:
+	BGE loop127
+end127:
 	CMP $0, R7
-	BLE end143
+	BLE end136
 	FMOVD (R5), F1
 	CMP $1, R7
 	BLE part315
@@ -55346,7 +55267,7 @@ part315:
 part316:
 	WORD $0x4ee2d421 // V1 = Sub V1 V2
 	VFMLA V1.D2, V1.D2, V0.D2
-end143:
+end136:
 	VUZP1 V0.D2, V0.D2, V1.D2
 	VUZP2 V0.D2, V0.D2, V0.D2
 	WORD $0x4e60d421 // V1 = Add V1 V0
@@ -55354,8 +55275,8 @@ end143:
 	ADD $8, R0, R0
 	ADD $-1, R1, R1
 	CMP $1, R1
-	BGE loop125
-end125:
+	BGE loop118
+end118:
 	RET
 end1:
 	MOVD dst_base+0(FP), R0
@@ -55364,7 +55285,7 @@ end1:
 	MOVD a_base+24(FP), R3
 	MOVD b_base+48(FP), R4
 	CMP $1, R2
-	BNE end164
+	BNE end157
 	MOVD w_base+72(FP), R5
 	ADD $16, RSP, R6
 	FMOVD 0(R5), F0
@@ -55372,8 +55293,8 @@ end1:
 	FMOVD F0, 8(R6)
 	FMOVQ 0(R6), F0
 	CMP $2, R1
-	BLT end171
-loop171:
+	BLT end164
+loop164:
 	FMOVQ 0(R3), F1
 	FMOVQ 0(R4), F2
 	WORD $0x4ee2d421 // V1 = Sub V1 V2
@@ -55385,19 +55306,19 @@ loop171:
 	ADD $16, R0, R0
 	ADD $-2, R1, R1
 	CMP $2, R1
-	BGE loop171
-end171:
+	BGE loop164
 end164:
+end157:
 	CMP $2, R2
-	BNE end184
+	BNE end177
 	MOVD w_base+72(FP), R5
 	ADD $32, RSP, R6
 	FMOVQ 0(R5), F0
 	FMOVQ F0, 0(R6)
 	FMOVQ 0(R6), F0
 	CMP $2, R1
-	BLT end190
-loop190:
+	BLT end183
+loop183:
 	FMOVQ 0(R3), F1
 	FMOVQ 0(R4), F2
 	WORD $0x4ee2d421 // V1 = Sub V1 V2
@@ -55417,12 +55338,31 @@ loop190:
 	ADD $16, R0, R0
 	ADD $-2, R1, R1
 	CMP $2, R1
-	BGE loop190
-end190:
-end184:
+	BGE loop183
+end183:
+end177:
 	CMP $4, R1
-	BLT end211
-loop211:
+	BLT end204
+loop204:
+	CMP $32, R2
+	BGT end205
+	MOVD $0, R5
+	MOVD $4, R20
+	MUL R20, R2, R6
+	CMP R6, R5
+	BGE end208
+loop208:
+	ADD R5<<3, R3, R20
+	ADD $8192, R20, R20
+	PRFM (R20), PLDL1KEEP
+	ADD R5<<3, R4, R20
+	ADD $8192, R20, R20
+	PRFM (R20), PLDL1KEEP
+	ADD $8, R5, R5
+	CMP R6, R5
+	BLT loop208
+end208:
+end205:
 	MOVD R3, R5
 	ADD R2<<3, R5, R6
 	ADD R2<<3, R6, R6
@@ -55442,25 +55382,15 @@ loop211:
 	VMOVI $0, V3.B16
 	MOVD R2, R10
 	CMP $2, R10
-	BLT end228
-loop228:
+	BLT end230
+loop230:
 	FMOVQ 0(R9), F4
 	ADD $16, R9, R9
-	ADD $8192, R5, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $8192, R7, R20
-	PRFM (R20), PLDL1KEEP
 	FMOVQ 0(R5), F5
 	FMOVQ 0(R7), F6
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
 	WORD $0x6e64dca5 // V5 = Mul V5 V4
 	VFMLA V5.D2, V5.D2, V0.D2
-	ADD R2<<3, R5, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
-	ADD R2<<3, R7, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
 	ADD R2<<3, R5, R20
 	FMOVQ 0(R20), F5
 	ADD R2<<3, R7, R20
@@ -55468,21 +55398,11 @@ loop228:
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
 	WORD $0x6e64dca5 // V5 = Mul V5 V4
 	VFMLA V5.D2, V5.D2, V1.D2
-	ADD $8192, R6, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $8192, R8, R20
-	PRFM (R20), PLDL1KEEP
 	FMOVQ 0(R6), F5
 	FMOVQ 0(R8), F6
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
 	WORD $0x6e64dca5 // V5 = Mul V5 V4
 	VFMLA V5.D2, V5.D2, V2.D2
-	ADD R2<<3, R6, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
-	ADD R2<<3, R8, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
 	ADD R2<<3, R6, R20
 	FMOVQ 0(R20), F5
 	ADD R2<<3, R8, R20
@@ -55496,20 +55416,16 @@ loop228:
 	ADD $16, R8, R8
 	ADD $-2, R10, R10
 	CMP $2, R10
-	BGE loop228
-end228:
+	BGE loop230
+end230:
 	CMP $0, R10
-	BLE end265
+	BLE end259
 	FMOVD (R9), F4
 	CMP $1, R10
 	BLE part317
 	ADD $8, R9, R20
 	VLD1 (R20), V4.D[1]
 part317:
-	ADD $8192, R5, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $8192, R7, R20
-	PRFM (R20), PLDL1KEEP
 	FMOVD (R5), F5
 	CMP $1, R10
 	BLE part318
@@ -55525,12 +55441,6 @@ part319:
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
 	WORD $0x6e64dca5 // V5 = Mul V5 V4
 	VFMLA V5.D2, V5.D2, V0.D2
-	ADD R2<<3, R5, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
-	ADD R2<<3, R7, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
 	ADD R2<<3, R5, R20
 	FMOVD (R20), F5
 	CMP $1, R10
@@ -55550,10 +55460,6 @@ part321:
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
 	WORD $0x6e64dca5 // V5 = Mul V5 V4
 	VFMLA V5.D2, V5.D2, V1.D2
-	ADD $8192, R6, R20
-	PRFM (R20), PLDL1KEEP
-	ADD $8192, R8, R20
-	PRFM (R20), PLDL1KEEP
 	FMOVD (R6), F5
 	CMP $1, R10
 	BLE part322
@@ -55569,12 +55475,6 @@ part323:
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
 	WORD $0x6e64dca5 // V5 = Mul V5 V4
 	VFMLA V5.D2, V5.D2, V2.D2
-	ADD R2<<3, R6, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
-	ADD R2<<3, R8, R20
-	ADD $8192, R20, R20
-	PRFM (R20), PLDL1KEEP
 	ADD R2<<3, R6, R20
 	FMOVD (R20), F5
 	CMP $1, R10
@@ -55594,7 +55494,7 @@ part325:
 	WORD $0x4ee6d4a5 // V5 = Sub V5 V6
 	WORD $0x6e64dca5 // V5 = Mul V5 V4
 	VFMLA V5.D2, V5.D2, V3.D2
-end265:
+end259:
 	VUZP1 V1.D2, V0.D2, V4.D2
 	VUZP2 V1.D2, V0.D2, V0.D2
 	WORD $0x4e60d484 // V4 = Add V4 V0
@@ -55606,11 +55506,11 @@ end265:
 	ADD $32, R0, R0
 	ADD $-4, R1, R1
 	CMP $4, R1
-	BGE loop211
-end211:
+	BGE loop204
+end204:
 	CMP $1, R1
-	BLT end308
-loop308:
+	BLT end294
+loop294:
 	MOVD R3, R5
 	MOVD $1, R20
 	MUL R20, R2, R6
@@ -55623,8 +55523,8 @@ loop308:
 	VMOVI $0, V0.B16
 	MOVD R2, R8
 	CMP $2, R8
-	BLT end318
-loop318:
+	BLT end304
+loop304:
 	FMOVQ 0(R7), F1
 	ADD $16, R7, R7
 	FMOVQ 0(R5), F2
@@ -55636,10 +55536,10 @@ loop318:
 	ADD $16, R6, R6
 	ADD $-2, R8, R8
 	CMP $2, R8
-	BGE loop318
-end318:
+	BGE loop304
+end304:
 	CMP $0, R8
-	BLE end330
+	BLE end316
 	FMOVD (R7), F1
 	CMP $1, R8
 	BLE part326
@@ -55661,7 +55561,7 @@ part328:
 	WORD $0x4ee3d442 // V2 = Sub V2 V3
 	WORD $0x6e61dc42 // V2 = Mul V2 V1
 	VFMLA V2.D2, V2.D2, V0.D2
-end330:
+end316:
 	VUZP1 V0.D2, V0.D2, V1.D2
 	VUZP2 V0.D2, V0.D2, V0.D2
 	WORD $0x4e60d421 // V1 = Add V1 V0
@@ -55669,8 +55569,8 @@ end330:
 	ADD $8, R0, R0
 	ADD $-1, R1, R1
 	CMP $1, R1
-	BGE loop308
-end308:
+	BGE loop294
+end294:
 	RET
 
 // func neonColSums32(sums []float32, a []float32)
@@ -74818,15 +74718,80 @@ TEXT ·neonTranspose32(SB), $0-80
 	BLT end4
 	CMP $4, R3
 	BLT end5
+	CMP $32, R1
+	BGT end6
+	MOVD $0, R4
+	CMP R2, R4
+	BGE end8
+loop8:
+	ADD $-4, R2, R5
+	CMP R5, R4
+	BLE end10
+	MOVD R5, R4
+end10:
+	MOVD src_base+32(FP), R5
+	MUL R1, R4, R6
+	ADD R6<<2, R5, R5
+	MOVD $0, R6
+	CMP R3, R6
+	BGE end17
+loop17:
+	ADD $-4, R3, R7
+	CMP R7, R6
+	BLE end19
+	MOVD R7, R6
+end19:
+	MOVD $4, R20
+	MUL R20, R6, R7
+	ADD R7<<2, R5, R7
+	ADD $8192, R7, R20
+	PRFM (R20), PLDL1KEEP
+	MOVD dst_base+0(FP), R7
+	MUL R0, R6, R8
+	ADD R8<<2, R7, R7
+	ADD R4<<2, R7, R7
+	ADD R6<<2, R5, R8
+	FMOVQ 0(R8), F0
+	ADD R1<<2, R8, R8
+	FMOVQ 0(R8), F1
+	ADD R1<<2, R8, R8
+	FMOVQ 0(R8), F2
+	ADD R1<<2, R8, R8
+	FMOVQ 0(R8), F3
+	VUZP1 V1.S4, V0.S4, V4.S4
+	VUZP1 V3.S4, V2.S4, V5.S4
+	VUZP2 V1.S4, V0.S4, V0.S4
+	VUZP2 V3.S4, V2.S4, V2.S4
+	VUZP1 V5.S4, V4.S4, V1.S4
+	VUZP1 V2.S4, V0.S4, V3.S4
+	VUZP2 V5.S4, V4.S4, V4.S4
+	VUZP2 V2.S4, V0.S4, V0.S4
+	FMOVQ F1, 0(R7)
+	ADD R0<<2, R7, R7
+	FMOVQ F3, 0(R7)
+	ADD R0<<2, R7, R7
+	FMOVQ F4, 0(R7)
+	ADD R0<<2, R7, R7
+	FMOVQ F0, 0(R7)
+	ADD $4, R6, R6
+	CMP R3, R6
+	BLT loop17
+end17:
+	ADD $4, R4, R4
+	CMP R2, R4
+	BLT loop8
+end8:
+	RET
+end6:
 	MOVD $0, R4
 	CMP R3, R4
-	BGE end7
-loop7:
+	BGE end59
+loop59:
 	ADD $-4, R3, R5
 	CMP R5, R4
-	BLE end9
+	BLE end61
 	MOVD R5, R4
-end9:
+end61:
 	MOVD src_base+32(FP), R5
 	ADD R4<<2, R5, R5
 	MOVD dst_base+0(FP), R6
@@ -74834,13 +74799,13 @@ end9:
 	ADD R7<<2, R6, R6
 	MOVD $0, R7
 	CMP R2, R7
-	BGE end18
-loop18:
+	BGE end70
+loop70:
 	ADD $-4, R2, R8
 	CMP R8, R7
-	BLE end20
+	BLE end72
 	MOVD R8, R7
-end20:
+end72:
 	ADD R7<<2, R6, R8
 	MUL R1, R7, R9
 	ADD R9<<2, R5, R9
@@ -74868,27 +74833,27 @@ end20:
 	FMOVQ F0, 0(R8)
 	ADD $4, R7, R7
 	CMP R2, R7
-	BLT loop18
-end18:
+	BLT loop70
+end70:
 	ADD $4, R4, R4
 	CMP R3, R4
-	BLT loop7
-end7:
+	BLT loop59
+end59:
 	RET
 end5:
 	CMP $1, R3
-	BNE end54
+	BNE end106
 	CMP $1, R1
-	BNE end55
+	BNE end107
 	MOVD $0, R4
 	CMP R2, R4
-	BGE end57
-loop57:
+	BGE end109
+loop109:
 	ADD $-4, R2, R5
 	CMP R5, R4
-	BLE end59
+	BLE end111
 	MOVD R5, R4
-end59:
+end111:
 	MOVD src_base+32(FP), R5
 	MUL R1, R4, R6
 	ADD R6<<2, R5, R5
@@ -74900,24 +74865,24 @@ end59:
 	FMOVQ F0, 0(R5)
 	ADD $4, R4, R4
 	CMP R2, R4
-	BLT loop57
-end57:
+	BLT loop109
+end109:
 	RET
-end55:
-end54:
+end107:
+end106:
 	CMP $2, R3
-	BNE end75
+	BNE end127
 	CMP $2, R1
-	BNE end76
+	BNE end128
 	MOVD $0, R4
 	CMP R2, R4
-	BGE end78
-loop78:
+	BGE end130
+loop130:
 	ADD $-4, R2, R5
 	CMP R5, R4
-	BLE end80
+	BLE end132
 	MOVD R5, R4
-end80:
+end132:
 	MOVD src_base+32(FP), R5
 	MUL R1, R4, R6
 	ADD R6<<2, R5, R5
@@ -74934,27 +74899,27 @@ end80:
 	FMOVQ F0, 0(R5)
 	ADD $4, R4, R4
 	CMP R2, R4
-	BLT loop78
-end78:
+	BLT loop130
+end130:
 	RET
-end76:
-end75:
+end128:
+end127:
 	CMP $0, R3
-	BNE end101
+	BNE end153
 	RET
-end101:
+end153:
 	CMP $4, R3
-	BGE end104
+	BGE end156
 	MOVD R3, R4
 	MOVD $0, R5
 	CMP R2, R5
-	BGE end107
-loop107:
+	BGE end159
+loop159:
 	ADD $-4, R2, R6
 	CMP R6, R5
-	BLE end109
+	BLE end161
 	MOVD R6, R5
-end109:
+end161:
 	MOVD src_base+32(FP), R6
 	MUL R1, R5, R7
 	ADD R7<<2, R6, R6
@@ -75027,41 +74992,41 @@ part714:
 	MOVD dst_base+0(FP), R6
 	ADD R5<<2, R6, R6
 	CMP $0, R3
-	BLE end131
+	BLE end183
 	FMOVQ F1, 0(R6)
 	ADD R0<<2, R6, R6
-end131:
+end183:
 	CMP $1, R3
-	BLE end135
+	BLE end187
 	FMOVQ F0, 0(R6)
 	ADD R0<<2, R6, R6
-end135:
+end187:
 	CMP $2, R3
-	BLE end139
+	BLE end191
 	FMOVQ F4, 0(R6)
-end139:
+end191:
 	ADD $4, R5, R5
 	CMP R2, R5
-	BLT loop107
-end107:
+	BLT loop159
+end159:
 	RET
-end104:
+end156:
 end4:
 	CMP $4, R3
-	BLT end147
+	BLT end199
 	CMP $1, R2
-	BNE end148
+	BNE end200
 	CMP $1, R0
-	BNE end149
+	BNE end201
 	MOVD $0, R4
 	CMP R3, R4
-	BGE end151
-loop151:
+	BGE end203
+loop203:
 	ADD $-4, R3, R5
 	CMP R5, R4
-	BLE end153
+	BLE end205
 	MOVD R5, R4
-end153:
+end205:
 	MOVD src_base+32(FP), R5
 	ADD R4<<2, R5, R5
 	FMOVQ 0(R5), F0
@@ -75071,24 +75036,24 @@ end153:
 	FMOVQ F0, 0(R5)
 	ADD $4, R4, R4
 	CMP R3, R4
-	BLT loop151
-end151:
+	BLT loop203
+end203:
 	RET
-end149:
-end148:
+end201:
+end200:
 	CMP $2, R2
-	BNE end168
+	BNE end220
 	CMP $2, R0
-	BNE end169
+	BNE end221
 	MOVD $0, R4
 	CMP R3, R4
-	BGE end171
-loop171:
+	BGE end223
+loop223:
 	ADD $-4, R3, R5
 	CMP R5, R4
-	BLE end173
+	BLE end225
 	MOVD R5, R4
-end173:
+end225:
 	MOVD src_base+32(FP), R5
 	ADD R4<<2, R5, R5
 	FMOVQ 0(R5), F0
@@ -75105,23 +75070,23 @@ end173:
 	FMOVQ F2, 16(R5)
 	ADD $4, R4, R4
 	CMP R3, R4
-	BLT loop171
-end171:
+	BLT loop223
+end223:
 	RET
-end169:
-end168:
-end147:
+end221:
+end220:
+end199:
 	MOVD src_base+32(FP), R4
 	MOVD dst_base+0(FP), R5
 	CMP $1, R2
-	BLT end198
-loop198:
+	BLT end250
+loop250:
 	MOVD R4, R6
 	MOVD R5, R7
 	MOVD R3, R8
 	CMP $4, R8
-	BLT end202
-loop202:
+	BLT end254
+loop254:
 	FMOVS 0(R6), F0
 	FMOVS F0, 0(R7)
 	ADD R0<<2, R7, R7
@@ -75137,25 +75102,25 @@ loop202:
 	ADD $16, R6, R6
 	ADD $-4, R8, R8
 	CMP $4, R8
-	BGE loop202
-end202:
+	BGE loop254
+end254:
 	CMP $1, R8
-	BLT end218
-loop218:
+	BLT end270
+loop270:
 	FMOVS 0(R6), F0
 	FMOVS F0, 0(R7)
 	ADD R0<<2, R7, R7
 	ADD $4, R6, R6
 	ADD $-1, R8, R8
 	CMP $1, R8
-	BGE loop218
-end218:
+	BGE loop270
+end270:
 	ADD R1<<2, R4, R4
 	ADD $4, R5, R5
 	ADD $-1, R2, R2
 	CMP $1, R2
-	BGE loop198
-end198:
+	BGE loop250
+end250:
 	RET
 
 // func neonTranspose64(dst []float64, dstStride int, src []float64, srcStride int, rows int, cols int)
@@ -75169,15 +75134,66 @@ TEXT ·neonTranspose64(SB), $0-80
 	BLT end4
 	CMP $2, R3
 	BLT end5
+	CMP $32, R1
+	BGT end6
+	MOVD $0, R4
+	CMP R2, R4
+	BGE end8
+loop8:
+	ADD $-2, R2, R5
+	CMP R5, R4
+	BLE end10
+	MOVD R5, R4
+end10:
+	MOVD src_base+32(FP), R5
+	MUL R1, R4, R6
+	ADD R6<<3, R5, R5
+	MOVD $0, R6
+	CMP R3, R6
+	BGE end17
+loop17:
+	ADD $-2, R3, R7
+	CMP R7, R6
+	BLE end19
+	MOVD R7, R6
+end19:
+	MOVD $2, R20
+	MUL R20, R6, R7
+	ADD R7<<3, R5, R7
+	ADD $8192, R7, R20
+	PRFM (R20), PLDL1KEEP
+	MOVD dst_base+0(FP), R7
+	MUL R0, R6, R8
+	ADD R8<<3, R7, R7
+	ADD R4<<3, R7, R7
+	ADD R6<<3, R5, R8
+	FMOVQ 0(R8), F0
+	ADD R1<<3, R8, R8
+	FMOVQ 0(R8), F1
+	VUZP1 V1.D2, V0.D2, V2.D2
+	VUZP2 V1.D2, V0.D2, V0.D2
+	FMOVQ F2, 0(R7)
+	ADD R0<<3, R7, R7
+	FMOVQ F0, 0(R7)
+	ADD $2, R6, R6
+	CMP R3, R6
+	BLT loop17
+end17:
+	ADD $2, R4, R4
+	CMP R2, R4
+	BLT loop8
+end8:
+	RET
+end6:
 	MOVD $0, R4
 	CMP R3, R4
-	BGE end7
-loop7:
+	BGE end45
+loop45:
 	ADD $-2, R3, R5
 	CMP R5, R4
-	BLE end9
+	BLE end47
 	MOVD R5, R4
-end9:
+end47:
 	MOVD src_base+32(FP), R5
 	ADD R4<<3, R5, R5
 	MOVD dst_base+0(FP), R6
@@ -75185,13 +75201,13 @@ end9:
 	ADD R7<<3, R6, R6
 	MOVD $0, R7
 	CMP R2, R7
-	BGE end18
-loop18:
+	BGE end56
+loop56:
 	ADD $-2, R2, R8
 	CMP R8, R7
-	BLE end20
+	BLE end58
 	MOVD R8, R7
-end20:
+end58:
 	ADD R7<<3, R6, R8
 	MUL R1, R7, R9
 	ADD R9<<3, R5, R9
@@ -75205,27 +75221,27 @@ end20:
 	FMOVQ F0, 0(R8)
 	ADD $2, R7, R7
 	CMP R2, R7
-	BLT loop18
-end18:
+	BLT loop56
+end56:
 	ADD $2, R4, R4
 	CMP R3, R4
-	BLT loop7
-end7:
+	BLT loop45
+end45:
 	RET
 end5:
 	CMP $1, R3
-	BNE end40
+	BNE end78
 	CMP $1, R1
-	BNE end41
+	BNE end79
 	MOVD $0, R4
 	CMP R2, R4
-	BGE end43
-loop43:
+	BGE end81
+loop81:
 	ADD $-2, R2, R5
 	CMP R5, R4
-	BLE end45
+	BLE end83
 	MOVD R5, R4
-end45:
+end83:
 	MOVD src_base+32(FP), R5
 	MUL R1, R4, R6
 	ADD R6<<3, R5, R5
@@ -75237,27 +75253,27 @@ end45:
 	FMOVQ F0, 0(R5)
 	ADD $2, R4, R4
 	CMP R2, R4
-	BLT loop43
-end43:
+	BLT loop81
+end81:
 	RET
-end41:
-end40:
+end79:
+end78:
 	CMP $0, R3
-	BNE end61
+	BNE end99
 	RET
-end61:
+end99:
 	CMP $2, R3
-	BGE end64
+	BGE end102
 	MOVD R3, R4
 	MOVD $0, R5
 	CMP R2, R5
-	BGE end67
-loop67:
+	BGE end105
+loop105:
 	ADD $-2, R2, R6
 	CMP R6, R5
-	BLE end69
+	BLE end107
 	MOVD R6, R5
-end69:
+end107:
 	MOVD src_base+32(FP), R6
 	MUL R1, R5, R7
 	ADD R7<<3, R6, R6
@@ -75278,31 +75294,31 @@ part716:
 	MOVD dst_base+0(FP), R6
 	ADD R5<<3, R6, R6
 	CMP $0, R3
-	BLE end81
+	BLE end119
 	FMOVQ F0, 0(R6)
-end81:
+end119:
 	ADD $2, R5, R5
 	CMP R2, R5
-	BLT loop67
-end67:
+	BLT loop105
+end105:
 	RET
-end64:
+end102:
 end4:
 	CMP $2, R3
-	BLT end89
+	BLT end127
 	CMP $1, R2
-	BNE end90
+	BNE end128
 	CMP $1, R0
-	BNE end91
+	BNE end129
 	MOVD $0, R4
 	CMP R3, R4
-	BGE end93
-loop93:
+	BGE end131
+loop131:
 	ADD $-2, R3, R5
 	CMP R5, R4
-	BLE end95
+	BLE end133
 	MOVD R5, R4
-end95:
+end133:
 	MOVD src_base+32(FP), R5
 	ADD R4<<3, R5, R5
 	FMOVQ 0(R5), F0
@@ -75312,23 +75328,23 @@ end95:
 	FMOVQ F0, 0(R5)
 	ADD $2, R4, R4
 	CMP R3, R4
-	BLT loop93
-end93:
+	BLT loop131
+end131:
 	RET
-end91:
-end90:
-end89:
+end129:
+end128:
+end127:
 	MOVD src_base+32(FP), R4
 	MOVD dst_base+0(FP), R5
 	CMP $1, R2
-	BLT end113
-loop113:
+	BLT end151
+loop151:
 	MOVD R4, R6
 	MOVD R5, R7
 	MOVD R3, R8
 	CMP $4, R8
-	BLT end117
-loop117:
+	BLT end155
+loop155:
 	FMOVD 0(R6), F0
 	FMOVD F0, 0(R7)
 	ADD R0<<3, R7, R7
@@ -75344,25 +75360,25 @@ loop117:
 	ADD $32, R6, R6
 	ADD $-4, R8, R8
 	CMP $4, R8
-	BGE loop117
-end117:
+	BGE loop155
+end155:
 	CMP $1, R8
-	BLT end133
-loop133:
+	BLT end171
+loop171:
 	FMOVD 0(R6), F0
 	FMOVD F0, 0(R7)
 	ADD R0<<3, R7, R7
 	ADD $8, R6, R6
 	ADD $-1, R8, R8
 	CMP $1, R8
-	BGE loop133
-end133:
+	BGE loop171
+end171:
 	ADD R1<<3, R4, R4
 	ADD $8, R5, R5
 	ADD $-1, R2, R2
 	CMP $1, R2
-	BGE loop113
-end113:
+	BGE loop151
+end151:
 	RET
 
 // func neonStandardise32(norms []float32, dst []float32, src []float32, w []float32, offsets []float32, dstStride int, srcStride int)

@@ -209,7 +209,10 @@ func (l *layout) cutPairs(s *executable, batches, rowBytes, colBytes, itemSize i
 		// No panel outlives its use, so only time and the distances bound a block.
 		area := min(gramSide*gramSide*4/float64(s.wide), 10*longestTask/s.cost[pairStage])
 		mostRows = clamp(int(math.Sqrt(area)), simd.PanelAlign, clamp(min(l.rows, l.cols)/4+simd.PanelAlign, gramSide, gramSide*3/2))
-		mostCols = mostRows
+		if mostCols = mostRows; mostRows == gramSide && l.rows > 2*gramSide {
+			// Three by three blocks would not share evenly, and rows need no room in the panel.
+			mostRows = gramSide * 3 / 2
+		}
 		if batches == 1 && max(l.rows, l.cols) <= mostRows && l.rows >= 2*simd.RowMultiple {
 			// One block would leave the other cores idle.
 			mostRows = schedule.RoundUp(schedule.CeilDiv(l.rows, 2), simd.RowMultiple)

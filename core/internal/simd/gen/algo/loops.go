@@ -125,5 +125,8 @@ func storeTotals(f *ir.Func, dst addr, v vec, add bool) {
 	}
 }
 
+// shortPoint is the most columns in points that are read as one long run.
+const shortPoint = 32
+
 // ahead is what to prefetch on reading a long array of points at a.
 func ahead(f *ir.Func, a addr) addr { return a.Plus(8192 * 8 / f.Bits) }

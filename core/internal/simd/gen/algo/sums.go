@@ -85,6 +85,18 @@ func reduceRows(f *ir.Func, kind rowTerm, names ...string) {
 	}
 
 	blocks(f, left, []int{4, 1}, func(rows int) {
+		if rows > 1 && f.Lanes > 1 {
+			// The processor prefetches badly for several short rows at once.
+			f.If(width, "<=", ir.N(shortPoint), func() {
+				at, end := f.Copy(ir.N(0)), f.Times(width, ir.N(rows))
+				f.While(at, "<", end, func() {
+					for _, source := range sources {
+						f.Prefetch(ahead(f, addr{Base: source, Index: at}))
+					}
+					advance(f, 64*8/f.Bits, at)
+				})
+			})
+		}
 		var cursors []rowCursor
 		for _, source := range sources {
 			cursors = append(cursors, newRowCursor(f, f.Copy(source), width, rows))
@@ -102,9 +114,6 @@ func reduceRows(f *ir.Func, kind rowTerm, names ...string) {
 				advance(f, f.Lanes, weights)
 			}
 			for i := range rows {
-				for k := 0; rows > 1 && k < len(cursors); k++ {
-					f.Prefetch(ahead(f, cursors[k].row(i)))
-				}
 				t := term(func(k int) vec { return f.Load(cursors[k].row(i), 1, part) }, w)
 				if kind >= square {
 					f.MulAddTo(sums.One(i), t, t)

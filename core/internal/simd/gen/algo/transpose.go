@@ -96,8 +96,18 @@ func (t transposer) storeRows(p ir.Ptr, v vec, part ir.Part) {
 }
 
 // strips takes so many columns at a time. It writes along the rows of dst,
-// which is the likelier to be uncached.
+// which is the likelier to be uncached, unless src is a run of short points.
 func (t transposer) strips(cols int) {
+	t.If(t.srcStride, "<=", ir.N(shortPoint), func() {
+		t.cover(t.rows, func(r ir.Int) {
+			from := t.source(r)
+			t.coverBy(cols, t.cols, func(c ir.Int) {
+				t.fetchAhead(t.Plus(from, t.Times(c, ir.N(t.Lanes))), cols)
+				t.storeRows(t.Plus(t.target(c), r), t.loadColumns(t.Plus(from, c), cols), nil)
+			})
+		})
+		t.Return()
+	})
 	t.coverBy(cols, t.cols, func(c ir.Int) {
 		from, to := t.Plus(t.Base("src"), c), t.target(c)
 		t.cover(t.rows, func(r ir.Int) {
@@ -105,6 +115,13 @@ func (t transposer) strips(cols int) {
 		})
 	})
 	t.Return()
+}
+
+// fetchAhead prefetches for a read of so many vectors at p.
+func (t transposer) fetchAhead(p ir.Ptr, vectors int) {
+	for i := 0; i < vectors; i += 64 / t.VectorBytes {
+		t.Prefetch(ahead(t.Func, ir.At(p).Plus(i*t.Lanes)))
+	}
 }
 
 // loadColumns reads a vector's worth of rows, and gives their columns.
@@ -136,11 +153,9 @@ func (t transposer) tall() {
 	for _, n := range denseWidths(t.Func, widest-1) {
 		t.whenDense(t.cols, t.srcStride, n, func() {
 			t.cover(t.rows, func(r ir.Int) {
-				from := ir.At(t.source(r))
-				for i := 0; i < n; i += 64 / t.VectorBytes {
-					t.Prefetch(ahead(t.Func, from.Plus(i*t.Lanes)))
-				}
-				v := t.Load(from, n, nil)
+				from := t.source(r)
+				t.fetchAhead(from, n)
+				v := t.Load(ir.At(from), n, nil)
 				t.storeRows(t.Plus(t.Base("dst"), r), columns(t.Func, v), nil)
 			})
 		})
