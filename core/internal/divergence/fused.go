@@ -59,17 +59,23 @@ func runFused[T simd.Float](ctx context.Context, measure Measure, params Params,
 
 // sum takes a run of pieces.
 func (f *fused[T]) sum(from, to int) (total float64) {
-	factors := 8
-	if unsafe.Sizeof(T(0)) == 8 {
-		factors = 32
+	// A product's exponent must stay within this.
+	reach := 900
+	if unsafe.Sizeof(T(0)) == 4 {
+		reach = 96
 	}
 	for at := from * piece; at < to*piece; at += piece {
-		terms := f.terms(at, piece, factors)
-		if math.IsNaN(terms) {
-			// A product has left the range. With a logarithm for each term, sums must be shorter to round as little.
+		// The first ratio suggests how many can share a logarithm. Fewer do if that fails.
+		_, exponent := math.Frexp(float64(f.arrays[1][at] * f.numbers[2]))
+		terms := math.NaN()
+		for factors := min(32, reach/(max(exponent, -exponent)+3)); math.IsNaN(terms); factors /= 4 {
 			terms = 0
-			for k := 0; k < piece; k += piece / 8 {
-				terms += f.terms(at+k, piece/8, 1)
+			// With fewer factors, sums must be shorter to round as little.
+			for k, n := 0, piece/8*max(factors, 1); k < piece; k += n {
+				terms += f.terms(at+k, min(n, piece-k), max(factors, 1))
+			}
+			if factors <= 1 {
+				break
 			}
 		}
 		total += terms * f.weight
