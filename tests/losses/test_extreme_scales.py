@@ -70,6 +70,13 @@ def test_values_and_gradients(alpha, own, other, dtype):
     assert_close([replayed, *pull(torch.full_like(each, 1 / COPIES))], expected, dtype)
 
 
+@pytest.mark.parametrize("alpha", [0, 1])
+def test_scales_that_are_plain_numbers(alpha):
+    sigma, prior = [1e-280, 1e42][:: 1 - 2 * alpha]
+    expected = float(exact(alpha, 0, mpmath.mpf(sigma), mpmath.mpf(prior)))
+    assert geometric_js(0, sigma, 0, prior, alpha) == pytest.approx(expected, rel=1e-15)
+
+
 def test_the_kl_has_a_gradient_where_only_its_value_overflows():
     sigma = torch.tensor(1e25, requires_grad=True)
     (value := geometric_js(0, sigma, 0, 1, 0)).backward()

@@ -48,7 +48,7 @@ func (b *builder) compare(own, other side) comparison {
 	switch {
 	case !b.quick:
 		logRatio = logGap.Abs().IfLess(b.g.ByPrecision(80, 700), logRatio, logGap)
-	case !b.Total || !b.Measure.closed():
+	case !b.Total || !b.Measure.closed() || c.ratio.Axes == formula.Fixed:
 		// A subnormal ratio has lost digits, so it must spoil the total. A sum of RatioKL sees to that itself.
 		logRatio = c.ratio.IfLess(b.g.ByPrecision(0x1p-126, 0x1p-1022), b.g.Const(-1), c.ratio).Log()
 	case other.Scale.Axes == formula.Fixed:

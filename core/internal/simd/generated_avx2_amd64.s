@@ -43863,23 +43863,24 @@ end52:
 end101:
 	CMPQ    DI, $+128
 	JGE     end105
-	LEAQ    -1(DI), R9
-	ANDQ    $+7, R9
-	LEAQ    1(R9), R9
+	MOVQ    $+1, R9
+	LEAQ    -1(DI), R10
+	ANDQ    $+7, R10
+	LEAQ    (R9)(R10*1), R9
 	LEAQ    constants<>+32(SB), R15
 	NEGQ    R9
 	VMOVUPS (R15)(R9*4), Y1
 	NEGQ    R9
 	MOVQ    $+8, R10
 	CMPQ    DI, $+8
-	JGE     end111
+	JGE     end112
 	LEAQ    8(R10), R10
 
-end111:
+end112:
 	CMPQ SI, R10
-	JLT  end114
+	JLT  end115
 
-loop114:
+loop115:
 	VXORPS  X2, X2, X2
 	VMOVUPS (CX), Y3
 	VMOVUPS (DX), Y4
@@ -43891,9 +43892,9 @@ loop114:
 	VORPS   Y3, Y4, Y2
 	MOVQ    R9, R11
 	CMPQ    R11, DI
-	JGE     end125
+	JGE     end126
 
-loop125:
+loop126:
 	VMOVUPS (CX)(R11*4), Y3
 	VMOVUPS (DX)(R11*4), Y4
 	VSUBPS  Y4, Y3, Y3
@@ -43903,9 +43904,9 @@ loop125:
 	VORPS   Y3, Y4, Y2
 	LEAQ    8(R11), R11
 	CMPQ    R11, DI
-	JLT     loop125
+	JLT     loop126
 
-end125:
+end126:
 	LEAQ    (CX)(DI*4), CX
 	LEAQ    (DX)(DI*4), DX
 	LEAQ    (DX)(R8*4), DX
@@ -43920,9 +43921,9 @@ end125:
 	VORPS   Y4, Y5, Y3
 	MOVQ    R9, R11
 	CMPQ    R11, DI
-	JGE     end148
+	JGE     end149
 
-loop148:
+loop149:
 	VMOVUPS (CX)(R11*4), Y4
 	VMOVUPS (DX)(R11*4), Y5
 	VSUBPS  Y5, Y4, Y4
@@ -43932,9 +43933,9 @@ loop148:
 	VORPS   Y4, Y5, Y3
 	LEAQ    8(R11), R11
 	CMPQ    R11, DI
-	JLT     loop148
+	JLT     loop149
 
-end148:
+end149:
 	LEAQ    (CX)(DI*4), CX
 	LEAQ    (DX)(DI*4), DX
 	LEAQ    (DX)(R8*4), DX
@@ -43949,9 +43950,9 @@ end148:
 	VORPS   Y5, Y6, Y4
 	MOVQ    R9, R11
 	CMPQ    R11, DI
-	JGE     end171
+	JGE     end172
 
-loop171:
+loop172:
 	VMOVUPS (CX)(R11*4), Y5
 	VMOVUPS (DX)(R11*4), Y6
 	VSUBPS  Y6, Y5, Y5
@@ -43961,9 +43962,9 @@ loop171:
 	VORPS   Y5, Y6, Y4
 	LEAQ    8(R11), R11
 	CMPQ    R11, DI
-	JLT     loop171
+	JLT     loop172
 
-end171:
+end172:
 	LEAQ    (CX)(DI*4), CX
 	LEAQ    (DX)(DI*4), DX
 	LEAQ    (DX)(R8*4), DX
@@ -43978,9 +43979,9 @@ end171:
 	VORPS   Y6, Y7, Y5
 	MOVQ    R9, R11
 	CMPQ    R11, DI
-	JGE     end194
+	JGE     end195
 
-loop194:
+loop195:
 	VMOVUPS (CX)(R11*4), Y6
 	VMOVUPS (DX)(R11*4), Y7
 	VSUBPS  Y7, Y6, Y6
@@ -43990,9 +43991,9 @@ loop194:
 	VORPS   Y6, Y7, Y5
 	LEAQ    8(R11), R11
 	CMPQ    R11, DI
-	JLT     loop194
+	JLT     loop195
 
-end194:
+end195:
 	LEAQ    (CX)(DI*4), CX
 	LEAQ    (DX)(DI*4), DX
 	LEAQ    (DX)(R8*4), DX
@@ -44007,9 +44008,9 @@ end194:
 	VORPS   Y7, Y8, Y6
 	MOVQ    R9, R11
 	CMPQ    R11, DI
-	JGE     end217
+	JGE     end218
 
-loop217:
+loop218:
 	VMOVUPS (CX)(R11*4), Y7
 	VMOVUPS (DX)(R11*4), Y8
 	VSUBPS  Y8, Y7, Y7
@@ -44019,9 +44020,9 @@ loop217:
 	VORPS   Y7, Y8, Y6
 	LEAQ    8(R11), R11
 	CMPQ    R11, DI
-	JLT     loop217
+	JLT     loop218
 
-end217:
+end218:
 	LEAQ    (CX)(DI*4), CX
 	LEAQ    (DX)(DI*4), DX
 	LEAQ    (DX)(R8*4), DX
@@ -44036,9 +44037,9 @@ end217:
 	VORPS   Y8, Y9, Y7
 	MOVQ    R9, R11
 	CMPQ    R11, DI
-	JGE     end240
+	JGE     end241
 
-loop240:
+loop241:
 	VMOVUPS (CX)(R11*4), Y8
 	VMOVUPS (DX)(R11*4), Y9
 	VSUBPS  Y9, Y8, Y8
@@ -44048,9 +44049,9 @@ loop240:
 	VORPS   Y8, Y9, Y7
 	LEAQ    8(R11), R11
 	CMPQ    R11, DI
-	JLT     loop240
+	JLT     loop241
 
-end240:
+end241:
 	LEAQ    (CX)(DI*4), CX
 	LEAQ    (DX)(DI*4), DX
 	LEAQ    (DX)(R8*4), DX
@@ -44065,9 +44066,9 @@ end240:
 	VORPS   Y9, Y10, Y8
 	MOVQ    R9, R11
 	CMPQ    R11, DI
-	JGE     end263
+	JGE     end264
 
-loop263:
+loop264:
 	VMOVUPS (CX)(R11*4), Y9
 	VMOVUPS (DX)(R11*4), Y10
 	VSUBPS  Y10, Y9, Y9
@@ -44077,9 +44078,9 @@ loop263:
 	VORPS   Y9, Y10, Y8
 	LEAQ    8(R11), R11
 	CMPQ    R11, DI
-	JLT     loop263
+	JLT     loop264
 
-end263:
+end264:
 	LEAQ    (CX)(DI*4), CX
 	LEAQ    (DX)(DI*4), DX
 	LEAQ    (DX)(R8*4), DX
@@ -44094,9 +44095,9 @@ end263:
 	VORPS   Y10, Y11, Y9
 	MOVQ    R9, R11
 	CMPQ    R11, DI
-	JGE     end286
+	JGE     end287
 
-loop286:
+loop287:
 	VMOVUPS (CX)(R11*4), Y10
 	VMOVUPS (DX)(R11*4), Y11
 	VSUBPS  Y11, Y10, Y10
@@ -44106,9 +44107,9 @@ loop286:
 	VORPS   Y10, Y11, Y9
 	LEAQ    8(R11), R11
 	CMPQ    R11, DI
-	JLT     loop286
+	JLT     loop287
 
-end286:
+end287:
 	LEAQ    (CX)(DI*4), CX
 	LEAQ    (DX)(DI*4), DX
 	LEAQ    (DX)(R8*4), DX
@@ -44169,26 +44170,26 @@ end286:
 	LEAQ    32(BX), BX
 	LEAQ    -8(SI), SI
 	CMPQ    SI, R10
-	JGE     loop114
+	JGE     loop115
 
-end114:
+end115:
 end105:
 	CMPQ SI, $+1
-	JLT  end343
+	JLT  end344
 
-loop343:
+loop344:
 	MOVQ   DI, R9
 	VXORPS X1, X1, X1
 	CMPQ   R9, $+0
-	JLE    end346
+	JLE    end347
 
-loop346:
+loop347:
 	MOVQ R9, R10
 	CMPQ R10, $+512
-	JLE  end348
+	JLE  end349
 	MOVQ $+512, R10
 
-end348:
+end349:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
@@ -44197,9 +44198,9 @@ end348:
 	SUBQ   R10, R11
 	MOVQ   R11, R9
 	CMPQ   R10, $+32
-	JLT    end357
+	JLT    end358
 
-loop357:
+loop358:
 	VMOVUPS (DX), Y6
 	VMOVUPS (CX), Y7
 	VSUBPS  Y6, Y7, Y7
@@ -44232,13 +44233,13 @@ loop357:
 	LEAQ    128(DX), DX
 	LEAQ    -32(R10), R10
 	CMPQ    R10, $+32
-	JGE     loop357
+	JGE     loop358
 
-end357:
+end358:
 	CMPQ R10, $+8
-	JLT  end390
+	JLT  end391
 
-loop390:
+loop391:
 	VMOVUPS (DX), Y6
 	VMOVUPS (CX), Y7
 	VSUBPS  Y6, Y7, Y7
@@ -44250,11 +44251,11 @@ loop390:
 	LEAQ    32(DX), DX
 	LEAQ    -8(R10), R10
 	CMPQ    R10, $+8
-	JGE     loop390
+	JGE     loop391
 
-end390:
+end391:
 	CMPQ       R10, $+0
-	JLE        end402
+	JLE        end403
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R10
 	VMOVUPS    (R15)(R10*4), Y6
@@ -44269,7 +44270,7 @@ end390:
 	LEAQ       (CX)(R10*4), CX
 	LEAQ       (DX)(R10*4), DX
 
-end402:
+end403:
 	VMAXPS Y2, Y4, Y6
 	VMAXPS Y3, Y5, Y7
 	VMAXPS Y4, Y2, Y4
@@ -44283,9 +44284,9 @@ end402:
 	VMAXPS Y2, Y1, Y2
 	VORPS  Y2, Y3, Y1
 	CMPQ   R9, $+0
-	JGT    loop346
+	JGT    loop347
 
-end346:
+end347:
 	VSHUFPS $0x88, Y1, Y1, Y2
 	VPERMPD $0xd8, Y2, Y2
 	VSHUFPS $0xdd, Y1, Y1, Y1
@@ -44314,17 +44315,17 @@ end346:
 	VMOVSS  X2, (BX)
 	LEAQ    4(BX), BX
 	CMPQ    R8, $+0
-	JGE     end448
+	JGE     end449
 	MOVQ    b_base+48(FP), R9
 	MOVQ    R9, DX
 
-end448:
+end449:
 	LEAQ -1(SI), SI
 	CMPQ SI, $+1
-	JGE  loop343
+	JGE  loop344
 
-end343:
-	JMP end454
+end344:
+	JMP end455
 
 end2:
 	VBROADCASTSS constants<>+80(SB), Y0
@@ -44334,11 +44335,11 @@ end2:
 	MOVQ         sums_len+8(FP), SI
 	MOVQ         width+72(FP), DI
 	CMPQ         DI, $+1
-	JNE          end461
+	JNE          end462
 	CMPQ         SI, $+8
-	JLT          end462
+	JLT          end463
 
-loop462:
+loop463:
 	VMOVUPS (CX), Y1
 	VMOVUPS (DX), Y2
 	VSUBPS  Y2, Y1, Y1
@@ -44351,16 +44352,16 @@ loop462:
 	LEAQ    32(BX), BX
 	LEAQ    -8(SI), SI
 	CMPQ    SI, $+8
-	JGE     loop462
+	JGE     loop463
 
+end463:
 end462:
-end461:
 	CMPQ DI, $+2
-	JNE  end476
+	JNE  end477
 	CMPQ SI, $+8
-	JLT  end477
+	JLT  end478
 
-loop477:
+loop478:
 	VMOVUPS (CX), Y1
 	VMOVUPS (DX), Y2
 	VSUBPS  Y2, Y1, Y1
@@ -44382,16 +44383,16 @@ loop477:
 	LEAQ    32(BX), BX
 	LEAQ    -8(SI), SI
 	CMPQ    SI, $+8
-	JGE     loop477
+	JGE     loop478
 
+end478:
 end477:
-end476:
 	CMPQ DI, $+4
-	JNE  end498
+	JNE  end499
 	CMPQ SI, $+8
-	JLT  end499
+	JLT  end500
 
-loop499:
+loop500:
 	VMOVUPS (CX), Y1
 	VMOVUPS (DX), Y2
 	VSUBPS  Y2, Y1, Y1
@@ -44435,39 +44436,40 @@ loop499:
 	LEAQ    32(BX), BX
 	LEAQ    -8(SI), SI
 	CMPQ    SI, $+8
-	JGE     loop499
+	JGE     loop500
 
+end500:
 end499:
-end498:
 	MOVQ $+0, R8
 	MOVQ b_len+56(FP), R9
 	MOVQ a_len+32(FP), R10
 	CMPQ R9, R10
-	JGE  end539
+	JGE  end540
 	MOVQ R8, R9
 	SUBQ DI, R9
 	MOVQ R9, R8
 
-end539:
+end540:
 	CMPQ    DI, $+128
-	JGE     end543
-	LEAQ    -1(DI), R9
-	ANDQ    $+7, R9
-	LEAQ    1(R9), R9
+	JGE     end544
+	MOVQ    $+1, R9
+	LEAQ    -1(DI), R10
+	ANDQ    $+7, R10
+	LEAQ    (R9)(R10*1), R9
 	LEAQ    constants<>+32(SB), R15
 	NEGQ    R9
 	VMOVUPS (R15)(R9*4), Y1
 	NEGQ    R9
 	MOVQ    $+8, R10
 	CMPQ    DI, $+8
-	JGE     end549
+	JGE     end551
 	LEAQ    8(R10), R10
 
-end549:
+end551:
 	CMPQ SI, R10
-	JLT  end552
+	JLT  end554
 
-loop552:
+loop554:
 	VXORPS  X2, X2, X2
 	VMOVUPS (CX), Y3
 	VMOVUPS (DX), Y4
@@ -44477,9 +44479,9 @@ loop552:
 	VADDPS  Y3, Y2, Y2
 	MOVQ    R9, R11
 	CMPQ    R11, DI
-	JGE     end561
+	JGE     end563
 
-loop561:
+loop563:
 	VMOVUPS (CX)(R11*4), Y3
 	VMOVUPS (DX)(R11*4), Y4
 	VSUBPS  Y4, Y3, Y3
@@ -44487,9 +44489,9 @@ loop561:
 	VADDPS  Y3, Y2, Y2
 	LEAQ    8(R11), R11
 	CMPQ    R11, DI
-	JLT     loop561
+	JLT     loop563
 
-end561:
+end563:
 	LEAQ    (CX)(DI*4), CX
 	LEAQ    (DX)(DI*4), DX
 	LEAQ    (DX)(R8*4), DX
@@ -44502,9 +44504,9 @@ end561:
 	VADDPS  Y4, Y3, Y3
 	MOVQ    R9, R11
 	CMPQ    R11, DI
-	JGE     end580
+	JGE     end582
 
-loop580:
+loop582:
 	VMOVUPS (CX)(R11*4), Y4
 	VMOVUPS (DX)(R11*4), Y5
 	VSUBPS  Y5, Y4, Y4
@@ -44512,9 +44514,9 @@ loop580:
 	VADDPS  Y4, Y3, Y3
 	LEAQ    8(R11), R11
 	CMPQ    R11, DI
-	JLT     loop580
+	JLT     loop582
 
-end580:
+end582:
 	LEAQ    (CX)(DI*4), CX
 	LEAQ    (DX)(DI*4), DX
 	LEAQ    (DX)(R8*4), DX
@@ -44527,9 +44529,9 @@ end580:
 	VADDPS  Y5, Y4, Y4
 	MOVQ    R9, R11
 	CMPQ    R11, DI
-	JGE     end599
+	JGE     end601
 
-loop599:
+loop601:
 	VMOVUPS (CX)(R11*4), Y5
 	VMOVUPS (DX)(R11*4), Y6
 	VSUBPS  Y6, Y5, Y5
@@ -44537,9 +44539,9 @@ loop599:
 	VADDPS  Y5, Y4, Y4
 	LEAQ    8(R11), R11
 	CMPQ    R11, DI
-	JLT     loop599
+	JLT     loop601
 
-end599:
+end601:
 	LEAQ    (CX)(DI*4), CX
 	LEAQ    (DX)(DI*4), DX
 	LEAQ    (DX)(R8*4), DX
@@ -44552,9 +44554,9 @@ end599:
 	VADDPS  Y6, Y5, Y5
 	MOVQ    R9, R11
 	CMPQ    R11, DI
-	JGE     end618
+	JGE     end620
 
-loop618:
+loop620:
 	VMOVUPS (CX)(R11*4), Y6
 	VMOVUPS (DX)(R11*4), Y7
 	VSUBPS  Y7, Y6, Y6
@@ -44562,9 +44564,9 @@ loop618:
 	VADDPS  Y6, Y5, Y5
 	LEAQ    8(R11), R11
 	CMPQ    R11, DI
-	JLT     loop618
+	JLT     loop620
 
-end618:
+end620:
 	LEAQ    (CX)(DI*4), CX
 	LEAQ    (DX)(DI*4), DX
 	LEAQ    (DX)(R8*4), DX
@@ -44577,9 +44579,9 @@ end618:
 	VADDPS  Y7, Y6, Y6
 	MOVQ    R9, R11
 	CMPQ    R11, DI
-	JGE     end637
+	JGE     end639
 
-loop637:
+loop639:
 	VMOVUPS (CX)(R11*4), Y7
 	VMOVUPS (DX)(R11*4), Y8
 	VSUBPS  Y8, Y7, Y7
@@ -44587,9 +44589,9 @@ loop637:
 	VADDPS  Y7, Y6, Y6
 	LEAQ    8(R11), R11
 	CMPQ    R11, DI
-	JLT     loop637
+	JLT     loop639
 
-end637:
+end639:
 	LEAQ    (CX)(DI*4), CX
 	LEAQ    (DX)(DI*4), DX
 	LEAQ    (DX)(R8*4), DX
@@ -44602,9 +44604,9 @@ end637:
 	VADDPS  Y8, Y7, Y7
 	MOVQ    R9, R11
 	CMPQ    R11, DI
-	JGE     end656
+	JGE     end658
 
-loop656:
+loop658:
 	VMOVUPS (CX)(R11*4), Y8
 	VMOVUPS (DX)(R11*4), Y9
 	VSUBPS  Y9, Y8, Y8
@@ -44612,9 +44614,9 @@ loop656:
 	VADDPS  Y8, Y7, Y7
 	LEAQ    8(R11), R11
 	CMPQ    R11, DI
-	JLT     loop656
+	JLT     loop658
 
-end656:
+end658:
 	LEAQ    (CX)(DI*4), CX
 	LEAQ    (DX)(DI*4), DX
 	LEAQ    (DX)(R8*4), DX
@@ -44627,9 +44629,9 @@ end656:
 	VADDPS  Y9, Y8, Y8
 	MOVQ    R9, R11
 	CMPQ    R11, DI
-	JGE     end675
+	JGE     end677
 
-loop675:
+loop677:
 	VMOVUPS (CX)(R11*4), Y9
 	VMOVUPS (DX)(R11*4), Y10
 	VSUBPS  Y10, Y9, Y9
@@ -44637,9 +44639,9 @@ loop675:
 	VADDPS  Y9, Y8, Y8
 	LEAQ    8(R11), R11
 	CMPQ    R11, DI
-	JLT     loop675
+	JLT     loop677
 
-end675:
+end677:
 	LEAQ    (CX)(DI*4), CX
 	LEAQ    (DX)(DI*4), DX
 	LEAQ    (DX)(R8*4), DX
@@ -44652,9 +44654,9 @@ end675:
 	VADDPS  Y10, Y9, Y9
 	MOVQ    R9, R11
 	CMPQ    R11, DI
-	JGE     end694
+	JGE     end696
 
-loop694:
+loop696:
 	VMOVUPS (CX)(R11*4), Y10
 	VMOVUPS (DX)(R11*4), Y11
 	VSUBPS  Y11, Y10, Y10
@@ -44662,9 +44664,9 @@ loop694:
 	VADDPS  Y10, Y9, Y9
 	LEAQ    8(R11), R11
 	CMPQ    R11, DI
-	JLT     loop694
+	JLT     loop696
 
-end694:
+end696:
 	LEAQ    (CX)(DI*4), CX
 	LEAQ    (DX)(DI*4), DX
 	LEAQ    (DX)(R8*4), DX
@@ -44709,26 +44711,26 @@ end694:
 	LEAQ    32(BX), BX
 	LEAQ    -8(SI), SI
 	CMPQ    SI, R10
-	JGE     loop552
+	JGE     loop554
 
-end552:
-end543:
+end554:
+end544:
 	CMPQ SI, $+1
-	JLT  end733
+	JLT  end735
 
-loop733:
+loop735:
 	MOVQ   DI, R9
 	VXORPS X1, X1, X1
 	CMPQ   R9, $+0
-	JLE    end736
+	JLE    end738
 
-loop736:
+loop738:
 	MOVQ R9, R10
 	CMPQ R10, $+512
-	JLE  end738
+	JLE  end740
 	MOVQ $+512, R10
 
-end738:
+end740:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
@@ -44737,9 +44739,9 @@ end738:
 	SUBQ   R10, R11
 	MOVQ   R11, R9
 	CMPQ   R10, $+32
-	JLT    end747
+	JLT    end749
 
-loop747:
+loop749:
 	VMOVUPS (DX), Y6
 	VMOVUPS (CX), Y7
 	VSUBPS  Y6, Y7, Y7
@@ -44764,13 +44766,13 @@ loop747:
 	LEAQ    128(DX), DX
 	LEAQ    -32(R10), R10
 	CMPQ    R10, $+32
-	JGE     loop747
+	JGE     loop749
 
-end747:
+end749:
 	CMPQ R10, $+8
-	JLT  end772
+	JLT  end774
 
-loop772:
+loop774:
 	VMOVUPS (DX), Y6
 	VMOVUPS (CX), Y7
 	VSUBPS  Y6, Y7, Y7
@@ -44780,11 +44782,11 @@ loop772:
 	LEAQ    32(DX), DX
 	LEAQ    -8(R10), R10
 	CMPQ    R10, $+8
-	JGE     loop772
+	JGE     loop774
 
-end772:
+end774:
 	CMPQ       R10, $+0
-	JLE        end782
+	JLE        end784
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R10
 	VMOVUPS    (R15)(R10*4), Y6
@@ -44797,15 +44799,15 @@ end772:
 	LEAQ       (CX)(R10*4), CX
 	LEAQ       (DX)(R10*4), DX
 
-end782:
+end784:
 	VADDPS Y4, Y2, Y2
 	VADDPS Y5, Y3, Y3
 	VADDPS Y3, Y2, Y2
 	VADDPS Y2, Y1, Y1
 	CMPQ   R9, $+0
-	JGT    loop736
+	JGT    loop738
 
-end736:
+end738:
 	VSHUFPS $0x88, Y1, Y1, Y2
 	VPERMPD $0xd8, Y2, Y2
 	VSHUFPS $0xdd, Y1, Y1, Y1
@@ -44826,33 +44828,33 @@ end736:
 	VMOVSS  X2, (BX)
 	LEAQ    4(BX), BX
 	CMPQ    R8, $+0
-	JGE     end810
+	JGE     end812
 	MOVQ    b_base+48(FP), R9
 	MOVQ    R9, DX
 
-end810:
+end812:
 	LEAQ -1(SI), SI
 	CMPQ SI, $+1
-	JGE  loop733
+	JGE  loop735
 
-end733:
-end454:
-	JMP end817
+end735:
+end455:
+	JMP end819
 
 end1:
 	CMPQ AX, $+3
-	JGE  end818
+	JGE  end820
 	MOVQ sums_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
 	MOVQ b_base+48(FP), CX
 	MOVQ sums_len+8(FP), DX
 	MOVQ width+72(FP), SI
 	CMPQ SI, $+1
-	JNE  end824
+	JNE  end826
 	CMPQ DX, $+8
-	JLT  end825
+	JLT  end827
 
-loop825:
+loop827:
 	VMOVUPS     (BX), Y0
 	VMOVUPS     (CX), Y1
 	VSUBPS      Y1, Y0, Y0
@@ -44864,16 +44866,16 @@ loop825:
 	LEAQ        32(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop825
+	JGE         loop827
 
-end825:
-end824:
+end827:
+end826:
 	CMPQ SI, $+2
-	JNE  end838
+	JNE  end840
 	CMPQ DX, $+8
-	JLT  end839
+	JLT  end841
 
-loop839:
+loop841:
 	VMOVUPS     (BX), Y0
 	VMOVUPS     (CX), Y1
 	VSUBPS      Y1, Y0, Y0
@@ -44893,16 +44895,16 @@ loop839:
 	LEAQ        32(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop839
+	JGE         loop841
 
-end839:
-end838:
+end841:
+end840:
 	CMPQ SI, $+4
-	JNE  end858
+	JNE  end860
 	CMPQ DX, $+8
-	JLT  end859
+	JLT  end861
 
-loop859:
+loop861:
 	VMOVUPS     (BX), Y0
 	VMOVUPS     (CX), Y1
 	VSUBPS      Y1, Y0, Y0
@@ -44942,39 +44944,40 @@ loop859:
 	LEAQ        32(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop859
+	JGE         loop861
 
-end859:
-end858:
+end861:
+end860:
 	MOVQ $+0, DI
 	MOVQ b_len+56(FP), R8
 	MOVQ a_len+32(FP), R9
 	CMPQ R8, R9
-	JGE  end895
+	JGE  end897
 	MOVQ DI, R8
 	SUBQ SI, R8
 	MOVQ R8, DI
 
-end895:
+end897:
 	CMPQ    SI, $+128
-	JGE     end899
-	LEAQ    -1(SI), R8
-	ANDQ    $+7, R8
-	LEAQ    1(R8), R8
+	JGE     end901
+	MOVQ    $+1, R8
+	LEAQ    -1(SI), R9
+	ANDQ    $+7, R9
+	LEAQ    (R8)(R9*1), R8
 	LEAQ    constants<>+32(SB), R15
 	NEGQ    R8
 	VMOVUPS (R15)(R8*4), Y0
 	NEGQ    R8
 	MOVQ    $+8, R9
 	CMPQ    SI, $+8
-	JGE     end905
+	JGE     end908
 	LEAQ    8(R9), R9
 
-end905:
+end908:
 	CMPQ DX, R9
-	JLT  end908
+	JLT  end911
 
-loop908:
+loop911:
 	VXORPS      X1, X1, X1
 	VMOVUPS     (BX), Y2
 	VMOVUPS     (CX), Y3
@@ -44983,18 +44986,18 @@ loop908:
 	VFMADD231PS Y2, Y2, Y1
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end916
+	JGE         end919
 
-loop916:
+loop919:
 	VMOVUPS     (BX)(R10*4), Y2
 	VMOVUPS     (CX)(R10*4), Y3
 	VSUBPS      Y3, Y2, Y2
 	VFMADD231PS Y2, Y2, Y1
 	LEAQ        8(R10), R10
 	CMPQ        R10, SI
-	JLT         loop916
+	JLT         loop919
 
-end916:
+end919:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
 	LEAQ        (CX)(DI*4), CX
@@ -45006,18 +45009,18 @@ end916:
 	VFMADD231PS Y3, Y3, Y2
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end933
+	JGE         end936
 
-loop933:
+loop936:
 	VMOVUPS     (BX)(R10*4), Y3
 	VMOVUPS     (CX)(R10*4), Y4
 	VSUBPS      Y4, Y3, Y3
 	VFMADD231PS Y3, Y3, Y2
 	LEAQ        8(R10), R10
 	CMPQ        R10, SI
-	JLT         loop933
+	JLT         loop936
 
-end933:
+end936:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
 	LEAQ        (CX)(DI*4), CX
@@ -45029,18 +45032,18 @@ end933:
 	VFMADD231PS Y4, Y4, Y3
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end950
+	JGE         end953
 
-loop950:
+loop953:
 	VMOVUPS     (BX)(R10*4), Y4
 	VMOVUPS     (CX)(R10*4), Y5
 	VSUBPS      Y5, Y4, Y4
 	VFMADD231PS Y4, Y4, Y3
 	LEAQ        8(R10), R10
 	CMPQ        R10, SI
-	JLT         loop950
+	JLT         loop953
 
-end950:
+end953:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
 	LEAQ        (CX)(DI*4), CX
@@ -45052,18 +45055,18 @@ end950:
 	VFMADD231PS Y5, Y5, Y4
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end967
+	JGE         end970
 
-loop967:
+loop970:
 	VMOVUPS     (BX)(R10*4), Y5
 	VMOVUPS     (CX)(R10*4), Y6
 	VSUBPS      Y6, Y5, Y5
 	VFMADD231PS Y5, Y5, Y4
 	LEAQ        8(R10), R10
 	CMPQ        R10, SI
-	JLT         loop967
+	JLT         loop970
 
-end967:
+end970:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
 	LEAQ        (CX)(DI*4), CX
@@ -45075,18 +45078,18 @@ end967:
 	VFMADD231PS Y6, Y6, Y5
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end984
+	JGE         end987
 
-loop984:
+loop987:
 	VMOVUPS     (BX)(R10*4), Y6
 	VMOVUPS     (CX)(R10*4), Y7
 	VSUBPS      Y7, Y6, Y6
 	VFMADD231PS Y6, Y6, Y5
 	LEAQ        8(R10), R10
 	CMPQ        R10, SI
-	JLT         loop984
+	JLT         loop987
 
-end984:
+end987:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
 	LEAQ        (CX)(DI*4), CX
@@ -45098,18 +45101,18 @@ end984:
 	VFMADD231PS Y7, Y7, Y6
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end1001
+	JGE         end1004
 
-loop1001:
+loop1004:
 	VMOVUPS     (BX)(R10*4), Y7
 	VMOVUPS     (CX)(R10*4), Y8
 	VSUBPS      Y8, Y7, Y7
 	VFMADD231PS Y7, Y7, Y6
 	LEAQ        8(R10), R10
 	CMPQ        R10, SI
-	JLT         loop1001
+	JLT         loop1004
 
-end1001:
+end1004:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
 	LEAQ        (CX)(DI*4), CX
@@ -45121,18 +45124,18 @@ end1001:
 	VFMADD231PS Y8, Y8, Y7
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end1018
+	JGE         end1021
 
-loop1018:
+loop1021:
 	VMOVUPS     (BX)(R10*4), Y8
 	VMOVUPS     (CX)(R10*4), Y9
 	VSUBPS      Y9, Y8, Y8
 	VFMADD231PS Y8, Y8, Y7
 	LEAQ        8(R10), R10
 	CMPQ        R10, SI
-	JLT         loop1018
+	JLT         loop1021
 
-end1018:
+end1021:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
 	LEAQ        (CX)(DI*4), CX
@@ -45144,18 +45147,18 @@ end1018:
 	VFMADD231PS Y9, Y9, Y8
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end1035
+	JGE         end1038
 
-loop1035:
+loop1038:
 	VMOVUPS     (BX)(R10*4), Y9
 	VMOVUPS     (CX)(R10*4), Y10
 	VSUBPS      Y10, Y9, Y9
 	VFMADD231PS Y9, Y9, Y8
 	LEAQ        8(R10), R10
 	CMPQ        R10, SI
-	JLT         loop1035
+	JLT         loop1038
 
-end1035:
+end1038:
 	LEAQ    (BX)(SI*4), BX
 	LEAQ    (CX)(SI*4), CX
 	LEAQ    (CX)(DI*4), CX
@@ -45200,26 +45203,26 @@ end1035:
 	LEAQ    32(AX), AX
 	LEAQ    -8(DX), DX
 	CMPQ    DX, R9
-	JGE     loop908
+	JGE     loop911
 
-end908:
-end899:
+end911:
+end901:
 	CMPQ DX, $+1
-	JLT  end1073
+	JLT  end1076
 
-loop1073:
+loop1076:
 	MOVQ   SI, R8
 	VXORPS X0, X0, X0
 	CMPQ   R8, $+0
-	JLE    end1076
+	JLE    end1079
 
-loop1076:
+loop1079:
 	MOVQ R8, R9
 	CMPQ R9, $+512
-	JLE  end1078
+	JLE  end1081
 	MOVQ $+512, R9
 
-end1078:
+end1081:
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
@@ -45228,9 +45231,9 @@ end1078:
 	SUBQ   R9, R10
 	MOVQ   R10, R8
 	CMPQ   R9, $+32
-	JLT    end1087
+	JLT    end1090
 
-loop1087:
+loop1090:
 	VMOVUPS     (CX), Y5
 	VMOVUPS     (BX), Y6
 	VSUBPS      Y5, Y6, Y6
@@ -45251,13 +45254,13 @@ loop1087:
 	LEAQ        128(CX), CX
 	LEAQ        -32(R9), R9
 	CMPQ        R9, $+32
-	JGE         loop1087
+	JGE         loop1090
 
-end1087:
+end1090:
 	CMPQ R9, $+8
-	JLT  end1108
+	JLT  end1111
 
-loop1108:
+loop1111:
 	VMOVUPS     (CX), Y5
 	VMOVUPS     (BX), Y6
 	VSUBPS      Y5, Y6, Y6
@@ -45266,11 +45269,11 @@ loop1108:
 	LEAQ        32(CX), CX
 	LEAQ        -8(R9), R9
 	CMPQ        R9, $+8
-	JGE         loop1108
+	JGE         loop1111
 
-end1108:
+end1111:
 	CMPQ        R9, $+0
-	JLE         end1117
+	JLE         end1120
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        R9
 	VMOVUPS     (R15)(R9*4), Y5
@@ -45282,15 +45285,15 @@ end1108:
 	LEAQ        (BX)(R9*4), BX
 	LEAQ        (CX)(R9*4), CX
 
-end1117:
+end1120:
 	VADDPS Y3, Y1, Y1
 	VADDPS Y4, Y2, Y2
 	VADDPS Y2, Y1, Y1
 	VADDPS Y1, Y0, Y0
 	CMPQ   R8, $+0
-	JGT    loop1076
+	JGT    loop1079
 
-end1076:
+end1079:
 	VSHUFPS $0x88, Y0, Y0, Y1
 	VPERMPD $0xd8, Y1, Y1
 	VSHUFPS $0xdd, Y0, Y0, Y0
@@ -45311,19 +45314,19 @@ end1076:
 	VMOVSS  X1, (AX)
 	LEAQ    4(AX), AX
 	CMPQ    DI, $+0
-	JGE     end1144
+	JGE     end1147
 	MOVQ    b_base+48(FP), R8
 	MOVQ    R8, CX
 
-end1144:
+end1147:
 	LEAQ -1(DX), DX
 	CMPQ DX, $+1
-	JGE  loop1073
+	JGE  loop1076
 
-end1073:
-	JMP end1150
+end1076:
+	JMP end1153
 
-end818:
+end820:
 	VBROADCASTSS constants<>+80(SB), Y0
 	MOVQ         sums_base+0(FP), AX
 	MOVQ         a_base+24(FP), BX
@@ -45331,11 +45334,11 @@ end818:
 	MOVQ         sums_len+8(FP), DX
 	MOVQ         width+72(FP), SI
 	CMPQ         SI, $+1
-	JNE          end1157
+	JNE          end1160
 	CMPQ         DX, $+8
-	JLT          end1158
+	JLT          end1161
 
-loop1158:
+loop1161:
 	VMOVUPS     (BX), Y1
 	VMOVUPS     (CX), Y2
 	VSUBPS      Y2, Y1, Y1
@@ -45349,16 +45352,16 @@ loop1158:
 	LEAQ        32(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop1158
+	JGE         loop1161
 
-end1158:
-end1157:
+end1161:
+end1160:
 	CMPQ SI, $+2
-	JNE  end1173
+	JNE  end1176
 	CMPQ DX, $+8
-	JLT  end1174
+	JLT  end1177
 
-loop1174:
+loop1177:
 	VMOVUPS     (BX), Y1
 	VMOVUPS     (CX), Y2
 	VSUBPS      Y2, Y1, Y1
@@ -45382,16 +45385,16 @@ loop1174:
 	LEAQ        32(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop1174
+	JGE         loop1177
 
-end1174:
-end1173:
+end1177:
+end1176:
 	CMPQ SI, $+4
-	JNE  end1197
+	JNE  end1200
 	CMPQ DX, $+8
-	JLT  end1198
+	JLT  end1201
 
-loop1198:
+loop1201:
 	VMOVUPS     (BX), Y1
 	VMOVUPS     (CX), Y2
 	VSUBPS      Y2, Y1, Y1
@@ -45439,39 +45442,40 @@ loop1198:
 	LEAQ        32(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop1198
+	JGE         loop1201
 
-end1198:
-end1197:
+end1201:
+end1200:
 	MOVQ $+0, DI
 	MOVQ b_len+56(FP), R8
 	MOVQ a_len+32(FP), R9
 	CMPQ R8, R9
-	JGE  end1242
+	JGE  end1245
 	MOVQ DI, R8
 	SUBQ SI, R8
 	MOVQ R8, DI
 
-end1242:
+end1245:
 	CMPQ    SI, $+128
-	JGE     end1246
-	LEAQ    -1(SI), R8
-	ANDQ    $+7, R8
-	LEAQ    1(R8), R8
+	JGE     end1249
+	MOVQ    $+1, R8
+	LEAQ    -1(SI), R9
+	ANDQ    $+7, R9
+	LEAQ    (R8)(R9*1), R8
 	LEAQ    constants<>+32(SB), R15
 	NEGQ    R8
 	VMOVUPS (R15)(R8*4), Y1
 	NEGQ    R8
 	MOVQ    $+8, R9
 	CMPQ    SI, $+8
-	JGE     end1252
+	JGE     end1256
 	LEAQ    8(R9), R9
 
-end1252:
+end1256:
 	CMPQ DX, R9
-	JLT  end1255
+	JLT  end1259
 
-loop1255:
+loop1259:
 	VXORPS      X2, X2, X2
 	VMOVUPS     (BX), Y3
 	VMOVUPS     (CX), Y4
@@ -45482,9 +45486,9 @@ loop1255:
 	VFMADD231PS Y4, Y3, Y2
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end1265
+	JGE         end1269
 
-loop1265:
+loop1269:
 	VMOVUPS     (BX)(R10*4), Y3
 	VMOVUPS     (CX)(R10*4), Y4
 	VSUBPS      Y4, Y3, Y3
@@ -45493,9 +45497,9 @@ loop1265:
 	VFMADD231PS Y4, Y3, Y2
 	LEAQ        8(R10), R10
 	CMPQ        R10, SI
-	JLT         loop1265
+	JLT         loop1269
 
-end1265:
+end1269:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
 	LEAQ        (CX)(DI*4), CX
@@ -45509,9 +45513,9 @@ end1265:
 	VFMADD231PS Y5, Y4, Y3
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end1286
+	JGE         end1290
 
-loop1286:
+loop1290:
 	VMOVUPS     (BX)(R10*4), Y4
 	VMOVUPS     (CX)(R10*4), Y5
 	VSUBPS      Y5, Y4, Y4
@@ -45520,9 +45524,9 @@ loop1286:
 	VFMADD231PS Y5, Y4, Y3
 	LEAQ        8(R10), R10
 	CMPQ        R10, SI
-	JLT         loop1286
+	JLT         loop1290
 
-end1286:
+end1290:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
 	LEAQ        (CX)(DI*4), CX
@@ -45536,9 +45540,9 @@ end1286:
 	VFMADD231PS Y6, Y5, Y4
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end1307
+	JGE         end1311
 
-loop1307:
+loop1311:
 	VMOVUPS     (BX)(R10*4), Y5
 	VMOVUPS     (CX)(R10*4), Y6
 	VSUBPS      Y6, Y5, Y5
@@ -45547,9 +45551,9 @@ loop1307:
 	VFMADD231PS Y6, Y5, Y4
 	LEAQ        8(R10), R10
 	CMPQ        R10, SI
-	JLT         loop1307
+	JLT         loop1311
 
-end1307:
+end1311:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
 	LEAQ        (CX)(DI*4), CX
@@ -45563,9 +45567,9 @@ end1307:
 	VFMADD231PS Y7, Y6, Y5
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end1328
+	JGE         end1332
 
-loop1328:
+loop1332:
 	VMOVUPS     (BX)(R10*4), Y6
 	VMOVUPS     (CX)(R10*4), Y7
 	VSUBPS      Y7, Y6, Y6
@@ -45574,9 +45578,9 @@ loop1328:
 	VFMADD231PS Y7, Y6, Y5
 	LEAQ        8(R10), R10
 	CMPQ        R10, SI
-	JLT         loop1328
+	JLT         loop1332
 
-end1328:
+end1332:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
 	LEAQ        (CX)(DI*4), CX
@@ -45590,9 +45594,9 @@ end1328:
 	VFMADD231PS Y8, Y7, Y6
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end1349
+	JGE         end1353
 
-loop1349:
+loop1353:
 	VMOVUPS     (BX)(R10*4), Y7
 	VMOVUPS     (CX)(R10*4), Y8
 	VSUBPS      Y8, Y7, Y7
@@ -45601,9 +45605,9 @@ loop1349:
 	VFMADD231PS Y8, Y7, Y6
 	LEAQ        8(R10), R10
 	CMPQ        R10, SI
-	JLT         loop1349
+	JLT         loop1353
 
-end1349:
+end1353:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
 	LEAQ        (CX)(DI*4), CX
@@ -45617,9 +45621,9 @@ end1349:
 	VFMADD231PS Y9, Y8, Y7
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end1370
+	JGE         end1374
 
-loop1370:
+loop1374:
 	VMOVUPS     (BX)(R10*4), Y8
 	VMOVUPS     (CX)(R10*4), Y9
 	VSUBPS      Y9, Y8, Y8
@@ -45628,9 +45632,9 @@ loop1370:
 	VFMADD231PS Y9, Y8, Y7
 	LEAQ        8(R10), R10
 	CMPQ        R10, SI
-	JLT         loop1370
+	JLT         loop1374
 
-end1370:
+end1374:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
 	LEAQ        (CX)(DI*4), CX
@@ -45644,9 +45648,9 @@ end1370:
 	VFMADD231PS Y10, Y9, Y8
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end1391
+	JGE         end1395
 
-loop1391:
+loop1395:
 	VMOVUPS     (BX)(R10*4), Y9
 	VMOVUPS     (CX)(R10*4), Y10
 	VSUBPS      Y10, Y9, Y9
@@ -45655,9 +45659,9 @@ loop1391:
 	VFMADD231PS Y10, Y9, Y8
 	LEAQ        8(R10), R10
 	CMPQ        R10, SI
-	JLT         loop1391
+	JLT         loop1395
 
-end1391:
+end1395:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
 	LEAQ        (CX)(DI*4), CX
@@ -45671,9 +45675,9 @@ end1391:
 	VFMADD231PS Y11, Y10, Y9
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end1412
+	JGE         end1416
 
-loop1412:
+loop1416:
 	VMOVUPS     (BX)(R10*4), Y10
 	VMOVUPS     (CX)(R10*4), Y11
 	VSUBPS      Y11, Y10, Y10
@@ -45682,9 +45686,9 @@ loop1412:
 	VFMADD231PS Y11, Y10, Y9
 	LEAQ        8(R10), R10
 	CMPQ        R10, SI
-	JLT         loop1412
+	JLT         loop1416
 
-end1412:
+end1416:
 	LEAQ    (BX)(SI*4), BX
 	LEAQ    (CX)(SI*4), CX
 	LEAQ    (CX)(DI*4), CX
@@ -45729,26 +45733,26 @@ end1412:
 	LEAQ    32(AX), AX
 	LEAQ    -8(DX), DX
 	CMPQ    DX, R9
-	JGE     loop1255
+	JGE     loop1259
 
-end1255:
-end1246:
+end1259:
+end1249:
 	CMPQ DX, $+1
-	JLT  end1452
+	JLT  end1456
 
-loop1452:
+loop1456:
 	MOVQ   SI, R8
 	VXORPS X1, X1, X1
 	CMPQ   R8, $+0
-	JLE    end1455
+	JLE    end1459
 
-loop1455:
+loop1459:
 	MOVQ R8, R9
 	CMPQ R9, $+512
-	JLE  end1457
+	JLE  end1461
 	MOVQ $+512, R9
 
-end1457:
+end1461:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
@@ -45757,9 +45761,9 @@ end1457:
 	SUBQ   R9, R10
 	MOVQ   R10, R8
 	CMPQ   R9, $+32
-	JLT    end1466
+	JLT    end1470
 
-loop1466:
+loop1470:
 	VMOVUPS     (CX), Y6
 	VMOVUPS     (BX), Y7
 	VSUBPS      Y6, Y7, Y7
@@ -45788,13 +45792,13 @@ loop1466:
 	LEAQ        128(CX), CX
 	LEAQ        -32(R9), R9
 	CMPQ        R9, $+32
-	JGE         loop1466
+	JGE         loop1470
 
-end1466:
+end1470:
 	CMPQ R9, $+8
-	JLT  end1495
+	JLT  end1499
 
-loop1495:
+loop1499:
 	VMOVUPS     (CX), Y6
 	VMOVUPS     (BX), Y7
 	VSUBPS      Y6, Y7, Y7
@@ -45805,11 +45809,11 @@ loop1495:
 	LEAQ        32(CX), CX
 	LEAQ        -8(R9), R9
 	CMPQ        R9, $+8
-	JGE         loop1495
+	JGE         loop1499
 
-end1495:
+end1499:
 	CMPQ        R9, $+0
-	JLE         end1506
+	JLE         end1510
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        R9
 	VMOVUPS     (R15)(R9*4), Y6
@@ -45823,15 +45827,15 @@ end1495:
 	LEAQ        (BX)(R9*4), BX
 	LEAQ        (CX)(R9*4), CX
 
-end1506:
+end1510:
 	VADDPS Y4, Y2, Y2
 	VADDPS Y5, Y3, Y3
 	VADDPS Y3, Y2, Y2
 	VADDPS Y2, Y1, Y1
 	CMPQ   R8, $+0
-	JGT    loop1455
+	JGT    loop1459
 
-end1455:
+end1459:
 	VSHUFPS $0x88, Y1, Y1, Y2
 	VPERMPD $0xd8, Y2, Y2
 	VSHUFPS $0xdd, Y1, Y1, Y1
@@ -45852,18 +45856,18 @@ end1455:
 	VMOVSS  X2, (AX)
 	LEAQ    4(AX), AX
 	CMPQ    DI, $+0
-	JGE     end1535
+	JGE     end1539
 	MOVQ    b_base+48(FP), R8
 	MOVQ    R8, CX
 
-end1535:
+end1539:
 	LEAQ -1(DX), DX
 	CMPQ DX, $+1
-	JGE  loop1452
+	JGE  loop1456
 
-end1452:
-end1150:
-end817:
+end1456:
+end1153:
+end819:
 	VZEROUPPER
 	RET
 
@@ -46013,23 +46017,24 @@ end52:
 end101:
 	CMPQ    DI, $+64
 	JGE     end105
-	LEAQ    -1(DI), R9
-	ANDQ    $+3, R9
-	LEAQ    1(R9), R9
+	MOVQ    $+1, R9
+	LEAQ    -1(DI), R10
+	ANDQ    $+3, R10
+	LEAQ    (R9)(R10*1), R9
 	LEAQ    constants<>+32(SB), R15
 	NEGQ    R9
 	VMOVUPS (R15)(R9*8), Y1
 	NEGQ    R9
 	MOVQ    $+4, R10
 	CMPQ    DI, $+4
-	JGE     end111
+	JGE     end112
 	LEAQ    4(R10), R10
 
-end111:
+end112:
 	CMPQ SI, R10
-	JLT  end114
+	JLT  end115
 
-loop114:
+loop115:
 	VXORPS  X2, X2, X2
 	VMOVUPS (CX), Y3
 	VMOVUPS (DX), Y4
@@ -46041,9 +46046,9 @@ loop114:
 	VORPD   Y3, Y4, Y2
 	MOVQ    R9, R11
 	CMPQ    R11, DI
-	JGE     end125
+	JGE     end126
 
-loop125:
+loop126:
 	VMOVUPS (CX)(R11*8), Y3
 	VMOVUPS (DX)(R11*8), Y4
 	VSUBPD  Y4, Y3, Y3
@@ -46053,9 +46058,9 @@ loop125:
 	VORPD   Y3, Y4, Y2
 	LEAQ    4(R11), R11
 	CMPQ    R11, DI
-	JLT     loop125
+	JLT     loop126
 
-end125:
+end126:
 	LEAQ    (CX)(DI*8), CX
 	LEAQ    (DX)(DI*8), DX
 	LEAQ    (DX)(R8*8), DX
@@ -46070,9 +46075,9 @@ end125:
 	VORPD   Y4, Y5, Y3
 	MOVQ    R9, R11
 	CMPQ    R11, DI
-	JGE     end148
+	JGE     end149
 
-loop148:
+loop149:
 	VMOVUPS (CX)(R11*8), Y4
 	VMOVUPS (DX)(R11*8), Y5
 	VSUBPD  Y5, Y4, Y4
@@ -46082,9 +46087,9 @@ loop148:
 	VORPD   Y4, Y5, Y3
 	LEAQ    4(R11), R11
 	CMPQ    R11, DI
-	JLT     loop148
+	JLT     loop149
 
-end148:
+end149:
 	LEAQ    (CX)(DI*8), CX
 	LEAQ    (DX)(DI*8), DX
 	LEAQ    (DX)(R8*8), DX
@@ -46099,9 +46104,9 @@ end148:
 	VORPD   Y5, Y6, Y4
 	MOVQ    R9, R11
 	CMPQ    R11, DI
-	JGE     end171
+	JGE     end172
 
-loop171:
+loop172:
 	VMOVUPS (CX)(R11*8), Y5
 	VMOVUPS (DX)(R11*8), Y6
 	VSUBPD  Y6, Y5, Y5
@@ -46111,9 +46116,9 @@ loop171:
 	VORPD   Y5, Y6, Y4
 	LEAQ    4(R11), R11
 	CMPQ    R11, DI
-	JLT     loop171
+	JLT     loop172
 
-end171:
+end172:
 	LEAQ    (CX)(DI*8), CX
 	LEAQ    (DX)(DI*8), DX
 	LEAQ    (DX)(R8*8), DX
@@ -46128,9 +46133,9 @@ end171:
 	VORPD   Y6, Y7, Y5
 	MOVQ    R9, R11
 	CMPQ    R11, DI
-	JGE     end194
+	JGE     end195
 
-loop194:
+loop195:
 	VMOVUPS (CX)(R11*8), Y6
 	VMOVUPS (DX)(R11*8), Y7
 	VSUBPD  Y7, Y6, Y6
@@ -46140,9 +46145,9 @@ loop194:
 	VORPD   Y6, Y7, Y5
 	LEAQ    4(R11), R11
 	CMPQ    R11, DI
-	JLT     loop194
+	JLT     loop195
 
-end194:
+end195:
 	LEAQ    (CX)(DI*8), CX
 	LEAQ    (DX)(DI*8), DX
 	LEAQ    (DX)(R8*8), DX
@@ -46175,26 +46180,26 @@ end194:
 	LEAQ    32(BX), BX
 	LEAQ    -4(SI), SI
 	CMPQ    SI, R10
-	JGE     loop114
+	JGE     loop115
 
-end114:
+end115:
 end105:
 	CMPQ SI, $+1
-	JLT  end231
+	JLT  end232
 
-loop231:
+loop232:
 	MOVQ   DI, R9
 	VXORPS X1, X1, X1
 	CMPQ   R9, $+0
-	JLE    end234
+	JLE    end235
 
-loop234:
+loop235:
 	MOVQ R9, R10
 	CMPQ R10, $+256
-	JLE  end236
+	JLE  end237
 	MOVQ $+256, R10
 
-end236:
+end237:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
@@ -46203,9 +46208,9 @@ end236:
 	SUBQ   R10, R11
 	MOVQ   R11, R9
 	CMPQ   R10, $+16
-	JLT    end245
+	JLT    end246
 
-loop245:
+loop246:
 	VMOVUPS (DX), Y6
 	VMOVUPS (CX), Y7
 	VSUBPD  Y6, Y7, Y7
@@ -46238,13 +46243,13 @@ loop245:
 	LEAQ    128(DX), DX
 	LEAQ    -16(R10), R10
 	CMPQ    R10, $+16
-	JGE     loop245
+	JGE     loop246
 
-end245:
+end246:
 	CMPQ R10, $+4
-	JLT  end278
+	JLT  end279
 
-loop278:
+loop279:
 	VMOVUPS (DX), Y6
 	VMOVUPS (CX), Y7
 	VSUBPD  Y6, Y7, Y7
@@ -46256,11 +46261,11 @@ loop278:
 	LEAQ    32(DX), DX
 	LEAQ    -4(R10), R10
 	CMPQ    R10, $+4
-	JGE     loop278
+	JGE     loop279
 
-end278:
+end279:
 	CMPQ       R10, $+0
-	JLE        end290
+	JLE        end291
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R10
 	VMOVUPS    (R15)(R10*8), Y6
@@ -46275,7 +46280,7 @@ end278:
 	LEAQ       (CX)(R10*8), CX
 	LEAQ       (DX)(R10*8), DX
 
-end290:
+end291:
 	VMAXPD Y2, Y4, Y6
 	VMAXPD Y3, Y5, Y7
 	VMAXPD Y4, Y2, Y4
@@ -46289,9 +46294,9 @@ end290:
 	VMAXPD Y2, Y1, Y2
 	VORPD  Y2, Y3, Y1
 	CMPQ   R9, $+0
-	JGT    loop234
+	JGT    loop235
 
-end234:
+end235:
 	VSHUFPS $0x44, Y1, Y1, Y2
 	VPERMPD $0xd8, Y2, Y2
 	VSHUFPS $0xee, Y1, Y1, Y1
@@ -46313,17 +46318,17 @@ end234:
 	VMOVSD  X3, (BX)
 	LEAQ    8(BX), BX
 	CMPQ    R8, $+0
-	JGE     end331
+	JGE     end332
 	MOVQ    b_base+48(FP), R9
 	MOVQ    R9, DX
 
-end331:
+end332:
 	LEAQ -1(SI), SI
 	CMPQ SI, $+1
-	JGE  loop231
+	JGE  loop232
 
-end231:
-	JMP end337
+end232:
+	JMP end338
 
 end2:
 	VBROADCASTSD constants<>+88(SB), Y0
@@ -46333,11 +46338,11 @@ end2:
 	MOVQ         sums_len+8(FP), SI
 	MOVQ         width+72(FP), DI
 	CMPQ         DI, $+1
-	JNE          end344
+	JNE          end345
 	CMPQ         SI, $+4
-	JLT          end345
+	JLT          end346
 
-loop345:
+loop346:
 	VMOVUPS (CX), Y1
 	VMOVUPS (DX), Y2
 	VSUBPD  Y2, Y1, Y1
@@ -46350,16 +46355,16 @@ loop345:
 	LEAQ    32(BX), BX
 	LEAQ    -4(SI), SI
 	CMPQ    SI, $+4
-	JGE     loop345
+	JGE     loop346
 
+end346:
 end345:
-end344:
 	CMPQ DI, $+2
-	JNE  end359
+	JNE  end360
 	CMPQ SI, $+4
-	JLT  end360
+	JLT  end361
 
-loop360:
+loop361:
 	VMOVUPS (CX), Y1
 	VMOVUPS (DX), Y2
 	VSUBPD  Y2, Y1, Y1
@@ -46381,16 +46386,16 @@ loop360:
 	LEAQ    32(BX), BX
 	LEAQ    -4(SI), SI
 	CMPQ    SI, $+4
-	JGE     loop360
+	JGE     loop361
 
+end361:
 end360:
-end359:
 	CMPQ DI, $+4
-	JNE  end381
+	JNE  end382
 	CMPQ SI, $+4
-	JLT  end382
+	JLT  end383
 
-loop382:
+loop383:
 	VMOVUPS (CX), Y1
 	VMOVUPS (DX), Y2
 	VSUBPD  Y2, Y1, Y1
@@ -46434,39 +46439,40 @@ loop382:
 	LEAQ    32(BX), BX
 	LEAQ    -4(SI), SI
 	CMPQ    SI, $+4
-	JGE     loop382
+	JGE     loop383
 
+end383:
 end382:
-end381:
 	MOVQ $+0, R8
 	MOVQ b_len+56(FP), R9
 	MOVQ a_len+32(FP), R10
 	CMPQ R9, R10
-	JGE  end422
+	JGE  end423
 	MOVQ R8, R9
 	SUBQ DI, R9
 	MOVQ R9, R8
 
-end422:
+end423:
 	CMPQ    DI, $+64
-	JGE     end426
-	LEAQ    -1(DI), R9
-	ANDQ    $+3, R9
-	LEAQ    1(R9), R9
+	JGE     end427
+	MOVQ    $+1, R9
+	LEAQ    -1(DI), R10
+	ANDQ    $+3, R10
+	LEAQ    (R9)(R10*1), R9
 	LEAQ    constants<>+32(SB), R15
 	NEGQ    R9
 	VMOVUPS (R15)(R9*8), Y1
 	NEGQ    R9
 	MOVQ    $+4, R10
 	CMPQ    DI, $+4
-	JGE     end432
+	JGE     end434
 	LEAQ    4(R10), R10
 
-end432:
+end434:
 	CMPQ SI, R10
-	JLT  end435
+	JLT  end437
 
-loop435:
+loop437:
 	VXORPS  X2, X2, X2
 	VMOVUPS (CX), Y3
 	VMOVUPS (DX), Y4
@@ -46476,9 +46482,9 @@ loop435:
 	VADDPD  Y3, Y2, Y2
 	MOVQ    R9, R11
 	CMPQ    R11, DI
-	JGE     end444
+	JGE     end446
 
-loop444:
+loop446:
 	VMOVUPS (CX)(R11*8), Y3
 	VMOVUPS (DX)(R11*8), Y4
 	VSUBPD  Y4, Y3, Y3
@@ -46486,9 +46492,9 @@ loop444:
 	VADDPD  Y3, Y2, Y2
 	LEAQ    4(R11), R11
 	CMPQ    R11, DI
-	JLT     loop444
+	JLT     loop446
 
-end444:
+end446:
 	LEAQ    (CX)(DI*8), CX
 	LEAQ    (DX)(DI*8), DX
 	LEAQ    (DX)(R8*8), DX
@@ -46501,9 +46507,9 @@ end444:
 	VADDPD  Y4, Y3, Y3
 	MOVQ    R9, R11
 	CMPQ    R11, DI
-	JGE     end463
+	JGE     end465
 
-loop463:
+loop465:
 	VMOVUPS (CX)(R11*8), Y4
 	VMOVUPS (DX)(R11*8), Y5
 	VSUBPD  Y5, Y4, Y4
@@ -46511,9 +46517,9 @@ loop463:
 	VADDPD  Y4, Y3, Y3
 	LEAQ    4(R11), R11
 	CMPQ    R11, DI
-	JLT     loop463
+	JLT     loop465
 
-end463:
+end465:
 	LEAQ    (CX)(DI*8), CX
 	LEAQ    (DX)(DI*8), DX
 	LEAQ    (DX)(R8*8), DX
@@ -46526,9 +46532,9 @@ end463:
 	VADDPD  Y5, Y4, Y4
 	MOVQ    R9, R11
 	CMPQ    R11, DI
-	JGE     end482
+	JGE     end484
 
-loop482:
+loop484:
 	VMOVUPS (CX)(R11*8), Y5
 	VMOVUPS (DX)(R11*8), Y6
 	VSUBPD  Y6, Y5, Y5
@@ -46536,9 +46542,9 @@ loop482:
 	VADDPD  Y5, Y4, Y4
 	LEAQ    4(R11), R11
 	CMPQ    R11, DI
-	JLT     loop482
+	JLT     loop484
 
-end482:
+end484:
 	LEAQ    (CX)(DI*8), CX
 	LEAQ    (DX)(DI*8), DX
 	LEAQ    (DX)(R8*8), DX
@@ -46551,9 +46557,9 @@ end482:
 	VADDPD  Y6, Y5, Y5
 	MOVQ    R9, R11
 	CMPQ    R11, DI
-	JGE     end501
+	JGE     end503
 
-loop501:
+loop503:
 	VMOVUPS (CX)(R11*8), Y6
 	VMOVUPS (DX)(R11*8), Y7
 	VSUBPD  Y7, Y6, Y6
@@ -46561,9 +46567,9 @@ loop501:
 	VADDPD  Y6, Y5, Y5
 	LEAQ    4(R11), R11
 	CMPQ    R11, DI
-	JLT     loop501
+	JLT     loop503
 
-end501:
+end503:
 	LEAQ    (CX)(DI*8), CX
 	LEAQ    (DX)(DI*8), DX
 	LEAQ    (DX)(R8*8), DX
@@ -46588,26 +46594,26 @@ end501:
 	LEAQ    32(BX), BX
 	LEAQ    -4(SI), SI
 	CMPQ    SI, R10
-	JGE     loop435
+	JGE     loop437
 
-end435:
-end426:
+end437:
+end427:
 	CMPQ SI, $+1
-	JLT  end528
+	JLT  end530
 
-loop528:
+loop530:
 	MOVQ   DI, R9
 	VXORPS X1, X1, X1
 	CMPQ   R9, $+0
-	JLE    end531
+	JLE    end533
 
-loop531:
+loop533:
 	MOVQ R9, R10
 	CMPQ R10, $+256
-	JLE  end533
+	JLE  end535
 	MOVQ $+256, R10
 
-end533:
+end535:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
@@ -46616,9 +46622,9 @@ end533:
 	SUBQ   R10, R11
 	MOVQ   R11, R9
 	CMPQ   R10, $+16
-	JLT    end542
+	JLT    end544
 
-loop542:
+loop544:
 	VMOVUPS (DX), Y6
 	VMOVUPS (CX), Y7
 	VSUBPD  Y6, Y7, Y7
@@ -46643,13 +46649,13 @@ loop542:
 	LEAQ    128(DX), DX
 	LEAQ    -16(R10), R10
 	CMPQ    R10, $+16
-	JGE     loop542
+	JGE     loop544
 
-end542:
+end544:
 	CMPQ R10, $+4
-	JLT  end567
+	JLT  end569
 
-loop567:
+loop569:
 	VMOVUPS (DX), Y6
 	VMOVUPS (CX), Y7
 	VSUBPD  Y6, Y7, Y7
@@ -46659,11 +46665,11 @@ loop567:
 	LEAQ    32(DX), DX
 	LEAQ    -4(R10), R10
 	CMPQ    R10, $+4
-	JGE     loop567
+	JGE     loop569
 
-end567:
+end569:
 	CMPQ       R10, $+0
-	JLE        end577
+	JLE        end579
 	LEAQ       constants<>+32(SB), R15
 	NEGQ       R10
 	VMOVUPS    (R15)(R10*8), Y6
@@ -46676,15 +46682,15 @@ end567:
 	LEAQ       (CX)(R10*8), CX
 	LEAQ       (DX)(R10*8), DX
 
-end577:
+end579:
 	VADDPD Y4, Y2, Y2
 	VADDPD Y5, Y3, Y3
 	VADDPD Y3, Y2, Y2
 	VADDPD Y2, Y1, Y1
 	CMPQ   R9, $+0
-	JGT    loop531
+	JGT    loop533
 
-end531:
+end533:
 	VSHUFPS $0x44, Y1, Y1, Y2
 	VPERMPD $0xd8, Y2, Y2
 	VSHUFPS $0xee, Y1, Y1, Y1
@@ -46700,33 +46706,33 @@ end531:
 	VMOVSD  X1, (BX)
 	LEAQ    8(BX), BX
 	CMPQ    R8, $+0
-	JGE     end602
+	JGE     end604
 	MOVQ    b_base+48(FP), R9
 	MOVQ    R9, DX
 
-end602:
+end604:
 	LEAQ -1(SI), SI
 	CMPQ SI, $+1
-	JGE  loop528
+	JGE  loop530
 
-end528:
-end337:
-	JMP end609
+end530:
+end338:
+	JMP end611
 
 end1:
 	CMPQ AX, $+3
-	JGE  end610
+	JGE  end612
 	MOVQ sums_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
 	MOVQ b_base+48(FP), CX
 	MOVQ sums_len+8(FP), DX
 	MOVQ width+72(FP), SI
 	CMPQ SI, $+1
-	JNE  end616
+	JNE  end618
 	CMPQ DX, $+4
-	JLT  end617
+	JLT  end619
 
-loop617:
+loop619:
 	VMOVUPS     (BX), Y0
 	VMOVUPS     (CX), Y1
 	VSUBPD      Y1, Y0, Y0
@@ -46738,16 +46744,16 @@ loop617:
 	LEAQ        32(AX), AX
 	LEAQ        -4(DX), DX
 	CMPQ        DX, $+4
-	JGE         loop617
+	JGE         loop619
 
-end617:
-end616:
+end619:
+end618:
 	CMPQ SI, $+2
-	JNE  end630
+	JNE  end632
 	CMPQ DX, $+4
-	JLT  end631
+	JLT  end633
 
-loop631:
+loop633:
 	VMOVUPS     (BX), Y0
 	VMOVUPS     (CX), Y1
 	VSUBPD      Y1, Y0, Y0
@@ -46767,16 +46773,16 @@ loop631:
 	LEAQ        32(AX), AX
 	LEAQ        -4(DX), DX
 	CMPQ        DX, $+4
-	JGE         loop631
+	JGE         loop633
 
-end631:
-end630:
+end633:
+end632:
 	CMPQ SI, $+4
-	JNE  end650
+	JNE  end652
 	CMPQ DX, $+4
-	JLT  end651
+	JLT  end653
 
-loop651:
+loop653:
 	VMOVUPS     (BX), Y0
 	VMOVUPS     (CX), Y1
 	VSUBPD      Y1, Y0, Y0
@@ -46816,39 +46822,40 @@ loop651:
 	LEAQ        32(AX), AX
 	LEAQ        -4(DX), DX
 	CMPQ        DX, $+4
-	JGE         loop651
+	JGE         loop653
 
-end651:
-end650:
+end653:
+end652:
 	MOVQ $+0, DI
 	MOVQ b_len+56(FP), R8
 	MOVQ a_len+32(FP), R9
 	CMPQ R8, R9
-	JGE  end687
+	JGE  end689
 	MOVQ DI, R8
 	SUBQ SI, R8
 	MOVQ R8, DI
 
-end687:
+end689:
 	CMPQ    SI, $+64
-	JGE     end691
-	LEAQ    -1(SI), R8
-	ANDQ    $+3, R8
-	LEAQ    1(R8), R8
+	JGE     end693
+	MOVQ    $+1, R8
+	LEAQ    -1(SI), R9
+	ANDQ    $+3, R9
+	LEAQ    (R8)(R9*1), R8
 	LEAQ    constants<>+32(SB), R15
 	NEGQ    R8
 	VMOVUPS (R15)(R8*8), Y0
 	NEGQ    R8
 	MOVQ    $+4, R9
 	CMPQ    SI, $+4
-	JGE     end697
+	JGE     end700
 	LEAQ    4(R9), R9
 
-end697:
+end700:
 	CMPQ DX, R9
-	JLT  end700
+	JLT  end703
 
-loop700:
+loop703:
 	VXORPS      X1, X1, X1
 	VMOVUPS     (BX), Y2
 	VMOVUPS     (CX), Y3
@@ -46857,18 +46864,18 @@ loop700:
 	VFMADD231PD Y2, Y2, Y1
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end708
+	JGE         end711
 
-loop708:
+loop711:
 	VMOVUPS     (BX)(R10*8), Y2
 	VMOVUPS     (CX)(R10*8), Y3
 	VSUBPD      Y3, Y2, Y2
 	VFMADD231PD Y2, Y2, Y1
 	LEAQ        4(R10), R10
 	CMPQ        R10, SI
-	JLT         loop708
+	JLT         loop711
 
-end708:
+end711:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
 	LEAQ        (CX)(DI*8), CX
@@ -46880,18 +46887,18 @@ end708:
 	VFMADD231PD Y3, Y3, Y2
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end725
+	JGE         end728
 
-loop725:
+loop728:
 	VMOVUPS     (BX)(R10*8), Y3
 	VMOVUPS     (CX)(R10*8), Y4
 	VSUBPD      Y4, Y3, Y3
 	VFMADD231PD Y3, Y3, Y2
 	LEAQ        4(R10), R10
 	CMPQ        R10, SI
-	JLT         loop725
+	JLT         loop728
 
-end725:
+end728:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
 	LEAQ        (CX)(DI*8), CX
@@ -46903,18 +46910,18 @@ end725:
 	VFMADD231PD Y4, Y4, Y3
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end742
+	JGE         end745
 
-loop742:
+loop745:
 	VMOVUPS     (BX)(R10*8), Y4
 	VMOVUPS     (CX)(R10*8), Y5
 	VSUBPD      Y5, Y4, Y4
 	VFMADD231PD Y4, Y4, Y3
 	LEAQ        4(R10), R10
 	CMPQ        R10, SI
-	JLT         loop742
+	JLT         loop745
 
-end742:
+end745:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
 	LEAQ        (CX)(DI*8), CX
@@ -46926,18 +46933,18 @@ end742:
 	VFMADD231PD Y5, Y5, Y4
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end759
+	JGE         end762
 
-loop759:
+loop762:
 	VMOVUPS     (BX)(R10*8), Y5
 	VMOVUPS     (CX)(R10*8), Y6
 	VSUBPD      Y6, Y5, Y5
 	VFMADD231PD Y5, Y5, Y4
 	LEAQ        4(R10), R10
 	CMPQ        R10, SI
-	JLT         loop759
+	JLT         loop762
 
-end759:
+end762:
 	LEAQ    (BX)(SI*8), BX
 	LEAQ    (CX)(SI*8), CX
 	LEAQ    (CX)(DI*8), CX
@@ -46962,26 +46969,26 @@ end759:
 	LEAQ    32(AX), AX
 	LEAQ    -4(DX), DX
 	CMPQ    DX, R9
-	JGE     loop700
+	JGE     loop703
 
-end700:
-end691:
+end703:
+end693:
 	CMPQ DX, $+1
-	JLT  end785
+	JLT  end788
 
-loop785:
+loop788:
 	MOVQ   SI, R8
 	VXORPS X0, X0, X0
 	CMPQ   R8, $+0
-	JLE    end788
+	JLE    end791
 
-loop788:
+loop791:
 	MOVQ R8, R9
 	CMPQ R9, $+256
-	JLE  end790
+	JLE  end793
 	MOVQ $+256, R9
 
-end790:
+end793:
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
@@ -46990,9 +46997,9 @@ end790:
 	SUBQ   R9, R10
 	MOVQ   R10, R8
 	CMPQ   R9, $+16
-	JLT    end799
+	JLT    end802
 
-loop799:
+loop802:
 	VMOVUPS     (CX), Y5
 	VMOVUPS     (BX), Y6
 	VSUBPD      Y5, Y6, Y6
@@ -47013,13 +47020,13 @@ loop799:
 	LEAQ        128(CX), CX
 	LEAQ        -16(R9), R9
 	CMPQ        R9, $+16
-	JGE         loop799
+	JGE         loop802
 
-end799:
+end802:
 	CMPQ R9, $+4
-	JLT  end820
+	JLT  end823
 
-loop820:
+loop823:
 	VMOVUPS     (CX), Y5
 	VMOVUPS     (BX), Y6
 	VSUBPD      Y5, Y6, Y6
@@ -47028,11 +47035,11 @@ loop820:
 	LEAQ        32(CX), CX
 	LEAQ        -4(R9), R9
 	CMPQ        R9, $+4
-	JGE         loop820
+	JGE         loop823
 
-end820:
+end823:
 	CMPQ        R9, $+0
-	JLE         end829
+	JLE         end832
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        R9
 	VMOVUPS     (R15)(R9*8), Y5
@@ -47044,15 +47051,15 @@ end820:
 	LEAQ        (BX)(R9*8), BX
 	LEAQ        (CX)(R9*8), CX
 
-end829:
+end832:
 	VADDPD Y3, Y1, Y1
 	VADDPD Y4, Y2, Y2
 	VADDPD Y2, Y1, Y1
 	VADDPD Y1, Y0, Y0
 	CMPQ   R8, $+0
-	JGT    loop788
+	JGT    loop791
 
-end788:
+end791:
 	VSHUFPS $0x44, Y0, Y0, Y1
 	VPERMPD $0xd8, Y1, Y1
 	VSHUFPS $0xee, Y0, Y0, Y0
@@ -47068,19 +47075,19 @@ end788:
 	VMOVSD  X0, (AX)
 	LEAQ    8(AX), AX
 	CMPQ    DI, $+0
-	JGE     end853
+	JGE     end856
 	MOVQ    b_base+48(FP), R8
 	MOVQ    R8, CX
 
-end853:
+end856:
 	LEAQ -1(DX), DX
 	CMPQ DX, $+1
-	JGE  loop785
+	JGE  loop788
 
-end785:
-	JMP end859
+end788:
+	JMP end862
 
-end610:
+end612:
 	VBROADCASTSD constants<>+88(SB), Y0
 	MOVQ         sums_base+0(FP), AX
 	MOVQ         a_base+24(FP), BX
@@ -47088,11 +47095,11 @@ end610:
 	MOVQ         sums_len+8(FP), DX
 	MOVQ         width+72(FP), SI
 	CMPQ         SI, $+1
-	JNE          end866
+	JNE          end869
 	CMPQ         DX, $+4
-	JLT          end867
+	JLT          end870
 
-loop867:
+loop870:
 	VMOVUPS     (BX), Y1
 	VMOVUPS     (CX), Y2
 	VSUBPD      Y2, Y1, Y1
@@ -47106,16 +47113,16 @@ loop867:
 	LEAQ        32(AX), AX
 	LEAQ        -4(DX), DX
 	CMPQ        DX, $+4
-	JGE         loop867
+	JGE         loop870
 
-end867:
-end866:
+end870:
+end869:
 	CMPQ SI, $+2
-	JNE  end882
+	JNE  end885
 	CMPQ DX, $+4
-	JLT  end883
+	JLT  end886
 
-loop883:
+loop886:
 	VMOVUPS     (BX), Y1
 	VMOVUPS     (CX), Y2
 	VSUBPD      Y2, Y1, Y1
@@ -47139,16 +47146,16 @@ loop883:
 	LEAQ        32(AX), AX
 	LEAQ        -4(DX), DX
 	CMPQ        DX, $+4
-	JGE         loop883
+	JGE         loop886
 
-end883:
-end882:
+end886:
+end885:
 	CMPQ SI, $+4
-	JNE  end906
+	JNE  end909
 	CMPQ DX, $+4
-	JLT  end907
+	JLT  end910
 
-loop907:
+loop910:
 	VMOVUPS     (BX), Y1
 	VMOVUPS     (CX), Y2
 	VSUBPD      Y2, Y1, Y1
@@ -47196,39 +47203,40 @@ loop907:
 	LEAQ        32(AX), AX
 	LEAQ        -4(DX), DX
 	CMPQ        DX, $+4
-	JGE         loop907
+	JGE         loop910
 
-end907:
-end906:
+end910:
+end909:
 	MOVQ $+0, DI
 	MOVQ b_len+56(FP), R8
 	MOVQ a_len+32(FP), R9
 	CMPQ R8, R9
-	JGE  end951
+	JGE  end954
 	MOVQ DI, R8
 	SUBQ SI, R8
 	MOVQ R8, DI
 
-end951:
+end954:
 	CMPQ    SI, $+64
-	JGE     end955
-	LEAQ    -1(SI), R8
-	ANDQ    $+3, R8
-	LEAQ    1(R8), R8
+	JGE     end958
+	MOVQ    $+1, R8
+	LEAQ    -1(SI), R9
+	ANDQ    $+3, R9
+	LEAQ    (R8)(R9*1), R8
 	LEAQ    constants<>+32(SB), R15
 	NEGQ    R8
 	VMOVUPS (R15)(R8*8), Y1
 	NEGQ    R8
 	MOVQ    $+4, R9
 	CMPQ    SI, $+4
-	JGE     end961
+	JGE     end965
 	LEAQ    4(R9), R9
 
-end961:
+end965:
 	CMPQ DX, R9
-	JLT  end964
+	JLT  end968
 
-loop964:
+loop968:
 	VXORPS      X2, X2, X2
 	VMOVUPS     (BX), Y3
 	VMOVUPS     (CX), Y4
@@ -47239,9 +47247,9 @@ loop964:
 	VFMADD231PD Y4, Y3, Y2
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end974
+	JGE         end978
 
-loop974:
+loop978:
 	VMOVUPS     (BX)(R10*8), Y3
 	VMOVUPS     (CX)(R10*8), Y4
 	VSUBPD      Y4, Y3, Y3
@@ -47250,9 +47258,9 @@ loop974:
 	VFMADD231PD Y4, Y3, Y2
 	LEAQ        4(R10), R10
 	CMPQ        R10, SI
-	JLT         loop974
+	JLT         loop978
 
-end974:
+end978:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
 	LEAQ        (CX)(DI*8), CX
@@ -47266,9 +47274,9 @@ end974:
 	VFMADD231PD Y5, Y4, Y3
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end995
+	JGE         end999
 
-loop995:
+loop999:
 	VMOVUPS     (BX)(R10*8), Y4
 	VMOVUPS     (CX)(R10*8), Y5
 	VSUBPD      Y5, Y4, Y4
@@ -47277,9 +47285,9 @@ loop995:
 	VFMADD231PD Y5, Y4, Y3
 	LEAQ        4(R10), R10
 	CMPQ        R10, SI
-	JLT         loop995
+	JLT         loop999
 
-end995:
+end999:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
 	LEAQ        (CX)(DI*8), CX
@@ -47293,9 +47301,9 @@ end995:
 	VFMADD231PD Y6, Y5, Y4
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end1016
+	JGE         end1020
 
-loop1016:
+loop1020:
 	VMOVUPS     (BX)(R10*8), Y5
 	VMOVUPS     (CX)(R10*8), Y6
 	VSUBPD      Y6, Y5, Y5
@@ -47304,9 +47312,9 @@ loop1016:
 	VFMADD231PD Y6, Y5, Y4
 	LEAQ        4(R10), R10
 	CMPQ        R10, SI
-	JLT         loop1016
+	JLT         loop1020
 
-end1016:
+end1020:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
 	LEAQ        (CX)(DI*8), CX
@@ -47320,9 +47328,9 @@ end1016:
 	VFMADD231PD Y7, Y6, Y5
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end1037
+	JGE         end1041
 
-loop1037:
+loop1041:
 	VMOVUPS     (BX)(R10*8), Y6
 	VMOVUPS     (CX)(R10*8), Y7
 	VSUBPD      Y7, Y6, Y6
@@ -47331,9 +47339,9 @@ loop1037:
 	VFMADD231PD Y7, Y6, Y5
 	LEAQ        4(R10), R10
 	CMPQ        R10, SI
-	JLT         loop1037
+	JLT         loop1041
 
-end1037:
+end1041:
 	LEAQ    (BX)(SI*8), BX
 	LEAQ    (CX)(SI*8), CX
 	LEAQ    (CX)(DI*8), CX
@@ -47358,26 +47366,26 @@ end1037:
 	LEAQ    32(AX), AX
 	LEAQ    -4(DX), DX
 	CMPQ    DX, R9
-	JGE     loop964
+	JGE     loop968
 
-end964:
-end955:
+end968:
+end958:
 	CMPQ DX, $+1
-	JLT  end1065
+	JLT  end1069
 
-loop1065:
+loop1069:
 	MOVQ   SI, R8
 	VXORPS X1, X1, X1
 	CMPQ   R8, $+0
-	JLE    end1068
+	JLE    end1072
 
-loop1068:
+loop1072:
 	MOVQ R8, R9
 	CMPQ R9, $+256
-	JLE  end1070
+	JLE  end1074
 	MOVQ $+256, R9
 
-end1070:
+end1074:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
@@ -47386,9 +47394,9 @@ end1070:
 	SUBQ   R9, R10
 	MOVQ   R10, R8
 	CMPQ   R9, $+16
-	JLT    end1079
+	JLT    end1083
 
-loop1079:
+loop1083:
 	VMOVUPS     (CX), Y6
 	VMOVUPS     (BX), Y7
 	VSUBPD      Y6, Y7, Y7
@@ -47417,13 +47425,13 @@ loop1079:
 	LEAQ        128(CX), CX
 	LEAQ        -16(R9), R9
 	CMPQ        R9, $+16
-	JGE         loop1079
+	JGE         loop1083
 
-end1079:
+end1083:
 	CMPQ R9, $+4
-	JLT  end1108
+	JLT  end1112
 
-loop1108:
+loop1112:
 	VMOVUPS     (CX), Y6
 	VMOVUPS     (BX), Y7
 	VSUBPD      Y6, Y7, Y7
@@ -47434,11 +47442,11 @@ loop1108:
 	LEAQ        32(CX), CX
 	LEAQ        -4(R9), R9
 	CMPQ        R9, $+4
-	JGE         loop1108
+	JGE         loop1112
 
-end1108:
+end1112:
 	CMPQ        R9, $+0
-	JLE         end1119
+	JLE         end1123
 	LEAQ        constants<>+32(SB), R15
 	NEGQ        R9
 	VMOVUPS     (R15)(R9*8), Y6
@@ -47452,15 +47460,15 @@ end1108:
 	LEAQ        (BX)(R9*8), BX
 	LEAQ        (CX)(R9*8), CX
 
-end1119:
+end1123:
 	VADDPD Y4, Y2, Y2
 	VADDPD Y5, Y3, Y3
 	VADDPD Y3, Y2, Y2
 	VADDPD Y2, Y1, Y1
 	CMPQ   R8, $+0
-	JGT    loop1068
+	JGT    loop1072
 
-end1068:
+end1072:
 	VSHUFPS $0x44, Y1, Y1, Y2
 	VPERMPD $0xd8, Y2, Y2
 	VSHUFPS $0xee, Y1, Y1, Y1
@@ -47476,18 +47484,18 @@ end1068:
 	VMOVSD  X1, (AX)
 	LEAQ    8(AX), AX
 	CMPQ    DI, $+0
-	JGE     end1145
+	JGE     end1149
 	MOVQ    b_base+48(FP), R8
 	MOVQ    R8, CX
 
-end1145:
+end1149:
 	LEAQ -1(DX), DX
 	CMPQ DX, $+1
-	JGE  loop1065
+	JGE  loop1069
 
-end1065:
-end859:
-end609:
+end1069:
+end862:
+end611:
 	VZEROUPPER
 	RET
 

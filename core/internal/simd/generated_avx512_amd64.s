@@ -57206,22 +57206,23 @@ end328:
 end443:
 	CMPQ  DI, $+256
 	JGE   end447
-	LEAQ  -1(DI), R9
-	ANDQ  $+15, R9
-	LEAQ  1(R9), R9
+	MOVQ  $+1, R9
+	LEAQ  -1(DI), R10
+	ANDQ  $+15, R10
+	LEAQ  (R9)(R10*1), R9
 	MOVQ  $-1, R15
 	BZHIQ R9, R15, R15
 	KMOVW R15, K1
 	MOVQ  $+8, R10
 	CMPQ  DI, $+16
-	JGE   end453
+	JGE   end454
 	LEAQ  16(R10), R10
 
-end453:
+end454:
 	CMPQ SI, R10
-	JLT  end456
+	JLT  end457
 
-loop456:
+loop457:
 	VXORPS    X1, X1, X1
 	VMOVUPS   (CX), Z2
 	VMOVUPS   (DX), Z3
@@ -57233,9 +57234,9 @@ loop456:
 	VORPS     Z2, Z3, Z1
 	MOVQ      R9, R11
 	CMPQ      R11, DI
-	JGE       end467
+	JGE       end468
 
-loop467:
+loop468:
 	VMOVUPS (CX)(R11*4), Z2
 	VMOVUPS (DX)(R11*4), Z3
 	VSUBPS  Z3, Z2, Z2
@@ -57245,9 +57246,9 @@ loop467:
 	VORPS   Z2, Z3, Z1
 	LEAQ    16(R11), R11
 	CMPQ    R11, DI
-	JLT     loop467
+	JLT     loop468
 
-end467:
+end468:
 	LEAQ      (CX)(DI*4), CX
 	LEAQ      (DX)(DI*4), DX
 	LEAQ      (DX)(R8*4), DX
@@ -57262,9 +57263,9 @@ end467:
 	VORPS     Z3, Z4, Z2
 	MOVQ      R9, R11
 	CMPQ      R11, DI
-	JGE       end490
+	JGE       end491
 
-loop490:
+loop491:
 	VMOVUPS (CX)(R11*4), Z3
 	VMOVUPS (DX)(R11*4), Z4
 	VSUBPS  Z4, Z3, Z3
@@ -57274,9 +57275,9 @@ loop490:
 	VORPS   Z3, Z4, Z2
 	LEAQ    16(R11), R11
 	CMPQ    R11, DI
-	JLT     loop490
+	JLT     loop491
 
-end490:
+end491:
 	LEAQ      (CX)(DI*4), CX
 	LEAQ      (DX)(DI*4), DX
 	LEAQ      (DX)(R8*4), DX
@@ -57291,9 +57292,9 @@ end490:
 	VORPS     Z4, Z5, Z3
 	MOVQ      R9, R11
 	CMPQ      R11, DI
-	JGE       end513
+	JGE       end514
 
-loop513:
+loop514:
 	VMOVUPS (CX)(R11*4), Z4
 	VMOVUPS (DX)(R11*4), Z5
 	VSUBPS  Z5, Z4, Z4
@@ -57303,9 +57304,9 @@ loop513:
 	VORPS   Z4, Z5, Z3
 	LEAQ    16(R11), R11
 	CMPQ    R11, DI
-	JLT     loop513
+	JLT     loop514
 
-end513:
+end514:
 	LEAQ      (CX)(DI*4), CX
 	LEAQ      (DX)(DI*4), DX
 	LEAQ      (DX)(R8*4), DX
@@ -57320,9 +57321,9 @@ end513:
 	VORPS     Z5, Z6, Z4
 	MOVQ      R9, R11
 	CMPQ      R11, DI
-	JGE       end536
+	JGE       end537
 
-loop536:
+loop537:
 	VMOVUPS (CX)(R11*4), Z5
 	VMOVUPS (DX)(R11*4), Z6
 	VSUBPS  Z6, Z5, Z5
@@ -57332,9 +57333,9 @@ loop536:
 	VORPS   Z5, Z6, Z4
 	LEAQ    16(R11), R11
 	CMPQ    R11, DI
-	JLT     loop536
+	JLT     loop537
 
-end536:
+end537:
 	LEAQ      (CX)(DI*4), CX
 	LEAQ      (DX)(DI*4), DX
 	LEAQ      (DX)(R8*4), DX
@@ -57349,9 +57350,9 @@ end536:
 	VORPS     Z6, Z7, Z5
 	MOVQ      R9, R11
 	CMPQ      R11, DI
-	JGE       end559
+	JGE       end560
 
-loop559:
+loop560:
 	VMOVUPS (CX)(R11*4), Z6
 	VMOVUPS (DX)(R11*4), Z7
 	VSUBPS  Z7, Z6, Z6
@@ -57361,9 +57362,9 @@ loop559:
 	VORPS   Z6, Z7, Z5
 	LEAQ    16(R11), R11
 	CMPQ    R11, DI
-	JLT     loop559
+	JLT     loop560
 
-end559:
+end560:
 	LEAQ      (CX)(DI*4), CX
 	LEAQ      (DX)(DI*4), DX
 	LEAQ      (DX)(R8*4), DX
@@ -57378,9 +57379,9 @@ end559:
 	VORPS     Z7, Z8, Z6
 	MOVQ      R9, R11
 	CMPQ      R11, DI
-	JGE       end582
+	JGE       end583
 
-loop582:
+loop583:
 	VMOVUPS (CX)(R11*4), Z7
 	VMOVUPS (DX)(R11*4), Z8
 	VSUBPS  Z8, Z7, Z7
@@ -57390,9 +57391,9 @@ loop582:
 	VORPS   Z7, Z8, Z6
 	LEAQ    16(R11), R11
 	CMPQ    R11, DI
-	JLT     loop582
+	JLT     loop583
 
-end582:
+end583:
 	LEAQ      (CX)(DI*4), CX
 	LEAQ      (DX)(DI*4), DX
 	LEAQ      (DX)(R8*4), DX
@@ -57407,9 +57408,9 @@ end582:
 	VORPS     Z8, Z9, Z7
 	MOVQ      R9, R11
 	CMPQ      R11, DI
-	JGE       end605
+	JGE       end606
 
-loop605:
+loop606:
 	VMOVUPS (CX)(R11*4), Z8
 	VMOVUPS (DX)(R11*4), Z9
 	VSUBPS  Z9, Z8, Z8
@@ -57419,9 +57420,9 @@ loop605:
 	VORPS   Z8, Z9, Z7
 	LEAQ    16(R11), R11
 	CMPQ    R11, DI
-	JLT     loop605
+	JLT     loop606
 
-end605:
+end606:
 	LEAQ      (CX)(DI*4), CX
 	LEAQ      (DX)(DI*4), DX
 	LEAQ      (DX)(R8*4), DX
@@ -57436,9 +57437,9 @@ end605:
 	VORPS     Z9, Z10, Z8
 	MOVQ      R9, R11
 	CMPQ      R11, DI
-	JGE       end628
+	JGE       end629
 
-loop628:
+loop629:
 	VMOVUPS (CX)(R11*4), Z9
 	VMOVUPS (DX)(R11*4), Z10
 	VSUBPS  Z10, Z9, Z9
@@ -57448,9 +57449,9 @@ loop628:
 	VORPS   Z9, Z10, Z8
 	LEAQ    16(R11), R11
 	CMPQ    R11, DI
-	JLT     loop628
+	JLT     loop629
 
-end628:
+end629:
 	LEAQ      (CX)(DI*4), CX
 	LEAQ      (DX)(DI*4), DX
 	LEAQ      (DX)(R8*4), DX
@@ -57514,26 +57515,26 @@ end628:
 	LEAQ      32(BX), BX
 	LEAQ      -8(SI), SI
 	CMPQ      SI, R10
-	JGE       loop456
+	JGE       loop457
 
-end456:
+end457:
 end447:
 	CMPQ SI, $+1
-	JLT  end698
+	JLT  end699
 
-loop698:
+loop699:
 	MOVQ   DI, R9
 	VXORPS X1, X1, X1
 	CMPQ   R9, $+0
-	JLE    end701
+	JLE    end702
 
-loop701:
+loop702:
 	MOVQ R9, R10
 	CMPQ R10, $+1024
-	JLE  end703
+	JLE  end704
 	MOVQ $+1024, R10
 
-end703:
+end704:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
@@ -57542,9 +57543,9 @@ end703:
 	SUBQ   R10, R11
 	MOVQ   R11, R9
 	CMPQ   R10, $+64
-	JLT    end712
+	JLT    end713
 
-loop712:
+loop713:
 	VMOVUPS (DX), Z6
 	VMOVUPS (CX), Z7
 	VSUBPS  Z6, Z7, Z7
@@ -57577,13 +57578,13 @@ loop712:
 	LEAQ    256(DX), DX
 	LEAQ    -64(R10), R10
 	CMPQ    R10, $+64
-	JGE     loop712
+	JGE     loop713
 
-end712:
+end713:
 	CMPQ R10, $+16
-	JLT  end745
+	JLT  end746
 
-loop745:
+loop746:
 	VMOVUPS (DX), Z6
 	VMOVUPS (CX), Z7
 	VSUBPS  Z6, Z7, Z7
@@ -57595,11 +57596,11 @@ loop745:
 	LEAQ    64(DX), DX
 	LEAQ    -16(R10), R10
 	CMPQ    R10, $+16
-	JGE     loop745
+	JGE     loop746
 
-end745:
+end746:
 	CMPQ      R10, $+0
-	JLE       end757
+	JLE       end758
 	MOVQ      $-1, R15
 	BZHIQ     R10, R15, R15
 	KMOVW     R15, K1
@@ -57613,7 +57614,7 @@ end745:
 	LEAQ      (CX)(R10*4), CX
 	LEAQ      (DX)(R10*4), DX
 
-end757:
+end758:
 	VMAXPS Z2, Z4, Z6
 	VMAXPS Z3, Z5, Z7
 	VMAXPS Z4, Z2, Z4
@@ -57627,9 +57628,9 @@ end757:
 	VMAXPS Z2, Z1, Z2
 	VORPS  Z2, Z3, Z1
 	CMPQ   R9, $+0
-	JGT    loop701
+	JGT    loop702
 
-end701:
+end702:
 	VMOVUPS   constants<>+1992(SB), Z2
 	VPERMI2PS Z1, Z1, Z2
 	VMOVUPS   constants<>+2056(SB), Z3
@@ -57665,17 +57666,17 @@ end701:
 	VMOVSS    X3, (BX)
 	LEAQ      4(BX), BX
 	CMPQ      R8, $+0
-	JGE       end816
+	JGE       end817
 	MOVQ      b_base+48(FP), R9
 	MOVQ      R9, DX
 
-end816:
+end817:
 	LEAQ -1(SI), SI
 	CMPQ SI, $+1
-	JGE  loop698
+	JGE  loop699
 
-end698:
-	JMP end822
+end699:
+	JMP end823
 
 end2:
 	VBROADCASTSS constants<>+16(SB), Z0
@@ -57685,11 +57686,11 @@ end2:
 	MOVQ         sums_len+8(FP), SI
 	MOVQ         width+72(FP), DI
 	CMPQ         DI, $+1
-	JNE          end829
+	JNE          end830
 	CMPQ         SI, $+16
-	JLT          end830
+	JLT          end831
 
-loop830:
+loop831:
 	VMOVUPS (CX), Z1
 	VMOVUPS (DX), Z2
 	VSUBPS  Z2, Z1, Z1
@@ -57702,16 +57703,16 @@ loop830:
 	LEAQ    64(BX), BX
 	LEAQ    -16(SI), SI
 	CMPQ    SI, $+16
-	JGE     loop830
+	JGE     loop831
 
+end831:
 end830:
-end829:
 	CMPQ DI, $+2
-	JNE  end844
+	JNE  end845
 	CMPQ SI, $+16
-	JLT  end845
+	JLT  end846
 
-loop845:
+loop846:
 	VMOVUPS   (CX), Z1
 	VMOVUPS   (DX), Z2
 	VSUBPS    Z2, Z1, Z1
@@ -57733,16 +57734,16 @@ loop845:
 	LEAQ      64(BX), BX
 	LEAQ      -16(SI), SI
 	CMPQ      SI, $+16
-	JGE       loop845
+	JGE       loop846
 
+end846:
 end845:
-end844:
 	CMPQ DI, $+4
-	JNE  end868
+	JNE  end869
 	CMPQ SI, $+16
-	JLT  end869
+	JLT  end870
 
-loop869:
+loop870:
 	VMOVUPS   (CX), Z1
 	VMOVUPS   (DX), Z2
 	VSUBPS    Z2, Z1, Z1
@@ -57784,16 +57785,16 @@ loop869:
 	LEAQ      64(BX), BX
 	LEAQ      -16(SI), SI
 	CMPQ      SI, $+16
-	JGE       loop869
+	JGE       loop870
 
+end870:
 end869:
-end868:
 	CMPQ DI, $+8
-	JNE  end910
+	JNE  end911
 	CMPQ SI, $+16
-	JLT  end911
+	JLT  end912
 
-loop911:
+loop912:
 	VMOVUPS   (CX), Z1
 	VMOVUPS   (DX), Z2
 	VSUBPS    Z2, Z1, Z1
@@ -57880,16 +57881,16 @@ loop911:
 	LEAQ      64(BX), BX
 	LEAQ      -16(SI), SI
 	CMPQ      SI, $+16
-	JGE       loop911
+	JGE       loop912
 
+end912:
 end911:
-end910:
 	CMPQ DI, $+3
-	JNE  end990
+	JNE  end991
 	CMPQ SI, $+16
-	JLT  end991
+	JLT  end992
 
-loop991:
+loop992:
 	VMOVUPS   (CX), Z1
 	VMOVUPS   (DX), Z2
 	VSUBPS    Z2, Z1, Z1
@@ -57924,16 +57925,16 @@ loop991:
 	LEAQ      64(BX), BX
 	LEAQ      -16(SI), SI
 	CMPQ      SI, $+16
-	JGE       loop991
+	JGE       loop992
 
+end992:
 end991:
-end990:
 	CMPQ DI, $+5
-	JNE  end1027
+	JNE  end1028
 	CMPQ SI, $+16
-	JLT  end1028
+	JLT  end1029
 
-loop1028:
+loop1029:
 	VMOVUPS   (CX), Z1
 	VMOVUPS   (DX), Z2
 	VSUBPS    Z2, Z1, Z1
@@ -58006,16 +58007,16 @@ loop1028:
 	LEAQ      64(BX), BX
 	LEAQ      -16(SI), SI
 	CMPQ      SI, $+16
-	JGE       loop1028
+	JGE       loop1029
 
+end1029:
 end1028:
-end1027:
 	CMPQ DI, $+6
-	JNE  end1102
+	JNE  end1103
 	CMPQ SI, $+16
-	JLT  end1103
+	JLT  end1104
 
-loop1103:
+loop1104:
 	VMOVUPS   (CX), Z1
 	VMOVUPS   (DX), Z2
 	VSUBPS    Z2, Z1, Z1
@@ -58113,38 +58114,39 @@ loop1103:
 	LEAQ      64(BX), BX
 	LEAQ      -16(SI), SI
 	CMPQ      SI, $+16
-	JGE       loop1103
+	JGE       loop1104
 
+end1104:
 end1103:
-end1102:
 	MOVQ $+0, R8
 	MOVQ b_len+56(FP), R9
 	MOVQ a_len+32(FP), R10
 	CMPQ R9, R10
-	JGE  end1205
+	JGE  end1206
 	MOVQ R8, R9
 	SUBQ DI, R9
 	MOVQ R9, R8
 
-end1205:
+end1206:
 	CMPQ  DI, $+256
-	JGE   end1209
-	LEAQ  -1(DI), R9
-	ANDQ  $+15, R9
-	LEAQ  1(R9), R9
+	JGE   end1210
+	MOVQ  $+1, R9
+	LEAQ  -1(DI), R10
+	ANDQ  $+15, R10
+	LEAQ  (R9)(R10*1), R9
 	MOVQ  $-1, R15
 	BZHIQ R9, R15, R15
 	KMOVW R15, K1
 	MOVQ  $+8, R10
 	CMPQ  DI, $+16
-	JGE   end1215
+	JGE   end1217
 	LEAQ  16(R10), R10
 
-end1215:
+end1217:
 	CMPQ SI, R10
-	JLT  end1218
+	JLT  end1220
 
-loop1218:
+loop1220:
 	VXORPS    X1, X1, X1
 	VMOVUPS   (CX), Z2
 	VMOVUPS   (DX), Z3
@@ -58154,9 +58156,9 @@ loop1218:
 	VADDPS    Z2, Z1, Z1
 	MOVQ      R9, R11
 	CMPQ      R11, DI
-	JGE       end1227
+	JGE       end1229
 
-loop1227:
+loop1229:
 	VMOVUPS (CX)(R11*4), Z2
 	VMOVUPS (DX)(R11*4), Z3
 	VSUBPS  Z3, Z2, Z2
@@ -58164,9 +58166,9 @@ loop1227:
 	VADDPS  Z2, Z1, Z1
 	LEAQ    16(R11), R11
 	CMPQ    R11, DI
-	JLT     loop1227
+	JLT     loop1229
 
-end1227:
+end1229:
 	LEAQ      (CX)(DI*4), CX
 	LEAQ      (DX)(DI*4), DX
 	LEAQ      (DX)(R8*4), DX
@@ -58179,9 +58181,9 @@ end1227:
 	VADDPS    Z3, Z2, Z2
 	MOVQ      R9, R11
 	CMPQ      R11, DI
-	JGE       end1246
+	JGE       end1248
 
-loop1246:
+loop1248:
 	VMOVUPS (CX)(R11*4), Z3
 	VMOVUPS (DX)(R11*4), Z4
 	VSUBPS  Z4, Z3, Z3
@@ -58189,9 +58191,9 @@ loop1246:
 	VADDPS  Z3, Z2, Z2
 	LEAQ    16(R11), R11
 	CMPQ    R11, DI
-	JLT     loop1246
+	JLT     loop1248
 
-end1246:
+end1248:
 	LEAQ      (CX)(DI*4), CX
 	LEAQ      (DX)(DI*4), DX
 	LEAQ      (DX)(R8*4), DX
@@ -58204,9 +58206,9 @@ end1246:
 	VADDPS    Z4, Z3, Z3
 	MOVQ      R9, R11
 	CMPQ      R11, DI
-	JGE       end1265
+	JGE       end1267
 
-loop1265:
+loop1267:
 	VMOVUPS (CX)(R11*4), Z4
 	VMOVUPS (DX)(R11*4), Z5
 	VSUBPS  Z5, Z4, Z4
@@ -58214,9 +58216,9 @@ loop1265:
 	VADDPS  Z4, Z3, Z3
 	LEAQ    16(R11), R11
 	CMPQ    R11, DI
-	JLT     loop1265
+	JLT     loop1267
 
-end1265:
+end1267:
 	LEAQ      (CX)(DI*4), CX
 	LEAQ      (DX)(DI*4), DX
 	LEAQ      (DX)(R8*4), DX
@@ -58229,9 +58231,9 @@ end1265:
 	VADDPS    Z5, Z4, Z4
 	MOVQ      R9, R11
 	CMPQ      R11, DI
-	JGE       end1284
+	JGE       end1286
 
-loop1284:
+loop1286:
 	VMOVUPS (CX)(R11*4), Z5
 	VMOVUPS (DX)(R11*4), Z6
 	VSUBPS  Z6, Z5, Z5
@@ -58239,9 +58241,9 @@ loop1284:
 	VADDPS  Z5, Z4, Z4
 	LEAQ    16(R11), R11
 	CMPQ    R11, DI
-	JLT     loop1284
+	JLT     loop1286
 
-end1284:
+end1286:
 	LEAQ      (CX)(DI*4), CX
 	LEAQ      (DX)(DI*4), DX
 	LEAQ      (DX)(R8*4), DX
@@ -58254,9 +58256,9 @@ end1284:
 	VADDPS    Z6, Z5, Z5
 	MOVQ      R9, R11
 	CMPQ      R11, DI
-	JGE       end1303
+	JGE       end1305
 
-loop1303:
+loop1305:
 	VMOVUPS (CX)(R11*4), Z6
 	VMOVUPS (DX)(R11*4), Z7
 	VSUBPS  Z7, Z6, Z6
@@ -58264,9 +58266,9 @@ loop1303:
 	VADDPS  Z6, Z5, Z5
 	LEAQ    16(R11), R11
 	CMPQ    R11, DI
-	JLT     loop1303
+	JLT     loop1305
 
-end1303:
+end1305:
 	LEAQ      (CX)(DI*4), CX
 	LEAQ      (DX)(DI*4), DX
 	LEAQ      (DX)(R8*4), DX
@@ -58279,9 +58281,9 @@ end1303:
 	VADDPS    Z7, Z6, Z6
 	MOVQ      R9, R11
 	CMPQ      R11, DI
-	JGE       end1322
+	JGE       end1324
 
-loop1322:
+loop1324:
 	VMOVUPS (CX)(R11*4), Z7
 	VMOVUPS (DX)(R11*4), Z8
 	VSUBPS  Z8, Z7, Z7
@@ -58289,9 +58291,9 @@ loop1322:
 	VADDPS  Z7, Z6, Z6
 	LEAQ    16(R11), R11
 	CMPQ    R11, DI
-	JLT     loop1322
+	JLT     loop1324
 
-end1322:
+end1324:
 	LEAQ      (CX)(DI*4), CX
 	LEAQ      (DX)(DI*4), DX
 	LEAQ      (DX)(R8*4), DX
@@ -58304,9 +58306,9 @@ end1322:
 	VADDPS    Z8, Z7, Z7
 	MOVQ      R9, R11
 	CMPQ      R11, DI
-	JGE       end1341
+	JGE       end1343
 
-loop1341:
+loop1343:
 	VMOVUPS (CX)(R11*4), Z8
 	VMOVUPS (DX)(R11*4), Z9
 	VSUBPS  Z9, Z8, Z8
@@ -58314,9 +58316,9 @@ loop1341:
 	VADDPS  Z8, Z7, Z7
 	LEAQ    16(R11), R11
 	CMPQ    R11, DI
-	JLT     loop1341
+	JLT     loop1343
 
-end1341:
+end1343:
 	LEAQ      (CX)(DI*4), CX
 	LEAQ      (DX)(DI*4), DX
 	LEAQ      (DX)(R8*4), DX
@@ -58329,9 +58331,9 @@ end1341:
 	VADDPS    Z9, Z8, Z8
 	MOVQ      R9, R11
 	CMPQ      R11, DI
-	JGE       end1360
+	JGE       end1362
 
-loop1360:
+loop1362:
 	VMOVUPS (CX)(R11*4), Z9
 	VMOVUPS (DX)(R11*4), Z10
 	VSUBPS  Z10, Z9, Z9
@@ -58339,9 +58341,9 @@ loop1360:
 	VADDPS  Z9, Z8, Z8
 	LEAQ    16(R11), R11
 	CMPQ    R11, DI
-	JLT     loop1360
+	JLT     loop1362
 
-end1360:
+end1362:
 	LEAQ      (CX)(DI*4), CX
 	LEAQ      (DX)(DI*4), DX
 	LEAQ      (DX)(R8*4), DX
@@ -58387,26 +58389,26 @@ end1360:
 	LEAQ      32(BX), BX
 	LEAQ      -8(SI), SI
 	CMPQ      SI, R10
-	JGE       loop1218
+	JGE       loop1220
 
-end1218:
-end1209:
+end1220:
+end1210:
 	CMPQ SI, $+1
-	JLT  end1410
+	JLT  end1412
 
-loop1410:
+loop1412:
 	MOVQ   DI, R9
 	VXORPS X1, X1, X1
 	CMPQ   R9, $+0
-	JLE    end1413
+	JLE    end1415
 
-loop1413:
+loop1415:
 	MOVQ R9, R10
 	CMPQ R10, $+1024
-	JLE  end1415
+	JLE  end1417
 	MOVQ $+1024, R10
 
-end1415:
+end1417:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
@@ -58415,9 +58417,9 @@ end1415:
 	SUBQ   R10, R11
 	MOVQ   R11, R9
 	CMPQ   R10, $+64
-	JLT    end1424
+	JLT    end1426
 
-loop1424:
+loop1426:
 	VMOVUPS (DX), Z6
 	VMOVUPS (CX), Z7
 	VSUBPS  Z6, Z7, Z7
@@ -58442,13 +58444,13 @@ loop1424:
 	LEAQ    256(DX), DX
 	LEAQ    -64(R10), R10
 	CMPQ    R10, $+64
-	JGE     loop1424
+	JGE     loop1426
 
-end1424:
+end1426:
 	CMPQ R10, $+16
-	JLT  end1449
+	JLT  end1451
 
-loop1449:
+loop1451:
 	VMOVUPS (DX), Z6
 	VMOVUPS (CX), Z7
 	VSUBPS  Z6, Z7, Z7
@@ -58458,11 +58460,11 @@ loop1449:
 	LEAQ    64(DX), DX
 	LEAQ    -16(R10), R10
 	CMPQ    R10, $+16
-	JGE     loop1449
+	JGE     loop1451
 
-end1449:
+end1451:
 	CMPQ      R10, $+0
-	JLE       end1459
+	JLE       end1461
 	MOVQ      $-1, R15
 	BZHIQ     R10, R15, R15
 	KMOVW     R15, K1
@@ -58474,15 +58476,15 @@ end1449:
 	LEAQ      (CX)(R10*4), CX
 	LEAQ      (DX)(R10*4), DX
 
-end1459:
+end1461:
 	VADDPS Z4, Z2, Z2
 	VADDPS Z5, Z3, Z3
 	VADDPS Z3, Z2, Z2
 	VADDPS Z2, Z1, Z1
 	CMPQ   R9, $+0
-	JGT    loop1413
+	JGT    loop1415
 
-end1413:
+end1415:
 	VMOVUPS   constants<>+1992(SB), Z2
 	VPERMI2PS Z1, Z1, Z2
 	VMOVUPS   constants<>+2056(SB), Z3
@@ -58508,33 +58510,33 @@ end1413:
 	VMOVSS    X1, (BX)
 	LEAQ      4(BX), BX
 	CMPQ      R8, $+0
-	JGE       end1498
+	JGE       end1500
 	MOVQ      b_base+48(FP), R9
 	MOVQ      R9, DX
 
-end1498:
+end1500:
 	LEAQ -1(SI), SI
 	CMPQ SI, $+1
-	JGE  loop1410
+	JGE  loop1412
 
-end1410:
-end822:
-	JMP end1505
+end1412:
+end823:
+	JMP end1507
 
 end1:
 	CMPQ AX, $+3
-	JGE  end1506
+	JGE  end1508
 	MOVQ sums_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
 	MOVQ b_base+48(FP), CX
 	MOVQ sums_len+8(FP), DX
 	MOVQ width+72(FP), SI
 	CMPQ SI, $+1
-	JNE  end1512
+	JNE  end1514
 	CMPQ DX, $+16
-	JLT  end1513
+	JLT  end1515
 
-loop1513:
+loop1515:
 	VMOVUPS     (BX), Z0
 	VMOVUPS     (CX), Z1
 	VSUBPS      Z1, Z0, Z0
@@ -58546,16 +58548,16 @@ loop1513:
 	LEAQ        64(AX), AX
 	LEAQ        -16(DX), DX
 	CMPQ        DX, $+16
-	JGE         loop1513
+	JGE         loop1515
 
-end1513:
-end1512:
+end1515:
+end1514:
 	CMPQ SI, $+2
-	JNE  end1526
+	JNE  end1528
 	CMPQ DX, $+16
-	JLT  end1527
+	JLT  end1529
 
-loop1527:
+loop1529:
 	VMOVUPS     (BX), Z0
 	VMOVUPS     (CX), Z1
 	VSUBPS      Z1, Z0, Z0
@@ -58575,16 +58577,16 @@ loop1527:
 	LEAQ        64(AX), AX
 	LEAQ        -16(DX), DX
 	CMPQ        DX, $+16
-	JGE         loop1527
+	JGE         loop1529
 
-end1527:
-end1526:
+end1529:
+end1528:
 	CMPQ SI, $+4
-	JNE  end1548
+	JNE  end1550
 	CMPQ DX, $+16
-	JLT  end1549
+	JLT  end1551
 
-loop1549:
+loop1551:
 	VMOVUPS     (BX), Z0
 	VMOVUPS     (CX), Z1
 	VSUBPS      Z1, Z0, Z0
@@ -58622,16 +58624,16 @@ loop1549:
 	LEAQ        64(AX), AX
 	LEAQ        -16(DX), DX
 	CMPQ        DX, $+16
-	JGE         loop1549
+	JGE         loop1551
 
-end1549:
-end1548:
+end1551:
+end1550:
 	CMPQ SI, $+8
-	JNE  end1586
+	JNE  end1588
 	CMPQ DX, $+16
-	JLT  end1587
+	JLT  end1589
 
-loop1587:
+loop1589:
 	VMOVUPS     (BX), Z0
 	VMOVUPS     (CX), Z1
 	VSUBPS      Z1, Z0, Z0
@@ -58710,16 +58712,16 @@ loop1587:
 	LEAQ        64(AX), AX
 	LEAQ        -16(DX), DX
 	CMPQ        DX, $+16
-	JGE         loop1587
+	JGE         loop1589
 
-end1587:
-end1586:
+end1589:
+end1588:
 	CMPQ SI, $+3
-	JNE  end1658
+	JNE  end1660
 	CMPQ DX, $+16
-	JLT  end1659
+	JLT  end1661
 
-loop1659:
+loop1661:
 	VMOVUPS     (BX), Z0
 	VMOVUPS     (CX), Z1
 	VSUBPS      Z1, Z0, Z0
@@ -58751,16 +58753,16 @@ loop1659:
 	LEAQ        64(AX), AX
 	LEAQ        -16(DX), DX
 	CMPQ        DX, $+16
-	JGE         loop1659
+	JGE         loop1661
 
-end1659:
-end1658:
+end1661:
+end1660:
 	CMPQ SI, $+5
-	JNE  end1692
+	JNE  end1694
 	CMPQ DX, $+16
-	JLT  end1693
+	JLT  end1695
 
-loop1693:
+loop1695:
 	VMOVUPS     (BX), Z0
 	VMOVUPS     (CX), Z1
 	VSUBPS      Z1, Z0, Z0
@@ -58828,16 +58830,16 @@ loop1693:
 	LEAQ        64(AX), AX
 	LEAQ        -16(DX), DX
 	CMPQ        DX, $+16
-	JGE         loop1693
+	JGE         loop1695
 
-end1693:
-end1692:
+end1695:
+end1694:
 	CMPQ SI, $+6
-	JNE  end1762
+	JNE  end1764
 	CMPQ DX, $+16
-	JLT  end1763
+	JLT  end1765
 
-loop1763:
+loop1765:
 	VMOVUPS     (BX), Z0
 	VMOVUPS     (CX), Z1
 	VSUBPS      Z1, Z0, Z0
@@ -58929,38 +58931,39 @@ loop1763:
 	LEAQ        64(AX), AX
 	LEAQ        -16(DX), DX
 	CMPQ        DX, $+16
-	JGE         loop1763
+	JGE         loop1765
 
-end1763:
-end1762:
+end1765:
+end1764:
 	MOVQ $+0, DI
 	MOVQ b_len+56(FP), R8
 	MOVQ a_len+32(FP), R9
 	CMPQ R8, R9
-	JGE  end1859
+	JGE  end1861
 	MOVQ DI, R8
 	SUBQ SI, R8
 	MOVQ R8, DI
 
-end1859:
+end1861:
 	CMPQ  SI, $+256
-	JGE   end1863
-	LEAQ  -1(SI), R8
-	ANDQ  $+15, R8
-	LEAQ  1(R8), R8
+	JGE   end1865
+	MOVQ  $+1, R8
+	LEAQ  -1(SI), R9
+	ANDQ  $+15, R9
+	LEAQ  (R8)(R9*1), R8
 	MOVQ  $-1, R15
 	BZHIQ R8, R15, R15
 	KMOVW R15, K1
 	MOVQ  $+8, R9
 	CMPQ  SI, $+16
-	JGE   end1869
+	JGE   end1872
 	LEAQ  16(R9), R9
 
-end1869:
+end1872:
 	CMPQ DX, R9
-	JLT  end1872
+	JLT  end1875
 
-loop1872:
+loop1875:
 	VXORPS      X0, X0, X0
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (CX), Z2
@@ -58969,18 +58972,18 @@ loop1872:
 	VFMADD231PS Z1, Z1, Z0
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end1880
+	JGE         end1883
 
-loop1880:
+loop1883:
 	VMOVUPS     (BX)(R10*4), Z1
 	VMOVUPS     (CX)(R10*4), Z2
 	VSUBPS      Z2, Z1, Z1
 	VFMADD231PS Z1, Z1, Z0
 	LEAQ        16(R10), R10
 	CMPQ        R10, SI
-	JLT         loop1880
+	JLT         loop1883
 
-end1880:
+end1883:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
 	LEAQ        (CX)(DI*4), CX
@@ -58992,18 +58995,18 @@ end1880:
 	VFMADD231PS Z2, Z2, Z1
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end1897
+	JGE         end1900
 
-loop1897:
+loop1900:
 	VMOVUPS     (BX)(R10*4), Z2
 	VMOVUPS     (CX)(R10*4), Z3
 	VSUBPS      Z3, Z2, Z2
 	VFMADD231PS Z2, Z2, Z1
 	LEAQ        16(R10), R10
 	CMPQ        R10, SI
-	JLT         loop1897
+	JLT         loop1900
 
-end1897:
+end1900:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
 	LEAQ        (CX)(DI*4), CX
@@ -59015,18 +59018,18 @@ end1897:
 	VFMADD231PS Z3, Z3, Z2
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end1914
+	JGE         end1917
 
-loop1914:
+loop1917:
 	VMOVUPS     (BX)(R10*4), Z3
 	VMOVUPS     (CX)(R10*4), Z4
 	VSUBPS      Z4, Z3, Z3
 	VFMADD231PS Z3, Z3, Z2
 	LEAQ        16(R10), R10
 	CMPQ        R10, SI
-	JLT         loop1914
+	JLT         loop1917
 
-end1914:
+end1917:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
 	LEAQ        (CX)(DI*4), CX
@@ -59038,18 +59041,18 @@ end1914:
 	VFMADD231PS Z4, Z4, Z3
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end1931
+	JGE         end1934
 
-loop1931:
+loop1934:
 	VMOVUPS     (BX)(R10*4), Z4
 	VMOVUPS     (CX)(R10*4), Z5
 	VSUBPS      Z5, Z4, Z4
 	VFMADD231PS Z4, Z4, Z3
 	LEAQ        16(R10), R10
 	CMPQ        R10, SI
-	JLT         loop1931
+	JLT         loop1934
 
-end1931:
+end1934:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
 	LEAQ        (CX)(DI*4), CX
@@ -59061,18 +59064,18 @@ end1931:
 	VFMADD231PS Z5, Z5, Z4
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end1948
+	JGE         end1951
 
-loop1948:
+loop1951:
 	VMOVUPS     (BX)(R10*4), Z5
 	VMOVUPS     (CX)(R10*4), Z6
 	VSUBPS      Z6, Z5, Z5
 	VFMADD231PS Z5, Z5, Z4
 	LEAQ        16(R10), R10
 	CMPQ        R10, SI
-	JLT         loop1948
+	JLT         loop1951
 
-end1948:
+end1951:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
 	LEAQ        (CX)(DI*4), CX
@@ -59084,18 +59087,18 @@ end1948:
 	VFMADD231PS Z6, Z6, Z5
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end1965
+	JGE         end1968
 
-loop1965:
+loop1968:
 	VMOVUPS     (BX)(R10*4), Z6
 	VMOVUPS     (CX)(R10*4), Z7
 	VSUBPS      Z7, Z6, Z6
 	VFMADD231PS Z6, Z6, Z5
 	LEAQ        16(R10), R10
 	CMPQ        R10, SI
-	JLT         loop1965
+	JLT         loop1968
 
-end1965:
+end1968:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
 	LEAQ        (CX)(DI*4), CX
@@ -59107,18 +59110,18 @@ end1965:
 	VFMADD231PS Z7, Z7, Z6
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end1982
+	JGE         end1985
 
-loop1982:
+loop1985:
 	VMOVUPS     (BX)(R10*4), Z7
 	VMOVUPS     (CX)(R10*4), Z8
 	VSUBPS      Z8, Z7, Z7
 	VFMADD231PS Z7, Z7, Z6
 	LEAQ        16(R10), R10
 	CMPQ        R10, SI
-	JLT         loop1982
+	JLT         loop1985
 
-end1982:
+end1985:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
 	LEAQ        (CX)(DI*4), CX
@@ -59130,18 +59133,18 @@ end1982:
 	VFMADD231PS Z8, Z8, Z7
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end1999
+	JGE         end2002
 
-loop1999:
+loop2002:
 	VMOVUPS     (BX)(R10*4), Z8
 	VMOVUPS     (CX)(R10*4), Z9
 	VSUBPS      Z9, Z8, Z8
 	VFMADD231PS Z8, Z8, Z7
 	LEAQ        16(R10), R10
 	CMPQ        R10, SI
-	JLT         loop1999
+	JLT         loop2002
 
-end1999:
+end2002:
 	LEAQ      (BX)(SI*4), BX
 	LEAQ      (CX)(SI*4), CX
 	LEAQ      (CX)(DI*4), CX
@@ -59187,26 +59190,26 @@ end1999:
 	LEAQ      32(AX), AX
 	LEAQ      -8(DX), DX
 	CMPQ      DX, R9
-	JGE       loop1872
+	JGE       loop1875
 
-end1872:
-end1863:
+end1875:
+end1865:
 	CMPQ DX, $+1
-	JLT  end2048
+	JLT  end2051
 
-loop2048:
+loop2051:
 	MOVQ   SI, R8
 	VXORPS X0, X0, X0
 	CMPQ   R8, $+0
-	JLE    end2051
+	JLE    end2054
 
-loop2051:
+loop2054:
 	MOVQ R8, R9
 	CMPQ R9, $+1024
-	JLE  end2053
+	JLE  end2056
 	MOVQ $+1024, R9
 
-end2053:
+end2056:
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
@@ -59215,9 +59218,9 @@ end2053:
 	SUBQ   R9, R10
 	MOVQ   R10, R8
 	CMPQ   R9, $+64
-	JLT    end2062
+	JLT    end2065
 
-loop2062:
+loop2065:
 	VMOVUPS     (CX), Z5
 	VMOVUPS     (BX), Z6
 	VSUBPS      Z5, Z6, Z6
@@ -59238,13 +59241,13 @@ loop2062:
 	LEAQ        256(CX), CX
 	LEAQ        -64(R9), R9
 	CMPQ        R9, $+64
-	JGE         loop2062
+	JGE         loop2065
 
-end2062:
+end2065:
 	CMPQ R9, $+16
-	JLT  end2083
+	JLT  end2086
 
-loop2083:
+loop2086:
 	VMOVUPS     (CX), Z5
 	VMOVUPS     (BX), Z6
 	VSUBPS      Z5, Z6, Z6
@@ -59253,11 +59256,11 @@ loop2083:
 	LEAQ        64(CX), CX
 	LEAQ        -16(R9), R9
 	CMPQ        R9, $+16
-	JGE         loop2083
+	JGE         loop2086
 
-end2083:
+end2086:
 	CMPQ        R9, $+0
-	JLE         end2092
+	JLE         end2095
 	MOVQ        $-1, R15
 	BZHIQ       R9, R15, R15
 	KMOVW       R15, K1
@@ -59268,15 +59271,15 @@ end2083:
 	LEAQ        (BX)(R9*4), BX
 	LEAQ        (CX)(R9*4), CX
 
-end2092:
+end2095:
 	VADDPS Z3, Z1, Z1
 	VADDPS Z4, Z2, Z2
 	VADDPS Z2, Z1, Z1
 	VADDPS Z1, Z0, Z0
 	CMPQ   R8, $+0
-	JGT    loop2051
+	JGT    loop2054
 
-end2051:
+end2054:
 	VMOVUPS   constants<>+1992(SB), Z1
 	VPERMI2PS Z0, Z0, Z1
 	VMOVUPS   constants<>+2056(SB), Z2
@@ -59302,19 +59305,19 @@ end2051:
 	VMOVSS    X0, (AX)
 	LEAQ      4(AX), AX
 	CMPQ      DI, $+0
-	JGE       end2130
+	JGE       end2133
 	MOVQ      b_base+48(FP), R8
 	MOVQ      R8, CX
 
-end2130:
+end2133:
 	LEAQ -1(DX), DX
 	CMPQ DX, $+1
-	JGE  loop2048
+	JGE  loop2051
 
-end2048:
-	JMP end2136
+end2051:
+	JMP end2139
 
-end1506:
+end1508:
 	VBROADCASTSS constants<>+16(SB), Z0
 	MOVQ         sums_base+0(FP), AX
 	MOVQ         a_base+24(FP), BX
@@ -59322,11 +59325,11 @@ end1506:
 	MOVQ         sums_len+8(FP), DX
 	MOVQ         width+72(FP), SI
 	CMPQ         SI, $+1
-	JNE          end2143
+	JNE          end2146
 	CMPQ         DX, $+16
-	JLT          end2144
+	JLT          end2147
 
-loop2144:
+loop2147:
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (CX), Z2
 	VSUBPS      Z2, Z1, Z1
@@ -59340,16 +59343,16 @@ loop2144:
 	LEAQ        64(AX), AX
 	LEAQ        -16(DX), DX
 	CMPQ        DX, $+16
-	JGE         loop2144
+	JGE         loop2147
 
-end2144:
-end2143:
+end2147:
+end2146:
 	CMPQ SI, $+2
-	JNE  end2159
+	JNE  end2162
 	CMPQ DX, $+16
-	JLT  end2160
+	JLT  end2163
 
-loop2160:
+loop2163:
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (CX), Z2
 	VSUBPS      Z2, Z1, Z1
@@ -59373,16 +59376,16 @@ loop2160:
 	LEAQ        64(AX), AX
 	LEAQ        -16(DX), DX
 	CMPQ        DX, $+16
-	JGE         loop2160
+	JGE         loop2163
 
-end2160:
-end2159:
+end2163:
+end2162:
 	CMPQ SI, $+4
-	JNE  end2185
+	JNE  end2188
 	CMPQ DX, $+16
-	JLT  end2186
+	JLT  end2189
 
-loop2186:
+loop2189:
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (CX), Z2
 	VSUBPS      Z2, Z1, Z1
@@ -59428,16 +59431,16 @@ loop2186:
 	LEAQ        64(AX), AX
 	LEAQ        -16(DX), DX
 	CMPQ        DX, $+16
-	JGE         loop2186
+	JGE         loop2189
 
-end2186:
-end2185:
+end2189:
+end2188:
 	CMPQ SI, $+8
-	JNE  end2231
+	JNE  end2234
 	CMPQ DX, $+16
-	JLT  end2232
+	JLT  end2235
 
-loop2232:
+loop2235:
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (CX), Z2
 	VSUBPS      Z2, Z1, Z1
@@ -59532,16 +59535,16 @@ loop2232:
 	LEAQ        64(AX), AX
 	LEAQ        -16(DX), DX
 	CMPQ        DX, $+16
-	JGE         loop2232
+	JGE         loop2235
 
-end2232:
-end2231:
+end2235:
+end2234:
 	CMPQ SI, $+3
-	JNE  end2319
+	JNE  end2322
 	CMPQ DX, $+16
-	JLT  end2320
+	JLT  end2323
 
-loop2320:
+loop2323:
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (CX), Z2
 	VSUBPS      Z2, Z1, Z1
@@ -59579,16 +59582,16 @@ loop2320:
 	LEAQ        64(AX), AX
 	LEAQ        -16(DX), DX
 	CMPQ        DX, $+16
-	JGE         loop2320
+	JGE         loop2323
 
-end2320:
-end2319:
+end2323:
+end2322:
 	CMPQ SI, $+5
-	JNE  end2359
+	JNE  end2362
 	CMPQ DX, $+16
-	JLT  end2360
+	JLT  end2363
 
-loop2360:
+loop2363:
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (CX), Z2
 	VSUBPS      Z2, Z1, Z1
@@ -59666,16 +59669,16 @@ loop2360:
 	LEAQ        64(AX), AX
 	LEAQ        -16(DX), DX
 	CMPQ        DX, $+16
-	JGE         loop2360
+	JGE         loop2363
 
-end2360:
-end2359:
+end2363:
+end2362:
 	CMPQ SI, $+6
-	JNE  end2439
+	JNE  end2442
 	CMPQ DX, $+16
-	JLT  end2440
+	JLT  end2443
 
-loop2440:
+loop2443:
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (CX), Z2
 	VSUBPS      Z2, Z1, Z1
@@ -59779,38 +59782,39 @@ loop2440:
 	LEAQ        64(AX), AX
 	LEAQ        -16(DX), DX
 	CMPQ        DX, $+16
-	JGE         loop2440
+	JGE         loop2443
 
-end2440:
-end2439:
+end2443:
+end2442:
 	MOVQ $+0, DI
 	MOVQ b_len+56(FP), R8
 	MOVQ a_len+32(FP), R9
 	CMPQ R8, R9
-	JGE  end2548
+	JGE  end2551
 	MOVQ DI, R8
 	SUBQ SI, R8
 	MOVQ R8, DI
 
-end2548:
+end2551:
 	CMPQ  SI, $+256
-	JGE   end2552
-	LEAQ  -1(SI), R8
-	ANDQ  $+15, R8
-	LEAQ  1(R8), R8
+	JGE   end2555
+	MOVQ  $+1, R8
+	LEAQ  -1(SI), R9
+	ANDQ  $+15, R9
+	LEAQ  (R8)(R9*1), R8
 	MOVQ  $-1, R15
 	BZHIQ R8, R15, R15
 	KMOVW R15, K1
 	MOVQ  $+8, R9
 	CMPQ  SI, $+16
-	JGE   end2558
+	JGE   end2562
 	LEAQ  16(R9), R9
 
-end2558:
+end2562:
 	CMPQ DX, R9
-	JLT  end2561
+	JLT  end2565
 
-loop2561:
+loop2565:
 	VXORPS      X1, X1, X1
 	VMOVUPS     (BX), Z2
 	VMOVUPS     (CX), Z3
@@ -59821,9 +59825,9 @@ loop2561:
 	VFMADD231PS Z3, Z2, Z1
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end2571
+	JGE         end2575
 
-loop2571:
+loop2575:
 	VMOVUPS     (BX)(R10*4), Z2
 	VMOVUPS     (CX)(R10*4), Z3
 	VSUBPS      Z3, Z2, Z2
@@ -59832,9 +59836,9 @@ loop2571:
 	VFMADD231PS Z3, Z2, Z1
 	LEAQ        16(R10), R10
 	CMPQ        R10, SI
-	JLT         loop2571
+	JLT         loop2575
 
-end2571:
+end2575:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
 	LEAQ        (CX)(DI*4), CX
@@ -59848,9 +59852,9 @@ end2571:
 	VFMADD231PS Z4, Z3, Z2
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end2592
+	JGE         end2596
 
-loop2592:
+loop2596:
 	VMOVUPS     (BX)(R10*4), Z3
 	VMOVUPS     (CX)(R10*4), Z4
 	VSUBPS      Z4, Z3, Z3
@@ -59859,9 +59863,9 @@ loop2592:
 	VFMADD231PS Z4, Z3, Z2
 	LEAQ        16(R10), R10
 	CMPQ        R10, SI
-	JLT         loop2592
+	JLT         loop2596
 
-end2592:
+end2596:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
 	LEAQ        (CX)(DI*4), CX
@@ -59875,9 +59879,9 @@ end2592:
 	VFMADD231PS Z5, Z4, Z3
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end2613
+	JGE         end2617
 
-loop2613:
+loop2617:
 	VMOVUPS     (BX)(R10*4), Z4
 	VMOVUPS     (CX)(R10*4), Z5
 	VSUBPS      Z5, Z4, Z4
@@ -59886,9 +59890,9 @@ loop2613:
 	VFMADD231PS Z5, Z4, Z3
 	LEAQ        16(R10), R10
 	CMPQ        R10, SI
-	JLT         loop2613
+	JLT         loop2617
 
-end2613:
+end2617:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
 	LEAQ        (CX)(DI*4), CX
@@ -59902,9 +59906,9 @@ end2613:
 	VFMADD231PS Z6, Z5, Z4
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end2634
+	JGE         end2638
 
-loop2634:
+loop2638:
 	VMOVUPS     (BX)(R10*4), Z5
 	VMOVUPS     (CX)(R10*4), Z6
 	VSUBPS      Z6, Z5, Z5
@@ -59913,9 +59917,9 @@ loop2634:
 	VFMADD231PS Z6, Z5, Z4
 	LEAQ        16(R10), R10
 	CMPQ        R10, SI
-	JLT         loop2634
+	JLT         loop2638
 
-end2634:
+end2638:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
 	LEAQ        (CX)(DI*4), CX
@@ -59929,9 +59933,9 @@ end2634:
 	VFMADD231PS Z7, Z6, Z5
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end2655
+	JGE         end2659
 
-loop2655:
+loop2659:
 	VMOVUPS     (BX)(R10*4), Z6
 	VMOVUPS     (CX)(R10*4), Z7
 	VSUBPS      Z7, Z6, Z6
@@ -59940,9 +59944,9 @@ loop2655:
 	VFMADD231PS Z7, Z6, Z5
 	LEAQ        16(R10), R10
 	CMPQ        R10, SI
-	JLT         loop2655
+	JLT         loop2659
 
-end2655:
+end2659:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
 	LEAQ        (CX)(DI*4), CX
@@ -59956,9 +59960,9 @@ end2655:
 	VFMADD231PS Z8, Z7, Z6
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end2676
+	JGE         end2680
 
-loop2676:
+loop2680:
 	VMOVUPS     (BX)(R10*4), Z7
 	VMOVUPS     (CX)(R10*4), Z8
 	VSUBPS      Z8, Z7, Z7
@@ -59967,9 +59971,9 @@ loop2676:
 	VFMADD231PS Z8, Z7, Z6
 	LEAQ        16(R10), R10
 	CMPQ        R10, SI
-	JLT         loop2676
+	JLT         loop2680
 
-end2676:
+end2680:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
 	LEAQ        (CX)(DI*4), CX
@@ -59983,9 +59987,9 @@ end2676:
 	VFMADD231PS Z9, Z8, Z7
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end2697
+	JGE         end2701
 
-loop2697:
+loop2701:
 	VMOVUPS     (BX)(R10*4), Z8
 	VMOVUPS     (CX)(R10*4), Z9
 	VSUBPS      Z9, Z8, Z8
@@ -59994,9 +59998,9 @@ loop2697:
 	VFMADD231PS Z9, Z8, Z7
 	LEAQ        16(R10), R10
 	CMPQ        R10, SI
-	JLT         loop2697
+	JLT         loop2701
 
-end2697:
+end2701:
 	LEAQ        (BX)(SI*4), BX
 	LEAQ        (CX)(SI*4), CX
 	LEAQ        (CX)(DI*4), CX
@@ -60010,9 +60014,9 @@ end2697:
 	VFMADD231PS Z10, Z9, Z8
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end2718
+	JGE         end2722
 
-loop2718:
+loop2722:
 	VMOVUPS     (BX)(R10*4), Z9
 	VMOVUPS     (CX)(R10*4), Z10
 	VSUBPS      Z10, Z9, Z9
@@ -60021,9 +60025,9 @@ loop2718:
 	VFMADD231PS Z10, Z9, Z8
 	LEAQ        16(R10), R10
 	CMPQ        R10, SI
-	JLT         loop2718
+	JLT         loop2722
 
-end2718:
+end2722:
 	LEAQ      (BX)(SI*4), BX
 	LEAQ      (CX)(SI*4), CX
 	LEAQ      (CX)(DI*4), CX
@@ -60069,26 +60073,26 @@ end2718:
 	LEAQ      32(AX), AX
 	LEAQ      -8(DX), DX
 	CMPQ      DX, R9
-	JGE       loop2561
+	JGE       loop2565
 
-end2561:
-end2552:
+end2565:
+end2555:
 	CMPQ DX, $+1
-	JLT  end2769
+	JLT  end2773
 
-loop2769:
+loop2773:
 	MOVQ   SI, R8
 	VXORPS X1, X1, X1
 	CMPQ   R8, $+0
-	JLE    end2772
+	JLE    end2776
 
-loop2772:
+loop2776:
 	MOVQ R8, R9
 	CMPQ R9, $+1024
-	JLE  end2774
+	JLE  end2778
 	MOVQ $+1024, R9
 
-end2774:
+end2778:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
@@ -60097,9 +60101,9 @@ end2774:
 	SUBQ   R9, R10
 	MOVQ   R10, R8
 	CMPQ   R9, $+64
-	JLT    end2783
+	JLT    end2787
 
-loop2783:
+loop2787:
 	VMOVUPS     (CX), Z6
 	VMOVUPS     (BX), Z7
 	VSUBPS      Z6, Z7, Z7
@@ -60128,13 +60132,13 @@ loop2783:
 	LEAQ        256(CX), CX
 	LEAQ        -64(R9), R9
 	CMPQ        R9, $+64
-	JGE         loop2783
+	JGE         loop2787
 
-end2783:
+end2787:
 	CMPQ R9, $+16
-	JLT  end2812
+	JLT  end2816
 
-loop2812:
+loop2816:
 	VMOVUPS     (CX), Z6
 	VMOVUPS     (BX), Z7
 	VSUBPS      Z6, Z7, Z7
@@ -60145,11 +60149,11 @@ loop2812:
 	LEAQ        64(CX), CX
 	LEAQ        -16(R9), R9
 	CMPQ        R9, $+16
-	JGE         loop2812
+	JGE         loop2816
 
-end2812:
+end2816:
 	CMPQ        R9, $+0
-	JLE         end2823
+	JLE         end2827
 	MOVQ        $-1, R15
 	BZHIQ       R9, R15, R15
 	KMOVW       R15, K1
@@ -60162,15 +60166,15 @@ end2812:
 	LEAQ        (BX)(R9*4), BX
 	LEAQ        (CX)(R9*4), CX
 
-end2823:
+end2827:
 	VADDPS Z4, Z2, Z2
 	VADDPS Z5, Z3, Z3
 	VADDPS Z3, Z2, Z2
 	VADDPS Z2, Z1, Z1
 	CMPQ   R8, $+0
-	JGT    loop2772
+	JGT    loop2776
 
-end2772:
+end2776:
 	VMOVUPS   constants<>+1992(SB), Z2
 	VPERMI2PS Z1, Z1, Z2
 	VMOVUPS   constants<>+2056(SB), Z3
@@ -60196,18 +60200,18 @@ end2772:
 	VMOVSS    X1, (AX)
 	LEAQ      4(AX), AX
 	CMPQ      DI, $+0
-	JGE       end2863
+	JGE       end2867
 	MOVQ      b_base+48(FP), R8
 	MOVQ      R8, CX
 
-end2863:
+end2867:
 	LEAQ -1(DX), DX
 	CMPQ DX, $+1
-	JGE  loop2769
+	JGE  loop2773
 
-end2769:
-end2136:
-end1505:
+end2773:
+end2139:
+end1507:
 	VZEROUPPER
 	RET
 
@@ -60728,22 +60732,23 @@ end328:
 end443:
 	CMPQ  DI, $+128
 	JGE   end447
-	LEAQ  -1(DI), R9
-	ANDQ  $+7, R9
-	LEAQ  1(R9), R9
+	MOVQ  $+1, R9
+	LEAQ  -1(DI), R10
+	ANDQ  $+7, R10
+	LEAQ  (R9)(R10*1), R9
 	MOVQ  $-1, R15
 	BZHIQ R9, R15, R15
 	KMOVW R15, K1
 	MOVQ  $+8, R10
 	CMPQ  DI, $+8
-	JGE   end453
+	JGE   end454
 	LEAQ  8(R10), R10
 
-end453:
+end454:
 	CMPQ SI, R10
-	JLT  end456
+	JLT  end457
 
-loop456:
+loop457:
 	VXORPS    X1, X1, X1
 	VMOVUPS   (CX), Z2
 	VMOVUPS   (DX), Z3
@@ -60755,9 +60760,9 @@ loop456:
 	VORPD     Z2, Z3, Z1
 	MOVQ      R9, R11
 	CMPQ      R11, DI
-	JGE       end467
+	JGE       end468
 
-loop467:
+loop468:
 	VMOVUPS (CX)(R11*8), Z2
 	VMOVUPS (DX)(R11*8), Z3
 	VSUBPD  Z3, Z2, Z2
@@ -60767,9 +60772,9 @@ loop467:
 	VORPD   Z2, Z3, Z1
 	LEAQ    8(R11), R11
 	CMPQ    R11, DI
-	JLT     loop467
+	JLT     loop468
 
-end467:
+end468:
 	LEAQ      (CX)(DI*8), CX
 	LEAQ      (DX)(DI*8), DX
 	LEAQ      (DX)(R8*8), DX
@@ -60784,9 +60789,9 @@ end467:
 	VORPD     Z3, Z4, Z2
 	MOVQ      R9, R11
 	CMPQ      R11, DI
-	JGE       end490
+	JGE       end491
 
-loop490:
+loop491:
 	VMOVUPS (CX)(R11*8), Z3
 	VMOVUPS (DX)(R11*8), Z4
 	VSUBPD  Z4, Z3, Z3
@@ -60796,9 +60801,9 @@ loop490:
 	VORPD   Z3, Z4, Z2
 	LEAQ    8(R11), R11
 	CMPQ    R11, DI
-	JLT     loop490
+	JLT     loop491
 
-end490:
+end491:
 	LEAQ      (CX)(DI*8), CX
 	LEAQ      (DX)(DI*8), DX
 	LEAQ      (DX)(R8*8), DX
@@ -60813,9 +60818,9 @@ end490:
 	VORPD     Z4, Z5, Z3
 	MOVQ      R9, R11
 	CMPQ      R11, DI
-	JGE       end513
+	JGE       end514
 
-loop513:
+loop514:
 	VMOVUPS (CX)(R11*8), Z4
 	VMOVUPS (DX)(R11*8), Z5
 	VSUBPD  Z5, Z4, Z4
@@ -60825,9 +60830,9 @@ loop513:
 	VORPD   Z4, Z5, Z3
 	LEAQ    8(R11), R11
 	CMPQ    R11, DI
-	JLT     loop513
+	JLT     loop514
 
-end513:
+end514:
 	LEAQ      (CX)(DI*8), CX
 	LEAQ      (DX)(DI*8), DX
 	LEAQ      (DX)(R8*8), DX
@@ -60842,9 +60847,9 @@ end513:
 	VORPD     Z5, Z6, Z4
 	MOVQ      R9, R11
 	CMPQ      R11, DI
-	JGE       end536
+	JGE       end537
 
-loop536:
+loop537:
 	VMOVUPS (CX)(R11*8), Z5
 	VMOVUPS (DX)(R11*8), Z6
 	VSUBPD  Z6, Z5, Z5
@@ -60854,9 +60859,9 @@ loop536:
 	VORPD   Z5, Z6, Z4
 	LEAQ    8(R11), R11
 	CMPQ    R11, DI
-	JLT     loop536
+	JLT     loop537
 
-end536:
+end537:
 	LEAQ      (CX)(DI*8), CX
 	LEAQ      (DX)(DI*8), DX
 	LEAQ      (DX)(R8*8), DX
@@ -60871,9 +60876,9 @@ end536:
 	VORPD     Z6, Z7, Z5
 	MOVQ      R9, R11
 	CMPQ      R11, DI
-	JGE       end559
+	JGE       end560
 
-loop559:
+loop560:
 	VMOVUPS (CX)(R11*8), Z6
 	VMOVUPS (DX)(R11*8), Z7
 	VSUBPD  Z7, Z6, Z6
@@ -60883,9 +60888,9 @@ loop559:
 	VORPD   Z6, Z7, Z5
 	LEAQ    8(R11), R11
 	CMPQ    R11, DI
-	JLT     loop559
+	JLT     loop560
 
-end559:
+end560:
 	LEAQ      (CX)(DI*8), CX
 	LEAQ      (DX)(DI*8), DX
 	LEAQ      (DX)(R8*8), DX
@@ -60900,9 +60905,9 @@ end559:
 	VORPD     Z7, Z8, Z6
 	MOVQ      R9, R11
 	CMPQ      R11, DI
-	JGE       end582
+	JGE       end583
 
-loop582:
+loop583:
 	VMOVUPS (CX)(R11*8), Z7
 	VMOVUPS (DX)(R11*8), Z8
 	VSUBPD  Z8, Z7, Z7
@@ -60912,9 +60917,9 @@ loop582:
 	VORPD   Z7, Z8, Z6
 	LEAQ    8(R11), R11
 	CMPQ    R11, DI
-	JLT     loop582
+	JLT     loop583
 
-end582:
+end583:
 	LEAQ      (CX)(DI*8), CX
 	LEAQ      (DX)(DI*8), DX
 	LEAQ      (DX)(R8*8), DX
@@ -60929,9 +60934,9 @@ end582:
 	VORPD     Z8, Z9, Z7
 	MOVQ      R9, R11
 	CMPQ      R11, DI
-	JGE       end605
+	JGE       end606
 
-loop605:
+loop606:
 	VMOVUPS (CX)(R11*8), Z8
 	VMOVUPS (DX)(R11*8), Z9
 	VSUBPD  Z9, Z8, Z8
@@ -60941,9 +60946,9 @@ loop605:
 	VORPD   Z8, Z9, Z7
 	LEAQ    8(R11), R11
 	CMPQ    R11, DI
-	JLT     loop605
+	JLT     loop606
 
-end605:
+end606:
 	LEAQ      (CX)(DI*8), CX
 	LEAQ      (DX)(DI*8), DX
 	LEAQ      (DX)(R8*8), DX
@@ -60958,9 +60963,9 @@ end605:
 	VORPD     Z9, Z10, Z8
 	MOVQ      R9, R11
 	CMPQ      R11, DI
-	JGE       end628
+	JGE       end629
 
-loop628:
+loop629:
 	VMOVUPS (CX)(R11*8), Z9
 	VMOVUPS (DX)(R11*8), Z10
 	VSUBPD  Z10, Z9, Z9
@@ -60970,9 +60975,9 @@ loop628:
 	VORPD   Z9, Z10, Z8
 	LEAQ    8(R11), R11
 	CMPQ    R11, DI
-	JLT     loop628
+	JLT     loop629
 
-end628:
+end629:
 	LEAQ      (CX)(DI*8), CX
 	LEAQ      (DX)(DI*8), DX
 	LEAQ      (DX)(R8*8), DX
@@ -61029,26 +61034,26 @@ end628:
 	LEAQ      64(BX), BX
 	LEAQ      -8(SI), SI
 	CMPQ      SI, R10
-	JGE       loop456
+	JGE       loop457
 
-end456:
+end457:
 end447:
 	CMPQ SI, $+1
-	JLT  end691
+	JLT  end692
 
-loop691:
+loop692:
 	MOVQ   DI, R9
 	VXORPS X1, X1, X1
 	CMPQ   R9, $+0
-	JLE    end694
+	JLE    end695
 
-loop694:
+loop695:
 	MOVQ R9, R10
 	CMPQ R10, $+512
-	JLE  end696
+	JLE  end697
 	MOVQ $+512, R10
 
-end696:
+end697:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
@@ -61057,9 +61062,9 @@ end696:
 	SUBQ   R10, R11
 	MOVQ   R11, R9
 	CMPQ   R10, $+32
-	JLT    end705
+	JLT    end706
 
-loop705:
+loop706:
 	VMOVUPS (DX), Z6
 	VMOVUPS (CX), Z7
 	VSUBPD  Z6, Z7, Z7
@@ -61092,13 +61097,13 @@ loop705:
 	LEAQ    256(DX), DX
 	LEAQ    -32(R10), R10
 	CMPQ    R10, $+32
-	JGE     loop705
+	JGE     loop706
 
-end705:
+end706:
 	CMPQ R10, $+8
-	JLT  end738
+	JLT  end739
 
-loop738:
+loop739:
 	VMOVUPS (DX), Z6
 	VMOVUPS (CX), Z7
 	VSUBPD  Z6, Z7, Z7
@@ -61110,11 +61115,11 @@ loop738:
 	LEAQ    64(DX), DX
 	LEAQ    -8(R10), R10
 	CMPQ    R10, $+8
-	JGE     loop738
+	JGE     loop739
 
-end738:
+end739:
 	CMPQ      R10, $+0
-	JLE       end750
+	JLE       end751
 	MOVQ      $-1, R15
 	BZHIQ     R10, R15, R15
 	KMOVW     R15, K1
@@ -61128,7 +61133,7 @@ end738:
 	LEAQ      (CX)(R10*8), CX
 	LEAQ      (DX)(R10*8), DX
 
-end750:
+end751:
 	VMAXPD Z2, Z4, Z6
 	VMAXPD Z3, Z5, Z7
 	VMAXPD Z4, Z2, Z4
@@ -61142,9 +61147,9 @@ end750:
 	VMAXPD Z2, Z1, Z2
 	VORPD  Z2, Z3, Z1
 	CMPQ   R9, $+0
-	JGT    loop694
+	JGT    loop695
 
-end694:
+end695:
 	VMOVUPS   constants<>+5704(SB), Z2
 	VPERMI2PD Z1, Z1, Z2
 	VMOVUPS   constants<>+5768(SB), Z3
@@ -61173,17 +61178,17 @@ end694:
 	VMOVSD    X2, (BX)
 	LEAQ      8(BX), BX
 	CMPQ      R8, $+0
-	JGE       end802
+	JGE       end803
 	MOVQ      b_base+48(FP), R9
 	MOVQ      R9, DX
 
-end802:
+end803:
 	LEAQ -1(SI), SI
 	CMPQ SI, $+1
-	JGE  loop691
+	JGE  loop692
 
-end691:
-	JMP end808
+end692:
+	JMP end809
 
 end2:
 	VBROADCASTSD constants<>+24(SB), Z0
@@ -61193,11 +61198,11 @@ end2:
 	MOVQ         sums_len+8(FP), SI
 	MOVQ         width+72(FP), DI
 	CMPQ         DI, $+1
-	JNE          end815
+	JNE          end816
 	CMPQ         SI, $+8
-	JLT          end816
+	JLT          end817
 
-loop816:
+loop817:
 	VMOVUPS (CX), Z1
 	VMOVUPS (DX), Z2
 	VSUBPD  Z2, Z1, Z1
@@ -61210,16 +61215,16 @@ loop816:
 	LEAQ    64(BX), BX
 	LEAQ    -8(SI), SI
 	CMPQ    SI, $+8
-	JGE     loop816
+	JGE     loop817
 
+end817:
 end816:
-end815:
 	CMPQ DI, $+2
-	JNE  end830
+	JNE  end831
 	CMPQ SI, $+8
-	JLT  end831
+	JLT  end832
 
-loop831:
+loop832:
 	VMOVUPS   (CX), Z1
 	VMOVUPS   (DX), Z2
 	VSUBPD    Z2, Z1, Z1
@@ -61241,16 +61246,16 @@ loop831:
 	LEAQ      64(BX), BX
 	LEAQ      -8(SI), SI
 	CMPQ      SI, $+8
-	JGE       loop831
+	JGE       loop832
 
+end832:
 end831:
-end830:
 	CMPQ DI, $+4
-	JNE  end854
+	JNE  end855
 	CMPQ SI, $+8
-	JLT  end855
+	JLT  end856
 
-loop855:
+loop856:
 	VMOVUPS   (CX), Z1
 	VMOVUPS   (DX), Z2
 	VSUBPD    Z2, Z1, Z1
@@ -61292,16 +61297,16 @@ loop855:
 	LEAQ      64(BX), BX
 	LEAQ      -8(SI), SI
 	CMPQ      SI, $+8
-	JGE       loop855
+	JGE       loop856
 
+end856:
 end855:
-end854:
 	CMPQ DI, $+8
-	JNE  end896
+	JNE  end897
 	CMPQ SI, $+8
-	JLT  end897
+	JLT  end898
 
-loop897:
+loop898:
 	VMOVUPS   (CX), Z1
 	VMOVUPS   (DX), Z2
 	VSUBPD    Z2, Z1, Z1
@@ -61388,16 +61393,16 @@ loop897:
 	LEAQ      64(BX), BX
 	LEAQ      -8(SI), SI
 	CMPQ      SI, $+8
-	JGE       loop897
+	JGE       loop898
 
+end898:
 end897:
-end896:
 	CMPQ DI, $+3
-	JNE  end976
+	JNE  end977
 	CMPQ SI, $+8
-	JLT  end977
+	JLT  end978
 
-loop977:
+loop978:
 	VMOVUPS   (CX), Z1
 	VMOVUPS   (DX), Z2
 	VSUBPD    Z2, Z1, Z1
@@ -61432,16 +61437,16 @@ loop977:
 	LEAQ      64(BX), BX
 	LEAQ      -8(SI), SI
 	CMPQ      SI, $+8
-	JGE       loop977
+	JGE       loop978
 
+end978:
 end977:
-end976:
 	CMPQ DI, $+5
-	JNE  end1013
+	JNE  end1014
 	CMPQ SI, $+8
-	JLT  end1014
+	JLT  end1015
 
-loop1014:
+loop1015:
 	VMOVUPS   (CX), Z1
 	VMOVUPS   (DX), Z2
 	VSUBPD    Z2, Z1, Z1
@@ -61514,16 +61519,16 @@ loop1014:
 	LEAQ      64(BX), BX
 	LEAQ      -8(SI), SI
 	CMPQ      SI, $+8
-	JGE       loop1014
+	JGE       loop1015
 
+end1015:
 end1014:
-end1013:
 	CMPQ DI, $+6
-	JNE  end1088
+	JNE  end1089
 	CMPQ SI, $+8
-	JLT  end1089
+	JLT  end1090
 
-loop1089:
+loop1090:
 	VMOVUPS   (CX), Z1
 	VMOVUPS   (DX), Z2
 	VSUBPD    Z2, Z1, Z1
@@ -61621,38 +61626,39 @@ loop1089:
 	LEAQ      64(BX), BX
 	LEAQ      -8(SI), SI
 	CMPQ      SI, $+8
-	JGE       loop1089
+	JGE       loop1090
 
+end1090:
 end1089:
-end1088:
 	MOVQ $+0, R8
 	MOVQ b_len+56(FP), R9
 	MOVQ a_len+32(FP), R10
 	CMPQ R9, R10
-	JGE  end1191
+	JGE  end1192
 	MOVQ R8, R9
 	SUBQ DI, R9
 	MOVQ R9, R8
 
-end1191:
+end1192:
 	CMPQ  DI, $+128
-	JGE   end1195
-	LEAQ  -1(DI), R9
-	ANDQ  $+7, R9
-	LEAQ  1(R9), R9
+	JGE   end1196
+	MOVQ  $+1, R9
+	LEAQ  -1(DI), R10
+	ANDQ  $+7, R10
+	LEAQ  (R9)(R10*1), R9
 	MOVQ  $-1, R15
 	BZHIQ R9, R15, R15
 	KMOVW R15, K1
 	MOVQ  $+8, R10
 	CMPQ  DI, $+8
-	JGE   end1201
+	JGE   end1203
 	LEAQ  8(R10), R10
 
-end1201:
+end1203:
 	CMPQ SI, R10
-	JLT  end1204
+	JLT  end1206
 
-loop1204:
+loop1206:
 	VXORPS    X1, X1, X1
 	VMOVUPS   (CX), Z2
 	VMOVUPS   (DX), Z3
@@ -61662,9 +61668,9 @@ loop1204:
 	VADDPD    Z2, Z1, Z1
 	MOVQ      R9, R11
 	CMPQ      R11, DI
-	JGE       end1213
+	JGE       end1215
 
-loop1213:
+loop1215:
 	VMOVUPS (CX)(R11*8), Z2
 	VMOVUPS (DX)(R11*8), Z3
 	VSUBPD  Z3, Z2, Z2
@@ -61672,9 +61678,9 @@ loop1213:
 	VADDPD  Z2, Z1, Z1
 	LEAQ    8(R11), R11
 	CMPQ    R11, DI
-	JLT     loop1213
+	JLT     loop1215
 
-end1213:
+end1215:
 	LEAQ      (CX)(DI*8), CX
 	LEAQ      (DX)(DI*8), DX
 	LEAQ      (DX)(R8*8), DX
@@ -61687,9 +61693,9 @@ end1213:
 	VADDPD    Z3, Z2, Z2
 	MOVQ      R9, R11
 	CMPQ      R11, DI
-	JGE       end1232
+	JGE       end1234
 
-loop1232:
+loop1234:
 	VMOVUPS (CX)(R11*8), Z3
 	VMOVUPS (DX)(R11*8), Z4
 	VSUBPD  Z4, Z3, Z3
@@ -61697,9 +61703,9 @@ loop1232:
 	VADDPD  Z3, Z2, Z2
 	LEAQ    8(R11), R11
 	CMPQ    R11, DI
-	JLT     loop1232
+	JLT     loop1234
 
-end1232:
+end1234:
 	LEAQ      (CX)(DI*8), CX
 	LEAQ      (DX)(DI*8), DX
 	LEAQ      (DX)(R8*8), DX
@@ -61712,9 +61718,9 @@ end1232:
 	VADDPD    Z4, Z3, Z3
 	MOVQ      R9, R11
 	CMPQ      R11, DI
-	JGE       end1251
+	JGE       end1253
 
-loop1251:
+loop1253:
 	VMOVUPS (CX)(R11*8), Z4
 	VMOVUPS (DX)(R11*8), Z5
 	VSUBPD  Z5, Z4, Z4
@@ -61722,9 +61728,9 @@ loop1251:
 	VADDPD  Z4, Z3, Z3
 	LEAQ    8(R11), R11
 	CMPQ    R11, DI
-	JLT     loop1251
+	JLT     loop1253
 
-end1251:
+end1253:
 	LEAQ      (CX)(DI*8), CX
 	LEAQ      (DX)(DI*8), DX
 	LEAQ      (DX)(R8*8), DX
@@ -61737,9 +61743,9 @@ end1251:
 	VADDPD    Z5, Z4, Z4
 	MOVQ      R9, R11
 	CMPQ      R11, DI
-	JGE       end1270
+	JGE       end1272
 
-loop1270:
+loop1272:
 	VMOVUPS (CX)(R11*8), Z5
 	VMOVUPS (DX)(R11*8), Z6
 	VSUBPD  Z6, Z5, Z5
@@ -61747,9 +61753,9 @@ loop1270:
 	VADDPD  Z5, Z4, Z4
 	LEAQ    8(R11), R11
 	CMPQ    R11, DI
-	JLT     loop1270
+	JLT     loop1272
 
-end1270:
+end1272:
 	LEAQ      (CX)(DI*8), CX
 	LEAQ      (DX)(DI*8), DX
 	LEAQ      (DX)(R8*8), DX
@@ -61762,9 +61768,9 @@ end1270:
 	VADDPD    Z6, Z5, Z5
 	MOVQ      R9, R11
 	CMPQ      R11, DI
-	JGE       end1289
+	JGE       end1291
 
-loop1289:
+loop1291:
 	VMOVUPS (CX)(R11*8), Z6
 	VMOVUPS (DX)(R11*8), Z7
 	VSUBPD  Z7, Z6, Z6
@@ -61772,9 +61778,9 @@ loop1289:
 	VADDPD  Z6, Z5, Z5
 	LEAQ    8(R11), R11
 	CMPQ    R11, DI
-	JLT     loop1289
+	JLT     loop1291
 
-end1289:
+end1291:
 	LEAQ      (CX)(DI*8), CX
 	LEAQ      (DX)(DI*8), DX
 	LEAQ      (DX)(R8*8), DX
@@ -61787,9 +61793,9 @@ end1289:
 	VADDPD    Z7, Z6, Z6
 	MOVQ      R9, R11
 	CMPQ      R11, DI
-	JGE       end1308
+	JGE       end1310
 
-loop1308:
+loop1310:
 	VMOVUPS (CX)(R11*8), Z7
 	VMOVUPS (DX)(R11*8), Z8
 	VSUBPD  Z8, Z7, Z7
@@ -61797,9 +61803,9 @@ loop1308:
 	VADDPD  Z7, Z6, Z6
 	LEAQ    8(R11), R11
 	CMPQ    R11, DI
-	JLT     loop1308
+	JLT     loop1310
 
-end1308:
+end1310:
 	LEAQ      (CX)(DI*8), CX
 	LEAQ      (DX)(DI*8), DX
 	LEAQ      (DX)(R8*8), DX
@@ -61812,9 +61818,9 @@ end1308:
 	VADDPD    Z8, Z7, Z7
 	MOVQ      R9, R11
 	CMPQ      R11, DI
-	JGE       end1327
+	JGE       end1329
 
-loop1327:
+loop1329:
 	VMOVUPS (CX)(R11*8), Z8
 	VMOVUPS (DX)(R11*8), Z9
 	VSUBPD  Z9, Z8, Z8
@@ -61822,9 +61828,9 @@ loop1327:
 	VADDPD  Z8, Z7, Z7
 	LEAQ    8(R11), R11
 	CMPQ    R11, DI
-	JLT     loop1327
+	JLT     loop1329
 
-end1327:
+end1329:
 	LEAQ      (CX)(DI*8), CX
 	LEAQ      (DX)(DI*8), DX
 	LEAQ      (DX)(R8*8), DX
@@ -61837,9 +61843,9 @@ end1327:
 	VADDPD    Z9, Z8, Z8
 	MOVQ      R9, R11
 	CMPQ      R11, DI
-	JGE       end1346
+	JGE       end1348
 
-loop1346:
+loop1348:
 	VMOVUPS (CX)(R11*8), Z9
 	VMOVUPS (DX)(R11*8), Z10
 	VSUBPD  Z10, Z9, Z9
@@ -61847,9 +61853,9 @@ loop1346:
 	VADDPD  Z9, Z8, Z8
 	LEAQ    8(R11), R11
 	CMPQ    R11, DI
-	JLT     loop1346
+	JLT     loop1348
 
-end1346:
+end1348:
 	LEAQ      (CX)(DI*8), CX
 	LEAQ      (DX)(DI*8), DX
 	LEAQ      (DX)(R8*8), DX
@@ -61890,26 +61896,26 @@ end1346:
 	LEAQ      64(BX), BX
 	LEAQ      -8(SI), SI
 	CMPQ      SI, R10
-	JGE       loop1204
+	JGE       loop1206
 
-end1204:
-end1195:
+end1206:
+end1196:
 	CMPQ SI, $+1
-	JLT  end1391
+	JLT  end1393
 
-loop1391:
+loop1393:
 	MOVQ   DI, R9
 	VXORPS X1, X1, X1
 	CMPQ   R9, $+0
-	JLE    end1394
+	JLE    end1396
 
-loop1394:
+loop1396:
 	MOVQ R9, R10
 	CMPQ R10, $+512
-	JLE  end1396
+	JLE  end1398
 	MOVQ $+512, R10
 
-end1396:
+end1398:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
@@ -61918,9 +61924,9 @@ end1396:
 	SUBQ   R10, R11
 	MOVQ   R11, R9
 	CMPQ   R10, $+32
-	JLT    end1405
+	JLT    end1407
 
-loop1405:
+loop1407:
 	VMOVUPS (DX), Z6
 	VMOVUPS (CX), Z7
 	VSUBPD  Z6, Z7, Z7
@@ -61945,13 +61951,13 @@ loop1405:
 	LEAQ    256(DX), DX
 	LEAQ    -32(R10), R10
 	CMPQ    R10, $+32
-	JGE     loop1405
+	JGE     loop1407
 
-end1405:
+end1407:
 	CMPQ R10, $+8
-	JLT  end1430
+	JLT  end1432
 
-loop1430:
+loop1432:
 	VMOVUPS (DX), Z6
 	VMOVUPS (CX), Z7
 	VSUBPD  Z6, Z7, Z7
@@ -61961,11 +61967,11 @@ loop1430:
 	LEAQ    64(DX), DX
 	LEAQ    -8(R10), R10
 	CMPQ    R10, $+8
-	JGE     loop1430
+	JGE     loop1432
 
-end1430:
+end1432:
 	CMPQ      R10, $+0
-	JLE       end1440
+	JLE       end1442
 	MOVQ      $-1, R15
 	BZHIQ     R10, R15, R15
 	KMOVW     R15, K1
@@ -61977,15 +61983,15 @@ end1430:
 	LEAQ      (CX)(R10*8), CX
 	LEAQ      (DX)(R10*8), DX
 
-end1440:
+end1442:
 	VADDPD Z4, Z2, Z2
 	VADDPD Z5, Z3, Z3
 	VADDPD Z3, Z2, Z2
 	VADDPD Z2, Z1, Z1
 	CMPQ   R9, $+0
-	JGT    loop1394
+	JGT    loop1396
 
-end1394:
+end1396:
 	VMOVUPS   constants<>+5704(SB), Z2
 	VPERMI2PD Z1, Z1, Z2
 	VMOVUPS   constants<>+5768(SB), Z3
@@ -62006,33 +62012,33 @@ end1394:
 	VMOVSD    X2, (BX)
 	LEAQ      8(BX), BX
 	CMPQ      R8, $+0
-	JGE       end1474
+	JGE       end1476
 	MOVQ      b_base+48(FP), R9
 	MOVQ      R9, DX
 
-end1474:
+end1476:
 	LEAQ -1(SI), SI
 	CMPQ SI, $+1
-	JGE  loop1391
+	JGE  loop1393
 
-end1391:
-end808:
-	JMP end1481
+end1393:
+end809:
+	JMP end1483
 
 end1:
 	CMPQ AX, $+3
-	JGE  end1482
+	JGE  end1484
 	MOVQ sums_base+0(FP), AX
 	MOVQ a_base+24(FP), BX
 	MOVQ b_base+48(FP), CX
 	MOVQ sums_len+8(FP), DX
 	MOVQ width+72(FP), SI
 	CMPQ SI, $+1
-	JNE  end1488
+	JNE  end1490
 	CMPQ DX, $+8
-	JLT  end1489
+	JLT  end1491
 
-loop1489:
+loop1491:
 	VMOVUPS     (BX), Z0
 	VMOVUPS     (CX), Z1
 	VSUBPD      Z1, Z0, Z0
@@ -62044,16 +62050,16 @@ loop1489:
 	LEAQ        64(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop1489
+	JGE         loop1491
 
-end1489:
-end1488:
+end1491:
+end1490:
 	CMPQ SI, $+2
-	JNE  end1502
+	JNE  end1504
 	CMPQ DX, $+8
-	JLT  end1503
+	JLT  end1505
 
-loop1503:
+loop1505:
 	VMOVUPS     (BX), Z0
 	VMOVUPS     (CX), Z1
 	VSUBPD      Z1, Z0, Z0
@@ -62073,16 +62079,16 @@ loop1503:
 	LEAQ        64(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop1503
+	JGE         loop1505
 
-end1503:
-end1502:
+end1505:
+end1504:
 	CMPQ SI, $+4
-	JNE  end1524
+	JNE  end1526
 	CMPQ DX, $+8
-	JLT  end1525
+	JLT  end1527
 
-loop1525:
+loop1527:
 	VMOVUPS     (BX), Z0
 	VMOVUPS     (CX), Z1
 	VSUBPD      Z1, Z0, Z0
@@ -62120,16 +62126,16 @@ loop1525:
 	LEAQ        64(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop1525
+	JGE         loop1527
 
-end1525:
-end1524:
+end1527:
+end1526:
 	CMPQ SI, $+8
-	JNE  end1562
+	JNE  end1564
 	CMPQ DX, $+8
-	JLT  end1563
+	JLT  end1565
 
-loop1563:
+loop1565:
 	VMOVUPS     (BX), Z0
 	VMOVUPS     (CX), Z1
 	VSUBPD      Z1, Z0, Z0
@@ -62208,16 +62214,16 @@ loop1563:
 	LEAQ        64(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop1563
+	JGE         loop1565
 
-end1563:
-end1562:
+end1565:
+end1564:
 	CMPQ SI, $+3
-	JNE  end1634
+	JNE  end1636
 	CMPQ DX, $+8
-	JLT  end1635
+	JLT  end1637
 
-loop1635:
+loop1637:
 	VMOVUPS     (BX), Z0
 	VMOVUPS     (CX), Z1
 	VSUBPD      Z1, Z0, Z0
@@ -62249,16 +62255,16 @@ loop1635:
 	LEAQ        64(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop1635
+	JGE         loop1637
 
-end1635:
-end1634:
+end1637:
+end1636:
 	CMPQ SI, $+5
-	JNE  end1668
+	JNE  end1670
 	CMPQ DX, $+8
-	JLT  end1669
+	JLT  end1671
 
-loop1669:
+loop1671:
 	VMOVUPS     (BX), Z0
 	VMOVUPS     (CX), Z1
 	VSUBPD      Z1, Z0, Z0
@@ -62326,16 +62332,16 @@ loop1669:
 	LEAQ        64(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop1669
+	JGE         loop1671
 
-end1669:
-end1668:
+end1671:
+end1670:
 	CMPQ SI, $+6
-	JNE  end1738
+	JNE  end1740
 	CMPQ DX, $+8
-	JLT  end1739
+	JLT  end1741
 
-loop1739:
+loop1741:
 	VMOVUPS     (BX), Z0
 	VMOVUPS     (CX), Z1
 	VSUBPD      Z1, Z0, Z0
@@ -62427,38 +62433,39 @@ loop1739:
 	LEAQ        64(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop1739
+	JGE         loop1741
 
-end1739:
-end1738:
+end1741:
+end1740:
 	MOVQ $+0, DI
 	MOVQ b_len+56(FP), R8
 	MOVQ a_len+32(FP), R9
 	CMPQ R8, R9
-	JGE  end1835
+	JGE  end1837
 	MOVQ DI, R8
 	SUBQ SI, R8
 	MOVQ R8, DI
 
-end1835:
+end1837:
 	CMPQ  SI, $+128
-	JGE   end1839
-	LEAQ  -1(SI), R8
-	ANDQ  $+7, R8
-	LEAQ  1(R8), R8
+	JGE   end1841
+	MOVQ  $+1, R8
+	LEAQ  -1(SI), R9
+	ANDQ  $+7, R9
+	LEAQ  (R8)(R9*1), R8
 	MOVQ  $-1, R15
 	BZHIQ R8, R15, R15
 	KMOVW R15, K1
 	MOVQ  $+8, R9
 	CMPQ  SI, $+8
-	JGE   end1845
+	JGE   end1848
 	LEAQ  8(R9), R9
 
-end1845:
+end1848:
 	CMPQ DX, R9
-	JLT  end1848
+	JLT  end1851
 
-loop1848:
+loop1851:
 	VXORPS      X0, X0, X0
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (CX), Z2
@@ -62467,18 +62474,18 @@ loop1848:
 	VFMADD231PD Z1, Z1, Z0
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end1856
+	JGE         end1859
 
-loop1856:
+loop1859:
 	VMOVUPS     (BX)(R10*8), Z1
 	VMOVUPS     (CX)(R10*8), Z2
 	VSUBPD      Z2, Z1, Z1
 	VFMADD231PD Z1, Z1, Z0
 	LEAQ        8(R10), R10
 	CMPQ        R10, SI
-	JLT         loop1856
+	JLT         loop1859
 
-end1856:
+end1859:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
 	LEAQ        (CX)(DI*8), CX
@@ -62490,18 +62497,18 @@ end1856:
 	VFMADD231PD Z2, Z2, Z1
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end1873
+	JGE         end1876
 
-loop1873:
+loop1876:
 	VMOVUPS     (BX)(R10*8), Z2
 	VMOVUPS     (CX)(R10*8), Z3
 	VSUBPD      Z3, Z2, Z2
 	VFMADD231PD Z2, Z2, Z1
 	LEAQ        8(R10), R10
 	CMPQ        R10, SI
-	JLT         loop1873
+	JLT         loop1876
 
-end1873:
+end1876:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
 	LEAQ        (CX)(DI*8), CX
@@ -62513,18 +62520,18 @@ end1873:
 	VFMADD231PD Z3, Z3, Z2
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end1890
+	JGE         end1893
 
-loop1890:
+loop1893:
 	VMOVUPS     (BX)(R10*8), Z3
 	VMOVUPS     (CX)(R10*8), Z4
 	VSUBPD      Z4, Z3, Z3
 	VFMADD231PD Z3, Z3, Z2
 	LEAQ        8(R10), R10
 	CMPQ        R10, SI
-	JLT         loop1890
+	JLT         loop1893
 
-end1890:
+end1893:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
 	LEAQ        (CX)(DI*8), CX
@@ -62536,18 +62543,18 @@ end1890:
 	VFMADD231PD Z4, Z4, Z3
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end1907
+	JGE         end1910
 
-loop1907:
+loop1910:
 	VMOVUPS     (BX)(R10*8), Z4
 	VMOVUPS     (CX)(R10*8), Z5
 	VSUBPD      Z5, Z4, Z4
 	VFMADD231PD Z4, Z4, Z3
 	LEAQ        8(R10), R10
 	CMPQ        R10, SI
-	JLT         loop1907
+	JLT         loop1910
 
-end1907:
+end1910:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
 	LEAQ        (CX)(DI*8), CX
@@ -62559,18 +62566,18 @@ end1907:
 	VFMADD231PD Z5, Z5, Z4
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end1924
+	JGE         end1927
 
-loop1924:
+loop1927:
 	VMOVUPS     (BX)(R10*8), Z5
 	VMOVUPS     (CX)(R10*8), Z6
 	VSUBPD      Z6, Z5, Z5
 	VFMADD231PD Z5, Z5, Z4
 	LEAQ        8(R10), R10
 	CMPQ        R10, SI
-	JLT         loop1924
+	JLT         loop1927
 
-end1924:
+end1927:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
 	LEAQ        (CX)(DI*8), CX
@@ -62582,18 +62589,18 @@ end1924:
 	VFMADD231PD Z6, Z6, Z5
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end1941
+	JGE         end1944
 
-loop1941:
+loop1944:
 	VMOVUPS     (BX)(R10*8), Z6
 	VMOVUPS     (CX)(R10*8), Z7
 	VSUBPD      Z7, Z6, Z6
 	VFMADD231PD Z6, Z6, Z5
 	LEAQ        8(R10), R10
 	CMPQ        R10, SI
-	JLT         loop1941
+	JLT         loop1944
 
-end1941:
+end1944:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
 	LEAQ        (CX)(DI*8), CX
@@ -62605,18 +62612,18 @@ end1941:
 	VFMADD231PD Z7, Z7, Z6
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end1958
+	JGE         end1961
 
-loop1958:
+loop1961:
 	VMOVUPS     (BX)(R10*8), Z7
 	VMOVUPS     (CX)(R10*8), Z8
 	VSUBPD      Z8, Z7, Z7
 	VFMADD231PD Z7, Z7, Z6
 	LEAQ        8(R10), R10
 	CMPQ        R10, SI
-	JLT         loop1958
+	JLT         loop1961
 
-end1958:
+end1961:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
 	LEAQ        (CX)(DI*8), CX
@@ -62628,18 +62635,18 @@ end1958:
 	VFMADD231PD Z8, Z8, Z7
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end1975
+	JGE         end1978
 
-loop1975:
+loop1978:
 	VMOVUPS     (BX)(R10*8), Z8
 	VMOVUPS     (CX)(R10*8), Z9
 	VSUBPD      Z9, Z8, Z8
 	VFMADD231PD Z8, Z8, Z7
 	LEAQ        8(R10), R10
 	CMPQ        R10, SI
-	JLT         loop1975
+	JLT         loop1978
 
-end1975:
+end1978:
 	LEAQ      (BX)(SI*8), BX
 	LEAQ      (CX)(SI*8), CX
 	LEAQ      (CX)(DI*8), CX
@@ -62680,26 +62687,26 @@ end1975:
 	LEAQ      64(AX), AX
 	LEAQ      -8(DX), DX
 	CMPQ      DX, R9
-	JGE       loop1848
+	JGE       loop1851
 
-end1848:
-end1839:
+end1851:
+end1841:
 	CMPQ DX, $+1
-	JLT  end2019
+	JLT  end2022
 
-loop2019:
+loop2022:
 	MOVQ   SI, R8
 	VXORPS X0, X0, X0
 	CMPQ   R8, $+0
-	JLE    end2022
+	JLE    end2025
 
-loop2022:
+loop2025:
 	MOVQ R8, R9
 	CMPQ R9, $+512
-	JLE  end2024
+	JLE  end2027
 	MOVQ $+512, R9
 
-end2024:
+end2027:
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
@@ -62708,9 +62715,9 @@ end2024:
 	SUBQ   R9, R10
 	MOVQ   R10, R8
 	CMPQ   R9, $+32
-	JLT    end2033
+	JLT    end2036
 
-loop2033:
+loop2036:
 	VMOVUPS     (CX), Z5
 	VMOVUPS     (BX), Z6
 	VSUBPD      Z5, Z6, Z6
@@ -62731,13 +62738,13 @@ loop2033:
 	LEAQ        256(CX), CX
 	LEAQ        -32(R9), R9
 	CMPQ        R9, $+32
-	JGE         loop2033
+	JGE         loop2036
 
-end2033:
+end2036:
 	CMPQ R9, $+8
-	JLT  end2054
+	JLT  end2057
 
-loop2054:
+loop2057:
 	VMOVUPS     (CX), Z5
 	VMOVUPS     (BX), Z6
 	VSUBPD      Z5, Z6, Z6
@@ -62746,11 +62753,11 @@ loop2054:
 	LEAQ        64(CX), CX
 	LEAQ        -8(R9), R9
 	CMPQ        R9, $+8
-	JGE         loop2054
+	JGE         loop2057
 
-end2054:
+end2057:
 	CMPQ        R9, $+0
-	JLE         end2063
+	JLE         end2066
 	MOVQ        $-1, R15
 	BZHIQ       R9, R15, R15
 	KMOVW       R15, K1
@@ -62761,15 +62768,15 @@ end2054:
 	LEAQ        (BX)(R9*8), BX
 	LEAQ        (CX)(R9*8), CX
 
-end2063:
+end2066:
 	VADDPD Z3, Z1, Z1
 	VADDPD Z4, Z2, Z2
 	VADDPD Z2, Z1, Z1
 	VADDPD Z1, Z0, Z0
 	CMPQ   R8, $+0
-	JGT    loop2022
+	JGT    loop2025
 
-end2022:
+end2025:
 	VMOVUPS   constants<>+5704(SB), Z1
 	VPERMI2PD Z0, Z0, Z1
 	VMOVUPS   constants<>+5768(SB), Z2
@@ -62790,19 +62797,19 @@ end2022:
 	VMOVSD    X1, (AX)
 	LEAQ      8(AX), AX
 	CMPQ      DI, $+0
-	JGE       end2096
+	JGE       end2099
 	MOVQ      b_base+48(FP), R8
 	MOVQ      R8, CX
 
-end2096:
+end2099:
 	LEAQ -1(DX), DX
 	CMPQ DX, $+1
-	JGE  loop2019
+	JGE  loop2022
 
-end2019:
-	JMP end2102
+end2022:
+	JMP end2105
 
-end1482:
+end1484:
 	VBROADCASTSD constants<>+24(SB), Z0
 	MOVQ         sums_base+0(FP), AX
 	MOVQ         a_base+24(FP), BX
@@ -62810,11 +62817,11 @@ end1482:
 	MOVQ         sums_len+8(FP), DX
 	MOVQ         width+72(FP), SI
 	CMPQ         SI, $+1
-	JNE          end2109
+	JNE          end2112
 	CMPQ         DX, $+8
-	JLT          end2110
+	JLT          end2113
 
-loop2110:
+loop2113:
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (CX), Z2
 	VSUBPD      Z2, Z1, Z1
@@ -62828,16 +62835,16 @@ loop2110:
 	LEAQ        64(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop2110
+	JGE         loop2113
 
-end2110:
-end2109:
+end2113:
+end2112:
 	CMPQ SI, $+2
-	JNE  end2125
+	JNE  end2128
 	CMPQ DX, $+8
-	JLT  end2126
+	JLT  end2129
 
-loop2126:
+loop2129:
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (CX), Z2
 	VSUBPD      Z2, Z1, Z1
@@ -62861,16 +62868,16 @@ loop2126:
 	LEAQ        64(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop2126
+	JGE         loop2129
 
-end2126:
-end2125:
+end2129:
+end2128:
 	CMPQ SI, $+4
-	JNE  end2151
+	JNE  end2154
 	CMPQ DX, $+8
-	JLT  end2152
+	JLT  end2155
 
-loop2152:
+loop2155:
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (CX), Z2
 	VSUBPD      Z2, Z1, Z1
@@ -62916,16 +62923,16 @@ loop2152:
 	LEAQ        64(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop2152
+	JGE         loop2155
 
-end2152:
-end2151:
+end2155:
+end2154:
 	CMPQ SI, $+8
-	JNE  end2197
+	JNE  end2200
 	CMPQ DX, $+8
-	JLT  end2198
+	JLT  end2201
 
-loop2198:
+loop2201:
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (CX), Z2
 	VSUBPD      Z2, Z1, Z1
@@ -63020,16 +63027,16 @@ loop2198:
 	LEAQ        64(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop2198
+	JGE         loop2201
 
-end2198:
-end2197:
+end2201:
+end2200:
 	CMPQ SI, $+3
-	JNE  end2285
+	JNE  end2288
 	CMPQ DX, $+8
-	JLT  end2286
+	JLT  end2289
 
-loop2286:
+loop2289:
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (CX), Z2
 	VSUBPD      Z2, Z1, Z1
@@ -63067,16 +63074,16 @@ loop2286:
 	LEAQ        64(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop2286
+	JGE         loop2289
 
-end2286:
-end2285:
+end2289:
+end2288:
 	CMPQ SI, $+5
-	JNE  end2325
+	JNE  end2328
 	CMPQ DX, $+8
-	JLT  end2326
+	JLT  end2329
 
-loop2326:
+loop2329:
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (CX), Z2
 	VSUBPD      Z2, Z1, Z1
@@ -63154,16 +63161,16 @@ loop2326:
 	LEAQ        64(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop2326
+	JGE         loop2329
 
-end2326:
-end2325:
+end2329:
+end2328:
 	CMPQ SI, $+6
-	JNE  end2405
+	JNE  end2408
 	CMPQ DX, $+8
-	JLT  end2406
+	JLT  end2409
 
-loop2406:
+loop2409:
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (CX), Z2
 	VSUBPD      Z2, Z1, Z1
@@ -63267,38 +63274,39 @@ loop2406:
 	LEAQ        64(AX), AX
 	LEAQ        -8(DX), DX
 	CMPQ        DX, $+8
-	JGE         loop2406
+	JGE         loop2409
 
-end2406:
-end2405:
+end2409:
+end2408:
 	MOVQ $+0, DI
 	MOVQ b_len+56(FP), R8
 	MOVQ a_len+32(FP), R9
 	CMPQ R8, R9
-	JGE  end2514
+	JGE  end2517
 	MOVQ DI, R8
 	SUBQ SI, R8
 	MOVQ R8, DI
 
-end2514:
+end2517:
 	CMPQ  SI, $+128
-	JGE   end2518
-	LEAQ  -1(SI), R8
-	ANDQ  $+7, R8
-	LEAQ  1(R8), R8
+	JGE   end2521
+	MOVQ  $+1, R8
+	LEAQ  -1(SI), R9
+	ANDQ  $+7, R9
+	LEAQ  (R8)(R9*1), R8
 	MOVQ  $-1, R15
 	BZHIQ R8, R15, R15
 	KMOVW R15, K1
 	MOVQ  $+8, R9
 	CMPQ  SI, $+8
-	JGE   end2524
+	JGE   end2528
 	LEAQ  8(R9), R9
 
-end2524:
+end2528:
 	CMPQ DX, R9
-	JLT  end2527
+	JLT  end2531
 
-loop2527:
+loop2531:
 	VXORPS      X1, X1, X1
 	VMOVUPS     (BX), Z2
 	VMOVUPS     (CX), Z3
@@ -63309,9 +63317,9 @@ loop2527:
 	VFMADD231PD Z3, Z2, Z1
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end2537
+	JGE         end2541
 
-loop2537:
+loop2541:
 	VMOVUPS     (BX)(R10*8), Z2
 	VMOVUPS     (CX)(R10*8), Z3
 	VSUBPD      Z3, Z2, Z2
@@ -63320,9 +63328,9 @@ loop2537:
 	VFMADD231PD Z3, Z2, Z1
 	LEAQ        8(R10), R10
 	CMPQ        R10, SI
-	JLT         loop2537
+	JLT         loop2541
 
-end2537:
+end2541:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
 	LEAQ        (CX)(DI*8), CX
@@ -63336,9 +63344,9 @@ end2537:
 	VFMADD231PD Z4, Z3, Z2
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end2558
+	JGE         end2562
 
-loop2558:
+loop2562:
 	VMOVUPS     (BX)(R10*8), Z3
 	VMOVUPS     (CX)(R10*8), Z4
 	VSUBPD      Z4, Z3, Z3
@@ -63347,9 +63355,9 @@ loop2558:
 	VFMADD231PD Z4, Z3, Z2
 	LEAQ        8(R10), R10
 	CMPQ        R10, SI
-	JLT         loop2558
+	JLT         loop2562
 
-end2558:
+end2562:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
 	LEAQ        (CX)(DI*8), CX
@@ -63363,9 +63371,9 @@ end2558:
 	VFMADD231PD Z5, Z4, Z3
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end2579
+	JGE         end2583
 
-loop2579:
+loop2583:
 	VMOVUPS     (BX)(R10*8), Z4
 	VMOVUPS     (CX)(R10*8), Z5
 	VSUBPD      Z5, Z4, Z4
@@ -63374,9 +63382,9 @@ loop2579:
 	VFMADD231PD Z5, Z4, Z3
 	LEAQ        8(R10), R10
 	CMPQ        R10, SI
-	JLT         loop2579
+	JLT         loop2583
 
-end2579:
+end2583:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
 	LEAQ        (CX)(DI*8), CX
@@ -63390,9 +63398,9 @@ end2579:
 	VFMADD231PD Z6, Z5, Z4
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end2600
+	JGE         end2604
 
-loop2600:
+loop2604:
 	VMOVUPS     (BX)(R10*8), Z5
 	VMOVUPS     (CX)(R10*8), Z6
 	VSUBPD      Z6, Z5, Z5
@@ -63401,9 +63409,9 @@ loop2600:
 	VFMADD231PD Z6, Z5, Z4
 	LEAQ        8(R10), R10
 	CMPQ        R10, SI
-	JLT         loop2600
+	JLT         loop2604
 
-end2600:
+end2604:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
 	LEAQ        (CX)(DI*8), CX
@@ -63417,9 +63425,9 @@ end2600:
 	VFMADD231PD Z7, Z6, Z5
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end2621
+	JGE         end2625
 
-loop2621:
+loop2625:
 	VMOVUPS     (BX)(R10*8), Z6
 	VMOVUPS     (CX)(R10*8), Z7
 	VSUBPD      Z7, Z6, Z6
@@ -63428,9 +63436,9 @@ loop2621:
 	VFMADD231PD Z7, Z6, Z5
 	LEAQ        8(R10), R10
 	CMPQ        R10, SI
-	JLT         loop2621
+	JLT         loop2625
 
-end2621:
+end2625:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
 	LEAQ        (CX)(DI*8), CX
@@ -63444,9 +63452,9 @@ end2621:
 	VFMADD231PD Z8, Z7, Z6
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end2642
+	JGE         end2646
 
-loop2642:
+loop2646:
 	VMOVUPS     (BX)(R10*8), Z7
 	VMOVUPS     (CX)(R10*8), Z8
 	VSUBPD      Z8, Z7, Z7
@@ -63455,9 +63463,9 @@ loop2642:
 	VFMADD231PD Z8, Z7, Z6
 	LEAQ        8(R10), R10
 	CMPQ        R10, SI
-	JLT         loop2642
+	JLT         loop2646
 
-end2642:
+end2646:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
 	LEAQ        (CX)(DI*8), CX
@@ -63471,9 +63479,9 @@ end2642:
 	VFMADD231PD Z9, Z8, Z7
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end2663
+	JGE         end2667
 
-loop2663:
+loop2667:
 	VMOVUPS     (BX)(R10*8), Z8
 	VMOVUPS     (CX)(R10*8), Z9
 	VSUBPD      Z9, Z8, Z8
@@ -63482,9 +63490,9 @@ loop2663:
 	VFMADD231PD Z9, Z8, Z7
 	LEAQ        8(R10), R10
 	CMPQ        R10, SI
-	JLT         loop2663
+	JLT         loop2667
 
-end2663:
+end2667:
 	LEAQ        (BX)(SI*8), BX
 	LEAQ        (CX)(SI*8), CX
 	LEAQ        (CX)(DI*8), CX
@@ -63498,9 +63506,9 @@ end2663:
 	VFMADD231PD Z10, Z9, Z8
 	MOVQ        R8, R10
 	CMPQ        R10, SI
-	JGE         end2684
+	JGE         end2688
 
-loop2684:
+loop2688:
 	VMOVUPS     (BX)(R10*8), Z9
 	VMOVUPS     (CX)(R10*8), Z10
 	VSUBPD      Z10, Z9, Z9
@@ -63509,9 +63517,9 @@ loop2684:
 	VFMADD231PD Z10, Z9, Z8
 	LEAQ        8(R10), R10
 	CMPQ        R10, SI
-	JLT         loop2684
+	JLT         loop2688
 
-end2684:
+end2688:
 	LEAQ      (BX)(SI*8), BX
 	LEAQ      (CX)(SI*8), CX
 	LEAQ      (CX)(DI*8), CX
@@ -63552,26 +63560,26 @@ end2684:
 	LEAQ      64(AX), AX
 	LEAQ      -8(DX), DX
 	CMPQ      DX, R9
-	JGE       loop2527
+	JGE       loop2531
 
-end2527:
-end2518:
+end2531:
+end2521:
 	CMPQ DX, $+1
-	JLT  end2730
+	JLT  end2734
 
-loop2730:
+loop2734:
 	MOVQ   SI, R8
 	VXORPS X1, X1, X1
 	CMPQ   R8, $+0
-	JLE    end2733
+	JLE    end2737
 
-loop2733:
+loop2737:
 	MOVQ R8, R9
 	CMPQ R9, $+512
-	JLE  end2735
+	JLE  end2739
 	MOVQ $+512, R9
 
-end2735:
+end2739:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
@@ -63580,9 +63588,9 @@ end2735:
 	SUBQ   R9, R10
 	MOVQ   R10, R8
 	CMPQ   R9, $+32
-	JLT    end2744
+	JLT    end2748
 
-loop2744:
+loop2748:
 	VMOVUPS     (CX), Z6
 	VMOVUPS     (BX), Z7
 	VSUBPD      Z6, Z7, Z7
@@ -63611,13 +63619,13 @@ loop2744:
 	LEAQ        256(CX), CX
 	LEAQ        -32(R9), R9
 	CMPQ        R9, $+32
-	JGE         loop2744
+	JGE         loop2748
 
-end2744:
+end2748:
 	CMPQ R9, $+8
-	JLT  end2773
+	JLT  end2777
 
-loop2773:
+loop2777:
 	VMOVUPS     (CX), Z6
 	VMOVUPS     (BX), Z7
 	VSUBPD      Z6, Z7, Z7
@@ -63628,11 +63636,11 @@ loop2773:
 	LEAQ        64(CX), CX
 	LEAQ        -8(R9), R9
 	CMPQ        R9, $+8
-	JGE         loop2773
+	JGE         loop2777
 
-end2773:
+end2777:
 	CMPQ        R9, $+0
-	JLE         end2784
+	JLE         end2788
 	MOVQ        $-1, R15
 	BZHIQ       R9, R15, R15
 	KMOVW       R15, K1
@@ -63645,15 +63653,15 @@ end2773:
 	LEAQ        (BX)(R9*8), BX
 	LEAQ        (CX)(R9*8), CX
 
-end2784:
+end2788:
 	VADDPD Z4, Z2, Z2
 	VADDPD Z5, Z3, Z3
 	VADDPD Z3, Z2, Z2
 	VADDPD Z2, Z1, Z1
 	CMPQ   R8, $+0
-	JGT    loop2733
+	JGT    loop2737
 
-end2733:
+end2737:
 	VMOVUPS   constants<>+5704(SB), Z2
 	VPERMI2PD Z1, Z1, Z2
 	VMOVUPS   constants<>+5768(SB), Z3
@@ -63674,18 +63682,18 @@ end2733:
 	VMOVSD    X2, (AX)
 	LEAQ      8(AX), AX
 	CMPQ      DI, $+0
-	JGE       end2819
+	JGE       end2823
 	MOVQ      b_base+48(FP), R8
 	MOVQ      R8, CX
 
-end2819:
+end2823:
 	LEAQ -1(DX), DX
 	CMPQ DX, $+1
-	JGE  loop2730
+	JGE  loop2734
 
-end2730:
-end2102:
-end1481:
+end2734:
+end2105:
+end1483:
 	VZEROUPPER
 	RET
 

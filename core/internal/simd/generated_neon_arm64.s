@@ -57255,18 +57255,19 @@ end52:
 end101:
 	CMP $64, R5
 	BGE end105
-	ADD $-1, R5, R7
-	AND $3, R7, R7
-	ADD $1, R7, R7
+	MOVD $1, R7
+	ADD $-1, R5, R8
+	AND $3, R8, R8
+	ADD R8, R7, R7
 	MOVD R7, R8
 	MOVD $4, R9
 	CMP $4, R5
-	BGE end111
+	BGE end112
 	ADD $4, R9, R9
-end111:
+end112:
 	CMP R9, R4
-	BLT end114
-loop114:
+	BLT end115
+loop115:
 	VMOVI $0, V1.B16
 	FMOVQ 0(R2), F2
 	FMOVQ 0(R3), F3
@@ -57286,8 +57287,8 @@ loop114:
 	VORR V2.B16, V3.B16, V1.B16
 	MOVD R7, R10
 	CMP R5, R10
-	BGE end125
-loop125:
+	BGE end126
+loop126:
 	ADD R10<<2, R2, R20
 	FMOVQ 0(R20), F2
 	ADD R10<<2, R3, R20
@@ -57299,8 +57300,8 @@ loop125:
 	VORR V2.B16, V3.B16, V1.B16
 	ADD $4, R10, R10
 	CMP R5, R10
-	BLT loop125
-end125:
+	BLT loop126
+end126:
 	ADD R5<<2, R2, R2
 	ADD R5<<2, R3, R3
 	ADD R6<<2, R3, R3
@@ -57323,8 +57324,8 @@ end125:
 	VORR V3.B16, V4.B16, V2.B16
 	MOVD R7, R10
 	CMP R5, R10
-	BGE end148
-loop148:
+	BGE end149
+loop149:
 	ADD R10<<2, R2, R20
 	FMOVQ 0(R20), F3
 	ADD R10<<2, R3, R20
@@ -57336,8 +57337,8 @@ loop148:
 	VORR V3.B16, V4.B16, V2.B16
 	ADD $4, R10, R10
 	CMP R5, R10
-	BLT loop148
-end148:
+	BLT loop149
+end149:
 	ADD R5<<2, R2, R2
 	ADD R5<<2, R3, R3
 	ADD R6<<2, R3, R3
@@ -57360,8 +57361,8 @@ end148:
 	VORR V4.B16, V5.B16, V3.B16
 	MOVD R7, R10
 	CMP R5, R10
-	BGE end171
-loop171:
+	BGE end172
+loop172:
 	ADD R10<<2, R2, R20
 	FMOVQ 0(R20), F4
 	ADD R10<<2, R3, R20
@@ -57373,8 +57374,8 @@ loop171:
 	VORR V4.B16, V5.B16, V3.B16
 	ADD $4, R10, R10
 	CMP R5, R10
-	BLT loop171
-end171:
+	BLT loop172
+end172:
 	ADD R5<<2, R2, R2
 	ADD R5<<2, R3, R3
 	ADD R6<<2, R3, R3
@@ -57397,8 +57398,8 @@ end171:
 	VORR V5.B16, V6.B16, V4.B16
 	MOVD R7, R10
 	CMP R5, R10
-	BGE end194
-loop194:
+	BGE end195
+loop195:
 	ADD R10<<2, R2, R20
 	FMOVQ 0(R20), F5
 	ADD R10<<2, R3, R20
@@ -57410,8 +57411,8 @@ loop194:
 	VORR V5.B16, V6.B16, V4.B16
 	ADD $4, R10, R10
 	CMP R5, R10
-	BLT loop194
-end194:
+	BLT loop195
+end195:
 	ADD R5<<2, R2, R2
 	ADD R5<<2, R3, R3
 	ADD R6<<2, R3, R3
@@ -57438,22 +57439,22 @@ end194:
 	ADD $16, R1, R1
 	ADD $-4, R4, R4
 	CMP R9, R4
-	BGE loop114
-end114:
+	BGE loop115
+end115:
 end105:
 	CMP $1, R4
-	BLT end231
-loop231:
+	BLT end232
+loop232:
 	MOVD R5, R7
 	VMOVI $0, V1.B16
 	CMP $0, R7
-	BLE end234
-loop234:
+	BLE end235
+loop235:
 	MOVD R7, R8
 	CMP $256, R8
-	BLE end236
+	BLE end237
 	MOVD $256, R8
-end236:
+end237:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
@@ -57461,8 +57462,8 @@ end236:
 	SUB R8, R7, R9
 	MOVD R9, R7
 	CMP $16, R8
-	BLT end245
-loop245:
+	BLT end246
+loop246:
 	FMOVQ 0(R3), F6
 	FMOVQ 0(R2), F7
 	WORD $0x4ea6d4e7 // V7 = Sub V7 V6
@@ -57495,11 +57496,11 @@ loop245:
 	ADD $64, R3, R3
 	ADD $-16, R8, R8
 	CMP $16, R8
-	BGE loop245
-end245:
+	BGE loop246
+end246:
 	CMP $4, R8
-	BLT end278
-loop278:
+	BLT end279
+loop279:
 	FMOVQ 0(R3), F6
 	FMOVQ 0(R2), F7
 	WORD $0x4ea6d4e7 // V7 = Sub V7 V6
@@ -57511,10 +57512,10 @@ loop278:
 	ADD $16, R3, R3
 	ADD $-4, R8, R8
 	CMP $4, R8
-	BGE loop278
-end278:
+	BGE loop279
+end279:
 	CMP $0, R8
-	BLE end290
+	BLE end291
 	MOVD R8, R9
 	FMOVS (R3), F6
 	CMP $1, R9
@@ -57551,7 +57552,7 @@ part372:
 	VORR V7.B16, V6.B16, V2.B16
 	ADD R8<<2, R2, R2
 	ADD R8<<2, R3, R3
-end290:
+end291:
 	WORD $0x4e24f446 // V6 = AtLeast V2 V4
 	WORD $0x4e25f467 // V7 = AtLeast V3 V5
 	WORD $0x4e22f484 // V4 = AtLeast V4 V2
@@ -57565,8 +57566,8 @@ end290:
 	WORD $0x4e21f442 // V2 = AtLeast V2 V1
 	VORR V2.B16, V3.B16, V1.B16
 	CMP $0, R7
-	BGT loop234
-end234:
+	BGT loop235
+end235:
 	VUZP1 V1.S4, V1.S4, V2.S4
 	VUZP2 V1.S4, V1.S4, V1.S4
 	WORD $0x4e21f443 // V3 = AtLeast V2 V1
@@ -57584,15 +57585,15 @@ end234:
 	FMOVS F3, 0(R1)
 	ADD $4, R1, R1
 	CMP $0, R6
-	BGE end331
+	BGE end332
 	MOVD b_base+48(FP), R7
 	MOVD R7, R3
-end331:
+end332:
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop231
-end231:
-	B end337
+	BGE loop232
+end232:
+	B end338
 end2:
 	FMOVQ 32(R19), F0
 	MOVD sums_base+0(FP), R1
@@ -57601,10 +57602,10 @@ end2:
 	MOVD sums_len+8(FP), R4
 	MOVD width+72(FP), R5
 	CMP $1, R5
-	BNE end344
+	BNE end345
 	CMP $4, R4
-	BLT end345
-loop345:
+	BLT end346
+loop346:
 	FMOVQ 0(R2), F1
 	FMOVQ 0(R3), F2
 	WORD $0x4ea2d421 // V1 = Sub V1 V2
@@ -57617,14 +57618,14 @@ loop345:
 	ADD $16, R1, R1
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop345
+	BGE loop346
+end346:
 end345:
-end344:
 	CMP $2, R5
-	BNE end359
+	BNE end360
 	CMP $4, R4
-	BLT end360
-loop360:
+	BLT end361
+loop361:
 	FMOVQ 0(R2), F1
 	FMOVQ 0(R3), F2
 	WORD $0x4ea2d421 // V1 = Sub V1 V2
@@ -57644,14 +57645,14 @@ loop360:
 	ADD $16, R1, R1
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop360
+	BGE loop361
+end361:
 end360:
-end359:
 	CMP $4, R5
-	BNE end381
+	BNE end382
 	CMP $4, R4
-	BLT end382
-loop382:
+	BLT end383
+loop383:
 	FMOVQ 0(R2), F1
 	FMOVQ 0(R3), F2
 	WORD $0x4ea2d421 // V1 = Sub V1 V2
@@ -57687,31 +57688,32 @@ loop382:
 	ADD $16, R1, R1
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop382
+	BGE loop383
+end383:
 end382:
-end381:
 	MOVD $0, R6
 	MOVD b_len+56(FP), R7
 	MOVD a_len+32(FP), R8
 	CMP R8, R7
-	BGE end422
+	BGE end423
 	SUB R5, R6, R7
 	MOVD R7, R6
-end422:
+end423:
 	CMP $64, R5
-	BGE end426
-	ADD $-1, R5, R7
-	AND $3, R7, R7
-	ADD $1, R7, R7
+	BGE end427
+	MOVD $1, R7
+	ADD $-1, R5, R8
+	AND $3, R8, R8
+	ADD R8, R7, R7
 	MOVD R7, R8
 	MOVD $4, R9
 	CMP $4, R5
-	BGE end432
+	BGE end434
 	ADD $4, R9, R9
-end432:
+end434:
 	CMP R9, R4
-	BLT end435
-loop435:
+	BLT end437
+loop437:
 	VMOVI $0, V1.B16
 	FMOVQ 0(R2), F2
 	FMOVQ 0(R3), F3
@@ -57729,8 +57731,8 @@ loop435:
 	WORD $0x4e22d421 // V1 = Add V1 V2
 	MOVD R7, R10
 	CMP R5, R10
-	BGE end444
-loop444:
+	BGE end446
+loop446:
 	ADD R10<<2, R2, R20
 	FMOVQ 0(R20), F2
 	ADD R10<<2, R3, R20
@@ -57740,8 +57742,8 @@ loop444:
 	WORD $0x4e22d421 // V1 = Add V1 V2
 	ADD $4, R10, R10
 	CMP R5, R10
-	BLT loop444
-end444:
+	BLT loop446
+end446:
 	ADD R5<<2, R2, R2
 	ADD R5<<2, R3, R3
 	ADD R6<<2, R3, R3
@@ -57762,8 +57764,8 @@ end444:
 	WORD $0x4e23d442 // V2 = Add V2 V3
 	MOVD R7, R10
 	CMP R5, R10
-	BGE end463
-loop463:
+	BGE end465
+loop465:
 	ADD R10<<2, R2, R20
 	FMOVQ 0(R20), F3
 	ADD R10<<2, R3, R20
@@ -57773,8 +57775,8 @@ loop463:
 	WORD $0x4e23d442 // V2 = Add V2 V3
 	ADD $4, R10, R10
 	CMP R5, R10
-	BLT loop463
-end463:
+	BLT loop465
+end465:
 	ADD R5<<2, R2, R2
 	ADD R5<<2, R3, R3
 	ADD R6<<2, R3, R3
@@ -57795,8 +57797,8 @@ end463:
 	WORD $0x4e24d463 // V3 = Add V3 V4
 	MOVD R7, R10
 	CMP R5, R10
-	BGE end482
-loop482:
+	BGE end484
+loop484:
 	ADD R10<<2, R2, R20
 	FMOVQ 0(R20), F4
 	ADD R10<<2, R3, R20
@@ -57806,8 +57808,8 @@ loop482:
 	WORD $0x4e24d463 // V3 = Add V3 V4
 	ADD $4, R10, R10
 	CMP R5, R10
-	BLT loop482
-end482:
+	BLT loop484
+end484:
 	ADD R5<<2, R2, R2
 	ADD R5<<2, R3, R3
 	ADD R6<<2, R3, R3
@@ -57828,8 +57830,8 @@ end482:
 	WORD $0x4e25d484 // V4 = Add V4 V5
 	MOVD R7, R10
 	CMP R5, R10
-	BGE end501
-loop501:
+	BGE end503
+loop503:
 	ADD R10<<2, R2, R20
 	FMOVQ 0(R20), F5
 	ADD R10<<2, R3, R20
@@ -57839,8 +57841,8 @@ loop501:
 	WORD $0x4e25d484 // V4 = Add V4 V5
 	ADD $4, R10, R10
 	CMP R5, R10
-	BLT loop501
-end501:
+	BLT loop503
+end503:
 	ADD R5<<2, R2, R2
 	ADD R5<<2, R3, R3
 	ADD R6<<2, R3, R3
@@ -57859,22 +57861,22 @@ end501:
 	ADD $16, R1, R1
 	ADD $-4, R4, R4
 	CMP R9, R4
-	BGE loop435
-end435:
-end426:
+	BGE loop437
+end437:
+end427:
 	CMP $1, R4
-	BLT end528
-loop528:
+	BLT end530
+loop530:
 	MOVD R5, R7
 	VMOVI $0, V1.B16
 	CMP $0, R7
-	BLE end531
-loop531:
+	BLE end533
+loop533:
 	MOVD R7, R8
 	CMP $256, R8
-	BLE end533
+	BLE end535
 	MOVD $256, R8
-end533:
+end535:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
@@ -57882,8 +57884,8 @@ end533:
 	SUB R8, R7, R9
 	MOVD R9, R7
 	CMP $16, R8
-	BLT end542
-loop542:
+	BLT end544
+loop544:
 	FMOVQ 0(R3), F6
 	FMOVQ 0(R2), F7
 	WORD $0x4ea6d4e7 // V7 = Sub V7 V6
@@ -57908,11 +57910,11 @@ loop542:
 	ADD $64, R3, R3
 	ADD $-16, R8, R8
 	CMP $16, R8
-	BGE loop542
-end542:
+	BGE loop544
+end544:
 	CMP $4, R8
-	BLT end567
-loop567:
+	BLT end569
+loop569:
 	FMOVQ 0(R3), F6
 	FMOVQ 0(R2), F7
 	WORD $0x4ea6d4e7 // V7 = Sub V7 V6
@@ -57922,10 +57924,10 @@ loop567:
 	ADD $16, R3, R3
 	ADD $-4, R8, R8
 	CMP $4, R8
-	BGE loop567
-end567:
+	BGE loop569
+end569:
 	CMP $0, R8
-	BLE end577
+	BLE end579
 	MOVD R8, R9
 	FMOVS (R3), F6
 	CMP $1, R9
@@ -57960,14 +57962,14 @@ part374:
 	WORD $0x4e27d442 // V2 = Add V2 V7
 	ADD R8<<2, R2, R2
 	ADD R8<<2, R3, R3
-end577:
+end579:
 	WORD $0x4e24d442 // V2 = Add V2 V4
 	WORD $0x4e25d463 // V3 = Add V3 V5
 	WORD $0x4e23d442 // V2 = Add V2 V3
 	WORD $0x4e22d421 // V1 = Add V1 V2
 	CMP $0, R7
-	BGT loop531
-end531:
+	BGT loop533
+end533:
 	VUZP1 V1.S4, V1.S4, V2.S4
 	VUZP2 V1.S4, V1.S4, V1.S4
 	WORD $0x4e21d442 // V2 = Add V2 V1
@@ -57979,29 +57981,29 @@ end531:
 	FMOVS F1, 0(R1)
 	ADD $4, R1, R1
 	CMP $0, R6
-	BGE end602
+	BGE end604
 	MOVD b_base+48(FP), R7
 	MOVD R7, R3
-end602:
+end604:
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop528
-end528:
-end337:
-	B end609
+	BGE loop530
+end530:
+end338:
+	B end611
 end1:
 	CMP $3, R0
-	BGE end610
+	BGE end612
 	MOVD sums_base+0(FP), R0
 	MOVD a_base+24(FP), R1
 	MOVD b_base+48(FP), R2
 	MOVD sums_len+8(FP), R3
 	MOVD width+72(FP), R4
 	CMP $1, R4
-	BNE end616
+	BNE end618
 	CMP $4, R3
-	BLT end617
-loop617:
+	BLT end619
+loop619:
 	FMOVQ 0(R1), F0
 	FMOVQ 0(R2), F1
 	WORD $0x4ea1d400 // V0 = Sub V0 V1
@@ -58013,14 +58015,14 @@ loop617:
 	ADD $16, R0, R0
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BGE loop617
-end617:
-end616:
+	BGE loop619
+end619:
+end618:
 	CMP $2, R4
-	BNE end630
+	BNE end632
 	CMP $4, R3
-	BLT end631
-loop631:
+	BLT end633
+loop633:
 	FMOVQ 0(R1), F0
 	FMOVQ 0(R2), F1
 	WORD $0x4ea1d400 // V0 = Sub V0 V1
@@ -58038,14 +58040,14 @@ loop631:
 	ADD $16, R0, R0
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BGE loop631
-end631:
-end630:
+	BGE loop633
+end633:
+end632:
 	CMP $4, R4
-	BNE end650
+	BNE end652
 	CMP $4, R3
-	BLT end651
-loop651:
+	BLT end653
+loop653:
 	FMOVQ 0(R1), F0
 	FMOVQ 0(R2), F1
 	WORD $0x4ea1d400 // V0 = Sub V0 V1
@@ -58077,31 +58079,32 @@ loop651:
 	ADD $16, R0, R0
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BGE loop651
-end651:
-end650:
+	BGE loop653
+end653:
+end652:
 	MOVD $0, R5
 	MOVD b_len+56(FP), R6
 	MOVD a_len+32(FP), R7
 	CMP R7, R6
-	BGE end687
+	BGE end689
 	SUB R4, R5, R6
 	MOVD R6, R5
-end687:
+end689:
 	CMP $64, R4
-	BGE end691
-	ADD $-1, R4, R6
-	AND $3, R6, R6
-	ADD $1, R6, R6
+	BGE end693
+	MOVD $1, R6
+	ADD $-1, R4, R7
+	AND $3, R7, R7
+	ADD R7, R6, R6
 	MOVD R6, R7
 	MOVD $4, R8
 	CMP $4, R4
-	BGE end697
+	BGE end700
 	ADD $4, R8, R8
-end697:
+end700:
 	CMP R8, R3
-	BLT end700
-loop700:
+	BLT end703
+loop703:
 	VMOVI $0, V0.B16
 	FMOVQ 0(R1), F1
 	FMOVQ 0(R2), F2
@@ -58118,8 +58121,8 @@ loop700:
 	VFMLA V1.S4, V1.S4, V0.S4
 	MOVD R6, R9
 	CMP R4, R9
-	BGE end708
-loop708:
+	BGE end711
+loop711:
 	ADD R9<<2, R1, R20
 	FMOVQ 0(R20), F1
 	ADD R9<<2, R2, R20
@@ -58128,8 +58131,8 @@ loop708:
 	VFMLA V1.S4, V1.S4, V0.S4
 	ADD $4, R9, R9
 	CMP R4, R9
-	BLT loop708
-end708:
+	BLT loop711
+end711:
 	ADD R4<<2, R1, R1
 	ADD R4<<2, R2, R2
 	ADD R5<<2, R2, R2
@@ -58149,8 +58152,8 @@ end708:
 	VFMLA V2.S4, V2.S4, V1.S4
 	MOVD R6, R9
 	CMP R4, R9
-	BGE end725
-loop725:
+	BGE end728
+loop728:
 	ADD R9<<2, R1, R20
 	FMOVQ 0(R20), F2
 	ADD R9<<2, R2, R20
@@ -58159,8 +58162,8 @@ loop725:
 	VFMLA V2.S4, V2.S4, V1.S4
 	ADD $4, R9, R9
 	CMP R4, R9
-	BLT loop725
-end725:
+	BLT loop728
+end728:
 	ADD R4<<2, R1, R1
 	ADD R4<<2, R2, R2
 	ADD R5<<2, R2, R2
@@ -58180,8 +58183,8 @@ end725:
 	VFMLA V3.S4, V3.S4, V2.S4
 	MOVD R6, R9
 	CMP R4, R9
-	BGE end742
-loop742:
+	BGE end745
+loop745:
 	ADD R9<<2, R1, R20
 	FMOVQ 0(R20), F3
 	ADD R9<<2, R2, R20
@@ -58190,8 +58193,8 @@ loop742:
 	VFMLA V3.S4, V3.S4, V2.S4
 	ADD $4, R9, R9
 	CMP R4, R9
-	BLT loop742
-end742:
+	BLT loop745
+end745:
 	ADD R4<<2, R1, R1
 	ADD R4<<2, R2, R2
 	ADD R5<<2, R2, R2
@@ -58211,8 +58214,8 @@ end742:
 	VFMLA V4.S4, V4.S4, V3.S4
 	MOVD R6, R9
 	CMP R4, R9
-	BGE end759
-loop759:
+	BGE end762
+loop762:
 	ADD R9<<2, R1, R20
 	FMOVQ 0(R20), F4
 	ADD R9<<2, R2, R20
@@ -58221,8 +58224,8 @@ loop759:
 	VFMLA V4.S4, V4.S4, V3.S4
 	ADD $4, R9, R9
 	CMP R4, R9
-	BLT loop759
-end759:
+	BLT loop762
+end762:
 	ADD R4<<2, R1, R1
 	ADD R4<<2, R2, R2
 	ADD R5<<2, R2, R2
@@ -58241,22 +58244,22 @@ end759:
 	ADD $16, R0, R0
 	ADD $-4, R3, R3
 	CMP R8, R3
-	BGE loop700
-end700:
-end691:
+	BGE loop703
+end703:
+end693:
 	CMP $1, R3
-	BLT end785
-loop785:
+	BLT end788
+loop788:
 	MOVD R4, R6
 	VMOVI $0, V0.B16
 	CMP $0, R6
-	BLE end788
-loop788:
+	BLE end791
+loop791:
 	MOVD R6, R7
 	CMP $256, R7
-	BLE end790
+	BLE end793
 	MOVD $256, R7
-end790:
+end793:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
@@ -58264,8 +58267,8 @@ end790:
 	SUB R7, R6, R8
 	MOVD R8, R6
 	CMP $16, R7
-	BLT end799
-loop799:
+	BLT end802
+loop802:
 	FMOVQ 0(R2), F5
 	FMOVQ 0(R1), F6
 	WORD $0x4ea5d4c6 // V6 = Sub V6 V5
@@ -58286,11 +58289,11 @@ loop799:
 	ADD $64, R2, R2
 	ADD $-16, R7, R7
 	CMP $16, R7
-	BGE loop799
-end799:
+	BGE loop802
+end802:
 	CMP $4, R7
-	BLT end820
-loop820:
+	BLT end823
+loop823:
 	FMOVQ 0(R2), F5
 	FMOVQ 0(R1), F6
 	WORD $0x4ea5d4c6 // V6 = Sub V6 V5
@@ -58299,10 +58302,10 @@ loop820:
 	ADD $16, R2, R2
 	ADD $-4, R7, R7
 	CMP $4, R7
-	BGE loop820
-end820:
+	BGE loop823
+end823:
 	CMP $0, R7
-	BLE end829
+	BLE end832
 	MOVD R7, R8
 	FMOVS (R2), F5
 	CMP $1, R8
@@ -58336,14 +58339,14 @@ part376:
 	VFMLA V6.S4, V6.S4, V1.S4
 	ADD R7<<2, R1, R1
 	ADD R7<<2, R2, R2
-end829:
+end832:
 	WORD $0x4e23d421 // V1 = Add V1 V3
 	WORD $0x4e24d442 // V2 = Add V2 V4
 	WORD $0x4e22d421 // V1 = Add V1 V2
 	WORD $0x4e21d400 // V0 = Add V0 V1
 	CMP $0, R6
-	BGT loop788
-end788:
+	BGT loop791
+end791:
 	VUZP1 V0.S4, V0.S4, V1.S4
 	VUZP2 V0.S4, V0.S4, V0.S4
 	WORD $0x4e20d421 // V1 = Add V1 V0
@@ -58355,16 +58358,16 @@ end788:
 	FMOVS F0, 0(R0)
 	ADD $4, R0, R0
 	CMP $0, R5
-	BGE end853
+	BGE end856
 	MOVD b_base+48(FP), R6
 	MOVD R6, R2
-end853:
+end856:
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop785
-end785:
-	B end859
-end610:
+	BGE loop788
+end788:
+	B end862
+end612:
 	FMOVQ 32(R19), F0
 	MOVD sums_base+0(FP), R0
 	MOVD a_base+24(FP), R1
@@ -58372,10 +58375,10 @@ end610:
 	MOVD sums_len+8(FP), R3
 	MOVD width+72(FP), R4
 	CMP $1, R4
-	BNE end866
+	BNE end869
 	CMP $4, R3
-	BLT end867
-loop867:
+	BLT end870
+loop870:
 	FMOVQ 0(R1), F1
 	FMOVQ 0(R2), F2
 	WORD $0x4ea2d421 // V1 = Sub V1 V2
@@ -58389,14 +58392,14 @@ loop867:
 	ADD $16, R0, R0
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BGE loop867
-end867:
-end866:
+	BGE loop870
+end870:
+end869:
 	CMP $2, R4
-	BNE end882
+	BNE end885
 	CMP $4, R3
-	BLT end883
-loop883:
+	BLT end886
+loop886:
 	FMOVQ 0(R1), F1
 	FMOVQ 0(R2), F2
 	WORD $0x4ea2d421 // V1 = Sub V1 V2
@@ -58418,14 +58421,14 @@ loop883:
 	ADD $16, R0, R0
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BGE loop883
-end883:
-end882:
+	BGE loop886
+end886:
+end885:
 	CMP $4, R4
-	BNE end906
+	BNE end909
 	CMP $4, R3
-	BLT end907
-loop907:
+	BLT end910
+loop910:
 	FMOVQ 0(R1), F1
 	FMOVQ 0(R2), F2
 	WORD $0x4ea2d421 // V1 = Sub V1 V2
@@ -58465,31 +58468,32 @@ loop907:
 	ADD $16, R0, R0
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BGE loop907
-end907:
-end906:
+	BGE loop910
+end910:
+end909:
 	MOVD $0, R5
 	MOVD b_len+56(FP), R6
 	MOVD a_len+32(FP), R7
 	CMP R7, R6
-	BGE end951
+	BGE end954
 	SUB R4, R5, R6
 	MOVD R6, R5
-end951:
+end954:
 	CMP $64, R4
-	BGE end955
-	ADD $-1, R4, R6
-	AND $3, R6, R6
-	ADD $1, R6, R6
+	BGE end958
+	MOVD $1, R6
+	ADD $-1, R4, R7
+	AND $3, R7, R7
+	ADD R7, R6, R6
 	MOVD R6, R7
 	MOVD $4, R8
 	CMP $4, R4
-	BGE end961
+	BGE end965
 	ADD $4, R8, R8
-end961:
+end965:
 	CMP R8, R3
-	BLT end964
-loop964:
+	BLT end968
+loop968:
 	VMOVI $0, V1.B16
 	FMOVQ 0(R1), F2
 	FMOVQ 0(R2), F3
@@ -58508,8 +58512,8 @@ loop964:
 	VFMLA V3.S4, V2.S4, V1.S4
 	MOVD R6, R9
 	CMP R4, R9
-	BGE end974
-loop974:
+	BGE end978
+loop978:
 	ADD R9<<2, R1, R20
 	FMOVQ 0(R20), F2
 	ADD R9<<2, R2, R20
@@ -58520,8 +58524,8 @@ loop974:
 	VFMLA V3.S4, V2.S4, V1.S4
 	ADD $4, R9, R9
 	CMP R4, R9
-	BLT loop974
-end974:
+	BLT loop978
+end978:
 	ADD R4<<2, R1, R1
 	ADD R4<<2, R2, R2
 	ADD R5<<2, R2, R2
@@ -58543,8 +58547,8 @@ end974:
 	VFMLA V4.S4, V3.S4, V2.S4
 	MOVD R6, R9
 	CMP R4, R9
-	BGE end995
-loop995:
+	BGE end999
+loop999:
 	ADD R9<<2, R1, R20
 	FMOVQ 0(R20), F3
 	ADD R9<<2, R2, R20
@@ -58555,8 +58559,8 @@ loop995:
 	VFMLA V4.S4, V3.S4, V2.S4
 	ADD $4, R9, R9
 	CMP R4, R9
-	BLT loop995
-end995:
+	BLT loop999
+end999:
 	ADD R4<<2, R1, R1
 	ADD R4<<2, R2, R2
 	ADD R5<<2, R2, R2
@@ -58578,8 +58582,8 @@ end995:
 	VFMLA V5.S4, V4.S4, V3.S4
 	MOVD R6, R9
 	CMP R4, R9
-	BGE end1016
-loop1016:
+	BGE end1020
+loop1020:
 	ADD R9<<2, R1, R20
 	FMOVQ 0(R20), F4
 	ADD R9<<2, R2, R20
@@ -58590,8 +58594,8 @@ loop1016:
 	VFMLA V5.S4, V4.S4, V3.S4
 	ADD $4, R9, R9
 	CMP R4, R9
-	BLT loop1016
-end1016:
+	BLT loop1020
+end1020:
 	ADD R4<<2, R1, R1
 	ADD R4<<2, R2, R2
 	ADD R5<<2, R2, R2
@@ -58613,8 +58617,8 @@ end1016:
 	VFMLA V6.S4, V5.S4, V4.S4
 	MOVD R6, R9
 	CMP R4, R9
-	BGE end1037
-loop1037:
+	BGE end1041
+loop1041:
 	ADD R9<<2, R1, R20
 	FMOVQ 0(R20), F5
 	ADD R9<<2, R2, R20
@@ -58625,8 +58629,8 @@ loop1037:
 	VFMLA V6.S4, V5.S4, V4.S4
 	ADD $4, R9, R9
 	CMP R4, R9
-	BLT loop1037
-end1037:
+	BLT loop1041
+end1041:
 	ADD R4<<2, R1, R1
 	ADD R4<<2, R2, R2
 	ADD R5<<2, R2, R2
@@ -58645,22 +58649,22 @@ end1037:
 	ADD $16, R0, R0
 	ADD $-4, R3, R3
 	CMP R8, R3
-	BGE loop964
-end964:
-end955:
+	BGE loop968
+end968:
+end958:
 	CMP $1, R3
-	BLT end1065
-loop1065:
+	BLT end1069
+loop1069:
 	MOVD R4, R6
 	VMOVI $0, V1.B16
 	CMP $0, R6
-	BLE end1068
-loop1068:
+	BLE end1072
+loop1072:
 	MOVD R6, R7
 	CMP $256, R7
-	BLE end1070
+	BLE end1074
 	MOVD $256, R7
-end1070:
+end1074:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
@@ -58668,8 +58672,8 @@ end1070:
 	SUB R7, R6, R8
 	MOVD R8, R6
 	CMP $16, R7
-	BLT end1079
-loop1079:
+	BLT end1083
+loop1083:
 	FMOVQ 0(R2), F6
 	FMOVQ 0(R1), F7
 	WORD $0x4ea6d4e7 // V7 = Sub V7 V6
@@ -58698,11 +58702,11 @@ loop1079:
 	ADD $64, R2, R2
 	ADD $-16, R7, R7
 	CMP $16, R7
-	BGE loop1079
-end1079:
+	BGE loop1083
+end1083:
 	CMP $4, R7
-	BLT end1108
-loop1108:
+	BLT end1112
+loop1112:
 	FMOVQ 0(R2), F6
 	FMOVQ 0(R1), F7
 	WORD $0x4ea6d4e7 // V7 = Sub V7 V6
@@ -58713,10 +58717,10 @@ loop1108:
 	ADD $16, R2, R2
 	ADD $-4, R7, R7
 	CMP $4, R7
-	BGE loop1108
-end1108:
+	BGE loop1112
+end1112:
 	CMP $0, R7
-	BLE end1119
+	BLE end1123
 	MOVD R7, R8
 	FMOVS (R2), F6
 	CMP $1, R8
@@ -58752,14 +58756,14 @@ part378:
 	VFMLA V6.S4, V7.S4, V2.S4
 	ADD R7<<2, R1, R1
 	ADD R7<<2, R2, R2
-end1119:
+end1123:
 	WORD $0x4e24d442 // V2 = Add V2 V4
 	WORD $0x4e25d463 // V3 = Add V3 V5
 	WORD $0x4e23d442 // V2 = Add V2 V3
 	WORD $0x4e22d421 // V1 = Add V1 V2
 	CMP $0, R6
-	BGT loop1068
-end1068:
+	BGT loop1072
+end1072:
 	VUZP1 V1.S4, V1.S4, V2.S4
 	VUZP2 V1.S4, V1.S4, V1.S4
 	WORD $0x4e21d442 // V2 = Add V2 V1
@@ -58771,16 +58775,16 @@ end1068:
 	FMOVS F1, 0(R0)
 	ADD $4, R0, R0
 	CMP $0, R5
-	BGE end1145
+	BGE end1149
 	MOVD b_base+48(FP), R6
 	MOVD R6, R2
-end1145:
+end1149:
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop1065
-end1065:
-end859:
-end609:
+	BGE loop1069
+end1069:
+end862:
+end611:
 	RET
 
 // func neonRowNorms64(sums []float64, a []float64, b []float64, width int, order int)
@@ -58860,18 +58864,19 @@ end26:
 end55:
 	CMP $32, R5
 	BGE end59
-	ADD $-1, R5, R7
-	AND $1, R7, R7
-	ADD $1, R7, R7
+	MOVD $1, R7
+	ADD $-1, R5, R8
+	AND $1, R8, R8
+	ADD R8, R7, R7
 	MOVD R7, R8
 	MOVD $4, R9
 	CMP $2, R5
-	BGE end65
+	BGE end66
 	ADD $2, R9, R9
-end65:
+end66:
 	CMP R9, R4
-	BLT end68
-loop68:
+	BLT end69
+loop69:
 	VMOVI $0, V1.B16
 	FMOVQ 0(R2), F2
 	FMOVQ 0(R3), F3
@@ -58885,8 +58890,8 @@ loop68:
 	VORR V2.B16, V3.B16, V1.B16
 	MOVD R7, R10
 	CMP R5, R10
-	BGE end79
-loop79:
+	BGE end80
+loop80:
 	ADD R10<<3, R2, R20
 	FMOVQ 0(R20), F2
 	ADD R10<<3, R3, R20
@@ -58898,8 +58903,8 @@ loop79:
 	VORR V2.B16, V3.B16, V1.B16
 	ADD $2, R10, R10
 	CMP R5, R10
-	BLT loop79
-end79:
+	BLT loop80
+end80:
 	ADD R5<<3, R2, R2
 	ADD R5<<3, R3, R3
 	ADD R6<<3, R3, R3
@@ -58916,8 +58921,8 @@ end79:
 	VORR V3.B16, V4.B16, V2.B16
 	MOVD R7, R10
 	CMP R5, R10
-	BGE end102
-loop102:
+	BGE end103
+loop103:
 	ADD R10<<3, R2, R20
 	FMOVQ 0(R20), F3
 	ADD R10<<3, R3, R20
@@ -58929,8 +58934,8 @@ loop102:
 	VORR V3.B16, V4.B16, V2.B16
 	ADD $2, R10, R10
 	CMP R5, R10
-	BLT loop102
-end102:
+	BLT loop103
+end103:
 	ADD R5<<3, R2, R2
 	ADD R5<<3, R3, R3
 	ADD R6<<3, R3, R3
@@ -58947,8 +58952,8 @@ end102:
 	VORR V4.B16, V5.B16, V3.B16
 	MOVD R7, R10
 	CMP R5, R10
-	BGE end125
-loop125:
+	BGE end126
+loop126:
 	ADD R10<<3, R2, R20
 	FMOVQ 0(R20), F4
 	ADD R10<<3, R3, R20
@@ -58960,8 +58965,8 @@ loop125:
 	VORR V4.B16, V5.B16, V3.B16
 	ADD $2, R10, R10
 	CMP R5, R10
-	BLT loop125
-end125:
+	BLT loop126
+end126:
 	ADD R5<<3, R2, R2
 	ADD R5<<3, R3, R3
 	ADD R6<<3, R3, R3
@@ -58978,8 +58983,8 @@ end125:
 	VORR V5.B16, V6.B16, V4.B16
 	MOVD R7, R10
 	CMP R5, R10
-	BGE end148
-loop148:
+	BGE end149
+loop149:
 	ADD R10<<3, R2, R20
 	FMOVQ 0(R20), F5
 	ADD R10<<3, R3, R20
@@ -58991,8 +58996,8 @@ loop148:
 	VORR V5.B16, V6.B16, V4.B16
 	ADD $2, R10, R10
 	CMP R5, R10
-	BLT loop148
-end148:
+	BLT loop149
+end149:
 	ADD R5<<3, R2, R2
 	ADD R5<<3, R3, R3
 	ADD R6<<3, R3, R3
@@ -59019,22 +59024,22 @@ end148:
 	ADD $32, R1, R1
 	ADD $-4, R4, R4
 	CMP R9, R4
-	BGE loop68
-end68:
+	BGE loop69
+end69:
 end59:
 	CMP $1, R4
-	BLT end185
-loop185:
+	BLT end186
+loop186:
 	MOVD R5, R7
 	VMOVI $0, V1.B16
 	CMP $0, R7
-	BLE end188
-loop188:
+	BLE end189
+loop189:
 	MOVD R7, R8
 	CMP $128, R8
-	BLE end190
+	BLE end191
 	MOVD $128, R8
-end190:
+end191:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
@@ -59042,8 +59047,8 @@ end190:
 	SUB R8, R7, R9
 	MOVD R9, R7
 	CMP $8, R8
-	BLT end199
-loop199:
+	BLT end200
+loop200:
 	FMOVQ 0(R3), F6
 	FMOVQ 0(R2), F7
 	WORD $0x4ee6d4e7 // V7 = Sub V7 V6
@@ -59076,11 +59081,11 @@ loop199:
 	ADD $64, R3, R3
 	ADD $-8, R8, R8
 	CMP $8, R8
-	BGE loop199
-end199:
+	BGE loop200
+end200:
 	CMP $2, R8
-	BLT end232
-loop232:
+	BLT end233
+loop233:
 	FMOVQ 0(R3), F6
 	FMOVQ 0(R2), F7
 	WORD $0x4ee6d4e7 // V7 = Sub V7 V6
@@ -59092,10 +59097,10 @@ loop232:
 	ADD $16, R3, R3
 	ADD $-2, R8, R8
 	CMP $2, R8
-	BGE loop232
-end232:
+	BGE loop233
+end233:
 	CMP $0, R8
-	BLE end244
+	BLE end245
 	MOVD R8, R9
 	FMOVD (R3), F6
 	CMP $1, R9
@@ -59116,7 +59121,7 @@ part380:
 	VORR V7.B16, V6.B16, V2.B16
 	ADD R8<<3, R2, R2
 	ADD R8<<3, R3, R3
-end244:
+end245:
 	WORD $0x4e64f446 // V6 = AtLeast V2 V4
 	WORD $0x4e65f467 // V7 = AtLeast V3 V5
 	WORD $0x4e62f484 // V4 = AtLeast V4 V2
@@ -59130,8 +59135,8 @@ end244:
 	WORD $0x4e61f442 // V2 = AtLeast V2 V1
 	VORR V2.B16, V3.B16, V1.B16
 	CMP $0, R7
-	BGT loop188
-end188:
+	BGT loop189
+end189:
 	VUZP1 V1.D2, V1.D2, V2.D2
 	VUZP2 V1.D2, V1.D2, V1.D2
 	WORD $0x4e61f443 // V3 = AtLeast V2 V1
@@ -59144,15 +59149,15 @@ end188:
 	FMOVD F2, 0(R1)
 	ADD $8, R1, R1
 	CMP $0, R6
-	BGE end280
+	BGE end281
 	MOVD b_base+48(FP), R7
 	MOVD R7, R3
-end280:
+end281:
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop185
-end185:
-	B end286
+	BGE loop186
+end186:
+	B end287
 end2:
 	FMOVQ 48(R19), F0
 	MOVD sums_base+0(FP), R1
@@ -59161,10 +59166,10 @@ end2:
 	MOVD sums_len+8(FP), R4
 	MOVD width+72(FP), R5
 	CMP $1, R5
-	BNE end293
+	BNE end294
 	CMP $2, R4
-	BLT end294
-loop294:
+	BLT end295
+loop295:
 	FMOVQ 0(R2), F1
 	FMOVQ 0(R3), F2
 	WORD $0x4ee2d421 // V1 = Sub V1 V2
@@ -59177,14 +59182,14 @@ loop294:
 	ADD $16, R1, R1
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop294
+	BGE loop295
+end295:
 end294:
-end293:
 	CMP $2, R5
-	BNE end308
+	BNE end309
 	CMP $2, R4
-	BLT end309
-loop309:
+	BLT end310
+loop310:
 	FMOVQ 0(R2), F1
 	FMOVQ 0(R3), F2
 	WORD $0x4ee2d421 // V1 = Sub V1 V2
@@ -59204,31 +59209,32 @@ loop309:
 	ADD $16, R1, R1
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop309
+	BGE loop310
+end310:
 end309:
-end308:
 	MOVD $0, R6
 	MOVD b_len+56(FP), R7
 	MOVD a_len+32(FP), R8
 	CMP R8, R7
-	BGE end333
+	BGE end334
 	SUB R5, R6, R7
 	MOVD R7, R6
-end333:
+end334:
 	CMP $32, R5
-	BGE end337
-	ADD $-1, R5, R7
-	AND $1, R7, R7
-	ADD $1, R7, R7
+	BGE end338
+	MOVD $1, R7
+	ADD $-1, R5, R8
+	AND $1, R8, R8
+	ADD R8, R7, R7
 	MOVD R7, R8
 	MOVD $4, R9
 	CMP $2, R5
-	BGE end343
+	BGE end345
 	ADD $2, R9, R9
-end343:
+end345:
 	CMP R9, R4
-	BLT end346
-loop346:
+	BLT end348
+loop348:
 	VMOVI $0, V1.B16
 	FMOVQ 0(R2), F2
 	FMOVQ 0(R3), F3
@@ -59240,8 +59246,8 @@ loop346:
 	WORD $0x4e62d421 // V1 = Add V1 V2
 	MOVD R7, R10
 	CMP R5, R10
-	BGE end355
-loop355:
+	BGE end357
+loop357:
 	ADD R10<<3, R2, R20
 	FMOVQ 0(R20), F2
 	ADD R10<<3, R3, R20
@@ -59251,8 +59257,8 @@ loop355:
 	WORD $0x4e62d421 // V1 = Add V1 V2
 	ADD $2, R10, R10
 	CMP R5, R10
-	BLT loop355
-end355:
+	BLT loop357
+end357:
 	ADD R5<<3, R2, R2
 	ADD R5<<3, R3, R3
 	ADD R6<<3, R3, R3
@@ -59267,8 +59273,8 @@ end355:
 	WORD $0x4e63d442 // V2 = Add V2 V3
 	MOVD R7, R10
 	CMP R5, R10
-	BGE end374
-loop374:
+	BGE end376
+loop376:
 	ADD R10<<3, R2, R20
 	FMOVQ 0(R20), F3
 	ADD R10<<3, R3, R20
@@ -59278,8 +59284,8 @@ loop374:
 	WORD $0x4e63d442 // V2 = Add V2 V3
 	ADD $2, R10, R10
 	CMP R5, R10
-	BLT loop374
-end374:
+	BLT loop376
+end376:
 	ADD R5<<3, R2, R2
 	ADD R5<<3, R3, R3
 	ADD R6<<3, R3, R3
@@ -59294,8 +59300,8 @@ end374:
 	WORD $0x4e64d463 // V3 = Add V3 V4
 	MOVD R7, R10
 	CMP R5, R10
-	BGE end393
-loop393:
+	BGE end395
+loop395:
 	ADD R10<<3, R2, R20
 	FMOVQ 0(R20), F4
 	ADD R10<<3, R3, R20
@@ -59305,8 +59311,8 @@ loop393:
 	WORD $0x4e64d463 // V3 = Add V3 V4
 	ADD $2, R10, R10
 	CMP R5, R10
-	BLT loop393
-end393:
+	BLT loop395
+end395:
 	ADD R5<<3, R2, R2
 	ADD R5<<3, R3, R3
 	ADD R6<<3, R3, R3
@@ -59321,8 +59327,8 @@ end393:
 	WORD $0x4e65d484 // V4 = Add V4 V5
 	MOVD R7, R10
 	CMP R5, R10
-	BGE end412
-loop412:
+	BGE end414
+loop414:
 	ADD R10<<3, R2, R20
 	FMOVQ 0(R20), F5
 	ADD R10<<3, R3, R20
@@ -59332,8 +59338,8 @@ loop412:
 	WORD $0x4e65d484 // V4 = Add V4 V5
 	ADD $2, R10, R10
 	CMP R5, R10
-	BLT loop412
-end412:
+	BLT loop414
+end414:
 	ADD R5<<3, R2, R2
 	ADD R5<<3, R3, R3
 	ADD R6<<3, R3, R3
@@ -59352,22 +59358,22 @@ end412:
 	ADD $32, R1, R1
 	ADD $-4, R4, R4
 	CMP R9, R4
-	BGE loop346
-end346:
-end337:
+	BGE loop348
+end348:
+end338:
 	CMP $1, R4
-	BLT end439
-loop439:
+	BLT end441
+loop441:
 	MOVD R5, R7
 	VMOVI $0, V1.B16
 	CMP $0, R7
-	BLE end442
-loop442:
+	BLE end444
+loop444:
 	MOVD R7, R8
 	CMP $128, R8
-	BLE end444
+	BLE end446
 	MOVD $128, R8
-end444:
+end446:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
@@ -59375,8 +59381,8 @@ end444:
 	SUB R8, R7, R9
 	MOVD R9, R7
 	CMP $8, R8
-	BLT end453
-loop453:
+	BLT end455
+loop455:
 	FMOVQ 0(R3), F6
 	FMOVQ 0(R2), F7
 	WORD $0x4ee6d4e7 // V7 = Sub V7 V6
@@ -59401,11 +59407,11 @@ loop453:
 	ADD $64, R3, R3
 	ADD $-8, R8, R8
 	CMP $8, R8
-	BGE loop453
-end453:
+	BGE loop455
+end455:
 	CMP $2, R8
-	BLT end478
-loop478:
+	BLT end480
+loop480:
 	FMOVQ 0(R3), F6
 	FMOVQ 0(R2), F7
 	WORD $0x4ee6d4e7 // V7 = Sub V7 V6
@@ -59415,10 +59421,10 @@ loop478:
 	ADD $16, R3, R3
 	ADD $-2, R8, R8
 	CMP $2, R8
-	BGE loop478
-end478:
+	BGE loop480
+end480:
 	CMP $0, R8
-	BLE end488
+	BLE end490
 	MOVD R8, R9
 	FMOVD (R3), F6
 	CMP $1, R9
@@ -59437,14 +59443,14 @@ part382:
 	WORD $0x4e67d442 // V2 = Add V2 V7
 	ADD R8<<3, R2, R2
 	ADD R8<<3, R3, R3
-end488:
+end490:
 	WORD $0x4e64d442 // V2 = Add V2 V4
 	WORD $0x4e65d463 // V3 = Add V3 V5
 	WORD $0x4e63d442 // V2 = Add V2 V3
 	WORD $0x4e62d421 // V1 = Add V1 V2
 	CMP $0, R7
-	BGT loop442
-end442:
+	BGT loop444
+end444:
 	VUZP1 V1.D2, V1.D2, V2.D2
 	VUZP2 V1.D2, V1.D2, V1.D2
 	WORD $0x4e61d442 // V2 = Add V2 V1
@@ -59453,29 +59459,29 @@ end442:
 	FMOVD F2, 0(R1)
 	ADD $8, R1, R1
 	CMP $0, R6
-	BGE end510
+	BGE end512
 	MOVD b_base+48(FP), R7
 	MOVD R7, R3
-end510:
+end512:
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop439
-end439:
-end286:
-	B end517
+	BGE loop441
+end441:
+end287:
+	B end519
 end1:
 	CMP $3, R0
-	BGE end518
+	BGE end520
 	MOVD sums_base+0(FP), R0
 	MOVD a_base+24(FP), R1
 	MOVD b_base+48(FP), R2
 	MOVD sums_len+8(FP), R3
 	MOVD width+72(FP), R4
 	CMP $1, R4
-	BNE end524
+	BNE end526
 	CMP $2, R3
-	BLT end525
-loop525:
+	BLT end527
+loop527:
 	FMOVQ 0(R1), F0
 	FMOVQ 0(R2), F1
 	WORD $0x4ee1d400 // V0 = Sub V0 V1
@@ -59487,14 +59493,14 @@ loop525:
 	ADD $16, R0, R0
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop525
-end525:
-end524:
+	BGE loop527
+end527:
+end526:
 	CMP $2, R4
-	BNE end538
+	BNE end540
 	CMP $2, R3
-	BLT end539
-loop539:
+	BLT end541
+loop541:
 	FMOVQ 0(R1), F0
 	FMOVQ 0(R2), F1
 	WORD $0x4ee1d400 // V0 = Sub V0 V1
@@ -59512,31 +59518,32 @@ loop539:
 	ADD $16, R0, R0
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop539
-end539:
-end538:
+	BGE loop541
+end541:
+end540:
 	MOVD $0, R5
 	MOVD b_len+56(FP), R6
 	MOVD a_len+32(FP), R7
 	CMP R7, R6
-	BGE end561
+	BGE end563
 	SUB R4, R5, R6
 	MOVD R6, R5
-end561:
+end563:
 	CMP $32, R4
-	BGE end565
-	ADD $-1, R4, R6
-	AND $1, R6, R6
-	ADD $1, R6, R6
+	BGE end567
+	MOVD $1, R6
+	ADD $-1, R4, R7
+	AND $1, R7, R7
+	ADD R7, R6, R6
 	MOVD R6, R7
 	MOVD $4, R8
 	CMP $2, R4
-	BGE end571
+	BGE end574
 	ADD $2, R8, R8
-end571:
+end574:
 	CMP R8, R3
-	BLT end574
-loop574:
+	BLT end577
+loop577:
 	VMOVI $0, V0.B16
 	FMOVQ 0(R1), F1
 	FMOVQ 0(R2), F2
@@ -59547,8 +59554,8 @@ loop574:
 	VFMLA V1.D2, V1.D2, V0.D2
 	MOVD R6, R9
 	CMP R4, R9
-	BGE end582
-loop582:
+	BGE end585
+loop585:
 	ADD R9<<3, R1, R20
 	FMOVQ 0(R20), F1
 	ADD R9<<3, R2, R20
@@ -59557,8 +59564,8 @@ loop582:
 	VFMLA V1.D2, V1.D2, V0.D2
 	ADD $2, R9, R9
 	CMP R4, R9
-	BLT loop582
-end582:
+	BLT loop585
+end585:
 	ADD R4<<3, R1, R1
 	ADD R4<<3, R2, R2
 	ADD R5<<3, R2, R2
@@ -59572,8 +59579,8 @@ end582:
 	VFMLA V2.D2, V2.D2, V1.D2
 	MOVD R6, R9
 	CMP R4, R9
-	BGE end599
-loop599:
+	BGE end602
+loop602:
 	ADD R9<<3, R1, R20
 	FMOVQ 0(R20), F2
 	ADD R9<<3, R2, R20
@@ -59582,8 +59589,8 @@ loop599:
 	VFMLA V2.D2, V2.D2, V1.D2
 	ADD $2, R9, R9
 	CMP R4, R9
-	BLT loop599
-end599:
+	BLT loop602
+end602:
 	ADD R4<<3, R1, R1
 	ADD R4<<3, R2, R2
 	ADD R5<<3, R2, R2
@@ -59597,8 +59604,8 @@ end599:
 	VFMLA V3.D2, V3.D2, V2.D2
 	MOVD R6, R9
 	CMP R4, R9
-	BGE end616
-loop616:
+	BGE end619
+loop619:
 	ADD R9<<3, R1, R20
 	FMOVQ 0(R20), F3
 	ADD R9<<3, R2, R20
@@ -59607,8 +59614,8 @@ loop616:
 	VFMLA V3.D2, V3.D2, V2.D2
 	ADD $2, R9, R9
 	CMP R4, R9
-	BLT loop616
-end616:
+	BLT loop619
+end619:
 	ADD R4<<3, R1, R1
 	ADD R4<<3, R2, R2
 	ADD R5<<3, R2, R2
@@ -59622,8 +59629,8 @@ end616:
 	VFMLA V4.D2, V4.D2, V3.D2
 	MOVD R6, R9
 	CMP R4, R9
-	BGE end633
-loop633:
+	BGE end636
+loop636:
 	ADD R9<<3, R1, R20
 	FMOVQ 0(R20), F4
 	ADD R9<<3, R2, R20
@@ -59632,8 +59639,8 @@ loop633:
 	VFMLA V4.D2, V4.D2, V3.D2
 	ADD $2, R9, R9
 	CMP R4, R9
-	BLT loop633
-end633:
+	BLT loop636
+end636:
 	ADD R4<<3, R1, R1
 	ADD R4<<3, R2, R2
 	ADD R5<<3, R2, R2
@@ -59652,22 +59659,22 @@ end633:
 	ADD $32, R0, R0
 	ADD $-4, R3, R3
 	CMP R8, R3
-	BGE loop574
-end574:
-end565:
+	BGE loop577
+end577:
+end567:
 	CMP $1, R3
-	BLT end659
-loop659:
+	BLT end662
+loop662:
 	MOVD R4, R6
 	VMOVI $0, V0.B16
 	CMP $0, R6
-	BLE end662
-loop662:
+	BLE end665
+loop665:
 	MOVD R6, R7
 	CMP $128, R7
-	BLE end664
+	BLE end667
 	MOVD $128, R7
-end664:
+end667:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
@@ -59675,8 +59682,8 @@ end664:
 	SUB R7, R6, R8
 	MOVD R8, R6
 	CMP $8, R7
-	BLT end673
-loop673:
+	BLT end676
+loop676:
 	FMOVQ 0(R2), F5
 	FMOVQ 0(R1), F6
 	WORD $0x4ee5d4c6 // V6 = Sub V6 V5
@@ -59697,11 +59704,11 @@ loop673:
 	ADD $64, R2, R2
 	ADD $-8, R7, R7
 	CMP $8, R7
-	BGE loop673
-end673:
+	BGE loop676
+end676:
 	CMP $2, R7
-	BLT end694
-loop694:
+	BLT end697
+loop697:
 	FMOVQ 0(R2), F5
 	FMOVQ 0(R1), F6
 	WORD $0x4ee5d4c6 // V6 = Sub V6 V5
@@ -59710,10 +59717,10 @@ loop694:
 	ADD $16, R2, R2
 	ADD $-2, R7, R7
 	CMP $2, R7
-	BGE loop694
-end694:
+	BGE loop697
+end697:
 	CMP $0, R7
-	BLE end703
+	BLE end706
 	MOVD R7, R8
 	FMOVD (R2), F5
 	CMP $1, R8
@@ -59731,14 +59738,14 @@ part384:
 	VFMLA V6.D2, V6.D2, V1.D2
 	ADD R7<<3, R1, R1
 	ADD R7<<3, R2, R2
-end703:
+end706:
 	WORD $0x4e63d421 // V1 = Add V1 V3
 	WORD $0x4e64d442 // V2 = Add V2 V4
 	WORD $0x4e62d421 // V1 = Add V1 V2
 	WORD $0x4e61d400 // V0 = Add V0 V1
 	CMP $0, R6
-	BGT loop662
-end662:
+	BGT loop665
+end665:
 	VUZP1 V0.D2, V0.D2, V1.D2
 	VUZP2 V0.D2, V0.D2, V0.D2
 	WORD $0x4e60d421 // V1 = Add V1 V0
@@ -59747,16 +59754,16 @@ end662:
 	FMOVD F1, 0(R0)
 	ADD $8, R0, R0
 	CMP $0, R5
-	BGE end724
+	BGE end727
 	MOVD b_base+48(FP), R6
 	MOVD R6, R2
-end724:
+end727:
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop659
-end659:
-	B end730
-end518:
+	BGE loop662
+end662:
+	B end733
+end520:
 	FMOVQ 48(R19), F0
 	MOVD sums_base+0(FP), R0
 	MOVD a_base+24(FP), R1
@@ -59764,10 +59771,10 @@ end518:
 	MOVD sums_len+8(FP), R3
 	MOVD width+72(FP), R4
 	CMP $1, R4
-	BNE end737
+	BNE end740
 	CMP $2, R3
-	BLT end738
-loop738:
+	BLT end741
+loop741:
 	FMOVQ 0(R1), F1
 	FMOVQ 0(R2), F2
 	WORD $0x4ee2d421 // V1 = Sub V1 V2
@@ -59781,14 +59788,14 @@ loop738:
 	ADD $16, R0, R0
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop738
-end738:
-end737:
+	BGE loop741
+end741:
+end740:
 	CMP $2, R4
-	BNE end753
+	BNE end756
 	CMP $2, R3
-	BLT end754
-loop754:
+	BLT end757
+loop757:
 	FMOVQ 0(R1), F1
 	FMOVQ 0(R2), F2
 	WORD $0x4ee2d421 // V1 = Sub V1 V2
@@ -59810,31 +59817,32 @@ loop754:
 	ADD $16, R0, R0
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop754
-end754:
-end753:
+	BGE loop757
+end757:
+end756:
 	MOVD $0, R5
 	MOVD b_len+56(FP), R6
 	MOVD a_len+32(FP), R7
 	CMP R7, R6
-	BGE end780
+	BGE end783
 	SUB R4, R5, R6
 	MOVD R6, R5
-end780:
+end783:
 	CMP $32, R4
-	BGE end784
-	ADD $-1, R4, R6
-	AND $1, R6, R6
-	ADD $1, R6, R6
+	BGE end787
+	MOVD $1, R6
+	ADD $-1, R4, R7
+	AND $1, R7, R7
+	ADD R7, R6, R6
 	MOVD R6, R7
 	MOVD $4, R8
 	CMP $2, R4
-	BGE end790
+	BGE end794
 	ADD $2, R8, R8
-end790:
+end794:
 	CMP R8, R3
-	BLT end793
-loop793:
+	BLT end797
+loop797:
 	VMOVI $0, V1.B16
 	FMOVQ 0(R1), F2
 	FMOVQ 0(R2), F3
@@ -59847,8 +59855,8 @@ loop793:
 	VFMLA V3.D2, V2.D2, V1.D2
 	MOVD R6, R9
 	CMP R4, R9
-	BGE end803
-loop803:
+	BGE end807
+loop807:
 	ADD R9<<3, R1, R20
 	FMOVQ 0(R20), F2
 	ADD R9<<3, R2, R20
@@ -59859,8 +59867,8 @@ loop803:
 	VFMLA V3.D2, V2.D2, V1.D2
 	ADD $2, R9, R9
 	CMP R4, R9
-	BLT loop803
-end803:
+	BLT loop807
+end807:
 	ADD R4<<3, R1, R1
 	ADD R4<<3, R2, R2
 	ADD R5<<3, R2, R2
@@ -59876,8 +59884,8 @@ end803:
 	VFMLA V4.D2, V3.D2, V2.D2
 	MOVD R6, R9
 	CMP R4, R9
-	BGE end824
-loop824:
+	BGE end828
+loop828:
 	ADD R9<<3, R1, R20
 	FMOVQ 0(R20), F3
 	ADD R9<<3, R2, R20
@@ -59888,8 +59896,8 @@ loop824:
 	VFMLA V4.D2, V3.D2, V2.D2
 	ADD $2, R9, R9
 	CMP R4, R9
-	BLT loop824
-end824:
+	BLT loop828
+end828:
 	ADD R4<<3, R1, R1
 	ADD R4<<3, R2, R2
 	ADD R5<<3, R2, R2
@@ -59905,8 +59913,8 @@ end824:
 	VFMLA V5.D2, V4.D2, V3.D2
 	MOVD R6, R9
 	CMP R4, R9
-	BGE end845
-loop845:
+	BGE end849
+loop849:
 	ADD R9<<3, R1, R20
 	FMOVQ 0(R20), F4
 	ADD R9<<3, R2, R20
@@ -59917,8 +59925,8 @@ loop845:
 	VFMLA V5.D2, V4.D2, V3.D2
 	ADD $2, R9, R9
 	CMP R4, R9
-	BLT loop845
-end845:
+	BLT loop849
+end849:
 	ADD R4<<3, R1, R1
 	ADD R4<<3, R2, R2
 	ADD R5<<3, R2, R2
@@ -59934,8 +59942,8 @@ end845:
 	VFMLA V6.D2, V5.D2, V4.D2
 	MOVD R6, R9
 	CMP R4, R9
-	BGE end866
-loop866:
+	BGE end870
+loop870:
 	ADD R9<<3, R1, R20
 	FMOVQ 0(R20), F5
 	ADD R9<<3, R2, R20
@@ -59946,8 +59954,8 @@ loop866:
 	VFMLA V6.D2, V5.D2, V4.D2
 	ADD $2, R9, R9
 	CMP R4, R9
-	BLT loop866
-end866:
+	BLT loop870
+end870:
 	ADD R4<<3, R1, R1
 	ADD R4<<3, R2, R2
 	ADD R5<<3, R2, R2
@@ -59966,22 +59974,22 @@ end866:
 	ADD $32, R0, R0
 	ADD $-4, R3, R3
 	CMP R8, R3
-	BGE loop793
-end793:
-end784:
+	BGE loop797
+end797:
+end787:
 	CMP $1, R3
-	BLT end894
-loop894:
+	BLT end898
+loop898:
 	MOVD R4, R6
 	VMOVI $0, V1.B16
 	CMP $0, R6
-	BLE end897
-loop897:
+	BLE end901
+loop901:
 	MOVD R6, R7
 	CMP $128, R7
-	BLE end899
+	BLE end903
 	MOVD $128, R7
-end899:
+end903:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
@@ -59989,8 +59997,8 @@ end899:
 	SUB R7, R6, R8
 	MOVD R8, R6
 	CMP $8, R7
-	BLT end908
-loop908:
+	BLT end912
+loop912:
 	FMOVQ 0(R2), F6
 	FMOVQ 0(R1), F7
 	WORD $0x4ee6d4e7 // V7 = Sub V7 V6
@@ -60019,11 +60027,11 @@ loop908:
 	ADD $64, R2, R2
 	ADD $-8, R7, R7
 	CMP $8, R7
-	BGE loop908
-end908:
+	BGE loop912
+end912:
 	CMP $2, R7
-	BLT end937
-loop937:
+	BLT end941
+loop941:
 	FMOVQ 0(R2), F6
 	FMOVQ 0(R1), F7
 	WORD $0x4ee6d4e7 // V7 = Sub V7 V6
@@ -60034,10 +60042,10 @@ loop937:
 	ADD $16, R2, R2
 	ADD $-2, R7, R7
 	CMP $2, R7
-	BGE loop937
-end937:
+	BGE loop941
+end941:
 	CMP $0, R7
-	BLE end948
+	BLE end952
 	MOVD R7, R8
 	FMOVD (R2), F6
 	CMP $1, R8
@@ -60057,14 +60065,14 @@ part386:
 	VFMLA V6.D2, V7.D2, V2.D2
 	ADD R7<<3, R1, R1
 	ADD R7<<3, R2, R2
-end948:
+end952:
 	WORD $0x4e64d442 // V2 = Add V2 V4
 	WORD $0x4e65d463 // V3 = Add V3 V5
 	WORD $0x4e63d442 // V2 = Add V2 V3
 	WORD $0x4e62d421 // V1 = Add V1 V2
 	CMP $0, R6
-	BGT loop897
-end897:
+	BGT loop901
+end901:
 	VUZP1 V1.D2, V1.D2, V2.D2
 	VUZP2 V1.D2, V1.D2, V1.D2
 	WORD $0x4e61d442 // V2 = Add V2 V1
@@ -60073,16 +60081,16 @@ end897:
 	FMOVD F2, 0(R0)
 	ADD $8, R0, R0
 	CMP $0, R5
-	BGE end971
+	BGE end975
 	MOVD b_base+48(FP), R6
 	MOVD R6, R2
-end971:
+end975:
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop894
-end894:
-end730:
-end517:
+	BGE loop898
+end898:
+end733:
+end519:
 	RET
 
 // func neonRelativeNorms32(sums []float32, ofB []float32, a []float32, b []float32, width int, order int)

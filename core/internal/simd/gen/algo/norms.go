@@ -94,7 +94,10 @@ func rowNorms(n norm) {
 	n.If(width, "<", ir.N(16*n.Lanes), func() {
 		// A row's part of a vector comes first, so that it is read whole: masked loads are slow, and
 		// do not set off prefetching. Rows shorter than a vector then need more rows behind them.
-		head := n.Plus(n.Masked(n.Plus(width, ir.N(-1)), n.Lanes-1), ir.N(1))
+		head := n.Copy(ir.N(1))
+		if n.Lanes > 1 {
+			n.Advance(head, n.Masked(n.Plus(width, ir.N(-1)), n.Lanes-1))
+		}
 		part, rows := n.Part(head), min(max(n.Lanes, 4), 8)
 		needed := n.Copy(ir.N(rows))
 		n.If(width, "<", ir.N(n.Lanes), func() { advance(n.Func, n.Lanes, needed) })
