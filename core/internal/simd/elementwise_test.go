@@ -129,10 +129,13 @@ func testDecay[T Float](h *harness[T]) {
 			for i := range a {
 				a[i] = T(math.Pow(h.rng.Float64(), 4)*byPrecision[T](110.0, 760)) / -b
 			}
+			if n%2 == 1 {
+				c = c[:1]
+			}
 			h.Decay(dst, a, []T{b}, c)
 			for i, got := range dst {
 				x := float64(a[i]) * float64(b)
-				want := math.Exp(x) * (1 + math.FMA(float64(a[i]), float64(b), -x)) * float64(c[i])
+				want := math.Exp(x) * (1 + math.FMA(float64(a[i]), float64(b), -x)) * float64(c[i%len(c)])
 				// Rounding the argument costs a unit in its last place.
 				require.InDelta(h, want, got, (3-x)*eps*math.Abs(want)+8*smallest, "exp(%v)", x)
 			}
@@ -141,6 +144,8 @@ func testDecay[T Float](h *harness[T]) {
 		special, dst := []T{0, T(math.Inf(1)), math.MaxFloat32, T(math.NaN())}, h.place(4)
 		h.Decay(dst, special, []T{b}, []T{3})
 		h.same([]T{3, 0, 0, T(math.NaN())}, dst, b)
+		h.Decay(dst, special, []T{b}, []T{1e30})
+		h.same([]T{1e30, 0, 0, T(math.NaN())}, dst, b)
 	}
 }
 

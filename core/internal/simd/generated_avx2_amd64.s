@@ -211,7 +211,7 @@ DATA constants<>+1640(SB)/8, $0x40103c1f081b5ac0
 DATA constants<>+1648(SB)/8, $0xc013bd3cc9be45de
 DATA constants<>+1656(SB)/8, $0x000000004ac00001
 DATA constants<>+1664(SB)/8, $0x4328000000000001
-DATA constants<>+1672(SB)/8, $0x00000000c3180000
+DATA constants<>+1672(SB)/8, $0x00000000c31f0000
 DATA constants<>+1680(SB)/8, $0x000000002f800000
 DATA constants<>+1688(SB)/8, $0x0000000049c004f8
 DATA constants<>+1696(SB)/8, $0x000000003c1d97e2
@@ -226,7 +226,7 @@ DATA constants<>+1760(SB)/8, $0xfffb95c200000000
 DATA constants<>+1768(SB)/8, $0xfff5fed7fff837f0
 DATA constants<>+1776(SB)/8, $0xfff5672afff504f3
 DATA constants<>+1784(SB)/8, $0xfffac0c7fff744fd
-DATA constants<>+1792(SB)/8, $0xc090d40000000000
+DATA constants<>+1792(SB)/8, $0xc090fc0000000000
 DATA constants<>+1800(SB)/8, $0x3bf0000000000000
 DATA constants<>+1808(SB)/8, $0x43080000000021f8
 DATA constants<>+1816(SB)/8, $0x3eeffd1f6633bd3a
@@ -248,9 +248,9 @@ DATA constants<>+1936(SB)/8, $0xffff72b800000000
 DATA constants<>+1944(SB)/8, $0xfffebfdaffff06fe
 DATA constants<>+1952(SB)/8, $0xfffeace5fffea09e
 DATA constants<>+1960(SB)/8, $0xffff5818fffee89f
-DATA constants<>+1968(SB)/8, $0x0000000042d2b77c
+DATA constants<>+1968(SB)/8, $0x0000000042dc6bba
 DATA constants<>+1976(SB)/8, $0x00000000bfb8aa3b
-DATA constants<>+1984(SB)/8, $0x40875427f6acad6f
+DATA constants<>+1984(SB)/8, $0x40878b9b9e2a1eff
 DATA constants<>+1992(SB)/8, $0xbff71547652b82fe
 DATA constants<>+2000(SB)/8, $0x000000001bd11bda
 DATA constants<>+2008(SB)/8, $0x0000000100000000

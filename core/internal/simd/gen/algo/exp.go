@@ -48,7 +48,13 @@ func exp(f *ir.Func, x vec) vec {
 func mulExp(f *ir.Func, in operands) vec { return product(f, exp(f, f.Mul(in(0), in(1))), in(2)) }
 
 // lowestPower is the power of two from which fadingPower is zero.
-func lowestPower(f *ir.Func) float64 { return byPrecision(f, -152.0, -1077) }
+func lowestPower(f *ir.Func) float64 {
+	if f.Halves {
+		// Here all bits of the raised power are clear, so no factor can bring it back.
+		return -exponentBias(f) - float64(headroom(f))
+	}
+	return byPrecision(f, -152.0, -1077)
+}
 
 // headroom is how far exponents are raised, so that one last product underflows gradually.
 func headroom(f *ir.Func) int { return byPrecision(f, 32, 64) }
