@@ -87,7 +87,8 @@ def test_the_sampled_kl_of_a_subnormal_ratio():
     sigma = torch.tensor(1e-35, requires_grad=True)
     (value := sampled_kl(Normal(0, sigma), Normal(0, 1e9), 10_000, seed=0)).backward()
     assert value.item() == pytest.approx(44 * float(mpmath.log(10)) - 0.5, abs=0.03)
-    assert sigma.grad.item() == pytest.approx(-1e35, rel=1e-6)
+    # It is a sum of 10,000 equal terms in single precision.
+    assert sigma.grad.item() == pytest.approx(-1e35, rel=1e-5)
 
 
 @pytest.mark.parametrize(

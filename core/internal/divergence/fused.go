@@ -71,7 +71,7 @@ func (f *fused[T]) sum(from, to int) (total float64) {
 		for factors := min(32, reach/(max(exponent, -exponent)+3)); math.IsNaN(terms); factors /= 4 {
 			terms = 0
 			// With fewer factors, sums must be shorter to round as little.
-			for k, n := 0, piece/8*max(factors, 1); k < piece; k += n {
+			for k, n := 0, piece/32*max(factors, 1); k < piece; k += n {
 				terms += f.terms(at+k, min(n, piece-k), max(factors, 1))
 			}
 			if factors <= 1 {
