@@ -106,7 +106,7 @@ static int flatten(PyObject *numbers, PyObject *value) {
     if (PyFloat_Check(value) || PyLong_Check(value)) return PyList_Append(numbers, value);
     if (PyList_Check(value) || PyTuple_Check(value)) {
         PyObject *(*item)(PyObject *, Py_ssize_t) = PyList_Check(value) ? PyList_GetItem : PyTuple_GetItem;
-        for (Py_ssize_t k = 0; k < Py_SIZE(value); k++)
+        for (Py_ssize_t k = 0; k < PyObject_Size(value); k++)
             if (flatten(numbers, item(value, k))) return -1;
         return 0;
     }
@@ -122,8 +122,8 @@ static int flatten(PyObject *numbers, PyObject *value) {
 // pack(values) returns the bytes of a float64 vector, from a list of numbers and of arrays with a `tolist`.
 static PyObject *pack(PyObject *module, PyObject *values) {
     PyObject *numbers = PyList_New(0), *bytes = NULL;
-    if (numbers && !flatten(numbers, values)) bytes = PyBytes_FromStringAndSize(NULL, Py_SIZE(numbers) * sizeof(double));
-    for (Py_ssize_t k = 0; bytes && k < Py_SIZE(numbers); k++) {
+    if (numbers && !flatten(numbers, values)) bytes = PyBytes_FromStringAndSize(NULL, PyList_Size(numbers) * sizeof(double));
+    for (Py_ssize_t k = 0; bytes && k < PyList_Size(numbers); k++) {
         double number = PyFloat_AsDouble(PyList_GetItem(numbers, k));
         if (number == -1 && PyErr_Occurred()) Py_CLEAR(bytes);
         else memcpy(PyBytes_AsString(bytes) + k * sizeof number, &number, sizeof number);

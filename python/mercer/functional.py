@@ -140,7 +140,7 @@ def sobolev_loss(
 def _norm(x: ArrayLike, y: ArrayLike, options: Options, weights: ArrayLike | None) -> Tensor:
     # Where Go can read the arrays as they are, a small call checks no more.
     given: tuple[Any, ...] = (x, y) if weights is None else (x, y, weights)
-    layout = (framework := framework_of_type(x.__class__)).layout(given)
+    layout = (framework := framework_of_type(given[0].__class__)).layout(given)
     if layout and layout.is_plain:
         program = norm_program(options, *layout.shapes)
         return framework.evaluate_plain(program, NO_PARAMS, given, layout)

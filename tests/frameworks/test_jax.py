@@ -60,6 +60,13 @@ def test_transformations(name, monkeypatch):
             np.testing.assert_allclose(*pair, rtol=1e-10, atol=1e-13)
 
 
+def test_a_bad_member_of_a_batch_leaves_the_others(monkeypatch):
+    monkeypatch.setattr(jax_primitive, "_LEAST_COMPILED_WORK", 1)
+    found = jax.jit(over_lengths(by_mercer))(LENGTHS * [[1], [0], [1]], X)
+    assert np.isnan(found[1]).all()
+    np.testing.assert_allclose(found[::2], over_lengths(by_hand)(LENGTHS[::2], X), rtol=1e-12)
+
+
 def test_a_hessian_at_repeated_points():
     def function(lengths):
         return dense(Matern52().stretch(lengths)(np.tile(X, (2, 1)))).sum()

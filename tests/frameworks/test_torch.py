@@ -239,3 +239,26 @@ def test_go_reads_any_view_of_a_tensor(view, dtype):
         for matrix in (found, expected)
     )
     torch.testing.assert_close([found, *ours], [expected, *theirs])
+
+
+def test_each_call_sees_how_its_tensors_have_changed():
+    x, length = torch.tensor(X), torch.tensor(2.0, dtype=torch.float64)
+    k = EQ().stretch(length)
+    for change in [
+        lambda: None,
+        length.requires_grad_,
+        lambda: x.resize_(3, 2),
+        lambda: setattr(x, "data", x.data.float()),
+        lambda: length.data.fill_(0.5),
+        x.requires_grad_,
+        lambda: length.requires_grad_(False),
+    ]:
+        change()
+        found = dense(k(x))
+        expected = (-0.5 * ((x[:, None] - x) / length).square().sum(-1)).exp()
+        torch.testing.assert_close(found, expected)
+        leaves = [tensor for tensor in (x, length) if tensor.requires_grad]
+        assert found.requires_grad == bool(leaves)
+        if leaves:
+            gradients = (torch.autograd.grad(each.sum(), leaves) for each in (found, expected))
+            torch.testing.assert_close(*gradients, rtol=1e-5, atol=1e-5)

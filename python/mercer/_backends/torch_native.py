@@ -91,17 +91,12 @@ def in_memory(tensors: Sequence[Tensor]) -> bool:
     return True
 
 
-def layout_of(tensors: Sequence[Tensor]) -> Layout | None:
+def layout_of(arrays: Sequence[Tensor]) -> Layout | None:
     """Return the layout of dense tensors that are `in_memory`, and None for anything else."""
     try:
-        return _layout(is_grad_enabled(), *map(_traits_of, tensors)) if is_unwatched() else None
+        return _layout(is_grad_enabled(), *map(_traits_of, arrays)) if is_unwatched() else None
     except (AttributeError, TypeError):
         return None  # One is no tensor, or has symbolic sizes.
-
-
-def plain_layout(tensors: Sequence[Tensor]) -> Layout | None:
-    """Do as `layout_of` inside an operator, below whatever watches."""
-    return _layout(False, *map(_traits_of, tensors))
 
 
 @lru_cache(maxsize=1024)
@@ -109,9 +104,18 @@ def _layout(may_record: bool, *traits: tuple[Any, ...]) -> Layout | None:
     kinds, on_cpu, storages, shapes, precisions, wanted = zip(*traits, strict=True)
     if not ({*kinds} <= {*PLAIN_TYPES} and all(on_cpu) and {*storages} == {torch.strided}):
         return None
+    return layout_for(shapes, precisions, (*compress(count(), wanted),) if may_record else ())
+
+
+@lru_cache(maxsize=1024)
+def layout_for(
+    shapes: tuple[torch.Size, ...],
+    precisions: tuple[torch.dtype, ...],
+    recorded: tuple[int, ...] = (),
+) -> Layout:
+    """Return the layout of tensors that Go is known to be able to read."""
     dtypes = tuple(DTYPES.get(precision, FLOAT64) for precision in precisions)
     is_plain = len({*precisions}) == 1 and precisions[0] in DTYPES
-    recorded = (*compress(count(), wanted),) if may_record else ()
     return Layout((*map(tuple, shapes),), dtypes, is_plain, recorded)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
+from operator import attrgetter
 
 import torch
 from torch import Tensor
@@ -15,9 +16,10 @@ from mercer._backends.rule import Mask, chosen, placed
 from mercer._backends.torch_native import (
     Gradients,
     NativeCall,
+    Plan,
     is_compiling,
     is_transforming,
-    plain_layout,
+    layout_for,
     plan_of,
 )
 from mercer._imports import private
@@ -31,6 +33,7 @@ _compile_context = private("torch._guards.CompileContext.try_get", lambda: None)
 # What compiled code refers to, by names that are the same in every process, because PyTorch
 # keeps that code on disk.
 _calls: dict[str, Call] = {}
+_sizes_of = attrgetter("shape", "dtype")
 
 
 def can_evaluate(program: Program) -> bool:
@@ -66,11 +69,16 @@ class Evaluation(NativeCall):
         return placed(found, wanted)
 
 
+def _plan(program: Program, params: Parameters, inputs: list[Tensor]) -> Plan:
+    shapes, precisions = zip(*map(_sizes_of, inputs), strict=True)
+    return plan_of(program, params.live, layout_for(shapes, precisions))
+
+
 def _value(name: str, inputs: list[Tensor]) -> Tensor:
     program, params = _calls[name]
     if torch_cuda.device_of(inputs[-1]):
         return torch_cuda.value(program, params, inputs)
-    return plan_of(program, params.live, plain_layout(inputs)).value(params.filled(inputs), inputs)
+    return _plan(program, params, inputs).value(params.filled(inputs), inputs)
 
 
 def _fake_value(name: str, inputs: list[Tensor]) -> Tensor:
@@ -86,8 +94,8 @@ def _gradients(name: str, inputs: list[Tensor], seed: Tensor, wanted: list[bool]
         # Results may not share memory, as these parameters' gradients do.
         found[:count] = [g if g is None else g.clone() for g in found[:count]]
     else:
-        plan = plan_of(program, params.live, plain_layout(inputs))
-        found = plan.gradients(params.filled(inputs), inputs, seed, (*wanted,))
+        plan = _plan(program, params, inputs)
+        found = [*plan.gradients(params.filled(inputs), inputs, seed, (*wanted,))]
     return [
         (gradient if gradient.dtype is tensor.dtype else gradient.to(tensor.dtype)).contiguous()
         for gradient, tensor in zip(found, inputs, strict=True)

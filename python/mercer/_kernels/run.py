@@ -143,7 +143,7 @@ class Run:
 
     def answer(self, step: Step, registers: list[Tensor]) -> Tensor:
         """Return the result of one step."""
-        if step.maps_points and self.half is None and memo.in_progress() is None:
+        if step.call and step.maps_points and self.half is None and memo.in_progress() is None:
             x, target = registers[step.inputs[0]], self.tree.target(step.call)
             output = calls.map_points(target, self.rank, x)
             if type(output) is not type(x):

@@ -99,7 +99,7 @@ class Program:
             self.derived[key] = Program(extension.ask("program.reduced", body))
         return self.derived[key]
 
-    def run(self, params: Array, *operands: Array) -> None:
+    def run(self, params: Array, *operands: Tensor) -> None:
         """Evaluate in Go. `operands` are the arrays, and then where the outputs go.
 
         `params` is all parameters in one contiguous float64 vector. Operands are aligned

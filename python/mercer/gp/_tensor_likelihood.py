@@ -113,7 +113,7 @@ class _Likelihood(LossProgram):
     def variant(self, arrays: tuple[int, ...], backward: bool) -> LossProgram:
         return _likelihood(self._problem, arrays, backward)
 
-    def run(self, params: Array, *operands: Array) -> None:
+    def run(self, params: Array, *operands: Tensor) -> None:
         if answer := extension.go.send(self.request, params, *operands):
             if isinstance(trouble := json.loads(answer), str):
                 raise np.linalg.LinAlgError(trouble)
