@@ -13,7 +13,6 @@ import (
 	"gonum.org/v1/gonum/stat/distuv"
 
 	"github.com/mercer-ml/mercer/core/internal/family"
-	"github.com/mercer-ml/mercer/core/internal/simd"
 )
 
 // logDensities come from gonum, for a location and a scale.
@@ -129,42 +128,6 @@ func TestResultsMayOverwriteTheArguments(t *testing.T) {
 	c.Grads = [][]float64{mu, mu}
 	_, err = c.Sum(t.Context())
 	assert.ErrorContains(t, err, "slices that overlap")
-}
-
-// A prior that is an array takes the formulas, and one that is a number the fused primitive.
-func TestThePrimitiveFollowsTheFormulas(t *testing.T) {
-	followsTheFormulas[float32](t, 2e-6)
-	followsTheFormulas[float64](t, 4e-15)
-}
-
-func followsTheFormulas[T simd.Float](t *testing.T, tolerance float64) {
-	rng := rand.New(rand.NewPCG(6, 0))
-	for trial := range 36 {
-		n, spread := 2+rng.IntN([]int{40, 9000}[trial%2]), []float64{0.01, 1, 10}[trial%3]
-		mu, sigma := make([]T, n), make([]T, n)
-		for k := range n {
-			mu[k], sigma[k] = T(rng.NormFloat64()), T(0.3*math.Exp(spread*(3*rng.Float64()-2)))
-		}
-		var totals [2]float64
-		var gradients [2][]T
-		for k, length := range []int{1, n} {
-			gradients[k] = make([]T, 2*n)
-			total, err := Slices[T]{
-				Spec: Spec{Measure: GeometricJS, Posterior: family.Normal, Prior: family.Normal}, Samples: 1, Alpha: float64(trial/6%2) / 2,
-				Args: [][]T{mu, sigma, {0.25}, slices.Repeat([]T{0.3}, length)}, Grads: [][]T{gradients[k][:n], gradients[k][n:]}, Mean: true,
-			}.Sum(t.Context())
-			require.NoError(t, err)
-			totals[k] = total
-		}
-		assert.InEpsilon(t, totals[1], totals[0], tolerance)
-		for k, expected := range gradients[1] {
-			// The terms of a gradient by σ may cancel.
-			size := math.Abs(float64(expected)) + 30*float64(1+mu[k%n]*mu[k%n])/float64(n)
-			if gap := math.Abs(float64(expected - gradients[0][k])); !(gap <= 2*tolerance*size) {
-				require.Equal(t, expected, gradients[0][k], "trial %d", trial)
-			}
-		}
-	}
 }
 
 // A total shares logarithms between elements, unless their scales are extreme.

@@ -24,9 +24,8 @@ func NewParams(numbers []float64, alpha, weight float64, key uint64, samples int
 	return append(slices.Clip(numbers), alpha, weight, high, low, float64(samples))
 }
 
-func (p Params) alpha() float64  { return p[len(p)-5] }
-func (p Params) weight() float64 { return p[len(p)-4] }
-func (p Params) samples() int    { return int(p[len(p)-1]) }
+func (p Params) alpha() float64 { return p[len(p)-5] }
+func (p Params) samples() int   { return int(p[len(p)-1]) }
 
 // Scale multiplies the weight.
 func (p Params) Scale(by float64) { p[len(p)-4] *= by }
@@ -60,12 +59,6 @@ func (s Spec) Run(ctx context.Context, params Params, operands ...tile.Array) (f
 }
 
 func (s Spec) runOnce(ctx context.Context, params Params, operands []tile.Array) (float64, error) {
-	if s.isFused(params, operands) {
-		if operands[0].ItemSize == 4 {
-			return runFused[float32](ctx, s.Measure, params, operands)
-		}
-		return runFused[float64](ctx, s.Measure, params, operands)
-	}
 	c := idle.Get().(*call)
 	defer func() {
 		clear(c.operands)

@@ -40,7 +40,6 @@ var avx2 = instructionSet{
 		Dot:           avx2Dot32,
 		SumAbove:      avx2SumAbove32,
 		SumRatioKL:    avx2SumRatioKL32,
-		SumGaussian:   avx2SumGaussian32,
 		RowSums:       avx2RowSums32,
 		RowAbsSums:    avx2RowAbsSums32,
 		RowSqDist:     avx2RowSqDist32,
@@ -107,7 +106,6 @@ var avx2 = instructionSet{
 		Dot:           avx2Dot64,
 		SumAbove:      avx2SumAbove64,
 		SumRatioKL:    avx2SumRatioKL64,
-		SumGaussian:   avx2SumGaussian64,
 		RowSums:       avx2RowSums64,
 		RowAbsSums:    avx2RowAbsSums64,
 		RowSqDist:     avx2RowSqDist64,
@@ -349,12 +347,6 @@ func avx2SumRatioKL32(a []float32, grouped int) float64
 
 //go:noescape
 func avx2SumRatioKL64(a []float64, grouped int) float64
-
-//go:noescape
-func avx2SumGaussian32(byMu []float32, bySigma []float32, mu []float32, sigma []float32, numbers []float32, js int, factors int) float64
-
-//go:noescape
-func avx2SumGaussian64(byMu []float64, bySigma []float64, mu []float64, sigma []float64, numbers []float64, js int, factors int) float64
 
 //go:noescape
 func avx2RowSums32(dst []float32, a []float32, width int)

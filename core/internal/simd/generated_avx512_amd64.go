@@ -40,7 +40,6 @@ var avx512 = instructionSet{
 		Dot:           avx512Dot32,
 		SumAbove:      avx512SumAbove32,
 		SumRatioKL:    avx512SumRatioKL32,
-		SumGaussian:   avx512SumGaussian32,
 		RowSums:       avx512RowSums32,
 		RowAbsSums:    avx512RowAbsSums32,
 		RowSqDist:     avx512RowSqDist32,
@@ -107,7 +106,6 @@ var avx512 = instructionSet{
 		Dot:           avx512Dot64,
 		SumAbove:      avx512SumAbove64,
 		SumRatioKL:    avx512SumRatioKL64,
-		SumGaussian:   avx512SumGaussian64,
 		RowSums:       avx512RowSums64,
 		RowAbsSums:    avx512RowAbsSums64,
 		RowSqDist:     avx512RowSqDist64,
@@ -349,12 +347,6 @@ func avx512SumRatioKL32(a []float32, grouped int) float64
 
 //go:noescape
 func avx512SumRatioKL64(a []float64, grouped int) float64
-
-//go:noescape
-func avx512SumGaussian32(byMu []float32, bySigma []float32, mu []float32, sigma []float32, numbers []float32, js int, factors int) float64
-
-//go:noescape
-func avx512SumGaussian64(byMu []float64, bySigma []float64, mu []float64, sigma []float64, numbers []float64, js int, factors int) float64
 
 //go:noescape
 func avx512RowSums32(dst []float32, a []float32, width int)

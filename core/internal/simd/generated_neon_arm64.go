@@ -40,7 +40,6 @@ var neon = instructionSet{
 		Dot:           neonDot32,
 		SumAbove:      neonSumAbove32,
 		SumRatioKL:    neonSumRatioKL32,
-		SumGaussian:   neonSumGaussian32,
 		RowSums:       neonRowSums32,
 		RowAbsSums:    neonRowAbsSums32,
 		RowSqDist:     neonRowSqDist32,
@@ -107,7 +106,6 @@ var neon = instructionSet{
 		Dot:           neonDot64,
 		SumAbove:      neonSumAbove64,
 		SumRatioKL:    neonSumRatioKL64,
-		SumGaussian:   neonSumGaussian64,
 		RowSums:       neonRowSums64,
 		RowAbsSums:    neonRowAbsSums64,
 		RowSqDist:     neonRowSqDist64,
@@ -349,12 +347,6 @@ func neonSumRatioKL32(a []float32, grouped int) float64
 
 //go:noescape
 func neonSumRatioKL64(a []float64, grouped int) float64
-
-//go:noescape
-func neonSumGaussian32(byMu []float32, bySigma []float32, mu []float32, sigma []float32, numbers []float32, js int, factors int) float64
-
-//go:noescape
-func neonSumGaussian64(byMu []float64, bySigma []float64, mu []float64, sigma []float64, numbers []float64, js int, factors int) float64
 
 //go:noescape
 func neonRowSums32(dst []float32, a []float32, width int)

@@ -65,10 +65,6 @@ type Ops[T Float] struct {
 	// SumRatioKL is Σ (a² − 1)/2 − log a, summed likewise, or NaN if an a is subnormal. If grouped
 	// is 1 it is faster and as accurate, but NaN where a product of eight elements leaves the range.
 	SumRatioKL func(a []T, grouped int) float64
-	// SumGaussian is Σ KL(N(mu, sigma²) ‖ N(m, s²)), or if js is 1 twice the sum of the geometric JS at α = ½.
-	// numbers has m, s, 1/s and a weight. Unless they are empty, byMu and bySigma get the gradients of the
-	// divergence times that weight. So many factors share a logarithm, and give NaN if they leave the range.
-	SumGaussian func(byMu, bySigma, mu, sigma, numbers []T, js, factors int) float64
 
 	// RowSums sets dst[i] = Σ_c a[i·width+c], and RowAbsSums adds absolute values.
 	RowSums, RowAbsSums func(dst, a []T, width int)

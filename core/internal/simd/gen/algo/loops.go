@@ -14,20 +14,6 @@ func sweep(f *ir.Func, left ir.Int, block int, body func(vectors int, part ir.Pa
 	}
 }
 
-// walk is sweep that moves the pointers itself, up to the very end.
-func walk(f *ir.Func, left ir.Int, block int, body func(vectors int, part ir.Part), pointers ...ir.Ptr) {
-	sweep(f, left, block, func(vectors int, part ir.Part) {
-		body(vectors, part)
-		for _, p := range pointers {
-			if part == nil {
-				advance(f, vectors*f.Lanes, p)
-			} else {
-				f.Advance(p, left)
-			}
-		}
-	})
-}
-
 // widest covers left elements by blocks of most vectors, and then by one block of as
 // many as the rest needs. The last vector may reach beyond the elements.
 func widest(f *ir.Func, left ir.Int, most int, body func(vectors int)) {

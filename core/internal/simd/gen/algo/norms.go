@@ -125,6 +125,20 @@ func rowNorms(n norm) {
 	})
 }
 
+// walk is sweep that moves the pointers itself, up to the very end.
+func (n norm) walk(left ir.Int, block int, body func(vectors int, part ir.Part), pointers ...ir.Ptr) {
+	sweep(n.Func, left, block, func(vectors int, part ir.Part) {
+		body(vectors, part)
+		for _, p := range pointers {
+			if part == nil {
+				advance(n.Func, vectors*n.Lanes, p)
+			} else {
+				n.Advance(p, left)
+			}
+		}
+	})
+}
+
 // longRow sums a row in two levels, so that little rounding builds up. It moves a and b past the row.
 // With two parts, the second total is that of b alone.
 func (n norm) longRow(a, b ir.Ptr, left ir.Int, parts int) vec {
@@ -132,7 +146,7 @@ func (n norm) longRow(a, b ir.Ptr, left ir.Int, parts int) vec {
 	n.While(left, ">", ir.N(0), func() {
 		length, sums := capped(n.Func, left, ir.N(64*n.Lanes)), n.Zeros(4*parts)
 		n.Set(left, n.Minus(left, length))
-		walk(n.Func, length, 4, func(vectors int, part ir.Part) {
+		n.walk(length, 4, func(vectors int, part ir.Part) {
 			for i := range vectors {
 				ofB := n.Load(ir.At(b).Plus(i*n.Lanes), 1, part)
 				if n.include(sums.One(i), n.Sub(n.Load(ir.At(a).Plus(i*n.Lanes), 1, part), ofB)); parts == 2 {
@@ -167,7 +181,7 @@ func colNorms(n norm) {
 		// The processor cannot foresee this order, so what follows is fetched meanwhile, in the order of memory.
 		const line = 64
 		nextA, nextB := n.Plus(a, n.Arg("ahead")), n.Plus(b, n.Arg("ahead"))
-		walk(n.Func, n.Copy(width), 4, func(vectors int, part ir.Part) {
+		n.walk(n.Copy(width), 4, func(vectors int, part ir.Part) {
 			sums, rowOfA, rowOfB := n.Load(ir.At(dst), vectors, part), n.Copy(a), n.Copy(b)
 			n.Consume(n.Arg("rows"), 1, func() {
 				for offset := 0; offset < vectors*n.VectorBytes; offset += line {
@@ -228,7 +242,7 @@ func slopes(byRow bool) func(*ir.Func) {
 					f.Set(factors, f.Base("factors"))
 					f.Set(peaks, f.Base("peaks"))
 				}
-				walk(n.Func, f.Copy(width), f.Chains, func(vectors int, part ir.Part) {
+				n.walk(f.Copy(width), f.Chains, func(vectors int, part ir.Part) {
 					for i := range vectors {
 						if !byRow {
 							factor, peak = f.Load(ir.At(factors).Plus(i*f.Lanes), 1, part), f.Load(ir.At(peaks).Plus(i*f.Lanes), 1, part)

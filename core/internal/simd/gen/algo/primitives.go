@@ -67,7 +67,6 @@ var Primitives = []Primitive{
 	{"Dot", params("a b []T"), 1, dot},
 	{"SumAbove", params("a bound []T"), 4, sumAbove},
 	{"SumRatioKL", params("a []T", "grouped int"), 4, sumRatioKL},
-	{"SumGaussian", params("byMu bySigma mu sigma numbers []T", "js factors int"), 1, sumGaussian},
 	{"RowSums", params("dst a []T", "width int"), 1, rowSums},
 	{"RowAbsSums", params("dst a []T", "width int"), 1, rowAbsSums},
 	{"RowSqDist", params("dst a b w []T", "width int"), 1, rowSqDist},
