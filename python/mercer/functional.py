@@ -16,7 +16,7 @@ from mercer._losses import checks
 from mercer._losses.families import Distributions
 from mercer._losses.keys import AnySeed
 from mercer._losses.measure import Measure
-from mercer._losses.norm import Options, norm, norm_options, norm_program
+from mercer._losses.norm import Options, norm, norm_options, plain_program
 from mercer._losses.sampled import sampled
 from mercer._runtime.program import NO_PARAMS
 from mercer._typing import Array, ArrayLike, Tensor, TensorT
@@ -142,8 +142,7 @@ def _norm(x: ArrayLike, y: ArrayLike, options: Options, weights: ArrayLike | Non
     given: tuple[Any, ...] = (x, y) if weights is None else (x, y, weights)
     layout = (framework := framework_of_type(given[0].__class__)).layout(given)
     if layout and layout.is_plain:
-        program = norm_program(options, *layout.shapes)
-        return framework.evaluate_plain(program, NO_PARAMS, given, layout)
+        return framework.evaluate_plain(plain_program(options, layout), NO_PARAMS, given, layout)
     check_aligned(x, y)
     if weights is not None:
         check_aligned(x, weights, ("x", "weights"))

@@ -15,10 +15,10 @@ from mercer._kernels.expression import Expression
 from mercer._kernels.gradient import gradient
 from mercer._kernels.inputs import check_labels
 from mercer._kernels.node import ask, operate
-from mercer._kernels.run import Run, as_dense
+from mercer._kernels.run import Run
 from mercer._kernels.tokens import Columns, Hyperparameter, PointFunction, numeric
 from mercer._typing import Array, ArrayLike, Seed, Tensor, TensorT
-from mercer.matrix import AbstractMatrix
+from mercer.matrix import AbstractMatrix, Dense
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from scipy.sparse.linalg import LinearOperator
 
-_ndarray = np.ndarray
+_ndarray, _new = np.ndarray, object.__new__
 
 
 def _is_array(value: object) -> bool:
@@ -117,7 +117,12 @@ class Kernel(Expression):
         if output is None:
             run = Run(self, job, x, y)
             return run.result() if tree else run.custom(self, method)
-        return output if job == "elwise" else as_dense(output)
+        if job == "elwise":
+            return output
+        # The constructor's checks would take a tenth of a small call.
+        matrix = _new(Dense)
+        matrix.mat = output
+        return matrix
 
     @overload
     def matvec(self, x: ArrayLike, y: ArrayLike | None, v: TensorT) -> TensorT: ...

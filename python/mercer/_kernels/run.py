@@ -21,13 +21,6 @@ if TYPE_CHECKING:
 _WITHOUT_STRUCTURE = {"matrix": "dense", "matvec": "dense matvec"}
 
 
-def as_dense(array: Tensor) -> matrix.Dense:
-    """Return a result as a matrix. The constructor's checks would take a tenth of a small call."""
-    result = object.__new__(matrix.Dense)
-    result.mat = array
-    return result
-
-
 class Run:
     """One evaluation of an expression. `options` are further fields of Go's request."""
 
@@ -117,7 +110,7 @@ class Run:
             array = array[..., 0]
         if self.is_mixed or array.dtype is not self.dtype:
             array = self.finished(array)
-        return as_dense(array) if job == "matrix" else array
+        return matrix.Dense(array) if job == "matrix" else array
 
     def _chunk(self, first: Round, start: int) -> Tensor:
         registers = [calls.rows_of(a, start, first.chunk) for a in self.given[:V]] + self.given[V:]

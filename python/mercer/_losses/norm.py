@@ -285,6 +285,10 @@ def _next_points(
 
 
 norm_program = lru_cache(maxsize=1024)(_Norm)
+# A layout is a quicker key than its shapes.
+plain_program = lru_cache(maxsize=1024)(
+    lambda options, layout: norm_program(options, *layout.shapes)
+)
 
 
 @lru_cache(maxsize=256)
