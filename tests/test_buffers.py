@@ -2,6 +2,7 @@
 
 import _thread
 import operator
+import signal
 
 import jax.numpy as jnp
 import numpy as np
@@ -41,7 +42,10 @@ def test_idle_memory_is_bounded():
     assert 0 < sum(map(len, buffers._idle.values())) <= buffers.MOST_IDLE_BYTES
 
 
-def test_ctrl_c_is_not_lost_while_a_result_is_freed():
+def test_ctrl_c_is_not_lost_while_a_result_is_freed(request):
+    # A background job ignores SIGINT, and Python then installs no handler.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     held = [dense(EQ()(X))]
     address = held[0].ctypes.data
     with pytest.raises(KeyboardInterrupt):
