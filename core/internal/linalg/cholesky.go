@@ -16,6 +16,8 @@ import (
 	"gonum.org/v1/gonum/blas"
 	"gonum.org/v1/gonum/blas/blas64"
 	"gonum.org/v1/gonum/mat"
+
+	"github.com/mercer-ml/mercer/core/internal/schedule"
 )
 
 // ErrNotPositive marks a matrix that no small jitter makes positive definite.
@@ -86,7 +88,7 @@ func FactorizeAsIs(ctx context.Context, a *mat.Dense) bool {
 func factorize(ctx context.Context, a blas64.General, floors []float64) bool {
 	n := a.Rows
 	if n > longestStrip {
-		half := min(longestStrip, stripWidth*ceil(n, 2*stripWidth))
+		half := min(longestStrip, stripWidth*schedule.CeilDiv(n, 2*stripWidth))
 		pivot, below, rest := view(a, 0, half, 0, half), view(a, half, n, 0, half), view(a, half, n, half, n)
 		if !factorize(ctx, pivot, floors) {
 			return false

@@ -12,6 +12,7 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/parallel"
 	"github.com/mercer-ml/mercer/core/internal/prefetch"
+	"github.com/mercer-ml/mercer/core/internal/schedule"
 	"github.com/mercer-ml/mercer/core/internal/simd"
 )
 
@@ -86,7 +87,7 @@ func multiplyFew(ctx context.Context, c blas64.General, alpha float64, a blas64.
 	for i := range c.Rows {
 		scale(row(c, i), beta)
 	}
-	workers := workersFor(ceil(c.Cols, leastCols), productsPerRead*c.Cols*a.Cols)
+	workers := workersFor(schedule.CeilDiv(c.Cols, leastCols), productsPerRead*c.Cols*a.Cols)
 	fault.Check(parallel.Run(ctx, workers, workers, func(_, task int) {
 		first, last := task*c.Cols/workers, (task+1)*c.Cols/workers
 		if b.op == blas.Trans {
@@ -136,7 +137,7 @@ func (p *product) run(ctx context.Context) {
 		return
 	}
 	workers := workersFor(rows, rows*cols*p.depth)
-	down, across := ceil(rows, taskRows), ceil(cols, panelCols)
+	down, across := schedule.CeilDiv(rows, taskRows), schedule.CeilDiv(cols, panelCols)
 	for workers > 1 && down*across < tasksPerWorker*workers {
 		if rows/down < cols/across && cols/across > sliverCols {
 			across++
@@ -144,7 +145,7 @@ func (p *product) run(ctx context.Context) {
 			down++
 		}
 	}
-	height, width := bandRows*ceil(rows, down*bandRows), sliverCols*ceil(cols, sliverCols*across)
+	height, width := bandRows*schedule.CeilDiv(rows, down*bandRows), sliverCols*schedule.CeilDiv(cols, sliverCols*across)
 	for first := 0; first < max(p.depth, 1); first += longestPass {
 		share(ctx, workers, down*across, func(s *scratch, task int) {
 			// The last rows of a triangle are the longest, so they go first.
@@ -167,7 +168,7 @@ func (p *product) tile(s *scratch, top, bottom, left, right, first, last int) {
 	}
 	pairs := &simd.Pairs[float64]{Stride: sliverCols}
 	for k := first; k < last; k += pairs.Width {
-		pairs.Width = ceil(last-k, ceil(last-k, panelDepth))
+		pairs.Width = schedule.CeilDiv(last-k, schedule.CeilDiv(last-k, panelDepth))
 		for j := left; j < right; j += sliverCols {
 			p.b.copyTo(s.panel[(j-left)*pairs.Width:], sliverCols, k, j, pairs.Width, min(sliverCols, right-j))
 		}

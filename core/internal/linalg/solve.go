@@ -8,6 +8,7 @@ import (
 
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/parallel"
+	"github.com/mercer-ml/mercer/core/internal/schedule"
 )
 
 // ForSize returns the context for work on a matrix of so many entries. One that fits the
@@ -22,7 +23,7 @@ func ForSize(ctx context.Context, entries int) context.Context {
 
 // inStrips calls do on each strip of so many rows, in their order and on all cores.
 func inStrips(ctx context.Context, rows, products int, do func(s *scratch, first, last int)) {
-	strips := ceil(rows, stripWidth)
+	strips := schedule.CeilDiv(rows, stripWidth)
 	share(ctx, workersFor(strips, products), strips, func(s *scratch, k int) {
 		do(s, k*stripWidth, min((k+1)*stripWidth, rows))
 	})
@@ -56,7 +57,7 @@ func divide(ctx context.Context, b blas64.General, op blas.Transpose, l blas64.G
 		transpose(upper, l)
 		solveInStrips(ctx, b, func(s *strip) { s.backward(upper) })
 	default:
-		half := sliverCols * ceil(n, 2*sliverCols)
+		half := sliverCols * schedule.CeilDiv(n, 2*sliverCols)
 		divideInParts(ctx, b, op, view(l, 0, half, 0, half), view(l, half, n, 0, half), view(l, half, n, half, n))
 	}
 }

@@ -62,5 +62,3 @@ func mirror(a blas64.General, upwards bool) {
 		}
 	}
 }
-
-func ceil(a, b int) int { return (a + b - 1) / b }

@@ -63,8 +63,7 @@ def is_transforming() -> bool:
 
 def is_unwatched() -> bool:
     """Return whether no tracer, transformation or dispatch mode follows PyTorch's operations."""
-    traced = is_compiling() or _in_functorch() or _in_jit_trace() or _in_dispatch_mode()
-    return not traced and getattr(forward_ad, "_current_level", 0) < 0
+    return not (is_tracing() or in_forward_mode() or _in_dispatch_mode())
 
 
 def is_capturing() -> bool:

@@ -135,7 +135,7 @@ class Program:
     ) -> Array:
         """Return the one output, for arrays of a dtype. They may be PyTorch's."""
         output = _output_allocator(self, dtype, *map(_shape_of, arrays))()
-        extension.go.send(self.request, params, *arrays, output)
+        self.run(params, *arrays, output)
         return output
 
     def backward(

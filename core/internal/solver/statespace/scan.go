@@ -8,6 +8,7 @@ import (
 	"github.com/mercer-ml/mercer/core/internal/fault"
 	"github.com/mercer-ml/mercer/core/internal/linalg"
 	"github.com/mercer-ml/mercer/core/internal/parallel"
+	"github.com/mercer-ml/mercer/core/internal/schedule"
 	"github.com/mercer-ml/mercer/core/internal/simd"
 	"github.com/mercer-ml/mercer/core/internal/solver"
 )
@@ -52,18 +53,16 @@ func newScan(p process, times []float64, noise solver.Noise) *scan {
 	if 2*n >= wideLanes*shortest && p.Size() <= 16 {
 		s.lanes = wideLanes
 	}
-	groups := ceil(n, s.lanes*longestSegment)
+	groups := schedule.CeilDiv(n, s.lanes*longestSegment)
 	if n >= 2*s.lanes*shortest {
 		groups += groups % 2
 	}
 	// On few points, a step costs about as much as two joins.
-	s.length = max(ceil(n, groups*s.lanes), min(int(math.Sqrt(float64(n)/2)), shortest))
-	s.segments = ceil(n, s.length)
-	s.groups = ceil(s.segments, s.lanes)
+	s.length = max(schedule.CeilDiv(n, groups*s.lanes), min(int(math.Sqrt(float64(n)/2)), shortest))
+	s.segments = schedule.CeilDiv(n, s.length)
+	s.groups = schedule.CeilDiv(s.segments, s.lanes)
 	return s
 }
-
-func ceil(a, b int) int { return (a + b - 1) / b }
 
 // reserve refuses a scan that gives some number of values for each point, if memory cannot hold it.
 func (s *scan) reserve(values int) {
