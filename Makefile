@@ -10,7 +10,7 @@ CGO = CGO_CPPFLAGS="-I$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_pat
 
 .PHONY: wheels test-wheels test-emulated notices samples
 .PHONY: docs figures
-.PHONY: demo test bench setup setup-floors extension bindings lint test-go test-neon test-python test-floors test-gpu sanitize-gpu gpu check-generated
+.PHONY: demo test bench setup setup-and-wheels setup-floors extension bindings lint test-go test-neon test-python test-floors test-gpu sanitize-gpu gpu check-generated
 
 .venv/bin/python:
 	python3 -m venv .venv
@@ -28,13 +28,15 @@ setup: .venv/bin/python
 	$(INSTALL) --no-deps $(PEERS)
 
 # Downloads and single-threaded tools run beside other work. Python's tests get the machine to themselves.
+# The wheels are done before lint starts, which would read the sdist's passing copy of the source.
 test:
-	$(MAKE) -j2 setup test-go
+	$(MAKE) -j2 setup-and-wheels test-go
 	$(MAKE) check-generated
-	$(if $(shell command -v micromamba),,@echo "test-wheels will not run: it needs micromamba")
-	RUN_NOTEBOOKS=false $(MAKE) -j2 $(if $(shell command -v micromamba),test-wheels) \
-		lint setup-floors docs $(if $(shell command -v $(QEMU)),test-neon)
+	RUN_NOTEBOOKS=false $(MAKE) -j2 lint setup-floors docs $(if $(shell command -v $(QEMU)),test-neon)
 	$(MAKE) test-python test-floors
+
+setup-and-wheels: setup
+	$(if $(shell command -v micromamba),$(MAKE) test-wheels,@echo "test-wheels was not run: it needs micromamba")
 
 # GPyTorch imports KeOps if it is there, which runs a compiler, so the tests go without it.
 bench: setup
@@ -132,7 +134,8 @@ test-wheels: wheels build/actionlint
 	$(PYTHON) -m pytest -q release/test_wheels.py
 	build/actionlint/bin/actionlint .github/workflows/*.yml
 
-build/actionlint:
+# This waits its turn: micromamba's processes share one cache, and can fail when run side by side.
+build/actionlint: | wheels
 	micromamba create --yes --quiet --override-channels --channel conda-forge --prefix $(CURDIR)/$@ actionlint
 
 # The wheels for arm64 and for Windows, under qemu and Wine.
