@@ -65,31 +65,46 @@ func dampingRatio(s algebra.Scope) *formula.Expr {
 var shoProfile = formula.Define("sho", func(order int, _ float64, args []*formula.Expr) *formula.Expr {
 	g, zeta := args[0].Graph(), args[1]
 	tau := args[0].Max(g.ByPrecision(1e-36, 1e-200)).Min(g.ByPrecision(1e24, 1e100)).Sqrt()
-	// The derivatives of sinc cancel near 0 at every damping.
-	cosine, sinc := oscillation(tau, zeta, order > 0)
 	switch order {
 	case 0:
-		return sinc.Mul(tau).Mul(zeta).Add(cosine)
+		return shoByDamping.Of(zeta, tau)
 	case 1:
+		// The derivatives of sinc cancel near 0 at every damping.
+		_, sinc, _ := oscillation(tau, zeta, true)
 		return sinc.Times(-0.5)
 	}
 	return nil
 })
 
-// oscillation returns exp(−ζτ)·cos ητ and exp(−ζτ)·sin(ητ)/ητ.
+// shoByDamping is the kernel as a function of ζ and τ. Near τ = 0 its slope is τ³/3,
+// which the chain rule would leave as a difference of terms of size τ.
+var shoByDamping = formula.Define("sho_by_damping", func(order int, _ float64, args []*formula.Expr) *formula.Expr {
+	zeta, tau := args[0], args[1]
+	cosine, sinc, gap := oscillation(tau, zeta, false)
+	switch order {
+	case 0:
+		return sinc.Mul(tau).Mul(zeta).Add(cosine)
+	case 1:
+		return gap.Mul(tau)
+	}
+	return nil
+})
+
+// oscillation returns exp(−ζτ)·cos ητ, exp(−ζτ)·sin(ητ)/ητ, and the second less the first, over η².
 //
-// Both are power series in (ητ)², which serve near 0, and so across critical damping.
-// Well below that damping the series are skipped, unless alwaysSeries is set.
+// Each has a power series in (ητ)², which serves near 0, and so across critical damping.
+// Well below that damping the first two skip their series, unless alwaysSeries is set.
 // Every branch stays finite where another is chosen, and so do its derivatives.
-func oscillation(tau, zeta *formula.Expr, alwaysSeries bool) (cosine, sinc *formula.Expr) {
+func oscillation(tau, zeta *formula.Expr, alwaysSeries bool) (cosine, sinc, gap *formula.Expr) {
 	const seriesEnd, seriesTerms = 0.25, 8
 	g := tau.Graph()
 	etaSquared := zeta.Neg().Plus(1).Mul(zeta.Plus(1))
 	square := etaSquared.Mul(tau.Square())
-	even, odd := make([]float64, seriesTerms), make([]float64, seriesTerms)
+	var even, odd, between [seriesTerms]float64
 	for k := range even {
 		even[k] = float64(1-2*(k%2)) / factorial(2*k)
 		odd[k] = even[k] / float64(2*k+1)
+		between[k] = odd[k] / float64(2*k+3)
 	}
 	near := square.Min(g.Const(1)).Max(g.Const(-1))
 	eta := etaSquared.Abs().Max(g.Const(1e-18)).Sqrt()
@@ -99,23 +114,29 @@ func oscillation(tau, zeta *formula.Expr, alwaysSeries bool) (cosine, sinc *form
 	angle, decay := eta.Mul(tau).Max(ifDamped(g.Const(seriesEnd), g.Const(1e-30))), tau.Mul(zeta.Neg()).Exp()
 	// Overdamped, the rates are ζ + |η| and its reciprocal.
 	slow, fast := tau.Div(zeta.Add(eta).Neg()).Exp().Times(0.5), tau.Mul(zeta.Add(eta).Neg()).Exp().Times(0.5)
+	ifNear := func(then, otherwise *formula.Expr) *formula.Expr {
+		return square.Abs().IfLess(g.Const(seriesEnd), then, otherwise)
+	}
 	choose := func(series []float64, under, over *formula.Expr) *formula.Expr {
 		far := g.Const(0).IfLess(etaSquared, under.Mul(decay), over)
-		anywhere := square.Abs().IfLess(g.Const(seriesEnd), near.Poly(series...).Mul(decay), far)
+		anywhere := ifNear(near.Poly(series...).Mul(decay), far)
 		if alwaysSeries {
 			return anywhere
 		}
 		return ifDamped(anywhere, far)
 	}
 	halfTurns, inverse := angle.Times(1/math.Pi), angle.Inv()
-	return choose(even, halfTurns.CosPi(), slow.Add(fast)), choose(odd, halfTurns.SinPi().Mul(inverse), slow.Sub(fast).Mul(inverse))
+	cosine = choose(even[:], halfTurns.CosPi(), slow.Add(fast))
+	sinc = choose(odd[:], halfTurns.SinPi().Mul(inverse), slow.Sub(fast).Mul(inverse))
+	divisor := g.Const(0).IfLess(etaSquared.Abs(), etaSquared, g.Const(1))
+	return cosine, sinc, ifNear(near.Poly(between[:]...).Mul(decay).Mul(tau.Square()), sinc.Sub(cosine).Mul(divisor.Inv()))
 }
 
 // shoModel has the state (f, f′/omega), whose covariance is the identity.
 func shoModel(s algebra.Scope) *markov.Model {
 	zeta, one := dampingRatio(s), s.Const(1)
 	tau := distance.Lag(s.X, s.Y).Mul(s.Param(0)).Min(s.Const(1e50))
-	cosine, sinc := oscillation(tau, zeta, true)
+	cosine, sinc, _ := oscillation(tau, zeta, true)
 	response := sinc.Mul(tau)
 	damped := response.Mul(zeta)
 	kernel := cosine.Add(damped)

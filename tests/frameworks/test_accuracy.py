@@ -7,7 +7,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from frameworks.adapters import NATIVE, REPLAYED, jax_vmap, torch_backward, torch_func
-from mercer import CEQ, EQ, RQ, Delta, LogKernel, Matern12, Matern32, Matern52, dense
+from mercer import CEQ, EQ, RQ, SHO, Delta, LogKernel, Matern12, Matern32, Matern52, dense
 
 MODES = [*NATIVE, *REPLAYED, jax_vmap]
 
@@ -45,6 +45,20 @@ def test_a_length_scale_at_repeated_points(mode):
 
     (slope,) = mode(function, [np.array(1.0)], np.ones((3, 3)))[1]
     assert slope == pytest.approx(2.305761551541183, rel=1e-14)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    ("kind", "leading_term"),
+    [
+        (RQ, lambda r, a: -(r**4) / (8 * a * a)),
+        (lambda q: SHO(1, q), lambda r, q: -(r**3) / (6 * q * q)),
+    ],
+    ids=["RQ", "SHO"],
+)
+def test_a_shape_at_close_points(kind, leading_term, mode):
+    (slope,) = mode(lambda a: dense(kind(a)([1e-13], [0])), [np.array(3.0)], np.ones((1, 1)))[1]
+    assert slope == pytest.approx(leading_term(1e-13, 3), rel=1e-12, abs=0)
 
 
 @pytest.mark.parametrize("mode", MODES)

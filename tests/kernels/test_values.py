@@ -1,6 +1,7 @@
 """Values against their definitions, at 50 digits."""
 
 from fractions import Fraction
+from functools import partial
 
 import mpmath as mp
 import numpy as np
@@ -67,6 +68,29 @@ def test_slopes_of_radial_kernels(k, profile):
         _, found, _ = k.gradient([r], [0], [[1]], inputs=True)
         wanted = (profile(r + mp.mpf(1e-15)) - profile(r - mp.mpf(1e-15))) / mp.mpf(2e-15)
         assert found.item() == pytest.approx(float(wanted), rel=1e-10)
+
+
+def oscillator(r, q):
+    return mp.expm(mp.matrix([[0, 1], [-1, -1 / q]]) * r)[0, 0]
+
+
+SHAPES = {
+    "RQ": (m.RQ, lambda r, alpha: (1 + r * r / (2 * alpha)) ** -alpha),
+    "SHO": (lambda q: m.SHO(m.fixed(1.0), q), oscillator),
+}
+
+
+@pytest.mark.parametrize("shape", [2.0**-10, 0.125, 0.5, 0.5625, 3.0, 1024.0, 2.0**26])
+@pytest.mark.parametrize("name", SHAPES)
+def test_gradients_by_a_shape_keep_their_digits_between_close_points(name, shape):
+    kind, profile = SHAPES[name]
+    for r in np.float32([1e-4, 0.01, 0.1, 0.25, 0.27, 0.45, 0.62, 0.64, 1, 2.5]):
+        wanted = mp.diff(partial(profile, mp.mpf(float(r))), shape)
+        for dtype, tolerance in PRECISIONS:
+            x, y, weight = np.array([[[r]], [[0]], [[1]]], dtype)
+            found = kind(shape).gradient(x, y, weight)[-1]
+            assert found == pytest.approx(float(wanted), rel=tolerance, abs=1e-38)
+    assert kind(shape).gradient([1e200], [0], [[1]])[-1] == 0
 
 
 def test_other_definitions():
