@@ -37,3 +37,5 @@ for sharded_layers in ([], [0], [0, 2]):
         for expected, found in zip(whole.parameters(), model.parameters(), strict=True):
             torch.testing.assert_close(found.grad.full_tensor(), expected.grad)
 dist.destroy_process_group()
+# Gloo's threads outlive that call, and abort if they free a tensor while Python shuts down.
+os._exit(0)
