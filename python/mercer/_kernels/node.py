@@ -110,18 +110,24 @@ def _send(lines: tuple[str, ...]) -> tuple[type[Node] | None, str]:
     return answer
 
 
-def _answer(operation: str, operands: tuple[Node, ...], tokens: str) -> tuple[str, Sequence[Node]]:
-    """Return Go's answer, and all the nodes if it needed more than the operands' views."""
+def _answer(operation: str, operands: tuple[Node, ...], tokens: str) -> str:
+    """Return Go's answer, from the operands' views if those are enough."""
     lines = "expression.operate", operation, tokens, *map(_view_of, operands)
-    if (answer := (_answers.get(lines) or _send(lines))[1]) != "?":
-        return answer, ()
+    answer = (_answers.get(lines) or _send(lines))[1]
+    return _answer_in_full(operation, operands, tokens)[0] if answer == "?" else answer
+
+
+def _answer_in_full(
+    operation: str, operands: tuple[Node, ...], tokens: str
+) -> tuple[str, Sequence[Node]]:
+    """Return Go's answer from a listing of all the nodes, and those nodes."""
     listing = Listing(*operands)
     return listing.operate(operation, tokens, listing.classes()), listing.nodes
 
 
 def ask(question: str, *operands: Node) -> Any:
     """Return the answer to one of core/bridge's questions."""
-    return json.loads(_answer(question, operands, "")[0])
+    return json.loads(_answer(question, operands, ""))
 
 
 def operate(operation: str, operands: tuple[Node, ...], *arguments: Argument) -> Any:
@@ -133,7 +139,7 @@ def operate(operation: str, operands: tuple[Node, ...], *arguments: Argument) ->
         node = _new(kind)
         node._view, node._kids, node._args = answer, operands, args
         return node
-    answer, listed = _answer(operation, operands, tokens) if answer == "?" else (answer, ())
+    answer, listed = _answer_in_full(operation, operands, tokens) if answer == "?" else (answer, ())
     if answer[0] != "+":
         return make(answer, operands, args)
     held = listed or [part for node in operands for part in (node, *node._kids)]
@@ -169,6 +175,6 @@ def build_nodes(answer: str, held: Sequence[Node] = (), args: Sequence[object] =
 def view_of(kind: str, mean: bool, kids: Sequence[Node], tokens: str) -> str:
     """Return the view of a new node, and simplify nothing."""
     if kids:
-        return _answer(f"new {kind}", tuple(kids), tokens)[0]
+        return _answer(f"new {kind}", tuple(kids), tokens)
     lines = "expression.leaf", f"{kind} {'M' if mean else 'K'} {tokens}"
     return (_answers.get(lines) or _send(lines))[1]
