@@ -28,7 +28,7 @@ setup: .venv/bin/python
 	$(INSTALL) --no-deps $(PEERS)
 
 # Downloads and single-threaded tools run beside other work. Python's tests get the machine to themselves.
-# The wheels are done before lint starts, which would read the sdist's passing copy of the source.
+# The wheels are done before lint starts, which would read the sdist's temporary copy of the source.
 test:
 	$(MAKE) -j2 setup-and-wheels test-go
 	$(MAKE) check-generated

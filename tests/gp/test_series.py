@@ -8,13 +8,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import mercer
+from kernels.examples import oscillator
 from mercer import EQ, SHO, Cosine, Delta, Linear, Matern12, Matern32, Matern52, Wiener, dense
 from mercer.gp import GP
-
-
-def oscillator(tau, omega, q):
-    """The autocorrelation, from the exponential of the equation of motion."""
-    return mp.expm(mp.matrix([[0, 1], [-1, -1 / mp.mpf(q)]]) * abs(tau) * omega)[0, 0]
 
 
 @pytest.mark.parametrize("q", [1e-4, 0.1, 0.5 - 1e-9, 0.5, 0.5 + 1e-9, 0.51, 0.58, 3.0, 1e4])

@@ -1,11 +1,17 @@
 """Kernels that several test modules share."""
 
 import lab as B
+import mpmath as mp
 import numpy as np
 from plum import dispatch
 
 import mercer as m
 from mercer import Dense, Kernel, elwise, identical, pairwise
+
+
+def oscillator(tau, omega, q):
+    """SHO's autocorrelation, from the exponential of the equation of motion."""
+    return mp.expm(mp.matrix([[0, 1], [-1, -1 / mp.mpf(q)]]) * abs(tau) * omega)[0, 0]
 
 
 class Gaussian(Kernel):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import mercer as m
+from kernels.examples import oscillator
 from mercer import EQ, Delta, Linear, Matern12, Matern32, Matern52, dense
 
 mp.mp.dps = 50
@@ -70,13 +71,9 @@ def test_slopes_of_radial_kernels(k, profile):
         assert found.item() == pytest.approx(float(wanted), rel=1e-10)
 
 
-def oscillator(r, q):
-    return mp.expm(mp.matrix([[0, 1], [-1, -1 / q]]) * r)[0, 0]
-
-
 SHAPES = {
     "RQ": (m.RQ, lambda r, alpha: (1 + r * r / (2 * alpha)) ** -alpha),
-    "SHO": (lambda q: m.SHO(m.fixed(1.0), q), oscillator),
+    "SHO": (lambda q: m.SHO(m.fixed(1.0), q), lambda r, q: oscillator(r, 1, q)),
 }
 
 
