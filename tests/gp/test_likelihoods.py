@@ -2,6 +2,7 @@
 
 import pickle
 
+import mpmath as mp
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
@@ -258,3 +259,26 @@ def test_noise_for_each_output_is_fitted_and_stays_out_of_f():
     of_f, of_y = post.predict(x)[1], post.predict(x, noise=True, full_cov=True)[1].diagonal()
     np.testing.assert_allclose(of_y - of_f, noise[output])
     assert np.median(of_f / noise[output]) < 0.3
+
+
+def log_density_at_zero(likelihood, y):
+    """With next to no prior variance, f is 0."""
+    return GP(1e-60 * EQ(), likelihood=likelihood).log_marginal_likelihood([0], [y])
+
+
+@pytest.mark.parametrize("df", [1e-3, 1, 4, 30, 1e4, 1e10, 1e15, 1e20])
+@mp.workdps(60)
+def test_the_density_of_students_t_keeps_its_digits_at_any_df(df):
+    half = mp.mpf(df) / 2
+    peak = mp.loggamma(half + 0.5) - mp.loggamma(half) - mp.log(2 * mp.pi * half) / 2
+    wanted = peak - (half + 0.5) * mp.log1p(0.125 / half)
+    assert log_density_at_zero(StudentT(1, df), 0.5) == pytest.approx(float(wanted), rel=1e-13)
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 13, 10**4, 10**9, 10**12, 10**15])
+@mp.workdps(60)
+def test_the_density_of_poisson_keeps_its_digits_at_any_count(count):
+    rate = max(count, 1)
+    wanted = count * mp.log(rate) - rate - mp.loggamma(count + 1)
+    found = log_density_at_zero(Poisson(exposure=rate), count)
+    assert found == pytest.approx(float(wanted), rel=1e-13)

@@ -7,7 +7,6 @@ package likelihood
 
 import (
 	"fmt"
-	"math"
 
 	"github.com/mercer-ml/mercer/core/internal/formula"
 )
@@ -66,14 +65,16 @@ func (f *Family) Check(y []float64) error {
 	return nil
 }
 
-// logGamma returns log Γ(x) for x > 0: Stirling's series at x + 12, stepped back down.
-func logGamma(x expr) expr {
+// stirlingError returns log Γ(x) less (x − ½)·log x − x + ½·log 2π, for x > 0. Densities
+// cancel those large terms on paper, and so keep their digits at a large x.
+// It is Stirling's series at x + 12, stepped back down.
+func stirlingError(x expr) expr {
 	const shift = 12
-	steps := x.Log()
-	for k := 1.0; k < shift; k++ {
-		steps = steps.Add(x.Plus(k).Log())
-	}
 	z := x.Plus(shift)
-	series := z.Square().Inv().Poly(1.0/12, -1.0/360, 1.0/1260, -1.0/1680, 1.0/1188).Div(z)
-	return z.Plus(-0.5).Mul(z.Log()).Sub(z).Plus(math.Log(2*math.Pi) / 2).Add(series).Sub(steps)
+	total := z.Square().Inv().Poly(1.0/12, -1.0/360, 1.0/1260, -1.0/1680, 1.0/1188).Div(z)
+	for k := range shift {
+		at := x.Plus(float64(k))
+		total = total.Add(at.Inv().Log1p().Mul(at.Plus(0.5)).Plus(-1))
+	}
+	return total
 }

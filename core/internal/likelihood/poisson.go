@@ -14,7 +14,9 @@ var Poisson = register(Family{
 	LogDensity: func(y, f expr, _ []expr) expr {
 		count := y.Max(f.Graph().Const(1))
 		excess := f.Sub(count.Log())
-		atPeak := y.Mul(count.Log()).Sub(count).Sub(logGamma(y.Plus(1)))
+		// This is y·log count − count − log Γ(z).
+		z, gap := y.Plus(1), y.Sub(count).Plus(1)
+		atPeak := gap.Sub(gap.Div(count).Log1p().Mul(y)).Sub(z.Times(2 * math.Pi).Log().Times(0.5)).Sub(stirlingError(z))
 		return y.Mul(excess).Sub(count.Mul(excess.Expm1())).Add(atPeak)
 	},
 	Bend: func(y float64, _ []float64) (centre, width float64) { return math.Log(y + 0.5), 1 / math.Sqrt(y+1) },

@@ -13,7 +13,10 @@ var StudentT = register(Family{
 	LogDensity: func(y, f expr, params []expr) expr {
 		scale, df := params[0], params[1]
 		power := df.Plus(1).Times(0.5)
-		atPeak := logGamma(power).Sub(logGamma(df.Times(0.5))).Sub(df.Times(math.Pi).Log().Times(0.5)).Sub(scale.Log())
+		// The peak is a normal density's, times Γ(power)/(Γ(half)·√half).
+		half := df.Times(0.5)
+		logRatio := df.Inv().Log1p().Mul(half).Plus(-0.5).Add(stirlingError(power)).Sub(stirlingError(half))
+		atPeak := logRatio.Plus(-math.Log(2*math.Pi) / 2).Sub(scale.Log())
 		return atPeak.Sub(power.Mul(y.Sub(f).Div(scale).Square().Div(df).Log1p()))
 	},
 	Bound: func(y, f expr, params []expr) expr {
